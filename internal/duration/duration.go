@@ -1,0 +1,61 @@
+// Package duration reads and prints lengths of time as users write them.
+package duration
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const day = 24 * time.Hour
+
+// Parse reads a duration such as 200ms, 5m, 1h30m or 30d. It refuses negative ones.
+func Parse(text string) (time.Duration, error) {
+	bad := fmt.Errorf("%q is not a duration such as 200ms, 5m or 30d", text)
+	var total time.Duration
+	rest := text
+	if count, after, ok := strings.Cut(text, "d"); ok {
+		days, err := strconv.ParseFloat(count, 64)
+		if err != nil || !(days >= 0 && days*float64(day) < math.MaxInt64) {
+			return 0, bad
+		}
+		total, rest = time.Duration(days*float64(day)), after
+		if rest == "" {
+			return total, nil
+		}
+	}
+	d, err := time.ParseDuration(rest)
+	if err != nil || d < 0 || total+d < 0 {
+		return 0, bad
+	}
+	return total + d, nil
+}
+
+// Approx prints d for people, in at most two units: 3 ms, 20m, 2d 21h.
+func Approx(d time.Duration) string {
+	two := func(big, small time.Duration, bigName, smallName string) string {
+		if rest := d % big / small; rest > 0 {
+			return fmt.Sprintf("%d%s %d%s", d/big, bigName, rest, smallName)
+		}
+		return fmt.Sprintf("%d%s", d/big, bigName)
+	}
+	switch {
+	case d <= 0:
+		return "0s"
+	case d < time.Second:
+		return fmt.Sprintf("%d ms", max(1, d.Round(time.Millisecond).Milliseconds()))
+	case d < 10*time.Second:
+		return strings.TrimSuffix(fmt.Sprintf("%.1f", d.Seconds()), ".0") + "s"
+	case d < time.Minute:
+		return fmt.Sprintf("%ds", d/time.Second)
+	case d < time.Hour:
+		return two(time.Minute, time.Second, "m", "s")
+	case d < day:
+		return two(time.Hour, time.Minute, "h", "m")
+	case d < 365*day:
+		return two(day, time.Hour, "d", "h")
+	}
+	return two(365*day, day, "y", "d")
+}

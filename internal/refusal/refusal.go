@@ -1,0 +1,65 @@
+// Package refusal names the ways in which a request can be turned down, so that
+// every protocol can tell a user's mistake from a fault of the server.
+package refusal
+
+import (
+	"errors"
+	"fmt"
+	"unicode/utf8"
+)
+
+// Code is the stable, machine-readable name of a refusal.
+type Code string
+
+// The codes. Only Overloaded and Unavailable are worth a retry.
+const (
+	BadRequest  Code = "bad_request"
+	BadRow      Code = "bad_row"
+	BadSQL      Code = "bad_sql"
+	NotFound    Code = "not_found"
+	Forbidden   Code = "forbidden"
+	WrongBatch  Code = "wrong_batch"
+	TooLarge    Code = "too_large"
+	Timeout     Code = "timeout"
+	OutOfMemory Code = "out_of_memory"
+	Overloaded  Code = "overloaded"
+	Unavailable Code = "unavailable"
+	// Internal is the code of every error that is not a refusal.
+	Internal Code = "internal"
+)
+
+type coded struct {
+	error
+	code Code
+}
+
+func (e coded) Code() Code    { return e.code }
+func (e coded) Unwrap() error { return e.error }
+
+// Errorf is fmt.Errorf with a code.
+func Errorf(code Code, format string, args ...any) error {
+	return coded{fmt.Errorf(format, args...), code}
+}
+
+// CodeOf returns the code of the outermost error in err's chain that has one.
+func CodeOf(err error) Code {
+	var c interface{ Code() Code }
+	if errors.As(err, &c) {
+		return c.Code()
+	}
+	return Internal
+}
+
+// Excerpt quotes a user's text for a message, shortened and with control
+// characters escaped.
+func Excerpt[T string | []byte](text T) string {
+	const most = 60
+	if len(text) <= most {
+		return fmt.Sprintf("%q", text)
+	}
+	end := most
+	for end > 0 && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return fmt.Sprintf("%q…", text[:end])
+}

@@ -1,0 +1,126 @@
+package schema
+
+import (
+	"bytes"
+	"slices"
+)
+
+// Batch holds rows of one table, column by column.
+type Batch struct {
+	// Vectors holds the table's columns, then _seq and _deleted.
+	Vectors []Vector
+}
+
+// SeqColumn stands for _seq in a list of column numbers.
+const SeqColumn = -1
+
+// NewBatch returns an empty batch for the table.
+func NewBatch(t *Table) *Batch {
+	b := &Batch{Vectors: make([]Vector, len(t.Columns)+2)}
+	for i, c := range t.Columns {
+		b.Vectors[i].Type = c.Type
+	}
+	b.Seqs().Type, b.Deletes().Type = BigInt, Boolean
+	return b
+}
+
+// Columns returns the vectors of the table's own columns.
+func (b *Batch) Columns() []Vector { return b.Vectors[:len(b.Vectors)-2] }
+
+// Seqs returns, for each row, the upload that wrote it.
+func (b *Batch) Seqs() *Vector { return &b.Vectors[len(b.Vectors)-2] }
+
+// Deletes returns, for each row, whether it is a delete of its key.
+func (b *Batch) Deletes() *Vector { return &b.Vectors[len(b.Vectors)-1] }
+
+// IsDelete reports whether row i is a delete.
+func (b *Batch) IsDelete(i int) bool { return b.Deletes().Words[i] != 0 }
+
+// Column returns a column by its number, or by SeqColumn.
+func (b *Batch) Column(number int) *Vector {
+	if number == SeqColumn {
+		return b.Seqs()
+	}
+	return &b.Vectors[number]
+}
+
+// Len returns the number of rows.
+func (b *Batch) Len() int { return len(b.Seqs().Words) }
+
+// Size returns about how many bytes the rows take.
+func (b *Batch) Size() int {
+	size := 0
+	for i := range b.Vectors {
+		size += b.Vectors[i].Size()
+	}
+	return size
+}
+
+// Reset empties the batch and keeps its memory.
+func (b *Batch) Reset() {
+	for i := range b.Vectors {
+		b.Vectors[i].Reset()
+	}
+}
+
+// Append adds a row that has no seq yet.
+func (b *Batch) Append(row []Value, deleted bool) {
+	for i := range row {
+		b.Vectors[i].Append(row[i])
+	}
+	b.Seqs().Append(IntValue(0))
+	b.Deletes().Append(BoolValue(deleted))
+}
+
+// AppendRange adds src's rows from one index up to another.
+func (b *Batch) AppendRange(src *Batch, from, to int) {
+	for i := range b.Vectors {
+		b.Vectors[i].appendRange(&src.Vectors[i], from, to)
+	}
+}
+
+// AppendRows adds the listed rows of src.
+func (b *Batch) AppendRows(src *Batch, rows []int32) {
+	for i := range b.Vectors {
+		b.Vectors[i].appendRows(&src.Vectors[i], rows)
+	}
+}
+
+// Order lists the columns by which rows are sorted.
+type Order []int
+
+// Compare orders row i of a and row j of b.
+func (o Order) Compare(a *Batch, i int, b *Batch, j int) int {
+	for _, column := range o {
+		if c := a.Column(column).compare(i, b.Column(column), j); c != 0 {
+			return c
+		}
+	}
+	return 0
+}
+
+// Key is a row's values in the columns of an Order.
+type Key []Value
+
+// Key returns a copy of row i's key.
+func (o Order) Key(b *Batch, i int) Key {
+	key := make(Key, len(o))
+	for k, column := range o {
+		key[k] = b.Column(column).At(i)
+		key[k].Bytes = bytes.Clone(key[k].Bytes)
+	}
+	return key
+}
+
+// CompareKey orders row i of b and a key.
+func (o Order) CompareKey(b *Batch, i int, key Key) int {
+	for k, column := range o {
+		if c := Compare(b.Column(column).At(i), key[k]); c != 0 {
+			return c
+		}
+	}
+	return 0
+}
+
+// Compare orders two keys of one Order.
+func (k Key) Compare(other Key) int { return slices.CompareFunc(k, other, Compare) }

@@ -1,0 +1,61 @@
+package schema
+
+import (
+	"math"
+	"strconv"
+)
+
+// IsFinite reports whether f is neither NaN nor an infinity.
+func IsFinite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }
+
+// AppendFloat appends the shortest text that reads back as f.
+func AppendFloat(dst []byte, f float64, bits int) []byte {
+	switch size := math.Abs(f); {
+	case math.IsInf(f, 1):
+		return append(dst, "Infinity"...)
+	case math.IsInf(f, -1):
+		return append(dst, "-Infinity"...)
+	case size != 0 && (size < 1e-6 || size >= 1e21):
+		return strconv.AppendFloat(dst, f, 'e', -1, bits)
+	}
+	return strconv.AppendFloat(dst, f, 'f', -1, bits)
+}
+
+// AppendJSON appends v as JSON. Times, NaN and the infinities are strings.
+func (v Value) AppendJSON(dst []byte) []byte {
+	switch {
+	case v.IsNull():
+		return append(dst, "null"...)
+	case v.Type == Text:
+		return AppendJSONString(dst, v.Bytes)
+	case v.Type == Timestamp, v.Type == Double && !IsFinite(v.Float()):
+		return append(v.AppendText(append(dst, '"')), '"')
+	}
+	return v.AppendText(dst)
+}
+
+// AppendJSONString appends UTF-8 text as a JSON string.
+func AppendJSONString[T string | []byte](dst []byte, text T) []byte {
+	const hex = "0123456789abcdef"
+	dst = append(dst, '"')
+	start := 0
+	for i := range len(text) {
+		c := text[i]
+		if c >= ' ' && c != '"' && c != '\\' {
+			continue
+		}
+		dst = append(dst, text[start:i]...)
+		start = i + 1
+		switch c {
+		case '"', '\\':
+			dst = append(dst, '\\', c)
+		case '\n':
+			dst = append(dst, `\n`...)
+		case '\t':
+			dst = append(dst, `\t`...)
+		default:
+			dst = append(dst, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
+		}
+	}
+	return append(append(dst, text[start:]...), '"')
+}

@@ -1,0 +1,107 @@
+package schema
+
+import (
+	"strconv"
+	"strings"
+	"time"
+)
+
+// NumberLiteral reads an SQL number as a value of type t. It reports false
+// where comparing in that type might differ from what the engine does.
+func NumberLiteral(text string, t Type) (Value, bool) {
+	switch t {
+	case BigInt:
+		i, err := strconv.ParseInt(text, 10, 64)
+		return IntValue(i), err == nil
+	case Double:
+		// Without an exponent the engine reads a DECIMAL and then divides, which
+		// rounds as strconv does only while the digits fit a float exactly.
+		digits := len(strings.TrimLeft(strings.Replace(text, ".", "", 1), "+-"))
+		f, err := strconv.ParseFloat(text, 64)
+		return FloatValue(f), err == nil && (digits <= 15 || strings.ContainsAny(text, "eE"))
+	}
+	return Value{}, false
+}
+
+// StringLiteral is NumberLiteral for a quoted literal.
+func StringLiteral(text string, t Type) (Value, bool) {
+	switch t {
+	case Text:
+		return TextValue(text), true
+	case Timestamp:
+		micros, ok := ParseISOTime([]byte(text), time.UTC)
+		return Value{Type: Timestamp, Word: micros}, ok
+	}
+	return Value{}, false
+}
+
+// ParseISOTime reads 2006-01-02, optionally followed by T or a space,
+// 15:04:05, a fraction and an offset, as microseconds since 1970. A time
+// without an offset is in zone.
+func ParseISOTime(b []byte, zone *time.Location) (int64, bool) {
+	if len(b) < 10 || b[4] != '-' || b[7] != '-' {
+		return 0, false
+	}
+	year, month, day := digits(b[:4]), time.Month(digits(b[5:7])), digits(b[8:10])
+	if year < 1 || month < 1 || month > 12 || day < 1 || day > 28 && day > time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day() {
+		return 0, false
+	}
+	var hour, minute, second, micros int
+	if b = b[10:]; len(b) > 0 {
+		if len(b) < 9 || b[0] != 'T' && b[0] != ' ' || b[3] != ':' || b[6] != ':' {
+			return 0, false
+		}
+		hour, minute, second = digits(b[1:3]), digits(b[4:6]), digits(b[7:9])
+		if uint(hour) > 23 || uint(minute) > 59 || uint(second) > 59 {
+			return 0, false
+		}
+		b = b[9:]
+	}
+	if len(b) > 1 && b[0] == '.' && digits(b[1:2]) >= 0 {
+		b = b[1:]
+		for unit := 100_000; len(b) > 0 && digits(b[:1]) >= 0; unit /= 10 {
+			micros += unit * digits(b[:1])
+			b = b[1:]
+		}
+	}
+	offset := 0
+	if len(b) > 0 {
+		var ok bool
+		if offset, ok = parseOffset(b); !ok {
+			return 0, false
+		}
+		zone = time.UTC
+	}
+	return time.Date(year, month, day, hour, minute, second-offset, micros*1000, zone).UnixMicro(), true
+}
+
+// parseOffset reads Z, +01, +0130 or +01:30 as seconds east of UTC.
+func parseOffset(b []byte) (int, bool) {
+	if len(b) == 1 {
+		return 0, b[0] == 'Z'
+	}
+	if b[0] != '+' && b[0] != '-' || len(b) != 3 && len(b) != 5 && (len(b) != 6 || b[3] != ':') {
+		return 0, false
+	}
+	hours, minutes := digits(b[1:3]), 0
+	if len(b) > 3 {
+		minutes = digits(b[len(b)-2:])
+	}
+	offset := hours*3600 + minutes*60
+	if b[0] == '-' {
+		offset = -offset
+	}
+	return offset, uint(hours) <= 15 && uint(minutes) <= 59
+}
+
+// digits reads a short decimal number, or returns -1.
+func digits(b []byte) int {
+	n := 0
+	for _, c := range b {
+		if c < '0' || c > '9' {
+			return -1
+		}
+		n = n*10 + int(c-'0')
+	}
+	return n
+}

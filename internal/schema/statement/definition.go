@@ -1,0 +1,250 @@
+package statement
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// definition is what CREATE TABLE, or one action of ALTER TABLE, adds to a
+// table. Names are resolved later, when all the columns are known.
+type definition struct {
+	columns     []schema.Column
+	ifNotExists bool
+	key         []string
+	checks      []string
+	options     []option
+}
+
+type option struct{ name, value string }
+
+var typeNames = func() map[string]schema.Type {
+	names := map[string]schema.Type{}
+	for t, aliases := range map[schema.Type]string{
+		schema.Boolean:   "boolean bool",
+		schema.BigInt:    "bigint int8 long integer int int4 smallint int2 tinyint",
+		schema.Double:    "double float8 float float4 real",
+		schema.Text:      "text varchar char character string",
+		schema.Timestamp: "timestamptz timestamp datetime",
+		schema.JSON:      "json jsonb",
+	} {
+		for alias := range strings.FieldsSeq(aliases) {
+			names[alias] = t
+		}
+	}
+	return names
+}()
+
+func (p *parser) create() Create {
+	p.expect("TABLE")
+	s := Create{IfNotExists: p.accept("IF", "NOT", "EXISTS"), Table: schema.NewTable(p.tableName())}
+	var d definition
+	p.list(func() {
+		if !p.constraint(&d, "") {
+			p.column(&d)
+		}
+	})
+	if p.accept("WITH") {
+		p.options(&d)
+	}
+	if p.err == nil {
+		p.err = d.addTo(s.Table)
+	}
+	return s
+}
+
+func (p *parser) alter() Alter {
+	p.expect("TABLE")
+	s := Alter{IfExists: p.accept("IF", "EXISTS"), Table: p.tableName()}
+	for more := true; more; more = p.accept(",") {
+		d := &definition{}
+		switch {
+		case p.accept("SET"):
+			p.options(d)
+		case p.accept("ADD"):
+			if !p.constraint(d, "") {
+				p.accept("COLUMN")
+				d.ifNotExists = p.accept("IF", "NOT", "EXISTS")
+				p.column(d)
+			}
+		default:
+			p.expected("ADD COLUMN or SET (option = 'value')")
+		}
+		if d.key != nil {
+			p.failf("a table's key cannot be changed: create another table and INSERT … SELECT into it")
+		}
+		s.changes = append(s.changes, d)
+	}
+	return s
+}
+
+// Apply returns the definition that the statement makes of old.
+func (s Alter) Apply(old *schema.Table) (*schema.Table, error) {
+	t := old.Clone()
+	for _, d := range s.changes {
+		if d.ifNotExists && t.Find(d.columns[0].Name) != schema.None {
+			continue
+		}
+		if err := d.addTo(t); err != nil {
+			return nil, refusal.Errorf(refusal.BadSQL, "%w", err)
+		}
+	}
+	if t.Source != old.Source {
+		return nil, refusal.Errorf(refusal.BadSQL, "a table's source column cannot be changed: create another table and INSERT … SELECT into it")
+	}
+	return t, nil
+}
+
+func (p *parser) column(d *definition) {
+	c := schema.Column{Name: p.name("a column name")}
+	c.Type = p.columnType(c.Name)
+	for {
+		switch {
+		case p.accept("NOT", "NULL"):
+			c.NotNull = true
+		case p.accept("NULL"), p.constraint(d, c.Name):
+		case p.at("DEFAULT"):
+			p.failf("column %q: DEFAULT is not supported; a field that a row lacks is NULL", c.Name)
+		default:
+			d.columns = append(d.columns, c)
+			return
+		}
+	}
+}
+
+func (p *parser) columnType(column string) schema.Type {
+	name := strings.ToLower(p.name(fmt.Sprintf("a type for column %q", column)))
+	t, ok := typeNames[name]
+	switch {
+	case name == "decimal" || name == "numeric":
+		p.failf("column %q: DECIMAL is not supported; use BIGINT in the smallest unit to stay exact, or DOUBLE", column)
+	case !ok:
+		p.failf("column %q: type %s is not one of BOOLEAN, BIGINT, DOUBLE, TEXT, TIMESTAMPTZ and JSON", column, refusal.Excerpt(name))
+	}
+	_ = p.accept("PRECISION") || p.accept("VARYING")
+	if p.at("(") {
+		p.parenthesized() // a length or precision, which limits nothing here
+	}
+	_ = p.accept("WITH", "TIME", "ZONE") || p.accept("WITHOUT", "TIME", "ZONE")
+	return t
+}
+
+// constraint reads a constraint if one comes next: on the column, or on the table if column is "".
+func (p *parser) constraint(d *definition, column string) bool {
+	if p.accept("CONSTRAINT") {
+		p.name("a constraint name")
+	}
+	switch {
+	case p.accept("PRIMARY", "KEY"):
+		if d.key != nil {
+			p.failf("a table has only one PRIMARY KEY; list its columns as PRIMARY KEY (a, b)")
+		}
+		if d.key = []string{column}; column == "" {
+			d.key = p.nameList()
+		}
+	case p.accept("CHECK"):
+		d.checks = append(d.checks, p.parenthesized())
+	case p.at("UNIQUE"), p.at("FOREIGN"), p.at("REFERENCES"):
+		p.failf("%s is not supported; the constraints are NOT NULL, PRIMARY KEY and CHECK", strings.ToUpper(p.token.text))
+	default:
+		return false
+	}
+	return true
+}
+
+func (p *parser) options(d *definition) {
+	p.list(func() {
+		name := strings.ToLower(p.name("an option name"))
+		p.expect("=")
+		if p.token.kind != stringLiteral {
+			p.expected("a value in single quotes")
+		}
+		if slices.ContainsFunc(d.options, func(o option) bool { return o.name == name }) {
+			p.failf("option %s is given twice", name)
+		}
+		d.options = append(d.options, option{name, p.advance().text})
+	})
+}
+
+func (d *definition) addTo(t *schema.Table) (err error) {
+	t.Columns = append(t.Columns, d.columns...)
+	if len(t.Columns) > schema.MaxColumns {
+		return t.Validate()
+	}
+	if d.key != nil {
+		if t.Key, err = findColumns(t, d.key); err != nil {
+			return fmt.Errorf("PRIMARY KEY: %w", err)
+		}
+	}
+	for _, sql := range d.checks {
+		check, err := ParseCheck(sql, t)
+		if err != nil {
+			return fmt.Errorf("CHECK: %w", err)
+		}
+		t.Checks = append(t.Checks, check)
+	}
+	for _, o := range d.options {
+		if err := o.set(t); err != nil {
+			return fmt.Errorf("option %s: %w", o.name, err)
+		}
+	}
+	return t.Validate()
+}
+
+// set applies the option. An empty value takes it away.
+func (o option) set(t *schema.Table) (err error) {
+	column := func() (int, error) {
+		if o.value == "" {
+			return schema.None, nil
+		}
+		return findColumn(t, o.value)
+	}
+	switch o.name {
+	case "source":
+		t.Source, err = column()
+	case "time":
+		t.Time, err = column()
+	case "sources":
+		t.Sources = o.value
+	case "order":
+		if t.Order = nil; o.value == "" {
+			return nil
+		}
+		p := newParser("(" + o.value + ")")
+		names := p.nameList()
+		if err := p.finish(); err != nil {
+			return err
+		}
+		t.Order, err = findColumns(t, names)
+	default:
+		err = errors.New("the options are source, sources, time and order")
+	}
+	return err
+}
+
+func findColumn(t *schema.Table, name string) (int, error) {
+	column := t.Find(name)
+	if column == schema.None {
+		return column, fmt.Errorf("there is no column %s", refusal.Excerpt(name))
+	}
+	return column, nil
+}
+
+func findColumns(t *schema.Table, names []string) ([]int, error) {
+	var columns []int
+	for _, name := range names {
+		column, err := findColumn(t, name)
+		if err != nil {
+			return nil, err
+		}
+		if slices.Contains(columns, column) {
+			return nil, fmt.Errorf("column %q is listed twice", name)
+		}
+		columns = append(columns, column)
+	}
+	return columns, nil
+}

@@ -1,0 +1,41 @@
+package schema
+
+// Rejects is the system table of quarantined rows. It is stored like any log.
+var Rejects = systemTable(-2, "hitherto.rejects",
+	Column{Name: "time", Type: Timestamp},
+	Column{Name: "source", Type: Text},
+	Column{Name: "table_name", Type: Text},
+	Column{Name: "file", Type: Text},
+	Column{Name: "line", Type: BigInt},
+	Column{Name: "column_name", Type: Text},
+	Column{Name: "error", Type: Text},
+	Column{Name: "record", Type: Text},
+)
+
+// Streams is the system table in which what is known of sources and their
+// streams passes through the pipeline. Package recency gives its rows their meaning.
+var Streams = func() *Table {
+	t := systemTable(-1, "hitherto.streams",
+		Column{Name: "source", Type: Text},
+		Column{Name: "stream", Type: Text},
+		Column{Name: "recency", Type: Timestamp},
+		Column{Name: "last_contact", Type: Timestamp},
+		Column{Name: "standing", Type: BigInt},
+		Column{Name: "interval_us", Type: BigInt},
+		Column{Name: "batch", Type: BigInt},
+		Column{Name: "batch_seq", Type: BigInt},
+		Column{Name: "digest", Type: BigInt},
+		Column{Name: "state", Type: Text},
+	)
+	t.Key = []int{0, 1}
+	return t
+}()
+
+func systemTable(id TableID, name string, columns ...Column) *Table {
+	t := NewTable(name, columns...)
+	t.ID = id
+	return t
+}
+
+// IsSystem reports whether the table is one of Hitherto's own.
+func (t *Table) IsSystem() bool { return t.ID < 0 }

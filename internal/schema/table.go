@@ -1,0 +1,240 @@
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// TableID identifies a table for good: one that is dropped and made again has a new id.
+// A user's table has the seq that created it, and system tables have negative ids.
+type TableID int64
+
+// Names with a meaning of their own.
+const (
+	SeqName     = "_seq"
+	OpName      = "_op"
+	DeletedName = "_deleted"
+	ExtraName   = "_extra"
+)
+
+// Limits on definitions.
+const (
+	MaxColumns   = 1000
+	MaxNameBytes = 255
+)
+
+// None is the number of a column that a table does not have.
+const None = -1
+
+// Column is one column of a table.
+type Column struct {
+	Name    string
+	Type    Type
+	NotNull bool
+}
+
+// Table is a table's definition. It is never changed once in use: ALTER makes a new one.
+// Columns are only ever added at the end, so their numbers are stable.
+type Table struct {
+	ID TableID
+	// Version is the seq of the statement that made this definition.
+	Version Seq
+	Name    string
+	Columns []Column
+	Key     []int
+	Checks  []Predicate
+
+	// Source and Time are column numbers, or None.
+	Source, Time int
+	// Sources is a LIKE pattern for who may write here, or "" for anyone.
+	Sources string
+	// Order is the order option, if it was given.
+	Order Order
+}
+
+// Kind says who can change which rows.
+type Kind string
+
+// The kinds of table.
+const (
+	Reference Kind = "reference"
+	Log       Kind = "log"
+	Owned     Kind = "owned"
+	Shared    Kind = "shared"
+)
+
+// NewTable returns a definition with no key and no options.
+func NewTable(name string, columns ...Column) *Table {
+	return &Table{Name: name, Columns: columns, Source: None, Time: None}
+}
+
+// Clone returns a copy that can be altered.
+func (t *Table) Clone() *Table {
+	c := *t
+	c.Columns, c.Checks = slices.Clone(t.Columns), slices.Clone(t.Checks)
+	return &c
+}
+
+// Keyed reports whether rows replace each other.
+func (t *Table) Keyed() bool { return len(t.Key) > 0 }
+
+// Kind returns the table's kind.
+func (t *Table) Kind() Kind {
+	switch {
+	case t.Source == None:
+		return Reference
+	case !t.Keyed():
+		return Log
+	case slices.Contains(t.Key, t.Source):
+		return Owned
+	}
+	return Shared
+}
+
+// SortOrder returns the order of the rows in the table's files.
+func (t *Table) SortOrder() Order {
+	switch {
+	case len(t.Order) > 0:
+		return t.Order
+	case t.Keyed():
+		return t.Key
+	}
+	return Order{SeqColumn}
+}
+
+// Find returns the number of the named column, or None.
+func (t *Table) Find(name string) int {
+	name = Fold(name)
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return len(c.Name) == len(name) && Fold(c.Name) == name })
+}
+
+// Identifies reports whether a column is in the key or is the source: what even a delete must have.
+func (t *Table) Identifies(column int) bool {
+	return column == t.Source || slices.Contains(t.Key, column)
+}
+
+// Nullable reports whether a stored row may hold NULL in the column.
+func (t *Table) Nullable(column int) bool {
+	return !t.Columns[column].NotNull && !t.Identifies(column)
+}
+
+// QuotedNames returns the names of the numbered columns as an SQL list.
+func (t *Table) QuotedNames(columns []int) string {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = QuoteName(t.Columns[c].Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+// CheckSQL returns a predicate over this table alone as SQL.
+func (t *Table) CheckSQL(p Predicate) string {
+	return p.SQL(func(r Ref) string { return QuoteName(t.Columns[r.Column].Name) }, Value.SQL)
+}
+
+// SQL returns the CREATE TABLE statement that makes this definition.
+// It is also the form in which definitions are stored.
+func (t *Table) SQL() string {
+	var items, options []string
+	for _, c := range t.Columns {
+		item := QuoteName(c.Name) + " " + c.Type.String()
+		if c.NotNull {
+			item += " NOT NULL"
+		}
+		items = append(items, item)
+	}
+	if t.Keyed() {
+		items = append(items, "PRIMARY KEY ("+t.QuotedNames(t.Key)+")")
+	}
+	for _, check := range t.Checks {
+		items = append(items, "CHECK ("+t.CheckSQL(check)+")")
+	}
+	if t.Source != None {
+		options = append(options, "source = "+QuoteText(t.Columns[t.Source].Name))
+	}
+	if t.Sources != "" {
+		options = append(options, "sources = "+QuoteText(t.Sources))
+	}
+	if t.Time != None {
+		options = append(options, "time = "+QuoteText(t.Columns[t.Time].Name))
+	}
+	if len(t.Order) > 0 {
+		options = append(options, "order = "+QuoteText(t.QuotedNames(t.Order)))
+	}
+	sql := "CREATE TABLE " + QuoteName(t.Name) + " (" + strings.Join(items, ", ") + ")"
+	if len(options) > 0 {
+		sql += " WITH (" + strings.Join(options, ", ") + ")"
+	}
+	return sql
+}
+
+// Validate checks a user's definition.
+func (t *Table) Validate() error {
+	if err := CheckName("table", t.Name); err != nil {
+		return err
+	}
+	if strings.ContainsAny(t.Name, `./\`) || strings.HasPrefix(t.Name, "_") {
+		return fmt.Errorf("table name %q must not start with _ or contain a dot or a slash", t.Name)
+	}
+	if err := t.validateColumns(); err != nil {
+		return err
+	}
+	for _, column := range slices.Concat(t.Key, t.Order) {
+		if c := t.Columns[column]; c.Type == JSON {
+			return fmt.Errorf("column %q is JSON, which cannot be in a key or an order", c.Name)
+		}
+	}
+	sorted := func(columns []int) []int { return slices.Sorted(slices.Values(columns)) }
+	switch {
+	case t.Source != None && t.Columns[t.Source].Type != Text:
+		return fmt.Errorf("the source column %q must be TEXT", t.Columns[t.Source].Name)
+	case t.Time != None && t.Columns[t.Time].Type != Timestamp:
+		return fmt.Errorf("the time column %q must be TIMESTAMPTZ", t.Columns[t.Time].Name)
+	case t.Sources != "" && t.Source == None:
+		return errors.New("the sources option needs a source column")
+	case t.Keyed() && len(t.Order) > 0 && !slices.Equal(sorted(t.Key), sorted(t.Order)):
+		return fmt.Errorf("the order of a keyed table must list exactly its key: %s", t.QuotedNames(t.Key))
+	}
+	return nil
+}
+
+func (t *Table) validateColumns() error {
+	if len(t.Columns) == 0 || len(t.Columns) > MaxColumns {
+		return fmt.Errorf("a table has 1 to %d columns, not %d", MaxColumns, len(t.Columns))
+	}
+	seen := map[string]bool{}
+	for _, c := range t.Columns {
+		if err := CheckName("column", c.Name); err != nil {
+			return err
+		}
+		name := Fold(c.Name)
+		switch {
+		// The engine numbers the rows of a file under the last of these names.
+		case name == SeqName, name == OpName, name == DeletedName, name == "file_row_number":
+			return fmt.Errorf("column name %q is reserved", c.Name)
+		case name == ExtraName && c.Type != JSON:
+			return fmt.Errorf("column %s must be JSON", ExtraName)
+		case seen[name]:
+			return fmt.Errorf("there is already a column %q", c.Name)
+		}
+		seen[name] = true
+	}
+	return nil
+}
+
+// CheckName checks the name of a table, column, source or stream; what says which.
+func CheckName(what, name string) error {
+	switch {
+	case name == "":
+		return fmt.Errorf("a %s name cannot be empty", what)
+	case len(name) > MaxNameBytes:
+		return fmt.Errorf("a %s name has at most %d bytes, and this one has %d", what, MaxNameBytes, len(name))
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
+		return fmt.Errorf("%s name %q is not printable UTF-8", what, name)
+	}
+	return nil
+}

@@ -1,0 +1,43 @@
+package schema
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// Tables is an immutable set of definitions.
+type Tables struct {
+	byID   map[TableID]*Table
+	byName map[string]*Table
+}
+
+// NewTables returns the set of the given tables and the stored system tables.
+func NewTables(tables ...*Table) Tables {
+	s := Tables{map[TableID]*Table{}, map[string]*Table{}}
+	for _, t := range append([]*Table{Streams, Rejects}, tables...) {
+		s.byID[t.ID], s.byName[Fold(t.Name)] = t, t
+	}
+	delete(s.byName, Streams.Name) // users read hitherto.sources and never write either
+	return s
+}
+
+// ByID returns the table with the id, or nil.
+func (s Tables) ByID(id TableID) *Table { return s.byID[id] }
+
+// ByName returns the table with the name, or nil.
+func (s Tables) ByName(name string) *Table { return s.byName[Fold(name)] }
+
+// All returns every table, ordered by id.
+func (s Tables) All() []*Table {
+	return slices.SortedFunc(maps.Values(s.byID), func(a, b *Table) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+// With returns the set in which id has the definition t, or is dropped if t is nil.
+func (s Tables) With(id TableID, t *Table) Tables {
+	tables := slices.DeleteFunc(s.All(), func(old *Table) bool { return old.ID == id || old.IsSystem() })
+	if t != nil {
+		tables = append(tables, t)
+	}
+	return NewTables(tables...)
+}

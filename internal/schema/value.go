@@ -1,0 +1,133 @@
+// Package schema owns what a table is: its types, its definition, batches of
+// its rows in typed columns, and the simple predicates that Go can evaluate.
+//
+// Comparisons and predicates here agree with the SQL engine's, on NULL and NaN too.
+package schema
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Seq numbers uploads, from 1, in the one order in which they are applied.
+type Seq int64
+
+// Type is a column's type. The numbers are stored on disk.
+type Type uint8
+
+// The types. Null is the type of the NULL value only.
+const (
+	Null Type = iota
+	Boolean
+	BigInt
+	Double
+	Text
+	Timestamp
+	JSON
+)
+
+func (t Type) String() string {
+	return [...]string{"NULL", "BOOLEAN", "BIGINT", "DOUBLE", "TEXT", "TIMESTAMPTZ", "JSON"}[t]
+}
+
+// HasBytes reports whether values of the type are held as bytes and not as a word.
+func (t Type) HasBytes() bool { return t == Text || t == JSON }
+
+// Value is one cell. The zero Value is NULL.
+type Value struct {
+	Type Type `json:"type"`
+	// Word is 0 or 1, an integer, a float's bits, or microseconds since 1970.
+	Word  int64  `json:"word,omitempty"`
+	Bytes []byte `json:"bytes,omitempty"`
+}
+
+// BoolValue returns a BOOLEAN.
+func BoolValue(b bool) Value {
+	if b {
+		return Value{Type: Boolean, Word: 1}
+	}
+	return Value{Type: Boolean}
+}
+
+// IntValue returns a BIGINT.
+func IntValue(i int64) Value { return Value{Type: BigInt, Word: i} }
+
+// FloatValue returns a DOUBLE.
+func FloatValue(f float64) Value { return Value{Type: Double, Word: int64(math.Float64bits(f))} }
+
+// TextValue returns a TEXT.
+func TextValue(s string) Value { return Value{Type: Text, Bytes: []byte(s)} }
+
+// TimeValue returns a TIMESTAMPTZ.
+func TimeValue(t time.Time) Value { return Value{Type: Timestamp, Word: t.UnixMicro()} }
+
+// IsNull reports whether v is NULL.
+func (v Value) IsNull() bool { return v.Type == Null }
+
+// Float returns the number in a DOUBLE.
+func (v Value) Float() float64 { return math.Float64frombits(uint64(v.Word)) }
+
+// Time returns the instant in a TIMESTAMPTZ.
+func (v Value) Time() time.Time { return time.UnixMicro(v.Word).UTC() }
+
+// Compare orders two values of one type, with NULL first.
+func Compare(a, b Value) int {
+	switch {
+	case a.IsNull() || b.IsNull():
+		return cmp.Compare(a.Type, b.Type)
+	case a.Type.HasBytes():
+		return bytes.Compare(a.Bytes, b.Bytes)
+	case a.Type == Double:
+		// The engine puts NaN after every number, and cmp puts it before.
+		return cmp.Compare(-b.Float(), -a.Float())
+	}
+	return cmp.Compare(a.Word, b.Word)
+}
+
+// AppendText appends v as users write it in a file, without quotes.
+func (v Value) AppendText(dst []byte) []byte {
+	switch v.Type {
+	case Null:
+		return append(dst, "NULL"...)
+	case Boolean:
+		return strconv.AppendBool(dst, v.Word != 0)
+	case BigInt:
+		return strconv.AppendInt(dst, v.Word, 10)
+	case Double:
+		return AppendFloat(dst, v.Float(), 64)
+	case Timestamp:
+		return v.Time().AppendFormat(dst, time.RFC3339Nano)
+	}
+	return append(dst, v.Bytes...)
+}
+
+func (v Value) String() string { return string(v.AppendText(nil)) }
+
+// SQL returns v as a literal.
+func (v Value) SQL() string {
+	if v.Type.HasBytes() || v.Type == Timestamp || v.Type == Double && !IsFinite(v.Float()) {
+		return QuoteText(v.String())
+	}
+	return v.String()
+}
+
+// QuoteName quotes a table or column name for SQL.
+func QuoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+
+// QuoteText quotes a string literal for SQL.
+func QuoteText(text string) string { return `'` + strings.ReplaceAll(text, `'`, `''`) + `'` }
+
+// Fold returns the form in which names are compared. Like the engine, it
+// ignores the case of ASCII letters only.
+func Fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r + 'a' - 'A'
+		}
+		return r
+	}, name)
+}

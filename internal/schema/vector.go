@@ -1,0 +1,127 @@
+package schema
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+)
+
+// Vector is one column of a batch. A NULL takes a slot like any other value.
+type Vector struct {
+	Type Type
+	// Nulls marks the NULLs. It stops at the last one, so it is empty in most vectors.
+	Nulls []bool
+	// Words holds the values of types without bytes.
+	Words []int64
+	// Ends holds where each value ends in Data, for types with bytes.
+	Ends []uint32
+	Data []byte
+}
+
+// Len returns the number of values.
+func (v *Vector) Len() int { return len(v.Words) + len(v.Ends) }
+
+// Size returns about how many bytes the values take.
+func (v *Vector) Size() int { return 8*len(v.Words) + 4*len(v.Ends) + len(v.Data) + len(v.Nulls) }
+
+// IsNull reports whether value i is NULL.
+func (v *Vector) IsNull(i int) bool { return i < len(v.Nulls) && v.Nulls[i] }
+
+func (v *Vector) start(i int) uint32 {
+	if i == 0 {
+		return 0
+	}
+	return v.Ends[i-1]
+}
+
+// Bytes returns value i of a type with bytes, without copying it.
+func (v *Vector) Bytes(i int) []byte { return v.Data[v.start(i):v.Ends[i]] }
+
+// At returns value i. Its bytes are the vector's own.
+func (v *Vector) At(i int) Value {
+	switch {
+	case v.IsNull(i):
+		return Value{}
+	case v.Type.HasBytes():
+		return Value{Type: v.Type, Bytes: v.Bytes(i)}
+	}
+	return Value{Type: v.Type, Word: v.Words[i]}
+}
+
+// Append adds a value, which must be NULL or of the vector's type.
+func (v *Vector) Append(value Value) {
+	if value.IsNull() {
+		v.PadNulls()
+		v.Nulls = append(v.Nulls, true)
+	}
+	if v.Type.HasBytes() {
+		v.Data = append(v.Data, value.Bytes...)
+		v.Ends = append(v.Ends, uint32(len(v.Data)))
+	} else {
+		v.Words = append(v.Words, value.Word)
+	}
+}
+
+// PadNulls extends Nulls to the end of the vector, so that marks can be appended to it.
+func (v *Vector) PadNulls() {
+	v.Nulls = append(v.Nulls, make([]bool, v.Len()-len(v.Nulls))...)
+}
+
+// AppendRepeated adds value n times.
+func (v *Vector) AppendRepeated(value Value, n int) {
+	for range n {
+		v.Append(value)
+	}
+}
+
+func (v *Vector) appendRange(src *Vector, from, to int) {
+	if from < len(src.Nulls) {
+		if nulls := src.Nulls[from:min(to, len(src.Nulls))]; slices.Contains(nulls, true) {
+			v.PadNulls()
+			v.Nulls = append(v.Nulls, nulls...)
+		}
+	}
+	if !v.Type.HasBytes() {
+		v.Words = append(v.Words, src.Words[from:to]...)
+		return
+	}
+	shift := uint32(len(v.Data)) - src.start(from)
+	v.Data = append(v.Data, src.Data[src.start(from):src.start(to)]...)
+	for _, end := range src.Ends[from:to] {
+		v.Ends = append(v.Ends, end+shift)
+	}
+}
+
+func (v *Vector) appendRows(src *Vector, rows []int32) {
+	switch {
+	case len(src.Nulls) > 0:
+		for _, i := range rows {
+			v.Append(src.At(int(i)))
+		}
+	case v.Type.HasBytes():
+		for _, i := range rows {
+			v.Data = append(v.Data, src.Bytes(int(i))...)
+			v.Ends = append(v.Ends, uint32(len(v.Data)))
+		}
+	default:
+		for _, i := range rows {
+			v.Words = append(v.Words, src.Words[i])
+		}
+	}
+}
+
+// Reset empties the vector and keeps its memory.
+func (v *Vector) Reset() {
+	v.Nulls, v.Words, v.Ends, v.Data = v.Nulls[:0], v.Words[:0], v.Ends[:0], v.Data[:0]
+}
+
+// compare is Compare(v.At(i), w.At(j)), without building the values in the common cases.
+func (v *Vector) compare(i int, w *Vector, j int) int {
+	switch {
+	case i < len(v.Nulls) || j < len(w.Nulls) || v.Type == Double:
+		return Compare(v.At(i), w.At(j))
+	case v.Type.HasBytes():
+		return bytes.Compare(v.Bytes(i), w.Bytes(j))
+	}
+	return cmp.Compare(v.Words[i], w.Words[j])
+}

@@ -1,0 +1,138 @@
+// Package catalog owns the list of what the pipeline has made: the table
+// definitions, each table's runs of files, and so the cuts between them.
+//
+// A commit is atomic and durable. Manifest and Change are plain values, and
+// only Catalog knows that they are kept in SQLite.
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+
+	_ "modernc.org/sqlite" // the database/sql driver
+)
+
+// migrations[i] takes a catalog from version i to version i+1.
+var migrations = []string{`
+CREATE TABLE progress (
+	sorted BIGINT NOT NULL,
+	closed_at BIGINT NOT NULL
+);
+INSERT INTO progress VALUES (0, 0);
+CREATE TABLE tables (
+	id BIGINT PRIMARY KEY,
+	version BIGINT NOT NULL,
+	definition TEXT NOT NULL
+);
+CREATE TABLE runs (
+	table_id BIGINT NOT NULL,
+	after_seq BIGINT NOT NULL,
+	through_seq BIGINT NOT NULL,
+	stage TEXT NOT NULL,
+	level BIGINT NOT NULL,
+	since_us BIGINT NOT NULL,
+	sort_order TEXT NOT NULL,
+	PRIMARY KEY (table_id, through_seq)
+);
+CREATE TABLE files (
+	table_id BIGINT NOT NULL,
+	through_seq BIGINT NOT NULL,
+	position BIGINT NOT NULL,
+	name TEXT NOT NULL,
+	row_count BIGINT NOT NULL,
+	bytes BIGINT NOT NULL,
+	raw_bytes BIGINT NOT NULL,
+	checksum BIGINT NOT NULL,
+	column_count BIGINT NOT NULL,
+	min_key TEXT NOT NULL,
+	max_key TEXT NOT NULL,
+	PRIMARY KEY (table_id, through_seq, position),
+	FOREIGN KEY (table_id, through_seq) REFERENCES runs ON DELETE CASCADE
+);`,
+}
+
+// Catalog is a catalog in a SQLite file.
+type Catalog struct{ db *sql.DB }
+
+// Open opens or creates the catalog at an absolute path, and brings it to the current version.
+func Open(ctx context.Context, path string) (*Catalog, error) {
+	dsn := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
+		"_pragma": {"journal_mode(WAL)", "synchronous(FULL)", "fullfsync(ON)", "foreign_keys(ON)", "busy_timeout(5000)"},
+	}.Encode()}
+	db, err := sql.Open("sqlite", dsn.String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(1)
+	c := &Catalog{db}
+	if err := c.transact(ctx, migrate); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return c, nil
+}
+
+func migrate(tx *transaction) {
+	var version int
+	tx.each("PRAGMA user_version", nil, &version)
+	if tx.err == nil && (version < 0 || version > len(migrations)) {
+		tx.err = fmt.Errorf("catalog format version %d is unknown: this release reads up to version %d", version, len(migrations))
+	}
+	for ; tx.err == nil && version < len(migrations); version++ {
+		tx.exec(migrations[version])
+		tx.exec(fmt.Sprintf("PRAGMA user_version = %d", version+1))
+	}
+}
+
+// Close closes the catalog.
+func (c *Catalog) Close() error { return c.db.Close() }
+
+// transaction keeps its first error, and then does nothing more.
+type transaction struct {
+	ctx context.Context
+	tx  *sql.Tx
+	err error
+}
+
+func (c *Catalog) transact(ctx context.Context, work func(*transaction)) error {
+	tx, err := c.db.BeginTx(ctx, nil)
+	if err != nil {
+		return fmt.Errorf("catalog: %w", err)
+	}
+	t := &transaction{ctx: ctx, tx: tx}
+	if work(t); t.err != nil {
+		err = errors.Join(t.err, tx.Rollback())
+	} else {
+		err = tx.Commit()
+	}
+	if err != nil {
+		return fmt.Errorf("catalog: %w", err)
+	}
+	return nil
+}
+
+func (t *transaction) exec(query string, args ...any) {
+	if t.err == nil {
+		_, t.err = t.tx.ExecContext(t.ctx, query, args...)
+	}
+}
+
+// each scans every row of a query into dest, and then calls visit if it is not nil.
+func (t *transaction) each(query string, visit func() error, dest ...any) {
+	if t.err != nil {
+		return
+	}
+	rows, err := t.tx.QueryContext(t.ctx, query)
+	if err != nil {
+		t.err = err
+		return
+	}
+	for t.err == nil && rows.Next() {
+		if t.err = rows.Scan(dest...); t.err == nil && visit != nil {
+			t.err = visit()
+		}
+	}
+	t.err = errors.Join(t.err, rows.Err(), rows.Close())
+}

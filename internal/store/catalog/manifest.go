@@ -1,0 +1,127 @@
+package catalog
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store/tablefile"
+)
+
+// Stage says how far along the pipeline some rows are.
+type Stage string
+
+// The stages, in order. Unsorted rows are in the upload log and have no run.
+const (
+	Unsorted  Stage = "unsorted"
+	Sorted    Stage = "sorted"
+	Merged    Stage = "merged"
+	Authority Stage = "authority"
+)
+
+// Run holds a table's rows from the uploads after one cut and up to another.
+// It has one version of each key, and its files have disjoint, ascending ranges.
+// A run is identified by its table and Through.
+type Run struct {
+	Table          schema.TableID
+	After, Through schema.Seq
+	Stage          Stage
+	// Level counts the merges that made the run.
+	Level int
+	// Since is when upload After+1 was acknowledged: what a query that stops before this run is behind by.
+	Since time.Time
+	// Order is the table's sort order when the run was written.
+	Order schema.Order
+	Files []tablefile.File
+}
+
+// Straddles reports whether the run mixes uploads from both sides of the cut.
+func (r Run) Straddles(cut schema.Seq) bool { return r.After < cut && cut < r.Through }
+
+// Size returns the run's rows and its bytes on disk.
+func (r Run) Size() (rows, bytes int64) {
+	for _, f := range r.Files {
+		rows, bytes = rows+f.Rows, bytes+f.Bytes
+	}
+	return rows, bytes
+}
+
+// Manifest is an immutable picture of the catalog.
+type Manifest struct {
+	// Sorted is the last upload that has left the log.
+	Sorted schema.Seq
+	// Tables are the definitions as of Sorted.
+	Tables schema.Tables
+	// Runs lists each table's runs, oldest first. Only the first can be the authority.
+	Runs map[schema.TableID][]Run
+}
+
+// Change is what one pipeline step commits.
+type Change struct {
+	// Sorted and Tables are set by a sort. The runs of tables that are gone go with them.
+	Sorted schema.Seq
+	Tables schema.Tables
+	// Remove names the step's inputs, so that the same work cannot commit twice.
+	Remove, Add []Run
+}
+
+// Apply returns the manifest after a change, and the files that it no longer lists.
+func (m *Manifest) Apply(c Change) (*Manifest, []tablefile.File, error) {
+	next := &Manifest{m.Sorted, m.Tables, maps.Clone(m.Runs)}
+	if c.Sorted > 0 {
+		next.Sorted, next.Tables = c.Sorted, c.Tables
+	}
+	var freed []tablefile.File
+	for _, run := range c.Remove {
+		runs := next.Runs[run.Table]
+		i := slices.IndexFunc(runs, func(r Run) bool { return r.After == run.After && r.Through == run.Through })
+		if i < 0 {
+			return nil, nil, fmt.Errorf("table %d has no run of uploads %d to %d", run.Table, run.After+1, run.Through)
+		}
+		freed = append(freed, runs[i].Files...)
+		next.Runs[run.Table] = slices.Delete(slices.Clone(runs), i, i+1)
+	}
+	kept := map[string]bool{}
+	for _, run := range c.Add {
+		runs := next.Runs[run.Table]
+		i, _ := slices.BinarySearchFunc(runs, run.Through, func(r Run, through schema.Seq) int { return int(r.Through - through) })
+		next.Runs[run.Table] = slices.Insert(slices.Clone(runs), i, run)
+		for _, f := range run.Files {
+			kept[f.Name] = true
+		}
+	}
+	freed = slices.DeleteFunc(freed, func(f tablefile.File) bool { return kept[f.Name] })
+	for id, runs := range next.Runs {
+		if next.Tables.ByID(id) == nil {
+			for _, run := range runs {
+				freed = append(freed, run.Files...)
+			}
+			delete(next.Runs, id)
+		}
+	}
+	return next, freed, nil
+}
+
+// Cuts returns the places before Sorted at which a query might stop, with the time
+// at which the next upload was acknowledged.
+//
+// Stopping saves work only just before a run, so those are the only cuts worth keeping.
+// One that a run of the sources straddles is lost: its recency is no longer known.
+func (m *Manifest) Cuts() map[schema.Seq]time.Time {
+	cuts := map[schema.Seq]time.Time{}
+	for id, runs := range m.Runs {
+		for _, run := range runs {
+			if id != schema.Streams.ID && run.Stage != Authority && !m.Straddles(schema.Streams.ID, run.After) {
+				cuts[run.After] = run.Since
+			}
+		}
+	}
+	return cuts
+}
+
+// Straddles reports whether one of the table's runs straddles the cut.
+func (m *Manifest) Straddles(table schema.TableID, cut schema.Seq) bool {
+	return slices.ContainsFunc(m.Runs[table], func(r Run) bool { return r.Straddles(cut) })
+}

@@ -1,0 +1,211 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store/uploadlog"
+)
+
+// One goroutine, the sequencer, commits everything. It takes the requests that
+// are waiting as a group, decides each in turn against the state that the earlier
+// ones leave, writes those that it accepts with one sync, publishes the new state,
+// and only then replies. So numbering an upload, checking its batch and checking
+// its tables' versions are one step, and no reply, not even "duplicate", rests on
+// something that is not yet on disk.
+
+const (
+	maxGroup = 1024
+	// maxBacklogUploads bounds the memory for the index of the unsorted uploads.
+	maxBacklogUploads = 1 << 20
+)
+
+var (
+	errClosed = refusal.Errorf(refusal.Unavailable, "the server is shutting down")
+
+	// ErrRedefined means that a table was altered, dropped or created since the caller looked.
+	ErrRedefined = refusal.Errorf(refusal.Unavailable, "the table's definition changed meanwhile; send this again")
+)
+
+// Upload is a checked upload, ready to commit.
+type Upload struct {
+	Body *uploadlog.Body
+	// Tables are the definitions against which the rows were checked.
+	Tables   []*schema.Table
+	Delivery recency.Delivery
+}
+
+// Receipt says what became of an upload.
+type Receipt struct {
+	Seq       schema.Seq
+	Duplicate bool
+}
+
+// NewBody returns an empty body for an upload. Close it after the commit.
+func (s *Store) NewBody() *uploadlog.Body { return uploadlog.NewBody(s.options.FS, s.ScratchDir()) }
+
+// Commit makes an upload durable and visible.
+func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
+	return s.submit(ctx, u.Body, func(g *group, next *uploadlog.Upload) (schema.Seq, error) {
+		if original, err := g.sources.Duplicate(u.Delivery); original != 0 || err != nil {
+			return original, err
+		}
+		if g.overloaded {
+			return 0, refusal.Errorf(refusal.Overloaded, "too many uploads are waiting to be sorted; is the pipeline paused?")
+		}
+		for _, t := range u.Tables {
+			if g.tables.ByID(t.ID) != t {
+				return 0, ErrRedefined
+			}
+		}
+		g.sources.Deliver(u.Delivery, next.Seq, recency.At(next.Acknowledged))
+		return 0, nil
+	})
+}
+
+// Define replaces the definition old with t. Without old it creates a table, and without t it drops one.
+func (s *Store) Define(ctx context.Context, old, t *schema.Table) (Receipt, error) {
+	return s.submit(ctx, s.NewBody(), func(g *group, next *uploadlog.Upload) (_ schema.Seq, err error) {
+		switch {
+		case old == nil && g.tables.ByName(t.Name) == nil:
+			next.Definition = &uploadlog.Definition{Table: schema.TableID(next.Seq)}
+		case old != nil && g.tables.ByID(old.ID) == old:
+			next.Definition = &uploadlog.Definition{Table: old.ID}
+		default:
+			return 0, ErrRedefined
+		}
+		if t != nil {
+			next.Definition.SQL = t.SQL()
+		}
+		if g.tables, err = define(g.tables, next); err != nil {
+			return 0, refusal.Errorf(refusal.BadSQL, "%w", err)
+		}
+		return 0, nil
+	})
+}
+
+// EditSources commits a change to the sources that is not an upload of theirs.
+// If change fails, it must have changed nothing.
+func (s *Store) EditSources(ctx context.Context, change func(*recency.Edit) error) (Receipt, error) {
+	return s.submit(ctx, s.NewBody(), func(g *group, _ *uploadlog.Upload) (schema.Seq, error) {
+		return 0, change(g.sources)
+	})
+}
+
+// group is the state that a group's accepted requests have led to so far.
+type group struct {
+	sources    *recency.Edit
+	tables     schema.Tables
+	overloaded bool
+}
+
+// decision applies a request to the group, as the upload next. Or else it leaves the
+// group alone, and returns the seq of the upload that it repeats, or a refusal.
+type decision func(g *group, next *uploadlog.Upload) (original schema.Seq, err error)
+
+type request struct {
+	body   *uploadlog.Body
+	decide decision
+
+	done    chan struct{}
+	receipt Receipt
+	err     error
+}
+
+func (s *Store) submit(ctx context.Context, body *uploadlog.Body, decide decision) (Receipt, error) {
+	r := &request{body: body, decide: decide, done: make(chan struct{})}
+	select {
+	case s.requests <- r:
+		<-r.done // the sequencer is using the body, so there is no leaving early
+		return r.receipt, r.err
+	case <-s.life.Done():
+		return Receipt{}, errClosed
+	case <-ctx.Done():
+		return Receipt{}, context.Cause(ctx)
+	}
+}
+
+func (s *Store) sequence() {
+	for {
+		select {
+		case first := <-s.requests:
+			requests := s.gather(first)
+			if err := s.commitGroup(requests, s.Now()); err != nil {
+				s.options.Log.Error("commit failed", "error", err)
+				for _, r := range requests {
+					r.receipt, r.err = Receipt{}, Unwritable(err)
+				}
+			}
+			for _, r := range requests {
+				close(r.done)
+			}
+		case <-s.life.Done():
+			return
+		}
+	}
+}
+
+// Unwritable turns a failed write into a refusal that is worth a retry. It keeps
+// only the root cause, since the rest names the server's files.
+func Unwritable(err error) error {
+	for {
+		inner := errors.Unwrap(err)
+		if joined, ok := err.(interface{ Unwrap() []error }); ok {
+			inner = joined.Unwrap()[0]
+		}
+		if inner == nil {
+			return refusal.Errorf(refusal.Unavailable, "the server cannot write to its disk: %w", err)
+		}
+		err = inner
+	}
+}
+
+func (s *Store) gather(first *request) []*request {
+	requests := []*request{first}
+	for len(requests) < maxGroup {
+		select {
+		case r := <-s.requests:
+			requests = append(requests, r)
+		default:
+			return requests
+		}
+	}
+	return requests
+}
+
+func (s *Store) commitGroup(requests []*request, now time.Time) error {
+	// Only the sequencer moves the head, so it is still this one when the group is published.
+	before := s.current()
+	g := &group{
+		sources:    before.head.Sources.Edit(),
+		tables:     before.head.Tables,
+		overloaded: before.backlog().Bytes >= s.options.BacklogBytes || len(before.unsorted) >= maxBacklogUploads,
+	}
+	var entries []uploadlog.Entry
+	var uploads []*uploadlog.Upload
+	for _, r := range requests {
+		next := &uploadlog.Upload{Seq: before.head.Seq + schema.Seq(len(uploads)) + 1, Acknowledged: now}
+		original, err := r.decide(g, next)
+		if original != 0 || err != nil {
+			r.receipt, r.err = Receipt{Seq: original, Duplicate: original != 0}, err
+			continue
+		}
+		r.receipt.Seq = next.Seq
+		r.body.AddInMemory(schema.Streams.ID, g.sources.TakeRows())
+		entries, uploads = append(entries, uploadlog.Entry{Upload: next, Body: r.body}), append(uploads, next)
+	}
+	if len(entries) == 0 {
+		return nil
+	}
+	if err := s.log.Append(entries); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mu.state = s.mu.state.withUploads(uploads, g.sources.Done(), g.tables, s.mu.sortTarget == before.head.Seq)
+	return nil
+}

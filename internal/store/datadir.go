@@ -1,0 +1,112 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+
+	"github.com/hitherto-db/hitherto/internal/store/disk"
+)
+
+// What a data directory holds.
+const (
+	formatFile  = "FORMAT"
+	lockFile    = "LOCK"
+	catalogFile = "catalog.sqlite"
+	logDir      = "log"
+	tablesDir   = "tables"
+	scratchDir  = "scratch"
+)
+
+const (
+	formatPrefix  = "hitherto data directory, format "
+	formatVersion = "1"
+)
+
+// ErrInUse means that another process has the data directory open.
+var ErrInUse = errors.New("in use by another process")
+
+// dataDir is a data directory that this process has locked.
+type dataDir struct {
+	path string
+	lock *flock.Flock
+}
+
+func (d *dataDir) join(name string) string { return filepath.Join(d.path, name) }
+
+func (d *dataDir) unlock() error { return d.lock.Close() }
+
+func openDataDir(path string) (*dataDir, error) {
+	err := os.MkdirAll(path, 0o750)
+	if err != nil {
+		return nil, err
+	}
+	// The engine compares paths as text, so they must have one spelling.
+	d := &dataDir{}
+	if d.path, err = filepath.Abs(path); err == nil {
+		d.path, err = filepath.EvalSymlinks(d.path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	d.lock = flock.New(d.join(lockFile))
+	locked, err := d.lock.TryLock()
+	switch {
+	case err != nil:
+		return nil, err
+	case !locked:
+		return nil, fmt.Errorf("data directory %s is %w", path, ErrInUse)
+	}
+	if err := d.prepare(); err != nil {
+		return nil, errors.Join(fmt.Errorf("data directory %s: %w", path, err), d.unlock())
+	}
+	return d, nil
+}
+
+func (d *dataDir) prepare() error {
+	format, err := os.ReadFile(d.join(formatFile))
+	version, ours := strings.CutPrefix(strings.TrimSpace(string(format)), formatPrefix)
+	switch {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return err
+	case len(format) == 0:
+		err = d.claim()
+	case !ours:
+		err = fmt.Errorf("its %s file was not written by Hitherto", formatFile)
+	case version != formatVersion:
+		err = fmt.Errorf("format version %s is unknown: this release reads version %s", version, formatVersion)
+	}
+	if err != nil {
+		return err
+	}
+	if err := os.RemoveAll(d.join(scratchDir)); err != nil {
+		return err
+	}
+	for _, name := range []string{logDir, tablesDir, scratchDir} {
+		if err := os.MkdirAll(d.join(name), 0o750); err != nil {
+			return err
+		}
+	}
+	return disk.OS{}.SyncDir(d.path)
+}
+
+// claim marks a new directory as ours. Recovery deletes what it does not
+// recognise under our names, so none of them may be somebody else's.
+func (d *dataDir) claim() error {
+	for _, name := range []string{catalogFile, logDir, tablesDir, scratchDir} {
+		if _, err := os.Lstat(d.join(name)); err == nil {
+			return fmt.Errorf("it holds %q but no %s file, so it is not Hitherto's; choose an empty directory", name, formatFile)
+		}
+	}
+	f, err := os.Create(d.join(formatFile))
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(formatPrefix + formatVersion + "\n")
+	return errors.Join(err, f.Sync(), f.Close(), disk.OS{}.SyncDir(d.path), disk.OS{}.SyncDir(filepath.Dir(d.path)))
+}

@@ -1,0 +1,67 @@
+// Package disk is the one way in which the upload log and the table files reach
+// the file system, so that tests can fail or drop any write.
+package disk
+
+import (
+	"errors"
+	"io"
+	"os"
+)
+
+// FS is what storage needs of a file system.
+type FS interface {
+	// Open takes the flags of os.OpenFile.
+	Open(path string, flag int) (File, error)
+	Remove(path string) error
+	// List returns the names in a directory, sorted.
+	List(dir string) ([]string, error)
+	// SyncDir makes the directory's new and removed names durable.
+	SyncDir(dir string) error
+}
+
+// File is an open file.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	Stat() (os.FileInfo, error)
+	Truncate(size int64) error
+	Sync() error
+}
+
+// Create holds the flags for a file that must be new.
+const Create = os.O_RDWR | os.O_CREATE | os.O_EXCL
+
+// OS is the real file system.
+type OS struct{}
+
+// Open implements FS.
+func (OS) Open(path string, flag int) (File, error) {
+	f, err := os.OpenFile(path, flag, 0o640)
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Remove implements FS.
+func (OS) Remove(path string) error { return os.Remove(path) }
+
+// List implements FS.
+func (OS) List(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	names := make([]string, len(entries))
+	for i, e := range entries {
+		names[i] = e.Name()
+	}
+	return names, err
+}
+
+// SyncDir implements FS.
+func (OS) SyncDir(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}

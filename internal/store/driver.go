@@ -1,0 +1,172 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/store/schedule"
+)
+
+const (
+	// pollInterval is how often the policy is asked, besides after each step.
+	pollInterval = 200 * time.Millisecond
+	retryDelay   = 5 * time.Second
+)
+
+// driver lets one policy at a time run steps: the store's own, or a caller's.
+type driver struct {
+	turn chan struct{}
+	// waiting counts callers who want the turn. The store's policy starts nothing meanwhile.
+	waiting atomic.Int32
+	paused  atomic.Bool
+	// failure is why the latest steps failed, or nil.
+	failure atomic.Pointer[error]
+}
+
+func (d *driver) init(paused bool) {
+	d.turn = make(chan struct{}, 1)
+	d.paused.Store(paused)
+}
+
+// drive runs the store's own policy until the store closes.
+func (s *Store) drive() {
+	d := &s.driver
+	policy := func(state schedule.State) []schedule.Step {
+		if d.paused.Load() || d.waiting.Load() > 0 {
+			return nil
+		}
+		return s.options.Policy(state)
+	}
+	for delay := pollInterval; ; {
+		select {
+		case <-time.After(delay):
+		case <-s.life.Done():
+			d.turn <- struct{}{} // wait for a caller's steps to end
+			return
+		}
+		d.turn <- struct{}{}
+		err := s.advance(s.life, policy)
+		<-d.turn
+		if delay = pollInterval; err != nil && s.life.Err() == nil {
+			s.options.Log.Error("pipeline step failed", "error", err)
+			delay = retryDelay
+		}
+	}
+}
+
+// Advance runs the steps that a policy asks for until it asks for no more.
+// It works while the pipeline is paused, and starts when the steps in progress have ended.
+func (s *Store) Advance(ctx context.Context, policy schedule.Policy) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(s.life, func() { cancel(errClosed) })()
+
+	d := &s.driver
+	d.waiting.Add(1)
+	defer d.waiting.Add(-1)
+	select {
+	case d.turn <- struct{}{}:
+		defer func() { <-d.turn }()
+		return s.advance(ctx, policy)
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Flush takes every upload so far to a stage.
+func (s *Store) Flush(ctx context.Context, to catalog.Stage) error {
+	if err := s.Advance(ctx, schedule.Flush(to, s.Head().Seq)); err != nil {
+		return err
+	}
+	// The next sort would trim the log too, but would spare its last segment.
+	v := s.View()
+	defer v.Release()
+	s.collect(func(g *garbage) { g.retire(func() error { return s.log.Trim(v.state.manifest.Sorted, 0) }) })
+	return nil
+}
+
+// Pause stops the store's own policy, and returns when its steps have ended.
+func (s *Store) Pause(ctx context.Context) error {
+	s.driver.paused.Store(true)
+	return s.Advance(ctx, func(schedule.State) []schedule.Step { return nil })
+}
+
+// Resume undoes Pause.
+func (s *Store) Resume() { s.driver.paused.Store(false) }
+
+// Paused reports whether the pipeline is paused.
+func (s *Store) Paused() bool { return s.driver.paused.Load() }
+
+// Failure returns why the pipeline's latest steps failed, or nil.
+func (s *Store) Failure() error {
+	if err := s.driver.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// advance keeps the workers busy with a policy's steps. After a failure it starts
+// no more, and returns when those in progress have ended.
+func (s *Store) advance(ctx context.Context, policy schedule.Policy) (failure error) {
+	type outcome struct {
+		step *schedule.Step
+		err  error
+	}
+	outcomes := make(chan outcome)
+	poll := time.NewTicker(pollInterval)
+	defer poll.Stop()
+	var running []*schedule.Step
+	for {
+		if failure = cmp.Or(failure, context.Cause(ctx)); failure == nil {
+			for _, step := range policy(s.scheduleState(running)) {
+				// A sort does not wait for a worker, or long folds would hold up the log.
+				if len(running) < s.options.Workers || step.Kind == schedule.Sort {
+					running = append(running, &step)
+					go func() { outcomes <- outcome{&step, s.runStep(ctx, step)} }()
+				}
+			}
+		}
+		if len(running) == 0 {
+			return failure
+		}
+		select {
+		case <-poll.C:
+		case o := <-outcomes:
+			running = slices.DeleteFunc(running, func(step *schedule.Step) bool { return step == o.step })
+			switch {
+			case failure != nil || ctx.Err() != nil:
+			case o.err != nil:
+				err := fmt.Errorf("%s: %w", o.step.Kind, o.err)
+				failure = err
+				s.driver.failure.Store(&err)
+			default:
+				s.driver.failure.Store(nil)
+			}
+		}
+	}
+}
+
+func (s *Store) scheduleState(running []*schedule.Step) schedule.State {
+	st := s.current()
+	state := schedule.State{Now: s.Now(), Sorted: st.manifest.Sorted, Unsorted: st.backlog()}
+	busy := func(run catalog.Run) bool {
+		return slices.ContainsFunc(running, func(step *schedule.Step) bool {
+			// A step that has just committed is still listed, and its output is as busy as its input was.
+			return step.Kind != schedule.Sort && step.Runs[0].Table == run.Table &&
+				step.Runs[0].After < run.Through && run.Through <= step.Runs[len(step.Runs)-1].Through
+		})
+	}
+	state.Sorting = slices.ContainsFunc(running, func(step *schedule.Step) bool { return step.Kind == schedule.Sort })
+	tables := slices.DeleteFunc(st.manifest.Tables.All(), func(t *schema.Table) bool { return st.head.Tables.ByID(t.ID) == nil })
+	state.Stretches = schedule.Stretches(st.manifest, tables, busy)
+	return state
+}
+
+// Backlog describes the view's unsorted uploads.
+func (v *View) Backlog() schedule.Backlog { return v.state.backlog() }

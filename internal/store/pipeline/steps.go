@@ -1,0 +1,64 @@
+// Package pipeline does LazyBase's three steps: sort, merge and fold.
+//
+// A step reads immutable input and writes new files. It changes no answer, and
+// nothing sees its output until the caller commits the run that it returns.
+// Its memory is bounded by the Worker's settings, whatever the size of the input.
+package pipeline
+
+import (
+	"context"
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/store/tablefile"
+)
+
+const (
+	batchBytes = 1 << 20
+	spillFanIn = 16
+)
+
+// Worker does steps. It keeps no state, so any number of steps can run at once.
+type Worker struct {
+	Files, Scratch *tablefile.Dir
+	// SortBytes is how many bytes of rows a sort holds in memory.
+	SortBytes int
+	// FileBytes is how many bytes of rows, before compression, fill a file.
+	FileBytes int64
+}
+
+// batchRows keeps batches well below the size of a file, since files end only between them.
+func (w Worker) batchRows() int { return int(min(4096, 1+w.FileBytes/256)) }
+
+// Sort turns a table's rows, in the order of their arrival, into the files of a sorted run.
+func (w Worker) Sort(ctx context.Context, t *schema.Table, rows Stream) ([]tablefile.File, error) {
+	return WriteFiles(ctx, w.Files, t, w.sorted(ctx, t, rows), w.FileBytes)
+}
+
+// Merge combines adjacent update runs into one. Deletes are kept, as older runs may have their keys.
+func (w Worker) Merge(ctx context.Context, t *schema.Table, runs []catalog.Run) (catalog.Run, error) {
+	out := span(t, runs, catalog.Merged)
+	for _, run := range runs {
+		out.Level = max(out.Level, run.Level+1)
+	}
+	var err error
+	out.Files, err = WriteFiles(ctx, w.Files, t, w.mergeRuns(ctx, t, runs), w.FileBytes)
+	return out, err
+}
+
+func span(t *schema.Table, runs []catalog.Run, stage catalog.Stage) catalog.Run {
+	first, last := runs[0], runs[len(runs)-1]
+	return catalog.Run{Table: t.ID, After: first.After, Through: last.Through, Since: first.Since, Stage: stage, Order: t.SortOrder()}
+}
+
+func (w Worker) mergeRuns(ctx context.Context, t *schema.Table, runs []catalog.Run) Stream {
+	streams := make([]Stream, len(runs))
+	for i, run := range runs {
+		streams[i] = ReadFiles(w.Files, t, run.Files...)
+		if !slices.Equal(run.Order, t.SortOrder()) {
+			streams[i] = w.sorted(ctx, t, streams[i])
+		}
+	}
+	return w.merge(t, streams...)
+}

@@ -1,0 +1,125 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/schema/statement"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/store/pipeline"
+	"github.com/hitherto-db/hitherto/internal/store/uploadlog"
+)
+
+// recover rebuilds the state from the catalog and the log. It deletes leftovers
+// only once everything else has proved sound.
+func (s *Store) recover(ctx context.Context) (err error) {
+	if s.catalog, err = catalog.Open(ctx, s.dir.join(catalogFile)); err != nil {
+		return err
+	}
+	manifest, closedAt, err := s.catalog.Load(ctx)
+	if err != nil {
+		return err
+	}
+	var found uploadlog.Recovery
+	if s.log, found, err = uploadlog.Open(s.options.FS, s.dir.join(logDir), manifest.Sorted, closedAt); err != nil {
+		return err
+	}
+	if found.TornBytes > 0 {
+		s.options.Log.Warn("cut an unfinished write off the upload log", "bytes", found.TornBytes)
+	}
+	if manifest.Sorted == 0 && len(found.Uploads) == 0 {
+		if names, err := s.options.FS.List(s.TablesDir()); err != nil || len(names) > 0 {
+			return errors.Join(err, fmt.Errorf("%s is empty or was lost, but %s holds files", s.dir.join(catalogFile), s.TablesDir()))
+		}
+	}
+	st, err := s.restoreSorted(manifest)
+	if err != nil {
+		return err
+	}
+	if s.mu.state, err = replay(st, found.Uploads); err != nil {
+		return err
+	}
+
+	listed := map[string]bool{}
+	for _, runs := range manifest.Runs {
+		for _, run := range runs {
+			for _, f := range run.Files {
+				listed[f.Name] = true
+			}
+		}
+	}
+	return errors.Join(s.worker.Files.RemoveOthers(listed), s.log.Trim(manifest.Sorted, keepLogBytes))
+}
+
+// restoreSorted reads the runs of the sources in order, keeping their version at each cut.
+func (s *Store) restoreSorted(m *catalog.Manifest) (*state, error) {
+	st := &state{manifest: m, cache: &unsortedCache{}}
+	sources, runs, leftOut := recency.NewRegistry(), m.Runs[schema.Streams.ID], m.Cuts()
+	for _, seq := range append(slices.Sorted(maps.Keys(leftOut)), m.Sorted) {
+		edit := sources.Edit()
+		for ; len(runs) > 0 && runs[0].Through <= seq; runs = runs[1:] {
+			if err := restore(edit, pipeline.ReadFiles(s.worker.Files, schema.Streams, runs[0].Files...)); err != nil {
+				return nil, err
+			}
+		}
+		sources = edit.Done()
+		st.cuts = append(st.cuts, Cut{Seq: seq, LeftOut: leftOut[seq], Sources: sources})
+	}
+	st.head, st.cuts = st.cuts[len(st.cuts)-1], st.cuts[:len(st.cuts)-1]
+	st.head.Tables = m.Tables
+	return st, nil
+}
+
+func restore(edit *recency.Edit, rows pipeline.Stream) error {
+	for b, err := range rows {
+		if err != nil {
+			return err
+		}
+		edit.Restore(b)
+	}
+	return nil
+}
+
+// replay applies the unsorted uploads, a stretch between two cuts at a time.
+func replay(st *state, uploads []*uploadlog.Upload) (*state, error) {
+	for len(uploads) > 0 {
+		n, size := 1, uploads[0].Size()
+		for n < len(uploads) && size < cutBytes && uploads[n].Acknowledged.Sub(uploads[0].Acknowledged) < cutAge {
+			n, size = n+1, size+uploads[n].Size()
+		}
+		edit, tables := st.head.Sources.Edit(), st.head.Tables
+		if err := restore(edit, readUploads(schema.Streams, uploads[:n])); err != nil {
+			return nil, err
+		}
+		for _, u := range uploads[:n] {
+			var err error
+			if tables, err = define(tables, u); err != nil {
+				return nil, fmt.Errorf("upload %d: %w", u.Seq, err)
+			}
+		}
+		st, uploads = st.withUploads(uploads[:n], edit.Done(), tables, false), uploads[n:]
+	}
+	return st, nil
+}
+
+// define applies an upload's definition, if it has one. The sequencer calls it too,
+// so it never accepts a definition that a restart could not read.
+func define(tables schema.Tables, u *uploadlog.Upload) (schema.Tables, error) {
+	d := u.Definition
+	switch {
+	case d == nil:
+		return tables, nil
+	case d.SQL == "":
+		return tables.With(d.Table, nil), nil
+	}
+	t, err := statement.ParseTable(d.SQL, d.Table, u.Seq)
+	if err != nil {
+		return tables, err
+	}
+	return tables.With(d.Table, t), nil
+}

@@ -1,0 +1,151 @@
+// Package store keeps a data directory: it puts uploads in one order, makes them
+// durable, moves them along the pipeline, and lends out consistent views.
+//
+// Its promises:
+//   - An upload for which Commit returns is on disk and in every later View.
+//   - At each of a View's cuts, the rows of the tables and the recency of the
+//     sources are those of exactly the uploads up to that cut.
+//   - No file is deleted while a View may read it.
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/store/disk"
+	"github.com/hitherto-db/hitherto/internal/store/pipeline"
+	"github.com/hitherto-db/hitherto/internal/store/schedule"
+	"github.com/hitherto-db/hitherto/internal/store/tablefile"
+	"github.com/hitherto-db/hitherto/internal/store/uploadlog"
+)
+
+// Options configure a store. The zero value of each gives its default.
+type Options struct {
+	FS  disk.FS
+	Now func() time.Time
+	Log *slog.Logger
+	// Policy drives the pipeline, unless it is Paused.
+	Policy schedule.Policy
+	Paused bool
+	// Workers is how many steps run at once.
+	Workers int
+	// SortBytes and FileBytes are as in pipeline.Worker.
+	SortBytes int
+	FileBytes int64
+	// BacklogBytes is the size of the unsorted uploads at which new ones are refused.
+	BacklogBytes int64
+}
+
+func (o Options) withDefaults() Options {
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	if o.Policy == nil {
+		o.Policy = schedule.Default
+	}
+	o.FS = cmp.Or[disk.FS](o.FS, disk.OS{})
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	o.Workers = cmp.Or(o.Workers, min(4, max(2, runtime.GOMAXPROCS(0)/2)))
+	o.SortBytes = cmp.Or(o.SortBytes, 96<<20)
+	o.FileBytes = cmp.Or(o.FileBytes, 96<<20)
+	o.BacklogBytes = cmp.Or(o.BacklogBytes, 8<<30)
+	return o
+}
+
+// Store is an open data directory.
+type Store struct {
+	options Options
+	dir     *dataDir
+	log     *uploadlog.Log
+	catalog *catalog.Catalog
+	worker  pipeline.Worker
+
+	requests chan *request
+	driver   driver
+	// catalogMu puts the commits of steps in one order.
+	catalogMu sync.Mutex
+
+	// life ends when the store closes.
+	life       context.Context
+	stop       context.CancelFunc
+	goroutines sync.WaitGroup
+
+	mu struct {
+		sync.Mutex
+		state *state
+		// sortTarget is where the latest sort stops. The next commit leaves a cut there.
+		sortTarget schema.Seq
+		garbage    garbage
+	}
+}
+
+// Open opens a data directory, making it if need be, and recovers it.
+// Only one process can have it open.
+func Open(ctx context.Context, path string, options Options) (*Store, error) {
+	s := &Store{options: options.withDefaults(), requests: make(chan *request)}
+	var err error
+	if s.dir, err = openDataDir(path); err != nil {
+		return nil, err
+	}
+	s.worker = pipeline.Worker{
+		Files:     tablefile.NewDir(s.options.FS, s.dir.join(tablesDir)),
+		Scratch:   tablefile.NewScratchDir(s.options.FS, s.ScratchDir()),
+		SortBytes: s.options.SortBytes,
+		FileBytes: s.options.FileBytes,
+	}
+	if err := s.recover(ctx); err != nil {
+		return nil, errors.Join(err, s.closeFiles())
+	}
+	s.life, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.driver.init(s.options.Paused)
+	s.goroutines.Go(s.sequence)
+	s.goroutines.Go(s.drive)
+	return s, nil
+}
+
+// Now reads the store's clock.
+func (s *Store) Now() time.Time { return s.options.Now() }
+
+// TablesDir returns the directory of the files that View.Lend gives out.
+func (s *Store) TablesDir() string { return s.dir.join(tablesDir) }
+
+// ScratchDir returns a directory for temporary files, which is emptied at each start.
+func (s *Store) ScratchDir() string { return s.dir.join(scratchDir) }
+
+func (s *Store) current() *state {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.mu.state
+}
+
+// Head returns the cut after the latest upload.
+func (s *Store) Head() Cut { return s.current().head }
+
+// Close abandons the steps in progress and closes the directory. Every View must have been released.
+func (s *Store) Close() error {
+	s.stop()
+	s.goroutines.Wait()
+	last := s.current()
+	return errors.Join(
+		s.catalog.MarkClosed(context.WithoutCancel(s.life), last.head.Seq),
+		last.cache.remove(s.worker.Scratch),
+		s.closeFiles())
+}
+
+func (s *Store) closeFiles() error {
+	var err error
+	if s.log != nil {
+		err = s.log.Close()
+	}
+	if s.catalog != nil {
+		err = errors.Join(err, s.catalog.Close())
+	}
+	return errors.Join(err, s.dir.unlock())
+}

@@ -1,0 +1,128 @@
+// Package tablefile owns the Parquet files that hold a table's rows.
+//
+// A file is written once and never changed. Its description, File, carries a
+// checksum of all its bytes, and nothing reads a file before that is verified:
+// the SQL engine ignores Parquet's own page checksums.
+package tablefile
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store/disk"
+)
+
+const (
+	extension  = ".parquet"
+	versionKey = "hitherto.version"
+	version    = "1"
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// File describes a finished file.
+type File struct {
+	Name string
+	Rows int64
+	// Bytes is the size on disk, and RawBytes the size of the rows in memory.
+	Bytes, RawBytes int64
+	Checksum        uint32
+	// Columns is how many columns the table had when the file was written.
+	Columns int
+	// Min and Max are the keys of the first and last rows, in the table's sort order.
+	Min, Max schema.Key
+}
+
+// Dir is a directory of table files.
+type Dir struct {
+	fs   disk.FS
+	path string
+	// durable is false for files that need not outlive the process.
+	durable bool
+
+	mu       sync.Mutex
+	verified map[string]bool
+}
+
+// NewDir returns a directory whose files are synced as they are finished.
+func NewDir(fs disk.FS, path string) *Dir {
+	return &Dir{fs: fs, path: path, durable: true, verified: map[string]bool{}}
+}
+
+// NewScratchDir returns a directory for short-lived files, which are written for speed.
+func NewScratchDir(fs disk.FS, path string) *Dir {
+	return &Dir{fs: fs, path: path, verified: map[string]bool{}}
+}
+
+// Lend returns a local path at which the file can be read, having verified it once.
+func (d *Dir) Lend(f File) (string, error) {
+	path := filepath.Join(d.path, f.Name)
+	d.mu.Lock()
+	verified := d.verified[f.Name] || !d.durable
+	d.mu.Unlock()
+	if verified {
+		return path, nil
+	}
+	if err := d.verify(path, f); err != nil {
+		return "", fmt.Errorf("table file %s: %w", f.Name, err)
+	}
+	d.mu.Lock()
+	d.verified[f.Name] = true
+	d.mu.Unlock()
+	return path, nil
+}
+
+func (d *Dir) verify(path string, f File) (err error) {
+	file, err := d.fs.Open(path, os.O_RDONLY)
+	if errors.Is(err, fs.ErrNotExist) {
+		return errors.New("it is missing")
+	} else if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	sum := crc32.New(castagnoli)
+	size, err := io.CopyBuffer(sum, io.NewSectionReader(file, 0, f.Bytes+1), make([]byte, 256<<10))
+	if err != nil {
+		return err
+	}
+	if size != f.Bytes || sum.Sum32() != f.Checksum {
+		return errors.New("it is damaged: its size or checksum is not what was written")
+	}
+	_, err = openParquet(file, f)
+	return err
+}
+
+// Sync makes the names of finished files durable.
+func (d *Dir) Sync() error { return d.fs.SyncDir(d.path) }
+
+// Remove deletes files.
+func (d *Dir) Remove(files ...File) error {
+	var err error
+	for _, f := range files {
+		d.mu.Lock()
+		delete(d.verified, f.Name)
+		d.mu.Unlock()
+		err = errors.Join(err, d.fs.Remove(filepath.Join(d.path, f.Name)))
+	}
+	return err
+}
+
+// RemoveOthers deletes every table file that is not named in keep: the
+// output of steps that never committed, and the input of those that did.
+func (d *Dir) RemoveOthers(keep map[string]bool) error {
+	names, err := d.fs.List(d.path)
+	for _, name := range names {
+		if strings.HasSuffix(name, extension) && !keep[name] {
+			err = errors.Join(err, d.Remove(File{Name: name}))
+		}
+	}
+	return err
+}

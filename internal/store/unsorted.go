@@ -1,0 +1,159 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store/pipeline"
+	"github.com/hitherto-db/hitherto/internal/store/tablefile"
+	"github.com/hitherto-db/hitherto/internal/store/uploadlog"
+)
+
+// Size is an amount of rows.
+type Size struct{ Rows, Bytes int64 }
+
+func sizeOf(t *schema.Table, uploads []*uploadlog.Upload) Size {
+	var size Size
+	for _, u := range uploads {
+		for _, c := range u.Chunks {
+			if c.Table == t.ID {
+				size.Rows, size.Bytes = size.Rows+int64(c.Rows), size.Bytes+int64(c.Bytes)
+			}
+		}
+	}
+	return size
+}
+
+// UnsortedSize measures a table's unsorted rows from the uploads after one seq and up to another.
+func (v *View) UnsortedSize(t *schema.Table, after, through schema.Seq) Size {
+	return sizeOf(t, v.state.uploads(after, through))
+}
+
+// readUploads streams a table's rows in the order of their arrival.
+func readUploads(t *schema.Table, uploads []*uploadlog.Upload) pipeline.Stream {
+	const batchBytes = 256 << 10
+	return func(yield func(*schema.Batch, error) bool) {
+		var reader uploadlog.Reader
+		b := schema.NewBatch(t)
+		for _, u := range uploads {
+			for _, c := range u.Chunks {
+				if c.Table != t.ID {
+					continue
+				}
+				if err := reader.Read(b, u, c); err != nil {
+					yield(nil, err)
+					return
+				}
+				if b.Size() >= batchBytes {
+					if !yield(b, nil) {
+						return
+					}
+					b.Reset()
+				}
+			}
+		}
+		if b.Len() > 0 {
+			yield(b, nil)
+		}
+	}
+}
+
+// unsortedCache holds unsorted rows as scratch files, which is how the engine reads them.
+// Each sort starts a new cache, so all its files begin at one seq.
+type unsortedCache struct {
+	mu     sync.Mutex
+	tables map[*schema.Table]*cachedTable
+}
+
+type cachedTable struct {
+	// lock is a mutex for which a query can stop waiting.
+	lock chan struct{}
+	// pieces cover the uploads up to through, oldest first.
+	pieces  []piece
+	through schema.Seq
+}
+
+type piece struct {
+	after schema.Seq
+	bytes int64
+	file  tablefile.File
+}
+
+func (c *unsortedCache) table(t *schema.Table) *cachedTable {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.tables == nil {
+		c.tables = map[*schema.Table]*cachedTable{}
+	}
+	if c.tables[t] == nil {
+		c.tables[t] = &cachedTable{lock: make(chan struct{}, 1)}
+	}
+	return c.tables[t]
+}
+
+// remove deletes the cache's files, once no view has it.
+func (c *unsortedCache) remove(scratch *tablefile.Dir) error {
+	var err error
+	for _, cached := range c.tables {
+		for _, p := range cached.pieces {
+			err = errors.Join(err, scratch.Remove(p.file))
+		}
+	}
+	return err
+}
+
+// UnsortedFiles returns files that hold a table's unsorted rows up to a cut, in the order
+// of their arrival. No upload spans two files. The last may hold rows past the cut too.
+func (v *View) UnsortedFiles(ctx context.Context, t *schema.Table, cut Cut) ([]LocalFile, error) {
+	if cut.Seq <= v.state.manifest.Sorted {
+		return nil, nil
+	}
+	cached := v.state.cache.table(t)
+	select {
+	case cached.lock <- struct{}{}:
+		defer func() { <-cached.lock }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	if cached.through < cut.Seq {
+		if err := v.extend(ctx, cached, t, cut.Seq); err != nil {
+			return nil, err
+		}
+	}
+	var files []tablefile.File
+	for _, p := range cached.pieces {
+		if p.after < cut.Seq {
+			files = append(files, p.file)
+		}
+	}
+	return lend(ctx, v.store.worker.Scratch, files)
+}
+
+// extend adds a piece. It takes in those before it that are not much larger, so that
+// there are few pieces, and each row is written only a few times.
+func (v *View) extend(ctx context.Context, cached *cachedTable, t *schema.Table, through schema.Seq) error {
+	const smallBytes = 32 << 10
+	added := piece{after: cached.through, bytes: v.UnsortedSize(t, cached.through, through).Bytes}
+	if added.bytes == 0 {
+		cached.through = through
+		return nil
+	}
+	kept := cached.pieces
+	var replaced []tablefile.File
+	for len(kept) > 0 && kept[len(kept)-1].bytes <= max(smallBytes, 2*added.bytes) {
+		last := kept[len(kept)-1]
+		added.after, added.bytes = last.after, added.bytes+last.bytes
+		kept, replaced = kept[:len(kept)-1], append(replaced, last.file)
+	}
+	files, err := pipeline.WriteFiles(ctx, v.store.worker.Scratch, t, readUploads(t, v.state.uploads(added.after, through)), math.MaxInt64)
+	if err != nil {
+		return err
+	}
+	added.file = files[0]
+	cached.pieces, cached.through = append(kept, added), through
+	v.retireScratch(replaced)
+	return nil
+}

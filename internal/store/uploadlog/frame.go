@@ -1,0 +1,109 @@
+package uploadlog
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// A frame is one group commit: a header, an index of its uploads, and their chunks.
+// docs/formats.md has the layout.
+const (
+	frameMagic      = "\xf1UPL"
+	frameHeaderSize = 4 + 4 + 4 + 4
+)
+
+// Upload is an entry of the log.
+type Upload struct {
+	Seq schema.Seq
+	// Acknowledged is read just before the upload is written, so it is never later than the reply.
+	Acknowledged time.Time
+	// Definition is set if the upload creates, alters or drops a table.
+	Definition *Definition
+	Chunks     []Chunk
+
+	segment *segment
+}
+
+// Definition gives a table its definition, as schema.Table.SQL writes it. With no SQL it drops the table.
+type Definition struct {
+	Table schema.TableID
+	SQL   string
+}
+
+// Size returns the bytes of the upload's rows in the log.
+func (u *Upload) Size() int64 {
+	var size int64
+	for _, c := range u.Chunks {
+		size += int64(c.Bytes)
+	}
+	return size
+}
+
+// place records that the upload's chunks start at an offset in a segment, and returns their end.
+func (u *Upload) place(s *segment, offset int64) int64 {
+	u.segment = s
+	for i := range u.Chunks {
+		u.Chunks[i].offset = offset
+		offset += int64(u.Chunks[i].Bytes)
+	}
+	return offset
+}
+
+// encodeFrameHead returns a frame's header and index.
+func encodeFrameHead(uploads []*Upload, salt uint32) []byte {
+	b := make([]byte, frameHeaderSize, frameHeaderSize+64*len(uploads))
+	b = binary.AppendUvarint(b, uint64(uploads[0].Seq))
+	b = binary.AppendUvarint(b, uint64(len(uploads)))
+	for _, u := range uploads {
+		b = binary.AppendVarint(b, u.Acknowledged.UnixMicro())
+		var definition Definition
+		if u.Definition != nil {
+			definition = *u.Definition
+		}
+		b = binary.AppendVarint(b, int64(definition.Table))
+		b = append(binary.AppendUvarint(b, uint64(len(definition.SQL))), definition.SQL...)
+		b = binary.AppendUvarint(b, uint64(len(u.Chunks)))
+		for _, c := range u.Chunks {
+			b = binary.AppendVarint(b, int64(c.Table))
+			b = binary.AppendUvarint(b, uint64(c.Rows))
+			b = binary.AppendUvarint(b, uint64(c.Bytes))
+			b = binary.AppendUvarint(b, uint64(c.checksum))
+		}
+	}
+	copy(b, frameMagic)
+	binary.LittleEndian.PutUint32(b[4:], uint32(len(b)-frameHeaderSize))
+	binary.LittleEndian.PutUint32(b[8:], crc32.Checksum(b[frameHeaderSize:], castagnoli))
+	binary.LittleEndian.PutUint32(b[12:], crc32.Update(salt, castagnoli, b[:12]))
+	return b
+}
+
+// decodeFrameHeader returns the size and checksum of the index that follows a valid header.
+// The segment's salt keeps a header inside a user's row from passing for a real one.
+func decodeFrameHeader(b []byte, salt uint32) (indexSize int64, checksum uint32, ok bool) {
+	if len(b) < frameHeaderSize || string(b[:4]) != frameMagic || binary.LittleEndian.Uint32(b[12:]) != crc32.Update(salt, castagnoli, b[:12]) {
+		return 0, 0, false
+	}
+	return int64(binary.LittleEndian.Uint32(b[4:])), binary.LittleEndian.Uint32(b[8:]), true
+}
+
+func decodeFrameIndex(index []byte) ([]*Upload, error) {
+	d := decoder{data: index}
+	first := schema.Seq(d.uvarint())
+	uploads := make([]*Upload, d.count())
+	for i := range uploads {
+		u := &Upload{Seq: first + schema.Seq(i), Acknowledged: time.UnixMicro(d.varint())}
+		if definition := (Definition{schema.TableID(d.varint()), string(d.bytes(d.count()))}); definition.Table != 0 {
+			u.Definition = &definition
+		}
+		for range d.count() {
+			u.Chunks = append(u.Chunks, Chunk{
+				Table: schema.TableID(d.varint()), Rows: int(d.uvarint()), Bytes: int(d.uvarint()), checksum: uint32(d.uvarint()),
+			})
+		}
+		uploads[i] = u
+	}
+	return uploads, d.finish()
+}

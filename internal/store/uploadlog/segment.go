@@ -1,0 +1,155 @@
+package uploadlog
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store/disk"
+)
+
+const (
+	segmentMagic      = "HITHLOG\n"
+	segmentVersion    = 1
+	segmentHeaderSize = 8 + 4 + 4 + 4
+)
+
+// errTorn means that bytes are not what was written, as after a crash in mid-write.
+var errTorn = errors.New("wrong checksum or length")
+
+// segment is one file of the log.
+type segment struct {
+	path string
+	file disk.File
+	salt uint32
+	// size and last count only whole, synced frames.
+	size int64
+	last schema.Seq
+}
+
+func (s *segment) writeHeader() error {
+	s.salt, s.size = rand.Uint32(), segmentHeaderSize
+	b := binary.LittleEndian.AppendUint32([]byte(segmentMagic), segmentVersion)
+	b = binary.LittleEndian.AppendUint32(b, s.salt)
+	b = binary.LittleEndian.AppendUint32(b, crc32.Checksum(b, castagnoli))
+	if _, err := s.file.WriteAt(b, 0); err != nil {
+		return err
+	}
+	return s.file.Sync()
+}
+
+func (s *segment) readHeader() error {
+	b, err := s.read(nil, 0, segmentHeaderSize)
+	if err != nil {
+		return err
+	}
+	if version := binary.LittleEndian.Uint32(b[8:]); string(b[:8]) == segmentMagic && version != segmentVersion && version != 0 {
+		return fmt.Errorf("upload log format version %d is unknown: this release reads version %d", version, segmentVersion)
+	}
+	if binary.LittleEndian.Uint32(b[16:]) != crc32.Checksum(b[:16], castagnoli) {
+		return errTorn
+	}
+	s.salt, s.size = binary.LittleEndian.Uint32(b[12:]), segmentHeaderSize
+	return nil
+}
+
+// read reads into buf's memory if it is large enough.
+func (s *segment) read(buf []byte, offset, size int64) ([]byte, error) {
+	buf = slices.Grow(buf[:0], int(size))[:size]
+	if n, err := s.file.ReadAt(buf, offset); n < len(buf) {
+		if errors.Is(err, io.EOF) {
+			err = errTorn
+		}
+		return nil, err
+	}
+	return buf, nil
+}
+
+func (s *segment) readChecked(buf []byte, offset, size int64, checksum uint32) ([]byte, error) {
+	buf, err := s.read(buf, offset, size)
+	if err == nil && crc32.Checksum(buf, castagnoli) != checksum {
+		err = errTorn
+	}
+	return buf, err
+}
+
+// readFrame checks all of the frame at s.size, and moves past it.
+func (s *segment) readFrame() ([]*Upload, error) {
+	buf, err := s.read(nil, s.size, frameHeaderSize)
+	if err != nil {
+		return nil, err
+	}
+	indexSize, checksum, ok := decodeFrameHeader(buf, s.salt)
+	if !ok {
+		return nil, errTorn
+	}
+	if buf, err = s.readChecked(buf, s.size+frameHeaderSize, indexSize, checksum); err != nil {
+		return nil, err
+	}
+	uploads, err := decodeFrameIndex(buf)
+	if err != nil {
+		return nil, err
+	}
+	end := s.size + frameHeaderSize + indexSize
+	for _, u := range uploads {
+		end = u.place(s, end)
+		for _, c := range u.Chunks {
+			if buf, err = s.readChecked(buf, c.offset, int64(c.Bytes), c.checksum); err != nil {
+				return nil, err
+			}
+		}
+	}
+	s.size, s.last = end, uploads[len(uploads)-1].Seq
+	return uploads, nil
+}
+
+// laterFrameExists looks for a frame header past the one at s.size.
+func (s *segment) laterFrameExists(fileSize int64) (bool, error) {
+	const window = 1 << 20
+	var buf []byte
+	for offset := s.size + 1; offset < fileSize; offset += window {
+		var err error
+		if buf, err = s.read(buf, offset, min(window+frameHeaderSize, fileSize-offset)); err != nil {
+			return false, err
+		}
+		for rest := buf; ; rest = rest[1:] {
+			at := bytes.Index(rest, []byte(frameMagic))
+			if at < 0 {
+				break
+			}
+			rest = rest[at:]
+			if _, _, ok := decodeFrameHeader(rest, s.salt); ok {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}
+
+// truncate drops whatever follows the last whole frame.
+func (s *segment) truncate() error {
+	if err := s.file.Truncate(s.size); err != nil {
+		return err
+	}
+	return s.file.Sync()
+}
+
+// Reader reads the rows of uploads. Its zero value is ready, and it keeps a buffer between calls.
+type Reader struct{ buf []byte }
+
+// Read adds the rows of one of u's chunks to the batch.
+func (r *Reader) Read(b *schema.Batch, u *Upload, c Chunk) (err error) {
+	if r.buf, err = u.segment.readChecked(r.buf, c.offset, int64(c.Bytes), c.checksum); err == nil {
+		err = decodeBatch(b, r.buf, u.Seq)
+	}
+	if err != nil {
+		return fmt.Errorf("upload %d in %s: %w", u.Seq, u.segment.path, err)
+	}
+	return nil
+}

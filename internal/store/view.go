@@ -1,0 +1,97 @@
+package store
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/store/pipeline"
+	"github.com/hitherto-db/hitherto/internal/store/tablefile"
+)
+
+// View is a lease on the store as it is now. A snapshot is a View and one of its cuts.
+type View struct {
+	store *Store
+	state *state
+	epoch *epoch
+}
+
+// LocalFile is a table file at a path where the engine can read it.
+type LocalFile struct {
+	tablefile.File
+	Path string
+}
+
+// View takes a lease. Release it.
+func (s *Store) View() *View {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	v := &View{s, s.mu.state, s.mu.garbage.current()}
+	v.epoch.views++
+	return v
+}
+
+// Release ends the lease.
+func (v *View) Release() { v.store.collect(func(*garbage) { v.epoch.views-- }) }
+
+// Head returns the cut after the view's last upload.
+func (v *View) Head() Cut { return v.state.head }
+
+// Cuts returns the cuts at which the tables can be read with their current
+// definitions, oldest first. The last is the head.
+func (v *View) Cuts(tables []*schema.Table) []Cut {
+	cuts := slices.DeleteFunc(slices.Clone(v.state.cuts), func(c Cut) bool {
+		return slices.ContainsFunc(tables, func(t *schema.Table) bool {
+			return c.Seq < t.Version || v.state.manifest.Straddles(t.ID, c.Seq)
+		})
+	})
+	return append(cuts, v.state.head)
+}
+
+// Runs returns a table's runs up to one of its cuts, oldest first.
+func (v *View) Runs(t *schema.Table, cut Cut) []catalog.Run {
+	runs := v.state.manifest.Runs[t.ID]
+	for len(runs) > 0 && runs[len(runs)-1].Through > cut.Seq {
+		runs = runs[:len(runs)-1]
+	}
+	return runs
+}
+
+// Lend verifies the files of a run and returns their paths.
+func (v *View) Lend(ctx context.Context, files []tablefile.File) ([]LocalFile, error) {
+	return lend(ctx, v.store.worker.Files, files)
+}
+
+func lend(ctx context.Context, dir *tablefile.Dir, files []tablefile.File) ([]LocalFile, error) {
+	local := make([]LocalFile, len(files))
+	for i, f := range files {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		path, err := dir.Lend(f)
+		if err != nil {
+			return nil, err
+		}
+		local[i] = LocalFile{f, path}
+	}
+	return local, nil
+}
+
+// Materialize writes rows to scratch files that last as long as the view.
+func (v *View) Materialize(ctx context.Context, t *schema.Table, rows pipeline.Stream) ([]LocalFile, error) {
+	scratch := v.store.worker.Scratch
+	files, err := pipeline.WriteFiles(ctx, scratch, t, rows, math.MaxInt64)
+	if err != nil {
+		return nil, err
+	}
+	v.retireScratch(files)
+	return lend(ctx, scratch, files)
+}
+
+func (v *View) retireScratch(files []tablefile.File) {
+	if scratch := v.store.worker.Scratch; len(files) > 0 {
+		v.store.collect(func(g *garbage) { g.retire(func() error { return scratch.Remove(files...) }) })
+	}
+}
