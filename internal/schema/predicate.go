@@ -2,6 +2,7 @@ package schema
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -224,6 +225,14 @@ func Matches(text, pattern []byte) bool {
 		p++
 	}
 	return p == len(pattern)
+}
+
+// Parameters returns a way to write constants for SQL: as $1, $2 and so on, collected in params.
+func Parameters(params *[]Value) func(Value) string {
+	return func(v Value) string {
+		*params = append(*params, v)
+		return "$" + strconv.Itoa(len(*params))
+	}
 }
 
 // SQL returns p as SQL, given how to write columns and constants.

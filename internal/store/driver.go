@@ -60,9 +60,16 @@ func (s *Store) drive() {
 	}
 }
 
+// Pipeline controls when a store's pipeline works.
+type Pipeline struct{ store *Store }
+
+// Pipeline returns the store's controls.
+func (s *Store) Pipeline() Pipeline { return Pipeline{s} }
+
 // Advance runs the steps that a policy asks for until it asks for no more.
 // It works while the pipeline is paused, and starts when the steps in progress have ended.
-func (s *Store) Advance(ctx context.Context, policy schedule.Policy) error {
+func (p Pipeline) Advance(ctx context.Context, policy schedule.Policy) error {
+	s := p.store
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(s.life, func() { cancel(errClosed) })()
@@ -80,8 +87,9 @@ func (s *Store) Advance(ctx context.Context, policy schedule.Policy) error {
 }
 
 // Flush takes every upload so far to a stage.
-func (s *Store) Flush(ctx context.Context, to catalog.Stage) error {
-	if err := s.Advance(ctx, schedule.Flush(to, s.Head().Seq)); err != nil {
+func (p Pipeline) Flush(ctx context.Context, to catalog.Stage) error {
+	s := p.store
+	if err := p.Advance(ctx, schedule.Flush(to, s.Head().Seq)); err != nil {
 		return err
 	}
 	// The next sort would trim the log too, but would spare its last segment.
@@ -92,20 +100,20 @@ func (s *Store) Flush(ctx context.Context, to catalog.Stage) error {
 }
 
 // Pause stops the store's own policy, and returns when its steps have ended.
-func (s *Store) Pause(ctx context.Context) error {
-	s.driver.paused.Store(true)
-	return s.Advance(ctx, func(schedule.State) []schedule.Step { return nil })
+func (p Pipeline) Pause(ctx context.Context) error {
+	p.store.driver.paused.Store(true)
+	return p.Advance(ctx, func(schedule.State) []schedule.Step { return nil })
 }
 
 // Resume undoes Pause.
-func (s *Store) Resume() { s.driver.paused.Store(false) }
+func (p Pipeline) Resume() { p.store.driver.paused.Store(false) }
 
 // Paused reports whether the pipeline is paused.
-func (s *Store) Paused() bool { return s.driver.paused.Load() }
+func (p Pipeline) Paused() bool { return p.store.driver.paused.Load() }
 
 // Failure returns why the pipeline's latest steps failed, or nil.
-func (s *Store) Failure() error {
-	if err := s.driver.failure.Load(); err != nil {
+func (p Pipeline) Failure() error {
+	if err := p.store.driver.failure.Load(); err != nil {
 		return *err
 	}
 	return nil
@@ -167,6 +175,3 @@ func (s *Store) scheduleState(running []*schedule.Step) schedule.State {
 	state.Stretches = schedule.Stretches(st.manifest, tables, busy)
 	return state
 }
-
-// Backlog describes the view's unsorted uploads.
-func (v *View) Backlog() schedule.Backlog { return v.state.backlog() }

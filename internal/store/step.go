@@ -103,7 +103,7 @@ func (s *Store) commitStep(change catalog.Change) error {
 	}
 	// A commit that reports an error may still have reached the disk. So its output is
 	// kept, and the next start removes whichever files the catalog does not list.
-	if err := s.catalog.Commit(context.WithoutCancel(s.life), change); err != nil {
+	if err := s.catalog.Commit(context.WithoutCancel(s.life), before.manifest, change); err != nil {
 		return err
 	}
 	s.collect(func(g *garbage) {

@@ -8,6 +8,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
 	"github.com/hitherto-db/hitherto/internal/store/pipeline"
+	"github.com/hitherto-db/hitherto/internal/store/schedule"
 	"github.com/hitherto-db/hitherto/internal/store/tablefile"
 )
 
@@ -38,6 +39,9 @@ func (v *View) Release() { v.store.collect(func(*garbage) { v.epoch.views-- }) }
 
 // Head returns the cut after the view's last upload.
 func (v *View) Head() Cut { return v.state.head }
+
+// Backlog describes the view's unsorted uploads.
+func (v *View) Backlog() schedule.Backlog { return v.state.backlog() }
 
 // Cuts returns the cuts at which the tables can be read with their current
 // definitions, oldest first. The last is the head.

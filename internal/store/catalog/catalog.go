@@ -18,10 +18,11 @@ import (
 // migrations[i] takes a catalog from version i to version i+1.
 var migrations = []string{`
 CREATE TABLE progress (
+	commits BIGINT NOT NULL,
 	sorted BIGINT NOT NULL,
 	closed_at BIGINT NOT NULL
 );
-INSERT INTO progress VALUES (0, 0);
+INSERT INTO progress VALUES (0, 0, 0);
 CREATE TABLE tables (
 	id BIGINT PRIMARY KEY,
 	version BIGINT NOT NULL,

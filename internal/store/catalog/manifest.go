@@ -50,6 +50,8 @@ func (r Run) Size() (rows, bytes int64) {
 
 // Manifest is an immutable picture of the catalog.
 type Manifest struct {
+	// Commits counts the changes that led here.
+	Commits int64
 	// Sorted is the last upload that has left the log.
 	Sorted schema.Seq
 	// Tables are the definitions as of Sorted.
@@ -69,7 +71,7 @@ type Change struct {
 
 // Apply returns the manifest after a change, and the files that it no longer lists.
 func (m *Manifest) Apply(c Change) (*Manifest, []tablefile.File, error) {
-	next := &Manifest{m.Sorted, m.Tables, maps.Clone(m.Runs)}
+	next := &Manifest{m.Commits + 1, m.Sorted, m.Tables, maps.Clone(m.Runs)}
 	if c.Sorted > 0 {
 		next.Sorted, next.Tables = c.Sorted, c.Tables
 	}

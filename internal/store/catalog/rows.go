@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -17,7 +18,7 @@ import (
 func (c *Catalog) Load(ctx context.Context) (m *Manifest, closedAt schema.Seq, err error) {
 	m = &Manifest{Runs: map[schema.TableID][]Run{}}
 	err = c.transact(ctx, func(tx *transaction) {
-		tx.each("SELECT sorted, closed_at FROM progress", nil, &m.Sorted, &closedAt)
+		tx.each("SELECT commits, sorted, closed_at FROM progress", nil, &m.Commits, &m.Sorted, &closedAt)
 		m.Tables = loadTables(tx)
 		loadRuns(tx, m.Runs)
 	})
@@ -62,9 +63,15 @@ func loadRuns(tx *transaction, runs map[schema.TableID][]Run) {
 	}, &r.Table, &r.Through, &f.Name, &f.Rows, &f.Bytes, &f.RawBytes, &f.Checksum, &f.Columns, asJSON(&f.Min), asJSON(&f.Max))
 }
 
-// Commit stores a change that Manifest.Apply has accepted.
-func (c *Catalog) Commit(ctx context.Context, change Change) error {
+// Commit stores a change that base.Apply has accepted. It refuses if the catalog has
+// moved on from base, as when a commit reached the disk although it reported an error.
+func (c *Catalog) Commit(ctx context.Context, base *Manifest, change Change) error {
 	return c.transact(ctx, func(tx *transaction) {
+		var commits int64
+		tx.each("UPDATE progress SET commits = commits + 1 RETURNING commits", nil, &commits)
+		if tx.err == nil && commits != base.Commits+1 {
+			tx.err = errors.New("it holds a commit that this process does not know of; restart the server")
+		}
 		for _, r := range change.Remove {
 			tx.exec("DELETE FROM runs WHERE table_id = $1 AND through_seq = $2", r.Table, r.Through)
 		}

@@ -1,0 +1,123 @@
+// Package client talks to a Hitherto server: it uploads rows, runs queries, and
+// reads the recency report that comes with each answer. It needs no cgo.
+//
+// Its types are also the JSON of the HTTP interface. Later releases may add
+// fields to them, so write their literals with field names.
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// DefaultServer is where a server listens unless it is told otherwise.
+const DefaultServer = "http://127.0.0.1:7420"
+
+// Client is a connection to a server. Its zero value talks to DefaultServer.
+// It is safe for concurrent use, and retries nothing by itself.
+type Client struct {
+	// Server is a URL, or a host and port.
+	Server string
+	// Token is sent as a bearer token, if set.
+	Token string
+	// HTTP makes the requests. If nil, http.DefaultClient does.
+	HTTP *http.Client
+}
+
+// Error is a request that the server refused or failed.
+type Error struct {
+	// Status is the HTTP status. An error in the middle of an answer has 200.
+	Status  int    `json:"-"`
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	// LastBatch is the stream's last batch, when Code is "wrong_batch".
+	LastBatch *int64 `json:"last_batch,omitempty"`
+	// RetryAfter is positive if the same request may succeed after that long.
+	RetryAfter time.Duration `json:"-"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// send returns the body of a 200 response.
+func (c *Client) send(ctx context.Context, method, path string, params url.Values, contentType string, body io.Reader) (io.ReadCloser, error) {
+	address := strings.TrimSuffix(cmp.Or(c.Server, DefaultServer), "/") + path
+	if !strings.Contains(c.Server, "://") && c.Server != "" {
+		address = "http://" + address
+	}
+	if len(params) > 0 {
+		address += "?" + params.Encode()
+	}
+	request, err := http.NewRequestWithContext(ctx, method, address, body)
+	if err != nil {
+		return nil, err
+	}
+	if contentType != "" {
+		request.Header.Set("Content-Type", contentType)
+	}
+	if c.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.Token)
+	}
+	response, err := cmp.Or(c.HTTP, http.DefaultClient).Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		return nil, readError(response)
+	}
+	return response.Body, nil
+}
+
+func readError(response *http.Response) error {
+	var reply struct{ Error Error }
+	if err := decode(response.Body, &reply); err != nil || reply.Error.Message == "" {
+		reply.Error.Message = fmt.Sprintf("%s answered %s", response.Request.URL.Host, response.Status)
+	}
+	e := &reply.Error
+	if e.Status = response.StatusCode; e.Status == http.StatusTooManyRequests || e.Status == http.StatusServiceUnavailable {
+		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
+		e.RetryAfter = time.Duration(max(1, seconds)) * time.Second
+	}
+	return e
+}
+
+// decode reads a body to its end, so that the connection can be used again, and closes it.
+func decode(body io.ReadCloser, reply any) error {
+	defer body.Close() //nolint:errcheck // nothing was written
+	data, err := io.ReadAll(body)
+	if err == nil {
+		err = json.Unmarshal(data, reply)
+	}
+	if err != nil {
+		return fmt.Errorf("read the server's reply: %w", err)
+	}
+	return nil
+}
+
+// call sends request, if it is not nil, as JSON, and decodes the reply.
+func call[Reply any](ctx context.Context, c *Client, method, path string, params url.Values, request any) (reply Reply, err error) {
+	body, err := c.sendJSON(ctx, method, path, params, request)
+	if err == nil {
+		err = decode(body, &reply)
+	}
+	return reply, err
+}
+
+func (c *Client) sendJSON(ctx context.Context, method, path string, params url.Values, request any) (io.ReadCloser, error) {
+	if request == nil {
+		return c.send(ctx, method, path, params, "", nil)
+	}
+	data, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
+	return c.send(ctx, method, path, params, "application/json", bytes.NewReader(data))
+}

@@ -1,0 +1,112 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// Source is what a server knows of a source.
+type Source struct {
+	Source      string     `json:"source"`
+	Recency     *time.Time `json:"recency"`
+	LastContact *time.Time `json:"last_contact"`
+	// State is "expected", "reporting", "behind", "silent" or "retired".
+	State string `json:"state"`
+}
+
+// Sources lists every source, stalest first, with the retired ones last.
+func (c *Client) Sources(ctx context.Context) ([]Source, error) {
+	reply, err := call[struct{ Sources []Source }](ctx, c, http.MethodGet, "/v1/sources", nil, nil)
+	return reply.Sources, err
+}
+
+// Expect makes sources known before they report, so that reports name them as missing.
+func (c *Client) Expect(ctx context.Context, sources ...string) error {
+	return c.post(ctx, "/v1/sources/expect", nil, map[string][]string{"sources": sources})
+}
+
+// Retire leaves sources out of reports until they report again. Their rows stay.
+func (c *Client) Retire(ctx context.Context, sources ...string) error {
+	return c.post(ctx, "/v1/sources/retire", nil, map[string][]string{"sources": sources})
+}
+
+func (c *Client) post(ctx context.Context, path string, params url.Values, request any) error {
+	_, err := call[struct{}](ctx, c, http.MethodPost, path, params, request)
+	return err
+}
+
+// Table is a table's definition.
+type Table struct {
+	Name string `json:"name"`
+	// ID is another one if the table is dropped and made again.
+	ID int64 `json:"id"`
+	// Kind is "log", "owned", "shared" or "reference".
+	Kind string `json:"kind"`
+	// Definition is a CREATE TABLE statement.
+	Definition string `json:"definition"`
+}
+
+// Table returns a table's definition.
+func (c *Client) Table(ctx context.Context, name string) (Table, error) {
+	return call[Table](ctx, c, http.MethodGet, "/v1/tables/"+url.PathEscape(name), nil, nil)
+}
+
+// Status sums up a server.
+type Status struct {
+	Version string `json:"version"`
+	// Seq is the latest upload.
+	Seq int64 `json:"seq"`
+	// Sources counts the sources in each state.
+	Sources map[string]int `json:"sources"`
+	Paused  bool           `json:"paused"`
+	// PipelineError is why the pipeline's latest steps failed, if they did.
+	PipelineError string        `json:"pipeline_error,omitempty"`
+	Tables        []TableStatus `json:"tables"`
+}
+
+// TableStatus says where along the pipeline a table's rows are.
+type TableStatus struct {
+	Table
+	// Stages leaves out those that hold nothing.
+	Stages map[Stage]StageSize `json:"stages"`
+	// UnfoldedSeconds is how stale a query must be to read only the authority.
+	UnfoldedSeconds float64 `json:"unfolded_seconds"`
+}
+
+// Stage is a stage of the pipeline.
+type Stage string
+
+// The stages, in order.
+const (
+	Unsorted  Stage = "unsorted"
+	Sorted    Stage = "sorted"
+	Merged    Stage = "merged"
+	Authority Stage = "authority"
+)
+
+// StageSize measures one stage of a table. Rows counts replaced rows and deletes too.
+type StageSize struct {
+	Files int64 `json:"files"`
+	Rows  int64 `json:"rows"`
+	Bytes int64 `json:"bytes"`
+}
+
+// Status describes the server.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	return call[Status](ctx, c, http.MethodGet, "/v1/status", nil, nil)
+}
+
+// Pause stops the pipeline until Resume or a restart. Uploads and queries go on.
+func (c *Client) Pause(ctx context.Context) error { return c.post(ctx, "/v1/pipeline/pause", nil, nil) }
+
+// Resume undoes Pause.
+func (c *Client) Resume(ctx context.Context) error {
+	return c.post(ctx, "/v1/pipeline/resume", nil, nil)
+}
+
+// Flush returns when every upload so far has reached a stage. It works while the pipeline is paused.
+func (c *Client) Flush(ctx context.Context, to Stage) error {
+	return c.post(ctx, "/v1/pipeline/flush", url.Values{"to": {string(to)}}, nil)
+}

@@ -1,0 +1,179 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+)
+
+// Query is a statement and its options. Only SQL is required.
+type Query struct {
+	SQL string `json:"sql"`
+	// Params are $1, $2 and so on: numbers, strings, booleans, times or nil.
+	Params []any `json:"params,omitempty"`
+
+	// MaxStaleness lets the answer leave out uploads that were acknowledged less than this long ago.
+	MaxStaleness time.Duration `json:"-"`
+	// After makes the answer include the upload with this seq.
+	After int64 `json:"after,omitempty"`
+	// Timeout replaces the server's own.
+	Timeout time.Duration `json:"-"`
+
+	// Report is "joint" (the default), "all" or "off".
+	Report string `json:"report,omitempty"`
+	// Outliers is "robust" (the default) or "zscore".
+	Outliers string `json:"outliers,omitempty"`
+	// List caps each list of sources in the report. 0 means the default of 20, and -1 no cap.
+	List int `json:"list,omitempty"`
+}
+
+// MarshalJSON writes the request as the server reads it.
+func (q Query) MarshalJSON() ([]byte, error) {
+	type fields Query
+	text := func(d time.Duration) string {
+		if d == 0 {
+			return ""
+		}
+		return d.String()
+	}
+	return json.Marshal(struct {
+		fields
+		MaxStaleness string `json:"max_staleness,omitempty"`
+		Timeout      string `json:"timeout,omitempty"`
+	}{fields(q), text(q.MaxStaleness), text(q.Timeout)})
+}
+
+// Rows is an answer, which is read as it arrives.
+type Rows struct {
+	Columns []Column
+
+	body    io.ReadCloser
+	decoder *json.Decoder
+	row     []json.RawMessage
+	summary Summary
+	done    bool
+	err     error
+}
+
+// Query starts a statement. Ending ctx, or closing the rows, cancels it.
+func (c *Client) Query(ctx context.Context, q Query) (*Rows, error) {
+	body, err := c.sendJSON(ctx, http.MethodPost, "/v1/query", nil, q)
+	if err != nil {
+		return nil, err
+	}
+	r := &Rows{body: body, decoder: json.NewDecoder(body)}
+	if _, err = r.decoder.Token(); err == nil {
+		err = r.readFields()
+	}
+	if err != nil {
+		r.finish(err)
+		return nil, r.err
+	}
+	return r, nil
+}
+
+// Exec runs a statement whose rows, if it has any, are not wanted.
+func (c *Client) Exec(ctx context.Context, sql string, params ...any) (Summary, error) {
+	rows, err := c.Query(ctx, Query{SQL: sql, Params: params})
+	if err != nil {
+		return Summary{}, err
+	}
+	return rows.Summary()
+}
+
+// readFields reads the answer's fields up to the start of its rows, or to its end.
+func (r *Rows) readFields() error {
+	s := &r.summary
+	for r.decoder.More() {
+		name, err := r.decoder.Token()
+		if err != nil {
+			return err
+		}
+		if name == "rows" {
+			_, err = r.decoder.Token()
+			return err
+		}
+		failure := &Error{Status: http.StatusOK}
+		target, known := map[json.Token]any{
+			"columns": &r.Columns, "error": failure, "command": &s.Command, "affected": &s.Affected,
+			"snapshot": &s.Snapshot, "report": &s.Report, "missed": &s.Missed, "stats": &s.Stats,
+		}[name]
+		if !known {
+			target = new(json.RawMessage)
+		}
+		if err := r.decoder.Decode(target); err != nil {
+			return err
+		}
+		if name == "error" {
+			return failure
+		}
+	}
+	_, err := r.decoder.Token()
+	return err
+}
+
+// Next moves to the next row. When it returns false, call Summary to learn whether the answer is whole.
+func (r *Rows) Next() bool {
+	if r.done {
+		return false
+	}
+	var err error
+	if r.decoder.More() {
+		if err = r.decoder.Decode(&r.row); err == nil {
+			return true
+		}
+	} else if _, err = r.decoder.Token(); err == nil {
+		err = r.readFields()
+	}
+	if err == nil {
+		// Reading to the end lets the connection be used again.
+		_, err = io.Copy(io.Discard, r.body)
+	}
+	r.finish(err)
+	return false
+}
+
+func (r *Rows) finish(err error) {
+	if _, refused := errors.AsType[*Error](err); err != nil && !refused {
+		err = fmt.Errorf("the answer broke off: %w", err)
+	}
+	r.done, r.err = true, err
+	_ = r.body.Close() // nothing was written
+}
+
+// Values returns the current row's cells as JSON. They are valid until the next call of Next.
+func (r *Rows) Values() []json.RawMessage { return r.row }
+
+// Scan decodes the current row into dest, as json.Unmarshal does. Use a pointer to
+// a pointer for a cell that may be NULL. NaN and the infinities are strings.
+func (r *Rows) Scan(dest ...any) error {
+	if len(dest) != len(r.row) {
+		return fmt.Errorf("the row has %d columns, not %d", len(r.row), len(dest))
+	}
+	for i, cell := range r.row {
+		if err := json.Unmarshal(cell, dest[i]); err != nil {
+			return fmt.Errorf("column %q: %w", r.Columns[i].Name, err)
+		}
+	}
+	return nil
+}
+
+// Summary skips any rows that are left, and returns what follows them.
+// If it returns an error, the rows that were read are not the whole answer.
+func (r *Rows) Summary() (Summary, error) {
+	for r.Next() {
+		continue
+	}
+	return r.summary, r.err
+}
+
+// Close abandons the answer. It is not needed once Next has returned false.
+func (r *Rows) Close() {
+	if !r.done {
+		r.finish(errors.New("it was closed"))
+	}
+}

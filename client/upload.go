@@ -1,0 +1,137 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"net/textproto"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Upload is rows for any number of tables, applied all or nothing. With no parts it is a heartbeat.
+type Upload struct {
+	Parts []Part
+	// Source fills the source column. Without it, each row names its own.
+	Source string
+
+	// Through says that the sources have now delivered everything up to this instant.
+	// If it is zero, the times in the rows say so, unless KeepRecency is set.
+	Through time.Time
+	// KeepRecency leaves the recency of the sources alone.
+	KeepRecency bool
+	// Interval promises that the stream will report for these sources at least this often.
+	Interval time.Duration
+
+	// Stream and Batch (1, 2, 3…) make it safe to send the same upload again.
+	Stream string
+	Batch  int64
+	// State is the sender's own bookkeeping, which is committed with the rows. See Client.Stream.
+	State string
+
+	// Quarantine puts bad rows in hitherto.rejects. Otherwise one refuses the whole upload.
+	Quarantine bool
+}
+
+// Part is rows for one table.
+type Part struct {
+	Table string
+	// Format is how Body is written. If it is empty, the server tells from the first bytes.
+	Format Format
+	// Body is read once, as it is sent. It may be compressed with gzip or zstd.
+	Body io.Reader
+}
+
+// Format is the media type of a Part.
+type Format string
+
+// The formats.
+const (
+	NDJSON Format = "application/x-ndjson"
+	JSON   Format = "application/json"
+	CSV    Format = "text/csv"
+)
+
+// Receipt says that an upload is checked, on disk, and visible to the next fresh query.
+type Receipt struct {
+	Seq      int64 `json:"seq"`
+	Rows     int64 `json:"rows"`
+	Rejected int64 `json:"rejected"`
+	// Duplicate is set if this batch had been stored before, and was not stored again.
+	Duplicate bool `json:"duplicate"`
+}
+
+// Upload sends an upload.
+func (c *Client) Upload(ctx context.Context, u Upload) (receipt Receipt, err error) {
+	contentType, body, err := u.multipart()
+	if err != nil {
+		return receipt, err
+	}
+	reply, err := c.send(ctx, http.MethodPost, "/v1/upload", u.params(), contentType, body)
+	if err == nil {
+		err = decode(reply, &receipt)
+	}
+	return receipt, err
+}
+
+func (u Upload) params() url.Values {
+	params := url.Values{"sent": {time.Now().UTC().Format(time.RFC3339Nano)}}
+	set := func(when bool, name, value string) {
+		if when {
+			params.Set(name, value)
+		}
+	}
+	set(u.Source != "", "source", u.Source)
+	set(!u.Through.IsZero(), "through", u.Through.UTC().Format(time.RFC3339Nano))
+	set(u.KeepRecency, "through", "none")
+	set(u.Interval != 0, "interval", u.Interval.String())
+	set(u.Stream != "", "stream", u.Stream)
+	set(u.Batch != 0, "batch", strconv.FormatInt(u.Batch, 10))
+	set(u.Quarantine, "on_error", "quarantine")
+	return params
+}
+
+// multipart puts the parts' own readers between their headers, so that none is copied or held in memory.
+func (u Upload) multipart() (contentType string, body io.Reader, err error) {
+	parts := u.Parts
+	if u.State != "" {
+		parts = append([]Part{{Table: "_state", Body: strings.NewReader(u.State)}}, parts...)
+	}
+	var framing bytes.Buffer
+	w := multipart.NewWriter(&framing)
+	var pieces []io.Reader
+	for _, part := range parts {
+		header := textproto.MIMEHeader{"Content-Disposition": {mime.FormatMediaType("form-data", map[string]string{"name": part.Table})}}
+		if part.Format != "" {
+			header.Set("Content-Type", string(part.Format))
+		}
+		if _, err := w.CreatePart(header); err != nil {
+			return "", nil, err
+		}
+		if pieces = append(pieces, strings.NewReader(framing.String())); part.Body != nil {
+			pieces = append(pieces, part.Body)
+		}
+		framing.Reset()
+	}
+	err = w.Close()
+	return w.FormDataContentType(), io.MultiReader(append(pieces, &framing)...), err
+}
+
+// Stream is how far a sender has got.
+type Stream struct {
+	// Batch is the last batch that was stored, or 0, and Seq is its upload.
+	Batch int64 `json:"batch"`
+	Seq   int64 `json:"seq"`
+	// State is the latest that was sent.
+	State string `json:"state"`
+}
+
+// Stream returns a stream's last batch, from which a sender can resume.
+func (c *Client) Stream(ctx context.Context, source, stream string) (Stream, error) {
+	return call[Stream](ctx, c, http.MethodGet, "/v1/streams", url.Values{"source": {source}, "stream": {stream}}, nil)
+}

@@ -1,0 +1,73 @@
+// Package db is the whole database as one value. Every protocol, and every
+// command that works without a server, goes through it.
+//
+// It turns what users send into what the store commits: it decodes and checks
+// uploads, and runs the statements that write.
+package db
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store"
+)
+
+// DefaultQueryTimeout limits a statement that sets no limit of its own.
+const DefaultQueryTimeout = 5 * time.Minute
+
+// Options configure a database. The zero value of each gives its default.
+type Options struct {
+	Store store.Options
+	// QueryMemory is the bytes that all running queries share.
+	QueryMemory  int64
+	QueryTimeout time.Duration
+}
+
+// DB is an open database.
+type DB struct {
+	store        *store.Store
+	queries      *query.Runner
+	queryTimeout time.Duration
+	gates        gates
+}
+
+// Open opens the database in a directory, and makes it if need be.
+func Open(ctx context.Context, dir string, options Options) (*DB, error) {
+	s, err := store.Open(ctx, dir, options.Store)
+	if err != nil {
+		return nil, err
+	}
+	queries, err := query.NewRunner(s, options.QueryMemory)
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return &DB{store: s, queries: queries, queryTimeout: cmp.Or(options.QueryTimeout, DefaultQueryTimeout)}, nil
+}
+
+// Close waits until every Result is closed, and closes the database.
+func (db *DB) Close() error {
+	db.queries.Close()
+	return db.store.Close()
+}
+
+// Pipeline controls when the pipeline works.
+func (db *DB) Pipeline() store.Pipeline { return db.store.Pipeline() }
+
+// Table returns a table's current definition.
+func (db *DB) Table(name string) (*schema.Table, error) {
+	if t := db.store.Head().Tables.ByName(name); t != nil {
+		return t, nil
+	}
+	return nil, refusal.Errorf(refusal.NotFound, "there is no table %s", refusal.Excerpt(name))
+}
+
+// Position returns a stream's last numbered upload, with Batch 0 if it has none.
+func (db *DB) Position(source, stream string) recency.Position {
+	return db.store.Head().Sources.Position(source, stream)
+}

@@ -1,0 +1,112 @@
+package db
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/schema/statement"
+	"github.com/hitherto-db/hitherto/internal/store"
+)
+
+// define repeats an attempt for as long as other statements get in first.
+func define(attempt func() (store.Receipt, error)) (store.Receipt, error) {
+	for {
+		if receipt, err := attempt(); !errors.Is(err, store.ErrRedefined) {
+			return receipt, err
+		}
+	}
+}
+
+// unchanged is the receipt of a statement that had nothing to do.
+func (db *DB) unchanged() (store.Receipt, error) { return store.Receipt{Seq: db.store.Head().Seq}, nil }
+
+func (db *DB) exists(table string) bool { return db.store.Head().Tables.ByName(table) != nil }
+
+func (db *DB) create(ctx context.Context, s statement.Create) (store.Receipt, error) {
+	return define(func() (store.Receipt, error) {
+		switch {
+		case !db.exists(s.Table.Name):
+			return db.store.Define(ctx, nil, s.Table)
+		case s.IfNotExists:
+			return db.unchanged()
+		}
+		return store.Receipt{}, refusal.Errorf(refusal.BadSQL, "table %q exists already", s.Table.Name)
+	})
+}
+
+func (db *DB) drop(ctx context.Context, s statement.Drop) (store.Receipt, error) {
+	return define(func() (store.Receipt, error) {
+		if s.IfExists && !db.exists(s.Table) {
+			return db.unchanged()
+		}
+		old, err := db.userTable(s.Table)
+		if err != nil {
+			return store.Receipt{}, err
+		}
+		return db.store.Define(ctx, old, nil)
+	})
+}
+
+func (db *DB) alter(ctx context.Context, s statement.Alter) (store.Receipt, error) {
+	return define(func() (store.Receipt, error) {
+		if s.IfExists && !db.exists(s.Table) {
+			return db.unchanged()
+		}
+		old, err := db.userTable(s.Table)
+		if err != nil {
+			return store.Receipt{}, err
+		}
+		t, err := s.Apply(old)
+		if err != nil {
+			return store.Receipt{}, err
+		}
+		if t.SQL() == old.SQL() {
+			return db.unchanged()
+		}
+		defer db.gates.shut(old)()
+		if err := db.checkStoredRows(ctx, old, t); err != nil {
+			return store.Receipt{}, err
+		}
+		return db.store.Define(ctx, old, t)
+	})
+}
+
+// checkStoredRows refuses constraints that t adds and stored rows break.
+// The relevance analysis relies on them for all rows, not only for new ones.
+func (db *DB) checkStoredRows(ctx context.Context, old, t *schema.Table) error {
+	added := schema.AllOf()
+	added.Terms = append(added.Terms, t.Checks[len(old.Checks):]...)
+	if t.Sources != old.Sources && t.Sources != "" {
+		added.Terms = append(added.Terms, schema.Against(schema.Ref{Column: t.Source}, schema.Like, schema.TextValue(t.Sources)))
+	}
+	columns := "*"
+	for i := len(old.Columns); i < len(t.Columns); i++ {
+		c := t.Columns[i]
+		columns += fmt.Sprintf(", NULL::%s AS %s", c.Type, schema.QuoteName(c.Name))
+		if c.NotNull {
+			added.Terms = append(added.Terms, schema.Predicate{Op: schema.NotNull, Column: schema.Ref{Column: i}})
+		}
+	}
+	for _, constraint := range added.Terms {
+		request := query.Request{Report: query.Off}
+		broken := constraint.Not().SQL(func(r schema.Ref) string { return schema.QuoteName(t.Columns[r.Column].Name) }, schema.Parameters(&request.Params))
+		request.SQL = fmt.Sprintf("SELECT 1 FROM (SELECT %s FROM %s) WHERE %s LIMIT 1", columns, schema.QuoteName(t.Name), broken)
+		answer, err := db.queries.Run(ctx, request)
+		if err != nil {
+			return err
+		}
+		found, err := answer.Next(), answer.Err()
+		answer.Close()
+		if found {
+			return refusal.Errorf(refusal.BadSQL, "table %s holds rows that do not satisfy %s", t.Name, t.CheckSQL(constraint))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package db
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/duration"
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/schema/statement"
+)
+
+// Result is the outcome of a statement. Close it.
+type Result struct {
+	// Answer is set for a query, and the fields below for any other statement.
+	Answer *query.Answer
+	// Command names what was done, such as CREATE TABLE or INSERT.
+	Command string
+	Receipt Receipt
+
+	// Deadline is when the statement is cancelled.
+	Deadline time.Time
+	cancel   context.CancelFunc
+}
+
+// Close ends the statement.
+func (r *Result) Close() {
+	if r.Answer != nil {
+		r.Answer.Close()
+	}
+	r.cancel()
+}
+
+// Exec runs one statement of any kind, for at most timeout, or the default if that is 0.
+func (db *DB) Exec(ctx context.Context, request query.Request, timeout time.Duration) (*Result, error) {
+	s, err := statement.Parse(request.SQL)
+	if err != nil {
+		return nil, err
+	}
+	timeout = cmp.Or(timeout, db.queryTimeout)
+	r := &Result{Deadline: time.Now().Add(timeout)}
+	ctx, r.cancel = context.WithDeadlineCause(ctx, r.Deadline,
+		refusal.Errorf(refusal.Timeout, "the statement was cancelled at its timeout of %s", duration.Approx(timeout)))
+
+	switch s := s.(type) {
+	case statement.Query:
+		request.SQL = s.SQL
+		r.Answer, err = db.queries.Run(ctx, request)
+	case statement.ShowTables:
+		request.SQL, request.Params = db.showTables()
+		r.Answer, err = db.queries.Run(ctx, request)
+	case statement.Create:
+		r.Command = "CREATE TABLE"
+		r.Receipt.Receipt, err = db.create(ctx, s)
+	case statement.Alter:
+		r.Command = "ALTER TABLE"
+		r.Receipt.Receipt, err = db.alter(ctx, s)
+	case statement.Drop:
+		r.Command = "DROP TABLE"
+		r.Receipt.Receipt, err = db.drop(ctx, s)
+	case statement.Insert:
+		r.Command = "INSERT"
+		r.Receipt, err = db.insert(ctx, s, request.Params)
+	case statement.Delete:
+		r.Command = "DELETE"
+		r.Receipt, err = db.delete(ctx, s, request.Params)
+	}
+	if err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// showTables returns a query that lists the user's tables.
+func (db *DB) showTables() (string, []schema.Value) {
+	rows := []string{"('', '', '')"}
+	var params []schema.Value
+	for _, t := range db.store.Head().Tables.All() {
+		if n := len(params); !t.IsSystem() {
+			rows = append(rows, fmt.Sprintf("($%d, $%d, $%d)", n+1, n+2, n+3))
+			params = append(params, schema.TextValue(t.Name), schema.TextValue(string(t.Kind())), schema.TextValue(t.SQL()))
+		}
+	}
+	return "FROM (VALUES " + strings.Join(rows, ", ") + ") t(name, kind, definition) WHERE name <> '' ORDER BY name", params
+}
+
+// userTable returns a table that a statement may change.
+func (db *DB) userTable(name string) (*schema.Table, error) {
+	if strings.HasPrefix(schema.Fold(name), "hitherto.") {
+		return nil, refusal.Errorf(refusal.BadSQL, "system tables, such as %s, cannot be changed", refusal.Excerpt(name))
+	}
+	t, err := db.Table(name)
+	if err != nil {
+		return nil, refusal.Errorf(refusal.BadSQL, "%w", err)
+	}
+	return t, nil
+}

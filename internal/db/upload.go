@@ -1,0 +1,255 @@
+package db
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/hitherto-db/hitherto/internal/format"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/store/uploadlog"
+)
+
+// Limits on an upload.
+const (
+	// MaxUploadBytes limits its input once decompressed, and also its rows as they are stored.
+	MaxUploadBytes = 2 << 30
+	MaxStateBytes  = 1 << 20
+	maxSources     = 2_000_000
+)
+
+// chunkBytes is how many bytes of decoded rows an upload holds for a table.
+const chunkBytes = 1 << 20
+
+// UploadOptions are the URL parameters of an upload. docs/http.md says what each means.
+type UploadOptions struct {
+	Source string
+	// Through is nil to let the rows vouch, and points to recency.Never to leave recency alone.
+	Through    *recency.Instant
+	Sent       time.Time
+	Interval   time.Duration
+	Stream     string
+	Batch      int64
+	Quarantine bool
+}
+
+func (o UploadOptions) validate() error {
+	for what, name := range map[string]string{"source": o.Source, "stream": o.Stream} {
+		if name != "" {
+			if err := schema.CheckName(what, name); err != nil {
+				return err
+			}
+		}
+	}
+	switch {
+	case o.Batch < 0 || o.Batch > 0 && o.Stream == "":
+		return errors.New("batch counts from 1, and needs a stream")
+	case o.Interval != 0 && o.Interval < time.Millisecond:
+		return errors.New("interval must be at least 1ms")
+	}
+	return nil
+}
+
+// Receipt says what became of an upload.
+type Receipt struct {
+	store.Receipt
+	Rows, Rejected int64
+}
+
+// Upload is an upload being put together. None of it is visible before Commit,
+// and after an error it can only be closed.
+type Upload struct {
+	db      *DB
+	options UploadOptions
+	body    *uploadlog.Body
+	tables  []*schema.Table
+	rejects *schema.Batch
+	vouches *vouches
+	state   *string
+
+	digest         *xxhash.Digest
+	read           int64
+	rows, rejected int64
+}
+
+// NewUpload starts an upload. Close it after use.
+func (db *DB) NewUpload(options UploadOptions) (*Upload, error) {
+	if err := options.validate(); err != nil {
+		return nil, refusal.Errorf(refusal.BadRequest, "%w", err)
+	}
+	return &Upload{db: db, options: options, body: db.store.NewBody(), vouches: newVouches(db.store.Now()), digest: xxhash.New()}, nil
+}
+
+// Close drops what was not committed.
+func (u *Upload) Close() {
+	_ = u.body.Close() // the next start removes a spill file that is left
+}
+
+// ErrTooLarge refuses an upload past MaxUploadBytes.
+var ErrTooLarge = refusal.Errorf(refusal.TooLarge, "an upload holds at most %d GiB; send it in several batches", MaxUploadBytes>>30)
+
+// meter counts an upload's input, and digests it if a retry may have to be recognised.
+type meter struct {
+	*Upload
+	r io.Reader
+}
+
+func (m meter) Read(p []byte) (int, error) {
+	n, err := m.r.Read(p)
+	if m.read += int64(n); m.read > MaxUploadBytes {
+		return 0, ErrTooLarge
+	}
+	if m.options.Batch > 0 {
+		_, _ = m.digest.Write(p[:n]) // never fails
+	}
+	return n, err
+}
+
+// open starts reading one part. Whatever goes wrong with its bytes is the sender's fault.
+func (u *Upload) open(name string, f format.Format, r io.Reader) (format.Reader, error) {
+	_, _ = u.digest.WriteString("\x00" + schema.Fold(name) + "\x00") // never fails
+	r, err := format.Decompress(r)
+	if err != nil {
+		return nil, inputError(name, err)
+	}
+	records, err := format.NewReader(meter{u, r}, f)
+	if err != nil {
+		return nil, inputError(name, err)
+	}
+	return records, nil
+}
+
+func inputError(table string, err error) error {
+	if refusal.CodeOf(err) == refusal.Internal {
+		return refusal.Errorf(refusal.BadRequest, "table %s: reading the body: %w", table, err)
+	}
+	return fmt.Errorf("table %s, %w", table, err)
+}
+
+// AddRows decodes and checks rows for a table. The input may be compressed.
+func (u *Upload) AddRows(table string, f format.Format, r io.Reader) error {
+	t, err := u.db.Table(table)
+	if err != nil {
+		return err
+	}
+	records, err := u.open(t.Name, f, r)
+	if err != nil {
+		return err
+	}
+	return u.addRecords(t, func() (*format.Record, error) {
+		record, err := records.Next()
+		if err != nil {
+			return nil, inputError(t.Name, err)
+		}
+		return record, nil
+	})
+}
+
+func (u *Upload) addRecords(t *schema.Table, next func() (*format.Record, error)) error {
+	if i := slices.IndexFunc(u.tables, func(other *schema.Table) bool { return other.ID == t.ID }); i < 0 {
+		u.tables = append(u.tables, t)
+	} else if u.tables[i] != t {
+		return store.ErrRedefined
+	}
+	decoder, batch := format.NewDecoder(t, u.options.Source), schema.NewBatch(t)
+	for held := 0; ; {
+		record, err := next()
+		if err != nil {
+			return err
+		}
+		if record == nil {
+			return u.store(t, batch)
+		}
+		row, problem := decoder.Decode(record)
+		if problem != nil {
+			if err := u.reject(t, record, problem); err != nil {
+				return err
+			}
+			continue
+		}
+		if err := u.vouches.addRow(t, row.Values); err != nil {
+			return err
+		}
+		batch.Append(row.Values, row.Delete)
+		u.rows++
+		if held += len(record.Raw) + 8*len(batch.Vectors); held >= chunkBytes {
+			if held, err = 0, u.store(t, batch); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (u *Upload) store(t *schema.Table, batch *schema.Batch) error {
+	defer batch.Reset()
+	if u.body.Size() > MaxUploadBytes {
+		return ErrTooLarge
+	}
+	if err := u.body.Add(t.ID, batch); err != nil {
+		return store.Unwritable(err)
+	}
+	return nil
+}
+
+func (u *Upload) reject(t *schema.Table, record *format.Record, problem *format.RowError) error {
+	if !u.options.Quarantine {
+		return inputError(t.Name, problem)
+	}
+	if u.rejected++; u.rejects == nil {
+		u.rejects = schema.NewBatch(schema.Rejects)
+	}
+	u.rejects.Append(format.RejectRow(u.vouches.received, u.options.Source, t.Name, "", record, problem), false)
+	if u.rejects.Size() < chunkBytes {
+		return nil
+	}
+	return u.store(schema.Rejects, u.rejects)
+}
+
+// SetState takes the sender's own bookkeeping, to be committed with the rows.
+func (u *Upload) SetState(r io.Reader) error {
+	state, err := io.ReadAll(io.LimitReader(r, MaxStateBytes+1))
+	switch {
+	case err != nil:
+		return refusal.Errorf(refusal.BadRequest, "reading _state: %w", err)
+	case len(state) > MaxStateBytes:
+		return refusal.Errorf(refusal.TooLarge, "_state holds at most %d MiB", MaxStateBytes>>20)
+	case u.options.Batch == 0:
+		return refusal.Errorf(refusal.BadRequest, "_state needs stream and batch")
+	case !utf8.Valid(state):
+		return refusal.Errorf(refusal.BadRequest, "_state must be UTF-8 text")
+	}
+	u.state = new(string(state))
+	return nil
+}
+
+// Commit makes the upload durable and visible, or recognises it as a retry.
+func (u *Upload) Commit(ctx context.Context) (Receipt, error) {
+	vouches, err := u.vouches.resolve(u.options, len(u.tables) == 0, u.rows == 0 && u.rejected > 0)
+	if err != nil {
+		return Receipt{}, err
+	}
+	defer u.db.gates.pass(u.tables)()
+	return u.commit(ctx, vouches)
+}
+
+func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch) (Receipt, error) {
+	if u.rejects != nil {
+		if err := u.store(schema.Rejects, u.rejects); err != nil {
+			return Receipt{}, err
+		}
+	}
+	o := u.options
+	receipt, err := u.db.store.Commit(ctx, store.Upload{Body: u.body, Tables: u.tables, Delivery: recency.Delivery{
+		Source: o.Source, Stream: o.Stream, Batch: o.Batch, Digest: u.digest.Sum64(), State: u.state, Interval: o.Interval, Vouches: vouches,
+	}})
+	return Receipt{receipt, u.rows, u.rejected}, err
+}

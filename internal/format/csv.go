@@ -1,0 +1,176 @@
+package format
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+var errAfterQuote = errors.New(`text follows a closing quote; write a quote inside quotes as ""`)
+
+// csvSplitter splits one record into fields.
+type csvSplitter struct {
+	separator byte
+	// padded is set for files that put a space after every separator.
+	padded bool
+
+	fields  []Field
+	problem error
+	// lines counts the line ends inside quotes.
+	lines     int64
+	unescaped []byte
+}
+
+// split returns the length of the record that b starts with, without its line end.
+// It returns -1 if b ends inside quotes.
+func (s *csvSplitter) split(b []byte) int {
+	s.fields, s.problem, s.lines, s.unescaped = s.fields[:0], nil, 0, s.unescaped[:0]
+	separator := s.separator
+	for i := 0; ; i++ {
+		start := i
+		for i < len(b) && b[i] == ' ' {
+			i++
+		}
+		if s.padded {
+			start = i
+		}
+		field := Field{Kind: Bare}
+		if i < len(b) && b[i] == '"' {
+			var size int
+			if field.Text, size = s.unquote(b[i+1:]); size < 0 {
+				return -1
+			}
+			i += 1 + size
+			field.Kind, start = Quoted, i
+		}
+		for i < len(b) && b[i] != separator && (b[i] > '\r' || b[i] != '\n' && b[i] != '\r') {
+			i++
+		}
+		switch {
+		case field.Kind == Quoted:
+			if len(bytes.TrimSpace(b[start:i])) > 0 {
+				s.problem = errAfterQuote
+			}
+		case i == start:
+			field.Kind = Null
+		default:
+			field.Text = b[start:i]
+		}
+		if s.fields = append(s.fields, field); i == len(b) || b[i] != separator {
+			return i
+		}
+	}
+}
+
+// unquote reads up to and including a closing quote, and returns the text and how much it read.
+func (s *csvSplitter) unquote(b []byte) ([]byte, int) {
+	start := len(s.unescaped)
+	for i := 0; ; {
+		n := bytes.IndexByte(b[i:], '"')
+		if n < 0 {
+			return nil, -1
+		}
+		if quote := i + n; quote+1 < len(b) && b[quote+1] == '"' {
+			s.unescaped, i = append(s.unescaped, b[i:quote+1]...), quote+2
+			continue
+		}
+		text := b[:i+n]
+		if bytes.IndexByte(text, '\n') >= 0 || bytes.IndexByte(text, '\r') >= 0 {
+			s.lines += countLines(text)
+		}
+		if i > 0 {
+			s.unescaped = append(s.unescaped, b[i:i+n]...)
+			text = s.unescaped[start:]
+		}
+		return text, i + n + 1
+	}
+}
+
+func isBlank(f Field) bool { return len(bytes.TrimSpace(f.Text)) == 0 }
+
+func anyFilled(fields []Field) bool {
+	return slices.ContainsFunc(fields, func(f Field) bool { return !isBlank(f) })
+}
+
+type csvReader struct {
+	*input
+	csvSplitter
+	// names are the header's, and width is its number of fields, with any unnamed ones at the end.
+	names  [][]byte
+	width  int
+	record Record
+	notes  []string
+	// repeats counts the times that the header came again, as in files that were joined.
+	repeats int
+}
+
+// nextRow reads any row, blank or not.
+func (r *csvReader) nextRow() (*Record, error) {
+	for {
+		b := r.window()
+		size, end := r.split(b), 0
+		switch {
+		case len(b) == 0 && r.eof:
+			return nil, nil
+		case size < 0 && r.eof:
+			return nil, errorAt(r.line, "a quote is never closed")
+		case size < 0 || size == len(b) && !r.eof:
+			end = -1
+		case size < len(b):
+			end = r.lineEnd(b[size:])
+		}
+		if end < 0 {
+			if err := r.fill(); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		raw, repaired := r.repair(b[:size], r.line)
+		if repaired {
+			r.split(raw)
+		}
+		r.record = Record{Line: r.line, Fields: r.fields, Raw: raw, Problem: r.problem}
+		r.pos, r.line = r.pos+size+end, r.line+r.lines+1
+		return &r.record, nil
+	}
+}
+
+func (r *csvReader) Next() (*Record, error) {
+	for {
+		record, err := r.nextRow()
+		switch {
+		case record == nil:
+			return nil, err
+		case record.Problem != nil:
+			return record, nil
+		case !anyFilled(record.Fields) && (r.width > 1 || record.Fields[0].Kind != Quoted), string(record.Raw) == "\x1a":
+			continue // an empty row, or the mark with which DOS ends a file
+		case r.isHeader(record.Fields):
+			r.repeats++
+			continue
+		}
+		if n := len(record.Fields); n < len(r.names) || n > r.width || anyFilled(record.Fields[len(r.names):]) {
+			record.Problem = fmt.Errorf("the row has %d fields, but the header has %d", n, len(r.names))
+			return record, nil
+		}
+		record.Fields = record.Fields[:len(r.names)]
+		for i, name := range r.names {
+			record.Fields[i].Name = name
+		}
+		return record, nil
+	}
+}
+
+func (r *csvReader) isHeader(fields []Field) bool {
+	return len(r.names) > 1 && len(fields) == r.width &&
+		slices.EqualFunc(fields[:len(r.names)], r.names, func(f Field, name []byte) bool { return bytes.Equal(f.Text, name) })
+}
+
+func (r *csvReader) Notes() []string {
+	notes := append(r.input.Notes(), r.notes...)
+	if r.repeats > 0 {
+		notes = append(notes, fmt.Sprintf("repeats of the header were skipped (lines: %d)", r.repeats))
+	}
+	return notes
+}

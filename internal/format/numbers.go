@@ -1,0 +1,146 @@
+package format
+
+import (
+	"bytes"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Digits is a way of writing numbers.
+type Digits uint8
+
+// The ways. Plain is 1234.5 only.
+const (
+	Plain Digits = iota
+	// DecimalPoint is 1,234.5.
+	DecimalPoint
+	// DecimalComma is 1.234,5.
+	DecimalComma
+)
+
+var digitPatterns = [...]*regexp.Regexp{
+	DecimalPoint: regexp.MustCompile(`^-?(0|[1-9]\d*|[1-9]\d{0,2}(,\d{3})+|[1-9]\d{0,2}([ '\x{a0}\x{202f}]\d{3})+)(\.\d+)?([eE][-+]?\d+)?$`),
+	DecimalComma: regexp.MustCompile(`^-?(0|[1-9]\d*|[1-9]\d{0,2}(\.\d{3})+|[1-9]\d{0,2}([ '\x{a0}\x{202f}]\d{3})+)(,\d+)?([eE][-+]?\d+)?$`),
+}
+
+// plain rewrites a number that is written this way, which is not Plain, as a plain one.
+func (d Digits) plain(b []byte) ([]byte, bool) {
+	if d == DecimalPoint && isPlainNumber(b) {
+		return b, true
+	}
+	if !digitPatterns[d].Match(b) {
+		return b, false
+	}
+	mark := '.'
+	if d == DecimalComma {
+		mark = ','
+	}
+	return bytes.Map(func(r rune) rune {
+		switch {
+		case r == mark:
+			return '.'
+		case strings.ContainsRune("0123456789eE+-", r):
+			return r
+		}
+		return -1
+	}, b), true
+}
+
+func isDigit(c byte) bool { return c-'0' <= 9 }
+
+// isPlainNumber reports whether b is a number in JSON's grammar, which has no leading zeros or plus sign.
+func isPlainNumber(b []byte) bool {
+	i := 0
+	accept := func(set string) bool {
+		ok := i < len(b) && strings.IndexByte(set, b[i]) >= 0
+		if ok {
+			i++
+		}
+		return ok
+	}
+	digits := func() bool {
+		start := i
+		for i < len(b) && isDigit(b[i]) {
+			i++
+		}
+		return i > start
+	}
+	if len(b) > 0 && b[0] == '-' {
+		i++
+	}
+	if i < len(b) && b[i] == '0' {
+		i++
+	} else if !digits() {
+		return false
+	}
+	if i == len(b) {
+		return true
+	}
+	if accept(".") && !digits() {
+		return false
+	}
+	if accept("eE") {
+		accept("+-")
+		return digits() && i == len(b)
+	}
+	return i == len(b)
+}
+
+// parseInt reads an integer. It takes 3.0 and 1e6, but nothing that would have to be rounded.
+func parseInt(b []byte) (int64, bool) {
+	if n, ok := parseDigits(b); ok {
+		return n, true
+	}
+	if n, err := strconv.ParseInt(string(b), 10, 64); err == nil {
+		return n, true
+	}
+	// The float bounds the exponent, and so the work of exact arithmetic.
+	f, ok := parseFloat(b)
+	if !ok || len(b) > 64 || !isPlainNumber(b) || f > 1e19 || f < -1e19 {
+		return 0, false
+	}
+	if f == 0 {
+		mantissa, _, _ := bytes.Cut(bytes.ToLower(b), []byte("e"))
+		return 0, !bytes.ContainsAny(mantissa, "123456789")
+	}
+	exact, _ := new(big.Rat).SetString(string(b))
+	return exact.Num().Int64(), exact.IsInt() && exact.Num().IsInt64()
+}
+
+// parseDigits is the quick way for the usual integer.
+func parseDigits(b []byte) (n int64, ok bool) {
+	for _, c := range b {
+		if !isDigit(c) {
+			return 0, false
+		}
+		n = n*10 + int64(c-'0')
+	}
+	return n, len(b) > 0 && len(b) <= 18
+}
+
+func parseFloat(b []byte) (float64, bool) {
+	f, err := strconv.ParseFloat(string(b), 64)
+	// Go also reads 0x1p4, which in a file is an identifier.
+	return f, err == nil && (len(b) < 5 || b[1]|0x20 != 'x' && b[2]|0x20 != 'x') && bytes.IndexByte(b, '_') < 0
+}
+
+func parseBool(b []byte) (value, ok bool) {
+	switch strings.ToLower(string(b)) {
+	case "true", "t", "yes", "y", "on", "1":
+		return true, true
+	case "false", "f", "no", "n", "off", "0":
+		return false, true
+	}
+	return false, false
+}
+
+// isNullWord reports whether b is how some program writes a missing value.
+func isNullWord(b []byte) bool {
+	switch string(b) {
+	case "NULL", "null", "NA", "N/A", "n/a", "#N/A", "None", `\N`, "-":
+		return true
+	}
+	return false
+}

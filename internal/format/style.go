@@ -1,0 +1,53 @@
+package format
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// Style says how a column's values are spelled. The zero Style takes only what cannot be misread.
+type Style struct {
+	Times  Times
+	Digits Digits
+	// NullWords reads NA, NULL and the like as NULL, in columns that do not hold text.
+	NullWords bool
+}
+
+// parse reads a value of a type without bytes.
+func (s *Style) parse(t schema.Type, f *Field) (schema.Value, error) {
+	text := f.Text
+	if f.Kind <= Quoted {
+		if text = bytes.TrimSpace(text); len(text) == 0 || s.NullWords && isNullWord(text) {
+			return schema.Value{}, nil
+		}
+		if s.Digits != Plain {
+			text, _ = s.Digits.plain(text)
+		}
+	}
+	v, ok := schema.Value{Type: t}, false
+	switch t {
+	case schema.Boolean:
+		var b bool
+		b, ok = parseBool(text)
+		v = schema.BoolValue(b)
+	case schema.BigInt:
+		v.Word, ok = parseInt(text)
+	case schema.Double:
+		var number float64
+		number, ok = parseFloat(text)
+		v = schema.FloatValue(number)
+	default:
+		var err error
+		if v.Word, err = s.Times.parse(text); err != nil {
+			return v, fmt.Errorf("%s %w; write it like 2006-03-15T14:20:05Z, or give load a --time-format", refusal.Excerpt(f.Text), err)
+		}
+		ok = true
+	}
+	if !ok {
+		return v, fmt.Errorf("%s is not a %s", refusal.Excerpt(f.Text), t)
+	}
+	return v, nil
+}

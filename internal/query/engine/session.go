@@ -1,0 +1,165 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	duckdb "github.com/duckdb/duckdb-go-bindings"
+
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// maxViews is how many views an idle connection keeps for the next query.
+const maxViews = 32
+
+type connection struct {
+	handle duckdb.Connection
+	// views maps the folded name of each temporary view to its SQL.
+	views map[string]string
+}
+
+// Session runs statements one at a time until its context ends.
+type Session struct {
+	*connection
+	engine *Engine
+	ctx    context.Context
+	// disarm stops any interrupting, and reports whether there was none.
+	disarm func() bool
+}
+
+// Session waits for a connection. Close the session after use.
+func (e *Engine) Session(ctx context.Context) (*Session, error) {
+	select {
+	case e.slots <- struct{}{}:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	c, err := e.connect()
+	if err != nil {
+		<-e.slots
+		return nil, err
+	}
+	closing, stopped := make(chan struct{}), make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(stopped)
+		// An interrupt that comes just before a statement starts is forgotten.
+		for {
+			duckdb.Interrupt(c.handle)
+			select {
+			case <-closing:
+				return
+			case <-time.After(10 * time.Millisecond):
+			}
+		}
+	})
+	return &Session{c, e, ctx, func() bool {
+		if stop() {
+			return true
+		}
+		close(closing)
+		<-stopped
+		return false
+	}}, nil
+}
+
+func (e *Engine) connect() (*connection, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if n := len(e.idle); n > 0 {
+		c := e.idle[n-1]
+		e.idle = e.idle[:n-1]
+		return c, nil
+	}
+	c := &connection{views: map[string]string{}}
+	if duckdb.Connect(e.db, &c.handle) == duckdb.StateError {
+		return nil, errors.New("cannot connect to the SQL engine")
+	}
+	return c, nil
+}
+
+// Close ends the session. Its Rows must be closed first.
+func (s *Session) Close() {
+	e, clean := s.engine, s.disarm()
+	e.mu.Lock()
+	keep := clean && len(e.idle) < maxIdle && len(s.views) <= maxViews
+	if keep {
+		e.idle = append(e.idle, s.connection)
+	}
+	e.mu.Unlock()
+	if !keep {
+		duckdb.Disconnect(&s.handle)
+	}
+	<-e.slots
+}
+
+// Bind makes a table name stand for a query, in this session only.
+// Names that an earlier session bound may still be bound.
+func (s *Session) Bind(name, query string) error {
+	if s.views[schema.Fold(name)] == query {
+		return nil
+	}
+	delete(s.views, schema.Fold(name))
+	if err := s.exec("CREATE OR REPLACE TEMP VIEW " + schema.QuoteName(name) + " AS " + query); err != nil {
+		return err
+	}
+	s.views[schema.Fold(name)] = query
+	return nil
+}
+
+// Parse returns the engine's syntax tree for a query, as JSON.
+func (s *Session) Parse(sql string) ([]byte, error) {
+	return s.text("SELECT json_serialize_sql($1::VARCHAR)::VARCHAR", sql)
+}
+
+// Unparse returns the SQL for a syntax tree.
+func (s *Session) Unparse(tree []byte) (string, error) {
+	sql, err := s.text("SELECT json_deserialize_sql($1::JSON)", string(tree))
+	return string(sql), err
+}
+
+func (s *Session) text(sql, argument string) ([]byte, error) {
+	rows, err := s.Query(sql, []schema.Value{schema.TextValue(argument)})
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	if !rows.Next() {
+		return nil, rows.Err()
+	}
+	return []byte(rows.Text(0)), nil
+}
+
+func (s *Session) exec(sql string) error {
+	var result duckdb.Result
+	defer duckdb.DestroyResult(&result)
+	if duckdb.Query(s.handle, sql, &result) == duckdb.StateError {
+		// This SQL is ours, and is of no use to the reader.
+		message, _, _ := strings.Cut(duckdb.ResultError(&result), "\n\nLINE ")
+		return s.failure(message)
+	}
+	return nil
+}
+
+// failure classifies one of the engine's messages, and takes the server's paths out of it.
+func (s *Session) failure(message string) error {
+	if s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
+	}
+	config := s.engine.config
+	for _, dir := range append([]string{config.SpillDir}, config.ReadDirs...) {
+		message = strings.ReplaceAll(message, dir+"/", "")
+	}
+	switch kind, _, _ := strings.Cut(message, " Error: "); kind {
+	case "Out of Memory":
+		return refusal.Errorf(refusal.OutOfMemory,
+			"the query needs more than the %d MiB that all queries share; narrow it, or raise the server's --query-memory", config.MemoryBytes>>20)
+	case "IO", "INTERNAL", "FATAL":
+		message, _, _ = strings.Cut(message, "\n")
+		return fmt.Errorf("SQL engine: %s", message)
+	}
+	return refusal.Errorf(refusal.BadSQL, "%s", strings.TrimSpace(message))
+}

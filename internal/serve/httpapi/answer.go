@@ -1,0 +1,116 @@
+package httpapi
+
+import (
+	"bytes"
+	"net/http"
+	"time"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+)
+
+// heldBytes is how much of an answer is gathered before it is sent. Until the first
+// is sent, an error can still have its own status.
+const heldBytes = 256 << 10
+
+// writeAnswer streams a result. It returns an error only if it has written nothing.
+func (a *api) writeAnswer(w http.ResponseWriter, r *http.Request, result *db.Result, began time.Time) error {
+	// A client that stops reading must not hold its snapshot for longer than the query may run.
+	_ = http.NewResponseController(w).SetWriteDeadline(result.Deadline.Add(drainTime)) // not every writer has deadlines
+
+	answer, columns := result.Answer, []client.Column{}
+	if answer != nil {
+		for _, c := range answer.Columns {
+			columns = append(columns, client.Column(c))
+		}
+	}
+	out := append(appendJSON([]byte(`{"columns":`), columns), `,"rows":[`...)
+	started := false
+	for separator := "["; answer != nil && answer.Next(); separator = ",[" {
+		out = append(out, separator...)
+		for i := range columns {
+			out = append(answer.AppendJSON(out, i), ',')
+		}
+		if out[len(out)-1] = ']'; len(out) >= heldBytes {
+			if _, err := w.Write(out); err != nil {
+				panic(http.ErrAbortHandler)
+			}
+			out, started = out[:0], true
+		}
+	}
+	if answer != nil && answer.Err() != nil {
+		if !started {
+			return answer.Err()
+		}
+		// The JSON is left open and the connection broken, so that no client takes these rows for all.
+		_, _ = w.Write(appendJSON(append(out, `],"error":`...), a.describe(r, answer.Err())))
+		_ = http.NewResponseController(w).Flush()
+		panic(http.ErrAbortHandler)
+	}
+	fields := appendJSON(nil, summarize(result, began))[1:]
+	_, _ = w.Write(append(append(append(out, "],"...), fields...), '\n')) // a client that has left needs no reply
+	return nil
+}
+
+func appendJSON(dst []byte, value any) []byte {
+	buf := bytes.NewBuffer(dst)
+	writeJSON(buf, value)
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+func summarize(result *db.Result, began time.Time) client.Summary {
+	s := client.Summary{Missed: []string{}, Stats: client.Stats{ElapsedMS: milliseconds(time.Since(began))}}
+	a := result.Answer
+	if a == nil {
+		s.Command, s.Affected = result.Command, result.Receipt.Rows
+		s.Snapshot = client.Snapshot{Seq: int64(result.Receipt.Seq), AsOf: recency.At(time.Now()).Time()}
+		return s
+	}
+	s.Snapshot = client.Snapshot{Seq: int64(a.Snapshot.Seq), AsOf: recency.At(a.Snapshot.AsOf).Time(), StalenessSeconds: a.Snapshot.Staleness.Seconds()}
+	s.Stats.ReportMS, s.Stats.PredictedMS = milliseconds(a.Stats.Reporting), milliseconds(a.Stats.Predicted)
+	files := a.Stats.Files
+	s.Stats.Files = client.FileCounts{
+		Authority: files[catalog.Authority], Merged: files[catalog.Merged], Sorted: files[catalog.Sorted], Unsorted: files[catalog.Unsorted],
+	}
+	if a.Report != nil {
+		s.Report = report(a.Report)
+	}
+	return s
+}
+
+func report(r *query.Report) *client.Report {
+	out := &client.Report{
+		Mode: string(r.Mode), Exact: r.Exact, Open: r.Open, Relevant: r.Relevant(), Known: r.Known,
+		CompleteThrough: timeOrNil(r.CompleteThrough),
+		Normal:          group(r.Normal), Exceptional: group(r.Exceptional), NeverReported: group(r.NeverReported),
+	}
+	if r.Normal.Count > 0 {
+		out.LeastRecent, out.MostRecent = new(entry(r.LeastRecent)), new(entry(r.MostRecent))
+		out.InconsistencySeconds = new(float64(r.MostRecent.Recency-r.LeastRecent.Recency) / 1e6)
+	}
+	return out
+}
+
+func group(g recency.Group) client.Group {
+	out := client.Group{Count: g.Count, Sources: make([]client.Recency, len(g.Sources))}
+	for i, e := range g.Sources {
+		out.Sources[i] = entry(e)
+	}
+	return out
+}
+
+func entry(e recency.Entry) client.Recency {
+	return client.Recency{Source: e.Source, Recency: timeOrNil(e.Recency)}
+}
+
+func timeOrNil(i recency.Instant) *time.Time {
+	if i == recency.Never {
+		return nil
+	}
+	return new(i.Time())
+}

@@ -1,0 +1,208 @@
+// Package httpapi serves a database over HTTP, as docs/http.md describes.
+// It only translates: requests to calls, and results and refusals to JSON.
+package httpapi
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+)
+
+const (
+	maxRequestBytes = 16 << 20
+	// drainTime is how long requests get to finish at a shutdown, and a refused body to arrive.
+	drainTime = 5 * time.Second
+)
+
+type api struct {
+	db      *db.DB
+	version string
+	log     *slog.Logger
+}
+
+// route is an endpoint. If handle returns a reply, that is sent as JSON.
+type route struct {
+	method, path string
+	params       []string
+	handle       func(http.ResponseWriter, *http.Request) (reply any, err error)
+}
+
+// Handler returns the handler for all routes.
+func Handler(database *db.DB, version string, log *slog.Logger) http.Handler {
+	a := &api{database, version, log}
+	const get, post = http.MethodGet, http.MethodPost
+	mux := http.NewServeMux()
+	for _, r := range []route{
+		{post, "/v1/tables/{table}/rows", uploadParams, a.uploading(addTableRows)},
+		{post, "/v1/upload", uploadParams, a.uploading(addParts)},
+		{post, "/v1/heartbeat", uploadParams, a.uploading(addNothing)},
+		{get, "/v1/streams", []string{"source", "stream"}, a.stream},
+		{post, "/v1/query", nil, a.query},
+		{get, "/v1/tables/{table}", nil, a.table},
+		{get, "/v1/sources", nil, a.sources},
+		{post, "/v1/sources/expect", nil, changingSources(database.Expect)},
+		{post, "/v1/sources/retire", nil, changingSources(database.Retire)},
+		{get, "/v1/status", nil, a.status},
+		{post, "/v1/pipeline/pause", nil, a.pause},
+		{post, "/v1/pipeline/resume", nil, a.resume},
+		{post, "/v1/pipeline/flush", []string{"to"}, a.flush},
+		{get, "/healthz", nil, health},
+	} {
+		mux.HandleFunc(r.method+" "+r.path, a.serve(r))
+		mux.HandleFunc(r.path, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Allow", r.method)
+			writeError(w, http.StatusMethodNotAllowed, client.Error{Code: string(refusal.BadRequest), Message: "this route takes " + r.method})
+		})
+	}
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		a.fail(w, r, refusal.Errorf(refusal.NotFound, "there is no route %s", refusal.Excerpt(r.URL.Path)))
+	})
+	// Otherwise any page that a user visits could post to the server on their machine.
+	guard := http.NewCrossOriginProtection()
+	guard.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		writeError(w, http.StatusForbidden, client.Error{Code: string(refusal.Forbidden), Message: "pages of another origin cannot use this server"})
+	}))
+	return guard.Handler(mux)
+}
+
+// Serve serves until ctx ends. It then lets requests finish for a short while, and cancels the rest.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
+	defer cancel()
+	if server.Shutdown(drain) != nil {
+		return server.Close()
+	}
+	return nil
+}
+
+func (a *api) serve(route route) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		var reply any
+		err := checkParams(r.URL.RawQuery, route.params)
+		if err == nil {
+			reply, err = route.handle(w, r)
+		}
+		if err != nil {
+			a.fail(w, r, err)
+		} else if reply != nil {
+			writeJSON(w, reply)
+		}
+	}
+}
+
+func badRequest(format string, args ...any) error {
+	return refusal.Errorf(refusal.BadRequest, format, args...)
+}
+
+func checkParams(rawQuery string, known []string) error {
+	params, err := url.ParseQuery(rawQuery)
+	if err != nil {
+		return badRequest("URL parameters: %w", err)
+	}
+	for name, values := range params {
+		switch {
+		case len(known) == 0:
+			return badRequest("unknown URL parameter %s: this route takes none", refusal.Excerpt(name))
+		case !slices.Contains(known, name):
+			return badRequest("unknown URL parameter %s: this route takes %s", refusal.Excerpt(name), strings.Join(known, ", "))
+		case len(values) > 1:
+			return badRequest("URL parameter %s is given twice", name)
+		}
+	}
+	return nil
+}
+
+func readJSON(w http.ResponseWriter, r *http.Request, request any) error {
+	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestBytes))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(request)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return refusal.Errorf(refusal.TooLarge, "a request holds at most %d MiB", maxRequestBytes>>20)
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+		return badRequest("field %s cannot be a JSON %s", wrong.Field, wrong.Value)
+	}
+	if err != nil {
+		return badRequest("the body must be a JSON object: %s", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	// Only once the body is used up does the server notice a client that leaves.
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return badRequest("the body must be one JSON object, and nothing more")
+	}
+	return nil
+}
+
+func writeJSON(w io.Writer, reply any) {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(reply) // a client that has left needs no reply
+}
+
+var statuses = map[refusal.Code]int{
+	refusal.NotFound:    http.StatusNotFound,
+	refusal.WrongBatch:  http.StatusConflict,
+	refusal.TooLarge:    http.StatusRequestEntityTooLarge,
+	refusal.Overloaded:  http.StatusTooManyRequests,
+	refusal.Unavailable: http.StatusServiceUnavailable,
+	refusal.Internal:    http.StatusInternalServerError,
+}
+
+// describe returns an error as a client sees it, and logs those that are the server's own.
+func (a *api) describe(r *http.Request, err error) client.Error {
+	e := client.Error{Code: string(refusal.CodeOf(err)), Message: err.Error()}
+	if wrong, ok := errors.AsType[*recency.WrongBatchError](err); ok {
+		e.LastBatch = &wrong.Last
+	}
+	if refusal.CodeOf(err) == refusal.Internal && r.Context().Err() == nil {
+		a.log.Error("request failed", "path", r.URL.Path, "error", err)
+	}
+	return e
+}
+
+func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
+	status, ok := statuses[refusal.CodeOf(err)]
+	if !ok {
+		status = http.StatusBadRequest
+	}
+	// Many clients read no reply until they have sent everything, and would see only a broken pipe.
+	if status != http.StatusRequestEntityTooLarge && r.Header.Get("Expect") == "" &&
+		http.NewResponseController(w).SetReadDeadline(time.Now().Add(drainTime)) == nil {
+		_, _ = io.Copy(io.Discard, r.Body) // the reply goes out either way
+	}
+	writeError(w, status, a.describe(r, err))
+}
+
+func writeError(w http.ResponseWriter, status int, e client.Error) {
+	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+		w.Header().Set("Retry-After", "1")
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	writeJSON(w, map[string]client.Error{"error": e})
+}

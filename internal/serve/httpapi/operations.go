@@ -1,0 +1,90 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+)
+
+func health(http.ResponseWriter, *http.Request) (any, error) {
+	return map[string]string{"status": "ok"}, nil
+}
+
+func describeTable(t *schema.Table) client.Table {
+	return client.Table{Name: t.Name, ID: int64(t.ID), Kind: string(t.Kind()), Definition: t.SQL()}
+}
+
+func (a *api) table(_ http.ResponseWriter, r *http.Request) (any, error) {
+	t, err := a.db.Table(r.PathValue("table"))
+	if err != nil {
+		return nil, err
+	}
+	return describeTable(t), nil
+}
+
+func (a *api) sources(http.ResponseWriter, *http.Request) (any, error) {
+	all := a.db.Sources()
+	sources := make([]client.Source, len(all))
+	for i, s := range all {
+		sources[i] = client.Source{Source: s.Name, Recency: timeOrNil(s.Recency), LastContact: timeOrNil(s.LastContact), State: string(s.State)}
+	}
+	return map[string][]client.Source{"sources": sources}, nil
+}
+
+func changingSources(change func(context.Context, []string) (store.Receipt, error)) func(http.ResponseWriter, *http.Request) (any, error) {
+	return func(w http.ResponseWriter, r *http.Request) (any, error) {
+		var request struct {
+			Sources []string `json:"sources"`
+		}
+		if err := readJSON(w, r, &request); err != nil {
+			return nil, err
+		}
+		receipt, err := change(r.Context(), request.Sources)
+		return map[string]schema.Seq{"seq": receipt.Seq}, err
+	}
+}
+
+func (a *api) status(http.ResponseWriter, *http.Request) (any, error) {
+	s := a.db.Status()
+	out := client.Status{Version: a.version, Seq: int64(s.Seq), Sources: map[string]int{}, Paused: s.Paused, Tables: []client.TableStatus{}}
+	if s.Failure != nil {
+		out.PipelineError = s.Failure.Error()
+	}
+	for state, count := range s.Sources {
+		out.Sources[string(state)] = count
+	}
+	for _, t := range s.Tables {
+		table := client.TableStatus{Table: describeTable(t.Table), Stages: map[client.Stage]client.StageSize{}, UnfoldedSeconds: t.Unfolded.Seconds()}
+		for stage, size := range t.Stages {
+			table.Stages[client.Stage(stage)] = client.StageSize(size)
+		}
+		out.Tables = append(out.Tables, table)
+	}
+	return out, nil
+}
+
+func (a *api) pipelineState() any { return map[string]bool{"paused": a.db.Pipeline().Paused()} }
+
+func (a *api) pause(_ http.ResponseWriter, r *http.Request) (any, error) {
+	err := a.db.Pipeline().Pause(r.Context())
+	return a.pipelineState(), err
+}
+
+func (a *api) resume(http.ResponseWriter, *http.Request) (any, error) {
+	a.db.Pipeline().Resume()
+	return a.pipelineState(), nil
+}
+
+func (a *api) flush(_ http.ResponseWriter, r *http.Request) (any, error) {
+	to := cmp.Or(catalog.Stage(r.URL.Query().Get("to")), catalog.Authority)
+	if to != catalog.Sorted && to != catalog.Merged && to != catalog.Authority {
+		return nil, badRequest("to: %s is not sorted, merged or authority", refusal.Excerpt(string(to)))
+	}
+	return a.pipelineState(), a.db.Pipeline().Flush(r.Context(), to)
+}

@@ -1,0 +1,110 @@
+package httpapi
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/duration"
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+const defaultList = 20
+
+type queryRequest struct {
+	SQL          string              `json:"sql"`
+	Params       []json.RawMessage   `json:"params"`
+	MaxStaleness durationField       `json:"max_staleness"`
+	After        schema.Seq          `json:"after"`
+	Timeout      durationField       `json:"timeout"`
+	Report       query.ReportMode    `json:"report"`
+	Outliers     recency.OutlierRule `json:"outliers"`
+	List         int                 `json:"list"`
+}
+
+// durationField is a duration as it was sent. A bare number is taken too, so that 0 works and 5 is asked for its unit.
+type durationField string
+
+func (d *durationField) UnmarshalJSON(data []byte) error {
+	if string(data) != "null" {
+		*d = durationField(bytes.Trim(data, `"`))
+	}
+	return nil
+}
+
+func (d durationField) parse(name string) (time.Duration, error) {
+	if d == "" {
+		return 0, nil
+	}
+	parsed, err := duration.Parse(string(d))
+	if err != nil {
+		return 0, badRequest("%s: %w", name, err)
+	}
+	return parsed, nil
+}
+
+func (q queryRequest) parse() (r query.Request, timeout time.Duration, err error) {
+	r = query.Request{SQL: q.SQL, After: q.After, Report: q.Report, Outliers: q.Outliers, List: q.List}
+	switch {
+	case q.SQL == "":
+		return r, 0, badRequest("the field sql is required")
+	case q.Report != "" && q.Report != query.Joint && q.Report != query.All && q.Report != query.Off:
+		return r, 0, badRequest("report: %s is not joint, all or off", refusal.Excerpt(string(q.Report)))
+	case q.Outliers != "" && q.Outliers != recency.Robust && q.Outliers != recency.ZScore:
+		return r, 0, badRequest("outliers: %s is not robust or zscore", refusal.Excerpt(string(q.Outliers)))
+	case q.List < -1:
+		return r, 0, badRequest("list: give a number of sources, or -1 for all")
+	case q.After < 0:
+		return r, 0, badRequest("after: a seq cannot be negative")
+	}
+	for _, param := range q.Params {
+		r.Params = append(r.Params, parameter(param))
+	}
+	if r.MaxStaleness, err = q.MaxStaleness.parse("max_staleness"); err != nil {
+		return r, 0, err
+	}
+	timeout, err = q.Timeout.parse("timeout")
+	return r, timeout, err
+}
+
+// parameter passes arrays, objects and integers too large for a BIGINT as text, which the engine casts exactly.
+func parameter(raw json.RawMessage) schema.Value {
+	text := string(raw)
+	if text == "null" {
+		return schema.Value{}
+	}
+	if text == "true" || text == "false" {
+		return schema.BoolValue(text == "true")
+	}
+	if i, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return schema.IntValue(i)
+	}
+	if f, err := strconv.ParseFloat(text, 64); err == nil && bytes.ContainsAny(raw, ".eE") {
+		return schema.FloatValue(f)
+	}
+	_ = json.Unmarshal(raw, &text) // it stays as it is unless it is a string
+	return schema.Value{Type: schema.Text, Bytes: bytes.ToValidUTF8([]byte(text), []byte("\ufffd"))}
+}
+
+func (a *api) query(w http.ResponseWriter, r *http.Request) (any, error) {
+	began := time.Now()
+	sent := queryRequest{List: defaultList}
+	if err := readJSON(w, r, &sent); err != nil {
+		return nil, err
+	}
+	request, timeout, err := sent.parse()
+	if err != nil {
+		return nil, err
+	}
+	result, err := a.db.Exec(r.Context(), request, timeout)
+	if err != nil {
+		return nil, err
+	}
+	defer result.Close()
+	return nil, a.writeAnswer(w, r, result, began)
+}
