@@ -71,3 +71,6 @@ func (db *DB) Table(name string) (*schema.Table, error) {
 func (db *DB) Position(source, stream string) recency.Position {
 	return db.store.Head().Sources.Position(source, stream)
 }
+
+// Seq returns the number of the latest upload.
+func (db *DB) Seq() schema.Seq { return db.store.Head().Seq }

@@ -22,7 +22,7 @@ func define(attempt func() (store.Receipt, error)) (store.Receipt, error) {
 }
 
 // unchanged is the receipt of a statement that had nothing to do.
-func (db *DB) unchanged() (store.Receipt, error) { return store.Receipt{Seq: db.store.Head().Seq}, nil }
+func (db *DB) unchanged() (store.Receipt, error) { return store.Receipt{Seq: db.Seq()}, nil }
 
 func (db *DB) exists(table string) bool { return db.store.Head().Tables.ByName(table) != nil }
 

@@ -17,7 +17,9 @@ type Survey struct {
 	times Times
 	// Fields are in the order in which they first appeared.
 	Fields []*FieldSurvey
-	byName map[string]*FieldSurvey
+	// Problem is what was wrong with the first malformed record.
+	Problem error
+	byName  map[string]*FieldSurvey
 }
 
 // FieldSurvey holds what the values of one field have ruled out so far.
@@ -68,6 +70,9 @@ func (s *Survey) field(position int, name []byte) *FieldSurvey {
 // Add takes in a record. Malformed ones tell nothing, and are left for the Decoder to refuse.
 func (s *Survey) Add(r *Record) {
 	if r.Problem != nil {
+		if s.Problem == nil {
+			s.Problem = &RowError{Line: r.Line, Cause: r.Problem}
+		}
 		return
 	}
 	for i, f := range r.Fields {

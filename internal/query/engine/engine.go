@@ -51,8 +51,13 @@ type Engine struct {
 // Open starts an engine.
 func Open(config Config) (*Engine, error) {
 	e := &Engine{config: config, slots: make(chan struct{}, maxSessions)}
+	var atStart duckdb.Config
+	duckdb.CreateConfig(&atStart)
+	defer duckdb.DestroyConfig(&atStart)
+	// One query that trips an internal error must not take down all later ones.
+	duckdb.SetConfig(atStart, "disable_database_invalidation", "true")
 	var problem string
-	if duckdb.OpenExt("", &e.db, duckdb.Config{}, &problem) == duckdb.StateError {
+	if duckdb.OpenExt("", &e.db, atStart, &problem) == duckdb.StateError {
 		return nil, fmt.Errorf("start the SQL engine: %s", problem)
 	}
 	if err := e.configure(); err != nil {
@@ -87,8 +92,6 @@ func (e *Engine) configure() error {
 		// The kernel caches the files already.
 		"enable_external_file_cache = false",
 		"parquet_metadata_cache = true",
-		// One query that trips an internal error must not take down all later ones.
-		"disable_database_invalidation = true",
 		"allowed_directories = [" + strings.Join(dirs, ", ") + "]",
 		"enable_external_access = false",
 		"lock_configuration = true",

@@ -114,7 +114,9 @@ func mergeEqualities(alternatives []schema.Predicate) []schema.Predicate {
 }
 
 // enumerates reports whether p holds only for the values that it lists.
-func enumerates(p schema.Predicate) bool { return p.Op == schema.In || p.Op == schema.Eq && p.Other == nil }
+func enumerates(p schema.Predicate) bool {
+	return p.Op == schema.In || p.Op == schema.Eq && p.Other == nil
+}
 
 // constraints returns what is true of all rows, present and future, of the block's occurrences.
 func constraints(b Block) schema.Predicate {

@@ -156,3 +156,19 @@ func Split(script string) (complete []string, rest string) {
 		}
 	}
 }
+
+// OneLine returns a statement without its comments, and with a space for each line end.
+func OneLine(sql string) string {
+	var b strings.Builder
+	for l := (lexer{sql: sql}); ; {
+		before := l.pos
+		t, _ := l.next() // an error ends the input
+		if t.kind == endOfInput {
+			return strings.NewReplacer("\r", " ", "\n", " ").Replace(b.String())
+		}
+		if t.start > before && b.Len() > 0 {
+			b.WriteByte(' ')
+		}
+		b.WriteString(sql[t.start:l.pos])
+	}
+}

@@ -49,6 +49,12 @@ func Default(s State) []Step {
 	return steps
 }
 
+// Settle is Default for a process that is about to end: it does not wait for more uploads to gather.
+func Settle(s State) []Step {
+	s.Now = s.Now.Add(foldSettle)
+	return Default(s)
+}
+
 // waited is also true if the clock was set back, which must not stall the pipeline.
 func waited(now, since time.Time, age time.Duration) bool { return now.Sub(since).Abs() >= age }
 

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/serve/httpapi"
+	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/store/schedule"
+)
+
+// connection holds the flags that say which database a command uses.
+type connection struct {
+	server, token, data string
+	// bulk keeps the pipeline of a --data directory running while the command does.
+	bulk bool
+}
+
+func (c *connection) addFlags(cmd *cobra.Command) {
+	cmd.PersistentFlags().StringVar(&c.server, "server", "", "the server's `URL` (default $HITHERTO_SERVER, or "+client.DefaultServer+")")
+	cmd.PersistentFlags().StringVar(&c.token, "token", "", "a bearer token to send (default $HITHERTO_TOKEN)")
+}
+
+func (c *connection) addFlagsWithData(cmd *cobra.Command) {
+	c.addFlags(cmd)
+	cmd.PersistentFlags().StringVar(&c.data, "data", "", "use this data `directory` directly, with no server")
+	cmd.MarkFlagsMutuallyExclusive("server", "data")
+}
+
+// action is like the function action, for work that needs a client and stops at Ctrl-C.
+func (c *connection) action(work func(context.Context, *client.Client, []string) error) func(*cobra.Command, []string) error {
+	return action(func(ctx context.Context, args []string) error {
+		ctx, stop := interruptible(ctx)
+		defer stop()
+		return c.use(ctx, func(server *client.Client) error { return work(ctx, server, args) })
+	})
+}
+
+func (c *connection) use(ctx context.Context, work func(*client.Client) error) error {
+	if c.data != "" {
+		return c.useDirectory(ctx, work)
+	}
+	return work(&client.Client{Server: cmp.Or(c.server, os.Getenv("HITHERTO_SERVER")), Token: cmp.Or(c.token, os.Getenv("HITHERTO_TOKEN"))})
+}
+
+// useDirectory runs a server inside this process, with no socket, so that commands have only one way to work.
+func (c *connection) useDirectory(ctx context.Context, work func(*client.Client) error) error {
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	database, err := db.Open(ctx, c.data, db.Options{Store: store.Options{Log: log, Paused: !c.bulk}})
+	if errors.Is(err, store.ErrInUse) {
+		return fmt.Errorf("%w; if that is a server, leave out --data to talk to it", err)
+	} else if err != nil {
+		return err
+	}
+	before := database.Seq()
+	pipe := httpapi.NewPipe()
+	// Errors reach the user through the client, and need no log as well.
+	quiet := slog.New(slog.DiscardHandler)
+	err = serveWhile(ctx, pipe, database, quiet, func() error {
+		return work(&client.Client{HTTP: &http.Client{Transport: &http.Transport{DialContext: pipe.Dial, DisableKeepAlives: true}}})
+	})
+	// No server will do this later. A command that only read should not have to wait for it.
+	if database.Seq() != before && ctx.Err() == nil {
+		if err := database.Pipeline().Advance(ctx, schedule.Settle); err != nil {
+			log.Warn("the rows are stored, but could not be put in order", "error", err)
+		}
+	}
+	return errors.Join(err, database.Close())
+}

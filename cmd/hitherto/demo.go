@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/demo"
+	"github.com/hitherto-db/hitherto/internal/store"
+)
+
+func demoCommand() *cobra.Command {
+	var keepServing bool
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Show recency reports and staleness on a simulated compute grid",
+		Args:  cobra.NoArgs,
+		RunE: action(func(ctx context.Context, _ []string) error {
+			ctx, stop := interruptible(ctx)
+			defer stop()
+			dir, err := os.MkdirTemp("", "hitherto-demo-")
+			if err != nil {
+				return err
+			}
+			return errors.Join(runDemo(ctx, dir, keepServing), os.RemoveAll(dir))
+		}),
+	}
+	cmd.Flags().BoolVar(&keepServing, "serve", false, "then keep the grid and its server running, on "+defaultAddress)
+	return cmd
+}
+
+func runDemo(ctx context.Context, dir string, keepServing bool) error {
+	address := "127.0.0.1:0"
+	if keepServing {
+		address = defaultAddress
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	database, err := db.Open(ctx, dir, db.Options{Store: store.Options{Log: log}})
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	err = serveWhile(ctx, listener, database, log, func() error {
+		// A connection that was opened and never used would hold up the server's shutdown.
+		transport := &http.Transport{}
+		defer transport.CloseIdleConnections()
+		d := demo.New(&client.Client{Server: listener.Addr().String(), HTTP: &http.Client{Transport: transport}}, os.Stdout)
+		if err := d.Tell(ctx); err != nil || !keepServing {
+			return err
+		}
+		fmt.Printf("\nThe grid goes on at http://%s until Ctrl-C. Try 'hitherto sources' or 'hitherto query'.\n", listener.Addr())
+		return d.KeepReporting(ctx)
+	})
+	return errors.Join(err, database.Close())
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hitherto-db/hitherto/internal/duration"
+)
+
+// parsedFlag is a flag whose text is checked as it is read, so that a bad value is wrong usage.
+type parsedFlag struct {
+	text, kind string
+	parse      func(string) error
+}
+
+func (f *parsedFlag) String() string { return f.text }
+func (f *parsedFlag) Type() string   { return f.kind }
+
+func (f *parsedFlag) Set(text string) error {
+	f.text = text
+	return f.parse(text)
+}
+
+func addFlag(cmd *cobra.Command, name, kind, usage string, parse func(string) error) {
+	cmd.Flags().Var(&parsedFlag{kind: kind, parse: parse}, name, usage)
+}
+
+func durationFlag(cmd *cobra.Command, target *time.Duration, name, usage string) {
+	addFlag(cmd, name, "duration", usage, func(text string) (err error) {
+		*target, err = duration.Parse(text)
+		return err
+	})
+}
+
+// choiceFlag takes one of the choices, of which the first is the default.
+func choiceFlag(cmd *cobra.Command, target *string, name, usage string, choices ...string) {
+	*target = choices[0]
+	cmd.Flags().Var(&parsedFlag{choices[0], strings.Join(choices, "|"), func(text string) error {
+		if *target = text; !slices.Contains(choices, text) {
+			return fmt.Errorf("it is not one of %s", strings.Join(choices, ", "))
+		}
+		return nil
+	}}, name, usage)
+}
+
+var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?([MGT])(I?B)?$`)
+
+// parseSize reads 512MB or 2GiB. Both mean powers of 1024.
+func parseSize(text string) (int64, error) {
+	m := sizePattern.FindStringSubmatch(strings.ToUpper(text))
+	if m == nil {
+		return 0, fmt.Errorf("%q is not a size such as 512MB or 4GB", text)
+	}
+	count, _ := strconv.ParseFloat(m[1], 64) // the pattern has checked it
+	return int64(min(1<<62, math.Ldexp(count, 20+10*strings.Index("MGT", m[2])))), nil
+}

@@ -1,0 +1,75 @@
+// Command hitherto is the Hitherto server and its command-line client.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+	_ "time/tzdata" // --timezone works on machines that have no zone files
+
+	"github.com/spf13/cobra"
+
+	"github.com/hitherto-db/hitherto/internal/terminal"
+)
+
+// Exit statuses.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	root := &cobra.Command{
+		Use:           "hitherto",
+		Short:         "A database for what many machines report, which says how late that is",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(demoCommand(), serveCommand(), loadCommand(), queryCommand(), sourcesCommand(), statusCommand(), pipelineCommand(), versionCommand())
+	cmd, err := root.ExecuteContextC(context.Background())
+	if err == nil {
+		return 0
+	}
+	printError(err)
+	if _, failed := errors.AsType[failure](err); failed {
+		return exitFailed
+	}
+	fmt.Fprintf(os.Stderr, "See '%s --help'.\n", cmd.CommandPath())
+	return exitUsage
+}
+
+func printError(err error) {
+	message := err.Error()
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+		message = fmt.Sprintf("cannot reach the server: %v\nStart one with 'hitherto serve --data DIR', or name another with --server.", dial)
+	}
+	fmt.Fprintln(os.Stderr, "hitherto:", terminal.EscapeLines(message))
+}
+
+// failure marks an error of a command's work. Any other comes from its flags and arguments.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+// action adapts a command's work to cobra.
+func action(work func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := work(cmd.Context(), args); err != nil {
+			return failure{err}
+		}
+		return nil
+	}
+}
+
+// interruptible returns a context that ends at Ctrl-C or SIGTERM. A second signal kills the process.
+func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}

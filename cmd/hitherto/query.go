@@ -1,0 +1,120 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/schema/statement"
+	"github.com/hitherto-db/hitherto/internal/terminal"
+)
+
+// asker runs statements with the options of the command line, and prints their answers.
+type asker struct {
+	client *client.Client
+	query  client.Query
+	output string
+}
+
+func queryCommand() *cobra.Command {
+	var conn connection
+	var a asker
+	cmd := &cobra.Command{
+		Use:   "query [SQL]",
+		Short: "Run SQL, and say which sources could change the answer",
+		Long:  "Run SQL. With none, read statements from standard input, or prompt for them in a terminal.\nRows go to standard output, and the recency report to standard error.",
+		Example: "  hitherto query \"SELECT * FROM activity WHERE value = 'idle'\"\n" +
+			"  hitherto query --max-staleness 5m --output csv 'SELECT host, count(*) FROM logs GROUP BY 1'",
+		Args: cobra.MaximumNArgs(1),
+		PreRunE: func(*cobra.Command, []string) error {
+			if a.query.List < -1 {
+				return errors.New("--list takes a number of sources, or -1 for all")
+			}
+			return nil
+		},
+		RunE: action(func(ctx context.Context, args []string) error {
+			return conn.use(ctx, func(c *client.Client) error {
+				a.client = c
+				return a.run(ctx, args)
+			})
+		}),
+	}
+	conn.addFlagsWithData(cmd)
+	durationFlag(cmd, &a.query.MaxStaleness, "max-staleness", "allow an answer that leaves out uploads younger than this, if it is faster")
+	durationFlag(cmd, &a.query.Timeout, "timeout", "cancel a statement after this long (default: the server's)")
+	choiceFlag(cmd, &a.query.Report, "report", "which sources the report lists", "joint", "all", "off")
+	choiceFlag(cmd, &a.query.Outliers, "outliers", "the rule for who is far behind", "robust", "zscore")
+	choiceFlag(cmd, &a.output, "output", "how to print the answer", "table", "csv", "json")
+	cmd.Flags().Int64Var(&a.query.After, "after", 0, "include at least the upload with this `seq`")
+	cmd.Flags().IntVar(&a.query.List, "list", 0, "list up to `N` sources of each group, stalest first; -1 lists all")
+	return cmd
+}
+
+func (a *asker) run(ctx context.Context, args []string) error {
+	switch {
+	case len(args) == 1:
+		return a.script(ctx, args[0])
+	case isTerminal(os.Stdin):
+		return a.prompt(ctx)
+	}
+	script, err := io.ReadAll(os.Stdin)
+	if err != nil {
+		return err
+	}
+	return a.script(ctx, string(script))
+}
+
+// script runs statements in turn, and stops at the first that fails.
+func (a *asker) script(ctx context.Context, script string) error {
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	statements, last := statement.Split(script)
+	if last != "" {
+		statements = append(statements, last)
+	}
+	if len(statements) == 0 {
+		return errors.New("there is no statement to run")
+	}
+	for _, sql := range statements {
+		if err := a.ask(ctx, sql); err != nil {
+			if ctx.Err() != nil {
+				return errors.New("cancelled")
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *asker) ask(ctx context.Context, sql string) error {
+	q := a.query
+	q.SQL = sql
+	rows, err := a.client.Query(ctx, q)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	var count int64
+	switch a.output {
+	case "json":
+		err = terminal.JSON(os.Stdout, rows)
+	case "csv":
+		count, err = terminal.CSV(os.Stdout, rows, isTerminal(os.Stdout))
+	default:
+		count, err = terminal.Table(os.Stdout, rows)
+	}
+	if err != nil {
+		return err
+	}
+	summary, err := rows.Summary()
+	if err == nil && a.output != "json" {
+		_, err = fmt.Fprint(os.Stderr, terminal.Summary(summary, count, time.Now(), q.List != 0))
+	}
+	return err
+}

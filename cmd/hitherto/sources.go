@@ -1,0 +1,54 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/terminal"
+)
+
+func sourcesCommand() *cobra.Command {
+	var conn connection
+	var output string
+	cmd := &cobra.Command{
+		Use:   "sources",
+		Short: "List the sources, stalest first",
+		Args:  cobra.NoArgs,
+		RunE: conn.action(func(ctx context.Context, c *client.Client, _ []string) error {
+			sources, err := c.Sources(ctx)
+			switch {
+			case err != nil:
+				return err
+			case output == "json":
+				return json.NewEncoder(os.Stdout).Encode(map[string][]client.Source{"sources": sources})
+			}
+			return terminal.Sources(os.Stdout, sources, time.Now())
+		}),
+	}
+	conn.addFlagsWithData(cmd)
+	choiceFlag(cmd, &output, "output", "how to print the list", "table", "json")
+
+	change := func(verb, done, short string, apply func(*client.Client, context.Context, ...string) error) {
+		cmd.AddCommand(&cobra.Command{
+			Use:   verb + " NAME...",
+			Short: short,
+			Args:  cobra.MinimumNArgs(1),
+			RunE: conn.action(func(ctx context.Context, c *client.Client, names []string) error {
+				err := apply(c, ctx, names...)
+				if err == nil {
+					fmt.Fprintf(os.Stderr, "%s %s.\n", done, terminal.Count(len(names), "source"))
+				}
+				return err
+			}),
+		})
+	}
+	change("expect", "Expecting", "Make sources known before they report, so that reports name them as missing", (*client.Client).Expect)
+	change("retire", "Retired", "Leave sources out of reports until they report again; their rows stay", (*client.Client).Retire)
+	return cmd
+}

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/terminal"
+)
+
+func statusCommand() *cobra.Command {
+	var conn connection
+	var output string
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the server's sources, and where each table's rows are",
+		Args:  cobra.NoArgs,
+		RunE: conn.action(func(ctx context.Context, c *client.Client, _ []string) error {
+			status, err := c.Status(ctx)
+			switch {
+			case err != nil:
+				return err
+			case output == "json":
+				return json.NewEncoder(os.Stdout).Encode(status)
+			}
+			return terminal.Status(os.Stdout, status)
+		}),
+	}
+	conn.addFlags(cmd)
+	choiceFlag(cmd, &output, "output", "how to print the status", "table", "json")
+	return cmd
+}

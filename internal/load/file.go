@@ -1,0 +1,163 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/hitherto-db/hitherto/internal/format"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+)
+
+// file is input that can be read several times.
+type file struct {
+	name, path string
+	// size is fixed at the start, so that a log that grows reads the same in each pass.
+	size int64
+	// spooled is set if path is a copy of a pipe.
+	spooled bool
+	// digest identifies the content, once it has been read.
+	digest string
+}
+
+func (l *loader) openFiles(paths []string) error {
+	for _, path := range paths {
+		f := &file{name: path, path: path}
+		l.files = append(l.files, f)
+		if err := f.measure(l.console.Stdin()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *file) measure(stdin io.Reader) error {
+	if f.path == "-" {
+		f.name = "stdin"
+		return f.spool(stdin)
+	}
+	opened, err := os.Open(f.path)
+	if err != nil {
+		return err
+	}
+	defer opened.Close() //nolint:errcheck // nothing was written
+	info, err := opened.Stat()
+	switch {
+	case err != nil:
+		return err
+	case info.IsDir():
+		return fmt.Errorf("%s is a directory; name the files in it", f.name)
+	case !info.Mode().IsRegular():
+		return f.spool(opened)
+	}
+	f.size = info.Size()
+	return nil
+}
+
+func (f *file) spool(r io.Reader) error {
+	copied, err := os.CreateTemp("", "hitherto-load-")
+	if err != nil {
+		return err
+	}
+	f.path, f.spooled = copied.Name(), true
+	f.size, err = io.Copy(copied, r)
+	return errors.Join(err, copied.Close())
+}
+
+func (l *loader) closeFiles() {
+	for _, f := range l.files {
+		if f.spooled {
+			_ = os.Remove(f.path) // it is in the directory for such things
+		}
+	}
+}
+
+// settings returns the values of --set for this file.
+func (f *file) settings(all []Setting) []Setting {
+	stem, _ := format.SplitName(filepath.ToSlash(f.name))
+	filled := make([]Setting, len(all))
+	for i, s := range all {
+		filled[i] = Setting{s.Column, strings.ReplaceAll(s.Value, "{stem}", stem)}
+	}
+	return filled
+}
+
+// pass calls read with the records of each file in turn.
+func (l *loader) pass(ctx context.Context, what string, read func(*file, *records) error) error {
+	var total int64
+	for _, f := range l.files {
+		total += f.size
+	}
+	progress := l.console.Progress(what, total)
+	defer progress.Close() //nolint:errcheck // it is only a display
+	for _, f := range l.files {
+		err := l.readFile(ctx, f, progress, read)
+		if code := refusal.CodeOf(err); code == refusal.BadRow || code == refusal.TooLarge {
+			return fmt.Errorf("%s %w", f.name, err)
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", f.name, err)
+		}
+	}
+	return nil
+}
+
+func (l *loader) readFile(ctx context.Context, f *file, progress io.Writer, read func(*file, *records) error) error {
+	opened, err := os.Open(f.path)
+	if err != nil {
+		return err
+	}
+	defer opened.Close() //nolint:errcheck // nothing was written
+	content, err := format.Decompress(io.TeeReader(io.LimitReader(opened, f.size), progress))
+	if err != nil {
+		return err
+	}
+	kind := l.Format
+	if kind == format.Unknown {
+		_, kind = format.SplitName(filepath.ToSlash(f.name))
+	}
+	r := &records{ctx: ctx, file: f, sum: xxhash.New()}
+	if r.Reader, err = format.NewReader(io.TeeReader(content, r.sum), kind); err != nil {
+		return err
+	}
+	return read(f, r)
+}
+
+// records is one pass over one file.
+type records struct {
+	format.Reader
+	ctx  context.Context
+	file *file
+	sum  hash.Hash64
+}
+
+// each visits the records, and then checks that the file is as it was in earlier passes.
+func (r *records) each(visit func(*format.Record) error) error {
+	for n := 0; ; n++ {
+		record, err := r.Next()
+		if err == nil && n%1024 == 0 {
+			err = context.Cause(r.ctx)
+		}
+		if err == nil && record != nil {
+			err = visit(record)
+		}
+		if err != nil {
+			return err
+		}
+		if record == nil {
+			break
+		}
+	}
+	digest := fmt.Sprintf("%x", r.sum.Sum64())
+	if r.file.digest != "" && r.file.digest != digest {
+		return errors.New("the file changed while it was being loaded")
+	}
+	r.file.digest = digest
+	return nil
+}

@@ -1,0 +1,129 @@
+package terminal
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"io"
+	"regexp"
+	"strings"
+
+	"github.com/hitherto-db/hitherto/client"
+)
+
+var (
+	numericType = regexp.MustCompile(`^(\w*INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\))$`)
+	harmless    = regexp.MustCompile(`^(.|[-+][\d.]+)$`)
+)
+
+// cellText returns a cell without JSON's quotes, except in a JSON column. It reports false for NULL.
+func cellText(cell json.RawMessage, column client.Column) (string, bool) {
+	text := string(cell)
+	switch {
+	case cell[0] != '"' || column.Type == "JSON":
+		return text, text != "null"
+	case bytes.IndexByte(cell, '\\') < 0:
+		return text[1 : len(text)-1], true
+	}
+	_ = json.Unmarshal(cell, &text) // the client has checked the syntax
+	return text, true
+}
+
+// Table prints rows in aligned columns, and returns their number.
+func Table(w io.Writer, rows *client.Rows) (count int64, err error) {
+	if len(rows.Columns) == 0 {
+		return 0, nil
+	}
+	header, right := make([]string, len(rows.Columns)), make([]bool, len(rows.Columns))
+	for i, c := range rows.Columns {
+		header[i], right[i] = c.Name, numericType.MatchString(c.Type)
+	}
+	g := newGrid(w, header, right)
+	for ; err == nil && rows.Next(); count++ {
+		cells := make([]string, len(rows.Columns))
+		for i, cell := range rows.Values() {
+			var present bool
+			if cells[i], present = cellText(cell, rows.Columns[i]); !present {
+				cells[i] = "NULL"
+			}
+		}
+		err = g.add(cells...)
+	}
+	return count, cmp.Or(err, g.flush())
+}
+
+// CSV prints rows with a header, and returns their number. NULL is an empty field, and
+// the empty string is "". If w is a terminal, set escape.
+func CSV(w io.Writer, rows *client.Rows, escape bool) (count int64, err error) {
+	if len(rows.Columns) == 0 {
+		return 0, nil
+	}
+	out := bufio.NewWriter(w)
+	fields := make([]string, len(rows.Columns))
+	print := func() {
+		line := strings.Join(fields, ",")
+		if escape {
+			line = EscapeLines(line)
+		}
+		_, err = out.WriteString(line + "\n")
+	}
+	for i, c := range rows.Columns {
+		fields[i] = csvField(defuse(c.Name))
+	}
+	for print(); err == nil && rows.Next(); count++ {
+		for i, cell := range rows.Values() {
+			text, present := cellText(cell, rows.Columns[i])
+			if rows.Columns[i].Type == "TEXT" {
+				text = defuse(text)
+			}
+			if fields[i] = ""; present {
+				fields[i] = csvField(text)
+			}
+		}
+		print()
+	}
+	return count, cmp.Or(err, out.Flush())
+}
+
+// defuse puts a quote before text that a spreadsheet would run as a formula.
+func defuse(text string) string {
+	if text != "" && strings.Contains("=+-@\t\r", text[:1]) && !harmless.MatchString(text) {
+		return "'" + text
+	}
+	return text
+}
+
+func csvField(text string) string {
+	// Some spreadsheets split at semicolons and tabs, which would start a new cell in mid-text.
+	if text == "" || strings.ContainsAny(text, ",;\t\"\r\n") || text != strings.TrimSpace(text) {
+		return `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
+	}
+	return text
+}
+
+// JSON prints the whole answer as the server sends it. One that breaks off is left unfinished.
+func JSON(w io.Writer, rows *client.Rows) error {
+	out := bufio.NewWriter(w)
+	var err error
+	write := func(before string, value any, trim int) {
+		var text bytes.Buffer
+		encoder := json.NewEncoder(&text)
+		encoder.SetEscapeHTML(false)
+		if err = cmp.Or(err, encoder.Encode(value)); err == nil {
+			_, err = out.WriteString(before + string(bytes.TrimSpace(text.Bytes())[trim:]))
+		}
+	}
+	write(`{"columns":`, rows.Columns, 0)
+	separator := `,"rows":[`
+	for ; err == nil && rows.Next(); separator = "," {
+		write(separator, rows.Values(), 0)
+	}
+	if err != nil {
+		return err
+	}
+	if summary, broken := rows.Summary(); broken == nil {
+		write(strings.TrimSuffix(separator, ",")+"],", summary, len("{"))
+	}
+	return cmp.Or(err, out.WriteByte('\n'), out.Flush())
+}
