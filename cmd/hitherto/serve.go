@@ -36,7 +36,7 @@ func serveCommand() *cobra.Command {
 	cmd.Flags().StringVar(&address, "http", defaultAddress, "the `address` to listen on")
 	durationFlag(cmd, &options.QueryTimeout, "query-timeout", "the limit for statements that set none (default 5m)")
 	addFlag(cmd, "query-memory", "size", "the memory that all running queries share (default 1GB)", func(text string) (err error) {
-		if options.QueryMemory, err = parseSize(text); err == nil && options.QueryMemory < minQueryMemory {
+		if options.Query.MemoryBytes, err = parseSize(text); err == nil && options.Query.MemoryBytes < minQueryMemory {
 			return errors.New("queries need at least 64MB")
 		}
 		return err

@@ -23,9 +23,8 @@ const DefaultQueryTimeout = 5 * time.Minute
 
 // Options configure a database. The zero value of each gives its default.
 type Options struct {
-	Store store.Options
-	// QueryMemory is the bytes that all running queries share.
-	QueryMemory  int64
+	Store        store.Options
+	Query        query.Options
 	QueryTimeout time.Duration
 }
 
@@ -43,7 +42,7 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	queries, err := query.NewRunner(s, options.QueryMemory)
+	queries, err := query.NewRunner(s, options.Query)
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}

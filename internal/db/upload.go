@@ -76,9 +76,12 @@ type Upload struct {
 	vouches *vouches
 	state   *string
 
-	digest         *xxhash.Digest
-	read           int64
-	rows, rejected int64
+	digest  *xxhash.Digest
+	read    int64
+	content recency.Content
+	// repeat is set if the batch has the number of the stream's last. It is then only digested:
+	// it was stored, even if its tables have since changed so as to refuse it.
+	repeat bool
 }
 
 // NewUpload starts an upload. Close it after use.
@@ -86,12 +89,21 @@ func (db *DB) NewUpload(options UploadOptions) (*Upload, error) {
 	if err := options.validate(); err != nil {
 		return nil, refusal.Errorf(refusal.BadRequest, "%w", err)
 	}
-	return &Upload{db: db, options: options, body: db.store.NewBody(), vouches: newVouches(db.store.Now()), digest: xxhash.New()}, nil
+	u := &Upload{db: db, options: options, body: db.store.NewBody(), vouches: newVouches(db.store.Now()), digest: xxhash.New()}
+	// The sequencer decides again. Looking now keeps a bad row from hiding a wrong number.
+	switch last := db.Position(options.Source, options.Stream); options.Batch {
+	case 0, last.Batch + 1:
+	case last.Batch:
+		u.repeat, u.content = true, last.Content
+	default:
+		return nil, &recency.WrongBatchError{Stream: options.Stream, Sent: options.Batch, Last: last.Batch}
+	}
+	return u, nil
 }
 
 // Close drops what was not committed.
 func (u *Upload) Close() {
-	_ = u.body.Close() // the next start removes a spill file that is left
+	_ = u.body.Close() // the next start removes a spool that is left
 }
 
 // ErrTooLarge refuses an upload past MaxUploadBytes.
@@ -114,14 +126,17 @@ func (m meter) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// open starts reading one part. Whatever goes wrong with its bytes is the sender's fault.
-func (u *Upload) open(name string, f format.Format, r io.Reader) (format.Reader, error) {
+// open starts reading one part. It returns nil if the part only had to be digested.
+// Whatever goes wrong with its bytes is the sender's fault.
+func (u *Upload) open(name string, f format.Format, r io.Reader) (records format.Reader, err error) {
 	_, _ = u.digest.WriteString("\x00" + schema.Fold(name) + "\x00") // never fails
-	r, err := format.Decompress(r)
-	if err != nil {
-		return nil, inputError(name, err)
+	switch r, err = format.Decompress(r); {
+	case err != nil:
+	case u.repeat:
+		_, err = io.Copy(io.Discard, meter{u, r})
+	default:
+		records, err = format.NewReader(meter{u, r}, f)
 	}
-	records, err := format.NewReader(meter{u, r}, f)
 	if err != nil {
 		return nil, inputError(name, err)
 	}
@@ -138,11 +153,11 @@ func inputError(table string, err error) error {
 // AddRows decodes and checks rows for a table. The input may be compressed.
 func (u *Upload) AddRows(table string, f format.Format, r io.Reader) error {
 	t, err := u.db.Table(table)
-	if err != nil {
+	if err != nil && !u.repeat {
 		return err
 	}
-	records, err := u.open(t.Name, f, r)
-	if err != nil {
+	records, err := u.open(table, f, r)
+	if records == nil {
 		return err
 	}
 	return u.addRecords(t, func() (*format.Record, error) {
@@ -180,7 +195,7 @@ func (u *Upload) addRecords(t *schema.Table, next func() (*format.Record, error)
 			return err
 		}
 		batch.Append(row.Values, row.Delete)
-		u.rows++
+		u.content.Rows++
 		if held += len(record.Raw) + 8*len(batch.Vectors); held >= chunkBytes {
 			if held, err = 0, u.store(t, batch); err != nil {
 				return err
@@ -204,7 +219,7 @@ func (u *Upload) reject(t *schema.Table, record *format.Record, problem *format.
 	if !u.options.Quarantine {
 		return inputError(t.Name, problem)
 	}
-	if u.rejected++; u.rejects == nil {
+	if u.content.Rejected++; u.rejects == nil {
 		u.rejects = schema.NewBatch(schema.Rejects)
 	}
 	u.rejects.Append(format.RejectRow(u.vouches.received, u.options.Source, t.Name, "", record, problem), false)
@@ -233,7 +248,7 @@ func (u *Upload) SetState(r io.Reader) error {
 
 // Commit makes the upload durable and visible, or recognises it as a retry.
 func (u *Upload) Commit(ctx context.Context) (Receipt, error) {
-	vouches, err := u.vouches.resolve(u.options, len(u.tables) == 0, u.rows == 0 && u.rejected > 0)
+	vouches, err := u.vouches.resolve(u.options, len(u.tables) == 0, u.content.Rows == 0 && u.content.Rejected > 0)
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -248,8 +263,9 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch) (Receipt, 
 		}
 	}
 	o := u.options
+	u.content.Digest = u.digest.Sum64()
 	receipt, err := u.db.store.Commit(ctx, store.Upload{Body: u.body, Tables: u.tables, Delivery: recency.Delivery{
-		Source: o.Source, Stream: o.Stream, Batch: o.Batch, Digest: u.digest.Sum64(), State: u.state, Interval: o.Interval, Vouches: vouches,
+		Source: o.Source, Stream: o.Stream, Batch: o.Batch, Content: u.content, State: u.state, Interval: o.Interval, Vouches: vouches,
 	}})
-	return Receipt{receipt, u.rows, u.rejected}, err
+	return Receipt{receipt, u.content.Rows, u.content.Rejected}, err
 }

@@ -73,7 +73,7 @@ func instantOf(v schema.Value) recency.Instant {
 // AddThrough reads records of source and through, each of which vouches for one source.
 func (u *Upload) AddThrough(f format.Format, r io.Reader) error {
 	records, err := u.open(throughPart.Name, f, r)
-	if err != nil {
+	if records == nil {
 		return err
 	}
 	for decoder := format.NewDecoder(throughPart, u.options.Source); ; {

@@ -30,7 +30,7 @@ func (db *DB) insert(ctx context.Context, s statement.Insert, params []schema.Va
 		return Receipt{}, err
 	}
 	defer u.Close()
-	if u.rows == 0 {
+	if u.content.Rows == 0 {
 		receipt, err := db.unchanged()
 		return Receipt{Receipt: receipt}, err
 	}

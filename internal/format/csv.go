@@ -35,7 +35,8 @@ func (s *csvSplitter) split(b []byte) int {
 		if s.padded {
 			start = i
 		}
-		field := Field{Kind: Bare}
+		s.fields = append(s.fields, Field{})
+		field := &s.fields[len(s.fields)-1]
 		if i < len(b) && b[i] == '"' {
 			var size int
 			if field.Text, size = s.unquote(b[i+1:]); size < 0 {
@@ -52,12 +53,10 @@ func (s *csvSplitter) split(b []byte) int {
 			if len(bytes.TrimSpace(b[start:i])) > 0 {
 				s.problem = errAfterQuote
 			}
-		case i == start:
-			field.Kind = Null
-		default:
-			field.Text = b[start:i]
+		case i > start:
+			field.Kind, field.Text = Bare, b[start:i]
 		}
-		if s.fields = append(s.fields, field); i == len(b) || b[i] != separator {
+		if i == len(b) || b[i] != separator {
 			return i
 		}
 	}
@@ -90,7 +89,12 @@ func (s *csvSplitter) unquote(b []byte) ([]byte, int) {
 func isBlank(f Field) bool { return len(bytes.TrimSpace(f.Text)) == 0 }
 
 func anyFilled(fields []Field) bool {
-	return slices.ContainsFunc(fields, func(f Field) bool { return !isBlank(f) })
+	for i := range fields {
+		if len(bytes.TrimSpace(fields[i].Text)) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 type csvReader struct {
@@ -130,7 +134,7 @@ func (r *csvReader) nextRow() (*Record, error) {
 		if repaired {
 			r.split(raw)
 		}
-		r.record = Record{Line: r.line, Fields: r.fields, Raw: raw, Problem: r.problem}
+		r.record.Line, r.record.Fields, r.record.Raw, r.record.Problem = r.line, r.fields, raw, r.problem
 		r.pos, r.line = r.pos+size+end, r.line+r.lines+1
 		return &r.record, nil
 	}

@@ -36,8 +36,6 @@ type Decoder struct {
 	targets []target
 	// required lists the columns that cannot be NULL.
 	required []int
-	// lastSource has been checked already.
-	lastSource []byte
 
 	row        Row
 	filled     []bool
@@ -75,8 +73,8 @@ func (d *Decoder) SetStyle(column int, style Style) { d.styles[column] = style }
 
 // Fix gives a column the same value in every row, whatever the record says.
 func (d *Decoder) Fix(column int, text string) error {
-	v, err := d.convert(column, &Field{Kind: Quoted, Text: []byte(text)})
-	if err != nil {
+	var v schema.Value
+	if err := d.convert(&v, column, &Field{Kind: Quoted, Text: []byte(text)}); err != nil {
 		return err
 	}
 	if d.fixed == nil {
@@ -136,7 +134,7 @@ func (d *Decoder) Decode(r *Record) (*Row, *RowError) {
 	return &d.row, nil
 }
 
-func (d *Decoder) take(column int, f *Field) (err error) {
+func (d *Decoder) take(column int, f *Field) error {
 	switch column {
 	case toNowhere:
 		return fmt.Errorf("table %s has no such column; add it, or a JSON column %s to take all such fields", d.table.Name, schema.ExtraName)
@@ -149,8 +147,7 @@ func (d *Decoder) take(column int, f *Field) (err error) {
 		return errRepeated
 	}
 	d.filled[column] = true
-	d.row.Values[column], err = d.convert(column, f)
-	return err
+	return d.convert(&d.row.Values[column], column, f)
 }
 
 func (d *Decoder) takeOp(f *Field) error {
@@ -240,33 +237,31 @@ func (d *Decoder) checkSource(v *schema.Value) error {
 	case d.source != nil && !bytes.Equal(v.Bytes, d.source):
 		return fmt.Errorf("the row names source %s, but these rows are from %s", refusal.Excerpt(v.Bytes), refusal.Excerpt(d.source))
 	}
-	if len(d.lastSource) > 0 && bytes.Equal(v.Bytes, d.lastSource) {
-		return nil
-	}
-	if err := schema.CheckName("source", string(v.Bytes)); err != nil {
+	if err := schema.CheckName("source", v.Bytes); err != nil {
 		return err
 	}
 	if pattern := d.table.Sources; pattern != "" && !schema.Matches(v.Bytes, []byte(pattern)) {
 		return fmt.Errorf("source %s may not write here: the table takes sources like %s", refusal.Excerpt(v.Bytes), schema.QuoteText(pattern))
 	}
-	d.lastSource = append(d.lastSource[:0], v.Bytes...)
 	return nil
 }
 
-func (d *Decoder) convert(column int, f *Field) (schema.Value, error) {
-	t := d.table.Columns[column].Type
-	switch {
+// convert sets v, which is NULL, to a field's value. Values are filled in
+// place here and below, since copying them took a fifth of an upload's time.
+func (d *Decoder) convert(v *schema.Value, column int, f *Field) error {
+	switch t := d.table.Columns[column].Type; {
 	case f.Kind == Null:
-		return schema.Value{}, nil
 	case t == schema.Text && f.Kind != Nested:
-		return schema.Value{Type: t, Bytes: f.Text}, nil
+		v.Type, v.Bytes = t, f.Text
 	case t.HasBytes():
-		return d.convertJSON(t, f)
+		return d.convertJSON(v, t, f)
+	default:
+		return d.styles[column].parse(v, t, f)
 	}
-	return d.styles[column].parse(t, f)
+	return nil
 }
 
-func (d *Decoder) convertJSON(t schema.Type, f *Field) (_ schema.Value, err error) {
+func (d *Decoder) convertJSON(v *schema.Value, t schema.Type, f *Field) (err error) {
 	start := len(d.made)
 	if f.Kind == String {
 		d.made = schema.AppendJSONString(d.made, f.Text)
@@ -274,7 +269,7 @@ func (d *Decoder) convertJSON(t schema.Type, f *Field) (_ schema.Value, err erro
 		d.made, err = appendCompactJSON(d.made, f.Text)
 	}
 	if text := d.made[start:]; len(text) > 0 && string(text) != "null" {
-		return schema.Value{Type: t, Bytes: text}, nil
+		v.Type, v.Bytes = t, text
 	}
-	return schema.Value{}, err
+	return err
 }

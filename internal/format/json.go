@@ -46,7 +46,7 @@ func (r *jsonReader) Next() (*Record, error) {
 		case size > 0:
 			raw, _ := r.repair(r.window()[:size], r.line)
 			fields, problem := r.Parse(raw)
-			r.record = Record{Line: r.line, Fields: fields, Raw: raw, Problem: problem}
+			r.record.Line, r.record.Fields, r.record.Raw, r.record.Problem = r.line, fields, raw, problem
 			if r.pos += size; !r.byLines {
 				r.line += countLines(raw)
 			}

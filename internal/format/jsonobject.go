@@ -48,17 +48,17 @@ func (p *ObjectParser) parse(b []byte) error {
 		return fmt.Errorf("a row must be a JSON object, not %s", refusal.Excerpt(b))
 	}
 	for more := len(b) == 0 || b[0] != '}'; more; b, more = cut(b, ',') {
-		var f Field
+		p.fields = append(p.fields, Field{})
+		f := &p.fields[len(p.fields)-1]
 		if f.Name, b, ok = p.text(b); ok {
 			b, ok = cut(b, ':')
 		}
 		if ok {
-			b, ok = p.value(b, &f)
+			b, ok = p.value(b, f)
 		}
 		if !ok {
 			return malformed(b)
 		}
-		p.fields = append(p.fields, f)
 	}
 	if b, ok = cut(b, '}'); !ok || len(b) > 0 {
 		return malformed(b)

@@ -3,6 +3,7 @@ package format
 import (
 	"bytes"
 	"fmt"
+	"math"
 
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -16,38 +17,36 @@ type Style struct {
 	NullWords bool
 }
 
-// parse reads a value of a type without bytes.
-func (s *Style) parse(t schema.Type, f *Field) (schema.Value, error) {
+// parse sets v, which is NULL, to a field's value of a type without bytes.
+func (s *Style) parse(v *schema.Value, t schema.Type, f *Field) (err error) {
 	text := f.Text
 	if f.Kind <= Quoted {
 		if text = bytes.TrimSpace(text); len(text) == 0 || s.NullWords && isNullWord(text) {
-			return schema.Value{}, nil
+			return nil
 		}
 		if s.Digits != Plain {
 			text, _ = s.Digits.plain(text)
 		}
 	}
-	v, ok := schema.Value{Type: t}, false
-	switch t {
+	ok := true
+	switch v.Type = t; t {
 	case schema.Boolean:
 		var b bool
 		b, ok = parseBool(text)
-		v = schema.BoolValue(b)
+		*v = schema.BoolValue(b)
 	case schema.BigInt:
 		v.Word, ok = parseInt(text)
 	case schema.Double:
 		var number float64
 		number, ok = parseFloat(text)
-		v = schema.FloatValue(number)
+		v.Word = int64(math.Float64bits(number))
 	default:
-		var err error
 		if v.Word, err = s.Times.parse(text); err != nil {
-			return v, fmt.Errorf("%s %w; write it like 2006-03-15T14:20:05Z, or give load a --time-format", refusal.Excerpt(f.Text), err)
+			return fmt.Errorf("%s %w; write it like 2006-03-15T14:20:05Z, or give load a --time-format", refusal.Excerpt(f.Text), err)
 		}
-		ok = true
 	}
 	if !ok {
-		return v, fmt.Errorf("%s is not a %s", refusal.Excerpt(f.Text), t)
+		return fmt.Errorf("%s is not a %s", refusal.Excerpt(f.Text), t)
 	}
-	return v, nil
+	return nil
 }

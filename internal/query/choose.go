@@ -21,11 +21,10 @@ const (
 	unsortedCost = 150 * time.Nanosecond
 )
 
-// A fresher snapshot is taken if it costs at most a tenth more, or this much more.
-const negligibleCost = 3 * time.Millisecond
+const defaultLeeway = 3 * time.Millisecond
 
 // choose returns the cheapest cut that the request allows, or a fresher one that costs hardly more.
-func (s *snapshot) choose(request Request, now time.Time) (store.Cut, time.Duration) {
+func (s *snapshot) choose(request Request, now time.Time, leeway time.Duration) (store.Cut, time.Duration) {
 	cuts := slices.DeleteFunc(s.view.Cuts(s.tables), func(c store.Cut) bool {
 		// An upload that seems to be from the future may be of any age: the clock was set back.
 		age := now.Sub(c.LeftOut)
@@ -42,7 +41,7 @@ func (s *snapshot) choose(request Request, now time.Time) (store.Cut, time.Durat
 	}
 	cheapest := slices.Min(costs)
 	best := len(cuts) - 1
-	for costs[best] > cheapest+max(cheapest/10, negligibleCost) {
+	for costs[best] > cheapest+max(cheapest/10, leeway) {
 		best--
 	}
 	return cuts[best], queryCost + costs[best]

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
@@ -15,11 +16,11 @@ import (
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
 )
 
 const (
-	// DefaultMemoryBytes is the memory that all running queries share.
-	DefaultMemoryBytes = 1 << 30
+	defaultMemoryBytes = 1 << 30
 	spillBytes         = 32 << 30
 )
 
@@ -60,7 +61,10 @@ type Snapshot struct {
 // Stats says what an answer cost.
 type Stats struct {
 	Predicted, Reporting time.Duration
-	Files                FileCounts
+	// Files counts the snapshot's files of each stage, for the tables that were read.
+	Files map[catalog.Stage]int
+	// Marked is set if superseded rows were known beforehand.
+	Marked bool
 }
 
 // Runner runs queries on a store.
@@ -68,12 +72,28 @@ type Runner struct {
 	store  *store.Store
 	engine *engine.Engine
 	parsed parseCache
+	marker marker
+	leeway time.Duration
+
+	stop       context.CancelFunc
+	goroutines sync.WaitGroup
 }
 
-// NewRunner starts a runner whose queries share memoryBytes, or the default if that is 0.
-func NewRunner(s *store.Store, memoryBytes int64) (*Runner, error) {
+// Options configure a runner. The zero value of each gives its default.
+type Options struct {
+	// MemoryBytes is shared by all running queries. An eighth as much again may hold marks of superseded rows.
+	MemoryBytes int64
+	// MarkRows is the size of an authority from which its superseded rows are marked.
+	MarkRows int64
+	// A fresher snapshot is preferred if it costs at most a tenth more, or at most Leeway more.
+	Leeway time.Duration
+}
+
+// NewRunner starts a runner.
+func NewRunner(s *store.Store, options Options) (*Runner, error) {
+	memoryBytes := cmp.Or(options.MemoryBytes, defaultMemoryBytes)
 	e, err := engine.Open(engine.Config{
-		MemoryBytes: cmp.Or(memoryBytes, DefaultMemoryBytes),
+		MemoryBytes: memoryBytes,
 		SpillDir:    filepath.Join(s.ScratchDir(), "spill"),
 		SpillBytes:  spillBytes,
 		ReadDirs:    []string{s.TablesDir(), s.ScratchDir()},
@@ -82,11 +102,22 @@ func NewRunner(s *store.Store, memoryBytes int64) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Runner{store: s, engine: e}, nil
+	ctx, stop := context.WithCancel(context.Background())
+	r := &Runner{store: s, engine: e, stop: stop, leeway: cmp.Or(options.Leeway, defaultLeeway)}
+	r.marker = marker{
+		runner: r, minRows: cmp.Or(options.MarkRows, defaultMarkRows), maxRows: memoryBytes,
+		wanted: make(chan schema.TableID, 1), byTable: map[schema.TableID]*superseded{},
+	}
+	r.goroutines.Go(func() { r.marker.run(ctx) })
+	return r, nil
 }
 
 // Close waits until every Answer is closed, and stops the engine.
-func (r *Runner) Close() { r.engine.Close() }
+func (r *Runner) Close() {
+	r.stop()
+	r.goroutines.Wait()
+	r.engine.Close()
+}
 
 // Run starts a query, which is cancelled when ctx ends.
 func (r *Runner) Run(ctx context.Context, request Request) (*Answer, error) {
@@ -109,21 +140,21 @@ func (r *Runner) start(ctx context.Context, a *Answer, request Request, now time
 	if err != nil {
 		return err
 	}
-	s := snapshot{view: a.view, session: a.session}
+	s := snapshot{view: a.view, session: a.session, marker: &r.marker}
 	if s.tables, err = s.resolve(p.tree.Tables); err != nil {
 		return err
 	}
 	if head := a.view.Head().Seq; request.After > head {
 		return refusal.Errorf(refusal.BadRequest, "there is no upload %d: the latest is %d", request.After, head)
 	}
-	s.cut, a.Stats.Predicted = s.choose(request, now)
+	s.cut, a.Stats.Predicted = s.choose(request, now, r.leeway)
 	a.Snapshot = Snapshot{Seq: s.cut.Seq, AsOf: now}
 	if !s.cut.LeftOut.IsZero() {
 		a.Snapshot.AsOf, a.Snapshot.Staleness = s.cut.LeftOut, now.Sub(s.cut.LeftOut)
 	}
 	s.asOf = recency.At(a.Snapshot.AsOf)
 
-	if a.Stats.Files, err = s.bind(ctx, p.tree.UsesSeq); err != nil {
+	if err := s.bind(ctx, p.tree.UsesSeq, &a.Stats); err != nil {
 		return err
 	}
 	// A session runs one statement at a time, so the report comes before the rows start to stream.

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,39 +26,49 @@ type scan struct {
 	settled []store.LocalFile
 	// base holds authority files, some of whose rows may be superseded.
 	base []store.LocalFile
-	// updates holds the files of updateRuns runs.
-	updates    []store.LocalFile
-	updateRuns int
+	// unmarked holds, by the width of base's files, the condition that a row
+	// survives the uploads up to markedThrough.
+	unmarked      map[int]string
+	markedThrough schema.Seq
+	// updates holds the files of updateRuns runs, which end at updatedThrough.
+	updates        []store.LocalFile
+	updateRuns     int
+	updatedThrough schema.Seq
 	// unsorted files count only up to the upload through.
 	unsorted []store.LocalFile
 	through  schema.Seq
 }
 
-func (s *scan) addRun(run catalog.Run, files []store.LocalFile) {
-	switch {
-	case !s.table.Keyed():
-		s.settled = append(s.settled, files...)
-	case run.Stage == catalog.Authority:
-		s.base = files
-	default:
-		s.updates = append(s.updates, files...)
-		s.updateRuns++
+func (s *scan) addRuns(ctx context.Context, view *store.View, runs []catalog.Run) error {
+	for _, run := range runs {
+		files, err := view.Lend(ctx, run.Files)
+		switch {
+		case err != nil:
+			return err
+		case !s.table.Keyed():
+			s.settled = append(s.settled, files...)
+		case run.Stage == catalog.Authority:
+			s.base = files
+		default:
+			s.updates, s.updateRuns, s.updatedThrough = append(s.updates, files...), s.updateRuns+1, run.Through
+		}
 	}
+	return nil
 }
 
-// settleUntouched spares the authority files whose key ranges no update file reaches.
-func (s *scan) settleUntouched(runs []catalog.Run) {
-	if slices.ContainsFunc(runs, func(r catalog.Run) bool { return !slices.Equal(r.Order, runs[0].Order) }) {
-		return
+// untouched returns the authority files whose key ranges no update reaches, and the others.
+func (s *scan) untouched(runs []catalog.Run) (untouched, touched []store.LocalFile) {
+	if len(s.unsorted) > 0 || slices.ContainsFunc(runs, func(r catalog.Run) bool { return !slices.Equal(r.Order, runs[0].Order) }) {
+		return nil, s.base
 	}
-	s.base = slices.DeleteFunc(s.base, func(f store.LocalFile) bool {
-		overlaps := func(u store.LocalFile) bool { return u.Min.Compare(f.Max) <= 0 && f.Min.Compare(u.Max) <= 0 }
-		if slices.ContainsFunc(s.updates, overlaps) {
-			return false
+	for _, f := range s.base {
+		if slices.ContainsFunc(s.updates, func(u store.LocalFile) bool { return u.Min.Compare(f.Max) <= 0 && f.Min.Compare(u.Max) <= 0 }) {
+			touched = append(touched, f)
+		} else {
+			untouched = append(untouched, f)
 		}
-		s.settled = append(s.settled, f)
-		return true
-	})
+	}
+	return untouched, touched
 }
 
 func (s *scan) sql(withSeq bool) string {
@@ -73,23 +84,22 @@ func (s *scan) sql(withSeq bool) string {
 
 	var parts []string
 	if len(s.settled) > 0 {
-		parts = append(parts, selectFrom(s.read(s.settled)))
+		parts = append(parts, selectFrom(s.read(s.settled, nil)))
 	}
 	updates, key := s.readUpdates(), t.QuotedNames(t.Key)
 	if len(s.base) > 0 {
-		parts = append(parts, selectFrom(s.read(s.base))+" ANTI JOIN (SELECT "+key+" FROM ("+updates+")) USING ("+key+")")
+		base := selectFrom(s.read(s.base, s.unmarked))
+		if len(s.unsorted) > 0 || s.markedThrough < s.updatedThrough {
+			base += fmt.Sprintf(" ANTI JOIN (SELECT %s FROM (%s) WHERE %s > %d) USING (%[1]s)", key, updates, schema.SeqName, s.markedThrough)
+		}
+		parts = append(parts, base)
 	}
 	switch {
 	case updates == "":
 	case !t.Keyed():
 		parts = append(parts, selectFrom(updates))
 	default:
-		if s.updateRuns > 1 || len(s.unsorted) > 0 {
-			// Only in an unsorted file can one upload have a key twice, and there the later row wins.
-			updates = fmt.Sprintf("FROM (%s) QUALIFY row_number() OVER (PARTITION BY %s ORDER BY %s DESC, %s DESC) = 1",
-				updates, key, schema.SeqName, engine.RowNumber)
-		}
-		parts = append(parts, selectFrom(updates)+" WHERE NOT "+schema.DeletedName)
+		parts = append(parts, selectFrom(s.newest(updates))+" WHERE NOT "+schema.DeletedName)
 	}
 	if len(parts) == 0 {
 		return selectFrom("SELECT "+s.columns(0)+", NULL::BIGINT AS "+schema.SeqName) + " LIMIT 0"
@@ -97,29 +107,58 @@ func (s *scan) sql(withSeq bool) string {
 	return strings.Join(parts, " UNION ALL ")
 }
 
+// newest keeps the last version of each key. Ranking by one number lets the engine aggregate instead of sort.
+func (s *scan) newest(updates string) string {
+	rank := schema.SeqName
+	if len(s.unsorted) > 0 {
+		// Only in an unsorted file can one upload have a key twice, and there the later row wins.
+		rank = fmt.Sprintf("%s::HUGEINT * %d + %s", schema.SeqName, 1<<40, engine.RowNumber)
+	} else if s.updateRuns == 1 {
+		return updates
+	}
+	return fmt.Sprintf("FROM (%s) QUALIFY row_number() OVER (PARTITION BY %s ORDER BY %s DESC) = 1", updates, s.table.QuotedNames(s.table.Key), rank)
+}
+
 func (s *scan) readUpdates() string {
 	var parts []string
 	if len(s.updates) > 0 {
-		parts = append(parts, s.read(s.updates))
+		parts = append(parts, s.read(s.updates, nil))
 	}
 	if len(s.unsorted) > 0 {
-		parts = append(parts, fmt.Sprintf("FROM (%s) WHERE %s <= %d", s.read(s.unsorted), schema.SeqName, s.through))
+		parts = append(parts, fmt.Sprintf("FROM (%s) WHERE %s <= %d", s.read(s.unsorted, nil), schema.SeqName, s.through))
 	}
 	return strings.Join(parts, " UNION ALL ")
 }
 
-// read returns a query for all that the files hold. Older files lack the columns that were added since.
-func (s *scan) read(files []store.LocalFile) string {
-	byWidth := map[int][]string{}
-	for _, f := range files {
-		byWidth[f.Columns] = append(byWidth[f.Columns], f.Path)
-	}
+// read returns a query for the rows of files, under any condition for their width.
+func (s *scan) read(files []store.LocalFile, conditions map[int]string) string {
+	groups := byWidth(files)
 	var parts []string
-	for _, width := range slices.Sorted(maps.Keys(byWidth)) {
-		parts = append(parts, fmt.Sprintf("SELECT %s, %s, %s, %s FROM %s",
-			s.columns(width), schema.SeqName, schema.DeletedName, engine.RowNumber, engine.ReadFiles(byWidth[width])))
+	for _, width := range slices.Sorted(maps.Keys(groups)) {
+		part := fmt.Sprintf("SELECT %s, %s, %s, %s FROM %s", s.columns(width), schema.SeqName, schema.DeletedName, engine.RowNumber, readFiles(groups[width]))
+		if conditions[width] != "" {
+			part += " WHERE " + conditions[width]
+		}
+		parts = append(parts, part)
 	}
 	return strings.Join(parts, " UNION ALL ")
+}
+
+// byWidth groups files by their number of columns: older ones lack those that were added since.
+func byWidth(files []store.LocalFile) map[int][]store.LocalFile {
+	groups := map[int][]store.LocalFile{}
+	for _, f := range files {
+		groups[f.Columns] = append(groups[f.Columns], f)
+	}
+	return groups
+}
+
+func readFiles(files []store.LocalFile) string {
+	paths := make([]string, len(files))
+	for i, f := range files {
+		paths[i] = f.Path
+	}
+	return engine.ReadFiles(paths)
 }
 
 // columns lists the table's columns, with NULL for all after the first few.

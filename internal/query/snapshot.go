@@ -12,13 +12,11 @@ import (
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
 )
 
-// FileCounts says how many files of each stage a query was given.
-type FileCounts map[catalog.Stage]int
-
 // snapshot is the tables that a query reads, at one cut.
 type snapshot struct {
 	view    *store.View
 	session *engine.Session
+	marker  *marker
 	tables  []*schema.Table
 	cut     store.Cut
 	asOf    recency.Instant
@@ -47,31 +45,26 @@ func (s *snapshot) resolve(names []string) ([]*schema.Table, error) {
 }
 
 // bind makes each table's name stand for its rows at the cut.
-func (s *snapshot) bind(ctx context.Context, withSeq bool) (FileCounts, error) {
-	counts := FileCounts{}
+func (s *snapshot) bind(ctx context.Context, withSeq bool, stats *Stats) error {
+	stats.Files = map[catalog.Stage]int{}
 	for _, t := range s.tables {
-		var sql string
-		if rows := s.derive(t); rows != nil {
-			files, err := s.view.Materialize(ctx, t, rows)
-			if err != nil {
-				return nil, err
-			}
-			sql = (&scan{table: t, settled: files}).sql(false)
-		} else {
-			scan, err := s.scan(ctx, t, counts)
-			if err != nil {
-				return nil, err
-			}
-			sql = scan.sql(withSeq)
+		scan, err := s.scan(ctx, t, stats.Files)
+		if err != nil {
+			return err
 		}
-		if err := s.session.Bind(t.Name, sql); err != nil {
-			return nil, err
+		stats.Marked = stats.Marked || scan.unmarked != nil
+		if err := s.session.Bind(t.Name, scan.sql(withSeq && derivedTable(t.Name) == nil)); err != nil {
+			return err
 		}
 	}
-	return counts, nil
+	return nil
 }
 
-func (s *snapshot) scan(ctx context.Context, t *schema.Table, counts FileCounts) (*scan, error) {
+func (s *snapshot) scan(ctx context.Context, t *schema.Table, counts map[catalog.Stage]int) (*scan, error) {
+	if rows := s.derive(t); rows != nil {
+		files, err := s.view.Materialize(ctx, t, rows)
+		return &scan{table: t, settled: files}, err
+	}
 	unsorted, err := s.view.UnsortedFiles(ctx, t, s.cut)
 	if err != nil {
 		return nil, err
@@ -80,15 +73,22 @@ func (s *snapshot) scan(ctx context.Context, t *schema.Table, counts FileCounts)
 	sc := &scan{table: t, unsorted: unsorted, through: s.cut.Seq}
 	runs := s.view.Runs(t, s.cut)
 	for _, run := range runs {
-		files, err := s.view.Lend(ctx, run.Files)
-		if err != nil {
-			return nil, err
+		counts[run.Stage] += len(run.Files)
+	}
+	if err := sc.addRuns(ctx, s.view, runs); err != nil || len(sc.base) == 0 {
+		return sc, err
+	}
+	// Marks cover all of the authority, so they pay only if the updates reach most of it.
+	untouched, touched := sc.untouched(runs)
+	if len(touched) > len(untouched) {
+		if marks := s.marker.find(t, runs); marks != nil {
+			sc.unmarked, sc.markedThrough = map[int]string{}, marks.through
+			for width, mask := range marks.masks {
+				sc.unmarked[width] = s.session.Unmasked(mask)
+			}
+			return sc, nil
 		}
-		counts[run.Stage] += len(files)
-		sc.addRun(run, files)
 	}
-	if t.Keyed() && len(unsorted) == 0 {
-		sc.settleUntouched(runs)
-	}
+	sc.settled, sc.base = untouched, touched
 	return sc, nil
 }

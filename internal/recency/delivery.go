@@ -18,8 +18,7 @@ type Delivery struct {
 	Source, Stream string
 	// Batch is the upload's number in its stream, or 0 if it has none.
 	Batch int64
-	// Digest identifies the rows, to tell a retry from a reused number.
-	Digest uint64
+	Content
 	// State replaces the stream's stored state, unless it is nil.
 	State *string
 	// Interval opens the stream for each source in Vouches, unless it is 0.
@@ -92,7 +91,7 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now Instant) {
 		}
 	}
 	if d.Batch > 0 {
-		position := Position{d.Batch, seq, d.Digest, e.next.Position(d.Source, d.Stream).State}
+		position := Position{d.Batch, seq, d.Content, e.next.Position(d.Source, d.Stream).State}
 		if d.State != nil {
 			position.State = *d.State
 		}

@@ -19,11 +19,17 @@ type streamKey struct{ source, stream string }
 
 // Position is a stream's last numbered upload.
 type Position struct {
-	Batch  int64
-	Seq    schema.Seq
-	Digest uint64
+	Batch int64
+	Seq   schema.Seq
+	Content
 	// State is the sender's own bookkeeping.
 	State string
+}
+
+// Content sums up an upload's rows, so that a retry can be recognised and given the same receipt.
+type Content struct {
+	Digest         uint64
+	Rows, Rejected int64
 }
 
 // NewRegistry returns a registry that knows nobody.
@@ -101,6 +107,8 @@ const (
 	batchColumn
 	batchSeqColumn
 	digestColumn
+	rowsColumn
+	rejectedColumn
 	stateColumn
 	columnCount
 )
@@ -125,8 +133,8 @@ func (e *Edit) Restore(rows *schema.Batch) {
 		}
 		e.setSource(name, s)
 		if batch := word(batchColumn); batch > 0 {
-			position := Position{batch, schema.Seq(word(batchSeqColumn)), uint64(word(digestColumn)), text(stateColumn)}
-			e.next.positions.set(streamKey{name, stream}, position)
+			content := Content{uint64(word(digestColumn)), word(rowsColumn), word(rejectedColumn)}
+			e.next.positions.set(streamKey{name, stream}, Position{batch, schema.Seq(word(batchSeqColumn)), content, text(stateColumn)})
 		}
 	}
 }
@@ -165,6 +173,8 @@ func (e *Edit) recordStream(source, stream string) {
 		batchColumn:    schema.IntValue(position.Batch),
 		batchSeqColumn: schema.IntValue(int64(position.Seq)),
 		digestColumn:   schema.IntValue(int64(position.Digest)),
+		rowsColumn:     schema.IntValue(position.Rows),
+		rejectedColumn: schema.IntValue(position.Rejected),
 		stateColumn:    schema.TextValue(position.State),
 	}
 	e.rows.Append(row[:], false)

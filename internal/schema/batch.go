@@ -66,10 +66,13 @@ func (b *Batch) Reset() {
 // Append adds a row that has no seq yet.
 func (b *Batch) Append(row []Value, deleted bool) {
 	for i := range row {
-		b.Vectors[i].Append(row[i])
+		b.Vectors[i].append(&row[i])
 	}
-	b.Seqs().Append(IntValue(0))
-	b.Deletes().Append(BoolValue(deleted))
+	seqs, deletes := b.Seqs(), b.Deletes()
+	seqs.Words, deletes.Words = append(seqs.Words, 0), append(deletes.Words, 0)
+	if deleted {
+		deletes.Words[len(deletes.Words)-1] = 1
+	}
 }
 
 // AppendRange adds src's rows from one index up to another.

@@ -25,6 +25,8 @@ var Streams = func() *Table {
 		Column{Name: "batch", Type: BigInt},
 		Column{Name: "batch_seq", Type: BigInt},
 		Column{Name: "digest", Type: BigInt},
+		Column{Name: "rows", Type: BigInt},
+		Column{Name: "rejected", Type: BigInt},
 		Column{Name: "state", Type: Text},
 	)
 	t.Key = []int{0, 1}

@@ -227,14 +227,18 @@ func (t *Table) validateColumns() error {
 }
 
 // CheckName checks the name of a table, column, source or stream; what says which.
-func CheckName(what, name string) error {
+func CheckName[T string | []byte](what string, name T) error {
+	plain := true
+	for i := range len(name) {
+		plain = plain && ' ' <= name[i] && name[i] <= '~'
+	}
 	switch {
-	case name == "":
+	case len(name) == 0:
 		return fmt.Errorf("a %s name cannot be empty", what)
 	case len(name) > MaxNameBytes:
 		return fmt.Errorf("a %s name has at most %d bytes, and this one has %d", what, MaxNameBytes, len(name))
-	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
-		return fmt.Errorf("%s name %q is not printable UTF-8", what, name)
+	case !plain && (!utf8.ValidString(string(name)) || strings.ContainsFunc(string(name), unicode.IsControl)):
+		return fmt.Errorf("%s name %q is not printable UTF-8", what, string(name))
 	}
 	return nil
 }

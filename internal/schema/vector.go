@@ -49,8 +49,10 @@ func (v *Vector) At(i int) Value {
 }
 
 // Append adds a value, which must be NULL or of the vector's type.
-func (v *Vector) Append(value Value) {
-	if value.IsNull() {
+func (v *Vector) Append(value Value) { v.append(&value) }
+
+func (v *Vector) append(value *Value) {
+	if value.Type == Null {
 		v.PadNulls()
 		v.Nulls = append(v.Nulls, true)
 	}
@@ -70,7 +72,7 @@ func (v *Vector) PadNulls() {
 // AppendRepeated adds value n times.
 func (v *Vector) AppendRepeated(value Value, n int) {
 	for range n {
-		v.Append(value)
+		v.append(&value)
 	}
 }
 
@@ -82,14 +84,23 @@ func (v *Vector) appendRange(src *Vector, from, to int) {
 		}
 	}
 	if !v.Type.HasBytes() {
-		v.Words = append(v.Words, src.Words[from:to]...)
+		v.Words = append(grow(v.Words, to-from), src.Words[from:to]...)
 		return
 	}
 	shift := uint32(len(v.Data)) - src.start(from)
-	v.Data = append(v.Data, src.Data[src.start(from):src.start(to)]...)
+	data := src.Data[src.start(from):src.start(to)]
+	v.Data, v.Ends = append(grow(v.Data, len(data)), data...), grow(v.Ends, to-from)
 	for _, end := range src.Ends[from:to] {
 		v.Ends = append(v.Ends, end+shift)
 	}
+}
+
+// grow doubles a slice that lacks room for n more. Growing by quarters, as append does, copies a large one five times over.
+func grow[T any](s []T, n int) []T {
+	if len(s)+n <= cap(s) {
+		return s
+	}
+	return slices.Grow(s, max(n, len(s)))
 }
 
 func (v *Vector) appendRows(src *Vector, rows []int32) {

@@ -46,7 +46,7 @@ type Receipt struct {
 }
 
 // NewBody returns an empty body for an upload. Close it after the commit.
-func (s *Store) NewBody() *uploadlog.Body { return uploadlog.NewBody(s.options.FS, s.ScratchDir()) }
+func (s *Store) NewBody() *uploadlog.Body { return s.log.NewBody() }
 
 // Commit makes an upload durable and visible.
 func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
@@ -130,21 +130,25 @@ func (s *Store) submit(ctx context.Context, body *uploadlog.Body, decide decisio
 }
 
 func (s *Store) sequence() {
+	var first *request
 	for {
-		select {
-		case first := <-s.requests:
-			requests := s.gather(first)
-			if err := s.commitGroup(requests, s.Now()); err != nil {
-				s.options.Log.Error("commit failed", "error", err)
-				for _, r := range requests {
-					r.receipt, r.err = Receipt{}, Unwritable(err)
-				}
+		if first == nil {
+			select {
+			case first = <-s.requests:
+			case <-s.life.Done():
+				return
 			}
+		}
+		var requests []*request
+		requests, first = s.gather(first)
+		if err := s.commitGroup(requests, s.Now()); err != nil {
+			s.options.Log.Error("commit failed", "error", err)
 			for _, r := range requests {
-				close(r.done)
+				r.receipt, r.err = Receipt{}, Unwritable(err)
 			}
-		case <-s.life.Done():
-			return
+		}
+		for _, r := range requests {
+			close(r.done)
 		}
 	}
 }
@@ -164,17 +168,21 @@ func Unwritable(err error) error {
 	}
 }
 
-func (s *Store) gather(first *request) []*request {
-	requests := []*request{first}
+// gather adds the waiting requests to the first. One with a spooled body has to lead a group, and is returned as next.
+func (s *Store) gather(first *request) (requests []*request, next *request) {
+	requests = []*request{first}
 	for len(requests) < maxGroup {
 		select {
 		case r := <-s.requests:
+			if r.body.Spooled() {
+				return requests, r
+			}
 			requests = append(requests, r)
 		default:
-			return requests
+			return requests, nil
 		}
 	}
-	return requests
+	return requests, nil
 }
 
 func (s *Store) commitGroup(requests []*request, now time.Time) error {

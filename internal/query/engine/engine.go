@@ -10,6 +10,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -103,7 +104,7 @@ func (e *Engine) configure() error {
 		return err
 	}
 	defer s.Close()
-	return s.exec(strings.Join(statements, ";\n"))
+	return errors.Join(s.defineMaskFunction(), s.exec(strings.Join(statements, ";\n")))
 }
 
 // Close stops the engine, once all its sessions are closed.

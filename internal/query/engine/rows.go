@@ -141,6 +141,9 @@ func (r *Rows) Text(column int) string {
 	return ""
 }
 
+// Int returns a BIGINT cell of the current row, which must not be NULL.
+func (r *Rows) Int(column int) int64 { return *at[int64](r.cells[column].data, r.row) }
+
 // AppendJSON appends a cell of the current row as JSON.
 func (r *Rows) AppendJSON(dst []byte, column int) []byte {
 	return r.cells[column].appendJSON(dst, r.row)

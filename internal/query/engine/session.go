@@ -29,6 +29,7 @@ type Session struct {
 	ctx    context.Context
 	// disarm stops any interrupting, and reports whether there was none.
 	disarm func() bool
+	masks  []*Mask
 }
 
 // Session waits for a connection. Close the session after use.
@@ -56,7 +57,7 @@ func (e *Engine) Session(ctx context.Context) (*Session, error) {
 			}
 		}
 	})
-	return &Session{c, e, ctx, func() bool {
+	return &Session{connection: c, engine: e, ctx: ctx, disarm: func() bool {
 		if stop() {
 			return true
 		}
@@ -84,6 +85,7 @@ func (e *Engine) connect() (*connection, error) {
 // Close ends the session. Its Rows must be closed first.
 func (s *Session) Close() {
 	e, clean := s.engine, s.disarm()
+	s.returnMasks()
 	e.mu.Lock()
 	keep := clean && len(e.idle) < maxIdle && len(s.views) <= maxViews
 	if keep {

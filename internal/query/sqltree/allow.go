@@ -24,7 +24,7 @@ var allowedTableFunctions = strings.Fields(`range generate_series unnest repeat 
 // own state. No scalar function reads files, and a test pins the list of those that might.
 var forbiddenFunctions = strings.Fields(`
 	json_serialize_plan current_setting getvariable pg_get_viewdef pg_get_constraintdef get_block_size
-	write_log nextval currval setval setseed`)
+	write_log nextval currval setval setseed hitherto_unmasked`)
 
 func forbidden(format string, args ...any) error {
 	return refusal.Errorf(refusal.Forbidden, format, args...)

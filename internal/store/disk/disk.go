@@ -13,6 +13,7 @@ type FS interface {
 	// Open takes the flags of os.OpenFile.
 	Open(path string, flag int) (File, error)
 	Remove(path string) error
+	Rename(from, to string) error
 	// List returns the names in a directory, sorted.
 	List(dir string) ([]string, error)
 	// SyncDir makes the directory's new and removed names durable.
@@ -46,6 +47,9 @@ func (OS) Open(path string, flag int) (File, error) {
 
 // Remove implements FS.
 func (OS) Remove(path string) error { return os.Remove(path) }
+
+// Rename implements FS.
+func (OS) Rename(from, to string) error { return os.Rename(from, to) }
 
 // List implements FS.
 func (OS) List(dir string) ([]string, error) {

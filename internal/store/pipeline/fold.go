@@ -44,7 +44,7 @@ func (w Worker) Fold(ctx context.Context, t *schema.Table, runs []catalog.Run) (
 
 // isSmall reports whether a file should take in its neighbours' rows when it can,
 // so that a trickle of new keys does not leave a file behind for every fold.
-func (w Worker) isSmall(f tablefile.File) bool { return f.RawBytes < w.FileBytes/4 }
+func (w Worker) isSmall(f tablefile.File) bool { return f.RawBytes < w.FileBytes/2 }
 
 // untouched reports whether base[0] can stay as it is, and comes before the next update.
 func (w Worker) untouched(order schema.Order, base []tablefile.File, updates *cursor) bool {

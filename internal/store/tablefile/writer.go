@@ -9,6 +9,7 @@ import (
 	"io"
 	"math"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/parquet-go/parquet-go"
@@ -89,27 +90,26 @@ func (w *Writer) Write(b *schema.Batch) error {
 }
 
 func (w *Writer) writeColumn(column int, v *schema.Vector, from, to int) error {
-	present := 0
-	if isOptional(w.table, column) {
-		present = 1
-	}
-	w.values = w.values[:0]
-	for i := from; i < to; i++ {
-		var value parquet.Value
-		level := present
+	w.values = slices.Grow(w.values[:0], to-from)[:to-from]
+	for i := range w.values {
 		switch {
-		case v.IsNull(i):
-			level = 0
 		case v.Type.HasBytes():
-			value = parquet.ByteArrayValue(v.Bytes(i))
+			w.values[i] = parquet.ByteArrayValue(v.Bytes(from + i))
 		case v.Type == schema.Boolean:
-			value = parquet.BooleanValue(v.Words[i] != 0)
+			w.values[i] = parquet.BooleanValue(v.Words[from+i] != 0)
 		case v.Type == schema.Double:
-			value = parquet.DoubleValue(math.Float64frombits(uint64(v.Words[i])))
+			w.values[i] = parquet.DoubleValue(math.Float64frombits(uint64(v.Words[from+i])))
 		default:
-			value = parquet.Int64Value(v.Words[i])
+			w.values[i] = parquet.Int64Value(v.Words[from+i])
 		}
-		w.values = append(w.values, value.Level(0, level, column))
+	}
+	if isOptional(w.table, column) {
+		for i := range w.values {
+			// A value is NULL unless its definition level is raised.
+			if !v.IsNull(from + i) {
+				w.values[i] = w.values[i].Level(0, 1, column)
+			}
+		}
 	}
 	_, err := w.parquet.ColumnWriters()[column].WriteRowValues(w.values)
 	return err

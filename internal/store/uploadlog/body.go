@@ -1,20 +1,21 @@
 package uploadlog
 
 import (
-	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"path/filepath"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store/disk"
 )
 
-// spillBytes is how much of a body waits for its commit in memory.
-const spillBytes = 4 << 20
+const (
+	// spoolBytes is how much of a body waits for its commit in memory.
+	spoolBytes  = 4 << 20
+	spoolSuffix = ".spool"
+)
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -30,26 +31,24 @@ type Chunk struct {
 }
 
 // Body collects the rows of an upload before it is committed. All the work
-// that grows with an upload's size, but for one copy, happens here and not in the sequencer.
+// that grows with an upload's size happens here, and not in the sequencer.
 type Body struct {
-	fs       disk.FS
-	spillDir string
-	chunks   []Chunk
+	log    *Log
+	chunks []Chunk
 
-	// The encoded chunks are the spill file's bytes followed by tail.
-	spill     disk.File
-	spillPath string
-	spilled   int64
-	tail      []byte
+	// The encoded chunks are the first spooled bytes of a frame in spool, followed by tail.
+	spool   *segment
+	spooled int64
+	tail    []byte
 }
 
-// NewBody returns an empty body that spills into the directory. Close it after use.
-func NewBody(fs disk.FS, spillDir string) *Body { return &Body{fs: fs, spillDir: spillDir} }
+// NewBody returns an empty body. Close it after use.
+func (l *Log) NewBody() *Body { return &Body{log: l} }
 
 // Add appends rows for a table. It does not keep the batch.
 func (b *Body) Add(table schema.TableID, rows *schema.Batch) error {
-	if len(b.tail) >= spillBytes {
-		if err := b.spillTail(); err != nil {
+	if len(b.tail) >= spoolBytes {
+		if err := b.spoolTail(); err != nil {
 			return fmt.Errorf("spool upload: %w", err)
 		}
 	}
@@ -68,34 +67,36 @@ func (b *Body) AddInMemory(table schema.TableID, rows *schema.Batch) {
 	b.chunks = append(b.chunks, Chunk{Table: table, Rows: rows.Len(), Bytes: len(encoded), checksum: crc32.Checksum(encoded, castagnoli)})
 }
 
-func (b *Body) spillTail() (err error) {
-	if b.spill == nil {
-		b.spillPath = filepath.Join(b.spillDir, rand.Text()+".upload")
-		if b.spill, err = b.fs.Open(b.spillPath, disk.Create); err != nil {
+func (b *Body) spoolTail() error {
+	if b.spool == nil {
+		path := filepath.Join(b.log.dir, rand.Text()+spoolSuffix)
+		file, err := b.log.fs.Open(path, disk.Create)
+		if err != nil {
+			return err
+		}
+		b.spool = &segment{path: path, file: file}
+		if err := b.spool.writeHeader(); err != nil {
 			return err
 		}
 	}
-	if _, err := b.spill.WriteAt(b.tail, b.spilled); err != nil {
+	if _, err := b.spool.file.WriteAt(b.tail, segmentHeaderSize+frameHeaderSize+b.spooled); err != nil {
 		return err
 	}
-	b.spilled, b.tail = b.spilled+int64(len(b.tail)), b.tail[:0]
-	return nil
+	b.spooled, b.tail = b.spooled+int64(len(b.tail)), b.tail[:0]
+	// Syncing as it grows leaves the commit little to wait for.
+	return b.spool.file.Sync()
 }
+
+// Spooled reports whether the body has outgrown memory.
+func (b *Body) Spooled() bool { return b.spooled > 0 }
 
 // Size returns the bytes that the body will take in the log.
-func (b *Body) Size() int64 { return b.spilled + int64(len(b.tail)) }
+func (b *Body) Size() int64 { return b.spooled + int64(len(b.tail)) }
 
-func (b *Body) reader() io.Reader {
-	if b.spill == nil {
-		return bytes.NewReader(b.tail)
-	}
-	return io.MultiReader(io.NewSectionReader(b.spill, 0, b.spilled), bytes.NewReader(b.tail))
-}
-
-// Close removes any spill file.
+// Close removes a spool that did not become part of the log.
 func (b *Body) Close() error {
-	if b.spill == nil {
+	if b.spool == nil {
 		return nil
 	}
-	return errors.Join(b.spill.Close(), b.fs.Remove(b.spillPath))
+	return errors.Join(b.spool.file.Close(), b.log.fs.Remove(b.spool.path))
 }

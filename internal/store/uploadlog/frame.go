@@ -8,11 +8,11 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// A frame is one group commit: a header, an index of its uploads, and their chunks.
+// A frame is one group commit: a header, the chunks of its uploads, and their index.
 // docs/formats.md has the layout.
 const (
 	frameMagic      = "\xf1UPL"
-	frameHeaderSize = 4 + 4 + 4 + 4
+	frameHeaderSize = 4 + 8 + 4 + 4 + 4
 )
 
 // Upload is an entry of the log.
@@ -52,9 +52,28 @@ func (u *Upload) place(s *segment, offset int64) int64 {
 	return offset
 }
 
-// encodeFrameHead returns a frame's header and index.
-func encodeFrameHead(uploads []*Upload, salt uint32) []byte {
-	b := make([]byte, frameHeaderSize, frameHeaderSize+64*len(uploads))
+type frameHeader struct {
+	chunkBytes, indexBytes int64
+	indexChecksum          uint32
+}
+
+// The segment's salt keeps a header inside a user's row from passing for a real one.
+func (h frameHeader) encode(salt uint32) []byte {
+	b := binary.LittleEndian.AppendUint64([]byte(frameMagic), uint64(h.chunkBytes))
+	b = binary.LittleEndian.AppendUint32(b, uint32(h.indexBytes))
+	b = binary.LittleEndian.AppendUint32(b, h.indexChecksum)
+	return binary.LittleEndian.AppendUint32(b, crc32.Update(salt, castagnoli, b))
+}
+
+func decodeFrameHeader(b []byte, salt uint32) (frameHeader, bool) {
+	if len(b) < frameHeaderSize || string(b[:4]) != frameMagic || binary.LittleEndian.Uint32(b[20:]) != crc32.Update(salt, castagnoli, b[:20]) {
+		return frameHeader{}, false
+	}
+	return frameHeader{int64(binary.LittleEndian.Uint64(b[4:])), int64(binary.LittleEndian.Uint32(b[12:])), binary.LittleEndian.Uint32(b[16:])}, true
+}
+
+func encodeFrameIndex(uploads []*Upload) []byte {
+	b := make([]byte, 0, 64*len(uploads))
 	b = binary.AppendUvarint(b, uint64(uploads[0].Seq))
 	b = binary.AppendUvarint(b, uint64(len(uploads)))
 	for _, u := range uploads {
@@ -73,20 +92,7 @@ func encodeFrameHead(uploads []*Upload, salt uint32) []byte {
 			b = binary.AppendUvarint(b, uint64(c.checksum))
 		}
 	}
-	copy(b, frameMagic)
-	binary.LittleEndian.PutUint32(b[4:], uint32(len(b)-frameHeaderSize))
-	binary.LittleEndian.PutUint32(b[8:], crc32.Checksum(b[frameHeaderSize:], castagnoli))
-	binary.LittleEndian.PutUint32(b[12:], crc32.Update(salt, castagnoli, b[:12]))
 	return b
-}
-
-// decodeFrameHeader returns the size and checksum of the index that follows a valid header.
-// The segment's salt keeps a header inside a user's row from passing for a real one.
-func decodeFrameHeader(b []byte, salt uint32) (indexSize int64, checksum uint32, ok bool) {
-	if len(b) < frameHeaderSize || string(b[:4]) != frameMagic || binary.LittleEndian.Uint32(b[12:]) != crc32.Update(salt, castagnoli, b[:12]) {
-		return 0, 0, false
-	}
-	return int64(binary.LittleEndian.Uint32(b[4:])), binary.LittleEndian.Uint32(b[8:]), true
 }
 
 func decodeFrameIndex(index []byte) ([]*Upload, error) {

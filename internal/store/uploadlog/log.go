@@ -13,7 +13,6 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -44,23 +43,26 @@ type Entry struct {
 	Body *Body
 }
 
-// Append makes consecutive uploads durable. If it fails they are not acknowledged,
-// and no later call succeeds until they have been taken back from the disk.
+// Append makes consecutive uploads durable. Only the first may have a spooled body.
+// If it fails they are not acknowledged, and no later call succeeds until they have
+// been taken back from the disk.
 func (l *Log) Append(entries []Entry) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.repair(); err != nil {
 		return err
 	}
-	if l.sealed || l.last().size >= segmentBytes {
-		if err := l.addSegment(entries[0].Seq); err != nil {
-			return fmt.Errorf("new log segment: %w", err)
-		}
+	var end int64
+	var err error
+	if entries[0].Body.Spooled() {
+		end, err = l.adopt(entries)
+	} else {
+		end, err = l.extend(entries)
 	}
-	if err := l.writeFrame(l.last(), entries); err != nil {
-		l.dirty = true
+	if err != nil {
 		return errors.Join(fmt.Errorf("write upload log: %w", err), l.repair())
 	}
+	l.last().size, l.last().last, l.dirty = end, entries[len(entries)-1].Seq, false
 	return nil
 }
 
@@ -68,7 +70,7 @@ func (l *Log) last() *segment { return l.segments[len(l.segments)-1] }
 
 func (l *Log) repair() error {
 	if l.dirty {
-		if err := l.last().truncate(); err != nil {
+		if err := errors.Join(l.last().truncate(), l.fs.SyncDir(l.dir)); err != nil {
 			return fmt.Errorf("take back a failed write: %w", err)
 		}
 		l.dirty = false
@@ -76,33 +78,34 @@ func (l *Log) repair() error {
 	return nil
 }
 
-func (l *Log) writeFrame(s *segment, entries []Entry) error {
-	uploads := make([]*Upload, len(entries))
-	for i, e := range entries {
-		e.Chunks, uploads[i] = e.Body.chunks, e.Upload
-	}
-	head := encodeFrameHead(uploads, s.salt)
-	l.writer.Reset(io.NewOffsetWriter(s.file, s.size))
-	if _, err := l.writer.Write(head); err != nil {
-		return err
-	}
-	end := s.size + int64(len(head))
-	for _, e := range entries {
-		if n, err := io.Copy(l.writer, e.Body.reader()); err != nil {
-			return err
-		} else if n != e.Body.Size() {
-			return io.ErrUnexpectedEOF
+func (l *Log) extend(entries []Entry) (end int64, err error) {
+	if l.sealed || l.last().size >= segmentBytes {
+		if err := l.addSegment(entries[0].Seq); err != nil {
+			return 0, err
 		}
-		end = e.place(s, end)
 	}
-	if err := l.writer.Flush(); err != nil {
-		return err
+	l.dirty = true
+	return l.last().writeFrame(entries, l.writer)
+}
+
+// adopt finishes the first entry's spool as a segment, and only then gives it a segment's name.
+// So a large upload is written once, and holds up the others for no longer than a small one.
+func (l *Log) adopt(entries []Entry) (end int64, err error) {
+	body, path := entries[0].Body, filepath.Join(l.dir, segmentName(entries[0].Seq))
+	if end, err = body.spool.writeFrame(entries, l.writer); err != nil {
+		return 0, err
 	}
-	if err := s.file.Sync(); err != nil {
-		return err
+	if err := l.fs.Rename(body.spool.path, path); err != nil {
+		return 0, err
 	}
-	s.size, s.last = end, uploads[len(uploads)-1].Seq
-	return nil
+	if len(l.segments) > 0 && l.last().path == path {
+		_ = l.last().file.Close() // it had no frame, and has just been replaced
+		l.segments = l.segments[:len(l.segments)-1]
+	}
+	body.spool.path = path
+	l.segments, body.spool = append(l.segments, body.spool), nil
+	l.sealed, l.dirty = false, true
+	return end, l.fs.SyncDir(l.dir)
 }
 
 func segmentName(first schema.Seq) string { return fmt.Sprintf("%020d.log", first) }
@@ -114,7 +117,7 @@ func (l *Log) addSegment(first schema.Seq) (err error) {
 		return err
 	}
 	if err = s.writeHeader(); err == nil {
-		err = l.fs.SyncDir(l.dir)
+		err = errors.Join(s.file.Sync(), l.fs.SyncDir(l.dir))
 	}
 	if err != nil {
 		return errors.Join(err, s.file.Close())

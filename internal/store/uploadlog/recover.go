@@ -24,13 +24,20 @@ type Recovery struct {
 }
 
 // Open reads the log in dir. Uploads up to sorted are no longer needed, and those up to
-// acknowledged are known to have been. It refuses a gap or damage, and then changes nothing.
+// acknowledged are known to have been. It refuses a gap or damage, and then changes no segment.
 func Open(fs disk.FS, dir string, sorted, acknowledged schema.Seq) (*Log, Recovery, error) {
 	l := &Log{fs: fs, dir: dir, sealed: true, writer: bufio.NewWriterSize(nil, 1<<20)}
 	var r Recovery
 	names, err := fs.List(dir)
 	if err != nil {
 		return nil, r, err
+	}
+	for _, name := range names {
+		if strings.HasSuffix(name, spoolSuffix) {
+			if err := fs.Remove(filepath.Join(dir, name)); err != nil {
+				return nil, r, err
+			}
+		}
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, ".log") })
 	for i, name := range names {

@@ -1,6 +1,7 @@
 package uploadlog
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
 	"errors"
@@ -38,10 +39,8 @@ func (s *segment) writeHeader() error {
 	b := binary.LittleEndian.AppendUint32([]byte(segmentMagic), segmentVersion)
 	b = binary.LittleEndian.AppendUint32(b, s.salt)
 	b = binary.LittleEndian.AppendUint32(b, crc32.Checksum(b, castagnoli))
-	if _, err := s.file.WriteAt(b, 0); err != nil {
-		return err
-	}
-	return s.file.Sync()
+	_, err := s.file.WriteAt(b, 0)
+	return err
 }
 
 func (s *segment) readHeader() error {
@@ -79,24 +78,48 @@ func (s *segment) readChecked(buf []byte, offset, size int64, checksum uint32) (
 	return buf, err
 }
 
+// writeFrame writes and syncs a frame at s.size, and returns its end.
+// The first entry's spool, if it has one, is this segment: those chunks are in place.
+func (s *segment) writeFrame(entries []Entry, buffer *bufio.Writer) (end int64, err error) {
+	start := s.size + frameHeaderSize
+	buffer.Reset(io.NewOffsetWriter(s.file, start+entries[0].Body.spooled))
+	uploads := make([]*Upload, len(entries))
+	end = start
+	for i, e := range entries {
+		e.Chunks, uploads[i] = e.Body.chunks, e.Upload
+		end = e.place(s, end)
+		_, _ = buffer.Write(e.Body.tail) // Flush reports any error
+	}
+	index := encodeFrameIndex(uploads)
+	_, _ = buffer.Write(index)
+	if err := buffer.Flush(); err != nil {
+		return 0, err
+	}
+	h := frameHeader{end - start, int64(len(index)), crc32.Checksum(index, castagnoli)}
+	if _, err := s.file.WriteAt(h.encode(s.salt), s.size); err != nil {
+		return 0, err
+	}
+	return end + h.indexBytes, s.file.Sync()
+}
+
 // readFrame checks all of the frame at s.size, and moves past it.
 func (s *segment) readFrame() ([]*Upload, error) {
 	buf, err := s.read(nil, s.size, frameHeaderSize)
 	if err != nil {
 		return nil, err
 	}
-	indexSize, checksum, ok := decodeFrameHeader(buf, s.salt)
+	h, ok := decodeFrameHeader(buf, s.salt)
 	if !ok {
 		return nil, errTorn
 	}
-	if buf, err = s.readChecked(buf, s.size+frameHeaderSize, indexSize, checksum); err != nil {
+	end := s.size + frameHeaderSize
+	if buf, err = s.readChecked(buf, end+h.chunkBytes, h.indexBytes, h.indexChecksum); err != nil {
 		return nil, err
 	}
 	uploads, err := decodeFrameIndex(buf)
 	if err != nil {
 		return nil, err
 	}
-	end := s.size + frameHeaderSize + indexSize
 	for _, u := range uploads {
 		end = u.place(s, end)
 		for _, c := range u.Chunks {
@@ -105,7 +128,7 @@ func (s *segment) readFrame() ([]*Upload, error) {
 			}
 		}
 	}
-	s.size, s.last = end, uploads[len(uploads)-1].Seq
+	s.size, s.last = end+h.indexBytes, uploads[len(uploads)-1].Seq
 	return uploads, nil
 }
 
@@ -124,7 +147,7 @@ func (s *segment) laterFrameExists(fileSize int64) (bool, error) {
 				break
 			}
 			rest = rest[at:]
-			if _, _, ok := decodeFrameHeader(rest, s.salt); ok {
+			if _, ok := decodeFrameHeader(rest, s.salt); ok {
 				return true, nil
 			}
 		}

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"text/tabwriter"
+	"time"
+)
+
+// contender is one way of doing a workload's work.
+type contender struct {
+	name string
+	// run does the work once, checks its answer, and returns the time of the part that counts.
+	run   func() (time.Duration, error)
+	times []time.Duration
+}
+
+func timed(work func() error) (time.Duration, error) {
+	began := time.Now()
+	err := work()
+	return time.Since(began), err
+}
+
+// race runs the contenders in turn, so that a slow spell of the machine hits all alike.
+func race(runs int, contenders ...*contender) error {
+	for range runs {
+		for _, c := range contenders {
+			took, err := c.run()
+			if err != nil {
+				return fmt.Errorf("%s: %w", c.name, err)
+			}
+			c.times = append(c.times, took)
+		}
+	}
+	return nil
+}
+
+func (c *contender) median() time.Duration {
+	return slices.Sorted(slices.Values(c.times))[len(c.times)/2]
+}
+
+// printTable gives each contender's time as a ratio to the first's.
+func printTable(title string, contenders ...*contender) error {
+	fmt.Printf("\n%s\n", title)
+	ms := func(d time.Duration) float64 { return d.Seconds() * 1000 }
+	table := "\tmedian ms\tleast\tmost\ttime ratio\tspeed ratio\t\n"
+	for _, c := range contenders {
+		ratio := ms(c.median()) / ms(contenders[0].median())
+		table += fmt.Sprintf("%s\t%.1f\t%.1f\t%.1f\t%.2f\t%.2f\t\n", c.name, ms(c.median()), ms(slices.Min(c.times)), ms(slices.Max(c.times)), ratio, 1/ratio)
+	}
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
+	if _, err := w.Write([]byte(table)); err != nil {
+		return err
+	}
+	return w.Flush()
+}
+
+func expect[T comparable](got, want T) error {
+	if got != want {
+		return fmt.Errorf("wrong answer: got %v, want %v", got, want)
+	}
+	return nil
+}

@@ -1,0 +1,150 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"strings"
+	"time"
+
+	_ "github.com/duckdb/duckdb-go/v2" // the peer's driver
+
+	"github.com/hitherto-db/hitherto/client"
+)
+
+const (
+	scanHosts   = 1000
+	updateFiles = 16
+	scanQuery   = "SELECT sum(value)::BIGINT FROM readings"
+)
+
+// readings is a table whose row i belongs to host i % scanHosts.
+type readings struct {
+	server *server
+	random *rand.Rand
+	values []int32
+	sum    int64
+}
+
+// put gives rows new values, in one upload.
+func (r *readings) put(ctx context.Context, rows []int) error {
+	body := []byte("host,sensor,value\n")
+	for _, i := range rows {
+		value := r.random.Int32N(1_000_000)
+		r.sum, r.values[i] = r.sum+int64(value-r.values[i]), value
+		body = fmt.Appendf(body, "node-%04d,%d,%d\n", i%scanHosts, i/scanHosts, value)
+	}
+	_, err := r.server.Upload(ctx, client.Upload{Parts: []client.Part{{Table: "readings", Format: client.CSV, Body: bytes.NewReader(body)}}})
+	return err
+}
+
+// fill uploads every row with the pipeline running, and folds them.
+func (r *readings) fill(ctx context.Context) error {
+	err := r.server.execAll(ctx, "CREATE TABLE readings (host TEXT, sensor BIGINT, value BIGINT, PRIMARY KEY (host, sensor)) WITH (source = 'host')")
+	var rows []int
+	for i := 0; i < len(r.values) && err == nil; i++ {
+		if rows = append(rows, i); len(rows) == 500_000 || i == len(r.values)-1 {
+			err, rows = r.put(ctx, rows), rows[:0]
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(r.server.Pause(ctx), r.server.Flush(ctx, client.Authority))
+}
+
+// change replaces one key in a hundred, picked at random, and leaves them in sorted files.
+func (r *readings) change(ctx context.Context) error {
+	picked := r.random.Perm(len(r.values))[:len(r.values)/100]
+	for i := range updateFiles {
+		if err := r.put(ctx, picked[i*len(picked)/updateFiles:(i+1)*len(picked)/updateFiles]); err != nil {
+			return err
+		}
+		if err := r.server.Flush(ctx, client.Sorted); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// benchScan times a sum over a table with 1% of its keys changed: stale, fresh, and by DuckDB alone on the authority files.
+func benchScan(ctx context.Context, s setup) (err error) {
+	h, err := startServer(ctx, s)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, h.stop()) }()
+	r := &readings{server: h, random: rand.New(rand.NewPCG(s.seed, 0)), values: make([]int32, s.scaled(20_000_000))}
+	if err := r.fill(ctx); err != nil {
+		return err
+	}
+	folded := r.sum
+	if err := r.change(ctx); err != nil {
+		return err
+	}
+	duck, err := openDuckDB(ctx, h)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, duck.Close()) }()
+
+	// The server may take a fresher snapshot if that costs little, as it does at a small scale.
+	scan := func(maxStaleness time.Duration) func() (time.Duration, error) {
+		return func() (time.Duration, error) {
+			var sum int64
+			var summary client.Summary
+			took, err := timed(func() (err error) {
+				summary, err = h.queryRow(ctx, client.Query{SQL: scanQuery, MaxStaleness: maxStaleness}, &sum)
+				return err
+			})
+			switch sorted := summary.Stats.Files.Sorted; {
+			case err != nil:
+				return 0, err
+			case maxStaleness == 0:
+				return took, errors.Join(expect(sum, r.sum), expect(sorted, updateFiles))
+			case sorted > 0 && s.scale < 0.1:
+				return took, nil
+			}
+			return took, expect(sum, folded)
+		}
+	}
+	first := &contender{name: "Hitherto, fresh, first time", run: scan(0)}
+	contenders := []*contender{
+		{name: "DuckDB on the authority files", run: func() (time.Duration, error) {
+			var sum int64
+			took, err := timed(func() error { return duck.QueryRowContext(ctx, scanQuery).Scan(&sum) })
+			return took, errors.Join(err, expect(sum, folded))
+		}},
+		{name: "Hitherto, stale", run: scan(time.Hour)},
+		{name: "Hitherto, fresh", run: scan(0)},
+	}
+	if err := errors.Join(race(1, first), race(3*s.runs, contenders...)); err != nil {
+		return err
+	}
+	return printTable(fmt.Sprintf("A sum over %d rows, with 1%% of the keys changed in %d files", len(r.values), updateFiles), append(contenders, first)...)
+}
+
+// openDuckDB returns a DuckDB in this process, in which readings is the server's authority files.
+func openDuckDB(ctx context.Context, h *server) (*sql.DB, error) {
+	var files []string
+	q := client.Query{SQL: "SELECT list(file) FROM hitherto.storage WHERE table_name = 'readings' AND stage = 'authority'"}
+	if _, err := h.queryRow(ctx, q, &files); err != nil {
+		return nil, err
+	}
+	for i, file := range files {
+		files[i] = "'" + strings.ReplaceAll(filepath.Join(h.dir, "tables", file), "'", "''") + "'"
+	}
+	duck, err := sql.Open("duckdb", "")
+	if err != nil {
+		return nil, err
+	}
+	_, err = duck.ExecContext(ctx, "SET GLOBAL parquet_metadata_cache = true; CREATE VIEW readings AS FROM read_parquet(["+strings.Join(files, ", ")+"])")
+	if err != nil {
+		return nil, errors.Join(err, duck.Close())
+	}
+	return duck, nil
+}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/hitherto-db/hitherto/client"
+)
+
+func buildServer(ctx context.Context, dir string) (string, error) {
+	binary := filepath.Join(dir, "hitherto")
+	build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", binary, "./cmd/hitherto")
+	if out, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build the server: %w\n%s", err, out)
+	}
+	return binary, nil
+}
+
+// server is a Hitherto server in a process of its own, with default settings.
+type server struct {
+	*client.Client
+	process *exec.Cmd
+	dir     string
+}
+
+func freePort(ctx context.Context) (int, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return 0, err
+	}
+	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
+}
+
+func waitUntil(ctx context.Context, ready func() error) (err error) {
+	for range 300 {
+		if err = ready(); err == nil || ctx.Err() != nil {
+			break
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+	return err
+}
+
+func startServer(ctx context.Context, s setup) (*server, error) {
+	port, err := freePort(ctx)
+	if err != nil {
+		return nil, err
+	}
+	address := fmt.Sprintf("127.0.0.1:%d", port)
+	h := &server{Client: &client.Client{Server: address}, dir: filepath.Join(s.dir, "data")}
+	h.process = exec.CommandContext(ctx, s.binary, "serve", "--data", h.dir, "--http", address)
+	if err := h.process.Start(); err != nil {
+		return nil, err
+	}
+	if err := waitUntil(ctx, func() error {
+		_, err := h.Status(ctx)
+		return err
+	}); err != nil {
+		return nil, errors.Join(err, h.stop())
+	}
+	return h, nil
+}
+
+// stop ends the server, prints its peak memory, and removes its data.
+func (h *server) stop() error {
+	peak, known := peakMemory(h.process.Process.Pid)
+	if known {
+		fmt.Printf("Peak memory of the Hitherto server: %d MB\n", peak/1e6)
+	}
+	return errors.Join(h.process.Process.Signal(syscall.SIGTERM), h.process.Wait(), os.RemoveAll(h.dir))
+}
+
+// peakMemory returns the most resident memory that a process has had. The figure that
+// wait gives would not do: it starts from that of the parent, which holds all the data.
+func peakMemory(pid int) (bytes int64, known bool) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	if err == nil {
+		_, err = fmt.Sscan(rest, &bytes)
+	}
+	return bytes << 10, err == nil
+}
+
+// queryRow scans the one row of an answer.
+func (h *server) queryRow(ctx context.Context, q client.Query, dest ...any) (client.Summary, error) {
+	rows, err := h.Query(ctx, q)
+	if err != nil {
+		return client.Summary{}, err
+	}
+	defer rows.Close()
+	if rows.Next() {
+		if err := rows.Scan(dest...); err != nil {
+			return client.Summary{}, err
+		}
+	}
+	return rows.Summary()
+}
+
+func (h *server) execAll(ctx context.Context, statements ...string) error {
+	for _, sql := range statements {
+		if _, err := h.Exec(ctx, sql); err != nil {
+			return err
+		}
+	}
+	return nil
+}

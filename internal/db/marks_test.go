@@ -1,0 +1,46 @@
+package db_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+)
+
+// TestMarksChangeNoAnswer asks until a query has used marks of superseded rows, and then lets them fall behind.
+func TestMarksChangeNoAnswer(t *testing.T) {
+	h := open(t, db.Options{Store: store.Options{FileBytes: 64 << 10}, Query: query.Options{MarkRows: 1}},
+		"CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT)", "INSERT INTO t SELECT range, 1 FROM range(20000)")
+	h.flush(catalog.Authority)
+	h.exec("ALTER TABLE t ADD note TEXT", "INSERT INTO t VALUES (0, 1, 'one file is now wider')")
+	h.flush(catalog.Authority)
+	h.exec("INSERT INTO t (k, v) SELECT range, 2 FROM range(0, 20000, 10)", "DELETE FROM t WHERE k % 10 = 1")
+	h.flush(catalog.Sorted)
+
+	check := func(want string) (marked bool) {
+		t.Helper()
+		a := h.query("SELECT count(*), sum(v), count(*) FILTER (k = 19990), (SELECT sum(v) FROM t WHERE k BETWEEN 15000 AND 15002) FROM t")
+		if fmt.Sprint(a.rows) != want {
+			t.Fatalf("got %v, want %s", a.rows, want)
+		}
+		return a.Answer.Stats.Marked
+	}
+	for tries := 0; !check("[[18000,20000,1,3]]"); tries++ {
+		if tries == 2000 {
+			t.Fatal("no query used marks")
+		}
+	}
+	h.exec("INSERT INTO t (k, v) VALUES (15000, 10), (15001, 10), (15002, 10)")
+	for _, stage := range []catalog.Stage{catalog.Sorted, catalog.Merged, catalog.Authority} {
+		if !check("[[18001,20027,1,30]]") {
+			t.Errorf("the marks were dropped before the flush to %s", stage)
+		}
+		h.flush(stage)
+	}
+	h.exec("DELETE FROM t WHERE k % 10 = 2")
+	h.flush(catalog.Sorted)
+	check("[[16001,18018,1,20]]")
+}

@@ -1,0 +1,409 @@
+package db_test
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/store/schedule"
+)
+
+var seeds = flag.Uint64("seeds", 3, "how many seeds each property test tries")
+
+func forSeeds(t *testing.T, test func(*testing.T, *rand.Rand)) {
+	count := *seeds
+	if testing.Short() {
+		count = 1
+	}
+	for seed := range count {
+		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) { test(t, rand.New(rand.NewPCG(seed, 0))) })
+	}
+}
+
+func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
+
+var modelTables = map[string]struct {
+	definition string
+	key        []string
+	orders     []string
+}{
+	"owned":     {", PRIMARY KEY (src, k)) WITH (source = 'src', time = 'at')", []string{"src", "k"}, []string{"k, src", "src, k"}},
+	"shared":    {", PRIMARY KEY (k)) WITH (source = 'src')", []string{"k"}, nil},
+	"log":       {") WITH (source = 'src', time = 'at')", nil, []string{"v, k", "src", ""}},
+	"reference": {", PRIMARY KEY (k, src))", []string{"k", "src"}, nil},
+}
+
+var (
+	modelTableNames = slices.Sorted(maps.Keys(modelTables))
+	modelSources    = []string{"a", "b", "c", "d'"}
+)
+
+// TestModel does random things to a database, and checks that each answer, at any
+// staleness, has the rows and the recency that plain maps had at its seq.
+func TestModel(t *testing.T) {
+	forSeeds(t, func(t *testing.T, r *rand.Rand) {
+		m := &model{r: r, history: []world{{}}, batches: map[[2]string]sentBatch{}, seen: map[string]int{}}
+		m.harness = open(t, db.Options{
+			// Tiny limits give small tables many files, sorts that spill, marks, and a reason to be stale.
+			Store: store.Options{SortBytes: 1 << r.IntN(12), FileBytes: 256 << r.IntN(4)},
+			Query: query.Options{MarkRows: 1, Leeway: 1},
+		})
+		for _, name := range modelTableNames {
+			m.create(name)
+		}
+		for range 400 {
+			m.setClock(m.now().Add(time.Duration(1+r.IntN(900_000)) * time.Microsecond))
+			m.act()
+			if t.Failed() {
+				t.FailNow()
+			}
+		}
+		for _, what := range []string{"stale", "duplicate", "authority", "merged", "sorted", "unsorted"} {
+			if m.seen[what] == 0 {
+				t.Errorf("no case of %q came up: %v", what, m.seen)
+			}
+		}
+		m.checkNothingIsLeftOver()
+	})
+}
+
+type model struct {
+	*harness
+	r *rand.Rand
+	// history has the world at each seq.
+	history []world
+	batches map[[2]string]sentBatch
+	seen    map[string]int
+}
+
+type sentBatch struct {
+	options db.UploadOptions
+	parts   []string
+	seq     schema.Seq
+}
+
+func (m *model) act() {
+	switch n := m.r.IntN(100); {
+	case n < 36:
+		m.uploadRows()
+	case n < 39:
+		m.retry()
+	case n < 42:
+		m.deleteWhere()
+	case n < 45:
+		m.redefine(pick(m.r, modelTableNames...))
+	case n < 48:
+		m.expectOrRetire()
+	case n < 50:
+		m.reopen()
+	case n < 70:
+		m.step()
+	default:
+		m.check()
+	}
+}
+
+func (m *model) head() world { return m.history[len(m.history)-1] }
+
+// next adds the world for the upload that was just given seq.
+func (m *model) next(seq schema.Seq) world {
+	if int(seq) != len(m.history) {
+		m.t.Fatalf("got seq %d, want %d", seq, len(m.history))
+	}
+	w := m.head().clone()
+	w.acknowledged = m.now()
+	m.history = append(m.history, w)
+	return w
+}
+
+func (m *model) statement(sql string) world { return m.next(m.query(sql).Receipt.Seq) }
+
+func (m *model) create(name string) {
+	w := m.statement("CREATE TABLE " + name + ` (src TEXT, k BIGINT, v TEXT, "at" TIMESTAMPTZ` + modelTables[name].definition)
+	w.tables[name] = &plainTable{[]string{"src", "k", "v", "at"}, modelTables[name].key, map[string]plainRow{}}
+}
+
+func (m *model) redefine(name string) {
+	switch n := m.r.IntN(8); {
+	case n == 0:
+		delete(m.statement("DROP TABLE "+name).tables, name)
+		m.create(name)
+	case n < 4 && modelTables[name].orders != nil:
+		sql := fmt.Sprintf("ALTER TABLE %s SET (order = '%s')", name, pick(m.r, modelTables[name].orders...))
+		if seq := m.query(sql).Receipt.Seq; int(seq) >= len(m.history) {
+			m.next(seq)
+		}
+	default:
+		column := fmt.Sprint("extra", len(m.history))
+		t := m.statement("ALTER TABLE " + name + " ADD COLUMN " + column + " DOUBLE").tables[name]
+		t.columns = append(t.columns, column)
+	}
+}
+
+func (m *model) someTime() recency.Instant {
+	return recency.At(m.now().Add(time.Duration(m.r.IntN(70)-60) * time.Second))
+}
+
+func (m *model) randomRow(table, source string) plainRow {
+	row := plainRow{"src": source, "k": m.r.IntN(24)}
+	if modelTables[table].key != nil && m.r.IntN(4) == 0 {
+		row["_op"] = "delete"
+		return row
+	}
+	for _, column := range m.head().tables[table].columns[2:] {
+		switch {
+		case m.r.IntN(5) == 0:
+		case column == "v":
+			row[column] = pick(m.r, "", "x", "y", "a longer text, é")
+		case column == "at":
+			row[column] = m.someTime().Time()
+		default:
+			row[column] = float64(m.r.IntN(9)) / 4
+		}
+	}
+	return row
+}
+
+func (m *model) randomOptions() db.UploadOptions {
+	o := db.UploadOptions{Source: pick(m.r, append([]string{""}, modelSources...)...), Stream: pick(m.r, "", "s1", "s2")}
+	o.Through = pick(m.r, nil, nil, new(recency.Never), new(m.someTime()))
+	if o.Stream != "" {
+		o.Batch = m.batches[[2]string{o.Source, o.Stream}].options.Batch + 1
+		o.Interval = pick(m.r, 0, 0, 0, 0, 0, time.Minute)
+	}
+	return o
+}
+
+func (m *model) uploadRows() {
+	o := m.randomOptions()
+	var parts []string
+	rows := map[string][]plainRow{}
+	for range m.r.IntN(3) + pick(m.r, 0, 1, 1) + max(0, 1-len(o.Source)) {
+		table, text := pick(m.r, modelTableNames...), ""
+		for range 1 + m.r.IntN(pick(m.r, 3, 30)) {
+			source := o.Source
+			if source == "" {
+				source = pick(m.r, modelSources...)
+			}
+			row := m.randomRow(table, source)
+			rows[table], text = append(rows[table], row), text+toJSON(row)+"\n"
+		}
+		parts = append(parts, table, text)
+	}
+	if m.r.IntN(12) == 0 {
+		_, err := m.upload(o, append(parts, "log", `{"src": "a", "k": 1.5}`)...)
+		m.wantRefusal(err, refusal.BadRow, "table log, line 1")
+		return
+	}
+	receipt := m.send(o, parts...)
+	m.batches[[2]string{o.Source, o.Stream}] = sentBatch{o, parts, receipt.Seq}
+	m.apply(m.next(receipt.Seq), o, rows)
+}
+
+func (m *model) apply(w world, o db.UploadOptions, rows map[string][]plainRow) {
+	involved, latest := map[string]bool{o.Source: true}, map[string]recency.Instant{}
+	for table, sent := range rows {
+		for _, row := range sent {
+			row["_seq"] = len(m.history) - 1
+			w.tables[table].put(row)
+			source := row["src"].(string)
+			involved[source] = involved[source] || table != "reference"
+			if table != "owned" && table != "log" {
+				continue
+			}
+			if _, ok := latest[source]; !ok {
+				latest[source] = recency.Never
+			}
+			if at, ok := row["at"].(time.Time); ok {
+				latest[source] = max(latest[source], recency.At(at))
+			}
+		}
+	}
+	for _, source := range modelSources {
+		through, timed := latest[source]
+		if o.Through != nil {
+			through = *o.Through
+		} else if !timed {
+			through = recency.At(m.now())
+		}
+		if involved[source] {
+			w.vouch(source, o.Stream, o.Interval > 0, through)
+		}
+	}
+}
+
+func (m *model) retry() {
+	sent, ok := m.batches[[2]string{pick(m.r, modelSources...), pick(m.r, "s1", "s2")}]
+	if !ok {
+		return
+	}
+	if receipt := m.send(sent.options, sent.parts...); !receipt.Duplicate || receipt.Seq != sent.seq {
+		m.t.Errorf("a retry of upload %d gave %+v", sent.seq, receipt)
+	}
+	sent.options.Batch += 2
+	_, err := m.upload(sent.options, sent.parts...)
+	m.wantRefusal(err, refusal.WrongBatch, fmt.Sprint("the last was ", sent.options.Batch-2))
+	m.seen["duplicate"]++
+}
+
+func (m *model) deleteWhere() {
+	table, v := pick(m.r, "owned", "shared", "reference"), pick(m.r, "x", "y")
+	w := m.statement(fmt.Sprintf("DELETE FROM %s WHERE v = '%s'", table, v))
+	maps.DeleteFunc(w.tables[table].rows, func(_ string, row plainRow) bool { return row["v"] == v })
+}
+
+func (m *model) expectOrRetire() {
+	name := pick(m.r, append([]string{"late"}, modelSources...)...)
+	_, known := m.head().sources[name]
+	change, retire := m.Expect, known && m.r.IntN(2) == 0
+	if retire {
+		change = m.Retire
+	}
+	receipt, err := change(m.t.Context(), []string{name})
+	m.must(err)
+	w := m.next(receipt.Seq)
+	s := w.source(name)
+	if s.retired = retire; retire {
+		clear(s.open)
+	}
+	w.sources[name] = s
+}
+
+// step runs one round of a random policy, or a real one to its end.
+func (m *model) step() {
+	asked := false
+	policy := schedule.Policy(func(s schedule.State) (steps []schedule.Step) {
+		if asked {
+			return nil
+		}
+		if asked = true; m.r.IntN(3) > 0 {
+			steps = append(steps, schedule.Step{Kind: schedule.Sort})
+		}
+		for _, i := range m.r.Perm(len(s.Stretches)) {
+			stretch := s.Stretches[i]
+			updates := stretch.Updates()
+			if len(updates) == 0 {
+				continue
+			}
+			from := m.r.IntN(len(updates))
+			switch n := m.r.IntN(8); {
+			case n == 0 && stretch.First:
+				steps = append(steps, schedule.Step{Kind: schedule.Fold, Runs: stretch.Runs[:len(stretch.Runs)-from]})
+			case n == 1:
+				steps = append(steps, schedule.Step{Kind: schedule.Merge, Runs: updates[from : from+1+m.r.IntN(len(updates)-from)]})
+			}
+		}
+		return steps
+	})
+	switch m.r.IntN(16) {
+	case 0:
+		policy = schedule.Default
+	case 1:
+		policy = schedule.Flush(pick(m.r, catalog.Merged, catalog.Authority), m.Seq())
+	}
+	m.must(m.Pipeline().Advance(m.t.Context(), policy))
+}
+
+// check reads one or two tables in a query, and lets the pipeline move before it reads the rows.
+func (m *model) check() {
+	var selects []string
+	tables := slices.Compact([]string{pick(m.r, modelTableNames...), pick(m.r, modelTableNames...)})
+	filter := pick(m.r, "true", "true", "v = 'x'", "k = 3", "_seq > 100")
+	for _, name := range tables {
+		columns := `"` + strings.Join(m.head().tables[name].columns, `", "`) + `"`
+		selects = append(selects, fmt.Sprintf("SELECT row('%s', %s, _seq) AS r FROM %[1]s WHERE %[3]s", name, columns, filter))
+	}
+	// The tables differ in width, so each gets a cell that lists its rows.
+	sql := "SELECT (SELECT list(r) FROM (" + strings.Join(selects, ")), (SELECT list(r) FROM (") + "))"
+	request := query.Request{
+		SQL: sql, Report: query.All, List: -1,
+		MaxStaleness: pick(m.r, 0, time.Second, 5*time.Second, 30*time.Second, time.Hour),
+		After:        pick(m.r, 0, m.Seq()-schema.Seq(m.r.IntN(min(30, len(m.history))))),
+	}
+	result, err := m.Exec(m.t.Context(), request, 0)
+	m.must(err)
+	if m.r.IntN(8) == 0 {
+		m.step()
+	}
+	a, err := drain(result)
+	m.must(err)
+
+	w := m.checkSnapshot(request, a.Answer.Snapshot)
+	var want []string
+	for _, name := range tables {
+		t := w.tables[name]
+		for _, row := range t.rows {
+			if map[string]bool{"true": true, "v = 'x'": row["v"] == "x", "k = 3": row["k"] == 3, "_seq > 100": row["_seq"].(int) > 100}[filter] {
+				want = append(want, fmt.Sprintf(`["%s",%s`, name, t.values(row, append(slices.Clip(t.columns), "_seq"))[1:]))
+			}
+		}
+	}
+	if got := innerRows(a.rows[0]); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		m.t.Errorf("%s at seq %d\n got %v\nwant %v", sql, a.Answer.Snapshot.Seq, got, slices.Sorted(slices.Values(want)))
+	}
+	if got, want := a.listed(), w.recencies(); !maps.Equal(got, want) {
+		m.t.Errorf("recency at seq %d\n got %v\nwant %v", a.Answer.Snapshot.Seq, got, want)
+	}
+	for stage, files := range a.Answer.Stats.Files {
+		m.seen[string(stage)] += files
+	}
+}
+
+func innerRows(row string) (rows []string) {
+	var cells [][]json.RawMessage
+	if err := json.Unmarshal([]byte(row), &cells); err != nil {
+		panic(err)
+	}
+	for _, inner := range slices.Concat(cells...) {
+		rows = append(rows, string(inner))
+	}
+	slices.Sort(rows)
+	return rows
+}
+
+func (m *model) checkSnapshot(request query.Request, s query.Snapshot) world {
+	asOf := m.now()
+	if int(s.Seq)+1 < len(m.history) {
+		asOf = m.history[s.Seq+1].acknowledged
+		m.seen["stale"]++
+	}
+	if s.Seq < request.After || m.now().Sub(asOf) > request.MaxStaleness || !s.AsOf.Equal(asOf) || s.Staleness != m.now().Sub(asOf) {
+		m.t.Errorf("%+v gave %+v, which should be as of %v", request, s, asOf)
+	}
+	return m.history[s.Seq]
+}
+
+// checkNothingIsLeftOver folds everything, after which only authority files may remain.
+func (m *model) checkNothingIsLeftOver() {
+	m.flush(catalog.Authority)
+	files := m.query("SELECT file FROM hitherto.storage").rows
+	m.close() // waits for any marking in the background, whose view holds files
+	var found []string
+	for _, dir := range []string{"log", "scratch", "tables"} {
+		entries, err := os.ReadDir(filepath.Join(m.dir, dir))
+		m.must(err)
+		for _, e := range entries {
+			if !strings.HasPrefix(e.Name(), fmt.Sprintf("t%d_", schema.Streams.ID)) {
+				found = append(found, toJSON([]string{e.Name()}))
+			}
+		}
+	}
+	if slices.Sort(files); !slices.Equal(found, files) {
+		m.t.Errorf("the directory holds %v, want %v", found, files)
+	}
+}

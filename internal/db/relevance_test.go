@@ -1,0 +1,233 @@
+package db_test
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+const (
+	activityTable = `CREATE TABLE activity (mach_id TEXT, value TEXT CHECK (value IN ('idle', 'busy')), event_time TIMESTAMPTZ,
+		PRIMARY KEY (mach_id)) WITH (source = 'mach_id', time = 'event_time')`
+	routingTable = `CREATE TABLE routing (mach_id TEXT, neighbor TEXT, event_time TIMESTAMPTZ,
+		PRIMARY KEY (mach_id)) WITH (source = 'mach_id', time = 'event_time')`
+	neighbours = `SELECT a.mach_id FROM routing r, activity a WHERE r.mach_id = 'm1' AND a.value = 'idle' AND r.neighbor = a.mach_id`
+)
+
+// wantRelevant compares a report with names, followed by "open" and "inexact" where they apply.
+func (h *harness) wantRelevant(sql, want string, params ...schema.Value) {
+	h.t.Helper()
+	a, err := h.try(query.Request{SQL: sql, Params: params, List: -1})
+	h.must(err)
+	got := slices.Sorted(maps.Keys(a.listed()))
+	if a.Answer.Report.Open {
+		got = append(got, "open")
+	}
+	if !a.Answer.Report.Exact {
+		got = append(got, "inexact")
+	}
+	if strings.Join(got, " ") != want {
+		h.t.Errorf("%s\n got %v\nwant [%s]", sql, got, want)
+	}
+}
+
+func openPaperGrid(t *testing.T, statements ...string) *harness {
+	h := open(t, db.Options{}, append([]string{activityTable, routingTable}, statements...)...)
+	for _, name := range []string{"m1", "m2", "m3", "m4"} {
+		h.send(db.UploadOptions{Source: name})
+	}
+	return h
+}
+
+func TestRelevantSources(t *testing.T) {
+	const all = "m1 m2 m3 m4 open"
+	h := openPaperGrid(t,
+		"CREATE TABLE owners (file TEXT PRIMARY KEY, host TEXT) WITH (source = 'host')",
+		"CREATE TABLE racks (host TEXT, rack BIGINT)",
+		"CREATE TABLE odd (src TEXT CHECK (src <> 'm1'), n BIGINT NOT NULL CHECK (n > 0)) WITH (source = 'src', sources = 'm_')")
+	h.wantRelevant("FROM routing r JOIN activity a ON r.event_time = a.event_time WHERE r.mach_id = 'm1' AND a.mach_id = 'm2'", "m1")
+	h.exec("INSERT INTO activity (mach_id, value) VALUES ('m1', 'idle'), ('m2', 'busy'), ('m3', 'idle')",
+		"INSERT INTO routing (mach_id, neighbor) VALUES ('m1', 'm3'), ('m2', 'm3')",
+		"INSERT INTO owners VALUES ('f', 'm1')",
+		"INSERT INTO racks VALUES ('m2', 1), ('m9', 1), ('m4', 2)")
+	for sql, want := range map[string]string{
+		"FROM activity WHERE mach_id IN ('m1','m2') AND value = 'idle'":                   "m1 m2",
+		"FROM activity WHERE value = 'idle'":                                              all,
+		"FROM activity WHERE mach_id = 'm1' OR value = 'idle'":                            all,
+		"FROM activity WHERE NOT (mach_id <> 'm1' AND mach_id <> 'm4')":                   "m1 m4",
+		"FROM activity WHERE value = 'idle' AND value = 'busy'":                           "",
+		"FROM activity WHERE value = 'off'":                                               "",
+		"FROM activity WHERE value IS NULL AND mach_id = 'm2'":                            "m2",
+		"FROM activity WHERE mach_id NOT IN ('m1', NULL)":                                 "",
+		"FROM activity WHERE mach_id NOT IN ('m1', 'm2')":                                 "m3 m4 open",
+		"FROM activity WHERE mach_id = 'm99'":                                             "m99",
+		"FROM activity WHERE mach_id BETWEEN 'm2' AND 'm3'":                               "m2 m3 open",
+		"FROM activity WHERE mach_id LIKE '%4'":                                           "m4 open",
+		"FROM activity WHERE lower(value) = 'idle' AND mach_id = 'm3'":                    "m3 inexact",
+		"FROM activity WHERE NOT (lower(value) = 'idle' AND mach_id = 'm3')":              all + " inexact",
+		"FROM activity WHERE mach_id COLLATE nocase = 'M1'":                               all + " inexact",
+		"FROM activity WHERE event_time > '2006-01-02' AND event_time < '2006-01-01'":     "",
+		"FROM routing WHERE mach_id = neighbor AND neighbor = 'm2'":                       "m2",
+		"SELECT value AS mach_id FROM activity WHERE mach_id = 'm1'":                      "m1",
+		"SELECT value, count(*) FROM activity WHERE mach_id = 'm2' GROUP BY 1 LIMIT 1":    "m2",
+		"FROM activity JOIN routing USING (mach_id) WHERE routing.mach_id = 'm2'":         "m2",
+		"FROM activity a JOIN racks r ON r.host = a.mach_id WHERE rack = 1":               "m2 m9",
+		"FROM activity a(value, mach_id) WHERE mach_id = 'idle'":                          all + " inexact",
+		"FROM activity a POSITIONAL JOIN routing r WHERE a.mach_id = 'm1'":                all + " inexact",
+		"FROM (FROM activity ORDER BY event_time LIMIT 1) WHERE mach_id = 'm1'":           all + " inexact",
+		"SELECT (SELECT count(*) FROM routing) FROM activity WHERE mach_id = 'm1'":        all + " inexact",
+		"WITH activity AS (FROM routing) FROM activity WHERE mach_id = 'm1'":              all + " inexact",
+		"FROM routing r LEFT JOIN activity a ON a.mach_id = 'm1' WHERE r.neighbor = 'm3'": all + " inexact",
+		"FROM owners WHERE host = 'm1'":                                                   all + " inexact",
+		"FROM odd":                                                                        "m2 m3 m4 open",
+		"FROM odd WHERE n IS NULL OR n < 0":                                               "",
+		"FROM hitherto.sources WHERE source = 'm2'":                                       "m2",
+		"FROM hitherto.rejects WHERE source = 'm2'":                                       all + " inexact",
+		"FROM racks": "",
+		"SELECT 1":   "",
+		neighbours:   "m1 m3",
+	} {
+		h.wantRelevant(sql, want)
+	}
+	h.wantRelevant("FROM activity WHERE mach_id = $1 AND event_time > $2", "m4", schema.TextValue("m4"), schema.TextValue("2006-01-01T00:00:00Z"))
+	h.exec("INSERT INTO activity (mach_id, value) SELECT mach_id, 'busy' FROM activity")
+	h.wantRelevant(neighbours, "m1 m3")
+}
+
+// TestPaperSection42 follows a job from its scheduler to the machine that runs it.
+func TestPaperSection42(t *testing.T) {
+	const sql = "SELECT r.running FROM s, r WHERE s.sched = 'm1' AND s.job = 7 AND r.job = 7 AND r.running = s.remote"
+	h := openPaperGrid(t,
+		"CREATE TABLE s (sched TEXT, job BIGINT, remote TEXT, PRIMARY KEY (sched, job)) WITH (source = 'sched')",
+		"CREATE TABLE r (running TEXT, job BIGINT, PRIMARY KEY (running, job)) WITH (source = 'running')")
+	h.wantRelevant("FROM r WHERE job = 7", "m1 m2 m3 m4 open")
+	h.wantRelevant(sql, "m1")
+	h.exec("INSERT INTO s VALUES ('m1', 7, 'm2')")
+	h.wantRelevant(sql, "m1 m2")
+	h.exec("INSERT INTO r VALUES ('m2', 7)")
+	h.wantRelevant(sql, "m1 m2")
+}
+
+func TestPaperSection51(t *testing.T) {
+	h := open(t, db.Options{}, activityTable)
+	h.send(db.UploadOptions{}, "activity", `mach_id,value,event_time
+m1,idle,2006-03-15 14:20:05-06
+m2,busy,2006-03-12 17:23:00-06
+m3,idle,2006-03-15 14:40:05-06`)
+	for i := 4; i <= 11; i++ {
+		h.send(db.UploadOptions{Source: fmt.Sprint("m", i), Through: new(instant(fmt.Sprintf("2006-03-15T14:%d:05-06:00", 17+i)))})
+	}
+	for _, rule := range []recency.OutlierRule{recency.Robust, recency.ZScore} {
+		a, err := h.try(query.Request{SQL: "SELECT mach_id, value FROM Activity A WHERE value = 'idle' ORDER BY 1", Outliers: rule, List: -1})
+		h.must(err)
+		r := a.Answer.Report
+		got := fmt.Sprintln(a.rows, r.Relevant(), r.Known, r.Exact, r.Normal.Count, r.Exceptional.Count, r.Exceptional.Sources[0].Source, r.CompleteThrough.Time(),
+			r.LeastRecent.Source, r.MostRecent.Source, r.MostRecent.Recency.Time().Sub(r.LeastRecent.Recency.Time()).Seconds())
+		if want := `[["m1","idle"] ["m3","idle"]] 11 11 true 10 1 m2 2006-03-12 23:23:00 +0000 UTC m1 m3 1200` + "\n"; got != want {
+			t.Errorf("%s\n got %swant %s", rule, got, want)
+		}
+	}
+}
+
+// TestUnlistedSourcesCannotChangeTheAnswer holds random queries to the promise of a joint report.
+func TestUnlistedSourcesCannotChangeTheAnswer(t *testing.T) {
+	forSeeds(t, func(t *testing.T, r *rand.Rand) {
+		g := queryGenerator{r, open(t, db.Options{},
+			"CREATE TABLE owned (src TEXT, peer TEXT, k BIGINT, n BIGINT CHECK (n <> 2 OR k = 1), PRIMARY KEY (src, k)) WITH (source = 'src')",
+			"CREATE TABLE log (src TEXT, peer TEXT, k BIGINT, n BIGINT) WITH (source = 'src')",
+			"CREATE TABLE shared (src TEXT, peer TEXT, k BIGINT PRIMARY KEY, n BIGINT) WITH (source = 'src')")}
+		_, err := g.Expect(t.Context(), generatorSources)
+		g.must(err)
+		const queries = 120
+		narrowed := 0
+		for i := range queries {
+			if i%4 == 0 {
+				g.exec("DROP TABLE log", "CREATE TABLE log (src TEXT, peer TEXT, k BIGINT, n BIGINT) WITH (source = 'src')")
+				g.sendAnything(generatorSources, 3)
+			}
+			sql := g.randomQuery()
+			before := g.query(sql)
+			unlisted := slices.DeleteFunc(slices.Clone(generatorSources), func(name string) bool {
+				_, listed := before.listed()[name]
+				return listed
+			})
+			if len(unlisted) == 0 {
+				continue
+			}
+			narrowed++
+			g.sendAnything(unlisted, 12)
+			if after := g.query(sql); !slices.Equal(before.rows, after.rows) {
+				t.Fatalf("%s\nchanged by %v from %v to %v", sql, unlisted, before.rows, after.rows)
+			}
+		}
+		if narrowed < queries/3 {
+			t.Errorf("only %d of %d queries left a source unlisted", narrowed, queries)
+		}
+	})
+}
+
+var generatorSources = []string{"a", "b", "c", "d"}
+
+type queryGenerator struct {
+	r *rand.Rand
+	*harness
+}
+
+func (g queryGenerator) sendAnything(sources []string, rows int) {
+	var parts []string
+	for _, table := range []string{"owned", "log", "shared"} {
+		text := ""
+		for range rows {
+			row := plainRow{"src": pick(g.r, sources...), "peer": pick[any](g.r, nil, "a", "b", "c", "d"), "k": g.r.IntN(3), "n": pick[any](g.r, nil, 0, 1, 2)}
+			if table != "log" && g.r.IntN(3) == 0 {
+				row["_op"] = "delete"
+			}
+			text += toJSON(row) + "\n"
+		}
+		parts = append(parts, table, text)
+	}
+	g.send(db.UploadOptions{Quarantine: true}, parts...)
+}
+
+func (g queryGenerator) randomQuery() string {
+	var from, terms []string
+	n := 1 + g.r.IntN(3)
+	for i := range n {
+		from = append(from, fmt.Sprintf("%s t%d", pick(g.r, "owned", "owned", "owned", "log", "log", "shared"), i))
+		if anchor := fmt.Sprintf("t%d.src = ", i); i > 0 && g.r.IntN(3) > 0 {
+			terms = append(terms, anchor+fmt.Sprintf("t%d.%s", g.r.IntN(i), pick(g.r, "peer", "src")))
+		} else if g.r.IntN(4) > 0 {
+			terms = append(terms, anchor+pick(g.r, "'a'", "'b'"))
+		}
+	}
+	return "FROM " + strings.Join(from, ", ") + " WHERE " + strings.Join(append(terms, g.condition(n, 2)), " AND ") + " ORDER BY ALL"
+}
+
+func (g queryGenerator) condition(tables, depth int) string {
+	if depth > 0 && g.r.IntN(2) == 0 {
+		return fmt.Sprintf("%s(%s %s %s)", pick(g.r, "", "NOT "), g.condition(tables, depth-1), pick(g.r, "AND", "OR"), g.condition(tables, depth-1))
+	}
+	columns, constants := []string{"src", "peer"}, []string{"'a'", "'b'", "'c'", "'a'", "'b'", "NULL"}
+	if g.r.IntN(2) == 0 {
+		columns, constants = []string{"k", "n"}, []string{"0", "1", "2", "1.5", "'1'", "NULL"}
+	}
+	column := func() string { return fmt.Sprintf("t%d.%s", g.r.IntN(tables), pick(g.r, columns...)) }
+	not := pick(g.r, "", "NOT ")
+	switch g.r.IntN(6) {
+	case 0:
+		return column() + " IS " + not + "NULL"
+	case 1:
+		return fmt.Sprintf("%s %sIN (%s, %s)", column(), not, pick(g.r, constants...), pick(g.r, constants...))
+	case 2:
+		return fmt.Sprintf("%s %sBETWEEN %s AND %s", column(), not, pick(g.r, constants...), pick(g.r, constants...))
+	}
+	return column() + pick(g.r, " = ", " = ", " <> ", " < ", " >= ") + pick(g.r, column(), pick(g.r, constants...), "coalesce("+column()+", "+constants[0]+")")
+}

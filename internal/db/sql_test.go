@@ -1,0 +1,198 @@
+package db_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+)
+
+func TestEveryTypeAtEveryStage(t *testing.T) {
+	h := open(t, db.Options{}, `CREATE TABLE "it's ""t""" (k INT PRIMARY KEY, b BOOL, f DOUBLE PRECISION, "se""lect" VARCHAR(3), ts TIMESTAMP WITH TIME ZONE, j JSONB)`,
+		`INSERT INTO "it's ""t""" VALUES (9007199254740993, true, '-Infinity', 'é"', TIMESTAMPTZ '2006-03-15 14:20:05.000001-06', '{"a": [1, "\ud800"]}'),
+			(-1, NULL, NULL, NULL, NULL, NULL)`)
+	for _, stage := range []catalog.Stage{catalog.Sorted, catalog.Merged, catalog.Authority, catalog.Authority} {
+		h.wantRows(`SELECT *, j->>'$.a[0]' FROM "IT'S ""T""" ORDER BY k`,
+			`[-1,null,null,null,null,null,null] [9007199254740993,true,"-Infinity","é\"","2006-03-15T20:20:05.000001Z",{"a":[1,"\ufffd"]},"1"]`)
+		if got := fmt.Sprint(h.query(`FROM "it's ""t"""`).Answer.Columns); got != `[{k BIGINT} {b BOOLEAN} {f DOUBLE} {se"lect TEXT} {ts TIMESTAMPTZ} {j JSON}]` {
+			t.Errorf("columns %s", got)
+		}
+		h.flush(stage)
+		h.reopen()
+	}
+}
+
+func TestValuesOfAnswers(t *testing.T) {
+	h := open(t, db.Options{})
+	for expression, want := range map[string]string{
+		"1::TINYINT, 65535::USMALLINT, 18446744073709551615::UBIGINT, -170141183460469231731687303715884105727": "1,65535,18446744073709551615,-170141183460469231731687303715884105727",
+		"-0.05, 12.30, 1.5::DECIMAL(38, 20), 0.1::FLOAT, 1e21, 'nan'::FLOAT":                                    `-0.05,12.30,1.50000000000000000000,0.1,1e+21,"NaN"`,
+		"DATE '2006-03-15', TIMESTAMP '2006-03-15 01:02:03', 'infinity'::TIMESTAMPTZ, '-infinity'::DATE":        `"2006-03-15","2006-03-15T01:02:03Z","Infinity","-Infinity"`,
+		"[[1, NULL], NULL, []], {'a': 'more than twelve bytes', 'b': [true]}, NULL":                             `[[1,null],null,[]],{"a":"more than twelve bytes","b":[true]},null`,
+		"INTERVAL 90 MINUTE, TIME '01:02:03', 'a'::BLOB, MAP {'k': 1}, [INTERVAL 1 DAY], 'x'::ENUM('x')":        `"01:30:00","01:02:03","a",{"k":1},["1 day"],"x"`,
+		"to_json('nan'::DOUBLE)": `"NaN"`,
+	} {
+		h.wantRows("SELECT "+expression+" -- a comment", "["+want+"]")
+	}
+	a := h.query("SELECT i, to_seconds(i) AS i FROM range(300000) r(i) ORDER BY 1 DESC;")
+	for n, row := range a.rows {
+		if !strings.HasPrefix(row, fmt.Sprintf("[%d,", 299999-n)) {
+			t.Fatalf("row %d is %s", n, row)
+		}
+	}
+	if got := fmt.Sprint(len(a.rows), a.Answer.Columns); got != "300000 [{i BIGINT} {i INTERVAL}]" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestFullSQL(t *testing.T) {
+	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)", "INSERT INTO t VALUES (1, 'a'), (2, 'b')", "INSERT INTO t (v, k) (SELECT 'c', 2)")
+	for sql, want := range map[string]string{
+		"SELECT *, _seq FROM t ORDER BY k":                                                     `[1,"a",2] [2,"c",3]`,
+		"SELECT * FROM t WHERE _seq > 2":                                                       `[2,"c"]`,
+		"SELECT a.*, * EXCLUDE (a.v) FROM t a JOIN t b ON a._seq < b._seq":                     `[1,"a",1,2,"c"]`,
+		"FROM t a SEMI JOIN t b ON a._seq < b._seq":                                            `[1,"a"]`,
+		"FROM (SELECT k, _seq FROM t) WHERE k = 1":                                             `[1,2]`,
+		"WITH t AS (FROM t WHERE _seq = 2) FROM t":                                             `[1,"a"]`,
+		"WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n, t WHERE i = k) FROM n":    `[1] [2] [3]`,
+		"SELECT k, lag(v) OVER (ORDER BY k) FROM t QUALIFY row_number() OVER (ORDER BY k) > 1": `[2,"a"]`,
+		"PIVOT t ON v IN ('a', 'c') USING sum(k)":                                              `[1,2]`,
+		"SELECT column_name, column_type FROM (DESCRIBE t)":                                    `["k","BIGINT"] ["v","VARCHAR"]`,
+		"SELECT hour(TIMESTAMPTZ '2006-03-15 14:00:00-06'), u FROM unnest([7]) x(u)":           `[20,7]`,
+		"SHOW TABLES": `["t","reference","CREATE TABLE \"t\" (\"k\" BIGINT, \"v\" TEXT, PRIMARY KEY (\"k\"))"]`,
+		"SELECT stage, rows FROM hitherto.storage": `["unsorted",3]`,
+	} {
+		h.wantRows(sql, want)
+	}
+	h.refuse("SELECT _seq FROM t NATURAL JOIN t u", refusal.BadSQL, "USING")
+	h.refuse("SELECT nope FROM t", refusal.BadSQL, `"nope" not found`)
+	h.refuse("SELECT 1; SELECT 2", refusal.BadSQL, "one statement")
+	h.refuse("SELECT $1", refusal.BadRequest, "takes 1 parameters")
+	h.refuse("SELECT "+strings.Repeat("(", 50_000)+"1"+strings.Repeat(")", 50_000), refusal.BadSQL, "")
+	h.exec("DROP TABLE t")
+	h.refuse("FROM t", refusal.BadSQL, `no table "t"`)
+}
+
+func TestQueriesCannotReachFiles(t *testing.T) {
+	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (1)")
+	h.flush(catalog.Authority)
+	file := filepath.Join(h.dir, "tables", strings.Trim(h.query("SELECT file FROM hitherto.storage").rows[0], `["]`))
+	written := filepath.Join(h.dir, "scratch", "out.csv")
+	expand := strings.NewReplacer("$file", schema.QuoteText(file), "$name", schema.QuoteName(file), "$out", schema.QuoteText(written))
+	for _, sql := range []string{
+		"FROM read_parquet($file)", "FROM read_blob($file)", "SELECT (SELECT count(*) FROM glob($file))", "FROM system.main.read_text($file)",
+		"DESCRIBE FROM read_parquet($file)", "FROM query('SELECT 1')", "FROM query_table($file)", "FROM duckdb_settings()",
+		"FROM t ORDER BY (FROM read_text($file))", "FROM range((SELECT count(*) FROM read_text($file)))",
+		"WITH $name AS (FROM $name) FROM $name", "SELECT json_serialize_plan('FROM t')", "SELECT 'temp_directory'.current_setting()",
+		"COPY t TO $out", "WITH x AS (COPY t TO $out) FROM x", "WITH x AS (DELETE FROM t RETURNING *) FROM x", "EXPORT DATABASE $out", "ATTACH $out",
+		"SET enable_external_access = true", "INSTALL httpfs", "PRAGMA version", "CALL checkpoint()", "EXPLAIN ANALYZE FROM t", "SHOW ALL TABLES",
+		"INSERT INTO t SELECT size FROM read_blob($file)",
+	} {
+		h.refuse(expand.Replace(sql), refusal.Forbidden, "")
+	}
+	for _, sql := range []string{"FROM $file", "DESCRIBE $file", "FROM duckdb_views", "FROM temp.main.t", "FROM hitherto.streams",
+		"WITH duckdb_views AS (FROM duckdb_views) FROM duckdb_views", "WITH RECURSIVE pg_views AS (FROM pg_views UNION FROM pg_views) FROM pg_views",
+	} {
+		h.refuse(expand.Replace(sql), refusal.BadSQL, "there is no table")
+	}
+	if _, err := os.Stat(written); err == nil {
+		t.Error("a query wrote a file")
+	}
+}
+
+const endless = "SELECT count(*) FROM range(10000000000000) WHERE hash(range) = 1"
+
+func TestQueryLimits(t *testing.T) {
+	h := open(t, db.Options{Query: query.Options{MemoryBytes: 64 << 20}})
+	run := func(ctx context.Context, timeout time.Duration) error {
+		result, err := h.Exec(ctx, query.Request{SQL: endless}, timeout)
+		if err == nil {
+			_, err = drain(result)
+		}
+		return err
+	}
+	h.wantRefusal(run(t.Context(), 50*time.Millisecond), refusal.Timeout, "timeout of 50 ms")
+	ctx, cancel := context.WithCancel(t.Context())
+	time.AfterFunc(50*time.Millisecond, cancel)
+	if err := run(ctx, time.Hour); !errors.Is(err, context.Canceled) {
+		t.Errorf("a cancelled query gave %v", err)
+	}
+	h.refuse("SELECT len(list(range)) FROM range(100000000)", refusal.OutOfMemory, "64 MiB")
+	// A sort of more than the limit spills.
+	h.wantRows("SELECT count(*) FROM (SELECT DISTINCT hash(range) FROM range(5000000))", "[5000000]")
+
+	// An answer that could never be held whole has its first row at once.
+	result, err := h.Exec(t.Context(), query.Request{SQL: "FROM range(10000000000000)"}, 0)
+	h.must(err)
+	defer result.Close()
+	if !result.Answer.Next() {
+		t.Errorf("no first row: %v", result.Answer.Err())
+	}
+}
+
+func TestDamagedFileIsNamed(t *testing.T) {
+	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)", "INSERT INTO t SELECT hash(range) % 1000 FROM range(1000)")
+	h.flush(catalog.Authority)
+	name := strings.Trim(h.query("SELECT file FROM hitherto.storage").rows[0], `["]`)
+	path := filepath.Join(h.dir, "tables", name)
+	data, err := os.ReadFile(path)
+	h.must(err)
+	data[200] ^= 1
+	h.must(os.WriteFile(path, data, 0o600))
+	h.refuse("SELECT sum(k) FROM t", refusal.Internal, name+": it is damaged")
+	h.must(os.Remove(path))
+	h.refuse("SELECT sum(k) FROM t", refusal.Internal, name+": it is missing")
+}
+
+func TestDefinitions(t *testing.T) {
+	h := open(t, db.Options{}, "CREATE TABLE t (s TEXT, n BIGINT) WITH (source = 's')", "INSERT INTO t VALUES ('a1', 1), ('b1', NULL)",
+		"CREATE TABLE IF NOT EXISTS T (x TEXT)", "DROP TABLE IF EXISTS u", "ALTER TABLE t ADD COLUMN IF NOT EXISTS n TEXT",
+		"ALTER TABLE t ADD c TEXT CHECK (c <> 'x'), SET (sources = '_1')")
+	for sql, text := range map[string]string{
+		"CREATE TABLE T (x TEXT)":                   "exists already",
+		"DROP TABLE u":                              `no table "u"`,
+		"DROP TABLE hitherto.rejects":               "system tables",
+		"ALTER TABLE t SET (sources = 'a%')":        `do not satisfy "s" LIKE 'a%'`,
+		"ALTER TABLE t ADD d BIGINT NOT NULL":       `do not satisfy "d" IS NOT NULL`,
+		"ALTER TABLE t ADD d BIGINT CHECK (n > 1)":  `do not satisfy "n" > 1`,
+		"ALTER TABLE t SET (source = 'c')":          "cannot be changed",
+		"DELETE FROM t":                             "has no key",
+		"INSERT INTO t VALUES (1)":                  "1 values each, for 3 columns",
+		"DELETE FROM t WHERE true) UNION SELECT (1": "expected nothing more",
+	} {
+		h.refuse(sql, refusal.BadSQL, text)
+	}
+	h.refuse("INSERT INTO t VALUES ('a1', 2, NULL), ('a1', 2.5, NULL)", refusal.BadRow, `line 2, column "n": "2.5" is not a BIGINT`)
+	h.refuse("INSERT INTO t VALUES ('a1', 2, 'x')", refusal.BadRow, `fails CHECK ("c" <> 'x')`)
+	h.refuse("INSERT INTO t VALUES ('a2', 2, NULL)", refusal.BadRow, "may not write here")
+	h.wantRows("FROM t ORDER BY s", `["a1",1,null] ["b1",null,null]`)
+}
+
+// TestDeleteSparesReplacedRows races a delete against an upload that makes the row no longer match.
+// In either order, the uploaded row must be there afterwards.
+func TestDeleteSparesReplacedRows(t *testing.T) {
+	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)")
+	h.refuse("DELETE FROM t WHERE false UNION SELECT 'delete', 1", refusal.BadSQL, "UNION")
+	for round := range 20 {
+		h.send(db.UploadOptions{}, "t", "k,v\n1,old")
+		var racers sync.WaitGroup
+		racers.Go(func() { h.exec("DELETE FROM t WHERE v = 'old'") })
+		for range round {
+			h.exec("SELECT 1")
+		}
+		h.send(db.UploadOptions{}, "t", "k,v\n1,new")
+		racers.Wait()
+		h.wantRows("FROM t", `[1,"new"]`)
+	}
+}

@@ -1,0 +1,156 @@
+package query
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+)
+
+const (
+	// defaultMarkRows is the size of an authority below which a join is quick enough.
+	defaultMarkRows = 1 << 18
+	// After marking, the next waits this many times as long, which bounds the share of time spent on it.
+	markingPause = 20
+)
+
+// superseded marks the rows of a table's authority that the uploads up to through replaced or deleted.
+//
+// Testing a mark costs a fraction of a join on the key. As it goes by seq, it holds for
+// every snapshot from through on, however the updates are merged, until the next fold.
+type superseded struct {
+	// authority is the Through of the authority run.
+	authority, through schema.Seq
+	rows               int64
+	// masks has one for each group of files with the same number of columns.
+	masks map[int]*engine.Mask
+}
+
+// marker works out superseded rows in the background, for the tables on which queries had to join.
+// No query waits for it: one that reads a few keys would pay for a scan of all.
+type marker struct {
+	runner *Runner
+	// minRows is the least authority worth marking, and maxRows the most rows for all tables.
+	minRows, maxRows int64
+	wanted           chan schema.TableID
+
+	mu      sync.Mutex
+	byTable map[schema.TableID]*superseded
+}
+
+// find returns marks that hold for a table's runs, or nil. It asks for new ones unless they cover all the runs.
+func (m *marker) find(t *schema.Table, runs []catalog.Run) *superseded {
+	if rows, _ := runs[0].Size(); rows < m.minRows || len(runs) < 2 || t.Find(engine.FileNumber) != schema.None {
+		return nil
+	}
+	m.mu.Lock()
+	marks := m.byTable[t.ID]
+	m.mu.Unlock()
+	last := runs[len(runs)-1].Through
+	current := marks != nil && marks.authority == runs[0].Through
+	if !current || marks.through < last {
+		select {
+		case m.wanted <- t.ID:
+		default:
+		}
+	}
+	if !current || marks.through > last {
+		return nil
+	}
+	return marks
+}
+
+func (m *marker) run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case id := <-m.wanted:
+			began := time.Now()
+			_ = m.mark(ctx, id) // without marks queries join, and report any fault themselves
+			select {
+			case <-ctx.Done():
+			case <-time.After(markingPause * time.Since(began)):
+			}
+		}
+	}
+}
+
+func (m *marker) mark(ctx context.Context, id schema.TableID) error {
+	session, err := m.runner.engine.Session(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	view := m.runner.store.View()
+	defer view.Release()
+	head := view.Head()
+	t := head.Tables.ByID(id)
+	if t == nil {
+		return nil
+	}
+	runs := view.Runs(t, head)
+	if len(runs) < 2 || runs[0].Stage != catalog.Authority {
+		return nil
+	}
+	marks := &superseded{authority: runs[0].Through, through: runs[len(runs)-1].Through, masks: map[int]*engine.Mask{}}
+	marks.rows, _ = runs[0].Size()
+	if !m.makeRoom(id, marks, head.Tables) {
+		return nil
+	}
+	s := &scan{table: t}
+	if err := s.addRuns(ctx, view, runs); err != nil {
+		return err
+	}
+	for width, files := range byWidth(s.base) {
+		rows := make([]int64, len(files))
+		for i, f := range files {
+			rows[i] = f.Rows
+		}
+		marks.masks[width] = engine.NewMask(rows)
+		key := t.QuotedNames(t.Key)
+		sql := fmt.Sprintf("SELECT %s::BIGINT, %s FROM (SELECT %[3]s, %[1]s, %[2]s FROM %[4]s) SEMI JOIN (SELECT %[3]s FROM (%[5]s)) USING (%[3]s)",
+			engine.FileNumber, engine.RowNumber, key, readFiles(files), s.read(s.updates, nil))
+		if err := markRows(session, sql, marks.masks[width]); err != nil {
+			return err
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.byTable[id] = marks
+	return nil
+}
+
+// makeRoom forgets the marks of dropped tables, and reports whether these are new and fit.
+func (m *marker) makeRoom(id schema.TableID, marks *superseded, tables schema.Tables) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if old := m.byTable[id]; old != nil && old.authority == marks.authority && old.through == marks.through {
+		return false
+	}
+	maps.DeleteFunc(m.byTable, func(other schema.TableID, _ *superseded) bool { return tables.ByID(other) == nil })
+	rows := marks.rows
+	for other, kept := range m.byTable {
+		if other != id {
+			rows += kept.rows
+		}
+	}
+	return rows <= m.maxRows
+}
+
+func markRows(session *engine.Session, sql string, mask *engine.Mask) error {
+	rows, err := session.Query(sql, nil)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		mask.Mark(rows.Int(0), rows.Int(1))
+	}
+	return rows.Err()
+}

@@ -1,0 +1,148 @@
+package recency
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+)
+
+func minute(n float64) Instant { return Instant(n * 60e6) }
+
+// fleet returns sources s0, s1 and so on with these recencies, in minutes.
+func fleet(minutes ...float64) *Registry {
+	e := NewRegistry().Edit()
+	for i, m := range minutes {
+		e.Deliver(Delivery{Vouches: []Vouch{{fmt.Sprint("s", i), minute(m)}}}, 1, minute(1e6))
+	}
+	return e.Done()
+}
+
+func TestOutlierRules(t *testing.T) {
+	healthy := func(n int, dead ...float64) []float64 { return append(slices.Repeat([]float64{5000}, n), dead...) }
+	for _, c := range []struct {
+		name           string
+		minutes        []float64
+		robust, zscore int
+	}{
+		{"the paper's section 5.1", []float64{5000, 5001, 5002, 5003, 5004, 5005, 5006, 5007, 5008, 5020, 863}, 1, 1},
+		{"all alike", healthy(20), 0, 0},
+		{"one dead among three", healthy(2, 0), 1, 0},
+		{"one dead among nine", healthy(8, 0), 1, 0},
+		{"one dead among ten scores exactly 3", healthy(9, 0), 1, 1},
+		{"a fifth are dead", healthy(16, 0, 0, 0, 0), 4, 0},
+		{"under a minute behind", healthy(20, 4999.1), 0, 1},
+		{"far ahead is not behind", healthy(20, 9000), 0, 0},
+	} {
+		for rule, want := range map[OutlierRule]int{Robust: c.robust, ZScore: c.zscore} {
+			if got := fleet(c.minutes...).Report(Set{All: true}, rule, 0, minute(9000)).Exceptional.Count; got != want {
+				t.Errorf("%s: %s flags %d, want %d", c.name, rule, got, want)
+			}
+		}
+	}
+}
+
+func TestReportOfASet(t *testing.T) {
+	e := fleet(3, 1, 2, 0).Edit()
+	e.Expect([]string{"due"})
+	if err := e.Retire([]string{"s3"}); err != nil {
+		t.Fatal(err)
+	}
+	r := e.Done()
+	isS0 := []func(string) bool{func(name string) bool { return name == "s0" }}
+	for _, c := range []struct {
+		set  Set
+		want string
+	}{
+		{Set{}, "0 of 4, [], never []"},
+		{Set{All: true}, "4 of 4, [s1 s2], never [due]"},
+		{Set{Names: []string{"s2", "s3", "s2"}}, "1 of 4, [s2], never [], through 2m0s"},
+		{Set{Names: []string{"s0", "s1"}, Tests: isS0}, "2 of 4, [s1 s0], never [], through 1m0s"},
+		{Set{Names: []string{"stranger"}, Tests: isS0}, "2 of 4, [s0], never [stranger]"},
+	} {
+		report := r.Report(c.set, Robust, 2, minute(3))
+		names := func(g Group) (names []string) {
+			for _, e := range g.Sources {
+				names = append(names, e.Source)
+			}
+			return names
+		}
+		got := fmt.Sprintf("%d of %d, %v, never %v", report.Relevant(), report.Known, names(report.Normal), names(report.NeverReported))
+		if report.CompleteThrough != Never {
+			got += fmt.Sprint(", through ", time.Duration(report.CompleteThrough)*time.Microsecond)
+		}
+		if got != c.want {
+			t.Errorf("got %s, want %s", got, c.want)
+		}
+	}
+}
+
+func TestLifeOfASource(t *testing.T) {
+	e, restored := NewRegistry().Edit(), NewRegistry().Edit()
+	deliver := func(stream string, interval time.Duration, through, now float64) {
+		e.Deliver(Delivery{Stream: stream, Interval: interval, Vouches: []Vouch{{"a", minute(through)}}}, 1, minute(now))
+	}
+	want := func(now float64, state State, recency Instant, exceptional int) {
+		t.Helper()
+		restored.Restore(e.TakeRows())
+		for _, edit := range []*Edit{e, restored} {
+			s, report := edit.next.sources.get("a"), edit.next.Report(Set{All: true}, Robust, 0, minute(now))
+			if s.State(minute(now)) != state || s.Recency != recency || report.Exceptional.Count != exceptional {
+				t.Errorf("got %s, %d, %d; want %s, %d, %d", s.State(minute(now)), s.Recency, report.Exceptional.Count, state, recency, exceptional)
+			}
+		}
+	}
+	e.Expect([]string{"a"})
+	want(0, Expected, Never, 0)
+	deliver("", 0, 99, 10) // never past the server's clock
+	deliver("", 0, 5, 11)  // and never back
+	want(500, Reporting, minute(10), 0)
+
+	deliver("logs", time.Minute, 20, 20)
+	deliver("", 0, 21, 21) // other uploads do not move it now
+	want(23, Reporting, minute(20), 0)
+	want(23.5, Behind, minute(20), 1)
+	want(24.5, Silent, minute(20), 1)
+
+	deliver("files", time.Hour, 2, 25)
+	deliver("logs", 0, 30, 30)
+	want(30, Reporting, minute(2), 0)
+
+	if e.Retire([]string{"a", "typo"}) == nil || e.Retire([]string{"a"}) != nil {
+		t.Fatal("only the known source can be retired")
+	}
+	want(30, Retired, minute(2), 0)
+	deliver("", 0, 40, 40)
+	want(500, Reporting, minute(40), 0)
+}
+
+func TestVersionsAreIndependent(t *testing.T) {
+	first := fleet(slices.Repeat([]float64{1}, 3*pageSize)...)
+	abandoned, kept := first.Edit(), first.Edit()
+	for i := range 2 * pageSize {
+		abandoned.Expect([]string{fmt.Sprint("ghost", i)})
+	}
+	kept.Deliver(Delivery{Vouches: []Vouch{{"s200", minute(2)}, {"new", minute(2)}}}, 2, minute(2))
+	for r, want := range map[*Registry]string{first: "384 384 60000000", kept.Done(): "385 385 120000000"} {
+		if got := fmt.Sprint(r.Known(), r.Count(func(string) bool { return true }), r.sources.get("s200").Recency); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestSelectionAgreesWithSorting(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 0))
+	for range 500 {
+		s := make([]int, 1+r.IntN(40))
+		for i := range s {
+			s[i] = r.IntN(10)
+		}
+		sorted, n := slices.Sorted(slices.Values(s)), r.IntN(len(s))
+		selectNth(s, n, cmp.Compare)
+		if slices.Sort(s[:n]); !slices.Equal(s[:n+1], sorted[:n+1]) {
+			t.Fatalf("the first %d are %v, want %v", n+1, s[:n+1], sorted[:n+1])
+		}
+	}
+}

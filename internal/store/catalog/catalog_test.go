@@ -1,0 +1,34 @@
+package catalog
+
+import (
+	"errors"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+func TestRefusals(t *testing.T) {
+	ctx, path := t.Context(), filepath.Join(t.TempDir(), "catalog?#%.sqlite")
+	c, err := Open(ctx, path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	base, _, err := c.Load(ctx)
+	change := Change{Sorted: 1, Tables: schema.NewTables()}
+	if err := errors.Join(err, c.Commit(ctx, base, change)); err != nil {
+		t.Fatal(err)
+	}
+	if err := c.Commit(ctx, base, change); err == nil || !strings.Contains(err.Error(), "does not know of") {
+		t.Errorf("a second commit on one base gave %v", err)
+	}
+
+	_, err = c.db.ExecContext(ctx, "PRAGMA user_version = 99")
+	if err := errors.Join(err, c.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Open(ctx, path); err == nil || !strings.Contains(err.Error(), "catalog format version 99 is unknown") {
+		t.Errorf("a later version gave %v", err)
+	}
+}
