@@ -147,7 +147,7 @@ func (r *csvReader) Next() (*Record, error) {
 		case record == nil:
 			return nil, err
 		case record.Problem != nil:
-			return record, nil
+			return record, nil //nolint:nilerr // the problem is this record's, and reading goes on
 		case !anyFilled(record.Fields) && (r.width > 1 || record.Fields[0].Kind != Quoted), string(record.Raw) == "\x1a":
 			continue // an empty row, or the mark with which DOS ends a file
 		case r.isHeader(record.Fields):

@@ -95,7 +95,7 @@ func (in *input) fill() error {
 		in.buf = slices.Grow(in.buf, min(want-len(in.buf), max(4096, len(in.buf))))
 		n, err := in.r.Read(in.buf[len(in.buf):min(want, cap(in.buf))])
 		in.buf = in.buf[:len(in.buf)+n]
-		if in.eof = err == io.EOF; in.eof { //nolint:errorlint // a wrapped EOF is a cut-off input
+		if in.eof = err == io.EOF; in.eof { // a wrapped EOF is a cut-off input
 			break
 		}
 		if err != nil {

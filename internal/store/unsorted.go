@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -153,7 +154,7 @@ func (v *View) extend(ctx context.Context, cached *cachedTable, t *schema.Table,
 		return err
 	}
 	added.file = files[0]
-	cached.pieces, cached.through = append(kept, added), through
+	cached.pieces, cached.through = slices.Concat(kept, []piece{added}), through
 	v.retireScratch(replaced)
 	return nil
 }

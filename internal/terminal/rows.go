@@ -61,7 +61,7 @@ func CSV(w io.Writer, rows *client.Rows, escape bool) (count int64, err error) {
 	}
 	out := bufio.NewWriter(w)
 	fields := make([]string, len(rows.Columns))
-	print := func() {
+	writeLine := func() {
 		line := strings.Join(fields, ",")
 		if escape {
 			line = EscapeLines(line)
@@ -71,7 +71,7 @@ func CSV(w io.Writer, rows *client.Rows, escape bool) (count int64, err error) {
 	for i, c := range rows.Columns {
 		fields[i] = csvField(defuse(c.Name))
 	}
-	for print(); err == nil && rows.Next(); count++ {
+	for writeLine(); err == nil && rows.Next(); count++ {
 		for i, cell := range rows.Values() {
 			text, present := cellText(cell, rows.Columns[i])
 			if rows.Columns[i].Type == "TEXT" {
@@ -81,14 +81,14 @@ func CSV(w io.Writer, rows *client.Rows, escape bool) (count int64, err error) {
 				fields[i] = csvField(text)
 			}
 		}
-		print()
+		writeLine()
 	}
 	return count, cmp.Or(err, out.Flush())
 }
 
 // defuse puts a quote before text that a spreadsheet would run as a formula.
 func defuse(text string) string {
-	if text != "" && strings.Contains("=+-@\t\r", text[:1]) && !harmless.MatchString(text) {
+	if text != "" && strings.ContainsAny(text[:1], "=+-@\t\r") && !harmless.MatchString(text) {
 		return "'" + text
 	}
 	return text

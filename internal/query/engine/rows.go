@@ -76,7 +76,7 @@ func (r *Rows) start(sql string, params []schema.Value) error {
 			return s.failure(duckdb.PrepareError(r.statement))
 		}
 	}
-	if duckdb.ExecutePreparedStreaming(r.statement, &r.result) == duckdb.StateError { //nolint:staticcheck // the C API has no other way to stream
+	if duckdb.ExecutePreparedStreaming(r.statement, &r.result) == duckdb.StateError {
 		return s.failure(duckdb.ResultError(&r.result))
 	}
 	r.Columns, r.cells = nil, nil

@@ -146,7 +146,7 @@ func addParts(u *db.Upload, r *http.Request) error {
 	parts := multipart.NewReader(&closedBody{r: body, end: "--" + params["boundary"] + "--"}, params["boundary"])
 	for range maxParts {
 		part, err := parts.NextPart()
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a body that was cut off
+		if err == io.EOF { // a wrapped EOF is a body that was cut off
 			return nil
 		}
 		if err != nil {

@@ -24,7 +24,7 @@ type Writer struct {
 	table   *schema.Table
 	file    disk.File
 	sum     hash.Hash32
-	parquet *parquet.Writer
+	parquet *parquet.GenericWriter[any]
 	values  []parquet.Value
 
 	written                File
@@ -40,7 +40,7 @@ func (d *Dir) Create(t *schema.Table) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{dir: d, table: t, file: file, sum: crc32.New(castagnoli), written: File{Name: name, Columns: len(t.Columns)}}
-	w.parquet = parquet.NewWriter(io.MultiWriter(io.NewOffsetWriter(file, 0), w.sum),
+	w.parquet = parquet.NewGenericWriter[any](io.MultiWriter(io.NewOffsetWriter(file, 0), w.sum),
 		fileSchema(t, d.durable),
 		parquet.KeyValueMetadata(versionKey, version),
 		parquet.PageBufferSize(pageBytes),
