@@ -46,8 +46,7 @@ type Answer struct {
 	Report *Report
 	Stats  Stats
 
-	view    *store.View
-	session *engine.Session
+	snapshot snapshot
 }
 
 // Snapshot says which uploads an answer includes.
@@ -106,7 +105,7 @@ func NewRunner(s *store.Store, options Options) (*Runner, error) {
 	r := &Runner{store: s, engine: e, stop: stop, leeway: cmp.Or(options.Leeway, defaultLeeway)}
 	r.marker = marker{
 		runner: r, minRows: cmp.Or(options.MarkRows, defaultMarkRows), maxRows: memoryBytes,
-		wanted: make(chan schema.TableID, 1), byTable: map[schema.TableID]*superseded{},
+		wanted: make(chan schema.TableID, 4), byTable: map[schema.TableID]*superseded{},
 	}
 	r.goroutines.Go(func() { r.marker.run(ctx) })
 	return r, nil
@@ -127,7 +126,7 @@ func (r *Runner) Run(ctx context.Context, request Request) (*Answer, error) {
 	}
 	// The time is read first, so that the view has every upload acknowledged by then.
 	now := r.store.Now()
-	a := &Answer{view: r.store.View(), session: session}
+	a := &Answer{snapshot: snapshot{view: r.store.View(), session: session, marker: &r.marker}}
 	if err := r.start(ctx, a, request, now); err != nil {
 		a.Close()
 		return nil, err
@@ -136,15 +135,15 @@ func (r *Runner) Run(ctx context.Context, request Request) (*Answer, error) {
 }
 
 func (r *Runner) start(ctx context.Context, a *Answer, request Request, now time.Time) error {
-	p, err := r.parsed.get(a.session, request.SQL)
+	s := &a.snapshot
+	p, err := r.parsed.get(s.session, request.SQL)
 	if err != nil {
 		return err
 	}
-	s := snapshot{view: a.view, session: a.session, marker: &r.marker}
 	if s.tables, err = s.resolve(p.tree.Tables); err != nil {
 		return err
 	}
-	if head := a.view.Head().Seq; request.After > head {
+	if head := s.view.Head().Seq; request.After > head {
 		return refusal.Errorf(refusal.BadRequest, "there is no upload %d: the latest is %d", request.After, head)
 	}
 	s.cut, a.Stats.Predicted = s.choose(request, now, r.leeway)
@@ -163,7 +162,7 @@ func (r *Runner) start(ctx context.Context, a *Answer, request Request, now time
 		return err
 	}
 	a.Stats.Reporting = time.Since(began)
-	a.Rows, err = a.session.Query(p.sql, request.Params)
+	a.Rows, err = s.session.Query(p.sql, request.Params)
 	return err
 }
 
@@ -172,6 +171,5 @@ func (a *Answer) Close() {
 	if a.Rows != nil {
 		a.Rows.Close()
 	}
-	a.session.Close()
-	a.view.Release()
+	a.snapshot.close()
 }

@@ -20,6 +20,17 @@ type snapshot struct {
 	tables  []*schema.Table
 	cut     store.Cut
 	asOf    recency.Instant
+	// toMark lists the tables that had to be joined with their updates.
+	toMark []schema.TableID
+}
+
+// close asks for marks only now, so that making them does not slow the query that lacked them.
+func (s *snapshot) close() {
+	s.session.Close()
+	s.view.Release()
+	for _, table := range s.toMark {
+		s.marker.want(table)
+	}
 }
 
 func (s *snapshot) lookup(name string) *schema.Table {
@@ -81,7 +92,11 @@ func (s *snapshot) scan(ctx context.Context, t *schema.Table, counts map[catalog
 	// Marks cover all of the authority, so they pay only if the updates reach most of it.
 	untouched, touched := sc.untouched(runs)
 	if len(touched) > len(untouched) {
-		if marks := s.marker.find(t, runs); marks != nil {
+		marks, outdated := s.marker.find(t, runs)
+		if outdated {
+			s.toMark = append(s.toMark, t.ID)
+		}
+		if marks != nil {
 			sc.unmarked, sc.markedThrough = map[int]string{}, marks.through
 			for width, mask := range marks.masks {
 				sc.unmarked[width] = s.session.Unmasked(mask)

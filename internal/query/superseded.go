@@ -43,26 +43,30 @@ type marker struct {
 	byTable map[schema.TableID]*superseded
 }
 
-// find returns marks that hold for a table's runs, or nil. It asks for new ones unless they cover all the runs.
-func (m *marker) find(t *schema.Table, runs []catalog.Run) *superseded {
+// find returns marks that hold for a table's runs, or nil, and whether new ones would cover more.
+func (m *marker) find(t *schema.Table, runs []catalog.Run) (marks *superseded, outdated bool) {
 	if rows, _ := runs[0].Size(); rows < m.minRows || len(runs) < 2 || t.Find(engine.FileNumber) != schema.None {
-		return nil
+		return nil, false
 	}
 	m.mu.Lock()
-	marks := m.byTable[t.ID]
+	marks = m.byTable[t.ID]
 	m.mu.Unlock()
-	last := runs[len(runs)-1].Through
-	current := marks != nil && marks.authority == runs[0].Through
-	if !current || marks.through < last {
-		select {
-		case m.wanted <- t.ID:
-		default:
-		}
+	switch last := runs[len(runs)-1].Through; {
+	case marks == nil || marks.authority != runs[0].Through:
+		return nil, true
+	case marks.through > last:
+		return nil, false
+	default:
+		return marks, marks.through < last
 	}
-	if !current || marks.through > last {
-		return nil
+}
+
+// want asks for new marks, unless other tables are waiting. Then the next query asks again.
+func (m *marker) want(table schema.TableID) {
+	select {
+	case m.wanted <- table:
+	default:
 	}
-	return marks
 }
 
 func (m *marker) run(ctx context.Context) {

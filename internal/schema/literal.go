@@ -59,9 +59,8 @@ func ParseISOTime(b []byte, zone *time.Location) (int64, bool) {
 	}
 	if len(b) > 1 && b[0] == '.' && digits(b[1:2]) >= 0 {
 		b = b[1:]
-		for unit := 100_000; len(b) > 0 && digits(b[:1]) >= 0; unit /= 10 {
-			micros += unit * digits(b[:1])
-			b = b[1:]
+		for unit := 100_000; len(b) > 0 && b[0]-'0' <= 9; unit /= 10 {
+			micros, b = micros+unit*int(b[0]-'0'), b[1:]
 		}
 	}
 	offset := 0
@@ -72,7 +71,7 @@ func ParseISOTime(b []byte, zone *time.Location) (int64, bool) {
 		}
 		zone = time.UTC
 	}
-	return time.Date(year, month, day, hour, minute, second-offset, micros*1000, zone).UnixMicro(), true
+	return time.Date(year, month, day, hour, minute, second-offset, 0, zone).Unix()*1e6 + int64(micros), true
 }
 
 // parseOffset reads Z, +01, +0130 or +01:30 as seconds east of UTC.

@@ -50,6 +50,9 @@ func (s *Store) NewBody() *uploadlog.Body { return s.log.NewBody() }
 
 // Commit makes an upload durable and visible.
 func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
+	if err := u.Body.Settle(); err != nil {
+		return Receipt{}, Unwritable(err)
+	}
 	return s.submit(ctx, u.Body, func(g *group, next *uploadlog.Upload) (schema.Seq, error) {
 		if original, err := g.sources.Duplicate(u.Delivery); original != 0 || err != nil {
 			return original, err

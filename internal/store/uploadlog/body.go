@@ -7,6 +7,8 @@ import (
 	"hash/crc32"
 	"path/filepath"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store/disk"
 )
@@ -40,6 +42,10 @@ type Body struct {
 	spool   *segment
 	spooled int64
 	tail    []byte
+
+	// One piece is written from spare while the next is decoded.
+	writing errgroup.Group
+	spare   []byte
 }
 
 // NewBody returns an empty body. Close it after use.
@@ -79,13 +85,23 @@ func (b *Body) spoolTail() error {
 			return err
 		}
 	}
-	if _, err := b.spool.file.WriteAt(b.tail, segmentHeaderSize+frameHeaderSize+b.spooled); err != nil {
+	if err := b.Settle(); err != nil {
 		return err
 	}
-	b.spooled, b.tail = b.spooled+int64(len(b.tail)), b.tail[:0]
-	// Syncing as it grows leaves the commit little to wait for.
-	return b.spool.file.Sync()
+	file, piece, offset := b.spool.file, b.tail, segmentHeaderSize+frameHeaderSize+b.spooled
+	b.spooled, b.tail, b.spare = b.spooled+int64(len(piece)), b.spare[:0], piece
+	b.writing.Go(func() error {
+		if _, err := file.WriteAt(piece, offset); err != nil {
+			return err
+		}
+		// Syncing as it grows leaves the commit little to wait for.
+		return file.Sync()
+	})
+	return nil
 }
+
+// Settle waits for the spool's writes, and reports any that failed. Append does so too, but holds up the log meanwhile.
+func (b *Body) Settle() error { return b.writing.Wait() }
 
 // Spooled reports whether the body has outgrown memory.
 func (b *Body) Spooled() bool { return b.spooled > 0 }
@@ -98,5 +114,6 @@ func (b *Body) Close() error {
 	if b.spool == nil {
 		return nil
 	}
+	_ = b.Settle() // what it wrote is being removed
 	return errors.Join(b.spool.file.Close(), b.log.fs.Remove(b.spool.path))
 }

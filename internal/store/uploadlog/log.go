@@ -92,6 +92,9 @@ func (l *Log) extend(entries []Entry) (end int64, err error) {
 // So a large upload is written once, and holds up the others for no longer than a small one.
 func (l *Log) adopt(entries []Entry) (end int64, err error) {
 	body, path := entries[0].Body, filepath.Join(l.dir, segmentName(entries[0].Seq))
+	if err := body.Settle(); err != nil {
+		return 0, err
+	}
 	if end, err = body.spool.writeFrame(entries, l.writer); err != nil {
 		return 0, err
 	}
