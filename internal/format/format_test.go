@@ -50,25 +50,37 @@ func decode(d *Decoder, input string, f Format) string {
 	return strings.Join(lines, "\n")
 }
 
-// infer surveys the input as load does, and gives the types and then the rows.
-func infer(input string) string {
-	s := NewSurvey(Times{})
-	if err := eachRecord(input, Unknown, s.Add); err != nil {
-		return err.Error()
+// surveyed reads the input as load does, into a new table if table is nil. It gives the types and then the rows, and the notes.
+func surveyed(table *schema.Table, input string) (result, notes string) {
+	s := NewSurvey(table, Times{})
+	if r, err := NewReader(strings.NewReader(input), Unknown); err == nil {
+		s.AddHeader(r)
 	}
-	table, types := schema.NewTable("t"), ""
-	for _, f := range s.Fields {
-		table.Columns, types = append(table.Columns, schema.Column{Name: f.Name, Type: s.Type(f)}), types+" "+s.Type(f).String()
+	if err := eachRecord(input, Unknown, s.Add); err != nil {
+		return err.Error(), ""
+	}
+	if table == nil {
+		table = schema.NewTable("t")
+		for _, f := range s.Fields {
+			table.Columns = append(table.Columns, schema.Column{Name: f.Name, Type: s.Type(f)})
+		}
 	}
 	d := NewDecoder(table, "")
+	var types, allNotes []string
 	for i, f := range s.Fields {
-		style, _, err := s.Style(f, s.Type(f))
+		style, notes, err := s.Style(f, table.Columns[i].Type)
 		if err != nil {
-			return err.Error()
+			return err.Error(), ""
 		}
 		d.SetStyle(i, style)
+		types, allNotes = append(types, table.Columns[i].Type.String()), append(allNotes, notes...)
 	}
-	return strings.TrimSpace(types) + "\n" + decode(d, input, Unknown)
+	return strings.Join(types, " ") + "\n" + decode(d, input, Unknown), strings.Join(allNotes, "\n")
+}
+
+func infer(input string) string {
+	result, _ := surveyed(nil, input)
+	return result
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
@@ -118,7 +130,7 @@ func TestInference(t *testing.T) {
 		"a\n13/01/2006\n01/13/2006":                 `column "a": some dates have the day first, and some the month`,
 		`{"a": "1", "b": 1}` + "\n" + `{"b": [1 ]}`: "TEXT JSON\n\"1\" 1\nnull [1]",
 		"a,A\n1,2":                                  `line 1: the header has "A" twice`,
-		"a,b\n1,2,3\n4":                             "\nline 2: the row has 3 fields, but the header has 2\nline 3: the row has 1 fields, but the header has 2",
+		"a,b\n1,2,3\n4":                             "TEXT TEXT\nline 2: the row has 3 fields, but the header has 2\nline 3: the row has 1 fields, but the header has 2",
 		"PK\x03\x04":                                "line 1: this is a zip file or a spreadsheet; unpack it, or save it as CSV",
 	} {
 		if got := infer(input); got != want {

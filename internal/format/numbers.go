@@ -20,9 +20,18 @@ const (
 	DecimalComma
 )
 
-var digitPatterns = [...]*regexp.Regexp{
-	DecimalPoint: regexp.MustCompile(`^-?(0|[1-9]\d*|[1-9]\d{0,2}(,\d{3})+|[1-9]\d{0,2}([ '\x{a0}\x{202f}]\d{3})+)(\.\d+)?([eE][-+]?\d+)?$`),
-	DecimalComma: regexp.MustCompile(`^-?(0|[1-9]\d*|[1-9]\d{0,2}(\.\d{3})+|[1-9]\d{0,2}([ '\x{a0}\x{202f}]\d{3})+)(,\d+)?([eE][-+]?\d+)?$`),
+const (
+	// minusSign is the typographer's, which some locales use.
+	minusSign = "\u2212"
+	// groupSpaces mark thousands whatever marks decimals.
+	groupSpaces = " '\u00a0\u202f"
+)
+
+var digitPatterns = [...]*regexp.Regexp{DecimalPoint: digitPattern(".", ","), DecimalComma: digitPattern(",", ".")}
+
+func digitPattern(decimal, thousand string) *regexp.Regexp {
+	return regexp.MustCompile(`^[-` + minusSign + `]?(0|[1-9]\d*|[1-9]\d{0,2}(([` + thousand + `]\d{3})+|([` + groupSpaces + `]\d{3})+))` +
+		`([` + decimal + `]\d+)?([eE][-+]?\d+)?$`)
 }
 
 // plain rewrites a number that is written this way, which is not Plain, as a plain one.
@@ -41,6 +50,8 @@ func (d Digits) plain(b []byte) ([]byte, bool) {
 		switch {
 		case r == mark:
 			return '.'
+		case string(r) == minusSign:
+			return '-'
 		case strings.ContainsRune("0123456789eE+-", r):
 			return r
 		}
@@ -93,6 +104,9 @@ func parseInt(b []byte) (int64, bool) {
 	if n, ok := parseDigits(b); ok {
 		return n, true
 	}
+	if whole, ok := bytes.CutSuffix(b, []byte(".0")); ok && isPlainNumber(b) {
+		b = whole // common, and exact arithmetic is slow
+	}
 	if n, err := strconv.ParseInt(string(b), 10, 64); err == nil {
 		return n, true
 	}
@@ -124,6 +138,37 @@ func parseFloat(b []byte) (float64, bool) {
 	f, err := strconv.ParseFloat(string(b), 64)
 	// Go also reads 0x1p4, which in a file is an identifier.
 	return f, err == nil && (len(b) < 5 || b[1]|0x20 != 'x' && b[2]|0x20 != 'x') && bytes.IndexByte(b, '_') < 0
+}
+
+// doubleHolds reports whether a DOUBLE gives back every digit of a number. It does for
+// 0.10000000000000001, which is how programs print the DOUBLE nearest to 0.1.
+func doubleHolds(b []byte) bool {
+	if len(b) <= 15 && !bytes.ContainsAny(b, "eE") {
+		return true
+	}
+	f, ok := parseFloat(b)
+	if !ok {
+		return false
+	}
+	var written, printed [32]byte
+	digits := appendSignificant(written[:0], b)
+	printsAs := func(precision int) bool {
+		return bytes.Equal(digits, appendSignificant(printed[:0], strconv.AppendFloat(printed[:0], f, 'e', precision, 64)))
+	}
+	return printsAs(-1) || printsAs(len(digits)-1)
+}
+
+// appendSignificant appends a number's digits, without its exponent and the zeros at either end.
+func appendSignificant(dst, number []byte) []byte {
+	for _, c := range number {
+		if c == 'e' || c == 'E' {
+			break
+		}
+		if isDigit(c) {
+			dst = append(dst, c)
+		}
+	}
+	return bytes.Trim(dst, "0")
 }
 
 func parseBool(b []byte) (value, ok bool) {

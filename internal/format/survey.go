@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/refusal"
@@ -15,6 +13,10 @@ import (
 // Survey learns from all the records of a file what type each field can have, and how it is spelled.
 type Survey struct {
 	times Times
+	// table is nil if one is to be inferred.
+	table *schema.Table
+	// commaSeparated describes the file that is being read.
+	commaSeparated bool
 	// Fields are in the order in which they first appeared.
 	Fields []*FieldSurvey
 	// Problem is what was wrong with the first malformed record.
@@ -28,27 +30,20 @@ type FieldSurvey struct {
 
 	values, nullWords, nested, strings int64
 	notBool, notTime                   bool
-	// numbers holds a reading for DecimalPoint and one for DecimalComma.
-	numbers [2]numberSurvey
-	// twoWays is a number that the readings disagree on, such as 1,234.
-	twoWays string
+	numbers                            numberSurvey
 	// dayFirst and monthFirst are set by a date that reads only that way.
 	dayFirst, monthFirst bool
 }
 
-type numberSurvey struct {
-	// fitting counts values that read this way, and decisive those that read only this way.
-	fitting, decisive int64
-	// inexact is set by an integer that a DOUBLE would round, and tooLarge if a BIGINT would too.
-	fraction, inexact, tooLarge bool
+// NewSurvey starts a survey of files for a table, which is nil if it does not exist yet.
+func NewSurvey(table *schema.Table, times Times) *Survey {
+	return &Survey{table: table, times: times, byName: map[string]*FieldSurvey{}}
 }
 
-// NewSurvey starts a survey of times written in the given way.
-func NewSurvey(times Times) *Survey { return &Survey{times: times, byName: map[string]*FieldSurvey{}} }
-
-// AddHeader takes in the names that a reader knows before any record, so that a file with no rows has columns too.
+// AddHeader starts a file. It takes in the names that a reader knows before any record, so that a file with no rows has columns too.
 func (s *Survey) AddHeader(r Reader) {
-	if csv, ok := r.(*csvReader); ok {
+	csv, ok := r.(*csvReader)
+	if s.commaSeparated = !ok || csv.separator == ','; ok {
 		for i, name := range csv.names {
 			s.field(i, name)
 		}
@@ -79,11 +74,11 @@ func (s *Survey) Add(r *Record) {
 		if len(s.Fields) > schema.MaxColumns+1 {
 			return // enough to refuse a new table, and memory stays bounded
 		}
-		s.field(i, f.Name).add(f, s.times)
+		s.add(s.field(i, f.Name), f, r.Line)
 	}
 }
 
-func (f *FieldSurvey) add(field Field, times Times) {
+func (s *Survey) add(f *FieldSurvey, field Field, line int64) {
 	text := field.Text
 	if field.Kind <= Quoted {
 		if text = bytes.TrimSpace(text); len(text) == 0 {
@@ -101,61 +96,12 @@ func (f *FieldSurvey) add(field Field, times Times) {
 	case String:
 		f.strings++
 	default:
-		f.addNumber(text, field.Kind == Number)
+		if n := &f.numbers; !n.add(text, field.Kind == Number, s.commaSeparated) && n.other == "" {
+			n.other, n.otherLine = refusal.Excerpt(text), line
+		}
 	}
 	f.notBool = f.notBool || !bytes.EqualFold(text, []byte("true")) && !bytes.EqualFold(text, []byte("false"))
-	f.addTime(text, times)
-}
-
-// looseNumber is what people and programs write for a number, beyond JSON's grammar.
-var looseNumber = regexp.MustCompile(`^([-+]?(\.\d+|(0|[1-9]\d*)\.\d*)([eE][-+]?\d+)?|(?i:nan|[-+]?inf(inity)?))$`)
-
-func (f *FieldSurvey) addNumber(text []byte, isJSON bool) {
-	point, comma := &f.numbers[0], &f.numbers[1]
-	if len(text) > 400 || !bytes.ContainsAny(text[:1], "0123456789+-.NnIi") {
-		return
-	}
-	plain := isJSON || isPlainNumber(text) || looseNumber.Match(text)
-	if plain && bytes.IndexByte(text, '.') < 0 {
-		point.add(text)
-		comma.add(text)
-		return
-	}
-	asPoint, isPoint := text, plain
-	if !plain {
-		asPoint, isPoint = DecimalPoint.plain(text)
-	}
-	asComma, isComma := text, false
-	if dot := bytes.IndexByte(text, '.'); !isJSON && (!plain || len(text)-dot == 4) {
-		asComma, isComma = DecimalComma.plain(text)
-	}
-	if isPoint {
-		point.add(asPoint)
-	}
-	if isComma {
-		comma.add(asComma)
-	}
-	switch {
-	case isPoint && isComma:
-		if f.twoWays == "" && !bytes.Equal(asPoint, asComma) {
-			f.twoWays = string(text)
-		}
-	case isPoint:
-		point.decisive++
-	case isComma:
-		comma.decisive++
-	}
-}
-
-func (n *numberSurvey) add(text []byte) {
-	n.fitting++
-	if bytes.ContainsAny(text, ".eEnN") {
-		_, fits := parseFloat(text)
-		n.fraction, n.tooLarge = true, n.tooLarge || !fits
-	} else if len(text) > 15 {
-		i, fits := parseInt(text)
-		n.inexact, n.tooLarge = n.inexact || i > 1<<53 || i < -1<<53, n.tooLarge || !fits
-	}
+	f.addTime(text, s.times)
 }
 
 func (f *FieldSurvey) addTime(text []byte, times Times) {
@@ -178,78 +124,105 @@ func (f *FieldSurvey) addTime(text []byte, times Times) {
 
 // Type returns the narrowest type that holds all the field's values exactly.
 func (s *Survey) Type(f *FieldSurvey) schema.Type {
-	digits, err := s.digits(f)
-	n := f.numbers[max(digits, DecimalPoint)-DecimalPoint]
 	switch {
 	case f.nested > 0:
 		return schema.JSON
 	case f.values == 0:
+		return schema.Text
 	case !f.notBool && f.strings == 0:
 		return schema.Boolean
 	case !f.notTime:
 		return schema.Timestamp
-	case err != nil || n.fitting < f.values || n.tooLarge:
-	case !n.fraction:
-		return schema.BigInt
-	case !n.inexact:
-		return schema.Double
 	}
-	return schema.Text
+	t, _ := s.numberType(f)
+	return t
 }
 
-// digits decides how a field's numbers are written: by its own values, or else by those of the other fields.
-func (s *Survey) digits(f *FieldSurvey) (Digits, error) {
-	point, comma := f.numbers[0].decisive, f.numbers[1].decisive
-	if point == 0 && comma == 0 && f.twoWays != "" {
-		for _, other := range s.Fields {
-			if other.numbers[0].fitting == other.values {
-				point += other.numbers[0].decisive
-			}
-			if other.numbers[1].fitting == other.values {
-				comma += other.numbers[1].decisive
-			}
+// numberType returns BIGINT, DOUBLE or TEXT. Where TEXT may surprise, it also says why.
+func (s *Survey) numberType(f *FieldSurvey) (t schema.Type, why string) {
+	n := &f.numbers
+	if fitting := max(n.point.fitting, n.comma.fitting); fitting < f.values {
+		if n.other != "" && !n.address && fitting > f.values/2 {
+			why = fmt.Sprintf("%s on line %d is not a number", n.other, n.otherLine)
 		}
-		if (point > 0) == (comma > 0) && strings.Contains(f.twoWays, ",") {
-			return Plain, fmt.Errorf("the comma in %s could mark decimals or thousands; write the number without it", refusal.Excerpt(f.twoWays))
-		}
+		return schema.Text, why
 	}
-	switch {
-	case comma > 0 && point == 0:
-		return DecimalComma, nil
-	case comma > 0:
-		return Plain, nil // mixed, so only what cannot be misread is taken
+	digits, doubt := n.digits(s.convention(), false)
+	switch r := n.as(digits); {
+	case errors.Is(doubt, errDotDoubt):
+		return schema.Double, "" // numbers either way, which Style refuses to guess
+	case doubt != nil:
+		return schema.Text, doubt.Error()
+	case r.fitting < f.values:
+		return schema.Text, ""
+	case r.fraction && r.rounded == "":
+		return schema.Double, ""
+	case !r.notBigInt:
+		return schema.BigInt, ""
+	case r.fraction:
+		return schema.Text, "a DOUBLE would round " + refusal.Excerpt(r.rounded)
 	}
-	return DecimalPoint, nil
+	return schema.Text, "some of its integers are too large for a BIGINT"
+}
+
+func (s *Survey) isDeclaredNumber(f *FieldSurvey) bool {
+	if s.table == nil {
+		return false
+	}
+	column := FindColumn(s.table, f.Name)
+	return column != schema.None && (s.table.Columns[column].Type == schema.BigInt || s.table.Columns[column].Type == schema.Double)
 }
 
 // Style returns how to read a field as type t, and notes on what was unusual.
 func (s *Survey) Style(f *FieldSurvey, t schema.Type) (style Style, notes []string, err error) {
 	style = Style{Times: s.times, NullWords: true}
-	note := func(text string) { notes = append(notes, fmt.Sprintf("column %s: %s", refusal.Excerpt(f.Name), text)) }
 	switch t {
-	case schema.Text, schema.JSON:
-		return style, nil, nil
+	case schema.Text:
+		if s.table == nil && f.values > 0 {
+			if _, why := s.numberType(f); why != "" {
+				notes = append(notes, "kept as TEXT, because "+why)
+			}
+		}
 	case schema.BigInt, schema.Double:
-		if style.Digits, err = s.digits(f); style.Digits == DecimalComma {
-			note("the comma marks decimals")
-		}
+		style.Digits, notes, err = s.numberStyle(f, t)
 	case schema.Timestamp:
-		switch {
-		case f.dayFirst && f.monthFirst && s.times.Layout == "":
-			err = errors.New("some dates have the day first, and some the month")
-		case f.dayFirst:
-			style.Times.Order = DayFirst
-			note("dates have the day first")
-		case f.monthFirst:
-			style.Times.Order = MonthFirst
-			note("dates have the month first")
-		}
+		style.Times.Order, notes, err = s.timeStyle(f)
 	}
-	if f.nullWords > 0 {
-		note(fmt.Sprintf("words such as NA and NULL were read as NULL (values: %d)", f.nullWords))
+	if f.nullWords > 0 && !t.HasBytes() {
+		notes = append(notes, fmt.Sprintf("words such as NA and NULL were read as NULL (values: %d)", f.nullWords))
+	}
+	for i, note := range notes {
+		notes[i] = fmt.Sprintf("column %s: %s", refusal.Excerpt(f.Name), note)
 	}
 	if err != nil {
 		err = fmt.Errorf("column %s: %w", refusal.Excerpt(f.Name), err)
 	}
 	return style, notes, err
+}
+
+func (s *Survey) numberStyle(f *FieldSurvey, t schema.Type) (digits Digits, notes []string, err error) {
+	n := &f.numbers
+	if digits, err = n.digits(s.convention(), s.table != nil); err != nil {
+		return Plain, nil, fmt.Errorf("%w; write numbers like 1234.5, or create the table first, with TEXT for what is no number", err)
+	}
+	if example := n.example(digits); example != "" {
+		plain, _ := digits.plain([]byte(example))
+		notes = append(notes, fmt.Sprintf("numbers such as %s were read as %s", refusal.Excerpt(example), plain))
+	}
+	if rounded := n.as(digits).rounded; rounded != "" && t == schema.Double {
+		notes = append(notes, fmt.Sprintf("numbers such as %s have more digits than a DOUBLE holds, and are rounded", refusal.Excerpt(rounded)))
+	}
+	return digits, notes, nil
+}
+
+func (s *Survey) timeStyle(f *FieldSurvey) (order DateOrder, notes []string, err error) {
+	switch {
+	case f.dayFirst && f.monthFirst && s.times.Layout == "":
+		return EitherOrder, nil, errors.New("some dates have the day first, and some the month")
+	case f.dayFirst:
+		return DayFirst, []string{"dates have the day first"}, nil
+	case f.monthFirst:
+		return MonthFirst, []string{"dates have the month first"}, nil
+	}
+	return EitherOrder, nil, nil
 }

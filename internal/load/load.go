@@ -90,7 +90,7 @@ func (l *loader) run(ctx context.Context, paths []string) error {
 	if err := l.openFiles(paths); err != nil {
 		return err
 	}
-	if err := l.surveyFiles(ctx); err != nil {
+	if err := l.surveyFiles(ctx, existing); err != nil {
 		return err
 	}
 	if l.table = existing; existing == nil {

@@ -14,8 +14,8 @@ import (
 
 const defaultSourceColumn = "source"
 
-func (l *loader) surveyFiles(ctx context.Context) error {
-	l.survey = format.NewSurvey(l.Times)
+func (l *loader) surveyFiles(ctx context.Context, existing *schema.Table) error {
+	l.survey = format.NewSurvey(existing, l.Times)
 	var notes []string
 	err := l.pass(ctx, "reading", func(f *file, r *records) error {
 		l.survey.AddHeader(r.Reader)
