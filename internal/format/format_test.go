@@ -201,7 +201,7 @@ func TestTimes(t *testing.T) {
 			t.Errorf("%s gave %v, %v", text, time.UnixMicro(got).UTC(), err)
 		}
 	}
-	for _, text := range []string{"03/04/2006", "2006-02-30", "2006-03-15 24:00:00", "Wed, 15 Mar 2006 14:20:05 EST", "15/03/06", "1e300", "-99999999999", "soon"} {
+	for _, text := range []string{"03/04/2006", "2006-02-30", "2006-03-15 24:00:00", "Wed, 15 Mar 2006 14:20:05 IST", "15/03/06", "1e300", "-99999999999", "soon"} {
 		if got, err := times.parse([]byte(text)); err == nil {
 			t.Errorf("%s gave %v", text, time.UnixMicro(got).UTC())
 		}

@@ -42,7 +42,7 @@ func (s *Style) parse(v *schema.Value, t schema.Type, f *Field) (err error) {
 		v.Word = int64(math.Float64bits(number))
 	default:
 		if v.Word, err = s.Times.parse(text); err != nil {
-			return fmt.Errorf("%s %w; write it like 2006-03-15T14:20:05Z, or give load a --time-format", refusal.Excerpt(f.Text), err)
+			return fmt.Errorf("%s %w", refusal.Excerpt(f.Text), err)
 		}
 	}
 	if !ok {

@@ -33,6 +33,8 @@ type FieldSurvey struct {
 	numbers                            numberSurvey
 	// dayFirst and monthFirst are set by a date that reads only that way.
 	dayFirst, monthFirst bool
+	// notCompactHour is set by a value that is not like 2006031514.
+	notCompactHour bool
 }
 
 // NewSurvey starts a survey of files for a table, which is nil if it does not exist yet.
@@ -108,17 +110,18 @@ func (f *FieldSurvey) addTime(text []byte, times Times) {
 	// Evidence of the order is wanted even from a column that has a bad value.
 	if len(text) >= 8 && len(text) < 64 && isDigit(text[0]) && bytes.ContainsAny(text[1:3], "/-") {
 		readsAs := func(order DateOrder) bool {
-			_, err := (&Times{Order: order}).parse(text)
+			_, err := (&Times{Zone: times.Zone, Order: order}).parse(text)
 			return err == nil
 		}
 		day, month := readsAs(DayFirst), readsAs(MonthFirst)
 		f.dayFirst, f.monthFirst = f.dayFirst || day && !month, f.monthFirst || month && !day
 	}
+	f.notCompactHour = f.notCompactHour || !isCompactHour(text)
 	if !f.notTime {
 		// A number, or a date without a year, is a time only where the user says so.
 		times.Now = time.Time{}
 		_, err := times.parse(text)
-		f.notTime = errors.Is(err, errNotTime) || isPlainNumber(text)
+		f.notTime = errors.Is(err, errNotTime) || errors.Is(err, errUnknownZone) || isPlainNumber(text)
 	}
 }
 
@@ -219,6 +222,8 @@ func (s *Survey) timeStyle(f *FieldSurvey) (order DateOrder, notes []string, err
 	switch {
 	case f.dayFirst && f.monthFirst && s.times.Layout == "":
 		return EitherOrder, nil, errors.New("some dates have the day first, and some the month")
+	case f.values > 0 && !f.notCompactHour && s.times.Layout == "":
+		return EitherOrder, nil, errors.New("its numbers could be dates with an hour, or Unix times; give load --time-format %Y%m%d%H or %s")
 	case f.dayFirst:
 		return DayFirst, []string{"dates have the day first"}, nil
 	case f.monthFirst:

@@ -2,7 +2,6 @@ package format
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -34,9 +33,19 @@ type Times struct {
 	Now time.Time
 }
 
+const timeAdvice = "; write it like 2006-03-15T14:20:05Z, or give load a --time-format"
+
+// A number is taken for Unix time only between these seconds. So its size tells its unit,
+// and years, spreadsheets' day numbers and dates such as 200603151420 fall outside.
+const (
+	firstUnixTime = 315_532_800
+	lastUnixTime  = 9_999_999_999
+)
+
 var (
-	errNotTime       = errors.New("is not a TIMESTAMPTZ")
-	errAmbiguousDate = errors.New("could be day first or month first")
+	errNotTime       = errors.New("is not a TIMESTAMPTZ" + timeAdvice)
+	errAmbiguousDate = errors.New("could be day first or month first" + timeAdvice)
+	errNotUnixTime   = errors.New("is not a Unix time from 1980 to 2286, nor a date such as 20060315" + timeAdvice + " (%s for Unix seconds of any size)")
 
 	earliest = time.Date(1, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
 	latest   = time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro() - 1
@@ -44,106 +53,168 @@ var (
 	numericDate = regexp.MustCompile(`^(\d{1,2}|\d{4})([-/.])(\d{1,2})([-/.])(\d{4}|\d{1,2})` +
 		`(?:(?:T|,? +)(\d{1,2})[:.](\d\d)(?:[:.](\d\d)(?:[.,](\d+))?)?[ \x{202f}]?(?i:([ap])m)? ?(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?(?: UTC)?)?$`)
 
+	trailingZone = regexp.MustCompile(`^(.*:\d\d.*?) +([A-Z]{1,5})$`)
+
 	wordLayouts = []string{
-		time.RFC1123Z, time.RFC1123, "Mon, 2 Jan 2006 15:04:05 -0700", "Mon, 2 Jan 2006 15:04:05 MST", time.RFC850, time.ANSIC, time.UnixDate, time.RubyDate,
+		"Mon, 2 Jan 2006 15:04:05 -0700", "Mon, 2 Jan 2006 15:04:05 MST", "Mon, 2 Jan 2006 15:04:05", "Mon, 2 Jan 2006 15:04",
+		time.RFC850, time.ANSIC, time.UnixDate, time.RubyDate,
 		"02/Jan/2006:15:04:05 -0700", "2 Jan 2006 15:04:05", "2 Jan 2006 15:04", "2 Jan 2006", "2-Jan-2006 15:04:05", "2-Jan-2006",
 		"2 January 2006", "Jan 2, 2006 15:04:05", "Jan 2, 2006", "January 2, 2006", "20060102T150405Z0700", "20060102T150405", time.Stamp,
 	}
+
+	// noZone marks the times that Go parsed without finding a zone. No text has its offset.
+	noZone = time.FixedZone("", 1)
 )
 
 // parse returns microseconds since 1970.
 func (t *Times) parse(b []byte) (int64, error) {
-	micros, err := t.parseAny(b)
+	w, err := t.parseAny(b)
+	if errors.Is(err, errNotTime) && len(b) <= 64 {
+		if m := trailingZone.FindSubmatch(b); m != nil && string(m[2]) != "AM" && string(m[2]) != "PM" {
+			if w, err = t.parseAny(m[1]); w.absolute || w.zoneName != "" {
+				err = errNotTime
+			}
+			w.zoneName = string(m[2])
+		}
+	}
+	if err != nil {
+		return 0, err
+	}
+	micros, err := t.instant(w)
 	if err == nil && (micros < earliest || micros > latest) {
 		err = errNotTime
 	}
 	return micros, err
 }
 
-func (t *Times) parseAny(b []byte) (int64, error) {
-	zone := cmp.Or(t.Zone, time.UTC)
-	if t.Layout != "" {
-		if micros, ok := t.parseLayout(t.Layout, string(b), zone); ok {
-			return micros, nil
+func (t *Times) parseAny(b []byte) (writtenTime, error) {
+	if t.Layout != "" && t.Layout != unixSeconds {
+		if w, ok := t.parseLayout(t.Layout, string(b)); ok {
+			return w, nil
 		}
 	}
-	if micros, ok := schema.ParseISOTime(b, zone); ok {
-		return micros, nil
+	if w, ok := parseISO(b); ok {
+		return w, nil
 	}
 	if len(b) > 64 {
-		return 0, errNotTime
+		return writtenTime{}, errNotTime
 	}
 	if isPlainNumber(b) {
-		return t.parseNumber(b, zone)
+		return t.parseNumber(b)
 	}
 	if m := numericDate.FindSubmatch(bytes.ToUpper(b)); m != nil && m[2][0] == m[4][0] {
-		return t.parseNumericDate(m, zone)
+		return t.parseNumericDate(m)
 	}
 	for _, layout := range wordLayouts {
-		if micros, ok := t.parseLayout(layout, string(b), zone); ok {
-			return micros, nil
+		if w, ok := t.parseLayout(layout, string(b)); ok {
+			return w, nil
 		}
 	}
-	return 0, errNotTime
+	return writtenTime{}, errNotTime
 }
 
-func (t *Times) parseLayout(layout, text string, zone *time.Location) (int64, bool) {
-	parsed, err := time.ParseInLocation(layout, text, zone)
+func parseISO(b []byte) (writtenTime, bool) {
+	micros, ok := schema.ParseISOTime(b, time.UTC)
+	hasOffset := ok && len(b) > len(time.DateTime) && (b[len(b)-1] == 'Z' || bytes.ContainsAny(b[len(time.DateTime):], "+-"))
+	return writtenTime{micros: micros, absolute: hasOffset}, ok
+}
+
+func (t *Times) parseLayout(layout, text string) (w writtenTime, ok bool) {
+	parsed, err := time.ParseInLocation(layout, text, noZone)
 	if err != nil {
-		return 0, false
+		return w, false
 	}
-	// Go takes an abbreviation that it does not know for UTC, which would shift the time.
-	if name, offset := parsed.Zone(); parsed.Location() != zone && offset == 0 && name != "" && name != "UTC" && name != "GMT" {
-		return 0, false
+	zone := time.UTC
+	switch {
+	case parsed.Location() == noZone:
+	case strings.Contains(layout, "-07") || strings.Contains(layout, "Z07"):
+		zone, w.absolute = parsed.Location(), true
+	default:
+		w.zoneName, _ = parsed.Zone()
+	}
+	in := func(year int) time.Time {
+		return time.Date(year, parsed.Month(), parsed.Day(), parsed.Hour(), parsed.Minute(), parsed.Second(), parsed.Nanosecond(), zone)
 	}
 	if parsed.Year() > 0 {
-		return parsed.UnixMicro(), true
+		w.micros = in(parsed.Year()).UnixMicro()
+		return w, true
 	}
 	// The latest year that is not in the future, allowing a day for clocks and zones.
 	for year := t.Now.Year() + 1; !t.Now.IsZero() && year > t.Now.Year()-8; year-- {
-		dated := time.Date(year, parsed.Month(), parsed.Day(), parsed.Hour(), parsed.Minute(), parsed.Second(), parsed.Nanosecond(), parsed.Location())
-		if dated.Day() == parsed.Day() && dated.Before(t.Now.Add(24*time.Hour)) {
-			return dated.UnixMicro(), true
+		if dated := in(year); dated.Day() == parsed.Day() && dated.Before(t.Now.Add(24*time.Hour)) {
+			w.micros = dated.UnixMicro()
+			return w, true
 		}
 	}
-	return 0, false
+	return w, false
 }
 
-// parseNumber reads Unix time. Its size tells the unit, for any time from March 1973 to the year 5138.
-func (t *Times) parseNumber(b []byte, zone *time.Location) (int64, error) {
-	// 20060315 and 20060315142005 are dates, not a day in 1970 or in 2605.
-	if text := string(b); (len(b) == 8 || len(b) == 14) && text >= "19" && text < "21" {
-		if micros, ok := t.parseLayout("20060102150405"[:len(b)], text, zone); ok {
-			return micros, nil
-		}
+// parseNumber reads a date without separators, or Unix time.
+func (t *Times) parseNumber(b []byte) (writtenTime, error) {
+	if w, ok := t.parseCompact(b); ok {
+		return w, nil
 	}
-	if f, _ := parseFloat(b); bytes.ContainsAny(b, "eE") {
+	if bytes.ContainsAny(b, "eE") {
+		f, _ := parseFloat(b)
 		b = strconv.AppendFloat(nil, f, 'f', 6, 64)
 	}
 	whole, fraction, _ := bytes.Cut(b, []byte("."))
 	n, ok := parseInt(whole)
 	if !ok {
-		return 0, errNotTime
+		return writtenTime{}, errNotUnixTime
 	}
 	millionths, _ := parseDigits(append(bytes.Clone(fraction), "000000"...)[:6])
 	if b[0] == '-' {
 		millionths = -millionths
 	}
-	switch size := max(n, -n); {
-	case size < 0:
-		return 0, errNotTime
-	case size < 1e11:
-		return n*1e6 + millionths, nil
-	case size < 1e14:
-		return n*1e3 + millionths/1e3, nil
-	case size < 1e17:
-		return n, nil
+	counts := func(perSecond int64) bool { return n/perSecond >= firstUnixTime && n/perSecond <= lastUnixTime }
+	w := writtenTime{absolute: true}
+	switch {
+	case counts(1), n == 0 && millionths == 0, t.Layout == unixSeconds && n > -1e12 && n < 1e12:
+		w.micros = n*1e6 + millionths
+	case counts(1e3):
+		w.micros = n*1e3 + millionths/1e3
+	case counts(1e6):
+		w.micros = n
+	case counts(1e9):
+		w.micros = n / 1e3
+	default:
+		return w, errNotUnixTime
 	}
-	return n / 1e3, nil
+	return w, nil
+}
+
+// parseCompact reads 20060315, and that followed by a time to the minute, second, millisecond or microsecond.
+func (t *Times) parseCompact(b []byte) (writtenTime, bool) {
+	const layout = "20060102150405"
+	if t.Layout == unixSeconds || !startsWithYear(b) {
+		return writtenTime{}, false
+	}
+	switch whole, _, _ := bytes.Cut(b, []byte(".")); len(whole) {
+	case 8, 12, 14:
+		return t.parseLayout(layout[:len(whole)], string(b))
+	case 17, 20:
+		return t.parseLayout(layout, string(b[:len(layout)])+"."+string(b[len(layout):]))
+	}
+	return writtenTime{}, false
+}
+
+func startsWithYear(b []byte) bool {
+	return bytes.HasPrefix(b, []byte("19")) || bytes.HasPrefix(b, []byte("20"))
+}
+
+// isCompactHour reports whether b is like 2006031514, which is also a Unix time in the 2030s.
+func isCompactHour(b []byte) bool {
+	const layout = "2006010215"
+	if len(b) != len(layout) || !startsWithYear(b) {
+		return false
+	}
+	_, err := time.Parse(layout, string(b))
+	return err == nil
 }
 
 // parseNumericDate takes the groups of numericDate.
-func (t *Times) parseNumericDate(m [][]byte, zone *time.Location) (int64, error) {
+func (t *Times) parseNumericDate(m [][]byte) (writtenTime, error) {
 	number := func(group int) int64 {
 		n, _ := parseDigits(m[group])
 		return n
@@ -151,7 +222,7 @@ func (t *Times) parseNumericDate(m [][]byte, zone *time.Location) (int64, error)
 	year, month, day := number(1), number(3), number(5)
 	if len(m[1]) != 4 {
 		if len(m[5]) != 4 {
-			return 0, errNotTime // with a short year there are three readings
+			return writtenTime{}, errNotTime // with a short year there are three readings
 		}
 		year, day = day, year
 		switch {
@@ -160,13 +231,13 @@ func (t *Times) parseNumericDate(m [][]byte, zone *time.Location) (int64, error)
 		case t.Order == MonthFirst, month > 12:
 			month, day = day, month
 		default:
-			return 0, errAmbiguousDate
+			return writtenTime{}, errAmbiguousDate
 		}
 	}
 	hour := number(6)
 	if len(m[10]) > 0 {
 		if hour > 12 {
-			return 0, errNotTime
+			return writtenTime{}, errNotTime
 		}
 		if hour %= 12; m[10][0] == 'P' {
 			hour += 12
@@ -174,42 +245,8 @@ func (t *Times) parseNumericDate(m [][]byte, zone *time.Location) (int64, error)
 	}
 	offset := strings.NewReplacer("UTC", "Z", "GMT", "Z").Replace(string(m[11]))
 	iso := fmt.Appendf(nil, "%04d-%02d-%02dT%02d:%02d:%02d.%s0%s", year, month, day, hour, number(7), number(8), m[9], offset)
-	if micros, ok := schema.ParseISOTime(iso, zone); ok {
-		return micros, nil
+	if w, ok := parseISO(iso); ok {
+		return w, nil
 	}
-	return 0, errNotTime
-}
-
-var strftime = map[byte]string{
-	'Y': "2006", 'y': "06", 'm': "1", 'd': "2", 'e': "_2", 'j': "002", 'b': "Jan", 'B': "January", 'a': "Mon", 'A': "Monday",
-	'H': "15", 'I': "3", 'M': "04", 'S': "05", 'f': "999999999", 'p': "PM", 'z': "Z0700", 'Z': "MST",
-	'F': "2006-01-02", 'T': "15:04:05", '%': "%",
-}
-
-// ParseLayout returns the Layout for a time format, which is in strftime's
-// notation (%d/%m/%Y %H:%M) or already in Go's (02/01/2006 15:04).
-func ParseLayout(format string) (string, error) {
-	if !strings.Contains(format, "%") {
-		if time.Unix(0, 0).UTC().Format(format) == format {
-			return "", fmt.Errorf("%q names no part of a time; write it like %%d/%%m/%%Y %%H:%%M:%%S", format)
-		}
-		return format, nil
-	}
-	var layout strings.Builder
-	for i := 0; i < len(format); i++ {
-		if format[i] != '%' {
-			layout.WriteByte(format[i])
-			continue
-		}
-		if i++; i == len(format) || strftime[format[i]] == "" {
-			return "", fmt.Errorf("%q has an unknown directive at %q", format, format[i-1:])
-		}
-		// Where fields touch, only fixed widths can tell them apart.
-		part := strftime[format[i]]
-		if touches := i > 2 && format[i-3] == '%' || strings.HasPrefix(format[i+1:], "%"); touches && len(part) == 1 && part != "%" {
-			part = "0" + part
-		}
-		layout.WriteString(part)
-	}
-	return layout.String(), nil
+	return writtenTime{}, errNotTime
 }

@@ -1,0 +1,62 @@
+package format
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+)
+
+const (
+	secondsPerDay   = 24 * 60 * 60
+	microsPerSecond = 1_000_000
+)
+
+// rfcZones are the names that RFC 822 defines, in hours east of UTC. Its military letters
+// are left out, since RFC 1123 says that their signs are wrong.
+var rfcZones = map[string]int64{
+	"UT": 0, "UTC": 0, "GMT": 0, "Z": 0,
+	"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
+}
+
+var errUnknownZone = errors.New("write an offset such as +0100, or give load a --timezone that uses this name")
+
+// writtenTime is a time before its zone is applied.
+type writtenTime struct {
+	// micros is the instant if absolute is set, and otherwise what a clock showed, taken as UTC.
+	micros   int64
+	absolute bool
+	// zoneName is an abbreviation such as EST, or "".
+	zoneName string
+}
+
+// instant returns microseconds since 1970. Of an hour that the clocks repeat it takes the first, so recency never overclaims.
+func (t *Times) instant(w writtenTime) (int64, error) {
+	zone := cmp.Or(t.Zone, time.UTC)
+	if w.absolute || zone == time.UTC && w.zoneName == "" {
+		return w.micros, nil
+	}
+	zoneAt := func(unix int64) (string, int64) {
+		name, offset := time.Unix(unix, 0).In(zone).Zone()
+		return name, int64(offset)
+	}
+	clock := time.UnixMicro(w.micros).Unix()
+	// The zone's own names come before the RFC's: in China, CST is not Chicago's time.
+	for _, near := range [...]int64{clock - secondsPerDay, clock + secondsPerDay} {
+		name, offset := zoneAt(near)
+		if _, actual := zoneAt(clock - offset); w.zoneName == "" && actual == offset || w.zoneName != "" && w.zoneName == name {
+			return w.micros - offset*microsPerSecond, nil
+		}
+	}
+	switch hours, known := rfcZones[w.zoneName]; {
+	case known:
+		return w.micros - hours*3600*microsPerSecond, nil
+	case w.zoneName != "":
+		return 0, fmt.Errorf("has the zone %s, which has no one meaning; %w", w.zoneName, errUnknownZone)
+	case w.micros%(secondsPerDay*microsPerSecond) == 0:
+		// Where the clocks skip midnight, a date still has a start.
+		_, offset := zoneAt(clock - secondsPerDay)
+		return w.micros - offset*microsPerSecond, nil
+	}
+	return 0, fmt.Errorf("does not exist in the zone %s, whose clocks skip it; give load the --timezone in which it was written", zone)
+}
