@@ -28,8 +28,9 @@ func (console) Progress(what string, total int64) io.WriteCloser {
 	if !isTerminal(os.Stderr) || total == 0 {
 		return &progressLog{what: what, total: total, last: time.Now()}
 	}
+	// It shows no rate: reading runs ahead of the work, so at first that would be the speed of memory.
 	return progressbar.NewOptions64(total,
-		progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(what), progressbar.OptionShowBytes(true),
+		progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(what),
 		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 }
 

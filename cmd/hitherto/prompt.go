@@ -26,7 +26,14 @@ func (a *asker) prompt(ctx context.Context) error {
 	history.read(editor)
 	fmt.Fprintln(os.Stderr, promptHelp)
 
-	for pending := ""; ; {
+	pending := ""
+	// The editor drops a tab unless it completes something.
+	editor.SetWordCompleter(func(line string, position int) (string, []string, string) {
+		runes := []rune(line)
+		head := string(runes[:position])
+		return head, []string{tabAfter(pending + head)}, string(runes[position:])
+	})
+	for {
 		label := "hitherto> "
 		if pending != "" {
 			label = "       -> "
@@ -59,6 +66,15 @@ func (a *asker) prompt(ctx context.Context) error {
 			}
 		}
 	}
+}
+
+// tabAfter returns what a tab stands for after some SQL. Inside quotes it is data.
+// Elsewhere a space does as well, and the editor knows how wide that is.
+func tabAfter(sql string) string {
+	if _, unfinished := statement.Split(sql + ";"); unfinished != "" {
+		return "\t"
+	}
+	return " "
 }
 
 // history is the path of the file of past statements. A prompt works without one, so its errors are ignored.
