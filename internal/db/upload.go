@@ -162,6 +162,9 @@ func (u *Upload) AddRows(table string, f format.Format, r io.Reader) error {
 	}
 	return u.addRecords(t, func() (*format.Record, error) {
 		record, err := records.Next()
+		if record == nil && err == nil {
+			err = format.CheckHeader(t, records)
+		}
 		if err != nil {
 			return nil, inputError(t.Name, err)
 		}

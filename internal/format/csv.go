@@ -107,6 +107,14 @@ type csvReader struct {
 	notes  []string
 	// repeats counts the times that the header came again, as in files that were joined.
 	repeats int
+	// headerLine is where the header is, and oneLine is set if the input ends with it, without a line end.
+	headerLine int64
+	oneLine    bool
+	// ended is set if the last row had a line end.
+	ended bool
+	// hasRecords is set once Next has returned one, and totalLine if the latest starts with the word Total.
+	hasRecords bool
+	totalLine  int64
 }
 
 // nextRow reads any row, blank or not.
@@ -135,7 +143,7 @@ func (r *csvReader) nextRow() (*Record, error) {
 			r.split(raw)
 		}
 		r.record.Line, r.record.Fields, r.record.Raw, r.record.Problem = r.line, r.fields, raw, r.problem
-		r.pos, r.line = r.pos+size+end, r.line+r.lines+1
+		r.pos, r.line, r.ended = r.pos+size+end, r.line+r.lines+1, end > 0
 		return &r.record, nil
 	}
 }
@@ -147,6 +155,7 @@ func (r *csvReader) Next() (*Record, error) {
 		case record == nil:
 			return nil, err
 		case record.Problem != nil:
+			r.hasRecords = true
 			return record, nil //nolint:nilerr // the problem is this record's, and reading goes on
 		case !anyFilled(record.Fields) && (r.width > 1 || record.Fields[0].Kind != Quoted), string(record.Raw) == "\x1a":
 			continue // an empty row, or the mark with which DOS ends a file
@@ -154,8 +163,12 @@ func (r *csvReader) Next() (*Record, error) {
 			r.repeats++
 			continue
 		}
+		r.hasRecords, r.totalLine = true, 0
+		if bytes.EqualFold(record.Fields[0].Text, []byte("total")) {
+			r.totalLine = record.Line
+		}
 		if n := len(record.Fields); n < len(r.names) || n > r.width || anyFilled(record.Fields[len(r.names):]) {
-			record.Problem = fmt.Errorf("the row has %d fields, but the header has %d", n, len(r.names))
+			record.Problem = fmt.Errorf("the row has %s, but the header has %d", countFields(n), len(r.names))
 			return record, nil
 		}
 		record.Fields = record.Fields[:len(r.names)]
@@ -164,6 +177,13 @@ func (r *csvReader) Next() (*Record, error) {
 		}
 		return record, nil
 	}
+}
+
+func countFields(n int) string {
+	if n == 1 {
+		return "1 field"
+	}
+	return fmt.Sprintf("%d fields", n)
 }
 
 func (r *csvReader) isHeader(fields []Field) bool {
@@ -175,6 +195,9 @@ func (r *csvReader) Notes() []string {
 	notes := append(r.input.Notes(), r.notes...)
 	if r.repeats > 0 {
 		notes = append(notes, fmt.Sprintf("repeats of the header were skipped (lines: %d)", r.repeats))
+	}
+	if r.totalLine > 0 {
+		notes = append(notes, fmt.Sprintf("line %d looks like a total, but is read as a row like any other", r.totalLine))
 	}
 	return notes
 }

@@ -71,7 +71,7 @@ func NewDecoder(t *schema.Table, source string) *Decoder {
 // SetStyle says how a column is spelled.
 func (d *Decoder) SetStyle(column int, style Style) { d.styles[column] = style }
 
-// Fix gives a column the same value in every row, whatever the record says.
+// Fix gives a column the same value in every row. A record that has another value there is refused.
 func (d *Decoder) Fix(column int, text string) error {
 	var v schema.Value
 	if err := d.convert(&v, column, &Field{Kind: Quoted, Text: []byte(text)}); err != nil {
@@ -203,6 +203,9 @@ func (d *Decoder) complete() (int, error) {
 		values[d.extra] = schema.Value{Type: schema.JSON, Bytes: d.extraJSON}
 	}
 	for column, v := range d.fixed {
+		if own := values[column]; !own.IsNull() && schema.Compare(own, v) != 0 {
+			return column, fmt.Errorf("the row has %s, but the column is set to %s for all rows", refusal.Excerpt(own.String()), refusal.Excerpt(v.String()))
+		}
 		values[column] = v
 	}
 	if t.Source != schema.None {

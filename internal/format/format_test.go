@@ -130,7 +130,7 @@ func TestInference(t *testing.T) {
 		"a\n13/01/2006\n01/13/2006":                 `column "a": some dates have the day first, and some the month`,
 		`{"a": "1", "b": 1}` + "\n" + `{"b": [1 ]}`: "TEXT JSON\n\"1\" 1\nnull [1]",
 		"a,A\n1,2":                                  `line 1: the header has "A" twice`,
-		"a,b\n1,2,3\n4":                             "TEXT TEXT\nline 2: the row has 3 fields, but the header has 2\nline 3: the row has 1 fields, but the header has 2",
+		"a,b\n1,2,3\n4":                             "TEXT TEXT\nline 2: the row has 3 fields, but the header has 2\nline 3: the row has 1 field, but the header has 2",
 		"PK\x03\x04":                                "line 1: this is a zip file or a spreadsheet; unpack it, or save it as CSV",
 	} {
 		if got := infer(input); got != want {

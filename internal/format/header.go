@@ -34,6 +34,8 @@ type layout struct {
 type rowShape struct {
 	width, filled  int
 	comment, value bool
+	// spaced is set if the row has a space in it, and prose if one follows each separator.
+	spaced, prose bool
 }
 
 func sampleShapes(b []byte, separator byte) []rowShape {
@@ -45,6 +47,8 @@ func sampleShapes(b []byte, separator byte) []rowShape {
 			break
 		}
 		shape := rowShape{width: len(record.Fields), comment: bytes.HasPrefix(record.Raw, []byte("#"))}
+		shape.spaced = bytes.ContainsRune(bytes.TrimSpace(record.Raw), ' ')
+		shape.prose = isPadded(record, separator)
 		for _, f := range record.Fields {
 			if !isBlank(f) {
 				shape.filled++
@@ -54,6 +58,21 @@ func sampleShapes(b []byte, separator byte) []rowShape {
 		shapes = append(shapes, shape)
 	}
 	return shapes
+}
+
+func isPadded(r *Record, separator byte) bool {
+	return len(r.Fields) > 1 && bytes.Count(r.Raw, []byte{separator, ' '}) == len(r.Fields)-1
+}
+
+// isOneColumn reports whether rows are one column with separators in its text, rather than a title and then a header at rows[header].
+// Unless something sets a title off, it takes two of three signs: a name of one word, a space after each separator, and no numbers.
+func isOneColumn(rows []rowShape, header int) bool {
+	if slices.ContainsFunc(rows[:header], func(s rowShape) bool { return s.width > 1 || s.filled == 0 || s.comment }) {
+		return false
+	}
+	oneWord, prose := !rows[0].spaced, rows[header].prose
+	noNumbers := !slices.ContainsFunc(rows[header:], func(s rowShape) bool { return s.value })
+	return oneWord && prose || noNumbers && (oneWord || prose)
 }
 
 // findHeader takes the first row that is not blank, unless a later one is clearly the
@@ -78,6 +97,9 @@ func findHeader(b []byte, separator byte) layout {
 		s, afterGap := shapes[i], i > first && shapes[i-1].filled == 0
 		isTitle := widest <= 1 || afterGap && widest < s.filled
 		if i > first && isTitle && s.filled > 1 && s.filled >= s.width-1 && !s.value && !s.comment && shapes[i+1].width == s.width {
+			if isOneColumn(shapes[first:], i-first) {
+				break
+			}
 			return at(i)
 		}
 		if !s.comment || s.width == shapes[len(shapes)-1].width {
@@ -133,7 +155,7 @@ func (r *csvReader) setHeader(header *Record) error {
 	}
 	fields := header.Fields
 	r.width = len(fields)
-	r.padded = r.width > 1 && bytes.Count(header.Raw, []byte{r.separator, ' '}) == r.width-1
+	r.padded, r.headerLine, r.oneLine = isPadded(header, r.separator), header.Line, !r.ended
 	for isBlank(fields[len(fields)-1]) {
 		fields = fields[:len(fields)-1]
 	}
@@ -150,4 +172,25 @@ func (r *csvReader) setHeader(header *Record) error {
 		r.names = append(r.names, []byte(name))
 	}
 	return nil
+}
+
+// CheckHeader is for a reader that has reached its end. With no record to decode, any line of text
+// would pass for a CSV header, and so for an empty file; this refuses one that does not describe t.
+func CheckHeader(t *schema.Table, r Reader) error {
+	csv, ok := r.(*csvReader)
+	if !ok || csv.hasRecords {
+		return nil
+	}
+	unknown := slices.DeleteFunc(slices.Clone(csv.names), func(name []byte) bool {
+		return string(name) == schema.OpName || FindColumn(t, string(name)) != schema.None
+	})
+	// _extra would take any name, so it excuses only a whole line that also names a column.
+	if len(unknown) == 0 || t.Find(schema.ExtraName) != schema.None && len(unknown) < len(csv.names) && !csv.oneLine {
+		return nil
+	}
+	advice := "send JSON objects, or CSV with a header and then rows"
+	if csv.oneLine {
+		advice += " (curl -d drops a file's line ends; use --data-binary)"
+	}
+	return errorAt(csv.headerLine, "the input was read as a CSV header with no rows, but table %s has no column %s; %s", t.Name, refusal.Excerpt(unknown[0]), advice)
 }

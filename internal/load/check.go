@@ -8,6 +8,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
 // trackedKeys bounds the memory for noticing rows that share a key.
@@ -25,7 +26,7 @@ func (l *loader) checkFiles(ctx context.Context) (latestTimes, error) {
 		if err != nil {
 			return err
 		}
-		return r.each(func(record *format.Record) error {
+		err = r.each(func(record *format.Record) error {
 			row, problem := decoder.Decode(record)
 			switch {
 			case problem == nil:
@@ -36,6 +37,10 @@ func (l *loader) checkFiles(ctx context.Context) (latestTimes, error) {
 			}
 			return nil
 		})
+		if err != nil {
+			return err
+		}
+		return format.CheckHeader(t, r.Reader)
 	})
 	if err == nil && keys.replaced > 0 {
 		l.console.Note(keys.describe())
@@ -99,7 +104,7 @@ func (k *keyTracker) describe() string {
 	}
 	text := fmt.Sprintf("rows that share a key: the last wins, and replaces %s before it", count)
 	if k.older > 0 {
-		text += fmt.Sprintf("\nWarning: in %d cases the later row has the older time; sort the input by time if the newest should win.", k.older)
+		text += fmt.Sprintf("\nWarning: in %s the later row has the older time; sort the input by time if the newest should win.", terminal.Count(k.older, "case"))
 	}
 	return text
 }

@@ -78,7 +78,26 @@ func Run(ctx context.Context, c *client.Client, paths []string, options Options,
 	l := &loader{Options: options, client: c, console: console, began: time.Now()}
 	defer l.closeFiles()
 	err := l.run(ctx, paths)
+	if err != nil && ctx.Err() != nil {
+		err = interrupted{ctx.Err(), l.resumeAdvice()}
+	}
 	return l.totals, err
+}
+
+// interrupted stands in for the error of whichever request or read the user's signal cut short.
+type interrupted struct {
+	cause  error
+	advice string
+}
+
+func (e interrupted) Error() string { return "the load was interrupted\n" + e.advice }
+func (e interrupted) Unwrap() error { return e.cause }
+
+func (l *loader) resumeAdvice() string {
+	if l.Again {
+		return "Some rows may be stored. A load with --again does not resume, but starts from the first row"
+	}
+	return "Run the same command again to resume"
 }
 
 func (l *loader) run(ctx context.Context, paths []string) error {

@@ -75,7 +75,8 @@ func TestLoadSurvivesInterruptions(t *testing.T) {
 		return fmt.Sprint(counts, " ", summary.Report.NeverReported.Count, " ", summary.Report.CompleteThrough)
 	}
 
-	if _, err := load.Run(ctx, c, []string{"-"}, options, &console{input: input}); !errors.Is(err, context.Canceled) {
+	if _, err := load.Run(ctx, c, []string{"-"}, options, &console{input: input}); !errors.Is(err, context.Canceled) ||
+		err.Error() != "the load was interrupted\nRun the same command again to resume" {
 		t.Fatalf("the stopped load gave %v", err)
 	}
 	if got := state(); got != "[354 354] 2 <nil>" {

@@ -16,6 +16,7 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
 const (
@@ -42,7 +43,7 @@ func (l *loader) sendFiles(ctx context.Context) error {
 		case earlier == l.totals.Read-before.Read:
 			notes = append(notes, f.name+" was already loaded into this table, so no row was stored twice; --again loads it anyway")
 		default:
-			notes = append(notes, fmt.Sprintf("%s: resumed after the %d records that were already loaded", f.name, earlier))
+			notes = append(notes, fmt.Sprintf("%s: resumed after the %s already loaded", f.name, terminal.Count(earlier, "record")))
 		}
 		return err
 	})
@@ -81,7 +82,7 @@ func (l *loader) sendFile(ctx context.Context, f *file, r *records) error {
 			if b.number <= position.Batch {
 				l.totals.Earlier += b.totals.Read
 			} else if err := l.upload(ctx, stream, b.number, map[string][]byte{l.table.Name: b.rows, schema.Rejects.Name: b.rejects}); err != nil {
-				return fmt.Errorf("%w\nRun the same command again to resume", err)
+				return fmt.Errorf("%w\n%s", err, l.resumeAdvice())
 			}
 			l.totals.Read += b.totals.Read
 			l.totals.Stored += b.totals.Stored

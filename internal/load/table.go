@@ -143,9 +143,6 @@ func (l *loader) chooseStyles() error {
 
 func (l *loader) decoder(f *file) (*format.Decoder, error) {
 	d := format.NewDecoder(l.table, l.Source)
-	for column, style := range l.styles {
-		d.SetStyle(column, style)
-	}
 	for _, s := range f.settings(l.Set) {
 		column := format.FindColumn(l.table, s.Column)
 		if column == schema.None {
@@ -155,6 +152,9 @@ func (l *loader) decoder(f *file) (*format.Decoder, error) {
 		if err := d.Fix(column, s.Value); err != nil {
 			return nil, fmt.Errorf("--set %s: %w", s.Column, err)
 		}
+	}
+	for column, style := range l.styles {
+		d.SetStyle(column, style)
 	}
 	return d, nil
 }
