@@ -167,8 +167,12 @@ func (r *csvReader) Next() (*Record, error) {
 		if bytes.EqualFold(record.Fields[0].Text, []byte("total")) {
 			r.totalLine = record.Line
 		}
-		if n := len(record.Fields); n < len(r.names) || n > r.width || anyFilled(record.Fields[len(r.names):]) {
+		if n := len(record.Fields); n < len(r.names) || n > r.width {
 			record.Problem = fmt.Errorf("the row has %s, but the header has %d", countFields(n), len(r.names))
+			return record, nil
+		}
+		if anyFilled(record.Fields[len(r.names):]) {
+			record.Problem = fmt.Errorf("the row has values beyond field %d, the last that the header on line %d names", len(r.names), r.headerLine)
 			return record, nil
 		}
 		record.Fields = record.Fields[:len(r.names)]

@@ -42,7 +42,7 @@ func decode(d *Decoder, input string, f Format) string {
 		for _, v := range row.Values {
 			text = v.AppendJSON(append(text, ' '))
 		}
-		lines = append(lines, string(text[1:]))
+		lines = append(lines, strings.TrimPrefix(string(text), " "))
 	})
 	if err != nil {
 		lines = append(lines, "stopped: "+err.Error())
@@ -255,7 +255,7 @@ func TestEndlessRecordIsRefused(t *testing.T) {
 
 // FuzzReaders checks that no input panics, and that what is accepted can be stored and sent back.
 func FuzzReaders(f *testing.F) {
-	for _, seed := range []string{"a;b;t\n\"x\"\"\";1,5;3/4/2006\n", `{"a": "\ud83d\ude00", "j": {"x": ["\ud800"]}, "z": 1e5, "t": 1.5}`, "[{\"b\": 1},\n{}]", "\xff\xfea\x00\n\x00"} {
+	for _, seed := range []string{"a;b;t\n\"x\"\"\";1,5;3/4/2006\n", `{"a": "\ud83d\ude00", "j": {"x": ["\ud800"]}, "z": 1e5, "t": 1.5}`, "[{\"b\": 1},\n{}]", "[{}]", "t\n15 Mar 2006 14:20 EST\n200603151420", "\xff\xfea\x00\n\x00"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, input string) {

@@ -54,3 +54,10 @@ func TestTotalIsPointedOut(t *testing.T) {
 		t.Errorf("got %q", notes)
 	}
 }
+
+func TestHeaderOfTwoRows(t *testing.T) {
+	const want = "line 2: the row has values beyond field 3, the last that the header on line 1 names"
+	if got := infer("Host,,Load,\nname,rack,min,max\nm1,east,1,2"); !strings.Contains(got, want) {
+		t.Errorf("got %s", got)
+	}
+}
