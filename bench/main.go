@@ -31,8 +31,10 @@ type setup struct {
 func (s setup) scaled(n int) int { return max(1, int(float64(n)*s.scale)) }
 
 var workloads = map[string]func(context.Context, setup) error{
-	"load": benchLoad,
-	"scan": benchScan,
+	"load":    benchLoad,
+	"scan":    benchScan,
+	"recency": benchRecency,
+	"sources": benchSources,
 }
 
 func main() {

@@ -40,15 +40,31 @@ func (c *contender) median() time.Duration {
 	return slices.Sorted(slices.Values(c.times))[len(c.times)/2]
 }
 
+// over returns the median of how much longer c took than another contender in the same round.
+func (c *contender) over(other *contender) time.Duration {
+	differences := contender{times: slices.Clone(c.times)}
+	for i := range differences.times {
+		differences.times[i] -= other.times[i]
+	}
+	return differences.median()
+}
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
+
 // printTable gives each contender's time as a ratio to the first's.
 func printTable(title string, contenders ...*contender) error {
-	fmt.Printf("\n%s\n", title)
-	ms := func(d time.Duration) float64 { return d.Seconds() * 1000 }
+	ms := milliseconds
 	table := "\tmedian ms\tleast\tmost\ttime ratio\tspeed ratio\t\n"
 	for _, c := range contenders {
 		ratio := ms(c.median()) / ms(contenders[0].median())
 		table += fmt.Sprintf("%s\t%.1f\t%.1f\t%.1f\t%.2f\t%.2f\t\n", c.name, ms(c.median()), ms(slices.Min(c.times)), ms(slices.Max(c.times)), ratio, 1/ratio)
 	}
+	return printCells(title, table)
+}
+
+// printCells aligns a table in which a tab ends each cell.
+func printCells(title, table string) error {
+	fmt.Printf("\n%s\n", title)
 	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
 	if _, err := w.Write([]byte(table)); err != nil {
 		return err

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
@@ -38,8 +37,7 @@ func (r *readings) put(ctx context.Context, rows []int) error {
 		r.sum, r.values[i] = r.sum+int64(value-r.values[i]), value
 		body = fmt.Appendf(body, "node-%04d,%d,%d\n", i%scanHosts, i/scanHosts, value)
 	}
-	_, err := r.server.Upload(ctx, client.Upload{Parts: []client.Part{{Table: "readings", Format: client.CSV, Body: bytes.NewReader(body)}}})
-	return err
+	return r.server.upload(ctx, client.Upload{}, "readings", body)
 }
 
 // fill uploads every row with the pipeline running, and folds them.

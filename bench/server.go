@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -27,8 +28,8 @@ func buildServer(ctx context.Context, dir string) (string, error) {
 // server is a Hitherto server in a process of its own, with default settings.
 type server struct {
 	*client.Client
-	process *exec.Cmd
-	dir     string
+	process     *exec.Cmd
+	binary, dir string
 }
 
 func freePort(ctx context.Context) (int, error) {
@@ -54,19 +55,40 @@ func startServer(ctx context.Context, s setup) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	address := fmt.Sprintf("127.0.0.1:%d", port)
-	h := &server{Client: &client.Client{Server: address}, dir: filepath.Join(s.dir, "data")}
-	h.process = exec.CommandContext(ctx, s.binary, "serve", "--data", h.dir, "--http", address)
+	h := &server{Client: &client.Client{Server: fmt.Sprintf("127.0.0.1:%d", port)}, binary: s.binary, dir: filepath.Join(s.dir, "data")}
+	return h, h.start(ctx)
+}
+
+func (h *server) start(ctx context.Context) error {
+	h.process = exec.CommandContext(ctx, h.binary, "serve", "--data", h.dir, "--http", h.Server)
 	if err := h.process.Start(); err != nil {
-		return nil, err
+		return err
 	}
 	if err := waitUntil(ctx, func() error {
 		_, err := h.Status(ctx)
 		return err
 	}); err != nil {
-		return nil, errors.Join(err, h.stop())
+		return errors.Join(err, h.end())
 	}
-	return h, nil
+	return nil
+}
+
+func (h *server) end() error {
+	return errors.Join(h.process.Process.Signal(syscall.SIGTERM), h.process.Wait())
+}
+
+func (h *server) restart(ctx context.Context) error {
+	if err := h.end(); err != nil {
+		return err
+	}
+	return h.start(ctx)
+}
+
+// upload sends CSV for one table.
+func (h *server) upload(ctx context.Context, u client.Upload, table string, body []byte) error {
+	u.Parts = []client.Part{{Table: table, Format: client.CSV, Body: bytes.NewReader(body)}}
+	_, err := h.Upload(ctx, u)
+	return err
 }
 
 // stop ends the server, prints its peak memory, and removes its data.
@@ -75,7 +97,7 @@ func (h *server) stop() error {
 	if known {
 		fmt.Printf("Peak memory of the Hitherto server: %d MB\n", peak/1e6)
 	}
-	return errors.Join(h.process.Process.Signal(syscall.SIGTERM), h.process.Wait(), os.RemoveAll(h.dir))
+	return errors.Join(h.end(), os.RemoveAll(h.dir))
 }
 
 // peakMemory returns the most resident memory that a process has had. The figure that

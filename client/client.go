@@ -41,6 +41,9 @@ type Error struct {
 	Message string `json:"message"`
 	// LastBatch is the stream's last batch, when Code is "wrong_batch".
 	LastBatch *int64 `json:"last_batch,omitempty"`
+	// Report says who is behind in Snapshot, when Code is "incomplete".
+	Report   *Report   `json:"-"`
+	Snapshot *Snapshot `json:"-"`
 	// RetryAfter is positive if the same request may succeed after that long.
 	RetryAfter time.Duration `json:"-"`
 }
@@ -77,11 +80,16 @@ func (c *Client) send(ctx context.Context, method, path string, params url.Value
 }
 
 func readError(response *http.Response) error {
-	var reply struct{ Error Error }
+	var reply struct {
+		Error    Error
+		Report   *Report
+		Snapshot *Snapshot
+	}
 	if err := decode(response.Body, &reply); err != nil || reply.Error.Message == "" {
 		reply.Error.Message = fmt.Sprintf("%s answered %s", response.Request.URL.Host, response.Status)
 	}
 	e := &reply.Error
+	e.Report, e.Snapshot = reply.Report, reply.Snapshot
 	if e.Status = response.StatusCode; e.Status == http.StatusTooManyRequests || e.Status == http.StatusServiceUnavailable {
 		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 		e.RetryAfter = time.Duration(max(1, seconds)) * time.Second

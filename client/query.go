@@ -23,12 +23,18 @@ type Query struct {
 	// Timeout replaces the server's own.
 	Timeout time.Duration `json:"-"`
 
-	// Report is "joint" (the default), "all" or "off".
+	// Report is "joint" (the default), "single", "all" or "off".
 	Report string `json:"report,omitempty"`
 	// Outliers is "robust" (the default) or "zscore".
 	Outliers string `json:"outliers,omitempty"`
 	// List caps each list of sources in the report. 0 means the default of 20, and -1 no cap.
 	List int `json:"list,omitempty"`
+
+	// WaitThrough holds a query until the sources that matter have reported through an instant: "now", a time
+	// in RFC 3339, or a time ago such as "-30s". At the timeout it fails with the code "incomplete".
+	WaitThrough string `json:"wait_through,omitempty"`
+	// AllowIncomplete gives an answer then instead, with "wait_through" in its Missed.
+	AllowIncomplete bool `json:"allow_incomplete,omitempty"`
 }
 
 // MarshalJSON writes the request as the server reads it.

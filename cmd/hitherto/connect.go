@@ -16,6 +16,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/serve/httpapi"
 	"github.com/hitherto-db/hitherto/internal/store"
 	"github.com/hitherto-db/hitherto/internal/store/schedule"
+	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
 // connection holds the flags that say which database a command uses.
@@ -55,7 +56,7 @@ func (c *connection) use(ctx context.Context, work func(*client.Client) error) e
 // useDirectory runs a server inside this process, with no socket, so that commands have only one way to work.
 func (c *connection) useDirectory(ctx context.Context, work func(*client.Client) error) error {
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	database, err := db.Open(ctx, c.data, db.Options{Store: store.Options{Log: log, Paused: !c.bulk}})
+	database, err := db.Open(ctx, c.data, db.Options{Store: store.Options{Log: log, Paused: !c.bulk}, Alone: true})
 	if errors.Is(err, store.ErrInUse) {
 		return fmt.Errorf("%w; if that is a server, leave out --data to talk to it", err)
 	} else if err != nil {
@@ -68,6 +69,9 @@ func (c *connection) useDirectory(ctx context.Context, work func(*client.Client)
 	err = serveWhile(ctx, pipe, database, quiet, func() error {
 		return work(&client.Client{HTTP: &http.Client{Transport: &http.Transport{DialContext: pipe.Dial, DisableKeepAlives: true}}})
 	})
+	if database.Seq() == 0 && !c.bulk {
+		fmt.Fprintf(os.Stderr, "There is no data in %s: it is a new data directory.\n", terminal.Escape(c.data))
+	}
 	// No server will do this later. A command that only read should not have to wait for it.
 	if database.Seq() != before && ctx.Err() == nil {
 		if err := database.Pipeline().Advance(ctx, schedule.Settle); err != nil {

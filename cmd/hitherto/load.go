@@ -24,7 +24,7 @@ func loadCommand() *cobra.Command {
 		Short: "Load CSV or JSON files into a table, which is made if need be",
 		Long: "Load CSV, NDJSON or JSON files, plain or compressed with gzip or zstd. The file - is standard input.\n" +
 			"A bad row stores nothing. A file that is loaded again, or resumed, stores no row twice.",
-		Example: "  hitherto load events.csv --table events --source-column host --time at\n" +
+		Example: "  hitherto load events.csv --table events --source-column host --time ts\n" +
 			"  hitherto load jobs.ndjson.gz --table jobs --source sched-1 --key job\n" +
 			"  hitherto load cpu/*.csv --table cpu --set host={stem} --source-column host",
 		Args: cobra.MinimumNArgs(1),

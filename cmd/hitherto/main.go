@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
@@ -13,13 +14,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
 // Exit statuses.
 const (
-	exitFailed = 1
-	exitUsage  = 2
+	exitFailed     = 1
+	exitUsage      = 2
+	exitIncomplete = 3
 )
 
 func main() { os.Exit(run()) }
@@ -31,12 +34,15 @@ func run() int {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(demoCommand(), serveCommand(), loadCommand(), queryCommand(), sourcesCommand(), statusCommand(), pipelineCommand(), versionCommand())
+	root.AddCommand(demoCommand(), serveCommand(), loadCommand(), queryCommand(), explainCommand(), sourcesCommand(), statusCommand(), pipelineCommand(), versionCommand())
 	cmd, err := root.ExecuteContextC(context.Background())
 	if err == nil {
 		return 0
 	}
 	printError(err)
+	if refused, ok := errors.AsType[*client.Error](err); ok && refused.Status == http.StatusPreconditionFailed {
+		return exitIncomplete
+	}
 	if _, failed := errors.AsType[failure](err); failed {
 		return exitFailed
 	}

@@ -2,15 +2,18 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema/statement"
 	"github.com/hitherto-db/hitherto/internal/terminal"
 )
@@ -33,8 +36,8 @@ func queryCommand() *cobra.Command {
 			"  hitherto query --max-staleness 5m --output csv 'SELECT host, count(*) FROM logs GROUP BY 1'",
 		Args: cobra.MaximumNArgs(1),
 		PreRunE: func(*cobra.Command, []string) error {
-			if a.query.List < -1 {
-				return errors.New("--list takes a number of sources, or -1 for all")
+			if a.query.AllowIncomplete && a.query.WaitThrough == "" {
+				return errors.New("--allow-incomplete goes with --wait-through")
 			}
 			return nil
 		},
@@ -46,14 +49,30 @@ func queryCommand() *cobra.Command {
 		}),
 	}
 	conn.addFlagsWithData(cmd)
-	durationFlag(cmd, &a.query.MaxStaleness, "max-staleness", "allow an answer that leaves out uploads younger than this, if it is faster")
-	durationFlag(cmd, &a.query.Timeout, "timeout", "cancel a statement after this long (default: the server's)")
-	choiceFlag(cmd, &a.query.Report, "report", "which sources the report lists", "joint", "all", "off")
-	choiceFlag(cmd, &a.query.Outliers, "outliers", "the rule for who is far behind", "robust", "zscore")
+	addQueryFlags(cmd, &a.query)
+	addFlag(cmd, "wait-through", "now|TIME|-30s", "wait until the sources that matter have reported through then; exit with 3 at the timeout", func(text string) error {
+		_, err := recency.ParseInstant(text, time.Now())
+		a.query.WaitThrough = text // the server's clock says when now is
+		return err
+	})
+	cmd.Flags().BoolVar(&a.query.AllowIncomplete, "allow-incomplete", false, "answer at the timeout of --wait-through, with a warning")
 	choiceFlag(cmd, &a.output, "output", "how to print the answer", "table", "csv", "json")
-	cmd.Flags().Int64Var(&a.query.After, "after", 0, "include at least the upload with this `seq`")
-	cmd.Flags().IntVar(&a.query.List, "list", 0, "list up to `N` sources of each group, stalest first; -1 lists all")
 	return cmd
+}
+
+// addQueryFlags adds those that choose a query's snapshot and its report.
+func addQueryFlags(cmd *cobra.Command, q *client.Query) {
+	durationFlag(cmd, &q.MaxStaleness, "max-staleness", "allow an answer that leaves out uploads younger than this, if it is faster")
+	durationFlag(cmd, &q.Timeout, "timeout", "cancel a statement after this long (default: the server's)")
+	choiceFlag(cmd, &q.Report, "report", "which sources the report lists", "joint", "single", "all", "off")
+	choiceFlag(cmd, &q.Outliers, "outliers", "the rule for who is far behind", "robust", "zscore")
+	cmd.Flags().Int64Var(&q.After, "after", 0, "include at least the upload with this `seq`")
+	addFlag(cmd, "list", "N", "list up to N sources of each group, stalest first; -1 lists all", func(text string) (err error) {
+		if q.List, err = strconv.Atoi(text); err != nil || q.List < -1 {
+			return errors.New("it takes a number of sources, or -1 for all")
+		}
+		return nil
+	})
 }
 
 func (a *asker) run(ctx context.Context, args []string) error {
@@ -92,11 +111,22 @@ func (a *asker) script(ctx context.Context, script string) error {
 	return nil
 }
 
+// printIncomplete prints the report of a query whose sources did not catch up.
+func (a *asker) printIncomplete(e *client.Error) error {
+	if a.output == "json" {
+		return json.NewEncoder(os.Stdout).Encode(map[string]any{"error": e, "snapshot": e.Snapshot, "report": e.Report})
+	}
+	_, err := fmt.Fprint(os.Stderr, terminal.Report(e.Report, *e.Snapshot, time.Now(), a.query.List != 0))
+	return err
+}
+
 func (a *asker) ask(ctx context.Context, sql string) error {
 	q := a.query
 	q.SQL = sql
 	rows, err := a.client.Query(ctx, q)
-	if err != nil {
+	if refused, ok := errors.AsType[*client.Error](err); ok && refused.Report != nil && refused.Snapshot != nil {
+		return errors.Join(err, a.printIncomplete(refused))
+	} else if err != nil {
 		return err
 	}
 	defer rows.Close()

@@ -28,6 +28,11 @@ func sourcesCommand() *cobra.Command {
 			case output == "json":
 				return json.NewEncoder(os.Stdout).Encode(map[string][]client.Source{"sources": sources})
 			}
+			states := map[string]int{}
+			for _, s := range sources {
+				states[s.State]++
+			}
+			defer fmt.Fprintln(os.Stderr, terminal.States(states))
 			return terminal.Sources(os.Stdout, sources, time.Now())
 		}),
 	}

@@ -26,6 +26,8 @@ type Options struct {
 	Store        store.Options
 	Query        query.Options
 	QueryTimeout time.Duration
+	// Alone says that nothing is uploaded while a query runs, so that none waits for sources.
+	Alone bool
 }
 
 // DB is an open database.
@@ -33,6 +35,7 @@ type DB struct {
 	store        *store.Store
 	queries      *query.Runner
 	queryTimeout time.Duration
+	alone        bool
 	gates        gates
 }
 
@@ -46,7 +49,7 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	return &DB{store: s, queries: queries, queryTimeout: cmp.Or(options.QueryTimeout, DefaultQueryTimeout)}, nil
+	return &DB{store: s, queries: queries, queryTimeout: cmp.Or(options.QueryTimeout, DefaultQueryTimeout), alone: options.Alone}, nil
 }
 
 // Close waits until every Result is closed, and closes the database.
@@ -70,6 +73,9 @@ func (db *DB) Table(name string) (*schema.Table, error) {
 func (db *DB) Position(source, stream string) recency.Position {
 	return db.store.Head().Sources.Position(source, stream)
 }
+
+// Now reads the database's clock.
+func (db *DB) Now() time.Time { return db.store.Now() }
 
 // Seq returns the number of the latest upload.
 func (db *DB) Seq() schema.Seq { return db.store.Head().Seq }

@@ -3,7 +3,6 @@ package db
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
@@ -36,22 +35,55 @@ func (r *Result) Close() {
 }
 
 // Exec runs one statement of any kind, for at most timeout, or the default if that is 0.
+// A query with WaitThrough may first wait for as long again.
 func (db *DB) Exec(ctx context.Context, request query.Request, timeout time.Duration) (*Result, error) {
 	s, err := statement.Parse(request.SQL)
 	if err != nil {
 		return nil, err
 	}
 	timeout = cmp.Or(timeout, db.queryTimeout)
-	r := &Result{Deadline: time.Now().Add(timeout)}
-	ctx, r.cancel = context.WithDeadlineCause(ctx, r.Deadline,
-		refusal.Errorf(refusal.Timeout, "the statement was cancelled at its timeout of %s", duration.Approx(timeout)))
+	if request.WaitThrough == nil {
+		return db.exec(ctx, s, request, timeout)
+	}
+	if _, isQuery := s.(statement.Query); !isQuery {
+		return nil, refusal.Errorf(refusal.BadRequest, "only a query can wait for sources")
+	}
+	return db.execWhenComplete(ctx, s, request, timeout)
+}
 
+// Explain says what a query would read, and why its report would list what it does.
+func (db *DB) Explain(ctx context.Context, request query.Request, timeout time.Duration) (*query.Explanation, error) {
+	s, err := statement.Parse(request.SQL)
+	if err != nil {
+		return nil, err
+	}
+	q, isQuery := s.(statement.Query)
+	if !isQuery || request.WaitThrough != nil {
+		return nil, refusal.Errorf(refusal.BadRequest, "only a query can be explained, and it does not wait for sources")
+	}
+	ctx, cancel := withTimeout(ctx, cmp.Or(timeout, db.queryTimeout))
+	defer cancel()
+	request.SQL = q.SQL
+	return db.queries.Explain(ctx, request)
+}
+
+func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, timeout,
+		refusal.Errorf(refusal.Timeout, "the statement was cancelled at its timeout of %s", duration.Approx(timeout)))
+}
+
+func (db *DB) exec(ctx context.Context, s statement.Statement, request query.Request, timeout time.Duration) (_ *Result, err error) {
+	r := &Result{Deadline: time.Now().Add(timeout)}
+	ctx, r.cancel = withTimeout(ctx, timeout)
 	switch s := s.(type) {
 	case statement.Query:
 		request.SQL = s.SQL
 		r.Answer, err = db.queries.Run(ctx, request)
 	case statement.ShowTables:
 		request.SQL, request.Params = db.showTables()
+		r.Answer, err = db.queries.Run(ctx, request)
+	case statement.Describe:
+		request.SQL, request.Params = db.describe(s)
 		r.Answer, err = db.queries.Run(ctx, request)
 	case statement.Create:
 		r.Command = "CREATE TABLE"
@@ -74,19 +106,6 @@ func (db *DB) Exec(ctx context.Context, request query.Request, timeout time.Dura
 		return nil, err
 	}
 	return r, nil
-}
-
-// showTables returns a query that lists the user's tables.
-func (db *DB) showTables() (string, []schema.Value) {
-	rows := []string{"('', '', '')"}
-	var params []schema.Value
-	for _, t := range db.store.Head().Tables.All() {
-		if n := len(params); !t.IsSystem() {
-			rows = append(rows, fmt.Sprintf("($%d, $%d, $%d)", n+1, n+2, n+3))
-			params = append(params, schema.TextValue(t.Name), schema.TextValue(string(t.Kind())), schema.TextValue(t.SQL()))
-		}
-	}
-	return "FROM (VALUES " + strings.Join(rows, ", ") + ") t(name, kind, definition) WHERE name <> '' ORDER BY name", params
 }
 
 // userTable returns a table that a statement may change.

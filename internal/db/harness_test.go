@@ -14,6 +14,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
@@ -79,6 +80,8 @@ func (h *harness) flush(to catalog.Stage) {
 	h.must(h.Pipeline().Flush(h.t.Context(), to))
 }
 
+var listAll = report.Options{List: -1}
+
 // answer is a whole result. Each row is a JSON array.
 type answer struct {
 	*db.Result
@@ -111,7 +114,7 @@ func drain(result *db.Result) (answer, error) {
 
 func (h *harness) query(sql string) answer {
 	h.t.Helper()
-	a, err := h.try(query.Request{SQL: sql, List: -1})
+	a, err := h.try(query.Request{SQL: sql, Report: listAll})
 	if err != nil {
 		h.t.Fatalf("%s: %v", sql, err)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -331,7 +332,7 @@ func (m *model) check() {
 	// The tables differ in width, so each gets a cell that lists its rows.
 	sql := "SELECT (SELECT list(r) FROM (" + strings.Join(selects, ")), (SELECT list(r) FROM (") + "))"
 	request := query.Request{
-		SQL: sql, Report: query.All, List: -1,
+		SQL: sql, Report: report.Options{Mode: report.All, List: -1},
 		MaxStaleness: pick(m.r, 0, time.Second, 5*time.Second, 30*time.Second, time.Hour),
 		After:        pick(m.r, 0, m.Seq()-schema.Seq(m.r.IntN(min(30, len(m.history))))),
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -22,11 +23,13 @@ const (
 	neighbours = `SELECT a.mach_id FROM routing r, activity a WHERE r.mach_id = 'm1' AND a.value = 'idle' AND r.neighbor = a.mach_id`
 )
 
-// wantRelevant compares a report with names, followed by "open" and "inexact" where they apply.
-func (h *harness) wantRelevant(sql, want string, params ...schema.Value) {
+// relevant returns the names in a report, followed by "open" and "inexact" where they apply.
+func (h *harness) relevant(sql string, mode report.Mode, params ...schema.Value) string {
 	h.t.Helper()
-	a, err := h.try(query.Request{SQL: sql, Params: params, List: -1})
-	h.must(err)
+	a, err := h.try(query.Request{SQL: sql, Params: params, Report: report.Options{Mode: mode, List: -1}})
+	if err != nil {
+		h.t.Fatalf("%.200s: %v", sql, err)
+	}
 	got := slices.Sorted(maps.Keys(a.listed()))
 	if a.Answer.Report.Open {
 		got = append(got, "open")
@@ -34,10 +37,17 @@ func (h *harness) wantRelevant(sql, want string, params ...schema.Value) {
 	if !a.Answer.Report.Exact {
 		got = append(got, "inexact")
 	}
-	if strings.Join(got, " ") != want {
-		h.t.Errorf("%s\n got %v\nwant [%s]", sql, got, want)
+	return strings.Join(got, " ")
+}
+
+func (h *harness) wantRelevant(sql, want string, params ...schema.Value) {
+	h.t.Helper()
+	if got := h.relevant(sql, report.Joint, params...); got != want {
+		h.t.Errorf("%.300s\n got [%s]\nwant [%s]", sql, got, want)
 	}
 }
+
+const all = "m1 m2 m3 m4 open"
 
 func openPaperGrid(t *testing.T, statements ...string) *harness {
 	h := open(t, db.Options{}, append([]string{activityTable, routingTable}, statements...)...)
@@ -47,59 +57,48 @@ func openPaperGrid(t *testing.T, statements ...string) *harness {
 	return h
 }
 
-func TestRelevantSources(t *testing.T) {
-	const all = "m1 m2 m3 m4 open"
-	h := openPaperGrid(t,
-		"CREATE TABLE owners (file TEXT PRIMARY KEY, host TEXT) WITH (source = 'host')",
-		"CREATE TABLE racks (host TEXT, rack BIGINT)",
-		"CREATE TABLE odd (src TEXT CHECK (src <> 'm1'), n BIGINT NOT NULL CHECK (n > 0)) WITH (source = 'src', sources = 'm_')")
-	h.wantRelevant("FROM routing r JOIN activity a ON r.event_time = a.event_time WHERE r.mach_id = 'm1' AND a.mach_id = 'm2'", "m1")
+func (h *harness) addPaperRows() {
 	h.exec("INSERT INTO activity (mach_id, value) VALUES ('m1', 'idle'), ('m2', 'busy'), ('m3', 'idle')",
-		"INSERT INTO routing (mach_id, neighbor) VALUES ('m1', 'm3'), ('m2', 'm3')",
-		"INSERT INTO owners VALUES ('f', 'm1')",
-		"INSERT INTO racks VALUES ('m2', 1), ('m9', 1), ('m4', 2)")
-	for sql, want := range map[string]string{
-		"FROM activity WHERE mach_id IN ('m1','m2') AND value = 'idle'":                   "m1 m2",
-		"FROM activity WHERE value = 'idle'":                                              all,
-		"FROM activity WHERE mach_id = 'm1' OR value = 'idle'":                            all,
-		"FROM activity WHERE NOT (mach_id <> 'm1' AND mach_id <> 'm4')":                   "m1 m4",
-		"FROM activity WHERE value = 'idle' AND value = 'busy'":                           "",
-		"FROM activity WHERE value = 'off'":                                               "",
-		"FROM activity WHERE value IS NULL AND mach_id = 'm2'":                            "m2",
-		"FROM activity WHERE mach_id NOT IN ('m1', NULL)":                                 "",
-		"FROM activity WHERE mach_id NOT IN ('m1', 'm2')":                                 "m3 m4 open",
-		"FROM activity WHERE mach_id = 'm99'":                                             "m99",
-		"FROM activity WHERE mach_id BETWEEN 'm2' AND 'm3'":                               "m2 m3 open",
-		"FROM activity WHERE mach_id LIKE '%4'":                                           "m4 open",
-		"FROM activity WHERE lower(value) = 'idle' AND mach_id = 'm3'":                    "m3 inexact",
-		"FROM activity WHERE NOT (lower(value) = 'idle' AND mach_id = 'm3')":              all + " inexact",
-		"FROM activity WHERE mach_id COLLATE nocase = 'M1'":                               all + " inexact",
-		"FROM activity WHERE event_time > '2006-01-02' AND event_time < '2006-01-01'":     "",
-		"FROM routing WHERE mach_id = neighbor AND neighbor = 'm2'":                       "m2",
-		"SELECT value AS mach_id FROM activity WHERE mach_id = 'm1'":                      "m1",
-		"SELECT value, count(*) FROM activity WHERE mach_id = 'm2' GROUP BY 1 LIMIT 1":    "m2",
-		"FROM activity JOIN routing USING (mach_id) WHERE routing.mach_id = 'm2'":         "m2",
-		"FROM activity a JOIN racks r ON r.host = a.mach_id WHERE rack = 1":               "m2 m9",
-		"FROM activity a(value, mach_id) WHERE mach_id = 'idle'":                          all + " inexact",
-		"FROM activity a POSITIONAL JOIN routing r WHERE a.mach_id = 'm1'":                all + " inexact",
-		"FROM (FROM activity ORDER BY event_time LIMIT 1) WHERE mach_id = 'm1'":           all + " inexact",
-		"SELECT (SELECT count(*) FROM routing) FROM activity WHERE mach_id = 'm1'":        all + " inexact",
-		"WITH activity AS (FROM routing) FROM activity WHERE mach_id = 'm1'":              all + " inexact",
-		"FROM routing r LEFT JOIN activity a ON a.mach_id = 'm1' WHERE r.neighbor = 'm3'": all + " inexact",
-		"FROM owners WHERE host = 'm1'":                                                   all + " inexact",
-		"FROM odd":                                                                        "m2 m3 m4 open",
-		"FROM odd WHERE n IS NULL OR n < 0":                                               "",
-		"FROM hitherto.sources WHERE source = 'm2'":                                       "m2",
-		"FROM hitherto.rejects WHERE source = 'm2'":                                       all + " inexact",
-		"FROM racks": "",
-		"SELECT 1":   "",
-		neighbours:   "m1 m3",
-	} {
-		h.wantRelevant(sql, want)
+		"INSERT INTO routing (mach_id, neighbor) VALUES ('m1', 'm3'), ('m2', 'm3')")
+}
+
+const ownersTable = "CREATE TABLE owners (file TEXT PRIMARY KEY, host TEXT) WITH (source = 'host')"
+
+// TestPaperQueries has the examples of the paper's sections 3 and 4, and those on which the modes differ.
+func TestPaperQueries(t *testing.T) {
+	h := openPaperGrid(t, ownersTable, "INSERT INTO owners VALUES ('f', 'm1')")
+	want := func(sql, joint, single string) {
+		t.Helper()
+		if got := h.relevant(sql, report.Single); got != single {
+			t.Errorf("%s\nsingle lists [%s], want [%s]", sql, got, single)
+		}
+		h.wantRelevant(sql, joint)
 	}
-	h.wantRelevant("FROM activity WHERE mach_id = $1 AND event_time > $2", "m4", schema.TextValue("m4"), schema.TextValue("2006-01-01T00:00:00Z"))
+	want("FROM routing r JOIN activity a ON r.event_time = a.event_time WHERE r.mach_id = 'm1' AND a.mach_id = 'm2'", "m1", "")
+	want("FROM routing r, routing s WHERE r.mach_id = 'm1' AND s.mach_id = r.neighbor", "m1", "m1")
+	h.addPaperRows()
+	for sql, both := range map[string]string{
+		"FROM activity WHERE mach_id IN ('m1','m2') AND value = 'idle'": "m1 m2",
+		"FROM activity WHERE value = 'idle'":                            all,
+		"FROM activity WHERE mach_id = 'm1' OR value = 'idle'":          all,
+		"FROM activity WHERE NOT (mach_id <> 'm1' AND mach_id <> 'm4')": "m1 m4",
+		"FROM activity WHERE value = 'idle' AND value = 'busy'":         "",
+		"FROM activity WHERE value = 'off'":                             "",
+		"FROM activity WHERE mach_id NOT IN ('m1', NULL)":               "",
+		"FROM activity WHERE mach_id = 'm99'":                           "m99",
+		"FROM routing WHERE mach_id = neighbor AND neighbor = 'm2'":     "m2",
+		neighbours: "m1 m3",
+		"FROM routing r LEFT JOIN activity a ON a.mach_id = r.neighbor WHERE r.mach_id = 'm1' AND a.mach_id IS NULL": "m1 m3 inexact",
+		"FROM (SELECT * FROM activity ORDER BY event_time LIMIT 1) WHERE mach_id = 'm1'":                             all + " inexact",
+		"FROM owners WHERE host = 'm1'": all + " inexact",
+	} {
+		want(sql, both, both)
+	}
+	if never := h.query("FROM activity WHERE mach_id = 'm99'").Answer.Report.NeverReported; never.Count != 1 {
+		t.Errorf("m99 is not among those that never reported: %v", never)
+	}
 	h.exec("INSERT INTO activity (mach_id, value) SELECT mach_id, 'busy' FROM activity")
-	h.wantRelevant(neighbours, "m1 m3")
+	want(neighbours, "m1 m3", "m3")
 }
 
 // TestPaperSection42 follows a job from its scheduler to the machine that runs it.
@@ -126,10 +125,10 @@ m3,idle,2006-03-15 14:40:05-06`)
 		h.send(db.UploadOptions{Source: fmt.Sprint("m", i), Through: new(instant(fmt.Sprintf("2006-03-15T14:%d:05-06:00", 17+i)))})
 	}
 	for _, rule := range []recency.OutlierRule{recency.Robust, recency.ZScore} {
-		a, err := h.try(query.Request{SQL: "SELECT mach_id, value FROM Activity A WHERE value = 'idle' ORDER BY 1", Outliers: rule, List: -1})
+		a, err := h.try(query.Request{SQL: "SELECT mach_id, value FROM Activity A WHERE value = 'idle' ORDER BY 1", Report: report.Options{Outliers: rule, List: -1}})
 		h.must(err)
 		r := a.Answer.Report
-		got := fmt.Sprintln(a.rows, r.Relevant(), r.Known, r.Exact, r.Normal.Count, r.Exceptional.Count, r.Exceptional.Sources[0].Source, r.CompleteThrough.Time(),
+		got := fmt.Sprintln(a.rows, r.Relevant(), r.Known, r.Exact, r.Normal.Count, r.Exceptional.Count, r.Exceptional.Sources[0].Source, r.Stalest.Recency.Time(),
 			r.LeastRecent.Source, r.MostRecent.Source, r.MostRecent.Recency.Time().Sub(r.LeastRecent.Recency.Time()).Seconds())
 		if want := `[["m1","idle"] ["m3","idle"]] 11 11 true 10 1 m2 2006-03-12 23:23:00 +0000 UTC m1 m3 1200` + "\n"; got != want {
 			t.Errorf("%s\n got %swant %s", rule, got, want)
@@ -137,8 +136,9 @@ m3,idle,2006-03-15 14:40:05-06`)
 	}
 }
 
-// TestUnlistedSourcesCannotChangeTheAnswer holds random queries to the promise of a joint report.
-func TestUnlistedSourcesCannotChangeTheAnswer(t *testing.T) {
+// TestPromiseHoldsThroughTheStore holds random joins to the promise of a joint report, with real uploads.
+// Package report tries all other shapes, on tables in memory.
+func TestPromiseHoldsThroughTheStore(t *testing.T) {
 	forSeeds(t, func(t *testing.T, r *rand.Rand) {
 		g := queryGenerator{r, open(t, db.Options{},
 			"CREATE TABLE owned (src TEXT, peer TEXT, k BIGINT, n BIGINT CHECK (n <> 2 OR k = 1), PRIMARY KEY (src, k)) WITH (source = 'src')",

@@ -71,6 +71,7 @@ func TestFullSQL(t *testing.T) {
 		"SELECT column_name, column_type FROM (DESCRIBE t)":                                    `["k","BIGINT"] ["v","VARCHAR"]`,
 		"SELECT hour(TIMESTAMPTZ '2006-03-15 14:00:00-06'), u FROM unnest([7]) x(u)":           `[20,7]`,
 		"SHOW TABLES": `["t","reference","CREATE TABLE \"t\" (\"k\" BIGINT, \"v\" TEXT, PRIMARY KEY (\"k\"))"]`,
+		"DESCRIBE T":  `["k","BIGINT","NO","PRI"] ["v","TEXT","YES",""]`,
 		"SELECT stage, rows FROM hitherto.storage": `["unsorted",3]`,
 	} {
 		h.wantRows(sql, want)
@@ -78,10 +79,27 @@ func TestFullSQL(t *testing.T) {
 	h.refuse("SELECT _seq FROM t NATURAL JOIN t u", refusal.BadSQL, "USING")
 	h.refuse("SELECT nope FROM t", refusal.BadSQL, `"nope" not found`)
 	h.refuse("SELECT 1; SELECT 2", refusal.BadSQL, "one statement")
-	h.refuse("SELECT $1", refusal.BadRequest, "takes 1 parameters")
+	h.refuse("SELECT $1", refusal.BadRequest, "parameters must be 1 for this query, and is 0")
 	h.refuse("SELECT "+strings.Repeat("(", 50_000)+"1"+strings.Repeat(")", 50_000), refusal.BadSQL, "")
 	h.exec("DROP TABLE t")
 	h.refuse("FROM t", refusal.BadSQL, `no table "t"`)
+	h.wantRows("SHOW TABLES", "")
+	h.exec("CREATE TABLE t (at TIMESTAMPTZ)")
+	h.refuse("SELECT at FROM t", refusal.BadSQL, `at is a keyword, so as a name it is written "at"`)
+}
+
+// TestValuesKeepTheirOwnTypes has values that the engine would cast to the type of those in other rows.
+func TestValuesKeepTheirOwnTypes(t *testing.T) {
+	h := open(t, db.Options{}, "CREATE TABLE t (i BIGINT, f DOUBLE, s TEXT, ts TIMESTAMPTZ, j JSON, b BOOLEAN)", `INSERT INTO t VALUES
+		(9007199254740993, '2.567', 1.5, DATE '2006-03-15', '{"a": 1}', true), -- a comment, (with signs
+		(1e0, 1.5, 2, '2006-03-15 14:20:05-06', {'a': [1, 2]}, 'f'),
+		('3', 'inf'::DOUBLE, concat('a,', ')'), TIMESTAMP '2006-03-15 01:02:03', NULL, NULL)`)
+	h.wantRows("FROM t", `[9007199254740993,2.567,"1.5","2006-03-15T00:00:00Z",{"a":1},true] [1,1.5,"2","2006-03-15T20:20:05Z",{"a":[1,2]},false] `+
+		`[3,"Infinity","a,)","2006-03-15T01:02:03Z",null,null]`)
+	h.refuse("INSERT INTO t (i) VALUES (1), ('2.5')", refusal.BadRow, `line 2, column "i": "2.5" is not a BIGINT`)
+	_, err := h.try(query.Request{SQL: "INSERT INTO t (i, j) VALUES ($1, $2), ($2, $1)", Params: []schema.Value{schema.IntValue(7), schema.TextValue("8")}})
+	h.must(err)
+	h.wantRows("SELECT i, j FROM t WHERE i IN (7, 8)", "[7,8] [8,7]")
 }
 
 func TestQueriesCannotReachFiles(t *testing.T) {
@@ -168,7 +186,8 @@ func TestDefinitions(t *testing.T) {
 		"ALTER TABLE t ADD d BIGINT CHECK (n > 1)":  `do not satisfy "n" > 1`,
 		"ALTER TABLE t SET (source = 'c')":          "cannot be changed",
 		"DELETE FROM t":                             "has no key",
-		"INSERT INTO t VALUES (1)":                  "1 values each, for 3 columns",
+		"INSERT INTO t VALUES (1)":                  "row 1 needs one value for each of s, n, c, and has 1",
+		"INSERT INTO t SELECT 1":                    "each row needs one value for each of s, n, c, and has 1",
 		"DELETE FROM t WHERE true) UNION SELECT (1": "expected nothing more",
 	} {
 		h.refuse(sql, refusal.BadSQL, text)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
 )
 
@@ -21,13 +22,10 @@ type Status struct {
 // TableStatus says where a table's rows are.
 type TableStatus struct {
 	Table  *schema.Table
-	Stages map[catalog.Stage]StageSize
+	Stages map[catalog.Stage]store.StageSize
 	// Unfolded is the age of the table's oldest upload that is not in its authority, or a little more.
 	Unfolded time.Duration
 }
-
-// StageSize measures one stage of a table. Rows counts versions and deletes.
-type StageSize struct{ Files, Rows, Bytes int64 }
 
 // Status describes the database as it is now.
 func (db *DB) Status() Status {
@@ -39,15 +37,11 @@ func (db *DB) Status() Status {
 		status.Sources[s.State(recency.At(now))]++
 	}
 	for _, t := range head.Tables.All() {
-		table := TableStatus{Table: t, Stages: map[catalog.Stage]StageSize{}}
-		if size := v.UnsortedSize(t, 0, head.Seq); size.Rows > 0 {
-			table.Stages[catalog.Unsorted] = StageSize{Rows: size.Rows, Bytes: size.Bytes}
+		table := TableStatus{Table: t, Stages: v.Stages(t, head)}
+		if table.Stages[catalog.Unsorted].Rows > 0 {
 			table.Unfolded = now.Sub(v.Backlog().Since)
 		}
 		for _, run := range v.Runs(t, head) {
-			rows, bytes := run.Size()
-			size := table.Stages[run.Stage]
-			table.Stages[run.Stage] = StageSize{size.Files + int64(len(run.Files)), size.Rows + rows, size.Bytes + bytes}
 			if run.Stage != catalog.Authority {
 				table.Unfolded = max(table.Unfolded, now.Sub(run.Since))
 			}

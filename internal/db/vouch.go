@@ -78,6 +78,9 @@ func (u *Upload) AddThrough(f format.Format, r io.Reader) error {
 	}
 	for decoder := format.NewDecoder(throughPart, u.options.Source); ; {
 		record, err := records.Next()
+		if record == nil && err == nil {
+			err = format.CheckHeader(throughPart, records)
+		}
 		if err != nil {
 			return inputError(throughPart.Name, err)
 		}

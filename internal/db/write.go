@@ -4,13 +4,17 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/schema/statement"
 )
+
+var noReport = report.Options{Mode: report.Off}
 
 // insert uploads the rows of a query. They are decoded like any others, so
 // that a value is refused where the engine's casts would have rounded it.
@@ -25,6 +29,11 @@ func (db *DB) insert(ctx context.Context, s statement.Insert, params []schema.Va
 			names = append(names, c.Name)
 		}
 	}
+	if s.Rows != nil {
+		if s.Query, err = valuesAsText(t, names, s.Rows); err != nil {
+			return Receipt{}, err
+		}
+	}
 	u, err := db.uploadAnswer(ctx, t, names, s.Query, params)
 	if err != nil {
 		return Receipt{}, err
@@ -35,6 +44,27 @@ func (db *DB) insert(ctx context.Context, s statement.Insert, params []schema.Va
 		return Receipt{Receipt: receipt}, err
 	}
 	return u.Commit(ctx)
+}
+
+// valuesAsText returns a query for the rows of VALUES with each value as text. As typed,
+// the engine would first cast the values of a column to one type, and so round some.
+func valuesAsText(t *schema.Table, names []string, rows [][]string) (string, error) {
+	tuples := make([]string, len(rows))
+	for i, row := range rows {
+		if len(row) != len(names) {
+			return "", refusal.Errorf(refusal.BadSQL, "row %d needs one value for each of %s, and has %d", i+1, strings.Join(names, ", "), len(row))
+		}
+		values := make([]string, len(row))
+		for j, expression := range row {
+			pattern := "(%s)::VARCHAR"
+			if column := t.Find(names[j]); column != schema.None && t.Columns[column].Type == schema.JSON {
+				pattern = "if(typeof(%[1]s) = 'VARCHAR', (%[1]s)::VARCHAR, to_json(%[1]s)::VARCHAR)"
+			}
+			values[j] = fmt.Sprintf(pattern, expression)
+		}
+		tuples[i] = "(" + strings.Join(values, ", ") + ")"
+	}
+	return "VALUES " + strings.Join(tuples, ",\n"), nil
 }
 
 // delete uploads a delete for each row that matches.
@@ -66,13 +96,13 @@ func (db *DB) delete(ctx context.Context, s statement.Delete, params []schema.Va
 
 // uploadAnswer starts an upload of a query's rows, whose columns get the given names.
 func (db *DB) uploadAnswer(ctx context.Context, t *schema.Table, names []string, sql string, params []schema.Value) (*Upload, error) {
-	answer, err := db.queries.Run(ctx, query.Request{SQL: sql, Params: params, Report: query.Off})
+	answer, err := db.queries.Run(ctx, query.Request{SQL: sql, Params: params, Report: noReport})
 	if err != nil {
 		return nil, err
 	}
 	defer answer.Close()
 	if len(answer.Columns) != len(names) {
-		return nil, refusal.Errorf(refusal.BadSQL, "the rows have %d values each, for %d columns", len(answer.Columns), len(names))
+		return nil, refusal.Errorf(refusal.BadSQL, "each row needs one value for each of %s, and has %d", strings.Join(names, ", "), len(answer.Columns))
 	}
 	u, err := db.NewUpload(UploadOptions{})
 	if err != nil {

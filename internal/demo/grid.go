@@ -27,8 +27,8 @@ const (
 )
 
 var tables = []string{
-	`CREATE TABLE submitted (scheduler TEXT, job BIGINT, owner TEXT, at TIMESTAMPTZ, PRIMARY KEY (scheduler, job))
-		WITH (source = 'scheduler', sources = 'sched-%', time = 'at')`,
+	`CREATE TABLE submitted (scheduler TEXT, job BIGINT, owner TEXT, time TIMESTAMPTZ, PRIMARY KEY (scheduler, job))
+		WITH (source = 'scheduler', sources = 'sched-%', time = 'time')`,
 	`CREATE TABLE running (machine TEXT, job BIGINT, since TIMESTAMPTZ, PRIMARY KEY (machine, job))
 		WITH (source = 'machine', sources = 'exec-%', time = 'since')`,
 	`CREATE TABLE files (machine TEXT, inode BIGINT, bytes BIGINT, PRIMARY KEY (machine, inode))
@@ -86,7 +86,7 @@ func (g *grid) named(name string) *machine {
 func (g *grid) run(job int, scheduler, executor *machine, at time.Time) {
 	owner := []string{"physics", "genomics", "climate"}[g.random.IntN(3)]
 	started := at.Add(20 * time.Second)
-	scheduler.pending = append(scheduler.pending, event{at, fmt.Sprintf(`{"job": %d, "owner": %q, "at": %d}`, job, owner, at.Unix())})
+	scheduler.pending = append(scheduler.pending, event{at, fmt.Sprintf(`{"job": %d, "owner": %q, "time": %d}`, job, owner, at.Unix())})
 	executor.pending = append(executor.pending, event{started, fmt.Sprintf(`{"job": %d, "since": %d}`, job, started.Unix())})
 }
 

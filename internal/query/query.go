@@ -8,10 +8,12 @@ import (
 	"cmp"
 	"context"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -22,6 +24,9 @@ import (
 const (
 	defaultMemoryBytes = 1 << 30
 	spillBytes         = 32 << 30
+	// Besides its Patience, an analysis may take patienceFactor times as long as a scan of a column of the tables.
+	defaultPatience = 700 * time.Millisecond
+	patienceFactor  = 200
 )
 
 // Request is a query and its options.
@@ -32,10 +37,11 @@ type Request struct {
 	MaxStaleness time.Duration
 	After        schema.Seq
 
-	Report   ReportMode
-	Outliers recency.OutlierRule
-	// List caps each list of sources in the report. If it is negative, there is no cap.
-	List int
+	Report report.Options
+	// WaitThrough is an instant that the joint report must reach. If it does not, the
+	// query is refused with an IncompleteError, unless AllowIncomplete is set.
+	WaitThrough     *recency.Instant
+	AllowIncomplete bool
 }
 
 // Answer is a running query. Read its rows, and close it.
@@ -43,8 +49,10 @@ type Answer struct {
 	*engine.Rows
 	Snapshot Snapshot
 	// Report is nil if the request turned it off.
-	Report *Report
-	Stats  Stats
+	Report *report.Report
+	// Incomplete is set if the answer falls short of the request's WaitThrough.
+	Incomplete bool
+	Stats      Stats
 
 	snapshot snapshot
 }
@@ -68,11 +76,12 @@ type Stats struct {
 
 // Runner runs queries on a store.
 type Runner struct {
-	store  *store.Store
-	engine *engine.Engine
-	parsed parseCache
-	marker marker
-	leeway time.Duration
+	store            *store.Store
+	engine           *engine.Engine
+	parsed           parseCache
+	marker           marker
+	filters          report.Filters
+	leeway, patience time.Duration
 
 	stop       context.CancelFunc
 	goroutines sync.WaitGroup
@@ -86,6 +95,8 @@ type Options struct {
 	MarkRows int64
 	// A fresher snapshot is preferred if it costs at most a tenth more, or at most Leeway more.
 	Leeway time.Duration
+	// Patience is how long the probes for a report on small tables may take.
+	Patience time.Duration
 }
 
 // NewRunner starts a runner.
@@ -102,7 +113,7 @@ func NewRunner(s *store.Store, options Options) (*Runner, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	r := &Runner{store: s, engine: e, stop: stop, leeway: cmp.Or(options.Leeway, defaultLeeway)}
+	r := &Runner{store: s, engine: e, stop: stop, leeway: cmp.Or(options.Leeway, defaultLeeway), patience: cmp.Or(options.Patience, defaultPatience)}
 	r.marker = marker{
 		runner: r, minRows: cmp.Or(options.MarkRows, defaultMarkRows), maxRows: memoryBytes,
 		wanted: make(chan schema.TableID, 4), byTable: map[schema.TableID]*superseded{},
@@ -120,6 +131,25 @@ func (r *Runner) Close() {
 
 // Run starts a query, which is cancelled when ctx ends.
 func (r *Runner) Run(ctx context.Context, request Request) (*Answer, error) {
+	a, err := r.open(ctx, request, false)
+	if err != nil {
+		return nil, err
+	}
+	// A session runs one statement at a time, so the report comes before the rows start to stream.
+	began := time.Now()
+	if err = a.report(ctx, request); err == nil {
+		a.Stats.Reporting = time.Since(began)
+		a.Rows, err = a.snapshot.session.Query(a.snapshot.query.sql, request.Params)
+	}
+	if err != nil {
+		a.Close()
+		return nil, err
+	}
+	return a, nil
+}
+
+// open returns an answer that has its snapshot, and no report or rows yet.
+func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *Answer, err error) {
 	session, err := r.engine.Session(ctx)
 	if err != nil {
 		return nil, err
@@ -127,22 +157,41 @@ func (r *Runner) Run(ctx context.Context, request Request) (*Answer, error) {
 	// The time is read first, so that the view has every upload acknowledged by then.
 	now := r.store.Now()
 	a := &Answer{snapshot: snapshot{view: r.store.View(), session: session, marker: &r.marker}}
-	if err := r.start(ctx, a, request, now); err != nil {
-		a.Close()
+	defer func() {
+		if err != nil {
+			a.Close()
+		}
+	}()
+	s := &a.snapshot
+	if s.query, err = r.parsed.get(session, request.SQL); err != nil {
+		return nil, s.explainSyntax(err, request.SQL)
+	}
+	reported, err := r.parseReported(session, s.query)
+	if err != nil {
+		return nil, err
+	}
+	for _, q := range slices.Concat([]parsed{s.query}, reported) {
+		if err := s.resolve(q.tree.Tables); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.take(ctx, a, request, now); err != nil {
+		return nil, err
+	}
+	if len(reported) > 0 {
+		if err := s.bindReported(ctx, s.query.tree.Reported, reported, request.Report, explain); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.bind(s.query.tree.UsesSeq); err != nil {
 		return nil, err
 	}
 	return a, nil
 }
 
-func (r *Runner) start(ctx context.Context, a *Answer, request Request, now time.Time) error {
+// take chooses the answer's cut, and gathers the files of its tables.
+func (r *Runner) take(ctx context.Context, a *Answer, request Request, now time.Time) error {
 	s := &a.snapshot
-	p, err := r.parsed.get(s.session, request.SQL)
-	if err != nil {
-		return err
-	}
-	if s.tables, err = s.resolve(p.tree.Tables); err != nil {
-		return err
-	}
 	if head := s.view.Head().Seq; request.After > head {
 		return refusal.Errorf(refusal.BadRequest, "there is no upload %d: the latest is %d", request.After, head)
 	}
@@ -151,19 +200,11 @@ func (r *Runner) start(ctx context.Context, a *Answer, request Request, now time
 	if !s.cut.LeftOut.IsZero() {
 		a.Snapshot.AsOf, a.Snapshot.Staleness = s.cut.LeftOut, now.Sub(s.cut.LeftOut)
 	}
-	s.asOf = recency.At(a.Snapshot.AsOf)
-
-	if err := s.bind(ctx, p.tree.UsesSeq, &a.Stats); err != nil {
-		return err
+	s.reporter = report.Reporter{
+		Session: s.session, Table: s.lookup, Sources: s.cut.Sources, AsOf: recency.At(a.Snapshot.AsOf),
+		Filters: &r.filters, Patience: r.patience + patienceFactor*(a.Stats.Predicted-queryCost),
 	}
-	// A session runs one statement at a time, so the report comes before the rows start to stream.
-	began := time.Now()
-	if a.Report, err = s.report(p.tree, request); err != nil {
-		return err
-	}
-	a.Stats.Reporting = time.Since(began)
-	a.Rows, err = s.session.Query(p.sql, request.Params)
-	return err
+	return s.gather(ctx, &a.Stats)
 }
 
 // Close ends the query and lets go of its snapshot.

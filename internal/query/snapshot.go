@@ -5,7 +5,8 @@ import (
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
-	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/query/relevance"
+	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store"
@@ -17,9 +18,14 @@ type snapshot struct {
 	view    *store.View
 	session *engine.Session
 	marker  *marker
+	query   parsed
 	tables  []*schema.Table
 	cut     store.Cut
-	asOf    recency.Instant
+	// scans has one for each stored table.
+	scans    []*scan
+	reporter report.Reporter
+	// behindReports is who could change the rows of recency().
+	behindReports relevance.Result
 	// toMark lists the tables that had to be joined with their updates.
 	toMark []schema.TableID
 }
@@ -40,31 +46,43 @@ func (s *snapshot) lookup(name string) *schema.Table {
 	return s.view.Head().Tables.ByName(name)
 }
 
-// resolve returns the different tables with these names.
-func (s *snapshot) resolve(names []string) ([]*schema.Table, error) {
-	var tables []*schema.Table
+// resolve adds the tables with these names.
+func (s *snapshot) resolve(names []string) error {
 	for _, name := range names {
 		t := s.lookup(name)
 		if t == nil {
-			return nil, refusal.Errorf(refusal.BadSQL, "there is no table %s; SHOW TABLES lists them", refusal.Excerpt(name))
+			return refusal.Errorf(refusal.BadSQL, "there is no table %s; SHOW TABLES lists them", refusal.Excerpt(name))
 		}
-		if !slices.Contains(tables, t) {
-			tables = append(tables, t)
+		if !slices.Contains(s.tables, t) {
+			s.tables = append(s.tables, t)
 		}
 	}
-	return tables, nil
+	return nil
 }
 
-// bind makes each table's name stand for its rows at the cut.
-func (s *snapshot) bind(ctx context.Context, withSeq bool, stats *Stats) error {
+// gather finds the files of the stored tables at the cut, and binds the names of the derived ones.
+func (s *snapshot) gather(ctx context.Context, stats *Stats) error {
 	stats.Files = map[catalog.Stage]int{}
 	for _, t := range s.tables {
+		if rows := s.derive(t); rows != nil {
+			if err := s.session.Bind(t.Name, "FROM "+s.session.ReadRows(rows)); err != nil {
+				return err
+			}
+			continue
+		}
 		scan, err := s.scan(ctx, t, stats.Files)
 		if err != nil {
 			return err
 		}
-		stats.Marked = stats.Marked || scan.unmarked != nil
-		if err := s.session.Bind(t.Name, scan.sql(withSeq && derivedTable(t.Name) == nil)); err != nil {
+		s.scans, stats.Marked = append(s.scans, scan), stats.Marked || scan.unmarked != nil
+	}
+	return nil
+}
+
+// bind makes each stored table's name stand for its rows at the cut.
+func (s *snapshot) bind(withSeq bool) error {
+	for _, scan := range s.scans {
+		if err := s.session.Bind(scan.table.Name, scan.sql(withSeq)); err != nil {
 			return err
 		}
 	}
@@ -72,10 +90,6 @@ func (s *snapshot) bind(ctx context.Context, withSeq bool, stats *Stats) error {
 }
 
 func (s *snapshot) scan(ctx context.Context, t *schema.Table, counts map[catalog.Stage]int) (*scan, error) {
-	if rows := s.derive(t); rows != nil {
-		files, err := s.view.Materialize(ctx, t, rows)
-		return &scan{table: t, settled: files}, err
-	}
 	unsorted, err := s.view.UnsortedFiles(ctx, t, s.cut)
 	if err != nil {
 		return nil, err

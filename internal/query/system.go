@@ -1,11 +1,12 @@
 package query
 
 import (
-	"iter"
+	"slices"
 
+	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
-	"github.com/hitherto-db/hitherto/internal/store/pipeline"
 )
 
 // Derived tables are not stored: their rows are made from the snapshot, for each query that reads them.
@@ -39,41 +40,28 @@ func derivedTable(name string) *schema.Table {
 }
 
 // derive returns the rows of a derived table, or nil for a stored one.
-func (s *snapshot) derive(t *schema.Table) pipeline.Stream {
+func (s *snapshot) derive(t *schema.Table) *engine.Rowset {
 	switch t {
 	case sourcesTable:
-		return inBatches(t, s.sourceRows)
+		return sourceRows(s.cut.Sources, s.reporter.AsOf)
 	case storageTable:
-		return inBatches(t, s.storageRows)
+		rows := slices.Collect(s.storageRows)
+		return &engine.Rowset{Columns: t.Columns, Len: len(rows), Row: func(i int, cells []schema.Value) bool {
+			copy(cells, rows[i])
+			return true
+		}}
 	}
 	return nil
 }
 
-func inBatches(t *schema.Table, rows iter.Seq[[]schema.Value]) pipeline.Stream {
-	return func(yield func(*schema.Batch, error) bool) {
-		b := schema.NewBatch(t)
-		for row := range rows {
-			if b.Len() == 4096 {
-				if !yield(b, nil) {
-					return
-				}
-				b.Reset()
-			}
-			b.Append(row, false)
-		}
-		if b.Len() > 0 {
-			yield(b, nil)
-		}
-	}
-}
-
-func (s *snapshot) sourceRows(yield func([]schema.Value) bool) {
-	for name, source := range s.cut.Sources.All() {
-		state := schema.TextValue(string(source.State(s.asOf)))
-		if !yield([]schema.Value{schema.TextValue(name), source.Recency.Value(), source.LastContact.Value(), state}) {
-			return
-		}
-	}
+func sourceRows(sources *recency.Registry, asOf recency.Instant) *engine.Rowset {
+	return &engine.Rowset{Columns: sourcesTable.Columns, Len: int(sources.IDs()), Row: func(i int, cells []schema.Value) bool {
+		source := sources.At(recency.ID(i))
+		cells[0].SetText(sources.Name(recency.ID(i)))
+		cells[1], cells[2] = source.Recency.Value(), source.LastContact.Value()
+		cells[3].SetText(string(source.State(asOf)))
+		return source.Exists()
+	}}
 }
 
 // storageRows describes the files as they are now, whatever the cut.

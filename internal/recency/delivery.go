@@ -3,6 +3,7 @@ package recency
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/refusal"
@@ -65,37 +66,42 @@ func (e *Edit) Duplicate(d Delivery) (schema.Seq, error) {
 // Deliver applies a new upload, numbered seq, at the server's time now.
 func (e *Edit) Deliver(d Delivery, seq schema.Seq, now Instant) {
 	for _, v := range d.Vouches {
-		s := e.next.sources.get(v.Source)
+		s := e.next.Source(v.Source)
 		s.standing, s.LastContact = active, now
 		through := min(v.Through, now)
 
-		stream := s.stream(d.Stream)
+		o := s.stream(d.Stream)
 		if d.Interval > 0 {
-			stream = s.stream(cmp.Or(d.Stream, unnamedStream))
-			stream.interval = d.Interval.Truncate(time.Microsecond)
+			o = s.stream(cmp.Or(d.Stream, unnamedStream))
+			o.interval = d.Interval.Truncate(time.Microsecond)
 		}
 		switch {
-		case stream.interval > 0:
-			stream.recency = max(stream.recency, through)
-			s.setStream(stream)
-			s.Recency = stream.recency
-			for _, o := range s.open {
-				s.Recency = min(s.Recency, o.recency)
+		case o.open():
+			o.recency = max(o.recency, through)
+			s.setStream(o)
+			s.Recency = o.recency
+			for _, other := range s.streams {
+				if other.open() {
+					s.Recency = min(s.Recency, other.recency)
+				}
 			}
-		case len(s.open) == 0:
+		case !slices.ContainsFunc(s.streams, stream.open):
 			s.Recency = max(s.Recency, through)
 		}
 		e.putSource(v.Source, s)
-		if stream.interval > 0 {
-			e.recordStream(v.Source, stream.name)
+		if o.open() {
+			e.recordStream(v.Source, o.name.Value())
 		}
 	}
 	if d.Batch > 0 {
-		position := Position{d.Batch, seq, d.Content, e.next.Position(d.Source, d.Stream).State}
+		s := e.next.Source(d.Source)
+		o := s.stream(d.Stream)
+		o.position = Position{d.Batch, seq, d.Content, o.position.State}
 		if d.State != nil {
-			position.State = *d.State
+			o.position.State = *d.State
 		}
-		e.next.positions.set(streamKey{d.Source, d.Stream}, position)
+		s.setStream(o)
+		e.setSource(d.Source, s)
 		e.recordStream(d.Source, d.Stream)
 	}
 }
@@ -103,7 +109,7 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now Instant) {
 // Expect makes sources known before they report, and brings retired ones back.
 func (e *Edit) Expect(names []string) {
 	for _, name := range names {
-		s := e.next.sources.get(name)
+		s := e.next.Source(name)
 		if s.standing = active; s.LastContact == Never {
 			s.standing = expected
 		}
@@ -115,17 +121,20 @@ func (e *Edit) Expect(names []string) {
 // their streams. It changes nothing if one of them was never heard of.
 func (e *Edit) Retire(names []string) error {
 	for _, name := range names {
-		if e.next.sources.get(name).standing == unknown {
+		if !e.next.Source(name).Exists() {
 			return refusal.Errorf(refusal.NotFound, "there is no source %q; to retire one that never reported, expect it first", name)
 		}
 	}
 	for _, name := range names {
-		s := e.next.sources.get(name)
-		open := s.open
-		s.standing, s.open = retired, nil
+		s := e.next.Source(name)
+		s.standing = retired
 		e.putSource(name, s)
-		for _, o := range open {
-			e.recordStream(name, o.name)
+		for _, o := range s.streams {
+			if o.open() {
+				s.setStream(stream{name: o.name, recency: Never, position: o.position})
+				e.setSource(name, s)
+				e.recordStream(name, o.name.Value())
+			}
 		}
 	}
 	return nil

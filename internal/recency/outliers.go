@@ -1,7 +1,6 @@
 package recency
 
 import (
-	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -20,75 +19,75 @@ const (
 	ZScore OutlierRule = "zscore"
 )
 
-// judge returns the rule's test for one of the entries, of which there is at least one.
-func (rule OutlierRule) judge(entries []Entry) func(Entry) bool {
-	// Distances from one of the instants stay exact as floats.
-	origin := entries[0].Recency
-	offsets := make([]float64, len(entries))
-	for i, e := range entries {
-		offsets[i] = float64(e.Recency - origin)
-	}
+// limit returns the recency before which a source is exceptional among these. It overwrites them.
+func (rule OutlierRule) limit(recencies []Instant) Instant {
 	if rule == ZScore {
-		mean, deviation := meanAndDeviation(offsets)
-		// One dead source among ten scores exactly 3, which rounding must not hide.
-		const slack = 1 - 1e-9
-		return func(e Entry) bool { return deviation > 0 && mean-float64(e.Recency-origin) >= 3*deviation*slack }
+		return zscoreLimit(recencies)
 	}
-	middle := median(offsets)
-	for i := range offsets {
-		offsets[i] = math.Abs(offsets[i] - middle)
+	// Twice the median is a whole number.
+	twiceMedian := sumOfMiddles(recencies)
+	for i, recency := range recencies {
+		recencies[i] = max(2*recency-twiceMedian, twiceMedian-2*recency)
 	}
 	// The scale makes the deviation equal the standard one on normal data.
 	const scale = 1.4826
-	margin := max(float64(time.Minute.Microseconds()), 3.5*scale*median(offsets))
-	return func(e Entry) bool { return e.overdue || middle-float64(e.Recency-origin) > margin }
+	margin := max(float64(time.Minute.Microseconds()), 3.5*scale*float64(sumOfMiddles(recencies))/4)
+	return (twiceMedian - Instant(2*margin) + 1) >> 1
 }
 
-func meanAndDeviation(values []float64) (mean, deviation float64) {
-	for _, v := range values {
-		mean += v
+func zscoreLimit(recencies []Instant) Instant {
+	// Distances from one of the instants stay exact as floats.
+	origin, n := recencies[0], float64(len(recencies))
+	var mean, variance float64
+	for _, recency := range recencies {
+		mean += float64(recency - origin)
 	}
-	mean /= float64(len(values))
-	for _, v := range values {
-		deviation += (v - mean) * (v - mean)
+	mean /= n
+	for _, recency := range recencies {
+		distance := float64(recency-origin) - mean
+		variance += distance * distance
 	}
-	return mean, math.Sqrt(deviation / float64(len(values)))
+	if variance == 0 {
+		return Never
+	}
+	// One dead source among ten scores exactly 3, which rounding must not hide.
+	const slack = 1 - 1e-9
+	return origin + Instant(math.Floor(mean-3*math.Sqrt(variance/n)*slack)) + 1
 }
 
-// median reorders the values.
-func median(values []float64) float64 {
-	half := len(values) / 2
-	selectNth(values, half, cmp.Compare)
-	if len(values)%2 == 1 {
-		return values[half]
-	}
-	return (slices.Max(values[:half]) + values[half]) / 2
-}
-
-// selectNth puts s[n] where a sort would, and nothing greater before it, in expected linear time.
-func selectNth[T any](s []T, n int, compare func(a, b T) int) {
-	for len(s) > 1 {
-		pivot := s[rand.IntN(len(s))]
-		less, greater := 0, len(s)
-		for i := 0; i < greater; {
-			switch c := compare(s[i], pivot); {
-			case c < 0:
-				s[less], s[i] = s[i], s[less]
-				less, i = less+1, i+1
-			case c > 0:
-				greater--
-				s[greater], s[i] = s[i], s[greater]
-			default:
-				i++
-			}
+// sumOfMiddles returns twice the median. It may reorder the values.
+//
+// As in Floyd and Rivest's selection, a sample gives two values that very likely enclose the
+// median, and one pass keeps those between. That is several times as fast as partitioning.
+func sumOfMiddles(values []Instant) Instant {
+	first, second := (len(values)-1)/2, len(values)/2
+	for len(values) > 1024 {
+		spread := int(math.Sqrt(math.Sqrt(float64(len(values)))))
+		sample := make([]Instant, 2*spread*spread)
+		for i := range sample {
+			sample[i] = values[rand.IntN(len(values))]
 		}
-		switch {
-		case n < less:
-			s = s[:less]
-		case n >= greater:
-			s, n = s[greater:], n-greater
-		default:
-			return
+		slices.Sort(sample)
+		place := first * len(sample) / len(values)
+		low, high := sample[max(0, place-3*spread)], sample[min(len(sample)-1, place+3*spread)]
+		below, within := enclosed(values, low, high, 4*len(values)/spread)
+		if first < below || second >= below+len(within) || len(within) == len(values) {
+			break // the sample was unlucky, or few values differ
+		}
+		values, first, second = within, first-below, second-below
+	}
+	slices.Sort(values)
+	return values[first] + values[second]
+}
+
+// enclosed counts the values below low, and returns those from low to high.
+func enclosed(values []Instant, low, high Instant, expected int) (below int, within []Instant) {
+	within = make([]Instant, 0, expected)
+	for _, v := range values {
+		below += int(uint64(v-low) >> 63) // a branch here would be mispredicted half the time
+		if uint64(v-low) <= uint64(high-low) {
+			within = append(within, v)
 		}
 	}
+	return below, within
 }

@@ -1,8 +1,8 @@
 package recency
 
 import (
-	"cmp"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -36,8 +36,9 @@ func TestOutlierRules(t *testing.T) {
 		{"under a minute behind", healthy(20, 4999.1), 0, 1},
 		{"far ahead is not behind", healthy(20, 9000), 0, 0},
 	} {
+		r := fleet(c.minutes...)
 		for rule, want := range map[OutlierRule]int{Robust: c.robust, ZScore: c.zscore} {
-			if got := fleet(c.minutes...).Report(Set{All: true}, rule, 0, minute(9000)).Exceptional.Count; got != want {
+			if got := r.Report(r.Everyone(), rule, 0, minute(9000)).Exceptional.Count; got != want {
 				t.Errorf("%s: %s flags %d, want %d", c.name, rule, got, want)
 			}
 		}
@@ -51,16 +52,21 @@ func TestReportOfASet(t *testing.T) {
 		t.Fatal(err)
 	}
 	r := e.Done()
-	isS0 := []func(string) bool{func(name string) bool { return name == "s0" }}
+	named := func(names ...string) (s Set) {
+		for _, name := range names {
+			r.Add(&s, [][]byte{[]byte(name)})
+		}
+		return s
+	}
 	for _, c := range []struct {
 		set  Set
 		want string
 	}{
 		{Set{}, "0 of 4, [], never []"},
-		{Set{All: true}, "4 of 4, [s1 s2], never [due]"},
-		{Set{Names: []string{"s2", "s3", "s2"}}, "1 of 4, [s2], never [], through 2m0s"},
-		{Set{Names: []string{"s0", "s1"}, Tests: isS0}, "2 of 4, [s1 s0], never [], through 1m0s"},
-		{Set{Names: []string{"stranger"}, Tests: isS0}, "2 of 4, [s0], never [stranger]"},
+		{r.Everyone(), "4 of 4, [s1 s2], never [due]"},
+		{named("s2", "s3", "s2"), "1 of 4, [s2], never [], through 2m0s"},
+		{named("s0", "s1"), "2 of 4, [s1 s0], never [], through 1m0s"},
+		{named("stranger", "s0", "stranger"), "2 of 4, [s0], never [stranger]"},
 	} {
 		report := r.Report(c.set, Robust, 2, minute(3))
 		names := func(g Group) (names []string) {
@@ -70,8 +76,8 @@ func TestReportOfASet(t *testing.T) {
 			return names
 		}
 		got := fmt.Sprintf("%d of %d, %v, never %v", report.Relevant(), report.Known, names(report.Normal), names(report.NeverReported))
-		if report.CompleteThrough != Never {
-			got += fmt.Sprint(", through ", time.Duration(report.CompleteThrough)*time.Microsecond)
+		if report.Stalest.Recency != Never {
+			got += fmt.Sprint(", through ", time.Duration(report.Stalest.Recency)*time.Microsecond)
 		}
 		if got != c.want {
 			t.Errorf("got %s, want %s", got, c.want)
@@ -88,7 +94,7 @@ func TestLifeOfASource(t *testing.T) {
 		t.Helper()
 		restored.Restore(e.TakeRows())
 		for _, edit := range []*Edit{e, restored} {
-			s, report := edit.next.sources.get("a"), edit.next.Report(Set{All: true}, Robust, 0, minute(now))
+			s, report := edit.next.Source("a"), edit.next.Report(edit.next.Everyone(), Robust, 0, minute(now))
 			if s.State(minute(now)) != state || s.Recency != recency || report.Exceptional.Count != exceptional {
 				t.Errorf("got %s, %d, %d; want %s, %d, %d", s.State(minute(now)), s.Recency, report.Exceptional.Count, state, recency, exceptional)
 			}
@@ -119,30 +125,53 @@ func TestLifeOfASource(t *testing.T) {
 }
 
 func TestVersionsAreIndependent(t *testing.T) {
-	first := fleet(slices.Repeat([]float64{1}, 3*pageSize)...)
+	first := fleet(slices.Repeat([]float64{1}, 2*pageSize*pageSize)...)
 	abandoned, kept := first.Edit(), first.Edit()
 	for i := range 2 * pageSize {
 		abandoned.Expect([]string{fmt.Sprint("ghost", i)})
 	}
 	kept.Deliver(Delivery{Vouches: []Vouch{{"s200", minute(2)}, {"new", minute(2)}}}, 2, minute(2))
-	for r, want := range map[*Registry]string{first: "384 384 60000000", kept.Done(): "385 385 120000000"} {
-		if got := fmt.Sprint(r.Known(), r.Count(func(string) bool { return true }), r.sources.get("s200").Recency); got != want {
+	for r, want := range map[*Registry]string{first: "8192 8192 60000000", kept.Done(): "8193 8193 120000000"} {
+		if got := fmt.Sprint(r.Known(), r.Everyone().Len(), r.Source("s200").Recency); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }
 
-func TestSelectionAgreesWithSorting(t *testing.T) {
+// TestReportAgreesWithSorting holds the robust rule and the lists to their plain definitions.
+func TestReportAgreesWithSorting(t *testing.T) {
+	median := func(values []float64) float64 {
+		sorted := slices.Sorted(slices.Values(values))
+		return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+	}
 	r := rand.New(rand.NewPCG(1, 0))
-	for range 500 {
-		s := make([]int, 1+r.IntN(40))
-		for i := range s {
-			s[i] = r.IntN(10)
+	for range 100 {
+		minutes, distinct := make([]float64, 1+r.IntN(1<<r.IntN(15))), 1<<r.IntN(16)
+		for i := range minutes {
+			minutes[i] = float64(5e5 - r.IntN(distinct)*(1+9*(r.IntN(10)/9)))
 		}
-		sorted, n := slices.Sorted(slices.Values(s)), r.IntN(len(s))
-		selectNth(s, n, cmp.Compare)
-		if slices.Sort(s[:n]); !slices.Equal(s[:n+1], sorted[:n+1]) {
-			t.Fatalf("the first %d are %v, want %v", n+1, s[:n+1], sorted[:n+1])
+		middle, deviations := median(minutes), slices.Clone(minutes)
+		for i := range deviations {
+			deviations[i] = math.Abs(deviations[i] - middle)
+		}
+		var normal, exceptional []Entry
+		for i, margin := 0, max(1, 3.5*1.4826*median(deviations)); i < len(minutes); i++ {
+			if e := (Entry{fmt.Sprint("s", i), minute(minutes[i])}); middle-minutes[i] > margin {
+				exceptional = append(exceptional, e)
+			} else {
+				normal = append(normal, e)
+			}
+		}
+		list := r.IntN(30)
+		group := func(entries []Entry) Group {
+			slices.SortFunc(entries, stalestFirst)
+			return Group{len(entries), entries[:min(list, len(entries))]}
+		}
+		want := Report{Known: len(minutes), Normal: group(normal), Exceptional: group(exceptional)}
+		want.Stalest, want.LeastRecent, want.MostRecent = append(exceptional, normal...)[0], normal[0], normal[len(normal)-1]
+		sources := fleet(minutes...)
+		if got := sources.Report(sources.Everyone(), Robust, list, 0); fmt.Sprint(got) != fmt.Sprint(want) {
+			t.Fatalf("of %d sources:\n got %v\nwant %v", len(minutes), got, want)
 		}
 	}
 }

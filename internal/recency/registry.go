@@ -2,20 +2,20 @@ package recency
 
 import (
 	"iter"
-	"slices"
 	"time"
+	"unique"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // Registry is what is known of all sources and streams after one upload.
+// The streams of uploads that name no source are kept under the empty name, which is never known.
 type Registry struct {
-	sources   versioned[string, Source]
-	positions versioned[streamKey, Position]
-	known     int
+	names *names
+	// list has the name of every ID that sources may use.
+	list    nameList
+	sources pages
 }
-
-type streamKey struct{ source, stream string }
 
 // Position is a stream's last numbered upload.
 type Position struct {
@@ -33,38 +33,42 @@ type Content struct {
 }
 
 // NewRegistry returns a registry that knows nobody.
-func NewRegistry() *Registry {
-	return &Registry{sources: newVersioned[string](noSource), positions: newVersioned[streamKey](Position{})}
-}
+func NewRegistry() *Registry { return &Registry{names: newNames()} }
 
 // Known counts the sources that have reported or are expected, and are not retired.
-func (r *Registry) Known() int { return r.known }
+func (r *Registry) Known() int { return r.sources.known }
+
+// IDs returns a number that is above all IDs in use.
+func (r *Registry) IDs() ID { return ID(len(r.list.ends)) }
+
+// Name returns the name that has an ID.
+func (r *Registry) Name(id ID) string { return r.list.name(id) }
+
+// At returns the source that has an ID. It may be one that does not exist.
+func (r *Registry) At(id ID) Source { return r.sources.get(id) }
+
+// Source returns the source with a name. It may be one that does not exist.
+func (r *Registry) Source(name string) Source {
+	if id, ok := r.names.find(name); ok {
+		return r.At(id)
+	}
+	return noSource
+}
 
 // Position returns a stream's last numbered upload, with Batch 0 if it has none.
 func (r *Registry) Position(source, stream string) Position {
-	return r.positions.get(streamKey{source, stream})
+	return r.Source(source).stream(stream).position
 }
 
 // All yields every source, the retired ones too, in no useful order.
 func (r *Registry) All() iter.Seq2[string, Source] {
 	return func(yield func(string, Source) bool) {
-		for name, s := range r.sources.all() {
-			if s.standing != unknown && !yield(name, *s) {
+		for id := range r.IDs() {
+			if s := r.At(id); s.Exists() && !yield(r.Name(id), s) {
 				return
 			}
 		}
 	}
-}
-
-// Count returns how many known sources have a name that passes the test.
-func (r *Registry) Count(test func(name string) bool) int {
-	n := 0
-	for name, s := range r.sources.all() {
-		if s.listable() && test(name) {
-			n++
-		}
-	}
-	return n
 }
 
 // Edit makes the next version of a registry.
@@ -79,12 +83,11 @@ type Edit struct {
 
 // Edit starts a new version. The registry itself stays as it is.
 func (r *Registry) Edit() *Edit {
-	return &Edit{next: Registry{r.sources.edit(), r.positions.edit(), r.known}, rows: schema.NewBatch(schema.Streams)}
+	return &Edit{next: Registry{r.names, r.list, r.sources.editable()}, rows: schema.NewBatch(schema.Streams)}
 }
 
 // Done returns the new version, and ends the edit.
 func (e *Edit) Done() *Registry {
-	e.next.sources.owned, e.next.positions.owned = nil, nil
 	done := e.next
 	return &done
 }
@@ -124,29 +127,25 @@ func (e *Edit) Restore(rows *schema.Batch) {
 			}
 			return Instant(word(column))
 		}
-		name, stream := text(sourceColumn), text(streamColumn)
-		s := e.next.sources.get(name)
-		if stream == "" {
+		name := text(sourceColumn)
+		s := e.next.Source(name)
+		if text(streamColumn) == "" {
 			s.Recency, s.LastContact, s.standing = instant(recencyColumn), instant(contactColumn), standing(word(standingColumn))
 		} else {
-			s.setStream(openStream{stream, instant(recencyColumn), time.Duration(word(intervalColumn)) * time.Microsecond})
+			content := Content{uint64(word(digestColumn)), word(rowsColumn), word(rejectedColumn)}
+			s.setStream(stream{
+				unique.Make(text(streamColumn)), time.Duration(word(intervalColumn)) * time.Microsecond, instant(recencyColumn),
+				Position{word(batchColumn), schema.Seq(word(batchSeqColumn)), content, text(stateColumn)},
+			})
 		}
 		e.setSource(name, s)
-		if batch := word(batchColumn); batch > 0 {
-			content := Content{uint64(word(digestColumn)), word(rowsColumn), word(rejectedColumn)}
-			e.next.positions.set(streamKey{name, stream}, Position{batch, schema.Seq(word(batchSeqColumn)), content, text(stateColumn)})
-		}
 	}
 }
 
 func (e *Edit) setSource(name string, s Source) {
-	if e.next.sources.get(name).listable() {
-		e.next.known--
-	}
-	if s.listable() {
-		e.next.known++
-	}
-	e.next.sources.set(name, s)
+	var id ID
+	id, e.next.list = e.next.names.intern(name)
+	e.next.sources.set(id, s)
 }
 
 // putSource changes a source and records its row.
@@ -164,12 +163,13 @@ func (e *Edit) putSource(name string, s Source) {
 
 // recordStream records the row for a stream as it now is.
 func (e *Edit) recordStream(source, stream string) {
-	open, position := e.next.sources.get(source).stream(stream), e.next.Position(source, stream)
+	o := e.next.Source(source).stream(stream)
+	position := o.position
 	row := [columnCount]schema.Value{
 		sourceColumn:   schema.TextValue(source),
 		streamColumn:   schema.TextValue(stream),
-		recencyColumn:  open.recency.Value(),
-		intervalColumn: schema.IntValue(open.interval.Microseconds()),
+		recencyColumn:  o.recency.Value(),
+		intervalColumn: schema.IntValue(o.interval.Microseconds()),
 		batchColumn:    schema.IntValue(position.Batch),
 		batchSeqColumn: schema.IntValue(int64(position.Seq)),
 		digestColumn:   schema.IntValue(int64(position.Digest)),
@@ -178,21 +178,4 @@ func (e *Edit) recordStream(source, stream string) {
 		stateColumn:    schema.TextValue(position.State),
 	}
 	e.rows.Append(row[:], false)
-}
-
-// stream returns the named stream, with interval 0 if it is not open.
-func (s Source) stream(name string) openStream {
-	for _, o := range s.open {
-		if o.name == name {
-			return o
-		}
-	}
-	return openStream{name: name, recency: Never}
-}
-
-func (s *Source) setStream(stream openStream) {
-	s.open = slices.DeleteFunc(slices.Clone(s.open), func(o openStream) bool { return o.name == stream.name })
-	if stream.interval > 0 {
-		s.open = append(s.open, stream)
-	}
 }

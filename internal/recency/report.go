@@ -2,32 +2,17 @@ package recency
 
 import (
 	"cmp"
+	"math"
+	"math/bits"
 	"slices"
 	"strings"
+	"sync"
 )
-
-// Set describes the sources that are relevant to an answer: the union of its fields.
-type Set struct {
-	// All takes every known source.
-	All bool
-	// Tests take the known sources whose names pass any of them.
-	Tests []func(name string) bool
-	// Names takes these, known or not.
-	Names []string
-}
-
-// Open reports whether a source that is neither known nor named could be in the set.
-func (s Set) Open() bool { return s.All || len(s.Tests) > 0 }
-
-func (s Set) admits(name string) bool {
-	return s.All || slices.ContainsFunc(s.Tests, func(test func(string) bool) bool { return test(name) })
-}
 
 // Entry is a source in a report.
 type Entry struct {
 	Source  string
 	Recency Instant
-	overdue bool
 }
 
 func stalestFirst(a, b Entry) int {
@@ -47,8 +32,9 @@ type Group struct {
 type Report struct {
 	Known                              int
 	Normal, Exceptional, NeverReported Group
-	// CompleteThrough is the least recency of all relevant sources; Never if one has none, or none is relevant.
-	CompleteThrough Instant
+	// Stalest is the least recent of all relevant sources, or has no name if none is relevant.
+	// The answer is complete through its recency.
+	Stalest Entry
 	// LeastRecent and MostRecent are among the normal sources, if there are any.
 	LeastRecent, MostRecent Entry
 }
@@ -56,65 +42,108 @@ type Report struct {
 // Relevant counts the sources in the report.
 func (r Report) Relevant() int { return r.Normal.Count + r.Exceptional.Count + r.NeverReported.Count }
 
-// Report describes a set of sources at the snapshot's time asOf. Each group
-// lists at most list sources, or all if list is negative.
+// Report describes a set of known sources and strangers at the snapshot's time asOf.
+// Each group lists at most list sources, or all if list is negative.
+//
+// It makes a few passes over the recencies, and sorts only what it lists.
 func (r *Registry) Report(set Set, rule OutlierRule, list int, asOf Instant) Report {
-	reported, never := r.entries(set, asOf)
-	report := Report{Known: r.known, CompleteThrough: Never, NeverReported: group(never, list)}
-	if len(reported) == 0 {
-		return report
+	if list < 0 {
+		list = math.MaxInt32
 	}
-	if len(never) == 0 {
-		report.CompleteThrough = slices.MinFunc(reported, stalestFirst).Recency
+	limit := r.limit(set, rule)
+	if rule == ZScore {
+		asOf = Never // the paper's rule knows no intervals
 	}
-	isExceptional := rule.judge(reported)
-	normal, exceptional := reported[:0], []Entry(nil)
-	for _, e := range reported {
-		if isExceptional(e) {
-			exceptional = append(exceptional, e)
-		} else {
-			normal = append(normal, e)
-		}
-	}
-	if len(normal) > 0 {
-		report.LeastRecent, report.MostRecent = slices.MinFunc(normal, stalestFirst), slices.MaxFunc(normal, stalestFirst)
-	}
-	report.Normal, report.Exceptional = group(normal, list), group(exceptional, list)
-	return report
-}
-
-func (r *Registry) entries(set Set, asOf Instant) (reported, never []Entry) {
-	add := func(name string, s *Source) {
-		if e := (Entry{name, s.Recency, s.overdue(asOf)}); e.Recency == Never {
-			never = append(never, e)
-		} else {
-			reported = append(reported, e)
-		}
-	}
-	if set.All {
-		reported = make([]Entry, 0, r.known)
-	}
-	if set.Open() {
-		for name, s := range r.sources.all() {
-			if s.listable() && set.admits(name) {
-				add(name, s)
+	normal, exceptional, never := newShortlist(list), newShortlist(list), newShortlist(list)
+	report := Report{Known: r.Known(), Stalest: Entry{Recency: Never}}
+	latest := Entry{Recency: Never}
+	for number, word := range set.words {
+		for p := r.sources.page(number); word != 0; word &= word - 1 {
+			i := bits.TrailingZeros64(word) % pageSize
+			id, recency, group := ID(number*pageSize+i), p.recency[i], normal
+			switch {
+			case recency == Never:
+				group = never
+			case recency < limit || p.due[i] < asOf:
+				group = exceptional
+			case recency > latest.Recency || recency == latest.Recency && r.Name(id) > latest.Source:
+				latest = Entry{r.Name(id), recency}
+			}
+			if group.count++; recency <= group.bar.Recency {
+				group.offer(Entry{r.Name(id), recency})
 			}
 		}
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(set.Names))) {
-		if s := r.sources.get(name); s.standing == unknown || s.listable() && !set.admits(name) {
-			add(name, &s)
+	for name := range set.strangers {
+		never.count++
+		never.offer(Entry{name, Never})
+	}
+	report.Normal, report.Exceptional, report.NeverReported = normal.group(), exceptional.group(), never.group()
+	if normal.count > 0 {
+		report.LeastRecent, report.MostRecent = normal.entries[0], latest
+	}
+	for _, group := range []*shortlist{normal, exceptional, never} {
+		if group.count > 0 && (report.Stalest.Source == "" || stalestFirst(group.entries[0], report.Stalest) < 0) {
+			report.Stalest = group.entries[0]
 		}
 	}
-	return reported, never
+	return report
 }
 
-func group(entries []Entry, list int) Group {
-	g := Group{Count: len(entries), Sources: entries}
-	if list >= 0 && list < len(entries) {
-		selectNth(entries, list, stalestFirst)
-		g.Sources = slices.Clone(entries[:list])
+// Stalest returns a set as one group, which lists at most list sources, or all if list is negative.
+func (r *Registry) Stalest(set Set, list int) Group {
+	report := r.Report(set, ZScore, list, Never)
+	entries := slices.Concat(report.NeverReported.Sources, report.Exceptional.Sources, report.Normal.Sources)
+	if list >= 0 {
+		entries = entries[:min(list, len(entries))]
 	}
-	slices.SortFunc(g.Sources, stalestFirst)
-	return g
+	return Group{report.Relevant(), entries}
+}
+
+// scratch spares a report on a million sources from allocating eight megabytes.
+var scratch = sync.Pool{New: func() any { return new([]Instant) }}
+
+// limit returns the recency before which a source of the set is exceptional.
+func (r *Registry) limit(set Set, rule OutlierRule) Instant {
+	buffer := scratch.Get().(*[]Instant)
+	defer scratch.Put(buffer)
+	recencies := slices.Grow((*buffer)[:0], set.Len())
+	for number, word := range set.words {
+		for p := r.sources.page(number); word != 0; word &= word - 1 {
+			if recency := p.recency[bits.TrailingZeros64(word)%pageSize]; recency != Never {
+				recencies = append(recencies, recency)
+			}
+		}
+	}
+	if *buffer = recencies; len(recencies) == 0 {
+		return Never
+	}
+	return rule.limit(recencies)
+}
+
+// shortlist gathers the stalest of a group's sources: as many as are listed, and at least one.
+type shortlist struct {
+	count, listed int
+	entries       []Entry
+	// bar is an entry that is known not to be wanted.
+	bar Entry
+}
+
+func newShortlist(listed int) *shortlist {
+	return &shortlist{listed: min(listed, math.MaxInt32), bar: Entry{Recency: math.MaxInt64}}
+}
+
+func (s *shortlist) offer(e Entry) {
+	if stalestFirst(e, s.bar) >= 0 {
+		return
+	}
+	if s.entries = append(s.entries, e); len(s.entries) > 2*s.listed+1 {
+		slices.SortFunc(s.entries, stalestFirst)
+		s.entries, s.bar = s.entries[:s.listed+1], s.entries[s.listed+1]
+	}
+}
+
+func (s *shortlist) group() Group {
+	slices.SortFunc(s.entries, stalestFirst)
+	return Group{s.count, s.entries[:min(s.listed, len(s.entries))]}
 }

@@ -6,9 +6,15 @@
 package recency
 
 import (
+	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"time"
+	"unique"
 
+	"github.com/hitherto-db/hitherto/internal/duration"
+	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -20,6 +26,22 @@ const Never Instant = math.MinInt64
 
 // At returns t as an Instant.
 func At(t time.Time) Instant { return Instant(t.UnixMicro()) }
+
+// ParseInstant reads "now", a time as in RFC 3339, which is in UTC unless it says otherwise, or a time before now such as -30s.
+func ParseInstant(text string, now time.Time) (Instant, error) {
+	if ago, ok := strings.CutPrefix(text, "-"); ok {
+		d, err := duration.Parse(ago)
+		return At(now.Add(-d)), err
+	}
+	if text == "now" {
+		return At(now), nil
+	}
+	micros, ok := schema.ParseISOTime([]byte(text), time.UTC)
+	if !ok {
+		return Never, fmt.Errorf("%s is not now, a time such as 2006-03-15T14:20:05Z, or a time ago such as -30s", refusal.Excerpt(text))
+	}
+	return Instant(micros), nil
+}
 
 // Time returns the instant in UTC, or the zero time for Never.
 func (i Instant) Time() time.Time {
@@ -52,17 +74,43 @@ type Source struct {
 	Recency     Instant
 	LastContact Instant
 	standing    standing
-	// open is shared between versions, and so is copied to be changed.
-	open []openStream
+	// streams is shared between versions, and so is copied to be changed.
+	streams []stream
 }
 
 var noSource = Source{Recency: Never, LastContact: Never}
 
-// openStream is a stream that has promised to report for a source at an interval.
-type openStream struct {
-	name     string
-	recency  Instant
+// stream is what one stream has sent for a source.
+type stream struct {
+	name unique.Handle[string]
+	// The stream is open if it has promised to report at an interval, and only then has a recency.
 	interval time.Duration
+	recency  Instant
+	position Position
+}
+
+func (o stream) open() bool { return o.interval > 0 }
+
+func (s Source) stream(name string) stream {
+	for _, o := range s.streams {
+		if o.name.Value() == name {
+			return o
+		}
+	}
+	return stream{name: unique.Make(name), recency: Never}
+}
+
+func (s *Source) setStream(changed stream) {
+	streams := make([]stream, 0, len(s.streams))
+	for _, o := range s.streams {
+		if o.name != changed.name {
+			streams = append(streams, o)
+		}
+	}
+	if changed.open() || changed.position.Batch > 0 {
+		streams = append(streams, changed)
+	}
+	s.streams = streams
 }
 
 // State sums up a source for people.
@@ -86,36 +134,33 @@ func (s Source) State(now Instant) State {
 		return Expected
 	case s.silent(now):
 		return Silent
-	case s.overdue(now):
+	case s.due() < now:
 		return Behind
 	}
 	return Reporting
 }
 
-// missed reports whether then is more than three of the stream's intervals before now.
-func (o openStream) missed(then, now Instant) bool {
-	return then < now-3*Instant(o.interval.Microseconds())
-}
+// grace is how long a stream may keep quiet.
+func (o stream) grace() Instant { return 3 * Instant(o.interval.Microseconds()) }
 
 func (s Source) silent(now Instant) bool {
-	for _, o := range s.open {
-		if o.missed(s.LastContact, now) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.streams, func(o stream) bool { return o.open() && s.LastContact+o.grace() < now })
 }
 
-// overdue judges each stream by its own interval, so that an hourly stream
-// neither raises a false alarm nor hides a stalled one that is due every second.
-func (s Source) overdue(now Instant) bool {
-	for _, o := range s.open {
-		if o.missed(o.recency, now) {
-			return true
+// due returns the instant after which the source is overdue. It judges each stream by its own interval,
+// so that an hourly stream neither raises a false alarm nor hides a stalled one that is due every second.
+func (s Source) due() Instant {
+	due := Instant(math.MaxInt64)
+	for _, o := range s.streams {
+		if o.open() {
+			due = min(due, o.recency+o.grace())
 		}
 	}
-	return false
+	return due
 }
+
+// Exists reports whether the source has ever reported or been expected.
+func (s Source) Exists() bool { return s.standing != unknown }
 
 // listable reports whether the source counts as known.
 func (s Source) listable() bool { return s.standing == expected || s.standing == active }

@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 )
 
-// Op is what a predicate does. Each op up to NotNull is paired with its negation.
+// Op is what a predicate does. Each op up to Fails is paired with its negation.
 type Op uint8
 
 // The ops.
@@ -26,12 +26,15 @@ const (
 	NotLike
 	IsNull
 	NotNull
-	// Opaque stands for a term that Go cannot evaluate, or for its negation.
+	// Holds and Fails say that an Expression is true, or false. Only the engine can evaluate them.
+	Holds
+	Fails
+	// Opaque stands for a term of which nothing is known, or for its negation.
 	Opaque
 )
 
 func (o Op) String() string {
-	return [...]string{"AND", "OR", "=", "<>", "<", ">=", ">", "<=", "IN", "NOT IN", "LIKE", "NOT LIKE", "IS NULL", "IS NOT NULL", "?"}[o]
+	return [...]string{"AND", "OR", "=", "<>", "<", ">=", ">", "<=", "IN", "NOT IN", "LIKE", "NOT LIKE", "IS NULL", "IS NOT NULL", "", "NOT", "?"}[o]
 }
 
 // Mirror returns the comparison that holds with its sides swapped.
@@ -63,7 +66,22 @@ type Predicate struct {
 	Other *Ref
 	// Values is the right side otherwise. It is sorted: see InList.
 	Values []Value
+	// Expression is a condition on a TEXT column, as SQL with holes for the column and the Values.
+	Expression []Piece
 }
+
+// Piece is SQL, followed by a hole.
+type Piece struct {
+	SQL string
+	// Hole is an index into Values, or else ColumnHole or NoHole.
+	Hole int
+}
+
+// The holes that take no value.
+const (
+	NoHole = -1 - iota
+	ColumnHole
+)
 
 // AllOf returns the conjunction of the terms.
 func AllOf(terms ...Predicate) Predicate { return Predicate{Op: And, Terms: terms} }
@@ -163,7 +181,7 @@ func (p *Predicate) Eval(row []Value) Truth {
 	return p.Test(row[p.Column.Column])
 }
 
-// Test evaluates a leaf over one column on a value of that column.
+// Test evaluates a leaf over one column, other than an Expression, on a value of that column.
 func (p *Predicate) Test(v Value) Truth {
 	switch p.Op {
 	case IsNull, NotNull:
@@ -235,6 +253,19 @@ func Parameters(params *[]Value) func(Value) string {
 	}
 }
 
+// Fill returns the SQL of pieces, with their holes filled.
+func Fill(pieces []Piece, column string, values []Value, constant func(Value) string) string {
+	var sql strings.Builder
+	for _, piece := range pieces {
+		if sql.WriteString(piece.SQL); piece.Hole == ColumnHole {
+			sql.WriteString(column)
+		} else if piece.Hole != NoHole {
+			sql.WriteString(constant(values[piece.Hole]))
+		}
+	}
+	return sql.String()
+}
+
 // SQL returns p as SQL, given how to write columns and constants.
 func (p Predicate) SQL(column func(Ref) string, constant func(Value) string) string {
 	var parts []string
@@ -251,6 +282,9 @@ func (p Predicate) SQL(column func(Ref) string, constant func(Value) string) str
 			parts = append(parts, sql)
 		}
 		return strings.Join(parts, " "+p.Op.String()+" ")
+	case p.Expression != nil:
+		// A value on which the expression fails does not satisfy it.
+		return strings.TrimSpace(p.Op.String() + " TRY((" + Fill(p.Expression, column(p.Column), p.Values, constant) + ")::BOOLEAN)")
 	case p.Other != nil:
 		parts = []string{column(*p.Other)}
 	}

@@ -62,6 +62,9 @@ func FloatValue(f float64) Value { return Value{Type: Double, Word: int64(math.F
 // TextValue returns a TEXT.
 func TextValue(s string) Value { return Value{Type: Text, Bytes: []byte(s)} }
 
+// SetText makes v a TEXT, and reuses its bytes.
+func (v *Value) SetText(s string) { *v = Value{Type: Text, Bytes: append(v.Bytes[:0], s...)} }
+
 // TimeValue returns a TIMESTAMPTZ.
 func TimeValue(t time.Time) Value { return Value{Type: Timestamp, Word: t.UnixMicro()} }
 

@@ -218,5 +218,7 @@ func (s *Store) commitGroup(requests []*request, now time.Time) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.mu.state = s.mu.state.withUploads(uploads, g.sources.Done(), g.tables, s.mu.sortTarget == before.head.Seq)
+	close(s.mu.advanced)
+	s.mu.advanced = make(chan struct{})
 	return nil
 }

@@ -83,6 +83,8 @@ type Store struct {
 		// sortTarget is where the latest sort stops. The next commit leaves a cut there.
 		sortTarget schema.Seq
 		garbage    garbage
+		// advanced is closed at the next commit.
+		advanced chan struct{}
 	}
 }
 
@@ -104,6 +106,7 @@ func Open(ctx context.Context, path string, options Options) (*Store, error) {
 		return nil, errors.Join(err, s.closeFiles())
 	}
 	s.life, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.mu.advanced = make(chan struct{})
 	s.driver.init(s.options.Paused)
 	s.goroutines.Go(s.sequence)
 	s.goroutines.Go(s.drive)
@@ -127,6 +130,27 @@ func (s *Store) current() *state {
 
 // Head returns the cut after the latest upload.
 func (s *Store) Head() Cut { return s.current().head }
+
+// HeadAfter waits until there is an upload after seq, and returns the head.
+func (s *Store) HeadAfter(ctx context.Context, seq schema.Seq) (Cut, error) {
+	for {
+		s.mu.Lock()
+		head, advanced := s.mu.state.head, s.mu.advanced
+		s.mu.Unlock()
+		if ctx.Err() != nil {
+			return Cut{}, context.Cause(ctx)
+		}
+		if head.Seq > seq {
+			return head, nil
+		}
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+		case <-s.life.Done():
+			return Cut{}, errClosed
+		}
+	}
+}
 
 // Close abandons the steps in progress and closes the directory. Every View must have been released.
 func (s *Store) Close() error {

@@ -2,12 +2,10 @@ package store
 
 import (
 	"context"
-	"math"
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
-	"github.com/hitherto-db/hitherto/internal/store/pipeline"
 	"github.com/hitherto-db/hitherto/internal/store/schedule"
 	"github.com/hitherto-db/hitherto/internal/store/tablefile"
 )
@@ -83,15 +81,21 @@ func lend(ctx context.Context, dir *tablefile.Dir, files []tablefile.File) ([]Lo
 	return local, nil
 }
 
-// Materialize writes rows to scratch files that last as long as the view.
-func (v *View) Materialize(ctx context.Context, t *schema.Table, rows pipeline.Stream) ([]LocalFile, error) {
-	scratch := v.store.worker.Scratch
-	files, err := pipeline.WriteFiles(ctx, scratch, t, rows, math.MaxInt64)
-	if err != nil {
-		return nil, err
+// StageSize measures one stage of a table. Rows counts versions and deletes.
+type StageSize struct{ Files, Rows, Bytes int64 }
+
+// Stages measures a table up to one of its cuts. It leaves out the stages that hold nothing.
+func (v *View) Stages(t *schema.Table, cut Cut) map[catalog.Stage]StageSize {
+	stages := map[catalog.Stage]StageSize{}
+	if size := v.UnsortedSize(t, 0, cut.Seq); size.Rows > 0 {
+		stages[catalog.Unsorted] = StageSize{Rows: size.Rows, Bytes: size.Bytes}
 	}
-	v.retireScratch(files)
-	return lend(ctx, scratch, files)
+	for _, run := range v.Runs(t, cut) {
+		rows, bytes := run.Size()
+		size := stages[run.Stage]
+		stages[run.Stage] = StageSize{size.Files + int64(len(run.Files)), size.Rows + rows, size.Bytes + bytes}
+	}
+	return stages
 }
 
 func (v *View) retireScratch(files []tablefile.File) {

@@ -2,6 +2,8 @@ package terminal
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -10,7 +12,7 @@ import (
 )
 
 // namedSources is how many sources of one kind a report names, unless it lists them all.
-const namedSources = 3
+const namedSources = 5
 
 // Summary describes an answer of so many rows: its snapshot, and its recency report.
 // Times are in now's zone. With list, it has a line for every source that the report lists.
@@ -22,16 +24,27 @@ func Summary(s client.Summary, rows int64, now time.Time, list bool) string {
 	default:
 		return Escape(s.Command) + ": done.\n"
 	}
-	uploads := "with every upload received so far"
-	if s.Snapshot.StalenessSeconds > 0 {
-		uploads = "without the uploads of the last " + seconds(s.Snapshot.StalenessSeconds)
+	text := fmt.Sprintf("%s in %s, %s.\n", Count(rows, "row"), seconds(s.Stats.ElapsedMS/1000), freshness(s.Snapshot))
+	if slices.Contains(s.Missed, "wait_through") {
+		text += "The answer is INCOMPLETE: the sources had not caught up by the timeout.\n"
 	}
-	text := fmt.Sprintf("%s in %s, %s.\n", Count(rows, "row"), seconds(s.Stats.ElapsedMS/1000), uploads)
-	if s.Report == nil {
-		return text
+	if s.Report != nil {
+		text += Report(s.Report, s.Snapshot, now, list)
 	}
-	r := report{s.Report, s.Snapshot.AsOf, now}
-	text += r.headline() + r.groups()
+	return text
+}
+
+func freshness(s client.Snapshot) string {
+	if s.StalenessSeconds > 0 {
+		return "without the uploads of the last " + seconds(s.StalenessSeconds)
+	}
+	return "with every upload received so far"
+}
+
+// Report is the part of a Summary that describes the recency report. It has a few lines, however many sources there are.
+func Report(sources *client.Report, s client.Snapshot, now time.Time, list bool) string {
+	r := report{sources, s.AsOf, now}
+	text := r.headline() + r.groups()
 	if list {
 		text += r.listing()
 	}
@@ -44,44 +57,62 @@ type report struct {
 }
 
 func (r report) headline() string {
+	who, what := fmt.Sprintf("%d of %s", r.Relevant, Count(r.Known, "source")), " could change this answer"
+	if r.Mode == "single" {
+		what += " with one row"
+	}
 	switch {
 	case r.Relevant == 0 && r.Open:
-		return "No known source could change this answer, but a new one could.\n"
+		return "No known source" + what + ", but a new one could.\n"
 	case r.Relevant == 0:
-		return "No source could change this answer.\n"
+		return "No source" + what + ".\n"
+	case r.Mode == "all":
+		return "The report covers every source: " + strconv.Itoa(r.Relevant) + ".\n"
+	case r.Relevant > r.Known: // names that the query brings up count as relevant without being known
+		who = Count(r.Relevant, "source")
 	}
-	bound := ""
 	if !r.Exact {
-		bound = "Up to "
+		who = "Up to " + who
 	}
-	// Names that the query brings up count as relevant without being known.
-	if r.Relevant > r.Known {
-		return fmt.Sprintf("%s%s could change this answer.\n", bound, Count(r.Relevant, "source"))
-	}
-	return fmt.Sprintf("%s%d of %s could change this answer.\n", bound, r.Relevant, Count(r.Known, "source"))
+	return who + what + ".\n"
 }
 
 func (r report) groups() string {
 	var b strings.Builder
-	width := len(fmt.Sprint(max(r.Normal.Count, r.Exceptional.Count, r.NeverReported.Count)))
+	width := len(strconv.Itoa(max(r.Normal.Count, r.Exceptional.Count, r.NeverReported.Count)))
 	line := func(g client.Group, one, many, text string) {
 		if g.Count == 1 {
 			many = one
 		}
-		fmt.Fprintf(&b, "  %*d %s %s.\n", width, g.Count, many, text)
+		fmt.Fprintf(&b, "  %*d %s %s\n", width, g.Count, many, text)
 	}
 	if r.Normal.Count > 0 {
-		line(r.Normal, "has", "have", "reported through "+r.span())
+		line(r.Normal, "has", "have", "reported through "+r.span()+".")
 	}
 	if r.Exceptional.Count > 0 {
-		line(r.Exceptional, "is", "are", "far behind"+name(r.Exceptional, "; ", func(s client.Recency) string {
-			return fmt.Sprintf("%s, through %s (%s)", Escape(s.Source), clock(*s.Recency, r.now), r.lag(*s.Recency))
-		}))
+		line(r.Exceptional, "is", "are", "far behind"+r.stalest(strings.Repeat(" ", width+3)))
 	}
 	if r.NeverReported.Count > 0 {
-		line(r.NeverReported, "has", "have", "never reported"+name(r.NeverReported, ", ", func(s client.Recency) string { return Escape(s.Source) }))
+		line(r.NeverReported, "has", "have", "never reported"+names(r.NeverReported, namedSources)+".")
 	}
 	return b.String()
+}
+
+// stalest ends the line about the exceptional sources. If there are several, the first few get a line each.
+func (r report) stalest(indent string) string {
+	var lines []string
+	for _, s := range r.Exceptional.Sources[:min(namedSources, len(r.Exceptional.Sources))] {
+		lines = append(lines, fmt.Sprintf("%s, through %s (%s)", Escape(s.Source), clock(*s.Recency, r.now), r.lag(*s.Recency)))
+	}
+	switch more := r.Exceptional.Count - len(lines); {
+	case len(lines) == 0:
+		return "."
+	case r.Exceptional.Count == 1:
+		return ": " + lines[0] + "."
+	case more > 0:
+		lines = append(lines, fmt.Sprintf("and %d more; --list -1 names all", more))
+	}
+	return ":\n" + indent + strings.Join(lines, "\n"+indent)
 }
 
 func (r report) span() string {
@@ -103,10 +134,11 @@ func (r report) lag(t time.Time) string {
 	return duration.Approx(from.Sub(t))
 }
 
-func name(g client.Group, separator string, describe func(client.Recency) string) string {
+// names lists the first few sources of a group, after a colon.
+func names(g client.Group, most int) string {
 	var names []string
-	for _, s := range g.Sources[:min(namedSources, len(g.Sources))] {
-		names = append(names, describe(s))
+	for _, s := range g.Sources[:min(most, len(g.Sources))] {
+		names = append(names, Escape(s.Source))
 	}
 	if len(names) == 0 {
 		return ""
@@ -114,7 +146,7 @@ func name(g client.Group, separator string, describe func(client.Recency) string
 	if more := g.Count - len(names); more > 0 {
 		names = append(names, fmt.Sprintf("and %d more", more))
 	}
-	return ": " + strings.Join(names, separator)
+	return ": " + strings.Join(names, ", ")
 }
 
 func (r report) listing() string {

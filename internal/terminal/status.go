@@ -25,16 +25,20 @@ func Sources(w io.Writer, sources []client.Source, now time.Time) error {
 	return g.flush()
 }
 
-// Status prints a server's state, and where each table's rows are.
-func Status(w io.Writer, s client.Status) error {
+// States sums up how many sources are in each state.
+func States(counts map[string]int) string {
 	total, states := 0, []string(nil)
 	for _, state := range []string{"reporting", "behind", "silent", "expected", "retired"} {
-		if n := s.Sources[state]; n > 0 {
+		if n := counts[state]; n > 0 {
 			total, states = total+n, append(states, fmt.Sprintf("%d %s", n, state))
 		}
 	}
-	sources := strings.TrimSuffix(Count(total, "source")+": "+strings.Join(states, ", "), ": ")
-	if _, err := fmt.Fprintf(w, "Hitherto %s, at upload %d.\n%s.\n", Escape(s.Version), s.Seq, sources); err != nil {
+	return strings.TrimSuffix(Count(total, "source")+": "+strings.Join(states, ", "), ": ") + "."
+}
+
+// Status prints a server's state, and where each table's rows are.
+func Status(w io.Writer, s client.Status) error {
+	if _, err := fmt.Fprintf(w, "Hitherto %s, at upload %d.\n%s\n", Escape(s.Version), s.Seq, States(s.Sources)); err != nil {
 		return err
 	}
 	return Pipeline(w, s)

@@ -114,11 +114,13 @@ func (c *cells) isNull(row int) bool {
 	return c.id == duckdb.TypeSQLNull || c.validity != nil && *at[uint64](c.validity, row/64)&(1<<(row%64)) == 0
 }
 
-// bytes reads a duckdb_string_t: a length, and then up to 12 bytes or else a prefix and a pointer.
+// inlineBytes is what a duckdb_string_t holds after its length. A longer one has a prefix and a pointer there.
+const inlineBytes = 12
+
 func (c *cells) bytes(row int) []byte {
 	s := unsafe.Pointer(at[[16]byte](c.data, row))
 	length := *at[uint32](s, 0)
-	if length <= 12 {
+	if length <= inlineBytes {
 		return unsafe.Slice(at[byte](s, 4), length)
 	}
 	return unsafe.Slice(*at[*byte](s, 1), length)

@@ -104,7 +104,7 @@ func (e *Engine) configure() error {
 		return err
 	}
 	defer s.Close()
-	return errors.Join(s.defineMaskFunction(), s.exec(strings.Join(statements, ";\n")))
+	return errors.Join(s.defineMaskFunction(), s.defineRowsFunction(), s.exec(strings.Join(statements, ";\n")))
 }
 
 // Close stops the engine, once all its sessions are closed.

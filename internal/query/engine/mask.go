@@ -6,7 +6,6 @@ import "C"
 import (
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -39,31 +38,12 @@ func NewMask(rows []int64) *Mask {
 // Mark marks a row. A mask must not be changed once it is in use.
 func (m *Mask) Mark(file, row int64) { m.files[file][row/64] |= 1 << (row % 64) }
 
-// lent holds the masks that sessions are using, since SQL can only name one by a number.
-var lent = struct {
-	sync.RWMutex
-	masks map[int64]*Mask
-	users map[int64]int
-}{masks: map[int64]*Mask{}, users: map[int64]int{}}
+var lentMasks loans[Mask]
 
 // Unmasked returns a condition on the rows of ReadFiles that holds for those which m does not mark.
 func (s *Session) Unmasked(m *Mask) string {
-	lent.Lock()
-	defer lent.Unlock()
-	lent.masks[m.id], s.masks = m, append(s.masks, m)
-	lent.users[m.id]++
+	lentMasks.lend(s, m.id, m)
 	return fmt.Sprintf("%s(%d, %s, %s)", maskFunction, m.id, FileNumber, RowNumber)
-}
-
-func (s *Session) returnMasks() {
-	lent.Lock()
-	defer lent.Unlock()
-	for _, m := range s.masks {
-		if lent.users[m.id]--; lent.users[m.id] == 0 {
-			delete(lent.users, m.id)
-			delete(lent.masks, m.id)
-		}
-	}
 }
 
 func (s *Session) defineMaskFunction() error {
@@ -98,10 +78,7 @@ func hithertoUnmasked(info, input, output unsafe.Pointer) {
 	argument := func(i duckdb.IdxT) []uint64 {
 		return unsafe.Slice((*uint64)(duckdb.VectorGetData(duckdb.DataChunkGetVector(chunk, i))), n)
 	}
-	lent.RLock()
-	m := lent.masks[int64(argument(0)[0])]
-	lent.RUnlock()
-
+	m := lentMasks.get(int64(argument(0)[0]))
 	files, rows := argument(1), argument(2)
 	result := unsafe.Slice((*bool)(duckdb.VectorGetData(duckdb.Vector{Ptr: output})), n)
 	for i, row := range rows {

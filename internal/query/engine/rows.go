@@ -54,14 +54,21 @@ func (r *Rows) readable() bool {
 	return !slices.ContainsFunc(r.cells, func(c *cells) bool { return !c.readable() })
 }
 
+func (r *Rows) prepare(sql string, params int) error {
+	if duckdb.Prepare(r.session.handle, sql, &r.statement) == duckdb.StateError {
+		return r.session.failure(duckdb.PrepareError(r.statement))
+	}
+	if want := int(duckdb.NParams(r.statement)); want != params {
+		return refusal.Errorf(refusal.BadRequest, "the number of parameters must be %d for this query, and is %d", want, params)
+	}
+	return nil
+}
+
 // start runs the query, unless it can tell beforehand that it could not read the answer.
 func (r *Rows) start(sql string, params []schema.Value) error {
 	s := r.session
-	if duckdb.Prepare(s.handle, sql, &r.statement) == duckdb.StateError {
-		return s.failure(duckdb.PrepareError(r.statement))
-	}
-	if want := int(duckdb.NParams(r.statement)); want != len(params) {
-		return refusal.Errorf(refusal.BadRequest, "the query takes %d parameters, but %d were given", want, len(params))
+	if err := r.prepare(sql, len(params)); err != nil {
+		return err
 	}
 	if len(params) == 0 {
 		for i := range duckdb.PreparedStatementColumnCount(r.statement) {
@@ -130,15 +137,29 @@ func (r *Rows) Next() bool {
 	return true
 }
 
+// EndsChunk reports whether the current row is the last of those that the engine handed over together.
+func (r *Rows) EndsChunk() bool { return r.row == r.size-1 }
+
 // Err returns the error that ended the rows early, if any.
 func (r *Rows) Err() error { return r.err }
 
-// Text returns a TEXT cell of the current row, or "" for NULL.
-func (r *Rows) Text(column int) string {
+// Bytes returns a TEXT cell of the current row, or nil for NULL. It is valid until Next leaves the chunk.
+func (r *Rows) Bytes(column int) []byte {
 	if c := r.cells[column]; !c.isNull(r.row) {
-		return string(c.bytes(r.row))
+		return c.bytes(r.row)
 	}
-	return ""
+	return nil
+}
+
+// Value returns a cell of the current row that has the type t. A BOOLEAN must have been cast to BIGINT.
+func (r *Rows) Value(column int, t schema.Type) schema.Value {
+	switch {
+	case r.cells[column].isNull(r.row):
+		return schema.Value{}
+	case t.HasBytes():
+		return schema.Value{Type: t, Bytes: slices.Clone(r.Bytes(column))}
+	}
+	return schema.Value{Type: t, Word: r.Int(column)}
 }
 
 // Int returns a BIGINT cell of the current row, which must not be NULL.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,8 +29,9 @@ type Session struct {
 	engine *Engine
 	ctx    context.Context
 	// disarm stops any interrupting, and reports whether there was none.
-	disarm func() bool
-	masks  []*Mask
+	disarm       func() bool
+	clockStopped bool
+	atClose      []func()
 }
 
 // Session waits for a connection. Close the session after use.
@@ -44,6 +46,11 @@ func (e *Engine) Session(ctx context.Context) (*Session, error) {
 		<-e.slots
 		return nil, err
 	}
+	return &Session{connection: c, engine: e, ctx: ctx, disarm: c.interruptAt(ctx)}, nil
+}
+
+// interruptAt stops the connection's statements once ctx ends, until disarm is called.
+func (c *connection) interruptAt(ctx context.Context) (disarm func() bool) {
 	closing, stopped := make(chan struct{}), make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		defer close(stopped)
@@ -57,14 +64,26 @@ func (e *Engine) Session(ctx context.Context) (*Session, error) {
 			}
 		}
 	})
-	return &Session{connection: c, engine: e, ctx: ctx, disarm: func() bool {
+	return func() bool {
 		if stop() {
 			return true
 		}
 		close(closing)
 		<-stopped
 		return false
-	}}, nil
+	}
+}
+
+// Within makes the statements that work runs fail once a time has passed. The session outlives that.
+func (s *Session) Within(limit time.Duration, work func() error) error {
+	outer := s.ctx
+	ctx, cancel := context.WithTimeout(outer, limit)
+	defer cancel()
+	disarm := s.interruptAt(ctx)
+	defer disarm()
+	s.ctx = ctx
+	defer func() { s.ctx = outer }()
+	return work()
 }
 
 func (e *Engine) connect() (*connection, error) {
@@ -84,8 +103,10 @@ func (e *Engine) connect() (*connection, error) {
 
 // Close ends the session. Its Rows must be closed first.
 func (s *Session) Close() {
-	e, clean := s.engine, s.disarm()
-	s.returnMasks()
+	e, clean := s.engine, s.disarm() && s.StartClock() == nil
+	for _, f := range s.atClose {
+		f()
+	}
 	e.mu.Lock()
 	keep := clean && len(e.idle) < maxIdle && len(s.views) <= maxViews
 	if keep {
@@ -112,6 +133,22 @@ func (s *Session) Bind(name, query string) error {
 	return nil
 }
 
+// BindFunction makes a table function of one text stand for a rowset for each of its arguments, in this session only.
+func (s *Session) BindFunction(name string, results map[string]*Rowset) error {
+	var cases string
+	for argument, rows := range results {
+		cases += fmt.Sprintf(" WHEN %s THEN %d", schema.QuoteText(argument), s.lendRows(rows))
+	}
+	return s.exec(fmt.Sprintf("CREATE OR REPLACE TEMP MACRO %s(argument) AS TABLE FROM %s(CASE argument%s END)", schema.QuoteName(name), rowsFunction, cases))
+}
+
+// Check finds the faults that a query shows without being run.
+func (s *Session) Check(sql string, params int) error {
+	r := &Rows{session: s}
+	defer r.Close()
+	return r.prepare(sql, params)
+}
+
 // Parse returns the engine's syntax tree for a query, as JSON.
 func (s *Session) Parse(sql string) ([]byte, error) {
 	return s.text("SELECT json_serialize_sql($1::VARCHAR)::VARCHAR", sql)
@@ -123,6 +160,12 @@ func (s *Session) Unparse(tree []byte) (string, error) {
 	return string(sql), err
 }
 
+// Keywords returns the words that are no names unless quoted, or none if the engine fails.
+func (s *Session) Keywords() []string {
+	words, _ := s.text("SELECT string_agg(keyword_name, $1) FROM duckdb_keywords() WHERE keyword_category IN ('reserved', 'type_function')", " ")
+	return strings.Fields(string(words))
+}
+
 func (s *Session) text(sql, argument string) ([]byte, error) {
 	rows, err := s.Query(sql, []schema.Value{schema.TextValue(argument)})
 	if err != nil {
@@ -132,7 +175,7 @@ func (s *Session) text(sql, argument string) ([]byte, error) {
 	if !rows.Next() {
 		return nil, rows.Err()
 	}
-	return []byte(rows.Text(0)), nil
+	return slices.Clone(rows.Bytes(0)), nil
 }
 
 func (s *Session) exec(sql string) error {

@@ -9,105 +9,129 @@ import (
 // conjunction is one disjunct, with the columns that it makes equal gathered into classes.
 type conjunction struct {
 	classes []*class
-	// comparisons are the terms between two columns that are not equalities.
+	byRef   map[schema.Ref]*class
+	// comparisons are the terms between two classes.
 	comparisons []schema.Predicate
-	// proven is set if every class is known to have a value that passes its tests.
-	proven bool
 }
 
 // newConjunction returns nil if the leaves certainly cannot all hold.
-func newConjunction(tables []*schema.Table, leaves []schema.Predicate) *conjunction {
-	c := &conjunction{proven: true}
+func (a *analysis) newConjunction(leaves []schema.Predicate) *conjunction {
+	a.work -= weight(leaves)
+	c := &conjunction{byRef: map[schema.Ref]*class{}}
+	classOf := func(r schema.Ref) *class {
+		if t := a.table(r.Occurrence); c.byRef[r] == nil {
+			c.byRef[r] = &class{members: []schema.Ref{r}, kind: t.Columns[r.Column].Type, isSource: r.Column == t.Source}
+			c.classes = append(c.classes, c.byRef[r])
+		}
+		return c.byRef[r]
+	}
 	for _, leaf := range leaves {
-		left := c.classOf(leaf.Column)
+		left := classOf(leaf.Column)
 		if leaf.Other == nil {
 			left.tests = append(left.tests, leaf)
 			continue
 		}
-		right := c.classOf(*leaf.Other)
+		right := classOf(*leaf.Other)
 		left.tests = append(left.tests, schema.Predicate{Op: schema.NotNull})
 		right.tests = append(right.tests, schema.Predicate{Op: schema.NotNull})
-		switch {
-		case leaf.Op != schema.Eq:
+		if leaf.Op != schema.Eq {
 			c.comparisons = append(c.comparisons, leaf)
-		case left != right:
-			left.members, left.tests = append(left.members, right.members...), append(left.tests, right.tests...)
-			c.classes = slices.DeleteFunc(c.classes, func(other *class) bool { return other == right })
+		} else if left != right {
+			c.merge(left, right)
 		}
 	}
-	for _, p := range c.comparisons {
-		if c.classOf(p.Column) == c.classOf(*p.Other) && p.Op != schema.Le && p.Op != schema.Ge {
-			return nil
-		}
-	}
-	for _, class := range c.classes {
-		member := class.members[0]
-		switch class.solve(tables[member.Occurrence].Columns[member.Column].Type) {
-		case schema.False:
-			return nil
-		case schema.Unknown:
-			c.proven = false
-		}
+	if !c.comparisonsAgree() || slices.ContainsFunc(c.classes, func(cl *class) bool { return !cl.solve() }) || !c.propagate() {
+		return nil
 	}
 	return c
 }
 
-func (c *conjunction) classOf(column schema.Ref) *class {
-	for _, class := range c.classes {
-		if slices.Contains(class.members, column) {
-			return class
+func (c *conjunction) classOf(column schema.Ref) *class { return c.byRef[column] }
+
+func (c *conjunction) merge(kept, gone *class) {
+	kept.members, kept.tests = append(kept.members, gone.members...), append(kept.tests, gone.tests...)
+	kept.isSource = kept.isSource || gone.isSource
+	for _, member := range gone.members {
+		c.byRef[member] = kept
+	}
+	c.classes = slices.DeleteFunc(c.classes, func(cl *class) bool { return cl == gone })
+}
+
+// The ways in which two values can be ordered, as bits.
+const (
+	less = 1 << iota
+	equal
+	greater
+)
+
+var excludedOrders = map[schema.Op]int{
+	schema.Ne: equal, schema.Lt: equal | greater, schema.Le: greater, schema.Gt: less | equal, schema.Ge: less,
+}
+
+// comparisonsAgree reports whether some order is left for each pair of classes. It drops the comparisons of a class with itself.
+func (c *conjunction) comparisonsAgree() bool {
+	excluded := map[[2]*class]int{}
+	for _, p := range c.comparisons {
+		left, right := c.classOf(p.Column), c.classOf(*p.Other)
+		excluded[[2]*class{left, right}] |= excludedOrders[p.Op]
+		excluded[[2]*class{right, left}] |= excludedOrders[p.Op.Mirror()]
+		if orders := excluded[[2]*class{left, right}]; orders == less|equal|greater || left == right && orders&equal != 0 {
+			return false
 		}
 	}
-	c.classes = append(c.classes, &class{members: []schema.Ref{column}})
-	return c.classes[len(c.classes)-1]
+	c.comparisons = slices.DeleteFunc(c.comparisons, func(p schema.Predicate) bool { return c.classOf(p.Column) == c.classOf(*p.Other) })
+	return true
+}
+
+// propagate carries constants across the comparisons, and reports false if that leaves a class no value.
+func (c *conjunction) propagate() bool {
+	// Each round carries them one class further. Chains longer than this are too rare to pay for.
+	for range min(4, len(c.comparisons)) {
+		var remaining []schema.Predicate
+		for _, p := range c.comparisons {
+			left, right := c.classOf(p.Column), c.classOf(*p.Other)
+			settled := len(left.values) == 1 || len(right.values) == 1
+			if !left.bound(p.Op, right) || !right.bound(p.Op.Mirror(), left) {
+				return false
+			}
+			if !settled {
+				remaining = append(remaining, p)
+			}
+		}
+		c.comparisons = remaining
+	}
+	return true
+}
+
+// bound adds the tests that follow from "c op other", and reports false if no value is left.
+func (c *class) bound(op schema.Op, other *class) bool {
+	strict := map[schema.Op]schema.Op{schema.Lt: schema.Lt, schema.Le: schema.Lt, schema.Gt: schema.Gt, schema.Ge: schema.Gt}
+	before := len(c.tests)
+	add := func(op schema.Op, v schema.Value) {
+		if !c.has(op, v) {
+			c.tests = append(c.tests, schema.Predicate{Op: op, Values: []schema.Value{v}})
+		}
+	}
+	switch {
+	case len(other.values) == 1, other.finite && strict[op] == schema.Gt:
+		add(op, other.values[0])
+	case op == schema.Ne:
+	case other.finite:
+		add(op, other.values[len(other.values)-1])
+	default:
+		for _, p := range other.tests {
+			if p.Op == strict[op] {
+				add(p.Op, p.Values[0])
+			} else if strict[p.Op] == strict[op] {
+				add(op, p.Values[0])
+			}
+		}
+	}
+	return len(c.tests) == before || c.solve()
 }
 
 // decidedBy reports whether probes of these occurrences settle every comparison between columns.
 func (c *conjunction) decidedBy(occurrences []int) bool {
-	p := Probe{Occurrences: occurrences}
+	p := probe{occurrences: occurrences}
 	return !slices.ContainsFunc(c.comparisons, func(term schema.Predicate) bool { return !p.reads(term.Column) || !p.reads(*term.Other) })
-}
-
-// probes returns all that the conjunction asks of these occurrences. Those that no
-// term links get a probe each, which spares the engine their cross product.
-func (c *conjunction) probes(occurrences []int) []Probe {
-	whole := Probe{Occurrences: occurrences}
-	var terms []schema.Predicate
-	for _, class := range c.classes {
-		members := slices.DeleteFunc(slices.Clone(class.members), func(r schema.Ref) bool { return !whole.reads(r) })
-		if len(members) == 0 {
-			continue
-		}
-		for _, test := range class.tests {
-			test.Column = members[0]
-			terms = append(terms, test)
-		}
-		for i := range members[1:] {
-			terms = append(terms, schema.Predicate{Op: schema.Eq, Column: members[0], Other: &members[i+1]})
-		}
-	}
-	for _, term := range c.comparisons {
-		if whole.reads(term.Column) && whole.reads(*term.Other) {
-			terms = append(terms, term)
-		}
-	}
-
-	probes := make([]Probe, len(occurrences))
-	for i, occurrence := range occurrences {
-		probes[i].Occurrences = []int{occurrence}
-	}
-	find := func(r schema.Ref) int { return slices.IndexFunc(probes, func(p Probe) bool { return p.reads(r) }) }
-	for _, term := range terms {
-		i := find(term.Column)
-		probes[i].Where.Terms = append(probes[i].Where.Terms, term)
-		if term.Other == nil {
-			continue
-		}
-		if j := find(*term.Other); j != i {
-			probes[i].Occurrences = append(probes[i].Occurrences, probes[j].Occurrences...)
-			probes[i].Where.Terms = append(probes[i].Where.Terms, probes[j].Where.Terms...)
-			probes = slices.Delete(probes, j, j+1)
-		}
-	}
-	return probes
 }

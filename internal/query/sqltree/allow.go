@@ -10,12 +10,16 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// allowedNodes are the kinds of node, other than expressions, that only compute.
-var allowedNodes = strings.Fields(`
-	SELECT_NODE SET_OPERATION_NODE RECURSIVE_CTE_NODE
-	BASE_TABLE JOIN SUBQUERY TABLE_FUNCTION EXPRESSION_LIST EMPTY PIVOT SHOW_REF
-	ORDER_MODIFIER LIMIT_MODIFIER LIMIT_PERCENT_MODIFIER DISTINCT_MODIFIER
-	ORDER_DEFAULT ASCENDING DESCENDING`)
+// These are the kinds of node, other than expressions, that only compute.
+var (
+	queryNodes   = strings.Fields(`SELECT_NODE SET_OPERATION_NODE RECURSIVE_CTE_NODE`)
+	fromNodes    = strings.Fields(`BASE_TABLE JOIN SUBQUERY TABLE_FUNCTION EXPRESSION_LIST EMPTY PIVOT SHOW_REF`)
+	allowedNodes = slices.Concat(queryNodes, fromNodes, strings.Fields(`
+		ORDER_MODIFIER LIMIT_MODIFIER LIMIT_PERCENT_MODIFIER DISTINCT_MODIFIER ORDER_DEFAULT ASCENDING DESCENDING`))
+)
+
+// RecencyFunction is the table function that gives the report of another query as rows.
+const RecencyFunction = "recency"
 
 // allowedTableFunctions make rows from their arguments alone.
 var allowedTableFunctions = strings.Fields(`range generate_series unnest repeat json_each json_tree pg_timezone_names`)
@@ -32,9 +36,10 @@ func forbidden(format string, args ...any) error {
 
 // walker visits every node of a query, and so finds every table that it could read.
 type walker struct {
-	tables  []string
-	blocks  []*selectBlock
-	usesSeq bool
+	tables   []string
+	reported []string
+	blocks   []*selectBlock
+	usesSeq  bool
 }
 
 // scope is what surrounds a node.
@@ -50,14 +55,9 @@ func (s scope) with(cte string) scope {
 }
 
 func (w *walker) visitValue(value any, s scope) error {
-	switch v := value.(type) {
-	case map[string]any:
-		return w.visit(v, s)
-	case []any:
-		for _, item := range v {
-			if err := w.visitValue(item, s); err != nil {
-				return err
-			}
+	for n := range nodesIn(value) {
+		if err := w.visit(n, s); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -130,9 +130,17 @@ func (w *walker) tableOrClause(n node, s scope) error {
 		return forbidden("a query can only read, and cannot contain a %s", strings.TrimSuffix(kind, "_QUERY_NODE"))
 	case kind == "SHOW_REF" && n.child("query") == nil:
 		return forbidden("only SHOW TABLES, DESCRIBE and SUMMARIZE are available")
+	case kind == "TABLE_FUNCTION" && schema.Fold(n.child("function").name()) == RecencyFunction:
+		arguments := n.child("function").children("arguments")
+		if len(arguments) != 1 || arguments[0].child("expression").child("literal").text("kind") != "STRING" {
+			return refusal.Errorf(refusal.BadSQL, "recency takes one query, written out as a string: recency($$SELECT …$$)")
+		}
+		if sql := arguments[0].child("expression").child("literal").text("text"); !slices.Contains(w.reported, sql) {
+			w.reported = append(w.reported, sql)
+		}
 	case kind == "TABLE_FUNCTION":
 		if name := n.child("function").name(); !slices.Contains(allowedTableFunctions, schema.Fold(name)) {
-			return forbidden("the table function %s is not available: a query reads only tables, and %s",
+			return forbidden("the table function %s is not available: a query reads only tables, recency, and %s",
 				refusal.Excerpt(name), strings.Join(allowedTableFunctions, ", "))
 		}
 	case kind == "JOIN":

@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -19,6 +20,8 @@ import (
 type Tree struct {
 	// Tables has the name of each table that the query reads, once for each mention.
 	Tables []string
+	// Reported has the different queries that it passes to RecencyFunction.
+	Reported []string
 	// UsesSeq is set if the query names the hidden column _seq.
 	UsesSeq bool
 
@@ -49,7 +52,7 @@ func Parse(serialized []byte, hasSeq func(table string) bool) (t *Tree, rewritte
 	if err := w.visit(t.root, scope{block: &selectBlock{}}); err != nil {
 		return nil, nil, err
 	}
-	t.Tables, t.UsesSeq = w.tables, w.usesSeq
+	t.Tables, t.Reported, t.UsesSeq = w.tables, w.reported, w.usesSeq
 	if changed, err := w.hideSeq(hasSeq); err != nil || !changed {
 		return t, nil, err
 	}
@@ -98,6 +101,21 @@ func (n node) texts(field string) []string {
 		texts = append(texts, s)
 	}
 	return texts
+}
+
+// nodesIn yields the nodes in a field's value, however deep in lists.
+func nodesIn(value any) iter.Seq[node] {
+	return func(yield func(node) bool) { yieldNodes(value, yield) }
+}
+
+func yieldNodes(value any, yield func(node) bool) bool {
+	switch v := value.(type) {
+	case map[string]any:
+		return yield(v)
+	case []any:
+		return !slices.ContainsFunc(v, func(item any) bool { return !yieldNodes(item, yield) })
+	}
+	return true
 }
 
 // name returns a table's or a function's whole name, with dots.

@@ -2,6 +2,7 @@ package statement
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/refusal"
@@ -102,19 +103,29 @@ func (p *parser) nameList() []string {
 // parenthesized returns the text inside the parentheses that come next.
 func (p *parser) parenthesized() string {
 	p.expect("(")
+	text := p.until(")")
+	p.advance()
+	return text
+}
+
+// expression returns the text of an item of a list.
+func (p *parser) expression() string { return p.until(",", ")") }
+
+// until returns the text before the next of these symbols that is in no brackets.
+func (p *parser) until(ends ...string) string {
 	start := p.token.start
-	for depth := 0; depth > 0 || !p.at(")"); p.advance() {
+	for depth := 0; depth > 0 || !slices.ContainsFunc(ends, p.at); p.advance() {
 		switch {
 		case p.token.kind == endOfInput:
 			p.expected("a closing parenthesis")
 			return ""
-		case p.at("("):
+		case p.at("(") || p.at("[") || p.at("{"):
 			depth++
-		case p.at(")"):
+		case depth > 0 && (p.at(")") || p.at("]") || p.at("}")):
 			depth--
 		}
 	}
-	return p.sql[start:p.advance().start]
+	return p.sql[start:p.token.start]
 }
 
 // rest takes all that remains, for the engine to parse.

@@ -23,6 +23,9 @@ type Query struct{ SQL string }
 // ShowTables is SHOW TABLES.
 type ShowTables struct{}
 
+// Describe is DESCRIBE of a table, and SQL its text.
+type Describe struct{ Table, SQL string }
+
 // Create is CREATE TABLE.
 type Create struct {
 	Table       *schema.Table
@@ -47,6 +50,8 @@ type Insert struct {
 	Table   string
 	Columns []string
 	Query   string
+	// Rows has the expressions of Query, if that is VALUES and no more.
+	Rows [][]string
 }
 
 // Delete is DELETE FROM Table Tail, where Tail holds any alias and WHERE clause.
@@ -57,6 +62,7 @@ type Delete struct {
 
 func (Query) statement()      {}
 func (ShowTables) statement() {}
+func (Describe) statement()   {}
 func (Create) statement()     {}
 func (Alter) statement()      {}
 func (Drop) statement()       {}
@@ -121,6 +127,10 @@ func parse(sql string) (Statement, error) {
 		return nil, errors.New("there is no UPDATE: INSERT the whole row, and it replaces the one with its key")
 	case p.accept("SHOW", "TABLES"):
 		return ShowTables{}, p.finish()
+	case p.accept("DESCRIBE") || p.accept("DESC"):
+		if s = (Describe{p.tableName(), all[0]}); p.finish() == nil {
+			return s, nil
+		}
 	}
 	return Query{all[0]}, nil
 }
@@ -132,10 +142,25 @@ func (p *parser) insert() Insert {
 	if ahead := *p; ahead.accept("(") && !ahead.at("(") && !ahead.at("SELECT") && !ahead.at("WITH") && !ahead.at("VALUES") && !ahead.at("FROM") {
 		s.Columns = p.nameList()
 	}
+	if ahead := *p; ahead.accept("VALUES") {
+		if rows := ahead.tuples(); ahead.finish() == nil {
+			s.Rows = rows
+		}
+	}
 	if s.Query = p.rest(); s.Query == "" {
 		p.expected("VALUES or a query")
 	}
 	return s
+}
+
+func (p *parser) tuples() [][]string {
+	var rows [][]string
+	for more := true; more; more = p.accept(",") && p.at("(") {
+		var row []string
+		p.list(func() { row = append(row, p.expression()) })
+		rows = append(rows, row)
+	}
+	return rows
 }
 
 // delete admits only an alias and a WHERE clause, since the tail is run as

@@ -8,6 +8,7 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
 )
@@ -71,22 +72,29 @@ func summarize(result *db.Result, began time.Time) client.Summary {
 		s.Snapshot = client.Snapshot{Seq: int64(result.Receipt.Seq), AsOf: recency.At(time.Now()).Time()}
 		return s
 	}
-	s.Snapshot = client.Snapshot{Seq: int64(a.Snapshot.Seq), AsOf: recency.At(a.Snapshot.AsOf).Time(), StalenessSeconds: a.Snapshot.Staleness.Seconds()}
+	s.Snapshot, s.Report = snapshot(a.Snapshot), recencyReport(a.Report)
 	s.Stats.ReportMS, s.Stats.PredictedMS = milliseconds(a.Stats.Reporting), milliseconds(a.Stats.Predicted)
 	files := a.Stats.Files
 	s.Stats.Files = client.FileCounts{
 		Authority: files[catalog.Authority], Merged: files[catalog.Merged], Sorted: files[catalog.Sorted], Unsorted: files[catalog.Unsorted],
 	}
-	if a.Report != nil {
-		s.Report = report(a.Report)
+	if a.Incomplete {
+		s.Missed = append(s.Missed, "wait_through")
 	}
 	return s
 }
 
-func report(r *query.Report) *client.Report {
+func snapshot(s query.Snapshot) client.Snapshot {
+	return client.Snapshot{Seq: int64(s.Seq), AsOf: recency.At(s.AsOf).Time(), StalenessSeconds: s.Staleness.Seconds()}
+}
+
+func recencyReport(r *report.Report) *client.Report {
+	if r == nil {
+		return nil
+	}
 	out := &client.Report{
 		Mode: string(r.Mode), Exact: r.Exact, Open: r.Open, Relevant: r.Relevant(), Known: r.Known,
-		CompleteThrough: timeOrNil(r.CompleteThrough),
+		CompleteThrough: timeOrNil(r.Stalest.Recency),
 		Normal:          group(r.Normal), Exceptional: group(r.Exceptional), NeverReported: group(r.NeverReported),
 	}
 	if r.Normal.Count > 0 {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 )
@@ -51,6 +52,7 @@ func Handler(database *db.DB, version string, log *slog.Logger) http.Handler {
 		{post, "/v1/heartbeat", uploadParams, a.uploading(addNothing)},
 		{get, "/v1/streams", []string{"source", "stream"}, a.stream},
 		{post, "/v1/query", nil, a.query},
+		{post, "/v1/explain", nil, a.explain},
 		{get, "/v1/tables/{table}", nil, a.table},
 		{get, "/v1/sources", nil, a.sources},
 		{post, "/v1/sources/expect", nil, changingSources(database.Expect)},
@@ -194,6 +196,11 @@ func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if status != http.StatusRequestEntityTooLarge && r.Header.Get("Expect") == "" &&
 		http.NewResponseController(w).SetReadDeadline(time.Now().Add(drainTime)) == nil {
 		_, _ = io.Copy(io.Discard, r.Body) // the reply goes out either way
+	}
+	if incomplete, ok := errors.AsType[*query.IncompleteError](err); ok {
+		w.WriteHeader(http.StatusPreconditionFailed)
+		writeJSON(w, map[string]any{"error": a.describe(r, err), "snapshot": snapshot(incomplete.Snapshot), "report": recencyReport(incomplete.Report)})
+		return
 	}
 	writeError(w, status, a.describe(r, err))
 }

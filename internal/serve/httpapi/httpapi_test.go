@@ -113,7 +113,10 @@ func TestRefusals(t *testing.T) {
 	for _, c := range [][3]string{
 		{`400 {"error":{"code":"bad_request","message":"the body must be a JSON object: unknown field \"staleness\""}}`, "POST /v1/query", `{"sql": "SELECT 1", "staleness": "5m"}`},
 		{`max_staleness: \"5\" is not a duration`, "POST /v1/query", `{"sql": "SELECT 1", "max_staleness": 5}`},
-		{`is not joint, all or off`, "POST /v1/query", `{"sql": "SELECT 1", "report": "some"}`},
+		{`is not joint, single, all or off`, "POST /v1/query", `{"sql": "SELECT 1", "report": "some"}`},
+		{`wait_through: \"soon\" is not now`, "POST /v1/query", `{"sql": "SELECT 1", "wait_through": "soon"}`},
+		{`412 {"error":{"code":"incomplete","message":"the answer is not complete through 2006-03-15T20:40:30Z: \"m9\" has never reported"},"report":{"mode":"joint"`,
+			"POST /v1/query", `{"sql": "FROM jobs WHERE host = 'm9'", "wait_through": "-30s", "timeout": "2s"}`},
 		{`there is no upload 99`, "POST /v1/query", `{"sql": "SELECT 1", "after": 99}`},
 		{`400 {"error":{"code":"bad_sql"`, "POST /v1/query", `{"sql": "SELEC 1"}`},
 		{`400 {"error":{"code":"timeout"`, "POST /v1/query", `{"sql": "SELECT max(hash(range)) FROM range(10000000000000)", "timeout": "20ms"}`},

@@ -60,13 +60,17 @@ func (a *api) status(http.ResponseWriter, *http.Request) (any, error) {
 		out.Sources[string(state)] = count
 	}
 	for _, t := range s.Tables {
-		table := client.TableStatus{Table: describeTable(t.Table), Stages: map[client.Stage]client.StageSize{}, UnfoldedSeconds: t.Unfolded.Seconds()}
-		for stage, size := range t.Stages {
-			table.Stages[client.Stage(stage)] = client.StageSize(size)
-		}
-		out.Tables = append(out.Tables, table)
+		out.Tables = append(out.Tables, client.TableStatus{Table: describeTable(t.Table), Stages: stages(t.Stages), UnfoldedSeconds: t.Unfolded.Seconds()})
 	}
 	return out, nil
+}
+
+func stages(sizes map[catalog.Stage]store.StageSize) map[client.Stage]client.StageSize {
+	out := map[client.Stage]client.StageSize{}
+	for stage, size := range sizes {
+		out[client.Stage(stage)] = client.StageSize(size)
+	}
+	return out
 }
 
 func (a *api) pipelineState() any { return map[string]bool{"paused": a.db.Pipeline().Paused()} }

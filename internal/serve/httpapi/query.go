@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/duration"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -22,9 +24,12 @@ type queryRequest struct {
 	MaxStaleness durationField       `json:"max_staleness"`
 	After        schema.Seq          `json:"after"`
 	Timeout      durationField       `json:"timeout"`
-	Report       query.ReportMode    `json:"report"`
+	Report       report.Mode         `json:"report"`
 	Outliers     recency.OutlierRule `json:"outliers"`
 	List         int                 `json:"list"`
+
+	WaitThrough     string `json:"wait_through"`
+	AllowIncomplete bool   `json:"allow_incomplete"`
 }
 
 // durationField is a duration as it was sent. A bare number is taken too, so that 0 works and 5 is asked for its unit.
@@ -48,19 +53,24 @@ func (d durationField) parse(name string) (time.Duration, error) {
 	return parsed, nil
 }
 
-func (q queryRequest) parse() (r query.Request, timeout time.Duration, err error) {
-	r = query.Request{SQL: q.SQL, After: q.After, Report: q.Report, Outliers: q.Outliers, List: q.List}
+func (q queryRequest) parse(now time.Time) (r query.Request, timeout time.Duration, err error) {
+	r = query.Request{SQL: q.SQL, After: q.After, Report: report.Options{Mode: q.Report, Outliers: q.Outliers, List: q.List}, AllowIncomplete: q.AllowIncomplete}
 	switch {
 	case q.SQL == "":
 		return r, 0, badRequest("the field sql is required")
-	case q.Report != "" && q.Report != query.Joint && q.Report != query.All && q.Report != query.Off:
-		return r, 0, badRequest("report: %s is not joint, all or off", refusal.Excerpt(string(q.Report)))
+	case !slices.Contains([]report.Mode{"", report.Joint, report.Single, report.All, report.Off}, q.Report):
+		return r, 0, badRequest("report: %s is not joint, single, all or off", refusal.Excerpt(string(q.Report)))
 	case q.Outliers != "" && q.Outliers != recency.Robust && q.Outliers != recency.ZScore:
 		return r, 0, badRequest("outliers: %s is not robust or zscore", refusal.Excerpt(string(q.Outliers)))
 	case q.List < -1:
 		return r, 0, badRequest("list: give a number of sources, or -1 for all")
 	case q.After < 0:
 		return r, 0, badRequest("after: a seq cannot be negative")
+	case q.WaitThrough != "":
+		r.WaitThrough = new(recency.Instant)
+		if *r.WaitThrough, err = recency.ParseInstant(q.WaitThrough, now); err != nil {
+			return r, 0, badRequest("wait_through: %w", err)
+		}
 	}
 	for _, param := range q.Params {
 		r.Params = append(r.Params, parameter(param))
@@ -91,13 +101,17 @@ func parameter(raw json.RawMessage) schema.Value {
 	return schema.Value{Type: schema.Text, Bytes: bytes.ToValidUTF8([]byte(text), []byte("\ufffd"))}
 }
 
-func (a *api) query(w http.ResponseWriter, r *http.Request) (any, error) {
-	began := time.Now()
+func (a *api) readQuery(w http.ResponseWriter, r *http.Request) (_ query.Request, timeout time.Duration, _ error) {
 	sent := queryRequest{List: defaultList}
 	if err := readJSON(w, r, &sent); err != nil {
-		return nil, err
+		return query.Request{}, 0, err
 	}
-	request, timeout, err := sent.parse()
+	return sent.parse(a.db.Now())
+}
+
+func (a *api) query(w http.ResponseWriter, r *http.Request) (any, error) {
+	began := time.Now()
+	request, timeout, err := a.readQuery(w, r)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,46 @@
+package db
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/schema/statement"
+)
+
+// After an analysis, a waiting query rests this many times as long. So a flood of uploads does not keep it busy.
+const waitingPause = 4
+
+// execWhenComplete runs a query once its report reaches the request's WaitThrough, or the timeout has passed.
+// It holds no snapshot and no session while it waits.
+func (db *DB) execWhenComplete(ctx context.Context, s statement.Statement, request query.Request, timeout time.Duration) (*Result, error) {
+	waiting, stopWaiting := context.WithTimeout(ctx, timeout)
+	defer stopWaiting()
+	if db.alone {
+		stopWaiting()
+	}
+	attempt := request
+	attempt.AllowIncomplete = false
+	for {
+		began := time.Now()
+		result, err := db.exec(ctx, s, attempt, timeout)
+		incomplete, ok := errors.AsType[*query.IncompleteError](err)
+		if !ok {
+			return result, err
+		}
+		// What the sources send from now on is only in a fresh snapshot.
+		attempt.MaxStaleness, request.MaxStaleness = 0, 0
+		rested := time.After(waitingPause * time.Since(began))
+		if err := db.queries.Await(waiting, incomplete); err != nil && waiting.Err() == nil {
+			return nil, err
+		}
+		select {
+		case <-rested:
+		case <-waiting.Done():
+		}
+		if waiting.Err() != nil {
+			return db.exec(ctx, s, request, timeout)
+		}
+	}
+}

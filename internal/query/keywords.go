@@ -1,0 +1,29 @@
+package query
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+var wordOrQuote = regexp.MustCompile(`'[^']*'|"[^"]*"|\w+`)
+
+// explainSyntax adds to a syntax error its likeliest cause: a name that the engine takes for a keyword.
+// The engine's own message points at the word after it.
+func (s *snapshot) explainSyntax(err error, sql string) error {
+	if !strings.Contains(err.Error(), "syntax error") {
+		return err
+	}
+	words := wordOrQuote.FindAllString(schema.Fold(sql), -1)
+	for _, keyword := range s.session.Keywords() {
+		if slices.Contains(words, keyword) && slices.ContainsFunc(s.view.Head().Tables.All(), func(t *schema.Table) bool {
+			return slices.Contains(words, schema.Fold(t.Name)) && (t.Find(keyword) != schema.None || schema.Fold(t.Name) == keyword)
+		}) {
+			return refusal.Errorf(refusal.BadSQL, "%w; %s is a keyword, so as a name it is written %s", err, keyword, schema.QuoteName(keyword))
+		}
+	}
+	return err
+}

@@ -1,0 +1,213 @@
+package relevance
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// analysis gathers the sources that matter through each occurrence of each disjunct of each goal.
+type analysis struct {
+	Query
+	Result
+	snapshot Snapshot
+	sources  *recency.Registry
+	options  Options
+	// probed holds the results of probes by their SQL, since disjuncts often ask the same.
+	probed map[string]probeResult
+	// work is what is left of maxWork.
+	work int
+}
+
+func (a *analysis) table(occurrence int) *schema.Table { return a.Occurrences[occurrence].Table }
+
+func (a *analysis) sourceOf(occurrence int) schema.Ref {
+	return schema.Ref{Occurrence: occurrence, Column: a.table(occurrence).Source}
+}
+
+// written reports whether sources can change an occurrence's rows.
+func (a *analysis) written(occurrence int) bool {
+	return a.table(occurrence).Kind() != schema.Reference || a.table(occurrence).IsSystem()
+}
+
+func (a *analysis) addGoal(g goal) error {
+	free := func(occurrence int) bool { return a.Occurrences[occurrence].Free }
+	if !slices.ContainsFunc(g.own, a.written) {
+		return nil
+	}
+	disjuncts := a.disjuncts(g)
+	given, own := slices.DeleteFunc(slices.Clone(g.given), free), slices.DeleteFunc(slices.Sorted(slices.Values(g.own)), free)
+	single := a.options.Single && !a.joinsWithItself(own)
+	for _, d := range disjuncts {
+		order, err := a.order(d, own)
+		if err != nil {
+			return err
+		}
+		for i, s := range order {
+			s.earlier, s.covered = slices.Clone(given), len(given)
+			for j, other := range order {
+				if j < i || single && j > i {
+					s.earlier = append(s.earlier, other.occurrence)
+				}
+			}
+			if !single {
+				s.covered = len(s.earlier)
+			}
+			if a.written(s.occurrence) {
+				if err := a.addStep(d, s); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// joinsWithItself reports whether one new row can be in two of the occurrences. Every upload changes the system tables.
+func (a *analysis) joinsWithItself(occurrences []int) bool {
+	for i, occurrence := range occurrences {
+		t := a.table(occurrence)
+		if t.IsSystem() || a.written(occurrence) && slices.ContainsFunc(occurrences[:i], func(other int) bool { return a.table(other) == t }) {
+			return true
+		}
+	}
+	return false
+}
+
+// step asks who matters through one occurrence in one disjunct.
+type step struct {
+	occurrence int
+	// writers tests the names that could matter whatever the other tables hold, and admitted holds those that pass.
+	writers  *class
+	admitted recency.Set
+	// earlier are the occurrences whose rows must exist. For the first few, the sources of those rows are listed anyway.
+	earlier []int
+	covered int
+}
+
+// order puts first the occurrences that admit the fewest sources, since no probe can narrow the first.
+func (a *analysis) order(d *conjunction, occurrences []int) ([]step, error) {
+	steps, sizes := make([]step, len(occurrences)), map[int]int{}
+	for i, occurrence := range occurrences {
+		s := &steps[i]
+		if s.occurrence = occurrence; !a.written(occurrence) {
+			continue
+		}
+		s.writers = a.writers(d, occurrence)
+		var err error
+		if s.admitted, err = a.admit(s.writers); err != nil {
+			return nil, err
+		}
+		if sizes[occurrence] = s.admitted.Len(); !s.writers.finite {
+			sizes[occurrence]++ // for the sources that are not known yet
+		}
+	}
+	// A known source that passes a class's tests proves that they can be passed.
+	for _, c := range d.classes {
+		if !c.proven && !slices.ContainsFunc(steps, func(s step) bool {
+			return s.writers == c && s.admitted.Strangers() == 0 && (len(steps) == 1 || s.admitted.Len() > 0)
+		}) {
+			a.doubt(Undecided)
+		}
+	}
+	slices.SortStableFunc(steps, func(x, y step) int { return cmp.Compare(sizes[x.occurrence], sizes[y.occurrence]) })
+	return steps, nil
+}
+
+func (a *analysis) writers(d *conjunction, occurrence int) *class {
+	t, source := a.table(occurrence), a.sourceOf(occurrence)
+	switch t.Kind() {
+	case schema.Reference:
+		a.doubt(SystemTable)
+		return &class{}
+	case schema.Shared:
+		anyone, own := &class{tests: sourceConstraints(t, source)}, d.classOf(source)
+		if len(own.members) > 1 || len(own.tests) > len(anyone.tests) {
+			a.doubt(SharedTable)
+		}
+		return anyone
+	}
+	return d.classOf(source)
+}
+
+// admit returns the sources that pass a class's tests: those that it names, or else the known ones.
+func (a *analysis) admit(c *class) (recency.Set, error) {
+	admitted := a.named(c.values)
+	if !c.finite {
+		admitted = a.sources.Everyone()
+	}
+	for _, test := range c.tests {
+		switch {
+		case test.Op == schema.NotNull, c.finite && test.Expression == nil:
+		case test.Op == schema.Ne || test.Op == schema.NotIn:
+			admitted.Remove(a.named(test.Values))
+		default:
+			passing, err := a.snapshot.Passing(test)
+			if err != nil {
+				return admitted, err
+			}
+			admitted.Keep(passing)
+		}
+	}
+	return admitted, nil
+}
+
+func (a *analysis) named(values []schema.Value) (set recency.Set) {
+	names := make([][]byte, len(values))
+	for i, v := range values {
+		names[i] = v.Bytes
+	}
+	a.sources.Add(&set, names)
+	return set
+}
+
+func (a *analysis) addStep(d *conjunction, s step) error {
+	if !d.decidedBy(s.earlier) {
+		a.doubt(Undecided)
+	}
+	naming, others := d.probes(s.earlier, s.writers)
+	if !a.options.Explain && a.addsNothing(s, naming) {
+		return nil
+	}
+	found, open, err := a.narrow(s, naming, others)
+	if err != nil {
+		return err
+	}
+	a.Set.Include(found)
+	a.Open = a.Open || open
+	if a.options.Explain {
+		sql := a.recencyQuery(s.writers, naming, others)
+		if !slices.ContainsFunc(a.Reasons, func(r Reason) bool { return r.SQL == sql && r.Occurrence == a.Occurrences[s.occurrence] }) {
+			a.Reasons = append(a.Reasons, Reason{a.Occurrences[s.occurrence], sql, found})
+		}
+	}
+	return nil
+}
+
+// addsNothing reports whether all that a step could find is listed anyway, so that its probes can be spared.
+func (a *analysis) addsNothing(s step, naming *probe) bool {
+	if slices.ContainsFunc(s.earlier[:s.covered], func(earlier int) bool { return slices.Contains(s.writers.members, a.sourceOf(earlier)) }) {
+		return true
+	}
+	// Rows may name sources that nobody has heard of.
+	return (s.writers.finite || naming == nil && a.Open) && a.Set.Covers(s.admitted)
+}
+
+// narrow returns those of a step's sources that the rows of the earlier occurrences let matter.
+func (a *analysis) narrow(s step, naming *probe, others []probe) (_ recency.Set, open bool, _ error) {
+	for _, p := range others {
+		if result, err := a.run(p); err != nil || result.whole && !result.found {
+			return recency.Set{}, false, err
+		}
+	}
+	if naming != nil {
+		result, err := a.run(*naming)
+		if err != nil || result.whole {
+			return result.names, false, err
+		}
+		s.admitted.Include(result.names)
+	}
+	return s.admitted, !s.writers.finite, nil
+}

@@ -1,0 +1,91 @@
+package report
+
+import (
+	"sync"
+
+	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// maxFilters bounds the memory of Filters: at a million sources each takes 125 kB.
+const maxFilters = 128
+
+// Filters remembers which names pass the tests that queries have made of them, for one
+// database. Names keep their IDs, so a test that comes again is run only on the new ones.
+type Filters struct {
+	mu    sync.Mutex
+	bySQL map[string]filter
+}
+
+// filter is immutable. It covers the IDs below tested.
+type filter struct {
+	tested recency.ID
+	passed recency.Set
+}
+
+func (f *Filters) get(sql string) filter {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.bySQL[sql]
+}
+
+func (f *Filters) put(sql string, extended filter) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.bySQL == nil || len(f.bySQL) == maxFilters {
+		f.bySQL = map[string]filter{}
+	}
+	f.bySQL[sql] = extended
+}
+
+func nameColumn(schema.Ref) string { return "name" }
+
+func (e evaluator) Passing(test schema.Predicate) (recency.Set, error) {
+	// The types are part of the key, since 1 and 1.0 print alike.
+	key := test.SQL(nameColumn, func(v schema.Value) string { return v.Type.String() + " " + v.SQL() })
+	sources, old := e.Sources(), e.Filters.get(key)
+	if old.tested >= sources.IDs() {
+		return old.passed, nil
+	}
+	extended := filter{sources.IDs(), old.passed.Clone()}
+	if test.Expression != nil {
+		if err := e.testInEngine(test, old.tested, &extended.passed); err != nil {
+			return recency.Set{}, err
+		}
+	} else {
+		for id, name := old.tested, (schema.Value{}); id < extended.tested; id++ {
+			if name.SetText(sources.Name(id)); test.Test(name) == schema.True {
+				extended.passed.Put(id)
+			}
+		}
+	}
+	e.Filters.put(key, extended)
+	return extended.passed, nil
+}
+
+// testInEngine adds the IDs from first on whose names pass.
+func (e evaluator) testInEngine(test schema.Predicate, first recency.ID, passed *recency.Set) error {
+	sources := e.Sources()
+	names := e.Session.ReadRows(&engine.Rowset{
+		Columns: []schema.Column{{Name: "id", Type: schema.BigInt}, {Name: "name", Type: schema.Text}},
+		Len:     int(sources.IDs() - first),
+		Row: func(i int, cells []schema.Value) bool {
+			id := first + recency.ID(i)
+			cells[0] = schema.IntValue(int64(id))
+			cells[1].SetText(sources.Name(id))
+			return true
+		},
+	})
+	var params []schema.Value
+	where := test.SQL(nameColumn, schema.Parameters(&params))
+	rows, err := e.Session.Query("SELECT id FROM "+names+" WHERE "+where, params)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		passed.Put(recency.ID(rows.Int(0)))
+	}
+	return rows.Err()
+}

@@ -1,0 +1,107 @@
+// Package report makes a query's recency report: it has the query planned and analysed,
+// and runs on the engine whatever the two need evaluated.
+//
+// Analysis never fails a query. If the engine cannot help, the report is made without it, and lists more.
+package report
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/query/relevance"
+	"github.com/hitherto-db/hitherto/internal/query/sqltree"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// Mode says which sources a report lists.
+type Mode string
+
+// The modes. The zero Mode is Joint.
+const (
+	Joint  Mode = "joint"
+	Single Mode = "single"
+	All    Mode = "all"
+	Off    Mode = "off"
+)
+
+// maxProbes bounds the queries that one analysis runs on tables.
+const maxProbes = 32
+
+// Report is the recency report of an answer.
+type Report struct {
+	recency.Report
+	Mode Mode
+	// Exact is set if no more sources are listed than the mode's definition asks for.
+	Exact bool
+	// Open is set if a source that is not known yet could also matter.
+	Open bool
+}
+
+// Reaches reports whether every event up to an instant that could affect the answer is in it.
+func (r *Report) Reaches(through recency.Instant) bool {
+	if r.Relevant() == 0 {
+		return !r.Open
+	}
+	return r.Stalest.Recency >= through
+}
+
+// Options say what a report holds.
+type Options struct {
+	Mode     Mode
+	Outliers recency.OutlierRule
+	// List caps each list of sources. If it is negative, there is no cap.
+	List int
+}
+
+// Reporter reports on the queries of one snapshot.
+type Reporter struct {
+	// Session has the snapshot's tables bound. An analysis may stop its clock.
+	Session *engine.Session
+	Table   func(name string) *schema.Table
+	Sources *recency.Registry
+	AsOf    recency.Instant
+	Filters *Filters
+	// Patience is how long the engine may work for one analysis. A probe can cost far
+	// more than the query, as it lacks the conditions on later occurrences.
+	Patience time.Duration
+}
+
+// Relevant returns the sources that a mode lists for a query. The mode is not Off.
+func (r *Reporter) Relevant(ctx context.Context, tree *sqltree.Tree, params []schema.Value, mode Mode, explain bool) (result relevance.Result, err error) {
+	if mode == All {
+		return relevance.Result{Set: r.Sources.Everyone(), Open: true}, nil
+	}
+	environment := sqltree.Environment{Table: r.Table, Params: params, Engine: evaluator{r}}
+	options := relevance.Options{Single: mode == Single, Probes: maxProbes, Explain: explain}
+	err = r.Session.Within(r.Patience, func() error {
+		plan, err := tree.Plan(environment)
+		if err == nil {
+			result, err = relevance.Analyse(plan, evaluator{r}, options)
+		}
+		return err
+	})
+	if err == nil || ctx.Err() != nil {
+		return result, err
+	}
+	if err := r.Session.StartClock(); err != nil {
+		return result, err
+	}
+	environment.Engine, options.Probes = nil, 0
+	plan, err := tree.Plan(environment)
+	if err != nil {
+		tables := make([]*schema.Table, len(tree.Tables))
+		for i, name := range tree.Tables {
+			tables[i] = r.Table(name)
+		}
+		plan = relevance.Unanalysed(tables)
+	}
+	return relevance.Analyse(plan, evaluator{r}, options)
+}
+
+// Describe says how far behind the relevant sources are.
+func (r *Reporter) Describe(relevant relevance.Result, options Options) *Report {
+	return &Report{r.Sources.Report(relevant.Set, options.Outliers, options.List, r.AsOf), cmp.Or(options.Mode, Joint), relevant.Exact(), relevant.Open}
+}

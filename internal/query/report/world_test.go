@@ -1,0 +1,195 @@
+package report_test
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/query/report"
+	"github.com/hitherto-db/hitherto/internal/query/sqltree"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/schema/statement"
+)
+
+var (
+	queries = flag.Int("queries", 600, "how many random queries each property test tries")
+	seed    = flag.Uint64("seed", 1, "the seed of the property tests")
+)
+
+var sources = []string{"a1", "a2", "b1", "b2", "c1"}
+
+// All tables have the same columns, so that any can stand anywhere in a query.
+const (
+	src = iota
+	peer
+	k
+	n
+)
+
+var definitions = map[string]string{
+	"owned":  "PRIMARY KEY (src, k), CHECK (n <> 2 OR k = 1)) WITH (source = 'src')",
+	"state":  "PRIMARY KEY (src)) WITH (source = 'src')",
+	"log":    "CHECK (k >= 0)) WITH (source = 'src')",
+	"fenced": "PRIMARY KEY (src, k)) WITH (source = 'src', sources = 'a%')",
+	"shared": "PRIMARY KEY (k)) WITH (source = 'src')",
+	"byhand": "PRIMARY KEY (src))",
+	// twin always has the rows of shared, but claims that each source owns its own.
+	"twin": "PRIMARY KEY (src, k)) WITH (source = 'src')",
+}
+
+type row [4]schema.Value
+
+// contents holds rows by table. Its slices are never changed in place.
+type contents map[string][]row
+
+// world is tables in memory, which the real engine reads. It has no store, so that a query takes only milliseconds.
+type world struct {
+	t        *testing.T
+	r        *rand.Rand
+	tables   map[string]*schema.Table
+	contents contents
+	reporter report.Reporter
+}
+
+func newWorld(t *testing.T) *world {
+	w := &world{t: t, r: rand.New(rand.NewPCG(*seed, 0)), tables: map[string]*schema.Table{}}
+	e, err := engine.Open(engine.Config{MemoryBytes: 1 << 30, SpillDir: t.TempDir(), SpillBytes: 1 << 30})
+	w.must(err)
+	t.Cleanup(e.Close)
+	session, err := e.Session(t.Context())
+	w.must(err)
+	t.Cleanup(session.Close)
+	for name, rest := range definitions {
+		w.tables[name], err = statement.ParseTable("CREATE TABLE "+name+" (src TEXT, peer TEXT, k BIGINT, n BIGINT, "+rest, 1, 1)
+		w.must(err)
+		w.must(session.Bind(name, "FROM "+session.ReadRows(&engine.Rowset{Columns: w.tables[name].Columns, Len: 64, Row: func(i int, cells []schema.Value) bool {
+			rows := w.contents[strings.Replace(name, "twin", "shared", 1)]
+			return i < len(rows) && copy(cells, rows[i][:]) > 0
+		}})))
+	}
+	edit := recency.NewRegistry().Edit()
+	edit.Expect(sources)
+	w.reporter = report.Reporter{
+		Session: session, Sources: edit.Done(), Filters: &report.Filters{}, Patience: time.Hour,
+		Table: func(name string) *schema.Table { return w.tables[name] },
+	}
+	return w
+}
+
+func (w *world) must(err error) {
+	w.t.Helper()
+	if err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
+
+func (w *world) randomRow(source string) row {
+	name, number := schema.TextValue(pick(w.r, "a1", "a2", "b1", "b2", "c1", "z1")), schema.IntValue(w.r.Int64N(3))
+	return row{schema.TextValue(source), pick(w.r, name, name, name, name, schema.Value{}), schema.IntValue(w.r.Int64N(3)), pick(w.r, number, number, number, schema.Value{})}
+}
+
+// allows reports whether a table's constraints allow a row.
+func allows(t *schema.Table, r row) bool {
+	return (t.Sources == "" || schema.Matches(r[src].Bytes, []byte(t.Sources))) &&
+		!slices.ContainsFunc(t.Checks, func(check schema.Predicate) bool { return check.Eval(r[:]) == schema.False })
+}
+
+// write inserts or replaces a row, or deletes the one with its key.
+func (w *world) write(table string, r row, remove bool) {
+	t := w.tables[table]
+	if !allows(t, r) {
+		return
+	}
+	rows := slices.DeleteFunc(slices.Clone(w.contents[table]), func(old row) bool {
+		return t.Keyed() && !slices.ContainsFunc(t.Key, func(column int) bool { return schema.Compare(old[column], r[column]) != 0 })
+	})
+	if !remove || !t.Keyed() {
+		rows = append(rows, r)
+	}
+	w.contents = maps.Clone(w.contents)
+	w.contents[table] = rows
+}
+
+var writable = []string{"owned", "state", "log", "fenced", "shared"}
+
+// send has the senders write so many rows to each table, of which this share are deletes.
+func (w *world) send(senders []string, rows int, deletes float64) {
+	for _, table := range writable {
+		for range rows {
+			w.write(table, w.randomRow(pick(w.r, senders...)), w.r.Float64() < deletes)
+		}
+	}
+}
+
+// shuffle starts again with new rows: sometimes none, sometimes many.
+func (w *world) shuffle() {
+	w.contents = contents{}
+	w.send(sources, pick(w.r, 0, 1, 2, 4, 4, 8, 8, 16), 0)
+	for range 3 {
+		w.write("byhand", w.randomRow(pick(w.r, sources...)), false)
+	}
+}
+
+// question is a query with its parameters.
+type question struct {
+	sql    string
+	params []schema.Value
+}
+
+func (q question) String() string { return fmt.Sprint(q.sql, " ", q.params) }
+
+// answer returns a query's rows, sorted.
+func (w *world) answer(q question) ([]string, error) {
+	rows, err := w.reporter.Session.Query(q.sql, q.params)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var lines []string
+	for rows.Next() {
+		var line []byte
+		for i := range rows.Columns {
+			line = append(rows.AppendJSON(line, i), ',')
+		}
+		lines = append(lines, string(line))
+	}
+	slices.Sort(lines)
+	return lines, rows.Err()
+}
+
+// listed returns the names in a query's report, sorted, and whether that claims to be exact.
+func (w *world) listed(q question, mode report.Mode) (names []string, exact bool) {
+	w.t.Helper()
+	serialized, err := w.reporter.Session.Parse(q.sql)
+	w.must(err)
+	tree, _, err := sqltree.Parse(serialized, func(string) bool { return false })
+	w.must(err)
+	relevant, err := w.reporter.Relevant(w.t.Context(), tree, q.params, mode, false)
+	w.must(err)
+	// No source has reported here.
+	for _, e := range w.reporter.Describe(relevant, report.Options{List: -1}).NeverReported.Sources {
+		names = append(names, e.Source)
+	}
+	return names, relevant.Exact()
+}
+
+func without(all, some []string) []string {
+	return slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(some, name) })
+}
+
+func (c contents) String() string {
+	var b strings.Builder
+	for _, table := range slices.Sorted(maps.Keys(c)) {
+		fmt.Fprintln(&b, " ", table, c[table])
+	}
+	return b.String()
+}

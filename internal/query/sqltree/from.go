@@ -1,0 +1,160 @@
+package sqltree
+
+import (
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/query/relevance"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+func (p *planner) from(n node, s site) relation {
+	if !p.step() {
+		return unknown()
+	}
+	var r relation
+	var understood bool
+	switch n.text("type") {
+	case "EMPTY":
+		return relation{block: &relevance.Block{}}
+	case "JOIN":
+		return p.join(n, s)
+	case "BASE_TABLE":
+		r, understood = p.table(n, s), n.only("schema_name", "table_name", "qualified_name", "column_name_alias")
+		r.block.Inner = append(r.block.Inner, p.nested(n, s.with(unknownNames))...)
+	case "SUBQUERY":
+		r, understood = p.query(n.child("subquery").child("node"), s), n.only("subquery", "column_name_alias")
+	default:
+		if n.text("show_type") == "DESCRIBE" {
+			return unknown() // no upload changes a definition
+		}
+		return p.unanalysed(n, s).aliased(n.text("alias"), nil)
+	}
+	if !understood { // a sample, say
+		r, p.Irregular = r.detached(), true
+	}
+	return r.aliased(aliasOf(n), n.texts("column_name_alias"))
+}
+
+func (p *planner) table(n node, s site) relation {
+	for c := s.ctes; c != nil; c = c.before {
+		switch {
+		case c.name != schema.Fold(n.name()):
+		case c.definition == nil:
+			return unknown()
+		default:
+			r := p.query(c.definition.child("query_node"), site{unknownNames, c.before})
+			r.columns = renamed(r.columns, c.definition.texts("aliases"))
+			return r
+		}
+	}
+	return p.occur(p.Table(n.name()), aliasOf(n), false)
+}
+
+// joinKind returns the join_type, or "" for a join that is more than that says: ASOF, POSITIONAL and NEAREST are INNER too.
+func joinKind(n node) string {
+	if n.text("alias") != "" || !slices.Contains([]string{"REGULAR", "CROSS", "NATURAL"}, n.text("ref_type")) ||
+		!n.only("left", "right", "condition", "join_type", "ref_type", "using_columns", "is_implicit", "nearest_count", "nearest_order_type") {
+		return ""
+	}
+	return n.text("join_type")
+}
+
+func (p *planner) join(n node, s site) relation {
+	kind := joinKind(n)
+	left := p.from(n.child("left"), s)
+	// The right side may refer to the left.
+	lateral := left
+	if kind != "INNER" && kind != "LEFT" {
+		lateral = left.detached()
+	}
+	right := p.from(n.child("right"), s.with(&names{from: lateral, outer: s.names}))
+	p.Irregular = p.Irregular || kind != "INNER" || left.summary || right.summary
+
+	r := relation{block: left.block, columns: slices.Concat(left.columns, right.columns), items: slices.Concat(left.items, right.items)}
+	pairs, terms := p.using(n, left, right)
+	// The condition goes to the side whose rows matter only if they satisfy it.
+	restricted := right.block
+	switch kind {
+	case "INNER", "SEMI":
+		absorb(left.block, right.block)
+		restricted = left.block
+	case "LEFT", "ANTI":
+		left.block.Inner, right.block.Optional = append(left.block.Inner, right.block), kind == "LEFT"
+	case "RIGHT":
+		right.block.Inner, left.block.Optional = append(right.block.Inner, left.block), true
+		r.block, restricted = right.block, left.block
+	case "FULL":
+		// Every row of either side is in the result. So the condition goes to a block of no
+		// occurrences, which only has its subqueries, and from which both sides are out of sight.
+		restricted = &relevance.Block{}
+		r.block = &relevance.Block{Inner: []*relevance.Block{left.block, right.block, restricted}}
+	default:
+		r = p.unanalysed(n, s, "left", "right")
+		r.block.Inner = append(r.block.Inner, left.block, right.block)
+		return r
+	}
+	restricted.Where = append(restricted.Where, terms...)
+	p.filter(restricted, n.child("condition"), s.with(&names{from: r, outer: s.names}))
+
+	switch {
+	case kind == "SEMI" || kind == "ANTI":
+		r.columns, r.items = left.columns, left.items
+	case pairs == nil:
+		r.columns = []column{gap}
+	default:
+		r.columns = p.merged(r, left, right, kind, pairs)
+	}
+	return r
+}
+
+// pair is the places, on the left and the right, of a column that USING or NATURAL joins on.
+type pair struct{ left, right int }
+
+// using returns the pairs of a join, or nil if they are not known, and the equalities that they stand for.
+func (p *planner) using(n node, left, right relation) ([]pair, []schema.Predicate) {
+	shared, known := n.texts("using_columns"), true
+	if n.text("ref_type") == "NATURAL" {
+		known = allNamed(left.columns) && allNamed(right.columns)
+		for _, c := range left.columns {
+			if c.name != "" && slices.ContainsFunc(right.columns, c.sameName) {
+				shared = append(shared, c.name)
+			}
+		}
+	}
+	pairs, terms := []pair{}, []schema.Predicate(nil)
+	for _, name := range shared {
+		i, j := find(left.columns, name), find(right.columns, name)
+		if known = known && i >= 0 && j >= 0; i >= 0 && j >= 0 && left.columns[i].ref != nil && right.columns[j].ref != nil {
+			terms = append(terms, p.compareColumns(*left.columns[i].ref, schema.Eq, *right.columns[j].ref))
+		} else {
+			terms = append(terms, opaque)
+		}
+		pairs = append(pairs, pair{i, j})
+	}
+	if !known {
+		return nil, append(terms, opaque)
+	}
+	return pairs, terms
+}
+
+// merged returns a join's columns. Each pair has one, in the place of the left.
+func (p *planner) merged(joined, left, right relation, kind string, pairs []pair) []column {
+	columns := slices.Clone(left.columns)
+	for _, pair := range pairs {
+		l, r := left.columns[pair.left], right.columns[pair.right]
+		switch {
+		case l.ref == nil || r.ref == nil || p.typeOf(*l.ref) != p.typeOf(*r.ref):
+			columns[pair.left].ref = nil
+		case kind == "RIGHT":
+			columns[pair.left] = r
+		case kind == "FULL":
+			columns[pair.left].ref = p.supply(joined.block, []*relevance.Block{left.block, right.block}, []column{l, r})
+		}
+	}
+	for j, c := range right.columns {
+		if !slices.ContainsFunc(pairs, func(pair pair) bool { return pair.right == j }) {
+			columns = append(columns, c)
+		}
+	}
+	return columns
+}

@@ -1,0 +1,110 @@
+package sqltree
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// names is what the names in an expression can stand for: first what its own SELECT has, then what those around it have.
+//
+// To take a name for the wrong column would lose a source. So wherever the
+// engine has a rule of precedence that is not plain, the name stands for nothing.
+type names struct {
+	from relation
+	// aliases has those of the select list. One has a ref if it only renames a column.
+	aliases map[string]*schema.Ref
+	// A column hides an alias, unless aliasesCompete.
+	aliasesCompete bool
+	outer          *names
+}
+
+// unknownNames may have any name.
+var unknownNames = &names{from: unknown()}
+
+// keywordValues look like columns, and are functions where there is no such column.
+var keywordValues = strings.Fields(`current_catalog current_date current_role current_schema current_time
+	current_timestamp current_user localtime localtimestamp session_user user`)
+
+// column returns the column that an expression is, or nil.
+func (s *names) column(n node) *schema.Ref {
+	path := columnPath(n)
+	if s == nil || path == nil {
+		return nil
+	}
+	if ref, claimed := s.own(path); claimed || slices.Contains(keywordValues, path[0]) {
+		return ref
+	}
+	for outer := s.outer; outer != nil; outer = outer.outer {
+		if _, claimed := outer.own(path); claimed {
+			return outer.inFrom(path).ref // an alias is not followed from afar
+		}
+	}
+	return nil
+}
+
+// claims reports whether a name is, or may be, that of a column in sight.
+func (s *names) claims(path []string) bool {
+	for ; s != nil && s != unknownNames; s = s.outer {
+		if _, claimed := s.own(path); claimed {
+			return true
+		}
+	}
+	return false
+}
+
+// columnPath returns the folded parts of a name, or nil if n is no name.
+func columnPath(n node) []string {
+	if n.text("type") != "COLUMN_REF" || !n.only("column_names") {
+		return nil
+	}
+	path := n.texts("column_names")
+	for i := range path {
+		path[i] = schema.Fold(path[i])
+	}
+	return path
+}
+
+// own looks in this SELECT alone. It reports whether the name might stand for anything here, such as a field of a column.
+func (s *names) own(path []string) (_ *schema.Ref, claimed bool) {
+	alias, isAlias := s.aliases[path[0]]
+	if c := s.inFrom(path); c.name != "" {
+		if len(path) == 1 && isAlias && s.aliasesCompete && (alias == nil || c.ref == nil || *alias != *c.ref) {
+			return nil, true
+		}
+		return c.ref, true
+	}
+	named := column{name: path[0]}
+	if path[0] == schema.SeqName || !allNamed(s.from.columns) || slices.ContainsFunc(s.from.columns, named.sameName) ||
+		slices.ContainsFunc(s.from.items, func(i item) bool {
+			return i.alias == path[0] || i.alias == "" && strings.HasPrefix(path[0], "unnamed_subquery")
+		}) {
+		return nil, true
+	}
+	if len(path) > 1 {
+		return nil, isAlias
+	}
+	return alias, isAlias
+}
+
+// inFrom returns the column of FROM that has a name, or one with no name.
+func (s *names) inFrom(path []string) column {
+	var columns []column
+	switch len(path) {
+	case 1:
+		columns = s.from.columns
+	case 2:
+		for _, i := range s.from.items {
+			if i.alias == path[0] {
+				columns = append(columns, i.columns...)
+			}
+		}
+	default:
+		return column{}
+	}
+	if i := find(columns, path[len(path)-1]); i >= 0 {
+		return columns[i]
+	}
+	return column{}
+}

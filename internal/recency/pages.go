@@ -1,0 +1,99 @@
+package recency
+
+import (
+	"slices"
+	"sync/atomic"
+)
+
+// pageSize is the number of sources in a page, and of pages in a book. A page is one word of a Set.
+const pageSize = 64
+
+// pages is one version of the sources, by ID. Versions share nearly all their memory:
+// an edit copies a page, and its book, when it first changes them.
+type pages struct {
+	books []*book
+	// edit marks the books and pages that this version may change in place.
+	edit  int64
+	known int
+}
+
+type book struct {
+	edit int64
+	// known has a bit for each source that is expected or active.
+	known [pageSize]uint64
+	pages [pageSize]*page
+}
+
+// page keeps each field in an array of its own, since a report reads only the first two.
+type page struct {
+	recency, due, contact [pageSize]Instant
+	standing              [pageSize]standing
+	streams               [pageSize][]stream
+	edit                  int64
+}
+
+var lastEdit atomic.Int64
+
+// editable returns a version that can be changed without changing p.
+func (p *pages) editable() pages { return pages{slices.Clone(p.books), lastEdit.Add(1), p.known} }
+
+// page returns the page with a number, or nil.
+func (p *pages) page(number int) *page {
+	if number/pageSize >= len(p.books) {
+		return nil
+	}
+	return p.books[number/pageSize].pages[number%pageSize]
+}
+
+// knownIn returns a bit for each known source of a page.
+func (p *pages) knownIn(number int) uint64 {
+	if number/pageSize >= len(p.books) {
+		return 0
+	}
+	return p.books[number/pageSize].known[number%pageSize]
+}
+
+func (p *pages) get(id ID) Source {
+	pg, i := p.page(int(id/pageSize)), id%pageSize
+	if pg == nil {
+		return noSource
+	}
+	return Source{pg.recency[i], pg.contact[i], pg.standing[i], pg.streams[i]}
+}
+
+func (p *pages) set(id ID, s Source) {
+	number, i := int(id/pageSize), id%pageSize
+	pg := p.own(number)
+	pg.recency[i], pg.due[i], pg.contact[i], pg.standing[i], pg.streams[i] = s.Recency, s.due(), s.LastContact, s.standing, s.streams
+
+	word := &p.books[number/pageSize].known[number%pageSize]
+	p.known -= int(*word >> i & 1)
+	if *word &^= 1 << i; s.listable() {
+		*word |= 1 << i
+		p.known++
+	}
+}
+
+// own returns a page that may be changed, in a book that may be.
+func (p *pages) own(number int) *page {
+	for len(p.books) <= number/pageSize {
+		p.books = append(p.books, &book{edit: p.edit})
+	}
+	b := &p.books[number/pageSize]
+	if (*b).edit != p.edit {
+		*b = new(**b)
+		(*b).edit = p.edit
+	}
+	pg := &(*b).pages[number%pageSize]
+	switch {
+	case *pg == nil:
+		*pg = &page{}
+		for i := range pageSize {
+			(*pg).recency[i], (*pg).contact[i] = Never, Never
+		}
+	case (*pg).edit != p.edit:
+		*pg = new(**pg)
+	}
+	(*pg).edit = p.edit
+	return *pg
+}

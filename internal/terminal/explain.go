@@ -1,0 +1,60 @@
+package terminal
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hitherto-db/hitherto/client"
+)
+
+// shownSQL is how much of a recency query is printed. A long list of names would bury the rest.
+const shownSQL = 600
+
+// Explanation describes what a query would read, and why each source is relevant.
+func Explanation(e client.Explanation, now time.Time) string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "The snapshot ends at upload %d, %s.\n", e.Snapshot.Seq, freshness(e.Snapshot))
+	for _, t := range e.Tables {
+		if parts := stageSizes(t.Stages); len(parts) > 0 {
+			fmt.Fprintf(&b, "  %s: %s.\n", Escape(t.Name), strings.Join(parts, "; "))
+		} else {
+			fmt.Fprintf(&b, "  %s: no files.\n", Escape(t.Name))
+		}
+	}
+	if e.Report == nil {
+		return b.String()
+	}
+	b.WriteString("\n" + Report(e.Report, e.Snapshot, now, false))
+	for _, reason := range e.Reasons {
+		table := reason.Table
+		if !strings.EqualFold(reason.Alias, table) {
+			table += " " + reason.Alias
+		}
+		sql := []rune(reason.SQL)
+		if len(sql) > shownSQL {
+			sql = append(sql[:shownSQL], []rune("… (--output json has it whole)")...)
+		}
+		fmt.Fprintf(&b, "\nThrough %s, %s%s.\n  %s\n", Escape(table), Count(reason.Count, "source"), names(reason.Group, len(reason.Sources)), Escape(string(sql)))
+	}
+	if len(e.Doubts) > 0 {
+		b.WriteString("\nThe report may list more sources than it needs to:\n")
+	}
+	for _, doubt := range e.Doubts {
+		fmt.Fprintf(&b, "  - %s.\n", Escape(doubt))
+	}
+	return b.String()
+}
+
+func stageSizes(stages map[client.Stage]client.StageSize) []string {
+	var parts []string
+	for _, stage := range []client.Stage{client.Authority, client.Merged, client.Sorted, client.Unsorted} {
+		switch size, ok := stages[stage]; {
+		case ok && stage == client.Unsorted:
+			parts = append(parts, fmt.Sprintf("%s in the upload log (%s)", Count(size.Rows, "row"), byteSize(size.Bytes)))
+		case ok:
+			parts = append(parts, fmt.Sprintf("%s in %s (%s)", Count(size.Rows, "row"), Count(size.Files, string(stage)+" file"), byteSize(size.Bytes)))
+		}
+	}
+	return parts
+}
