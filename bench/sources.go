@@ -12,6 +12,9 @@ import (
 
 // benchSources measures a very large fleet: its memory, and the analysis of queries that are hard on it.
 func benchSources(ctx context.Context, s setup) error {
+	if err := withGrid(ctx, s, 10, 10, func(g *grid) error { return g.measureMemory(ctx) }); err != nil {
+		return err
+	}
 	machines := s.scaled(1_000_000)
 	return withGrid(ctx, s, machines, machines, func(g *grid) error {
 		if err := g.measureMemory(ctx); err != nil {

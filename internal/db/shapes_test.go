@@ -138,6 +138,15 @@ func TestShapes(t *testing.T) {
 	})
 }
 
+// TestRowsOfRetiredSourcesStillJoin follows m1 to its neighbour m3, who is retired, and on to m3's.
+func TestRowsOfRetiredSourcesStillJoin(t *testing.T) {
+	h := openShapes(t)
+	h.exec("INSERT INTO routing (mach_id, neighbor) VALUES ('m3', 'm4')")
+	_, err := h.Retire(t.Context(), []string{"m3"})
+	h.must(err)
+	h.wantRelevant("FROM routing r, routing s, activity a WHERE r.mach_id = 'm1' AND s.mach_id = r.neighbor AND a.mach_id = s.neighbor", "m1 m4")
+}
+
 // TestBareColumnsMeanRows pins what the analysis takes from the engine: a SELECT with a bare column is no aggregate over all rows.
 func TestBareColumnsMeanRows(t *testing.T) {
 	h := openShapes(t)
@@ -165,6 +174,9 @@ func TestHugeQueriesGetCompleteReports(t *testing.T) {
 		"FROM routing WHERE mach_id IN ('m1', 'm2') AND " + list(40, " AND ", func(i int) string {
 			return fmt.Sprintf("(neighbor <> 'x%d' OR event_time > '%d-01-01')", i, 2000+i)
 		}): "m1 m2 inexact",
+		"FROM routing r JOIN activity a ON a.mach_id = r.neighbor WHERE r.mach_id = 'm1' AND " + list(40, " AND ", func(i int) string {
+			return fmt.Sprintf("(r.neighbor <> 'x%d' OR a.event_time > '%d-01-01')", i, 2000+i)
+		}): "m1 m3 inexact",
 		"FROM routing WHERE " + list(500, " OR ", func(i int) string { return fmt.Sprintf("mach_id = 'm%d' AND neighbor = 'x%d'", 1+i%2, i) }): "m1 m2 inexact",
 		"SELECT count(*) FROM routing r0 " + list(11, " ", func(i int) string {
 			return fmt.Sprintf("JOIN routing r%d ON r%[1]d.mach_id = r%d.neighbor", i, i-1)

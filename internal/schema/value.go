@@ -118,6 +118,9 @@ func (v Value) SQL() string {
 	return v.String()
 }
 
+// Key returns a text that no other value has. SQL will not do, since 1 and 1.0 print alike.
+func (v Value) Key() string { return v.Type.String() + " " + v.SQL() }
+
 // QuoteName quotes a table or column name for SQL.
 func QuoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 

@@ -17,6 +17,8 @@ type analysis struct {
 	options  Options
 	// probed holds the results of probes by their SQL, since disjuncts often ask the same.
 	probed map[string]probeResult
+	// batches holds the naming probes that wait to be run together.
+	batches []*batch
 	// work is what is left of maxWork.
 	work int
 }
@@ -40,29 +42,43 @@ func (a *analysis) addGoal(g goal) error {
 	disjuncts := a.disjuncts(g)
 	given, own := slices.DeleteFunc(slices.Clone(g.given), free), slices.DeleteFunc(slices.Sorted(slices.Values(g.own)), free)
 	single := a.options.Single && !a.joinsWithItself(own)
-	for _, d := range disjuncts {
-		order, err := a.order(d, own)
-		if err != nil {
+	steps := make([][]step, len(disjuncts))
+	for i, d := range disjuncts {
+		var err error
+		if steps[i], err = a.order(d, own); err != nil {
 			return err
 		}
-		for i, s := range order {
-			s.earlier, s.covered = slices.Clone(given), len(given)
-			for j, other := range order {
-				if j < i || single && j > i {
-					s.earlier = append(s.earlier, other.occurrence)
-				}
-			}
-			if !single {
-				s.covered = len(s.earlier)
-			}
-			if a.written(s.occurrence) {
-				if err := a.addStep(d, s); err != nil {
+		setEarlier(steps[i], given, single)
+	}
+	// The disjuncts advance together, so that their probes can be batched, and each can use the results of the last.
+	for place := range own {
+		for i := range disjuncts {
+			if s := steps[i][place]; a.written(s.occurrence) && !s.disjunct.exhausted {
+				if err := a.addStep(s); err != nil {
 					return err
 				}
 			}
 		}
+		if err := a.runBatches(!single); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+func setEarlier(order []step, given []int, single bool) {
+	for i := range order {
+		s := &order[i]
+		s.earlier, s.covered = slices.Clone(given), len(given)
+		for j, other := range order {
+			if j < i || single && j > i {
+				s.earlier = append(s.earlier, other.occurrence)
+			}
+		}
+		if !single {
+			s.covered = len(s.earlier)
+		}
+	}
 }
 
 // joinsWithItself reports whether one new row can be in two of the occurrences. Every upload changes the system tables.
@@ -78,6 +94,7 @@ func (a *analysis) joinsWithItself(occurrences []int) bool {
 
 // step asks who matters through one occurrence in one disjunct.
 type step struct {
+	disjunct   *conjunction
 	occurrence int
 	// writers tests the names that could matter whatever the other tables hold, and admitted holds those that pass.
 	writers  *class
@@ -92,7 +109,7 @@ func (a *analysis) order(d *conjunction, occurrences []int) ([]step, error) {
 	steps, sizes := make([]step, len(occurrences)), map[int]int{}
 	for i, occurrence := range occurrences {
 		s := &steps[i]
-		if s.occurrence = occurrence; !a.written(occurrence) {
+		if s.disjunct, s.occurrence = d, occurrence; !a.written(occurrence) {
 			continue
 		}
 		s.writers = a.writers(d, occurrence)
@@ -163,27 +180,39 @@ func (a *analysis) named(values []schema.Value) (set recency.Set) {
 	return set
 }
 
-func (a *analysis) addStep(d *conjunction, s step) error {
-	if !d.decidedBy(s.earlier) {
+func (a *analysis) addStep(s step) error {
+	if !s.disjunct.decidedBy(s.earlier) {
 		a.doubt(Undecided)
 	}
-	naming, others := d.probes(s.earlier, s.writers)
+	naming, others := s.disjunct.probes(s.earlier, s.writers)
 	if !a.options.Explain && a.addsNothing(s, naming) {
 		return nil
 	}
-	found, open, err := a.narrow(s, naming, others)
-	if err != nil {
-		return err
-	}
-	a.Set.Include(found)
-	a.Open = a.Open || open
-	if a.options.Explain {
-		sql := a.recencyQuery(s.writers, naming, others)
-		if !slices.ContainsFunc(a.Reasons, func(r Reason) bool { return r.SQL == sql && r.Occurrence == a.Occurrences[s.occurrence] }) {
-			a.Reasons = append(a.Reasons, Reason{a.Occurrences[s.occurrence], sql, found})
+	for _, p := range others {
+		result, err := a.run(p)
+		if err != nil || result.whole && len(result.values) == 0 {
+			a.add(s.occurrence, recency.Set{}, false, func() string { return a.recencyQuery(s.writers, naming, others) })
+			return err
 		}
 	}
+	if naming != nil {
+		a.postpone(s, *naming)
+	} else {
+		a.add(s.occurrence, s.admitted, !s.writers.finite, func() string { return a.recencyQuery(s.writers, nil, others) })
+	}
 	return nil
+}
+
+// add lists the sources that matter through an occurrence. It asks for the query that finds them only to explain.
+func (a *analysis) add(occurrence int, sources recency.Set, open bool, query func() string) {
+	a.Set.Include(sources)
+	if a.Open = a.Open || open; !a.options.Explain {
+		return
+	}
+	reason := Reason{a.Occurrences[occurrence], query(), sources}
+	if !slices.ContainsFunc(a.Reasons, func(r Reason) bool { return r.SQL == reason.SQL && r.Occurrence == reason.Occurrence }) {
+		a.Reasons = append(a.Reasons, reason)
+	}
 }
 
 // addsNothing reports whether all that a step could find is listed anyway, so that its probes can be spared.
@@ -193,21 +222,4 @@ func (a *analysis) addsNothing(s step, naming *probe) bool {
 	}
 	// Rows may name sources that nobody has heard of.
 	return (s.writers.finite || naming == nil && a.Open) && a.Set.Covers(s.admitted)
-}
-
-// narrow returns those of a step's sources that the rows of the earlier occurrences let matter.
-func (a *analysis) narrow(s step, naming *probe, others []probe) (_ recency.Set, open bool, _ error) {
-	for _, p := range others {
-		if result, err := a.run(p); err != nil || result.whole && !result.found {
-			return recency.Set{}, false, err
-		}
-	}
-	if naming != nil {
-		result, err := a.run(*naming)
-		if err != nil || result.whole {
-			return result.names, false, err
-		}
-		s.admitted.Include(result.names)
-	}
-	return s.admitted, !s.writers.finite, nil
 }

@@ -12,6 +12,11 @@ type conjunction struct {
 	byRef   map[schema.Ref]*class
 	// comparisons are the terms between two classes.
 	comparisons []schema.Predicate
+
+	// As probes run, the tests come to say all that the rows of the settled occurrences do.
+	settled []int
+	// exhausted is set once it is known that the occurrences so far have no fitting rows.
+	exhausted bool
 }
 
 // newConjunction returns nil if the leaves certainly cannot all hold.

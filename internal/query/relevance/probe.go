@@ -8,8 +8,12 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// maxStrangers bounds the memory for the unknown names that one probe finds.
-const maxStrangers = 100_000
+const (
+	// maxStrangers bounds the memory for the unknown names that one probe finds.
+	maxStrangers = 100_000
+	// fewValues is how many are worth listing in later probes.
+	fewValues = 200
+)
 
 // probe is a query over the rows that exist now.
 type probe struct {
@@ -24,6 +28,7 @@ func (p probe) reads(r schema.Ref) bool { return slices.Contains(p.occurrences, 
 // probes returns all that the conjunction asks of these occurrences. Those that no term links get a
 // probe each, which spares the engine their cross product. If one can name the values of a class, it does.
 func (c *conjunction) probes(occurrences []int, named *class) (naming *probe, others []probe) {
+	occurrences = slices.DeleteFunc(slices.Clone(occurrences), func(o int) bool { return slices.Contains(c.settled, o) })
 	probes := make([]probe, len(occurrences))
 	for i, occurrence := range occurrences {
 		probes[i].occurrences = []int{occurrence}
@@ -76,17 +81,20 @@ func (c *conjunction) termsOver(p probe) []schema.Predicate {
 
 type probeResult struct {
 	// whole is false if the probe was not run, or not to its end.
-	whole, found bool
-	names        recency.Set
+	whole bool
+	names recency.Set
+	// values has all that were found, retired sources too, or else more than fewValues of them.
+	values []schema.Value
 }
 
 func (a *analysis) run(p probe) (probeResult, error) {
-	key := a.probeSQL(p, schema.Value.SQL)
+	key := a.probeKey(p)
 	if result, ok := a.probed[key]; ok {
 		return result, nil
 	}
 	a.Probed = true
-	if len(a.probed) >= a.options.Probes {
+	// Probes that name sources narrow most, so half are kept for them.
+	if len(a.probed) >= a.options.Probes || p.selected == nil && len(a.probed) >= a.options.Probes/2 {
 		a.doubt(CostlyProbes)
 		return probeResult{}, nil
 	}
@@ -98,7 +106,10 @@ func (a *analysis) run(p probe) (probeResult, error) {
 	result := probeResult{whole: true}
 	err := a.snapshot.Probe(sql, params, func(names [][]byte) bool {
 		a.sources.Add(&result.names, names)
-		result.found, result.whole = true, result.names.Strangers() <= maxStrangers
+		for _, name := range names[:min(len(names), fewValues+1-len(result.values))] {
+			result.values = append(result.values, schema.TextValue(string(name)))
+		}
+		result.whole = result.names.Strangers() <= maxStrangers
 		return result.whole
 	})
 	if !result.whole {
@@ -112,6 +123,8 @@ func (a *analysis) columnSQL(r schema.Ref) string {
 	o := a.Occurrences[r.Occurrence]
 	return schema.QuoteName(o.Alias) + "." + schema.QuoteName(o.Table.Columns[r.Column].Name)
 }
+
+func (a *analysis) probeKey(p probe) string { return a.probeSQL(p, schema.Value.Key) }
 
 func (a *analysis) probeSQL(p probe, constant func(schema.Value) string) string {
 	selected := "''"

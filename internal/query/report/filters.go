@@ -42,8 +42,7 @@ func (f *Filters) put(sql string, extended filter) {
 func nameColumn(schema.Ref) string { return "name" }
 
 func (e evaluator) Passing(test schema.Predicate) (recency.Set, error) {
-	// The types are part of the key, since 1 and 1.0 print alike.
-	key := test.SQL(nameColumn, func(v schema.Value) string { return v.Type.String() + " " + v.SQL() })
+	key := test.SQL(nameColumn, schema.Value.Key)
 	sources, old := e.Sources(), e.Filters.get(key)
 	if old.tested >= sources.IDs() {
 		return old.passed, nil
