@@ -135,17 +135,28 @@ func (r *Runner) Run(ctx context.Context, request Request) (*Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A session runs one statement at a time, so the report comes before the rows start to stream.
-	began := time.Now()
-	if err = a.report(ctx, request); err == nil {
-		a.Stats.Reporting = time.Since(began)
-		a.Rows, err = a.snapshot.session.Query(a.snapshot.query.sql, request.Params)
-	}
-	if err != nil {
+	if err := a.start(ctx, request); err != nil {
 		a.Close()
 		return nil, err
 	}
 	return a, nil
+}
+
+// start makes the report while the engine works towards the first rows.
+func (a *Answer) start(ctx context.Context, request Request) (err error) {
+	if request.WaitThrough != nil {
+		if err := a.checkComplete(ctx, request); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	reported := make(chan error)
+	go func() { reported <- a.report(ctx, request) }()
+	if a.Rows, err = a.snapshot.session.Query(a.snapshot.query.sql, request.Params); err != nil {
+		cancel()
+	}
+	return cmp.Or(err, <-reported)
 }
 
 // open returns an answer that has its snapshot, and no report or rows yet.
@@ -183,8 +194,13 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 			return nil, err
 		}
 	}
-	if err := s.bind(s.query.tree.UsesSeq); err != nil {
+	if err := s.bind(session, s.query.tree.UsesSeq); err != nil {
 		return nil, err
+	}
+	if s.query.tree.UsesClock && (request.Report.Mode != report.Off || request.WaitThrough != nil) {
+		if s.now, err = session.StopClock(); err != nil {
+			return nil, err
+		}
 	}
 	return a, nil
 }
@@ -201,7 +217,7 @@ func (r *Runner) take(ctx context.Context, a *Answer, request Request, now time.
 		a.Snapshot.AsOf, a.Snapshot.Staleness = s.cut.LeftOut, now.Sub(s.cut.LeftOut)
 	}
 	s.reporter = report.Reporter{
-		Session: s.session, Table: s.lookup, Sources: s.cut.Sources, AsOf: recency.At(a.Snapshot.AsOf),
+		Connect: s.beside, Table: s.lookup, Sources: s.cut.Sources, AsOf: recency.At(a.Snapshot.AsOf),
 		Filters: &r.filters, Patience: r.patience + patienceFactor*(a.Stats.Predicted-queryCost),
 	}
 	return s.gather(ctx, &a.Stats)

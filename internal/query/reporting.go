@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/query/relevance"
@@ -40,17 +41,14 @@ func (s *snapshot) bindReported(ctx context.Context, texts []string, queries []p
 	}
 	results := map[string]*engine.Rowset{}
 	for i, q := range queries {
-		if err := s.bind(q.tree.UsesSeq); err != nil {
+		if err := s.bind(s.session, q.tree.UsesSeq); err != nil {
 			return err
 		}
 		if err := s.session.Check(q.sql, 0); err != nil {
 			return inRecency(err)
 		}
-		relevant, err := s.reporter.Relevant(ctx, q.tree, nil, options.Mode, explain)
+		relevant, err := s.reporter.Relevant(ctx, report.Question{Tree: q.tree, Now: schema.TimeValue(time.Now())}, options.Mode, explain)
 		if err != nil {
-			return err
-		}
-		if err := s.session.StartClock(); err != nil {
 			return err
 		}
 		results[texts[i]] = reportRows(s.reporter.Describe(relevant, options))
@@ -76,7 +74,7 @@ func reportRows(r *report.Report) *engine.Rowset {
 
 // relevant returns the sources that a mode lists for the user's query.
 func (s *snapshot) relevant(ctx context.Context, request Request, mode report.Mode, explain bool) (relevance.Result, error) {
-	result, err := s.reporter.Relevant(ctx, s.query.tree, request.Params, mode, explain)
+	result, err := s.reporter.Relevant(ctx, report.Question{Tree: s.query.tree, Params: request.Params, Now: s.now}, mode, explain)
 	if result.Exact() {
 		result.Doubts = nil
 	}
@@ -84,33 +82,15 @@ func (s *snapshot) relevant(ctx context.Context, request Request, mode report.Mo
 	return result, err
 }
 
-// report fills in the answer's report, and holds the answer to the request's WaitThrough.
+// report fills in the answer's report, unless that is done or not wanted. It does not use the answer's session.
 func (a *Answer) report(ctx context.Context, request Request) error {
-	s, options := &a.snapshot, request.Report
-	if request.WaitThrough != nil {
-		relevant, err := s.relevant(ctx, request, report.Joint, false)
-		if err != nil {
-			return err
-		}
-		joint := s.reporter.Describe(relevant, report.Options{Mode: report.Joint, Outliers: options.Outliers, List: options.List})
-		if a.Incomplete = !joint.Reaches(*request.WaitThrough); a.Incomplete && !request.AllowIncomplete {
-			// Nobody should wait for a query that could never run.
-			if err := s.session.Check(s.query.sql, len(request.Params)); err != nil {
-				return err
-			}
-			return &IncompleteError{*request.WaitThrough, a.Snapshot, joint, s.tables, relevant.Probed}
-		}
-		if options.Mode == "" || options.Mode == report.Joint {
-			a.Report = joint
-			return nil
-		}
-	}
-	if options.Mode == report.Off {
+	if a.Report != nil || request.Report.Mode == report.Off {
 		return nil
 	}
-	relevant, err := s.relevant(ctx, request, options.Mode, false)
+	began := time.Now()
+	relevant, err := a.snapshot.relevant(ctx, request, request.Report.Mode, false)
 	if err == nil {
-		a.Report = s.reporter.Describe(relevant, options)
+		a.Report, a.Stats.Reporting = a.snapshot.reporter.Describe(relevant, request.Report), time.Since(began)
 	}
 	return err
 }

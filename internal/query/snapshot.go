@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
@@ -21,8 +22,11 @@ type snapshot struct {
 	query   parsed
 	tables  []*schema.Table
 	cut     store.Cut
-	// scans has one for each stored table.
-	scans    []*scan
+	// scans has one for each stored table, and derived the SQL of each other.
+	scans   []*scan
+	derived map[string]string
+	// now is the query's now(), if it has one and a report.
+	now      schema.Value
 	reporter report.Reporter
 	// behindReports is who could change the rows of recency().
 	behindReports relevance.Result
@@ -60,14 +64,12 @@ func (s *snapshot) resolve(names []string) error {
 	return nil
 }
 
-// gather finds the files of the stored tables at the cut, and binds the names of the derived ones.
+// gather finds the files of the stored tables at the cut, and the rows of the derived ones.
 func (s *snapshot) gather(ctx context.Context, stats *Stats) error {
-	stats.Files = map[catalog.Stage]int{}
+	stats.Files, s.derived = map[catalog.Stage]int{}, map[string]string{}
 	for _, t := range s.tables {
 		if rows := s.derive(t); rows != nil {
-			if err := s.session.Bind(t.Name, "FROM "+s.session.ReadRows(rows)); err != nil {
-				return err
-			}
+			s.derived[t.Name] = "FROM " + s.session.ReadRows(rows)
 			continue
 		}
 		scan, err := s.scan(ctx, t, stats.Files)
@@ -79,14 +81,31 @@ func (s *snapshot) gather(ctx context.Context, stats *Stats) error {
 	return nil
 }
 
-// bind makes each stored table's name stand for its rows at the cut.
-func (s *snapshot) bind(withSeq bool) error {
+// bind makes each table's name stand for its rows at the cut.
+func (s *snapshot) bind(session *engine.Session, withSeq bool) error {
+	views := maps.Clone(s.derived)
 	for _, scan := range s.scans {
-		if err := s.session.Bind(scan.table.Name, scan.sql(withSeq)); err != nil {
+		views[scan.table.Name] = scan.sql(withSeq)
+	}
+	for name, sql := range views {
+		if err := session.Bind(name, sql); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// beside returns a second session on the snapshot.
+func (s *snapshot) beside(ctx context.Context) (*engine.Session, error) {
+	session, err := s.session.Beside(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.bind(session, s.query.tree.UsesSeq); err != nil {
+		session.Close()
+		return nil, err
+	}
+	return session, nil
 }
 
 func (s *snapshot) scan(ctx context.Context, t *schema.Table, counts map[catalog.Stage]int) (*scan, error) {

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -37,6 +38,27 @@ func (e *IncompleteError) Error() string {
 
 // Code returns refusal.Incomplete.
 func (e *IncompleteError) Code() refusal.Code { return refusal.Incomplete }
+
+// checkComplete holds the answer to the request's WaitThrough.
+func (a *Answer) checkComplete(ctx context.Context, request Request) error {
+	s, began := &a.snapshot, time.Now()
+	relevant, err := s.relevant(ctx, request, report.Joint, false)
+	if err != nil {
+		return err
+	}
+	joint := s.reporter.Describe(relevant, report.Options{Mode: report.Joint, Outliers: request.Report.Outliers, List: request.Report.List})
+	if cmp.Or(request.Report.Mode, report.Joint) == report.Joint {
+		a.Report, a.Stats.Reporting = joint, time.Since(began)
+	}
+	if a.Incomplete = !joint.Reaches(*request.WaitThrough); !a.Incomplete || request.AllowIncomplete {
+		return nil
+	}
+	// Nobody should wait for a query that could never run.
+	if err := s.session.Check(s.query.sql, len(request.Params)); err != nil {
+		return err
+	}
+	return &IncompleteError{*request.WaitThrough, a.Snapshot, joint, s.tables, relevant.Probed}
+}
 
 // Await returns once there is an upload after which the refused query may be complete.
 func (r *Runner) Await(ctx context.Context, e *IncompleteError) error {

@@ -32,41 +32,63 @@ type names struct {
 	mu sync.RWMutex
 	nameList
 	builder strings.Builder
-	// slots is a hash table with linear probing. Each holds an ID plus one, or 0.
+	// slots is a hash table with linear probing, at most half full. A slot holds 0, or else an ID plus one, and in
+	// the bits that no ID needs a part of the name's hash. So a search seldom reads any name but the right one.
 	slots []uint32
 }
 
 func newNames() *names { return &names{seed: maphash.MakeSeed(), slots: make([]uint32, 64)} }
 
-// slot returns where a name is, or belongs.
-func (n *names) slot(name string) *uint32 {
-	for i := maphash.String(n.seed, name); ; i++ {
-		if slot := &n.slots[i&uint64(len(n.slots)-1)]; *slot == 0 || n.name(ID(*slot-1)) == name {
-			return slot
+func (n *names) mask() uint32 { return uint32(len(n.slots) - 1) }
+
+// idIn returns a slot's ID, or noID.
+func (n *names) idIn(slot uint32) ID { return ID(slot&n.mask()) - 1 }
+
+// seek returns the first slot from i on that is empty, or may hold the name with this hash.
+func (n *names) seek(i, hash uint32) uint32 {
+	for mask := n.mask(); ; i++ {
+		if slot := n.slots[i&mask]; slot == 0 || (slot^hash)&^mask == 0 {
+			return i & mask
 		}
 	}
 }
 
-func (n *names) find(name string) (ID, bool) {
-	n.mu.RLock()
-	defer n.mu.RUnlock()
-	slot := *n.slot(name)
-	return ID(slot) - 1, slot != 0
+// slot returns where a name is or belongs, and its hash.
+func (n *names) slot(name string) (slot *uint32, hash uint32) {
+	hash = uint32(maphash.String(n.seed, name))
+	i := n.seek(hash, hash)
+	for n.slots[i] != 0 && n.name(n.idIn(n.slots[i])) != name {
+		i = n.seek(i+1, hash)
+	}
+	return &n.slots[i], hash
 }
 
-// findAll returns each name's ID, or noID.
+// find returns a name's ID, or noID.
+func (n *names) find(name string) ID {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	slot, _ := n.slot(name)
+	return n.idIn(*slot)
+}
+
+// findAll is find for many names.
 //
 // With a million names a lookup waits for memory three times: for the slot, the name's end, and its text.
-// Taking each step for many names lets the processor wait for them together.
+// Taking each step for all the names lets the processor wait for several at once.
 func (n *names) findAll(names [][]byte) []ID {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	ids, likely := make([]ID, len(names)), make([]string, len(names))
+	hashes, ids, likely := make([]uint32, len(names)), make([]ID, len(names)), make([]string, len(names))
 	for i, name := range names {
-		ids[i] = ID(maphash.Bytes(n.seed, name) & uint64(len(n.slots)-1))
+		hashes[i] = uint32(maphash.Bytes(n.seed, name))
 	}
-	for i, slot := range ids {
-		ids[i] = ID(n.slots[slot]) - 1
+	for i, hash := range hashes {
+		ids[i] = n.idIn(n.slots[hash&n.mask()])
+	}
+	for i, hash := range hashes {
+		if ids[i] != noID {
+			ids[i] = n.idIn(n.slots[n.seek(hash, hash)])
+		}
 	}
 	for i, id := range ids {
 		if id != noID {
@@ -75,7 +97,8 @@ func (n *names) findAll(names [][]byte) []ID {
 	}
 	for i, name := range names {
 		if ids[i] != noID && likely[i] != string(name) {
-			ids[i] = ID(*n.slot(string(name))) - 1
+			slot, _ := n.slot(string(name))
+			ids[i] = n.idIn(*slot)
 		}
 	}
 	return ids
@@ -85,18 +108,19 @@ func (n *names) findAll(names [][]byte) []ID {
 func (n *names) intern(name string) (ID, nameList) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	slot := n.slot(name)
-	if *slot != 0 {
-		return ID(*slot - 1), n.nameList
+	if slot, _ := n.slot(name); *slot != 0 {
+		return n.idIn(*slot), n.nameList
 	}
 	n.builder.WriteString(name)
 	n.nameList = nameList{n.builder.String(), append(n.ends, n.builder.Len())}
-	*slot = uint32(len(n.ends))
+	last := ID(len(n.ends) - 1)
+	first := last
 	if 2*len(n.ends) > len(n.slots) {
-		n.slots = make([]uint32, 2*len(n.slots))
-		for id := range ID(len(n.ends)) {
-			*n.slot(n.name(id)) = uint32(id + 1)
-		}
+		n.slots, first = make([]uint32, 2*len(n.slots)), 0
 	}
-	return ID(len(n.ends) - 1), n.nameList
+	for id := first; id <= last; id++ {
+		slot, hash := n.slot(n.name(id))
+		*slot = hash&^n.mask() | uint32(id+1)
+	}
+	return last, n.nameList
 }

@@ -1,6 +1,8 @@
 package recency
 
 import (
+	"math"
+	"math/bits"
 	"slices"
 	"sync/atomic"
 )
@@ -15,14 +17,20 @@ type pages struct {
 	// edit marks the books and pages that this version may change in place.
 	edit  int64
 	known int
+	// changed has the numbers of the pages whose bounds are out of date.
+	changed []int
 }
 
 type book struct {
 	edit int64
 	// known has a bit for each source that is expected or active.
-	known [pageSize]uint64
-	pages [pageSize]*page
+	known  [pageSize]uint64
+	bounds [pageSize]bounds
+	pages  [pageSize]*page
 }
+
+// bounds sum up the known sources of a page, so that a report need not read those that hold nothing of note.
+type bounds struct{ stalest, latest, due Instant }
 
 // page keeps each field in an array of its own, since a report reads only the first two.
 type page struct {
@@ -35,7 +43,9 @@ type page struct {
 var lastEdit atomic.Int64
 
 // editable returns a version that can be changed without changing p.
-func (p *pages) editable() pages { return pages{slices.Clone(p.books), lastEdit.Add(1), p.known} }
+func (p *pages) editable() pages {
+	return pages{books: slices.Clone(p.books), edit: lastEdit.Add(1), known: p.known}
+}
 
 // page returns the page with a number, or nil.
 func (p *pages) page(number int) *page {
@@ -93,7 +103,24 @@ func (p *pages) own(number int) *page {
 		}
 	case (*pg).edit != p.edit:
 		*pg = new(**pg)
+	default:
+		return *pg
 	}
-	(*pg).edit = p.edit
+	(*pg).edit, p.changed = p.edit, append(p.changed, number)
 	return *pg
 }
+
+// seal brings the bounds up to date, at the end of an edit.
+func (p *pages) seal() {
+	for _, number := range p.changed {
+		b := bounds{math.MaxInt64, Never, math.MaxInt64}
+		for pg, word := p.page(number), p.knownIn(number); word != 0; word &= word - 1 {
+			i := bits.TrailingZeros64(word)
+			b = bounds{min(b.stalest, pg.recency[i]), max(b.latest, pg.recency[i]), min(b.due, pg.due[i])}
+		}
+		p.books[number/pageSize].bounds[number%pageSize] = b
+	}
+	p.changed = nil
+}
+
+func (p *pages) boundsOf(number int) bounds { return p.books[number/pageSize].bounds[number%pageSize] }

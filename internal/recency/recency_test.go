@@ -93,8 +93,8 @@ func TestLifeOfASource(t *testing.T) {
 	want := func(now float64, state State, recency Instant, exceptional int) {
 		t.Helper()
 		restored.Restore(e.TakeRows())
-		for _, edit := range []*Edit{e, restored} {
-			s, report := edit.next.Source("a"), edit.next.Report(edit.next.Everyone(), Robust, 0, minute(now))
+		for _, r := range []*Registry{e.Done(), restored.Done()} {
+			s, report := r.Source("a"), r.Report(r.Everyone(), Robust, 0, minute(now))
 			if s.State(minute(now)) != state || s.Recency != recency || report.Exceptional.Count != exceptional {
 				t.Errorf("got %s, %d, %d; want %s, %d, %d", s.State(minute(now)), s.Recency, report.Exceptional.Count, state, recency, exceptional)
 			}
@@ -172,6 +172,20 @@ func TestReportAgreesWithSorting(t *testing.T) {
 		sources := fleet(minutes...)
 		if got := sources.Report(sources.Everyone(), Robust, list, 0); fmt.Sprint(got) != fmt.Sprint(want) {
 			t.Fatalf("of %d sources:\n got %v\nwant %v", len(minutes), got, want)
+		}
+	}
+}
+
+func TestNamesKeepTheirIDs(t *testing.T) {
+	n, all := newNames(), [][]byte(nil)
+	for i := range 300_000 {
+		if all = append(all, fmt.Append(nil, i)); i%2 == 0 {
+			n.intern(fmt.Sprint(i))
+		}
+	}
+	for i, id := range n.findAll(all) {
+		if want := []ID{ID(i / 2), noID}[i%2]; id != want || n.find(fmt.Sprint(i)) != want {
+			t.Fatalf("%d has the ID %d, want %d", i, id, want)
 		}
 	}
 }

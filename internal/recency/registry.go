@@ -49,7 +49,7 @@ func (r *Registry) At(id ID) Source { return r.sources.get(id) }
 
 // Source returns the source with a name. It may be one that does not exist.
 func (r *Registry) Source(name string) Source {
-	if id, ok := r.names.find(name); ok {
+	if id := r.names.find(name); id != noID {
 		return r.At(id)
 	}
 	return noSource
@@ -86,9 +86,11 @@ func (r *Registry) Edit() *Edit {
 	return &Edit{next: Registry{r.names, r.list, r.sources.editable()}, rows: schema.NewBatch(schema.Streams)}
 }
 
-// Done returns the new version, and ends the edit.
+// Done returns the new version. Further changes do not reach it.
 func (e *Edit) Done() *Registry {
+	e.next.sources.seal()
 	done := e.next
+	e.next.sources = done.sources.editable()
 	return &done
 }
 

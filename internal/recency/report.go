@@ -58,6 +58,13 @@ func (r *Registry) Report(set Set, rule OutlierRule, list int, asOf Instant) Rep
 	report := Report{Known: r.Known(), Stalest: Entry{Recency: Never}}
 	latest := Entry{Recency: Never}
 	for number, word := range set.words {
+		if word == 0 {
+			continue
+		}
+		if b := r.sources.boundsOf(number); b.stalest >= limit && b.stalest > normal.bar.Recency && b.latest < latest.Recency && b.due >= asOf {
+			normal.count += bits.OnesCount64(word)
+			continue
+		}
 		for p := r.sources.page(number); word != 0; word &= word - 1 {
 			i := bits.TrailingZeros64(word) % pageSize
 			id, recency, group := ID(number*pageSize+i), p.recency[i], normal
@@ -109,6 +116,10 @@ func (r *Registry) limit(set Set, rule OutlierRule) Instant {
 	defer scratch.Put(buffer)
 	recencies := slices.Grow((*buffer)[:0], set.Len())
 	for number, word := range set.words {
+		if word == math.MaxUint64 && r.sources.boundsOf(number).stalest != Never {
+			recencies = append(recencies, r.sources.page(number).recency[:]...)
+			continue
+		}
 		for p := r.sources.page(number); word != 0; word &= word - 1 {
 			if recency := p.recency[bits.TrailingZeros64(word)%pageSize]; recency != Never {
 				recencies = append(recencies, recency)

@@ -1,22 +1,21 @@
 package engine
 
-// StopClock gives now() one value in all statements, until StartClock or Close.
-// The engine takes it from the start of the transaction.
-func (s *Session) StopClock() error {
-	if s.clockStopped {
-		return nil
-	}
-	s.clockStopped = true
-	return s.exec("BEGIN")
-}
+import "github.com/hitherto-db/hitherto/internal/schema"
 
-// StartClock undoes StopClock. It also mends a session on which a statement has failed since.
-// It would undo Bind too, so no name may be bound between the two.
-func (s *Session) StartClock() error {
-	if !s.clockStopped {
-		return nil
+// StopClock returns now(), and keeps it so until Close: the engine takes it from the start of the transaction.
+// No name may be bound afterwards, as Close would undo that.
+func (s *Session) StopClock() (schema.Value, error) {
+	s.inTransaction = true
+	if err := s.exec("BEGIN"); err != nil {
+		return schema.Value{}, err
 	}
-	err := s.exec("ROLLBACK")
-	s.clockStopped = err != nil
-	return err
+	rows, err := s.Query("SELECT now()", nil)
+	if err != nil {
+		return schema.Value{}, err
+	}
+	defer rows.Close()
+	if !rows.Next() {
+		return schema.Value{}, rows.Err()
+	}
+	return rows.Value(0, schema.Timestamp), nil
 }

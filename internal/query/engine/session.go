@@ -29,9 +29,9 @@ type Session struct {
 	engine *Engine
 	ctx    context.Context
 	// disarm stops any interrupting, and reports whether there was none.
-	disarm       func() bool
-	clockStopped bool
-	atClose      []func()
+	disarm        func() bool
+	inTransaction bool
+	atClose       []func()
 }
 
 // Session waits for a connection. Close the session after use.
@@ -41,16 +41,24 @@ func (e *Engine) Session(ctx context.Context) (*Session, error) {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	c, err := e.connect()
+	s, err := e.newSession(ctx)
 	if err != nil {
 		<-e.slots
 		return nil, err
 	}
-	return &Session{connection: c, engine: e, ctx: ctx, disarm: c.interruptAt(ctx)}, nil
+	s.atClose = append(s.atClose, func() { <-e.slots })
+	return s, nil
 }
 
-// interruptAt stops the connection's statements once ctx ends, until disarm is called.
-func (c *connection) interruptAt(ctx context.Context) (disarm func() bool) {
+// Beside returns a session that can work while s does, and read what s has been lent. Close it first.
+// It does not wait its turn, or sessions that all wanted a second would wait for ever.
+func (s *Session) Beside(ctx context.Context) (*Session, error) { return s.engine.newSession(ctx) }
+
+func (e *Engine) newSession(ctx context.Context) (*Session, error) {
+	c, err := e.connect()
+	if err != nil {
+		return nil, err
+	}
 	closing, stopped := make(chan struct{}), make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		defer close(stopped)
@@ -64,26 +72,14 @@ func (c *connection) interruptAt(ctx context.Context) (disarm func() bool) {
 			}
 		}
 	})
-	return func() bool {
+	return &Session{connection: c, engine: e, ctx: ctx, disarm: func() bool {
 		if stop() {
 			return true
 		}
 		close(closing)
 		<-stopped
 		return false
-	}
-}
-
-// Within makes the statements that work runs fail once a time has passed. The session outlives that.
-func (s *Session) Within(limit time.Duration, work func() error) error {
-	outer := s.ctx
-	ctx, cancel := context.WithTimeout(outer, limit)
-	defer cancel()
-	disarm := s.interruptAt(ctx)
-	defer disarm()
-	s.ctx = ctx
-	defer func() { s.ctx = outer }()
-	return work()
+	}}, nil
 }
 
 func (e *Engine) connect() (*connection, error) {
@@ -103,10 +99,7 @@ func (e *Engine) connect() (*connection, error) {
 
 // Close ends the session. Its Rows must be closed first.
 func (s *Session) Close() {
-	e, clean := s.engine, s.disarm() && s.StartClock() == nil
-	for _, f := range s.atClose {
-		f()
-	}
+	e, clean := s.engine, s.disarm() && (!s.inTransaction || s.exec("ROLLBACK") == nil)
 	e.mu.Lock()
 	keep := clean && len(e.idle) < maxIdle && len(s.views) <= maxViews
 	if keep {
@@ -116,7 +109,9 @@ func (s *Session) Close() {
 	if !keep {
 		duckdb.Disconnect(&s.handle)
 	}
-	<-e.slots
+	for _, f := range slices.Backward(s.atClose) {
+		f()
+	}
 }
 
 // Bind makes a table name stand for a query, in this session only.

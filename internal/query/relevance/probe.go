@@ -129,7 +129,11 @@ func (a *analysis) probeKey(p probe) string { return a.probeSQL(p, schema.Value.
 func (a *analysis) probeSQL(p probe, constant func(schema.Value) string) string {
 	selected := "''"
 	if p.selected != nil {
-		selected = "DISTINCT " + a.columnSQL(*p.selected)
+		selected = a.columnSQL(*p.selected)
+		// With at most a row for each source, looking them all up costs less than removing repeats.
+		if t := a.table(p.occurrences[0]); len(p.occurrences) > 1 || !slices.Equal(t.Key, []int{t.Source}) {
+			selected = "DISTINCT " + selected
+		}
 	}
 	from := make([]string, len(p.occurrences))
 	for i, occurrence := range p.occurrences {

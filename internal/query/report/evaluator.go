@@ -1,19 +1,53 @@
 package report
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
+	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // evaluator is the engine and the snapshot, as planning and analysis see them.
-type evaluator struct{ *Reporter }
+type evaluator struct {
+	*Reporter
+	ctx context.Context
+	// connected is nil until it is needed.
+	connected *engine.Session
+}
 
-func (e evaluator) Sources() *recency.Registry { return e.Reporter.Sources }
+func (e *evaluator) session() (_ *engine.Session, err error) {
+	if e.connected == nil {
+		e.connected, err = e.Connect(e.ctx)
+	}
+	return e.connected, err
+}
 
-func (e evaluator) Unparse(tree []byte) (string, error) { return e.Session.Unparse(tree) }
+func (e *evaluator) close() {
+	if e.connected != nil {
+		e.connected.Close()
+	}
+}
+
+func (e *evaluator) query(sql string, params []schema.Value) (*engine.Rows, error) {
+	session, err := e.session()
+	if err != nil {
+		return nil, err
+	}
+	return session.Query(sql, params)
+}
+
+func (e *evaluator) Sources() *recency.Registry { return e.Reporter.Sources }
+
+func (e *evaluator) Unparse(tree []byte) (string, error) {
+	session, err := e.session()
+	if err != nil {
+		return "", err
+	}
+	return session.Unparse(tree)
+}
 
 // castBeside lists, for each type, the engine's types that it casts to that one to compare them.
 var castBeside = map[schema.Type][]string{
@@ -26,20 +60,15 @@ var castBeside = map[schema.Type][]string{
 
 const maxConstants = 100_000
 
-func (e evaluator) Constants(sql string, params []schema.Value, want schema.Type, timed bool) ([]schema.Value, bool, error) {
+func (e *evaluator) Constants(sql string, params []schema.Value, want schema.Type) ([]schema.Value, bool, error) {
 	if castBeside[want] == nil {
 		return nil, false, nil
-	}
-	if timed {
-		if err := e.Session.StopClock(); err != nil {
-			return nil, false, err
-		}
 	}
 	value := fmt.Sprintf("TRY_CAST(v AS %s)", want)
 	if want == schema.Boolean {
 		value += "::BIGINT"
 	}
-	rows, err := e.Session.Query(fmt.Sprintf("SELECT typeof(v), %s FROM (%s) t(v)", value, sql), params)
+	rows, err := e.query(fmt.Sprintf("SELECT typeof(v), %s FROM (%s) t(v)", value, sql), params)
 	if err != nil {
 		return nil, false, err
 	}
@@ -54,8 +83,8 @@ func (e evaluator) Constants(sql string, params []schema.Value, want schema.Type
 	return values, true, rows.Err()
 }
 
-func (e evaluator) Probe(sql string, params []schema.Value, found func([][]byte) bool) error {
-	rows, err := e.Session.Query(sql, params)
+func (e *evaluator) Probe(sql string, params []schema.Value, found func([][]byte) bool) error {
+	rows, err := e.query(sql, params)
 	if err != nil {
 		return err
 	}

@@ -41,7 +41,7 @@ func (f *Filters) put(sql string, extended filter) {
 
 func nameColumn(schema.Ref) string { return "name" }
 
-func (e evaluator) Passing(test schema.Predicate) (recency.Set, error) {
+func (e *evaluator) Passing(test schema.Predicate) (recency.Set, error) {
 	key := test.SQL(nameColumn, schema.Value.Key)
 	sources, old := e.Sources(), e.Filters.get(key)
 	if old.tested >= sources.IDs() {
@@ -64,9 +64,13 @@ func (e evaluator) Passing(test schema.Predicate) (recency.Set, error) {
 }
 
 // testInEngine adds the IDs from first on whose names pass.
-func (e evaluator) testInEngine(test schema.Predicate, first recency.ID, passed *recency.Set) error {
+func (e *evaluator) testInEngine(test schema.Predicate, first recency.ID, passed *recency.Set) error {
+	session, err := e.session()
+	if err != nil {
+		return err
+	}
 	sources := e.Sources()
-	names := e.Session.ReadRows(&engine.Rowset{
+	names := session.ReadRows(&engine.Rowset{
 		Columns: []schema.Column{{Name: "id", Type: schema.BigInt}, {Name: "name", Type: schema.Text}},
 		Len:     int(sources.IDs() - first),
 		Row: func(i int, cells []schema.Value) bool {
@@ -78,7 +82,7 @@ func (e evaluator) testInEngine(test schema.Predicate, first recency.ID, passed 
 	})
 	var params []schema.Value
 	where := test.SQL(nameColumn, schema.Parameters(&params))
-	rows, err := e.Session.Query("SELECT id FROM "+names+" WHERE "+where, params)
+	rows, err := session.Query("SELECT id FROM "+names+" WHERE "+where, params)
 	if err != nil {
 		return err
 	}

@@ -58,8 +58,8 @@ type Options struct {
 
 // Reporter reports on the queries of one snapshot.
 type Reporter struct {
-	// Session has the snapshot's tables bound. An analysis may stop its clock.
-	Session *engine.Session
+	// Connect returns a session of its own, with the snapshot's tables bound. Most analyses need none.
+	Connect func(context.Context) (*engine.Session, error)
 	Table   func(name string) *schema.Table
 	Sources *recency.Registry
 	AsOf    recency.Instant
@@ -69,36 +69,43 @@ type Reporter struct {
 	Patience time.Duration
 }
 
+// Question is a query as it will run.
+type Question struct {
+	Tree   *sqltree.Tree
+	Params []schema.Value
+	// Now is its now(), if the tree UsesClock.
+	Now schema.Value
+}
+
 // Relevant returns the sources that a mode lists for a query. The mode is not Off.
-func (r *Reporter) Relevant(ctx context.Context, tree *sqltree.Tree, params []schema.Value, mode Mode, explain bool) (result relevance.Result, err error) {
+func (r *Reporter) Relevant(ctx context.Context, q Question, mode Mode, explain bool) (relevance.Result, error) {
 	if mode == All {
 		return relevance.Result{Set: r.Sources.Everyone(), Open: true}, nil
 	}
-	environment := sqltree.Environment{Table: r.Table, Params: params, Engine: evaluator{r}}
+	patient, cancel := context.WithTimeout(ctx, r.Patience)
+	defer cancel()
+	e := &evaluator{Reporter: r, ctx: patient}
+	defer e.close()
+	environment := sqltree.Environment{Table: r.Table, Params: q.Params, Now: q.Now, Engine: e}
 	options := relevance.Options{Single: mode == Single, Probes: maxProbes, Explain: explain}
-	err = r.Session.Within(r.Patience, func() error {
-		plan, err := tree.Plan(environment)
-		if err == nil {
-			result, err = relevance.Analyse(plan, evaluator{r}, options)
+	if plan, err := q.Tree.Plan(environment); err == nil {
+		if result, err := relevance.Analyse(plan, e, options); err == nil {
+			return result, nil
 		}
-		return err
-	})
-	if err == nil || ctx.Err() != nil {
-		return result, err
 	}
-	if err := r.Session.StartClock(); err != nil {
-		return result, err
+	if ctx.Err() != nil {
+		return relevance.Result{}, context.Cause(ctx)
 	}
 	environment.Engine, options.Probes = nil, 0
-	plan, err := tree.Plan(environment)
+	plan, err := q.Tree.Plan(environment)
 	if err != nil {
-		tables := make([]*schema.Table, len(tree.Tables))
-		for i, name := range tree.Tables {
+		tables := make([]*schema.Table, len(q.Tree.Tables))
+		for i, name := range q.Tree.Tables {
 			tables[i] = r.Table(name)
 		}
 		plan = relevance.Unanalysed(tables)
 	}
-	return relevance.Analyse(plan, evaluator{r}, options)
+	return relevance.Analyse(plan, e, options)
 }
 
 // Describe says how far behind the relevant sources are.

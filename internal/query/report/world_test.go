@@ -1,6 +1,7 @@
 package report_test
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"maps"
@@ -55,6 +56,7 @@ type world struct {
 	r        *rand.Rand
 	tables   map[string]*schema.Table
 	contents contents
+	session  *engine.Session
 	reporter report.Reporter
 }
 
@@ -66,18 +68,28 @@ func newWorld(t *testing.T) *world {
 	session, err := e.Session(t.Context())
 	w.must(err)
 	t.Cleanup(session.Close)
+	views := map[string]string{}
 	for name, rest := range definitions {
 		w.tables[name], err = statement.ParseTable("CREATE TABLE "+name+" (src TEXT, peer TEXT, k BIGINT, n BIGINT, "+rest, 1, 1)
 		w.must(err)
-		w.must(session.Bind(name, "FROM "+session.ReadRows(&engine.Rowset{Columns: w.tables[name].Columns, Len: 64, Row: func(i int, cells []schema.Value) bool {
+		views[name] = "FROM " + session.ReadRows(&engine.Rowset{Columns: w.tables[name].Columns, Len: 64, Row: func(i int, cells []schema.Value) bool {
 			rows := w.contents[strings.Replace(name, "twin", "shared", 1)]
 			return i < len(rows) && copy(cells, rows[i][:]) > 0
-		}})))
+		}})
+		w.must(session.Bind(name, views[name]))
 	}
 	edit := recency.NewRegistry().Edit()
 	edit.Expect(sources)
-	w.reporter = report.Reporter{
-		Session: session, Sources: edit.Done(), Filters: &report.Filters{}, Patience: time.Hour,
+	connect := func(ctx context.Context) (*engine.Session, error) {
+		second, err := session.Beside(ctx)
+		w.must(err)
+		for name, sql := range views {
+			w.must(second.Bind(name, sql))
+		}
+		return second, nil
+	}
+	w.session, w.reporter = session, report.Reporter{
+		Connect: connect, Sources: edit.Done(), Filters: &report.Filters{}, Patience: time.Hour,
 		Table: func(name string) *schema.Table { return w.tables[name] },
 	}
 	return w
@@ -149,7 +161,7 @@ func (q question) String() string { return fmt.Sprint(q.sql, " ", q.params) }
 
 // answer returns a query's rows, sorted.
 func (w *world) answer(q question) ([]string, error) {
-	rows, err := w.reporter.Session.Query(q.sql, q.params)
+	rows, err := w.session.Query(q.sql, q.params)
 	if err != nil {
 		return nil, err
 	}
@@ -169,11 +181,11 @@ func (w *world) answer(q question) ([]string, error) {
 // listed returns the names in a query's report, sorted, and whether that claims to be exact.
 func (w *world) listed(q question, mode report.Mode) (names []string, exact bool) {
 	w.t.Helper()
-	serialized, err := w.reporter.Session.Parse(q.sql)
+	serialized, err := w.session.Parse(q.sql)
 	w.must(err)
 	tree, _, err := sqltree.Parse(serialized, func(string) bool { return false })
 	w.must(err)
-	relevant, err := w.reporter.Relevant(w.t.Context(), tree, q.params, mode, false)
+	relevant, err := w.reporter.Relevant(w.t.Context(), report.Question{Tree: tree, Params: q.params}, mode, false)
 	w.must(err)
 	// No source has reported here.
 	for _, e := range w.reporter.Describe(relevant, report.Options{List: -1}).NeverReported.Sources {

@@ -36,10 +36,10 @@ func forbidden(format string, args ...any) error {
 
 // walker visits every node of a query, and so finds every table that it could read.
 type walker struct {
-	tables   []string
-	reported []string
-	blocks   []*selectBlock
-	usesSeq  bool
+	tables             []string
+	reported           []string
+	blocks             []*selectBlock
+	usesSeq, usesClock bool
 }
 
 // scope is what surrounds a node.
@@ -112,6 +112,7 @@ func (w *walker) visitCTEs(n node, s scope) (scope, error) {
 func isSeq(name string) bool { return schema.Fold(name) == schema.SeqName }
 
 func (w *walker) expression(n node, s scope) error {
+	w.usesClock = w.usesClock || clockType(n) != ""
 	switch n.text("class") {
 	case "COLUMN_REF":
 		w.usesSeq = w.usesSeq || slices.ContainsFunc(n.texts("column_names"), isSeq)

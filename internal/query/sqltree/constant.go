@@ -14,9 +14,7 @@ func (p *planner) constant(n node, s *names, want schema.Type) (schema.Value, bo
 	}
 	if _, isText := p.literal(n, schema.Text); isText && want == schema.Timestamp && n.text("class") != "CAST" {
 		// The engine reads a string as the type beside it, and knows more ways to write a time than package schema.
-		n = node{"class": "CAST", "type": "OPERATOR_CAST", "child": map[string]any(n), "type_expr": map[string]any{
-			"class": "TYPE", "type": "TYPE", "type_name": want.String(), "qualified_name": map[string]any{"path": []any{want.String()}},
-		}}
+		n = casting(n, want.String())
 	}
 	values, ok := p.evaluate(selecting(n), s, want)
 	if !ok || len(values) != 1 {
@@ -54,7 +52,7 @@ func (p *planner) literal(n node, want schema.Type) (schema.Value, bool) {
 
 func (p *planner) parameter(n node) (schema.Value, bool) {
 	i, err := strconv.Atoi(n.text("identifier"))
-	if err != nil || i < 1 || i > len(p.Params) || !n.only("identifier") {
+	if err != nil || i < 1 || i > len(p.Params) || n.text("class") != "PARAMETER" || !n.only("identifier") {
 		return schema.Value{}, false
 	}
 	return p.Params[i-1], true

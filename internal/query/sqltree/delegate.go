@@ -16,8 +16,8 @@ type Engine interface {
 	// Unparse returns the SQL for a tree.
 	Unparse(tree []byte) (string, error)
 	// Constants runs a query for one column. It reports false unless comparing its values with a
-	// column of type want is comparing in that type. If timed, now() must be that of the user's query.
-	Constants(sql string, params []schema.Value, want schema.Type, timed bool) ([]schema.Value, bool, error)
+	// column of type want is comparing in that type.
+	Constants(sql string, params []schema.Value, want schema.Type) ([]schema.Value, bool, error)
 }
 
 // maxEngineCalls bounds the time for a query with very many such parts. The rest are opaque.
@@ -32,8 +32,22 @@ var pureFunctions = strings.Fields(`
 	date_trunc strftime make_date make_timestamp strptime time_bucket timezone to_timestamp
 	to_days to_hours to_microseconds to_milliseconds to_minutes to_months to_seconds to_weeks to_years`)
 
-// timedFunctions also depend on the start of the transaction. Some can be written like a column.
-var timedFunctions = strings.Fields(`ago current_date current_timestamp get_current_timestamp now today transaction_timestamp`)
+// clockFunctions give the start of the transaction, as these types. The last two can be written like a column.
+var clockFunctions = map[string]string{
+	"now": "TIMESTAMPTZ", "get_current_timestamp": "TIMESTAMPTZ", "transaction_timestamp": "TIMESTAMPTZ", "today": "DATE",
+	"current_timestamp": "TIMESTAMPTZ", "current_date": "DATE",
+}
+
+// clockType returns the type of an expression that may be one of the clockFunctions, or "".
+func clockType(n node) string {
+	if path := columnPath(n); len(path) == 1 && slices.Contains(keywordValues, path[0]) {
+		return clockFunctions[path[0]]
+	}
+	if n.text("class") == "FUNCTION" && len(n.list("arguments")) == 0 {
+		return clockFunctions[schema.Fold(n.name())]
+	}
+	return ""
+}
 
 var (
 	pureClasses = strings.Fields(`BETWEEN CASE CAST COMPARISON CONJUNCTION CONSTANT OPERATOR TYPE`)
@@ -54,7 +68,6 @@ type template struct {
 
 	column *schema.Ref
 	values []schema.Value
-	timed  bool
 	// unfit is set if the part is more than a pure function of the holes.
 	unfit bool
 }
@@ -73,9 +86,10 @@ func (t *template) copy(value any) any {
 		if t.unfit || !t.step() {
 			return nil
 		}
-		if hole := t.admit(v); hole != schema.NoHole {
-			return map[string]any{"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": []any{holePrefix + strconv.Itoa(hole-schema.ColumnHole)}}
+		if hole := t.hole(v); hole != nil {
+			return map[string]any(hole)
 		}
+		t.unfit = t.unfit || !t.isPure(v)
 		copied := maps.Clone(v)
 		for _, field := range slices.Sorted(maps.Keys(v)) {
 			copied[field] = t.copy(v[field])
@@ -85,38 +99,44 @@ func (t *template) copy(value any) any {
 	return value
 }
 
-// admit judges one node, and returns the hole that replaces it, if any.
-func (t *template) admit(n node) int {
-	fit := false
-	switch class, name := n.text("class"), schema.Fold(n.name()); class {
-	case "PARAMETER":
-		if v, ok := t.parameter(n); ok {
-			t.values = append(t.values, v)
-			return len(t.values) - 1
-		}
-	case "COLUMN_REF":
-		if column := t.names.column(n); column != nil && !t.constant && (t.column == nil || *t.column == *column) {
-			t.column = column
-			return schema.ColumnHole
-		}
-		path := columnPath(n)
-		fit = t.constant && len(path) == 1 && strings.HasPrefix(path[0], "current_") && slices.Contains(timedFunctions, path[0]) && !t.names.claims(path)
-		t.timed = true
-	case "FUNCTION":
-		timed := slices.Contains(timedFunctions, name)
-		fit = slices.Contains(pureFunctions, name) || t.constant && (timed || name == "unnest")
-		t.timed = t.timed || timed
-	case "COLLATE":
-		fit = !t.constant // a constant would take its collation to the comparison
-	case "STAR":
-		fit = t.constant && n.only()
-	case "":
-		fit = n["sample"] == nil && slices.Contains(pureClauses, n.text("type"))
-	default:
-		fit = slices.Contains(pureClasses, class)
+// hole returns what takes the place of a column, a parameter or the time, or else nil.
+func (t *template) hole(n node) node {
+	numbered := func(hole int) node {
+		return node{"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": []any{holePrefix + strconv.Itoa(hole-schema.ColumnHole)}}
 	}
-	t.unfit = t.unfit || !fit
-	return schema.NoHole
+	if column := t.names.column(n); column != nil && !t.constant && (t.column == nil || *t.column == *column) {
+		t.column = column
+		return numbered(schema.ColumnHole)
+	}
+	if v, ok := t.parameter(n); ok {
+		t.values = append(t.values, v)
+		return numbered(len(t.values) - 1)
+	}
+	if kind := clockType(n); kind != "" && !t.Now.IsNull() && (n.text("class") == "FUNCTION" || !t.names.claims(columnPath(n))) {
+		t.values = append(t.values, t.Now)
+		return casting(casting(numbered(len(t.values)-1), "TIMESTAMPTZ"), kind)
+	}
+	return nil
+}
+
+func (t *template) isPure(n node) bool {
+	switch name := schema.Fold(n.name()); n.text("class") {
+	case "FUNCTION":
+		return slices.Contains(pureFunctions, name) || t.constant && name == "unnest"
+	case "COLLATE":
+		return !t.constant // a constant would take its collation to the comparison
+	case "STAR":
+		return t.constant && n.only()
+	case "":
+		return n["sample"] == nil && slices.Contains(pureClauses, n.text("type"))
+	}
+	return slices.Contains(pureClasses, n.text("class"))
+}
+
+func casting(expression node, typeName string) node {
+	return node{"class": "CAST", "type": "OPERATOR_CAST", "child": map[string]any(expression), "type_expr": map[string]any{
+		"class": "TYPE", "type": "TYPE", "type_name": typeName, "qualified_name": map[string]any{"path": []any{typeName}},
+	}}
 }
 
 // selecting returns the query "SELECT expression".
@@ -178,6 +198,6 @@ func (p *planner) evaluate(query node, s *names, want schema.Type) (values []sch
 	}
 	var params []schema.Value
 	sql := schema.Fill(pieces, "", t.values, schema.Parameters(&params))
-	values, ok, p.err = p.Engine.Constants(sql, params, want, t.timed)
+	values, ok, p.err = p.Engine.Constants(sql, params, want)
 	return values, ok
 }

@@ -23,6 +23,8 @@ type Environment struct {
 	// Table finds each of the tree's Tables.
 	Table  func(name string) *schema.Table
 	Params []schema.Value
+	// Now is the value that now() has in the query. If it is NULL, the terms that use it are opaque.
+	Now schema.Value
 	// Without an Engine, the terms that need one are opaque.
 	Engine Engine
 }

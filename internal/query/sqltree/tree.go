@@ -24,6 +24,8 @@ type Tree struct {
 	Reported []string
 	// UsesSeq is set if the query names the hidden column _seq.
 	UsesSeq bool
+	// UsesClock is set if its plan may need Environment.Now.
+	UsesClock bool
 
 	root node
 }
@@ -52,7 +54,7 @@ func Parse(serialized []byte, hasSeq func(table string) bool) (t *Tree, rewritte
 	if err := w.visit(t.root, scope{block: &selectBlock{}}); err != nil {
 		return nil, nil, err
 	}
-	t.Tables, t.Reported, t.UsesSeq = w.tables, w.reported, w.usesSeq
+	t.Tables, t.Reported, t.UsesSeq, t.UsesClock = w.tables, w.reported, w.usesSeq, w.usesClock
 	if changed, err := w.hideSeq(hasSeq); err != nil || !changed {
 		return t, nil, err
 	}
