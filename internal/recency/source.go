@@ -37,6 +37,9 @@ func ParseInstant(text string, now time.Time) (Instant, error) {
 		return At(now), nil
 	}
 	micros, ok := schema.ParseISOTime([]byte(text), time.UTC)
+	if minutes := len("2006-01-02T15:04"); !ok && len(text) >= minutes {
+		micros, ok = schema.ParseISOTime([]byte(text[:minutes]+":00"+text[minutes:]), time.UTC)
+	}
 	if !ok {
 		return Never, fmt.Errorf("%s is not now, a time such as 2006-03-15T14:20:05Z, or a time ago such as -30s", refusal.Excerpt(text))
 	}

@@ -34,7 +34,7 @@ const (
 )
 
 func (o Op) String() string {
-	return [...]string{"AND", "OR", "=", "<>", "<", ">=", ">", "<=", "IN", "NOT IN", "LIKE", "NOT LIKE", "IS NULL", "IS NOT NULL", "", "NOT", "?"}[o]
+	return [...]string{"AND", "OR", "=", "<>", "<", ">=", ">", "<=", "IN", "NOT IN", "LIKE", "NOT LIKE", "IS NULL", "IS NOT NULL", "IS TRUE", "IS FALSE", "?"}[o]
 }
 
 // Mirror returns the comparison that holds with its sides swapped.
@@ -283,8 +283,8 @@ func (p Predicate) SQL(column func(Ref) string, constant func(Value) string) str
 		}
 		return strings.Join(parts, " "+p.Op.String()+" ")
 	case p.Expression != nil:
-		// A value on which the expression fails does not satisfy it.
-		return strings.TrimSpace(p.Op.String() + " TRY((" + Fill(p.Expression, column(p.Column), p.Values, constant) + ")::BOOLEAN)")
+		// A value that makes the expression fail matters too, so it passes.
+		return "coalesce(TRY((" + Fill(p.Expression, column(p.Column), p.Values, constant) + ") " + p.Op.String() + "), true)"
 	case p.Other != nil:
 		parts = []string{column(*p.Other)}
 	}

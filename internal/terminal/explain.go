@@ -26,6 +26,9 @@ func Explanation(e client.Explanation, now time.Time) string {
 		return b.String()
 	}
 	b.WriteString("\n" + Report(e.Report, e.Snapshot, now, false))
+	if len(e.Reasons) == 0 && e.Report.Relevant == 0 && !e.Report.Open {
+		b.WriteString("No row that a source may send could satisfy the conditions.\n")
+	}
 	for _, reason := range e.Reasons {
 		table := reason.Table
 		if !strings.EqualFold(reason.Alias, table) {

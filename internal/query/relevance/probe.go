@@ -147,16 +147,26 @@ func (a *analysis) probeSQL(p probe, constant func(schema.Value) string) string 
 
 // recencyQuery returns one query that finds what a step does, for people to read and run.
 func (a *analysis) recencyQuery(writers *class, naming *probe, others []probe) string {
-	sql := "SELECT source FROM hitherto.sources WHERE state <> 'retired'"
 	if naming != nil {
-		sql = a.probeSQL(*naming, schema.Value.SQL)
-	} else {
-		for _, test := range writers.essentialTests() {
-			if test.Op != schema.NotNull {
-				sql += " AND " + test.SQL(func(schema.Ref) string { return "source" }, schema.Value.SQL)
-			}
+		return a.probeSQL(*naming, schema.Value.SQL) + a.existing(others)
+	}
+	sql := "SELECT source FROM hitherto.sources WHERE state <> 'retired'"
+	if writers.finite {
+		names := make([]string, len(writers.values))
+		for i, v := range writers.values {
+			names[i] = v.SQL()
+		}
+		sql = "SELECT source FROM unnest([" + strings.Join(names, ", ") + "]) named(source) WHERE true"
+	}
+	for _, test := range writers.essentialTests() {
+		if test.Expression != nil || !writers.finite && test.Op != schema.NotNull {
+			sql += " AND " + test.SQL(func(schema.Ref) string { return "source" }, schema.Value.SQL)
 		}
 	}
+	return strings.TrimSuffix(sql+a.existing(others), " WHERE true")
+}
+
+func (a *analysis) existing(others []probe) (sql string) {
 	for _, p := range others {
 		sql += " AND EXISTS (" + a.probeSQL(p, schema.Value.SQL) + ")"
 	}

@@ -116,7 +116,7 @@ func (g *generator) from(depth int, outer []string) (from string, aliases, where
 			from, where = from+", "+item, append(where, g.anchor(alias, aliases))
 		case len(aliases) == 1 && g.chance(8):
 			from += " NATURAL " + kind + " " + item
-		case len(aliases) == 1 && g.chance(25):
+		case g.chance(25):
 			from += fmt.Sprintf(" %s %s USING (%s)", kind, item, pick(g.r, "src", "src", "src, k", "peer"))
 			if g.chance(50) {
 				where[0] = g.anchor("", nil)
@@ -148,6 +148,15 @@ func (g *generator) item(depth int, lateral []string) (item, alias string) {
 	alias = g.alias("t")
 	if depth > 0 && g.chance(30) {
 		return "(" + g.query(depth-1, lateral) + ") " + alias, alias
+	}
+	if g.chance(6) {
+		return g.oneOf(
+			func() string {
+				return "(VALUES (" + g.name() + ", 'b1', 1, 1), ('a2', " + pick(g.r, "NULL", "'a1'") + ", 0, 2))"
+			},
+			func() string { return "(SELECT " + g.name() + ", 'b1', 1, 1)" },
+			func() string { return "(SELECT unnest({'a': " + g.name() + ", 'b': 'b1'}), 1, 1)" },
+		) + " " + alias + "(src, peer, k, n)", alias
 	}
 	table := pick(g.r, append([]string{"owned", "owned", "owned", "owned", "state", "state", "state", "log", "log", "log", "fenced", "byhand"}, g.ctes...)...)
 	if g.chance(5) {
@@ -221,7 +230,7 @@ func (g *generator) condition(depth, nesting int, aliases []string) string {
 		return g.oneOf(
 			func() string { return not + "EXISTS (" + g.query(depth-1, aliases) + ")" },
 			func() string {
-				return not + "EXISTS (" + g.narrow(depth-1, aliases, pick(g.r, "1", "*", "count(*)")) + ")"
+				return not + "EXISTS (" + g.narrow(depth-1, aliases, pick(g.r, "1", "*", "count(*)", pick(g.r, aliases...)+".*, count(*)", "<t>.* RENAME (peer AS other)")) + ")"
 			},
 			func() string {
 				return text() + " " + not + "IN (" + g.narrow(depth-1, nil, pick(g.r, "<t>.src", "<t>.peer", "max(<t>.src)")) + ")"
@@ -231,6 +240,9 @@ func (g *generator) condition(depth, nesting int, aliases []string) string {
 			},
 			func() string {
 				return number() + compare + pick(g.r, "ANY", "ALL") + " (" + g.narrow(depth-1, aliases, "<t>.n") + ")"
+			},
+			func() string {
+				return text() + " = (SELECT " + pick(g.r, "peer", "src", "max(peer)") + " FROM state WHERE src = " + pick(g.r, g.name(), pick(g.r, aliases...)+".peer") + ")"
 			},
 			func() string { return number() + compare + g.scalar(depth-1, aliases) },
 		)

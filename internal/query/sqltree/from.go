@@ -2,6 +2,7 @@ package sqltree
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/hitherto-db/hitherto/internal/query/relevance"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -21,6 +22,8 @@ func (p *planner) from(n node, s site) relation {
 	case "BASE_TABLE":
 		r, understood = p.table(n, s), n.only("schema_name", "table_name", "qualified_name", "column_name_alias")
 		r.block.Inner = append(r.block.Inner, p.nested(n, s.with(unknownNames))...)
+	case "EXPRESSION_LIST":
+		return p.values(n, s)
 	case "SUBQUERY":
 		r, understood = p.query(n.child("subquery").child("node"), s), n.only("subquery", "column_name_alias")
 	default:
@@ -48,6 +51,45 @@ func (p *planner) table(n node, s site) relation {
 		}
 	}
 	return p.occur(p.Table(n.name()), aliasOf(n), false)
+}
+
+func (p *planner) values(n node, s site) relation {
+	var rows [][]node
+	for _, row := range n.list("values") {
+		rows = append(rows, slices.Collect(nodesIn(row)))
+	}
+	if r, ok := p.literalRows(rows); ok && n.only("values") {
+		for i := range r.columns {
+			r.columns[i].name = "col" + strconv.Itoa(i)
+		}
+		return r.aliased(n.text("alias"), nil)
+	}
+	return p.unanalysed(n, s).aliased(n.text("alias"), nil)
+}
+
+// literalRows returns the relation for rows of constants and parameters, with no names.
+// A column that holds only text is known to hold one of its values, which may name sources.
+func (p *planner) literalRows(rows [][]node) (relation, bool) {
+	isLiteral := func(n node) bool { return n.text("class") == "CONSTANT" || n.text("class") == "PARAMETER" }
+	if len(rows) == 0 || slices.ContainsFunc(rows, func(row []node) bool {
+		return len(row) != len(rows[0]) || slices.ContainsFunc(row, func(n node) bool { return !isLiteral(n) })
+	}) {
+		return relation{}, false
+	}
+	r := relation{block: &relevance.Block{}, columns: make([]column, len(rows[0])), summary: true}
+	for i := range r.columns {
+		var values []schema.Value
+		for _, row := range rows {
+			if v, ok := p.literal(row[i], schema.Text); ok && !v.IsNull() && p.step() {
+				values = append(values, v)
+			}
+		}
+		if len(values) == len(rows) {
+			r.columns[i].ref = p.freeColumn(r.block, schema.Text)
+			r.block.Where = append(r.block.Where, schema.InList(*r.columns[i].ref, values))
+		}
+	}
+	return r, true
 }
 
 // joinKind returns the join_type, or "" for a join that is more than that says: ASOF, POSITIONAL and NEAREST are INNER too.
@@ -90,19 +132,22 @@ func (p *planner) join(n node, s site) relation {
 		r.block = &relevance.Block{Inner: []*relevance.Block{left.block, right.block, restricted}}
 	default:
 		r = p.unanalysed(n, s, "left", "right")
-		r.block.Inner = append(r.block.Inner, left.block, right.block)
+		r.block.Inner, r.columns = append(r.block.Inner, left.block, right.block), []column{mergedGap}
 		return r
 	}
 	restricted.Where = append(restricted.Where, terms...)
 	p.filter(restricted, n.child("condition"), s.with(&names{from: r, outer: s.names}))
 
 	switch {
-	case kind == "SEMI" || kind == "ANTI":
-		r.columns, r.items = left.columns, left.items
 	case pairs == nil:
-		r.columns = []column{gap}
+		r.columns = []column{mergedGap}
+	case kind == "SEMI" || kind == "ANTI":
+		r.columns = left.columns
 	default:
 		r.columns = p.merged(r, left, right, kind, pairs)
+	}
+	if kind == "SEMI" || kind == "ANTI" {
+		r.items = left.items
 	}
 	return r
 }
@@ -150,6 +195,7 @@ func (p *planner) merged(joined, left, right relation, kind string, pairs []pair
 		case kind == "FULL":
 			columns[pair.left].ref = p.supply(joined.block, []*relevance.Block{left.block, right.block}, []column{l, r})
 		}
+		columns[pair.left].merged = true
 	}
 	for j, c := range right.columns {
 		if !slices.ContainsFunc(pairs, func(pair pair) bool { return pair.right == j }) {

@@ -15,6 +15,8 @@ type names struct {
 	from relation
 	// aliases has those of the select list. One has a ref if it only renames a column.
 	aliases map[string]*schema.Ref
+	// moreAliases is set if the select list may have others, as with * RENAME.
+	moreAliases bool
 	// A column hides an alias, unless aliasesCompete.
 	aliasesCompete bool
 	outer          *names
@@ -70,13 +72,13 @@ func columnPath(n node) []string {
 func (s *names) own(path []string) (_ *schema.Ref, claimed bool) {
 	alias, isAlias := s.aliases[path[0]]
 	if c := s.inFrom(path); c.name != "" {
-		if len(path) == 1 && isAlias && s.aliasesCompete && (alias == nil || c.ref == nil || *alias != *c.ref) {
+		if len(path) == 1 && s.aliasesCompete && (s.moreAliases || isAlias && (alias == nil || c.ref == nil || *alias != *c.ref)) {
 			return nil, true
 		}
 		return c.ref, true
 	}
 	named := column{name: path[0]}
-	if path[0] == schema.SeqName || !allNamed(s.from.columns) || slices.ContainsFunc(s.from.columns, named.sameName) ||
+	if path[0] == schema.SeqName || s.moreAliases || !allNamed(s.from.columns) || slices.ContainsFunc(s.from.columns, named.sameName) ||
 		slices.ContainsFunc(s.from.items, func(i item) bool {
 			return i.alias == path[0] || i.alias == "" && strings.HasPrefix(path[0], "unnamed_subquery")
 		}) {
@@ -94,6 +96,9 @@ func (s *names) inFrom(path []string) column {
 	switch len(path) {
 	case 1:
 		columns = s.from.columns
+		if slices.ContainsFunc(columns, func(c column) bool { return c.merged && c.name == path[0] }) {
+			columns = slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return !c.merged })
+		}
 	case 2:
 		for _, i := range s.from.items {
 			if i.alias == path[0] {

@@ -90,14 +90,20 @@ func (p *planner) supply(to *relevance.Block, blocks []*relevance.Block, columns
 	if slices.ContainsFunc(columns, func(c column) bool { return c.ref == nil || p.typeOf(*c.ref) != p.typeOf(*columns[0].ref) }) {
 		return nil
 	}
-	free := p.occur(schema.NewTable("", schema.Column{Type: p.typeOf(*columns[0].ref)}), "", true)
-	absorb(to, free.block)
+	free := p.freeColumn(to, p.typeOf(*columns[0].ref))
 	for i, b := range blocks {
 		if b.Supplies == nil {
 			b.Supplies = map[schema.Ref]schema.Ref{}
 		}
-		b.Supplies[*free.columns[0].ref] = *columns[i].ref
+		b.Supplies[*free] = *columns[i].ref
 	}
+	return free
+}
+
+// freeColumn adds to a block a column that is in no table.
+func (p *planner) freeColumn(b *relevance.Block, t schema.Type) *schema.Ref {
+	free := p.occur(schema.NewTable("", schema.Column{Type: t}), "", true)
+	absorb(b, free.block)
 	return free.columns[0].ref
 }
 
@@ -232,9 +238,25 @@ func (p *planner) filter(b *relevance.Block, condition node, s site) {
 			b.Inner = append(b.Inner, p.nested(n, s, "subquery")...)
 		} else {
 			b.Inner = append(b.Inner, p.within(n, s)...)
+			b.Where = append(b.Where, p.joinScalar(b, n, s)...)
 		}
 		b.Where = append(b.Where, term)
 	}
+}
+
+// joinScalar returns what follows from "column = (SELECT column …)": a row passes only if it joins the subquery, as with IN.
+func (p *planner) joinScalar(b *relevance.Block, n node, s site) []schema.Predicate {
+	for _, sides := range [][2]string{{"left", "right"}, {"right", "left"}} {
+		column, subquery := s.names.column(n.child(sides[0])), n.child(sides[1])
+		if n.text("type") != "COMPARE_EQUAL" || column == nil || subquery.text("subquery_type") != "SCALAR" {
+			continue
+		}
+		if r, _ := p.linked(subquery, s); len(r.columns) == 1 && r.columns[0].ref != nil {
+			absorb(b, r.block)
+			return []schema.Predicate{p.compareColumns(*column, schema.Eq, *r.columns[0].ref)}
+		}
+	}
+	return nil
 }
 
 func conjuncts(n node) []node {

@@ -32,9 +32,17 @@ type column struct {
 	ref *schema.Ref
 	// A gap stands for any number of columns.
 	isGap bool
+	// A column that USING has merged takes its name from all others, where a second would be ambiguous.
+	merged bool
 }
 
-var gap = column{isGap: true}
+var (
+	gap = column{isGap: true}
+	// mergedGap may hide a merged column of any name.
+	mergedGap = column{isGap: true, merged: true}
+)
+
+func isGap(c column) bool { return c.isGap }
 
 func unknown() relation {
 	return relation{block: &relevance.Block{}, columns: []column{gap}, summary: true}
@@ -79,7 +87,7 @@ func renamed(columns []column, names []string) []column {
 		if c.isGap {
 			break
 		}
-		if i < len(names) {
+		if c.merged = false; i < len(names) {
 			c.name = schema.Fold(names[i])
 		}
 		if slices.ContainsFunc(result, c.sameName) || !trusted && mayBeMadeUp.MatchString(c.name) {
@@ -108,10 +116,11 @@ func allNamed(columns []column) bool {
 }
 
 // find returns the place of the only column known to have a name, or -1.
+// Were a column of unknown name to have it too, the engine would refuse the name as ambiguous.
 func find(columns []column, name string) int {
 	wanted := column{name: schema.Fold(name)}
 	i := slices.IndexFunc(columns, wanted.sameName)
-	if name == "" || slices.ContainsFunc(columns[i+1:], wanted.sameName) {
+	if name == "" || slices.Contains(columns, mergedGap) || slices.ContainsFunc(columns[i+1:], wanted.sameName) {
 		return -1
 	}
 	return i

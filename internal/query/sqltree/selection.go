@@ -16,6 +16,14 @@ type selection struct {
 }
 
 func (p *planner) selection(n node, s site) relation {
+	if n.child("from_table").text("type") == "EMPTY" && n.only("cte_map", "select_list", "from_table", "aggregate_handling") {
+		if r, ok := p.literalRows([][]node{n.children("select_list")}); ok {
+			for i, expression := range n.children("select_list") {
+				r.columns[i].name = schema.Fold(expression.text("alias"))
+			}
+			return r
+		}
+	}
 	aliases := map[string]*schema.Ref{}
 	for _, expression := range n.children("select_list") {
 		aliases[schema.Fold(expression.text("alias"))] = nil
@@ -29,12 +37,12 @@ func (p *planner) selection(n node, s site) relation {
 		return r
 	}
 	sel := selection{n, &names{from: from, outer: s.names}}
-	sel.names.aliases = sel.aliases()
+	sel.names.aliases, sel.names.moreAliases = sel.aliases()
 	p.filter(from.block, n.child("where_clause"), s.with(sel.names))
 
-	// Past WHERE, the engine may prefer an alias to a column.
-	sel.names.aliasesCompete = true
 	r := relation{block: from.block, columns: sel.columns(), summary: from.summary}
+	// Past WHERE, the engine may prefer a column of the select list to one of FROM.
+	sel.names.aliases, sel.names.moreAliases, sel.names.aliasesCompete = byName(r.columns), slices.ContainsFunc(r.columns, isGap), true
 	for _, keys := range sel.partitions() {
 		r.columns, r.summary = keeping(r.columns, keys), true
 	}
@@ -85,17 +93,30 @@ func (p *planner) having(sel selection, b *relevance.Block) {
 // bare returns the column of FROM that an expression is, or one with no name.
 func (s selection) bare(expression node) column { return s.names.inFrom(columnPath(expression)) }
 
-func (s selection) aliases() map[string]*schema.Ref {
-	aliases := map[string]*schema.Ref{}
+// aliases returns those of the select list, and whether a star may make more.
+func (s selection) aliases() (_ map[string]*schema.Ref, more bool) {
+	var aliased []column
 	for _, expression := range s.children("select_list") {
-		alias := schema.Fold(expression.text("alias"))
-		if _, taken := aliases[alias]; taken {
-			aliases[alias] = nil
-		} else if alias != "" {
-			aliases[alias] = s.bare(expression).ref
+		if expression.text("class") == "STAR" {
+			more = more || slices.ContainsFunc(s.star(expression), isGap)
+		} else {
+			more = more || contains(expression, func(n node) bool { return n.text("class") == "STAR" })
 		}
+		aliased = append(aliased, column{name: schema.Fold(expression.text("alias")), ref: s.bare(expression).ref})
 	}
-	return aliases
+	return byName(aliased), more
+}
+
+// byName gives each name its ref, or nil if the columns with that name differ.
+func byName(columns []column) map[string]*schema.Ref {
+	refs := map[string]*schema.Ref{}
+	for _, c := range columns {
+		if other, taken := refs[c.name]; taken && (other == nil || c.ref == nil || *other != *c.ref) {
+			c.ref = nil
+		}
+		refs[c.name] = c.ref
+	}
+	return refs
 }
 
 // columns returns those of the select list, up to the first gap.
@@ -113,7 +134,7 @@ func (s selection) columns() []column {
 			columns = append(columns, column{name: schema.Fold(expression.text("alias"))})
 		}
 	}
-	if i := slices.Index(columns, gap); i >= 0 {
+	if i := slices.IndexFunc(columns, isGap); i >= 0 {
 		return columns[:i+1]
 	}
 	return columns
@@ -161,10 +182,11 @@ func (s selection) plainGroups() bool {
 // all rows. The engine refuses one that has a bare column, whatever the functions are.
 func (s selection) needsCombinations() bool {
 	list := s.children("select_list")
-	if slices.ContainsFunc(list, func(n node) bool {
-		return s.bare(n).name != "" || n.text("class") == "STAR" && n.child("expr") == nil && len(n.list("replace_list")) == 0
-	}) {
-		return true
+	for _, n := range list {
+		// A star may stand for no column, or for those of an outer query.
+		if s.bare(n).name != "" || n.text("class") == "STAR" && slices.ContainsFunc(s.star(n), func(c column) bool { return !c.isGap }) {
+			return true
+		}
 	}
 	return s.only("cte_map", "select_list", "from_table", "where_clause", "modifiers", "aggregate_handling") &&
 		!slices.ContainsFunc(list, func(n node) bool { return n.text("type") != "VALUE_CONSTANT" }) &&
