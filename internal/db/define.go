@@ -67,7 +67,11 @@ func (db *DB) alter(ctx context.Context, s statement.Alter) (store.Receipt, erro
 		if t.SQL() == old.SQL() {
 			return db.unchanged()
 		}
-		defer db.gates.shut(old)()
+		open, err := db.gates.shut(ctx, old)
+		if err != nil {
+			return store.Receipt{}, err
+		}
+		defer open()
 		if err := db.checkStoredRows(ctx, old, t); err != nil {
 			return store.Receipt{}, err
 		}

@@ -1,15 +1,28 @@
 package db_test
 
 import (
+	"bytes"
+	"context"
 	"fmt"
+	"io"
+	"os"
+	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/format"
+	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/store"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
 	"github.com/hitherto-db/hitherto/internal/store/disk/disktest"
+	"github.com/hitherto-db/hitherto/internal/store/schedule"
 )
 
 // TestEachWriteFailsInTurn runs one script again and again, with another call to the disk failing each time.
@@ -38,6 +51,59 @@ func TestEachWriteFailsInTurn(t *testing.T) {
 			}
 		})
 	}
+}
+
+// TestCutOffUploadIsRefused breaks the input off between two zstd frames, where it could also have ended.
+func TestCutOffUploadIsRefused(t *testing.T) {
+	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)")
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))
+	h.must(err)
+	u, err := h.NewUpload(db.UploadOptions{})
+	h.must(err)
+	defer u.Close()
+	frame := bytes.NewReader(encoder.EncodeAll([]byte("k\n1\n"), nil))
+	h.wantRefusal(u.AddRows("t", format.CSV, io.MultiReader(frame, iotest.ErrReader(io.ErrUnexpectedEOF))), refusal.BadRequest, "cut off")
+}
+
+func TestDamagedTableHoldsUpNoOther(t *testing.T) {
+	// The policy asks for the damaged table first, and there is one worker.
+	h := open(t, db.Options{Store: store.Options{Policy: schedule.Flush(catalog.Authority, 0), Workers: 1}},
+		"CREATE TABLE bad (k BIGINT PRIMARY KEY)", "CREATE TABLE good (k BIGINT PRIMARY KEY)")
+	for range 2 {
+		h.exec("INSERT INTO bad VALUES (1)", "INSERT INTO good VALUES (1)")
+		h.flush(catalog.Sorted)
+	}
+	name := strings.Trim(h.query("SELECT file FROM hitherto.storage WHERE table_name = 'bad'").rows[0], `["]`)
+	h.must(os.Truncate(filepath.Join(h.dir, "tables", name), 10))
+	h.Pipeline().Resume()
+	for tries := 0; len(h.query("FROM hitherto.storage WHERE table_name = 'good' AND stage = 'authority'").rows) == 0; tries++ {
+		if time.Sleep(50 * time.Millisecond); tries == 1000 {
+			t.Fatal("the good table was never folded")
+		}
+	}
+	h.wantRefusal(h.Pipeline().Failure(), refusal.Internal, "table bad")
+}
+
+func TestUploadCanLeaveAShutGate(t *testing.T) {
+	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	ctx, cancel := context.WithCancel(t.Context())
+	var deleting sync.WaitGroup
+	defer deleting.Wait()
+	defer cancel()
+	deleting.Go(func() {
+		if _, err := h.Exec(ctx, query.Request{SQL: "DELETE FROM t WHERE k IN (" + endless + ")"}, time.Hour); err == nil {
+			t.Error("an endless DELETE ended")
+		}
+	})
+	// An upload succeeds until the DELETE has shut the gate.
+	var err error
+	for err == nil {
+		var result *db.Result
+		if result, err = h.Exec(t.Context(), query.Request{SQL: "INSERT INTO t VALUES (1)"}, time.Second); err == nil {
+			result.Close()
+		}
+	}
+	h.wantRefusal(err, refusal.Timeout, "timeout")
 }
 
 func TestBacklogRefusesUploadsUntilSorted(t *testing.T) {

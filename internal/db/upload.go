@@ -222,6 +222,7 @@ func (u *Upload) reject(t *schema.Table, record *format.Record, problem *format.
 	if !u.options.Quarantine {
 		return inputError(t.Name, problem)
 	}
+	u.vouches.timeLost = u.vouches.timeLost || t.Time != schema.None
 	if u.content.Rejected++; u.rejects == nil {
 		u.rejects = schema.NewBatch(schema.Rejects)
 	}
@@ -255,7 +256,15 @@ func (u *Upload) Commit(ctx context.Context) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, err
 	}
-	defer u.db.gates.pass(u.tables)()
+	return u.commitAtGates(ctx, vouches)
+}
+
+func (u *Upload) commitAtGates(ctx context.Context, vouches []recency.Vouch) (Receipt, error) {
+	leave, err := u.db.gates.pass(ctx, u.tables)
+	if err != nil {
+		return Receipt{}, err
+	}
+	defer leave()
 	return u.commit(ctx, vouches)
 }
 

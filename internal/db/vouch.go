@@ -23,6 +23,8 @@ type vouches struct {
 	claims   []*claim
 	// last spares a lookup, since rows of one source come together.
 	last *claim
+	// timeLost is set if a row with a time was rejected. It may be from long ago, and from any of the sources.
+	timeLost bool
 }
 
 type claim struct {
@@ -124,7 +126,7 @@ func (v *vouches) resolve(o UploadOptions, isHeartbeat, allRejected bool) ([]rec
 			through = *c.stated
 		case o.Through != nil:
 			through = *o.Through
-		case !c.timed:
+		case !c.timed && !v.timeLost:
 			through = recency.At(v.received) + ahead // by our clock, so it is not to be moved
 		}
 		if through != recency.Never {

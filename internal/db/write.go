@@ -9,6 +9,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/query/report"
+	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/schema/statement"
@@ -34,7 +35,7 @@ func (db *DB) insert(ctx context.Context, s statement.Insert, params []schema.Va
 			return Receipt{}, err
 		}
 	}
-	u, err := db.uploadAnswer(ctx, t, names, s.Query, params)
+	u, read, err := db.uploadAnswer(ctx, t, names, s.Query, params)
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -43,7 +44,18 @@ func (db *DB) insert(ctx context.Context, s statement.Insert, params []schema.Va
 		receipt, err := db.unchanged()
 		return Receipt{Receipt: receipt}, err
 	}
-	return u.Commit(ctx)
+	if !slices.ContainsFunc(read, func(t *schema.Table) bool { return t.Kind() != schema.Reference || t.IsSystem() }) {
+		return u.Commit(ctx)
+	}
+	// Rows made from what sources sent earlier are no news of those sources. But every row's source must be known.
+	var vouches []recency.Vouch
+	sources := db.store.Head().Sources
+	for _, c := range u.vouches.claims {
+		if !sources.Source(c.source).Exists() {
+			vouches = append(vouches, recency.Vouch{Source: c.source, Through: recency.Never})
+		}
+	}
+	return u.commitAtGates(ctx, vouches)
 }
 
 // valuesAsText returns a query for the rows of VALUES with each value as text. As typed,
@@ -84,8 +96,12 @@ func (db *DB) delete(ctx context.Context, s statement.Delete, params []schema.Va
 	for _, column := range columns {
 		names = append(names, t.Columns[column].Name)
 	}
-	defer db.gates.shut(t)()
-	u, err := db.uploadAnswer(ctx, t, names, fmt.Sprintf("SELECT 'delete', %s FROM %s %s", t.QuotedNames(columns), schema.QuoteName(t.Name), s.Tail), params)
+	open, err := db.gates.shut(ctx, t)
+	if err != nil {
+		return Receipt{}, err
+	}
+	defer open()
+	u, _, err := db.uploadAnswer(ctx, t, names, fmt.Sprintf("SELECT 'delete', %s FROM %s %s", t.QuotedNames(columns), schema.QuoteName(t.Name), s.Tail), params)
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -94,26 +110,26 @@ func (db *DB) delete(ctx context.Context, s statement.Delete, params []schema.Va
 	return u.commit(ctx, nil)
 }
 
-// uploadAnswer starts an upload of a query's rows, whose columns get the given names.
-func (db *DB) uploadAnswer(ctx context.Context, t *schema.Table, names []string, sql string, params []schema.Value) (*Upload, error) {
+// uploadAnswer starts an upload of a query's rows, whose columns get the given names. It also returns the tables that were read.
+func (db *DB) uploadAnswer(ctx context.Context, t *schema.Table, names []string, sql string, params []schema.Value) (*Upload, []*schema.Table, error) {
 	answer, err := db.queries.Run(ctx, query.Request{SQL: sql, Params: params, Report: noReport})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer answer.Close()
 	if len(answer.Columns) != len(names) {
-		return nil, refusal.Errorf(refusal.BadSQL, "each row needs one value for each of %s, and has %d", strings.Join(names, ", "), len(answer.Columns))
+		return nil, nil, refusal.Errorf(refusal.BadSQL, "each row needs one value for each of %s, and has %d", strings.Join(names, ", "), len(answer.Columns))
 	}
 	u, err := db.NewUpload(UploadOptions{})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	rows := answerRecords{answer: answer, table: t, names: names}
 	if err := u.addRecords(t, rows.next); err != nil {
 		u.Close()
-		return nil, err
+		return nil, nil, err
 	}
-	return u, nil
+	return u, answer.Tables(), nil
 }
 
 // answerRecords reads an answer's rows as records, numbered like lines.

@@ -34,9 +34,20 @@ func Decompress(r io.Reader) (io.Reader, error) {
 		return gzip.NewReader(bufio.NewReaderSize(buffered, 32<<10))
 	case bytes.HasPrefix(start, []byte("\x28\xb5\x2f\xfd")):
 		// With one decoder it starts no goroutines, and so needs no Close.
-		return zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
+		return zstd.NewReader(strictEnd{buffered}, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
 	}
 	return buffered, nil
+}
+
+// strictEnd hides io.ErrUnexpectedEOF, which between two frames the zstd decoder would take for a proper end.
+type strictEnd struct{ r io.Reader }
+
+func (s strictEnd) Read(p []byte) (int, error) {
+	n, err := s.r.Read(p)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errors.New("the input was cut off")
+	}
+	return n, err
 }
 
 // input is a sliding window on UTF-8 text. A reader looks for a whole record

@@ -223,6 +223,9 @@ func (r *Runner) take(ctx context.Context, a *Answer, request Request, now time.
 	return s.gather(ctx, &a.Stats)
 }
 
+// Tables returns the tables that the query reads.
+func (a *Answer) Tables() []*schema.Table { return a.snapshot.tables }
+
 // Close ends the query and lets go of its snapshot.
 func (a *Answer) Close() {
 	if a.Rows != nil {

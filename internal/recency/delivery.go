@@ -67,7 +67,8 @@ func (e *Edit) Duplicate(d Delivery) (schema.Seq, error) {
 func (e *Edit) Deliver(d Delivery, seq schema.Seq, now Instant) {
 	for _, v := range d.Vouches {
 		s := e.next.Source(v.Source)
-		s.standing, s.LastContact = active, now
+		// What was vouched for may be in the future, if the clock has been set back since.
+		s.standing, s.LastContact, s.Recency = active, now, min(s.Recency, now)
 		through := min(v.Through, now)
 
 		o := s.stream(d.Stream)
@@ -77,7 +78,7 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now Instant) {
 		}
 		switch {
 		case o.open():
-			o.recency = max(o.recency, through)
+			o.recency = max(min(o.recency, now), through)
 			s.setStream(o)
 			s.Recency = o.recency
 			for _, other := range s.streams {

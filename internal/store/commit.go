@@ -120,6 +120,9 @@ type request struct {
 }
 
 func (s *Store) submit(ctx context.Context, body *uploadlog.Body, decide decision) (Receipt, error) {
+	if ctx.Err() != nil {
+		return Receipt{}, context.Cause(ctx)
+	}
 	r := &request{body: body, decide: decide, done: make(chan struct{})}
 	select {
 	case s.requests <- r:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -27,10 +28,12 @@ type driver struct {
 	paused  atomic.Bool
 	// failure is why the latest steps failed, or nil.
 	failure atomic.Pointer[error]
+	// failed has the time of the last failure of each table's steps, or of the sort. The turn guards it.
+	failed map[schema.TableID]time.Time
 }
 
 func (d *driver) init(paused bool) {
-	d.turn = make(chan struct{}, 1)
+	d.turn, d.failed = make(chan struct{}, 1), map[schema.TableID]time.Time{}
 	d.paused.Store(paused)
 }
 
@@ -41,22 +44,43 @@ func (s *Store) drive() {
 		if d.paused.Load() || d.waiting.Load() > 0 {
 			return nil
 		}
-		return s.options.Policy(state)
+		// One damaged file must not hold up the other tables.
+		return slices.DeleteFunc(s.options.Policy(state), func(step schedule.Step) bool { return time.Since(d.failed[tableOf(step)]) < retryDelay })
 	}
-	for delay := pollInterval; ; {
+	for {
 		select {
-		case <-time.After(delay):
+		case <-time.After(pollInterval):
 		case <-s.life.Done():
 			d.turn <- struct{}{} // wait for a caller's steps to end
 			return
 		}
 		d.turn <- struct{}{}
-		err := s.advance(s.life, policy)
-		<-d.turn
-		if delay = pollInterval; err != nil && s.life.Err() == nil {
+		_ = s.advance(s.life, policy, func(err error) error { // it fails only when the store closes
 			s.options.Log.Error("pipeline step failed", "error", err)
-			delay = retryDelay
-		}
+			return nil
+		})
+		<-d.turn
+	}
+}
+
+// tableOf returns the table of a merge or fold, and 0 for a sort.
+func tableOf(step schedule.Step) schema.TableID {
+	if step.Kind == schedule.Sort {
+		return 0
+	}
+	return step.Runs[0].Table
+}
+
+// note keeps a failure on show until the steps of every table that has had one succeed again.
+func (d *driver) note(table schema.TableID, err error, tables schema.Tables) {
+	if err != nil {
+		d.failed[table] = time.Now()
+		d.failure.Store(&err)
+		return
+	}
+	maps.DeleteFunc(d.failed, func(id schema.TableID, _ time.Time) bool { return id == table || id != 0 && tables.ByID(id) == nil })
+	if len(d.failed) == 0 {
+		d.failure.Store(nil)
 	}
 }
 
@@ -80,7 +104,7 @@ func (p Pipeline) Advance(ctx context.Context, policy schedule.Policy) error {
 	select {
 	case d.turn <- struct{}{}:
 		defer func() { <-d.turn }()
-		return s.advance(ctx, policy)
+		return s.advance(ctx, policy, func(err error) error { return err })
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
@@ -119,9 +143,9 @@ func (p Pipeline) Failure() error {
 	return nil
 }
 
-// advance keeps the workers busy with a policy's steps. After a failure it starts
-// no more, and returns when those in progress have ended.
-func (s *Store) advance(ctx context.Context, policy schedule.Policy) (failure error) {
+// advance keeps the workers busy with a policy's steps. Once onFailure returns an
+// error it starts no more, and returns when those in progress have ended.
+func (s *Store) advance(ctx context.Context, policy schedule.Policy, onFailure func(error) error) (failure error) {
 	type outcome struct {
 		step *schedule.Step
 		err  error
@@ -151,10 +175,10 @@ func (s *Store) advance(ctx context.Context, policy schedule.Policy) (failure er
 			case failure != nil || ctx.Err() != nil:
 			case o.err != nil:
 				err := fmt.Errorf("%s: %w", o.step.Kind, o.err)
-				failure = err
-				s.driver.failure.Store(&err)
+				s.driver.note(tableOf(*o.step), err, s.Head().Tables)
+				failure = onFailure(err)
 			default:
-				s.driver.failure.Store(nil)
+				s.driver.note(tableOf(*o.step), nil, s.Head().Tables)
 			}
 		}
 	}

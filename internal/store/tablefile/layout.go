@@ -36,10 +36,20 @@ func fileSchema(t *schema.Table, compress bool) *parquet.Schema {
 		if isOptional(t, i) {
 			node = parquet.Optional(node)
 		}
+		node = parquet.FieldID(node, fieldID(t, i))
 		group.Group[c.Name] = node
 		group.fields = append(group.fields, parquet.Group{c.Name: node}.Fields()[0])
 	}
 	return parquet.NewSchema("hitherto", group)
+}
+
+// fieldID gives each column a number that outlasts its name, and the adding of others.
+func fieldID(t *schema.Table, vector int) int {
+	const firstHidden = 1_000_001
+	if vector >= len(t.Columns) {
+		return firstHidden + vector - len(t.Columns)
+	}
+	return vector + 1
 }
 
 // isOptional ignores NOT NULL, because a delete leaves out all but its key and source.

@@ -1,0 +1,44 @@
+package db_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/db"
+)
+
+const recencies = "SELECT source, strftime(recency, '%d %H:%M'), state FROM hitherto.sources ORDER BY 1"
+
+func openVouching(t *testing.T) *harness {
+	return open(t, db.Options{}, activityTable, "CREATE TABLE notes (host TEXT, n BIGINT) WITH (source = 'host')",
+		"INSERT INTO activity VALUES ('m1', 'idle', '2006-03-01 12:00:00Z')")
+}
+
+func TestQuarantinedRowIsNoReasonToVouchForNow(t *testing.T) {
+	h := openVouching(t)
+	h.send(db.UploadOptions{Source: "m1", Quarantine: true}, "activity", "value,event_time\noff,2006-03-02 12:00:00", "notes", "n\n1")
+	h.wantRows(recencies, `["m1","01 12:00","reporting"]`)
+	h.send(db.UploadOptions{Source: "m1", Quarantine: true}, "notes", "n\n1\nx")
+	h.wantRows(recencies, `["m1","15 20:41","reporting"]`)
+}
+
+func TestCopiedRowsVouchForNobody(t *testing.T) {
+	h := openVouching(t)
+	_, err := h.Retire(t.Context(), []string{"m1"})
+	h.must(err)
+	h.exec("INSERT INTO notes SELECT mach_id, 1 FROM activity UNION SELECT 'new', 2")
+	h.wantRows(recencies, `["m1","01 12:00","retired"] ["new",null,"reporting"]`)
+	h.exec("CREATE TABLE typed (host TEXT)", "INSERT INTO typed VALUES ('new')", "INSERT INTO notes SELECT host, 3 FROM typed")
+	h.wantRows(recencies, `["m1","01 12:00","retired"] ["new","15 20:41","reporting"]`)
+}
+
+func TestRecencyFollowsAClockThatIsSetBack(t *testing.T) {
+	h := open(t, db.Options{})
+	right := h.now()
+	for _, clock := range []time.Time{right.Add(24 * time.Hour), right} {
+		h.setClock(clock)
+		h.send(db.UploadOptions{Source: "open", Interval: time.Minute})
+		h.send(db.UploadOptions{Source: "plain"})
+	}
+	h.wantRows(recencies, `["open","15 20:41","reporting"] ["plain","15 20:41","reporting"]`)
+}
