@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -83,10 +84,16 @@ func (s *snapshot) relevant(ctx context.Context, request Request, mode report.Mo
 }
 
 // report fills in the answer's report, unless that is done or not wanted. It does not use the answer's session.
-func (a *Answer) report(ctx context.Context, request Request) error {
+func (a *Answer) report(ctx context.Context, request Request) (err error) {
 	if a.Report != nil || request.Report.Mode == report.Off {
 		return nil
 	}
+	// This runs outside the request's goroutine, where a fault over one query would end the server.
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("the recency report failed: %v", fault)
+		}
+	}()
 	began := time.Now()
 	relevant, err := a.snapshot.relevant(ctx, request, request.Report.Mode, false)
 	if err == nil {
