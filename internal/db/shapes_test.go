@@ -8,6 +8,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -133,15 +134,17 @@ func TestShapes(t *testing.T) {
 		"SELECT (SELECT count(*) FROM routing) FROM activity WHERE mach_id = 'm1'":                                all + " inexact",
 		"SELECT count(*), (SELECT count(*) FROM routing WHERE mach_id = 'm1') FROM activity WHERE mach_id = 'm4'": "m1 m4 inexact",
 
-		"SELECT value, count(*) FROM activity WHERE mach_id = 'm2' GROUP BY 1 LIMIT 1":    "m2",
-		"SELECT mach_id FROM activity GROUP BY 1 HAVING mach_id = 'm2' AND count(*) > 1":  "m2",
-		"SELECT count(*) FROM activity GROUP BY ROLLUP (mach_id) HAVING mach_id IS NULL":  all,
-		"FROM (SELECT mach_id, count(*) FROM activity GROUP BY ALL) WHERE mach_id = 'm2'": "m2",
-		"FROM " + fmt.Sprintf(latest, "mach_id") + " WHERE mach_id = 'm2'":                "m2",
-		"FROM " + fmt.Sprintf(latest, "value") + " WHERE mach_id = 'm2'":                  all + " inexact",
-		"FROM activity WHERE mach_id = 'm1' USING SAMPLE 1 ROWS":                          all + " inexact",
-		"FROM activity TABLESAMPLE 1 ROWS WHERE mach_id = 'm1'":                           all + " inexact",
-		"FROM (PIVOT activity ON value IN ('idle') USING count(*)) WHERE mach_id = 'm1'":  all + " inexact",
+		"SELECT value, count(*) FROM activity WHERE mach_id = 'm2' GROUP BY 1 LIMIT 1":                      "m2",
+		"SELECT mach_id FROM activity GROUP BY 1 HAVING mach_id = 'm2' AND count(*) > 1":                    "m2",
+		"SELECT count(*) FROM activity GROUP BY ROLLUP (mach_id) HAVING mach_id IS NULL":                    all,
+		"WITH n AS (SELECT count(*), mach_id AS m FROM activity GROUP BY m) FROM n WHERE m = 'm2'":          "m2",
+		"SELECT (SELECT count(*) FROM activity WHERE mach_id = neighbor) FROM routing WHERE mach_id = 'm2'": "m2 m3 inexact",
+		"FROM (SELECT mach_id, count(*) FROM activity GROUP BY ALL) WHERE mach_id = 'm2'":                   "m2",
+		"FROM " + fmt.Sprintf(latest, "mach_id") + " WHERE mach_id = 'm2'":                                  "m2",
+		"FROM " + fmt.Sprintf(latest, "value") + " WHERE mach_id = 'm2'":                                    all + " inexact",
+		"FROM activity WHERE mach_id = 'm1' USING SAMPLE 1 ROWS":                                            all + " inexact",
+		"FROM activity TABLESAMPLE 1 ROWS WHERE mach_id = 'm1'":                                             all + " inexact",
+		"FROM (PIVOT activity ON value IN ('idle') USING count(*)) WHERE mach_id = 'm1'":                    all + " inexact",
 
 		"FROM activity WHERE mach_id = 'm1' EXCEPT FROM routing WHERE mach_id = 'm2'":                                   "m1 m2",
 		"FROM (FROM activity UNION ALL FROM routing) WHERE mach_id = 'm2'":                                              "m2",
@@ -149,6 +152,26 @@ func TestShapes(t *testing.T) {
 		"WITH unused AS (FROM routing), a AS (FROM activity) FROM a x, a y WHERE x.mach_id = 'm1' AND y.mach_id = 'm2'": "m1 m2",
 		"WITH RECURSIVE near(m) AS (SELECT 'm1' UNION SELECT neighbor FROM routing, near WHERE mach_id = m) FROM near":  all + " inexact",
 	})
+}
+
+// TestMisleadingNames has names that seem to stand for a source column, and do not.
+func TestMisleadingNames(t *testing.T) {
+	h := openShapes(t)
+	for _, sql := range []string{
+		"FROM racks WHERE host IN (SELECT mach_id AS host FROM routing QUALIFY count(*) OVER (PARTITION BY host) = 2)",
+		"SELECT mach_id AS user, count(*) FROM routing GROUP BY 1 HAVING user <> 'm3'",
+		"FROM (SELECT mach_id AS user FROM routing QUALIFY count(*) OVER (PARTITION BY user) = 2) t WHERE t.user = 'm2'",
+		"FROM (SELECT #2, mach_id AS neighbor FROM routing) WHERE neighbor = 'm3'",
+		`FROM (SELECT NULL, mach_id AS "NULL" FROM routing) WHERE "NULL" IS NULL`,
+		"SELECT (SELECT count(*) + count(host || (SELECT 'a' WHERE host = 'm2')) FROM routing) FROM racks WHERE rack = 7",
+		"SELECT (SELECT count(*) FROM routing WHERE mach_id > coalesce(max(host || (SELECT 'a' WHERE host = 'm2')), '')) FROM racks WHERE rack = 7",
+		"FROM (SELECT 'm2' h) alias, LATERAL (SELECT 'm3' AS h, value FROM activity WHERE alias.h = mach_id)",
+		"FROM (FROM (SELECT 'a' x) t JOIN (SELECT 'a' x) u USING (x), (SELECT 'm2' x) u, routing) z(a, b, c, d) WHERE c = 'm3'",
+	} {
+		if got := h.relevant(sql, report.Joint); !strings.HasPrefix(got, all) {
+			t.Errorf("%s\nlists only [%s]", sql, got)
+		}
+	}
 }
 
 // TestRowsOfRetiredSourcesStillJoin follows m1 to its neighbour m3, who is retired, and on to m3's.

@@ -45,7 +45,7 @@ func (p *planner) table(n node, s site) relation {
 		case c.definition == nil:
 			return unknown()
 		default:
-			r := p.query(c.definition.child("query_node"), site{unknownNames, c.before})
+			r := p.query(c.definition.child("query_node"), site{c.outer, c.before})
 			r.columns = renamed(r.columns, c.definition.texts("aliases"))
 			return r
 		}
@@ -139,7 +139,7 @@ func (p *planner) join(n node, s site) relation {
 	p.filter(restricted, n.child("condition"), s.with(&names{from: r, outer: s.names}))
 
 	switch {
-	case pairs == nil:
+	case pairs == nil || repeatsAlias(r.items):
 		r.columns = []column{mergedGap}
 	case kind == "SEMI" || kind == "ANTI":
 		r.columns = left.columns
@@ -150,6 +150,16 @@ func (p *planner) join(n node, s site) relation {
 		r.items = left.items
 	}
 	return r
+}
+
+// repeatsAlias reports whether two items have one alias, which confuses the engine as to whose columns USING has merged.
+func repeatsAlias(items []item) bool {
+	for i, later := range items {
+		if later.alias != "" && slices.ContainsFunc(items[:i], func(earlier item) bool { return earlier.alias == later.alias }) {
+			return true
+		}
+	}
+	return false
 }
 
 // pair is the places, on the left and the right, of a column that USING or NATURAL joins on.

@@ -48,7 +48,7 @@ func (s *names) column(n node) *schema.Ref {
 
 // claims reports whether a name is, or may be, that of a column in sight.
 func (s *names) claims(path []string) bool {
-	for ; s != nil && s != unknownNames; s = s.outer {
+	for ; s != nil; s = s.outer {
 		if _, claimed := s.own(path); claimed {
 			return true
 		}
@@ -78,13 +78,14 @@ func (s *names) own(path []string) (_ *schema.Ref, claimed bool) {
 		return c.ref, true
 	}
 	named := column{name: path[0]}
-	if path[0] == schema.SeqName || s.moreAliases || !allNamed(s.from.columns) || slices.ContainsFunc(s.from.columns, named.sameName) ||
+	// The engine reads alias.x as the alias x.
+	if path[0] == schema.SeqName || path[0] == "alias" && len(path) > 1 || s.moreAliases || !allNamed(s.from.columns) || slices.ContainsFunc(s.from.columns, named.sameName) ||
 		slices.ContainsFunc(s.from.items, func(i item) bool {
 			return i.alias == path[0] || i.alias == "" && strings.HasPrefix(path[0], "unnamed_subquery")
 		}) {
 		return nil, true
 	}
-	if len(path) > 1 {
+	if len(path) > 1 || slices.Contains(keywordValues, path[0]) || s.aliasesCompete && s.outer.claims(path) {
 		return nil, isAlias
 	}
 	return alias, isAlias
@@ -101,7 +102,7 @@ func (s *names) inFrom(path []string) column {
 		}
 	case 2:
 		for _, i := range s.from.items {
-			if i.alias == path[0] {
+			if i.alias == path[0] && i.alias != "alias" {
 				columns = append(columns, i.columns...)
 			}
 		}

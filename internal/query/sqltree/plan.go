@@ -56,7 +56,9 @@ type cte struct {
 	name string
 	// definition is nil inside the recursive part of the query itself.
 	definition node
-	before     *cte
+	// outer is what its names can stand for besides its own: nothing, unless it is inside another query.
+	outer  *names
+	before *cte
 }
 
 func (s site) with(n *names) site { return site{n, s.ctes} }
@@ -116,7 +118,10 @@ func (p *planner) query(n node, s site) relation {
 		return unknown()
 	}
 	for _, entry := range n.child("cte_map").children("map") {
-		s.ctes = &cte{schema.Fold(entry.text("key")), entry.child("value"), s.ctes}
+		s.ctes = &cte{name: schema.Fold(entry.text("key")), definition: entry.child("value"), before: s.ctes}
+		if s.names != nil {
+			s.ctes.outer = unknownNames
+		}
 	}
 	switch n.text("type") {
 	case "SELECT_NODE":

@@ -76,8 +76,8 @@ func keeping(columns []column, refs []schema.Ref) []column {
 }
 
 // The engine renames the second column with a name by adding a number. The names
-// that it makes for expressions are numbers or have signs in them.
-var mayBeMadeUp = regexp.MustCompile(`^\d|\W|_\d+$`)
+// that it makes for expressions are literals or have signs in them.
+var mayBeMadeUp = regexp.MustCompile(`^\d|\W|_\d+$|^(null|true|false)$`)
 
 // renamed returns a query's columns as the query around it sees them, with the first few given these names.
 func renamed(columns []column, names []string) []column {

@@ -69,10 +69,13 @@ func (p *planner) selection(n node, s site) relation {
 	return r
 }
 
-// mentions reports whether the conditions in b use a column of another block.
-func mentions(b, other *relevance.Block) bool {
-	return slices.ContainsFunc(schema.AllOf(b.Where...).Refs(), func(r schema.Ref) bool { return other.Has(r.Occurrence) }) ||
-		slices.ContainsFunc(b.Inner, func(inner *relevance.Block) bool { return mentions(inner, other) })
+// mentions reports whether a subquery's own WHERE uses a column of another block. One that is
+// used deeper inside may be in the argument of an aggregate, which makes the outer SELECT one too.
+func mentions(subquery, other *relevance.Block) bool {
+	if isDetached := len(subquery.Occurrences)+len(subquery.Where) == 0 && len(subquery.Inner) > 0; isDetached {
+		subquery = subquery.Inner[0]
+	}
+	return slices.ContainsFunc(schema.AllOf(subquery.Where...).Refs(), func(r schema.Ref) bool { return other.Has(r.Occurrence) })
 }
 
 // having adds the terms that keep or drop whole groups by their keys.
@@ -126,7 +129,7 @@ func (s selection) columns() []column {
 		switch path := columnPath(expression); {
 		case expression.text("class") == "STAR":
 			columns = append(columns, s.star(expression)...)
-		case contains(expression, expands):
+		case contains(expression, expands), expression.text("alias") == "" && borrowsName(expression):
 			columns = append(columns, gap)
 		case path != nil:
 			columns = append(columns, column{name: cmp.Or(schema.Fold(expression.text("alias")), path[len(path)-1]), ref: s.bare(expression).ref})
@@ -143,6 +146,11 @@ func (s selection) columns() []column {
 // expands reports whether an expression may stand for several columns.
 func expands(n node) bool {
 	return n.text("class") == "STAR" || slices.Contains([]string{"unnest", "unlist"}, schema.Fold(n.text("function_name")))
+}
+
+// borrowsName reports whether an expression that is no name may be called by one, as #1 is.
+func borrowsName(n node) bool {
+	return n.text("class") == "POSITIONAL_REFERENCE" || n.text("type") == "STRUCT_EXTRACT"
 }
 
 func (s selection) star(n node) []column {
