@@ -2,8 +2,10 @@ package format
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 )
 
@@ -45,9 +47,7 @@ func (s *csvSplitter) split(b []byte) int {
 			i += 1 + size
 			field.Kind, start = Quoted, i
 		}
-		for i < len(b) && b[i] != separator && (b[i] > '\r' || b[i] != '\n' && b[i] != '\r') {
-			i++
-		}
+		i = fieldEnd(b, i, separator)
 		switch {
 		case field.Kind == Quoted:
 			if len(bytes.TrimSpace(b[start:i])) > 0 {
@@ -60,6 +60,26 @@ func (s *csvSplitter) split(b []byte) int {
 			return i
 		}
 	}
+}
+
+// fieldEnd returns the place of the first separator or line end from i on, or len(b). It tests eight bytes at a time.
+func fieldEnd(b []byte, i int, separator byte) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; i < len(b); i++ {
+		for ; i+8 < len(b); i += 8 {
+			word := binary.LittleEndian.Uint64(b[i:])
+			same := word ^ ones*uint64(separator)
+			// The lowest bit that is set marks the first byte that is the separator, or below a space.
+			if found := ((same-ones)&^same | (word-ones*' ')&^word) & highs; found != 0 {
+				i += bits.TrailingZeros64(found) / 8
+				break
+			}
+		}
+		if c := b[i]; c == separator || c == '\n' || c == '\r' {
+			break
+		}
+	}
+	return i
 }
 
 // unquote reads up to and including a closing quote, and returns the text and how much it read.
