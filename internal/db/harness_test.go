@@ -1,6 +1,7 @@
 package db_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -36,6 +37,7 @@ func open(t *testing.T, options db.Options, statements ...string) *harness {
 	h := &harness{t: t, dir: t.TempDir() + "/it's [here]*", options: options}
 	h.setClock(instant("2006-03-15T20:41:00Z").Time())
 	h.options.Store.Now, h.options.Store.Paused = h.now, true
+	h.options.Query.Patience = cmp.Or(options.Query.Patience, time.Hour) // a slow machine must not change a report
 	h.reopen()
 	t.Cleanup(h.close)
 	h.exec(statements...)
