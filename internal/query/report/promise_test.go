@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/hitherto-db/hitherto/internal/query/report"
@@ -35,11 +34,7 @@ func (w *world) miss(tr trial, futures ...func()) string {
 	for _, future := range futures {
 		w.contents = tr.before
 		future()
-		answer, err := w.answer(tr.question)
-		if err != nil && strings.Contains(err.Error(), "INTERNAL Error") {
-			// Rarely, the engine trips over a deeply correlated query. That is no answer to compare.
-			w.t.Logf("%v\n%v", tr.question, err)
-		} else if err != nil || !slices.Equal(answer, tr.answer) {
+		if answer, err := w.answer(tr.question); err != nil || !slices.Equal(answer, tr.answer) {
 			return fmt.Sprintf("%v\nwent from %v\nto %v (%v)\nbefore:\n%vafter:\n%v", tr.question, tr.answer, answer, err, tr.before, w.contents)
 		}
 	}
