@@ -38,28 +38,26 @@ func (db *DB) create(ctx context.Context, s statement.Create) (store.Receipt, er
 	})
 }
 
-func (db *DB) drop(ctx context.Context, s statement.Drop) (store.Receipt, error) {
+// redefine is define for a statement about a table that is there, or with ifExists need not be.
+func (db *DB) redefine(name string, ifExists bool, attempt func(old *schema.Table) (store.Receipt, error)) (store.Receipt, error) {
 	return define(func() (store.Receipt, error) {
-		if s.IfExists && !db.exists(s.Table) {
+		if ifExists && !db.exists(name) {
 			return db.unchanged()
 		}
-		old, err := db.userTable(s.Table)
+		old, err := db.userTable(name)
 		if err != nil {
 			return store.Receipt{}, err
 		}
-		return db.store.Define(ctx, old, nil)
+		return attempt(old)
 	})
 }
 
+func (db *DB) drop(ctx context.Context, s statement.Drop) (store.Receipt, error) {
+	return db.redefine(s.Table, s.IfExists, func(old *schema.Table) (store.Receipt, error) { return db.store.Define(ctx, old, nil) })
+}
+
 func (db *DB) alter(ctx context.Context, s statement.Alter) (store.Receipt, error) {
-	return define(func() (store.Receipt, error) {
-		if s.IfExists && !db.exists(s.Table) {
-			return db.unchanged()
-		}
-		old, err := db.userTable(s.Table)
-		if err != nil {
-			return store.Receipt{}, err
-		}
+	return db.redefine(s.Table, s.IfExists, func(old *schema.Table) (store.Receipt, error) {
 		t, err := s.Apply(old)
 		if err != nil {
 			return store.Receipt{}, err

@@ -160,16 +160,19 @@ func (u *Upload) AddRows(table string, f format.Format, r io.Reader) error {
 	if records == nil {
 		return err
 	}
-	return u.addRecords(t, func() (*format.Record, error) {
-		record, err := records.Next()
-		if record == nil && err == nil {
-			err = format.CheckHeader(t, records)
-		}
-		if err != nil {
-			return nil, inputError(t.Name, err)
-		}
-		return record, nil
-	})
+	return u.addRecords(t, func() (*format.Record, error) { return nextRecord(t, records) })
+}
+
+// nextRecord returns nil at the end of a part, unless all that the part had was a header for another table.
+func nextRecord(t *schema.Table, records format.Reader) (*format.Record, error) {
+	record, err := records.Next()
+	if record == nil && err == nil {
+		err = format.CheckHeader(t, records)
+	}
+	if err != nil {
+		return nil, inputError(t.Name, err)
+	}
+	return record, nil
 }
 
 func (u *Upload) addRecords(t *schema.Table, next func() (*format.Record, error)) error {

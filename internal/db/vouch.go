@@ -79,15 +79,9 @@ func (u *Upload) AddThrough(f format.Format, r io.Reader) error {
 		return err
 	}
 	for decoder := format.NewDecoder(throughPart, u.options.Source); ; {
-		record, err := records.Next()
-		if record == nil && err == nil {
-			err = format.CheckHeader(throughPart, records)
-		}
-		if err != nil {
-			return inputError(throughPart.Name, err)
-		}
+		record, err := nextRecord(throughPart, records)
 		if record == nil {
-			return nil
+			return err
 		}
 		row, problem := decoder.Decode(record)
 		if problem != nil {

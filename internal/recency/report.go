@@ -47,9 +47,6 @@ func (r Report) Relevant() int { return r.Normal.Count + r.Exceptional.Count + r
 //
 // It makes a few passes over the recencies, and sorts only what it lists.
 func (r *Registry) Report(set Set, rule OutlierRule, list int, asOf Instant) Report {
-	if list < 0 {
-		list = math.MaxInt32
-	}
 	limit := r.limit(set, rule)
 	if rule == ZScore {
 		asOf = Never // the paper's rule knows no intervals
@@ -141,7 +138,10 @@ type shortlist struct {
 }
 
 func newShortlist(listed int) *shortlist {
-	return &shortlist{listed: min(listed, math.MaxInt32), bar: Entry{Recency: math.MaxInt64}}
+	if listed < 0 || listed > math.MaxInt32 {
+		listed = math.MaxInt32
+	}
+	return &shortlist{listed: listed, bar: Entry{Recency: math.MaxInt64}}
 }
 
 func (s *shortlist) offer(e Entry) {

@@ -77,18 +77,22 @@ func (s *names) own(path []string) (_ *schema.Ref, claimed bool) {
 		}
 		return c.ref, true
 	}
-	named := column{name: path[0]}
 	// The engine reads alias.x as the alias x.
-	if path[0] == schema.SeqName || path[0] == "alias" && len(path) > 1 || s.moreAliases || !allNamed(s.from.columns) || slices.ContainsFunc(s.from.columns, named.sameName) ||
-		slices.ContainsFunc(s.from.items, func(i item) bool {
-			return i.alias == path[0] || i.alias == "" && strings.HasPrefix(path[0], "unnamed_subquery")
-		}) {
+	if s.moreAliases || path[0] == "alias" && len(path) > 1 || s.from.mayHave(path[0]) {
 		return nil, true
 	}
 	if len(path) > 1 || slices.Contains(keywordValues, path[0]) || s.aliasesCompete && s.outer.claims(path) {
 		return nil, isAlias
 	}
 	return alias, isAlias
+}
+
+// mayHave reports whether a column or an item of FROM has a name, or one whose name is unknown might.
+func (r relation) mayHave(name string) bool {
+	return name == schema.SeqName || !allNamed(r.columns) || slices.ContainsFunc(r.columns, column{name: name}.sameName) ||
+		slices.ContainsFunc(r.items, func(i item) bool {
+			return i.alias == name || i.alias == "" && strings.HasPrefix(name, "unnamed_subquery")
+		})
 }
 
 // inFrom returns the column of FROM that has a name, or one with no name.
