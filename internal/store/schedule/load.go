@@ -50,15 +50,17 @@ func (t *table) lazy() rhythm {
 	return rhythm{MaxFanIn, sortAge.Seconds(), every, sortAge.Seconds(), every}
 }
 
-// sortsPerFold is how many sorts, at least, are to come between a goal's folds, which take only what is sorted.
-const sortsPerFold = 8
+// leftOutShare is the most of its period that a goal's fold may leave out for being unsorted.
+const leftOutShare = 1.0 / 8
+
+func (r rhythm) leftOut() float64 { return max(1, r.foldWithin*leftOutShare) }
 
 // rhythm returns what it takes to keep a table within an allowance.
 func (t *table) rhythm(a allowance, staleness time.Duration) rhythm {
 	r := rhythm{runs: a.runs}
 	r.sortWithin = t.flow.secondsFor(a.unsorted) + staleness.Seconds()
 	r.foldWithin = t.flow.secondsFor(a.unfolded) + staleness.Seconds()
-	r.sortWithin = min(r.sortWithin, max(1, r.foldWithin/sortsPerFold))
+	r.sortWithin = min(r.sortWithin, max(1, r.foldWithin))
 	every := func(within float64, step linear) float64 {
 		if math.IsInf(within, 1) {
 			return within
@@ -69,8 +71,8 @@ func (t *table) rhythm(a allowance, staleness time.Duration) rhythm {
 		}
 		return within - took
 	}
-	r.sortEvery = every(r.sortWithin, t.sort)
-	r.foldEvery = every(r.foldWithin*(1-1.0/sortsPerFold), t.sharedFold)
+	r.sortEvery = every(min(r.sortWithin, r.leftOut()), t.sort) // at worst, when folds follow each other closely
+	r.foldEvery = every(r.foldWithin*(1-leftOutShare), t.sharedFold)
 	return r
 }
 

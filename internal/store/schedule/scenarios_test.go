@@ -65,6 +65,18 @@ func TestFreshAndQuickGoalIsSortedOften(t *testing.T) {
 	within(w, "the time allowed for sorting", w.plan.Terms[events.ID].SortWithin, 200*ms, 3*second)
 }
 
+func TestStaleGoalSortsOnlyForItsFolds(t *testing.T) {
+	w := newWorld(t)
+	readings := w.keyed("readings", 20*million, 10_000)
+	c := w.client(30*second, 80*ms, readings)
+	w.warmUp(3 * minute)
+	w.run(10 * minute)
+	folds := len(w.steps(schedule.Fold, readings))
+	within(w, "the targets met", c.met(), 0.999, 1)
+	within(w, "folds", folds, 20, 28)
+	within(w, "sorts, besides the log's own every ten seconds", len(w.steps(schedule.Sort, nil))-60, 0, folds)
+}
+
 func TestLowestPriorityIsGivenUpFirst(t *testing.T) {
 	w := newWorld(t)
 	var goals []*client

@@ -150,17 +150,24 @@ func (s State) work(step Step) cost.Work {
 
 // Backlog returns how long one worker would take to sort and fold all of a table's updates.
 func (s State) Backlog(t Table) (work time.Duration) {
-	fold := cost.WorkOn(t.Runs)
 	if t.Unsorted.Rows > 0 {
 		work = s.Model(Task{Sort, t.ID}).Time(cost.Work{Bytes: float64(t.Unsorted.Bytes)})
+	}
+	if fold := t.wholeFold(); fold.Runs > 0 {
+		work += s.Model(Task{Fold, t.ID}).Time(fold)
+	}
+	return work
+}
+
+// wholeFold returns the work of folding all of a table's updates, once they are sorted.
+func (t Table) wholeFold() cost.Work {
+	fold := cost.WorkOn(t.Runs)
+	if t.Unsorted.Rows > 0 {
 		if fold.Runs, fold.Bytes = fold.Runs+1, fold.Bytes+float64(t.Unsorted.Bytes); t.Keyed() {
 			fold.Base = float64(t.authority().RawBytes())
 		}
 	}
-	if fold.Runs > 0 {
-		work += s.Model(Task{Fold, t.ID}).Time(fold)
-	}
-	return work
+	return fold
 }
 
 // Work returns that of a merge or fold.

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store/cost"
 )
 
 // lead is how long before it is due that a step starts: what it may take at worst, and a little for the plan to be made.
-func (p *planner) lead(step Step) time.Duration {
-	model, work := p.Model(step.Task), p.work(step)
+func lead(model cost.Step, work cost.Work) time.Duration {
 	return seconds(model.Time(work).Seconds()*model.Margin(work)) + 200*time.Millisecond
 }
 
@@ -22,14 +22,14 @@ func (p *planner) wantTarget(o *outlook, place int) {
 		r := t.rhythm(a, o.MaxStaleness)
 		by := func(step Step, due, notBefore time.Time, why string) {
 			if due.Sub(p.Now) < forever/2 {
-				start := later(due.Add(-p.lead(step)), notBefore)
+				start := later(due.Add(-lead(p.Model(step.Task), p.work(step))), notBefore)
 				p.want(step.Task, want{forTarget, place, start, due, fmt.Sprintf("goal %s %s", o.Name, why), p.meetingPlace(o, t), step.After})
 			}
 		}
 		if t.Unsorted.Rows > 0 {
 			due := p.deadline(o, i, unsortedRows, a.unsorted)
 			if !math.IsInf(a.unfolded, 1) {
-				due = earlier(due, p.after(p.Unsorted.Since, seconds(max(1, r.foldWithin/sortsPerFold))))
+				due = earlier(due, later(p.nextFold(o, i, r), p.after(p.Unsorted.Since, seconds(r.leftOut()))))
 			}
 			by(Step{Task: Task{Kind: Sort}}, due, p.rested(p.Unsorted.Since, min(r.sortEvery, r.sortWithin)), "needs "+t.Name+" sorted")
 		}
@@ -50,6 +50,19 @@ func (p *planner) wantTarget(o *outlook, place int) {
 			by(fold, due, notBefore, why)
 		}
 	}
+}
+
+// nextFold returns when the next fold of a goal's i-th table has to start, if it is to take all that is there.
+// A fold takes only what is sorted, and for its sake no sort is needed sooner.
+func (p *planner) nextFold(o *outlook, i int, r rhythm) time.Time {
+	t := o.tables[i]
+	task, due := Task{Fold, t.ID}, p.deadline(o, i, unfoldedRows, o.allowances[i].unfolded)
+	if _, exposed := p.exposing(o, i); exposed {
+		return p.Now
+	} else if running := slices.IndexFunc(p.Running, func(s Step) bool { return s.Task == task }); running >= 0 {
+		due = p.after(p.Running[running].Start, seconds(r.foldWithin-r.leftOut()))
+	}
+	return due.Add(-lead(p.Model(task), t.wholeFold()))
 }
 
 // exposing returns a fold in progress, on another of a goal's tables, after which its query would find too many updates in the i-th.
