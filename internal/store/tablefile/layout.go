@@ -27,7 +27,7 @@ func fileSchema(t *schema.Table) []format.SchemaElement {
 	elements := []format.SchemaElement{{Name: "hitherto", NumChildren: thrift.New(int32(len(columns)))}}
 	for i, c := range columns {
 		e := element(c.Type)
-		if e.Name, e.FieldID, e.RepetitionType = c.Name, int32(fieldID(t, i)), thrift.New(format.Required); isOptional(t, i) {
+		if e.Name, e.FieldID, e.RepetitionType = c.Name, int32(FieldID(t, i)), thrift.New(format.Required); isOptional(t, i) {
 			e.RepetitionType.Set(format.Optional)
 		}
 		elements = append(elements, e)
@@ -35,8 +35,8 @@ func fileSchema(t *schema.Table) []format.SchemaElement {
 	return elements
 }
 
-// fieldID gives each column a number that outlasts its name, and the adding of others.
-func fieldID(t *schema.Table, vector int) int {
+// FieldID gives each column a number that outlasts its name, and the adding of others.
+func FieldID(t *schema.Table, vector int) int {
 	const firstHidden = 1_000_001
 	if vector >= len(t.Columns) {
 		return firstHidden + vector - len(t.Columns)

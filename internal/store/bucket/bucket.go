@@ -1,0 +1,186 @@
+// Package bucket keeps whole objects under a prefix of an S3 bucket.
+//
+// A call retries briefly what may pass, and fails once S3 has made no progress for ten seconds.
+package bucket
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"iter"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/minio/minio-go/v7"
+)
+
+const (
+	attempts = 3
+	pageSize = 1000 // the most keys that S3 lists at once
+)
+
+// Bucket is safe for concurrent use. Its names are relative to its prefix.
+type Bucket struct {
+	s3        *minio.Core
+	transport *transport
+	name      string
+	prefix    string // empty, or ends in a slash
+}
+
+// URL returns s3://bucket/prefix/name.
+func (b *Bucket) URL(name string) string { return "s3://" + b.name + "/" + b.prefix + name }
+
+// Close closes the idle connections.
+func (b *Bucket) Close() { b.transport.CloseIdleConnections() }
+
+// Put stores an object in one request, so it is there whole or not at all. After an error it may be either.
+// The content is read twice, and not after Put returns.
+func (b *Bucket) Put(ctx context.Context, name string, content io.ReaderAt, size int64) error {
+	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
+	if _, err := io.CopyN(sum, io.NewSectionReader(content, 0, size), size); err != nil {
+		return b.failed("put", name, fmt.Errorf("read %d bytes of content: %w", size, err))
+	}
+	options := minio.PutObjectOptions{
+		DisableContentSha256: true,
+		UserMetadata:         map[string]string{minio.ChecksumCRC32C.Key(): base64.StdEncoding.EncodeToString(sum.Sum(nil))},
+	}
+	return b.failed("put", name, retry(ctx, func() error {
+		body := &loan{reader: io.NewSectionReader(content, 0, size)}
+		defer body.end()
+		_, err := b.s3.PutObject(ctx, b.name, b.prefix+name, body, size, "", "", options)
+		return err
+	}))
+}
+
+// Get returns an object's content. The error is [fs.ErrNotExist] only if S3 says that the bucket has no such key.
+func (b *Bucket) Get(ctx context.Context, name string) (io.ReadCloser, error) {
+	var content io.ReadCloser
+	err := retry(ctx, func() (err error) {
+		content, _, _, err = b.s3.GetObject(ctx, b.name, b.prefix+name, minio.GetObjectOptions{})
+		return err
+	})
+	if refusal := minio.ToErrorResponse(err); refusal.Code == minio.NoSuchKey {
+		err = fs.ErrNotExist
+		if refusal.XMLName.Local == "" { // the library reports any bare 404, such as a proxy's, as a missing key
+			err = errors.New("the endpoint answered 404 Not Found, but not as S3 does")
+		}
+	}
+	if err != nil {
+		return nil, b.failed("get", name, err)
+	}
+	return content, nil
+}
+
+// List yields the names that begin with prefix. An error is the last thing it yields.
+func (b *Bucket) List(ctx context.Context, prefix string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for after := ""; ; {
+			var keys []string
+			err := retry(ctx, func() (err error) {
+				keys, err = b.page(ctx, b.prefix+prefix, after)
+				return err
+			})
+			if err != nil {
+				yield("", b.failed("list", prefix, err))
+				return
+			}
+			for _, after = range keys {
+				if !yield(strings.TrimPrefix(after, b.prefix), nil) {
+					return
+				}
+			}
+			if len(keys) < pageSize {
+				return
+			}
+		}
+	}
+}
+
+// page goes on from a key, since the continuation tokens of SeaweedFS 4.09 drop and repeat keys.
+func (b *Bucket) page(ctx context.Context, prefix, after string) (keys []string, err error) {
+	options := minio.ListObjectsOptions{Prefix: prefix, StartAfter: after, MaxKeys: pageSize, Recursive: true, FetchOwner: new(false)}
+	for object := range b.s3.ListObjectsIter(ctx, b.name, options) {
+		if object.Err != nil {
+			return nil, object.Err
+		}
+		if keys = append(keys, object.Key); len(keys) == pageSize {
+			break
+		}
+	}
+	return keys, ctx.Err() // the library ends a cancelled listing as if it were complete
+}
+
+// Remove deletes objects, a thousand to a request. A missing one is no error.
+func (b *Bucket) Remove(ctx context.Context, names ...string) error {
+	objects := func(yield func(minio.ObjectInfo) bool) {
+		for _, name := range names {
+			if !yield(minio.ObjectInfo{Key: b.prefix + name}) {
+				return
+			}
+		}
+	}
+	var culprit string
+	err := retry(ctx, func() error {
+		results, err := b.s3.RemoveObjectsWithIter(ctx, b.name, objects, minio.RemoveObjectsOptions{})
+		if err != nil {
+			return err
+		}
+		for result := range results {
+			if result.Err != nil && minio.ToErrorResponse(result.Err).Code != minio.NoSuchKey {
+				culprit = strings.TrimPrefix(result.ObjectName, b.prefix)
+				return result.Err
+			}
+		}
+		return ctx.Err() // as in page
+	})
+	return b.failed("remove", culprit, err)
+}
+
+func (b *Bucket) failed(verb, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %s: %w", verb, b.URL(name), err)
+}
+
+// retry replaces the library's retries, which would wait out a stall again, and rewind a body that is still being sent.
+// The library still pauses after a failure that may pass.
+func retry(ctx context.Context, attempt func() error) error {
+	for n := 1; ; n++ {
+		err := attempt()
+		if err == nil || n == attempts || ctx.Err() != nil || errors.Is(err, errStalled) {
+			return err
+		}
+		refusal := minio.ToErrorResponse(err)
+		busy := refusal.StatusCode == http.StatusTooManyRequests || refusal.Code == "RequestTimeout"
+		if refusal.StatusCode/100 == 4 && !busy || refusal.StatusCode/100 == 3 {
+			return err
+		}
+	}
+}
+
+// loan lends a reader to net/http, which may go on reading after a request has failed.
+type loan struct {
+	mu     sync.Mutex
+	reader io.Reader // nil once ended
+}
+
+func (l *loan) Read(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.reader == nil {
+		return 0, fs.ErrClosed
+	}
+	return l.reader.Read(p)
+}
+
+func (l *loan) end() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.reader = nil
+}
