@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -25,14 +26,19 @@ import (
 const DefaultServer = "http://127.0.0.1:7420"
 
 // Client is a connection to a server. Its zero value talks to DefaultServer.
-// It is safe for concurrent use. Only a watch retries by itself.
+// It is safe for concurrent use, and must not be copied once it has been used.
+//
+// Given several servers, it stays with one until that fails. A request then goes on to the next, unless it might be
+// carried out twice: as an upload with rows but no Batch might, or a statement that writes. Only a watch tries any server twice.
 type Client struct {
-	// Server is a URL, or a host and port.
+	// Server is a URL, or a host and port. For a cluster it may be several, with commas between them.
 	Server string
 	// Token is sent as a bearer token, if set.
 	Token string
 	// HTTP makes the requests. If nil, http.DefaultClient does.
 	HTTP *http.Client
+
+	failover wire.Failover
 }
 
 // Error is a request that the server refused or failed.
@@ -52,11 +58,20 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
-func (c *Client) url() string { return wire.BaseURL(cmp.Or(c.Server, DefaultServer)) }
+// open makes a request of the first server that takes it.
+func (c *Client) open(ctx context.Context, repeatable func() bool, open func(ctx context.Context, server string) (io.ReadCloser, error)) (io.ReadCloser, error) {
+	servers := wire.SplitServers(cmp.Or(c.Server, DefaultServer))
+	return c.failover.Open(ctx, cmp.Or(c.HTTP, http.DefaultClient), servers, wire.Attempt{Open: open, Away: away, Repeatable: repeatable})
+}
+
+// away also knows the statuses of a proxy whose server is gone.
+func away(err error) bool {
+	refused, answered := errors.AsType[*Error](err)
+	return !answered || http.StatusBadGateway <= refused.Status && refused.Status <= http.StatusGatewayTimeout
+}
 
 // send returns the body of a 200 response.
-func (c *Client) send(ctx context.Context, method, path string, params url.Values, contentType string, body io.Reader) (io.ReadCloser, error) {
-	address := c.url() + path
+func (c *Client) send(ctx context.Context, method, address string, params url.Values, contentType string, body io.Reader) (io.ReadCloser, error) {
 	if len(params) > 0 {
 		address += "?" + params.Encode()
 	}
@@ -121,14 +136,26 @@ func call[Reply any](ctx context.Context, c *Client, method, path string, params
 }
 
 func (c *Client) sendJSON(ctx context.Context, method, path string, params url.Values, request any) (io.ReadCloser, error) {
-	if request == nil {
-		return c.send(ctx, method, path, params, "", nil)
+	var data []byte
+	if request != nil {
+		var err error
+		if data, err = json.Marshal(request); err != nil {
+			return nil, err
+		}
 	}
-	data, err := json.Marshal(request)
-	if err != nil {
-		return nil, err
+	repeatable := func() bool {
+		if q, ok := request.(Query); ok && path == queryPath {
+			return q.onlyReads()
+		}
+		// Views and goals are refused if they are there already, or gone.
+		return method == http.MethodGet || method == http.MethodPost
 	}
-	return c.send(ctx, method, path, params, "application/json", bytes.NewReader(data))
+	return c.open(ctx, repeatable, func(ctx context.Context, server string) (io.ReadCloser, error) {
+		if data == nil {
+			return c.send(ctx, method, server+path, params, "", nil)
+		}
+		return c.send(ctx, method, server+path, params, "application/json", bytes.NewReader(data))
+	})
 }
 
 // segment returns a name as a part of a path. A bare "." or ".." would name another route.

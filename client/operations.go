@@ -73,6 +73,18 @@ type Status struct {
 	Done    []Step `json:"done"`
 	Running []Step `json:"running"`
 	Next    []Step `json:"next"`
+	// Members lists the live processes of a cluster, and is empty outside one.
+	Members []Member `json:"members,omitempty"`
+}
+
+// Member is a server or a worker.
+type Member struct {
+	// Name is for people.
+	Name string `json:"name"`
+	// Workers is how many steps it does at once.
+	Workers int `json:"workers"`
+	// Schedules is set for the one server that chooses the steps.
+	Schedules bool `json:"schedules"`
 }
 
 // Step is a piece of the pipeline's work.
@@ -133,7 +145,7 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	return call[Status](ctx, c, http.MethodGet, "/v1/status", nil, nil)
 }
 
-// Pause stops the pipeline until Resume or a restart. Uploads and queries go on.
+// Pause stops the pipeline until Resume or, outside a cluster, a restart. Uploads and queries go on.
 func (c *Client) Pause(ctx context.Context) error { return c.post(ctx, "/v1/pipeline/pause", nil, nil) }
 
 // Resume undoes Pause.

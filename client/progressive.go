@@ -14,7 +14,7 @@ import (
 func (c *Client) Progressive(ctx context.Context, q Query) iter.Seq2[*Rows, error] {
 	q.progressive = true
 	return func(yield func(*Rows, error) bool) {
-		body, err := c.sendJSON(ctx, http.MethodPost, "/v1/query", nil, q)
+		body, err := c.sendJSON(ctx, http.MethodPost, queryPath, nil, q)
 		if err != nil {
 			yield(nil, err)
 			return

@@ -9,6 +9,8 @@ import (
 	"math"
 	"net/http"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/schema/statement"
 )
 
 // Query is a statement and its options. Only SQL is required.
@@ -28,6 +30,9 @@ type Query struct {
 	// Timeout replaces the server's own.
 	Timeout time.Duration `json:"-"`
 
+	// Engine is "local" (the default), or "trino" for a scan that is too big for one of a cluster's servers.
+	Engine string `json:"engine,omitempty"`
+
 	// Report is "joint" (the default), "single", "all" or "off".
 	Report string `json:"report,omitempty"`
 	// Outliers is "robust" (the default) or "zscore".
@@ -42,6 +47,16 @@ type Query struct {
 	AllowIncomplete bool `json:"allow_incomplete,omitempty"`
 
 	progressive bool
+}
+
+const queryPath = "/v1/query"
+
+func (q Query) onlyReads() bool {
+	switch s, _ := statement.Parse(q.SQL); s.(type) {
+	case statement.Query, statement.ShowTables, statement.Describe:
+		return true
+	}
+	return false
 }
 
 // Fresh is the MaxStaleness that allows none.
@@ -87,7 +102,7 @@ type Rows struct {
 
 // Query starts a statement. Ending ctx, or closing the rows, cancels it.
 func (c *Client) Query(ctx context.Context, q Query) (*Rows, error) {
-	body, err := c.sendJSON(ctx, http.MethodPost, "/v1/query", nil, q)
+	body, err := c.sendJSON(ctx, http.MethodPost, queryPath, nil, q)
 	if err != nil {
 		return nil, err
 	}

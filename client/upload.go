@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/textproto"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -45,7 +46,8 @@ type Part struct {
 	Table string
 	// Format is how Body is written. If it is empty, the server tells from the first bytes.
 	Format Format
-	// Body is read once, as it is sent. It may be compressed with gzip or zstd.
+	// Body is read as it is sent, and may be compressed with gzip or zstd. A bytes.Reader,
+	// bytes.Buffer or strings.Reader is left as it is, and so can go on to a second server.
 	Body io.Reader
 }
 
@@ -70,15 +72,41 @@ type Receipt struct {
 
 // Upload sends an upload.
 func (c *Client) Upload(ctx context.Context, u Upload) (receipt Receipt, err error) {
-	path, contentType, body, err := u.encode()
-	if err != nil {
-		return receipt, err
-	}
-	reply, err := c.send(ctx, http.MethodPost, path, u.params(), contentType, body)
+	var whole bool
+	repeatable := func() bool { return whole && (u.Batch > 0 || len(u.Parts) == 0) }
+	reply, err := c.open(ctx, repeatable, func(ctx context.Context, server string) (io.ReadCloser, error) {
+		try := u
+		try.Parts, whole = reread(u.Parts)
+		path, contentType, body, err := try.encode()
+		if err != nil {
+			return nil, err
+		}
+		return c.send(ctx, http.MethodPost, server+path, u.params(), contentType, body)
+	})
 	if err == nil {
 		err = decode(reply, &receipt)
 	}
 	return receipt, err
+}
+
+// reread gives the parts that are in memory readers of their own, and reports whether all are.
+// Seeking back would not do: a request that has failed may still be reading.
+func reread(parts []Part) (_ []Part, all bool) {
+	parts, all = slices.Clone(parts), true
+	for i, part := range parts {
+		switch body := part.Body.(type) {
+		case nil:
+		case *bytes.Reader:
+			parts[i].Body = new(*body)
+		case *strings.Reader:
+			parts[i].Body = new(*body)
+		case *bytes.Buffer:
+			parts[i].Body = bytes.NewReader(body.Bytes())
+		default:
+			all = false
+		}
+	}
+	return parts, all
 }
 
 func (u Upload) params() url.Values {

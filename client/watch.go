@@ -87,8 +87,8 @@ type Watcher struct {
 func (c *Client) Watch(ctx context.Context, watch Watch) (*Watcher, error) {
 	w := &Watcher{done: make(chan struct{}), ready: make(chan struct{}, 1)}
 	w.ctx, w.stop = context.WithCancelCause(ctx)
-	caller := wire.Caller{HTTP: c.HTTP, Server: c.url(), Token: c.Token, Refusal: readError}
-	s := &watchStream{caller: caller, watch: watch, out: w, avoided: map[coherency.NodeID]avoidance{}}
+	caller := wire.Caller{HTTP: c.HTTP, Token: c.Token, Refusal: readError}
+	s := &watchStream{client: c, caller: caller, watch: watch, out: w, avoided: map[coherency.NodeID]avoidance{}}
 	events, err := s.connect(w.ctx)
 	if err != nil {
 		w.stop(err)

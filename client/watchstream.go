@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
@@ -24,6 +25,8 @@ const (
 
 // watchStream keeps a watch connected.
 type watchStream struct {
+	client *Client
+	// caller has the server of the latest stream, whose plans hold for no other.
 	caller  wire.Caller
 	watch   Watch
 	out     *Watcher
@@ -49,7 +52,10 @@ func (s *watchStream) connect(ctx context.Context) (*wire.Events, error) {
 	if s.misses < maxMisses {
 		header.Set(wire.PlansHeader, avoid.Header())
 	}
-	body, err := s.caller.Open(ctx, http.MethodPost, wire.Peer{}, "/v1/watch", s.watch, header)
+	body, err := s.client.open(ctx, func() bool { return true }, func(ctx context.Context, server string) (io.ReadCloser, error) {
+		s.caller.Server = server
+		return s.caller.Open(ctx, http.MethodPost, wire.Peer{}, "/v1/watch", s.watch, header.Clone())
+	})
 	if err != nil {
 		return nil, err
 	}

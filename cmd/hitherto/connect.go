@@ -26,7 +26,7 @@ type connection struct {
 }
 
 func (c *connection) addFlags(cmd *cobra.Command) {
-	cmd.PersistentFlags().StringVar(&c.server, "server", "", "the server's `URL` (default $HITHERTO_SERVER, or "+client.DefaultServer+")")
+	cmd.PersistentFlags().StringVar(&c.server, "server", "", "the server's `URL`, or a cluster's with commas between them (default $HITHERTO_SERVER, or "+client.DefaultServer+")")
 	cmd.PersistentFlags().StringVar(&c.token, "token", "", "a bearer token to send (default $HITHERTO_TOKEN)")
 }
 

@@ -66,7 +66,7 @@ const (
 
 // Settings are those of the agent as a whole.
 var Settings = []Setting{
-	{Name: "server", Usage: "the server's `URL` (default $HITHERTO_SERVER, or " + client.DefaultServer + ")"},
+	{Name: "server", Usage: "the server's `URL`, or a cluster's with commas between them (default $HITHERTO_SERVER, or " + client.DefaultServer + ")"},
 	{Name: "token", Usage: "a bearer `token` to send (default $HITHERTO_TOKEN)"},
 	{Name: "source", Usage: "the `name` under which this machine reports (default: its short host name)"},
 	{Name: "state", Usage: "the `directory` for positions and unsent batches"},
@@ -79,7 +79,7 @@ func (c *Config) Set(name, value string) (err error) {
 	switch name {
 	case "server":
 		c.server = value
-		err = wire.CheckURL(value)
+		err = wire.CheckServers(value)
 	case "token":
 		c.token = value
 	case "source":
@@ -147,7 +147,7 @@ func (c *Config) Validate(needsState bool) error {
 	case c.source == "":
 		return errors.New("source is required, since this machine has no host name")
 	}
-	if err := wire.CheckURL(c.server); err != nil {
+	if err := wire.CheckServers(c.server); err != nil {
 		return fmt.Errorf("server: %w", err)
 	}
 	return nil

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"strings"
 	"sync"
 	"time"
 
@@ -126,12 +125,9 @@ func (s *sender) completedBy(p *parcel) spool.Number {
 	return p.batch.ID.Completed()
 }
 
-func isLoopback(server string) bool {
-	if !strings.Contains(server, "://") {
-		server = "http://" + server
-	}
+func isRemote(server string) bool {
 	u, err := url.Parse(server)
-	return err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
+	return err != nil || u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback()
 }
 
 // totals counts what the server has taken.

@@ -8,11 +8,13 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/agent/spool"
 	"github.com/hitherto-db/hitherto/internal/ingest"
+	"github.com/hitherto-db/hitherto/internal/wire"
 )
 
 const (
@@ -60,7 +62,7 @@ type sender struct {
 }
 
 func newSender(out *outbox) *sender {
-	return &sender{outbox: out, converters: map[string]*converter{}, begun: time.Now(), allowed: allowance{compress: !isLoopback(out.server)}}
+	return &sender{outbox: out, converters: map[string]*converter{}, begun: time.Now(), allowed: allowance{compress: slices.ContainsFunc(wire.SplitServers(out.server), isRemote)}}
 }
 
 // run sends until ctx ends. It ends sooner if the spool is empty or stuck once stopping is closed, or if all is said once finished is.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -35,6 +36,13 @@ func (c *Config) readDocument(root *yaml.Node) error {
 	return yamlfile.EachKey(root, append(settingNames(Settings), inputs), func(key, value *yaml.Node) error {
 		if key.Value == inputs {
 			return yamlfile.EachItem(key, value, "input", c.readInput)
+		}
+		if key.Value == "server" && value.Kind == yaml.SequenceNode {
+			servers, err := values(Setting{Name: key.Value, Shape: List}, value)
+			if err != nil {
+				return err
+			}
+			value = &yaml.Node{Kind: yaml.ScalarNode, Value: strings.Join(servers, ","), Line: value.Line}
 		}
 		return yamlfile.Set(key, value, c.Set)
 	})

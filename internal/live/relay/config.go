@@ -40,6 +40,9 @@ func ReadConfig(path string) (Config, error) {
 			return yamlfile.Set(key, value, c.set)
 		})
 	})
+	if err == nil && len(wire.SplitServers(c.Server)) > 1 {
+		err = fmt.Errorf("%s: a relay belongs to one server; name that as its server", path)
+	}
 	return c, err
 }
 
