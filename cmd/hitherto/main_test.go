@@ -73,6 +73,10 @@ func startServerAt(ctx context.Context, dir, url string) (*process, error) {
 
 // startListening runs a command until it has logged its URL.
 func startListening(ctx context.Context, args ...string) (*process, error) {
+	return startUntil(ctx, `http://\S+`, args...)
+}
+
+func startUntil(ctx context.Context, logged string, args ...string) (*process, error) {
 	p := &process{cmd: exec.CommandContext(ctx, "hitherto", args...)}
 	pipe, err := p.cmd.StderrPipe()
 	if err != nil {
@@ -87,7 +91,7 @@ func startListening(ctx context.Context, args ...string) (*process, error) {
 		if said += line; err != nil {
 			return nil, fmt.Errorf("the server did not start: %w\n%s", p.cmd.Wait(), said)
 		}
-		if p.url = regexp.MustCompile(`http://\S+`).FindString(line); p.url != "" {
+		if p.url = regexp.MustCompile(logged).FindString(line); p.url != "" {
 			go io.Copy(os.Stderr, log) //nolint:errcheck // it ends with the process
 			return p, nil
 		}

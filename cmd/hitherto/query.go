@@ -58,6 +58,7 @@ func queryCommand() *cobra.Command {
 	})
 	cmd.Flags().BoolVar(&a.query.AllowIncomplete, "allow-incomplete", false, "answer at the timeout of --wait-through, with a warning")
 	cmd.Flags().BoolVar(&a.progressive, "progressive", false, "print the cheapest answer first, and a fresh one last; Ctrl-C stops early")
+	choiceFlag(cmd, &a.query.Engine, "engine", "what runs a query: the server, or its cluster's Trino", "local", "trino")
 	choiceFlag(cmd, &a.output, "output", "how to print the answer", "table", "csv", "json")
 	return cmd
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/bytesize"
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query/trino"
 	"github.com/hitherto-db/hitherto/internal/serve/httpapi"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire"
 	"github.com/hitherto-db/hitherto/internal/version"
@@ -30,6 +31,7 @@ func serveCommand() *cobra.Command {
 	var dir string
 	var ports ports
 	var options db.Options
+	var joining membership
 	cmd := &cobra.Command{
 		Use:     "serve --data DIR",
 		Short:   "Run the server",
@@ -38,10 +40,16 @@ func serveCommand() *cobra.Command {
 		RunE: action(func(ctx context.Context, _ []string) error {
 			ctx, stop := interruptible(ctx)
 			defer stop()
+			if err := joining.apply(&options.Store, "server "+ports.http); err != nil {
+				return err
+			}
+			if joining.Catalog == "" && (options.Query.Trino != nil || options.PublishEvery > 0) {
+				return errors.New("--trino and --publish are for a cluster, which needs --catalog and --store")
+			}
 			return serve(ctx, dir, ports, options)
 		}),
 	}
-	cmd.Flags().StringVar(&dir, "data", "", "the data `directory`, which is made if need be")
+	cmd.Flags().StringVar(&dir, "data", "", "the data `directory`, which is made if need be; in a cluster it is only a cache")
 	cmd.Flags().StringVar(&ports.http, "http", defaultAddress, "the `address` to listen on")
 	cmd.Flags().StringVar(&ports.pg, "pg", "", "an `address` on which to serve PostgreSQL's protocol too")
 	cmd.Flags().StringVar(&ports.tokenFile, "token-file", "", "a `file` with a token that every client must give")
@@ -55,6 +63,12 @@ func serveCommand() *cobra.Command {
 		}
 		return err
 	})
+	joining.addFlags(cmd)
+	addFlag(cmd, "trino", "URL", "a cluster's Trino, for queries with --engine trino", func(text string) (err error) {
+		options.Query.Trino, err = trino.New(text)
+		return err
+	})
+	durationFlag(cmd, &options.PublishEvery, "publish", "fold a cluster's tables this often, and publish them as Iceberg")
 	_ = cmd.MarkFlagRequired("data") // the flag exists
 	return cmd
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/live/origin"
@@ -30,6 +31,8 @@ type Options struct {
 	Query        query.Options
 	Watch        watch.Options
 	QueryTimeout time.Duration
+	// PublishEvery is how often a cluster's tables are published for other engines, or 0 for never.
+	PublishEvery time.Duration
 	// Alone says that nothing is uploaded while a query runs, so that none waits for sources.
 	Alone bool
 }
@@ -45,6 +48,9 @@ type DB struct {
 	queryTimeout time.Duration
 	alone        bool
 	gates        gates
+
+	stop      context.CancelFunc
+	following sync.WaitGroup
 }
 
 // Open opens the database in a directory, and makes it if need be.
@@ -61,17 +67,28 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	options.Watch.Timeout, options.Watch.Log = db.queryTimeout, options.Store.Log
 	db.watches = watch.NewHub(s, queries, options.Watch)
 	db.relays = origin.New(db.watches, db.watches.Log)
+	db.views.byName, db.gates.store = map[string]*view{}, s
+	life, stop := context.WithCancel(context.WithoutCancel(ctx))
+	db.stop = stop
 	if err := db.loadViews(ctx); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	if err := db.loadGoals(ctx); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
+	if options.Store.Cluster != nil {
+		db.following.Go(func() { db.followOthers(life) })
+	}
+	if options.PublishEvery > 0 {
+		db.following.Go(func() { db.keepPublishing(life, options.PublishEvery) })
+	}
 	return db, nil
 }
 
 // Close waits until every Result is closed, and closes the database.
 func (db *DB) Close() error {
+	db.stop()
+	db.following.Wait()
 	db.watches.Close()
 	db.relays.Wait()
 	db.closeViews()

@@ -106,7 +106,7 @@ func (tx *Transaction) createAs(ctx context.Context, s statement.CreateAs, reque
 	receipt, err := tx.writeAnswer(ctx, t, namesOrAll(t, nil), answer)
 	if err != nil {
 		tx.created = tx.created[:len(tx.created)-1]
-		_, undone := tx.db.store.Define(context.WithoutCancel(ctx), t, nil)
+		_, undone := tx.db.store.Define(context.WithoutCancel(ctx), t, nil, nil)
 		err = errors.Join(err, undone)
 	}
 	return receipt, err

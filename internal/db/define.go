@@ -32,7 +32,7 @@ func (db *DB) create(ctx context.Context, s statement.Create) (store.Receipt, er
 		case db.findView(s.Table.Name) != nil:
 			return store.Receipt{}, refusal.Errorf(refusal.BadSQL, "there is a view %q", s.Table.Name)
 		case !db.exists(s.Table.Name):
-			return db.store.Define(ctx, nil, s.Table)
+			return db.store.Define(ctx, nil, s.Table, nil)
 		case s.IfNotExists:
 			return db.unchanged()
 		}
@@ -59,7 +59,7 @@ func (db *DB) redefine(name string, ifExists bool, only *schema.Table, attempt f
 }
 
 func (db *DB) drop(ctx context.Context, s statement.Drop, only *schema.Table) (store.Receipt, error) {
-	return db.redefine(s.Table, s.IfExists, only, func(old *schema.Table) (store.Receipt, error) { return db.store.Define(ctx, old, nil) })
+	return db.redefine(s.Table, s.IfExists, only, func(old *schema.Table) (store.Receipt, error) { return db.store.Define(ctx, old, nil, nil) })
 }
 
 func (db *DB) alter(ctx context.Context, s statement.Alter, only *schema.Table) (store.Receipt, error) {
@@ -76,10 +76,13 @@ func (db *DB) alter(ctx context.Context, s statement.Alter, only *schema.Table) 
 			return store.Receipt{}, err
 		}
 		defer open()
-		if err := db.checkStoredRows(ctx, old, t); err != nil {
-			return store.Receipt{}, err
-		}
-		return db.store.Define(ctx, old, t)
+		return untilUndisturbed(func() (store.Receipt, error) {
+			read := store.ReadAt{old: db.Seq()}
+			if err := db.checkStoredRows(ctx, old, t); err != nil {
+				return store.Receipt{}, err
+			}
+			return db.store.Define(ctx, old, t, read)
+		})
 	})
 }
 

@@ -97,6 +97,17 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 func (tx *Transaction) exec(ctx context.Context, s statement.Statement, request query.Request, timeout time.Duration) (_ *Result, err error) {
 	r := &Result{Deadline: time.Now().Add(timeout)}
 	ctx, r.cancel = withTimeout(ctx, timeout)
+	request.Asked, request.Pin = time.Now(), tx.pin
+	var tolerance time.Duration
+	if _, isQuery := s.(statement.Query); isQuery {
+		tolerance = request.Tolerance(tx.db.Seq())
+	} else {
+		request.Engine = query.LocalEngine
+	}
+	if err := tx.db.catchUp(ctx, request.Asked, tolerance); err != nil {
+		r.Close()
+		return nil, err
+	}
 	switch s := s.(type) {
 	case statement.Query, statement.ShowTables, statement.Describe:
 		r.Answer, err = tx.run(ctx, tx.db.asQuery(s, request))

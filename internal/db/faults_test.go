@@ -75,7 +75,7 @@ func TestDamagedTableHoldsUpNoOther(t *testing.T) {
 	name := strings.Trim(h.query("SELECT file FROM hitherto.storage WHERE table_name = 'bad'").rows[0], `["]`)
 	h.must(os.Truncate(filepath.Join(h.dir, "tables", name), 10))
 	h.setClock(h.now().Add(time.Hour))
-	h.Pipeline().Resume()
+	h.must(h.Pipeline().Resume(t.Context()))
 	for tries := 0; len(h.query("FROM hitherto.storage WHERE table_name = 'good' AND stage = 'authority'").rows) == 0; tries++ {
 		if time.Sleep(50 * time.Millisecond); tries == 1000 {
 			t.Fatal("the good table was never folded")

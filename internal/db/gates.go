@@ -10,12 +10,15 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store"
 )
 
 // gates let a statement read a table and then commit as if no time had passed between.
 // Without them a DELETE could remove a row that was replaced after its WHERE was tested.
 // Uploads pass a table's gate together, and hold it only while they commit.
 type gates struct {
+	store *store.Store
+
 	mu      sync.Mutex
 	byTable map[schema.TableID]*semaphore.Weighted
 }
@@ -44,8 +47,14 @@ func (g *gates) shut(ctx context.Context, t *schema.Table) (open func(), err err
 	return g.take(ctx, []*schema.Table{t}, []*schema.Table{t})
 }
 
-// take shuts the gates of some of the tables, and passes the others. It goes always in one order, so that no two uploads deadlock.
+// take shuts the gates of some of the tables, and passes the others. So that no two uploads
+// deadlock, it goes always in one order, and one that shuts any waits at no other server's.
 func (g *gates) take(ctx context.Context, tables, shut []*schema.Table) (release func(), err error) {
+	if len(shut) == 0 {
+		if err := g.store.WaitIfAsked(ctx, tables); err != nil {
+			return nil, err
+		}
+	}
 	width := func(t *schema.Table) int64 {
 		if slices.Contains(shut, t) {
 			return gateWidth
@@ -64,6 +73,13 @@ func (g *gates) take(ctx context.Context, tables, shut []*schema.Table) (release
 			return nil, context.Cause(ctx)
 		}
 		held = append(held, t)
+	}
+	if here := release; len(shut) > 0 {
+		open := g.store.AskToWait(ctx, shut)
+		return func() {
+			open()
+			here()
+		}, nil
 	}
 	return release, nil
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/duration"
@@ -41,19 +42,27 @@ func (g Goal) request() query.Request {
 type goals struct {
 	mu     sync.Mutex
 	byName map[string]Goal
+	// loaded is the seq at which they were last read.
+	loaded atomic.Int64
 }
 
 func (db *DB) loadGoals(ctx context.Context) error {
-	db.goals.byName = map[string]Goal{}
-	err := db.readSystemTable(ctx, schema.Goals, func(row *query.Answer) (err error) {
+	db.goals.mu.Lock()
+	defer db.goals.mu.Unlock()
+	seq, stored := db.Seq(), map[string]Goal{}
+	err := db.readSystemTable(ctx, schema.Goals, seq, func(row *query.Answer) (err error) {
 		g := Goal{Name: string(row.Bytes(0)), SQL: string(row.Bytes(1)), Priority: int(row.Int(4))}
 		if g.MaxStaleness, err = duration.Parse(string(row.Bytes(2))); err == nil {
 			g.TargetLatency, err = duration.Parse(string(row.Bytes(3)))
 		}
-		db.goals.byName[schema.Fold(g.Name)] = g
+		stored[schema.Fold(g.Name)] = g
 		return err
 	})
-	db.declareGoals(ctx)
+	if err == nil {
+		db.goals.byName = stored
+		db.declareGoals(ctx)
+		db.goals.loaded.Store(int64(seq))
+	}
 	return err
 }
 

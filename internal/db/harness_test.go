@@ -30,6 +30,8 @@ type harness struct {
 	dir     string
 	options db.Options
 	micros  atomic.Int64
+	// peer is a second server, in a cluster.
+	peer *harness
 }
 
 func open(t *testing.T, options db.Options, statements ...string) *harness {
@@ -38,6 +40,9 @@ func open(t *testing.T, options db.Options, statements ...string) *harness {
 	h.setClock(instant("2006-03-15T20:41:00Z").Time())
 	h.options.Store.Now, h.options.Store.Paused = h.now, true
 	h.options.Query.Patience = cmp.Or(options.Query.Patience, time.Hour) // a slow machine must not change a report
+	if backends != nil && options.Store.Cluster == nil {
+		h.joinNewCluster()
+	}
 	h.reopen()
 	t.Cleanup(h.close)
 	h.exec(statements...)

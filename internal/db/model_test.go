@@ -24,11 +24,13 @@ import (
 	"github.com/hitherto-db/hitherto/internal/store/schedule"
 )
 
-var seeds = flag.Uint64("seeds", 3, "how many seeds each property test tries")
+const defaultSeeds = 3
+
+var seeds = flag.Uint64("seeds", defaultSeeds, "how many seeds each property test tries")
 
 func forSeeds(t *testing.T, test func(*testing.T, *rand.Rand)) {
 	count := *seeds
-	if testing.Short() {
+	if testing.Short() || backends != nil && count == defaultSeeds {
 		count = 1
 	}
 	for seed := range count {
@@ -88,6 +90,9 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 		}
 		for range 400 {
 			m.setClock(m.now().Add(time.Duration(1+r.IntN(900_000)) * time.Microsecond))
+			if m.peer != nil && r.IntN(4) == 0 {
+				m.roam()
+			}
 			m.act()
 			if t.Failed() {
 				t.FailNow()
@@ -482,6 +487,10 @@ func (m *model) checkSnapshot(request query.Request, s query.Snapshot) world {
 func (m *model) checkNothingIsLeftOver() {
 	m.flush(catalog.Authority)
 	files := m.query("SELECT file FROM hitherto.storage").rows
+	if m.peer != nil {
+		m.checkBucketComesToHold(files)
+		return
+	}
 	m.close() // waits for any marking in the background, whose view holds files
 	var found []string
 	for _, dir := range []string{"log", "scratch", "tables"} {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -20,6 +21,9 @@ func (db *DB) Signature(ctx context.Context, request query.Request, params int) 
 	}
 	ctx, cancel := withTimeout(ctx, db.queryTimeout)
 	defer cancel()
+	if err := db.catchUp(ctx, time.Now(), query.AnyStaleness); err != nil {
+		return query.Signature{}, err
+	}
 	switch s := s.(type) {
 	case statement.Query, statement.ShowTables, statement.Describe:
 		request = db.asQuery(s, request)

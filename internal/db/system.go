@@ -11,14 +11,14 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// readSystemTable visits each row of the views or the goals, whose first column is a name.
-func (db *DB) readSystemTable(ctx context.Context, t *schema.Table, visit func(row *query.Answer) error) error {
+// readSystemTable visits each row of the views or the goals, whose first column is a name, as of an upload or later.
+func (db *DB) readSystemTable(ctx context.Context, t *schema.Table, after schema.Seq, visit func(row *query.Answer) error) error {
 	stored := db.store.View()
 	none := len(stored.Stages(t, stored.Head())) == 0
 	if stored.Release(); none {
 		return nil
 	}
-	rows, err := db.queries.Run(ctx, query.Request{SQL: "FROM " + t.Name, Report: noReport})
+	rows, err := db.queries.Run(ctx, query.Request{SQL: "FROM " + t.Name, Report: noReport, After: after, MaxStaleness: query.AnyStaleness, Derived: true})
 	if err != nil {
 		return fmt.Errorf("read %s: %w", t.Name, err)
 	}
@@ -42,5 +42,5 @@ func (db *DB) writeSystemRow(ctx context.Context, t *schema.Table, row map[strin
 		return Receipt{}, err
 	}
 	// What is stored must be what is in memory, even if the client leaves.
-	return u.commit(context.WithoutCancel(ctx), nil)
+	return u.commit(context.WithoutCancel(ctx), nil, nil)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store"
 )
 
 // Transaction is statements whose rows become one upload, or none. Its queries see those rows.
@@ -30,7 +31,7 @@ type Transaction struct {
 	// copied has the sources of the rows that vouch for nobody.
 	copied *vouches
 	// deletedAt has the snapshot of the first DELETE from each table. A single one has shut the table's gate instead.
-	deletedAt map[*schema.Table]schema.Seq
+	deletedAt store.ReadAt
 	openGate  func()
 
 	created  []string
@@ -157,18 +158,25 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 			vouches = append(vouches, recency.Vouch{Source: c.source, Through: recency.Never})
 		}
 	}
-	if tx.openGate == nil {
-		if err := tx.awaitRoom(ctx); err != nil {
-			return Receipt{}, err
-		}
-		if tx.openGate, err = tx.db.gates.take(ctx, u.tables, slices.Collect(maps.Keys(tx.deletedAt))); err != nil {
-			return Receipt{}, err
-		}
-		if err := tx.checkDeletes(ctx); err != nil {
-			return Receipt{}, err
-		}
+	if tx.openGate != nil {
+		return u.commit(ctx, vouches, tx.deletedAt)
 	}
-	return u.commit(ctx, vouches)
+	if err := tx.awaitRoom(ctx); err != nil {
+		return Receipt{}, err
+	}
+	if tx.openGate, err = tx.db.gates.take(ctx, u.tables, slices.Collect(maps.Keys(tx.deletedAt))); err != nil {
+		return Receipt{}, err
+	}
+	return untilUndisturbed(func() (Receipt, error) {
+		head, read := tx.db.Seq(), store.ReadAt{}
+		if err := tx.checkDeletes(ctx, head); err != nil {
+			return Receipt{}, err
+		}
+		for t := range tx.deletedAt {
+			read[t] = head
+		}
+		return u.commit(ctx, vouches, read)
+	})
 }
 
 // awaitRoom waits while the pipeline is far behind, since the client of a transaction would not try again.
@@ -187,8 +195,7 @@ func (tx *Transaction) awaitRoom(ctx context.Context) error {
 }
 
 // checkDeletes refuses the commit if it would take away a row that came after a DELETE had looked.
-func (tx *Transaction) checkDeletes(ctx context.Context) error {
-	head := tx.db.Seq()
+func (tx *Transaction) checkDeletes(ctx context.Context, head schema.Seq) error {
 	for t, seq := range tx.deletedAt {
 		if seq == head {
 			continue

@@ -298,10 +298,10 @@ func (u *Upload) Commit(ctx context.Context) (Receipt, error) {
 		return Receipt{}, err
 	}
 	defer leave()
-	return u.commit(ctx, vouches)
+	return u.commit(ctx, vouches, nil)
 }
 
-func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch) (Receipt, error) {
+func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read store.ReadAt) (Receipt, error) {
 	if u.rejects != nil {
 		if err := u.store(schema.Rejects, u.rejects); err != nil {
 			return Receipt{}, err
@@ -309,7 +309,7 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch) (Receipt, 
 	}
 	o := u.options
 	u.content.Digest = u.digest.Sum64()
-	receipt, err := u.db.store.Commit(ctx, store.Upload{Body: u.body, Tables: u.tables, Delivery: recency.Delivery{
+	receipt, err := u.db.store.Commit(ctx, store.Upload{Body: u.body, Tables: u.tables, Read: read, Delivery: recency.Delivery{
 		Source: o.Source, Stream: o.Stream, Batch: o.Batch, Content: u.content, State: u.state, Interval: o.Interval, Vouches: vouches,
 		Problem: u.vouches.problem(o),
 	}})

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/duration"
@@ -22,6 +23,8 @@ type views struct {
 	editing sync.Mutex
 	mu      sync.Mutex
 	byName  map[string]*view
+	// loaded is the seq at which they were last read.
+	loaded atomic.Int64
 }
 
 type view struct {
@@ -43,25 +46,46 @@ func requestFor(v client.View) watch.Request {
 	return r
 }
 
+// loadViews makes those in memory the same as the stored ones.
 func (db *DB) loadViews(ctx context.Context) error {
-	db.views.byName = map[string]*view{}
-	err := db.readSystemTable(ctx, schema.Views, func(row *query.Answer) (err error) {
+	db.views.editing.Lock()
+	defer db.views.editing.Unlock()
+	seq, stored := db.Seq(), map[string]client.View{}
+	err := db.readSystemTable(ctx, schema.Views, seq, func(row *query.Answer) (err error) {
 		v := client.View{Name: string(row.Bytes(0)), SQL: string(row.Bytes(1))}
 		if v.Tolerance, err = client.ParseTolerance(string(row.Bytes(2))); err == nil {
 			v.MaxDelay, err = duration.Parse(string(row.Bytes(3)))
 		}
-		db.setView(v.Name, &view{View: v})
+		stored[schema.Fold(v.Name)] = v
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	// All have to be known first, since one may read another. With no server, nobody could ask for their values.
-	for _, v := range db.views.byName {
-		if !db.alone {
-			v.live = db.watches.OpenView(requestFor(v.View))
+	removed := false
+	for _, v := range db.Views() {
+		if name := schema.Fold(v.Name); stored[name] == v {
+			delete(stored, name)
+		} else {
+			defer db.findView(name).close()
+			db.setView(name, nil)
+			removed = true
 		}
 	}
+	for _, v := range stored {
+		db.setView(v.Name, &view{View: v})
+	}
+	// All have to be known first, since one may read another. With no server, nobody could ask for their values.
+	for _, v := range stored {
+		if !db.alone {
+			db.setView(v.Name, &view{v, db.watches.OpenView(requestFor(v))})
+		}
+	}
+	if len(stored) > 0 || removed {
+		db.watches.ViewsChanged(seq)
+		db.redeclareGoals(ctx)
+	}
+	db.views.loaded.Store(int64(seq))
 	return nil
 }
 

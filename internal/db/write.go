@@ -13,6 +13,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/schema/statement"
+	"github.com/hitherto-db/hitherto/internal/store"
 )
 
 var noReport = report.Options{Mode: report.Off}
@@ -42,6 +43,9 @@ func (tx *Transaction) insert(ctx context.Context, s statement.Insert, request q
 
 // Copy uploads the records that read gives for some columns of a table, or for all.
 func (tx *Transaction) Copy(ctx context.Context, table string, columns []string, read func([]schema.Column) (Records, error)) (Receipt, error) {
+	if err := tx.db.CatchUp(ctx); err != nil {
+		return Receipt{}, err
+	}
 	t, err := tx.writable(table)
 	if err != nil {
 		return Receipt{}, err
@@ -118,18 +122,30 @@ func (tx *Transaction) delete(ctx context.Context, s statement.Delete, request q
 	for _, column := range columns {
 		names = append(names, t.Columns[column].Name)
 	}
-	if tx.single {
-		if tx.openGate, err = tx.db.gates.shut(ctx, t); err != nil {
-			return Receipt{}, err
-		}
+	request = derived(fmt.Sprintf("SELECT 'delete', %s FROM %s %s", t.QuotedNames(columns), schema.QuoteName(t.Name), s.Tail), request)
+	if !tx.single {
+		return tx.deleteRows(ctx, t, names, request)
 	}
-	answer, err := tx.run(ctx, derived(fmt.Sprintf("SELECT 'delete', %s FROM %s %s", t.QuotedNames(columns), schema.QuoteName(t.Name), s.Tail), request))
+	if tx.openGate, err = tx.db.gates.shut(ctx, t); err != nil {
+		return Receipt{}, err
+	}
+	return untilUndisturbed(func() (Receipt, error) {
+		if tx.upload != nil {
+			tx.upload.Close()
+		}
+		tx.upload, tx.deletedAt = nil, nil
+		return tx.deleteRows(ctx, t, names, request)
+	})
+}
+
+func (tx *Transaction) deleteRows(ctx context.Context, t *schema.Table, names []string, request query.Request) (Receipt, error) {
+	answer, err := tx.run(ctx, request)
 	if err != nil {
 		return Receipt{}, err
 	}
 	if _, known := tx.deletedAt[t]; !known {
 		if tx.deletedAt == nil {
-			tx.deletedAt = map[*schema.Table]schema.Seq{}
+			tx.deletedAt = store.ReadAt{}
 		}
 		tx.deletedAt[t] = answer.Snapshot.Seq
 	}

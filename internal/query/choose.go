@@ -95,9 +95,13 @@ const (
 // Refinement returns the request for the next answer to a progressive one, unless this was the last.
 func (a *Answer) Refinement() (next Request, ok bool) {
 	next = a.request
-	next.After, next.TargetLatency, next.Progress = a.Snapshot.Seq+1, 0, between
-	if a.request.Progress == between {
+	next.After, next.TargetLatency, next.Progress = a.Snapshot.Seq, 0, between
+	atHead := a.snapshot.cut.LeftOut.IsZero()
+	if !atHead {
+		next.After++
+	}
+	if a.request.Progress == between || atHead {
 		next.MaxStaleness, next.Progress = 0, 0
 	}
-	return next, a.request.Progress != 0 && !a.snapshot.cut.LeftOut.IsZero()
+	return next, a.request.Progress != 0 && (!atHead || a.snapshot.lag > 0)
 }

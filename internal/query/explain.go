@@ -8,6 +8,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query/relevance"
 	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
@@ -46,6 +47,9 @@ type Reason struct {
 
 // Explain does all for a query but run it.
 func (r *Runner) Explain(ctx context.Context, request Request) (*Explanation, error) {
+	if request.Engine == Trino {
+		return nil, refusal.Errorf(refusal.BadRequest, "only the local engine's queries can be explained")
+	}
 	a, err := r.open(ctx, request, true)
 	if err != nil {
 		return nil, err

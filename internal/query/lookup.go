@@ -100,11 +100,16 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 		form, params = template(request.SQL, params)
 		plan = r.plans.get(form)
 	}
-	if plan == nil || len(params) != plan.params || request.WaitThrough != nil || request.Uncommitted != nil || request.Local != nil && request.Local(plan.name) != nil {
+	if plan == nil || len(params) != plan.params || request.Engine == Trino || request.WaitThrough != nil || request.Uncommitted != nil || request.Local != nil && request.Local(plan.name) != nil {
 		return nil
 	}
 	a := &Answer{Columns: plan.columns, request: request, snapshot: snapshot{marker: &r.marker, Private: request.Private}, timing: timing{began: time.Now()}}
-	now, s := r.store.Now(), &a.snapshot
+	now, lag, err := r.reach(ctx, request)
+	if err != nil {
+		return nil
+	}
+	s := &a.snapshot
+	s.lag = lag
 	r.lease(s)
 	defer s.view.Leave()
 	if s.query, s.tables, s.cut = plan.query, plan.tables, s.view.Head(); s.Pin.Held() {

@@ -7,6 +7,7 @@ package query
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"path/filepath"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query/relevance"
 	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/query/sqltree"
+	"github.com/hitherto-db/hitherto/internal/query/trino"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -44,9 +46,12 @@ type Request struct {
 	// The snapshot has every upload older than MaxStaleness, and every one up to After.
 	MaxStaleness time.Duration
 	After        schema.Seq
+	// Asked is when the request came, by the local clock, or zero for now.
+	Asked time.Time
 	// TargetLatency, if it is not 0, has the freshest such snapshot taken that is predicted to be quick enough.
 	TargetLatency time.Duration
 	Progress      Progress
+	Engine        Engine
 	// Derived is set if no user wrote the query as it is, so that it is not to become a goal.
 	Derived bool
 
@@ -121,6 +126,7 @@ type Runner struct {
 	marker           marker
 	filters          report.Filters
 	leeway, patience time.Duration
+	trino            *trino.Client
 
 	stop       context.CancelFunc
 	goroutines sync.WaitGroup
@@ -136,6 +142,8 @@ type Options struct {
 	Leeway time.Duration
 	// Patience is how long the probes for a report on small tables may take.
 	Patience time.Duration
+	// Trino is nil unless the store is in a cluster that has one.
+	Trino *trino.Client
 }
 
 // NewRunner starts a runner.
@@ -153,7 +161,7 @@ func NewRunner(s *store.Store, options Options) (*Runner, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	r := &Runner{store: s, engine: e, stop: stop, leeway: cmp.Or(options.Leeway, defaultLeeway), patience: cmp.Or(options.Patience, defaultPatience)}
+	r := &Runner{store: s, engine: e, trino: options.Trino, stop: stop, leeway: cmp.Or(options.Leeway, defaultLeeway), patience: cmp.Or(options.Patience, defaultPatience)}
 	r.SetViews(nil)
 	r.marker = marker{
 		runner: r, minRows: cmp.Or(options.MarkRows, defaultMarkRows), maxRows: memoryBytes,
@@ -172,6 +180,13 @@ func (r *Runner) Close() {
 
 // Run starts a query, which is cancelled when ctx ends.
 func (r *Runner) Run(ctx context.Context, request Request) (*Answer, error) {
+	request.Asked = cmp.Or(request.Asked, time.Now())
+	if request.Engine == Trino {
+		if a, err := r.runOnTrino(ctx, request); !errors.Is(err, errSessionsOwn) {
+			return a, err
+		}
+		request.Engine = LocalEngine
+	}
 	if a := r.Lookup(ctx, request); a != nil {
 		return a, nil
 	}
@@ -180,7 +195,7 @@ func (r *Runner) Run(ctx context.Context, request Request) (*Answer, error) {
 		return nil, err
 	}
 	plan, template := r.planLookup(&a.snapshot, request)
-	if err := a.start(ctx, request); err != nil {
+	if err := a.start(ctx, request, a.execute); err != nil {
 		a.timing.end(false, err)
 		a.Close()
 		return nil, err
@@ -195,7 +210,7 @@ func (r *Runner) Run(ctx context.Context, request Request) (*Answer, error) {
 }
 
 // start makes the report while the engine works towards the first rows.
-func (a *Answer) start(ctx context.Context, request Request) (err error) {
+func (a *Answer) start(ctx context.Context, request Request, execute func() error) (err error) {
 	if request.WaitThrough != nil {
 		if err := a.checkComplete(ctx, request); err != nil {
 			return err
@@ -205,28 +220,38 @@ func (a *Answer) start(ctx context.Context, request Request) (err error) {
 	defer cancel()
 	reported := make(chan error)
 	go func() { reported <- a.report(ctx, request) }()
-	rows, err := a.snapshot.session.Query(a.snapshot.sql, request.Params)
-	if err != nil {
+	if err = execute(); err != nil {
 		cancel()
-	} else {
-		a.Rows, a.Columns = rows, rows.Columns
-		for i := 0; a.Stats.Indexed && i < len(a.Columns); i++ {
-			a.Columns[i].Name = sqltree.Unsearched(a.Columns[i].Name)
-		}
 	}
 	return cmp.Or(err, <-reported)
+}
+
+func (a *Answer) execute() error {
+	rows, err := a.snapshot.session.Query(a.snapshot.sql, a.request.Params)
+	if err != nil {
+		return err
+	}
+	a.Rows, a.Columns = rows, rows.Columns
+	for i := 0; a.Stats.Indexed && i < len(a.Columns); i++ {
+		a.Columns[i].Name = sqltree.Unsearched(a.Columns[i].Name)
+	}
+	return nil
 }
 
 // open returns an answer that has its snapshot, and no report or rows yet.
 func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *Answer, err error) {
 	began := time.Now()
+	// The time is read first, so that the view has every upload acknowledged by then.
+	now, lag, err := r.reach(ctx, request)
+	if err != nil {
+		return nil, err
+	}
 	session, err := r.engine.Session(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// The time is read first, so that the view has every upload acknowledged by then.
-	now := r.store.Now()
 	a := &Answer{request: request, snapshot: r.newSnapshot(session, request.Private), timing: timing{store: r.store, began: began}}
+	a.snapshot.lag = lag
 	defer func() {
 		if err != nil {
 			a.Close()
@@ -257,6 +282,22 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 		}
 	}
 	return a, nil
+}
+
+// reach has the store catch up with its cluster, as far as a request needs.
+func (r *Runner) reach(ctx context.Context, request Request) (now time.Time, lag time.Duration, err error) {
+	return r.store.Reach(ctx, cmp.Or(request.Asked, time.Now()), request.Tolerance(r.store.Head().Seq))
+}
+
+// Tolerance returns how far behind a head may be, and still serve the request.
+func (r Request) Tolerance(head schema.Seq) time.Duration {
+	switch {
+	case r.Pin.Held():
+		return AnyStaleness
+	case r.After > head:
+		return 0
+	}
+	return r.MaxStaleness
 }
 
 // parseAll gives a snapshot its queries and their tables.
@@ -297,7 +338,7 @@ func (r *Runner) take(ctx context.Context, a *Answer, request Request, now time.
 }
 
 func (r *Runner) describeCut(s *snapshot, now time.Time) Snapshot {
-	asOf := now
+	asOf := now.Add(-s.lag)
 	switch {
 	case !s.cut.LeftOut.IsZero():
 		asOf = s.cut.LeftOut

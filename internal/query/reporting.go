@@ -75,7 +75,7 @@ func reportRows(r *report.Report) *engine.Rowset {
 
 // relevant returns the sources that a mode lists for the user's query.
 func (s *snapshot) relevant(ctx context.Context, request Request, mode report.Mode, explain bool) (relevance.Result, error) {
-	result, err := s.reporter.Relevant(ctx, report.Question{Tree: s.query.tree, Params: request.Params, Now: s.now}, mode, explain)
+	result, err := s.reporter.Relevant(ctx, report.Question{Tree: s.query.tree, Params: request.Params, Now: s.now, Foreign: request.Engine == Trino}, mode, explain)
 	if result.Exact() {
 		result.Doubts = nil
 	}

@@ -17,11 +17,12 @@ type Settings struct {
 	Progressive, AllowIncomplete                      bool
 	After                                             schema.Seq
 	Report                                            report.Options
+	Engine                                            Engine
 }
 
 // Request checks the settings, and returns a request that lacks only its SQL.
 func (s Settings) Request(now time.Time) (r Request, timeout time.Duration, err error) {
-	r = Request{After: s.After, Report: s.Report, AllowIncomplete: s.AllowIncomplete}
+	r = Request{Engine: s.Engine, After: s.After, Report: s.Report, AllowIncomplete: s.AllowIncomplete}
 	bad := func(format string, args ...any) (Request, time.Duration, error) {
 		return r, 0, refusal.Errorf(refusal.BadRequest, format, args...)
 	}
@@ -30,6 +31,10 @@ func (s Settings) Request(now time.Time) (r Request, timeout time.Duration, err 
 		return bad("report: %s is not joint, single, all or off", refusal.Excerpt(string(mode)))
 	case outliers != "" && outliers != recency.Robust && outliers != recency.ZScore:
 		return bad("outliers: %s is not robust or zscore", refusal.Excerpt(string(outliers)))
+	case s.Engine != "" && s.Engine != LocalEngine && s.Engine != Trino:
+		return bad("engine: %s is not local or trino", refusal.Excerpt(string(s.Engine)))
+	case s.Engine == Trino && (s.Progressive || s.TargetLatency != ""):
+		return bad("engine: trino has neither progressive answers nor a target latency")
 	case s.Report.List < -1:
 		return bad("list: give a number of sources, or -1 for all")
 	case s.After < 0:

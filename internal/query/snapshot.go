@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/query/relevance"
@@ -32,6 +33,8 @@ type snapshot struct {
 	reported []parsed
 	tables   []*schema.Table
 	cut      store.Cut
+	// lag is how long before the query the view may end, while a cluster cannot be reached.
+	lag time.Duration
 	// scans has one for each stored table, and derived the SQL of each other.
 	scans   []*scan
 	derived map[string]string

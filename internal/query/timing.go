@@ -34,6 +34,8 @@ type timing struct {
 	settled bool
 	// unhurry is nil unless the query has claimed the cores.
 	unhurry func()
+	// vacate is nil unless it is a long one.
+	vacate func()
 }
 
 // start settles who gives way to whom: a query does to those that are due before it, for as long as it can spare.
@@ -46,6 +48,15 @@ func (t *timing) start(target time.Duration, model cost.Query, session *engine.S
 	}
 	if predicted >= longQuery {
 		session.GiveWay(t.store.Cores().Begin(t.began.Add(target), slack).GiveWay)
+		t.vacate = t.store.Cores().Occupy()
+	}
+}
+
+// leaveCores is called at the first row. From there on a query mostly waits for its client.
+func (t *timing) leaveCores() {
+	if t.vacate != nil {
+		t.vacate()
+		t.vacate = nil
 	}
 }
 
@@ -54,6 +65,7 @@ func (t *timing) end(whole bool, err error) {
 	if t.unhurry != nil {
 		t.unhurry()
 	}
+	t.leaveCores()
 	// A query that timed out would have taken at least as long.
 	took := time.Since(t.began)
 	if !t.settled && t.shape != 0 && (whole || err != nil && refusal.CodeOf(err) == refusal.Timeout && took > t.chosen.predicted) {
@@ -65,6 +77,7 @@ func (t *timing) end(whole bool, err error) {
 // Next moves to the next row. When it returns false, check Err.
 func (a *Answer) Next() bool {
 	if a.Rows.Next() {
+		a.timing.leaveCores()
 		return true
 	}
 	a.timing.end(a.Err() == nil, a.Err())

@@ -54,8 +54,10 @@ func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 		return nil
 	}
 	// Nobody should wait for a query that could never run.
-	if err := s.session.Check(s.query.sql, len(request.Params)); err != nil {
-		return err
+	if request.Engine != Trino {
+		if err := s.session.Check(s.query.sql, len(request.Params)); err != nil {
+			return err
+		}
 	}
 	return &IncompleteError{*request.WaitThrough, a.Snapshot, joint, s.tables, relevant.Probed}
 }

@@ -36,6 +36,9 @@ type Content struct {
 // NewRegistry returns a registry that knows nobody.
 func NewRegistry() *Registry { return &Registry{names: newNames()} }
 
+// Emptied returns one that knows nobody either, but gives each name the same ID as this.
+func (r *Registry) Emptied() *Registry { return &Registry{names: r.names, list: r.list} }
+
 // Known counts the sources that have reported or are expected, and are not retired.
 func (r *Registry) Known() int { return r.sources.known }
 

@@ -33,6 +33,8 @@ type Upload struct {
 	// Tables are the definitions against which the rows were checked.
 	Tables   []*schema.Table
 	Delivery recency.Delivery
+	// Read has the tables that it rests on. Their gates must be shut.
+	Read ReadAt
 }
 
 // Receipt says what became of an upload.
@@ -42,7 +44,12 @@ type Receipt struct {
 }
 
 // NewBody returns an empty body for an upload. Close it after the commit.
-func (s *Store) NewBody() *uploadlog.Body { return s.log.NewBody() }
+func (s *Store) NewBody() *uploadlog.Body {
+	if s.member != nil {
+		return s.member.log.NewBody()
+	}
+	return s.log.NewBody()
+}
 
 // Commit makes an upload durable and visible.
 func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
@@ -64,15 +71,20 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 				return 0, err
 			}
 		}
+		if err := s.checkRead(u.Read); err != nil {
+			return 0, err
+		}
 		g.sources.Deliver(u.Delivery, next.Seq, recency.At(next.Acknowledged))
 		return 0, nil
 	})
 }
 
-// Define replaces the definition old with t. Without old it creates a table, and without t it drops one.
-func (s *Store) Define(ctx context.Context, old, t *schema.Table) (Receipt, error) {
+// Define replaces the definition old with t. Without old it creates a table, and without t it drops one. read is as in an Upload.
+func (s *Store) Define(ctx context.Context, old, t *schema.Table, read ReadAt) (Receipt, error) {
 	return s.submit(ctx, s.NewBody(), func(g *group, next *uploadlog.Upload) (_ schema.Seq, err error) {
-		switch {
+		switch err := s.checkRead(read); {
+		case err != nil:
+			return 0, err
 		case old == nil && g.tables.ByName(t.Name) == nil:
 			next.Definition = &uploadlog.Definition{Table: schema.TableID(next.Seq)}
 		case old != nil && g.tables.ByID(old.ID) == old:
@@ -127,6 +139,8 @@ type decision func(g *group, next *uploadlog.Upload) (original schema.Seq, err e
 type request struct {
 	body   *uploadlog.Body
 	decide decision
+	// object has the body, in a cluster.
+	object *object
 
 	done    chan struct{}
 	receipt Receipt
@@ -138,6 +152,12 @@ func (s *Store) submit(ctx context.Context, body *uploadlog.Body, decide decisio
 		return Receipt{}, context.Cause(ctx)
 	}
 	r := &request{body: body, decide: decide, done: make(chan struct{})}
+	if s.member != nil && body.Size() >= ownObjectBytes {
+		defer s.member.pack(ctx, []*request{r})()
+		if r.err != nil {
+			return Receipt{}, r.err
+		}
+	}
 	select {
 	case s.requests <- r:
 		<-r.done // the sequencer is using the body, so there is no leaving early
@@ -160,8 +180,11 @@ func (s *Store) sequence() {
 			}
 		}
 		var requests []*request
+		var linger time.Duration
 		requests, first = s.gather(first)
-		if err := s.commitGroup(requests, s.Now()); err != nil {
+		if s.member != nil {
+			linger = s.member.commitGroup(requests)
+		} else if err := s.commitGroup(requests); err != nil {
 			s.options.Log.Error("commit failed", "error", err)
 			for _, r := range requests {
 				r.receipt, r.err = Receipt{}, Unwritable(err)
@@ -170,6 +193,7 @@ func (s *Store) sequence() {
 		for _, r := range requests {
 			close(r.done)
 		}
+		time.Sleep(linger)
 	}
 }
 
@@ -205,34 +229,49 @@ func (s *Store) gather(first *request) (requests []*request, next *request) {
 	return requests, nil
 }
 
-func (s *Store) commitGroup(requests []*request, now time.Time) error {
+// decide gives each request its receipt or its refusal, and returns the uploads that those make after a state.
+func (s *Store) decide(before *state, requests []*request) (g *group, entries []uploadlog.Entry) {
+	now := s.Now()
+	g = &group{sources: before.head.Sources.Edit(), tables: before.head.Tables, logFull: s.logFull(before)}
+	for _, r := range requests {
+		next := &uploadlog.Upload{Seq: before.head.Seq + schema.Seq(len(entries)) + 1, Acknowledged: now}
+		original, err := r.decide(g, next)
+		if r.receipt, r.err = (Receipt{Seq: original, Duplicate: original != 0}), err; original == 0 && err == nil {
+			r.receipt.Seq, entries = next.Seq, append(entries, uploadlog.Entry{Upload: next, Body: r.body, Sources: g.sources.TakeRows()})
+		}
+	}
+	return g, entries
+}
+
+func (s *Store) commitGroup(requests []*request) error {
 	// Only the sequencer moves the head, so it is still this one when the group is published.
 	before := s.current()
-	g := &group{sources: before.head.Sources.Edit(), tables: before.head.Tables, logFull: s.logFull(before)}
-	var entries []uploadlog.Entry
-	var uploads []*uploadlog.Upload
-	for _, r := range requests {
-		next := &uploadlog.Upload{Seq: before.head.Seq + schema.Seq(len(uploads)) + 1, Acknowledged: now}
-		original, err := r.decide(g, next)
-		if original != 0 || err != nil {
-			r.receipt, r.err = Receipt{Seq: original, Duplicate: original != 0}, err
-			continue
-		}
-		r.receipt.Seq = next.Seq
-		r.body.AddInMemory(schema.Streams.ID, g.sources.TakeRows())
-		entries, uploads = append(entries, uploadlog.Entry{Upload: next, Body: r.body}), append(uploads, next)
-	}
+	g, entries := s.decide(before, requests)
 	if len(entries) == 0 {
 		return nil
 	}
 	if err := s.log.Append(entries); err != nil {
 		return err
 	}
+	uploads := make([]*uploadlog.Upload, len(entries))
+	for i, e := range entries {
+		uploads[i] = e.Upload
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.mu.state = s.mu.state.withUploads(uploads, g.sources.Done(), g.tables, s.mu.sortTarget == before.head.Seq)
+	s.publish(uploads, g.sources.Done(), g.tables, s.mu.sortTarget == before.head.Seq || s.mu.state.wantsCut(uploads[0].Acknowledged))
+	return nil
+}
+
+// publish needs the lock.
+func (s *Store) publish(uploads []*uploadlog.Upload, sources *recency.Registry, tables schema.Tables, cut bool) {
+	s.mu.state = s.mu.state.withUploads(uploads, sources, tables, cut)
 	s.noteArrivals(uploads)
+	s.announce()
+}
+
+// announce wakes those who wait for the head to move. It needs the lock.
+func (s *Store) announce() {
 	close(s.mu.advanced)
 	s.mu.advanced = make(chan struct{})
-	return nil
 }

@@ -23,10 +23,17 @@ const (
 	scratchDir  = "scratch"
 )
 
+const formatVersion = "1"
+
+// dirKind tells a directory that has a database from one that has only copies of a cluster's files.
+type dirKind string
+
 const (
-	formatPrefix  = "hitherto data directory, format "
-	formatVersion = "1"
+	dataKind  dirKind = "data"
+	cacheKind dirKind = "cache"
 )
+
+func (k dirKind) formatPrefix() string { return "hitherto " + string(k) + " directory, format " }
 
 // ErrInUse means that another process has the data directory open.
 var ErrInUse = errors.New("in use by another process")
@@ -34,6 +41,7 @@ var ErrInUse = errors.New("in use by another process")
 // dataDir is a data directory that this process has locked.
 type dataDir struct {
 	path string
+	kind dirKind
 	lock *flock.Flock
 }
 
@@ -41,13 +49,13 @@ func (d *dataDir) join(name string) string { return filepath.Join(d.path, name) 
 
 func (d *dataDir) unlock() error { return d.lock.Close() }
 
-func openDataDir(path string) (*dataDir, error) {
+func openDataDir(path string, kind dirKind) (*dataDir, error) {
 	err := os.MkdirAll(path, 0o750)
 	if err != nil {
 		return nil, err
 	}
 	// The engine compares paths as text, so they must have one spelling.
-	d := &dataDir{}
+	d := &dataDir{kind: kind}
 	if d.path, err = filepath.Abs(path); err == nil {
 		d.path, err = filepath.EvalSymlinks(d.path)
 	}
@@ -70,12 +78,16 @@ func openDataDir(path string) (*dataDir, error) {
 
 func (d *dataDir) prepare() error {
 	format, err := os.ReadFile(d.join(formatFile))
-	version, ours := strings.CutPrefix(strings.TrimSpace(string(format)), formatPrefix)
+	version, ours := strings.CutPrefix(strings.TrimSpace(string(format)), d.kind.formatPrefix())
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return err
 	case len(format) == 0:
 		err = d.claim()
+	case !ours && strings.HasPrefix(string(format), dataKind.formatPrefix()):
+		err = errors.New("it holds a database of its own; give a cluster's process an empty directory, or move the data with hitherto migrate")
+	case !ours && strings.HasPrefix(string(format), cacheKind.formatPrefix()):
+		err = errors.New("it is the cache of a cluster's process, which needs --catalog and --store")
 	case !ours:
 		err = fmt.Errorf("its %s file was not written by Hitherto", formatFile)
 	case version != formatVersion:
@@ -84,7 +96,10 @@ func (d *dataDir) prepare() error {
 	if err != nil {
 		return err
 	}
-	if err := os.RemoveAll(d.join(scratchDir)); err != nil {
+	if d.kind == cacheKind { // its objects' names mean something else in another cluster
+		err = os.RemoveAll(d.join(logDir))
+	}
+	if err := errors.Join(err, os.RemoveAll(d.join(scratchDir))); err != nil {
 		return err
 	}
 	for _, name := range []string{logDir, tablesDir, scratchDir} {
@@ -107,6 +122,6 @@ func (d *dataDir) claim() error {
 	if err != nil {
 		return err
 	}
-	_, err = f.WriteString(formatPrefix + formatVersion + "\n")
+	_, err = f.WriteString(d.kind.formatPrefix() + formatVersion + "\n")
 	return errors.Join(err, f.Sync(), f.Close(), disk.OS{}.SyncDir(d.path), disk.OS{}.SyncDir(filepath.Dir(d.path)))
 }

@@ -38,7 +38,7 @@ func (d *driver) init(paused bool) {
 func (s *Store) drive() {
 	d := &s.driver
 	policy := func(state schedule.State) []schedule.Step {
-		if d.paused.Load() || d.waiting.Load() > 0 {
+		if s.Pipeline().Paused() || d.waiting.Load() > 0 || s.member != nil && !s.member.mayStart() {
 			return nil
 		}
 		return s.options.Policy(state)
@@ -50,7 +50,9 @@ func (s *Store) drive() {
 			d.turn <- struct{}{} // wait for a caller's steps to end
 			return
 		}
-		d.turn <- struct{}{}
+		if d.turn <- struct{}{}; s.member != nil {
+			s.member.settleLead()
+		}
 		_ = s.advance(s.life, policy, func(err error) error { // it fails only when the store closes
 			s.options.Log.Error("pipeline step failed", "error", err)
 			return nil
@@ -80,6 +82,11 @@ func (p Pipeline) Advance(ctx context.Context, policy schedule.Policy) error {
 	select {
 	case d.turn <- struct{}{}:
 		defer func() { <-d.turn }()
+		if s.member != nil {
+			if err := s.member.takeLead(ctx); err != nil {
+				return err
+			}
+		}
 		return s.advance(ctx, policy, func(err error) error { return err })
 	case <-ctx.Done():
 		return context.Cause(ctx)
@@ -89,12 +96,15 @@ func (p Pipeline) Advance(ctx context.Context, policy schedule.Policy) error {
 // Flush takes every upload so far to a stage. Before a fold, it expires the rows that are past their retention.
 func (p Pipeline) Flush(ctx context.Context, to catalog.Stage) error {
 	s := p.store
+	if s.member != nil && s.member.standing.Load().Slots == 0 {
+		return errNoWorker
+	}
 	if to == catalog.Authority {
 		if err := p.expire(ctx); err != nil {
 			return err
 		}
 	}
-	if err := p.Advance(ctx, schedule.Flush(to, s.Head().Seq)); err != nil {
+	if err := p.Advance(ctx, schedule.Flush(to, s.Head().Seq)); err != nil || s.member != nil {
 		return err
 	}
 	// The next sort would trim the log too, but would spare its last segment.
@@ -102,6 +112,17 @@ func (p Pipeline) Flush(ctx context.Context, to catalog.Stage) error {
 	defer v.Release()
 	s.collect(func(g *garbage) { g.retire(func() error { return s.log.Trim(v.state.manifest.Sorted, 0) }) })
 	return nil
+}
+
+// Fold takes every upload so far to the authority, in some tables only.
+func (p Pipeline) Fold(ctx context.Context, tables []*schema.Table) error {
+	flush := schedule.Flush(catalog.Authority, p.store.Head().Seq)
+	return p.Advance(ctx, func(s schedule.State) []schedule.Step {
+		s.Tables = slices.DeleteFunc(s.Tables, func(t schedule.Table) bool {
+			return !slices.ContainsFunc(tables, func(wanted *schema.Table) bool { return wanted.ID == t.ID })
+		})
+		return flush(s)
+	})
 }
 
 // Settle does what the scheduler would soon do, for a process that is about to end.
@@ -125,15 +146,30 @@ func (p Pipeline) expire(ctx context.Context) error {
 
 // Pause stops the store's own policy, and returns when its steps have ended.
 func (p Pipeline) Pause(ctx context.Context) error {
-	p.store.driver.paused.Store(true)
+	if err := p.setPaused(ctx, true); err != nil {
+		return err
+	}
 	return p.Advance(ctx, func(schedule.State) []schedule.Step { return nil })
 }
 
 // Resume undoes Pause.
-func (p Pipeline) Resume() { p.store.driver.paused.Store(false) }
+func (p Pipeline) Resume(ctx context.Context) error { return p.setPaused(ctx, false) }
+
+func (p Pipeline) setPaused(ctx context.Context, paused bool) error {
+	m := p.store.member
+	if p.store.driver.paused.Store(paused && m == nil); m == nil {
+		return nil
+	}
+	if err := m.catalog.SetPaused(ctx, paused); err != nil {
+		return err
+	}
+	return m.sync(ctx, time.Now())
+}
 
 // Paused reports whether the pipeline is paused.
-func (p Pipeline) Paused() bool { return p.store.driver.paused.Load() }
+func (p Pipeline) Paused() bool {
+	return p.store.driver.paused.Load() || p.store.member != nil && p.store.member.standing.Load().Paused
+}
 
 // advance starts the steps that a policy asks for. Once onFailure returns an
 // error it starts no more, and returns when those in progress have ended.

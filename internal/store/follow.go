@@ -98,5 +98,5 @@ func (c Changes) uploads() []*uploadlog.Upload { return c.state.uploads(c.After,
 
 // Rows streams a table's rows and deletes in the order of their arrival.
 func (c Changes) Rows(t *schema.Table) pipeline.Stream {
-	return readUploads(t, c.uploads())
+	return c.store.readUploads(t, c.uploads())
 }

@@ -94,7 +94,7 @@ func (v *View) hold(held *heldRows, t *schema.Table, through schema.Seq) error {
 		return nil
 	}
 	order := t.SortOrder()
-	for b, err := range readUploads(t, uploads) {
+	for b, err := range v.store.readUploads(t, uploads) {
 		if err != nil {
 			return err
 		}

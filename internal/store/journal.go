@@ -115,6 +115,9 @@ func (j *journal) tasks() (running []schedule.Step, failed []schedule.Task) {
 
 // Journal returns the pipeline's.
 func (p Pipeline) Journal() Journal {
+	if m := p.store.member; m != nil && !m.leads() {
+		return m.leadersJournal()
+	}
 	j := &p.store.journal
 	j.mu.Lock()
 	defer j.mu.Unlock()

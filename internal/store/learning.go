@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 )
 
 const (
-	saveInterval = time.Minute
+	saveInterval, saveTime = time.Minute, 5 * time.Second
 	// localWorker names the store's own workers in the models of steps.
 	localWorker = "local"
 )
@@ -24,6 +25,8 @@ type learning struct {
 	mu       sync.Mutex
 	habits   schedule.Habits
 	declared []schedule.Goal
+	// heard has the goals of a cluster's other servers, with their models.
+	heard []schedule.Goal
 	// saved is the models' count of lessons when they were last stored, or -1 if the habits have changed.
 	saved int64
 }
@@ -66,7 +69,26 @@ func (p Pipeline) Forget(name string) bool {
 	return l.habits.Forget(name, p.store.Now())
 }
 
+// goals counts the runs on all servers. Each goal has the model of the one that runs it most.
 func (l *learning) goals(now time.Time) []schedule.Goal {
+	goals := l.ownGoals(now)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, other := range l.heard {
+		switch i := slices.IndexFunc(goals, func(g schedule.Goal) bool { return g.Name == other.Name }); {
+		case i >= 0 && other.Rate > goals[i].Rate:
+			goals[i].Model = other.Model
+			fallthrough
+		case i >= 0:
+			goals[i].Rate += other.Rate
+		case other.Automatic:
+			goals = append(goals, other)
+		}
+	}
+	return goals
+}
+
+func (l *learning) ownGoals(now time.Time) []schedule.Goal {
 	l.mu.Lock()
 	goals := l.habits.Goals(l.declared, now)
 	l.mu.Unlock()
@@ -103,7 +125,9 @@ func (s *Store) saveLearned() {
 	}
 	l.mu.Unlock()
 	if err == nil && len(texts) > 0 {
-		err = s.catalog.SaveLearned(context.WithoutCancel(s.life), texts)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(s.life), saveTime)
+		defer cancel()
+		err = s.catalog.SaveLearned(ctx, texts)
 	}
 	if err != nil {
 		s.options.Log.Warn("what the scheduler has learned was not stored", "error", err)

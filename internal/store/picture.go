@@ -24,8 +24,9 @@ func (p Pipeline) State() schedule.State {
 	state := schedule.State{
 		Now: now, Sorted: st.manifest.Sorted, Unsorted: st.backlog(), Goals: s.learning.goals(now),
 		Running: running, Failed: failed, Unreadable: s.worker.Files.Unreadable,
-		Workers: s.options.Workers, Capacity: s.options.capacity(), Model: s.stepModel,
+		Model: s.stepModel, Crowd: s.cores.Crowd(),
 	}
+	state.Workers, state.Capacity = s.staff()
 	unsorted := map[schema.TableID]Size{}
 	var before schema.Seq
 	for _, cut := range append(st.cuts[:len(st.cuts):len(st.cuts)], st.head) {
@@ -48,6 +49,15 @@ func (p Pipeline) State() schedule.State {
 	return state
 }
 
+// staff returns the workers and the capacity of the store, or of its whole cluster. With none, it gives what one would do.
+func (s *Store) staff() (workers int, capacity float64) {
+	if s.member == nil {
+		return s.options.Workers, s.options.capacity()
+	}
+	status := s.member.standing.Load()
+	return max(1, status.Slots), max(0.5, status.Capacity)
+}
+
 // sizesIn returns the size of the rows for each table that has any.
 func sizesIn(uploads []*uploadlog.Upload) map[schema.TableID]Size {
 	if len(uploads) == 0 {
@@ -68,7 +78,7 @@ func (s *Store) noteArrivals(uploads []*uploadlog.Upload) {
 		for _, c := range u.Chunks {
 			arrivals := s.mu.arrivals[c.Table]
 			arrivals.Add(u.Acknowledged, Size{Rows: int64(c.Rows), Bytes: int64(c.Bytes)})
-			s.mu.arrivals[c.Table] = arrivals
+			s.mu.arrivals[c.Table], s.mu.changed[c.Table] = arrivals, u.Seq
 		}
 	}
 }

@@ -40,29 +40,20 @@ func (s *Store) recover(ctx context.Context) (err error) {
 			return errors.Join(err, fmt.Errorf("%s is empty or was lost, but %s holds files", s.dir.join(catalogFile), s.TablesDir()))
 		}
 	}
-	st, err := s.restoreSorted(manifest)
+	st, err := s.restoreSorted(manifest, recency.NewRegistry())
 	if err != nil {
 		return err
 	}
 	if s.mu.state, err = replay(st, found.Uploads); err != nil {
 		return err
 	}
-
-	listed := map[string]bool{}
-	for _, runs := range manifest.Runs {
-		for _, run := range runs {
-			for _, f := range run.Files {
-				listed[f.Name] = true
-			}
-		}
-	}
-	return errors.Join(s.worker.Files.RemoveOthers(listed), s.log.Trim(manifest.Sorted, keepLogBytes))
+	return errors.Join(s.worker.Files.RemoveOthers(manifest.Files()), s.log.Trim(manifest.Sorted, keepLogBytes))
 }
 
 // restoreSorted reads the runs of the sources in order, keeping their version at each cut.
-func (s *Store) restoreSorted(m *catalog.Manifest) (*state, error) {
+func (s *Store) restoreSorted(m *catalog.Manifest, sources *recency.Registry) (*state, error) {
 	st := &state{manifest: m, cache: &unsortedCache{}}
-	sources, runs, leftOut := recency.NewRegistry(), m.Runs[schema.Streams.ID], m.Cuts()
+	runs, leftOut := m.Runs[schema.Streams.ID], m.Cuts()
 	for _, seq := range append(slices.Sorted(maps.Keys(leftOut)), m.Sorted) {
 		edit := sources.Edit()
 		for ; len(runs) > 0 && runs[0].Through <= seq; runs = runs[1:] {
@@ -95,19 +86,27 @@ func replay(st *state, uploads []*uploadlog.Upload) (*state, error) {
 		for n < len(uploads) && size < cutBytes && uploads[n].Acknowledged.Sub(uploads[0].Acknowledged) < cutAge {
 			n, size = n+1, size+uploads[n].Size()
 		}
-		edit, tables := st.head.Sources.Edit(), st.head.Tables
-		if err := restore(edit, readUploads(schema.Streams, uploads[:n])); err != nil {
+		sources, tables, err := st.head.after(uploads[:n])
+		if err != nil {
 			return nil, err
 		}
-		for _, u := range uploads[:n] {
-			var err error
-			if tables, err = define(tables, u); err != nil {
-				return nil, fmt.Errorf("upload %d: %w", u.Seq, err)
-			}
-		}
-		st, uploads = st.withUploads(uploads[:n], edit.Done(), tables, false), uploads[n:]
+		st, uploads = st.withUploads(uploads[:n], sources, tables, st.wantsCut(uploads[0].Acknowledged)), uploads[n:]
 	}
 	return st, nil
+}
+
+// after returns the sources and tables that the next uploads have led to.
+func (c Cut) after(uploads []*uploadlog.Upload) (_ *recency.Registry, tables schema.Tables, err error) {
+	edit, tables := c.Sources.Edit(), c.Tables
+	if err := restore(edit, readUploads(schema.Streams, uploads)); err != nil {
+		return nil, tables, err
+	}
+	for _, u := range uploads {
+		if tables, err = define(tables, u); err != nil {
+			return nil, tables, fmt.Errorf("upload %d: %w", u.Seq, err)
+		}
+	}
+	return edit.Done(), tables, nil
 }
 
 // define applies an upload's definition, if it has one. The sequencer calls it too,

@@ -44,10 +44,10 @@ type state struct {
 	head Cut
 }
 
-// withUploads returns the state after more uploads, which lead to the given sources and tables.
-func (s state) withUploads(uploads []*uploadlog.Upload, sources *recency.Registry, tables schema.Tables, mustCut bool) *state {
+// withUploads returns the state after more uploads, which lead to the given sources and tables. With cut, it leaves one before them.
+func (s state) withUploads(uploads []*uploadlog.Upload, sources *recency.Registry, tables schema.Tables, cut bool) *state {
 	s.head.LeftOut = uploads[0].Acknowledged
-	if mustCut || s.wantsCut(s.head.LeftOut) {
+	if cut || len(s.unsorted) == 0 {
 		s.cuts = append(slices.Clip(s.cuts), s.head)
 	}
 	// Older states share this array, but never look past their own length.

@@ -7,14 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
 	"github.com/hitherto-db/hitherto/internal/store/cost"
 	"github.com/hitherto-db/hitherto/internal/store/pipeline"
 	"github.com/hitherto-db/hitherto/internal/store/schedule"
 	"github.com/hitherto-db/hitherto/internal/store/tablefile"
+	"github.com/hitherto-db/hitherto/internal/store/uploadlog"
 )
 
 const (
@@ -39,8 +38,8 @@ func (s *Store) predict(state schedule.State, step schedule.Step) time.Duration 
 		return state.Predict(step)
 	}
 	st := s.current()
-	from, to := st.nextSort()
-	return s.stepModel(step.Task).Time(schedule.SortWork(s.stepModel, sizesIn(st.uploads(from.Seq, to.Seq)), s.options.Workers))
+	cuts := s.nextSort(st.unsortedCuts())
+	return s.stepModel(step.Task).Time(s.sortWork(st.uploads(cuts[0].Seq, cuts[min(1, len(cuts)-1)].Seq), state.Crowd))
 }
 
 func (s *Store) runStep(ctx context.Context, step Progress) (o outcome) {
@@ -74,17 +73,26 @@ func (s *Store) combine(ctx context.Context, v *View, worker pipeline.Worker, st
 	if t == nil {
 		return change, nil // dropped since the step was chosen
 	}
-	var run catalog.Run
+	run, jobs := pipeline.Merged(t, step.Runs), []job{{table: t, Merge: step.Runs}}
 	if step.Kind == schedule.Fold {
-		run, err = worker.Fold(ctx, t, step.Runs, step.Workers)
-	} else {
-		run, err = worker.Merge(ctx, t, step.Runs)
-	}
-	if err == nil {
-		change = catalog.Change{Remove: step.Runs, Add: []catalog.Run{run}}
-		if err = readBack(ctx, worker, change.Written()); err != nil {
-			err = errors.Join(err, s.discard(change))
+		var shares []pipeline.Share
+		run, shares = worker.Divide(t, step.Runs, step.Workers)
+		jobs = make([]job, len(shares))
+		for i := range shares {
+			jobs[i] = job{table: t, Fold: &shares[i]}
 		}
+	}
+	done, err := s.runJobs(ctx, v, worker, jobs)
+	defer done.end()
+	for _, j := range jobs {
+		run.Files = append(run.Files, j.Files...)
+	}
+	change = catalog.Change{Remove: step.Runs, Add: []catalog.Run{run}}
+	if err == nil && s.member == nil {
+		err = readBack(ctx, worker, change.Written())
+	}
+	if err != nil {
+		err = errors.Join(err, s.discard(change))
 	}
 	if err == nil && step.after != nil {
 		written := time.Now()
@@ -92,7 +100,7 @@ func (s *Store) combine(ctx context.Context, v *View, worker pipeline.Worker, st
 		began = began.Add(time.Since(written)) // the wait is no part of its cost
 	}
 	if err == nil {
-		err = s.commitStep(change)
+		err = s.commitStep(change, done)
 	}
 	if err != nil {
 		return change, fmt.Errorf("table %s: %w", t.Name, err)
@@ -118,62 +126,96 @@ func readBack(ctx context.Context, worker pipeline.Worker, files []tablefile.Fil
 	return nil
 }
 
-// nextSort returns the cuts between which a sort would take the uploads.
-func (s *state) nextSort() (from, to Cut) {
-	cuts := s.unsortedCuts()
-	from, to = cuts[0], cuts[len(cuts)-1]
-	if i := slices.IndexFunc(cuts, func(c Cut) bool { return c.logged-from.logged >= sortStepBytes }); i >= 0 {
-		to = cuts[i]
+// nextSort picks the cuts between which a sort would take the uploads. In a cluster it may have a stretch for each worker.
+func (s *Store) nextSort(cuts []Cut) []Cut {
+	left, stretches := cuts[len(cuts)-1].logged-cuts[0].logged, int64(1)
+	if workers, _ := s.staff(); s.member != nil {
+		stretches = min(int64(workers), 1+left/sortStepBytes)
 	}
-	return from, to
+	picked, size := cuts[:1:1], min(sortStepBytes, left/stretches)
+	for i, c := range cuts[1:] {
+		taken, last := c.logged-picked[len(picked)-1].logged, int64(len(picked)) == stretches
+		if i == len(cuts)-2 || taken >= sortStepBytes || !last && taken >= size {
+			if picked = append(picked, c); last {
+				break
+			}
+		}
+	}
+	return picked
 }
 
-// sort makes one run for each table that the oldest unsorted uploads changed.
-func (s *Store) sort(ctx context.Context, v *View, worker pipeline.Worker) (catalog.Change, error) {
-	// Moving the view up to the present is safe: it holds all later files too.
-	s.mu.Lock()
-	v.state = s.mu.state
-	from, to := v.state.nextSort()
-	s.mu.sortTarget = to.Seq
-	s.mu.Unlock()
+func (s *Store) sortWork(uploads []*uploadlog.Upload, crowd float64) cost.Work {
+	workers, _ := s.staff()
+	return schedule.SortWork(s.stepModel, sizesIn(uploads), workers, crowd)
+}
 
-	uploads := v.state.uploads(from.Seq, to.Seq)
-	if len(uploads) == 0 {
-		return catalog.Change{}, nil
-	}
-	sizes, expired := sizesIn(uploads), expiredIn(uploads)
-	began := time.Now()
-	tables := slices.DeleteFunc(to.Tables.All(), func(t *schema.Table) bool { return sizes[t.ID].Rows == 0 && !slices.Contains(expired, t.ID) })
-	runs := make([]catalog.Run, len(tables))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(s.options.Workers)
-	for i, t := range tables {
-		runs[i] = catalog.Run{Table: t.ID, After: from.Seq, Through: to.Seq, Stage: catalog.Sorted, Since: from.LeftOut, Order: t.SortOrder(), Expiries: expiriesIn(t, uploads)}
-		if sizes[t.ID].Rows == 0 {
-			continue
+// aimSort moves a view up to the present, which is safe as it holds all later files too, and returns the cuts for a sort.
+func (s *Store) aimSort(ctx context.Context, v *View) (cuts []Cut, err error) {
+	var marked schema.Seq
+	if s.member != nil {
+		if marked, err = s.member.markCut(ctx); err != nil {
+			return nil, err
 		}
-		group.Go(func() (err error) {
-			began := time.Now()
-			if runs[i].Files, err = worker.Sort(ctx, t, readUploads(t, uploads), sizes[t.ID].Rows); err == nil {
-				s.Models().LearnStep(stepKey(schedule.Task{Kind: schedule.Sort, Table: t.ID}), cost.Work{Bytes: float64(sizes[t.ID].Bytes)}, time.Since(began))
-			}
-			return err
-		})
 	}
-	change := catalog.Change{Sorted: to.Seq, Tables: to.Tables, Add: runs}
-	if err := group.Wait(); err != nil {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	v.state = s.mu.state
+	// In a cluster, only the head that was marked is sure to become a cut.
+	if cuts = v.state.unsortedCuts(); s.member != nil && len(cuts) > 1 && v.state.head.Seq != marked {
+		cuts = cuts[:len(cuts)-1]
+	}
+	cuts = s.nextSort(cuts)
+	s.mu.sortTarget = cuts[len(cuts)-1].Seq
+	return cuts, nil
+}
+
+// sort makes a run for each table that the oldest unsorted uploads changed, in each stretch of those.
+func (s *Store) sort(ctx context.Context, v *View, worker pipeline.Worker) (change catalog.Change, err error) {
+	cuts, err := s.aimSort(ctx, v)
+	if len(cuts) < 2 {
+		return change, err
+	}
+	end := cuts[len(cuts)-1]
+	change = catalog.Change{Sorted: end.Seq, Tables: end.Tables}
+	began := time.Now()
+	var crowd float64
+	var jobs []job
+	var runOf []int
+	for i, to := range cuts[1:] {
+		from := cuts[i]
+		uploads := v.state.uploads(from.Seq, to.Seq)
+		sizes, expired := sizesIn(uploads), expiredIn(uploads)
+		for _, t := range end.Tables.All() {
+			if sizes[t.ID].Rows > 0 {
+				jobs, runOf = append(jobs, job{table: t, Sort: &stretch{from.Seq, to.Seq, sizes[t.ID]}}), append(runOf, len(change.Add))
+			} else if !slices.Contains(expired, t.ID) {
+				continue
+			}
+			change.Add = append(change.Add, catalog.Run{
+				Table: t.ID, After: from.Seq, Through: to.Seq, Stage: catalog.Sorted, Since: from.LeftOut, Order: t.SortOrder(), Expiries: expiriesIn(t, uploads),
+			})
+		}
+	}
+	done, err := s.runJobs(ctx, v, worker, jobs)
+	defer done.end()
+	for i, j := range jobs {
+		if change.Add[runOf[i]].Files = j.Files; j.Files != nil {
+			s.Models().LearnStep(stepKey(schedule.Task{Kind: schedule.Sort, Table: j.table.ID}), cost.Work{Bytes: float64(j.Sort.Bytes), Crowd: j.Crowd}, j.Took)
+			crowd = max(crowd, j.Crowd)
+		}
+	}
+	if err != nil {
 		return change, errors.Join(err, s.discard(change))
 	}
-	err := s.commitStep(change)
-	if err == nil {
+	if err = s.commitStep(change, done); err == nil {
 		// This goes by what the tables' models have just learned. Else a surprise would count twice.
-		s.Models().LearnStep(stepKey(schedule.Task{Kind: schedule.Sort}), schedule.SortWork(s.stepModel, sizes, s.options.Workers), time.Since(began))
+		s.Models().LearnStep(stepKey(schedule.Task{Kind: schedule.Sort}), s.sortWork(v.state.uploads(cuts[0].Seq, cuts[1].Seq), crowd), time.Since(began))
 	}
 	return change, err
 }
 
 // commitStep makes a step's output durable and then visible, and retires its input.
-func (s *Store) commitStep(change catalog.Change) error {
+func (s *Store) commitStep(change catalog.Change, jobs *queued) error {
 	s.catalogMu.Lock()
 	defer s.catalogMu.Unlock()
 	before := s.current()
@@ -187,22 +229,37 @@ func (s *Store) commitStep(change catalog.Change) error {
 	if err != nil {
 		return errors.Join(err, s.discard(change))
 	}
+	if s.member != nil {
+		return s.member.commitStep(before.manifest, change, freed, jobs)
+	}
 	// A commit that reports an error may still have reached the disk. So its output is
 	// kept, and the next start removes whichever files the catalog does not list.
 	if err := s.catalog.Commit(context.WithoutCancel(s.life), before.manifest, change); err != nil {
 		return err
 	}
-	s.collect(func(g *garbage) {
-		s.saveForFollowers(manifest.Sorted)
-		s.mu.state = s.mu.state.withManifest(manifest)
-		g.retire(func() error {
-			if change.Sorted == 0 {
-				return s.worker.Files.Remove(freed...)
-			}
-			return errors.Join(s.worker.Files.Remove(freed...), before.cache.remove(s.worker.Scratch), s.log.Trim(change.Sorted, keepLogBytes))
-		})
+	s.setManifest(manifest, freed, func() error {
+		if change.Sorted == 0 {
+			return nil
+		}
+		return s.log.Trim(change.Sorted, keepLogBytes)
 	})
 	return nil
+}
+
+// setManifest publishes the one after a step. Once no view has the one before, it removes the freed files and calls trim.
+func (s *Store) setManifest(manifest *catalog.Manifest, freed []tablefile.File, trim func() error) {
+	s.collect(func(g *garbage) {
+		s.saveForFollowers(manifest.Sorted)
+		before := s.mu.state
+		s.mu.state = before.withManifest(manifest)
+		g.retire(func() error {
+			err := s.worker.Files.Remove(freed...)
+			if manifest.Sorted > before.manifest.Sorted {
+				err = errors.Join(err, before.cache.remove(s.worker.Scratch))
+			}
+			return errors.Join(err, trim())
+		})
+	})
 }
 
 // discard removes the files that were written for a change that will not be committed.

@@ -1,4 +1,4 @@
-// Package store keeps a data directory: it puts uploads in one order, makes them
+// Package store keeps a database, in a directory or in a cluster: it puts uploads in one order, makes them
 // durable, moves them along the pipeline, and lends out consistent views.
 //
 // Its promises:
@@ -36,7 +36,7 @@ type Options struct {
 	// Policy drives the pipeline, unless it is Paused.
 	Policy schedule.Policy
 	Paused bool
-	// Workers is how many steps run at once.
+	// Workers is how many steps run at once. In a cluster it may be NoWorkers.
 	Workers int
 	// SortBytes and FileBytes are as in pipeline.Worker.
 	SortBytes int
@@ -45,18 +45,21 @@ type Options struct {
 	BacklogBytes int64
 	// CacheBytes holds the indexes, filters and pages of lookups.
 	CacheBytes int64
+	// Cluster is nil for a store that is all in its directory.
+	Cluster *Cluster
 }
 
+// NoWorkers leaves the steps to other processes.
+const NoWorkers = -1
+
 func (o Options) withDefaults() Options {
-	if o.Now == nil {
-		o.Now = time.Now
-	}
 	if o.Policy == nil {
 		o.Policy = schedule.Default
 	}
 	o.FS = cmp.Or[disk.FS](o.FS, disk.OS{})
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	o.Workers = cmp.Or(o.Workers, min(4, max(2, runtime.GOMAXPROCS(0)/2)))
+	o.Workers = max(0, o.Workers)
 	o.SortBytes = cmp.Or(o.SortBytes, 96<<20)
 	o.FileBytes = cmp.Or(o.FileBytes, 96<<20)
 	o.BacklogBytes = cmp.Or(o.BacklogBytes, 8<<30)
@@ -71,9 +74,11 @@ func (o Options) capacity() float64 { return min(float64(o.Workers), float64(run
 type Store struct {
 	options Options
 	dir     *dataDir
-	log     *uploadlog.Log
 	catalog *catalog.Catalog
 	worker  pipeline.Worker
+	// It has either a log of its own, or is a member of a cluster.
+	log    *uploadlog.Log
+	member *member
 
 	requests chan *request
 	driver   driver
@@ -99,6 +104,8 @@ type Store struct {
 		advanced  chan struct{}
 		followers []*Follower
 		arrivals  map[schema.TableID]schedule.Arrivals
+		// changed has no less than the last upload with rows for each table.
+		changed map[schema.TableID]schema.Seq
 	}
 }
 
@@ -106,31 +113,50 @@ type Store struct {
 // Only one process can have it open.
 func Open(ctx context.Context, path string, options Options) (*Store, error) {
 	s := &Store{options: options.withDefaults(), requests: make(chan *request)}
+	kind, load := dataKind, s.recover
+	if options.Cluster != nil {
+		kind, load = cacheKind, s.join
+	}
 	var err error
-	if s.dir, err = openDataDir(path); err != nil {
+	if s.dir, err = openDataDir(path, kind); err != nil {
 		return nil, err
 	}
 	s.worker = pipeline.Worker{
-		Files:     tablefile.NewDir(s.options.FS, s.dir.join(tablesDir)),
+		Files:     tablefile.NewDir(s.options.FS, s.TablesDir()),
 		Scratch:   tablefile.NewScratchDir(s.options.FS, s.ScratchDir()),
 		SortBytes: s.options.SortBytes,
 		FileBytes: s.options.FileBytes,
 	}
-	s.worker.Files.SetCache(s.options.CacheBytes)
-	if err := s.recover(ctx); err != nil {
+	s.life, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.mu.advanced, s.mu.arrivals, s.mu.changed = make(chan struct{}), map[schema.TableID]schedule.Arrivals{}, map[schema.TableID]schema.Seq{}
+	if err := load(ctx); err != nil {
+		s.stop()
+		s.goroutines.Wait()
 		return nil, errors.Join(err, s.closeFiles())
 	}
-	s.life, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.mu.advanced, s.mu.arrivals = make(chan struct{}), map[schema.TableID]schedule.Arrivals{}
+	s.worker.Files.SetCache(s.options.CacheBytes)
 	s.driver.init(s.options.Paused)
-	s.goroutines.Go(s.sequence)
-	s.goroutines.Go(s.drive)
-	s.goroutines.Go(s.keepLearned)
+	if s.member != nil {
+		s.member.start()
+	}
+	if options.Cluster == nil || !options.Cluster.WorkOnly {
+		s.goroutines.Go(s.sequence)
+		s.goroutines.Go(s.drive)
+		s.goroutines.Go(s.keepLearned)
+	}
 	return s, nil
 }
 
 // Now reads the store's clock.
-func (s *Store) Now() time.Time { return s.options.Now() }
+func (s *Store) Now() time.Time {
+	switch {
+	case s.options.Now != nil:
+		return s.options.Now()
+	case s.member != nil:
+		return s.member.standing.Load().now()
+	}
+	return time.Now()
+}
 
 // Cores returns the place where queries that are in a hurry say so.
 func (s *Store) Cores() *pace.Cores { return &s.cores }
@@ -176,10 +202,11 @@ func (s *Store) Close() error {
 	s.stop()
 	s.goroutines.Wait()
 	last := s.current()
-	return errors.Join(
-		s.catalog.MarkClosed(context.WithoutCancel(s.life), last.head.Seq),
-		last.cache.remove(s.worker.Scratch),
-		s.closeFiles())
+	err := last.cache.remove(s.worker.Scratch)
+	if s.member == nil {
+		err = errors.Join(err, s.catalog.MarkClosed(context.WithoutCancel(s.life), last.head.Seq))
+	}
+	return errors.Join(err, s.closeFiles())
 }
 
 func (s *Store) closeFiles() error {
@@ -187,7 +214,9 @@ func (s *Store) closeFiles() error {
 	if s.log != nil {
 		err = errors.Join(err, s.log.Close())
 	}
-	if s.catalog != nil {
+	if s.member != nil {
+		err = errors.Join(err, s.member.leave())
+	} else if s.catalog != nil {
 		err = errors.Join(err, s.catalog.Close())
 	}
 	return errors.Join(err, s.dir.unlock())

@@ -83,6 +83,22 @@ func readUploads(t *schema.Table, uploads []*uploadlog.Upload) pipeline.Stream {
 	}
 }
 
+// readUploads first fetches them all at once, in a cluster. One after another, its small objects would each cost a wait.
+func (s *Store) readUploads(t *schema.Table, uploads []*uploadlog.Upload) pipeline.Stream {
+	if s.member == nil {
+		return readUploads(t, uploads)
+	}
+	return func(yield func(*schema.Batch, error) bool) {
+		unpin, err := s.member.cache.Pin(s.life, s.member.log.Paths(uploads, t.ID))
+		defer unpin()
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		readUploads(t, uploads)(yield)
+	}
+}
+
 // unsortedCache holds unsorted rows as scratch files, which is how the engine reads them.
 // Each sort starts a new cache, so all its files begin at one seq.
 type unsortedCache struct {
@@ -196,7 +212,7 @@ func (v *View) extend(ctx context.Context, cached *cachedTable, t *schema.Table,
 		kept, replaced = kept[:len(kept)-1], append(replaced, last.file)
 	}
 	uploads := v.state.uploads(added.after, through)
-	rows := readUploads(t, uploads)
+	rows := v.store.readUploads(t, uploads)
 	if len(kept) == 0 {
 		rows = pipeline.CheckDistinct(t, rows, sizeOf(t, uploads).Rows, &added.distinct)
 	}

@@ -17,6 +17,8 @@ type View struct {
 	epoch *epoch
 	// own has the scratch files that no other view reads.
 	own []tablefile.File
+	// unpin lets go of the cached files that it has lent.
+	unpin []func()
 }
 
 // LocalFile is a table file at a path where the engine can read it.
@@ -58,6 +60,9 @@ func (v *View) Leave() {
 }
 
 func (v *View) end() (due []*epoch) {
+	for _, unpin := range v.unpin {
+		unpin()
+	}
 	due = v.store.changeGarbage(func(*garbage) { v.epoch.views-- })
 	if len(v.own) > 0 {
 		due = append(slices.Clip(due), &epoch{remove: func() error { return v.store.worker.Scratch.Remove(v.own...) }})
@@ -96,8 +101,20 @@ func (v *View) Expiries(t *schema.Table, cut Cut) schema.Expiries {
 	return catalog.Expiries(v.Runs(t, cut)).With(expiriesIn(t, v.state.uploads(0, cut.Seq))...)
 }
 
+// Folded reports whether all of a table's rows at one of its cuts, and no others, are in its authority.
+func (v *View) Folded(t *schema.Table, cut Cut) bool {
+	runs := v.Runs(t, cut)
+	return (len(runs) == 0 || len(runs) == 1 && runs[0].Stage == catalog.Authority) && v.UnsortedSize(t, 0, cut.Seq).Rows == 0 && len(v.Expiries(t, cut)) == 0
+}
+
 // Lend verifies the files of a run and returns their paths.
 func (v *View) Lend(ctx context.Context, files []tablefile.File) ([]LocalFile, error) {
+	if m := v.store.member; m != nil {
+		unpin, err := m.cache.Pin(ctx, m.paths(files))
+		if v.unpin = append(v.unpin, unpin); err != nil {
+			return nil, err
+		}
+	}
 	return lend(ctx, v.store.worker.Files, files)
 }
 

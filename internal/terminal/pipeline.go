@@ -30,6 +30,9 @@ func Pipeline(w io.Writer, s client.Status, now time.Time) error {
 	for _, why := range s.Refusing {
 		fmt.Fprintf(&b, "Uploads have to wait: %s.\n", Escape(why))
 	}
+	if len(s.Members) > 0 {
+		writeMembers(&b, s.Members)
+	}
 	if len(s.Tables) > 0 {
 		writeTables(&b, s.Tables)
 	}
@@ -40,6 +43,18 @@ func Pipeline(w io.Writer, s client.Status, now time.Time) error {
 	writeSteps(&b, s, now)
 	_, err := io.WriteString(w, b.String())
 	return err
+}
+
+func writeMembers(b *strings.Builder, members []client.Member) {
+	g, workers := newGrid(b, []string{"process", "workers", "schedules"}, []bool{1: true}), 0
+	for _, m := range members {
+		workers += m.Workers
+		_ = g.add(m.Name, fmt.Sprint(m.Workers), map[bool]string{true: "yes"}[m.Schedules]) // a builder takes any write
+	}
+	if _ = g.flush(); workers == 0 { // likewise
+		b.WriteString("The cluster has no worker, so nothing is sorted or folded. Start one with hitherto worker.\n")
+	}
+	b.WriteString("\n")
 }
 
 func writeTables(b *strings.Builder, tables []client.TableStatus) {

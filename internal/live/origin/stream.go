@@ -118,6 +118,9 @@ func (s *stream) delegate(ctx context.Context, p *plan) error {
 		select {
 		case <-truth.Touched():
 		case <-beat.C:
+			if s.hub.OutOfTouch() {
+				return s.out.SendVoid()
+			}
 			err = s.out.SendReport(s.watch.Report())
 		case <-replaced:
 			// Not all at once: every planned watch is woken by this.

@@ -133,6 +133,9 @@ func (h *Hub) Close() {
 // Done is closed when the hub is.
 func (h *Hub) Done() <-chan struct{} { return h.life.Done() }
 
+// OutOfTouch reports whether there may be uploads to other servers that the hub cannot see. Nobody may then be told that a bound holds.
+func (h *Hub) OutOfTouch() bool { return h.store.OutOfTouch() }
+
 // spawn starts a goroutine that must end with the hub. It needs the lock.
 func (h *Hub) spawn(run func()) {
 	if h.life.Err() == nil {

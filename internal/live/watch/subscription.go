@@ -254,7 +254,8 @@ func (s *Subscription) take(alive time.Time) (e Event, until time.Time, ok bool)
 		w.bringUpToDate()
 	}
 	overdue := !w.waiting.IsZero() && now.Sub(w.waiting) > KeepAlive+s.MaxDelay
-	if s.due && w.failure == nil && !overdue && w.answer != nil && w.standing().seq >= s.after {
+	cutOff := w.OutOfTouch()
+	if s.due && w.failure == nil && !overdue && !cutOff && w.answer != nil && w.standing().seq >= s.after {
 		a, at := w.answer, w.standing()
 		s.shape, s.last, s.told, s.due, s.deadline = a.shape, append(s.last[:0], a.numbers...), "", false, time.Time{}
 		s.exceptions.Store(unlisted)
@@ -268,6 +269,8 @@ func (s *Subscription) take(alive time.Time) (e Event, until time.Time, ok bool)
 	defer w.mu.Unlock()
 	if e.Degraded = s.told; w.failure != nil {
 		e.Degraded = w.failure.Error()
+	} else if cutOff {
+		e.Degraded = "the server cannot reach its catalog"
 	} else if overdue {
 		// A sign of life would say that the bound holds.
 		e.Degraded = "the answer is taking long to compute"

@@ -75,6 +75,8 @@ type Question struct {
 	Params []schema.Value
 	// Now is its now(), if the tree UsesClock.
 	Now schema.Value
+	// Foreign is set if another engine runs it.
+	Foreign bool
 }
 
 // Relevant returns the sources that a mode lists for a query. The mode is not Off.
@@ -86,7 +88,7 @@ func (r *Reporter) Relevant(ctx context.Context, q Question, mode Mode, explain 
 	defer cancel()
 	e := &evaluator{Reporter: r, ctx: patient}
 	defer e.close()
-	environment := sqltree.Environment{Table: r.Table, Params: q.Params, Now: q.Now, Engine: e}
+	environment := sqltree.Environment{Table: r.Table, Params: q.Params, Now: q.Now, Engine: e, Foreign: q.Foreign}
 	options := relevance.Options{Single: mode == Single, Probes: maxProbes, Explain: explain}
 	if plan, err := q.Tree.Plan(environment); err == nil {
 		if result, err := relevance.Analyse(plan, e, options); err == nil {

@@ -27,10 +27,15 @@ type Environment struct {
 	Now schema.Value
 	// Without an Engine, the terms that need one are opaque.
 	Engine Engine
+	// Foreign is set if another engine runs the query. It may divide integers or rank NaN otherwise, so only plain terms count.
+	Foreign bool
 }
 
 // Plan returns the blocks of the query.
 func (t *Tree) Plan(environment Environment) (relevance.Query, error) {
+	if environment.Foreign {
+		environment.Engine = nil
+	}
 	p := &planner{Environment: environment, aliases: map[string]bool{}}
 	p.Root = p.query(t.root, site{}).block
 	return p.Query, p.err

@@ -1,6 +1,10 @@
 package sqltree
 
-import "github.com/hitherto-db/hitherto/internal/schema"
+import (
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
 
 var opaque = schema.Predicate{Op: schema.Opaque}
 
@@ -29,7 +33,9 @@ func (p *planner) predicate(n node, s *names) schema.Predicate {
 	case kind == "OPERATOR_NOT" && len(operands) == 1:
 		return p.predicate(operands[0], s).Not()
 	}
-	if leaf := p.leaf(n, s); leaf.Op != schema.Opaque {
+	if leaf := p.leaf(n, s); p.Foreign && slices.ContainsFunc(leaf.Refs(), func(r schema.Ref) bool { return p.typeOf(r) == schema.Double }) {
+		return opaque
+	} else if leaf.Op != schema.Opaque {
 		return leaf
 	}
 	if v, ok := p.constant(n, s, schema.Boolean); ok && !v.IsNull() {

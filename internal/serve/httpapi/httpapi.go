@@ -51,7 +51,7 @@ type route struct {
 // Handler returns the handler for all routes.
 func Handler(database *db.DB, version string, log *slog.Logger) http.Handler {
 	a := &api{db: database, version: version, log: log}
-	a.metrics = newMetrics(append(database.Relays().Collectors(), watchMetrics{database.Watches()}, pipelineMetrics{database})...)
+	a.metrics = newMetrics(append(database.Relays().Collectors(), watchMetrics{database.Watches()}, pipelineMetrics{database}, clusterMetrics{database})...)
 	const get, post = http.MethodGet, http.MethodPost
 	return a.handler(append([]route{
 		{post, "/v1/tables/{table}/rows", uploadParams, a.uploading(addTableRows)},
@@ -133,6 +133,10 @@ func (a *api) serve(route route) http.HandlerFunc {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		var reply any
 		err := checkParams(r.URL.RawQuery, route.params)
+		// A query knows for itself how much it needs of that.
+		if err == nil && a.db != nil && strings.HasPrefix(route.path, "/v1/") && route.path != "/v1/query" {
+			err = a.db.CatchUp(r.Context())
+		}
 		if err == nil {
 			reply, err = route.handle(w, r)
 		}

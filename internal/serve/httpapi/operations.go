@@ -63,9 +63,9 @@ func (a *api) pause(_ http.ResponseWriter, r *http.Request) (any, error) {
 	return a.pipelineState(), err
 }
 
-func (a *api) resume(http.ResponseWriter, *http.Request) (any, error) {
-	a.db.Pipeline().Resume()
-	return a.pipelineState(), nil
+func (a *api) resume(_ http.ResponseWriter, r *http.Request) (any, error) {
+	err := a.db.Pipeline().Resume(r.Context())
+	return a.pipelineState(), err
 }
 
 func (a *api) flush(_ http.ResponseWriter, r *http.Request) (any, error) {

@@ -30,6 +30,7 @@ type queryRequest struct {
 	Report        report.Mode         `json:"report"`
 	Outliers      recency.OutlierRule `json:"outliers"`
 	List          int                 `json:"list"`
+	Engine        query.Engine        `json:"engine"`
 
 	WaitThrough     string `json:"wait_through"`
 	AllowIncomplete bool   `json:"allow_incomplete"`
@@ -64,7 +65,7 @@ func (q queryRequest) parse(now time.Time) (r query.Request, timeout time.Durati
 	}
 	r, timeout, err = query.Settings{
 		MaxStaleness: string(q.MaxStaleness), TargetLatency: string(q.TargetLatency), Timeout: string(q.Timeout), WaitThrough: q.WaitThrough,
-		Progressive: q.Progressive, AllowIncomplete: q.AllowIncomplete, After: q.After, Report: report.Options{Mode: q.Report, Outliers: q.Outliers, List: q.List},
+		Engine: q.Engine, Progressive: q.Progressive, AllowIncomplete: q.AllowIncomplete, After: q.After, Report: report.Options{Mode: q.Report, Outliers: q.Outliers, List: q.List},
 	}.Request(now)
 	r.SQL = q.SQL
 	for _, param := range q.Params {

@@ -25,7 +25,7 @@ func RelayHandler(r *relay.Relay, log *slog.Logger) http.Handler {
 		{http.MethodGet, "/metrics", nil, a.serveMetrics},
 		{http.MethodPost, wire.FeedPath, nil, feeding(func(from *http.Request, request wire.FeedRequest) (*feed.Feed, error) {
 			return r.Feed(from.Context(), bearer(from), request)
-		})},
+		}, func() bool { return false })},
 	})
 }
 

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -17,7 +18,7 @@ func (a *api) relayRoutes() []route {
 	return []route{
 		{http.MethodPost, wire.FeedPath, nil, feeding(func(_ *http.Request, request wire.FeedRequest) (*feed.Feed, error) {
 			return a.db.Relays().Feed(request)
-		})},
+		}, a.db.Watches().OutOfTouch)},
 		{http.MethodPost, wire.PollPath, nil, a.poll},
 		{http.MethodGet, wire.AccessPath, nil, func(http.ResponseWriter, *http.Request) (any, error) { return struct{}{}, nil }},
 		{http.MethodGet, wire.ViewPath + "{name}", nil, a.followView},
@@ -25,7 +26,7 @@ func (a *api) relayRoutes() []route {
 	}
 }
 
-func feeding(open func(*http.Request, wire.FeedRequest) (*feed.Feed, error)) func(http.ResponseWriter, *http.Request) (any, error) {
+func feeding(open func(*http.Request, wire.FeedRequest) (*feed.Feed, error), cutOff func() bool) func(http.ResponseWriter, *http.Request) (any, error) {
 	return func(w http.ResponseWriter, r *http.Request) (any, error) {
 		var request wire.FeedRequest
 		if err := readJSON(w, r, &request); err != nil {
@@ -37,7 +38,12 @@ func feeding(open func(*http.Request, wire.FeedRequest) (*feed.Feed, error)) fun
 		}
 		defer f.Close()
 		out := startEvents(w)
-		f.Stream(r.Context(), func(u wire.Update) error { return out.sendJSON(wire.UpdateEvent, u) })
+		f.Stream(r.Context(), func(u wire.Update) error {
+			if cutOff() {
+				return io.EOF // a keep-alive would say that the values are current
+			}
+			return out.sendJSON(wire.UpdateEvent, u)
+		})
 		return nil, nil
 	}
 }

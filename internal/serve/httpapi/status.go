@@ -10,7 +10,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
 )
 
-func (a *api) status(http.ResponseWriter, *http.Request) (any, error) {
+func (a *api) status(_ http.ResponseWriter, r *http.Request) (any, error) {
 	s := a.db.Status()
 	out := client.Status{
 		Version: a.version, Seq: int64(s.Seq), Sources: map[string]int{}, Paused: s.Paused, Tables: []client.TableStatus{},
@@ -32,7 +32,11 @@ func (a *api) status(http.ResponseWriter, *http.Request) (any, error) {
 			},
 		})
 	}
-	return out, nil
+	members, err := a.db.Pipeline().Members(r.Context())
+	for _, m := range members {
+		out.Members = append(out.Members, client.Member{Name: m.Name, Workers: m.Slots, Schedules: m.Leads})
+	}
+	return out, err
 }
 
 func steps(s db.Status, all []store.Progress) []client.Step {

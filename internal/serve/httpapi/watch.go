@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"strconv"
 	"sync/atomic"
@@ -79,6 +80,7 @@ func (a *api) watch(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	defer s.Close()
 	out := startEvents(w)
+	out.cutOff = a.db.Watches().OutOfTouch
 	if avoid, followsPlans := wire.ParsePlansHeader(r.Header.Get(wire.PlansHeader)); followsPlans {
 		err = a.db.Relays().Stream(r.Context(), s, avoid, out)
 	}
@@ -96,6 +98,8 @@ func (a *api) watch(w http.ResponseWriter, r *http.Request) (any, error) {
 type events struct {
 	w   http.ResponseWriter
 	buf []byte
+	// cutOff, if it is set, says when the client had better try another server.
+	cutOff func() bool
 }
 
 func startEvents(w http.ResponseWriter) *events {
@@ -114,7 +118,10 @@ func (e *events) Send(event watch.Event) error {
 	default:
 		e.buf = append(e.buf[:0], "event: alive\ndata: {}"...)
 	}
-	return e.flush()
+	if err := e.flush(); err != nil || event.Degraded == "" || e.cutOff == nil || !e.cutOff() {
+		return err
+	}
+	return errors.New(event.Degraded)
 }
 
 // flush ends the event in buf, and sends it.

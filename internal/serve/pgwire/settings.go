@@ -83,6 +83,7 @@ var knownSettings = func() map[string]setting {
 		{name: "hitherto.wait_through", about: "A query waits until its sources have reported through this time"},
 		{name: "hitherto.allow_incomplete", fallback: "off", check: onOrOff, about: "After waiting in vain, a query is answered with a warning"},
 		{name: "hitherto.timeout", about: "How long a statement may take, if not statement_timeout"},
+		{name: "hitherto.engine", fallback: "local", check: oneOf("local", "trino"), about: "What runs the queries that read tables"},
 		{name: "hitherto.progressive", fallback: "off", check: only("off", "this protocol has one answer to a query; use target_latency, or HTTP")},
 		{name: "statement_timeout", fallback: "0", about: "How long a statement may take, or 0 for the server's limit"},
 		{name: "TimeZone", fallback: "UTC", reported: true, about: "The zone in which times are shown", check: func(value string) (string, error) {
@@ -276,6 +277,7 @@ func (s settings) parse(now time.Time) (query.Request, time.Duration, error) {
 	return query.Settings{
 		MaxStaleness: s.duration("hitherto.max_staleness"), TargetLatency: s.duration("hitherto.target_latency"),
 		Timeout:     cmp.Or(s.duration("hitherto.timeout"), s.duration("statement_timeout")),
+		Engine:      query.Engine(s.get("hitherto.engine")),
 		WaitThrough: s.get("hitherto.wait_through"), AllowIncomplete: s.get("hitherto.allow_incomplete") == "on", After: schema.Seq(after),
 		Report: report.Options{Mode: report.Mode(s.get("hitherto.report")), Outliers: recency.OutlierRule(s.get("hitherto.outliers")), List: list},
 	}.Request(now)

@@ -2,7 +2,7 @@
 // definitions, each table's runs of files, and so the cuts between them.
 //
 // A commit is atomic and durable. Manifest and Change are plain values, and
-// only Catalog knows that they are kept in SQLite.
+// only Catalog knows that they are kept in SQLite or PostgreSQL.
 package catalog
 
 import (
@@ -62,8 +62,12 @@ CREATE TABLE learned (
 ALTER TABLE files ADD COLUMN traits TEXT NOT NULL DEFAULT '{}';`,
 }
 
-// Catalog is a catalog in a SQLite file.
-type Catalog struct{ db *sql.DB }
+// Catalog is a catalog in a database.
+type Catalog struct {
+	db *sql.DB
+	// reading makes the statements of a transaction see one state.
+	reading *sql.TxOptions
+}
 
 // Open opens or creates the catalog at an absolute path, and brings it to the current version.
 func Open(ctx context.Context, path string) (*Catalog, error) {
@@ -75,22 +79,40 @@ func Open(ctx context.Context, path string) (*Catalog, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
-	c := &Catalog{db}
+	c := &Catalog{db: db}
+	return c.prepare(ctx, func(tx *transaction) {
+		tx.migrate("catalog", migrations, "PRAGMA user_version", "PRAGMA user_version = %d")
+	})
+}
+
+// OpenPostgres is Open for a database that a cluster shares, which has migrations of its own. It takes over db.
+func OpenPostgres(ctx context.Context, db *sql.DB, ofCluster []string) (*Catalog, error) {
+	c := &Catalog{db, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}}
+	return c.prepare(ctx, func(tx *transaction) {
+		// Processes may start together. The number is only a name.
+		tx.exec(`SELECT pg_advisory_xact_lock(7420);
+			CREATE TABLE IF NOT EXISTS hitherto_format AS SELECT 0 AS catalog, 0 AS cluster`)
+		tx.migrate("catalog", migrations, "SELECT catalog FROM hitherto_format", "UPDATE hitherto_format SET catalog = %d")
+		tx.migrate("cluster", ofCluster, "SELECT cluster FROM hitherto_format", "UPDATE hitherto_format SET cluster = %d")
+	})
+}
+
+func (c *Catalog) prepare(ctx context.Context, migrate func(*transaction)) (*Catalog, error) {
 	if err := c.transact(ctx, migrate); err != nil {
-		return nil, errors.Join(err, db.Close())
+		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
 }
 
-func migrate(tx *transaction) {
+func (t *transaction) migrate(format string, steps []string, getVersion, setVersion string) {
 	var version int
-	tx.each("PRAGMA user_version", nil, &version)
-	if tx.err == nil && (version < 0 || version > len(migrations)) {
-		tx.err = fmt.Errorf("catalog format version %d is unknown: this release reads up to version %d", version, len(migrations))
+	t.each(getVersion, nil, &version)
+	if t.err == nil && (version < 0 || version > len(steps)) {
+		t.err = fmt.Errorf("%s format version %d is unknown: this release reads up to version %d", format, version, len(steps))
 	}
-	for ; tx.err == nil && version < len(migrations); version++ {
-		tx.exec(migrations[version])
-		tx.exec(fmt.Sprintf("PRAGMA user_version = %d", version+1))
+	for ; t.err == nil && version < len(steps); version++ {
+		t.exec(steps[version])
+		t.exec(fmt.Sprintf(setVersion, version+1))
 	}
 }
 
@@ -105,7 +127,11 @@ type transaction struct {
 }
 
 func (c *Catalog) transact(ctx context.Context, work func(*transaction)) error {
-	tx, err := c.db.BeginTx(ctx, nil)
+	return c.transactAs(ctx, nil, work)
+}
+
+func (c *Catalog) transactAs(ctx context.Context, options *sql.TxOptions, work func(*transaction)) error {
+	tx, err := c.db.BeginTx(ctx, options)
 	if err != nil {
 		return fmt.Errorf("catalog: %w", err)
 	}

@@ -106,6 +106,9 @@ func (c Change) Written() (written []tablefile.File) {
 func (m *Manifest) Apply(c Change) (*Manifest, []tablefile.File, error) {
 	next := &Manifest{m.Commits + 1, m.Sorted, m.Tables, maps.Clone(m.Runs)}
 	if c.Sorted > 0 {
+		if c.Sorted <= m.Sorted || slices.ContainsFunc(c.Add, func(r Run) bool { return r.After < m.Sorted }) {
+			return nil, nil, fmt.Errorf("the uploads up to %d are sorted already", m.Sorted)
+		}
 		next.Sorted, next.Tables = c.Sorted, c.Tables
 	}
 	var freed []tablefile.File
@@ -154,6 +157,16 @@ func (m *Manifest) Cuts() map[schema.Seq]time.Time {
 		}
 	}
 	return cuts
+}
+
+// Files returns all that the manifest lists.
+func (m *Manifest) Files() (files []tablefile.File) {
+	for _, runs := range m.Runs {
+		for _, run := range runs {
+			files = append(files, run.Files...)
+		}
+	}
+	return files
 }
 
 // Straddles reports whether one of the table's runs straddles the cut.

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"encoding/json"
 	"errors"
@@ -17,7 +18,7 @@ import (
 // Load reads the whole catalog. It also returns the last seq given to MarkClosed.
 func (c *Catalog) Load(ctx context.Context) (m *Manifest, closedAt schema.Seq, err error) {
 	m = &Manifest{Runs: map[schema.TableID][]Run{}}
-	err = c.transact(ctx, func(tx *transaction) {
+	err = c.transactAs(ctx, c.reading, func(tx *transaction) {
 		tx.each("SELECT commits, sorted, closed_at FROM progress", nil, &m.Commits, &m.Sorted, &closedAt)
 		m.Tables = loadTables(tx)
 		loadRuns(tx, m.Runs)
@@ -66,11 +67,18 @@ func loadRuns(tx *transaction, runs map[schema.TableID][]Run) {
 // Commit stores a change that base.Apply has accepted. It refuses if the catalog has
 // moved on from base, as when a commit reached the disk although it reported an error.
 func (c *Catalog) Commit(ctx context.Context, base *Manifest, change Change) error {
+	return c.CommitWith(ctx, base, change, func(*sql.Tx) error { return nil })
+}
+
+// CommitWith is Commit, with more statements in its transaction.
+func (c *Catalog) CommitWith(ctx context.Context, base *Manifest, change Change, also func(*sql.Tx) error) error {
 	return c.transact(ctx, func(tx *transaction) {
 		var commits int64
 		tx.each("UPDATE progress SET commits = commits + 1 RETURNING commits", nil, &commits)
 		if tx.err == nil && commits != base.Commits+1 {
-			tx.err = errors.New("it holds a commit that this process does not know of; restart the server")
+			tx.err = errors.New("it holds a commit that this process does not know of; if that goes on, restart the server")
+		} else if tx.err == nil {
+			tx.err = also(tx.tx)
 		}
 		for _, r := range change.Remove {
 			tx.exec("DELETE FROM runs WHERE table_id = $1 AND through_seq = $2", r.Table, r.Through)

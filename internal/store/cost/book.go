@@ -70,6 +70,29 @@ func (b *Book) Lessons() int64 {
 	return b.queries.uses + b.steps.uses
 }
 
+// Excerpt returns a book with the models of some shapes, and maybe those of the steps.
+func (b *Book) Excerpt(shapes []Shape, steps bool) *Book {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	part := &Book{}
+	for _, shape := range shapes {
+		if e := b.queries.entries[shape]; e != nil {
+			part.queries.put(shape, e.Fit, maxQueries)
+		}
+	}
+	if steps {
+		part.steps.restore(b.steps.oldestFirst(), maxSteps)
+	}
+	return part
+}
+
+// AdoptSteps takes the steps' models of a book that nobody else uses.
+func (b *Book) AdoptSteps(from *Book) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.steps.restore(from.steps.oldestFirst(), maxSteps)
+}
+
 // bookVersion must change with the forms, to which the stored numbers refer.
 const bookVersion = 1
 

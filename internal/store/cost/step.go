@@ -15,6 +15,8 @@ type Work struct {
 	// Base is the bytes of the authority that a fold rewrites, in so many Shares at once.
 	Base   float64
 	Shares int
+	// Crowd is the share of a sort's time in which a long query has the cores too. Other steps outlast many queries.
+	Crowd float64
 	// Parts is the predicted time of what the step has other models for.
 	Parts time.Duration
 }
@@ -43,7 +45,7 @@ func WorkOn(runs []catalog.Run) (w Work) {
 const smallFileBytes = 48 << 20
 
 func (w Work) amounts() amounts {
-	a := amounts{1, float64(w.Runs), w.Bytes, w.Bytes * math.Log2(float64(max(1, w.Runs))), w.Base, 0, w.Parts.Seconds()}
+	a := amounts{1, float64(w.Runs), w.Bytes, w.Bytes * math.Log2(float64(max(1, w.Runs))), w.Base, 0, w.Parts.Seconds(), w.Crowd * w.Bytes}
 	if w.Shares > 1 {
 		a[4], a[5] = 0, w.Base/float64(w.Shares)
 	}
@@ -59,6 +61,7 @@ var stepForm = form{leader: 2, ceiling: math.Inf(1), terms: [maxTerms]term{
 	{price: 6e-9, doubt: 0.5, follows: true},
 	{price: 8e-9, doubt: 0.5, follows: true},
 	{price: 1, doubt: 0.2},
+	{price: 8e-9, doubt: 0.7, follows: true},
 }}
 
 // Step is the model of one kind of step, on one table and worker.

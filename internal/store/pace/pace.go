@@ -19,6 +19,40 @@ const grace = 250 * time.Millisecond
 type Cores struct {
 	mu       sync.Mutex
 	hurrying []*hurry
+	// long counts the long queries that are running. Until changed, there had been any for crowded in all.
+	long    int
+	changed time.Time
+	crowded time.Duration
+}
+
+// Occupy counts a long query as running, until done is called.
+func (c *Cores) Occupy() (done func()) {
+	c.addLong(1)
+	return sync.OnceFunc(func() { c.addLong(-1) })
+}
+
+func (c *Cores) addLong(n int) (crowded time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	if c.long > 0 {
+		c.crowded += now.Sub(c.changed)
+	}
+	c.long, c.changed = c.long+n, now
+	return c.crowded
+}
+
+// Crowd returns 1 if a long query is running, and else 0.
+func (c *Cores) Crowd() float64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return float64(min(1, c.long))
+}
+
+// MeasureCrowd returns a function that gives the share of the time since in which one was.
+func (c *Cores) MeasureCrowd() func() float64 {
+	began, before := time.Now(), c.addLong(0)
+	return func() float64 { return float64(c.addLong(0)-before) / float64(max(1, time.Since(began))) }
 }
 
 type hurry struct {

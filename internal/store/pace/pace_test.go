@@ -31,3 +31,18 @@ func TestGivingWay(t *testing.T) {
 		})
 	}
 }
+
+func TestCrowdIsTheTimeWithAnyLongQuery(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var cores Cores
+		first := cores.Occupy()
+		time.Sleep(time.Second)
+		share := cores.MeasureCrowd()
+		time.AfterFunc(2*time.Second, first)
+		time.AfterFunc(time.Second, cores.Occupy())
+		during := cores.Crowd()
+		if time.Sleep(8 * time.Second); share() != 0.25 || during != 1 || cores.Crowd() != 0 {
+			t.Errorf("the share is %v, and the crowd went from %v to %v", share(), during, cores.Crowd())
+		}
+	})
+}

@@ -10,25 +10,25 @@ import (
 // adopt moves those files of the updates to the base that a fold would only copy. So a bulk load in the table's order is written once.
 // Small runs are rewritten all the same, or the authority would come to have many small files.
 func (f *fold) adopt() {
-	if slices.ContainsFunc(f.updates, func(run catalog.Run) bool { return !slices.Equal(run.Order, f.order) }) {
+	if slices.ContainsFunc(f.Updates, func(run catalog.Run) bool { return !slices.Equal(run.Order, f.order) }) {
 		return
 	}
-	runs := append(slices.Clone(f.updates), f.base)
-	for i, run := range runs[:len(f.updates)] {
+	runs := append(slices.Clone(f.Updates), f.Base)
+	for i, run := range runs[:len(f.Updates)] {
 		if run.RawBytes() < f.FileBytes/4 {
 			continue
 		}
-		f.updates[i].Files = nil
+		f.Updates[i].Files = nil
 		for _, file := range run.Files {
-			to := &f.updates[i].Files
+			to := &f.Updates[i].Files
 			if f.canAdopt(file, i, runs) {
-				to = &f.base.Files
+				to = &f.Base.Files
 			}
 			*to = append(slices.Clip(*to), file)
 		}
 	}
 	// Without a key, the files of one run may start and end alike.
-	slices.SortStableFunc(f.base.Files, func(a, b tablefile.File) int { return a.Min.Compare(b.Min) })
+	slices.SortStableFunc(f.Base.Files, func(a, b tablefile.File) int { return a.Min.Compare(b.Min) })
 }
 
 // canAdopt is for a file of one of the runs.
@@ -39,5 +39,5 @@ func (f *fold) canAdopt(file tablefile.File, own int, runs []catalog.Run) bool {
 			return false
 		}
 	}
-	return f.base.Fate(file, f.expiries) == catalog.Spared && file.Traits.NoDeletes && !file.LacksIndex(f.table)
+	return f.Base.Fate(file, f.Expiries) == catalog.Spared && file.Traits.NoDeletes && !file.LacksIndex(f.table)
 }

@@ -4,81 +4,82 @@ import (
 	"context"
 	"errors"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
+	"sort"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
 	"github.com/hitherto-db/hitherto/internal/store/tablefile"
 )
 
-// Fold makes a new authority from a table's oldest runs, the first of which may be the old
-// authority. Files of that whose ranges get no update are carried over as they are, as are large
-// updates that change nothing else, and files whose rows have all expired are not read.
-// Up to so many shares of it are rewritten at once.
-func (w Worker) Fold(ctx context.Context, t *schema.Table, runs []catalog.Run, shares int) (catalog.Run, error) {
+// Share is the part of a fold that has the keys From one up To another. A nil key is no bound.
+type Share struct {
+	Base     catalog.Run
+	Updates  []catalog.Run
+	Expiries schema.Expiries
+	From, To schema.Key
+}
+
+// Divide plans a fold of a table's oldest runs, the first of which may be the old authority.
+// The new authority is the run that it returns, with the files of up to so many shares.
+//
+// Files whose ranges get no update are carried over as they are, as are large updates
+// that change nothing else, and files whose rows have all expired are not read.
+func (w Worker) Divide(t *schema.Table, runs []catalog.Run, shares int) (catalog.Run, []Share) {
 	out := span(t, runs, catalog.Authority)
-	whole := fold{Worker: w, table: t, order: out.Order, expiries: catalog.Expiries(runs)}
+	whole := fold{Worker: w, table: t, order: out.Order, Share: Share{Expiries: catalog.Expiries(runs)}}
 	for _, run := range runs {
-		run.Files = slices.DeleteFunc(slices.Clone(run.Files), func(f tablefile.File) bool { return run.Fate(f, whole.expiries) == catalog.Expired })
+		run.Files = slices.DeleteFunc(slices.Clone(run.Files), func(f tablefile.File) bool { return run.Fate(f, whole.Expiries) == catalog.Expired })
 		if run.Stage == catalog.Authority && run.Suits(t) {
-			whole.base = run
+			whole.Base = run
 		} else {
-			whole.updates = append(whole.updates, run)
+			whole.Updates = append(whole.Updates, run)
 		}
 	}
 	whole.adopt()
-	folds := whole.divide(shares)
-	group, ctx := errgroup.WithContext(ctx)
-	for i := range folds {
-		group.Go(func() error { return folds[i].run(ctx) })
-	}
-	err := group.Wait()
-	for _, f := range folds {
-		if out.Files = append(out.Files, f.files...); err != nil {
-			err = errors.Join(err, w.Files.Remove(f.written...))
-		}
-	}
-	return out, err
-}
-
-// fold is the work on the keys from one up to another. A nil key is no bound.
-type fold struct {
-	Worker
-	table    *schema.Table
-	order    schema.Order
-	expiries schema.Expiries
-	base     catalog.Run
-	updates  []catalog.Run
-	from, to schema.Key
-
-	// files is the output, of which some are newly written.
-	files, written []tablefile.File
+	return out, whole.divide(shares)
 }
 
 // divide gives each share about as many of the files that the updates reach.
-func (f fold) divide(shares int) (folds []fold) {
-	files, reach := f.base.Files, catalog.Reach{}
-	for _, run := range f.updates {
-		reach = reach.With(f.base.ReachOf(run))
+func (s Share) divide(n int) (shares []Share) {
+	files, reach := s.Base.Files, catalog.Reach{}
+	for _, run := range s.Updates {
+		reach = reach.With(s.Base.ReachOf(run))
 	}
-	shares = max(1, min(shares, reach.To-reach.From))
-	for i, start := 1, 0; i <= shares; i++ {
+	n = max(1, min(n, reach.To-reach.From))
+	for i, start := 1, 0; i <= n; i++ {
 		end := len(files)
-		if f.from, f.to = f.to, nil; i < shares {
-			end = reach.From + i*(reach.To-reach.From)/shares
-			f.to = files[end].Min
+		if s.From, s.To = s.To, nil; i < n {
+			end = reach.From + i*(reach.To-reach.From)/n
+			s.To = files[end].Min
 		}
-		f.base.Files, start = files[start:end], end
-		folds = append(folds, f)
+		s.Base.Files, start = files[start:end], end
+		shares = append(shares, s)
 	}
-	return folds
+	return shares
+}
+
+// Fold returns a share's files. If it fails, it leaves no new one behind.
+func (w Worker) Fold(ctx context.Context, t *schema.Table, share Share) ([]tablefile.File, error) {
+	f := fold{Worker: w, Share: share, table: t, order: t.SortOrder()}
+	if err := f.run(ctx); err != nil {
+		return nil, errors.Join(err, w.Files.Remove(f.written...))
+	}
+	return f.files, nil
+}
+
+type fold struct {
+	Worker
+	Share
+	table *schema.Table
+	order schema.Order
+	// files is the output, of which some are newly written.
+	files, written []tablefile.File
 }
 
 func (f *fold) run(ctx context.Context) error {
 	updates, err := newCursor(f.readUpdates(ctx))
 	defer updates.stop()
-	for base := f.base.Files; err == nil && (len(base) > 0 || updates.batch != nil); {
+	for base := f.Base.Files; err == nil && (len(base) > 0 || updates.batch != nil); {
 		if len(base) > 0 && f.untouched(base, updates) {
 			f.files, base = append(f.files, base[0]), base[1:]
 			continue
@@ -91,34 +92,52 @@ func (f *fold) run(ctx context.Context) error {
 		}
 		rows := f.live(f.merge(f.table, ReadFiles(f.Files, f.table, old...), updates.before(f.table, end)))
 		var files []tablefile.File
-		files, err = WriteFiles(ctx, f.Files, f.table, f.paced(ctx, rows), f.fileBytesFor(old))
+		files, err = f.write(ctx, f.table, rows, f.fileBytesFor(old))
 		f.written, f.files = append(f.written, files...), append(f.files, files...)
 	}
 	return err
 }
 
-// readUpdates streams those within the fold's keys.
+// readUpdates streams those within the share's keys.
 func (f *fold) readUpdates(ctx context.Context) Stream {
-	runs := slices.Clone(f.updates)
-	for i, run := range runs {
+	streams := make([]Stream, len(f.Updates))
+	for i, run := range f.Updates {
 		if slices.Equal(run.Order, f.order) {
-			runs[i].Files = slices.DeleteFunc(slices.Clone(run.Files), func(file tablefile.File) bool {
-				return f.from != nil && file.Max.Compare(f.from) < 0 || f.to != nil && file.Min.Compare(f.to) >= 0
+			run.Files = slices.DeleteFunc(slices.Clone(run.Files), func(file tablefile.File) bool {
+				return f.From != nil && file.Max.Compare(f.From) < 0 || f.To != nil && file.Min.Compare(f.To) >= 0
 			})
 		}
+		streams[i] = f.within(f.readRun(ctx, f.table, run))
 	}
-	if f.from == nil && f.to == nil {
-		return f.mergeRuns(ctx, f.table, runs)
+	return f.merge(f.table, streams...)
+}
+
+func (f *fold) within(rows Stream) Stream {
+	return func(yield func(*schema.Batch, error) bool) {
+		for b, err := range rows {
+			if err != nil {
+				fail(yield, err)
+				return
+			}
+			n := b.Len()
+			from := sort.Search(n, func(i int) bool { return f.From == nil || f.order.CompareKey(b, i, f.From) >= 0 })
+			to := sort.Search(n, func(i int) bool { return f.To != nil && f.order.CompareKey(b, i, f.To) >= 0 })
+			if from < to && to-from < n {
+				whole := b
+				b = schema.NewBatch(f.table)
+				b.AppendRange(whole, from, to)
+			}
+			if from < to && !yield(b, nil) || to < n {
+				return
+			}
+		}
 	}
-	return filter(f.table, f.mergeRuns(ctx, f.table, runs), func(b *schema.Batch, i int) bool {
-		return (f.from == nil || f.order.CompareKey(b, i, f.from) >= 0) && (f.to == nil || f.order.CompareKey(b, i, f.to) < 0)
-	})
 }
 
 // live applies deletes and expiries. No older row is left below the authority, so they end here.
 func (f *fold) live(rows Stream) Stream {
 	return filter(f.table, rows, func(b *schema.Batch, i int) bool {
-		return !b.IsDelete(i) && (len(f.expiries) == 0 || !f.expiries.Remove(b, i))
+		return !b.IsDelete(i) && (len(f.Expiries) == 0 || !f.Expiries.Remove(b, i))
 	})
 }
 
@@ -129,7 +148,7 @@ func (w Worker) isSmall(f tablefile.File) bool { return f.RawBytes < w.FileBytes
 // untouched reports whether base[0] can stay as it is, and comes before the next update.
 func (f *fold) untouched(base []tablefile.File, updates *cursor) bool {
 	switch {
-	case f.base.Fate(base[0], f.expiries) != catalog.Spared:
+	case f.Base.Fate(base[0], f.Expiries) != catalog.Spared:
 		return false
 	case updates.batch == nil:
 		return true

@@ -28,6 +28,8 @@ type Worker struct {
 	FileBytes int64
 	// GiveWay, if it is set, is called between batches, and can hold the step up.
 	GiveWay func(context.Context)
+	// Wrote, if it is set, is told of each new file in Files as soon as that is complete.
+	Wrote func(tablefile.File)
 }
 
 // paced is a stream that gives way.
@@ -49,19 +51,30 @@ func (w Worker) batchRows() int { return int(min(4096, 1+w.FileBytes/256)) }
 
 // Sort turns a table's rows, in the order of their arrival, into the files of a sorted run. It reserves memory by their count.
 func (w Worker) Sort(ctx context.Context, t *schema.Table, rows Stream, count int64) ([]tablefile.File, error) {
-	return WriteFiles(ctx, w.Files, t, w.paced(ctx, w.sorted(ctx, t, w.paced(ctx, rows), count)), w.FileBytes)
+	return w.write(ctx, t, w.sorted(ctx, t, w.paced(ctx, rows), count), w.FileBytes)
 }
 
-// Merge combines adjacent update runs into one. Deletes and expiries are kept, as older runs may have their rows.
-func (w Worker) Merge(ctx context.Context, t *schema.Table, runs []catalog.Run) (catalog.Run, error) {
+func (w Worker) write(ctx context.Context, t *schema.Table, rows Stream, fileBytes int64) ([]tablefile.File, error) {
+	return writeFiles(ctx, w.Files, t, w.paced(ctx, rows), fileBytes, w.Wrote)
+}
+
+// Merged describes the run that adjacent update runs make, but for its files. Deletes and expiries are kept, as older runs may have their rows.
+func Merged(t *schema.Table, runs []catalog.Run) catalog.Run {
 	out := span(t, runs, catalog.Merged)
 	out.Expiries = catalog.Expiries(runs)
 	for _, run := range runs {
 		out.Level = max(out.Level, run.Level+1)
 	}
-	var err error
-	out.Files, err = WriteFiles(ctx, w.Files, t, w.paced(ctx, w.mergeRuns(ctx, t, runs)), w.FileBytes)
-	return out, err
+	return out
+}
+
+// Merge writes the files of that run.
+func (w Worker) Merge(ctx context.Context, t *schema.Table, runs []catalog.Run) ([]tablefile.File, error) {
+	streams := make([]Stream, len(runs))
+	for i, run := range runs {
+		streams[i] = w.readRun(ctx, t, run)
+	}
+	return w.write(ctx, t, w.merge(t, streams...), w.FileBytes)
 }
 
 func span(t *schema.Table, runs []catalog.Run, stage catalog.Stage) catalog.Run {
@@ -69,14 +82,12 @@ func span(t *schema.Table, runs []catalog.Run, stage catalog.Stage) catalog.Run 
 	return catalog.Run{Table: t.ID, After: first.After, Through: last.Through, Since: first.Since, Stage: stage, Order: t.SortOrder()}
 }
 
-func (w Worker) mergeRuns(ctx context.Context, t *schema.Table, runs []catalog.Run) Stream {
-	streams := make([]Stream, len(runs))
-	for i, run := range runs {
-		streams[i] = ReadFiles(w.Files, t, run.Files...)
-		if !slices.Equal(run.Order, t.SortOrder()) {
-			count, _ := run.Size()
-			streams[i] = w.sorted(ctx, t, streams[i], count)
-		}
+// readRun streams a run's rows in the table's present order.
+func (w Worker) readRun(ctx context.Context, t *schema.Table, run catalog.Run) Stream {
+	rows := ReadFiles(w.Files, t, run.Files...)
+	if slices.Equal(run.Order, t.SortOrder()) {
+		return rows
 	}
-	return w.merge(t, streams...)
+	count, _ := run.Size()
+	return w.sorted(ctx, t, rows, count)
 }

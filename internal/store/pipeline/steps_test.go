@@ -60,9 +60,13 @@ func (b *bench) sort(keys ...int64) {
 // fold checks the new authority against the map, and returns how many of its files are new.
 func (b *bench) fold() (written int) {
 	b.Helper()
-	run, err := b.worker.Fold(b.Context(), pairs, b.runs, max(1, b.shares))
-	if err != nil {
-		b.Fatal(err)
+	run, shares := b.worker.Divide(pairs, b.runs, b.shares)
+	for _, share := range shares {
+		files, err := b.worker.Fold(b.Context(), pairs, share)
+		if err != nil {
+			b.Fatal(err)
+		}
+		run.Files = append(run.Files, files...)
 	}
 	count, last := 0, int64(-1)
 	for rows, err := range ReadFiles(b.worker.Files, pairs, run.Files...) {
@@ -156,8 +160,8 @@ func TestStepsAgreeWithAMap(t *testing.T) {
 					b.shares = 1 + r.IntN(4)
 					b.fold()
 				case n > 2 && r.IntN(2) == 0:
-					merged, err := b.worker.Merge(t.Context(), pairs, b.runs[n-2:])
-					if err != nil {
+					merged, err := Merged(pairs, b.runs[n-2:]), error(nil)
+					if merged.Files, err = b.worker.Merge(t.Context(), pairs, b.runs[n-2:]); err != nil {
 						t.Fatal(err)
 					}
 					b.runs = append(b.runs[:n-2], merged)

@@ -76,12 +76,18 @@ func filter(t *schema.Table, rows Stream, keep func(b *schema.Batch, row int) bo
 
 // WriteFiles writes a stream to new files, starting another whenever one holds
 // fileBytes of rows. If it fails, it leaves no file behind.
-func WriteFiles(ctx context.Context, dir *tablefile.Dir, t *schema.Table, rows Stream, fileBytes int64) (files []tablefile.File, err error) {
+func WriteFiles(ctx context.Context, dir *tablefile.Dir, t *schema.Table, rows Stream, fileBytes int64) ([]tablefile.File, error) {
+	return writeFiles(ctx, dir, t, rows, fileBytes, nil)
+}
+
+func writeFiles(ctx context.Context, dir *tablefile.Dir, t *schema.Table, rows Stream, fileBytes int64, wrote func(tablefile.File)) (files []tablefile.File, err error) {
 	var w *tablefile.Writer
 	finish := func() error {
 		f, err := w.Finish()
 		if w = nil; err == nil {
-			files = append(files, f)
+			if files = append(files, f); wrote != nil {
+				wrote(f)
+			}
 		}
 		return err
 	}

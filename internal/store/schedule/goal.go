@@ -34,7 +34,7 @@ type Goal struct {
 	Broken string
 	// Rate is how often it is run in a second.
 	Rate  float64
-	Model cost.Query
+	Model cost.Query `json:"-"`
 }
 
 // rank orders goals from the most important.

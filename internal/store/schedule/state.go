@@ -29,7 +29,9 @@ type State struct {
 	// Workers limits the steps at any one time, and Capacity how many are busy on average.
 	Workers  int
 	Capacity float64
-	Model    func(Task) cost.Step
+	// Crowd is as in cost.Work, for a sort that starts now.
+	Crowd float64
+	Model func(Task) cost.Step
 }
 
 // Backlog describes the unsorted uploads.
@@ -143,7 +145,7 @@ func (s State) work(step Step) cost.Work {
 				sizes[t.ID] = t.Unsorted
 			}
 		}
-		return SortWork(s.Model, sizes, s.Workers)
+		return SortWork(s.Model, sizes, s.Workers, s.Crowd)
 	}
 	return step.Work()
 }
@@ -178,10 +180,10 @@ func (s Step) Work() cost.Work {
 }
 
 // SortWork returns that of a sort of so much of each table. The tables are sorted side by side, and committed together.
-func SortWork(model func(Task) cost.Step, sizes map[schema.TableID]Size, workers int) cost.Work {
+func SortWork(model func(Task) cost.Step, sizes map[schema.TableID]Size, workers int, crowd float64) cost.Work {
 	var longest, total time.Duration
 	for table, size := range sizes {
-		took := model(Task{Sort, table}).Time(cost.Work{Bytes: float64(size.Bytes)})
+		took := model(Task{Sort, table}).Time(cost.Work{Bytes: float64(size.Bytes), Crowd: crowd})
 		longest, total = max(longest, took), total+took
 	}
 	return cost.Work{Runs: len(sizes), Parts: max(longest, total/time.Duration(workers))}

@@ -128,7 +128,7 @@ func (w *world) finishSort(j job) {
 		}
 	}
 	delete(sizes, schema.Streams.ID)
-	w.models.LearnStep(stepKey(j.Task), schedule.SortWork(w.stepModel, sizes, w.workers), j.took)
+	w.models.LearnStep(stepKey(j.Task), schedule.SortWork(w.stepModel, sizes, w.workers, 0), j.took)
 	w.log = w.log[len(uploads):]
 	w.apply(change)
 }

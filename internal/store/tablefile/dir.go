@@ -16,6 +16,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store/disk"
 )
@@ -57,6 +58,8 @@ type Dir struct {
 	path string
 	// durable is false for files that need not outlive the process.
 	durable bool
+	// Refetch is set if the files are copies, and replaces a damaged one.
+	Refetch func(path string) error
 
 	mu       sync.Mutex
 	verified map[string]bool
@@ -84,9 +87,16 @@ func (d *Dir) Lend(f File) (string, error) {
 		return path, nil
 	}
 	err := d.verify(path, f)
-	d.mu.Lock()
-	d.verified[f.Name] = err == nil
-	d.mu.Unlock()
+	if d.Refetch != nil && errors.Is(err, errDamaged) {
+		if err = d.Refetch(path); err == nil {
+			err = d.verify(path, f)
+		}
+	}
+	if refusal.CodeOf(err) != refusal.Unavailable {
+		d.mu.Lock()
+		d.verified[f.Name] = err == nil
+		d.mu.Unlock()
+	}
 	if err != nil {
 		return "", fmt.Errorf("table file %s: %w", f.Name, err)
 	}
@@ -100,6 +110,8 @@ func (d *Dir) Unreadable(f File) bool {
 	sound, tried := d.verified[f.Name]
 	return tried && !sound
 }
+
+var errDamaged = errors.New("it is damaged: its size or checksum is not what was written")
 
 func (d *Dir) verify(path string, f File) (err error) {
 	file, err := d.fs.Open(path, os.O_RDONLY)
@@ -115,7 +127,7 @@ func (d *Dir) verify(path string, f File) (err error) {
 		return err
 	}
 	if size != f.Bytes || sum.Sum32() != f.Checksum {
-		return errors.New("it is damaged: its size or checksum is not what was written")
+		return errDamaged
 	}
 	_, err = openParquet(file, f)
 	return err
@@ -124,21 +136,30 @@ func (d *Dir) verify(path string, f File) (err error) {
 // Sync makes the names of finished files durable.
 func (d *Dir) Sync() error { return d.fs.SyncDir(d.path) }
 
+// Forget has a file verified and opened anew at its next use. Call release when no search from before is left.
+func (d *Dir) Forget(name string) (release func() error) {
+	d.mu.Lock()
+	delete(d.verified, name)
+	d.mu.Unlock()
+	return d.finder.forget(name)
+}
+
 // Remove deletes files.
 func (d *Dir) Remove(files ...File) error {
 	var err error
 	for _, f := range files {
-		d.mu.Lock()
-		delete(d.verified, f.Name)
-		d.mu.Unlock()
-		err = errors.Join(err, d.finder.forget(f.Name), d.fs.Remove(filepath.Join(d.path, f.Name)))
+		err = errors.Join(err, d.Forget(f.Name)(), d.fs.Remove(filepath.Join(d.path, f.Name)))
 	}
 	return err
 }
 
-// RemoveOthers deletes every table file that is not named in keep: the
+// RemoveOthers deletes every table file that is not listed: the
 // output of steps that never committed, and the input of those that did.
-func (d *Dir) RemoveOthers(keep map[string]bool) error {
+func (d *Dir) RemoveOthers(listed []File) error {
+	keep := map[string]bool{}
+	for _, f := range listed {
+		keep[f.Name] = true
+	}
 	names, err := d.fs.List(d.path)
 	for _, name := range names {
 		if strings.HasSuffix(name, extension) && !keep[name] {

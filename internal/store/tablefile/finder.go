@@ -63,17 +63,18 @@ func (d *Dir) openForSearch(f *File) (*openFile, error) {
 	if err != nil {
 		return nil, err
 	}
+	file, err := d.fs.Open(path, os.O_RDONLY) // which may fetch it, and so comes before the lock
+	if err != nil {
+		return nil, err
+	}
 	d.finder.mu.Lock()
 	defer d.finder.mu.Unlock()
 	if opened = d.finder.open[f.Name]; opened != nil {
-		return opened, nil
+		return opened, file.Close()
 	} else if len(d.finder.open) == maxOpen {
-		return nil, errTooManyOpen
+		return nil, errors.Join(errTooManyOpen, file.Close())
 	}
-	opened = &openFile{cache: &d.finder.cache, rows: f.Rows, columns: f.Columns, groupStarts: []int64{0}, pages: make([]slot[pageTable], f.Columns+2)}
-	if opened.file, err = d.fs.Open(path, os.O_RDONLY); err != nil {
-		return nil, err
-	}
+	opened = &openFile{file: file, cache: &d.finder.cache, rows: f.Rows, columns: f.Columns, groupStarts: []int64{0}, pages: make([]slot[pageTable], f.Columns+2)}
 	if opened.parquet, err = openParquet(opened.file, *f); err != nil {
 		return nil, errors.Join(err, opened.file.Close())
 	}
@@ -87,22 +88,22 @@ func (d *Dir) openForSearch(f *File) (*openFile, error) {
 	return opened, nil
 }
 
-// forget closes a file that nobody can search any more. What the cache has of it is evicted in time.
-func (f *finder) forget(name string) error {
+// forget returns what closes a file. What the cache has of it is evicted in time.
+func (f *finder) forget(name string) func() error {
 	f.mu.Lock()
 	opened := f.open[name]
 	delete(f.open, name)
 	f.mu.Unlock()
 	if opened == nil {
-		return nil
+		return func() error { return nil }
 	}
-	return opened.file.Close()
+	return opened.file.Close
 }
 
 // Close closes the files that were searched.
 func (d *Dir) Close() (err error) {
 	for name := range d.finder.open {
-		err = errors.Join(err, d.finder.forget(name))
+		err = errors.Join(err, d.finder.forget(name)())
 	}
 	return err
 }

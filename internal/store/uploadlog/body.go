@@ -30,14 +30,16 @@ type Chunk struct {
 	// Bytes is the size in the log.
 	Bytes    int
 	checksum uint32
-	// offset is where the chunk is in its segment, once it is there.
-	offset int64
+	// These say where the chunk is, once it is in the log.
+	segment *segment
+	offset  int64
 }
 
 // Body collects the rows of an upload before it is committed. All the work
 // that grows with an upload's size happens here, and not in the sequencer.
 type Body struct {
-	log    *Log
+	fs     disk.FS
+	dir    string
 	chunks []Chunk
 
 	// The encoded chunks are the first spooled bytes of a frame in spool, followed by tail.
@@ -48,10 +50,14 @@ type Body struct {
 	// One piece is written from spare while the next is decoded.
 	writing errgroup.Group
 	spare   []byte
+
+	// In a cluster, Pack copies the chunks to an offset in an object.
+	object string
+	offset int64
 }
 
 // NewBody returns an empty body. Close it after use.
-func (l *Log) NewBody() *Body { return &Body{log: l} }
+func (l *Log) NewBody() *Body { return &Body{fs: l.fs, dir: l.dir} }
 
 // Add appends rows for a table. It does not keep the batch.
 func (b *Body) Add(table schema.TableID, rows *schema.Batch) error {
@@ -80,8 +86,8 @@ func (b *Body) AddInMemory(table schema.TableID, rows *schema.Batch) {
 
 func (b *Body) spoolTail() error {
 	if b.spool == nil {
-		path := filepath.Join(b.log.dir, rand.Text()+spoolSuffix)
-		file, err := b.log.fs.Open(path, disk.Create)
+		path := filepath.Join(b.dir, rand.Text()+spoolSuffix)
+		file, err := b.fs.Open(path, disk.Create)
 		if err != nil {
 			return err
 		}
@@ -148,5 +154,5 @@ func (b *Body) Close() error {
 		return nil
 	}
 	_ = b.Settle() // what it wrote is being removed
-	return errors.Join(b.spool.file.Close(), b.log.fs.Remove(b.spool.path))
+	return errors.Join(b.spool.file.Close(), b.fs.Remove(b.spool.path))
 }

@@ -25,8 +25,6 @@ type Upload struct {
 	// Expiry is set if it removes a table's old rows instead.
 	Expiry *Expiry
 	Chunks []Chunk
-
-	segment *segment
 }
 
 // Definition gives a table its definition, as schema.Table.SQL writes it. With no SQL it drops the table.
@@ -52,9 +50,8 @@ func (u *Upload) Size() int64 {
 
 // place records that the upload's chunks start at an offset in a segment, and returns their end.
 func (u *Upload) place(s *segment, offset int64) int64 {
-	u.segment = s
 	for i := range u.Chunks {
-		u.Chunks[i].offset = offset
+		u.Chunks[i].segment, u.Chunks[i].offset = s, offset
 		offset += int64(u.Chunks[i].Bytes)
 	}
 	return offset

@@ -41,6 +41,8 @@ type Log struct {
 type Entry struct {
 	*Upload
 	Body *Body
+	// Sources has the rows for schema.Streams that the sequencer has made of it.
+	Sources *schema.Batch
 }
 
 // Append makes consecutive uploads durable. Only the first may have a spooled body.
@@ -51,6 +53,11 @@ func (l *Log) Append(entries []Entry) error {
 	defer l.mu.Unlock()
 	if err := l.repair(); err != nil {
 		return err
+	}
+	for _, e := range entries {
+		if e.Sources != nil {
+			e.Body.AddInMemory(schema.Streams.ID, e.Sources)
+		}
 	}
 	var end int64
 	var err error

@@ -40,7 +40,7 @@ func appendGroup(l *Log, first schema.Seq, texts ...string) (err error) {
 		if err := body.Add(1, rows); err != nil {
 			return err
 		}
-		entries = append(entries, Entry{&Upload{Seq: first + schema.Seq(i), Acknowledged: time.Now()}, body})
+		entries = append(entries, Entry{Upload: &Upload{Seq: first + schema.Seq(i), Acknowledged: time.Now()}, Body: body})
 	}
 	return l.Append(entries)
 }

@@ -32,6 +32,8 @@ type segment struct {
 	// size and last count only whole, synced frames.
 	size int64
 	last schema.Seq
+	// A cluster's objects are many, so they have no file, and are opened on fs for each read.
+	fs disk.FS
 }
 
 func (s *segment) writeHeader() error {
@@ -161,18 +163,4 @@ func (s *segment) truncate() error {
 		return err
 	}
 	return s.file.Sync()
-}
-
-// Reader reads the rows of uploads. Its zero value is ready, and it keeps a buffer between calls.
-type Reader struct{ buf []byte }
-
-// Read adds the rows of one of u's chunks to the batch.
-func (r *Reader) Read(b *schema.Batch, u *Upload, c Chunk) (err error) {
-	if r.buf, err = u.segment.readChecked(r.buf, c.offset, int64(c.Bytes), c.checksum); err == nil {
-		err = decodeBatch(b, r.buf, u.Seq)
-	}
-	if err != nil {
-		return fmt.Errorf("upload %d in %s: %w", u.Seq, u.segment.path, err)
-	}
-	return nil
 }

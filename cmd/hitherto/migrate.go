@@ -1,0 +1,40 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hitherto-db/hitherto/internal/store"
+)
+
+func migrateCommand() *cobra.Command {
+	var dir string
+	var to store.Cluster
+	cmd := &cobra.Command{
+		Use:     "migrate --data DIR --catalog URL --store URL",
+		Short:   "Copy a data directory into a new cluster",
+		Example: "  hitherto migrate --data /var/lib/hitherto --catalog postgres://hitherto@db/hitherto --store s3://fleet/hitherto",
+		Args:    cobra.NoArgs,
+		RunE: action(func(ctx context.Context, _ []string) error {
+			ctx, stop := interruptible(ctx)
+			defer stop()
+			if _, err := os.Stat(dir); err != nil { // or an empty one would be made
+				return err
+			}
+			moved, err := store.Migrate(ctx, dir, to)
+			if err == nil {
+				_, err = fmt.Printf("The cluster has uploads 1 to %d, in %d files of %.1f MB. Nothing reads %s any more.\n", moved.Seq, moved.Files, float64(moved.Bytes)/1e6, dir)
+			}
+			return err
+		}),
+	}
+	cmd.Flags().StringVar(&dir, "data", "", "the data `directory`, whose server must be stopped")
+	clusterFlags(cmd, &to)
+	for _, name := range []string{"data", "catalog"} {
+		_ = cmd.MarkFlagRequired(name) // the flag exists
+	}
+	return cmd
+}

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/version"
+)
+
+func workerCommand() *cobra.Command {
+	var dir string
+	joining := membership{Cluster: store.Cluster{WorkOnly: true}}
+	cmd := &cobra.Command{
+		Use:     "worker --catalog URL --store URL --data DIR",
+		Short:   "Sort, merge and fold for a cluster",
+		Example: "  hitherto worker --catalog postgres://hitherto@db/hitherto --store s3://fleet/hitherto --data /var/cache/hitherto",
+		Args:    cobra.NoArgs,
+		RunE: action(func(ctx context.Context, _ []string) error {
+			ctx, stop := interruptible(ctx)
+			defer stop()
+			if joining.workers = cmp.Or(joining.workers, runtime.GOMAXPROCS(0)); joining.workers == store.NoWorkers || joining.Catalog == "" {
+				return errors.New("a worker needs a cluster, and at least --workers 1")
+			}
+			options := store.Options{Log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
+			if err := joining.apply(&options, "worker"); err != nil {
+				return err
+			}
+			s, err := store.Open(ctx, dir, options)
+			if err != nil {
+				return err
+			}
+			options.Log.Info("working", "workers", options.Workers, "data", dir, "version", version.String())
+			go paceCollector(ctx, func() int { return 0 })
+			<-ctx.Done()
+			return s.Close()
+		}),
+	}
+	cmd.Flags().StringVar(&dir, "data", "", "a `directory` for its cache, which is made if need be")
+	joining.addFlags(cmd)
+	for _, name := range []string{"data", "catalog"} {
+		_ = cmd.MarkFlagRequired(name) // the flag exists
+	}
+	return cmd
+}

@@ -1,0 +1,69 @@
+package db
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store"
+)
+
+// maxDisturbances is how often a statement starts again for the uploads to other servers that were past their gates.
+const maxDisturbances = 20
+
+// CatchUp returns once the database has all that the other servers of its cluster have acknowledged. Statements see to that themselves.
+func (db *DB) CatchUp(ctx context.Context) error { return db.catchUp(ctx, time.Now(), 0) }
+
+func (db *DB) catchUp(ctx context.Context, asked time.Time, tolerance time.Duration) error {
+	if _, _, err := db.store.Reach(ctx, asked, tolerance); err != nil {
+		return err
+	}
+	return db.reloadChanged(ctx)
+}
+
+// reloadChanged reads the views and the goals again, if another server may have changed them.
+func (db *DB) reloadChanged(ctx context.Context) (err error) {
+	if int64(db.store.Changed(schema.Views)) > db.views.loaded.Load() {
+		err = db.loadViews(ctx)
+	}
+	if err == nil && int64(db.store.Changed(schema.Goals)) > db.goals.loaded.Load() {
+		err = db.loadGoals(ctx)
+	}
+	return err
+}
+
+// followOthers does that for the watches and the scheduler, on a server that gets no requests.
+func (db *DB) followOthers(ctx context.Context) {
+	for ticker := time.NewTicker(100 * time.Millisecond); ; {
+		select {
+		case <-ticker.C:
+			_ = db.reloadChanged(ctx) // a request would report it
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (db *DB) keepPublishing(ctx context.Context, period time.Duration) {
+	for ticker := time.NewTicker(period); ; {
+		if err := db.queries.Publish(ctx, period); err != nil && ctx.Err() == nil {
+			db.watches.Log.Warn("the tables were not published", "error", err)
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// untilUndisturbed repeats an attempt to read a table and commit, while other servers change that in between.
+func untilUndisturbed[T any](attempt func() (T, error)) (result T, err error) {
+	for range maxDisturbances {
+		if result, err = attempt(); !errors.Is(err, store.ErrOvertaken) {
+			break
+		}
+	}
+	return result, err
+}
