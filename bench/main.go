@@ -32,6 +32,7 @@ func (s setup) scaled(n int) int { return max(1, int(float64(n)*s.scale)) }
 
 var workloads = map[string]func(context.Context, setup) error{
 	"agent":     benchAgent,
+	"cluster":   benchCluster,
 	"coherency": benchCoherency,
 	"curve":     benchCurve,
 	"goals":     benchGoals,

@@ -57,6 +57,13 @@ func (c *contender) median() time.Duration {
 	return slices.Sorted(slices.Values(c.times))[len(c.times)/2]
 }
 
+func (c *contender) total() (sum time.Duration) {
+	for _, t := range c.times {
+		sum += t
+	}
+	return sum
+}
+
 // over returns the median of how much longer c took than another contender in the same round.
 func (c *contender) over(other *contender) time.Duration {
 	differences := contender{times: slices.Clone(c.times)}

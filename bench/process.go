@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -53,4 +54,14 @@ func cpuTime(pid int) (time.Duration, error) {
 	var user, system time.Duration
 	_, err = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
 	return (user + system) * tick, err
+}
+
+// children returns the processes that one has started, or none where the system does not tell.
+func children(pid int) (pids []int) {
+	list, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid))
+	for field := range strings.FieldsSeq(string(list)) {
+		child, _ := strconv.Atoi(field) // the system wrote it
+		pids = append(pids, child)
+	}
+	return pids
 }

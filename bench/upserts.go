@@ -30,7 +30,9 @@ const (
 
 // jobRows is one upsert.
 type jobRows struct {
-	host       string
+	host string
+	// batch is 0 unless the fleet numbers them.
+	batch      int64
 	jobs, cpus []int64
 	states     []string
 }
@@ -38,11 +40,13 @@ type jobRows struct {
 // fleet is what the sources have told one system. Each sender speaks for its own share of them.
 type fleet struct {
 	cpus    [][upsertKeys]int32
-	randoms [upsertSenders]*rand.Rand
+	randoms []*rand.Rand
+	// batches, unless it is nil, has each source's last.
+	batches []int64
 }
 
-func newFleet(s setup) *fleet {
-	f := &fleet{cpus: make([][upsertKeys]int32, s.scaled(10_000))}
+func newFleet(s setup, senders int) *fleet {
+	f := &fleet{cpus: make([][upsertKeys]int32, s.scaled(10_000)), randoms: make([]*rand.Rand, senders)}
 	for i := range f.randoms {
 		f.randoms[i] = rand.New(rand.NewPCG(s.seed, uint64(i)))
 	}
@@ -50,7 +54,11 @@ func newFleet(s setup) *fleet {
 }
 
 func (f *fleet) next(rows *jobRows, source int, random *rand.Rand) {
-	*rows = jobRows{fmt.Sprintf("node-%05d", source), rows.jobs[:0], rows.cpus[:0], rows.states[:0]}
+	*rows = jobRows{fmt.Sprintf("node-%05d", source), 0, rows.jobs[:0], rows.cpus[:0], rows.states[:0]}
+	if f.batches != nil {
+		f.batches[source]++
+		rows.batch = f.batches[source]
+	}
 	for i := range upsertRows {
 		const stride = upsertKeys / upsertRows
 		job, cpu := i*stride+random.IntN(stride), 1+random.Int32N(1_000_000)
@@ -66,7 +74,7 @@ func (f *fleet) run(send func(sender int, rows *jobRows) error) error {
 		group.Go(func() (err error) {
 			var rows jobRows
 			for range upsertRounds {
-				for source := sender; source < len(f.cpus) && err == nil; source += upsertSenders {
+				for source := sender; source < len(f.cpus) && err == nil; source += len(f.randoms) {
 					f.next(&rows, source, random)
 					err = send(sender, &rows)
 				}
@@ -77,14 +85,20 @@ func (f *fleet) run(send func(sender int, rows *jobRows) error) error {
 	return group.Wait()
 }
 
-func (f *fleet) check(ctx context.Context, conn *pgx.Conn) error {
-	var got, want [2]int64
+// totals returns the answer to jobCheck.
+func (f *fleet) totals() (want [2]int64) {
 	for source := range f.cpus {
 		for _, cpu := range f.cpus[source] {
 			want = [2]int64{want[0] + int64(min(1, cpu)), want[1] + int64(cpu)}
 		}
 	}
-	return errors.Join(conn.QueryRow(ctx, jobCheck).Scan(&got[0], &got[1]), expect(got, want))
+	return want
+}
+
+func (f *fleet) check(ctx context.Context, conn *pgx.Conn) error {
+	var got [2]int64
+	err := conn.QueryRow(ctx, jobCheck).Scan(&got[0], &got[1])
+	return errors.Join(err, expect(got, f.totals()))
 }
 
 // benchUpserts times small, durable upserts from many sources. The table stays from run to run, so more and more rows replace others.
@@ -110,15 +124,12 @@ func benchUpserts(ctx context.Context, s setup) (err error) {
 	if err := h.execAll(ctx, "CREATE TABLE "+jobColumns+" WITH (source = 'host')"); err != nil {
 		return err
 	}
-	var senders [upsertSenders]sender
-	for i := range senders {
-		if senders[i].conn, err = new(net.Dialer).DialContext(ctx, "tcp", h.Server); err != nil {
-			return err
-		}
-		defer senders[i].conn.Close() //nolint:errcheck // every request has had its reply
-		senders[i].replies = bufio.NewReader(senders[i].conn)
+	senders, err := connectSenders(ctx, upsertSenders, h)
+	if err != nil {
+		return err
 	}
-	f, acknowledged := newFleet(s), &contender{name: "Hitherto, until acknowledged"}
+	defer closeSenders(senders)
+	f, acknowledged := newFleet(s, upsertSenders), &contender{name: "Hitherto, until acknowledged"}
 	contenders = append(contenders, &contender{name: "Hitherto, until sorted", run: func() (time.Duration, error) {
 		sending, err := timed(func() error { return f.run(func(i int, rows *jobRows) error { return senders[i].send(rows) }) })
 		sorting, sortErr := timed(func() error { return h.Flush(ctx, client.Sorted) })
@@ -140,13 +151,35 @@ type sender struct {
 	body, request []byte
 }
 
+// connectSenders shares them among some servers.
+func connectSenders(ctx context.Context, n int, servers ...*server) (senders []sender, err error) {
+	for i := range n {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", servers[i%len(servers)].Server)
+		if err != nil {
+			closeSenders(senders)
+			return nil, err
+		}
+		senders = append(senders, sender{conn: conn, replies: bufio.NewReader(conn)})
+	}
+	return senders, nil
+}
+
+func closeSenders(senders []sender) {
+	for _, s := range senders {
+		_ = s.conn.Close() // every request has had its reply
+	}
+}
+
 func (s *sender) send(rows *jobRows) error {
 	s.body = append(s.body[:0], "job,state,cpu\n"...)
 	for i, job := range rows.jobs {
 		s.body = append(append(strconv.AppendInt(s.body, job, 10), ','), rows.states[i]...)
 		s.body = append(strconv.AppendInt(append(s.body, ','), rows.cpus[i], 10), '\n')
 	}
-	s.request = fmt.Appendf(s.request[:0], "POST /v1/tables/jobs/rows?source=%s HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n\r\n%s", rows.host, s.conn.RemoteAddr(), len(s.body), s.body)
+	if s.request = append(append(s.request[:0], "POST /v1/tables/jobs/rows?source="...), rows.host...); rows.batch > 0 {
+		s.request = strconv.AppendInt(append(s.request, "&stream=agent&interval=10s&batch="...), rows.batch, 10)
+	}
+	s.request = fmt.Appendf(s.request, " HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n\r\n%s", s.conn.RemoteAddr(), len(s.body), s.body)
 	for {
 		if _, err := s.conn.Write(s.request); err != nil {
 			return err
@@ -172,7 +205,7 @@ func upsertToPostgres(ctx context.Context, s setup, peer *postgres) (*contender,
 	for i := 0; i < len(conns) && err == nil; i++ {
 		conns[i], err = pgx.ConnectConfig(ctx, peer.Config())
 	}
-	f := newFleet(s)
+	f := newFleet(s, upsertSenders)
 	return &contender{name: "PostgreSQL", run: func() (time.Duration, error) {
 		took, err := timed(func() error {
 			return f.run(func(sender int, rows *jobRows) error {
