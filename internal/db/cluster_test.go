@@ -53,7 +53,7 @@ func TestCluster(t *testing.T) {
 	for _, test := range []func(*testing.T){
 		TestModel, TestModelUnderTheScheduler, TestEveryTypeAtEveryStage, TestDefinitions, TestDeleteSparesReplacedRows, TestMatches, TestUnder,
 		TestMarksChangeNoAnswer, TestExpiryHasASeqOfItsOwn, TestPaperSection51, TestWaitThrough, TestViews, TestWatchOutlivesItsTable, TestCompiledWatchRunsNoQueryForAnUpdate,
-		serversAgree, deletesAndAltersSeeOtherServers, cacheKeepsItsSize, partsMustBelongTogether, directoryMovesIn, outagesRefuse,
+		serversAgree, deletesAndAltersSeeOtherServers, cacheKeepsItsSize, workStaysNearItsFiles, partsMustBelongTogether, directoryMovesIn, outagesRefuse,
 	} {
 		t.Run(filepath.Ext(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name())[1:], test)
 	}
@@ -76,11 +76,16 @@ func (h *harness) joinNewCluster() {
 	h.peer.reopen()
 	h.t.Cleanup(h.peer.close)
 
+	h.addWorker(h.options.Store.Workers, 4096)
+}
+
+func (h *harness) addWorker(slots int, diskBytes int64) *store.Store {
 	options, working := h.options.Store, *h.options.Store.Cluster
-	options.Cluster, working.WorkOnly, working.DiskBytes = &working, true, 4096
+	options.Cluster, options.Workers, working.WorkOnly, working.DiskBytes = &working, slots, true, diskBytes
 	worker, err := store.Open(h.t.Context(), h.t.TempDir(), options)
 	h.must(err)
 	h.t.Cleanup(func() { h.must(worker.Close()) })
+	return worker
 }
 
 // roam changes servers, as a client may at any time.
@@ -227,6 +232,32 @@ func cacheKeepsItsSize(t *testing.T) {
 			h.must(os.Truncate(path, 100))
 		}
 		h.reopen()
+	}
+}
+
+func workStaysNearItsFiles(t *testing.T) {
+	h := open(t, db.Options{Store: store.Options{Cluster: newCluster(t), Workers: store.NoWorkers, FileBytes: 64 << 10}},
+		"CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)", "INSERT INTO t SELECT range, md5(range::TEXT) FROM range(30000)")
+	h.wantRefusal(h.Pipeline().Flush(t.Context(), catalog.Sorted), refusal.Unavailable, "no worker")
+	workers := []*store.Store{h.addWorker(1, 0), h.addWorker(1, 0)}
+	// Each fold rewrites every file, in two shares.
+	foldAll := func(times int) (stored, fetched [2]int64) {
+		for range times {
+			h.exec("INSERT INTO t SELECT range, 'new' FROM range(0, 30000, 500)")
+			h.flush(catalog.Authority)
+		}
+		for i, w := range workers {
+			traffic, _ := w.Pipeline().Traffic()
+			stored[i], fetched[i] = traffic.StoredBytes, traffic.FetchedBytes
+		}
+		return stored, fetched
+	}
+	storedBefore, fetchedBefore := foldAll(3)
+	stored, fetched := foldAll(8)
+	for i := range workers {
+		if wrote, read := stored[i]-storedBefore[i], fetched[i]-fetchedBefore[i]; wrote < 8*200_000 || read > wrote/4 {
+			t.Errorf("worker %d stored %d bytes, and fetched %d", i, wrote, read)
+		}
 	}
 }
 
