@@ -60,9 +60,7 @@ func (c *scripted) exec(statements ...string) {
 
 // Each server is killed in its turn, so that whichever the agent and the command begin with, they have to move.
 func TestClusterScript(t *testing.T) {
-	if !clustertest.Wanted() {
-		t.Skip("set HITHERTO_TEST_CLUSTER=1, with PostgreSQL and SeaweedFS installed")
-	}
+	clustertest.Need(t)
 	t.Parallel()
 	c, log := startScripted(t), ""
 	m := c.machine("web-1")

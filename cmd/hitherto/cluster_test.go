@@ -148,18 +148,8 @@ func (c *testCluster) keepWatching(ctx context.Context, servers *client.Client) 
 }
 
 func TestClusterLosesNothing(t *testing.T) {
-	if !clustertest.Wanted() {
-		t.Skip("set HITHERTO_TEST_CLUSTER=1, with PostgreSQL and SeaweedFS installed")
-	}
-	ctx, c, r := t.Context(), &testCluster{T: t}, rand.New(rand.NewPCG(*faultSeed, 0))
+	ctx, c, r := t.Context(), &testCluster{T: t, Backends: clustertest.For(t)}, rand.New(rand.NewPCG(*faultSeed, 0))
 	var err error
-	c.Backends, err = clustertest.Start(ctx)
-	c.must(err)
-	defer func() { c.must(c.Close()) }()
-	for _, setting := range c.Env() {
-		name, value, _ := strings.Cut(setting, "=")
-		t.Setenv(name, value)
-	}
 	c.catalog, c.store, err = c.NewCluster(ctx)
 	c.must(err)
 	for _, role := range []string{"serve", "serve", "worker", "worker"} {

@@ -8,13 +8,38 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
+	"testing"
 
 	"golang.org/x/sync/errgroup"
 )
 
-// Wanted says whether tests that need the backends should run. They then fail if a program is missing.
-func Wanted() bool { return os.Getenv("HITHERTO_TEST_CLUSTER") == "1" }
+// Need skips a test unless those with backends are asked for. They then fail if a program is missing.
+func Need(t *testing.T) {
+	if os.Getenv("HITHERTO_TEST_CLUSTER") != "1" {
+		t.Skip("set HITHERTO_TEST_CLUSTER=1, with PostgreSQL and SeaweedFS installed")
+	}
+}
+
+// For is Need, and then starts backends that last as long as the test, and sets their Env.
+func For(t *testing.T) *Backends {
+	Need(t)
+	b, err := Start(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := b.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	for _, setting := range b.Env() {
+		name, value, _ := strings.Cut(setting, "=")
+		t.Setenv(name, value)
+	}
+	return b
+}
 
 // Backends can hold many clusters, and is safe for concurrent use.
 type Backends struct {

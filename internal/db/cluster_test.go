@@ -2,6 +2,7 @@ package db_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,6 +13,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/clustertest"
@@ -27,33 +30,15 @@ import (
 // While backends is set, each harness is one of two servers of a new cluster, which also has a worker.
 var backends *clustertest.Backends
 
-func useBackends(t *testing.T) {
-	if !clustertest.Wanted() {
-		t.Skip("set HITHERTO_TEST_CLUSTER=1, with PostgreSQL and SeaweedFS installed")
-	}
-	var err error
-	if backends, err = clustertest.Start(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := backends.Close(); err != nil {
-			t.Error(err)
-		}
-		backends = nil
-	})
-	for _, setting := range backends.Env() {
-		name, value, _ := strings.Cut(setting, "=")
-		t.Setenv(name, value)
-	}
-}
-
 // TestCluster runs tests of the embedded database on a cluster, and then those that need one.
 func TestCluster(t *testing.T) {
-	useBackends(t)
+	backends = clustertest.For(t)
+	defer func() { backends = nil }()
 	for _, test := range []func(*testing.T){
 		TestModel, TestModelUnderTheScheduler, TestEveryTypeAtEveryStage, TestDefinitions, TestDeleteSparesReplacedRows, TestMatches, TestUnder,
 		TestMarksChangeNoAnswer, TestExpiryHasASeqOfItsOwn, TestPaperSection51, TestWaitThrough, TestViews, TestWatchOutlivesItsTable, TestCompiledWatchRunsNoQueryForAnUpdate,
-		serversAgree, deletesAndAltersSeeOtherServers, cacheKeepsItsSize, workStaysNearItsFiles, partsMustBelongTogether, directoryMovesIn, outagesRefuse,
+		serversAgree, deletesAndAltersSeeOtherServers, cacheKeepsItsSize, workStaysNearItsFiles, partsMustBelongTogether, directoryMovesIn,
+		brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache, outagesRefuse,
 	} {
 		t.Run(filepath.Ext(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name())[1:], test)
 	}
@@ -109,11 +94,15 @@ func eventually(t *testing.T, check func() error) {
 
 // checkBucketComesToHold takes the files as rows of JSON. A server looks for orphans when it first leads.
 func (h *harness) checkBucketComesToHold(files []string) {
+	h.peer.close()
+	h.reopen()
+	h.awaitBucket(files)
+}
+
+func (h *harness) awaitBucket(files []string) {
 	objects, err := bucket.Open(h.t.Context(), h.options.Store.Cluster.Store)
 	h.must(err)
 	defer objects.Close()
-	h.peer.close()
-	h.reopen()
 	slices.Sort(files)
 	eventually(h.t, func() error {
 		var found []string
@@ -297,6 +286,63 @@ func directoryMovesIn(t *testing.T) {
 	if _, err := store.Migrate(t.Context(), dir, *h.options.Store.Cluster); err == nil || !strings.Contains(err.Error(), "has had uploads") {
 		t.Errorf("a second migration gave %v", err)
 	}
+}
+
+func brokenLeaderIsReplaced(t *testing.T) {
+	cluster := newCluster(t)
+	cluster.Lease = 3 * time.Second
+	broken, sound := open(t, db.Options{Store: store.Options{Cluster: cluster, Workers: store.NoWorkers}}), open(t, db.Options{Store: store.Options{Cluster: cluster}})
+	broken.must(broken.Pipeline().Pause(t.Context())) // which takes the lead
+	broken.must(os.RemoveAll(broken.dir + "/scratch"))
+	sound.exec("CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (1)")
+	broken.refuse("FROM t", refusal.Unavailable, "cannot keep up")
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	sound.must(sound.Pipeline().Flush(ctx, catalog.Authority))
+
+	broken.must(os.Mkdir(broken.dir+"/scratch", 0o700))
+	eventually(t, func() error {
+		_, err := broken.try(query.Request{SQL: "INSERT INTO t SELECT k + 1 FROM t"})
+		return err
+	})
+	sound.wantRows("FROM t ORDER BY 1", "[1] [2]")
+}
+
+// The files of the last snapshot that a server knows go once it is expelled.
+func expelledServerRefuses(t *testing.T) {
+	cluster := newCluster(t)
+	cluster.Lease = time.Second
+	sound := open(t, db.Options{Store: store.Options{Cluster: cluster}}, "CREATE TABLE t (k BIGINT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	sound.flush(catalog.Authority)
+	administer := func(sql string) {
+		conn, err := pgx.Connect(t.Context(), cluster.Catalog)
+		sound.must(err)
+		_, err = conn.Exec(t.Context(), sql)
+		sound.must(errors.Join(err, conn.Close(t.Context())))
+	}
+	administer("CREATE USER other SUPERUSER")
+	asOther := *cluster
+	asOther.Catalog += "&user=other"
+	cutOff := open(t, db.Options{Store: store.Options{Cluster: &asOther, Workers: store.NoWorkers}})
+	administer("ALTER USER other NOLOGIN")
+	administer("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'other'")
+	sound.exec("INSERT INTO t VALUES (1)")
+	sound.flush(catalog.Authority)
+	sound.awaitBucket(sound.query("SELECT file FROM hitherto.storage").rows)
+	_, err := cutOff.try(query.Request{SQL: "FROM t", MaxStaleness: time.Hour})
+	cutOff.wantRefusal(err, refusal.Unavailable, "out of touch")
+}
+
+func failedFoldKeepsTheCache(t *testing.T) {
+	h := open(t, db.Options{Store: store.Options{Cluster: newCluster(t), Workers: 1, FileBytes: 64 << 10}},
+		"CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)", "INSERT INTO t SELECT range, md5(range::TEXT) FROM range(30000)")
+	h.flush(catalog.Authority)
+	h.exec("INSERT INTO t VALUES (29999, 'x')")
+	h.flush(catalog.Sorted)
+	h.must(backends.KillS3())
+	defer func() { h.must(backends.StartS3(t.Context())) }()
+	h.wantRefusal(h.Pipeline().Flush(t.Context(), catalog.Authority), refusal.Unavailable, "store is unavailable")
+	h.wantRows("SELECT count(v) FROM t", "[30000]")
 }
 
 func outagesRefuse(t *testing.T) {

@@ -151,6 +151,7 @@ func (s *Store) submit(ctx context.Context, body *uploadlog.Body, decide decisio
 	if ctx.Err() != nil {
 		return Receipt{}, context.Cause(ctx)
 	}
+	body.Unpack()
 	r := &request{body: body, decide: decide, done: make(chan struct{})}
 	if s.member != nil && body.Size() >= ownObjectBytes {
 		defer s.member.pack(ctx, []*request{r})()

@@ -22,7 +22,7 @@ const (
 // driver lets one policy at a time run steps: the store's own, or a caller's.
 type driver struct {
 	turn chan struct{}
-	// waiting counts callers who want the turn. The store's policy starts nothing meanwhile.
+	// waiting counts callers who want the turn. The store's policy comes to an end for them.
 	waiting atomic.Int32
 	paused  atomic.Bool
 	// pause is how long to wait before asking again. The turn guards it.
@@ -38,10 +38,20 @@ func (d *driver) init(paused bool) {
 func (s *Store) drive() {
 	d := &s.driver
 	policy := func(state schedule.State) []schedule.Step {
-		if s.Pipeline().Paused() || d.waiting.Load() > 0 || s.member != nil && !s.member.mayStart() {
+		may, wanted := true, false
+		if s.member != nil {
+			may, wanted = s.member.mayStart()
+		}
+		if !may || s.Pipeline().Paused() {
 			return nil
 		}
-		return s.options.Policy(state)
+		steps := s.options.Policy(state)
+		if wanted || d.waiting.Load() > 0 {
+			// While another waits for a long step's end, only sorts go on, or uploads would be refused.
+			long := slices.ContainsFunc(state.Running, func(step schedule.Step) bool { return step.Kind != schedule.Sort })
+			steps = slices.DeleteFunc(steps, func(step schedule.Step) bool { return !long || step.Kind != schedule.Sort })
+		}
+		return steps
 	}
 	for pause := pollInterval; ; {
 		select {

@@ -79,10 +79,9 @@ type member struct {
 		// journal is the leader's.
 		journal Journal
 	}
-	// gating guards the tables for which it asks others to wait, and whether the catalog has them.
-	gating    sync.Mutex
-	gates     []schema.TableID
-	gatesTold bool
+	// gating guards the tables for which it asks others to wait.
+	gating sync.Mutex
+	gates  []schema.TableID
 
 	jobs dispatcher
 	// commits and lost are as in Traffic.
@@ -155,6 +154,7 @@ func (s *Store) join(ctx context.Context) (err error) {
 	s.member, s.catalog = m, m.catalog.Catalog
 	m.standing.Store(&standing{})
 	m.cache = &filecache.Cache{Bucket: m.bucket, Life: s.life, Dir: s.dir.path, Scratch: s.ScratchDir(), Room: cmp.Or(c.DiskBytes, defaultDiskBytes), Evicted: m.evicted}
+	m.cache.Lapsed = func() bool { return !m.steady(lease) }
 	m.log = uploadlog.Shared{Objects: m.cache, Dir: s.dir.path, Own: s.ScratchDir()}
 	s.worker.Files = tablefile.NewDir(m.cache, s.TablesDir())
 	s.worker.Files.Refetch = m.cache.Refetch
@@ -224,7 +224,11 @@ func (m *member) id() cluster.MemberID {
 }
 
 // renew joins anew after an expulsion. Nothing that was begun under the old id can then be committed.
+// One that cannot follow, as for a fault of its disk, lets its lease run out. Or it would keep the lead, and all the garbage.
 func (m *member) renew() error {
+	if s := m.standing.Load(); s.err != nil && time.Since(s.asOf) > m.self.Patience {
+		return nil
+	}
 	m.own.Lock()
 	id, hold := m.own.id, m.own.hold
 	if hold.Settled = m.own.objects + 1; len(m.own.unsettled) > 0 {

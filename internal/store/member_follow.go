@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
 	"github.com/hitherto-db/hitherto/internal/store/cluster"
 	"github.com/hitherto-db/hitherto/internal/store/tablefile"
@@ -55,6 +56,9 @@ func (s *Store) Reach(ctx context.Context, asked time.Time, staleness time.Durat
 	}
 	return now, lag, err
 }
+
+// InCluster reports whether the store is a member of one.
+func (s *Store) InCluster() bool { return s.member != nil }
 
 // OutOfTouch reports whether the store has not heard from its cluster for so long that it may well lack uploads.
 func (s *Store) OutOfTouch() bool {
@@ -107,6 +111,8 @@ func (m *member) follow() error {
 	}
 	if m.life.Err() != nil {
 		err = errClosed
+	} else if err != nil && refusal.CodeOf(err) == refusal.Internal {
+		err = refusal.Errorf(refusal.Unavailable, "this server cannot keep up with its cluster: %w", err)
 	}
 	if next.err = err; err == nil {
 		next.Status, next.asOf = status, next.tried

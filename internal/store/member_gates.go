@@ -51,17 +51,17 @@ func (s *Store) AskToWait(ctx context.Context, tables []*schema.Table) (open fun
 				m.gates = append(m.gates, t.ID)
 			}
 		}
-		m.gatesTold = m.catalog.SetGates(ctx, m.id(), m.gates) == nil
+		_ = m.catalog.SetGates(ctx, m.id(), m.gates) // it is told again at each beat
 	}
 	change(ctx, true)
 	return func() { change(m.life, false) }
 }
 
-// retellGates makes up for a change of them that failed.
+// retellGates makes up for a change of them that failed, or that came late.
 func (m *member) retellGates() {
 	m.gating.Lock()
 	defer m.gating.Unlock()
-	m.gatesTold = m.gatesTold || m.catalog.SetGates(m.life, m.id(), m.gates) == nil
+	_ = m.catalog.SetGates(m.life, m.id(), m.gates) // as above
 }
 
 // WaitIfAsked returns when no other server asks that for any of the tables.

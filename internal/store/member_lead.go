@@ -26,10 +26,10 @@ func (m *member) leads() bool {
 	return s.err == nil && s.Leader == m.id()
 }
 
-// mayStart reports whether the store's own policy may start steps.
-func (m *member) mayStart() bool {
+// mayStart reports whether the store's own policy may start steps, and whether another member is waiting for their end.
+func (m *member) mayStart() (may, wanted bool) {
 	s := m.standing.Load()
-	return m.leads() && (s.WantedBy == 0 || s.WantedBy == s.Leader) && s.Slots > 0
+	return m.leads() && s.Slots > 0, s.WantedBy != 0 && s.WantedBy != s.Leader
 }
 
 // settleLead takes the lead if it is free, and gives it to another who wants it. It needs the driver's turn.
@@ -37,6 +37,8 @@ func (m *member) settleLead() {
 	// After an error, it is tried again at the next turn.
 	switch s := m.standing.Load(); {
 	case s.err != nil:
+	case s.WantedBy == m.id() && m.driver.waiting.Load() == 0: // its caller has left
+		_ = m.catalog.Unask(m.life, m.id())
 	case s.Leader == 0:
 		_ = m.catalog.Lead(m.life, m.id(), false)
 	case m.leads() && s.WantedBy != 0 && m.driver.waiting.Load() == 0:

@@ -119,9 +119,11 @@ func (v *View) Publish(ctx context.Context, cut Cut, at time.Time, tables []*sch
 			err = m.cache.Store(ctx, path)
 		}
 	}
+	if err == nil {
+		err = m.catalog.Publish(ctx, p.Publication, []string{publicNamespace, systemNamespace}, true, grace)
+	}
 	if err != nil {
 		p.withdraw()
-		return err
 	}
-	return m.catalog.Publish(ctx, p.Publication, []string{publicNamespace, systemNamespace}, true, grace)
+	return err
 }

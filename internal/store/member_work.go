@@ -87,7 +87,9 @@ func (m *member) perform(ctx context.Context, a *cluster.Attempt) (_ output, err
 	began, worker := time.Now(), m.worker
 	storing, ctx := errgroup.WithContext(ctx)
 	storing.SetLimit(2)
+	var wrote []tablefile.File // a fold's output also has the files that it carries over
 	worker.Wrote = func(f tablefile.File) {
+		wrote = append(wrote, f)
 		storing.Go(func() error {
 			if err := m.catalog.Announce(ctx, a, cluster.TableObject(f)); err != nil {
 				return err
@@ -100,7 +102,7 @@ func (m *member) perform(ctx context.Context, a *cluster.Attempt) (_ output, err
 		err = failure
 	}
 	if t.Took = time.Since(began); err != nil {
-		return output{}, errors.Join(err, worker.Files.Remove(t.Files...))
+		return output{}, errors.Join(err, worker.Files.Remove(wrote...))
 	}
 	return t.output, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/store/cluster"
 	"github.com/hitherto-db/hitherto/internal/store/cost"
 	"github.com/hitherto-db/hitherto/internal/store/pipeline"
 	"github.com/hitherto-db/hitherto/internal/store/schedule"
@@ -223,6 +224,10 @@ func (s *Store) commitStep(change catalog.Change, jobs *queued) error {
 		return s.discard(change) // dropped while the step ran
 	}
 	manifest, freed, err := before.manifest.Apply(change)
+	// The output may have files of the input, which went with it.
+	if slices.ContainsFunc(change.Remove, func(run catalog.Run) bool { return !before.manifest.Has(run) }) {
+		err = cluster.ErrGivenUp
+	}
 	if err == nil {
 		err = s.worker.Files.Sync()
 	}

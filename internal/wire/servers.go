@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -116,7 +117,7 @@ func alive(ctx context.Context, web *http.Client, server string) bool {
 	response, err := web.Do(request)
 	if err != nil {
 		// One that is shutting down takes no new connection, but finishes its requests.
-		return ctx.Err() == nil
+		return ctx.Err() == nil && !errors.Is(err, syscall.EHOSTUNREACH) && !errors.Is(err, syscall.ENETUNREACH)
 	}
 	return response.Body.Close() == nil
 }

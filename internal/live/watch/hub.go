@@ -66,6 +66,8 @@ type Hub struct {
 	seed    maphash.Seed
 	// lastReport is the one that was made last, for any watch.
 	lastReport atomic.Pointer[madeReport]
+	// applying is when it began on the uploads that it is at, or nil.
+	applying atomic.Pointer[time.Time]
 
 	life       context.Context
 	stop       context.CancelFunc
@@ -134,7 +136,10 @@ func (h *Hub) Close() {
 func (h *Hub) Done() <-chan struct{} { return h.life.Done() }
 
 // OutOfTouch reports whether there may be uploads to other servers that the hub cannot see. Nobody may then be told that a bound holds.
-func (h *Hub) OutOfTouch() bool { return h.store.OutOfTouch() }
+func (h *Hub) OutOfTouch() bool {
+	began := h.applying.Load() // it may be waiting for their rows
+	return h.store.OutOfTouch() || h.store.InCluster() && began != nil && time.Since(*began) > KeepAlive
+}
 
 // spawn starts a goroutine that must end with the hub. It needs the lock.
 func (h *Hub) spawn(run func()) {
@@ -150,7 +155,9 @@ func (h *Hub) follow(f *store.Follower) {
 		if err != nil {
 			return
 		}
+		h.applying.Store(new(time.Now()))
 		h.apply(changes)
+		h.applying.Store(nil)
 		changes.Release()
 	}
 }

@@ -270,7 +270,7 @@ func (s *Subscription) take(alive time.Time) (e Event, until time.Time, ok bool)
 	if e.Degraded = s.told; w.failure != nil {
 		e.Degraded = w.failure.Error()
 	} else if cutOff {
-		e.Degraded = "the server cannot reach its catalog"
+		e.Degraded = "the server cannot reach its catalog or its store"
 	} else if overdue {
 		// A sign of life would say that the bound holds.
 		e.Degraded = "the answer is taking long to compute"

@@ -81,6 +81,9 @@ func (a *api) followView(w http.ResponseWriter, r *http.Request) (any, error) {
 				err = out.sendJSON(wire.StateEvent, viewState(latest))
 			}
 		case <-time.After(wire.WatchBeat):
+			if a.db.Watches().OutOfTouch() {
+				return nil, nil
+			}
 			err = out.Send(watch.Event{})
 		case <-v.Done():
 			return nil, nil

@@ -8,9 +8,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
@@ -63,18 +61,7 @@ func noise(size int) []byte {
 }
 
 func TestClusterBackends(t *testing.T) {
-	if !clustertest.Wanted() {
-		t.Skip("set HITHERTO_TEST_CLUSTER=1")
-	}
-	began := time.Now()
-	backends, err := clustertest.Start(t.Context())
-	check(t, err)
-	t.Log("started in", time.Since(began))
-	t.Cleanup(func() { check(t, backends.Close()) })
-	for _, variable := range backends.Env() {
-		name, value, _ := strings.Cut(variable, "=")
-		t.Setenv(name, value)
-	}
+	backends := clustertest.For(t)
 	catalogURL, storeURL, err := backends.NewCluster(t.Context())
 	check(t, err)
 	b := open(t, storeURL)
@@ -135,9 +122,7 @@ func TestClusterBackends(t *testing.T) {
 		if _, err := get(t, b, "last/0"); err == nil || errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("while it is down: %v", err)
 		}
-		began := time.Now()
 		check(t, backends.StartS3(t.Context()))
-		t.Log("started again in", time.Since(began))
 		for i := range objects {
 			if got, err := get(t, b, fmt.Sprint("last/", i)); err != nil || !bytes.Equal(got, noise(i*i*i*1000+i)) {
 				t.Errorf("object %d: %d bytes, %v", i, len(got), err)

@@ -159,6 +159,13 @@ func (m *Manifest) Cuts() map[schema.Seq]time.Time {
 	return cuts
 }
 
+// Has reports whether the manifest has a run with just these files. A step can give the same uploads other ones.
+func (m *Manifest) Has(run Run) bool {
+	return slices.ContainsFunc(m.Runs[run.Table], func(r Run) bool {
+		return r.Through == run.Through && slices.EqualFunc(r.Files, run.Files, func(a, b tablefile.File) bool { return a.Name == b.Name })
+	})
+}
+
 // Files returns all that the manifest lists.
 func (m *Manifest) Files() (files []tablefile.File) {
 	for _, runs := range m.Runs {

@@ -69,7 +69,7 @@ func (c *Catalog) Members(ctx context.Context) ([]Listing, error) {
 
 // SetGates asks the others to hold back their uploads to some tables.
 func (c *Catalog) SetGates(ctx context.Context, id MemberID, tables []schema.TableID) error {
-	_, err := c.exec(ctx, "UPDATE members SET gates = coalesce($2::BIGINT[], '{}') WHERE id = $1", id, tables)
+	_, err := c.exec(ctx, "UPDATE members SET gates = wanted FROM coalesce($2::BIGINT[], '{}') AS wanted WHERE id = $1 AND gates <> wanted", id, tables)
 	return err
 }
 
@@ -90,6 +90,12 @@ func (c *Catalog) Lead(ctx context.Context, id MemberID, ask bool) error {
 	_, err := c.exec(ctx, `WITH changed AS (
 			UPDATE pipeline SET leader = coalesce((SELECT id FROM live_members WHERE id = leader), $1), wanted_by = CASE WHEN $2 THEN $1 ELSE wanted_by END)
 		SELECT pg_notify('`+Steps+`', '')`, id, ask)
+	return err
+}
+
+// Unask takes back a member's asking for the lead.
+func (c *Catalog) Unask(ctx context.Context, id MemberID) error {
+	_, err := c.exec(ctx, "UPDATE pipeline SET wanted_by = NULL WHERE wanted_by = $1", id)
 	return err
 }
 

@@ -28,7 +28,10 @@ func (c *Catalog) Publish(ctx context.Context, p Publication, namespaces []strin
 		if _, err := tx.Exec(limited, "LOCK publications IN SHARE ROW EXCLUSIVE MODE"); err != nil {
 			return err
 		}
-		if err := tx.QueryRow(limited, "SELECT EXISTS (SELECT FROM publications WHERE namespace = ANY($1) AND seq > $2)", namespaces, p.Seq).Scan(&overtaken); err != nil || overtaken {
+		if err := tx.QueryRow(limited, "SELECT EXISTS (SELECT FROM publications WHERE namespace = ANY($1) AND seq > $2)", namespaces, p.Seq).Scan(&overtaken); err != nil {
+			return err
+		} else if overtaken {
+			_, err := tx.Exec(limited, withdraw, p.Holder)
 			return err
 		}
 		kept, err := tx.Exec(limited, "UPDATE holds SET until = CASE WHEN $2 THEN 'infinity' ELSE until END WHERE holder = $1 AND until > statement_timestamp()", p.Holder, lasting)
@@ -45,8 +48,10 @@ func (c *Catalog) Publish(ctx context.Context, p Publication, namespaces []strin
 	}))
 }
 
-// Withdraw ends a hold, and with it any publication of that holder.
+const withdraw = "UPDATE holds SET until = '-infinity' WHERE holder = $1 AND until < 'infinity'"
+
+// Withdraw ends a hold, and with it any publication of that holder, unless that is lasting.
 func (c *Catalog) Withdraw(ctx context.Context, holder string) error {
-	_, err := c.exec(ctx, "UPDATE holds SET until = '-infinity' WHERE holder = $1", holder)
+	_, err := c.exec(ctx, withdraw, holder)
 	return err
 }

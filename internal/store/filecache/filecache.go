@@ -40,6 +40,8 @@ type Cache struct {
 	// Room is the most bytes that it keeps, unless those in use are more. Evicted is told of each file that goes for that.
 	Room    int64
 	Evicted func(path string)
+	// Lapsed, if it is set, reports whether the bucket may have let go of objects that were still wanted here.
+	Lapsed func() bool
 
 	mu      sync.Mutex
 	entries map[string]*entry
@@ -165,7 +167,12 @@ func (c *Cache) Refetch(path string) error {
 
 func (c *Cache) download(path string) (size int64, err error) {
 	content, err := c.Bucket.Get(c.Life, c.name(path))
-	if err != nil {
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && c.Lapsed != nil && c.Lapsed():
+		return 0, refusal.Errorf(refusal.Unavailable, "%s is gone, perhaps since this process was out of touch with its cluster", c.name(path))
+	case missing:
+		return 0, err
+	case err != nil:
 		return 0, unavailable(err)
 	}
 	defer content.Close() //nolint:errcheck // nothing was written
@@ -185,10 +192,10 @@ func (c *Cache) download(path string) (size int64, err error) {
 }
 
 func unavailable(err error) error {
-	if err == nil || errors.Is(err, fs.ErrNotExist) {
-		return err
+	if err == nil {
+		return nil
 	}
-	return refusal.Errorf(refusal.Unavailable, "the file store is unavailable: %w", err)
+	return refusal.Errorf(refusal.Unavailable, "the file store is unavailable: %s", err.Error()) // it must not pass for a missing object
 }
 
 // Pin fetches files, and keeps them at their paths until release is called, which is needed after an error too.

@@ -50,6 +50,9 @@ func (l *Shared) Pack(object string, bodies []*Body) (path string, err error) {
 	return s.path, nil
 }
 
+// Unpack forgets the object of a commit that was refused. That may be gone by the next, or go with another frame.
+func (b *Body) Unpack() { b.object, b.offset = "", 0 }
+
 // EncodeFrame returns the frame for consecutive uploads, and the objects that it refers to. A body that is not packed must not be spooled.
 func EncodeFrame(entries []Entry) (frame []byte, objects []string) {
 	var places []byte
