@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema/statement"
@@ -102,7 +103,27 @@ type Rows struct {
 
 // Query starts a statement. Ending ctx, or closing the rows, cancels it.
 func (c *Client) Query(ctx context.Context, q Query) (*Rows, error) {
-	body, err := c.sendJSON(ctx, http.MethodPost, queryPath, nil, q)
+	return readRows(c.sendJSON(ctx, http.MethodPost, queryPath, nil, q))
+}
+
+// OwnRows asks for what one source has in a table with a key. It is all that a write token can read.
+type OwnRows struct {
+	Table, Source string
+	// Prefix, if it is set, is how the first other column of the key starts.
+	Prefix string
+	// Presence, if it is set, is a column that is given only as whether it has a value.
+	Presence string
+	// Timeout replaces the server's own.
+	Timeout time.Duration
+}
+
+// OwnRows returns them in the order of the key, fresh and with no report.
+func (c *Client) OwnRows(ctx context.Context, o OwnRows) (*Rows, error) {
+	params := url.Values{"source": {o.Source}, "prefix": {o.Prefix}, "presence": {o.Presence}, "timeout": {optionalText(o.Timeout)}}
+	return readRows(c.sendJSON(ctx, http.MethodGet, "/v1/tables/"+segment(o.Table)+"/rows", params, nil))
+}
+
+func readRows(body io.ReadCloser, err error) (*Rows, error) {
 	if err != nil {
 		return nil, err
 	}

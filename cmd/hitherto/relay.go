@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"log/slog"
-	"net"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -11,6 +10,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/live/relay"
 	"github.com/hitherto-db/hitherto/internal/serve/httpapi"
 	"github.com/hitherto-db/hitherto/internal/version"
+	"github.com/hitherto-db/hitherto/internal/wire"
 )
 
 func relayCommand() *cobra.Command {
@@ -31,7 +31,7 @@ The file is YAML:
       where: symbol IN ('S1', 'S3')
       tolerance: 0.5
 
-It may also give a token, and the url at which others reach the relay.`,
+It may also give an admin's token, tls_cert and tls_key, and the url at which others reach the relay.`,
 		Args: cobra.NoArgs,
 		RunE: action(func(ctx context.Context, _ []string) error {
 			ctx, stop := interruptible(ctx)
@@ -49,13 +49,21 @@ func runRelay(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", config.Listen)
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	guard := &guard{log: log}
+	if config.Token == "" {
+		guard.unguarded = "give the relay an admin's token of its server"
+	}
+	if err := guard.useCertificate(config.CertFile, config.KeyFile); err != nil {
+		return err
+	}
+	listener, scheme, err := guard.listenForHTTP(ctx, config.Listen)
 	if err != nil {
 		return err
 	}
-	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
-	log.Info("relaying", "url", "http://"+listener.Addr().String(), "version", version.String())
-	r := relay.Start(ctx, config, listener.Addr().String(), log)
+	log.Info("relaying", "url", scheme+listener.Addr().String(), "version", version.String())
+	config.Exposed = !wire.IsLocal(listener.Addr())
+	r := relay.Start(ctx, config, scheme+listener.Addr().String(), log)
 	defer r.Close()
 	return httpapi.Serve(ctx, listener, httpapi.RelayHandler(r, log), log)
 }

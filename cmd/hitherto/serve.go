@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -52,7 +51,7 @@ func serveCommand() *cobra.Command {
 	cmd.Flags().StringVar(&dir, "data", "", "the data `directory`, which is made if need be; in a cluster it is only a cache")
 	cmd.Flags().StringVar(&ports.http, "http", defaultAddress, "the `address` to listen on")
 	cmd.Flags().StringVar(&ports.pg, "pg", "", "an `address` on which to serve PostgreSQL's protocol too")
-	cmd.Flags().StringVar(&ports.tokenFile, "token-file", "", "a `file` with a token that every client must give")
+	cmd.Flags().StringVar(&ports.tokenFile, "token-file", "", "a `file` with an admin's token, which is not stored")
 	cmd.Flags().StringVar(&ports.certFile, "tls-cert", "", "a PEM `file` with the certificate for TLS, which both ports then require")
 	cmd.Flags().StringVar(&ports.keyFile, "tls-key", "", "a PEM `file` with its private key")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
@@ -76,7 +75,11 @@ func serveCommand() *cobra.Command {
 func serve(ctx context.Context, dir string, ports ports, options db.Options) error {
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	options.Store.Log = log
-	guard, err := readGuard(ports)
+	guard := &guard{log: log}
+	err := guard.useCertificate(ports.certFile, ports.keyFile)
+	if err == nil && ports.tokenFile != "" {
+		options.AdminToken, err = readTokenFile(ports.tokenFile)
+	}
 	if err != nil {
 		return err
 	}
@@ -84,31 +87,30 @@ func serve(ctx context.Context, dir string, ports ports, options db.Options) err
 	if err != nil {
 		return err
 	}
+	if !database.Guarded() {
+		guard.unguarded = "make one with 'hitherto token create NAME --role admin', with --data or while serving on loopback, or give --token-file"
+	}
 	servers, ctx := errgroup.WithContext(ctx)
 	if ports.pg != "" {
 		servers.Go(func() error {
-			listener, err := guard.listen(ctx, ports.pg, log)
+			listener, err := guard.listen(ctx, ports.pg)
 			if err != nil {
 				return err
 			}
 			log.Info("serving PostgreSQL's protocol", "address", listener.Addr().String())
-			return pgwire.Serve(ctx, listener, database, pgwire.Options{TLS: guard.tls, Accepts: guard.accepts, Log: log})
+			return pgwire.Serve(ctx, listener, database, pgwire.Options{TLS: guard.tls, Log: log})
 		})
 	}
 	servers.Go(func() error {
-		listener, err := guard.listen(ctx, ports.http, log)
+		listener, scheme, err := guard.listenForHTTP(ctx, ports.http)
 		if err != nil {
 			return err
 		}
-		url := "http://" + listener.Addr().String()
-		if guard.tls != nil {
-			listener, url = tls.NewListener(listener, guard.tls), "https://"+listener.Addr().String()
-		}
-		log.Info("serving", "url", url, "data", dir, "version", version.String())
+		log.Info("serving", "url", scheme+listener.Addr().String(), "data", dir, "version", version.String())
 		go paceCollector(ctx, func() int { return database.Watches().Stats().Subscriptions })
 		// A watch never ends by itself, and would use up the time that requests get to finish.
 		defer context.AfterFunc(ctx, database.Watches().Close)()
-		return httpapi.Serve(ctx, listener, httpapi.RequireToken(httpapi.Handler(database, version.String(), log), guard.accepts), log)
+		return httpapi.Serve(ctx, listener, httpapi.Handler(database, version.String(), log), log)
 	})
 	return errors.Join(servers.Wait(), database.Close())
 }

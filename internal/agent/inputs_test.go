@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/agent"
 )
 
@@ -174,4 +175,25 @@ func TestTableIsInferredFromTheSpool(t *testing.T) {
 	m.plug()
 	m.once()
 	m.want("SELECT sum(n) FROM app", "13.5")
+}
+
+func TestTokenForOneSourceIsAllThatAnAgentNeeds(t *testing.T) {
+	s := newSite(t)
+	var err error
+	s.client.Token, err = s.client.CreateToken(t.Context(), client.Token{Name: "root", Role: "admin"})
+	s.must(err)
+	secret, err := s.client.CreateToken(t.Context(), client.Token{Name: "m1", Role: "write", Source: "m1"})
+	s.must(err)
+	m := s.machine(tailApp + "\n- {scan: docs}\n- {exec: cat now.json, format: json, table: now, key: n}")
+	// The second run knows what has gone only from the server's rows.
+	for _, last := range []int{2, 1} {
+		s.append("app.log", numbers(last, last)+"no JSON\n")
+		s.write("now.json", numbers(1, last))
+		s.must(os.RemoveAll(s.at("docs")))
+		s.write(fmt.Sprint("docs/", last), "text")
+		c := m.config()
+		s.must(c.Set("token", secret))
+		s.must(m.run(c))
+	}
+	s.want("SELECT (SELECT count(*) FROM app), (SELECT count(*) FROM now), (SELECT string_agg(path[-1]) FROM files), (SELECT count(*) FROM hitherto.rejects)", "2,1,1,2")
 }

@@ -45,8 +45,7 @@ func (c *converter) storedKeys(ctx context.Context, t *schema.Table) (keySet, er
 	}
 	keys := keySet{}
 	reader.OnKey = keys.add
-	sql := fmt.Sprintf("FROM %s WHERE %s = $1", schema.QuoteName(t.Name), t.QuotedNames([]int{t.Source}))
-	rows, err := c.client.Query(ctx, client.Query{SQL: sql, Params: []any{c.source}, Report: "off"})
+	rows, err := c.client.OwnRows(ctx, client.OwnRows{Table: t.Name, Source: c.source})
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ type watchdog struct{ next http.RoundTripper }
 
 func (w watchdog) RoundTrip(r *http.Request) (*http.Response, error) {
 	wait := sqlPatience
-	if r.Method == http.MethodGet || strings.HasSuffix(r.URL.Path, "/upload") {
+	if r.Method == http.MethodGet && !strings.HasSuffix(r.URL.Path, "/rows") || strings.HasSuffix(r.URL.Path, "/upload") {
 		wait = patience
 	}
 	ctx, cancel := context.WithCancelCause(r.Context())

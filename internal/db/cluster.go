@@ -22,9 +22,12 @@ func (db *DB) catchUp(ctx context.Context, asked time.Time, tolerance time.Durat
 	return db.reloadChanged(ctx)
 }
 
-// reloadChanged reads the views and the goals again, if another server may have changed them.
+// reloadChanged reads the tokens, the views and the goals again, if another server may have changed them.
 func (db *DB) reloadChanged(ctx context.Context) (err error) {
-	if int64(db.store.Changed(schema.Views)) > db.views.loaded.Load() {
+	if int64(db.store.Changed(schema.Tokens)) > db.tokens.loaded.Load() {
+		err = db.loadTokens()
+	}
+	if err == nil && int64(db.store.Changed(schema.Views)) > db.views.loaded.Load() {
 		err = db.loadViews(ctx)
 	}
 	if err == nil && int64(db.store.Changed(schema.Goals)) > db.goals.loaded.Load() {

@@ -17,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/access"
 	"github.com/hitherto-db/hitherto/internal/clustertest"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -37,7 +38,7 @@ func TestCluster(t *testing.T) {
 	for _, test := range []func(*testing.T){
 		TestModel, TestModelUnderTheScheduler, TestEveryTypeAtEveryStage, TestDefinitions, TestDeleteSparesReplacedRows, TestMatches, TestUnder,
 		TestMarksChangeNoAnswer, TestExpiryHasASeqOfItsOwn, TestPaperSection51, TestWaitThrough, TestViews, TestWatchOutlivesItsTable, TestCompiledWatchRunsNoQueryForAnUpdate,
-		serversAgree, deletesAndAltersSeeOtherServers, cacheKeepsItsSize, workStaysNearItsFiles, partsMustBelongTogether, directoryMovesIn,
+		serversAgree, tokensReachEveryServer, deletesAndAltersSeeOtherServers, cacheKeepsItsSize, workStaysNearItsFiles, partsMustBelongTogether, directoryMovesIn,
 		brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache, outagesRefuse,
 	} {
 		t.Run(filepath.Ext(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name())[1:], test)
@@ -149,6 +150,21 @@ func serversAgree(t *testing.T) {
 		goals, status := toJSON(h.peer.Goals()), h.peer.Status()
 		if !strings.Contains(goals, `"g"`) || !strings.Contains(goals, "max(price)") || len(status.Recent) == 0 {
 			return fmt.Errorf("the other server has the goals %s, and the steps %v", goals, status.Recent)
+		}
+		return nil
+	})
+}
+
+func tokensReachEveryServer(t *testing.T) {
+	ctx, h := t.Context(), open(t, db.Options{AdminToken: "given"})
+	secret, err := h.CreateToken(ctx, access.Grant{Name: "r", Role: access.Read})
+	h.must(err)
+	pass, err := h.peer.Admit(ctx, secret, false)
+	h.must(err)
+	h.must(h.RevokeToken(ctx, "r"))
+	eventually(t, func() error {
+		if _, err := h.peer.Admit(ctx, secret, false); !errors.Is(err, db.ErrNoToken) || pass.Life.Err() == nil {
+			return errors.New("the other server still takes the token")
 		}
 		return nil
 	})

@@ -33,7 +33,9 @@ type Options struct {
 	QueryTimeout time.Duration
 	// PublishEvery is how often a cluster's tables are published for other engines, or 0 for never.
 	PublishEvery time.Duration
-	// Alone says that nothing is uploaded while a query runs, so that none waits for sources.
+	// AdminToken, if it is set, is the secret of an admin's token that is not stored.
+	AdminToken string
+	// Alone says that the only client is the process itself. It needs no token, and none of its queries waits for sources.
 	Alone bool
 }
 
@@ -48,6 +50,7 @@ type DB struct {
 	queryTimeout time.Duration
 	alone        bool
 	gates        gates
+	tokens       tokens
 
 	stop      context.CancelFunc
 	following sync.WaitGroup
@@ -70,6 +73,10 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	db.views.byName, db.gates.store = map[string]*view{}, s
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	db.stop = stop
+	db.tokens.init(options.AdminToken)
+	if err := db.loadTokens(); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
 	if err := db.loadViews(ctx); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
@@ -118,7 +125,7 @@ func (db *DB) Has(name string) bool { return db.exists(name) || db.findView(name
 
 // Readable lists the tables that a query can read, the system's too.
 func (db *DB) Readable() []*schema.Table {
-	return append(slices.DeleteFunc(db.Tables().All(), func(t *schema.Table) bool { return t == schema.Streams }), query.DerivedTables()...)
+	return append(slices.DeleteFunc(db.Tables().All(), (*schema.Table).Hidden), query.DerivedTables()...)
 }
 
 // Position returns a stream's last numbered upload, with Batch 0 if it has none.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/access"
 	"github.com/hitherto-db/hitherto/internal/duration"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/refusal"
@@ -39,7 +40,12 @@ func (r *Result) Close() {
 // Exec runs one statement of any kind, for at most timeout, or the default if that is 0.
 // A query with WaitThrough may first wait for as long again.
 func (db *DB) Exec(ctx context.Context, request query.Request, timeout time.Duration) (*Result, error) {
-	tx := &Transaction{db: db, single: true}
+	return db.ExecAs(ctx, access.Grant{}, request, timeout)
+}
+
+// ExecAs is Exec for a client.
+func (db *DB) ExecAs(ctx context.Context, by access.Grant, request query.Request, timeout time.Duration) (*Result, error) {
+	tx := &Transaction{db: db, by: by, single: true}
 	defer tx.Close()
 	return tx.Exec(ctx, request, timeout)
 }
@@ -48,6 +54,9 @@ func (db *DB) Exec(ctx context.Context, request query.Request, timeout time.Dura
 // A Receipt counts the statement's rows, and has a seq only if it took effect at once.
 func (tx *Transaction) Exec(ctx context.Context, request query.Request, timeout time.Duration) (*Result, error) {
 	s, err := statement.Parse(request.SQL)
+	if err == nil {
+		err = tx.permit(s, request)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -61,9 +70,27 @@ func (tx *Transaction) Exec(ctx context.Context, request query.Request, timeout 
 	return tx.execWhenComplete(ctx, s, request, timeout)
 }
 
+// permit refuses the kinds of statement that the client may not send. Tables are checked as they are read and written.
+func (tx *Transaction) permit(s statement.Statement, request query.Request) error {
+	switch s.(type) {
+	case statement.Query:
+		if request.Local != nil { // a writer's driver asks about its session, and the catalog
+			return nil
+		}
+		return tx.by.Need("a query", access.Read)
+	case statement.ShowTables, statement.Describe:
+		return nil
+	case statement.Insert, statement.Delete:
+		return tx.by.Need("writing", access.Write)
+	case statement.Create, statement.CreateAs: // an agent makes its own
+		return tx.by.Need("creating a table", access.Write)
+	}
+	return tx.by.Need("altering or dropping a table")
+}
+
 // Lookup is Exec for a query that is known to ask only for a few keys, and so takes microseconds. For any other statement it returns nil.
 func (tx *Transaction) Lookup(ctx context.Context, request query.Request, timeout time.Duration) *Result {
-	if request.Pin, request.Uncommitted = tx.pin, tx.uncommitted(); len(tx.deferred) > 0 {
+	if request.Pin, request.Uncommitted = tx.pin, tx.uncommitted(); len(tx.deferred) > 0 || !tx.by.Is(access.Read) {
 		return nil
 	}
 	answer := tx.db.queries.Lookup(ctx, request)

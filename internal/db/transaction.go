@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/access"
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
@@ -22,6 +23,7 @@ import (
 // But a DELETE must not remove a row that it never saw, so then the commit is refused.
 type Transaction struct {
 	db *DB
+	by access.Grant
 	// single is set for a statement on its own, which commits as it ends.
 	single bool
 	// pin is nil if each query takes its own snapshot.
@@ -42,7 +44,7 @@ type Transaction struct {
 }
 
 // Begin starts a transaction, in which each query takes a snapshot of its own.
-func (db *DB) Begin() *Transaction { return &Transaction{db: db} }
+func (db *DB) Begin(by access.Grant) *Transaction { return &Transaction{db: db, by: by} }
 
 // KeepSnapshot says whether the queries from now on share a snapshot. One that is kept already stays.
 func (tx *Transaction) KeepSnapshot(keep bool) {
@@ -87,6 +89,9 @@ func (tx *Transaction) uncommitted() *query.Uncommitted {
 
 func (tx *Transaction) run(ctx context.Context, request query.Request) (*query.Answer, error) {
 	request.Pin, request.Uncommitted = tx.pin, tx.uncommitted()
+	if request.Barred = tx.by.Need("reading a table", access.Read); request.Barred != nil {
+		request.Report = noReport // which could list every source
+	}
 	answer, err := tx.db.queries.Run(ctx, request)
 	if err != nil {
 		return nil, err
@@ -105,6 +110,9 @@ func (tx *Transaction) writable(name string) (*schema.Table, error) {
 	if len(tx.deferred) > 0 {
 		return nil, errMixed
 	}
+	if err := tx.by.Need("writing", access.Write); err != nil {
+		return nil, err
+	}
 	return tx.db.userTable(name)
 }
 
@@ -114,7 +122,7 @@ type Records func() (*format.Record, error)
 // write adds rows, which vouch for their sources if they are news.
 func (tx *Transaction) write(ctx context.Context, t *schema.Table, records Records, news bool) (_ Receipt, err error) {
 	if tx.upload == nil {
-		if tx.upload, err = tx.db.NewUpload(UploadOptions{}); err != nil {
+		if tx.upload, err = tx.db.NewUpload(UploadOptions{By: tx.by}); err != nil {
 			return Receipt{}, err
 		}
 		tx.copied = newVouches(tx.upload.vouches.received)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/hitherto-db/hitherto/internal/access"
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/refusal"
@@ -55,6 +56,8 @@ type UploadOptions struct {
 	Batch      int64
 	Quarantine bool
 	Problem    string
+	// By is who sends it.
+	By access.Grant
 }
 
 func (o UploadOptions) validate() error {
@@ -89,6 +92,8 @@ type Receipt struct {
 type Upload struct {
 	db      *DB
 	options UploadOptions
+	// named is the source that the sender gave. The options may have that of its token instead.
+	named   string
 	body    *uploadlog.Body
 	tables  []*schema.Table
 	rejects *schema.Batch
@@ -104,11 +109,15 @@ type Upload struct {
 }
 
 // NewUpload starts an upload. Close it after use.
-func (db *DB) NewUpload(options UploadOptions) (*Upload, error) {
+func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
+	named := options.Source
+	if options.Source, err = options.By.SourceFor(options.Source); err != nil {
+		return nil, err
+	}
 	if err := options.validate(); err != nil {
 		return nil, refusal.Errorf(refusal.BadRequest, "%w", err)
 	}
-	u := &Upload{db: db, options: options, body: db.store.NewBody(), vouches: newVouches(db.store.Now()), digest: xxhash.New()}
+	u := &Upload{db: db, options: options, named: named, body: db.store.NewBody(), vouches: newVouches(db.store.Now()), digest: xxhash.New()}
 	// The sequencer decides again. Looking now keeps a bad row from hiding a wrong number.
 	switch last := db.Position(options.Source, options.Stream); options.Batch {
 	case 0, last.Batch + 1:
@@ -213,8 +222,23 @@ func (u *Upload) addRecords(t *schema.Table, next Records, reader format.Reader,
 	} else if u.tables[i] != t {
 		return store.ErrRedefined
 	}
-	decoder, batch := format.NewDecoder(t, u.options.Source), emptyChunk(t)
+	by, source := u.options.By, t.Source
+	if t == schema.Rejects {
+		source = t.Find("source")
+	}
+	if by.Bound() && source == schema.None {
+		return refusal.Errorf(refusal.Denied, "table %s has no source, and token %q is bound to its own", t.Name, by.Name)
+	}
+	// The decoder sees to a source that the upload names. Else a row needs its record, to be rejected by.
+	checked := by.Bound() && (u.named == "" || t == schema.Rejects)
+	if checked {
+		reader = nil
+	}
+	decoder, batch := format.NewDecoder(t, u.named), emptyChunk(t)
 	defer chunks.Put(batch)
+	if u.named != u.options.Source {
+		_ = decoder.Default(source, u.options.Source) // any name is a text
+	}
 	for held := 0; ; {
 		row, size := decoder.Quick(reader)
 		for row == nil {
@@ -226,7 +250,14 @@ func (u *Upload) addRecords(t *schema.Table, next Records, reader format.Reader,
 				return u.store(t, batch)
 			}
 			var problem *format.RowError
-			if row, problem = decoder.Decode(record); problem == nil {
+			if row, problem = decoder.Decode(record); problem == nil && checked && !row.Values[source].IsNull() {
+				if err := by.SpeakFor(row.Values[source].Bytes); err != nil && !u.options.Quarantine {
+					return fmt.Errorf("table %s, line %d: %w", t.Name, record.Line, err)
+				} else if err != nil {
+					row, problem = nil, &format.RowError{Line: record.Line, Column: t.Columns[source].Name, Cause: err}
+				}
+			}
+			if problem == nil {
 				size = len(record.Raw)
 			} else if err := u.reject(t, record, problem); err != nil {
 				return err

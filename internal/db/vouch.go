@@ -88,6 +88,9 @@ func (u *Upload) AddThrough(f format.Format, r io.Reader) error {
 		if problem != nil {
 			return inputError(throughPart.Name, problem)
 		}
+		if err := u.options.By.SpeakFor(row.Values[0].Bytes); err != nil {
+			return err
+		}
 		c, err := u.vouches.claim(row.Values[0].Bytes)
 		if err != nil {
 			return err

@@ -19,6 +19,8 @@ type Private struct {
 	Uncommitted *Uncommitted
 	// Local returns the client's own table with a folded name, which hides a stored one, or nil.
 	Local func(name string) *Local
+	// Barred is the error for a query of any table but those.
+	Barred error
 }
 
 // Uncommitted is an upload that is still being put together. A query sees it as if it came after its snapshot.
@@ -116,6 +118,9 @@ func (s *snapshot) cuts() []store.Cut {
 }
 
 func (s *snapshot) checkPrivate() error {
+	if s.Barred != nil && s.readsStored() {
+		return s.Barred
+	}
 	if s.Pin != nil && s.Pin.lapsed && s.readsStored() {
 		return refusal.Errorf(refusal.Lapsed, "the transaction has been open for so long that its snapshot is gone; end it, or use autocommit")
 	}

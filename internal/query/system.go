@@ -77,7 +77,7 @@ func (s *snapshot) storageRows(yield func([]schema.Value) bool) {
 	head := s.view.Head()
 	sorted := head.Seq - schema.Seq(s.view.Backlog().Uploads)
 	for _, t := range head.Tables.All() {
-		if t == schema.Streams {
+		if t.Hidden() {
 			continue
 		}
 		for _, run := range s.view.Runs(t, head) {

@@ -20,6 +20,7 @@ const (
 	NotFound     Code = "not_found"
 	Forbidden    Code = "forbidden"
 	Unauthorized Code = "unauthorized"
+	Denied       Code = "denied"
 	WrongBatch   Code = "wrong_batch"
 	Exists       Code = "exists"
 	Incomplete   Code = "incomplete"

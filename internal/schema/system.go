@@ -38,6 +38,20 @@ var Goals = func() *Table {
 	return t
 }()
 
+// Tokens is the system table of what clients may do. No query can read it.
+var Tokens = func() *Table {
+	t := systemTable(-8, "hitherto.tokens",
+		Column{Name: "name", Type: Text},
+		Column{Name: "role", Type: Text},
+		Column{Name: "source", Type: Text},
+		Column{Name: "sources", Type: Text},
+		Column{Name: "digest", Type: Text},
+		Column{Name: "created", Type: Timestamp},
+	)
+	t.Key = []int{0}
+	return t
+}()
+
 // Streams is the system table in which what is known of sources and their
 // streams passes through the pipeline. Package recency gives its rows their meaning.
 var Streams = func() *Table {
@@ -65,6 +79,9 @@ func systemTable(id TableID, name string, columns ...Column) *Table {
 	t.ID = id
 	return t
 }
+
+// Hidden reports whether it is one that users can neither read nor write.
+func (t *Table) Hidden() bool { return t == Streams || t == Tokens }
 
 // IsSystem reports whether the table is one of Hitherto's own.
 func (t *Table) IsSystem() bool { return t.ID < 0 }

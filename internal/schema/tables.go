@@ -15,10 +15,11 @@ type Tables struct {
 // NewTables returns the set of the given tables and the stored system tables.
 func NewTables(tables ...*Table) Tables {
 	s := Tables{map[TableID]*Table{}, map[string]*Table{}}
-	for _, t := range append([]*Table{Streams, Rejects, Views, Goals}, tables...) {
-		s.byID[t.ID], s.byName[Fold(t.Name)] = t, t
+	for _, t := range append([]*Table{Streams, Rejects, Views, Goals, Tokens}, tables...) {
+		if s.byID[t.ID] = t; !t.Hidden() {
+			s.byName[Fold(t.Name)] = t
+		}
 	}
-	delete(s.byName, Streams.Name) // users read hitherto.sources and never write either
 	return s
 }
 

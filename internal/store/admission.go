@@ -38,7 +38,7 @@ func (p Pipeline) Refusals() schedule.Refusals {
 // Admit refuses rows for a table while the pipeline is far behind with it. Commit does so too, but only once they are decoded.
 func (s *Store) Admit(t *schema.Table) error {
 	refusals := s.Pipeline().Refusals()
-	if len(refusals) == 0 || t == schema.Views || t == schema.Goals {
+	if len(refusals) == 0 || t == schema.Views || t == schema.Goals || t == schema.Tokens {
 		return nil
 	}
 	for _, id := range []schema.TableID{0, t.ID} {

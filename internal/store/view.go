@@ -6,6 +6,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/store/pipeline"
 	"github.com/hitherto-db/hitherto/internal/store/schedule"
 	"github.com/hitherto-db/hitherto/internal/store/tablefile"
 )
@@ -99,6 +100,23 @@ func (v *View) Runs(t *schema.Table, cut Cut) []catalog.Run {
 // Expiries returns a table's up to one of its cuts, except for those that a fold has carried out.
 func (v *View) Expiries(t *schema.Table, cut Cut) schema.Expiries {
 	return catalog.Expiries(v.Runs(t, cut)).With(expiriesIn(t, v.state.uploads(0, cut.Seq))...)
+}
+
+// Versions streams every version and delete of a table's rows. Of those with one key, the latest comes last.
+func (v *View) Versions(t *schema.Table) pipeline.Stream {
+	return func(yield func(*schema.Batch, error) bool) {
+		var files []tablefile.File
+		for _, run := range v.Runs(t, v.Head()) {
+			files = append(files, run.Files...)
+		}
+		for _, rows := range []pipeline.Stream{pipeline.ReadFiles(v.store.worker.Files, t, files...), v.store.readUploads(t, v.state.unsorted)} {
+			for b, err := range rows {
+				if !yield(b, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Folded reports whether all of a table's rows at one of its cuts, and no others, are in its authority.

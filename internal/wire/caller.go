@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -28,6 +29,15 @@ func CheckURL(address string) error {
 		return errors.New("it is not a URL such as http://127.0.0.1:7420")
 	}
 	return nil
+}
+
+// ExposedParam tells the server at AccessPath that the relay which asks is not local.
+const ExposedParam = "exposed"
+
+// IsLocal reports whether only this machine can reach an address.
+func IsLocal(address net.Addr) bool {
+	tcp, ok := address.(*net.TCPAddr)
+	return !ok || tcp.IP.IsLoopback()
 }
 
 // A Caller makes requests of a server and its relays.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -54,7 +55,11 @@ func (s *Scanner) restore(ctx context.Context, c *client.Client, table, source s
 	if err := s.checkTable(t); err != nil {
 		return err
 	}
-	rows, err := c.Query(ctx, s.query(t, source))
+	own := client.OwnRows{Table: t.Name, Source: source, Prefix: s.prefix, Timeout: restoreTimeout}
+	if t.Find("text") != schema.None {
+		own.Presence = "text"
+	}
+	rows, err := c.OwnRows(ctx, own)
 	if err != nil {
 		return err
 	}
@@ -99,28 +104,40 @@ func (s *Scanner) checkTable(t *schema.Table) error {
 	return nil
 }
 
-// query selects what entryOf reads.
-func (s *Scanner) query(t *schema.Table, source string) client.Query {
-	hasText := "false"
-	if t.Find("text") != schema.None {
-		hasText = `"text" IS NOT NULL`
-	}
-	return client.Query{
-		SQL: fmt.Sprintf(`SELECT "path", "size", epoch_us("modified"), epoch_us("changed"), "owner", "sha256", %s
-			FROM %s WHERE %s = $1 AND "path" >= $2 AND "path" < $3 ORDER BY "path"`,
-			hasText, schema.QuoteName(t.Name), schema.QuoteName(t.Columns[t.Source].Name)),
-		Params:  []any{source, s.prefix, endOf(s.prefix)},
-		Report:  "off",
-		Timeout: restoreTimeout,
-	}
-}
-
+// entryOf reads a row whose text is given only by its presence. A NULL leaves its field as it is at first.
 func entryOf(rows *client.Rows) (entry, error) {
-	// A NULL leaves its field as it is here.
 	r := row{stamp: stamp{size: -1, modified: noTime, changed: noTime}}
 	var sum string
-	if err := rows.Scan(&r.path, &r.size, &r.modified, &r.changed, &r.owner, &sum, &r.hasText); err != nil {
-		return entry{}, err
+	var modified, changed *time.Time
+	for i, cell := range rows.Values() {
+		var field any
+		switch schema.Fold(rows.Columns[i].Name) {
+		case "path":
+			field = &r.path
+		case "size":
+			field = &r.size
+		case "modified":
+			field = &modified
+		case "changed":
+			field = &changed
+		case "owner":
+			field = &r.owner
+		case "sha256":
+			field = &sum
+		case "text":
+			field = &r.hasText
+		default:
+			continue
+		}
+		if err := json.Unmarshal(cell, field); err != nil {
+			return entry{}, fmt.Errorf("column %q: %w", rows.Columns[i].Name, err)
+		}
+	}
+	if modified != nil {
+		r.modified = micros(modified.UnixMicro())
+	}
+	if changed != nil {
+		r.changed = micros(changed.UnixMicro())
 	}
 	// Anything but a hash is as good as none: the next pass replaces it.
 	if b, err := hex.DecodeString(sum); err == nil && len(b) == len(r.sum) {

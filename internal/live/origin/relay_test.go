@@ -1,6 +1,7 @@
 package origin_test
 
 import (
+	"context"
 	"io"
 	"log/slog"
 	"net/http"
@@ -10,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/live/relay"
+	"github.com/hitherto-db/hitherto/internal/serve/httpapi"
 	"github.com/hitherto-db/hitherto/internal/wire"
 )
 
@@ -97,4 +100,32 @@ func TestRelaySendsOtherRequestsToItsServer(t *testing.T) {
 			t.Errorf("%s gave %d %s", request, status, reply)
 		}
 	}
+}
+
+func TestRelayGuardsItsOwnPort(t *testing.T) {
+	t.Parallel()
+	ctx, server := t.Context(), startServer(t)
+	var r *relay.Relay
+	start := func(token string) *node {
+		return startNode(t, "127.0.0.1:0", func(address string, log *slog.Logger) (http.Handler, func()) {
+			r = relay.Start(context.Background(), relay.Config{Server: server.Server, Token: token, Exposed: true, Fanout: 4, Holds: []wire.Hold{prices("", 1)}}, address, log)
+			return httpapi.RelayHandler(r, log), r.Close
+		})
+	}
+	early := start("any")
+	if status, _, reply := early.do("GET /metrics", ""); status != http.StatusUnauthorized || !strings.Contains(reply, "its server has no token") {
+		t.Errorf("a relay opened a server with no token to the network: %d %s", status, reply)
+	}
+	early.kill()
+
+	server.Token = must(server.CreateToken(ctx, client.Token{Name: "root", Role: "admin"}))
+	secret := must(server.CreateToken(ctx, client.Token{Name: "viewer", Role: "read"}))
+	guarded := start(server.Token)
+	server.awaitLeast(total, 3)
+	server.settle(view(t, &client.Client{Server: guarded.Server, Token: secret, HTTP: guarded.HTTP}, total, "5"))
+	if status, _, _ := guarded.do("GET /metrics", ""); status != http.StatusUnauthorized || r.Revoked(ctx, secret) {
+		t.Errorf("its metrics gave %d, or a good token counts as revoked", status)
+	}
+	must(0, server.RevokeToken(ctx, "viewer"))
+	eventually(t, func() error { return unless(r.Revoked(ctx, secret), "its feeds would go on") })
 }

@@ -22,6 +22,13 @@ const (
 type access struct {
 	mu       sync.Mutex
 	accepted map[string]time.Time
+	// rechecks has those of the feeds that have outlasted that.
+	rechecks map[string]recheck
+}
+
+type recheck struct {
+	began   time.Time
+	refused bool
 }
 
 func (a *access) trusts(token string) bool {
@@ -45,13 +52,47 @@ func (r *Relay) callerFor(token string) wire.Caller {
 	return caller
 }
 
-func (r *Relay) checkAccess(ctx context.Context, token string) error {
+// Guarded reports whether the relay has a token. If not, it can only work with a server that needs none.
+func (r *Relay) Guarded() bool { return r.config.Token != "" }
+
+// Revoked reports whether a token that was let in no longer is. The server is asked in the background, so that no feed waits for it.
+func (r *Relay) Revoked(ctx context.Context, token string) bool {
+	a := &r.access
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if time.Since(a.accepted[token]) < trustTime {
+		return false
+	}
+	last, asked := a.rechecks[token]
+	if !asked || time.Since(last.began) > trustTime {
+		if a.rechecks == nil || len(a.rechecks) >= maxTokens {
+			a.rechecks = map[string]recheck{}
+		}
+		a.rechecks[token] = recheck{time.Now(), last.refused}
+		go r.recheck(ctx, token)
+	}
+	return last.refused
+}
+
+func (r *Relay) recheck(ctx context.Context, token string) {
+	refused, ok := errors.AsType[*client.Error](r.CheckAccess(ctx, token))
+	r.access.mu.Lock()
+	defer r.access.mu.Unlock()
+	r.access.rechecks[token] = recheck{time.Now(), ok && (refused.Status == http.StatusUnauthorized || refused.Status == http.StatusForbidden)}
+}
+
+// CheckAccess has the server say whether a token may read.
+func (r *Relay) CheckAccess(ctx context.Context, token string) error {
 	if r.access.trusts(token) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, wire.Patience)
 	defer cancel()
-	body, err := r.callerFor(token).Open(ctx, http.MethodGet, wire.Peer{}, wire.AccessPath, nil, nil)
+	path := wire.AccessPath
+	if r.config.Exposed {
+		path += "?" + wire.ExposedParam
+	}
+	body, err := r.callerFor(token).Open(ctx, http.MethodGet, wire.Peer{}, path, nil, nil)
 	if err == nil {
 		err = readJSON(body, new(struct{}))
 	}

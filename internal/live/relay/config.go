@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
@@ -22,8 +23,12 @@ type Config struct {
 	// URL is how others reach the relay, if not at the address that it listens on.
 	URL string
 	// Fanout is how many relays it feeds with any one item, backups aside.
-	Fanout int
-	Holds  []wire.Hold
+	// Exposed is set if other machines can reach it.
+	Exposed bool
+	// CertFile and KeyFile are empty for no TLS.
+	CertFile, KeyFile string
+	Fanout            int
+	Holds             []wire.Hold
 }
 
 // ReadConfig reads a configuration file.
@@ -33,13 +38,21 @@ func ReadConfig(path string) (Config, error) {
 		Listen: "127.0.0.1:7421", Fanout: 4,
 	}
 	err := yamlfile.Read(path, func(root *yaml.Node) error {
-		return yamlfile.EachKey(root, []string{"server", "token", "listen", "url", "fanout", "hold"}, func(key, value *yaml.Node) error {
+		return yamlfile.EachKey(root, []string{"server", "token", "listen", "url", "tls_cert", "tls_key", "fanout", "hold"}, func(key, value *yaml.Node) error {
 			if key.Value == "hold" {
 				return yamlfile.EachItem(key, value, "hold", c.readHold)
 			}
 			return yamlfile.Set(key, value, c.set)
 		})
 	})
+	if err == nil && (c.CertFile == "") != (c.KeyFile == "") {
+		err = fmt.Errorf("%s: tls_cert and tls_key go together", path)
+	}
+	for _, file := range []*string{&c.CertFile, &c.KeyFile} {
+		if *file != "" && !filepath.IsAbs(*file) {
+			*file = filepath.Join(filepath.Dir(path), *file)
+		}
+	}
 	if err == nil && len(wire.SplitServers(c.Server)) > 1 {
 		err = fmt.Errorf("%s: a relay belongs to one server; name that as its server", path)
 	}
@@ -52,6 +65,10 @@ func (c *Config) set(name, text string) (err error) {
 		c.Server, err = text, wire.CheckURL(text)
 	case "url":
 		c.URL, err = text, wire.CheckURL(text)
+	case "tls_cert":
+		c.CertFile = text
+	case "tls_key":
+		c.KeyFile = text
 	case "token":
 		c.Token = text
 	case "listen":

@@ -179,9 +179,6 @@ func (r *Reader) await(ctx context.Context, beat <-chan time.Time) (wire.State, 
 // Watch follows a watch for a caller, as a client of the server and its relays. Close the reader after use.
 func (r *Relay) Watch(ctx context.Context, token string, watch client.Watch) (*Reader, error) {
 	key, err := json.Marshal(watch)
-	if err == nil {
-		err = r.checkAccess(ctx, token)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -209,9 +206,6 @@ func (r *Relay) Watch(ctx context.Context, token string, watch client.Watch) (*R
 
 // View returns how a view stands. Only the first caller waits for the server.
 func (r *Relay) View(ctx context.Context, token, name string) (wire.State, error) {
-	if err := r.checkAccess(ctx, token); err != nil {
-		return wire.State{}, err
-	}
 	// When the stream breaks the mirror ends, and the next caller starts another.
 	reader, err := r.mirrors.join(ctx, mirrorKey{token: token, view: name}, viewLinger, func(ctx context.Context, set func(wire.State)) error {
 		body, err := r.callerFor(token).Open(ctx, http.MethodGet, wire.Peer{}, wire.ViewPath+url.PathEscape(name), nil, nil)

@@ -64,11 +64,8 @@ func (r *Relay) Close() {
 	r.caller.HTTP.CloseIdleConnections()
 }
 
-// Feed opens a feed for a caller.
-func (r *Relay) Feed(ctx context.Context, token string, request wire.FeedRequest) (*feed.Feed, error) {
-	if err := r.checkAccess(ctx, token); err != nil {
-		return nil, err
-	}
+// Feed opens a feed for a caller that has access.
+func (r *Relay) Feed(request wire.FeedRequest) (*feed.Feed, error) {
 	node := r.node.Load()
 	if node == nil {
 		return nil, refusal.Errorf(refusal.Unavailable, "the relay has not reached its server yet")

@@ -21,16 +21,14 @@ import (
 	"github.com/hitherto-db/hitherto/internal/wire"
 )
 
-const token = "the-right-token"
-
 var quiet = slog.New(slog.DiscardHandler)
 
 // server is a real one, which notes what it is asked and can be cut off.
 type server struct {
 	*client.Client
-	t                testing.TB
-	listening        *httptest.Server
-	away, needsToken atomic.Bool
+	t         testing.TB
+	listening *httptest.Server
+	away      atomic.Bool
 
 	mu sync.Mutex
 	// begun and ended have each request's path and body.
@@ -42,7 +40,6 @@ func newServer(t testing.TB, statements ...string) *server {
 	database, err := db.Open(t.Context(), t.TempDir(), db.Options{})
 	s.must(err)
 	handler := httpapi.Handler(database, "test", quiet)
-	guarded := httpapi.RequireToken(handler, func(given string) bool { return given == token })
 	s.listening = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
 		if err != nil || s.away.Load() {
@@ -52,11 +49,7 @@ func newServer(t testing.TB, statements ...string) *server {
 		request := r.URL.Path + " " + string(body)
 		s.note(&s.begun, request)
 		defer s.note(&s.ended, request)
-		if s.needsToken.Load() {
-			guarded.ServeHTTP(w, r)
-		} else {
-			handler.ServeHTTP(w, r)
-		}
+		handler.ServeHTTP(w, r)
 	}))
 	s.Client = &client.Client{Server: s.listening.URL}
 	t.Cleanup(func() {

@@ -4,11 +4,17 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/hitherto-db/hitherto/client"
 )
 
 func TestConsoleAsksForTheToken(t *testing.T) {
 	b, s := browse(t), newFleet(t, 3)
-	s.needsToken.Store(true)
+	var err error
+	s.Token, err = s.CreateToken(t.Context(), client.Token{Name: "admin", Role: "admin"})
+	s.must(err)
+	token, err := s.CreateToken(t.Context(), client.Token{Name: "viewer", Role: "read"})
+	s.must(err)
 	for path, want := range map[string]int{"/": http.StatusOK, "/healthz": http.StatusOK, "/v1/status": http.StatusUnauthorized, "/metrics": http.StatusUnauthorized} {
 		if status, _, _ := s.get(path); status != want {
 			t.Errorf("%s gives %d without the token, want %d", path, status, want)

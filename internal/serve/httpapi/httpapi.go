@@ -4,13 +4,11 @@ package httpapi
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -26,11 +24,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/refusal"
 )
 
-const (
-	maxRequestBytes = 16 << 20
-	// drainTime is how long requests get to finish at a shutdown, and a refused body to arrive.
-	drainTime = 5 * time.Second
-)
+const maxRequestBytes = 16 << 20
 
 type api struct {
 	db      *db.DB
@@ -39,11 +33,13 @@ type api struct {
 	metrics *prometheus.Registry
 	// advice ends the refusal of a route or a method that is not served.
 	advice string
+	admit  admitter
 }
 
 // route is an endpoint. If handle returns a reply, that is sent as JSON.
 type route struct {
 	method, path string
+	audience     audience
 	params       []string
 	handle       func(http.ResponseWriter, *http.Request) (reply any, err error)
 }
@@ -51,36 +47,45 @@ type route struct {
 // Handler returns the handler for all routes.
 func Handler(database *db.DB, version string, log *slog.Logger) http.Handler {
 	a := &api{db: database, version: version, log: log}
+	a.admit = a.admitByTokens
 	a.metrics = newMetrics(append(database.Relays().Collectors(), watchMetrics{database.Watches()}, pipelineMetrics{database}, clusterMetrics{database})...)
+	return a.handler(a.routes())
+}
+
+func (a *api) routes() []route {
 	const get, post = http.MethodGet, http.MethodPost
-	return a.handler(append([]route{
-		{post, "/v1/tables/{table}/rows", uploadParams, a.uploading(addTableRows)},
-		{post, "/v1/upload", uploadParams, a.uploading(addParts)},
-		{post, "/v1/heartbeat", uploadParams, a.uploading(addNothing)},
-		{get, "/v1/streams", []string{"source", "stream"}, a.stream},
-		{post, "/v1/query", nil, a.query},
-		{post, "/v1/explain", nil, a.explain},
-		{post, "/v1/watch", nil, a.watch},
-		{get, "/v1/views", nil, a.views},
-		{get, "/v1/views/{name}", nil, a.view},
-		{http.MethodPut, "/v1/views/{name}", nil, a.addView},
-		{http.MethodDelete, "/v1/views/{name}", nil, a.removeView},
-		{get, "/v1/goals", nil, a.goals},
-		{http.MethodPut, "/v1/goals/{name}", nil, a.addGoal},
-		{http.MethodDelete, "/v1/goals/{name}", nil, a.removeGoal},
-		{get, "/v1/tables/{table}", nil, a.table},
-		{get, "/v1/sources", nil, a.sources},
-		{post, "/v1/sources/expect", nil, changingSources(database.Expect)},
-		{post, "/v1/sources/retire", nil, changingSources(database.Retire)},
-		{get, "/v1/status", nil, a.status},
-		{post, "/v1/pipeline/pause", nil, a.pause},
-		{post, "/v1/pipeline/resume", nil, a.resume},
-		{post, "/v1/pipeline/flush", []string{"to"}, a.flush},
-		{get, "/{$}", nil, consoleFile},
-		{get, "/console/{dir}/{file}", nil, consoleFile},
-		{get, "/healthz", nil, health},
-		{get, "/metrics", nil, a.serveMetrics},
-	}, a.relayRoutes()...))
+	return append([]route{
+		{post, "/v1/tables/{table}/rows", writers, uploadParams, a.uploading(addTableRows)},
+		{post, "/v1/upload", writers, uploadParams, a.uploading(addParts)},
+		{post, "/v1/heartbeat", writers, uploadParams, a.uploading(addNothing)},
+		{get, "/v1/streams", writers, []string{"source", "stream"}, a.stream},
+		{post, "/v1/query", holders, nil, a.query},
+		{post, "/v1/explain", readers, nil, a.explain},
+		{post, "/v1/watch", readers, nil, a.watch},
+		{get, "/v1/views", readers, nil, a.views},
+		{get, "/v1/views/{name}", readers, nil, a.view},
+		{http.MethodPut, "/v1/views/{name}", admins, nil, a.addView},
+		{http.MethodDelete, "/v1/views/{name}", admins, nil, a.removeView},
+		{get, "/v1/goals", readers, nil, a.goals},
+		{http.MethodPut, "/v1/goals/{name}", admins, nil, a.addGoal},
+		{http.MethodDelete, "/v1/goals/{name}", admins, nil, a.removeGoal},
+		{get, "/v1/tables/{table}", holders, nil, a.table},
+		{get, "/v1/tables/{table}/rows", holders, []string{"source", "prefix", "presence", "timeout"}, a.ownRows},
+		{get, "/v1/sources", readers, nil, a.sources},
+		{post, "/v1/sources/expect", admins, nil, changingSources(a.db.Expect)},
+		{post, "/v1/sources/retire", admins, nil, changingSources(a.db.Retire)},
+		{get, "/v1/status", readers, nil, a.status},
+		{post, "/v1/pipeline/pause", admins, nil, a.pause},
+		{post, "/v1/pipeline/resume", admins, nil, a.resume},
+		{post, "/v1/pipeline/flush", admins, []string{"to"}, a.flush},
+		{get, "/v1/tokens", admins, nil, a.tokens},
+		{http.MethodPut, "/v1/tokens/{name}", admins, nil, a.createToken},
+		{http.MethodDelete, "/v1/tokens/{name}", admins, nil, a.revokeToken},
+		{get, "/{$}", public, nil, consoleFile},
+		{get, "/console/{dir}/{file}", public, nil, consoleFile},
+		{get, "/healthz", public, nil, health},
+		{get, "/metrics", readers, nil, a.serveMetrics},
+	}, a.relayRoutes()...)
 }
 
 func (a *api) handler(routes []route) http.Handler {
@@ -98,33 +103,7 @@ func (a *api) handler(routes []route) http.Handler {
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		a.fail(w, r, refusal.Errorf(refusal.NotFound, "there is no route %s%s", refusal.Excerpt(r.URL.Path), a.advice))
 	})
-	// Otherwise any page that a user visits could post to the server on their machine.
-	guard := http.NewCrossOriginProtection()
-	guard.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		writeError(w, http.StatusForbidden, client.Error{Code: string(refusal.Forbidden), Message: "pages of another origin cannot use this server"})
-	}))
-	return guard.Handler(mux)
-}
-
-// Serve serves until ctx ends. It then lets requests finish for a short while, and cancels the rest.
-func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
-	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
-	defer cancel()
-	if server.Shutdown(drain) != nil {
-		return server.Close()
-	}
-	return nil
+	return mux
 }
 
 func (a *api) serve(route route) http.HandlerFunc {
@@ -132,7 +111,19 @@ func (a *api) serve(route route) http.HandlerFunc {
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		var reply any
-		err := checkParams(r.URL.RawQuery, route.params)
+		var err error
+		if !route.audience.public {
+			var done func()
+			if err = checkOrigin(r); err == nil {
+				r, done, err = a.admit(r, route)
+			}
+			if err == nil {
+				defer done()
+			}
+		}
+		if err == nil {
+			err = checkParams(r.URL.RawQuery, route.params)
+		}
 		// A query knows for itself how much it needs of that.
 		if err == nil && a.db != nil && strings.HasPrefix(route.path, "/v1/") && route.path != "/v1/query" {
 			err = a.db.CatchUp(r.Context())
@@ -147,7 +138,9 @@ func (a *api) serve(route route) http.HandlerFunc {
 		if err != nil {
 			a.fail(w, r, err)
 		} else if reply != nil {
-			_, _ = body.WriteTo(w) // a client that has left needs no reply
+			// A long list may be going over a slow link.
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallTime + time.Duration(body.Len()>>20)*10*time.Second)) // not every writer has deadlines
+			_, _ = body.WriteTo(w)                                                                                                       // a client that has left needs no reply
 		}
 	}
 }
@@ -205,13 +198,15 @@ func writeJSON(w io.Writer, reply any) {
 }
 
 var statuses = map[refusal.Code]int{
-	refusal.NotFound:    http.StatusNotFound,
-	refusal.WrongBatch:  http.StatusConflict,
-	refusal.Exists:      http.StatusConflict,
-	refusal.TooLarge:    http.StatusRequestEntityTooLarge,
-	refusal.Overloaded:  http.StatusTooManyRequests,
-	refusal.Unavailable: http.StatusServiceUnavailable,
-	refusal.Internal:    http.StatusInternalServerError,
+	refusal.Unauthorized: http.StatusUnauthorized,
+	refusal.Denied:       http.StatusForbidden,
+	refusal.NotFound:     http.StatusNotFound,
+	refusal.WrongBatch:   http.StatusConflict,
+	refusal.Exists:       http.StatusConflict,
+	refusal.TooLarge:     http.StatusRequestEntityTooLarge,
+	refusal.Overloaded:   http.StatusTooManyRequests,
+	refusal.Unavailable:  http.StatusServiceUnavailable,
+	refusal.Internal:     http.StatusInternalServerError,
 }
 
 // describe returns an error as a client sees it, and logs those that are the server's own.
@@ -227,14 +222,15 @@ func (a *api) describe(r *http.Request, err error) client.Error {
 }
 
 func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
+	if body, ok := r.Body.(*steadyBody); ok && errors.Is(body.err, errStalled) {
+		err = errStalled // whatever its reader made of that
+	}
 	status, ok := statuses[refusal.CodeOf(err)]
 	if !ok {
 		status = http.StatusBadRequest
 	}
-	// Many clients read no reply until they have sent everything, and would see only a broken pipe.
-	if status != http.StatusRequestEntityTooLarge && r.Header.Get("Expect") == "" &&
-		http.NewResponseController(w).SetReadDeadline(time.Now().Add(drainTime)) == nil {
-		_, _ = io.Copy(io.Discard, r.Body) // the reply goes out either way
+	if status != http.StatusRequestEntityTooLarge {
+		drain(w, r)
 	}
 	if passedOn, ok := errors.AsType[*client.Error](err); ok {
 		writeError(w, passedOn.Status, *passedOn)
@@ -250,6 +246,9 @@ func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
 }
 
 func writeError(w http.ResponseWriter, status int, e client.Error) {
+	if status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", fmt.Sprintf("%.0f", max(1, e.RetryAfter.Seconds())))
 	}

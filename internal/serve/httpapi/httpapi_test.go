@@ -29,7 +29,8 @@ type server struct {
 	*client.Client
 	t *testing.T
 	// While held is set the scheduler starts nothing, as if its workers were stuck.
-	held *atomic.Bool
+	held    *atomic.Bool
+	handler http.Handler
 }
 
 // start serves a database whose clock stands at 2006-03-15 20:41 UTC.
@@ -47,7 +48,7 @@ func start(t *testing.T) server {
 		t.Fatal(err)
 	}
 	listening := httptest.NewServer(httpapi.Handler(database, "test", slog.New(slog.DiscardHandler)))
-	s := server{&client.Client{Server: listening.URL}, t, held}
+	s := server{&client.Client{Server: listening.URL}, t, held, listening.Config.Handler}
 	t.Cleanup(func() {
 		listening.Close()
 		s.must(database.Close())
@@ -75,6 +76,9 @@ func (s server) do(request, body string, headers ...string) string {
 	method, path, _ := strings.Cut(request, " ")
 	r, err := http.NewRequestWithContext(s.t.Context(), method, s.Server+path, strings.NewReader(body))
 	s.must(err)
+	if s.Token != "" {
+		r.Header.Set("Authorization", "Bearer "+s.Token)
+	}
 	for i := 0; i < len(headers); i += 2 {
 		r.Header.Set(headers[i], headers[i+1])
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/duration"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/query/report"
@@ -123,9 +124,31 @@ func (a *api) query(w http.ResponseWriter, r *http.Request) (any, error) {
 	return nil, err
 }
 
+func (a *api) ownRows(w http.ResponseWriter, r *http.Request) (any, error) {
+	began, params := time.Now(), r.URL.Query()
+	source, err := grantOf(r).SourceFor(params.Get("source"))
+	if err != nil {
+		return nil, err
+	}
+	timeout, err := durationField(params.Get("timeout")).parse("timeout")
+	if err != nil {
+		return nil, err
+	}
+	request, err := db.OwnRows{Table: r.PathValue("table"), Source: source, Prefix: params.Get("prefix"), Presence: params.Get("presence")}.Request(a.db)
+	if err != nil {
+		return nil, err
+	}
+	result, err := a.db.Exec(r.Context(), request, timeout)
+	if err != nil {
+		return nil, err
+	}
+	defer result.Close()
+	return nil, a.writeAnswer(w, r, result, began)
+}
+
 // answer writes one, and returns the request for a fresher one if that is to follow.
 func (a *api) answer(w http.ResponseWriter, r *http.Request, request query.Request, timeout time.Duration, began time.Time) (next query.Request, more bool, err error) {
-	result, err := a.db.Exec(r.Context(), request, timeout)
+	result, err := a.db.ExecAs(r.Context(), grantOf(r), request, timeout)
 	if err != nil {
 		return next, false, err
 	}

@@ -3,7 +3,6 @@ package httpapi
 import (
 	"log/slog"
 	"net/http"
-	"strings"
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/live/feed"
@@ -18,22 +17,26 @@ type relayAPI struct{ relay *relay.Relay }
 func RelayHandler(r *relay.Relay, log *slog.Logger) http.Handler {
 	a := &api{log: log, metrics: newMetrics(r.Collectors()...)}
 	a.advice = ": this is a relay, which only serves watches and shows views by name; for anything else, ask its server"
+	a.admit = relayAPI{r}.admit
 	return a.handler([]route{
-		{http.MethodPost, "/v1/watch", nil, relayAPI{r}.watch},
-		{http.MethodGet, "/v1/views/{name}", nil, relayAPI{r}.view},
-		{http.MethodGet, "/healthz", nil, health},
-		{http.MethodGet, "/metrics", nil, a.serveMetrics},
-		{http.MethodPost, wire.FeedPath, nil, feeding(func(from *http.Request, request wire.FeedRequest) (*feed.Feed, error) {
-			return r.Feed(from.Context(), bearer(from), request)
-		}, func() bool { return false })},
+		{http.MethodPost, "/v1/watch", readers, nil, relayAPI{r}.watch},
+		{http.MethodGet, "/v1/views/{name}", readers, nil, relayAPI{r}.view},
+		{http.MethodGet, "/healthz", public, nil, health},
+		{http.MethodGet, "/metrics", readers, nil, a.serveMetrics},
+		{http.MethodPost, wire.FeedPath, readers, nil, feeding(func(_ *http.Request, request wire.FeedRequest) (*feed.Feed, error) {
+			return r.Feed(request)
+		}, func(from *http.Request) bool { return r.Revoked(from.Context(), bearer(from)) })},
 	})
 }
 
-func bearer(r *http.Request) string {
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return token
+// admit leaves it to the server. Every route of a relay is for readers.
+func (a relayAPI) admit(r *http.Request, route route) (*http.Request, func(), error) {
+	if !a.relay.Guarded() {
+		if err := checkHost(r); err != nil || route.path == "/metrics" {
+			return r, func() {}, err
+		}
 	}
-	return ""
+	return r, func() {}, a.relay.CheckAccess(r.Context(), bearer(r))
 }
 
 func (a relayAPI) watch(w http.ResponseWriter, r *http.Request) (any, error) {

@@ -10,23 +10,25 @@ import (
 	"github.com/hitherto-db/hitherto/internal/live/feed"
 	"github.com/hitherto-db/hitherto/internal/live/watch"
 	"github.com/hitherto-db/hitherto/internal/query/report"
+	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/wire"
 )
 
 // relayRoutes are those by which relays, clients that follow plans, and the console use the server. They are not public.
 func (a *api) relayRoutes() []route {
 	return []route{
-		{http.MethodPost, wire.FeedPath, nil, feeding(func(_ *http.Request, request wire.FeedRequest) (*feed.Feed, error) {
+		{http.MethodPost, wire.FeedPath, readers, nil, feeding(func(_ *http.Request, request wire.FeedRequest) (*feed.Feed, error) {
 			return a.db.Relays().Feed(request)
-		}, a.db.Watches().OutOfTouch)},
-		{http.MethodPost, wire.PollPath, nil, a.poll},
-		{http.MethodGet, wire.AccessPath, nil, func(http.ResponseWriter, *http.Request) (any, error) { return struct{}{}, nil }},
-		{http.MethodGet, wire.ViewPath + "{name}", nil, a.followView},
-		{http.MethodGet, "/v1/relay/trees", nil, func(http.ResponseWriter, *http.Request) (any, error) { return a.db.Relays().Survey(), nil }},
+		}, func(*http.Request) bool { return a.db.Watches().OutOfTouch() })},
+		// A relay is sent its clients' tokens, and can tell them what it likes.
+		{http.MethodPost, wire.PollPath, admins, nil, a.poll},
+		{http.MethodGet, wire.AccessPath, readers, []string{wire.ExposedParam}, checkAccess},
+		{http.MethodGet, wire.ViewPath + "{name}", readers, nil, a.followView},
+		{http.MethodGet, "/v1/relay/trees", readers, nil, func(http.ResponseWriter, *http.Request) (any, error) { return a.db.Relays().Survey(), nil }},
 	}
 }
 
-func feeding(open func(*http.Request, wire.FeedRequest) (*feed.Feed, error), cutOff func() bool) func(http.ResponseWriter, *http.Request) (any, error) {
+func feeding(open func(*http.Request, wire.FeedRequest) (*feed.Feed, error), cutOff func(*http.Request) bool) func(http.ResponseWriter, *http.Request) (any, error) {
 	return func(w http.ResponseWriter, r *http.Request) (any, error) {
 		var request wire.FeedRequest
 		if err := readJSON(w, r, &request); err != nil {
@@ -39,13 +41,21 @@ func feeding(open func(*http.Request, wire.FeedRequest) (*feed.Feed, error), cut
 		defer f.Close()
 		out := startEvents(w)
 		f.Stream(r.Context(), func(u wire.Update) error {
-			if cutOff() {
+			if cutOff(r) {
 				return io.EOF // a keep-alive would say that the values are current
 			}
 			return out.sendJSON(wire.UpdateEvent, u)
 		})
 		return nil, nil
 	}
+}
+
+// checkAccess keeps a relay from opening to the network a server that needs no token.
+func checkAccess(_ http.ResponseWriter, r *http.Request) (any, error) {
+	if r.URL.Query().Has(wire.ExposedParam) && grantOf(r).Role == "" {
+		return nil, refusal.Errorf(refusal.Unauthorized, "this relay can be reached from other machines, and its server has no token")
+	}
+	return struct{}{}, nil
 }
 
 func (a *api) poll(w http.ResponseWriter, r *http.Request) (any, error) {
@@ -56,6 +66,9 @@ func (a *api) poll(w http.ResponseWriter, r *http.Request) (any, error) {
 	address, err := url.Parse(p.URL)
 	if err != nil || wire.CheckURL(p.URL) != nil {
 		return nil, badRequest("url: a relay needs one that others can reach it at")
+	}
+	if r.TLS != nil && address.Scheme != "https" {
+		return nil, badRequest("this server uses TLS, and so must its relays, to which clients send their tokens; give the relay tls_cert and tls_key")
 	}
 	if host, _, err := net.SplitHostPort(r.RemoteAddr); err == nil && net.ParseIP(address.Hostname()).IsUnspecified() {
 		address.Host = net.JoinHostPort(host, address.Port())

@@ -1,30 +1,125 @@
 package httpapi
 
 import (
+	"context"
+	"net"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/access"
 	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/wire"
 )
 
-// RequireToken refuses requests for data that have no bearer token which is accepted. With nil, it refuses none.
-// The console's own files and /healthz tell nothing of the data.
-func RequireToken(next http.Handler, accepts func(token string) bool) http.Handler {
-	if accepts == nil {
-		return next
+// audience is who may use a route, besides admins. So its zero value is the narrowest.
+type audience struct {
+	roles []access.Role
+	// public routes tell nothing of the data.
+	public bool
+}
+
+var (
+	admins  = audience{}
+	readers = audience{roles: []access.Role{access.Read}}
+	writers = audience{roles: []access.Role{access.Write}}
+	holders = audience{roles: []access.Role{access.Read, access.Write}}
+	public  = audience{public: true}
+)
+
+type grantKey struct{}
+
+// grantOf panics on a public route, which has none.
+func grantOf(r *http.Request) access.Grant { return *r.Context().Value(grantKey{}).(*access.Grant) }
+
+func bearer(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return token
 	}
-	open := http.NewServeMux()
-	for _, pattern := range []string{"GET /{$}", "GET /console/", "GET /healthz"} {
-		open.Handle(pattern, next)
+	return ""
+}
+
+// admitter returns a request as it is to be served, and a function for when it has been.
+type admitter func(*http.Request, route) (_ *http.Request, done func(), _ error)
+
+// admitByTokens gives a request its grant, and ends it if its token is revoked.
+func (a *api) admitByTokens(r *http.Request, route route) (*http.Request, func(), error) {
+	pass, err := a.db.Admit(r.Context(), bearer(r), arrivedLocally(r))
+	if err == nil && pass.Role == "" {
+		err = checkHost(r)
 	}
-	open.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") && accepts(token) {
-			next.ServeHTTP(w, r)
-			return
-		}
-		w.Header().Set("WWW-Authenticate", "Bearer")
-		writeError(w, http.StatusUnauthorized, client.Error{Code: string(refusal.Unauthorized), Message: "this server needs its token: give it with --token or HITHERTO_TOKEN"})
-	})
-	return open
+	if err == nil && !pass.Is(route.audience.roles...) {
+		err = pass.Need(route.method+" "+route.path, route.audience.roles...)
+	}
+	if err != nil {
+		return r, nil, err
+	}
+	ctx, cancel := context.WithCancelCause(context.WithValue(r.Context(), grantKey{}, &pass.Grant))
+	stop := context.AfterFunc(pass.Life, func() { cancel(context.Cause(pass.Life)) })
+	return r.WithContext(ctx), func() {
+		stop()
+		cancel(nil)
+	}, nil
+}
+
+func arrivedLocally(r *http.Request) bool {
+	address, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
+	return wire.IsLocal(address)
+}
+
+// checkHost guards a server that needs no token from a page whose own name has been pointed at loopback.
+func checkHost(r *http.Request) error {
+	host, _, err := net.SplitHostPort(r.Host)
+	if err != nil {
+		host = strings.Trim(r.Host, "[]")
+	}
+	if ip := net.ParseIP(host); strings.EqualFold(host, "localhost") || ip.IsLoopback() || ip.IsUnspecified() {
+		return nil
+	}
+	return refusal.Errorf(refusal.Denied, "without a token, this server answers only as localhost or 127.0.0.1, and not as %s", refusal.Excerpt(host))
+}
+
+var origins = http.NewCrossOriginProtection()
+
+// checkOrigin refuses the pages of other sites. The library lets them GET, which can be costly, and can be timed.
+func checkOrigin(r *http.Request) error {
+	asPost := *r
+	if asPost.Method = http.MethodPost; origins.Check(&asPost) != nil {
+		return refusal.Errorf(refusal.Denied, "pages of another origin cannot use this server")
+	}
+	return nil
+}
+
+func (a *api) tokens(http.ResponseWriter, *http.Request) (any, error) {
+	list := []client.Token{}
+	for _, t := range a.db.Tokens() {
+		list = append(list, client.Token{Name: t.Name, Role: string(t.Role), Source: t.Source, Sources: t.Sources, Created: t.Created.In(time.UTC)})
+	}
+	return map[string][]client.Token{"tokens": list}, nil
+}
+
+func (a *api) createToken(w http.ResponseWriter, r *http.Request) (any, error) {
+	var sent struct {
+		Role    access.Role `json:"role"`
+		Source  string      `json:"source"`
+		Sources string      `json:"sources"`
+	}
+	if err := readJSON(w, r, &sent); err != nil {
+		return nil, err
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	secret, err := a.db.CreateToken(r.Context(), access.Grant{Name: r.PathValue("name"), Role: sent.Role, Source: sent.Source, Sources: sent.Sources})
+	if err == nil {
+		a.log.Info("a token was made", "name", r.PathValue("name"), "role", sent.Role, "by", grantOf(r).Name)
+	}
+	return map[string]string{"token": secret}, err
+}
+
+func (a *api) revokeToken(_ http.ResponseWriter, r *http.Request) (any, error) {
+	err := a.db.RevokeToken(r.Context(), r.PathValue("name"))
+	if err == nil {
+		a.log.Info("a token was revoked", "name", r.PathValue("name"), "by", grantOf(r).Name)
+	}
+	return struct{}{}, err
 }

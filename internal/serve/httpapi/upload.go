@@ -31,7 +31,7 @@ var uploadParams = []string{"source", "through", "sent", "interval", "stream", "
 func (a *api) uploading(add func(*db.Upload, *http.Request) error) func(http.ResponseWriter, *http.Request) (any, error) {
 	return func(_ http.ResponseWriter, r *http.Request) (any, error) {
 		options, err := uploadOptions(r.URL.Query())
-		if err != nil {
+		if options.By = grantOf(r); err != nil {
 			return nil, err
 		}
 		// The readers recognise both encodings by their first bytes.
@@ -210,6 +210,10 @@ func (a *api) stream(_ http.ResponseWriter, r *http.Request) (any, error) {
 	if params.Get("stream") == "" {
 		return nil, badRequest("the URL parameter stream is required")
 	}
-	p := a.db.Position(params.Get("source"), params.Get("stream"))
+	source, err := grantOf(r).SourceFor(params.Get("source"))
+	if err != nil {
+		return nil, err
+	}
+	p := a.db.Position(source, params.Get("stream"))
 	return client.Stream{Batch: p.Batch, Seq: int64(p.Seq), State: p.State}, nil
 }

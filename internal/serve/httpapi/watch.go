@@ -15,9 +15,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/wire"
 )
 
-// stallTime is how long a client may take no event before it is cut off. Until then it costs only its connection.
-const stallTime = time.Minute
-
 // toleranceField is a tolerance as it was sent, so that a wrong one can be refused by name.
 type toleranceField json.RawMessage
 

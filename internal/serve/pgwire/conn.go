@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/hitherto-db/hitherto/internal/db"
 )
 
 const (
@@ -29,6 +31,8 @@ type conn struct {
 	out     []byte
 	writeBy time.Time
 	broken  error
+	// pass is set once the client is let in.
+	pass *db.Pass
 }
 
 func newConn(c net.Conn) *conn { return &conn{Conn: c, in: bufio.NewReaderSize(c, 16<<10)} }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/terminal"
 )
@@ -72,6 +73,7 @@ func (e *pgError) response(severity string) *pgproto3.ErrorResponse {
 var (
 	errCancelled = errorf(cancelled, "canceling statement due to user request")
 	errShutdown  = errorf(shutdown, "the server is shutting down")
+	errRevoked   = errorf(invalidAuthorization, "%s", db.ErrRevoked)
 	errLeft      = errorf(cancelled, "the client has left")
 	errFailed    = errorf(failedTransaction, "the transaction has failed, and takes nothing more until ROLLBACK")
 	// Drivers prepare a statement again if they get these words, which are PostgreSQL's.
@@ -80,7 +82,7 @@ var (
 
 var states = map[refusal.Code]state{
 	refusal.BadRequest: badValue, refusal.BadRow: badText, refusal.BadSQL: "42000", refusal.NotFound: "42P01", refusal.Forbidden: notSupported,
-	refusal.Exists: "42P07", refusal.Incomplete: "55000", refusal.TooLarge: limitExceeded, refusal.Timeout: cancelled, refusal.OutOfMemory: "53200",
+	refusal.Denied: "42501", refusal.Exists: "42P07", refusal.Incomplete: "55000", refusal.TooLarge: limitExceeded, refusal.Timeout: cancelled, refusal.OutOfMemory: "53200",
 	refusal.Overloaded: noResources, refusal.Unavailable: "58000", refusal.Conflict: "40001", refusal.InTransaction: activeTransaction, refusal.Lapsed: "72000",
 }
 

@@ -27,8 +27,6 @@ const (
 type Options struct {
 	// TLS, unless it is nil, is required of every session.
 	TLS *tls.Config
-	// Accepts, unless it is nil, has clients asked for a password, and reports whether that is a token.
-	Accepts func(token string) bool
 	// SnapshotLife is how long a transaction may keep its snapshot.
 	SnapshotLife time.Duration
 	Log          *slog.Logger
@@ -84,9 +82,12 @@ func (s *server) serve(serving, life context.Context, raw net.Conn) {
 	closeRaw := func() { _ = raw.Close() } // nothing is left to say
 	defer closeRaw()
 	defer context.AfterFunc(life, closeRaw)()
-	if tcp, ok := raw.(*net.TCPConn); ok {
-		defer context.AfterFunc(serving, func() { _ = tcp.CloseRead() })() // or it is closed a little later
+	stopReading := func() {
+		if tcp, ok := raw.(*net.TCPConn); ok {
+			_ = tcp.CloseRead() // or it is closed a little later
+		}
 	}
+	defer context.AfterFunc(serving, stopReading)()
 	defer func() {
 		if fault := recover(); fault != nil {
 			s.Log.Error("a session failed", "error", fault, "stack", string(debug.Stack()))
@@ -95,7 +96,16 @@ func (s *server) serve(serving, life context.Context, raw net.Conn) {
 	c := newConn(raw)
 	parameters, err := s.greet(life, c)
 	if parameters != nil && err == nil {
-		err = s.run(life, c, parameters)
+		revocable, revoke := context.WithCancelCause(life)
+		defer revoke(nil)
+		defer context.AfterFunc(c.pass.Life, func() {
+			revoke(errRevoked)
+			time.AfterFunc(drainTime, closeRaw)
+			stopReading()
+		})()
+		if err = s.run(revocable, c, parameters); c.pass.Life.Err() != nil {
+			err = errRevoked
+		}
 	}
 	if s.isStopping() {
 		err = errShutdown

@@ -23,6 +23,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"go.uber.org/goleak"
 
+	"github.com/hitherto-db/hitherto/internal/access"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire"
 )
@@ -74,12 +75,12 @@ func start(t *testing.T, configure ...func(*server, *pgwire.Options)) *server {
 	t.Helper()
 	s := &server{t: t, dir: t.TempDir(), complaints: &lockedText{}}
 	options := pgwire.Options{Log: slog.New(slog.NewTextHandler(s.complaints, nil))}
-	for _, c := range configure {
-		c(s, &options)
-	}
 	var err error
 	s.db, err = db.Open(t.Context(), filepath.Join(s.dir, "data"), db.Options{})
 	must(t, err)
+	for _, c := range configure {
+		c(s, &options)
+	}
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	must(t, err)
 	s.port = listener.Addr().(*net.TCPAddr).Port
@@ -111,10 +112,11 @@ func secured(s *server, options *pgwire.Options) {
 	template.Subject.CommonName = "127.0.0.1"
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	must(s.t, err)
-	s.certFile, s.token = filepath.Join(s.dir, "cert.pem"), rand.Text()
+	s.certFile = filepath.Join(s.dir, "cert.pem")
+	s.token, err = s.db.CreateToken(s.t.Context(), access.Grant{Name: "test", Role: access.Admin})
+	must(s.t, err)
 	must(s.t, os.WriteFile(s.certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o600))
 	options.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}}
-	options.Accepts = func(token string) bool { return token == s.token }
 }
 
 func (s *server) address() string {

@@ -88,7 +88,7 @@ func (s *session) next() error {
 	switch {
 	case err != nil:
 		return err
-	case kind == 'X' || s.server.isStopping() && kind != 'S':
+	case kind == 'X' || s.pass.Life.Err() != nil || s.server.isStopping() && kind != 'S':
 		return io.EOF
 	case strings.IndexByte("QPBDECSHdcf", kind) < 0:
 		return errorf(protocolViolation, "messages of the kind %q are not served", kind)

@@ -4,13 +4,16 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/binary"
+	"errors"
 	"io"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/wire"
 )
 
 // A connection's first packets start with one of these, or with a version of the protocol.
@@ -56,7 +59,7 @@ func (s *server) greet(ctx context.Context, c *conn) (map[string]string, error) 
 		case s.TLS != nil && !encrypted:
 			return nil, errorf(invalidAuthorization, "this server takes only TLS; set sslmode to require or verify-full")
 		default:
-			return startupParameters(c, code, body), s.checkPassword(c)
+			return startupParameters(c, code, body), s.checkPassword(ctx, c)
 		}
 		if err != nil {
 			return nil, err
@@ -102,8 +105,8 @@ func startupParameters(c *conn, version uint32, body []byte) map[string]string {
 }
 
 // checkPassword asks for it in the clear, since a token cannot be checked from a digest.
-func (s *server) checkPassword(c *conn) error {
-	if s.Accepts == nil {
+func (s *server) checkPassword(ctx context.Context, c *conn) (err error) {
+	if c.pass, err = s.db.Admit(ctx, "", wire.IsLocal(c.LocalAddr())); err == nil {
 		return nil
 	}
 	c.send(&pgproto3.AuthenticationCleartextPassword{})
@@ -118,8 +121,13 @@ func (s *server) checkPassword(c *conn) error {
 		return errorf(protocolViolation, "expected a password")
 	}
 	password, err := c.body(size)
-	if err == nil && !s.Accepts(strings.TrimSuffix(string(password), "\x00")) {
-		return errorf(invalidPassword, "password authentication failed: the password must be a token of this server")
+	if err != nil {
+		return err
 	}
-	return err
+	if c.pass, err = s.db.Admit(ctx, strings.TrimSuffix(string(password), "\x00"), false); errors.Is(err, db.ErrNoToken) {
+		return errorf(invalidPassword, "password authentication failed: the password must be a token of this server")
+	} else if err != nil {
+		return describe(err, "")
+	}
+	return nil
 }

@@ -138,12 +138,12 @@ func (s *session) change(p *portal, sql string, alone bool) (tag string, err err
 		if t.Report || t.Sets != nil {
 			return errorf(notSupported, "recencyReport and set_config are for queries; to keep a report, use CREATE TABLE … AS SELECT * FROM recency($$…$$)")
 		}
-		exec := s.tx.Exec
 		// Only in a transaction can a write wait for the sources of what it reads.
 		if alone = alone && t.request.WaitThrough == nil; alone {
-			exec = s.server.db.Exec
+			result, err = s.server.db.ExecAs(ctx, s.pass.Grant, t.request, t.timeout)
+		} else {
+			result, err = s.tx.Exec(ctx, t.request, t.timeout)
 		}
-		result, err = exec(ctx, t.request, t.timeout)
 		return err
 	}); err != nil {
 		s.noteIncomplete(err)

@@ -39,7 +39,7 @@ func (s *session) begin() {
 	if len(s.settings.local) > 0 {
 		s.settings.keep(true, noName)
 	}
-	s.tx = &transaction{Transaction: s.server.db.Begin(), before: s.settings}
+	s.tx = &transaction{Transaction: s.server.db.Begin(s.pass.Grant), before: s.settings}
 }
 
 func (tx *transaction) status() byte {
@@ -97,7 +97,7 @@ func (s *session) commitSoFar() error {
 		}
 		receipt, err := s.tx.Commit(ctx)
 		s.tx.Close()
-		s.tx.Transaction, s.seen = s.server.db.Begin(), max(s.seen, receipt.Seq)
+		s.tx.Transaction, s.seen = s.server.db.Begin(s.pass.Grant), max(s.seen, receipt.Seq)
 		return err
 	})
 }

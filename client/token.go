@@ -1,0 +1,38 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"time"
+)
+
+// Token describes a token, but for its secret.
+type Token struct {
+	Name string `json:"name"`
+	// Role is "admin", "read" or "write".
+	Role string `json:"role"`
+	// A write token may be bound to one Source, or to the Sources that match a LIKE pattern.
+	Source  string    `json:"source,omitempty"`
+	Sources string    `json:"sources,omitempty"`
+	Created time.Time `json:"created"`
+}
+
+func tokenPath(name string) string { return "/v1/tokens/" + segment(name) }
+
+// CreateToken returns the secret of a new token, which the server does not keep. From its first token on, a server needs one.
+func (c *Client) CreateToken(ctx context.Context, t Token) (secret string, err error) {
+	reply, err := call[struct{ Token string }](ctx, c, http.MethodPut, tokenPath(t.Name), nil, map[string]string{"role": t.Role, "source": t.Source, "sources": t.Sources})
+	return reply.Token, err
+}
+
+// RevokeToken removes a token, and ends the requests, watches and sessions that use it.
+func (c *Client) RevokeToken(ctx context.Context, name string) error {
+	_, err := call[struct{}](ctx, c, http.MethodDelete, tokenPath(name), nil, nil)
+	return err
+}
+
+// Tokens lists them.
+func (c *Client) Tokens(ctx context.Context) ([]Token, error) {
+	reply, err := call[struct{ Tokens []Token }](ctx, c, http.MethodGet, "/v1/tokens", nil, nil)
+	return reply.Tokens, err
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/terminal"
+)
+
+func tokenCommand() *cobra.Command {
+	var conn connection
+	cmd := &cobra.Command{
+		Use:   "token",
+		Short: "Create, list or revoke the tokens by which clients are let in",
+		Long: "A server with no token serves only its own machine. From its first on, every client needs one.\n" +
+			"An admin may do anything, a reader may query and watch, and a writer may upload and create tables.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }, // or cobra would let a misspelt command pass
+	}
+	conn.addFlagsWithData(cmd)
+
+	var token client.Token
+	create := &cobra.Command{
+		Use: "create NAME --role ROLE", Short: "Make a token, and print it", Args: cobra.ExactArgs(1),
+		Example: "  export HITHERTO_TOKEN=$(hitherto token create ann --role admin)\n  hitherto token create node17 --role write --source node17",
+		RunE: conn.action(func(ctx context.Context, c *client.Client, args []string) error {
+			token.Name = args[0]
+			secret, err := c.CreateToken(ctx, token)
+			if err != nil {
+				return err
+			}
+			defer fmt.Fprintf(os.Stderr, "That is the %s token %s. It cannot be shown again.\n", token.Role, terminal.Escape(token.Name))
+			_, err = fmt.Println(secret)
+			return err
+		}),
+	}
+	create.Flags().StringVar(&token.Role, "role", "", "admin, read or write")
+	create.Flags().StringVar(&token.Source, "source", "", "the one source that a write token is for, by its `name`")
+	create.Flags().StringVar(&token.Sources, "sources", "", "the sources that it is for, as a LIKE `pattern` such as 'web-%'")
+	create.MarkFlagsMutuallyExclusive("source", "sources")
+	_ = create.MarkFlagRequired("role") // the flag exists
+
+	var output string
+	list := &cobra.Command{
+		Use: "list", Short: "List the tokens", Args: cobra.NoArgs,
+		RunE: conn.action(func(ctx context.Context, c *client.Client, _ []string) error {
+			tokens, err := c.Tokens(ctx)
+			switch {
+			case err != nil:
+				return err
+			case output == "json":
+				return terminal.JSONLine(os.Stdout, map[string][]client.Token{"tokens": tokens})
+			}
+			defer fmt.Fprintf(os.Stderr, "%s.\n", terminal.Count(len(tokens), "token"))
+			return terminal.Tokens(os.Stdout, tokens)
+		}),
+	}
+	choiceFlag(list, &output, "output", "how to print the tokens", "table", "json")
+
+	cmd.AddCommand(create, list, &cobra.Command{
+		Use: "revoke NAME", Short: "Remove a token, and cut off whoever is using it", Args: cobra.ExactArgs(1),
+		RunE: conn.action(func(ctx context.Context, c *client.Client, args []string) error {
+			err := c.RevokeToken(ctx, args[0])
+			if err == nil {
+				fmt.Fprintf(os.Stderr, "Revoked the token %s.\n", terminal.Escape(args[0]))
+			}
+			return err
+		}),
+	})
+	return cmd
+}

@@ -1,0 +1,7 @@
+//go:build !unix
+
+package httpapi
+
+import "math"
+
+func fileLimit() int64 { return math.MaxInt32 }

@@ -1,0 +1,98 @@
+package httpapi
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// serveSlowWork serves a route that reads a number, works for an hour, and replies with as many bytes. dial starts a request with a body of two.
+func serveSlowWork(t *testing.T, limit int64) (dial func() net.Conn) {
+	a, pipe := &api{log: slog.New(slog.DiscardHandler)}, NewPipe()
+	handler := a.handler([]route{{http.MethodPost, "/work", public, nil, func(w http.ResponseWriter, r *http.Request) (any, error) {
+		var size int
+		if err := readJSON(w, r, &size); err != nil {
+			return nil, err
+		}
+		time.Sleep(time.Hour)
+		return strings.Repeat("x", size<<10), r.Context().Err()
+	}}})
+	ctx, stop := context.WithCancel(context.Background())
+	stopped := make(chan error)
+	go func() { stopped <- serve(ctx, pipe, handler, a.log, limit) }()
+	t.Cleanup(func() {
+		stop()
+		<-stopped
+	})
+	return func() net.Conn {
+		conn, err := pipe.Dial(t.Context(), "", "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = conn.Close() })
+		_, _ = io.WriteString(conn, "POST /work HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n") // reply shows any failure
+		return conn
+	}
+}
+
+func reply(conn net.Conn) string {
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		return "closed"
+	}
+	defer response.Body.Close() //nolint:errcheck // nothing was written
+	body, _ := io.ReadAll(response.Body)
+	return fmt.Sprintf("%d %.100s", response.StatusCode, body)
+}
+
+func TestOnlyClientsThatStallAreCutOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dial := serveSlowWork(t, 10)
+		slow, stalled, deaf := dial(), dial(), dial()
+		_, _ = io.WriteString(deaf, "99")
+		go func() {
+			for range 2 {
+				time.Sleep(stallTime - time.Second)
+				_, _ = io.WriteString(slow, "1")
+			}
+		}()
+		if got := reply(stalled); !strings.HasPrefix(got, `503 {"error":{"code":"unavailable","message":"nothing more`) {
+			t.Errorf("a stalled client got %s", got)
+		}
+		if got := reply(slow); !strings.HasPrefix(got, `200 "xxx`) {
+			t.Errorf("a slow client got %s", got)
+		}
+		if got := reply(deaf); got != "closed" {
+			t.Errorf("a client that did not read got %s", got)
+		}
+	})
+}
+
+func TestConnectionsAreLimited(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dial := serveSlowWork(t, 1)
+		first := dial()
+		ask := func() string {
+			conn := dial()
+			go io.WriteString(conn, "10") //nolint:errcheck // reply shows any failure
+			defer synctest.Wait()
+			defer conn.Close() //nolint:errcheck // likewise
+			return reply(conn)
+		}
+		if got := ask(); !strings.Contains(got, "503") {
+			t.Errorf("one too many got %s", got)
+		}
+		_ = first.Close()
+		if synctest.Wait(); !strings.HasPrefix(ask(), "200") {
+			t.Error("a connection that was closed still counts")
+		}
+	})
+}
