@@ -44,6 +44,7 @@ var workloads = map[string]func(context.Context, setup) error{
 	"upserts":   benchUpserts,
 	"scan":      benchScan,
 	"recency":   benchRecency,
+	"soak":      benchSoak,
 	"sources":   benchSources,
 	"trees":     benchTrees,
 	"watches":   benchWatches,
