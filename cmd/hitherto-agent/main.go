@@ -47,6 +47,7 @@ func run(args []string) int {
 	file := flags.String("config", "", "read the settings and any number of inputs from this YAML `file`")
 	check := flags.Bool("check", false, "print the rows that would be sent, and change nothing")
 	once := flags.Bool("once", false, "send what is there, and exit")
+	logFormat := flags.String("log-format", "text", "write the log as `text`, which is key=value pairs, or as json")
 	showVersion := flags.Bool("version", false, "print the version")
 	help := flags.BoolP("help", "h", false, "print this text")
 
@@ -58,6 +59,9 @@ func run(args []string) int {
 	case err == nil && *showVersion:
 		fmt.Println("hitherto-agent", version.String())
 		return 0
+	}
+	if err == nil && *logFormat != "text" && *logFormat != "json" {
+		err = fmt.Errorf("--log-format: %q is not text or json", *logFormat)
 	}
 	var config *agent.Config
 	if err == nil {
@@ -76,6 +80,9 @@ func run(args []string) int {
 	defer stop()
 	context.AfterFunc(ctx, stop)
 	options := agent.Options{Once: *once, Log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
+	if *logFormat == "json" {
+		options.Log = slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	}
 	if *check {
 		err = agent.Check(ctx, config, options, os.Stdout)
 	} else {

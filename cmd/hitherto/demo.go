@@ -25,9 +25,10 @@ const anyLocalPort = "127.0.0.1:0"
 func demoCommand() *cobra.Command {
 	var keepServing bool
 	cmd := &cobra.Command{
-		Use:   "demo",
-		Short: "Show recency reports, staleness and a watch on a simulated compute grid",
-		Args:  cobra.NoArgs,
+		Use:     "demo",
+		Short:   "Show recency reports, staleness and a watch on a simulated compute grid",
+		Example: "  hitherto demo\n  hitherto demo --serve",
+		Args:    cobra.NoArgs,
 		RunE: action(func(ctx context.Context, _ []string) error {
 			ctx, stop := interruptible(ctx)
 			defer stop()

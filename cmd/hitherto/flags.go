@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -66,4 +68,21 @@ func choiceFlag(cmd *cobra.Command, target *string, name, usage string, choices 
 		}
 		return nil
 	}}, name, usage)
+	completeWith(cmd, name, choices...)
+}
+
+func completeWith(cmd *cobra.Command, flag string, choices ...string) {
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+}
+
+// logFlag returns what gives a process that keeps running its log, once the flags are read.
+func logFlag(cmd *cobra.Command) func() *slog.Logger {
+	var format string
+	choiceFlag(cmd, &format, "log-format", "how to write the log: as key=value pairs, or as JSON", "text", "json")
+	return func() *slog.Logger {
+		if format == "json" {
+			return slog.New(slog.NewJSONHandler(os.Stderr, nil))
+		}
+		return slog.New(slog.NewTextHandler(os.Stderr, nil))
+	}
 }

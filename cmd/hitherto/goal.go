@@ -19,8 +19,9 @@ func goalCommand() *cobra.Command {
 		Short: "Add, list or remove goals, which say how fresh and how quick a query must be",
 		Long: "The pipeline does the least work that meets the goals. A query that is sent again and again becomes\n" +
 			"one by itself; declare it to have it quick from its first run, or to give it priority.",
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }, // or cobra would let a misspelt command pass
+		Example: "  hitherto goal add all 'SELECT count(*) FROM activity' --target-latency 200ms\n  hitherto goal list",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() }, // or cobra would let a misspelt command pass
 	}
 	conn.addFlags(cmd)
 
@@ -40,7 +41,7 @@ func goalCommand() *cobra.Command {
 
 	var output string
 	list := &cobra.Command{
-		Use: "list", Short: "List the goals, and how each stands", Args: cobra.NoArgs,
+		Use: "list", Short: "List the goals, and how each stands", Example: "  hitherto goal list", Args: cobra.NoArgs,
 		RunE: conn.action(func(ctx context.Context, c *client.Client, _ []string) error {
 			goals, err := c.Goals(ctx)
 			switch {
@@ -55,7 +56,7 @@ func goalCommand() *cobra.Command {
 	}
 	choiceFlag(list, &output, "output", "how to print the goals", "table", "json")
 
-	cmd.AddCommand(add, list, &cobra.Command{Use: "remove NAME", Short: "Remove a goal", Args: cobra.ExactArgs(1), RunE: conn.action(removeGoal)})
+	cmd.AddCommand(add, list, &cobra.Command{Use: "remove NAME", Short: "Remove a goal", Example: "  hitherto goal remove idle", Args: cobra.ExactArgs(1), RunE: conn.action(removeGoal)})
 	return cmd
 }
 

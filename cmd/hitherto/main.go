@@ -27,16 +27,21 @@ const (
 
 func main() { os.Exit(run()) }
 
-func run() int {
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "hitherto",
 		Short:         "A database for what many machines report, which says how late that is",
+		Example:       "  hitherto demo\n  hitherto load jobs.csv --data d --table jobs --source-column host\n  hitherto query --data d 'FROM jobs'",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(demoCommand(), serveCommand(), workerCommand(), migrateCommand(), relayCommand(), loadCommand(), queryCommand(), explainCommand(),
 		watchCommand(), viewCommand(), goalCommand(), sourcesCommand(), statusCommand(), pipelineCommand(), tokenCommand(), versionCommand())
-	cmd, err := root.ExecuteContextC(context.Background())
+	return root
+}
+
+func run() int {
+	cmd, err := rootCommand().ExecuteContextC(context.Background())
 	if err == nil {
 		return 0
 	}

@@ -15,7 +15,7 @@ func pipelineCommand() *cobra.Command {
 	var conn connection
 	// Each of these commands ends by showing the pipeline.
 	command := func(use, short string, first func(*client.Client, context.Context) error) *cobra.Command {
-		return &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: conn.action(func(ctx context.Context, c *client.Client, _ []string) error {
+		return &cobra.Command{Use: use, Short: short, Example: "  hitherto pipeline " + use, Args: cobra.NoArgs, RunE: conn.action(func(ctx context.Context, c *client.Client, _ []string) error {
 			if err := first(c, ctx); err != nil {
 				return err
 			}
@@ -27,6 +27,7 @@ func pipelineCommand() *cobra.Command {
 		})}
 	}
 	cmd := command("pipeline", "Show, pause, resume or flush the pipeline", func(*client.Client, context.Context) error { return nil })
+	cmd.Example = "  hitherto pipeline\n  hitherto pipeline flush --to sorted"
 	conn.addFlags(cmd)
 
 	var to string

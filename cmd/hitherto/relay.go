@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"log/slog"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +14,7 @@ import (
 
 func relayCommand() *cobra.Command {
 	var path string
+	var log func() *slog.Logger
 	cmd := &cobra.Command{
 		Use:   "relay --config FILE",
 		Short: "Hold values at a tolerance, and serve watches and views in the server's place",
@@ -32,24 +32,25 @@ The file is YAML:
       tolerance: 0.5
 
 It may also give an admin's token, tls_cert and tls_key, and the url at which others reach the relay.`,
-		Args: cobra.NoArgs,
+		Example: "  hitherto relay --config relay.yaml",
+		Args:    cobra.NoArgs,
 		RunE: action(func(ctx context.Context, _ []string) error {
 			ctx, stop := interruptible(ctx)
 			defer stop()
-			return runRelay(ctx, path)
+			return runRelay(ctx, path, log())
 		}),
 	}
 	cmd.Flags().StringVar(&path, "config", "", "the configuration `file`")
+	log = logFlag(cmd)
 	_ = cmd.MarkFlagRequired("config") // the flag exists
 	return cmd
 }
 
-func runRelay(ctx context.Context, path string) error {
+func runRelay(ctx context.Context, path string, log *slog.Logger) error {
 	config, err := relay.ReadConfig(path)
 	if err != nil {
 		return err
 	}
-	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	guard := &guard{log: log}
 	if config.Token == "" {
 		guard.unguarded = "give the relay an admin's token of its server"

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"os"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -31,6 +30,7 @@ func serveCommand() *cobra.Command {
 	var ports ports
 	var options db.Options
 	var joining membership
+	var log func() *slog.Logger
 	cmd := &cobra.Command{
 		Use:     "serve --data DIR",
 		Short:   "Run the server",
@@ -45,6 +45,7 @@ func serveCommand() *cobra.Command {
 			if joining.Catalog == "" && (options.Query.Trino != nil || options.PublishEvery > 0) {
 				return errors.New("--trino and --publish are for a cluster, which needs --catalog and --store")
 			}
+			options.Store.Log = log()
 			return serve(ctx, dir, ports, options)
 		}),
 	}
@@ -62,6 +63,7 @@ func serveCommand() *cobra.Command {
 		}
 		return err
 	})
+	log = logFlag(cmd)
 	joining.addFlags(cmd)
 	addFlag(cmd, "trino", "URL", "a cluster's Trino, for queries with --engine trino", func(text string) (err error) {
 		options.Query.Trino, err = trino.New(text)
@@ -73,8 +75,7 @@ func serveCommand() *cobra.Command {
 }
 
 func serve(ctx context.Context, dir string, ports ports, options db.Options) error {
-	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
-	options.Store.Log = log
+	log := options.Store.Log
 	guard := &guard{log: log}
 	err := guard.useCertificate(ports.certFile, ports.keyFile)
 	if err == nil && ports.tokenFile != "" {

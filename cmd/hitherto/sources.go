@@ -16,9 +16,10 @@ func sourcesCommand() *cobra.Command {
 	var conn connection
 	var output string
 	cmd := &cobra.Command{
-		Use:   "sources",
-		Short: "List the sources, stalest first",
-		Args:  cobra.NoArgs,
+		Use:     "sources",
+		Short:   "List the sources, stalest first",
+		Example: "  hitherto sources\n  hitherto sources retire node17",
+		Args:    cobra.NoArgs,
 		RunE: conn.action(func(ctx context.Context, c *client.Client, _ []string) error {
 			sources, err := c.Sources(ctx)
 			switch {
@@ -40,9 +41,10 @@ func sourcesCommand() *cobra.Command {
 
 	change := func(verb, done, short string, apply func(*client.Client, context.Context, ...string) error) {
 		cmd.AddCommand(&cobra.Command{
-			Use:   verb + " NAME...",
-			Short: short,
-			Args:  cobra.MinimumNArgs(1),
+			Use:     verb + " NAME...",
+			Short:   short,
+			Example: "  hitherto sources " + verb + " node17 node18",
+			Args:    cobra.MinimumNArgs(1),
 			RunE: conn.action(func(ctx context.Context, c *client.Client, names []string) error {
 				err := apply(c, ctx, names...)
 				if err == nil {

@@ -15,9 +15,10 @@ func statusCommand() *cobra.Command {
 	var conn connection
 	var output string
 	cmd := &cobra.Command{
-		Use:   "status",
-		Short: "Show the server's sources, tables and goals, and what the pipeline does next",
-		Args:  cobra.NoArgs,
+		Use:     "status",
+		Short:   "Show the server's sources, tables and goals, and what the pipeline does next",
+		Example: "  hitherto status\n  hitherto status --output json",
+		Args:    cobra.NoArgs,
 		RunE: conn.action(func(ctx context.Context, c *client.Client, _ []string) error {
 			status, err := c.Status(ctx)
 			switch {

@@ -18,8 +18,9 @@ func tokenCommand() *cobra.Command {
 		Short: "Create, list or revoke the tokens by which clients are let in",
 		Long: "A server with no token serves only its own machine. From its first on, every client needs one.\n" +
 			"An admin may do anything, a reader may query and watch, and a writer may upload and create tables.",
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }, // or cobra would let a misspelt command pass
+		Example: "  hitherto token create ann --role admin --data /var/lib/hitherto\n  hitherto token list",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() }, // or cobra would let a misspelt command pass
 	}
 	conn.addFlagsWithData(cmd)
 
@@ -41,12 +42,13 @@ func tokenCommand() *cobra.Command {
 	create.Flags().StringVar(&token.Role, "role", "", "admin, read or write")
 	create.Flags().StringVar(&token.Source, "source", "", "the one source that a write token is for, by its `name`")
 	create.Flags().StringVar(&token.Sources, "sources", "", "the sources that it is for, as a LIKE `pattern` such as 'web-%'")
+	completeWith(create, "role", "admin", "read", "write")
 	create.MarkFlagsMutuallyExclusive("source", "sources")
 	_ = create.MarkFlagRequired("role") // the flag exists
 
 	var output string
 	list := &cobra.Command{
-		Use: "list", Short: "List the tokens", Args: cobra.NoArgs,
+		Use: "list", Short: "List the tokens", Example: "  hitherto token list", Args: cobra.NoArgs,
 		RunE: conn.action(func(ctx context.Context, c *client.Client, _ []string) error {
 			tokens, err := c.Tokens(ctx)
 			switch {
@@ -62,7 +64,7 @@ func tokenCommand() *cobra.Command {
 	choiceFlag(list, &output, "output", "how to print the tokens", "table", "json")
 
 	cmd.AddCommand(create, list, &cobra.Command{
-		Use: "revoke NAME", Short: "Remove a token, and cut off whoever is using it", Args: cobra.ExactArgs(1),
+		Use: "revoke NAME", Short: "Remove a token, and cut off whoever is using it", Example: "  hitherto token revoke node17", Args: cobra.ExactArgs(1),
 		RunE: conn.action(func(ctx context.Context, c *client.Client, args []string) error {
 			err := c.RevokeToken(ctx, args[0])
 			if err == nil {

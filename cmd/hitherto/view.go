@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,15 +16,16 @@ import (
 func viewCommand() *cobra.Command {
 	var conn connection
 	cmd := &cobra.Command{
-		Use:   "view",
-		Short: "Add, list, show or remove views, which are watches that the server keeps",
-		Long:  "A view is a named watch that survives restarts. The server and its relays serve its answer\nfrom memory at /v1/views/NAME, and SQL can select from it.",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() }, // or cobra would let a misspelt command pass
+		Use:     "view",
+		Short:   "Add, list, show or remove views, which are watches that the server keeps",
+		Long:    "A view is a named watch that survives restarts. The server and its relays serve its answer\nfrom memory at /v1/views/NAME, and SQL can select from it.",
+		Example: "  hitherto view add idle \"SELECT count(*) FROM activity WHERE state = 'idle'\" --tolerance 5\n  hitherto view show idle",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() }, // or cobra would let a misspelt command pass
 	}
 	conn.addFlags(cmd)
 	command := func(use, short string, args int, work func(context.Context, *client.Client, []string) error) *cobra.Command {
-		sub := &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(args), RunE: conn.action(work)}
+		sub := &cobra.Command{Use: use, Short: short, Example: "  hitherto view " + strings.Replace(use, "NAME", "ssh", 1), Args: cobra.ExactArgs(args), RunE: conn.action(work)}
 		cmd.AddCommand(sub)
 		return sub
 	}

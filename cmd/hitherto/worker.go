@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"os"
 	"runtime"
 
 	"github.com/spf13/cobra"
@@ -16,6 +15,7 @@ import (
 
 func workerCommand() *cobra.Command {
 	var dir string
+	var log func() *slog.Logger
 	joining := membership{Cluster: store.Cluster{WorkOnly: true}}
 	cmd := &cobra.Command{
 		Use:     "worker --catalog URL --store URL --data DIR",
@@ -28,7 +28,7 @@ func workerCommand() *cobra.Command {
 			if joining.workers = cmp.Or(joining.workers, runtime.GOMAXPROCS(0)); joining.workers == store.NoWorkers || joining.Catalog == "" {
 				return errors.New("a worker needs a cluster, and at least --workers 1")
 			}
-			options := store.Options{Log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
+			options := store.Options{Log: log()}
 			if err := joining.apply(&options, "worker"); err != nil {
 				return err
 			}
@@ -43,6 +43,7 @@ func workerCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&dir, "data", "", "a `directory` for its cache, which is made if need be")
+	log = logFlag(cmd)
 	joining.addFlags(cmd)
 	for _, name := range []string{"data", "catalog"} {
 		_ = cmd.MarkFlagRequired(name) // the flag exists

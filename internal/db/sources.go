@@ -30,10 +30,26 @@ func (db *DB) Sources() []Source {
 			live = append(live, source)
 		}
 	}
-	stalestFirst := func(a, b Source) int { return cmp.Or(cmp.Compare(a.Recency, b.Recency), cmp.Compare(a.Name, b.Name)) }
 	slices.SortFunc(live, stalestFirst)
 	slices.SortFunc(retired, stalestFirst)
 	return append(live, retired...)
+}
+
+func stalestFirst(a, b Source) int {
+	return cmp.Or(cmp.Compare(a.Recency, b.Recency), cmp.Compare(a.Name, b.Name))
+}
+
+// LateSources counts the sources in each state, and lists those that are silent or behind, stalest first.
+func (db *DB) LateSources() (counts map[recency.State]int, late []Source) {
+	counts, now := map[recency.State]int{}, recency.At(db.store.Now())
+	for name, s := range db.store.Head().Sources.All() {
+		state := s.State(now)
+		if counts[state]++; state == recency.Silent || state == recency.Behind {
+			late = append(late, Source{Name: name, Recency: s.Recency, LastContact: s.LastContact, State: state})
+		}
+	}
+	slices.SortFunc(late, stalestFirst)
+	return counts, late
 }
 
 // Expect makes sources known before they report, so that reports name them as missing.

@@ -3,8 +3,14 @@ package version
 
 import "runtime/debug"
 
-// String returns what the Go toolchain recorded: a tag, or else the commit.
+// release is set by packaging/release.sh.
+var release string
+
+// String returns that, or else what the Go toolchain recorded: a tag, or the commit.
 func String() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}

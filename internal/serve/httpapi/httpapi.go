@@ -32,8 +32,9 @@ type api struct {
 	log     *slog.Logger
 	metrics *prometheus.Registry
 	// advice ends the refusal of a route or a method that is not served.
-	advice string
-	admit  admitter
+	advice   string
+	admit    admitter
+	refusals *prometheus.CounterVec
 }
 
 // route is an endpoint. If handle returns a reply, that is sent as JSON.
@@ -48,7 +49,7 @@ type route struct {
 func Handler(database *db.DB, version string, log *slog.Logger) http.Handler {
 	a := &api{db: database, version: version, log: log}
 	a.admit = a.admitByTokens
-	a.metrics = newMetrics(append(database.Relays().Collectors(), watchMetrics{database.Watches()}, pipelineMetrics{database}, clusterMetrics{database})...)
+	a.metrics = newMetrics(append(database.Relays().Collectors(), watchMetrics{database.Watches()}, pipelineMetrics{database}, clusterMetrics{database}, sourceMetrics{database})...)
 	return a.handler(a.routes())
 }
 
@@ -89,6 +90,9 @@ func (a *api) routes() []route {
 }
 
 func (a *api) handler(routes []route) http.Handler {
+	if a.refusals = newRefusalCounts(); a.metrics != nil {
+		a.metrics.MustRegister(a.refusals)
+	}
 	mux, methods := http.NewServeMux(), map[string][]string{}
 	for _, r := range routes {
 		mux.HandleFunc(r.method+" "+r.path, a.serve(r))
@@ -212,6 +216,9 @@ var statuses = map[refusal.Code]int{
 // describe returns an error as a client sees it, and logs those that are the server's own.
 func (a *api) describe(r *http.Request, err error) client.Error {
 	e := client.Error{Code: string(refusal.CodeOf(err)), Message: err.Error(), RetryAfter: refusal.RetryAfter(err)}
+	if r.Context().Err() == nil { // else its client has left
+		a.refusals.WithLabelValues(e.Code).Inc()
+	}
 	if wrong, ok := errors.AsType[*recency.WrongBatchError](err); ok {
 		e.LastBatch = &wrong.Last
 	}

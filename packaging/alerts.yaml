@@ -1,0 +1,40 @@
+# Example rules for Prometheus. It scrapes /metrics with a read token, as the job hitherto.
+groups:
+  - name: hitherto
+    rules:
+      - alert: HithertoSourceSilent
+        # The servers of a cluster all say the same.
+        expr: max by (source) (hitherto_source_lag_seconds{state="silent"}) > 300
+        for: 1m
+        annotations:
+          summary: "{{ $labels.source }} has stopped reporting, and is {{ $value | humanizeDuration }} behind"
+      - alert: HithertoSourceBehind
+        expr: max by (source) (hitherto_source_lag_seconds{state="behind"}) > 900
+        for: 5m
+        annotations:
+          summary: "{{ $labels.source }} is in contact, but {{ $value | humanizeDuration }} behind; hitherto sources says why"
+      - alert: HithertoManySourcesSilent
+        expr: max(hitherto_sources{state="silent"}) > 0.1 * sum(max by (state) (hitherto_sources{state!="retired"}))
+        for: 5m
+        annotations:
+          summary: "{{ $value }} sources are silent, which is over a tenth"
+      - alert: HithertoSourceNeverReported
+        expr: max(hitherto_sources{state="expected"}) > 0
+        for: 1h
+        annotations:
+          summary: "{{ $value }} sources that are expected have never reported"
+      - alert: HithertoDown
+        expr: up{job="hitherto"} == 0
+        for: 2m
+        annotations:
+          summary: "{{ $labels.instance }} does not answer, so no silent source is noticed"
+      - alert: HithertoRefusingUploads
+        expr: hitherto_pipeline_refusing == 1
+        for: 10m
+        annotations:
+          summary: "the pipeline is so far behind that uploads have to wait"
+      - alert: HithertoFailingRequests
+        expr: sum by (instance) (rate(hitherto_http_refusals_total{code=~"internal|unavailable"}[5m])) > 0
+        for: 10m
+        annotations:
+          summary: "requests to {{ $labels.instance }} fail, as for a full disk or a damaged file"
