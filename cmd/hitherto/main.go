@@ -36,6 +36,7 @@ func run() int {
 	}
 	root.AddCommand(demoCommand(), serveCommand(), workerCommand(), migrateCommand(), relayCommand(), loadCommand(), queryCommand(), explainCommand(),
 		watchCommand(), viewCommand(), goalCommand(), sourcesCommand(), statusCommand(), pipelineCommand(), versionCommand())
+	root.AddCommand(backupCommand(), restoreCommand())
 	cmd, err := root.ExecuteContextC(context.Background())
 	if err == nil {
 		return 0

@@ -26,7 +26,7 @@ func migrateCommand() *cobra.Command {
 			}
 			moved, err := store.Migrate(ctx, dir, to)
 			if err == nil {
-				_, err = fmt.Printf("The cluster has uploads 1 to %d, in %d files of %.1f MB. It has no more need of %s.\n", moved.Seq, moved.Files, float64(moved.Bytes)/1e6, dir)
+				_, err = fmt.Printf("The cluster has every upload up to %d, in %d files of %.1f MB. It has no more need of %s.\n", moved.Seq, moved.Files, float64(moved.Bytes)/1e6, dir)
 			}
 			return err
 		}),

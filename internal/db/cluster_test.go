@@ -37,6 +37,7 @@ func TestCluster(t *testing.T) {
 	for _, test := range []func(*testing.T){
 		TestModel, TestModelUnderTheScheduler, TestEveryTypeAtEveryStage, TestDefinitions, TestDeleteSparesReplacedRows, TestMatches, TestUnder,
 		TestMarksChangeNoAnswer, TestExpiryHasASeqOfItsOwn, TestPaperSection51, TestWaitThrough, TestViews, TestWatchOutlivesItsTable, TestCompiledWatchRunsNoQueryForAnUpdate,
+		TestBackupIsOfOneSeq, backupLeavesAndEntersACluster,
 		serversAgree, deletesAndAltersSeeOtherServers, cacheKeepsItsSize, workStaysNearItsFiles, partsMustBelongTogether, directoryMovesIn,
 		brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache, outagesRefuse,
 	} {

@@ -103,6 +103,7 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 				t.Errorf("no case of %q came up: %v", what, m.seen)
 			}
 		}
+		m.checkBackup()
 		m.checkNothingIsLeftOver()
 	})
 }
@@ -481,6 +482,17 @@ func (m *model) checkSnapshot(request query.Request, s query.Snapshot) world {
 		m.t.Errorf("%+v gave %+v, which should be as of %v", request, s, asOf)
 	}
 	return m.history[s.Seq]
+}
+
+// checkBackup compares a restored copy with the original, whose answers have proved right.
+func (m *model) checkBackup() {
+	restored, _ := m.restore(m.backup())
+	for _, name := range modelTableNames {
+		sql := "SELECT _seq, * FROM " + name + " ORDER BY ALL"
+		if got, want := restored.query(sql), m.query(sql); !slices.Equal(got.rows, want.rows) || !maps.Equal(got.listed(), want.listed()) {
+			m.t.Errorf("restored, %s has %v as of %v, want %v as of %v", name, got.rows, got.listed(), want.rows, want.listed())
+		}
+	}
 }
 
 // checkNothingIsLeftOver folds everything, after which only authority files may remain.

@@ -41,8 +41,8 @@ var errSessionsOwn = errors.New("the query reads no stored table")
 func (r *Runner) takeFolded(ctx context.Context, s *snapshot, request Request, now time.Time) (Snapshot, error) {
 	// A cut that reaches the head of now is as fresh as can be asked, however long the fold takes.
 	head := s.view.Head().Seq
-	if request.After > head {
-		return Snapshot{}, refusal.Errorf(refusal.BadRequest, "there is no upload %d: the latest is %d", request.After, head)
+	if err := s.view.Require(request.After); err != nil {
+		return Snapshot{}, err
 	}
 	for folds := 0; ; folds++ {
 		for _, c := range slices.Backward(s.view.Cuts(s.tables)) {

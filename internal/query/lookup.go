@@ -115,7 +115,7 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 	if s.query, s.tables, s.cut = plan.query, plan.tables, s.view.Head(); s.Pin.Held() {
 		s.cut = s.Pin.cut
 	}
-	if s.view.Head().Tables.ByID(plan.tables[0].ID) != plan.tables[0] || request.After > s.cut.Seq || s.checkPrivate() != nil {
+	if s.view.Head().Tables.ByID(plan.tables[0].ID) != plan.tables[0] || request.After > s.cut.Seq || s.view.Require(request.After) != nil || s.checkPrivate() != nil {
 		return nil
 	}
 	rows := plan.find(ctx, s, params)

@@ -322,8 +322,8 @@ func (r *Runner) take(ctx context.Context, a *Answer, request Request, now time.
 	if s.Pin.Held() && request.After > s.Pin.cut.Seq {
 		return refusal.Errorf(refusal.InTransaction, "upload %d is after the transaction's snapshot, which is at %d", request.After, s.Pin.cut.Seq)
 	}
-	if head := s.view.Head().Seq; request.After > head {
-		return refusal.Errorf(refusal.BadRequest, "there is no upload %d: the latest is %d", request.After, head)
+	if err := s.view.Require(request.After); err != nil {
+		return err
 	}
 	if s.readsStored() { // the others, such as the VALUES of an INSERT, would only crowd the models
 		a.timing.shape = cost.Shape(s.query.tree.Shape)

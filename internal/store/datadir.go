@@ -31,6 +31,8 @@ type dirKind string
 const (
 	dataKind  dirKind = "data"
 	cacheKind dirKind = "cache"
+	// restoreKind becomes dataKind once it is whole.
+	restoreKind dirKind = "restore"
 )
 
 func (k dirKind) formatPrefix() string { return "hitherto " + string(k) + " directory, format " }
@@ -88,6 +90,8 @@ func (d *dataDir) prepare() error {
 		err = errors.New("it holds a database of its own; give a cluster's process an empty directory, or move the data with hitherto migrate")
 	case !ours && strings.HasPrefix(string(format), cacheKind.formatPrefix()):
 		err = errors.New("it is the cache of a cluster's process, which needs --catalog and --store")
+	case !ours && strings.HasPrefix(string(format), restoreKind.formatPrefix()):
+		err = errors.New("a restore into it has not finished; if none is running, empty it and restore again")
 	case !ours:
 		err = fmt.Errorf("its %s file was not written by Hitherto", formatFile)
 	case version != formatVersion:

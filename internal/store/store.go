@@ -47,6 +47,8 @@ type Options struct {
 	CacheBytes int64
 	// Cluster is nil for a store that is all in its directory.
 	Cluster *Cluster
+
+	restoring bool
 }
 
 // NoWorkers leaves the steps to other processes.
@@ -88,6 +90,8 @@ type Store struct {
 	cores    pace.Cores
 	// catalogMu puts the commits of steps in one order.
 	catalogMu sync.Mutex
+	// backingUp is shared by the backups, so that Close can wait for their views.
+	backingUp sync.RWMutex
 
 	// life ends when the store closes.
 	life       context.Context
@@ -116,6 +120,8 @@ func Open(ctx context.Context, path string, options Options) (*Store, error) {
 	kind, load := dataKind, s.recover
 	if options.Cluster != nil {
 		kind, load = cacheKind, s.join
+	} else if options.restoring {
+		kind = restoreKind
 	}
 	var err error
 	if s.dir, err = openDataDir(path, kind); err != nil {
@@ -200,6 +206,8 @@ func (s *Store) HeadAfter(ctx context.Context, seq schema.Seq) (Cut, error) {
 // Close abandons the steps in progress and closes the directory. Every View must have been released.
 func (s *Store) Close() error {
 	s.stop()
+	s.backingUp.Lock()
+	defer s.backingUp.Unlock()
 	s.goroutines.Wait()
 	last := s.current()
 	err := last.cache.remove(s.worker.Scratch)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
 	"github.com/hitherto-db/hitherto/internal/store/schedule"
@@ -72,6 +73,19 @@ func (v *View) end() (due []*epoch) {
 
 // Head returns the cut after the view's last upload.
 func (v *View) Head() Cut { return v.state.head }
+
+// Require refuses a seq unless the view has its upload. Zero names none.
+func (v *View) Require(seq schema.Seq) error {
+	if head := v.Head().Seq; seq > head {
+		return refusal.Errorf(refusal.BadRequest, "there is no upload %d: the latest is %d", seq, head)
+	}
+	for _, gap := range v.state.manifest.Gaps {
+		if gap.Has(seq) {
+			return refusal.Errorf(refusal.BadRequest, "upload %d is lost: the database was restored from a backup that ends at upload %d, and goes on from %d", seq, gap.Backup, gap.Restore)
+		}
+	}
+	return nil
+}
 
 // Backlog describes the view's unsorted uploads.
 func (v *View) Backlog() schedule.Backlog { return v.state.backlog() }

@@ -73,6 +73,7 @@ func Handler(database *db.DB, version string, log *slog.Logger) http.Handler {
 		{post, "/v1/sources/expect", nil, changingSources(database.Expect)},
 		{post, "/v1/sources/retire", nil, changingSources(database.Retire)},
 		{get, "/v1/status", nil, a.status},
+		{get, "/v1/backup", nil, a.backup},
 		{post, "/v1/pipeline/pause", nil, a.pause},
 		{post, "/v1/pipeline/resume", nil, a.resume},
 		{post, "/v1/pipeline/flush", []string{"to"}, a.flush},

@@ -59,7 +59,11 @@ CREATE TABLE learned (
 	subject TEXT PRIMARY KEY,
 	content TEXT NOT NULL
 );`, `
-ALTER TABLE files ADD COLUMN traits TEXT NOT NULL DEFAULT '{}';`,
+ALTER TABLE files ADD COLUMN traits TEXT NOT NULL DEFAULT '{}';`, `
+CREATE TABLE gaps (
+	backup_seq BIGINT NOT NULL,
+	restore_seq BIGINT PRIMARY KEY
+);`,
 }
 
 // Catalog is a catalog in a database.

@@ -73,6 +73,8 @@ type Manifest struct {
 	Tables schema.Tables
 	// Runs lists each table's runs, oldest first. Only the first can be the authority.
 	Runs map[schema.TableID][]Run
+	// Gaps has one for each restore that led here, oldest first.
+	Gaps []Gap
 }
 
 // Change is what one pipeline step commits.
@@ -82,6 +84,17 @@ type Change struct {
 	Tables schema.Tables
 	// Remove names the step's inputs, so that the same work cannot commit twice.
 	Remove, Add []Run
+	// Gaps are added only to a catalog that no server has yet.
+	Gaps []Gap
+}
+
+// FromNothing returns the change that gives an empty catalog all that the manifest has.
+func (m *Manifest) FromNothing() Change {
+	change := Change{Sorted: m.Sorted, Tables: m.Tables, Gaps: m.Gaps}
+	for _, runs := range m.Runs {
+		change.Add = append(change.Add, runs...)
+	}
+	return change
 }
 
 // Written returns the files of the change's output that are not carried over from its input.
@@ -104,7 +117,7 @@ func (c Change) Written() (written []tablefile.File) {
 
 // Apply returns the manifest after a change, and the files that it no longer lists.
 func (m *Manifest) Apply(c Change) (*Manifest, []tablefile.File, error) {
-	next := &Manifest{m.Commits + 1, m.Sorted, m.Tables, maps.Clone(m.Runs)}
+	next := &Manifest{m.Commits + 1, m.Sorted, m.Tables, maps.Clone(m.Runs), slices.Concat(m.Gaps, c.Gaps)}
 	if c.Sorted > 0 {
 		if c.Sorted <= m.Sorted || slices.ContainsFunc(c.Add, func(r Run) bool { return r.After < m.Sorted }) {
 			return nil, nil, fmt.Errorf("the uploads up to %d are sorted already", m.Sorted)

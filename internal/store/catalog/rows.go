@@ -20,7 +20,7 @@ func (c *Catalog) Load(ctx context.Context) (m *Manifest, closedAt schema.Seq, e
 	m = &Manifest{Runs: map[schema.TableID][]Run{}}
 	err = c.transactAs(ctx, c.reading, func(tx *transaction) {
 		tx.each("SELECT commits, sorted, closed_at FROM progress", nil, &m.Commits, &m.Sorted, &closedAt)
-		m.Tables = loadTables(tx)
+		m.Tables, m.Gaps = loadTables(tx), loadGaps(tx)
 		loadRuns(tx, m.Runs)
 	})
 	return m, closedAt, err
@@ -90,6 +90,9 @@ func (c *Catalog) CommitWith(ctx context.Context, base *Manifest, change Change,
 				tx.exec("INSERT INTO files VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
 					r.Table, r.Through, i, f.Name, f.Rows, f.Bytes, f.RawBytes, f.Checksum, f.Columns, asJSON(&f.Min), asJSON(&f.Max), asJSON(&f.Times), asJSON(&f.Traits))
 			}
+		}
+		for _, g := range change.Gaps {
+			tx.exec("INSERT INTO gaps VALUES ($1, $2)", g.Backup, g.Restore)
 		}
 		if change.Sorted == 0 {
 			return

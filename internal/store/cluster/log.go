@@ -164,11 +164,7 @@ func (c *Catalog) CommitStep(ctx context.Context, base *catalog.Manifest, change
 
 // Import gives a cluster that has had no upload the sorted state of another database.
 func (c *Catalog) Import(ctx context.Context, m *catalog.Manifest) error {
-	change := catalog.Change{Sorted: m.Sorted, Tables: m.Tables}
-	for _, runs := range m.Runs {
-		change.Add = append(change.Add, runs...)
-	}
-	return c.CommitWith(ctx, &catalog.Manifest{}, change, func(tx *sql.Tx) error {
+	return c.CommitWith(ctx, &catalog.Manifest{}, m.FromNothing(), func(tx *sql.Tx) error {
 		err := tx.QueryRowContext(ctx, "UPDATE head SET seq = $1 WHERE seq = 0 RETURNING seq", m.Sorted).Scan(new(int64))
 		if errors.Is(err, sql.ErrNoRows) {
 			return ErrNotEmpty

@@ -24,17 +24,26 @@ type Reader struct {
 
 // Read adds the rows of one of u's chunks to the batch.
 func (r *Reader) Read(b *schema.Batch, u *Upload, c Chunk) error {
-	data, err := r.bytes(c)
-	if err == nil && crc32.Checksum(data, castagnoli) != c.checksum {
-		err = errTorn
-	}
+	data, err := r.checked(c)
 	if err == nil {
 		err = decodeBatch(b, data, u.Seq)
 	}
 	if err != nil {
-		return fmt.Errorf("upload %d in %s: %w", u.Seq, c.segment.path, err)
+		return c.blame(u, err)
 	}
 	return nil
+}
+
+func (c Chunk) blame(u *Upload, err error) error {
+	return fmt.Errorf("upload %d in %s: %w", u.Seq, c.segment.path, err)
+}
+
+func (r *Reader) checked(c Chunk) ([]byte, error) {
+	data, err := r.bytes(c)
+	if err == nil && crc32.Checksum(data, castagnoli) != c.checksum {
+		err = errTorn
+	}
+	return data, err
 }
 
 func (r *Reader) bytes(c Chunk) (_ []byte, err error) {

@@ -38,11 +38,14 @@ type segment struct {
 
 func (s *segment) writeHeader() error {
 	s.salt, s.size = rand.Uint32(), segmentHeaderSize
-	b := binary.LittleEndian.AppendUint32([]byte(segmentMagic), segmentVersion)
-	b = binary.LittleEndian.AppendUint32(b, s.salt)
-	b = binary.LittleEndian.AppendUint32(b, crc32.Checksum(b, castagnoli))
-	_, err := s.file.WriteAt(b, 0)
+	_, err := s.file.WriteAt(segmentHeader(s.salt), 0)
 	return err
+}
+
+func segmentHeader(salt uint32) []byte {
+	b := binary.LittleEndian.AppendUint32([]byte(segmentMagic), segmentVersion)
+	b = binary.LittleEndian.AppendUint32(b, salt)
+	return binary.LittleEndian.AppendUint32(b, crc32.Checksum(b, castagnoli))
 }
 
 func (s *segment) readHeader() error {

@@ -17,6 +17,9 @@ const (
 	firstSystem, firstTemporary, firstView, firstTable, firstCheck = 12_000, 12_100, 13_000, 16_384, 1 << 31
 )
 
+// tableSlots is how many tables have room before firstCheck. Of two that want one slot, the older keeps it.
+const tableSlots = (firstCheck - firstTable) / 2
+
 var namespaces = map[string]int{"pg_catalog": 11, Schema: 2200, Information: 11_000, system: 11_001, temporary: 11_002}
 
 // relation is a table or a view. The OID after a table's is that of its key.
@@ -43,11 +46,18 @@ func (c Catalog) relations() (all []relation) {
 		}
 		all = append(all, r)
 	}
+	taken := map[int64]bool{}
 	for _, t := range c.Tables {
 		if name, isSystem := strings.CutPrefix(t.Name, system+"."); isSystem {
 			add(firstSystem-2*int64(t.ID), system, name, t)
 		} else {
-			add(firstTable+2*int64(t.ID), Schema, name, t)
+			// An OID has 32 bits, and the id of a table that was made after a restore has more.
+			slot := int64(t.ID) % tableSlots
+			for taken[slot] {
+				slot = (slot + 1) % tableSlots
+			}
+			taken[slot] = true
+			add(firstTable+2*slot, Schema, name, t)
 		}
 	}
 	for i, t := range c.Temporary {

@@ -1,0 +1,342 @@
+package db_test
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/store/archive"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/store/disk/disktest"
+	"github.com/hitherto-db/hitherto/internal/store/tablefile"
+)
+
+var saveBackup = flag.String("save-backup", "", "save a sample backup here, as for a new format")
+
+func (h *harness) backup() []byte {
+	h.t.Helper()
+	return h.backupWhile(func() {})
+}
+
+// backupWhile does something once the backup has begun, and before it has read any file.
+func (h *harness) backupWhile(meanwhile func()) []byte {
+	h.t.Helper()
+	out := &interrupted{meanwhile: sync.OnceFunc(meanwhile)}
+	h.must(h.Backup(h.t.Context(), out))
+	return out.written
+}
+
+type interrupted struct {
+	meanwhile func()
+	written   []byte
+}
+
+func (i *interrupted) Write(p []byte) (int, error) {
+	i.meanwhile()
+	i.written = append(i.written, p...)
+	return len(p), nil
+}
+
+// restore opens a backup outside any cluster, with a clock that shows what h's does.
+func (h *harness) restore(backup []byte) (*harness, store.Restored) {
+	h.t.Helper()
+	r := &harness{t: h.t, dir: filepath.Join(h.t.TempDir(), "it's [here]*"), options: h.options}
+	r.setClock(h.now())
+	r.options.Store = store.Options{Now: r.now, Paused: true}
+	restored, err := store.Restore(h.t.Context(), bytes.NewReader(backup), r.dir, r.options.Store)
+	h.must(err)
+	r.reopen()
+	h.t.Cleanup(r.close)
+	return r, restored
+}
+
+func (h *harness) insert(sql string) schema.Seq { return h.query(sql).Receipt.Seq }
+
+func (h *harness) wantLost(sql string, seq schema.Seq) {
+	h.t.Helper()
+	_, err := h.try(query.Request{SQL: sql, After: seq})
+	h.wantRefusal(err, refusal.BadRequest, fmt.Sprintf("upload %d is lost: the database was restored", seq))
+}
+
+func (h *harness) wantKept(sql string, seq schema.Seq) {
+	h.t.Helper()
+	if _, err := h.try(query.Request{SQL: sql, After: seq}); err != nil {
+		h.t.Errorf("after %d: %v", seq, err)
+	}
+}
+
+// writeBackupSample has a gap and a text index, besides all of the sample directory.
+func writeBackupSample(t *testing.T) []byte {
+	h := open(t, db.Options{}, `CREATE TABLE notes ("at" TIMESTAMPTZ, note TEXT) WITH (time = 'at', retain = '1d', text = 'note')`)
+	h, _ = h.restore(h.backup())
+	h.exec("INSERT INTO notes VALUES ('2006-03-01', 'disk expired'), ('2006-03-15', 'disk full')")
+	h.writeSample()
+	return h.backup()
+}
+
+// TestBackupsOfEveryFormatRestore reads what this release writes, and what earlier ones did.
+func TestBackupsOfEveryFormatRestore(t *testing.T) {
+	backups := [][]byte{writeBackupSample(t)}
+	h := open(t, db.Options{})
+	if *saveBackup != "" {
+		h.must(os.WriteFile(*saveBackup, backups[0], 0o600))
+	}
+	samples, err := filepath.Glob("testdata/backup*.tar")
+	if err != nil || len(samples) == 0 {
+		t.Fatal("there are no samples:", err)
+	}
+	for _, sample := range samples {
+		backup, err := os.ReadFile(sample)
+		h.must(err)
+		backups = append(backups, backup)
+	}
+	for _, backup := range backups {
+		r, _ := h.restore(backup)
+		for range 2 {
+			r.checkSample()
+			r.wantRows("SELECT note FROM notes WHERE matches(note, 'disk')", `["disk full"]`)
+			r.wantLost("FROM notes", 2)
+			r.flush(catalog.Authority)
+		}
+	}
+}
+
+func TestBackupIsOfOneSeq(t *testing.T) {
+	h := open(t, db.Options{}, "CREATE TABLE t (host TEXT, k BIGINT) WITH (source = 'host')", "CREATE TABLE dropped (k BIGINT)", "INSERT INTO dropped VALUES (1)")
+	h.send(db.UploadOptions{Source: "m1"}, "t", "k\n1")
+	h.flush(catalog.Sorted)
+	last := cmp.Or(h.peer, h).send(db.UploadOptions{Source: "m2"}, "t", "k\n2").Seq
+	h.send(db.UploadOptions{Source: "m2"}, "t", "k\n3")
+	before, taken := h.query("FROM t").listed(), h.now()
+
+	// All its files and its log are replaced meanwhile.
+	backup := h.backupWhile(func() {
+		h.setClock(taken.Add(time.Hour))
+		h.send(db.UploadOptions{Source: "m1"}, "t", "k\n4")
+		h.send(db.UploadOptions{Source: "m3"})
+		h.exec("DROP TABLE dropped")
+		h.flush(catalog.Authority)
+		h.wantRows("SELECT count(*) FROM t", "[4]")
+	})
+	r, restored := h.restore(backup)
+	if restored.Backup != last+1 || !restored.Taken.Equal(taken) {
+		t.Errorf("got %+v, want upload %d as of %v", restored, last+1, taken)
+	}
+	r.wantRows("SELECT k, _seq FROM t ORDER BY k", fmt.Sprintf("[1,%d] [2,%d] [3,%d]", last-1, last, last+1))
+	r.wantRows("FROM dropped", "[1]")
+	if got := r.query("FROM t").listed(); len(got) != 2 || !maps.Equal(got, before) {
+		t.Errorf("the report has %v, want %v", got, before)
+	}
+}
+
+func TestBackupOfALongLogWritesNothing(t *testing.T) {
+	const sources, each = 260, 16 // more than one of its segments takes
+	faulty := &disktest.FS{}
+	h := open(t, db.Options{Store: store.Options{FS: faulty}}, "CREATE TABLE t (host TEXT, k BIGINT) WITH (source = 'host')")
+	var senders sync.WaitGroup
+	for source := range sources {
+		senders.Go(func() {
+			for range each {
+				if _, err := h.upload(db.UploadOptions{Source: fmt.Sprint(source)}, "t", "k\n1"); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	senders.Wait()
+	faulty.FailAt(1)
+	backup := h.backup()
+	if faulty.FailAt(0) {
+		t.Error("it wrote to the server's disk")
+	}
+	r, _ := h.restore(backup)
+	r.wantRows("SELECT count(DISTINCT _seq), sum(k) FROM t", fmt.Sprintf("[%d,%[1]d]", sources*each))
+}
+
+func TestNoSeqIsGivenOutTwice(t *testing.T) {
+	const lookup, scan = "SELECT k FROM t WHERE k = 1", "SELECT count(*) FROM t"
+	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY)")
+	kept, backup := h.insert("INSERT INTO t VALUES (1)"), h.backup()
+	lost := h.insert("INSERT INTO t VALUES (2)")
+
+	first, _ := h.restore(backup)
+	lostAgain := first.insert("INSERT INTO t VALUES (3)")
+	h.setClock(h.now().Add(time.Second))
+	r, restored := h.restore(backup)
+	// What a client is told before there is any new upload, it may ask for.
+	told := r.query(scan).Answer.Snapshot.Seq
+	latest := r.insert("INSERT INTO t VALUES (4)")
+	if lostAgain <= lost || told <= lostAgain || latest != restored.Restore+1 || latest >= 1<<53 {
+		t.Fatalf("the seqs were %d, %d, %d and %d", lost, lostAgain, told, latest)
+	}
+	r.reopen()
+	if r.query(lookup); !r.query(lookup).Answer.Stats.LookedUp {
+		t.Fatal("the key is not looked up")
+	}
+	for _, sql := range []string{lookup, scan} {
+		for _, seq := range []schema.Seq{lost, lostAgain} {
+			r.wantLost(sql, seq)
+			r.wantRows(fmt.Sprint("SELECT k FROM t WHERE _seq > ", seq), "[4]")
+		}
+		for _, seq := range []schema.Seq{kept, told, latest} {
+			r.wantKept(sql, seq)
+		}
+	}
+	_, err := r.try(query.Request{SQL: "INSERT INTO t SELECT k + 10 FROM t", After: lost})
+	r.wantRefusal(err, refusal.BadRequest, "is lost")
+
+	// A clock that has been set back still does not lead behind the backup's own.
+	r.setClock(r.now().Add(time.Hour))
+	backup, lostLast := r.backup(), r.insert("INSERT INTO t VALUES (5)")
+	h.setClock(time.Unix(0, 0))
+	r, _ = h.restore(backup)
+	r.wantLost(scan, lost)
+	r.wantLost(scan, lostLast)
+	r.wantKept(scan, latest)
+}
+
+func TestBackupNamesADamagedFile(t *testing.T) {
+	h := open(t, db.Options{}, "CREATE TABLE t (note TEXT)", "INSERT INTO t VALUES ('sorted')")
+	h.flush(catalog.Sorted)
+	h.exec("INSERT INTO t VALUES ('still in the log')", "FROM t") // the files have been verified once
+	for _, pattern := range []string{"tables/t1_*", "log/*.log"} {
+		names, err := fs.Glob(os.DirFS(h.dir), pattern)
+		h.must(err)
+		found := filepath.Join(h.dir, names[0])
+		sound, err := os.ReadFile(found)
+		h.must(err)
+		for _, damaged := range [][]byte{bytes.ReplaceAll(sound, []byte("s"), []byte("z")), sound[:30]} {
+			h.must(os.WriteFile(found, damaged, 0o600))
+			var out bytes.Buffer
+			failed := h.Backup(t.Context(), &out)
+			_, refused := archive.Verify(&out)
+			for _, err := range []error{failed, refused} {
+				if err == nil || !strings.Contains(err.Error(), filepath.Base(found)) {
+					t.Errorf("got %v, want it to name %s", err, found)
+				}
+			}
+		}
+		h.must(os.WriteFile(found, sound, 0o600))
+	}
+}
+
+func TestCloseWaitsForABackup(t *testing.T) {
+	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (1)")
+	database, closed := h.DB, make(chan error, 1)
+	h.DB = nil
+	err := database.Backup(t.Context(), &interrupted{meanwhile: sync.OnceFunc(func() {
+		go func() { closed <- database.Close() }()
+		select {
+		case <-closed:
+			t.Fatal("the database closed under a backup")
+		case <-time.After(100 * time.Millisecond):
+		}
+	})})
+	if err != nil { // on a busy machine it may be over first
+		h.wantRefusal(err, refusal.Unavailable, "shutting down")
+	}
+	h.must(<-closed)
+	h.wantRefusal(database.Backup(t.Context(), io.Discard), refusal.Unavailable, "shutting down")
+}
+
+func TestRestoreIsAllOrNothing(t *testing.T) {
+	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (1)")
+	h.flush(catalog.Sorted)
+	h.exec("INSERT INTO t VALUES (2)")
+	backup, ctx := h.backup(), t.Context()
+	h.close()
+	h.dir = t.TempDir()
+
+	// What a crash would leave is refused.
+	crashed := filepath.Join(t.TempDir(), "crashed")
+	atEnd := readerFunc(func([]byte) (int, error) { return 0, cmp.Or(os.CopyFS(crashed, os.DirFS(h.dir)), io.ErrClosedPipe) })
+	if _, err := store.Restore(ctx, io.MultiReader(bytes.NewReader(backup), atEnd), h.dir, store.Options{}); !errors.Is(err, io.ErrClosedPipe) {
+		t.Fatal(err)
+	}
+	if _, err := db.Open(ctx, crashed, db.Options{}); err == nil || !strings.Contains(err.Error(), "a restore into it has not finished") {
+		t.Errorf("half a restore gave %v", err)
+	}
+
+	faulty := &disktest.FS{}
+	for n := int64(1); ; n++ {
+		if entries, err := os.ReadDir(h.dir); err != nil || len(entries) > 0 {
+			t.Fatalf("a restore that failed at call %d left %v, %v", n-1, entries, err)
+		}
+		faulty.FailAt(n)
+		_, err := store.Restore(ctx, bytes.NewReader(backup), h.dir, store.Options{FS: faulty, Workers: 1})
+		if err != nil && !errors.Is(err, disktest.ErrInjected) {
+			t.Fatalf("call %d: %v", n, err)
+		} else if err != nil {
+			continue
+		}
+		// It may do without a call, such as the removal of a file that it has replaced.
+		h.reopen()
+		h.wantRows("FROM t ORDER BY k", "[1] [2]")
+		if h.close(); !faulty.FailAt(0) {
+			return
+		}
+		h.dir = t.TempDir()
+	}
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+func TestRestoreChecksWhatTheManifestPromises(t *testing.T) {
+	listed := map[schema.TableID][]catalog.Run{schema.Rejects.ID: {{Table: schema.Rejects.ID, Through: 1, Files: []tablefile.File{{Name: "../FORMAT"}}}}}
+	for want, manifest := range map[string]*catalog.Manifest{
+		`lacks table file "../FORMAT"`: {Sorted: 2, Tables: schema.NewTables(), Runs: listed},
+		"ends at upload 1, but 2":      {Sorted: 1, Tables: schema.NewTables()},
+	} {
+		var backup bytes.Buffer
+		w, err := archive.NewWriter(&backup, archive.Contents{Seq: 2, Manifest: manifest})
+		if err != nil || w.Finish() != nil {
+			t.Fatal(err)
+		}
+		if _, err := store.Restore(t.Context(), &backup, t.TempDir(), store.Options{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func backupLeavesAndEntersACluster(t *testing.T) {
+	h := open(t, db.Options{})
+	h.writeSample()
+	h.roam()
+	backup, lost := h.backup(), h.insert("INSERT INTO reference VALUES (1)")
+	r, restored := h.restore(backup)
+	r.checkSample()
+	r.close()
+
+	h = open(t, db.Options{})
+	_, err := store.Migrate(t.Context(), r.dir, *h.options.Store.Cluster)
+	h.must(err)
+	if seq := h.insert("CREATE TABLE later (k BIGINT)"); seq != restored.Restore+1 {
+		t.Errorf("the cluster went on with %d after %+v", seq, restored)
+	}
+	h.exec("INSERT INTO later VALUES (7)")
+	for range 2 {
+		h.checkSample()
+		h.wantLost("FROM reference", lost)
+		h.flush(catalog.Authority)
+		h.roam()
+		h.wantRows("FROM later", "[7]")
+	}
+}

@@ -1,0 +1,34 @@
+package httpapi
+
+import (
+	"net/http"
+	"time"
+)
+
+// backupPatience is how long a client may read nothing. Meanwhile no replaced file can be deleted.
+const backupPatience = time.Minute
+
+func (a *api) backup(w http.ResponseWriter, r *http.Request) (any, error) {
+	w.Header().Set("Content-Type", "application/x-tar")
+	w.Header().Set("Cache-Control", "no-store")
+	out := &backupWriter{w: w}
+	err := a.db.Backup(r.Context(), out)
+	if err == nil || !out.started {
+		return nil, err
+	}
+	a.log.Error("a backup failed", "error", err)
+	// The archive says why. The connection is broken too, for a client that does not look into it.
+	_ = http.NewResponseController(w).Flush()
+	panic(http.ErrAbortHandler)
+}
+
+type backupWriter struct {
+	w       http.ResponseWriter
+	started bool
+}
+
+func (b *backupWriter) Write(p []byte) (int, error) {
+	b.started = true
+	_ = http.NewResponseController(b.w).SetWriteDeadline(time.Now().Add(backupPatience)) // not every writer has deadlines
+	return b.w.Write(p)
+}

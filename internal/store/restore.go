@@ -1,0 +1,159 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store/archive"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/store/disk"
+)
+
+// Restored sums up a restore.
+type Restored struct {
+	catalog.Gap
+	// Taken is when the backup began.
+	Taken time.Time
+}
+
+// Restore makes a data directory from a backup, at a path that is empty or absent. If it fails, it leaves that as it was.
+//
+// It works in place, since the path may be a mount point. Until its last step the FORMAT
+// file is that of an unfinished restore, so what a crash leaves does not open.
+func Restore(ctx context.Context, backup io.Reader, path string, options Options) (_ Restored, err error) {
+	existed, err := checkEmpty(path)
+	if err != nil {
+		return Restored{}, err
+	}
+	dir, err := openDataDir(path, restoreKind)
+	if err != nil {
+		return Restored{}, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, dir.erase(existed))
+		}
+	}()
+	options = options.withDefaults()
+	options.Paused, options.restoring = true, true
+	r := restoration{dir, options}
+	contents, err := r.unpack(ctx, backup)
+	// From here on it is the FORMAT file that keeps others out.
+	if err = errors.Join(err, dir.unlock()); err != nil {
+		return Restored{}, err
+	}
+	gap, err := r.renumber(ctx, contents)
+	if err != nil {
+		return Restored{}, err
+	}
+	return Restored{gap, contents.Taken}, r.finish()
+}
+
+func checkEmpty(path string) (exists bool, _ error) {
+	entries, err := os.ReadDir(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	// A new file system has that one.
+	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return e.Name() != "lost+found" }); i >= 0 {
+		err = fmt.Errorf("%s holds %q, and a restore replaces nothing; choose an empty directory", path, entries[i].Name())
+	}
+	return true, err
+}
+
+// erase takes a restore back. The FORMAT file stays for as long as any data does.
+func (d *dataDir) erase(keepDir bool) error {
+	for _, name := range []string{logDir, tablesDir, scratchDir, catalogFile, catalogFile + "-wal", catalogFile + "-shm", formatFile, lockFile} {
+		if err := os.RemoveAll(d.join(name)); err != nil {
+			return err
+		}
+	}
+	if keepDir {
+		return nil
+	}
+	return os.Remove(d.path)
+}
+
+type restoration struct {
+	dir     *dataDir
+	options Options
+}
+
+// unpack leaves the directory as the server had it.
+func (r restoration) unpack(ctx context.Context, backup io.Reader) (archive.Contents, error) {
+	dirs, kept := map[archive.Kind]string{archive.TableFile: tablesDir, archive.LogSegment: logDir}, map[string]bool{}
+	contents, err := archive.Read(backup, func(kind archive.Kind, name string, content io.Reader) error {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		kept[name] = true
+		return r.write(filepath.Join(r.dir.join(dirs[kind]), name), content)
+	})
+	if err != nil {
+		return contents, err
+	}
+	for _, f := range contents.Manifest.Files() {
+		if !kept[f.Name] {
+			return contents, fmt.Errorf("the backup lacks table file %q, which it lists", f.Name)
+		}
+	}
+	if err := r.options.FS.SyncDir(r.dir.join(tablesDir)); err != nil {
+		return contents, err
+	}
+	c, err := catalog.Open(ctx, r.dir.join(catalogFile))
+	if err != nil {
+		return contents, err
+	}
+	// With that mark, a log that falls short is refused.
+	return contents, errors.Join(c.Commit(ctx, &catalog.Manifest{}, contents.Manifest.FromNothing()), c.MarkClosed(ctx, contents.Seq), c.Close())
+}
+
+func (r restoration) write(path string, content io.Reader) error {
+	file, err := r.options.FS.Open(path, disk.Create)
+	if err != nil {
+		return err
+	}
+	if _, err = io.Copy(io.NewOffsetWriter(file, 0), content); err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
+
+// renumber sorts all uploads, since the log can have no gap, and then moves the head past any seq that can have been given out.
+//
+// It goes by the clock in microseconds, as nothing else is known of the lost server or of another restore of this backup.
+// No server numbers uploads that fast, and JSON's numbers stay exact until the year 2255.
+func (r restoration) renumber(ctx context.Context, contents archive.Contents) (_ catalog.Gap, err error) {
+	s, err := Open(ctx, r.dir.path, r.options)
+	if err != nil {
+		return catalog.Gap{}, err
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+	if err := s.Pipeline().Flush(ctx, catalog.Sorted); err != nil {
+		return catalog.Gap{}, err
+	}
+	m, clock := s.current().manifest, max(s.Now().UnixMicro(), contents.Taken.UnixMicro())
+	gap := catalog.Gap{Backup: contents.Seq, Restore: max(schema.Seq(clock), m.Sorted+1)}
+	return gap, s.catalog.Commit(ctx, m, catalog.Change{Sorted: gap.Restore, Tables: m.Tables, Gaps: []catalog.Gap{gap}})
+}
+
+// finish makes it a data directory.
+func (r restoration) finish() error {
+	format := filepath.Join(r.dir.join(scratchDir), formatFile)
+	if err := r.write(format, strings.NewReader(dataKind.formatPrefix()+formatVersion+"\n")); err != nil {
+		return err
+	}
+	if err := r.options.FS.Rename(format, r.dir.join(formatFile)); err != nil {
+		return err
+	}
+	return r.options.FS.SyncDir(r.dir.path)
+}
