@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/store"
 	"github.com/hitherto-db/hitherto/internal/store/archive"
 	"github.com/hitherto-db/hitherto/internal/store/disk"
 )
@@ -23,8 +24,8 @@ func backupCommand() *cobra.Command {
 		Example: "  hitherto backup fleet.backup\n  hitherto backup - | ssh spare hitherto restore - --data /var/lib/hitherto",
 		Args:    cobra.ExactArgs(1),
 		PreRunE: action(func(context.Context, []string) error {
-			// A mistyped directory would be made, and its backup might replace a good one.
-			if entries, _ := os.ReadDir(conn.data); conn.data != "" && len(entries) == 0 {
+			// A mistyped directory would become an empty database, and its backup might replace a good one.
+			if conn.data != "" && store.IsNew(conn.data) {
 				return fmt.Errorf("there is no data directory at %s", conn.data)
 			}
 			return nil

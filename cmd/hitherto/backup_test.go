@@ -75,7 +75,6 @@ func TestClientsOutliveARestore(t *testing.T) {
 	}
 	server.kill()
 	succeed(t, runCommand(ctx, "restore", backup, "--data", restored))
-	// Its PostgreSQL port is logged as address=host:port.
 	again, err := startUntil(ctx, `address=\S+`, "serve", "--data", restored, "--http", strings.TrimPrefix(server.url, "http://"), "--pg", "127.0.0.1:0")
 	succeed(t, err)
 	defer again.kill()
@@ -94,8 +93,9 @@ func TestClientsOutliveARestore(t *testing.T) {
 	defer session.Close(ctx) //nolint:errcheck // the server is about to be killed
 	_, err = session.Exec(ctx, "CREATE TABLE later (k BIGINT)")
 	succeed(t, err)
-	var oid uint32
+	var oid uint32 // a larger one would not scan
 	succeed(t, session.QueryRow(ctx, "SELECT oid FROM pg_class WHERE relname = 'later'").Scan(&oid))
+	// By now it has seen a later upload than the lost one.
 	if _, err = session.Exec(ctx, fmt.Sprintf("SET hitherto.after = %d; %s", lost, sum)); err == nil || !strings.Contains(err.Error(), "is lost") {
 		t.Errorf("a session that asks for a lost upload got %v", err)
 	}

@@ -81,12 +81,15 @@ func (h *harness) wantKept(sql string, seq schema.Seq) {
 	}
 }
 
-// writeBackupSample has a gap and a text index, besides all of the sample directory.
+// writeBackupSample has all of the sample directory, a gap, a text index, an expiry that is not carried out, and a log.
 func writeBackupSample(t *testing.T) []byte {
 	h := open(t, db.Options{}, `CREATE TABLE notes ("at" TIMESTAMPTZ, note TEXT) WITH (time = 'at', retain = '1d', text = 'note')`)
 	h, _ = h.restore(h.backup())
-	h.exec("INSERT INTO notes VALUES ('2006-03-01', 'disk expired'), ('2006-03-15', 'disk full')")
 	h.writeSample()
+	h.exec("INSERT INTO notes VALUES ('2006-03-01', 'disk expired'), ('2006-03-15', 'disk full')")
+	h.expire()
+	h.flush(catalog.Sorted)
+	h.exec("CREATE TABLE unsorted (k BIGINT)", "INSERT INTO unsorted VALUES (1)")
 	return h.backup()
 }
 
@@ -111,6 +114,7 @@ func TestBackupsOfEveryFormatRestore(t *testing.T) {
 		for range 2 {
 			r.checkSample()
 			r.wantRows("SELECT note FROM notes WHERE matches(note, 'disk')", `["disk full"]`)
+			r.wantRows("FROM unsorted", "[1]")
 			r.wantLost("FROM notes", 2)
 			r.flush(catalog.Authority)
 		}
@@ -200,6 +204,18 @@ func TestNoSeqIsGivenOutTwice(t *testing.T) {
 	}
 	_, err := r.try(query.Request{SQL: "INSERT INTO t SELECT k + 10 FROM t", After: lost})
 	r.wantRefusal(err, refusal.BadRequest, "is lost")
+
+	// Progressive answers step over the gap.
+	r.flush(catalog.Sorted)
+	r.exec("INSERT INTO t VALUES (1)")
+	r.setClock(r.now().Add(time.Second))
+	for request, more := (query.Request{SQL: scan, MaxStaleness: time.Hour, Progress: query.First}), true; more; {
+		a, err := r.try(request)
+		r.must(err)
+		if request, more = a.Answer.Refinement(); restored.Has(a.Answer.Snapshot.Seq) || !more && a.rows[0] != "[2]" {
+			t.Errorf("upload %d gave %v", a.Answer.Snapshot.Seq, a.rows)
+		}
+	}
 
 	// A clock that has been set back still does not lead behind the backup's own.
 	r.setClock(r.now().Add(time.Hour))

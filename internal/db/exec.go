@@ -99,12 +99,17 @@ func (tx *Transaction) exec(ctx context.Context, s statement.Statement, request 
 	ctx, r.cancel = withTimeout(ctx, timeout)
 	request.Asked, request.Pin = time.Now(), tx.pin
 	var tolerance time.Duration
-	if _, isQuery := s.(statement.Query); isQuery {
+	_, isQuery := s.(statement.Query)
+	if isQuery {
 		tolerance = request.Tolerance(tx.db.Seq())
 	} else {
 		request.Engine = query.LocalEngine
 	}
-	if err := tx.db.catchUp(ctx, request.Asked, tolerance); err != nil {
+	// A query checks its After against its own snapshot.
+	if err = tx.db.catchUp(ctx, request.Asked, tolerance); err == nil && !isQuery {
+		err = tx.db.Require(request.After)
+	}
+	if err != nil {
 		r.Close()
 		return nil, err
 	}

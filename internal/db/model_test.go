@@ -488,8 +488,10 @@ func (m *model) checkSnapshot(request query.Request, s query.Snapshot) world {
 func (m *model) checkBackup() {
 	restored, _ := m.restore(m.backup())
 	for _, name := range modelTableNames {
-		sql := "SELECT _seq, * FROM " + name + " ORDER BY ALL"
-		if got, want := restored.query(sql), m.query(sql); !slices.Equal(got.rows, want.rows) || !maps.Equal(got.listed(), want.listed()) {
+		sql := "SELECT _seq, * FROM " + name
+		got, want := restored.query(sql), m.query(sql)
+		slices.Sort(got.rows)
+		if slices.Sort(want.rows); !slices.Equal(got.rows, want.rows) || !maps.Equal(got.listed(), want.listed()) {
 			m.t.Errorf("restored, %s has %v as of %v, want %v as of %v", name, got.rows, got.listed(), want.rows, want.listed())
 		}
 	}

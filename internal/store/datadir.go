@@ -51,6 +51,12 @@ func (d *dataDir) join(name string) string { return filepath.Join(d.path, name) 
 
 func (d *dataDir) unlock() error { return d.lock.Close() }
 
+// IsNew reports whether Open would find no database at a path, and make one.
+func IsNew(path string) bool {
+	_, err := os.Stat(filepath.Join(path, formatFile))
+	return errors.Is(err, fs.ErrNotExist)
+}
+
 func openDataDir(path string, kind dirKind) (*dataDir, error) {
 	err := os.MkdirAll(path, 0o750)
 	if err != nil {

@@ -29,6 +29,12 @@ func (s *session) translate(statement *prepared, sql string, params []pgvalue.Pa
 		return t, err
 	}
 	t.request.SQL, t.request.Params, t.request.Local = t.SQL, t.Values(params), s.localTables(nil)
+	// What the session has seen must not stand in for an earlier upload that a restore has lost.
+	if after := t.request.After; after > 0 && after < s.seen {
+		if err := s.server.db.Require(after); err != nil {
+			return t, err
+		}
+	}
 	if t.request.After = max(t.request.After, s.seen); t.Report && t.request.Report.Mode == report.Off {
 		t.request.Report.Mode = report.Joint
 	}
