@@ -259,8 +259,8 @@ func TestCloseWaitsForABackup(t *testing.T) {
 	err := database.Backup(t.Context(), &interrupted{meanwhile: sync.OnceFunc(func() {
 		go func() { closed <- database.Close() }()
 		select {
-		case <-closed:
-			t.Fatal("the database closed under a backup")
+		case err := <-closed:
+			t.Fatal("the database closed under a backup, with", err)
 		case <-time.After(100 * time.Millisecond):
 		}
 	})})
