@@ -36,7 +36,8 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(demoCommand(), serveCommand(), workerCommand(), migrateCommand(), relayCommand(), loadCommand(), queryCommand(), explainCommand(),
-		watchCommand(), viewCommand(), goalCommand(), sourcesCommand(), statusCommand(), pipelineCommand(), tokenCommand(), versionCommand())
+		watchCommand(), viewCommand(), goalCommand(), sourcesCommand(), statusCommand(), pipelineCommand(),
+		tokenCommand(), backupCommand(), restoreCommand(), versionCommand())
 	return root
 }
 

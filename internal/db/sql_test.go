@@ -60,6 +60,7 @@ func TestFullSQL(t *testing.T) {
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)", "INSERT INTO t VALUES (1, 'a'), (2, 'b')", "INSERT INTO t (v, k) (SELECT 'c', 2)")
 	for sql, want := range map[string]string{
 		"SELECT *, _seq FROM t ORDER BY k":                                                     `[1,"a",2] [2,"c",3]`,
+		"SELECT -_seq, * FROM t ORDER BY ALL":                                                  `[-3,2,"c"] [-2,1,"a"]`,
 		"SELECT * FROM t WHERE _seq > 2":                                                       `[2,"c"]`,
 		"SELECT a.*, * EXCLUDE (a.v) FROM t a JOIN t b ON a._seq < b._seq":                     `[1,"a",1,2,"c"]`,
 		"FROM t a SEMI JOIN t b ON a._seq < b._seq":                                            `[1,"a"]`,

@@ -88,6 +88,8 @@ func (w *walker) visit(n node, s scope) (err error) {
 			inner = s.with(n.text("cte_name"))
 		case field == "right" && (n.text("join_type") == "SEMI" || n.text("join_type") == "ANTI"), kind == "PIVOT":
 			inner.block = &selectBlock{} // no star outside sees these tables' columns
+		case field == "orders" && len(n.children(field)) == 1 && n.children(field)[0].child("expression").text("class") == "STAR":
+			inner.block = &selectBlock{} // this is ORDER BY ALL, which is of the answer's columns
 		}
 		err = w.visitValue(n[field], inner)
 	}
