@@ -65,7 +65,9 @@ type Status struct {
 	Paused  bool           `json:"paused"`
 	// PipelineError is why the pipeline's latest steps failed, if they did.
 	PipelineError string `json:"pipeline_error,omitempty"`
-	// Refusing says, for people, why uploads get a 429 just now, if any do.
+	// Damaged says, for people, which files are known to be missing or damaged.
+	Damaged []string `json:"damaged,omitempty"`
+	// Refusing says, for people, why uploads have to wait just now, if any do.
 	Refusing []string      `json:"refusing,omitempty"`
 	Tables   []TableStatus `json:"tables"`
 	Goals    []GoalStatus  `json:"goals"`

@@ -35,7 +35,7 @@ func run() int {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(demoCommand(), serveCommand(), workerCommand(), migrateCommand(), relayCommand(), loadCommand(), queryCommand(), explainCommand(),
-		watchCommand(), viewCommand(), goalCommand(), sourcesCommand(), statusCommand(), pipelineCommand(), versionCommand())
+		watchCommand(), viewCommand(), goalCommand(), sourcesCommand(), statusCommand(), pipelineCommand(), checkCommand(), versionCommand())
 	cmd, err := root.ExecuteContextC(context.Background())
 	if err == nil {
 		return 0

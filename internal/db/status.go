@@ -25,6 +25,8 @@ type Status struct {
 	Goals []schedule.Verdict
 	// Refusing says why uploads have to wait, if any do.
 	Refusing []string
+	// Damage has an error for each file that is known to be missing or damaged.
+	Damage []error
 	// Definitions has the tables that the steps name, unless they were dropped.
 	Definitions schema.Tables
 }
@@ -43,6 +45,12 @@ type TableStatus struct {
 // Goals says how each goal stands.
 func (db *DB) Goals() []schedule.Verdict { return schedule.NewPlan(db.Pipeline().State()).Verdicts }
 
+// Damage is as in Status.
+func (db *DB) Damage() []error { return db.store.Damage() }
+
+// DiskFull reports whether there is no room for any upload.
+func (db *DB) DiskFull() bool { return db.store.DiskFull() }
+
 // Status describes the database as it is now.
 func (db *DB) Status() Status {
 	v := db.store.View()
@@ -51,7 +59,7 @@ func (db *DB) Status() Status {
 	plan := schedule.NewPlan(state)
 	status := Status{
 		Seq: head.Seq, Sources: map[recency.State]int{}, Definitions: head.Tables,
-		Paused: db.Pipeline().Paused(), Journal: db.Pipeline().Journal(), Goals: plan.Verdicts,
+		Paused: db.Pipeline().Paused(), Journal: db.Pipeline().Journal(), Goals: plan.Verdicts, Damage: db.Damage(),
 	}
 	for _, s := range head.Sources.All() {
 		status.Sources[s.State(recency.At(state.Now))]++
@@ -60,6 +68,9 @@ func (db *DB) Status() Status {
 		if step.Table >= 0 || step.Table == schema.Rejects.ID {
 			status.Next = append(status.Next, store.Progress{Step: step, Predicted: state.Predict(step)})
 		}
+	}
+	if db.DiskFull() {
+		status.Refusing = append(status.Refusing, "the disk is full")
 	}
 	refusals := db.Pipeline().Refusals()
 	for _, id := range slices.Sorted(maps.Keys(refusals)) {

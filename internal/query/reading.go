@@ -83,6 +83,8 @@ func (r reading) readUpdates() string {
 	var unsorted string
 	if len(r.unsorted) > 0 {
 		unsorted = fmt.Sprintf("FROM (%s) WHERE %s <= %d", r.read(r.unsorted), schema.SeqName, r.through)
+	} else if r.logged != nil {
+		unsorted = r.readLogged()
 	}
 	parts := []string{r.read(r.updates), unsorted, r.read(r.uncommitted)}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " UNION ALL ")

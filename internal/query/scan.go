@@ -31,12 +31,14 @@ type scan struct {
 	unsorted []store.LocalFile
 	through  schema.Seq
 	distinct bool
+	// logged takes the place of those files if they cannot be written.
+	logged *store.LoggedRows
 	// uncommitted has the rows of the client's own transaction, which come after all others.
 	uncommitted []store.LocalFile
 	search      *search
 }
 
-func (s *scan) hasUnsorted() bool { return len(s.unsorted)+len(s.uncommitted) > 0 }
+func (s *scan) hasUnsorted() bool { return len(s.unsorted)+len(s.uncommitted) > 0 || s.logged != nil }
 
 func (s *scan) addRuns(ctx context.Context, view *store.View, runs []catalog.Run) error {
 	for _, run := range runs {

@@ -3,6 +3,7 @@ package query
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -144,11 +145,13 @@ func (s *snapshot) beside(ctx context.Context) (*engine.Session, error) {
 
 func (s *snapshot) scan(ctx context.Context, t *schema.Table, counts *FileCounts) (*scan, error) {
 	unsorted, distinct, err := s.view.UnsortedFiles(ctx, t, s.cut)
-	if err != nil {
+	sc := &scan{table: t, unsorted: unsorted, distinct: distinct, through: s.cut.Seq, expiries: s.view.Expiries(t, s.cut)}
+	if errors.Is(err, store.ErrNoScratch) {
+		sc.logged = s.view.LoggedRows(t, s.cut)
+	} else if err != nil {
 		return nil, err
 	}
 	counts.add(catalog.Unsorted, len(unsorted))
-	sc := &scan{table: t, unsorted: unsorted, distinct: distinct, through: s.cut.Seq, expiries: s.view.Expiries(t, s.cut)}
 	if s.Uncommitted != nil {
 		if sc.uncommitted, err = s.view.UncommittedFiles(ctx, t, s.Uncommitted.Body); err != nil {
 			return nil, err

@@ -63,6 +63,9 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		if g.logFull {
 			return 0, errLogFull
 		}
+		if g.room <= u.Body.Unwritten() {
+			return 0, errDiskFull
+		}
 		for _, t := range u.Tables {
 			if g.tables.ByID(t.ID) != t {
 				return 0, ErrRedefined
@@ -74,6 +77,7 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		if err := s.checkRead(u.Read); err != nil {
 			return 0, err
 		}
+		g.room -= u.Body.Unwritten()
 		g.sources.Deliver(u.Delivery, next.Seq, recency.At(next.Acknowledged))
 		return 0, nil
 	})
@@ -130,6 +134,8 @@ type group struct {
 	sources *recency.Edit
 	tables  schema.Tables
 	logFull bool
+	// room is what the disk has left for uploads.
+	room int64
 }
 
 // decision applies a request to the group, as the upload next. Or else it leaves the
@@ -233,7 +239,7 @@ func (s *Store) gather(first *request) (requests []*request, next *request) {
 // decide gives each request its receipt or its refusal, and returns the uploads that those make after a state.
 func (s *Store) decide(before *state, requests []*request) (g *group, entries []uploadlog.Entry) {
 	now := s.Now()
-	g = &group{sources: before.head.Sources.Edit(), tables: before.head.Tables, logFull: s.logFull(before)}
+	g = &group{sources: before.head.Sources.Edit(), tables: before.head.Tables, logFull: s.logFull(before), room: s.room()}
 	for _, r := range requests {
 		next := &uploadlog.Upload{Seq: before.head.Seq + schema.Seq(len(entries)) + 1, Acknowledged: now}
 		original, err := r.decide(g, next)

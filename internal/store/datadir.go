@@ -10,6 +10,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store/disk"
 )
 
@@ -76,22 +77,32 @@ func openDataDir(path string, kind dirKind) (*dataDir, error) {
 	return d, nil
 }
 
-func (d *dataDir) prepare() error {
+var errForeignFormat = fmt.Errorf("its %s file was not written by Hitherto", formatFile)
+
+// readFormat reports whether the directory is marked as ours, and refuses any other mark.
+func (d *dataDir) readFormat() (claimed bool, err error) {
 	format, err := os.ReadFile(d.join(formatFile))
 	version, ours := strings.CutPrefix(strings.TrimSpace(string(format)), d.kind.formatPrefix())
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return err
 	case len(format) == 0:
-		err = d.claim()
+		return false, nil
 	case !ours && strings.HasPrefix(string(format), dataKind.formatPrefix()):
 		err = errors.New("it holds a database of its own; give a cluster's process an empty directory, or move the data with hitherto migrate")
 	case !ours && strings.HasPrefix(string(format), cacheKind.formatPrefix()):
 		err = errors.New("it is the cache of a cluster's process, which needs --catalog and --store")
 	case !ours:
-		err = fmt.Errorf("its %s file was not written by Hitherto", formatFile)
+		err = errForeignFormat
 	case version != formatVersion:
 		err = fmt.Errorf("format version %s is unknown: this release reads version %s", version, formatVersion)
+	}
+	return err == nil, err
+}
+
+func (d *dataDir) prepare() error {
+	claimed, err := d.readFormat()
+	if err == nil && !claimed {
+		err = d.claim()
 	}
 	if err != nil {
 		return err
@@ -99,7 +110,7 @@ func (d *dataDir) prepare() error {
 	if d.kind == cacheKind { // its objects' names mean something else in another cluster
 		err = os.RemoveAll(d.join(logDir))
 	}
-	if err := errors.Join(err, os.RemoveAll(d.join(scratchDir))); err != nil {
+	if err := errors.Join(err, empty(d.join(scratchDir))); err != nil {
 		return err
 	}
 	for _, name := range []string{logDir, tablesDir, scratchDir} {
@@ -110,13 +121,47 @@ func (d *dataDir) prepare() error {
 	return disk.OS{}.SyncDir(d.path)
 }
 
+// empty keeps the directory itself, which could not be made again on a full disk.
+func empty(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, e := range entries {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, e.Name())))
+	}
+	return err
+}
+
+// checkCatalogKept refuses table files in a database that seems to have had no upload.
+func (d *dataDir) checkCatalogKept(files disk.FS, head schema.Seq) error {
+	if head > 0 {
+		return nil
+	}
+	names, err := files.List(d.join(tablesDir))
+	if len(names) > 0 {
+		return fmt.Errorf("%s is empty or was lost, but %s holds files", d.join(catalogFile), d.join(tablesDir))
+	} else if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// taken returns one of our names that the directory holds, or "".
+func (d *dataDir) taken() string {
+	for _, name := range []string{catalogFile, logDir, tablesDir, scratchDir} {
+		if _, err := os.Lstat(d.join(name)); err == nil {
+			return name
+		}
+	}
+	return ""
+}
+
 // claim marks a new directory as ours. Recovery deletes what it does not
 // recognise under our names, so none of them may be somebody else's.
 func (d *dataDir) claim() error {
-	for _, name := range []string{catalogFile, logDir, tablesDir, scratchDir} {
-		if _, err := os.Lstat(d.join(name)); err == nil {
-			return fmt.Errorf("it holds %q but no %s file, so it is not Hitherto's; choose an empty directory", name, formatFile)
-		}
+	if name := d.taken(); name != "" {
+		return fmt.Errorf("it holds %q but no %s file, so it is not Hitherto's; choose an empty directory", name, formatFile)
 	}
 	f, err := os.Create(d.join(formatFile))
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/recency"
@@ -18,12 +19,15 @@ import (
 // recover rebuilds the state from the catalog and the log. It deletes leftovers
 // only once everything else has proved sound.
 func (s *Store) recover(ctx context.Context) (err error) {
-	if s.catalog, err = catalog.Open(ctx, s.dir.join(catalogFile)); err != nil {
+	if err := s.syncCatalog(); err != nil {
 		return err
+	}
+	if s.catalog, err = catalog.Open(ctx, s.dir.join(catalogFile)); err != nil {
+		return fmt.Errorf("%s: %w", s.dir.join(catalogFile), err)
 	}
 	manifest, closedAt, err := s.catalog.Load(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", s.dir.join(catalogFile), err)
 	}
 	if err := s.loadLearned(ctx); err != nil {
 		return err
@@ -35,10 +39,8 @@ func (s *Store) recover(ctx context.Context) (err error) {
 	if found.TornBytes > 0 {
 		s.options.Log.Warn("cut an unfinished write off the upload log", "bytes", found.TornBytes)
 	}
-	if manifest.Sorted == 0 && len(found.Uploads) == 0 {
-		if names, err := s.options.FS.List(s.TablesDir()); err != nil || len(names) > 0 {
-			return errors.Join(err, fmt.Errorf("%s is empty or was lost, but %s holds files", s.dir.join(catalogFile), s.TablesDir()))
-		}
+	if err := s.dir.checkCatalogKept(s.options.FS, manifest.Sorted+schema.Seq(len(found.Uploads))); err != nil {
+		return err
 	}
 	st, err := s.restoreSorted(manifest, recency.NewRegistry())
 	if err != nil {
@@ -48,6 +50,18 @@ func (s *Store) recover(ctx context.Context) (err error) {
 		return err
 	}
 	return errors.Join(s.worker.Files.RemoveOthers(manifest.Files()), s.log.Trim(manifest.Sorted, keepLogBytes))
+}
+
+// syncCatalog makes sure of a commit that a killed process had written but not synced.
+// SQLite takes it as it is, and recovery deletes the files that it replaced.
+func (s *Store) syncCatalog() error {
+	file, err := s.options.FS.Open(s.dir.join(catalogFile+catalog.LogSuffix), os.O_RDWR)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
 }
 
 // restoreSorted reads the runs of the sources in order, keeping their version at each cut.

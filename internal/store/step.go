@@ -239,7 +239,9 @@ func (s *Store) commitStep(change catalog.Change, jobs *queued) error {
 	}
 	// A commit that reports an error may still have reached the disk. So its output is
 	// kept, and the next start removes whichever files the catalog does not list.
-	if err := s.catalog.Commit(context.WithoutCancel(s.life), before.manifest, change); err != nil {
+	if err := s.catalog.Commit(context.WithoutCancel(s.life), before.manifest, change); catalog.IsFull(err) {
+		return errors.Join(err, s.discard(change)) // this one has not, and each retry would take more room
+	} else if err != nil {
 		return err
 	}
 	s.setManifest(manifest, freed, func() error {

@@ -45,6 +45,8 @@ type Options struct {
 	BacklogBytes int64
 	// CacheBytes holds the indexes, filters and pages of lookups.
 	CacheBytes int64
+	// ScrubEvery is the time from the start of one pass of the scrub to that of the next.
+	ScrubEvery time.Duration
 	// Cluster is nil for a store that is all in its directory.
 	Cluster *Cluster
 }
@@ -64,6 +66,7 @@ func (o Options) withDefaults() Options {
 	o.FileBytes = cmp.Or(o.FileBytes, 96<<20)
 	o.BacklogBytes = cmp.Or(o.BacklogBytes, 8<<30)
 	o.CacheBytes = cmp.Or(o.CacheBytes, 128<<20)
+	o.ScrubEvery = cmp.Or(o.ScrubEvery, 24*time.Hour)
 	return o
 }
 
@@ -127,6 +130,7 @@ func Open(ctx context.Context, path string, options Options) (*Store, error) {
 		SortBytes: s.options.SortBytes,
 		FileBytes: s.options.FileBytes,
 	}
+	s.worker.Files.Noticed = s.noticed
 	s.life, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.mu.advanced, s.mu.arrivals, s.mu.changed = make(chan struct{}), map[schema.TableID]schedule.Arrivals{}, map[schema.TableID]schema.Seq{}
 	if err := load(ctx); err != nil {
@@ -138,6 +142,8 @@ func Open(ctx context.Context, path string, options Options) (*Store, error) {
 	s.driver.init(s.options.Paused)
 	if s.member != nil {
 		s.member.start()
+	} else {
+		s.goroutines.Go(s.keepScrubbing)
 	}
 	if options.Cluster == nil || !options.Cluster.WorkOnly {
 		s.goroutines.Go(s.sequence)
@@ -204,7 +210,10 @@ func (s *Store) Close() error {
 	last := s.current()
 	err := last.cache.remove(s.worker.Scratch)
 	if s.member == nil {
-		err = errors.Join(err, s.catalog.MarkClosed(context.WithoutCancel(s.life), last.head.Seq))
+		// Without the mark, as on a full disk, the next start is like one after a crash.
+		if err := s.catalog.MarkClosed(context.WithoutCancel(s.life), last.head.Seq); err != nil {
+			s.options.Log.Warn("the clean shutdown was not recorded", "error", err)
+		}
 	}
 	return errors.Join(err, s.closeFiles())
 }

@@ -149,6 +149,9 @@ func (c *unsortedCache) remove(scratch *tablefile.Dir) error {
 	return err
 }
 
+// ErrNoScratch means that a scratch file could not be made, as on a full disk.
+var ErrNoScratch = errors.New("cannot make a scratch file")
+
 // Converted returns the upload up to which UnsortedFiles has a table's rows ready.
 func (v *View) Converted(t *schema.Table) schema.Seq {
 	return schema.Seq(v.state.cache.table(t).converted.Load())
@@ -156,7 +159,7 @@ func (v *View) Converted(t *schema.Table) schema.Seq {
 
 // UnsortedFiles returns files that hold a table's unsorted rows up to a cut, in the order
 // of their arrival. No upload spans two files. The last may hold rows past the cut too.
-// If they are distinct, they have no key twice.
+// If they are distinct, they have no key twice. After ErrNoScratch, the rows can still be had from LoggedRows.
 func (v *View) UnsortedFiles(ctx context.Context, t *schema.Table, cut Cut) (_ []LocalFile, distinct bool, err error) {
 	if cut.Seq <= v.state.manifest.Sorted {
 		return nil, false, nil
@@ -188,7 +191,9 @@ func (v *View) UnsortedFiles(ctx context.Context, t *schema.Table, cut Cut) (_ [
 func (v *View) UncommittedFiles(ctx context.Context, t *schema.Table, body *uploadlog.Body) ([]LocalFile, error) {
 	scratch := v.store.worker.Scratch
 	files, err := pipeline.WriteFiles(ctx, scratch, t, body.Batches(t, v.Head().Seq+1), math.MaxInt64)
-	if err != nil {
+	if err != nil && ctx.Err() == nil {
+		return nil, Unwritable(err)
+	} else if err != nil {
 		return nil, err
 	}
 	v.own = append(v.own, files...)
@@ -211,13 +216,18 @@ func (v *View) extend(ctx context.Context, cached *cachedTable, t *schema.Table,
 		added.after, added.bytes = last.after, added.bytes+last.bytes
 		kept, replaced = kept[:len(kept)-1], append(replaced, last.file)
 	}
+	if v.store.room() < added.bytes {
+		return ErrNoScratch
+	}
 	uploads := v.state.uploads(added.after, through)
 	rows := v.store.readUploads(t, uploads)
 	if len(kept) == 0 {
 		rows = pipeline.CheckDistinct(t, rows, sizeOf(t, uploads).Rows, &added.distinct)
 	}
 	files, err := pipeline.WriteFiles(ctx, v.store.worker.Scratch, t, rows, math.MaxInt64)
-	if err != nil {
+	if err != nil && ctx.Err() == nil {
+		return errors.Join(ErrNoScratch, err)
+	} else if err != nil {
 		return err
 	}
 	added.file = files[0]

@@ -23,11 +23,15 @@ const rowsFunction = "hitherto_rows"
 // Rowset is rows that the engine reads straight from Go, with no file between.
 type Rowset struct {
 	Columns []schema.Column
-	// Row fills in row i, for each i below Len, or reports false to leave it out.
-	// It may reuse the cells' bytes, and is called from several threads.
-	Len int
-	Row func(i int, cells []schema.Value) bool
+	Len     int
+	Row     RowFunc
+	// Page takes the place of Row for rows that have to be read first. It returns one for row i and those after it, up to end.
+	Page func(i int) (row RowFunc, end int, err error)
 }
+
+// RowFunc fills in row i, for each i below a rowset's Len, or reports false to leave it out.
+// It may reuse the cells' bytes, and is called from several threads.
+type RowFunc func(i int, cells []schema.Value) bool
 
 var (
 	lentRowsets  loans[Rowset]
@@ -72,7 +76,11 @@ func newNumber(n int64) unsafe.Pointer {
 	return p
 }
 
-const notLent = "the rows are no longer available"
+const (
+	notLent = "the rows are no longer available"
+	// unreadRows marks a fault of the server, which the engine takes for one of the query.
+	unreadRows = "cannot read stored rows: "
+)
 
 //export hithertoBindRows
 func hithertoBindRows(pointer unsafe.Pointer) {
@@ -115,9 +123,19 @@ func hithertoReadRows(pointer, output unsafe.Pointer) {
 		duckdb.VectorEnsureValidityWritable(v)
 		vectors[i] = outputVector{v, duckdb.VectorGetData(v), duckdb.VectorGetValidity(v)}
 	}
-	size := 0
+	size, row, end := 0, rows.Row, rows.Len
+	if rows.Page != nil {
+		end = 0
+	}
 	for capacity := int(duckdb.VectorSize()); size < capacity && int(*next) < rows.Len; *next++ {
-		if rows.Row(int(*next), cells) {
+		if int(*next) >= end {
+			var err error
+			if row, end, err = rows.Page(int(*next)); err != nil {
+				duckdb.FunctionSetError(info, unreadRows+err.Error())
+				return
+			}
+		}
+		if row(int(*next), cells) {
 			for i := range cells {
 				vectors[i].put(size, &cells[i])
 			}

@@ -246,7 +246,11 @@ func (s *Session) failure(message string) error {
 	for _, dir := range append([]string{config.SpillDir}, config.ReadDirs...) {
 		message = strings.ReplaceAll(message, dir+"/", "")
 	}
-	switch kind, _, _ := strings.Cut(message, " Error: "); kind {
+	kind, rest, _ := strings.Cut(message, " Error: ")
+	if strings.HasPrefix(rest, unreadRows) {
+		return errors.New(rest)
+	}
+	switch kind {
 	case "Out of Memory":
 		return refusal.Errorf(refusal.OutOfMemory,
 			"the query needs more than the %d MiB that all queries share; narrow it, or raise the server's --query-memory", config.MemoryBytes>>20)

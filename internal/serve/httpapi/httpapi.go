@@ -51,7 +51,7 @@ type route struct {
 // Handler returns the handler for all routes.
 func Handler(database *db.DB, version string, log *slog.Logger) http.Handler {
 	a := &api{db: database, version: version, log: log}
-	a.metrics = newMetrics(append(database.Relays().Collectors(), watchMetrics{database.Watches()}, pipelineMetrics{database}, clusterMetrics{database})...)
+	a.metrics = newMetrics(append(database.Relays().Collectors(), watchMetrics{database.Watches()}, pipelineMetrics{database}, storageMetrics{database}, clusterMetrics{database})...)
 	const get, post = http.MethodGet, http.MethodPost
 	return a.handler(append([]route{
 		{post, "/v1/tables/{table}/rows", uploadParams, a.uploading(addTableRows)},

@@ -20,6 +20,9 @@ func (a *api) status(_ http.ResponseWriter, r *http.Request) (any, error) {
 	if s.Failure != nil {
 		out.PipelineError = s.Failure.Error()
 	}
+	for _, err := range s.Damage {
+		out.Damaged = append(out.Damaged, err.Error())
+	}
 	for state, count := range s.Sources {
 		out.Sources[string(state)] = count
 	}

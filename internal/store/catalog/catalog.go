@@ -12,7 +12,8 @@ import (
 	"fmt"
 	"net/url"
 
-	_ "modernc.org/sqlite" // the database/sql driver
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // migrations[i] takes a catalog from version i to version i+1.
@@ -62,6 +63,9 @@ CREATE TABLE learned (
 ALTER TABLE files ADD COLUMN traits TEXT NOT NULL DEFAULT '{}';`,
 }
 
+// LogSuffix makes the name of the file beside an SQLite catalog that has its latest commits, until it is closed.
+const LogSuffix = "-wal"
+
 // Catalog is a catalog in a database.
 type Catalog struct {
 	db *sql.DB
@@ -71,14 +75,19 @@ type Catalog struct {
 
 // Open opens or creates the catalog at an absolute path, and brings it to the current version.
 func Open(ctx context.Context, path string) (*Catalog, error) {
+	// With an exclusive lock SQLite needs no file of shared memory, and so can start on a full disk.
 	dsn := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
-		"_pragma": {"journal_mode(WAL)", "synchronous(FULL)", "fullfsync(ON)", "foreign_keys(ON)", "busy_timeout(5000)"},
+		"_pragma": {"locking_mode(EXCLUSIVE)", "synchronous(FULL)", "fullfsync(ON)", "foreign_keys(ON)", "busy_timeout(5000)"},
 	}.Encode()}
 	db, err := sql.Open("sqlite", dsn.String())
 	if err != nil {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
+	// The mode is kept in the file. The driver would set it before the lock's.
+	if _, err := db.ExecContext(ctx, "PRAGMA journal_mode = WAL"); err != nil {
+		return nil, errors.Join(fmt.Errorf("catalog: %w", err), db.Close())
+	}
 	c := &Catalog{db: db}
 	return c.prepare(ctx, func(tx *transaction) {
 		tx.migrate("catalog", migrations, "PRAGMA user_version", "PRAGMA user_version = %d")
@@ -114,6 +123,12 @@ func (t *transaction) migrate(format string, steps []string, getVersion, setVers
 		t.exec(steps[version])
 		t.exec(fmt.Sprintf(setVersion, version+1))
 	}
+}
+
+// IsFull reports whether a commit failed for lack of room, and so has surely not happened.
+func IsFull(err error) bool {
+	cause, ok := errors.AsType[*sqlite.Error](err)
+	return ok && cause.Code() == sqlite3.SQLITE_FULL
 }
 
 // Close closes the catalog.

@@ -169,11 +169,29 @@ func (m *Manifest) Has(run Run) bool {
 // Files returns all that the manifest lists.
 func (m *Manifest) Files() (files []tablefile.File) {
 	for _, runs := range m.Runs {
-		for _, run := range runs {
-			files = append(files, run.Files...)
-		}
+		files = append(files, Files(runs)...)
 	}
 	return files
+}
+
+// Files returns those of some runs.
+func Files(runs []Run) (files []tablefile.File) {
+	for _, run := range runs {
+		files = append(files, run.Files...)
+	}
+	return files
+}
+
+// Lists reports whether a file is one of those.
+func (m *Manifest) Lists(f tablefile.File) bool {
+	for _, runs := range m.Runs {
+		for _, run := range runs {
+			if slices.ContainsFunc(run.Files, func(other tablefile.File) bool { return other.Name == f.Name }) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Straddles reports whether one of the table's runs straddles the cut.

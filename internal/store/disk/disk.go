@@ -18,7 +18,12 @@ type FS interface {
 	List(dir string) ([]string, error)
 	// SyncDir makes the directory's new and removed names durable.
 	SyncDir(dir string) error
+	// Space measures the file system that a directory is on.
+	Space(dir string) (Space, error)
 }
+
+// Space is in bytes. Free leaves out what is kept for the superuser.
+type Space struct{ Free, Total int64 }
 
 // File is an open file.
 type File interface {

@@ -7,16 +7,11 @@ package tablefile
 
 import (
 	"errors"
-	"fmt"
 	"hash/crc32"
-	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store/disk"
 )
@@ -60,77 +55,25 @@ type Dir struct {
 	durable bool
 	// Refetch is set if the files are copies, and replaces a damaged one.
 	Refetch func(path string) error
+	// Noticed, if it is set, is told when a file is found damaged, or sound after that. release is as from Forget.
+	Noticed func(f File, damage error, release func() error)
 
-	mu       sync.Mutex
-	verified map[string]bool
+	// These have what the latest attempt to verify each file found.
+	mu      sync.Mutex
+	sound   map[string]bool
+	damaged map[string]error
 
 	finder finder
 }
 
 // NewDir returns a directory whose files are synced as they are finished.
 func NewDir(fs disk.FS, path string) *Dir {
-	return &Dir{fs: fs, path: path, durable: true, verified: map[string]bool{}}
+	return &Dir{fs: fs, path: path, durable: true, sound: map[string]bool{}, damaged: map[string]error{}}
 }
 
 // NewScratchDir returns a directory for short-lived files, which are written for speed.
 func NewScratchDir(fs disk.FS, path string) *Dir {
-	return &Dir{fs: fs, path: path, verified: map[string]bool{}}
-}
-
-// Lend returns a local path at which the file can be read, having verified it once.
-func (d *Dir) Lend(f File) (string, error) {
-	path := filepath.Join(d.path, f.Name)
-	d.mu.Lock()
-	verified := d.verified[f.Name] || !d.durable
-	d.mu.Unlock()
-	if verified {
-		return path, nil
-	}
-	err := d.verify(path, f)
-	if d.Refetch != nil && errors.Is(err, errDamaged) {
-		if err = d.Refetch(path); err == nil {
-			err = d.verify(path, f)
-		}
-	}
-	if refusal.CodeOf(err) != refusal.Unavailable {
-		d.mu.Lock()
-		d.verified[f.Name] = err == nil
-		d.mu.Unlock()
-	}
-	if err != nil {
-		return "", fmt.Errorf("table file %s: %w", f.Name, err)
-	}
-	return path, nil
-}
-
-// Unreadable reports whether the latest attempt to verify a file failed.
-func (d *Dir) Unreadable(f File) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	sound, tried := d.verified[f.Name]
-	return tried && !sound
-}
-
-var errDamaged = errors.New("it is damaged: its size or checksum is not what was written")
-
-func (d *Dir) verify(path string, f File) (err error) {
-	file, err := d.fs.Open(path, os.O_RDONLY)
-	if errors.Is(err, fs.ErrNotExist) {
-		return errors.New("it is missing")
-	} else if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, file.Close()) }()
-	sum := crc32.New(castagnoli)
-	size, err := io.CopyBuffer(sum, io.NewSectionReader(file, 0, f.Bytes+1), make([]byte, 256<<10))
-	if err != nil {
-		return err
-	}
-	if size != f.Bytes || sum.Sum32() != f.Checksum {
-		return errDamaged
-	}
-	_, err = openParquet(file, f)
-	return err
+	return &Dir{fs: fs, path: path}
 }
 
 // Sync makes the names of finished files durable.
@@ -139,7 +82,8 @@ func (d *Dir) Sync() error { return d.fs.SyncDir(d.path) }
 // Forget has a file verified and opened anew at its next use. Call release when no search from before is left.
 func (d *Dir) Forget(name string) (release func() error) {
 	d.mu.Lock()
-	delete(d.verified, name)
+	delete(d.sound, name)
+	delete(d.damaged, name)
 	d.mu.Unlock()
 	return d.finder.forget(name)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"path/filepath"
 
 	"github.com/parquet-go/parquet-go"
 
@@ -45,12 +46,12 @@ func openParquet(file disk.File, f File) (*parquet.File, error) {
 }
 
 // Open starts reading a file as rows of t, which may have gained columns since.
+// It verifies the file anew, or a step would copy recent damage into a file with a good checksum.
 func (d *Dir) Open(t *schema.Table, f File) (*Reader, error) {
-	path, err := d.Lend(f)
-	if err != nil {
+	if err := d.Verify(f, nil); err != nil {
 		return nil, err
 	}
-	file, err := d.fs.Open(path, os.O_RDONLY)
+	file, err := d.fs.Open(filepath.Join(d.path, f.Name), os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}

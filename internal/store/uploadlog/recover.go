@@ -39,14 +39,16 @@ func Open(fs disk.FS, dir string, sorted, acknowledged schema.Seq) (*Log, Recove
 			}
 		}
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, ".log") })
+	names = slices.DeleteFunc(names, notSegment)
 	for i, name := range names {
 		if err := l.recoverSegment(&r, name, sorted, i == len(names)-1); err != nil {
 			return nil, r, errors.Join(fmt.Errorf("%s: %w", filepath.Join(dir, name), err), l.Close())
 		}
 	}
 	if last := sorted + schema.Seq(len(r.Uploads)); last < acknowledged {
-		err = fmt.Errorf("the upload log in %s is damaged: it ends at upload %d, but %d was acknowledged", dir, last, acknowledged)
+		if err = errShort(dir, last, acknowledged); r.TornBytes > 0 {
+			err = fmt.Errorf("%s: %w", l.last().path, err)
+		}
 	} else if len(l.segments) > 0 {
 		// This also syncs a frame that was written whole but never acknowledged:
 		// from now on queries see it, so it must not vanish in a power cut.
@@ -56,6 +58,20 @@ func Open(fs disk.FS, dir string, sorted, acknowledged schema.Seq) (*Log, Recove
 		return nil, r, errors.Join(err, l.Close())
 	}
 	return l, r, nil
+}
+
+func notSegment(name string) bool { return !strings.HasSuffix(name, ".log") }
+
+func errGap(from schema.Seq) error {
+	return fmt.Errorf("the uploads from %d up to this segment are missing", from)
+}
+
+func errMisplaced(found, wanted schema.Seq) error {
+	return fmt.Errorf("found upload %d where %d should be", found, wanted)
+}
+
+func errShort(dir string, last, acknowledged schema.Seq) error {
+	return fmt.Errorf("the upload log in %s is damaged: it ends at upload %d, but %d was acknowledged", dir, last, acknowledged)
 }
 
 func (l *Log) recoverSegment(r *Recovery, name string, sorted schema.Seq, isLast bool) (err error) {
@@ -70,12 +86,14 @@ func (l *Log) recoverSegment(r *Recovery, name string, sorted schema.Seq, isLast
 	}
 	next := func() schema.Seq { return sorted + schema.Seq(len(r.Uploads)) + 1 }
 	if name > segmentName(next()) {
-		return fmt.Errorf("the uploads from %d up to this segment are missing", next())
+		return errGap(next())
 	}
 
 	err = s.readHeader()
 	if errors.Is(err, errTorn) && isLast && info.Size() <= segmentHeaderSize {
-		err = s.writeHeader()
+		// It was never finished, perhaps for lack of room, which may still be lacking.
+		l.segments = l.segments[:len(l.segments)-1]
+		return errors.Join(s.file.Close(), l.fs.Remove(s.path))
 	}
 	for err == nil && s.size < info.Size() {
 		var uploads []*Upload
@@ -85,7 +103,7 @@ func (l *Log) recoverSegment(r *Recovery, name string, sorted schema.Seq, isLast
 			case u.Seq == next():
 				r.Uploads = append(r.Uploads, u)
 			case u.Seq > sorted:
-				return fmt.Errorf("found upload %d where %d should be", u.Seq, next())
+				return errMisplaced(u.Seq, next())
 			}
 		}
 	}
@@ -101,8 +119,8 @@ func (l *Log) recoverSegment(r *Recovery, name string, sorted schema.Seq, isLast
 
 // checkTornTail returns errTorn if the bad frame at s.size is not the last.
 func (s *segment) checkTornTail(fileSize int64) error {
-	later, err := s.laterFrameExists(fileSize)
-	if later {
+	next, err := s.nextFrame(fileSize)
+	if err == nil && next < fileSize {
 		return errTorn
 	}
 	return err

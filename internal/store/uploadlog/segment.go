@@ -134,14 +134,14 @@ func (s *segment) readFrame() ([]*Upload, error) {
 	return uploads, nil
 }
 
-// laterFrameExists looks for a frame header past the one at s.size.
-func (s *segment) laterFrameExists(fileSize int64) (bool, error) {
+// nextFrame returns the offset of the first frame header past the one at s.size, or else the file's size.
+func (s *segment) nextFrame(fileSize int64) (int64, error) {
 	const window = 1 << 20
 	var buf []byte
 	for offset := s.size + 1; offset < fileSize; offset += window {
 		var err error
 		if buf, err = s.read(buf, offset, min(window+frameHeaderSize, fileSize-offset)); err != nil {
-			return false, err
+			return 0, err
 		}
 		for rest := buf; ; rest = rest[1:] {
 			at := bytes.Index(rest, []byte(frameMagic))
@@ -150,11 +150,11 @@ func (s *segment) laterFrameExists(fileSize int64) (bool, error) {
 			}
 			rest = rest[at:]
 			if _, ok := decodeFrameHeader(rest, s.salt); ok {
-				return true, nil
+				return offset + int64(len(buf)-len(rest)), nil
 			}
 		}
 	}
-	return false, nil
+	return fileSize, nil
 }
 
 // truncate drops whatever follows the last whole frame.

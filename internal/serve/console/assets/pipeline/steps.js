@@ -20,10 +20,11 @@ export function stepsCard({ done, running, next, paused }) {
 }
 
 /** Says what keeps the pipeline from its work, if anything does. */
-export function troubles({ paused, pipeline_error: error, refusing = [] }) {
+export function troubles({ paused, pipeline_error: error, refusing = [], damaged = [] }) {
   return [
     paused && notice('warning', 'The pipeline is paused', h('p', 'Uploads and queries go on. To undo it: ', h('code', 'hitherto pipeline resume'))),
     error && notice('error', 'The last step failed', h('pre', error)),
+    damaged.length > 0 && notice('error', 'Files are missing or damaged', damaged.map((what) => h('p', what))),
     refusing.length > 0 && notice('error', 'Uploads have to wait', refusing.map((why) => h('p', why))),
   ];
 }

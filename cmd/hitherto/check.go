@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/terminal"
+)
+
+func checkCommand() *cobra.Command {
+	var dir string
+	cmd := &cobra.Command{
+		Use:     "check --data DIR",
+		Short:   "Verify every file of a data directory, and change nothing",
+		Example: "  hitherto check --data /var/lib/hitherto",
+		Args:    cobra.NoArgs,
+		RunE: action(func(ctx context.Context, _ []string) error {
+			ctx, stop := interruptible(ctx)
+			defer stop()
+			checked, err := store.Check(ctx, dir)
+			for _, problem := range checked.Problems {
+				fmt.Println(terminal.Escape(problem.Error()))
+			}
+			switch n := len(checked.Problems); {
+			case err != nil:
+				return err
+			case n == 1:
+				return fmt.Errorf("%s has a problem", dir)
+			case n > 1:
+				return fmt.Errorf("%s has %d problems", dir, n)
+			}
+			_, err = fmt.Printf("%s is sound: its catalog, its log up to upload %d, and %.1f MB of table files.\n", dir, checked.Seq, float64(checked.Bytes)/1e6)
+			return err
+		}),
+	}
+	cmd.Flags().StringVar(&dir, "data", "", "the data `directory`, whose server must be stopped")
+	_ = cmd.MarkFlagRequired("data") // the flag exists
+	return cmd
+}
