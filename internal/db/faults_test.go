@@ -26,31 +26,32 @@ import (
 )
 
 // TestEachWriteFailsInTurn runs one script again and again, with another call to the disk failing each time.
+// The store's own tests restart after each such failure.
 func TestEachWriteFailsInTurn(t *testing.T) {
-	for failAt, reached := int64(1), true; reached; failAt++ {
-		t.Run(fmt.Sprint(failAt), func(t *testing.T) {
-			fs := &disktest.FS{}
-			h := open(t, db.Options{Store: store.Options{FS: fs}}, "CREATE TABLE t (s TEXT, k BIGINT, PRIMARY KEY (s, k)) WITH (source = 's')")
-			fs.FailAt(failAt)
-			var want []string
-			for k, stage := range []catalog.Stage{catalog.Sorted, catalog.Merged, catalog.Authority} {
-				source := fmt.Sprint("s", k)
-				if _, err := h.upload(db.UploadOptions{Source: source}, "t", fmt.Sprint("k\n", k)); err == nil {
-					want = append(want, toJSON([]string{source}))
-				} else {
-					h.wantRefusal(err, refusal.Unavailable, "cannot write to its disk: "+disktest.ErrInjected.Error())
-				}
-				_ = h.Pipeline().Flush(t.Context(), stage) // it may be what fails
-			}
-			reached = fs.FailAt(0)
-			for range 2 {
-				h.wantRows("SELECT s FROM t ORDER BY s", strings.Join(want, " "))
-				h.wantRows("SELECT source FROM hitherto.sources ORDER BY 1", strings.Join(want, " "))
-				h.flush(catalog.Authority)
-				h.reopen()
-			}
-		})
+	fs := &disktest.FS{}
+	h := open(t, db.Options{Store: store.Options{FS: fs}}, "CREATE TABLE t (s TEXT, k BIGINT, PRIMARY KEY (s, k)) WITH (source = 's')")
+	var want []string
+	check := func() {
+		h.wantRows("SELECT s FROM t ORDER BY s", strings.Join(want, " "))
+		h.wantRows("SELECT source FROM hitherto.sources ORDER BY 1", strings.Join(want, " "))
+		h.flush(catalog.Authority)
 	}
+	for failAt, reached := int64(1), true; reached && !t.Failed(); failAt++ {
+		fs.FailAt(failAt)
+		for k, stage := range []catalog.Stage{catalog.Sorted, catalog.Merged, catalog.Authority} {
+			source := fmt.Sprintf("s%03d-%d", failAt, k)
+			if _, err := h.upload(db.UploadOptions{Source: source}, "t", fmt.Sprint("k\n", k)); err == nil {
+				want = append(want, toJSON([]string{source}))
+			} else {
+				h.wantRefusal(err, refusal.Unavailable, "cannot write to its disk: "+disktest.ErrInjected.Error())
+			}
+			_ = h.Pipeline().Flush(t.Context(), stage) // it may be what fails
+		}
+		reached = fs.FailAt(0)
+		check()
+	}
+	h.reopen()
+	check()
 }
 
 // TestCutOffUploadIsRefused breaks the input off between two zstd frames, where it could also have ended.

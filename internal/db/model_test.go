@@ -21,6 +21,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/store/disk/disktest"
 	"github.com/hitherto-db/hitherto/internal/store/schedule"
 )
 
@@ -82,7 +83,7 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 		m := &model{r: r, policy: policy, history: []world{{}}, batches: map[[2]string]sentBatch{}, seen: map[string]int{}}
 		m.harness = open(t, db.Options{
 			// Tiny limits give small tables many files, sorts that spill, marks, and a reason to be stale.
-			Store: store.Options{SortBytes: 1 << r.IntN(12), FileBytes: 256 << r.IntN(4), CacheBytes: 1 << r.IntN(20)},
+			Store: store.Options{FS: &m.disk, SortBytes: 1 << r.IntN(12), FileBytes: 256 << r.IntN(4), CacheBytes: 1 << r.IntN(20)},
 			Query: query.Options{MarkRows: 1, Leeway: 1},
 		})
 		for _, name := range modelTableNames {
@@ -110,6 +111,7 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 type model struct {
 	*harness
 	r      *rand.Rand
+	disk   disktest.FS
 	policy func(*model) schedule.Policy
 	// history has the world at each seq.
 	history []world
@@ -409,7 +411,11 @@ func (m *model) check() {
 		TargetLatency: pick(m.r, 0, 0, time.Microsecond, 10*time.Millisecond),
 		After:         pick(m.r, 0, m.Seq()-schema.Seq(m.r.IntN(min(30, len(m.history))))),
 	}
+	if m.seen["query"]++; m.seen["query"]%4 == 0 { // which then reads unsorted rows from the log
+		m.disk.SetSpace(inReserve)
+	}
 	result, err := m.Exec(m.t.Context(), request, 0)
+	m.disk.SetSpace(nil)
 	m.must(err)
 	if m.r.IntN(8) == 0 {
 		m.step()

@@ -216,6 +216,10 @@ func TestEachCallFailsInTurn(t *testing.T) {
 				}
 			}
 			c.cut(fmt.Sprintf("after %q, with a failed %s", a.name, fault))
+			if fault == disktest.SyncDir && c.Store != nil { // a small upload may go into the file whose name is in doubt
+				must(t, c.run(uploads("heartbeat")))
+				c.cut(fmt.Sprintf("after the heartbeat that followed %q", a.name))
+			}
 		}
 	}
 	for _, op := range []disktest.Op{disktest.Open, disktest.Write, disktest.Truncate, disktest.Sync, disktest.Remove, disktest.Rename, disktest.SyncDir} {

@@ -1,10 +1,10 @@
 package store
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/store/disk"
 	"github.com/hitherto-db/hitherto/internal/store/tablefile"
 )
 
@@ -44,6 +45,19 @@ func (s *site) read(f tablefile.File) (scan, lookup error) {
 	return scan, lookup
 }
 
+// onFakeClock reopens the store in a bubble. It must write no table file there: the compressors are pooled, and have channels.
+func (s *site) onFakeClock(test func(*testing.T)) {
+	must(s.t, s.close())
+	synctest.Test(s.t, func(t *testing.T) {
+		outer := s.t
+		s.t = t
+		defer func() { s.t = outer }()
+		must(t, s.reopen())
+		defer func() { must(t, s.close()) }()
+		test(t)
+	})
+}
+
 type lockedText struct {
 	sync.Mutex
 	text strings.Builder
@@ -62,10 +76,10 @@ func (l *lockedText) count(part string) int {
 }
 
 func TestScrubFindsDamageAndItsRepair(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s, log := newSite(t), &lockedText{}
-		s.options.Log, s.options.ScrubEvery = slog.New(slog.NewTextHandler(log, nil)), 5*time.Minute
-		f, path := s.withFile("text")
+	s, log := newSite(t), &lockedText{}
+	s.options.Log, s.options.ScrubEvery = slog.New(slog.NewTextHandler(log, nil)), 5*time.Minute
+	f, path := s.withFile("text")
+	s.onFakeClock(func(t *testing.T) {
 		wait := func(d time.Duration, want string) {
 			t.Helper()
 			time.Sleep(d)
@@ -98,11 +112,10 @@ func TestScrubFindsDamageAndItsRepair(t *testing.T) {
 }
 
 func TestScrubIsGentle(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t)
-		text := make([]byte, 600<<10)
-		_, _ = rand.Read(text) // only so that it does not compress
-		f, _ := s.withFile(string(text))
+	s, text := newSite(t), make([]byte, 600<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(text) // so that it does not compress
+	f, _ := s.withFile(string(text))
+	s.onFakeClock(func(t *testing.T) {
 		timed := func() time.Duration {
 			began := time.Now()
 			s.scrub(f)
@@ -115,6 +128,33 @@ func TestScrubIsGentle(t *testing.T) {
 		defer s.Cores().Hurry(time.Now().Add(200 * time.Millisecond))()
 		if took := timed(); took < 200*time.Millisecond {
 			t.Errorf("it took %v beside a query in a hurry, and %v alone", took, alone)
+		}
+	})
+}
+
+// slowDisk takes a second for each read.
+type slowDisk struct{ disk.OS }
+
+type slowFile struct{ disk.File }
+
+func (d slowDisk) Open(path string, flag int) (disk.File, error) {
+	f, err := d.OS.Open(path, flag)
+	return slowFile{f}, err
+}
+
+func (f slowFile) ReadAt(b []byte, offset int64) (int, error) {
+	time.Sleep(time.Second)
+	return f.File.ReadAt(b, offset)
+}
+
+func TestScrubKeepsToItsShareOfASlowDisk(t *testing.T) {
+	s := newSite(t)
+	f, _ := s.withFile("text")
+	s.options.FS = slowDisk{}
+	s.onFakeClock(func(t *testing.T) {
+		began := time.Now()
+		if s.scrub(f); time.Since(began) < scrubShare*time.Second {
+			t.Errorf("it took only %v", time.Since(began))
 		}
 	})
 }

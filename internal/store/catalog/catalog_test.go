@@ -32,3 +32,20 @@ func TestRefusals(t *testing.T) {
 		t.Errorf("a later version gave %v", err)
 	}
 }
+
+// A power cut must not undo a commit, and a start must need no room for shared memory.
+func TestCommitsAreSyncedToTheLogAlone(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "catalog")
+	for range 2 {
+		c, err := Open(t.Context(), path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var settings string
+		err = c.db.QueryRowContext(t.Context(), "SELECT journal_mode || ' ' || synchronous FROM pragma_journal_mode, pragma_synchronous").Scan(&settings)
+		shared, _ := filepath.Glob(path + "-shm")
+		if err := errors.Join(err, c.Close()); err != nil || settings != "wal 2" || len(shared) > 0 {
+			t.Errorf("the settings are %q, with %q: %v", settings, shared, err)
+		}
+	}
+}

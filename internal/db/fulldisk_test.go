@@ -1,0 +1,104 @@
+package db_test
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/store/disk"
+	"github.com/hitherto-db/hitherto/internal/store/disk/disktest"
+)
+
+var smallDisk = flag.String("small-disk", "", "an empty file system of about 64 MB, which a test fills to its last byte")
+
+// inReserve is a disk that takes writes, but has only its reserve left.
+var inReserve = &disk.Space{Free: 1 << 20, Total: 1 << 30}
+
+// TestFullDisk has the writes fail unforeseen, as under a quota, unless it is given a real disk to fill.
+func TestFullDisk(t *testing.T) {
+	fs := &disktest.FS{}
+	h := open(t, db.Options{Store: store.Options{FS: fs}})
+	fill := func() {
+		fs.Intercept(func(op disktest.Op, _ string) error {
+			return map[disktest.Op]error{disktest.Write: syscall.ENOSPC}[op]
+		})
+	}
+	free := func() { fs.Intercept(nil) }
+	if *smallDisk != "" {
+		h.dir = filepath.Join(*smallDisk, "data")
+		h.reopen()
+		filler := filepath.Join(*smallDisk, "filler")
+		fill = func() {
+			f, err := os.OpenFile(filler, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+			for h.must(err); err == nil; {
+				_, err = f.Write(make([]byte, 1024))
+			}
+			h.must(f.Close())
+		}
+		free = func() { h.must(os.Remove(filler)) }
+	}
+	h.exec("CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT, j JSON)", "INSERT INTO t VALUES (-1, 'old', NULL), (0, 'old', NULL)")
+	h.flush(catalog.Authority)
+	fill() // before the log has a segment
+	h.refuse("CREATE TABLE u (k BIGINT)", refusal.Unavailable, "no space left")
+	h.reopen()
+	free()
+	// These rows fill several pages, and a key comes twice in one upload.
+	h.exec("INSERT INTO t SELECT i, md5(i::TEXT), to_json([i]) FROM range(50000) r(i)", "INSERT INTO t VALUES (7, 'first', NULL), (7, 'last', '{}')")
+	h.send(db.UploadOptions{}, "t", `{"k": -1, "_op": "delete"}`)
+	for range 2 {
+		fill()
+		h.refuse("INSERT INTO t VALUES (-2, 'refused', NULL)", refusal.Unavailable, "disk")
+		if err := h.Pipeline().Flush(t.Context(), catalog.Sorted); !errors.Is(err, syscall.ENOSPC) {
+			t.Errorf("a sort gave %v", err)
+		}
+		h.wantRows("SELECT count(*), count(*) FILTER (a.v = md5(k::TEXT) AND b.j->>0 = k::TEXT) FROM t a JOIN t b USING (k)", "[50000,49999]")
+		h.wantRows("FROM t WHERE k = 7 OR v = 'old'", `[7,"last",{}]`)
+		h.close()
+		fill()
+		h.reopen()
+	}
+	free()
+	h.exec("INSERT INTO t VALUES (-3, 'taken', NULL)")
+	h.flush(catalog.Authority)
+	h.wantRows("SELECT count(*), min(k) FROM t", "[50001,-3]")
+}
+
+func TestReserveIsForMakingRoom(t *testing.T) {
+	fs := &disktest.FS{}
+	h := open(t, db.Options{Store: store.Options{FS: fs}}, "CREATE TABLE t (v TEXT)", "CREATE TABLE old (k BIGINT)")
+	first := db.UploadOptions{Source: "a", Stream: "s", Batch: 1}
+	h.send(first, "t", "v\nneedle")
+	fs.SetSpace(inReserve)
+	h.refuse("INSERT INTO t VALUES ('b')", refusal.Unavailable, "disk is full")
+	if !h.send(first, "t", "v\nneedle").Duplicate {
+		t.Error("a retry was not recognised")
+	}
+	h.wantRows("FROM t", `["needle"]`)
+	if scratch, err := os.ReadDir(filepath.Join(h.dir, "scratch")); err != nil || len(scratch) > 0 {
+		t.Errorf("the query wrote %v, %v", scratch, err)
+	}
+
+	segment := filepath.Join(h.dir, "log", fmt.Sprintf("%020d.log", 1))
+	content, err := os.ReadFile(segment)
+	h.must(err)
+	h.must(os.WriteFile(segment, []byte(strings.Replace(string(content), "needle", "noodle", 1)), 0o600))
+	h.refuse("FROM t", refusal.Internal, filepath.Base(segment))
+	h.must(os.WriteFile(segment, content, 0o600))
+
+	h.exec("DROP TABLE old")
+	h.flush(catalog.Authority)
+	fs.SetSpace(&disk.Space{Free: 128<<20 + 1000, Total: 1 << 40})
+	_, err = h.upload(db.UploadOptions{}, "t", "v\n"+strings.Repeat("x", 1000))
+	h.wantRefusal(err, refusal.Unavailable, "disk is full")
+	h.exec("INSERT INTO t VALUES ('c')")
+}
