@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/store"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
@@ -63,6 +64,12 @@ func TestFullDisk(t *testing.T) {
 		}
 		h.wantRows("SELECT count(*), count(*) FILTER (a.v = md5(k::TEXT) AND b.j->>0 = k::TEXT) FROM t a JOIN t b USING (k)", "[50000,49999]")
 		h.wantRows("FROM t WHERE k = 7 OR v = 'old'", `[7,"last",{}]`)
+		tx := h.Begin()
+		_, err := tx.Exec(t.Context(), query.Request{SQL: "INSERT INTO t (k) VALUES (-2)"}, 0)
+		h.must(err)
+		_, err = tx.Exec(t.Context(), query.Request{SQL: "FROM t"}, 0)
+		h.wantRefusal(err, refusal.Unavailable, "no space left")
+		tx.Close()
 		h.close()
 		fill()
 		h.reopen()
@@ -97,8 +104,13 @@ func TestReserveIsForMakingRoom(t *testing.T) {
 
 	h.exec("DROP TABLE old")
 	h.flush(catalog.Authority)
+
+	// Beyond the reserve, there has to be room to sort what is taken.
 	fs.SetSpace(&disk.Space{Free: 128<<20 + 1000, Total: 1 << 40})
-	_, err = h.upload(db.UploadOptions{}, "t", "v\n"+strings.Repeat("x", 1000))
+	_, err = h.upload(db.UploadOptions{}, "t", "v"+strings.Repeat("\n"+strings.Repeat("x", 1<<20), 6))
 	h.wantRefusal(err, refusal.Unavailable, "disk is full")
+	h.send(db.UploadOptions{}, "t", "v\n"+strings.Repeat("x", 1000))
+	h.refuse("INSERT INTO t VALUES ('c')", refusal.Unavailable, "disk is full")
+	h.flush(catalog.Sorted)
 	h.exec("INSERT INTO t VALUES ('c')")
 }

@@ -63,7 +63,7 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		if g.logFull {
 			return 0, errLogFull
 		}
-		if g.room <= u.Body.Unwritten() {
+		if g.lacksRoom(u.Body) {
 			return 0, errDiskFull
 		}
 		for _, t := range u.Tables {
@@ -77,7 +77,7 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		if err := s.checkRead(u.Read); err != nil {
 			return 0, err
 		}
-		g.room -= u.Body.Unwritten()
+		g.room -= 2 * u.Body.Size() // in the log, and sorted
 		g.sources.Deliver(u.Delivery, next.Seq, recency.At(next.Acknowledged))
 		return 0, nil
 	})

@@ -43,3 +43,17 @@ func TestCatalogOnAFullDisk(t *testing.T) {
 	s.fillCatalog()
 	must(t, s.close())
 }
+
+func TestStartEmptiesScratchInPlace(t *testing.T) {
+	s := newSite(t)
+	must(t, s.reopen())
+	must(t, os.MkdirAll(filepath.Join(s.ScratchDir(), "spill", "left"), 0o700))
+	dir, err := os.Open(s.ScratchDir())
+	must(t, errors.Join(err, s.reopen()))
+	defer dir.Close() //nolint:errcheck // nothing was written
+
+	// A directory that was removed cannot be listed.
+	if names, err := dir.Readdirnames(0); err != nil || len(names) > 0 {
+		t.Errorf("it holds %q: %v", names, err)
+	}
+}

@@ -5,10 +5,11 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/store/uploadlog"
 )
 
-// Uploads and the scratch files of queries leave the last of the disk alone. It is for what
-// makes room: a sort, which lets the log go, a fold, an expiry and DROP TABLE.
+// Uploads and the scratch files of queries leave the last of the disk alone. It is for what makes room:
+// DROP TABLE and expiries. They also leave as much as is unsorted, since those take effect only with a sort.
 const (
 	maxReserveBytes = 128 << 20
 	reserveShare    = 8
@@ -16,7 +17,7 @@ const (
 
 var errDiskFull = refusal.Later(5*time.Second, refusal.Errorf(refusal.Unavailable, "the server's disk is full; uploads are taken again when there is room"))
 
-// room returns the free bytes beyond the reserve. If it cannot tell, the writes will.
+// room returns the free bytes beyond that. If it cannot tell, the writes will.
 func (s *Store) room() int64 {
 	if s.member != nil { // its directory is a cache, with a size of its own
 		return math.MaxInt64
@@ -25,7 +26,12 @@ func (s *Store) room() int64 {
 	if err != nil || space.Total == 0 {
 		return math.MaxInt64
 	}
-	return space.Free - min(maxReserveBytes, space.Total/reserveShare)
+	return space.Free - min(maxReserveBytes, space.Total/reserveShare) - s.current().backlog().Bytes
+}
+
+// lacksRoom lets an upload that fits in memory overdraw, so that those are taken or refused alike, as DiskFull says.
+func (g *group) lacksRoom(body *uploadlog.Body) bool {
+	return g.room <= 0 || body.Spooled() && g.room < body.Size()
 }
 
 // DiskFull reports whether there is no room for any upload.

@@ -107,6 +107,7 @@ func TestScrubFindsDamageAndItsRepair(t *testing.T) {
 		wait(time.Minute, "missing")
 		must(t, s.define("keyed", ""))
 		must(t, s.flush(catalog.Sorted))
+		s.scrub(f) // as a pass does that began before
 		wait(0, "")
 	})
 }

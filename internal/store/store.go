@@ -130,7 +130,6 @@ func Open(ctx context.Context, path string, options Options) (*Store, error) {
 		SortBytes: s.options.SortBytes,
 		FileBytes: s.options.FileBytes,
 	}
-	s.worker.Files.Noticed = s.noticed
 	s.life, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.mu.advanced, s.mu.arrivals, s.mu.changed = make(chan struct{}), map[schema.TableID]schedule.Arrivals{}, map[schema.TableID]schema.Seq{}
 	if err := load(ctx); err != nil {
@@ -139,6 +138,7 @@ func Open(ctx context.Context, path string, options Options) (*Store, error) {
 		return nil, errors.Join(err, s.closeFiles())
 	}
 	s.worker.Files.SetCache(s.options.CacheBytes)
+	s.worker.Files.Noticed = s.noticed
 	s.driver.init(s.options.Paused)
 	if s.member != nil {
 		s.member.start()

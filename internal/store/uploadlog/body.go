@@ -148,9 +148,6 @@ func (b *Body) Spooled() bool { return b.spooled > 0 }
 // Size returns the bytes that the body will take in the log.
 func (b *Body) Size() int64 { return b.spooled + int64(len(b.tail)) }
 
-// Unwritten returns those of them that are not on the disk yet.
-func (b *Body) Unwritten() int64 { return int64(len(b.tail)) }
-
 // Close removes a spool that did not become part of the log.
 func (b *Body) Close() error {
 	if b.spool == nil {
