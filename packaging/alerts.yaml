@@ -33,8 +33,16 @@ groups:
         for: 10m
         annotations:
           summary: "the pipeline is so far behind that uploads have to wait"
+      - alert: HithertoDiskFull
+        expr: hitherto_storage_full == 1
+        annotations:
+          summary: "{{ $labels.instance }} has no room for uploads"
+      - alert: HithertoDamagedFile
+        expr: hitherto_storage_damaged_files > 0
+        annotations:
+          summary: "{{ $labels.instance }} has a damaged file; hitherto status names it"
       - alert: HithertoFailingRequests
         expr: sum by (instance) (rate(hitherto_http_refusals_total{code=~"internal|unavailable"}[5m])) > 0
         for: 10m
         annotations:
-          summary: "requests to {{ $labels.instance }} fail, as for a full disk or a damaged file"
+          summary: "requests to {{ $labels.instance }} keep failing; its log says why"

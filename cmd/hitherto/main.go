@@ -37,7 +37,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(demoCommand(), serveCommand(), workerCommand(), migrateCommand(), relayCommand(), loadCommand(), queryCommand(), explainCommand(),
 		watchCommand(), viewCommand(), goalCommand(), sourcesCommand(), statusCommand(), pipelineCommand(),
-		tokenCommand(), backupCommand(), restoreCommand(), versionCommand())
+		tokenCommand(), backupCommand(), restoreCommand(), checkCommand(), versionCommand())
 	return root
 }
 

@@ -49,7 +49,8 @@ type route struct {
 func Handler(database *db.DB, version string, log *slog.Logger) http.Handler {
 	a := &api{db: database, version: version, log: log}
 	a.admit = a.admitByTokens
-	a.metrics = newMetrics(append(database.Relays().Collectors(), watchMetrics{database.Watches()}, pipelineMetrics{database}, clusterMetrics{database}, sourceMetrics{database})...)
+	a.metrics = newMetrics(append(database.Relays().Collectors(), watchMetrics{database.Watches()}, pipelineMetrics{database},
+		storageMetrics{database}, clusterMetrics{database}, sourceMetrics{database})...)
 	return a.handler(a.routes())
 }
 
