@@ -39,7 +39,7 @@ func TestCluster(t *testing.T) {
 		TestModel, TestModelUnderTheScheduler, TestEveryTypeAtEveryStage, TestDefinitions, TestDeleteSparesReplacedRows, TestMatches, TestUnder,
 		TestMarksChangeNoAnswer, TestExpiryHasASeqOfItsOwn, TestPaperSection51, TestWaitThrough, TestViews, TestWatchOutlivesItsTable, TestCompiledWatchRunsNoQueryForAnUpdate,
 		TestBackupIsOfOneSeq, backupLeavesAndEntersACluster,
-		serversAgree, tokensReachEveryServer, deletesAndAltersSeeOtherServers, cacheKeepsItsSize, workStaysNearItsFiles, partsMustBelongTogether, directoryMovesIn,
+		serversAgree, tokensReachEveryServer, deletesAndAltersSeeOtherServers, cacheKeepsItsSize, workStaysNearItsFiles, partsMustBelongTogether, directoryMovesIn, samplesOfClustersOpen,
 		brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache, outagesRefuse,
 	} {
 		t.Run(filepath.Ext(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name())[1:], test)

@@ -4,12 +4,16 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/access"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/store/schedule"
 )
 
 var saveSample = flag.String("save-sample", "", "save a sample data directory here, as for a new format")
@@ -62,11 +66,40 @@ func (h *harness) checkSample() {
 	}
 }
 
+// writeFullSample adds what the first sample lacks: a text index, a tree, expiries, a view, a goal with its model, and tokens.
+func (h *harness) writeFullSample() {
+	ctx := h.t.Context()
+	h.writeSample()
+	h.exec("CREATE TABLE texts (path TEXT PRIMARY KEY, body TEXT) WITH (tree = 'path', text = 'body')",
+		"INSERT INTO texts VALUES ('/a', 'disk full'), ('/a/b', 'read error'), ('/ab', 'error read')",
+		"CREATE TABLE recent (t TIMESTAMPTZ) WITH (time = 't', retain = '1d')", "INSERT INTO recent VALUES ('2006-03-01'), ('2006-03-15')")
+	h.flush(catalog.Sorted)
+	h.must(h.Pipeline().Advance(ctx, schedule.ExpireOnce()))
+	_, err := h.AddView(ctx, client.View{Name: "v", SQL: "SELECT count(*) FROM recent", Tolerance: client.Tolerance{Amount: 5}})
+	h.must(err)
+	_, err = h.AddGoal(ctx, db.Goal{Name: "g", SQL: "FROM texts", TargetLatency: time.Second})
+	h.must(err)
+	secret, err := h.CreateToken(ctx, access.Grant{Name: "root", Role: access.Admin})
+	h.must(err)
+	// It lets nobody into anything but this sample.
+	h.exec("CREATE TABLE secret AS SELECT '" + secret + "' AS secret")
+}
+
+func (h *harness) checkFullSample() {
+	h.checkSample()
+	h.wantRows(`SELECT path FROM texts WHERE matches(body, '"read error"') AND under(path, '/a')`, `["/a/b"]`)
+	h.wantRows("SELECT *, (SELECT target_latency FROM hitherto.goals) FROM v", `[1,"1s"]`)
+	pass, err := h.Admit(h.t.Context(), strings.Trim(h.query("FROM secret").rows[0], `["]`), false)
+	if err != nil || pass.Name != "root" || pass.Role != access.Admin {
+		h.t.Errorf("the token gave %+v, %v", pass, err)
+	}
+}
+
 // TestSamplesOfEveryFormatOpen reads what earlier releases wrote, before and after this one folds it.
 func TestSamplesOfEveryFormatOpen(t *testing.T) {
 	h := open(t, db.Options{})
-	h.writeSample()
-	h.checkSample()
+	h.writeFullSample()
+	h.checkFullSample()
 	if h.close(); *saveSample != "" {
 		h.must(os.CopyFS(*saveSample, os.DirFS(h.dir)))
 	}
@@ -78,8 +111,11 @@ func TestSamplesOfEveryFormatOpen(t *testing.T) {
 		h.dir = t.TempDir()
 		h.must(os.CopyFS(h.dir, os.DirFS(sample)))
 		for range 2 {
-			h.reopen()
-			h.checkSample()
+			if h.reopen(); filepath.Base(sample) == "format1" {
+				h.checkSample()
+			} else {
+				h.checkFullSample()
+			}
 			h.flush(catalog.Authority)
 		}
 		h.close()

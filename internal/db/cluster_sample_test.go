@@ -1,0 +1,85 @@
+package db_test
+
+import (
+	"bytes"
+	"errors"
+	"flag"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/store/bucket"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+)
+
+var saveCluster = flag.String("save-cluster", "", "save a sample cluster here, as for a new format; it needs pg_dump")
+
+// A sample is a dump of the catalog, and the store's objects.
+const dumpFile, objectsDir = "catalog.sql", "store"
+
+func samplesOfClustersOpen(t *testing.T) {
+	if *saveCluster != "" {
+		saveClusterSample(t)
+	}
+	samples, err := filepath.Glob("testdata/cluster*")
+	if err != nil || len(samples) == 0 {
+		t.Fatal("there are no samples:", err)
+	}
+	for _, sample := range samples {
+		ctx, h, cluster := t.Context(), &harness{t: t}, newCluster(t)
+		dump, err := os.ReadFile(filepath.Join(sample, dumpFile))
+		h.must(err)
+		conn, err := pgx.Connect(ctx, cluster.Catalog)
+		h.must(err)
+		_, err = conn.Exec(ctx, string(dump))
+		h.must(errors.Join(err, conn.Close(ctx)))
+		objects, err := bucket.Open(ctx, cluster.Store)
+		h.must(err)
+		saved := os.DirFS(filepath.Join(sample, objectsDir))
+		h.must(fs.WalkDir(saved, ".", func(name string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
+			}
+			content, err := fs.ReadFile(saved, name)
+			return errors.Join(err, objects.Put(ctx, name, bytes.NewReader(content), int64(len(content))))
+		}))
+		objects.Close()
+
+		h = open(t, db.Options{Store: store.Options{Cluster: cluster}})
+		for range 2 {
+			h.checkFullSample()
+			h.flush(catalog.Authority)
+		}
+	}
+}
+
+// saveClusterSample leaves unsorted rows both in a frame and in an object.
+func saveClusterSample(t *testing.T) {
+	ctx, cluster := t.Context(), newCluster(t)
+	cluster.InlineBytes = 60
+	h := open(t, db.Options{Store: store.Options{Cluster: cluster}})
+	h.writeFullSample()
+	h.close()
+	objects, err := bucket.Open(ctx, cluster.Store)
+	h.must(err)
+	defer objects.Close()
+	for name, err := range objects.List(ctx, "") {
+		h.must(err)
+		object, err := objects.Get(ctx, name)
+		h.must(err)
+		content, err := io.ReadAll(object)
+		path := filepath.Join(*saveCluster, objectsDir, name)
+		h.must(errors.Join(err, object.Close(), os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, content, 0o600)))
+	}
+	dump, err := exec.CommandContext(ctx, "pg_dump", "--inserts", "--no-owner", cluster.Catalog).Output()
+	commentsAndCommands := regexp.MustCompile(`(?m)^(--.*|\\.*|)\n`)
+	h.must(errors.Join(err, os.WriteFile(filepath.Join(*saveCluster, dumpFile), commentsAndCommands.ReplaceAll(dump, nil), 0o600)))
+}
