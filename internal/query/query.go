@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -16,7 +15,6 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
-	"github.com/hitherto-db/hitherto/internal/query/relevance"
 	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/query/sqltree"
 	"github.com/hitherto-db/hitherto/internal/query/trino"
@@ -24,7 +22,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
 	"github.com/hitherto-db/hitherto/internal/store/cost"
 )
 
@@ -35,86 +32,6 @@ const (
 	defaultPatience = 700 * time.Millisecond
 	patienceFactor  = 200
 )
-
-// AnyStaleness is the MaxStaleness of a request that any snapshot will do for.
-const AnyStaleness = time.Duration(math.MaxInt64)
-
-// Request is a query and its options.
-type Request struct {
-	SQL    string
-	Params []schema.Value
-	// The snapshot has every upload older than MaxStaleness, and every one up to After.
-	MaxStaleness time.Duration
-	After        schema.Seq
-	// Asked is when the request came, by the local clock, or zero for now.
-	Asked time.Time
-	// TargetLatency, if it is not 0, has the freshest such snapshot taken that is predicted to be quick enough.
-	TargetLatency time.Duration
-	Progress      Progress
-	Engine        Engine
-	// Derived is set if no user wrote the query as it is, so that it is not to become a goal.
-	Derived bool
-
-	Private
-
-	Report report.Options
-	// WaitThrough is an instant that the joint report must reach. If it does not, the
-	// query is refused with an IncompleteError, unless AllowIncomplete is set.
-	WaitThrough     *recency.Instant
-	AllowIncomplete bool
-}
-
-// Answer is a running query. Read its rows, and close it.
-type Answer struct {
-	Rows
-	Columns  []engine.Column
-	Snapshot Snapshot
-	// Report is nil if the request turned it off.
-	Report *report.Report
-	// Relevant is the sources that it describes.
-	Relevant relevance.Result
-	// Incomplete is set if the answer falls short of the request's WaitThrough.
-	Incomplete bool
-	Stats      Stats
-
-	request  Request
-	snapshot snapshot
-	timing   timing
-}
-
-// Snapshot says which uploads an answer includes.
-type Snapshot struct {
-	Seq schema.Seq
-	// AsOf is when the first upload left out was acknowledged, or the query's start if none is.
-	AsOf      time.Time
-	Staleness time.Duration
-}
-
-// Stats says what an answer cost.
-type Stats struct {
-	Predicted, Reporting time.Duration
-	// Files counts the snapshot's files of each stage, for the tables that were read.
-	Files FileCounts
-	// Marked is set if superseded rows were known beforehand, Indexed if a text index narrowed a scan,
-	// and LookedUp if the engine had no part in the answer.
-	Marked, Indexed, LookedUp bool
-}
-
-// FileCounts has a number for each stage.
-type FileCounts struct{ Unsorted, Sorted, Merged, Authority int }
-
-func (c *FileCounts) add(stage catalog.Stage, n int) {
-	switch stage {
-	case catalog.Unsorted:
-		c.Unsorted += n
-	case catalog.Sorted:
-		c.Sorted += n
-	case catalog.Merged:
-		c.Merged += n
-	case catalog.Authority:
-		c.Authority += n
-	}
-}
 
 // Runner runs queries on a store.
 type Runner struct {
@@ -209,35 +126,6 @@ func (r *Runner) Run(ctx context.Context, request Request) (*Answer, error) {
 	return a, nil
 }
 
-// start makes the report while the engine works towards the first rows.
-func (a *Answer) start(ctx context.Context, request Request, execute func() error) (err error) {
-	if request.WaitThrough != nil {
-		if err := a.checkComplete(ctx, request); err != nil {
-			return err
-		}
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	reported := make(chan error)
-	go func() { reported <- a.report(ctx, request) }()
-	if err = execute(); err != nil {
-		cancel()
-	}
-	return cmp.Or(err, <-reported)
-}
-
-func (a *Answer) execute() error {
-	rows, err := a.snapshot.session.Query(a.snapshot.sql, a.request.Params)
-	if err != nil {
-		return err
-	}
-	a.Rows, a.Columns = rows, rows.Columns
-	for i := 0; a.Stats.Indexed && i < len(a.Columns); i++ {
-		a.Columns[i].Name = sqltree.Unsearched(a.Columns[i].Name)
-	}
-	return nil
-}
-
 // open returns an answer that has its snapshot, and no report or rows yet.
 func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *Answer, err error) {
 	began := time.Now()
@@ -287,17 +175,6 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 // reach has the store catch up with its cluster, as far as a request needs.
 func (r *Runner) reach(ctx context.Context, request Request) (now time.Time, lag time.Duration, err error) {
 	return r.store.Reach(ctx, cmp.Or(request.Asked, time.Now()), request.Tolerance(r.store.Head().Seq))
-}
-
-// Tolerance returns how far behind a head may be, and still serve the request.
-func (r Request) Tolerance(head schema.Seq) time.Duration {
-	switch {
-	case r.Pin.Held():
-		return AnyStaleness
-	case r.After > head:
-		return 0
-	}
-	return r.MaxStaleness
 }
 
 // parseAll gives a snapshot its queries and their tables.
@@ -354,28 +231,5 @@ func (r *Runner) reporter(a *Answer, scan float64) report.Reporter {
 	return report.Reporter{
 		Connect: s.beside, Table: s.lookup, Sources: s.cut.Sources, AsOf: recency.At(a.Snapshot.AsOf),
 		Filters: &r.filters, Patience: r.patience + time.Duration(patienceFactor*scan*float64(time.Second)),
-	}
-}
-
-// Tables returns the tables that the query reads.
-func (a *Answer) Tables() []*schema.Table { return a.snapshot.tables }
-
-// ReadsStored reports whether any of those is not a Local one.
-func (a *Answer) ReadsStored() bool { return a.snapshot.readsStored() }
-
-// ReadsLocal reports whether any is.
-func (a *Answer) ReadsLocal() bool { return len(a.snapshot.locals) > 0 }
-
-// Sources returns what was known of the sources in the answer's snapshot.
-func (a *Answer) Sources() *recency.Registry { return a.snapshot.cut.Sources }
-
-// Close ends the query and lets go of its snapshot.
-func (a *Answer) Close() {
-	a.timing.end(false, nil)
-	if a.Rows != nil {
-		a.Rows.Close()
-	}
-	if !a.Stats.LookedUp {
-		a.snapshot.close()
 	}
 }

@@ -1,0 +1,119 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/query/relevance"
+	"github.com/hitherto-db/hitherto/internal/query/report"
+	"github.com/hitherto-db/hitherto/internal/query/sqltree"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+)
+
+// Answer is a running query. Read its rows, and close it.
+type Answer struct {
+	Rows
+	Columns  []engine.Column
+	Snapshot Snapshot
+	// Report is nil if the request turned it off.
+	Report *report.Report
+	// Relevant is the sources that it describes.
+	Relevant relevance.Result
+	// Incomplete is set if the answer falls short of the request's WaitThrough.
+	Incomplete bool
+	Stats      Stats
+
+	request  Request
+	snapshot snapshot
+	timing   timing
+}
+
+// Snapshot says which uploads an answer includes.
+type Snapshot struct {
+	Seq schema.Seq
+	// AsOf is when the first upload left out was acknowledged, or the query's start if none is.
+	AsOf      time.Time
+	Staleness time.Duration
+}
+
+// Stats says what an answer cost.
+type Stats struct {
+	Predicted, Reporting time.Duration
+	// Files counts the snapshot's files of each stage, for the tables that were read.
+	Files FileCounts
+	// Marked is set if superseded rows were known beforehand, Indexed if a text index narrowed a scan,
+	// and LookedUp if the engine had no part in the answer.
+	Marked, Indexed, LookedUp bool
+}
+
+// FileCounts has a number for each stage.
+type FileCounts struct{ Unsorted, Sorted, Merged, Authority int }
+
+func (c *FileCounts) add(stage catalog.Stage, n int) {
+	switch stage {
+	case catalog.Unsorted:
+		c.Unsorted += n
+	case catalog.Sorted:
+		c.Sorted += n
+	case catalog.Merged:
+		c.Merged += n
+	case catalog.Authority:
+		c.Authority += n
+	}
+}
+
+// start makes the report while the engine works towards the first rows.
+func (a *Answer) start(ctx context.Context, request Request, execute func() error) (err error) {
+	if request.WaitThrough != nil {
+		if err := a.checkComplete(ctx, request); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	reported := make(chan error)
+	go func() { reported <- a.report(ctx, request) }()
+	if err = execute(); err != nil {
+		cancel()
+	}
+	return cmp.Or(err, <-reported)
+}
+
+func (a *Answer) execute() error {
+	rows, err := a.snapshot.session.Query(a.snapshot.sql, a.request.Params)
+	if err != nil {
+		return err
+	}
+	a.Rows, a.Columns = rows, rows.Columns
+	for i := 0; a.Stats.Indexed && i < len(a.Columns); i++ {
+		a.Columns[i].Name = sqltree.Unsearched(a.Columns[i].Name)
+	}
+	return nil
+}
+
+// Tables returns the tables that the query reads.
+func (a *Answer) Tables() []*schema.Table { return a.snapshot.tables }
+
+// ReadsStored reports whether any of those is not a Local one.
+func (a *Answer) ReadsStored() bool { return a.snapshot.readsStored() }
+
+// ReadsLocal reports whether any is.
+func (a *Answer) ReadsLocal() bool { return len(a.snapshot.locals) > 0 }
+
+// Sources returns what was known of the sources in the answer's snapshot.
+func (a *Answer) Sources() *recency.Registry { return a.snapshot.cut.Sources }
+
+// Close ends the query and lets go of its snapshot.
+func (a *Answer) Close() {
+	a.timing.end(false, nil)
+	if a.Rows != nil {
+		a.Rows.Close()
+	}
+	if !a.Stats.LookedUp {
+		a.snapshot.close()
+	}
+}

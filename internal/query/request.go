@@ -1,0 +1,49 @@
+package query
+
+import (
+	"math"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/query/report"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// AnyStaleness is the MaxStaleness of a request that any snapshot will do for.
+const AnyStaleness = time.Duration(math.MaxInt64)
+
+// Request is a query and its options.
+type Request struct {
+	SQL    string
+	Params []schema.Value
+	// The snapshot has every upload older than MaxStaleness, and every one up to After.
+	MaxStaleness time.Duration
+	After        schema.Seq
+	// Asked is when the request came, by the local clock, or zero for now.
+	Asked time.Time
+	// TargetLatency, if it is not 0, has the freshest such snapshot taken that is predicted to be quick enough.
+	TargetLatency time.Duration
+	Progress      Progress
+	Engine        Engine
+	// Derived is set if no user wrote the query as it is, so that it is not to become a goal.
+	Derived bool
+
+	Private
+
+	Report report.Options
+	// WaitThrough is an instant that the joint report must reach. If it does not, the
+	// query is refused with an IncompleteError, unless AllowIncomplete is set.
+	WaitThrough     *recency.Instant
+	AllowIncomplete bool
+}
+
+// Tolerance returns how far behind a head may be, and still serve the request.
+func (r Request) Tolerance(head schema.Seq) time.Duration {
+	switch {
+	case r.Pin.Held():
+		return AnyStaleness
+	case r.After > head:
+		return 0
+	}
+	return r.MaxStaleness
+}
