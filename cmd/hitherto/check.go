@@ -17,9 +17,7 @@ func checkCommand() *cobra.Command {
 		Short:   "Verify every file of a data directory, and change nothing",
 		Example: "  hitherto check --data /var/lib/hitherto",
 		Args:    cobra.NoArgs,
-		RunE: action(func(ctx context.Context, _ []string) error {
-			ctx, stop := interruptible(ctx)
-			defer stop()
+		RunE: interruptibleAction(func(ctx context.Context, _ []string) error {
 			checked, err := store.Check(ctx, dir)
 			for _, problem := range checked.Problems {
 				fmt.Println(terminal.Escape(problem.Error()))
@@ -37,6 +35,6 @@ func checkCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&dir, "data", "", "the data `directory`, whose server must be stopped")
-	_ = cmd.MarkFlagRequired("data") // the flag exists
+	requireFlags(cmd, "data")
 	return cmd
 }

@@ -36,11 +36,9 @@ func (c *connection) addFlagsWithData(cmd *cobra.Command) {
 	cmd.MarkFlagsMutuallyExclusive("server", "data")
 }
 
-// action is like the function action, for work that needs a client and stops at Ctrl-C.
+// action is interruptibleAction for work that needs a client.
 func (c *connection) action(work func(context.Context, *client.Client, []string) error) func(*cobra.Command, []string) error {
-	return action(func(ctx context.Context, args []string) error {
-		ctx, stop := interruptible(ctx)
-		defer stop()
+	return interruptibleAction(func(ctx context.Context, args []string) error {
 		return c.use(ctx, func(server *client.Client) error { return work(ctx, server, args) })
 	})
 }

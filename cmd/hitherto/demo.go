@@ -29,9 +29,7 @@ func demoCommand() *cobra.Command {
 		Short:   "Show recency reports, staleness and a watch on a simulated compute grid",
 		Example: "  hitherto demo\n  hitherto demo --serve",
 		Args:    cobra.NoArgs,
-		RunE: action(func(ctx context.Context, _ []string) error {
-			ctx, stop := interruptible(ctx)
-			defer stop()
+		RunE: interruptibleAction(func(ctx context.Context, _ []string) error {
 			dir, err := os.MkdirTemp("", "hitherto-demo-")
 			if err != nil {
 				return err

@@ -71,6 +71,12 @@ func choiceFlag(cmd *cobra.Command, target *string, name, usage string, choices 
 	completeWith(cmd, name, choices...)
 }
 
+func requireFlags(cmd *cobra.Command, names ...string) {
+	for _, name := range names {
+		_ = cmd.MarkFlagRequired(name) // the flag exists
+	}
+}
+
 func completeWith(cmd *cobra.Command, flag string, choices ...string) {
 	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 }

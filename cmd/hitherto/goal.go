@@ -21,7 +21,7 @@ func goalCommand() *cobra.Command {
 			"one by itself; declare it to have it quick from its first run, or to give it priority.",
 		Example: "  hitherto goal add all 'SELECT count(*) FROM activity' --target-latency 200ms\n  hitherto goal list",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() }, // or cobra would let a misspelt command pass
+		RunE:    showHelp,
 	}
 	conn.addFlags(cmd)
 
@@ -37,7 +37,7 @@ func goalCommand() *cobra.Command {
 	stalenessFlag(add, &goal.MaxStaleness, "the staleness that the query allows (default 1m)")
 	targetFlag(add, &goal.TargetLatency, "how long the query may take")
 	add.Flags().IntVar(&goal.Priority, "priority", 0, "when not all goals can be met, the higher wins")
-	_ = add.MarkFlagRequired("target-latency") // the flag exists
+	requireFlags(add, "target-latency")
 
 	var output string
 	list := &cobra.Command{

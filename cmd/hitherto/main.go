@@ -80,6 +80,18 @@ func action(work func(ctx context.Context, args []string) error) func(*cobra.Com
 	}
 }
 
+// interruptibleAction is action for work that Ctrl-C ends as a whole.
+func interruptibleAction(work func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return action(func(ctx context.Context, args []string) error {
+		ctx, stop := interruptible(ctx)
+		defer stop()
+		return work(ctx, args)
+	})
+}
+
+// showHelp is the work of a command that only groups others. With none, cobra would let a misspelt one pass.
+func showHelp(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+
 // interruptible returns a context that ends at Ctrl-C or SIGTERM. A second signal kills the process.
 func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)

@@ -18,9 +18,7 @@ func migrateCommand() *cobra.Command {
 		Short:   "Copy a data directory into a new cluster",
 		Example: "  hitherto migrate --data /var/lib/hitherto --catalog postgres://hitherto@db/hitherto --store s3://fleet/hitherto",
 		Args:    cobra.NoArgs,
-		RunE: action(func(ctx context.Context, _ []string) error {
-			ctx, stop := interruptible(ctx)
-			defer stop()
+		RunE: interruptibleAction(func(ctx context.Context, _ []string) error {
 			if _, err := os.Stat(dir); err != nil { // or an empty one would be made
 				return err
 			}
@@ -33,8 +31,6 @@ func migrateCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&dir, "data", "", "the data `directory`, whose server must be stopped")
 	clusterFlags(cmd, &to)
-	for _, name := range []string{"data", "catalog"} {
-		_ = cmd.MarkFlagRequired(name) // the flag exists
-	}
+	requireFlags(cmd, "data", "catalog")
 	return cmd
 }

@@ -34,15 +34,13 @@ The file is YAML:
 It may also give an admin's token, tls_cert and tls_key, and the url at which others reach the relay.`,
 		Example: "  hitherto relay --config relay.yaml",
 		Args:    cobra.NoArgs,
-		RunE: action(func(ctx context.Context, _ []string) error {
-			ctx, stop := interruptible(ctx)
-			defer stop()
+		RunE: interruptibleAction(func(ctx context.Context, _ []string) error {
 			return runRelay(ctx, path, log())
 		}),
 	}
 	cmd.Flags().StringVar(&path, "config", "", "the configuration `file`")
 	log = logFlag(cmd)
-	_ = cmd.MarkFlagRequired("config") // the flag exists
+	requireFlags(cmd, "config")
 	return cmd
 }
 

@@ -18,14 +18,12 @@ func restoreCommand() *cobra.Command {
 		Short:   "Make a data directory from a backup",
 		Example: "  hitherto restore fleet.backup --data /var/lib/hitherto\n  zstd -dc fleet.backup.zst | hitherto restore - --data /var/lib/hitherto",
 		Args:    cobra.ExactArgs(1),
-		RunE: action(func(ctx context.Context, args []string) error {
-			ctx, stop := interruptible(ctx)
-			defer stop()
+		RunE: interruptibleAction(func(ctx context.Context, args []string) error {
 			return restore(ctx, args[0], dir)
 		}),
 	}
 	cmd.Flags().StringVar(&dir, "data", "", "the `directory`, which must be empty or absent")
-	_ = cmd.MarkFlagRequired("data") // the flag exists
+	requireFlags(cmd, "data")
 	return cmd
 }
 

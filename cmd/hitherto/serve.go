@@ -36,9 +36,7 @@ func serveCommand() *cobra.Command {
 		Short:   "Run the server",
 		Example: "  hitherto serve --data /var/lib/hitherto\n  hitherto serve --data d --pg 127.0.0.1:7432   # then: psql -h 127.0.0.1 -p 7432",
 		Args:    cobra.NoArgs,
-		RunE: action(func(ctx context.Context, _ []string) error {
-			ctx, stop := interruptible(ctx)
-			defer stop()
+		RunE: interruptibleAction(func(ctx context.Context, _ []string) error {
 			if err := joining.apply(&options.Store, "server "+ports.http); err != nil {
 				return err
 			}
@@ -70,7 +68,7 @@ func serveCommand() *cobra.Command {
 		return err
 	})
 	durationFlag(cmd, &options.PublishEvery, "publish", "fold a cluster's tables this often, and publish them as Iceberg")
-	_ = cmd.MarkFlagRequired("data") // the flag exists
+	requireFlags(cmd, "data")
 	return cmd
 }
 

@@ -20,7 +20,7 @@ func tokenCommand() *cobra.Command {
 			"An admin may do anything, a reader may query and watch, and a writer may upload and create tables.",
 		Example: "  hitherto token create ann --role admin --data /var/lib/hitherto\n  hitherto token list",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() }, // or cobra would let a misspelt command pass
+		RunE:    showHelp,
 	}
 	conn.addFlagsWithData(cmd)
 
@@ -44,7 +44,7 @@ func tokenCommand() *cobra.Command {
 	create.Flags().StringVar(&token.Sources, "sources", "", "the sources that it is for, as a LIKE `pattern` such as 'web-%'")
 	completeWith(create, "role", "admin", "read", "write")
 	create.MarkFlagsMutuallyExclusive("source", "sources")
-	_ = create.MarkFlagRequired("role") // the flag exists
+	requireFlags(create, "role")
 
 	var output string
 	list := &cobra.Command{

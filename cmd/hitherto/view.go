@@ -21,7 +21,7 @@ func viewCommand() *cobra.Command {
 		Long:    "A view is a named watch that survives restarts. The server and its relays serve its answer\nfrom memory at /v1/views/NAME, and SQL can select from it.",
 		Example: "  hitherto view add idle \"SELECT count(*) FROM activity WHERE state = 'idle'\" --tolerance 5\n  hitherto view show idle",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() }, // or cobra would let a misspelt command pass
+		RunE:    showHelp,
 	}
 	conn.addFlags(cmd)
 	command := func(use, short string, args int, work func(context.Context, *client.Client, []string) error) *cobra.Command {

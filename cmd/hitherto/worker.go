@@ -22,9 +22,7 @@ func workerCommand() *cobra.Command {
 		Short:   "Sort, merge and fold for a cluster",
 		Example: "  hitherto worker --catalog postgres://hitherto@db/hitherto --store s3://fleet/hitherto --data /var/cache/hitherto",
 		Args:    cobra.NoArgs,
-		RunE: action(func(ctx context.Context, _ []string) error {
-			ctx, stop := interruptible(ctx)
-			defer stop()
+		RunE: interruptibleAction(func(ctx context.Context, _ []string) error {
 			if joining.workers = cmp.Or(joining.workers, runtime.GOMAXPROCS(0)); joining.workers == store.NoWorkers || joining.Catalog == "" {
 				return errors.New("a worker needs a cluster, and at least --workers 1")
 			}
@@ -45,8 +43,6 @@ func workerCommand() *cobra.Command {
 	cmd.Flags().StringVar(&dir, "data", "", "a `directory` for its cache, which is made if need be")
 	log = logFlag(cmd)
 	joining.addFlags(cmd)
-	for _, name := range []string{"data", "catalog"} {
-		_ = cmd.MarkFlagRequired(name) // the flag exists
-	}
+	requireFlags(cmd, "data", "catalog")
 	return cmd
 }
