@@ -101,8 +101,13 @@ func readError(response *http.Response) error {
 		Report   *Report
 		Snapshot *Snapshot
 	}
-	if err := decode(response.Body, &reply); err != nil || reply.Error.Message == "" {
+	defer response.Body.Close() //nolint:errcheck // nothing was written
+	body, err := io.ReadAll(response.Body)
+	if err != nil || json.Unmarshal(body, &reply) != nil || reply.Error.Message == "" {
 		reply.Error.Message = fmt.Sprintf("%s answered %s", response.Request.URL.Host, response.Status)
+		if bytes.Contains(body, []byte("HTTP request to an HTTPS server")) { // in the words of net/http
+			reply.Error.Message += ": it takes only TLS, so start its URL with https://"
+		}
 	}
 	e := &reply.Error
 	e.Report, e.Snapshot = reply.Report, reply.Snapshot
