@@ -33,7 +33,7 @@ func queryCommand() *cobra.Command {
 		Use:   "query [SQL]",
 		Short: "Run SQL, and say which sources could change the answer",
 		Long:  "Run SQL. With none, read statements from standard input, or prompt for them in a terminal.\nRows go to standard output, and the recency report to standard error.",
-		Example: "  hitherto query \"SELECT * FROM activity WHERE value = 'idle'\"\n" +
+		Example: "  hitherto query \"SELECT * FROM activity WHERE state = 'idle'\"\n" +
 			"  hitherto query --max-staleness 5m --output csv 'SELECT host, count(*) FROM logs GROUP BY 1'",
 		Args: cobra.MaximumNArgs(1),
 		PreRunE: func(*cobra.Command, []string) error {
