@@ -11,6 +11,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/live/origin"
@@ -30,6 +31,7 @@ type Options struct {
 	Store        store.Options
 	Query        query.Options
 	Watch        watch.Options
+	Limits       Limits
 	QueryTimeout time.Duration
 	// PublishEvery is how often a cluster's tables are published for other engines, or 0 for never.
 	PublishEvery time.Duration
@@ -51,6 +53,9 @@ type DB struct {
 	alone        bool
 	gates        gates
 	tokens       tokens
+	limits       Limits
+	// held is what the uploads in progress have taken of Limits.HeldBytes.
+	held atomic.Int64
 
 	stop      context.CancelFunc
 	following sync.WaitGroup
@@ -66,7 +71,7 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	db := &DB{store: s, queries: queries, queryTimeout: cmp.Or(options.QueryTimeout, DefaultQueryTimeout), alone: options.Alone}
+	db := &DB{store: s, queries: queries, queryTimeout: cmp.Or(options.QueryTimeout, DefaultQueryTimeout), alone: options.Alone, limits: options.Limits.orDefaults()}
 	options.Watch.Timeout, options.Watch.Log = db.queryTimeout, options.Store.Log
 	db.watches = watch.NewHub(s, queries, options.Watch)
 	db.relays = origin.New(db.watches, db.watches.Log)

@@ -32,6 +32,9 @@ func (db *DB) create(ctx context.Context, s statement.Create) (store.Receipt, er
 		case db.findView(s.Table.Name) != nil:
 			return store.Receipt{}, refusal.Errorf(refusal.BadSQL, "there is a view %q", s.Table.Name)
 		case !db.exists(s.Table.Name):
+			if err := db.limits.checkTables(db.Tables()); err != nil {
+				return store.Receipt{}, err
+			}
 			return db.store.Define(ctx, nil, s.Table, nil)
 		case s.IfNotExists:
 			return db.unchanged()

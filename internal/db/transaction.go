@@ -125,7 +125,7 @@ func (tx *Transaction) write(ctx context.Context, t *schema.Table, records Recor
 		if tx.upload, err = tx.db.NewUpload(UploadOptions{By: tx.by}); err != nil {
 			return Receipt{}, err
 		}
-		tx.copied = newVouches(tx.upload.vouches.received)
+		tx.copied = newVouches(tx.upload.vouches.received, tx.db.limits.UploadSources)
 	}
 	u, claims := tx.upload, tx.upload.vouches
 	if !news {

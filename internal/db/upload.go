@@ -23,11 +23,8 @@ import (
 
 // Limits on an upload.
 const (
-	// MaxUploadBytes limits its input once decompressed, and also its rows as they are stored.
-	MaxUploadBytes = 2 << 30
-	MaxStateBytes  = 1 << 20
-	maxSources     = 2_000_000
-	maxProblem     = 1000
+	MaxStateBytes = 1 << 20
+	maxProblem    = 1000
 )
 
 // chunkBytes is how many bytes of decoded rows an upload holds for a table.
@@ -100,8 +97,10 @@ type Upload struct {
 	vouches *vouches
 	state   *string
 
-	digest  *xxhash.Digest
-	read    int64
+	digest *xxhash.Digest
+	read   int64
+	// held is its share of Limits.HeldBytes.
+	held    int64
 	content recency.Content
 	// repeat is set if the batch has the number of the stream's last. It is then only digested:
 	// it was stored, even if its tables have since changed so as to refuse it.
@@ -117,7 +116,7 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 	if err := options.validate(); err != nil {
 		return nil, refusal.Errorf(refusal.BadRequest, "%w", err)
 	}
-	u := &Upload{db: db, options: options, named: named, body: db.store.NewBody(), vouches: newVouches(db.store.Now()), digest: xxhash.New()}
+	u := &Upload{db: db, options: options, named: named, body: db.store.NewBody(), vouches: newVouches(db.store.Now(), db.limits.UploadSources), digest: xxhash.New()}
 	// The sequencer decides again. Looking now keeps a bad row from hiding a wrong number.
 	switch last := db.Position(options.Source, options.Stream); options.Batch {
 	case 0, last.Batch + 1:
@@ -132,10 +131,8 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 // Close drops what was not committed.
 func (u *Upload) Close() {
 	_ = u.body.Close() // the next start removes a spool that is left
+	u.release()
 }
-
-// ErrTooLarge refuses an upload past MaxUploadBytes.
-var ErrTooLarge = refusal.Errorf(refusal.TooLarge, "an upload holds at most %d GiB; send it in several batches", MaxUploadBytes>>30)
 
 // meter counts an upload's input, and digests it if a retry may have to be recognised.
 type meter struct {
@@ -145,8 +142,9 @@ type meter struct {
 
 func (m meter) Read(p []byte) (int, error) {
 	n, err := m.r.Read(p)
-	if m.read += int64(n); m.read > MaxUploadBytes {
-		return 0, ErrTooLarge
+	m.read += int64(n)
+	if err := m.hold(m.read); err != nil {
+		return 0, err
 	}
 	if m.options.Batch > 0 {
 		_, _ = m.digest.Write(p[:n]) // never fails
@@ -277,8 +275,8 @@ func (u *Upload) addRecords(t *schema.Table, next Records, reader format.Reader,
 
 func (u *Upload) store(t *schema.Table, batch *schema.Batch) error {
 	defer batch.Reset()
-	if u.body.Size() > MaxUploadBytes {
-		return ErrTooLarge
+	if err := u.db.CheckUploadSize(u.body.Size()); err != nil {
+		return err
 	}
 	if err := u.body.Add(t.ID, batch); err != nil {
 		return store.Unwritable(err)
@@ -339,6 +337,9 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read store
 		}
 	}
 	o := u.options
+	if err := u.db.limits.checkSources(u.db.store.Head().Sources, vouches, o); err != nil {
+		return Receipt{}, err
+	}
 	u.content.Digest = u.digest.Sum64()
 	receipt, err := u.db.store.Commit(ctx, store.Upload{Body: u.body, Tables: u.tables, Read: read, Delivery: recency.Delivery{
 		Source: o.Source, Stream: o.Stream, Batch: o.Batch, Content: u.content, State: u.state, Interval: o.Interval, Vouches: vouches,

@@ -19,9 +19,10 @@ var throughPart = &schema.Table{Name: "_through", Source: 0, Time: schema.None, 
 
 // vouches works out, from an upload's rows, up to when each of its sources has delivered.
 type vouches struct {
-	received time.Time
-	bySource map[string]*claim
-	claims   []*claim
+	received   time.Time
+	maxSources int
+	bySource   map[string]*claim
+	claims     []*claim
 	// last spares a lookup, since rows of one source come together.
 	last *claim
 	// timeLost is set if a row with a time was rejected. It may be from long ago, and from any of the sources.
@@ -37,8 +38,8 @@ type claim struct {
 	stated *recency.Instant
 }
 
-func newVouches(received time.Time) *vouches {
-	return &vouches{received: received, bySource: map[string]*claim{}}
+func newVouches(received time.Time, maxSources int) *vouches {
+	return &vouches{received: received, maxSources: maxSources, bySource: map[string]*claim{}}
 }
 
 func (v *vouches) claim(source []byte) (*claim, error) {
@@ -46,8 +47,8 @@ func (v *vouches) claim(source []byte) (*claim, error) {
 		return v.last, nil
 	}
 	if v.last = v.bySource[string(source)]; v.last == nil {
-		if len(v.claims) == maxSources {
-			return nil, refusal.Errorf(refusal.TooLarge, "an upload names at most %d sources; is the source column the right one?", maxSources)
+		if len(v.claims) == v.maxSources {
+			return nil, refusal.Errorf(refusal.TooLarge, "an upload names at most %d sources; is the source column the right one?", v.maxSources)
 		}
 		v.last = &claim{source: string(source), latest: recency.Never}
 		v.bySource[v.last.source], v.claims = v.last, append(v.claims, v.last)

@@ -46,6 +46,9 @@ func (c *parseCache) get(session *engine.Session, sql string) (parsed, error) {
 }
 
 func parse(session *engine.Session, sql string) (parsed, error) {
+	if err := checkNesting(sql); err != nil {
+		return parsed{}, err
+	}
 	serialized, err := session.Parse(sql)
 	if err != nil {
 		return parsed{}, err

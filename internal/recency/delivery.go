@@ -3,6 +3,7 @@ package recency
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/refusal"
@@ -62,6 +63,12 @@ func (e *Edit) Duplicate(d Delivery) (schema.Seq, error) {
 	default:
 		return 0, &WrongBatchError{d.Stream, d.Batch, last.Batch}
 	}
+}
+
+// Opens reports whether an upload with an interval would open a new stream of a source, and counts those that are open.
+func (s Source) Opens(name string) (isNew bool, open int) {
+	name = cmp.Or(name, unnamedStream)
+	return !slices.ContainsFunc(s.streams, func(o stream) bool { return o.name.Value() == name }), len(s.streams)
 }
 
 // Deliver applies a new upload, numbered seq, at the server's time now.

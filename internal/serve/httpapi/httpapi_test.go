@@ -34,7 +34,9 @@ type server struct {
 }
 
 // start serves a database whose clock stands at 2006-03-15 20:41 UTC.
-func start(t *testing.T) server {
+func start(t *testing.T) server { return startWithin(t, db.Limits{}) }
+
+func startWithin(t *testing.T, limits db.Limits) server {
 	now := func() time.Time { return time.Date(2006, 3, 15, 20, 41, 0, 0, time.UTC) }
 	held := new(atomic.Bool)
 	policy := func(s schedule.State) []schedule.Step {
@@ -43,7 +45,7 @@ func start(t *testing.T) server {
 		}
 		return schedule.Default(s)
 	}
-	database, err := db.Open(t.Context(), t.TempDir(), db.Options{Store: store.Options{Now: now, Policy: policy}})
+	database, err := db.Open(t.Context(), t.TempDir(), db.Options{Store: store.Options{Now: now, Policy: policy}, Limits: limits})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -96,3 +96,33 @@ func TestConnectionsAreLimited(t *testing.T) {
 		}
 	})
 }
+
+func TestShutdownLetsRequestsFinishForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pipe, stopped := NewPipe(), make(chan error)
+		ctx, stop := context.WithCancel(t.Context())
+		go func() {
+			stopped <- Serve(ctx, pipe, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if body, err := io.ReadAll(r.Body); err == nil {
+					_, _ = w.Write(body) // reply shows any failure
+				}
+			}), slog.New(slog.DiscardHandler))
+		}()
+		var conns [2]net.Conn
+		for i := range conns {
+			conns[i], _ = pipe.Dial(ctx, "", "") // it is listening
+			_, _ = io.WriteString(conns[i], "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n")
+		}
+		synctest.Wait()
+		stop()
+		began := time.Now()
+		time.Sleep(drainTime - time.Second)
+		_, _ = io.WriteString(conns[0], "ok")
+		if got := reply(conns[0]); got != "200 ok" {
+			t.Errorf("a request that finished in time got %s", got)
+		}
+		if got, err := reply(conns[1]), <-stopped; got != "closed" || err != nil || time.Since(began) != drainTime {
+			t.Errorf("one that did not got %s after %s, and the server %v", got, time.Since(began), err)
+		}
+	})
+}

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -35,11 +36,11 @@ func (a *api) uploading(add func(*db.Upload, *http.Request) error) func(http.Res
 			return nil, err
 		}
 		// The readers recognise both encodings by their first bytes.
-		switch encoding := strings.ToLower(r.Header.Get("Content-Encoding")); {
-		case encoding != "" && encoding != "identity" && encoding != "gzip" && encoding != "zstd":
+		if encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding != "" && encoding != "identity" && encoding != "gzip" && encoding != "zstd" {
 			return nil, badRequest("Content-Encoding %s is not gzip or zstd", refusal.Excerpt(encoding))
-		case r.ContentLength > db.MaxUploadBytes:
-			return nil, db.ErrTooLarge
+		}
+		if err := a.db.CheckUploadSize(r.ContentLength); err != nil {
+			return nil, err
 		}
 		u, err := a.db.NewUpload(options)
 		if err != nil {
@@ -140,7 +141,7 @@ func addNothing(_ *db.Upload, r *http.Request) error {
 
 var buffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 64<<10) }}
 
-func addParts(u *db.Upload, r *http.Request) error {
+func addParts(u *db.Upload, r *http.Request) (err error) {
 	mediaType, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	if mediaType != "multipart/form-data" || params["boundary"] == "" {
 		return badRequest("the body must be multipart/form-data, with a part for each table")
@@ -154,7 +155,9 @@ func addParts(u *db.Upload, r *http.Request) error {
 	if err != nil {
 		return badRequest("reading the body: %w", err)
 	}
-	parts := multipart.NewReader(&closedBody{r: body, end: "--" + params["boundary"] + "--"}, params["boundary"])
+	envelope := u.Envelope(body)
+	defer func() { err = cmp.Or(envelope.Refusal(), err) }() // whatever its reader made of that
+	parts := multipart.NewReader(&closedBody{r: envelope, end: "--" + params["boundary"] + "--"}, params["boundary"])
 	for range maxParts {
 		part, err := parts.NextPart()
 		if err == io.EOF { // a wrapped EOF is a body that was cut off

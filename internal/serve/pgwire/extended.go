@@ -12,11 +12,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgvalue"
 )
 
-// Limits on what a session keeps.
-const (
-	maxPrepared = 10_000
-	maxPortals  = 1000
-)
+const maxPortals = 1000
 
 // extended deals with a message of the extended protocol. With an error it returns the SQL that it was about.
 func (s *session) extended(kind byte, body []byte) (sql string, err error) {
@@ -50,7 +46,7 @@ func (s *session) extended(kind byte, body []byte) (sql string, err error) {
 		return s.withPortal(m.Portal, func(p *portal) error { return s.execute(p, int64(m.MaxRows), s.follows('S')) })
 	case *pgproto3.Close:
 		if m.ObjectType == 'S' {
-			delete(s.statements, m.Name)
+			s.statements.remove(m.Name)
 		} else {
 			s.setPortal(m.Name, nil)
 		}
@@ -62,24 +58,25 @@ func (s *session) extended(kind byte, body []byte) (sql string, err error) {
 func (s *session) parse(m *pgproto3.Parse) error {
 	statements := append(pgsql.Split(m.Query), "")
 	switch {
-	case m.Name != "" && s.statements[m.Name] != nil:
+	case m.Name != "" && s.statements.byName[m.Name] != nil:
 		return errorf(duplicateStatement, "prepared statement %s exists already", refusal.Excerpt(m.Name))
-	case len(s.statements) > maxPrepared:
-		return errorf(limitExceeded, "a session has at most %d prepared statements", maxPrepared)
 	case len(statements) > 2:
 		return errorf(syntaxError, "a prepared statement is one statement, and not %d", len(statements)-1)
 	}
-	delete(s.statements, m.Name)
+	s.statements.remove(m.Name)
 	statement, err := s.prepare(statements[0], m.ParameterOIDs)
 	if err == nil {
-		s.statements[m.Name] = statement
+		statement.size = len(m.Name) + len(m.Query) + 4*len(statement.params)
+		err = s.statements.add(m.Name, statement)
+	}
+	if err == nil {
 		s.send(&pgproto3.ParseComplete{})
 	}
 	return err
 }
 
 func (s *session) statement(name string) (*prepared, error) {
-	if statement := s.statements[name]; statement != nil {
+	if statement := s.statements.byName[name]; statement != nil {
 		return statement, nil
 	}
 	return nil, errorf(noStatement, "prepared statement %s does not exist", refusal.Excerpt(name))

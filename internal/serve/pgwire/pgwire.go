@@ -19,6 +19,8 @@ import (
 
 const (
 	maxSessions = 1024
+	// maxStarting limits the connections that have not been let in yet. They need no token, and each takes a descriptor.
+	maxStarting = 1024
 	// drainTime is how long statements get to finish at a shutdown, and a client to take the last of an answer.
 	drainTime = 5 * time.Second
 )
@@ -39,6 +41,8 @@ type server struct {
 	stopping <-chan struct{}
 	// waiting holds a token for each answer that waits for its client.
 	waiting chan struct{}
+	// starting holds one for each connection that has not been let in yet.
+	starting chan struct{}
 
 	mu struct {
 		sync.Mutex
@@ -50,7 +54,7 @@ type server struct {
 // Serve serves until ctx ends. It then lets statements finish for a short while, and cancels the rest.
 func Serve(ctx context.Context, listener net.Listener, database *db.DB, options Options) error {
 	ctx, stop := context.WithCancel(ctx)
-	s := &server{Options: options, db: database, stopping: ctx.Done(), waiting: make(chan struct{}, maxWaiting)}
+	s := &server{Options: options, db: database, stopping: ctx.Done(), waiting: make(chan struct{}, maxWaiting), starting: make(chan struct{}, maxStarting)}
 	s.mu.sessions = map[uint32]*session{}
 	life, end := context.WithCancelCause(context.WithoutCancel(ctx))
 	var sessions sync.WaitGroup

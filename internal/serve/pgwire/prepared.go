@@ -19,6 +19,8 @@ import (
 // prepared is a statement. Its query is planned anew for each snapshot.
 type prepared struct {
 	sql string
+	// size is that of the message that made it, and of its parameters' types.
+	size int
 	// command is nil for an empty statement.
 	command pgsql.Command
 	// params has the type of each, or 0 until that is known.

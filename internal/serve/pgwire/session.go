@@ -33,7 +33,7 @@ type session struct {
 	zone string
 
 	tx         *transaction
-	statements map[string]*prepared
+	statements preparedSet
 	portals    map[string]*portal
 	// skipping is set from an error in the extended protocol to the next Sync.
 	skipping bool
@@ -52,7 +52,7 @@ type session struct {
 func (s *server) run(life context.Context, c *conn, parameters map[string]string) (err error) {
 	session := &session{
 		conn: c, server: s, life: life, codec: pgvalue.NewCodec(),
-		statements: map[string]*prepared{}, portals: map[string]*portal{},
+		portals: map[string]*portal{},
 	}
 	if session.settings, err = startSettings(parameters); err != nil {
 		return describe(err, "")
@@ -128,7 +128,7 @@ func (s *session) next() error {
 }
 
 func (s *session) simpleQuery(text string) {
-	delete(s.statements, "")
+	s.statements.remove("")
 	statements := pgsql.Split(text)
 	if len(statements) == 0 {
 		s.send(&pgproto3.EmptyQueryResponse{})

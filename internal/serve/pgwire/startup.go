@@ -31,6 +31,12 @@ const (
 // greet takes a connection up to its session, and returns the client's settings by their folded names.
 // They are nil if it only came to cancel a statement.
 func (s *server) greet(ctx context.Context, c *conn) (map[string]string, error) {
+	select {
+	case s.starting <- struct{}{}:
+		defer func() { <-s.starting }()
+	default:
+		return nil, errorf(tooManyConnections, "%d connections have not finished starting, which is the limit; try again", maxStarting)
+	}
 	raw := c.Conn
 	defer time.AfterFunc(startupTime, func() { _ = raw.Close() }).Stop() // the read then fails
 	for encrypted := false; ; {

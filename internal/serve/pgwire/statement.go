@@ -202,11 +202,11 @@ func (s *session) perform(p *portal, last bool) (tag string, err error) {
 		return "CLOSE CURSOR", nil
 	case pgsql.Deallocate:
 		if c.Name == "" {
-			clear(s.statements)
+			s.statements = preparedSet{}
 			return "DEALLOCATE ALL", nil
 		}
 		_, err := s.statement(c.Name)
-		delete(s.statements, c.Name)
+		s.statements.remove(c.Name)
 		return "DEALLOCATE", err
 	case pgsql.Discard:
 		return "DISCARD " + c.What, s.discard(c.What)
@@ -240,7 +240,7 @@ func (s *session) discard(what string) error {
 			return errorf(activeTransaction, "DISCARD ALL cannot run inside a transaction")
 		}
 		s.closePortals(anyPortal)
-		clear(s.statements)
+		s.statements = preparedSet{}
 		s.settings.keep(false, noName)
 	}
 	if what == "ALL" || what == "TEMP" {

@@ -1,0 +1,124 @@
+package db
+
+import (
+	"cmp"
+	"io"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// Limits bound what writers can make the server hold. The zero value of each gives the one in docs/operations.md.
+// Those on sources, streams and tables are checked before the commit, so requests that race can pass them a little.
+type Limits struct {
+	// UploadBytes limits an upload's input once decompressed, and also its rows as they are stored.
+	UploadBytes int64
+	// HeldBytes is shared by the uploads in progress.
+	HeldBytes     int64
+	UploadSources int
+	// Sources leaves out those that are retired.
+	Sources int
+	// OpenStreams is for each source, whose uploads go through them all.
+	OpenStreams int
+	Tables      int
+}
+
+func (l Limits) orDefaults() Limits {
+	return Limits{
+		UploadBytes: cmp.Or(l.UploadBytes, 2<<30), HeldBytes: cmp.Or(l.HeldBytes, 1<<30), UploadSources: cmp.Or(l.UploadSources, 2_000_000),
+		Sources: cmp.Or(l.Sources, 10_000_000), OpenStreams: cmp.Or(l.OpenStreams, 1000), Tables: cmp.Or(l.Tables, 10_000),
+	}
+}
+
+// CheckUploadSize refuses an upload of so many bytes, if they are too many.
+func (db *DB) CheckUploadSize(size int64) error {
+	if size > db.limits.UploadBytes {
+		return refusal.Errorf(refusal.TooLarge, "an upload holds at most %d MiB; send it in several batches", db.limits.UploadBytes>>20)
+	}
+	return nil
+}
+
+// An upload's buffers grow with its input, until the rest goes to disk. The first bytes are free, so that large uploads never crowd out a heartbeat.
+const (
+	freeBytes    = 64 << 10
+	maxHeldBytes = 16 << 20
+)
+
+var errCrowded = refusal.Later(time.Second, refusal.Errorf(refusal.Overloaded, "too many large uploads are in progress; send this again"))
+
+// hold accounts for an upload's input so far. Waiting for room could deadlock, as the others may all be waiting for more.
+func (u *Upload) hold(size int64) error {
+	if more := min(size-freeBytes, maxHeldBytes) - u.held; more > 0 {
+		if u.held += more; u.db.held.Add(more) > u.db.limits.HeldBytes {
+			u.release() // at once, or those that could have had its room would be refused too
+			return errCrowded
+		}
+	}
+	return u.db.CheckUploadSize(size)
+}
+
+func (u *Upload) release() {
+	u.db.held.Add(-u.held)
+	u.held = 0
+}
+
+// Envelope is a body with several parts, once decompressed. It counts towards the upload's limits even where it belongs to no table.
+type Envelope struct {
+	upload  *Upload
+	r       io.Reader
+	read    int64
+	refusal error
+}
+
+// Envelope returns r, held to the upload's limits.
+func (u *Upload) Envelope(r io.Reader) *Envelope { return &Envelope{upload: u, r: r} }
+
+func (e *Envelope) Read(p []byte) (int, error) {
+	if e.refusal != nil {
+		return 0, e.refusal
+	}
+	n, err := e.r.Read(p)
+	e.read += int64(n)
+	if e.refusal = e.upload.hold(e.read); e.refusal != nil {
+		return 0, e.refusal
+	}
+	return n, err
+}
+
+// Refusal returns the error of the limit that was passed, or nil.
+func (e *Envelope) Refusal() error { return e.refusal }
+
+// checkSources refuses an upload that brings sources or open streams for which there is no room. Those that exist always go on.
+func (l Limits) checkSources(registry *recency.Registry, vouches []recency.Vouch, o UploadOptions) error {
+	known := registry.Known()
+	if known+len(vouches) <= l.Sources && o.Interval == 0 {
+		return nil
+	}
+	for _, v := range vouches {
+		s := registry.Source(v.Source)
+		if !s.Exists() {
+			if known++; known > l.Sources {
+				return refusal.Errorf(refusal.BadRequest, "the server has room for %d sources, and %s would be one more; retire some", l.Sources, refusal.Excerpt(v.Source))
+			}
+		}
+		if isNew, open := s.Opens(o.Stream); o.Interval > 0 && isNew && open >= l.OpenStreams {
+			return refusal.Errorf(refusal.BadRequest, "source %s has %d open streams, which is the limit; retiring it closes them", refusal.Excerpt(v.Source), open)
+		}
+	}
+	return nil
+}
+
+func (l Limits) checkTables(tables schema.Tables) error {
+	var n int
+	for _, t := range tables.All() {
+		if !t.IsSystem() {
+			n++
+		}
+	}
+	if n >= l.Tables {
+		return refusal.Errorf(refusal.BadSQL, "there are %d tables, which is the limit; drop some", n)
+	}
+	return nil
+}

@@ -1,0 +1,36 @@
+package pgwire_test
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+)
+
+func TestStatementsAreLimited(t *testing.T) {
+	const tooLarge = "54000"
+	c := start(t).connect()
+	send := func(sql string) error { return c.PgConn().Exec(t.Context(), sql).Close() }
+	expectState(t, send(strings.Repeat(" ", 16<<20)), tooLarge)
+	for want, sql := range map[string]string{
+		"nested more than 200 deep": "SELECT " + strings.Repeat("(", 201) + "1" + strings.Repeat(")", 201),
+		"at most 5000 of JOIN":      "SELECT 1" + strings.Repeat(" UNION ALL SELECT 1", 5001),
+	} {
+		if err := send(sql); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+	_, err := c.PgConn().CopyFrom(t.Context(), strings.NewReader("1\t"+strings.Repeat("x", 17<<20)), "COPY kinds (id, note) FROM STDIN")
+	expectState(t, err, tooLarge)
+
+	// A name takes room too, and costs the test no parsing.
+	prepare := func(i int) error {
+		_, err := c.PgConn().Prepare(t.Context(), strconv.Itoa(i)+strings.Repeat("x", 15<<20), "BEGIN", nil)
+		return err
+	}
+	for i := range 4 {
+		must(t, prepare(i))
+	}
+	expectState(t, prepare(4), tooLarge)
+	c.exec("DEALLOCATE ALL")
+	must(t, prepare(4))
+}
