@@ -100,14 +100,19 @@ func (l Limits) checkSources(registry *recency.Registry, vouches []recency.Vouch
 		s := registry.Source(v.Source)
 		if !s.Exists() {
 			if known++; known > l.Sources {
-				return refusal.Errorf(refusal.BadRequest, "the server has room for %d sources, and %s would be one more; retire some", l.Sources, refusal.Excerpt(v.Source))
+				return noRoom("the server has room for %d sources, and %s would be one more; retire some", l.Sources, refusal.Excerpt(v.Source))
 			}
 		}
 		if isNew, open := s.Opens(o.Stream); o.Interval > 0 && isNew && open >= l.OpenStreams {
-			return refusal.Errorf(refusal.BadRequest, "source %s has %d open streams, which is the limit; retiring it closes them", refusal.Excerpt(v.Source), open)
+			return noRoom("source %s has %d open streams, which is the limit; retiring it closes them", refusal.Excerpt(v.Source), open)
 		}
 	}
 	return nil
+}
+
+// noRoom is worth a retry, since an admin can make some. As a 400 it would have an agent set its batch aside.
+func noRoom(format string, args ...any) error {
+	return refusal.Later(10*time.Second, refusal.Errorf(refusal.Overloaded, format, args...))
 }
 
 func (l Limits) checkTables(tables schema.Tables) error {

@@ -62,7 +62,7 @@ func TestSourcesStreamsAndTablesAreLimited(t *testing.T) {
 	const rows = "POST /v1/tables/notes/rows"
 	s.want("an upload names at most 2 sources", rows, "host,note\na,x\nb,x\nc,x")
 	s.want("200", rows, "host,note\na,x\nb,x")
-	s.want("room for 3 sources", rows, "host,note\nc,x\nd,x")
+	s.want(`429 {"error":{"code":"overloaded","message":"the server has room for 3 sources`, rows, "host,note\nc,x\nd,x")
 	s.want("200", rows, "host,note\na,x\nc,x")
 	s.wantSQL("room for 3 sources", "INSERT INTO notes VALUES ('d', 'x')")
 	s.want("200", "POST /v1/sources/retire", `{"sources": ["c"]}`)

@@ -3,6 +3,7 @@ package httpapi_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"net"
@@ -142,6 +143,31 @@ func TestBoundTokenChangesOnlyItsOwnSources(t *testing.T) {
 	}
 	admin.wantRows("SELECT host, count(*) FROM (SELECT host FROM jobs UNION ALL SELECT host FROM notes) GROUP BY 1 ORDER BY 1", `[["m21",1],["m_1",4],["m_1_",3]]`)
 	admin.wantRows("SELECT recency FROM hitherto.sources WHERE source = 'm21'", `[["2006-03-01T00:00:00Z"]]`)
+}
+
+func TestRevokingATokenEndsItsUpload(t *testing.T) {
+	admin := startGuarded(t)
+	body, sender := io.Pipe()
+	request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/v1/tables/notes/rows?source=a", body)
+	request.Header.Set("Authorization", "Bearer "+admin.as(client.Token{Name: "w", Role: "write"}).Token)
+	reply, done := httptest.NewRecorder(), make(chan struct{})
+	go func() {
+		defer close(done)
+		defer body.Close() //nolint:errcheck // never fails
+		admin.handler.ServeHTTP(reply, request)
+	}()
+	rows := strings.Repeat(`{"note": "x"}`+"\n", 1000)
+	_, err := io.WriteString(sender, rows)
+	admin.must(err)
+	admin.want("200", "DELETE /v1/tokens/w", "")
+	for i := 0; err == nil && i < 1000; i++ {
+		_, err = io.WriteString(sender, rows)
+	}
+	admin.must(sender.Close())
+	if <-done; err == nil || reply.Code != http.StatusUnauthorized {
+		t.Errorf("sending ended with %v, and the reply was %s", err, reply.Body)
+	}
+	admin.wantRows("SELECT count(*) FROM notes", "[[0]]")
 }
 
 func TestOwnRows(t *testing.T) {

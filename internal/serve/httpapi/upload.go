@@ -3,6 +3,7 @@ package httpapi
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -47,12 +48,30 @@ func (a *api) uploading(add func(*db.Upload, *http.Request) error) func(http.Res
 			return nil, err
 		}
 		defer u.Close()
-		if err := add(u, r); err != nil {
+		revocable := *r
+		revocable.Body = cancellableBody{r.Body, r.Context()}
+		if err := add(u, &revocable); err != nil {
+			if cause := context.Cause(r.Context()); errors.Is(cause, db.ErrRevoked) {
+				err = cause // whatever its reader made of that
+			}
 			return nil, err
 		}
 		receipt, err := u.Commit(r.Context())
 		return client.Receipt{Seq: int64(receipt.Seq), Rows: receipt.Rows, Rejected: receipt.Rejected, Duplicate: receipt.Duplicate}, err
 	}
+}
+
+// cancellableBody ends with its request, so that a token that is revoked cannot go on filling the disk.
+type cancellableBody struct {
+	io.ReadCloser
+	request context.Context
+}
+
+func (b cancellableBody) Read(p []byte) (int, error) {
+	if err := context.Cause(b.request); err != nil {
+		return 0, err
+	}
+	return b.ReadCloser.Read(p)
 }
 
 func uploadOptions(params url.Values) (o db.UploadOptions, err error) {
