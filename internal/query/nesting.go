@@ -8,7 +8,7 @@ import (
 // The engine's parser cannot be interrupted, so what would keep it busy past any timeout is refused before it.
 const (
 	maxNesting = 1000
-	maxLinks   = 5000
+	maxLinks   = 2000
 )
 
 // checkNesting counts brackets, and the words that chain queries, each of which makes the syntax tree one deeper.

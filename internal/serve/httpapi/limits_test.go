@@ -52,7 +52,7 @@ func TestShapeOfInputIsLimited(t *testing.T) {
 	}
 	s.wantSQL("1000 columns", "CREATE TABLE wide ("+columns+")")
 	s.wantSQL("nested more than 1000 deep", "SELECT "+strings.Repeat("(", 1001)+"1"+strings.Repeat(")", 1001))
-	s.wantSQL("at most 5000 of JOIN, UNION", "SELECT 1"+strings.Repeat(" union all SELECT 1", 5001))
+	s.wantSQL("at most 2000 of JOIN, UNION", "SELECT 1"+strings.Repeat(" union all SELECT 1", 2001))
 	s.wantSQL("depth limit of 1000", "SELECT 1"+strings.Repeat("+1", 1001))
 	s.wantRows("SELECT length('"+strings.Repeat("(", 2000)+"')", "[[2000]]")
 }

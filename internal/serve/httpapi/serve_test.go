@@ -30,7 +30,9 @@ func serveSlowWork(t *testing.T, limit int64) (dial func() net.Conn) {
 	go func() { stopped <- serve(ctx, pipe, handler, a.log, limit) }()
 	t.Cleanup(func() {
 		stop()
-		<-stopped
+		if err := <-stopped; err != nil {
+			t.Error(err)
+		}
 	})
 	return func() net.Conn {
 		conn, err := pipe.Dial(t.Context(), "", "")

@@ -13,7 +13,7 @@ func TestStatementsAreLimited(t *testing.T) {
 	expectState(t, send(strings.Repeat(" ", 16<<20)), tooLarge)
 	for want, sql := range map[string]string{
 		"nested more than 200 deep": "SELECT " + strings.Repeat("(", 201) + "1" + strings.Repeat(")", 201),
-		"at most 5000 of JOIN":      "SELECT 1" + strings.Repeat(" UNION ALL SELECT 1", 5001),
+		"at most 2000 of JOIN":      "SELECT 1" + strings.Repeat(" UNION ALL SELECT 1", 2001),
 	} {
 		if err := send(sql); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
