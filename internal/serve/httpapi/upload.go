@@ -2,6 +2,8 @@ package httpapi
 
 import (
 	"bufio"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -35,23 +37,41 @@ func (a *api) uploading(add func(*db.Upload, *http.Request) error) func(http.Res
 			return nil, err
 		}
 		// The readers recognise both encodings by their first bytes.
-		switch encoding := strings.ToLower(r.Header.Get("Content-Encoding")); {
-		case encoding != "" && encoding != "identity" && encoding != "gzip" && encoding != "zstd":
+		if encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding != "" && encoding != "identity" && encoding != "gzip" && encoding != "zstd" {
 			return nil, badRequest("Content-Encoding %s is not gzip or zstd", refusal.Excerpt(encoding))
-		case r.ContentLength > db.MaxUploadBytes:
-			return nil, db.ErrTooLarge
+		}
+		if err := a.db.CheckUploadSize(r.ContentLength); err != nil {
+			return nil, err
 		}
 		u, err := a.db.NewUpload(options)
 		if err != nil {
 			return nil, err
 		}
 		defer u.Close()
-		if err := add(u, r); err != nil {
+		revocable := *r
+		revocable.Body = cancellableBody{r.Body, r.Context()}
+		if err := add(u, &revocable); err != nil {
+			if cause := context.Cause(r.Context()); errors.Is(cause, db.ErrRevoked) {
+				err = cause // whatever its reader made of that
+			}
 			return nil, err
 		}
 		receipt, err := u.Commit(r.Context())
 		return client.Receipt{Seq: int64(receipt.Seq), Rows: receipt.Rows, Rejected: receipt.Rejected, Duplicate: receipt.Duplicate}, err
 	}
+}
+
+// cancellableBody ends with its request, so that a token that is revoked cannot go on filling the disk.
+type cancellableBody struct {
+	io.ReadCloser
+	request context.Context
+}
+
+func (b cancellableBody) Read(p []byte) (int, error) {
+	if err := context.Cause(b.request); err != nil {
+		return 0, err
+	}
+	return b.ReadCloser.Read(p)
 }
 
 func uploadOptions(params url.Values) (o db.UploadOptions, err error) {
@@ -140,7 +160,7 @@ func addNothing(_ *db.Upload, r *http.Request) error {
 
 var buffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 64<<10) }}
 
-func addParts(u *db.Upload, r *http.Request) error {
+func addParts(u *db.Upload, r *http.Request) (err error) {
 	mediaType, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	if mediaType != "multipart/form-data" || params["boundary"] == "" {
 		return badRequest("the body must be multipart/form-data, with a part for each table")
@@ -154,7 +174,9 @@ func addParts(u *db.Upload, r *http.Request) error {
 	if err != nil {
 		return badRequest("reading the body: %w", err)
 	}
-	parts := multipart.NewReader(&closedBody{r: body, end: "--" + params["boundary"] + "--"}, params["boundary"])
+	envelope := u.Envelope(body)
+	defer func() { err = cmp.Or(envelope.Refusal(), err) }() // whatever its reader made of that
+	parts := multipart.NewReader(&closedBody{r: envelope, end: "--" + params["boundary"] + "--"}, params["boundary"])
 	for range maxParts {
 		part, err := parts.NextPart()
 		if err == io.EOF { // a wrapped EOF is a body that was cut off
