@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgsql"
@@ -155,7 +156,7 @@ func (s *session) open(p *portal) (err error) {
 	} else {
 		return nil
 	}
-	if p.columns, err = p.statement.expects(actual, tables); err == nil {
+	if p.columns, err = p.statement.expects(actual, tables, query.Engine(s.settings.get("hitherto.engine"))); err == nil {
 		err = p.formats.check(len(p.columns), "columns")
 	}
 	p.started = true

@@ -184,15 +184,21 @@ func (s *session) describe(ctx context.Context, p *prepared) error {
 }
 
 // expects returns the columns as which an answer from some tables is sent.
-func (p *prepared) expects(actual []column, tables []*schema.Table) ([]column, error) {
-	// The values of parameters can change the type of an expression, and what the engine calls it.
+func (p *prepared) expects(actual []column, tables []*schema.Table, on query.Engine) ([]column, error) {
+	// The values of parameters can change the type of an expression, and what it is called. So can Trino, which did not describe the statement.
 	fits := func(told, c column) bool {
-		return told == c || len(p.params) > 0 && pgvalue.Holds(told.oid, c.oid) &&
+		return told == c || (len(p.params) > 0 || on == query.Trino) && pgvalue.Holds(told.oid, c.oid) &&
 			(told.name == c.name || !slices.ContainsFunc(tables, func(t *schema.Table) bool { return t.Find(c.name) != schema.None }))
 	}
-	if p.columns == nil {
+	switch {
+	case p.columns == nil:
 		p.columns = actual
-	} else if !slices.EqualFunc(p.columns, actual, fits) {
+	case slices.EqualFunc(p.columns, actual, fits):
+	case on == query.Trino:
+		changed := *errChanged
+		changed.detail = "Trino may give an expression another type than it was prepared with. CAST it."
+		return nil, &changed
+	default:
 		return nil, errChanged
 	}
 	return p.columns, nil
