@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -46,6 +47,7 @@ func TestShapeOfInputIsLimited(t *testing.T) {
 	s.want("nested more than 512 deep", notes, `{"note": `+strings.Repeat("[", 600)+strings.Repeat("]", 600)+"}")
 	s.want("window size exceeded", notes, "\x28\xb5\x2f\xfd\x00\x90\x09\x00\x00\n") // zstd, with a window of 256 MiB
 	s.want("_state holds at most 1 MiB", "POST /v1/upload?stream=s&batch=1", s.packed(multipartBody("_state", strings.Repeat("x", 1<<20+1))), "Content-Type", multipartType)
+	s.want("fewer than 10000 parts", "POST /v1/upload?source=a", multipartBody(slices.Repeat([]string{"notes", ""}, 10_000)...), "Content-Type", multipartType)
 	columns := "c0 TEXT"
 	for i := range 1000 {
 		columns += fmt.Sprintf(", c%d TEXT", i+1)

@@ -128,3 +128,24 @@ func TestShutdownLetsRequestsFinishForAWhile(t *testing.T) {
 		}
 	})
 }
+
+func TestHeadersAreLimited(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pipe := NewPipe()
+		go Serve(t.Context(), pipe, http.NotFoundHandler(), slog.New(slog.DiscardHandler)) //nolint:errcheck // reply shows any failure
+		ask := func(rest string) string {
+			conn, _ := pipe.Dial(t.Context(), "", "")                                // it is listening
+			defer conn.Close()                                                       //nolint:errcheck // never fails
+			go io.WriteString(conn, "GET / HTTP/1.1\r\nHost: localhost\r\nX: "+rest) //nolint:errcheck // reply shows any failure
+			return reply(conn)
+		}
+		if got := ask(strings.Repeat("x", 2*maxHeaderBytes) + "\r\n\r\n"); !strings.HasPrefix(got, "431") {
+			t.Errorf("large headers got %s", got)
+		}
+		began := time.Now()
+		if got := ask("unfinished\r\n"); got != "closed" || time.Since(began) != headerTime {
+			t.Errorf("unfinished ones got %s after %s", got, time.Since(began))
+		}
+		time.Sleep(time.Minute) // net/http lingers after a refusal
+	})
+}

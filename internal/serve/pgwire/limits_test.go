@@ -34,3 +34,24 @@ func TestStatementsAreLimited(t *testing.T) {
 	c.exec("DEALLOCATE ALL")
 	must(t, prepare(4))
 }
+
+func TestShutdownLetsAStatementFinish(t *testing.T) {
+	s := start(t)
+	const all = 3000 // far more than a socket holds
+	rows, err := s.connect().Query(t.Context(), "SELECT range, repeat('x', 10000) FROM range($1::BIGINT)", all)
+	if must(t, err); !rows.Next() {
+		t.Fatal(rows.Err())
+	}
+	idle := s.connect()
+	go s.stop()
+	if _, err := idle.PgConn().Frontend().Receive(); err != nil { // it is told of the shutdown
+		t.Fatal(err)
+	}
+	n := 1
+	for rows.Next() {
+		n++
+	}
+	if n != all || rows.Err() != nil {
+		t.Errorf("got %d rows, and %v", n, rows.Err())
+	}
+}

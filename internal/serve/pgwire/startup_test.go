@@ -1,12 +1,16 @@
 package pgwire
 
 import (
+	"errors"
 	"io"
 	"net"
+	"os"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgproto3"
 )
 
 func TestConnectionsThatNeverStartAreLimited(t *testing.T) {
@@ -44,5 +48,31 @@ func TestSessionsAreLimited(t *testing.T) {
 	leave()
 	if _, err := s.admit(&session{}); err != nil {
 		t.Errorf("after one left: %v", err)
+	}
+}
+
+func TestClientsThatStallAreCutOff(t *testing.T) {
+	for name, wait := range map[string]func(*conn) error{
+		"inside a message": func(c *conn) error {
+			_, size, err := c.header()
+			if err == nil {
+				_, err = c.body(size)
+			}
+			return err
+		},
+		"taking nothing": func(c *conn) error {
+			c.send(&pgproto3.EmptyQueryResponse{})
+			return c.flush()
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			near, far := net.Pipe()
+			defer near.Close()                            //nolint:errcheck // never fails
+			go io.WriteString(near, "Q\x00\x00\x00\x10S") //nolint:errcheck // the server's side shows any failure
+			began := time.Now()
+			if err := wait(newConn(far)); !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(began) != patience {
+				t.Errorf("%s: got %v after %s", name, err, time.Since(began))
+			}
+		})
 	}
 }
