@@ -76,7 +76,7 @@ func (e *Engine) configure() error {
 		dirs = append(dirs, schema.QuoteText(dir+"/"), pathLiteral(dir+"/"))
 	}
 	var statements []string
-	for _, macro := range e.config.Macros {
+	for _, macro := range append([]string{shallowContains}, e.config.Macros...) {
 		statements = append(statements, "CREATE MACRO "+macro)
 	}
 	for _, name := range e.config.Qualified {
@@ -111,7 +111,7 @@ func (e *Engine) configure() error {
 		return err
 	}
 	defer s.Close()
-	return errors.Join(s.defineMaskFunction(), s.defineMatches(), s.defineRowsFunction(), s.exec(strings.Join(statements, ";\n")))
+	return errors.Join(s.defineMaskFunction(), s.defineMatches(), s.defineShallow(), s.defineRowsFunction(), s.exec(strings.Join(statements, ";\n")))
 }
 
 // Close stops the engine, once all its sessions are closed.

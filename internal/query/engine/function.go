@@ -7,9 +7,9 @@ import (
 	duckdb "github.com/duckdb/duckdb-go-bindings"
 )
 
-// defineTest gives SQL a function that returns a BOOLEAN. The engine calls back for a vector of rows at a time.
-func (s *Session) defineTest(name string, callback unsafe.Pointer, parameters ...duckdb.Type) error {
-	f, result := duckdb.CreateScalarFunction(), duckdb.CreateLogicalType(duckdb.TypeBoolean)
+// defineFunction gives SQL a scalar function. The engine calls back for a vector of rows at a time.
+func (s *Session) defineFunction(name string, callback unsafe.Pointer, returns duckdb.Type, parameters ...duckdb.Type) error {
+	f, result := duckdb.CreateScalarFunction(), duckdb.CreateLogicalType(returns)
 	defer duckdb.DestroyScalarFunction(&f)
 	defer duckdb.DestroyLogicalType(&result)
 	duckdb.ScalarFunctionSetName(f, name)

@@ -39,7 +39,7 @@ func (s *Session) Unmasked(m Mask) string {
 }
 
 func (s *Session) defineMaskFunction() error {
-	return s.defineTest(maskFunction, C.hithertoUnmasked, duckdb.TypeBigInt)
+	return s.defineFunction(maskFunction, C.hithertoUnmasked, duckdb.TypeBoolean, duckdb.TypeBigInt)
 }
 
 //export hithertoUnmasked

@@ -12,7 +12,7 @@ import (
 )
 
 func (s *Session) defineMatches() error {
-	return s.defineTest("matches", C.hithertoMatches, duckdb.TypeVarchar, duckdb.TypeVarchar)
+	return s.defineFunction("matches", C.hithertoMatches, duckdb.TypeBoolean, duckdb.TypeVarchar, duckdb.TypeVarchar)
 }
 
 //export hithertoMatches
