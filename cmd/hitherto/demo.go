@@ -66,7 +66,10 @@ func runDemo(ctx context.Context, dir, address string, options demo.Options) err
 		transport := &http.Transport{}
 		defer transport.CloseIdleConnections()
 		options.Client = &client.Client{Server: listener.Addr().String(), HTTP: &http.Client{Transport: transport}}
-		return demo.Run(ctx, options)
+		if err := demo.Run(ctx, options); ctx.Err() == nil {
+			return err
+		}
+		return nil //nolint:nilerr // leaving in the middle of the tour is no failure
 	})
 	stopRelays()
 	return errors.Join(err, relays.Wait(), database.Close())

@@ -55,3 +55,20 @@ func TestDemoGoesOnBehindTheConsole(t *testing.T) {
 		t.Errorf("it ended with %v", err)
 	}
 }
+
+func TestDemoCanBeLeftInTheMiddle(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	said, out := io.Pipe()
+	dir, ended := t.TempDir(), make(chan error, 1)
+	go func() {
+		err := runDemo(ctx, dir, anyLocalPort, demo.Options{Out: out})
+		out.CloseWithError(err)
+		ended <- err
+	}()
+	(&output{t: t, from: said}).until("1. A job seems to run")
+	stop()
+	if _, err := io.Copy(io.Discard, said); err != nil || <-ended != nil {
+		t.Errorf("it ended with %v", err)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
 func migrateCommand() *cobra.Command {
@@ -24,7 +25,7 @@ func migrateCommand() *cobra.Command {
 			}
 			moved, err := store.Migrate(ctx, dir, to)
 			if err == nil {
-				_, err = fmt.Printf("The cluster has every upload up to %d, in %d files of %.1f MB. It has no more need of %s.\n", moved.Seq, moved.Files, float64(moved.Bytes)/1e6, dir)
+				_, err = fmt.Printf("The cluster has every upload up to %d, in %d files of %s. It has no more need of %s.\n", moved.Seq, moved.Files, terminal.ByteSize(moved.Bytes), dir)
 			}
 			return err
 		}),

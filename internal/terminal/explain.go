@@ -54,9 +54,9 @@ func stageSizes(stages map[client.Stage]client.StageSize) []string {
 	for _, stage := range []client.Stage{client.Authority, client.Merged, client.Sorted, client.Unsorted} {
 		switch size, ok := stages[stage]; {
 		case ok && stage == client.Unsorted:
-			parts = append(parts, fmt.Sprintf("%s in the upload log (%s)", Count(size.Rows, "row"), byteSize(size.Bytes)))
+			parts = append(parts, fmt.Sprintf("%s in the upload log (%s)", Count(size.Rows, "row"), ByteSize(size.Bytes)))
 		case ok:
-			parts = append(parts, fmt.Sprintf("%s in %s (%s)", Count(size.Rows, "row"), Count(size.Files, string(stage)+" file"), byteSize(size.Bytes)))
+			parts = append(parts, fmt.Sprintf("%s in %s (%s)", Count(size.Rows, "row"), Count(size.Files, string(stage)+" file"), ByteSize(size.Bytes)))
 		}
 	}
 	return parts

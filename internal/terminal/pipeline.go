@@ -70,7 +70,7 @@ func writeTables(b *strings.Builder, tables []client.TableStatus) {
 			size := t.Stages[stage]
 			cells, files, bytes = append(cells, fmt.Sprint(size.Rows)), files+size.Files, bytes+size.Bytes
 		}
-		_ = g.add(append(cells, fmt.Sprint(files), byteSize(bytes), seconds(t.UnfoldedSeconds), seconds(t.BacklogSeconds))...) // a builder takes any write
+		_ = g.add(append(cells, fmt.Sprint(files), ByteSize(bytes), seconds(t.UnfoldedSeconds), seconds(t.BacklogSeconds))...) // a builder takes any write
 	}
 	_ = g.flush() // likewise
 }

@@ -83,7 +83,8 @@ func clock(t, now time.Time) string {
 	return t.Format(time.TimeOnly)
 }
 
-func byteSize(n int64) string {
+// ByteSize writes a size to three digits, in the unit that suits it.
+func ByteSize(n int64) string {
 	size, unit := float64(n), "B"
 	for _, larger := range []string{"kB", "MB", "GB", "TB"} {
 		if size >= 999.5 {
