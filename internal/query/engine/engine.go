@@ -16,6 +16,7 @@ import (
 	"sync"
 
 	duckdb "github.com/duckdb/duckdb-go-bindings"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -43,9 +44,10 @@ type Config struct {
 // Engine is an in-memory DuckDB with no tables of its own.
 type Engine struct {
 	config Config
-	db     duckdb.Database
-	// slots holds a token for each session in use.
-	slots chan struct{}
+	// slots counts the sessions in use. Only a holder of all may change db.
+	slots        *semaphore.Weighted
+	db           duckdb.Database
+	stopRenewing func()
 
 	mu   sync.Mutex
 	idle []*connection
@@ -53,7 +55,15 @@ type Engine struct {
 
 // Open starts an engine.
 func Open(config Config) (*Engine, error) {
-	e := &Engine{config: config, slots: make(chan struct{}, maxSessions)}
+	e, err := open(config)
+	if err == nil {
+		e.stopRenewing = e.keepRenewing()
+	}
+	return e, err
+}
+
+func open(config Config) (*Engine, error) {
+	e := &Engine{config: config, slots: semaphore.NewWeighted(maxSessions)}
 	var atStart duckdb.Config
 	duckdb.CreateConfig(&atStart)
 	defer duckdb.DestroyConfig(&atStart)
@@ -64,7 +74,7 @@ func Open(config Config) (*Engine, error) {
 		return nil, fmt.Errorf("start the SQL engine: %s", problem)
 	}
 	if err := e.configure(); err != nil {
-		e.Close()
+		e.closeDatabase()
 		return nil, fmt.Errorf("configure the SQL engine: %w", err)
 	}
 	return e, nil
@@ -116,9 +126,12 @@ func (e *Engine) configure() error {
 
 // Close stops the engine, once all its sessions are closed.
 func (e *Engine) Close() {
-	for range maxSessions {
-		e.slots <- struct{}{}
-	}
+	e.stopRenewing()
+	_ = e.slots.Acquire(context.Background(), maxSessions) // only its context could make it fail
+	e.closeDatabase()
+}
+
+func (e *Engine) closeDatabase() {
 	for _, c := range e.idle {
 		c.close()
 	}

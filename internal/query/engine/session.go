@@ -57,17 +57,15 @@ type Session struct {
 
 // Session waits for a connection. Close the session after use.
 func (e *Engine) Session(ctx context.Context) (*Session, error) {
-	select {
-	case e.slots <- struct{}{}:
-	case <-ctx.Done():
+	if e.slots.Acquire(ctx, 1) != nil {
 		return nil, context.Cause(ctx)
 	}
 	s, err := e.newSession(ctx)
 	if err != nil {
-		<-e.slots
+		e.slots.Release(1)
 		return nil, err
 	}
-	s.atClose = append(s.atClose, func() { <-e.slots })
+	s.atClose = append(s.atClose, func() { e.slots.Release(1) })
 	return s, nil
 }
 
