@@ -20,13 +20,13 @@ var gauges = []struct {
 	name, metric string
 	unit, slack  float64
 }{
-	{"memory MB", "process_resident_memory_bytes", 1e6, 50},
+	{"memory MB", "process_resident_memory_bytes", 1e6, 10},
 	{"open files", "process_open_fds", 1, 10},
 	{"goroutines", "go_goroutines", 1, 10},
 	{"files on disk", "", 1, 10},
 }
 
-const soakGrowth = 0.15
+const soakGrowth = 0.1
 
 // benchSoak kills the server at random for the first half of its time. A leak shows in the second, since each kill would hide one.
 func benchSoak(ctx context.Context, s setup) (err error) {

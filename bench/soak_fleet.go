@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -110,7 +111,11 @@ func (f *soakFleet) keepAsking(ctx, loaded context.Context) error {
 
 // keepWatching follows the batches of some sources, which can only rise. It starts anew now and then, as users do.
 func (f *soakFleet) keepWatching(ctx, loaded context.Context, n int) error {
-	watch := client.Watch{SQL: "SELECT coalesce(sum(batch), 0) FROM latest WHERE host LIKE $1", Params: []any{fmt.Sprintf("%%%02d", n)}, Tolerance: client.Tolerance{Amount: 10}}
+	value := "sum(batch)"
+	if n%10 == 0 {
+		value = "abs(sum(batch))" // which does not compile, and so is run again and again
+	}
+	watch := client.Watch{SQL: "SELECT " + value + " FROM latest WHERE host LIKE $1", Params: []any{fmt.Sprintf("%%%02d", n)}, Tolerance: client.Tolerance{Amount: 10}}
 	for last := 0.0; loaded.Err() == nil; {
 		lasting, stop := context.WithTimeout(loaded, rand.N(24*f.interval))
 		var w *client.Watcher
@@ -124,7 +129,7 @@ func (f *soakFleet) keepWatching(ctx, loaded context.Context, n int) error {
 				continue
 			}
 			var sum float64
-			if _, err = fmt.Sscan(string(e.Value.Rows[0][0]), &sum); sum < last {
+			if err = json.Unmarshal(e.Value.Rows[0][0], &sum); sum < last {
 				err = fmt.Errorf("a watch went from %v back to %v", last, sum)
 			}
 			last = sum
