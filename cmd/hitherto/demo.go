@@ -69,7 +69,7 @@ func runDemo(ctx context.Context, dir, address string, options demo.Options) err
 		if err := demo.Run(ctx, options); ctx.Err() == nil {
 			return err
 		}
-		return nil //nolint:nilerr // leaving in the middle of the tour is no failure
+		return nil // leaving in the middle of the tour is no failure
 	})
 	stopRelays()
 	return errors.Join(err, relays.Wait(), database.Close())
