@@ -66,7 +66,7 @@ func (h *harness) checkSample() {
 	}
 }
 
-// writeFullSample adds what the first sample lacks: a text index, a tree, expiries, a view, a goal with its model, and tokens.
+// writeFullSample adds a text index, a tree, expiries, a view, a goal with its model, and tokens.
 func (h *harness) writeFullSample() {
 	ctx := h.t.Context()
 	h.writeSample()
@@ -111,11 +111,8 @@ func TestSamplesOfEveryFormatOpen(t *testing.T) {
 		h.dir = t.TempDir()
 		h.must(os.CopyFS(h.dir, os.DirFS(sample)))
 		for range 2 {
-			if h.reopen(); filepath.Base(sample) == "format1" {
-				h.checkSample()
-			} else {
-				h.checkFullSample()
-			}
+			h.reopen()
+			h.checkFullSample()
 			h.flush(catalog.Authority)
 		}
 		h.close()

@@ -16,8 +16,15 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
-// migrations[i] takes a catalog from version i to version i+1.
-var migrations = []string{`
+// Format is a set of tables, and its versions.
+type Format struct {
+	Name string
+	// Steps[0] makes the tables at the version Oldest, and each later step leads to the next version.
+	Oldest int
+	Steps  []string
+}
+
+var format = Format{Name: "catalog", Oldest: 4, Steps: []string{`
 CREATE TABLE progress (
 	commits BIGINT NOT NULL,
 	sorted BIGINT NOT NULL,
@@ -37,6 +44,7 @@ CREATE TABLE runs (
 	level BIGINT NOT NULL,
 	since_us BIGINT NOT NULL,
 	sort_order TEXT NOT NULL,
+	expiries TEXT NOT NULL,
 	PRIMARY KEY (table_id, through_seq)
 );
 CREATE TABLE files (
@@ -51,21 +59,20 @@ CREATE TABLE files (
 	column_count BIGINT NOT NULL,
 	min_key TEXT NOT NULL,
 	max_key TEXT NOT NULL,
+	times TEXT NOT NULL,
+	traits TEXT NOT NULL,
 	PRIMARY KEY (table_id, through_seq, position),
 	FOREIGN KEY (table_id, through_seq) REFERENCES runs ON DELETE CASCADE
-);`, `
-ALTER TABLE runs ADD COLUMN expiries TEXT NOT NULL DEFAULT 'null';
-ALTER TABLE files ADD COLUMN times TEXT NOT NULL DEFAULT 'null';
+);
 CREATE TABLE learned (
 	subject TEXT PRIMARY KEY,
 	content TEXT NOT NULL
-);`, `
-ALTER TABLE files ADD COLUMN traits TEXT NOT NULL DEFAULT '{}';`, `
+);
 CREATE TABLE gaps (
 	backup_seq BIGINT NOT NULL,
 	restore_seq BIGINT PRIMARY KEY
 );`,
-}
+}}
 
 // LogSuffix makes the name of the file beside an SQLite catalog that has its latest commits, until it is closed.
 const LogSuffix = "-wal"
@@ -94,19 +101,19 @@ func Open(ctx context.Context, path string) (*Catalog, error) {
 	}
 	c := &Catalog{db: db}
 	return c.prepare(ctx, func(tx *transaction) {
-		tx.migrate("catalog", migrations, "PRAGMA user_version", "PRAGMA user_version = %d")
+		tx.migrate(format, "PRAGMA user_version", "PRAGMA user_version = %d")
 	})
 }
 
-// OpenPostgres is Open for a database that a cluster shares, which has migrations of its own. It takes over db.
-func OpenPostgres(ctx context.Context, db *sql.DB, ofCluster []string) (*Catalog, error) {
+// OpenPostgres is Open for a database that a cluster shares, which has more tables. It takes over db.
+func OpenPostgres(ctx context.Context, db *sql.DB, ofCluster Format) (*Catalog, error) {
 	c := &Catalog{db, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}}
 	return c.prepare(ctx, func(tx *transaction) {
 		// Processes may start together. The number is only a name.
 		tx.exec(`SELECT pg_advisory_xact_lock(7420);
 			CREATE TABLE IF NOT EXISTS hitherto_format AS SELECT 0 AS catalog, 0 AS cluster`)
-		tx.migrate("catalog", migrations, "SELECT catalog FROM hitherto_format", "UPDATE hitherto_format SET catalog = %d")
-		tx.migrate("cluster", ofCluster, "SELECT cluster FROM hitherto_format", "UPDATE hitherto_format SET cluster = %d")
+		tx.migrate(format, "SELECT catalog FROM hitherto_format", "UPDATE hitherto_format SET catalog = %d")
+		tx.migrate(ofCluster, "SELECT cluster FROM hitherto_format", "UPDATE hitherto_format SET cluster = %d")
 	})
 }
 
@@ -117,16 +124,25 @@ func (c *Catalog) prepare(ctx context.Context, migrate func(*transaction)) (*Cat
 	return c, nil
 }
 
-func (t *transaction) migrate(format string, steps []string, getVersion, setVersion string) {
+// migrate takes version 0 for a database that has no tables yet.
+func (t *transaction) migrate(f Format, getVersion, setVersion string) {
 	var version int
 	t.each(getVersion, nil, &version)
-	if t.err == nil && (version < 0 || version > len(steps)) {
-		t.err = fmt.Errorf("%s format version %d is unknown: this release reads up to version %d", format, version, len(steps))
+	steps, latest := f.Steps, f.Oldest+len(f.Steps)-1
+	switch {
+	case t.err != nil, version == latest:
+		return
+	case version > latest:
+		t.err = fmt.Errorf("%s format version %d is unknown: this release reads up to version %d", f.Name, version, latest)
+	case version >= f.Oldest:
+		steps = steps[version-f.Oldest+1:]
+	case version != 0:
+		t.err = fmt.Errorf("%s format version %d was never released: the oldest that can be read is version %d", f.Name, version, f.Oldest)
 	}
-	for ; t.err == nil && version < len(steps); version++ {
-		t.exec(steps[version])
-		t.exec(fmt.Sprintf(setVersion, version+1))
+	for _, step := range steps {
+		t.exec(step)
 	}
+	t.exec(fmt.Sprintf(setVersion, latest))
 }
 
 // IsFull reports whether a commit failed for lack of room, and so has surely not happened.

@@ -23,13 +23,25 @@ func TestRefusals(t *testing.T) {
 	if err := c.Commit(ctx, base, change); err == nil || !strings.Contains(err.Error(), "does not know of") {
 		t.Errorf("a second commit on one base gave %v", err)
 	}
-
-	_, err = c.db.ExecContext(ctx, "PRAGMA user_version = 99")
-	if err := errors.Join(err, c.Close()); err != nil {
+	if err := c.Close(); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Open(ctx, path); err == nil || !strings.Contains(err.Error(), "catalog format version 99 is unknown") {
-		t.Errorf("a later version gave %v", err)
+}
+
+func TestOtherVersionsAreRefusedByName(t *testing.T) {
+	for version, want := range map[string]string{"99": "is unknown", "1": "was never released", "3": "was never released"} {
+		ctx, path := t.Context(), filepath.Join(t.TempDir(), "catalog")
+		c, err := Open(ctx, path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = c.db.ExecContext(ctx, "PRAGMA user_version = "+version)
+		if err := errors.Join(err, c.Close()); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Open(ctx, path); err == nil || !strings.Contains(err.Error(), "catalog format version "+version+" "+want) {
+			t.Errorf("version %s gave %v", version, err)
+		}
 	}
 }
 

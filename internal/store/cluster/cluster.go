@@ -21,8 +21,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/store/iceberg"
 )
 
-// migrations are as in package catalog, whose tables these join. docs/formats.md describes them.
-var migrations = []string{`
+// format has the tables that join those of package catalog. docs/formats.md describes them.
+var format = catalog.Format{Name: "cluster", Oldest: 1, Steps: []string{`
 CREATE TABLE head (
 	cluster TEXT NOT NULL,
 	has_store BOOLEAN NOT NULL,
@@ -86,7 +86,7 @@ CREATE TABLE publications (
 	holder TEXT NOT NULL REFERENCES holds ON DELETE CASCADE,
 	seq BIGINT NOT NULL
 );` + iceberg.CatalogSQL,
-}
+}}
 
 // A statement may take quick, or slow if its size has no small bound.
 const (
@@ -122,7 +122,7 @@ func Open(ctx context.Context, url string) (*Catalog, error) {
 		err = errors.New("the catalog has synchronous_commit off, and so could lose acknowledged uploads")
 	}
 	if err == nil {
-		c.Catalog, err = catalog.OpenPostgres(ctx, stdlib.OpenDBFromPool(c.pool), migrations)
+		c.Catalog, err = catalog.OpenPostgres(ctx, stdlib.OpenDBFromPool(c.pool), format)
 	}
 	if err != nil {
 		c.pool.Close()
