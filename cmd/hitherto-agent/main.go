@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	_ "time/tzdata" // timezone works on machines that have no zone files
@@ -40,7 +41,11 @@ Examples:
 Flags:
 `
 
-func main() { os.Exit(run(os.Args[1:])) }
+func main() {
+	// A panic would else exit with 2, which a supervisor takes for wrong usage.
+	debug.SetTraceback("crash")
+	os.Exit(run(os.Args[1:]))
+}
 
 func run(args []string) int {
 	flags := newFlags()

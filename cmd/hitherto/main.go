@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	_ "time/tzdata" // --timezone works on machines that have no zone files
 
@@ -25,7 +26,11 @@ const (
 	exitIncomplete = 3
 )
 
-func main() { os.Exit(run()) }
+func main() {
+	// A panic would else exit with 2, which a supervisor takes for wrong usage.
+	debug.SetTraceback("crash")
+	os.Exit(run())
+}
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
