@@ -15,6 +15,8 @@ type Token struct {
 	Source  string    `json:"source,omitempty"`
 	Sources string    `json:"sources,omitempty"`
 	Created time.Time `json:"created"`
+	// A restore leaves each token Suspended, until it is resumed.
+	Suspended bool `json:"suspended,omitempty"`
 }
 
 func tokenPath(name string) string { return "/v1/tokens/" + segment(name) }
@@ -29,6 +31,18 @@ func (c *Client) CreateToken(ctx context.Context, t Token) (secret string, err e
 func (c *Client) RevokeToken(ctx context.Context, name string) error {
 	_, err := call[struct{}](ctx, c, http.MethodDelete, tokenPath(name), nil, nil)
 	return err
+}
+
+// Resumption says which tokens to resume: those with some Names, or All.
+type Resumption struct {
+	Names []string `json:"names,omitempty"`
+	All   bool     `json:"all,omitempty"`
+}
+
+// ResumeTokens lets in again tokens that a restore has suspended, and returns how many.
+func (c *Client) ResumeTokens(ctx context.Context, which Resumption) (int, error) {
+	reply, err := call[struct{ Resumed int }](ctx, c, http.MethodPost, "/v1/resume-tokens", nil, which)
+	return reply.Resumed, err
 }
 
 // Tokens lists them.

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
 func restoreCommand() *cobra.Command {
@@ -41,6 +42,10 @@ func restore(ctx context.Context, path, dir string) (err error) {
 	}
 	fmt.Fprintf(os.Stderr, "Restored every upload up to %d, as of %s. New uploads are numbered from %d.\n",
 		restored.Backup, restored.Taken.Local().Format(time.RFC3339), restored.Restore+1)
+	if restored.Suspended > 0 {
+		fmt.Fprintf(os.Stderr, "Suspended %s, since the backup cannot know which were revoked after it. Revoke those again, and then run:\n"+
+			"  hitherto token resume --all --data %s\n", terminal.Count(restored.Suspended, "token"), terminal.Escape(dir))
+	}
 	if time.Until(restored.Taken) > time.Minute {
 		fmt.Fprintln(os.Stderr, "This machine's clock is before that time. If it is wrong, set it and restore again, or a seq may be given out twice.")
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -88,6 +89,9 @@ func serve(ctx context.Context, dir string, ports ports, options db.Options) err
 	}
 	if !database.Guarded() {
 		guard.unguarded = "make one with 'hitherto token create NAME --role admin', with --data or while serving on loopback, or give --token-file"
+	}
+	if slices.ContainsFunc(database.Tokens(), func(t db.Token) bool { return t.Suspended }) {
+		log.Warn("some tokens are suspended since a restore; see 'hitherto token list' and 'hitherto token resume'")
 	}
 	servers, ctx := errgroup.WithContext(ctx)
 	if ports.pg != "" {

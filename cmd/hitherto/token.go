@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 
@@ -15,7 +16,7 @@ func tokenCommand() *cobra.Command {
 	var conn connection
 	cmd := &cobra.Command{
 		Use:   "token",
-		Short: "Create, list or revoke the tokens by which clients are let in",
+		Short: "Create, list, revoke or resume the tokens by which clients are let in",
 		Long: "A server with no token serves only its own machine. From its first on, every client needs one.\n" +
 			"An admin may do anything, a reader may query and watch, and a writer may upload and create tables.",
 		Example: "  hitherto token create ann --role admin --data /var/lib/hitherto\n  hitherto token list",
@@ -63,7 +64,7 @@ func tokenCommand() *cobra.Command {
 	}
 	choiceFlag(list, &output, "output", "how to print the tokens", "table", "json")
 
-	cmd.AddCommand(create, list, &cobra.Command{
+	cmd.AddCommand(create, list, resumeCommand(&conn), &cobra.Command{
 		Use: "revoke NAME", Short: "Remove a token, and cut off whoever is using it", Example: "  hitherto token revoke node17", Args: cobra.ExactArgs(1),
 		RunE: conn.action(func(ctx context.Context, c *client.Client, args []string) error {
 			err := c.RevokeToken(ctx, args[0])
@@ -73,5 +74,29 @@ func tokenCommand() *cobra.Command {
 			return err
 		}),
 	})
+	return cmd
+}
+
+func resumeCommand(conn *connection) *cobra.Command {
+	var all bool
+	cmd := &cobra.Command{
+		Use:     "resume (--all | NAME...)",
+		Short:   "Let in again the tokens that a restore has suspended",
+		Example: "  hitherto token resume --all --data /var/lib/hitherto\n  hitherto token resume ann grafana",
+		Args: func(_ *cobra.Command, names []string) error {
+			if all == (len(names) > 0) {
+				return errors.New("give either the names of tokens, or --all")
+			}
+			return nil
+		},
+		RunE: conn.action(func(ctx context.Context, c *client.Client, names []string) error {
+			resumed, err := c.ResumeTokens(ctx, client.Resumption{Names: names, All: all})
+			if err == nil {
+				fmt.Fprintf(os.Stderr, "Resumed %s.\n", terminal.Count(resumed, "token"))
+			}
+			return err
+		}),
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "resume all that are suspended; first revoke again any that were revoked after the backup")
 	return cmd
 }

@@ -40,7 +40,7 @@ func TestCluster(t *testing.T) {
 		TestMarksChangeNoAnswer, TestExpiryHasASeqOfItsOwn, TestPaperSection51, TestWaitThrough, TestViews, TestWatchOutlivesItsTable, TestCompiledWatchRunsNoQueryForAnUpdate,
 		TestBackupIsOfOneSeq, backupLeavesAndEntersACluster,
 		serversAgree, tokensReachEveryServer, deletesAndAltersSeeOtherServers, cacheKeepsItsSize, workStaysNearItsFiles, partsMustBelongTogether, directoryMovesIn, samplesOfClustersOpen,
-		brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache, outagesRefuse,
+		nameIsTakenOnce, brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache, outagesRefuse,
 	} {
 		t.Run(filepath.Ext(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name())[1:], test)
 	}
@@ -292,7 +292,7 @@ func partsMustBelongTogether(t *testing.T) {
 // The servers are running already, and have to notice.
 func directoryMovesIn(t *testing.T) {
 	h, dir := open(t, db.Options{}), t.TempDir()
-	h.must(os.CopyFS(dir, os.DirFS("testdata/format1")))
+	h.must(os.CopyFS(dir, os.DirFS("testdata/format1-catalog4")))
 	_, err := store.Migrate(t.Context(), dir, *h.options.Store.Cluster)
 	h.must(err)
 	for range 2 {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,6 +15,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/schema/statement"
+	"github.com/hitherto-db/hitherto/internal/store"
 	"github.com/hitherto-db/hitherto/internal/store/schedule"
 )
 
@@ -49,21 +49,25 @@ type goals struct {
 func (db *DB) loadGoals(ctx context.Context) error {
 	db.goals.mu.Lock()
 	defer db.goals.mu.Unlock()
-	seq, stored := db.Seq(), map[string]Goal{}
-	err := db.readSystemTable(ctx, schema.Goals, seq, func(row *query.Answer) (err error) {
-		g := Goal{Name: string(row.Bytes(0)), SQL: string(row.Bytes(1)), Priority: int(row.Int(4))}
-		if g.MaxStaleness, err = duration.Parse(string(row.Bytes(2))); err == nil {
-			g.TargetLatency, err = duration.Parse(string(row.Bytes(3)))
+	rows, seq, err := db.store.NamedRows(schema.Goals)
+	if err != nil {
+		return err
+	}
+	stored := map[string]Goal{}
+	for _, row := range rows {
+		g := Goal{Name: row.Name(), SQL: row.Text(1), Priority: int(row[4].Word)}
+		if g.MaxStaleness, err = duration.Parse(row.Text(2)); err == nil {
+			g.TargetLatency, err = duration.Parse(row.Text(3))
+		}
+		if err != nil {
+			return fmt.Errorf("goal %q: %w", g.Name, err)
 		}
 		stored[schema.Fold(g.Name)] = g
-		return err
-	})
-	if err == nil {
-		db.goals.byName = stored
-		db.declareGoals(ctx)
-		db.goals.loaded.Store(int64(seq))
 	}
-	return err
+	db.goals.byName = stored
+	db.declareGoals(ctx)
+	db.goals.loaded.Store(int64(seq))
+	return nil
 }
 
 // declareGoals tells the scheduler of the goals, as their queries now are. It needs the lock.
@@ -141,16 +145,17 @@ func (db *DB) AddGoal(ctx context.Context, g Goal) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, err
 	}
+	return whenCurrent(ctx, db, func() (Receipt, error) { return db.addGoal(ctx, g) })
+}
 
+func (db *DB) addGoal(ctx context.Context, g Goal) (Receipt, error) {
 	db.goals.mu.Lock()
 	defer db.goals.mu.Unlock()
 	if err := db.goals.roomFor(g); err != nil {
 		return Receipt{}, err
 	}
-	receipt, err := db.writeSystemRow(ctx, schema.Goals, map[string]string{
-		"name": g.Name, "sql": g.SQL, "priority": strconv.Itoa(g.Priority),
-		"max_staleness": duration.Exact(g.MaxStaleness), "target_latency": duration.Exact(g.TargetLatency),
-	})
+	row := append(textRow(g.Name, g.SQL, duration.Exact(g.MaxStaleness), duration.Exact(g.TargetLatency)), schema.IntValue(int64(g.Priority)))
+	receipt, err := db.editNamed(ctx, schema.Goals, &db.goals.loaded, []store.NamedRow{row}, nil)
 	if err == nil {
 		db.goals.byName[schema.Fold(g.Name)] = g
 		db.declareGoals(ctx)
@@ -180,17 +185,20 @@ func (db *DB) try(ctx context.Context, request query.Request) error {
 
 // RemoveGoal forgets a goal. An automatic one comes back if its query does.
 func (db *DB) RemoveGoal(ctx context.Context, name string) (Receipt, error) {
+	return whenCurrent(ctx, db, func() (Receipt, error) { return db.removeGoal(ctx, name) })
+}
+
+func (db *DB) removeGoal(ctx context.Context, name string) (Receipt, error) {
 	db.goals.mu.Lock()
 	defer db.goals.mu.Unlock()
-	g, declared := db.goals.byName[schema.Fold(name)]
-	if !declared {
+	if _, declared := db.goals.byName[schema.Fold(name)]; !declared {
 		if !db.Pipeline().Forget(name) {
 			return Receipt{}, refusal.Errorf(refusal.NotFound, "there is no goal %s", refusal.Excerpt(name))
 		}
 		receipt, err := db.unchanged()
 		return Receipt{Receipt: receipt}, err
 	}
-	receipt, err := db.writeSystemRow(ctx, schema.Goals, map[string]string{"name": g.Name, schema.OpName: "delete"})
+	receipt, err := db.removeNamed(ctx, schema.Goals, &db.goals.loaded, name)
 	if err == nil {
 		delete(db.goals.byName, schema.Fold(name))
 		db.declareGoals(ctx)

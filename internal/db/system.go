@@ -1,46 +1,55 @@
 package db
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"fmt"
+	"sync/atomic"
 
-	"github.com/hitherto-db/hitherto/internal/format"
-	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store"
 )
 
-// readSystemTable visits each row of the views or the goals, whose first column is a name, as of an upload or later.
-func (db *DB) readSystemTable(ctx context.Context, t *schema.Table, after schema.Seq, visit func(row *query.Answer) error) error {
-	stored := db.store.View()
-	none := len(stored.Stages(t, stored.Head())) == 0
-	if stored.Release(); none {
-		return nil
-	}
-	rows, err := db.queries.Run(ctx, query.Request{SQL: "FROM " + t.Name, Report: noReport, After: after, MaxStaleness: query.AnyStaleness, Derived: true})
-	if err != nil {
-		return fmt.Errorf("read %s: %w", t.Name, err)
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := visit(rows); err != nil {
-			return fmt.Errorf("%s, %q: %w", t.Name, rows.Bytes(0), err)
+// Tokens, views and goals are kept in memory by their folded names, and stored by the names as they were given.
+// So that a name is never stored in two spellings, an edit is refused unless memory is up to date, and then tried again.
+// Stored data can still have two, which are then removed together.
+
+// whenCurrent repeats an edit while other servers get in first.
+func whenCurrent[T any](ctx context.Context, db *DB, edit func() (T, error)) (T, error) {
+	return untilUndisturbed(func() (none T, _ error) {
+		if err := db.CatchUp(ctx); err != nil {
+			return none, err
 		}
-	}
-	return rows.Err()
+		return edit()
+	})
 }
 
-func (db *DB) writeSystemRow(ctx context.Context, t *schema.Table, row map[string]string) (Receipt, error) {
-	text, _ := json.Marshal(row) // strings always can be
-	u, err := db.NewUpload(UploadOptions{})
+// editNamed changes a table that is in memory as of the upload loaded. The caller must then change that alike.
+func (db *DB) editNamed(ctx context.Context, t *schema.Table, loaded *atomic.Int64, put []store.NamedRow, remove []string) (Receipt, error) {
+	// What is stored must be what is in memory, even if the client leaves.
+	receipt, err := db.store.EditNamedRows(context.WithoutCancel(ctx), t, schema.Seq(loaded.Load()), put, remove)
+	if err == nil {
+		loaded.Store(int64(receipt.Seq))
+	}
+	return Receipt{Receipt: receipt}, err
+}
+
+// removeNamed is editNamed for the removal of a name, in all its spellings.
+func (db *DB) removeNamed(ctx context.Context, t *schema.Table, loaded *atomic.Int64, name string) (Receipt, error) {
+	rows, _, err := db.store.NamedRows(t)
 	if err != nil {
 		return Receipt{}, err
 	}
-	defer u.Close()
-	if err := u.addRows(t.Name, t, format.NDJSON, bytes.NewReader(text)); err != nil {
-		return Receipt{}, err
+	var spellings []string
+	for _, row := range rows {
+		if schema.Fold(row.Name()) == schema.Fold(name) {
+			spellings = append(spellings, row.Name())
+		}
 	}
-	// What is stored must be what is in memory, even if the client leaves.
-	return u.commit(context.WithoutCancel(ctx), nil, nil)
+	return db.editNamed(ctx, t, loaded, nil, spellings)
+}
+
+func textRow(texts ...string) (row store.NamedRow) {
+	for _, text := range texts {
+		row = append(row, schema.TextValue(text))
+	}
+	return row
 }

@@ -11,12 +11,15 @@ import (
 	"github.com/hitherto-db/hitherto/internal/access"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store"
 )
 
 // Token is a grant that is stored, as a row of schema.Tokens.
 type Token struct {
 	access.Grant
 	Created time.Time
+	// A token is Suspended by a restore, since it may have been revoked after the backup. It lets nobody in until it is resumed.
+	Suspended bool
 }
 
 // Pass is a client's admission.
@@ -35,10 +38,21 @@ func newPass(t Token, digest access.Digest) *Pass {
 	return p
 }
 
+func passOf(row store.NamedRow) *Pass {
+	grant := access.Grant{Name: row.Name(), Role: access.Role(row.Text(1)), Source: row.Text(2), Sources: row.Text(3)}
+	return newPass(Token{grant, row[5].Time(), row[6].Word != 0}, access.Digest(row.Text(4)))
+}
+
+func (p *Pass) row() store.NamedRow {
+	return append(textRow(p.Name, string(p.Role), p.Source, p.Sources, string(p.digest)), schema.TimeValue(p.Created), schema.BoolValue(p.Suspended))
+}
+
 // The errors of admission.
 var (
 	ErrNoToken = refusal.Errorf(refusal.Unauthorized, "this server needs one of its tokens: give it with --token or HITHERTO_TOKEN")
 	ErrRevoked = refusal.Errorf(refusal.Unauthorized, "the token has been revoked, or the server now needs one")
+
+	errSuspended = refusal.Errorf(refusal.Unauthorized, "the token is suspended, since the database was restored; an admin ends that with 'hitherto token resume'")
 )
 
 type tokens struct {
@@ -49,25 +63,38 @@ type tokens struct {
 
 	mu       sync.RWMutex
 	byDigest map[access.Digest]*Pass
-	byName   map[string]*Pass
+	// byName has the passes of each folded name, one for each spelling.
+	byName map[string][]*Pass
 	// given is the admin's of the Options, or nil. open is everybody's while there is no token, and else nil.
 	given, open *Pass
 }
 
-// put stores a pass under its folded name, or with nil removes that. It needs the lock.
-func (all *tokens) put(name string, p *Pass) {
-	if old := all.byName[name]; old != nil {
-		old.end(ErrRevoked)
-		delete(all.byDigest, old.digest)
+// add needs the lock.
+func (all *tokens) add(p *Pass) {
+	name := schema.Fold(p.Name)
+	all.byName[name], all.byDigest[p.digest] = append(all.byName[name], p), p
+}
+
+// remove needs the lock.
+func (all *tokens) remove(p *Pass) {
+	name := schema.Fold(p.Name)
+	p.end(ErrRevoked)
+	delete(all.byDigest, p.digest)
+	if all.byName[name] = slices.DeleteFunc(all.byName[name], func(other *Pass) bool { return other == p }); len(all.byName[name]) == 0 {
 		delete(all.byName, name)
-	}
-	if p != nil {
-		all.byName[name], all.byDigest[p.digest] = p, p
 	}
 }
 
-// settle needs the lock.
-func (all *tokens) settle() {
+// replace changes them all in one step, so that there is no moment with no token.
+func (all *tokens) replace(old, next []*Pass) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, p := range old {
+		all.remove(p)
+	}
+	for _, p := range next {
+		all.add(p)
+	}
 	switch none := len(all.byDigest) == 0; {
 	case none && all.open == nil:
 		all.open = newPass(Token{}, "")
@@ -77,8 +104,25 @@ func (all *tokens) settle() {
 	}
 }
 
+// named returns the passes of a name, in whichever case.
+func (all *tokens) named(name string) []*Pass {
+	all.mu.RLock()
+	defer all.mu.RUnlock()
+	return slices.Clone(all.byName[schema.Fold(name)])
+}
+
+// stored returns all passes but the given one, by their names.
+func (all *tokens) stored() (passes []*Pass) {
+	all.mu.RLock()
+	defer all.mu.RUnlock()
+	for _, name := range slices.Sorted(maps.Keys(all.byName)) {
+		passes = append(passes, all.byName[name]...)
+	}
+	return passes
+}
+
 func (all *tokens) init(adminSecret string) {
-	all.byDigest, all.byName = map[access.Digest]*Pass{}, map[string]*Pass{}
+	all.byDigest, all.byName = map[access.Digest]*Pass{}, map[string][]*Pass{}
 	if adminSecret != "" {
 		all.given = newPass(Token{Grant: access.Grant{Name: "the token file's", Role: access.Admin}}, access.DigestOf(adminSecret))
 		all.byDigest[all.given.digest] = all.given
@@ -89,39 +133,26 @@ func (db *DB) loadTokens() error {
 	all := &db.tokens
 	all.editing.Lock()
 	defer all.editing.Unlock()
-	v := db.store.View()
-	defer v.Release()
-	type row struct {
-		Token
-		digest access.Digest
+	rows, seq, err := db.store.NamedRows(schema.Tokens)
+	if err != nil {
+		return err
 	}
-	stored := map[string]row{}
-	for b, err := range v.Versions(schema.Tokens) {
-		if err != nil {
-			return err
-		}
-		for i := range b.Len() {
-			text := func(column int) string { return string(b.Vectors[column].At(i).Bytes) }
-			if delete(stored, schema.Fold(text(0))); !b.IsDelete(i) {
-				grant := access.Grant{Name: text(0), Role: access.Role(text(1)), Source: text(2), Sources: text(3)}
-				stored[schema.Fold(grant.Name)] = row{Token{grant, b.Vectors[5].At(i).Time()}, access.Digest(text(4))}
-			}
-		}
+	// One that has not changed keeps its pass, and so its clients.
+	stale := map[access.Digest]*Pass{}
+	for _, p := range all.stored() {
+		stale[p.digest] = p
 	}
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	for name, p := range all.byName {
-		if stored[name].digest != p.digest {
-			all.put(name, nil)
+	var added []*Pass
+	for _, row := range rows {
+		p := passOf(row)
+		if known := stale[p.digest]; known != nil && known.Suspended == p.Suspended {
+			delete(stale, p.digest)
+		} else {
+			added = append(added, p)
 		}
 	}
-	for name, r := range stored {
-		if all.byName[name] == nil {
-			all.put(name, newPass(r.Token, r.digest))
-		}
-	}
-	all.settle()
-	all.loaded.Store(int64(v.Head().Seq))
+	all.replace(slices.Collect(maps.Values(stale)), added)
+	all.loaded.Store(int64(seq))
 	return nil
 }
 
@@ -147,88 +178,17 @@ func (db *DB) Admit(ctx context.Context, secret string, local bool) (*Pass, erro
 		return &Pass{Life: context.Background()}, nil
 	}
 	p := find()
-	if p == nil && secret != "" { // another server may have just made it
+	if (p == nil || p.Suspended) && secret != "" { // another server may have just made it, or resumed it
 		if err := db.CatchUp(ctx); err != nil {
 			return nil, err
 		}
 		p = find()
 	}
-	if p == nil {
-		return nil, ErrNoToken
-	}
-	return p, nil
-}
-
-// Tokens lists those that are stored, by their names.
-func (db *DB) Tokens() []Token {
-	db.tokens.mu.RLock()
-	defer db.tokens.mu.RUnlock()
-	var list []Token
-	for _, name := range slices.Sorted(maps.Keys(db.tokens.byName)) {
-		list = append(list, db.tokens.byName[name].Token)
-	}
-	return list
-}
-
-// keepsAnAdmin reports whether somebody could still manage the tokens without one of them.
-func (db *DB) keepsAnAdmin(without *Pass) bool {
-	db.tokens.mu.RLock()
-	defer db.tokens.mu.RUnlock()
-	for _, p := range db.tokens.byDigest {
-		if p != without && p.Role == access.Admin {
-			return true
-		}
-	}
-	return db.alone
-}
-
-func (db *DB) findToken(name string) *Pass {
-	db.tokens.mu.RLock()
-	defer db.tokens.mu.RUnlock()
-	return db.tokens.byName[schema.Fold(name)]
-}
-
-// CreateToken returns a new token's secret, which is not kept.
-func (db *DB) CreateToken(ctx context.Context, g access.Grant) (secret string, err error) {
-	if err := g.Validate(); err != nil {
-		return "", refusal.Errorf(refusal.BadRequest, "%w", err)
-	}
-	db.tokens.editing.Lock()
-	defer db.tokens.editing.Unlock()
-	switch {
-	case db.findToken(g.Name) != nil:
-		return "", refusal.Errorf(refusal.Exists, "token %q exists already; revoke it first, or choose another name", g.Name)
-	case g.Role != access.Admin && !db.keepsAnAdmin(nil):
-		return "", refusal.Errorf(refusal.BadRequest, "the first token must have the role admin, or nobody could make another")
-	}
-	secret = access.NewSecret()
-	p := newPass(Token{g, db.Now().UTC().Truncate(time.Second)}, access.DigestOf(secret))
-	return secret, db.storeToken(ctx, g.Name, p, map[string]string{
-		"name": g.Name, "role": string(g.Role), "source": g.Source, "sources": g.Sources, "digest": string(p.digest), "created": p.Created.Format(time.RFC3339),
-	})
-}
-
-// RevokeToken removes a token, and cuts off whoever is using it.
-func (db *DB) RevokeToken(ctx context.Context, name string) error {
-	db.tokens.editing.Lock()
-	defer db.tokens.editing.Unlock()
-	p := db.findToken(name)
 	switch {
 	case p == nil:
-		return refusal.Errorf(refusal.NotFound, "there is no token %s", refusal.Excerpt(name))
-	case p.Role == access.Admin && !db.keepsAnAdmin(p):
-		return refusal.Errorf(refusal.BadRequest, "token %q is the last admin's; make another first", p.Name)
+		return nil, ErrNoToken
+	case p.Suspended:
+		return nil, errSuspended
 	}
-	return db.storeToken(ctx, name, nil, map[string]string{"name": p.Name, schema.OpName: "delete"})
-}
-
-func (db *DB) storeToken(ctx context.Context, name string, p *Pass, row map[string]string) error {
-	if _, err := db.writeSystemRow(ctx, schema.Tokens, row); err != nil {
-		return err
-	}
-	db.tokens.mu.Lock()
-	defer db.tokens.mu.Unlock()
-	db.tokens.put(schema.Fold(name), p)
-	db.tokens.settle()
-	return nil
+	return p, nil
 }

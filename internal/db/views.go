@@ -2,6 +2,7 @@ package db
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -10,9 +11,9 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/duration"
 	"github.com/hitherto-db/hitherto/internal/live/watch"
-	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store"
 )
 
 const maxViews = 1000
@@ -50,17 +51,20 @@ func requestFor(v client.View) watch.Request {
 func (db *DB) loadViews(ctx context.Context) error {
 	db.views.editing.Lock()
 	defer db.views.editing.Unlock()
-	seq, stored := db.Seq(), map[string]client.View{}
-	err := db.readSystemTable(ctx, schema.Views, seq, func(row *query.Answer) (err error) {
-		v := client.View{Name: string(row.Bytes(0)), SQL: string(row.Bytes(1))}
-		if v.Tolerance, err = client.ParseTolerance(string(row.Bytes(2))); err == nil {
-			v.MaxDelay, err = duration.Parse(string(row.Bytes(3)))
-		}
-		stored[schema.Fold(v.Name)] = v
-		return err
-	})
+	rows, seq, err := db.store.NamedRows(schema.Views)
 	if err != nil {
 		return err
+	}
+	stored := map[string]client.View{}
+	for _, row := range rows {
+		v := client.View{Name: row.Name(), SQL: row.Text(1)}
+		if v.Tolerance, err = client.ParseTolerance(row.Text(2)); err == nil {
+			v.MaxDelay, err = duration.Parse(row.Text(3))
+		}
+		if err != nil {
+			return fmt.Errorf("view %q: %w", v.Name, err)
+		}
+		stored[schema.Fold(v.Name)] = v
 	}
 	removed := false
 	for _, v := range db.Views() {
@@ -147,6 +151,10 @@ func (db *DB) AddView(ctx context.Context, v client.View) (_ Receipt, err error)
 	if v.SQL, err = watchable(v.SQL); err != nil {
 		return Receipt{}, err
 	}
+	return whenCurrent(ctx, db, func() (Receipt, error) { return db.addView(ctx, v) })
+}
+
+func (db *DB) addView(ctx context.Context, v client.View) (Receipt, error) {
 	db.views.editing.Lock()
 	defer db.views.editing.Unlock()
 	switch {
@@ -162,7 +170,8 @@ func (db *DB) AddView(ctx context.Context, v client.View) (_ Receipt, err error)
 		return Receipt{}, err
 	}
 	defer trial.Close()
-	receipt, err := db.writeSystemRow(ctx, schema.Views, map[string]string{"name": v.Name, "sql": v.SQL, "tolerance": v.Tolerance.String(), "max_delay": v.MaxDelay.String()})
+	row := textRow(v.Name, v.SQL, v.Tolerance.String(), v.MaxDelay.String())
+	receipt, err := db.editNamed(ctx, schema.Views, &db.views.loaded, []store.NamedRow{row}, nil)
 	if err == nil {
 		db.setView(v.Name, &view{v, db.watches.OpenView(requestFor(v))})
 		db.watches.ViewsChanged(receipt.Seq)
@@ -173,13 +182,17 @@ func (db *DB) AddView(ctx context.Context, v client.View) (_ Receipt, err error)
 
 // RemoveView stops a view, and forgets it.
 func (db *DB) RemoveView(ctx context.Context, name string) (Receipt, error) {
+	return whenCurrent(ctx, db, func() (Receipt, error) { return db.removeView(ctx, name) })
+}
+
+func (db *DB) removeView(ctx context.Context, name string) (Receipt, error) {
 	db.views.editing.Lock()
 	defer db.views.editing.Unlock()
 	v := db.findView(name)
 	if v == nil {
 		return Receipt{}, errNoView(name)
 	}
-	receipt, err := db.writeSystemRow(ctx, schema.Views, map[string]string{"name": v.Name, schema.OpName: "delete"})
+	receipt, err := db.removeNamed(ctx, schema.Views, &db.views.loaded, name)
 	if err == nil {
 		db.setView(name, nil)
 		v.close()

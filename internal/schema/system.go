@@ -47,6 +47,7 @@ var Tokens = func() *Table {
 		Column{Name: "sources", Type: Text},
 		Column{Name: "digest", Type: Text},
 		Column{Name: "created", Type: Timestamp},
+		Column{Name: "suspended", Type: Boolean},
 	)
 	t.Key = []int{0}
 	return t

@@ -23,6 +23,8 @@ type Restored struct {
 	catalog.Gap
 	// Taken is when the backup began.
 	Taken time.Time
+	// Suspended counts its tokens.
+	Suspended int
 }
 
 // Restore makes a data directory from a backup, at a path that is empty or absent. If it fails, it leaves that as it was.
@@ -55,7 +57,11 @@ func Restore(ctx context.Context, backup io.Reader, path string, options Options
 	if err != nil {
 		return Restored{}, err
 	}
-	return Restored{gap, contents.Taken}, r.finish()
+	suspended, err := r.suspendTokens(ctx)
+	if err != nil {
+		return Restored{}, err
+	}
+	return Restored{gap, contents.Taken, suspended}, r.finish()
 }
 
 func checkEmpty(path string) (exists bool, _ error) {
@@ -144,6 +150,24 @@ func (r restoration) renumber(ctx context.Context, contents archive.Contents) (_
 	m, clock := s.current().manifest, max(s.Now().UnixMicro(), contents.Taken.UnixMicro())
 	gap := catalog.Gap{Backup: contents.Seq, Restore: max(schema.Seq(clock), m.Sorted+1)}
 	return gap, s.catalog.Commit(ctx, m, catalog.Change{Sorted: gap.Restore, Tables: m.Tables, Gaps: []catalog.Gap{gap}})
+}
+
+// suspendTokens keeps out those that were revoked after the backup, which nothing in it tells from the others.
+func (r restoration) suspendTokens(ctx context.Context) (_ int, err error) {
+	s, err := Open(ctx, r.dir.path, r.options)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+	tokens, seq, err := s.NamedRows(schema.Tokens)
+	if len(tokens) == 0 {
+		return 0, err
+	}
+	for _, row := range tokens {
+		row[schema.Tokens.Find("suspended")] = schema.BoolValue(true)
+	}
+	_, err = s.EditNamedRows(ctx, schema.Tokens, seq, tokens, nil)
+	return len(tokens), err
 }
 
 // finish makes it a data directory.

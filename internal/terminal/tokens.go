@@ -17,6 +17,9 @@ func Tokens(w io.Writer, tokens []client.Token) error {
 		} else if t.Role == "write" && sources == "" {
 			sources = "any"
 		}
+		if t.Suspended {
+			t.Role += " (suspended)"
+		}
 		if err := g.add(t.Name, t.Role, sources, t.Created.Format(time.RFC3339)); err != nil {
 			return err
 		}

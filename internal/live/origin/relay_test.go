@@ -65,7 +65,7 @@ func TestRelayHasTheServerCheckTokens(t *testing.T) {
 	server := startServer(t)
 	must(0, server.AddView(t.Context(), client.View{Name: "total", SQL: total}))
 	gate := startNode(t, "127.0.0.1:0", func(_ string, log *slog.Logger) (http.Handler, func()) {
-		proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(server.Server)))
+		proxy := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(must(url.Parse(server.Server))) }}
 		proxy.Transport, proxy.ErrorLog = server.HTTP.Transport, slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.Header.Get("Authorization") != "Bearer bad" {

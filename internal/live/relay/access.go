@@ -21,9 +21,15 @@ const (
 // access remembers when the server last accepted each token.
 type access struct {
 	mu       sync.Mutex
-	accepted map[string]time.Time
+	accepted map[credential]time.Time
 	// rechecks has those of the feeds that have outlasted that.
 	rechecks map[string]recheck
+}
+
+// credential is a token, and whether it may have come from another machine. A server with no token accepts only those that have not.
+type credential struct {
+	token   string
+	exposed bool
 }
 
 type recheck struct {
@@ -31,19 +37,19 @@ type recheck struct {
 	refused bool
 }
 
-func (a *access) trusts(token string) bool {
+func (a *access) trusts(c credential) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return time.Since(a.accepted[token]) < trustTime
+	return time.Since(a.accepted[c]) < trustTime
 }
 
-func (a *access) accept(token string) {
+func (a *access) accept(c credential) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.accepted == nil || len(a.accepted) >= maxTokens {
-		a.accepted = map[string]time.Time{}
+		a.accepted = map[credential]time.Time{}
 	}
-	a.accepted[token] = time.Now()
+	a.accepted[c] = time.Now()
 }
 
 func (r *Relay) callerFor(token string) wire.Caller {
@@ -60,7 +66,7 @@ func (r *Relay) Revoked(ctx context.Context, token string) bool {
 	a := &r.access
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if time.Since(a.accepted[token]) < trustTime {
+	if time.Since(a.accepted[credential{token, r.config.Exposed}]) < trustTime {
 		return false
 	}
 	last, asked := a.rechecks[token]
@@ -75,21 +81,22 @@ func (r *Relay) Revoked(ctx context.Context, token string) bool {
 }
 
 func (r *Relay) recheck(ctx context.Context, token string) {
-	refused, ok := errors.AsType[*client.Error](r.CheckAccess(ctx, token))
+	refused, ok := errors.AsType[*client.Error](r.CheckAccess(ctx, token, false))
 	r.access.mu.Lock()
 	defer r.access.mu.Unlock()
 	r.access.rechecks[token] = recheck{time.Now(), ok && (refused.Status == http.StatusUnauthorized || refused.Status == http.StatusForbidden)}
 }
 
-// CheckAccess has the server say whether a token may read.
-func (r *Relay) CheckAccess(ctx context.Context, token string) error {
-	if r.access.trusts(token) {
+// CheckAccess has the server say whether a token may read. forwarded is set for a request that may have begun on another machine.
+func (r *Relay) CheckAccess(ctx context.Context, token string, forwarded bool) error {
+	c := credential{token, forwarded || r.config.Exposed}
+	if r.access.trusts(c) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, wire.Patience)
 	defer cancel()
 	path := wire.AccessPath
-	if r.config.Exposed {
+	if c.exposed {
 		path += "?" + wire.ExposedParam
 	}
 	body, err := r.callerFor(token).Open(ctx, http.MethodGet, wire.Peer{}, path, nil, nil)
@@ -99,7 +106,7 @@ func (r *Relay) CheckAccess(ctx context.Context, token string) error {
 	if err != nil {
 		return fromServer(err)
 	}
-	r.access.accept(token)
+	r.access.accept(c)
 	return nil
 }
 

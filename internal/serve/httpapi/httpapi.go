@@ -84,6 +84,7 @@ func (a *api) routes() []route {
 		{get, "/v1/tokens", admins, nil, a.tokens},
 		{http.MethodPut, "/v1/tokens/{name}", admins, nil, a.createToken},
 		{http.MethodDelete, "/v1/tokens/{name}", admins, nil, a.revokeToken},
+		{post, "/v1/resume-tokens", admins, nil, a.resumeTokens},
 		{get, "/{$}", public, nil, consoleFile},
 		{get, "/console/{dir}/{file}", public, nil, consoleFile},
 		{get, "/healthz", public, nil, health},

@@ -31,12 +31,11 @@ func RelayHandler(r *relay.Relay, log *slog.Logger) http.Handler {
 
 // admit leaves it to the server. Every route of a relay is for readers.
 func (a relayAPI) admit(r *http.Request, route route) (*http.Request, func(), error) {
-	if !a.relay.Guarded() {
-		if err := checkHost(r); err != nil || route.path == "/metrics" {
-			return r, func() {}, err
-		}
+	stranger := checkLocal(r)
+	if !a.relay.Guarded() && (stranger != nil || route.path == "/metrics") {
+		return r, func() {}, stranger
 	}
-	return r, func() {}, a.relay.CheckAccess(r.Context(), bearer(r))
+	return r, func() {}, a.relay.CheckAccess(r.Context(), bearer(r), stranger != nil)
 }
 
 func (a relayAPI) watch(w http.ResponseWriter, r *http.Request) (any, error) {

@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"context"
-	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/access"
 	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/wire"
 )
 
 // audience is who may use a route, besides admins. So its zero value is the narrowest.
@@ -47,7 +45,7 @@ type admitter func(*http.Request, route) (_ *http.Request, done func(), _ error)
 func (a *api) admitByTokens(r *http.Request, route route) (*http.Request, func(), error) {
 	pass, err := a.db.Admit(r.Context(), bearer(r), arrivedLocally(r))
 	if err == nil && pass.Role == "" {
-		err = checkHost(r)
+		err = checkLocal(r)
 	}
 	if err == nil && !pass.Is(route.audience.roles...) {
 		err = pass.Need(route.method+" "+route.path, route.audience.roles...)
@@ -61,23 +59,6 @@ func (a *api) admitByTokens(r *http.Request, route route) (*http.Request, func()
 		stop()
 		cancel(nil)
 	}, nil
-}
-
-func arrivedLocally(r *http.Request) bool {
-	address, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
-	return wire.IsLocal(address)
-}
-
-// checkHost guards a server that needs no token from a page whose own name has been pointed at loopback.
-func checkHost(r *http.Request) error {
-	host, _, err := net.SplitHostPort(r.Host)
-	if err != nil {
-		host = strings.Trim(r.Host, "[]")
-	}
-	if ip := net.ParseIP(host); strings.EqualFold(host, "localhost") || ip.IsLoopback() || ip.IsUnspecified() {
-		return nil
-	}
-	return refusal.Errorf(refusal.Denied, "without a token, this server answers only as localhost or 127.0.0.1, and not as %s", refusal.Excerpt(host))
 }
 
 var origins = http.NewCrossOriginProtection()
@@ -94,7 +75,9 @@ func checkOrigin(r *http.Request) error {
 func (a *api) tokens(http.ResponseWriter, *http.Request) (any, error) {
 	list := []client.Token{}
 	for _, t := range a.db.Tokens() {
-		list = append(list, client.Token{Name: t.Name, Role: string(t.Role), Source: t.Source, Sources: t.Sources, Created: t.Created.In(time.UTC)})
+		list = append(list, client.Token{
+			Name: t.Name, Role: string(t.Role), Source: t.Source, Sources: t.Sources, Created: t.Created.In(time.UTC), Suspended: t.Suspended,
+		})
 	}
 	return map[string][]client.Token{"tokens": list}, nil
 }
@@ -122,4 +105,19 @@ func (a *api) revokeToken(_ http.ResponseWriter, r *http.Request) (any, error) {
 		a.log.Info("a token was revoked", "name", r.PathValue("name"), "by", grantOf(r).Name)
 	}
 	return struct{}{}, err
+}
+
+func (a *api) resumeTokens(w http.ResponseWriter, r *http.Request) (any, error) {
+	var sent client.Resumption
+	if err := readJSON(w, r, &sent); err != nil {
+		return nil, err
+	}
+	if sent.All == (len(sent.Names) > 0) {
+		return nil, badRequest("give either names, or all")
+	}
+	resumed, err := a.db.ResumeTokens(r.Context(), sent.Names)
+	if err == nil {
+		a.log.Info("tokens were resumed", "count", resumed, "names", sent.Names, "by", grantOf(r).Name)
+	}
+	return map[string]int{"resumed": resumed}, err
 }

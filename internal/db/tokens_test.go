@@ -1,0 +1,153 @@
+package db_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/access"
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+)
+
+func (h *harness) newToken(name string) (secret string) {
+	h.t.Helper()
+	secret, err := h.CreateToken(h.t.Context(), access.Grant{Name: name, Role: access.Admin})
+	h.must(err)
+	return secret
+}
+
+// admit asks from loopback, where a server with no token would let anybody in.
+func (h *harness) admit(secret string) error {
+	_, err := h.Admit(h.t.Context(), secret, true)
+	return err
+}
+
+func TestRestoreRevivesNoToken(t *testing.T) {
+	ctx, h := t.Context(), open(t, db.Options{})
+	ann, bob, node := h.newToken("ann"), h.newToken("bob"), h.newToken("node")
+	backup := h.backup()
+	h.must(h.RevokeToken(ctx, "bob"))
+
+	r, restored := h.restore(backup)
+	if restored.Suspended != 3 {
+		t.Errorf("got %+v", restored)
+	}
+	r.wantRefusal(r.admit(""), refusal.Unauthorized, "needs one of its tokens")
+	for _, secret := range []string{ann, bob, node} {
+		r.wantRefusal(r.admit(secret), refusal.Unauthorized, "suspended, since the database was restored")
+	}
+	resume := func(want int, names ...string) {
+		if resumed, err := r.ResumeTokens(ctx, names); err != nil || resumed != want {
+			t.Errorf("resuming %q gave %d, %v", names, resumed, err)
+		}
+	}
+	resume(1, "Ann")
+	r.reopen()
+	r.must(r.admit(ann))
+	r.wantRefusal(r.admit(node), refusal.Unauthorized, "suspended")
+	r.wantRefusal(r.RevokeToken(ctx, "ann"), refusal.BadRequest, "last admin's")
+	r.must(r.RevokeToken(ctx, "bob"))
+	resume(1)
+	for range 2 {
+		r.must(r.admit(node))
+		r.wantRefusal(r.admit(bob), refusal.Unauthorized, "needs one of its tokens")
+		r.flush(catalog.Authority)
+		r.reopen()
+	}
+}
+
+func TestNameComesBackInAnotherCase(t *testing.T) {
+	ctx, h := t.Context(), open(t, db.Options{AdminToken: "given"})
+	add := func(name string) (secret string) {
+		_, err := h.AddView(ctx, client.View{Name: name, SQL: "SELECT '" + name + "'"})
+		h.must(err)
+		_, err = h.AddGoal(ctx, db.Goal{Name: name, SQL: "SELECT 1", TargetLatency: time.Second})
+		h.must(err)
+		return h.newToken(name)
+	}
+	revoked := add("bob")
+	h.removeAllNamed("bob")
+	kept := add("Bob")
+	for _, stage := range []catalog.Stage{catalog.Sorted, catalog.Authority} {
+		h.flush(stage)
+		h.reopen()
+		h.must(h.admit(kept))
+		h.wantRefusal(h.admit(revoked), refusal.Unauthorized, "needs one of its tokens")
+		h.wantRows("SELECT *, (SELECT name FROM hitherto.goals) FROM bob", `["Bob","Bob"]`)
+	}
+	h.removeAllNamed("BOB")
+}
+
+func (h *harness) removeAllNamed(name string) {
+	h.t.Helper()
+	_, err := h.RemoveView(h.t.Context(), name)
+	h.must(err)
+	_, err = h.RemoveGoal(h.t.Context(), name)
+	h.must(err)
+	h.must(h.RevokeToken(h.t.Context(), name))
+}
+
+// The first release could store a name twice: a token's after it had lost sight of the first, and any in a cluster.
+func TestNameThatIsStoredInTwoCases(t *testing.T) {
+	h := open(t, db.Options{AdminToken: "given"})
+	h.close()
+	s, err := store.Open(t.Context(), h.dir, h.options.Store)
+	h.must(err)
+	text := schema.TextValue
+	for _, name := range []string{"bob", "Bob"} {
+		for table, row := range map[*schema.Table]store.NamedRow{
+			schema.Tokens: {text(name), text("read"), text(""), text(""), text(string(access.DigestOf(name))), schema.TimeValue(h.now()), {}},
+			schema.Views:  {text(name), text("SELECT 1"), text("0"), text("0s")},
+			schema.Goals:  {text(name), text("SELECT 1"), text("0s"), text("1s"), schema.IntValue(0)},
+		} {
+			_, err := s.EditNamedRows(t.Context(), table, 0, []store.NamedRow{row}, nil)
+			h.must(err)
+		}
+	}
+	h.must(s.Close())
+
+	h.reopen()
+	h.must(h.admit("bob"))
+	h.must(h.admit("Bob"))
+	if listed := h.Tokens(); len(listed) != 2 {
+		t.Errorf("the tokens are %v", listed)
+	}
+	h.removeAllNamed("bob")
+	for range 2 {
+		h.wantRefusal(h.admit("Bob"), refusal.Unauthorized, "needs one of its tokens")
+		h.wantRows("SELECT name FROM hitherto.views UNION ALL SELECT name FROM hitherto.goals", "")
+		h.reopen()
+	}
+}
+
+// Two servers are given one name at once, in two cases.
+func nameIsTakenOnce(t *testing.T) {
+	ctx, h := t.Context(), open(t, db.Options{AdminToken: "given"})
+	for _, add := range []func(*harness, string) error{
+		func(h *harness, name string) error {
+			_, err := h.CreateToken(ctx, access.Grant{Name: name, Role: access.Read})
+			return err
+		},
+		func(h *harness, name string) error {
+			_, err := h.AddView(ctx, client.View{Name: name, SQL: "SELECT 1"})
+			return err
+		},
+		func(h *harness, name string) error {
+			_, err := h.AddGoal(ctx, db.Goal{Name: name, SQL: "SELECT 1", TargetLatency: time.Second})
+			return err
+		},
+	} {
+		other := make(chan error)
+		go func() { other <- add(h.peer, "Bob") }()
+		first, second := add(h, "bob"), <-other
+		if first != nil {
+			first, second = second, first
+		}
+		h.must(first)
+		h.wantRefusal(second, refusal.Exists, "exists already")
+	}
+}
