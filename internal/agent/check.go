@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/agent/scan"
 	"github.com/hitherto-db/hitherto/internal/agent/spool"
 	"github.com/hitherto-db/hitherto/internal/agent/tail"
 	"github.com/hitherto-db/hitherto/internal/ingest"
@@ -74,19 +75,19 @@ func (k *check) print(ctx context.Context) error {
 }
 
 func (k *check) follow(ctx context.Context) error {
-	t, err := k.newTailer(k.input, tail.State{})
+	t, rank, err := k.soleTailer(k.input, tail.State{})
 	if err != nil {
 		return err
 	}
 	defer t.Close()
 	for began := time.Now(); ; {
 		t.Survey()
-		more := t.Read(maxBatchBytes, &k.batch)
+		more := t.Read(rank, maxBatchBytes, &k.batch)
 		if err := k.print(ctx); err != nil {
 			return err
 		}
 		if resting, unfinished := t.Resting(began); resting && (!more || !t.Through().Before(began)) {
-			if k.warnOfUnfinished(unfinished); t.Files() == 0 && t.Problem() == nil {
+			if k.warnOfUnfinished(unfinished); !t.Matched(rank) && t.Problem() == nil {
 				return fmt.Errorf("no file matches %s", k.input.target())
 			}
 			return t.Problem()
@@ -103,7 +104,7 @@ func (k *check) scan(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(dir) //nolint:errcheck // it is in the directory for such things
-	scanner, err := k.newScanner(k.input, dir)
+	scanner, err := k.newScanner(k.input, dir, scan.Mounts{})
 	if err != nil {
 		return err
 	}

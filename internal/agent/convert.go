@@ -90,10 +90,8 @@ func (c *converter) fill(ctx context.Context, b *spool.Batch, out *ingest.Parts)
 	if b.ID.Upto != (spool.Mark{}) {
 		return func() { c.keys = nil }, nil // the deletes go with the last part
 	}
-	if err := c.deleteVanished(ctx, printed, out); err != nil {
-		return nil, err
-	}
-	return func() { c.keys = printed }, nil
+	kept, err := c.deleteVanished(ctx, b, printed, out)
+	return func() { c.keys = kept }, err
 }
 
 func rejectAt(p ingest.Piece, source, table, cause string) ingest.Reject {
@@ -137,6 +135,9 @@ func (c *converter) fetchTables(ctx context.Context, b *spool.Batch) (err error)
 	}
 	if c.tables, c.rows, c.keys = tables, nil, nil; tables == nil {
 		return nil
+	}
+	if tables[0].Keyed() && slices.Contains(c.inputs, c.input) && slices.ContainsFunc(c.inputs, c.input.wouldDeleteRowsOf) {
+		return misfitError{c.input, errSharedKeys}
 	}
 	var server *client.Client
 	if !c.dry {

@@ -182,6 +182,7 @@ func TestFullSpoolStopsReading(t *testing.T) {
 		t.Errorf("the spool has %d bytes", size)
 	}
 	m.must(os.Remove(m.at("app.log")))
+	m.append("app.log", "")
 	m.plug()
 	m.caughtUp()
 	m.wantNumbers(lines)

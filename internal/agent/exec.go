@@ -28,7 +28,7 @@ func (f *feed) exec(ctx context.Context) error {
 		output, err := f.runCommand(ctx, f.input)
 		if err == nil {
 			f.batch.Add(tail.Piece{Piece: output})
-			err = f.flush(ctx, nil, progress{through: began})
+			err = f.flush(ctx, f.input, progress{through: began}, nil)
 		}
 		if err != nil && ctx.Err() == nil {
 			f.report(f.input, progress{problem: err})

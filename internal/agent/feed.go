@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/agent/spool"
-	"github.com/hitherto-db/hitherto/internal/agent/tail"
 )
 
-// feed runs one input, and puts what that reads in the outbox.
+// feed runs one input, or all the tails of one table, and puts what that reads in the outbox.
 type feed struct {
 	*outbox
+	// input is the one, or the first, and progress goes under its name.
 	input *input
 	batch spool.Batch
 }
@@ -31,10 +31,10 @@ func (f *feed) run(ctx context.Context) {
 	}
 }
 
-// flush spools the batch, and takes p with it. It outwaits a full disk, since the input may hold the only way to what it has read.
-func (f *feed) flush(ctx context.Context, positions *tail.State, p progress) error {
+// flush spools the batch, as append does. It outwaits a full disk, since the input may hold the only way to what it has read.
+func (f *feed) flush(ctx context.Context, in *input, p progress, edit func(*ledger)) error {
 	for {
-		err := f.append(&f.batch, f.input, positions, &p)
+		err := f.append(&f.batch, in, edit, func() { f.setProgress(f.input, p) })
 		if err == nil || f.Once || errors.Is(err, errTooManyFiles) {
 			f.batch.Reset()
 			return err

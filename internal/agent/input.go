@@ -51,7 +51,7 @@ var InputSettings = []Setting{
 	{Name: "timezone", Usage: "the `zone` of times that have none (default: this machine's)"},
 	{Name: "time_format", Usage: "how times are written, as a `format` such as '%d/%m/%Y %H:%M'"},
 	{Name: "exclude", Usage: "leave out the files and directories that match this `glob` (repeatable)", Shape: List},
-	{Name: "hold", Usage: "the `time` for which a file must be still before an unfinished last record is sent (default 15s)"},
+	{Name: "hold", Usage: "send an unfinished last record once its file has been still for this `time` (default: 15s, but never half a line)"},
 	{Name: "every", Usage: "the `time` between scans or runs (default: the interval)"},
 	{Name: "timeout", Usage: "the `time` after which a command is stopped (default 1m)"},
 	{Name: "text", Usage: "in a scan, also send the text of text files", Shape: Switch},
@@ -82,6 +82,10 @@ func (in *input) get(name string) string { return strings.Join(in.settings[name]
 func (in *input) target() string { return in.get(in.kind) }
 func (in *input) table() string  { return in.rows.TableNames()[0] }
 func (in *input) central() bool  { return in.rows.SourceColumn != "" }
+
+func (in *input) sharesTable(other *input) bool {
+	return schema.Fold(in.table()) == schema.Fold(other.table())
+}
 
 // key tells an input from the others, and stays the same while its lesser settings change.
 func (in *input) key() string {
@@ -203,23 +207,3 @@ func (in *input) setDialect() (err error) {
 }
 
 var errVanishing = errors.New("a command can keep a keyed table only for the agent's own source, since it deletes the rows that it no longer prints")
-
-// conflict returns why two inputs cannot both be run, or nil.
-func (in *input) conflict(other *input) error {
-	if in.kind != other.kind || schema.Fold(in.table()) != schema.Fold(other.table()) {
-		return nil
-	}
-	within := func(a, b *input) bool {
-		below, err := filepath.Rel(b.target(), a.target())
-		return err == nil && filepath.IsLocal(below)
-	}
-	switch {
-	case in.key() == other.key():
-		return &SettingError{in.kind, errors.New("another input has the same, for the same table")}
-	case in.kind == scanKind && (within(in, other) || within(other, in)):
-		return &SettingError{in.kind, fmt.Errorf("it overlaps %s, for the same table", other.target())}
-	case in.kind == execKind && len(in.rows.Key)+len(other.rows.Key) > 0 && slices.Equal(in.rows.Set, other.rows.Set):
-		return &SettingError{in.kind, errors.New("two commands for one keyed table would delete each other's rows; use set to give them different values in a key column")}
-	}
-	return nil
-}

@@ -3,10 +3,12 @@
 package agent_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/agent"
@@ -38,6 +40,49 @@ func TestCommandKeepsATableEqualToItsOutput(t *testing.T) {
 	s.eventually("SELECT problem IS NOT NULL FROM hitherto.sources WHERE source = 'm1'", "true")
 	s.inContact()
 	s.want(jobs, "m1,short,3,idle m2,short,1,idle")
+}
+
+func TestRecordThatDoesNotParseDeletesNoRow(t *testing.T) {
+	for settings, c := range map[string]struct{ layout, header, bad string }{
+		"format: json":   {noisyJSON, "", `{"n": 2, "noi`},
+		"format: csv":    {"%d,%s\n", "n,noise\n", "2,a,b,c"},
+		"format: logfmt": {"n=%d noise=%s\n", "", "n=2x"},
+		`format: regex, pattern: '^(?P<n>\d+) (?P<noise>\w+)$'`: {"%d %s\n", "", "2 ?"},
+	} {
+		t.Run(settings, func(t *testing.T) {
+			m := newSite(t).machine("- {exec: cat output, table: app, key: n, " + settings + "}")
+			// The larger output goes in parts, and its deletes would go with another than the bad record.
+			m.behindProxy(m.forward)
+			for _, last := range []int{3, 400} {
+				m.write("output", c.header+noisy(c.layout, 1, last))
+				m.once()
+				m.write("output", c.header+noisy(c.layout, 1, 1)+c.bad+"\n"+noisy(c.layout, 3, last))
+				m.once()
+				m.wantNumbers(last)
+			}
+			m.want("SELECT count(*), min(source), min(table_name) FROM hitherto.rejects", "2,m1,app")
+			m.write("output", c.header+noisy(c.layout, 1, 1))
+			m.once()
+			m.wantNumbers(1)
+		})
+	}
+}
+
+func TestEmptyMountPointDeletesNothing(t *testing.T) {
+	m := newSite(t).machine("- {scan: mnt}")
+	m.write("mnt/a", "")
+	m.once()
+	m.must(os.Rename(m.at("mnt"), m.at("disk")))
+	m.must(os.Mkdir(m.at("mnt"), 0o700))
+	began := time.Now()
+	m.fails("mnt: it is empty, and is not the directory that had the files")
+	m.want("SELECT count(*) FROM files", "1")
+	m.wantBefore(began)
+
+	// The directory is known again without the state, so that files which were deleted from it go.
+	m.must(errors.Join(os.Remove(m.at("mnt")), os.Rename(m.at("disk"), m.at("mnt")), os.Remove(m.at("mnt/a")), os.RemoveAll(m.at("state"))))
+	m.once()
+	m.want("SELECT count(*) FROM files", "0")
 }
 
 func TestCommandWithoutAKeyAppends(t *testing.T) {

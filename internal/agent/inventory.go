@@ -21,9 +21,9 @@ const (
 	maxScanRest = time.Hour
 )
 
-func (a *agent) newScanner(in *input, dir string) (*scan.Scanner, error) {
+func (a *agent) newScanner(in *input, dir string, mounts scan.Mounts) (*scan.Scanner, error) {
 	index := filepath.Join(dir, "scan-"+digest(in.key())+".index")
-	return scan.New(scan.Options{Root: in.target(), Text: in.text, Exclude: in.exclude, Skip: a.state, Index: index})
+	return scan.New(scan.Options{Root: in.target(), Text: in.text, Exclude: in.exclude, Skip: a.state, Index: index, Mounts: mounts})
 }
 
 // scanTable returns the table that a scan makes if there is none.
@@ -42,7 +42,7 @@ func (f *feed) scan(ctx context.Context) error {
 	if !f.drain(ctx) {
 		return nil
 	}
-	scanner, err := f.newScanner(f.input, f.dir)
+	scanner, err := f.newScanner(f.input, f.dir, f.mounts())
 	if err != nil {
 		return err
 	}
@@ -81,16 +81,29 @@ func (f *feed) scan(ctx context.Context) error {
 	}
 }
 
+// mounts returns those that were last spooled.
+func (f *feed) mounts() scan.Mounts {
+	f.appending.Lock()
+	defer f.appending.Unlock()
+	return f.ledger.Scans[digest(f.input.key())]
+}
+
 func (f *feed) scanOnce(ctx context.Context, scanner *scan.Scanner) (progress, error) {
 	began := time.Now()
-	pass := &scanPass{root: f.input.target(), limit: int(min(maxBatchBytes, f.spoolBytes/4)), emit: func(p ingest.Piece) error {
+	flush := func() error {
+		return f.flush(ctx, f.input, f.current(f.input), func(l *ledger) { l.setMounts(f.input, scanner.Mounts()) })
+	}
+	pass := &scanPass{root: f.input.target(), limit: f.batchBytes(), emit: func(p ingest.Piece) error {
 		if !f.waitForRoom(ctx) {
 			return ctx.Err()
 		}
 		f.batch.Add(tail.Piece{Piece: p})
-		return f.flush(ctx, nil, f.current(f.input))
+		return flush()
 	}}
 	problem, err := pass.run(ctx, scanner)
+	if err == nil && !scanner.Mounts().Equal(f.mounts()) {
+		err = flush()
+	}
 	if problem != nil {
 		return progress{problem: problem}, err
 	}

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/hitherto-db/hitherto/internal/agent/scan"
 	"github.com/hitherto-db/hitherto/internal/agent/spool"
 	"github.com/hitherto-db/hitherto/internal/agent/tail"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -40,6 +42,8 @@ type ledger struct {
 	Took []spool.ID `json:"took,omitempty"`
 	// Tails also keeps those that have left the configuration, which may come back.
 	Tails []tailLedger `json:"tails,omitempty"`
+	// Scans has what each scan knows of its file systems, by the digest of its input's key.
+	Scans map[string]scan.Mounts `json:"scans,omitempty"`
 	// Hosts has the latest times in a central stream's stored rows for which it has yet to vouch. It is never in the spool.
 	Hosts map[string]time.Time `json:"hosts,omitempty"`
 }
@@ -82,24 +86,49 @@ func (s *stream) identify() writer {
 	return writer{Host: host, Place: digest(place...), Boot: digest(read("/proc/sys/kernel/random/boot_id")), Interval: s.interval, Once: s.Once}
 }
 
-// positions returns where a tail starts. One whose glob is new takes the files that it shares with those that are gone.
-func (l *ledger) positions(in *input, all []*input) (from tail.State) {
+// positions returns how far a tail has got.
+func (l *ledger) positions(in *input) tail.State {
 	if i := slices.IndexFunc(l.Tails, func(t tailLedger) bool { return t.isOf(in) }); i >= 0 {
-		from = l.Tails[i].State
+		return l.Tails[i].State
 	}
-	for i, t := range l.Tails {
-		if t.Table == schema.Fold(in.table()) && !slices.ContainsFunc(all, t.isOf) {
-			from, l.Tails[i].State = from.Take(in.target(), t.State)
+	return tail.State{}
+}
+
+// resume sets where the rules of a table's tails start. They take the files that they share with tails that are gone.
+func (l *ledger) resume(tails []*input, rules []tail.Rule) {
+	var read []*input
+	for i, in := range tails {
+		if !rules[i].Foreign {
+			rules[i].From, read = l.positions(in), append(read, in)
 		}
 	}
-	l.Tails = slices.DeleteFunc(l.Tails, func(t tailLedger) bool { return len(t.Files) == 0 && !slices.ContainsFunc(all, t.isOf) })
-	l.setPositions(in, from)
-	return from
+	var kept []tailLedger
+	for _, t := range l.Tails {
+		if t.Table == schema.Fold(tails[0].table()) && !slices.ContainsFunc(read, t.isOf) {
+			if t.State = tail.Take(rules, t.State); len(t.Files) == 0 {
+				continue
+			}
+		}
+		kept = append(kept, t)
+	}
+	l.Tails = kept
+	for i, in := range tails {
+		if !rules[i].Foreign {
+			l.setPositions(in, rules[i].From)
+		}
+	}
 }
 
 func (l *ledger) setPositions(in *input, state tail.State) {
 	entry := tailLedger{strings.ToValidUTF8(in.target(), "\ufffd"), schema.Fold(in.table()), state}
 	l.Tails = append(slices.DeleteFunc(slices.Clone(l.Tails), func(t tailLedger) bool { return t.isOf(in) }), entry)
+}
+
+func (l *ledger) setMounts(in *input, mounts scan.Mounts) {
+	scans := map[string]scan.Mounts{}
+	maps.Copy(scans, l.Scans)
+	scans[digest(in.key())] = mounts
+	l.Scans = scans
 }
 
 var errTooManyFiles = fmt.Errorf("the positions take more than the %d MiB that a stream can store; follow fewer files", maxLedgerBytes>>20)

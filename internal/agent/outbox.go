@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/agent/spool"
-	"github.com/hitherto-db/hitherto/internal/agent/tail"
 )
 
 const (
@@ -46,19 +45,20 @@ type progress struct {
 	// through is an instant such that all before it is in the spool.
 	through time.Time
 	problem error
-	// missing is set by a tail of one file that is not there. Unlike a problem, that is no failure.
-	missing bool
+	// awaited is what holds a tail back although nothing has failed.
+	awaited []string
 	// period is how long the input may take to say more, if that is longer than the interval.
 	period time.Duration
 }
 
-// append spools a batch, with the positions of a tail after it, and then takes p. in is nil for the stream's own batches.
-func (o *outbox) append(b *spool.Batch, in *input, positions *tail.State, p *progress) (err error) {
+// append spools a batch, with the ledger as edit leaves it, and then calls spooled, with mu held.
+// in is nil for the stream's own batches. Either function may be nil.
+func (o *outbox) append(b *spool.Batch, in *input, edit func(*ledger), spooled func()) (err error) {
 	o.appending.Lock()
 	defer o.appending.Unlock()
 	next := o.ledger
-	if positions != nil {
-		next.setPositions(in, *positions)
+	if edit != nil {
+		edit(&next)
 	}
 	if b.Input = nil; in != nil {
 		b.Input = in.settings
@@ -80,8 +80,8 @@ func (o *outbox) append(b *spool.Batch, in *input, positions *tail.State, p *pro
 	if through := o.reached(); !through.IsZero() {
 		o.throughs[o.newest] = through
 	}
-	if o.newest = b.ID.Number; p != nil {
-		o.setProgress(in, *p)
+	if o.newest = b.ID.Number; spooled != nil {
+		spooled()
 	}
 	return nil
 }
@@ -127,7 +127,7 @@ func errorText(err error) string {
 // reached returns what all inputs have reached. It needs mu.
 func (o *outbox) reached() time.Time {
 	through := time.Now()
-	for _, in := range o.inputs {
+	for _, in := range o.leads() {
 		if p := o.progress[in]; p.through.Before(through) {
 			through = p.through
 		}
@@ -179,12 +179,10 @@ func (o *outbox) status() (problems []string, interval time.Duration) {
 	return problems, interval
 }
 
-// missing names the files that are to be followed, and are not there.
-func (o *outbox) missing() (remarks []string) {
+// awaited says what the tails wait for.
+func (o *outbox) awaited() (remarks []string) {
 	for _, in := range o.inputs {
-		if o.current(in).missing {
-			remarks = append(remarks, "no file matches "+in.target())
-		}
+		remarks = append(remarks, o.current(in).awaited...)
 	}
 	return remarks
 }
@@ -198,8 +196,11 @@ func sumUp(problems []string) string {
 	return strings.ToValidUTF8(text, "?")
 }
 
-// room returns the size that the next batch may have, which is 0 while the spool is full.
-func (o *outbox) room() int {
+// batchBytes returns about how large a batch may be.
+func (o *outbox) batchBytes() int { return int(min(maxBatchBytes, o.spoolBytes/4)) }
+
+// hasRoom reports whether the spool can take another batch.
+func (o *outbox) hasRoom() bool {
 	_, _, waiting := o.queue.Waiting()
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -212,15 +213,12 @@ func (o *outbox) room() int {
 		o.full = false
 		o.Log.Info("the spool has room again")
 	}
-	if waiting >= o.spoolBytes {
-		return 0
-	}
-	return int(min(maxBatchBytes, o.spoolBytes/4))
+	return waiting < o.spoolBytes
 }
 
 // waitForRoom returns false if ctx ends first.
 func (o *outbox) waitForRoom(ctx context.Context) bool {
-	for delay := recheck; o.room() == 0; delay = min(2*delay, time.Second) {
+	for delay := recheck; !o.hasRoom(); delay = min(2*delay, time.Second) {
 		if !sleep(ctx, delay) {
 			return false
 		}

@@ -166,7 +166,7 @@ func onWallClock(at time.Time) time.Time {
 // describe returns the problem and the interval for an upload.
 func (s *sender) describe() (problem string, interval time.Duration) {
 	problems, interval := s.status()
-	problems = append(problems, s.missing()...)
+	problems = append(problems, s.awaited()...)
 	if rival := s.rivalry.problem(s.interval); rival != "" {
 		problems = append(problems, rival)
 	}

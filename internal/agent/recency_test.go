@@ -27,6 +27,7 @@ func (s *site) wantBefore(instant time.Time) {
 func TestBacklogHoldsRecencyBack(t *testing.T) {
 	const lines = 300_000
 	m := newSite(t).machine(tailApp + "\nspool: 1MB")
+	m.append("app.log", "")
 	m.start()
 	m.caughtUp()
 	turns := make(chan struct{})
@@ -54,6 +55,7 @@ func TestBacklogHoldsRecencyBack(t *testing.T) {
 
 func TestHalfALineHoldsRecencyBack(t *testing.T) {
 	m := newSite(t).machine("- {tail: app.log, format: json, table: app, hold: 1h}")
+	m.append("app.log", "")
 	m.start()
 	m.caughtUp()
 	m.append("app.log", numbers(1, 1)+`{"n": `)
@@ -66,9 +68,24 @@ func TestHalfALineHoldsRecencyBack(t *testing.T) {
 	m.wantNumbers(2)
 }
 
+func TestOnceLeavesHalfALineHoweverOld(t *testing.T) {
+	m := newSite(t).machine("- {tail: app.log, format: plain}")
+	m.append("app.log", "one\ntw")
+	old := time.Now().Add(-time.Hour)
+	m.must(os.Chtimes(m.at("app.log"), old, old))
+	m.once()
+	m.want("SELECT message FROM plain_log", "one")
+	m.want("SELECT recency, problem LIKE '%app.log ends in half a line%' FROM hitherto.sources", "null,true")
+	m.append("app.log", "o\nthree")
+	m.inputs = "- {tail: app.log, format: plain, hold: 0s}"
+	m.once()
+	m.want("SELECT message FROM plain_log ORDER BY 1", "one three two")
+}
+
 func TestUnreadableInputStopsRecencyAndSaysWhy(t *testing.T) {
 	const state = "SELECT state, problem LIKE $1 FROM hitherto.sources"
 	m := newSite(t).machine(tailApp + "\n- {tail: logs/*.log, format: plain}\n- {exec: cat reading, format: plain}\n- {scan: tree}")
+	m.append("app.log", "")
 	m.write("logs/a.log", "a\n")
 	m.write("reading", "1\n")
 	m.write("tree/a", "")
@@ -211,13 +228,13 @@ func TestHostIsVouchedForByALaterRun(t *testing.T) {
 	m.want("SELECT state FROM hitherto.sources WHERE source = 'web1'", "retired")
 }
 
-func TestMissingFileIsToldOfAndHoldsNothingBack(t *testing.T) {
+func TestMissingFileHoldsRecencyBack(t *testing.T) {
 	m := newSite(t).machine(tailApp + "\n- {tail: '*.none', format: plain}")
 	m.once()
-	m.want("SELECT recency IS NOT NULL, problem FROM hitherto.sources", "true,no file matches "+m.at("app.log"))
+	m.want("SELECT recency IS NOT NULL, problem FROM hitherto.sources", "false,no file matches "+m.at("app.log"))
 	m.append("app.log", "")
 	m.once()
-	m.want("SELECT problem FROM hitherto.sources", "null")
+	m.want("SELECT recency IS NOT NULL, problem FROM hitherto.sources", "true,null")
 
 	failing := m.machine("- {tail: logs/app.log, format: plain}")
 	if failing.fails("cannot look for files in " + m.at("logs")); strings.Contains(failing.logged(), "done") {

@@ -61,7 +61,7 @@ func (s *sender) ahead(b *spool.Batch, in *input) pieces {
 			}
 		}
 		if l, err := decodeLedger(state); err == nil && slices.Contains(s.inputs, in) {
-			s.unread(in, l.positions(in, s.inputs))(yield)
+			s.unread(in, l.positions(in))(yield)
 		}
 	}
 }
@@ -72,7 +72,7 @@ func (a *agent) unread(in *input, from tail.State) pieces {
 		if in.kind != tailKind {
 			return
 		}
-		t, err := a.newTailer(in, from)
+		t, rank, err := a.soleTailer(in, from)
 		if err != nil {
 			return
 		}
@@ -80,7 +80,7 @@ func (a *agent) unread(in *input, from tail.State) pieces {
 		t.Survey()
 		var b spool.Batch
 		for more := true; more; b.Reset() {
-			more = t.Read(maxBatchBytes, &b)
+			more = t.Read(rank, maxBatchBytes, &b)
 			for p := range recordsOf(&b) {
 				if !yield(p) {
 					return

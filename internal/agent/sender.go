@@ -270,6 +270,9 @@ func (s *sender) finish() error {
 	if s.totals.setAside > 0 {
 		errs = append(errs, fmt.Errorf("records were set aside in %s; hitherto.rejects says why", filepath.Join(s.state, asideDir)))
 	}
+	if awaited := s.awaited(); len(awaited) > 0 {
+		s.Log.Warn("recency is held back: " + sumUp(awaited))
+	}
 	counts := []any{"read", s.totals.Read, "stored", s.totals.Stored, "rejected", s.totals.Rejected}
 	if errs == nil && len(s.inputs) > 0 {
 		s.Log.Info("done", counts...)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -52,6 +53,17 @@ func (a *agent) newStream(source, name string) *stream {
 	return s
 }
 
+// leads returns the input of each feed: all but the tails that go with an earlier one.
+func (s *stream) leads() (leads []*input) {
+	for _, in := range s.inputs {
+		isWith := func(lead *input) bool { return lead.kind == tailKind && lead.sharesTable(in) }
+		if in.kind != tailKind || !slices.ContainsFunc(leads, isWith) {
+			leads = append(leads, in)
+		}
+	}
+	return leads
+}
+
 func (s *stream) nudge() {
 	select {
 	case s.wake <- struct{}{}:
@@ -87,7 +99,7 @@ func (s *stream) runSession(ctx context.Context, queue *spool.Spool, from *takeo
 	var inputs sync.WaitGroup
 	defer inputs.Wait()
 	defer stopReading()
-	for _, in := range s.inputs {
+	for _, in := range s.leads() {
 		f := &feed{outbox: out, input: in}
 		inputs.Go(func() { f.run(reading) })
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/agent/spool"
 	"github.com/hitherto-db/hitherto/internal/format/logs"
 	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -14,17 +15,23 @@ type keySet map[ingest.Key]struct{}
 
 func (s keySet) add(key ingest.Key) { s[key] = struct{}{} }
 
-// deleteVanished adds a delete for each of a command's rows that it no longer prints.
-func (c *converter) deleteVanished(ctx context.Context, printed keySet, out *ingest.Parts) (err error) {
+// deleteVanished adds to the rows of a command's last or only part a delete for each row that it no longer prints.
+// It returns the keys that the server then has, or nil if they are not known.
+func (c *converter) deleteVanished(ctx context.Context, b *spool.Batch, printed keySet, out *ingest.Parts) (_ keySet, err error) {
 	t := c.tables[0]
+	if t.Source == schema.None || c.input.central() {
+		return nil, fmt.Errorf("table %s: %w", t.Name, errVanishing)
+	}
+	// A record that became no row may be that of any key.
+	if doubt, err := c.anyRejected(ctx, b, out); doubt || err != nil {
+		return nil, err
+	}
 	switch {
-	case t.Source == schema.None || c.input.central():
-		return fmt.Errorf("table %s: %w", t.Name, errVanishing)
 	case t.ID == 0:
-		return nil // a check has only imagined it
+		return printed, nil // a check has only imagined it
 	case c.keys == nil || t.Kind() == schema.Shared: // there, another source may have taken a row over
 		if c.keys, err = c.storedKeys(ctx, t); err != nil {
-			return fmt.Errorf("read this source's rows of %s: %w", t.Name, err)
+			return nil, fmt.Errorf("read this source's rows of %s: %w", t.Name, err)
 		}
 	}
 	for key := range c.keys {
@@ -32,7 +39,22 @@ func (c *converter) deleteVanished(ctx context.Context, printed keySet, out *ing
 			c.rows.Delete(key, out)
 		}
 	}
-	return nil
+	return printed, nil
+}
+
+// anyRejected reports whether a record of a command's output is a reject: in out, or in a part that went before.
+func (c *converter) anyRejected(ctx context.Context, b *spool.Batch, out *ingest.Parts) (bool, error) {
+	var earlier ingest.Parts
+	for p := range recordsOf(b) {
+		if p.First == 0 {
+			continue
+		}
+		p.First, p.End = 0, p.First
+		if err := c.rows.Convert(ctx, p, &earlier); err != nil {
+			return false, err
+		}
+	}
+	return out.Rejected+earlier.Rejected > 0, nil
 }
 
 // storedKeys asks the server. Its rows go through a converter, which spells their

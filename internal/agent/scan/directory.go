@@ -22,6 +22,7 @@ type directory interface {
 	Lstat(name string) (fs.FileInfo, error)
 	openDirectory(name string) (directory, error)
 	openFile(name string) (file, error)
+	isMountPoint() bool
 	io.Closer
 }
 

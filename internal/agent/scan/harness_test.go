@@ -34,6 +34,9 @@ type site struct {
 	// before is called ahead of each "lstat", "open", "list" and "read". An error takes the operation's place.
 	before func(op, path string) error
 
+	// mounted has the directories that are to pass for mount points.
+	mounted map[string]bool
+
 	// What the latest pass did.
 	rows       bytes.Buffer
 	unreadable []string
@@ -46,7 +49,7 @@ func newSite(t *testing.T) *site {
 		t.Fatal(err)
 	}
 	server := httptest.NewServer(httpapi.Handler(database, "test", slog.New(slog.DiscardHandler)))
-	s := &site{T: t, client: &client.Client{Server: server.URL}, source: "m1"}
+	s := &site{T: t, client: &client.Client{Server: server.URL}, source: "m1", mounted: map[string]bool{}}
 	t.Cleanup(func() {
 		server.Close()
 		s.must(database.Close())
@@ -110,6 +113,9 @@ func (s *site) fail(op, path string) {
 
 func (s *site) restart() {
 	s.Helper()
+	if s.scanner != nil {
+		s.Mounts = s.scanner.Mounts()
+	}
 	var err error
 	s.scanner, err = New(s.Options)
 	s.must(err)
@@ -227,6 +233,8 @@ type watchedDirectory struct {
 	site *site
 	path string
 }
+
+func (d watchedDirectory) isMountPoint() bool { return d.site.mounted[d.path] }
 
 func (d watchedDirectory) Lstat(name string) (fs.FileInfo, error) {
 	if err := d.site.intercept("lstat", filepath.Join(d.path, name)); err != nil {

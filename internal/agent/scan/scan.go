@@ -10,7 +10,7 @@
 //   - Directories, symbolic links, FIFOs, sockets and devices have no rows. Only the root may be a link.
 //   - A file is read again when its size, times, owner or inode change. On Windows, changed is the same as
 //     modified, so an edit in place that keeps both size and time goes unseen.
-//   - Rows are kept for what cannot be listed. An empty mount point can be, so scan a directory inside a mount.
+//   - Rows are kept for what cannot be listed, and for a file system that is no longer mounted.
 //
 // A pass walks the tree in the order of its paths and merges it with an index file in the same order,
 // so memory does not grow with the number of files.
@@ -23,6 +23,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/hitherto-db/hitherto/internal/fileinfo"
 )
 
 // ErrRoot is in the error of a pass that could not list its root. No rows are deleted on that account.
@@ -41,6 +43,8 @@ type Options struct {
 	Skip string
 	// Index is a file for the scanner to overwrite, as it does Index + ".next". Neither is of use to a later Scanner.
 	Index string
+	// Mounts is from the Scanner that sent the table's rows.
+	Mounts Mounts
 }
 
 // Outlet takes what a pass finds.
@@ -61,6 +65,9 @@ type Scanner struct {
 	skip    string
 
 	index index
+	// These are the Mounts.
+	rootID fileinfo.ID
+	points map[string]bool
 	// lost is the failure since which the index may not say what was sent.
 	lost error
 
@@ -82,7 +89,13 @@ func New(o Options) (*Scanner, error) {
 	if err != nil {
 		return nil, fmt.Errorf("exclude: %w", err)
 	}
+	points := map[string]bool{}
+	for _, prefix := range o.Mounts.Points {
+		points[prefix] = true
+	}
 	return &Scanner{
+		rootID:   fileinfo.ID{Device: o.Mounts.Device, Inode: o.Mounts.Inode},
+		points:   points,
 		root:     root,
 		prefix:   strings.TrimSuffix(escape(filepath.ToSlash(root)), "/") + "/",
 		text:     o.Text,
@@ -114,7 +127,7 @@ func (s *Scanner) pass(ctx context.Context, out Outlet) error {
 	}
 	defer release(root)
 
-	p := &pass{Scanner: s, out: out, chunk: make([]byte, chunkBytes)}
+	p := &pass{Scanner: s, out: out, entered: map[string]bool{}, chunk: make([]byte, chunkBytes)}
 	p.skipped, _ = os.Stat(s.skip) // what is not there cannot be listed
 	if info, err := root.Lstat("."); err == nil && os.SameFile(info, p.skipped) {
 		return s.rootError(errors.New("it is the agent's own state directory"))
@@ -130,6 +143,9 @@ func (s *Scanner) pass(ctx context.Context, out Outlet) error {
 	}
 	if err := p.merge.commit(); err != nil {
 		return err
+	}
+	if !p.kept {
+		s.points = p.entered
 	}
 	if unlisted != nil {
 		return s.rootError(unlisted)

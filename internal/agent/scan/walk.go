@@ -16,6 +16,9 @@ type pass struct {
 	merge *merge
 	// skipped describes the directory that is never listed, or is nil.
 	skipped fs.FileInfo
+	// entered has the mount points that were walked. They are all that matter, unless rows were kept for what was not.
+	entered map[string]bool
+	kept    bool
 
 	// Buffers.
 	line, chunk, content []byte
@@ -35,6 +38,9 @@ var errReplaced = errors.New("it was replaced during the scan")
 // walk settles every path that starts with prefix, which is that of d.
 // If it cannot list all of d, it keeps the rows that it has not come to, and gives the reason as unlisted.
 func (p *pass) walk(ctx context.Context, d directory, prefix string) (unlisted, err error) {
+	if err := p.enter(d, prefix); err != nil {
+		return err, p.keepBefore(ctx, endOf(prefix))
+	}
 	// A directory waits for its turn, since "a.txt" comes after "a" but before "a/b". Any that is met
 	// while "a" waits goes on from "a" with a byte less than a slash, so the last to come is the first to go.
 	var waiting []child
@@ -159,6 +165,7 @@ func (p *pass) deleteBefore(ctx context.Context, path string) error {
 // keepBefore keeps the rows that are still unsettled before path.
 func (p *pass) keepBefore(ctx context.Context, path string) error {
 	for p.merge.isBefore(path) && ctx.Err() == nil {
+		p.kept = true
 		if err := p.merge.keep(); err != nil {
 			return err
 		}

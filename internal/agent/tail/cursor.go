@@ -6,13 +6,12 @@ import (
 	"math"
 	"path/filepath"
 	"time"
-
-	"github.com/hitherto-db/hitherto/internal/fileinfo"
 )
 
 // cursor is a Position in use.
 type cursor struct {
 	Position
+	rule *rule
 	// content is nil while the file is lost, and for a settled one that is not worth a descriptor.
 	content *content
 	// lost counts the surveys since the file was last found.
@@ -26,8 +25,10 @@ type cursor struct {
 	unwatched bool
 	// held is set if the file ends in an unfinished record, and blank if it has only NULs left.
 	held, blank bool
-	err         error
-	owner       string
+	// waited is set if the file had been still for its hold when it was last read.
+	waited bool
+	err    error
+	owner  string
 
 	changedAt, rotatedAt time.Time
 	// through is an instant before which all that was written to the file has been read. It counts only while there are marks.
@@ -42,8 +43,6 @@ type mark struct {
 }
 
 const maxMarks = 128
-
-func (c *cursor) id() fileinfo.ID { return fileinfo.ID{Device: c.Device, Inode: c.Inode} }
 
 // live reports whether the file is open, and under the name that its writer opens.
 func (c *cursor) live() bool { return c.Path == "" && !c.stray && c.content != nil }

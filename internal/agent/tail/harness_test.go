@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,10 +22,12 @@ const testHold = 15 * time.Second
 
 // follower drives a Tailer as an agent would, on a clock that can jump ahead.
 type follower struct {
-	Options
+	rules  []Rule
 	tailer *Tailer
 	saved  []byte
 	ahead  time.Duration
+	// rank is that of the rule which is being read.
+	rank int
 	// got has the records read, each as its fields' values, and the rejects.
 	got []string
 }
@@ -33,14 +36,17 @@ func (f *follower) now() time.Time { return time.Now().Add(f.ahead) }
 
 func (f *follower) start() (err error) {
 	f.stop()
-	var from State
+	var from []State
 	if f.saved != nil {
 		if err := json.Unmarshal(f.saved, &from); err != nil {
 			return err
 		}
 	}
-	f.Hold, f.Now = testHold, f.now
-	f.tailer, err = New(f.Options, from)
+	rules := slices.Clone(f.rules)
+	for i, state := range from {
+		rules[i].From = state
+	}
+	f.tailer, err = New(Options{Rules: rules, Now: f.now})
 	return err
 }
 
@@ -53,9 +59,11 @@ func (f *follower) stop() {
 
 // read saves the state only when an agent would.
 func (f *follower) read(budget int) (more bool) {
-	before := len(f.got)
-	if more = f.tailer.Read(budget, f); f.tailer.Changed() || len(f.got) > before {
-		f.saved, _ = json.Marshal(f.tailer.State())
+	for f.rank = range f.rules {
+		before := len(f.got)
+		if more = f.tailer.Read(f.rank, budget, f) || more; f.tailer.Changed() || len(f.got) > before {
+			f.saved, _ = json.Marshal(f.tailer.States())
+		}
 	}
 	return more
 }
@@ -70,17 +78,21 @@ func (f *follower) catchUp() {
 }
 
 func (f *follower) Add(p Piece) {
-	for records := f.Dialect.Piece(p.Header, p.Text, p.Line); ; {
+	dialect := f.rules[f.rank].Dialect
+	for records := dialect.Piece(p.Header, p.Text, p.Line); ; {
 		r, _ := records.Next()
 		if r == nil {
 			return
 		}
 		text := string(r.Raw)
-		if f.Dialect.Name() == "csv" && r.Problem == nil {
+		if dialect.Name() == "csv" && r.Problem == nil {
 			text = ""
 			for _, field := range r.Fields {
 				text += fmt.Sprintf("%s=%s;", field.Name, field.Text)
 			}
+		}
+		if len(f.rules) > 1 {
+			text = fmt.Sprint(f.rank+1, ":", text)
 		}
 		f.got = append(f.got, text)
 	}

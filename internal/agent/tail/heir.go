@@ -16,7 +16,7 @@ func (m *family) findHeir(c *cursor, least kinship) {
 		}
 		k, err := m.kinship(c, f)
 		switch {
-		case errors.Is(err, errPacking), err != nil && !f.matched && m.historic(f.info.ModTime()):
+		case errors.Is(err, errPacking), err != nil && !f.matched && m.historic(f.rule, f.info.ModTime()):
 		case err != nil:
 			m.fail(m.home, err)
 			f.cursor = c // until it is shown to be another, it is not to be read anew
@@ -66,7 +66,7 @@ func (m *family) kinship(c *cursor, f *file) (kinship, error) {
 	case both == differs, f.naming == unrotated:
 	case head == same && c.Head.Size == headBytes && later < time.Second, head == same && later <= 0:
 		return earlyCopy, nil
-	case later <= 0 && !m.historic(f.info.ModTime()):
+	case later <= 0 && !m.historic(f.rule, f.info.ModTime()):
 		return tinyCopy, nil
 	}
 	return stranger, err

@@ -1,6 +1,7 @@
 package tail
 
 import (
+	"cmp"
 	"io/fs"
 	"maps"
 	"os"
@@ -12,11 +13,12 @@ import (
 	"github.com/hitherto-db/hitherto/internal/fileinfo"
 )
 
-// file is one that the pattern matches, or that rotation may have made from such a file.
+// file is one that a pattern matches, or that rotation may have made from such a file.
 // Those that have one home are a family.
 type file struct {
 	// name is as the user would write it. home and path lead through no link.
 	name, home, path name
+	rule             *rule
 	naming           naming
 	matched          bool
 	id               fileinfo.ID
@@ -30,33 +32,62 @@ type file struct {
 
 func (f *file) packedName() bool { return unpackedName(string(f.path)) != string(f.path) }
 
+// way is how a rule comes to a file or directory. The zero way is none.
+type way struct {
+	rule *rule
+	name name
+}
+
+// orEarlier returns the way whose rule comes first.
+func (w way) orEarlier(other way) way {
+	if w.rule == nil || other.rule != nil && other.rule.rank < w.rule.rank {
+		return other
+	}
+	return w
+}
+
+// mayStandApart reports whether a file that w leads to may be a log of its own, although its name is like a rotation of another.
+func (w way) mayStandApart(home way, how naming) bool {
+	if w.rule == nil || w.rule.Foreign != home.rule.Foreign {
+		return false
+	}
+	return how == numberInside || w.rule != home.rule
+}
+
 // directory is one that may hold files to follow.
 type directory struct {
-	// written is its path as the pattern leads to it, or "" if only a link or a position does.
-	written string
-	// homes gives the names of the files in it that are known to be written to, or to have been.
-	homes   map[string]name
+	// ways has its path as each pattern leads to it, in the order of the rules. There is none if only a link or a position does.
+	ways []way
+	// homes has the files in it that are known to be written to, or to have been.
+	homes   map[string]way
 	entries []fs.DirEntry
+	// err is why it could not be listed, until that has been told.
+	err error
 	// all has every file in it. It is filled only for a search.
 	all map[fileinfo.ID]fs.FileInfo
 }
 
 // listing is one look at the directories.
 type listing struct {
-	pattern
-	dirs     map[string]*directory
-	files    []*file
-	byID     map[fileinfo.ID]*file
+	dirs  map[string]*directory
+	files []*file
+	byID  map[fileinfo.ID]*file
+	// foreign has the homes of the families that are left to another Tailer.
+	foreign  map[name]bool
+	matched  map[*rule]bool
+	missing  []*rule
 	problems []error
 	// moving has the homes of the families in which a rotation was seen to be under way.
 	moving map[name]bool
 }
 
-func (t *Tailer) list() *listing {
-	l := &listing{pattern: t.pattern, dirs: map[string]*directory{}, moving: map[name]bool{}}
-	l.pattern.dirs(l.root, l.segments, l.addMatching, l.fail)
-	for _, c := range t.cursors {
-		l.addHome(string(c.home()), c.Name)
+func list(rules []*rule, cursors []*cursor) *listing {
+	l := &listing{dirs: map[string]*directory{}, foreign: map[name]bool{}, matched: map[*rule]bool{}, moving: map[name]bool{}}
+	for _, r := range rules {
+		l.addRule(r)
+	}
+	for _, c := range cursors {
+		l.addHome(string(c.home()), way{c.rule, c.Name})
 	}
 	for _, path := range slices.Sorted(maps.Keys(l.dirs)) {
 		l.addFiles(path, l.dirs[path])
@@ -65,50 +96,79 @@ func (t *Tailer) list() *listing {
 	return l
 }
 
+func (l *listing) addRule(r *rule) {
+	before := len(l.problems)
+	r.dirs(r.root, r.segments, func(written string) { l.addMatching(r, written) }, l.fail)
+	switch {
+	case r.Foreign:
+		l.problems = l.problems[:before]
+	case r.literal() && !l.matched[r] && len(l.problems) == before:
+		l.missing = append(l.missing, r)
+	}
+}
+
 // index keeps one name for each file.
 func (l *listing) index() {
 	l.byID = make(map[fileinfo.ID]*file, len(l.files))
 	for _, f := range l.files {
-		if other := l.byID[f.id]; other == nil || other.naming != unrotated && f.naming == unrotated {
+		if other := l.byID[f.id]; other == nil || f.precedes(other) {
 			l.byID[f.id] = f
 		}
 	}
+	for _, f := range l.files {
+		if f.naming == unrotated && l.byID[f.id].rule.Foreign {
+			l.foreign[f.home] = true
+		}
+	}
+	maps.DeleteFunc(l.byID, func(_ fileinfo.ID, f *file) bool { return f.rule.Foreign })
 	l.files = slices.DeleteFunc(l.files, func(f *file) bool { return l.byID[f.id] != f })
+}
+
+// precedes reports whether f is the better of two names for one file.
+func (f *file) precedes(other *file) bool {
+	return cmp.Or(compareBools(f.naming != unrotated, other.naming != unrotated), cmp.Compare(f.rule.rank, other.rule.rank)) < 0
 }
 
 func (l *listing) fail(err error) { l.problems = append(l.problems, err) }
 
-func (l *listing) dir(path string) *directory {
-	if l.dirs[path] == nil {
-		entries, err := os.ReadDir(path)
-		if err != nil && (path == l.root || !gone(err)) {
-			l.fail(directoryError(path, err))
-		}
-		l.dirs[path] = &directory{homes: map[string]name{}, entries: entries}
+// dir returns a directory to which a rule has led.
+func (l *listing) dir(path string, r *rule) *directory {
+	d := l.dirs[path]
+	if d == nil {
+		d = &directory{homes: map[string]way{}}
+		d.entries, d.err = os.ReadDir(path)
+		l.dirs[path] = d
 	}
-	return l.dirs[path]
+	if d.err != nil && !r.Foreign && (path == r.root || !gone(d.err)) {
+		l.fail(directoryError(path, d.err))
+		d.err = nil
+	}
+	return d
 }
 
-func (l *listing) addHome(path string, shown name) {
+func (l *listing) addHome(path string, w way) {
 	dir, base := filepath.Split(path)
-	if d := l.dir(filepath.Clean(dir)); d.homes[base] == "" {
-		d.homes[base] = shown
+	if d := l.dir(filepath.Clean(dir), w.rule); d.homes[base].rule == nil {
+		d.homes[base] = w
 	}
 }
 
-// addMatching takes in a directory to which the pattern leads.
-func (l *listing) addMatching(written string) {
+// addMatching takes in a directory to which a pattern leads.
+func (l *listing) addMatching(r *rule, written string) {
 	path, err := filepath.EvalSymlinks(written)
 	if err != nil {
-		if written == l.root || !gone(err) {
+		if written == r.root || !gone(err) {
 			l.fail(directoryError(written, err))
 		}
 		return
 	}
-	d := l.dir(path)
-	d.written = written
+	d, here := l.dir(path, r), way{r, name(written)}
+	d.ways = append(d.ways, here)
 	for _, entry := range d.entries {
-		if entry.Type().IsRegular() || !l.takes(d, entry.Name()) {
+		if entry.Type().IsRegular() && l.matched[r] || !here.takes(entry.Name()) {
+			continue
+		}
+		if l.matched[r] = true; entry.Type().IsRegular() {
 			continue
 		}
 		// A link's target is rotated beside the target.
@@ -116,8 +176,8 @@ func (l *listing) addMatching(written string) {
 		target, err := regularTarget(link)
 		switch _, irregular := err.(irregularError); { //nolint:errorlint // it is not wrapped
 		case err == nil:
-			l.addHome(target, name(link))
-		case l.literal() || !irregular && !gone(err):
+			l.addHome(target, way{r, name(link)})
+		case r.literal() || !irregular && !gone(err):
 			l.fail(err)
 		}
 	}
@@ -136,9 +196,19 @@ func regularTarget(link string) (string, error) {
 	return filepath.EvalSymlinks(link)
 }
 
-// takes reports whether the pattern matches a name in a directory.
-func (l *listing) takes(d *directory, base string) bool {
-	return d.written != "" && matchName(l.last, base) && !l.excluded(d.written+string(filepath.Separator)+base)
+// takes reports whether the pattern matches a name in the directory that w leads to.
+func (w way) takes(base string) bool {
+	return matchName(w.rule.last, base) && !w.rule.excluded(string(w.name)+string(filepath.Separator)+base)
+}
+
+// match returns the way to a name in the directory, by the first pattern that matches it.
+func (d *directory) match(base string) way {
+	for _, w := range d.ways {
+		if w.takes(base) {
+			return way{w.rule, name(filepath.Join(string(w.name), base))}
+		}
+	}
+	return way{}
 }
 
 func (l *listing) addFiles(dir string, d *directory) {
@@ -151,24 +221,27 @@ func (l *listing) addFiles(dir string, d *directory) {
 		if !entry.Type().IsRegular() {
 			continue
 		}
-		f := file{matched: l.takes(d, base)}
+		own := d.match(base)
+		f := file{matched: own.rule != nil}
 		// Names such as job.1 and job.2 are rotated ones only if there is a job.
 		home, how := rotatedFrom(base, func(home string) bool {
-			return d.homes[home] != "" || l.takes(d, home) && (!f.matched || exists(home))
+			return d.homes[home].rule != nil || d.match(home).rule != nil && (!f.matched || exists(home))
 		})
-		if how == unrotated && !f.matched && d.homes[base] == "" {
+		w := d.homes[home].orEarlier(own)
+		if how != unrotated {
+			w = d.homes[home].orEarlier(d.match(home))
+		}
+		if w.rule == nil {
 			continue
 		}
 		f.path, f.naming = name(filepath.Join(dir, base)), how
 		if f.home = f.path; how != unrotated {
 			f.home = name(filepath.Join(dir, home))
 		}
-		switch f.name = d.homes[home]; {
-		case f.matched && how == numberInside:
-			f.name = name(filepath.Join(d.written, base))
-		case f.name == "":
-			f.name = name(filepath.Join(d.written, home))
+		if how != unrotated && own.mayStandApart(w, how) {
+			w = own
 		}
+		f.rule, f.name = w.rule, w.name
 		l.addFile(f)
 	}
 }
@@ -181,6 +254,7 @@ func (l *listing) addFile(f file) {
 	switch {
 	case gone(err):
 		l.moving[f.home] = true
+	case err != nil && f.rule.Foreign:
 	case err != nil:
 		l.fail(err)
 	case f.info.Mode().IsRegular():
@@ -226,7 +300,7 @@ func (l *listing) compare(later *listing) {
 // search looks for a file that was renamed within its directory, to a name of no meaning.
 func (l *listing) search(c *cursor) *file {
 	dir := filepath.Dir(string(c.path()))
-	d := l.dir(dir)
+	d := l.dir(dir, c.rule)
 	if d.all == nil {
 		d.all = map[fileinfo.ID]fs.FileInfo{}
 		for _, entry := range d.entries {
@@ -241,5 +315,5 @@ func (l *listing) search(c *cursor) *file {
 	if info == nil {
 		return nil
 	}
-	return &file{name: c.Name, home: c.home(), path: name(filepath.Join(dir, info.Name())), naming: rotatedName, id: c.id(), info: info}
+	return &file{rule: c.rule, name: c.Name, home: c.home(), path: name(filepath.Join(dir, info.Name())), naming: rotatedName, id: c.id(), info: info}
 }

@@ -44,15 +44,21 @@ func parsePattern(glob string, excluded func(string) bool) (pattern, error) {
 	return pattern{filepath.FromSlash(root), segments[:len(segments)-1], segments[len(segments)-1], excluded}, nil
 }
 
+var (
+	escaper = strings.NewReplacer("*", "[*]", "?", "[?]", "[", "[[]", "{", "[{]", "}", "[}]")
+	// unwild drops what escaper has made.
+	unwild = strings.NewReplacer("[*]", "", "[?]", "", "[[]", "", "[{]", "", "[}]", "")
+)
+
 // Escape returns a glob that matches just a path. It needs no backslash, which on Windows parts directories.
-func Escape(path string) string {
-	return strings.NewReplacer("*", "[*]", "?", "[?]", "[", "[[]", "{", "[{]", "}", "[}]").Replace(path)
-}
+func Escape(path string) string { return escaper.Replace(path) }
 
 func hasWildcard(segment string) bool { return strings.ContainsAny(segment, `*?[{\`) }
 
 // literal reports whether the pattern names one file.
-func (p pattern) literal() bool { return len(p.segments) == 0 && !hasWildcard(p.last) }
+func (p pattern) literal() bool {
+	return !hasWildcard(unwild.Replace(strings.Join(p.segments, "/") + "/" + p.last))
+}
 
 // matchName follows the shell, in which a wildcard passes over hidden files such as an editor's.
 func matchName(segment, base string) bool {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/hitherto-db/hitherto/internal/fileinfo"
 )
 
 // Position is how far one file has been read, and what is needed to know that file again.
@@ -48,6 +50,26 @@ type Position struct {
 
 func (p *Position) home() name { return cmp.Or(p.Home, p.Name) }
 func (p *Position) path() name { return cmp.Or(p.Path, p.home()) }
+
+// setPaths is to follow a change of Name.
+func (p *Position) setPaths(home, path name) {
+	if p.Home, p.Path = "", ""; home != p.Name {
+		p.Home = home
+	}
+	if path != home {
+		p.Path = path
+	}
+}
+
+func (p *Position) id() fileinfo.ID { return fileinfo.ID{Device: p.Device, Inode: p.Inode} }
+
+// overtakes reports whether p is further on than another position in the same inode.
+func (p *Position) overtakes(other *Position) bool {
+	if p.Head == other.Head {
+		return p.Offset > other.Offset
+	}
+	return p.Modified > other.Modified
+}
 
 // empty reports whether nothing has been seen in the file.
 func (p *Position) empty() bool { return p.Head.Size == 0 && !p.Done }

@@ -96,7 +96,7 @@ func TestRotationRacesWithReading(t *testing.T) {
 func race(t *testing.T, seed uint64) {
 	r := &rotator{T: t, random: rand.New(rand.NewPCG(seed, 1)), path: filepath.Join(t.TempDir(), "app.log")}
 	dialect, _ := logs.New("plain", "", "")
-	f := &follower{Options: Options{Pattern: r.path + []string{"", "*"}[seed%2], Dialect: dialect}}
+	f := &follower{rules: []Rule{{Pattern: r.path + []string{"", "*"}[seed%2], Dialect: dialect, Hold: testHold}}}
 	r.open()
 	r.must(f.start())
 	defer f.stop()

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/format/logs"
 	"github.com/hitherto-db/hitherto/internal/ingest"
 )
@@ -29,7 +30,7 @@ var errRewritten = errors.New("the file was rewritten")
 
 // readFile passes on a file's whole records, and returns about how many bytes it got through.
 func (t *Tailer) readFile(c *cursor, budget int, out Outlet) (used int) {
-	for c.err = nil; c.pending() && used < budget && !c.rewritten && (!c.held || t.final(c)); {
+	for c.err = nil; c.pending() && used < budget && !c.rewritten && t.worthReading(c); {
 		before, lines := c.Offset, c.Lines
 		switch err := t.step(c, out); {
 		case errors.Is(err, errRewritten):
@@ -51,22 +52,31 @@ func (t *Tailer) readFile(c *cursor, budget int, out Outlet) (used int) {
 	return used
 }
 
-// final reports whether a file has been still for so long that its end is the end of a record.
-func (t *Tailer) final(c *cursor) bool {
-	hold := t.Hold
+// worthReading reports whether a read could get further than the last, which may have had to leave the file's end.
+func (t *Tailer) worthReading(c *cursor) bool {
+	return !c.held || t.final(c) || t.still(c) && !c.waited
+}
+
+// still reports whether a file has been still for so long that no further line will belong to its last record.
+func (t *Tailer) still(c *cursor) bool {
+	hold := c.rule.Hold
 	if c.rotated() {
 		hold = min(hold, rotatedHold)
 	}
 	return c.Packed || t.looked.Sub(c.changedAt) >= hold
 }
 
+// final reports whether a file's end is the end of a record, even in the middle of a line.
+// Time alone does not show that: a writer that buffers can leave half a line for hours.
+func (t *Tailer) final(c *cursor) bool { return t.still(c) && (c.rotated() || c.rule.HalfLines) }
+
 // window is what follows a cursor.
 type window struct {
 	// raw starts up to lastBytes before the cursor, and text at it.
 	raw, text []byte
 	start     int64
-	// atEnd is set if nothing is known to follow, and final if nothing will.
-	atEnd, final bool
+	// atEnd is set if nothing is known to follow, still if no further line of the last record will, and final if nothing will.
+	atEnd, still, final bool
 }
 
 func (t *Tailer) window(c *cursor, size int) (window, error) {
@@ -86,7 +96,7 @@ func (t *Tailer) window(c *cursor, size int) (window, error) {
 		return w, errRewritten
 	}
 	w.raw, w.text = t.buf[:n], c.Encoding.decode(t.buf[min(lead, n):n])
-	w.final = w.atEnd && t.final(c)
+	w.still, w.final = w.atEnd && t.still(c), w.atEnd && t.final(c)
 	return w, nil
 }
 
@@ -108,7 +118,7 @@ func (t *Tailer) step(c *cursor, out Outlet) error {
 		if err != nil {
 			return err
 		}
-		switch {
+		switch c.waited = t.still(c); {
 		case len(w.text) == 0:
 			c.Done, c.blank, t.changed = c.Packed, true, true
 			return nil
@@ -161,7 +171,7 @@ func (t *Tailer) stopAtHole(c *cursor, w *window) error {
 	}
 	w.text, w.atEnd = w.text[:i], true
 	_, found, err := c.content.skipHole(c.Offset + int64(c.Encoding.rawSize(w.text)))
-	w.final = found || t.final(c)
+	w.still, w.final = found || t.still(c), found || t.final(c)
 	return err
 }
 
@@ -176,10 +186,12 @@ func (t *Tailer) cut(c *cursor, w window, widest bool, out Outlet) bool {
 		t.advance(c, w, line)
 		return true
 	}
+	dialect := c.rule.Dialect
+	ended := w.final || w.still && endsLine(text)
 	if !c.Begun {
 		// In a hurry, whole lines below the first are taken for rows, although a header might yet follow a title.
 		rows := t.Hurried && bytes.HasSuffix(text, []byte("\n")) && bytes.Contains(bytes.TrimSpace(text), []byte("\n"))
-		header, size, ok := t.Dialect.Header(text, c.Header, w.final || !w.atEnd || rows)
+		header, size, ok := dialect.Header(text, c.Header, ended || !w.atEnd || rows)
 		if c.held = !ok; ok {
 			// Blank lines are all that a CSV file without a header has so far.
 			c.Begun, c.Header = header != nil || size == 0, bytes.Clone(header)
@@ -188,10 +200,10 @@ func (t *Tailer) cut(c *cursor, w window, widest bool, out Outlet) bool {
 		return true
 	}
 	whole := len(text)
-	if !w.final {
-		whole = t.Dialect.Whole(text, c.Header, w.atEnd)
+	if !ended {
+		whole = dialect.Whole(text, c.Header, w.atEnd)
 	}
-	if rest := bytes.TrimSpace(text[whole:]); t.Hurried && w.atEnd && t.Dialect.Name() == logs.JSON && bytes.HasPrefix(rest, []byte("{")) && json.Valid(rest) {
+	if waited := w.still || t.Hurried && w.atEnd; waited && lacksNothing(dialect, text[whole:]) {
 		whole = len(text)
 	}
 	overLimit := widest && bytes.IndexByte(text, '\n') < 0 && c.Encoding.rawSize(text) > MaxRecordBytes
@@ -217,6 +229,17 @@ func (t *Tailer) cut(c *cursor, w window, widest bool, out Outlet) bool {
 	}
 	t.advance(c, w, p.Text)
 	return true
+}
+
+// endsLine reports whether text ends with a line end.
+func endsLine(text []byte) bool {
+	return len(text) > 0 && text[len(text)-1] == format.LineEnd(text)
+}
+
+// lacksNothing reports whether a last line without its line end shows by itself that it is whole.
+func lacksNothing(d *logs.Dialect, line []byte) bool {
+	line = bytes.TrimSpace(line)
+	return d.Name() == logs.JSON && bytes.HasPrefix(line, []byte("{")) && json.Valid(line)
 }
 
 // advance moves a cursor over the start of a window's text.

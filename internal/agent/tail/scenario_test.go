@@ -22,7 +22,8 @@ import (
 // TestScenarios runs the scripts in testdata. Besides testscript's own commands they have those
 // below. A TEXT is escaped as in Go, and in it {x*100} stands for a hundred of x.
 //
-//	follow GLOB [FORMAT [MULTILINE]]   start following, from no state
+//	follow GLOB [FORMAT [MULTILINE]]   start following, from no state. In GLOB, + parts rules, and ! makes one foreign
+//	halflines                          set HalfLines in the rules of a later follow
 //	halt, start                        end the Tailer; make another from the saved state
 //	survey                             look at the files, but read nothing
 //	reads TEXT...                      catch up, and get just these records and rejects
@@ -35,6 +36,9 @@ import (
 //	open FILE [keep]; write TEXT       a writer that holds its file open, and with keep also its offset
 //	truncate FILE [SIZE]; age FILE DURATION; pack FROM TO
 //	reuse FILE                         make the saved state say that the first file had the inode of this one
+//	remount                            make it say that the first file was on another device
+//	awaited [REGEXP]                   the Tailer awaits such a thing, or none
+//	link OLD NEW                       make a hard link
 func TestScenarios(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
@@ -56,9 +60,9 @@ func TestScenarios(t *testing.T) {
 type scenario struct {
 	follower
 	*testscript.TestScript
-	negated bool
-	stamp   time.Time
-	writer  *os.File
+	negated, halfLines bool
+	stamp              time.Time
+	writer             *os.File
 }
 
 func commands() map[string]func(*testscript.TestScript, bool, []string) {
@@ -66,13 +70,16 @@ func commands() map[string]func(*testscript.TestScript, bool, []string) {
 	for name, run := range map[string]func(*scenario, []string){
 		"follow": (*scenario).follow, "reads": (*scenario).reads, "problem": (*scenario).problem, "reuse": (*scenario).reuse,
 		"append": (*scenario).append, "open": (*scenario).open, "through": (*scenario).through, "positions": (*scenario).positions,
-		"halt":   func(s *scenario, _ []string) { s.stop() },
-		"start":  func(s *scenario, _ []string) { s.Check(s.start()) },
-		"survey": func(s *scenario, _ []string) { s.tailer.Survey() },
-		"stamp":  func(s *scenario, _ []string) { s.stamp = s.now() },
-		"after":  func(s *scenario, args []string) { s.ahead += s.duration(args[0]) },
-		"pack":   func(s *scenario, args []string) { s.Check(pack(s.MkAbs(args[0]), s.MkAbs(args[1]))) },
-		"write":  func(s *scenario, args []string) { s.put(s.writer, args[0]) },
+		"awaited": (*scenario).awaited, "remount": (*scenario).remount,
+		"halflines": func(s *scenario, _ []string) { s.halfLines = true },
+		"link":      func(s *scenario, args []string) { s.Check(os.Link(s.MkAbs(args[0]), s.MkAbs(args[1]))) },
+		"halt":      func(s *scenario, _ []string) { s.stop() },
+		"start":     func(s *scenario, _ []string) { s.Check(s.start()) },
+		"survey":    func(s *scenario, _ []string) { s.tailer.Survey() },
+		"stamp":     func(s *scenario, _ []string) { s.stamp = s.now() },
+		"after":     func(s *scenario, args []string) { s.ahead += s.duration(args[0]) },
+		"pack":      func(s *scenario, args []string) { s.Check(pack(s.MkAbs(args[0]), s.MkAbs(args[1]))) },
+		"write":     func(s *scenario, args []string) { s.put(s.writer, args[0]) },
 		"age": func(s *scenario, args []string) {
 			then := time.Now().Add(-s.duration(args[1]))
 			s.Check(os.Chtimes(s.MkAbs(args[0]), then, then))
@@ -112,7 +119,11 @@ func (s *scenario) follow(args []string) {
 	args = append(args, []string{"", "plain", ""}[len(args):]...)
 	dialect, err := logs.New(args[1], "", args[2])
 	s.Check(err)
-	s.Options, s.saved = Options{Pattern: s.MkAbs(args[0]), Dialect: dialect}, nil
+	s.rules, s.saved = nil, nil
+	for glob := range strings.SplitSeq(args[0], "+") {
+		glob, foreign := strings.CutPrefix(glob, "!")
+		s.rules = append(s.rules, Rule{Pattern: s.MkAbs(glob), Dialect: dialect, Hold: testHold, HalfLines: s.halfLines, Foreign: foreign})
+	}
 	s.Check(s.start())
 }
 
@@ -140,9 +151,23 @@ func (s *scenario) problem(args []string) {
 	}
 }
 
-func (s *scenario) state() (state State) {
-	s.Check(json.Unmarshal(s.saved, &state))
-	return state
+func (s *scenario) awaited(args []string) {
+	if got := strings.Join(s.tailer.Awaited(), "; "); !regexp.MustCompile(append(args, "^$")[0]).MatchString(got) {
+		s.Fatalf("it awaits %q", got)
+	}
+}
+
+// state returns that of the first rule.
+func (s *scenario) state() State {
+	var states []State
+	s.Check(json.Unmarshal(s.saved, &states))
+	return states[0]
+}
+
+func (s *scenario) remount([]string) {
+	state := s.state()
+	state.Files[0].Device++
+	s.saved, _ = json.Marshal([]State{state})
 }
 
 func (s *scenario) positions(args []string) {
@@ -157,7 +182,7 @@ func (s *scenario) reuse(args []string) {
 	id, _ := fileinfo.IDOf("", info)
 	state := s.state()
 	state.Files[0].Inode = id.Inode
-	s.saved, _ = json.Marshal(state)
+	s.saved, _ = json.Marshal([]State{state})
 }
 
 func (s *scenario) put(f *os.File, escaped string) {

@@ -24,7 +24,8 @@ type survey struct {
 // Survey looks for new, grown, rotated and vanished files. It opens them, so that none is lost if Read comes late.
 func (t *Tailer) Survey() {
 	s := &survey{Tailer: t, began: t.Now()}
-	s.l, t.looked = t.list(), s.began
+	s.l, t.looked = list(t.rules, t.cursors), s.began
+	t.cursors = slices.DeleteFunc(t.cursors, s.cede)
 	// A cursor that has its file open has the better claim to an inode.
 	var closed []*cursor
 	for _, c := range t.cursors {
@@ -41,17 +42,49 @@ func (t *Tailer) Survey() {
 	if s.lookAgain(); s.explainUnknown() {
 		s.lookAgain()
 	}
+	s.findUnmounted()
 
 	steady := len(s.l.moving) == 0 && len(s.l.problems) == 0
 	t.cursors = slices.DeleteFunc(t.cursors, func(c *cursor) bool { return s.retire(c, steady) })
 	slices.SortStableFunc(t.cursors, func(a, b *cursor) int { return compareBools(a.live(), b.live()) })
-	if t.problems, t.resuming = s.l.problems, false; !steady {
+	t.problems, t.matched, t.missing, t.resuming = s.l.problems, s.l.matched, s.l.missing, false
+	if !steady {
 		return
 	}
-	t.surveyed, t.since = s.began, s.began.Truncate(time.Hour).UTC()
+	if t.surveyed = s.began; len(t.missing) == 0 {
+		t.complete = s.began
+	}
+	for _, r := range t.rules {
+		r.since = s.hour()
+	}
 	for _, c := range t.cursors {
 		if c.lost == 0 || !c.Settled {
 			c.mark(s.began)
+		}
+	}
+}
+
+func (s *survey) hour() time.Time { return s.began.Truncate(time.Hour).UTC() }
+
+// cede reports whether a cursor's file has gone to a foreign rule, and if so closes it.
+func (s *survey) cede(c *cursor) bool {
+	if !s.l.foreign[c.home()] {
+		return false
+	}
+	c.close()
+	s.changed = true
+	return true
+}
+
+// findUnmounted makes a problem of the first file that is lost with its file system, which keeps all from being given up.
+func (s *survey) findUnmounted() {
+	for _, c := range s.cursors {
+		if c.lost == 0 || c.empty() {
+			continue
+		}
+		if err := c.unmounted(); err != nil {
+			s.l.fail(err)
+			return
 		}
 	}
 }
@@ -77,7 +110,7 @@ func (s *survey) fail(home name, err error) {
 // lookAgain finds the families in which something has moved since the listing.
 func (s *survey) lookAgain() {
 	if s.l.touchedSince(s.began) {
-		s.l.compare(s.list())
+		s.l.compare(list(s.rules, s.cursors))
 	}
 }
 
@@ -164,17 +197,17 @@ func (s *survey) touch(c *cursor, info fs.FileInfo) {
 // place records where a cursor's file is.
 func (s *survey) place(c *cursor, f *file) {
 	wasRotated := c.rotated()
-	if c.id() != f.id || c.home() != f.home || c.path() != f.path {
-		if c.home() != f.home {
+	// The rest of a file that is rotated is read as its start was.
+	handedOver := f.naming == unrotated && c.rule != f.rule
+	if handedOver || c.id() != f.id || c.home() != f.home || c.path() != f.path {
+		if handedOver || c.home() != f.home {
 			c.Name = f.name
 		}
-		c.Device, c.Inode, c.Home, c.Path, s.changed = f.id.Device, f.id.Inode, "", "", true
-		if f.home != c.Name {
-			c.Home = f.home
+		if handedOver {
+			c.rule = f.rule
 		}
-		if f.path != f.home {
-			c.Path = f.path
-		}
+		c.Device, c.Inode, s.changed = f.id.Device, f.id.Inode, true
+		c.setPaths(f.home, f.path)
 	}
 	f.cursor, c.matched, c.lost, c.stray, c.unlinked, c.unwatched = c, f.matched, 0, false, false, false
 	if c.rotated() && !wasRotated {
@@ -200,14 +233,14 @@ func (s *survey) retire(c *cursor, steady bool) (drop bool) {
 	case c.Done, settled && still >= linger && (!c.stray || c.unlinked), settled && still >= strayLinger:
 		c.close()
 	}
-	drop = c.Done && c.Packed && !c.matched && s.historic(time.Unix(0, c.Modified))
+	drop = c.Done && c.Packed && !c.matched && s.historic(c.rule, time.Unix(0, c.Modified))
 	s.changed = s.changed || drop
 	return drop
 }
 
 // historic reports whether a rotated file with this time was known long ago, if it was ever to be read.
-func (s *survey) historic(modified time.Time) bool {
-	return modified.Before(cmp.Or(s.since, s.began).Add(-history))
+func (s *survey) historic(r *rule, modified time.Time) bool {
+	return modified.Before(cmp.Or(r.since, s.began).Add(-history))
 }
 
 func (s *survey) giveUp(c *cursor) {

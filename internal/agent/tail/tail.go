@@ -1,7 +1,7 @@
-// Package tail follows the files that match a pattern, through rotation, and
+// Package tail follows the files that match some patterns, through rotation, and
 // cuts what is written to them into pieces of whole records.
 //
-// Whoever stores the State together with the pieces read before it, and starts
+// Whoever stores the States together with the pieces read before it, and starts
 // the next Tailer from there, gets each record once, and each file's in order.
 // What cannot be recovered is reported.
 //
@@ -13,11 +13,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/format/logs"
 	"github.com/hitherto-db/hitherto/internal/ingest"
 )
 
@@ -25,12 +23,12 @@ import (
 const (
 	// MaxRecordBytes is the size of the longest line. A longer one is rejected.
 	MaxRecordBytes = 1 << 20
-	// MaxFiles keeps the State, rotated files included, within what the server stores.
+	// MaxFiles, for each rule, keeps the State, rotated files included, within what the server stores.
 	MaxFiles = 10_000
 )
 
 const (
-	// rotatedHold is Options.Hold for a rotated file, whose writer has at most a last write to finish.
+	// rotatedHold is Rule.Hold for a rotated file, whose writer has at most a last write to finish.
 	rotatedHold = 2 * time.Second
 	// linger is how long a rotated or deleted file stays open after its last change.
 	linger = time.Minute
@@ -42,14 +40,8 @@ const (
 
 // Options say what to follow.
 type Options struct {
-	// Pattern is an absolute glob, in which ** stands for any number of directories.
-	Pattern string
-	// Excluded reports whether a file or directory is to be left out. It may be nil.
-	Excluded func(path string) bool
-	Dialect  *logs.Dialect
-	// Hold is how long a file must be still before an unfinished record at its end is taken as it is.
-	Hold time.Duration
-	// Hurried takes a last line without its line end at once, if it is a whole JSON object, and the header of a short CSV file.
+	Rules []Rule
+	// Hurried does not wait for Hold with a last line that is a whole JSON object, nor with the header of a short CSV file.
 	Hurried bool
 	// Now is time.Now, unless a test sets it.
 	Now func() time.Time
@@ -62,24 +54,18 @@ type Outlet interface {
 	Reject(at Piece, cause string)
 }
 
-// State is how far a Tailer has got.
-type State struct {
-	// Since is an hour up to which all files were known. It is zero before the first look at them.
-	Since time.Time  `json:"since,omitzero"`
-	Files []Position `json:"files,omitempty"`
-}
-
 // Tailer follows files. It is not safe for concurrent use.
 type Tailer struct {
 	Options
-	pattern pattern
-	since   time.Time
+	rules []*rule
 	// cursors are in the order in which one family's are to be read.
 	cursors []*cursor
-	// shelved are the positions of files that are excluded now, but may not be later.
-	shelved []Position
+	// matched has the rules that led to a name, and missing those that name one file, which is not there.
+	matched map[*rule]bool
+	missing []*rule
 	// looked is when the last survey began, and surveyed the last that found every file and saw no rotation under way.
-	looked, surveyed time.Time
+	// complete is the last of those in which no file was missing.
+	looked, surveyed, complete time.Time
 	// resuming is set until the first survey is over. What that one finds happened unobserved.
 	resuming bool
 	problems []error
@@ -94,23 +80,17 @@ type gap struct {
 	cause string
 }
 
-// New returns a Tailer that goes on from a state, which may be the zero one. Close it after use.
-func New(o Options, from State) (*Tailer, error) {
+// New returns a Tailer. Close it after use.
+func New(o Options) (*Tailer, error) {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	p, err := parsePattern(o.Pattern, o.Excluded)
+	rules, err := parseRules(o.Rules)
 	if err != nil {
 		return nil, err
 	}
-	t := &Tailer{Options: o, pattern: p, since: from.Since, resuming: true}
-	for _, position := range from.Files {
-		if !p.excluded(string(position.Name)) {
-			t.cursors = append(t.cursors, &cursor{Position: position})
-		} else if _, err := os.Lstat(string(position.path())); !gone(err) {
-			t.shelved = append(t.shelved, position)
-		}
-	}
+	t := &Tailer{Options: o, rules: rules, resuming: true}
+	t.resume()
 	return t, nil
 }
 
@@ -121,13 +101,13 @@ func (t *Tailer) Close() {
 	}
 }
 
-// Read passes on about so many bytes of what the last Survey found, and reports whether there is more.
-func (t *Tailer) Read(budget int, out Outlet) (more bool) {
+// Read passes on about so many bytes of what the last Survey found for one of the Rules, and reports whether that has more.
+func (t *Tailer) Read(rank, budget int, out Outlet) (more bool) {
 	for _, g := range t.gaps {
 		out.Reject(Piece{Piece: g.at}, g.cause)
 	}
 	t.gaps = nil
-	for _, family := range t.unread() {
+	for _, family := range t.unread(t.rules[rank]) {
 		for _, c := range family {
 			if budget -= t.readFile(c, budget, out); budget <= 0 {
 				return true
@@ -141,13 +121,13 @@ func (t *Tailer) Read(budget int, out Outlet) (more bool) {
 	return false
 }
 
-// unread returns the cursors that have something to read, by family. The family that was
+// unread returns a rule's cursors that have something to read, by family. The family that was
 // written longest ago comes first, so files named by date are in order, and a busy one starves no other.
-func (t *Tailer) unread() [][]*cursor {
+func (t *Tailer) unread(r *rule) [][]*cursor {
 	var families [][]*cursor
 	index := map[name]int{}
 	for _, c := range t.cursors {
-		if !c.pending() || c.content == nil {
+		if c.rule != r || !c.pending() || c.content == nil {
 			continue
 		}
 		if _, seen := index[c.home()]; !seen {
@@ -161,7 +141,7 @@ func (t *Tailer) unread() [][]*cursor {
 
 // Through returns an instant such that all that was written before it has been passed on, or the zero time.
 func (t *Tailer) Through() time.Time {
-	through := t.surveyed
+	through := t.complete
 	for _, c := range t.cursors {
 		if c.behind() && c.through.Before(through) {
 			through = c.through
@@ -202,39 +182,36 @@ func (t *Tailer) Resting(since time.Time) (resting bool, unfinished []string) {
 	return len(t.problems) > 0 || !t.surveyed.Before(since), unfinished
 }
 
-// Files returns how many files are followed.
-func (t *Tailer) Files() int { return len(t.cursors) }
+// Matched reports whether the last Survey found a name that one of the Rules matches.
+func (t *Tailer) Matched(rank int) bool { return t.matched[t.rules[rank]] }
 
-// Missing reports whether the pattern names one file, which is not there. That holds nothing back, but may be a slip of the pen.
-func (t *Tailer) Missing() bool {
-	return t.pattern.literal() && len(t.cursors) == 0 && len(t.problems) == 0
+// Awaited says what holds Through back although nothing has failed: named files that are not there, and lines that were left unfinished.
+func (t *Tailer) Awaited() (remarks []string) {
+	for _, r := range t.missing {
+		remarks = append(remarks, "no file matches "+r.Pattern)
+	}
+	for _, c := range t.cursors {
+		if c.held && c.pending() && t.still(c) && !t.final(c) {
+			remarks = append(remarks, fmt.Sprintf("%s ends in half a line; end it, or set hold to have it sent as it is", c.Name))
+		}
+	}
+	return remarks
 }
 
-// Changed reports whether the State is worth storing again.
+// Changed reports whether the States are worth storing again.
 func (t *Tailer) Changed() bool { return t.changed }
 
-// State returns the positions after all that has been passed on. Call it after Read, which also passes on the gaps.
-func (t *Tailer) State() State {
+// States returns, for each rule, the positions after all that has been passed on. Call it after Read, which also passes on the gaps.
+func (t *Tailer) States() []State {
 	t.changed = false
-	s := State{Since: t.since, Files: slices.Clone(t.shelved)}
+	states := make([]State, len(t.rules))
+	for i, r := range t.rules {
+		states[i] = State{Since: r.since, Files: slices.Clone(r.shelved)}
+	}
 	for _, c := range t.cursors {
-		if !c.empty() {
+		if s := &states[c.rule.rank]; !c.empty() {
 			s.Files = append(s.Files, c.Position)
 		}
 	}
-	return s
-}
-
-// Take moves into s the files of another state that a glob matches, for a glob that replaces another.
-func (s State) Take(glob string, other State) (with, without State) {
-	p, err := parsePattern(glob, nil)
-	with, without = State{s.Since, slices.Clone(s.Files)}, State{Since: other.Since}
-	for _, f := range other.Files {
-		if err == nil && p.matches(string(f.Name)) {
-			with.Since, with.Files = cmp.Or(with.Since, other.Since), append(with.Files, f)
-		} else {
-			without.Files = append(without.Files, f)
-		}
-	}
-	return with, without
+	return states
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 )
 
 // explainUnknown decides, for each file that no cursor has by its inode, what it is: the rest
@@ -24,7 +23,7 @@ func (s *survey) explainUnknown() (adopted bool) {
 	}
 	for _, c := range s.cursors {
 		if m := families[c.home()]; m != nil {
-			m.known = append(m.known, c)
+			m.known, m.followed = append(m.known, c), m.followed || !c.rule.From.Since.IsZero()
 		}
 	}
 	for _, f := range s.l.files {
@@ -34,8 +33,10 @@ func (s *survey) explainUnknown() (adopted bool) {
 			adopted = adopted || slices.ContainsFunc(m.unknown, func(f *file) bool { return f.cursor != nil })
 		}
 	}
-	if s.since.IsZero() && len(s.l.moving) == 0 {
-		s.since, s.changed = s.began.Truncate(time.Hour).UTC(), true
+	for _, r := range s.rules {
+		if r.since.IsZero() && len(s.l.moving) == 0 {
+			r.since, s.changed = s.hour(), true
+		}
 	}
 	return adopted
 }
@@ -46,6 +47,8 @@ type family struct {
 	home    name
 	known   []*cursor
 	unknown []*file
+	// followed is set if an earlier Tailer knew the family, though perhaps under another rule.
+	followed bool
 }
 
 func (m *family) explain() {
@@ -115,14 +118,14 @@ func (m *family) findHeirs(cursors []*cursor, least kinship) {
 // adopt gives a file a cursor, unless there is nothing in it to read.
 func (m *family) adopt(f *file) error {
 	rotated := f.naming != unrotated
-	unasked, first := rotated && !f.matched, m.since.IsZero()
+	unasked, first := rotated && !f.matched, f.rule.since.IsZero() && !m.followed
 	switch {
 	case f.info.Size() == 0 && (rotated || f.packedName()),
 		unasked && f.naming == numberInside && (first || !m.numbersInside()),
-		unasked && m.historic(f.info.ModTime()) && (!first || f.packedName()):
+		unasked && m.historic(f.rule, f.info.ModTime()) && (!first || f.packedName()):
 		return nil
-	case len(m.cursors) >= MaxFiles:
-		return fmt.Errorf("%s is not read, since %d files are followed already; narrow the pattern", f.path, MaxFiles)
+	case len(m.cursors) >= MaxFiles*len(m.rules):
+		return fmt.Errorf("%s is not read, since %d files are followed already; narrow the pattern", f.path, len(m.cursors))
 	case unasked && first:
 		m.passOver(f)
 		return nil
@@ -162,7 +165,7 @@ func (m *family) numbersInside() bool {
 }
 
 func (m *family) newCursor(f *file) *cursor {
-	c := &cursor{Position: Position{Name: f.name, Packed: f.content.packed}, content: f.content, through: m.surveyed}
+	c := &cursor{Position: Position{Name: f.name, Packed: f.content.packed}, rule: f.rule, content: f.content, through: m.complete}
 	for _, earlier := range m.known {
 		if earlier.Header != nil {
 			c.Header = earlier.Header
@@ -181,7 +184,7 @@ func (m *family) add(c *cursor, f *file) {
 // passOver notes a file as read, without reading it.
 func (m *family) passOver(f *file) {
 	// All that is needed of a compressed or unreadable file is to know it again, by its inode.
-	c := &cursor{Position: Position{Name: f.name, Packed: f.packedName(), Done: true}}
+	c := &cursor{Position: Position{Name: f.name, Packed: f.packedName(), Done: true}, rule: f.rule}
 	if !f.packedName() && f.open() == nil && !f.content.packed {
 		plain := m.newCursor(f)
 		plain.Offset, plain.Size = f.info.Size(), f.info.Size()

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package scan
+
+func (d osDirectory) isMountPoint() bool { return d.isOnOwnDevice() }
