@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -62,4 +63,14 @@ func (m *membership) apply(options *store.Options, role string) error {
 	host, _ := os.Hostname() // it is only for people
 	m.Name, options.Cluster = fmt.Sprintf("%s (%s, pid %d)", role, host, os.Getpid()), &m.Cluster
 	return nil
+}
+
+// keepCache waits until ctx ends, or fails when the process has lost its cache.
+func keepCache(ctx context.Context, lost <-chan struct{}) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-lost:
+		return store.ErrCacheLost
+	}
 }

@@ -94,6 +94,7 @@ func serve(ctx context.Context, dir string, ports ports, options db.Options) err
 		log.Warn("some tokens are suspended since a restore; see 'hitherto token list' and 'hitherto token resume'")
 	}
 	servers, ctx := errgroup.WithContext(ctx)
+	servers.Go(func() error { return keepCache(ctx, database.CacheLost()) })
 	if ports.pg != "" {
 		servers.Go(func() error {
 			listener, err := guard.listen(ctx, ports.pg)

@@ -36,8 +36,7 @@ func workerCommand() *cobra.Command {
 			}
 			options.Log.Info("working", "workers", options.Workers, "data", dir, "version", version.String())
 			go paceCollector(ctx, func() int { return 0 })
-			<-ctx.Done()
-			return s.Close()
+			return errors.Join(keepCache(ctx, s.CacheLost()), s.Close())
 		}),
 	}
 	cmd.Flags().StringVar(&dir, "data", "", "a `directory` for its cache, which is made if need be")

@@ -40,7 +40,8 @@ func TestCluster(t *testing.T) {
 		TestMarksChangeNoAnswer, TestExpiryHasASeqOfItsOwn, TestPaperSection51, TestWaitThrough, TestViews, TestWatchOutlivesItsTable, TestCompiledWatchRunsNoQueryForAnUpdate,
 		TestBackupIsOfOneSeq, backupLeavesAndEntersACluster,
 		serversAgree, tokensReachEveryServer, deletesAndAltersSeeOtherServers, cacheKeepsItsSize, workStaysNearItsFiles, partsMustBelongTogether, directoryMovesIn, samplesOfClustersOpen,
-		nameIsTakenOnce, brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache, outagesRefuse,
+		nameIsTakenOnce, memberLeavesAloneWhatIsAtItsCachesPath,
+		brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache, outagesRefuse,
 	} {
 		t.Run(filepath.Ext(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name())[1:], test)
 	}

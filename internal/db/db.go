@@ -108,6 +108,12 @@ func (db *DB) Close() error {
 	return db.store.Close()
 }
 
+// Health returns why the database can acknowledge nothing until somebody steps in, or nil.
+func (db *DB) Health() error { return db.store.Health() }
+
+// CacheLost is the store's.
+func (db *DB) CacheLost() <-chan struct{} { return db.store.CacheLost() }
+
 // Pipeline controls when the pipeline works.
 func (db *DB) Pipeline() store.Pipeline { return db.store.Pipeline() }
 

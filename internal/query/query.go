@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -68,7 +67,7 @@ func NewRunner(s *store.Store, options Options) (*Runner, error) {
 	memoryBytes := cmp.Or(options.MemoryBytes, defaultMemoryBytes)
 	e, err := engine.Open(engine.Config{
 		MemoryBytes: memoryBytes,
-		SpillDir:    filepath.Join(s.ScratchDir(), "spill"),
+		SpillDir:    s.SpillDir(),
 		SpillBytes:  spillBytes,
 		ReadDirs:    []string{s.TablesDir(), s.ScratchDir()},
 		Qualified:   []string{schema.Rejects.Name, schema.Views.Name, schema.Goals.Name, sourcesTable.Name, storageTable.Name},

@@ -46,11 +46,15 @@ type dataDir struct {
 	path string
 	kind dirKind
 	lock *flock.Flock
+	// root is the only way to it once it is prepared, since the path may come to lead to another.
+	root *disk.Root
 }
 
 func (d *dataDir) join(name string) string { return filepath.Join(d.path, name) }
 
 func (d *dataDir) unlock() error { return d.lock.Close() }
+
+func (d *dataDir) close() error { return errors.Join(d.root.Close(), d.unlock()) }
 
 // IsNew reports whether Open would find no database at a path, and make one.
 func IsNew(path string) bool {
@@ -79,8 +83,11 @@ func openDataDir(path string, kind dirKind) (*dataDir, error) {
 	case !locked:
 		return nil, fmt.Errorf("data directory %s is %w", path, ErrInUse)
 	}
+	if d.root, err = disk.OpenRoot(d.path); err != nil {
+		return nil, errors.Join(err, d.unlock())
+	}
 	if err := d.prepare(); err != nil {
-		return nil, errors.Join(fmt.Errorf("data directory %s: %w", path, err), d.unlock())
+		return nil, errors.Join(fmt.Errorf("data directory %s: %w", path, err), d.close())
 	}
 	return d, nil
 }
@@ -128,7 +135,7 @@ func (d *dataDir) prepare() error {
 			return err
 		}
 	}
-	return disk.OS{}.SyncDir(d.path)
+	return errors.Join(d.root.Follow(logDir, tablesDir, scratchDir), d.root.Watch(lockFile, logDir, tablesDir), d.root.SyncDir(d.path))
 }
 
 // empty keeps the directory itself, which could not be made again on a full disk.

@@ -122,6 +122,9 @@ func (m *member) commitUntilFirst(id cluster.MemberID, oldest int64, requests []
 }
 
 func (m *member) tryCommit(id cluster.MemberID, oldest int64, requests []*request) error {
+	if err := m.Health(); err != nil {
+		return err
+	}
 	before := m.current()
 	g, entries := m.decide(before, requests)
 	if len(entries) == 0 {

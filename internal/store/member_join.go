@@ -86,9 +86,12 @@ func (s *Store) join(ctx context.Context) (err error) {
 	}
 	s.member, s.catalog = m, m.catalog.Catalog
 	m.standing.Store(&standing{})
-	m.cache = &filecache.Cache{Bucket: m.bucket, Life: s.life, Dir: s.dir.path, Scratch: s.ScratchDir(), Room: cmp.Or(c.DiskBytes, defaultDiskBytes), Evicted: m.evicted}
+	m.cache = &filecache.Cache{
+		FS: s.dir.root, Bucket: m.bucket, Life: s.life, Dir: s.dir.path, Scratch: s.ScratchDir(),
+		Room: cmp.Or(c.DiskBytes, defaultDiskBytes), Evicted: m.evicted,
+	}
 	m.cache.Lapsed = func() bool { return !m.steady(lease) }
-	m.log = uploadlog.Shared{Objects: m.cache, Dir: s.dir.path, Own: s.ScratchDir()}
+	m.log = uploadlog.Shared{Objects: m.cache, Disk: s.dir.root, Dir: s.dir.path, Own: s.ScratchDir()}
 	s.worker.Files = tablefile.NewDir(m.cache, s.TablesDir())
 	s.worker.Files.Refetch = m.cache.Refetch
 	if m.own.id, err = m.catalog.Join(ctx, m.self); err != nil {

@@ -25,6 +25,10 @@ func (s *Store) recover(ctx context.Context) (err error) {
 	if s.catalog, err = catalog.Open(ctx, s.dir.join(catalogFile)); err != nil {
 		return fmt.Errorf("%s: %w", s.dir.join(catalogFile), err)
 	}
+	s.catalog.InPlace = s.dir.root.Check
+	if err := s.dir.root.Watch(catalogFile); err != nil {
+		return err
+	}
 	manifest, closedAt, err := s.catalog.Load(ctx)
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.dir.join(catalogFile), err)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,10 +45,10 @@ func Restore(ctx context.Context, backup io.Reader, path string, options Options
 		if err != nil {
 			err = errors.Join(err, dir.erase(existed))
 		}
+		err = errors.Join(err, dir.close())
 	}()
-	options = options.withDefaults()
 	options.Paused, options.restoring = true, true
-	r := restoration{dir, options}
+	r := restoration{dir, cmp.Or[disk.FS](options.FS, dir.root), options}
 	contents, err := r.unpack(ctx, backup)
 	// From here on it is the FORMAT file that keeps others out.
 	if err = errors.Join(err, dir.unlock()); err != nil {
@@ -78,6 +79,9 @@ func checkEmpty(path string) (exists bool, _ error) {
 
 // erase takes a restore back. The FORMAT file stays for as long as any data does.
 func (d *dataDir) erase(keepDir bool) error {
+	if err := d.root.Check(); err != nil { // what is at the path is somebody else's
+		return err
+	}
 	for _, name := range []string{logDir, tablesDir, scratchDir, catalogFile, catalogFile + "-wal", catalogFile + "-shm", formatFile, lockFile} {
 		if err := os.RemoveAll(d.join(name)); err != nil {
 			return err
@@ -91,6 +95,7 @@ func (d *dataDir) erase(keepDir bool) error {
 
 type restoration struct {
 	dir     *dataDir
+	fs      disk.FS
 	options Options
 }
 
@@ -112,7 +117,7 @@ func (r restoration) unpack(ctx context.Context, backup io.Reader) (archive.Cont
 			return contents, fmt.Errorf("the backup lacks table file %q, which it lists", f.Name)
 		}
 	}
-	if err := r.options.FS.SyncDir(r.dir.join(tablesDir)); err != nil {
+	if err := r.fs.SyncDir(r.dir.join(tablesDir)); err != nil {
 		return contents, err
 	}
 	c, err := catalog.Open(ctx, r.dir.join(catalogFile))
@@ -124,7 +129,7 @@ func (r restoration) unpack(ctx context.Context, backup io.Reader) (archive.Cont
 }
 
 func (r restoration) write(path string, content io.Reader) error {
-	file, err := r.options.FS.Open(path, disk.Create)
+	file, err := r.fs.Open(path, disk.Create)
 	if err != nil {
 		return err
 	}
@@ -176,8 +181,8 @@ func (r restoration) finish() error {
 	if err := r.write(format, strings.NewReader(dataKind.formatPrefix()+formatVersion+"\n")); err != nil {
 		return err
 	}
-	if err := r.options.FS.Rename(format, r.dir.join(formatFile)); err != nil {
+	if err := r.fs.Rename(format, r.dir.join(formatFile)); err != nil {
 		return err
 	}
-	return r.options.FS.SyncDir(r.dir.path)
+	return r.fs.SyncDir(r.dir.path)
 }

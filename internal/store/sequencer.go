@@ -129,7 +129,7 @@ func (s *Store) commitGroup(requests []*request) error {
 	before := s.current()
 	g, entries := s.decide(before, requests)
 	if len(entries) == 0 {
-		return nil
+		return s.dir.root.Check() // "duplicate" is an acknowledgement too
 	}
 	if err := s.log.Append(entries); err != nil {
 		return err

@@ -60,7 +60,6 @@ func (o Options) withDefaults() Options {
 	if o.Policy == nil {
 		o.Policy = schedule.Default
 	}
-	o.FS = cmp.Or[disk.FS](o.FS, disk.OS{})
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	o.Workers = cmp.Or(o.Workers, min(4, max(2, runtime.GOMAXPROCS(0)/2)))
 	o.Workers = max(0, o.Workers)
@@ -79,6 +78,7 @@ func (o Options) capacity() float64 { return min(float64(o.Workers), float64(run
 type Store struct {
 	options Options
 	dir     *dataDir
+	spill   spill
 	catalog *catalog.Catalog
 	worker  pipeline.Worker
 	// It has either a log of its own, or is a member of a cluster.
@@ -100,6 +100,7 @@ type Store struct {
 	life       context.Context
 	stop       context.CancelFunc
 	goroutines sync.WaitGroup
+	cacheLost  chan struct{}
 
 	mu struct {
 		sync.Mutex
@@ -119,7 +120,7 @@ type Store struct {
 // Open opens a data directory, making it if need be, and recovers it.
 // Only one process can have it open.
 func Open(ctx context.Context, path string, options Options) (*Store, error) {
-	s := &Store{options: options.withDefaults(), requests: make(chan *request)}
+	s := &Store{options: options.withDefaults(), requests: make(chan *request), cacheLost: make(chan struct{})}
 	kind, load := dataKind, s.recover
 	if options.Cluster != nil {
 		kind, load = cacheKind, s.join
@@ -130,6 +131,10 @@ func Open(ctx context.Context, path string, options Options) (*Store, error) {
 	if s.dir, err = openDataDir(path, kind); err != nil {
 		return nil, err
 	}
+	if s.spill, err = openSpill(s.ScratchDir()); err != nil {
+		return nil, errors.Join(err, s.dir.close())
+	}
+	s.options.FS = cmp.Or[disk.FS](s.options.FS, s.dir.root)
 	s.worker = pipeline.Worker{
 		Files:     tablefile.NewDir(s.options.FS, s.TablesDir()),
 		Scratch:   tablefile.NewScratchDir(s.options.FS, s.ScratchDir()),
@@ -146,6 +151,7 @@ func Open(ctx context.Context, path string, options Options) (*Store, error) {
 	s.worker.Files.SetCache(s.options.CacheBytes)
 	s.worker.Files.Noticed = s.noticed
 	s.driver.init(s.options.Paused)
+	s.goroutines.Go(s.keepCheckingDir)
 	if s.member != nil {
 		s.member.start()
 	} else {
@@ -236,5 +242,5 @@ func (s *Store) closeFiles() error {
 	} else if s.catalog != nil {
 		err = errors.Join(err, s.catalog.Close())
 	}
-	return errors.Join(err, s.dir.unlock())
+	return errors.Join(err, s.spill.scratch.Close(), s.dir.close())
 }

@@ -184,7 +184,7 @@ func (v *View) UnsortedFiles(ctx context.Context, t *schema.Table, cut Cut) (_ [
 			files = append(files, p.file)
 		}
 	}
-	local, err := lend(ctx, v.store.worker.Scratch, files)
+	local, err := v.lend(ctx, v.store.worker.Scratch, files)
 	return local, len(files) == 1 && cached.pieces[0].distinct, err
 }
 
@@ -198,7 +198,7 @@ func (v *View) UncommittedFiles(ctx context.Context, t *schema.Table, body *uplo
 		return nil, err
 	}
 	v.own = append(v.own, files...)
-	return lend(ctx, scratch, files)
+	return v.lend(ctx, scratch, files)
 }
 
 // extend adds a piece. It takes in those before it that are not much larger, so that

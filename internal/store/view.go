@@ -147,10 +147,16 @@ func (v *View) Lend(ctx context.Context, files []tablefile.File) ([]LocalFile, e
 			return nil, err
 		}
 	}
-	return lend(ctx, v.store.worker.Files, files)
+	return v.lend(ctx, v.store.worker.Files, files)
 }
 
-func lend(ctx context.Context, dir *tablefile.Dir, files []tablefile.File) ([]LocalFile, error) {
+func (v *View) lend(ctx context.Context, dir *tablefile.Dir, files []tablefile.File) ([]LocalFile, error) {
+	if len(files) == 0 {
+		return nil, nil
+	}
+	if err := v.store.checkDir(); err != nil { // the engine goes by their paths
+		return nil, err
+	}
 	local := make([]LocalFile, len(files))
 	for i, f := range files {
 		if ctx.Err() != nil {

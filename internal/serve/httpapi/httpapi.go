@@ -87,7 +87,7 @@ func (a *api) routes() []route {
 		{post, "/v1/resume-tokens", admins, nil, a.resumeTokens},
 		{get, "/{$}", public, nil, consoleFile},
 		{get, "/console/{dir}/{file}", public, nil, consoleFile},
-		{get, "/healthz", public, nil, health},
+		{get, "/healthz", public, nil, a.health},
 		{get, "/metrics", readers, nil, a.serveMetrics},
 	}, a.relayRoutes()...)
 }

@@ -63,3 +63,10 @@ func stages(sizes map[catalog.Stage]store.StageSize) map[client.Stage]client.Sta
 	}
 	return out
 }
+
+func (a *api) health(w http.ResponseWriter, r *http.Request) (any, error) {
+	if err := a.db.Health(); err != nil {
+		return nil, err
+	}
+	return health(w, r)
+}

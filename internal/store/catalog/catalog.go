@@ -79,6 +79,10 @@ const LogSuffix = "-wal"
 
 // Catalog is a catalog in a database.
 type Catalog struct {
+	// InPlace, if it is set, fails while the path does not lead to the file that was opened.
+	// No transaction begins then, since it might have to open the file again.
+	InPlace func() error
+
 	db *sql.DB
 	// reading makes the statements of a transaction see one state.
 	reading *sql.TxOptions
@@ -107,7 +111,7 @@ func Open(ctx context.Context, path string) (*Catalog, error) {
 
 // OpenPostgres is Open for a database that a cluster shares, which has more tables. It takes over db.
 func OpenPostgres(ctx context.Context, db *sql.DB, ofCluster Format) (*Catalog, error) {
-	c := &Catalog{db, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}}
+	c := &Catalog{db: db, reading: &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}}
 	return c.prepare(ctx, func(tx *transaction) {
 		// Processes may start together. The number is only a name.
 		tx.exec(`SELECT pg_advisory_xact_lock(7420);
@@ -166,6 +170,11 @@ func (c *Catalog) transact(ctx context.Context, work func(*transaction)) error {
 }
 
 func (c *Catalog) transactAs(ctx context.Context, options *sql.TxOptions, work func(*transaction)) error {
+	if c.InPlace != nil {
+		if err := c.InPlace(); err != nil {
+			return err
+		}
+	}
 	tx, err := c.db.BeginTx(ctx, options)
 	if err != nil {
 		return fmt.Errorf("catalog: %w", err)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 )
 
 // FS is what storage needs of a file system.
@@ -38,12 +39,14 @@ type File interface {
 // Create holds the flags for a file that must be new.
 const Create = os.O_RDWR | os.O_CREATE | os.O_EXCL
 
+const fileMode = 0o640
+
 // OS is the real file system.
 type OS struct{}
 
 // Open implements FS.
 func (OS) Open(path string, flag int) (File, error) {
-	f, err := os.OpenFile(path, flag, 0o640)
+	f, err := os.OpenFile(path, flag, fileMode)
 	if err != nil {
 		return nil, err
 	}
@@ -58,12 +61,18 @@ func (OS) Rename(from, to string) error { return os.Rename(from, to) }
 
 // List implements FS.
 func (OS) List(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
-	names := make([]string, len(entries))
-	for i, e := range entries {
-		names[i] = e.Name()
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil, err
 	}
-	return names, err
+	return list(f)
+}
+
+// list closes the directory.
+func list(dir *os.File) ([]string, error) {
+	names, err := dir.Readdirnames(0)
+	slices.Sort(names)
+	return names, errors.Join(err, dir.Close())
 }
 
 // SyncDir implements FS.

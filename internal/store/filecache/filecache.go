@@ -32,7 +32,8 @@ type Bucket interface {
 
 // Cache is one directory of copies. Set its fields before its first use.
 type Cache struct {
-	disk.OS
+	// FS has the directory.
+	disk.FS
 	Bucket Bucket
 	// Life ends the fetches. Scratch is a directory for those in progress, on the same file system as Dir.
 	Life         context.Context
@@ -113,7 +114,7 @@ func (c *Cache) unpin(e *entry) {
 	for c.used > c.Room && c.idle.Len() > 0 {
 		oldest := c.idle.Front().Value.(*entry)
 		c.drop(oldest)
-		_ = os.Remove(oldest.path) // the next start counts one that stays
+		_ = c.FS.Remove(oldest.path) // the next start counts one that stays
 		evicted = append(evicted, oldest.path)
 	}
 	c.mu.Unlock()
@@ -133,8 +134,13 @@ func (c *Cache) drop(e *entry) {
 	c.used -= e.size
 }
 
-func sizeOf(path string) (int64, error) {
-	info, err := os.Stat(path)
+func (c *Cache) sizeOf(path string) (int64, error) {
+	file, err := c.FS.Open(path, os.O_RDONLY)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close() //nolint:errcheck // nothing was written
+	info, err := file.Stat()
 	if err != nil {
 		return 0, err
 	}
@@ -143,7 +149,7 @@ func sizeOf(path string) (int64, error) {
 
 // fetch takes a file that is there already, such as one from before a restart.
 func (c *Cache) fetch(path string) (size int64, err error) {
-	if size, err = sizeOf(path); err == nil {
+	if size, err = c.sizeOf(path); err == nil {
 		return size, nil
 	}
 	return c.download(path)
@@ -176,17 +182,18 @@ func (c *Cache) download(path string) (size int64, err error) {
 		return 0, unavailable(err)
 	}
 	defer content.Close() //nolint:errcheck // nothing was written
-	partial, err := os.OpenFile(filepath.Join(c.Scratch, rand.Text()), disk.Create, 0o640)
+	partialPath := filepath.Join(c.Scratch, rand.Text())
+	partial, err := c.FS.Open(partialPath, disk.Create)
 	if err != nil {
 		return 0, unavailable(err)
 	}
-	size, err = io.Copy(partial, content)
+	size, err = io.Copy(io.NewOffsetWriter(partial, 0), content)
 	c.fetchedBytes.Add(size)
 	if err = errors.Join(err, partial.Close()); err == nil {
-		err = os.Rename(partial.Name(), path)
+		err = c.Rename(partialPath, path)
 	}
 	if err != nil {
-		return 0, unavailable(errors.Join(err, os.Remove(partial.Name())))
+		return 0, unavailable(errors.Join(err, c.FS.Remove(partialPath)))
 	}
 	return size, nil
 }
@@ -226,12 +233,12 @@ func (c *Cache) Pin(ctx context.Context, paths []string) (release func(), err er
 
 // Store puts a file that was written in the directory into the bucket. From then on it is a copy like any other.
 func (c *Cache) Store(ctx context.Context, path string) error {
-	e, err := c.pin(path, sizeOf)
+	e, err := c.pin(path, c.sizeOf)
 	defer c.unpin(e)
 	if err != nil {
 		return err
 	}
-	file, err := os.Open(path)
+	file, err := c.FS.Open(path, os.O_RDONLY)
 	if err != nil {
 		return err
 	}
@@ -250,7 +257,7 @@ func (c *Cache) Open(path string, flag int) (disk.File, error) {
 			return nil, err
 		}
 	}
-	file, err := c.OS.Open(path, flag)
+	file, err := c.FS.Open(path, flag)
 	if err != nil {
 		return nil, err
 	}
@@ -271,7 +278,7 @@ func (c *Cache) Remove(path string) error {
 	if e := c.entries[path]; e != nil {
 		c.drop(e)
 	}
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+	if err := c.FS.Remove(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

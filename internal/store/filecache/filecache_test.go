@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/store/disk"
 	"github.com/hitherto-db/hitherto/internal/store/filecache"
 )
 
@@ -42,7 +43,9 @@ func (*bucket) Put(context.Context, string, io.ReaderAt, int64) error { return e
 
 func newCache(t *testing.T, objects int64) (*filecache.Cache, *bucket) {
 	b := &bucket{}
-	return &filecache.Cache{Bucket: b, Life: t.Context(), Dir: t.TempDir(), Scratch: t.TempDir(), Room: objects * objectBytes, Evicted: func(string) {}}, b
+	return &filecache.Cache{
+		FS: disk.OS{}, Bucket: b, Life: t.Context(), Dir: t.TempDir(), Scratch: t.TempDir(), Room: objects * objectBytes, Evicted: func(string) {},
+	}, b
 }
 
 // use pins files, and reads them at their paths as the engine does.

@@ -19,9 +19,9 @@ import (
 // sequencer adds is in a frame. So whoever has the frames knows the tables and the sources, and needs no object for that.
 // Rows that are too few to be worth an object are in the frame too.
 type Shared struct {
-	// Objects fetches them to their names under Dir. The frames' rows are kept in Own, on the plain disk.
-	Objects  disk.FS
-	Dir, Own string
+	// Objects fetches them to their names under Dir. The frames' rows are kept in Own, on the plain Disk.
+	Objects, Disk disk.FS
+	Dir, Own      string
 
 	stash stash
 }
@@ -109,7 +109,7 @@ func (l *Shared) Take(frame []byte, objects []string) ([]*Upload, error) {
 	} else if size == 0 {
 		return uploads, nil
 	}
-	stashed, start, err := l.stash.add(l.Own, d.data)
+	stashed, start, err := l.stash.add(l.Disk, l.Own, d.data)
 	for _, c := range inline {
 		c.segment, c.offset = stashed, start+c.offset
 	}
@@ -148,7 +148,7 @@ func (*Shared) Paths(uploads []*Upload, table schema.TableID) (paths []string) {
 // Drop removes the local copies of whole frames' rows, which nothing may still be reading.
 func (l *Shared) Drop(uploads []*Upload) error {
 	objects, stashed := segmentsOf(uploads, anyChunk)
-	err := l.stash.drop(stashed)
+	err := l.stash.drop(l.Disk, stashed)
 	for _, s := range objects {
 		err = errors.Join(err, l.Objects.Remove(s.path))
 	}
@@ -158,8 +158,8 @@ func (l *Shared) Drop(uploads []*Upload) error {
 // DropOwn is Drop for a frame that was not committed, whose objects may serve another.
 func (l *Shared) DropOwn(uploads []*Upload) error {
 	_, stashed := segmentsOf(uploads, anyChunk)
-	return l.stash.drop(stashed)
+	return l.stash.drop(l.Disk, stashed)
 }
 
 // Close removes all that is kept in Own.
-func (l *Shared) Close() error { return l.stash.close() }
+func (l *Shared) Close() error { return l.stash.close(l.Disk) }

@@ -3,7 +3,6 @@ package uploadlog
 import (
 	"crypto/rand"
 	"errors"
-	"os"
 	"path/filepath"
 	"sync"
 
@@ -29,12 +28,12 @@ type stashFile struct {
 }
 
 // add returns a segment of their own for a frame's rows, and their offset in it.
-func (s *stash) add(dir string, rows []byte) (_ *segment, offset int64, err error) {
+func (s *stash) add(fs disk.FS, dir string, rows []byte) (_ *segment, offset int64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.files) == 0 || s.files[len(s.files)-1].size >= stashFileBytes {
 		f := &stashFile{path: filepath.Join(dir, rand.Text()+".rows"), frames: map[*segment]bool{}}
-		if f.File, err = (disk.OS{}).Open(f.path, disk.Create); err != nil {
+		if f.File, err = fs.Open(f.path, disk.Create); err != nil {
 			return nil, 0, err
 		}
 		s.files = append(s.files, f)
@@ -49,7 +48,7 @@ func (s *stash) add(dir string, rows []byte) (_ *segment, offset int64, err erro
 }
 
 // drop lets go of some segments, of which any that are not its own are passed over.
-func (s *stash) drop(frames []*segment) (err error) {
+func (s *stash) drop(fs disk.FS, frames []*segment) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	kept := s.files[:0]
@@ -60,16 +59,16 @@ func (s *stash) drop(frames []*segment) (err error) {
 		if len(f.frames) > 0 {
 			kept = append(kept, f)
 		} else {
-			err = errors.Join(err, f.Close(), os.Remove(f.path))
+			err = errors.Join(err, f.Close(), fs.Remove(f.path))
 		}
 	}
 	s.files = kept
 	return err
 }
 
-func (s *stash) close() error {
+func (s *stash) close(fs disk.FS) error {
 	for _, f := range s.files {
 		clear(f.frames)
 	}
-	return s.drop(nil)
+	return s.drop(fs, nil)
 }
