@@ -88,7 +88,7 @@ func (in *inputFlags) apply(o *load.Options) (err error) {
 		return fmt.Errorf("--format: there is no format %q, only %s", in.format, formatNames)
 	}
 	o.Quarantine = in.onError != "reject"
-	if o.Dialect, err = logs.New(in.format, in.pattern, in.multiline); err != nil || o.Source != "" || o.SourceColumn != "" {
+	if o.Dialect, err = logs.New(in.format, in.pattern, in.multiline); err != nil || o.Source != "" {
 		return err
 	}
 	o.Host, err = ingest.Host()

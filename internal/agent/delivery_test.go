@@ -275,9 +275,9 @@ func TestBadRecordsAreRejectedWithTheirPlace(t *testing.T) {
 	m.once()
 	m.append("app.log", "{\"n\": 1.5}\n"+numbers(3, 3))
 	m.once()
-	m.wantNumbers(3)
+	m.want("SELECT n, message FROM app ORDER BY n", "1,null 1.5,null 2,null 3,null null,no JSON")
 	m.want("SELECT source, table_name, file = $1, line, byte_offset, record[:7] FROM hitherto.rejects ORDER BY line",
-		fmt.Sprintf(`m1,app,true,1,0,no JSON m1,app,true,3,17,{\"n\": 0 m1,app,true,5,%d,{\"n\": 1`, 26+len(long)), m.at("app.log"))
+		`m1,app,true,3,17,{\"n\": 0`, m.at("app.log"))
 }
 
 func TestTableChangesUnderTheAgent(t *testing.T) {

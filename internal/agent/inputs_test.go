@@ -168,7 +168,7 @@ func TestSettingsShapeTheRows(t *testing.T) {
 	m.write("logs/web.log", "03/04/2006 14:20 ERROR it broke\n\tat line 7\n")
 	m.write("logs/debug.log", "03/04/2006 14:20 DEBUG noise\n")
 	m.once()
-	m.want("FROM regex_log", `m1,2006-04-03T12:20:00Z,ERROR,it broke\n\tat line 7,web,010`)
+	m.want("FROM regex_log", `m1,2006-04-03T12:20:00Z,ERROR,it broke\n\tat line 7,null,web,010`)
 }
 
 func TestDroppedJobsTableIsMadeAgain(t *testing.T) {
@@ -188,8 +188,8 @@ func TestOnceSendsAShortCSVWhoseHeaderMightBeATitle(t *testing.T) {
 	m.append("ragged.csv", "a,b,c\n1,x\n2,x,y\n")
 	m.once()
 	m.wantNumbers(2)
-	m.want("SELECT a, c FROM csv_log", "2,y")
-	m.want(rejects, "1")
+	m.want("SELECT a, c FROM csv_log", "null,null 2,y")
+	m.want("SELECT _extra->>'message' FROM csv_log WHERE a IS NULL", "1,x")
 }
 
 func TestTableIsInferredFromFarDownTheFile(t *testing.T) {
@@ -204,7 +204,7 @@ func TestTableIsInferredFromFarDownTheFile(t *testing.T) {
 	m.once()
 	m.want("SELECT count(*), sum(n) % 1 FROM app", "100001,0.5")
 	m.want("SELECT sum(load) FROM csv_log", "125003.5")
-	m.says(`msg="made a table" definition="CREATE TABLE app (source TEXT, n DOUBLE, _extra JSON)`)
+	m.says(`msg="made a table" definition="CREATE TABLE app (source TEXT, n DOUBLE, message TEXT, _extra JSON)`)
 }
 
 func TestTableIsInferredFromTheSpool(t *testing.T) {
@@ -232,7 +232,7 @@ func TestTokenForOneSourceIsAllThatAnAgentNeeds(t *testing.T) {
 	m := s.machine(tailApp + "\n- {scan: docs}\n- {exec: cat now.json, format: json, table: now, key: n}")
 	// The second run knows what has gone only from the server's rows.
 	for _, last := range []int{2, 1} {
-		s.append("app.log", numbers(last, last)+"no JSON\n")
+		s.append("app.log", numbers(last, last)+strings.Repeat("x", 2<<20)+"\n")
 		s.write("now.json", numbers(1, last))
 		s.must(os.RemoveAll(s.at("docs")))
 		s.write(fmt.Sprint("docs/", last), "text")

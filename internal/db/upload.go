@@ -161,7 +161,7 @@ func (u *Upload) open(name string, f format.Format, r io.Reader) (records format
 	case u.repeat:
 		_, err = io.Copy(io.Discard, meter{u, r})
 	default:
-		records, err = format.NewReader(meter{u, r}, f)
+		records, err = format.NewUploadReader(meter{u, r}, f)
 	}
 	if err != nil {
 		return nil, inputError(name, err)
@@ -257,7 +257,7 @@ func (u *Upload) addRecords(t *schema.Table, next Records, reader format.Reader,
 			}
 			if problem == nil {
 				size = len(record.Raw)
-			} else if err := u.reject(t, record, problem); err != nil {
+			} else if err := u.reject(t, decoder, record, problem); err != nil {
 				return err
 			}
 		}
@@ -284,7 +284,7 @@ func (u *Upload) store(t *schema.Table, batch *schema.Batch) error {
 	return nil
 }
 
-func (u *Upload) reject(t *schema.Table, record *format.Record, problem *format.RowError) error {
+func (u *Upload) reject(t *schema.Table, decoder *format.Decoder, record *format.Record, problem *format.RowError) error {
 	if !u.options.Quarantine {
 		return inputError(t.Name, problem)
 	}
@@ -292,7 +292,12 @@ func (u *Upload) reject(t *schema.Table, record *format.Record, problem *format.
 	if u.content.Rejected++; u.rejects == nil {
 		u.rejects = schema.NewBatch(schema.Rejects)
 	}
-	u.rejects.Append(format.RejectRow(u.vouches.received, u.options.Source, t.Name, "", record, problem), false)
+	row, named := decoder.RejectRow(u.vouches.received, u.options.Source, "", record, problem)
+	if named != nil && u.options.By.SpeakFor(named) != nil {
+		// Neither the reject nor a retry of it may speak for a source that the sender cannot.
+		row = format.RejectRow(u.vouches.received, u.options.Source, t.Name, "", record, problem)
+	}
+	u.rejects.Append(row, false)
 	if u.rejects.Size() < chunkBytes {
 		return nil
 	}

@@ -14,14 +14,12 @@ var (
 	errOpenQuote  = errors.New("a quote is never closed")
 )
 
-const totalWord = "total"
-
 // csvSplitter splits one record into fields.
 type csvSplitter struct {
 	separator byte
 	// padded is set for files that put a space after every separator.
 	padded bool
-	// lenient is set for logs, in which a stray quote must not take the lines after it along.
+	// lenient is set for logs, in which a stray quote must not take the lines after it along, and a name may be repeated.
 	lenient bool
 
 	fields  []Field
@@ -142,9 +140,10 @@ type csvReader struct {
 	oneLine    bool
 	// ended is set if the last row had a line end.
 	ended bool
-	// hasRecords is set once Next has returned one, and totalLine if the latest starts with the word Total.
+	// hasRecords is set once Next has returned one.
 	hasRecords bool
-	totalLine  int64
+	// advice follows the problem of a row that does not fit the header.
+	advice string
 	// badHeader is why no row of a piece can be read.
 	badHeader error
 }
@@ -177,6 +176,9 @@ func (r *csvReader) nextRow() (*Record, error) {
 		r.record.Offset = r.offset()
 		r.record.Line, r.record.Fields, r.record.Raw, r.record.Problem = r.line, r.fields, raw, r.problem
 		r.pos, r.line, r.ended = r.pos+size+end, r.line+r.lines+1, end > 0
+		if r.record.End = Ended; !r.ended {
+			r.record.End = Unended
+		}
 		return &r.record, nil
 	}
 }
@@ -188,35 +190,38 @@ func (r *csvReader) Next() (*Record, error) {
 		case record == nil:
 			return nil, err
 		case record.Problem != nil:
-			r.hasRecords = true
-			return record, nil //nolint:nilerr // the problem is this record's, and reading goes on
+			return r.malformed(record.Problem), nil
 		case !anyFilled(record.Fields) && (r.width > 1 || record.Fields[0].Kind != Quoted), string(record.Raw) == "\x1a":
 			continue // an empty row, or the mark with which DOS ends a file
 		case r.badHeader != nil:
-			record.Problem = r.badHeader
-			return record, nil //nolint:nilerr // as above
+			return r.malformed(r.badHeader), nil
 		case r.isHeader(record.Fields):
 			r.repeats++
 			continue
 		}
-		r.hasRecords, r.totalLine = true, 0
-		if bytes.EqualFold(record.Fields[0].Text, []byte(totalWord)) {
-			r.totalLine = record.Line
-		}
 		if n := len(record.Fields); n < len(r.names) || n > r.width {
-			record.Problem = fmt.Errorf("the row has %s, but the header has %d", countFields(n), len(r.names))
-			return record, nil
+			return r.malformed(fmt.Errorf("the row has %s, but the header has %d%s", countFields(n), len(r.names), r.advice)), nil
 		}
 		if anyFilled(record.Fields[len(r.names):]) {
-			record.Problem = fmt.Errorf("the row has values beyond field %d, the last that the header on line %d names", len(r.names), r.headerLine)
-			return record, nil
+			const beyond = "the row has values beyond field %d, the last that the header on line %d names%s"
+			return r.malformed(fmt.Errorf(beyond, len(r.names), r.headerLine, r.advice)), nil
 		}
+		r.hasRecords = true
 		record.Fields = record.Fields[:len(r.names)]
 		for i, name := range r.names {
 			record.Fields[i].Name = name
 		}
 		return record, nil
 	}
+}
+
+// malformed gives the current record a problem. None of its fields is then known to be under its name.
+func (r *csvReader) malformed(problem error) *Record {
+	r.hasRecords, r.record.Problem, r.record.Fields = true, problem, nil
+	if !r.ended {
+		r.record.End = CutShort
+	}
+	return &r.record
 }
 
 func countFields(n int) string {
@@ -235,9 +240,6 @@ func (r *csvReader) Notes() []string {
 	notes := append(r.input.Notes(), r.notes...)
 	if r.repeats > 0 {
 		notes = append(notes, fmt.Sprintf("repeats of the header were skipped (lines: %d)", r.repeats))
-	}
-	if r.totalLine > 0 {
-		notes = append(notes, fmt.Sprintf("line %d looks like a total, but is read as a row like any other", r.totalLine))
 	}
 	return notes
 }

@@ -31,9 +31,7 @@ func NewCSVLog(r io.Reader) (Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	csv, err := newCSVReader(in)
-	csv.lenient = true
-	return csv, err
+	return openCSV(in, true)
 }
 
 // Piece returns a reader of rows that were written under this header. Its lines are numbered from first.
@@ -44,13 +42,12 @@ func (h CSVHeader) Piece(text []byte, first int64) Reader {
 }
 
 func (h CSVHeader) reader() *csvReader {
-	r, err := newCSVReader(pieceInput(h, 0))
+	r, err := openCSV(pieceInput(h, 0), true)
 	if problem, ok := errors.AsType[*RowError](err); ok {
 		r.badHeader = fmt.Errorf("the file's header cannot be used: %w", problem.Cause)
 	} else if len(r.names) == 0 {
 		r.badHeader = errors.New("the file has no header")
 	}
-	r.lenient = true
 	return r
 }
 

@@ -17,6 +17,10 @@ type Row struct {
 	Delete bool
 	// Plain is set, for a record in JSON, if a decoder with nothing but the source would make the same row of it.
 	Plain bool
+	// Undated is set if the row's time is not the record's own, but the one given to Date.
+	Undated bool
+	// Misfit tells of the first value of a log's record that was kept beside its column, since it does not fit there.
+	Misfit *RowError
 }
 
 // Where a field goes, if not to a column.
@@ -30,11 +34,18 @@ const (
 type Decoder struct {
 	table  *schema.Table
 	styles []Style
+	// otherStyles are those of fields that have no column, by their folded names. Only rejects need them.
+	otherStyles map[string]Style
 	// source is the name that every row must have, or nil.
 	source []byte
 	// sourceFrom is the column from which the source is copied, or schema.None. local is the name for localhost, or nil.
 	sourceFrom int
 	local      []byte
+	// nameless is the source of rows that name none, or nil.
+	nameless []byte
+	// log is set by ReadAsLog. date is what Date gave.
+	log  bool
+	date columnValue
 	// sharesSource is set if a field with the source column's name may mean something else.
 	sharesSource    bool
 	fixed, defaults []columnValue
@@ -47,8 +58,9 @@ type Decoder struct {
 	// required lists the columns that cannot be NULL.
 	required []int
 
-	row    Row
-	filled []bool
+	row Row
+	// filled has the field that each column was taken from, and last the field _op.
+	filled []*Field
 	extra  extra
 	made   []byte
 }
@@ -69,7 +81,8 @@ func NewDecoder(t *schema.Table, source string) *Decoder {
 	n := len(t.Columns)
 	d := &Decoder{
 		table: t, styles: make([]Style, n), extra: newExtra(t), sourceFrom: schema.None, byName: map[string]int{},
-		row: Row{Values: make([]schema.Value, n)}, filled: make([]bool, n+1),
+		otherStyles: map[string]Style{},
+		row:         Row{Values: make([]schema.Value, n)}, filled: make([]*Field, n+1),
 	}
 	if source != "" {
 		d.source = []byte(source)
@@ -90,6 +103,11 @@ func (d *Decoder) Fix(column int, text string) error { return d.give(&d.fixed, c
 
 // Default gives a column a value in the rows that have none.
 func (d *Decoder) Default(column int, text string) error { return d.give(&d.defaults, column, text) }
+
+// Date sets the Times.Before of a column, and gives it the time missing in the rows that have none. Either may be NULL.
+func (d *Decoder) Date(column int, before, missing schema.Value) {
+	d.styles[column].Times.Before, d.date = before, columnValue{column, missing}
+}
 
 // Unset undoes Fix and Default.
 func (d *Decoder) Unset() { d.fixed, d.defaults, d.made = d.fixed[:0], d.defaults[:0], d.made[:0] }
@@ -160,7 +178,9 @@ func (d *Decoder) Decode(r *Record) (*Row, *RowError) {
 		}
 		direct = direct && column >= 0
 	}
-	d.direct = direct
+	if d.direct = direct; d.row.Misfit != nil {
+		d.row.Misfit.Line = r.Line
+	}
 	if column, err := d.complete(); err != nil {
 		return nil, &RowError{r.Line, d.table.Columns[column].Name, err}
 	}
@@ -170,6 +190,7 @@ func (d *Decoder) Decode(r *Record) (*Row, *RowError) {
 func (d *Decoder) reset() {
 	clear(d.row.Values)
 	d.row.Delete, d.row.Plain, d.made = false, len(d.fixed) == 0, d.made[:0]
+	d.row.Undated, d.row.Misfit = false, nil
 	d.extra.reset()
 }
 
@@ -178,7 +199,7 @@ func (d *Decoder) take(column int, f *Field) error {
 	case toNowhere:
 		return fmt.Errorf("table %s has no such column; add it, or a JSON column %s to take all such fields", d.table.Name, schema.ExtraName)
 	case toExtra:
-		return d.extra.add(f)
+		return d.takeExtra(f)
 	case toOp:
 		return d.takeOp(f)
 	}
@@ -186,24 +207,36 @@ func (d *Decoder) take(column int, f *Field) error {
 		d.row.Plain = false
 		return d.extra.add(f)
 	}
-	if d.filled[column] {
+	if d.log {
+		return d.takeFromLog(column, f)
+	}
+	if d.filled[column] != nil {
 		return errRepeated
 	}
-	d.filled[column] = true
+	d.filled[column] = f
 	return d.convert(&d.row.Values[column], column, f)
+}
+
+func (d *Decoder) takeExtra(f *Field) error {
+	err := d.extra.add(f)
+	d.row.Plain = d.row.Plain && !d.extra.reworked
+	return err
 }
 
 func (d *Decoder) takeOp(f *Field) error {
 	seen := &d.filled[len(d.filled)-1]
-	if *seen {
+	if d.log && d.extra.column != schema.None && (*seen != nil || !d.isOp(f)) {
+		return d.keep(f)
+	}
+	if *seen != nil {
 		return errRepeated
 	}
-	*seen = true
+	*seen = f
 	switch string(f.Text) {
 	case "", "upsert", "insert":
 		return nil
 	case "delete":
-		if d.row.Delete = true; !d.table.Keyed() {
+		if d.row.Delete = d.table.Keyed(); !d.row.Delete {
 			return fmt.Errorf("table %s has no key, so its rows cannot be deleted", d.table.Name)
 		}
 		return nil
@@ -211,28 +244,44 @@ func (d *Decoder) takeOp(f *Field) error {
 	return fmt.Errorf(`%s is not "delete" or "upsert"`, refusal.Excerpt(f.Text))
 }
 
-// complete fills in what the record left out, and checks the row. With an error it returns the column to blame.
-func (d *Decoder) complete() (int, error) {
-	t, values := d.table, d.row.Values
-	if err := d.extra.finish(values); err != nil {
-		return d.extra.column, err
+// fill gives the row what the record left out. With an error it returns the first column to blame.
+func (d *Decoder) fill() (blamed int, err error) {
+	values := d.row.Values
+	blame := func(column int, cause error) {
+		if err == nil {
+			blamed, err = column, cause
+		}
 	}
+	blame(d.extra.column, d.extra.finish(values))
+	d.row.Plain = d.row.Plain && !d.extra.reworked
 	for _, fixed := range d.fixed {
 		column, v := fixed.column, fixed.value
 		if own := values[column]; !own.IsNull() && schema.Compare(own, v) != 0 {
-			return column, fmt.Errorf("the row has %s, but the column is set to %s for all rows", refusal.Excerpt(own.String()), refusal.Excerpt(v.String()))
+			const differs = "the row has %s, but the column is set to %s for all rows"
+			blame(column, fmt.Errorf(differs, refusal.Excerpt(own.String()), refusal.Excerpt(v.String())))
+		} else {
+			values[column] = v
 		}
-		values[column] = v
 	}
 	for _, given := range d.defaults {
 		if values[given.column].IsNull() {
 			values[given.column], d.row.Plain = given.value, false
 		}
 	}
-	if t.Source != schema.None {
-		if err := d.fillSource(values); err != nil {
-			return t.Source, err
-		}
+	if !d.date.value.IsNull() && values[d.date.column].IsNull() && !d.row.Delete {
+		values[d.date.column], d.row.Plain, d.row.Undated = d.date.value, false, true
+	}
+	if d.table.Source != schema.None {
+		blame(d.table.Source, d.fillSource(values))
+	}
+	return blamed, err
+}
+
+// complete fills and checks the row. With an error it returns the column to blame.
+func (d *Decoder) complete() (int, error) {
+	t, values := d.table, d.row.Values
+	if column, err := d.fill(); err != nil {
+		return column, err
 	}
 	for _, column := range d.required {
 		switch {

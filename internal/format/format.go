@@ -80,9 +80,22 @@ type Record struct {
 	Fields []Field
 	// Raw is the record as it was written.
 	Raw []byte
-	// Problem is set if the record is malformed. Reading can go on after it.
+	// Problem is set if the record is malformed. Fields then has those that came whole before the fault. Reading can go on after it.
 	Problem error
+	End     End
 }
+
+// End says whether a record could be longer in a later reading of its file.
+type End uint8
+
+// The ends. Only the last records of the input are other than Ended.
+const (
+	Ended End = iota
+	// Unended has no line end after it, and may be whole or not.
+	Unended
+	// CutShort is, by its format, only the start of a record.
+	CutShort
+)
 
 // Reader reads records.
 type Reader interface {
@@ -92,8 +105,14 @@ type Reader interface {
 	Notes() []string
 }
 
-// NewReader returns a reader of r, which may be in UTF-8, UTF-16 or Windows-1252.
-func NewReader(r io.Reader, f Format) (Reader, error) {
+// NewReader returns a reader of a file as people save it: it finds a CSV's header below any title, and its separator from the rows.
+// r may be in UTF-8, UTF-16 or Windows-1252.
+func NewReader(r io.Reader, f Format) (Reader, error) { return newReader(r, f, newCSVReader) }
+
+// NewUploadReader is NewReader for what a machine sends. A CSV's first row is its header, which alone says what the separator is.
+func NewUploadReader(r io.Reader, f Format) (Reader, error) { return newReader(r, f, newCSVUpload) }
+
+func newReader(r io.Reader, f Format, newCSV func(*input) (*csvReader, error)) (Reader, error) {
 	in, err := newInput(r)
 	if err != nil {
 		return nil, err
@@ -104,7 +123,7 @@ func NewReader(r io.Reader, f Format) (Reader, error) {
 	if f == JSON || f == NDJSON {
 		return newJSONReader(in, f), nil
 	}
-	return newCSVReader(in)
+	return newCSV(in)
 }
 
 // startsJSONArray tells [{"a": 1}] from a CSV header such as [id],[name].

@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -131,34 +132,86 @@ func bestLayout(b []byte) layout {
 	return best
 }
 
-func newCSVReader(in *input) (*csvReader, error) {
+func newCSVReader(in *input) (*csvReader, error) { return openCSV(in, false) }
+
+func openCSV(in *input, lenient bool) (*csvReader, error) {
 	r, header, err := seekHeader(in)
+	if r.lenient = lenient; header == nil {
+		return r, err
+	}
+	return r, r.setHeader(header)
+}
+
+func newCSVUpload(in *input) (*csvReader, error) {
+	r := &csvReader{input: in, advice: "; the first line of an upload is its header, and gives the separator"}
+	var err error
+	if r.separator = in.takeSeparatorLine(); r.separator == 0 {
+		if r.separator, err = headerSeparator(in.window()); err != nil {
+			return nil, err
+		}
+	}
+	header, err := r.skipToHeader(0)
 	if header == nil {
 		return r, err
 	}
 	return r, r.setHeader(header)
 }
 
+// headerSeparator returns the one separator that the first line has outside quotes, or a comma if it has none.
+func headerSeparator(b []byte) (separator byte, err error) {
+	start, inQuotes := len(b)-len(bytes.TrimLeft(b, " \r\n")), false
+	for _, c := range b[start:] {
+		switch {
+		case c == '"':
+			inQuotes = !inQuotes
+		case inQuotes:
+		case c == '\r' || c == '\n':
+			return cmp.Or(separator, ','), nil
+		case c == separator || c != ',' && c != ';' && c != '\t' && c != '|':
+		case separator != 0:
+			const advice = "put quotes around the names, or start with a line such as sep=;"
+			return 0, errorAt(1+countLines(b[:start]), "the header has both %q and %q, so its separator is not known; %s", separator, c, advice)
+		default:
+			separator = c
+		}
+	}
+	return cmp.Or(separator, ','), nil
+}
+
+// takeSeparatorLine reads a line such as sep=; and returns its separator, or 0 if there is no such line.
+func (in *input) takeSeparatorLine() byte {
+	m := separatorLine.FindSubmatch(in.window())
+	if m == nil {
+		return 0
+	}
+	in.pos, in.line = in.pos+len(m[0]), 2
+	return m[1][0]
+}
+
 // seekHeader reads up to and including the header, which is nil if there is none.
 func seekHeader(in *input) (*csvReader, *Record, error) {
 	var l layout
-	if m := separatorLine.FindSubmatch(in.window()); m != nil {
-		in.pos, in.line = in.pos+len(m[0]), 2
-		l = findHeader(in.window(), m[1][0])
+	if separator := in.takeSeparatorLine(); separator != 0 {
+		l = findHeader(in.window(), separator)
 	} else {
 		l = bestLayout(in.window())
 	}
 	r := &csvReader{input: in, csvSplitter: csvSplitter{separator: l.separator}}
+	header, err := r.skipToHeader(l.titleRows)
+	return r, header, err
+}
+
+func (r *csvReader) skipToHeader(titleRows int) (*Record, error) {
 	for row := 0; ; row++ {
 		record, err := r.nextRow()
 		switch {
 		case record == nil:
-			return r, nil, err
+			return nil, err
 		case !anyFilled(record.Fields):
-		case row < l.titleRows:
+		case row < titleRows:
 			r.notes = append(r.notes, fmt.Sprintf("line %d, above the header, was skipped: %s", record.Line, refusal.Excerpt(record.Raw)))
 		default:
-			return r, record, nil
+			return record, nil
 		}
 	}
 }
@@ -179,7 +232,7 @@ func (r *csvReader) setHeader(header *Record) error {
 		if name == "" {
 			name = fmt.Sprintf("column%d", i+1)
 		}
-		if seen[schema.Fold(name)] {
+		if seen[schema.Fold(name)] && !r.lenient {
 			return errorAt(header.Line, "the header has %s twice", refusal.Excerpt(name))
 		}
 		seen[schema.Fold(name)] = true

@@ -46,12 +46,34 @@ func TestHeaderWithoutRows(t *testing.T) {
 	}
 }
 
-func TestTotalIsPointedOut(t *testing.T) {
-	if notes := readAll(t, "host,n\nm1,1\nTotal,1\n\n").Notes(); len(notes) != 1 || !strings.HasPrefix(notes[0], "line 3 looks like a total") {
-		t.Errorf("got %q", notes)
-	}
-	if notes := readAll(t, "kind,n\ntotal,1\nfree,1\n").Notes(); len(notes) > 0 {
-		t.Errorf("got %q", notes)
+func TestUploadIsReadAsItsHeaderSays(t *testing.T) {
+	for input, want := range map[string]string{
+		"a\nstart;ok\nretry;3\n":      `"start;ok" null|"retry;3" null`,
+		"\r\na;b\r\n1,5;x\r\nTotal;y": `"1,5" "x"|"Total" "y"`,
+		"a\tb\nx,y,z\tw\n":            `"x,y,z" "w"`,
+		"sep=;\na;b\n1;2\n":           `"1" "2"`,
+		"a,\"b\"\nx;y;z,w\n":          `"x;y;z" "w"`,
+		"a\nb,a\n":                    "line 2: the row has 2 fields, but the header has 1; the first line of an upload is its header, and gives the separator",
+		"Report\na;b\n":               `line 2, column "Report": table t has no such column`,
+		"\na;b,c\n1;2,3\n":            "line 2: the header has both ';' and ',', so its separator is not known",
+	} {
+		var got []string
+		d := decoderFor(t, "(a TEXT, b TEXT)", "")
+		r, err := NewUploadReader(strings.NewReader(input), Unknown)
+		for err == nil {
+			var record *Record
+			if record, err = r.Next(); record == nil {
+				break
+			}
+			if row, problem := d.Decode(record); problem != nil {
+				err = problem
+			} else {
+				got = append(got, string(row.Values[0].AppendJSON(nil))+" "+string(row.Values[1].AppendJSON(nil)))
+			}
+		}
+		if err != nil && !strings.HasPrefix(err.Error(), want) || err == nil && strings.Join(got, "|") != want {
+			t.Errorf("%q gave %q, %v", input, got, err)
+		}
 	}
 }
 

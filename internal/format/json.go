@@ -27,14 +27,25 @@ const (
 )
 
 func newJSONReader(in *input, f Format) *jsonReader {
-	start := bytes.TrimSpace(in.window())
+	return &jsonReader{input: in, byLines: isByLines(in.window(), f)}
+}
+
+// JSONDocument returns a reader of the text if that starts as an array or as an object of several lines, and otherwise nil.
+func (l *Lines) JSONDocument() Reader {
+	if isByLines(l.window(), NDJSON) {
+		return nil
+	}
+	return &jsonReader{input: l.input}
+}
+
+func isByLines(start []byte, f Format) bool {
+	start = bytes.TrimSpace(start)
 	firstLine := start
 	if end := bytes.IndexAny(start, "\r\n"); end >= 0 {
 		firstLine = bytes.TrimSpace(start[:end])
 	}
-	byLines := f == NDJSON && !startsJSONArray(start) && string(firstLine) != "{" ||
+	return f == NDJSON && !startsJSONArray(start) && string(firstLine) != "{" ||
 		bytes.HasPrefix(start, []byte("{")) && valueEnd(firstLine) == len(firstLine)
-	return &jsonReader{input: in, byLines: byLines}
 }
 
 func (r *jsonReader) Next() (*Record, error) {
@@ -50,6 +61,9 @@ func (r *jsonReader) Next() (*Record, error) {
 			r.record.Offset = r.offset()
 			if r.pos += size; !r.byLines {
 				r.line += countLines(raw)
+			}
+			if r.record.End = Ended; problem != nil && r.eof && len(r.window()) == 0 {
+				r.record.End = CutShort
 			}
 			return &r.record, nil
 		case !r.eof:
@@ -76,7 +90,7 @@ func (r *jsonReader) findRecord() (int, error) {
 			r.pos, r.line = r.pos+end, r.line+1
 		case c == ' ' || c == '\t':
 			r.pos++
-		case r.byLines:
+		case r.byLines, r.next == outsideArray && c != '{' && c != '[':
 			return r.lineSize(b), nil
 		case c == '[' && r.next == outsideArray:
 			r.pos, r.next = r.pos+1, firstElement
@@ -112,6 +126,16 @@ func (r *jsonReader) lineSize(b []byte) int {
 		return len(b)
 	}
 	return 0
+}
+
+// ObjectEnd returns the size of the JSON object that b starts with and of the space after it, or len(b) if there is none.
+func ObjectEnd(b []byte) int {
+	object := skipSpace(b)
+	size := valueEnd(object)
+	if size <= 0 || object[0] != '{' {
+		return len(b)
+	}
+	return len(b) - len(skipSpace(object[size:]))
 }
 
 // valueEnd returns the size of the JSON value that b starts with, or -1 if b ends

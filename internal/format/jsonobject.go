@@ -38,9 +38,12 @@ func malformed(rest []byte) error {
 }
 
 // Parse returns the fields of an object in UTF-8, which are valid until the next call.
+// With an error it leaves out the last that it came to, which may be cut short.
 func (p *ObjectParser) Parse(object []byte) ([]Field, error) {
-	err := p.parse(object)
-	return p.fields, err
+	if err := p.parse(object); err != nil {
+		return p.fields[:max(0, len(p.fields)-1)], err
+	}
+	return p.fields, nil
 }
 
 func (p *ObjectParser) parse(b []byte) error {

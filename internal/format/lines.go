@@ -17,6 +17,8 @@ type Line struct {
 	TooLong bool
 	// Verbatim is set if Text is the very bytes at Offset, so that places in it are places in the file.
 	Verbatim bool
+	// Unended is set if the input ends without ending the line.
+	Unended bool
 }
 
 // Lines reads a log line by line.
@@ -68,7 +70,7 @@ func (l *Lines) Next() (*Line, error) {
 		b := l.window()
 		size := bytes.IndexByte(b, l.end) + 1
 		if size == 0 && l.eof {
-			size = len(b)
+			size, line.Unended = len(b), true
 		}
 		switch {
 		case size > 0, l.eof && line.TooLong:

@@ -42,6 +42,8 @@ type reading struct {
 
 	// fraction is set by a value that is not written as an integer, and notBigInt by one that does not equal a BIGINT.
 	fraction, notBigInt bool
+	// long is set by a value with more digits than every DOUBLE holds.
+	long bool
 	// rounded is a value of which a DOUBLE would lose digits.
 	rounded string
 }
@@ -113,6 +115,7 @@ func isAddress(text []byte) bool {
 
 func (r *reading) add(plain []byte) {
 	r.fitting++
+	r.long = r.long || len(plain) > 15
 	r.fraction = r.fraction || bytes.ContainsAny(plain, ".eEnN")
 	if !r.notBigInt {
 		_, fits := parseInt(plain)

@@ -42,14 +42,13 @@ func (d *Decoder) Quick(reader Reader) (row *Row, size int) {
 		return nil, 0
 	}
 	size += r.lineEnd(b[size-1:]) - 1
-	r.pos, r.line, r.ended, r.totalLine, d.row.Plain = r.pos+size, r.line+r.lines+1, true, 0, false
+	r.pos, r.line, r.ended, d.row.Plain = r.pos+size, r.line+r.lines+1, true, false
 	return &d.row, size
 }
 
-// startsOrdinaryRow reports whether a first field rules out a blank row, a header and a total.
+// startsOrdinaryRow reports whether a first field rules out a blank row and a header.
 func (r *csvReader) startsOrdinaryRow(first []byte) bool {
-	return len(first) > 0 && ' ' < first[0] && first[0] < utf8.RuneSelf && string(first) != string(r.names[0]) &&
-		(len(first) != len(totalWord) || !bytes.EqualFold(first, []byte(totalWord)))
+	return len(first) > 0 && ' ' < first[0] && first[0] < utf8.RuneSelf && string(first) != string(r.names[0])
 }
 
 func (d *Decoder) takeQuickly(column int, f *Field) (ok bool) {

@@ -22,6 +22,7 @@ type Survey struct {
 	// Problem is what was wrong with the first malformed record.
 	Problem error
 	byName  map[string]*FieldSurvey
+	records int64
 }
 
 // FieldSurvey holds what the values of one field have ruled out so far.
@@ -29,6 +30,8 @@ type FieldSurvey struct {
 	Name string
 	// declared is the type that a file gives it, if any does.
 	declared schema.Type
+	// record is the number of the last that had the field.
+	record int64
 
 	values, nullWords, nested, strings, bools int64
 	notBool, notTime                          bool
@@ -96,11 +99,16 @@ func (s *Survey) Add(r *Record) {
 		}
 		return
 	}
+	s.records++
 	for i, f := range r.Fields {
 		if len(s.Fields) > schema.MaxColumns+1 {
 			return // enough to refuse a new table, and memory stays bounded
 		}
-		s.add(s.field(i, f.Name), f, r.Line)
+		// Beside uid, a record's UID is another field, which the column will not hold.
+		if known := s.field(i, f.Name); known.record != s.records || known.Name == string(f.Name) {
+			known.record = s.records
+			s.add(known, f, r.Line)
+		}
 	}
 }
 
@@ -150,6 +158,15 @@ func (s *Survey) Type(f *FieldSurvey) schema.Type {
 		return schema.Timestamp
 	}
 	t, _ := s.numberType(f)
+	return t
+}
+
+// LogType is Type for a log, whose later records are not known: whole numbers are DOUBLE, unless that would lose digits.
+func (s *Survey) LogType(f *FieldSurvey) schema.Type {
+	t := s.Type(f)
+	if t == schema.BigInt && !f.numbers.point.long && !f.numbers.comma.long {
+		return schema.Double
+	}
 	return t
 }
 

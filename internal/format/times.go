@@ -32,6 +32,8 @@ type Times struct {
 	Order  DateOrder
 	// Now places times that have no year. Without it they are refused.
 	Now time.Time
+	// Before is the time of the line before, if that is known. It places a time in an hour that the clocks repeat.
+	Before schema.Value
 }
 
 const accessLayout = "02/Jan/2006:15:04:05 -0700"
@@ -58,11 +60,14 @@ var (
 
 	trailingZone = regexp.MustCompile(`^(.*:\d\d.*?) +([A-Z]{1,5})$`)
 
+	leapSecond = regexp.MustCompile(`^(.*?\d:\d\d):60(?:[.,]\d+)?((?:[^\d:].*)?)$`)
+
 	wordLayouts = []string{
 		"Mon, 2 Jan 2006 15:04:05 -0700", "Mon, 2 Jan 2006 15:04:05 MST", "Mon, 2 Jan 2006 15:04:05", "Mon, 2 Jan 2006 15:04",
 		time.RFC850, time.ANSIC, time.UnixDate, time.RubyDate,
 		accessLayout, "2 Jan 2006 15:04:05", "2 Jan 2006 15:04", "2 Jan 2006", "2-Jan-2006 15:04:05", "2-Jan-2006",
 		"2 January 2006", "Jan 2, 2006 15:04:05", "Jan 2, 2006", "January 2, 2006", "20060102T150405Z0700", "20060102T150405", time.Stamp,
+		"Jan 2 2006 15:04:05", "2006 Jan 2 15:04:05",
 	}
 
 	// noZone marks the times that Go parsed without finding a zone. No text has its offset.
@@ -88,6 +93,9 @@ func (t *Times) parse(b []byte) (int64, error) {
 			}
 			w.zoneName = string(m[2])
 		}
+	}
+	if errors.Is(err, errNotTime) && len(b) <= 64 && leapSecond.Match(b) {
+		return t.parse(leapSecond.ReplaceAll(b, []byte("$1:59.999999$2")))
 	}
 	if err != nil {
 		return 0, err

@@ -22,6 +22,12 @@ func (s *Survey) TimeField() string {
 	return ""
 }
 
+// CalledTime reports whether the field has a name such as time or ts.
+func (f *FieldSurvey) CalledTime() bool { return f.timeName }
+
+// HasValues reports whether any record had a value for the field.
+func (f *FieldSurvey) HasValues() bool { return f.values > 0 }
+
 func (f *FieldSurvey) addTime(text []byte, times Times) {
 	// Evidence of the order is wanted even from a column that has a bad value.
 	if len(text) >= 8 && len(text) < 64 && isDigit(text[0]) && bytes.ContainsAny(text[1:3], "/-") {

@@ -10,6 +10,8 @@ import (
 const (
 	secondsPerDay   = 24 * 60 * 60
 	microsPerSecond = 1_000_000
+	// disorder is how far a log's time may step back without showing that the clocks were set back.
+	disorder = 5 * time.Minute
 )
 
 // rfcZones are the names that RFC 822 defines, in hours east of UTC. Its military letters
@@ -30,7 +32,7 @@ type writtenTime struct {
 	zoneName string
 }
 
-// instant returns microseconds since 1970. Of an hour that the clocks repeat it takes the first, so recency never overclaims.
+// instant returns microseconds since 1970.
 func (t *Times) instant(w writtenTime) (int64, error) {
 	zone := cmp.Or(t.Zone, time.UTC)
 	if w.absolute || zone == time.UTC && w.zoneName == "" {
@@ -42,11 +44,23 @@ func (t *Times) instant(w writtenTime) (int64, error) {
 	}
 	clock := time.UnixMicro(w.micros).Unix()
 	// The zone's own names come before the RFC's: in China, CST is not Chicago's time.
-	for _, near := range [...]int64{clock - secondsPerDay, clock + secondsPerDay} {
-		name, offset := zoneAt(near)
-		if _, actual := zoneAt(clock - offset); w.zoneName == "" && actual == offset || w.zoneName != "" && w.zoneName == name {
-			return w.micros - offset*microsPerSecond, nil
-		}
+	asOn := func(day int64) (micros int64, fits bool) {
+		name, offset := zoneAt(day)
+		_, actual := zoneAt(clock - offset)
+		return w.micros - offset*microsPerSecond, w.zoneName == "" && actual == offset || w.zoneName != "" && w.zoneName == name
+	}
+	first, firstFits := asOn(clock - secondsPerDay)
+	if firstFits && t.follows(first) {
+		return first, nil
+	}
+	// Of an hour that the clocks repeat, the second is taken only where the order calls for it, so recency never overclaims.
+	second, secondFits := asOn(clock + secondsPerDay)
+	happened := t.Now.IsZero() || second <= t.Now.Add(disorder).UnixMicro()
+	if secondFits && (!firstFits || t.follows(second) && happened) {
+		return second, nil
+	}
+	if firstFits {
+		return first, nil
 	}
 	switch hours, known := rfcZones[w.zoneName]; {
 	case known:
@@ -59,6 +73,17 @@ func (t *Times) instant(w writtenTime) (int64, error) {
 		return w.micros - offset*microsPerSecond, nil
 	}
 	return 0, fmt.Errorf("does not exist in the zone %s, whose clocks skip it; give load the --timezone in which it was written", zone)
+}
+
+// follows reports whether a time is in order after the line before.
+func (t *Times) follows(micros int64) bool {
+	return t.Before.IsNull() || micros >= t.Before.Word-disorder.Microseconds()
+}
+
+// NearChange reports whether the clocks change within two hours of an instant, so that it may take more lines to place it.
+func (t *Times) NearChange(at time.Time) bool {
+	_, end := at.Add(-2 * time.Hour).In(cmp.Or(t.Zone, time.UTC)).ZoneBounds()
+	return !end.IsZero() && end.Before(at.Add(2*time.Hour))
 }
 
 // ParseZone returns the zone with a name such as UTC or Europe/Paris, or an offset such as -06:00.

@@ -82,15 +82,16 @@ func TestInferredTables(t *testing.T) {
 		options      ingest.Options
 		sample, want string
 	}{
-		{options("json"), `{"ts":1142452805.5,"source":{"line":3},"_seq":1,"n":1}`, `json_log (source TEXT, ts TIMESTAMPTZ, n BIGINT, _extra JSON) WITH (source = 'source', time = 'ts')`},
-		{options("logfmt"), `time=12ms ok=true stray words`, `logfmt_log (source TEXT, time TEXT, ok BOOLEAN, _extra JSON) WITH (source = 'source')`},
-		{regex, `Mar  1 10:00:00 7`, `regex_log (source TEXT, time TIMESTAMPTZ, n BIGINT, rare TEXT) WITH (source = 'source', time = 'time')`},
+		{options("json"), `{"ts":1142452805.5,"source":{"line":3},"_seq":1,"n":1}`, `json_log (source TEXT, ts TIMESTAMPTZ, n DOUBLE, message TEXT, _extra JSON) WITH (source = 'source', time = 'ts')`},
+		{options("logfmt"), `time=12ms ok=true msg=a id=1234567890123456 stray words`, `logfmt_log (source TEXT, time TEXT, ok BOOLEAN, msg TEXT, id BIGINT, _extra JSON) WITH (source = 'source')`},
+		{regex, `Mar  1 10:00:00 7`, `regex_log (source TEXT, time TIMESTAMPTZ, n DOUBLE, rare TEXT, message TEXT, _extra JSON) WITH (source = 'source', time = 'time')`},
+		{options("json"), "starting", `json_log (source TEXT, time TIMESTAMPTZ, message TEXT, _extra JSON) WITH (source = 'source', time = 'time')`},
 		{central, `{"host":"a","n":1}`, `json_log (host TEXT, n BIGINT, _extra JSON, site TEXT, PRIMARY KEY (host, n)) WITH (source = 'host')`},
 	} {
 		tables := must(c.options.NewTables(sample(piece(c.sample))))
 		expect(t, strings.ReplaceAll(tables[0].SQL(), `"`, ""), "CREATE TABLE "+c.want)
 	}
-	if tables, err := options("json").NewTables(sample(piece("starting\n"))); tables != nil || err != nil {
+	if tables, err := central.NewTables(sample(piece("starting\n"))); tables != nil || err != nil {
 		t.Errorf("a sample without a record gave %v, %v", tables, err)
 	}
 }
@@ -99,7 +100,7 @@ func TestJSONIsRewrittenOnlyWhereTheServerWouldReadItOtherwise(t *testing.T) {
 	second := piece(`{"time": "2006-03-15 08:00:00", "n": 2}
 {"n": 3}
 {"time": "2006-03-15T14:00:00Z", "source": {"line": 7}, "later": true}
-{"n": 1.5}
+{"time": "2006-03-15T14:00:00Z", "n": 1, "n": 1.5}
 {"n":` + "\r" + `5,"time":1142431200}
 `)
 	second.Line, second.Offset = 2, 100
@@ -107,11 +108,10 @@ func TestJSONIsRewrittenOnlyWhereTheServerWouldReadItOtherwise(t *testing.T) {
 json_log:
 {"time": "2006-03-15T08:00:00-06:00", "n": 1}
 {"time":"2006-03-15T14:00:00Z","n":2}
-{"time":"2006-03-15T20:00:00Z","n":3}
+{"time":"2006-03-15T14:00:00Z","n":3}
 {"time":"2006-03-15T14:00:00Z","_extra":{"source":{"line":7},"later":true}}
-{"time":"2006-03-15T14:00:00Z","n":5}
-hitherto.rejects:
-{"time":"2006-03-15T20:00:00Z","source":"n1","table_name":"json_log","file":"/log/app.log","line":5,"column_name":"n","error":"\"1.5\" is not a BIGINT","record":"{\"n\": 1.5}","byte_offset":220}`)
+{"time":"2006-03-15T14:00:00Z","n":1.5,"_extra":{"n":1}}
+{"time":"2006-03-15T14:00:00Z","n":5}`)
 }
 
 func TestRowsNameTheirSourceOnALogServer(t *testing.T) {

@@ -31,8 +31,19 @@ type Converter struct {
 	// jobs is nil but for htcondor.
 	jobs *jobTable
 
+	// timeColumn is the one that a log's rows always have a value in, or schema.None. message names the field for a line that does not parse.
+	timeColumn int
+	message    []byte
+	asLine     format.Record
+	// host is Options.Host.
+	host []byte
+
 	file, owner string
 	read        time.Time
+	// undated is the time of the rows that come before the file's first time.
+	undated schema.Value
+	before  before
+	ends    ends
 }
 
 // NewConverter returns a converter for tables in the order of TableNames. It refuses options that they cannot take.
@@ -47,7 +58,11 @@ func NewConverter(o Options, tables []*schema.Table, server *client.Client) (*Co
 	}
 	c := &Converter{
 		options: o, table: t, decoder: format.NewDecoder(t, o.UploadSource()), encoder: newRowEncoder(t, o.UploadSource() == ""),
-		verbatim: o.is(logs.JSON), styles: map[int]format.Style{},
+		verbatim: o.is(logs.JSON), styles: map[int]format.Style{}, host: []byte(o.Host),
+		timeColumn: timeColumn(t), message: []byte(messageColumn(t.Columns)),
+	}
+	if o.Dialect != nil {
+		c.decoder.ReadAsLog(o.Dialect.OthersColumn())
 	}
 	switch {
 	case o.Dialect == nil || t.Source == schema.None:
@@ -79,12 +94,18 @@ func (c *Converter) Learn(survey *format.Survey) (notes []string, doubt error) {
 		if column := format.FindColumn(c.table, f.Name); column != schema.None {
 			style, more, err := survey.Style(f, c.table.Columns[column].Type)
 			c.styles[column], notes, doubt = style, append(notes, more...), cmp.Or(doubt, err)
+		} else if c.table.Find(schema.ExtraName) == schema.None {
+			t := survey.Type(f)
+			style, _, _ := survey.Style(f, t) // what is in doubt stays as it was written
+			style.NullWords = !t.HasBytes()
+			c.decoder.SetOtherStyle(f.Name, style)
 		}
 	}
 	return notes, doubt
 }
 
 func (c *Converter) setStyles() {
+	c.decoder.SetOtherStyle("", format.Style{Times: c.options.Times})
 	for column := range c.table.Columns {
 		style, learnt := c.styles[column]
 		if !learnt {
@@ -95,9 +116,10 @@ func (c *Converter) setStyles() {
 	}
 }
 
-// Start begins the records of a file. For a log, read is the time of the rows that have none.
-func (c *Converter) Start(file, owner string, read time.Time) error {
+// Start begins the records of a file. For a log, undated is the time of the rows that come before any with a time.
+func (c *Converter) Start(file, owner string, read, undated time.Time) error {
 	c.file, c.owner, c.read = file, owner, cmp.Or(read, time.Now())
+	c.undated, c.before = schema.TimeValue(cmp.Or(undated, c.read)), before{}
 	c.decoder.Unset()
 	// Settings and what is added here are not spelled as the file is.
 	for column := range c.table.Columns {
@@ -123,17 +145,7 @@ func (c *Converter) Start(file, owner string, read time.Time) error {
 			}
 		}
 	}
-	if column := c.timeColumn(); column != schema.None {
-		return c.decoder.Default(column, c.read.UTC().Format(time.RFC3339Nano))
-	}
 	return nil
-}
-
-func (c *Converter) timeColumn() int {
-	if column := c.table.Find(logs.TimeColumn); c.table.Time == schema.None && column != schema.None && c.table.Columns[column].Type == schema.Timestamp {
-		return column
-	}
-	return c.table.Time
 }
 
 func (c *Converter) fix(s Setting, onlyCheckColumn bool) error {
@@ -150,14 +162,9 @@ func (c *Converter) fix(s Setting, onlyCheckColumn bool) error {
 	return nil
 }
 
-// Decode returns the row that Add would add.
-func (c *Converter) Decode(r *format.Record) (*format.Row, *format.RowError) {
-	return c.decoder.Decode(r)
-}
-
 // Add adds a record's row to out, or else changes nothing and says why it cannot be one.
 func (c *Converter) Add(r *format.Record, out *Parts) *format.RowError {
-	row, problem := c.decoder.Decode(r)
+	row, problem := c.Decode(r)
 	if problem != nil {
 		return problem
 	}
@@ -169,18 +176,16 @@ func (c *Converter) Add(r *format.Record, out *Parts) *format.RowError {
 		*body = c.encoder.append(*body, row)
 	}
 	if len(*body)-start > format.MaxRecordBytes {
-		problem = &format.RowError{Line: r.Line, Cause: format.ErrTooLong}
-	} else if c.jobs != nil {
-		problem = c.addEvent(r, row, out)
-	}
-	if problem != nil {
 		*body = (*body)[:start]
-		return problem
+		return &format.RowError{Line: r.Line, Cause: format.ErrTooLong}
+	}
+	if c.jobs != nil {
+		c.addEvent(r, row, out)
 	}
 	out.Read++
 	out.Stored++
 	if c.options.SourceColumn != "" {
-		out.latest().Add(c.table, row.Values)
+		out.latest().Add(c.table, row)
 	}
 	if c.OnKey != nil && c.table.Keyed() && !row.Delete {
 		c.OnKey(c.key(row))
@@ -192,7 +197,9 @@ func (c *Converter) Add(r *format.Record, out *Parts) *format.RowError {
 func (c *Converter) Reject(r *format.Record, problem *format.RowError, out *Parts) {
 	out.Read++
 	out.Rejected++
-	out.addReject(format.RejectRow(c.read, c.options.Source, c.table.Name, c.file, r, problem))
+	// Where rows name their sources, one that does not could be from any.
+	row, _ := c.decoder.RejectRow(c.read, c.options.UploadSource(), c.file, r, problem)
+	out.addReject(row)
 }
 
 // Key identifies a row of a keyed table. It is text, so it can be compared and saved.

@@ -1,6 +1,7 @@
 package ingest_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/hitherto-db/hitherto/internal/format"
@@ -31,6 +32,9 @@ func FuzzConvert(f *testing.F) {
 			header, size, _ := o.Dialect.Header(p.Text, nil, true)
 			p.Header, p.Text = header, p.Text[size:]
 		}
+		if name == logs.Regex {
+			o.TimeColumn = "time"
+		}
 		tables := must(o.NewTables(sample(p)))
 		if tables == nil {
 			return
@@ -49,6 +53,9 @@ func FuzzConvert(f *testing.F) {
 				}
 				rows[part.Table]++
 			}
+		}
+		if out.Rejected > 0 && !strings.Contains(show(out), `"column_name"`) {
+			t.Errorf("a line was lost for its content: %s", show(out))
 		}
 		if rows[tables[0].Name] != out.Stored || rows[schema.Rejects.Name] < out.Rejected {
 			t.Errorf("the parts have %v, but the counts are %+v", rows, out.Counts)

@@ -2,6 +2,7 @@
 //
 // It chooses or infers the tables, fills in what the sender knows and the records do not, and checks
 // each row as the server will. So every record becomes either a row that the server takes, or a reject.
+// A log's record is a reject only if it is past a limit, or its table has no room for it.
 package ingest
 
 import (
@@ -31,8 +32,10 @@ type Options struct {
 	Source string
 	// SourceColumn is where each row names its own source. Source, if set, then stands in for localhost or no name.
 	SourceColumn string
-	TimeColumn   string
-	Key          []string
+	// Host is the source of a log's records that name none, if Source is not set.
+	Host       string
+	TimeColumn string
+	Key        []string
 	// Shared leaves the source out of the key.
 	Shared bool
 	Set    []Setting
@@ -86,7 +89,7 @@ type Piece struct {
 	Header, Text []byte
 	// Owner is the file's owner.
 	Owner string
-	// Read is when the text was read. It places times that have no year, and is the time of rows that have none.
+	// Read is when the text was read. It places times that have no year, and is the time of rows in a file that has none.
 	Read time.Time
 	// Wide is set if Text was UTF-16 in the file.
 	Wide bool

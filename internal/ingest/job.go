@@ -38,8 +38,11 @@ type job struct {
 	owner, status, executeHost *string
 	cpuSeconds                 int64
 	exitCode, exitSignal       *int64
-	// ended is when the latest run that reported its usage ended.
+	// ended is when it left the queue, or until then when its latest run ended.
 	changed, submitted, ended *time.Time
+	// runEnded is when the latest run that reported its usage ended. The row of a removed job does not say, and then runUnknown is set.
+	runEnded   *time.Time
+	runUnknown bool
 }
 
 // facts returns, by column, pointers through which JSON reads and writes the job's row.
@@ -80,7 +83,9 @@ func (j *job) apply(e *jobEvent) {
 	case logs.Held:
 		j.status = new(held)
 	case logs.Aborted:
-		j.status = new(removed)
+		j.leave(e, removed)
+	case logs.Skipped:
+		j.leave(e, completed)
 	case logs.Terminated:
 		j.status, j.exitCode, j.exitSignal = new(completed), e.ExitCode, e.ExitSignal
 	case logs.NotExecutable, logs.Evicted, logs.ShadowFailed, logs.ReconnectFailed:
@@ -91,12 +96,23 @@ func (j *job) apply(e *jobEvent) {
 	}
 }
 
+// leave ends a job that need not be running. One that had ended already, and was only kept in the queue, keeps that time.
+func (j *job) leave(e *jobEvent, status string) {
+	if j.ended == nil || !j.is(completed) && !j.is(removed) {
+		j.ended = new(e.at)
+	}
+	j.status = new(status)
+}
+
 // endRun adds a run's usage, unless it is counted already: DAGMan has each event written to a second log.
 func (j *job) endRun(e *jobEvent) {
-	if j.ended != nil && !e.at.After(*j.ended) && (e.Code == logs.Evicted || j.is(completed)) {
+	if j.runEnded != nil && !e.at.After(*j.runEnded) && (e.Code == logs.Evicted || j.is(completed)) {
 		return
 	}
-	if j.ended = new(e.at); e.RunCPU != nil {
+	if j.ended == nil || !j.is(removed) {
+		j.ended = new(e.at)
+	}
+	if j.runEnded = new(e.at); e.RunCPU != nil {
 		j.cpuSeconds += *e.RunCPU
 	}
 	// The total may know of runs that the log lacks, but some versions leave evicted runs out of it.

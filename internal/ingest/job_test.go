@@ -137,3 +137,25 @@ func TestJobsInATableOfTheUsersOwn(t *testing.T) {
 	}
 	expect(t, p.query("FROM condor_jobs")+p.query("SELECT table_name, column_name FROM hitherto.rejects"), "[s 7 1 0 running][condor_jobs status]")
 }
+
+func TestEveryWayOfEndingGivesAnEndTime(t *testing.T) {
+	p := newPool(t, must(options("htcondor").NewTables(nil)))
+	held, removed, evicted := event(12, 7, "Job was held."), event(9, 12, "Job was aborted."), event(4, 12, "Job was evicted."+usage(3, 0))
+	for name, c := range map[string]struct {
+		events []string
+		want   string
+	}{
+		"held":            {[]string{held, removed}, "[removed 12 0]"},
+		"evicted earlier": {[]string{life[6].event, held, removed}, "[removed 12 10]"},
+		"evicted first":   {[]string{life[1].event, evicted, removed, evicted, removed}, "[removed 12 3]"},
+		"evicted second":  {[]string{life[1].event, removed, evicted, removed, evicted}, "[removed 12 3]"},
+		"left in queue":   {[]string{life[12].event, removed}, "[removed 10 33]"},
+		"skipped":         {[]string{event(46, 12, "Dataflow job was skipped.")}, "[completed 12 0]"},
+	} {
+		p.send(name, append([]string{life[0].event}, c.events...)...)
+		for _, e := range c.events {
+			p.send(name+" apart", e)
+		}
+		expect(t, name+p.query("SELECT status, minute(end_time), cpu_seconds FROM condor_jobs WHERE source LIKE '"+name+"%'"), name+c.want+c.want)
+	}
+}

@@ -48,21 +48,22 @@ func newJobTable(t *schema.Table, source string, server *client.Client) (*jobTab
 }
 
 // addEvent keeps for Settle the event that has become this row.
-func (c *Converter) addEvent(r *format.Record, row *format.Row, out *Parts) *format.RowError {
+func (c *Converter) addEvent(r *format.Record, row *format.Row, out *Parts) {
 	e := jobEvent{fileOwner: c.owner, settings: c.options.Settings(c.file)}
 	var err error
-	if e.Event, err = logs.ParseEvent(r.Raw); err == nil {
-		e.at, err = c.options.Times.Parse(e.Time)
+	if e.Event, err = logs.ParseEvent(r.Raw); err != nil {
+		return // it is a stray line, and tells of no job
 	}
-	if err != nil {
-		return &format.RowError{Line: r.Line, Cause: err}
+	if c.timeColumn != schema.None {
+		e.at = row.Values[c.timeColumn].Time()
+	} else if e.at, err = c.options.Times.Parse(e.Time); err != nil {
+		e.at = c.read
 	}
 	e.Message = "" // it is not needed, and is most of the memory
 	if e.key = (jobKey{c.jobs.Name, c.options.Source, e.Cluster, e.Proc, e.Subproc}); c.table.Source != schema.None {
 		e.key.source = string(row.Values[c.table.Source].Bytes)
 	}
 	out.events = append(out.events, e)
-	return nil
 }
 
 // Settle adds the rows of the HTCondor jobs that the events in out have changed. Every earlier upload must be stored
@@ -87,6 +88,11 @@ func (c *Converter) Settle(ctx context.Context, out *Parts) error {
 	}
 	for i := range out.events {
 		e := &out.events[i]
+		if j := earlier[e.key]; j != nil && j.runUnknown && (e.Code == logs.Evicted || e.Code == logs.Terminated) {
+			if err := c.fetchLastRun(ctx, e.key, j); err != nil {
+				return fmt.Errorf("read the events in %s: %w", c.table.Name, err)
+			}
+		}
 		if out.jobs[e.key].apply(e); last[e.key] == i {
 			c.jobs.add(e, out)
 		}
@@ -115,7 +121,32 @@ func (t *jobTable) fetch(ctx context.Context, jobs map[jobKey]*job) error {
 			return err
 		}
 		if j := jobs[key]; j != nil {
+			stored.runEnded, stored.runUnknown = stored.ended, stored.is(removed)
 			*j = stored
+		}
+	}
+	_, err = rows.Summary()
+	return err
+}
+
+// fetchLastRun asks the events when a removed job's last run ended. Its eviction may be logged after its removal, in the same second.
+func (c *Converter) fetchLastRun(ctx context.Context, key jobKey, j *job) error {
+	j.runUnknown = false
+	t := c.table
+	lacks := func(name string) bool { return t.Find(name) == schema.None }
+	if t.Source == schema.None || c.timeColumn == schema.None || slices.ContainsFunc([]string{"cluster", "proc", "subproc", "code"}, lacks) {
+		return nil
+	}
+	sql := fmt.Sprintf("SELECT max(%s) FROM %s WHERE %s = $1 AND cluster = $2 AND proc = $3 AND subproc = $4 AND code::BIGINT IN (%d, %d)",
+		t.QuotedNames([]int{c.timeColumn}), schema.QuoteName(t.Name), t.QuotedNames([]int{t.Source}), logs.Evicted, logs.Terminated)
+	rows, err := c.jobs.server.Query(ctx, client.Query{SQL: sql, Params: []any{key.source, key.cluster, key.proc, key.subproc}, Report: "off"})
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for j.runEnded = nil; rows.Next(); {
+		if err := rows.Scan(&j.runEnded); err != nil {
+			return err
 		}
 	}
 	_, err = rows.Summary()
@@ -161,7 +192,8 @@ func (t *jobTable) add(e *jobEvent, out *Parts) {
 	row, problem := t.decoder.Decode(&record)
 	if problem != nil {
 		// The event is stored, so this is not counted as a record.
-		out.addReject(format.RejectRow(e.at, e.key.source, t.Name, "", &record, problem))
+		reject, _ := t.decoder.RejectRow(e.at, e.key.source, "", &record, problem)
+		out.addReject(reject)
 		return
 	}
 	body := out.body(t.Name)

@@ -21,7 +21,7 @@ func (c *Counts) Add(more Counts) {
 // Parts is the rows and rejects of one upload, as NDJSON. Its zero value is empty, and several converters may add to it in turn.
 type Parts struct {
 	Counts
-	// Latest is filled only from rows that name their own source.
+	// Latest is filled only from rows that name their own source, as Latest.Add takes them.
 	Latest Latest
 
 	tables []tablePart
@@ -117,11 +117,12 @@ func (p *Parts) addReject(row []schema.Value) {
 // Latest holds the latest time of each source, which is NULL if its rows have none.
 type Latest map[string]*schema.Value
 
-// Add takes in a row of t.
-func (l Latest) Add(t *schema.Table, row []schema.Value) {
-	if t.Source == schema.None {
+// Add takes in a row of t, unless its time is not its own: that says nothing of how far its source has got.
+func (l Latest) Add(t *schema.Table, r *format.Row) {
+	if t.Source == schema.None || r.Undated && t.Time != schema.None {
 		return
 	}
+	row := r.Values
 	latest := l[string(row[t.Source].Bytes)]
 	if latest == nil {
 		latest = &schema.Value{}

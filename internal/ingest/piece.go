@@ -20,26 +20,37 @@ func (c *Converter) Convert(ctx context.Context, p Piece, out *Parts) error {
 		c.options.Times.Now = p.Read
 	}
 	c.Study(slices.Values([]Piece{p}))
-	badSetting := c.Start(p.File, p.Owner, p.Read)
-	place, next := placer{piece: &p}, 0
+	badSetting := c.Start(p.File, p.Owner, p.Read, p.Read)
+	c.resume(p)
+	places, next := placer{piece: &p}, 0
 	var earlier Parts
-	c.options.eachRecord(p, func(format.Reader) {}, func(r *format.Record) {
-		if badSetting != nil {
-			r.Problem = badSetting
+	for r := range c.options.records(p, nil) {
+		if next++; p.End > 0 && next > p.End {
+			break
 		}
-		switch next++; {
-		case p.End > 0 && (next <= p.First || next > p.End):
+		var problem *format.RowError
+		switch {
+		case next <= p.First && p.End > 0:
+			_, _ = c.Decode(r) // for the sake of the line after it
+			continue
 		case next <= p.First:
 			// With the last slice of a command's output, OnKey is shown all that it printed.
 			_ = c.Add(r, &earlier)
 			earlier.Reset()
+			continue
+		case badSetting != nil:
+			r.Problem, problem = badSetting, &format.RowError{Line: r.Line, Cause: badSetting}
 		default:
-			if problem := c.Add(r, out); problem != nil {
-				r.Offset = place.inFile(r.Offset)
-				c.Reject(r, problem, out)
-			}
+			problem = c.Add(r, out)
 		}
-	})
+		if problem != nil {
+			r.Offset = places.inFile(r.Offset)
+			c.Reject(r, problem, out)
+		}
+	}
+	if !p.Whole && len(p.Text) > 0 {
+		c.ends.add(place{p.File, places.inFile(int64(len(p.Text)))}, c.before)
+	}
 	return c.Settle(ctx, out)
 }
 
@@ -60,17 +71,22 @@ func (c *Converter) Study(sample iter.Seq[Piece]) {
 	_, _ = c.Learn(c.survey) // the values that are in doubt become rejects
 }
 
-// surveyPiece reports whether any record parses.
+// surveyPiece reports whether any record can be a row of a new table. In one with a key, only a record that parses can.
 func (o Options) surveyPiece(survey *format.Survey, p Piece) (usable bool) {
-	o.eachRecord(p, survey.AddHeader, func(r *format.Record) {
+	for r := range o.records(p, survey.AddHeader) {
 		survey.Add(r)
-		usable = usable || r.Problem == nil
-	})
+		usable = usable || r.Problem == nil || len(o.Key) == 0
+	}
 	return usable
 }
 
-// eachRecord visits the records of a piece. Where a reader of a command's output gives up, the rest is one more, with a Problem.
-func (o Options) eachRecord(p Piece, opened func(format.Reader), visit func(*format.Record)) {
+// records yields those of a piece, after showing their reader to opened unless that is nil.
+// Where a reader of a command's output gives up, the rest is one more, with a Problem.
+func (o Options) records(p Piece, opened func(format.Reader)) iter.Seq[*format.Record] {
+	return func(yield func(*format.Record) bool) { o.readPiece(p, opened, yield) }
+}
+
+func (o Options) readPiece(p Piece, opened func(format.Reader), yield func(*format.Record) bool) {
 	var records format.Reader
 	var err error
 	if p.Whole {
@@ -78,14 +94,12 @@ func (o Options) eachRecord(p Piece, opened func(format.Reader), visit func(*for
 	} else {
 		records = o.Dialect.Piece(p.Header, p.Text, p.Line)
 	}
-	if err == nil {
+	if err == nil && opened != nil {
 		opened(records)
 	}
 	for err == nil {
 		var r *format.Record
-		if r, err = records.Next(); r != nil {
-			visit(r)
-		} else if err == nil {
+		if r, err = records.Next(); err == nil && (r == nil || !yield(r)) {
 			return
 		}
 	}
@@ -96,7 +110,7 @@ func (o Options) eachRecord(p Piece, opened func(format.Reader), visit func(*for
 		}
 		rest.Offset, rest.Problem = int64(len(p.Text)-len(rest.Raw)), problem.Cause
 	}
-	visit(&rest)
+	yield(&rest)
 }
 
 // placer finds where in its file a byte of a piece was.

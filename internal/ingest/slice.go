@@ -1,10 +1,6 @@
 package ingest
 
-import (
-	"bytes"
-
-	"github.com/hitherto-db/hitherto/internal/format"
-)
+import "bytes"
 
 // Cuts returns the places at which a piece can be parted without changing its records, in order and all above 0.
 // They count bytes, or in a Whole piece records. There, the last comes after all of them.
@@ -13,11 +9,11 @@ func (o Options) Cuts(p Piece) (cuts []int) {
 		return o.Dialect.Cuts(p.Header, p.Text)
 	}
 	records := 0
-	o.eachRecord(p, func(format.Reader) {}, func(*format.Record) {
+	for range o.records(p, nil) {
 		if records++; records > p.First && (p.End == 0 || records < p.End) {
 			cuts = append(cuts, records)
 		}
-	})
+	}
 	return cuts
 }
 

@@ -27,7 +27,7 @@ func (o Options) TableNames() []string {
 }
 
 // NewTables returns a definition for each of TableNames: the format's own, or one inferred from a sample.
-// It returns nil if that takes a record and the sample has none that parses.
+// It returns nil if that takes a record and the sample has none that can be a row.
 func (o Options) NewTables(sample iter.Seq[Piece]) ([]*schema.Table, error) {
 	if !o.infers() {
 		return o.Define(Inferred{})
@@ -44,7 +44,11 @@ func (o Options) NewTables(sample iter.Seq[Piece]) ([]*schema.Table, error) {
 	if !usable {
 		return nil, nil
 	}
-	return o.Define(o.Infer(survey))
+	found, err := o.Infer(survey)
+	if err != nil {
+		return nil, err
+	}
+	return o.Define(found)
 }
 
 // NeedsRecord reports whether NewTables would return nil for a sample.
@@ -76,19 +80,57 @@ type Inferred struct {
 	Time string
 }
 
+// add appends a column, unless there is one for its name.
+func (found *Inferred) add(name string, t schema.Type) {
+	if name != "" && format.FindColumn(schema.NewTable("t", found.Columns...), name) == schema.None {
+		found.Columns = append(found.Columns, schema.Column{Name: name, Type: t})
+	}
+}
+
 // Infer returns a column for each field of a survey.
-func (o Options) Infer(survey *format.Survey) Inferred {
-	var found Inferred
+func (o Options) Infer(survey *format.Survey) (found Inferred, err error) {
 	for _, f := range survey.Fields {
+		t := survey.Type(f)
+		isKey := slices.ContainsFunc(o.Key, func(name string) bool { return schema.Fold(name) == schema.Fold(f.Name) })
+		if o.Dialect != nil && !isKey {
+			t = survey.LogType(f)
+		}
 		// In logfmt, a key that never has a value is likelier a word of a message that lacks its quotes.
 		if isWord := o.is(logs.Logfmt) && f.OnlyBools(); f.Name != schema.OpName && !isWord {
-			found.Columns = append(found.Columns, schema.Column{Name: f.Name, Type: survey.Type(f)})
+			found.Columns = append(found.Columns, schema.Column{Name: f.Name, Type: t})
 		}
 	}
-	if o.Dialect != nil {
-		found.Time = survey.TimeField()
+	if o.Dialect == nil || !o.infers() {
+		return found, nil
 	}
-	return found
+	if found.Time, err = o.inferTime(survey); len(o.Key) > 0 {
+		return found, err
+	}
+	// Lines that are no records need a place, even if they are all that there is so far.
+	if len(found.Columns) == 0 && (survey.Problem != nil || len(survey.Fields) > 0) {
+		found.Time = cmp.Or(o.TimeColumn, logs.TimeColumn)
+		found.add(o.SourceColumn, schema.Text)
+		found.add(found.Time, schema.Timestamp)
+	}
+	if len(found.Columns) > 0 && !o.is(logs.CSV) {
+		found.add(messageColumn(found.Columns), schema.Text)
+	}
+	return found, err
+}
+
+// inferTime holds a pattern to the name of its group, since the user chose that.
+func (o Options) inferTime(survey *format.Survey) (string, error) {
+	name := survey.TimeField()
+	called := slices.IndexFunc(survey.Fields, (*format.FieldSurvey).CalledTime)
+	if name != "" || o.TimeColumn != "" || !o.is(logs.Regex) || called < 0 {
+		return name, nil
+	}
+	f := survey.Fields[called]
+	if !f.HasValues() {
+		return f.Name, nil
+	}
+	const advice = "say how they are written, such as '%d/%m/%y %H:%M:%S', or give the group another name"
+	return "", &OptionError{"time_format", fmt.Errorf("the group %s does not hold times in a known form; %s", f.Name, advice)}
 }
 
 // Define returns a definition for each of TableNames. found is not used if the format has tables of its own.
@@ -144,7 +186,7 @@ func (o Options) inferredTable(name string, columns []schema.Column) *schema.Tab
 			return schema.NewTable("t", c).Validate() != nil || o.UploadSource() != "" && schema.Fold(c.Name) == logs.SourceColumn
 		})
 		t.Columns = t.Columns[:min(len(t.Columns), schema.MaxColumns/2)]
-		if !o.is(logs.Regex) || len(t.Columns) < len(columns) {
+		if len(columns) > 0 {
 			t.Columns = append(slices.DeleteFunc(t.Columns, isExtra), schema.Column{Name: schema.ExtraName, Type: schema.JSON})
 		}
 	}

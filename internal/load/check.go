@@ -21,14 +21,14 @@ func (l *loader) checkFiles(ctx context.Context) (ingest.Latest, error) {
 	var firstReject string
 	keys := keyTracker{table: t, seed: maphash.MakeSeed(), times: map[uint64]int64{}}
 	err := l.pass(ctx, "checking", func(f *file, r *records) error {
-		if err := l.converter.Start(f.name, f.owner, l.began); err != nil {
+		if err := l.converter.Start(f.name, f.owner, l.began, f.undated); err != nil {
 			return err
 		}
 		err := r.each(func(record *format.Record) error {
 			row, problem := l.converter.Decode(record)
 			switch {
 			case problem == nil:
-				latest.Add(t, row.Values)
+				latest.Add(t, row)
 				keys.add(row.Values)
 			case !l.Quarantine:
 				return problem

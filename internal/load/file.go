@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -23,6 +24,8 @@ type file struct {
 	name, path, owner string
 	// size is fixed at the start, so that a log that grows reads the same in each pass.
 	size int64
+	// undated is the time of a log's rows that come before any with a time: its first time, or else when it was last written.
+	undated time.Time
 	// spooled is set if path is a copy of a pipe.
 	spooled bool
 	// digest identifies the content, once it has been read.
@@ -59,7 +62,7 @@ func (f *file) measure(stdin io.Reader) error {
 	case !info.Mode().IsRegular():
 		return f.spool(opened)
 	}
-	f.size, f.owner = info.Size(), fileinfo.Owner(f.path, info)
+	f.size, f.owner, f.undated = info.Size(), fileinfo.Owner(f.path, info), info.ModTime()
 	return nil
 }
 

@@ -26,10 +26,8 @@ import (
 type Options struct {
 	ingest.Options
 	// Format is for files that are not logs, and so have no Dialect. Parquet says that they must all be Parquet.
-	Format  format.Format
-	Parquet bool
-	// Host is this machine's name: the source of a log for which no other is found.
-	Host       string
+	Format     format.Format
+	Parquet    bool
 	Quarantine bool
 	// Again loads files even if they were loaded before.
 	Again bool

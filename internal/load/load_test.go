@@ -107,7 +107,7 @@ func logOptions(t *testing.T, name, pattern string) load.Options {
 		t.Fatal(err)
 	}
 	times := format.Times{Now: time.Date(2024, 6, 1, 0, 0, 0, 0, time.UTC)}
-	return load.Options{Options: ingest.Options{Dialect: dialect, Times: times}, Host: "here", Quarantine: true}
+	return load.Options{Options: ingest.Options{Dialect: dialect, Times: times, Host: "here"}, Quarantine: true}
 }
 
 func TestResumedLoadCountsNoRunTwice(t *testing.T) {

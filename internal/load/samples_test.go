@@ -56,29 +56,28 @@ func TestSampleLogs(t *testing.T) {
 	for _, s := range []struct {
 		format, pattern string
 		// extra is how many more records than lines there are.
-		extra, rejected int64
+		extra int64
 	}{
-		{"syslog", "syslog/*_messages.log", 0, 0},
-		{"syslog", "syslog/rsyslog_iso.log", 0, 0},
-		{"syslog", "syslog/rfc5424_rsyslog.log", -1, 0},      // one message has two lines
-		{"syslog", "syslog/rfc3164_wire_unframed.log", 7, 0}, // the same nine messages, on two lines
-		{"syslog", "journald/*.short-iso.txt", 0, 0},
-		{"journald", "journald/*.ndjson", 0, 0},
-		{"access", "access/*", 0, 1},
-		{"cri", "container/cri.log", -1, 0}, // one line is partial
-		{"docker", "container/docker-json.log", 0, 0},
-		{"logfmt", "logfmt/*", 0, 0},
+		{"syslog", "syslog/*_messages.log", 0},
+		{"syslog", "syslog/rsyslog_iso.log", 0},
+		{"syslog", "syslog/rfc5424_rsyslog.log", -1},      // one message has two lines
+		{"syslog", "syslog/rfc3164_wire_unframed.log", 7}, // the same nine messages, on two lines
+		{"syslog", "journald/*.short-iso.txt", 0},
+		{"journald", "journald/*.ndjson", 0},
+		{"access", "access/*", 0},
+		{"cri", "container/cri.log", -1}, // one line is partial
+		{"docker", "container/docker-json.log", 0},
+		{"logfmt", "logfmt/*", 0},
 	} {
 		paths, want := samples(t, "formats/"+s.pattern), s.extra
 		for _, path := range paths {
 			want += int64(bytes.Count(bytes.TrimSpace(readFile(t, path)), []byte("\n"))) + 1
 		}
-		if got := run(t, c, logOptions(t, s.format, ""), paths...); got.Read != want || got.Rejected != s.rejected {
+		if got := run(t, c, logOptions(t, s.format, ""), paths...); got.Read != want || got.Rejected != 0 {
 			t.Errorf("%s: got %+v, want %d records", s.pattern, got, want)
 		}
 	}
-	expect(t, c, "SELECT parse_filename(file), line, error FROM hitherto.rejects",
-		"apache_combined.log|8899|the line is cut short: the quote around its user_agent is never closed")
+	expect(t, c, "SELECT parse_filename(file), status, user_agent FROM access_log WHERE fields->>'message' LIKE '%Googlebot%'", "apache_combined.log|200|")
 	const same = "SELECT count(*) FROM ((SELECT %s FROM %s EXCEPT ALL SELECT %[1]s FROM %[3]s) UNION ALL (SELECT %[1]s FROM %[3]s EXCEPT ALL SELECT %[1]s FROM %[2]s))"
 	expect(t, c, fmt.Sprintf(same, "time, app, pid, message", "journald WHERE source = 'fink'", "syslog WHERE source = 'fink'"), "0")
 	expect(t, c, fmt.Sprintf(same, "source, app, severity, facility, message", "syslog WHERE file LIKE '%5424%'", "syslog WHERE file LIKE '%3164%'"), "0")

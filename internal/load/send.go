@@ -105,7 +105,7 @@ func (l *loader) sendBatch(ctx context.Context, stream string, b *batch) error {
 // cutBatches ends batches by the size of the records as they were written, which no flag changes.
 // It uses a batch's memory again once emit has taken the next.
 func (l *loader) cutBatches(f *file, r *records, emit func(*batch) error) error {
-	if err := l.converter.Start(f.name, f.owner, l.began); err != nil {
+	if err := l.converter.Start(f.name, f.owner, l.began, f.undated); err != nil {
 		return err
 	}
 	b, spare := &batch{number: 1}, &batch{}

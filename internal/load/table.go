@@ -80,7 +80,10 @@ func (l *loader) defineTables() (missing []*schema.Table, err error) {
 	if !slices.Contains(l.tables, nil) {
 		return nil, nil
 	}
-	found := l.Infer(l.survey)
+	found, err := l.Infer(l.survey)
+	if err != nil {
+		return nil, err
+	}
 	if len(found.Columns) == 0 && (l.Dialect == nil || l.Dialect.Infers()) {
 		return nil, cmp.Or(l.survey.Problem, errors.New("the input has no fields to make a table from"))
 	}

@@ -11,6 +11,7 @@ var Rejects = systemTable(-2, "hitherto.rejects",
 	Column{Name: "error", Type: Text},
 	Column{Name: "record", Type: Text},
 	Column{Name: "byte_offset", Type: BigInt},
+	Column{Name: "fields", Type: JSON},
 )
 
 // Views is the system table of named watches. Its durations and tolerances are as users write them.

@@ -206,6 +206,9 @@ func (t *Tailer) cut(c *cursor, w window, widest bool, out Outlet) bool {
 	if waited := w.still || t.Hurried && w.atEnd; waited && lacksNothing(dialect, text[whole:]) {
 		whole = len(text)
 	}
+	if c.Offset == 0 && w.atEnd && !w.still && dialect.IsBanner(text[:whole]) {
+		whole = 0
+	}
 	overLimit := widest && bytes.IndexByte(text, '\n') < 0 && c.Encoding.rawSize(text) > MaxRecordBytes
 	switch {
 	case whole > 0 && !overLimit:

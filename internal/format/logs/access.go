@@ -2,9 +2,12 @@ package logs
 
 import (
 	"bytes"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net"
+	"unicode"
+	"unicode/utf8"
 )
 
 var errNotAccess = errors.New(`the line is not in the common or combined log format: client - user [time] "request" status bytes`)
@@ -13,13 +16,13 @@ var errNotAccess = errors.New(`the line is not in the common or combined log for
 func (f *fields) access(b []byte) error {
 	who, b, _ := bytes.Cut(b, []byte(" ["))
 	at, b, found := bytes.Cut(b, []byte("] "))
-	client, who := word(who)
-	if bytes.Count(who, []byte(" ")) > 1 && hasPort(client) {
-		f.other("virtual_host", client)
-		client, who = word(who)
+	var virtualHost []byte
+	if first, rest := word(who); bytes.Count(rest, []byte(" ")) > 1 && hasPort(first) && !bytes.HasSuffix(first, []byte(",")) {
+		virtualHost, who = first, rest
 	}
+	client, proxies, who := cutClient(who)
 	ident, user := word(who)
-	request, b, isQuoted := f.quoted(b, `"\`, `"\`)
+	request, b, isQuoted := f.escaped(b)
 	status, b := word(bytes.TrimLeft(b, " "))
 	size, b := word(b)
 	if !found || !isQuoted || len(user) == 0 || isAbsent(at) || !isNumber(status) && string(status) != "-" || !isNumber(size) && string(size) != "-" {
@@ -27,9 +30,11 @@ func (f *fields) access(b []byte) error {
 	}
 	f.text("time", at)
 	f.text("client", client)
+	f.other("virtual_host", virtualHost)
+	f.other("proxies", proxies)
 	f.other("ident", ident)
 	if string(user) != `""` {
-		f.text("user_name", user)
+		f.text("user_name", f.unescape(user))
 	}
 	f.request(request)
 	f.number("status", status)
@@ -38,7 +43,7 @@ func (f *fields) access(b []byte) error {
 		if !bytes.HasPrefix(b, []byte(`"`)) {
 			break
 		}
-		value, rest, ok := f.quoted(b, `"\`, `"\`)
+		value, rest, ok := f.escaped(b)
 		if !ok {
 			return fmt.Errorf("the line is cut short: the quote around its %s is never closed", name)
 		}
@@ -47,6 +52,60 @@ func (f *fields) access(b []byte) error {
 	}
 	f.other("rest", bytes.TrimSpace(b))
 	return nil
+}
+
+// cutClient reads an address, or a list as in X-Forwarded-For: the client, and then the proxies.
+func cutClient(b []byte) (client, proxies, rest []byte) {
+	last, rest := word(b)
+	size := len(last)
+	for bytes.HasSuffix(last, []byte(",")) && len(rest) > 0 {
+		last, rest = word(rest)
+		size += 1 + len(last)
+	}
+	client, proxies, _ = bytes.Cut(b[:size], []byte(","))
+	return client, bytes.TrimSpace(proxies), rest
+}
+
+// escaped reads the string in quotes that b starts with.
+func (f *fields) escaped(b []byte) (text, rest []byte, ok bool) {
+	if _, rest, ok = f.quoted(b, `"\`, `"\`); !ok {
+		return nil, b, false
+	}
+	return f.unescape(b[1 : len(b)-len(rest)-1]), rest, true
+}
+
+// unescape undoes \", \\ and \xHH. Bytes that are no printable text, as in a TLS handshake, say more as they are written.
+func (f *fields) unescape(b []byte) []byte {
+	if bytes.IndexByte(b, '\\') < 0 {
+		return b
+	}
+	start := len(f.made)
+	for len(b) > 0 {
+		if len(b) > 1 && b[0] == '\\' && (b[1] == '"' || b[1] == '\\') {
+			f.made, b = append(f.made, b[1]), b[2:]
+		} else if r, size := hexRune(b); size > 0 {
+			f.made, b = utf8.AppendRune(f.made, r), b[size:]
+		} else {
+			f.made, b = append(f.made, b[0]), b[1:]
+		}
+	}
+	return f.made[start:]
+}
+
+// hexRune reads one character that is written as \xHH for each byte. The size is 0 if b starts with none.
+func hexRune(b []byte) (r rune, size int) {
+	const width = len(`\xHH`)
+	var encoded [utf8.UTFMax]byte
+	n := 0
+	for ; n < len(encoded) && len(b) >= width && b[0] == '\\' && b[1] == 'x'; n, b = n+1, b[width:] {
+		if _, err := hex.Decode(encoded[n:], b[2:width]); err != nil {
+			break
+		}
+	}
+	if r, size = utf8.DecodeRune(encoded[:n]); r == utf8.RuneError || unicode.IsControl(r) {
+		return 0, 0
+	}
+	return r, size * width
 }
 
 func hasPort(address []byte) bool {

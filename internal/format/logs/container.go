@@ -127,11 +127,18 @@ func (r *containerReader) Next() (*format.Record, error) {
 		}
 		if problem != nil {
 			r.record = format.Record{Line: line.Number, Offset: line.Offset, Raw: line.Text, Problem: problem}
+			if line.Unended {
+				r.record.End = format.CutShort
+			}
 			return &r.record, nil //nolint:nilerr // the problem is this record's, and reading goes on
 		}
 		m := &r.messages[f.stream]
 		if m.add(line, f); !f.partial || len(m.raw) > format.MaxRecordBytes {
-			return r.close(f.stream), nil
+			end := format.Ended
+			if line.Unended {
+				end = format.Unended
+			}
+			return r.close(f.stream, end), nil
 		}
 	}
 }
@@ -152,13 +159,13 @@ func (m *message) add(line *format.Line, f fragment) {
 func (r *containerReader) unfinished() *format.Record {
 	for stream, m := range r.messages {
 		if m.open {
-			return r.close(stream)
+			return r.close(stream, format.CutShort)
 		}
 	}
 	return nil
 }
 
-func (r *containerReader) close(stream int) *format.Record {
+func (r *containerReader) close(stream int, end format.End) *format.Record {
 	m, f := &r.messages[stream], &r.fields
 	m.open = false
 	f.reset()
@@ -166,7 +173,7 @@ func (r *containerReader) close(stream int) *format.Record {
 	f.text("stream", f.keep(streams[stream]))
 	f.add("message", format.String, m.text)
 	f.others = append(f.others, m.others...)
-	r.record = format.Record{Line: m.line, Offset: m.offset, Fields: f.finish(), Raw: m.raw}
+	r.record = format.Record{Line: m.line, Offset: m.offset, Fields: f.finish(), Raw: m.raw, End: end}
 	return &r.record
 }
 

@@ -25,6 +25,7 @@ const (
 	Released        = 13
 	NodeExecuting   = 14
 	ReconnectFailed = 24
+	Skipped         = 46
 )
 
 var (
@@ -59,21 +60,24 @@ type Event struct {
 
 func endsEvent(line []byte) bool { return string(bytes.TrimRight(line, " \t")) == "..." }
 
-func continuesEvent(record, line []byte) bool {
-	return !endsEvent(record[bytes.LastIndexByte(record, '\n')+1:]) && !eventStart.Match(line)
+func isWholeEvent(record []byte) bool {
+	return endsEvent(record[bytes.LastIndexByte(record, '\n')+1:])
 }
 
-// ParseEvent reads the Raw of a record of the format htcondor.
+func continuesEvent(record, line []byte) bool {
+	return !isWholeEvent(record) && !eventStart.Match(line)
+}
+
+// ParseEvent reads the Raw of a record of the format htcondor. Of one that is cut short, it reads what is there.
 func ParseEvent(raw []byte) (Event, error) {
 	m := eventStart.FindSubmatch(raw)
 	if m == nil {
 		return Event{}, errNotEvent
 	}
-	last := bytes.LastIndexByte(raw, '\n')
-	if !endsEvent(raw[last+1:]) {
-		return Event{}, errCutEvent
+	body := raw[len(m[0]):]
+	if isWholeEvent(raw) {
+		body = body[:bytes.LastIndexByte(body, '\n')]
 	}
-	body := raw[len(m[0]):last]
 	e := Event{Code: int(integer(m[1])), Cluster: integer(m[2]), Proc: integer(m[3]), Subproc: integer(m[4]), Message: string(body)}
 	if e.Time = fmt.Sprintf("%s %s", m[7], m[8]); m[7] == nil {
 		e.Time = fmt.Sprintf("%s %s %s", months[integer(m[5])-1], m[6], m[8])
@@ -155,6 +159,8 @@ func (f *fields) condorEvent(raw []byte) error {
 	f.text("owner", f.keep(e.Owner))
 	f.text("execute_host", f.keep(e.ExecuteHost))
 	number("cpu_seconds", e.RunCPU)
-	number("exit_code", e.ExitCode)
+	if number("exit_code", e.ExitCode); !isWholeEvent(raw) {
+		return errCutEvent
+	}
 	return nil
 }

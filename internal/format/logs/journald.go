@@ -2,7 +2,6 @@ package logs
 
 import (
 	"encoding/json"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,8 +9,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
-
-var errNotJournal = errors.New("the object has no __REALTIME_TIMESTAMP, so it is not from journalctl -o json")
 
 // journalColumns says which fields can fill each column. The first that fits does, as in journalctl's own display.
 var journalColumns = []struct {
@@ -51,9 +48,6 @@ func (f *fields) journald(b []byte) error {
 				break
 			}
 		}
-	}
-	if len(f.list) == 0 || string(f.list[0].Name) != "time" {
-		return errNotJournal
 	}
 	for _, e := range entry {
 		f.others = appendJournalValue(appendKey(f.others, e.Name), e)

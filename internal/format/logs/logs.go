@@ -2,7 +2,7 @@
 //
 // A Dialect says where a growing file can be cut, and reads files and the pieces cut from them.
 // Wherever a file is cut, its pieces give the records that it gives whole. A record that does
-// not parse has a Problem, and costs nothing but itself.
+// not parse has a Problem, and the fields that could be read before it.
 package logs
 
 import (
@@ -23,6 +23,7 @@ const (
 	Logfmt   = "logfmt"
 	CSV      = "csv"
 	Regex    = "regex"
+	Plain    = "plain"
 	HTCondor = "htcondor"
 )
 
@@ -46,7 +47,7 @@ var kinds = []kind{
 	{name: "cri", table: "container_log", columns: containerColumns},
 	{name: "docker", table: "container_log", columns: containerColumns},
 	{name: Regex, table: "regex_log", multiline: true},
-	{name: "plain", table: "plain_log", columns: plainColumns, multiline: true},
+	{name: Plain, table: "plain_log", columns: plainColumns, multiline: true},
 	{name: HTCondor, table: "condor_events", columns: eventColumns},
 }
 
@@ -136,15 +137,15 @@ func (d *Dialect) Header(start, previous []byte, final bool) (header []byte, siz
 
 // Open returns a reader of a whole file, in any encoding that format.NewReader takes.
 func (d *Dialect) Open(r io.Reader) (format.Reader, error) {
-	switch {
-	case d.name == CSV:
+	if d.name == CSV {
 		return format.NewCSVLog(r)
-	case d.name == JSON && d.first == nil:
-		return format.NewReader(r, format.NDJSON)
 	}
 	lines, err := format.NewLines(r)
 	if err != nil {
 		return nil, err
+	}
+	if document := lines.JSONDocument(); document != nil && d.name == JSON && d.first == nil {
+		return document, nil
 	}
 	return d.read(lines), nil
 }
@@ -159,19 +160,21 @@ func (d *Dialect) Piece(header, text []byte, first int64) format.Reader {
 }
 
 func (d *Dialect) read(lines *format.Lines) format.Reader {
-	r := &reader{Lines: lines}
+	r := &reader{Lines: lines, end: lineEnd}
 	if d.first != nil {
 		r.joins = func(_, line []byte) bool { return !d.first.Match(line) }
 	}
 	switch d.name {
 	case JSON:
-		r.parse = (*fields).json
+		if r.parse, r.end = (*fields).json, jsonEnd; d.first != nil {
+			r.split = format.ObjectEnd // the lines of a panic have joined the record before them
+		}
 	case Logfmt:
 		r.parse = (*fields).logfmt
 	case "syslog":
 		r.parse, r.joins, r.split = (*fields).syslog, continuesSyslog, splitUnframed
 	case "journald":
-		r.parse = (*fields).journald
+		r.parse, r.end = (*fields).journald, jsonEnd
 	case "access":
 		r.parse = (*fields).access
 	case "cri", "docker":

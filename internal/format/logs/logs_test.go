@@ -119,6 +119,8 @@ var jsonExamples = []example{is("starting\n{\"a\":1}\n{\"a\":\n{\"a\":\"\\n\"}\n
 func TestJSON(t *testing.T) {
 	check(t, dialect(t, "ndjson", "", ""), jsonExamples)
 	check(t, dialect(t, "json", "", `^\{`), []example{is("{\n \"a\": 1\n}\n{\n \"a\"\n{\n \"a\": 2}", "a=1", "! the JSON", "a=2")})
+	check(t, dialect(t, "json", "", `^\{`), []example{is("{\n \"a\": 1\n}\npanic: x\n y\n{\"a\": 2}", "a=1", "! a row must be a JSON object", "a=2")})
+	check(t, dialect(t, "json", "", ""), []example{is("{\n \"a\": 1\n}\npanic: x, y\n{\"a\": 2}", "a=1", "! a row must be a JSON object", "a=2")})
 }
 
 func TestPiecesHaveNoSpecialStart(t *testing.T) {
@@ -150,7 +152,14 @@ var syslogExamples = []example{
 	is(`<165>1 2006-03-15T14:20:05Z web app w1 ID7 [a@1 x="1" y="\]\""][b] `+"\ufeffhi",
 		`time=2006-03-15T14:20:05Z|severity=notice|facility=local4|host=web|app=app|message=hi|fields={"procid":"w1","msgid":"ID7","a@1":{"x":"1","y":"]\""},"b":{}}`),
 	is("<0>1 - - - - - -", "severity=emerg|facility=kern|message="),
-	is("<1>1 - h a 1 - [a x=\"1\" hi\n<1>1 - h a", "! the structured data", "! the structured data"),
+	is("<1>1 - h a 1 - [a x=\"1\" hi\n<1>1 - h a",
+		`severity=alert|facility=kern|host=h|app=a|pid=1|message=[a x="1" hi`, "severity=alert|facility=kern|host=h|app=a|message="),
+	is("<187>4411: *Mar  3 10:15:02.118: %LINK-3-UPDOWN: down\n<187>: sw: 2026 Mar  3 10:15:02 UTC: %A-3-B: up\n<187>Mar  3 10:15:02: no host here",
+		`time=Mar  3 10:15:02.118|severity=err|facility=local7|app=%LINK-3-UPDOWN|message=down|fields={"sequence":"4411"}`,
+		"time=2026 Mar  3 10:15:02 UTC|severity=err|facility=local7|host=sw|app=%A-3-B|message=up",
+		"time=Mar  3 10:15:02|severity=err|facility=local7|message=no host here"),
+	is("<14>up\n<14>1 more\n03.03.26 10:15:02 fw-4 allowed\nMar 15 14:20:05 CRON: x",
+		"severity=info|facility=user|message=up", "severity=info|facility=user|message=1 more", "! the line is not syslog", "time=Mar 15 14:20:05|app=CRON|message=x"),
 	is("<192>Mar 15 14:20:05 h a: x", "! the line is not syslog"),
 	is("Mar 15 14:20:05 h a: x\n\ty\nstray\n<14>Mar 15 14:20:06 h a: x\nmore\n",
 		"time=Mar 15 14:20:05|host=h|app=a|message=x\n\ty", "! the line is not syslog", "time=Mar 15 14:20:06|severity=info|facility=user|host=h|app=a|message=x\nmore"),
@@ -169,7 +178,7 @@ var journaldExamples = []example{
 		"time=1970-01-01T00:00:00.000005Z|message=\x1bhé|"+`fields={"__REALTIME_TIMESTAMP":"9","BLOB":"hi","BIG":null}`),
 	is(`{"__REALTIME_TIMESTAMP":"0","MESSAGE":["a",[98]],"SYSLOG_IDENTIFIER":["x","y"]}`,
 		"time=1970-01-01T00:00:00Z|app=x|message=a\nb|"+`fields={"SYSLOG_IDENTIFIER":["x","y"]}`),
-	is(`{"MESSAGE":"hi"}`, "! the object has no __REALTIME_TIMESTAMP"),
+	is(`{"MESSAGE":"hi"}`, "message=hi"),
 }
 
 func TestJournald(t *testing.T) { check(t, dialect(t, "journald", "", ""), journaldExamples) }
@@ -180,6 +189,8 @@ var accessExamples = []example{
 	is(`192.0.2.1 - - [15/Mar/2006:14:20:05 +0000] "\x16\x03 x" 400 -`, `time=15/Mar/2006:14:20:05 +0000|client=192.0.2.1|path=\x16\x03 x|status=400`),
 	is(`shop:443 192.0.2.1 id - [2006-03-15T14:20:05Z] "-" 408 0 "r" "u" "198.51.100.1" 0.3`,
 		`time=2006-03-15T14:20:05Z|client=192.0.2.1|status=408|bytes=0|referer=r|user_agent=u|fields={"virtual_host":"shop:443","ident":"id","rest":"\"198.51.100.1\" 0.3"}`),
+	is(`shop:443 192.0.2.1,192.0.2.2, ::1 - J\xC3\xB6rg [t] "GET /\\x41\x22\xC3 HTTP/1.1" 200 1`,
+		`time=t|client=192.0.2.1|user_name=Jörg|method=GET|path=/\x41"\xC3|protocol=HTTP/1.1|status=200|bytes=1|fields={"virtual_host":"shop:443","proxies":"192.0.2.2, ::1"}`),
 	is("a - - [t] \"GET /\" 200 1 \"-\" \"cut\n[error] no such file", "! the line is cut short", "! the line is not in the common"),
 }
 

@@ -2,6 +2,7 @@ package logs
 
 import (
 	"bytes"
+	"errors"
 
 	"github.com/hitherto-db/hitherto/internal/format"
 )
@@ -14,6 +15,8 @@ type reader struct {
 	joins func(record, line []byte) bool
 	// split returns the length of the first record in text that may hold several. If it is nil, none does.
 	split func(text []byte) int
+	// end judges a record that has no line end.
+	end func(*format.Record) format.End
 
 	// ahead is a line that was read and did not join, and rest is what split has left over.
 	ahead  *format.Line
@@ -44,8 +47,29 @@ func (r *reader) Next() (*format.Record, error) {
 		if r.rest.Offset += int64(len(raw)); !r.rest.Verbatim {
 			r.rest.Offset = format.NoOffset
 		}
+	} else if r.ahead == nil && errors.Is(problem, errCutEvent) {
+		r.record.End = format.CutShort
+	} else if r.rest.Unended {
+		r.record.End = r.end(&r.record)
 	}
 	return &r.record, nil
+}
+
+func lineEnd(r *format.Record) format.End {
+	if r.Problem == nil || errors.Is(r.Problem, errNotLogfmt) {
+		return format.Unended
+	}
+	return format.CutShort
+}
+
+func jsonEnd(r *format.Record) format.End {
+	switch {
+	case r.Problem == nil:
+		return format.Ended
+	case r.Raw[0] == '{':
+		return format.CutShort
+	}
+	return format.Unended
 }
 
 // gather sets rest to the next line and those that join it. It reports false at the end.
@@ -73,7 +97,7 @@ func (r *reader) gather() (ok bool, err error) {
 			return true, nil
 		}
 		if r.joined = append(append(r.joined, '\n'), line.Text...); !isBlank(line) {
-			size, r.rest.Verbatim = len(r.joined), false
+			size, r.rest.Verbatim, r.rest.Unended = len(r.joined), false, line.Unended
 		}
 	}
 }

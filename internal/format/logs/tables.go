@@ -11,6 +11,8 @@ const (
 	SourceColumn = "source"
 	TimeColumn   = "time"
 	HostColumn   = "host"
+	// MessageColumn takes the whole text of a record that does not parse.
+	MessageColumn = "message"
 	// othersColumn holds, as one object, the rarer things that a record says.
 	othersColumn = "fields"
 )
@@ -60,6 +62,14 @@ func (d *Dialect) Table(name string) *schema.Table {
 
 // Infers reports whether the records, or the user's pattern, name the fields.
 func (d *Dialect) Infers() bool { return d.columns == nil }
+
+// OthersColumn names the JSON column in which the format's own table keeps what has no other, or is "".
+func (d *Dialect) OthersColumn() string {
+	if d.Infers() {
+		return ""
+	}
+	return othersColumn
+}
 
 // NamesHost reports whether records say in HostColumn which machine they are from.
 func (d *Dialect) NamesHost() bool { return d.namesHost }

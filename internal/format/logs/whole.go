@@ -43,6 +43,21 @@ func (d *Dialect) Whole(b, header []byte, atEnd bool) int {
 	return len(t.b)
 }
 
+// IsBanner reports whether text has lines but no record that names fields. Records are worth a wait then, since a table is made from the first.
+func (d *Dialect) IsBanner(text []byte) bool {
+	if !d.Infers() || d.name == CSV {
+		return false
+	}
+	records := d.Piece(nil, text, 1)
+	first, _ := records.Next()
+	for r := first; r != nil; r, _ = records.Next() {
+		if r.Problem == nil {
+			return false
+		}
+	}
+	return first != nil
+}
+
 // Cuts returns the places between the records of a piece, at which it can be parted without changing any.
 func (d *Dialect) Cuts(header, b []byte) (cuts []int) {
 	records, last := d.Piece(header, b, 1), 0

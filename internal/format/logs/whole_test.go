@@ -76,10 +76,10 @@ func TestCSVHeader(t *testing.T) {
 }
 
 func TestBadHeaderIsTheProblemOfEachRow(t *testing.T) {
-	d, text := dialect(t, "csv", "", ""), []byte("a,A\n1,2\n")
+	d, text := dialect(t, "csv", "", ""), []byte("a,\"b\"c\n1,2\n")
 	header, size, _ := d.Header(text, nil, true)
 	got := records(t, d, header, text[size:], 2, size)
-	if len(got) != 1 || !strings.Contains(got[0], `the header has "A" twice`) {
+	if len(got) != 1 || !strings.Contains(got[0], "header cannot be used: text follows a closing quote") {
 		t.Errorf("got %q", got)
 	}
 }

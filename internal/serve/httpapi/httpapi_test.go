@@ -176,7 +176,7 @@ func TestUploadIsAllOrNothing(t *testing.T) {
 	s.wantRows("SELECT (SELECT count(*) FROM notes), count(*) FROM hitherto.sources", "[[0,0]]")
 
 	s.want(`"rows":2,"rejected":1`, "POST /v1/upload?source=a&on_error=quarantine", bad, "Content-Type", multipartType)
-	s.wantRows("SELECT * EXCLUDE (time), _seq FROM hitherto.rejects", `[["a","jobs",null,2,"job","\"x\" is not a BIGINT","{\"job\": \"x\"}",null,3]]`)
+	s.wantRows("SELECT * EXCLUDE (time), _seq FROM hitherto.rejects", `[["a","jobs",null,2,"job","\"x\" is not a BIGINT","{\"job\": \"x\"}",null,{"host":"a","job":"x"},3]]`)
 }
 
 func TestCompressedBodies(t *testing.T) {

@@ -1,0 +1,85 @@
+package format
+
+import (
+	"bytes"
+	"math"
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// ReadAsLog makes the decoder keep what it would refuse a record for, such as a repeated name or a value of another type,
+// in _extra or else in the JSON column named others. It still refuses what breaks a constraint, or has no such column to go to.
+func (d *Decoder) ReadAsLog(others string) {
+	d.log, d.extra.lenient = true, true
+	if column := d.table.Find(others); d.extra.column == schema.None && column != schema.None && d.table.Columns[column].Type == schema.JSON {
+		d.extra.column = column
+	}
+}
+
+// keep puts a field among the extra ones, where the server would not have put it.
+func (d *Decoder) keep(f *Field) error {
+	d.row.Plain = false
+	return d.extra.add(f)
+}
+
+// isOp reports whether a log's field _op says what to do with a row, rather than being the application's own.
+func (d *Decoder) isOp(f *Field) bool {
+	return d.table.Keyed() && slices.Contains([]string{"", "upsert", "insert", "delete"}, string(f.Text))
+}
+
+func (d *Decoder) takeFromLog(column int, f *Field) error {
+	earlier, v, canKeep := d.filled[column], &d.row.Values[column], d.extra.column != schema.None
+	// Of fields for one column the last wins, but never over one that alone has the column's very name.
+	switch name := d.table.Columns[column].Name; {
+	case earlier == nil:
+	case !canKeep:
+		return errRepeated
+	case string(earlier.Name) == name && string(f.Name) != name:
+		return d.keep(f)
+	}
+	before := *v
+	*v = schema.Value{}
+	switch err := d.convert(v, column, f); {
+	case err != nil && (!canKeep || d.mustFit(column, f)):
+		return err
+	case err != nil:
+		if *v = before; d.row.Misfit == nil {
+			d.row.Misfit = &RowError{Column: d.table.Columns[column].Name, Cause: err}
+		}
+		return d.keep(f)
+	case !canKeep:
+	case d.differsFromFixed(column, v):
+		*v = before
+		return d.keep(f)
+	}
+	if d.filled[column] = f; earlier != nil {
+		_ = d.keep(earlier) // nothing is refused of a log
+	}
+	// The column has the nearest value, for sums, and the digits are kept beside it.
+	if canKeep && v.Type == schema.Double && math.Abs(v.Float()) >= 1<<53 && !doubleHolds(f.Text) {
+		return d.keep(f)
+	}
+	return nil
+}
+
+// mustFit reports whether a value that does not fit its column costs the row.
+func (d *Decoder) mustFit(column int, f *Field) bool {
+	checked := slices.ContainsFunc(d.table.Checks, func(check schema.Predicate) bool {
+		return slices.ContainsFunc(check.Refs(), func(r schema.Ref) bool { return r.Column == column })
+	})
+	// A number that was kept beside its column would be missing from sums, with nothing to say so.
+	t, text := d.table.Columns[column].Type, bytes.TrimSpace(f.Text)
+	isNumber := isPlainNumber(text) || f.Kind <= Quoted && (digitPatterns[DecimalPoint].Match(text) || digitPatterns[DecimalComma].Match(text))
+	return checked || !d.table.Nullable(column) || (t == schema.BigInt || t == schema.Double) && isNumber && !isAddress(text)
+}
+
+// differsFromFixed reports whether Fix has given another value to a column of a table with no key.
+func (d *Decoder) differsFromFixed(column int, v *schema.Value) bool {
+	for i := range d.fixed {
+		if d.fixed[i].column == column {
+			return !d.table.Keyed() && !v.IsNull() && schema.Compare(*v, d.fixed[i].value) != 0
+		}
+	}
+	return false
+}
