@@ -110,7 +110,7 @@ func (h *harness) awaitBucket(files []string) {
 	eventually(h.t, func() error {
 		var found []string
 		for name, err := range objects.List(h.t.Context(), "") {
-			if h.must(err); name != "CLUSTER" && !strings.HasPrefix(name, fmt.Sprintf("tables/t%d_", schema.Streams.ID)) {
+			if h.must(err); name != "CLUSTER" && name != "PROGRESS" && !strings.HasPrefix(name, fmt.Sprintf("tables/t%d_", schema.Streams.ID)) {
 				found = append(found, toJSON([]string{strings.TrimPrefix(name, "tables/")}))
 			}
 		}

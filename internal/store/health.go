@@ -9,7 +9,12 @@ import (
 )
 
 // Health returns why the store can acknowledge nothing until somebody steps in, or nil.
-func (s *Store) Health() error { return s.checkDir() }
+func (s *Store) Health() error {
+	if s.member != nil && s.member.goneBack() {
+		return ErrGoneBack
+	}
+	return s.checkDir()
+}
 
 func (s *Store) checkDir() error {
 	if err := s.dir.root.Check(); err != nil {

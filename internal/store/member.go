@@ -54,6 +54,8 @@ type member struct {
 	looking  atomic.Bool
 	looked   bell
 	standing atomic.Pointer[standing]
+	// stamp is that of the head's frame. It needs moving.
+	stamp cluster.Stamp
 	// These ring for the catalog's notices: of frames and steps, and of jobs.
 	moved, worked bell
 
@@ -85,6 +87,7 @@ func (m *member) start() {
 		m.goroutines.Go(func() { m.every(m.beat(), nil, m.exchangeNews) })
 		m.goroutines.Go(func() { m.every(m.beat(), nil, m.tidyJobs) })
 		m.goroutines.Go(func() { m.every(m.beat(), nil, m.collector()) })
+		m.goroutines.Go(func() { m.every(m.self.Patience, nil, m.noteProgressIfLeading) })
 	}
 	bells := map[string]*bell{cluster.Uploads: &m.moved, cluster.Steps: &m.moved, cluster.Jobs: &m.worked}
 	m.goroutines.Go(func() {

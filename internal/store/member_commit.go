@@ -136,7 +136,7 @@ func (m *member) tryCommit(id cluster.MemberID, oldest int64, requests []*reques
 	if err != nil {
 		return Unwritable(err)
 	}
-	if err := m.catalog.Append(context.WithoutCancel(m.life), id, before.head.Seq, oldest, &f); err != nil {
+	if err := m.catalog.Append(context.WithoutCancel(m.life), id, before.head.Seq, m.stamp, oldest, &f); err != nil {
 		_ = m.log.DropOwn(uploads) // the next start empties the scratch directory
 		if errors.Is(err, cluster.ErrLost) {
 			m.lost.Add(1)
@@ -145,6 +145,7 @@ func (m *member) tryCommit(id cluster.MemberID, oldest int64, requests []*reques
 		return refusal.Errorf(refusal.Unavailable, "%w; this upload may or may not be stored, so only one with a batch number is safe to send again", err)
 	}
 	m.commits.Add(1)
+	m.stamp = f.Stamp()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.publish(uploads, g.sources.Done(), g.tables, f.Cut)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -109,6 +110,9 @@ func (m *member) follow() error {
 			status, err = m.applyNews()
 		}
 	}
+	if errors.Is(err, ErrGoneBack) {
+		m.halt(status)
+	}
 	if m.life.Err() != nil {
 		err = errClosed
 	} else if err != nil && refusal.CodeOf(err) == refusal.Internal {
@@ -116,6 +120,8 @@ func (m *member) follow() error {
 	}
 	if next.err = err; err == nil {
 		next.Status, next.asOf = status, next.tried
+	}
+	if err == nil || errors.Is(err, ErrGoneBack) {
 		// The catalog read its clock some time during the look. Ours is moved only as far as that proves it wrong.
 		if earliest := status.Now; next.now().Before(earliest) || next.local.IsZero() {
 			next.remote, next.local = earliest, time.Now()
@@ -129,7 +135,9 @@ func (m *member) follow() error {
 
 func (m *member) applyNews() (cluster.Status, error) {
 	st := m.current()
-	status, changes, err := m.catalog.Follow(m.life, m.id(), st.head.Seq, st.manifest.Commits, m.applyFrame)
+	status, changes, err := m.catalog.Follow(m.life, cluster.Follower{
+		ID: m.id(), After: st.head.Seq, Commits: st.manifest.Commits, Check: m.checkHistory, Visit: m.applyFrame,
+	})
 	for i := 0; i < len(changes) && err == nil; i++ {
 		err = m.applyChange(changes[i])
 	}
@@ -146,7 +154,9 @@ func (m *member) applyFrame(f cluster.Frame) error {
 	}
 	head := m.Head()
 	sources, tables, err := head.after(uploads)
-	if uploads[0].Seq != head.Seq+1 {
+	if uploads[0].Seq <= head.Seq {
+		err = ErrGoneBack
+	} else if uploads[0].Seq > head.Seq+1 {
 		err = errGap
 	}
 	if err != nil {
@@ -155,6 +165,7 @@ func (m *member) applyFrame(f cluster.Frame) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.publish(uploads, sources, tables, f.Cut)
+	m.stamp = f.Stamp()
 	return nil
 }
 
@@ -192,6 +203,9 @@ func (m *member) release(manifest *catalog.Manifest, sorted []*uploadlog.Upload)
 // The head does not move until it has all that it had.
 func (m *member) reload(ctx context.Context) error {
 	manifest, _, err := m.catalog.Load(ctx)
+	if err == nil {
+		err = m.catalog.Confirm(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -203,7 +217,8 @@ func (m *member) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, _, err = m.catalog.Follow(ctx, m.id(), manifest.Sorted, manifest.Commits, func(f cluster.Frame) error {
+	var stamp cluster.Stamp
+	status, _, err := m.catalog.Follow(ctx, cluster.Follower{ID: m.id(), After: manifest.Sorted, Commits: manifest.Commits, Visit: func(f cluster.Frame) error {
 		uploads, err := m.log.Take(f.Content, f.Objects)
 		if err != nil {
 			return err
@@ -211,15 +226,16 @@ func (m *member) reload(ctx context.Context) error {
 			return errors.Join(errGap, m.log.Drop(uploads))
 		}
 		sources, tables, err := st.head.after(uploads)
-		st = st.withUploads(uploads, sources, tables, f.Cut)
+		st, stamp = st.withUploads(uploads, sources, tables, f.Cut), f.Stamp()
 		return err
-	})
+	}})
 	if err == nil && old != nil && st.head.Seq < old.head.Seq {
 		err = errGap
 	}
 	if err != nil {
 		return errors.Join(err, m.log.Drop(st.unsorted))
 	}
+	m.stamp = cmp.Or(stamp, status.Stamp)
 	m.collect(func(g *garbage) {
 		m.mu.state = st
 		for _, t := range st.head.Tables.All() {

@@ -55,7 +55,7 @@ func checkMark(ctx context.Context, catalog *cluster.Catalog, files *bucket.Buck
 		return errors.New("the catalog has another store")
 	case missing:
 		// The garbage collector would take whatever else is under these names. Another process may have begun meanwhile.
-		for _, prefix := range cluster.Prefixes {
+		for _, prefix := range append([]string{progressObject}, cluster.Prefixes...) {
 			for object, err := range files.List(ctx, prefix) {
 				if _, begun, _ := catalog.Identity(ctx); begun {
 					return checkMark(ctx, catalog, files)
@@ -98,10 +98,20 @@ func (s *Store) join(ctx context.Context) (err error) {
 		return err
 	}
 	s.goroutines.Go(func() { m.every(m.beat(), nil, m.renew) })
+	noted, err := m.notedProgress(ctx) // first, so that a sound catalog is no less far
+	if err != nil {
+		return err
+	}
 	if err := errors.Join(s.loadLearned(ctx), m.reload(ctx)); err != nil {
 		return err
 	}
-	if err := m.sync(ctx, time.Now()); err != nil {
+	if m.progress().lacks(noted) {
+		if err := m.catalog.Halt(ctx); err != nil {
+			return err
+		}
+	}
+	// A halted cluster can still be backed up.
+	if err := m.sync(ctx, time.Now()); err != nil && !errors.Is(err, ErrGoneBack) {
 		return err
 	}
 	// Copies from before a restart count towards the size once they are pinned.
@@ -119,6 +129,11 @@ func (m *member) leave() error {
 	defer m.bucket.Close()
 	m.moving.Lock() // a look that its callers have left ends at once
 	defer m.moving.Unlock()
+	if m.current() != nil && !m.options.Cluster.WorkOnly {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(m.life), time.Second)
+		defer cancel()
+		_ = m.noteProgress(ctx) // the last note is only a few seconds old
+	}
 	if err := m.catalog.Leave(context.WithoutCancel(m.life), m.id()); err != nil {
 		m.options.Log.Warn("the others will have to notice that this process is gone", "error", err)
 	}

@@ -15,7 +15,7 @@ func (m *member) id() cluster.MemberID {
 // renew joins anew after an expulsion. Nothing that was begun under the old id can then be committed.
 // One that cannot follow, as for a fault of its disk, lets its lease run out. Or it would keep the lead, and all the garbage.
 func (m *member) renew() error {
-	if s := m.standing.Load(); s.err != nil && time.Since(s.asOf) > m.self.Patience {
+	if s := m.standing.Load(); m.goneBack() || s.err != nil && time.Since(s.asOf) > m.self.Patience {
 		return nil
 	}
 	m.own.Lock()

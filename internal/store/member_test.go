@@ -60,7 +60,10 @@ func (m testMember) upload(body *uploadlog.Body) {
 
 func TestClusterRaces(t *testing.T) {
 	backends := clustertest.For(t)
-	for name, test := range map[string]func(*testing.T, Cluster){"retried body": retriedBody, "two leaders": twoLeaders} {
+	for name, test := range map[string]func(*testing.T, Cluster){
+		"retried body": retriedBody, "two leaders": twoLeaders, "absent standby": absentStandby, "weak commits": weakCommits,
+		"gone back": goneBack, "gone back and on": goneBackAndOn(1), "gone back and past": goneBackAndOn(2), "gone back unseen": goneBackUnseen,
+	} {
 		catalogURL, storeURL, err := backends.NewCluster(t.Context())
 		if err != nil {
 			t.Fatal(err)

@@ -34,7 +34,7 @@ func Migrate(ctx context.Context, dir string, to Cluster) (moved Migrated, err e
 	}
 	defer files.Close()
 	defer func() { err = errors.Join(err, shared.Close()) }()
-	if status, _, err := shared.Follow(ctx, 0, 1<<62, 1<<62, nil); err != nil {
+	if status, _, err := shared.Follow(ctx, cluster.Follower{After: 1 << 62, Commits: 1 << 62}); err != nil {
 		return moved, err
 	} else if status.Head > 0 {
 		return moved, cluster.ErrNotEmpty

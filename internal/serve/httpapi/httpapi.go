@@ -45,6 +45,11 @@ type route struct {
 	handle       func(http.ResponseWriter, *http.Request) (reply any, err error)
 }
 
+// catchesUp reports whether the route needs all that a cluster's other servers have done. A query and a backup know for themselves how much.
+func (r route) catchesUp() bool {
+	return strings.HasPrefix(r.path, "/v1/") && r.path != "/v1/query" && r.path != "/v1/backup"
+}
+
 // Handler returns the handler for all routes.
 func Handler(database *db.DB, version string, log *slog.Logger) http.Handler {
 	a := &api{db: database, version: version, log: log}
@@ -131,8 +136,7 @@ func (a *api) serve(route route) http.HandlerFunc {
 		if err == nil {
 			err = checkParams(r.URL.RawQuery, route.params)
 		}
-		// A query knows for itself how much it needs of that.
-		if err == nil && a.db != nil && strings.HasPrefix(route.path, "/v1/") && route.path != "/v1/query" {
+		if err == nil && a.db != nil && route.catchesUp() {
 			err = a.db.CatchUp(r.Context())
 		}
 		if err == nil {

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -98,6 +99,8 @@ const (
 type Catalog struct {
 	*catalog.Catalog
 	pool *pgxpool.Pool
+	// cancelled counts the commits that gave up waiting for a standby.
+	cancelled atomic.Int64
 }
 
 // Open connects, and makes or migrates the tables.
@@ -114,14 +117,11 @@ func Open(ctx context.Context, url string) (*Catalog, error) {
 	config.ConnConfig.RuntimeParams["jit"] = "off"
 	config.ConnConfig.RuntimeParams["application_name"] = "hitherto"
 	c := &Catalog{}
+	c.insistOnDurability(config)
 	if c.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
 		return nil, err
 	}
-	var durability string
-	if err = c.row(ctx, "SHOW synchronous_commit", nil, &durability); err == nil && durability == "off" {
-		err = errors.New("the catalog has synchronous_commit off, and so could lose acknowledged uploads")
-	}
-	if err == nil {
+	if err = c.run(ctx, quick, c.pool.Ping); err == nil {
 		c.Catalog, err = catalog.OpenPostgres(ctx, stdlib.OpenDBFromPool(c.pool), format)
 	}
 	if err != nil {
@@ -163,26 +163,39 @@ func (c *Catalog) unavailable(ctx context.Context, err error) error {
 	return refusal.Errorf(refusal.Unavailable, "the catalog is unavailable: %w", err)
 }
 
-// exec reports whether a quick statement changed any row.
-func (c *Catalog) exec(ctx context.Context, sql string, args ...any) (bool, error) {
-	limited, cancel := context.WithTimeout(ctx, quick)
+// run does some statements within a time. If it returns nil, what they committed is on the standbys too.
+func (c *Catalog) run(ctx context.Context, limit time.Duration, statements func(context.Context) error) error {
+	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	tag, err := c.pool.Exec(limited, sql, args...)
-	return tag.RowsAffected() > 0, c.unavailable(ctx, err)
+	before := c.cancelled.Load()
+	err := statements(limited)
+	if err == nil && c.cancelled.Load() != before { // it may have been another statement's, but every caller is ready for an outage
+		err = errNoStandby
+	}
+	return c.unavailable(ctx, err)
+}
+
+// exec reports whether a quick statement changed any row.
+func (c *Catalog) exec(ctx context.Context, sql string, args ...any) (changed bool, err error) {
+	err = c.run(ctx, quick, func(ctx context.Context) error {
+		tag, err := c.pool.Exec(ctx, sql, args...)
+		changed = tag.RowsAffected() > 0
+		return err
+	})
+	return changed, err
 }
 
 // row scans the one row of a quick statement, or returns pgx.ErrNoRows.
 func (c *Catalog) row(ctx context.Context, sql string, args []any, dest ...any) error {
-	limited, cancel := context.WithTimeout(ctx, quick)
-	defer cancel()
-	return c.unavailable(ctx, c.pool.QueryRow(limited, sql, args...).Scan(dest...))
+	return c.run(ctx, quick, func(ctx context.Context) error { return c.pool.QueryRow(ctx, sql, args...).Scan(dest...) })
 }
 
 // collect returns all the rows of a slow statement.
-func collect[T any](ctx context.Context, c *Catalog, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
-	limited, cancel := context.WithTimeout(ctx, slow)
-	defer cancel()
-	rows, _ := c.pool.Query(limited, sql, args...) // the rows have any error
-	found, err := pgx.CollectRows(rows, scan)
-	return found, c.unavailable(ctx, err)
+func collect[T any](ctx context.Context, c *Catalog, scan pgx.RowToFunc[T], sql string, args ...any) (found []T, err error) {
+	err = c.run(ctx, slow, func(ctx context.Context) (err error) {
+		rows, _ := c.pool.Query(ctx, sql, args...) // the rows have any error
+		found, err = pgx.CollectRows(rows, scan)
+		return err
+	})
+	return found, err
 }
