@@ -52,7 +52,7 @@ func newGrid(ctx context.Context, h *server, seed uint64, machines, rows int) (*
 		if len(activity) > 20<<20 || m == machines {
 			err = errors.Join(
 				h.upload(ctx, client.Upload{}, "activity", append([]byte("mach_id,value,event_time\n"), activity...)),
-				h.upload(ctx, client.Upload{KeepRecency: true}, "routing", append([]byte("mach_id,neighbor\n"), routing...)))
+				h.upload(ctx, client.Upload{}, "routing", append([]byte("mach_id,neighbor\n"), routing...)))
 			activity, routing = activity[:0], routing[:0]
 		}
 	}

@@ -18,7 +18,7 @@ type Summary struct {
 	Snapshot Snapshot `json:"snapshot"`
 	// Report is nil if it was turned off, or the statement is not a query.
 	Report *Report `json:"report,omitempty"`
-	// Missed names the goals of the query that were not met: "target_latency" and "wait_through".
+	// Missed names the goals of the query that were not met: "target_latency" and "wait_through", and with the latter "rejected" if rejects are a cause.
 	Missed []string `json:"missed"`
 	Stats  Stats    `json:"stats"`
 }
@@ -36,10 +36,16 @@ type Report struct {
 	Mode string `json:"mode"`
 	// Exact is set if no source is listed needlessly. None is ever missing.
 	Exact bool `json:"exact"`
-	// Open is set if a source that is not known yet could also matter.
+	// Open is set if a source that is not known yet, or is one of the Others, could also matter.
 	Open     bool `json:"open"`
 	Relevant int  `json:"relevant"`
 	Known    int  `json:"known"`
+	// Others counts the known sources that are not listed only because they have never written these tables, or vouched or been expected for them.
+	Others int `json:"others"`
+	// Rejected counts the rows of hitherto.rejects that may be missing from the answer, whatever CompleteThrough says.
+	Rejected int64 `json:"rejected"`
+	// Basis is "promised" if every recency is its source's own word, "assumed" if one is worked out from rows, and "" if there is none.
+	Basis string `json:"basis,omitempty"`
 
 	// CompleteThrough is the least recency of all relevant sources: the answer has every
 	// event of theirs up to then. It is nil if one has never reported, or none is relevant.

@@ -9,12 +9,13 @@ import (
 
 // Source is what a server knows of a source.
 type Source struct {
-	Source      string     `json:"source"`
+	Source string `json:"source"`
+	// Recency is the least of its tables'.
 	Recency     *time.Time `json:"recency"`
 	LastContact *time.Time `json:"last_contact"`
 	// State is "expected", "reporting", "behind", "silent" or "retired".
 	State string `json:"state"`
-	// Problem is what the source last said was wrong, or that its clock is off.
+	// Problem is what the source last said was wrong, or what the server has seen: a clock that is off, or a broken promise.
 	Problem string `json:"problem,omitempty"`
 }
 
@@ -27,6 +28,25 @@ func (c *Client) Sources(ctx context.Context) ([]Source, error) {
 // Expect makes sources known before they report, so that reports name them as missing.
 func (c *Client) Expect(ctx context.Context, sources ...string) error {
 	return c.post(ctx, "/v1/sources/expect", nil, map[string][]string{"sources": sources})
+}
+
+// ExpectFor is Expect for the reports on some tables only.
+func (c *Client) ExpectFor(ctx context.Context, tables []string, sources ...string) error {
+	return c.post(ctx, "/v1/sources/expect", nil, map[string][]string{"sources": sources, "tables": tables})
+}
+
+// Retried says what became of the rejects that were tried again.
+type Retried struct {
+	Seq int64 `json:"seq"`
+	// Rows are now in their tables, where some are Late. Those that are Left are still in hitherto.rejects.
+	Rows int64 `json:"rows"`
+	Late int64 `json:"late"`
+	Left int64 `json:"left"`
+}
+
+// RetryRejects moves the rejects that now fit into their tables, in one upload. A table or a source that is not "" narrows it to theirs.
+func (c *Client) RetryRejects(ctx context.Context, table, source string) (Retried, error) {
+	return call[Retried](ctx, c, http.MethodPost, "/v1/rejects/retry", url.Values{"table": {table}, "source": {source}}, nil)
 }
 
 // Retire leaves sources out of reports until they report again. Their rows stay.
@@ -48,6 +68,8 @@ type Table struct {
 	Kind string `json:"kind"`
 	// Definition is a CREATE TABLE statement.
 	Definition string `json:"definition"`
+	// EditedSeq is the last upload in which a SQL statement changed its rows, if it has a key and a source.
+	EditedSeq int64 `json:"edited_seq,omitempty"`
 }
 
 // Table returns a table's definition.

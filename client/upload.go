@@ -22,8 +22,10 @@ type Upload struct {
 	Source string
 
 	// Through says that the sources have now delivered everything up to this instant.
-	// If it is zero, the times in the rows say so, unless KeepRecency is set.
+	// If it is zero, the times in the rows say so for their tables, unless KeepRecency is set.
 	Through time.Time
+	// Tables narrows Through, or a heartbeat, to these tables.
+	Tables []string
 	// KeepRecency leaves the recency of the sources alone.
 	KeepRecency bool
 	// Interval promises that the stream will report for these sources at least this often.
@@ -36,6 +38,9 @@ type Upload struct {
 	Batch  int64
 	// State is the sender's own bookkeeping, which is committed with the rows. See Client.Stream.
 	State string
+
+	// TableIDs has the upload refused if one of these tables has been dropped, though another may have its name.
+	TableIDs []int64
 
 	// Quarantine puts bad rows in hitherto.rejects. Otherwise one refuses the whole upload.
 	Quarantine bool
@@ -66,6 +71,8 @@ type Receipt struct {
 	Seq      int64 `json:"seq"`
 	Rows     int64 `json:"rows"`
 	Rejected int64 `json:"rejected"`
+	// Late counts the rows from before a time up to which their source had delivered everything.
+	Late int64 `json:"late"`
 	// Duplicate is set if this batch had been stored before, and was not stored again.
 	Duplicate bool `json:"duplicate"`
 }
@@ -119,11 +126,17 @@ func (u Upload) params() url.Values {
 	set(u.Source != "", "source", u.Source)
 	set(!u.Through.IsZero(), "through", u.Through.UTC().Format(time.RFC3339Nano))
 	set(u.KeepRecency, "through", "none")
+	set(len(u.Tables) > 0, "tables", strings.Join(u.Tables, ","))
 	set(u.Interval != 0, "interval", u.Interval.String())
 	set(u.Problem != "", "problem", u.Problem)
 	set(u.Stream != "", "stream", u.Stream)
 	set(u.Batch != 0, "batch", strconv.FormatInt(u.Batch, 10))
 	set(u.Quarantine, "on_error", "quarantine")
+	var ids []string
+	for _, id := range u.TableIDs {
+		ids = append(ids, strconv.FormatInt(id, 10))
+	}
+	set(len(ids) > 0, "table_id", strings.Join(ids, ","))
 	return params
 }
 

@@ -41,7 +41,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(demoCommand(), serveCommand(), workerCommand(), migrateCommand(), relayCommand(), loadCommand(), queryCommand(), explainCommand(),
-		watchCommand(), viewCommand(), goalCommand(), sourcesCommand(), statusCommand(), pipelineCommand(),
+		watchCommand(), viewCommand(), goalCommand(), sourcesCommand(), rejectsCommand(), statusCommand(), pipelineCommand(),
 		tokenCommand(), backupCommand(), restoreCommand(), checkCommand(), versionCommand())
 	return root
 }

@@ -150,20 +150,12 @@ func (a *asker) ask(ctx context.Context, sql string) error {
 	return nil
 }
 
-func (a *asker) print(rows *client.Rows, follows bool) (err error) {
+func (a *asker) print(rows *client.Rows, follows bool) error {
 	defer rows.Close()
 	if follows && a.output != "json" {
 		fmt.Println()
 	}
-	var count int64
-	switch a.output {
-	case "json":
-		err = terminal.JSON(os.Stdout, rows)
-	case "csv":
-		count, err = terminal.CSV(os.Stdout, rows, isTerminal(os.Stdout))
-	default:
-		count, err = terminal.Table(os.Stdout, rows)
-	}
+	count, err := printRows(rows, a.output)
 	if err != nil {
 		return err
 	}
@@ -172,4 +164,15 @@ func (a *asker) print(rows *client.Rows, follows bool) (err error) {
 		_, err = fmt.Fprint(os.Stderr, terminal.Summary(summary, count, time.Now(), a.query.List != 0))
 	}
 	return err
+}
+
+// printRows prints an answer as --output says, and counts its rows unless that is json.
+func printRows(rows *client.Rows, output string) (int64, error) {
+	switch output {
+	case "json":
+		return 0, terminal.JSON(os.Stdout, rows)
+	case "csv":
+		return terminal.CSV(os.Stdout, rows, isTerminal(os.Stdout))
+	}
+	return terminal.Table(os.Stdout, rows)
 }

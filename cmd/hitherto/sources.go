@@ -39,22 +39,30 @@ func sourcesCommand() *cobra.Command {
 	conn.addFlagsWithData(cmd)
 	choiceFlag(cmd, &output, "output", "how to print the list", "table", "json")
 
-	change := func(verb, done, short string, apply func(*client.Client, context.Context, ...string) error) {
-		cmd.AddCommand(&cobra.Command{
+	change := func(verb, done, short string, apply func(context.Context, *client.Client, []string) error) *cobra.Command {
+		sub := &cobra.Command{
 			Use:     verb + " NAME...",
 			Short:   short,
 			Example: "  hitherto sources " + verb + " node17 node18",
 			Args:    cobra.MinimumNArgs(1),
 			RunE: conn.action(func(ctx context.Context, c *client.Client, names []string) error {
-				err := apply(c, ctx, names...)
+				err := apply(ctx, c, names)
 				if err == nil {
 					fmt.Fprintf(os.Stderr, "%s %s.\n", done, terminal.Count(len(names), "source"))
 				}
 				return err
 			}),
-		})
+		}
+		cmd.AddCommand(sub)
+		return sub
 	}
-	change("expect", "Expecting", "Make sources known before they report, so that reports name them as missing", (*client.Client).Expect)
-	change("retire", "Retired", "Leave sources out of reports until they report again; their rows stay", (*client.Client).Retire)
+	var tables []string
+	expect := func(ctx context.Context, c *client.Client, names []string) error {
+		return c.ExpectFor(ctx, tables, names...)
+	}
+	retire := func(ctx context.Context, c *client.Client, names []string) error { return c.Retire(ctx, names...) }
+	change("expect", "Expecting", "Make sources known before they report, so that reports name them as missing", expect).
+		Flags().StringArrayVar(&tables, "table", nil, "expect them only for this `table`; it can be repeated (default: for all)")
+	change("retire", "Retired", "Leave sources out of reports until they report again; their rows stay", retire)
 	return cmd
 }

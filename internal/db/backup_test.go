@@ -86,6 +86,7 @@ func writeBackupSample(t *testing.T) []byte {
 	h := open(t, db.Options{}, `CREATE TABLE notes ("at" TIMESTAMPTZ, note TEXT) WITH (time = 'at', retain = '1d', text = 'note')`)
 	h, _ = h.restore(h.backup())
 	h.writeSample()
+	h.exec("DELETE FROM hitherto.rejects WHERE error LIKE 'possible gap%'")
 	h.exec("INSERT INTO notes VALUES ('2006-03-01', 'disk expired'), ('2006-03-15', 'disk full')")
 	h.expire()
 	h.flush(catalog.Sorted)

@@ -54,6 +54,7 @@ type DB struct {
 	gates        gates
 	tokens       tokens
 	limits       Limits
+	late         lateCounts
 	// held is what the uploads in progress have taken of Limits.HeldBytes.
 	held atomic.Int64
 
@@ -87,6 +88,10 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	}
 	if err := db.loadGoals(ctx); err != nil {
 		return nil, errors.Join(err, db.Close())
+	}
+	// A full disk or a damaged file must not keep the rest from being served.
+	if err := errors.Join(db.splitRecency(ctx), db.countRejects(ctx)); err != nil {
+		db.watches.Log.Error("data of format 1 could not be brought up to date; the next start tries again", "error", err)
 	}
 	if options.Store.Cluster != nil {
 		db.following.Go(func() { db.followOthers(life) })

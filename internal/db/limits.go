@@ -97,13 +97,12 @@ func (l Limits) checkSources(registry *recency.Registry, vouches []recency.Vouch
 		return nil
 	}
 	for _, v := range vouches {
-		s := registry.Source(v.Source)
-		if !s.Exists() {
+		if !registry.Exists(v.Source) {
 			if known++; known > l.Sources {
 				return noRoom("the server has room for %d sources, and %s would be one more; retire some", l.Sources, refusal.Excerpt(v.Source))
 			}
 		}
-		if isNew, open := s.Opens(o.Stream); o.Interval > 0 && isNew && open >= l.OpenStreams {
+		if isNew, open := registry.Opens(v.Source, o.Stream); o.Interval > 0 && isNew && open >= l.OpenStreams {
 			return noRoom("source %s has %d open streams, which is the limit; retiring it closes them", refusal.Excerpt(v.Source), open)
 		}
 	}

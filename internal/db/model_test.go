@@ -68,7 +68,8 @@ var modelFilters = map[string]func(plainRow) bool{
 }
 
 // TestModel does random things to a database, and checks that each answer, at any
-// staleness, has the rows and the recency that plain maps had at its seq.
+// staleness, has the rows and the recency that plain maps had at its seq. No row
+// from before a recency that a report has given goes uncounted as late.
 func TestModel(t *testing.T) {
 	testModel(t, (*model).randomSteps, "merged")
 }
@@ -80,7 +81,7 @@ func TestModelUnderTheScheduler(t *testing.T) {
 
 func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen string) {
 	forSeeds(t, func(t *testing.T, r *rand.Rand) {
-		m := &model{r: r, policy: policy, history: []world{{}}, batches: map[[2]string]sentBatch{}, seen: map[string]int{}}
+		m := &model{r: r, policy: policy, history: []world{{}}, batches: map[[2]string]sentBatch{}, seen: map[string]int{}, claimed: map[[2]string]recency.Instant{}}
 		m.harness = open(t, db.Options{
 			// Tiny limits give small tables many files, sorts that spill, marks, and a reason to be stale.
 			Store: store.Options{FS: &m.disk, SortBytes: 1 << r.IntN(12), FileBytes: 256 << r.IntN(4), CacheBytes: 1 << r.IntN(20)},
@@ -99,7 +100,7 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 				t.FailNow()
 			}
 		}
-		for _, what := range []string{"stale", "duplicate", "expiry", "authority", "sorted", "unsorted", "lookup", "indexed", alsoSeen} {
+		for _, what := range []string{"stale", "duplicate", "expiry", "authority", "sorted", "unsorted", "lookup", "indexed", "late after a report", "in time", "others", alsoSeen} {
 			if m.seen[what] == 0 {
 				t.Errorf("no case of %q came up: %v", what, m.seen)
 			}
@@ -118,12 +119,15 @@ type model struct {
 	history []world
 	batches map[[2]string]sentBatch
 	seen    map[string]int
+	// claimed has the highest recency that any report has given to a source in a table.
+	claimed map[[2]string]recency.Instant
 }
 
 type sentBatch struct {
 	options db.UploadOptions
 	parts   []string
 	seq     schema.Seq
+	late    int64
 }
 
 func (m *model) act() {
@@ -147,6 +151,7 @@ func (m *model) act() {
 		m.checkLookup()
 	default:
 		m.check()
+		m.checkRecency(pick(m.r, sourcedTables...))
 	}
 }
 
@@ -182,7 +187,8 @@ func (m *model) retain(keep time.Duration) {
 func (m *model) redefine(name string) {
 	switch n := m.r.IntN(8); {
 	case n == 0:
-		delete(m.statement("DROP TABLE "+name).tables, name)
+		m.statement("DROP TABLE " + name).drop(name)
+		maps.DeleteFunc(m.claimed, func(key [2]string, _ recency.Instant) bool { return key[1] == name })
 		m.create(name)
 	case n < 3 && name == "log":
 		m.retain(pick(m.r, 10*time.Second, 40*time.Second, time.Hour))
@@ -225,6 +231,9 @@ func (m *model) randomRow(table, source string) plainRow {
 func (m *model) randomOptions() db.UploadOptions {
 	o := db.UploadOptions{Source: pick(m.r, append([]string{""}, modelSources...)...), Stream: pick(m.r, "", "s1", "s2")}
 	o.Through = pick(m.r, nil, nil, new(recency.Never), new(m.someTime()))
+	if m.r.IntN(3) == 0 {
+		o.Tables = slices.Compact([]string{pick(m.r, sourcedTables...), pick(m.r, sourcedTables...)})
+	}
 	if o.Stream != "" {
 		o.Batch = m.batches[[2]string{o.Source, o.Stream}].options.Batch + 1
 		o.Interval = pick(m.r, 0, 0, 0, 0, 0, time.Minute)
@@ -254,38 +263,93 @@ func (m *model) uploadRows() {
 		return
 	}
 	receipt := m.send(o, parts...)
-	m.batches[[2]string{o.Source, o.Stream}] = sentBatch{o, parts, receipt.Seq}
-	m.apply(m.next(receipt.Seq), o, rows)
+	m.batches[[2]string{o.Source, o.Stream}] = sentBatch{o, parts, receipt.Seq, receipt.Late}
+	m.apply(m.next(receipt.Seq), o, rows, receipt)
 }
 
-func (m *model) apply(w world, o db.UploadOptions, rows map[string][]plainRow) {
-	involved, latest := map[string]bool{o.Source: true}, map[string]recency.Instant{}
+func (m *model) apply(w world, o db.UploadOptions, rows map[string][]plainRow, receipt db.Receipt) {
+	times := map[string]map[string][]recency.Instant{}
+	if o.Source != "" {
+		times[o.Source] = map[string][]recency.Instant{}
+	}
 	for table, sent := range rows {
 		for _, row := range sent {
 			row["_seq"] = len(m.history) - 1
 			w.tables[table].put(row)
 			source := row["src"].(string)
-			involved[source] = involved[source] || table != "reference"
-			if table != "owned" && table != "log" {
+			if table == "reference" {
 				continue
 			}
-			if _, ok := latest[source]; !ok {
-				latest[source] = recency.Never
+			if times[source] == nil {
+				times[source] = map[string][]recency.Instant{}
 			}
-			if at, ok := row["at"].(time.Time); ok {
-				latest[source] = max(latest[source], recency.At(at))
+			its := times[source][table]
+			if at, ok := row["at"].(time.Time); ok && table != "shared" {
+				its = append(its, recency.At(at))
+			}
+			times[source][table] = its
+		}
+	}
+	m.checkLate(w, times, receipt)
+	through := o.Through
+	if through == nil && len(rows) == 0 {
+		through = new(recency.At(m.now()))
+	}
+	for source, its := range times {
+		w.source(source).deliver(plainUpload{o.Stream, o.Interval > 0, through, o.Tables, its}, recency.At(m.now()))
+	}
+}
+
+// checkLate holds an upload's receipt and revisions to the times of its rows, by source and table.
+func (m *model) checkLate(w world, times map[string]map[string][]recency.Instant, receipt db.Receipt) {
+	var want []string
+	var total int64
+	for source, tables := range times {
+		for table, all := range tables {
+			highest := orNever(w.source(source).highest, table)
+			var late []recency.Instant
+			for _, at := range all {
+				reported := at < orNever(m.claimed, [2]string{source, table})
+				switch {
+				case at >= highest && reported:
+					m.t.Errorf("a row of %s at %v is not late, though a report on %s was past it", source, at.Time(), table)
+				case at >= highest:
+					m.seen["in time"]++
+				default:
+					if late = append(late, at); reported {
+						m.seen["late after a report"]++
+					}
+				}
+			}
+			if total += int64(len(late)); late != nil {
+				want = append(want, toJSON([]any{source, table, len(late), slices.Min(late), slices.Max(late)}))
 			}
 		}
 	}
-	for _, source := range modelSources {
-		through, timed := latest[source]
-		if o.Through != nil {
-			through = *o.Through
-		} else if !timed {
-			through = recency.At(m.now())
+	if receipt.Late != total {
+		m.t.Errorf("upload %d has %d late rows, want %d", receipt.Seq, receipt.Late, total)
+	}
+	if m.r.IntN(4) == 0 {
+		got := m.query(fmt.Sprint("SELECT source, table_name, rows, epoch_us(earliest), epoch_us(latest) FROM hitherto.revisions WHERE seq = ", receipt.Seq)).rows
+		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+			m.t.Errorf("the revisions of upload %d\n got %v\nwant %v", receipt.Seq, got, want)
 		}
-		if involved[source] {
-			w.vouch(source, o.Stream, o.Interval > 0, through)
+	}
+}
+
+// checkRecency holds the report on one table to the sources that are its own, and remembers what it has claimed.
+func (m *model) checkRecency(table string) {
+	a, err := m.try(query.Request{SQL: "SELECT count(*) FROM " + table, Report: listAll, MaxStaleness: pick(m.r, 0, 0, time.Hour)})
+	m.must(err)
+	w, r := m.history[a.Answer.Snapshot.Seq], a.Answer.Report
+	want := w.recencies(table)
+	if got, others := a.listed(), len(w.recencies(allTables))-len(want); !maps.Equal(got, want) || r.Others != others {
+		m.t.Errorf("recency in %s at seq %d\n got %v and %d others\nwant %v and %d", table, a.Answer.Snapshot.Seq, got, r.Others, want, others)
+	}
+	m.seen["others"] += r.Others
+	for source, at := range a.listed() {
+		if raise(m.claimed, [2]string{source, table}, at); at < r.Stalest.Recency {
+			m.t.Errorf("the report is complete through %v, but %s only through %v", r.Stalest.Recency, source, at)
 		}
 	}
 }
@@ -295,7 +359,7 @@ func (m *model) retry() {
 	if !ok {
 		return
 	}
-	if receipt := m.send(sent.options, sent.parts...); !receipt.Duplicate || receipt.Seq != sent.seq {
+	if receipt := m.send(sent.options, sent.parts...); !receipt.Duplicate || receipt.Seq != sent.seq || receipt.Late != sent.late {
 		m.t.Errorf("a retry of upload %d gave %+v", sent.seq, receipt)
 	}
 	sent.options.Batch += 2
@@ -313,18 +377,21 @@ func (m *model) deleteWhere() {
 func (m *model) expectOrRetire() {
 	name := pick(m.r, append([]string{"late"}, modelSources...)...)
 	_, known := m.head().sources[name]
-	change, retire := m.Expect, known && m.r.IntN(2) == 0
-	if retire {
-		change = m.Retire
+	if known && m.r.IntN(2) == 0 {
+		receipt, err := m.Retire(m.t.Context(), []string{name})
+		m.must(err)
+		m.next(receipt.Seq).source(name).retire()
+		return
 	}
-	receipt, err := change(m.t.Context(), []string{name})
+	tables := pick(m.r, nil, []string{pick(m.r, sourcedTables...)})
+	receipt, err := m.Expect(m.t.Context(), []string{name}, tables...)
 	m.must(err)
-	w := m.next(receipt.Seq)
-	s := w.source(name)
-	if s.retired = retire; retire {
-		clear(s.open)
+	s := m.next(receipt.Seq).source(name)
+	s.retired, s.forAll = false, s.forAll || tables == nil
+	for _, table := range tables {
+		s.own[table] = true
 	}
-	w.sources[name] = s
+	s.noteHighest()
 }
 
 // step runs a policy, and follows the expiries that it makes.
@@ -437,7 +504,7 @@ func (m *model) check() {
 	if got := innerRows(a.rows[0]); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		m.t.Errorf("%s at seq %d\n got %v\nwant %v", sql, a.Answer.Snapshot.Seq, got, slices.Sorted(slices.Values(want)))
 	}
-	if got, want := a.listed(), w.recencies(); !maps.Equal(got, want) {
+	if got, want := a.listed(), w.recencies(allTables); !maps.Equal(got, want) {
 		m.t.Errorf("recency at seq %d\n got %v\nwant %v", a.Answer.Snapshot.Seq, got, want)
 	}
 	if a.Answer.Stats.Indexed {

@@ -4,15 +4,13 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/hitherto-db/hitherto/internal/recency"
 )
 
 // world is what the database should hold after one upload, in plain maps.
 type world struct {
 	acknowledged time.Time
 	tables       map[string]*plainTable
-	sources      map[string]plainSource
+	sources      map[string]*plainSource
 }
 
 type plainRow map[string]any
@@ -25,21 +23,13 @@ type plainTable struct {
 	retain time.Duration
 }
 
-type plainSource struct {
-	recency recency.Instant
-	retired bool
-	// open has the recency of each open stream.
-	open map[string]recency.Instant
-}
-
 func (w world) clone() world {
-	next := world{tables: map[string]*plainTable{}, sources: map[string]plainSource{}}
+	next := world{tables: map[string]*plainTable{}, sources: map[string]*plainSource{}}
 	for name, t := range w.tables {
 		next.tables[name] = &plainTable{slices.Clone(t.columns), t.key, maps.Clone(t.rows), t.added, t.retain}
 	}
 	for name, s := range w.sources {
-		s.open = maps.Clone(s.open)
-		next.sources[name] = s
+		next.sources[name] = s.clone()
 	}
 	return next
 }
@@ -68,37 +58,4 @@ func (t *plainTable) expire(now time.Time) {
 		at, timed := row["at"].(time.Time)
 		return timed && at.Before(now.Add(-t.retain))
 	})
-}
-
-func (w world) source(name string) plainSource {
-	if s, ok := w.sources[name]; ok {
-		return s
-	}
-	return plainSource{recency: recency.Never, open: map[string]recency.Instant{}}
-}
-
-// vouch follows the contract's words on recency.
-func (w world) vouch(name, stream string, opens bool, through recency.Instant) {
-	s := w.source(name)
-	s.retired, through = false, min(through, recency.At(w.acknowledged))
-	if _, isOpen := s.open[stream]; opens && !isOpen {
-		s.open[stream] = recency.Never
-	}
-	if before, isOpen := s.open[stream]; isOpen {
-		s.open[stream] = max(before, through)
-		s.recency = slices.Min(slices.Collect(maps.Values(s.open)))
-	} else if len(s.open) == 0 {
-		s.recency = max(s.recency, through)
-	}
-	w.sources[name] = s
-}
-
-func (w world) recencies() map[string]recency.Instant {
-	all := map[string]recency.Instant{}
-	for name, s := range w.sources {
-		if !s.retired {
-			all[name] = s.recency
-		}
-	}
-	return all
 }

@@ -36,7 +36,7 @@ func (db *DB) Signature(ctx context.Context, request query.Request, params int) 
 		}
 		request.SQL = s.Query
 	case statement.Delete:
-		request.SQL = "SELECT 1 FROM " + schema.QuoteName(s.Table) + " " + s.Tail
+		request.SQL = "SELECT 1 " + s.From()
 	case statement.CreateAs:
 		request.SQL = s.Query
 	default:

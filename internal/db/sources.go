@@ -11,23 +11,14 @@ import (
 	"github.com/hitherto-db/hitherto/internal/store"
 )
 
-// Source is a row of hitherto.sources.
-type Source struct {
-	Name                 string
-	Recency, LastContact recency.Instant
-	State                recency.State
-	Problem              string
-}
-
 // Sources lists every source, stalest first, with the retired ones last.
-func (db *DB) Sources() []Source {
-	now := recency.At(db.store.Now())
-	var live, retired []Source
-	for name, s := range db.store.Head().Sources.All() {
-		if source := (Source{name, s.Recency, s.LastContact, s.State(now), s.Problem()}); source.State == recency.Retired {
-			retired = append(retired, source)
+func (db *DB) Sources() []recency.Source {
+	var live, retired []recency.Source
+	for s := range db.store.Head().Fleet().All(recency.At(db.store.Now())) {
+		if s.State == recency.Retired {
+			retired = append(retired, s)
 		} else {
-			live = append(live, source)
+			live = append(live, s)
 		}
 	}
 	slices.SortFunc(live, stalestFirst)
@@ -35,32 +26,53 @@ func (db *DB) Sources() []Source {
 	return append(live, retired...)
 }
 
-func stalestFirst(a, b Source) int {
+func stalestFirst(a, b recency.Source) int {
 	return cmp.Or(cmp.Compare(a.Recency, b.Recency), cmp.Compare(a.Name, b.Name))
 }
 
 // LateSources counts the sources in each state, and lists those that are silent or behind, stalest first.
-func (db *DB) LateSources() (counts map[recency.State]int, late []Source) {
-	counts, now := map[recency.State]int{}, recency.At(db.store.Now())
-	for name, s := range db.store.Head().Sources.All() {
-		state := s.State(now)
-		if counts[state]++; state == recency.Silent || state == recency.Behind {
-			late = append(late, Source{Name: name, Recency: s.Recency, LastContact: s.LastContact, State: state})
+func (db *DB) LateSources() (counts map[recency.State]int, late []recency.Source) {
+	counts = map[recency.State]int{}
+	for s := range db.store.Head().Fleet().All(recency.At(db.store.Now())) {
+		if counts[s.State]++; s.State == recency.Silent || s.State == recency.Behind {
+			late = append(late, s)
 		}
 	}
 	slices.SortFunc(late, stalestFirst)
 	return counts, late
 }
 
-// Expect makes sources known before they report, so that reports name them as missing.
-func (db *DB) Expect(ctx context.Context, names []string) (store.Receipt, error) {
+// Edited returns the last upload in which a statement changed a table that has a key and a source, or 0.
+func (db *DB) Edited(t *schema.Table) schema.Seq { return db.store.Head().Sources.Edited(t.Name) }
+
+// Expect makes sources known before they report, so that the reports on some tables, or with none on all, name them as missing.
+func (db *DB) Expect(ctx context.Context, names []string, tables ...string) (store.Receipt, error) {
 	if err := checkSources(names); err != nil {
 		return store.Receipt{}, err
 	}
-	return db.store.EditSources(ctx, func(e *recency.Edit) error {
-		e.Expect(names)
+	return db.store.EditSources(ctx, func(e *recency.Edit, defined schema.Tables) error {
+		for _, table := range tables {
+			if err := checkExpected(defined, table, names); err != nil {
+				return err
+			}
+		}
+		e.Expect(names, tables)
 		return nil
 	})
+}
+
+func checkExpected(tables schema.Tables, table string, names []string) error {
+	t := tables.ByName(table)
+	switch {
+	case t == nil:
+		return refusal.Errorf(refusal.NotFound, "there is no table %s", refusal.Excerpt(table))
+	case t.Source == schema.None:
+		return refusal.Errorf(refusal.BadRequest, "table %s has no source column, so nobody can be expected for it", t.Name)
+	}
+	if i := slices.IndexFunc(names, func(name string) bool { return !t.Admits(name) }); i >= 0 {
+		return refusal.Errorf(refusal.BadRequest, "table %s takes sources like %s, and %s is not", t.Name, schema.QuoteText(t.Sources), refusal.Excerpt(names[i]))
+	}
+	return nil
 }
 
 // Retire leaves sources out of reports until they report again. Their rows stay.
@@ -68,7 +80,7 @@ func (db *DB) Retire(ctx context.Context, names []string) (store.Receipt, error)
 	if err := checkSources(names); err != nil {
 		return store.Receipt{}, err
 	}
-	return db.store.EditSources(ctx, func(e *recency.Edit) error { return e.Retire(names) })
+	return db.store.EditSources(ctx, func(e *recency.Edit, _ schema.Tables) error { return e.Retire(names) })
 }
 
 func checkSources(names []string) error {

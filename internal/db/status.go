@@ -61,8 +61,8 @@ func (db *DB) Status() Status {
 		Seq: head.Seq, Sources: map[recency.State]int{}, Definitions: head.Tables,
 		Paused: db.Pipeline().Paused(), Journal: db.Pipeline().Journal(), Goals: plan.Verdicts, Damage: db.Damage(),
 	}
-	for _, s := range head.Sources.All() {
-		status.Sources[s.State(recency.At(state.Now))]++
+	for s := range head.Fleet().All(recency.At(state.Now)) {
+		status.Sources[s.State]++
 	}
 	for _, step := range slices.Concat(plan.Start, plan.Next) {
 		if step.Table >= 0 || step.Table == schema.Rejects.ID {

@@ -10,7 +10,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/access"
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store"
@@ -30,8 +29,6 @@ type Transaction struct {
 	pin *query.Pin
 
 	upload *Upload
-	// copied has the sources of the rows that vouch for nobody.
-	copied *vouches
 	// deletedAt has the snapshot of the first DELETE from each table. A single one has shut the table's gate instead.
 	deletedAt store.ReadAt
 	openGate  func()
@@ -122,18 +119,14 @@ type Records func() (*format.Record, error)
 // write adds rows, which vouch for their sources if they are news.
 func (tx *Transaction) write(ctx context.Context, t *schema.Table, records Records, news bool) (_ Receipt, err error) {
 	if tx.upload == nil {
-		if tx.upload, err = tx.db.NewUpload(UploadOptions{By: tx.by}); err != nil {
+		if tx.upload, err = tx.db.NewUpload(UploadOptions{By: tx.by, statement: true}); err != nil {
 			return Receipt{}, err
 		}
-		tx.copied = newVouches(tx.upload.vouches.received, tx.db.limits.UploadSources)
 	}
-	u, claims := tx.upload, tx.upload.vouches
-	if !news {
-		claims = tx.copied
-	}
+	u := tx.upload
 	before := u.content.Rows
 	tx.writes++
-	if err := u.addRecords(t, records, nil, claims); err != nil {
+	if err := u.addRecords(t, records, nil, !news); err != nil {
 		tx.spoiled = err
 		return Receipt{}, err
 	}
@@ -155,16 +148,9 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 		receipt, err := tx.db.unchanged()
 		return Receipt{Receipt: receipt}, err
 	}
-	vouches, err := u.vouches.resolve(u.options, false, false)
+	vouches, err := u.vouches.resolve(u.options, u.tables, false)
 	if err != nil {
 		return Receipt{}, err
-	}
-	// Every row's source must be known, even if it is not vouched for.
-	sources := tx.db.store.Head().Sources
-	for _, c := range tx.copied.claims {
-		if !sources.Source(c.source).Exists() && u.vouches.bySource[c.source] == nil {
-			vouches = append(vouches, recency.Vouch{Source: c.source, Through: recency.Never})
-		}
 	}
 	if tx.openGate != nil {
 		return u.commit(ctx, vouches, tx.deletedAt)

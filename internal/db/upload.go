@@ -46,7 +46,10 @@ func emptyChunk(t *schema.Table) *schema.Batch {
 type UploadOptions struct {
 	Source string
 	// Through is nil to let the rows vouch, and points to recency.Never to leave recency alone.
-	Through    *recency.Instant
+	Through *recency.Instant
+	// Tables is nil to vouch for all.
+	Tables     []string
+	TableIDs   []schema.TableID
 	Sent       time.Time
 	Interval   time.Duration
 	Stream     string
@@ -55,6 +58,9 @@ type UploadOptions struct {
 	Problem    string
 	// By is who sends it.
 	By access.Grant
+
+	// statement is set if SQL makes it.
+	statement bool
 }
 
 func (o UploadOptions) validate() error {
@@ -93,9 +99,16 @@ type Upload struct {
 	named   string
 	body    *uploadlog.Body
 	tables  []*schema.Table
-	rejects *schema.Batch
 	vouches *vouches
 	state   *string
+	// unmade counts the names that it vouches for, and that the registry has yet to hear of.
+	unmade int
+
+	// rejects has those that are not in the body yet, and rejectCounts counts them all.
+	rejects      *schema.Batch
+	rejectCounts recency.Rejects
+	// replaces is nil unless they take the place of all earlier ones, which are then so many.
+	replaces *int64
 
 	digest *xxhash.Digest
 	read   int64
@@ -116,7 +129,10 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 	if err := options.validate(); err != nil {
 		return nil, refusal.Errorf(refusal.BadRequest, "%w", err)
 	}
-	u := &Upload{db: db, options: options, named: named, body: db.store.NewBody(), vouches: newVouches(db.store.Now(), db.limits.UploadSources), digest: xxhash.New()}
+	if slices.ContainsFunc(options.TableIDs, func(id schema.TableID) bool { return db.Tables().ByID(id) == nil }) {
+		return nil, store.ErrDropped
+	}
+	u := &Upload{db: db, options: options, named: named, body: db.store.NewBody(), vouches: db.newVouches(options.Sent), digest: xxhash.New()}
 	// The sequencer decides again. Looking now keeps a bad row from hiding a wrong number.
 	switch last := db.Position(options.Source, options.Stream); options.Batch {
 	case 0, last.Batch + 1:
@@ -124,6 +140,12 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 		u.repeat, u.content = true, last.Content
 	default:
 		return nil, &recency.WrongBatchError{Stream: options.Stream, Sent: options.Batch, Last: last.Batch}
+	}
+	u.options.Tables = slices.Clone(options.Tables)
+	for i, name := range options.Tables {
+		if u.options.Tables[i], err = u.vouchedTable(name); err != nil && !u.repeat {
+			return nil, err
+		}
 	}
 	return u, nil
 }
@@ -185,6 +207,9 @@ func (u *Upload) AddRows(table string, f format.Format, r io.Reader) error {
 	if command, own := map[*schema.Table]string{schema.Views: "view", schema.Goals: "goal"}[t]; own {
 		return refusal.Errorf(refusal.BadRequest, "%s cannot be uploaded to; use hitherto %s", t.Name, command)
 	}
+	if t == schema.Revisions {
+		return refusal.Errorf(refusal.BadRequest, "%s cannot be uploaded to", t.Name)
+	}
 	if !u.repeat {
 		if err := u.db.store.Admit(t); err != nil {
 			return err
@@ -198,7 +223,7 @@ func (u *Upload) addRows(name string, t *schema.Table, f format.Format, r io.Rea
 	if records == nil {
 		return err
 	}
-	return u.addRecords(t, func() (*format.Record, error) { return nextRecord(t, records) }, records, u.vouches)
+	return u.addRecords(t, func() (*format.Record, error) { return nextRecord(t, records) }, records, false)
 }
 
 // nextRecord returns nil at the end of a part, unless all that the part had was a header for another table.
@@ -213,16 +238,24 @@ func nextRecord(t *schema.Table, records format.Reader) (*format.Record, error) 
 	return record, nil
 }
 
-// addRecords takes the ordinary ones straight from the reader behind next, unless that is nil.
-func (u *Upload) addRecords(t *schema.Table, next Records, reader format.Reader, claims *vouches) error {
+// use notes that the upload writes a table.
+func (u *Upload) use(t *schema.Table) error {
 	if i := slices.IndexFunc(u.tables, func(other *schema.Table) bool { return other.ID == t.ID }); i < 0 {
 		u.tables = append(u.tables, t)
 	} else if u.tables[i] != t {
 		return store.ErrRedefined
 	}
+	return nil
+}
+
+// addRecords takes the ordinary ones straight from the reader behind next, unless that is nil. Copied ones are no news of their sources.
+func (u *Upload) addRecords(t *schema.Table, next Records, reader format.Reader, copied bool) error {
+	if err := u.use(t); err != nil {
+		return err
+	}
 	by, source := u.options.By, t.Source
 	if t == schema.Rejects {
-		source = t.Find("source")
+		source = schema.RejectSource
 	}
 	if by.Bound() && source == schema.None {
 		return refusal.Errorf(refusal.Denied, "table %s has no source, and token %q is bound to its own", t.Name, by.Name)
@@ -234,7 +267,7 @@ func (u *Upload) addRecords(t *schema.Table, next Records, reader format.Reader,
 	}
 	decoder, batch := format.NewDecoder(t, u.named), emptyChunk(t)
 	defer chunks.Put(batch)
-	if u.named != u.options.Source {
+	if u.named != u.options.Source || t == schema.Rejects && u.named != "" {
 		_ = decoder.Default(source, u.options.Source) // any name is a text
 	}
 	for held := 0; ; {
@@ -261,9 +294,14 @@ func (u *Upload) addRecords(t *schema.Table, next Records, reader format.Reader,
 				return err
 			}
 		}
-		err := claims.addRow(t, row.Values)
+		if u.content.Rows++; t == schema.Rejects {
+			if err := u.addSentReject(row.Values); err != nil {
+				return err
+			}
+			continue
+		}
+		err := u.vouches.addRow(t, row.Values, copied)
 		batch.Append(row.Values, row.Delete)
-		u.content.Rows++
 		if held += size + 8*len(batch.Vectors); err == nil && held >= chunkBytes {
 			held, err = 0, u.store(t, batch)
 		}
@@ -288,20 +326,16 @@ func (u *Upload) reject(t *schema.Table, decoder *format.Decoder, record *format
 	if !u.options.Quarantine {
 		return inputError(t.Name, problem)
 	}
-	u.vouches.timeLost = u.vouches.timeLost || t.Time != schema.None
-	if u.content.Rejected++; u.rejects == nil {
-		u.rejects = schema.NewBatch(schema.Rejects)
-	}
+	u.content.Rejected++
 	row, named := decoder.RejectRow(u.vouches.received, u.options.Source, "", record, problem)
 	if named != nil && u.options.By.SpeakFor(named) != nil {
 		// Neither the reject nor a retry of it may speak for a source that the sender cannot.
 		row = format.RejectRow(u.vouches.received, u.options.Source, t.Name, "", record, problem)
 	}
-	u.rejects.Append(row, false)
-	if u.rejects.Size() < chunkBytes {
-		return nil
+	if err := u.use(schema.Rejects); err != nil {
+		return err
 	}
-	return u.store(schema.Rejects, u.rejects)
+	return u.addReject(row)
 }
 
 // SetState takes the sender's own bookkeeping, to be committed with the rows.
@@ -323,7 +357,7 @@ func (u *Upload) SetState(r io.Reader) error {
 
 // Commit makes the upload durable and visible, or recognises it as a retry.
 func (u *Upload) Commit(ctx context.Context) (Receipt, error) {
-	vouches, err := u.vouches.resolve(u.options, len(u.tables) == 0, u.content.Rows == 0 && u.content.Rejected > 0)
+	vouches, err := u.vouches.resolve(u.options, u.tables, u.content.Rows+u.content.Rejected == 0)
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -346,9 +380,16 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read store
 		return Receipt{}, err
 	}
 	u.content.Digest = u.digest.Sum64()
-	receipt, err := u.db.store.Commit(ctx, store.Upload{Body: u.body, Tables: u.tables, Read: read, Delivery: recency.Delivery{
+	delivery := recency.Delivery{
 		Source: o.Source, Stream: o.Stream, Batch: o.Batch, Content: u.content, State: u.state, Interval: o.Interval, Vouches: vouches,
-		Problem: u.vouches.problem(o),
-	}})
+		Problem: u.vouches.problem(o), Rejects: u.rejectCounts, Replaces: u.replaces,
+	}
+	for _, t := range u.tables {
+		if o.statement && t.Keyed() && t.Source != schema.None {
+			delivery.Edits = append(delivery.Edits, t.Name)
+		}
+	}
+	receipt, err := u.db.store.Commit(ctx, store.Upload{Body: u.body, Tables: u.tables, Read: read, Needs: o.TableIDs, Delivery: delivery, Late: u.revisions})
+	u.db.late.add(receipt.Revisions)
 	return Receipt{receipt, u.content.Rows, u.content.Rejected}, err
 }

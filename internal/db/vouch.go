@@ -1,45 +1,85 @@
 package db
 
 import (
-	"io"
+	"slices"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/duration"
-	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// throughPart is the shape of the part _through, by which one upload vouches for many sources.
-var throughPart = &schema.Table{Name: "_through", Source: 0, Time: schema.None, Columns: []schema.Column{
-	{Name: "source", Type: schema.Text},
-	{Name: "through", Type: schema.Timestamp},
-}}
+// Smaller differences between two clocks are not worth a word. A slow clock cannot be told from a slow network, so it gets more room.
+const (
+	fastClock = 2 * time.Second
+	slowClock = 30 * time.Second
+	// farFuture is how far ahead of its sender's clock a row must be to say nothing of how far that has got.
+	farFuture = 5 * time.Minute
+)
 
-// vouches works out, from an upload's rows, up to when each of its sources has delivered.
+// vouches works out, from an upload's rows, up to when each of its sources has delivered for each table.
 type vouches struct {
-	received   time.Time
-	maxSources int
-	bySource   map[string]*claim
-	claims     []*claim
+	db       *DB
+	received time.Time
+	// ahead is how fast the sender's clock is, and horizon the last time by that which is not in the far future.
+	ahead, horizon recency.Instant
+	// sources are as they were when the upload began.
+	sources  *recency.Registry
+	bySource map[string]*claim
+	claims   []*claim
 	// last spares a lookup, since rows of one source come together.
 	last *claim
-	// timeLost is set if a row with a time was rejected. It may be from long ago, and from any of the sources.
-	timeLost bool
 }
 
 type claim struct {
 	source string
-	// timed is set by any row for a table with a time column, and latest is the latest such time.
-	timed  bool
-	latest recency.Instant
-	// stated is from the part _through.
-	stated *recency.Instant
+	// sent is set unless the upload only copies rows that the source had sent before.
+	sent bool
+	// stated is from a row of _through that names no table.
+	stated *saying
+	tables []tableClaim
 }
 
-func newVouches(received time.Time, maxSources int) *vouches {
-	return &vouches{received: received, maxSources: maxSources, bySource: map[string]*claim{}}
+// saying is what a row of _through says.
+type saying struct {
+	through recency.Instant
+	basis   recency.Basis
+}
+
+type tableClaim struct {
+	name string
+	// table is nil if the upload only names it.
+	table  *schema.Table
+	stated *saying
+	// sent is set if the source has sent rows. Their times span sentTimes, but for those in the far future, the last of which is future.
+	sent      bool
+	sentTimes span
+	future    recency.Instant
+	tally
+}
+
+// span has the least and the greatest of some times, and counts them.
+type span struct {
+	earliest, latest recency.Instant
+	count            int64
+}
+
+var noSpan = span{earliest: recency.Never, latest: recency.Never}
+
+func (s *span) add(at recency.Instant) {
+	if s.count++; s.count == 1 || at < s.earliest {
+		s.earliest = at
+	}
+	s.latest = max(s.latest, at)
+}
+
+func (db *DB) newVouches(sent time.Time) *vouches {
+	v := &vouches{db: db, received: db.store.Now(), horizon: recency.Never, sources: db.store.Head().Sources, bySource: map[string]*claim{}}
+	if !sent.IsZero() {
+		v.ahead = max(0, recency.At(sent)-recency.At(v.received))
+	}
+	return v
 }
 
 func (v *vouches) claim(source []byte) (*claim, error) {
@@ -47,24 +87,56 @@ func (v *vouches) claim(source []byte) (*claim, error) {
 		return v.last, nil
 	}
 	if v.last = v.bySource[string(source)]; v.last == nil {
-		if len(v.claims) == v.maxSources {
-			return nil, refusal.Errorf(refusal.TooLarge, "an upload names at most %d sources; is the source column the right one?", v.maxSources)
+		if limit := v.db.limits.UploadSources; len(v.claims) == limit {
+			return nil, refusal.Errorf(refusal.TooLarge, "an upload names at most %d sources; is the source column the right one?", limit)
 		}
-		v.last = &claim{source: string(source), latest: recency.Never}
+		v.last = &claim{source: string(source)}
 		v.bySource[v.last.source], v.claims = v.last, append(v.claims, v.last)
 	}
 	return v.last, nil
 }
 
-func (v *vouches) addRow(t *schema.Table, row []schema.Value) error {
+// in returns the claim for a table, whose name is spelled as in its definition if it has one.
+func (c *claim) in(table string) *tableClaim {
+	for i := range c.tables {
+		if c.tables[i].name == table {
+			return &c.tables[i]
+		}
+	}
+	c.tables = append(c.tables, tableClaim{name: table, sentTimes: noSpan, future: recency.Never})
+	return &c.tables[len(c.tables)-1]
+}
+
+// addRow notes a row, which its source has sent unless it is copied.
+func (v *vouches) addRow(t *schema.Table, row []schema.Value, copied bool) error {
 	if t.Source == schema.None {
 		return nil
 	}
 	c, err := v.claim(row[t.Source].Bytes)
-	if err == nil && t.Time != schema.None {
-		c.timed, c.latest = true, max(c.latest, instantOf(row[t.Time]))
+	if err != nil {
+		return err
 	}
-	return err
+	tc := c.in(t.Name)
+	tc.table, tc.sent, c.sent = t, tc.sent || !copied, c.sent || !copied
+	if t.Time == schema.None || row[t.Time].IsNull() {
+		return nil
+	}
+	at := recency.Instant(row[t.Time].Word)
+	if tc.times.count == 0 {
+		tc.tally = newTally(v.sources.Highest(c.source, t.Name))
+	}
+	tc.add(at)
+	if at > v.horizon { // which moves on while a long upload comes in
+		v.horizon = recency.At(v.db.store.Now().Add(farFuture)) + v.ahead
+	}
+	switch {
+	case copied:
+	case at > v.horizon:
+		tc.future = at
+	default:
+		tc.sentTimes.add(at)
+	}
+	return nil
 }
 
 func instantOf(v schema.Value) recency.Instant {
@@ -73,38 +145,6 @@ func instantOf(v schema.Value) recency.Instant {
 	}
 	return recency.Instant(v.Word)
 }
-
-// AddThrough reads records of source and through, each of which vouches for one source.
-func (u *Upload) AddThrough(f format.Format, r io.Reader) error {
-	records, err := u.open(throughPart.Name, f, r)
-	if records == nil {
-		return err
-	}
-	for decoder := format.NewDecoder(throughPart, u.options.Source); ; {
-		record, err := nextRecord(throughPart, records)
-		if record == nil {
-			return err
-		}
-		row, problem := decoder.Decode(record)
-		if problem != nil {
-			return inputError(throughPart.Name, problem)
-		}
-		if err := u.options.By.SpeakFor(row.Values[0].Bytes); err != nil {
-			return err
-		}
-		c, err := u.vouches.claim(row.Values[0].Bytes)
-		if err != nil {
-			return err
-		}
-		c.stated = new(instantOf(row.Values[1]))
-	}
-}
-
-// Smaller differences between two clocks are not worth a word. A slow clock cannot be told from a slow network, so it gets more room.
-const (
-	fastClock = 2 * time.Second
-	slowClock = 30 * time.Second
-)
 
 // problem returns what the sender says is wrong, with what its clock shows.
 func (v *vouches) problem(o UploadOptions) string {
@@ -122,38 +162,83 @@ func (v *vouches) problem(o UploadOptions) string {
 	return o.Problem + "; " + clock
 }
 
-// resolve gives each source's claim. Where the rules leave a choice, it takes the earlier instant.
-func (v *vouches) resolve(o UploadOptions, isHeartbeat, allRejected bool) ([]recency.Vouch, error) {
-	if o.Source != "" {
+// resolve gives what the upload says of each source. It has parts for the tables written, and with heartbeat those are all empty.
+func (v *vouches) resolve(o UploadOptions, written []*schema.Table, heartbeat bool) ([]recency.Vouch, error) {
+	if o.Source != "" && !o.statement {
 		c, err := v.claim([]byte(o.Source))
 		if err != nil {
 			return nil, err
 		}
-		// Rows that were all rejected are no heartbeat: they may be from long ago.
-		c.timed = c.timed || allRejected
+		// A part is for its table even if it is empty, or its rows were all rejected.
+		c.sent = true
+		for _, t := range written {
+			if t.Source != schema.None && t.Admits(o.Source) {
+				c.in(t.Name).table = t
+			}
+		}
 	}
-	if isHeartbeat && len(v.claims) == 0 && o.Batch == 0 {
+	if len(written) == 0 && len(v.claims) == 0 && o.Batch == 0 {
 		return nil, refusal.Errorf(refusal.BadRequest, "an upload with no rows needs a source")
 	}
-	var ahead recency.Instant
-	if !o.Sent.IsZero() {
-		ahead = max(0, recency.At(o.Sent)-recency.At(v.received))
-	}
-	resolved := make([]recency.Vouch, len(v.claims))
-	for i, c := range v.claims {
-		through := c.latest
+	resolved := make([]recency.Vouch, 0, len(v.claims))
+	for _, c := range v.claims {
 		switch {
-		case c.stated != nil:
-			through = *c.stated
-		case o.Through != nil:
-			through = *o.Through
-		case !c.timed && !v.timeLost:
-			through = recency.At(v.received) + ahead // by our clock, so it is not to be moved
+		case c.sent:
+			resolved = append(resolved, v.vouch(c, o, heartbeat, len(written) > 0))
+		case !v.sources.Exists(c.source): // every row's source must be known
+			resolved = append(resolved, recency.Vouch{Source: c.source, Through: recency.Never})
 		}
-		if through != recency.Never {
-			through -= ahead
-		}
-		resolved[i] = recency.Vouch{Source: c.source, Through: through}
 	}
 	return resolved, nil
+}
+
+func (v *vouches) vouch(c *claim, o UploadOptions, heartbeat, hasParts bool) recency.Vouch {
+	now := recency.At(v.received) + v.ahead // by our clock, so it is not to be moved
+	// said is what the upload says of the source as a whole, and only has the tables to which that is narrowed.
+	said, only := c.stated, o.Tables
+	switch {
+	case said != nil:
+	case o.Through != nil:
+		said = &saying{*o.Through, recency.Promised}
+	case heartbeat && !slices.ContainsFunc(c.tables, func(tc tableClaim) bool { return tc.stated != nil }):
+		said = &saying{now, recency.Promised}
+		if hasParts && only == nil {
+			only = []string{}
+			for _, tc := range c.tables {
+				only = append(only, tc.name)
+			}
+		}
+	}
+	for _, name := range only {
+		if tc := c.in(name); tc.stated == nil {
+			tc.stated = said
+		}
+	}
+	vouch := recency.Vouch{Source: c.source, Through: recency.Never, Tables: make([]recency.TableVouch, 0, len(c.tables))}
+	if said != nil && only == nil {
+		vouch.Through = said.through.Less(v.ahead)
+	}
+	// The rows speak for a table only if the sender has not.
+	spoken := said != nil && (only == nil || said.through == recency.Never)
+	for _, tc := range c.tables {
+		if o.statement && !tc.sent {
+			continue
+		}
+		tv := recency.TableVouch{Table: tc.name, Through: recency.Never, Earliest: tc.sentTimes.earliest.Less(v.ahead), Named: tc.stated != nil}
+		switch {
+		case tc.stated != nil:
+			tv.Basis, tv.Through = tc.stated.basis, tc.stated.through
+		case spoken || !tc.sent:
+		case tc.table.Time == schema.None:
+			tv.Basis, tv.Through = recency.Assumed, now
+		default:
+			tv.Basis, tv.Through = recency.Assumed, tc.sentTimes.latest
+		}
+		if tc.future != recency.Never && tc.stated == nil && !spoken {
+			vouch.Notice = "a row for " + tc.name + " is dated " + tc.future.Time().Format(time.RFC3339) + ", in the future, and does not count for its recency"
+		}
+		tv.Through = tv.Through.Less(v.ahead)
+		vouch.Tables = append(vouch.Tables, tv)
+	}
+	return vouch
 }

@@ -7,7 +7,10 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db"
 )
 
-const recencies = "SELECT source, strftime(recency, '%d %H:%M'), state FROM hitherto.sources ORDER BY 1"
+const (
+	recencies      = "SELECT source, strftime(recency, '%d %H:%M'), state FROM hitherto.sources ORDER BY 1"
+	tableRecencies = "SELECT source, table_name, strftime(recency, '%d %H:%M'), basis FROM hitherto.source_tables ORDER BY 1, 2"
+)
 
 func openVouching(t *testing.T) *harness {
 	return open(t, db.Options{}, activityTable, "CREATE TABLE notes (host TEXT, n BIGINT) WITH (source = 'host')",
@@ -17,9 +20,9 @@ func openVouching(t *testing.T) *harness {
 func TestQuarantinedRowIsNoReasonToVouchForNow(t *testing.T) {
 	h := openVouching(t)
 	h.send(db.UploadOptions{Source: "m1", Quarantine: true}, "activity", "value,event_time\noff,2006-03-02 12:00:00", "notes", "n\n1")
-	h.wantRows(recencies, `["m1","01 12:00","reporting"]`)
-	h.send(db.UploadOptions{Source: "m1", Quarantine: true}, "notes", "n\n1\nx")
-	h.wantRows(recencies, `["m1","15 20:41","reporting"]`)
+	h.wantRows(tableRecencies, `["m1","activity","01 12:00","assumed"] ["m1","notes","15 20:41","assumed"]`)
+	h.send(db.UploadOptions{Source: "m2", Quarantine: true}, "notes", "n\nx")
+	h.wantRows(recencies, `["m1","01 12:00","reporting"] ["m2",null,"reporting"]`)
 }
 
 func TestCopiedRowsVouchForNobody(t *testing.T) {

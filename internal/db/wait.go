@@ -38,6 +38,10 @@ func (tx *Transaction) execWhenComplete(ctx context.Context, s statement.Stateme
 		if !ok {
 			return result, err
 		}
+		// No source will send those again, so only a person can end this wait.
+		if incomplete.Report.Rejected > 0 && attempt.MaxStaleness == 0 {
+			return try(request)
+		}
 		// What the sources send from now on is only in a fresh snapshot.
 		attempt.MaxStaleness, request.MaxStaleness = 0, 0
 		rested := time.After(waitingPause * time.Since(began))

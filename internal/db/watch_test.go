@@ -143,7 +143,7 @@ func TestWhichQueriesCompile(t *testing.T) {
 func TestCompiledWatchRunsNoQueryForAnUpdate(t *testing.T) {
 	h := openMarket(t, watch.Options{})
 	sum, ssh := h.watch(q1, "80", 0), h.watch("SELECT count(*), sum(bytes) FROM packets WHERE dst_port = $1", "", 0, schema.IntValue(22))
-	if v := sum.want("[[9000]]"); v.Bound != 80 || v.Seq != h.Seq() || v.Report.Relevant() != 6 {
+	if v := sum.want("[[9000]]"); v.Bound != 80 || v.Seq != h.Seq() || v.Report.Relevant() != 1 || v.Report.Others != 5 {
 		t.Errorf("got %+v", v)
 	}
 	ssh.want("[[1,100]]")

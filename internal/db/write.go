@@ -107,6 +107,9 @@ func valuesAsText(t *schema.Table, names []string, rows [][]string) (string, err
 
 // delete uploads a delete for each row that matches.
 func (tx *Transaction) delete(ctx context.Context, s statement.Delete, request query.Request) (Receipt, error) {
+	if schema.Fold(s.Table) == schema.Rejects.Name {
+		return tx.deleteRejects(ctx, s, request)
+	}
 	t, err := tx.writable(s.Table)
 	if err != nil {
 		return Receipt{}, err
@@ -122,7 +125,7 @@ func (tx *Transaction) delete(ctx context.Context, s statement.Delete, request q
 	for _, column := range columns {
 		names = append(names, t.Columns[column].Name)
 	}
-	request = derived(fmt.Sprintf("SELECT 'delete', %s FROM %s %s", t.QuotedNames(columns), schema.QuoteName(t.Name), s.Tail), request)
+	request = derived("SELECT 'delete', "+t.QuotedNames(columns)+" "+s.From(), request)
 	if !tx.single {
 		return tx.deleteRows(ctx, t, names, request)
 	}

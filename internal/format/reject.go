@@ -34,7 +34,7 @@ func RejectRow(at time.Time, source, table, file string, r *Record, problem *Row
 		raw, cause = raw[:rejectBytes], fmt.Sprintf("%s (only the record's first %d MiB are kept here)", cause, rejectBytes>>20)
 	}
 	return []schema.Value{
-		schema.TimeValue(at), text(source), text(table), text(file), line, text(problem.Column), text(cause), text(string(raw)), offset, {},
+		schema.TimeValue(at), text(source), text(table), text(file), line, text(problem.Column), text(cause), text(string(raw)), offset, {}, {},
 	}
 }
 
@@ -54,7 +54,7 @@ func (d *Decoder) RejectRow(at time.Time, source, file string, r *Record, proble
 	row = RejectRow(at, source, d.table.Name, file, r, problem)
 	if len(fields) <= rejectBytes {
 		if checked, err := appendCompactJSON(nil, fields); err == nil {
-			row[len(row)-1] = schema.Value{Type: schema.JSON, Bytes: checked}
+			row[schema.RejectFields] = schema.Value{Type: schema.JSON, Bytes: checked}
 		}
 	}
 	return row, named

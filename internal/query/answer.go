@@ -23,9 +23,9 @@ type Answer struct {
 	Report *report.Report
 	// Relevant is the sources that it describes.
 	Relevant relevance.Result
-	// Incomplete is set if the answer falls short of the request's WaitThrough.
-	Incomplete bool
-	Stats      Stats
+	// Incomplete is set if the answer falls short of the request's WaitThrough, and Rejected if rejects are a cause.
+	Incomplete, Rejected bool
+	Stats                Stats
 
 	request  Request
 	snapshot snapshot
@@ -105,7 +105,7 @@ func (a *Answer) ReadsStored() bool { return a.snapshot.readsStored() }
 func (a *Answer) ReadsLocal() bool { return len(a.snapshot.locals) > 0 }
 
 // Sources returns what was known of the sources in the answer's snapshot.
-func (a *Answer) Sources() *recency.Registry { return a.snapshot.cut.Sources }
+func (a *Answer) Sources() recency.Fleet { return a.snapshot.fleet() }
 
 // Close ends the query and lets go of its snapshot.
 func (a *Answer) Close() {

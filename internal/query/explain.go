@@ -72,7 +72,7 @@ func (r *Runner) Explain(ctx context.Context, request Request) (*Explanation, er
 	}
 	e.Report, e.Doubts = s.reporter.Describe(relevant, request.Report), relevant.Doubts
 	for _, reason := range relevant.Reasons {
-		e.Reasons = append(e.Reasons, Reason{reason.Occurrence, reason.SQL, s.cut.Sources.Stalest(reason.Set, request.Report.List)})
+		e.Reasons = append(e.Reasons, Reason{reason.Occurrence, reason.SQL, s.fleet().Stalest(reason.Scope, request.Report.List)})
 	}
 	return e, nil
 }

@@ -168,7 +168,7 @@ func (r *Runner) Publish(ctx context.Context, period time.Duration) error {
 	}
 	sources := *sourcesTable
 	_, sources.Name, _ = strings.Cut(sources.Name, ".")
-	all := sourceRows(s.cut.Sources, recency.At(at.AsOf))
+	all := sourceRows(s.fleet(), recency.At(at.AsOf))
 	return s.view.Publish(ctx, s.cut, at.AsOf, s.tables, &sources, func(yield func(*schema.Batch, error) bool) {
 		b, row := schema.NewBatch(&sources), make([]schema.Value, len(sources.Columns))
 		for i := range all.Len {

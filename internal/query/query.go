@@ -70,7 +70,7 @@ func NewRunner(s *store.Store, options Options) (*Runner, error) {
 		SpillDir:    s.SpillDir(),
 		SpillBytes:  spillBytes,
 		ReadDirs:    []string{s.TablesDir(), s.ScratchDir()},
-		Qualified:   []string{schema.Rejects.Name, schema.Views.Name, schema.Goals.Name, sourcesTable.Name, storageTable.Name},
+		Qualified:   qualifiedNames(),
 		Macros:      []string{sqltree.UnderFunction + "(path, root) AS " + schema.UnderSQL, sqltree.SearchedMacro},
 	})
 	if err != nil {
@@ -228,7 +228,7 @@ func (r *Runner) describeCut(s *snapshot, now time.Time) Snapshot {
 func (r *Runner) reporter(a *Answer, scan float64) report.Reporter {
 	s := &a.snapshot
 	return report.Reporter{
-		Connect: s.beside, Table: s.lookup, Sources: s.cut.Sources, AsOf: recency.At(a.Snapshot.AsOf),
+		Connect: s.beside, Table: s.lookup, Sources: s.fleet(), AsOf: recency.At(a.Snapshot.AsOf),
 		Filters: &r.filters, Patience: r.patience + time.Duration(patienceFactor*scan*float64(time.Second)),
 	}
 }

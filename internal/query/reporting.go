@@ -55,7 +55,8 @@ func (s *snapshot) bindReported(ctx context.Context, texts []string, queries []p
 		results[texts[i]] = reportRows(s.reporter.Describe(relevant, options))
 		// Only the joint set is safe from the sources that it leaves out.
 		if options.Mode == report.Single {
-			relevant = relevance.Result{Set: s.cut.Sources.Everyone(), Open: true, Doubts: []relevance.Doubt{relevance.IrregularShape}}
+			relevant = relevance.Everyone(s.cut.Sources, s.tables)
+			relevant.Doubts = []relevance.Doubt{relevance.IrregularShape}
 		}
 		s.behindReports.Include(relevant)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/query/relevance"
 	"github.com/hitherto-db/hitherto/internal/query/report"
+	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store"
@@ -74,6 +75,10 @@ func (s *snapshot) close() {
 func (s *snapshot) lookup(name string) *schema.Table {
 	// A table that was made after a pinned view has no rows in it.
 	return cmp.Or(s.local(name), derivedTable(name), s.view.Head().Tables.ByName(name), s.latest.ByName(name))
+}
+
+func (s *snapshot) fleet() recency.Fleet {
+	return recency.Fleet{Registry: s.cut.Sources, Tables: s.view.Head().Tables}
 }
 
 // resolve adds the tables with these names.

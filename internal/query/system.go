@@ -18,6 +18,13 @@ var (
 		{Name: "state", Type: schema.Text},
 		{Name: "problem", Type: schema.Text},
 	}}
+	sourceTablesTable = &schema.Table{ID: -7, Name: "hitherto.source_tables", Key: []int{0, 1}, Source: 0, Time: schema.None, Columns: []schema.Column{
+		{Name: "source", Type: schema.Text},
+		{Name: "table_name", Type: schema.Text},
+		{Name: "recency", Type: schema.Timestamp},
+		{Name: "basis", Type: schema.Text},
+		{Name: "lateness_seconds", Type: schema.Double},
+	}}
 	storageTable = &schema.Table{ID: -4, Name: "hitherto.storage", Source: schema.None, Time: schema.None, Columns: []schema.Column{
 		{Name: "table_name", Type: schema.Text},
 		{Name: "stage", Type: schema.Text},
@@ -31,23 +38,37 @@ var (
 )
 
 // DerivedTables lists them.
-func DerivedTables() []*schema.Table { return []*schema.Table{sourcesTable, storageTable} }
+func DerivedTables() []*schema.Table {
+	return []*schema.Table{sourcesTable, sourceTablesTable, storageTable}
+}
 
 func derivedTable(name string) *schema.Table {
-	switch schema.Fold(name) {
-	case sourcesTable.Name:
-		return sourcesTable
-	case storageTable.Name:
-		return storageTable
+	name = schema.Fold(name)
+	for _, t := range DerivedTables() {
+		if t.Name == name {
+			return t
+		}
 	}
 	return nil
+}
+
+// qualifiedNames lists the system tables that a query can read.
+func qualifiedNames() (names []string) {
+	for _, t := range slices.Concat(schema.NewTables().All(), DerivedTables()) {
+		if !t.Hidden() {
+			names = append(names, t.Name)
+		}
+	}
+	return names
 }
 
 // derive returns the rows of a derived table, or nil for a stored one.
 func (s *snapshot) derive(t *schema.Table) *engine.Rowset {
 	switch t {
 	case sourcesTable:
-		return sourceRows(s.cut.Sources, s.reporter.AsOf)
+		return sourceRows(s.fleet(), s.reporter.AsOf)
+	case sourceTablesTable:
+		return sourceTableRows(s.fleet())
 	case storageTable:
 		rows := slices.Collect(s.storageRows)
 		return &engine.Rowset{Columns: t.Columns, Len: len(rows), Row: func(i int, cells []schema.Value) bool {
@@ -58,17 +79,33 @@ func (s *snapshot) derive(t *schema.Table) *engine.Rowset {
 	return nil
 }
 
-func sourceRows(sources *recency.Registry, asOf recency.Instant) *engine.Rowset {
+func sourceRows(sources recency.Fleet, asOf recency.Instant) *engine.Rowset {
 	return &engine.Rowset{Columns: sourcesTable.Columns, Len: int(sources.IDs()), Row: func(i int, cells []schema.Value) bool {
-		source := sources.At(recency.ID(i))
-		cells[0].SetText(sources.Name(recency.ID(i)))
+		source, exists := sources.At(recency.ID(i), asOf)
+		cells[0].SetText(source.Name)
 		cells[1], cells[2] = source.Recency.Value(), source.LastContact.Value()
-		cells[3].SetText(string(source.State(asOf)))
-		if cells[4].SetText(source.Problem()); len(cells[4].Bytes) == 0 {
-			cells[4] = schema.Value{}
-		}
-		return source.Exists()
+		cells[3].SetText(string(source.State))
+		setUnlessEmpty(&cells[4], source.Problem)
+		return exists
 	}}
+}
+
+func sourceTableRows(sources recency.Fleet) *engine.Rowset {
+	count, at := sources.SourceTables()
+	return &engine.Rowset{Columns: sourceTablesTable.Columns, Len: count, Row: func(i int, cells []schema.Value) bool {
+		row, exists := at(i)
+		cells[0].SetText(row.Source)
+		cells[1].SetText(row.Table)
+		cells[2], cells[4] = row.Recency.Value(), schema.FloatValue(row.Lateness.Seconds())
+		setUnlessEmpty(&cells[3], string(row.Basis))
+		return exists
+	}}
+}
+
+func setUnlessEmpty(cell *schema.Value, text string) {
+	if cell.SetText(text); text == "" {
+		*cell = schema.Value{}
+	}
 }
 
 // storageRows describes the files as they are now, whatever the cut.

@@ -21,6 +21,10 @@ type IncompleteError struct {
 	Report   *report.Report
 
 	tables []*schema.Table
+	scope  recency.Scope
+	roster recency.Roster
+	// rejects counts those of all tables.
+	rejects int64
 	// probed is set if other rows could make other sources relevant.
 	probed bool
 }
@@ -28,9 +32,12 @@ type IncompleteError struct {
 func (e *IncompleteError) Error() string {
 	stamp := func(i recency.Instant) string { return i.Time().Format(time.RFC3339Nano) }
 	cause := "no known source matters to it, but a new one could"
-	if stalest := e.Report.Stalest; stalest.Recency != recency.Never {
+	switch stalest := e.Report.Stalest; {
+	case e.Report.Rejected > 0:
+		cause = fmt.Sprintf("it lacks rejected rows or has gaps (%d in hitherto.rejects); see hitherto rejects list", e.Report.Rejected)
+	case stalest.Recency != recency.Never:
 		cause = fmt.Sprintf("%q has reported only through %s", stalest.Source, stamp(stalest.Recency))
-	} else if stalest.Source != "" {
+	case stalest.Source != "":
 		cause = fmt.Sprintf("%q has never reported", stalest.Source)
 	}
 	return fmt.Sprintf("the answer is not complete through %s: %s", stamp(e.Through), cause)
@@ -50,6 +57,7 @@ func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 	if cmp.Or(request.Report.Mode, report.Joint) == report.Joint {
 		a.Report, a.Stats.Reporting = joint, time.Since(began)
 	}
+	a.Rejected = joint.Rejected > 0
 	if a.Incomplete = !joint.Reaches(*request.WaitThrough); !a.Incomplete || request.AllowIncomplete {
 		return nil
 	}
@@ -59,7 +67,8 @@ func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 			return err
 		}
 	}
-	return &IncompleteError{*request.WaitThrough, a.Snapshot, joint, s.tables, relevant.Probed}
+	sources := s.cut.Sources
+	return &IncompleteError{*request.WaitThrough, a.Snapshot, joint, s.tables, relevant.Scope, sources.Roster(), sources.Rejected(), relevant.Probed}
 }
 
 // Await returns once there is an upload after which the refused query may be complete.
@@ -75,8 +84,7 @@ func (r *Runner) Await(ctx context.Context, e *IncompleteError) error {
 
 // mayPass spares most uploads an analysis: while the same sources matter, the stalest of them has to move.
 func (e *IncompleteError) mayPass(head store.Cut) bool {
-	stalest := head.Sources.Source(e.Report.Stalest.Source)
-	return e.probed || head.Sources.Known() != e.Report.Known || e.Report.Relevant() == 0 ||
-		stalest.Recency >= e.Through || stalest.State(e.Through) == recency.Retired ||
+	return e.probed || !e.roster.Holds(head.Sources) || head.Sources.Rejected() != e.rejects ||
+		!head.Fleet().HoldsBack(e.scope, e.Report.Stalest.Source, e.Through) ||
 		slices.ContainsFunc(e.tables, func(t *schema.Table) bool { return !t.IsSystem() && head.Tables.ByID(t.ID) != t })
 }

@@ -18,7 +18,7 @@ func TestClosedStreamsStayOutOfAnUploadsWay(t *testing.T) {
 	file := func(i int) string { return fmt.Sprintf("load:%05d", i) }
 	e, restored := NewRegistry().Edit(), NewRegistry().Edit()
 	deliver := func(stream string, batch int64, interval time.Duration) {
-		e.Deliver(Delivery{Source: "a", Stream: stream, Batch: batch, State: &stream, Interval: interval, Vouches: []Vouch{{"a", minute(1)}}}, 1, minute(1))
+		e.Deliver(Delivery{Source: "a", Stream: stream, Batch: batch, State: &stream, Interval: interval, Vouches: forAll(minute(1), "a")}, 1, minute(1), Never)
 	}
 	deliver("agent", 1, time.Minute)
 	for i := range files {
@@ -34,7 +34,7 @@ func TestClosedStreamsStayOutOfAnUploadsWay(t *testing.T) {
 	}
 	restored.Restore(e.TakeRows())
 
-	if open, depth := len(first.Source("a").streams), first.closed.depth(); open != 1 || depth > 100 {
+	if open, depth := len(first.openStreams(0)), first.closed.depth(); open != 1 || depth > 100 {
 		t.Errorf("an upload goes through %d streams and up to %d nodes", open, depth)
 	}
 	for r, want := range map[*Registry]string{first: "1 1 1 0 0", e.Done(): "1 2 2 1 0", restored.Done(): "1 2 2 1 0"} {

@@ -1,17 +1,14 @@
 package recency
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
+	"unique"
 
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
-
-// unnamedStream is the stream of uploads that give an interval but no stream.
-const unnamedStream = "(unnamed)"
 
 // Delivery is what an upload says about its sender and its sources.
 type Delivery struct {
@@ -27,13 +24,40 @@ type Delivery struct {
 	Vouches  []Vouch
 	// Problem says what is wrong at Source, if its stream is open. It stands until that stream's next upload.
 	Problem string
+
+	Rejects Rejects
+	// Replaces is nil unless those take the place of all earlier rejects, of which its sender has seen so many.
+	Replaces *int64
+	// Edits has the tables with a key that a statement changes with it.
+	Edits []string
 }
 
-// Vouch says that a source was in contact, and has delivered everything up to Through.
+// Vouch says how far a source has got.
 type Vouch struct {
 	Source string
-	// Through is Never if the upload leaves recency alone.
+	// Through is a promise for all that the upload's open stream feeds, or with no such stream for all tables. It is Never if there is none.
 	Through Instant
+	// Tables are those that the upload writes or names.
+	Tables []TableVouch
+	// Notice is what the server has seen to be wrong in its rows, or "".
+	Notice string
+}
+
+// TableVouch says how far a source has got in one table.
+type TableVouch struct {
+	Table string
+	// Basis is "" if the Vouch's own Through is all that holds for the table.
+	Basis Basis
+	// Through is a promise, or if it is Assumed the latest that the source has sent or read. It may be Never.
+	Through Instant
+	// Earliest is the time of its earliest row, from which lateness is learned. It is Never if there is none.
+	Earliest Instant
+	// Named is set if the sender has said that it feeds the table.
+	Named bool
+}
+
+func (v Vouch) moves() bool {
+	return v.Through != Never || slices.ContainsFunc(v.Tables, func(t TableVouch) bool { return t.Basis != "" && t.Through != Never })
 }
 
 // WrongBatchError refuses a batch that is neither the next nor a repeat of the last.
@@ -52,98 +76,184 @@ func (e *WrongBatchError) Error() string {
 // Code returns refusal.WrongBatch.
 func (e *WrongBatchError) Code() refusal.Code { return refusal.WrongBatch }
 
-// Duplicate returns the seq of the upload that d repeats, or 0 if d is new.
-// It refuses a batch number that is out of turn.
-func (e *Edit) Duplicate(d Delivery) (schema.Seq, error) {
+// Duplicate returns the upload that d repeats, with Seq 0 if d is new. It refuses a batch number that is out of turn.
+func (e *Edit) Duplicate(d Delivery) (Position, error) {
+	if d.Batch == 0 {
+		return Position{}, nil
+	}
 	switch last := e.next.Position(d.Source, d.Stream); {
-	case d.Batch == 0 || d.Batch == last.Batch+1:
-		return 0, nil
+	case d.Batch == last.Batch+1:
+		return Position{}, nil
 	case d.Batch == last.Batch && d.Digest == last.Digest:
-		return last.Seq, nil
+		return last, nil
 	default:
-		return 0, &WrongBatchError{d.Stream, d.Batch, last.Batch}
+		return Position{}, &WrongBatchError{d.Stream, d.Batch, last.Batch}
 	}
 }
 
-// Opens reports whether an upload with an interval would open a new stream of a source, and counts those that are open.
-func (s Source) Opens(name string) (isNew bool, open int) {
-	name = cmp.Or(name, unnamedStream)
-	return !slices.ContainsFunc(s.streams, func(o stream) bool { return o.name.Value() == name }), len(s.streams)
-}
-
-// Deliver applies a new upload, numbered seq, at the server's time now.
-func (e *Edit) Deliver(d Delivery, seq schema.Seq, now Instant) {
-	for _, v := range d.Vouches {
-		s := e.next.Source(v.Source)
-		// What was vouched for may be in the future, if the clock has been set back since.
-		s.standing, s.LastContact, s.Recency = active, now, min(s.Recency, now)
-		through := min(v.Through, now)
-
-		o := e.next.stream(v.Source, d.Stream)
-		if d.Interval > 0 {
-			o = e.next.stream(v.Source, cmp.Or(d.Stream, unnamedStream))
-			o.interval = d.Interval.Truncate(time.Microsecond)
-		}
-		switch {
-		case o.open():
-			if o.recency = max(min(o.recency, now), through); v.Source == d.Source {
-				o.problem = unlessEmpty(d.Problem)
-			}
-			e.setStream(v.Source, &s, o)
-			s.Recency = o.recency
-			for _, other := range s.streams {
-				s.Recency = min(s.Recency, other.recency)
-			}
-		case len(s.streams) == 0:
-			s.Recency = max(s.Recency, through)
-		}
-		e.putSource(v.Source, s)
-		// A numbered stream's own row, which may hold a large state, is recorded once, below.
-		if o.open() && (d.Batch == 0 || v.Source != d.Source) {
-			e.recordStream(v.Source, o.name.Value())
-		}
+// Deliver applies a new upload, numbered seq, at the server's time now. The database was last restored from a backup at restored, or Never.
+//
+// It returns the sources that it may move past rows which that restore has lost, and counts a reject for each.
+// Only a batch number would tell their senders to go back.
+func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps []string) {
+	if d.Replaces != nil {
+		e.clearRejects()
 	}
+	var position *Position
 	if d.Batch > 0 {
-		s := e.next.Source(d.Source)
-		o := e.next.stream(d.Source, d.Stream)
-		o.position = Position{d.Batch, seq, d.Content, o.position.State}
+		position = &Position{d.Batch, seq, d.Content, e.next.Position(d.Source, d.Stream).State}
 		if d.State != nil {
-			o.position.State = *d.State
+			position.State = *d.State
 		}
-		e.setStream(d.Source, &s, o)
-		e.setSource(d.Source, s)
-		e.recordStream(d.Source, d.Stream)
+	}
+	name := unique.Make(d.Stream)
+	if d.Interval > 0 {
+		name = openName(d.Stream)
+	}
+	for _, v := range d.Vouches {
+		e.change(v.Source, now, func(s *source) {
+			if d.Batch == 0 && v.moves() && s.passes(restored, now) {
+				gaps = append(gaps, v.Source)
+				s.addTable(e.tableID("")).rejected++
+			}
+			s.meet(v, now, restored)
+			if d.Interval > 0 {
+				e.open(s, v.Source, name).interval = d.Interval.Truncate(time.Microsecond)
+			}
+			o := s.stream(name)
+			if e.vouch(s, o, v, now); o != nil && v.Source == d.Source {
+				o.problem = unlessEmpty(d.Problem)
+				if position != nil {
+					o.position, position = position, nil
+				}
+			}
+		})
+	}
+	if position != nil {
+		e.setPosition(d.Source, name, position)
+	}
+	e.addRejects(d.Rejects)
+	for _, table := range d.Edits {
+		e.change("", forever, func(s *source) { s.addTable(e.tableID(table)).edited = seq })
+	}
+	return gaps
+}
+
+// newcomers is for how long after a restore a new source may be one whose first uploads were lost.
+const newcomers = day
+
+// passes notes an upload that moves recency and has no batch number, and reports whether it is the first since a restore.
+func (s *source) passes(restored, now Instant) bool {
+	first := s.unnumbered <= restored && (s.contact != Never || now < restored+newcomers)
+	s.unnumbered = max(now, restored+1)
+	return first && restored != Never
+}
+
+// meet notes an upload that brings a source up.
+func (s *source) meet(v Vouch, now, restored Instant) {
+	if v.Notice != "" {
+		s.notice = &notice{v.Notice, now}
+	}
+	if s.contact == Never && restored != Never && now >= restored+newcomers {
+		s.unnumbered = now
+	}
+	s.standing, s.contact = active, now
+	// What was vouched for may be in the future, if the clock has been set back since.
+	s.promised = min(s.promised, now)
+	for i := range s.streams {
+		s.streams[i].promised = min(s.streams[i].promised, now)
+	}
+	for i := range s.tables {
+		t := &s.tables[i]
+		t.lateness = t.lateness.at(now)
+		for k := range t.feeds {
+			f := &t.feeds[k]
+			f.promised, f.latest = min(f.promised, now), min(f.latest, now)
+		}
 	}
 }
 
-// Expect makes sources known before they report, and brings retired ones back.
-func (e *Edit) Expect(names []string) {
-	for _, name := range names {
-		s := e.next.Source(name)
-		if s.standing = active; s.LastContact == Never {
-			s.standing = expected
+func (e *Edit) open(s *source, source string, name streamName) *stream {
+	if s.stream(name) == nil {
+		o := stream{name: name, promised: Never}
+		if position := e.next.Position(source, name.Value()); position.Batch > 0 {
+			o.position = &position
 		}
-		e.putSource(name, s)
+		s.streams = append(s.streams, o)
+	}
+	return s.stream(name)
+}
+
+// vouch applies what an upload says of a source. Its open stream is o, or nil.
+func (e *Edit) vouch(s *source, o *stream, v Vouch, now Instant) {
+	via, before := noStream, Never
+	if o != nil {
+		via, before = o.name, o.promised
+		o.narrowed = o.narrowed || len(v.Tables) > 0
+	}
+	var own []tableID
+	for _, tv := range v.Tables {
+		t := s.addTable(e.tableID(tv.Table))
+		if t.member = true; o == nil && tv.Basis == "" {
+			continue
+		}
+		f := t.addFeed(via, before)
+		f.inherited = false
+		switch tv.Basis {
+		case "":
+			continue
+		case Promised:
+			f.promised = max(f.promised, min(tv.Through, now))
+		case Assumed:
+			if tv.Earliest != Never && tv.Earliest < f.latest {
+				t.lateness = t.lateness.learn(f.latest-tv.Earliest, now)
+			}
+			f.latest = max(f.latest, min(tv.Through, now))
+		}
+		if v.Through != Never {
+			own = append(own, t.id)
+		}
+	}
+	if o != nil && slices.ContainsFunc(v.Tables, func(tv TableVouch) bool { return tv.Named }) {
+		s.disinherit(via)
+	}
+
+	switch through := min(v.Through, now); {
+	case through == Never:
+	case o == nil:
+		s.promised, s.scope = max(s.promised, through), max(s.scope, allTables)
+	case !o.narrowed:
+		o.promised = max(o.promised, through)
+	default:
+		for i := range s.tables {
+			if f := s.tables[i].feed(via); f != nil && !slices.Contains(own, s.tables[i].id) {
+				f.promised = max(f.promised, through)
+			}
+		}
 	}
 }
 
-// Retire leaves sources out of reports until they report again, and closes
-// their streams. It changes nothing if one of them was never heard of.
-func (e *Edit) Retire(names []string) error {
-	for _, name := range names {
-		if !e.next.Source(name).Exists() {
-			return refusal.Errorf(refusal.NotFound, "there is no source %q; to retire one that never reported, expect it first", name)
-		}
+// setPosition is for a stream that the upload has not vouched on.
+func (e *Edit) setPosition(name string, via streamName, position *Position) {
+	if find(e.next.openStreams(e.next.names.find(name)), func(o *stream) bool { return o.name == via }) != nil {
+		e.change(name, forever, func(s *source) { s.stream(via).position = position })
+		return
 	}
-	for _, name := range names {
-		s := e.next.Source(name)
-		s.standing = retired
-		e.putSource(name, s)
-		for _, o := range s.streams {
-			e.setStream(name, &s, stream{name: o.name, position: o.position})
-			e.setSource(name, s)
-			e.recordStream(name, o.name.Value())
-		}
+	var id ID
+	id, e.next.list = e.next.names.intern(name)
+	e.closeStream(id, via, position)
+	e.recordStream(id, stream{name: via, promised: Never, position: position})
+}
+
+func (e *Edit) closeStream(id ID, name streamName, position *Position) {
+	if position != nil && position.Batch > 0 {
+		e.next.closed = e.next.closed.with(&closedStream{id, name.Value(), *position})
 	}
-	return nil
+}
+
+func unlessEmpty(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return new(text)
 }

@@ -1,7 +1,6 @@
 package recency
 
 import (
-	"math"
 	"math/bits"
 	"slices"
 	"sync/atomic"
@@ -10,117 +9,164 @@ import (
 // pageSize is the number of sources in a page, and of pages in a book. A page is one word of a Set.
 const pageSize = 64
 
-// pages is one version of the sources, by ID. Versions share nearly all their memory:
-// an edit copies a page, and its book, when it first changes them.
-type pages struct {
-	books []*book
-	// edit marks the books and pages that this version may change in place.
-	edit  int64
-	known int
-	// changed has the numbers of the pages whose bounds are out of date.
+// pages is one version of something about each source, by ID. Versions share nearly all
+// their memory: an edit copies a page, and its book, when it first changes them.
+type pages[P any] struct {
+	books []*book[P]
+	// edit marks the books that this version may change in place.
+	edit int64
+	// changed has the numbers of the pages that it has copied.
 	changed []int
 }
 
-type book struct {
+type book[P any] struct {
 	edit int64
-	// known has a bit for each source that is expected or active.
-	known  [pageSize]uint64
-	bounds [pageSize]bounds
-	pages  [pageSize]*page
-}
-
-// bounds sum up the known sources of a page, so that a report need not read those that hold nothing of note.
-type bounds struct{ stalest, latest, due Instant }
-
-// page keeps each field in an array of its own, since a report reads only the first two.
-type page struct {
-	recency, due, contact [pageSize]Instant
-	standing              [pageSize]standing
-	streams               [pageSize][]stream
-	edit                  int64
+	// copied has a bit for each page that this edit may change in place.
+	copied uint64
+	// listed has a bit for each source that counts: that is known, or a member of the table.
+	listed [pageSize]uint64
+	pages  [pageSize]*P
 }
 
 var lastEdit atomic.Int64
 
 // editable returns a version that can be changed without changing p.
-func (p *pages) editable() pages {
-	return pages{books: slices.Clone(p.books), edit: lastEdit.Add(1), known: p.known}
+func (p *pages[P]) editable(edit int64) pages[P] {
+	return pages[P]{books: slices.Clone(p.books), edit: edit}
 }
 
-// page returns the page with a number, or nil.
-func (p *pages) page(number int) *page {
-	if number/pageSize >= len(p.books) {
-		return nil
+// page returns the page with a number, or nil, and the bits of its listed sources.
+func (p *pages[P]) page(number int) (*P, uint64) {
+	if number/pageSize >= len(p.books) || p.books[number/pageSize] == nil {
+		return nil, 0
 	}
-	return p.books[number/pageSize].pages[number%pageSize]
+	b := p.books[number/pageSize]
+	return b.pages[number%pageSize], b.listed[number%pageSize]
 }
 
-// knownIn returns a bit for each known source of a page.
-func (p *pages) knownIn(number int) uint64 {
-	if number/pageSize >= len(p.books) {
-		return 0
-	}
-	return p.books[number/pageSize].known[number%pageSize]
-}
+// count returns a number that is above those of all pages.
+func (p *pages[P]) count() int { return len(p.books) * pageSize }
 
-func (p *pages) get(id ID) Source {
-	pg, i := p.page(int(id/pageSize)), id%pageSize
-	if pg == nil {
-		return noSource
+// own returns a page that may be changed, and the bits of its listed sources. A new one is like blank.
+func (p *pages[P]) own(number int, blank *P) (*P, *uint64) {
+	if more := number/pageSize + 1 - len(p.books); more > 0 {
+		p.books = append(p.books, make([]*book[P], more)...)
 	}
-	return Source{pg.recency[i], pg.contact[i], pg.standing[i], pg.streams[i]}
-}
-
-func (p *pages) set(id ID, s Source) {
-	number, i := int(id/pageSize), id%pageSize
-	pg := p.own(number)
-	pg.recency[i], pg.due[i], pg.contact[i], pg.standing[i], pg.streams[i] = s.Recency, s.due(), s.LastContact, s.standing, s.streams
-
-	word := &p.books[number/pageSize].known[number%pageSize]
-	p.known -= int(*word >> i & 1)
-	if *word &^= 1 << i; s.listable() {
-		*word |= 1 << i
-		p.known++
-	}
-}
-
-// own returns a page that may be changed, in a book that may be.
-func (p *pages) own(number int) *page {
-	for len(p.books) <= number/pageSize {
-		p.books = append(p.books, &book{edit: p.edit})
-	}
-	b := &p.books[number/pageSize]
-	if (*b).edit != p.edit {
-		*b = new(**b)
-		(*b).edit = p.edit
-	}
-	pg := &(*b).pages[number%pageSize]
+	b, i := p.books[number/pageSize], number%pageSize
 	switch {
-	case *pg == nil:
-		*pg = &page{}
-		for i := range pageSize {
-			(*pg).recency[i], (*pg).contact[i] = Never, Never
-		}
-	case (*pg).edit != p.edit:
-		*pg = new(**pg)
-	default:
-		return *pg
+	case b == nil:
+		b = &book[P]{edit: p.edit}
+	case b.edit != p.edit:
+		b = &book[P]{edit: p.edit, listed: b.listed, pages: b.pages}
 	}
-	(*pg).edit, p.changed = p.edit, append(p.changed, number)
-	return *pg
+	p.books[number/pageSize] = b
+	if !has(b.copied, i) {
+		if b.pages[i] != nil {
+			blank = b.pages[i]
+		}
+		b.pages[i], b.copied, p.changed = new(*blank), b.copied|1<<i, append(p.changed, number)
+	}
+	return b.pages[i], &b.listed[i]
 }
 
-// seal brings the bounds up to date, at the end of an edit.
-func (p *pages) seal() {
-	for _, number := range p.changed {
-		b := bounds{math.MaxInt64, Never, math.MaxInt64}
-		for pg, word := p.page(number), p.knownIn(number); word != 0; word &= word - 1 {
-			i := bits.TrailingZeros64(word)
-			b = bounds{min(b.stalest, pg.recency[i]), max(b.latest, pg.recency[i]), min(b.due, pg.due[i])}
-		}
-		p.books[number/pageSize].bounds[number%pageSize] = b
+func has(word uint64, i int) bool { return word>>i&1 != 0 }
+
+// setBit reports by how many the word's bits have grown.
+func setBit(word *uint64, i int, on bool) int {
+	before := bits.OnesCount64(*word)
+	if *word &^= 1 << i; on {
+		*word |= 1 << i
 	}
-	p.changed = nil
+	return bits.OnesCount64(*word) - before
 }
 
-func (p *pages) boundsOf(number int) bounds { return p.books[number/pageSize].bounds[number%pageSize] }
+// column has a value for each source of a page. Sources that report alike have the same
+// in most columns, which then hold it once. So a million cost little more than their times.
+type column[T comparable] struct {
+	all T
+	// each is nil if all have the same. It is shared between versions, unless it has been copied since the last seal.
+	each   *[pageSize]T
+	copied bool
+}
+
+func (c *column[T]) get(i int) T {
+	if c.each == nil {
+		return c.all
+	}
+	return c.each[i]
+}
+
+// values returns them all, in spare if need be. They must not be changed.
+func (c *column[T]) values(spare *[pageSize]T) *[pageSize]T {
+	if c.each != nil {
+		return c.each
+	}
+	for i := range spare {
+		spare[i] = c.all
+	}
+	return spare
+}
+
+func (c *column[T]) set(i int, value T) {
+	if c.get(i) == value {
+		return
+	}
+	if !c.copied {
+		own := new([pageSize]T)
+		*own = *c.values(own)
+		c.each, c.copied = own, true
+	}
+	c.each[i] = value
+}
+
+// seal ends an edit.
+func (c *column[T]) seal() {
+	if c.copied && !slices.ContainsFunc(c.each[1:], func(value T) bool { return value != c.each[0] }) {
+		c.all, c.each = c.each[0], nil
+	}
+	c.copied = false
+}
+
+// lane is the progress of a page's sources, as reports read it.
+type lane struct {
+	recency column[Instant]
+	// slack is from the recency until the source is due, which is mostly the same for all.
+	slack column[Instant]
+	// assumed has a bit for each recency with that basis.
+	assumed uint64
+	bounds
+}
+
+// bounds sum up the listed sources of a lane, so that a report need not read those that hold nothing of note.
+type bounds struct{ stalest, latest, due Instant }
+
+var blankLane = lane{recency: column[Instant]{all: Never}, slack: column[Instant]{all: forever}}
+
+func (l *lane) dueOf(i int) Instant {
+	if slack := l.slack.get(i); slack != forever {
+		return l.recency.get(i) + slack
+	}
+	return forever
+}
+
+func (l *lane) set(i int, p progress) {
+	l.recency.set(i, p.Recency)
+	if p.due == forever {
+		l.slack.set(i, forever)
+	} else {
+		l.slack.set(i, p.due-p.Recency) // for Never this wraps around, and dueOf wraps back
+	}
+	setBit(&l.assumed, i, p.Basis() == Assumed)
+}
+
+func (l *lane) seal(listed uint64) {
+	l.recency.seal()
+	l.slack.seal()
+	b := bounds{forever, Never, forever}
+	for ; listed != 0; listed &= listed - 1 {
+		i := bits.TrailingZeros64(listed)
+		recency := l.recency.get(i)
+		b = bounds{min(b.stalest, recency), max(b.latest, recency), min(b.due, l.dueOf(i))}
+	}
+	l.bounds = b
+}

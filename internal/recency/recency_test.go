@@ -11,11 +11,30 @@ import (
 
 func minute(n float64) Instant { return Instant(n * 60e6) }
 
+func forAll(through Instant, sources ...string) (vouches []Vouch) {
+	for _, source := range sources {
+		vouches = append(vouches, Vouch{Source: source, Through: through})
+	}
+	return vouches
+}
+
+// reportOn reports on a set of sources, with the least recency of each.
+func reportOn(r *Registry, set Set, rule OutlierRule, list int, asOf Instant) Report {
+	var scope Scope
+	scope.Name(nil, set)
+	return Fleet{Registry: r}.Report(scope, rule, list, asOf)
+}
+
+func describe(r *Registry, name string, now Instant) Source {
+	s, _ := Fleet{Registry: r}.At(r.names.find(name), now)
+	return s
+}
+
 // fleet returns sources s0, s1 and so on with these recencies, in minutes.
 func fleet(minutes ...float64) *Registry {
 	e := NewRegistry().Edit()
 	for i, m := range minutes {
-		e.Deliver(Delivery{Vouches: []Vouch{{fmt.Sprint("s", i), minute(m)}}}, 1, minute(1e6))
+		e.Deliver(Delivery{Vouches: forAll(minute(m), fmt.Sprint("s", i))}, 1, minute(1e6), Never)
 	}
 	return e.Done()
 }
@@ -38,7 +57,7 @@ func TestOutlierRules(t *testing.T) {
 	} {
 		r := fleet(c.minutes...)
 		for rule, want := range map[OutlierRule]int{Robust: c.robust, ZScore: c.zscore} {
-			if got := r.Report(r.Everyone(), rule, 0, minute(9000)).Exceptional.Count; got != want {
+			if got := reportOn(r, r.Everyone(), rule, 0, minute(9000)).Exceptional.Count; got != want {
 				t.Errorf("%s: %s flags %d, want %d", c.name, rule, got, want)
 			}
 		}
@@ -47,7 +66,7 @@ func TestOutlierRules(t *testing.T) {
 
 func TestReportOfASet(t *testing.T) {
 	e := fleet(3, 1, 2, 0).Edit()
-	e.Expect([]string{"due"})
+	e.Expect([]string{"due"}, nil)
 	if err := e.Retire([]string{"s3"}); err != nil {
 		t.Fatal(err)
 	}
@@ -68,7 +87,7 @@ func TestReportOfASet(t *testing.T) {
 		{named("s0", "s1"), "2 of 4, [s1 s0], never [], through 1m0s"},
 		{named("stranger", "s0", "stranger"), "2 of 4, [s0], never [stranger]"},
 	} {
-		report := r.Report(c.set, Robust, 2, minute(3))
+		report := reportOn(r, c.set, Robust, 2, minute(3))
 		names := func(g Group) (names []string) {
 			for _, e := range g.Sources {
 				names = append(names, e.Source)
@@ -88,19 +107,21 @@ func TestReportOfASet(t *testing.T) {
 func TestLifeOfASource(t *testing.T) {
 	e, restored := NewRegistry().Edit(), NewRegistry().Edit()
 	deliver := func(stream string, interval time.Duration, through, now float64) {
-		e.Deliver(Delivery{Stream: stream, Interval: interval, Vouches: []Vouch{{"a", minute(through)}}}, 1, minute(now))
+		e.Deliver(Delivery{Stream: stream, Interval: interval, Vouches: forAll(minute(through), "a")}, 1, minute(now), Never)
 	}
 	want := func(now float64, state State, recency Instant, exceptional int) {
 		t.Helper()
-		restored.Restore(e.TakeRows())
+		if rows := e.TakeRows(); rows != nil {
+			restored.Restore(rows)
+		}
 		for _, r := range []*Registry{e.Done(), restored.Done()} {
-			s, report := r.Source("a"), r.Report(r.Everyone(), Robust, 0, minute(now))
-			if s.State(minute(now)) != state || s.Recency != recency || report.Exceptional.Count != exceptional {
-				t.Errorf("got %s, %d, %d; want %s, %d, %d", s.State(minute(now)), s.Recency, report.Exceptional.Count, state, recency, exceptional)
+			s, report := describe(r, "a", minute(now)), reportOn(r, r.Everyone(), Robust, 0, minute(now))
+			if s.State != state || s.Recency != recency || report.Exceptional.Count != exceptional {
+				t.Errorf("got %s, %d, %d; want %s, %d, %d", s.State, s.Recency, report.Exceptional.Count, state, recency, exceptional)
 			}
 		}
 	}
-	e.Expect([]string{"a"})
+	e.Expect([]string{"a"}, nil)
 	want(0, Expected, Never, 0)
 	deliver("", 0, 99, 10) // never past the server's clock
 	deliver("", 0, 5, 11)  // and never back
@@ -128,11 +149,11 @@ func TestVersionsAreIndependent(t *testing.T) {
 	first := fleet(slices.Repeat([]float64{1}, 2*pageSize*pageSize)...)
 	abandoned, kept := first.Edit(), first.Edit()
 	for i := range 2 * pageSize {
-		abandoned.Expect([]string{fmt.Sprint("ghost", i)})
+		abandoned.Expect([]string{fmt.Sprint("ghost", i)}, nil)
 	}
-	kept.Deliver(Delivery{Vouches: []Vouch{{"s200", minute(2)}, {"new", minute(2)}}}, 2, minute(2))
+	kept.Deliver(Delivery{Vouches: forAll(minute(2), "s200", "new")}, 2, minute(2), Never)
 	for r, want := range map[*Registry]string{first: "8192 8192 60000000", kept.Done(): "8193 8193 120000000"} {
-		if got := fmt.Sprint(r.Known(), r.Everyone().Len(), r.Source("s200").Recency); got != want {
+		if got := fmt.Sprint(r.Known(), r.Everyone().Len(), describe(r, "s200", 0).Recency); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -167,10 +188,10 @@ func TestReportAgreesWithSorting(t *testing.T) {
 			slices.SortFunc(entries, stalestFirst)
 			return Group{len(entries), entries[:min(list, len(entries))]}
 		}
-		want := Report{Known: len(minutes), Normal: group(normal), Exceptional: group(exceptional)}
+		want := Report{Known: len(minutes), Basis: Promised, Normal: group(normal), Exceptional: group(exceptional)}
 		want.Stalest, want.LeastRecent, want.MostRecent = append(exceptional, normal...)[0], normal[0], normal[len(normal)-1]
 		sources := fleet(minutes...)
-		if got := sources.Report(sources.Everyone(), Robust, list, 0); fmt.Sprint(got) != fmt.Sprint(want) {
+		if got := reportOn(sources, sources.Everyone(), Robust, list, 0); fmt.Sprint(got) != fmt.Sprint(want) {
 			t.Fatalf("of %d sources:\n got %v\nwant %v", len(minutes), got, want)
 		}
 	}

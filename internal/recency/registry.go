@@ -2,20 +2,28 @@ package recency
 
 import (
 	"iter"
-	"time"
+	"slices"
+	"sync"
 	"unique"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // Registry is what is known of all sources and streams after one upload.
-// The streams of uploads that name no source are kept under the empty name, which is never known.
+// What belongs to no source, such as the streams of uploads that name none, is kept under the empty name, which is never known.
 type Registry struct {
-	names *names
-	// list has the name of every ID that sources may use.
-	list    nameList
-	sources pages
+	names, tableNames *names
+	// These have the name of every ID that it may use.
+	list, tableList nameList
+
+	sources pages[sourcePage]
+	tables  []*tablePages
 	closed  *closedStreams
+
+	known    int
+	rejected int64
+	// roll is the edit that last changed who is known, or whose a table is.
+	roll int64
 }
 
 // Position is a stream's last numbered upload.
@@ -29,18 +37,20 @@ type Position struct {
 
 // Content sums up an upload's rows, so that a retry can be recognised and given the same receipt.
 type Content struct {
-	Digest         uint64
-	Rows, Rejected int64
+	Digest               uint64
+	Rows, Rejected, Late int64
 }
 
 // NewRegistry returns a registry that knows nobody.
-func NewRegistry() *Registry { return &Registry{names: newNames()} }
+func NewRegistry() *Registry { return &Registry{names: newNames(), tableNames: newNames()} }
 
 // Emptied returns one that knows nobody either, but gives each name the same ID as this.
-func (r *Registry) Emptied() *Registry { return &Registry{names: r.names, list: r.list} }
+func (r *Registry) Emptied() *Registry {
+	return &Registry{names: r.names, tableNames: r.tableNames, list: r.list, tableList: r.tableList}
+}
 
 // Known counts the sources that have reported or are expected, and are not retired.
-func (r *Registry) Known() int { return r.sources.known }
+func (r *Registry) Known() int { return r.known }
 
 // IDs returns a number that is above all IDs in use.
 func (r *Registry) IDs() ID { return ID(len(r.list.ends)) }
@@ -48,184 +58,92 @@ func (r *Registry) IDs() ID { return ID(len(r.list.ends)) }
 // Name returns the name that has an ID.
 func (r *Registry) Name(id ID) string { return r.list.name(id) }
 
-// At returns the source that has an ID. It may be one that does not exist.
-func (r *Registry) At(id ID) Source { return r.sources.get(id) }
+func (r *Registry) tableID(name string) tableID { return tableID(r.tableNames.find(schema.Fold(name))) }
 
-// Source returns the source with a name. It may be one that does not exist.
-func (r *Registry) Source(name string) Source {
-	if id := r.names.find(name); id != noID {
-		return r.At(id)
+func (r *Registry) tableName(id tableID) string { return r.tableList.name(ID(id)) }
+
+// TableNames counts the names of tables that it has been given, and reports whether one is among them.
+func (r *Registry) TableNames(name string) (count int, has bool) {
+	return len(r.tableList.ends), ID(r.tableID(name)) != noID
+}
+
+func (r *Registry) standing(id ID) standing {
+	if id == noID {
+		return unknown
 	}
-	return noSource
+	number, i := place(id)
+	p, _ := r.sourcePage(number)
+	return p.life.get(i).standing
+}
+
+// Exists reports whether a source has ever reported or been expected.
+func (r *Registry) Exists(name string) bool { return r.standing(r.names.find(name)) != unknown }
+
+func (r *Registry) openStreams(id ID) []stream {
+	if id == noID {
+		return nil
+	}
+	number, i := place(id)
+	p, _ := r.sourcePage(number)
+	return deref(p.streams.get(i))
 }
 
 // Position returns a stream's last numbered upload, with Batch 0 if it has none.
-func (r *Registry) Position(source, stream string) Position {
-	return r.stream(source, stream).position
-}
-
-// stream returns a source's stream. One that is open hides what it was when it was closed.
-func (r *Registry) stream(source, name string) stream {
-	var position Position
-	if id := r.names.find(source); id != noID {
-		for _, o := range r.At(id).streams {
-			if o.name.Value() == name {
-				return o
-			}
-		}
-		position = r.closed.position(id, name)
+func (r *Registry) Position(source, name string) Position {
+	id := r.names.find(source)
+	// One that is open hides what it was when it was closed.
+	if o := find(r.openStreams(id), func(o *stream) bool { return o.name.Value() == name }); o != nil && o.position != nil {
+		return *o.position
 	}
-	return stream{name: unique.Make(name), recency: Never, position: position}
+	return r.closed.position(id, name)
 }
 
-// All yields every source, the retired ones too, in no useful order.
-func (r *Registry) All() iter.Seq2[string, Source] {
-	return func(yield func(string, Source) bool) {
-		for id := range r.IDs() {
-			if s := r.At(id); s.Exists() && !yield(r.Name(id), s) {
+// Opens reports whether an upload with an interval would open a new stream of a source, and counts those that are open.
+func (r *Registry) Opens(source, name string) (isNew bool, open int) {
+	streams, wanted := r.openStreams(r.names.find(source)), openName(name)
+	return !slices.ContainsFunc(streams, func(o stream) bool { return o.name == wanted }), len(streams)
+}
+
+// openName returns the name under which a stream is opened.
+func openName(stream string) streamName {
+	if stream == "" {
+		stream = "(unnamed)"
+	}
+	return unique.Make(stream)
+}
+
+var unpacked = sync.Pool{New: func() any { return new(source) }}
+
+// Highest returns the highest mark that a source has ever had in a table. A row from before it is late.
+// That is not always the present one, which a new stream or more lateness can set back.
+func (r *Registry) Highest(name, table string) Mark {
+	s := unpacked.Get().(*source)
+	defer unpacked.Put(s)
+	r.unpack(s, r.names.find(name))
+	return s.highest(s.table(r.tableID(table)))
+}
+
+// Edited returns the last upload in which a statement changed a table that has a key, or 0.
+func (r *Registry) Edited(table string) schema.Seq {
+	id := r.names.find("")
+	if id == noID {
+		return 0
+	}
+	number, i := place(id)
+	p, _ := r.tablePage(r.tableID(table), number)
+	return p.counts.get(i).edited
+}
+
+// Rejected counts the rows of hitherto.rejects.
+func (r *Registry) Rejected() int64 { return r.rejected }
+
+// RejectedByTable yields those counts for each table that has any. Rejects that name no table are under "".
+func (r *Registry) RejectedByTable() iter.Seq2[string, int64] {
+	return func(yield func(string, int64) bool) {
+		for id, t := range r.tables {
+			if t != nil && t.rejected > 0 && !yield(r.tableName(tableID(id)), t.rejected) {
 				return
 			}
 		}
 	}
-}
-
-// Edit makes the next version of a registry.
-//
-// Every change is also given as rows of schema.Streams, which hold results and
-// not requests. Restore needs only those rows, so stored data does not depend
-// on the rules by which it was worked out.
-type Edit struct {
-	next Registry
-	rows *schema.Batch
-}
-
-// Edit starts a new version. The registry itself stays as it is.
-func (r *Registry) Edit() *Edit {
-	return &Edit{next: Registry{r.names, r.list, r.sources.editable(), r.closed}, rows: schema.NewBatch(schema.Streams)}
-}
-
-// Done returns the new version. Further changes do not reach it.
-func (e *Edit) Done() *Registry {
-	e.next.sources.seal()
-	done := e.next
-	e.next.sources = done.sources.editable()
-	return &done
-}
-
-// TakeRows returns the rows for the changes since the last call.
-func (e *Edit) TakeRows() *schema.Batch {
-	rows := e.rows
-	e.rows = schema.NewBatch(schema.Streams)
-	return rows
-}
-
-// The columns of schema.Streams. The row with the empty stream name is the source's own.
-const (
-	sourceColumn = iota
-	streamColumn
-	recencyColumn
-	contactColumn
-	standingColumn
-	intervalColumn
-	batchColumn
-	batchSeqColumn
-	digestColumn
-	rowsColumn
-	rejectedColumn
-	stateColumn
-	problemColumn
-	columnCount
-)
-
-// Restore applies stored rows.
-func (e *Edit) Restore(rows *schema.Batch) {
-	for i := range rows.Len() {
-		text := func(column int) string { return string(rows.Column(column).Bytes(i)) }
-		word := func(column int) int64 { return rows.Column(column).Words[i] }
-		instant := func(column int) Instant {
-			if rows.Column(column).IsNull(i) {
-				return Never
-			}
-			return Instant(word(column))
-		}
-		name := text(sourceColumn)
-		s := e.next.Source(name)
-		if text(streamColumn) == "" {
-			s.Recency, s.LastContact, s.standing = instant(recencyColumn), instant(contactColumn), standing(word(standingColumn))
-		} else {
-			content := Content{uint64(word(digestColumn)), word(rowsColumn), word(rejectedColumn)}
-			e.setStream(name, &s, stream{
-				unique.Make(text(streamColumn)), time.Duration(word(intervalColumn)) * time.Microsecond, instant(recencyColumn),
-				Position{word(batchColumn), schema.Seq(word(batchSeqColumn)), content, text(stateColumn)}, unlessEmpty(text(problemColumn)),
-			})
-		}
-		e.setSource(name, s)
-	}
-}
-
-func unlessEmpty(text string) *string {
-	if text == "" {
-		return nil
-	}
-	return new(text)
-}
-
-func (e *Edit) setSource(name string, s Source) {
-	var id ID
-	id, e.next.list = e.next.names.intern(name)
-	e.next.sources.set(id, s)
-}
-
-// setStream changes a stream of the source s, which has then to be set.
-func (e *Edit) setStream(source string, s *Source, changed stream) {
-	open := make([]stream, 0, len(s.streams))
-	for _, o := range s.streams {
-		if o.name != changed.name {
-			open = append(open, o)
-		}
-	}
-	switch {
-	case changed.open():
-		open = append(open, changed)
-	case changed.position.Batch > 0:
-		var id ID
-		id, e.next.list = e.next.names.intern(source)
-		e.next.closed = e.next.closed.with(&closedStream{id, changed.name.Value(), changed.position})
-	}
-	s.streams = open
-}
-
-// putSource changes a source and records its row.
-func (e *Edit) putSource(name string, s Source) {
-	e.setSource(name, s)
-	row := [columnCount]schema.Value{
-		sourceColumn:   schema.TextValue(name),
-		streamColumn:   schema.TextValue(""),
-		recencyColumn:  s.Recency.Value(),
-		contactColumn:  s.LastContact.Value(),
-		standingColumn: schema.IntValue(int64(s.standing)),
-	}
-	e.rows.Append(row[:], false)
-}
-
-// recordStream records the row for a stream as it now is.
-func (e *Edit) recordStream(source, stream string) {
-	o := e.next.stream(source, stream)
-	position := o.position
-	row := [columnCount]schema.Value{
-		sourceColumn:   schema.TextValue(source),
-		streamColumn:   schema.TextValue(stream),
-		recencyColumn:  o.recency.Value(),
-		intervalColumn: schema.IntValue(o.interval.Microseconds()),
-		batchColumn:    schema.IntValue(position.Batch),
-		batchSeqColumn: schema.IntValue(int64(position.Seq)),
-		digestColumn:   schema.IntValue(int64(position.Digest)),
-		rowsColumn:     schema.IntValue(position.Rows),
-		rejectedColumn: schema.IntValue(position.Rejected),
-		stateColumn:    schema.TextValue(position.State),
-	}
-	if o.problem != nil {
-		row[problemColumn] = schema.TextValue(*o.problem)
-	}
-	e.rows.Append(row[:], false)
 }

@@ -2,6 +2,7 @@ package recency
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"math/bits"
 	"slices"
@@ -30,55 +31,61 @@ type Group struct {
 
 // Report says how far behind the relevant sources are.
 type Report struct {
-	Known                              int
+	// Others counts the known sources that would be relevant, had they ever written or vouched for the tables.
+	Known, Others                      int
 	Normal, Exceptional, NeverReported Group
 	// Stalest is the least recent of all relevant sources, or has no name if none is relevant.
 	// The answer is complete through its recency.
 	Stalest Entry
 	// LeastRecent and MostRecent are among the normal sources, if there are any.
 	LeastRecent, MostRecent Entry
+	// Basis is the weakest of the recencies', or "" if there are none.
+	Basis Basis
+	// Rejected counts the rows of hitherto.rejects that may be missing from the answer.
+	Rejected int64
 }
 
 // Relevant counts the sources in the report.
 func (r Report) Relevant() int { return r.Normal.Count + r.Exceptional.Count + r.NeverReported.Count }
 
-// Report describes a set of known sources and strangers at the snapshot's time asOf.
+// Report describes the relevant sources of a scope at the snapshot's time asOf.
 // Each group lists at most list sources, or all if list is negative.
 //
 // It makes a few passes over the recencies, and sorts only what it lists.
-func (r *Registry) Report(set Set, rule OutlierRule, list int, asOf Instant) Report {
-	limit := r.limit(set, rule)
+func (f Fleet) Report(scope Scope, rule OutlierRule, list int, asOf Instant) Report {
+	report := Report{Known: f.Known(), Stalest: Entry{Recency: Never}, Rejected: f.rejected(scope)}
+	sheets := f.sheets(scope)
+	limit := survey(sheets, scope.Set.Len(), rule, &report)
 	if rule == ZScore {
 		asOf = Never // the paper's rule knows no intervals
 	}
 	normal, exceptional, never := newShortlist(list), newShortlist(list), newShortlist(list)
-	report := Report{Known: r.Known(), Stalest: Entry{Recency: Never}}
 	latest := Entry{Recency: Never}
-	for number, word := range set.words {
-		if word == 0 {
+	var spare [pageSize]Instant
+	for s := range sheets {
+		b := s.bounds()
+		if b.stalest >= limit && b.stalest > normal.bar.Recency && b.latest < latest.Recency && b.due >= asOf {
+			normal.count += bits.OnesCount64(s.listed)
 			continue
 		}
-		if b := r.sources.boundsOf(number); b.stalest >= limit && b.stalest > normal.bar.Recency && b.latest < latest.Recency && b.due >= asOf {
-			normal.count += bits.OnesCount64(word)
-			continue
-		}
-		for p := r.sources.page(number); word != 0; word &= word - 1 {
+		recencies := s.recencies(&spare)
+		for word := s.listed; word != 0; word &= word - 1 {
 			i := bits.TrailingZeros64(word) % pageSize
-			id, recency, group := ID(number*pageSize+i), p.recency[i], normal
+			id, recency, group := ID(s.number*pageSize+i), recencies[i], normal
 			switch {
 			case recency == Never:
 				group = never
-			case recency < limit || p.due[i] < asOf:
+			case recency < limit || b.due < asOf && s.overdue(i, asOf):
 				group = exceptional
-			case recency > latest.Recency || recency == latest.Recency && r.Name(id) > latest.Source:
-				latest = Entry{r.Name(id), recency}
+			case recency > latest.Recency || recency == latest.Recency && f.Name(id) > latest.Source:
+				latest = Entry{f.Name(id), recency}
 			}
 			if group.count++; recency <= group.bar.Recency {
-				group.offer(Entry{r.Name(id), recency})
+				group.offer(Entry{f.Name(id), recency})
 			}
 		}
 	}
-	for name := range set.strangers {
+	for name := range scope.Set.strangers {
 		never.count++
 		never.offer(Entry{name, Never})
 	}
@@ -94,9 +101,9 @@ func (r *Registry) Report(set Set, rule OutlierRule, list int, asOf Instant) Rep
 	return report
 }
 
-// Stalest returns a set as one group, which lists at most list sources, or all if list is negative.
-func (r *Registry) Stalest(set Set, list int) Group {
-	report := r.Report(set, ZScore, list, Never)
+// Stalest returns the relevant sources of a scope as one group, which lists at most list sources, or all if list is negative.
+func (f Fleet) Stalest(scope Scope, list int) Group {
+	report := f.Report(scope, ZScore, list, Never)
 	entries := slices.Concat(report.NeverReported.Sources, report.Exceptional.Sources, report.Normal.Sources)
 	if list >= 0 {
 		entries = entries[:min(list, len(entries))]
@@ -107,21 +114,36 @@ func (r *Registry) Stalest(set Set, list int) Group {
 // scratch spares a report on a million sources from allocating eight megabytes.
 var scratch = sync.Pool{New: func() any { return new([]Instant) }}
 
-// limit returns the recency before which a source of the set is exceptional.
-func (r *Registry) limit(set Set, rule OutlierRule) Instant {
+// survey fills in a report's Basis and Others, and returns the recency before which a source is exceptional.
+func survey(sheets iter.Seq[*sheet], sources int, rule OutlierRule, report *Report) Instant {
 	buffer := scratch.Get().(*[]Instant)
 	defer scratch.Put(buffer)
-	recencies := slices.Grow((*buffer)[:0], set.Len())
-	for number, word := range set.words {
-		if word == math.MaxUint64 && r.sources.boundsOf(number).stalest != Never {
-			recencies = append(recencies, r.sources.page(number).recency[:]...)
+	recencies := slices.Grow((*buffer)[:0], sources)
+	var spare [pageSize]Instant
+	var assumed uint64
+	for s := range sheets {
+		report.Others += bits.OnesCount64(s.others)
+		for _, p := range s.parts {
+			assumed |= p.assumed & p.sources
+		}
+		if s.listed == 0 {
 			continue
 		}
-		for p := r.sources.page(number); word != 0; word &= word - 1 {
-			if recency := p.recency[bits.TrailingZeros64(word)%pageSize]; recency != Never {
+		all := s.recencies(&spare)
+		if s.listed == math.MaxUint64 && s.bounds().stalest != Never {
+			recencies = append(recencies, all[:]...)
+			continue
+		}
+		for word := s.listed; word != 0; word &= word - 1 {
+			if recency := all[bits.TrailingZeros64(word)%pageSize]; recency != Never {
 				recencies = append(recencies, recency)
 			}
 		}
+	}
+	if assumed != 0 {
+		report.Basis = Assumed
+	} else if len(recencies) > 0 {
+		report.Basis = Promised
 	}
 	if *buffer = recencies; len(recencies) == 0 {
 		return Never

@@ -17,11 +17,22 @@ type Set struct {
 
 // Everyone returns the known sources.
 func (r *Registry) Everyone() Set {
-	s := Set{words: make([]uint64, 0, len(r.sources.books)*pageSize)}
-	for _, b := range r.sources.books {
-		s.words = append(s.words, b.known[:]...)
+	s := Set{words: make([]uint64, (r.IDs()+pageSize-1)/pageSize)}
+	for i, b := range r.sources.books {
+		if b != nil {
+			copy(s.words[i*pageSize:], b.listed[:])
+		}
 	}
 	return s
+}
+
+func (r *Registry) isKnown(id ID) bool {
+	if id == noID {
+		return false
+	}
+	number, i := place(id)
+	_, known := r.sources.page(number)
+	return has(known, i)
 }
 
 // Add puts names into a set, whether or not they are known. It leaves out retired
@@ -29,9 +40,9 @@ func (r *Registry) Everyone() Set {
 func (r *Registry) Add(s *Set, names [][]byte) {
 	for i, id := range r.names.findAll(names) {
 		switch {
-		case id != noID && r.sources.knownIn(int(id/pageSize))>>(id%pageSize)&1 != 0:
+		case r.isKnown(id):
 			s.Put(id)
-		case (id == noID || !r.At(id).Exists()) && schema.CheckName("source", names[i]) == nil:
+		case r.standing(id) == unknown && schema.CheckName("source", names[i]) == nil:
 			if s.strangers == nil {
 				s.strangers = map[string]struct{}{}
 			}
@@ -44,6 +55,14 @@ func (r *Registry) Add(s *Set, names [][]byte) {
 func (s *Set) Put(id ID) {
 	s.grow(int(id/pageSize) + 1)
 	s.words[id/pageSize] |= 1 << (id % pageSize)
+}
+
+// word returns the bits of a page's sources.
+func (s *Set) word(number int) uint64 {
+	if number >= len(s.words) {
+		return 0
+	}
+	return s.words[number]
 }
 
 func (s *Set) grow(words int) {
@@ -129,38 +148,5 @@ func (s Set) Sum(seed maphash.Seed) (sum uint64) {
 // Excludes reports whether a source is known, and not in a set that is up to date.
 func (r *Registry) Excludes(s Set, name string) bool {
 	id := r.names.find(name)
-	if id == noID || !r.At(id).listable() {
-		return false
-	}
-	return int(id/pageSize) >= len(s.words) || s.words[id/pageSize]>>(id%pageSize)&1 == 0
-}
-
-// Roster is who was known at some time.
-type Roster struct {
-	known Set
-	ids   ID
-}
-
-// Roster returns who is known now.
-func (r *Registry) Roster() Roster { return Roster{r.Everyone(), r.IDs()} }
-
-// Equal reports whether the same sources are known.
-func (r Roster) Equal(other Roster) bool { return r.known.Equal(other.known) }
-
-// Carry brings up to date a set that was made with an earlier roster, and reports whether it had to guess.
-// An open set gets all who are new. Any set gets those who are back from retirement, as it may have named them.
-func (r *Registry) Carry(s Set, then Roster, open bool) (_ Set, guessed bool) {
-	joined := r.Everyone()
-	carried := Set{words: slices.Clone(s.words)}
-	carried.Keep(joined)
-	for name := range s.strangers {
-		r.Add(&carried, [][]byte{[]byte(name)})
-	}
-	joined.Remove(then.known)
-	for id := then.ids; !open && int(id/pageSize) < len(joined.words); id++ {
-		joined.words[id/pageSize] &^= 1 << (id % pageSize)
-	}
-	guessed = !carried.Covers(joined)
-	carried.Include(joined)
-	return carried, guessed
+	return r.isKnown(id) && !has(s.word(int(id/pageSize)), int(id%pageSize))
 }

@@ -1,65 +1,69 @@
-// Package recency owns what is known of each source: up to when it has
-// delivered everything, its streams, and the statistics of a recency report.
-//
-// It is pure: the time is always passed in. A Registry is one immutable version
-// of that knowledge, so each snapshot has the recency that goes with its rows.
 package recency
 
 import (
-	"fmt"
-	"math"
 	"slices"
-	"strings"
 	"time"
 	"unique"
 
-	"github.com/hitherto-db/hitherto/internal/duration"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// Instant is a time in microseconds since 1970.
-type Instant int64
+// Basis says why a recency is believed.
+type Basis string
 
-// Never is the recency of a source that has vouched for nothing. It is before every other instant.
-const Never Instant = math.MinInt64
+// The bases.
+const (
+	// Promised is the sender's own word.
+	Promised Basis = "promised"
+	// Assumed is worked out from how far the sender has got, and how late its rows have come.
+	Assumed Basis = "assumed"
+)
 
-// At returns t as an Instant.
-func At(t time.Time) Instant { return Instant(t.UnixMicro()) }
+// Mark is a recency, and how much of it is promised.
+type Mark struct{ Recency, Promised Instant }
 
-// ParseInstant reads "now", a time as in RFC 3339, which is in UTC unless it says otherwise, or a time before now such as -30s.
-func ParseInstant(text string, now time.Time) (Instant, error) {
-	if ago, ok := strings.CutPrefix(text, "-"); ok {
-		d, err := duration.Parse(ago)
-		return At(now.Add(-d)), err
-	}
-	if text == "now" {
-		return At(now), nil
-	}
-	micros, ok := schema.ParseISOTime([]byte(text), time.UTC)
-	if minutes := len("2006-01-02T15:04"); !ok && len(text) >= minutes {
-		micros, ok = schema.ParseISOTime([]byte(text[:minutes]+":00"+text[minutes:]), time.UTC)
-	}
-	if !ok {
-		return Never, fmt.Errorf("%s is not now, a time such as 2006-03-15T14:20:05Z, or a time ago such as -30s", refusal.Excerpt(text))
-	}
-	return Instant(micros), nil
+var noMark = Mark{Never, Never}
+
+func promise(through Instant) Mark { return Mark{through, through} }
+
+func (m Mark) least(other Mark) Mark {
+	return Mark{min(m.Recency, other.Recency), min(m.Promised, other.Promised)}
 }
 
-// Time returns the instant in UTC, or the zero time for Never.
-func (i Instant) Time() time.Time {
-	if i == Never {
-		return time.Time{}
-	}
-	return time.UnixMicro(int64(i)).UTC()
+func (m Mark) most(other Mark) Mark {
+	return Mark{max(m.Recency, other.Recency), max(m.Promised, other.Promised)}
 }
 
-// Value returns the instant as a TIMESTAMPTZ, or NULL for Never.
-func (i Instant) Value() schema.Value {
-	if i == Never {
-		return schema.Value{}
+// Basis returns that of the recency, or "" if there is none.
+func (m Mark) Basis() Basis {
+	switch m.Recency {
+	case Never:
+		return ""
+	case m.Promised:
+		return Promised
 	}
-	return schema.Value{Type: schema.Timestamp, Word: int64(i)}
+	return Assumed
+}
+
+// source is all that is known of one source. The rules work on this plain form, and a registry keeps it packed.
+type source struct {
+	life
+	// contact is its last upload, and unnumbered the last that moved its recency and had no batch number.
+	contact, unnumbered Instant
+	// promised is how far it has vouched for all tables, on no open stream.
+	promised Instant
+	// streams are the open ones.
+	streams []stream
+	tables  []table
+}
+
+// life is the part of a source that seldom changes.
+type life struct {
+	standing standing
+	scope    scope
+	// reached is the highest mark that it has had for all tables, if that is above the present one.
+	reached Mark
+	notice  *notice
 }
 
 // standing is where a source is in its life. The numbers are stored on disk.
@@ -72,88 +76,220 @@ const (
 	retired
 )
 
-// Source is what is known of one source.
-type Source struct {
-	Recency     Instant
-	LastContact Instant
-	standing    standing
-	// streams are the open ones. The slice is shared between versions, and so is copied to be changed.
-	streams []stream
-}
+// scope says which tables have a source among theirs, whatever its open streams feed. The numbers are stored on disk.
+type scope uint8
 
-var noSource = Source{Recency: Never, LastContact: Never}
-
-// stream is what one stream has sent for a source.
-type stream struct {
-	name unique.Handle[string]
-	// The stream is open if it has promised to report at an interval, and only then has a recency.
-	interval time.Duration
-	recency  Instant
-	position Position
-	// problem came with the latest upload of an open stream. Few have one, and a pointer costs the others least.
-	problem *string
-}
-
-func (o stream) open() bool { return o.interval > 0 }
-
-// State sums up a source for people.
-type State string
-
-// The states.
 const (
-	Expected  State = "expected"
-	Reporting State = "reporting"
-	Behind    State = "behind"
-	Silent    State = "silent"
-	Retired   State = "retired"
+	ownTables scope = iota
+	allTables
+	// unsplit is allTables for a source that was stored with one recency, of no known basis. See Edit.Split.
+	unsplit
 )
 
-// State returns the source's state at a given time.
-func (s Source) State(now Instant) State {
-	switch {
-	case s.standing == retired:
-		return Retired
-	case s.standing != active:
-		return Expected
-	case s.silent(now):
-		return Silent
-	case s.due() < now:
-		return Behind
-	}
-	return Reporting
+// notice is something wrong that the server has seen in a source's rows. It is shown for a day.
+type notice struct {
+	text string
+	at   Instant
 }
 
-// Problem returns what the source's open streams last said was wrong, or "".
-func (s Source) Problem() string {
-	var problems []string
-	for _, o := range s.streams {
-		if o.problem != nil {
-			problems = append(problems, *o.problem)
-		}
-	}
-	slices.Sort(problems)
-	return strings.Join(slices.Compact(problems), "; ")
+// stream is one that has promised to report for a source at an interval.
+type stream struct {
+	name     streamName
+	interval time.Duration
+	// It feeds all tables, and has vouched for them up to promised, until it is narrowed to those that it names or writes.
+	promised Instant
+	narrowed bool
+	// Many have neither of these, and pointers cost them least.
+	position *Position
+	problem  *string
 }
+
+type streamName = unique.Handle[string]
+
+// noStream stands for all the uploads that come on no open stream.
+var noStream streamName
 
 // grace is how long a stream may keep quiet.
 func (o stream) grace() Instant { return 3 * Instant(o.interval.Microseconds()) }
 
-func (s Source) silent(now Instant) bool {
-	return slices.ContainsFunc(s.streams, func(o stream) bool { return s.LastContact+o.grace() < now })
+// table is what is known of a source in one table.
+type table struct {
+	id tableID
+	tableFacts
+	feeds []feed
 }
 
-// due returns the instant after which the source is overdue. It judges each stream by its own interval,
-// so that an hourly stream neither raises a false alarm nor hides a stalled one that is due every second.
-func (s Source) due() Instant {
-	due := Instant(math.MaxInt64)
-	for _, o := range s.streams {
-		due = min(due, o.recency+o.grace())
+type tableFacts struct {
+	// member is set if the source has written the table, vouches for it, or is expected for it.
+	member bool
+	// reached is the highest mark that it has had there, if that is above the present one.
+	reached  Mark
+	lateness lateness
+	counts
+}
+
+type counts struct {
+	rejected int64
+	// edited is kept under the empty source. See Registry.Edited.
+	edited schema.Seq
+}
+
+var noFacts = tableFacts{reached: noMark}
+
+// feed is how far one open stream, or noStream, has got in a table.
+type feed struct {
+	feeder
+	// latest is the time of its latest row, or how far it has read. Less the lateness, that is assumed.
+	promised, latest Instant
+}
+
+type feeder struct {
+	stream streamName
+	// inherited is set if the stream may never have written the table. See Edit.Split.
+	inherited bool
+}
+
+func (f feed) mark(l lateness) Mark {
+	return Mark{max(f.promised, f.latest.Less(l.most())), f.promised}
+}
+
+// lateness is the most by which a row came behind the latest, since a time and in the day before that.
+type lateness struct{ recent, earlier, since Instant }
+
+func (l lateness) most() Instant { return max(l.recent, l.earlier) }
+
+// at forgets what is a day or two old.
+func (l lateness) at(now Instant) lateness {
+	switch age := now - l.since; {
+	case age < day:
+		return l
+	case age < 2*day && l.recent > 0:
+		return lateness{earlier: l.recent, since: l.since + day}
 	}
-	return due
+	return lateness{}
 }
 
-// Exists reports whether the source has ever reported or been expected.
-func (s Source) Exists() bool { return s.standing != unknown }
+func (l lateness) learn(behind, now Instant) lateness {
+	if l == (lateness{}) {
+		l.since = now
+	}
+	l.recent = max(l.recent, behind)
+	return l
+}
 
-// listable reports whether the source counts as known.
-func (s Source) listable() bool { return s.standing == expected || s.standing == active }
+// everywhere reports whether the source is one of every table.
+func (s *source) everywhere() bool {
+	return s.scope != ownTables || slices.ContainsFunc(s.streams, func(o stream) bool { return !o.narrowed })
+}
+
+// progress is a mark, and the instant after which a source that has got no further is overdue.
+type progress struct {
+	Mark
+	due Instant
+}
+
+var noProgress = progress{noMark, forever}
+
+func (p progress) least(other progress) progress {
+	return progress{p.Mark.least(other.Mark), min(p.due, other.due)}
+}
+
+// in returns how far the source has got in a table: as far as the slowest open stream that feeds it, or else as its other uploads.
+// Each stream is due by its own interval, so that an hourly one neither raises a false alarm nor hides a stalled one.
+func (s *source) in(t *table) progress {
+	if !t.member && !s.everywhere() {
+		return noProgress
+	}
+	open, fed, others := progress{promise(forever), forever}, false, promise(s.promised)
+	for _, o := range s.streams {
+		if !o.narrowed {
+			open, fed = open.least(progress{promise(o.promised), o.promised + o.grace()}), true
+		}
+	}
+	for _, f := range t.feeds {
+		if f.stream == noStream {
+			others = others.most(f.mark(t.lateness))
+		} else if o := s.stream(f.stream); o != nil {
+			open, fed = open.least(progress{f.mark(t.lateness), max(f.promised, f.latest) + o.grace()}), true
+		}
+	}
+	if !fed {
+		open.Mark = others
+	}
+	if s.scope == unsplit {
+		open.Promised = Never
+	}
+	return open
+}
+
+// elsewhere is in for the tables of which nothing in particular is known.
+func (s *source) elsewhere() progress { return s.in(&table{}) }
+
+// least returns the least progress in the tables that it is a member of, or what it has said of all if there are none.
+func (s *source) least() progress {
+	least, member := progress{promise(forever), forever}, false
+	for i := range s.tables {
+		if t := &s.tables[i]; t.member {
+			least, member = least.least(s.in(t)), true
+		}
+	}
+	if !member {
+		return s.in(&table{tableFacts: tableFacts{member: true}})
+	}
+	return least
+}
+
+// highest returns the highest mark that the source has ever had in a table, which may be nil.
+func (s *source) highest(t *table) Mark {
+	if t == nil || !t.member {
+		return s.elsewhere().most(s.reached)
+	}
+	return s.in(t).most(t.reached)
+}
+
+func (s *source) stream(name streamName) *stream {
+	return find(s.streams, func(o *stream) bool { return o.name == name })
+}
+
+func (s *source) table(id tableID) *table {
+	return find(s.tables, func(t *table) bool { return t.id == id })
+}
+
+func (t *table) feed(stream streamName) *feed {
+	return find(t.feeds, func(f *feed) bool { return f.stream == stream })
+}
+
+func find[T any](all []T, test func(*T) bool) *T {
+	for i := range all {
+		if test(&all[i]) {
+			return &all[i]
+		}
+	}
+	return nil
+}
+
+// addTable is table, for one that is to be changed. It may move the others, but keeps their order.
+func (s *source) addTable(id tableID) *table {
+	if t := s.table(id); t != nil {
+		return t
+	}
+	return s.appendTable(id)
+}
+
+func (s *source) appendTable(id tableID) *table {
+	s.tables = slices.Grow(s.tables, 1)[:len(s.tables)+1]
+	t := &s.tables[len(s.tables)-1]
+	*t = table{id, noFacts, t.feeds[:0]} // which uses the memory of an earlier source's
+	return t
+}
+
+// addFeed is feed, for one that is to be changed. A new one starts with a promise.
+func (t *table) addFeed(stream streamName, promised Instant) *feed {
+	if f := t.feed(stream); f != nil {
+		return f
+	}
+	t.feeds = append(t.feeds, feed{feeder{stream: stream}, promised, Never})
+	return &t.feeds[len(t.feeds)-1]
+}
+
+func (t *table) empty() bool { return t.tableFacts == noFacts && len(t.feeds) == 0 }

@@ -29,8 +29,8 @@ const (
 	OutOfMemory  Code = "out_of_memory"
 	Overloaded   Code = "overloaded"
 	Unavailable  Code = "unavailable"
-	// Only a transaction meets these: it clashed with another upload, cannot hold a statement, or has lost its snapshot.
-	Conflict      Code = "conflict"
+	Conflict     Code = "conflict"
+	// Only a transaction meets these: it cannot hold a statement, or has lost its snapshot.
 	InTransaction Code = "in_transaction"
 	Lapsed        Code = "lapsed"
 	// Internal is the code of every error that is not a refusal.

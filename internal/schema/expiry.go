@@ -2,6 +2,7 @@ package schema
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 )
@@ -14,6 +15,9 @@ type Expiry struct {
 	Column int   `json:"column"`
 	Before int64 `json:"before"`
 }
+
+// Everything is the Before of an expiry that removes all earlier rows, with or without a time.
+const Everything = math.MaxInt64
 
 // Expiries are one table's, oldest first.
 type Expiries []Expiry
@@ -30,7 +34,7 @@ func (all Expiries) With(later ...Expiry) Expiries {
 func (all Expiries) Remove(b *Batch, i int) bool {
 	return slices.ContainsFunc(all, func(e Expiry) bool {
 		times := b.Column(e.Column)
-		return Seq(b.Seqs().Words[i]) < e.Seq && !times.IsNull(i) && times.Words[i] < e.Before
+		return Seq(b.Seqs().Words[i]) < e.Seq && (e.Before == Everything || !times.IsNull(i) && times.Words[i] < e.Before)
 	})
 }
 
@@ -38,8 +42,10 @@ func (all Expiries) Remove(b *Batch, i int) bool {
 func (all Expiries) SpareSQL(t *Table) string {
 	terms := make([]string, len(all))
 	for i, e := range all {
-		terms[i] = fmt.Sprintf("(%s > %d OR %s IS NULL OR %[3]s >= %s)",
-			SeqName, e.Seq, QuoteName(t.Columns[e.Column].Name), Value{Type: Timestamp, Word: e.Before}.SQL())
+		if terms[i] = fmt.Sprintf("%s >= %d", SeqName, e.Seq); e.Before != Everything {
+			before := Value{Type: Timestamp, Word: e.Before}
+			terms[i] = fmt.Sprintf("(%s OR %s IS NULL OR %[2]s >= %s)", terms[i], QuoteName(t.Columns[e.Column].Name), before.SQL())
+		}
 	}
 	return strings.Join(terms, " AND ")
 }

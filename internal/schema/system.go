@@ -12,6 +12,30 @@ var Rejects = systemTable(-2, "hitherto.rejects",
 	Column{Name: "record", Type: Text},
 	Column{Name: "byte_offset", Type: BigInt},
 	Column{Name: "fields", Type: JSON},
+	Column{Name: "seq", Type: BigInt},
+)
+
+// Some columns of Rejects.
+const (
+	RejectTime   = 0
+	RejectSource = 1
+	RejectTable  = 2
+	RejectColumn = 5
+	RejectError  = 6
+	RejectFields = 9
+	// RejectSeq is NULL until the row is written anew, and then keeps the _seq that it had first.
+	RejectSeq = 10
+)
+
+// Revisions is the system table of late rows, with a row for each upload, source and table that had some.
+var Revisions = systemTable(-9, "hitherto.revisions",
+	Column{Name: "seq", Type: BigInt},
+	Column{Name: "source", Type: Text},
+	Column{Name: "table_name", Type: Text},
+	Column{Name: "rows", Type: BigInt},
+	Column{Name: "earliest", Type: Timestamp},
+	Column{Name: "latest", Type: Timestamp},
+	Column{Name: "basis", Type: Text},
 )
 
 // Views is the system table of named watches. Its durations and tolerances are as users write them.
@@ -71,6 +95,13 @@ var Streams = func() *Table {
 		Column{Name: "rejected", Type: BigInt},
 		Column{Name: "state", Type: Text},
 		Column{Name: "problem", Type: Text},
+		Column{Name: "scope", Type: BigInt},
+		Column{Name: "latest", Type: Timestamp},
+		Column{Name: "reached", Type: Timestamp},
+		Column{Name: "reached_promise", Type: Timestamp},
+		Column{Name: "late", Type: BigInt},
+		Column{Name: "late_before", Type: BigInt},
+		Column{Name: "since", Type: Timestamp},
 	)
 	t.Key = []int{0, 1}
 	return t

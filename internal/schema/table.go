@@ -91,6 +91,11 @@ func (t *Table) Clone() *Table {
 // Keyed reports whether rows replace each other.
 func (t *Table) Keyed() bool { return len(t.Key) > 0 }
 
+// Admits reports whether a source may write to the table.
+func (t *Table) Admits(source string) bool {
+	return t.Sources == "" || Matches([]byte(source), []byte(t.Sources))
+}
+
 // Kind returns the table's kind.
 func (t *Table) Kind() Kind {
 	switch {

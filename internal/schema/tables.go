@@ -8,16 +8,20 @@ import (
 
 // Tables is an immutable set of definitions.
 type Tables struct {
-	byID   map[TableID]*Table
-	byName map[string]*Table
+	byID    map[TableID]*Table
+	byName  map[string]*Table
+	sourced []*Table
 }
 
 // NewTables returns the set of the given tables and the stored system tables.
 func NewTables(tables ...*Table) Tables {
-	s := Tables{map[TableID]*Table{}, map[string]*Table{}}
-	for _, t := range append([]*Table{Streams, Rejects, Views, Goals, Tokens}, tables...) {
+	s := Tables{byID: map[TableID]*Table{}, byName: map[string]*Table{}}
+	for _, t := range append([]*Table{Streams, Rejects, Revisions, Views, Goals, Tokens}, tables...) {
 		if s.byID[t.ID] = t; !t.Hidden() {
 			s.byName[Fold(t.Name)] = t
+		}
+		if t.Source != None {
+			s.sourced = append(s.sourced, t)
 		}
 	}
 	return s
@@ -33,6 +37,9 @@ func (s Tables) ByName(name string) *Table { return s.byName[Fold(name)] }
 func (s Tables) All() []*Table {
 	return slices.SortedFunc(maps.Values(s.byID), func(a, b *Table) int { return cmp.Compare(a.ID, b.ID) })
 }
+
+// Sourced returns the tables that have a source column. The slice must not be changed.
+func (s Tables) Sourced() []*Table { return s.sourced }
 
 // With returns the set in which id has the definition t, or is dropped if t is nil.
 func (s Tables) With(id TableID, t *Table) Tables {

@@ -17,6 +17,8 @@ var (
 
 	// ErrRedefined means that a table was altered, dropped or created since the caller looked.
 	ErrRedefined = refusal.Errorf(refusal.Unavailable, "the table's definition changed meanwhile; send this again")
+	// ErrDropped refuses an upload that is for a table which is gone.
+	ErrDropped = refusal.Errorf(refusal.Conflict, "a table that this upload is for has been dropped, with the rows that were sent to it before")
 )
 
 // Upload is a checked upload, ready to commit.
@@ -25,6 +27,10 @@ type Upload struct {
 	// Tables are the definitions against which the rows were checked.
 	Tables   []*schema.Table
 	Delivery recency.Delivery
+	// Late tells which of its rows are from before the sources' marks, which only the sequencer knows. It may be nil.
+	Late func(highest func(source, table string) recency.Mark) ([]recency.Revision, error)
+	// Needs has tables that must not have been dropped.
+	Needs []schema.TableID
 	// Read has the tables that it rests on. Their gates must be shut.
 	Read ReadAt
 }
@@ -33,6 +39,9 @@ type Upload struct {
 type Receipt struct {
 	Seq       schema.Seq
 	Duplicate bool
+	// Revisions has the late rows of one that is new, and Late counts them for a duplicate too.
+	Revisions []recency.Revision
+	Late      int64
 }
 
 // NewBody returns an empty body for an upload. Close it after the commit.
@@ -48,9 +57,15 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 	if err := u.Body.Settle(); err != nil {
 		return Receipt{}, Unwritable(err)
 	}
-	return s.submit(ctx, u.Body, func(g *group, next *uploadlog.Upload) (schema.Seq, error) {
-		if original, err := g.sources.Duplicate(u.Delivery); original != 0 || err != nil {
-			return original, err
+	var revisions []recency.Revision
+	var late int64
+	receipt, err := s.submit(ctx, u.Body, func(g *group, next *uploadlog.Upload) (_ schema.Seq, err error) {
+		if slices.ContainsFunc(u.Needs, func(id schema.TableID) bool { return g.tables.ByID(id) == nil }) {
+			return 0, ErrDropped
+		}
+		if original, err := g.sources.Duplicate(u.Delivery); original.Seq != 0 || err != nil {
+			revisions, late = nil, original.Late
+			return original.Seq, err
 		}
 		if g.logFull {
 			return 0, errLogFull
@@ -69,10 +84,23 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		if err := s.checkRead(u.Read); err != nil {
 			return 0, err
 		}
+		// The sequencer adds rejects of its own, which pass no gate.
+		if seen := u.Delivery.Replaces; seen != nil && *seen != g.sources.Rejected() {
+			return 0, ErrOvertaken
+		}
+		if u.Late != nil {
+			if revisions, err = u.Late(g.sources.Highest); err != nil {
+				return 0, Unwritable(err)
+			}
+		}
 		g.room -= 2 * u.Body.Size() // in the log, and sorted
-		g.sources.Deliver(u.Delivery, next.Seq, recency.At(next.Acknowledged))
+		late = g.deliver(u.Delivery, revisions, next)
 		return 0, nil
 	})
+	if err == nil {
+		receipt.Revisions, receipt.Late = revisions, late
+	}
+	return receipt, err
 }
 
 // Define replaces the definition old with t. Without old it creates a table, and without t it drops one. read is as in an Upload.
@@ -93,6 +121,9 @@ func (s *Store) Define(ctx context.Context, old, t *schema.Table, read ReadAt) (
 		}
 		if g.tables, err = define(g.tables, next); err != nil {
 			return 0, refusal.Errorf(refusal.BadSQL, "%w", err)
+		}
+		if t == nil {
+			g.sources.Drop(old.Name)
 		}
 		return 0, nil
 	})
@@ -115,9 +146,9 @@ func (s *Store) expire(ctx context.Context, t *schema.Table, before time.Time) e
 
 // EditSources commits a change to the sources that is not an upload of theirs.
 // If change fails, it must have changed nothing.
-func (s *Store) EditSources(ctx context.Context, change func(*recency.Edit) error) (Receipt, error) {
+func (s *Store) EditSources(ctx context.Context, change func(*recency.Edit, schema.Tables) error) (Receipt, error) {
 	return s.submit(ctx, s.NewBody(), func(g *group, _ *uploadlog.Upload) (schema.Seq, error) {
-		return 0, change(g.sources)
+		return 0, change(g.sources, g.tables)
 	})
 }
 

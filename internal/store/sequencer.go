@@ -22,6 +22,10 @@ const maxGroup = 1024
 type group struct {
 	sources *recency.Edit
 	tables  schema.Tables
+	// restored is when the database was last restored from a backup, or Never.
+	restored recency.Instant
+	// added has the rows that the request being decided adds to system tables, besides those of the sources.
+	added   []uploadlog.Rows
 	logFull bool
 	// room is what the disk has left for uploads.
 	room int64
@@ -114,14 +118,23 @@ func (s *Store) gather(first *request) (requests []*request, next *request) {
 func (s *Store) decide(before *state, requests []*request) (g *group, entries []uploadlog.Entry) {
 	now := s.Now()
 	g = &group{sources: before.head.Sources.Edit(), tables: before.head.Tables, logFull: s.logFull(before), room: s.room()}
+	g.restored = restoredAt(before.manifest)
 	for _, r := range requests {
 		next := &uploadlog.Upload{Seq: before.head.Seq + schema.Seq(len(entries)) + 1, Acknowledged: now}
 		original, err := r.decide(g, next)
 		if r.receipt, r.err = (Receipt{Seq: original, Duplicate: original != 0}), err; original == 0 && err == nil {
-			r.receipt.Seq, entries = next.Seq, append(entries, uploadlog.Entry{Upload: next, Body: r.body, Sources: g.sources.TakeRows()})
+			r.receipt.Seq, entries = next.Seq, append(entries, uploadlog.Entry{Upload: next, Body: r.body, Added: g.takeRows()})
 		}
 	}
 	return g, entries
+}
+
+func (g *group) takeRows() (added []uploadlog.Rows) {
+	if rows := g.sources.TakeRows(); rows != nil {
+		added = append(added, uploadlog.Rows{Table: schema.Streams.ID, Batch: rows})
+	}
+	added, g.added = append(added, g.added...), nil
+	return added
 }
 
 func (s *Store) commitGroup(requests []*request) error {

@@ -33,6 +33,9 @@ type Cut struct {
 	logged int64
 }
 
+// Fleet returns the sources of a head.
+func (c Cut) Fleet() recency.Fleet { return recency.Fleet{Registry: c.Sources, Tables: c.Tables} }
+
 // state is an immutable picture of the store.
 type state struct {
 	manifest *catalog.Manifest

@@ -25,7 +25,9 @@ func Summary(s client.Summary, rows int64, now time.Time, list bool) string {
 		return Escape(s.Command) + ": done.\n"
 	}
 	text := fmt.Sprintf("%s in %s, %s.\n", Count(rows, "row"), seconds(s.Stats.ElapsedMS/1000), freshness(s.Snapshot))
-	if slices.Contains(s.Missed, "wait_through") {
+	if slices.Contains(s.Missed, "rejected") {
+		text += "The answer is INCOMPLETE.\n"
+	} else if slices.Contains(s.Missed, "wait_through") {
 		text += "The answer is INCOMPLETE: the sources had not caught up by the timeout.\n"
 	}
 	if slices.Contains(s.Missed, "target_latency") {
@@ -63,6 +65,11 @@ type report struct {
 
 func (r report) headline() string {
 	return Headline(r.Mode, r.Relevant, r.Known, r.Exact, r.Open) + "\n"
+}
+
+// Rejected warns of a report's rejects.
+func Rejected(count int64) string {
+	return fmt.Sprintf("Rows may be MISSING: %s for it in hitherto.rejects. See 'hitherto rejects list'.", Count(count, "reject"))
 }
 
 // Headline says how many sources a report lists.
@@ -104,6 +111,9 @@ func (r report) groups() string {
 	}
 	if r.NeverReported.Count > 0 {
 		line(r.NeverReported, "has", "have", "never reported"+names(r.NeverReported, namedSources)+".")
+	}
+	if r.Rejected > 0 {
+		b.WriteString(Rejected(r.Rejected) + "\n")
 	}
 	return b.String()
 }

@@ -61,6 +61,7 @@ func (s *Subscription) Formula() (*Formula, error) {
 		return nil, err
 	}
 	numbers, at := slices.Clone(p.answer.numbers), w.standing()
+	w.listed = at.sources.Listed(at.relevant.Scope)
 	w.mu.Unlock()
 	f.Value = s.value(p.answer, numbers, at)
 	return f, nil

@@ -202,7 +202,7 @@ func (h *Hub) apply(changes store.Changes) {
 		h.edited = slices.DeleteFunc(h.edited, func(p *program) bool { return !p.settle(head.Seq) })
 	}
 	h.head = head
-	if h.roster != nil && (len(h.watches) == 0 || !h.roster.Equal(head.Sources.Roster())) {
+	if h.roster != nil && (len(h.watches) == 0 || !h.roster.Holds(head.Sources)) {
 		h.roster = nil
 		h.voidForNewSources()
 	}

@@ -32,7 +32,7 @@ const (
 // standing is an upload at which an answer holds, and the sources that could change it from there.
 type standing struct {
 	seq      schema.Seq
-	sources  *recency.Registry
+	sources  recency.Fleet
 	relevant relevance.Result
 }
 
@@ -43,6 +43,8 @@ type reporting struct {
 	// relevant goes with the roster known.
 	relevant relevance.Result
 	known    *recency.Roster
+	// listed has the sources in the report of its formulas.
+	listed recency.Set
 	// guessed is set if relevant has sources that no analysis has put there.
 	guessed    bool
 	exceptions uint64
@@ -77,7 +79,7 @@ func (h *Hub) voidForNewSources() {
 		if w.program == nil || w.program.void == nil {
 			continue
 		}
-		if w.standing(); w.guessed {
+		if at := w.standing(); w.guessed || !w.listed.Covers(at.sources.Listed(at.relevant.Scope)) {
 			w.program.voidFormulas()
 		}
 	}
@@ -92,14 +94,14 @@ func (w *watch) standing() standing {
 		w.roster = new(w.head.Sources.Roster())
 	}
 	// A source that is new must not be missing from a report while the analysis is done again.
-	if w.known != w.roster && !w.known.Equal(*w.roster) {
+	if !w.known.Holds(w.head.Sources) {
 		var guessed bool
-		if w.relevant.Set, guessed = w.head.Sources.Carry(w.relevant.Set, *w.known, w.relevant.Open); guessed {
+		if w.relevant.Scope, guessed = w.head.Sources.Carry(w.relevant.Scope, *w.known); guessed {
 			w.relevant.Doubts, w.guessed = []relevance.Doubt{newSources}, true
 		}
 	}
 	w.known = w.roster
-	return standing{w.head.Seq, w.head.Sources, w.relevant}
+	return standing{w.head.Seq, w.head.Fleet(), w.relevant}
 }
 
 // madeReport is a report, and what it was made from.
@@ -112,8 +114,8 @@ type madeReport struct {
 // report needs no lock. The pushes that one upload causes mostly have the same sources, and so share a report.
 func (h *Hub) report(s standing) *report.Report {
 	now := h.store.Now()
-	if last := h.lastReport.Load(); last != nil && last.sources == s.sources && now.Sub(last.at).Abs() < reportAge &&
-		last.Open == s.relevant.Open && last.Exact == s.relevant.Exact() && last.relevant.Set.Equal(s.relevant.Set) {
+	if last := h.lastReport.Load(); last != nil && last.sources.Registry == s.sources.Registry && now.Sub(last.at).Abs() < reportAge &&
+		last.Exact == s.relevant.Exact() && last.relevant.Equal(s.relevant.Scope) {
 		return last.Report
 	}
 	reporter := report.Reporter{Sources: s.sources, AsOf: recency.At(now)}
@@ -137,12 +139,12 @@ func (s standing) hasAny(names map[string]struct{}) bool {
 }
 
 func (s standing) exceptional(seed maphash.Seed, now time.Time) uint64 {
-	return exceptionsIn(s.sources.Report(s.relevant.Set, recency.Robust, watchedExceptions, recency.At(now)), seed)
+	return exceptionsIn(s.sources.Report(s.relevant.Scope, recency.Robust, watchedExceptions, recency.At(now)), seed)
 }
 
-// exceptionsIn returns a hash of the sources that are far behind, or have never reported.
+// exceptionsIn returns a hash of the sources that are far behind, or have never reported, and of whether there are rejects.
 func exceptionsIn(r recency.Report, seed maphash.Seed) uint64 {
-	sum := uint64(r.Exceptional.Count)<<32 + uint64(r.NeverReported.Count)
+	sum := uint64(r.Exceptional.Count)<<32 + uint64(r.NeverReported.Count) + uint64(min(r.Rejected, 1))<<63
 	for _, e := range slices.Concat(r.Exceptional.Sources, r.NeverReported.Sources) {
 		sum += maphash.String(seed, e.Source)
 	}
@@ -213,7 +215,7 @@ func (h *Hub) lookOver(checks []check) []check {
 func (h *Hub) checkSources(checks []check) {
 	now, bySet := h.store.Now(), map[uint64]uint64{}
 	for i, c := range checks {
-		set := c.relevant.Set.Sum(h.seed)
+		set := c.relevant.Sum(h.seed)
 		if _, done := bySet[set]; !done {
 			bySet[set] = c.exceptional(h.seed, now)
 		}

@@ -21,6 +21,14 @@ type analysis struct {
 	batches []*batch
 	// work is what is left of maxWork.
 	work int
+	// links are followed at the end.
+	links []link
+}
+
+// link says that of some sources, those which matter through one table matter through another, as the two are joined on their sources.
+type link struct {
+	from, to *schema.Table
+	sources  recency.Set
 }
 
 func (a *analysis) table(occurrence int) *schema.Table { return a.Occurrences[occurrence].Table }
@@ -185,28 +193,46 @@ func (a *analysis) addStep(s step) error {
 		a.doubt(Undecided)
 	}
 	naming, others := s.disjunct.probes(s.earlier, s.writers)
+	if earlier := a.sameSource(s); earlier != schema.None {
+		a.link(s, earlier, func() string { return a.recencyQuery(s.writers, naming, others) })
+		return nil
+	}
 	if !a.options.Explain && a.addsNothing(s, naming) {
 		return nil
 	}
 	for _, p := range others {
 		result, err := a.run(p)
 		if err != nil || result.whole && len(result.values) == 0 {
-			a.add(s.occurrence, recency.Set{}, false, func() string { return a.recencyQuery(s.writers, naming, others) })
+			a.add(s.occurrence, recency.Scope{}, func() string { return a.recencyQuery(s.writers, naming, others) })
 			return err
 		}
 	}
 	if naming != nil {
 		a.postpone(s, *naming)
 	} else {
-		a.add(s.occurrence, s.admitted, !s.writers.finite, func() string { return a.recencyQuery(s.writers, nil, others) })
+		a.add(s.occurrence, a.unnarrowed(s), func() string { return a.recencyQuery(s.writers, nil, others) })
 	}
 	return nil
 }
 
+// unnarrowed returns the sources that matter through a step if no probe narrows it.
+func (a *analysis) unnarrowed(s step) (scope recency.Scope) {
+	if s.writers.finite {
+		scope.Name(a.table(s.occurrence), s.admitted)
+	} else {
+		scope.Admit(a.table(s.occurrence), s.admitted)
+	}
+	return scope
+}
+
 // add lists the sources that matter through an occurrence. It asks for the query that finds them only to explain.
-func (a *analysis) add(occurrence int, sources recency.Set, open bool, query func() string) {
-	a.Set.Include(sources)
-	if a.Open = a.Open || open; !a.options.Explain {
+func (a *analysis) add(occurrence int, sources recency.Scope, query func() string) {
+	a.Scope.Include(sources)
+	a.explain(occurrence, sources, query)
+}
+
+func (a *analysis) explain(occurrence int, sources recency.Scope, query func() string) {
+	if !a.options.Explain {
 		return
 	}
 	reason := Reason{a.Occurrences[occurrence], query(), sources}
@@ -215,11 +241,29 @@ func (a *analysis) add(occurrence int, sources recency.Set, open bool, query fun
 	}
 }
 
+// sameSource returns an earlier occurrence whose sources are listed anyway, and whose rows have the step's source, or None.
+func (a *analysis) sameSource(s step) int {
+	for _, earlier := range s.earlier[:s.covered] {
+		if slices.Contains(s.writers.members, a.sourceOf(earlier)) {
+			return earlier
+		}
+	}
+	return schema.None
+}
+
+// link spares such a step its probes.
+func (a *analysis) link(s step, earlier int, query func() string) {
+	l := link{a.table(earlier), a.table(s.occurrence), s.admitted}
+	if l.from != l.to {
+		a.links = append(a.links, l)
+	}
+	if a.options.Explain {
+		a.explain(s.occurrence, a.Through(l.from, l.to, l.sources), query)
+	}
+}
+
 // addsNothing reports whether all that a step could find is listed anyway, so that its probes can be spared.
 func (a *analysis) addsNothing(s step, naming *probe) bool {
-	if slices.ContainsFunc(s.earlier[:s.covered], func(earlier int) bool { return slices.Contains(s.writers.members, a.sourceOf(earlier)) }) {
-		return true
-	}
 	// Rows may name sources that nobody has heard of.
-	return (s.writers.finite || naming == nil && a.Open) && a.Set.Covers(s.admitted)
+	return (s.writers.finite || naming == nil) && a.Has(a.table(s.occurrence), s.admitted, !s.writers.finite)
 }

@@ -3,6 +3,7 @@ package relevance
 import (
 	"slices"
 
+	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -54,16 +55,16 @@ func (a *analysis) runBatches(passOn bool) error {
 		if err != nil {
 			return err
 		}
-		found, open := result.names.Clone(), false
+		var found recency.Scope
+		found.Name(a.table(b.occurrence), result.names)
 		for _, s := range b.steps {
 			if !result.whole {
-				found.Include(s.admitted)
-				open = open || !s.writers.finite
+				found.Include(a.unnarrowed(s))
 			} else if passOn && len(result.values) <= fewValues {
 				s.disjunct.learn(s.writers, result.values, p.occurrences, len(b.alternatives) == 1)
 			}
 		}
-		a.add(b.occurrence, found, open, func() string { return a.probeSQL(p, schema.Value.SQL) })
+		a.add(b.occurrence, found, func() string { return a.probeSQL(p, schema.Value.SQL) })
 	}
 	a.batches = nil
 	return nil

@@ -87,10 +87,8 @@ type Options struct {
 
 // Result is the relevant sources of a query.
 type Result struct {
-	Set recency.Set
-	// Open is set if a source that is neither known nor named could matter too.
-	Open bool
-	// Doubts say why Set may be larger than the mode's definition makes it.
+	recency.Scope
+	// Doubts say why its Set may be larger than the mode's definition makes it.
 	Doubts  []Doubt
 	Reasons []Reason
 	// Probed is set if the result depends on rows.
@@ -101,8 +99,8 @@ type Result struct {
 type Reason struct {
 	Occurrence Occurrence
 	// SQL is a query for those sources.
-	SQL string
-	Set recency.Set
+	SQL   string
+	Scope recency.Scope
 }
 
 // Doubt is a reason why a set may be too large, in words for users.
@@ -115,12 +113,12 @@ const (
 	ManyDisjuncts  Doubt = "the conditions have too many alternatives, and some were taken to be true"
 	Undecided      Doubt = "the analysis could not tell whether any new row can satisfy the conditions"
 	SharedTable    Doubt = "in a shared table any source can replace the row of another"
-	SystemTable    Doubt = "any source can change hitherto.rejects and hitherto.storage"
+	SystemTable    Doubt = "any source can change hitherto.rejects, hitherto.revisions and hitherto.storage"
 	CostlyProbes   Doubt = "finding out which rows join would have cost too much"
 )
 
 // Exact reports whether the set is provably no larger than the mode's definition makes it.
-func (r Result) Exact() bool { return len(r.Doubts) == 0 || !r.Open && r.Set.Len() == 0 }
+func (r Result) Exact() bool { return len(r.Doubts) == 0 || !r.Open() && r.Set.Len() == 0 }
 
 func (r *Result) doubt(d Doubt) {
 	if !slices.Contains(r.Doubts, d) {
@@ -135,8 +133,8 @@ func (r *Result) Include(other Result) {
 			r.doubt(d)
 		}
 	}
-	r.Set.Include(other.Set)
-	r.Open, r.Probed, r.Reasons = r.Open || other.Open, r.Probed || other.Probed, append(r.Reasons, other.Reasons...)
+	r.Scope.Include(other.Scope)
+	r.Probed, r.Reasons = r.Probed || other.Probed, append(r.Reasons, other.Reasons...)
 }
 
 // Analyse returns the relevant sources of a query.
@@ -150,5 +148,32 @@ func Analyse(q Query, snapshot Snapshot, options Options) (Result, error) {
 			return Result{}, err
 		}
 	}
+	// One pass would do, but for a link to an occurrence whose own comes later.
+	for range min(len(a.links), len(q.Occurrences)-1) {
+		for _, l := range a.links {
+			a.Scope.Include(a.Through(l.from, l.to, l.sources))
+		}
+	}
+	for _, o := range q.Occurrences {
+		if !o.Free && o.Table.ID > 0 && o.Table.Kind() == schema.Reference {
+			a.Name(o.Table, recency.Set{})
+		}
+	}
 	return a.Result, nil
+}
+
+// Everyone returns the result that leaves nobody out, for a query of these tables.
+func Everyone(sources *recency.Registry, tables []*schema.Table) (r Result) {
+	everyone := sources.Everyone()
+	r.Admit(nil, everyone)
+	for _, t := range tables {
+		switch {
+		case t.ID <= 0:
+		case t.Kind() == schema.Reference:
+			r.Name(t, recency.Set{})
+		default:
+			r.Admit(t, everyone)
+		}
+	}
+	return r
 }

@@ -39,7 +39,7 @@ func (e *evaluator) query(sql string, params []schema.Value) (*engine.Rows, erro
 	return session.Query(sql, params)
 }
 
-func (e *evaluator) Sources() *recency.Registry { return e.Reporter.Sources }
+func (e *evaluator) Sources() *recency.Registry { return e.Reporter.Sources.Registry }
 
 func (e *evaluator) Unparse(tree []byte) (string, error) {
 	session, err := e.session()

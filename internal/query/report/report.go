@@ -36,13 +36,16 @@ type Report struct {
 	Mode Mode
 	// Exact is set if no more sources are listed than the mode's definition asks for.
 	Exact bool
-	// Open is set if a source that is not known yet could also matter.
+	// Open is set if a source that is not known yet, or not yet one of the tables', could also matter.
 	Open bool
 }
 
 // Reaches reports whether every event up to an instant that could affect the answer is in it.
 func (r *Report) Reaches(through recency.Instant) bool {
-	if r.Relevant() == 0 {
+	switch {
+	case r.Rejected > 0:
+		return false
+	case r.Relevant() == 0:
 		return !r.Open
 	}
 	return r.Stalest.Recency >= through
@@ -61,7 +64,7 @@ type Reporter struct {
 	// Connect returns a session of its own, with the snapshot's tables bound. Most analyses need none.
 	Connect func(context.Context) (*engine.Session, error)
 	Table   func(name string) *schema.Table
-	Sources *recency.Registry
+	Sources recency.Fleet
 	AsOf    recency.Instant
 	Filters *Filters
 	// Patience is how long the engine may work for one analysis. A probe can cost far
@@ -82,7 +85,7 @@ type Question struct {
 // Relevant returns the sources that a mode lists for a query. The mode is not Off.
 func (r *Reporter) Relevant(ctx context.Context, q Question, mode Mode, explain bool) (relevance.Result, error) {
 	if mode == All {
-		return relevance.Result{Set: r.Sources.Everyone(), Open: true}, nil
+		return relevance.Everyone(r.Sources.Registry, r.tablesOf(q)), nil
 	}
 	patient, cancel := context.WithTimeout(ctx, r.Patience)
 	defer cancel()
@@ -101,16 +104,21 @@ func (r *Reporter) Relevant(ctx context.Context, q Question, mode Mode, explain 
 	environment.Engine, options.Probes = nil, 0
 	plan, err := q.Tree.Plan(environment)
 	if err != nil {
-		tables := make([]*schema.Table, len(q.Tree.Tables))
-		for i, name := range q.Tree.Tables {
-			tables[i] = r.Table(name)
-		}
-		plan = relevance.Unanalysed(tables)
+		plan = relevance.Unanalysed(r.tablesOf(q))
 	}
 	return relevance.Analyse(plan, e, options)
 }
 
+func (r *Reporter) tablesOf(q Question) []*schema.Table {
+	tables := make([]*schema.Table, len(q.Tree.Tables))
+	for i, name := range q.Tree.Tables {
+		tables[i] = r.Table(name)
+	}
+	return tables
+}
+
 // Describe says how far behind the relevant sources are.
 func (r *Reporter) Describe(relevant relevance.Result, options Options) *Report {
-	return &Report{r.Sources.Report(relevant.Set, options.Outliers, options.List, r.AsOf), cmp.Or(options.Mode, Joint), relevant.Exact(), relevant.Open}
+	sources := r.Sources.Report(relevant.Scope, options.Outliers, options.List, r.AsOf)
+	return &Report{sources, cmp.Or(options.Mode, Joint), relevant.Exact(), relevant.Open()}
 }

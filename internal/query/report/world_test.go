@@ -79,7 +79,7 @@ func newWorld(t *testing.T) *world {
 		w.must(session.Bind(name, views[name]))
 	}
 	edit := recency.NewRegistry().Edit()
-	edit.Expect(sources)
+	edit.Expect(sources, nil)
 	connect := func(ctx context.Context) (*engine.Session, error) {
 		second, err := session.Beside(ctx)
 		w.must(err)
@@ -89,7 +89,7 @@ func newWorld(t *testing.T) *world {
 		return second, nil
 	}
 	w.session, w.reporter = session, report.Reporter{
-		Connect: connect, Sources: edit.Done(), Filters: &report.Filters{}, Patience: time.Hour,
+		Connect: connect, Sources: recency.Fleet{Registry: edit.Done()}, Filters: &report.Filters{}, Patience: time.Hour,
 		Table: func(name string) *schema.Table { return w.tables[name] },
 	}
 	return w

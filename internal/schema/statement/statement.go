@@ -63,10 +63,12 @@ type Insert struct {
 	Rows [][]string
 }
 
-// Delete is DELETE FROM Table Tail, where Tail holds any alias and WHERE clause.
-type Delete struct {
-	Table string
-	Tail  string
+// Delete is DELETE FROM Table AS Alias WHERE Where. The last two are filled in if the statement has none.
+type Delete struct{ Table, Alias, Where string }
+
+// From returns the end of a query for the rows that it deletes.
+func (s Delete) From() string {
+	return fmt.Sprintf("FROM %s AS %s WHERE (%s)", schema.QuoteName(s.Table), schema.QuoteName(s.Alias), s.Where)
 }
 
 func (Query) statement()      {}
@@ -186,9 +188,10 @@ func (p *parser) tuples() [][]string {
 // delete admits only an alias and a WHERE clause, since the tail is run as
 // part of a query, where a join or a UNION would name rows that do not match.
 func (p *parser) delete() Delete {
-	s := Delete{Table: p.TableName()}
+	s := Delete{Table: p.TableName(), Where: "true"}
+	s.Alias = strings.TrimPrefix(s.Table, "hitherto.")
 	if p.Accept("AS") || p.Token.Kind != sqltext.End && !p.At("WHERE") {
-		s.Tail = "AS " + schema.QuoteName(p.Name("WHERE"))
+		s.Alias = p.Name("WHERE")
 	}
 	if p.Token.Kind == sqltext.End {
 		return s
@@ -196,7 +199,7 @@ func (p *parser) delete() Delete {
 	p.Expect("WHERE")
 	// Reading the condition inside parentheses proves that it cannot close them.
 	inner := newParser("(" + p.Rest() + "\n)")
-	s.Tail += " WHERE (" + inner.Parenthesized() + ")"
+	s.Where = inner.Parenthesized()
 	if err := inner.Finish(); err != nil {
 		p.Failf("%w", err)
 	}

@@ -87,9 +87,16 @@ func summarize(result *db.Result, began time.Time) client.Summary {
 		s.Missed = append(s.Missed, "target_latency")
 	}
 	if a.Incomplete {
-		s.Missed = append(s.Missed, "wait_through")
+		s.Missed = append(s.Missed, missedWait(a.Rejected)...)
 	}
 	return s
+}
+
+func missedWait(rejected bool) []string {
+	if rejected {
+		return []string{"wait_through", "rejected"}
+	}
+	return []string{"wait_through"}
 }
 
 func snapshot(s query.Snapshot) client.Snapshot {
@@ -102,6 +109,7 @@ func recencyReport(r *report.Report) *client.Report {
 	}
 	out := &client.Report{
 		Mode: string(r.Mode), Exact: r.Exact, Open: r.Open, Relevant: r.Relevant(), Known: r.Known,
+		Others: r.Others, Rejected: r.Rejected, Basis: string(r.Basis),
 		CompleteThrough: timeOrNil(r.Stalest.Recency),
 		Normal:          group(r.Normal), Exceptional: group(r.Exceptional), NeverReported: group(r.NeverReported),
 	}

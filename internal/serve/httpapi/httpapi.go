@@ -79,8 +79,9 @@ func (a *api) routes() []route {
 		{get, "/v1/tables/{table}", holders, nil, a.table},
 		{get, "/v1/tables/{table}/rows", holders, []string{"source", "prefix", "presence", "timeout"}, a.ownRows},
 		{get, "/v1/sources", readers, nil, a.sources},
-		{post, "/v1/sources/expect", admins, nil, changingSources(a.db.Expect)},
-		{post, "/v1/sources/retire", admins, nil, changingSources(a.db.Retire)},
+		{post, "/v1/sources/expect", admins, nil, a.expect},
+		{post, "/v1/sources/retire", admins, nil, a.retire},
+		{post, "/v1/rejects/retry", admins, []string{"table", "source"}, a.retryRejects},
 		{get, "/v1/status", readers, nil, a.status},
 		{post, "/v1/pipeline/pause", admins, nil, a.pause},
 		{post, "/v1/pipeline/resume", admins, nil, a.resume},
@@ -214,6 +215,7 @@ var statuses = map[refusal.Code]int{
 	refusal.NotFound:     http.StatusNotFound,
 	refusal.WrongBatch:   http.StatusConflict,
 	refusal.Exists:       http.StatusConflict,
+	refusal.Conflict:     http.StatusConflict,
 	refusal.TooLarge:     http.StatusRequestEntityTooLarge,
 	refusal.Overloaded:   http.StatusTooManyRequests,
 	refusal.Unavailable:  http.StatusServiceUnavailable,
@@ -253,7 +255,10 @@ func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if incomplete, ok := errors.AsType[*query.IncompleteError](err); ok {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(http.StatusPreconditionFailed)
-		writeJSON(w, map[string]any{"error": a.describe(r, err), "snapshot": snapshot(incomplete.Snapshot), "report": recencyReport(incomplete.Report)})
+		writeJSON(w, map[string]any{
+			"error": a.describe(r, err), "snapshot": snapshot(incomplete.Snapshot), "report": recencyReport(incomplete.Report),
+			"missed": missedWait(incomplete.Report.Rejected > 0),
+		})
 		return
 	}
 	writeError(w, status, a.describe(r, err))

@@ -105,13 +105,13 @@ func (s server) wantRows(sql, want string) {
 
 func TestAnswerHasEveryField(t *testing.T) {
 	s := start(t)
-	s.want(`200 {"seq":3,"rows":3,"rejected":0,"duplicate":false}`, "POST /v1/tables/jobs/rows",
+	s.want(`200 {"seq":3,"rows":3,"rejected":0,"late":0,"duplicate":false}`, "POST /v1/tables/jobs/rows",
 		"host,job,at\nm1,1,2006-03-15 20:20:05\nm2,2,2006-03-12 23:23:00\nm3,3,2006-03-15 20:40:05", "Content-Type", "text/csv")
 	s.want(`200 {"seq":4}`, "POST /v1/sources/expect", `{"sources": ["m9"]}`)
 	got := s.do("POST /v1/query", `{"sql": "SELECT host FROM jobs WHERE job = $1", "params": [1], "max_staleness": "5m", "after": 4, "list": 1, "timeout": "30s"}`)
 	want := `200 {"columns":[{"name":"host","type":"TEXT"}],"rows":[["m1"]],` +
 		`"snapshot":{"seq":4,"as_of":"2006-03-15T20:41:00Z","staleness_seconds":0},` +
-		`"report":{"mode":"joint","exact":true,"open":true,"relevant":4,"known":4,"complete_through":null,` +
+		`"report":{"mode":"joint","exact":true,"open":true,"relevant":4,"known":4,"others":0,"rejected":0,"basis":"assumed","complete_through":null,` +
 		`"least_recent":{"source":"m1","recency":"2006-03-15T20:20:05Z"},"most_recent":{"source":"m3","recency":"2006-03-15T20:40:05Z"},"inconsistency_seconds":1200,` +
 		`"normal":{"count":2,"sources":[{"source":"m1","recency":"2006-03-15T20:20:05Z"}]},` +
 		`"exceptional":{"count":1,"sources":[{"source":"m2","recency":"2006-03-12T23:23:00Z"}]},` +
@@ -132,7 +132,7 @@ func TestRefusals(t *testing.T) {
 		{`max_staleness: \"5\" is not a duration`, "POST /v1/query", `{"sql": "SELECT 1", "max_staleness": 5}`},
 		{`is not joint, single, all or off`, "POST /v1/query", `{"sql": "SELECT 1", "report": "some"}`},
 		{`wait_through: \"soon\" is not now`, "POST /v1/query", `{"sql": "SELECT 1", "wait_through": "soon"}`},
-		{`412 {"error":{"code":"incomplete","message":"the answer is not complete through 2006-03-15T20:40:30Z: \"m9\" has never reported"},"report":{"mode":"joint"`,
+		{`412 {"error":{"code":"incomplete","message":"the answer is not complete through 2006-03-15T20:40:30Z: \"m9\" has never reported"},"missed":["wait_through"],"report":{"mode":"joint"`,
 			"POST /v1/query", `{"sql": "FROM jobs WHERE host = 'm9'", "wait_through": "-30s", "timeout": "2s"}`},
 		{`there is no upload 99`, "POST /v1/query", `{"sql": "SELECT 1", "after": 99}`},
 		{`400 {"error":{"code":"bad_sql"`, "POST /v1/query", `{"sql": "SELEC 1"}`},
@@ -176,7 +176,7 @@ func TestUploadIsAllOrNothing(t *testing.T) {
 	s.wantRows("SELECT (SELECT count(*) FROM notes), count(*) FROM hitherto.sources", "[[0,0]]")
 
 	s.want(`"rows":2,"rejected":1`, "POST /v1/upload?source=a&on_error=quarantine", bad, "Content-Type", multipartType)
-	s.wantRows("SELECT * EXCLUDE (time), _seq FROM hitherto.rejects", `[["a","jobs",null,2,"job","\"x\" is not a BIGINT","{\"job\": \"x\"}",null,{"host":"a","job":"x"},3]]`)
+	s.wantRows("SELECT * EXCLUDE (time), _seq FROM hitherto.rejects", `[["a","jobs",null,2,"job","\"x\" is not a BIGINT","{\"job\": \"x\"}",null,{"host":"a","job":"x"},null,3]]`)
 }
 
 func TestCompressedBodies(t *testing.T) {
@@ -228,7 +228,7 @@ func TestRetriesStoreOnce(t *testing.T) {
 		senders.Go(func() { receipts[i], _ = send(1, "note\nx\ny,z") })
 	}
 	senders.Wait()
-	if text := fmt.Sprint(receipts); strings.Count(text, "{3 1 1 true}") != 7 || strings.Count(text, "{3 1 1 false}") != 1 {
+	if text := fmt.Sprint(receipts); strings.Count(text, "{3 1 1 0 true}") != 7 || strings.Count(text, "{3 1 1 0 false}") != 1 {
 		t.Errorf("eight copies of one batch gave %s", text)
 	}
 	for _, batch := range []int64{1, 3} {

@@ -1,6 +1,8 @@
 package httpapi
 
 import (
+	"maps"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/hitherto-db/hitherto/internal/db"
@@ -14,6 +16,8 @@ var (
 	seqMetric     = prometheus.NewDesc("hitherto_seq", "The latest upload.", nil, nil)
 	sourcesMetric = prometheus.NewDesc("hitherto_sources", "Sources, by their state.", []string{"state"}, nil)
 	lagMetric     = prometheus.NewDesc("hitherto_source_lag_seconds", "The age of the recency of each source that is silent or behind, for the stalest of them.", []string{"source", "state"}, nil)
+	lateMetric    = prometheus.NewDesc("hitherto_late_rows_total", "Rows from before their source's recency, by the basis of that.", []string{"table", "basis"}, nil)
+	rejectsMetric = prometheus.NewDesc("hitherto_rejects", "Rows of hitherto.rejects, which are missing from answers until they are retried or cleared.", []string{"table"}, nil)
 )
 
 // sourceMetrics looks at the sources when it is asked to.
@@ -23,6 +27,8 @@ func (sourceMetrics) Describe(out chan<- *prometheus.Desc) {
 	out <- seqMetric
 	out <- sourcesMetric
 	out <- lagMetric
+	out <- lateMetric
+	out <- rejectsMetric
 }
 
 func (m sourceMetrics) Collect(out chan<- prometheus.Metric) {
@@ -30,6 +36,15 @@ func (m sourceMetrics) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(seqMetric, prometheus.GaugeValue, float64(m.db.Seq()))
 	for _, state := range []recency.State{recency.Expected, recency.Reporting, recency.Behind, recency.Silent, recency.Retired} {
 		out <- prometheus.MustNewConstMetric(sourcesMetric, prometheus.GaugeValue, float64(counts[state]), string(state))
+	}
+	for kind, rows := range m.db.LateRows() {
+		out <- prometheus.MustNewConstMetric(lateMetric, prometheus.CounterValue, float64(rows), kind.Table, string(kind.Basis))
+	}
+	// The series for no table is always there, so that a sum is 0 and not absent.
+	rejects := map[string]int64{"": 0}
+	maps.Insert(rejects, m.db.Rejected())
+	for table, rows := range rejects {
+		out <- prometheus.MustNewConstMetric(rejectsMetric, prometheus.GaugeValue, float64(rows), table)
 	}
 	now := m.db.Now()
 	for _, s := range late[:min(len(late), maxLateSeries)] {

@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"path"
 
@@ -10,7 +9,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/serve/console"
-	"github.com/hitherto-db/hitherto/internal/store"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
 )
 
@@ -31,7 +29,9 @@ func (a *api) table(_ http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return describeTable(t), nil
+	described := describeTable(t)
+	described.EditedSeq = int64(a.db.Edited(t))
+	return described, nil
 }
 
 func (a *api) sources(http.ResponseWriter, *http.Request) (any, error) {
@@ -43,17 +43,34 @@ func (a *api) sources(http.ResponseWriter, *http.Request) (any, error) {
 	return map[string][]client.Source{"sources": sources}, nil
 }
 
-func changingSources(change func(context.Context, []string) (store.Receipt, error)) func(http.ResponseWriter, *http.Request) (any, error) {
-	return func(w http.ResponseWriter, r *http.Request) (any, error) {
-		var request struct {
-			Sources []string `json:"sources"`
-		}
-		if err := readJSON(w, r, &request); err != nil {
-			return nil, err
-		}
-		receipt, err := change(r.Context(), request.Sources)
-		return map[string]schema.Seq{"seq": receipt.Seq}, err
+type sourceNames struct {
+	Sources []string `json:"sources"`
+}
+
+func (a *api) expect(w http.ResponseWriter, r *http.Request) (any, error) {
+	var request struct {
+		sourceNames
+		Tables []string `json:"tables"`
 	}
+	if err := readJSON(w, r, &request); err != nil {
+		return nil, err
+	}
+	receipt, err := a.db.Expect(r.Context(), request.Sources, request.Tables...)
+	return map[string]schema.Seq{"seq": receipt.Seq}, err
+}
+
+func (a *api) retire(w http.ResponseWriter, r *http.Request) (any, error) {
+	var request sourceNames
+	if err := readJSON(w, r, &request); err != nil {
+		return nil, err
+	}
+	receipt, err := a.db.Retire(r.Context(), request.Sources)
+	return map[string]schema.Seq{"seq": receipt.Seq}, err
+}
+
+func (a *api) retryRejects(_ http.ResponseWriter, r *http.Request) (any, error) {
+	retried, err := a.db.RetryRejects(r.Context(), r.URL.Query().Get("table"), r.URL.Query().Get("source"))
+	return client.Retried{Seq: int64(retried.Seq), Rows: retried.Rows, Late: retried.Late, Left: retried.Left}, err
 }
 
 func (a *api) pipelineState() any { return map[string]bool{"paused": a.db.Pipeline().Paused()} }

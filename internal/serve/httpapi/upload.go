@@ -27,7 +27,7 @@ import (
 
 const maxParts = 10_000
 
-var uploadParams = []string{"source", "through", "sent", "interval", "stream", "batch", "on_error", "problem"}
+var uploadParams = []string{"source", "through", "tables", "table_id", "sent", "interval", "stream", "batch", "on_error", "problem"}
 
 // uploading returns the handler for an upload whose body is read by add.
 func (a *api) uploading(add func(*db.Upload, *http.Request) error) func(http.ResponseWriter, *http.Request) (any, error) {
@@ -57,7 +57,7 @@ func (a *api) uploading(add func(*db.Upload, *http.Request) error) func(http.Res
 			return nil, err
 		}
 		receipt, err := u.Commit(r.Context())
-		return client.Receipt{Seq: int64(receipt.Seq), Rows: receipt.Rows, Rejected: receipt.Rejected, Duplicate: receipt.Duplicate}, err
+		return client.Receipt{Seq: int64(receipt.Seq), Rows: receipt.Rows, Rejected: receipt.Rejected, Late: receipt.Late, Duplicate: receipt.Duplicate}, err
 	}
 }
 
@@ -89,6 +89,16 @@ func setUploadOption(o *db.UploadOptions, name, value string) (err error) {
 		o.Source = value
 	case "stream":
 		o.Stream = value
+	case "tables":
+		o.Tables = strings.Split(value, ",")
+	case "table_id":
+		for text := range strings.SplitSeq(value, ",") {
+			id, err := strconv.ParseInt(text, 10, 64)
+			if err != nil || id < 1 {
+				return fmt.Errorf("%s is not a table's id", refusal.Excerpt(text))
+			}
+			o.TableIDs = append(o.TableIDs, schema.TableID(id))
+		}
 	case "problem":
 		o.Problem = value
 	case "batch":

@@ -36,7 +36,7 @@ func TestWatchIsAStreamOfEvents(t *testing.T) {
 		}
 	}
 	const columns = `{"columns":[{"name":"n","type":"BIGINT"},{"name":"j","type":"JSON"}],`
-	want("value", columns+`"rows":[[1,[1, 2]]],"bound":0.5,"seq":3,"report":{"mode":"joint","exact":true,"open":false,"relevant":1,"known":1,"complete_through":"2006-03-15T20:40:00Z"`)
+	want("value", columns+`"rows":[[1,[1, 2]]],"bound":0.5,"seq":3,"report":{"mode":"joint","exact":true,"open":false,"relevant":1,"known":1,"others":0,"rejected":0,"basis":"assumed","complete_through":"2006-03-15T20:40:00Z"`)
 	s.want("200", "POST /v1/tables/jobs/rows?source=m1", `{"job": 2}`)
 	want("value", columns+`"rows":[[2,[1, 2]]],"bound":1,"seq":4,`)
 	s.want("200", "POST /v1/tables/jobs/rows?source=m1", `{"job": 3}`)

@@ -118,7 +118,9 @@ func (s *session) noteAnswer(answer *query.Answer, t translated) error {
 	if answer.Report != nil && (answer.ReadsStored() || t.Report) {
 		s.sendReport(answer.Report, answer.Snapshot, t.Report || !answer.ReadsLocal())
 	}
-	if answer.Incomplete {
+	if answer.Rejected {
+		s.notify(warning, "The answer is incomplete: rows that it needs may be in hitherto.rejects.")
+	} else if answer.Incomplete {
 		s.notify(warning, "The answer is incomplete: the sources had not reported through hitherto.wait_through by the timeout.")
 	}
 	return nil

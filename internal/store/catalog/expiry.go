@@ -21,6 +21,10 @@ func (r Run) Fate(f tablefile.File, expiries schema.Expiries) Fate {
 	fate := Spared
 	for _, e := range expiries {
 		switch times := f.TimesOf(e.Column); {
+		case e.Before == schema.Everything && e.Seq > r.Through:
+			return Expired
+		case e.Before == schema.Everything && e.Seq > r.After: // its own upload may have brought rows
+			fate = Thinned
 		case e.Seq <= r.After || e.Before <= times.Least:
 		case e.Seq >= r.Through && times.Greatest < e.Before && !times.Nulls:
 			return Expired

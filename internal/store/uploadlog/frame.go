@@ -96,7 +96,11 @@ func encodeFrameIndex(uploads []*Upload) []byte {
 }
 
 // appendTableChange tells an expiry from a definition by the sign of its table, which is a user's and so positive.
+// A system table can only be emptied, and follows a 0.
 func (u *Upload) appendTableChange(b []byte) []byte {
+	if e := u.Expiry; e != nil && e.Table < 0 {
+		return binary.AppendUvarint(binary.AppendVarint(b, 0), uint64(-e.Table))
+	}
 	if e := u.Expiry; e != nil {
 		b = binary.AppendVarint(b, -int64(e.Table))
 		return binary.AppendVarint(binary.AppendUvarint(b, uint64(e.Column)), e.Before)
@@ -110,10 +114,15 @@ func (u *Upload) appendTableChange(b []byte) []byte {
 }
 
 func (u *Upload) decodeTableChange(d *decoder) {
-	if table := schema.TableID(d.varint()); table < 0 {
+	switch table := schema.TableID(d.varint()); {
+	case table < 0:
 		u.Expiry = &Expiry{-table, schema.Expiry{Seq: u.Seq, Column: int(d.uvarint()), Before: d.varint()}}
-	} else if sql := string(d.bytes(d.count())); table > 0 {
-		u.Definition = &Definition{table, sql}
+	case table > 0:
+		u.Definition = &Definition{table, string(d.bytes(d.count()))}
+	default:
+		if emptied := -schema.TableID(d.uvarint()); emptied < 0 {
+			u.Expiry = &Expiry{emptied, schema.Expiry{Seq: u.Seq, Before: schema.Everything}}
+		}
 	}
 }
 

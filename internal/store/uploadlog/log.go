@@ -41,8 +41,14 @@ type Log struct {
 type Entry struct {
 	*Upload
 	Body *Body
-	// Sources has the rows for schema.Streams that the sequencer has made of it.
-	Sources *schema.Batch
+	// Added has the rows that the sequencer has made of it. If there are any, those for schema.Streams are first.
+	Added []Rows
+}
+
+// Rows are some for one table.
+type Rows struct {
+	Table schema.TableID
+	*schema.Batch
 }
 
 // Append makes consecutive uploads durable. Only the first may have a spooled body.
@@ -55,8 +61,8 @@ func (l *Log) Append(entries []Entry) error {
 		return err
 	}
 	for _, e := range entries {
-		if e.Sources != nil {
-			e.Body.AddInMemory(schema.Streams.ID, e.Sources)
+		for _, rows := range e.Added {
+			e.Body.AddInMemory(rows.Table, rows.Batch)
 		}
 	}
 	var end int64

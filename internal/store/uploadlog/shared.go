@@ -65,7 +65,9 @@ func EncodeFrame(entries []Entry) (frame []byte, objects []string) {
 			objects = append(objects, e.Body.object)
 		}
 		inline.chunks = inline.chunks[:0]
-		inline.AddInMemory(schema.Streams.ID, e.Sources)
+		for _, rows := range e.Added {
+			inline.AddInMemory(rows.Table, rows.Batch)
+		}
 		places = binary.AppendUvarint(binary.AppendUvarint(places, uint64(1+slices.Index(objects, e.Body.object))), uint64(e.Body.offset))
 		e.Chunks, uploads[i] = slices.Concat(e.Body.chunks, inline.chunks), e.Upload
 	}
@@ -94,8 +96,12 @@ func (l *Shared) Take(frame []byte, objects []string) ([]*Upload, error) {
 	for _, u := range uploads {
 		object, offset := d.uvarint(), int64(d.uvarint())
 		for i := range u.Chunks {
-			switch c := &u.Chunks[i]; {
-			case c.Table == schema.Streams.ID || object == 0:
+			c := &u.Chunks[i]
+			if c.Table == schema.Streams.ID { // from here on they are the sequencer's
+				object = 0
+			}
+			switch {
+			case object == 0:
 				inline, c.offset, size = append(inline, c), int64(size), size+c.Bytes
 			case object <= uint64(len(segments)):
 				c.segment, c.offset, offset = segments[object-1], offset, offset+int64(c.Bytes)

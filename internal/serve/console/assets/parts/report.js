@@ -14,8 +14,9 @@ function headline({ relevant, known, exact, open }) {
   return `${exact ? '' : 'Up to '}${who} could change this answer.`;
 }
 
-function completeness({ relevant, complete_through: through, never_reported: never }, asOf) {
-  if (through) return `It is complete through ${clock(through)}, ${duration((asOf - Date.parse(through)) / 1000)} before its snapshot.`;
+function completeness({ relevant, rejected, basis, complete_through: through, never_reported: never }, asOf) {
+  if (rejected > 0) return `Rows may be missing: there ${rejected === 1 ? 'is' : 'are'} ${count(rejected, 'reject')} for it in hitherto.rejects.`;
+  if (through) return `It is ${basis === 'assumed' ? 'assumed to be ' : ''}complete through ${clock(through)}, ${duration((asOf - Date.parse(through)) / 1000)} before its snapshot.`;
   return relevant > 0 && `It may lack anything from the ${never.count === 1 ? 'one that has' : `${number(never.count)} that have`} never reported.`;
 }
 

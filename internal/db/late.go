@@ -1,0 +1,130 @@
+package db
+
+import (
+	"maps"
+	"sync"
+
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// A row is late if it is from before its source's mark at the commit. Only the sequencer knows that, and it must not
+// go through rows. So they are counted as they are read, against the mark of that time, which has seldom moved since.
+
+// tally counts the late ones among the rows of one source for one table.
+type tally struct {
+	mark        recency.Mark
+	times, late span
+}
+
+func newTally(mark recency.Mark) tally { return tally{mark, noSpan, noSpan} }
+
+func (t *tally) add(at recency.Instant) {
+	if t.times.add(at); at < t.mark.Recency {
+		t.late.add(at)
+	}
+}
+
+// moveTo holds the rows to another mark, and reports false if they must be counted again for that.
+func (t *tally) moveTo(mark recency.Mark) bool {
+	moved := mark.Recency != t.mark.Recency
+	switch t.mark = mark; {
+	case mark.Recency <= t.times.earliest:
+		t.late = noSpan
+	case mark.Recency > t.times.latest:
+		t.late = t.times
+	case moved:
+		return false
+	}
+	return true
+}
+
+// revisions tells which of the upload's rows are late. It runs in the sequencer, in a cluster perhaps several times.
+func (u *Upload) revisions(highest func(source, table string) recency.Mark) (revisions []recency.Revision, _ error) {
+	outdated := map[*schema.Table]map[string]*tally{}
+	for _, c := range u.vouches.claims {
+		for i := range c.tables {
+			if tc := &c.tables[i]; tc.times.count > 0 && !tc.moveTo(highest(c.source, tc.name)) {
+				if outdated[tc.table] == nil {
+					outdated[tc.table] = map[string]*tally{}
+				}
+				tc.tally = newTally(tc.mark)
+				outdated[tc.table][c.source] = &tc.tally
+			}
+		}
+	}
+	for t, tallies := range outdated {
+		if err := u.recount(t, tallies); err != nil {
+			return nil, err
+		}
+	}
+	for _, c := range u.vouches.claims {
+		for i := range c.tables {
+			if tc := &c.tables[i]; tc.late.count > 0 {
+				revisions = append(revisions, tc.revision(c.source))
+			}
+		}
+	}
+	return revisions, nil
+}
+
+func (u *Upload) recount(t *schema.Table, tallies map[string]*tally) error {
+	for rows, err := range u.body.Batches(t, 0) {
+		if err != nil {
+			return err
+		}
+		sources, times := rows.Column(t.Source), rows.Column(t.Time)
+		for i := range rows.Len() {
+			if tally := tallies[string(sources.Bytes(i))]; tally != nil && !times.IsNull(i) {
+				tally.add(recency.Instant(times.Words[i]))
+			}
+		}
+	}
+	return nil
+}
+
+func (tc *tableClaim) revision(source string) recency.Revision {
+	r := recency.Revision{
+		Pair: recency.Pair{Source: source, Table: tc.name}, Basis: recency.Assumed, Copied: !tc.sent,
+		Rows: tc.late.count, Earliest: tc.late.earliest, Latest: tc.late.latest,
+	}
+	if r.Earliest < tc.mark.Promised {
+		r.Basis = recency.Promised
+	}
+	return r
+}
+
+// LateRows counts the late rows that this process has taken, for each table and basis.
+type LateRows map[LateKind]int64
+
+// LateKind is a table, and the basis of the recency that rows for it came behind.
+type LateKind struct {
+	Table string
+	Basis recency.Basis
+}
+
+type lateCounts struct {
+	mu   sync.Mutex
+	rows LateRows
+}
+
+func (c *lateCounts) add(revisions []recency.Revision) {
+	if len(revisions) == 0 {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.rows == nil {
+		c.rows = LateRows{}
+	}
+	for _, r := range revisions {
+		c.rows[LateKind{r.Table, r.Basis}] += r.Rows
+	}
+}
+
+// LateRows returns the counts so far.
+func (db *DB) LateRows() LateRows {
+	db.late.mu.Lock()
+	defer db.late.mu.Unlock()
+	return maps.Clone(db.late.rows)
+}

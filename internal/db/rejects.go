@@ -1,0 +1,149 @@
+package db
+
+import (
+	"context"
+	"fmt"
+	"iter"
+
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/schema/statement"
+	"github.com/hitherto-db/hitherto/internal/store"
+)
+
+// hitherto.rejects is a log, and reports have its counts from the registry. To remove some of its rows, one upload empties
+// it, brings back the rest, and gives the counts anew. That costs by the rejects that stay, and no query pays for it.
+
+// addReject adds a row of hitherto.rejects.
+func (u *Upload) addReject(row []schema.Value) error {
+	if u.rejects == nil {
+		u.rejects, u.rejectCounts = schema.NewBatch(schema.Rejects), recency.Rejects{}
+	}
+	u.rejectCounts[recency.Pair{Source: string(row[schema.RejectSource].Bytes), Table: string(row[schema.RejectTable].Bytes)}]++
+	if u.rejects.Append(row, false); u.rejects.Size() < chunkBytes {
+		return nil
+	}
+	return u.store(schema.Rejects, u.rejects)
+}
+
+// addSentReject is addReject for one that the sender has made.
+func (u *Upload) addSentReject(row []schema.Value) error {
+	row[schema.RejectSeq] = schema.Value{}
+	if u.options.By.Bound() {
+		// A retry must write nothing that the token could not.
+		if t := u.db.Tables().ByName(string(row[schema.RejectTable].Bytes)); t == nil || t.Source == schema.None || row[schema.RejectSource].IsNull() {
+			row[schema.RejectFields] = schema.Value{}
+		}
+	}
+	return u.addReject(row)
+}
+
+// Rejected yields the number of rejects of each table that has any. Those that name no table are under "".
+func (db *DB) Rejected() iter.Seq2[string, int64] { return db.store.Head().Sources.RejectedByTable() }
+
+// rejectChoice is a condition on hitherto.rejects, as in a DELETE.
+type rejectChoice struct {
+	alias, where string
+	request      query.Request
+}
+
+// readRejects visits the rejects, oldest first, and returns what was known of the sources with them.
+func (db *DB) readRejects(ctx context.Context, choice rejectChoice, visit func(row []schema.Value, chosen bool) error) (*query.Answer, error) {
+	t := schema.Rejects
+	sql := fmt.Sprintf("SELECT * REPLACE (coalesce(seq, %s) AS seq), ((%s) IS TRUE)::BIGINT FROM %s AS %s ORDER BY %d, line",
+		schema.SeqName, choice.where, t.Name, schema.QuoteName(choice.alias), schema.RejectSeq+1)
+	answer, err := db.queries.Run(ctx, derived(sql, choice.request))
+	if err != nil {
+		return nil, err
+	}
+	defer answer.Close()
+	row := make([]schema.Value, len(t.Columns))
+	for answer.Next() {
+		for i, c := range t.Columns {
+			row[i] = answer.Value(i, c.Type)
+		}
+		if err := visit(row, answer.Int(len(row)) != 0); err != nil {
+			return nil, err
+		}
+	}
+	return answer, answer.Err()
+}
+
+// rewriteRejects commits the upload that write makes, whose rejects replace all that write has read. Uploads to some tables wait meanwhile.
+func (db *DB) rewriteRejects(ctx context.Context, tables []*schema.Table, write func(*Upload) (read *query.Answer, _ error)) (Receipt, error) {
+	tables = append(tables, schema.Rejects)
+	open, err := db.gates.take(ctx, tables, tables)
+	if err != nil {
+		return Receipt{}, err
+	}
+	defer open()
+	return whenCurrent(ctx, db, func() (Receipt, error) {
+		u, err := db.NewUpload(UploadOptions{statement: true})
+		if err != nil {
+			return Receipt{}, err
+		}
+		defer u.Close()
+		readAt := store.ReadAt{}
+		for _, t := range tables {
+			readAt[t] = db.Seq()
+		}
+		read, err := write(u)
+		if err != nil {
+			return Receipt{}, err
+		}
+		u.replaces = new(read.Sources().Rejected())
+		vouches, err := u.vouches.resolve(u.options, tables, false)
+		if err != nil {
+			return Receipt{}, err
+		}
+		return u.commit(ctx, vouches, readAt)
+	})
+}
+
+// clearRejects removes those that are chosen, and no newer than an upload. Its receipt counts them.
+func (db *DB) clearRejects(ctx context.Context, choice rejectChoice, through schema.Seq) (Receipt, error) {
+	var cleared int64
+	receipt, err := db.rewriteRejects(ctx, nil, func(u *Upload) (*query.Answer, error) {
+		cleared = 0
+		return db.readRejects(ctx, choice, func(row []schema.Value, chosen bool) error {
+			if chosen && schema.Seq(row[schema.RejectSeq].Word) <= through {
+				cleared++
+				return nil
+			}
+			return u.addReject(row)
+		})
+	})
+	receipt.Rows = cleared
+	return receipt, err
+}
+
+// deleteRejects is DELETE FROM hitherto.rejects. In a transaction it takes effect at the commit, on the rows that are there now.
+func (tx *Transaction) deleteRejects(ctx context.Context, s statement.Delete, request query.Request) (Receipt, error) {
+	if err := tx.by.Need("clearing rejects"); err != nil {
+		return Receipt{}, err
+	}
+	choice := rejectChoice{s.Alias, s.Where, query.Request{Params: request.Params}}
+	if tx.single {
+		return tx.db.clearRejects(ctx, choice, tx.db.Seq())
+	}
+	if tx.upload != nil {
+		return Receipt{}, errMixed
+	}
+	var count int64
+	read, err := tx.db.readRejects(ctx, choice, func(_ []schema.Value, chosen bool) error {
+		if chosen {
+			count++
+		}
+		return nil
+	})
+	if err != nil {
+		return Receipt{}, err
+	}
+	tx.writes++
+	tx.deferred = append(tx.deferred, deferredChange{schema.Rejects, func(ctx context.Context, _ *schema.Table) (store.Receipt, error) {
+		receipt, err := tx.db.clearRejects(ctx, choice, read.Snapshot.Seq)
+		return receipt.Receipt, err
+	}})
+	return Receipt{Rows: count}, nil
+}

@@ -1,0 +1,237 @@
+package recency
+
+import (
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// Edit makes the next version of a registry.
+//
+// Every change is also given as rows of schema.Streams, which hold results and
+// not requests. Restore needs only those rows, so stored data does not depend
+// on the rules by which it was worked out.
+type Edit struct {
+	id   int64
+	next Registry
+	// changed has the tables whose pages it has copied.
+	changed []*tablePages
+	rows    *schema.Batch
+	// These are the source that is being changed, as it was and as it becomes.
+	old, source source
+}
+
+// Edit starts a new version. The registry itself stays as it is.
+func (r *Registry) Edit() *Edit {
+	e := &Edit{next: *r}
+	e.begin()
+	return e
+}
+
+func (e *Edit) begin() {
+	e.id = lastEdit.Add(1)
+	e.next.sources = e.next.sources.editable(e.id)
+}
+
+// Done returns the new version. Further changes do not reach it.
+func (e *Edit) Done() *Registry {
+	e.seal()
+	done := e.next
+	e.begin()
+	return &done
+}
+
+// Highest is the Registry's, as the edit has left it so far.
+func (e *Edit) Highest(source, table string) Mark { return e.next.Highest(source, table) }
+
+// Rejected is the Registry's, likewise.
+func (e *Edit) Rejected() int64 { return e.next.rejected }
+
+// take unpacks a source, to be changed and packed again.
+func (e *Edit) take(name string) (ID, *source) {
+	var id ID
+	id, e.next.list = e.next.names.intern(name)
+	e.next.unpack(&e.old, id)
+	e.next.unpack(&e.source, id)
+	return id, &e.source
+}
+
+func (e *Edit) tableID(name string) tableID {
+	var id ID
+	id, e.next.tableList = e.next.tableNames.intern(schema.Fold(name))
+	return tableID(id)
+}
+
+// change applies a rule to a source, and records what has changed. The rule may add tables, but not remove or reorder any.
+//
+// A report may have been made from any mark that the source has had, so one that falls is remembered, as far as it is before limit.
+func (e *Edit) change(name string, limit Instant, rule func(*source)) {
+	id, s := e.take(name)
+	rule(s)
+	above := func(was Mark, is progress) Mark {
+		if was = was.least(promise(limit)); is.most(was) != is.Mark {
+			return was
+		}
+		return noMark
+	}
+	for i := range s.tables {
+		var was *table
+		if i < len(e.old.tables) {
+			was = &e.old.tables[i]
+		}
+		if t := &s.tables[i]; t.member {
+			t.reached = above(e.old.highest(was), s.in(t))
+		}
+	}
+	s.reached = above(e.old.highest(nil), s.elsewhere())
+	e.record(id, &e.old, s)
+	e.pack(id, &e.old, s)
+}
+
+// Expect makes sources known before they report, and brings retired ones back. It expects them for some tables, or with none for all.
+func (e *Edit) Expect(names, tables []string) {
+	for _, name := range names {
+		e.change(name, forever, func(s *source) {
+			if s.standing = active; s.contact == Never {
+				s.standing = expected
+			}
+			if len(tables) == 0 && s.scope == ownTables {
+				s.scope = allTables
+			}
+			for _, table := range tables {
+				s.addTable(e.tableID(table)).member = true
+			}
+		})
+	}
+}
+
+// Retire leaves sources out of reports until they report again. It changes nothing if one of them was never heard of.
+func (e *Edit) Retire(names []string) error {
+	for _, name := range names {
+		if !e.next.Exists(name) {
+			return refusal.Errorf(refusal.NotFound, "there is no source %q; to retire one that never reported, expect it first", name)
+		}
+	}
+	for _, name := range names {
+		e.change(name, forever, (*source).retire)
+	}
+	return nil
+}
+
+// retire closes the streams, and ends the source's place in the tables that are not its own. Its recency in those that are stays.
+func (s *source) retire() {
+	promised := s.in(&table{tableFacts: tableFacts{member: true}}).Recency
+	for i := range s.tables {
+		if t := &s.tables[i]; t.member {
+			m := s.in(t)
+			t.feeds, promised = t.feeds[:0], min(promised, m.Recency)
+			if f := t.addFeed(noStream, m.Promised); m.Basis() == Assumed {
+				f.latest = m.Recency + t.lateness.most()
+			}
+		}
+	}
+	if s.standing, s.promised, s.streams = retired, promised, s.streams[:0]; s.scope == allTables {
+		s.scope = ownTables
+	}
+}
+
+// each changes the sources of which something is known in a table.
+func (e *Edit) each(id tableID, test func(*tablePage, int) bool, rule func(*table)) {
+	for number := range e.next.pagesOf(id).count() {
+		if p, _ := e.next.pagesOf(id).page(number); p == nil {
+			continue
+		}
+		for i := range pageSize {
+			if p, members := e.next.tablePage(id, number); test == nil && has(members, i) || test != nil && test(p, i) {
+				e.change(e.next.Name(ID(number*pageSize+i)), forever, func(s *source) { rule(s.addTable(id)) })
+			}
+		}
+	}
+}
+
+// Drop forgets the sources of a table. Its rejects stay, as they may fit the next table of that name.
+func (e *Edit) Drop(name string) {
+	e.each(e.next.tableID(name), nil, func(t *table) {
+		t.tableFacts, t.feeds = tableFacts{reached: noMark, counts: t.counts}, t.feeds[:0]
+	})
+}
+
+// Rejects counts rows of hitherto.rejects by the source and the table that they name. Either may be "".
+type Rejects map[Pair]int64
+
+// Pair is a source and a table.
+type Pair struct{ Source, Table string }
+
+// maxRejectedTables keeps rejects from bringing names of tables without end. Past it they count for all tables.
+const maxRejectedTables = 100_000
+
+func (e *Edit) addRejects(rejects Rejects) {
+	for by, count := range rejects {
+		// A bad row's source may be anything, so it makes nobody known.
+		if !e.next.Exists(by.Source) {
+			by.Source = ""
+		}
+		if names, has := e.next.TableNames(by.Table); !has && (names >= maxRejectedTables || schema.CheckName("table", by.Table) != nil) {
+			by.Table = ""
+		}
+		e.change(by.Source, forever, func(s *source) { s.addTable(e.tableID(by.Table)).rejected += count })
+	}
+}
+
+func (e *Edit) clearRejects() {
+	for id := range e.next.tables {
+		if e.next.pagesOf(tableID(id)).rejected > 0 {
+			e.each(tableID(id), func(p *tablePage, i int) bool { return p.counts.get(i).rejected > 0 }, func(t *table) { t.rejected = 0 })
+		}
+	}
+}
+
+// Unsplit returns the sources that were stored with one recency for all tables, and still have that.
+func (r *Registry) Unsplit() (names []string) {
+	for id := range r.IDs() {
+		number, i := place(id)
+		if p, _ := r.sourcePage(number); p.life.get(i).scope == unsplit {
+			names = append(names, r.Name(id))
+		}
+	}
+	return names
+}
+
+// Split makes the one recency of such a source that of each table in which it has rows. With none, it stands for all tables.
+//
+// Nothing says which stream wrote which table. So each inherits them all, and keeps them until it names its own.
+func (e *Edit) Split(name string, tables []string) {
+	e.change(name, forever, func(s *source) {
+		if s.scope != unsplit {
+			return
+		}
+		if len(tables) == 0 {
+			if s.scope = allTables; s.standing == retired || s.standing == active && s.promised == Never {
+				s.scope = ownTables
+			}
+			return
+		}
+		for _, table := range tables {
+			t := s.addTable(e.tableID(table))
+			f := t.addFeed(noStream, Never)
+			t.member, f.latest = true, max(f.latest, s.promised)
+			for _, o := range s.streams {
+				if !o.narrowed {
+					t.feeds = append(t.feeds, feed{feeder{o.name, true}, Never, o.promised})
+				}
+			}
+		}
+		for i := range s.streams {
+			s.streams[i].narrowed, s.streams[i].promised = true, Never
+		}
+		s.scope, s.promised = ownTables, Never
+	})
+}
+
+// disinherit ends the feeds that a stream has only inherited.
+func (s *source) disinherit(stream streamName) {
+	for i := range s.tables {
+		s.tables[i].feeds = slices.DeleteFunc(s.tables[i].feeds, func(f feed) bool { return f.feeder == feeder{stream, true} })
+	}
+}

@@ -1,0 +1,164 @@
+package recency
+
+import (
+	"iter"
+	"math/bits"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// Fleet is a registry with the tables that there are, which tell what "all tables" means.
+type Fleet struct {
+	*Registry
+	Tables schema.Tables
+}
+
+// Source sums up a source for people.
+type Source struct {
+	Name string
+	// Recency is the least of its tables'.
+	Recency, LastContact Instant
+	State                State
+	// Problem is what its open streams last said was wrong, and what the server has lately seen in its rows.
+	Problem string
+}
+
+// State is where a source is in its life.
+type State string
+
+// The states.
+const (
+	Expected  State = "expected"
+	Reporting State = "reporting"
+	Behind    State = "behind"
+	Silent    State = "silent"
+	Retired   State = "retired"
+)
+
+// hasOthers reports whether there is a table that a source of a page is no member of.
+func (f Fleet) hasOthers(number, i int) bool {
+	return slices.ContainsFunc(f.Tables.Sourced(), func(t *schema.Table) bool {
+		_, members := f.tablePage(f.tableID(t.Name), number)
+		return !has(members, i)
+	})
+}
+
+// At describes the source with an ID at the time now, or reports false if there is none.
+func (f Fleet) At(id ID, now Instant) (Source, bool) {
+	number, i := place(id)
+	p, _ := f.sourcePage(number)
+	life, streams := p.life.get(i), deref(p.streams.get(i))
+	if life.standing == unknown {
+		return Source{}, false
+	}
+	s := Source{Name: f.Name(id), Recency: p.least.recency.get(i), LastContact: p.contact.get(i), State: Reporting}
+	due := p.least.dueOf(i)
+	if has(p.lagging, i) && f.hasOthers(number, i) {
+		s.Recency, due = min(s.Recency, p.elsewhere.recency.get(i)), min(due, p.elsewhere.dueOf(i))
+	}
+	switch {
+	case life.standing == retired:
+		s.State = Retired
+	case life.standing == expected:
+		s.State = Expected
+	case slices.ContainsFunc(streams, func(o stream) bool { return s.LastContact+o.grace() < now }):
+		s.State = Silent
+	case due < now:
+		s.State = Behind
+	}
+	var problems []string
+	for _, o := range streams {
+		if o.problem != nil {
+			problems = append(problems, *o.problem)
+		}
+	}
+	slices.Sort(problems)
+	if life.notice != nil && now < life.notice.at+day {
+		problems = append(problems, life.notice.text)
+	}
+	s.Problem = strings.Join(slices.Compact(problems), "; ")
+	return s, true
+}
+
+// All yields every source, the retired ones too, in no useful order.
+func (f Fleet) All(now Instant) iter.Seq[Source] {
+	return func(yield func(Source) bool) {
+		for id := range f.IDs() {
+			if s, exists := f.At(id, now); exists && !yield(s) {
+				return
+			}
+		}
+	}
+}
+
+// SourceTable is how far a source has got in one of its tables.
+type SourceTable struct {
+	Source, Table string
+	Recency       Instant
+	Basis         Basis
+	Lateness      time.Duration
+}
+
+// SourceTables numbers the tables of all known sources. For some of the numbers below count, at reports false.
+func (f Fleet) SourceTables() (count int, at func(int) (SourceTable, bool)) {
+	type stretch struct {
+		id      tableID
+		name    string
+		table   *schema.Table
+		number  int
+		sources uint64
+	}
+	var stretches []stretch
+	add := func(id tableID, name string, t *schema.Table) {
+		for number := range f.sources.count() {
+			p, known := f.sourcePage(number)
+			_, sources := f.tablePage(id, number)
+			if t != nil {
+				sources |= p.everywhere
+			}
+			if sources &= known; sources != 0 {
+				stretches = append(stretches, stretch{id, name, t, number, sources})
+			}
+		}
+	}
+	for _, t := range f.Tables.Sourced() {
+		add(f.tableID(t.Name), t.Name, t)
+	}
+	for id := range tableID(len(f.tables)) {
+		if name := f.tableName(id); f.Tables.ByName(name) == nil { // a stream may feed one that is not made yet
+			add(id, name, nil)
+		}
+	}
+	return len(stretches) * pageSize, func(n int) (SourceTable, bool) {
+		s, i := stretches[n/pageSize], n%pageSize
+		if !has(s.sources, i) {
+			return SourceTable{}, false
+		}
+		name := f.Name(ID(s.number*pageSize + i))
+		p, members := f.tablePage(s.id, s.number)
+		l := &p.lane
+		if !has(members, i) {
+			sources, _ := f.sourcePage(s.number)
+			l = &sources.elsewhere
+		}
+		row := SourceTable{name, s.name, l.recency.get(i), Promised, time.Duration(p.lateness.get(i).most()) * time.Microsecond}
+		switch {
+		case row.Recency == Never:
+			row.Basis = ""
+		case has(l.assumed, i):
+			row.Basis = Assumed
+		}
+		return row, has(members, i) || s.table.Admits(name)
+	}
+}
+
+// eachBit yields the places of a word's bits.
+func eachBit(word uint64) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for ; word != 0 && yield(bits.TrailingZeros64(word)%pageSize); word &= word - 1 {
+		}
+	}
+}

@@ -1,0 +1,238 @@
+package recency
+
+import (
+	"encoding/binary"
+	"iter"
+	"slices"
+	"unique"
+)
+
+// A registry keeps its sources by columns, with pages of their own for each table. So a source that
+// vouches for all tables costs none of them anything, and a report reads only the tables in question.
+
+// sourcePage has what is known of some sources, apart from any one table.
+type sourcePage struct {
+	// These have source.elsewhere, source.least and source.everywhere.
+	elsewhere, least lane
+	everywhere       uint64
+	// lagging has a bit for each source that is further behind elsewhere than in its own tables.
+	lagging uint64
+
+	life                          column[life]
+	contact, unnumbered, promised column[Instant]
+	streams                       column[*[]stream]
+	tables                        column[tableList]
+}
+
+var (
+	never           = column[Instant]{all: Never}
+	blankSourcePage = sourcePage{
+		elsewhere: blankLane, least: blankLane, life: column[life]{all: life{reached: noMark}},
+		contact: never, unnumbered: never, promised: never, tables: column[tableList]{all: listOf(nil)},
+	}
+)
+
+// tablePage has what is known of some sources in one table.
+type tablePage struct {
+	lane
+	reached  column[Mark]
+	lateness column[lateness]
+	counts   column[counts]
+	// Few have more than the first feed.
+	feeder           column[feeder]
+	promised, latest column[Instant]
+	moreFeeds        column[*[]feed]
+}
+
+var (
+	noFeed         = feed{promised: Never, latest: Never}
+	blankTablePage = tablePage{lane: blankLane, reached: column[Mark]{all: noMark}, promised: never, latest: never}
+)
+
+// tablePages has the sources of one table.
+type tablePages struct {
+	pages[tablePage]
+	rejected int64
+}
+
+// tableID is a table's name, as a dense number. Names stand for tables, as a stream may feed one that is not made yet.
+type tableID ID
+
+// tableList has the tables of which something is known for a source. Sources that have the same ones share it.
+type tableList struct{ packed unique.Handle[string] }
+
+const tableIDBytes = 4
+
+func listOf(tables []table) tableList {
+	packed := make([]byte, 0, 16*tableIDBytes)
+	for i := range tables {
+		if !tables[i].empty() {
+			packed = binary.LittleEndian.AppendUint32(packed, uint32(tables[i].id))
+		}
+	}
+	return tableList{unique.Make(string(packed))}
+}
+
+func (l tableList) all() iter.Seq[tableID] {
+	return func(yield func(tableID) bool) {
+		for packed := l.packed.Value(); packed != ""; packed = packed[tableIDBytes:] {
+			if !yield(tableID(binary.LittleEndian.Uint32([]byte(packed[:tableIDBytes])))) {
+				return
+			}
+		}
+	}
+}
+
+func place(id ID) (number, i int) { return int(id / pageSize), int(id % pageSize) }
+
+// sourcePage returns a blank one if there is none, and the bits of its known sources.
+func (r *Registry) sourcePage(number int) (*sourcePage, uint64) {
+	if p, known := r.sources.page(number); p != nil {
+		return p, known
+	}
+	return &blankSourcePage, 0
+}
+
+// tablePage returns a blank one if there is none, and the bits of the table's members.
+func (r *Registry) tablePage(table tableID, number int) (*tablePage, uint64) {
+	if p, members := r.pagesOf(table).page(number); p != nil {
+		return p, members
+	}
+	return &blankTablePage, 0
+}
+
+var noPages tablePages
+
+func (r *Registry) pagesOf(table tableID) *tablePages {
+	if table < 0 || int(table) >= len(r.tables) || r.tables[table] == nil {
+		return &noPages
+	}
+	return r.tables[table]
+}
+
+func deref[T any](list *[]T) []T {
+	if list == nil {
+		return nil
+	}
+	return *list
+}
+
+// unpack fills in s, whose memory it uses again. With noID it gives a source of which nothing is known.
+func (r *Registry) unpack(s *source, id ID) {
+	p, number, i := &blankSourcePage, 0, 0
+	if id != noID {
+		number, i = place(id)
+		p, _ = r.sourcePage(number)
+	}
+	*s = source{p.life.get(i), p.contact.get(i), p.unnumbered.get(i), p.promised.get(i), append(s.streams[:0], deref(p.streams.get(i))...), s.tables[:0]}
+	for id := range p.tables.get(i).all() {
+		t := s.appendTable(id)
+		p, members := r.tablePage(id, number)
+		t.tableFacts = tableFacts{has(members, i), p.reached.get(i), p.lateness.get(i), p.counts.get(i)}
+		if first := (feed{p.feeder.get(i), p.promised.get(i), p.latest.get(i)}); first != noFeed {
+			t.feeds = append(t.feeds, first)
+		}
+		t.feeds = append(t.feeds, deref(p.moreFeeds.get(i))...)
+	}
+}
+
+func setList[T comparable](c *column[*[]T], i int, list []T) {
+	switch {
+	case slices.Equal(deref(c.get(i)), list):
+	case len(list) == 0:
+		c.set(i, nil)
+	default:
+		c.set(i, new(slices.Clone(list)))
+	}
+}
+
+// pack stores a source, of which old is the version that was unpacked.
+func (e *Edit) pack(id ID, old, s *source) {
+	number, i := place(id)
+	p, known := e.next.sources.own(number, &blankSourcePage)
+	elsewhere, least := s.elsewhere(), s.least()
+	p.elsewhere.set(i, elsewhere)
+	p.least.set(i, least)
+	setBit(&p.lagging, i, s.everywhere() && elsewhere.least(least) != least)
+	joined := setBit(known, i, s.standing == expected || s.standing == active)
+	if e.next.known += joined; setBit(&p.everywhere, i, s.everywhere()) != 0 || joined != 0 {
+		e.next.roll = e.id
+	}
+	p.life.set(i, s.life)
+	p.contact.set(i, s.contact)
+	p.unnumbered.set(i, s.unnumbered)
+	p.promised.set(i, s.promised)
+	setList(&p.streams, i, s.streams)
+
+	for k := range s.tables {
+		t := &s.tables[k]
+		if k >= len(old.tables) || t.empty() {
+			p.tables.set(i, listOf(s.tables))
+		} else if was := &old.tables[k]; t.tableFacts == was.tableFacts && slices.Equal(t.feeds, was.feeds) && s.in(t) == old.in(was) {
+			continue
+		}
+		e.packTable(id, t, s.in(t))
+	}
+}
+
+func (e *Edit) packTable(id ID, t *table, reached progress) {
+	number, i := place(id)
+	all := e.ownTable(t.id)
+	p, members := all.own(number, &blankTablePage)
+	if setBit(members, i, t.member) != 0 {
+		e.next.roll = e.id
+	}
+	more := t.rejected - p.counts.get(i).rejected
+	all.rejected, e.next.rejected = all.rejected+more, e.next.rejected+more
+	p.set(i, reached)
+	p.reached.set(i, t.reached)
+	p.lateness.set(i, t.lateness)
+	p.counts.set(i, t.counts)
+	first, rest := noFeed, t.feeds
+	if len(rest) > 0 {
+		first, rest = rest[0], rest[1:]
+	}
+	p.feeder.set(i, first.feeder)
+	p.promised.set(i, first.promised)
+	p.latest.set(i, first.latest)
+	setList(&p.moreFeeds, i, rest)
+}
+
+func (e *Edit) ownTable(id tableID) *tablePages {
+	shared := e.next.pagesOf(id)
+	if shared.edit == e.id {
+		return shared
+	}
+	if len(e.changed) == 0 {
+		e.next.tables = slices.Clone(e.next.tables)
+	}
+	if more := int(id) + 1 - len(e.next.tables); more > 0 {
+		e.next.tables = append(e.next.tables, make([]*tablePages, more)...)
+	}
+	own := &tablePages{shared.editable(e.id), shared.rejected}
+	e.next.tables[id], e.changed = own, append(e.changed, own)
+	return own
+}
+
+// seal ends an edit of the pages.
+func (e *Edit) seal() {
+	for _, number := range e.next.sources.changed {
+		p, known := e.next.sources.page(number)
+		p.elsewhere.seal(known)
+		p.least.seal(known)
+		for _, c := range []interface{ seal() }{&p.life, &p.contact, &p.unnumbered, &p.promised, &p.streams, &p.tables} {
+			c.seal()
+		}
+	}
+	for _, table := range e.changed {
+		for _, number := range table.changed {
+			p, members := table.page(number)
+			p.seal(members)
+			for _, c := range []interface{ seal() }{&p.reached, &p.lateness, &p.counts, &p.feeder, &p.promised, &p.latest, &p.moreFeeds} {
+				c.seal()
+			}
+		}
+		table.changed = nil
+	}
+	e.next.sources.changed, e.changed = nil, nil
+}

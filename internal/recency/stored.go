@@ -1,0 +1,236 @@
+package recency
+
+import (
+	"slices"
+	"strings"
+	"time"
+	"unique"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// The columns of schema.Streams. docs/formats.md says which kind of row has which.
+const (
+	sourceColumn = iota
+	streamColumn
+	recencyColumn
+	contactColumn
+	standingColumn
+	intervalColumn
+	batchColumn
+	batchSeqColumn
+	digestColumn
+	rowsColumn
+	rejectedColumn
+	stateColumn
+	problemColumn
+	scopeColumn
+	latestColumn
+	reachedColumn
+	reachedPromiseColumn
+	lateColumn
+	lateBeforeColumn
+	sinceColumn
+	columnCount
+)
+
+// inTable parts a stream's name from a table's, in a row's key. No name can have it.
+const inTable = "\t"
+
+type row [columnCount]schema.Value
+
+func flag(on bool) schema.Value {
+	if on {
+		return schema.IntValue(1)
+	}
+	return schema.IntValue(0)
+}
+
+// TakeRows returns the rows for the changes since the last call, or nil if there are none.
+func (e *Edit) TakeRows() *schema.Batch {
+	rows := e.rows
+	e.rows = nil
+	return rows
+}
+
+func (e *Edit) addRow(id ID, key string, r *row, deleted bool) {
+	if e.rows == nil {
+		e.rows = schema.NewBatch(schema.Streams)
+	}
+	r[sourceColumn], r[streamColumn] = schema.TextValue(e.next.Name(id)), schema.TextValue(key)
+	e.rows.Append(r[:], deleted)
+}
+
+// record adds the source's own row, and one for each of its streams, tables and feeds that has changed.
+func (e *Edit) record(id ID, old, s *source) {
+	r := row{
+		recencyColumn: s.promised.Value(), contactColumn: s.contact.Value(), latestColumn: s.unnumbered.Value(),
+		standingColumn: schema.IntValue(int64(s.standing)), scopeColumn: schema.IntValue(int64(s.scope)),
+		reachedColumn: s.reached.Recency.Value(), reachedPromiseColumn: s.reached.Promised.Value(),
+	}
+	if s.notice != nil {
+		r[problemColumn], r[sinceColumn] = schema.TextValue(s.notice.text), s.notice.at.Value()
+	}
+	e.addRow(id, "", &r, false)
+	for _, o := range s.streams {
+		if !slices.Contains(old.streams, o) {
+			e.recordStream(id, o)
+		}
+	}
+	for _, o := range old.streams {
+		if s.stream(o.name) == nil {
+			e.closeStream(id, o.name, o.position)
+			e.recordStream(id, stream{name: o.name, promised: Never, position: o.position})
+		}
+	}
+	for i := range s.tables {
+		was := &table{tableFacts: noFacts}
+		if i < len(old.tables) {
+			was = &old.tables[i]
+		}
+		e.recordTable(id, was, &s.tables[i])
+	}
+}
+
+func (e *Edit) recordStream(id ID, o stream) {
+	r := row{recencyColumn: o.promised.Value(), intervalColumn: schema.IntValue(o.interval.Microseconds()), scopeColumn: flag(o.narrowed)}
+	if p := o.position; p != nil {
+		r[batchColumn], r[batchSeqColumn] = schema.IntValue(p.Batch), schema.IntValue(int64(p.Seq))
+		r[digestColumn], r[stateColumn] = schema.IntValue(int64(p.Digest)), schema.TextValue(p.State)
+		r[rowsColumn], r[rejectedColumn], r[lateColumn] = schema.IntValue(p.Rows), schema.IntValue(p.Rejected), schema.IntValue(p.Late)
+	}
+	if o.problem != nil {
+		r[problemColumn] = schema.TextValue(*o.problem)
+	}
+	e.addRow(id, o.name.Value(), &r, false)
+}
+
+// ownFeed returns that of noStream, which is stored in the table's row.
+func (t *table) ownFeed() feed {
+	if f := t.feed(noStream); f != nil {
+		return *f
+	}
+	return noFeed
+}
+
+func (e *Edit) recordTable(id ID, old, t *table) {
+	key := func(stream string) string { return stream + inTable + e.next.tableName(t.id) }
+	if own := t.ownFeed(); t.tableFacts != old.tableFacts || own != old.ownFeed() {
+		r := row{
+			scopeColumn: flag(t.member), recencyColumn: own.promised.Value(), latestColumn: own.latest.Value(),
+			reachedColumn: t.reached.Recency.Value(), reachedPromiseColumn: t.reached.Promised.Value(),
+			lateColumn: schema.IntValue(int64(t.lateness.recent)), lateBeforeColumn: schema.IntValue(int64(t.lateness.earlier)),
+			sinceColumn: t.lateness.since.Value(), rejectedColumn: schema.IntValue(t.rejected), batchSeqColumn: schema.IntValue(int64(t.edited)),
+		}
+		e.addRow(id, key(""), &r, t.empty())
+	}
+	for _, f := range t.feeds {
+		if f.stream != noStream && !slices.Contains(old.feeds, f) {
+			e.addRow(id, key(f.stream.Value()), &row{recencyColumn: f.promised.Value(), latestColumn: f.latest.Value(), scopeColumn: flag(f.inherited)}, false)
+		}
+	}
+	for _, f := range old.feeds {
+		if f.stream != noStream && t.feed(f.stream) == nil {
+			e.addRow(id, key(f.stream.Value()), &row{}, true)
+		}
+	}
+}
+
+// storedRow is one row of a batch.
+type storedRow struct {
+	*schema.Batch
+	i int
+}
+
+func (r storedRow) isNull(column int) bool { return r.Column(column).IsNull(r.i) }
+
+func (r storedRow) text(column int) string {
+	if r.isNull(column) {
+		return ""
+	}
+	return string(r.Column(column).Bytes(r.i))
+}
+
+func (r storedRow) number(column int) int64 {
+	if r.isNull(column) {
+		return 0
+	}
+	return r.Column(column).Words[r.i]
+}
+
+func (r storedRow) instant(column int) Instant {
+	if r.isNull(column) {
+		return Never
+	}
+	return Instant(r.number(column))
+}
+
+func (r storedRow) reached() Mark {
+	return Mark{r.instant(reachedColumn), r.instant(reachedPromiseColumn)}
+}
+
+// Restore applies stored rows.
+func (e *Edit) Restore(rows *schema.Batch) {
+	names := rows.Column(sourceColumn)
+	for i := 0; i < rows.Len(); {
+		name := string(names.Bytes(i))
+		id, s := e.take(name)
+		for ; i < rows.Len() && string(names.Bytes(i)) == name; i++ {
+			r := storedRow{rows, i}
+			switch stream, table, isTable := strings.Cut(r.text(streamColumn), inTable); {
+			case isTable:
+				s.addTable(e.tableID(table)).restore(stream, r)
+			case stream != "":
+				e.restoreStream(id, s, unique.Make(stream), r)
+			default:
+				s.restore(r)
+			}
+		}
+		e.pack(id, &e.old, s)
+	}
+}
+
+func (s *source) restore(r storedRow) {
+	s.life = life{standing: standing(r.number(standingColumn)), scope: scope(r.number(scopeColumn)), reached: r.reached()}
+	s.promised, s.contact, s.unnumbered = r.instant(recencyColumn), r.instant(contactColumn), r.instant(latestColumn)
+	if r.isNull(scopeColumn) {
+		s.scope, s.unnumbered = unsplit, s.contact
+	}
+	if !r.isNull(problemColumn) {
+		s.notice = &notice{r.text(problemColumn), r.instant(sinceColumn)}
+	}
+}
+
+func (e *Edit) restoreStream(id ID, s *source, name streamName, r storedRow) {
+	o := stream{
+		name: name, interval: time.Duration(r.number(intervalColumn)) * time.Microsecond, promised: r.instant(recencyColumn),
+		narrowed: r.number(scopeColumn) != 0, problem: unlessEmpty(r.text(problemColumn)),
+	}
+	if batch := r.number(batchColumn); batch > 0 {
+		content := Content{uint64(r.number(digestColumn)), r.number(rowsColumn), r.number(rejectedColumn), r.number(lateColumn)}
+		o.position = &Position{batch, schema.Seq(r.number(batchSeqColumn)), content, r.text(stateColumn)}
+	}
+	s.streams = slices.DeleteFunc(s.streams, func(other stream) bool { return other.name == name })
+	if o.interval > 0 {
+		s.streams = append(s.streams, o)
+	} else {
+		e.closeStream(id, name, o.position)
+	}
+}
+
+func (t *table) restore(stream string, r storedRow) {
+	f := feed{feeder{}, r.instant(recencyColumn), r.instant(latestColumn)}
+	switch {
+	case stream != "":
+		f.feeder = feeder{unique.Make(stream), r.number(scopeColumn) != 0}
+	case r.IsDelete(r.i):
+		t.tableFacts = noFacts
+	default:
+		late := lateness{Instant(r.number(lateColumn)), Instant(r.number(lateBeforeColumn)), Instant(r.number(sinceColumn))}
+		t.tableFacts = tableFacts{r.number(scopeColumn) != 0, r.reached(), late, counts{r.number(rejectedColumn), schema.Seq(r.number(batchSeqColumn))}}
+	}
+	t.feeds = slices.DeleteFunc(t.feeds, func(other feed) bool { return other.stream == f.stream })
+	if f != noFeed && !r.IsDelete(r.i) {
+		t.feeds = append(t.feeds, f)
+	}
+}
