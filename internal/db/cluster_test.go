@@ -38,6 +38,7 @@ func TestCluster(t *testing.T) {
 	for _, test := range []func(*testing.T){
 		TestModel, TestModelUnderTheScheduler, TestEveryTypeAtEveryStage, TestDefinitions, TestDeleteSparesReplacedRows, TestMatches, TestUnder,
 		TestMarksChangeNoAnswer, TestExpiryHasASeqOfItsOwn, TestPaperSection51, TestWaitThrough, TestViews, TestWatchOutlivesItsTable, TestCompiledWatchRunsNoQueryForAnUpdate,
+		TestLateRowIsRecorded, TestWatchReportsOnItsOwnTables, TestDeleteOfRejectsSparesThoseThatItNeverSaw, TestRejectsAreRetriedOnceTheTableIsMended,
 		TestBackupIsOfOneSeq, backupLeavesAndEntersACluster,
 		serversAgree, tokensReachEveryServer, deletesAndAltersSeeOtherServers, cacheKeepsItsSize, workStaysNearItsFiles, partsMustBelongTogether, directoryMovesIn, samplesOfClustersOpen,
 		nameIsTakenOnce, memberLeavesAloneWhatIsAtItsCachesPath,

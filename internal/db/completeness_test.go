@@ -1,0 +1,386 @@
+package db_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/format"
+	"github.com/hitherto-db/hitherto/internal/live/watch"
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/report"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store/catalog"
+)
+
+const revisions = "SELECT source, table_name, rows, strftime(earliest, '%H:%M'), strftime(latest, '%H:%M'), basis FROM hitherto.revisions ORDER BY seq, 1, 2"
+
+func openFleet(t *testing.T) *harness {
+	return open(t, db.Options{Watch: watch.Options{Tick: 20 * time.Millisecond}},
+		"CREATE TABLE errs (host TEXT, time TIMESTAMPTZ, n BIGINT) WITH (source = 'host', time = 'time')",
+		"CREATE TABLE cpu (host TEXT, time TIMESTAMPTZ, n BIGINT) WITH (source = 'host', time = 'time')")
+}
+
+// at is a time on the harness's first day, such as 06:00.
+func at(clock string) *recency.Instant { return new(instant("2006-03-15T" + clock + ":00Z")) }
+
+func rowsAt(clocks ...string) (rows string) {
+	for _, clock := range clocks {
+		rows += `{"time": "2006-03-15T` + clock + `:00Z", "n": 1}` + "\n"
+	}
+	return rows
+}
+
+func from(source string) db.UploadOptions { return db.UploadOptions{Source: source} }
+
+// summary gives a report as its sources with their times, and what else is not zero.
+func summary(r *report.Report) string {
+	var words []string
+	for _, group := range []recency.Group{r.NeverReported, r.Exceptional, r.Normal} {
+		for _, e := range group.Sources {
+			if e.Recency == recency.Never {
+				words = append(words, e.Source+"@never")
+			} else {
+				words = append(words, e.Source+"@"+e.Recency.Time().Format("15:04"))
+			}
+		}
+	}
+	words = append(words, string(r.Basis))
+	if r.Others > 0 {
+		words = append(words, fmt.Sprint("others=", r.Others))
+	}
+	if r.Rejected > 0 {
+		words = append(words, fmt.Sprint("rejected=", r.Rejected))
+	}
+	return strings.Join(strings.Fields(strings.Join(words, " ")), " ")
+}
+
+func (h *harness) wantReport(sql, want string) {
+	h.t.Helper()
+	if got := summary(h.query(sql).Answer.Report); got != want {
+		h.t.Errorf("the report of %s\n got %s\nwant %s", sql, got, want)
+	}
+}
+
+// wait gives up after a moment, or after longer on a machine that is too slow to run the query in that.
+func (h *harness) wait(sql, clock string) error {
+	for timeout := 100 * time.Millisecond; ; timeout *= 2 {
+		result, err := h.Exec(h.t.Context(), query.Request{SQL: sql, WaitThrough: at(clock)}, timeout)
+		if err == nil {
+			result.Close()
+		}
+		if refusal.CodeOf(err) != refusal.Timeout {
+			return err
+		}
+	}
+}
+
+func (h *harness) wantLate(receipt db.Receipt, want int64) {
+	h.t.Helper()
+	if receipt.Late != want {
+		h.t.Errorf("upload %d has %d late rows, want %d", receipt.Seq, receipt.Late, want)
+	}
+}
+
+func (h *harness) sendThrough(o db.UploadOptions, through string, parts ...string) (db.Receipt, error) {
+	u, err := h.NewUpload(o)
+	h.must(err)
+	defer u.Close()
+	if err := u.AddThrough(format.CSV, strings.NewReader("table_name,through,basis\n"+through)); err != nil {
+		return db.Receipt{}, err
+	}
+	if len(parts) > 0 {
+		h.must(u.AddRows(parts[0], format.Unknown, strings.NewReader(parts[1])))
+	}
+	return u.Commit(h.t.Context())
+}
+
+func TestOneTableDoesNotVouchForAnother(t *testing.T) {
+	for _, o := range []db.UploadOptions{from("a"), {Source: "a", Stream: "s", Interval: 24 * time.Hour}} {
+		h := openFleet(t)
+		h.send(o, "errs", rowsAt("06:00"))
+		h.send(o, "cpu", rowsAt("09:00"))
+		h.wantReport("FROM errs", "a@06:00 assumed")
+		h.wantReport("FROM cpu", "a@09:00 assumed")
+		h.wantRows(recencies, `["a","15 06:00","reporting"]`)
+		h.wantRefusal(h.wait("FROM errs", "08:00"), refusal.Incomplete, `"a" has reported only through 2006-03-15T06:00:00Z`)
+		h.must(h.wait("FROM cpu", "08:00"))
+		h.wantLate(h.send(o, "errs", rowsAt("07:00")), 0)
+	}
+}
+
+func TestJoinHasTheLeastRecencyOfItsTables(t *testing.T) {
+	h := openFleet(t)
+	h.exec("INSERT INTO errs VALUES ('a', '2006-03-15 06:00', 1)", "INSERT INTO cpu VALUES ('a', '2006-03-15 09:00', 1), ('b', '2006-03-15 09:00', 1)")
+	for sql, want := range map[string]string{
+		"FROM cpu JOIN errs USING (host)":                                     "a@06:00 b@09:00 assumed",
+		"FROM cpu LEFT JOIN errs USING (host)":                                "a@06:00 b@09:00 assumed",
+		"FROM cpu JOIN errs USING (host) WHERE host = 'a'":                    "a@06:00 assumed",
+		"FROM cpu c WHERE NOT EXISTS (FROM errs e WHERE e.host = c.host)":     "a@06:00 b@09:00 assumed",
+		"FROM cpu UNION ALL FROM errs":                                        "a@06:00 b@09:00 assumed",
+		"FROM cpu WHERE host = 'a' UNION ALL FROM errs WHERE host LIKE 'b%'":  "a@09:00 assumed others=1",
+		"FROM cpu WHERE host = 'a' AND n > (SELECT count(*) FROM errs)":       "a@06:00 assumed others=1",
+		"FROM errs WHERE host = 'b'":                                          "b@never",
+		"FROM hitherto.sources":                                               "a@06:00 b@09:00 assumed",
+		"FROM hitherto.source_tables WHERE source = 'b' AND table_name = 'x'": "b@09:00 assumed",
+	} {
+		h.wantReport(sql, want)
+		explained, err := h.Explain(t.Context(), query.Request{SQL: sql, Report: listAll}, 0)
+		if h.must(err); summary(explained.Report) != want {
+			t.Errorf("%s is explained with %s, want %s", sql, summary(explained.Report), want)
+		}
+	}
+}
+
+func TestLateRowIsRecorded(t *testing.T) {
+	h := openFleet(t)
+	h.send(db.UploadOptions{Source: "a", Through: at("09:00")})
+	h.send(from("b"), "errs", rowsAt("09:00"))
+	h.must(h.wait("FROM errs", "08:00"))
+	batch := db.UploadOptions{Source: "a", Stream: "s", Batch: 1}
+	h.wantLate(h.send(batch, "errs", rowsAt("07:00", "09:00", "07:30")), 2)
+	h.wantLate(h.send(from("b"), "errs", rowsAt("08:50")), 1)
+	h.exec("INSERT INTO cpu SELECT * FROM errs WHERE host = 'a'")
+	for range 2 {
+		h.wantLate(h.send(batch, "errs", rowsAt("07:00", "09:00", "07:30")), 2)
+		h.wantRows(revisions, `["a","errs",2,"07:00","07:30","promised"] ["b","errs",1,"08:50","08:50","assumed"] ["a","cpu",2,"07:00","07:30","promised"]`)
+		h.wantRows("SELECT source, problem FROM hitherto.sources ORDER BY 1",
+			`["a","late rows for errs, from as early as 2006-03-15T07:00:00Z, broke its promise"] ["b",null]`)
+		h.flush(catalog.Authority)
+		h.reopen()
+	}
+	h.setClock(h.now().Add(25 * time.Hour))
+	h.wantRows("SELECT count(problem) FROM hitherto.sources", "[0]")
+	_, err := h.upload(from("a"), "hitherto.revisions", `{"seq": 1}`)
+	h.wantRefusal(err, refusal.BadRequest, "cannot be uploaded to")
+}
+
+// The mark moves between the reading of an upload's rows and its commit.
+func TestLateRowsAreCountedAtTheCommit(t *testing.T) {
+	for through, want := range map[string]int64{"05:00": 0, "07:30": 2, "09:00": 3} {
+		h := openFleet(t)
+		u, err := h.NewUpload(from("a"))
+		h.must(err)
+		h.must(u.AddRows("errs", format.Unknown, strings.NewReader(rowsAt("06:00", "08:00", "07:00"))))
+		h.send(db.UploadOptions{Source: "a", Through: at(through)})
+		receipt, err := u.Commit(t.Context())
+		u.Close()
+		h.must(err)
+		h.wantLate(receipt, want)
+	}
+}
+
+func TestAssumedRecencyIsHeldBackByLateness(t *testing.T) {
+	const state = "SELECT strftime(recency, '%H:%M'), lateness_seconds FROM hitherto.source_tables WHERE table_name = 'errs'"
+	h := openFleet(t)
+	h.send(from("a"), "errs", rowsAt("10:00", "09:00"), "cpu", rowsAt("10:00"))
+	h.wantRows(state, `["10:00",0]`)
+	h.wantLate(h.send(db.UploadOptions{Source: "a", Through: new(recency.Never)}, "errs", rowsAt("01:00")), 1) // a backfill teaches nothing
+	h.wantLate(h.send(from("a"), "errs", rowsAt("09:50")), 1)
+	h.wantRows(state, `["09:50",600]`)
+	h.wantReport("FROM cpu", "a@10:00 assumed")
+	h.reopen()
+	h.wantLate(h.send(from("a"), "errs", rowsAt("09:55", "10:30")), 1) // a report has said 10:00
+	h.wantLate(h.send(from("a"), "errs", rowsAt("10:25")), 0)
+	for _, want := range []string{`["10:20",600]`, `["10:30",0]`} {
+		h.setClock(h.now().Add(25 * time.Hour))
+		h.send(from("a"), "errs", rowsAt("10:30"))
+		h.wantRows(state, want)
+	}
+}
+
+func TestRowFromTheFutureMakesNobodyCurrent(t *testing.T) {
+	const future = `{"time": "2038-01-19T03:14:07Z"}` + "\n"
+	h := openFleet(t)
+	h.send(from("a"), "errs", future+rowsAt("06:00"))
+	h.send(from("b"), "errs", future)
+	h.send(from("skewed"), "errs", rowsAt("20:42"))
+	h.wantRows(recencies, `["a","15 06:00","reporting"] ["b",null,"reporting"] ["skewed","15 20:41","reporting"]`)
+	h.wantRows("SELECT problem FROM hitherto.sources WHERE source = 'b'", `["a row for errs is dated 2038-01-19T03:14:07Z, in the future, and does not count for its recency"]`)
+	h.wantLate(h.send(from("a"), "errs", rowsAt("06:01")), 0)
+	h.wantReport("FROM errs WHERE host = 'a'", "a@06:01 assumed")
+}
+
+func TestSourcesOfAnotherTableHoldNothingBack(t *testing.T) {
+	h, others := openFleet(t), "host,time\n"
+	for i := range 298 {
+		others += fmt.Sprintf("m%d,1984-01-01\n", i)
+	}
+	h.send(from("a"), "errs", rowsAt("09:00"))
+	h.send(db.UploadOptions{}, "cpu", others)
+	h.wantReport("FROM errs", "a@09:00 assumed others=298")
+	h.wantReport("FROM errs WHERE host LIKE 'm29_'", "others=8")
+	if r := h.query("FROM errs").Answer.Report; !r.Open || r.Known != 299 {
+		t.Errorf("got %+v", r)
+	}
+	h.must(h.wait("FROM errs", "08:00"))
+
+	_, err := h.Expect(t.Context(), []string{"m7"}, "ERRS")
+	h.must(err)
+	h.wantReport("FROM errs", "m7@never a@09:00 assumed others=297")
+	_, err = h.Expect(t.Context(), []string{"m8"}, "ers")
+	h.wantRefusal(err, refusal.NotFound, `no table "ers"`)
+	h.exec("DROP TABLE errs", "CREATE TABLE errs (host TEXT) WITH (source = 'host')")
+	h.reopen()
+	h.wantReport("FROM errs", "others=299")
+}
+
+func TestWhatAnUploadVouchesFor(t *testing.T) {
+	h := openFleet(t)
+	stream := func(source, name string, through *recency.Instant, tables ...string) db.UploadOptions {
+		return db.UploadOptions{Source: source, Stream: name, Interval: 24 * time.Hour, Through: through, Tables: tables}
+	}
+	h.send(from("beats"))
+	h.send(db.UploadOptions{Source: "named", Tables: []string{"CPU"}, Through: at("05:00")}, "errs", rowsAt("04:00"))
+	h.send(from("empty"), "errs", "")
+	h.send(stream("all", "s", at("06:00")))
+	h.send(stream("two", "slow", at("01:00"), "errs"))
+	h.send(stream("two", "fast", at("02:00")), "cpu", rowsAt("03:00"))
+	h.send(stream("two", "fast", at("07:00"), "unmade"))
+	h.send(stream("two", "fast", nil))
+	h.send(db.UploadOptions{Source: "two", Through: at("12:00")})
+	const want = `["all","cpu","15 06:00","promised"] ["all","errs","15 06:00","promised"] ` +
+		`["beats","cpu","15 20:41","promised"] ["beats","errs","15 20:41","promised"] ["empty","errs","15 20:41","promised"] ` +
+		`["named","cpu","15 05:00","promised"] ["named","errs","15 04:00","assumed"] ` +
+		`["two","cpu","15 20:41","promised"] ["two","errs","15 01:00","promised"] ["two","unmade","15 20:41","promised"]`
+	for range 2 {
+		h.wantRows(tableRecencies, want)
+		h.flush(catalog.Authority)
+		h.reopen()
+	}
+
+	// Once it has written one table it feeds no other, but what it has promised still makes a row late.
+	h.send(stream("all", "s", nil), "cpu", rowsAt("08:00"))
+	h.wantReport("FROM errs WHERE host LIKE 'a%'", "others=1")
+	h.wantLate(h.send(from("all"), "errs", rowsAt("05:00")), 1)
+
+	// Retiring a source ends its place in the tables that it has never written.
+	_, err := h.Retire(t.Context(), []string{"beats"})
+	h.must(err)
+	h.send(from("beats"), "cpu", rowsAt("20:41"))
+	h.wantReport("FROM errs WHERE host LIKE 'b%'", "others=1")
+
+	_, err = h.upload(db.UploadOptions{Source: "a", Tables: []string{"ers"}})
+	h.wantRefusal(err, refusal.NotFound, `no table "ers"`)
+}
+
+func TestSenderSaysHowFarItHasRead(t *testing.T) {
+	h, agent := openFleet(t), db.UploadOptions{Source: "a", Interval: time.Minute, Through: at("20:00")}
+	send := func(through string, parts ...string) db.Receipt {
+		receipt, err := h.sendThrough(agent, through, parts...)
+		h.must(err)
+		return receipt
+	}
+	send("errs,2006-03-15T20:30:00Z,assumed\ncpu,2006-03-15T20:35:00Z,")
+	h.wantLate(send("errs,2006-03-15T20:41:00Z,assumed\ncpu,2006-03-15T20:41:00Z,", "errs", rowsAt("20:20")), 1)
+	h.wantRows(tableRecencies, `["a","cpu","15 20:41","promised"] ["a","errs","15 20:31","assumed"]`)
+	h.wantRows("SELECT state, problem FROM hitherto.sources", `["reporting",null]`) // holding back is no lag
+	for through, want := range map[string]string{"errs,,sure": "not promised or assumed", ",,assumed": "needs a table_name"} {
+		_, err := h.sendThrough(agent, through)
+		h.wantRefusal(err, refusal.BadRow, want)
+	}
+}
+
+func TestUploadCanRequireItsTable(t *testing.T) {
+	h := openFleet(t)
+	pinned := db.UploadOptions{Source: "a", TableIDs: []schema.TableID{h.Tables().ByName("errs").ID}}
+	h.send(pinned, "errs", rowsAt("06:00"))
+	begun, err := h.NewUpload(pinned)
+	h.must(err)
+	defer begun.Close()
+	h.exec("DROP TABLE errs", "CREATE TABLE errs (host TEXT, time TIMESTAMPTZ, n BIGINT) WITH (source = 'host')")
+	_, err = begun.Commit(t.Context())
+	h.wantRefusal(err, refusal.Conflict, "has been dropped")
+	_, err = h.upload(pinned, "errs", rowsAt("07:00"))
+	h.wantRefusal(err, refusal.Conflict, "has been dropped")
+}
+
+func TestWatchReportsOnItsOwnTables(t *testing.T) {
+	h := openFleet(t)
+	h.send(from("a"), "errs", rowsAt("06:00"))
+	h.send(from("b"), "cpu", rowsAt("09:00"))
+	s := h.watch("SELECT count(*) FROM errs", "", 0)
+	want := func(rows, report string) {
+		t.Helper()
+		if got := summary(s.want(rows).Report); got != report {
+			t.Errorf("got %s, want %s", got, report)
+		}
+	}
+	want("[[1]]", "a@06:00 assumed others=1")
+	h.send(from("b"), "errs", rowsAt("06:01"))
+	want("[[2]]", "a@06:00 b@06:01 assumed")
+	h.send(db.UploadOptions{Source: "b", Quarantine: true}, "errs", `{"n": 1.5}`)
+	want("[[2]]", "a@06:00 b@06:01 assumed rejected=1")
+	h.exec("DELETE FROM hitherto.rejects")
+	want("[[2]]", "a@06:00 b@06:01 assumed")
+}
+
+func TestRestoreShowsTheGapOfASenderWithoutBatchNumbers(t *testing.T) {
+	const gaps = "SELECT source FROM hitherto.rejects WHERE error LIKE 'possible gap: the database was restored%' ORDER BY 1"
+	h := openFleet(t)
+	numbered := func(batch int64) db.UploadOptions {
+		return db.UploadOptions{Source: "numbered", Stream: "s", Batch: batch}
+	}
+	h.send(from("plain"), "errs", rowsAt("06:00"))
+	h.send(from("rare"), "cpu", rowsAt("06:00"))
+	h.send(numbered(1), "errs", rowsAt("06:00"))
+	backup := h.backup()
+	h.send(from("plain"), "errs", rowsAt("07:00"))
+	h.send(from("young"), "cpu", rowsAt("07:00"))
+
+	r, _ := h.restore(backup)
+	r.send(numbered(2), "errs", rowsAt("08:00"))
+	r.wantReport("FROM errs", "plain@06:00 numbered@08:00 assumed others=1")
+	for range 2 {
+		r.send(from("plain"), "errs", rowsAt("08:00"))
+		r.reopen()
+	}
+	r.wantRefusal(r.wait("FROM errs", "08:00"), refusal.Incomplete, "hitherto rejects")
+	r.must(r.wait("FROM errs WHERE host = 'numbered'", "08:00"))
+	r.send(from("young"), "cpu", rowsAt("08:00"))
+	r.setClock(r.now().Add(48 * time.Hour))
+	r.send(from("rare"), "cpu", rowsAt("08:00"))
+	for range 2 {
+		r.send(from("new"), "cpu", rowsAt("08:00"))
+	}
+	r.wantRows(gaps, `["plain"] ["rare"] ["young"]`)
+	r.exec("DELETE FROM hitherto.rejects")
+	r.must(r.wait("FROM errs", "08:00"))
+}
+
+// The sample's data directory and backup were made by the first release, which kept one recency for each source and counted no rejects.
+func TestOneRecencyBecomesThatOfEachTableWithRows(t *testing.T) {
+	h := open(t, db.Options{})
+	h.close()
+	h.dir = t.TempDir()
+	h.must(os.CopyFS(h.dir, os.DirFS("testdata/one-recency/data")))
+	h.reopen()
+	backup, err := os.ReadFile("testdata/one-recency/backup.tar")
+	h.must(err)
+	restored, _ := h.restore(backup)
+	for _, h := range []*harness{h, restored} {
+		for range 2 {
+			h.wantRows("SELECT count(*), (SELECT count(*) FROM cpu), (SELECT record FROM hitherto.rejects) FROM errs",
+				`[2,3,"{\"time\":\"2006-03-15T06:00:00Z\",\"n\":1.5}"]`)
+			h.wantReport("FROM errs", "due@never streams@07:00 plain@09:00 beats@11:00 assumed others=1 rejected=1")
+			h.wantReport("FROM cpu", "due@never streams@07:00 plain@09:00 cpu-only@10:00 beats@11:00 assumed")
+			h.flush(catalog.Authority)
+			h.reopen()
+		}
+		// A stream holds back all the tables of its source, until it names its own.
+		next := func(stream string, tables ...string) db.UploadOptions {
+			return db.UploadOptions{Source: "streams", Stream: stream, Batch: h.Position("streams", stream).Batch + 1, Through: at("12:00"), Tables: tables}
+		}
+		h.send(next("one"))
+		h.wantReport("FROM cpu WHERE host = 'streams'", "streams@07:00 assumed")
+		h.send(next("two", "errs"))
+		h.wantReport("FROM cpu WHERE host = 'streams'", "streams@12:00 promised")
+		h.wantLate(h.send(db.UploadOptions{Source: "plain", Stream: "s", Batch: 1}, "errs", rowsAt("08:00")), 1)
+		h.wantRows(revisions, `["plain","errs",1,"08:00","08:00","assumed"]`)
+	}
+}
