@@ -23,6 +23,15 @@ const MaxRecordBytes = 16 << 20
 // windowBytes is how much input is held, unless one record is larger.
 const windowBytes = 128 << 10
 
+const gzipMagic, zstdMagic = "\x1f\x8b", "\x28\xb5\x2f\xfd"
+
+// IsCompressed reports whether Decompress would unpack a file.
+func IsCompressed(file io.ReaderAt) bool {
+	var start [len(zstdMagic)]byte
+	_, _ = file.ReadAt(start[:], 0) // what cannot be read matches neither
+	return bytes.HasPrefix(start[:], []byte(gzipMagic)) || string(start[:]) == zstdMagic
+}
+
 // Decompress returns r's content, unpacked if it is gzip or zstd.
 func Decompress(r io.Reader) (io.Reader, error) {
 	buffered := bufio.NewReaderSize(r, 16)
@@ -30,9 +39,9 @@ func Decompress(r io.Reader) (io.Reader, error) {
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
 		return nil, err
-	case bytes.HasPrefix(start, []byte("\x1f\x8b")):
+	case bytes.HasPrefix(start, []byte(gzipMagic)):
 		return gzip.NewReader(bufio.NewReaderSize(buffered, 32<<10))
-	case bytes.HasPrefix(start, []byte("\x28\xb5\x2f\xfd")):
+	case bytes.HasPrefix(start, []byte(zstdMagic)):
 		// With one decoder it starts no goroutines, and so needs no Close.
 		return zstd.NewReader(strictEnd{buffered}, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
 	}

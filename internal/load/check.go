@@ -1,10 +1,13 @@
 package load
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
 	"hash/maphash"
+	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/ingest"
@@ -15,40 +18,129 @@ import (
 // trackedKeys bounds the memory for noticing rows that share a key.
 const trackedKeys = 1 << 20
 
-// checkFiles decodes every row. Unless bad rows are to be quarantined, it fails at the first.
+// checker holds what decoding every row has shown.
+type checker struct {
+	*loader
+	latest ingest.Latest
+	keys   keyTracker
+	// rejects, unparsed and misfits are the records that are no rows, are only a message, and have a value beside its column.
+	rejects, unparsed, misfits tally
+}
+
+// tally counts the records that have some problem.
+type tally struct {
+	count int64
+	first string
+}
+
+func (t *tally) add(f *file, problem error) {
+	if t.count++; t.count == 1 {
+		t.first = fmt.Sprintf("%s %v", f.name, problem)
+	}
+}
+
+// checkFiles decodes every row, and finds which are stored already. Unless bad rows are to be quarantined, it fails at the first.
 func (l *loader) checkFiles(ctx context.Context) (ingest.Latest, error) {
-	t, latest := l.tables[0], ingest.Latest{}
-	var firstReject string
-	keys := keyTracker{table: t, seed: maphash.MakeSeed(), times: map[uint64]int64{}}
-	err := l.pass(ctx, "checking", func(f *file, r *records) error {
-		if err := l.converter.Start(f.name, f.owner, l.began, f.undated); err != nil {
-			return err
+	c := checker{loader: l, latest: ingest.Latest{}, keys: keyTracker{table: l.tables[0], seed: maphash.MakeSeed(), times: map[uint64]int64{}}}
+	if err := l.pass(ctx, "checking", func(f *file, r *records) error { return c.checkFile(ctx, f, r) }); err != nil {
+		return nil, err
+	}
+	if c.rejects.count > 0 {
+		l.console.Note("The first reject is " + c.rejects.first)
+	}
+	if t := c.unparsed; t.count > 0 {
+		l.console.Note(fmt.Sprintf("Records that do not parse are stored whole, as a message (records: %d). The first is %s", t.count, t.first))
+	}
+	if t := c.misfits; t.count > 0 {
+		l.console.Note(fmt.Sprintf("Values that do not fit their columns are kept in _extra or fields (records: %d). The first is %s", t.count, t.first))
+	}
+	if c.keys.replaced > 0 {
+		l.console.Note(c.keys.describe())
+	}
+	return c.latest, nil
+}
+
+func (c *checker) checkFile(ctx context.Context, f *file, r *records) (err error) {
+	if f.past, err = c.fetchPast(ctx, f); err != nil {
+		return err
+	}
+	if err := c.converter.Start(f.name, f.owner, c.began, f.undated); err != nil {
+		return err
+	}
+	var first *format.Row
+	var badTime *format.RowError
+	t, dated := c.tables[0], false
+	err = r.each(func(record *format.Record) error {
+		row, problem := c.converter.Decode(record)
+		f.past.add(record, c.Dialect == nil || problem == nil && !row.Undated && !c.converter.LastTime().IsZero())
+		if problem != nil && !c.Quarantine {
+			return problem
 		}
-		err := r.each(func(record *format.Record) error {
-			row, problem := l.converter.Decode(record)
-			switch {
-			case problem == nil:
-				latest.Add(t, row)
-				keys.add(row.Values)
-			case !l.Quarantine:
-				return problem
-			case firstReject == "":
-				firstReject = fmt.Sprintf("The first reject is %s %v", f.name, problem)
-			}
-			return nil
-		})
-		if err != nil {
-			return err
+		if c.count(f, record, row, problem); problem != nil {
+			return nil //nolint:nilerr // it is to be quarantined
 		}
-		return format.CheckHeader(t, r.Reader)
+		if !dated && !c.converter.LastTime().IsZero() {
+			dated, f.undated = true, c.converter.LastTime()
+		}
+		if row.Misfit == nil && first == nil {
+			first = cloneRow(row)
+		} else if row.Misfit != nil && t.Time != schema.None && row.Misfit.Column == t.Columns[t.Time].Name {
+			badTime = cmp.Or(badTime, row.Misfit)
+		}
+		return nil
 	})
-	if err == nil && firstReject != "" {
-		l.console.Note(firstReject)
+	switch {
+	case err != nil:
+		return err
+	case badTime != nil && !dated && c.Dialect.Infers():
+		return badTime // with no time to go by, each row's would be made up
 	}
-	if err == nil && keys.replaced > 0 {
-		l.console.Note(keys.describe())
+	if err := format.CheckHeader(t, r.Reader); err != nil {
+		return err
 	}
-	return latest, err
+	return c.checkPast(ctx, f, first)
+}
+
+func (c *checker) count(f *file, record *format.Record, row *format.Row, problem *format.RowError) {
+	switch {
+	case problem != nil:
+		c.rejects.add(f, problem)
+		return
+	case record.Problem != nil:
+		c.unparsed.add(f, row.Misfit)
+	case row.Misfit != nil:
+		c.misfits.add(f, row.Misfit)
+	}
+	c.latest.Add(c.tables[0], row)
+	c.keys.add(row.Values)
+}
+
+func (c *checker) checkPast(ctx context.Context, f *file, first *format.Row) (err error) {
+	p, t := f.past, c.tables[0]
+	if c.Again || t.ID == 0 || p.match != nil || p.chain.Records == 0 {
+		return nil
+	}
+	if !t.Keyed() {
+		if err := cmp.Or(p.checkChanged(), p.checkShorter()); err != nil {
+			return err
+		}
+	}
+	if len(p.copies) > 1 {
+		first = nil // the table has that row from another file that starts alike
+	}
+	if !t.Keyed() || p.path.batch == 0 {
+		p.undigested, err = c.findUndigested(ctx, f, first)
+	}
+	return err
+}
+
+func cloneRow(row *format.Row) *format.Row {
+	clone := *row
+	clone.Values = slices.Clone(row.Values)
+	for i, v := range row.Values {
+		clone.Values[i].Bytes = bytes.Clone(v.Bytes)
+	}
+	return &clone
 }
 
 // keyTracker counts the rows that a later row of the same load replaces: often a sign of the wrong --key.

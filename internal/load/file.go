@@ -28,8 +28,15 @@ type file struct {
 	undated time.Time
 	// spooled is set if path is a copy of a pipe.
 	spooled bool
+	// live is set if a program may still be writing to it.
+	live bool
 	// digest identifies the content, once it has been read.
 	digest string
+	// end is the number of the first record that is not to be loaded, from 1, or 0. first is the hash of the first record.
+	end   int64
+	first uint64
+	// past is what earlier loads have stored of it.
+	past *past
 }
 
 func (l *loader) openFiles(paths []string) error {
@@ -63,6 +70,7 @@ func (f *file) measure(stdin io.Reader) error {
 		return f.spool(opened)
 	}
 	f.size, f.owner, f.undated = info.Size(), fileinfo.Owner(f.path, info), info.ModTime()
+	f.live = time.Since(info.ModTime()) < liveFor && !format.IsCompressed(opened)
 	return nil
 }
 
@@ -86,6 +94,15 @@ func (l *loader) closeFiles() {
 
 // pass calls read with the records of each file in turn.
 func (l *loader) pass(ctx context.Context, what string, read func(*file, *records) error) error {
+	return l.eachFile(what, func(f *file, progress io.Writer) error { return l.readFile(ctx, f, progress, read) })
+}
+
+// reread visits the records of a file outside the passes that every file has.
+func (l *loader) reread(ctx context.Context, f *file, visit func(*format.Record) error) error {
+	return l.readFile(ctx, f, io.Discard, func(_ *file, r *records) error { return r.each(visit) })
+}
+
+func (l *loader) eachFile(what string, do func(f *file, progress io.Writer) error) error {
 	var total int64
 	for _, f := range l.files {
 		total += f.size
@@ -93,7 +110,7 @@ func (l *loader) pass(ctx context.Context, what string, read func(*file, *record
 	progress := l.console.Progress(what, total)
 	defer progress.Close() //nolint:errcheck // it is only a display
 	for _, f := range l.files {
-		err := l.readFile(ctx, f, progress, read)
+		err := do(f, progress)
 		if code := refusal.CodeOf(err); code == refusal.BadRow || code == refusal.TooLarge {
 			return fmt.Errorf("%s %w", f.name, err)
 		} else if err != nil {
@@ -148,14 +165,14 @@ type records struct {
 	sum  hash.Hash64
 }
 
-// each visits the records, and then checks that the file is as it was in earlier passes.
+// each visits the records that are to be loaded, and then checks that the file is as it was in earlier passes.
 func (r *records) each(visit func(*format.Record) error) error {
-	for n := 0; ; n++ {
+	for n := int64(1); ; n++ {
 		record, err := r.Next()
-		if err == nil && n%1024 == 0 {
+		if err == nil && n%1024 == 1 {
 			err = context.Cause(r.ctx)
 		}
-		if err == nil && record != nil {
+		if err == nil && record != nil && (r.file.end == 0 || n < r.file.end) {
 			err = visit(record)
 		}
 		if err != nil {

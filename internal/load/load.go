@@ -2,14 +2,12 @@
 //
 // It reads each file three times, holding little of it: to learn its types and
 // spellings, to check every row, and to send it. So a bad row anywhere stores
-// nothing, although the rows go in batches. The batches are numbered in a stream
-// that is named after the file's content, so a second load stores no row twice.
+// nothing, although the rows go in batches. Each batch is committed with a digest of
+// the file's records up to there, so a later load stores only those that follow.
 package load
 
 import (
 	"context"
-	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -48,6 +46,8 @@ type Totals struct {
 	ingest.Counts
 	// Earlier is how many of those read an earlier load had dealt with.
 	Earlier int64
+	// Late is how many of the rows now stored are from before their source's recency.
+	Late int64
 }
 
 type loader struct {
@@ -60,15 +60,15 @@ type loader struct {
 	// tables are in the order of TableNames, so the records go to the first.
 	tables    []*schema.Table
 	converter *ingest.Converter
-	// salt sets this load's streams apart from those of other tables and options.
-	salt   string
+	// copies holds what the server knows of the files with each first record.
+	copies map[string][]copyStream
 	began  time.Time
 	totals Totals
 }
 
 // Run loads files, of which "-" is standard input. With an error, the totals say what was stored before it.
 func Run(ctx context.Context, c *client.Client, paths []string, options Options, console Console) (Totals, error) {
-	l := &loader{Options: options, client: c, console: console, began: time.Now()}
+	l := &loader{Options: options, client: c, console: console, copies: map[string][]copyStream{}, began: time.Now()}
 	defer l.closeFiles()
 	err := l.run(ctx, paths)
 	if refused, ok := errors.AsType[*ingest.OptionError](err); ok {
@@ -125,13 +125,6 @@ func (l *loader) run(ctx context.Context, paths []string) error {
 			return err
 		}
 	}
-	// Another dialect finds other records, so its batches are not the same ones.
-	if l.salt = fmt.Sprint(l.tables[0].ID, l.BatchBytes); l.Dialect != nil {
-		l.salt += " " + l.Dialect.String()
-	}
-	if l.Again {
-		l.salt += rand.Text()
-	}
 	if err := l.sendFiles(ctx); err != nil {
 		return err
 	}
@@ -147,9 +140,4 @@ func (l *loader) makeConverter() (err error) {
 		l.console.Note(note)
 	}
 	return err
-}
-
-// streamFor returns the name of the stream for content that is described by parts.
-func (l *loader) streamFor(parts ...string) string {
-	return fmt.Sprintf("load-%.16x", sha256.Sum256(fmt.Appendf(nil, "%q %q", l.salt, parts)))
 }

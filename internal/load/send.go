@@ -4,49 +4,53 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"net/http"
-	"net/url"
+	"io"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/ingest"
-	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
-const (
-	// A load that is resumed must cut the same batches, so changing this needs a new name for the streams.
-	defaultBatchBytes = 8 << 20
-	maxAttempts       = 30
-)
+const defaultBatchBytes = 8 << 20
 
 // batch is one upload.
 type batch struct {
 	ingest.Parts
-	number   int64
-	rawBytes int
+	// through is the file's prefix that is stored once this is.
+	through prefix
+	size    int
 }
+
+// batchShare goes by a record as it was written, which no flag changes. The allowance for each column bounds a batch of short records.
+func batchShare(r *format.Record) int { return len(r.Raw) + 4*len(r.Fields) + 16 }
+
+func (l *loader) isFull(size int) bool { return size >= cmp.Or(l.BatchBytes, defaultBatchBytes) }
 
 func (l *loader) sendFiles(ctx context.Context) error {
 	var notes []string
-	err := l.pass(ctx, "loading", func(f *file, r *records) error {
-		before := l.totals
-		err := l.sendFile(ctx, f, r)
-		switch earlier := l.totals.Earlier - before.Earlier; {
-		case earlier == 0 || err != nil:
-		case earlier == l.totals.Read-before.Read:
-			notes = append(notes, f.name+" was already loaded into this table, so no row was stored twice; --again loads it anyway")
-		default:
-			notes = append(notes, fmt.Sprintf("%s: resumed after the %s already loaded", f.name, terminal.Count(earlier, "record")))
+	err := l.eachFile("loading", func(f *file, progress io.Writer) error {
+		for before := l.totals; f.past.chain.Records > 0; l.totals, progress = before, io.Discard {
+			s := &sending{loader: l, file: f}
+			err := s.run(ctx, progress)
+			// Another load has come between, with this file or one that starts alike. --again would store its batches twice.
+			if isRefusal(err, refusal.WrongBatch) && (!l.Again || s.sent == 0) {
+				clear(l.copies)
+				continue
+			}
+			if err == nil {
+				notes = append(notes, s.notes()...)
+			}
+			return err
 		}
-		return err
+		return nil
 	})
 	for _, note := range notes {
 		l.console.Note(note)
@@ -54,22 +58,70 @@ func (l *loader) sendFiles(ctx context.Context) error {
 	return err
 }
 
-func (l *loader) fileStream(f *file) string {
-	return l.streamFor(f.digest, fmt.Sprintf("%q", l.Settings(f.name)))
+// sending is one attempt to store what the server lacks of a file.
+type sending struct {
+	*loader
+	file *file
+	plan
+	// sent counts records, and doubled is the line whose start an earlier load stored as a row, or 0.
+	sent, doubled int64
 }
 
-// sendFile encodes each batch while the one before is on its way.
-func (l *loader) sendFile(ctx context.Context, f *file, r *records) error {
-	stream := l.fileStream(f)
-	position, err := l.client.Stream(ctx, l.Source, stream)
+func (s *sending) run(ctx context.Context, progress io.Writer) error {
+	if err := s.refreshPast(ctx, s.file); err != nil {
+		return err
+	}
+	s.plan = s.loader.plan(s.file.past)
+	if err := s.namePath(ctx); err != nil {
+		return err
+	}
+	return s.readFile(ctx, s.file, progress, func(_ *file, r *records) error { return s.send(ctx, r) })
+}
+
+// refreshPast compares a file anew if files like it have been stored since it was checked, by this load or another.
+func (l *loader) refreshPast(ctx context.Context, f *file) error {
+	old := f.past
+	p, err := l.fetchPast(ctx, f)
 	if err != nil {
 		return err
 	}
+	if slices.EqualFunc(p.copies, old.copies, func(a, b copyStream) bool { return a.batch == b.batch }) {
+		old.copies, old.path, old.named = p.copies, p.path, p.named
+		return nil
+	}
+	err = l.reread(ctx, f, func(r *format.Record) error {
+		p.add(r, false)
+		return nil
+	})
+	p.sample, p.undigested, f.past = old.sample, old.undigested, p
+	if err != nil || l.Again || l.tables[0].Keyed() {
+		return err
+	}
+	return p.checkShorter()
+}
+
+// namePath comes before the rows, so that a file is known even if it is edited after a load that was stopped.
+func (s *sending) namePath(ctx context.Context) error {
+	path, state := s.file.past.path, nameState{stateVersion, s.stream.name, s.file.past.sample}
+	if s.file.spooled || path.state.Copy == state.Copy && slices.Equal(path.state.Sample.Hashes, state.Sample.Hashes) {
+		return nil
+	}
+	return s.upload(ctx, client.Upload{Stream: path.name, Batch: path.batch + 1, State: encodeState(state)})
+}
+
+func encodeState(state any) string {
+	text, _ := json.Marshal(state) // numbers and strings always can be
+	return string(text)
+}
+
+// send encodes each batch while the one before is on its way.
+func (s *sending) send(ctx context.Context, r *records) error {
 	batches := make(chan *batch)
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
+	var earlier ingest.Counts
+	group.Go(func() (err error) {
 		defer close(batches)
-		return l.cutBatches(f, r, func(b *batch) error {
+		earlier, err = s.cutBatches(r, func(b *batch) error {
 			select {
 			case batches <- b:
 				return nil
@@ -77,112 +129,115 @@ func (l *loader) sendFile(ctx context.Context, f *file, r *records) error {
 				return context.Cause(ctx)
 			}
 		})
+		return err
 	})
 	group.Go(func() error {
 		for b := range batches {
-			if b.number <= position.Batch {
-				l.totals.Earlier += b.Read
-			} else if err := l.sendBatch(ctx, stream, b); err != nil {
-				return fmt.Errorf("%w\n%s", err, l.resumeAdvice())
+			if err := s.sendBatch(ctx, b); err != nil {
+				return err
 			}
-			l.totals.Read += b.Read
-			l.totals.Stored += b.Stored
-			l.totals.Rejected += b.Rejected
 		}
 		return nil
 	})
-	return group.Wait()
+	err := group.Wait()
+	s.totals.Add(earlier)
+	s.totals.Earlier += earlier.Read
+	return err
 }
 
-// sendBatch settles a batch only now that those before it are stored, and never one that an earlier load stored.
-func (l *loader) sendBatch(ctx context.Context, stream string, b *batch) error {
-	if err := l.converter.Settle(ctx, &b.Parts); err != nil {
+// sendBatch settles a batch only now that those before it are stored.
+func (s *sending) sendBatch(ctx context.Context, b *batch) error {
+	if err := s.converter.Settle(ctx, &b.Parts); err != nil {
+		return fmt.Errorf("%w\n%s", err, s.resumeAdvice())
+	}
+	next := copyStream{s.stream.name, s.stream.batch + 1, copyState{stateVersion, b.through, s.file.past.path.name}}
+	if err := s.upload(ctx, client.Upload{Parts: b.List(), Stream: next.name, Batch: next.batch, State: encodeState(next.state)}); err != nil {
 		return err
 	}
-	return l.upload(ctx, stream, b.number, b.List)
+	s.remember(s.file, next)
+	s.stream, s.sent = next, s.sent+b.Read
+	s.totals.Add(b.Counts)
+	return nil
 }
 
-// cutBatches ends batches by the size of the records as they were written, which no flag changes.
-// It uses a batch's memory again once emit has taken the next.
-func (l *loader) cutBatches(f *file, r *records, emit func(*batch) error) error {
-	if err := l.converter.Start(f.name, f.owner, l.began, f.undated); err != nil {
-		return err
+// cutBatches returns the counts of the records that it passes over. It uses a batch's memory again once emit has taken the next.
+func (s *sending) cutBatches(r *records, emit func(*batch) error) (earlier ingest.Counts, err error) {
+	f, known := s.file, s.file.past.match != nil
+	if err := s.converter.Start(f.name, f.owner, s.began, f.undated); err != nil {
+		return earlier, err
 	}
-	b, spare := &batch{number: 1}, &batch{}
-	err := r.each(func(record *format.Record) error {
-		if b.rawBytes >= cmp.Or(l.BatchBytes, defaultBatchBytes) {
+	b, spare, read := &batch{}, &batch{}, s.newChain()
+	err = r.each(func(record *format.Record) error {
+		if s.isFull(b.size) {
+			b.through = read.prefix
 			if err := emit(b); err != nil {
 				return err
 			}
 			spare.Reset()
-			spare.number, spare.rawBytes = b.number+1, 0
+			spare.size = 0
 			b, spare = spare, b
 		}
-		// The allowance for each column bounds a batch of short records for a wide table.
-		b.rawBytes += len(record.Raw) + 4*len(record.Fields) + 16
-		switch problem := l.converter.Add(record, &b.Parts); {
-		case problem == nil:
-		case l.Quarantine:
-			l.converter.Reject(record, problem, &b.Parts)
-		default:
-			return problem
+		switch read.add(record); {
+		case read.Records <= s.stored:
+			earlier.Add(s.passOver(record))
+			return nil
+		case read.Records == s.stored+1 && s.storedBytes > 0:
+			record = s.restOf(record)
 		}
-		return nil
+		b.size += batchShare(record)
+		return s.add(record, &b.Parts)
 	})
-	if err != nil || b.Read == 0 {
-		return err
+	if b.through = read.prefix; err != nil || b.Read == 0 && known {
+		return earlier, err
 	}
-	return emit(b)
+	return earlier, emit(b)
 }
 
-// upload sends parts until the server stores or refuses them.
-func (l *loader) upload(ctx context.Context, stream string, number int64, parts func() []client.Part) error {
-	for attempt := 1; ; attempt++ {
-		u := client.Upload{Parts: parts(), Source: l.Source, KeepRecency: true, Stream: stream, Batch: number}
-		_, err := l.client.Upload(ctx, u)
-		delay, behind := time.Duration(0), false
-		if refused, ok := errors.AsType[*client.Error](err); ok {
-			// A server that is behind will catch up, however long that takes.
-			delay, behind = refused.RetryAfter, refused.Status == http.StatusTooManyRequests
-		} else if _, lost := errors.AsType[*url.Error](err); lost {
-			delay = time.Second
-		}
-		if delay == 0 || attempt >= maxAttempts && !behind || ctx.Err() != nil {
-			return err
-		}
-		if attempt == 1 {
-			l.console.Note(fmt.Sprintf("%v; trying again", err))
-		}
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+// passOver decodes a record that is stored, since the next may need its time.
+func (s *sending) passOver(r *format.Record) ingest.Counts {
+	if _, problem := s.converter.Decode(r); problem != nil {
+		return ingest.Counts{Read: 1, Rejected: 1}
 	}
+	return ingest.Counts{Read: 1, Stored: 1}
 }
 
-// vouch sends the last batch, which moves the recency of the sources. Rows need not
-// be in time order, within a file or among files, so no earlier batch could.
-func (l *loader) vouch(ctx context.Context, latest ingest.Latest) error {
-	var files []string
-	for _, f := range l.files {
-		files = append(files, l.fileStream(f))
+var errContinued = errors.New("these lines go on from a record that is stored")
+
+// restOf returns what to store of a record that has become longer: the lines that it has gained, or all of it if its last line has.
+func (s *sending) restOf(r *format.Record) *format.Record {
+	if s.tables[0].Keyed() {
+		return r
 	}
-	stream := l.streamFor(files...)
-	position, err := l.client.Stream(ctx, l.Source, stream)
-	if err != nil || position.Batch > 0 || len(latest) == 0 {
-		return err
+	if s.Dialect == nil || r.Raw[s.storedBytes] != '\n' {
+		s.doubled = r.Line
+		return r
 	}
-	var rows []byte
-	for _, source := range slices.Sorted(maps.Keys(latest)) {
-		through := *latest[source]
-		if l.tables[0].Time == schema.None {
-			through = schema.TimeValue(l.began)
-		}
-		rows = schema.AppendJSONString(append(rows, `{"source":`...), source)
-		rows = append(through.AppendJSON(append(rows, `,"through":`...)), "}\n"...)
+	s.passOver(r)
+	stored, rest := r.Raw[:s.storedBytes+1], r.Raw[s.storedBytes+1:]
+	return &format.Record{Line: r.Line + int64(bytes.Count(stored, []byte("\n"))), Offset: format.NoOffset, Raw: rest, Problem: errContinued}
+}
+
+func (s *sending) add(r *format.Record, out *ingest.Parts) error {
+	switch problem := s.converter.Add(r, out); {
+	case problem == nil:
+	case s.Quarantine:
+		s.converter.Reject(r, problem, out)
+	default:
+		return problem
 	}
-	return l.upload(ctx, stream, 1, func() []client.Part {
-		return []client.Part{{Table: "_through", Format: client.NDJSON, Body: bytes.NewReader(rows)}}
-	})
+	return nil
+}
+
+func (s *sending) notes() (notes []string) {
+	switch name := s.file.name; {
+	case s.sent == 0:
+		notes = append(notes, name+" was already loaded into this table, so no row was stored twice; --again loads it anyway")
+	case s.stored > 0:
+		notes = append(notes, fmt.Sprintf("%s: resumed after the %s already loaded", name, terminal.Count(s.stored, "record")))
+	}
+	if s.doubled > 0 {
+		const cut = "Warning: an earlier load took the start of %s line %d for all of it. The whole line is stored now, beside that."
+		notes = append(notes, fmt.Sprintf(cut, s.file.name, s.doubled))
+	}
+	return notes
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/format/logs"
-	"github.com/hitherto-db/hitherto/internal/format/parquetfile"
 	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -25,33 +24,6 @@ func (l *loader) fetchTables(ctx context.Context) error {
 		l.tables = append(l.tables, t)
 	}
 	return nil
-}
-
-func (l *loader) surveyFiles(ctx context.Context) error {
-	l.survey = l.NewSurvey(l.tables[0])
-	var notes []string
-	err := l.pass(ctx, "reading", func(f *file, r *records) error {
-		l.survey.AddHeader(r.Reader)
-		if typed, ok := r.Reader.(*parquetfile.Reader); ok && l.tables[0] == nil {
-			if err := l.survey.AddColumns(typed.Columns()); err != nil {
-				return err
-			}
-		}
-		err := r.each(func(record *format.Record) error {
-			if l.Dialect == nil || l.Dialect.Infers() {
-				l.survey.Add(record)
-			}
-			return nil
-		})
-		for _, note := range r.Notes() {
-			notes = append(notes, f.name+": "+note)
-		}
-		return err
-	})
-	for _, note := range notes {
-		l.console.Note(note)
-	}
-	return err
 }
 
 // chooseSource finds the source of a log for which the user gave none.

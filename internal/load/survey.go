@@ -1,0 +1,91 @@
+package load
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/format"
+	"github.com/hitherto-db/hitherto/internal/format/parquetfile"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+)
+
+const (
+	// liveFor is how long after its last change a file's writer may still be about to finish a line.
+	liveFor = time.Hour
+	// blockBytes is what a writer that buffers writes at a time, wherever that ends.
+	blockBytes = 4096
+)
+
+func (l *loader) surveyFiles(ctx context.Context) error {
+	l.survey = l.NewSurvey(l.tables[0])
+	var notes []string
+	err := l.pass(ctx, "reading", func(f *file, r *records) error {
+		l.survey.AddHeader(r.Reader)
+		if typed, ok := r.Reader.(*parquetfile.Reader); ok && l.tables[0] == nil {
+			if err := l.survey.AddColumns(typed.Columns()); err != nil {
+				return err
+			}
+		}
+		ending, err := l.surveyFile(ctx, f, r)
+		for _, note := range append(r.Notes(), ending...) {
+			notes = append(notes, f.name+": "+note)
+		}
+		return err
+	})
+	for _, note := range notes {
+		l.console.Note(note)
+	}
+	return err
+}
+
+// surveyFile also finds where the file's rows end: before a closing total, or a record that is still being written.
+func (l *loader) surveyFile(ctx context.Context, f *file, r *records) (notes []string, err error) {
+	var count int64
+	var total *format.Total
+	add := func(record *format.Record) {
+		if count++; count == 1 {
+			f.first = l.newChain().hash(record)
+		}
+		if l.Dialect == nil || l.Dialect.Infers() {
+			l.survey.Add(record)
+		}
+	}
+	err = r.each(func(record *format.Record) error {
+		if total != nil {
+			add(&total.Row)
+		}
+		if total = nil; l.beingWritten(f, record) {
+			f.end = count + 1
+			notes = append(notes, fmt.Sprintf("line %d seems to be still being written, and is left for the next load; if it is not, end it", record.Line))
+		} else if total = format.NewTotal(r.Reader, record); total == nil {
+			add(record)
+		}
+		return nil
+	})
+	if err != nil || total == nil {
+		return notes, err
+	}
+	f.end = count + 1
+	err = l.reread(ctx, f, func(record *format.Record) error {
+		total.Add(record)
+		return nil
+	})
+	note := "line %d is the total of the rows above it, and is not stored: %s. If it is a row, move it up"
+	if !total.SumsUp() {
+		f.end, note = 0, "line %d is called a total but is not the sum of the rows above it, so it is stored as a row: %s"
+		add(&total.Row)
+	}
+	return []string{fmt.Sprintf(note, total.Row.Line, refusal.Excerpt(total.Row.Raw))}, err
+}
+
+// beingWritten needs more of a sign than a missing line end, which many a finished file lacks.
+func (l *loader) beingWritten(f *file, last *format.Record) bool {
+	if last.End == format.Ended || !f.live {
+		return false
+	}
+	info, err := os.Stat(f.path)
+	hasGrown := err == nil && info.Size() > f.size
+	return hasGrown || f.size%blockBytes == 0 || l.Dialect != nil && last.End == format.CutShort
+}
