@@ -40,9 +40,8 @@ type job struct {
 	exitCode, exitSignal       *int64
 	// ended is when it left the queue, or until then when its latest run ended.
 	changed, submitted, ended *time.Time
-	// runEnded is when the latest run that reported its usage ended. The row of a removed job does not say, and then runUnknown is set.
-	runEnded   *time.Time
-	runUnknown bool
+	// runEnded is when the latest run that reported its usage ended.
+	runEnded *time.Time
 }
 
 // facts returns, by column, pointers through which JSON reads and writes the job's row.
@@ -50,6 +49,7 @@ func (j *job) facts() map[string]any {
 	return map[string]any{
 		"owner": &j.owner, "status": &j.status, "execute_host": &j.executeHost, "cpu_seconds": &j.cpuSeconds,
 		"exit_code": &j.exitCode, "exit_signal": &j.exitSignal, "time": &j.changed, "submit_time": &j.submitted, "end_time": &j.ended,
+		"run_end_time": &j.runEnded,
 	}
 }
 

@@ -140,6 +140,9 @@ func TestJobsInATableOfTheUsersOwn(t *testing.T) {
 
 func TestEveryWayOfEndingGivesAnEndTime(t *testing.T) {
 	p := newPool(t, must(options("htcondor").NewTables(nil)))
+	p.Token = must(p.CreateToken(t.Context(), client.Token{Name: "root", Role: "admin"}))
+	// An agent has a write token.
+	agent := pool{t, &client.Client{Server: p.Server, Token: must(p.CreateToken(t.Context(), client.Token{Name: "agent", Role: "write"}))}, p.tables}
 	held, removed, evicted := event(12, 7, "Job was held."), event(9, 12, "Job was aborted."), event(4, 12, "Job was evicted."+usage(3, 0))
 	for name, c := range map[string]struct {
 		events []string
@@ -154,7 +157,7 @@ func TestEveryWayOfEndingGivesAnEndTime(t *testing.T) {
 	} {
 		p.send(name, append([]string{life[0].event}, c.events...)...)
 		for _, e := range c.events {
-			p.send(name+" apart", e)
+			agent.send(name+" apart", e)
 		}
 		expect(t, name+p.query("SELECT status, minute(end_time), cpu_seconds FROM condor_jobs WHERE source LIKE '"+name+"%'"), name+c.want+c.want)
 	}

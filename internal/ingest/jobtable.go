@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/format/logs"
+	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -88,11 +90,6 @@ func (c *Converter) Settle(ctx context.Context, out *Parts) error {
 	}
 	for i := range out.events {
 		e := &out.events[i]
-		if j := earlier[e.key]; j != nil && j.runUnknown && (e.Code == logs.Evicted || e.Code == logs.Terminated) {
-			if err := c.fetchLastRun(ctx, e.key, j); err != nil {
-				return fmt.Errorf("read the events in %s: %w", c.table.Name, err)
-			}
-		}
 		if out.jobs[e.key].apply(e); last[e.key] == i {
 			c.jobs.add(e, out)
 		}
@@ -107,49 +104,57 @@ func (t *jobTable) fetch(ctx context.Context, jobs map[jobKey]*job) error {
 		return nil
 	}
 	rows, err := t.server.Query(ctx, t.query(jobs))
-	if err != nil {
+	if refused, ok := errors.AsType[*client.Error](err); ok && refused.Code == string(refusal.Denied) {
+		return t.fetchOwn(ctx, jobs)
+	} else if err != nil {
 		return err
 	}
-	defer rows.Close()
-	for rows.Next() {
-		key, stored := jobKey{table: t.Name}, job{}
-		dest, all := []any{&key.source, &key.cluster, &key.proc, &key.subproc}, stored.facts()
-		for _, name := range t.facts {
-			dest = append(dest, all[name])
+	return t.fill(jobs, rows)
+}
+
+// fetchOwn is for a write token, which can run no query and has to read all the jobs of a source.
+func (t *jobTable) fetchOwn(ctx context.Context, jobs map[jobKey]*job) error {
+	done := map[string]bool{}
+	for key := range jobs {
+		if done[key.source] {
+			continue
 		}
+		done[key.source] = true
+		rows, err := t.server.OwnRows(ctx, client.OwnRows{Table: t.Name, Source: key.source})
+		if err == nil {
+			err = t.fill(jobs, rows)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *jobTable) fill(jobs map[jobKey]*job, rows *client.Rows) error {
+	defer rows.Close()
+	key, stored := jobKey{table: t.Name}, job{}
+	byName := stored.facts()
+	byName["cluster"], byName["proc"], byName["subproc"] = &key.cluster, &key.proc, &key.subproc
+	byName[schema.Fold(t.Columns[t.Source].Name)] = &key.source
+	dest := make([]any, len(rows.Columns))
+	for i, c := range rows.Columns {
+		if dest[i] = byName[schema.Fold(c.Name)]; dest[i] == nil {
+			dest[i] = new(json.RawMessage)
+		}
+	}
+	for ; rows.Next(); stored = (job{}) {
 		if err := rows.Scan(dest...); err != nil {
 			return err
 		}
+		if !slices.Contains(t.facts, "run_end_time") {
+			stored.runEnded = stored.ended
+		}
 		if j := jobs[key]; j != nil {
-			stored.runEnded, stored.runUnknown = stored.ended, stored.is(removed)
 			*j = stored
 		}
 	}
-	_, err = rows.Summary()
-	return err
-}
-
-// fetchLastRun asks the events when a removed job's last run ended. Its eviction may be logged after its removal, in the same second.
-func (c *Converter) fetchLastRun(ctx context.Context, key jobKey, j *job) error {
-	j.runUnknown = false
-	t := c.table
-	lacks := func(name string) bool { return t.Find(name) == schema.None }
-	if t.Source == schema.None || c.timeColumn == schema.None || slices.ContainsFunc([]string{"cluster", "proc", "subproc", "code"}, lacks) {
-		return nil
-	}
-	sql := fmt.Sprintf("SELECT max(%s) FROM %s WHERE %s = $1 AND cluster = $2 AND proc = $3 AND subproc = $4 AND code::BIGINT IN (%d, %d)",
-		t.QuotedNames([]int{c.timeColumn}), schema.QuoteName(t.Name), t.QuotedNames([]int{t.Source}), logs.Evicted, logs.Terminated)
-	rows, err := c.jobs.server.Query(ctx, client.Query{SQL: sql, Params: []any{key.source, key.cluster, key.proc, key.subproc}, Report: "off"})
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for j.runEnded = nil; rows.Next(); {
-		if err := rows.Scan(&j.runEnded); err != nil {
-			return err
-		}
-	}
-	_, err = rows.Summary()
+	_, err := rows.Summary()
 	return err
 }
 

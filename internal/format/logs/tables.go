@@ -27,7 +27,7 @@ var (
 	eventColumns     = slices.Concat(numbers("cluster", "proc", "subproc", "code"), texts("owner", "execute_host"),
 		numbers("cpu_seconds", "exit_code"), texts("message", "file"))
 	jobColumns = slices.Concat(numbers("cluster", "proc", "subproc"), texts("owner", "status", "execute_host"),
-		numbers("cpu_seconds", "exit_code", "exit_signal"), columns(schema.Timestamp, "submit_time", "end_time"))
+		numbers("cpu_seconds", "exit_code", "exit_signal"), columns(schema.Timestamp, "submit_time", "end_time", "run_end_time"))
 
 	others = columns(schema.JSON, othersColumn)
 )
