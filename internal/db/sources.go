@@ -14,7 +14,7 @@ import (
 // Sources lists every source, stalest first, with the retired ones last.
 func (db *DB) Sources() []recency.Source {
 	var live, retired []recency.Source
-	for s := range db.store.Head().Fleet().All(recency.At(db.store.Now())) {
+	for s := range db.store.Head().Fleet(db.Now()).All() {
 		if s.State == recency.Retired {
 			retired = append(retired, s)
 		} else {
@@ -33,7 +33,7 @@ func stalestFirst(a, b recency.Source) int {
 // LateSources counts the sources in each state, and lists those that are silent or behind, stalest first.
 func (db *DB) LateSources() (counts map[recency.State]int, late []recency.Source) {
 	counts = map[recency.State]int{}
-	for s := range db.store.Head().Fleet().All(recency.At(db.store.Now())) {
+	for s := range db.store.Head().Fleet(db.Now()).All() {
 		if counts[s.State]++; s.State == recency.Silent || s.State == recency.Behind {
 			late = append(late, s)
 		}

@@ -61,7 +61,7 @@ func (db *DB) Status() Status {
 		Seq: head.Seq, Sources: map[recency.State]int{}, Definitions: head.Tables,
 		Paused: db.Pipeline().Paused(), Journal: db.Pipeline().Journal(), Goals: plan.Verdicts, Damage: db.Damage(),
 	}
-	for s := range head.Fleet().All(recency.At(state.Now)) {
+	for s := range head.Fleet(state.Now).All() {
 		status.Sources[s.State]++
 	}
 	for _, step := range slices.Concat(plan.Start, plan.Next) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/recency"
 )
 
 const (
@@ -44,6 +45,19 @@ func TestRecencyFollowsAClockThatIsSetBack(t *testing.T) {
 		h.send(db.UploadOptions{Source: "plain"})
 	}
 	h.wantRows(recencies, `["open","15 20:41","reporting"] ["plain","15 20:41","reporting"]`)
+}
+
+func TestRecencyByAClockThatWasWrongIsNotBelieved(t *testing.T) {
+	h := openFleet(t)
+	right := h.now()
+	h.setClock(right.Add(24 * time.Hour))
+	h.send(from("dead"))
+	h.send(from("quiet"))
+	h.setClock(right)
+	h.send(db.UploadOptions{Source: "quiet", Through: new(recency.Never)})
+	h.wantRows(recencies, `["dead",null,"reporting"] ["quiet",null,"reporting"]`)
+	h.wantRows("SELECT count(recency) FROM hitherto.source_tables", "[0]")
+	h.wantReport("FROM errs", "dead@never quiet@never")
 }
 
 func TestProblemStandsUntilTheNextUpload(t *testing.T) {

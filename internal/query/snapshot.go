@@ -78,7 +78,7 @@ func (s *snapshot) lookup(name string) *schema.Table {
 }
 
 func (s *snapshot) fleet() recency.Fleet {
-	return recency.Fleet{Registry: s.cut.Sources, Tables: s.view.Head().Tables}
+	return recency.Fleet{Registry: s.cut.Sources, Tables: s.view.Head().Tables, Now: recency.At(s.view.Now())}
 }
 
 // resolve adds the tables with these names.

@@ -75,7 +75,7 @@ func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 func (r *Runner) Await(ctx context.Context, e *IncompleteError) error {
 	for seq := e.Snapshot.Seq; ; {
 		head, err := r.store.HeadAfter(ctx, seq)
-		if err != nil || e.mayPass(head) {
+		if err != nil || e.mayPass(head, r.store.Now()) {
 			return err
 		}
 		seq = head.Seq
@@ -83,8 +83,8 @@ func (r *Runner) Await(ctx context.Context, e *IncompleteError) error {
 }
 
 // mayPass spares most uploads an analysis: while the same sources matter, the stalest of them has to move.
-func (e *IncompleteError) mayPass(head store.Cut) bool {
+func (e *IncompleteError) mayPass(head store.Cut, now time.Time) bool {
 	return e.probed || !e.roster.Holds(head.Sources) || head.Sources.Rejected() != e.rejects ||
-		!head.Fleet().HoldsBack(e.scope, e.Report.Stalest.Source, e.Through) ||
+		!head.Fleet(now).HoldsBack(e.scope, e.Report.Stalest.Source, e.Through) ||
 		slices.ContainsFunc(e.tables, func(t *schema.Table) bool { return !t.IsSystem() && head.Tables.ByID(t.ID) != t })
 }

@@ -159,16 +159,16 @@ func (s *source) meet(v Vouch, now, restored Instant) {
 	}
 	s.standing, s.contact = active, now
 	// What was vouched for may be in the future, if the clock has been set back since.
-	s.promised = min(s.promised, now)
+	s.promised = believed(s.promised, now)
 	for i := range s.streams {
-		s.streams[i].promised = min(s.streams[i].promised, now)
+		s.streams[i].promised = believed(s.streams[i].promised, now)
 	}
 	for i := range s.tables {
 		t := &s.tables[i]
 		t.lateness = t.lateness.at(now)
 		for k := range t.feeds {
 			f := &t.feeds[k]
-			f.promised, f.latest = min(f.promised, now), min(f.latest, now)
+			f.promised, f.latest = believed(f.promised, now), believed(f.latest, now)
 		}
 	}
 }

@@ -10,10 +10,13 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// Fleet is a registry with the tables that there are, which tell what "all tables" means.
+// Fleet is a registry as it is shown.
 type Fleet struct {
 	*Registry
+	// Tables tell what "all tables" means.
 	Tables schema.Tables
+	// Now is the server's clock, which may have been set back since a source reported.
+	Now Instant
 }
 
 // Source sums up a source for people.
@@ -46,7 +49,7 @@ func (f Fleet) hasOthers(number, i int) bool {
 	})
 }
 
-// At describes the source with an ID at the time now, or reports false if there is none.
+// At describes the source with an ID as of the time now, or reports false if there is none.
 func (f Fleet) At(id ID, now Instant) (Source, bool) {
 	number, i := place(id)
 	p, _ := f.sourcePage(number)
@@ -59,7 +62,7 @@ func (f Fleet) At(id ID, now Instant) (Source, bool) {
 	if has(p.lagging, i) && f.hasOthers(number, i) {
 		s.Recency, due = min(s.Recency, p.elsewhere.recency.get(i)), min(due, p.elsewhere.dueOf(i))
 	}
-	switch {
+	switch s.Recency = believed(s.Recency, f.Now); {
 	case life.standing == retired:
 		s.State = Retired
 	case life.standing == expected:
@@ -84,10 +87,10 @@ func (f Fleet) At(id ID, now Instant) (Source, bool) {
 }
 
 // All yields every source, the retired ones too, in no useful order.
-func (f Fleet) All(now Instant) iter.Seq[Source] {
+func (f Fleet) All() iter.Seq[Source] {
 	return func(yield func(Source) bool) {
 		for id := range f.IDs() {
-			if s, exists := f.At(id, now); exists && !yield(s) {
+			if s, exists := f.At(id, f.Now); exists && !yield(s) {
 				return
 			}
 		}
@@ -144,7 +147,7 @@ func (f Fleet) SourceTables() (count int, at func(int) (SourceTable, bool)) {
 			sources, _ := f.sourcePage(s.number)
 			l = &sources.elsewhere
 		}
-		row := SourceTable{name, s.name, l.recency.get(i), Promised, time.Duration(p.lateness.get(i).most()) * time.Microsecond}
+		row := SourceTable{name, s.name, believed(l.recency.get(i), f.Now), Promised, time.Duration(p.lateness.get(i).most()) * time.Microsecond}
 		switch {
 		case row.Recency == Never:
 			row.Basis = ""

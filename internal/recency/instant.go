@@ -65,6 +65,17 @@ func (i Instant) Less(span Instant) Instant {
 	return i - span
 }
 
+// jitter is how far the clock may go back unremarked: those of a cluster's servers differ by less.
+const jitter = Instant(time.Second / time.Microsecond)
+
+// believed returns a recency, or Never if it is after now. It then goes by a clock that has proved wrong, by nobody knows how much.
+func believed(recency, now Instant) Instant {
+	if recency > now+jitter {
+		return Never
+	}
+	return min(recency, now)
+}
+
 // Value returns the instant as a TIMESTAMPTZ, or NULL for Never.
 func (i Instant) Value() schema.Value {
 	if i == Never {

@@ -22,11 +22,11 @@ func forAll(through Instant, sources ...string) (vouches []Vouch) {
 func reportOn(r *Registry, set Set, rule OutlierRule, list int, asOf Instant) Report {
 	var scope Scope
 	scope.Name(nil, set)
-	return Fleet{Registry: r}.Report(scope, rule, list, asOf)
+	return Fleet{Registry: r, Now: minute(1e6)}.Report(scope, rule, list, asOf)
 }
 
 func describe(r *Registry, name string, now Instant) Source {
-	s, _ := Fleet{Registry: r}.At(r.names.find(name), now)
+	s, _ := Fleet{Registry: r, Now: minute(1e6)}.At(r.names.find(name), now)
 	return s
 }
 

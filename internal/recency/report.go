@@ -140,13 +140,11 @@ func survey(sheets iter.Seq[*sheet], sources int, rule OutlierRule, report *Repo
 			}
 		}
 	}
-	if assumed != 0 {
-		report.Basis = Assumed
-	} else if len(recencies) > 0 {
-		report.Basis = Promised
-	}
 	if *buffer = recencies; len(recencies) == 0 {
 		return Never
+	}
+	if report.Basis = Promised; assumed != 0 {
+		report.Basis = Assumed
 	}
 	return rule.limit(recencies)
 }

@@ -155,6 +155,7 @@ type sheet struct {
 	// listed has the relevant sources, and others the rest of the scope.
 	listed, others uint64
 	parts          []part
+	now            Instant
 }
 
 type part struct {
@@ -182,7 +183,7 @@ func (f Fleet) sheets(scope Scope) iter.Seq[*sheet] {
 			if word == 0 {
 				continue
 			}
-			s = sheet{number: number, parts: s.parts[:0]}
+			s = sheet{number: number, parts: s.parts[:0], now: f.Now}
 			for k := range scope.reaches {
 				f.addParts(&s, &scope.reaches[k], ids[k])
 			}
@@ -214,7 +215,7 @@ func (f Fleet) addParts(s *sheet, r *reach, id tableID) {
 
 // recencies returns those of the listed sources, in spare if need be. They must not be changed.
 func (s *sheet) recencies(spare *[pageSize]Instant) *[pageSize]Instant {
-	if len(s.parts) == 1 {
+	if len(s.parts) == 1 && s.parts[0].latest <= s.now {
 		return s.parts[0].recency.values(spare)
 	}
 	for i := range spare {
@@ -222,7 +223,7 @@ func (s *sheet) recencies(spare *[pageSize]Instant) *[pageSize]Instant {
 	}
 	for _, p := range s.parts {
 		for i := range eachBit(p.sources) {
-			spare[i] = min(spare[i], p.recency.get(i))
+			spare[i] = min(spare[i], believed(p.recency.get(i), s.now))
 		}
 	}
 	return spare
@@ -237,6 +238,9 @@ func (s *sheet) bounds() bounds {
 	b := bounds{forever, Never, forever}
 	for _, p := range s.parts {
 		b = bounds{min(b.stalest, p.stalest), max(b.latest, p.latest), min(b.due, p.due)}
+	}
+	if b.latest > s.now {
+		b.stalest = Never
 	}
 	// A part that has them all is a limit for each.
 	for _, p := range s.parts {

@@ -34,7 +34,9 @@ type Cut struct {
 }
 
 // Fleet returns the sources of a head.
-func (c Cut) Fleet() recency.Fleet { return recency.Fleet{Registry: c.Sources, Tables: c.Tables} }
+func (c Cut) Fleet(now time.Time) recency.Fleet {
+	return recency.Fleet{Registry: c.Sources, Tables: c.Tables, Now: recency.At(now)}
+}
 
 // state is an immutable picture of the store.
 type state struct {

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -74,6 +75,9 @@ func (v *View) end() (due []*epoch) {
 
 // Head returns the cut after the view's last upload.
 func (v *View) Head() Cut { return v.state.head }
+
+// Now reads the store's clock.
+func (v *View) Now() time.Time { return v.store.Now() }
 
 // Require refuses a seq unless the view has its upload. Zero names none.
 func (v *View) Require(seq schema.Seq) error {

@@ -101,7 +101,7 @@ func (w *watch) standing() standing {
 		}
 	}
 	w.known = w.roster
-	return standing{w.head.Seq, w.head.Fleet(), w.relevant}
+	return standing{w.head.Seq, w.head.Fleet(w.store.Now()), w.relevant}
 }
 
 // madeReport is a report, and what it was made from.
