@@ -39,7 +39,7 @@ func TestCluster(t *testing.T) {
 		TestModel, TestModelUnderTheScheduler, TestEveryTypeAtEveryStage, TestDefinitions, TestDeleteSparesReplacedRows, TestMatches, TestUnder,
 		TestMarksChangeNoAnswer, TestExpiryHasASeqOfItsOwn, TestPaperSection51, TestWaitThrough, TestViews, TestWatchOutlivesItsTable, TestCompiledWatchRunsNoQueryForAnUpdate,
 		TestLateRowIsRecorded, TestWatchReportsOnItsOwnTables, TestDeleteOfRejectsSparesThoseThatItNeverSaw, TestRejectsAreRetriedOnceTheTableIsMended,
-		TestBackupIsOfOneSeq, backupLeavesAndEntersACluster,
+		TestTransactionDefinesTablesAndFillsThem, TestBackupIsOfOneSeq, backupLeavesAndEntersACluster,
 		serversAgree, tokensReachEveryServer, deletesAndAltersSeeOtherServers, cacheKeepsItsSize, workStaysNearItsFiles, partsMustBelongTogether, directoryMovesIn, samplesOfClustersOpen,
 		nameIsTakenOnce, memberLeavesAloneWhatIsAtItsCachesPath,
 		brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache, outagesRefuse,

@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -127,22 +126,18 @@ func (db *DB) Table(name string) (*schema.Table, error) {
 	if t := db.store.Head().Tables.ByName(name); t != nil {
 		return t, nil
 	}
+	return nil, db.errNoTable(name)
+}
+
+func (db *DB) errNoTable(name string) error {
 	if db.findView(name) != nil {
-		return nil, refusal.Errorf(refusal.NotFound, "%s is a view, which can only be selected from; see hitherto view", refusal.Excerpt(name))
+		return refusal.Errorf(refusal.NotFound, "%s is a view, which can only be selected from; see hitherto view", refusal.Excerpt(name))
 	}
-	return nil, refusal.Errorf(refusal.NotFound, "there is no table %s", refusal.Excerpt(name))
+	return refusal.Errorf(refusal.NotFound, "there is no table %s", refusal.Excerpt(name))
 }
 
 // Tables returns the current definitions.
 func (db *DB) Tables() schema.Tables { return db.store.Head().Tables }
-
-// Has reports whether there is a stored table or a view of the name.
-func (db *DB) Has(name string) bool { return db.exists(name) || db.findView(name) != nil }
-
-// Readable lists the tables that a query can read, the system's too.
-func (db *DB) Readable() []*schema.Table {
-	return append(slices.DeleteFunc(db.Tables().All(), (*schema.Table).Hidden), query.DerivedTables()...)
-}
 
 // Position returns a stream's last numbered upload, with Batch 0 if it has none.
 func (db *DB) Position(source, stream string) recency.Position {

@@ -2,8 +2,8 @@ package db
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/refusal"
@@ -12,81 +12,102 @@ import (
 	"github.com/hitherto-db/hitherto/internal/store"
 )
 
-// define repeats an attempt for as long as other statements get in first.
-func define(attempt func() (store.Receipt, error)) (store.Receipt, error) {
-	for {
-		if receipt, err := attempt(); !errors.Is(err, store.ErrRedefined) {
-			return receipt, err
-		}
-	}
-}
+// ErrWritten refuses to alter or drop a table for which the transaction has rows.
+var ErrWritten = refusal.Errorf(refusal.InTransaction, "a transaction cannot alter or drop a table that it has written to; commit in between")
 
 // unchanged is the receipt of a statement that had nothing to do.
 func (db *DB) unchanged() (store.Receipt, error) { return store.Receipt{Seq: db.Seq()}, nil }
 
 func (db *DB) exists(table string) bool { return db.store.Head().Tables.ByName(table) != nil }
 
-func (db *DB) create(ctx context.Context, s statement.Create) (store.Receipt, error) {
-	return define(func() (store.Receipt, error) {
+func (tx *Transaction) create(ctx context.Context, s statement.Create) (Receipt, error) {
+	if !s.IfNotExists || tx.Table(s.Table.Name) == nil {
+		if _, err := tx.addTable(s.Table); err != nil {
+			return Receipt{}, err
+		}
+	}
+	return tx.finish(ctx)
+}
+
+// addTable returns the table under its provisional id.
+func (tx *Transaction) addTable(t *schema.Table) (*schema.Table, error) {
+	if err := tx.db.checkNoView(t.Name); err != nil {
+		return nil, err
+	}
+	if tx.Table(t.Name) != nil {
+		return nil, refusal.Errorf(refusal.BadSQL, "table %q exists already", t.Name)
+	}
+	if err := tx.db.limits.checkTables(tx.tables()); err != nil {
+		return nil, err
+	}
+	t = t.Clone()
+	t.ID = schema.FirstProvisional + tx.draft.created
+	tx.draft.created++
+	return t, tx.define(nil, t)
+}
+
+func (db *DB) checkNoView(name string) error {
+	if db.findView(name) != nil {
+		return refusal.Errorf(refusal.BadSQL, "there is a view %q", name)
+	}
+	return nil
+}
+
+func (tx *Transaction) drop(ctx context.Context, s statement.Drop) (Receipt, error) {
+	return tx.change(ctx, s.Table, s.IfExists, func(*schema.Table) (*schema.Table, error) { return nil, nil })
+}
+
+func (tx *Transaction) alter(ctx context.Context, s statement.Alter) (Receipt, error) {
+	return tx.change(ctx, s.Table, s.IfExists, s.Apply)
+}
+
+// change replaces a table that is there, or with ifExists need not be, with what apply makes of it. That is nil to drop it.
+func (tx *Transaction) change(ctx context.Context, name string, ifExists bool, apply func(*schema.Table) (*schema.Table, error)) (Receipt, error) {
+	if ifExists && tx.Table(name) == nil {
+		return tx.finish(ctx)
+	}
+	old, err := tx.userTable(name)
+	if err != nil {
+		return Receipt{}, err
+	}
+	t, err := apply(old)
+	if err == nil && (t == nil || t.SQL() != old.SQL()) {
+		err = tx.define(old, t)
+	}
+	if err != nil {
+		return Receipt{}, err
+	}
+	return tx.finish(ctx)
+}
+
+func (tx *Transaction) define(old, t *schema.Table) error {
+	if err := tx.beginUpload(); err != nil {
+		return err
+	}
+	if old != nil && slices.ContainsFunc(tx.upload.tables, func(written *schema.Table) bool { return written.ID == old.ID }) {
+		return ErrWritten
+	}
+	tx.draft.replace(old, t)
+	tx.writes++
+	return nil
+}
+
+// checkDefinitions makes sure at the commit of what the sequencer cannot. The gates of the altered tables must be shut.
+func (tx *Transaction) checkDefinitions(ctx context.Context) (err error) {
+	for _, d := range tx.draft.definitions {
 		switch {
-		case db.findView(s.Table.Name) != nil:
-			return store.Receipt{}, refusal.Errorf(refusal.BadSQL, "there is a view %q", s.Table.Name)
-		case !db.exists(s.Table.Name):
-			if err := db.limits.checkTables(db.Tables()); err != nil {
-				return store.Receipt{}, err
-			}
-			return db.store.Define(ctx, nil, s.Table, nil)
-		case s.IfNotExists:
-			return db.unchanged()
+		case d.Old == nil:
+			err = tx.db.checkNoView(d.New.Name)
+		case tx.db.Tables().ByID(d.Old.ID) != d.Old:
+			err = store.ErrRedefined
+		case d.New != nil:
+			err = tx.db.checkStoredRows(ctx, d.Old, d.New)
 		}
-		return store.Receipt{}, refusal.Errorf(refusal.BadSQL, "table %q exists already", s.Table.Name)
-	})
-}
-
-// redefine is define for a statement about a table that is there, or with ifExists need not be.
-// Unless only is nil, it must not be another table that has got the name since.
-func (db *DB) redefine(name string, ifExists bool, only *schema.Table, attempt func(old *schema.Table) (store.Receipt, error)) (store.Receipt, error) {
-	return define(func() (store.Receipt, error) {
-		if ifExists && !db.exists(name) {
-			return db.unchanged()
-		}
-		old, err := db.userTable(name)
 		if err != nil {
-			return store.Receipt{}, err
+			return err
 		}
-		if only != nil && only.ID != old.ID {
-			return store.Receipt{}, refusal.Errorf(refusal.Conflict, "table %s was dropped and made again during the transaction", old.Name)
-		}
-		return attempt(old)
-	})
-}
-
-func (db *DB) drop(ctx context.Context, s statement.Drop, only *schema.Table) (store.Receipt, error) {
-	return db.redefine(s.Table, s.IfExists, only, func(old *schema.Table) (store.Receipt, error) { return db.store.Define(ctx, old, nil, nil) })
-}
-
-func (db *DB) alter(ctx context.Context, s statement.Alter, only *schema.Table) (store.Receipt, error) {
-	return db.redefine(s.Table, s.IfExists, only, func(old *schema.Table) (store.Receipt, error) {
-		t, err := s.Apply(old)
-		if err != nil {
-			return store.Receipt{}, err
-		}
-		if t.SQL() == old.SQL() {
-			return db.unchanged()
-		}
-		open, err := db.gates.shut(ctx, old)
-		if err != nil {
-			return store.Receipt{}, err
-		}
-		defer open()
-		return untilUndisturbed(func() (store.Receipt, error) {
-			read := store.ReadAt{old: db.Seq()}
-			if err := db.checkStoredRows(ctx, old, t); err != nil {
-				return store.Receipt{}, err
-			}
-			return db.store.Define(ctx, old, t, read)
-		})
-	})
+	}
+	return nil
 }
 
 // checkStoredRows refuses constraints that t adds and stored rows break.

@@ -9,9 +9,9 @@ import (
 )
 
 // showTables returns a query that lists the user's tables.
-func (db *DB) showTables() (string, []schema.Value) {
+func (tx *Transaction) showTables() (string, []schema.Value) {
 	var rows [][]string
-	for _, t := range db.store.Head().Tables.All() {
+	for _, t := range tx.tables() {
 		if !t.IsSystem() {
 			rows = append(rows, []string{t.Name, string(t.Kind()), t.SQL()})
 		}
@@ -21,8 +21,8 @@ func (db *DB) showTables() (string, []schema.Value) {
 }
 
 // describe returns a query that lists a table's columns. The engine would describe the view through which it reads them.
-func (db *DB) describe(s statement.Describe) (string, []schema.Value) {
-	t := db.store.Head().Tables.ByName(s.Table)
+func (tx *Transaction) describe(s statement.Describe) (string, []schema.Value) {
+	t := tx.Table(s.Table)
 	if t == nil {
 		return s.SQL, nil
 	}

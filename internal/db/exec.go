@@ -3,15 +3,15 @@ package db
 import (
 	"cmp"
 	"context"
-	"strings"
+	"errors"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/access"
 	"github.com/hitherto-db/hitherto/internal/duration"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/schema/statement"
+	"github.com/hitherto-db/hitherto/internal/store"
 )
 
 // Result is the outcome of a statement. Close it.
@@ -45,9 +45,15 @@ func (db *DB) Exec(ctx context.Context, request query.Request, timeout time.Dura
 
 // ExecAs is Exec for a client.
 func (db *DB) ExecAs(ctx context.Context, by access.Grant, request query.Request, timeout time.Duration) (*Result, error) {
-	tx := &Transaction{db: db, by: by, single: true}
-	defer tx.Close()
-	return tx.Exec(ctx, request, timeout)
+	for {
+		tx := &Transaction{db: db, by: by, single: true}
+		result, err := tx.Exec(ctx, request, timeout)
+		tx.Close()
+		// A definition starts again if another has got in first.
+		if len(tx.draft.definitions) == 0 || !errors.Is(err, store.ErrRedefined) {
+			return result, err
+		}
+	}
 }
 
 // Exec is the DB's, inside the transaction, where a statement that writes what it reads can wait for sources too.
@@ -90,7 +96,7 @@ func (tx *Transaction) permit(s statement.Statement, request query.Request) erro
 
 // Lookup is Exec for a query that is known to ask only for a few keys, and so takes microseconds. For any other statement it returns nil.
 func (tx *Transaction) Lookup(ctx context.Context, request query.Request, timeout time.Duration) *Result {
-	if request.Pin, request.Uncommitted = tx.pin, tx.uncommitted(); len(tx.deferred) > 0 || !tx.by.Is(access.Read) {
+	if request.Pin, request.Uncommitted = tx.pin, tx.uncommitted(); len(tx.clearings) > 0 || !tx.by.Is(access.Read) {
 		return nil
 	}
 	answer := tx.db.queries.Lookup(ctx, request)
@@ -142,19 +148,19 @@ func (tx *Transaction) exec(ctx context.Context, s statement.Statement, request 
 	}
 	switch s := s.(type) {
 	case statement.Query, statement.ShowTables, statement.Describe:
-		r.Answer, err = tx.run(ctx, tx.db.asQuery(s, request))
+		r.Answer, err = tx.run(ctx, tx.asQuery(s, request))
 	case statement.Create:
 		r.Command = "CREATE TABLE"
-		r.Receipt.Receipt, err = tx.create(ctx, s)
+		r.Receipt, err = tx.create(ctx, s)
 	case statement.CreateAs:
 		r.Command = "CREATE TABLE AS"
 		r.Receipt, err = tx.createAs(ctx, s, request)
 	case statement.Alter:
 		r.Command = "ALTER TABLE"
-		r.Receipt.Receipt, err = tx.alter(ctx, s)
+		r.Receipt, err = tx.alter(ctx, s)
 	case statement.Drop:
 		r.Command = "DROP TABLE"
-		r.Receipt.Receipt, err = tx.drop(ctx, s)
+		r.Receipt, err = tx.drop(ctx, s)
 	case statement.Insert:
 		r.Command = "INSERT"
 		r.Receipt, err = tx.insert(ctx, s, request)
@@ -170,26 +176,14 @@ func (tx *Transaction) exec(ctx context.Context, s statement.Statement, request 
 }
 
 // asQuery returns the request that answers a statement which only reads.
-func (db *DB) asQuery(s statement.Statement, request query.Request) query.Request {
+func (tx *Transaction) asQuery(s statement.Statement, request query.Request) query.Request {
 	switch s := s.(type) {
 	case statement.Query:
 		request.SQL = s.SQL
 	case statement.ShowTables:
-		request.SQL, request.Params = db.showTables()
+		request.SQL, request.Params = tx.showTables()
 	case statement.Describe:
-		request.SQL, request.Params = db.describe(s)
+		request.SQL, request.Params = tx.describe(s)
 	}
 	return request
-}
-
-// userTable returns a table that a statement may change.
-func (db *DB) userTable(name string) (*schema.Table, error) {
-	if strings.HasPrefix(schema.Fold(name), "hitherto.") {
-		return nil, refusal.Errorf(refusal.BadSQL, "system tables, such as %s, cannot be changed", refusal.Excerpt(name))
-	}
-	t, err := db.Table(name)
-	if err != nil {
-		return nil, refusal.Errorf(refusal.BadSQL, "%w", err)
-	}
-	return t, nil
 }

@@ -114,9 +114,9 @@ func noRoom(format string, args ...any) error {
 	return refusal.Later(10*time.Second, refusal.Errorf(refusal.Overloaded, format, args...))
 }
 
-func (l Limits) checkTables(tables schema.Tables) error {
+func (l Limits) checkTables(tables []*schema.Table) error {
 	var n int
-	for _, t := range tables.All() {
+	for _, t := range tables {
 		if !t.IsSystem() {
 			n++
 		}

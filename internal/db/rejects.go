@@ -7,6 +7,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/schema/statement"
 	"github.com/hitherto-db/hitherto/internal/store"
@@ -141,9 +142,25 @@ func (tx *Transaction) deleteRejects(ctx context.Context, s statement.Delete, re
 		return Receipt{}, err
 	}
 	tx.writes++
-	tx.deferred = append(tx.deferred, deferredChange{schema.Rejects, func(ctx context.Context, _ *schema.Table) (store.Receipt, error) {
-		receipt, err := tx.db.clearRejects(ctx, choice, read.Snapshot.Seq)
-		return receipt.Receipt, err
-	}})
+	tx.clearings = append(tx.clearings, clearing{choice, read.Snapshot.Seq})
 	return Receipt{Rows: count}, nil
+}
+
+// clearing is such a DELETE, which had seen the rejects through an upload.
+type clearing struct {
+	choice  rejectChoice
+	through schema.Seq
+}
+
+var errMixed = refusal.Errorf(refusal.InTransaction, "a transaction that deletes rejects can change nothing else; commit in between")
+
+func (tx *Transaction) commitClearings(ctx context.Context) (receipt Receipt, err error) {
+	for i, c := range tx.clearings {
+		if receipt, err = tx.db.clearRejects(ctx, c.choice, c.through); err != nil && i > 0 {
+			return receipt, refusal.Errorf(refusal.CodeOf(err), "%w; the transaction's earlier DELETEs have taken effect", err)
+		} else if err != nil {
+			return receipt, err
+		}
+	}
+	return receipt, nil
 }

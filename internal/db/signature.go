@@ -14,11 +14,13 @@ import (
 )
 
 // Signature returns what a statement with so many parameters takes and gives, without running it.
-func (db *DB) Signature(ctx context.Context, request query.Request, params int) (query.Signature, error) {
+func (tx *Transaction) Signature(ctx context.Context, request query.Request, params int) (query.Signature, error) {
 	s, err := statement.Parse(request.SQL)
 	if err != nil {
 		return query.Signature{}, err
 	}
+	db := tx.db
+	request.Uncommitted = tx.uncommitted()
 	ctx, cancel := withTimeout(ctx, db.queryTimeout)
 	defer cancel()
 	if err := db.catchUp(ctx, time.Now(), query.AnyStaleness); err != nil {
@@ -26,13 +28,13 @@ func (db *DB) Signature(ctx context.Context, request query.Request, params int) 
 	}
 	switch s := s.(type) {
 	case statement.Query, statement.ShowTables, statement.Describe:
-		request = db.asQuery(s, request)
+		request = tx.asQuery(s, request)
 		signature, err := db.queries.Describe(ctx, request)
 		signature.Params = signature.Params[:min(params, len(signature.Params))]
 		return signature, err
 	case statement.Insert:
 		if s.Rows != nil {
-			return db.valuesSignature(ctx, s, request, params)
+			return tx.valuesSignature(ctx, s, request, params)
 		}
 		request.SQL = s.Query
 	case statement.Delete:
@@ -47,8 +49,8 @@ func (db *DB) Signature(ctx context.Context, request query.Request, params int) 
 }
 
 // valuesSignature gives a parameter that is a whole value the type of its column, and asks the engine about the others.
-func (db *DB) valuesSignature(ctx context.Context, s statement.Insert, request query.Request, params int) (query.Signature, error) {
-	t, err := db.userTable(s.Table)
+func (tx *Transaction) valuesSignature(ctx context.Context, s statement.Insert, request query.Request, params int) (query.Signature, error) {
+	t, err := tx.userTable(s.Table)
 	if err != nil {
 		return query.Signature{}, err
 	}
@@ -72,7 +74,7 @@ func (db *DB) valuesSignature(ctx context.Context, s statement.Insert, request q
 		return query.Signature{Params: types}, nil
 	}
 	request.SQL = "SELECT " + strings.Join(expressions, ", ")
-	signature, err := db.queries.Describe(ctx, request)
+	signature, err := tx.db.queries.Describe(ctx, request)
 	for i, inferred := range signature.Params[:min(params, len(signature.Params))] {
 		types[i] = cmp.Or(types[i], inferred)
 	}

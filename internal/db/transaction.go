@@ -10,12 +10,13 @@ import (
 	"github.com/hitherto-db/hitherto/internal/access"
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/store"
 )
 
-// Transaction is statements whose rows become one upload, or none. Its queries see those rows.
+// Transaction is statements whose rows and definitions take effect together, or not at all. Its queries see them.
 // It is for one goroutine at a time. Close it.
 //
 // It takes no locks. A row that it inserts replaces whatever has that key at the commit, as in any upload.
@@ -29,13 +30,14 @@ type Transaction struct {
 	pin *query.Pin
 
 	upload *Upload
+	draft  draft
 	// deletedAt has the snapshot of the first DELETE from each table. A single one has shut the table's gate instead.
 	deletedAt store.ReadAt
 	openGate  func()
 
-	created  []string
-	deferred []deferredChange
-	writes   int
+	// clearings are its DELETEs from hitherto.rejects, which cannot be part of an upload with other rows.
+	clearings []clearing
+	writes    int
 	// spoiled is the error of a write that stopped halfway.
 	spoiled error
 }
@@ -63,9 +65,6 @@ func (tx *Transaction) DropSnapshot() { tx.pin.Release() }
 // Writes counts the statements that have changed something, or begun to.
 func (tx *Transaction) Writes() int { return tx.writes }
 
-// Created lists the tables that the transaction made. They stay even if it does not commit.
-func (tx *Transaction) Created() []string { return tx.created }
-
 // Close drops what was not committed. Answers that are still being read are not affected.
 func (tx *Transaction) Close() {
 	tx.pin.Release()
@@ -81,7 +80,7 @@ func (tx *Transaction) uncommitted() *query.Uncommitted {
 	if tx.upload == nil {
 		return nil
 	}
-	return &query.Uncommitted{Body: tx.upload.body, Tables: tx.upload.tables}
+	return &query.Uncommitted{Body: tx.upload.body, Tables: tx.upload.tables, Defined: tx.draft.byName}
 }
 
 func (tx *Transaction) run(ctx context.Context, request query.Request) (*query.Answer, error) {
@@ -94,7 +93,7 @@ func (tx *Transaction) run(ctx context.Context, request query.Request) (*query.A
 		return nil, err
 	}
 	for _, t := range answer.Tables() {
-		if err := tx.checkNotDeferred(t.Name); err != nil {
+		if err := tx.checkReadable(t); err != nil {
 			answer.Close()
 			return nil, err
 		}
@@ -102,26 +101,51 @@ func (tx *Transaction) run(ctx context.Context, request query.Request) (*query.A
 	return answer, nil
 }
 
+func (tx *Transaction) checkReadable(t *schema.Table) error {
+	if t == schema.Rejects && len(tx.clearings) > 0 {
+		return refusal.Errorf(refusal.InTransaction, "rejects are deleted only at the end of this transaction; commit first")
+	}
+	return tx.draft.checkNotAltered(t)
+}
+
 // writable returns a table that the transaction may add rows to.
 func (tx *Transaction) writable(name string) (*schema.Table, error) {
-	if len(tx.deferred) > 0 {
-		return nil, errMixed
-	}
 	if err := tx.by.Need("writing", access.Write); err != nil {
 		return nil, err
 	}
-	return tx.db.userTable(name)
+	t, err := tx.userTable(name)
+	if err != nil {
+		return nil, err
+	}
+	return t, tx.draft.checkNotAltered(t)
+}
+
+// beginUpload does nothing if there is one already.
+func (tx *Transaction) beginUpload() (err error) {
+	if len(tx.clearings) > 0 {
+		return errMixed
+	}
+	if tx.upload == nil {
+		tx.upload, err = tx.db.NewUpload(UploadOptions{By: tx.by, statement: true})
+	}
+	return err
+}
+
+// finish ends a statement that has no rows to count.
+func (tx *Transaction) finish(ctx context.Context) (Receipt, error) {
+	if tx.single {
+		return tx.Commit(ctx)
+	}
+	return Receipt{}, nil
 }
 
 // Records gives one at each call, and nil at their end.
 type Records func() (*format.Record, error)
 
 // write adds rows, which vouch for their sources if they are news.
-func (tx *Transaction) write(ctx context.Context, t *schema.Table, records Records, news bool) (_ Receipt, err error) {
-	if tx.upload == nil {
-		if tx.upload, err = tx.db.NewUpload(UploadOptions{By: tx.by, statement: true}); err != nil {
-			return Receipt{}, err
-		}
+func (tx *Transaction) write(ctx context.Context, t *schema.Table, records Records, news bool) (Receipt, error) {
+	if err := tx.beginUpload(); err != nil {
+		return Receipt{}, err
 	}
 	u := tx.upload
 	before := u.content.Rows
@@ -136,19 +160,19 @@ func (tx *Transaction) write(ctx context.Context, t *schema.Table, records Recor
 	return Receipt{Rows: u.content.Rows - before}, nil
 }
 
-// Commit makes the transaction's changes durable and visible. If there are none, the receipt is empty or has the latest seq.
+// Commit makes the transaction's changes durable and visible. If there are none, the receipt has the latest seq.
 func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 	u := tx.upload
 	switch {
 	case tx.spoiled != nil:
 		return Receipt{}, tx.spoiled
-	case u == nil:
-		return tx.applyDeferred(ctx)
-	case u.content.Rows == 0 && len(tx.deletedAt) == 0:
+	case len(tx.clearings) > 0:
+		return tx.commitClearings(ctx)
+	case u == nil || u.content.Rows == 0 && len(tx.deletedAt) == 0 && len(tx.draft.definitions) == 0:
 		receipt, err := tx.db.unchanged()
 		return Receipt{Receipt: receipt}, err
 	}
-	vouches, err := u.vouches.resolve(u.options, u.tables, false)
+	vouches, err := tx.vouches()
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -158,19 +182,37 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 	if err := tx.awaitRoom(ctx); err != nil {
 		return Receipt{}, err
 	}
-	if tx.openGate, err = tx.db.gates.take(ctx, u.tables, slices.Collect(maps.Keys(tx.deletedAt))); err != nil {
+	// Nobody else can write to the tables that it creates, so those need no gates.
+	passed := slices.DeleteFunc(slices.Clone(u.tables), func(t *schema.Table) bool { return t.ID.Provisional() })
+	shut := slices.Collect(maps.Keys(tx.deletedAt))
+	for _, d := range tx.draft.alterations() {
+		passed, shut = append(passed, d.Old), append(shut, d.Old)
+	}
+	if tx.openGate, err = tx.db.gates.take(ctx, passed, shut); err != nil {
 		return Receipt{}, err
 	}
+	u.definitions = tx.draft.definitions
 	return untilUndisturbed(func() (Receipt, error) {
 		head, read := tx.db.Seq(), store.ReadAt{}
 		if err := tx.checkDeletes(ctx, head); err != nil {
 			return Receipt{}, err
 		}
-		for t := range tx.deletedAt {
+		if err := tx.checkDefinitions(ctx); err != nil {
+			return Receipt{}, err
+		}
+		for _, t := range shut {
 			read[t] = head
 		}
 		return u.commit(ctx, vouches, read)
 	})
+}
+
+func (tx *Transaction) vouches() ([]recency.Vouch, error) {
+	u := tx.upload
+	if len(u.tables) == 0 {
+		return nil, nil
+	}
+	return u.vouches.resolve(u.options, u.tables, false)
 }
 
 // awaitRoom waits while the pipeline is far behind, since the client of a transaction would not try again.

@@ -101,6 +101,8 @@ type Upload struct {
 	tables  []*schema.Table
 	vouches *vouches
 	state   *string
+	// definitions are those of its transaction.
+	definitions []store.Definition
 	// unmade counts the names that it vouches for, and that the registry has yet to hear of.
 	unmade int
 
@@ -389,7 +391,9 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read store
 			delivery.Edits = append(delivery.Edits, t.Name)
 		}
 	}
-	receipt, err := u.db.store.Commit(ctx, store.Upload{Body: u.body, Tables: u.tables, Read: read, Needs: o.TableIDs, Delivery: delivery, Late: u.revisions})
+	receipt, err := u.db.store.Commit(ctx, store.Upload{
+		Body: u.body, Definitions: u.definitions, Tables: u.tables, Read: read, Needs: o.TableIDs, Delivery: delivery, Late: u.revisions,
+	})
 	u.db.late.add(receipt.Revisions)
 	return Receipt{receipt, u.content.Rows, u.content.Rejected}, err
 }

@@ -146,7 +146,7 @@ func (tx *Transaction) deleteRows(ctx context.Context, t *schema.Table, names []
 	if err != nil {
 		return Receipt{}, err
 	}
-	if _, known := tx.deletedAt[t]; !known {
+	if _, known := tx.deletedAt[t]; !known && !t.ID.Provisional() {
 		if tx.deletedAt == nil {
 			tx.deletedAt = store.ReadAt{}
 		}

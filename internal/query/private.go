@@ -27,6 +27,8 @@ type Private struct {
 type Uncommitted struct {
 	Body   *uploadlog.Body
 	Tables []*schema.Table
+	// Defined has the tables that it creates or alters, by their folded names, and nil for those that it drops.
+	Defined map[string]*schema.Table
 }
 
 // Local is a table in memory. To a report it is a reference table.

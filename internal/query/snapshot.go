@@ -73,8 +73,17 @@ func (s *snapshot) close() {
 }
 
 func (s *snapshot) lookup(name string) *schema.Table {
+	return cmp.Or(s.local(name), derivedTable(name), s.stored(name))
+}
+
+func (s *snapshot) stored(name string) *schema.Table {
+	if s.Uncommitted != nil {
+		if t, defined := s.Uncommitted.Defined[schema.Fold(name)]; defined {
+			return t
+		}
+	}
 	// A table that was made after a pinned view has no rows in it.
-	return cmp.Or(s.local(name), derivedTable(name), s.view.Head().Tables.ByName(name), s.latest.ByName(name))
+	return cmp.Or(s.view.Head().Tables.ByName(name), s.latest.ByName(name))
 }
 
 func (s *snapshot) fleet() recency.Fleet {

@@ -16,6 +16,12 @@ import (
 // A user's table has the seq that created it, and system tables have negative ids.
 type TableID int64
 
+// FirstProvisional is the least of the ids by which a transaction knows the tables that it creates, until it commits.
+const FirstProvisional TableID = 1 << 62
+
+// Provisional reports whether the id is one of those.
+func (id TableID) Provisional() bool { return id >= FirstProvisional }
+
 // Names with a meaning of their own.
 const (
 	SeqName     = "_seq"

@@ -24,6 +24,8 @@ var (
 // Upload is a checked upload, ready to commit.
 type Upload struct {
 	Body *uploadlog.Body
+	// Definitions take effect with the rows, which may be for the tables that they create.
+	Definitions []Definition
 	// Tables are the definitions against which the rows were checked.
 	Tables   []*schema.Table
 	Delivery recency.Delivery
@@ -67,19 +69,12 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 			revisions, late = nil, original.Late
 			return original.Seq, err
 		}
-		if g.logFull {
-			return 0, errLogFull
+		if err := s.admit(g, u); err != nil {
+			return 0, err
 		}
-		if g.lacksRoom(u.Body) && !slices.Contains(u.Tables, schema.Tokens) { // a revocation cannot wait
-			return 0, errDiskFull
-		}
-		for _, t := range u.Tables {
-			if g.tables.ByID(t.ID) != t {
-				return 0, ErrRedefined
-			}
-			if err := s.Admit(t); err != nil {
-				return 0, err
-			}
+		defined, err := redefine(g.tables, u.Definitions, next)
+		if err != nil {
+			return 0, err
 		}
 		if err := s.checkRead(u.Read); err != nil {
 			return 0, err
@@ -89,10 +84,11 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 			return 0, ErrOvertaken
 		}
 		if u.Late != nil {
-			if revisions, err = u.Late(g.sources.Highest); err != nil {
+			if revisions, err = u.Late(defined.highest(g.sources)); err != nil {
 				return 0, Unwritable(err)
 			}
 		}
+		defined.apply(g, next, u.Body)
 		g.room -= 2 * u.Body.Size() // in the log, and sorted
 		late = g.deliver(u.Delivery, revisions, next)
 		return 0, nil
@@ -103,30 +99,25 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 	return receipt, err
 }
 
-// Define replaces the definition old with t. Without old it creates a table, and without t it drops one. read is as in an Upload.
-func (s *Store) Define(ctx context.Context, old, t *schema.Table, read ReadAt) (Receipt, error) {
-	return s.submit(ctx, s.NewBody(), func(g *group, next *uploadlog.Upload) (_ schema.Seq, err error) {
-		switch err := s.checkRead(read); {
-		case err != nil:
-			return 0, err
-		case old == nil && g.tables.ByName(t.Name) == nil:
-			next.Definition = &uploadlog.Definition{Table: schema.TableID(next.Seq)}
-		case old != nil && g.tables.ByID(old.ID) == old:
-			next.Definition = &uploadlog.Definition{Table: old.ID}
-		default:
-			return 0, ErrRedefined
+// admit refuses an upload for which there is no room, or whose rows were checked against a definition that is gone.
+func (s *Store) admit(g *group, u Upload) error {
+	switch {
+	case len(u.Definitions) > 0 && len(u.Tables) == 0: // to drop a table is the way to make room
+		return nil
+	case g.logFull:
+		return errLogFull
+	case g.lacksRoom(u.Body) && !slices.Contains(u.Tables, schema.Tokens): // a revocation cannot wait
+		return errDiskFull
+	}
+	for _, t := range u.Tables {
+		if !t.ID.Provisional() && g.tables.ByID(t.ID) != t {
+			return ErrRedefined
 		}
-		if t != nil {
-			next.Definition.SQL = t.SQL()
+		if err := s.Admit(t); err != nil {
+			return err
 		}
-		if g.tables, err = define(g.tables, next); err != nil {
-			return 0, refusal.Errorf(refusal.BadSQL, "%w", err)
-		}
-		if t == nil {
-			g.sources.Drop(old.Name)
-		}
-		return 0, nil
-	})
+	}
+	return nil
 }
 
 // expire removes the rows of a table whose time is before an instant, unless the table has been redefined.

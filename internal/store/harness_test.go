@@ -63,7 +63,7 @@ func (s *site) define(name, columns string) (err error) {
 		t, err = statement.ParseTable("CREATE TABLE "+name+" ("+columns+")", 0, 0)
 		must(s.t, err)
 	}
-	_, err = s.Define(s.t.Context(), s.Head().Tables.ByName(name), t, nil)
+	_, err = s.Commit(s.t.Context(), Upload{Body: s.NewBody(), Definitions: []Definition{{s.Head().Tables.ByName(name), t}}})
 	return err
 }
 

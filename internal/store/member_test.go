@@ -39,7 +39,7 @@ func joinForTest(t *testing.T, c Cluster, o Options) testMember {
 	if s.Head().Seq == 0 {
 		definition, err := statement.ParseTable("CREATE TABLE t (v TEXT)", 1, 1)
 		m.must(err)
-		_, err = s.Define(t.Context(), nil, definition, nil)
+		_, err = s.Commit(t.Context(), Upload{Body: s.NewBody(), Definitions: []Definition{{New: definition}}})
 		m.must(err)
 	}
 	m.table = s.Head().Tables.ByName("t")

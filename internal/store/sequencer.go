@@ -24,6 +24,8 @@ type group struct {
 	tables  schema.Tables
 	// restored is when the database was last restored from a backup, or Never.
 	restored recency.Instant
+	// preceding has the uploads, with no rows, that the request being decided puts before its own.
+	preceding []*uploadlog.Upload
 	// added has the rows that the request being decided adds to system tables, besides those of the sources.
 	added   []uploadlog.Rows
 	logFull bool
@@ -122,6 +124,10 @@ func (s *Store) decide(before *state, requests []*request) (g *group, entries []
 	for _, r := range requests {
 		next := &uploadlog.Upload{Seq: before.head.Seq + schema.Seq(len(entries)) + 1, Acknowledged: now}
 		original, err := r.decide(g, next)
+		for _, u := range g.preceding {
+			entries = append(entries, uploadlog.Entry{Upload: u, Body: s.NewBody()})
+		}
+		g.preceding = nil
 		if r.receipt, r.err = (Receipt{Seq: original, Duplicate: original != 0}), err; original == 0 && err == nil {
 			r.receipt.Seq, entries = next.Seq, append(entries, uploadlog.Entry{Upload: next, Body: r.body, Added: g.takeRows()})
 		}

@@ -94,7 +94,7 @@ func (s *session) signature(ctx context.Context, sql string, params []pgvalue.Pa
 	}
 	request := query.Request{SQL: t.SQL}
 	request.Local = s.localTables(nil)
-	signature, err := s.server.db.Signature(ctx, request, len(t.Params))
+	signature, err := s.tx.Signature(ctx, request, len(t.Params))
 	return t, signature, err
 }
 

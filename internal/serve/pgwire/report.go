@@ -74,15 +74,15 @@ func span(micros recency.Instant) string {
 
 // localTables returns the session's tables and the catalog. Only the views that are given have their columns in that.
 func (s *session) localTables(described []pgcatalog.View) func(name string) *query.Local {
-	latest, current, database := s.report, s.settings, s.server.db
+	latest, current, tx := s.report, s.settings, s.tx
 	return func(name string) *query.Local {
 		switch {
 		case name == normalTable || name == exceptionalTable:
 			return reportTable(latest, name)
-		case !pgcatalog.Has(name) || database.Has(name):
+		case !pgcatalog.Has(name) || tx.Has(name):
 			return nil
 		}
-		catalog := pgcatalog.Catalog{Tables: database.Readable(), Views: described, Settings: current.list()}
+		catalog := pgcatalog.Catalog{Tables: tx.Readable(), Views: described, Settings: current.list()}
 		if described == nil {
 			catalog.Views = s.views()
 		}
@@ -119,7 +119,7 @@ func (s *session) views() (views []pgcatalog.View) {
 func (s *session) describeViews(ctx context.Context) []pgcatalog.View {
 	views := s.views()
 	for i, v := range views {
-		signature, _ := s.server.db.Signature(ctx, query.Request{SQL: v.SQL}, 0) // one that cannot run has no columns
+		signature, _ := s.tx.Signature(ctx, query.Request{SQL: v.SQL}, 0) // one that cannot run has no columns
 		views[i].Columns = signature.Columns
 	}
 	return views

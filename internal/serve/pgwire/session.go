@@ -276,11 +276,11 @@ func (s *session) Setting(name string) (string, error) {
 }
 
 // Stored implements pgsql.Session.
-func (s *session) Stored(name string) bool { return s.server.db.Has(name) }
+func (s *session) Stored(name string) bool { return s.tx.Has(name) }
 
 // HasColumn implements pgsql.Session.
 func (s *session) HasColumn(table, column string) bool {
-	t := s.server.db.Tables().ByName(table)
+	t := s.tx.Table(table)
 	return t != nil && t.Find(column) != schema.None
 }
 

@@ -2,6 +2,7 @@ package pgwire
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -49,7 +50,7 @@ func (s *session) consult(ctx context.Context, t *translated) error {
 	for _, typed := range t.Typed {
 		request := t.request
 		request.SQL = typed.SQL
-		signature, err := s.server.db.Signature(ctx, request, 0)
+		signature, err := s.tx.Signature(ctx, request, 0)
 		if err != nil {
 			return err
 		}
@@ -167,22 +168,34 @@ func (s *session) change(p *portal, sql string, alone bool) (tag string, err err
 	return result.Command, nil
 }
 
+// isAlone reports whether a statement is all that its transaction changes.
+func (s *session) isAlone(last bool) bool { return last && !s.tx.explicit && s.tx.Writes() == 0 }
+
+// define makes a change of a table part of the transaction. Where that would have later or earlier statements refused,
+// and the client has not asked for a transaction, it commits those before and then the change.
+func (s *session) define(p *portal, c pgsql.Define, last bool) (tag string, err error) {
+	if s.tx.explicit || !c.Alters {
+		tag, err = s.change(p, c.SQL, s.isAlone(last))
+		if s.tx.explicit || !errors.Is(err, db.ErrWritten) {
+			return tag, err
+		}
+	}
+	if err = s.commitSoFar(); err == nil {
+		tag, err = s.change(p, c.SQL, true)
+	}
+	if err == nil {
+		err = s.commitSoFar()
+	}
+	return tag, err
+}
+
 // perform runs a command that gives no rows, and returns its tag.
 func (s *session) perform(p *portal, last bool) (tag string, err error) {
 	switch c := p.statement.command.(type) {
 	case pgsql.Write:
-		return s.change(p, c.SQL, last && !s.tx.explicit && s.tx.Writes() == 0)
+		return s.change(p, c.SQL, s.isAlone(last))
 	case pgsql.Define:
-		if s.tx.explicit {
-			return s.change(p, c.SQL, false)
-		}
-		if err = s.commitSoFar(); err == nil {
-			tag, err = s.change(p, c.SQL, true)
-		}
-		if err == nil {
-			err = s.commitSoFar()
-		}
-		return tag, err
+		return s.define(p, c, last)
 	case pgsql.CopyFrom:
 		return s.copyFrom(c)
 	case pgsql.CopyTo:

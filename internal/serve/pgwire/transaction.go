@@ -105,16 +105,12 @@ func (s *session) commitSoFar() error {
 // end begins the next transaction, even if the commit fails.
 func (s *session) end(commit bool) (err error) {
 	s.closePortals(func(p *portal) bool { return p.heldFrom == nil })
-	created := s.tx.Created()
 	if commit {
 		err = s.commitSoFar()
 	}
 	if !commit || err != nil {
 		s.closePortals(func(p *portal) bool { return p.heldFrom == s.tx })
 		s.settings = s.tx.before
-		for _, table := range created {
-			s.notify(warning, fmt.Sprintf("Table %s stays: CREATE TABLE takes effect at once.", table))
-		}
 	}
 	s.tx.Close()
 	s.begin()

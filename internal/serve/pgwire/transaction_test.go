@@ -90,24 +90,25 @@ func TestDeleteNeverRemovesARowThatItDidNotSee(t *testing.T) {
 func TestDefinitionsInATransaction(t *testing.T) {
 	s := start(t)
 	c := s.connect()
-	c.exec("BEGIN; FROM activity; CREATE TABLE made (n INT); INSERT INTO made VALUES (1)")
-	c.expect("FROM made", "1")
-	c.refused("DROP TABLE kinds", "25001")
-	c.exec("ROLLBACK")
-	c.expectNotice("Table made stays")
-	c.expect("FROM made", "")
-
+	c.exec("CREATE TABLE made (n INT)")
 	c.exec("BEGIN; DROP TABLE made; ALTER TABLE kinds ADD COLUMN more TEXT; ROLLBACK; FROM made")
 	c.refused("SELECT more FROM kinds", "42703")
-	for _, sql := range []string{"FROM made", "CREATE TABLE IF NOT EXISTS made (n INT)", "INSERT INTO kinds (id) VALUES (1)"} {
-		c.exec("BEGIN; DROP TABLE made")
-		c.refused(sql, "25001")
-		c.exec("ROLLBACK")
+	for sql, state := range map[string]string{
+		"DROP TABLE made; FROM made":                                    "42P01",
+		"INSERT INTO made VALUES (1); DROP TABLE made":                  "25001",
+		"INSERT INTO made VALUES (1); ALTER TABLE made ADD m INT":       "25001",
+		"ALTER TABLE made ADD m INT; INSERT INTO made VALUES (1, 2)":    "25001",
+		"ALTER TABLE made ADD m INT; FROM made":                         "25001",
+		"DROP TABLE made; ALTER TABLE activity ADD m INT NOT NULL; END": "23514",
+	} {
+		c.refused("BEGIN; "+sql, state)
+		c.expect("ROLLBACK; FROM made", "")
 	}
 	c.exec("BEGIN; DROP TABLE made; ALTER TABLE kinds ADD COLUMN more TEXT; COMMIT; SELECT more FROM kinds")
 	c.refused("FROM made", "42P01")
 
-	c.exec("CREATE TABLE made (n INT); BEGIN; DROP TABLE made")
+	c.exec("CREATE TABLE made (n INT)")
+	c.exec("BEGIN; DROP TABLE made")
 	s.connect().exec("DROP TABLE made; CREATE TABLE made AS SELECT 2 AS n")
 	c.refused("COMMIT", "40001")
 	c.expect("FROM made", "2")

@@ -1,6 +1,7 @@
 package uploadlog
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -41,6 +42,8 @@ type Body struct {
 	fs     disk.FS
 	dir    string
 	chunks []Chunk
+	// ids has those that provisional ones stand for.
+	ids map[schema.TableID]schema.TableID
 
 	// The encoded chunks are the first spooled bytes of a frame in spool, followed by tail.
 	spool   *segment
@@ -140,6 +143,21 @@ func (b *Body) Batches(t *schema.Table, seq schema.Seq) iter.Seq2[*schema.Batch,
 			}
 		}
 	}
+}
+
+// Identify says which ids the tables have got whose rows were added under provisional ones. It replaces any earlier call.
+func (b *Body) Identify(ids map[schema.TableID]schema.TableID) { b.ids = ids }
+
+// logged returns the chunks as the log is to have them.
+func (b *Body) logged() []Chunk {
+	if len(b.ids) == 0 {
+		return b.chunks
+	}
+	chunks := slices.Clone(b.chunks)
+	for i, c := range chunks {
+		chunks[i].Table = cmp.Or(b.ids[c.Table], c.Table)
+	}
+	return chunks
 }
 
 // Spooled reports whether the body has outgrown memory.

@@ -51,7 +51,7 @@ type Rows struct {
 	*schema.Batch
 }
 
-// Append makes consecutive uploads durable. Only the first may have a spooled body.
+// Append makes consecutive uploads durable. Only the first that has rows may have a spooled body.
 // If it fails they are not acknowledged, and no later call succeeds until they have
 // been taken back from the disk.
 func (l *Log) Append(entries []Entry) error {
@@ -67,7 +67,7 @@ func (l *Log) Append(entries []Entry) error {
 	}
 	var end int64
 	var err error
-	if entries[0].Body.Spooled() {
+	if firstBody(entries).Spooled() {
 		end, err = l.adopt(entries)
 	} else {
 		end, err = l.extend(entries)
@@ -77,6 +77,11 @@ func (l *Log) Append(entries []Entry) error {
 	}
 	l.last().size, l.last().last, l.dirty = end, entries[len(entries)-1].Seq, false
 	return nil
+}
+
+// firstBody returns the one whose rows come first in the entries' frame.
+func firstBody(entries []Entry) *Body {
+	return entries[max(0, slices.IndexFunc(entries, func(e Entry) bool { return e.Body.Size() > 0 }))].Body
 }
 
 func (l *Log) last() *segment { return l.segments[len(l.segments)-1] }
@@ -101,10 +106,10 @@ func (l *Log) extend(entries []Entry) (end int64, err error) {
 	return l.last().writeFrame(entries, l.writer)
 }
 
-// adopt finishes the first entry's spool as a segment, and only then gives it a segment's name.
+// adopt finishes the first body's spool as a segment, and only then gives it a segment's name.
 // So a large upload is written once, and holds up the others for no longer than a small one.
 func (l *Log) adopt(entries []Entry) (end int64, err error) {
-	body, path := entries[0].Body, filepath.Join(l.dir, segmentName(entries[0].Seq))
+	body, path := firstBody(entries), filepath.Join(l.dir, segmentName(entries[0].Seq))
 	if err := body.Settle(); err != nil {
 		return 0, err
 	}

@@ -87,11 +87,11 @@ func (s *segment) readChecked(buf []byte, offset, size int64, checksum uint32) (
 // The first entry's spool, if it has one, is this segment: those chunks are in place.
 func (s *segment) writeFrame(entries []Entry, buffer *bufio.Writer) (end int64, err error) {
 	start := s.size + frameHeaderSize
-	buffer.Reset(io.NewOffsetWriter(s.file, start+entries[0].Body.spooled))
+	buffer.Reset(io.NewOffsetWriter(s.file, start+firstBody(entries).spooled))
 	uploads := make([]*Upload, len(entries))
 	end = start
 	for i, e := range entries {
-		e.Chunks, uploads[i] = e.Body.chunks, e.Upload
+		e.Chunks, uploads[i] = e.Body.logged(), e.Upload
 		end = e.place(s, end)
 		_, _ = buffer.Write(e.Body.tail) // Flush reports any error
 	}

@@ -69,7 +69,7 @@ func EncodeFrame(entries []Entry) (frame []byte, objects []string) {
 			inline.AddInMemory(rows.Table, rows.Batch)
 		}
 		places = binary.AppendUvarint(binary.AppendUvarint(places, uint64(1+slices.Index(objects, e.Body.object))), uint64(e.Body.offset))
-		e.Chunks, uploads[i] = slices.Concat(e.Body.chunks, inline.chunks), e.Upload
+		e.Chunks, uploads[i] = slices.Concat(e.Body.logged(), inline.chunks), e.Upload
 	}
 	index := encodeFrameIndex(uploads)
 	frame = slices.Concat(binary.AppendUvarint(nil, uint64(len(index))), index, places, inline.tail)

@@ -21,7 +21,10 @@ type (
 	// Write adds or deletes rows.
 	Write struct{ SQL string }
 	// Define makes, changes or drops a table.
-	Define struct{ SQL string }
+	Define struct {
+		SQL    string
+		Alters bool
+	}
 
 	// Begin starts a transaction.
 	Begin struct{ Modes }
@@ -140,7 +143,7 @@ func (p *parser) command(sql string) Command {
 	case first.Is("INSERT"), first.Is("DELETE"), first.Is("UPDATE"):
 		return Write{sql}
 	case first.Is("CREATE"), first.Is("ALTER"), first.Is("DROP"):
-		return Define{sql}
+		return Define{sql, first.Is("ALTER")}
 	}
 	return Query{sql}
 }

@@ -37,7 +37,7 @@ class Notebook(unittest.TestCase):
         ask(self.conn, "CREATE TABLE first (n BIGINT, s TEXT)")
         self.conn.cursor().executemany("INSERT INTO first VALUES (%s, %s)", [(n, f"it's \\ {n}") for n in range(100)])
         self.assertEqual(ask(self.conn, "SELECT count(*), max(s) FROM first"), [(100, "it's \\ 99")])
-        self.assertEqual(ask(self.other, "SELECT count(*) FROM first"), [(0,)])
+        self.assertEqual(ask(self.other, "SELECT count(*) FROM pg_class WHERE relname = 'first'"), [(0,)])
         self.conn.commit()
         self.assertEqual(ask(self.other, "SELECT count(*), count(DISTINCT _seq) FROM first"), [(100, 1)])
         ask(self.conn, "DROP TABLE first")

@@ -1,0 +1,94 @@
+package db
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/store"
+)
+
+// draft is the tables that a transaction creates, alters and drops. Only it sees them so, until they are committed with its rows.
+type draft struct {
+	// definitions has one for each table, from what is stored to what the transaction has made of it.
+	definitions []store.Definition
+	// byName has the same by folded names, with nil for a table that is dropped.
+	byName  map[string]*schema.Table
+	created schema.TableID
+}
+
+// replace takes tables as in a store.Definition, but old is as the transaction sees it.
+func (d *draft) replace(old, t *schema.Table) {
+	if d.byName == nil {
+		d.byName = map[string]*schema.Table{}
+	}
+	d.byName[schema.Fold(cmp.Or(old, t).Name)] = t
+	switch i := slices.IndexFunc(d.definitions, func(earlier store.Definition) bool { return old != nil && earlier.New == old }); {
+	case i < 0:
+		d.definitions = append(d.definitions, store.Definition{Old: old, New: t})
+	case t == nil && d.definitions[i].Old == nil:
+		d.definitions = slices.Delete(d.definitions, i, i+1)
+	default:
+		d.definitions[i].New = t
+	}
+}
+
+// alterations returns the definitions that change a stored table.
+func (d *draft) alterations() []store.Definition {
+	return slices.DeleteFunc(slices.Clone(d.definitions), func(d store.Definition) bool { return d.Old == nil || d.New == nil })
+}
+
+// checkNotAltered refuses the use of a table whose stored rows are held to its new constraints only at the commit.
+func (d *draft) checkNotAltered(t *schema.Table) error {
+	if d.byName[schema.Fold(t.Name)] == t && !t.ID.Provisional() {
+		return refusal.Errorf(refusal.InTransaction, "table %s is altered only at the end of this transaction; commit first", t.Name)
+	}
+	return nil
+}
+
+// Table returns the definition of a table as the transaction sees it, or nil.
+func (tx *Transaction) Table(name string) *schema.Table {
+	if t, defined := tx.draft.byName[schema.Fold(name)]; defined {
+		return t
+	}
+	return tx.db.Tables().ByName(name)
+}
+
+// tables returns all of those, by their ids.
+func (tx *Transaction) tables() []*schema.Table {
+	all := slices.DeleteFunc(tx.db.Tables().All(), func(t *schema.Table) bool {
+		_, defined := tx.draft.byName[schema.Fold(t.Name)]
+		return defined
+	})
+	for _, d := range tx.draft.definitions {
+		if d.New != nil {
+			all = append(all, d.New)
+		}
+	}
+	slices.SortFunc(all, func(a, b *schema.Table) int { return cmp.Compare(a.ID, b.ID) })
+	return all
+}
+
+// Has reports whether there is a table or a view of the name.
+func (tx *Transaction) Has(name string) bool {
+	return tx.Table(name) != nil || tx.db.findView(name) != nil
+}
+
+// Readable lists the tables that a query can read, the system's too.
+func (tx *Transaction) Readable() []*schema.Table {
+	return append(slices.DeleteFunc(tx.tables(), (*schema.Table).Hidden), query.DerivedTables()...)
+}
+
+// userTable returns a table that a statement may change.
+func (tx *Transaction) userTable(name string) (*schema.Table, error) {
+	if strings.HasPrefix(schema.Fold(name), "hitherto.") {
+		return nil, refusal.Errorf(refusal.BadSQL, "system tables, such as %s, cannot be changed", refusal.Excerpt(name))
+	}
+	if t := tx.Table(name); t != nil {
+		return t, nil
+	}
+	return nil, refusal.Errorf(refusal.BadSQL, "%w", tx.db.errNoTable(name))
+}
