@@ -27,8 +27,8 @@ func loadCommand() *cobra.Command {
 		Use:   "load FILE... [--table T] [--format F]",
 		Short: "Load logs, or CSV, JSON or Parquet files, into a table, which is made if need be",
 		Long: "Load logs, or CSV, JSON or Parquet files. Text may be compressed with gzip or zstd. The file - is standard input.\n" +
-			"A bad row stores nothing, except that a bad line of a log goes to hitherto.rejects.\n" +
-			"A file that is loaded again, or resumed, stores no row twice.",
+			"A bad row stores nothing, but no line of a log is lost for its content.\n" +
+			"A file that is loaded again, or has grown, stores no row twice.",
 		Example: "  hitherto load /var/log/syslog --format syslog\n" +
 			"  hitherto load events.csv --table events --source-column host --time ts\n" +
 			"  hitherto load jobs.ndjson.gz --table jobs --source sched-1 --key job\n" +
@@ -131,4 +131,7 @@ func printTotals(t load.Totals) {
 		line += "; see hitherto.rejects"
 	}
 	fmt.Println(line + ".")
+	if t.Late > 0 {
+		fmt.Printf("%s came late, from before a time that was reported as complete; see hitherto.revisions.\n", terminal.Count(t.Late, "row"))
+	}
 }

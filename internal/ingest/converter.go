@@ -185,12 +185,21 @@ func (c *Converter) Add(r *format.Record, out *Parts) *format.RowError {
 	out.Read++
 	out.Stored++
 	if c.options.SourceColumn != "" {
-		out.latest().Add(c.table, row)
+		out.latest().Add(c.table, row, c.read)
 	}
 	if c.OnKey != nil && c.table.Keyed() && !row.Delete {
 		c.OnKey(c.key(row))
 	}
 	return nil
+}
+
+// Replay is Decode for a record whose row is stored. It adds to out only what that means for the tables after the first.
+func (c *Converter) Replay(r *format.Record, out *Parts) *format.RowError {
+	row, problem := c.Decode(r)
+	if problem == nil && c.jobs != nil {
+		c.addEvent(r, row, out)
+	}
+	return problem
 }
 
 // Reject adds to out a record that Add refused.

@@ -117,12 +117,15 @@ func (p *Parts) addReject(row []schema.Value) {
 // Latest holds the latest time of each source, which is NULL if its rows have none.
 type Latest map[string]*schema.Value
 
-// Add takes in a row of t, unless its time is not its own: that says nothing of how far its source has got.
-func (l Latest) Add(t *schema.Table, r *format.Row) {
-	if t.Source == schema.None || r.Undated && t.Time != schema.None {
+// farFuture is how far ahead of the reader's clock a row must be for its time to be a mistake.
+const farFuture = 5 * time.Minute
+
+// Add takes in a row of t, unless its time is not its own or is far ahead of its reading. Those say nothing of how far its source has got.
+func (l Latest) Add(t *schema.Table, r *format.Row, read time.Time) {
+	row := r.Values
+	if t.Source == schema.None || t.Time != schema.None && (r.Undated || row[t.Time].Word > read.UnixMicro()+farFuture.Microseconds()) {
 		return
 	}
-	row := r.Values
 	latest := l[string(row[t.Source].Bytes)]
 	if latest == nil {
 		latest = &schema.Value{}

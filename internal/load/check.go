@@ -111,7 +111,7 @@ func (c *checker) count(f *file, record *format.Record, row *format.Row, problem
 	case row.Misfit != nil:
 		c.misfits.add(f, row.Misfit)
 	}
-	c.latest.Add(c.tables[0], row)
+	c.latest.Add(c.tables[0], row, c.began)
 	c.keys.add(row.Values)
 }
 

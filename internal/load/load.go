@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"strings"
 	"time"
 
@@ -125,10 +126,21 @@ func (l *loader) run(ctx context.Context, paths []string) error {
 			return err
 		}
 	}
-	if err := l.sendFiles(ctx); err != nil {
+	if err = l.sendFiles(ctx); err == nil {
+		err = l.vouch(ctx, latest)
+	}
+	if _, unreachable := errors.AsType[*url.Error](err); unreachable {
 		return err
 	}
-	return l.vouch(ctx, latest)
+	// Each batch is refused once a table is gone, but that may be after the last, and is the cause of whatever else failed.
+	if dropped := l.droppedTable(ctx); dropped != nil {
+		if dropped == l.tables[0] {
+			l.totals = Totals{}
+		}
+		return fmt.Errorf("table %s was dropped during the load, and the rows that had been stored went with it\n"+
+			"Run the same command again to load them all", dropped.Name)
+	}
+	return err
 }
 
 func (l *loader) makeConverter() (err error) {

@@ -33,6 +33,8 @@ type copyState struct {
 	prefix
 	// Path is the nameStream of the file that was loaded last.
 	Path string `json:"path,omitempty"`
+	// Tables are those that have what follows from the prefix. The jobs of HTCondor can be dropped while the events stay.
+	Tables []int64 `json:"tables"`
 }
 
 type nameStream struct {
@@ -185,6 +187,8 @@ type plan struct {
 	// stored is how many of its records are stored already. If storedBytes is not 0, that much of the next one is too.
 	stored      int64
 	storedBytes int
+	// replay is set if a table lacks what follows from the stored records.
+	replay bool
 }
 
 func (l *loader) plan(p *past) plan {
@@ -204,6 +208,7 @@ func (l *loader) plan(p *past) plan {
 	if keyed && p.match.state.Path == p.path.name && p.named.batch > 0 && p.named.name != p.match.name {
 		return to
 	}
+	to.replay = !slices.Equal(p.match.state.Tables, l.tableIDs())
 	if to.stored = p.match.state.Records; p.continued {
 		to.stored, to.storedBytes = to.stored-1, p.match.state.LastBytes
 	}

@@ -24,9 +24,9 @@ const defaultBatchBytes = 8 << 20
 // batch is one upload.
 type batch struct {
 	ingest.Parts
-	// through is the file's prefix that is stored once this is.
-	through prefix
-	size    int
+	// state is that of the file's stream once this is stored.
+	state copyState
+	size  int
 }
 
 // batchShare goes by a record as it was written, which no flag changes. The allowance for each column bounds a batch of short records.
@@ -37,12 +37,13 @@ func (l *loader) isFull(size int) bool { return size >= cmp.Or(l.BatchBytes, def
 func (l *loader) sendFiles(ctx context.Context) error {
 	var notes []string
 	err := l.eachFile("loading", func(f *file, progress io.Writer) error {
-		for before := l.totals; f.past.chain.Records > 0; l.totals, progress = before, io.Discard {
+		for before := l.totals; f.past.chain.Records > 0; progress = io.Discard {
 			s := &sending{loader: l, file: f}
 			err := s.run(ctx, progress)
 			// Another load has come between, with this file or one that starts alike. --again would store its batches twice.
 			if isRefusal(err, refusal.WrongBatch) && (!l.Again || s.sent == 0) {
 				clear(l.copies)
+				l.totals.Counts, l.totals.Earlier = before.Counts, before.Earlier
 				continue
 			}
 			if err == nil {
@@ -150,7 +151,7 @@ func (s *sending) sendBatch(ctx context.Context, b *batch) error {
 	if err := s.converter.Settle(ctx, &b.Parts); err != nil {
 		return fmt.Errorf("%w\n%s", err, s.resumeAdvice())
 	}
-	next := copyStream{s.stream.name, s.stream.batch + 1, copyState{stateVersion, b.through, s.file.past.path.name}}
+	next := copyStream{s.stream.name, s.stream.batch + 1, b.state}
 	if err := s.upload(ctx, client.Upload{Parts: b.List(), Stream: next.name, Batch: next.batch, State: encodeState(next.state)}); err != nil {
 		return err
 	}
@@ -167,9 +168,15 @@ func (s *sending) cutBatches(r *records, emit func(*batch) error) (earlier inges
 		return earlier, err
 	}
 	b, spare, read := &batch{}, &batch{}, s.newChain()
+	state := func() copyState {
+		if read.Records < s.stored {
+			return f.past.match.state // a replay that is stopped starts again
+		}
+		return copyState{stateVersion, read.prefix, f.past.path.name, s.tableIDs()}
+	}
 	err = r.each(func(record *format.Record) error {
 		if s.isFull(b.size) {
-			b.through = read.prefix
+			b.state = state()
 			if err := emit(b); err != nil {
 				return err
 			}
@@ -179,23 +186,29 @@ func (s *sending) cutBatches(r *records, emit func(*batch) error) (earlier inges
 		}
 		switch read.add(record); {
 		case read.Records <= s.stored:
-			earlier.Add(s.passOver(record))
+			earlier.Add(s.passOver(record, b))
 			return nil
 		case read.Records == s.stored+1 && s.storedBytes > 0:
-			record = s.restOf(record)
+			record = s.restOf(record, b)
 		}
 		b.size += batchShare(record)
 		return s.add(record, &b.Parts)
 	})
-	if b.through = read.prefix; err != nil || b.Read == 0 && known {
+	if b.state = state(); err != nil || b.Read == 0 && known && !s.replay {
 		return earlier, err
 	}
 	return earlier, emit(b)
 }
 
 // passOver decodes a record that is stored, since the next may need its time.
-func (s *sending) passOver(r *format.Record) ingest.Counts {
-	if _, problem := s.converter.Decode(r); problem != nil {
+func (s *sending) passOver(r *format.Record, b *batch) ingest.Counts {
+	var problem *format.RowError
+	if s.replay {
+		problem, b.size = s.converter.Replay(r, &b.Parts), b.size+batchShare(r)
+	} else {
+		_, problem = s.converter.Decode(r)
+	}
+	if problem != nil {
 		return ingest.Counts{Read: 1, Rejected: 1}
 	}
 	return ingest.Counts{Read: 1, Stored: 1}
@@ -204,7 +217,7 @@ func (s *sending) passOver(r *format.Record) ingest.Counts {
 var errContinued = errors.New("these lines go on from a record that is stored")
 
 // restOf returns what to store of a record that has become longer: the lines that it has gained, or all of it if its last line has.
-func (s *sending) restOf(r *format.Record) *format.Record {
+func (s *sending) restOf(r *format.Record, b *batch) *format.Record {
 	if s.tables[0].Keyed() {
 		return r
 	}
@@ -212,7 +225,7 @@ func (s *sending) restOf(r *format.Record) *format.Record {
 		s.doubled = r.Line
 		return r
 	}
-	s.passOver(r)
+	s.passOver(r, b)
 	stored, rest := r.Raw[:s.storedBytes+1], r.Raw[s.storedBytes+1:]
 	return &format.Record{Line: r.Line + int64(bytes.Count(stored, []byte("\n"))), Offset: format.NoOffset, Raw: rest, Problem: errContinued}
 }

@@ -26,6 +26,24 @@ func (l *loader) fetchTables(ctx context.Context) error {
 	return nil
 }
 
+func (l *loader) tableIDs() []int64 {
+	ids := make([]int64, len(l.tables))
+	for i, t := range l.tables {
+		ids[i] = int64(t.ID)
+	}
+	return ids
+}
+
+// droppedTable returns a table that is known to be gone, though another may have its name, or nil.
+func (l *loader) droppedTable(ctx context.Context) *schema.Table {
+	for _, t := range l.tables {
+		if now, err := ingest.FetchTable(ctx, l.client, t.Name); err == nil && (now == nil || now.ID != t.ID) {
+			return t
+		}
+	}
+	return nil
+}
+
 // chooseSource finds the source of a log for which the user gave none.
 func (l *loader) chooseSource() {
 	t := l.tables[0]

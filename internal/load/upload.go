@@ -26,10 +26,11 @@ func isRefusal(err error, code refusal.Code) bool {
 
 // upload sends a batch that leaves recency alone, until the server stores or refuses it.
 func (l *loader) upload(ctx context.Context, u client.Upload) error {
-	u.Source, u.KeepRecency = l.Source, true
+	u.Source, u.KeepRecency, u.TableIDs = l.Source, true, l.tableIDs()
 	for attempt := 1; ; attempt++ {
-		_, err := l.client.Upload(ctx, u)
+		receipt, err := l.client.Upload(ctx, u)
 		if err == nil {
+			l.totals.Late += receipt.Late
 			return nil
 		}
 		delay, behind := time.Duration(0), false
@@ -53,12 +54,15 @@ func (l *loader) upload(ctx context.Context, u client.Upload) error {
 	}
 }
 
-// vouch sends the last batch, which moves the recency of the sources. Rows need not
+// vouch sends the last batch, which moves the recency of the sources in these tables. Rows need not
 // be in time order, within a file or among files, so no earlier batch could.
 func (l *loader) vouch(ctx context.Context, latest ingest.Latest) error {
 	var files []string
 	for _, f := range l.files {
 		files = append(files, l.contentStream(l.fileKey(f, f.digest)...))
+	}
+	for _, t := range l.tables[1:] {
+		files = append(files, fmt.Sprint(t.ID))
 	}
 	// To load the same files again says nothing new, though in a table with no time it would vouch for a later instant.
 	stream := l.contentStream(files...)
@@ -68,12 +72,15 @@ func (l *loader) vouch(ctx context.Context, latest ingest.Latest) error {
 	}
 	var rows []byte
 	for _, source := range slices.Sorted(maps.Keys(latest)) {
-		through := *latest[source]
-		if l.tables[0].Time == schema.None {
-			through = schema.TimeValue(l.began)
+		for _, t := range l.tables {
+			through := *latest[source]
+			if l.tables[0].Time == schema.None {
+				through = schema.TimeValue(l.began)
+			}
+			rows = schema.AppendJSONString(append(rows, `{"source":`...), source)
+			rows = schema.AppendJSONString(append(rows, `,"table_name":`...), t.Name)
+			rows = append(through.AppendJSON(append(rows, `,"basis":"assumed","through":`...)), "}\n"...)
 		}
-		rows = schema.AppendJSONString(append(rows, `{"source":`...), source)
-		rows = append(through.AppendJSON(append(rows, `,"through":`...)), "}\n"...)
 	}
 	part := client.Part{Table: "_through", Format: client.NDJSON, Body: bytes.NewReader(rows)}
 	err = l.upload(ctx, client.Upload{Parts: []client.Part{part}, Stream: stream, Batch: position.Batch + 1})
