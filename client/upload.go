@@ -39,6 +39,8 @@ type Upload struct {
 	// State is the sender's own bookkeeping, which is committed with the rows. See Client.Stream.
 	State string
 
+	// After is the Seq of an earlier receipt, or 0. The upload is refused if that one has been lost, as by a restore.
+	After int64
 	// TableIDs has the upload refused if one of these tables has been dropped, though another may have its name.
 	TableIDs []int64
 
@@ -131,6 +133,7 @@ func (u Upload) params() url.Values {
 	set(u.Problem != "", "problem", u.Problem)
 	set(u.Stream != "", "stream", u.Stream)
 	set(u.Batch != 0, "batch", strconv.FormatInt(u.Batch, 10))
+	set(u.After != 0, "after", strconv.FormatInt(u.After, 10))
 	set(u.Quarantine, "on_error", "quarantine")
 	var ids []string
 	for _, id := range u.TableIDs {

@@ -188,6 +188,7 @@ func (s *sender) upload(ctx context.Context, p *parcel) (client.Receipt, error) 
 	through := p.through
 	// A row that the server turns away, because its table has just been altered, must not hold up the rest.
 	u := client.Upload{Source: s.source, Stream: s.rivalry.stream, Batch: s.batch + 1, State: p.state, Quarantine: true}
+	u.After = s.seq // after a restore, the batch numbers may agree by chance
 	if s.source != "" {
 		through = s.vouchable(s.completedBy(p))
 		u.Through = onWallClock(through)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/agent/spool"
 	"github.com/hitherto-db/hitherto/internal/agent/tail"
 	"github.com/hitherto-db/hitherto/internal/ingest"
@@ -22,20 +23,20 @@ type takeover struct {
 
 func (t *takeover) Error() string { return "the stream is to be taken over" }
 
-// position returns the number of the server's last batch, and the ledger that it holds.
-func (s *sender) position(ctx context.Context, stream string) (int64, ledger, error) {
+// position returns the server's last batch, and the ledger that it holds.
+func (s *sender) position(ctx context.Context, stream string) (client.Stream, ledger, error) {
 	position, err := s.client.Stream(ctx, s.source, stream)
 	if err != nil {
-		return 0, ledger{}, err
+		return position, ledger{}, err
 	}
 	theirs, err := decodeLedger(position.State)
 	if err != nil {
-		return 0, ledger{}, fatalError{fmt.Errorf("stream %s on the server: %w", stream, err)}
+		return position, ledger{}, fatalError{fmt.Errorf("stream %s on the server: %w", stream, err)}
 	}
 	if theirs.Version == 0 {
 		theirs.Batch = s.rivalry.After
 	}
-	return position.Batch, theirs, nil
+	return position, theirs, nil
 }
 
 // begin chooses the positions for a session, and spools a batch that says so. From
@@ -88,11 +89,11 @@ func (s *sender) takeOver(ctx context.Context, cause error) error {
 	}
 	// This agent may have stepped aside for another before it lost its state.
 	if aside := s.asideName(theirs.Writer); theirs.Version > 0 && theirs.Writer.Place != s.self.Place {
-		batch, own, err := s.position(ctx, aside)
+		last, own, err := s.position(ctx, aside)
 		if err != nil {
 			return err
 		}
-		if batch > 0 {
+		if last.Batch > 0 {
 			if err := s.rivalry.stepAside(aside, spool.ID{}); err != nil {
 				return err
 			}
@@ -155,7 +156,7 @@ func (s *sender) find(last spool.ID) (stored spool.ID, found bool, err error) {
 
 // reconcile asks the server where the stream is, and finds that place in the spool.
 func (s *sender) reconcile(ctx context.Context) error {
-	batch, theirs, err := s.position(ctx, s.rivalry.stream)
+	last, theirs, err := s.position(ctx, s.rivalry.stream)
 	if err != nil {
 		return err
 	}
@@ -165,7 +166,7 @@ func (s *sender) reconcile(ctx context.Context) error {
 		return err
 	case found:
 		s.inherit(theirs)
-		return s.resume(batch, stored)
+		return s.resume(last, stored)
 	}
 	for _, taken := range slices.Backward(theirs.Took) {
 		if stored, found, err = s.find(taken); err != nil {
@@ -189,8 +190,8 @@ func (s *sender) inherit(theirs ledger) {
 }
 
 // resume goes on after the server's last batch.
-func (s *sender) resume(batch int64, stored spool.ID) error {
-	s.batch, s.synced = batch, true
+func (s *sender) resume(last client.Stream, stored spool.ID) error {
+	s.batch, s.seq, s.synced = last.Batch, last.Seq, true
 	if p := s.pending; p != nil && p.batch != nil && p.batch.ID.Number == stored.Number && p.batch.ID.Upto == stored.Upto {
 		return s.acknowledge()
 	}

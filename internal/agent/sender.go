@@ -36,9 +36,9 @@ type sender struct {
 	parts      ingest.Parts
 	buf        []byte
 
-	// synced is set while batch is known to be the number of the server's last. confirmed stays set from the first upload that it takes.
+	// synced is set while batch and seq are known to be those of the server's last. confirmed stays set from the first upload that it takes.
 	synced, confirmed bool
-	batch             int64
+	batch, seq        int64
 	// begun is when the session began, and begunAnew is the same if that was with an empty spool.
 	begun, begunAnew time.Time
 	// last is the newest spooled batch that the server has, and upto is how much it has of the next.
@@ -153,7 +153,7 @@ func (s *sender) attempt(ctx context.Context) error {
 	refused, _ := errors.AsType[*client.Error](err)
 	switch {
 	case err == nil && !receipt.Duplicate:
-		s.batch, s.confirmed = s.batch+1, true
+		s.batch, s.seq, s.confirmed = s.batch+1, receipt.Seq, true
 		return s.acknowledge()
 	case err == nil, refused != nil && refused.Status == http.StatusConflict:
 		// Even a duplicate needs a look: another agent's heartbeat is just like this one's.

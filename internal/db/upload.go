@@ -54,6 +54,7 @@ type UploadOptions struct {
 	Interval   time.Duration
 	Stream     string
 	Batch      int64
+	After      schema.Seq
 	Quarantine bool
 	Problem    string
 	// By is who sends it.
@@ -133,6 +134,11 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 	}
 	if slices.ContainsFunc(options.TableIDs, func(id schema.TableID) bool { return db.Tables().ByID(id) == nil }) {
 		return nil, store.ErrDropped
+	}
+	if options.After > 0 {
+		if err := db.Require(options.After); err != nil {
+			return nil, refusal.Errorf(refusal.Conflict, "%s", err.Error())
+		}
 	}
 	u := &Upload{db: db, options: options, named: named, body: db.store.NewBody(), vouches: db.newVouches(options.Sent), digest: xxhash.New()}
 	// The sequencer decides again. Looking now keeps a bad row from hiding a wrong number.

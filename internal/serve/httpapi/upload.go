@@ -27,7 +27,7 @@ import (
 
 const maxParts = 10_000
 
-var uploadParams = []string{"source", "through", "tables", "table_id", "sent", "interval", "stream", "batch", "on_error", "problem"}
+var uploadParams = []string{"source", "through", "tables", "table_id", "sent", "interval", "stream", "batch", "after", "on_error", "problem"}
 
 // uploading returns the handler for an upload whose body is read by add.
 func (a *api) uploading(add func(*db.Upload, *http.Request) error) func(http.ResponseWriter, *http.Request) (any, error) {
@@ -104,6 +104,11 @@ func setUploadOption(o *db.UploadOptions, name, value string) (err error) {
 	case "batch":
 		if o.Batch, err = strconv.ParseInt(value, 10, 64); err != nil || o.Batch < 1 {
 			return fmt.Errorf("%s is not one of 1, 2, 3…", refusal.Excerpt(value))
+		}
+	case "after":
+		seq, err := strconv.ParseInt(value, 10, 64)
+		if o.After = schema.Seq(seq); err != nil || seq < 0 {
+			return fmt.Errorf("%s is not a seq", refusal.Excerpt(value))
 		}
 	case "interval":
 		if o.Interval, err = duration.Parse(value); err == nil && o.Interval == 0 {
