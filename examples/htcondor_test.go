@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 )
 
 func event(code, cluster int, clock, text string) string {
@@ -63,7 +64,9 @@ func TestHTCondor(t *testing.T) {
 	// submit-2 promises to report often, and then does not.
 	submit2.interval = "10ms"
 	submit2.report(submit)
-	submit2.write("/home/genomics/jobs/sort.log", submitted(102, "14:35:00")+executing(102, "14:35:20", "exec-2"))
+	// Events that were months old when they were written would teach the server to expect such lateness.
+	recent := strings.NewReplacer("2026-03-15 now", time.Now().Format(time.DateTime))
+	submit2.write("/home/genomics/jobs/sort.log", recent.Replace(submitted(102, "now")+executing(102, "now", "exec-2")))
 	exec1.runs("submit-1#102.0")
 	exec1.report(execute)
 	exec2.runs("submit-2#102.0")

@@ -8,7 +8,8 @@
 //  2. A batch is never cut anew, though one that is too large goes in parts, each with the positions after it. Only when
 //     the spool does not follow on from what the server holds is it given up, and reading starts again from the server's positions.
 //  3. Every upload that vouches has a number, so a server that has lost batches refuses it.
-//  4. An upload vouches for no later instant than every input had reached before the next batch was spooled.
+//  4. An upload vouches for each table by itself, and for no later instant than all of that table's inputs had reached
+//     before the next batch was spooled.
 package agent
 
 import (
@@ -17,9 +18,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -105,30 +108,51 @@ func (a *agent) lockState() (unlock func(), err error) {
 func (a *agent) streams() (own *stream, centrals []*stream) {
 	own = a.newStream(a.source, mainStream)
 	for _, in := range a.inputs {
-		if !in.central() {
-			own.inputs = append(own.inputs, in)
-			continue
+		s := own
+		if in.central() {
+			s = own.central(schema.Fold(in.table()))
 		}
-		// The name outlasts a change of glob, since a stream that is abandoned holds its sources back.
-		name := mainStream + ":" + a.source + ":" + schema.Fold(in.table())
-		if len(name) > schema.MaxNameBytes/2 {
-			name = mainStream + ":" + digest(name)
-		}
-		i := slices.IndexFunc(centrals, func(s *stream) bool { return s.name == name })
-		if i < 0 {
-			i, centrals = len(centrals), append(centrals, a.newStream("", name))
-			centrals[i].parent = own
-		}
-		centrals[i].inputs = append(centrals[i].inputs, in)
+		s.inputs = append(s.inputs, in)
 	}
-	own.centrals = centrals
-	return own, slices.Clip(centrals)
+	// One whose inputs are gone goes on, since it would hold this machine's recency back.
+	for _, dir := range a.spools() {
+		name, _ := url.QueryUnescape(filepath.Base(dir)) // what is not escaped is no stream's
+		if table, ok := strings.CutPrefix(name, own.centralPrefix()); ok && !strings.Contains(table, ":") {
+			own.central(table)
+		}
+	}
+	return own, slices.Clip(own.centrals)
 }
 
-// warnOfOrphans tells of batches that nothing will send, since the source was renamed or their stream has no input left.
+func (s *stream) centralPrefix() string { return mainStream + ":" + s.source + ":" }
+
+// central returns the central stream for a table, and makes it if need be.
+func (s *stream) central(table string) *stream {
+	if i := slices.IndexFunc(s.centrals, func(c *stream) bool { return c.table == table }); i >= 0 {
+		return s.centrals[i]
+	}
+	// The name outlasts a change of glob, since a stream that is abandoned holds its sources back.
+	name := s.centralPrefix() + table
+	if len(name) > schema.MaxNameBytes/2 {
+		name = mainStream + ":" + digest(name)
+	}
+	c := s.newStream("", name)
+	c.table, c.parent, s.centrals = table, s, append(s.centrals, c)
+	return c
+}
+
+func (a *agent) spools() (dirs []string) {
+	parent := filepath.Join(a.state, "spool")
+	entries, _ := os.ReadDir(parent) // a first run has none, and any other failure shows when a spool is opened
+	for _, entry := range entries {
+		dirs = append(dirs, filepath.Join(parent, entry.Name()))
+	}
+	return dirs
+}
+
+// warnOfOrphans tells of batches that nothing will send, since the source was renamed.
 func (a *agent) warnOfOrphans(streams []*stream) {
-	dirs, _ := filepath.Glob(filepath.Join(a.state, "spool", "*")) // the pattern is sound
-	for _, dir := range dirs {
+	for _, dir := range a.spools() {
 		if slices.ContainsFunc(streams, func(s *stream) bool { return s.dir == dir }) {
 			continue
 		}

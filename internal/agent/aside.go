@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -22,7 +23,7 @@ func (s *stream) setAside(b *spool.Batch) (string, error) {
 
 // refused deals with an upload that the server will never take. It is made smaller if that may help, and else once
 // more, by the tables as they now are. Then its records are set aside, and a reject that says so takes their place.
-func (s *sender) refused(cause *client.Error) (err error) {
+func (s *sender) refused(ctx context.Context, cause *client.Error) (err error) {
 	p, tooLarge := s.pending, cause.Status == http.StatusRequestEntityTooLarge
 	switch {
 	case tooLarge && s.shrink():
@@ -31,7 +32,7 @@ func (s *sender) refused(cause *client.Error) (err error) {
 		s.remade = true
 		s.forgetTables()
 		return nil
-	case p.standIn || p.batch == nil || len(p.batch.Entries) == 0:
+	case p.standIn || p.input == nil || len(p.batch.Entries) == 0:
 		return fatalError{fmt.Errorf("the server refuses even an upload with no rows: %w", cause)}
 	}
 	at := ingest.Piece{Read: time.Now()}
@@ -47,7 +48,11 @@ func (s *sender) refused(cause *client.Error) (err error) {
 	notice := fmt.Sprintf("gap: the server refused %s, which is kept in this file: %v", what, cause)
 	s.Log.Error(notice, "file", at.File)
 	s.parts.Reset()
-	s.parts.Reject(rejectAt(at, s.agent.source, "", notice))
-	s.pending = &parcel{batch: p.batch, standIn: true, stored: stored}
-	return s.wrap(s.pending)
+	addGap(&s.parts, at, s.source, p.input.rows.TableNames(), notice)
+	standIn := &parcel{batch: p.batch, standIn: true, stored: stored}
+	if err := s.wrap(ctx, standIn); err != nil {
+		return err
+	}
+	s.pending = standIn
+	return nil
 }

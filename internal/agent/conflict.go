@@ -25,7 +25,8 @@ func (in *input) conflict(other *input) error {
 	return nil
 }
 
-var errSharedKeys = errors.New("a command would delete the rows of another input of its keyed table; use set to give them different values in a key column")
+var errSharedKeys = errors.New("a command would delete the rows of another input of its keyed table; " +
+	"use set to give them different values in a key column")
 
 // wouldDeleteRowsOf reports whether in is a command that cannot tell its rows from another input's, if their table has a key.
 func (in *input) wouldDeleteRowsOf(other *input) bool {

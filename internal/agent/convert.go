@@ -11,7 +11,6 @@ import (
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/agent/spool"
-	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -33,8 +32,9 @@ type converter struct {
 	tables  []*schema.Table
 	fetched time.Time
 	rows    *ingest.Converter
-	// keys are those of a command's rows on the server, or nil if they are not known.
-	keys keySet
+	// keys are those of a command's rows on the server, or nil if they are not known. edited is the table's EditedSeq with them.
+	keys   keySet
+	edited int64
 }
 
 func (a *agent) newConverter(in *input, ahead func(*spool.Batch) pieces) *converter {
@@ -73,18 +73,25 @@ func (c *converter) fill(ctx context.Context, b *spool.Batch, out *ingest.Parts)
 			return nil, err
 		}
 	}
-	vanishing := c.rows != nil && c.input.kind == execKind && c.tables[0].Keyed()
-	if vanishing {
+	if c.vanishes() {
 		rows.OnKey = printed.add
 	}
+	source, tables := c.options.UploadSource(), c.options.TableNames()
 	for p, cause := range b.Pieces {
 		if cause != "" {
-			out.Reject(rejectAt(p, c.source, c.input.table(), cause))
-		} else if err := rows.Convert(ctx, p, out); err != nil {
+			addGap(out, p, source, tables, cause)
+			continue
+		}
+		before := out.Rejected
+		if err := rows.Convert(ctx, p, out); err != nil {
 			return nil, err
 		}
+		// The other tables are worked out from the first one's rows.
+		if p.Text = nil; out.Rejected > before {
+			addGap(out, p, source, tables[1:], "gap: from here on, some records were rejected by "+tables[0]+", and so are missing here too")
+		}
 	}
-	if !vanishing || c.offline {
+	if !c.vanishes() || c.offline {
 		return func() {}, nil
 	}
 	if b.ID.Upto != (spool.Mark{}) {
@@ -94,12 +101,9 @@ func (c *converter) fill(ctx context.Context, b *spool.Batch, out *ingest.Parts)
 	return func() { c.keys = kept }, err
 }
 
-func rejectAt(p ingest.Piece, source, table, cause string) ingest.Reject {
-	r := ingest.Reject{Time: p.Read, Source: source, Table: table, File: p.File, Line: p.Line, Offset: p.Offset, Text: p.Text, Cause: errors.New(cause)}
-	if p.Line == 0 {
-		r.Offset = format.NoOffset
-	}
-	return r
+// vanishes reports whether the input is a command whose rows are deleted once it no longer prints them.
+func (c *converter) vanishes() bool {
+	return c.rows != nil && c.input.kind == execKind && c.tables[0].Keyed()
 }
 
 // withoutTable returns a converter for a batch from which no table could be inferred, and which thus has only rejects.

@@ -245,7 +245,7 @@ func TestRefusedBatchIsSetAside(t *testing.T) {
 	m.append("app.log", numbers(1, 3))
 	m.once()
 	m.wantNumbers(3)
-	kept, err := os.ReadFile(m.rows("SELECT file FROM hitherto.rejects WHERE error LIKE '%refused%400%'"))
+	kept, err := os.ReadFile(m.rows("SELECT file FROM hitherto.rejects WHERE error LIKE '%refused%400%' AND source = 'm1' AND table_name = 'app'"))
 	if m.must(err); !strings.HasSuffix(string(kept), "\n"+numbers(100, 101)) {
 		t.Errorf("it kept %s", kept)
 	}

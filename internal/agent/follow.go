@@ -133,7 +133,9 @@ func (f *feed) readTails(ctx context.Context, t *tail.Tailer, tails []*input) (s
 			continue
 		}
 		more = t.Read(rank, f.batchBytes(), f) || more
-		if some = some || len(f.batch.Entries) > 0; !t.Changed() && len(f.batch.Entries) == 0 {
+		if len(f.batch.Entries) > 0 {
+			some = true
+		} else if !t.Changed() {
 			continue
 		}
 		if err := f.flushTail(ctx, t, tails, in, more); err != nil {

@@ -3,20 +3,21 @@ package agent
 import (
 	"cmp"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/ingest"
-	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // hostTimes works out what a central stream can vouch for.
 //
-// All that is known of another machine is that it logs in order. So it has delivered up to its latest
-// row, but only once everything that reached any of the files before that row has been delivered too.
+// All that is known of another machine is its rows. It has delivered up to the latest, less
+// the lateness, but only once everything that reached any of the files before that row has been delivered too.
 // A sighting therefore waits until the inputs have passed the moment at which it was read. The
 // older of the two takes in no more, or under steady writing its moment would never be passed.
 type hostTimes struct{ older, newer sighting }
+
+// farFuture is how far ahead of its reading a row must be to say nothing of how far its machine has got.
+const farFuture = 5 * time.Minute
 
 // sighting is the latest times of some hosts, in rows that were read up to some moment.
 type sighting struct {
@@ -40,7 +41,7 @@ func (h hostTimes) with(latest ingest.Latest, read time.Time) hostTimes {
 		if !v.IsNull() {
 			at = v.Time()
 		}
-		if at.After(merged[host]) {
+		if at.After(merged[host]) && at.Before(read.Add(farFuture)) {
 			merged[host] = at
 		}
 	}
@@ -79,31 +80,15 @@ func (h hostTimes) ready(through time.Time) bool {
 	return h.older.latest != nil && !through.Before(h.older.read)
 }
 
-// vouch returns the rows of a _through part for inputs that have reached through, and what is left waiting.
-func (h hostTimes) vouch(own string, through time.Time) (rows []byte, rest hostTimes) {
-	claims := map[string]time.Time{}
+// vouch returns how far hosts have delivered once the inputs have reached through, and what is left waiting.
+func (h hostTimes) vouch(through time.Time) (delivered map[string]time.Time, rest hostTimes) {
+	delivered = map[string]time.Time{}
 	for ; h.ready(through); h = (hostTimes{older: h.newer}) {
 		for host, at := range h.older.latest {
-			if at.After(claims[host]) {
-				claims[host] = at
+			if at.After(delivered[host]) {
+				delivered[host] = earlier(at, through)
 			}
 		}
 	}
-	claims[own] = through
-	for _, host := range slices.Sorted(maps.Keys(claims)) {
-		var at schema.Value
-		if !through.IsZero() {
-			at = schema.TimeValue(earlier(claims[host], through))
-		}
-		rows = schema.AppendJSONString(append(rows, `{"source":`...), host)
-		rows = append(at.AppendJSON(append(rows, `,"through":`...)), "}\n"...)
-	}
-	return rows, h
-}
-
-func earlier(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
+	return delivered, h
 }

@@ -52,6 +52,7 @@ var InputSettings = []Setting{
 	{Name: "time_format", Usage: "how times are written, as a `format` such as '%d/%m/%Y %H:%M'"},
 	{Name: "exclude", Usage: "leave out the files and directories that match this `glob` (repeatable)", Shape: List},
 	{Name: "hold", Usage: "send an unfinished last record once its file has been still for this `time` (default: 15s, but never half a line)"},
+	{Name: "lateness", Usage: "promise that no record is written more than this `time` after the time that it bears (default: the server learns it)"},
 	{Name: "every", Usage: "the `time` between scans or runs (default: the interval)"},
 	{Name: "timeout", Usage: "the `time` after which a command is stopped (default 1m)"},
 	{Name: "text", Usage: "in a scan, also send the text of text files", Shape: Switch},
@@ -60,7 +61,7 @@ var InputSettings = []Setting{
 // onlyFor lists the settings that not every kind takes.
 var onlyFor = map[string][]string{
 	"format": {tailKind, execKind}, "pattern": {tailKind, execKind}, "multiline": {tailKind, execKind},
-	"source_column": {tailKind, execKind}, "time": {tailKind, execKind}, "key": {tailKind, execKind},
+	"source_column": {tailKind, execKind}, "time": {tailKind, execKind}, "key": {tailKind, execKind}, "lateness": {tailKind, execKind},
 	"exclude": {tailKind, scanKind}, "hold": {tailKind}, "every": {scanKind, execKind}, "timeout": {execKind}, "text": {scanKind},
 }
 
@@ -70,10 +71,10 @@ type input struct {
 	settings map[string][]string
 	kind     string
 	// rows lacks the source, which is the agent's.
-	rows                 ingest.Options
-	exclude              []string
-	hold, every, timeout time.Duration
-	text                 bool
+	rows                           ingest.Options
+	exclude                        []string
+	hold, every, timeout, lateness time.Duration
+	text                           bool
 }
 
 func (in *input) get(name string) string { return strings.Join(in.settings[name], " ") }
@@ -82,6 +83,19 @@ func (in *input) get(name string) string { return strings.Join(in.settings[name]
 func (in *input) target() string { return in.get(in.kind) }
 func (in *input) table() string  { return in.rows.TableNames()[0] }
 func (in *input) central() bool  { return in.rows.SourceColumn != "" }
+
+// tables returns the folded names of all that it fills.
+func (in *input) tables() (names []string) {
+	for _, name := range in.rows.TableNames() {
+		names = append(names, schema.Fold(name))
+	}
+	return names
+}
+
+func (in *input) fills(table string) bool { return slices.Contains(in.tables(), table) }
+
+// learnsLateness reports whether it is not known how long after its time a record may be written.
+func (in *input) learnsLateness() bool { return in.kind != scanKind && in.get("lateness") == "" }
 
 func (in *input) sharesTable(other *input) bool {
 	return schema.Fold(in.table()) == schema.Fold(other.table())
@@ -154,6 +168,8 @@ func (in *input) set(name string) (err error) {
 		err = in.checkExclusions()
 	case "hold":
 		in.hold, err = duration.Parse(value)
+	case "lateness":
+		in.lateness, err = duration.Parse(value)
 	case "every":
 		in.every, err = positiveDuration(value)
 	case "timeout":

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"time"
 
+	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/agent/scan"
 	"github.com/hitherto-db/hitherto/internal/agent/tail"
 	"github.com/hitherto-db/hitherto/internal/ingest"
@@ -46,27 +48,36 @@ func (f *feed) scan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var restored schema.TableID
-	var refusals int64
+	var restored tableVersion
 	period := cmp.Or(f.input.every, f.interval)
 	for first := true; ; first = false {
-		table, err := f.ensureTable(ctx, f.input.scanTable())
-		switch {
-		case err != nil && first:
+		// An edit that the answer does not show comes after this instant, up to which the pass will vouch.
+		asked := time.Now()
+		version, err := f.tableVersion(ctx)
+		for err != nil && !first && sleep(ctx, f.interval) {
+			f.report(f.input, progress{problem: err})
+			asked = time.Now()
+			version, err = f.tableVersion(ctx)
+		}
+		if err != nil {
 			return err
-		case err == nil && (table.ID != restored || f.refusals.Load() != refusals):
+		}
+		if version != restored {
 			if !f.drain(ctx) {
 				return nil
 			}
-			restored, refusals = table.ID, f.refusals.Load()
-			if err := scanner.Restore(ctx, f.client, table.Name, f.source); err != nil {
+			if err := scanner.Restore(ctx, f.client, f.input.table(), f.source); err != nil {
 				return err
 			}
+			restored = version
 		}
 		began := time.Now()
-		p, err := f.scanOnce(ctx, scanner)
-		if err != nil {
+		var p progress
+		if p.problem, err = f.scanOnce(ctx, scanner); err != nil {
 			return err
+		}
+		if p.problem == nil {
+			p.through, p.table = asked, version.id
 		}
 		// The first pass may hash everything, which says little of the next.
 		rest := period
@@ -81,6 +92,24 @@ func (f *feed) scan(ctx context.Context) error {
 	}
 }
 
+// tableVersion changes when a scan's table may have come to differ from what the scan has sent.
+type tableVersion struct {
+	id               schema.TableID
+	edited, refusals int64
+}
+
+// tableVersion asks the server, and makes the table if there is none.
+func (f *feed) tableVersion(ctx context.Context) (tableVersion, error) {
+	refusals := f.refusals.Load()
+	t, err := f.client.Table(ctx, f.input.table())
+	if refused, ok := errors.AsType[*client.Error](err); ok && refused.Status == http.StatusNotFound {
+		if _, err = f.ensureTable(ctx, f.input.scanTable()); err == nil {
+			t, err = f.client.Table(ctx, f.input.table())
+		}
+	}
+	return tableVersion{schema.TableID(t.ID), t.EditedSeq, refusals}, err
+}
+
 // mounts returns those that were last spooled.
 func (f *feed) mounts() scan.Mounts {
 	f.appending.Lock()
@@ -88,8 +117,7 @@ func (f *feed) mounts() scan.Mounts {
 	return f.ledger.Scans[digest(f.input.key())]
 }
 
-func (f *feed) scanOnce(ctx context.Context, scanner *scan.Scanner) (progress, error) {
-	began := time.Now()
+func (f *feed) scanOnce(ctx context.Context, scanner *scan.Scanner) (problem, err error) {
 	flush := func() error {
 		return f.flush(ctx, f.input, f.current(f.input), func(l *ledger) { l.setMounts(f.input, scanner.Mounts()) })
 	}
@@ -100,14 +128,11 @@ func (f *feed) scanOnce(ctx context.Context, scanner *scan.Scanner) (progress, e
 		f.batch.Add(tail.Piece{Piece: p})
 		return flush()
 	}}
-	problem, err := pass.run(ctx, scanner)
+	problem, err = pass.run(ctx, scanner)
 	if err == nil && !scanner.Mounts().Equal(f.mounts()) {
 		err = flush()
 	}
-	if problem != nil {
-		return progress{problem: problem}, err
-	}
-	return progress{through: began}, err
+	return problem, err
 }
 
 // scanPass gathers the rows of one pass into pieces.

@@ -3,12 +3,14 @@ package agent
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/agent/spool"
+	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 const (
@@ -32,9 +34,9 @@ type outbox struct {
 	mu       sync.Mutex
 	newest   spool.Number
 	progress map[*input]progress
-	// throughs holds, for each batch that is no longer the newest, what can be vouched for once it is stored.
-	throughs map[spool.Number]time.Time
-	full     bool
+	// frontiers holds, for each batch of this session that is no longer the newest, what can be vouched for once it is stored.
+	frontiers map[spool.Number]frontier
+	full      bool
 
 	// refusals counts the batches that were set aside. After one, a scan no longer knows what the server has.
 	refusals atomic.Int64
@@ -44,6 +46,8 @@ type outbox struct {
 type progress struct {
 	// through is an instant such that all before it is in the spool.
 	through time.Time
+	// table is the one that a scan had made equal to its tree by then.
+	table   schema.TableID
 	problem error
 	// awaited is what holds a tail back although nothing has failed.
 	awaited []string
@@ -77,8 +81,8 @@ func (o *outbox) append(b *spool.Batch, in *input, edit func(*ledger), spooled f
 
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if through := o.reached(); !through.IsZero() {
-		o.throughs[o.newest] = through
+	if o.newest > 0 {
+		o.frontiers[o.newest] = o.reached()
 	}
 	if o.newest = b.ID.Number; spooled != nil {
 		spooled()
@@ -97,7 +101,7 @@ func (o *outbox) setProgress(in *input, p progress) {
 	before := o.progress[in]
 	// A clock that was set back must be able to lower it, so it is not kept from falling.
 	if p.through.IsZero() {
-		p.through = before.through
+		p.through, p.table = before.through, before.table
 	}
 	o.progress[in] = p
 	switch was, is := errorText(before.problem), errorText(p.problem); {
@@ -124,31 +128,17 @@ func errorText(err error) string {
 	return err.Error()
 }
 
-// reached returns what all inputs have reached. It needs mu.
-func (o *outbox) reached() time.Time {
-	through := time.Now()
-	for _, in := range o.leads() {
-		if p := o.progress[in]; p.through.Before(through) {
-			through = p.through
-		}
-	}
-	return through
-}
+// reached returns how far the inputs have got. It needs mu.
+func (o *outbox) reached() frontier { return frontier{time.Now(), maps.Clone(o.progress)} }
 
-// through returns what can be vouched for once a batch is stored, or the zero time.
-func (o *outbox) through(n spool.Number) time.Time {
-	for _, c := range o.centrals {
-		// This machine's rows can be in a central stream, which holds recency back only once it is open.
-		if !c.opened.Load() {
-			return time.Time{}
-		}
-	}
+// frontier returns what can be vouched for once a batch is stored.
+func (o *outbox) frontier(n spool.Number) frontier {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if n == o.newest {
 		return o.reached()
 	}
-	return o.throughs[n]
+	return o.frontiers[n]
 }
 
 // stored lets go of the batches before n.
@@ -156,7 +146,7 @@ func (o *outbox) stored(n spool.Number) error {
 	oldest, _ := o.queue.Span()
 	o.mu.Lock()
 	for number := oldest; number < n; number++ {
-		delete(o.throughs, number)
+		delete(o.frontiers, number)
 	}
 	o.mu.Unlock()
 	return o.queue.Stored(n)
@@ -169,7 +159,9 @@ func (o *outbox) status() (problems []string, interval time.Duration) {
 	interval = o.interval
 	for _, in := range o.inputs {
 		p := o.progress[in]
-		if interval = max(interval, in.every, p.period); p.problem != nil {
+		// A source is behind after three intervals, which its lateness must not use up.
+		interval = max(interval, max(o.interval, in.every, p.period)+in.lateness/3)
+		if p.problem != nil {
 			problems = append(problems, p.problem.Error())
 		}
 	}

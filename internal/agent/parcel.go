@@ -15,6 +15,7 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/agent/spool"
 	"github.com/hitherto-db/hitherto/internal/ingest"
+	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // packBytes is the size from which a part is worth compressing.
@@ -28,8 +29,10 @@ type parcel struct {
 	parts []part
 	// state is "" if the server is to keep the one that it has.
 	state string
-	// through was fixed with the parts, for a central stream.
-	through time.Time
+	// claims were fixed with the parts, and vouches is set if any is among those. tableIDs are the tables that both are meant for.
+	claims   []claim
+	vouches  bool
+	tableIDs []int64
 	// stored is to be called once the server has it.
 	stored func()
 	// standIn is set if it only tells of a batch that was refused.
@@ -48,7 +51,7 @@ func (s *sender) pack(ctx context.Context) (*parcel, error) {
 	number, _, _ := s.queue.Waiting()
 	if number == 0 {
 		s.parts.Reset()
-		return p, s.wrap(p)
+		return p, s.wrap(ctx, p)
 	}
 	var err error
 	if p.batch, err = s.queue.Read(number, &s.buf); errors.Is(err, spool.ErrDamaged) {
@@ -58,9 +61,13 @@ func (s *sender) pack(ctx context.Context) (*parcel, error) {
 	}
 	if s.parts.Reset(); p.batch.Input == nil {
 		for at, cause := range p.batch.Pieces {
-			s.parts.Reject(rejectAt(at, s.agent.source, "", cause))
+			tables, err := s.unmendedTables(ctx)
+			if err != nil {
+				return nil, err
+			}
+			addGap(&s.parts, at, s.source, tables, cause)
 		}
-		return p, s.wrap(p)
+		return p, s.wrap(ctx, p)
 	}
 	c, err := s.converterFor(p.batch)
 	if err != nil {
@@ -73,7 +80,13 @@ func (s *sender) pack(ctx context.Context) (*parcel, error) {
 	if p.stored, err = c.convert(ctx, p.batch, &s.parts); err != nil {
 		return nil, err
 	}
-	return p, s.wrap(p)
+	for _, t := range c.tables {
+		s.definitions[schema.Fold(t.Name)] = definition{t, c.fetched}
+	}
+	if c.vanishes() && p.batch.ID.Upto == (spool.Mark{}) {
+		s.filled[c.input] = c.tables[0].ID
+	}
+	return p, s.wrap(ctx, p)
 }
 
 var packer = sync.OnceValue(func() *zstd.Encoder {
@@ -81,8 +94,8 @@ var packer = sync.OnceValue(func() *zstd.Encoder {
 	return e
 })
 
-// wrap gives p the parts that were filled.
-func (s *sender) wrap(p *parcel) error {
+// wrap gives p the parts that were filled, and says how far they bring each table.
+func (s *sender) wrap(ctx context.Context, p *parcel) error {
 	if p.batch != nil {
 		p.state = p.batch.State
 	}
@@ -92,23 +105,11 @@ func (s *sender) wrap(p *parcel) error {
 		}
 		p.parts = append(p.parts, part{table, body})
 	}
-	hosts, counts, converted := s.hosts, s.parts.Counts, p.stored
-	if s.source == "" {
-		if p.batch != nil && len(p.batch.Entries) > 0 {
-			hosts = hosts.with(s.parts.Latest, p.batch.Entries[len(p.batch.Entries)-1].Read)
-		}
-		var claims []byte
-		p.through = s.vouchable(s.completedBy(p))
-		if p.batch == nil && hosts.ready(onWallClock(p.through)) {
-			// The server's state still has the hosts that are now vouched for. Left there, they would only be vouched for again.
-			if last, err := s.queue.Read(s.last, &s.buf); err == nil {
-				p.state = last.State
-			}
-		}
-		claims, hosts = hosts.vouch(s.agent.source, onWallClock(p.through))
-		p.parts = append(p.parts, part{"_through", claims})
-		p.state = withHosts(p.state, hosts)
+	hosts, err := s.vouch(ctx, p)
+	if err != nil {
+		return err
 	}
+	counts, converted := s.parts.Counts, p.stored
 	p.stored = func() {
 		converted()
 		s.hosts = hosts
@@ -146,23 +147,6 @@ func (s *sender) count(c ingest.Counts) {
 	}
 }
 
-// vouchable returns what the stream may vouch for once a batch is stored, or the zero time.
-func (s *sender) vouchable(n spool.Number) time.Time {
-	if s.rivalry.onProbation() {
-		return time.Time{}
-	}
-	return s.through(n)
-}
-
-// onWallClock returns an instant as the clock now would have shown it, in case that has been set back since.
-// It never moves one forward: the monotonic clock stands still while a machine sleeps.
-func onWallClock(at time.Time) time.Time {
-	if at.IsZero() {
-		return at
-	}
-	return earlier(at.Round(0), time.Now().Round(0).Add(-time.Since(at)))
-}
-
 // describe returns the problem and the interval for an upload.
 func (s *sender) describe() (problem string, interval time.Duration) {
 	problems, interval := s.status()
@@ -185,16 +169,17 @@ func (s *sender) describe() (problem string, interval time.Duration) {
 }
 
 func (s *sender) upload(ctx context.Context, p *parcel) (client.Receipt, error) {
-	through := p.through
 	// A row that the server turns away, because its table has just been altered, must not hold up the rest.
-	u := client.Upload{Source: s.source, Stream: s.rivalry.stream, Batch: s.batch + 1, State: p.state, Quarantine: true}
-	u.After = s.seq // after a restore, the batch numbers may agree by chance
-	if s.source != "" {
-		through = s.vouchable(s.completedBy(p))
-		u.Through = onWallClock(through)
+	u := client.Upload{
+		Source: s.source, Stream: s.rivalry.stream, Batch: s.batch + 1, State: p.state,
+		Quarantine: true, KeepRecency: true, TableIDs: p.tableIDs,
 	}
-	u.KeepRecency = u.Through.IsZero()
-	u.Problem, u.Interval = s.describe()
+	u.After = s.seq // after a restore, the batch numbers may agree by chance
+	// A stream that is opened without a word of its tables is taken to feed all.
+	problem, interval := s.describe()
+	if p.vouches {
+		u.Problem, u.Interval = problem, interval
+	}
 	for _, part := range p.parts {
 		u.Parts = append(u.Parts, client.Part{Table: part.table, Format: client.NDJSON, Body: bytes.NewReader(part.body)})
 	}
@@ -203,7 +188,7 @@ func (s *sender) upload(ctx context.Context, p *parcel) (client.Receipt, error) 
 		return receipt, fmt.Errorf("%s answered, but not as a Hitherto server does", s.server)
 	}
 	if err == nil && !receipt.Duplicate {
-		s.sentAt, s.vouched, s.problem = time.Now(), through, u.Problem
+		s.sentAt, s.vouched, s.problem = time.Now(), p.claims, problem
 	}
 	return receipt, err
 }

@@ -69,8 +69,27 @@ func (s *sender) begin(ctx context.Context, from *takeover) (err error) {
 	if _, newest := s.queue.Span(); newest == 0 {
 		s.begunAnew = time.Now()
 	}
-	s.ledger.Writer = s.self
+	if s.ledger.Tables == nil {
+		s.ledger.addTables(s.earlierTables())
+	}
+	s.ledger.addTables(s.tables())
+	s.ledger.Writer, s.tableNames = s.self, s.ledger.Tables
 	return s.append(&first, nil, nil, nil)
+}
+
+// earlierTables returns what the positions and the spool show of the tables, for a ledger that does not list them.
+func (s *sender) earlierTables() (names []string) {
+	for _, t := range s.ledger.Tails {
+		names = append(names, t.Table)
+	}
+	for n, newest := s.queue.Span(); n > 0 && n <= newest; n++ {
+		if b, err := s.queue.Read(n, &s.buf); err == nil && b.Input != nil {
+			if in, err := s.newInput(b.Input); err == nil {
+				names = append(names, in.tables()...)
+			}
+		}
+	}
+	return names
 }
 
 func (s *sender) spooledLedger(n spool.Number) (ledger, error) {
@@ -198,6 +217,7 @@ func (s *sender) resume(last client.Stream, stored spool.ID) error {
 	if stored.Completed() != s.last || stored.Upto != s.upto {
 		// The server has lost a batch that is still here, or has taken one unnoticed. What was remembered of it is void.
 		clear(s.converters)
+		clear(s.definitions)
 	}
 	s.pending, s.last, s.upto = nil, stored.Completed(), stored.Upto
 	return s.stored(s.last)

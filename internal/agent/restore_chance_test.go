@@ -26,8 +26,8 @@ func TestRestoreIsNoticedThoughBatchNumbersAgree(t *testing.T) {
 		defer m.serving.Unlock()
 		reached := m.database.Position("m1", "agent").Batch
 		m.must(m.database.Close())
-		m.must(os.RemoveAll(m.site.at("data")))
-		_, err := store.Restore(t.Context(), &backup, m.site.at("data"), store.Options{})
+		m.must(os.RemoveAll(m.at("data")))
+		_, err := store.Restore(t.Context(), &backup, m.at("data"), store.Options{})
 		m.must(err)
 		m.open()
 		// As if the backup were of another history, in which the stream had got as far.

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hitherto-db/hitherto/client"
 )
@@ -52,6 +53,37 @@ func TestSamplesOfEveryFormatAreSent(t *testing.T) {
 	m.once()
 	m.want("SELECT n, note FROM app WHERE source = 'm2'", "3,three")
 	m.want(rejects, "0")
+}
+
+// Before the tails of a table were read together, each had a position in a file that both matched.
+func TestFurtherOfTwoPositionsInOneFileHolds(t *testing.T) {
+	m := newSite(t).machine("")
+	var tails []string
+	for i, glob := range []string{"app.log", "'*.log'"} {
+		m.inputs = "- {format: json, table: app, tail: " + glob + "}"
+		m.append("app.log", numbers(i+1, i+1))
+		m.once()
+		position, err := m.client.Stream(t.Context(), "m1", "agent")
+		m.must(err)
+		tails = append(tails, regexp.MustCompile(`"tails":\[(.*)\]`).FindStringSubmatch(position.State)[1])
+	}
+	state := `{"hitherto_agent":1,"writer":{"once":true},"tails":[` + strings.Join(tails, ",") + `]}`
+	_, err := m.client.Upload(t.Context(), client.Upload{Source: "m2", Stream: "agent", Batch: 1, State: state})
+	m.must(err)
+	m.source, m.state, m.inputs = "m2", "second", tailApp+"\n"+m.inputs
+	m.append("app.log", numbers(3, 3))
+	m.once()
+	m.wantNumbers(3)
+	m.want(rejects, "0")
+}
+
+func TestSampleIsSentAndVouchedForWithoutItsInputs(t *testing.T) {
+	m := newSite(t).machine("- {exec: 'true', format: json}")
+	m.must(os.CopyFS(m.at("state"), os.DirFS("testdata/format1")))
+	began := time.Now()
+	m.once()
+	m.wantNumbers(2)
+	m.want(passed, "app,true json_log,true plain_log,true", began)
 }
 
 func TestLaterFormatsAreRefused(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/agent/spool"
 	"github.com/hitherto-db/hitherto/internal/ingest"
+	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/wire"
 )
 
@@ -36,6 +37,11 @@ type sender struct {
 	parts      ingest.Parts
 	buf        []byte
 
+	// tableNames are the ledger's. filled has the keyed table that each command's last run went to.
+	tableNames  []string
+	definitions map[string]definition
+	filled      map[*input]schema.TableID
+
 	// synced is set while batch and seq are known to be those of the server's last. confirmed stays set from the first upload that it takes.
 	synced, confirmed bool
 	batch, seq        int64
@@ -49,8 +55,9 @@ type sender struct {
 	pending *parcel
 
 	// What the last upload said, and when.
-	sentAt, vouched time.Time
-	problem         string
+	sentAt  time.Time
+	vouched []claim
+	problem string
 
 	// conflicts counts the tries in a row that found the stream elsewhere, and remade is set once one was refused.
 	conflicts int
@@ -62,7 +69,10 @@ type sender struct {
 }
 
 func newSender(out *outbox) *sender {
-	return &sender{outbox: out, converters: map[string]*converter{}, begun: time.Now(), allowed: allowance{compress: slices.ContainsFunc(wire.SplitServers(out.server), isRemote)}}
+	return &sender{
+		outbox: out, converters: map[string]*converter{}, definitions: map[string]definition{}, filled: map[*input]schema.TableID{},
+		begun: time.Now(), allowed: allowance{compress: slices.ContainsFunc(wire.SplitServers(out.server), isRemote)},
+	}
 }
 
 // run sends until ctx ends. It ends sooner if the spool is empty or stuck once stopping is closed, or if all is said once finished is.
@@ -125,13 +135,14 @@ func (s *sender) rest(wait time.Duration, stopping, finished <-chan struct{}, do
 
 // untilHeartbeat returns how long it is until there is something to say, with no batch to send.
 func (s *sender) untilHeartbeat(done bool) time.Duration {
-	through := s.vouchable(s.last)
+	claims := s.claims(s.last)
+	first, further := news(claims, s.vouched)
 	problem, _ := s.describe()
-	news := s.vouched.IsZero() && !through.IsZero() || s.source != "" && problem != s.problem || s.hosts.ready(through)
+	urgent := first || s.source != "" && problem != s.problem || s.hosts.ready(least(claims))
 	switch {
-	case done && (news || len(s.inputs) > 0 && through.After(s.vouched)):
+	case done && (urgent || further):
 		return 0
-	case news:
+	case urgent:
 		return time.Until(s.sentAt.Add(min(minPoll, s.interval)))
 	}
 	return time.Until(s.sentAt.Add(s.interval))
@@ -158,6 +169,8 @@ func (s *sender) attempt(ctx context.Context) error {
 	case err == nil, refused != nil && refused.Status == http.StatusConflict:
 		// Even a duplicate needs a look: another agent's heartbeat is just like this one's.
 		s.synced = false
+		// The conflict may also be with a table that was dropped.
+		s.doubtTables()
 		if s.conflicts++; s.conflicts > 2 {
 			return fmt.Errorf("the stream %s keeps moving under this agent", s.rivalry.stream)
 		}
@@ -166,15 +179,22 @@ func (s *sender) attempt(ctx context.Context) error {
 	case refused.Status == http.StatusNotFound:
 		s.forgetTables()
 	case refused.Status == http.StatusBadRequest, refused.Status == http.StatusRequestEntityTooLarge, refused.Status == http.StatusUnprocessableEntity:
-		return s.refused(refused)
+		return s.refused(ctx, refused)
 	}
 	return err
 }
 
-func (s *sender) forgetTables() {
+// doubtTables has their definitions asked for again.
+func (s *sender) doubtTables() {
 	for _, c := range s.converters {
 		c.fetched = time.Time{}
 	}
+	clear(s.definitions)
+}
+
+// forgetTables also has the pending upload made anew.
+func (s *sender) forgetTables() {
+	s.doubtTables()
 	s.pending = nil
 }
 
@@ -253,11 +273,16 @@ func (s *sender) complain(ctx context.Context, cause error) {
 		s.parent.nudge()
 		return
 	}
+	tables := slices.DeleteFunc(slices.Clone(s.tableNames), func(table string) bool { return !s.definitions[table].takesClaims() })
+	if len(tables) == 0 {
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, farewell)
 	defer cancel()
 	problem, interval := s.describe()
 	_, _ = s.client.Upload(ctx, client.Upload{ // the cause is in the log in any case
-		Source: s.source, Stream: s.rivalry.stream, Interval: interval, KeepRecency: true, Problem: sumUp([]string{cause.Error(), problem}),
+		Source: s.source, Stream: s.rivalry.stream, Interval: interval, Tables: tables, KeepRecency: true,
+		Problem: sumUp([]string{cause.Error(), problem}),
 	})
 }
 

@@ -3,10 +3,8 @@ package agent
 import (
 	"cmp"
 	"iter"
-	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/agent/spool"
-	"github.com/hitherto-db/hitherto/internal/agent/tail"
 )
 
 // A server, or a proxy before it, may take no upload as large as a batch. That then goes in parts.
@@ -51,10 +49,6 @@ func (s *sender) shrink() bool {
 // marks yields the places at which a batch can be parted, after the one given.
 func marks(b *spool.Batch, in *input, after spool.Mark) iter.Seq[spool.Mark] {
 	return func(yield func(spool.Mark) bool) {
-		// Without a bookmark, the positions at a mark are not known.
-		if in.kind == tailKind && slices.ContainsFunc(b.Entries, func(e spool.Entry) bool { return e.Cause == "" && e.Bookmark == tail.Bookmark{} }) {
-			return
-		}
 		entry := -1
 		for p, cause := range b.Pieces {
 			if entry++; entry < after.Entry {

@@ -22,10 +22,10 @@ const farewell = 3 * time.Second
 // stream is one numbered run of uploads, and the inputs that feed it.
 type stream struct {
 	*agent
-	// source is "" for a central stream, whose rows name their own.
-	source, name string
-	dir          string
-	inputs       []*input
+	// source is "" for a central stream, whose rows name their own. Only that has a table.
+	source, name, table string
+	dir                 string
+	inputs              []*input
 	// The agent's own stream speaks for the central ones, whose parent it is.
 	centrals []*stream
 	parent   *stream
@@ -53,15 +53,26 @@ func (a *agent) newStream(source, name string) *stream {
 	return s
 }
 
-// leads returns the input of each feed: all but the tails that go with an earlier one.
-func (s *stream) leads() (leads []*input) {
-	for _, in := range s.inputs {
-		isWith := func(lead *input) bool { return lead.kind == tailKind && lead.sharesTable(in) }
-		if in.kind != tailKind || !slices.ContainsFunc(leads, isWith) {
-			leads = append(leads, in)
-		}
+// leadOf returns the input under whose name another's feed runs: the first tail of its table, or itself.
+func (s *stream) leadOf(in *input) *input {
+	return s.inputs[slices.IndexFunc(s.inputs, func(lead *input) bool {
+		return lead == in || in.kind == tailKind && lead.kind == tailKind && lead.sharesTable(in)
+	})]
+}
+
+// tables returns the folded names of those that the configuration has the stream speak for.
+func (s *stream) tables() (names []string) {
+	if s.table != "" {
+		names = append(names, s.table)
 	}
-	return leads
+	for _, in := range s.inputs {
+		names = append(names, in.tables()...)
+	}
+	// The agent's own stream has to name some, or it would be taken to feed all.
+	for _, c := range s.centrals {
+		names = append(names, c.tables()...)
+	}
+	return names
 }
 
 func (s *stream) nudge() {
@@ -90,7 +101,7 @@ func (s *stream) run(ctx context.Context) error {
 
 // runSession runs the inputs from one set of positions: the spool's, or the server's after a takeover.
 func (s *stream) runSession(ctx context.Context, queue *spool.Spool, from *takeover) error {
-	out := &outbox{stream: s, queue: queue, run: rand.Text()[:12], progress: map[*input]progress{}, throughs: map[spool.Number]time.Time{}}
+	out := &outbox{stream: s, queue: queue, run: rand.Text()[:12], progress: map[*input]progress{}, frontiers: map[spool.Number]frontier{}}
 	send := newSender(out)
 	if err := send.begin(ctx, from); err != nil {
 		return err
@@ -99,9 +110,10 @@ func (s *stream) runSession(ctx context.Context, queue *spool.Spool, from *takeo
 	var inputs sync.WaitGroup
 	defer inputs.Wait()
 	defer stopReading()
-	for _, in := range s.leads() {
-		f := &feed{outbox: out, input: in}
-		inputs.Go(func() { f.run(reading) })
+	for _, in := range s.inputs {
+		if f := (&feed{outbox: out, input: in}); s.leadOf(in) == in {
+			inputs.Go(func() { f.run(reading) })
+		}
 	}
 	finished := make(chan struct{})
 	if s.Once {

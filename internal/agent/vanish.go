@@ -26,13 +26,19 @@ func (c *converter) deleteVanished(ctx context.Context, b *spool.Batch, printed 
 	if doubt, err := c.anyRejected(ctx, b, out); doubt || err != nil {
 		return nil, err
 	}
-	switch {
-	case t.ID == 0:
+	if t.ID == 0 {
 		return printed, nil // a check has only imagined it
-	case c.keys == nil || t.Kind() == schema.Shared: // there, another source may have taken a row over
+	}
+	described, err := c.client.Table(ctx, t.Name)
+	if err != nil {
+		return nil, err
+	}
+	// In a shared table, another source may have taken a row over.
+	if c.keys == nil || described.EditedSeq != c.edited || t.Kind() == schema.Shared {
 		if c.keys, err = c.storedKeys(ctx, t); err != nil {
 			return nil, fmt.Errorf("read this source's rows of %s: %w", t.Name, err)
 		}
+		c.edited = described.EditedSeq
 	}
 	for key := range c.keys {
 		if _, stays := printed[key]; !stays {

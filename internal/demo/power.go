@@ -89,7 +89,7 @@ func (m *meter) read(ctx context.Context, change func() int) error {
 
 func (g *grid) changePower(ctx context.Context, m *machine, by int) error {
 	m.watts += by
-	return g.upload(ctx, client.Upload{Source: m.name, KeepRecency: true}, func() client.Part {
+	return g.upload(ctx, client.Upload{Source: m.name, Through: time.Now(), Tables: []string{"power"}}, func() client.Part {
 		return client.Part{Table: "power", Body: strings.NewReader(fmt.Sprintf(`{"watts": %d}`, m.watts))}
 	})
 }

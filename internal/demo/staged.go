@@ -20,18 +20,20 @@ const filesPerMachine = 125_000
 
 // stageDeath sends the last that was heard of the dead machine.
 func (g *grid) stageDeath(ctx context.Context) error {
-	last := client.Upload{Source: deadMachine, Through: time.Now().Add(-69 * time.Hour), Stream: "agent", Interval: interval}
+	last := client.Upload{
+		Source: deadMachine, Through: time.Now().Add(-69 * time.Hour), Tables: []string{"running", "files", "power"}, Stream: "agent", Interval: interval,
+	}
 	return g.sendInventory(ctx, last, g.random.Uint64(), 1)
 }
 
-// stageFiles gives every step-th file of each living execute machine a size. Recency is left to the agents.
+// stageFiles gives every step-th file of each living execute machine a size.
 func (g *grid) stageFiles(ctx context.Context, step int) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(4)
 	for _, m := range g.executors {
 		seed := g.random.Uint64()
 		group.Go(func() error {
-			return g.sendInventory(ctx, client.Upload{Source: m.name, KeepRecency: true}, seed, step)
+			return g.sendInventory(ctx, client.Upload{Source: m.name, Through: time.Now(), Tables: []string{"files"}}, seed, step)
 		})
 	}
 	return group.Wait()

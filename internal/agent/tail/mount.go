@@ -19,7 +19,7 @@ func (p *Position) unmounted() error {
 		d, err = fileinfo.Open(dir)
 	}
 	if err != nil {
-		return nil //nolint:nilerr // the listing tells of it
+		return nil // the listing tells of it
 	}
 	defer d.Close() //nolint:errcheck // nothing was written
 	if _, err := d.Readdirnames(1); err == io.EOF && !isOn(d, p.Device) {
