@@ -64,8 +64,8 @@ func TestHTCondor(t *testing.T) {
 	// submit-2 promises to report often, and then does not.
 	submit2.interval = "10ms"
 	submit2.report(submit)
-	// Events that were months old when they were written would teach the server to expect such lateness.
-	recent := strings.NewReplacer("2026-03-15 now", time.Now().Format(time.DateTime))
+	// An event from before the last report would teach the server a lateness. The log has whole seconds, so this rounds up.
+	recent := strings.NewReplacer("2026-03-15 now", time.Now().Add(time.Second).Format(time.DateTime))
 	submit2.write("/home/genomics/jobs/sort.log", recent.Replace(submitted(102, "now")+executing(102, "now", "exec-2")))
 	exec1.runs("submit-1#102.0")
 	exec1.report(execute)
