@@ -190,11 +190,11 @@ func (r *csvReader) Next() (*Record, error) {
 		case record == nil:
 			return nil, err
 		case record.Problem != nil:
-			return r.malformed(record.Problem), nil
+			return r.malformed(record.Problem), nil //nolint:nilerr // the problem is this record's, and reading goes on
 		case !anyFilled(record.Fields) && (r.width > 1 || record.Fields[0].Kind != Quoted), string(record.Raw) == "\x1a":
 			continue // an empty row, or the mark with which DOS ends a file
 		case r.badHeader != nil:
-			return r.malformed(r.badHeader), nil
+			return r.malformed(r.badHeader), nil //nolint:nilerr // as above
 		case r.isHeader(record.Fields):
 			r.repeats++
 			continue

@@ -53,7 +53,7 @@ func TestUploadIsReadAsItsHeaderSays(t *testing.T) {
 		"a\tb\nx,y,z\tw\n":            `"x,y,z" "w"`,
 		"sep=;\na;b\n1;2\n":           `"1" "2"`,
 		"a,\"b\"\nx;y;z,w\n":          `"x;y;z" "w"`,
-		"a\nb,a\n":                    "line 2: the row has 2 fields, but the header has 1; the first line of an upload is its header, and gives the separator",
+		"a\nb,a\n":                    "line 2: the row has 2 fields, but the header has 1; the first line of an upload is its header",
 		"Report\na;b\n":               `line 2, column "Report": table t has no such column`,
 		"\na;b,c\n1;2,3\n":            "line 2: the header has both ';' and ',', so its separator is not known",
 	} {

@@ -82,9 +82,12 @@ func TestInferredTables(t *testing.T) {
 		options      ingest.Options
 		sample, want string
 	}{
-		{options("json"), `{"ts":1142452805.5,"source":{"line":3},"_seq":1,"n":1}`, `json_log (source TEXT, ts TIMESTAMPTZ, n DOUBLE, message TEXT, _extra JSON) WITH (source = 'source', time = 'ts')`},
-		{options("logfmt"), `time=12ms ok=true msg=a id=1234567890123456 stray words`, `logfmt_log (source TEXT, time TEXT, ok BOOLEAN, msg TEXT, id BIGINT, _extra JSON) WITH (source = 'source')`},
-		{regex, `Mar  1 10:00:00 7`, `regex_log (source TEXT, time TIMESTAMPTZ, n DOUBLE, rare TEXT, message TEXT, _extra JSON) WITH (source = 'source', time = 'time')`},
+		{options("json"), `{"ts":1142452805.5,"source":{"line":3},"_seq":1,"n":1}`,
+			`json_log (source TEXT, ts TIMESTAMPTZ, n DOUBLE, message TEXT, _extra JSON) WITH (source = 'source', time = 'ts')`},
+		{options("logfmt"), `time=12ms ok=true msg=a id=1234567890123456 stray words`,
+			`logfmt_log (source TEXT, time TEXT, ok BOOLEAN, msg TEXT, id BIGINT, _extra JSON) WITH (source = 'source')`},
+		{regex, `Mar  1 10:00:00 7`,
+			`regex_log (source TEXT, time TIMESTAMPTZ, n DOUBLE, rare TEXT, message TEXT, _extra JSON) WITH (source = 'source', time = 'time')`},
 		{options("json"), "starting", `json_log (source TEXT, time TIMESTAMPTZ, message TEXT, _extra JSON) WITH (source = 'source', time = 'time')`},
 		{central, `{"host":"a","n":1}`, `json_log (host TEXT, n BIGINT, _extra JSON, site TEXT, PRIMARY KEY (host, n)) WITH (source = 'host')`},
 	} {

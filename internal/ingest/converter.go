@@ -116,17 +116,27 @@ func (c *Converter) setStyles() {
 	}
 }
 
-// Start begins the records of a file. For a log, undated is the time of the rows that come before any with a time.
-func (c *Converter) Start(file, owner string, read, undated time.Time) error {
-	c.file, c.owner, c.read = file, owner, cmp.Or(read, time.Now())
-	c.undated, c.before = schema.TimeValue(cmp.Or(undated, c.read)), before{}
+// File is what is known of a file beside its records. A time that is not known is zero.
+type File struct {
+	Name, Owner string
+	// Written is when it was last written to, which places times that have no year.
+	Read, Written time.Time
+	// First is the first time in a log. The rows before that take it, or else Written.
+	First time.Time
+}
+
+// Start begins the records of a file.
+func (c *Converter) Start(f File) error {
+	c.file, c.owner, c.read = f.Name, f.Owner, cmp.Or(f.Read, time.Now())
+	c.undated, c.before = schema.TimeValue(cmp.Or(f.First, f.Written, c.read)), before{}
+	c.options.Times.Now = cmp.Or(f.Written, c.options.Times.Now)
 	c.decoder.Unset()
 	// Settings and what is added here are not spelled as the file is.
 	for column := range c.table.Columns {
 		c.decoder.SetStyle(column, format.Style{Times: c.options.Times})
 	}
 	defer c.setStyles()
-	for _, s := range c.options.Settings(file) {
+	for _, s := range c.options.Settings(f.Name) {
 		if err := c.fix(s, false); err != nil {
 			return err
 		}
@@ -134,9 +144,9 @@ func (c *Converter) Start(file, owner string, read, undated time.Time) error {
 	if c.options.Dialect == nil {
 		return nil
 	}
-	facts := c.options.Dialect.FromPath(file)
+	facts := c.options.Dialect.FromPath(f.Name)
 	if c.jobs != nil {
-		facts["owner"] = owner
+		facts["owner"] = f.Owner
 	}
 	for name, text := range facts {
 		if column := c.table.Find(name); text != "" && column != schema.None && c.table.Columns[column].Type == schema.Text {

@@ -20,7 +20,7 @@ func (c *Converter) Convert(ctx context.Context, p Piece, out *Parts) error {
 		c.options.Times.Now = p.Read
 	}
 	c.Study(slices.Values([]Piece{p}))
-	badSetting := c.Start(p.File, p.Owner, p.Read, p.Read)
+	badSetting := c.Start(File{Name: p.File, Owner: p.Owner, Read: p.Read})
 	c.resume(p)
 	places, next := placer{piece: &p}, 0
 	var earlier Parts

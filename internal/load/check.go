@@ -64,7 +64,7 @@ func (c *checker) checkFile(ctx context.Context, f *file, r *records) (err error
 	if f.past, err = c.fetchPast(ctx, f); err != nil {
 		return err
 	}
-	if err := c.converter.Start(f.name, f.owner, c.began, f.undated); err != nil {
+	if err := c.start(f); err != nil {
 		return err
 	}
 	var first *format.Row
@@ -80,7 +80,7 @@ func (c *checker) checkFile(ctx context.Context, f *file, r *records) (err error
 			return nil //nolint:nilerr // it is to be quarantined
 		}
 		if !dated && !c.converter.LastTime().IsZero() {
-			dated, f.undated = true, c.converter.LastTime()
+			dated, f.firstTime = true, c.converter.LastTime()
 		}
 		if row.Misfit == nil && first == nil {
 			first = cloneRow(row)
@@ -125,8 +125,8 @@ func (c *checker) checkPast(ctx context.Context, f *file, first *format.Row) (er
 			return err
 		}
 	}
-	if len(p.copies) > 1 {
-		first = nil // the table has that row from another file that starts alike
+	if len(p.copies) > 1 || p.path.batch > 0 {
+		first = nil // files like this one have left their prefixes, and none is its own
 	}
 	if !t.Keyed() || p.path.batch == 0 {
 		p.undigested, err = c.findUndigested(ctx, f, first)

@@ -16,6 +16,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/fileinfo"
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/format/parquetfile"
+	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 )
 
@@ -24,8 +25,8 @@ type file struct {
 	name, path, owner string
 	// size is fixed at the start, so that a log that grows reads the same in each pass.
 	size int64
-	// undated is the time of a log's rows that come before any with a time: its first time, or else when it was last written.
-	undated time.Time
+	// modified is zero for a pipe, and firstTime unless a record has a time.
+	modified, firstTime time.Time
 	// spooled is set if path is a copy of a pipe.
 	spooled bool
 	// live is set if a program may still be writing to it.
@@ -69,7 +70,7 @@ func (f *file) measure(stdin io.Reader) error {
 	case !info.Mode().IsRegular():
 		return f.spool(opened)
 	}
-	f.size, f.owner, f.undated = info.Size(), fileinfo.Owner(f.path, info), info.ModTime()
+	f.size, f.owner, f.modified = info.Size(), fileinfo.Owner(f.path, info), info.ModTime()
 	f.live = time.Since(info.ModTime()) < liveFor && !format.IsCompressed(opened)
 	return nil
 }
@@ -90,6 +91,16 @@ func (l *loader) closeFiles() {
 			_ = os.Remove(f.path) // it is in the directory for such things
 		}
 	}
+}
+
+// start has the converter begin a file.
+func (l *loader) start(f *file) error {
+	written := cmp.Or(l.Times.Now, l.began)
+	// Archives and builds set times such as 1970 or 1980, which say nothing.
+	if f.modified.Year() > 1980 && f.modified.Before(written) {
+		written = f.modified
+	}
+	return l.converter.Start(ingest.File{Name: f.name, Owner: f.owner, Read: l.began, Written: written, First: f.firstTime})
 }
 
 // pass calls read with the records of each file in turn.

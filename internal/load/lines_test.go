@@ -82,8 +82,8 @@ func TestNoLineIsLostForItsContent(t *testing.T) {
 			"h|1970|a h|1970|-- No entries --"},
 		{"cri", []string{"2024-03-03T10:00:00Z stdout F a", "junk"}, "day(time), message", "3|a 3|junk"},
 		{"docker", []string{`{"log":"a\n","stream":"stdout","time":"2024-03-03T10:00:00Z"}`, `{"log":"b`}, "day(time), message", `3|a 3|{"log":"b`},
-		{"htcondor", []string{"000 (1.0.0) 2024-03-03 10:00:00 a\n...", "stray\n...", "001 (1.0.0) 2024-02-30 10:00:00 b\n..."}, "day(time), code, message[:5]",
-			"3|0|a 3||stray 3|1|001 ("},
+		{"htcondor", []string{"000 (1.0.0) 2024-03-03 10:00:00 a\n...", "stray\n...", "001 (1.0.0) 2024-02-30 10:00:00 b\n..."},
+			"day(time), code, message[:5]", "3|0|a 3||stray 3|1|001 ("},
 		{"csv", []string{"n,n,m\n1,2,3", "4,5,x", "ragged"}, "n, m, _extra", `2|3|{"n":"1"} 5||{"n":"4","m":"x"} ||{"message":"ragged"}`},
 		{"regex", []string{"n 1", "n x", "other"}, "n, message, _extra", `1|| ||{"n":"x"} |other|`},
 	} {

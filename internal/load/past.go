@@ -31,6 +31,8 @@ type copyStream struct {
 type copyState struct {
 	Version int `json:"version"`
 	prefix
+	// Rejected counts the records of the prefix that became rejects.
+	Rejected int64 `json:"rejected,omitempty"`
 	// Path is the nameStream of the file that was loaded last.
 	Path string `json:"path,omitempty"`
 	// Tables are those that have what follows from the prefix. The jobs of HTCondor can be dropped while the events stay.

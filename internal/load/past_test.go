@@ -243,7 +243,7 @@ func TestClosingTotalIsNoRow(t *testing.T) {
 	d.has("n", "1 2 4")
 }
 
-func TestRowsOfAFileWithNoTimes(t *testing.T) {
+func TestFileIsDatedByItsLastChange(t *testing.T) {
 	d := newDesk(t, serve(t, nil), "t", "plain")
 	path, written := d.write("a.log", "a\n"), time.Date(2020, 1, 2, 3, 4, 5, 0, time.UTC)
 	if err := os.Chtimes(path, written, written); err != nil {
@@ -251,4 +251,24 @@ func TestRowsOfAFileWithNoTimes(t *testing.T) {
 	}
 	run(t, d.server, d.options, path)
 	d.has("time, (SELECT recency IS NULL FROM hitherto.sources)", "2020-01-02T03:04:05Z|true")
+
+	d = newDesk(t, d.server, "old", "syslog")
+	if err := os.Chtimes(d.write("a.log", "Dec 31 23:00:00 h a: x\nJan  1 01:00:00 h a: y\n"), written, written); err != nil {
+		t.Fatal(err)
+	}
+	run(t, d.server, d.options, filepath.Join(d.dir, "a.log"))
+	d.has("year(time)", "2019 2020")
+}
+
+func TestEarlierRejectsAreNotCountedAsStored(t *testing.T) {
+	d := newDesk(t, serve(t, nil), "t", "json")
+	query(t, d.server, "CREATE TABLE t (n BIGINT)")
+	text := `{"n":1}` + "\n" + `{"m":2}` + "\n"
+	d.load("a.log", text, "The first reject")
+	query(t, d.server, "ALTER TABLE t ADD COLUMN m BIGINT")
+	for range 2 {
+		if totals := run(t, d.server, d.options, d.write("a.log", text+`{"m":3}`)); totals.Stored != 2 || totals.Rejected != 1 {
+			t.Errorf("got %+v", totals)
+		}
+	}
 }

@@ -164,15 +164,17 @@ func (s *sending) sendBatch(ctx context.Context, b *batch) error {
 // cutBatches returns the counts of the records that it passes over. It uses a batch's memory again once emit has taken the next.
 func (s *sending) cutBatches(r *records, emit func(*batch) error) (earlier ingest.Counts, err error) {
 	f, known := s.file, s.file.past.match != nil
-	if err := s.converter.Start(f.name, f.owner, s.began, f.undated); err != nil {
+	if err := s.start(f); err != nil {
 		return earlier, err
 	}
 	b, spare, read := &batch{}, &batch{}, s.newChain()
+	var rejected int64
 	state := func() copyState {
 		if read.Records < s.stored {
 			return f.past.match.state // a replay that is stopped starts again
 		}
-		return copyState{stateVersion, read.prefix, f.past.path.name, s.tableIDs()}
+		rejected += b.Rejected
+		return copyState{stateVersion, read.prefix, earlier.Rejected + rejected, f.past.path.name, s.tableIDs()}
 	}
 	err = r.each(func(record *format.Record) error {
 		if s.isFull(b.size) {
@@ -186,7 +188,7 @@ func (s *sending) cutBatches(r *records, emit func(*batch) error) (earlier inges
 		}
 		switch read.add(record); {
 		case read.Records <= s.stored:
-			earlier.Add(s.passOver(record, b))
+			s.countEarlier(&earlier, s.passOver(record, b))
 			return nil
 		case read.Records == s.stored+1 && s.storedBytes > 0:
 			record = s.restOf(record, b)
@@ -200,18 +202,27 @@ func (s *sending) cutBatches(r *records, emit func(*batch) error) (earlier inges
 	return earlier, emit(b)
 }
 
-// passOver decodes a record that is stored, since the next may need its time.
-func (s *sending) passOver(r *format.Record, b *batch) ingest.Counts {
+// passOver decodes a record that is stored, since the next may need its time. It reports whether it fits the table as it is.
+func (s *sending) passOver(r *format.Record, b *batch) bool {
 	var problem *format.RowError
 	if s.replay {
 		problem, b.size = s.converter.Replay(r, &b.Parts), b.size+batchShare(r)
 	} else {
 		_, problem = s.converter.Decode(r)
 	}
-	if problem != nil {
-		return ingest.Counts{Read: 1, Rejected: 1}
+	return problem == nil && r.Problem == nil
+}
+
+// countEarlier goes by what the earlier load said, if it did: the table may have been mended since.
+func (s *sending) countEarlier(earlier *ingest.Counts, fits bool) {
+	if match := s.file.past.match; match != nil {
+		fits = earlier.Rejected >= match.state.Rejected
 	}
-	return ingest.Counts{Read: 1, Stored: 1}
+	if earlier.Read++; fits {
+		earlier.Stored++
+	} else {
+		earlier.Rejected++
+	}
 }
 
 var errContinued = errors.New("these lines go on from a record that is stored")

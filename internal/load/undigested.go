@@ -46,11 +46,12 @@ func (l *loader) findUndigested(ctx context.Context, f *file, first *format.Row)
 	}
 	rows, err := l.rowsFrom(ctx, f, first)
 	denied := isRefusal(err, refusal.Denied)
-	if denied && f.past.path.batch == 0 && !f.spooled {
+	switch {
+	case denied && !f.spooled:
 		rows = f.past.chain.Records // a token that may only write cannot tell, so the last lines are tried
-	} else if denied {
+	case denied:
 		return 0, nil
-	} else if rows == 0 || err != nil {
+	case rows == 0 || err != nil:
 		return 0, err
 	}
 	var line int64

@@ -130,7 +130,7 @@ func (r *containerReader) Next() (*format.Record, error) {
 			if line.Unended {
 				r.record.End = format.CutShort
 			}
-			return &r.record, nil //nolint:nilerr // the problem is this record's, and reading goes on
+			return &r.record, nil
 		}
 		m := &r.messages[f.stream]
 		if m.add(line, f); !f.partial || len(m.raw) > format.MaxRecordBytes {

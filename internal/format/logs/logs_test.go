@@ -159,7 +159,8 @@ var syslogExamples = []example{
 		"time=2026 Mar  3 10:15:02 UTC|severity=err|facility=local7|host=sw|app=%A-3-B|message=up",
 		"time=Mar  3 10:15:02|severity=err|facility=local7|message=no host here"),
 	is("<14>up\n<14>1 more\n03.03.26 10:15:02 fw-4 allowed\nMar 15 14:20:05 CRON: x",
-		"severity=info|facility=user|message=up", "severity=info|facility=user|message=1 more", "! the line is not syslog", "time=Mar 15 14:20:05|app=CRON|message=x"),
+		"severity=info|facility=user|message=up", "severity=info|facility=user|message=1 more",
+		"! the line is not syslog", "time=Mar 15 14:20:05|app=CRON|message=x"),
 	is("<192>Mar 15 14:20:05 h a: x", "! the line is not syslog"),
 	is("Mar 15 14:20:05 h a: x\n\ty\nstray\n<14>Mar 15 14:20:06 h a: x\nmore\n",
 		"time=Mar 15 14:20:05|host=h|app=a|message=x\n\ty", "! the line is not syslog", "time=Mar 15 14:20:06|severity=info|facility=user|host=h|app=a|message=x\nmore"),
@@ -190,7 +191,8 @@ var accessExamples = []example{
 	is(`shop:443 192.0.2.1 id - [2006-03-15T14:20:05Z] "-" 408 0 "r" "u" "198.51.100.1" 0.3`,
 		`time=2006-03-15T14:20:05Z|client=192.0.2.1|status=408|bytes=0|referer=r|user_agent=u|fields={"virtual_host":"shop:443","ident":"id","rest":"\"198.51.100.1\" 0.3"}`),
 	is(`shop:443 192.0.2.1,192.0.2.2, ::1 - J\xC3\xB6rg [t] "GET /\\x41\x22\xC3 HTTP/1.1" 200 1`,
-		`time=t|client=192.0.2.1|user_name=Jörg|method=GET|path=/\x41"\xC3|protocol=HTTP/1.1|status=200|bytes=1|fields={"virtual_host":"shop:443","proxies":"192.0.2.2, ::1"}`),
+		`time=t|client=192.0.2.1|user_name=Jörg|method=GET|path=/\x41"\xC3|protocol=HTTP/1.1|status=200|bytes=1|`+
+			`fields={"virtual_host":"shop:443","proxies":"192.0.2.2, ::1"}`),
 	is("a - - [t] \"GET /\" 200 1 \"-\" \"cut\n[error] no such file", "! the line is cut short", "! the line is not in the common"),
 }
 
