@@ -158,7 +158,7 @@ const zstdMagic = "\x28\xb5\x2f\xfd"
 func (u *uploadSink) countPart(parts *multipart.Reader) error {
 	part, err := parts.NextPart()
 	switch {
-	case err != nil || part.FormName() == "_state":
+	case err != nil, part.FormName() == "_state", part.FormName() == "_through":
 		return err
 	case part.FormName() != u.table:
 		return fmt.Errorf("unexpected rows for %s", part.FormName())
