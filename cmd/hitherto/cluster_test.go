@@ -247,7 +247,7 @@ func (c *testCluster) awaitNoGarbage(server *client.Client) {
 		if err := server.Flush(ctx, client.Authority); !passing(err) {
 			c.Fatal(err)
 		}
-		rows, _ := conn.Query(ctx, "SELECT 'tables/' || name FROM files UNION SELECT 'CLUSTER'") // the rows have any error
+		rows, _ := conn.Query(ctx, "SELECT 'tables/' || name FROM files UNION VALUES ('CLUSTER'), ('PROGRESS')") // the rows have any error
 		listed, err := pgx.CollectRows(rows, pgx.RowTo[string])
 		c.must(err)
 		var stored []string

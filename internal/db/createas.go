@@ -32,7 +32,8 @@ func (tx *Transaction) createFor(s statement.CreateAs, from []engine.Column) (*s
 	columns := make([]schema.Column, len(from))
 	for i, c := range from {
 		if strings.HasPrefix(c.Type, "DECIMAL") && !strings.HasSuffix(c.Type, "]") {
-			return nil, refusal.Errorf(refusal.BadSQL, "column %q is a DECIMAL, which a table cannot hold; cast it to DOUBLE, or to BIGINT in the smallest unit", c.Name)
+			return nil, refusal.Errorf(refusal.BadSQL,
+				"column %q is a DECIMAL, which a table cannot hold; cast it to DOUBLE, or to BIGINT in the smallest unit", c.Name)
 		}
 		columns[i] = schema.Column{Name: c.Name, Type: storedType(c.Type)}
 	}

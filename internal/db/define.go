@@ -16,7 +16,7 @@ import (
 var ErrWritten = refusal.Errorf(refusal.InTransaction, "a transaction cannot alter or drop a table that it has written to; commit in between")
 
 // unchanged is the receipt of a statement that had nothing to do.
-func (db *DB) unchanged() (store.Receipt, error) { return store.Receipt{Seq: db.Seq()}, nil }
+func (db *DB) unchanged() Receipt { return Receipt{Receipt: store.Receipt{Seq: db.Seq()}} }
 
 func (db *DB) exists(table string) bool { return db.store.Head().Tables.ByName(table) != nil }
 

@@ -195,8 +195,7 @@ func (db *DB) removeGoal(ctx context.Context, name string) (Receipt, error) {
 		if !db.Pipeline().Forget(name) {
 			return Receipt{}, refusal.Errorf(refusal.NotFound, "there is no goal %s", refusal.Excerpt(name))
 		}
-		receipt, err := db.unchanged()
-		return Receipt{Receipt: receipt}, err
+		return db.unchanged(), nil
 	}
 	receipt, err := db.removeNamed(ctx, schema.Goals, &db.goals.loaded, name)
 	if err == nil {

@@ -52,7 +52,8 @@ var (
 	ErrNoToken = refusal.Errorf(refusal.Unauthorized, "this server needs one of its tokens: give it with --token or HITHERTO_TOKEN")
 	ErrRevoked = refusal.Errorf(refusal.Unauthorized, "the token has been revoked, or the server now needs one")
 
-	errSuspended = refusal.Errorf(refusal.Unauthorized, "the token is suspended, since the database was restored; an admin ends that with 'hitherto token resume'")
+	errSuspended = refusal.Errorf(refusal.Unauthorized,
+		"the token is suspended, since the database was restored; an admin ends that with 'hitherto token resume'")
 )
 
 type tokens struct {

@@ -169,8 +169,7 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 	case len(tx.clearings) > 0:
 		return tx.commitClearings(ctx)
 	case u == nil || u.content.Rows == 0 && len(tx.deletedAt) == 0 && len(tx.draft.definitions) == 0:
-		receipt, err := tx.db.unchanged()
-		return Receipt{Receipt: receipt}, err
+		return tx.db.unchanged(), nil
 	}
 	vouches, err := tx.vouches()
 	if err != nil {

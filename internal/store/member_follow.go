@@ -218,7 +218,7 @@ func (m *member) reload(ctx context.Context) error {
 		return err
 	}
 	var stamp cluster.Stamp
-	status, _, err := m.catalog.Follow(ctx, cluster.Follower{ID: m.id(), After: manifest.Sorted, Commits: manifest.Commits, Visit: func(f cluster.Frame) error {
+	take := func(f cluster.Frame) error {
 		uploads, err := m.log.Take(f.Content, f.Objects)
 		if err != nil {
 			return err
@@ -228,7 +228,8 @@ func (m *member) reload(ctx context.Context) error {
 		sources, tables, err := st.head.after(uploads)
 		st, stamp = st.withUploads(uploads, sources, tables, f.Cut), f.Stamp()
 		return err
-	}})
+	}
+	status, _, err := m.catalog.Follow(ctx, cluster.Follower{ID: m.id(), After: manifest.Sorted, Commits: manifest.Commits, Visit: take})
 	if err == nil && old != nil && st.head.Seq < old.head.Seq {
 		err = errGap
 	}

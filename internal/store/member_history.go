@@ -17,8 +17,9 @@ import (
 // A member notices by what it has seen itself. One that starts has seen nothing, and goes by a note in the bucket.
 
 // ErrGoneBack means that the catalog has lost some of what it had.
-var ErrGoneBack = refusal.Errorf(refusal.Unavailable, "the cluster is halted, since its catalog has gone back, as after a failover to a standby that lagged; "+
-	"bring back the PostgreSQL that has everything, or take a backup from a server that is still running, and restore that into a new cluster")
+var ErrGoneBack = refusal.Errorf(refusal.Unavailable,
+	"the cluster is halted, since its catalog has gone back, as after a failover to a standby that lagged; "+
+		"bring back the PostgreSQL that has everything, or take a backup from a server that is still running, and restore that into a new cluster")
 
 const progressObject, progressLine = "PROGRESS", "hitherto progress %d %d\n"
 

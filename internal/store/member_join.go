@@ -130,7 +130,7 @@ func (m *member) leave() error {
 	m.moving.Lock() // a look that its callers have left ends at once
 	defer m.moving.Unlock()
 	if m.current() != nil && !m.options.Cluster.WorkOnly {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(m.life), time.Second)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(m.life), 5*time.Second)
 		defer cancel()
 		_ = m.noteProgress(ctx) // the last note is only a few seconds old
 	}
