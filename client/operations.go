@@ -68,7 +68,7 @@ type Table struct {
 	Kind string `json:"kind"`
 	// Definition is a CREATE TABLE statement.
 	Definition string `json:"definition"`
-	// EditedSeq is the last upload in which a SQL statement changed its rows, if it has a key and a source.
+	// EditedSeq is the last upload in which a SQL statement, or a delete with no Interval, changed its rows, if it has a key and a source.
 	EditedSeq int64 `json:"edited_seq,omitempty"`
 }
 

@@ -67,10 +67,10 @@ func (h *harness) wantReport(sql, want string) {
 	}
 }
 
-// wait gives up after a moment, or after longer on a machine that is too slow to run the query in that.
-func (h *harness) wait(sql, clock string) error {
+// waitThroughEight gives up after a moment, or after longer on a machine that is too slow to run the query in that.
+func (h *harness) waitThroughEight(sql string) error {
 	for timeout := 100 * time.Millisecond; ; timeout *= 2 {
-		result, err := h.Exec(h.t.Context(), query.Request{SQL: sql, WaitThrough: at(clock)}, timeout)
+		result, err := h.Exec(h.t.Context(), query.Request{SQL: sql, WaitThrough: at("08:00")}, timeout)
 		if err == nil {
 			result.Close()
 		}
@@ -108,8 +108,8 @@ func TestOneTableDoesNotVouchForAnother(t *testing.T) {
 		h.wantReport("FROM errs", "a@06:00 assumed")
 		h.wantReport("FROM cpu", "a@09:00 assumed")
 		h.wantRows(recencies, `["a","15 06:00","reporting"]`)
-		h.wantRefusal(h.wait("FROM errs", "08:00"), refusal.Incomplete, `"a" has reported only through 2006-03-15T06:00:00Z`)
-		h.must(h.wait("FROM cpu", "08:00"))
+		h.wantRefusal(h.waitThroughEight("FROM errs"), refusal.Incomplete, `"a" has reported only through 2006-03-15T06:00:00Z`)
+		h.must(h.waitThroughEight("FROM cpu"))
 		h.wantLate(h.send(o, "errs", rowsAt("07:00")), 0)
 	}
 }
@@ -141,7 +141,7 @@ func TestLateRowIsRecorded(t *testing.T) {
 	h := openFleet(t)
 	h.send(db.UploadOptions{Source: "a", Through: at("09:00")})
 	h.send(from("b"), "errs", rowsAt("09:00"))
-	h.must(h.wait("FROM errs", "08:00"))
+	h.must(h.waitThroughEight("FROM errs"))
 	batch := db.UploadOptions{Source: "a", Stream: "s", Batch: 1}
 	h.wantLate(h.send(batch, "errs", rowsAt("07:00", "09:00", "07:30")), 2)
 	h.wantLate(h.send(from("b"), "errs", rowsAt("08:50")), 1)
@@ -218,7 +218,7 @@ func TestSourcesOfAnotherTableHoldNothingBack(t *testing.T) {
 	if r := h.query("FROM errs").Answer.Report; !r.Open || r.Known != 299 {
 		t.Errorf("got %+v", r)
 	}
-	h.must(h.wait("FROM errs", "08:00"))
+	h.must(h.waitThroughEight("FROM errs"))
 
 	_, err := h.Expect(t.Context(), []string{"m7"}, "ERRS")
 	h.must(err)
@@ -300,6 +300,24 @@ func TestUploadCanRequireItsTable(t *testing.T) {
 	h.wantRefusal(err, refusal.Conflict, "has been dropped")
 }
 
+func TestEditsThatAStreamCannotKnowOfAreNoted(t *testing.T) {
+	h := open(t, db.Options{}, "CREATE TABLE files (host TEXT, path TEXT, PRIMARY KEY (host, path)) WITH (source = 'host')")
+	const remove = `{"path": "/a", "_op": "delete"}`
+	want := func(seq schema.Seq) {
+		t.Helper()
+		if got := h.Edited(h.Tables().ByName("files")); got != seq {
+			t.Errorf("it was edited at %d, want %d", got, seq)
+		}
+	}
+	h.send(db.UploadOptions{Source: "a", Interval: time.Minute}, "files", `{"path": "/b"}`+remove)
+	h.send(from("b"), "files", `{"path": "/a"}`)
+	want(0)
+	want(h.send(from("a"), "files", remove).Seq)
+	seq := h.insert("DELETE FROM files")
+	h.reopen()
+	want(seq)
+}
+
 func TestWatchReportsOnItsOwnTables(t *testing.T) {
 	h := openFleet(t)
 	h.send(from("a"), "errs", rowsAt("06:00"))
@@ -340,8 +358,8 @@ func TestRestoreShowsTheGapOfASenderWithoutBatchNumbers(t *testing.T) {
 		r.send(from("plain"), "errs", rowsAt("08:00"))
 		r.reopen()
 	}
-	r.wantRefusal(r.wait("FROM errs", "08:00"), refusal.Incomplete, "hitherto rejects")
-	r.must(r.wait("FROM errs WHERE host = 'numbered'", "08:00"))
+	r.wantRefusal(r.waitThroughEight("FROM errs"), refusal.Incomplete, "hitherto rejects")
+	r.must(r.waitThroughEight("FROM errs WHERE host = 'numbered'"))
 	r.send(from("young"), "cpu", rowsAt("08:00"))
 	r.setClock(r.now().Add(48 * time.Hour))
 	r.send(from("rare"), "cpu", rowsAt("08:00"))
@@ -350,7 +368,7 @@ func TestRestoreShowsTheGapOfASenderWithoutBatchNumbers(t *testing.T) {
 	}
 	r.wantRows(gaps, `["plain"] ["rare"] ["young"]`)
 	r.exec("DELETE FROM hitherto.rejects")
-	r.must(r.wait("FROM errs", "08:00"))
+	r.must(r.waitThroughEight("FROM errs"))
 }
 
 // The sample's data directory and backup were made by the first release, which kept one recency for each source and counted no rejects.

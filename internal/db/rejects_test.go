@@ -153,6 +153,15 @@ func TestRejectsAreRetriedOnceTheTableIsMended(t *testing.T) {
 	h.wantReport("FROM errs", "a@08:00 assumed others=1 rejected=1")
 }
 
+func TestRetriedRowMakesItsSourceTheTables(t *testing.T) {
+	h := openFleet(t)
+	h.send(quarantined(""), "cpu", `{"host": "a", "core": 7}`)
+	h.wantReport("FROM cpu", "rejected=1")
+	h.exec("ALTER TABLE cpu ADD COLUMN core BIGINT")
+	h.wantRetried("", "", 1, 0)
+	h.wantReport("FROM cpu", "a@never")
+}
+
 func TestRetryReplacesNoLaterRow(t *testing.T) {
 	h := open(t, db.Options{}, "CREATE TABLE jobs (host TEXT, job DOUBLE, live BOOLEAN, state TEXT, PRIMARY KEY (host, job, live)) WITH (source = 'host')")
 	send := func(rows string) { h.send(quarantined("a"), "jobs", rows) }

@@ -43,6 +43,11 @@ func (db *DB) RetryRejects(ctx context.Context, table, source string) (Retried, 
 		for t, target := range r.targets {
 			err = errors.Join(err, u.store(t, target.rows))
 		}
+		for _, c := range u.vouches.claims {
+			for i := range c.tables {
+				u.retried = append(u.retried, recency.Pair{Source: c.source, Table: c.tables[i].name})
+			}
+		}
 		return read, err
 	})
 	if err != nil {
@@ -192,6 +197,7 @@ func (r *retry) take(reject []schema.Value, chosen bool) error {
 	if err := errors.Join(u.use(t), u.vouches.addRow(t, row.Values, true)); err != nil {
 		return err
 	}
+	u.noteEdit(t)
 	u.content.Rows++
 	if rows.Append(row.Values, row.Delete); rows.Size() < chunkBytes {
 		return nil

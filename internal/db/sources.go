@@ -42,7 +42,7 @@ func (db *DB) LateSources() (counts map[recency.State]int, late []recency.Source
 	return counts, late
 }
 
-// Edited returns the last upload in which a statement changed a table that has a key and a source, or 0.
+// Edited returns the last upload in which a statement, or a delete on no open stream, changed a table that has a key and a source.
 func (db *DB) Edited(t *schema.Table) schema.Seq { return db.store.Head().Sources.Edited(t.Name) }
 
 // Expect makes sources known before they report, so that the reports on some tables, or with none on all, name them as missing.

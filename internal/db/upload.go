@@ -112,6 +112,9 @@ type Upload struct {
 	rejectCounts recency.Rejects
 	// replaces is nil unless they take the place of all earlier ones, which are then so many.
 	replaces *int64
+	// These are as in a recency.Delivery.
+	retried []recency.Pair
+	edits   []string
 
 	digest *xxhash.Digest
 	read   int64
@@ -308,6 +311,9 @@ func (u *Upload) addRecords(t *schema.Table, next Records, reader format.Reader,
 			}
 			continue
 		}
+		if row.Delete && u.options.Interval == 0 || u.options.statement {
+			u.noteEdit(t)
+		}
 		err := u.vouches.addRow(t, row.Values, copied)
 		batch.Append(row.Values, row.Delete)
 		if held += size + 8*len(batch.Vectors); err == nil && held >= chunkBytes {
@@ -316,6 +322,13 @@ func (u *Upload) addRecords(t *schema.Table, next Records, reader format.Reader,
 		if err != nil {
 			return err
 		}
+	}
+}
+
+// noteEdit tells the senders that keep a table equal to something, as a scan does, to look at their rows again.
+func (u *Upload) noteEdit(t *schema.Table) {
+	if t.Keyed() && t.Source != schema.None && !slices.Contains(u.edits, t.Name) {
+		u.edits = append(u.edits, t.Name)
 	}
 }
 
@@ -390,12 +403,7 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read store
 	u.content.Digest = u.digest.Sum64()
 	delivery := recency.Delivery{
 		Source: o.Source, Stream: o.Stream, Batch: o.Batch, Content: u.content, State: u.state, Interval: o.Interval, Vouches: vouches,
-		Problem: u.vouches.problem(o), Rejects: u.rejectCounts, Replaces: u.replaces,
-	}
-	for _, t := range u.tables {
-		if o.statement && t.Keyed() && t.Source != schema.None {
-			delivery.Edits = append(delivery.Edits, t.Name)
-		}
+		Problem: u.vouches.problem(o), Rejects: u.rejectCounts, Replaces: u.replaces, Retried: u.retried, Edits: u.edits,
 	}
 	receipt, err := u.db.store.Commit(ctx, store.Upload{
 		Body: u.body, Definitions: u.definitions, Tables: u.tables, Read: read, Needs: o.TableIDs, Delivery: delivery, Late: u.revisions,

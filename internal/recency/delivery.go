@@ -28,7 +28,9 @@ type Delivery struct {
 	Rejects Rejects
 	// Replaces is nil unless those take the place of all earlier rejects, of which its sender has seen so many.
 	Replaces *int64
-	// Edits has the tables with a key that a statement changes with it.
+	// Retried has the sources and tables of the rejects that it stores as rows. They are no news of those sources.
+	Retried []Pair
+	// Edits has the tables with a key that it changes behind the back of their open streams.
 	Edits []string
 }
 
@@ -131,6 +133,9 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps 
 	}
 	if position != nil {
 		e.setPosition(d.Source, name, position)
+	}
+	for _, p := range d.Retried {
+		e.change(p.Source, forever, func(s *source) { s.addTable(e.tableID(p.Table)).member = true })
 	}
 	e.addRejects(d.Rejects)
 	for _, table := range d.Edits {

@@ -2,7 +2,6 @@ package recency
 
 import (
 	"iter"
-	"math/bits"
 	"slices"
 	"strings"
 	"time"
@@ -158,10 +157,3 @@ func (f Fleet) SourceTables() (count int, at func(int) (SourceTable, bool)) {
 	}
 }
 
-// eachBit yields the places of a word's bits.
-func eachBit(word uint64) iter.Seq[int] {
-	return func(yield func(int) bool) {
-		for ; word != 0 && yield(bits.TrailingZeros64(word)%pageSize); word &= word - 1 {
-		}
-	}
-}

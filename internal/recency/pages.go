@@ -1,6 +1,7 @@
 package recency
 
 import (
+	"iter"
 	"math/bits"
 	"slices"
 	"sync/atomic"
@@ -70,6 +71,15 @@ func (p *pages[P]) own(number int, blank *P) (*P, *uint64) {
 }
 
 func has(word uint64, i int) bool { return word>>i&1 != 0 }
+
+// eachBit yields the places of a word's bits.
+func eachBit(word uint64) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for word != 0 && yield(bits.TrailingZeros64(word)%pageSize) {
+			word &= word - 1
+		}
+	}
+}
 
 // setBit reports by how many the word's bits have grown.
 func setBit(word *uint64, i int, on bool) int {

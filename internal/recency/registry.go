@@ -123,7 +123,7 @@ func (r *Registry) Highest(name, table string) Mark {
 	return s.highest(s.table(r.tableID(table)))
 }
 
-// Edited returns the last upload in which a statement changed a table that has a key, or 0.
+// Edited returns the last upload that had a table among its Delivery.Edits, or 0.
 func (r *Registry) Edited(table string) schema.Seq {
 	id := r.names.find("")
 	if id == noID {
