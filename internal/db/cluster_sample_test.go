@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -40,7 +41,11 @@ func samplesOfClustersOpen(t *testing.T) {
 		conn, err := pgx.Connect(ctx, cluster.Catalog)
 		h.must(err)
 		_, err = conn.Exec(ctx, string(dump))
-		h.must(errors.Join(err, conn.Close(ctx)))
+		h.must(err)
+		if filepath.Base(sample) == "cluster1" {
+			wantNoUpgradeBesideAnOldProcess(h, conn, cluster)
+		}
+		h.must(conn.Close(ctx))
 		objects, err := bucket.Open(ctx, cluster.Store)
 		h.must(err)
 		saved := os.DirFS(filepath.Join(sample, objectsDir))
@@ -59,6 +64,17 @@ func samplesOfClustersOpen(t *testing.T) {
 			h.flush(catalog.Authority)
 		}
 	}
+}
+
+func wantNoUpgradeBesideAnOldProcess(h *harness, conn *pgx.Conn, cluster *store.Cluster) {
+	ctx := h.t.Context()
+	_, err := conn.Exec(ctx, "INSERT INTO public.members (name, slots, capacity, live_until, held_until) VALUES ('old', 1, 1, 'infinity', 'infinity')")
+	h.must(err)
+	if _, err = db.Open(ctx, h.t.TempDir(), db.Options{Store: store.Options{Cluster: cluster}}); err == nil || !strings.Contains(err.Error(), "stop them all") {
+		h.t.Fatalf("it opened with %v", err)
+	}
+	_, err = conn.Exec(ctx, "DELETE FROM public.members")
+	h.must(err)
 }
 
 // saveClusterSample leaves unsorted rows both in a frame and in an object.

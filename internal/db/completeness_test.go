@@ -381,6 +381,10 @@ func TestOneRecencyBecomesThatOfEachTableWithRows(t *testing.T) {
 	backup, err := os.ReadFile("testdata/one-recency/backup.tar")
 	h.must(err)
 	restored, _ := h.restore(backup)
+	// The first release must keep out of what it would misread.
+	if format, err := os.ReadFile(h.dir + "/FORMAT"); string(format) != "hitherto data directory, format 2\n" {
+		t.Errorf("the format is %q: %v", format, err)
+	}
 	for _, h := range []*harness{h, restored} {
 		for range 2 {
 			h.wantRows("SELECT count(*), (SELECT count(*) FROM cpu), (SELECT record FROM hitherto.rejects) FROM errs",

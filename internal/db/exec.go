@@ -96,7 +96,7 @@ func (tx *Transaction) permit(s statement.Statement, request query.Request) erro
 
 // Lookup is Exec for a query that is known to ask only for a few keys, and so takes microseconds. For any other statement it returns nil.
 func (tx *Transaction) Lookup(ctx context.Context, request query.Request, timeout time.Duration) *Result {
-	if request.Pin, request.Uncommitted = tx.pin, tx.uncommitted(); len(tx.clearings) > 0 || !tx.by.Is(access.Read) {
+	if request.Pin, request.Uncommitted = tx.pin, tx.uncommitted(); tx.clearing != nil || !tx.by.Is(access.Read) {
 		return nil
 	}
 	answer := tx.db.queries.Lookup(ctx, request)

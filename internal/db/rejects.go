@@ -128,7 +128,7 @@ func (tx *Transaction) deleteRejects(ctx context.Context, s statement.Delete, re
 	if tx.single {
 		return tx.db.clearRejects(ctx, choice, tx.db.Seq())
 	}
-	if tx.upload != nil {
+	if tx.upload != nil || tx.clearing != nil {
 		return Receipt{}, errMixed
 	}
 	var count int64
@@ -142,7 +142,7 @@ func (tx *Transaction) deleteRejects(ctx context.Context, s statement.Delete, re
 		return Receipt{}, err
 	}
 	tx.writes++
-	tx.clearings = append(tx.clearings, clearing{choice, read.Snapshot.Seq})
+	tx.clearing = &clearing{choice, read.Snapshot.Seq}
 	return Receipt{Rows: count}, nil
 }
 
@@ -153,14 +153,3 @@ type clearing struct {
 }
 
 var errMixed = refusal.Errorf(refusal.InTransaction, "a transaction that deletes rejects can change nothing else; commit in between")
-
-func (tx *Transaction) commitClearings(ctx context.Context) (receipt Receipt, err error) {
-	for i, c := range tx.clearings {
-		if receipt, err = tx.db.clearRejects(ctx, c.choice, c.through); err != nil && i > 0 {
-			return receipt, refusal.Errorf(refusal.CodeOf(err), "%w; the transaction's earlier DELETEs have taken effect", err)
-		} else if err != nil {
-			return receipt, err
-		}
-	}
-	return receipt, nil
-}

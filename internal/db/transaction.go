@@ -35,9 +35,9 @@ type Transaction struct {
 	deletedAt store.ReadAt
 	openGate  func()
 
-	// clearings are its DELETEs from hitherto.rejects, which cannot be part of an upload with other rows.
-	clearings []clearing
-	writes    int
+	// clearing is its DELETE from hitherto.rejects, which cannot be part of an upload with other rows.
+	clearing *clearing
+	writes   int
 	// spoiled is the error of a write that stopped halfway.
 	spoiled error
 }
@@ -102,7 +102,7 @@ func (tx *Transaction) run(ctx context.Context, request query.Request) (*query.A
 }
 
 func (tx *Transaction) checkReadable(t *schema.Table) error {
-	if t == schema.Rejects && len(tx.clearings) > 0 {
+	if t == schema.Rejects && tx.clearing != nil {
 		return refusal.Errorf(refusal.InTransaction, "rejects are deleted only at the end of this transaction; commit first")
 	}
 	return tx.draft.checkNotAltered(t)
@@ -122,7 +122,7 @@ func (tx *Transaction) writable(name string) (*schema.Table, error) {
 
 // beginUpload does nothing if there is one already.
 func (tx *Transaction) beginUpload() (err error) {
-	if len(tx.clearings) > 0 {
+	if tx.clearing != nil {
 		return errMixed
 	}
 	if tx.upload == nil {
@@ -166,8 +166,8 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 	switch {
 	case tx.spoiled != nil:
 		return Receipt{}, tx.spoiled
-	case len(tx.clearings) > 0:
-		return tx.commitClearings(ctx)
+	case tx.clearing != nil:
+		return tx.db.clearRejects(ctx, tx.clearing.choice, tx.clearing.through)
 	case u == nil || u.content.Rows == 0 && len(tx.deletedAt) == 0 && len(tx.draft.definitions) == 0:
 		return tx.db.unchanged(), nil
 	}

@@ -156,4 +156,3 @@ func (f Fleet) SourceTables() (count int, at func(int) (SourceTable, bool)) {
 		return row, has(members, i) || s.table.Admits(name)
 	}
 }
-

@@ -24,7 +24,11 @@ const (
 	scratchDir  = "scratch"
 )
 
-const formatVersion = "1"
+// A directory of version 1 opens as it is. It is then marked as 2, so that the release which wrote it keeps out.
+const (
+	formatVersion = "2"
+	firstVersion  = "1"
+)
 
 // dirKind tells a directory that has a database from one that has only copies of a cluster's files.
 type dirKind string
@@ -45,7 +49,9 @@ var ErrInUse = errors.New("in use by another process")
 type dataDir struct {
 	path string
 	kind dirKind
-	lock *flock.Flock
+	// outdated is set while it is marked with firstVersion.
+	outdated bool
+	lock     *flock.Flock
 	// root is the only way to it once it is prepared, since the path may come to lead to another.
 	root *disk.Root
 }
@@ -110,10 +116,25 @@ func (d *dataDir) readFormat() (claimed bool, err error) {
 		err = errors.New("a restore into it has not finished; if none is running, empty it and restore again")
 	case !ours:
 		err = errForeignFormat
+	case version == firstVersion:
+		d.outdated = true
 	case version != formatVersion:
-		err = fmt.Errorf("format version %s is unknown: this release reads version %s", version, formatVersion)
+		err = fmt.Errorf("format version %s is unknown: this release reads up to version %s", version, formatVersion)
 	}
 	return err == nil, err
+}
+
+// upgrade changes one byte, which a crash cannot tear and a full disk has room for.
+func (d *dataDir) upgrade() error {
+	if !d.outdated {
+		return nil
+	}
+	f, err := d.root.Open(d.join(formatFile), os.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteAt([]byte(formatVersion), int64(len(d.kind.formatPrefix())))
+	return errors.Join(err, f.Sync(), f.Close())
 }
 
 func (d *dataDir) prepare() error {

@@ -143,7 +143,10 @@ func Open(ctx context.Context, path string, options Options) (*Store, error) {
 	}
 	s.life, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.mu.advanced, s.mu.arrivals, s.mu.changed = make(chan struct{}), map[schema.TableID]schedule.Arrivals{}, map[schema.TableID]schema.Seq{}
-	if err := load(ctx); err != nil {
+	if err = load(ctx); err == nil {
+		err = s.dir.upgrade()
+	}
+	if err != nil {
 		s.stop()
 		s.goroutines.Wait()
 		return nil, errors.Join(err, s.closeFiles())

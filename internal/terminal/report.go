@@ -20,7 +20,11 @@ func Summary(s client.Summary, rows int64, now time.Time, list bool) string {
 	switch s.Command {
 	case "":
 	case "INSERT", "DELETE":
-		return fmt.Sprintf("%s: %s.\n", s.Command, Count(s.Affected, "row"))
+		text := fmt.Sprintf("%s: %s.\n", s.Command, Count(s.Affected, "row"))
+		if s.Late > 0 {
+			text += Late(s.Late) + "\n"
+		}
+		return text
 	default:
 		return Escape(s.Command) + ": done.\n"
 	}
@@ -65,6 +69,11 @@ type report struct {
 
 func (r report) headline() string {
 	return Headline(r.Mode, r.Relevant, r.Known, r.Exact, r.Open) + "\n"
+}
+
+// Late tells of an upload's late rows.
+func Late(count int64) string {
+	return Count(count, "row") + " came late, so answers that were called complete may have changed; see hitherto.revisions."
 }
 
 // Rejected warns of a report's rejects.

@@ -75,7 +75,7 @@ func summarize(result *db.Result, began time.Time) client.Summary {
 	s := client.Summary{Missed: []string{}, Stats: client.Stats{ElapsedMS: milliseconds(elapsed)}}
 	a := result.Answer
 	if a == nil {
-		s.Command, s.Affected = result.Command, result.Receipt.Rows
+		s.Command, s.Affected, s.Late = result.Command, result.Receipt.Rows, result.Receipt.Late
 		s.Snapshot = client.Snapshot{Seq: int64(result.Receipt.Seq), AsOf: recency.At(time.Now()).Time()}
 		return s
 	}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/store/catalog"
 )
 
@@ -77,6 +79,32 @@ func TestWaitThrough(t *testing.T) {
 	c.refused("FROM nightly", "42P01")
 	c.expect("SET hitherto.allow_incomplete = on; SELECT count(*) FROM activity", "11")
 	c.expectNotice("The answer is incomplete")
+}
+
+func TestLateRowsAndRejectsAreTold(t *testing.T) {
+	s := start(t)
+	c := s.connect()
+	const late = "INSERT INTO activity VALUES ('m1', 'busy', '2006-01-01')"
+	for _, sql := range []string{late, "BEGIN; " + late + "; COMMIT"} {
+		c.exec(sql)
+		c.expectNotice("1 row came late")
+	}
+	u, err := s.db.NewUpload(db.UploadOptions{Source: "m3", Quarantine: true})
+	must(t, err)
+	defer u.Close()
+	must(t, u.AddRows("activity", format.CSV, strings.NewReader("event_time\nsoon")))
+	_, err = u.Commit(t.Context())
+	must(t, err)
+	const m3 = "SELECT count(*) FROM activity WHERE mach_id = 'm3'"
+	c.exec("SET hitherto.wait_through = '2006-03-15T00:00:00Z'; SET hitherto.timeout = '1h'")
+	c.refused(m3, "55000")
+	c.expectNotice("Rows may be MISSING: 1 reject")
+	c.exec("BEGIN")
+	if tag := c.exec("DELETE FROM hitherto.rejects WHERE source = $1", "m3"); tag.String() != "DELETE 1" {
+		t.Error(tag)
+	}
+	c.exec("COMMIT")
+	c.expect(m3, "1")
 }
 
 func TestSessionNeverGoesBackInTime(t *testing.T) {

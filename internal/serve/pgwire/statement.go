@@ -160,7 +160,7 @@ func (s *session) change(p *portal, sql string, alone bool) (tag string, err err
 	}
 	result.Close()
 	if alone {
-		s.seen = max(s.seen, result.Receipt.Seq)
+		s.noteCommit(result.Receipt)
 	}
 	if prefix := map[string]string{"INSERT": "INSERT 0 ", "DELETE": "DELETE ", "CREATE TABLE AS": "SELECT "}[result.Command]; prefix != "" {
 		return fmt.Sprint(prefix, result.Receipt.Rows), nil

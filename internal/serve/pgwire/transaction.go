@@ -11,6 +11,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgsql"
+	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
 const (
@@ -97,9 +98,16 @@ func (s *session) commitSoFar() error {
 		}
 		receipt, err := s.tx.Commit(ctx)
 		s.tx.Close()
-		s.tx.Transaction, s.seen = s.server.db.Begin(s.pass.Grant), max(s.seen, receipt.Seq)
+		s.tx.Transaction = s.server.db.Begin(s.pass.Grant)
+		s.noteCommit(receipt)
 		return err
 	})
+}
+
+func (s *session) noteCommit(receipt db.Receipt) {
+	if s.seen = max(s.seen, receipt.Seq); receipt.Late > 0 {
+		s.notify(successful, terminal.Late(receipt.Late))
+	}
 }
 
 // end begins the next transaction, even if the commit fails.

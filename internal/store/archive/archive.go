@@ -25,7 +25,7 @@ const (
 
 const (
 	formatPrefix = "hitherto backup, format "
-	version      = "1"
+	version      = "2"
 )
 
 // Kind says what a file is. It is also the file's directory in the archive.

@@ -60,7 +60,7 @@ func TestWhatThisReleaseCannotReadIsNamed(t *testing.T) {
 	with := func(manifest string) []byte {
 		return build(t, func(w *Writer) error { return w.put(manifestMember, []byte(manifest)) })
 	}
-	wantRefusal(t, bytes.Replace(with("{}"), []byte("format 1"), []byte("format 9"), 1), `backup format version "9" is unknown: this release reads version 1`)
+	wantRefusal(t, bytes.Replace(with("{}"), []byte("format 2"), []byte("format 9"), 1), `backup format version "9" is unknown: this release reads up to version 2`)
 	wantRefusal(t, with(`{"Later": 1}`), `unknown field "Later"`)
 	wantRefusal(t, with(`{"Runs": [{"Table": -99}]}`), "table -99, which this release does not know")
 	wantRefusal(t, bytes.Repeat([]byte("a,b\n"), 1000), "it is not a Hitherto backup")

@@ -81,8 +81,8 @@ func (r reader) checkFormat() error {
 		return err
 	case !ours:
 		return errForeign
-	case found != version:
-		return fmt.Errorf("backup format version %s is unknown: this release reads version %s", refusal.Excerpt(found), version)
+	case found != version && found != "1": // which differs only in what its files can hold
+		return fmt.Errorf("backup format version %s is unknown: this release reads up to version %s", refusal.Excerpt(found), version)
 	}
 	return nil
 }

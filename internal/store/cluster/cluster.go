@@ -87,6 +87,12 @@ CREATE TABLE publications (
 	holder TEXT NOT NULL REFERENCES holds ON DELETE CASCADE,
 	seq BIGINT NOT NULL
 );` + iceberg.CatalogSQL,
+	// Version 2 has the same tables, but frames that a process of version 1 would misread.
+	`DO $$ BEGIN
+	IF EXISTS (SELECT FROM live_members) THEN
+		RAISE 'processes of an earlier release are still running; stop them all, and start this one again';
+	END IF;
+END $$`,
 }}
 
 // A statement may take quick, or slow if its size has no small bound.

@@ -1,6 +1,8 @@
 package uploadlog
 
 import (
+	"encoding/binary"
+	"hash/crc32"
 	"bytes"
 	"errors"
 	"fmt"
@@ -137,6 +139,22 @@ func TestRefusals(t *testing.T) {
 	dir := t.TempDir()
 	must(t, appendGroup(wantTexts(t, dir, 4), 5, "e"))
 	refused(dir, 0, "uploads from 1 up to this segment are missing")
+}
+
+func TestSegmentOfVersion1IsReadButNotWrittenTo(t *testing.T) {
+	segment, _ := twoFrames(t)
+	binary.LittleEndian.PutUint32(segment[8:], 1)
+	binary.LittleEndian.PutUint32(segment[16:], crc32.Checksum(segment[:16], castagnoli))
+	for _, size := range []int{len(segment), segmentHeaderSize + 1} { // the second is empty, once its torn frame is cut off
+		dir := dirWith(t, segment[:size])
+		l, texts, err := reopen(t, dir, 0)
+		must(t, err)
+		must(t, appendGroup(l, schema.Seq(len(texts)+1), "new"))
+		if written, err := os.ReadFile(l.last().path); err != nil || written[8] != segmentVersion || (len(texts) == 0) != (size < len(segment)) {
+			t.Errorf("after %q it wrote to a segment of version %d: %v", texts, written[8], err)
+		}
+		wantTexts(t, dir, 0, append(texts, "new")...)
+	}
 }
 
 func TestTrim(t *testing.T) {

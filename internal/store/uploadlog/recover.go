@@ -52,7 +52,12 @@ func Open(fs disk.FS, dir string, sorted, acknowledged schema.Seq) (*Log, Recove
 	} else if len(l.segments) > 0 {
 		// This also syncs a frame that was written whole but never acknowledged:
 		// from now on queries see it, so it must not vanish in a power cut.
-		l.sealed, err = false, errors.Join(l.last().truncate(), fs.SyncDir(dir))
+		last := l.last()
+		err = errors.Join(last.truncate(), fs.SyncDir(dir))
+		if err == nil && last.outdated && last.size == segmentHeaderSize { // it has the name that the next would get
+			err = errors.Join(last.writeHeader(), last.file.Sync())
+		}
+		l.sealed = last.outdated
 	}
 	if err != nil {
 		return nil, r, errors.Join(err, l.Close())

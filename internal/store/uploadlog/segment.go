@@ -17,7 +17,7 @@ import (
 
 const (
 	segmentMagic      = "HITHLOG\n"
-	segmentVersion    = 1
+	segmentVersion    = 2
 	segmentHeaderSize = 8 + 4 + 4 + 4
 )
 
@@ -29,6 +29,8 @@ type segment struct {
 	path string
 	file disk.File
 	salt uint32
+	// outdated is set for version 1, which reads as 2 does, but cannot have all that 2 can.
+	outdated bool
 	// size and last count only whole, synced frames.
 	size int64
 	last schema.Seq
@@ -37,7 +39,7 @@ type segment struct {
 }
 
 func (s *segment) writeHeader() error {
-	s.salt, s.size = rand.Uint32(), segmentHeaderSize
+	s.salt, s.size, s.outdated = rand.Uint32(), segmentHeaderSize, false
 	_, err := s.file.WriteAt(segmentHeader(s.salt), 0)
 	return err
 }
@@ -53,13 +55,14 @@ func (s *segment) readHeader() error {
 	if err != nil {
 		return err
 	}
-	if version := binary.LittleEndian.Uint32(b[8:]); string(b[:8]) == segmentMagic && version != segmentVersion && version != 0 {
-		return fmt.Errorf("upload log format version %d is unknown: this release reads version %d", version, segmentVersion)
+	version := binary.LittleEndian.Uint32(b[8:])
+	if string(b[:8]) == segmentMagic && version > segmentVersion {
+		return fmt.Errorf("upload log format version %d is unknown: this release reads up to version %d", version, segmentVersion)
 	}
 	if binary.LittleEndian.Uint32(b[16:]) != crc32.Checksum(b[:16], castagnoli) {
 		return errTorn
 	}
-	s.salt, s.size = binary.LittleEndian.Uint32(b[12:]), segmentHeaderSize
+	s.salt, s.size, s.outdated = binary.LittleEndian.Uint32(b[12:]), segmentHeaderSize, version < segmentVersion
 	return nil
 }
 
