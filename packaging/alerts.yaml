@@ -23,6 +23,15 @@ groups:
         for: 1h
         annotations:
           summary: "{{ $value }} sources that are expected have never reported"
+      - alert: HithertoRowsMissing
+        expr: max by (table) (hitherto_rejects) > 0
+        for: 15m
+        annotations:
+          summary: "{{ $value }} rejects or gaps are missing from answers on {{ $labels.table }}; see hitherto rejects list"
+      - alert: HithertoPromiseBroken
+        expr: sum by (table) (increase(hitherto_late_rows_total{basis="promised"}[1h])) > 0
+        annotations:
+          summary: "rows for {{ $labels.table }} came after their source had promised all; see hitherto.revisions"
       - alert: HithertoDown
         expr: up{job="hitherto"} == 0
         for: 2m

@@ -45,7 +45,7 @@ deb() {
   install -m 644 -t "$root/etc/hitherto" packaging/agent.yaml
   if [ "$1" = hitherto ]; then
     install -m 600 -t "$root/etc/hitherto" packaging/server.env
-    cp -R "$from"/{README.md,CONTRIBUTING.md,docs,examples} "$doc"
+    cp -R "$from"/{README.md,CHANGELOG.md,CONTRIBUTING.md,docs,examples} "$doc"
     install -D -m 644 -t "$doc/packaging" packaging/alerts.yaml
     install -m 755 -t "$doc/packaging" packaging/cluster.sh
     install -D -m 644 "$from/completion/bash" "$root/usr/share/bash-completion/completions/hitherto"
@@ -87,7 +87,7 @@ name=hitherto_${version}_${system/\//_}
 build hitherto "$work/$name/bin"
 CGO_ENABLED=0 build hitherto-agent "$work/$name/bin"
 notices hitherto hitherto-agent >"$work/$name/LICENSES"
-git ls-files -z README.md CONTRIBUTING.md docs examples packaging ':!*_test.go' ':!packaging/debian' ':!packaging/release.sh' | tar --null -T - -cf - | tar -C "$work/$name" -xf -
+git ls-files -z README.md CHANGELOG.md CONTRIBUTING.md docs examples packaging ':!*_test.go' ':!packaging/debian' ':!packaging/release.sh' | tar --null -T - -cf - | tar -C "$work/$name" -xf -
 mkdir "$work/$name/completion"
 for shell in bash zsh fish; do "$work/$name/bin/hitherto" completion "$shell" >"$work/$name/completion/$shell"; done
 archive "$name"
