@@ -41,7 +41,7 @@ type Log struct {
 type Entry struct {
 	*Upload
 	Body *Body
-	// Added has the rows that the sequencer has made of it. If there are any, those for schema.Streams are first.
+	// Added has the rows that the sequencer has made of it. The first are for schema.Streams or schema.Revisions, for which no body has any.
 	Added []Rows
 }
 

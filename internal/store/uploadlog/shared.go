@@ -97,7 +97,7 @@ func (l *Shared) Take(frame []byte, objects []string) ([]*Upload, error) {
 		object, offset := d.uvarint(), int64(d.uvarint())
 		for i := range u.Chunks {
 			c := &u.Chunks[i]
-			if c.Table == schema.Streams.ID { // from here on they are the sequencer's
+			if c.Table == schema.Streams.ID || c.Table == schema.Revisions.ID { // from here on they are the sequencer's
 				object = 0
 			}
 			switch {
