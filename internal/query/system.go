@@ -80,8 +80,9 @@ func (s *snapshot) derive(t *schema.Table) *engine.Rowset {
 }
 
 func sourceRows(sources recency.Fleet, asOf recency.Instant) *engine.Rowset {
+	describe := sources.Describe(asOf)
 	return &engine.Rowset{Columns: sourcesTable.Columns, Len: int(sources.IDs()), Row: func(i int, cells []schema.Value) bool {
-		source, exists := sources.At(recency.ID(i), asOf)
+		source, exists := describe(recency.ID(i))
 		cells[0].SetText(source.Name)
 		cells[1], cells[2] = source.Recency.Value(), source.LastContact.Value()
 		cells[3].SetText(string(source.State))

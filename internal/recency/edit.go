@@ -1,8 +1,6 @@
 package recency
 
 import (
-	"slices"
-
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -20,6 +18,7 @@ type Edit struct {
 	rows    *schema.Batch
 	// These are the source that is being changed, as it was and as it becomes.
 	old, source source
+	lists       lists
 }
 
 // Edit starts a new version. The registry itself stays as it is.
@@ -155,83 +154,4 @@ func (e *Edit) Drop(name string) {
 	e.each(e.next.tableID(name), nil, func(t *table) {
 		t.tableFacts, t.feeds = tableFacts{reached: noMark, counts: t.counts}, t.feeds[:0]
 	})
-}
-
-// Rejects counts rows of hitherto.rejects by the source and the table that they name. Either may be "".
-type Rejects map[Pair]int64
-
-// Pair is a source and a table.
-type Pair struct{ Source, Table string }
-
-// maxRejectedTables keeps rejects from bringing names of tables without end. Past it they count for all tables.
-const maxRejectedTables = 100_000
-
-func (e *Edit) addRejects(rejects Rejects) {
-	for by, count := range rejects {
-		// A bad row's source may be anything, so it makes nobody known.
-		if !e.next.Exists(by.Source) {
-			by.Source = ""
-		}
-		if names, has := e.next.TableNames(by.Table); !has && (names >= maxRejectedTables || schema.CheckName("table", by.Table) != nil) {
-			by.Table = ""
-		}
-		e.change(by.Source, forever, func(s *source) { s.addTable(e.tableID(by.Table)).rejected += count })
-	}
-}
-
-func (e *Edit) clearRejects() {
-	for id := range e.next.tables {
-		if e.next.pagesOf(tableID(id)).rejected > 0 {
-			e.each(tableID(id), func(p *tablePage, i int) bool { return p.counts.get(i).rejected > 0 }, func(t *table) { t.rejected = 0 })
-		}
-	}
-}
-
-// Unsplit returns the sources that were stored with one recency for all tables, and still have that.
-func (r *Registry) Unsplit() (names []string) {
-	for id := range r.IDs() {
-		number, i := place(id)
-		if p, _ := r.sourcePage(number); p.life.get(i).scope == unsplit {
-			names = append(names, r.Name(id))
-		}
-	}
-	return names
-}
-
-// Split makes the one recency of such a source that of each table in which it has rows. With none, it stands for all tables.
-//
-// Nothing says which stream wrote which table. So each inherits them all, and keeps them until it names its own.
-func (e *Edit) Split(name string, tables []string) {
-	e.change(name, forever, func(s *source) {
-		if s.scope != unsplit {
-			return
-		}
-		if len(tables) == 0 {
-			if s.scope = allTables; s.standing == retired || s.standing == active && s.promised == Never {
-				s.scope = ownTables
-			}
-			return
-		}
-		for _, table := range tables {
-			t := s.addTable(e.tableID(table))
-			f := t.addFeed(noStream, Never)
-			t.member, f.latest = true, max(f.latest, s.promised)
-			for _, o := range s.streams {
-				if !o.narrowed {
-					t.feeds = append(t.feeds, feed{feeder{o.name, true}, Never, o.promised})
-				}
-			}
-		}
-		for i := range s.streams {
-			s.streams[i].narrowed, s.streams[i].promised = true, Never
-		}
-		s.scope, s.promised = ownTables, Never
-	})
-}
-
-// disinherit ends the feeds that a stream has only inherited.
-func (s *source) disinherit(stream streamName) {
-	for i := range s.tables {
-		s.tables[i].feeds = slices.DeleteFunc(s.tables[i].feeds, func(f feed) bool { return f.feeder == feeder{stream, true} })
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -40,25 +41,48 @@ const (
 	Retired   State = "retired"
 )
 
-// hasOthers reports whether there is a table that a source of a page is no member of.
-func (f Fleet) hasOthers(number, i int) bool {
-	return slices.ContainsFunc(f.Tables.Sourced(), func(t *schema.Table) bool {
-		_, members := f.tablePage(f.tableID(t.Name), number)
-		return !has(members, i)
+// laggards returns a function that tells which sources of a page are furthest behind in a table that is not their own.
+func (f Fleet) laggards() func(p *sourcePage, number int) uint64 {
+	tables := sync.OnceValue(func() (ids []tableID) {
+		for _, t := range f.Tables.Sourced() {
+			ids = append(ids, f.tableID(t.Name))
+		}
+		return ids
 	})
+	return func(p *sourcePage, number int) uint64 {
+		if p.lagging == 0 {
+			return 0
+		}
+		ownAll := p.lagging
+		for _, id := range tables() {
+			_, members := f.tablePage(id, number)
+			if ownAll &= members; ownAll == 0 {
+				break
+			}
+		}
+		return p.lagging &^ ownAll
+	}
 }
 
-// At describes the source with an ID as of the time now, or reports false if there is none.
-func (f Fleet) At(id ID, now Instant) (Source, bool) {
-	number, i := place(id)
-	p, _ := f.sourcePage(number)
+// Describe returns a function that describes the source with an ID as of a time, or reports false if there is none.
+func (f Fleet) Describe(asOf Instant) func(ID) (Source, bool) {
+	laggards := f.laggards()
+	return func(id ID) (Source, bool) {
+		number, _ := place(id)
+		p, i := f.sourceAt(id)
+		return f.describe(id, p, has(laggards(p, number), i), asOf)
+	}
+}
+
+func (f Fleet) describe(id ID, p *sourcePage, lagging bool, now Instant) (Source, bool) {
+	_, i := place(id)
 	life, streams := p.life.get(i), deref(p.streams.get(i))
 	if life.standing == unknown {
 		return Source{}, false
 	}
 	s := Source{Name: f.Name(id), Recency: p.least.recency.get(i), LastContact: p.contact.get(i), State: Reporting}
 	due := p.least.dueOf(i)
-	if has(p.lagging, i) && f.hasOthers(number, i) {
+	if lagging {
 		s.Recency, due = min(s.Recency, p.elsewhere.recency.get(i)), min(due, p.elsewhere.dueOf(i))
 	}
 	switch s.Recency = believed(s.Recency, f.Now); {
@@ -88,8 +112,9 @@ func (f Fleet) At(id ID, now Instant) (Source, bool) {
 // All yields every source, the retired ones too, in no useful order.
 func (f Fleet) All() iter.Seq[Source] {
 	return func(yield func(Source) bool) {
+		describe := f.Describe(f.Now)
 		for id := range f.IDs() {
-			if s, exists := f.At(id, f.Now); exists && !yield(s) {
+			if s, exists := describe(id); exists && !yield(s) {
 				return
 			}
 		}
@@ -141,12 +166,12 @@ func (f Fleet) SourceTables() (count int, at func(int) (SourceTable, bool)) {
 		}
 		name := f.Name(ID(s.number*pageSize + i))
 		p, members := f.tablePage(s.id, s.number)
-		l := &p.lane
+		l, late := &p.lane, p.lateness.get(i).most()
 		if !has(members, i) {
 			sources, _ := f.sourcePage(s.number)
-			l = &sources.elsewhere
+			l, late = &sources.elsewhere, 0
 		}
-		row := SourceTable{name, s.name, believed(l.recency.get(i), f.Now), Promised, time.Duration(p.lateness.get(i).most()) * time.Microsecond}
+		row := SourceTable{name, s.name, believed(l.recency.get(i), f.Now), Promised, time.Duration(late) * time.Microsecond}
 		switch {
 		case row.Recency == Never:
 			row.Basis = ""

@@ -17,6 +17,7 @@ type sourcePage struct {
 	everywhere       uint64
 	// lagging has a bit for each source that is further behind elsewhere than in its own tables.
 	lagging uint64
+	used    uint64
 
 	life                          column[life]
 	contact, unnumbered, promised column[Instant]
@@ -24,17 +25,19 @@ type sourcePage struct {
 	tables                        column[tableList]
 }
 
+// The values in these are those of a source of which nothing is known.
 var (
 	never           = column[Instant]{all: Never}
 	blankSourcePage = sourcePage{
-		elsewhere: blankLane, least: blankLane, life: column[life]{all: life{reached: noMark}},
-		contact: never, unnumbered: never, promised: never, tables: column[tableList]{all: listOf(nil)},
+		life: column[life]{all: life{reached: noMark}}, contact: never, unnumbered: never, promised: never, tables: column[tableList]{all: new(lists).of(nil)},
 	}
+	blankTablePage tablePage
 )
 
 // tablePage has what is known of some sources in one table.
 type tablePage struct {
 	lane
+	used     uint64
 	reached  column[Mark]
 	lateness column[lateness]
 	counts   column[counts]
@@ -44,10 +47,14 @@ type tablePage struct {
 	moreFeeds        column[*[]feed]
 }
 
-var (
-	noFeed         = feed{promised: Never, latest: Never}
-	blankTablePage = tablePage{lane: blankLane, reached: column[Mark]{all: noMark}, promised: never, latest: never}
-)
+var noFeed = feed{promised: Never, latest: Never}
+
+func (p *tablePage) countsOf(i int) counts {
+	if !has(p.used, i) {
+		return counts{}
+	}
+	return p.counts.get(i)
+}
 
 // tablePages has the sources of one table.
 type tablePages struct {
@@ -63,14 +70,23 @@ type tableList struct{ packed unique.Handle[string] }
 
 const tableIDBytes = 4
 
-func listOf(tables []table) tableList {
-	packed := make([]byte, 0, 16*tableIDBytes)
+// lists makes them. It spares the search for one that is like the last, as most are.
+type lists struct {
+	packed []byte
+	last   tableList
+}
+
+func (l *lists) of(tables []table) tableList {
+	l.packed = l.packed[:0]
 	for i := range tables {
 		if !tables[i].empty() {
-			packed = binary.LittleEndian.AppendUint32(packed, uint32(tables[i].id))
+			l.packed = binary.LittleEndian.AppendUint32(l.packed, uint32(tables[i].id))
 		}
 	}
-	return tableList{unique.Make(string(packed))}
+	if l.last == (tableList{}) || l.last.packed.Value() != string(l.packed) {
+		l.last = tableList{unique.Make(string(l.packed))}
+	}
+	return l.last
 }
 
 func (l tableList) all() iter.Seq[tableID] {
@@ -89,6 +105,17 @@ func place(id ID) (number, i int) { return int(id / pageSize), int(id % pageSize
 func (r *Registry) sourcePage(number int) (*sourcePage, uint64) {
 	if p, known := r.sources.page(number); p != nil {
 		return p, known
+	}
+	return &blankSourcePage, 0
+}
+
+// sourceAt returns the page that has a source's values, and its place there. The ID may be noID.
+func (r *Registry) sourceAt(id ID) (p *sourcePage, i int) {
+	if id != noID {
+		number, i := place(id)
+		if p, _ := r.sourcePage(number); has(p.used, i) {
+			return p, i
+		}
 	}
 	return &blankSourcePage, 0
 }
@@ -119,11 +146,8 @@ func deref[T any](list *[]T) []T {
 
 // unpack fills in s, whose memory it uses again. With noID it gives a source of which nothing is known.
 func (r *Registry) unpack(s *source, id ID) {
-	p, number, i := &blankSourcePage, 0, 0
-	if id != noID {
-		number, i = place(id)
-		p, _ = r.sourcePage(number)
-	}
+	p, i := r.sourceAt(id)
+	number, _ := place(id)
 	*s = source{p.life.get(i), p.contact.get(i), p.unnumbered.get(i), p.promised.get(i), append(s.streams[:0], deref(p.streams.get(i))...), s.tables[:0]}
 	for id := range p.tables.get(i).all() {
 		t := s.appendTable(id)
@@ -136,66 +160,73 @@ func (r *Registry) unpack(s *source, id ID) {
 	}
 }
 
-func setList[T comparable](c *column[*[]T], i int, list []T) {
+func setList[T comparable](c *column[*[]T], at slot, list []T) {
 	switch {
-	case slices.Equal(deref(c.get(i)), list):
+	case slices.Equal(deref(c.get(at.i)), list):
 	case len(list) == 0:
-		c.set(i, nil)
+		c.set(at, nil)
 	default:
-		c.set(i, new(slices.Clone(list)))
+		c.set(at, new(slices.Clone(list)))
 	}
 }
 
 // pack stores a source, of which old is the version that was unpacked.
 func (e *Edit) pack(id ID, old, s *source) {
 	number, i := place(id)
-	p, known := e.next.sources.own(number, &blankSourcePage)
+	p, known := e.next.sources.own(number)
 	elsewhere, least := s.elsewhere(), s.least()
-	p.elsewhere.set(i, elsewhere)
-	p.least.set(i, least)
+	relist := !has(p.used, i) || len(s.tables) > len(old.tables)
+	at := use(&p.used, i)
+	p.elsewhere.set(at, elsewhere)
+	p.least.set(at, least)
 	setBit(&p.lagging, i, s.everywhere() && elsewhere.least(least) != least)
 	joined := setBit(known, i, s.standing == expected || s.standing == active)
 	if e.next.known += joined; setBit(&p.everywhere, i, s.everywhere()) != 0 || joined != 0 {
 		e.next.roll = e.id
 	}
-	p.life.set(i, s.life)
-	p.contact.set(i, s.contact)
-	p.unnumbered.set(i, s.unnumbered)
-	p.promised.set(i, s.promised)
-	setList(&p.streams, i, s.streams)
+	p.life.set(at, s.life)
+	p.contact.set(at, s.contact)
+	p.unnumbered.set(at, s.unnumbered)
+	p.promised.set(at, s.promised)
+	setList(&p.streams, at, s.streams)
 
 	for k := range s.tables {
 		t := &s.tables[k]
-		if k >= len(old.tables) || t.empty() {
-			p.tables.set(i, listOf(s.tables))
-		} else if was := &old.tables[k]; t.tableFacts == was.tableFacts && slices.Equal(t.feeds, was.feeds) && s.in(t) == old.in(was) {
-			continue
+		if k < len(old.tables) {
+			if was := &old.tables[k]; t.tableFacts == was.tableFacts && slices.Equal(t.feeds, was.feeds) && s.in(t) == old.in(was) {
+				continue
+			}
 		}
+		relist = relist || t.empty()
 		e.packTable(id, t, s.in(t))
+	}
+	if relist {
+		p.tables.set(at, e.lists.of(s.tables))
 	}
 }
 
 func (e *Edit) packTable(id ID, t *table, reached progress) {
 	number, i := place(id)
 	all := e.ownTable(t.id)
-	p, members := all.own(number, &blankTablePage)
+	p, members := all.own(number)
 	if setBit(members, i, t.member) != 0 {
 		e.next.roll = e.id
 	}
-	more := t.rejected - p.counts.get(i).rejected
+	more := t.rejected - p.countsOf(i).rejected
+	at := use(&p.used, i)
 	all.rejected, e.next.rejected = all.rejected+more, e.next.rejected+more
-	p.set(i, reached)
-	p.reached.set(i, t.reached)
-	p.lateness.set(i, t.lateness)
-	p.counts.set(i, t.counts)
+	p.set(at, reached)
+	p.reached.set(at, t.reached)
+	p.lateness.set(at, t.lateness)
+	p.counts.set(at, t.counts)
 	first, rest := noFeed, t.feeds
 	if len(rest) > 0 {
 		first, rest = rest[0], rest[1:]
 	}
-	p.feeder.set(i, first.feeder)
-	p.promised.set(i, first.promised)
-	p.latest.set(i, first.latest)
-	setList(&p.moreFeeds, i, rest)
+	p.feeder.set(at, first.feeder)
+	p.promised.set(at, first.promised)
+	p.latest.set(at, first.latest)
+	setList(&p.moreFeeds, at, rest)
 }
 
 func (e *Edit) ownTable(id tableID) *tablePages {
@@ -220,6 +251,7 @@ func (e *Edit) seal() {
 		p, known := e.next.sources.page(number)
 		p.elsewhere.seal(known)
 		p.least.seal(known)
+		p.least.recency.share(&p.elsewhere.recency)
 		for _, c := range []interface{ seal() }{&p.life, &p.contact, &p.unnumbered, &p.promised, &p.streams, &p.tables} {
 			c.seal()
 		}
@@ -231,6 +263,11 @@ func (e *Edit) seal() {
 			for _, c := range []interface{ seal() }{&p.reached, &p.lateness, &p.counts, &p.feeder, &p.promised, &p.latest, &p.moreFeeds} {
 				c.seal()
 			}
+			// A table's recency is mostly all that is known of the source, and came as it is.
+			sources, _ := e.next.sourcePage(number)
+			p.recency.share(&sources.least.recency)
+			p.latest.share(&p.recency)
+			p.promised.share(&p.recency)
 		}
 		table.changed = nil
 	}

@@ -48,8 +48,8 @@ func (p *pages[P]) page(number int) (*P, uint64) {
 // count returns a number that is above those of all pages.
 func (p *pages[P]) count() int { return len(p.books) * pageSize }
 
-// own returns a page that may be changed, and the bits of its listed sources. A new one is like blank.
-func (p *pages[P]) own(number int, blank *P) (*P, *uint64) {
+// own returns a page that may be changed, and the bits of its listed sources.
+func (p *pages[P]) own(number int) (*P, *uint64) {
 	if more := number/pageSize + 1 - len(p.books); more > 0 {
 		p.books = append(p.books, make([]*book[P], more)...)
 	}
@@ -62,10 +62,11 @@ func (p *pages[P]) own(number int, blank *P) (*P, *uint64) {
 	}
 	p.books[number/pageSize] = b
 	if !has(b.copied, i) {
+		own := new(P)
 		if b.pages[i] != nil {
-			blank = b.pages[i]
+			*own = *b.pages[i]
 		}
-		b.pages[i], b.copied, p.changed = new(*blank), b.copied|1<<i, append(p.changed, number)
+		b.pages[i], b.copied, p.changed = own, b.copied|1<<i, append(p.changed, number)
 	}
 	return b.pages[i], &b.listed[i]
 }
@@ -117,8 +118,23 @@ func (c *column[T]) values(spare *[pageSize]T) *[pageSize]T {
 	return spare
 }
 
-func (c *column[T]) set(i int, value T) {
-	if c.get(i) == value {
+// slot is a source's place in a page. The values in the places that are not in use mean nothing.
+type slot struct {
+	i int
+	// alone is set if no other is in use.
+	alone bool
+}
+
+func use(used *uint64, i int) slot {
+	*used |= 1 << i
+	return slot{i, *used == 1<<i}
+}
+
+func (c *column[T]) set(at slot, value T) {
+	if at.alone {
+		*c = column[T]{all: value}
+	}
+	if c.get(at.i) == value {
 		return
 	}
 	if !c.copied {
@@ -126,7 +142,7 @@ func (c *column[T]) set(i int, value T) {
 		*own = *c.values(own)
 		c.each, c.copied = own, true
 	}
-	c.each[i] = value
+	c.each[at.i] = value
 }
 
 // seal ends an edit.
@@ -135,6 +151,13 @@ func (c *column[T]) seal() {
 		c.all, c.each = c.each[0], nil
 	}
 	c.copied = false
+}
+
+// share has a sealed column use the memory of another, if they are alike.
+func (c *column[T]) share(other *column[T]) {
+	if c.each != nil && other.each != nil && *c.each == *other.each {
+		c.each = other.each
+	}
 }
 
 // lane is the progress of a page's sources, as reports read it.
@@ -150,8 +173,6 @@ type lane struct {
 // bounds sum up the listed sources of a lane, so that a report need not read those that hold nothing of note.
 type bounds struct{ stalest, latest, due Instant }
 
-var blankLane = lane{recency: column[Instant]{all: Never}, slack: column[Instant]{all: forever}}
-
 func (l *lane) dueOf(i int) Instant {
 	if slack := l.slack.get(i); slack != forever {
 		return l.recency.get(i) + slack
@@ -159,14 +180,14 @@ func (l *lane) dueOf(i int) Instant {
 	return forever
 }
 
-func (l *lane) set(i int, p progress) {
-	l.recency.set(i, p.Recency)
+func (l *lane) set(at slot, p progress) {
+	l.recency.set(at, p.Recency)
 	if p.due == forever {
-		l.slack.set(i, forever)
+		l.slack.set(at, forever)
 	} else {
-		l.slack.set(i, p.due-p.Recency) // for Never this wraps around, and dueOf wraps back
+		l.slack.set(at, p.due-p.Recency) // for Never this wraps around, and dueOf wraps back
 	}
-	setBit(&l.assumed, i, p.Basis() == Assumed)
+	setBit(&l.assumed, at.i, p.Basis() == Assumed)
 }
 
 func (l *lane) seal(listed uint64) {

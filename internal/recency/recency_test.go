@@ -26,7 +26,7 @@ func reportOn(r *Registry, set Set, rule OutlierRule, list int, asOf Instant) Re
 }
 
 func describe(r *Registry, name string, now Instant) Source {
-	s, _ := Fleet{Registry: r, Now: minute(1e6)}.At(r.names.find(name), now)
+	s, _ := Fleet{Registry: r, Now: minute(1e6)}.Describe(now)(r.names.find(name))
 	return s
 }
 

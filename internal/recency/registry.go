@@ -68,11 +68,7 @@ func (r *Registry) TableNames(name string) (count int, has bool) {
 }
 
 func (r *Registry) standing(id ID) standing {
-	if id == noID {
-		return unknown
-	}
-	number, i := place(id)
-	p, _ := r.sourcePage(number)
+	p, i := r.sourceAt(id)
 	return p.life.get(i).standing
 }
 
@@ -80,11 +76,7 @@ func (r *Registry) standing(id ID) standing {
 func (r *Registry) Exists(name string) bool { return r.standing(r.names.find(name)) != unknown }
 
 func (r *Registry) openStreams(id ID) []stream {
-	if id == noID {
-		return nil
-	}
-	number, i := place(id)
-	p, _ := r.sourcePage(number)
+	p, i := r.sourceAt(id)
 	return deref(p.streams.get(i))
 }
 
@@ -131,7 +123,7 @@ func (r *Registry) Edited(table string) schema.Seq {
 	}
 	number, i := place(id)
 	p, _ := r.tablePage(r.tableID(table), number)
-	return p.counts.get(i).edited
+	return p.countsOf(i).edited
 }
 
 // Rejected counts the rows of hitherto.rejects.

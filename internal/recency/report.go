@@ -2,7 +2,6 @@ package recency
 
 import (
 	"cmp"
-	"iter"
 	"math"
 	"math/bits"
 	"slices"
@@ -54,20 +53,26 @@ func (r Report) Relevant() int { return r.Normal.Count + r.Exceptional.Count + r
 // It makes a few passes over the recencies, and sorts only what it lists.
 func (f Fleet) Report(scope Scope, rule OutlierRule, list int, asOf Instant) Report {
 	report := Report{Known: f.Known(), Stalest: Entry{Recency: Never}, Rejected: f.rejected(scope)}
-	sheets := f.sheets(scope)
-	limit := survey(sheets, scope.Set.Len(), rule, &report)
+	sheets, survey := f.sheets(scope), surveys.Get().(*survey)
+	defer surveys.Put(survey)
+	survey.take(sheets, &report)
+	limit := Never
+	if len(survey.recencies) > 0 {
+		limit = rule.limit(survey.recencies)
+	}
 	if rule == ZScore {
 		asOf = Never // the paper's rule knows no intervals
 	}
 	normal, exceptional, never := newShortlist(list), newShortlist(list), newShortlist(list)
 	latest := Entry{Recency: Never}
 	var spare [pageSize]Instant
-	for s := range sheets {
-		b := s.bounds()
+	for _, page := range survey.pages {
+		b := page.bounds
 		if b.stalest >= limit && b.stalest > normal.bar.Recency && b.latest < latest.Recency && b.due >= asOf {
-			normal.count += bits.OnesCount64(s.listed)
+			normal.count += bits.OnesCount64(page.listed)
 			continue
 		}
+		s := sheets.at(page.number)
 		recencies := s.recencies(&spare)
 		for word := s.listed; word != 0; word &= word - 1 {
 			i := bits.TrailingZeros64(word) % pageSize
@@ -111,42 +116,63 @@ func (f Fleet) Stalest(scope Scope, list int) Group {
 	return Group{report.Relevant(), entries}
 }
 
-// scratch spares a report on a million sources from allocating eight megabytes.
-var scratch = sync.Pool{New: func() any { return new([]Instant) }}
+// survey is the first pass of a report. A pool spares one on a million sources from allocating megabytes.
+type survey struct {
+	pages []surveyed
+	// recencies has those that are not Never.
+	recencies []Instant
+	whole     []*[pageSize]Instant
+}
 
-// survey fills in a report's Basis and Others, and returns the recency before which a source is exceptional.
-func survey(sheets iter.Seq[*sheet], sources int, rule OutlierRule, report *Report) Instant {
-	buffer := scratch.Get().(*[]Instant)
-	defer scratch.Put(buffer)
-	recencies := slices.Grow((*buffer)[:0], sources)
+type surveyed struct {
+	number int
+	listed uint64
+	bounds
+}
+
+var surveys = sync.Pool{New: func() any { return new(survey) }}
+
+// take also fills in a report's Basis and Others.
+func (v *survey) take(sheets *sheets, report *Report) {
+	v.pages, v.recencies = v.pages[:0], slices.Grow(v.recencies[:0], sheets.scope.Set.Len())
 	var spare [pageSize]Instant
 	var assumed uint64
-	for s := range sheets {
-		report.Others += bits.OnesCount64(s.others)
+	for number, word := range sheets.scope.Set.words {
+		if word == 0 {
+			continue
+		}
+		s := sheets.at(number)
+		if report.Others += bits.OnesCount64(s.others); s.listed == 0 {
+			continue
+		}
 		for _, p := range s.parts {
 			assumed |= p.assumed & p.sources
 		}
-		if s.listed == 0 {
-			continue
-		}
-		all := s.recencies(&spare)
-		if s.listed == math.MaxUint64 && s.bounds().stalest != Never {
-			recencies = append(recencies, all[:]...)
-			continue
-		}
-		for word := s.listed; word != 0; word &= word - 1 {
-			if recency := all[bits.TrailingZeros64(word)%pageSize]; recency != Never {
-				recencies = append(recencies, recency)
+		b := s.bounds()
+		v.pages = append(v.pages, surveyed{number, s.listed, b})
+		switch all := s.recencies(&spare); {
+		case s.listed != math.MaxUint64 || b.stalest == Never:
+			for i := range eachBit(s.listed) {
+				if all[i] != Never {
+					v.recencies = append(v.recencies, all[i])
+				}
 			}
+		case all == &spare:
+			v.recencies = append(v.recencies, all[:]...)
+		default:
+			v.whole = append(v.whole, all)
 		}
 	}
-	if *buffer = recencies; len(recencies) == 0 {
-		return Never
+	// Copying these in a loop of their own lets the processor wait for several at once.
+	for _, all := range v.whole {
+		v.recencies = append(v.recencies, all[:]...)
 	}
-	if report.Basis = Promised; assumed != 0 {
-		report.Basis = Assumed
+	clear(v.whole)
+	if v.whole = v.whole[:0]; len(v.recencies) > 0 {
+		if report.Basis = Promised; assumed != 0 {
+			report.Basis = Assumed
+		}
 	}
-	return rule.limit(recencies)
 }
 
 // shortlist gathers the stalest of a group's sources: as many as are listed, and at least one.

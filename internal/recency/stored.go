@@ -55,7 +55,7 @@ func (e *Edit) TakeRows() *schema.Batch {
 
 func (e *Edit) addRow(id ID, key string, r *row, deleted bool) {
 	if e.rows == nil {
-		e.rows = schema.NewBatch(schema.Streams)
+		e.rows = schema.NewSmallBatch(schema.Streams, 4) // a source, its stream, and a table for each
 	}
 	r[sourceColumn], r[streamColumn] = schema.TextValue(e.next.Name(id)), schema.TextValue(key)
 	e.rows.Append(r[:], deleted)
@@ -188,6 +188,9 @@ func (e *Edit) Restore(rows *schema.Batch) {
 		}
 		e.pack(id, &e.old, s)
 	}
+	// Columns shrink only when they are sealed, and a start may have a million sources to go.
+	e.seal()
+	e.begin()
 }
 
 func (s *source) restore(r storedRow) {

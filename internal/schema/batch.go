@@ -24,6 +24,36 @@ func NewBatch(t *Table) *Batch {
 	return b
 }
 
+// NewSmallBatch is NewBatch with room for a few short rows, in a few allocations however many columns there are.
+func NewSmallBatch(t *Table, rows int) *Batch {
+	const textBytes = 16
+	b := NewBatch(t)
+	texts := 0
+	for _, c := range t.Columns {
+		if c.Type.HasBytes() {
+			texts++
+		}
+	}
+	nulls, words := make([]bool, len(b.Vectors)*rows), make([]int64, (len(b.Vectors)-texts)*rows)
+	ends, data := make([]uint32, texts*rows), make([]byte, texts*rows*textBytes)
+	for i := range b.Vectors {
+		v := &b.Vectors[i]
+		if v.Nulls = carve(&nulls, rows); v.Type.HasBytes() {
+			v.Ends, v.Data = carve(&ends, rows), carve(&data, rows*textBytes)
+		} else {
+			v.Words = carve(&words, rows)
+		}
+	}
+	return b
+}
+
+// carve takes an empty slice with room for n from the start of another.
+func carve[T any](from *[]T, n int) []T {
+	taken := (*from)[:0:n]
+	*from = (*from)[n:]
+	return taken
+}
+
 // Columns returns the vectors of the table's own columns.
 func (b *Batch) Columns() []Vector { return b.Vectors[:len(b.Vectors)-2] }
 

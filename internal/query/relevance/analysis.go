@@ -203,32 +203,34 @@ func (a *analysis) addStep(s step) error {
 	for _, p := range others {
 		result, err := a.run(p)
 		if err != nil || result.whole && len(result.values) == 0 {
-			a.add(s.occurrence, recency.Scope{}, func() string { return a.recencyQuery(s.writers, naming, others) })
+			a.explain(s.occurrence, recency.Scope{}, func() string { return a.recencyQuery(s.writers, naming, others) })
 			return err
 		}
 	}
 	if naming != nil {
 		a.postpone(s, *naming)
 	} else {
-		a.add(s.occurrence, a.unnarrowed(s), func() string { return a.recencyQuery(s.writers, nil, others) })
+		a.add(s.occurrence, func(to *recency.Scope) { a.addAdmitted(to, s) }, func() string { return a.recencyQuery(s.writers, nil, others) })
 	}
 	return nil
 }
 
-// unnarrowed returns the sources that matter through a step if no probe narrows it.
-func (a *analysis) unnarrowed(s step) (scope recency.Scope) {
+// addAdmitted adds the sources that matter through a step if no probe narrows it.
+func (a *analysis) addAdmitted(to *recency.Scope, s step) {
 	if s.writers.finite {
-		scope.Name(a.table(s.occurrence), s.admitted)
+		to.Name(a.table(s.occurrence), s.admitted)
 	} else {
-		scope.Admit(a.table(s.occurrence), s.admitted)
+		to.Admit(a.table(s.occurrence), s.admitted)
 	}
-	return scope
 }
 
 // add lists the sources that matter through an occurrence. It asks for the query that finds them only to explain.
-func (a *analysis) add(occurrence int, sources recency.Scope, query func() string) {
-	a.Scope.Include(sources)
-	a.explain(occurrence, sources, query)
+func (a *analysis) add(occurrence int, sources func(to *recency.Scope), query func() string) {
+	if sources(&a.Scope); a.options.Explain {
+		var alone recency.Scope
+		sources(&alone)
+		a.explain(occurrence, alone, query)
+	}
 }
 
 func (a *analysis) explain(occurrence int, sources recency.Scope, query func() string) {

@@ -55,16 +55,17 @@ func (a *analysis) runBatches(passOn bool) error {
 		if err != nil {
 			return err
 		}
-		var found recency.Scope
-		found.Name(a.table(b.occurrence), result.names)
 		for _, s := range b.steps {
-			if !result.whole {
-				found.Include(a.unnarrowed(s))
-			} else if passOn && len(result.values) <= fewValues {
+			if result.whole && passOn && len(result.values) <= fewValues {
 				s.disjunct.learn(s.writers, result.values, p.occurrences, len(b.alternatives) == 1)
 			}
 		}
-		a.add(b.occurrence, found, func() string { return a.probeSQL(p, schema.Value.SQL) })
+		a.add(b.occurrence, func(to *recency.Scope) {
+			to.Name(a.table(b.occurrence), result.names)
+			for i := 0; !result.whole && i < len(b.steps); i++ {
+				a.addAdmitted(to, b.steps[i])
+			}
+		}, func() string { return a.probeSQL(p, schema.Value.SQL) })
 	}
 	a.batches = nil
 	return nil

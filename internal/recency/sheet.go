@@ -1,0 +1,153 @@
+package recency
+
+import (
+	"slices"
+)
+
+// sheet is one page's share of a report. A source's progress is the least in the parts that have it.
+type sheet struct {
+	number int
+	// listed has the relevant sources, and others the rest of the scope.
+	listed, others uint64
+	parts          []part
+	now            Instant
+}
+
+type part struct {
+	*lane
+	sources uint64
+}
+
+func (s *sheet) add(l *lane, sources uint64) {
+	if sources != 0 {
+		s.parts, s.listed = append(s.parts, part{l, sources}), s.listed|sources
+	}
+}
+
+// sheets sorts a scope out by the tables that its sources belong to, a page at a time.
+type sheets struct {
+	Fleet
+	scope Scope
+	// tables has that of each reach. overall is the reach that has none, or -1.
+	tables   []tableID
+	overall  int
+	laggards func(*sourcePage, int) uint64
+	last     sheet
+}
+
+func (f Fleet) sheets(scope Scope) *sheets {
+	all := &sheets{Fleet: f, scope: scope, tables: make([]tableID, len(scope.reaches)), overall: -1}
+	for k, r := range scope.reaches {
+		if r.table != nil {
+			all.tables[k] = f.tableID(r.table.Name)
+		} else {
+			all.overall, all.laggards = k, f.laggards()
+		}
+	}
+	return all
+}
+
+// at returns a page's sheet, which is valid until the next.
+func (all *sheets) at(number int) *sheet {
+	s, reaches := &all.last, all.scope.reaches
+	*s = sheet{number: number, parts: s.parts[:0], now: all.Now}
+	if all.overall >= 0 {
+		r := &reaches[all.overall]
+		p, _ := all.sourcePage(number)
+		s.add(&p.least, r.named.word(number)|r.admitted.word(number))
+		s.add(&p.elsewhere, s.listed&all.laggards(p, number))
+	}
+	// Those have the least recency of all their tables already.
+	for k, counted := 0, s.listed; k < len(reaches); k++ {
+		if k != all.overall {
+			all.addTable(s, all.tables[k], reaches[k].named.word(number), reaches[k].admitted.word(number)&^counted)
+		}
+	}
+	s.others = all.scope.Set.word(number) &^ s.listed
+	return s
+}
+
+func (r *Registry) addTable(s *sheet, id tableID, named, admitted uint64) {
+	if named|admitted == 0 {
+		return
+	}
+	t, members := r.tablePage(id, s.number)
+	if s.add(&t.lane, (named|admitted)&members); (named|admitted)&^members != 0 {
+		p, _ := r.sourcePage(s.number)
+		s.add(&p.elsewhere, (named|admitted&p.everywhere)&^members)
+	}
+}
+
+// recencies returns those of the listed sources, in spare if need be. They must not be changed.
+func (s *sheet) recencies(spare *[pageSize]Instant) *[pageSize]Instant {
+	// Mostly one part has them all, and no other has anything staler.
+	for _, p := range s.parts {
+		differs := func(other part) bool {
+			return other.latest > s.now || other.recency != p.recency && other.stalest < p.latest
+		}
+		if p.sources == s.listed && !slices.ContainsFunc(s.parts, differs) {
+			return p.recency.values(spare)
+		}
+	}
+	for i := range spare {
+		spare[i] = forever
+	}
+	var same [pageSize]Instant
+	for _, p := range s.parts {
+		if p.sources == s.listed && p.latest <= s.now {
+			for i, recency := range p.recency.values(&same) {
+				spare[i] = min(spare[i], recency)
+			}
+			continue
+		}
+		for i := range eachBit(p.sources) {
+			spare[i] = min(spare[i], believed(p.recency.get(i), s.now))
+		}
+	}
+	return spare
+}
+
+func (s *sheet) overdue(i int, now Instant) bool {
+	return slices.ContainsFunc(s.parts, func(p part) bool { return has(p.sources, i) && p.dueOf(i) < now })
+}
+
+// bounds may be wider than those of the listed sources.
+func (s *sheet) bounds() bounds {
+	b := bounds{forever, Never, forever}
+	for _, p := range s.parts {
+		b = bounds{min(b.stalest, p.stalest), max(b.latest, p.latest), min(b.due, p.due)}
+	}
+	if b.latest > s.now {
+		b.stalest = Never
+	}
+	// A part that has them all is a limit for each.
+	for _, p := range s.parts {
+		if p.sources == s.listed {
+			b.latest = min(b.latest, p.latest)
+		}
+	}
+	return b
+}
+
+// Listed returns the known sources that a report on a scope lists.
+func (f Fleet) Listed(scope Scope) Set {
+	listed := Set{words: make([]uint64, len(scope.Set.words))}
+	sheets := f.sheets(scope)
+	for number, word := range scope.Set.words {
+		if word != 0 {
+			listed.words[number] = sheets.at(number).listed
+		}
+	}
+	return listed
+}
+
+// HoldsBack reports whether a source of a scope is sure to keep its report from reaching an instant.
+func (f Fleet) HoldsBack(scope Scope, name string, through Instant) bool {
+	id := f.names.find(name)
+	if standing := f.standing(id); standing == unknown || standing == retired {
+		return standing == unknown
+	}
+	number, i := place(id)
+	s := f.sheets(scope).at(number)
+	return has(s.listed, i) && s.recencies(new([pageSize]Instant))[i] < through
+}
