@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/access"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/live/watch"
@@ -373,11 +374,7 @@ func TestRestoreShowsTheGapOfASenderWithoutBatchNumbers(t *testing.T) {
 
 // The sample's data directory and backup were made by the first release, which kept one recency for each source and counted no rejects.
 func TestOneRecencyBecomesThatOfEachTableWithRows(t *testing.T) {
-	h := open(t, db.Options{})
-	h.close()
-	h.dir = t.TempDir()
-	h.must(os.CopyFS(h.dir, os.DirFS("testdata/one-recency/data")))
-	h.reopen()
+	h := openOneRecencySample(t)
 	backup, err := os.ReadFile("testdata/one-recency/backup.tar")
 	h.must(err)
 	restored, _ := h.restore(backup)
@@ -405,4 +402,82 @@ func TestOneRecencyBecomesThatOfEachTableWithRows(t *testing.T) {
 		h.wantLate(h.send(db.UploadOptions{Source: "plain", Stream: "s", Batch: 1}, "errs", rowsAt("08:00")), 1)
 		h.wantRows(revisions, `["plain","errs",1,"08:00","08:00","assumed"]`)
 	}
+}
+
+func TestSenderThatStartsANewStreamCannotKnowOfARestore(t *testing.T) {
+	h := openFleet(t)
+	run := func(stream string, batch int64) db.UploadOptions {
+		return db.UploadOptions{Stream: stream, Batch: batch}
+	}
+	rows := func(host, clock string) string { return "host,time\n" + host + ",2006-03-15 " + clock }
+	h.send(run("six", 1), "errs", rows("a", "06:00"))
+	h.send(run("six", 2), "errs", rows("b", "06:00"))
+	h.send(run("steady", 1), "errs", rows("c", "06:00"))
+	backup := h.backup()
+	h.send(run("seven", 1), "errs", rows("a", "07:00"))
+	h.send(run("seven", 2), "errs", rows("b", "07:00"))
+
+	r, _ := h.restore(backup)
+	r.send(run("eight", 1), "errs", rows("a", "08:00"))
+	r.send(run("steady", 2), "errs", rows("c", "07:00"))
+	r.flush(catalog.Authority)
+	r.reopen()
+	r.send(run("eight", 2), "errs", rows("b", "08:00"))
+	r.send(run("steady", 3), "errs", rows("c", "08:00"))
+	r.wantRows("SELECT source FROM hitherto.rejects ORDER BY 1", `["a"] ["b"]`)
+}
+
+func TestLatenessCanBeCenturies(t *testing.T) {
+	h := openFleet(t)
+	h.exec("INSERT INTO errs VALUES ('a', '2006-01-01', 1)", "INSERT INTO errs VALUES ('a', '0001-01-01', 1)")
+	h.wantRows("SELECT round(lateness_seconds / 86400 / 365.25) FROM hitherto.source_tables", "[2005]")
+}
+
+func TestTableThatATransactionMakesAnewHasNoRecencyYet(t *testing.T) {
+	h := openFleet(t)
+	h.send(from("a"), "errs", rowsAt("09:00"))
+	tx := h.Begin(access.Grant{})
+	defer tx.Close()
+	var last answer
+	for _, sql := range []string{"DROP TABLE errs", "CREATE TABLE errs (host TEXT) WITH (source = 'host')", "FROM errs"} {
+		result, err := tx.Exec(t.Context(), query.Request{SQL: sql, Report: listAll}, 0)
+		h.must(err)
+		last, err = drain(result)
+		h.must(err)
+	}
+	if got := summary(last.Answer.Report); got != "others=1" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func openOneRecencySample(t *testing.T) *harness {
+	h := open(t, db.Options{})
+	h.close()
+	h.dir = t.TempDir()
+	h.must(os.CopyFS(h.dir, os.DirFS("testdata/one-recency/data")))
+	h.reopen()
+	return h
+}
+
+// Such streams never name their tables, and never promise anything for those that they have inherited.
+func TestStreamsThatSendOnlyRowsGoOnAfterTheUpgrade(t *testing.T) {
+	h := openOneRecencySample(t)
+	send := func(stream, table, clock string) {
+		h.send(db.UploadOptions{Source: "streams", Stream: stream}, table, rowsAt(clock))
+	}
+	want := func(errs, cpu string) {
+		t.Helper()
+		h.wantReport("FROM errs WHERE host = 'streams'", "streams@"+errs+" assumed")
+		h.wantReport("FROM cpu WHERE host = 'streams'", "streams@"+cpu+" assumed")
+	}
+	send("one", "cpu", "12:00")
+	send("two", "cpu", "13:00")
+	want("07:00", "12:00") // rows for one table do not vouch for another
+	h.send(from("streams"), "errs", rowsAt("11:00"))
+	want("11:00", "12:00")
+	h.reopen()
+	send("two", "errs", "15:00")
+	want("12:00", "12:00")
+	send("one", "cpu", "16:00")
+	want("15:00", "13:00")
 }

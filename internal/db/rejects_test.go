@@ -1,6 +1,7 @@
 package db_test
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sync"
@@ -58,6 +59,15 @@ func TestRejectsShowInTheReportAndEndAWait(t *testing.T) {
 	h.wantReport("FROM racks", "rejected=1")
 	h.wantReport("SELECT 1", "")
 	h.wantRows("SELECT count(*) FROM hitherto.sources", "[2]")
+}
+
+func TestRejectsEndAWaitThatWouldTakeAStaleAnswer(t *testing.T) {
+	h := openFleet(t)
+	h.send(quarantined("a"), "errs", "n\nx")
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	_, err := h.Exec(ctx, query.Request{SQL: "FROM errs", WaitThrough: at("20:00"), MaxStaleness: time.Minute}, time.Hour)
+	h.wantRefusal(err, refusal.Incomplete, "hitherto rejects list")
 }
 
 func TestRejectsCanBeDeleted(t *testing.T) {

@@ -39,11 +39,14 @@ func (tx *Transaction) execWhenComplete(ctx context.Context, s statement.Stateme
 			return result, err
 		}
 		// No source will send those again, so only a person can end this wait.
-		if incomplete.Report.Rejected > 0 && attempt.MaxStaleness == 0 {
+		rejected := incomplete.Report.Rejected > 0
+		if rejected && attempt.MaxStaleness == 0 {
 			return try(request)
 		}
-		// What the sources send from now on is only in a fresh snapshot.
-		attempt.MaxStaleness, request.MaxStaleness = 0, 0
+		// What the sources send from now on is only in a fresh snapshot, and there the rejects may be gone.
+		if attempt.MaxStaleness, request.MaxStaleness = 0, 0; rejected {
+			continue
+		}
 		rested := time.After(waitingPause * time.Since(began))
 		if err := db.queries.Await(waiting, incomplete); err != nil && waiting.Err() == nil {
 			return nil, err

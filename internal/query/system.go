@@ -97,7 +97,7 @@ func sourceTableRows(sources recency.Fleet) *engine.Rowset {
 		row, exists := at(i)
 		cells[0].SetText(row.Source)
 		cells[1].SetText(row.Table)
-		cells[2], cells[4] = row.Recency.Value(), schema.FloatValue(row.Lateness.Seconds())
+		cells[2], cells[4] = row.Recency.Value(), schema.FloatValue(row.Lateness)
 		setUnlessEmpty(&cells[3], string(row.Basis))
 		return exists
 	}}

@@ -21,13 +21,16 @@ type closedStream struct {
 	source   ID
 	name     string
 	position Position
+	// began is the time of its first batch. It is Never if that is not known, as for one that has been open.
+	began Instant
 }
 
 func (c *closedStream) compare(source ID, name string) int {
 	return cmp.Or(cmp.Compare(c.source, source), strings.Compare(c.name, name))
 }
 
-func (t *closedStreams) position(source ID, name string) Position {
+// find returns a stream with no batch if there is none.
+func (t *closedStreams) find(source ID, name string) closedStream {
 	for t != nil {
 		switch order := t.compare(source, name); {
 		case order > 0:
@@ -35,10 +38,10 @@ func (t *closedStreams) position(source ID, name string) Position {
 		case order < 0:
 			t = t.right
 		default:
-			return t.closedStream.position
+			return *t.closedStream
 		}
 	}
-	return Position{}
+	return closedStream{began: Never}
 }
 
 // with returns a version that has c. Its root is always a new node, which the caller may still change.

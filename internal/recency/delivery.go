@@ -96,7 +96,7 @@ func (e *Edit) Duplicate(d Delivery) (Position, error) {
 // Deliver applies a new upload, numbered seq, at the server's time now. The database was last restored from a backup at restored, or Never.
 //
 // It returns the sources that it may move past rows which that restore has lost, and counts a reject for each.
-// Only a batch number would tell their senders to go back.
+// Only a batch number would tell their senders to go back, and not that of a stream which is new: the lost rows came on another.
 func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps []string) {
 	if d.Replaces != nil {
 		e.clearRejects()
@@ -108,13 +108,19 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps 
 			position.State = *d.State
 		}
 	}
+	began := max(now, restored+1)
+	if d.Batch > 1 {
+		began = e.next.closed.find(e.next.names.find(d.Source), d.Stream).began
+	}
+	// The sender of an open stream keeps to its name, since the old one would hold its source back.
+	isNew := restored != Never && began > restored && d.Interval == 0
 	name := unique.Make(d.Stream)
 	if d.Interval > 0 {
 		name = openName(d.Stream)
 	}
 	for _, v := range d.Vouches {
 		e.change(v.Source, now, func(s *source) {
-			if d.Batch == 0 && v.moves() && s.passes(restored, now) {
+			if (d.Batch == 0 || isNew) && v.moves() && s.passes(restored, now) {
 				gaps = append(gaps, v.Source)
 				s.addTable(e.tableID("")).rejected++
 			}
@@ -129,10 +135,11 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps 
 					o.position, position = position, nil
 				}
 			}
+			s.carryInherited()
 		})
 	}
 	if position != nil {
-		e.setPosition(d.Source, name, position)
+		e.setPosition(d.Source, name, position, began)
 	}
 	for _, p := range d.Retried {
 		e.change(p.Source, forever, func(s *source) { s.addTable(e.tableID(p.Table)).member = true })
@@ -147,7 +154,7 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps 
 // newcomers is for how long after a restore a new source may be one whose first uploads were lost.
 const newcomers = day
 
-// passes notes an upload that moves recency and has no batch number, and reports whether it is the first since a restore.
+// passes notes an upload that moves recency and has no batch number from before a restore, and reports whether it is the first since a restore.
 func (s *source) passes(restored, now Instant) bool {
 	first := s.unnumbered <= restored && (s.contact != Never || now < restored+newcomers)
 	s.unnumbered = max(now, restored+1)
@@ -239,20 +246,20 @@ func (e *Edit) vouch(s *source, o *stream, v Vouch, now Instant) {
 }
 
 // setPosition is for a stream that the upload has not vouched on.
-func (e *Edit) setPosition(name string, via streamName, position *Position) {
+func (e *Edit) setPosition(name string, via streamName, position *Position, began Instant) {
 	if find(e.next.openStreams(e.next.names.find(name)), func(o *stream) bool { return o.name == via }) != nil {
 		e.change(name, forever, func(s *source) { s.stream(via).position = position })
 		return
 	}
 	var id ID
 	id, e.next.list = e.next.names.intern(name)
-	e.closeStream(id, via, position)
-	e.recordStream(id, stream{name: via, promised: Never, position: position})
+	e.closeStream(id, via, position, began)
+	e.recordStream(id, stream{name: via, promised: Never, position: position}, began)
 }
 
-func (e *Edit) closeStream(id ID, name streamName, position *Position) {
+func (e *Edit) closeStream(id ID, name streamName, position *Position, began Instant) {
 	if position != nil && position.Batch > 0 {
-		e.next.closed = e.next.closed.with(&closedStream{id, name.Value(), *position})
+		e.next.closed = e.next.closed.with(&closedStream{id, name.Value(), *position, began})
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -126,7 +125,8 @@ type SourceTable struct {
 	Source, Table string
 	Recency       Instant
 	Basis         Basis
-	Lateness      time.Duration
+	// Lateness is in seconds, since a row with the zero time comes later than a Duration can hold.
+	Lateness float64
 }
 
 // SourceTables numbers the tables of all known sources. For some of the numbers below count, at reports false.
@@ -171,7 +171,7 @@ func (f Fleet) SourceTables() (count int, at func(int) (SourceTable, bool)) {
 			sources, _ := f.sourcePage(s.number)
 			l, late = &sources.elsewhere, 0
 		}
-		row := SourceTable{name, s.name, believed(l.recency.get(i), f.Now), Promised, time.Duration(late) * time.Microsecond}
+		row := SourceTable{name, s.name, believed(l.recency.get(i), f.Now), Promised, float64(late) / 1e6}
 		switch {
 		case row.Recency == Never:
 			row.Basis = ""

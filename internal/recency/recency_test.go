@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 func minute(n float64) Instant { return Instant(n * 60e6) }
@@ -143,6 +145,28 @@ func TestLifeOfASource(t *testing.T) {
 	want(30, Retired, minute(2), 0)
 	deliver("", 0, 40, 40)
 	want(500, Reporting, minute(40), 0)
+}
+
+func TestStoredSourceWithNoRowsFollowsItsOpenStream(t *testing.T) {
+	e := NewRegistry().Edit()
+	e.change("a", forever, func(s *source) {
+		s.standing, s.scope, s.promised = active, unsplit, minute(1)
+		e.open(s, "a", openName("agent")).interval = time.Minute
+		s.streams[0].promised = minute(1)
+	})
+	e.Split("a", nil)
+	want := func(listed, others int) {
+		t.Helper()
+		var scope Scope
+		r := e.Done()
+		scope.Admit(&schema.Table{ID: 1, Name: "errs"}, r.Everyone())
+		if got := (Fleet{Registry: r, Now: minute(2)}).Report(scope, Robust, 0, minute(2)); got.Normal.Count != listed || got.Others != others {
+			t.Errorf("got %+v, want %d listed and %d others", got, listed, others)
+		}
+	}
+	want(1, 0)
+	e.Deliver(Delivery{Stream: "agent", Vouches: []Vouch{{Source: "a", Through: minute(2), Tables: []TableVouch{{Table: "cpu"}}}}}, 1, minute(2), Never)
+	want(0, 1)
 }
 
 func TestVersionsAreIndependent(t *testing.T) {

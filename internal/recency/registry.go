@@ -87,7 +87,7 @@ func (r *Registry) Position(source, name string) Position {
 	if o := find(r.openStreams(id), func(o *stream) bool { return o.name.Value() == name }); o != nil && o.position != nil {
 		return *o.position
 	}
-	return r.closed.position(id, name)
+	return r.closed.find(id, name).position
 }
 
 // Opens reports whether an upload with an interval would open a new stream of a source, and counts those that are open.

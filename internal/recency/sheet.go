@@ -38,10 +38,13 @@ type sheets struct {
 func (f Fleet) sheets(scope Scope) *sheets {
 	all := &sheets{Fleet: f, scope: scope, tables: make([]tableID, len(scope.reaches)), overall: -1}
 	for k, r := range scope.reaches {
-		if r.table != nil {
-			all.tables[k] = f.tableID(r.table.Name)
-		} else {
+		switch {
+		case r.table == nil:
 			all.overall, all.laggards = k, f.laggards()
+		case r.table.ID.Provisional() && f.Tables.ByName(r.table.Name) != nil:
+			all.tables[k] = tableID(noID) // what is known under its name is of the table that it replaces
+		default:
+			all.tables[k] = f.tableID(r.table.Name)
 		}
 	}
 	return all

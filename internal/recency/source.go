@@ -48,7 +48,7 @@ func (m Mark) Basis() Basis {
 // source is all that is known of one source. The rules work on this plain form, and a registry keeps it packed.
 type source struct {
 	life
-	// contact is its last upload, and unnumbered the last that moved its recency and had no batch number.
+	// contact is its last upload, and unnumbered the last that moved its recency and could not have noticed a restore.
 	contact, unnumbered Instant
 	// promised is how far it has vouched for all tables, on no open stream.
 	promised Instant

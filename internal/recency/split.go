@@ -20,7 +20,7 @@ func (e *Edit) Split(name string, tables []string) {
 		if s.scope != unsplit {
 			return
 		}
-		if len(tables) == 0 {
+		if len(tables) == 0 && len(s.streams) == 0 {
 			if s.scope = allTables; s.standing == retired || s.standing == active && s.promised == Never {
 				s.scope = ownTables
 			}
@@ -36,11 +36,46 @@ func (e *Edit) Split(name string, tables []string) {
 				}
 			}
 		}
-		for i := range s.streams {
+		// With no rows the streams still feed all tables, and the source leaves with them those that they turn out not to write.
+		for i := 0; len(tables) > 0 && i < len(s.streams); i++ {
 			s.streams[i].narrowed, s.streams[i].promised = true, Never
 		}
 		s.scope, s.promised = ownTables, Never
 	})
+}
+
+// carryInherited moves the feeds that are only inherited. A stream that sends nothing but rows would else hold those tables back for ever.
+// Such a feed follows its stream's rows for other tables, but gets no further than those who do write its table.
+func (s *source) carryInherited() {
+	for i := range s.tables {
+		for k := range s.tables[i].feeds {
+			if f := &s.tables[i].feeds[k]; f.inherited {
+				f.latest = max(f.latest, min(s.latestOf(f.stream), max(s.promised, s.tables[i].furthest())))
+			}
+		}
+	}
+}
+
+// latestOf returns how far a stream has got by its rows, in any table.
+func (s *source) latestOf(stream streamName) Instant {
+	latest := Never
+	for i := range s.tables {
+		if f := s.tables[i].feed(stream); f != nil && !f.inherited {
+			latest = max(latest, f.latest)
+		}
+	}
+	return latest
+}
+
+// furthest returns how far the furthest feed has got that is not inherited.
+func (t *table) furthest() Instant {
+	furthest := Never
+	for _, f := range t.feeds {
+		if !f.inherited {
+			furthest = max(furthest, f.promised, f.latest)
+		}
+	}
+	return furthest
 }
 
 // disinherit ends the feeds that a stream has only inherited.

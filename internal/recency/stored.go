@@ -39,7 +39,7 @@ const inTable = "\t"
 
 type row [columnCount]schema.Value
 
-func flag(on bool) schema.Value {
+func bit(on bool) schema.Value {
 	if on {
 		return schema.IntValue(1)
 	}
@@ -74,13 +74,13 @@ func (e *Edit) record(id ID, old, s *source) {
 	e.addRow(id, "", &r, false)
 	for _, o := range s.streams {
 		if !slices.Contains(old.streams, o) {
-			e.recordStream(id, o)
+			e.recordStream(id, o, Never)
 		}
 	}
 	for _, o := range old.streams {
 		if s.stream(o.name) == nil {
-			e.closeStream(id, o.name, o.position)
-			e.recordStream(id, stream{name: o.name, promised: Never, position: o.position})
+			e.closeStream(id, o.name, o.position, Never)
+			e.recordStream(id, stream{name: o.name, promised: Never, position: o.position}, Never)
 		}
 	}
 	for i := range s.tables {
@@ -92,8 +92,12 @@ func (e *Edit) record(id ID, old, s *source) {
 	}
 }
 
-func (e *Edit) recordStream(id ID, o stream) {
-	r := row{recencyColumn: o.promised.Value(), intervalColumn: schema.IntValue(o.interval.Microseconds()), scopeColumn: flag(o.narrowed)}
+// recordStream takes began as in a closedStream.
+func (e *Edit) recordStream(id ID, o stream, began Instant) {
+	r := row{
+		recencyColumn: o.promised.Value(), intervalColumn: schema.IntValue(o.interval.Microseconds()),
+		scopeColumn: bit(o.narrowed), sinceColumn: began.Value(),
+	}
 	if p := o.position; p != nil {
 		r[batchColumn], r[batchSeqColumn] = schema.IntValue(p.Batch), schema.IntValue(int64(p.Seq))
 		r[digestColumn], r[stateColumn] = schema.IntValue(int64(p.Digest)), schema.TextValue(p.State)
@@ -117,7 +121,7 @@ func (e *Edit) recordTable(id ID, old, t *table) {
 	key := func(stream string) string { return stream + inTable + e.next.tableName(t.id) }
 	if own := t.ownFeed(); t.tableFacts != old.tableFacts || own != old.ownFeed() {
 		r := row{
-			scopeColumn: flag(t.member), recencyColumn: own.promised.Value(), latestColumn: own.latest.Value(),
+			scopeColumn: bit(t.member), recencyColumn: own.promised.Value(), latestColumn: own.latest.Value(),
 			reachedColumn: t.reached.Recency.Value(), reachedPromiseColumn: t.reached.Promised.Value(),
 			lateColumn: schema.IntValue(int64(t.lateness.recent)), lateBeforeColumn: schema.IntValue(int64(t.lateness.earlier)),
 			sinceColumn: t.lateness.since.Value(), rejectedColumn: schema.IntValue(t.rejected), batchSeqColumn: schema.IntValue(int64(t.edited)),
@@ -126,7 +130,7 @@ func (e *Edit) recordTable(id ID, old, t *table) {
 	}
 	for _, f := range t.feeds {
 		if f.stream != noStream && !slices.Contains(old.feeds, f) {
-			e.addRow(id, key(f.stream.Value()), &row{recencyColumn: f.promised.Value(), latestColumn: f.latest.Value(), scopeColumn: flag(f.inherited)}, false)
+			e.addRow(id, key(f.stream.Value()), &row{recencyColumn: f.promised.Value(), latestColumn: f.latest.Value(), scopeColumn: bit(f.inherited)}, false)
 		}
 	}
 	for _, f := range old.feeds {
@@ -217,7 +221,7 @@ func (e *Edit) restoreStream(id ID, s *source, name streamName, r storedRow) {
 	if o.interval > 0 {
 		s.streams = append(s.streams, o)
 	} else {
-		e.closeStream(id, name, o.position)
+		e.closeStream(id, name, o.position, r.instant(sinceColumn))
 	}
 }
 

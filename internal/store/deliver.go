@@ -53,5 +53,5 @@ func restoredAt(m *catalog.Manifest) recency.Instant {
 
 func restoreGap(at recency.Instant) string {
 	return "possible gap: the database was restored from a backup at " + at.Time().Format(time.RFC3339) +
-		", and this source has gone on without batch numbers; what it had sent since the backup is lost unless it is sent again"
+		", and this source has gone on without batch numbers, or on a new stream; what it had sent since the backup is lost unless it is sent again"
 }

@@ -42,21 +42,26 @@ func (w *world) miss(tr trial, futures ...func()) string {
 }
 
 // anything has the senders insert and replace much, delete much, and do a little of each.
-func (w *world) anything(senders []string) []func() {
-	return []func(){func() { w.send(senders, 12, 0) }, func() { w.send(senders, 12, 1) }, func() { w.send(senders, 3, 0.3) }}
+func (w *world) anything(by senders) []func() {
+	return []func(){func() { w.send(by, 12, 0) }, func() { w.send(by, 12, 1) }, func() { w.send(by, 3, 0.3) }}
 }
 
 // TestUnlistedSourcesCannotChangeTheAnswer holds queries of all shapes to the promises of joint and single.
+// A source that is listed must not change the answer either, through a table whose recency the report leaves out.
 func TestUnlistedSourcesCannotChangeTheAnswer(t *testing.T) {
 	w, narrowed := newWorld(t), 0
 	for i := range *queries {
 		tr := w.newTrial(nil)
 		listed, _ := w.listed(tr.question, report.Joint)
-		if unlisted := without(sources, listed); len(unlisted) > 0 {
+		if len(without(sources, listed)) > 0 {
 			narrowed++
-			if miss := w.miss(tr, w.anything(unlisted)...); miss != "" {
-				t.Errorf("query %d: joint lists only %v, but %s", i, listed, miss)
-			}
+		}
+		relevant, unlisted := w.relevant(tr.question, report.Joint), senders{}
+		for _, table := range writable {
+			unlisted[table] = without(sources, w.listedThrough(relevant, table))
+		}
+		if miss := w.miss(tr, w.anything(unlisted)...); miss != "" {
+			t.Errorf("query %d: joint leaves out %v, but %s", i, unlisted, miss)
 		}
 		if i%5 != 0 {
 			continue
@@ -85,7 +90,7 @@ func TestPromiseCatchesMistakes(t *testing.T) {
 			tr := w.newTrial(pattern)
 			listed, _ := w.listed(question{pattern.ReplaceAllString(tr.sql, plain), tr.params}, report.Joint)
 			if unlisted := without(sources, listed); len(unlisted) > 0 {
-				miss = w.miss(tr, w.anything(unlisted)...)
+				miss = w.miss(tr, w.anything(inAllTables(unlisted))...)
 			}
 		}
 		if t.Logf("%s as %s: %d queries", mistaken, plain, tried); miss == "" {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/query/relevance"
 	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/query/sqltree"
 	"github.com/hitherto-db/hitherto/internal/recency"
@@ -133,11 +134,22 @@ func (w *world) write(table string, r row, remove bool) {
 
 var writable = []string{"owned", "state", "log", "fenced", "shared"}
 
-// send has the senders write so many rows to each table, of which this share are deletes.
-func (w *world) send(senders []string, rows int, deletes float64) {
+// senders has those of each table.
+type senders map[string][]string
+
+func inAllTables(names []string) senders {
+	all := senders{}
 	for _, table := range writable {
-		for range rows {
-			w.write(table, w.randomRow(pick(w.r, senders...)), w.r.Float64() < deletes)
+		all[table] = names
+	}
+	return all
+}
+
+// send has each table's senders write so many rows to it, of which this share are deletes.
+func (w *world) send(by senders, rows int, deletes float64) {
+	for _, table := range writable {
+		for i := 0; i < rows && len(by[table]) > 0; i++ {
+			w.write(table, w.randomRow(pick(w.r, by[table]...)), w.r.Float64() < deletes)
 		}
 	}
 }
@@ -145,7 +157,7 @@ func (w *world) send(senders []string, rows int, deletes float64) {
 // shuffle starts again with new rows: sometimes none, sometimes many.
 func (w *world) shuffle() {
 	w.contents = contents{}
-	w.send(sources, pick(w.r, 0, 1, 2, 4, 4, 8, 8, 16), 0)
+	w.send(inAllTables(sources), pick(w.r, 0, 1, 2, 4, 4, 8, 8, 16), 0)
 	for range 3 {
 		w.write("byhand", w.randomRow(pick(w.r, sources...)), false)
 	}
@@ -178,8 +190,7 @@ func (w *world) answer(q question) ([]string, error) {
 	return lines, rows.Err()
 }
 
-// listed returns the names in a query's report, sorted, and whether that claims to be exact.
-func (w *world) listed(q question, mode report.Mode) (names []string, exact bool) {
+func (w *world) relevant(q question, mode report.Mode) relevance.Result {
 	w.t.Helper()
 	serialized, err := w.session.Parse(q.sql)
 	w.must(err)
@@ -187,11 +198,41 @@ func (w *world) listed(q question, mode report.Mode) (names []string, exact bool
 	w.must(err)
 	relevant, err := w.reporter.Relevant(w.t.Context(), report.Question{Tree: tree, Params: q.params}, mode, false)
 	w.must(err)
+	return relevant
+}
+
+// listed returns the names in a query's report, sorted, and whether that claims to be exact.
+func (w *world) listed(q question, mode report.Mode) (names []string, exact bool) {
+	w.t.Helper()
+	relevant := w.relevant(q, mode)
 	// No source has reported here.
 	for _, e := range w.reporter.Describe(relevant, report.Options{List: -1}).NeverReported.Sources {
 		names = append(names, e.Source)
 	}
 	return names, relevant.Exact()
+}
+
+// listedThrough returns the sources whose recency in one table a report goes by.
+func (w *world) listedThrough(relevant relevance.Result, table string) (names []string) {
+	const behind, current = recency.Instant(1), recency.Instant(2)
+	edit := w.reporter.Sources.Edit()
+	for _, source := range sources {
+		vouch := recency.Vouch{Source: source, Through: recency.Never}
+		for _, name := range append([]string{"twin"}, writable...) {
+			through := current
+			if name == table || name == "twin" && table == "shared" {
+				through = behind
+			}
+			vouch.Tables = append(vouch.Tables, recency.TableVouch{Table: name, Basis: recency.Promised, Through: through})
+		}
+		edit.Deliver(recency.Delivery{Vouches: []recency.Vouch{vouch}}, 1, current, recency.Never)
+	}
+	for _, e := range (recency.Fleet{Registry: edit.Done(), Now: current}).Stalest(relevant.Scope, -1).Sources {
+		if e.Recency == behind {
+			names = append(names, e.Source)
+		}
+	}
+	return names
 }
 
 func without(all, some []string) []string {
