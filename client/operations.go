@@ -54,6 +54,14 @@ func (c *Client) Retire(ctx context.Context, sources ...string) error {
 	return c.post(ctx, "/v1/sources/retire", nil, map[string][]string{"sources": sources})
 }
 
+// RetireFrom is Retire for only some tables, or with none for all.
+func (c *Client) RetireFrom(ctx context.Context, tables []string, sources ...string) error {
+	if len(tables) == 0 {
+		return c.Retire(ctx, sources...)
+	}
+	return c.post(ctx, "/v1/sources/retire", nil, map[string][]string{"sources": sources, "tables": tables})
+}
+
 func (c *Client) post(ctx context.Context, path string, params url.Values, request any) error {
 	_, err := call[struct{}](ctx, c, http.MethodPost, path, params, request)
 	return err

@@ -60,9 +60,12 @@ func sourcesCommand() *cobra.Command {
 	expect := func(ctx context.Context, c *client.Client, names []string) error {
 		return c.ExpectFor(ctx, tables, names...)
 	}
-	retire := func(ctx context.Context, c *client.Client, names []string) error { return c.Retire(ctx, names...) }
+	retire := func(ctx context.Context, c *client.Client, names []string) error {
+		return c.RetireFrom(ctx, tables, names...)
+	}
 	change("expect", "Expecting", "Make sources known before they report, so that reports name them as missing", expect).
 		Flags().StringArrayVar(&tables, "table", nil, "expect them only for this `table`; it can be repeated (default: for all)")
-	change("retire", "Retired", "Leave sources out of reports until they report again; their rows stay", retire)
+	change("retire", "Retired", "Leave sources out of reports until they report again; their rows stay", retire).
+		Flags().StringArrayVar(&tables, "table", nil, "retire them only from this `table`; it can be repeated (default: from all)")
 	return cmd
 }

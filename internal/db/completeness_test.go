@@ -481,3 +481,38 @@ func TestStreamsThatSendOnlyRowsGoOnAfterTheUpgrade(t *testing.T) {
 	send("one", "cpu", "16:00")
 	want("15:00", "13:00")
 }
+
+func TestSourceCanBeRetiredFromOneTable(t *testing.T) {
+	h, agent := openFleet(t), db.UploadOptions{Source: "a", Interval: 24 * time.Hour}
+	retire := func(source, table string) error {
+		_, err := h.Retire(t.Context(), []string{source}, table)
+		return err
+	}
+	h.send(agent, "errs", rowsAt("06:00"), "cpu", rowsAt("09:00"))
+	h.send(from("b"), "errs", rowsAt("09:00"))
+	h.must(retire("a", "ERRS"))
+	h.send(agent)
+	h.reopen()
+	h.wantReport("FROM errs", "b@09:00 assumed others=1")
+	h.wantReport("FROM cpu", "a@20:41 promised others=1")
+	h.must(h.waitThroughEight("FROM errs"))
+	h.wantRefusal(retire("a", "errs"), refusal.NotFound, "not a source of table")
+
+	// What it had reached still makes a row late, but not in the next table of that name.
+	h.wantLate(h.send(agent, "errs", rowsAt("05:00", "07:00")), 1)
+	h.wantReport("FROM errs", "a@07:00 b@09:00 assumed")
+	h.must(retire("a", "errs"))
+	h.exec("DROP TABLE errs", "CREATE TABLE errs (host TEXT, time TIMESTAMPTZ, n BIGINT) WITH (source = 'host', time = 'time')")
+	h.wantLate(h.send(agent, "errs", rowsAt("05:00")), 0)
+
+	h.send(from("a"))
+	h.wantRefusal(retire("a", "errs"), refusal.BadRequest, "for all tables")
+}
+
+func TestRetrySaysThatAStoredRejectHasNoFields(t *testing.T) {
+	h := openOneRecencySample(t)
+	for range 2 {
+		h.wantRetried("", "", 0, 1)
+		h.wantRows("SELECT error FROM hitherto.rejects", `["\"1.5\" is not a BIGINT; it has no fields to retry, so send it again and clear it"]`)
+	}
+}

@@ -27,6 +27,9 @@ func (db *DB) RetryRejects(ctx context.Context, table, source string) (Retried, 
 	choice := rejectChoice{"rejects", "($1 = '' OR lower(table_name) = lower($1)) AND ($2 = '' OR source = $2)", query.Request{
 		Params: []schema.Value{schema.TextValue(table), schema.TextValue(source)},
 	}}
+	if err := db.CatchUp(ctx); err != nil {
+		return Retried{}, err
+	}
 	var keyed []*schema.Table
 	for name := range db.Rejected() {
 		if t := db.Tables().ByName(name); t != nil && t.Keyed() && !t.IsSystem() && (table == "" || strings.EqualFold(table, name)) {
@@ -205,6 +208,8 @@ func (r *retry) take(reject []schema.Value, chosen bool) error {
 	return u.store(t, rows)
 }
 
+const noFields = "; it has no fields to retry, so send it again and clear it"
+
 // explain gives a reject the cause for which it is still one.
 func explain(reject []schema.Value, cause error) {
 	var column schema.Value
@@ -213,7 +218,10 @@ func explain(reject []schema.Value, cause error) {
 			column = schema.TextValue(problem.Column)
 		}
 	}
-	if !errors.Is(cause, errGap) {
+	switch earlier := string(reject[schema.RejectError].Bytes); {
+	case !errors.Is(cause, errGap):
 		reject[schema.RejectColumn], reject[schema.RejectError] = column, schema.TextValue(strings.ToValidUTF8(cause.Error(), "\ufffd"))
+	case !reject[schema.RejectColumn].IsNull() && !strings.HasSuffix(earlier, noFields): // it would seem that the column still needs mending
+		reject[schema.RejectError] = schema.TextValue(earlier + noFields)
 	}
 }

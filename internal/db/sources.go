@@ -75,12 +75,12 @@ func checkExpected(tables schema.Tables, table string, names []string) error {
 	return nil
 }
 
-// Retire leaves sources out of reports until they report again. Their rows stay.
-func (db *DB) Retire(ctx context.Context, names []string) (store.Receipt, error) {
+// Retire leaves sources out of the reports on some tables, or with none on all, until they report again there. Their rows stay.
+func (db *DB) Retire(ctx context.Context, names []string, tables ...string) (store.Receipt, error) {
 	if err := checkSources(names); err != nil {
 		return store.Receipt{}, err
 	}
-	return db.store.EditSources(ctx, func(e *recency.Edit, _ schema.Tables) error { return e.Retire(names) })
+	return db.store.EditSources(ctx, func(e *recency.Edit, _ schema.Tables) error { return e.Retire(names, tables...) })
 }
 
 func checkSources(names []string) error {

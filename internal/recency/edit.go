@@ -105,15 +105,39 @@ func (e *Edit) Expect(names, tables []string) {
 	}
 }
 
-// Retire leaves sources out of reports until they report again. It changes nothing if one of them was never heard of.
-func (e *Edit) Retire(names []string) error {
+// Retire leaves sources out of the reports on some tables, or with none on all, until they report again there. If it fails it has changed nothing.
+func (e *Edit) Retire(names []string, tables ...string) error {
 	for _, name := range names {
-		if !e.next.Exists(name) {
-			return refusal.Errorf(refusal.NotFound, "there is no source %q; to retire one that never reported, expect it first", name)
+		if err := e.checkRetire(name, tables); err != nil {
+			return err
 		}
 	}
 	for _, name := range names {
-		e.change(name, forever, (*source).retire)
+		e.change(name, forever, func(s *source) {
+			if len(tables) == 0 {
+				s.retire()
+			}
+			for _, table := range tables {
+				t := s.table(e.next.tableID(table))
+				t.tableFacts, t.feeds = tableFacts{reached: s.highest(t), counts: t.counts}, t.feeds[:0]
+			}
+		})
+	}
+	return nil
+}
+
+func (e *Edit) checkRetire(name string, tables []string) error {
+	if !e.next.Exists(name) {
+		return refusal.Errorf(refusal.NotFound, "there is no source %q; to retire one that never reported, expect it first", name)
+	}
+	_, s := e.take(name)
+	if len(tables) > 0 && s.everywhere() {
+		return refusal.Errorf(refusal.BadRequest, "source %q vouches or is expected for all tables; retire it from all first", name)
+	}
+	for _, table := range tables {
+		if t := s.table(e.next.tableID(table)); t == nil || !t.member {
+			return refusal.Errorf(refusal.NotFound, "%q is not a source of table %s", name, refusal.Excerpt(table))
+		}
 	}
 	return nil
 }
@@ -135,14 +159,14 @@ func (s *source) retire() {
 	}
 }
 
-// each changes the sources of which something is known in a table.
-func (e *Edit) each(id tableID, test func(*tablePage, int) bool, rule func(*table)) {
+// each changes the sources of a table that pass a test.
+func (e *Edit) each(id tableID, test func(p *tablePage, i int, member bool) bool, rule func(*table)) {
 	for number := range e.next.pagesOf(id).count() {
 		if p, _ := e.next.pagesOf(id).page(number); p == nil {
 			continue
 		}
 		for i := range pageSize {
-			if p, members := e.next.tablePage(id, number); test == nil && has(members, i) || test != nil && test(p, i) {
+			if p, members := e.next.tablePage(id, number); has(p.used, i) && test(p, i, has(members, i)) {
 				e.change(e.next.Name(ID(number*pageSize+i)), forever, func(s *source) { rule(s.addTable(id)) })
 			}
 		}
@@ -151,7 +175,8 @@ func (e *Edit) each(id tableID, test func(*tablePage, int) bool, rule func(*tabl
 
 // Drop forgets the sources of a table. Its rejects stay, as they may fit the next table of that name.
 func (e *Edit) Drop(name string) {
-	e.each(e.next.tableID(name), nil, func(t *table) {
+	remembered := func(p *tablePage, i int, member bool) bool { return member || p.reached.get(i) != noMark }
+	e.each(e.next.tableID(name), remembered, func(t *table) {
 		t.tableFacts, t.feeds = tableFacts{reached: noMark, counts: t.counts}, t.feeds[:0]
 	})
 }

@@ -79,6 +79,12 @@ func (tr *trial) randomChange(rejects Rejects) ([]string, change) {
 		table := pick(tr.r, tr.tables...).Name
 		return tr.names, func(e *Edit, _ []string) { e.Drop(table) }
 	case 3:
+		return names, func(e *Edit, names []string) {
+			for _, name := range names {
+				_ = e.Retire([]string{name}, tables...) // which changes nothing unless they are its tables
+			}
+		}
+	case 4:
 		clear(rejects)
 		return tr.names, func(e *Edit, _ []string) { e.Deliver(Delivery{Replaces: new(int64)}, 1, now, Never) }
 	}

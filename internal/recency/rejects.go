@@ -25,9 +25,10 @@ func (e *Edit) addRejects(rejects Rejects) {
 }
 
 func (e *Edit) clearRejects() {
+	hasRejects := func(p *tablePage, i int, _ bool) bool { return p.countsOf(i).rejected > 0 }
 	for id := range e.next.tables {
 		if e.next.pagesOf(tableID(id)).rejected > 0 {
-			e.each(tableID(id), func(p *tablePage, i int) bool { return p.countsOf(i).rejected > 0 }, func(t *table) { t.rejected = 0 })
+			e.each(tableID(id), hasRejects, func(t *table) { t.rejected = 0 })
 		}
 	}
 }

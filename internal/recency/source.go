@@ -241,8 +241,11 @@ func (s *source) least() progress {
 
 // highest returns the highest mark that the source has ever had in a table, which may be nil.
 func (s *source) highest(t *table) Mark {
-	if t == nil || !t.member {
+	switch {
+	case t == nil:
 		return s.elsewhere().most(s.reached)
+	case !t.member:
+		return s.highest(nil).most(t.reached)
 	}
 	return s.in(t).most(t.reached)
 }

@@ -45,13 +45,11 @@ func (a *api) sources(http.ResponseWriter, *http.Request) (any, error) {
 
 type sourceNames struct {
 	Sources []string `json:"sources"`
+	Tables  []string `json:"tables"`
 }
 
 func (a *api) expect(w http.ResponseWriter, r *http.Request) (any, error) {
-	var request struct {
-		sourceNames
-		Tables []string `json:"tables"`
-	}
+	var request sourceNames
 	if err := readJSON(w, r, &request); err != nil {
 		return nil, err
 	}
@@ -64,7 +62,7 @@ func (a *api) retire(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err := readJSON(w, r, &request); err != nil {
 		return nil, err
 	}
-	receipt, err := a.db.Retire(r.Context(), request.Sources)
+	receipt, err := a.db.Retire(r.Context(), request.Sources, request.Tables...)
 	return map[string]schema.Seq{"seq": receipt.Seq}, err
 }
 
