@@ -22,9 +22,11 @@ type Config struct {
 	interval                     time.Duration
 	spoolBytes                   int64
 	inputs                       []*input
+	// removed has the folded names of tables whose inputs are gone for good.
+	removed []string
 
-	// dir is what relative paths start from.
-	dir string
+	// dir is what relative paths start from. file is the digest of the path that this was read from, or "".
+	dir, file string
 }
 
 const (
@@ -72,6 +74,7 @@ var Settings = []Setting{
 	{Name: "state", Usage: "the `directory` for positions and unsent batches"},
 	{Name: "interval", Usage: "the `time` between heartbeats (default 10s)"},
 	{Name: "spool", Usage: "the `size` of the unsent batches at which reading stops (default 1GB)"},
+	{Name: "removed", Usage: "the `tables`, with commas between them, that this source filled and no longer has an input for"},
 }
 
 // Set gives one of Settings its value.
@@ -87,6 +90,10 @@ func (c *Config) Set(name, value string) (err error) {
 		err = schema.CheckName("source", value)
 	case "state":
 		c.state = c.path(value)
+	case "removed":
+		for table := range strings.SplitSeq(value, ",") {
+			c.removed = append(c.removed, schema.Fold(strings.TrimSpace(table)))
+		}
 	case "interval":
 		c.interval, err = positiveDuration(value)
 	case "spool":

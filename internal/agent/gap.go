@@ -23,7 +23,7 @@ func addGap(out *ingest.Parts, at ingest.Piece, source string, tables []string, 
 // unmendedTables returns those that may lack rows for good when the stream goes back to the server's positions.
 // A scan sends its table anew, and so does a command if that has a key.
 func (s *sender) unmendedTables(ctx context.Context) (tables []string, _ error) {
-	for _, table := range s.tableNames {
+	for _, table := range slices.Concat(s.tableNames, s.others) {
 		d, err := s.define(ctx, table, nil)
 		if err != nil {
 			return nil, err
@@ -33,8 +33,7 @@ func (s *sender) unmendedTables(ctx context.Context) (tables []string, _ error) 
 			return in.fills(table) && (in.kind == tailKind || in.kind == execKind && !keyed)
 		}
 		// An input that has been removed mends nothing.
-		removed := !slices.ContainsFunc(s.agent.inputs, func(in *input) bool { return in.fills(table) })
-		if removed || slices.ContainsFunc(s.inputs, loses) {
+		if !s.fills(table) || slices.ContainsFunc(s.inputs, loses) {
 			tables = append(tables, table)
 		}
 	}

@@ -41,7 +41,7 @@ type ledger struct {
 	// Took lists the last batches of other agents from which this stream was taken over. So each can tell what of its own was stored.
 	Took []spool.ID `json:"took,omitempty"`
 	// Tables has all that the stream has ever fed, since the server waits for it in each.
-	Tables []string `json:"tables,omitempty"`
+	Tables map[string]feeder `json:"tables,omitempty"`
 	// Tails also keeps those that have left the configuration, which may come back.
 	Tails []tailLedger `json:"tails,omitempty"`
 	// Scans has what each scan knows of its file systems, by the digest of its input's key.
@@ -124,10 +124,6 @@ func (l *ledger) resume(tails []*input, rules []tail.Rule) {
 func (l *ledger) setPositions(in *input, state tail.State) {
 	entry := tailLedger{strings.ToValidUTF8(in.target(), "\ufffd"), schema.Fold(in.table()), state}
 	l.Tails = append(slices.DeleteFunc(slices.Clone(l.Tails), func(t tailLedger) bool { return t.isOf(in) }), entry)
-}
-
-func (l *ledger) addTables(names []string) {
-	l.Tables = slices.Compact(slices.Sorted(slices.Values(slices.Concat(l.Tables, names))))
 }
 
 func (l *ledger) setMounts(in *input, mounts scan.Mounts) {

@@ -171,14 +171,6 @@ func (o *outbox) status() (problems []string, interval time.Duration) {
 	return problems, interval
 }
 
-// awaited says what the tails wait for.
-func (o *outbox) awaited() (remarks []string) {
-	for _, in := range o.inputs {
-		remarks = append(remarks, o.current(in).awaited...)
-	}
-	return remarks
-}
-
 // sumUp joins problems into one line that the server takes.
 func sumUp(problems []string) string {
 	text := strings.Join(strings.Fields(strings.Join(problems, "; ")), " ")

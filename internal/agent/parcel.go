@@ -47,6 +47,7 @@ type part struct {
 // pack makes the next upload.
 func (s *sender) pack(ctx context.Context) (*parcel, error) {
 	s.rivalry.watch(ctx, s.stream)
+	s.watchOthers(ctx)
 	p := &parcel{stored: func() {}}
 	number, _, _ := s.queue.Waiting()
 	if number == 0 {

@@ -69,27 +69,9 @@ func (s *sender) begin(ctx context.Context, from *takeover) (err error) {
 	if _, newest := s.queue.Span(); newest == 0 {
 		s.begunAnew = time.Now()
 	}
-	if s.ledger.Tables == nil {
-		s.ledger.addTables(s.earlierTables())
-	}
-	s.ledger.addTables(s.tables())
-	s.ledger.Writer, s.tableNames = s.self, s.ledger.Tables
+	s.noteFeeders()
+	s.ledger.Writer = s.self
 	return s.append(&first, nil, nil, nil)
-}
-
-// earlierTables returns what the positions and the spool show of the tables, for a ledger that does not list them.
-func (s *sender) earlierTables() (names []string) {
-	for _, t := range s.ledger.Tails {
-		names = append(names, t.Table)
-	}
-	for n, newest := s.queue.Span(); n > 0 && n <= newest; n++ {
-		if b, err := s.queue.Read(n, &s.buf); err == nil && b.Input != nil {
-			if in, err := s.newInput(b.Input); err == nil {
-				names = append(names, in.tables()...)
-			}
-		}
-	}
-	return names
 }
 
 func (s *sender) spooledLedger(n spool.Number) (ledger, error) {

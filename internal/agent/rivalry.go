@@ -62,8 +62,11 @@ func (s *stream) asideName(other writer) string {
 	if other.Place == s.self.Place {
 		return s.name + "-" + digest(s.self.Place, s.self.Boot, s.rivalry.stream)[:8]
 	}
-	return s.name + "-" + s.self.Place[:8]
+	return s.asideOf(s.self.Place)
 }
+
+// asideOf returns the stream into which an agent steps aside for one that reads other files.
+func (s *stream) asideOf(place string) string { return fmt.Sprintf("%s-%.8s", s.name, place) }
 
 func (r *rivalry) stepAside(stream string, after spool.ID) error {
 	next := aside{1, stream, after}

@@ -37,8 +37,11 @@ type sender struct {
 	parts      ingest.Parts
 	buf        []byte
 
-	// tableNames are the ledger's. filled has the keyed table that each command's last run went to.
-	tableNames  []string
+	// feeders are the ledger's tables. It vouches for those in tableNames, and leaves the others to other runs.
+	feeders            map[string]feeder
+	tableNames, others []string
+	othersWatched      time.Time
+	// filled has the keyed table that each command's last run went to.
 	definitions map[string]definition
 	filled      map[*input]schema.TableID
 

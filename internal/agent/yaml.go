@@ -17,6 +17,7 @@ func ReadConfig(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.file = digest(c.dir, filepath.Base(path))
 	if err := yamlfile.Read(path, c.readDocument); err != nil {
 		return nil, err
 	}
@@ -37,12 +38,12 @@ func (c *Config) readDocument(root *yaml.Node) error {
 		if key.Value == inputs {
 			return yamlfile.EachItem(key, value, "input", c.readInput)
 		}
-		if key.Value == "server" && value.Kind == yaml.SequenceNode {
-			servers, err := values(Setting{Name: key.Value, Shape: List}, value)
+		if (key.Value == "server" || key.Value == "removed") && value.Kind == yaml.SequenceNode {
+			list, err := values(Setting{Name: key.Value, Shape: List}, value)
 			if err != nil {
 				return err
 			}
-			value = &yaml.Node{Kind: yaml.ScalarNode, Value: strings.Join(servers, ","), Line: value.Line}
+			value = &yaml.Node{Kind: yaml.ScalarNode, Value: strings.Join(list, ","), Line: value.Line}
 		}
 		return yamlfile.Set(key, value, c.Set)
 	})
