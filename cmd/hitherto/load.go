@@ -45,6 +45,9 @@ func loadCommand() *cobra.Command {
 			if err == nil || totals.Read > 0 {
 				printTotals(totals)
 			}
+			if _, badRow := errors.AsType[*format.RowError](err); badRow && options.Dialect == nil && options.Format != format.Unknown {
+				return fmt.Errorf("%w\nIf it is a log, give --log, which keeps every line", err)
+			}
 			return err
 		}),
 	}
@@ -55,13 +58,17 @@ func loadCommand() *cobra.Command {
 }
 
 // inputFlags say together whether the files are logs, and how to read them.
-type inputFlags struct{ format, pattern, multiline, onError string }
+type inputFlags struct {
+	format, pattern, multiline, onError string
+	log                                 bool
+}
 
 func (in *inputFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&in.format, "format", "", "the `format`: "+formatNames+" (default: CSV, JSON or Parquet, by the name or the first bytes)")
 	flags.StringVar(&in.pattern, "pattern", "", "for the format regex, a `regexp` with a named group for each column")
 	flags.StringVar(&in.multiline, "multiline", "", "a `regexp` that matches the first line of each record")
+	flags.BoolVar(&in.log, "log", false, "read the format csv or json as a log, although --table is given")
 	usage := "whether a bad row stops the load, or goes to hitherto.rejects (default: quarantine for logs, otherwise reject)"
 	addFlag(cmd, "on-error", "reject|quarantine", usage, func(text string) error {
 		if in.onError = text; text != "reject" && text != "quarantine" {
@@ -75,10 +82,10 @@ var formatNames = strings.Join(append(logs.Names(), "parquet"), ", ")
 
 func (in *inputFlags) apply(o *load.Options) (err error) {
 	o.Format, o.Parquet = format.Named(in.format), strings.EqualFold(in.format, "parquet")
-	shaped := in.pattern != "" || in.multiline != ""
+	shaped := in.pattern != "" || in.multiline != "" || in.log
 	switch {
 	case (in.format == "" || o.Parquet) && shaped:
-		return errors.New("--pattern and --multiline need a --format of text, such as regex")
+		return errors.New("--log, --pattern and --multiline need a --format of text, such as regex")
 	case (in.format == "" || o.Parquet) && o.Table == "":
 		return errors.New("give the --table to load into, or the --format of a log, which brings its own")
 	case in.format == "", o.Parquet, o.Format != format.Unknown && o.Table != "" && !shaped:
