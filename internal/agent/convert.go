@@ -182,6 +182,10 @@ func (c *converter) makeMissing(ctx context.Context, tables []*schema.Table, b *
 			return nil, misfitError{c.input, err}
 		}
 	}
+	// Such a table is a state, as a scan's is. With a time, each run would bring its old rows late, and hold recency at the oldest.
+	if c.input.kind == execKind && fresh[0].Keyed() && c.options.TimeColumn == "" {
+		fresh[0].Time = schema.None
+	}
 	for i, t := range fresh {
 		switch {
 		case tables[i] != nil:

@@ -224,3 +224,13 @@ func TestGapsNameTheSourceAndTablesThatMayLackRows(t *testing.T) {
 	_ = m.tryOnce() // it fails if it had batches to set aside
 	m.want(gaps, "m1,condor_events m1,condor_jobs m1,plain_log null,syslog", "possible gap%")
 }
+
+func TestCommandsOldRowsAreNotLateEachTimeThatItPrintsThem(t *testing.T) {
+	m := newSite(t).machine("- {exec: 'echo n=1 time=2006-03-15T14:20:00Z', format: logfmt, table: app, key: n}")
+	m.once()
+	began := time.Now()
+	m.once()
+	m.want(passed, "app,true", began)
+	m.want("SELECT count(*) FROM hitherto.revisions", "0")
+	m.want("SELECT year(time) FROM app", "2006")
+}
