@@ -242,3 +242,18 @@ func TestTokenForOneSourceIsAllThatAnAgentNeeds(t *testing.T) {
 	}
 	s.want("SELECT (SELECT count(*) FROM app), (SELECT count(*) FROM now), (SELECT string_agg(path[-1]) FROM files), (SELECT count(*) FROM hitherto.rejects)", "2,1,1,2")
 }
+
+func TestHalfAnEventWaitsForItsEnd(t *testing.T) {
+	m := newSite(t).machine("- {tail: '*.log', format: htcondor}")
+	m.append("job.log", "005 (042.000.000) 2006-03-15 14:22:00 Job terminated.\n")
+	m.append("notes.log", "no event\n")
+	for _, name := range []string{"job.log", "notes.log"} {
+		m.must(os.Chtimes(m.at(name), time.Time{}, time.Now().Add(-time.Hour)))
+	}
+	m.once()
+	m.want("SELECT message FROM condor_events", "no event")
+	m.want("SELECT recency, problem LIKE '%job.log ends in half%' FROM hitherto.sources", "null,true")
+	m.append("job.log", "\t(1) Normal termination (return value 3)\n\t\tUsr 0 00:01:00, Sys 0 00:00:05  -  Run Remote Usage\n...\n")
+	m.once()
+	m.want("SELECT status, exit_code, cpu_seconds FROM condor_jobs", "completed,3,65")
+}

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/format/logs"
 	"github.com/hitherto-db/hitherto/internal/ingest"
 )
@@ -187,7 +186,7 @@ func (t *Tailer) cut(c *cursor, w window, widest bool, out Outlet) bool {
 		return true
 	}
 	dialect := c.rule.Dialect
-	ended := w.final || w.still && endsLine(text)
+	ended := w.final || w.still && dialect.MayEnd(text)
 	if !c.Begun {
 		// In a hurry, whole lines below the first are taken for rows, although a header might yet follow a title.
 		rows := t.Hurried && bytes.HasSuffix(text, []byte("\n")) && bytes.Contains(bytes.TrimSpace(text), []byte("\n"))
@@ -232,11 +231,6 @@ func (t *Tailer) cut(c *cursor, w window, widest bool, out Outlet) bool {
 	}
 	t.advance(c, w, p.Text)
 	return true
-}
-
-// endsLine reports whether text ends with a line end.
-func endsLine(text []byte) bool {
-	return len(text) > 0 && text[len(text)-1] == format.LineEnd(text)
 }
 
 // lacksNothing reports whether a last line without its line end shows by itself that it is whole.

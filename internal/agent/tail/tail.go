@@ -192,7 +192,7 @@ func (t *Tailer) Awaited() (remarks []string) {
 	}
 	for _, c := range t.cursors {
 		if c.held && c.pending() && t.still(c) && !t.final(c) {
-			remarks = append(remarks, fmt.Sprintf("%s ends in half a line; end it, or set hold to have it sent as it is", c.Name))
+			remarks = append(remarks, fmt.Sprintf("%s ends in half a line or event; end it, or set hold to have it sent as it is", c.Name))
 		}
 	}
 	return remarks
