@@ -64,6 +64,18 @@ func TestTimesFollowTheLineBefore(t *testing.T) {
 	expect(t, clocks(convert(t, o, tables, lines[1])), "20:00")
 }
 
+func TestRepeatedHourIsToldAcrossARotation(t *testing.T) {
+	o := options("syslog")
+	o.Times.Zone = must(time.LoadLocation("Europe/Paris"))
+	old, next := piece("Oct 30 02:59:00 h a: x\n"), piece("Oct 30 02:00:00 h a: x\n")
+	next.Read = old.Read.Add(time.Minute)
+	expect(t, clocks(convert(t, o, nil, old, next, next, old, next)), "00:59 01:00 01:00 00:59 01:00")
+
+	// A piece that is converted again does not follow itself.
+	long := piece("Oct 30 02:00:00 h a: x\nOct 30 02:59:00 h a: x\n")
+	expect(t, clocks(convert(t, o, nil, long, long)), "00:00 00:59 00:00 00:59")
+}
+
 func TestOnlyALinesOwnTimeVouches(t *testing.T) {
 	o := options("syslog")
 	o.SourceColumn = "host"

@@ -49,7 +49,7 @@ func (c *Converter) Convert(ctx context.Context, p Piece, out *Parts) error {
 		}
 	}
 	if !p.Whole && len(p.Text) > 0 {
-		c.ends.add(place{p.File, places.inFile(int64(len(p.Text)))}, c.before)
+		c.finish(p, places.inFile(int64(len(p.Text))))
 	}
 	return c.Settle(ctx, out)
 }
