@@ -80,15 +80,16 @@ func (db *DB) rewriteRejects(ctx context.Context, tables []*schema.Table, write 
 	}
 	defer open()
 	return whenCurrent(ctx, db, func() (Receipt, error) {
+		// This comes first, as the upload reads the sources when it begins.
+		readAt := store.ReadAt{}
+		for _, t := range tables {
+			readAt[t] = db.Seq()
+		}
 		u, err := db.NewUpload(UploadOptions{statement: true})
 		if err != nil {
 			return Receipt{}, err
 		}
 		defer u.Close()
-		readAt := store.ReadAt{}
-		for _, t := range tables {
-			readAt[t] = db.Seq()
-		}
 		read, err := write(u)
 		if err != nil {
 			return Receipt{}, err

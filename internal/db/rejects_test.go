@@ -196,3 +196,20 @@ func TestRetryWritesNothingThatItsSenderCouldNot(t *testing.T) {
 	}
 	h.wantRetried("", "", 0, 4)
 }
+
+func TestRetryBringsBackNoDeletedRow(t *testing.T) {
+	for key, left := range map[string]string{"host, job": `["b",1]`, "job": ""} {
+		h := open(t, db.Options{}, "CREATE TABLE jobs (host TEXT, job BIGINT, PRIMARY KEY ("+key+")) WITH (source = 'host')")
+		h.send(from("b"), "jobs", "job,_op\n7,delete")
+		h.send(quarantined("a"), "jobs", "job,cpu\n2,1")
+		h.send(quarantined("b"), "jobs", "job,cpu\n1,1")
+		h.send(db.UploadOptions{Source: "a", Interval: time.Hour}, "jobs", "job,_op\n2,delete")
+		h.exec("ALTER TABLE jobs ADD COLUMN cpu BIGINT")
+		h.flush(catalog.Authority)
+		h.reopen()
+		_, err := h.RetryRejects(t.Context(), "", "")
+		h.must(err)
+		h.wantRows("SELECT host, job FROM jobs", left)
+		h.wantRows("SELECT DISTINCT error LIKE '%deleted since%' FROM hitherto.rejects", "[true]")
+	}
+}

@@ -84,6 +84,7 @@ type rival struct {
 var (
 	errGap        = errors.New("there is no record to try again")
 	errSuperseded = errors.New("a row with its key has been written since, which it would replace")
+	errDeleted    = errors.New("rows have been deleted since, perhaps one with its key; if it still holds, send it again")
 )
 
 // decode returns the row that a reject would now be.
@@ -122,6 +123,22 @@ func keyOf(t *schema.Table, value func(column int) schema.Value) string {
 		key.WriteString(value(column).Key() + ",")
 	}
 	return key.String()
+}
+
+// keyOwner returns a row's table, with its source if no other can have its key.
+func keyOwner(t *schema.Table, row []schema.Value) recency.Pair {
+	if t.Kind() != schema.Owned {
+		return recency.Pair{Table: t.Name}
+	}
+	return recency.Pair{Source: string(row[t.Source].Bytes), Table: t.Name}
+}
+
+// noteDelete keeps a retry from bringing the row back.
+func (u *Upload) noteDelete(t *schema.Table, row []schema.Value) {
+	if u.deletes == nil {
+		u.deletes = map[recency.Pair]bool{}
+	}
+	u.deletes[keyOwner(t, row)] = true
 }
 
 // findRivals finds the stored rows that the rejects for some tables would replace.
@@ -187,8 +204,11 @@ func (r *retry) take(reject []schema.Value, chosen bool) error {
 		}
 		// A table that was made anew has only later uploads, but their times may show that they are older.
 		later := t.Time != schema.None && stored.time != recency.Never && instantOf(row.Values[t.Time]) > stored.time
-		if stored.seq >= schema.Seq(reject[schema.RejectSeq].Word) && !later {
+		switch rejected := schema.Seq(reject[schema.RejectSeq].Word); {
+		case stored.seq >= rejected && !later:
 			err = errSuperseded
+		case stored.seq == 0 && !row.Delete && u.vouches.sources.Deleted(keyOwner(t, row.Values)) >= rejected:
+			err = errDeleted // a fold leaves no trace of which keys those were
 		}
 	}
 	if err != nil {
@@ -200,7 +220,9 @@ func (r *retry) take(reject []schema.Value, chosen bool) error {
 	if err := errors.Join(u.use(t), u.vouches.addRow(t, row.Values, true)); err != nil {
 		return err
 	}
-	u.noteEdit(t)
+	if u.noteEdit(t); row.Delete {
+		u.noteDelete(t, row.Values)
+	}
 	u.content.Rows++
 	if rows.Append(row.Values, row.Delete); rows.Size() < chunkBytes {
 		return nil

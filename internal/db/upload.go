@@ -115,6 +115,7 @@ type Upload struct {
 	// These are as in a recency.Delivery.
 	retried []recency.Pair
 	edits   []string
+	deletes map[recency.Pair]bool
 
 	digest *xxhash.Digest
 	read   int64
@@ -314,6 +315,9 @@ func (u *Upload) addRecords(t *schema.Table, next Records, reader format.Reader,
 		if row.Delete && u.options.Interval == 0 || u.options.statement {
 			u.noteEdit(t)
 		}
+		if row.Delete {
+			u.noteDelete(t, row.Values)
+		}
 		err := u.vouches.addRow(t, row.Values, copied)
 		batch.Append(row.Values, row.Delete)
 		if held += size + 8*len(batch.Vectors); err == nil && held >= chunkBytes {
@@ -403,7 +407,7 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read store
 	u.content.Digest = u.digest.Sum64()
 	delivery := recency.Delivery{
 		Source: o.Source, Stream: o.Stream, Batch: o.Batch, Content: u.content, State: u.state, Interval: o.Interval, Vouches: vouches,
-		Problem: u.vouches.problem(o), Rejects: u.rejectCounts, Replaces: u.replaces, Retried: u.retried, Edits: u.edits,
+		Problem: u.vouches.problem(o), Rejects: u.rejectCounts, Replaces: u.replaces, Retried: u.retried, Edits: u.edits, Deletes: u.deletes,
 	}
 	receipt, err := u.db.store.Commit(ctx, store.Upload{
 		Body: u.body, Definitions: u.definitions, Tables: u.tables, Read: read, Needs: o.TableIDs, Delivery: delivery, Late: u.revisions,

@@ -32,6 +32,8 @@ type Delivery struct {
 	Retried []Pair
 	// Edits has the tables with a key that it changes behind the back of their open streams.
 	Edits []string
+	// Deletes has the tables from which it deletes, each with the source that owns those keys, or "" if none does.
+	Deletes map[Pair]bool
 }
 
 // Vouch says how far a source has got.
@@ -145,6 +147,11 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps 
 		e.change(p.Source, forever, func(s *source) { s.addTable(e.tableID(p.Table)).member = true })
 	}
 	e.addRejects(d.Rejects)
+	for by := range d.Deletes {
+		if id := e.next.tableID(by.Table); e.next.pagesOf(id).rejected > 0 { // only a retry asks
+			e.change(by.Source, forever, func(s *source) { s.addTable(id).deleted = seq })
+		}
+	}
 	for _, table := range d.Edits {
 		e.change("", forever, func(s *source) { s.addTable(e.tableID(table)).edited = seq })
 	}

@@ -116,14 +116,19 @@ func (r *Registry) Highest(name, table string) Mark {
 }
 
 // Edited returns the last upload that had a table among its Delivery.Edits, or 0.
-func (r *Registry) Edited(table string) schema.Seq {
-	id := r.names.find("")
+func (r *Registry) Edited(table string) schema.Seq { return r.counts(Pair{Table: table}).edited }
+
+// Deleted returns the last upload that had a pair among its Delivery.Deletes while the table had rejects, or 0.
+func (r *Registry) Deleted(by Pair) schema.Seq { return r.counts(by).deleted }
+
+func (r *Registry) counts(of Pair) counts {
+	id := r.names.find(of.Source)
 	if id == noID {
-		return 0
+		return counts{}
 	}
 	number, i := place(id)
-	p, _ := r.tablePage(r.tableID(table), number)
-	return p.countsOf(i).edited
+	p, _ := r.tablePage(r.tableID(of.Table), number)
+	return p.countsOf(i)
 }
 
 // Rejected counts the rows of hitherto.rejects.

@@ -132,6 +132,8 @@ type counts struct {
 	rejected int64
 	// edited is kept under the empty source. See Registry.Edited.
 	edited schema.Seq
+	// deleted is as in Registry.Deleted.
+	deleted schema.Seq
 }
 
 var noFacts = tableFacts{reached: noMark}

@@ -124,7 +124,8 @@ func (e *Edit) recordTable(id ID, old, t *table) {
 			scopeColumn: bit(t.member), recencyColumn: own.promised.Value(), latestColumn: own.latest.Value(),
 			reachedColumn: t.reached.Recency.Value(), reachedPromiseColumn: t.reached.Promised.Value(),
 			lateColumn: schema.IntValue(int64(t.lateness.recent)), lateBeforeColumn: schema.IntValue(int64(t.lateness.earlier)),
-			sinceColumn: t.lateness.since.Value(), rejectedColumn: schema.IntValue(t.rejected), batchSeqColumn: schema.IntValue(int64(t.edited)),
+			sinceColumn: t.lateness.since.Value(), rejectedColumn: schema.IntValue(t.rejected),
+			batchSeqColumn: schema.IntValue(int64(t.edited)), batchColumn: schema.IntValue(int64(t.deleted)),
 		}
 		e.addRow(id, key(""), &r, t.empty())
 	}
@@ -234,7 +235,8 @@ func (t *table) restore(stream string, r storedRow) {
 		t.tableFacts = noFacts
 	default:
 		late := lateness{Instant(r.number(lateColumn)), Instant(r.number(lateBeforeColumn)), Instant(r.number(sinceColumn))}
-		t.tableFacts = tableFacts{r.number(scopeColumn) != 0, r.reached(), late, counts{r.number(rejectedColumn), schema.Seq(r.number(batchSeqColumn))}}
+		counted := counts{r.number(rejectedColumn), schema.Seq(r.number(batchSeqColumn)), schema.Seq(r.number(batchColumn))}
+		t.tableFacts = tableFacts{r.number(scopeColumn) != 0, r.reached(), late, counted}
 	}
 	t.feeds = slices.DeleteFunc(t.feeds, func(other feed) bool { return other.stream == f.stream })
 	if f != noFeed && !r.IsDelete(r.i) {
