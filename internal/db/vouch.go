@@ -107,6 +107,16 @@ func (c *claim) in(table string) *tableClaim {
 	return &c.tables[len(c.tables)-1]
 }
 
+// of is in for a table that has rows. It compares no names after the first of them.
+func (c *claim) of(t *schema.Table) *tableClaim {
+	if last := len(c.tables) - 1; last >= 0 && c.tables[last].table == t {
+		return &c.tables[last]
+	}
+	tc := c.in(t.Name)
+	tc.table = t
+	return tc
+}
+
 // addRow notes a row, which its source has sent unless it is copied.
 func (v *vouches) addRow(t *schema.Table, row []schema.Value, copied bool) error {
 	if t.Source == schema.None {
@@ -116,8 +126,10 @@ func (v *vouches) addRow(t *schema.Table, row []schema.Value, copied bool) error
 	if err != nil {
 		return err
 	}
-	tc := c.in(t.Name)
-	tc.table, tc.sent, c.sent = t, tc.sent || !copied, c.sent || !copied
+	tc := c.of(t)
+	if !copied {
+		tc.sent, c.sent = true, true
+	}
 	if t.Time == schema.None || row[t.Time].IsNull() {
 		return nil
 	}

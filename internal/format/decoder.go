@@ -252,8 +252,10 @@ func (d *Decoder) fill() (blamed int, err error) {
 			blamed, err = column, cause
 		}
 	}
-	blame(d.extra.column, d.extra.finish(values))
-	d.row.Plain = d.row.Plain && !d.extra.reworked
+	if len(d.extra.object) > 0 {
+		blame(d.extra.column, d.extra.finish(values))
+		d.row.Plain = d.row.Plain && !d.extra.reworked
+	}
 	for _, fixed := range d.fixed {
 		column, v := fixed.column, fixed.value
 		if own := values[column]; !own.IsNull() && schema.Compare(own, v) != 0 {

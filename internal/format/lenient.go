@@ -29,6 +29,23 @@ func (d *Decoder) isOp(f *Field) bool {
 }
 
 func (d *Decoder) takeFromLog(column int, f *Field) error {
+	v := &d.row.Values[column]
+	if d.filled[column] == nil && len(d.fixed) == 0 {
+		if d.convert(v, column, f) == nil && !mayBeRounded(v) {
+			d.filled[column] = f
+			return nil
+		}
+		*v = schema.Value{}
+	}
+	return d.takeUnusual(column, f)
+}
+
+func mayBeRounded(v *schema.Value) bool {
+	return v.Type == schema.Double && math.Abs(v.Float()) >= 1<<53
+}
+
+// takeUnusual takes any field of a log, such as one that is repeated, does not fit, or may differ from what Fix gave.
+func (d *Decoder) takeUnusual(column int, f *Field) error {
 	earlier, v, canKeep := d.filled[column], &d.row.Values[column], d.extra.column != schema.None
 	// Of fields for one column the last wins, but never over one that alone has the column's very name.
 	switch name := d.table.Columns[column].Name; {
@@ -57,7 +74,7 @@ func (d *Decoder) takeFromLog(column int, f *Field) error {
 		_ = d.keep(earlier) // nothing is refused of a log
 	}
 	// The column has the nearest value, for sums, and the digits are kept beside it.
-	if canKeep && v.Type == schema.Double && math.Abs(v.Float()) >= 1<<53 && !doubleHolds(f.Text) {
+	if canKeep && mayBeRounded(v) && !doubleHolds(f.Text) {
 		return d.keep(f)
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
+	"unicode/utf8"
 
 	"github.com/hitherto-db/hitherto/internal/refusal"
 )
@@ -51,9 +52,36 @@ type reading struct {
 // looseNumber is what people and programs write for a number, beyond JSON's grammar.
 var looseNumber = regexp.MustCompile(`^([-+]?(\.\d+|(0|[1-9]\d*)\.\d*)([eE][-+]?\d+)?|(?i:nan|[-+]?inf(inity)?))$`)
 
+// mayBeNumber spares most text the patterns, which cost more than all else that is done with a field.
+func mayBeNumber(text []byte) bool {
+	if len(text) > 400 {
+		return false
+	}
+	for i, c := range text {
+		switch {
+		case isDigit(c), c == '.':
+		case c == '+', c == '-':
+			if i > 0 && text[i-1]|0x20 != 'e' {
+				return false
+			}
+		case i == 0 && c == minusSign[0]:
+		case i > 0 && (c == ',' || c == ' ' || c == '\'' || c|0x20 == 'e' || c >= utf8.RuneSelf):
+		default:
+			word := text[i:]
+			return i <= 1 && (equalsFolded(word, "nan") || equalsFolded(word, "inf") || equalsFolded(word, "infinity"))
+		}
+	}
+	return true
+}
+
+// equalsFolded reports whether b is an ASCII word, in either case.
+func equalsFolded(b []byte, word string) bool {
+	return len(b) == len(word) && bytes.EqualFold(b, []byte(word))
+}
+
 // add reports whether text is a number in either reading.
 func (n *numberSurvey) add(text []byte, isJSON, commaSeparated bool) bool {
-	if len(text) > 400 || !bytes.ContainsAny(text[:1], "0123456789+-.NnIi") && !bytes.HasPrefix(text, []byte(minusSign)) {
+	if !mayBeNumber(text) {
 		return false
 	}
 	plain, dot := isJSON || isPlainNumber(text) || looseNumber.Match(text), bytes.IndexByte(text, '.')
@@ -115,7 +143,10 @@ func isAddress(text []byte) bool {
 
 func (r *reading) add(plain []byte) {
 	r.fitting++
-	r.long = r.long || len(plain) > 15
+	if isShortInteger(plain) {
+		return
+	}
+	r.long = r.long || len(plain) > doubleDigits
 	r.fraction = r.fraction || bytes.ContainsAny(plain, ".eEnN")
 	if !r.notBigInt {
 		_, fits := parseInt(plain)

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -79,4 +80,23 @@ func TestOnlyADeclaredDoubleRounds(t *testing.T) {
 		{"", `a|0.10000000000000001|1.000000000000000056e-01|0.100000000000000000|0e0|3.0`, `DOUBLE|0.1|0.1|0.1|0|3`, ""},
 		{"(a DOUBLE)", `a|9007199254740993`, `DOUBLE|9007199254740992`, "more digits than a DOUBLE holds, and are rounded"},
 	})
+}
+
+func TestMayBeNumberRulesOutNoNumber(t *testing.T) {
+	pieces := []string{"", "1", "0", "234", ".", ",", "-", "+", "e", "E", " ", "'", "\u00a0", "\u202f", minusSign, "NaN", "inf", "Infinity", "x"}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200_000 {
+		var text []byte
+		for range 1 + random.IntN(6) {
+			text = append(text, pieces[random.IntN(len(pieces))]...)
+		}
+		if !mayBeNumber(text) && (looseNumber.Match(text) || digitPatterns[DecimalPoint].Match(text) || digitPatterns[DecimalComma].Match(text)) {
+			t.Fatalf("%q is a number", text)
+		}
+	}
+	for _, text := range []string{"node-1", "info", "2006-03-15", "12ms", "e1"} {
+		if mayBeNumber([]byte(text)) {
+			t.Errorf("%q is left to the patterns", text)
+		}
+	}
 }

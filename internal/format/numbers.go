@@ -151,7 +151,20 @@ func parseDigits(b []byte) (n int64, ok bool) {
 	return n, n >= 0 // 19 digits can overflow, but not come round again
 }
 
+// doubleDigits is how many digits every DOUBLE holds.
+const doubleDigits = 15
+
+// isShortInteger reports whether b is only digits, and so few that a BIGINT and a DOUBLE both hold it.
+func isShortInteger(b []byte) bool {
+	_, ok := parseDigits(b)
+	return ok && len(b) <= doubleDigits
+}
+
 func parseFloat(b []byte) (float64, bool) {
+	// The whole numbers of a log are in DOUBLE columns.
+	if n, ok := parseDigits(b); ok && len(b) <= doubleDigits {
+		return float64(n), true
+	}
 	f, err := strconv.ParseFloat(string(b), 64)
 	// Go also reads 0x1p4, which in a file is an identifier.
 	return f, err == nil && (len(b) < 5 || b[1]|0x20 != 'x' && b[2]|0x20 != 'x') && bytes.IndexByte(b, '_') < 0
@@ -160,7 +173,7 @@ func parseFloat(b []byte) (float64, bool) {
 // doubleHolds reports whether a DOUBLE gives back every digit of a number. It does for
 // 0.10000000000000001, which is how programs print the DOUBLE nearest to 0.1.
 func doubleHolds(b []byte) bool {
-	if len(b) <= 15 && !bytes.ContainsAny(b, "eE") {
+	if len(b) <= doubleDigits && !bytes.ContainsAny(b, "eE") {
 		return true
 	}
 	f, ok := parseFloat(b)

@@ -100,7 +100,8 @@ func (s *Survey) Add(r *Record) {
 		return
 	}
 	s.records++
-	for i, f := range r.Fields {
+	for i := range r.Fields {
+		f := &r.Fields[i]
 		if len(s.Fields) > schema.MaxColumns+1 {
 			return // enough to refuse a new table, and memory stays bounded
 		}
@@ -112,7 +113,7 @@ func (s *Survey) Add(r *Record) {
 	}
 }
 
-func (s *Survey) add(f *FieldSurvey, field Field, line int64) {
+func (s *Survey) add(f *FieldSurvey, field *Field, line int64) {
 	text := field.Text
 	if field.Kind <= Quoted {
 		if text = bytes.TrimSpace(text); len(text) == 0 {
@@ -137,7 +138,7 @@ func (s *Survey) add(f *FieldSurvey, field Field, line int64) {
 		}
 	}
 	f.notBool = f.notBool || !bytes.EqualFold(text, []byte("true")) && !bytes.EqualFold(text, []byte("false"))
-	f.addTime(text, s.times)
+	f.addTime(text, &s.times)
 }
 
 // OnlyBools reports whether every value of the field was of the kind Bool.

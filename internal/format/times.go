@@ -86,16 +86,16 @@ func (t *Times) Parse(text string) (time.Time, error) {
 // parse returns microseconds since 1970.
 func (t *Times) parse(b []byte) (int64, error) {
 	w, err := t.parseAny(b)
-	if errors.Is(err, errNotTime) && len(b) <= 64 {
+	if err != nil && len(b) <= 64 && errors.Is(err, errNotTime) {
 		if m := trailingZone.FindSubmatch(b); m != nil && string(m[2]) != "AM" && string(m[2]) != "PM" {
 			if w, err = t.parseAny(m[1]); w.absolute || w.zoneName != "" {
 				err = errNotTime
 			}
 			w.zoneName = string(m[2])
 		}
-	}
-	if errors.Is(err, errNotTime) && len(b) <= 64 && leapSecond.Match(b) {
-		return t.parse(leapSecond.ReplaceAll(b, []byte("$1:59.999999$2")))
+		if errors.Is(err, errNotTime) && leapSecond.Match(b) {
+			return t.parse(leapSecond.ReplaceAll(b, []byte("$1:59.999999$2")))
+		}
 	}
 	if err != nil {
 		return 0, err

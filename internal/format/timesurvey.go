@@ -1,7 +1,6 @@
 package format
 
 import (
-	"bytes"
 	"errors"
 	"time"
 )
@@ -28,9 +27,9 @@ func (f *FieldSurvey) CalledTime() bool { return f.timeName }
 // HasValues reports whether any record had a value for the field.
 func (f *FieldSurvey) HasValues() bool { return f.values > 0 }
 
-func (f *FieldSurvey) addTime(text []byte, times Times) {
+func (f *FieldSurvey) addTime(text []byte, times *Times) {
 	// Evidence of the order is wanted even from a column that has a bad value.
-	if len(text) >= 8 && len(text) < 64 && isDigit(text[0]) && bytes.ContainsAny(text[1:3], "/-") {
+	if len(text) >= 8 && len(text) < 64 && isDigit(text[0]) && (isDateMark(text[1]) || isDateMark(text[2])) {
 		readsAs := func(order DateOrder) bool {
 			_, err := (&Times{Zone: times.Zone, Order: order}).parse(text)
 			return err == nil
@@ -46,11 +45,14 @@ func (f *FieldSurvey) addTime(text []byte, times Times) {
 	}
 	if !f.notTime {
 		// A number, or a date without a year, is a time only where the user says so.
-		times.Now = time.Time{}
-		_, err := times.parse(text)
-		f.notTime = errors.Is(err, errNotTime) || errors.Is(err, errUnknownZone) || isPlainNumber(text)
+		yearless := *times
+		yearless.Now = time.Time{}
+		_, err := yearless.parse(text)
+		f.notTime = err != nil && (errors.Is(err, errNotTime) || errors.Is(err, errUnknownZone)) || isPlainNumber(text)
 	}
 }
+
+func isDateMark(c byte) bool { return c == '/' || c == '-' }
 
 func (s *Survey) timeStyle(f *FieldSurvey) (order DateOrder, notes []string, err error) {
 	switch {

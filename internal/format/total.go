@@ -42,7 +42,14 @@ func NewTotal(reader Reader, r *Record) *Total {
 
 // isTotalLabel spares most rows the pattern.
 func isTotalLabel(text []byte) bool {
-	return len(text) <= len("grand totals :") && bytes.ContainsAny(text[:1], "GgSsTt") && totalLabel.Match(text)
+	if len(text) < len("sum") || len(text) > len("grand totals :") {
+		return false
+	}
+	switch string([]byte{text[0] | 0x20, text[1] | 0x20, text[2] | 0x20}) {
+	case "gra", "sub", "sum", "tot":
+		return totalLabel.Match(text)
+	}
+	return false
 }
 
 // Add takes in a row above the last.

@@ -14,7 +14,7 @@ import (
 type before struct {
 	// time is the last that a line had of its own, or NULL.
 	time schema.Value
-	// source is that of the last row, if rows name their own.
+	// source is that of the last row of a log, if rows name their own.
 	source string
 }
 
@@ -47,7 +47,7 @@ func (c *Converter) Decode(r *format.Record) (*format.Row, *format.RowError) {
 	if c.timeColumn != schema.None && !row.Undated && !row.Values[c.timeColumn].IsNull() {
 		c.before.time = row.Values[c.timeColumn]
 	}
-	if c.options.SourceColumn != "" && c.before.source != string(row.Values[c.table.Source].Bytes) {
+	if c.options.Dialect != nil && c.options.SourceColumn != "" && c.before.source != string(row.Values[c.table.Source].Bytes) {
 		c.before.source = string(row.Values[c.table.Source].Bytes)
 	}
 	return row, nil

@@ -38,12 +38,13 @@ func (c *chain) hash(r *format.Record) uint64 {
 	if c.byText || r.Problem != nil {
 		return xxhash.Sum64(r.Raw)
 	}
-	c.buf = c.buf[:0]
+	buf := c.buf[:0]
 	for i := range r.Fields {
 		f := &r.Fields[i]
-		c.buf = append(append(append(append(c.buf, f.Name...), 0xfe), f.Text...), 0xff) // UTF-8 has neither byte
+		buf = append(append(append(append(buf, f.Name...), 0xfe), f.Text...), 0xff) // UTF-8 has neither byte
 	}
-	return xxhash.Sum64(c.buf)
+	c.buf = buf
+	return xxhash.Sum64(buf)
 }
 
 // add takes in the next record, and returns its hash.
