@@ -1,13 +1,11 @@
 package load
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
 	"hash/maphash"
-	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/ingest"
@@ -23,6 +21,8 @@ type checker struct {
 	*loader
 	latest ingest.Latest
 	keys   keyTracker
+	// unseen has the first rows of the files of which no stream knows.
+	unseen []*firstRow
 	// rejects, unparsed and misfits are the records that are no rows, are only a message, and have a value beside its column.
 	rejects, unparsed, misfits tally
 }
@@ -43,6 +43,9 @@ func (t *tally) add(f *file, problem error) {
 func (l *loader) checkFiles(ctx context.Context) (ingest.Latest, error) {
 	c := checker{loader: l, latest: ingest.Latest{}, keys: keyTracker{table: l.tables[0], seed: maphash.MakeSeed(), times: map[uint64]int64{}}}
 	if err := l.pass(ctx, "checking", func(f *file, r *records) error { return c.checkFile(ctx, f, r) }); err != nil {
+		return nil, err
+	}
+	if err := l.findGrown(ctx, c.unseen); err != nil {
 		return nil, err
 	}
 	if c.rejects.count > 0 {
@@ -67,7 +70,7 @@ func (c *checker) checkFile(ctx context.Context, f *file, r *records) (err error
 	if err := c.start(f); err != nil {
 		return err
 	}
-	var first *format.Row
+	var first *firstRow
 	var badTime *format.RowError
 	t, dated := c.tables[0], false
 	err = r.each(func(record *format.Record) error {
@@ -83,7 +86,7 @@ func (c *checker) checkFile(ctx context.Context, f *file, r *records) (err error
 			dated, f.firstTime = true, c.converter.LastTime()
 		}
 		if row.Misfit == nil && first == nil {
-			first = cloneRow(row)
+			first = c.newFirstRow(f, row)
 		} else if row.Misfit != nil && t.Time != schema.None && row.Misfit.Column == t.Columns[t.Time].Name {
 			badTime = cmp.Or(badTime, row.Misfit)
 		}
@@ -115,7 +118,7 @@ func (c *checker) count(f *file, record *format.Record, row *format.Row, problem
 	c.keys.add(row.Values)
 }
 
-func (c *checker) checkPast(ctx context.Context, f *file, first *format.Row) (err error) {
+func (c *checker) checkPast(ctx context.Context, f *file, first *firstRow) (err error) {
 	p, t := f.past, c.tables[0]
 	if c.Again || t.ID == 0 || p.match != nil || p.chain.Records == 0 {
 		return nil
@@ -125,22 +128,14 @@ func (c *checker) checkPast(ctx context.Context, f *file, first *format.Row) (er
 			return err
 		}
 	}
-	if len(p.copies) > 1 || p.path.batch > 0 {
-		first = nil // files like this one have left their prefixes, and none is its own
-	}
 	if !t.Keyed() || p.path.batch == 0 {
-		p.undigested, err = c.findUndigested(ctx, f, first)
+		p.undigested, err = c.findWhole(ctx, f)
+	}
+	// If files like this one have left their prefixes, it would have one too.
+	if seen := len(p.copies) > 1 || p.path.batch > 0; !seen && !t.Keyed() && p.undigested == 0 && first != nil {
+		c.unseen = append(c.unseen, first)
 	}
 	return err
-}
-
-func cloneRow(row *format.Row) *format.Row {
-	clone := *row
-	clone.Values = slices.Clone(row.Values)
-	for i, v := range row.Values {
-		clone.Values[i].Bytes = bytes.Clone(v.Bytes)
-	}
-	return &clone
 }
 
 // keyTracker counts the rows that a later row of the same load replaces: often a sign of the wrong --key.

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -126,7 +127,13 @@ func (l *loader) run(ctx context.Context, paths []string) error {
 			return err
 		}
 	}
-	if err = l.sendFiles(ctx); err == nil {
+	if t := l.tables[0]; slices.Contains(missing, t) && !t.Keyed() {
+		err = l.markDigested(ctx)
+	}
+	if err == nil {
+		err = l.sendFiles(ctx)
+	}
+	if err == nil {
 		err = l.vouch(ctx, latest)
 	}
 	if _, unreachable := errors.AsType[*url.Error](err); unreachable {

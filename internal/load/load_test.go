@@ -113,10 +113,10 @@ func logOptions(t *testing.T, name, pattern string) load.Options {
 func TestResumedLoadCountsNoRunTwice(t *testing.T) {
 	ctx, kill := context.WithCancel(t.Context())
 	c := serve(t, func(upload int32) bool {
-		if upload == 4 {
+		if upload == 5 {
 			kill()
 		}
-		return upload == 4
+		return upload == 5
 	})
 	input := "000 (1.0.0) 2006-03-15 10:00:00 Job submitted\n...\n"
 	for minute := range 30 {
@@ -198,10 +198,10 @@ func TestParquet(t *testing.T) {
 func TestLoadSurvivesInterruptions(t *testing.T) {
 	ctx, kill := context.WithCancel(t.Context())
 	c := serve(t, func(upload int32) bool {
-		if upload == 5 {
+		if upload == 6 {
 			kill()
 		}
-		return upload == 2 || upload == 5
+		return upload == 3 || upload == 6
 	})
 
 	// The newest row comes first, and the source early has no row in the last batch.

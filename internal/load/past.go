@@ -12,7 +12,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/format"
 )
 
-// The server remembers two things for load, each as the _state of a stream.
+// The server remembers two things of each file, each as the _state of a stream.
 //
 // A copyStream carries the rows of one file, and says which prefix of it is stored. It is found by the file's first
 // record, so under any name. Files that start alike have one each, numbered from 0. Its batch numbers keep two
@@ -21,6 +21,11 @@ import (
 // A nameStream says which file a path had last. Only by that can a file that was edited be told from a new one.
 
 const stateVersion = 1
+
+// versioned is what every state starts with.
+type versioned struct {
+	Version int `json:"version"`
+}
 
 type copyStream struct {
 	name  string
@@ -66,7 +71,7 @@ func (l *loader) fetchState(ctx context.Context, stream string, state any) (int6
 	if err != nil || position.Batch == 0 {
 		return 0, err
 	}
-	var header struct{ Version int }
+	var header versioned
 	if json.Unmarshal([]byte(position.State), &header) != nil || header.Version != stateVersion {
 		return 0, fmt.Errorf("the stream %s was written by a later version of hitherto load; use that one", stream)
 	}

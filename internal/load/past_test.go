@@ -1,7 +1,6 @@
 package load_test
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"io"
 	"os"
@@ -11,11 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/hitherto-db/hitherto/client"
-	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/load"
 )
 
@@ -191,36 +188,6 @@ func TestLoadsAtOnceStoreEachRowOnce(t *testing.T) {
 	}
 	loads.Wait()
 	d.has(counts, "183|181")
-}
-
-// TestFileThatTheFirstReleaseLoaded stores what that left: the rows, in a stream that is named after the whole content.
-func TestFileThatTheFirstReleaseLoaded(t *testing.T) {
-	c, text := serve(t, nil), lines(dated, 1, 600)
-	for i, s := range []struct {
-		then, rows, says, want string
-	}{
-		{text, text, "already loaded", "600|600"},
-		{lines(dated, 1, 300), lines(dated, 1, 300), "resumed after the 300 records", "600|600"},
-		{lines(dated, 1, 300) + `{"ti`, lines(dated, 1, 300), "resumed after the 300 records", "600|600"},
-		{"something else", lines(dated, 1, 300), "!has its first row already", "300|300"},
-	} {
-		d := newDesk(t, c, fmt.Sprint("t", i), "json")
-		query(t, c, "CREATE TABLE "+d.options.Table+" (source TEXT, time TIMESTAMPTZ, n BIGINT, _extra JSON) WITH (source = 'source', time = 'time')")
-		table, err := ingest.FetchTable(t.Context(), c, d.options.Table)
-		if err != nil {
-			t.Fatal(err)
-		}
-		name := fmt.Sprintf(`"%d 0 json <nil> <nil>" ["%x" "[]"]`, table.ID, xxhash.Sum64String(s.then))
-		part := client.Part{Table: table.Name, Body: strings.NewReader(s.rows)}
-		upload := client.Upload{Parts: []client.Part{part}, Source: "here", Stream: fmt.Sprintf("load-%.16x", sha256.Sum256([]byte(name))), Batch: 1}
-		if _, err := c.Upload(t.Context(), upload); err != nil {
-			t.Fatal(err)
-		}
-		d.load("app.log", text, s.says)
-		if d.has(counts, s.want); s.says[0] != '!' {
-			d.load("app.log", lines(dated, 1, 601), "resumed after the 600 records")
-		}
-	}
 }
 
 func TestClosingTotalIsNoRow(t *testing.T) {

@@ -12,13 +12,11 @@ import (
 	"math"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/format"
-	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -39,19 +37,55 @@ type guess struct {
 	line int64
 }
 
-// findUndigested returns how many of a file's records such a load stored. first is its first row with no fault, or nil.
-func (l *loader) findUndigested(ctx context.Context, f *file, first *format.Row) (int64, error) {
-	if n, err := l.tryGuesses(ctx, f, []guess{{f.digest, math.MaxInt64}}); n > 0 || err != nil || first == nil || l.tables[0].Keyed() {
-		return n, err
+// findWhole returns how many of a file's records such a load stored, if the file is as it was then.
+func (l *loader) findWhole(ctx context.Context, f *file) (int64, error) {
+	return l.tryGuesses(ctx, f, []guess{{f.digest, math.MaxInt64}})
+}
+
+// findGrown sets past.undigested for the files that such a load stored when they were shorter.
+// It refuses a file whose first row got into the table in some other way.
+func (l *loader) findGrown(ctx context.Context, firsts []*firstRow) error {
+	if len(firsts) == 0 {
+		return nil
 	}
-	rows, err := l.rowsFrom(ctx, f, first)
+	digested, err := l.allDigested(ctx)
+	if err != nil {
+		return err
+	}
+	if digested {
+		firsts = slices.DeleteFunc(firsts, func(first *firstRow) bool { return !first.dated })
+	}
+	stored, err := l.storedAmong(ctx, firsts)
 	denied := isRefusal(err, refusal.Denied)
 	switch {
-	case denied && !f.spooled:
-		rows = f.past.chain.Records // a token that may only write cannot tell, so the last lines are tried
+	case denied && digested:
+		return nil
 	case denied:
-		return 0, nil
-	case rows == 0 || err != nil:
+		stored = slices.DeleteFunc(firsts, func(first *firstRow) bool { return first.file.spooled })
+	case err != nil:
+		return err
+	}
+	for _, first := range stored {
+		f := first.file
+		if !digested {
+			f.past.undigested, err = l.findEnd(ctx, first, denied)
+		}
+		if err == nil && f.past.undigested == 0 && first.dated && !denied {
+			err = errors.New("the table has its first row already, and nothing says how many of the next.\n" + overlapAdvice)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", f.name, err)
+		}
+	}
+	return nil
+}
+
+// findEnd returns how many records were stored of a file. A token that is denied queries cannot count them, so the last lines are tried.
+func (l *loader) findEnd(ctx context.Context, first *firstRow, denied bool) (rows int64, err error) {
+	f := first.file
+	if denied {
+		rows = f.past.chain.Records
+	} else if rows, err = l.rowsFrom(ctx, first); err != nil {
 		return 0, err
 	}
 	var line int64
@@ -68,46 +102,41 @@ func (l *loader) findUndigested(ctx context.Context, f *file, first *format.Row)
 	if err != nil {
 		return 0, err
 	}
-	n, err := l.tryGuesses(ctx, f, guesses)
-	t := l.tables[0]
-	dated := t.Time != schema.None && !first.Undated && !first.Values[t.Time].IsNull()
-	if n == 0 && err == nil && dated && !denied {
-		return 0, errors.New("the table has its first row already, and nothing says how many of the next.\n" + overlapAdvice)
-	}
-	return n, err
+	return l.tryGuesses(ctx, f, guesses)
 }
 
-// rowsFrom counts the rows that could be from a file, if the table has its first row, and is otherwise 0.
-func (l *loader) rowsFrom(ctx context.Context, f *file, first *format.Row) (count int64, err error) {
+// digestedStream exists if all that this source has loaded into the table has left prefixes. Where rows name their
+// sources it is this machine's, since another machine may have the first release still.
+func (l *loader) digestedStream() string {
+	return fmt.Sprintf("load-%.16x", sha256.Sum256(fmt.Appendf(nil, "%d digested %q", l.tables[0].ID, cmp.Or(l.UploadSource(), l.Host))))
+}
+
+// allDigested reports whether there is nothing to look for, as the table had no rows of the source at this load or an earlier one.
+func (l *loader) allDigested(ctx context.Context) (bool, error) {
+	if batch, err := l.fetchState(ctx, l.digestedStream(), &versioned{}); batch > 0 || err != nil {
+		return batch > 0, err
+	}
 	t := l.tables[0]
-	same, kin, params := []string{"true"}, []string{"r._seq >= f.seq"}, []any{}
-	picked := []string{"_seq AS seq"}
-	for i, c := range t.Columns {
-		name, v := schema.QuoteName(c.Name), first.Values[i]
-		isPath := l.Dialect != nil && c.Name == "file" && string(v.Bytes) == f.name
-		isSet := i == t.Source && l.Source != "" || slices.ContainsFunc(l.Set, func(s ingest.Setting) bool { return format.FindColumn(t, s.Column) == i })
-		if isPath || isSet {
-			picked, kin = append(picked, fmt.Sprintf("%s AS c%d", name, i)), append(kin, fmt.Sprintf("r.%s = f.c%d", name, i))
-		}
-		if !isPath && !v.IsNull() && c.Type != schema.JSON && len(v.Bytes) < 1<<10 && (c.Type != schema.Timestamp || !first.Undated) {
-			params = append(params, v.String())
-			same = append(same, fmt.Sprintf("%s = $%d::%s", name, len(params), c.Type))
-		}
+	q := client.Query{SQL: "SELECT 1 FROM " + schema.QuoteName(t.Name)}
+	if t.Source != schema.None && l.UploadSource() != "" {
+		q.SQL, q.Params = q.SQL+" WHERE "+schema.QuoteName(t.Columns[t.Source].Name)+" = $1", []any{l.UploadSource()}
 	}
-	sql := fmt.Sprintf("SELECT count(*) FROM %s r, (SELECT %s FROM %[1]s WHERE %[3]s ORDER BY _seq DESC LIMIT 1) f WHERE %s",
-		schema.QuoteName(t.Name), strings.Join(picked, ", "), strings.Join(same, " AND "), strings.Join(kin, " AND "))
-	rows, err := l.client.Query(ctx, client.Query{SQL: sql, Params: params, Report: "off"})
-	if err != nil {
-		return 0, err
+	q.SQL += " LIMIT 1"
+	switch found, err := l.queryNumbers(ctx, q); {
+	case len(found) > 0, isRefusal(err, refusal.Denied):
+		return false, nil
+	case err != nil:
+		return false, err
 	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := rows.Scan(&count); err != nil {
-			return 0, err
-		}
+	return true, l.markDigested(ctx)
+}
+
+func (l *loader) markDigested(ctx context.Context) error {
+	err := l.upload(ctx, client.Upload{Stream: l.digestedStream(), Batch: 1, State: encodeState(versioned{stateVersion})})
+	if isRefusal(err, refusal.WrongBatch) {
+		return nil // another load has just done so
 	}
-	_, err = rows.Summary()
-	return count, err
+	return err
 }
 
 // guessEnds returns the ends of the lines around one, and the places in the two nearest, from the likeliest.
