@@ -64,7 +64,7 @@ func (s *plainSource) isOf(table string) bool {
 
 func (s *plainSource) feeds(stream, table string) bool {
 	_, named := s.promised[[2]string{stream, table}]
-	return named || s.open[stream]
+	return named && table != allTables || s.open[stream]
 }
 
 func (s *plainSource) by(stream, table string) recency.Instant {
