@@ -90,6 +90,7 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 		for _, name := range modelTableNames {
 			m.create(name)
 		}
+		m.expect("absent", "shared") // who is among the others of the other tables
 		for range 400 {
 			m.setClock(m.now().Add(time.Duration(1+r.IntN(900_000)) * time.Microsecond))
 			if m.peer != nil && r.IntN(4) == 0 {
@@ -383,7 +384,10 @@ func (m *model) expectOrRetire() {
 		m.next(receipt.Seq).source(name).retire()
 		return
 	}
-	tables := pick(m.r, nil, []string{pick(m.r, sourcedTables...)})
+	m.expect(name, pick(m.r, nil, []string{pick(m.r, sourcedTables...)})...)
+}
+
+func (m *model) expect(name string, tables ...string) {
 	receipt, err := m.Expect(m.t.Context(), []string{name}, tables...)
 	m.must(err)
 	s := m.next(receipt.Seq).source(name)
