@@ -23,9 +23,10 @@ func rejectsCommand() *cobra.Command {
 	var conn connection
 	var r rejects
 	cmd := &cobra.Command{
-		Use:     "rejects",
-		Short:   "List, retry or clear the rows that were quarantined, and the gaps that were found",
-		Long:    "List, retry or clear the rows of hitherto.rejects.\nWhile any are there, reports say that rows are missing, and --wait-through ends as incomplete.",
+		Use:   "rejects",
+		Short: "List, retry or clear the rows that were quarantined, and the gaps that were found",
+		Long: "List, retry or clear the rows of hitherto.rejects.\n" +
+			"While any are there, reports say that rows are missing, and --wait-through ends as incomplete.",
 		Example: "  hitherto rejects list\n  hitherto rejects retry --table jobs",
 		Args:    cobra.NoArgs,
 		RunE:    showHelp,

@@ -70,7 +70,8 @@ func checkExpected(tables schema.Tables, table string, names []string) error {
 		return refusal.Errorf(refusal.BadRequest, "table %s has no source column, so nobody can be expected for it", t.Name)
 	}
 	if i := slices.IndexFunc(names, func(name string) bool { return !t.Admits(name) }); i >= 0 {
-		return refusal.Errorf(refusal.BadRequest, "table %s takes sources like %s, and %s is not", t.Name, schema.QuoteText(t.Sources), refusal.Excerpt(names[i]))
+		return refusal.Errorf(refusal.BadRequest, "table %s takes sources like %s, and %s is not",
+			t.Name, schema.QuoteText(t.Sources), refusal.Excerpt(names[i]))
 	}
 	return nil
 }

@@ -16,8 +16,8 @@ var (
 	seqMetric     = prometheus.NewDesc("hitherto_seq", "The latest upload.", nil, nil)
 	sourcesMetric = prometheus.NewDesc("hitherto_sources", "Sources, by their state.", []string{"state"}, nil)
 	lagMetric     = prometheus.NewDesc("hitherto_source_lag_seconds", "The age of the recency of each source that is silent or behind, for the stalest of them.", []string{"source", "state"}, nil)
-	lateMetric    = prometheus.NewDesc("hitherto_late_rows_total", "Rows from before their source's recency, by the basis of that.", []string{"table", "basis"}, nil)
-	rejectsMetric = prometheus.NewDesc("hitherto_rejects", "Rows of hitherto.rejects, which are missing from answers until they are retried or cleared.", []string{"table"}, nil)
+	lateMetric    = prometheus.NewDesc("hitherto_late_rows_total", "Rows from before their source's recency.", []string{"table", "basis"}, nil)
+	rejectsMetric = prometheus.NewDesc("hitherto_rejects", "Rejects and gaps that nobody has retried or cleared.", []string{"table"}, nil)
 )
 
 // sourceMetrics looks at the sources when it is asked to.

@@ -1,11 +1,11 @@
 package uploadlog
 
 import (
-	"encoding/binary"
-	"hash/crc32"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"slices"
