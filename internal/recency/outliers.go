@@ -19,6 +19,9 @@ const (
 	ZScore OutlierRule = "zscore"
 )
 
+// leastMargin is how far behind the median the robust rule lets any source be.
+const leastMargin = Instant(time.Minute / time.Microsecond)
+
 // limit returns the recency before which a source is exceptional among these. It overwrites them.
 func (rule OutlierRule) limit(recencies []Instant) Instant {
 	if rule == ZScore {
@@ -31,7 +34,7 @@ func (rule OutlierRule) limit(recencies []Instant) Instant {
 	}
 	// The scale makes the deviation equal the standard one on normal data.
 	const scale = 1.4826
-	margin := max(float64(time.Minute.Microseconds()), 3.5*scale*float64(sumOfMiddles(recencies))/4)
+	margin := max(float64(leastMargin), 3.5*scale*float64(sumOfMiddles(recencies))/4)
 	return (twiceMedian - Instant(2*margin) + 1) >> 1
 }
 

@@ -190,10 +190,16 @@ func TestReportAgreesWithSorting(t *testing.T) {
 		return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 	}
 	r := rand.New(rand.NewPCG(1, 0))
-	for range 100 {
+	for round := range 200 {
 		minutes, distinct := make([]float64, 1+r.IntN(1<<r.IntN(15))), 1<<r.IntN(16)
 		for i := range minutes {
 			minutes[i] = float64(5e5 - r.IntN(distinct)*(1+9*(r.IntN(10)/9)))
+		}
+		// In every other fleet most are within a minute, and the rest at some distance.
+		for i, behind, share := 0, r.IntN(40), r.IntN(7); round%2 == 1 && i < len(minutes); i++ {
+			if minutes[i] = 5e5 - float64(r.IntN(5))/4; r.IntN(10) < share {
+				minutes[i] -= float64(behind) / 4
+			}
 		}
 		middle, deviations := median(minutes), slices.Clone(minutes)
 		for i := range deviations {

@@ -56,10 +56,7 @@ func (f Fleet) Report(scope Scope, rule OutlierRule, list int, asOf Instant) Rep
 	sheets, survey := f.sheets(scope), surveys.Get().(*survey)
 	defer surveys.Put(survey)
 	survey.take(sheets, &report)
-	limit := Never
-	if len(survey.recencies) > 0 {
-		limit = rule.limit(survey.recencies)
-	}
+	limit := survey.limit(rule)
 	if rule == ZScore {
 		asOf = Never // the paper's rule knows no intervals
 	}
@@ -119,9 +116,16 @@ func (f Fleet) Stalest(scope Scope, list int) Group {
 // survey is the first pass of a report. A pool spares one on a million sources from allocating megabytes.
 type survey struct {
 	pages []surveyed
-	// recencies has those that are not Never.
+	// The recencies that are not Never are in these two. None is after latest.
 	recencies []Instant
-	whole     []*[pageSize]Instant
+	whole     []wholePage
+	latest    Instant
+}
+
+// wholePage has the recencies of a page in which all are listed.
+type wholePage struct {
+	recencies *[pageSize]Instant
+	stalest   Instant
 }
 
 type surveyed struct {
@@ -134,7 +138,7 @@ var surveys = sync.Pool{New: func() any { return new(survey) }}
 
 // take also fills in a report's Basis and Others.
 func (v *survey) take(sheets *sheets, report *Report) {
-	v.pages, v.recencies = v.pages[:0], slices.Grow(v.recencies[:0], sheets.scope.Set.Len())
+	v.pages, v.recencies, v.whole, v.latest = v.pages[:0], v.recencies[:0], v.whole[:0], Never
 	var spare [pageSize]Instant
 	var assumed uint64
 	for number, word := range sheets.scope.Set.words {
@@ -149,7 +153,7 @@ func (v *survey) take(sheets *sheets, report *Report) {
 			assumed |= p.assumed & p.sources
 		}
 		b := s.bounds()
-		v.pages = append(v.pages, surveyed{number, s.listed, b})
+		v.pages, v.latest = append(v.pages, surveyed{number, s.listed, b}), max(v.latest, b.latest)
 		switch all := s.recencies(&spare); {
 		case s.listed != math.MaxUint64 || b.stalest == Never:
 			for i := range eachBit(s.listed) {
@@ -160,19 +164,54 @@ func (v *survey) take(sheets *sheets, report *Report) {
 		case all == &spare:
 			v.recencies = append(v.recencies, all[:]...)
 		default:
-			v.whole = append(v.whole, all)
+			v.whole = append(v.whole, wholePage{all, b.stalest})
 		}
 	}
-	// Copying these in a loop of their own lets the processor wait for several at once.
-	for _, all := range v.whole {
-		v.recencies = append(v.recencies, all[:]...)
-	}
-	clear(v.whole)
-	if v.whole = v.whole[:0]; len(v.recencies) > 0 {
+	if len(v.recencies)+len(v.whole) > 0 {
 		if report.Basis = Promised; assumed != 0 {
 			report.Basis = Assumed
 		}
 	}
+}
+
+// limit returns the recency before which a source is exceptional.
+func (v *survey) limit(rule OutlierRule) Instant {
+	defer clear(v.whole)
+	switch {
+	case len(v.recencies)+len(v.whole) == 0:
+		return Never
+	case rule != ZScore && v.clearCut():
+		return v.latest - leastMargin
+	}
+	// Copying these in a loop of their own lets the processor wait for several at once.
+	v.recencies = slices.Grow(v.recencies, len(v.whole)*pageSize)
+	for _, page := range v.whole {
+		v.recencies = append(v.recencies, page.recencies[:]...)
+	}
+	return rule.limit(v.recencies)
+}
+
+// clearCut reports whether most sources are within a minute of the latest, and all others far behind. The median and its
+// deviation are then under a minute too, so the robust rule's limit lies in the gap, and a healthy fleet is spared finding them.
+func (v *survey) clearCut() bool {
+	near, far := v.latest-leastMargin, v.latest-7*leastMargin
+	var behind int
+	outsideGap := func(recencies []Instant) bool {
+		for _, recency := range recencies {
+			if recency < far {
+				behind++
+			} else if recency < near {
+				return false
+			}
+		}
+		return true
+	}
+	for _, page := range v.whole {
+		if page.stalest < near && !outsideGap(page.recencies[:]) {
+			return false
+		}
+	}
+	return outsideGap(v.recencies) && 2*behind < len(v.recencies)+len(v.whole)*pageSize
 }
 
 // shortlist gathers the stalest of a group's sources: as many as are listed, and at least one.
