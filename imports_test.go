@@ -13,7 +13,10 @@ const module = "github.com/hitherto-db/hitherto/"
 var layers = []string{"cmd", "internal/serve", "internal/db", "internal/live/origin", "internal/live/watch", "internal/query", "internal/store"}
 
 // pure packages take values and give values: no disk, no network.
-var pure = []string{"internal/access", "internal/coherency", "internal/recency", "internal/query/relevance", "internal/store/schedule", "internal/store/cost", "internal/schema"}
+var pure = []string{
+	"internal/access", "internal/coherency", "internal/recency", "internal/query/pgfunc", "internal/query/relevance",
+	"internal/store/schedule", "internal/store/cost", "internal/schema",
+}
 
 func layerOf(path string) int {
 	if i := slices.IndexFunc(layers, func(layer string) bool { return strings.HasPrefix(path, module+layer) }); i >= 0 {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+	"testing"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -22,7 +23,33 @@ type postgres struct {
 	port          int
 }
 
-func newPostgres(dir string, port int) (*postgres, error) {
+// Postgres starts a PostgreSQL by itself, to compare answers with, and returns its URL. It lasts as long as the test.
+// Text is ordered by its bytes, and has Unicode's letter cases. If none is installed the test is skipped, unless HITHERTO_TEST_CLIENTS is set.
+func Postgres(t testing.TB) (url string) {
+	t.Helper()
+	if _, err := postgresPrograms(); err != nil && os.Getenv("HITHERTO_TEST_CLIENTS") == "" {
+		t.Skip(err)
+	}
+	check := func(err error) {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	port, err := FreeRange(t.Context(), 1)
+	check(err)
+	dir, err := os.MkdirTemp("", "hitherto-postgres-") // another user could not enter t.TempDir
+	check(err)
+	t.Cleanup(func() { check(os.RemoveAll(dir)) })
+	check(os.Chmod(dir, 0o711))
+	p, err := newPostgres(filepath.Join(dir, "postgres"), port, "--fsync=off", "--jit=off", "--timezone=UTC", "--log_min_messages=fatal")
+	check(err)
+	t.Cleanup(func() { check(p.kill()) })
+	check(p.initialize("--lc-ctype=C.UTF-8"))
+	check(p.start(t.Context()))
+	return p.url("postgres")
+}
+
+func newPostgres(dir string, port int, options ...string) (*postgres, error) {
 	programs, err := postgresPrograms()
 	if err != nil {
 		return nil, err
@@ -40,8 +67,8 @@ func newPostgres(dir string, port int) (*postgres, error) {
 		name: "PostgreSQL",
 		log:  dir + ".log",
 		command: func() *exec.Cmd {
-			return p.program("postgres", "-p", strconv.Itoa(port),
-				"-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=", "-c", "max_connections=300")
+			return p.program("postgres", append(options, "-p", strconv.Itoa(port),
+				"-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=", "-c", "max_connections=300")...)
 		},
 		serves: func(ctx context.Context) error { return p.exec(ctx, "SELECT pg_current_xact_id()") },
 		fatal:  syscall.SIGQUIT, // SIGKILL would leave its children running, and its shared memory allocated
@@ -70,8 +97,9 @@ func (p *postgres) program(name string, args ...string) *exec.Cmd {
 }
 
 // initialize skips only its own sync. The server's commits are synced as usual.
-func (p *postgres) initialize() error {
-	out, err := p.program("initdb", "--username=hitherto", "--auth=trust", "--locale=C", "--encoding=UTF8", "--no-sync").CombinedOutput()
+func (p *postgres) initialize(options ...string) error {
+	options = append(options, "--username=hitherto", "--auth=trust", "--locale=C", "--encoding=UTF8", "--no-sync")
+	out, err := p.program("initdb", options...).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("initdb: %w\n%s", err, out)
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/query/sqltree"
 	"github.com/hitherto-db/hitherto/internal/query/trino"
@@ -72,6 +73,7 @@ func NewRunner(s *store.Store, options Options) (*Runner, error) {
 		ReadDirs:    []string{s.TablesDir(), s.ScratchDir()},
 		Qualified:   qualifiedNames(),
 		Macros:      []string{sqltree.UnderFunction + "(path, root) AS " + schema.UnderSQL, sqltree.SearchedMacro},
+		Functions:   pgfunc.Functions,
 	})
 	if err != nil {
 		return nil, err

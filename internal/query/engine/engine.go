@@ -18,6 +18,7 @@ import (
 	duckdb "github.com/duckdb/duckdb-go-bindings"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -38,7 +39,8 @@ type Config struct {
 	// Qualified lists the names of the form schema.table that sessions will bind.
 	Qualified []string
 	// Macros are of the form name(parameters) AS expression.
-	Macros []string
+	Macros    []string
+	Functions []*pgfunc.Function
 }
 
 // Engine is an in-memory DuckDB with no tables of its own.
@@ -121,7 +123,8 @@ func (e *Engine) configure() error {
 		return err
 	}
 	defer s.Close()
-	return errors.Join(s.defineMaskFunction(), s.defineMatches(), s.defineShallow(), s.defineRowsFunction(), s.exec(strings.Join(statements, ";\n")))
+	return errors.Join(s.defineMaskFunction(), s.defineMatches(), s.defineShallow(), s.defineRowsFunction(),
+		s.defineFunctions(e.config.Functions), s.exec(strings.Join(statements, ";\n")))
 }
 
 // Close stops the engine, once all its sessions are closed.

@@ -11,6 +11,7 @@ import (
 
 	duckdb "github.com/duckdb/duckdb-go-bindings"
 
+	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -247,6 +248,10 @@ func (s *Session) failure(message string) error {
 	kind, rest, _ := strings.Cut(message, " Error: ")
 	if strings.HasPrefix(rest, unreadRows) {
 		return errors.New(rest)
+	}
+	if raised := pgfunc.Spelled(rest); raised != nil {
+		raised.Message, _, _ = strings.Cut(raised.Message, "\n\nLINE ")
+		return refusal.Errorf(refusal.BadSQL, "%w", raised)
 	}
 	switch kind {
 	case "Out of Memory":
