@@ -42,6 +42,8 @@ type Converter struct {
 	read        time.Time
 	// undated is the time of the rows that come before the file's first time.
 	undated schema.Value
+	// follows is File.Follows, or NULL.
+	follows schema.Value
 	before  before
 	ends    ends
 }
@@ -123,12 +125,17 @@ type File struct {
 	Read, Written time.Time
 	// First is the first time in a log. The rows before that take it, or else Written.
 	First time.Time
+	// Follows is the last time of the log before it was rotated. It places a start in an hour that the clocks repeat.
+	Follows time.Time
 }
 
 // Start begins the records of a file.
 func (c *Converter) Start(f File) error {
 	c.file, c.owner, c.read = f.Name, f.Owner, cmp.Or(f.Read, time.Now())
 	c.undated, c.before = schema.TimeValue(cmp.Or(f.First, f.Written, c.read)), before{}
+	if c.follows = (schema.Value{}); !f.Follows.IsZero() {
+		c.follows = schema.TimeValue(f.Follows)
+	}
 	c.options.Times.Now = cmp.Or(f.Written, c.options.Times.Now)
 	c.decoder.Unset()
 	// Settings and what is added here are not spelled as the file is.

@@ -38,7 +38,11 @@ func messageColumn(columns []schema.Column) string {
 // Decode returns the row that Add would add. Like Add, it takes the record for the next of its file.
 func (c *Converter) Decode(r *format.Record) (*format.Row, *format.RowError) {
 	if c.timeColumn != schema.None {
-		c.decoder.Date(c.timeColumn, c.before.time, c.missingTime())
+		previous := c.before.time
+		if previous.IsNull() {
+			previous = c.follows
+		}
+		c.decoder.Date(c.timeColumn, previous, c.missingTime())
 	}
 	row, problem := c.decodeLine(r)
 	if problem != nil {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"hash/maphash"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -67,6 +69,7 @@ func (c *checker) checkFile(ctx context.Context, f *file, r *records) (err error
 	if f.past, err = c.fetchPast(ctx, f); err != nil {
 		return err
 	}
+	f.follows = c.timeBefore(f)
 	if err := c.start(f); err != nil {
 		return err
 	}
@@ -82,6 +85,9 @@ func (c *checker) checkFile(ctx context.Context, f *file, r *records) (err error
 		if c.count(f, record, row, problem); problem != nil {
 			return nil //nolint:nilerr // it is to be quarantined
 		}
+		if err := c.checkEnding(f, record, row); err != nil {
+			return err
+		}
 		if !dated && !c.converter.LastTime().IsZero() {
 			dated, f.firstTime = true, c.converter.LastTime()
 		}
@@ -92,7 +98,7 @@ func (c *checker) checkFile(ctx context.Context, f *file, r *records) (err error
 		}
 		return nil
 	})
-	switch {
+	switch f.lastTime = c.converter.LastTime(); {
 	case err != nil:
 		return err
 	case badTime != nil && !dated && c.Dialect.Infers():
@@ -118,10 +124,28 @@ func (c *checker) count(f *file, record *format.Record, row *format.Row, problem
 	c.keys.add(row.Values)
 }
 
+// checkEnding notes a row that may be half of one. It refuses a row whose first half was stored under another key.
+func (c *checker) checkEnding(f *file, record *format.Record, row *format.Row) error {
+	if record.End != format.Ended {
+		f.openRow = c.keys.identity(row.Values)
+	}
+	p := f.past
+	if c.Again || !c.tables[0].Keyed() || !p.hasHalfRow() || p.chain.Records != p.match.state.Records {
+		return nil
+	}
+	if c.keys.identity(row.Values) != p.match.state.OpenRow {
+		return fmt.Errorf(halfRow+", with another key than it has now.\nDELETE that row, and load the file with --again", p.grownLine)
+	}
+	return nil
+}
+
 func (c *checker) checkPast(ctx context.Context, f *file, first *firstRow) (err error) {
 	p, t := f.past, c.tables[0]
-	if c.Again || t.ID == 0 || p.match != nil || p.chain.Records == 0 {
+	switch {
+	case c.Again, t.ID == 0, p.chain.Records == 0, p.match != nil && t.Keyed():
 		return nil
+	case p.match != nil:
+		return p.checkHalfRow()
 	}
 	if !t.Keyed() {
 		if err := cmp.Or(p.checkChanged(), p.checkShorter()); err != nil {
@@ -148,20 +172,30 @@ type keyTracker struct {
 	replaced, older int64
 }
 
-func (k *keyTracker) add(row []schema.Value) {
-	if !k.table.Keyed() {
-		return
-	}
+// keyOf is valid until it is called again.
+func (k *keyTracker) keyOf(row []schema.Value) []byte {
 	k.key = k.key[:0]
 	for _, column := range k.table.Key {
 		v := row[column]
 		k.key = append(binary.LittleEndian.AppendUint64(k.key, uint64(v.Word)+uint64(len(v.Bytes))), v.Bytes...)
 	}
+	return k.key
+}
+
+// identity is the same for rows that replace each other, in any load, and is never "".
+func (k *keyTracker) identity(row []schema.Value) string {
+	return fmt.Sprintf("%x", xxhash.Sum64(k.keyOf(row)))
+}
+
+func (k *keyTracker) add(row []schema.Value) {
+	if !k.table.Keyed() {
+		return
+	}
 	var at int64
 	if k.table.Time != schema.None {
 		at = row[k.table.Time].Word
 	}
-	hash := maphash.Bytes(k.seed, k.key)
+	hash := maphash.Bytes(k.seed, k.keyOf(row))
 	before, seen := k.times[hash]
 	if seen {
 		if k.replaced++; at < before {

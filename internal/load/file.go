@@ -25,8 +25,11 @@ type file struct {
 	name, path, owner string
 	// size is fixed at the start, so that a log that grows reads the same in each pass.
 	size int64
-	// modified is zero for a pipe, and firstTime unless a record has a time.
-	modified, firstTime time.Time
+	// modified is zero for a pipe, and firstTime and lastTime unless a record has a time.
+	modified, firstTime, lastTime time.Time
+	// older is the file of this load that was rotated away before it, or nil. follows is the last time before its own, or zero.
+	older   *file
+	follows time.Time
 	// spooled is set if path is a copy of a pipe.
 	spooled bool
 	// live is set if a program may still be writing to it.
@@ -36,6 +39,8 @@ type file struct {
 	// end is the number of the first record that is not to be loaded, from 1, or 0. first is the hash of the first record.
 	end   int64
 	first uint64
+	// openRow is the identity of its last row, if that has no line end.
+	openRow string
 	// past is what earlier loads have stored of it.
 	past *past
 }
@@ -100,7 +105,7 @@ func (l *loader) start(f *file) error {
 	if f.modified.Year() > 1980 && f.modified.Before(written) {
 		written = f.modified
 	}
-	return l.converter.Start(ingest.File{Name: f.name, Owner: f.owner, Read: l.began, Written: written, First: f.firstTime})
+	return l.converter.Start(ingest.File{Name: f.name, Owner: f.owner, Read: l.began, Written: written, First: f.firstTime, Follows: f.follows})
 }
 
 // pass calls read with the records of each file in turn.

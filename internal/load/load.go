@@ -14,9 +14,11 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/fileinfo"
 	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -57,6 +59,8 @@ type loader struct {
 	client  *client.Client
 	console Console
 	files   []*file
+	// written is fileinfo.BeingWritten, which is asked at most once.
+	written func() map[string]bool
 
 	survey *format.Survey
 	// tables are in the order of TableNames, so the records go to the first.
@@ -71,6 +75,7 @@ type loader struct {
 // Run loads files, of which "-" is standard input. With an error, the totals say what was stored before it.
 func Run(ctx context.Context, c *client.Client, paths []string, options Options, console Console) (Totals, error) {
 	l := &loader{Options: options, client: c, console: console, copies: map[string][]copyStream{}, began: time.Now()}
+	l.written = sync.OnceValue(fileinfo.BeingWritten)
 	defer l.closeFiles()
 	err := l.run(ctx, paths)
 	if refused, ok := errors.AsType[*ingest.OptionError](err); ok {
@@ -118,6 +123,7 @@ func (l *loader) run(ctx context.Context, paths []string) error {
 	if err := l.makeConverter(); err != nil {
 		return err
 	}
+	l.orderRotations()
 	latest, err := l.checkFiles(ctx)
 	if err != nil {
 		return fmt.Errorf("%w\nNothing was stored", err)

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -8,6 +9,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/hitherto-db/hitherto/internal/format"
 )
@@ -38,6 +40,11 @@ type copyState struct {
 	prefix
 	// Rejected counts the records of the prefix that became rejects.
 	Rejected int64 `json:"rejected,omitempty"`
+	// OpenRow is the identity of the prefix's last row, if that had no line end and so may be half a row.
+	OpenRow string `json:"open_row,omitempty"`
+	// Follows is the last time before the file's own, and Last that of the prefix.
+	Follows time.Time `json:"follows,omitzero"`
+	Last    time.Time `json:"last,omitzero"`
 	// Path is the nameStream of the file that was loaded last.
 	Path string `json:"path,omitempty"`
 	// Tables are those that have what follows from the prefix. The jobs of HTCondor can be dropped while the events stay.
@@ -110,6 +117,8 @@ type past struct {
 	// match has the longest prefix of the file, or is nil. continued is set if its last record has become longer.
 	match     *copyStream
 	continued bool
+	// grownLine is the number of that record's last line then, if the line itself has become longer, or else 0.
+	grownLine int64
 	// sample is of this file, and found has those of the path's sample that it has too.
 	sample sample
 	found  map[uint64]bool
@@ -160,11 +169,14 @@ func (p *past) add(r *format.Record, telling bool) {
 	}
 	for _, c := range p.ending[p.chain.Records] {
 		if c.state.Digest == p.chain.Digest {
-			p.match, p.continued = c, false
+			p.match, p.continued, p.grownLine = c, false, 0
 			return
 		}
 		if p.chain.continues(c.state.prefix, r) {
-			p.match, p.continued = c, true
+			p.match, p.continued, p.grownLine = c, true, 0
+			if !p.chain.byText || r.Raw[c.state.LastBytes] != '\n' {
+				p.grownLine = r.Line + int64(bytes.Count(r.Raw[:c.state.LastBytes], []byte("\n")))
+			}
 		}
 	}
 }
@@ -179,6 +191,20 @@ func (p *past) checkChanged() error {
 	}
 	return nil
 }
+
+// hasHalfRow reports whether an earlier load stored a row of what was only the start of a line.
+func (p *past) hasHalfRow() bool { return p.grownLine > 0 && p.match.state.OpenRow != "" }
+
+// checkHalfRow refuses to store a whole line beside its first half, which only a key could replace.
+func (p *past) checkHalfRow() error {
+	if p.hasHalfRow() {
+		return fmt.Errorf(halfRow+", and a table with no key cannot replace that row.\n"+
+			"Drop the table and load the file again. Or, to keep the half row too, load a file with only the lines from %[1]d on", p.grownLine)
+	}
+	return nil
+}
+
+const halfRow = "line %d was stored before it was finished"
 
 // checkShorter refuses an older copy of a file, of which it cannot be proved that every row is stored.
 func (p *past) checkShorter() error {

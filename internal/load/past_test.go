@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -139,8 +140,9 @@ func TestChangedFileIsRefusedWithoutAKey(t *testing.T) {
 	}
 }
 
+const left = "is left for the next load"
+
 func TestUnfinishedLastRecord(t *testing.T) {
-	const left = "is left for the next load"
 	c := serve(t, nil)
 	d := newDesk(t, c, "torn", "json")
 	d.load("app.log", `{"n":1}`+"\n"+`{"n":2`, left)
@@ -155,22 +157,72 @@ func TestUnfinishedLastRecord(t *testing.T) {
 	run(t, c, d.options, path)
 	d.has("count(message)", "1")
 
-	d = newDesk(t, c, "buffered", "")
-	text := "pad,n\n" + strings.Repeat("x", 4083) + ",1\nb,125\n"
-	d.load("a.csv", text[:4096], left)
-	d.load("a.csv", text, "resumed")
-	d.has("n", "1 125")
-
-	d = newDesk(t, c, "cut", "plain")
-	d.load("a.log", "hal", "")
-	d.load("a.log", "half\nnext\n", "took the start of")
-	d.load("a.log", "half\nnext\nlast\n", "resumed after the 2 records")
-	d.has("message", "hal half next last")
-
 	d = newDesk(t, c, "traces", "syslog")
 	d.load("messages", "Mar 15 14:20:05 web a: failed\n", "")
 	d.load("messages", "Mar 15 14:20:05 web a: failed\n\tat main\nMar 15 14:20:06 web a: up\n", "")
 	d.has("source, second(time), message", "web|5|failed web|5|\tat main web|6|up")
+}
+
+func TestFinishedFileNeedsNoLastLineEnd(t *testing.T) {
+	c := serve(t, nil)
+	d := newDesk(t, c, "block", "")
+	d.load("a.csv", "pad,n\n"+strings.Repeat("x", 4083)+",1\nb,12", "") // 4,096 bytes
+	d.has("n", "1 12")
+
+	d = newDesk(t, c, "trace", "access")
+	d.load("a.log", `h - - [03/Mar/2024:10:15:05 +0000] "GET / HTTP/1.1" 200 5`+"\n[error] oops", "")
+	d.has("count(*)", "2")
+}
+
+func TestLineIsLeftWhileItsWriterHasTheFileOpen(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux tells who writes to a file")
+	}
+	d := newDesk(t, serve(t, nil), "t", "")
+	for name, mode := range map[string]int{"logged.csv": os.O_WRONLY, "shown.csv": os.O_RDWR} {
+		opened, err := os.OpenFile(d.write(name, ""), mode, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer opened.Close() //nolint:errcheck // nothing is written
+	}
+	d.load("logged.csv", "n\n1\n12", left)
+	d.load("logged.csv", "n\n1\n125\n", "resumed")
+	d.load("shown.csv", "n\n7", "")
+	d.has("n", "1 125 7")
+}
+
+func TestStoredHalfLineRefusesTheWholeOne(t *testing.T) {
+	c := serve(t, nil)
+	d := newDesk(t, c, "log", "plain")
+	d.load("a.log", "hal", "")
+	d.load("a.log", "half\nnext\n", "!line 1 was stored before it was finished")
+	d.has("message", "hal")
+
+	d = newDesk(t, c, "data", "")
+	d.load("a.csv", "n\n1\n12", "")
+	d.load("b.csv", "n\n1\n125\n3\n", "!line 3 was stored before it was finished")
+	d.has("n", "1 12")
+
+	// A half that is no row is no obstacle.
+	d = newDesk(t, c, "rejected", "")
+	d.options.Quarantine = true
+	query(t, c, "CREATE TABLE rejected (ok BOOLEAN)")
+	d.load("a.csv", "ok\ntrue\nfal", "The first reject")
+	d.load("a.csv", "ok\ntrue\nfalse\n", "resumed")
+	d.has("ok", "true false")
+
+	// Nor is one that the whole line replaces.
+	d = newDesk(t, c, "keyed", "")
+	d.options.Key = []string{"k"}
+	d.load("a.csv", "k,n\na,1", "")
+	d.load("a.csv", "k,n\na,12\n", "")
+	d.load("b.csv", "n,k\n3,we", "")
+	d.load("b.csv", "n,k\n3,web\n", "!DELETE that row")
+	query(t, c, "DELETE FROM keyed WHERE k = 'we'")
+	d.options.Again = true
+	d.load("b.csv", "n,k\n3,web\n", "")
+	d.has("string_agg(k || n, ' ' ORDER BY k)", "a12 web3")
 }
 
 func TestLoadsAtOnceStoreEachRowOnce(t *testing.T) {

@@ -64,8 +64,8 @@ type sending struct {
 	*loader
 	file *file
 	plan
-	// sent counts records, and doubled is the line whose start an earlier load stored as a row, or 0.
-	sent, doubled int64
+	// sent counts records.
+	sent int64
 }
 
 func (s *sending) run(ctx context.Context, progress io.Writer) error {
@@ -98,7 +98,7 @@ func (l *loader) refreshPast(ctx context.Context, f *file) error {
 	if err != nil || l.Again || l.tables[0].Keyed() {
 		return err
 	}
-	return p.checkShorter()
+	return cmp.Or(p.checkShorter(), p.checkHalfRow())
 }
 
 // namePath comes before the rows, so that a file is known even if it is edited after a load that was stopped.
@@ -174,7 +174,14 @@ func (s *sending) cutBatches(r *records, emit func(*batch) error) (earlier inges
 			return f.past.match.state // a replay that is stopped starts again
 		}
 		rejected += b.Rejected
-		return copyState{stateVersion, read.prefix, earlier.Rejected + rejected, f.past.path.name, s.tableIDs()}
+		next := copyState{
+			Version: stateVersion, prefix: read.prefix, Rejected: earlier.Rejected + rejected,
+			Follows: f.follows, Last: s.converter.LastTime(), Path: f.past.path.name, Tables: s.tableIDs(),
+		}
+		if read.Unended {
+			next.OpenRow = f.openRow
+		}
+		return next
 	}
 	err = r.each(func(record *format.Record) error {
 		if s.isFull(b.size) {
@@ -229,11 +236,7 @@ var errContinued = errors.New("these lines go on from a record that is stored")
 
 // restOf returns what to store of a record that has become longer: the lines that it has gained, or all of it if its last line has.
 func (s *sending) restOf(r *format.Record, b *batch) *format.Record {
-	if s.tables[0].Keyed() {
-		return r
-	}
-	if s.Dialect == nil || r.Raw[s.storedBytes] != '\n' {
-		s.doubled = r.Line
+	if s.tables[0].Keyed() || s.file.past.grownLine > 0 {
 		return r
 	}
 	s.passOver(r, b)
@@ -252,16 +255,12 @@ func (s *sending) add(r *format.Record, out *ingest.Parts) error {
 	return nil
 }
 
-func (s *sending) notes() (notes []string) {
+func (s *sending) notes() []string {
 	switch name := s.file.name; {
 	case s.sent == 0:
-		notes = append(notes, name+" was already loaded into this table, so no row was stored twice; --again loads it anyway")
+		return []string{name + " was already loaded into this table, so no row was stored twice; --again loads it anyway"}
 	case s.stored > 0:
-		notes = append(notes, fmt.Sprintf("%s: resumed after the %s already loaded", name, terminal.Count(s.stored, "record")))
+		return []string{fmt.Sprintf("%s: resumed after the %s already loaded", name, terminal.Count(s.stored, "record"))}
 	}
-	if s.doubled > 0 {
-		const cut = "Warning: an earlier load took the start of %s line %d for all of it. The whole line is stored now, beside that."
-		notes = append(notes, fmt.Sprintf(cut, s.file.name, s.doubled))
-	}
-	return notes
+	return nil
 }

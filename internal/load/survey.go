@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/format"
@@ -11,12 +12,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/refusal"
 )
 
-const (
-	// liveFor is how long after its last change a file's writer may still be about to finish a line.
-	liveFor = time.Hour
-	// blockBytes is what a writer that buffers writes at a time, wherever that ends.
-	blockBytes = 4096
-)
+// liveFor is how long after its last change a log's writer may still be about to finish a record.
+const liveFor = time.Hour
 
 func (l *loader) surveyFiles(ctx context.Context) error {
 	l.survey = l.NewSurvey(l.tables[0])
@@ -80,12 +77,19 @@ func (l *loader) surveyFile(ctx context.Context, f *file, r *records) (notes []s
 	return []string{fmt.Sprintf(note, total.Row.Line, refusal.Excerpt(total.Row.Raw))}, err
 }
 
-// beingWritten needs more of a sign than a missing line end, which many a finished file lacks.
+// beingWritten needs proof, since many a finished file has no last line end.
 func (l *loader) beingWritten(f *file, last *format.Record) bool {
-	if last.End == format.Ended || !f.live {
+	if last.End == format.Ended || f.spooled {
 		return false
 	}
+	if l.Dialect != nil && last.End == format.CutShort && f.live {
+		return true
+	}
+	// In this order, a writer that has just closed the file is not missed.
+	path, _ := filepath.Abs(f.path)
+	if path, err := filepath.EvalSymlinks(path); err == nil && l.written()[path] {
+		return true
+	}
 	info, err := os.Stat(f.path)
-	hasGrown := err == nil && info.Size() > f.size
-	return hasGrown || f.size%blockBytes == 0 || l.Dialect != nil && last.End == format.CutShort
+	return err == nil && info.Size() > f.size
 }

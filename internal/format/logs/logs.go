@@ -160,7 +160,7 @@ func (d *Dialect) Piece(header, text []byte, first int64) format.Reader {
 }
 
 func (d *Dialect) read(lines *format.Lines) format.Reader {
-	r := &reader{Lines: lines, end: lineEnd}
+	r := &reader{Lines: lines}
 	if d.first != nil {
 		r.joins = func(_, line []byte) bool { return !d.first.Match(line) }
 	}

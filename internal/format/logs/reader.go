@@ -15,7 +15,7 @@ type reader struct {
 	joins func(record, line []byte) bool
 	// split returns the length of the first record in text that may hold several. If it is nil, none does.
 	split func(text []byte) int
-	// end judges a record that has no line end.
+	// end judges a record that has no line end. It is nil unless the format shows where a record ends.
 	end func(*format.Record) format.End
 
 	// ahead is a line that was read and did not join, and rest is what split has left over.
@@ -50,16 +50,11 @@ func (r *reader) Next() (*format.Record, error) {
 	} else if r.ahead == nil && errors.Is(problem, errCutEvent) {
 		r.record.End = format.CutShort
 	} else if r.rest.Unended {
-		r.record.End = r.end(&r.record)
+		if r.record.End = format.Unended; r.end != nil {
+			r.record.End = r.end(&r.record)
+		}
 	}
 	return &r.record, nil
-}
-
-func lineEnd(r *format.Record) format.End {
-	if r.Problem == nil || errors.Is(r.Problem, errNotLogfmt) {
-		return format.Unended
-	}
-	return format.CutShort
 }
 
 func jsonEnd(r *format.Record) format.End {
