@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
@@ -17,7 +18,7 @@ type rejects struct {
 	table, source, output string
 }
 
-const chosenRejects = " FROM hitherto.rejects WHERE ($1 = '' OR lower(table_name) = lower($1)) AND ($2 = '' OR source = $2)"
+const chosenRejects = " FROM hitherto.rejects WHERE " + db.RejectsOf
 
 func rejectsCommand() *cobra.Command {
 	var conn connection

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/access"
 	"github.com/hitherto-db/hitherto/internal/live/origin"
 	"github.com/hitherto-db/hitherto/internal/live/watch"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -142,6 +143,11 @@ func (db *DB) Tables() schema.Tables { return db.store.Head().Tables }
 // Position returns a stream's last numbered upload, with Batch 0 if it has none.
 func (db *DB) Position(source, stream string) recency.Position {
 	return db.store.Head().Sources.Position(source, stream)
+}
+
+// PositionFor is Position among the streams of a token.
+func (db *DB) PositionFor(by access.Grant, source, stream string) recency.Position {
+	return db.Position(source, recency.PositionName(by.Sources, source, stream))
 }
 
 // Now reads the database's clock.

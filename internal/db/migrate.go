@@ -19,6 +19,10 @@ func (db *DB) splitRecency(ctx context.Context) error {
 	if len(names) == 0 {
 		return nil
 	}
+	// Sources that are not split are also the sign that this is yet to be done.
+	if err := db.copyStreams(ctx); err != nil {
+		return err
+	}
 	tables := make(map[string][]string, len(names))
 	for _, t := range head.Tables.Sourced() {
 		sql := fmt.Sprintf("SELECT DISTINCT %s FROM %s", t.QuotedNames([]int{t.Source}), schema.QuoteName(t.Name))
@@ -39,6 +43,24 @@ func (db *DB) splitRecency(ctx context.Context) error {
 		for _, name := range names {
 			e.Split(name, tables[name])
 		}
+		return nil
+	})
+	return err
+}
+
+// copyStreams lets the senders whose tokens have patterns go on from where they were.
+func (db *DB) copyStreams(ctx context.Context) error {
+	var patterns []string
+	for _, t := range db.Tokens() {
+		if t.Sources != "" {
+			patterns = append(patterns, t.Sources)
+		}
+	}
+	if len(patterns) == 0 {
+		return nil
+	}
+	_, err := db.store.EditSources(ctx, func(e *recency.Edit, _ schema.Tables) error {
+		e.CopyStreams(patterns)
 		return nil
 	})
 	return err

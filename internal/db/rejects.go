@@ -43,6 +43,9 @@ func (u *Upload) addSentReject(row []schema.Value) error {
 // Rejected yields the number of rejects of each table that has any. Those that name no table are under "".
 func (db *DB) Rejected() iter.Seq2[string, int64] { return db.store.Head().Sources.RejectedByTable() }
 
+// RejectsOf is the condition for the rejects of the table $1 and the source $2. Either may be empty for all.
+const RejectsOf = "($1 = '' OR lower(table_name) = lower($1)) AND ($2 = '' OR source = $2)"
+
 // rejectChoice is a condition on hitherto.rejects, as in a DELETE.
 type rejectChoice struct {
 	alias, where string

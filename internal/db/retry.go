@@ -24,7 +24,7 @@ type Retried struct {
 // RetryRejects moves into their tables, in one upload, the rejects that now fit. A table or a source that is not "" narrows it to theirs.
 // The rows move no recency, and mostly count as late.
 func (db *DB) RetryRejects(ctx context.Context, table, source string) (Retried, error) {
-	choice := rejectChoice{"rejects", "($1 = '' OR lower(table_name) = lower($1)) AND ($2 = '' OR source = $2)", query.Request{
+	choice := rejectChoice{"rejects", RejectsOf, query.Request{
 		Params: []schema.Value{schema.TextValue(table), schema.TextValue(source)},
 	}}
 	if err := db.CatchUp(ctx); err != nil {

@@ -1,6 +1,8 @@
 package db_test
 
 import (
+	"fmt"
+	"os"
 	"testing"
 	"time"
 
@@ -149,5 +151,26 @@ func nameIsTakenOnce(t *testing.T) {
 		}
 		h.must(first)
 		h.wantRefusal(second, refusal.Exists, "exists already")
+	}
+}
+
+// The sample has a stream with no source, which was written with one of its two tokens that have patterns.
+func TestPatternsKeepTheirStreamsThroughTheUpgrade(t *testing.T) {
+	backup, err := os.ReadFile("testdata/patterns1.tar")
+	if err != nil {
+		t.Fatal(err)
+	}
+	h, _ := open(t, db.Options{}).restore(backup)
+	web := access.Grant{Role: access.Write, Sources: "web-%"}
+	h.send(db.UploadOptions{By: web, Stream: "logs", Batch: 2, Interval: time.Hour}, "lines", "host\nweb-1\n")
+	h.send(db.UploadOptions{By: access.Grant{Role: access.Write, Sources: "db-%"}, Stream: "logs", Batch: 2}, "lines", "host\ndb-1\n")
+	for range 2 {
+		for pattern, want := range map[string]string{"web-%": "2 read to 7", "": "1 read to 7", "new-%": "0 "} {
+			if p := h.PositionFor(access.Grant{Sources: pattern}, "", "logs"); fmt.Sprint(p.Batch, " ", p.State) != want {
+				t.Errorf("%q has %+v, want %s", pattern, p, want)
+			}
+		}
+		h.flush(catalog.Authority)
+		h.reopen()
 	}
 }

@@ -46,9 +46,10 @@ func (d *Decoder) Quick(reader Reader) (row *Row, size int) {
 	return &d.row, size
 }
 
-// startsOrdinaryRow reports whether a first field rules out a blank row and a header.
+// startsOrdinaryRow reports whether a first field rules out a blank row, a header and a total.
 func (r *csvReader) startsOrdinaryRow(first []byte) bool {
-	return len(first) > 0 && ' ' < first[0] && first[0] < utf8.RuneSelf && string(first) != string(r.names[0])
+	return len(first) > 0 && ' ' < first[0] && first[0] < utf8.RuneSelf && string(first) != string(r.names[0]) &&
+		!isTotalLabel(bytes.TrimSpace(first))
 }
 
 func (d *Decoder) takeQuickly(column int, f *Field) (ok bool) {

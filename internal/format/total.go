@@ -28,7 +28,7 @@ func NewTotal(reader Reader, r *Record) *Total {
 	if _, isCSV := reader.(*csvReader); !isCSV {
 		return nil
 	}
-	first := slices.IndexFunc(r.Fields, func(f Field) bool { return !isBlank(f) })
+	first := labelOf(r)
 	if first < 0 || len(r.Fields) == 1 || !isTotalLabel(bytes.TrimSpace(r.Fields[first].Text)) {
 		return nil
 	}
@@ -38,6 +38,11 @@ func NewTotal(reader Reader, r *Record) *Total {
 		t.Row.Fields[i].Text = bytes.Clone(r.Fields[i].Text)
 	}
 	return t
+}
+
+// labelOf returns the place of a row's first value, or -1.
+func labelOf(r *Record) int {
+	return slices.IndexFunc(r.Fields, func(f Field) bool { return !isBlank(f) })
 }
 
 // isTotalLabel spares most rows the pattern.

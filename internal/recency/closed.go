@@ -44,6 +44,22 @@ func (t *closedStreams) find(source ID, name string) closedStream {
 	return closedStream{began: Never}
 }
 
+// each visits the streams of a source.
+func (t *closedStreams) each(source ID, visit func(*closedStream)) {
+	if t == nil {
+		return
+	}
+	if t.source >= source {
+		t.left.each(source, visit)
+	}
+	if t.source == source {
+		visit(t.closedStream)
+	}
+	if t.source <= source {
+		t.right.each(source, visit)
+	}
+}
+
 // with returns a version that has c. Its root is always a new node, which the caller may still change.
 func (t *closedStreams) with(c *closedStream) *closedStreams {
 	if t == nil {

@@ -14,6 +14,8 @@ import (
 type Delivery struct {
 	// Source and Stream say whose batches these are. Either may be "".
 	Source, Stream string
+	// Pattern is that of the sender's token, if it has one. See PositionName.
+	Pattern string
 	// Batch is the upload's number in its stream, or 0 if it has none.
 	Batch int64
 	Content
@@ -35,6 +37,17 @@ type Delivery struct {
 	// Deletes has the tables from which it deletes, each with the source that owns those keys, or "" if none does.
 	Deletes map[Pair]bool
 }
+
+// PositionName returns the name under which a stream's position is kept. A source has its own streams, and so has
+// a pattern of sources, for those that name none. The two are parted by a line feed, which no name can have.
+func PositionName(pattern, source, stream string) string {
+	if pattern == "" || source != "" {
+		return stream
+	}
+	return pattern + "\n" + stream
+}
+
+func (d Delivery) positionName() string { return PositionName(d.Pattern, d.Source, d.Stream) }
 
 // Vouch says how far a source has got.
 type Vouch struct {
@@ -85,7 +98,7 @@ func (e *Edit) Duplicate(d Delivery) (Position, error) {
 	if d.Batch == 0 {
 		return Position{}, nil
 	}
-	switch last := e.next.Position(d.Source, d.Stream); {
+	switch last := e.next.Position(d.Source, d.positionName()); {
 	case d.Batch == last.Batch+1:
 		return Position{}, nil
 	case d.Batch == last.Batch && d.Digest == last.Digest:
@@ -105,14 +118,14 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps 
 	}
 	var position *Position
 	if d.Batch > 0 {
-		position = &Position{d.Batch, seq, d.Content, e.next.Position(d.Source, d.Stream).State}
+		position = &Position{d.Batch, seq, d.Content, e.next.Position(d.Source, d.positionName()).State}
 		if d.State != nil {
 			position.State = *d.State
 		}
 	}
 	began := max(now, restored+1)
 	if d.Batch > 1 {
-		began = e.next.closed.find(e.next.names.find(d.Source), d.Stream).began
+		began = e.next.closed.find(e.next.names.find(d.Source), d.positionName()).began
 	}
 	// The sender of an open stream keeps to its name, since the old one would hold its source back.
 	isNew := restored != Never && began > restored && d.Interval == 0
@@ -141,7 +154,7 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps 
 		})
 	}
 	if position != nil {
-		e.setPosition(d.Source, name, position, began)
+		e.setPosition(d.Source, unique.Make(d.positionName()), position, began)
 	}
 	for _, p := range d.Retried {
 		e.change(p.Source, forever, func(s *source) { s.addTable(e.tableID(p.Table)).member = true })

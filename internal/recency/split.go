@@ -1,6 +1,10 @@
 package recency
 
-import "slices"
+import (
+	"slices"
+	"strings"
+	"unique"
+)
 
 // Unsplit returns the sources that were stored with one recency for all tables, and still have that.
 func (r *Registry) Unsplit() (names []string) {
@@ -41,6 +45,21 @@ func (e *Edit) Split(name string, tables []string) {
 			s.streams[i].narrowed, s.streams[i].promised = true, Never
 		}
 		s.scope, s.promised = ownTables, Never
+	})
+}
+
+// CopyStreams gives each of some patterns its own copy of the streams that name no source, which format 1 had one set of.
+// Nothing says whose each was. A second call copies only what the first has not.
+func (e *Edit) CopyStreams(patterns []string) {
+	e.next.closed.each(e.next.names.find(""), func(c *closedStream) {
+		if c.began != Never || strings.Contains(c.name, "\n") {
+			return
+		}
+		for _, pattern := range patterns {
+			if name := PositionName(pattern, "", c.name); e.next.Position("", name).Batch == 0 {
+				e.setPosition("", unique.Make(name), &c.position, Never)
+			}
+		}
 	})
 }
 

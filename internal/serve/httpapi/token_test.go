@@ -105,6 +105,29 @@ func TestRolesLimitStatements(t *testing.T) {
 	admin.want("404", "POST /v1/tables/hitherto.tokens/rows", `{"name": "x", "role": "admin"}`)
 }
 
+func TestPatternsShareNoStreams(t *testing.T) {
+	admin := startGuarded(t)
+	holder := func(name, pattern string) server {
+		return admin.as(client.Token{Name: name, Role: "write", Sources: pattern})
+	}
+	web, other := holder("web", "m1%"), holder("other", "m%")
+	for _, s := range []server{admin, web, other} {
+		s.want(`"batch":0`, "GET /v1/streams?stream=s", "")
+		part := client.Part{Table: "notes", Body: strings.NewReader("host,note\nm1,a\n")}
+		receipt, err := s.Upload(t.Context(), client.Upload{Stream: "s", Batch: 1, State: s.Token, Parts: []client.Part{part}})
+		if s.must(err); receipt.Duplicate {
+			t.Error("another's batch made this one a duplicate")
+		}
+	}
+	admin.wantRows("SELECT count(*) FROM notes", "[[3]]")
+	admin.must(admin.RevokeToken(t.Context(), "web"))
+	for state, s := range map[string]server{admin.Token: admin, other.Token: other, web.Token: holder("next", "m1%")} {
+		s.want(state, "GET /v1/streams?stream=s", "")
+		s.want(`"duplicate":false`, "POST /v1/tables/notes/rows?stream=s&batch=2", "host,note\nm1,b\n")
+		s.want(`"duplicate":true`, "POST /v1/tables/notes/rows?stream=s&batch=2", "host,note\nm1,b\n")
+	}
+}
+
 func TestBoundTokenChangesOnlyItsOwnSources(t *testing.T) {
 	admin := startGuarded(t)
 	admin.wantSQL("200", "CREATE TABLE rooms (name TEXT)")

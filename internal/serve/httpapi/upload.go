@@ -251,6 +251,6 @@ func (a *api) stream(_ http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := a.db.Position(source, params.Get("stream"))
+	p := a.db.PositionFor(grantOf(r), source, params.Get("stream"))
 	return client.Stream{Batch: p.Batch, Seq: int64(p.Seq), State: p.State}, nil
 }
