@@ -43,6 +43,7 @@ type content struct {
 }
 
 func open(f *file) (*content, error) {
+	beforeCall()
 	opened, err := fileinfo.Open(string(f.path))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errMoved
@@ -58,6 +59,7 @@ func open(f *file) (*content, error) {
 }
 
 func (c *content) identify(f *file) error {
+	beforeCall()
 	info, err := c.file.Stat()
 	if err != nil {
 		return err
@@ -75,6 +77,7 @@ func (c *content) identify(f *file) error {
 
 func (c *content) magic() ([]byte, error) {
 	start := make([]byte, len(xzMagic))
+	beforeCall()
 	n, err := readAt(c.file, start, 0)
 	return start[:n], err
 }
@@ -88,6 +91,7 @@ func (c *content) rest() { c.stream, c.recent, c.read = nil, nil, 0 }
 
 // ReadAt implements io.ReaderAt. In a compressed file it is quick only at or after the start of the last read.
 func (c *content) ReadAt(b []byte, at int64) (int, error) {
+	beforeCall()
 	if !c.packed {
 		return c.file.ReadAt(b, at)
 	}

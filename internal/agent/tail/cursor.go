@@ -53,6 +53,9 @@ func (c *cursor) rotated() bool {
 	return c.stray || c.Packed || c.Path != "" && filepath.Base(string(c.Path)) != filepath.Base(string(c.Name))
 }
 
+// vanished reports whether the file has been deleted, or cannot be found.
+func (c *cursor) vanished() bool { return c.lost > 0 || c.unlinked }
+
 // end returns where the content ended when it was last surveyed.
 func (c *cursor) end() int64 {
 	switch {
@@ -63,6 +66,10 @@ func (c *cursor) end() int64 {
 	}
 	return c.Size
 }
+
+// exhaust notes that no text follows the cursor. A compressed file is then done with,
+// unless it had none: it could not be known again if its compressor has yet to finish.
+func (c *cursor) exhaust() { c.Done, c.blank = c.Packed && c.Head.Size > 0, true }
 
 // pending reports whether bytes are known that have not been read.
 func (c *cursor) pending() bool { return c.Offset < c.end() }

@@ -4,6 +4,7 @@ package tail
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/json"
 	"fmt"
@@ -26,13 +27,15 @@ type follower struct {
 	tailer *Tailer
 	saved  []byte
 	ahead  time.Duration
+	// stopped, if it is set, takes the place of the machine's clock.
+	stopped time.Time
 	// rank is that of the rule which is being read.
 	rank int
 	// got has the records read, each as its fields' values, and the rejects.
 	got []string
 }
 
-func (f *follower) now() time.Time { return time.Now().Add(f.ahead) }
+func (f *follower) now() time.Time { return cmp.Or(f.stopped, time.Now()).Add(f.ahead) }
 
 func (f *follower) start() (err error) {
 	f.stop()
@@ -116,18 +119,24 @@ func pack(from, to string) error {
 	if err != nil {
 		return err
 	}
-	var packed bytes.Buffer
-	var w io.WriteCloser = gzip.NewWriter(&packed)
-	switch filepath.Ext(to) {
-	case ".zst":
-		w, _ = zstd.NewWriter(&packed)
-	case ".xz":
-		w, _ = xz.NewWriter(&packed)
-	}
-	_, _ = w.Write(text)
-	_ = w.Close()
-	if err := os.WriteFile(to, packed.Bytes(), 0o600); err != nil {
+	if err := os.WriteFile(to, packed(text, filepath.Ext(to)), 0o600); err != nil {
 		return err
 	}
 	return os.Chtimes(to, info.ModTime(), info.ModTime())
+}
+
+func packed(text []byte, extension string) []byte {
+	var b bytes.Buffer
+	var w io.WriteCloser
+	switch extension {
+	case ".zst":
+		w, _ = zstd.NewWriter(&b)
+	case ".xz":
+		w, _ = xz.NewWriter(&b)
+	default:
+		w, _ = gzip.NewWriterLevel(&b, gzip.HuffmanOnly)
+	}
+	_, _ = w.Write(text)
+	_ = w.Close()
+	return b.Bytes()
 }

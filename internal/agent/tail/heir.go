@@ -11,7 +11,8 @@ func (m *family) findHeir(c *cursor, least kinship) {
 	var heir *file
 	var best kinship
 	for _, f := range m.unknown {
-		if f.cursor != nil || f.info.Size() == 0 || f.naming == unrotated && c.Path != "" {
+		inPlace := f.path == c.home() && c.Path == ""
+		if f.cursor != nil || f.info.Size() == 0 || !inPlace && !f.packedName() && (f.naming == unrotated || f.home != c.home()) {
 			continue
 		}
 		k, err := m.kinship(c, f)
@@ -20,7 +21,8 @@ func (m *family) findHeir(c *cursor, least kinship) {
 		case err != nil:
 			m.fail(m.home, err)
 			f.cursor = c // until it is shown to be another, it is not to be read anew
-		case k > best:
+		// While a file is compressed, the original is the heir, or it would be taken for a new file.
+		case k > best, k == best && heir != nil && unpackedName(string(heir.path)) == string(f.path):
 			heir, best = f, k
 		}
 	}

@@ -136,6 +136,7 @@ func (l *listing) dir(path string, r *rule) *directory {
 	d := l.dirs[path]
 	if d == nil {
 		d = &directory{homes: map[string]way{}}
+		beforeCall()
 		d.entries, d.err = os.ReadDir(path)
 		l.dirs[path] = d
 	}
@@ -246,8 +247,17 @@ func (l *listing) addFiles(dir string, d *directory) {
 	}
 }
 
+// root returns the home that a family would have, if every name that a pattern matches were there.
+func (l *listing) root(home name) name {
+	dir, base := filepath.Split(string(home))
+	d := l.dirs[filepath.Clean(dir)]
+	root, _ := rotatedFrom(base, func(home string) bool { return d != nil && d.match(home).rule != nil })
+	return name(dir + root)
+}
+
 func (l *listing) addFile(f file) {
 	var err error
+	beforeCall()
 	if f.info, err = os.Lstat(string(f.path)); err == nil {
 		f.id, err = fileinfo.IDOf(string(f.path), f.info)
 	}
@@ -304,6 +314,7 @@ func (l *listing) search(c *cursor) *file {
 	if d.all == nil {
 		d.all = map[fileinfo.ID]fs.FileInfo{}
 		for _, entry := range d.entries {
+			beforeCall()
 			if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
 				if id, err := fileinfo.IDOf(filepath.Join(dir, entry.Name()), info); err == nil {
 					d.all[id] = info

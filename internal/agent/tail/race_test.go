@@ -5,12 +5,12 @@ package tail
 import (
 	"flag"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -18,20 +18,24 @@ import (
 )
 
 var (
-	seeds     = flag.Int("seeds", 6, "how many seeds the random test tries")
+	seeds     = flag.Int("seeds", 50, "how many seeds the random test tries")
 	firstSeed = flag.Int("seed", 1, "the first seed")
 )
 
-// rotator writes numbered lines, and rotates them in every way.
+// tick is the step in which a file system's clock goes.
+const tick = 4 * time.Millisecond
+
+// rotator writes numbered lines, and rotates them in every way. It yields after each of its calls to the file system.
 type rotator struct {
 	*testing.T
 	random *rand.Rand
-	path   string
-	file   *os.File
+	now    func() time.Time
+	yield  func(string) bool
+	// path is where the writer's file is, which at first is home.
+	home, path string
+	file       *os.File
 	// kept is the number of rotated files.
 	kept int
-
-	mu sync.Mutex
 	// written has an instant after the writing of each line.
 	written []time.Time
 }
@@ -42,82 +46,145 @@ func (r *rotator) must(err error) {
 	}
 }
 
+// did ends a step, which may have changed the content of a file.
+func (r *rotator) did(err error, what, changed string) {
+	if r.must(err); changed != "" {
+		r.must(os.Chtimes(changed, time.Time{}, r.now().Truncate(tick)))
+	}
+	r.yield(what)
+}
+
 func (r *rotator) open() {
 	var err error
 	// Without O_APPEND a truncation leaves a hole.
-	r.file, err = os.OpenFile(r.path, os.O_WRONLY|os.O_CREATE|[]int{0, os.O_APPEND}[r.random.IntN(2)], 0o600)
-	r.must(err)
+	r.file, err = os.OpenFile(r.home, os.O_WRONLY|os.O_CREATE|[]int{0, os.O_APPEND}[r.random.IntN(2)], 0o600)
+	r.path = r.home
+	r.did(err, "create "+filepath.Base(r.path), r.path)
+}
+
+// put writes a text in two steps.
+func (r *rotator) put(f *os.File, path, text string) {
+	cut := r.random.IntN(len(text) + 1)
+	for _, half := range []string{text[:cut], text[cut:]} {
+		if half != "" {
+			_, err := f.WriteString(half)
+			r.did(err, fmt.Sprintf("write %d bytes to %s", len(half), filepath.Base(path)), path)
+		}
+	}
 }
 
 func (r *rotator) write(lines int) {
 	for range lines {
-		line := fmt.Sprintf("%d %s\n", len(r.written), strings.Repeat("x", r.random.IntN(1+r.random.IntN(400))))
-		cut := r.random.IntN(len(line))
-		for _, half := range []string{line[:cut], line[cut:]} {
-			_, err := r.file.WriteString(half)
-			r.must(err)
+		r.put(r.file, r.path, fmt.Sprintf("%d %s\n", len(r.written), strings.Repeat("x", r.random.IntN(1+r.random.IntN(900)))))
+		r.written = append(r.written, r.now())
+	}
+}
+
+func (r *rotator) create(path string, text []byte) {
+	f, err := os.Create(path)
+	r.did(err, "create "+filepath.Base(path), path)
+	r.put(f, path, string(text))
+	r.must(f.Close())
+}
+
+func (r *rotator) rename(from, to string) {
+	for _, extension := range []string{"", ".gz"} {
+		if os.Rename(from+extension, to+extension) == nil {
+			r.did(nil, "rename "+filepath.Base(from+extension), "")
 		}
-		r.mu.Lock()
-		r.written = append(r.written, time.Now())
-		r.mu.Unlock()
 	}
 }
 
 func (r *rotator) rotate() {
-	numbered := func(n int) string { return r.path + "." + strconv.Itoa(n) }
+	numbered := func(n int) string { return r.home + "." + strconv.Itoa(n) }
 	for n := r.kept; n > 0; n-- {
-		if os.Rename(numbered(n), numbered(n+1)) != nil {
-			r.must(os.Rename(numbered(n)+".gz", numbered(n+1)+".gz"))
-		}
+		r.rename(numbered(n), numbered(n+1))
 	}
 	if r.kept++; r.random.IntN(2) == 0 {
-		text, err := os.ReadFile(r.path)
+		text, err := os.ReadFile(r.home)
 		r.must(err)
-		r.must(os.WriteFile(numbered(1), text, 0o600))
-		r.must(os.Truncate(r.path, 0))
+		r.create(numbered(1), text)
+		r.did(os.Truncate(r.home, 0), "truncate", r.home)
 	} else {
-		r.must(os.Rename(r.path, numbered(1)))
+		r.rename(r.home, numbered(1))
+		r.path = numbered(1)
 		r.write(r.random.IntN(3))
 		r.must(r.file.Close())
 		r.open()
 	}
-	if n := 1 + r.random.IntN(3); r.random.IntN(2) == 0 && pack(numbered(n), numbered(n)+".gz") == nil {
-		r.must(os.Remove(numbered(n)))
+	plain := numbered(1 + r.random.IntN(3))
+	if info, err := os.Stat(plain); err == nil && r.random.IntN(2) == 0 {
+		text, err := os.ReadFile(plain)
+		r.must(err)
+		r.create(plain+".gz", packed(text, ".gz"))
+		// Some compressors keep only the seconds.
+		kept := info.ModTime().Truncate([]time.Duration{tick, time.Second}[r.random.IntN(2)])
+		r.did(os.Chtimes(plain+".gz", time.Time{}, kept), "date "+filepath.Base(plain)+".gz", "")
+		r.did(os.Remove(plain), "remove "+filepath.Base(plain), "")
 	}
 }
 
-// TestRotationRacesWithReading has a writer rotate without pause, while a Tailer reads in small steps and is restarted.
+func (r *rotator) steps(yield func(string) bool) {
+	r.yield = yield
+	r.open()
+	for range 6 {
+		r.write(r.random.IntN(1 + r.random.IntN(8)))
+		r.rotate()
+	}
+	r.must(r.file.Close())
+}
+
+// TestRotationRacesWithReading lets a writer rotate between any two of a Tailer's calls, while that reads in small steps and is restarted.
 func TestRotationRacesWithReading(t *testing.T) {
+	defer func(was func()) { beforeCall = was }(beforeCall)
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) { race(t, uint64(seed)) })
+	}
+	for name, seed := range map[string]uint64{
+		"truncated before its head is taken":         8890,
+		"copy is finished after it is opened":        4841,
+		"heir is being compressed":                   1324,
+		"empty file is being compressed":             1668,
+		"app.log.1 is seen alone, and then its copy": 153,
+	} {
+		t.Run(name, func(t *testing.T) { race(t, seed) })
 	}
 }
 
 func race(t *testing.T, seed uint64) {
-	r := &rotator{T: t, random: rand.New(rand.NewPCG(seed, 1)), path: filepath.Join(t.TempDir(), "app.log")}
+	home := filepath.Join(t.TempDir(), "app.log")
 	dialect, _ := logs.New("plain", "", "")
-	f := &follower{rules: []Rule{{Pattern: r.path + []string{"", "*"}[seed%2], Dialect: dialect, Hold: testHold}}}
-	r.open()
+	f := &follower{
+		rules:   []Rule{{Pattern: home + []string{"", "*"}[seed%2], Dialect: dialect, Hold: testHold}},
+		stopped: time.Date(2006, 3, 15, 14, 20, 0, 0, time.UTC),
+	}
+	r := &rotator{T: t, random: rand.New(rand.NewPCG(seed, 1)), now: f.now, home: home}
+	step, stop := iter.Pull(r.steps)
+	defer stop()
+	_, running := step()
+	beforeCall = func() {}
 	r.must(f.start())
 	defer f.stop()
 	f.catchUp()
 
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		for range 25 {
-			for range r.random.IntN(4) {
-				r.write(r.random.IntN(1 + r.random.IntN(60)))
-				time.Sleep(time.Duration(r.random.IntN(3000)) * time.Microsecond)
-			}
-			r.rotate()
+	// The writer gets a turn before one call in so many, and then mostly takes a few steps.
+	random := rand.New(rand.NewPCG(seed, 2))
+	rarity, longest, pace := 2<<random.IntN(6), 2<<random.IntN(6), 10*time.Microsecond<<random.IntN(10)
+	beforeCall = func() {
+		f.ahead += time.Microsecond
+		if random.IntN(rarity) > 0 {
+			return
 		}
-		r.must(r.file.Close())
-	}()
-	defer func() { <-done }()
-
-	random, got, missing := rand.New(rand.NewPCG(seed, 2)), map[int]bool{}, 0
-	look := func() {
+		for range 1 + random.IntN(1+random.IntN(longest)) {
+			if f.ahead += pace; running {
+				var did string
+				did, running = step()
+				t.Log(did)
+			}
+		}
+	}
+	got, missing := map[int]bool{}, 0
+	check := func() {
 		for _, line := range f.got {
 			number, _, _ := strings.Cut(line, " ")
 			n, err := strconv.Atoi(number)
@@ -129,33 +196,24 @@ func race(t *testing.T, seed uint64) {
 		for f.got = nil; got[missing]; {
 			missing++
 		}
-		r.mu.Lock()
-		defer r.mu.Unlock()
 		if missing < len(r.written) && r.written[missing].Before(f.tailer.Through()) {
 			t.Fatalf("line %d is missing, although it was written %v before Through", missing, f.tailer.Through().Sub(r.written[missing]))
 		}
 	}
-	for running := true; running; look() {
-		select {
-		case <-done:
-			running = false
-		default:
-		}
+	for restarts := 1 + random.IntN(6); running; check() {
 		switch n := random.IntN(20); {
-		case n == 0:
+		case n < restarts:
 			r.must(f.start())
 			f.tailer.Survey()
-		case n < 10:
+		case n < 11:
 			f.tailer.Survey()
-		case n < 19:
-			f.read(1 + random.IntN(5000))
 		default:
-			time.Sleep(time.Duration(random.IntN(8000)) * time.Microsecond)
+			f.read(1 + random.IntN(5000))
 		}
 	}
-	end := time.Now()
+	end := f.now()
 	f.catchUp()
-	if look(); missing != len(r.written) || f.tailer.Through().Before(end) {
+	if check(); missing != len(r.written) || f.tailer.Through().Before(end) {
 		t.Fatalf("got %d of %d lines, through %v, with the problem %v", missing, len(r.written), f.tailer.Through(), f.tailer.Problem())
 	}
 }

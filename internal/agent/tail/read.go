@@ -119,10 +119,15 @@ func (t *Tailer) step(c *cursor, out Outlet) error {
 		}
 		switch c.waited = t.still(c); {
 		case len(w.text) == 0:
-			c.Done, c.blank, t.changed = c.Packed, true, true
+			c.exhaust()
+			t.changed = true
 			return nil
 		case w.text[0] == 0:
 			return t.skipHole(c)
+		case c.Head.Size == 0:
+			// The survey found the file just truncated, or half compressed. Without a head it would not be known again.
+			c.Head = spanOf(c.Offset, bytes.TrimRight(w.text[:min(len(w.text), headBytes)], "\x00"))
+			return nil
 		case !c.Begun && c.Offset == 0 && c.Encoding == utf8Text:
 			if e, mark, ok := sniff(w.text); !ok && !w.final {
 				c.held = true
@@ -152,7 +157,8 @@ func (t *Tailer) skipHole(c *cursor) error {
 	}
 	if !found || next >= c.end() {
 		// The cursor stays, since space that was allocated ahead is filled later.
-		c.Done, c.blank, t.changed = c.Packed, true, t.changed || c.Packed
+		c.exhaust()
+		t.changed = t.changed || c.Done
 	} else {
 		c.Offset, c.Skipping, t.changed = next, false, true
 	}

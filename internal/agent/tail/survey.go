@@ -21,6 +21,9 @@ type survey struct {
 	began time.Time
 }
 
+// beforeCall precedes each look at a directory or a file. A test rotates the files in it.
+var beforeCall = func() {}
+
 // Survey looks for new, grown, rotated and vanished files. It opens them, so that none is lost if Read comes late.
 func (t *Tailer) Survey() {
 	s := &survey{Tailer: t, began: t.Now()}
@@ -158,6 +161,7 @@ func (s *survey) checkFile(c *cursor, f *file) (same bool, err error) {
 }
 
 func (s *survey) checkStray(c *cursor) (same bool, err error) {
+	beforeCall()
 	info, err := c.content.file.Stat()
 	if err != nil {
 		return false, err

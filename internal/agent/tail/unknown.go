@@ -21,14 +21,24 @@ func (s *survey) explainUnknown() (adopted bool) {
 		}
 		families[f.home].unknown = append(families[f.home].unknown, f)
 	}
+	vanished := map[name][]*cursor{}
 	for _, c := range s.cursors {
 		if m := families[c.home()]; m != nil {
 			m.known, m.followed = append(m.known, c), m.followed || !c.rule.From.Since.IsZero()
+		}
+		if c.vanished() {
+			root := s.l.root(c.home())
+			vanished[root] = append(vanished[root], c)
 		}
 	}
 	for _, f := range s.l.files {
 		if m := families[f.home]; m != nil {
 			delete(families, f.home)
+			for _, c := range vanished[s.l.root(f.home)] {
+				if c.vanished() && c.home() != m.home {
+					m.cousins = append(m.cousins, c)
+				}
+			}
 			m.explain()
 			adopted = adopted || slices.ContainsFunc(m.unknown, func(f *file) bool { return f.cursor != nil })
 		}
@@ -47,6 +57,9 @@ type family struct {
 	home    name
 	known   []*cursor
 	unknown []*file
+	// cousins have vanished from families that may be one with this. With no app.log
+	// beside it, app.log.1 is taken for a log of its own, and yet it may come to be app.log.2.gz.
+	cousins []*cursor
 	// followed is set if an earlier Tailer knew the family, though perhaps under another rule.
 	followed bool
 }
@@ -59,7 +72,7 @@ func (m *family) explain() {
 			a.info.ModTime().Compare(b.info.ModTime()), cmp.Compare(a.path, b.path))
 	})
 	// A file that had only a header is found in any later one, so those of which more is known choose first.
-	surest := slices.SortedStableFunc(slices.Values(m.known), func(a, b *cursor) int {
+	surest := slices.SortedStableFunc(slices.Values(slices.Concat(m.known, m.cousins)), func(a, b *cursor) int {
 		return cmp.Compare(max(b.Offset, int64(b.Head.Size)), max(a.Offset, int64(a.Head.Size)))
 	})
 	m.findHeirs(surest, wholeCopy)
@@ -133,7 +146,7 @@ func (m *family) adopt(f *file) error {
 	if err := f.open(); err != nil {
 		return err
 	}
-	if rotated {
+	if rotated || f.content.packed {
 		original, err := m.original(f)
 		if err != nil {
 			return err
@@ -144,6 +157,10 @@ func (m *family) adopt(f *file) error {
 		}
 		if original != nil {
 			return nil
+		}
+		// It may be a copy that was finished, and whose original was truncated, since it was opened.
+		if err := f.content.identify(f); err != nil {
+			return err
 		}
 	}
 	c := m.newCursor(f)
@@ -202,7 +219,7 @@ func (m *family) passOver(f *file) {
 // two steps of a copytruncate, and while a file is compressed.
 func (m *family) original(f *file) (*cursor, error) {
 	defer f.content.rest()
-	for _, c := range m.known {
+	for _, c := range slices.Concat(m.known, m.cousins) {
 		source := c.live()
 		if f.content.packed {
 			source = c.lost == 0 && (string(c.path()) == unpackedName(string(f.path)) || c.unlinked && !c.empty())
