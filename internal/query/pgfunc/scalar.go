@@ -3,6 +3,7 @@ package pgfunc
 import (
 	"errors"
 	"math"
+	"math/big"
 	"strconv"
 	"strings"
 
@@ -84,5 +85,24 @@ func floatText(f float64, bits int) string {
 	if size := math.Abs(f); size == 0 || size >= least && size < limit {
 		return strconv.FormatFloat(f, 'f', -1, bits)
 	}
-	return strconv.FormatFloat(f, 'e', -1, bits)
+	text := strconv.FormatFloat(f, 'e', -1, bits)
+	for places := max(1, strings.IndexByte(text, 'e')-strings.IndexAny(text, "123456789")-1); isHalfway(text, f, bits); places++ {
+		text = strconv.FormatFloat(f, 'e', places, bits)
+	}
+	return text
+}
+
+// isHalfway reports whether the digits for f are just as near to the next float. Go writes such digits, and PostgreSQL does not.
+func isHalfway(text string, f float64, bits int) bool {
+	precision := 53
+	if bits == 32 {
+		precision = 24
+	}
+	_, exponent := math.Frexp(f)
+	if exponent <= precision {
+		return false
+	}
+	gap, _ := new(big.Rat).SetString(text)
+	distance, exact := gap.Sub(gap, new(big.Rat).SetFloat64(f)).Float64()
+	return exact && math.Abs(distance) == math.Ldexp(1, exponent-precision-1)
 }

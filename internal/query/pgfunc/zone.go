@@ -1,72 +1,41 @@
 package pgfunc
 
 import (
+	"cmp"
 	"math"
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/refusal"
 )
 
-// zoneCache remembers what a function gave. It forgets all now and then, since a zone has endless spellings.
-type zoneCache struct {
-	load  func(name string) *time.Location
-	zones sync.Map
-	added atomic.Int64
-}
-
-func (c *zoneCache) get(name string) (*time.Location, error) {
-	if zone, ok := c.zones.Load(name); ok {
-		return zone.(*time.Location), nil
-	}
-	var zone *time.Location
-	if len(name) < 64 {
-		zone = c.load(name)
-	}
-	if zone == nil {
-		return nil, Errorf(badParameter, "time zone %s not recognized: use a name such as Europe/London", refusal.Excerpt(name))
-	}
-	if c.added.Add(1)%2000 == 0 {
-		c.zones.Clear()
-	}
-	c.zones.Store(strings.Clone(name), zone)
-	return zone, nil
-}
-
-var (
-	settingZones = zoneCache{load: settingZone}
-	// argumentZones are those named in a value or in AT TIME ZONE, where CET is an offset and not a zone with summer time.
-	argumentZones = zoneCache{load: func(name string) *time.Location {
-		if minutes, ok := abbreviations[strings.ToUpper(name)]; ok {
-			return time.FixedZone(strings.ToUpper(name), minutes*60)
-		}
-		return namedZone(name)
-	}}
-)
+var settingZones, argumentZones = memo[*time.Location]{compute: settingZone}, memo[*time.Location]{compute: argumentZone}
 
 // LoadZone reads a value of the TimeZone setting: a name in any case, a number of hours east, or POSIX's name and hours west.
 func LoadZone(name string) (*time.Location, error) { return settingZones.get(name) }
 
 const maxOffsetHours = 15
 
-func settingZone(name string) *time.Location {
-	hours, err := strconv.ParseFloat(name, 64)
-	switch {
-	case err != nil:
-		return namedZone(name)
-	case math.Abs(hours) <= maxOffsetHours && !strings.Contains(name, "_"):
+func settingZone(name string) (*time.Location, error) {
+	if hours, err := strconv.ParseFloat(name, 64); err == nil && math.Abs(hours) <= maxOffsetHours && !strings.Contains(name, "_") {
 		east := int(hours * 3600)
-		return time.FixedZone(string(appendOffset(nil, east)), east)
+		return time.FixedZone(string(appendOffset(nil, east)), east), nil
 	}
-	return nil
+	return namedZone(name)
+}
+
+// argumentZone reads a zone in a value or after AT TIME ZONE. There CET is an offset, and not the zone that has summer time.
+func argumentZone(name string) (*time.Location, error) {
+	if minutes, ok := abbreviations[strings.ToUpper(name)]; ok {
+		return time.FixedZone(strings.ToUpper(name), minutes*60), nil
+	}
+	return namedZone(name)
 }
 
 var (
-	posixZone = regexp.MustCompile(`^(?:([A-Za-z]*)|<([-+:\w]*)>)([-+]?)(\d\d?)(?::([0-5]\d))?$`)
+	posixZone = regexp.MustCompile(`^(?:([A-Za-z]*)|<([-+:\w]*)>)([-+]?\d\d?)(?::([0-5]\d))?$`)
 	ianaZone  = regexp.MustCompile(`^[A-Za-z][-+\w]*(/[-+\w]+)*$`)
 	letters   = regexp.MustCompile(`[a-z]+`)
 )
@@ -75,7 +44,7 @@ var (
 var oddWords = strings.Fields(`of au es ACT BajaNorte BajaSur ComodRivadavia DeNoronha DumontDUrville EasterIsland
 	GB GMT IN LHI McMurdo NSW UCT US UTC`)
 
-func namedZone(name string) *time.Location {
+func namedZone(name string) (*time.Location, error) {
 	usual := letters.ReplaceAllStringFunc(strings.ToLower(name), func(word string) string {
 		for _, odd := range oddWords {
 			if strings.EqualFold(word, odd) {
@@ -87,24 +56,17 @@ func namedZone(name string) *time.Location {
 	for _, spelling := range []string{usual, strings.ToUpper(name)} {
 		if ianaZone.MatchString(name) && usual != "Local" {
 			if zone, err := time.LoadLocation(spelling); err == nil {
-				return zone
+				return zone, nil
 			}
 		}
 	}
-	parts := posixZone.FindStringSubmatch(strings.ToUpper(name))
-	if parts == nil {
-		return nil
+	if parts := posixZone.FindStringSubmatch(strings.ToUpper(name)); parts != nil {
+		west, _ := time.ParseDuration(parts[3] + "h" + cmp.Or(parts[4], "0") + "m")
+		if west.Abs() < (maxOffsetHours+1)*time.Hour {
+			return time.FixedZone(parts[1]+parts[2], -int(west.Seconds())), nil
+		}
 	}
-	hours, _ := strconv.Atoi(parts[4])
-	minutes, _ := strconv.Atoi(parts[5])
-	east := hours*3600 + minutes*60
-	if parts[3] != "-" {
-		east = -east
-	}
-	if hours > maxOffsetHours {
-		return nil
-	}
-	return time.FixedZone(parts[1]+parts[2], east)
+	return nil, Errorf(badParameter, "time zone %s not recognized: use a name such as Europe/London", refusal.Excerpt(name))
 }
 
 // abbreviations have a fixed offset, in minutes east. Those whose meaning has changed over the years are left out.
