@@ -49,7 +49,7 @@ func (s *sender) refused(ctx context.Context, cause *client.Error) (err error) {
 	s.Log.Error(notice, "file", at.File)
 	s.parts.Reset()
 	addGap(&s.parts, at, s.source, p.input.rows.TableNames(), notice)
-	standIn := &parcel{batch: p.batch, standIn: true, stored: stored}
+	standIn := &parcel{batch: p.batch, standIn: true, stored: stored, lastTimes: s.lastTimes}
 	if err := s.wrap(ctx, standIn); err != nil {
 		return err
 	}

@@ -54,6 +54,7 @@ func (k *check) print(ctx context.Context) error {
 	if _, err := k.convert(ctx, &k.batch, &k.parts); err != nil {
 		return err
 	}
+	k.before = k.after
 	k.counts.Add(k.parts.Counts)
 	var out []byte
 	for table, body := range k.parts.All() {

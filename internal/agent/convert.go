@@ -32,9 +32,11 @@ type converter struct {
 	tables  []*schema.Table
 	fetched time.Time
 	rows    *ingest.Converter
-	// keys are those of a command's rows on the server, or nil if they are not known. edited is the table's EditedSeq with them.
-	keys   keySet
+	// mirror has a command's rows on the server, or is nil if they are not known. edited is the table's EditedSeq with them.
+	mirror mirror
 	edited int64
+	// before is to be set for each batch, and after is then what follows it.
+	before, after lastTimes
 }
 
 func (a *agent) newConverter(in *input, ahead func(*spool.Batch) pieces) *converter {
@@ -67,15 +69,20 @@ func (c *converter) convert(ctx context.Context, b *spool.Batch, out *ingest.Par
 
 func (c *converter) fill(ctx context.Context, b *spool.Batch, out *ingest.Parts) (stored func(), err error) {
 	out.Reset()
-	rows, printed := c.rows, keySet{}
+	rows, printed := c.rows, mirror{}
 	if rows == nil {
 		if rows, err = c.withoutTable(); err != nil {
 			return nil, err
 		}
 	}
-	if c.vanishes() {
-		rows.OnKey = printed.add
+	mirrors := c.vanishes() && !c.offline
+	if mirrors {
+		if err := c.recallMirror(ctx); err != nil {
+			return nil, err
+		}
+		rows.Keep = func(key ingest.Key, row []byte) bool { return printed.update(key, row, c.mirror) || c.dry }
 	}
+	c.after = c.before
 	source, tables := c.options.UploadSource(), c.options.TableNames()
 	for p, cause := range b.Pieces {
 		if cause != "" {
@@ -83,22 +90,23 @@ func (c *converter) fill(ctx context.Context, b *spool.Batch, out *ingest.Parts)
 			continue
 		}
 		before := out.Rejected
+		p.Before = c.after[tables[0]][p.File]
 		if err := rows.Convert(ctx, p, out); err != nil {
 			return nil, err
+		}
+		if c.input.kind == tailKind {
+			c.after = c.after.with(tables[0], p.File, rows.LastTime(), &c.options.Times)
 		}
 		// The other tables are worked out from the first one's rows.
 		if p.Text = nil; out.Rejected > before {
 			addGap(out, p, source, tables[1:], "gap: from here on, some records were rejected by "+tables[0]+", and so are missing here too")
 		}
 	}
-	if !c.vanishes() || c.offline {
+	if !mirrors {
 		return func() {}, nil
 	}
-	if b.ID.Upto != (spool.Mark{}) {
-		return func() { c.keys = nil }, nil // the deletes go with the last part
-	}
-	kept, err := c.deleteVanished(ctx, b, printed, out)
-	return func() { c.keys = kept }, err
+	rows.Keep = nil
+	return c.deleteVanished(ctx, b, printed, out)
 }
 
 // vanishes reports whether the input is a command whose rows are deleted once it no longer prints them.
@@ -137,7 +145,7 @@ func (c *converter) fetchTables(ctx context.Context, b *spool.Batch) (err error)
 	if c.rows != nil && slices.EqualFunc(tables, c.tables, func(a, b *schema.Table) bool { return a.ID == b.ID && a.SQL() == b.SQL() }) {
 		return nil
 	}
-	if c.tables, c.rows, c.keys = tables, nil, nil; tables == nil {
+	if c.tables, c.rows, c.mirror = tables, nil, nil; tables == nil {
 		return nil
 	}
 	if tables[0].Keyed() && slices.Contains(c.inputs, c.input) && slices.ContainsFunc(c.inputs, c.input.wouldDeleteRowsOf) {

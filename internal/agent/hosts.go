@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"maps"
 	"time"
 
@@ -47,32 +46,6 @@ func (h hostTimes) with(latest ingest.Latest, read time.Time) hostTimes {
 	}
 	*into = sighting{merged, read}
 	return h
-}
-
-// waiting returns the latest time of each host that has yet to be vouched for.
-func (h hostTimes) waiting() map[string]time.Time {
-	latest := maps.Clone(h.older.latest)
-	for host, at := range h.newer.latest {
-		if at.After(latest[host]) {
-			latest[host] = at
-		}
-	}
-	return latest
-}
-
-// withHosts returns a _state that also has what h is waiting with, so that the next run can vouch for it.
-// If that fails or does not fit, those hosts' recency only waits for their next rows.
-func withHosts(state string, h hostTimes) string {
-	if state == "" || h.older.latest == nil {
-		return state
-	}
-	l, err := decodeLedger(state)
-	if err != nil {
-		return state
-	}
-	l.Hosts = h.waiting()
-	longer, _ := l.encode()
-	return cmp.Or(longer, state)
 }
 
 // ready reports whether vouch would have something to say.

@@ -257,3 +257,33 @@ func TestHalfAnEventWaitsForItsEnd(t *testing.T) {
 	m.once()
 	m.want("SELECT status, exit_code, cpu_seconds FROM condor_jobs", "completed,3,65")
 }
+
+func TestRepeatedHourIsToldAcrossRotationsAndRuns(t *testing.T) {
+	for settings, c := range map[string]struct{ header, layout string }{
+		"format: logfmt":         {"", "n=%d time=%q\n"},
+		"format: logfmt, key: n": {"", "n=%d time=%q\n"},
+		"format: csv":            {"n,time\n", "%d,%s\n"},
+	} {
+		t.Run(settings, func(t *testing.T) {
+			m := newSite(t).machine("- {tail: app.log, table: app, time: time, timezone: Europe/Paris, " + settings + "}")
+			line := func(n int, clock string) string { return fmt.Sprintf(c.layout, n, "2005-10-30 "+clock+":00") }
+			rotate := func(n int) {
+				m.must(os.Rename(m.at("app.log"), m.at(fmt.Sprint("app.log-", n))))
+				m.append("app.log", c.header)
+			}
+			m.append("app.log", c.header+line(1, "02:50"))
+			m.once()
+			rotate(1)
+			m.append("app.log", line(2, "02:10"))
+			m.once()
+			m.append("app.log", line(3, "02:20"))
+			m.must(os.RemoveAll(m.at("state")))
+			m.once()
+			m.append("app.log", line(4, "02:30"))
+			rotate(2)
+			m.append("app.log", line(5, "02:40"))
+			m.once()
+			m.want("SELECT strftime(time, '%H:%M') FROM app ORDER BY n", "00:50 01:10 01:20 01:30 01:40")
+		})
+	}
+}

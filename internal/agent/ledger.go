@@ -46,8 +46,7 @@ type ledger struct {
 	Tails []tailLedger `json:"tails,omitempty"`
 	// Scans has what each scan knows of its file systems, by the digest of its input's key.
 	Scans map[string]scan.Mounts `json:"scans,omitempty"`
-	// Hosts has the latest times in a central stream's stored rows for which it has yet to vouch. It is never in the spool.
-	Hosts map[string]time.Time `json:"hosts,omitempty"`
+	sequel
 }
 
 // writer is an agent, as far as another of the same name has to know it.

@@ -28,7 +28,8 @@ type parcel struct {
 	input *input
 	parts []part
 	// state is "" if the server is to keep the one that it has.
-	state string
+	state     string
+	lastTimes lastTimes
 	// claims were fixed with the parts, and vouches is set if any is among those. tableIDs are the tables that both are meant for.
 	claims   []claim
 	vouches  bool
@@ -48,7 +49,7 @@ type part struct {
 func (s *sender) pack(ctx context.Context) (*parcel, error) {
 	s.rivalry.watch(ctx, s.stream)
 	s.watchOthers(ctx)
-	p := &parcel{stored: func() {}}
+	p := &parcel{stored: func() {}, lastTimes: s.lastTimes}
 	number, _, _ := s.queue.Waiting()
 	if number == 0 {
 		s.parts.Reset()
@@ -77,10 +78,11 @@ func (s *sender) pack(ctx context.Context) (*parcel, error) {
 	if p.batch, err = s.nextPart(p.batch, c.input); err != nil {
 		return nil, err
 	}
-	p.input = c.input
+	p.input, c.before = c.input, s.lastTimes
 	if p.stored, err = c.convert(ctx, p.batch, &s.parts); err != nil {
 		return nil, err
 	}
+	p.lastTimes = c.after
 	for _, t := range c.tables {
 		s.definitions[schema.Fold(t.Name)] = definition{t, c.fetched}
 	}
@@ -110,10 +112,11 @@ func (s *sender) wrap(ctx context.Context, p *parcel) error {
 	if err != nil {
 		return err
 	}
+	p.state = sequel{hosts.older.latest, onWallClock(hosts.older.read), hosts.newer.latest, p.lastTimes}.addTo(p.state)
 	counts, converted := s.parts.Counts, p.stored
 	p.stored = func() {
 		converted()
-		s.hosts = hosts
+		s.hosts, s.lastTimes = hosts, p.lastTimes
 		s.count(counts)
 	}
 	return nil

@@ -124,7 +124,7 @@ func (s *sender) adopt(from *takeover, first *spool.Batch) error {
 		first.Reject(tail.Piece{Piece: ingest.Piece{Read: time.Now()}}, notice)
 	}
 	if s.ledger, s.hosts = from.theirs, (hostTimes{}); s.ledger.Version > 0 {
-		s.ledger.Hosts = nil
+		s.ledger.sequel = sequel{}
 		s.ledger.Took = append(s.ledger.Took[max(0, len(s.ledger.Took)+1-maxTakeovers):], s.ledger.Batch)
 		s.rivalry.tookOver(s.ledger.Writer, s.self)
 	}
@@ -181,13 +181,6 @@ func (s *sender) reconcile(ctx context.Context) error {
 		return s.takeOver(ctx, nil)
 	}
 	return s.takeOver(ctx, errors.New("the server's last batch is not the agent's, as when one of them is restored from a backup or has lost its state"))
-}
-
-// inherit takes on the hosts for which an earlier session on the same files had yet to vouch. It read their rows before this one began.
-func (s *sender) inherit(theirs ledger) {
-	if len(theirs.Hosts) > 0 && theirs.Batch.Run != s.outbox.run && theirs.Writer.Place == s.self.Place {
-		s.hosts = hostTimes{older: sighting{theirs.Hosts, s.begun}}
-	}
 }
 
 // resume goes on after the server's last batch.

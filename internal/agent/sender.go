@@ -36,6 +36,8 @@ type sender struct {
 	converters map[string]*converter
 	parts      ingest.Parts
 	buf        []byte
+	// lastTimes are those after the server's last batch.
+	lastTimes lastTimes
 
 	// feeders are the ledger's tables. It vouches for those in tableNames, and leaves the others to other runs.
 	feeders            map[string]feeder

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -233,4 +234,46 @@ func TestCommandsOldRowsAreNotLateEachTimeThatItPrintsThem(t *testing.T) {
 	m.want(passed, "app,true", began)
 	m.want("SELECT count(*) FROM hitherto.revisions", "0")
 	m.want("SELECT year(time) FROM app", "2006")
+}
+
+func TestCommandWithATimeSendsOnlyWhatChanged(t *testing.T) {
+	const (
+		first  = `{"n": 1, "at": "2006-03-15 14:20:00.5", "load": 1.50, "tags": {"b": [1, 2], "a": "é"}}` + "\n"
+		second = `{"n": 2, "at": "2006-03-15T14:21:00Z", "load": 2, "new": true}` + "\n"
+		late   = "SELECT coalesce(sum(rows), 0) FROM hitherto.revisions"
+	)
+	m := newSite(t).machine("- {exec: cat output, format: json, table: app, key: n, time: at}")
+	m.write("output", first)
+	m.once()
+	restore := m.backup()
+	m.write("output", first+second)
+	m.once()
+	m.want(late, "1")
+	m.once()
+	stop := m.start()
+	m.inContact()
+	stop()
+	m.want(late, "1")
+
+	m.write("output", first+strings.Replace(second, "true", "false", 1))
+	m.once()
+	m.want("SELECT _extra->>'new' FROM app WHERE n = 2", "false")
+	m.want(late, "2")
+
+	m.start()
+	for _, lose := range []func(){restore, func() { m.want("DELETE FROM app", "") }, func() { m.want("DROP TABLE app", "") }} {
+		m.inContact()
+		lose()
+		m.eventually("SELECT count(*) FROM app", "2")
+	}
+}
+
+func TestLastOfACommandsRowsForAKeyHoldsAtEachRun(t *testing.T) {
+	m := newSite(t).machine("- {exec: cat output, format: json, table: app, key: n, time: at}")
+	const row = `{"n": %d, "at": "2006-03-15T14:20:00Z", %s}` + "\n"
+	m.write("output", fmt.Sprintf(row+row+row+row, 1, `"v": "old"`, 1, `"v": "new"`, 2, `"_op": "delete"`, 2, `"v": "back"`))
+	for range 2 {
+		m.once()
+		m.want("SELECT v FROM app ORDER BY n", "new back")
+	}
 }

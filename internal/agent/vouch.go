@@ -88,7 +88,6 @@ func (s *sender) vouchForHosts(p *parcel) (waiting hostTimes, delivered map[stri
 		}
 	}
 	delivered, waiting = hosts.vouch(through)
-	p.state = withHosts(p.state, waiting)
 	// The server learns lateness only from the rows of hosts that the upload speaks of.
 	for host := range s.parts.Latest {
 		if _, spoken := delivered[host]; !spoken {

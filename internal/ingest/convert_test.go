@@ -188,7 +188,10 @@ func TestCommandOutputAndItsKeys(t *testing.T) {
 	p.Whole = true
 	c, out := must(ingest.NewConverter(o, must(o.NewTables(sample(p))), nil)), &ingest.Parts{}
 	var keys []ingest.Key
-	c.OnKey = func(key ingest.Key) { keys = append(keys, key) }
+	c.Keep = func(key ingest.Key, _ []byte) bool {
+		keys = append(keys, key)
+		return true
+	}
 	if err := c.Convert(t.Context(), p, out); err != nil || len(keys) != 2 || !strings.Contains(show(out), `"line":5,"error":"the JSON ends before`) {
 		t.Fatalf("got %v, %q and %s", err, keys, show(out))
 	}

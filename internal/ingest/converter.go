@@ -16,8 +16,8 @@ import (
 
 // Converter makes rows from the records of one input: with Convert from pieces, or with Start, Add and Settle from files.
 type Converter struct {
-	// OnKey, if set, is shown the key of each row that is added to a keyed table.
-	OnKey func(Key)
+	// Keep, if set, is shown each row for a keyed table, spelled in one way, and says whether to add it. A delete is spelled as its key.
+	Keep func(key Key, row []byte) bool
 
 	options Options
 	table   *schema.Table
@@ -196,6 +196,10 @@ func (c *Converter) Add(r *format.Record, out *Parts) *format.RowError {
 		*body = (*body)[:start]
 		return &format.RowError{Line: r.Line, Cause: format.ErrTooLong}
 	}
+	if c.Keep != nil && c.table.Keyed() && !c.keeps(row) {
+		*body = (*body)[:start]
+		return nil
+	}
 	if c.jobs != nil {
 		c.addEvent(r, row, out)
 	}
@@ -203,9 +207,6 @@ func (c *Converter) Add(r *format.Record, out *Parts) *format.RowError {
 	out.Stored++
 	if c.options.SourceColumn != "" {
 		out.latest().Add(c.table, row, c.read)
-	}
-	if c.OnKey != nil && c.table.Keyed() && !row.Delete {
-		c.OnKey(c.key(row))
 	}
 	return nil
 }
@@ -242,7 +243,15 @@ func (c *Converter) key(row *format.Row) Key {
 	return Key(c.encoder.append(nil, &format.Row{Values: values, Delete: true}))
 }
 
-// Delete adds to out the delete of a row that OnKey was shown. It is not counted as a record.
+func (c *Converter) keeps(row *format.Row) bool {
+	key := c.key(row)
+	if row.Delete {
+		return c.Keep(key, []byte(key))
+	}
+	return c.Keep(key, c.encoder.append(nil, row))
+}
+
+// Delete adds to out the delete of a row that Keep was shown. It is not counted as a record.
 func (c *Converter) Delete(key Key, out *Parts) {
 	body := out.body(c.table.Name)
 	*body = append(*body, key...)

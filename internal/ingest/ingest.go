@@ -91,6 +91,8 @@ type Piece struct {
 	Owner string
 	// Read is when the text was read. It places times that have no year, and is the time of rows in a file that has none.
 	Read time.Time
+	// Before is the last time that came under the file's name, or zero if the file itself is to show that. It places an hour that the clocks repeat.
+	Before time.Time
 	// Wide is set if Text was UTF-16 in the file.
 	Wide bool
 	// Whole is set if Text is all of a command's output, which is read as a file is.

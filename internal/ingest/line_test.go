@@ -68,7 +68,7 @@ func TestRepeatedHourIsToldAcrossARotation(t *testing.T) {
 	o := options("syslog")
 	o.Times.Zone = must(time.LoadLocation("Europe/Paris"))
 	old, next := piece("Oct 30 02:59:00 h a: x\n"), piece("Oct 30 02:00:00 h a: x\n")
-	next.Read = old.Read.Add(time.Minute)
+	next.Before = time.Date(2005, 10, 30, 0, 59, 0, 0, time.UTC)
 	expect(t, clocks(convert(t, o, nil, old, next, next, old, next)), "00:59 01:00 01:00 00:59 01:00")
 
 	// A piece that is converted again does not follow itself.

@@ -34,7 +34,7 @@ func (c *Converter) Convert(ctx context.Context, p Piece, out *Parts) error {
 			_, _ = c.Decode(r) // for the sake of the line after it
 			continue
 		case next <= p.First:
-			// With the last slice of a command's output, OnKey is shown all that it printed.
+			// With the last slice of a command's output, Keep is shown all that it printed.
 			_ = c.Add(r, &earlier)
 			earlier.Reset()
 			continue
@@ -49,7 +49,7 @@ func (c *Converter) Convert(ctx context.Context, p Piece, out *Parts) error {
 		}
 	}
 	if !p.Whole && len(p.Text) > 0 {
-		c.finish(p, places.inFile(int64(len(p.Text))))
+		c.ends.add(place{p.File, places.inFile(int64(len(p.Text)))}, c.before)
 	}
 	return c.Settle(ctx, out)
 }

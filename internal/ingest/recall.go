@@ -3,7 +3,6 @@ package ingest
 import (
 	"bytes"
 	"os"
-	"time"
 
 	"github.com/hitherto-db/hitherto/internal/format/logs"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -22,18 +21,7 @@ type place struct {
 }
 
 // ends remembers how recent pieces ended. It goes by place, since a piece may be converted again.
-type ends struct {
-	older, newer map[place]before
-	// seams has the files whose last time is near a change of the clocks.
-	seams map[string]seam
-}
-
-// seam joins a file to the next that has its name, so that the order of lines places a repeated hour across a rotation.
-type seam struct {
-	// last is the last time under the name. start is what that was when the present file's first piece was read.
-	last, start schema.Value
-	read        time.Time
-}
+type ends struct{ older, newer map[place]before }
 
 func (e *ends) add(at place, b before) {
 	if e.newer == nil || len(e.newer) == maxEnds {
@@ -50,47 +38,17 @@ func (e *ends) find(at place) (before, bool) {
 	return b, found
 }
 
-// finish notes how a piece has ended.
-func (c *Converter) finish(p Piece, offset int64) {
-	c.ends.add(place{p.File, offset}, c.before)
-	if c.before.time.IsNull() || !c.options.Times.NearChange(c.before.time.Time()) {
-		delete(c.ends.seams, p.File)
-		return
-	}
-	if c.ends.seams == nil {
-		c.ends.seams = map[string]seam{}
-	}
-	s := c.ends.seams[p.File]
-	if p.Offset == 0 {
-		s.start, s.read = s.before(p), p.Read
-	}
-	s.last = c.before.time
-	c.ends.seams[p.File] = s
-}
-
-// before returns the time that precedes a file's first piece, or NULL.
-func (s seam) before(first Piece) schema.Value {
-	switch {
-	case first.Read.After(s.read):
-		return s.last
-	case first.Read.Equal(s.read):
-		return s.start
-	}
-	return schema.Value{} // an earlier file's piece is converted again
-}
-
 // resume follows Start. It finds the line before a piece, or else the first time in the piece.
 func (c *Converter) resume(p Piece) {
-	if c.options.is(logs.Plain) || c.table.Keyed() || c.timeColumn == schema.None && c.options.SourceColumn == "" {
-		return
-	}
+	sequence := !c.options.is(logs.Plain) && !c.table.Keyed() && (c.timeColumn != schema.None || c.options.SourceColumn != "")
 	var known bool
-	if c.before, known = c.ends.find(place{p.File, p.Offset}); !known && p.Offset > 0 {
+	if c.before, known = c.ends.find(place{p.File, p.Offset}); sequence && !known && p.Offset > 0 {
 		c.recall(p)
-	} else if p.Offset == 0 {
-		c.before.time = c.ends.seams[p.File].before(p)
 	}
-	if !c.before.time.IsNull() || c.timeColumn == schema.None {
+	if !p.Before.IsZero() {
+		c.before.time = schema.TimeValue(p.Before)
+	}
+	if !sequence || !c.before.time.IsNull() || c.timeColumn == schema.None {
 		return
 	}
 	start := c.before
