@@ -17,7 +17,9 @@ func (s *Session) defineFunction(name string, callback unsafe.Pointer, returns d
 }
 
 // register takes over f and the types.
-func (s *Session) register(f duckdb.ScalarFunction, name string, callback unsafe.Pointer, result duckdb.LogicalType, parameters []duckdb.LogicalType) error {
+func (s *Session) register(f duckdb.ScalarFunction, name string, callback unsafe.Pointer,
+	result duckdb.LogicalType, parameters []duckdb.LogicalType,
+) error {
 	defer duckdb.DestroyScalarFunction(&f)
 	defer duckdb.DestroyLogicalType(&result)
 	duckdb.ScalarFunctionSetName(f, name)

@@ -40,7 +40,8 @@ func TestFunctionsOfPostgres(t *testing.T) {
 		{`count(*) FROM range(5000) t(i) WHERE pg_minusgtgt_jsonb_text_text('{"7": 1}', (i % 10)::VARCHAR) IS NULL`, "4500"},
 		{`sum(pg_hasand_jsonb_texts_bool('["1", "2"]', [(i % 4)::VARCHAR, NULL, '2'])::INT) FROM range(5000) t(i)`, "2500"},
 		{`[count(*), count(x), sum(length(x))] FROM (SELECT unnest(pg_jsonb_array_elements_text_jsonb_setof_text(
-			CASE WHEN i % 5 > 0 THEN '[null, "longer than twelve", ' || i % 10 || ']' WHEN i % 2 = 0 THEN '[]' END)) x FROM range(5000) t(i))`, "[12000,8000,76000]"},
+			CASE WHEN i % 5 > 0 THEN '[null, "longer than twelve", ' || i % 10 || ']' WHEN i % 2 = 0 THEN '[]' END)) x FROM range(5000) t(i))`,
+			"[12000,8000,76000]"},
 		{`pg_generate_series_timestamp_timestamp_interval_setof_timestamp('2026-01-31', '2026-03-30', '1 month')`,
 			`["2026-01-31T00:00:00Z","2026-02-28T00:00:00Z","2026-03-28T00:00:00Z"]`},
 		{literal("interval", "-1 year 2 days -1000000:00:00.5"), `"-1 years +2 days -1000000:00:00.5"`},

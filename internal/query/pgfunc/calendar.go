@@ -13,6 +13,11 @@ const (
 	perDay    = 24 * perHour
 )
 
+const (
+	daySeconds  = perDay / perSecond
+	yearSeconds = 36525 * daySeconds / 100
+)
+
 // The years 1 to 9999 are from firstDay and before endDay.
 const firstDay, endDay = -719162, 2932897
 
@@ -86,7 +91,7 @@ func (t timestamp) civil() time.Time { return time.UnixMicro(int64(t)).UTC() }
 
 // dateOf carries months and days that are out of range.
 func dateOf(year int, month time.Month, day int) date {
-	return date(time.Date(year, month, day, 0, 0, 0, 0, time.UTC).Unix() / (perDay / perSecond))
+	return date(time.Date(year, month, day, 0, 0, 0, 0, time.UTC).Unix() / daySeconds)
 }
 
 func daysIn(year int, month time.Month) int {

@@ -18,7 +18,16 @@ func init() {
 	fn2("date_part(text, date) float8", asFloat(func(unit string, d date) (timeField, error) { return fieldOfTimestamp(unit, d.midnight()) }))
 	fn2("date_part(text, time) float8", asFloat(fieldOfClock))
 	fn2("date_part(text, timestamp) float8", asFloat(fieldOfTimestamp))
-	fn2("date_part(text, interval) float8", asFloat(fieldOfInterval))
+	fn2("date_part(text, interval) float8", func(unit string, i interval) (float64, error) {
+		if unitNamed(unit) != unitEpoch {
+			return asFloat(fieldOfInterval)(unit, i)
+		}
+		seconds := float64(i.micros) / perSecond
+		for _, part := range [...]int64{i.months / 12 * yearSeconds, i.months % 12 * 30 * daySeconds, i.days * daySeconds} {
+			seconds += float64(part)
+		}
+		return seconds, nil
+	})
 	fn3("date_part(text, timestamptz) float8", func(zone *time.Location, unit string, t instant) (float64, error) {
 		f, err := fieldOfInstant(zone, unit, t)
 		return f.float(), err
@@ -27,13 +36,18 @@ func init() {
 
 // timeField is a number with so many decimal places, or one of the infinities.
 type timeField struct {
-	digits int64
-	places int
+	digits   int64
+	places   int
+	ofMinute bool
 }
 
 func (f timeField) float() float64 {
 	if isInfinite(instant(f.digits)) {
 		return math.Inf(int(f.digits / infinity))
+	}
+	if f.ofMinute { // the two parts are rounded apart
+		scale := math.Pow10(f.places)
+		return float64(f.digits-f.digits%perSecond)/scale + float64(f.digits%perSecond)/scale
 	}
 	return float64(f.digits) / math.Pow10(f.places)
 }
@@ -69,17 +83,17 @@ func asFloat[T any](field func(string, T) (timeField, error)) func(string, T) (f
 func fieldOfClock(unit string, c clock) (timeField, error) {
 	switch micros := int64(c); unitNamed(unit) {
 	case unitMicrosecond:
-		return timeField{micros % perMinute, 0}, nil
+		return timeField{digits: micros % perMinute}, nil
 	case unitMillisecond:
-		return timeField{micros % perMinute, 3}, nil
+		return timeField{digits: micros % perMinute, places: 3, ofMinute: true}, nil
 	case unitSecond:
-		return timeField{micros % perMinute, 6}, nil
+		return timeField{digits: micros % perMinute, places: 6, ofMinute: true}, nil
 	case unitMinute:
-		return timeField{micros / perMinute % 60, 0}, nil
+		return timeField{digits: micros / perMinute % 60}, nil
 	case unitHour:
-		return timeField{micros / perHour, 0}, nil
+		return timeField{digits: micros / perHour}, nil
 	case unitEpoch:
-		return timeField{micros, 6}, nil
+		return timeField{digits: micros, places: 6}, nil
 	}
 	return timeField{}, wrongUnit(unit, "time without time zone")
 }
@@ -93,9 +107,9 @@ func fieldOfDate(unit string, d date) (timeField, error) {
 		return timeField{}, wrongUnit(unit, "date")
 	case isInfinite(d.midnight()):
 	case u == unitEpoch:
-		return timeField{int64(d) * (perDay / perSecond), 0}, nil
+		return timeField{digits: int64(d) * daySeconds}, nil
 	case u == unitJulian:
-		return timeField{int64(d) + julian1970, 0}, nil
+		return timeField{digits: int64(d) + julian1970}, nil
 	}
 	return fieldOfTimestamp(unit, d.midnight())
 }
@@ -113,9 +127,9 @@ func fieldOfInstant(zone *time.Location, unit string, t instant) (f timeField, _
 	case u == 0:
 		return f, wrongUnit(unit, "timestamp")
 	case u == unitEpoch:
-		return timeField{int64(t), 6}, nil
+		return timeField{digits: int64(t), places: 6}, nil
 	case isInfinite(t) && (u >= unitYear && u <= unitMillennium || u == unitISOYear || u == unitJulian):
-		return timeField{int64(t), 0}, nil
+		return timeField{digits: int64(t)}, nil
 	case isInfinite(t): // the field goes round and round
 		return f, errNull
 	}
@@ -173,12 +187,11 @@ func calendarField(u timeUnit, t time.Time) int {
 func fieldOfInterval(unit string, i interval) (f timeField, _ error) {
 	switch u := unitNamed(unit); {
 	case u == unitEpoch:
-		const perYear = 365.25 * perDay
 		var s intervalSum
-		s.add(i.months/12*(perYear/perHour)+(i.months%12*30+i.days)*24, 0, unitHour)
+		s.add(i.months/12*yearSeconds+(i.months%12*30+i.days)*daySeconds, 0, unitSecond)
 		s.add(i.micros, 0, unitMicrosecond)
 		total, err := s.total()
-		return timeField{total.micros, 6}, err
+		return timeField{digits: total.micros, places: 6}, err
 	case !u.isLength() || u == unitWeek:
 		return f, wrongUnit(unit, "interval")
 	case u < unitDay:

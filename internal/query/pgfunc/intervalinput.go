@@ -175,7 +175,7 @@ func (r *reader) unitOfNumber() timeUnit {
 		}
 	case r.rest == "" || isSpace(r.peek()) || r.peek() == ',':
 		return unitNamed(word)
-	case isDigit(r.peek()) && len(word) == 1 && strings.Contains("ydhmsYDHMS", word):
+	case isDigit(r.peek()) && len(word) == 1 && strings.ContainsAny(word, "ydhmsYDHMS"):
 		return unitNamed(word)
 	}
 	return 0

@@ -124,8 +124,10 @@ func (n *jsonNode) place(index int64) (at int, found bool) {
 	return min(max(at, 0), len(n.items)), at >= 0 && at < len(n.items)
 }
 
+type jsonEdit func(parent *jsonNode, at int, found bool, item jsonNode) error
+
 // editAt calls edit with the place of a path's last step, if the other steps lead to a container.
-func editAt(doc string, path []Value, value string, adds bool, edit func(parent *jsonNode, at int, found bool, item jsonNode) error) (string, error) {
+func editAt(doc string, path []Value, value string, adds bool, edit jsonEdit) (string, error) {
 	root, errDoc := parseContainer(doc)
 	item, err := parseJSONB(value)
 	if err = cmp.Or(errDoc, err); err != nil || len(root.items) == 0 && !adds {

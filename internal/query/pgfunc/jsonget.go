@@ -17,10 +17,10 @@ func init() {
 		fn2(named("->>(JSON, text) text"), jsonGetter(t, t.member, t.asText))
 		fn2(named("->(JSON, int4) JSON"), jsonGetter(t, t.element, t.asJSON))
 		fn2(named("->>(JSON, int4) text"), jsonGetter(t, t.element, t.asText))
-		fn2(named("#>(JSON, text[]) JSON"), jsonGetter(t, t.follow, t.asJSON))
-		fn2(named("#>>(JSON, text[]) text"), jsonGetter(t, t.follow, t.asText))
-		fn2(named("JSON_extract_path(JSON, text[]) JSON"), jsonGetter(t, t.follow, t.asJSON))
-		fn2(named("JSON_extract_path_text(JSON, text[]) text"), jsonGetter(t, t.follow, t.asText))
+		fn2(named("#>(JSON, text[]) JSON"), t.pathGetter(t.asJSON))
+		fn2(named("#>>(JSON, text[]) text"), t.pathGetter(t.asText))
+		fn2(named("JSON_extract_path(JSON, text[]) JSON"), t.pathGetter(t.asJSON))
+		fn2(named("JSON_extract_path_text(JSON, text[]) text"), t.pathGetter(t.asText))
 
 		fn1(named("JSON_typeof(JSON) text"), func(doc string) (string, error) { return jsonTypeName(strings.TrimSpace(doc)), nil })
 		fn1(named("JSON_array_length(JSON) int4"), func(doc string) (int64, error) {
@@ -52,9 +52,9 @@ func (t jsonType) asJSON(value string) (string, error) {
 }
 
 func (t jsonType) asText(value string) (string, error) {
-	switch trimmed := strings.TrimSpace(value); trimmed[0] {
+	switch value[0] {
 	case '"':
-		return unquoteJSON(trimmed)
+		return unquoteJSON(value)
 	case 'n':
 		return "", errNull
 	}
@@ -68,12 +68,29 @@ func jsonGetter[K any](t jsonType, find func(string, K) string, spell func(strin
 			return "", err
 		}
 		if value := find(strings.TrimSpace(doc), where); value != "" {
-			if t == "json" && !strings.ContainsAny(value[:1], "{[") && value == strings.TrimSpace(doc) {
-				value = strings.TrimRight(doc, whiteSpace) // a scalar by itself keeps the space before it
-			}
 			return spell(value)
 		}
 		return "", errNull
+	}
+}
+
+func (t jsonType) pathGetter(spell func(string) (string, error)) func(string, []Value) (string, error) {
+	get := jsonGetter(t, t.follow, spell)
+	return func(doc string, path []Value) (string, error) {
+		value, err := get(doc, path)
+		if t == "jsonb" {
+			return value, err
+		}
+		// PostgreSQL counts back from the end of the first array at that depth, which may be off the path.
+		for i, step := range path {
+			if index, _ := pathIndex(step.Text); i > 0 && index < 0 && strings.Count(doc, "[") > 1 {
+				return "", Errorf(notSupported, "a path in json may have a negative index only at its start: cast it to jsonb")
+			}
+		}
+		if len(path) == 0 && err == nil && value == strings.TrimSpace(doc) && value[0] != '{' && value[0] != '[' {
+			value = strings.TrimRight(doc, whiteSpace) // a scalar by itself keeps the space before it
+		}
+		return value, err
 	}
 }
 

@@ -26,7 +26,8 @@ func readNumberFormat(format string) (*numberFormat, error) {
 	unquoted := strings.IndexByte(format+`"`, '"')
 	p := numberFormatParts.FindStringSubmatch(strings.ToUpper(format[:unquoted]) + format[unquoted:])
 	if p == nil || p[3] != "" && p[7] != "" || len(format) > maxTimeBytes || mixedCase.MatchString(format[:unquoted]) {
-		return nil, Errorf(notSupported, "the format %s is not supported: write one like FM999,990.00, with S or MI at one end", refusal.Excerpt(format))
+		return nil, Errorf(notSupported,
+			"the format %s is not supported: write one like FM999,990.00, with S or MI at one end", refusal.Excerpt(format))
 	}
 	return &numberFormat{
 		unpadded: p[1] != "", prefix: p[2], signBefore: p[3], whole: strings.ReplaceAll(p[4], "G", ","),

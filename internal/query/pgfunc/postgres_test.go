@@ -60,7 +60,8 @@ func testFunction(t *testing.T, conn *pgx.Conn, f *Function) {
 	name, params, result := f.Parts()
 	g := generator{rand.New(rand.NewPCG(*seed, uint64(crc32.ChecksumIEEE([]byte(f.Signature)))))}
 	ask(t, conn, fmt.Sprintf(`CREATE OR REPLACE FUNCTION pg_temp.try(a text[]) RETURNS text LANGUAGE plpgsql AS $$
-		BEGIN RETURN coalesce(to_json(%s)::text, 'null'); EXCEPTION WHEN OTHERS THEN RETURN '%s' || SQLSTATE; END $$`, callSQL(name, params, result), failed))
+		BEGIN RETURN coalesce(to_json(%s)::text, 'null'); EXCEPTION WHEN OTHERS THEN RETURN '%s' || SQLSTATE; END $$`,
+		callSQL(name, params, result), failed))
 	zones := testZones[:1]
 	if f.Zoned {
 		zones = testZones
@@ -73,7 +74,8 @@ func testFunction(t *testing.T, conn *pgx.Conn, f *Function) {
 		}
 		all, _ := json.Marshal(cases)
 		ask(t, conn, "SELECT set_config('TimeZone', $1, false)", zone)
-		for i, want := range ask(t, conn, "SELECT pg_temp.try(ARRAY(SELECT json_array_elements_text(c))) FROM json_array_elements($1::json) c", string(all)) {
+		const tryEach = "SELECT pg_temp.try(ARRAY(SELECT json_array_elements_text(c))) FROM json_array_elements($1::json) c"
+		for i, want := range ask(t, conn, tryEach, string(all)) {
 			got, err := callWithTexts(t, f, zone, cases[i])
 			e, _ := errors.AsType[*Error](err)
 			switch isError := strings.HasPrefix(want, failed); {

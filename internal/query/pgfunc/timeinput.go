@@ -130,7 +130,15 @@ func readWritten(text, typeName string, now time.Time) (w written, err error) {
 
 // mayTouch reports whether a character can follow a field with no space between.
 func mayTouch(field, c byte) bool {
-	return c == 0 || field == 'T' || field == 't' && (isLetter(c) || c == '+' || c == '-') || field == 'D' && (c|0x20 == 't' || c == 'Z' || c == '+')
+	switch {
+	case c == 0:
+		return true
+	case field == 't':
+		return isLetter(c) || c == '+' || c == '-'
+	case field == 'D':
+		return c == 'T' || c == 't' || c == 'Z' || c == '+'
+	}
+	return field == 'T'
 }
 
 // field reads one, and returns its letter.
@@ -177,7 +185,7 @@ func (w *written) field(r *reader, now time.Time) (byte, error) {
 	*r = start
 	var err error
 	switch w.zone, err = r.zone(); {
-	case err != nil && !strings.Contains(start.rest, "/"):
+	case err != nil && !strings.Contains(start.rest, "/"): // it may not be meant for a zone
 		return 0, errSpelling
 	case word != "" && !isAbbreviation(start.rest[:len(start.rest)-len(r.rest)]):
 		return 'Z', err
@@ -204,6 +212,9 @@ func (w *written) numbers(r *reader) (field byte, err error) {
 		return 't', err
 	case digits == 6 && slices.Contains(w.shape, 'D'):
 		fraction, _ := r.fraction()
+		if r.peek() == '-' && strings.Contains(r.rest, ":") {
+			return 0, errSpelling
+		}
 		w.hour = n / 10000
 		w.clock, err = makeClock(w.hour, n/100%100, float64(n%100)+fraction)
 		return 't', err
@@ -256,7 +267,13 @@ func nearYear(year int64) int64 { return 1970 + (year+30)%100 }
 // zone reads a name, or an offset east such as +01, -0530 or +05:30.
 func (r *reader) zone() (*time.Location, error) {
 	if isLetter(r.peek()) {
-		return argumentZones.get(r.while(func(c byte) bool { return !isSpace(c) && c != ',' }))
+		name := r.while(func(c byte) bool { return !isSpace(c) && c != ',' })
+		// Other letters before a number may be a field of another kind.
+		posix := reader{name}
+		if strings.ContainsAny(name, "0123456789") && !posix.takeFold("UTC") && !posix.takeFold("GMT") && !posix.takeFold("Etc/") {
+			return nil, errSpelling
+		}
+		return argumentZones.get(name)
 	}
 	signed, sign := r.peek() == '+' || r.peek() == '-', r.sign()
 	hours, digits := r.number()

@@ -70,7 +70,6 @@ func wholeMicros(micros float64) (int64, error) {
 
 // scaled passes fractions down, with 30 days to a month and 24 hours to a day. Nothing is passed up.
 func (i interval) scaled(scale func(int64) float64) (interval, error) {
-	const daySeconds = perDay / perSecond
 	sixPlaces := func(f float64) float64 { return math.RoundToEven(f*1e6) / 1e6 }
 	months, monthFraction := math.Modf(scale(i.months))
 	days, dayFraction := math.Modf(scale(i.days))
