@@ -152,6 +152,7 @@ func askDelivered(ctx context.Context, c *client.Client) (d delivered, err error
 
 // TestKilledAgentLosesNothing kills the agent and the server at random, while the files rotate.
 func TestKilledAgentLosesNothing(t *testing.T) {
+	t.Parallel()
 	ctx, dir, lines := t.Context(), t.TempDir(), *agentLines
 	if testing.Short() {
 		lines /= 10

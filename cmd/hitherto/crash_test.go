@@ -81,6 +81,7 @@ func (s *sender) resume(ctx context.Context, c *client.Client) error {
 }
 
 func TestKilledServerLosesNothing(t *testing.T) {
+	t.Parallel()
 	ctx, dir, r := t.Context(), t.TempDir(), rand.New(rand.NewPCG(1, 0))
 	senders := []*sender{{name: "a"}, {name: "b"}, {name: "c"}, {name: "d", padding: 100}, {name: "large", padding: 300_000}}
 	for round := range *kills + 1 {

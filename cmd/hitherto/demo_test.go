@@ -12,6 +12,7 @@ import (
 )
 
 func TestDemoGoesOnBehindTheConsole(t *testing.T) {
+	t.Parallel()
 	if testing.Short() {
 		t.Skip("it runs the whole demo")
 	}

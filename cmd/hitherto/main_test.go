@@ -25,6 +25,7 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"hitherto": m
 //	serve DIR          start a server, and point HITHERTO_SERVER at it
 //	exits N ARGS...    run hitherto, which must end with this status
 func TestCommands(t *testing.T) {
+	t.Parallel()
 	shared, err := filepath.Abs("../../../shared/data")
 	if err != nil {
 		t.Fatal(err)

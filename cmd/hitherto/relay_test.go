@@ -45,6 +45,7 @@ func (m *market) run(ctx context.Context, t *testing.T, c *client.Client) {
 }
 
 func TestWatchOutlivesItsRelay(t *testing.T) {
+	t.Parallel()
 	server, err := startServer(t.Context(), t.TempDir())
 	if err != nil {
 		t.Fatal(err)

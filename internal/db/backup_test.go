@@ -96,6 +96,7 @@ func writeBackupSample(t *testing.T) []byte {
 
 // TestBackupsOfEveryFormatRestore reads what this release writes, and what earlier ones did.
 func TestBackupsOfEveryFormatRestore(t *testing.T) {
+	parallel(t)
 	backups := [][]byte{writeBackupSample(t)}
 	h := open(t, db.Options{})
 	if *saveBackup != "" {
@@ -175,6 +176,7 @@ func TestBackupOfALongLogWritesNothing(t *testing.T) {
 }
 
 func TestNoSeqIsGivenOutTwice(t *testing.T) {
+	parallel(t)
 	const lookup, scan = "SELECT k FROM t WHERE k = 1", "SELECT count(*) FROM t"
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY)")
 	kept, backup := h.insert("INSERT INTO t VALUES (1)"), h.backup()
@@ -273,6 +275,7 @@ func TestCloseWaitsForABackup(t *testing.T) {
 }
 
 func TestRestoreIsAllOrNothing(t *testing.T) {
+	parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (1)")
 	h.flush(catalog.Sorted)
 	h.exec("INSERT INTO t VALUES (2)")

@@ -89,6 +89,7 @@ func TestDirectoryThatIsPutBackGoesOn(t *testing.T) {
 }
 
 func TestServerLeavesAloneWhatIsRestoredToItsPath(t *testing.T) {
+	parallel(t)
 	old := openWithRows(t, db.Options{Query: query.Options{MemoryBytes: 64 << 20}})
 	backup := old.backup()
 	old.exec("INSERT INTO t VALUES (3)", "FROM t")

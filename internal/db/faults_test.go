@@ -28,6 +28,7 @@ import (
 // TestEachWriteFailsInTurn runs one script again and again, with another call to the disk failing each time.
 // The store's own tests restart after each such failure.
 func TestEachWriteFailsInTurn(t *testing.T) {
+	parallel(t)
 	fs := &disktest.FS{}
 	h := open(t, db.Options{Store: store.Options{FS: fs}}, "CREATE TABLE t (s TEXT, k BIGINT, PRIMARY KEY (s, k)) WITH (source = 's')")
 	var want []string
@@ -106,6 +107,7 @@ func TestMergesGoOnAroundADamagedFile(t *testing.T) {
 }
 
 func TestUploadCanLeaveAShutGate(t *testing.T) {
+	parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
 	ctx, cancel := context.WithCancel(t.Context())
 	var deleting sync.WaitGroup

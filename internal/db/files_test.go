@@ -10,6 +10,7 @@ import (
 
 // Each column takes another way through the writer. The engine reads what it wrote, and skips by its bounds, at each stage.
 func TestFilesKeepEveryValue(t *testing.T) {
+	parallel(t)
 	const made = `(SELECT i AS k, NULL::TEXT AS absent, '' AS empty, if(i % 7 = 0, NULL, 'v' || i % 5) AS few, md5(i::TEXT) AS many,
 		'r' || i // 2 AS outgrown, if(i < 20000, NULL, 'é' || i // 9000) AS late, if(i % 50000 = 1, repeat('z', 200000), NULL) AS huge,
 		if(i % 3 = 0, NULL, i % 11 = 1) AS flag, [-9223372036854775808, 9223372036854775807, NULL, 0][i % 4 + 1]::BIGINT AS wide,

@@ -27,6 +27,7 @@ var inReserve = &disk.Space{Free: 1 << 20, Total: 1 << 30}
 
 // TestFullDisk has the writes fail unforeseen, as under a quota, unless it is given a real disk to fill.
 func TestFullDisk(t *testing.T) {
+	parallel(t)
 	fs := &disktest.FS{}
 	h := open(t, db.Options{Store: store.Options{FS: fs}})
 	fill := func() {

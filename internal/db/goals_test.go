@@ -178,6 +178,7 @@ func TestFoldCanWaitForAnother(t *testing.T) {
 }
 
 func TestQueryOfVeryManyFiles(t *testing.T) {
+	parallel(t)
 	files := 1200
 	if testing.Short() {
 		files = 100

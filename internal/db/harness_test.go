@@ -23,6 +23,13 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+// parallel lets a long test run beside others, except in a cluster, whose back ends some tests kill.
+func parallel(t *testing.T) {
+	if backends == nil {
+		t.Parallel()
+	}
+}
+
 // harness is a database with a paused pipeline, and a clock that only the test moves.
 type harness struct {
 	*db.DB

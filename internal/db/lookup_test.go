@@ -17,6 +17,7 @@ import (
 
 // The files have several row groups and many pages, of integers that compress and that do not, with NULLs and without.
 func TestLookupsInLargeFiles(t *testing.T) {
+	parallel(t)
 	const rows = 300_000
 	r := rand.New(rand.NewPCG(1, 0))
 	h := open(t, db.Options{Store: store.Options{CacheBytes: 4 << 20}},

@@ -91,6 +91,7 @@ func TestExplainedQueriesFindTheirSources(t *testing.T) {
 }
 
 func TestWaitThrough(t *testing.T) {
+	parallel(t)
 	const noon = "2006-03-15T12:00:00Z"
 	h := open(t, db.Options{Alone: true}, activityTable, routingTable)
 	beat := func(source, through string) { h.send(db.UploadOptions{Source: source, Through: new(instant(through))}) }

@@ -134,6 +134,7 @@ func (o *observer) settles(want []string) (problem string) {
 // TestWatchesFollowRandomUploads sends bursts of uploads while the pipeline runs. Each value must be the
 // answer at its seq, with no source missing from its report, and the last one must be within its bound after each burst.
 func TestWatchesFollowRandomUploads(t *testing.T) {
+	parallel(t)
 	for seed := range max(1, *seeds/2) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()

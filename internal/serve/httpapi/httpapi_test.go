@@ -126,6 +126,7 @@ func TestAnswerHasEveryField(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
+	t.Parallel()
 	s := start(t)
 	for _, c := range [][3]string{
 		{`400 {"error":{"code":"bad_request","message":"the body must be a JSON object: unknown field \"staleness\""}}`, "POST /v1/query", `{"sql": "SELECT 1", "staleness": "5m"}`},

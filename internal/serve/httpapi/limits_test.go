@@ -42,6 +42,7 @@ func TestUploadSizeIsLimitedOnceDecompressed(t *testing.T) {
 }
 
 func TestShapeOfInputIsLimited(t *testing.T) {
+	t.Parallel()
 	s := start(t)
 	s.want("a record is longer than 16 MiB", notes, s.packed(`{"note": "`+strings.Repeat("x", 17<<20)))
 	s.want("nested more than 512 deep", notes, `{"note": `+strings.Repeat("[", 600)+strings.Repeat("]", 600)+"}")

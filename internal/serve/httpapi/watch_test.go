@@ -8,6 +8,7 @@ import (
 )
 
 func TestWatchIsAStreamOfEvents(t *testing.T) {
+	t.Parallel()
 	s := start(t)
 	s.want("200", "POST /v1/tables/jobs/rows?source=m1", `{"job": 1, "at": "2006-03-15T20:40:00Z"}`)
 	r, err := http.NewRequestWithContext(t.Context(), http.MethodPost, s.Server+"/v1/watch",

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -17,6 +18,12 @@ import (
 )
 
 const tick = 100 * time.Millisecond
+
+// TestMain spares the collector, which with so small a heap would take a third of the time.
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(1000)
+	m.Run()
+}
 
 // world is a store with its users, on a simulated clock. It has a real manifest and real models, but no rows.
 type world struct {
