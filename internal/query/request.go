@@ -16,6 +16,8 @@ const AnyStaleness = time.Duration(math.MaxInt64)
 type Request struct {
 	SQL    string
 	Params []schema.Value
+	// TimeZone is the zone of times that have no offset, and of days and hours, as pgfunc.LoadZone reads it. "" is UTC.
+	TimeZone string
 	// The snapshot has every upload older than MaxStaleness, and every one up to After.
 	MaxStaleness time.Duration
 	After        schema.Seq
