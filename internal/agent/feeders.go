@@ -6,47 +6,47 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/agent/spool"
 )
 
-// feeder says whose input last filled one of a stream's tables.
+// feeder is an input that has filled one of a stream's tables.
 //
-// A table for which this agent has no input may be filled by another run under the same name, such as a second line
-// of a crontab. So it is vouched for only if its input is known to be gone, or if that run has a stream of its own.
+// One that this agent does not have may belong to another run under the same name, such as a second line of a crontab.
+// So it holds its table back until it is known to be gone, or that run has a stream of its own.
 type feeder struct {
-	// File is the digest of the configuration file's path, or "" for flags. Place is the writer's.
+	// Input is the digest of its key, and File that of the configuration file's path, or "" for flags. Place is the writer's.
+	Input string `json:"input"`
 	File  string `json:"file,omitempty"`
 	Place string `json:"place,omitempty"`
-	// Removed is set once the input is known to be gone.
-	Removed bool `json:"removed,omitempty"`
+	// The reach is that of its last run which knew of another.
+	reach
 }
 
-// noteFeeders brings the ledger's tables up to date with the configuration, and sorts them into this agent's and others'.
-func (s *sender) noteFeeders() {
-	own, tables := feeder{File: s.file, Place: s.self.Place}, map[string]feeder{}
-	if maps.Copy(tables, s.ledger.Tables); len(tables) == 0 {
-		for _, table := range slices.Concat(s.earlierTables(), s.tables()) {
-			tables[table] = own
-		}
+// feeders has those of each table, by its folded name.
+type feeders map[string][]feeder
+
+// put adds a feeder, or replaces the one for the same input but for its reach.
+func (all feeders) put(table string, f feeder) {
+	if i := slices.IndexFunc(all[table], func(old feeder) bool { return old.Input == f.Input }); i >= 0 {
+		f.reach = all[table][i].reach
+		all[table][i] = f
+	} else {
+		all[table] = append(all[table], f)
 	}
-	for table, f := range tables {
-		// A file lists all of its inputs, but flags give just one.
-		if f.File != "" && f.File == own.File || slices.Contains(s.removed, table) {
-			tables[table] = feeder{Removed: true}
-		}
+}
+
+func (all feeders) clone() feeders {
+	next := feeders{}
+	for table, list := range all {
+		next[table] = slices.Clone(list)
 	}
-	for _, table := range s.tables() {
-		if s.fills(table) {
-			tables[table] = own
-		}
-	}
-	s.ledger.Tables, s.feeders = tables, tables
-	for _, table := range slices.Sorted(maps.Keys(tables)) {
-		if tables[table].Removed || s.fills(table) {
-			s.tableNames = append(s.tableNames, table)
-		} else {
-			s.others = append(s.others, table)
-		}
-	}
+	return next
+}
+
+// has reports whether the feeder is one of the agent's inputs.
+func (a *agent) has(f feeder) bool {
+	return slices.ContainsFunc(a.inputs, func(in *input) bool { return digest(in.key()) == f.Input })
 }
 
 // fills reports whether any of the agent's inputs does.
@@ -54,36 +54,97 @@ func (a *agent) fills(table string) bool {
 	return slices.ContainsFunc(a.inputs, func(in *input) bool { return in.fills(table) })
 }
 
-// earlierTables returns what the positions and the spool show of the tables, for a ledger that does not list them.
-func (s *sender) earlierTables() (names []string) {
+// noteFeeders brings the ledger's tables up to date with the configuration, and finds the inputs of other runs.
+func (s *sender) noteFeeders() {
+	tables := s.ledger.Tables.clone()
+	own := func(key string) feeder { return feeder{Input: digest(key), File: s.file, Place: s.self.Place} }
+	if len(tables) == 0 {
+		s.earlierInputs(func(table, key string) { tables.put(table, own(key)) })
+	}
+	for _, table := range s.tables() {
+		if _, known := tables[table]; !known {
+			tables[table] = nil
+		}
+		for _, in := range s.agent.inputs {
+			if in.fills(table) {
+				tables.put(table, own(in.key()))
+			}
+		}
+	}
+	for _, table := range slices.Sorted(maps.Keys(tables)) {
+		// A file lists all of its inputs, but flags give just one.
+		tables[table] = slices.DeleteFunc(tables[table], func(f feeder) bool {
+			return !s.has(f) && (f.File != "" && f.File == s.file || slices.Contains(s.removed, table))
+		})
+		if others := slices.DeleteFunc(slices.Clone(tables[table]), s.has); len(others) > 0 {
+			s.others[table] = others
+		}
+		if s.fills(table) || s.others[table] == nil {
+			s.tableNames = append(s.tableNames, table)
+		}
+	}
+	s.ledger.Tables = tables
+}
+
+// earlierInputs shows what the positions and the spool say of the inputs, for a ledger that does not list them.
+func (s *sender) earlierInputs(show func(table, key string)) {
 	for _, t := range s.ledger.Tails {
-		names = append(names, t.Table)
+		show(t.Table, t.key())
 	}
 	for n, newest := s.queue.Span(); n > 0 && n <= newest; n++ {
 		if b, err := s.queue.Read(n, &s.buf); err == nil && b.Input != nil {
 			if in, err := s.newInput(b.Input); err == nil {
-				names = append(names, in.tables()...)
+				for _, table := range in.tables() {
+					show(table, in.key())
+				}
 			}
 		}
 	}
-	return names
 }
 
-// watchOthers starts to vouch for the tables whose agents have stepped aside. Their own streams now hold those back.
+// leaveReach spools how far this run has got in the tables that it shares, so that the other runs can vouch as far.
+// It reports whether it did, which is at most once.
+func (s *sender) leaveReach() (bool, error) {
+	shared := slices.DeleteFunc(s.ownClaims(s.frontier(s.last)), func(c claim) bool {
+		return s.others[c.table] == nil || c.Through.IsZero()
+	})
+	if s.leftReach || len(shared) == 0 {
+		return false, nil
+	}
+	s.leftReach = true
+	return true, s.append(&spool.Batch{}, nil, func(l *ledger) {
+		l.Tables = l.Tables.clone()
+		for _, c := range shared {
+			c.Through = onWallClock(c.Through)
+			for i, f := range l.Tables[c.table] {
+				if s.has(f) {
+					l.Tables[c.table][i].reach = c.reach
+				}
+			}
+		}
+	}, nil)
+}
+
+// watchOthers stops waiting for the inputs whose agents have stepped aside. Their own streams now hold the tables back.
 func (s *sender) watchOthers(ctx context.Context) {
 	if time.Since(s.othersWatched) < s.interval {
 		return
 	}
 	s.othersWatched = time.Now()
-	s.others = slices.DeleteFunc(s.others, func(table string) bool {
-		aside := s.asideOf(s.feeders[table].Place)
-		_, theirs, _ := s.position(ctx, aside) // what cannot be asked now is asked again
-		if _, fed := theirs.Tables[table]; !fed || aside == s.rivalry.stream {
-			return false
+	for _, table := range slices.Sorted(maps.Keys(s.others)) {
+		s.others[table] = slices.DeleteFunc(s.others[table], func(f feeder) bool {
+			aside := s.asideOf(f.Place)
+			_, theirs, _ := s.position(ctx, aside) // what cannot be asked now is asked again
+			_, fed := theirs.Tables[table]
+			return fed && aside != s.rivalry.stream
+		})
+		if len(s.others[table]) > 0 {
+			continue
 		}
-		s.tableNames = append(s.tableNames, table)
-		return true
-	})
+		if delete(s.others, table); !s.fills(table) {
+			s.tableNames = append(s.tableNames, table)
+		}
+	}
 }
 
 // awaited says what holds tables back although nothing has failed.
@@ -94,7 +155,7 @@ func (s *sender) awaited() (remarks []string) {
 	if s.parent != nil {
 		return remarks // the parent waits for the same tables, and says so
 	}
-	for _, table := range s.others {
+	for _, table := range slices.Sorted(maps.Keys(s.others)) {
 		remarks = append(remarks, fmt.Sprintf("table %s waits for another run of the agent; if its input is gone for good, give --removed %[1]s", table))
 	}
 	return remarks

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/format"
@@ -23,7 +24,8 @@ func addGap(out *ingest.Parts, at ingest.Piece, source string, tables []string, 
 // unmendedTables returns those that may lack rows for good when the stream goes back to the server's positions.
 // A scan sends its table anew, and so does a command if that has a key.
 func (s *sender) unmendedTables(ctx context.Context) (tables []string, _ error) {
-	for _, table := range slices.Concat(s.tableNames, s.others) {
+	all := slices.AppendSeq(slices.Clone(s.tableNames), maps.Keys(s.others))
+	for _, table := range slices.Compact(slices.Sorted(slices.Values(all))) {
 		d, err := s.define(ctx, table, nil)
 		if err != nil {
 			return nil, err
@@ -32,8 +34,8 @@ func (s *sender) unmendedTables(ctx context.Context) (tables []string, _ error) 
 			keyed := len(in.rows.Key) > 0 || d.Table != nil && d.Keyed()
 			return in.fills(table) && (in.kind == tailKind || in.kind == execKind && !keyed)
 		}
-		// An input that has been removed mends nothing.
-		if !s.fills(table) || slices.ContainsFunc(s.inputs, loses) {
+		// An input that has been removed mends nothing, and nothing is known of another run's.
+		if !s.fills(table) || s.others[table] != nil || slices.ContainsFunc(s.inputs, loses) {
 			tables = append(tables, table)
 		}
 	}

@@ -102,8 +102,10 @@ func (in *input) sharesTable(other *input) bool {
 }
 
 // key tells an input from the others, and stays the same while its lesser settings change.
-func (in *input) key() string {
-	return fmt.Sprintf("%s %q into %q", in.kind, in.target(), schema.Fold(in.table()))
+func (in *input) key() string { return inputKey(in.kind, in.target(), schema.Fold(in.table())) }
+
+func inputKey(kind, target, table string) string {
+	return fmt.Sprintf("%s %q into %q", kind, target, table)
 }
 
 func (c *Config) newInput(settings map[string][]string) (*input, error) {

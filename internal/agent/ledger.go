@@ -41,7 +41,7 @@ type ledger struct {
 	// Took lists the last batches of other agents from which this stream was taken over. So each can tell what of its own was stored.
 	Took []spool.ID `json:"took,omitempty"`
 	// Tables has all that the stream has ever fed, since the server waits for it in each.
-	Tables map[string]feeder `json:"tables,omitempty"`
+	Tables feeders `json:"tables,omitempty"`
 	// Tails also keeps those that have left the configuration, which may come back.
 	Tails []tailLedger `json:"tails,omitempty"`
 	// Scans has what each scan knows of its file systems, by the digest of its input's key.
@@ -68,6 +68,8 @@ type tailLedger struct {
 func (t tailLedger) isOf(in *input) bool {
 	return in.kind == tailKind && t.Glob == strings.ToValidUTF8(in.target(), "\ufffd") && t.Table == schema.Fold(in.table())
 }
+
+func (t tailLedger) key() string { return inputKey(tailKind, t.Glob, t.Table) }
 
 func digest(parts ...string) string {
 	return fmt.Sprintf("%016x", xxhash.Sum64String(strings.Join(parts, "\x00")))

@@ -3,6 +3,7 @@
 package agent_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -13,13 +14,18 @@ import (
 // onceByFlags runs an agent that tails the file named after a table, and has no configuration file.
 func (m *machine) onceByFlags(table string, settings ...string) {
 	m.Helper()
+	m.onceWithInput(map[string][]string{"tail": {table + ".log"}, "format": {"json"}, "table": {table}}, settings...)
+}
+
+func (m *machine) onceWithInput(input map[string][]string, settings ...string) {
+	m.Helper()
 	c, err := agent.NewConfig(m.dir)
 	m.must(err)
 	for _, setting := range append(settings, "server="+m.client.Server, "source="+m.source, "state="+m.state) {
 		name, value, _ := strings.Cut(setting, "=")
 		m.must(c.Set(name, value))
 	}
-	m.must(c.AddInput(map[string][]string{"tail": {table + ".log"}, "format": {"json"}, "table": {table}}))
+	m.must(c.AddInput(input))
 	m.must(m.run(c))
 }
 
@@ -63,4 +69,59 @@ func TestAgentDoesNotVouchForTheTablesOfOneThatItFollows(t *testing.T) {
 	first.want(passed, "app,true cpu,true", written)
 	first.want(passed, "app,false cpu,true", between)
 	first.wantNumbers(2)
+}
+
+func TestTableHasTheLeastRecencyOfTheRunsThatFillIt(t *testing.T) {
+	for _, states := range [][]string{{"state", "state", "state"}, {"a", "b", "c"}} {
+		t.Run(strings.Join(states, ","), func(t *testing.T) {
+			m := newSite(t).machine("")
+			files, lines := []string{"a.log", "b.log", "c.log"}, 0
+			run := func(i int, settings ...string) {
+				lines++
+				m.state = states[i]
+				m.append(files[i], numbers(lines, lines))
+				m.onceWithInput(map[string][]string{"tail": {files[i]}, "format": {"json"}, "table": {"app"}}, settings...)
+			}
+			run(0)
+			for range 2 {
+				began := time.Now()
+				run(1)
+				run(2)
+				m.want(passed, "app,false", began)
+				run(0)
+			}
+			began := time.Now()
+			for i := range files {
+				m.want(passed, "app,false", began)
+				run(i)
+			}
+			m.want(passed, "app,true", began)
+			m.wantNumbers(lines)
+		})
+	}
+}
+
+func TestTableWaitsForAnotherRunsInputUntilThatIsRemoved(t *testing.T) {
+	m := newSite(t).machine(tailApp)
+	m.append("app.log", "")
+	m.once()
+	m.onceWithInput(map[string][]string{"exec": {"echo n=1"}, "format": {"logfmt"}, "table": {"app"}, "lateness": {"1h"}})
+	began := time.Now()
+	m.once()
+	m.want(passed, "app,false", began)
+	m.want("SELECT problem LIKE '%--removed app' FROM hitherto.sources", "true")
+	m.onceByFlags("app", "removed=app")
+	m.want(passed, "app,true", began)
+	m.want("SELECT problem FROM hitherto.sources", "null")
+}
+
+func TestRunsThatShareALogServersTableVouchForItsHosts(t *testing.T) {
+	const recency = "SELECT strftime(recency, '%H:%M') FROM hitherto.sources WHERE source = 'web1'"
+	m := newSite(t).machine("")
+	for i, want := range []string{"14:00", "14:00", "14:00", "14:01", "14:01", "14:03", "14:03"} {
+		file := []string{"a.log", "b.log", "c.log"}[i%3]
+		m.append(file, fmt.Sprintf("2006-03-15T14:%02d:00Z web1 app: a\n", i))
+		m.onceWithInput(map[string][]string{"tail": {file}, "format": {"syslog"}, "source_column": {"host"}})
+		m.want(recency, want)
+	}
 }

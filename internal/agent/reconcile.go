@@ -208,5 +208,9 @@ func (s *sender) displaced(theirs ledger, last spool.ID) error {
 		return &takeover{theirs: theirs}
 	}
 	s.rivalry.notice(s.stream, twinProblem(s.self.Host, theirs.Writer.Host))
-	return s.rivalry.stepAside(s.asideName(theirs.Writer), last)
+	if err := s.rivalry.stepAside(s.asideName(theirs.Writer), last); err != nil {
+		return err
+	}
+	// Only a batch brings the ledger to the new stream, where the other looks for it.
+	return s.append(&spool.Batch{}, nil, nil, nil)
 }

@@ -39,10 +39,11 @@ type sender struct {
 	// lastTimes are those after the server's last batch.
 	lastTimes lastTimes
 
-	// feeders are the ledger's tables. It vouches for those in tableNames, and leaves the others to other runs.
-	feeders            map[string]feeder
-	tableNames, others []string
-	othersWatched      time.Time
+	// It vouches for the tables in tableNames, no further than the inputs of other runs have got.
+	tableNames    []string
+	others        feeders
+	othersWatched time.Time
+	leftReach     bool
 	// filled has the keyed table that each command's last run went to.
 	definitions map[string]definition
 	filled      map[*input]schema.TableID
@@ -76,7 +77,7 @@ type sender struct {
 func newSender(out *outbox) *sender {
 	return &sender{
 		outbox: out, converters: map[string]*converter{}, definitions: map[string]definition{}, filled: map[*input]schema.TableID{},
-		begun: time.Now(), allowed: allowance{compress: slices.ContainsFunc(wire.SplitServers(out.server), isRemote)},
+		others: feeders{}, begun: time.Now(), allowed: allowance{compress: slices.ContainsFunc(wire.SplitServers(out.server), isRemote)},
 	}
 }
 
@@ -90,10 +91,11 @@ func (s *sender) run(ctx context.Context, stopping, finished <-chan struct{}) er
 		case first == 0 && isClosed(stopping):
 			return nil
 		case first == 0 && s.pending == nil && wait > 0:
-			if done && !s.rivalry.onProbation() {
-				return s.finish()
+			if !done || s.rivalry.onProbation() {
+				s.rest(wait, stopping, finished, done)
+			} else if more, err := s.leaveReach(); !more || err != nil {
+				return errors.Join(err, s.finish())
 			}
-			s.rest(wait, stopping, finished, done)
 			continue
 		}
 		began := time.Now()

@@ -51,7 +51,7 @@ func (s *sender) vouch(ctx context.Context, p *parcel) (hostTimes, error) {
 	delete(delivered, s.agent.source)
 	var rows []byte
 	for _, c := range p.claims {
-		d, err := s.define(ctx, c.table, c.filled)
+		d, err := s.define(ctx, c.table, c.Filled)
 		if err != nil {
 			return hosts, err
 		}
@@ -61,10 +61,10 @@ func (s *sender) vouch(ctx context.Context, p *parcel) (hostTimes, error) {
 		if !d.takesClaims() {
 			continue
 		}
-		if !d.isAll(c.filled) {
-			c.through = time.Time{}
+		if !d.isAll(c.Filled) {
+			c.Through = time.Time{}
 		}
-		rows = c.appendRow(rows, s.agent.source, onWallClock(c.through), d.mayHaveTime())
+		rows = c.appendRow(rows, s.agent.source, onWallClock(c.Through), d.mayHaveTime())
 		for _, host := range slices.Sorted(maps.Keys(delivered)) {
 			rows = c.appendRow(rows, host, delivered[host], true)
 		}
