@@ -73,11 +73,13 @@ func Run(ctx context.Context, c *Config, o Options) error {
 	}
 	defer unlock()
 
-	own, centrals := a.streams()
-	a.warnOfOrphans(append(centrals, own))
+	streams, err := a.openStreams()
+	if err != nil {
+		return err
+	}
 	if o.Once {
 		var errs []error
-		for _, s := range append(centrals, own) {
+		for _, s := range streams {
 			if errs = append(errs, s.run(ctx)); ctx.Err() != nil {
 				return errors.New("it was interrupted; the next run goes on from here")
 			}
@@ -85,7 +87,7 @@ func Run(ctx context.Context, c *Config, o Options) error {
 		return errors.Join(errs...)
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, s := range append(centrals, own) {
+	for _, s := range streams {
 		group.Go(func() error { return s.run(ctx) })
 	}
 	return group.Wait()
@@ -102,6 +104,28 @@ func (a *agent) lockState() (unlock func(), err error) {
 		return nil, fmt.Errorf("another agent is using the state directory %s", a.state)
 	}
 	return func() { _ = lock.Unlock() }, nil // ending the process frees it in any case
+}
+
+// openStreams returns them with the agent's own last, once the spools have followed any change of the configuration.
+func (a *agent) openStreams() ([]*stream, error) {
+	if err := a.rename(); err != nil {
+		return nil, fmt.Errorf("state: %w", err)
+	}
+	own, centrals := a.streams()
+	streams := append(centrals, own) //nolint:gocritic // centrals is clipped
+	a.warnOfOrphans(streams)
+	for _, s := range streams {
+		if err := s.open(); err != nil {
+			return nil, err
+		}
+	}
+	own.kept = own.keptNames()
+	for _, c := range centrals {
+		if err := errors.Join(own.handOver(c.table, c), c.handOver(c.table, own)); err != nil {
+			return nil, err
+		}
+	}
+	return streams, nil
 }
 
 // streams returns the agent's own stream, and one for each table whose rows name their own sources.
@@ -150,7 +174,7 @@ func (a *agent) spools() (dirs []string) {
 	return dirs
 }
 
-// warnOfOrphans tells of batches that nothing will send, since the source was renamed.
+// warnOfOrphans tells of batches that this agent will not send, since they are another source's.
 func (a *agent) warnOfOrphans(streams []*stream) {
 	for _, dir := range a.spools() {
 		if slices.ContainsFunc(streams, func(s *stream) bool { return s.dir == dir }) {

@@ -23,7 +23,7 @@ func (s *stream) setAside(b *spool.Batch) (string, error) {
 
 // refused deals with an upload that the server will never take. It is made smaller if that may help, and else once
 // more, by the tables as they now are. Then its records are set aside, and a reject that says so takes their place.
-func (s *sender) refused(ctx context.Context, cause *client.Error) (err error) {
+func (s *sender) refused(ctx context.Context, cause *client.Error) error {
 	p, tooLarge := s.pending, cause.Status == http.StatusRequestEntityTooLarge
 	switch {
 	case tooLarge && s.shrink():
@@ -35,24 +35,28 @@ func (s *sender) refused(ctx context.Context, cause *client.Error) (err error) {
 	case p.standIn || p.input == nil || len(p.batch.Entries) == 0:
 		return fatalError{fmt.Errorf("the server refuses even an upload with no rows: %w", cause)}
 	}
-	at := ingest.Piece{Read: time.Now()}
-	if at.File, err = s.setAside(p.batch); err != nil {
-		return err
-	}
 	first := p.batch.Entries[0]
 	what, stored := "a batch from "+first.File, func() { s.refusals.Add(1) }
 	if tooLarge {
 		// A scan that made up for it would only have it refused at each pass.
 		what, stored = fmt.Sprintf("a record from %s, at byte %d, as too large", first.File, first.Offset), func() {}
 	}
-	notice := fmt.Sprintf("gap: the server refused %s, which is kept in this file: %v", what, cause)
+	standIn, err := s.standIn(ctx, p, fmt.Sprintf("gap: the server refused %s, which is kept in this file: %v", what, cause), stored)
+	if err == nil {
+		s.pending = standIn
+	}
+	return err
+}
+
+// standIn sets a parcel's batch aside, and returns the upload that says so in its place.
+func (s *sender) standIn(ctx context.Context, p *parcel, notice string, stored func()) (_ *parcel, err error) {
+	at := ingest.Piece{Read: time.Now()}
+	if at.File, err = s.setAside(p.batch); err != nil {
+		return nil, err
+	}
 	s.Log.Error(notice, "file", at.File)
 	s.parts.Reset()
 	addGap(&s.parts, at, s.source, p.input.rows.TableNames(), notice)
 	standIn := &parcel{batch: p.batch, standIn: true, stored: stored, lastTimes: s.lastTimes}
-	if err := s.wrap(ctx, standIn); err != nil {
-		return err
-	}
-	s.pending = standIn
-	return nil
+	return standIn, s.wrap(ctx, standIn)
 }

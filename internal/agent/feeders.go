@@ -134,9 +134,9 @@ func (s *sender) watchOthers(ctx context.Context) {
 	for _, table := range slices.Sorted(maps.Keys(s.others)) {
 		s.others[table] = slices.DeleteFunc(s.others[table], func(f feeder) bool {
 			aside := s.asideOf(f.Place)
-			_, theirs, _ := s.position(ctx, aside) // what cannot be asked now is asked again
+			_, theirs, _ := s.position(ctx, s.source, aside) // what cannot be asked now is asked again
 			_, fed := theirs.Tables[table]
-			return fed && aside != s.rivalry.stream
+			return fed && aside != s.rivalry.Stream
 		})
 		if len(s.others[table]) > 0 {
 			continue

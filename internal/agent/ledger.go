@@ -42,6 +42,8 @@ type ledger struct {
 	Took []spool.ID `json:"took,omitempty"`
 	// Tables has all that the stream has ever fed, since the server waits for it in each.
 	Tables feeders `json:"tables,omitempty"`
+	// Kept has the central streams that are named after a former name of the machine, by table.
+	Kept map[string]string `json:"kept,omitempty"`
 	// Tails also keeps those that have left the configuration, which may come back.
 	Tails []tailLedger `json:"tails,omitempty"`
 	// Scans has what each scan knows of its file systems, by the digest of its input's key.

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"strings"
@@ -24,8 +25,7 @@ const (
 // outbox is where a stream's inputs meet its sender.
 type outbox struct {
 	*stream
-	queue *spool.Spool
-	run   string
+	run string
 
 	// appending is held while a batch is written, and guards ledger.
 	appending sync.Mutex
@@ -40,6 +40,10 @@ type outbox struct {
 
 	// refusals counts the batches that were set aside. After one, a scan no longer knows what the server has.
 	refusals atomic.Int64
+}
+
+func (s *stream) newOutbox() *outbox {
+	return &outbox{stream: s, run: rand.Text()[:12], progress: map[*input]progress{}, frontiers: map[spool.Number]frontier{}}
 }
 
 // progress is what an input says of itself.

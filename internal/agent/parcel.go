@@ -75,10 +75,13 @@ func (s *sender) pack(ctx context.Context) (*parcel, error) {
 	if err != nil {
 		return nil, fatalError{err}
 	}
+	p.input, c.before = c.input, s.lastTimes
+	if doubt := s.doubt(p.batch, c.input); doubt != nil {
+		return s.standIn(ctx, p, fmt.Sprint("possible gap: a batch is kept in this file, since ", doubt), func() {})
+	}
 	if p.batch, err = s.nextPart(p.batch, c.input); err != nil {
 		return nil, err
 	}
-	p.input, c.before = c.input, s.lastTimes
 	if p.stored, err = c.convert(ctx, p.batch, &s.parts); err != nil {
 		return nil, err
 	}
@@ -175,7 +178,7 @@ func (s *sender) describe() (problem string, interval time.Duration) {
 func (s *sender) upload(ctx context.Context, p *parcel) (client.Receipt, error) {
 	// A row that the server turns away, because its table has just been altered, must not hold up the rest.
 	u := client.Upload{
-		Source: s.source, Stream: s.rivalry.stream, Batch: s.batch + 1, State: p.state,
+		Source: s.source, Stream: s.rivalry.Stream, Batch: s.batch + 1, State: p.state,
 		Quarantine: true, KeepRecency: true, TableIDs: p.tableIDs,
 	}
 	u.After = s.seq // after a restore, the batch numbers may agree by chance

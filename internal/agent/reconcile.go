@@ -1,9 +1,11 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"time"
@@ -24,8 +26,8 @@ type takeover struct {
 func (t *takeover) Error() string { return "the stream is to be taken over" }
 
 // position returns the server's last batch, and the ledger that it holds.
-func (s *sender) position(ctx context.Context, stream string) (client.Stream, ledger, error) {
-	position, err := s.client.Stream(ctx, s.source, stream)
+func (s *sender) position(ctx context.Context, source, stream string) (client.Stream, ledger, error) {
+	position, err := s.client.Stream(ctx, source, stream)
 	if err != nil {
 		return position, ledger{}, err
 	}
@@ -33,17 +35,14 @@ func (s *sender) position(ctx context.Context, stream string) (client.Stream, le
 	if err != nil {
 		return position, ledger{}, fatalError{fmt.Errorf("stream %s on the server: %w", stream, err)}
 	}
-	if theirs.Version == 0 {
-		theirs.Batch = s.rivalry.After
-	}
 	return position, theirs, nil
 }
 
 // begin chooses the positions for a session, and spools a batch that says so. From
 // that one on the stream bears this run's name, by which any other writer can tell.
 func (s *sender) begin(ctx context.Context, from *takeover) (err error) {
-	if _, newest := s.queue.Span(); from == nil && newest > 0 {
-		if s.ledger, err = s.spooledLedger(newest); err != nil && !errors.Is(err, spool.ErrDamaged) {
+	if from == nil {
+		if s.ledger, err = s.spooledLedger(); err != nil && !errors.Is(err, spool.ErrDamaged) {
 			return err
 		}
 		if err != nil {
@@ -70,27 +69,23 @@ func (s *sender) begin(ctx context.Context, from *takeover) (err error) {
 		s.begunAnew = time.Now()
 	}
 	s.noteFeeders()
-	s.ledger.Writer = s.self
-	return s.append(&first, nil, nil, nil)
-}
-
-func (s *sender) spooledLedger(n spool.Number) (ledger, error) {
-	b, err := s.queue.Read(n, &s.buf)
-	if err != nil {
-		return ledger{}, err
+	kept := maps.Clone(s.kept)
+	for table, name := range s.ledger.Kept {
+		kept[table] = cmp.Or(kept[table], name)
 	}
-	return decodeLedger(b.State)
+	s.ledger.Writer, s.ledger.Kept = s.self, kept
+	return s.append(&first, nil, nil, nil)
 }
 
 // takeOver returns a takeover from the server's present positions.
 func (s *sender) takeOver(ctx context.Context, cause error) error {
-	_, theirs, err := s.position(ctx, s.rivalry.stream)
+	_, theirs, err := s.ownPosition(ctx)
 	if err != nil {
 		return err
 	}
 	// This agent may have stepped aside for another before it lost its state.
 	if aside := s.asideName(theirs.Writer); theirs.Version > 0 && theirs.Writer.Place != s.self.Place {
-		last, own, err := s.position(ctx, aside)
+		last, own, err := s.position(ctx, s.source, aside)
 		if err != nil {
 			return err
 		}
@@ -157,7 +152,7 @@ func (s *sender) find(last spool.ID) (stored spool.ID, found bool, err error) {
 
 // reconcile asks the server where the stream is, and finds that place in the spool.
 func (s *sender) reconcile(ctx context.Context) error {
-	last, theirs, err := s.position(ctx, s.rivalry.stream)
+	last, theirs, err := s.ownPosition(ctx)
 	if err != nil {
 		return err
 	}

@@ -65,6 +65,9 @@ type sender struct {
 	vouched []claim
 	problem string
 
+	// doubted is a former name of which the server will not say how far it has got.
+	doubted formerName
+
 	// conflicts counts the tries in a row that found the stream elsewhere, and remade is set once one was refused.
 	conflicts int
 	remade    bool
@@ -162,10 +165,11 @@ func (s *sender) attempt(ctx context.Context) error {
 		return s.reconcile(ctx)
 	}
 	if s.pending == nil {
-		var err error
-		if s.pending, err = s.pack(ctx); err != nil {
+		p, err := s.pack(ctx)
+		if err != nil {
 			return err
 		}
+		s.pending = p
 	}
 	receipt, err := s.upload(ctx, s.pending)
 	refused, _ := errors.AsType[*client.Error](err)
@@ -179,7 +183,7 @@ func (s *sender) attempt(ctx context.Context) error {
 		// The conflict may also be with a table that was dropped.
 		s.doubtTables()
 		if s.conflicts++; s.conflicts > 2 {
-			return fmt.Errorf("the stream %s keeps moving under this agent", s.rivalry.stream)
+			return fmt.Errorf("the stream %s keeps moving under this agent", s.rivalry.Stream)
 		}
 		return nil
 	case refused == nil:
@@ -288,7 +292,7 @@ func (s *sender) complain(ctx context.Context, cause error) {
 	defer cancel()
 	problem, interval := s.describe()
 	_, _ = s.client.Upload(ctx, client.Upload{ // the cause is in the log in any case
-		Source: s.source, Stream: s.rivalry.stream, Interval: interval, Tables: tables, KeepRecency: true,
+		Source: s.source, Stream: s.rivalry.Stream, Interval: interval, Tables: tables, KeepRecency: true,
 		Problem: sumUp([]string{cause.Error(), problem}),
 	})
 }

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/url"
@@ -25,10 +24,13 @@ type stream struct {
 	// source is "" for a central stream, whose rows name their own. Only that has a table.
 	source, name, table string
 	dir                 string
+	queue               *spool.Spool
 	inputs              []*input
 	// The agent's own stream speaks for the central ones, whose parent it is.
 	centrals []*stream
 	parent   *stream
+	// kept is as in a ledger, for the central streams as they were at the start.
+	kept map[string]string
 
 	// opened is set once the server has taken an upload, and trouble is the stream's latest problem.
 	opened  atomic.Bool
@@ -49,6 +51,7 @@ func (a *agent) newStream(source, name string) *stream {
 		dir = digest(source, name)
 	}
 	s := &stream{agent: a, source: source, name: name, dir: filepath.Join(a.state, "spool", dir), wake: make(chan struct{}, 1)}
+	s.kept = map[string]string{}
 	s.trouble.Store("")
 	return s
 }
@@ -82,17 +85,30 @@ func (s *stream) nudge() {
 	}
 }
 
-func (s *stream) run(ctx context.Context) error {
+func (s *stream) open() (err error) {
 	s.self = s.identify()
-	queue, err := spool.Open(s.dir)
-	if err != nil {
+	if s.queue, err = spool.Open(s.dir); err != nil {
 		return fmt.Errorf("state: %w", err)
 	}
-	if err := s.rivalry.load(s.dir, s.name); err != nil {
-		return err
+	return s.rivalry.load(s.dir, s.name)
+}
+
+// spooledLedger returns that of the newest batch, or the zero one if there is none.
+func (s *stream) spooledLedger() (ledger, error) {
+	_, newest := s.queue.Span()
+	if newest == 0 {
+		return ledger{}, nil
 	}
+	b, err := s.queue.Read(newest, nil)
+	if err != nil {
+		return ledger{}, err
+	}
+	return decodeLedger(b.State)
+}
+
+func (s *stream) run(ctx context.Context) error {
 	for from := (*takeover)(nil); ctx.Err() == nil; {
-		if err := s.runSession(ctx, queue, from); !errors.As(err, &from) {
+		if err := s.runSession(ctx, from); !errors.As(err, &from) {
 			return err
 		}
 	}
@@ -100,8 +116,8 @@ func (s *stream) run(ctx context.Context) error {
 }
 
 // runSession runs the inputs from one set of positions: the spool's, or the server's after a takeover.
-func (s *stream) runSession(ctx context.Context, queue *spool.Spool, from *takeover) error {
-	out := &outbox{stream: s, queue: queue, run: rand.Text()[:12], progress: map[*input]progress{}, frontiers: map[spool.Number]frontier{}}
+func (s *stream) runSession(ctx context.Context, from *takeover) error {
+	out := s.newOutbox()
 	send := newSender(out)
 	if err := send.begin(ctx, from); err != nil {
 		return err

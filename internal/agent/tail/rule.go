@@ -34,6 +34,28 @@ type State struct {
 	Files []Position `json:"files,omitempty"`
 }
 
+// Beyond returns s without the families in which another state has got as far.
+func (s State) Beyond(other State) State {
+	own, theirs := s.extents(), other.extents()
+	s.Files = slices.DeleteFunc(slices.Clone(s.Files), func(p Position) bool {
+		a, b := own[p.home()], theirs[p.home()]
+		return b != extent{} && cmp.Or(cmp.Compare(a.modified, b.modified), cmp.Compare(a.read, b.read)) <= 0
+	})
+	return s
+}
+
+// extent is the latest change that was seen in a family, and how much of its files was read.
+type extent struct{ modified, read int64 }
+
+func (s State) extents() map[name]extent {
+	all := map[name]extent{}
+	for _, p := range s.Files {
+		e := all[p.home()]
+		all[p.home()] = extent{max(e.modified, p.Modified), e.read + p.Offset}
+	}
+	return all
+}
+
 // rule is a Rule in use.
 type rule struct {
 	Rule
