@@ -67,11 +67,11 @@ func TestOpenDoesNotWaitForAWriter(t *testing.T) {
 
 func TestChangedCannotBeSetBack(t *testing.T) {
 	path, past := create(t), time.Unix(1e9, 0)
-	before := Changed(must(os.Stat(path)))
+	before := Changed(path, must(os.Stat(path)))
 	if err := os.Chtimes(path, past, past); err != nil {
 		t.Fatal(err)
 	}
-	if got := Changed(must(os.Stat(path))); got.Before(before) || !got.After(past) {
+	if got := Changed(path, must(os.Stat(path))); got.Before(before) || !got.After(past) {
 		t.Errorf("it went from %v to %v", before, got)
 	}
 }

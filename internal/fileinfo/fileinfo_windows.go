@@ -1,6 +1,7 @@
 package fileinfo
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -89,5 +90,36 @@ func Owner(path string, _ fs.FileInfo) string {
 	})
 }
 
-// Changed returns when a file was last written: Windows tells the like of ctime only to those who open the file.
-func Changed(info fs.FileInfo) time.Time { return info.ModTime() }
+// basicInfo is FILE_BASIC_INFO.
+type basicInfo struct {
+	_                                   [0]int64
+	created, accessed, written, changed windows.Filetime
+	attributes                          uint32
+	_                                   [4]byte
+}
+
+func basicInfoOf(f *os.File) (d basicInfo) {
+	// After a failure no time is known.
+	_ = windows.GetFileInformationByHandleEx(windows.Handle(f.Fd()), windows.FileBasicInfo, (*byte)(unsafe.Pointer(&d)), uint32(unsafe.Sizeof(d)))
+	return d
+}
+
+func timeOf(t windows.Filetime) time.Time {
+	if t == (windows.Filetime{}) {
+		return time.Time{}
+	}
+	return time.Unix(0, t.Nanoseconds())
+}
+
+// Changed returns when the content or attributes of the file at path last changed, or on FAT when it was last written.
+func Changed(path string, info fs.FileInfo) time.Time {
+	f, err := open(path, windows.FILE_READ_ATTRIBUTES)
+	if err != nil {
+		return info.ModTime()
+	}
+	defer func() { _ = f.Close() }() // nothing was written
+	return cmp.Or(timeOf(basicInfoOf(f).changed), info.ModTime())
+}
+
+// Born returns when an open file was made, or the zero time if its file system does not say.
+func Born(f *os.File) time.Time { return timeOf(basicInfoOf(f).created) }

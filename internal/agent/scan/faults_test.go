@@ -173,7 +173,7 @@ func TestAFileIsNotReadWithinATickOfItsLastChange(t *testing.T) {
 		s.once("read", "a", func() {
 			info, err := os.Stat(s.at("a"))
 			s.must(err)
-			if age := time.Since(fileinfo.Changed(info)); age < 20*time.Millisecond {
+			if age := time.Since(fileinfo.Changed("", info)); age < 20*time.Millisecond {
 				t.Errorf("it was read after %s", age)
 			}
 		})

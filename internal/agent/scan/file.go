@@ -69,12 +69,14 @@ func (p *pass) settle(ctx context.Context, c child, last bool) (settled bool, _ 
 	return true, p.merge.put(e)
 }
 
+func (c child) osPath() string { return c.parent.Name() + string(os.PathSeparator) + c.name }
+
 // entry returns what can be told of the file c without reading it.
 func (c child) entry() entry {
-	osPath := c.parent.Name() + string(os.PathSeparator) + c.name
+	osPath := c.osPath()
 	id, _ := fileinfo.IDOf(osPath, c.info) // an inode need not be known
 	owner := escape(fileinfo.Owner(osPath, c.info))
-	return entry{row: row{path: c.path, stamp: stampOf(c.info), owner: owner}, inode: id.Inode}
+	return entry{row: row{path: c.path, stamp: stampOf(osPath, c.info), owner: owner}, inode: id.Inode}
 }
 
 // vouchesFor reports whether the hash in e is still that of a file that was just looked up.
@@ -92,7 +94,7 @@ func (p *pass) read(ctx context.Context, c child, keep bool) (digest, error) {
 	}
 	defer release(f)
 
-	if wait := untilNextTick(fileinfo.Changed(c.info), time.Now()); wait > 0 {
+	if wait := untilNextTick(fileinfo.Changed(c.osPath(), c.info), time.Now()); wait > 0 {
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
@@ -177,7 +179,7 @@ func (c child) isStill(f file) error {
 		return err
 	case !c.is(info):
 		return errReplaced
-	case stampOf(info) != stampOf(c.info):
+	case stampOf(c.osPath(), info) != stampOf(c.osPath(), c.info):
 		return errMoving
 	}
 	return nil

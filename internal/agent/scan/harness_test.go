@@ -205,7 +205,7 @@ func (s *site) tree() map[string]string {
 		s.must(err)
 		content, err := os.ReadFile(path)
 		row := fmt.Sprintf("%s %d %d %d %s %x", escape(path), info.Size(), info.ModTime().UnixMicro(),
-			fileinfo.Changed(info).UnixMicro(), fileinfo.Owner(path, info), sha256.Sum256(content))
+			fileinfo.Changed(path, info).UnixMicro(), fileinfo.Owner(path, info), sha256.Sum256(content))
 		if s.Text && !bytes.Contains(content, []byte{0}) {
 			row += " " + string(content)
 		}

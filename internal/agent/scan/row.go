@@ -30,8 +30,8 @@ type stamp struct {
 	modified, changed micros
 }
 
-func stampOf(info fs.FileInfo) stamp {
-	return stamp{info.Size(), microsOf(info.ModTime()), microsOf(fileinfo.Changed(info))}
+func stampOf(osPath string, info fs.FileInfo) stamp {
+	return stamp{info.Size(), microsOf(info.ModTime()), microsOf(fileinfo.Changed(osPath, info))}
 }
 
 // digest is a SHA-256. The zero value stands for NULL.

@@ -4,6 +4,7 @@ package tail
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -38,6 +39,7 @@ import (
 //	reuse FILE                         make the saved state say that the first file had the inode of this one
 //	remount                            make it say that the first file was on another device
 //	awaited [REGEXP]                   the Tailer awaits such a thing, or none
+//	outlive FILE                       wait until the file system's clock has passed its time
 //	link OLD NEW                       make a hard link
 func TestScenarios(t *testing.T) {
 	testscript.Run(t, testscript.Params{
@@ -49,7 +51,11 @@ func TestScenarios(t *testing.T) {
 			env.Defer(s.stop)
 			return nil
 		},
-		Condition: func(string) (bool, error) { // [logrotate]
+		Condition: func(condition string) (bool, error) { // [logrotate] or [births]
+			if condition == "births" {
+				dir, err := os.Open(t.TempDir())
+				return !fileinfo.Born(dir).IsZero(), errors.Join(err, dir.Close())
+			}
 			_, err := os.Stat("/usr/sbin/logrotate")
 			return err == nil, nil
 		},
@@ -70,7 +76,7 @@ func commands() map[string]func(*testscript.TestScript, bool, []string) {
 	for name, run := range map[string]func(*scenario, []string){
 		"follow": (*scenario).follow, "reads": (*scenario).reads, "problem": (*scenario).problem, "reuse": (*scenario).reuse,
 		"append": (*scenario).append, "open": (*scenario).open, "through": (*scenario).through, "positions": (*scenario).positions,
-		"awaited": (*scenario).awaited, "remount": (*scenario).remount,
+		"awaited": (*scenario).awaited, "remount": (*scenario).remount, "outlive": (*scenario).outlive,
 		"halflines": func(s *scenario, _ []string) { s.halfLines = true },
 		"link":      func(s *scenario, args []string) { s.Check(os.Link(s.MkAbs(args[0]), s.MkAbs(args[1]))) },
 		"halt":      func(s *scenario, _ []string) { s.stop() },
@@ -168,6 +174,18 @@ func (s *scenario) remount([]string) {
 	state := s.state()
 	state.Files[0].Device++
 	s.saved, _ = json.Marshal([]State{state})
+}
+
+func (s *scenario) outlive(args []string) {
+	modified := func(path string) time.Time {
+		info, err := os.Stat(s.MkAbs(path))
+		s.Check(err)
+		return info.ModTime()
+	}
+	for passed := false; !passed; s.Check(os.Remove(s.MkAbs(".clock"))) {
+		s.append([]string{".clock", ""})
+		passed = modified(".clock").After(modified(args[0]))
+	}
 }
 
 func (s *scenario) positions(args []string) {

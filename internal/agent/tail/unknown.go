@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/fileinfo"
 )
 
 // explainUnknown decides, for each file that no cursor has by its inode, what it is: the rest
@@ -220,7 +222,7 @@ func (m *family) passOver(f *file) {
 func (m *family) original(f *file) (*cursor, error) {
 	defer f.content.rest()
 	for _, c := range slices.Concat(m.known, m.cousins) {
-		source := c.live()
+		source := c.live() && !f.predates(c.content)
 		if f.content.packed {
 			source = c.lost == 0 && (string(c.path()) == unpackedName(string(f.path)) || c.unlinked && !c.empty())
 		}
@@ -242,6 +244,12 @@ func (m *family) original(f *file) (*cursor, error) {
 		}
 	}
 	return nil, nil
+}
+
+// predates reports whether f, which is open, was made and last written before another file was made. It is then no copy of that.
+func (f *file) predates(other *content) bool {
+	born, otherBorn := fileinfo.Born(f.content.file), fileinfo.Born(other.file)
+	return !born.IsZero() && born.Before(otherBorn) && !f.info.ModTime().After(otherBorn)
 }
 
 func isCopy(f *file, c *cursor) (bool, error) {
