@@ -44,7 +44,7 @@ func (l *loader) orderRotations() {
 	}
 	places, logs := map[*file]rotation{}, map[string]int{}
 	for i, f := range slices.Backward(l.files) {
-		places[f] = rotationOf(f.path)
+		places[f] = rotationOf(f.name)
 		logs[places[f].log] = i
 	}
 	slices.SortStableFunc(l.files, func(f, g *file) int {
