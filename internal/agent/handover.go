@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/agent/spool"
@@ -14,8 +15,10 @@ func (s *stream) handOver(table string, to *stream) error {
 	tails := s.tailsOf(table)
 	own, ownErr := s.spooledLedger()
 	theirs, theirErr := to.spooledLedger()
-	if ownErr != nil || theirErr != nil {
-		return nil // the stream's session deals with it
+	if err := errors.Join(ownErr, theirErr); errors.Is(err, spool.ErrDamaged) {
+		return nil // that stream's session goes back to the server's positions
+	} else if err != nil {
+		return err
 	}
 	// The first tail that leads to a file reads it, whichever its stream.
 	rules := s.rules(tails, tails)
