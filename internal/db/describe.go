@@ -1,12 +1,31 @@
 package db
 
 import (
+	"context"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/schema/statement"
 )
+
+// Columns returns those of a query, without running it. With exact, their types are as a cast names them.
+func (tx *Transaction) Columns(ctx context.Context, request query.Request, exact bool) ([]engine.Column, error) {
+	s, err := statement.Parse(request.SQL)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := withTimeout(ctx, tx.db.queryTimeout)
+	defer cancel()
+	if err := tx.db.catchUp(ctx, time.Now(), query.AnyStaleness); err != nil {
+		return nil, err
+	}
+	request.Uncommitted = tx.uncommitted()
+	return tx.db.queries.Describe(ctx, tx.asQuery(s, request), exact)
+}
 
 // showTables returns a query that lists the user's tables.
 func (tx *Transaction) showTables() (string, []schema.Value) {

@@ -168,32 +168,30 @@ func (s *Session) Check(sql string, params int) error {
 	return r.prepare(sql, params)
 }
 
-// Describe returns a query's columns, and the types that it wants for $1, $2 and so on, without running it.
-// A parameter whose type is open has "". So may a column that depends on one, and then there may be only that column.
-func (s *Session) Describe(sql string) (columns []Column, params []string, err error) {
+// Describe returns the columns that a query's answer would have, without running it.
+func (s *Session) Describe(sql string) ([]Column, error) {
 	r := &Rows{session: s}
 	defer r.Close()
 	if duckdb.Prepare(s.handle, sql, &r.statement) == duckdb.StateError {
-		return nil, nil, s.failure(duckdb.PrepareError(r.statement))
-	}
-	for i := range duckdb.NParams(r.statement) {
-		params = append(params, typeName(duckdb.ParamLogicalType(r.statement, i+1)))
+		return nil, s.failure(duckdb.PrepareError(r.statement))
 	}
 	for i := range duckdb.PreparedStatementColumnCount(r.statement) {
-		columns = append(columns, Column{duckdb.PreparedStatementColumnName(r.statement, i), typeName(duckdb.PreparedStatementColumnLogicalType(r.statement, i))})
+		r.addColumn(duckdb.PreparedStatementColumnName(r.statement, i), duckdb.PreparedStatementColumnLogicalType(r.statement, i))
 	}
-	return columns, params, nil
+	return r.Columns, nil
 }
 
-// typeName takes over t.
-func typeName(t duckdb.LogicalType) string {
-	if t.Ptr == nil {
-		return ""
+// DescribeExactly is Describe with the types as a cast names them, where an answer would say only JSON or TEXT. The query has no parameters.
+func (s *Session) DescribeExactly(sql string) (columns []Column, _ error) {
+	rows, err := s.Query("DESCRIBE (\n"+sql+"\n)", nil)
+	if err != nil {
+		return nil, err
 	}
-	if c := newCells(t); c.id != duckdb.TypeInvalid {
-		return c.typeName
+	defer rows.Close()
+	for rows.Next() {
+		columns = append(columns, Column{string(rows.Bytes(0)), string(rows.Bytes(1))})
 	}
-	return ""
+	return columns, rows.Err()
 }
 
 // Parse returns the engine's syntax tree for a query, as JSON.

@@ -55,7 +55,7 @@ func (f timeField) float() float64 {
 func (f timeField) numeric() string {
 	switch {
 	case isInfinite(instant(f.digits)):
-		return floatText(f.float(), 64)
+		return FloatText(f.float(), 64)
 	case f.places == 0:
 		return strconv.FormatInt(f.digits, 10)
 	}

@@ -27,9 +27,9 @@ func init() {
 
 	fn1("to_json(float8) json", func(f float64) (string, error) {
 		if math.IsNaN(f) || math.IsInf(f, 0) {
-			return `"` + floatText(f, 64) + `"`, nil
+			return `"` + FloatText(f, 64) + `"`, nil
 		}
-		return floatText(f, 64), nil
+		return FloatText(f, 64), nil
 	})
 	fn1("to_json(timestamp) json", func(t timestamp) (string, error) {
 		text, err := timestampText(t)

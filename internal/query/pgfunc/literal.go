@@ -22,7 +22,7 @@ func Parse(typ, text, zone string, now time.Time) (string, error) {
 		return strconv.FormatInt(n, 10), err
 	case "float4", "float8":
 		f, err := readFloat(text, 8*int(typ[5]-'0'))
-		return floatText(f, 64), err
+		return FloatText(f, 64), err
 	case "date":
 		return then(dateText)(readDate(text, now))
 	case "time":

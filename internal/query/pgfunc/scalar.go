@@ -17,8 +17,8 @@ func init() {
 	fn1("::(text) int8", func(s string) (int64, error) { return readInt(s, 64) })
 	fn1("::(text) float4", func(s string) (float64, error) { return readFloat(s, 32) })
 	fn1("::(text) float8", func(s string) (float64, error) { return readFloat(s, 64) })
-	fn1("::(float4) text", func(f float64) (string, error) { return floatText(f, 32), nil })
-	fn1("::(float8) text", func(f float64) (string, error) { return floatText(f, 64), nil })
+	fn1("::(float4) text", func(f float64) (string, error) { return FloatText(f, 32), nil })
+	fn1("::(float8) text", func(f float64) (string, error) { return FloatText(f, 64), nil })
 }
 
 const whiteSpace = " \t\n\r\v\f"
@@ -70,8 +70,8 @@ func readFloat(text string, bits int) (float64, error) {
 	return f, nil
 }
 
-// floatText gives the fewest digits that read back as f.
-func floatText(f float64, bits int) string {
+// FloatText gives the fewest digits that read back as f.
+func FloatText(f float64, bits int) string {
 	switch {
 	case math.IsInf(f, 1):
 		return "Infinity"

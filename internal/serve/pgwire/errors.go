@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/terminal"
 )
@@ -35,7 +36,6 @@ const (
 	noSavepoint          state = "3B001"
 	syntaxError          state = "42601"
 	noSetting            state = "42704"
-	wrongColumns         state = "42804"
 	duplicateCursor      state = "42P03"
 	duplicateStatement   state = "42P05"
 	tooManyConnections   state = "53300"
@@ -120,6 +120,9 @@ var directories = regexp.MustCompile(`/[^\s"':]+/`)
 func describe(err error, sql string) *pgError {
 	if e, ok := errors.AsType[*pgError](err); ok {
 		return e
+	}
+	if e, ok := errors.AsType[*pgfunc.Error](err); ok {
+		return &pgError{state: state(e.State), message: err.Error()}
 	}
 	code := refusal.CodeOf(err)
 	message, excerpt, _ := strings.Cut(err.Error(), "\n\nLINE ")

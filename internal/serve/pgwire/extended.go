@@ -1,7 +1,6 @@
 package pgwire
 
 import (
-	"context"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -108,13 +107,14 @@ func (s *session) bind(m *pgproto3.Bind) error {
 	if err := given.check(len(m.Parameters), "parameters"); err != nil {
 		return err
 	}
+	// Text can be read later, once its use has told its type.
+	if slices.Contains(statement.params, 0) && slices.Contains(given, pgtype.BinaryFormatCode) {
+		if _, err := s.inferParams(statement); err != nil {
+			return err
+		}
+	}
 	p := &portal{statement: statement, formats: m.ResultFormatCodes, params: make([]pgvalue.Param, len(m.Parameters))}
 	for i, data := range m.Parameters {
-		if statement.params[i] == 0 && data != nil && (given.binary(i) || pgvalue.NeedsType(data)) {
-			if err := s.briefly(true, func(ctx context.Context) error { return s.inferParams(ctx, statement) }); err != nil {
-				return err
-			}
-		}
 		if p.params[i], err = s.codec.Param(statement.params[i], given.binary(i), data); err != nil {
 			return errorf(badText, "parameter $%d: %v", i+1, err)
 		}
@@ -131,7 +131,7 @@ func (s *session) describeStatement(name string) (sql string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if err := s.briefly(true, func(ctx context.Context) error { return s.describe(ctx, statement) }); err != nil {
+	if err := s.describe(statement); err != nil {
 		return statement.sql, err
 	}
 	s.send(&pgproto3.ParameterDescription{ParameterOIDs: statement.params}, rowDescription(statement.columns, nil))

@@ -12,7 +12,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgsql"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgvalue"
 )
@@ -141,7 +140,6 @@ func (s *session) open(p *portal) (err error) {
 		return err
 	}
 	var actual []column
-	var tables []*schema.Table
 	if fetch, ok := p.statement.command.(pgsql.Fetch); ok {
 		from := s.portals[fetch.Name]
 		if from == nil || from.cursor == nil {
@@ -152,11 +150,11 @@ func (s *session) open(p *portal) (err error) {
 		if p.cursor, actual, err = s.query(p, sql); err != nil {
 			return err
 		}
-		p.left, tables = math.MaxInt64, p.cursor.result.Answer.Tables()
+		p.left = math.MaxInt64
 	} else {
 		return nil
 	}
-	if p.columns, err = p.statement.expects(actual, tables, query.Engine(s.settings.get("hitherto.engine"))); err == nil {
+	if p.columns, err = p.statement.expects(actual, query.Engine(s.settings.get("hitherto.engine"))); err == nil {
 		err = p.formats.check(len(p.columns), "columns")
 	}
 	p.started = true

@@ -102,8 +102,8 @@ func TestMessages(t *testing.T) {
 		{batch(messages{&pgproto3.Parse{Name: "s", Query: "SELECT 1"}}, statement("DISCARD ALL"), messages{&pgproto3.Bind{PreparedStatement: "s"}}), "ParseComplete, " + bound + "DISCARD ALL, 26000, I"},
 
 		{simple("SELECT '" + strings.Repeat("x", 17<<20) + "'"), "54000, I"},
-		{simple("SELECT " + strings.Repeat("(", 100_000) + "1" + strings.Repeat(")", 100_000)), "42000, I"},
-		{simple("SELECT " + strings.Repeat("quote_ident(", 90) + "'a'" + strings.Repeat(")", 90)), "42000, I"},
+		{simple("SELECT " + strings.Repeat("(", 100_000) + "1" + strings.Repeat(")", 100_000)), "54001, I"},
+		{simple("SELECT " + strings.Repeat("sign(", 90) + "1 / 3.0" + strings.Repeat(")", 90)), "54001, I"},
 
 		{append(simple("COPY kinds (id) FROM STDIN"), &pgproto3.CopyData{Data: []byte("2\n")}, &pgproto3.CopyFail{}), "CopyInResponse, 57014, I"},
 		{append(simple("COPY kinds (id) FROM STDIN"), &pgproto3.CopyData{Data: []byte("x\n" + strings.Repeat("3\n", 100_000))}, &pgproto3.CopyDone{}), "CopyInResponse, 22P02, I"},

@@ -1,7 +1,6 @@
 package pgwire
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -116,11 +115,10 @@ func (s *session) views() (views []pgcatalog.View) {
 	return views
 }
 
-func (s *session) describeViews(ctx context.Context) []pgcatalog.View {
+func (s *session) describeViews() []pgcatalog.View {
 	views := s.views()
 	for i, v := range views {
-		signature, _ := s.tx.Signature(ctx, query.Request{SQL: v.SQL}, 0) // one that cannot run has no columns
-		views[i].Columns = signature.Columns
+		views[i].Columns, _ = s.columns(v.SQL, false) // one that cannot run has none
 	}
 	return views
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgsql"
@@ -261,28 +262,7 @@ func (s *session) briefly(watch bool, work func(context.Context) error) error {
 func (s *session) values() *pgvalue.Codec {
 	if name := s.settings.get("timezone"); name != s.zone {
 		s.zone = name
-		s.codec.Zone, _ = zoneOf(name) // it was checked
+		s.codec.Zone, _ = pgfunc.LoadZone(name) // it was checked
 	}
 	return s.codec
 }
-
-// Setting implements pgsql.Session.
-func (s *session) Setting(name string) (string, error) {
-	value, ok := s.settings.lookup(name)
-	if !ok {
-		return "", errNoSetting(name)
-	}
-	return value, nil
-}
-
-// Stored implements pgsql.Session.
-func (s *session) Stored(name string) bool { return s.tx.Has(name) }
-
-// HasColumn implements pgsql.Session.
-func (s *session) HasColumn(table, column string) bool {
-	t := s.tx.Table(table)
-	return t != nil && t.Find(column) != schema.None
-}
-
-// ProcessID implements pgsql.Session.
-func (s *session) ProcessID() uint32 { return s.id }

@@ -3,13 +3,13 @@ package pgwire
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/refusal"
@@ -86,8 +86,8 @@ var knownSettings = func() map[string]setting {
 		{name: "hitherto.engine", fallback: "local", check: oneOf("local", "trino"), about: "What runs the queries that read tables"},
 		{name: "hitherto.progressive", fallback: "off", check: only("off", "this protocol has one answer to a query; use target_latency, or HTTP")},
 		{name: "statement_timeout", fallback: "0", about: "How long a statement may take, or 0 for the server's limit"},
-		{name: "TimeZone", fallback: "UTC", reported: true, about: "The zone in which times are shown", check: func(value string) (string, error) {
-			_, err := zoneOf(value)
+		{name: "TimeZone", fallback: "UTC", reported: true, about: "The zone in which times are read, shown and truncated", check: func(value string) (string, error) {
+			_, err := pgfunc.LoadZone(value)
 			return value, err
 		}},
 		{name: "default_transaction_isolation", fallback: "repeatable read", check: isolation},
@@ -130,26 +130,6 @@ var knownSettings = func() map[string]setting {
 	}
 	return byName
 }()
-
-// posixZone is an offset whose sign is that of the hours west.
-var posixZone = regexp.MustCompile(`^(?i:GMT|UTC)?([+-])(\d\d?)(?::([0-5]\d))?$`)
-
-func zoneOf(name string) (*time.Location, error) {
-	if hours, err := strconv.ParseFloat(name, 64); err == nil && hours >= -15 && hours <= 15 {
-		return time.FixedZone(name, int(hours*3600)), nil
-	}
-	if parts := posixZone.FindStringSubmatch(name); parts != nil {
-		if west, err := time.ParseDuration(parts[1] + parts[2] + "h" + cmp.Or(parts[3], "0") + "m"); err == nil && west.Abs() <= 15*time.Hour {
-			return time.FixedZone(name, -int(west.Seconds())), nil
-		}
-	}
-	for _, spelling := range []string{name, strings.ToUpper(name)} {
-		if zone, err := time.LoadLocation(spelling); err == nil && name != "" {
-			return zone, nil
-		}
-	}
-	return nil, errorf(badValue, "there is no time zone %s", refusal.Excerpt(name))
-}
 
 // settings are a session's values, by folded name. The maps are never changed, so a copy is a savepoint.
 type settings struct {

@@ -8,58 +8,9 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgsql"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgvalue"
 )
-
-// translated is a statement that is ready for the database.
-type translated struct {
-	*pgsql.Translation
-	request query.Request
-	timeout time.Duration
-}
-
-func (s *session) translate(statement *prepared, sql string, params []pgvalue.Param) (t translated, err error) {
-	if t.Translation = statement.lookup; t.Translation == nil || !pgvalue.Plain(params) {
-		if t.Translation, err = pgsql.Translate(sql, params, true, s); err != nil {
-			return t, err
-		}
-	}
-	if t.request, t.timeout, err = s.settings.request(s.server.db.Now); err != nil {
-		return t, err
-	}
-	t.request.SQL, t.request.Params, t.request.Local = t.SQL, t.Values(params), s.localTables(nil)
-	// What the session has seen must not stand in for an earlier upload that a restore has lost.
-	if after := t.request.After; after > 0 && after < s.seen {
-		if err := s.server.db.Require(after); err != nil {
-			return t, err
-		}
-	}
-	if t.request.After = max(t.request.After, s.seen); t.Report && t.request.Report.Mode == report.Off {
-		t.request.Report.Mode = report.Joint
-	}
-	return t, nil
-}
-
-// consult does what a translation needs the engine for.
-func (s *session) consult(ctx context.Context, t *translated) error {
-	if t.ListsColumns {
-		t.request.Local = s.localTables(s.describeViews(ctx))
-	}
-	for _, typed := range t.Typed {
-		request := t.request
-		request.SQL = typed.SQL
-		signature, err := s.tx.Signature(ctx, request, 0)
-		if err != nil {
-			return err
-		}
-		if len(signature.Columns) != typed.Columns {
-			return errorf(wrongColumns, "the query of recencyReport has %d columns, and the list after it has %d", len(signature.Columns), typed.Columns)
-		}
-	}
-	return nil
-}
 
 // query starts that of a portal, and sends its report.
 func (s *session) query(p *portal, sql string) (*cursor, []column, error) {
@@ -70,8 +21,11 @@ func (s *session) query(p *portal, sql string) (*cursor, []column, error) {
 	}
 	if c.result = s.tx.Lookup(s.life, t.request, t.timeout); c.result == nil {
 		err = s.runOnEngine(c, t)
-	} else if pgvalue.Plain(p.params) {
-		p.statement.lookup = t.Translation
+	}
+	if !t.Current(environment{s}) { // a table was changed meanwhile
+		c.cancel(nil)
+		c.close(nil)
+		return s.query(p, sql)
 	}
 	if err == nil {
 		err = s.noteAnswer(c.result.Answer, t)
@@ -81,7 +35,7 @@ func (s *session) query(p *portal, sql string) (*cursor, []column, error) {
 		c.close(err)
 		return nil, nil, err
 	}
-	return c, columnsOf(c.result.Answer.Columns, t.Names), nil
+	return c, columnsOf(t.Columns, c.result.Answer.Columns), nil
 }
 
 func (s *session) runOnEngine(c *cursor, t translated) (err error) {
@@ -95,9 +49,7 @@ func (s *session) runOnEngine(c *cursor, t translated) (err error) {
 	ctx, cancel := context.WithCancelCause(s.life)
 	c.cancel = cancel
 	defer s.busy(cancel, true)()
-	if err = s.consult(ctx, &t); err == nil {
-		c.result, err = s.tx.Exec(ctx, t.request, t.timeout)
-	}
+	c.result, err = s.tx.Exec(ctx, t.request, t.timeout)
 	s.noteIncomplete(err)
 	return err
 }
@@ -135,18 +87,18 @@ func (s *session) change(p *portal, sql string, alone bool) (tag string, err err
 	if err := s.checkWritable(); err != nil {
 		return "", err
 	}
+	if err := s.briefly(false, s.server.db.CatchUp); err != nil {
+		return "", err
+	}
+	t, err := s.translate(p.statement, sql, p.params)
+	if err != nil {
+		return "", err
+	}
+	if t.Report || t.Sets != nil {
+		return "", errorf(notSupported, "recencyReport and set_config are for queries; to keep a report, use CREATE TABLE … AS SELECT * FROM recency($$…$$)")
+	}
 	var result *db.Result
-	if err := s.briefly(true, func(ctx context.Context) error {
-		t, err := s.translate(p.statement, sql, p.params)
-		if err == nil {
-			err = s.consult(ctx, &t)
-		}
-		if err != nil {
-			return err
-		}
-		if t.Report || t.Sets != nil {
-			return errorf(notSupported, "recencyReport and set_config are for queries; to keep a report, use CREATE TABLE … AS SELECT * FROM recency($$…$$)")
-		}
+	if err := s.briefly(true, func(ctx context.Context) (err error) {
 		// Only in a transaction can a write wait for the sources of what it reads.
 		if alone = alone && t.request.WaitThrough == nil; alone {
 			result, err = s.server.db.ExecAs(ctx, s.pass.Grant, t.request, t.timeout)
@@ -268,12 +220,8 @@ func (s *session) set(c pgsql.Set) error {
 	if c.Name == "transaction_isolation" && s.tx.HasSnapshot() {
 		return errorf(activeTransaction, "the isolation level must be set before the transaction's first query")
 	}
-	zone := s.values().Zone
 	if err := s.settings.set(c); err != nil {
 		return err
-	}
-	if _, offset := time.Now().In(s.values().Zone).Zone(); offset != 0 && s.codec.Zone != zone && c.Value != nil {
-		s.notify(successful, "Times are shown in this zone. Queries still work in UTC, and a time that is written without an offset is in UTC.")
 	}
 	if c.Name == "transaction_isolation" {
 		s.keepSnapshot()

@@ -111,7 +111,7 @@ func TestParameters(t *testing.T) {
 		// The simple protocol has no parameters, and pgx writes them into the SQL as strings.
 		if mode != "simple_protocol" {
 			var x float64
-			err := c.QueryRow(t.Context(), "SELECT i * $1 + $3 FROM range($4) t(i) WHERE $2 IS NOT NULL AND i = 1", 0.5, "a", 5, 2).Scan(&x)
+			err := c.QueryRow(t.Context(), "SELECT i * $1::float8 + $3 FROM range($4) t(i) WHERE $2 IS NOT NULL AND i = 1", 0.5, "a", 5, 2).Scan(&x)
 			if x != 5.5 {
 				t.Errorf("%s: got %v, %v", mode, x, err)
 			}
@@ -142,7 +142,7 @@ func (c *conn) run(sql string, types []uint32, params ...string) string {
 
 func TestParametersAreNeverRounded(t *testing.T) {
 	c := start(t).connect()
-	for expression, want := range map[string]string{"coalesce($2, 0.0)": "0.25", "$2 * 1000": "250", "$2 * 1.8 + 32": "32.45", "$2::float8": "0.25", "coalesce($2, 0)": ""} {
+	for expression, want := range map[string]string{"coalesce($2, 0.0)": "0.25", "$2 * 1000": "", "$2 * 1000.0": "250", "$2 * 1.8 + 32": "32.45", "$2::float8": "0.25", "coalesce($2, 0)": ""} {
 		if got := c.run("INSERT INTO kinds (id, x) VALUES ($1, "+expression+")", nil, "1", "+0.25"); (got == "22P02") != (want == "") {
 			t.Errorf("%s: got %s", expression, got)
 		}
@@ -250,7 +250,7 @@ func TestSettings(t *testing.T) {
 func TestColumnNames(t *testing.T) {
 	c := start(t).connect()
 	for sql, want := range map[string]string{
-		"SELECT count(*), max(id) AS top, min(id) low, sum(id) FILTER (id > 1)::int, 1 + 1 FROM kinds": "count|top|low|sum|(1 + 1)",
+		"SELECT count(*), max(id) AS top, min(id) low, sum(id) FILTER (id > 1)::int, 1 + 1 FROM kinds": "count|top|low|sum|?column?",
 		"SELECT DISTINCT ON (1) version(), k.*, id::text, current_user FROM kinds k":                   "version|id|yes|x|note|seen|doc|id|current_user",
 		`SELECT max(COLUMNS('id|x')), lower('a') AS "lower(a)" FROM kinds`:                             "id|x|lower(a)",
 		"WITH a AS (SELECT 1 n) SELECT max(n) FROM a UNION SELECT 2":                                   "max",
@@ -285,7 +285,7 @@ func TestErrors(t *testing.T) {
 		{"SELECT nothing(1)", "42883", "nothing"},
 		{"SELECT 1::nothing", "42704", "nothing"},
 		{"SELECT value, count(*) FROM activity", "42803", "value"},
-		{"SELECT value::INT FROM activity", "22P02", "INT"},
+		{"SELECT value::INT FROM activity", "22P02", "integer"},
 		{"SELECT 1 // 0", "22012", "zero"},
 		{"SELECT 2147483647 + 1", "22003", "2147483647"},
 		{"SELECT $1", "42P02", "$1"},
@@ -345,5 +345,6 @@ func TestSearchPathAsAnArray(t *testing.T) {
 func TestCatalogLeavesUsersNamesAlone(t *testing.T) {
 	c := start(t).connect()
 	c.exec(`CREATE TABLE pg_class ("user" TEXT, version TEXT); INSERT INTO pg_class VALUES ('version() public.x $1', 'pg_catalog.')`)
-	c.expect("SELECT user, public.version /* current_user */ FROM public.pg_class public", "version() public.x $1|pg_catalog.")
+	c.refused("SELECT user FROM public.pg_class", "42702")
+	c.expect(`SELECT "user", public.version /* current_user */ FROM public.pg_class public`, "version() public.x $1|pg_catalog.")
 }

@@ -23,6 +23,8 @@ const (
 type transaction struct {
 	*db.Transaction
 	explicit, failed bool
+	// began is zero unless it is explicit.
+	began time.Time
 	// before is what a rollback returns to.
 	before     settings
 	savepoints []savepoint
@@ -133,7 +135,7 @@ func (s *session) control(command pgsql.Command) (tag string, err error) {
 		if tx.explicit {
 			s.notify(activeTransaction, "There is a transaction already.")
 		}
-		tx.explicit = true
+		tx.explicit, tx.began = true, cmp.Or(tx.began, time.Now())
 		return "BEGIN", s.setModes(c.Modes, "")
 	case pgsql.SetModes:
 		if c.Session {

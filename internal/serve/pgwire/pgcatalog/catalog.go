@@ -49,13 +49,19 @@ type row map[string]string
 
 // table is one of the catalog's.
 type table struct {
-	// columns has a word for each: its name, then :int, :bool, :ints or :texts unless it is text, then any =default.
+	// columns has a word for each: its name, then :int, :bool, :ints, :vector or :texts unless it is text, then any =default.
 	columns string
 	rows    func(c Catalog) []row
 }
 
 // Has reports whether the catalog has a table of this folded name.
 func Has(name string) bool { return tables[name].columns != "" }
+
+// ListsColumns reports whether one of its tables has the columns of views, which only the engine can tell.
+func ListsColumns(table string) bool { return table == "pg_attribute" || table == Information+".columns" }
+
+// IsVector reports whether a column is an array whose first subscript is 0.
+func IsVector(table, column string) bool { return strings.Contains(tables[table].columns, " "+column+":vector") }
 
 // Table returns one, or nil.
 func (c Catalog) Table(name string) *query.Local {
@@ -74,7 +80,7 @@ func (c Catalog) Table(name string) *query.Local {
 		name, kind, _ := strings.Cut(word, ":")
 		column := schema.Column{Name: name, Type: map[string]schema.Type{"": schema.Text, "int": schema.BigInt, "bool": schema.Boolean}[kind]}
 		if column.Type == schema.Null {
-			column.Type, local.Lists[i] = schema.JSON, map[string]schema.Type{"ints": schema.BigInt, "texts": schema.Text}[kind]
+			column.Type, local.Lists[i] = schema.JSON, map[string]schema.Type{"ints": schema.BigInt, "vector": schema.BigInt, "texts": schema.Text}[kind]
 		}
 		local.Columns, defaults = append(local.Columns, column), append(defaults, fallback)
 	}

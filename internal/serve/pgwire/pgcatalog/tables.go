@@ -47,8 +47,8 @@ var tables = map[string]table{
 			return rows
 		}},
 	"pg_index": {`indexrelid:int indrelid:int indnatts:int indnkeyatts:int indisunique:bool=true indnullsnotdistinct:bool=false indisprimary:bool=true
-		indisexclusion:bool=false indimmediate:bool=true indisclustered:bool=false indisvalid:bool=true indisready:bool=true indisreplident:bool=false
-		indkey:ints indclass:ints indoption:ints indexprs indpred`, each(func(r relation) []row {
+		indisexclusion:bool=false indimmediate:bool=true indisclustered:bool=false indisvalid:bool=true indisready:bool=true indisreplident:bool=false indkey:vector
+		indexprs indclass:vector indoption:vector indpred`, each(func(r relation) []row {
 		if !r.keyed() {
 			return nil
 		}
@@ -98,7 +98,7 @@ var tables = map[string]table{
 		return rows
 	}},
 	"pg_database": {`oid:int=1 datname=hitherto datdba:int=10 encoding:int=6 datlocprovider=c datistemplate:bool=false datallowconn:bool=true datconnlimit:int=-1
-		dattablespace:int=1663 datcollate=C datctype=C daticulocale datacl:texts`, oneRow},
+		dattablespace:int=1663 datcollate=C datctype=C.UTF-8 daticulocale datacl:texts`, oneRow},
 	"pg_roles": {`oid:int=10 rolname=hitherto rolsuper:bool=false rolinherit:bool=true rolcreaterole:bool=false rolcreatedb:bool=false rolcanlogin:bool=true
 		rolreplication:bool=false rolconnlimit:int=-1 rolvaliduntil rolbypassrls:bool=false`, oneRow},
 	"pg_am":         {`oid:int=1 amname=sorted amtype=i`, oneRow},

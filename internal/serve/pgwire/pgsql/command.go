@@ -1,5 +1,4 @@
-// Package pgsql reads what PostgreSQL's clients say that is not Hitherto's SQL: the commands
-// about a session, and the functions and syntax with which they look at the catalog.
+// Package pgsql reads what PostgreSQL's clients say about a session: its settings, transactions and cursors, and COPY.
 package pgsql
 
 import (
@@ -16,7 +15,7 @@ import (
 type Command interface{ command() }
 
 type (
-	// Query only reads. It and the next two are left for the database to parse.
+	// Query only reads. It and the next two are left for package dialect.
 	Query struct{ SQL string }
 	// Write adds or deletes rows.
 	Write struct{ SQL string }

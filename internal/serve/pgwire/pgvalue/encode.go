@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -40,6 +41,8 @@ func (c *Codec) Encoder(rows *query.Answer, column int, oid uint32, inBinary boo
 	switch {
 	case !inBinary, oid == pgtype.TextOID, oid == pgtype.JSONOID:
 		return text
+	case oid == pgtype.JSONBOID:
+		return func(dst []byte) ([]byte, error) { return text(append(dst, 1)) } // its version
 	case oid != actual:
 	case rows.Columns[column].Type == "BIGINT", oid == pgtype.Float8OID:
 		return func(dst []byte) ([]byte, error) {
@@ -101,7 +104,7 @@ func appendText(dst []byte, rows query.Rows, column int, oid uint32, zone *time.
 	case pgtype.ByteaOID:
 		return appendBytea(dst, rows.Bytes(column)), nil
 	case pgtype.Float8OID:
-		return schema.AppendFloat(dst, math.Float64frombits(uint64(rows.Int(column))), 64), nil
+		return append(dst, pgfunc.FloatText(math.Float64frombits(uint64(rows.Int(column))), 64)...), nil
 	case pgtype.DateOID, pgtype.TimestampOID, pgtype.TimestamptzOID:
 		t, infinity := rows.Time(column)
 		if infinity != 0 {
@@ -118,7 +121,7 @@ func appendText(dst []byte, rows query.Rows, column int, oid uint32, zone *time.
 	case pgtype.BoolOID:
 		return dst[:start+1], nil
 	case pgtype.Float4OID:
-		return append(dst[:start], bytes.Trim(dst[start:], `"`)...), nil
+		return append(dst[:start], floatText(string(dst[start:]), 32)...), nil
 	}
 	var items []json.RawMessage
 	if err := json.Unmarshal(bytes.Clone(dst[start:]), &items); err != nil {
@@ -128,21 +131,23 @@ func appendText(dst []byte, rows query.Rows, column int, oid uint32, zone *time.
 	return appendArray(dst[:start], items, item.OID, zone), nil
 }
 
-var arrayEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+// floatText takes a float as it is written in JSON.
+func floatText(text string, bits int) string {
+	f, _ := strconv.ParseFloat(strings.Trim(text, `"`), bits) // we wrote it
+	return pgfunc.FloatText(f, bits)
+}
 
 func appendArray(dst []byte, items []json.RawMessage, oid uint32, zone *time.Location) []byte {
-	dst = append(dst, '{')
+	values := make([]pgfunc.Value, len(items))
 	for i, item := range items {
-		if i > 0 {
-			dst = append(dst, ',')
-		}
 		var text string
 		switch {
 		case string(item) == "null":
-			dst = append(dst, "NULL"...)
-			continue
+			values[i].Null = true
 		case oid == pgtype.BoolOID:
 			text = string(item[:1])
+		case oid == pgtype.Float4OID || oid == pgtype.Float8OID:
+			text = floatText(string(item), 8*int(Size(oid)))
 		case json.Unmarshal(item, &text) != nil:
 			text = string(item)
 		case oid == pgtype.IntervalOID:
@@ -153,12 +158,9 @@ func appendArray(dst []byte, items []json.RawMessage, oid uint32, zone *time.Loc
 			}
 			text = strings.Replace(text, "Infinity", "infinity", 1)
 		}
-		if text == "" || strings.EqualFold(text, "null") || strings.ContainsAny(text, "{},\\\" \t\r\n\v\f") {
-			text = `"` + arrayEscaper.Replace(text) + `"`
-		}
-		dst = append(dst, text...)
+		values[i].Text = text
 	}
-	return append(dst, '}')
+	return pgfunc.AppendArray(dst, values)
 }
 
 // Time returns an instant as a timestamptz is written.
@@ -193,8 +195,20 @@ func appendTime(dst []byte, t time.Time, oid uint32, zone *time.Location) []byte
 	return append(t.AppendFormat(strconv.AppendInt(dst, int64(year), 10), layout), era...)
 }
 
-// interval takes the engine's spelling.
-func interval(text string) string { return strings.Replace(text, "month", "mon", 1) }
+// interval takes the engine's spelling. PostgreSQL's has -1 in the plural, and a plus on a part that follows a negative one.
+func interval(text string) string {
+	words, afterMinus := strings.Fields(strings.Replace(text, "month", "mon", 1)), false
+	for i := 0; i < len(words); i += 2 {
+		negative := words[i][0] == '-'
+		if words[i] == "-1" {
+			words[i+1] = strings.TrimSuffix(words[i+1], "s") + "s"
+		} else if afterMinus && !negative {
+			words[i] = "+" + words[i]
+		}
+		afterMinus = negative
+	}
+	return strings.Join(words, " ")
+}
 
 // appendBytea takes a blob as the engine prints it, with \xNN for what is not plain.
 func appendBytea(dst, printed []byte) []byte {

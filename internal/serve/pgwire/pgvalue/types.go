@@ -86,28 +86,6 @@ func Size(oid uint32) int16 {
 	return -1
 }
 
-// engineName returns the engine's type for a parameter of this one.
-func (t Type) engineName() string {
-	switch t.OID {
-	case pgtype.Int2OID: // clients choose it for any small number
-		return "INTEGER"
-	case pgtype.OIDOID:
-		return "BIGINT"
-	case pgtype.Float4OID:
-		return "DOUBLE"
-	case pgtype.TimestampOID: // queries are in UTC
-		return "TIMESTAMPTZ"
-	case pgtype.NumericOID:
-		return "DECIMAL(38,10)"
-	case pgtype.JSONOID:
-		return "TEXT"
-	}
-	if name, _, _ := strings.Cut(t.engine, " "); name != "" {
-		return name
-	}
-	return "TEXT"
-}
-
 // Holds reports whether every value of one type can be sent as another, which was announced.
 func Holds(announced, actual uint32) bool {
 	widths := []uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.Float8OID, pgtype.NumericOID}

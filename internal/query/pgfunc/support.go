@@ -1,0 +1,71 @@
+package pgfunc
+
+import (
+	"math"
+	"regexp"
+	"strings"
+)
+
+// These are no functions of PostgreSQL's, but parts from which the translator builds some.
+func init() {
+	fn1("trim_scale(jsonb) jsonb", func(doc string) (string, error) {
+		n, err := parseJSONB(doc)
+		n.trimNumbers()
+		return n.jsonb(), err
+	})
+	// json_key makes the key of an object from any scalar.
+	fn1("json_key(text) text", func(value string) (string, error) {
+		switch {
+		case value == "null" || value[0] == '{' || value[0] == '[':
+			return "", Errorf(badParameter, "the key of an object must be a scalar, and not NULL")
+		case value[0] == '"':
+			return value, nil
+		}
+		return `"` + value + `"`, nil
+	})
+	fn1("read_uuid(text) text", ParseUUID)
+	fn1("epoch_micros(timestamp) int8", epochMicros[timestamp])
+	fn1("epoch_micros(timestamptz) int8", epochMicros[instant])
+	fn2("round_seconds(timestamp, int4) timestamp", roundSeconds[timestamp])
+	fn2("round_seconds(timestamptz, int4) timestamptz", roundSeconds[instant])
+}
+
+func (n *jsonNode) trimNumbers() {
+	if n.kind == jsonNumber {
+		n.text = withoutTrailingZeros(n.text)
+	}
+	for i := range n.items {
+		n.items[i].trimNumbers()
+	}
+}
+
+// roundSeconds is the cast to a precision. A half goes away from the year 2000.
+func roundSeconds[T moment](t T, places int64) (T, error) {
+	const year2000 = 946_684_800_000_000
+	if isInfinite(t) || places < 0 {
+		return t, nil
+	}
+	unit, since := T(math.Pow10(6-int(places))), t-year2000
+	return inYears(year2000 + (since+max(-1, min(1, since))*(unit/2))/unit*unit)
+}
+
+func epochMicros[T moment](t T) (int64, error) {
+	if isInfinite(t) {
+		return 0, Errorf(notSupported, "the epoch of an infinite time is not supported here; use date_part")
+	}
+	return int64(t), nil
+}
+
+var uuidSpelling = regexp.MustCompile(`^(?:[[:xdigit:]]{4}-?){7}[[:xdigit:]]{4}$`)
+
+// ParseUUID reads a literal, and returns its digits.
+func ParseUUID(text string) (string, error) {
+	digits := text
+	if strings.HasPrefix(text, "{") && strings.HasSuffix(text, "}") {
+		digits = text[1 : len(text)-1]
+	}
+	if !uuidSpelling.MatchString(digits) {
+		return "", invalidInput(badText, "uuid", text)
+	}
+	return strings.ReplaceAll(digits, "-", ""), nil
+}

@@ -1,0 +1,191 @@
+package dialect
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// PostgreSQL's numeric has any size, and each value has a scale of its own. The engine's DECIMAL has neither, and is far
+// quicker than the text on which package pgfunc computes. So it is used wherever the scale is the same for all rows.
+
+// Of the 38 digits of a DECIMAL, this many are before the point and after it.
+const maxWholeDigits, maxScale = 20, 18
+
+// shortcuts are other forms of a number, with which some uses of it stay in the engine.
+type shortcuts struct {
+	// decimal is a numeric that is not fixed, with zeros added until it is.
+	decimal *expr
+	// micros is the number as a count of millionths, and floor its floor. Dashboards make their buckets of time so.
+	micros, floor string
+	// finite is set if it is never NaN or infinite.
+	finite bool
+}
+
+func fixedAt(scale int) Type {
+	if scale > maxScale {
+		return numeric
+	}
+	return Type{name: "numeric", fixed: true, scale: scale}
+}
+
+func fixedExpr(scale int, format string, args ...any) expr {
+	t := fixedAt(scale)
+	return expr{sql: castSQL(fmt.Sprintf(format, args...), t.engine()), typ: t}
+}
+
+// numericLiteral takes a number as PostgreSQL prints it.
+func numericLiteral(digits string) expr {
+	whole, fraction, _ := strings.Cut(strings.TrimPrefix(digits, "-"), ".")
+	e := expr{sql: quoted(digits).sql, typ: numeric, constant: &constant{text: digits}}
+	if t := fixedAt(len(fraction)); t.fixed && len(whole) <= maxWholeDigits && whole[0] <= '9' {
+		e.sql, e.typ = castSQL(e.sql, t.engine()), t
+	}
+	return e
+}
+
+// asText returns a fixed numeric in the form that all others have, and anything else as it is.
+func (c *translator) asText(e expr) expr {
+	switch {
+	case !e.typ.fixed:
+		return e
+	case e.constant != nil && !e.constant.null && e.param == 0:
+		e.sql = quoted(e.constant.text).sql
+	default:
+		e.decimal, e.sql = &expr{sql: e.sql, typ: e.typ}, castSQL(e.sql, "VARCHAR")
+	}
+	e.typ, e.bare, e.finite = numeric, "", true
+	return e
+}
+
+// scaleOf returns that of a number whose scale is the same for all rows.
+func scaleOf(e expr) (scale int, ok bool) { return e.typ.scale, e.typ.fixed || e.typ.isInteger() }
+
+func isNull(e expr) bool { return e.constant != nil && e.constant.null && e.param == 0 }
+
+// commonScale returns the form of numeric that holds some numbers as they are.
+func commonScale(values []expr) Type {
+	common := unknown
+	for _, v := range values {
+		scale, ok := scaleOf(v)
+		switch {
+		case isNull(v):
+		case !ok || common != unknown && common.scale != scale:
+			return numeric
+		default:
+			common = fixedAt(scale)
+		}
+	}
+	return firstKnown(common, numeric)
+}
+
+// padded returns numbers in one fixed type, for a use to which trailing zeros make no difference.
+func (c *translator) padded(values []expr) ([]expr, bool) {
+	values = slices.Clone(values)
+	most := 0
+	for i, v := range values {
+		if v.decimal != nil {
+			values[i] = *v.decimal
+		}
+		scale, ok := scaleOf(values[i])
+		if !ok && !isNull(v) {
+			return nil, false
+		}
+		most = max(most, scale)
+	}
+	for i, v := range values {
+		if v.typ != fixedAt(most) {
+			values[i] = fixedExpr(most, "%s", v.bareSQL())
+		}
+	}
+	return values, true
+}
+
+// castFixed does the casts from and to a DECIMAL that the engine does as PostgreSQL would.
+func (c *translator) castFixed(e expr, to Type) (expr, bool) {
+	if e.decimal != nil && (to.isInteger() || to == float8) {
+		e = *e.decimal
+	}
+	switch {
+	case e.typ.isInteger() && to.plain() == numeric:
+		return fixedExpr(to.scale, "%s", e.sql), true
+	case e.typ.fixed && (to.isInteger() || to == float8), e.typ.plain() == numeric && to.fixed:
+		return expr{sql: castSQL(e.sql, to.engine()), typ: to}, true
+	}
+	return expr{}, false
+}
+
+// fixedCall does the arithmetic whose result has a scale that is known beforehand. The arguments have the types of a function of numerics.
+func (c *translator) fixedCall(call *call) (expr, bool) {
+	first := call.arguments[0]
+	if first.floor != "" && call.name == "floor" {
+		return fixedExpr(0, "%s", first.floor), true
+	}
+	if first.decimal != nil && call.name == "avg" {
+		// The quotient has at least 16 digits, whatever zeros the sum ends in.
+		padded := *call
+		padded.arguments = []expr{*first.decimal}
+		return c.resolved(&padded), true
+	}
+	if !first.typ.fixed {
+		return expr{}, false
+	}
+	scale := first.typ.scale
+	if len(call.arguments) == 1 {
+		switch call.name {
+		case "-":
+			return fixedExpr(scale, "-%s", first.sql), true
+		case "abs":
+			return fixedExpr(scale, "abs(%s)", first.sql), true
+		case "floor", "ceil", "ceiling", "round", "trunc":
+			return fixedExpr(0, "%s(%s)", call.name, first.sql), true
+		case "sum", "min", "max":
+			return fixedExpr(scale, "%s", call.aggregate(call.name, first.sql)), true
+		}
+		return expr{}, false
+	}
+	return c.fixedPair(call.name, first, call.arguments[1])
+}
+
+func (c *translator) fixedPair(name string, first, second expr) (expr, bool) {
+	switch scale := first.typ.scale; {
+	case (name == "+" || name == "-") && second.typ.fixed:
+		return fixedExpr(max(scale, second.typ.scale), "%s %s %s", first.sql, name, second.sql), true
+	case name == "*" && second.typ.fixed && scale+second.typ.scale <= maxScale:
+		return fixedExpr(scale+second.typ.scale, "%s * %s", first.sql, second.sql), true
+	case name != "round" && name != "trunc" && (name != "/" || first.micros == ""):
+		return expr{}, false
+	}
+	digits, _ := c.textOf(second)
+	n, err := strconv.ParseInt(digits, 10, 32)
+	switch {
+	case err != nil || n < 0 || name == "/" && n == 0:
+	case name == "/":
+		// The quotient has so many digits that it is never rounded up to a whole number.
+		quotient := c.function("/", c.asText(expr{sql: first.sql, typ: first.typ}), second)
+		quotient.floor = fmt.Sprintf("(%s // %d - CAST(%[1]s %% %[2]d < 0 AS BIGINT))", first.micros, n*1e6)
+		return quotient, true
+	case n <= maxScale:
+		return fixedExpr(int(n), "%s(%s, %d)", name, first.sql, n), true
+	}
+	return expr{}, false
+}
+
+// wholeFields are those of a time that have no fraction, and no infinity.
+var wholeFields = wordsOf("month day hour minute quarter week dow isodow doy")
+
+// extract translates it for a constant field, so that the result is fixed where it can be.
+func (c *translator) extract(field string, from expr) expr {
+	field = strings.ToLower(field)
+	switch {
+	case field == "epoch" && (from.typ == timestamptz || from.typ == timestamp) && from.constant == nil:
+		micros := c.function("epoch_micros", from).sql
+		e := fixedExpr(6, "%s * 0.000001", castSQL(micros, "DECIMAL(19,0)"))
+		e.micros = micros
+		return e
+	case wholeFields[field] && from.typ != date: // extract refuses the hour of a date, and date_part does not
+		return fixedExpr(0, "%s", c.cast(c.function("date_part", textValue(field), from), int8Type).sql)
+	}
+	return c.function("extract", textValue(field), from)
+}

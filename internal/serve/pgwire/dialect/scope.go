@@ -1,0 +1,235 @@
+package dialect
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/schema/sqltext"
+)
+
+// Every column is written with its table, and no two tables that can see each other get the same alias.
+// So the engine's rules for names, which are not PostgreSQL's, have nothing to decide.
+
+// names is what a part of FROM offers.
+type names struct {
+	// columns are those of a star, and those that a bare name can be.
+	columns []expr
+	items   []item
+}
+
+// item is a table in FROM, or something like one.
+type item struct {
+	name    string
+	columns []expr
+	// table is nil unless it is stored. hidden has the columns that no star shows.
+	table  *schema.Table
+	hidden []expr
+	// padded is set if an outer join can make a row of NULLs for it.
+	padded bool
+}
+
+func (n names) plus(other names) names {
+	return names{slices.Concat(n.columns, other.columns), slices.Concat(n.items, other.items)}
+}
+
+// scope is what the names in a part of a statement can stand for.
+type scope struct {
+	names
+	outer *scope
+	// beside is set if PostgreSQL does not see its names from here. The engine would, so they are a last resort.
+	beside bool
+	// selected has the columns of the select list so far, which the engine lets other expressions use.
+	selected []expr
+	ctes     []*cte
+	// grouped has the SQL of what is the same in all rows of a group, though the engine does not group by it.
+	grouped     map[string]bool
+	inAggregate bool
+	// lambdas counts those that are open.
+	lambdas int
+}
+
+func (c *translator) leaveScope() { c.scope = c.scope.outer }
+
+func (s *scope) regrouped(e expr) expr {
+	if !s.grouped[e.sql] || s.inAggregate {
+		return e
+	}
+	return expr{sql: "any_value(" + e.sql + ")", typ: e.typ, name: e.name, weaklyNamed: e.weaklyNamed}
+}
+
+// search returns the first thing that find has in a scope, from this one outwards.
+func search[T any](s *scope, find func(*scope) (T, bool)) (found T, ok bool) {
+	for _, beside := range []bool{false, true} {
+		for at := s; at != nil; at = at.outer {
+			if at.beside == beside {
+				if found, ok = find(at); ok {
+					return found, true
+				}
+			}
+		}
+	}
+	return found, false
+}
+
+// allNamed returns the columns that have a name, in any case unless one has it exactly.
+func allNamed(columns []expr, name string) (found []expr) {
+	for _, same := range []func(a, b string) bool{func(a, b string) bool { return a == b }, sameName} {
+		for _, column := range columns {
+			if same(column.name, name) {
+				found = append(found, column)
+			}
+		}
+		if found != nil {
+			break
+		}
+	}
+	return found
+}
+
+func sameName(a, b string) bool { return len(a) == len(b) && schema.Fold(a) == schema.Fold(b) }
+
+func oneNamed(columns []expr, name string) expr {
+	found := allNamed(columns, name)
+	if len(found) == 0 {
+		failf(noColumn, "there is no column %s%s", refusal.Excerpt(name), among(columns))
+	} else if len(found) > 1 {
+		failf(ambiguousColumn, "%s could be more than one column; write its table before it", refusal.Excerpt(name))
+	}
+	return found[0]
+}
+
+func among(columns []expr) string {
+	const most = 20
+	if len(columns) == 0 || len(columns) > most {
+		return ""
+	}
+	list := make([]string, len(columns))
+	for i, column := range columns {
+		list[i] = column.name
+	}
+	return "; the columns are " + strings.Join(list, ", ")
+}
+
+func (s *scope) column(name string) (expr, bool) {
+	return search(s, func(s *scope) (expr, bool) {
+		columns := s.columns
+		if allNamed(columns, name) == nil {
+			columns = nil
+			for _, i := range s.items {
+				columns = append(columns, allNamed(i.hidden, name)...)
+			}
+		}
+		if columns == nil {
+			return expr{}, false
+		}
+		return oneNamed(columns, name), true
+	})
+}
+
+func (s *scope) item(name string) (item, bool) {
+	return search(s, func(s *scope) (item, bool) {
+		for _, same := range []func(item) bool{func(i item) bool { return i.name == name }, func(i item) bool { return sameName(i.name, name) }} {
+			if i := slices.IndexFunc(s.items, same); i >= 0 {
+				if slices.ContainsFunc(s.items[i+1:], same) {
+					failf("42712", "FROM has more than one %s; give each an alias", refusal.Excerpt(name))
+				}
+				return s.items[i], true
+			}
+		}
+		return item{}, false
+	})
+}
+
+var schemas = wordsOf("public pg_catalog information_schema hitherto")
+
+// skipSchema passes over the name of one, unless that may be an item of FROM or a column.
+func (c *translator) skipSchema() {
+	t := c.peek(0)
+	if !t.IsName() || !schemas[nameOf(t)] || !c.peek(1).Is(".") {
+		return
+	}
+	if _, isItem := c.scope.item(nameOf(t)); !isItem || c.peek(3).Is(".") || c.peek(3).Is("(") {
+		c.pos += 2
+	}
+}
+
+// reference reads a name that stands for a value.
+func (c *translator) reference() expr {
+	start := c.pos
+	if c.skipSchema(); c.pos > start {
+		return c.primary()
+	}
+	unquoted := c.peek(0).Kind == sqltext.Word
+	name := c.name()
+	table, isItem := c.scope.item(name)
+	if isItem && c.at(".") && !c.peek(2).Is("(") {
+		if c.pos++; c.accept("*") {
+			return c.wholeRow(table)
+		}
+		return oneNamed(slices.Concat(table.columns, table.hidden), c.name())
+	}
+	column, isColumn := c.scope.column(name)
+	switch {
+	case unquoted && keywordValues[name] != "" && isColumn:
+		failf(ambiguousColumn, "%s is both a column and a function of PostgreSQL's; for the column, write %s", name, schema.QuoteName(name))
+	case unquoted && keywordValues[name] != "":
+		return c.keywordValue(name)
+	case isColumn:
+		return column
+	case isItem:
+		return c.wholeRow(table)
+	case c.at(".") && allNamed(c.scope.selected, name) == nil:
+		failf(noTable, "FROM has no table %s", refusal.Excerpt(name))
+	}
+	if selected, ok := search(c.scope, func(s *scope) ([]expr, bool) { return s.selected, allNamed(s.selected, name) != nil }); ok {
+		return oneNamed(selected, name)
+	}
+	return oneNamed(c.scope.columns, name)
+}
+
+func (c *translator) wholeRow(of item) expr {
+	if of.padded {
+		failf(notSupported, "a whole row of %s, which an outer join may lack, is not supported; name its columns", of.name)
+	}
+	return c.row(of.columns).named(of.name)
+}
+
+// unique returns a name that is none of those taken, to the engine.
+func unique(name string, taken []string) string {
+	chosen := name
+	for n := 2; slices.ContainsFunc(taken, func(other string) bool { return sameName(other, chosen) }); n++ {
+		chosen = name + "_" + strconv.Itoa(n)
+	}
+	return chosen
+}
+
+// newAlias returns one for an item of FROM, quoted. It is taken until the end of the query that has the item.
+func (c *translator) newAlias(name string) string {
+	c.aliases = append(c.aliases, unique(name, c.aliases))
+	return schema.QuoteName(c.aliases[len(c.aliases)-1])
+}
+
+// freeingAliases returns a function that frees those which are taken from now on.
+func (c *translator) freeingAliases() func() {
+	n := len(c.aliases)
+	return func() { c.aliases = c.aliases[:n] }
+}
+
+// qualified returns a relation's columns as they are written under an alias.
+func qualified(alias string, columns []expr) []expr {
+	all := make([]expr, len(columns))
+	for i, column := range columns {
+		all[i] = expr{sql: alias + "." + column.sql, typ: column.typ.orText(), name: column.name}
+	}
+	return all
+}
+
+// derived makes a query an item of FROM.
+func (c *translator) derived(r relation, name string) (sql string, columns []expr) {
+	alias := c.newAlias(name)
+	return fmt.Sprintf("(%s) AS %s", r.sql, alias), qualified(alias, r.columns)
+}
