@@ -5,10 +5,10 @@ import (
 )
 
 func init() {
-	fn1("text_array(text) text[]", ParseArray)
-	fn1("array_text(text[]) text", func(items []Value) (string, error) { return string(AppendArray(nil, items)), nil })
-	// join_texts takes what stands for NULL in a list, since that may be NULL itself.
-	fn3("join_texts(text[], text, text[]) text", func(items []Value, separator string, forNull []Value) (string, error) {
+	fn1("_text_array(text) text[]", ParseArray)
+	fn1("_array_text(text[]) text", func(items []Value) (string, error) { return string(AppendArray(nil, items)), nil })
+	// _join_texts takes what stands for NULL in a list, since that may be NULL itself.
+	fn3("_join_texts(text[], text, text[]) text", func(items []Value, separator string, forNull []Value) (string, error) {
 		var texts []string
 		for _, item := range items {
 			if item.Null && len(forNull) > 0 {

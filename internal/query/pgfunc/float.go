@@ -23,27 +23,28 @@ func init() {
 		declareOperator("/", func(a, b float64) (float64, bool) { return a / b, a == 0 || math.IsInf(b, 0) })
 	}
 	fn1("::(float8) float4", func(f float64) (float64, error) { return checked(float64(float32(f)), f == 0, f) })
-	fn2("^(float8, float8) float8", func(a, b float64) (float64, error) {
+	// These two check what the engine gives, which has PostgreSQL's last digits, as Go's would not.
+	fn3("_checked_power(float8, float8, float8) float8", func(power, a, b float64) (float64, error) {
 		if a == 0 && b < 0 || a < 0 && math.Floor(b) != b && !math.IsNaN(b) {
 			return 0, errNegativeRoot
 		}
-		return checked(math.Pow(a, b), a == 0 || math.IsInf(a, 0) || math.IsInf(b, 0), a, b)
+		return checked(power, a == 0 || math.IsInf(a, 0) || math.IsInf(b, 0), a, b)
 	})
+	fn2("_checked_exp(float8, float8) float8", func(exp, f float64) (float64, error) { return checked(exp, math.IsInf(f, 0), f) })
 	fn1("round(float8) float8", func(f float64) (float64, error) { return math.RoundToEven(f), nil })
-	fn1("exp(float8) float8", func(f float64) (float64, error) { return checked(math.Exp(f), math.IsInf(f, 0), f) })
 	fn1("degrees(float8) float8", func(f float64) (float64, error) { return checked(f/(math.Pi/180), f == 0, f) })
 	fn1("radians(float8) float8", func(f float64) (float64, error) { return checked(f*(math.Pi/180), f == 0, f) })
-	// within returns an argument of one of the engine's functions, if that has a value there.
-	fn3("within(float8, float8, float8) float8", func(f, least, most float64) (float64, error) {
+	// _within returns an argument of one of the engine's functions, if that has a value there.
+	fn3("_within(float8, float8, float8) float8", func(f, least, most float64) (float64, error) {
 		if f < least || f > most {
 			return 0, Errorf(numberOutOfRange, "%s is outside the domain of a function", FloatText(f, 64))
 		}
 		return f, nil
 	})
-	// unless_overflow returns a sum, given the least and the greatest of its terms.
-	fn3("unless_overflow(float8, float8, float8) float8", func(sum, least, most float64) (float64, error) { return checked(sum, true, least, most) })
-	// moderate takes the extremes of the values of a statistic. Beyond these bounds the engine has other results than PostgreSQL.
-	fn2("moderate(float8, float8) bool", func(a, b float64) (bool, error) {
+	// _unless_overflow returns a sum, given the least and the greatest of its terms.
+	fn3("_unless_overflow(float8, float8, float8) float8", func(sum, least, most float64) (float64, error) { return checked(sum, true, least, most) })
+	// _moderate takes the extremes of the values of a statistic. Beyond these bounds the engine has other results than PostgreSQL.
+	fn2("_moderate(float8, float8) bool", func(a, b float64) (bool, error) {
 		if math.Abs(a) < 1e75 && math.Abs(b) < 1e75 {
 			return true, nil
 		}

@@ -17,7 +17,7 @@ const MaxResultBytes = 64 << 20
 // Function is one entry of PostgreSQL's catalog.
 type Function struct {
 	// Signature is like "to_char(timestamp, text) text", "->>(jsonb, text) text" or, for a cast, "::(text) date".
-	// A result that is "setof" a type is a list.
+	// A result that is "setof" a type is a list. A name that starts with _ is not PostgreSQL's, but a part from which some are built.
 	Signature string
 	// Name is the engine's, and is unique.
 	Name string

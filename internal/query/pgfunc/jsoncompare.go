@@ -17,7 +17,7 @@ func init() {
 		return !slices.ContainsFunc(keys, func(key Value) bool { return !key.Null && !jsonbHas(doc, key.Text) }), nil
 	})
 	// This is not PostgreSQL's. The keys compare by their bytes as the values do.
-	fn1("sort_key(jsonb) text", func(doc string) (string, error) {
+	fn1("_sort_key(jsonb) text", func(doc string) (string, error) {
 		n, err := parseJSONB(doc)
 		if n.kind == jsonArray && len(n.items) == 0 { // by itself it comes before every scalar
 			return "", err

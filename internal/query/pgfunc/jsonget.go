@@ -31,8 +31,8 @@ func init() {
 		fn1(named("JSON_array_elements_text(JSON) setof text"), t.lister("array", t.asText, false))
 		fn1(named("JSON_object_keys(JSON) setof text"), t.lister("object", nil, false))
 		// These two are not PostgreSQL's. With the keys they make json_each and its like.
-		fn1(named("object_values(JSON) setof JSON"), t.lister("object", t.asJSON, false))
-		fn1(named("object_values_text(JSON) setof text"), t.lister("object", t.asText, false))
+		fn1(named("_object_values(JSON) setof JSON"), t.lister("object", t.asJSON, false))
+		fn1(named("_object_values_text(JSON) setof text"), t.lister("object", t.asText, false))
 	}
 }
 

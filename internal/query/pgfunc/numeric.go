@@ -37,11 +37,11 @@ func init() {
 	}
 	fn2("round(numeric, int4) numeric", toPlaces(number.rounded))
 	fn2("trunc(numeric, int4) numeric", toPlaces(number.truncated))
-	fn3("fit_numeric(numeric, int4, int4) numeric", fit)
-	fn1("sort_key(numeric) text", numericKey)
-	fn1("sum_of(numeric[]) numeric", func(items []Value) (string, error) { return sumOf(items, func(n number) number { return n }) })
-	fn1("squares_of(numeric[]) numeric", func(items []Value) (string, error) { return sumOf(items, func(n number) number { return n.times(n) }) })
-	fnN("spread(int8, numeric, numeric, bool, bool) numeric", spread)
+	fn3("_fit_numeric(numeric, int4, int4) numeric", fit)
+	fn1("_sort_key(numeric) text", numericKey)
+	fn1("_sum_of(numeric[]) numeric", func(items []Value) (string, error) { return sumOf(items, func(n number) number { return n }) })
+	fn1("_squares_of(numeric[]) numeric", func(items []Value) (string, error) { return sumOf(items, func(n number) number { return n.times(n) }) })
+	fnN("_spread(int8, numeric, numeric, bool, bool) numeric", spread)
 }
 
 const (

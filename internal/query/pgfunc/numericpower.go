@@ -16,6 +16,9 @@ func init() {
 // guardDigits are worked out beyond those of a result.
 const guardDigits = 25
 
+// digitsPerNat is log(e), with as many digits as decide the scale of PostgreSQL's powers.
+const digitsPerNat = 0.434294481903252
+
 var (
 	errNegativeRoot = Errorf("2201F", "a negative number has no such root, and zero no negative power")
 	errLogDomain    = Errorf("2201E", "cannot take logarithm of zero or of a negative number")
@@ -114,7 +117,7 @@ func logarithm(base, n number) (number, error) {
 }
 
 func exponential(n number) (number, error) {
-	digits := n.float() / math.Ln10
+	digits := n.float() * digitsPerNat
 	if math.Abs(digits) > mostPlaces/2 {
 		return n, errHugePower
 	}
@@ -130,10 +133,13 @@ func power(base, exponent number) (number, error) {
 		return wholePower(base, whole.digits)
 	case sign == 0:
 		return base.rounded(leastDigits), nil
-	case base.scale > mostPlaces || base.exponent() > mostPlaces:
-		return base, errHugePower
 	}
-	digits := base.ln(guardDigits+base.scale).times(exponent).float() / math.Ln10
+	logExponent, err := base.logExponent()
+	if err != nil {
+		return base, err
+	}
+	rough := max(0, 8-logExponent)
+	digits := base.ln(rough).times(exponent).rounded(rough).float() * digitsPerNat
 	if math.Abs(digits) > mostPlaces/2 {
 		return base, errHugePower
 	}

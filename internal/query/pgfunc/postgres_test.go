@@ -37,11 +37,12 @@ func TestAgainstPostgres(t *testing.T) {
 	}
 	defer func() { _ = conn.Close(t.Context()) }()
 	for _, f := range Functions {
-		if f.Signature != "sort_key(jsonb) text" {
+		// The other parts are tried as what they are parts of, by the translator's tests.
+		if name, _, _ := f.Parts(); name[0] != '_' || otherSQL[name] != "" {
 			t.Run(strings.TrimPrefix(f.Name, "hitherto_pg_"), func(t *testing.T) { testFunction(t, conn, f) })
 		}
 	}
-	t.Run("sort_key", func(t *testing.T) { testSortKey(t, conn) })
+	t.Run("_sort_key", func(t *testing.T) { testSortKey(t, conn) })
 	t.Run("zones", func(t *testing.T) { testZoneNames(t, conn) })
 }
 
@@ -108,8 +109,8 @@ func sameJSON(got, want string) bool {
 
 // otherSQL has the calls that are not written name(arguments).
 var otherSQL = map[string]string{
-	"object_values":      "(SELECT value FROM %[2]s_each(%[1]s))",
-	"object_values_text": "(SELECT value FROM %[2]s_each_text(%[1]s))",
+	"_object_values":      "(SELECT value FROM %[2]s_each(%[1]s))",
+	"_object_values_text": "(SELECT value FROM %[2]s_each_text(%[1]s))",
 }
 
 // callSQL gives a text, or an array of them, from the texts a[1], a[2] and so on. An array comes as JSON.
@@ -219,7 +220,7 @@ func testSortKey(t *testing.T, conn *pgx.Conn) {
 	for i := range docs {
 		docs[i] = g.json(g.IntN(3))
 	}
-	f := Functions[slices.IndexFunc(Functions, func(f *Function) bool { return f.Signature == "sort_key(jsonb) text" })]
+	f := Functions[slices.IndexFunc(Functions, func(f *Function) bool { return f.Signature == "_sort_key(jsonb) text" })]
 	var last struct{ rank, doc, key string }
 	for i, line := range ask(t, conn, "SELECT rank() OVER (ORDER BY d::jsonb) || ' ' || d FROM unnest($1::text[]) d ORDER BY d::jsonb", docs) {
 		rank, doc, _ := strings.Cut(line, " ")

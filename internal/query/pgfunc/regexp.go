@@ -12,13 +12,13 @@ func init() {
 	fn2("similar_to_escape(text, text) text", SimilarToRegexp)
 	fn3("regexp_like(text, text, text) bool", withRegexp(func(p *pattern, s string) (bool, error) { return p.MatchString(s), nil }))
 	fn3("regexp_match(text, text, text) text[]", withRegexp((*pattern).firstGroups))
-	fn3("regexp_count_all(text, text, text) int4", withRegexp(func(p *pattern, s string) (int64, error) {
+	fn3("_regexp_count_all(text, text, text) int4", withRegexp(func(p *pattern, s string) (int64, error) {
 		matches, err := p.find(s, -1)
 		return int64(len(matches)), err
 	}))
 	fn3("regexp_split_to_array(text, text, text) text[]", withRegexp((*pattern).split))
-	// regexp_arrays has each match as the text of an array, since there are no lists of lists here.
-	fn3("regexp_arrays(text, text, text) text[]", func(s, source, flags string) ([]string, error) {
+	// _regexp_arrays has each match as the text of an array, since there are no lists of lists here.
+	fn3("_regexp_arrays(text, text, text) text[]", func(s, source, flags string) ([]string, error) {
 		return withRegexp(func(p *pattern, s string) (arrays []string, err error) {
 			matches, err := p.find(s, countFor(flags))
 			for _, match := range matches {

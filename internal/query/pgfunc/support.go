@@ -6,15 +6,14 @@ import (
 	"strings"
 )
 
-// These are no functions of PostgreSQL's, but parts from which the translator builds some.
 func init() {
-	fn1("trim_scale(jsonb) jsonb", func(doc string) (string, error) {
+	fn1("_trim_numbers(jsonb) jsonb", func(doc string) (string, error) {
 		n, err := parseJSONB(doc)
 		n.trimNumbers()
 		return n.jsonb(), err
 	})
-	// json_key makes the key of an object from any scalar.
-	fn1("json_key(text) text", func(value string) (string, error) {
+	// _json_key makes the key of an object from any scalar.
+	fn1("_json_key(text) text", func(value string) (string, error) {
 		switch {
 		case value == "null" || value[0] == '{' || value[0] == '[':
 			return "", Errorf(badParameter, "the key of an object must be a scalar, and not NULL")
@@ -23,11 +22,11 @@ func init() {
 		}
 		return `"` + value + `"`, nil
 	})
-	fn1("read_uuid(text) text", ParseUUID)
-	fn1("epoch_micros(timestamp) int8", epochMicros[timestamp])
-	fn1("epoch_micros(timestamptz) int8", epochMicros[instant])
-	fn2("round_seconds(timestamp, int4) timestamp", roundSeconds[timestamp])
-	fn2("round_seconds(timestamptz, int4) timestamptz", roundSeconds[instant])
+	fn1("_read_uuid(text) text", ParseUUID)
+	fn1("_epoch_micros(timestamp) int8", epochMicros[timestamp])
+	fn1("_epoch_micros(timestamptz) int8", epochMicros[instant])
+	fn2("_round_seconds(timestamp, int4) timestamp", roundSeconds[timestamp])
+	fn2("_round_seconds(timestamptz, int4) timestamptz", roundSeconds[instant])
 }
 
 func (n *jsonNode) trimNumbers() {

@@ -31,7 +31,7 @@ func init() {
 	fn2("like_escape(text, text) text", likeEscape)
 	fn1("quote_ident(text) text", func(s string) (string, error) { return quoteIdent(s), nil })
 	fn1("quote_literal(text) text", func(s string) (string, error) { return quoteLiteral(s), nil })
-	fn2("format_texts(text, text[]) text", format)
+	fn2("_format_texts(text, text[]) text", format)
 	fn1("pg_size_pretty(int8) text", prettySize)
 }
 

@@ -79,7 +79,8 @@ func (s *session) translate(statement *prepared, sql string, params []pgvalue.Pa
 	if t.request.Params, err = t.Values(params); err != nil {
 		return t, err
 	}
-	if t.request.SQL, t.request.Local = t.SQL, s.localTables(nil); t.ListsColumns {
+	t.request.SQL, t.request.TimeZone = t.SQL, s.settings.get("timezone")
+	if t.request.Local = s.localTables(nil); t.ListsColumns {
 		t.request.Local = s.localTables(s.describeViews())
 	}
 	// What the session has seen must not stand in for an earlier upload that a restore has lost.

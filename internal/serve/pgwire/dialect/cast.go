@@ -103,6 +103,9 @@ func (c *translator) smallNumber() int {
 func (c *translator) castAs(e expr, spec typeSpec) expr {
 	var cast expr
 	if spec.foreign {
+		if e.typ == numeric { // so that no digit is lost on the way
+			e = c.cast(e, text)
+		}
 		cast = c.engineExpr([]expr{e}, func(sql []string) string { return castSQL(sql[0], spec.name) })
 	} else {
 		cast = c.limit(c.cast(e, spec.Type), spec.modifiers)
@@ -124,7 +127,7 @@ func (c *translator) limit(e expr, modifiers []int) expr {
 		return c.function("left", e, first)
 	case numeric:
 		scale := append(modifiers, 0)[1]
-		e = c.function("fit_numeric", e, first, integer(scale))
+		e = c.function("_fit_numeric", e, first, integer(scale))
 		if to := fixedAt(max(0, scale)); to.fixed && modifiers[0]-scale <= maxWholeDigits && e.finite {
 			return c.cast(e, to)
 		}
@@ -133,7 +136,7 @@ func (c *translator) limit(e expr, modifiers []int) expr {
 		if modifiers[0] >= 6 {
 			return e
 		}
-		return c.function("round_seconds", e, first)
+		return c.function("_round_seconds", e, first)
 	}
 	failf(notSupported, "a precision for %s is not supported; use date_trunc", e.typ)
 	return expr{}
@@ -162,9 +165,9 @@ func (c *translator) cast(e expr, to Type) expr {
 	case from.array && to.array:
 		return c.mapItems(e, func(item expr) expr { return c.cast(item, to.item()) })
 	case from.array && to == text:
-		return c.function("array_text", c.mapItems(e, c.output))
+		return c.function("_array_text", c.mapItems(e, c.output))
 	case from == text && to.array:
-		return c.cast(c.function("text_array", e), to)
+		return c.cast(c.function("_text_array", e), to)
 	case from.isNamedOID() || to.isNamedOID():
 		return c.castOID(e, to)
 	case from.isInteger() && to.isInteger():

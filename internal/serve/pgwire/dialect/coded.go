@@ -211,7 +211,7 @@ func (c *translator) printed(call *call) (expr, bool) {
 	case len(texts) == 0:
 		return expr{}, false
 	case call.name == "format":
-		return c.function("format_texts", texts[0], c.array(texts[1:], text.arrayOf())), true
+		return c.function("_format_texts", texts[0], c.array(texts[1:], text.arrayOf())), true
 	}
 	return expr{sql: call.name + "(" + joinSQL(texts, ", ") + ")", typ: text}, true
 }
@@ -222,7 +222,7 @@ func (c *translator) joined(arguments []expr) (expr, bool) {
 		return expr{}, false
 	}
 	forNull := c.cast(append(slices.Clip(arguments), null)[2], text)
-	return c.function("join_texts", c.mapItems(arguments[0], c.output), arguments[1], c.array([]expr{forNull}, text.arrayOf())), true
+	return c.function("_join_texts", c.mapItems(arguments[0], c.output), arguments[1], c.array([]expr{forNull}, text.arrayOf())), true
 }
 
 var intervalParts = []string{"years", "months", "weeks", "days", "hours", "mins", "secs"}
@@ -284,12 +284,12 @@ func (c *translator) orderedSet(given *call) (expr, bool) {
 		if value.typ == float8 && given.name == "percentile_cont" && fraction.constant != nil && !by.descending {
 			// This is the common case, and the engine need not sort for it.
 			quick := modifiers{filter: given.filter, over: given.over}
-			return expr{sql: quick.aggregate("quantile_cont", value.sql+", "+c.function("valid_fraction", fraction).sql), typ: float8}, true
+			return expr{sql: quick.aggregate("quantile_cont", value.sql+", "+c.function("_valid_fraction", fraction).sql), typ: float8}, true
 		}
 	}
 	value = c.asText(value)
 	sorted := expr{sql: fmt.Sprintf("list_filter(%s, lambda _item: _item IS NOT NULL)", inOrder.aggregate("list", value.sql)), typ: value.typ.arrayOf()}
-	name := strings.TrimPrefix(given.name, "percentile_") + "_of_sorted"
+	name := strings.TrimPrefix(given.name, "percentile") + "_of_sorted"
 	if !fraction.typ.array {
 		return c.function(name, sorted, fraction), true
 	}

@@ -29,14 +29,16 @@ func (c *translator) key(e expr) expr {
 		}
 		return c.row(keys)
 	}
-	return c.function("sort_key", e)
+	return c.function("_sort_key", e)
 }
 
 // normal returns a value in the one spelling that all equal to it have.
 func (c *translator) normal(e expr) expr {
 	switch {
-	case e.typ == numeric, e.typ.isJSON():
-		return expr{sql: c.function("trim_scale", e).sql, typ: e.typ}
+	case e.typ == numeric:
+		return c.function("trim_scale", e)
+	case e.typ.isJSON():
+		return expr{sql: c.function("_trim_numbers", e).sql, typ: e.typ}
 	case e.typ.array && e.typ.hasKey():
 		return c.mapItems(e, c.normal)
 	case e.typ == record:

@@ -53,7 +53,7 @@ func (c *translator) setColumns(given *call) (values []expr) {
 	switch doc, each, _ := strings.Cut(name, "_each"); {
 	case (doc == "json" || doc == "jsonb") && len(arguments) == 1:
 		object := c.cast(arguments[0], Type{name: doc})
-		return []expr{c.function(doc+"_object_keys", object).named("key"), c.function("object_values"+each, object).named("value")}
+		return []expr{c.function(doc+"_object_keys", object).named("key"), c.function("_object_values"+each, object).named("value")}
 	case name == "unnest" && !slices.ContainsFunc(arguments, func(a expr) bool { return !a.typ.array }):
 		for _, a := range arguments {
 			if values = append(values, c.function(name, a)); len(arguments) > 1 {

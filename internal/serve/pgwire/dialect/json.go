@@ -28,7 +28,7 @@ func (c *translator) toJSON(e expr) expr {
 		}
 		return c.jsonObject(arguments, ":", ",")
 	case t.array:
-		sql = "('[' || " + c.function("join_texts", c.mapItems(e, c.jsonText), textValue(","), c.array(nil, text.arrayOf())).sql + " || ']')"
+		sql = "('[' || " + c.function("_join_texts", c.mapItems(e, c.jsonText), textValue(","), c.array(nil, text.arrayOf())).sql + " || ']')"
 	default:
 		sql = castSQL("to_json("+c.cast(e, text).sql+")", "VARCHAR")
 	}
@@ -47,7 +47,7 @@ func (c *translator) jsonMember(key, value expr, colon string) expr {
 	} else if key.typ.isJSON() {
 		failf(badValue, "the key of an object cannot be JSON; take its text with ->>")
 	} else {
-		key = c.function("json_key", c.jsonText(key))
+		key = c.function("_json_key", c.jsonText(key))
 	}
 	return expr{sql: key.sql + " || '" + colon + "' || " + c.jsonText(value).sql, typ: text}
 }

@@ -180,7 +180,7 @@ func (c *translator) extract(field string, from expr) expr {
 	field = strings.ToLower(field)
 	switch {
 	case field == "epoch" && (from.typ == timestamptz || from.typ == timestamp) && from.constant == nil:
-		micros := c.function("epoch_micros", from).sql
+		micros := c.function("_epoch_micros", from).sql
 		e := fixedExpr(6, "%s * 0.000001", castSQL(micros, "DECIMAL(19,0)"))
 		e.micros = micros
 		return e

@@ -122,6 +122,9 @@ func plainType(oid uint32) uint32 {
 	if oid == pgtype.VarcharOID || oid == pgtype.NameOID || oid == 2206 { // the last is regtype
 		return pgtype.TextOID
 	}
+	if oid == pgtype.VarcharArrayOID {
+		return pgtype.TextArrayOID
+	}
 	return oid
 }
 
