@@ -62,6 +62,11 @@ func (g generator) arguments(name string, params []string, result string) []stri
 		args[1] = g.timeFormat(params[0] == "interval")
 	case (name == "to_date" || name == "to_timestamp") && last == 1:
 		args[0], args[1] = g.formattedTime()
+	case strings.HasPrefix(name, "regexp_"):
+		args[0], args[1] = g.some(0, 7, "", func() string { return g.of("a|a|b|b|c|A| |\n|1|é") }), g.regexp(2)
+		if args[last] = g.of("|||i|n|p|w|q"); name == "regexp_replace" {
+			args[2], args[last] = g.of(`<\1,\2>|[\&]|\\\x|`), args[last]+g.of("g|g|")
+		}
 	case name == "make_interval":
 		args[6] = g.decimal()
 	case strings.HasPrefix(name, "make_"):
@@ -323,4 +328,15 @@ func (g generator) json(depth int) string {
 		return "[" + g.some(0, 3, ",", item) + g.space() + "]"
 	}
 	return "{" + g.some(0, 4, ",", func() string { return key() + g.space() + ":" + item() }) + g.space() + "}"
+}
+
+func (g generator) regexp(depth int) string {
+	quantifiers := g.of("|*|+|?|{2}|{1,2}") + "|||" + g.of("*|+|*|+|?|*?|+?")
+	return g.of("||||^") + g.some(1, 3, "", func() string {
+		atom := g.of(`a|a|b|b|c|.|[ab]|[^a]|\w|\s|\D|[[:alpha:]]|[a-c\d]|\x20|\.|]`)
+		if depth > 0 && g.oneIn(3) {
+			atom = g.of("(|(|(?:") + g.some(1, 1+g.IntN(4)/3, "|", func() string { return g.regexp(depth - 1) }) + ")"
+		}
+		return atom + g.of(quantifiers)
+	}) + g.of(`||||||$|\y`)
 }

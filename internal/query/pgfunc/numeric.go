@@ -29,8 +29,10 @@ func init() {
 		fn2(signature+"(numeric, numeric) numeric", onNumbers(f))
 	}
 	for name, f := range map[string]func(number) number{
-		"floor":      func(n number) number { return number{new(big.Int).Div(n.digits, tenTo(n.scale)), 0} },
-		"ceil":       func(n number) number { return number{new(big.Int).Div(n.negated().digits, tenTo(n.scale)), 0}.negated() },
+		"floor": func(n number) number { return number{new(big.Int).Div(n.digits, tenTo(n.scale)), 0} },
+		"ceil": func(n number) number {
+			return number{new(big.Int).Div(n.negated().digits, tenTo(n.scale)), 0}.negated()
+		},
 		"trim_scale": number.trimmed,
 	} {
 		fn1(name+"(numeric) numeric", func(n string) (string, error) { return ifFinite(n, f) })
@@ -173,7 +175,9 @@ func (n number) plus(m number) number {
 	return number{new(big.Int).Add(n.at(scale), m.at(scale)), scale}
 }
 
-func (n number) times(m number) number { return number{new(big.Int).Mul(n.digits, m.digits), n.scale + m.scale} }
+func (n number) times(m number) number {
+	return number{new(big.Int).Mul(n.digits, m.digits), n.scale + m.scale}
+}
 
 func (n number) compare(m number) int { return n.plus(m.negated()).digits.Sign() }
 

@@ -102,6 +102,8 @@ func (p *pattern) prefer(hasAlternatives bool) {
 			greedy, lazy = greedy || !isLazy, lazy || isLazy
 		}
 		if isRepeat(re) || re.Op == syntax.OpRepeat {
+			// Whether a group that is repeated ends with an empty round differs too.
+			p.undecided = p.undecided || re.Sub[0].MaxCap() > 0 && matchesEmpty(re.Sub[0], ^syntax.EmptyOp(0)) && re.Op != syntax.OpQuest
 			flat = flat && len(re.Sub[0].Sub) == 0 && (re.Sub[0].Op != syntax.OpLiteral || len(re.Sub[0].Rune) == 1)
 		}
 	})
@@ -136,7 +138,8 @@ func withRegexp[R any](use func(*pattern, string) (R, error)) func(s, source, fl
 }
 
 var (
-	errUndecided = Errorf(notSupported, "a regular expression that mixes *? with * or | is not supported here; write [^x]* for .*?x")
+	errUndecided = Errorf(notSupported,
+		"a regular expression here cannot mix *? with * or |, nor repeat a group that may be empty; write [^x]*x for .*?x")
 	errAmbiguous = Errorf(notSupported, "a regular expression's groups could divide a match in several ways; make each end at a character that it cannot have")
 )
 

@@ -12,17 +12,22 @@ import (
 
 // generator writes a random query. Every table and derived table in it has the columns src, peer, k and n.
 type generator struct {
-	r       *rand.Rand
-	aliases int
-	ctes    []string
+	r        *rand.Rand
+	aliases  int
+	ctes     []string
+	postgres bool
 }
 
-func randomQuestion(r *rand.Rand) question {
-	g := &generator{r: r}
-	var q question
+// randomQuestion reports false for one that cannot be translated.
+func (w *world) randomQuestion() (q question, ok bool) {
+	r := w.r
+	g := &generator{r: r, postgres: w.postgres}
 	parameter := schema.Parameters(&q.params)
 	q.sql = parameterMark.ReplaceAllStringFunc(g.query(pick(r, 0, 1, 1, 1, 2), nil), func(mark string) string { return parameter(schema.TextValue(mark[1:])) })
-	return q
+	if w.postgres {
+		return w.translated(q)
+	}
+	return q, true
 }
 
 // parameterMark stands for a parameter with the value after its sign, until it is known which are used.
@@ -196,6 +201,9 @@ func (g *generator) name() string {
 
 func (g *generator) textTest(column string) string {
 	not := pick(g.r, "", "", "NOT ")
+	if g.postgres && g.chance(50) {
+		return not + column + pick(g.r, postgresTests...)
+	}
 	return g.oneOf(
 		func() string {
 			return column + " " + not + "LIKE " + pick(g.r, "'a%'", "'%1'", "'b_'", "'c1'", "'b1%'")
@@ -226,6 +234,8 @@ func (g *generator) condition(depth, nesting int, aliases []string) string {
 	switch {
 	case nesting > 0 && g.chance(30):
 		return fmt.Sprintf("%s(%s %s %s)", not, g.condition(depth, nesting-1, aliases), pick(g.r, "AND", "OR", "OR"), g.condition(depth, nesting-1, aliases))
+	case g.postgres && g.chance(15):
+		return number() + pick(g.r, " / 2 = 0", " / 2 * 2 = "+number(), " = 3 / 2", " < 1.5::int", " = ANY ('{0,NULL}')")
 	case depth > 0 && g.chance(70):
 		return g.oneOf(
 			func() string { return not + "EXISTS (" + g.query(depth-1, aliases) + ")" },

@@ -20,7 +20,7 @@ func (w *world) newTrial(wanted *regexp.Regexp) trial {
 	for {
 		w.shuffle()
 		// Some have a name that is ambiguous, or a correlation that the engine cannot plan.
-		if q := randomQuestion(w.r); wanted == nil || wanted.MatchString(q.sql) {
+		if q, ok := w.randomQuestion(); ok && (wanted == nil || wanted.MatchString(q.sql)) {
 			if answer, err := w.answer(q); err == nil {
 				return trial{q, w.contents, answer}
 			}
@@ -49,8 +49,18 @@ func (w *world) anything(by senders) []func() {
 // TestUnlistedSourcesCannotChangeTheAnswer holds queries of all shapes to the promises of joint and single.
 // A source that is listed must not change the answer either, through a table whose recency the report leaves out.
 func TestUnlistedSourcesCannotChangeTheAnswer(t *testing.T) {
-	w, narrowed := newWorld(t), 0
-	for i := range *queries {
+	t.Run("DuckDB", func(t *testing.T) { testPromises(newWorld(t), *queries) })
+	t.Run("PostgreSQL", func(t *testing.T) {
+		w := newWorld(t)
+		w.postgres = true
+		testPromises(w, *queries/2)
+	})
+}
+
+func testPromises(w *world, queries int) {
+	t, narrowed := w.t, 0
+	t.Parallel()
+	for i := range queries {
 		tr := w.newTrial(nil)
 		listed, _ := w.listed(tr.question, report.Joint)
 		if len(without(sources, listed)) > 0 {
@@ -74,8 +84,8 @@ func TestUnlistedSourcesCannotChangeTheAnswer(t *testing.T) {
 			}
 		}
 	}
-	t.Logf("%d of %d queries left a source unlisted", narrowed, *queries)
-	if narrowed < *queries/2 {
+	t.Logf("%d of %d queries left a source unlisted", narrowed, queries)
+	if narrowed < queries/2 {
 		t.Error("that is under half, and proves too little")
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/query/relevance"
 	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/query/sqltree"
@@ -59,11 +60,13 @@ type world struct {
 	contents contents
 	session  *engine.Session
 	reporter report.Reporter
+	// postgres is set if questions are written in PostgreSQL's SQL, and translated.
+	postgres bool
 }
 
 func newWorld(t *testing.T) *world {
 	w := &world{t: t, r: rand.New(rand.NewPCG(*seed, 0)), tables: map[string]*schema.Table{}}
-	e, err := engine.Open(engine.Config{MemoryBytes: 1 << 30, SpillDir: t.TempDir(), SpillBytes: 1 << 30})
+	e, err := engine.Open(engine.Config{MemoryBytes: 1 << 30, SpillDir: t.TempDir(), SpillBytes: 1 << 30, Functions: pgfunc.Functions})
 	w.must(err)
 	t.Cleanup(e.Close)
 	session, err := e.Session(t.Context())

@@ -35,7 +35,9 @@ func (c *translator) functionSource(name string) source {
 	values := c.setColumns(call)
 	if values == nil {
 		ordinality := map[bool]string{true: " WITH ORDINALITY"}[numbered]
-		write := func(sql []string) string { return schema.QuoteName(name) + "(" + call.argumentList(sql) + ")" + ordinality }
+		write := func(sql []string) string {
+			return schema.QuoteName(name) + "(" + call.argumentList(sql) + ")" + ordinality
+		}
 		sql, columns := c.ask(call.arguments, func(sql []string, from string) string {
 			return "SELECT _rows.* FROM " + from + ", " + write(sql) + " AS _rows"
 		})

@@ -208,7 +208,9 @@ func (g *generator) from() (sql, key string) {
 	return " FROM " + sql, key
 }
 
-func (g *generator) direction() string { return g.of("", "", " DESC", " DESC", " NULLS FIRST", " DESC NULLS LAST") }
+func (g *generator) direction() string {
+	return g.of("", "", " DESC", " DESC", " NULLS FIRST", " DESC NULLS LAST")
+}
 
 // groupable returns an expression whose equal values are spelled alike.
 func (g *generator) groupable() string {

@@ -53,7 +53,9 @@ func serve(t *testing.T) string {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	must(t, err)
 	stopped := make(chan error)
-	go func() { stopped <- pgwire.Serve(t.Context(), listener, database, pgwire.Options{Log: slog.New(slog.DiscardHandler)}) }()
+	go func() {
+		stopped <- pgwire.Serve(t.Context(), listener, database, pgwire.Options{Log: slog.New(slog.DiscardHandler)})
+	}()
 	t.Cleanup(func() {
 		must(t, <-stopped)
 		must(t, database.Close())

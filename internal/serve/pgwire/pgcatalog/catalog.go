@@ -58,10 +58,14 @@ type table struct {
 func Has(name string) bool { return tables[name].columns != "" }
 
 // ListsColumns reports whether one of its tables has the columns of views, which only the engine can tell.
-func ListsColumns(table string) bool { return table == "pg_attribute" || table == Information+".columns" }
+func ListsColumns(table string) bool {
+	return table == "pg_attribute" || table == Information+".columns"
+}
 
 // IsVector reports whether a column is an array whose first subscript is 0.
-func IsVector(table, column string) bool { return strings.Contains(tables[table].columns, " "+column+":vector") }
+func IsVector(table, column string) bool {
+	return strings.Contains(tables[table].columns, " "+column+":vector")
+}
 
 // Table returns one, or nil.
 func (c Catalog) Table(name string) *query.Local {
