@@ -296,7 +296,10 @@ func (l *listing) compare(later *listing) {
 		now := rotated[f.path]
 		delete(rotated, f.path)
 		switch {
+		case f.naming == unrotated && now == nil:
+		// It was listed in the moment when its original was not there.
 		case f.naming == unrotated:
+			l.moving[f.home] = true
 		// A copy that is still growing may be complete, and its original truncated, before it is looked at.
 		case now == nil, now.id != f.id, f.cursor == nil && !f.packedName() && now.info.Size() != f.info.Size():
 			l.moving[f.home] = true

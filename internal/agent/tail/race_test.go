@@ -143,6 +143,7 @@ func TestRotationRacesWithReading(t *testing.T) {
 	for name, seed := range map[string]uint64{
 		"truncated before its head is taken":         8890,
 		"copy is finished after it is opened":        4841,
+		"copy is listed without its original":        24393,
 		"heir is being compressed":                   1324,
 		"empty file is being compressed":             1668,
 		"app.log.1 is seen alone, and then its copy": 153,
