@@ -255,6 +255,12 @@ func (l *listing) root(home name) name {
 	return name(dir + root)
 }
 
+// numbered reports whether a file has a name such as app.log.1, which rotation hands from one file to the next.
+func (l *listing) numbered(f *file) bool {
+	n, _ := age(f.path, l.root(f.home))
+	return n > 0
+}
+
 func (l *listing) addFile(f file) {
 	var err error
 	beforeCall()
@@ -290,6 +296,8 @@ func (l *listing) compare(later *listing) {
 	for _, f := range later.files {
 		if f.naming != unrotated {
 			rotated[f.path] = f
+		} else if l.byID[f.id] == nil && later.numbered(f) {
+			l.moving[f.home] = true // with no app.log beside them, app.log.1 may still have become app.log.2
 		}
 	}
 	for _, f := range l.files {

@@ -144,6 +144,7 @@ func TestRotationRacesWithReading(t *testing.T) {
 		"truncated before its head is taken":         8890,
 		"copy is finished after it is opened":        4841,
 		"copy is listed without its original":        24393,
+		"names shift while the original is away":     28637,
 		"heir is being compressed":                   1324,
 		"empty file is being compressed":             1668,
 		"app.log.1 is seen alone, and then its copy": 153,
