@@ -19,6 +19,8 @@ type Query struct {
 	SQL string `json:"sql"`
 	// Params are $1, $2 and so on: numbers, strings, booleans, times or nil.
 	Params []any `json:"params,omitempty"`
+	// TimeZone, such as "Europe/Paris", is that of days and hours, and of times that have no offset. The default is UTC.
+	TimeZone string `json:"timezone,omitempty"`
 
 	// MaxStaleness lets the answer leave out uploads that were acknowledged less than this long ago.
 	// With a TargetLatency, 0 allows any staleness, and Fresh none.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -37,7 +36,7 @@ func explainCommand() *cobra.Command {
 			case output == "json":
 				return terminal.JSONLine(os.Stdout, e)
 			}
-			text := terminal.Explanation(e, time.Now())
+			text := terminal.Explanation(e, nowFor(q))
 			if e.Watch != nil {
 				text += "\n" + terminal.WatchPlan(e.Watch)
 			}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema/sqltext"
 	"github.com/hitherto-db/hitherto/internal/terminal"
@@ -52,7 +54,7 @@ func queryCommand() *cobra.Command {
 	conn.addFlagsWithData(cmd)
 	addQueryFlags(cmd, &a.query)
 	addFlag(cmd, "wait-through", "now|TIME|-30s", "wait until the sources that matter have reported through then; exit with 3 at the timeout", func(text string) error {
-		_, err := recency.ParseInstant(text, time.Now())
+		_, err := recency.ParseInstant(text, time.Now(), nil)
 		a.query.WaitThrough = text // the server's clock says when now is
 		return err
 	})
@@ -63,8 +65,13 @@ func queryCommand() *cobra.Command {
 	return cmd
 }
 
-// addQueryFlags adds those that choose a query's snapshot and its report.
+// addQueryFlags adds those that choose a query's time zone, its snapshot and its report.
 func addQueryFlags(cmd *cobra.Command, q *client.Query) {
+	addFlag(cmd, "timezone", "zone", "the zone of days, and of times without an offset, such as Europe/Paris (default: UTC)", func(text string) error {
+		_, err := query.NamedZone(text)
+		q.TimeZone = text
+		return err
+	})
 	stalenessFlag(cmd, &q.MaxStaleness, "allow an answer that leaves out uploads younger than this, if it is faster")
 	targetFlag(cmd, &q.TargetLatency, "take the freshest answer that is predicted to take no longer; alone, it allows any staleness")
 	durationFlag(cmd, &q.Timeout, "timeout", "cancel a statement after this long (default: the server's)")
@@ -78,6 +85,15 @@ func addQueryFlags(cmd *cobra.Command, q *client.Query) {
 		return nil
 	})
 }
+
+// zoneOf returns that of --timezone, or nil.
+func zoneOf(q client.Query) *time.Location {
+	zone, _ := query.NamedZone(q.TimeZone) // the flag has checked it
+	return zone
+}
+
+// nowFor is in the zone in which a query's report is printed.
+func nowFor(q client.Query) time.Time { return time.Now().In(cmp.Or(zoneOf(q), time.Local)) }
 
 func (a *asker) run(ctx context.Context, args []string) error {
 	switch {
@@ -120,7 +136,7 @@ func (a *asker) printIncomplete(e *client.Error) error {
 	if a.output == "json" {
 		return terminal.JSONLine(os.Stdout, map[string]any{"error": e, "snapshot": e.Snapshot, "report": e.Report})
 	}
-	_, err := fmt.Fprint(os.Stderr, terminal.Report(e.Report, *e.Snapshot, time.Now(), a.query.List != 0))
+	_, err := fmt.Fprint(os.Stderr, terminal.Report(e.Report, *e.Snapshot, nowFor(a.query), a.query.List != 0))
 	return err
 }
 
@@ -155,24 +171,24 @@ func (a *asker) print(rows *client.Rows, follows bool) error {
 	if follows && a.output != "json" {
 		fmt.Println()
 	}
-	count, err := printRows(rows, a.output)
+	count, err := printRows(rows, a.output, zoneOf(a.query))
 	if err != nil {
 		return err
 	}
 	summary, err := rows.Summary()
 	if err == nil && a.output != "json" {
-		_, err = fmt.Fprint(os.Stderr, terminal.Summary(summary, count, time.Now(), a.query.List != 0))
+		_, err = fmt.Fprint(os.Stderr, terminal.Summary(summary, count, nowFor(a.query), a.query.List != 0))
 	}
 	return err
 }
 
 // printRows prints an answer as --output says, and counts its rows unless that is json.
-func printRows(rows *client.Rows, output string) (int64, error) {
+func printRows(rows *client.Rows, output string, zone *time.Location) (int64, error) {
 	switch output {
 	case "json":
 		return 0, terminal.JSON(os.Stdout, rows)
 	case "csv":
-		return terminal.CSV(os.Stdout, rows, isTerminal(os.Stdout))
+		return terminal.CSV(os.Stdout, rows, zone, isTerminal(os.Stdout))
 	}
-	return terminal.Table(os.Stdout, rows)
+	return terminal.Table(os.Stdout, rows, zone)
 }

@@ -56,7 +56,7 @@ func (r *rejects) list(ctx context.Context, c *client.Client, _ []string) error 
 		return err
 	}
 	defer rows.Close()
-	count, err := printRows(rows, r.output)
+	count, err := printRows(rows, r.output, nil)
 	if err == nil && r.output != "json" {
 		fmt.Fprintln(os.Stderr, terminal.Count(count, "reject")+".")
 	}

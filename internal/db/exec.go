@@ -59,7 +59,11 @@ func (db *DB) ExecAs(ctx context.Context, by access.Grant, request query.Request
 // Exec is the DB's, inside the transaction, where a statement that writes what it reads can wait for sources too.
 // A Receipt counts the statement's rows, and has a seq only if it took effect at once.
 func (tx *Transaction) Exec(ctx context.Context, request query.Request, timeout time.Duration) (*Result, error) {
-	s, err := statement.Parse(request.SQL)
+	clocks, err := tx.db.queries.Clocks(ctx, request.TimeZone)
+	if err != nil {
+		return nil, err
+	}
+	s, err := statement.ParseIn(request.SQL, clocks)
 	if err == nil {
 		err = tx.permit(s, request)
 	}

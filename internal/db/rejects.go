@@ -128,7 +128,7 @@ func (tx *Transaction) deleteRejects(ctx context.Context, s statement.Delete, re
 	if err := tx.by.Need("clearing rejects"); err != nil {
 		return Receipt{}, err
 	}
-	choice := rejectChoice{s.Alias, s.Where, query.Request{Params: request.Params}}
+	choice := rejectChoice{s.Alias, s.Where, query.Request{Params: request.Params, TimeZone: request.TimeZone}}
 	if tx.single {
 		return tx.db.clearRejects(ctx, choice, tx.db.Seq())
 	}

@@ -143,14 +143,14 @@ func (tx *Transaction) finish(ctx context.Context) (Receipt, error) {
 type Records func() (*format.Record, error)
 
 // write adds rows, which vouch for their sources if they are news.
-func (tx *Transaction) write(ctx context.Context, t *schema.Table, records Records, news bool) (Receipt, error) {
+func (tx *Transaction) write(ctx context.Context, t *schema.Table, records Records, clocks schema.Clocks, news bool) (Receipt, error) {
 	if err := tx.beginUpload(); err != nil {
 		return Receipt{}, err
 	}
 	u := tx.upload
 	before := u.content.Rows
 	tx.writes++
-	if err := u.addRecords(t, records, nil, !news); err != nil {
+	if err := u.addRecords(t, records, nil, clocks, !news); err != nil {
 		tx.spoiled = err
 		return Receipt{}, err
 	}

@@ -94,7 +94,7 @@ func (u *Upload) addRows(name string, t *schema.Table, f format.Format, r io.Rea
 	if records == nil {
 		return err
 	}
-	return u.addRecords(t, func() (*format.Record, error) { return nextRecord(t, records) }, records, false)
+	return u.addRecords(t, func() (*format.Record, error) { return nextRecord(t, records) }, records, nil, false)
 }
 
 // nextRecord returns nil at the end of a part, unless all that the part had was a header for another table.
@@ -120,7 +120,7 @@ func (u *Upload) use(t *schema.Table) error {
 }
 
 // addRecords takes the ordinary ones straight from the reader behind next, unless that is nil. Copied ones are no news of their sources.
-func (u *Upload) addRecords(t *schema.Table, next Records, reader format.Reader, copied bool) error {
+func (u *Upload) addRecords(t *schema.Table, next Records, reader format.Reader, clocks schema.Clocks, copied bool) error {
 	if err := u.use(t); err != nil {
 		return err
 	}
@@ -139,6 +139,9 @@ func (u *Upload) addRecords(t *schema.Table, next Records, reader format.Reader,
 	}
 	decoder, batch := format.NewDecoder(t, u.named), emptyChunk(t)
 	defer chunks.Put(batch)
+	for i := 0; clocks != nil && i < len(t.Columns); i++ {
+		decoder.SetStyle(i, format.Style{Times: format.Times{Clocks: clocks}})
+	}
 	if u.named != u.options.Source || t == schema.Rejects && u.named != "" {
 		_ = decoder.Default(source, u.options.Source) // any name is a text
 	}

@@ -1,6 +1,7 @@
 package db
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -25,12 +26,16 @@ func (tx *Transaction) insert(ctx context.Context, s statement.Insert, request q
 	if err != nil {
 		return Receipt{}, err
 	}
+	clocks, err := tx.db.queries.Clocks(ctx, request.TimeZone)
+	if err != nil {
+		return Receipt{}, err
+	}
 	names := namesOrAll(t, s.Columns)
 	if records, ok := plainRecords(t, names, s.Rows, request.Params); ok {
-		return tx.write(ctx, t, records, true)
+		return tx.write(ctx, t, records, clocks, true)
 	}
 	if s.Rows != nil {
-		if s.Query, err = valuesAsText(t, names, s.Rows); err != nil {
+		if s.Query, err = valuesAsText(t, names, s.Rows, clocks != nil); err != nil {
 			return Receipt{}, err
 		}
 	}
@@ -65,7 +70,7 @@ func (tx *Transaction) Copy(ctx context.Context, table string, columns []string,
 	if err != nil {
 		return Receipt{}, err
 	}
-	return tx.write(ctx, t, records, true)
+	return tx.write(ctx, t, records, nil, true)
 }
 
 func namesOrAll(t *schema.Table, names []string) []string {
@@ -80,13 +85,13 @@ func namesOrAll(t *schema.Table, names []string) []string {
 // derived returns the request for a query that is part of a statement. Rows that are known to be incomplete are never stored.
 func derived(sql string, whole query.Request) query.Request {
 	request := query.Request{SQL: sql, Params: whole.Params, Derived: true, Report: noReport, WaitThrough: whole.WaitThrough}
-	request.Local = whole.Local
+	request.Local, request.TimeZone = whole.Local, whole.TimeZone
 	return request
 }
 
 // valuesAsText returns a query for the rows of VALUES with each value as text. As typed,
 // the engine would first cast the values of a column to one type, and so round some.
-func valuesAsText(t *schema.Table, names []string, rows [][]string) (string, error) {
+func valuesAsText(t *schema.Table, names []string, rows [][]string, zoned bool) (string, error) {
 	tuples := make([]string, len(rows))
 	for i, row := range rows {
 		if len(row) != len(names) {
@@ -95,8 +100,12 @@ func valuesAsText(t *schema.Table, names []string, rows [][]string) (string, err
 		values := make([]string, len(row))
 		for j, expression := range row {
 			pattern := "(%s)::VARCHAR"
-			if column := t.Find(names[j]); column != schema.None && t.Columns[column].Type == schema.JSON {
+			switch column := t.Find(names[j]); {
+			case column == schema.None:
+			case t.Columns[column].Type == schema.JSON:
 				pattern = "if(typeof(%[1]s) = 'VARCHAR', (%[1]s)::VARCHAR, to_json(%[1]s)::VARCHAR)"
+			case t.Columns[column].Type == schema.Timestamp && zoned: // the engine prints an offset without its seconds
+				pattern = "if(typeof(%[1]s) = 'TIMESTAMP WITH TIME ZONE', timezone('UTC', (%[1]s)::TIMESTAMPTZ) || 'Z', (%[1]s)::VARCHAR)"
 			}
 			values[j] = fmt.Sprintf(pattern, expression)
 		}
@@ -172,7 +181,7 @@ func (tx *Transaction) writeAnswer(ctx context.Context, t *schema.Table, names [
 			done()
 		}
 		return record, err
-	}, news)
+	}, answer.Clocks(), news)
 }
 
 // answerRecords reads an answer's rows as records, numbered like lines.
@@ -201,12 +210,18 @@ func (a *answerRecords) next() (*format.Record, error) {
 	r.Raw[0] = '{'
 	r.Fields, r.Problem = a.parser.Parse(r.Raw)
 	for i := range r.Fields {
-		// In SQL, as in CSV, text for a JSON column is the JSON itself.
-		if f := &r.Fields[i]; f.Kind == format.String && a.answer.Columns[i].Type == "TEXT" {
-			if column := a.table.Find(a.names[i]); column != schema.None && a.table.Columns[column].Type == schema.JSON {
-				f.Kind = format.Quoted
-			}
+		switch f, from := &r.Fields[i], a.answer.Columns[i].Type; {
+		case f.Kind != format.String:
+		case from == "TEXT" && a.goesTo(i, schema.JSON): // in SQL, as in CSV, that is the JSON itself
+			f.Kind = format.Quoted
+		case from == "TIMESTAMP" && a.goesTo(i, schema.Timestamp): // it is in the query's zone, though JSON writes it as UTC
+			f.Text = bytes.TrimSuffix(f.Text, []byte("Z"))
 		}
 	}
 	return r, nil
+}
+
+func (a *answerRecords) goesTo(field int, t schema.Type) bool {
+	column := a.table.Find(a.names[field])
+	return column != schema.None && a.table.Columns[column].Type == t
 }

@@ -141,7 +141,7 @@ func (d *demo) ask(ctx context.Context, sql string, maxStaleness time.Duration) 
 			return err
 		}
 		defer rows.Close()
-		if count, err = terminal.Table(d.out, rows); err == nil {
+		if count, err = terminal.Table(d.out, rows, nil); err == nil {
 			summary, err = rows.Summary()
 		}
 		return err

@@ -27,6 +27,8 @@ const (
 type Times struct {
 	// Zone is for times without one; nil means UTC.
 	Zone *time.Location
+	// Clocks takes the place of Zone in SQL, where a time means the same whatever came before it.
+	Clocks schema.Clocks
 	// Layout is tried first, if set. See ParseLayout.
 	Layout string
 	Order  DateOrder
@@ -162,7 +164,7 @@ func logLayout(b []byte) string {
 
 func parseISO(b []byte) (writtenTime, bool) {
 	micros, ok := schema.ParseISOTime(b, time.UTC)
-	hasOffset := ok && len(b) > len(time.DateTime) && (b[len(b)-1] == 'Z' || bytes.ContainsAny(b[len(time.DateTime):], "+-"))
+	hasOffset := ok && (b[len(b)-1] == 'Z' || schema.HasOffset(b))
 	return writtenTime{micros: micros, absolute: hasOffset}, ok
 }
 

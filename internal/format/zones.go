@@ -34,6 +34,9 @@ type writtenTime struct {
 
 // instant returns microseconds since 1970.
 func (t *Times) instant(w writtenTime) (int64, error) {
+	if t.Clocks != nil && !w.absolute && w.zoneName == "" {
+		return t.Clocks(w.micros), nil
+	}
 	zone := cmp.Or(t.Zone, time.UTC)
 	if w.absolute || zone == time.UTC && w.zoneName == "" {
 		return w.micros, nil

@@ -104,6 +104,9 @@ func (a *Answer) ReadsStored() bool { return a.snapshot.readsStored() }
 // ReadsLocal reports whether any is.
 func (a *Answer) ReadsLocal() bool { return len(a.snapshot.locals) > 0 }
 
+// Clocks returns those of the query's zone.
+func (a *Answer) Clocks() schema.Clocks { return a.snapshot.zone.Clocks() }
+
 // Sources returns what was known of the sources in the answer's snapshot.
 func (a *Answer) Sources() recency.Fleet { return a.snapshot.fleet() }
 

@@ -16,11 +16,11 @@ const (
 )
 
 // alternatives returns lists of tests. A row of the answer passes all the tests of just one.
-func (p *lookupPlan) alternatives(params []schema.Value) (lists [][]schema.Predicate, ok bool) {
+func (p *lookupPlan) alternatives(params []schema.Value, clocks schema.Clocks) (lists [][]schema.Predicate, ok bool) {
 	tests := make([]schema.Predicate, 0, len(p.Terms))
 	var subtree []schema.Predicate
 	for _, term := range p.Terms {
-		value, ok := term.Value(p.tables[0], params)
+		value, ok := term.Value(p.tables[0], params, clocks)
 		switch column := (schema.Ref{Column: term.Column}); {
 		case !ok || term.Op == schema.Holds && subtree != nil:
 			return nil, false
@@ -39,7 +39,7 @@ func (p *lookupPlan) alternatives(params []schema.Value) (lists [][]schema.Predi
 
 // find returns nil if the engine is needed. An error is left for that to meet, and to report.
 func (p *lookupPlan) find(ctx context.Context, s *snapshot, params []schema.Value) *foundRows {
-	alternatives, ok := p.alternatives(params)
+	alternatives, ok := p.alternatives(params, s.zone.Clocks())
 	if !ok {
 		return nil
 	}

@@ -73,7 +73,7 @@ func (r *Runner) runOnTrino(ctx context.Context, request Request) (_ *Answer, er
 	if err != nil {
 		return nil, err
 	}
-	session, err := r.engine.Session(ctx)
+	session, err := r.session(ctx, request)
 	if err != nil {
 		return nil, err
 	}
@@ -92,9 +92,12 @@ func (r *Runner) runOnTrino(ctx context.Context, request Request) (_ *Answer, er
 		return nil, errSessionsOwn
 	case r.trino == nil:
 		return nil, refusal.Errorf(refusal.BadRequest, "this server has no Trino; it needs a cluster, and serve --trino URL")
+	case s.zone != nil:
+		return nil, refusal.Errorf(refusal.BadRequest,
+			"Trino would count the days of stored times in UTC, and not in %s; run the query in UTC, with AT TIME ZONE", s.zone)
 	case request.Pin != nil || request.Uncommitted != nil:
 		return nil, refusal.Errorf(refusal.InTransaction, "Trino sees neither a transaction's snapshot nor its rows; use autocommit")
-	case s.query.views || len(s.reported)+len(s.locals) > 0 || s.query.tree.UsesSeq || slices.ContainsFunc(s.tables, (*schema.Table).IsSystem):
+	case len(s.query.views)+len(s.reported)+len(s.locals) > 0 || s.query.tree.UsesSeq || slices.ContainsFunc(s.tables, (*schema.Table).IsSystem):
 		return nil, refusal.Errorf(refusal.BadSQL, "Trino has only your own tables: no views, system tables, _seq or recency(); leave out the engine option")
 	}
 	if a.Snapshot, err = r.takeFolded(ctx, s, request, now); err != nil {

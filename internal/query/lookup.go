@@ -62,7 +62,7 @@ func (p *plans) put(template string, plan *lookupPlan) {
 
 // planLookup returns the plan for a query that the engine is about to run, and its template, or nil.
 func (r *Runner) planLookup(s *snapshot, request Request) (*lookupPlan, string) {
-	if len(s.tables) != 1 || s.query.views || len(s.locals) > 0 || s.query.tree.Lookup(s.tables[0]) == nil {
+	if len(s.tables) != 1 || len(s.query.views) > 0 || len(s.locals) > 0 || s.query.tree.Lookup(s.tables[0]) == nil {
 		return nil, ""
 	}
 	t := s.tables[0]
@@ -104,12 +104,16 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 		return nil
 	}
 	a := &Answer{Columns: plan.columns, request: request, snapshot: snapshot{marker: &r.marker, Private: request.Private}, timing: timing{began: time.Now()}}
+	zone, err := r.engine.Zone(ctx, request.TimeZone)
+	if err != nil {
+		return nil
+	}
 	now, lag, err := r.reach(ctx, request)
 	if err != nil {
 		return nil
 	}
 	s := &a.snapshot
-	s.lag = lag
+	s.lag, s.zone = lag, zone
 	r.lease(s)
 	defer s.view.Leave()
 	if s.query, s.tables, s.cut = plan.query, plan.tables, s.view.Head(); s.Pin.Held() {

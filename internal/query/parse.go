@@ -14,8 +14,8 @@ const cachedSQLBytes = 256 << 10
 type parsed struct {
 	tree *sqltree.Tree
 	sql  string
-	// views is set if views have been put into it.
-	views bool
+	// views has those that have been put into it.
+	views []view
 }
 
 // parseCache remembers queries by their text, and forgets all of them when it is full.

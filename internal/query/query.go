@@ -44,6 +44,8 @@ type Runner struct {
 	filters          report.Filters
 	leeway, patience time.Duration
 	trino            *trino.Client
+	// zoneless has the views that are the same in every zone, by their queries and the definitions of their tables.
+	zoneless sync.Map
 
 	stop       context.CancelFunc
 	goroutines sync.WaitGroup
@@ -135,7 +137,7 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 	if err != nil {
 		return nil, err
 	}
-	session, err := r.engine.Session(ctx)
+	session, err := r.session(ctx, request)
 	if err != nil {
 		return nil, err
 	}
@@ -148,6 +150,9 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 	}()
 	s := &a.snapshot
 	if err := r.parseAll(s, request.SQL); err != nil {
+		return nil, err
+	}
+	if err := r.checkViews(s); err != nil {
 		return nil, err
 	}
 	if err := r.take(ctx, a, request, now); err != nil {
@@ -231,6 +236,6 @@ func (r *Runner) reporter(a *Answer, scan float64) report.Reporter {
 	s := &a.snapshot
 	return report.Reporter{
 		Connect: s.beside, Table: s.lookup, Sources: s.fleet(), AsOf: recency.At(a.Snapshot.AsOf),
-		Filters: &r.filters, Patience: r.patience + time.Duration(patienceFactor*scan*float64(time.Second)),
+		Filters: &r.filters, Zone: s.zone, Patience: r.patience + time.Duration(patienceFactor*scan*float64(time.Second)),
 	}
 }

@@ -1,10 +1,12 @@
 package query
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/duration"
+	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/refusal"
@@ -14,6 +16,7 @@ import (
 // Settings are a query's options as a user gives them, in any protocol. A text is "" if it was not given.
 type Settings struct {
 	MaxStaleness, TargetLatency, Timeout, WaitThrough string
+	TimeZone                                          string
 	Progressive, AllowIncomplete                      bool
 	After                                             schema.Seq
 	Report                                            report.Options
@@ -22,7 +25,7 @@ type Settings struct {
 
 // Request checks the settings, and returns a request that lacks only its SQL.
 func (s Settings) Request(now time.Time) (r Request, timeout time.Duration, err error) {
-	r = Request{Engine: s.Engine, After: s.After, Report: s.Report, AllowIncomplete: s.AllowIncomplete}
+	r = Request{TimeZone: s.TimeZone, Engine: s.Engine, After: s.After, Report: s.Report, AllowIncomplete: s.AllowIncomplete}
 	bad := func(format string, args ...any) (Request, time.Duration, error) {
 		return r, 0, refusal.Errorf(refusal.BadRequest, format, args...)
 	}
@@ -40,8 +43,12 @@ func (s Settings) Request(now time.Time) (r Request, timeout time.Duration, err 
 	case s.After < 0:
 		return bad("after: a seq cannot be negative")
 	case s.WaitThrough != "":
+		zone, err := pgfunc.LoadZone(cmp.Or(s.TimeZone, "UTC"))
+		if err != nil {
+			return bad("%w", err)
+		}
 		r.WaitThrough = new(recency.Instant)
-		if *r.WaitThrough, err = recency.ParseInstant(s.WaitThrough, now); err != nil {
+		if *r.WaitThrough, err = recency.ParseInstant(s.WaitThrough, now, schema.ClocksOf(zone)); err != nil {
 			return bad("wait_through: %w", err)
 		}
 	}

@@ -22,6 +22,7 @@ import (
 type snapshot struct {
 	view    *store.View
 	session *engine.Session
+	zone    *engine.Zone
 	marker  *marker
 	Private
 	// latest has the definitions as they are now, which a pinned view may not.
@@ -50,7 +51,7 @@ type snapshot struct {
 }
 
 func (r *Runner) newSnapshot(session *engine.Session, private Private) snapshot {
-	s := snapshot{session: session, marker: &r.marker, Private: private, derived: map[string]string{}}
+	s := snapshot{session: session, zone: session.Zone(), marker: &r.marker, Private: private, derived: map[string]string{}}
 	r.lease(&s)
 	return s
 }

@@ -11,8 +11,13 @@ import (
 
 const maxViewDepth = 16
 
+type view struct{ name, sql string }
+
 // SetViews gives the SQL of each view, by its folded name. It keeps the map.
-func (r *Runner) SetViews(views map[string]string) { r.views.Store(&views) }
+func (r *Runner) SetViews(views map[string]string) {
+	r.views.Store(&views)
+	r.zoneless.Clear()
+}
 
 // parse parses a query, in which each view stands for its own query. So its rows come from
 // the same snapshot as the rest, and its sources are in the report. A table hides a view.
@@ -21,29 +26,32 @@ func (r *Runner) parse(s *snapshot, sql string) (parsed, error) {
 	if err != nil {
 		return p, s.explainSyntax(err, sql)
 	}
-	var names, definitions []string
+	defined := *r.views.Load()
+	var views []view
+	var definitions []string
 	var add func(tables []string, depth int) error
 	add = func(tables []string, depth int) error {
 		for _, name := range tables {
-			view, isView := (*r.views.Load())[schema.Fold(name)]
-			if !isView || s.lookup(name) != nil || slices.Contains(names, schema.Fold(name)) {
+			text, isView := defined[schema.Fold(name)]
+			if !isView || s.lookup(name) != nil || slices.Contains(views, view{schema.Fold(name), text}) {
 				continue
 			}
 			if depth == maxViewDepth {
 				return refusal.Errorf(refusal.BadSQL, "views read each other more than %d deep, at %s", maxViewDepth, refusal.Excerpt(name))
 			}
-			inner, err := r.parsed.get(s.session, view)
+			inner, err := r.parsed.get(s.session, text)
 			if err == nil {
 				err = add(inner.tree.Tables, depth+1)
 			}
 			if err != nil {
 				return err
 			}
-			names, definitions = append(names, schema.Fold(name)), append(definitions, schema.QuoteName(name)+" AS (\n"+view+"\n)")
+			views = append(views, view{schema.Fold(name), text})
+			definitions = append(definitions, schema.QuoteName(name)+" AS (\n"+text+"\n)")
 		}
 		return nil
 	}
-	if err := add(p.tree.Tables, 0); err != nil || names == nil {
+	if err := add(p.tree.Tables, 0); err != nil || views == nil {
 		return p, err
 	}
 	var trees [2][]byte
@@ -60,6 +68,6 @@ func (r *Runner) parse(s *snapshot, sql string) (parsed, error) {
 		return p, err
 	}
 	p, err = r.parsed.get(s.session, sql)
-	p.views = true
+	p.views = views
 	return p, err
 }

@@ -30,8 +30,8 @@ const day = Instant(24 * time.Hour / time.Microsecond)
 // At returns t as an Instant.
 func At(t time.Time) Instant { return Instant(t.UnixMicro()) }
 
-// ParseInstant reads "now", a time as in RFC 3339, which is in UTC unless it says otherwise, or a time before now such as -30s.
-func ParseInstant(text string, now time.Time) (Instant, error) {
+// ParseInstant reads "now", a time as in RFC 3339, which is on the clocks unless it has an offset, or a time before now such as -30s.
+func ParseInstant(text string, now time.Time, clocks schema.Clocks) (Instant, error) {
 	if ago, ok := strings.CutPrefix(text, "-"); ok {
 		d, err := duration.Parse(ago)
 		return At(now.Add(-d)), err
@@ -39,9 +39,9 @@ func ParseInstant(text string, now time.Time) (Instant, error) {
 	if text == "now" {
 		return At(now), nil
 	}
-	micros, ok := schema.ParseISOTime([]byte(text), time.UTC)
+	micros, ok := schema.ParseTime([]byte(text), clocks)
 	if minutes := len("2006-01-02T15:04"); !ok && len(text) >= minutes {
-		micros, ok = schema.ParseISOTime([]byte(text[:minutes]+":00"+text[minutes:]), time.UTC)
+		micros, ok = schema.ParseTime([]byte(text[:minutes]+":00"+text[minutes:]), clocks)
 	}
 	if !ok {
 		return Never, fmt.Errorf("%s is not now, a time such as 2006-03-15T14:20:05Z, or a time ago such as -30s", refusal.Excerpt(text))

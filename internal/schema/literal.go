@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"bytes"
 	"strconv"
 	"strings"
 	"time"
@@ -24,15 +25,50 @@ func NumberLiteral(text string, t Type) (Value, bool) {
 }
 
 // StringLiteral is NumberLiteral for a quoted literal.
-func StringLiteral(text string, t Type) (Value, bool) {
+func StringLiteral(text string, t Type, clocks Clocks) (Value, bool) {
 	switch t {
 	case Text:
 		return TextValue(text), true
 	case Timestamp:
-		micros, ok := ParseISOTime([]byte(text), time.UTC)
-		return Value{Type: Timestamp, Word: micros}, ok
+		micros, ok := ParseTime([]byte(text), clocks)
+		v := Value{Type: Timestamp, Word: micros}
+		// In other years it could not be written out and read again.
+		return v, ok && v.Time().Year() >= 1 && v.Time().Year() <= 9999
 	}
 	return Value{}, false
+}
+
+// Clocks gives the instant at which those of a zone show a time, which is given as if it were UTC. Both are microseconds since 1970.
+// An hour that they repeat is taken for the later, and one that they skip has the offset from before. Nil stands for UTC.
+type Clocks func(shown int64) int64
+
+// ClocksOf returns those of a zone, by Go's rules for it.
+func ClocksOf(zone *time.Location) Clocks {
+	const day = 24 * 60 * 60 * 1e6
+	offsetAt := func(micros int64) int64 {
+		_, east := time.UnixMicro(micros).In(zone).Zone()
+		return int64(east) * 1e6
+	}
+	return func(shown int64) int64 {
+		if later := offsetAt(shown + day); offsetAt(shown-later) == later {
+			return shown - later
+		}
+		return shown - offsetAt(shown-day)
+	}
+}
+
+// ParseTime is ParseISOTime, with a time that has no offset read off the clocks.
+func ParseTime(b []byte, clocks Clocks) (int64, bool) {
+	micros, ok := ParseISOTime(b, time.UTC)
+	if ok && clocks != nil && !HasOffset(b) {
+		micros = clocks(micros)
+	}
+	return micros, ok
+}
+
+// HasOffset reports whether a time that ParseISOTime reads has one.
+func HasOffset(b []byte) bool {
+	return len(b) > len(time.DateTime) && bytes.ContainsAny(b[len(time.DateTime):], "Z+-")
 }
 
 // ParseISOTime reads 2006-01-02, optionally followed by T or a space,

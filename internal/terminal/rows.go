@@ -8,18 +8,23 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/hitherto-db/hitherto/client"
 )
 
 var (
 	numericType = regexp.MustCompile(`^(\w*INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\))$`)
+	timePattern = regexp.MustCompile(`[-\d]+T[\d:.]+Z`)
 	harmless    = regexp.MustCompile(`^(.|[-+][\d.]+)$`)
 )
 
 // cellText returns a cell without JSON's quotes, except in a JSON column. It reports false for NULL.
-func cellText(cell json.RawMessage, column client.Column) (string, bool) {
+func cellText(cell json.RawMessage, column client.Column, zone *time.Location) (string, bool) {
 	text := string(cell)
+	if zone != nil && strings.HasPrefix(column.Type, "TIMESTAMP") {
+		text = timePattern.ReplaceAllStringFunc(text, func(utc string) string { return inZone(utc, column, zone) })
+	}
 	switch {
 	case cell[0] != '"' || column.Type == "JSON":
 		return text, text != "null"
@@ -30,14 +35,26 @@ func cellText(cell json.RawMessage, column client.Column) (string, bool) {
 	return text, true
 }
 
-// Table prints rows in aligned columns, and returns their number.
-func Table(w io.Writer, rows *client.Rows) (count int64, err error) {
+// inZone rewrites a time of an answer. A TIMESTAMP is on the zone's clocks already, and only loses the Z that JSON gives it.
+func inZone(utc string, column client.Column, zone *time.Location) string {
+	if !strings.HasPrefix(column.Type, "TIMESTAMPTZ") {
+		return strings.TrimSuffix(utc, "Z")
+	}
+	t, err := time.Parse(time.RFC3339Nano, utc)
+	if _, east := t.In(zone).Zone(); err != nil || east%60 != 0 { // an offset is written without seconds
+		return utc
+	}
+	return t.In(zone).Format(time.RFC3339Nano)
+}
+
+// Table prints rows in aligned columns, and returns their number. Times are in the zone, unless that is nil.
+func Table(w io.Writer, rows *client.Rows, zone *time.Location) (count int64, err error) {
 	if len(rows.Columns) == 0 {
 		return 0, nil
 	}
 	g := newTable(w, rows.Columns)
 	for ; err == nil && rows.Next(); count++ {
-		err = g.add(tableCells(rows.Values(), rows.Columns)...)
+		err = g.add(tableCells(rows.Values(), rows.Columns, zone)...)
 	}
 	return count, cmp.Or(err, g.flush())
 }
@@ -50,11 +67,11 @@ func newTable(w io.Writer, columns []client.Column) *grid {
 	return newGrid(w, header, right)
 }
 
-func tableCells(row []json.RawMessage, columns []client.Column) []string {
+func tableCells(row []json.RawMessage, columns []client.Column, zone *time.Location) []string {
 	cells := make([]string, len(columns))
 	for i, cell := range row {
 		var present bool
-		if cells[i], present = cellText(cell, columns[i]); !present {
+		if cells[i], present = cellText(cell, columns[i], zone); !present {
 			cells[i] = "NULL"
 		}
 	}
@@ -63,7 +80,7 @@ func tableCells(row []json.RawMessage, columns []client.Column) []string {
 
 // CSV prints rows with a header, and returns their number. NULL is an empty field, and
 // the empty string is "". If w is a terminal, set escape.
-func CSV(w io.Writer, rows *client.Rows, escape bool) (count int64, err error) {
+func CSV(w io.Writer, rows *client.Rows, zone *time.Location, escape bool) (count int64, err error) {
 	if len(rows.Columns) == 0 {
 		return 0, nil
 	}
@@ -81,7 +98,7 @@ func CSV(w io.Writer, rows *client.Rows, escape bool) (count int64, err error) {
 	}
 	for writeLine(); err == nil && rows.Next(); count++ {
 		for i, cell := range rows.Values() {
-			text, present := cellText(cell, rows.Columns[i])
+			text, present := cellText(cell, rows.Columns[i], zone)
 			if kind := rows.Columns[i].Type; kind == "TEXT" || kind == "BLOB" {
 				text = defuse(text)
 			}

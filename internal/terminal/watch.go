@@ -145,7 +145,7 @@ func ValueTable(columns []client.Column, rows [][]json.RawMessage) string {
 	var b strings.Builder
 	g := newTable(&b, columns)
 	for _, row := range rows {
-		_ = g.add(tableCells(row, columns)...) // a Builder never fails
+		_ = g.add(tableCells(row, columns, nil)...) // a Builder never fails
 	}
 	_ = g.flush()
 	return b.String()

@@ -1,8 +1,8 @@
 // Package engine runs SQL on DuckDB, and is the only package that knows of it.
 //
 // The engine can read only the directories that it is given, loads no extensions,
-// and has its configuration locked. That is the second line of defence: package
-// sqltree decides what a user's query may contain.
+// and has its configuration locked, but for the time zone. That is the second line of
+// defence: package sqltree decides what a user's query may contain.
 //
 // It uses DuckDB's C bindings and not its database/sql driver, which computes a
 // whole answer before it returns the first row.
@@ -53,6 +53,11 @@ type Engine struct {
 
 	mu   sync.Mutex
 	idle []*connection
+
+	zones struct {
+		sync.RWMutex
+		byName map[string]*Zone
+	}
 }
 
 // Open starts an engine.
@@ -114,6 +119,7 @@ func (e *Engine) configure() error {
 		"scheduler_process_partial = true",
 		"allowed_directories = [" + strings.Join(dirs, ", ") + "]",
 		"enable_external_access = false",
+		"allowed_configs = ['TimeZone']",
 		"lock_configuration = true",
 	} {
 		statements = append(statements, "SET GLOBAL "+setting)

@@ -24,6 +24,9 @@ type connection struct {
 	number int64
 	// views maps the folded name of each temporary view to its SQL.
 	views map[string]string
+	zone  *Zone
+	// spoiled is set if nobody knows what zone it is in.
+	spoiled bool
 }
 
 // connectionNumbers has those in use. They are used again, since a mask has few bits for one.
@@ -56,12 +59,15 @@ type Session struct {
 	giveWay func(context.Context)
 }
 
-// Session waits for a connection. Close the session after use.
-func (e *Engine) Session(ctx context.Context) (*Session, error) {
+// Session waits for a connection, which is in UTC. Close the session after use.
+func (e *Engine) Session(ctx context.Context) (*Session, error) { return e.SessionIn(ctx, nil) }
+
+// SessionIn is Session in a time zone.
+func (e *Engine) SessionIn(ctx context.Context, zone *Zone) (*Session, error) {
 	if e.slots.Acquire(ctx, 1) != nil {
 		return nil, context.Cause(ctx)
 	}
-	s, err := e.newSession(ctx)
+	s, err := e.newSession(ctx, zone)
 	if err != nil {
 		e.slots.Release(1)
 		return nil, err
@@ -72,10 +78,12 @@ func (e *Engine) Session(ctx context.Context) (*Session, error) {
 
 // Beside returns a session that can work while s does, and read what s has been lent. Close it first.
 // It does not wait its turn, or sessions that all wanted a second would wait for ever.
-func (s *Session) Beside(ctx context.Context) (*Session, error) { return s.engine.newSession(ctx) }
+func (s *Session) Beside(ctx context.Context) (*Session, error) {
+	return s.engine.newSession(ctx, s.zone)
+}
 
-func (e *Engine) newSession(ctx context.Context) (*Session, error) {
-	c, err := e.connect()
+func (e *Engine) newSession(ctx context.Context, zone *Zone) (*Session, error) {
+	c, err := e.connect(zone)
 	if err != nil {
 		return nil, err
 	}
@@ -92,23 +100,30 @@ func (e *Engine) newSession(ctx context.Context) (*Session, error) {
 			}
 		}
 	})
-	return &Session{connection: c, engine: e, ctx: ctx, disarm: func() bool {
+	s := &Session{connection: c, engine: e, ctx: ctx, disarm: func() bool {
 		if stop() {
 			return true
 		}
 		close(closing)
 		<-stopped
 		return false
-	}}, nil
+	}}
+	if err := s.enter(zone); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
 }
 
-func (e *Engine) connect() (*connection, error) {
+// connect prefers a connection that is in the zone already.
+func (e *Engine) connect(zone *Zone) (*connection, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if n := len(e.idle); n > 0 {
-		c := e.idle[n-1]
-		e.idle = e.idle[:n-1]
-		return c, nil
+	for i, c := range slices.Backward(e.idle) {
+		if c.zone.String() == zone.String() || i == 0 {
+			e.idle = slices.Delete(e.idle, i, i+1)
+			return c, nil
+		}
 	}
 	c := newConnection()
 	if duckdb.Connect(e.db, &c.handle) == duckdb.StateError {
@@ -125,7 +140,7 @@ func (s *Session) Close() {
 		end()
 	}
 	e.mu.Lock()
-	keep := clean && len(e.idle) < maxIdle && len(s.views) <= maxViews
+	keep := clean && !s.spoiled && len(e.idle) < maxIdle && len(s.views) <= maxViews
 	if keep {
 		e.idle = append(e.idle, s.connection)
 	}
@@ -159,6 +174,15 @@ func (s *Session) BindFunction(name string, results map[string]*Rowset) error {
 		cases += fmt.Sprintf(" WHEN %s THEN %d", schema.QuoteText(argument), s.lendRows(rows))
 	}
 	return s.exec(fmt.Sprintf("CREATE OR REPLACE TEMP MACRO %s(argument) AS TABLE FROM %s(CASE argument%s END)", schema.QuoteName(name), rowsFunction, cases))
+}
+
+// BindEmptyFunction is BindFunction for a query that is only planned.
+func (s *Session) BindEmptyFunction(name string, columns []schema.Column) error {
+	items := make([]string, len(columns))
+	for i, c := range columns {
+		items[i] = fmt.Sprintf("NULL::%s AS %s", c.Type, schema.QuoteName(c.Name))
+	}
+	return s.exec(fmt.Sprintf("CREATE OR REPLACE TEMP MACRO %s(argument) AS TABLE SELECT %s", schema.QuoteName(name), strings.Join(items, ", ")))
 }
 
 // Check finds the faults that a query shows without being run.

@@ -42,7 +42,7 @@ func (f *Filters) put(sql string, extended filter) {
 func nameColumn(schema.Ref) string { return "name" }
 
 func (e *evaluator) Passing(test schema.Predicate) (recency.Set, error) {
-	key := test.SQL(nameColumn, schema.Value.Key)
+	key := e.Zone.String() + " " + test.SQL(nameColumn, schema.Value.Key)
 	sources, old := e.Sources(), e.Filters.get(key)
 	if old.tested >= sources.IDs() {
 		return old.passed, nil

@@ -67,6 +67,8 @@ type Reporter struct {
 	Sources recency.Fleet
 	AsOf    recency.Instant
 	Filters *Filters
+	// Zone is that of the queries, and of the sessions from Connect.
+	Zone *engine.Zone
 	// Patience is how long the engine may work for one analysis. A probe can cost far
 	// more than the query, as it lacks the conditions on later occurrences.
 	Patience time.Duration
@@ -91,7 +93,7 @@ func (r *Reporter) Relevant(ctx context.Context, q Question, mode Mode, explain 
 	defer cancel()
 	e := &evaluator{Reporter: r, ctx: patient}
 	defer e.close()
-	environment := sqltree.Environment{Table: r.Table, Params: q.Params, Now: q.Now, Engine: e, Foreign: q.Foreign}
+	environment := sqltree.Environment{Table: r.Table, Params: q.Params, Now: q.Now, Clocks: r.Zone.Clocks(), Engine: e, Foreign: q.Foreign}
 	options := relevance.Options{Single: mode == Single, Probes: maxProbes, Explain: explain}
 	if plan, err := q.Tree.Plan(environment); err == nil {
 		if result, err := relevance.Analyse(plan, e, options); err == nil {

@@ -31,7 +31,7 @@ func (p *planner) literal(n node, want schema.Type) (schema.Value, bool) {
 		case "NULL_LITERAL":
 			return schema.Value{}, true
 		case "STRING":
-			return schema.StringLiteral(text, want)
+			return schema.StringLiteral(text, want, p.Clocks)
 		case "INTEGER", "NUMERIC":
 			return schema.NumberLiteral(text, want)
 		case "BOOLEAN":
@@ -39,7 +39,7 @@ func (p *planner) literal(n node, want schema.Type) (schema.Value, bool) {
 		}
 	case kind == "VALUE_PARAMETER":
 		if v, ok := p.parameter(n); ok {
-			return convert(v, want)
+			return convert(v, want, p.Clocks)
 		}
 	case kind == "OPERATOR_CAST" && n.only("child", "type_expr") && n.child("type_expr").only("type_name", "qualified_name"):
 		name := strings.ToUpper(n.child("type_expr").name())
@@ -58,12 +58,12 @@ func (p *planner) parameter(n node) (schema.Value, bool) {
 	return p.Params[i-1], true
 }
 
-func convert(v schema.Value, want schema.Type) (schema.Value, bool) {
+func convert(v schema.Value, want schema.Type, clocks schema.Clocks) (schema.Value, bool) {
 	switch v.Type {
 	case schema.Null, want:
 		return v, true
 	case schema.Text:
-		return schema.StringLiteral(v.String(), want)
+		return schema.StringLiteral(v.String(), want, clocks)
 	case schema.BigInt:
 		return schema.NumberLiteral(v.String(), want)
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -23,14 +24,23 @@ type Engine interface {
 // maxEngineCalls bounds the time for a query with very many such parts. The rest are opaque.
 const maxEngineCalls = 24
 
-// pureFunctions give one value for each row, which depends only on their arguments.
+// pureFunctions give one value for each row, which depends only on their arguments and the time zone.
 var pureFunctions = strings.Fields(`
 	+ - * / // % || ^@ ~~ !~~ ~~* !~~* ~~~ abs ascii ceil chr concat concat_ws contains ends_with floor format hash if ilike_escape
 	instr lcase left len length like_escape list_contains list_value lower lpad ltrim md5 not_ilike_escape not_like_escape nullif
 	position prefix printf regexp_extract regexp_full_match regexp_matches regexp_replace replace reverse right round rpad rtrim
 	split split_part starts_with str_split string_split strip_accents strpos substr substring suffix translate trim trunc ucase upper
 	date_trunc strftime make_date make_timestamp strptime time_bucket timezone to_timestamp
-	to_days to_hours to_microseconds to_milliseconds to_minutes to_months to_seconds to_weeks to_years`)
+	to_days to_hours to_microseconds to_milliseconds to_minutes to_months to_seconds to_weeks to_years
+	greatest least epoch epoch_ms epoch_us date_part date_diff make_time make_timestamptz isfinite isinf isnan sign pow power sqrt mod
+	list_extract array_extract list_position array_length char_length character_length strlen octet_length bit_length
+	overlay encode unicode xor & | << >> ^ **`)
+
+func init() {
+	for _, f := range pgfunc.Functions {
+		pureFunctions = append(pureFunctions, f.Name)
+	}
+}
 
 // clockFunctions give the start of the transaction, as these types. The last two can be written like a column.
 var clockFunctions = map[string]string{

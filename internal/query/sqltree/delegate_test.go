@@ -4,12 +4,13 @@ import (
 	"testing"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // TestPureFunctionsArePure asks the engine, so that an upgrade cannot make one of them volatile unnoticed.
 func TestPureFunctionsArePure(t *testing.T) {
-	e, err := engine.Open(engine.Config{MemoryBytes: 1 << 28, SpillDir: t.TempDir(), SpillBytes: 1 << 20})
+	e, err := engine.Open(engine.Config{MemoryBytes: 1 << 28, SpillDir: t.TempDir(), SpillBytes: 1 << 20, Functions: pgfunc.Functions})
 	if err != nil {
 		t.Fatal(err)
 	}

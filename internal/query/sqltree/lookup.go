@@ -30,8 +30,8 @@ type Term struct {
 }
 
 // Value returns the parameter as the column's type. It reports false for NULL, and if the engine might see it otherwise.
-func (t Term) Value(table *schema.Table, params []schema.Value) (schema.Value, bool) {
-	v, ok := convert(params[t.Param], table.Columns[t.Column].Type)
+func (t Term) Value(table *schema.Table, params []schema.Value, clocks schema.Clocks) (schema.Value, bool) {
+	v, ok := convert(params[t.Param], table.Columns[t.Column].Type, clocks)
 	return v, ok && !v.IsNull()
 }
 

@@ -25,6 +25,8 @@ type Environment struct {
 	Params []schema.Value
 	// Now is the value that now() has in the query. If it is NULL, the terms that use it are opaque.
 	Now schema.Value
+	// Clocks are those of the query's time zone, which the Engine is in too.
+	Clocks schema.Clocks
 	// Without an Engine, the terms that need one are opaque.
 	Engine Engine
 	// Foreign is set if another engine runs the query. It may divide integers or rank NaN otherwise, so only plain terms count.

@@ -18,7 +18,12 @@ var comparisons = map[string]schema.Op{
 
 // ParseCheck reads the condition of a CHECK constraint on t.
 func ParseCheck(sql string, t *schema.Table) (schema.Predicate, error) {
+	return parseCheck(sql, t, nil)
+}
+
+func parseCheck(sql string, t *schema.Table, clocks schema.Clocks) (schema.Predicate, error) {
 	p := checkParser{parser: newParser(sql), table: t}
+	p.clocks = clocks
 	check := p.or()
 	return check, p.Finish()
 }
@@ -169,7 +174,7 @@ func (p *checkParser) constant(o operand, t schema.Type) schema.Value {
 	case o.literal.Kind == sqltext.Number:
 		v, ok = schema.NumberLiteral(text, t)
 	default:
-		v, ok = schema.StringLiteral(text, t)
+		v, ok = schema.StringLiteral(text, t, p.clocks)
 	}
 	if !ok {
 		p.Failf("%s is not a %s", refusal.Excerpt(o.literal.Text), t)

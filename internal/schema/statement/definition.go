@@ -20,6 +20,7 @@ type definition struct {
 	ifNotExists bool
 	key         []string
 	checks      []string
+	clocks      schema.Clocks
 	options     []option
 }
 
@@ -48,7 +49,7 @@ func (p *parser) create() Statement {
 	}
 	p.Expect("TABLE")
 	s := Create{IfNotExists: p.Accept("IF", "NOT", "EXISTS"), Table: schema.NewTable(p.TableName())}
-	var d definition
+	d := definition{clocks: p.clocks}
 	if !p.At("AS") && !p.At("WITH") {
 		p.List(func() {
 			if !p.constraint(&d, "") {
@@ -84,7 +85,7 @@ func (p *parser) alter() Alter {
 	p.Expect("TABLE")
 	s := Alter{IfExists: p.Accept("IF", "EXISTS"), Table: p.TableName()}
 	for more := true; more; more = p.Accept(",") {
-		d := &definition{}
+		d := &definition{clocks: p.clocks}
 		switch {
 		case p.Accept("SET"):
 			p.options(d)
@@ -204,7 +205,7 @@ func (d *definition) addTo(t *schema.Table) (err error) {
 		}
 	}
 	for _, sql := range d.checks {
-		check, err := ParseCheck(sql, t)
+		check, err := parseCheck(sql, t, d.clocks)
 		if err != nil {
 			return fmt.Errorf("CHECK: %w", err)
 		}

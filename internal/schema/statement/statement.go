@@ -82,8 +82,11 @@ func (Insert) statement()     {}
 func (Delete) statement()     {}
 
 // Parse reads one statement. Its errors have the code refusal.BadSQL.
-func Parse(sql string) (Statement, error) {
-	s, err := parse(sql)
+func Parse(sql string) (Statement, error) { return ParseIn(sql, nil) }
+
+// ParseIn is Parse in a time zone, which decides the times in a CHECK.
+func ParseIn(sql string, clocks schema.Clocks) (Statement, error) {
+	s, err := parse(sql, clocks)
 	if err != nil {
 		return nil, refusal.Errorf(refusal.BadSQL, "%w", err)
 	}
@@ -92,7 +95,7 @@ func Parse(sql string) (Statement, error) {
 
 // ParseTable reads a definition as schema.Table.SQL writes it.
 func ParseTable(sql string, id schema.TableID, version schema.Seq) (*schema.Table, error) {
-	s, err := parse(sql)
+	s, err := parse(sql, nil)
 	if err != nil {
 		return nil, fmt.Errorf("table definition: %w", err)
 	}
@@ -105,11 +108,14 @@ func ParseTable(sql string, id schema.TableID, version schema.Seq) (*schema.Tabl
 }
 
 // parser is the grammar.
-type parser struct{ sqltext.Parser }
+type parser struct {
+	sqltext.Parser
+	clocks schema.Clocks
+}
 
-func newParser(sql string) *parser { return &parser{*sqltext.NewParser(sql)} }
+func newParser(sql string) *parser { return &parser{Parser: *sqltext.NewParser(sql)} }
 
-func parse(sql string) (Statement, error) {
+func parse(sql string, clocks schema.Clocks) (Statement, error) {
 	// The engine would take a NUL for the end of the statement.
 	if !utf8.ValidString(sql) || strings.Contains(sql, "\x00") {
 		return nil, errors.New("SQL must be UTF-8 text without NUL bytes")
@@ -122,7 +128,9 @@ func parse(sql string) (Statement, error) {
 		return nil, fmt.Errorf("send one statement at a time, not %d", len(all))
 	}
 	var s Statement
-	switch p := newParser(all[0]); {
+	p := newParser(all[0])
+	p.clocks = clocks
+	switch {
 	case p.Accept("CREATE"):
 		s = p.create()
 		return s, p.Finish()

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"context"
 	"net/http"
+	"strings"
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/live/watch"
@@ -26,6 +27,9 @@ func (a *api) explain(w http.ResponseWriter, r *http.Request) (any, error) {
 	tolerance, err := sent.Tolerance.parse()
 	if err != nil {
 		return nil, err
+	}
+	if tolerance != nil && request.TimeZone != "" && !strings.EqualFold(request.TimeZone, "UTC") {
+		return nil, badRequest("a watch is in UTC, so tolerance does not go with timezone")
 	}
 	e, err := a.db.Explain(r.Context(), request, timeout)
 	if err != nil {

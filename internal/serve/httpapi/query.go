@@ -23,6 +23,7 @@ var errNoSQL = badRequest("the field sql is required")
 type queryRequest struct {
 	SQL           string              `json:"sql"`
 	Params        []json.RawMessage   `json:"params"`
+	TimeZone      string              `json:"timezone"`
 	MaxStaleness  durationField       `json:"max_staleness"`
 	TargetLatency durationField       `json:"target_latency"`
 	Progressive   bool                `json:"progressive"`
@@ -64,7 +65,13 @@ func (q queryRequest) parse(now time.Time) (r query.Request, timeout time.Durati
 	if q.SQL == "" {
 		return r, 0, errNoSQL
 	}
+	if q.TimeZone != "" {
+		if _, err := query.NamedZone(q.TimeZone); err != nil {
+			return r, 0, badRequest("timezone: %w", err)
+		}
+	}
 	r, timeout, err = query.Settings{
+		TimeZone:     q.TimeZone,
 		MaxStaleness: string(q.MaxStaleness), TargetLatency: string(q.TargetLatency), Timeout: string(q.Timeout), WaitThrough: q.WaitThrough,
 		Engine: q.Engine, Progressive: q.Progressive, AllowIncomplete: q.AllowIncomplete, After: q.After, Report: report.Options{Mode: q.Report, Outliers: q.Outliers, List: q.List},
 	}.Request(now)
