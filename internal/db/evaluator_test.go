@@ -113,7 +113,7 @@ func TestLiteralsAgreeWithEngine(t *testing.T) {
 		}
 	}
 	for _, text := range []string{"2006-03-15", "2004-02-29 14:20:05", "1500-03-15T14:20:05Z", "2006-03-15 14:20:05.1234567-06", "2006-03-15T14:20:05.5+05:30", "2006-03-15 00:00:00-0130"} {
-		v, ok := schema.StringLiteral(text, schema.Timestamp, nil)
+		v, ok := schema.StringLiteral(text, schema.Timestamp)
 		check("'"+text+"'", v, ok)
 	}
 	r := rand.New(rand.NewPCG(1, 0))

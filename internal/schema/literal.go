@@ -24,8 +24,11 @@ func NumberLiteral(text string, t Type) (Value, bool) {
 	return Value{}, false
 }
 
-// StringLiteral is NumberLiteral for a quoted literal.
-func StringLiteral(text string, t Type, clocks Clocks) (Value, bool) {
+// StringLiteral is NumberLiteral for a quoted literal, in UTC.
+func StringLiteral(text string, t Type) (Value, bool) { return StringLiteralIn(text, t, nil) }
+
+// StringLiteralIn is StringLiteral in a time zone.
+func StringLiteralIn(text string, t Type, clocks Clocks) (Value, bool) {
 	switch t {
 	case Text:
 		return TextValue(text), true

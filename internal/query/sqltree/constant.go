@@ -31,7 +31,7 @@ func (p *planner) literal(n node, want schema.Type) (schema.Value, bool) {
 		case "NULL_LITERAL":
 			return schema.Value{}, true
 		case "STRING":
-			return schema.StringLiteral(text, want, p.Clocks)
+			return schema.StringLiteralIn(text, want, p.Clocks)
 		case "INTEGER", "NUMERIC":
 			return schema.NumberLiteral(text, want)
 		case "BOOLEAN":
@@ -63,7 +63,7 @@ func convert(v schema.Value, want schema.Type, clocks schema.Clocks) (schema.Val
 	case schema.Null, want:
 		return v, true
 	case schema.Text:
-		return schema.StringLiteral(v.String(), want, clocks)
+		return schema.StringLiteralIn(v.String(), want, clocks)
 	case schema.BigInt:
 		return schema.NumberLiteral(v.String(), want)
 	}

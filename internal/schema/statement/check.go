@@ -174,7 +174,7 @@ func (p *checkParser) constant(o operand, t schema.Type) schema.Value {
 	case o.literal.Kind == sqltext.Number:
 		v, ok = schema.NumberLiteral(text, t)
 	default:
-		v, ok = schema.StringLiteral(text, t, p.clocks)
+		v, ok = schema.StringLiteralIn(text, t, p.clocks)
 	}
 	if !ok {
 		p.Failf("%s is not a %s", refusal.Excerpt(o.literal.Text), t)
