@@ -78,6 +78,9 @@ func callRows(f *pgfunc.Function, chunk duckdb.DataChunk, output duckdb.Vector) 
 		columns[i].load(duckdb.DataChunkGetVector(chunk, duckdb.IdxT(i)))
 	}
 	out, growth := newResults(output, f.Result), 0
+	if f.OnWords != nil {
+		return callOnWords(f, columns, int(duckdb.DataChunkGetSize(chunk)), out)
+	}
 	for row := range int(duckdb.DataChunkGetSize(chunk)) {
 		var result pgfunc.Value
 		for i := range args {
@@ -98,6 +101,23 @@ func callRows(f *pgfunc.Function, chunk duckdb.DataChunk, output duckdb.Vector) 
 		}
 	}
 	return nil
+}
+
+func callOnWords(f *pgfunc.Function, columns []cells, rows int, out *results) (err error) {
+	defer f.Recover(&err)
+	for row := 0; row < rows && err == nil; row++ {
+		var words [3]int64
+		null := false
+		for i := range columns {
+			words[i], null = *at[int64](columns[i].data, row), null || columns[i].isNull(row)
+		}
+		if null {
+			err = out.write(row, &pgfunc.Value{Null: true})
+		} else {
+			*at[int64](out.data, row), err = f.OnWords(words[0], words[1], words[2])
+		}
+	}
+	return err
 }
 
 type engineInterval struct {

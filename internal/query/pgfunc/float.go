@@ -7,7 +7,7 @@ func init() {
 	for bits, t := range map[int]string{32: "float4", 64: "float8"} {
 		declareOperator := func(name string, f func(a, b float64) (result float64, mayVanish bool)) {
 			fn2(name+"("+t+", "+t+") "+t, func(a, b float64) (float64, error) {
-				if name == "/" && b == 0 && !math.IsNaN(a) {
+				if b == 0 && name == "/" && !math.IsNaN(a) {
 					return 0, errDivisionByZero
 				}
 				result, mayVanish := f(a, b)

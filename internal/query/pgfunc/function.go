@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unsafe"
 )
 
 // MaxResultBytes bounds a result. A function that can multiply the size of its arguments checks it as it goes.
@@ -26,6 +27,9 @@ type Function struct {
 	Params []Type
 	Result Type
 
+	// OnWords, unless it is nil, is Call for a function whose arguments and result are all of 64 bits. It is several times as quick.
+	OnWords func(a, b, c int64) (int64, error)
+
 	call func(args []Value) (Value, error)
 }
 
@@ -34,11 +38,7 @@ var Functions []*Function
 
 // Call takes arguments that are not NULL. Any error is an *Error.
 func (f *Function) Call(args []Value) (result Value, err error) {
-	defer func() {
-		if problem := recover(); problem != nil {
-			err = Errorf(internalError, "%s failed: %v", f.Signature, problem)
-		}
-	}()
+	defer f.Recover(&err)
 	if f.Zoned {
 		if args[0].zone, err = LoadZone(args[0].Text); err != nil {
 			return result, err
@@ -53,22 +53,33 @@ func (f *Function) Call(args []Value) (result Value, err error) {
 	return result, err
 }
 
+// Recover, when deferred, turns a panic of the function into an error. Any query can call one with any arguments.
+func (f *Function) Recover(err *error) {
+	if problem := recover(); problem != nil {
+		*err = Errorf(internalError, "%s failed: %v", f.Signature, problem)
+	}
+}
+
 // fn1 and its like declare a function, in an init. Its Go types are those of kindOf, and it returns errNull for NULL.
 // It is Zoned if its first parameter is a *time.Location.
 func fn1[A, R any](signature string, f func(A) (R, error)) {
-	declare[R](signature, func(v []Value) (Value, error) { return put(f(get[A](&v[0]))) }, kindOf[A]())
+	declare[R](signature, func(v []Value) (Value, error) { return put(f(get[A](&v[0]))) }, kindOf[A]()).onWords(func(a, _, _ int64) (int64, error) {
+		return toWord(f(fromWord[A](a)))
+	})
 }
 
 func fn2[A, B, R any](signature string, f func(A, B) (R, error)) {
 	declare[R](signature, func(v []Value) (Value, error) {
 		return put(f(get[A](&v[0]), get[B](&v[1])))
-	}, kindOf[A](), kindOf[B]())
+	}, kindOf[A](), kindOf[B]()).onWords(func(a, b, _ int64) (int64, error) { return toWord(f(fromWord[A](a), fromWord[B](b))) })
 }
 
 func fn3[A, B, C, R any](signature string, f func(A, B, C) (R, error)) {
 	declare[R](signature, func(v []Value) (Value, error) {
 		return put(f(get[A](&v[0]), get[B](&v[1]), get[C](&v[2])))
-	}, kindOf[A](), kindOf[B](), kindOf[C]())
+	}, kindOf[A](), kindOf[B](), kindOf[C]()).onWords(func(a, b, c int64) (int64, error) {
+		return toWord(f(fromWord[A](a), fromWord[B](b), fromWord[C](c)))
+	})
 }
 
 func fn4[A, B, C, D, R any](signature string, f func(A, B, C, D) (R, error)) {
@@ -93,7 +104,7 @@ var nameSpelling = strings.NewReplacer(
 	"~", "tilde", "!", "not", "@", "at", "#", "hash", "&", "and", "|", "bar", "?", "has")
 
 // declare panics if the Go types, of which there may be none, are not those of the signature.
-func declare[R any](signature string, call func([]Value) (Value, error), kinds ...Kind) {
+func declare[R any](signature string, call func([]Value) (Value, error), kinds ...Kind) *Function {
 	f := &Function{Signature: signature, Name: "hitherto_pg_" + nameSpelling.Replace(signature), call: call}
 	if f.Zoned = len(kinds) > 0 && kinds[0] == zoneKind; f.Zoned {
 		f.Params, kinds[0] = []Type{{Kind: TextKind}}, TextKind
@@ -109,7 +120,21 @@ func declare[R any](signature string, call func([]Value) (Value, error), kinds .
 		panic(fmt.Sprintf("%s is declared twice, or with the wrong Go types", signature))
 	}
 	Functions = append(Functions, f)
+	return f
 }
+
+// onWords keeps a way to call a function, if its types allow that. It must then never return errNull.
+func (f *Function) onWords(call func(a, b, c int64) (int64, error)) {
+	if !slices.ContainsFunc(append([]Type{f.Result}, f.Params...), func(t Type) bool {
+		return t.List || t.Kind != IntKind && t.Kind != FloatKind && t.Kind != TimestamptzKind
+	}) {
+		f.OnWords = call
+	}
+}
+
+func fromWord[T any](word int64) T { return *(*T)(unsafe.Pointer(&word)) }
+
+func toWord[T any](x T, err error) (int64, error) { return *(*int64)(unsafe.Pointer(&x)), err }
 
 // Parts takes the Signature apart.
 func (f *Function) Parts() (name string, params []string, result string) {

@@ -1,6 +1,8 @@
 package pgfunc
 
 import (
+	"math"
+	"math/rand/v2"
 	"errors"
 	"strings"
 	"testing"
@@ -64,6 +66,34 @@ func TestLimits(t *testing.T) {
 	} {
 		if _, err := (&Function{call: c.call}).Call(nil); stateOf(err) != c.want {
 			t.Errorf("got %v, want %s", err, c.want)
+		}
+	}
+}
+
+// Any query can call a function by the engine's name for it, with text that is no value of the type. It must then end, whatever it gives.
+func TestNonsenseEnds(t *testing.T) {
+	r := rand.New(rand.NewPCG(*seed, 0))
+	texts := strings.Split(`||UTC|[|{"a":|[[,|"\|{"a"}|]|-|.|1e|x1|1..2|0|-0.0|\x80|9999999999999999999999`, "|")
+	var value func(depth int) Value
+	value = func(depth int) Value {
+		v := Value{Text: texts[r.IntN(len(texts))], Word: []int64{0, 7, -1, math.MaxInt64, math.MinInt64, r.Int64()}[r.IntN(6)]}
+		for range depth * r.IntN(8) {
+			v.Items = append(v.Items, value(0))
+		}
+		return v
+	}
+	for _, f := range Functions {
+		for range 25 {
+			args := make([]Value, len(f.Params))
+			for i := range args {
+				args[i] = value(1)
+			}
+			if f.Zoned {
+				args[0].Text = "Europe/London"
+			}
+			if _, err := f.Call(args); err != nil && stateOf(err) == "" {
+				t.Errorf("%s: %v has no SQLSTATE", f.Signature, err)
+			}
 		}
 	}
 }

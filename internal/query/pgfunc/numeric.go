@@ -10,8 +10,8 @@ import (
 
 func init() {
 	fn1("::(text) numeric", ParseNumeric)
-	fn1("::(float8) numeric", func(f float64) (string, error) { return ParseNumeric(strconv.FormatFloat(f, 'g', 15, 64)) })
-	fn1("::(float4) numeric", func(f float64) (string, error) { return ParseNumeric(strconv.FormatFloat(f, 'g', 6, 64)) })
+	fn1("::(float8) numeric", func(f float64) (string, error) { return floatNumeric(f, 15) })
+	fn1("::(float4) numeric", func(f float64) (string, error) { return floatNumeric(f, 6) })
 	for _, bits := range []int{16, 32, 64} {
 		fn1("::(numeric) int"+strconv.Itoa(bits/8), func(n string) (int64, error) {
 			if !isFinite(n) {
@@ -24,10 +24,17 @@ func init() {
 		"+": func(a, b number) (number, error) { return a.plus(b), nil },
 		"-": func(a, b number) (number, error) { return a.plus(b.negated()), nil },
 		"*": func(a, b number) (number, error) { return a.times(b), nil },
-		"/": number.over, "%": number.remainder, "div": number.wholeQuotient, "^": power, "log": logarithm,
+		"%": number.remainder, "div": number.wholeQuotient, "^": power, "log": logarithm,
 	} {
 		fn2(signature+"(numeric, numeric) numeric", onNumbers(f))
 	}
+	divide := onNumbers(number.over)
+	fn2("/(numeric, numeric) numeric", func(a, b string) (string, error) {
+		if quotient, ok := smallQuotient(a, b); ok {
+			return quotient, nil
+		}
+		return divide(a, b)
+	})
 	for name, f := range map[string]func(number) number{
 		"floor": func(n number) number { return number{new(big.Int).Div(n.digits, tenTo(n.scale)), 0} },
 		"ceil": func(n number) number {
@@ -37,12 +44,12 @@ func init() {
 	} {
 		fn1(name+"(numeric) numeric", func(n string) (string, error) { return ifFinite(n, f) })
 	}
-	fn2("round(numeric, int4) numeric", toPlaces(number.rounded))
+	fn2("round(numeric, int4) numeric", round)
 	fn2("trunc(numeric, int4) numeric", toPlaces(number.truncated))
 	fn3("_fit_numeric(numeric, int4, int4) numeric", fit)
 	fn1("_sort_key(numeric) text", numericKey)
-	fn1("_sum_of(numeric[]) numeric", func(items []Value) (string, error) { return sumOf(items, func(n number) number { return n }) })
-	fn1("_squares_of(numeric[]) numeric", func(items []Value) (string, error) { return sumOf(items, func(n number) number { return n.times(n) }) })
+	fn1("_limbs(numeric) int8[]", limbs)
+	fn1("_from_limbs(text[]) numeric", fromLimbs)
 	fnN("_spread(int8, numeric, numeric, bool, bool) numeric", spread)
 }
 
@@ -77,6 +84,14 @@ func ParseNumeric(text string) (string, error) {
 	}
 	// With an exponent, plainNumber drops the zeros that lead.
 	return plainNumber(strings.TrimPrefix(parts[1], "+") + "0" + parts[2] + parts[3] + "e" + strings.TrimLeft(parts[4], "eE"))
+}
+
+func floatNumeric(f float64, digits int) (string, error) {
+	text := strconv.FormatFloat(f, 'g', digits, 64)
+	if size := math.Abs(f); size >= 1e-3 && size < 1e5 { // it has no exponent
+		return text, nil
+	}
+	return ParseNumeric(text)
 }
 
 // number is a finite numeric: its digits, of which scale are after the point.
@@ -134,6 +149,13 @@ func toPlaces(f func(number, int) number) func(string, int64) (string, error) {
 		}
 		return ifFinite(numeric, func(n number) number { return f(n, int(places)) })
 	}
+}
+
+func round(numeric string, places int64) (string, error) {
+	if places < 0 || places > mostPlaces || !isFinite(numeric) {
+		return toPlaces(number.rounded)(numeric, places)
+	}
+	return roundDigits(numeric, int(places)), nil
 }
 
 func onNumbers(f func(a, b number) (number, error)) func(a, b string) (string, error) {
@@ -256,7 +278,7 @@ func fit(numeric string, precision, scale int64) (string, error) {
 	if precision < 1 || precision > mostPlaces {
 		return "", Errorf(badParameter, "the precision of a numeric is from 1 to %d", mostPlaces)
 	}
-	rounded, err := toPlaces(number.rounded)(numeric, scale)
+	rounded, err := round(numeric, scale)
 	if err != nil || rounded == notANumber {
 		return rounded, err
 	}
@@ -272,26 +294,6 @@ func numericKey(numeric string) (string, error) {
 		return map[string]string{"-Infinity": "!", "Infinity": "~1", notANumber: "~2"}[numeric], nil
 	}
 	return string(appendNumberKey(nil, numeric)), nil
-}
-
-// sumOf adds up a function of the items that are not NULL.
-func sumOf(items []Value, f func(number) number) (string, error) {
-	sum, err := wholeNumber(0), errNull
-	for _, item := range items {
-		switch {
-		case item.Null:
-		case item.Text == notANumber:
-			return notANumber, nil
-		case !isFinite(item.Text):
-			return "", errNotFinite
-		default:
-			sum, err = sum.plus(f(parseNumber(item.Text))), nil
-		}
-	}
-	if err != nil {
-		return "", err
-	}
-	return sum.text()
 }
 
 // spread takes a count, a sum, a sum of squares, whether those are of a sample, and whether to give the root of their variance.

@@ -102,8 +102,10 @@ func (p *pattern) prefer(hasAlternatives bool) {
 			greedy, lazy = greedy || !isLazy, lazy || isLazy
 		}
 		if isRepeat(re) || re.Op == syntax.OpRepeat {
-			// Whether a group that is repeated ends with an empty round differs too.
-			p.undecided = p.undecided || re.Sub[0].MaxCap() > 0 && matchesEmpty(re.Sub[0], ^syntax.EmptyOp(0)) && re.Op != syntax.OpQuest
+			// Which round of a repeated group is its last differs too, if it may be empty or has alternatives.
+			if body := re.Sub[0]; body.MaxCap() > 0 && re.Op != syntax.OpQuest {
+				p.undecided = p.undecided || matchesEmpty(body, ^syntax.EmptyOp(0)) || strings.Contains(body.String(), "|")
+			}
 			flat = flat && len(re.Sub[0].Sub) == 0 && (re.Sub[0].Op != syntax.OpLiteral || len(re.Sub[0].Rune) == 1)
 		}
 	})
@@ -139,7 +141,7 @@ func withRegexp[R any](use func(*pattern, string) (R, error)) func(s, source, fl
 
 var (
 	errUndecided = Errorf(notSupported,
-		"a regular expression here cannot mix *? with * or |, nor repeat a group that may be empty; write [^x]*x for .*?x")
+		"a regular expression here cannot mix *? with * or |, and a repeated group that has | or may be empty must be (?:…); write [^x]*x for .*?x")
 	errAmbiguous = Errorf(notSupported, "a regular expression's groups could divide a match in several ways; make each end at a character that it cannot have")
 )
 
@@ -227,24 +229,23 @@ func (p *pattern) split(s string) (parts []string, _ error) {
 	return append(parts, s[start:]), err
 }
 
-var reference = regexp.MustCompile(`\\[1-9&\\]`)
-
 func (p *pattern) replace(s, replacement string, count int) (string, error) {
 	matches, err := p.find(s, count)
 	var b strings.Builder
 	start := 0
 	for _, match := range matches {
 		b.WriteString(s[start:match[0]])
-		b.WriteString(reference.ReplaceAllStringFunc(replacement, func(ref string) string {
-			switch i := 2 * strings.IndexByte("&123456789", ref[1]); {
-			case i < 0:
-				return `\`
-			case i >= len(match) || match[i] < 0:
-				return ""
-			default:
-				return s[match[i]:match[i+1]]
+		for r := (reader{replacement}); r.rest != ""; {
+			if b.WriteString(r.while(func(c byte) bool { return c != '\\' })); !r.take('\\') {
+				break
 			}
-		}))
+			if group := 2 * strings.IndexByte("&123456789", r.peek()); group < 0 {
+				r.take('\\')
+				b.WriteByte('\\')
+			} else if r.next(1); group < len(match) && match[group] >= 0 {
+				b.WriteString(s[match[group]:match[group+1]])
+			}
+		}
 		if start = match[1]; b.Len() > MaxResultBytes {
 			return "", errTooLarge
 		}

@@ -174,8 +174,6 @@ func (f *formatted) number(item *formatItem) (n int64, digits int) {
 	return n, digits
 }
 
-var powersOfTen = [...]int64{1, 10, 100, 1000, 10_000, 100_000, 1_000_000}
-
 // fractionPlaces is 0 unless the pattern is a fraction of a second.
 func fractionPlaces(pattern string) int {
 	switch {

@@ -55,7 +55,7 @@ func (c *translator) call(name string, first ...expr) expr {
 		return e
 	}
 	call := &call{name: name, arguments: first}
-	after := c.skip(c.pos)
+	start, after := c.pos, c.skip(c.pos)
 	if c.token(after).Is("FILTER") && c.token(after+1).Is("(") {
 		after = c.skip(after + 1)
 	}
@@ -79,7 +79,9 @@ func (c *translator) call(name string, first ...expr) expr {
 		call.over = " OVER " + c.window()
 	}
 	if c.template != nil && kindOf(name) == aggregate {
-		call.modifiers = c.template.modifiers
+		if call.modifiers = c.template.modifiers; call.distinct && c.token(start+2).Is("*") {
+			refuseDistinct(call) // which would be of the squares
+		}
 	}
 	return c.dispatch(call).named(name)
 }

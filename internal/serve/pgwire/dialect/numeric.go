@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -19,6 +20,8 @@ type shortcuts struct {
 	decimal *expr
 	// micros is the number as a count of millionths, and floor its floor. Dashboards make their buckets of time so.
 	micros, floor string
+	// integer is the one that a fixed numeric was cast from.
+	integer string
 	// finite is set if it is never NaN or infinite.
 	finite bool
 }
@@ -53,7 +56,7 @@ func (c *translator) asText(e expr) expr {
 	case e.constant != nil && !e.constant.null && e.param == 0:
 		e.sql = quoted(e.constant.text).sql
 	default:
-		e.decimal, e.sql = &expr{sql: e.sql, typ: e.typ}, castSQL(e.sql, "VARCHAR")
+		e.decimal, e.sql = &expr{sql: e.sql, typ: e.typ}, castSQL(cmp.Or(e.integer, e.sql), "VARCHAR")
 	}
 	e.typ, e.bare, e.finite = numeric, "", true
 	return e
@@ -109,7 +112,11 @@ func (c *translator) castFixed(e expr, to Type) (expr, bool) {
 	}
 	switch {
 	case e.typ.isInteger() && to.plain() == numeric:
-		return fixedExpr(to.scale, "%s", e.sql), true
+		cast := fixedExpr(to.scale, "%s", e.sql)
+		if to.scale == 0 {
+			cast.integer = e.sql
+		}
+		return cast, true
 	case e.typ.fixed && (to.isInteger() || to == float8), e.typ.plain() == numeric && to.fixed:
 		return expr{sql: castSQL(e.sql, to.engine()), typ: to}, true
 	}
@@ -122,11 +129,11 @@ func (c *translator) fixedCall(call *call) (expr, bool) {
 	if first.floor != "" && call.name == "floor" {
 		return fixedExpr(0, "%s", first.floor), true
 	}
-	if first.decimal != nil && call.name == "avg" {
-		// The quotient has at least 16 digits, whatever zeros the sum ends in.
-		padded := *call
+	if first.decimal != nil && !first.typ.fixed && call.name == "sum" && !call.distinct {
+		padded, greatest := *call, *call
 		padded.arguments = []expr{*first.decimal}
-		return c.resolved(&padded), true
+		greatest.name, greatest.arguments = "max", []expr{c.function("scale", first)}
+		return c.function("round", c.asText(c.resolved(&padded)), c.dispatch(&greatest)), true
 	}
 	if !first.typ.fixed {
 		return expr{}, false
@@ -140,8 +147,8 @@ func (c *translator) fixedCall(call *call) (expr, bool) {
 			return fixedExpr(scale, "abs(%s)", first.sql), true
 		case "floor", "ceil", "ceiling", "round", "trunc":
 			return fixedExpr(0, "%s(%s)", call.name, first.sql), true
-		case "sum", "min", "max":
-			return fixedExpr(scale, "%s", call.aggregate(call.name, first.sql)), true
+		case "sum":
+			return fixedExpr(scale, "%s", call.aggregate(call.name, cmp.Or(first.integer, first.sql))), true
 		}
 		return expr{}, false
 	}
