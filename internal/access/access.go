@@ -94,7 +94,7 @@ func (g Grant) SourceFor(named string) (string, error) {
 // NewSecret returns that of a new token. Its start lets scanners find one that has leaked.
 func NewSecret() string { return "hitherto_" + rand.Text() }
 
-// Digest is what is kept of a secret. One of 128 random bits needs no salt, and no slow hash.
+// Digest is that by which a secret is found. One of 128 random bits needs no salt, and no slow hash.
 type Digest string
 
 // DigestOf returns a secret's.

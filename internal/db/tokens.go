@@ -29,22 +29,27 @@ type Pass struct {
 	Life context.Context
 
 	digest access.Digest
-	end    context.CancelCauseFunc
+	// verifier is nil for a token of the first release, until a client has offered its secret.
+	verifier atomic.Pointer[access.Verifier]
+	offered  atomic.Bool
+	end      context.CancelCauseFunc
 }
 
-func newPass(t Token, digest access.Digest) *Pass {
+func newPass(t Token, digest access.Digest, verifier *access.Verifier) *Pass {
 	p := &Pass{Token: t, digest: digest}
+	p.verifier.Store(verifier)
 	p.Life, p.end = context.WithCancelCause(context.Background())
 	return p
 }
 
 func passOf(row store.NamedRow) *Pass {
 	grant := access.Grant{Name: row.Name(), Role: access.Role(row.Text(1)), Source: row.Text(2), Sources: row.Text(3)}
-	return newPass(Token{grant, row[5].Time(), row[6].Word != 0}, access.Digest(row.Text(4)))
+	return newPass(Token{grant, row[5].Time(), row[6].Word != 0}, access.Digest(row.Text(4)), access.ParseVerifier(row.Text(7)))
 }
 
-func (p *Pass) row() store.NamedRow {
-	return append(textRow(p.Name, string(p.Role), p.Source, p.Sources, string(p.digest)), schema.TimeValue(p.Created), schema.BoolValue(p.Suspended))
+func (p *Pass) row(verifier *access.Verifier) store.NamedRow {
+	row := textRow(p.Name, string(p.Role), p.Source, p.Sources, string(p.digest))
+	return append(row, schema.TimeValue(p.Created), schema.BoolValue(p.Suspended), schema.TextValue(verifier.String()))
 }
 
 // The errors of admission.
@@ -98,7 +103,7 @@ func (all *tokens) replace(old, next []*Pass) {
 	}
 	switch none := len(all.byDigest) == 0; {
 	case none && all.open == nil:
-		all.open = newPass(Token{}, "")
+		all.open = newPass(Token{}, "", nil)
 	case !none && all.open != nil:
 		all.open.end(ErrRevoked)
 		all.open = nil
@@ -125,7 +130,8 @@ func (all *tokens) stored() (passes []*Pass) {
 func (all *tokens) init(adminSecret string) {
 	all.byDigest, all.byName = map[access.Digest]*Pass{}, map[string][]*Pass{}
 	if adminSecret != "" {
-		all.given = newPass(Token{Grant: access.Grant{Name: "the token file's", Role: access.Admin}}, access.DigestOf(adminSecret))
+		token := Token{Grant: access.Grant{Name: "the token file's", Role: access.Admin}}
+		all.given = newPass(token, access.DigestOf(adminSecret), access.VerifierOf(adminSecret))
 		all.byDigest[all.given.digest] = all.given
 	}
 }
@@ -147,6 +153,7 @@ func (db *DB) loadTokens() error {
 	for _, row := range rows {
 		p := passOf(row)
 		if known := stale[p.digest]; known != nil && known.Suspended == p.Suspended {
+			known.verifier.CompareAndSwap(nil, p.verifier.Load())
 			delete(stale, p.digest)
 		} else {
 			added = append(added, p)
@@ -178,8 +185,19 @@ func (db *DB) Admit(ctx context.Context, secret string, local bool) (*Pass, erro
 	if db.alone { // whoever can open the directory can do anything to it
 		return &Pass{Life: context.Background()}, nil
 	}
+	if secret == "" && find() == nil {
+		return nil, ErrNoToken
+	}
+	p, err := db.admit(ctx, find)
+	if err == nil {
+		db.addVerifier(ctx, p, secret)
+	}
+	return p, err
+}
+
+func (db *DB) admit(ctx context.Context, find func() *Pass) (*Pass, error) {
 	p := find()
-	if (p == nil || p.Suspended) && secret != "" { // another server may have just made it, or resumed it
+	if p == nil || p.Suspended { // another server may have just made it, or resumed it
 		if err := db.CatchUp(ctx); err != nil {
 			return nil, err
 		}

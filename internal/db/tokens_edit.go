@@ -43,6 +43,7 @@ func (db *DB) CreateToken(ctx context.Context, g access.Grant) (secret string, e
 		return "", refusal.Errorf(refusal.BadRequest, "%w", err)
 	}
 	secret = access.NewSecret()
+	verifier := access.VerifierOf(secret)
 	return secret, db.editTokens(ctx, func() (_, next []*Pass, _ error) {
 		switch {
 		case len(db.tokens.named(g.Name)) > 0:
@@ -50,7 +51,8 @@ func (db *DB) CreateToken(ctx context.Context, g access.Grant) (secret string, e
 		case g.Role != access.Admin && !db.keepsAnAdmin(nil):
 			return nil, nil, refusal.Errorf(refusal.BadRequest, "the first token must have the role admin, or nobody could make another")
 		}
-		return nil, []*Pass{newPass(Token{Grant: g, Created: db.Now().UTC().Truncate(time.Second)}, access.DigestOf(secret))}, nil
+		token := Token{Grant: g, Created: db.Now().UTC().Truncate(time.Second)}
+		return nil, []*Pass{newPass(token, access.DigestOf(secret), verifier)}, nil
 	})
 }
 
@@ -78,7 +80,7 @@ func (db *DB) ResumeTokens(ctx context.Context, names []string) (resumed int, er
 		}
 		for _, p := range db.tokens.stored() {
 			if p.Suspended && (len(names) == 0 || wanted[schema.Fold(p.Name)]) {
-				old, next = append(old, p), append(next, newPass(Token{Grant: p.Grant, Created: p.Created}, p.digest))
+				old, next = append(old, p), append(next, newPass(Token{Grant: p.Grant, Created: p.Created}, p.digest, p.verifier.Load()))
 			}
 		}
 		resumed = len(next)
@@ -100,7 +102,7 @@ func (db *DB) editTokens(ctx context.Context, decide func() (old, next []*Pass, 
 		var put []store.NamedRow
 		var remove []string
 		for _, p := range next {
-			put = append(put, p.row())
+			put = append(put, p.row(p.verifier.Load()))
 		}
 		if len(next) == 0 {
 			for _, p := range old {

@@ -102,7 +102,7 @@ func TestNameThatIsStoredInTwoCases(t *testing.T) {
 	text := schema.TextValue
 	for _, name := range []string{"bob", "Bob"} {
 		for table, row := range map[*schema.Table]store.NamedRow{
-			schema.Tokens: {text(name), text("read"), text(""), text(""), text(string(access.DigestOf(name))), schema.TimeValue(h.now()), {}},
+			schema.Tokens: {text(name), text("read"), text(""), text(""), text(string(access.DigestOf(name))), schema.TimeValue(h.now()), {}, {}},
 			schema.Views:  {text(name), text("SELECT 1"), text("0"), text("0s")},
 			schema.Goals:  {text(name), text("SELECT 1"), text("0s"), text("1s"), schema.IntValue(0)},
 		} {

@@ -73,6 +73,7 @@ var Tokens = func() *Table {
 		Column{Name: "digest", Type: Text},
 		Column{Name: "created", Type: Timestamp},
 		Column{Name: "suspended", Type: Boolean},
+		Column{Name: "verifier", Type: Text},
 	)
 	t.Key = []int{0}
 	return t
