@@ -21,6 +21,8 @@ type Answer struct {
 	Snapshot Snapshot
 	// Report is nil if the request turned it off.
 	Report *report.Report
+	// Alert is nil unless the request asked, and a relevant source is exceptional, has never reported or has rejects. It lists none.
+	Alert *report.Report
 	// Relevant is the sources that it describes.
 	Relevant relevance.Result
 	// Incomplete is set if the answer falls short of the request's WaitThrough, and Rejected if rejects are a cause.
@@ -76,9 +78,14 @@ func (a *Answer) start(ctx context.Context, request Request, execute func() erro
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	reported := make(chan error)
-	go func() { reported <- a.report(ctx, request) }()
+	go func() {
+		a.alert(ctx, request)
+		reported <- a.report(ctx, request)
+	}()
 	if err = execute(); err != nil {
 		cancel()
+	} else if request.alerts() {
+		defer time.AfterFunc(alertGrace, cancel).Stop()
 	}
 	return cmp.Or(err, <-reported)
 }

@@ -96,7 +96,7 @@ func (r *Runner) runOnTrino(ctx context.Context, request Request) (_ *Answer, er
 		return nil, refusal.Errorf(refusal.BadRequest,
 			"Trino would count the days of stored times in UTC, and not in %s; run the query in UTC, with AT TIME ZONE", s.zone)
 	case request.Pin != nil || request.Uncommitted != nil:
-		return nil, refusal.Errorf(refusal.InTransaction, "Trino sees neither a transaction's snapshot nor its rows; use autocommit")
+		return nil, refusal.Errorf(refusal.InTransaction, "Trino sees neither a transaction's snapshot nor its rows; use autocommit, or READ COMMITTED with no writes")
 	case len(s.query.views)+len(s.reported)+len(s.locals) > 0 || s.query.tree.UsesSeq || slices.ContainsFunc(s.tables, (*schema.Table).IsSystem):
 		return nil, refusal.Errorf(refusal.BadSQL, "Trino has only your own tables: no views, system tables, _seq or recency(); leave out the engine option")
 	}

@@ -113,7 +113,7 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 		return nil
 	}
 	s := &a.snapshot
-	s.lag, s.zone = lag, zone
+	s.lag, s.zone, s.checkups = lag, zone, &r.checkups
 	r.lease(s)
 	defer s.view.Leave()
 	if s.query, s.tables, s.cut = plan.query, plan.tables, s.view.Head(); s.Pin.Held() {
@@ -132,6 +132,9 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 	}
 	if request.Report.Mode != report.Off && !r.reportWithoutEngine(ctx, a, params) {
 		return nil
+	}
+	if request.alerts() {
+		r.alertLookup(ctx, plan, a, params)
 	}
 	r.learn(plan, a)
 	request.Pin.hold(a)

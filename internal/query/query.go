@@ -42,6 +42,7 @@ type Runner struct {
 	views            atomic.Pointer[map[string]string]
 	marker           marker
 	filters          report.Filters
+	checkups         checkups
 	leeway, patience time.Duration
 	trino            *trino.Client
 	// zoneless has the views that are the same in every zone, by their queries and the definitions of their tables.
@@ -170,7 +171,7 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 	if err := s.bind(session, s.query.tree.UsesSeq); err != nil {
 		return nil, err
 	}
-	if s.query.tree.UsesClock && (request.Report.Mode != report.Off || request.WaitThrough != nil) {
+	if s.query.tree.UsesClock && (request.Report.Mode != report.Off || request.WaitThrough != nil || a.mayAlert()) {
 		if s.now, err = session.StopClock(); err != nil {
 			return nil, err
 		}

@@ -33,6 +33,8 @@ type Request struct {
 	Private
 
 	Report report.Options
+	// Alert asks for an answer's Alert, if the Report is off.
+	Alert bool
 	// WaitThrough is an instant that the joint report must reach. If it does not, the
 	// query is refused with an IncompleteError, unless AllowIncomplete is set.
 	WaitThrough     *recency.Instant

@@ -20,10 +20,11 @@ import (
 
 // snapshot is the tables that a query reads, at one cut.
 type snapshot struct {
-	view    *store.View
-	session *engine.Session
-	zone    *engine.Zone
-	marker  *marker
+	view     *store.View
+	session  *engine.Session
+	zone     *engine.Zone
+	marker   *marker
+	checkups *checkups
 	Private
 	// latest has the definitions as they are now, which a pinned view may not.
 	latest schema.Tables
@@ -51,7 +52,7 @@ type snapshot struct {
 }
 
 func (r *Runner) newSnapshot(session *engine.Session, private Private) snapshot {
-	s := snapshot{session: session, zone: session.Zone(), marker: &r.marker, Private: private, derived: map[string]string{}}
+	s := snapshot{session: session, zone: session.Zone(), marker: &r.marker, checkups: &r.checkups, Private: private, derived: map[string]string{}}
 	r.lease(&s)
 	return s
 }

@@ -74,6 +74,9 @@ func (s *Set) grow(words int) {
 // Strangers counts the names in the set that are not known.
 func (s Set) Strangers() int { return len(s.strangers) }
 
+// Known returns the set without those. It shares its memory.
+func (s Set) Known() Set { return Set{words: s.words} }
+
 // Len counts the sources in the set.
 func (s Set) Len() int {
 	n := len(s.strangers)

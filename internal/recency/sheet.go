@@ -2,6 +2,8 @@ package recency
 
 import (
 	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // sheet is one page's share of a report. A source's progress is the least in the parts that have it.
@@ -153,4 +155,18 @@ func (f Fleet) HoldsBack(scope Scope, name string, through Instant) bool {
 	number, i := place(id)
 	s := f.sheets(scope).at(number)
 	return has(s.listed, i) && s.recencies(new([pageSize]Instant))[i] < through
+}
+
+// Untroubled reports whether a source is unknown, or sure to be normal and to have no rejects in a report on it alone in a table.
+// Unlike that report, it takes the same time in a fleet of any size.
+func (f Fleet) Untroubled(name []byte, t *schema.Table, asOf Instant) bool {
+	id := f.names.find(string(name))
+	if !f.isKnown(id) {
+		return true
+	}
+	number, i := place(id)
+	own, members := f.tablePage(f.tableID(t.Name), number)
+	anywhere, _ := f.tablePage(f.tableID(""), number)
+	return has(members, i) && believed(own.lane.recency.get(i), f.Now) != Never && own.lane.dueOf(i) >= asOf &&
+		own.countsOf(i).rejected+anywhere.countsOf(i).rejected == 0
 }

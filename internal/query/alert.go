@@ -1,0 +1,156 @@
+package query
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/query/relevance"
+	"github.com/hitherto-db/hitherto/internal/query/report"
+	"github.com/hitherto-db/hitherto/internal/query/sqltree"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// An alert is a report that nobody asked for, so it must cost next to nothing and can never fail a query.
+// A query is analysed only if something is wrong with some source of its tables, which one checkup tells all queries.
+
+const (
+	// alertGrace is how long an analysis may go on once the first rows are ready.
+	alertGrace = 25 * time.Millisecond
+	// A checkup holds for checkupLife, or until the next upload if there are fewer sources than largeFleet.
+	checkupLife = time.Second
+	largeFleet  = 2000
+	maxCheckups = 1024
+)
+
+func (r *Request) alerts() bool { return r.Alert && r.Report.Mode == report.Off }
+
+func alarming(r *recency.Report) bool {
+	return r.Exceptional.Count+r.NeverReported.Count > 0 || r.Rejected > 0
+}
+
+// checkup is the report on all the sources of a table.
+type checkup struct {
+	report.Report
+	// ownerless counts the rejects that matter whichever sources do.
+	ownerless int64
+	seq       schema.Seq
+	asOf      time.Time
+}
+
+type checkupKey struct {
+	table *schema.Table
+	rule  recency.OutlierRule
+}
+
+// checkups has the latest ones, and forgets all when it is full.
+type checkups struct {
+	sync.RWMutex
+	latest map[checkupKey]*checkup
+}
+
+func (a *Answer) checkup(t *schema.Table) *checkup {
+	s, key := &a.snapshot, checkupKey{t, a.request.Report.Outliers}
+	s.checkups.RLock()
+	c := s.checkups.latest[key]
+	s.checkups.RUnlock()
+	if c != nil && a.Snapshot.AsOf.Sub(c.asOf).Abs() < checkupLife && (c.seq == s.cut.Seq || c.Known >= largeFleet) {
+		return c
+	}
+	var nobody, everyone recency.Scope
+	nobody.Name(t, recency.Set{})
+	if everyone.Name(t, recency.Set{}); t.Source != schema.None {
+		everyone.Admit(t, s.cut.Sources.Everyone())
+	}
+	fleet, asOf := s.fleet(), recency.At(a.Snapshot.AsOf)
+	c = &checkup{ownerless: fleet.Report(nobody, key.rule, 0, asOf).Rejected, seq: s.cut.Seq, asOf: a.Snapshot.AsOf}
+	c.Report = report.Report{Report: fleet.Report(everyone, key.rule, 0, asOf), Mode: report.All}
+
+	s.checkups.Lock()
+	defer s.checkups.Unlock()
+	if s.checkups.latest == nil || len(s.checkups.latest) == maxCheckups {
+		s.checkups.latest = map[checkupKey]*checkup{}
+	}
+	s.checkups.latest[key] = c
+	return c
+}
+
+// ailing returns the checkup of one of the query's tables that is alarming, or nil.
+func (a *Answer) ailing() *checkup {
+	for _, t := range a.snapshot.tables {
+		if !t.IsSystem() && !a.snapshot.isLocal(t) {
+			if c := a.checkup(t); alarming(&c.Report.Report) {
+				return c
+			}
+		}
+	}
+	return nil
+}
+
+func (a *Answer) mayAlert() bool { return a.request.alerts() && a.ailing() != nil }
+
+// alert fills in the answer's Alert, if one is wanted. If ctx ends first, it takes more sources for relevant.
+func (a *Answer) alert(ctx context.Context, request Request) {
+	s := &a.snapshot
+	if !request.alerts() {
+		return
+	}
+	defer func() { _ = recover() }() // a fault here would end the server
+	c := a.ailing()
+	if c == nil {
+		return
+	}
+	// The table's own stands if the analysis fails, or lacks the query's now().
+	if a.Alert = &c.Report; s.query.tree.UsesClock && s.now.IsNull() && request.Engine != Trino {
+		return
+	}
+	if request.Engine == Trino { // a probe would have to fetch the files
+		s.reporter.Connect = noEngine
+	}
+	relevant, err := s.relevant(ctx, request, report.Joint, false)
+	if err != nil {
+		s.reporter.Connect = noEngine
+		relevant, err = s.relevant(context.WithoutCancel(ctx), request, report.Joint, false)
+	}
+	if err == nil {
+		a.Alert = s.alertOf(relevant, request.Report.Outliers)
+	}
+}
+
+func noEngine(context.Context) (*engine.Session, error) { return nil, errNoEngine }
+
+// alertOf leaves out the names that no source has: to ask for a key that is not there is no cause for alarm.
+func (s *snapshot) alertOf(relevant relevance.Result, rule recency.OutlierRule) *report.Report {
+	relevant.Set = relevant.Set.Known()
+	if r := s.reporter.Describe(relevant, report.Options{Outliers: rule}); alarming(&r.Report) {
+		return r
+	}
+	return nil
+}
+
+// alertLookup spares most lookups the analysis, whose work grows with the number of sources.
+func (r *Runner) alertLookup(ctx context.Context, plan *lookupPlan, a *Answer, params []schema.Value) {
+	c, t := a.ailing(), plan.tables[0]
+	if c == nil {
+		return
+	}
+	if t.Sources == "" && !slices.ContainsFunc(plan.Terms, func(term sqltree.Term) bool { return term.Column == t.Source }) {
+		a.Alert = &c.Report
+		return
+	}
+	for _, term := range plan.Terms {
+		// In a shared table, any source can replace the row.
+		if term.Column == t.Source && term.Op == schema.Eq && t.Kind() != schema.Shared && c.ownerless == 0 {
+			if name, _ := term.Value(t, params, a.Clocks()); a.snapshot.fleet().Untroubled(name.Bytes, t, recency.At(a.Snapshot.AsOf)) {
+				return
+			}
+		}
+	}
+	request := a.request
+	a.snapshot.reporter, request.Params = r.reporter(a, 0), params
+	a.snapshot.reporter.Connect = noEngine
+	a.alert(ctx, request)
+}
