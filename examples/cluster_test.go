@@ -139,7 +139,10 @@ func (c *scripted) checkProtocol() {
 	var half float64
 	var source string
 	check(c.t, errors.Join(conn.QueryRow(ctx, halved).Scan(&half), conn.QueryRow(ctx, "SELECT source FROM recency_normal").Scan(&source)))
-	if _, err := conn.Exec(ctx, "BEGIN; "+halved); half != 2 || source != "m5" || err == nil || !strings.Contains(err.Error(), "autocommit") {
+	_, err = conn.Exec(ctx, "BEGIN; "+halved+"; COMMIT")
+	check(c.t, err)
+	_, err = conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ; "+halved)
+	if half != 2 || source != "m5" || err == nil || !strings.Contains(err.Error(), "autocommit") {
 		c.t.Errorf("a session got %v from %s, and in a transaction %v", half, source, err)
 	}
 }

@@ -1,10 +1,17 @@
 package pgwire_test
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/hitherto-db/hitherto/internal/access"
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/serve/pgwire"
 )
 
 func (s *server) connectAs(g access.Grant) *conn {
@@ -49,4 +56,40 @@ func TestSessionsHaveTheirTokensRole(t *testing.T) {
 	_, err := writer.Exec(t.Context(), "COMMIT")
 	expectState(t, err, "28000")
 	admin.expect(lookup, "busy")
+}
+
+func TestTokensAreProvedAndNeverSent(t *testing.T) {
+	t.Parallel()
+	s := start(t, secured)
+	s.connect("require_auth=scram-sha-256 user=anybody").expect("SELECT current_user", "anybody")
+	revoked, err := s.db.CreateToken(t.Context(), access.Grant{Name: "gone", Role: access.Read})
+	must(t, err)
+	must(t, s.db.RevokeToken(t.Context(), "gone"))
+	for _, wrong := range []string{"''", revoked, string(access.DigestOf(s.token))} {
+		_, err := pgx.Connect(t.Context(), s.address()+" require_auth=scram-sha-256 password="+wrong)
+		expectState(t, err, "28P01")
+	}
+}
+
+func TestTokensOfTheFirstReleaseComeToBeProved(t *testing.T) {
+	t.Parallel()
+	s := start(t, func(s *server, _ *pgwire.Options) {
+		must(t, s.db.Close())
+		dir := filepath.Join(s.dir, "old")
+		must(t, os.CopyFS(dir, os.DirFS("../../db/testdata/format1-catalog4")))
+		var err error
+		s.db, err = db.Open(t.Context(), dir, db.Options{})
+		must(t, err)
+		result, err := s.db.Exec(t.Context(), query.Request{SQL: "FROM secret"}, 0)
+		must(t, err)
+		defer result.Close()
+		result.Answer.Next()
+		s.token = string(result.Answer.Bytes(0))
+	})
+	// The first session has sent it in the clear.
+	s.connect("require_auth=scram-sha-256").expect("SELECT 1", "1")
+	if !strings.Contains(s.complaints.String(), "root") {
+		t.Errorf("the log has %q", s.complaints)
+	}
+	s.complaints.Reset()
 }

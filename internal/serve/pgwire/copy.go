@@ -11,6 +11,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
@@ -48,7 +49,8 @@ func (s *session) copyFrom(c pgsql.CopyFrom) (tag string, err error) {
 			if c.Binary {
 				return binaryRecords(bufio.NewReader(data), columns, s.codec)
 			}
-			return textRecords(data, columns, c)
+			records, err := textRecords(data, columns, c)
+			return respelled(records, columns, pgvalue.NewRespeller(s.settings.get("timezone"), s.values().Zone, cmp.Or(s.tx.began, time.Now()))), err
 		})
 		tag = fmt.Sprint("COPY ", receipt.Rows)
 		return err
@@ -125,6 +127,26 @@ func textRecords(r io.Reader, columns []schema.Column, c pgsql.CopyFrom) (db.Rec
 			refusal.Excerpt(strings.Join(header, ", ")), strings.Join(names, ", "))
 	}
 	return reader.Next, err
+}
+
+// respelled has the fields of records read as PostgreSQL reads them, and not as an upload's are.
+func respelled(next db.Records, columns []schema.Column, respeller *pgvalue.Respeller) db.Records {
+	return func() (*format.Record, error) {
+		record, err := next()
+		if record == nil || record.Problem != nil {
+			return record, err
+		}
+		respeller.Reset()
+		for i, column := range columns {
+			if f := &record.Fields[i]; f.Kind != format.Null && column.Type != schema.Text {
+				if f.Text, err = respeller.Respell(column.Type, f.Text); err != nil {
+					record.Problem = fmt.Errorf("column %q: %w", column.Name, err)
+					break
+				}
+			}
+		}
+		return record, nil
+	}
 }
 
 func binaryRecords(r *bufio.Reader, columns []schema.Column, codec *pgvalue.Codec) (db.Records, error) {

@@ -35,7 +35,9 @@ const (
 	noCursor             state = "34000"
 	noSavepoint          state = "3B001"
 	syntaxError          state = "42601"
-	noSetting            state = "42704"
+	noColumn             state = "42703"
+	noObject             state = "42704"
+	noTable              state = "42P01"
 	duplicateCursor      state = "42P03"
 	duplicateStatement   state = "42P05"
 	tooManyConnections   state = "53300"
@@ -103,15 +105,29 @@ var finerStates = []struct {
 	{refusal.BadSQL, regexp.MustCompile(`Function with name|No function matches|Cannot compare`), "42883"},
 	{refusal.BadSQL, regexp.MustCompile(`Type with name`), "42704"},
 	{refusal.BadSQL, regexp.MustCompile(`Ambiguous reference`), "42702"},
-	{refusal.BadSQL, regexp.MustCompile(`must appear in the GROUP BY`), "42803"},
+	{refusal.BadSQL, regexp.MustCompile(`must appear in the GROUP BY|cannot contain aggregates|calls cannot be nested`), "42803"},
+	{refusal.BadSQL, regexp.MustCompile(`More than one row returned`), "21000"},
 	{refusal.BadSQL, regexp.MustCompile(`(?i)division by zero`), "22012"},
 	{refusal.BadSQL, regexp.MustCompile(`^Out of Range|out of range for`), "22003"},
 	{refusal.BadSQL, regexp.MustCompile(`^Conversion`), badText},
 	{refusal.BadSQL, regexp.MustCompile(`^Invalid Input`), badValue},
 	{refusal.BadSQL, regexp.MustCompile(`do not satisfy`), "23514"},
-	{refusal.BadSQL, regexp.MustCompile(`there is no parameter`), "42P02"},
-	{refusal.BadSQL, regexp.MustCompile(`not supported|there is no [A-Z]|there are no temporary|cannot be (changed|deleted)|only go forward|COPY (has no|takes)`), notSupported},
+	{refusal.BadSQL, regexp.MustCompile(`^CHECK: expected a comparison|not supported|there is no [A-Z]|there are no temporary|cannot be (changed|deleted)|only go forward|COPY (has no|takes)`), notSupported},
 	{refusal.BadSQL, regexp.MustCompile(`syntax error|expected |is not closed|needs one value`), syntaxError},
+}
+
+// rewordings take out of a message what is about the translation or the engine, neither of which the client has seen.
+var rewordings = []struct {
+	words *regexp.Regexp
+	with  string
+}{
+	{regexp.MustCompile(`(?s)Division by zero in expression.*`), "division by zero"},
+	{regexp.MustCompile(`(?s)^CHECK: (functions such as|expected a comparison).*`),
+		"a CHECK has no functions or arithmetic, only comparisons, IN, LIKE, BETWEEN, IS NULL, AND, OR and NOT"},
+	{regexp.MustCompile(`(?s)\s*Use "SET .*| when casting from source column .*`), ""},
+	{regexp.MustCompile(`(?m)^(Did you mean|Candidate|\t).*hitherto_pg_.*\n?`), ""},
+	{regexp.MustCompile(`"?hitherto_pg_\w*"?(\(.*\))?`), "…"},
+	{regexp.MustCompile(`^(in recency\(\): )?(Binder|Catalog|Conversion|Invalid Input|Out of Range|Parser) Error: `), "$1"},
 }
 
 var directories = regexp.MustCompile(`/[^\s"':]+/`)
@@ -135,6 +151,11 @@ func describe(err error, sql string) *pgError {
 		if finer.code == code && finer.words.MatchString(message) {
 			e.state = finer.state
 			break
+		}
+	}
+	for _, r := range rewordings {
+		if code == refusal.BadSQL {
+			e.message = r.words.ReplaceAllString(e.message, r.with)
 		}
 	}
 	if code == refusal.Internal || code == refusal.Unavailable || code == refusal.Overloaded {

@@ -58,7 +58,7 @@ func (s *session) parse(m *pgproto3.Parse) error {
 	statements := append(pgsql.Split(m.Query), "")
 	switch {
 	case m.Name != "" && s.statements.byName[m.Name] != nil:
-		return errorf(duplicateStatement, "prepared statement %s exists already", refusal.Excerpt(m.Name))
+		return errDuplicateStatement(m.Name)
 	case len(statements) > 2:
 		return errorf(syntaxError, "a prepared statement is one statement, and not %d", len(statements)-1)
 	}
@@ -72,6 +72,10 @@ func (s *session) parse(m *pgproto3.Parse) error {
 		s.send(&pgproto3.ParseComplete{})
 	}
 	return err
+}
+
+func errDuplicateStatement(name string) error {
+	return errorf(duplicateStatement, "prepared statement %s exists already", refusal.Excerpt(name))
 }
 
 func (s *session) statement(name string) (*prepared, error) {

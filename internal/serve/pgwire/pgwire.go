@@ -43,6 +43,8 @@ type server struct {
 	waiting chan struct{}
 	// starting holds one for each connection that has not been let in yet.
 	starting chan struct{}
+	// warned has the names of the tokens that were logged as being in the way of SCRAM.
+	warned sync.Map
 
 	mu struct {
 		sync.Mutex

@@ -139,6 +139,9 @@ func (s *session) open(p *portal) (err error) {
 	if err := s.tx.admits(p.statement.command); err != nil || p.started {
 		return err
 	}
+	if c, ok := p.statement.command.(pgsql.Execute); ok {
+		return s.openExecuted(p, c)
+	}
 	var actual []column
 	if fetch, ok := p.statement.command.(pgsql.Fetch); ok {
 		from := s.portals[fetch.Name]

@@ -37,7 +37,10 @@ func (s *session) prepare(sql string, types []uint32) (_ *prepared, err error) {
 			return nil, err
 		}
 	}
-	n := pgsql.CountParams(sql)
+	n := 0
+	if _, namesAnother := p.command.(pgsql.Prepare); !namesAnother {
+		n = pgsql.CountParams(sql)
+	}
 	if n > math.MaxUint16 {
 		return nil, errorf(limitExceeded, "a statement has at most %d parameters", math.MaxUint16)
 	}
@@ -90,6 +93,14 @@ func (s *session) inferParams(p *prepared) (t *dialect.Translation, err error) {
 func (s *session) describe(p *prepared) error {
 	t, err := s.inferParams(p)
 	if err != nil {
+		return err
+	}
+	if c, ok := p.command.(pgsql.Execute); ok {
+		named, err := s.executed(c)
+		if err == nil {
+			err = s.describe(named)
+			p.columns = named.columns
+		}
 		return err
 	}
 	if fetch, ok := p.command.(pgsql.Fetch); ok && s.portals[fetch.Name] != nil {

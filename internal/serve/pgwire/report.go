@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/duration"
@@ -59,6 +60,25 @@ func (s *session) sendReport(r *report.Report, snapshot query.Snapshot, keep boo
 		say("Bound of inconsistency: %s", span(r.MostRecent.Recency-r.LeastRecent.Recency))
 		say("Normal data sources: %d%s", r.Normal.Count, inNormal)
 	}
+}
+
+// sendAlert says in one notice why an answer may lack rows.
+func (s *session) sendAlert(r *report.Report) {
+	var causes []string
+	if n := r.Exceptional.Count + r.NeverReported.Count; n > 0 {
+		who, progress := "1 source is far behind: ", " has never reported."
+		if n > 1 {
+			who = fmt.Sprintf("%d sources are far behind: ", n)
+		}
+		if r.Stalest.Recency != recency.Never {
+			progress = " has reported only through " + s.values().Time(r.Stalest.Recency.Time()) + "."
+		}
+		causes = append(causes, who+terminal.Escape(r.Stalest.Source)+progress)
+	}
+	if r.Rejected > 0 {
+		causes = append(causes, "It may lack "+terminal.Count(r.Rejected, "reject")+" in hitherto.rejects.")
+	}
+	s.notify(successful, "The answer may be incomplete. "+strings.Join(causes, " ")+" For more, SET hitherto.report = 'joint'.")
 }
 
 // span writes microseconds as an interval.

@@ -24,9 +24,7 @@ func TestRecencyReport(t *testing.T) {
 	s := start(t)
 	c := s.connect()
 	c.expect("SELECT count(*) FROM activity", "11")
-	if c.refused("FROM recency_normal", "42P01"); c.notices != nil {
-		t.Errorf("nobody asked for %q", c.notices)
-	}
+	c.refused("FROM recency_normal", "42P01")
 
 	const q = "$q$SELECT mach_id, 0.1234::DOUBLE FROM activity WHERE mach_id IN ('m1', 'm2', 'new') ORDER BY 1 DESC; -- two$q$"
 	for sql, want := range map[string]string{
@@ -47,6 +45,76 @@ func TestRecencyReport(t *testing.T) {
 	// Rows that are made from a report are no news of its sources.
 	c.exec("INSERT INTO activity SELECT source, 'idle', now() FROM recency_normal")
 	c.expect("SELECT max(recency) < '2007-01-01' FROM hitherto.sources", "t")
+}
+
+// expectAlert runs a query often enough for a lookup to be one. Each run must send one notice with some words, or for "" none.
+func (c *conn) expectAlert(sql, words string) {
+	c.t.Helper()
+	for range 2 {
+		c.notices = nil
+		c.exec(sql)
+		if len(c.notices) != min(1, len(words)) || words != "" && !strings.Contains(c.notices[0], words) {
+			c.t.Errorf("%s sent %q, want %q", sql, c.notices, words)
+		}
+	}
+}
+
+func TestQueriesTellOfSourcesThatAreBehind(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	c := s.connect()
+	const m2 = "1 source is far behind: m2 has reported only through 2006-03-12 23:23:00+00"
+	c.exec("CREATE TABLE wanted AS SELECT 'm1' AS name; CREATE TABLE calm (host TEXT PRIMARY KEY, at TIMESTAMPTZ) WITH (source = 'host', time = 'at')")
+	c.exec("INSERT INTO calm VALUES ('c1', '2006-03-15'), ('c2', '2006-03-15')")
+	for sql, words := range map[string]string{
+		"SELECT count(*) FROM activity":                          m2,
+		"SELECT count(*) FROM activity WHERE event_time < now()": m2,
+		"SELECT value FROM activity WHERE mach_id >= 'm1'":       m2,
+		"COPY activity TO STDOUT":                                m2,
+		"SELECT value FROM activity WHERE mach_id >= 'm3'":       "",
+		"SELECT value FROM activity WHERE mach_id = 'm1'":        "",
+		"SELECT value FROM activity WHERE mach_id = 'nobody'":    "",
+		"SELECT count(*) FROM activity WHERE mach_id <> 'm2'":    "",
+		"FROM calm":             "",
+		"FROM wanted":           "",
+		"FROM pg_class":         "",
+		"FROM hitherto.sources": "",
+	} {
+		c.expectAlert(sql, words)
+	}
+
+	c.exec("FROM recencyReport($$FROM activity WHERE mach_id = 'm3'$$)")
+	c.expectAlert("FROM activity", m2)
+	c.expect(listed, "m3")
+
+	const c3 = "SELECT at FROM calm WHERE host = 'c3'"
+	c.expectAlert(c3, "")
+	_, err := s.db.Expect(t.Context(), []string{"c3"}, "calm")
+	must(t, err)
+	c.expectAlert(c3, "c3 has never reported")
+	c.expectAlert("SELECT at FROM calm WHERE host = 'c1'", "")
+
+	c.exec("INSERT INTO activity VALUES ('m2', 'idle', '2006-03-15 20:30:00')")
+	c.expectAlert("SELECT count(*) FROM activity WHERE mach_id > 'm3'", "")
+	reject(t, s.db, "m3")
+	c.expectAlert("SELECT value FROM activity WHERE mach_id = 'm3'", "1 reject")
+	c.expectAlert("SELECT value FROM activity WHERE mach_id = 'm1'", "")
+	reject(t, s.db, "")
+	c.expectAlert("SELECT value FROM activity WHERE mach_id = 'm1'", "1 reject")
+
+	c.exec("SET hitherto.report = 'off'")
+	c.expectAlert("FROM activity", "")
+}
+
+// reject has a source send a row that does not fit.
+func reject(t *testing.T, database *db.DB, source string) {
+	t.Helper()
+	u, err := database.NewUpload(db.UploadOptions{Source: source, Quarantine: true})
+	must(t, err)
+	defer u.Close()
+	must(t, u.AddRows("activity", format.CSV, strings.NewReader("event_time\nsoon")))
+	_, err = u.Commit(t.Context())
+	must(t, err)
 }
 
 func TestReportOnEveryQuery(t *testing.T) {
@@ -81,6 +149,15 @@ func TestWaitThrough(t *testing.T) {
 	c.expectNotice("The answer is incomplete")
 }
 
+func TestWaitThroughIsInTheSessionsZone(t *testing.T) {
+	t.Parallel()
+	c := start(t).connect()
+	const m1 = "SELECT value FROM activity WHERE mach_id = 'm1'" // which has reported through 20:20 in UTC
+	c.exec("SET hitherto.timeout = '100ms'; SET hitherto.wait_through = '2006-03-15 15:00'; SET TimeZone = 'America/Chicago'")
+	c.refused(m1, "55000")
+	c.expect("RESET hitherto.timeout; SET TimeZone = 'America/New_York'; "+m1, "idle")
+}
+
 func TestLateRowsAndRejectsAreTold(t *testing.T) {
 	s := start(t)
 	c := s.connect()
@@ -89,12 +166,7 @@ func TestLateRowsAndRejectsAreTold(t *testing.T) {
 		c.exec(sql)
 		c.expectNotice("1 row came late")
 	}
-	u, err := s.db.NewUpload(db.UploadOptions{Source: "m3", Quarantine: true})
-	must(t, err)
-	defer u.Close()
-	must(t, u.AddRows("activity", format.CSV, strings.NewReader("event_time\nsoon")))
-	_, err = u.Commit(t.Context())
-	must(t, err)
+	reject(t, s.db, "m3")
 	const m3 = "SELECT count(*) FROM activity WHERE mach_id = 'm3'"
 	c.exec("SET hitherto.wait_through = '2006-03-15T00:00:00Z'; SET hitherto.timeout = '1h'")
 	c.refused(m3, "55000")

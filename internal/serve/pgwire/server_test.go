@@ -122,7 +122,10 @@ func secured(s *server, options *pgwire.Options) {
 func (s *server) address() string {
 	text := fmt.Sprintf("host=127.0.0.1 port=%d user=hitherto dbname=hitherto", s.port)
 	if s.token != "" {
-		text += fmt.Sprintf(" password=%s sslmode=verify-full sslrootcert=%s", s.token, s.certFile)
+		text += " password=" + s.token
+	}
+	if s.certFile != "" {
+		text += " sslmode=verify-full sslrootcert=" + s.certFile
 	}
 	return text
 }

@@ -20,6 +20,9 @@ import (
 
 const maxSettings = 1000
 
+// alerting is the hitherto.report under which a query makes no report, but has a notice if a source is behind.
+const alerting = "alert"
+
 // setting describes one that the server knows.
 type setting struct {
 	name, fallback, about string
@@ -65,10 +68,38 @@ func number(value string) (string, error) {
 	return value, nil
 }
 
-// always is the check of a setting that clients send unasked, and that changes nothing. They are told what holds.
-func always(kept string) func(string) (string, error) {
-	return func(string) (string, error) { return kept, nil }
+// spellings is the check of a setting that has one value here. Another would change answers.
+func spellings(kept string, others ...string) func(string) (string, error) {
+	return func(value string) (string, error) {
+		for word := range strings.SplitSeq(schema.Fold(value), ",") {
+			if word = strings.TrimSpace(word); word != schema.Fold(kept) && !slices.Contains(others, word) {
+				return "", errorf(notSupported, "it is always %s here", kept)
+			}
+		}
+		return kept, nil
+	}
 }
+
+func floatDigits(value string) (string, error) {
+	if n, err := strconv.Atoi(value); err == nil && n < 1 {
+		return "", errorf(notSupported, "floats are always sent exactly; use round()")
+	}
+	return number(value)
+}
+
+// searchPath takes any in which a bare name means what it always does. A dump sets an empty one, and has no bare names.
+func searchPath(value string) (string, error) {
+	for name := range strings.SplitSeq(schema.Fold(value), ",") {
+		if name = strings.Trim(name, ` "`); name == pgcatalog.Schema || value == "" {
+			return value, nil
+		} else if name == "hitherto" || name == "information_schema" {
+			break
+		}
+	}
+	return "", errorf(notSupported, "a name with no schema is always looked for in %s; write any other schema before the name", pgcatalog.Schema)
+}
+
+var plainLocale = spellings("C", "posix", "c.utf-8", "c.utf8")
 
 var isolation = oneOf("read uncommitted", "read committed", "repeatable read", "serializable")
 
@@ -77,7 +108,7 @@ var knownSettings = func() map[string]setting {
 		{name: "hitherto.max_staleness", about: "An answer has every upload that is older than this"},
 		{name: "hitherto.target_latency", about: "The freshest snapshot is taken that is predicted to be this quick"},
 		{name: "hitherto.after", fallback: "0", check: number, about: "An answer includes this seq"},
-		{name: "hitherto.report", fallback: "off", check: oneOf("joint", "single", "all", "off"), about: "Which sources every query reports on"},
+		{name: "hitherto.report", fallback: alerting, check: oneOf(alerting, "joint", "single", "all", "off"), about: "Which sources every query reports on"},
 		{name: "hitherto.outliers", fallback: "robust", check: oneOf("robust", "zscore"), about: "The rule for exceptional sources"},
 		{name: "hitherto.list", fallback: "-1", check: number, about: "How many sources of each kind the session's tables hold, or -1 for all"},
 		{name: "hitherto.wait_through", about: "A query waits until its sources have reported through this time"},
@@ -90,17 +121,24 @@ var knownSettings = func() map[string]setting {
 			_, err := pgfunc.LoadZone(value)
 			return value, err
 		}},
-		{name: "default_transaction_isolation", fallback: "repeatable read", check: isolation},
+		{name: "default_transaction_isolation", fallback: "read committed", check: isolation},
 		{name: "transaction_isolation", check: isolation},
 		{name: "default_transaction_read_only", fallback: "off", reported: true, check: onOrOff},
 		{name: "transaction_read_only", check: onOrOff},
 		{name: "client_min_messages", fallback: "notice"},
 		{name: "application_name", reported: true},
-		{name: "search_path", fallback: pgcatalog.Schema},
-		{name: "extra_float_digits", fallback: "1", check: number},
-		{name: "DateStyle", fallback: "ISO, MDY", reported: true, check: always("ISO, MDY")},
-		{name: "IntervalStyle", fallback: "postgres", reported: true, check: always("postgres")},
-		{name: "bytea_output", fallback: "hex", check: always("hex")},
+		{name: "search_path", fallback: pgcatalog.Schema, check: searchPath},
+		{name: "extra_float_digits", fallback: "1", check: floatDigits},
+		{name: "DateStyle", fallback: "ISO, MDY", reported: true, check: spellings("ISO, MDY", "iso", "mdy", "us", "noneuro", "noneuropean")},
+		{name: "IntervalStyle", fallback: "postgres", reported: true, check: spellings("postgres")},
+		{name: "bytea_output", fallback: "hex", check: spellings("hex")},
+		{name: "lc_monetary", fallback: "C", check: plainLocale},
+		{name: "lc_numeric", fallback: "C", check: plainLocale},
+		{name: "lc_time", fallback: "C", check: plainLocale},
+		{name: "lc_collate", fallback: "C", check: fixed},
+		{name: "lc_ctype", fallback: "C.UTF-8", check: fixed},
+		{name: "transform_null_equals", fallback: "off", check: only("off", "write IS NULL")},
+		{name: "array_nulls", fallback: "on", check: only("on", `write "NULL" in quotes for the word`)},
 		{name: "standard_conforming_strings", fallback: "on", reported: true, check: only("on", "a backslash is an escape only in E'…'")},
 		{name: "client_encoding", fallback: "UTF8", reported: true, check: func(value string) (string, error) {
 			if !pgsql.IsUTF8(value) {
@@ -120,8 +158,7 @@ var knownSettings = func() map[string]setting {
 	}
 	// Drivers and dumps set these, which mean nothing here.
 	for name := range strings.FieldsSeq(`lock_timeout idle_in_transaction_session_timeout idle_session_timeout transaction_timeout synchronous_commit
-		check_function_bodies xmloption row_security default_tablespace default_table_access_method escape_string_warning jit geqo work_mem
-		lc_collate lc_ctype lc_messages lc_monetary lc_numeric lc_time`) {
+		check_function_bodies xmloption row_security default_tablespace default_table_access_method escape_string_warning jit geqo work_mem lc_messages`) {
 		list = append(list, setting{name: name})
 	}
 	byName := map[string]setting{}
@@ -177,8 +214,8 @@ func startSettings(parameters map[string]string) (s settings, err error) {
 		if name == "user" || name == "database" {
 			continue
 		}
-		// A driver sends these from its machine's locale, and is told what holds.
-		if err := s.set(pgsql.Set{Name: name, Value: new(parameters[name])}); err != nil && name != "timezone" && name != "client_encoding" {
+		// A driver takes the encoding from its machine's locale, and is told what holds.
+		if err := s.set(pgsql.Set{Name: name, Value: new(parameters[name])}); err != nil && name != "client_encoding" {
 			return s, err
 		}
 	}
@@ -215,7 +252,7 @@ func (s settings) get(name string) string {
 }
 
 func errNoSetting(name string) error {
-	return errorf(noSetting, "there is no setting %s; SHOW ALL lists them", refusal.Excerpt(name))
+	return errorf(noObject, "there is no setting %s; SHOW ALL lists them", refusal.Excerpt(name))
 }
 
 // set changes nothing if it fails.
@@ -254,13 +291,20 @@ func (s *settings) set(c pgsql.Set) (err error) {
 func (s settings) parse(now time.Time) (query.Request, time.Duration, error) {
 	after, _ := strconv.ParseInt(s.get("hitherto.after"), 10, 64) // both were checked
 	list, _ := strconv.Atoi(s.get("hitherto.list"))
-	return query.Settings{
+	mode := report.Mode(s.get("hitherto.report"))
+	if mode == alerting {
+		mode = report.Off
+	}
+	request, timeout, err := query.Settings{
 		MaxStaleness: s.duration("hitherto.max_staleness"), TargetLatency: s.duration("hitherto.target_latency"),
-		Timeout:     cmp.Or(s.duration("hitherto.timeout"), s.duration("statement_timeout")),
-		Engine:      query.Engine(s.get("hitherto.engine")),
-		WaitThrough: s.get("hitherto.wait_through"), AllowIncomplete: s.get("hitherto.allow_incomplete") == "on", After: schema.Seq(after),
-		Report: report.Options{Mode: report.Mode(s.get("hitherto.report")), Outliers: recency.OutlierRule(s.get("hitherto.outliers")), List: list},
+		Timeout:  cmp.Or(s.duration("hitherto.timeout"), s.duration("statement_timeout")),
+		Engine:   query.Engine(s.get("hitherto.engine")),
+		TimeZone: s.get("timezone"), WaitThrough: s.get("hitherto.wait_through"),
+		AllowIncomplete: s.get("hitherto.allow_incomplete") == "on", After: schema.Seq(after),
+		Report: report.Options{Mode: mode, Outliers: recency.OutlierRule(s.get("hitherto.outliers")), List: list},
 	}.Request(now)
+	request.Alert = s.get("hitherto.report") == alerting
+	return request, timeout, err
 }
 
 // duration also takes PostgreSQL's spellings: 5 min, and for its own setting a bare number of milliseconds.

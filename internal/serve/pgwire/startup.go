@@ -4,16 +4,13 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/binary"
-	"errors"
 	"io"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/wire"
 )
 
 // A connection's first packets start with one of these, or with a version of the protocol.
@@ -65,7 +62,7 @@ func (s *server) greet(ctx context.Context, c *conn) (map[string]string, error) 
 		case s.TLS != nil && !encrypted:
 			return nil, errorf(invalidAuthorization, "this server takes only TLS; set sslmode to require or verify-full")
 		default:
-			return startupParameters(c, code, body), s.checkPassword(ctx, c)
+			return startupParameters(c, code, body), s.authenticate(ctx, c)
 		}
 		if err != nil {
 			return nil, err
@@ -108,32 +105,4 @@ func startupParameters(c *conn, version uint32, body []byte) map[string]string {
 	}
 	delete(parameters, "options")
 	return parameters
-}
-
-// checkPassword asks for it in the clear, since a token cannot be checked from a digest.
-func (s *server) checkPassword(ctx context.Context, c *conn) (err error) {
-	if c.pass, err = s.db.Admit(ctx, "", wire.IsLocal(c.LocalAddr())); err == nil {
-		return nil
-	}
-	c.send(&pgproto3.AuthenticationCleartextPassword{})
-	if err := c.flush(); err != nil {
-		return err
-	}
-	kind, size, err := c.header()
-	if err != nil {
-		return err
-	}
-	if kind != 'p' || size > maxStartupBytes {
-		return errorf(protocolViolation, "expected a password")
-	}
-	password, err := c.body(size)
-	if err != nil {
-		return err
-	}
-	if c.pass, err = s.db.Admit(ctx, strings.TrimSuffix(string(password), "\x00"), false); errors.Is(err, db.ErrNoToken) {
-		return errorf(invalidPassword, "password authentication failed: the password must be a token of this server")
-	} else if err != nil {
-		return describe(err, "")
-	}
-	return nil
 }

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgsql"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgvalue"
 )
@@ -65,11 +67,14 @@ func (s *session) noteAnswer(answer *query.Answer, t translated) error {
 		}
 	}
 	if answer.ReadsStored() {
-		s.seen = max(s.seen, answer.Snapshot.Seq)
+		s.seen, s.tx.read = max(s.seen, answer.Snapshot.Seq), true
 	}
 	// A look at the report's tables, or at the catalog, does not replace the report.
 	if answer.Report != nil && (answer.ReadsStored() || t.Report) {
 		s.sendReport(answer.Report, answer.Snapshot, t.Report || !answer.ReadsLocal())
+	}
+	if answer.Alert != nil {
+		s.sendAlert(answer.Alert)
 	}
 	if answer.Rejected {
 		s.notify(warning, "The answer is incomplete: rows that it needs may be in hitherto.rejects.")
@@ -167,6 +172,12 @@ func (s *session) perform(p *portal, last bool) (tag string, err error) {
 		}
 		s.setPortal(c.Name, nil)
 		return "CLOSE CURSOR", nil
+	case pgsql.CreateIndex:
+		return "CREATE INDEX", s.createIndex(c)
+	case pgsql.DropIndex:
+		return "DROP INDEX", s.dropIndex(c)
+	case pgsql.Prepare:
+		return "PREPARE", s.prepareNamed(c)
 	case pgsql.Deallocate:
 		if c.Name == "" {
 			s.statements = preparedSet{}
@@ -217,7 +228,14 @@ func (s *session) discard(what string) error {
 }
 
 func (s *session) set(c pgsql.Set) error {
-	if c.Name == "transaction_isolation" && s.tx.HasSnapshot() {
+	mode, isDefault := strings.CutPrefix(c.Name, "default_")
+	switch now := s.settings.get(mode); {
+	case !strings.HasPrefix(mode, "transaction_"):
+	case isDefault && s.tx.explicit: // which keeps the mode that it has
+		if err := s.settings.set(pgsql.Set{Name: mode, Value: &now}); err != nil {
+			return err
+		}
+	case c.Name == "transaction_isolation" && (s.tx.read || s.tx.Writes() > 0) && (c.Value == nil || schema.Fold(*c.Value) != now):
 		return errorf(activeTransaction, "the isolation level must be set before the transaction's first query")
 	}
 	if err := s.settings.set(c); err != nil {

@@ -187,7 +187,7 @@ func TestPreparedLookup(t *testing.T) {
 	expect("1 rows, SELECT 1, I")
 	c.exec("BEGIN; DELETE FROM spans")
 	expect("SELECT 0, T")
-	c.exec("ROLLBACK; BEGIN")
+	c.exec("ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ")
 	expect("1 rows, SELECT 1, T")
 	s.connect().exec("DELETE FROM spans")
 	expect("1 rows, SELECT 1, T")
@@ -221,7 +221,7 @@ func TestCopyInBinary(t *testing.T) {
 func TestSettings(t *testing.T) {
 	c := start(t).connect("application_name=first")
 	for _, sql := range []string{
-		"SET extra_float_digits = 3", "SET application_name = 'x'", "SET TimeZone TO 'UTC'", "SET TIME ZONE -6", "SET DateStyle TO ISO, DMY", "SET NAMES 'utf8'",
+		"SET extra_float_digits = 3", "SET application_name = 'x'", "SET TimeZone TO 'UTC'", "SET TIME ZONE -6", "SET DateStyle TO ISO, US", "SET NAMES 'utf8'",
 		`SET search_path TO "$user", public`, "SELECT pg_catalog.set_config('search_path', '', false)", "SET SESSION hitherto.max_staleness = 5m",
 		"SET hitherto.target_latency TO '200ms'", "SET hitherto.outliers = zscore", "SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED",
 	} {
@@ -235,6 +235,9 @@ func TestSettings(t *testing.T) {
 	for sql, state := range map[string]string{
 		"SET hitherto.max_stalenes = '5m'": "42704", "SHOW nothing": "42704", "SET hitherto.max_staleness = '5'": "22023", "SET TimeZone = 'Mars'": "22023",
 		"SET hitherto.wait_through = 'soon'": "22023", "SET server_version = '9'": "55P02", "SET client_encoding = 'LATIN1'": "0A000", "SET hitherto.progressive = on": "0A000",
+		"SET DateStyle TO ISO, DMY": "0A000", "SET DateStyle = German": "0A000", "SET IntervalStyle = sql_standard": "0A000", "SET bytea_output = escape": "0A000",
+		"SET search_path = other": "0A000", "SET search_path = hitherto, public": "0A000", "SET transform_null_equals = on": "0A000", "SET array_nulls = off": "0A000",
+		"SET extra_float_digits = 0": "0A000", "SET lc_numeric = 'de_DE.UTF-8'": "0A000", "SET lc_collate = 'en_US'": "55P02",
 	} {
 		c.refused(sql, state)
 	}
@@ -245,6 +248,12 @@ func TestSettings(t *testing.T) {
 	c.expect("RESET application_name; SHOW application_name", "first")
 	c.exec("DISCARD ALL")
 	c.expect("SELECT setting FROM pg_settings WHERE name IN ('TimeZone', 'hitherto.outliers') ORDER BY 1", "UTC;robust")
+}
+
+func TestNoSessionStartsInAnUnknownZone(t *testing.T) {
+	t.Parallel()
+	_, err := pgx.Connect(t.Context(), start(t).address()+" timezone=Mars")
+	expectState(t, err, "22023")
 }
 
 func TestColumnNames(t *testing.T) {
@@ -272,7 +281,7 @@ func TestColumnNames(t *testing.T) {
 func TestErrors(t *testing.T) {
 	s := start(t)
 	c := s.connect()
-	internal := regexp.MustCompile(`read_parquet|hitherto_rows|::VARCHAR|\.parquet|_deleted|temp\.main|` + regexp.QuoteMeta(s.dir))
+	internal := regexp.MustCompile(`read_parquet|hitherto_rows|hitherto_pg_|SET error|CAST\(|::VARCHAR|\.parquet|_deleted|temp\.main|` + regexp.QuoteMeta(s.dir))
 	for _, e := range []struct{ sql, state, words string }{
 		{"SELEC 1", "42601", "SELEC"},
 		{"SELECT 'open", "42601", "not closed"},
@@ -306,6 +315,15 @@ func TestErrors(t *testing.T) {
 		{"FROM recencyReport($$DROP TABLE kinds$$)", "42601", "expected a query"},
 		{"FROM recencyReport($$SELECT 1) a, (SELECT 2$$) b, kinds", "42601", "recencyReport"},
 		{"SELECT * FROM recencyReport($$FROM activity$$) AS t(a TEXT)", "42804", "3 columns"},
+		{"SELECT to_char(seen, 'YYYY') || note, count(*) FROM kinds", "42803", "seen"},
+		{"SELECT id FROM kinds WHERE sum(id % 2) > 1", "42803", "aggregate"},
+		{"SELECT id * 9223372036854775807 FROM (SELECT 2::int8 AS id) t", "22003", "9223372036854775807"},
+		{"SELECT (SELECT mach_id FROM activity)", "21000", "one row"},
+		{"CREATE TABLE t (a TEXT CHECK (initcap(a) = a))", "0A000", "CHECK"},
+		{"CREATE TABLE t (a BIGINT CHECK (a / 2 = 1))", "0A000", "CHECK"},
+		{"SELECT id / (id - id) FROM (SELECT 2 AS id) t", "22012", "division by zero"},
+		{"SELECT initcap(mach_id)::HUGEINT FROM activity", "22P02", "'M"},
+		{"SELECT hitherto_pg_initcap('a')", "42883", "does not exist"},
 		{"SELECT error('a' || chr(27) || '[2J')", "22023", `a\x1b[2J`},
 	} {
 		_, err := c.PgConn().Exec(t.Context(), e.sql).ReadAll()

@@ -23,6 +23,8 @@ const (
 type transaction struct {
 	*db.Transaction
 	explicit, failed bool
+	// read is set once a query has read a stored table.
+	read bool
 	// began is zero unless it is explicit.
 	began time.Time
 	// before is what a rollback returns to.

@@ -14,7 +14,7 @@ const ids = "SELECT string_agg(id || coalesce(note, ''), ' ' ORDER BY id) FROM k
 func TestTransactionKeepsOneSnapshot(t *testing.T) {
 	s := start(t)
 	c, other := s.connect(), s.connect()
-	c.exec("BEGIN; SELECT 1; FROM pg_class")
+	c.exec("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1; FROM pg_class")
 	c.expectStatus('T')
 	other.exec("INSERT INTO kinds (id) VALUES (1)")
 	c.expect("SELECT count(*) FROM activity", "11")
@@ -27,10 +27,26 @@ func TestTransactionKeepsOneSnapshot(t *testing.T) {
 	c.exec("COMMIT")
 	c.expectStatus('I')
 	c.expect(ids, "1 2")
+}
 
-	c.expect("BEGIN ISOLATION LEVEL READ COMMITTED; "+ids, "1 2")
+func TestEachQuerySeesWhatWasCommittedByDefault(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	c, other := s.connect(), s.connect()
+	c.expect("BEGIN; INSERT INTO kinds (id) VALUES (1); "+ids, "1")
+	other.exec("INSERT INTO kinds (id) VALUES (2)")
+	c.expect(ids, "1 2")
+
+	// A new default is for later transactions.
+	c.exec("SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL REPEATABLE READ; " + ids)
+	c.expect("SHOW transaction_isolation", "read committed")
 	other.exec("INSERT INTO kinds (id) VALUES (3)")
 	c.expect(ids, "1 2 3")
+	c.exec("COMMIT; BEGIN; " + ids)
+	other.exec("INSERT INTO kinds (id) VALUES (4)")
+	c.expect(ids, "1 2 3")
+
+	other.refused("BEGIN; INSERT INTO kinds (id) VALUES (5); SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "25001")
 }
 
 func TestWritesAreOneUploadOrNone(t *testing.T) {
@@ -73,7 +89,7 @@ func TestTransactionReadsWritesThatOutgrewMemory(t *testing.T) {
 func TestDeleteNeverRemovesARowThatItDidNotSee(t *testing.T) {
 	s := start(t)
 	c, other := s.connect(), s.connect()
-	for _, begin := range []string{"BEGIN", "BEGIN ISOLATION LEVEL READ COMMITTED"} {
+	for _, begin := range []string{"BEGIN", "BEGIN ISOLATION LEVEL REPEATABLE READ"} {
 		c.exec("DELETE FROM kinds; INSERT INTO kinds (id, note) VALUES (1, 'old'), (2, 'old')")
 		c.exec(begin + "; DELETE FROM kinds WHERE note = 'old'")
 		other.exec("INSERT INTO kinds (id, note) VALUES (2, 'new')")
@@ -137,7 +153,7 @@ func TestModesAndSavepoints(t *testing.T) {
 		c.refused("INSERT INTO kinds (id) VALUES (1)", state)
 		c.exec("ROLLBACK")
 	}
-	c.refused("BEGIN; FROM kinds; SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "25001")
+	c.refused("BEGIN; FROM kinds; SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "25001")
 	c.exec("ROLLBACK; BEGIN; INSERT INTO kinds (id) VALUES (9); DECLARE ghost CURSOR WITH HOLD FOR FROM kinds; ROLLBACK")
 	c.refused("FETCH ghost", "34000")
 	c.refused("SAVEPOINT a", "25P01")
@@ -152,7 +168,7 @@ func TestModesAndSavepoints(t *testing.T) {
 
 func TestSnapshotLapses(t *testing.T) {
 	c := start(t, func(_ *server, options *pgwire.Options) { options.SnapshotLife = time.Millisecond }).connect()
-	c.exec("BEGIN; FROM kinds; INSERT INTO kinds (id) VALUES (1); SAVEPOINT a")
+	c.exec("BEGIN ISOLATION LEVEL REPEATABLE READ; FROM kinds; INSERT INTO kinds (id) VALUES (1); SAVEPOINT a")
 	eventually(t, "the snapshot is gone", func() bool {
 		_, err := c.Exec(t.Context(), "FROM kinds")
 		return err != nil && strings.Contains(err.Error(), "72000")

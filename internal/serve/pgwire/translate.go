@@ -79,7 +79,7 @@ func (s *session) translate(statement *prepared, sql string, params []pgvalue.Pa
 	if t.request.Params, err = t.Values(params); err != nil {
 		return t, err
 	}
-	t.request.SQL, t.request.TimeZone = t.SQL, s.settings.get("timezone")
+	t.request.SQL = t.SQL
 	if t.request.Local = s.localTables(nil); t.ListsColumns {
 		t.request.Local = s.localTables(s.describeViews())
 	}

@@ -51,6 +51,16 @@ type (
 	Show struct{ Name string }
 	// Discard forgets What: ALL, PLANS, SEQUENCES or TEMP.
 	Discard struct{ What string }
+	// Prepare names a Query or a Write. Types has those of its first parameters, as they were written.
+	Prepare struct {
+		Name, SQL string
+		Types     []string
+	}
+	// Execute runs that. Its Arguments are expressions.
+	Execute struct {
+		Name      string
+		Arguments []string
+	}
 	// Deallocate is of all statements if it has no Name.
 	Deallocate struct{ Name string }
 
@@ -71,24 +81,28 @@ type (
 // Modes are a transaction's, as the values of settings. One that was not given is "".
 type Modes struct{ Isolation, ReadOnly string }
 
-func (Query) command()      {}
-func (Write) command()      {}
-func (Define) command()     {}
-func (Begin) command()      {}
-func (SetModes) command()   {}
-func (End) command()        {}
-func (Savepoint) command()  {}
-func (Release) command()    {}
-func (RollbackTo) command() {}
-func (Set) command()        {}
-func (Show) command()       {}
-func (Discard) command()    {}
-func (Deallocate) command() {}
-func (Declare) command()    {}
-func (Fetch) command()      {}
-func (Close) command()      {}
-func (CopyFrom) command()   {}
-func (CopyTo) command()     {}
+func (Query) command()       {}
+func (Write) command()       {}
+func (Define) command()      {}
+func (Begin) command()       {}
+func (SetModes) command()    {}
+func (End) command()         {}
+func (Savepoint) command()   {}
+func (Release) command()     {}
+func (RollbackTo) command()  {}
+func (Set) command()         {}
+func (Show) command()        {}
+func (Discard) command()     {}
+func (Prepare) command()     {}
+func (Execute) command()     {}
+func (Deallocate) command()  {}
+func (CreateIndex) command() {}
+func (DropIndex) command()   {}
+func (Declare) command()     {}
+func (Fetch) command()       {}
+func (Close) command()       {}
+func (CopyFrom) command()    {}
+func (CopyTo) command()      {}
 
 type parser struct{ sqltext.Parser }
 
@@ -125,6 +139,16 @@ func (p *parser) command(sql string) Command {
 		return Show{p.settingOrAll()}
 	case p.Accept("DISCARD"):
 		return Discard{strings.Replace(p.oneOf("ALL", "PLANS", "SEQUENCES", "TEMP", "TEMPORARY"), "ORARY", "", 1)}
+	case p.Accept("PREPARE"):
+		return p.prepare()
+	case p.Accept("EXECUTE"):
+		return Execute{p.identifier(), p.items()}
+	case p.Accept("CREATE", "INDEX"):
+		return p.createIndex()
+	case p.Accept("CREATE", "UNIQUE", "INDEX"):
+		p.Failf("a unique index is not supported; give the table a PRIMARY KEY, and a row then replaces the one with its key")
+	case p.Accept("DROP", "INDEX"):
+		return p.dropIndex()
 	case p.Accept("DEALLOCATE"):
 		p.Accept("PREPARE")
 		return Deallocate{p.nameOrAll()}
@@ -291,6 +315,24 @@ func (p *parser) value() string {
 	return sign + number.Text
 }
 
+// items returns the texts of a list in parentheses, if one comes next.
+func (p *parser) items() (items []string) {
+	if p.At("(") {
+		p.List(func() { items = append(items, p.Expression()) })
+	}
+	return items
+}
+
+func (p *parser) prepare() Prepare {
+	c := Prepare{Name: p.identifier(), Types: p.items()}
+	if p.Expect("AS"); p.At("INSERT") || p.At("DELETE") || p.At("UPDATE") {
+		c.SQL = p.Rest()
+	} else {
+		c.SQL = p.query(p.Rest())
+	}
+	return c
+}
+
 func (p *parser) declare() Declare {
 	d := Declare{Name: p.identifier()}
 	_ = p.Accept("INSENSITIVE") || p.Accept("ASENSITIVE")
@@ -305,10 +347,17 @@ func (p *parser) declare() Declare {
 
 // query returns a part of a command that has to be a Query.
 func (p *parser) query(sql string) string {
-	if c, _ := Parse(sql); c != (Command)(Query{sql}) {
+	// These hold a query themselves, so to parse them could go as deep as the text is long.
+	if inner := sqltext.NewParser(sql); inner.At("PREPARE") || inner.At("DECLARE") || inner.At("COPY") || !isQuery(sql) {
 		p.Failf("expected a query at %s", refusal.Excerpt(sql))
 	}
 	return sql
+}
+
+func isQuery(sql string) bool {
+	c, _ := Parse(sql)
+	_, ok := c.(Query)
+	return ok
 }
 
 func (p *parser) fetch() Fetch {

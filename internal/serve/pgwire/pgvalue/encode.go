@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -66,33 +65,8 @@ func (c *Codec) Encoder(rows *query.Answer, column int, oid uint32, inBinary boo
 		if scratch, err = text(scratch[:0]); err != nil {
 			return nil, err
 		}
-		return c.convert(dst, oid, pgtype.TextFormatCode, scratch)
+		return c.appendBinary(dst, oid, scratch)
 	}
-}
-
-// convert appends a value in the other format.
-func (c *Codec) convert(dst []byte, oid uint32, from int16, data []byte) ([]byte, error) {
-	t, ok := c.types.TypeForOID(oid)
-	if !ok {
-		return nil, fmt.Errorf("type %d has no binary format here", oid)
-	}
-	var value any
-	var err error
-	// Their plain Go forms would lose a time's last hour, and an array's shape.
-	switch _, array := Lookup(oid); {
-	case array:
-		var items pgtype.Array[any]
-		err, value = c.types.Scan(oid, from, data, &items), &items
-	default:
-		value, err = t.Codec.DecodeValue(c.types, oid, from, data)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if dst == nil {
-		dst = []byte{}
-	}
-	return c.types.Encode(oid, pgtype.BinaryFormatCode-from, value, dst)
 }
 
 func appendText(dst []byte, rows query.Rows, column int, oid uint32, zone *time.Location) ([]byte, error) {

@@ -63,7 +63,9 @@ func (c *Codec) Text(oid uint32, data []byte) ([]byte, error) {
 	switch {
 	case oid == pgtype.JSONBOID:
 		return bytes.TrimPrefix(data, []byte{1}), nil // its version
-	case !array && t.Category == "S", oid == pgtype.JSONOID, oid == pgtype.UnknownOID:
+	case array:
+		return c.arrayText(t.OID, data)
+	case t.Category == "S", oid == pgtype.JSONOID, oid == pgtype.UnknownOID:
 		return data, nil
 	}
 	text, err := c.convert(nil, oid, pgtype.BinaryFormatCode, data)

@@ -46,7 +46,7 @@ public class Client {
         expect(meta.getDatabaseProductVersion(), "15.0");
         expect(c.isValid(10), true);
         expect(c.getSchema(), "public");
-        expect(c.getTransactionIsolation(), Connection.TRANSACTION_REPEATABLE_READ);
+        expect(c.getTransactionIsolation(), Connection.TRANSACTION_READ_COMMITTED);
         expect(text(meta.getTables(c.getCatalog(), "public", "%", new String[] {"TABLE"}), "TABLE_NAME", "TABLE_TYPE"), "activity|TABLE;kinds|TABLE");
         expect(text(meta.getTables(null, null, "act%", null), "TABLE_NAME", "TABLE_TYPE"), "activity_pkey|INDEX;activity|TABLE");
         expect(text(meta.getColumns(null, "public", "kinds", "%"), "COLUMN_NAME", "TYPE_NAME", "ORDINAL_POSITION", "IS_NULLABLE"),
@@ -101,9 +101,9 @@ public class Client {
 
         expect(count(c), "10");
         other.createStatement().execute("INSERT INTO kinds (id) VALUES (10)");
-        expect(count(c), "10");
+        expect(count(c), "11");
         c.unwrap(PGConnection.class).getCopyAPI().copyIn("COPY kinds (id) FROM STDIN", new StringReader("11\n12\n"));
-        expect(count(c) + " " + count(other), "12 11");
+        expect(count(c) + " " + count(other), "13 11");
         c.rollback();
         expect(count(c), "11");
         expect(stateOf(paged, "SELECT nothing FROM kinds"), "42703");
