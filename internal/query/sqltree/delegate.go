@@ -34,7 +34,8 @@ var pureFunctions = strings.Fields(`
 	to_days to_hours to_microseconds to_milliseconds to_minutes to_months to_seconds to_weeks to_years
 	greatest least epoch epoch_ms epoch_us date_part date_diff make_time make_timestamptz isfinite isinf isnan sign pow power sqrt mod
 	list_extract array_extract list_position array_length char_length character_length strlen octet_length bit_length
-	overlay encode unicode xor & | << >> ^ **`)
+	overlay encode unicode xor & | << >> ^ **
+	ceiling exp ln log log10 decode hex to_hex unhex sha256 string_to_array regexp_split_to_array list_slice list_has_all list_has_any`)
 
 func init() {
 	for _, f := range pgfunc.Functions {
