@@ -114,6 +114,9 @@ func TestNameThatIsStoredInTwoCases(t *testing.T) {
 
 	h.reopen()
 	h.must(h.admit("bob"))
+	if h.reopen(); h.Unprovable() != "Bob" {
+		t.Errorf("the token with no verifier is %q", h.Unprovable())
+	}
 	h.must(h.admit("Bob"))
 	if listed := h.Tokens(); len(listed) != 2 {
 		t.Errorf("the tokens are %v", listed)

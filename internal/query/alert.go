@@ -35,6 +35,7 @@ func alarming(r *recency.Report) bool {
 // checkup is the report on all the sources of a table.
 type checkup struct {
 	report.Report
+	scope recency.Scope
 	// ownerless counts the rejects that matter whichever sources do.
 	ownerless int64
 	seq       schema.Seq
@@ -62,11 +63,13 @@ func (a *Answer) checkup(t *schema.Table) *checkup {
 	}
 	var nobody, everyone recency.Scope
 	nobody.Name(t, recency.Set{})
-	if everyone.Name(t, recency.Set{}); t.Source != schema.None {
+	if t.Source == schema.None {
+		everyone = nobody
+	} else {
 		everyone.Admit(t, s.cut.Sources.Everyone())
 	}
 	fleet, asOf := s.fleet(), recency.At(a.Snapshot.AsOf)
-	c = &checkup{ownerless: fleet.Report(nobody, key.rule, 0, asOf).Rejected, seq: s.cut.Seq, asOf: a.Snapshot.AsOf}
+	c = &checkup{scope: everyone, ownerless: fleet.Report(nobody, key.rule, 0, asOf).Rejected, seq: s.cut.Seq, asOf: a.Snapshot.AsOf}
 	c.Report = report.Report{Report: fleet.Report(everyone, key.rule, 0, asOf), Mode: report.All}
 
 	s.checkups.Lock()
@@ -115,7 +118,7 @@ func (a *Answer) alert(ctx context.Context, request Request) {
 		s.reporter.Connect = noEngine
 		relevant, err = s.relevant(context.WithoutCancel(ctx), request, report.Joint, false)
 	}
-	if err == nil {
+	if err == nil && !relevant.Equal(c.scope) {
 		a.Alert = s.alertOf(relevant, request.Report.Outliers)
 	}
 }

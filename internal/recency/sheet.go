@@ -167,6 +167,6 @@ func (f Fleet) Untroubled(name []byte, t *schema.Table, asOf Instant) bool {
 	number, i := place(id)
 	own, members := f.tablePage(f.tableID(t.Name), number)
 	anywhere, _ := f.tablePage(f.tableID(""), number)
-	return has(members, i) && believed(own.lane.recency.get(i), f.Now) != Never && own.lane.dueOf(i) >= asOf &&
+	return has(members, i) && believed(own.recency.get(i), f.Now) != Never && own.dueOf(i) >= asOf &&
 		own.countsOf(i).rejected+anywhere.countsOf(i).rejected == 0
 }

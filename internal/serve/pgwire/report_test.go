@@ -67,14 +67,15 @@ func TestQueriesTellOfSourcesThatAreBehind(t *testing.T) {
 	c.exec("CREATE TABLE wanted AS SELECT 'm1' AS name; CREATE TABLE calm (host TEXT PRIMARY KEY, at TIMESTAMPTZ) WITH (source = 'host', time = 'at')")
 	c.exec("INSERT INTO calm VALUES ('c1', '2006-03-15'), ('c2', '2006-03-15')")
 	for sql, words := range map[string]string{
-		"SELECT count(*) FROM activity":                          m2,
-		"SELECT count(*) FROM activity WHERE event_time < now()": m2,
-		"SELECT value FROM activity WHERE mach_id >= 'm1'":       m2,
-		"COPY activity TO STDOUT":                                m2,
-		"SELECT value FROM activity WHERE mach_id >= 'm3'":       "",
-		"SELECT value FROM activity WHERE mach_id = 'm1'":        "",
-		"SELECT value FROM activity WHERE mach_id = 'nobody'":    "",
-		"SELECT count(*) FROM activity WHERE mach_id <> 'm2'":    "",
+		"SELECT count(*) FROM activity":                                                               m2,
+		"SELECT count(*) FROM activity WHERE event_time < now()":                                      m2,
+		"SELECT value FROM activity WHERE mach_id >= 'm1'":                                            m2,
+		"COPY activity TO STDOUT":                                                                     m2,
+		"SELECT value FROM activity WHERE mach_id >= 'm3'":                                            "",
+		"SELECT value FROM activity WHERE mach_id = 'm1'":                                             "",
+		"SELECT value FROM activity WHERE mach_id = 'nobody'":                                         "",
+		"SELECT count(*) FROM activity WHERE mach_id <> 'm2'":                                         "",
+		"FROM activity WHERE mach_id IN (SELECT count::text FROM (" + endless + ") t(count)) LIMIT 0": m2,
 		"FROM calm":             "",
 		"FROM wanted":           "",
 		"FROM pg_class":         "",

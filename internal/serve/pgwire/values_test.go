@@ -15,10 +15,10 @@ import (
 // bothServers returns a session on PostgreSQL and one on us, in a zone that has summer time.
 func bothServers(t *testing.T) (theirs, ours *conn) {
 	address := clustertest.Postgres(t)
-	real, err := pgx.Connect(t.Context(), address)
+	postgres, err := pgx.Connect(t.Context(), address)
 	must(t, err)
-	t.Cleanup(func() { _ = real.Close(context.Background()) })
-	theirs, ours = &conn{Conn: real, t: t}, start(t).connect()
+	t.Cleanup(func() { _ = postgres.Close(context.Background()) })
+	theirs, ours = &conn{Conn: postgres, t: t}, start(t).connect()
 	theirs.exec("SET TimeZone = 'Europe/London'")
 	ours.exec("SET TimeZone = 'Europe/London'")
 	return theirs, ours
@@ -60,7 +60,9 @@ func TestValuesAreSentAsPostgreSQLSendsThem(t *testing.T) {
 	theirs, ours := bothServers(t)
 	ways := map[string]func(c *conn, query string) ([]byte, error){
 		"FETCH": func(c *conn, query string) ([]byte, error) {
-			return []byte(c.text("CLOSE ALL; DECLARE c CURSOR WITH HOLD FOR " + query + "; FETCH c")), nil
+			c.exec("CLOSE ALL; DECLARE c CURSOR WITH HOLD FOR " + query)
+			result := c.PgConn().ExecParams(t.Context(), "FETCH c", nil, nil, nil, nil).Read()
+			return fmt.Appendf(nil, "%q", result.Rows), result.Err
 		},
 		"binary": func(c *conn, query string) ([]byte, error) {
 			result := c.PgConn().ExecParams(t.Context(), query, nil, nil, nil, []int16{1}).Read()

@@ -1,0 +1,43 @@
+package db_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/format"
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/report"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+func TestLookupsAlertOnceTheirSourceFallsSilent(t *testing.T) {
+	h := open(t, db.Options{})
+	h.exec("CREATE TABLE load (host TEXT PRIMARY KEY, n BIGINT) WITH (source = 'host')")
+	for host, interval := range map[string]time.Duration{"quick": time.Second, "slow": time.Hour} {
+		u, err := h.NewUpload(db.UploadOptions{Source: host, Interval: interval})
+		h.must(err)
+		h.must(u.AddRows("load", format.CSV, strings.NewReader("n\n1")))
+		_, err = u.Commit(t.Context())
+		h.must(err)
+		u.Close()
+	}
+	expect := func(host string, alert bool) {
+		t.Helper()
+		request := query.Request{SQL: "SELECT n FROM load WHERE host = $1", Params: []schema.Value{schema.TextValue(host)}, Alert: true}
+		request.Report.Mode = report.Off
+		for i := range 2 {
+			result, err := h.Exec(t.Context(), request, 0)
+			h.must(err)
+			if a := result.Answer; (a.Alert != nil) != alert || i > 0 && !a.Stats.LookedUp {
+				t.Errorf("%s has the alert %+v, and %+v", host, a.Alert, a.Stats)
+			}
+			result.Close()
+		}
+	}
+	expect("quick", false)
+	h.setClock(h.now().Add(10 * time.Minute))
+	expect("quick", true)
+	expect("slow", false)
+}
