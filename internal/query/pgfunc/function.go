@@ -53,7 +53,7 @@ func (f *Function) Call(args []Value) (result Value, err error) {
 	return result, err
 }
 
-// Recover, when deferred, turns a panic of the function into an error. Any query can call one with any arguments.
+// Recover is deferred, and turns a panic of the function into an error. Any query can call one with any arguments.
 func (f *Function) Recover(err *error) {
 	if problem := recover(); problem != nil {
 		*err = Errorf(internalError, "%s failed: %v", f.Signature, problem)

@@ -1,9 +1,9 @@
 package pgfunc
 
 import (
+	"errors"
 	"math"
 	"math/rand/v2"
-	"errors"
 	"strings"
 	"testing"
 	"time"

@@ -20,13 +20,11 @@ func init() {
 			return readInt(parseNumber(n).rounded(0).String(), bits)
 		})
 	}
-	for signature, f := range map[string]func(a, b number) (number, error){
-		"+": func(a, b number) (number, error) { return a.plus(b), nil },
-		"-": func(a, b number) (number, error) { return a.plus(b.negated()), nil },
-		"*": func(a, b number) (number, error) { return a.times(b), nil },
-		"%": number.remainder, "div": number.wholeQuotient, "^": power, "log": logarithm,
-	} {
-		fn2(signature+"(numeric, numeric) numeric", onNumbers(f))
+	for name, f := range map[string]func(a, b number) number{"+": number.plus, "-": number.minus, "*": number.times} {
+		fn2(name+"(numeric, numeric) numeric", onNumbers(func(a, b number) (number, error) { return f(a, b), nil }))
+	}
+	for name, f := range map[string]func(a, b number) (number, error){"%": number.remainder, "div": number.wholeQuotient, "^": power, "log": logarithm} {
+		fn2(name+"(numeric, numeric) numeric", onNumbers(f))
 	}
 	divide := onNumbers(number.over)
 	fn2("/(numeric, numeric) numeric", func(a, b string) (string, error) {
@@ -197,11 +195,13 @@ func (n number) plus(m number) number {
 	return number{new(big.Int).Add(n.at(scale), m.at(scale)), scale}
 }
 
+func (n number) minus(m number) number { return n.plus(m.negated()) }
+
 func (n number) times(m number) number {
 	return number{new(big.Int).Mul(n.digits, m.digits), n.scale + m.scale}
 }
 
-func (n number) compare(m number) int { return n.plus(m.negated()).digits.Sign() }
+func (n number) compare(m number) int { return n.minus(m).digits.Sign() }
 
 // truncated and rounded take places before the point too, as a negative number.
 func (n number) truncated(places int) number {
@@ -270,7 +270,7 @@ func (n number) wholeQuotient(m number) (number, error) {
 
 func (n number) remainder(m number) (number, error) {
 	q, err := n.wholeQuotient(m)
-	return n.plus(q.times(m).negated()), err
+	return n.minus(q.times(m)), err
 }
 
 // fit is the cast to numeric(precision, scale).
@@ -306,7 +306,7 @@ func spread(v []Value) (string, error) {
 		return notANumber, nil
 	}
 	sum := parseNumber(v[1].Text)
-	scatter := wholeNumber(count).times(parseNumber(v[2].Text)).plus(sum.times(sum).negated())
+	scatter := wholeNumber(count).times(parseNumber(v[2].Text)).minus(sum.times(sum))
 	if scatter.digits.Sign() <= 0 {
 		return "0", nil
 	}

@@ -68,7 +68,7 @@ func (n number) ln(scale int) number {
 	for ; math.Abs(n.float()-1) > 0.01; factor *= 2 {
 		n = n.root(working)
 	}
-	term := n.plus(one.negated()).quotient(n.plus(one), working)
+	term := n.minus(one).quotient(n.plus(one), working)
 	sum, square := term, term.times(term).rounded(working)
 	for i := int64(3); term.digits.Sign() != 0; i += 2 {
 		term = term.times(square).truncated(working)

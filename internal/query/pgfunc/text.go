@@ -160,7 +160,7 @@ func format(pattern string, arguments []Value) (_ string, err error) {
 		case spec == "%%":
 			next--
 			return "%"
-		case parts[4] == "" || !strings.Contains("sIL", parts[4]):
+		case !strings.ContainsAny(parts[4], "sIL"):
 			err = Errorf(badParameter, "format takes %%s, %%I and %%L, with a position and a width in digits, and not %s", spec)
 		case next < 1 || next > len(arguments):
 			err = Errorf(badParameter, "too few arguments for format()")

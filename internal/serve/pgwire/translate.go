@@ -12,6 +12,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/dialect"
+	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgsql"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgvalue"
 )
 
@@ -80,6 +81,10 @@ func (s *session) translate(statement *prepared, sql string, params []pgvalue.Pa
 		return t, err
 	}
 	t.request.SQL = t.SQL
+	// Views can then be read in any zone, and keep their own meaning.
+	if _, isQuery := statement.command.(pgsql.Query); isQuery && !t.NeedsZone {
+		t.request.TimeZone = ""
+	}
 	if t.request.Local = s.localTables(nil); t.ListsColumns {
 		t.request.Local = s.localTables(s.describeViews())
 	}

@@ -336,6 +336,7 @@ func (c *translator) frame(order []sortKey) string {
 		offset, t := c.exprAbove(andLevel), int8Type
 		if unit.Is("RANGE") {
 			t = rangeOffset(order, offset)
+			c.NeedsZone = c.NeedsZone || t == interval
 		}
 		sql += " " + c.cast(offset, t).sql
 	}

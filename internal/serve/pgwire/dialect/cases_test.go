@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/clustertest"
 )
 
@@ -57,6 +58,7 @@ var cases = [][2]string{
 	{`json_agg(m)::jsonb FROM (SELECT host, seen FROM machines WHERE cores = 7) m`, `[{"host": "web-1", "seen": "2026-03-02T05:40:00+05:30"}]`},
 	{`key, value FROM machines, jsonb_each_text(labels) WHERE cores = 7 ORDER BY 1`, `tags|["x", "y"];zone|b`},
 	{`tag, place FROM machines LEFT JOIN LATERAL jsonb_array_elements_text(labels->'tags') WITH ORDINALITY t(tag, place) ON true ORDER BY 2 LIMIT 3`, "x|1;y|2;∅|∅"},
+	{`e ->> 'a', n + 1 FROM jsonb_array_elements('[{"a": 1}]') e, generate_series(1, 1) n(x)`, "1|2"},
 	{`jsonb_typeof(labels), jsonb_set(labels, '{zone}', '1') - 'tags', jsonb_array_length(labels->'tags') FROM machines WHERE cores = 7`, `object|{"zone": 1}|2`},
 	{`to_char(seen, 'Dy DD Mon HH24:MI'), to_date('01.03.2026', 'DD.MM.YYYY') FROM machines WHERE cores = 7`, "Mon 02 Mar 05:40|2026-03-01"},
 	{`date_bin('15 min', seen, '2001-01-01'), date_trunc('day', seen, 'UTC') FROM machines WHERE cores = 7`, "2026-03-02 05:30:00+05:30|2026-03-02 05:30:00+05:30"},
@@ -146,5 +148,17 @@ func TestNowIsTheStartOfTheTransaction(t *testing.T) {
 	ask(t, conn, "COMMIT")
 	if after := ask(t, conn, "SELECT now()").text(); first != second || after == first {
 		t.Errorf("now() was %s, then %s, and after the commit %s", first, second, after)
+	}
+}
+
+func TestViewKeepsItsMeaning(t *testing.T) {
+	address, database := serveDatabase(t)
+	conn := connect(t, address)
+	must(t, conn.Exec(t.Context(), "SET TimeZone = 'Asia/Kolkata';"+fleet).Close())
+	_, err := database.AddView(t.Context(), client.View{Name: "days", SQL: "SELECT seen::DATE AS day, cores / 2 AS half, sum(cores) AS total FROM machines GROUP BY ALL"})
+	must(t, err)
+	const want = "2026-03-01|7|3.5000000000000000;2026-03-02|3.5|1.7500000000000000"
+	if got := ask(t, conn, "SELECT day, half, total / 4 FROM days WHERE half > 0 ORDER BY 1"); got.text() != want {
+		t.Errorf("got %v, want %s", got, want)
 	}
 }

@@ -43,6 +43,8 @@ func (c *translator) keywordCall(name string) (e expr, ok bool) {
 		e = c.substring(name).named(name)
 	case "trim":
 		e = c.trim()
+	case "current_timestamp", "localtimestamp":
+		e = c.limit(c.keywordValue(name), []int{c.smallNumber()}).named(name)
 	case "columns", "unpack":
 		panic(failure{errEngineOnly})
 	default:
@@ -276,7 +278,11 @@ func (c *translator) orderedSet(given *call) (expr, bool) {
 	}
 	inOrder := modifiers{order: given.within, filter: given.filter, over: given.over}
 	if given.name == "mode" {
-		return expr{sql: inOrder.aggregate("mode", c.normal(value).sql), typ: value.typ}, true
+		sql := inOrder.aggregate("mode", c.key(value).sql)
+		if value.typ.hasKey() {
+			sql = fmt.Sprintf("%s[list_position(%s, %s)]", inOrder.aggregate("list", value.sql), inOrder.aggregate("list", c.key(value).sql), sql)
+		}
+		return expr{sql: sql, typ: value.typ}, true
 	}
 	fraction := given.arguments[0]
 	if !fraction.typ.array {

@@ -41,9 +41,9 @@ func newCursor(sql string) cursor {
 	for i, t := range c.tokens {
 		switch {
 		case t.Kind != sqltext.Symbol:
-		case strings.Contains("([{", t.Text):
+		case strings.ContainsAny(t.Text, "([{"):
 			open = append(open, i)
-		case strings.Contains(")]}", t.Text) && len(open) > 0:
+		case strings.ContainsAny(t.Text, ")]}") && len(open) > 0:
 			c.closers[open[len(open)-1]], open = i, open[:len(open)-1]
 		}
 	}

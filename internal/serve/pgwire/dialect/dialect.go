@@ -3,8 +3,8 @@
 // It gives each expression the type that PostgreSQL would, and looks up each operator, cast and function by those
 // types in one table, functions.txt. What PostgreSQL has no meaning for is left to the engine, which then tells its type.
 //
-// A translation depends on no setting of the engine. So reports, lookups and the text index, which see only the
-// translation, cannot take it in another sense than the query does, and a view keeps the meaning that it was written in.
+// PostgreSQL's part of a translation depends on no setting of the engine. So reports, lookups and the text index,
+// which see only the translation, cannot take it in another sense than the query does, and a view keeps the meaning that it was written in.
 package dialect
 
 import (
@@ -50,6 +50,8 @@ type Translation struct {
 	Report bool
 	// ListsColumns is set if it reads a part of the catalog that has the columns of views.
 	ListsColumns bool
+	// NeedsZone is set if a part of it is the engine's own, and so may go by the engine's time zone.
+	NeedsZone bool
 	// Sets has its calls of set_config.
 	Sets []pgsql.Set
 
@@ -172,7 +174,7 @@ func translate(sql string, c *translator) (*Translation, error) {
 	// A session that has chosen Trino has chosen its SQL.
 	if engine, _ := c.session.Setting("hitherto.engine"); engine == "trino" && c.readsStored {
 		if typed := c.forTrino(sql); typed != "" {
-			c.SQL, c.Columns, err = typed, nil, nil
+			c.SQL, c.Columns, c.NeedsZone, err = typed, nil, true, nil
 		}
 	}
 	if err != nil {

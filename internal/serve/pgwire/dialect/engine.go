@@ -18,7 +18,7 @@ var errEngineOnly = errors.New("PIVOT, COLUMNS and their like are for whole quer
 
 // forEngine returns a value in the form that the engine's own functions know.
 func (c *translator) forEngine(e expr) string {
-	switch {
+	switch c.NeedsZone = c.NeedsZone || !e.typ.isJSON(); {
 	case e.typ == numeric:
 		return c.cast(e, float8).sql
 	case e.typ.fixed && e.constant != nil && !e.constant.null:
@@ -46,6 +46,7 @@ var guesses = []Type{text, float8, int8Type, int4, interval, timestamptz}
 // ask returns the SQL for some values, and the columns of a query that write makes from stand-ins for them.
 func (c *translator) ask(values []expr, write func(sql []string, from string) string) (sql []string, columns []engine.Column) {
 	isOpen := func(v expr) bool { return v.typ == unknown && v.param > 0 }
+	c.NeedsZone = true
 	var first error
 	for _, guess := range guesses {
 		var standIns []string
@@ -120,6 +121,9 @@ func (call *call) argumentList(sql []string) string {
 }
 
 func (c *translator) engineCall(call *call) expr {
+	if table()[call.name] != nil && slices.ContainsFunc(call.arguments, func(a expr) bool { return a.typ == record }) {
+		failf(noFunction, "there is no %s", signature(call.name, call.arguments))
+	}
 	if isOperatorName(call.name) {
 		return c.engineExpr(call.arguments, func(sql []string) string {
 			return "(" + strings.Join(slices.Insert(slices.Clone(sql), len(sql)-1, call.name), " ") + ")"

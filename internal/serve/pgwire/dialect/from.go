@@ -105,10 +105,11 @@ func (c *translator) merge(left, right []expr, is func(kind string) bool) (test 
 			operator = ">="
 		}
 		tests = append(tests, c.compare(l, operator, r))
-		merged := l
-		if pair, _ := c.unify([]expr{l, r}); is("FULL") {
+		pair, _ := c.unify([]expr{l, r})
+		merged := pair[0]
+		if is("FULL") {
 			merged = c.function("coalesce", l, r)
-		} else if merged = pair[0]; is("RIGHT") {
+		} else if is("RIGHT") {
 			merged = pair[1]
 		}
 		columns = append(columns, merged.named(l.name))

@@ -46,7 +46,9 @@ func (c *translator) functionSource(name string) source {
 	if len(values) == 1 && values[0].name == "" {
 		values[0].name = cmp.Or(given, name)
 	}
-	return c.derivedSource(c.rowsOf(values, numbered), a)
+	s := c.derivedSource(c.rowsOf(values, numbered), a)
+	s.items[0].scalar = len(s.columns) == 1
+	return s
 }
 
 // setColumns returns the columns of a call of one of PostgreSQL's functions, or nil for one of the engine's.

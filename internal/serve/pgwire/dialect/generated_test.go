@@ -47,7 +47,7 @@ func newGenerator(p *pair) *generator {
 		ordinaryTypes := !slices.ContainsFunc(s.params, func(t string) bool { return ordinary[t] == "" || t == "int2" || t == "float4" })
 		// The spelling of JSON may differ, and so then would any text that is made from it.
 		spellsJSON := s.result == "text" && slices.ContainsFunc(s.params, func(t string) bool { return strings.HasPrefix(t, "json") }) && !strings.Contains(s.name, ">")
-		if strings.Contains("foc", s.kind) && !s.setOf && ordinaryTypes && !spellsJSON && s.result != "json" && !mayRefuse(s) && len(s.params) < 5 &&
+		if strings.ContainsAny(s.kind, "foc") && !s.setOf && ordinaryTypes && !spellsJSON && s.result != "json" && !mayRefuse(s) && len(s.params) < 5 &&
 			(s.kind != "c" || s.params[0] != "text") && (s.result != "float8" || !slices.Contains(inexact, s.name)) &&
 			!slices.Contains([]string{"repeat", "lpad", "rpad", "factorial", "to_hex", "chr", "<<", "format", "jsonb_object"}, s.name) {
 			g.byResult[s.result] = append(g.byResult[s.result], s)

@@ -89,6 +89,7 @@ func (c *translator) typed(e expr, to Type) expr {
 	}
 	switch {
 	case to.foreign:
+		c.NeedsZone = true
 		return expr{sql: castSQL(c.cast(e, text).sql, to.name), typ: to}
 	case e.constant.null:
 		return nullOf(to)

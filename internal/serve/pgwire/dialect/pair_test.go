@@ -48,6 +48,11 @@ func connect(t *testing.T, address string) *pgconn.PgConn {
 
 // serve starts our server, and returns its address.
 func serve(t *testing.T) string {
+	address, _ := serveDatabase(t)
+	return address
+}
+
+func serveDatabase(t *testing.T) (string, *db.DB) {
 	database, err := db.Open(t.Context(), filepath.Join(t.TempDir(), "data"), db.Options{})
 	must(t, err)
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
@@ -60,7 +65,7 @@ func serve(t *testing.T) string {
 		must(t, <-stopped)
 		must(t, database.Close())
 	})
-	return fmt.Sprintf("postgres://hitherto@%s/hitherto", listener.Addr())
+	return fmt.Sprintf("postgres://hitherto@%s/hitherto", listener.Addr()), database
 }
 
 // pair is a session on PostgreSQL and one on us.

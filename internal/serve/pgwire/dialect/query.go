@@ -40,7 +40,7 @@ func (c *translator) wholeQuery(end int) (r relation) {
 	start, outer := c.pos, c.scope
 	err := try(func() { r = c.query(nil) })
 	if errors.Is(err, errEngineOnly) {
-		c.pos, c.scope, c.readsStored = end, outer, true
+		c.pos, c.scope, c.readsStored, c.NeedsZone = end, outer, true, true
 		return relation{sql: c.verbatim(start, end)}
 	}
 	return must(r, err)

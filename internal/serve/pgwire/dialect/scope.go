@@ -30,6 +30,8 @@ type item struct {
 	hidden []expr
 	// padded is set if an outer join can make a row of NULLs for it.
 	padded bool
+	// scalar is set for a function of one column, whose name stands for that column and not for a row.
+	scalar bool
 }
 
 func (n names) plus(other names) names {
@@ -192,6 +194,9 @@ func (c *translator) reference() expr {
 }
 
 func (c *translator) wholeRow(of item) expr {
+	if of.scalar {
+		return of.columns[0].named(of.name)
+	}
 	if of.padded {
 		failf(notSupported, "a whole row of %s, which an outer join may lack, is not supported; name its columns", of.name)
 	}

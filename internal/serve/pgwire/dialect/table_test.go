@@ -266,7 +266,7 @@ func mayRefuse(s signature) bool {
 var withoutTies = strings.NewReplacer("'0.00'", "'0'", "'{1.0}'", "'{1}'", "'-0'", "'0'", "'24 hours'", "'1 day'", "'30 days'", "'1 mon'", "'-1 mon 31 days'", "'1 day'")
 
 // One of these decides the result of most aggregates.
-var withoutExtremes = strings.NewReplacer("1e308", "7", "1e-308", "8", "3.4e38", "4", "NaN", "1.25", "Infinity", "3")
+var withoutExtremes = strings.NewReplacer("1e308", "7", "1e-308", "8", "3.4e38", "4", "NaN", "1.25", "Infinity", "3", "12345678901234567890123", "6")
 
 // tryEntry sends all the calls that PostgreSQL answers in one query, unless we refuse that.
 func (p *pair) tryEntry(s signature, r *rand.Rand, counts map[outcome]int) {
@@ -400,7 +400,7 @@ func TestManualListsWhatIsRefused(t *testing.T) {
 		refusals[instead] = append(refusals[instead], "::"+name)
 	}
 	for _, instead := range slices.SortedFunc(maps.Keys(refusals), func(a, b string) int { return strings.Compare(refusals[a][0], refusals[b][0]) }) {
-		list += fmt.Sprintf("| `%s` | %s |\n", strings.Join(refusals[instead], "`, `"), instead)
+		list += fmt.Sprintf("| `%s` | %s |\n", strings.Join(refusals[instead], "`, `"), strings.ReplaceAll(instead, "*", `\*`))
 	}
 	page, err := os.ReadFile("../../../../docs/postgres-sql.md")
 	if err != nil || !strings.Contains(string(page)+"\n", list+"\n") {
