@@ -29,7 +29,7 @@ func init() {
 	})
 	fn3("split_part(text, text, int4) text", splitPart)
 	fn2("like_escape(text, text) text", likeEscape)
-	fn1("quote_ident(text) text", func(s string) (string, error) { return quoteIdent(s), nil })
+	fn1("quote_ident(text) text", func(s string) (string, error) { return QuoteIdent(s), nil })
 	fn1("quote_literal(text) text", func(s string) (string, error) { return quoteLiteral(s), nil })
 	fn2("_format_texts(text, text[]) text", format)
 	fn1("pg_size_pretty(int8) text", prettySize)
@@ -131,7 +131,8 @@ var (
 		when where window with xmlattributes xmlconcat xmlelement xmlexists xmlforest xmlnamespaces xmlparse xmlpi xmlroot xmlserialize xmltable`)
 )
 
-func quoteIdent(s string) string {
+// QuoteIdent puts a name in quotes if PostgreSQL needs them.
+func QuoteIdent(s string) string {
 	if isPlainName(s) && !slices.Contains(keywords, s) {
 		return s
 	}
@@ -184,7 +185,7 @@ func format(pattern string, arguments []Value) (_ string, err error) {
 func converted(v Value, as string) string {
 	switch {
 	case as == "I":
-		return quoteIdent(v.Text)
+		return QuoteIdent(v.Text)
 	case as == "L" && v.Null:
 		return "NULL"
 	case as == "L":

@@ -6,6 +6,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/dialect"
+	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgcatalog"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgvalue"
 )
 
@@ -38,6 +39,8 @@ func (postgresSession) Setting(name string) (string, error) {
 }
 
 func (postgresSession) ProcessID() uint32 { return 1 }
+
+func (postgresSession) Catalog() pgcatalog.Catalog { return pgcatalog.Catalog{} }
 
 func (postgresSession) Began() time.Time { return time.Time{} }
 

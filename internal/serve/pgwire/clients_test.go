@@ -50,6 +50,19 @@ func (s *server) command(program string, arguments ...string) *exec.Cmd {
 	return cmd
 }
 
+func (s *server) addView() {
+	_, err := s.db.AddView(s.t.Context(), client.View{Name: "idle", SQL: "SELECT count(*) AS machines FROM activity WHERE value = 'idle'"})
+	must(s.t, err)
+}
+
+// expectOK runs a program whose last line is OK if it has found nothing wrong.
+func expectOK(t *testing.T, cmd *exec.Cmd) {
+	t.Helper()
+	if out, err := cmd.CombinedOutput(); err != nil || !strings.HasSuffix("\n"+string(out), "\nOK\n") {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
+
 func TestPsql(t *testing.T) {
 	need(t, installed("psql"), "psql")
 	scripts, err := filepath.Glob("testdata/psql/*.txtar")
@@ -62,8 +75,7 @@ func TestPsql(t *testing.T) {
 			if strings.Contains(script, "secured") {
 				s = start(t, secured)
 			}
-			_, err := s.db.AddView(t.Context(), client.View{Name: "idle", SQL: "SELECT count(*) AS machines FROM activity WHERE value = 'idle'"})
-			must(t, err)
+			s.addView()
 			testscript.Run(t, testscript.Params{Files: []string{script}, Setup: func(env *testscript.Env) error {
 				env.Vars = append(env.Vars, s.environment()...)
 				return nil
@@ -102,28 +114,49 @@ func TestCtrlCInPsql(t *testing.T) {
 	must(t, cmd.Wait())
 }
 
+// python returns an interpreter that has some modules.
+func python(t *testing.T, modules ...string) string {
+	t.Helper()
+	const findAll = "import importlib.util, sys; sys.exit(not all(map(importlib.util.find_spec, sys.argv[1:])))"
+	pythons := []string{"python3", "/usr/bin/python3"}
+	i := slices.IndexFunc(pythons, func(python string) bool {
+		return exec.CommandContext(t.Context(), python, append([]string{"-c", findAll}, modules...)...).Run() == nil
+	})
+	need(t, i >= 0, "Python with "+strings.Join(modules, ", "))
+	return pythons[i]
+}
+
 func TestPsycopg(t *testing.T) {
+	t.Parallel()
 	for _, module := range []string{"psycopg", "psycopg2"} {
 		t.Run(module, func(t *testing.T) {
-			pythons := []string{"python3", "/usr/bin/python3"}
-			i := slices.IndexFunc(pythons, func(python string) bool {
-				return exec.CommandContext(t.Context(), python, "-c", "import "+module).Run() == nil
-			})
-			need(t, i >= 0, module)
-			out, err := start(t, secured).command(pythons[i], "-B", "testdata/notebook.py", module).CombinedOutput()
-			if err != nil || !strings.HasSuffix(string(out), "\nOK\n") {
-				t.Errorf("%v\n%s", err, out)
-			}
+			program := python(t, module)
+			expectOK(t, start(t, secured).command(program, "testdata/notebook.py", module))
 		})
 	}
 }
 
+func TestSQLAlchemyPandasAndPolars(t *testing.T) {
+	t.Parallel()
+	program := python(t, "sqlalchemy", "pandas", "polars", "psycopg", "psycopg2")
+	s := start(t)
+	s.addView()
+	expectOK(t, s.command(program, "testdata/frames.py"))
+}
+
+func TestNode(t *testing.T) {
+	t.Parallel()
+	need(t, exec.CommandContext(t.Context(), "node", "-e", "require.resolve('pg')").Run() == nil, "node, with pg in NODE_PATH")
+	s := start(t, secured)
+	cmd := s.command("node", "testdata/service.js")
+	cmd.Env = append(cmd.Env, "NODE_EXTRA_CA_CERTS="+s.certFile, "TZ=Asia/Kolkata")
+	expectOK(t, cmd)
+}
+
 func TestJDBC(t *testing.T) {
+	t.Parallel()
 	jar := cmp.Or(os.Getenv("PGJDBC_JAR"), "/usr/share/java/postgresql.jar")
 	_, err := os.Stat(jar)
 	need(t, err == nil && installed("javac"), "a JDK, with the driver at "+jar)
-	out, err := start(t, secured).command("java", "-Duser.timezone=Asia/Kolkata", "-cp", jar, "testdata/Client.java").CombinedOutput()
-	if err != nil || !strings.HasSuffix(string(out), "OK\n") {
-		t.Errorf("%v\n%s", err, out)
-	}
+	expectOK(t, start(t, secured).command("java", "-Duser.timezone=Asia/Kolkata", "-cp", jar, "testdata/Client.java"))
 }

@@ -101,15 +101,21 @@ func (s *session) localTables(described []pgcatalog.View) func(name string) *que
 		case !pgcatalog.Has(name) || tx.Has(name):
 			return nil
 		}
-		catalog := pgcatalog.Catalog{Tables: tx.Readable(), Views: described, Settings: current.list()}
-		if described == nil {
-			catalog.Views = s.views()
-		}
-		if latest != nil {
-			catalog.Temporary = []*schema.Table{schema.NewTable(normalTable, reportColumns...), schema.NewTable(exceptionalTable, reportColumns...)}
+		catalog := s.catalog(tx, latest)
+		if catalog.Settings = current.list(); described != nil {
+			catalog.Views = described
 		}
 		return catalog.Table(name)
 	}
+}
+
+// catalog lacks the settings, and the columns of views.
+func (s *session) catalog(tx *transaction, latest *report.Report) pgcatalog.Catalog {
+	catalog := pgcatalog.Catalog{Tables: tx.Readable(), Views: s.views(), Grant: s.pass.Grant}
+	if latest != nil {
+		catalog.Temporary = []*schema.Table{schema.NewTable(normalTable, reportColumns...), schema.NewTable(exceptionalTable, reportColumns...)}
+	}
+	return catalog
 }
 
 // reportTable is nil until there has been a report: an empty table would say that no source is behind.

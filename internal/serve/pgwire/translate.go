@@ -12,6 +12,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/dialect"
+	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgcatalog"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgsql"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgvalue"
 )
@@ -37,6 +38,8 @@ func (e environment) Table(name string) *schema.Table {
 	}
 	return e.tx.Table(name)
 }
+
+func (e environment) Catalog() pgcatalog.Catalog { return e.catalog(e.tx, e.report) }
 
 func (e environment) Describe(sql string) ([]engine.Column, error) { return e.columns(sql, true) }
 

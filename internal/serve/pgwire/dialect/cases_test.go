@@ -66,6 +66,8 @@ var cases = [][2]string{
 	{`sum(d), percentile_cont(0.25) WITHIN GROUP (ORDER BY d) FROM (VALUES (interval '1 hour'), ('1 day')) v(d)`, "1 day 01:00:00|06:45:00"},
 	{`substring('took 153ms' FROM '\d+'), regexp_match('a=1', '(\w)=(\d)'), 'db1' LIKE ANY (ARRAY['web%', 'db%'])`, "153|{a,1}|t"},
 	{`btrim('xax', 'x'), initcap('the WEB_one'), octet_length('é'), width_bucket(5.35, 0, 10, 5)`, "a|The Web_One|2|3"},
+	{`parse_ident('Public."A b"'), 'pg_catalog.pg_class'::regclass::int8, to_regclass('nothing')::text`, `{public,"A b"}|1259|∅`},
+	{`1 WHERE false AND 'nothing'::regclass > 0`, "42P01"},
 	{`host, load FROM machines GROUP BY host ORDER BY 1 LIMIT 1 OFFSET 1`, "web-1|2.5"},
 	{`count(*) FROM machines GROUP BY ROLLUP (cores > 7) ORDER BY count DESC LIMIT 1`, "3"},
 	{`host FROM machines WHERE (cores, host) > (7, 'web-1')`, "web_1"},

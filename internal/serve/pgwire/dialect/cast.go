@@ -213,7 +213,12 @@ func (c *translator) output(e expr) expr {
 func (c *translator) castOID(e expr, to Type) expr {
 	switch {
 	case e.typ == text:
-		e = c.function("to_"+to.name, e)
+		// A name that nothing has is an error even if no row needs it.
+		if name, ok := c.textOf(e); ok {
+			c.specific, e = true, integer(int(must(c.session.Catalog().OID(to.name, name))))
+		} else {
+			e = c.function(to.name+"in", e)
+		}
 	case to == text:
 		return c.function(e.typ.name+"out", e)
 	}

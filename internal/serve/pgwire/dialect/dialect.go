@@ -16,6 +16,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgcatalog"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgsql"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgvalue"
 )
@@ -28,6 +29,8 @@ type Session interface {
 	Began() time.Time
 	// Table returns the stored table of a name, or nil.
 	Table(name string) *schema.Table
+	// Catalog returns what there is to list, without the columns of views.
+	Catalog() pgcatalog.Catalog
 	// Describe returns the columns of a query in the engine's SQL, with their types as a cast names them.
 	Describe(sql string) ([]engine.Column, error)
 }

@@ -265,7 +265,9 @@ func (c *translator) tableColumns(sql, name, alias string) (t *schema.Table, col
 		}
 	} else {
 		c.specific, c.ListsColumns = true, c.ListsColumns || pgcatalog.ListsColumns(name)
-		described = must(c.session.Describe("FROM " + sql))
+		if described = c.session.Catalog().Columns(name); described == nil {
+			described = must(c.session.Describe("FROM " + sql))
+		}
 	}
 	for _, column := range described {
 		// The sum in a view is a numeric to the catalog.

@@ -9,6 +9,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/dialect"
+	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgcatalog"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgvalue"
 )
 
@@ -21,6 +22,7 @@ type session struct{}
 
 func (session) Setting(string) (string, error) { return "Asia/Kolkata", nil }
 func (session) ProcessID() uint32              { return 1 }
+func (session) Catalog() pgcatalog.Catalog     { return pgcatalog.Catalog{} }
 func (session) Began() time.Time               { return time.Time{} }
 
 func (session) Table(name string) *schema.Table {

@@ -5,9 +5,11 @@ package pgcatalog
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/access"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -33,6 +35,8 @@ type Catalog struct {
 	// Temporary has the session's own tables.
 	Temporary []*schema.Table
 	Settings  []Setting
+	// Grant is the session's.
+	Grant access.Grant
 }
 
 // View is a named watch.
@@ -52,6 +56,38 @@ type table struct {
 	// columns has a word for each: its name, then :int, :bool, :ints, :vector or :texts unless it is text, then any =default.
 	columns string
 	rows    func(c Catalog) []row
+}
+
+// field is a column of a table.
+type field struct {
+	name, fallback string
+	// typ is that of the items of a list.
+	typ    schema.Type
+	isList bool
+}
+
+var fieldTypes = map[string]schema.Type{
+	"": schema.Text, "int": schema.BigInt, "bool": schema.Boolean, "ints": schema.BigInt, "vector": schema.BigInt, "texts": schema.Text,
+}
+
+func (t table) fields() (all []field) {
+	for word := range strings.FieldsSeq(t.columns) {
+		word, fallback, _ := strings.Cut(word, "=")
+		name, kind, _ := strings.Cut(word, ":")
+		all = append(all, field{name, fallback, fieldTypes[kind], kind == "ints" || kind == "vector" || kind == "texts"})
+	}
+	return all
+}
+
+// Columns returns those of one of the catalog's tables, as the engine would describe them, or nil if there is none or a view hides it.
+func (c Catalog) Columns(table string) (columns []engine.Column) {
+	if slices.ContainsFunc(c.Views, func(v View) bool { return schema.Fold(v.Name) == table }) {
+		return nil
+	}
+	for _, f := range tables[table].fields() {
+		columns = append(columns, engine.Column{Name: f.name, Type: f.typ.String() + when(f.isList, "[]", "")})
+	}
+	return columns
 }
 
 // Has reports whether the catalog has a table of this folded name.
@@ -78,19 +114,15 @@ func (c Catalog) Table(name string) *query.Local {
 		rows = t.rows(c)
 	}
 	local := &query.Local{Rowset: &engine.Rowset{Len: len(rows)}, Lists: map[int]schema.Type{}}
-	var defaults []string
-	for i, word := range strings.Fields(t.columns) {
-		word, fallback, _ := strings.Cut(word, "=")
-		name, kind, _ := strings.Cut(word, ":")
-		column := schema.Column{Name: name, Type: map[string]schema.Type{"": schema.Text, "int": schema.BigInt, "bool": schema.Boolean}[kind]}
-		if column.Type == schema.Null {
-			column.Type, local.Lists[i] = schema.JSON, map[string]schema.Type{"ints": schema.BigInt, "vector": schema.BigInt, "texts": schema.Text}[kind]
+	fields := t.fields()
+	for i, f := range fields {
+		if local.Columns = append(local.Columns, schema.Column{Name: f.name, Type: f.typ}); f.isList {
+			local.Columns[i].Type, local.Lists[i] = schema.JSON, f.typ
 		}
-		local.Columns, defaults = append(local.Columns, column), append(defaults, fallback)
 	}
 	local.Row = func(i int, cells []schema.Value) bool {
 		for j, column := range local.Columns {
-			cells[j] = cell(cmp.Or(rows[i][column.Name], defaults[j]), column.Type)
+			cells[j] = cell(cmp.Or(rows[i][column.Name], fields[j].fallback), column.Type)
 		}
 		return true
 	}

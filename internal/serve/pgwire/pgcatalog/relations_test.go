@@ -13,13 +13,13 @@ func TestTablesMadeAfterARestoreHaveOIDsOfTheirOwn(t *testing.T) {
 		c.Tables = append(c.Tables, &schema.Table{ID: id})
 	}
 	seen := map[int64]bool{}
-	for _, r := range c.relations() {
+	for _, r := range c.relations()[len(own):] {
 		if r.oid < firstTable || r.oid+1 >= firstCheck || seen[r.oid] {
 			t.Errorf("table %d has OID %d, after %v", r.table.ID, r.oid, seen)
 		}
 		seen[r.oid], seen[r.oid+1] = true, true
 	}
-	if oid := c.relations()[0].oid; oid != firstTable+2 {
+	if oid := c.relations()[len(own)].oid; oid != firstTable+2 {
 		t.Errorf("the oldest table's OID has moved to %d", oid)
 	}
 }

@@ -1,10 +1,13 @@
 package pgcatalog
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/access"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgvalue"
 )
 
@@ -32,10 +35,10 @@ var tables = map[string]table{
 	"pg_class": {`oid:int relname relnamespace:int reltype:int=0 reloftype:int=0 relowner:int=10 relam:int=0 relfilenode:int=0 reltablespace:int=0
 		relpages:int=0 reltuples:int=-1 reltoastrelid:int=0 relhasindex:bool=false relisshared:bool=false relpersistence=p relkind relnatts:int relchecks:int=0
 		relhasrules:bool=false relhastriggers:bool=false relhassubclass:bool=false relrowsecurity:bool=false relforcerowsecurity:bool=false
-		relispopulated:bool=true relreplident=d relispartition:bool=false relacl:texts reloptions:texts relpartbound`, each(classRows)},
+		relispopulated:bool=true relreplident=d relispartition:bool=false relacl:texts reloptions:texts relpartbound`, eachClass(classRows)},
 	"pg_attribute": {`attrelid:int attname atttypid:int attstattarget:int=-1 attlen:int attnum:int attndims:int=0 atttypmod:int=-1 attstorage=p attcompression=''
 		attnotnull:bool atthasdef:bool=false attidentity='' attgenerated='' attisdropped:bool=false attislocal:bool=true attinhcount:int=0 attcollation:int=0
-		attacl:texts attoptions:texts attfdwoptions:texts`, each(attributeRows)},
+		attacl:texts attoptions:texts attfdwoptions:texts`, eachClass(attributeRows)},
 	"pg_type": {`oid:int typname typnamespace:int=11 typowner:int=10 typlen:int=-1 typtype=b typcategory typisdefined:bool=true typdelim=, typrelid:int=0
 		typelem:int=0 typarray:int=0 typinput typnotnull:bool=false typbasetype:int=0 typtypmod:int=-1 typndims:int=0 typcollation:int=0 typdefault typacl:texts`,
 		func(Catalog) (rows []row) {
@@ -48,12 +51,22 @@ var tables = map[string]table{
 		}},
 	"pg_index": {`indexrelid:int indrelid:int indnatts:int indnkeyatts:int indisunique:bool=true indnullsnotdistinct:bool=false indisprimary:bool=true
 		indisexclusion:bool=false indimmediate:bool=true indisclustered:bool=false indisvalid:bool=true indisready:bool=true indisreplident:bool=false indkey:vector
-		indexprs indclass:vector indoption:vector indpred`, each(func(r relation) []row {
+		indexprs indcollation:vector indclass:vector indoption:vector indpred`, each(func(r relation) []row {
 		if !r.keyed() {
 			return nil
 		}
 		n := str(len(r.table.Key))
-		return []row{{"indexrelid": str(r.oid + 1), "indrelid": str(r.oid), "indnatts": n, "indnkeyatts": n, "indkey": r.keyNumbers()}}
+		zeros := "[0" + strings.Repeat(",0", len(r.table.Key)-1) + "]"
+		return []row{{
+			"indexrelid": str(r.oid + 1), "indrelid": str(r.oid), "indnatts": n, "indnkeyatts": n, "indkey": r.keyNumbers(),
+			"indcollation": zeros, "indclass": zeros, "indoption": zeros,
+		}}
+	})},
+	"pg_indexes": {`schemaname tablename indexname tablespace indexdef`, each(func(r relation) []row {
+		if !r.keyed() {
+			return nil
+		}
+		return []row{{"schemaname": r.space, "tablename": r.name, "indexname": r.keyName(), "indexdef": r.indexDefinition(r.fullName())}}
 	})},
 	"pg_constraint": {`oid:int conname connamespace:int contype condeferrable:bool=false condeferred:bool=false convalidated:bool=true conrelid:int contypid:int=0
 		conindid:int=0 conparentid:int=0 confrelid:int=0 confupdtype confdeltype confmatchtype conislocal:bool=true coninhcount:int=0 connoinherit:bool=false
@@ -66,13 +79,9 @@ var tables = map[string]table{
 		}
 		return rows
 	}},
-	// PostgreSQL has no such table. It is for the functions that give definitions.
-	"pg_definitions": {`oid:int definition`, func(c Catalog) (rows []row) {
-		for _, k := range c.constraints() {
-			rows = append(rows, row{"oid": str(k.oid), "definition": k.definition})
-		}
-		return append(rows, each(func(r relation) []row { return []row{{"oid": str(r.oid), "definition": r.sql}} })(c)...)
-	}},
+	// PostgreSQL lacks these two, which are for functions.
+	"pg_definitions": {`oid:int name visible:bool viewdef indexdef prettyindexdef constraintdef privileges`, definitionRows},
+	"pg_names":       {`name oid:int`, nameRows},
 	"pg_description": {`objoid:int classoid:int=1259 objsubid:int=0 description`, each(func(r relation) []row {
 		if r.description() == "" {
 			return nil
@@ -80,17 +89,17 @@ var tables = map[string]table{
 		return []row{{"objoid": str(r.oid), "description": r.description()}}
 	})},
 	"pg_tables": {`schemaname tablename tableowner=hitherto tablespace hasindexes:bool hasrules:bool=false hastriggers:bool=false rowsecurity:bool=false`, each(func(r relation) []row {
-		if r.table == nil {
+		if r.kind != tableKind {
 			return nil
 		}
 		return []row{{"schemaname": r.space, "tablename": r.name, "hasindexes": str(r.keyed())}}
 	})},
-	"pg_views": {`schemaname=public viewname viewowner=hitherto definition`, func(c Catalog) (rows []row) {
-		for _, v := range c.Views {
-			rows = append(rows, row{"viewname": v.Name, "definition": v.SQL})
+	"pg_views": {`schemaname viewname viewowner=hitherto definition`, each(func(r relation) []row {
+		if r.kind != viewKind {
+			return nil
 		}
-		return rows
-	}},
+		return []row{{"schemaname": r.space, "viewname": r.name, "definition": r.sql}}
+	})},
 	"pg_settings": {`name setting='' unit category short_desc context=user vartype=string source=session`, func(c Catalog) (rows []row) {
 		for _, s := range c.Settings {
 			rows = append(rows, row{"name": s.Name, "setting": s.Value, "short_desc": s.About})
@@ -114,6 +123,7 @@ var tables = map[string]table{
 	"pg_extension":             {columns: `oid:int extname extowner:int extnamespace:int extversion`},
 	"pg_inherits":              {columns: `inhrelid:int inhparent:int inhseqno:int inhdetachpending:bool`},
 	"pg_matviews":              {columns: `schemaname matviewname matviewowner definition`},
+	"pg_opclass":               {columns: `oid:int opcmethod:int opcname opcnamespace:int opcintype:int opcdefault:bool`},
 	"pg_policy":                {columns: `oid:int polname polrelid:int polcmd polpermissive:bool polroles:ints polqual polwithcheck`},
 	"pg_proc":                  {columns: `oid:int proname pronamespace:int proowner:int prokind prorettype:int proargtypes:ints`},
 	"pg_publication":           {columns: `oid:int pubname puballtables:bool`},
@@ -126,18 +136,18 @@ var tables = map[string]table{
 	"pg_trigger":               {columns: `oid:int tgrelid:int tgparentid:int tgname tgenabled tgisinternal:bool tgconstraint:int`},
 
 	Information + ".schemata": {`catalog_name=hitherto schema_name schema_owner=hitherto`, func(Catalog) []row {
-		return []row{{"schema_name": Schema}, {"schema_name": system}}
+		return []row{{"schema_name": Schema}, {"schema_name": system}, {"schema_name": catalog}, {"schema_name": Information}}
 	}},
 	Information + ".tables": {`table_catalog=hitherto table_schema table_name table_type is_insertable_into`, each(func(r relation) []row {
-		kind := when(r.table == nil, "VIEW", when(r.space == temporary, "LOCAL TEMPORARY", "BASE TABLE"))
+		kind := when(r.kind == viewKind, "VIEW", when(r.space == temporary, "LOCAL TEMPORARY", "BASE TABLE"))
 		return []row{{"table_schema": r.space, "table_name": r.name, "table_type": kind, "is_insertable_into": when(r.table != nil && r.space == Schema, "YES", "NO")}}
 	})},
-	Information + ".views": {`table_catalog=hitherto table_schema=public table_name view_definition`, func(c Catalog) (rows []row) {
-		for _, v := range c.Views {
-			rows = append(rows, row{"table_name": v.Name, "view_definition": v.SQL})
+	Information + ".views": {`table_catalog=hitherto table_schema table_name view_definition`, each(func(r relation) []row {
+		if r.kind != viewKind {
+			return nil
 		}
-		return rows
-	}},
+		return []row{{"table_schema": r.space, "table_name": r.name, "view_definition": r.sql}}
+	})},
 	Information + ".columns": {`table_catalog=hitherto table_schema table_name column_name ordinal_position:int column_default is_nullable data_type
 		character_maximum_length:int character_octet_length:int numeric_precision:int numeric_precision_radix:int numeric_scale:int datetime_precision:int collation_name
 		udt_catalog=hitherto udt_schema=pg_catalog udt_name is_identity=NO is_generated=NEVER is_updatable=NO`, each(columnRows)},
@@ -163,30 +173,47 @@ var tables = map[string]table{
 }
 
 func classRows(r relation) []row {
-	space, persistence := str(namespaces[r.space]), when(r.space == temporary, "t", "p")
-	rows := []row{{"oid": str(r.oid), "relname": r.name, "relnamespace": space, "relkind": "v", "relnatts": str(len(r.columns)), "relpersistence": persistence}}
-	if r.table != nil {
-		rows[0]["relkind"], rows[0]["relhasindex"], rows[0]["relchecks"] = "r", str(r.keyed()), str(len(r.table.Checks))
+	class := row{
+		"oid": str(r.oid), "relname": r.name, "relnamespace": str(namespaces[r.space]), "relkind": r.kind, "relnatts": str(len(r.columns)),
+		"relpersistence": when(r.space == temporary, "t", "p"), "relam": when(r.kind == indexKind, "1", "0"), "relhasindex": str(r.keyed()),
 	}
-	if r.keyed() {
-		rows = append(rows, row{"oid": str(r.oid + 1), "relname": r.keyName(), "relnamespace": space, "relkind": "i", "relam": "1", "relnatts": str(len(r.table.Key))})
+	if r.table != nil {
+		class["relchecks"] = str(len(r.table.Checks))
+	}
+	return []row{class}
+}
+
+func attributeRows(r relation) (rows []row) {
+	for i, c := range r.columns {
+		rows = append(rows, row{
+			"attrelid": str(r.oid), "attname": c.name, "atttypid": str(c.oid), "attlen": str(pgvalue.Size(c.oid)), "attnum": str(i + 1),
+			"attnotnull": str(c.notNull && r.kind != indexKind),
+		})
 	}
 	return rows
 }
 
-func attributeRows(r relation) (rows []row) {
-	add := func(owner int64, i int, c column) {
-		rows = append(rows, row{
-			"attrelid": str(owner), "attname": c.name, "atttypid": str(c.oid), "attlen": str(pgvalue.Size(c.oid)), "attnum": str(i + 1), "attnotnull": str(c.notNull),
-		})
+// definitionRows may have several rows for one OID, in which each column has a value at most once.
+func definitionRows(c Catalog) (rows []row) {
+	for _, k := range c.constraints() {
+		if rows = append(rows, row{"oid": str(k.oid), "constraintdef": k.definition}); k.isKey {
+			rows = append(rows, row{"oid": str(k.oid), "indexdef": k.indexDefinition(k.fullName()), "prettyindexdef": k.indexDefinition(k.shortName())})
+		}
 	}
-	for i, c := range r.columns {
-		add(r.oid, i, c)
+	for _, r := range c.classes() {
+		rows = append(rows, row{"oid": str(r.oid), "name": r.shortName(), "visible": str(r.visible()), "viewdef": r.sql, "privileges": c.privileges(r)})
 	}
-	for i := 0; r.keyed() && i < len(r.table.Key); i++ {
-		add(r.oid+1, i, r.columns[r.table.Key[i]])
+	for name, oid := range namespaces {
+		rows = append(rows, row{"oid": str(oid), "privileges": when(name == Schema && c.Grant.Is(access.Write), "usage create", "usage")})
 	}
-	return rows
+	return append(rows, row{"oid": "1", "privileges": "connect"}) // the database
+}
+
+// privileges has a word for each thing that the session may do with a relation.
+func (c Catalog) privileges(r relation) string {
+	readable := c.Grant.Is(access.Read) || r.space == catalog || r.space == Information
+	writable := c.Grant.Is(access.Write) && r.table != nil && r.space == Schema
+	return cmp.Or(when(readable, "select", "")+when(writable, " insert delete", ""), empty)
 }
 
 func columnRows(r relation) (rows []row) {

@@ -52,6 +52,11 @@ public class Client {
         expect(text(meta.getColumns(null, "public", "kinds", "%"), "COLUMN_NAME", "TYPE_NAME", "ORDINAL_POSITION", "IS_NULLABLE"),
             "id|int8|1|NO;yes|bool|2|YES;x|float8|3|YES;note|text|4|YES;seen|timestamptz|5|YES;doc|json|6|YES");
         expect(text(meta.getPrimaryKeys(null, "public", "activity"), "COLUMN_NAME", "KEY_SEQ"), "mach_id|1");
+        c.createStatement().execute("CREATE TABLE disks (\"Slot No\" BIGINT, host TEXT, PRIMARY KEY (host, \"Slot No\"))");
+        expect(text(meta.getIndexInfo(null, "public", "disks", false, false), "INDEX_NAME", "NON_UNIQUE", "ORDINAL_POSITION", "COLUMN_NAME", "FILTER_CONDITION"),
+            "disks_pkey|f|1|host|null;disks_pkey|f|2|Slot No|null");
+        expect(text(meta.getIndexInfo(null, null, "kinds", true, true), "TABLE_SCHEM", "COLUMN_NAME"), "public|id");
+        expect(text(meta.getImportedKeys(null, "public", "disks"), "FK_NAME"), "");
         expect(text(meta.getSchemas(null, "pub%"), "TABLE_SCHEM"), "public");
         expect(text(meta.getCatalogs(), "TABLE_CAT"), "hitherto");
     }
