@@ -32,10 +32,18 @@ func (w twins) names(t *testing.T) {
 	w.agree(t, eachWay("regnamespace", "public", `"pg_catalog"`, "11", "7")...)
 	w.agree(t, eachWay("regtype", "int", "INT8", "pg_catalog.text", `"bool"`, "double  precision", "float", "float(24)", "decimal(10, 2)", "varchar(3)[]", "_int4",
 		"bigint ARRAY", "timestamp(3) with time zone", "timestamp", "25", "7", "0")...)
-	ours := w.ours.ExecParams(t.Context(), "SELECT string_agg(quote_literal(relname), ', ') FROM pg_class WHERE relnamespace = 11 AND relkind = 'r'", nil, nil, nil, nil).Read()
-	must(t, ours.Err)
+	w.agree(t, eachWay("regproc", "array_in", "pg_catalog.int8recv")...)
+	// ours lists the names that our catalog has, which are some of PostgreSQL's.
+	ours := func(column, from string) string {
+		result := w.ours.ExecParams(t.Context(), "SELECT string_agg(quote_literal("+column+"), ', ') FROM "+from, nil, nil, nil, nil).Read()
+		must(t, result.Err)
+		return string(result.Rows[0][0])
+	}
 	w.agree(t,
-		`SELECT relname, oid::int8, relkind::text, pg_table_is_visible(oid) FROM pg_class WHERE relname IN ('pg_class', `+string(ours.Rows[0][0])+`) ORDER BY 1`,
+		`SELECT relname, oid::int8, relkind::text, pg_table_is_visible(oid) FROM pg_class
+			WHERE relname IN ('pg_class', `+ours("relname", "pg_class WHERE relnamespace = 11 AND relkind = 'r'")+`) ORDER BY 1`,
+		`SELECT typname, oid::int8, typinput::text, typoutput::text, typreceive::text, typsend::text, typinput = 'array_in'::regproc FROM pg_type
+			WHERE typreceive <> 0 AND typname IN (`+ours("typname", "pg_type")+`) ORDER BY 1`,
 		`SELECT table_schema, table_name, table_type FROM information_schema.tables WHERE table_name IN ('pg_type', 'pg_views', 'columns') ORDER BY 2`,
 		`SELECT attname FROM pg_attribute WHERE attrelid = 'pg_namespace'::regclass AND attnum > 0 ORDER BY attnum`,
 		`SELECT to_regclass('nothing')::text, to_regclass('pg_catalog.samples')::text, to_regclass('tables')::text, to_regclass('1259')::text,
@@ -55,6 +63,7 @@ func (w twins) unknownNames(t *testing.T) {
 	for _, name := range []string{"nothing", "pg_catalog.samples", "tables", "Disk Use", ""} {
 		w.refuse(t, eachWay("regclass", name)...)
 	}
+	w.refuse(t, eachWay("regproc", "nothing")...)
 	w.refuse(t, eachWay("regtype", "nothing")...)
 	w.refuse(t, eachWay("regnamespace", "nothing")...)
 	w.refuse(t,

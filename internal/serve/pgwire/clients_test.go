@@ -138,7 +138,7 @@ func TestPsycopg(t *testing.T) {
 
 func TestSQLAlchemyPandasAndPolars(t *testing.T) {
 	t.Parallel()
-	program := python(t, "sqlalchemy", "pandas", "polars", "psycopg", "psycopg2")
+	program := python(t, "sqlalchemy", "pandas", "polars", "adbc_driver_postgresql", "pyarrow", "psycopg", "psycopg2")
 	s := start(t)
 	s.addView()
 	expectOK(t, s.command(program, "testdata/frames.py"))

@@ -16,7 +16,7 @@ var typeNames = func() map[string]Type {
 	}
 	for t, aliases := range map[Type]string{
 		boolean: "boolean", int2: "smallint", int4: "int integer", int8Type: "bigint oid xid", numeric: "decimal dec", float4: "real", float8: "float double",
-		text: "varchar name string regproc", timestamp: "datetime", {name: "int8", array: true, fromZero: true}: "int2vector oidvector",
+		text: "varchar name string", timestamp: "datetime", {name: "int8", array: true, fromZero: true}: "int2vector oidvector",
 	} {
 		for alias := range strings.FieldsSeq(aliases) {
 			names[alias] = t

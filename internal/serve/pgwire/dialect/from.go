@@ -273,6 +273,9 @@ func (c *translator) tableColumns(sql, name, alias string) (t *schema.Table, col
 		// The sum in a view is a numeric to the catalog.
 		e := fromEngine(alias+"."+schema.QuoteName(column.Name), strings.Replace(column.Type, "HUGEINT", "DECIMAL(38,0)", 1)).named(column.Name)
 		e.typ.fromZero = t == nil && pgcatalog.IsVector(name, column.Name)
+		if t == nil && pgcatalog.IsRegproc(name, column.Name) {
+			e.typ = regproc
+		}
 		columns = append(columns, e)
 	}
 	return t, columns

@@ -209,7 +209,7 @@ func edge(r *rand.Rand, typeName string) string {
 
 // asksAboutServer has the functions whose answers are rightly our own.
 var asksAboutServer = strings.Fields(`version now transaction_timestamp statement_timestamp clock_timestamp current_database current_user session_user
-	pg_backend_pid current_setting current_schemas pg_my_temp_schema pg_encoding_to_char to_regclass to_regtype to_regnamespace pg_get_viewdef
+	pg_backend_pid current_setting current_schemas pg_my_temp_schema pg_encoding_to_char to_regclass to_regtype to_regnamespace to_regproc pg_get_viewdef
 	pg_get_serial_sequence pg_partition_ancestors`)
 
 // usable returns the signatures that the table translates, and that give both systems the same to answer.

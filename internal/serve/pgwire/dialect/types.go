@@ -33,6 +33,7 @@ var (
 	timestamp, timestamptz          = Type{name: "timestamp"}, Type{name: "timestamptz"}
 	json, jsonb                     = Type{name: "json"}, Type{name: "jsonb"}
 	regclass, regtype, regnamespace = Type{name: "regclass"}, Type{name: "regtype"}, Type{name: "regnamespace"}
+	regproc                         = Type{name: "regproc"}
 )
 
 // engineTypes has the engine's type for each of PostgreSQL's.
@@ -40,7 +41,7 @@ var engineTypes = map[string]string{
 	"bool": "BOOLEAN", "int2": "SMALLINT", "int4": "INTEGER", "int8": "BIGINT", "float4": "FLOAT", "float8": "DOUBLE",
 	"text": "VARCHAR", "numeric": "VARCHAR", "json": "VARCHAR", "jsonb": "VARCHAR", "unknown": "VARCHAR", "bytea": "BLOB", "uuid": "UUID",
 	"date": "DATE", "time": "TIME", "timestamp": "TIMESTAMP", "timestamptz": "TIMESTAMPTZ", "interval": "INTERVAL",
-	"regclass": "BIGINT", "regtype": "BIGINT", "regnamespace": "BIGINT",
+	"regclass": "BIGINT", "regtype": "BIGINT", "regnamespace": "BIGINT", "regproc": "BIGINT",
 }
 
 // widenings lists types, each of which becomes any later one with no cast written. The last is the preferred one.
@@ -97,7 +98,9 @@ func (t Type) isInteger() bool { return t == int2 || t == int4 || t == int8Type 
 
 func (t Type) isJSON() bool { return t == json || t == jsonb }
 
-func (t Type) isNamedOID() bool { return t == regclass || t == regtype || t == regnamespace }
+func (t Type) isNamedOID() bool {
+	return t == regclass || t == regtype || t == regnamespace || t == regproc
+}
 
 func (t Type) orText() Type {
 	if t == unknown {

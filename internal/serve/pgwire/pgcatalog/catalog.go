@@ -53,7 +53,7 @@ type row map[string]string
 
 // table is one of the catalog's.
 type table struct {
-	// columns has a word for each: its name, then :int, :bool, :ints, :vector or :texts unless it is text, then any =default.
+	// columns has a word for each: its name, then :int, :regproc, :bool, :ints, :vector or :texts unless it is text, then any =default.
 	columns string
 	rows    func(c Catalog) []row
 }
@@ -67,7 +67,8 @@ type field struct {
 }
 
 var fieldTypes = map[string]schema.Type{
-	"": schema.Text, "int": schema.BigInt, "bool": schema.Boolean, "ints": schema.BigInt, "vector": schema.BigInt, "texts": schema.Text,
+	"": schema.Text, "int": schema.BigInt, "regproc": schema.BigInt, "bool": schema.Boolean,
+	"ints": schema.BigInt, "vector": schema.BigInt, "texts": schema.Text,
 }
 
 func (t table) fields() (all []field) {
@@ -101,6 +102,11 @@ func ListsColumns(table string) bool {
 // IsVector reports whether a column is an array whose first subscript is 0.
 func IsVector(table, column string) bool {
 	return strings.Contains(tables[table].columns, " "+column+":vector")
+}
+
+// IsRegproc reports whether a column has the OIDs of functions, which are shown by their names.
+func IsRegproc(table, column string) bool {
+	return strings.Contains(tables[table].columns, " "+column+":regproc")
 }
 
 // Table returns one, or nil.

@@ -55,6 +55,8 @@ func Functions() (lines []string) {
 	define("regtypeout", "regtype", "text", spelling(number))
 	define("regclassout", "regclass", "text", "coalesce("+about("name")+", "+number+")")
 	define("regnamespaceout", "regnamespace", "text", "coalesce("+lookup("pg_namespace", "oid", "nspname", "$1")+", "+number+")")
+	define("regprocout", "regproc", "text", "coalesce("+lookup("pg_proc", "oid", "proname", "$1")+", "+number+")")
+	define("pg_function_is_visible", "int8", "bool", lookup("pg_proc", "oid", "true", "$1"))
 	define("format_type", "int8,int8", "text", fmt.Sprintf("if($2 >= 0, %s, %s)",
 		raise(pgfunc.Errorf("0A000", "no column has a length or a precision; give format_type -1")), spelling("if($1 IS NULL, NULL, '???')")))
 	define("pg_type_is_visible", "int8", "bool", lookup("pg_type", "oid", "true", "$1"))
@@ -100,7 +102,7 @@ func Functions() (lines []string) {
 	derive("pg_get_serial_sequence", "text,text", "text", "col_description($1::regclass, 0)")
 
 	// These are about things of which there are none.
-	define(`pg_function_is_visible pg_collation_is_visible pg_conversion_is_visible pg_opclass_is_visible pg_operator_is_visible pg_opfamily_is_visible
+	define(`pg_collation_is_visible pg_conversion_is_visible pg_opclass_is_visible pg_operator_is_visible pg_opfamily_is_visible
 		pg_ts_config_is_visible pg_ts_dict_is_visible pg_ts_parser_is_visible pg_ts_template_is_visible`, "any", "bool", "CAST(NULL AS BOOLEAN)")
 	define(`col_description shobj_description pg_get_statisticsobjdef_columns pg_get_triggerdef pg_get_ruledef pg_get_partkeydef
 		pg_get_function_result pg_get_function_arguments`, "any, any", "text", "CAST(NULL AS VARCHAR)")

@@ -2,10 +2,8 @@ package pgcatalog
 
 import (
 	"strconv"
-	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
-	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgvalue"
 )
 
 // naming is how the values of a type such as regclass are written.
@@ -21,10 +19,11 @@ type naming struct {
 var namings = map[string]naming{
 	"regclass":     {"table", "42P01", pgfunc.NameKey, "pg._name_key", Catalog.classOIDs},
 	"regnamespace": {"schema", "3F000", pgfunc.NameKey, "pg._name_key", Catalog.namespaceOIDs},
+	"regproc":      {"function", "42883", pgfunc.NameKey, "pg._name_key", Catalog.procOIDs},
 	"regtype":      {"type", "42704", func(name string) (string, error) { return pgfunc.TypeKey(name), nil }, "pg._type_key", Catalog.typeOIDs},
 }
 
-// OID casts text to regclass, regnamespace or regtype.
+// OID casts text to a type such as regclass.
 func (c Catalog) OID(typeName, text string) (int64, error) {
 	if oid, err := strconv.ParseUint(text, 10, 32); err == nil || text == "-" {
 		return int64(oid), nil
@@ -72,27 +71,6 @@ func (Catalog) namespaceOIDs() map[string]int64 {
 	oids := map[string]int64{}
 	for name, oid := range namespaces {
 		oids[name] = int64(oid)
-	}
-	return oids
-}
-
-// typeAliases are SQL's words for types, beside their spellings.
-var typeAliases = map[string][]string{
-	"int4": {"int"}, "float8": {"float"}, "numeric": {"decimal", "dec"}, "varchar": {"char varying"}, "bpchar": {"char"},
-}
-
-func (Catalog) typeOIDs() map[string]int64 {
-	oids := map[string]int64{}
-	written := func(name string) []string {
-		return strings.Fields(strings.ReplaceAll(`@ "@" pg_catalog.@ pg_catalog."@"`, "@", name))
-	}
-	for _, t := range pgvalue.Types {
-		for _, name := range append(append(written(t.Name), t.Spelling), typeAliases[t.Name]...) {
-			oids[name], oids[name+"[]"] = int64(t.OID), int64(t.ArrayOID)
-		}
-		for _, name := range written("_" + t.Name) {
-			oids[name] = int64(t.ArrayOID)
-		}
 	}
 	return oids
 }

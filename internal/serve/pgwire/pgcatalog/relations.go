@@ -223,12 +223,3 @@ func (r relation) description() string {
 	}
 	return text
 }
-
-// typeNames returns a type's name in pg_type, and its spelling.
-func typeNames(oid uint32) (name, spelling string) {
-	t, array := pgvalue.Lookup(oid)
-	if array {
-		return "_" + t.Name, t.Spelling + "[]"
-	}
-	return t.Name, t.Spelling
-}

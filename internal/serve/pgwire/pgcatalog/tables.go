@@ -40,15 +40,14 @@ var tables = map[string]table{
 		attnotnull:bool atthasdef:bool=false attidentity='' attgenerated='' attisdropped:bool=false attislocal:bool=true attinhcount:int=0 attcollation:int=0
 		attacl:texts attoptions:texts attfdwoptions:texts`, eachClass(attributeRows)},
 	"pg_type": {`oid:int typname typnamespace:int=11 typowner:int=10 typlen:int=-1 typtype=b typcategory typisdefined:bool=true typdelim=, typrelid:int=0
-		typelem:int=0 typarray:int=0 typinput typnotnull:bool=false typbasetype:int=0 typtypmod:int=-1 typndims:int=0 typcollation:int=0 typdefault typacl:texts`,
-		func(Catalog) (rows []row) {
-			for _, t := range pgvalue.Types {
-				rows = append(rows,
-					row{"oid": str(t.OID), "typname": t.Name, "typlen": str(t.Size), "typcategory": t.Category, "typarray": str(t.ArrayOID), "typinput": t.Name + "in"},
-					row{"oid": str(t.ArrayOID), "typname": "_" + t.Name, "typcategory": "A", "typelem": str(t.OID), "typinput": "array_in"})
-			}
-			return rows
-		}},
+		typelem:int=0 typarray:int=0 typinput:regproc typoutput:regproc typreceive:regproc typsend:regproc typnotnull:bool=false typbasetype:int=0
+		typtypmod:int=-1 typndims:int=0 typcollation:int=0 typdefault typacl:texts`, typeRows},
+	"pg_proc": {`oid:int proname pronamespace:int=11 proowner:int=10 prokind=f prorettype:int proargtypes:ints`, func(Catalog) (rows []row) {
+		for i, name := range procs {
+			rows = append(rows, row{"oid": str(firstProc + i), "proname": name})
+		}
+		return rows
+	}},
 	"pg_index": {`indexrelid:int indrelid:int indnatts:int indnkeyatts:int indisunique:bool=true indnullsnotdistinct:bool=false indisprimary:bool=true
 		indisexclusion:bool=false indimmediate:bool=true indisclustered:bool=false indisvalid:bool=true indisready:bool=true indisreplident:bool=false indkey:vector
 		indexprs indcollation:vector indclass:vector indoption:vector indpred`, each(func(r relation) []row {
@@ -125,7 +124,6 @@ var tables = map[string]table{
 	"pg_matviews":              {columns: `schemaname matviewname matviewowner definition`},
 	"pg_opclass":               {columns: `oid:int opcmethod:int opcname opcnamespace:int opcintype:int opcdefault:bool`},
 	"pg_policy":                {columns: `oid:int polname polrelid:int polcmd polpermissive:bool polroles:ints polqual polwithcheck`},
-	"pg_proc":                  {columns: `oid:int proname pronamespace:int proowner:int prokind prorettype:int proargtypes:ints`},
 	"pg_publication":           {columns: `oid:int pubname puballtables:bool`},
 	"pg_publication_namespace": {columns: `oid:int pnpubid:int pnnspid:int`},
 	"pg_publication_rel":       {columns: `oid:int prpubid:int prrelid:int prqual prattrs:ints`},
@@ -174,8 +172,11 @@ var tables = map[string]table{
 
 func classRows(r relation) []row {
 	class := row{
-		"oid": str(r.oid), "relname": r.name, "relnamespace": str(namespaces[r.space]), "relkind": r.kind, "relnatts": str(len(r.columns)),
+		"oid": str(r.oid), "relname": r.name, "relnamespace": str(namespaces[r.space]), "relkind": r.kind,
 		"relpersistence": when(r.space == temporary, "t", "p"), "relam": when(r.kind == indexKind, "1", "0"), "relhasindex": str(r.keyed()),
+	}
+	if r.columns != nil { // those of a user's view may not have been asked for
+		class["relnatts"] = str(len(r.columns))
 	}
 	if r.table != nil {
 		class["relchecks"] = str(len(r.table.Checks))

@@ -1,6 +1,7 @@
 """What SQLAlchemy, pandas and polars do, on each of the two psycopg drivers."""
 
 import datetime
+import os
 import unittest
 
 import pandas
@@ -102,9 +103,10 @@ class Cases:
         query = "SELECT id, yes, x, note, seen FROM kinds ORDER BY id"
         types = [polars.Int64, polars.Boolean, polars.Float64, polars.String, polars.Datetime("us", "UTC")]
         with self.engine.connect() as conn:
-            for connection in conn, conn.connection.driver_connection:
-                frame = polars.read_database(query, connection)
-                self.assertEqual((frame.dtypes, frame.rows()), (types, KINDS))
+            frames = [polars.read_database(query, connection) for connection in (conn, conn.connection.driver_connection)]
+        frames.append(polars.read_database_uri(query, f"postgresql://hitherto@127.0.0.1:{os.environ['PGPORT']}/hitherto", engine="adbc"))
+        for frame in frames:
+            self.assertEqual((frame.dtypes, frame.rows()), (types, KINDS))
 
 
 class Psycopg2(Cases, unittest.TestCase):
