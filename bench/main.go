@@ -35,6 +35,7 @@ var workloads = map[string]func(context.Context, setup) error{
 	"cluster":   benchCluster,
 	"coherency": benchCoherency,
 	"curve":     benchCurve,
+	"dialect":   benchDialect,
 	"goals":     benchGoals,
 	"overload":  benchOverload,
 	"load":      benchLoad,
