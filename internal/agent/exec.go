@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/agent/tail"
@@ -47,9 +48,9 @@ func (a *agent) runCommand(ctx context.Context, in *input) (ingest.Piece, error)
 	defer timer.Stop()
 
 	words := in.settings[execKind]
-	cmd := shellCommand(ctx, words[0])
+	cmd, judge := shellCommand(ctx, words[0])
 	if len(words) > 1 {
-		cmd = exec.CommandContext(ctx, words[0], words[1:]...)
+		cmd, judge = exec.CommandContext(ctx, words[0], words[1:]...), byStatus
 	}
 	stdout := &capped{limit: maxOutputBytes, full: func() { stop(fmt.Errorf("it printed more than %d MiB", maxOutputBytes>>20)) }}
 	stderr := &capped{limit: keptErrorBytes, full: func() {}}
@@ -58,6 +59,7 @@ func (a *agent) runCommand(ctx context.Context, in *input) (ingest.Piece, error)
 
 	began := time.Now()
 	err := cmd.Run()
+	err = judge(err, len(bytes.TrimSpace(stdout.text)) > 0, len(bytes.TrimSpace(stderr.text)) > 0)
 	if errors.Is(err, exec.ErrWaitDelay) {
 		err = errors.New("it left a process behind that can still print")
 	}
@@ -69,6 +71,24 @@ func (a *agent) runCommand(ctx context.Context, in *input) (ingest.Piece, error)
 	}
 	return ingest.Piece{}, fmt.Errorf("the command %s failed: %w", refusal.Excerpt(in.target()), err)
 }
+
+// verdict says why a run has failed, or nil, by how it ended and whether it wrote to its standard output and error.
+type verdict func(ended error, printed, complained bool) error
+
+var errPipeline = errors.New("a command in its pipeline failed")
+
+func byStatus(ended error, _, _ bool) error { return ended }
+
+// byOutput is for a pipeline of which only the last command's status is known.
+func byOutput(ended error, printed, complained bool) error {
+	if ended == nil && complained && !printed {
+		return errPipeline
+	}
+	return ended
+}
+
+// pipe also matches a bar in quotes, which may be a pipe of another machine's.
+var pipe = regexp.MustCompile(`[^|]\|[^|]`)
 
 // capped keeps the start of what is written to it.
 type capped struct {
