@@ -46,6 +46,8 @@ type Options struct {
 	Log  *slog.Logger
 	// Transport makes the requests, if it is set.
 	Transport http.RoundTripper
+	// MachineID stands for the content of /etc/machine-id, if it is set.
+	MachineID string
 }
 
 type agent struct {

@@ -44,6 +44,17 @@ func (all feeders) clone() feeders {
 	return next
 }
 
+// onMachine returns the feeders as another machine's, which no input or file of this one can be taken for.
+func (all feeders) onMachine(machine string) feeders {
+	next := all.clone()
+	for _, list := range next {
+		for i := range list {
+			list[i].Input, list[i].File = digest(machine, list[i].Input), ""
+		}
+	}
+	return next
+}
+
 // has reports whether the feeder is one of the agent's inputs.
 func (a *agent) has(f feeder) bool {
 	return slices.ContainsFunc(a.inputs, func(in *input) bool { return digest(in.key()) == f.Input })

@@ -173,6 +173,7 @@ func (s *site) wantNumbers(last int) {
 type machine struct {
 	*site
 	source, state, inputs string
+	id                    string
 	// network, if it is set, stands between the agent and the server.
 	network atomic.Pointer[func(*http.Request) (*http.Response, error)]
 
@@ -232,7 +233,7 @@ func (m *machine) config() *agent.Config {
 }
 
 func (m *machine) options(once bool) agent.Options {
-	return agent.Options{Once: once, Log: slog.New(slog.NewTextHandler(m, nil)), Transport: m}
+	return agent.Options{Once: once, Log: slog.New(slog.NewTextHandler(m, nil)), Transport: m, MachineID: m.id}
 }
 
 func (m *machine) run(c *agent.Config) error { return agent.Run(m.Context(), c, m.options(true)) }

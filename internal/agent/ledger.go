@@ -54,6 +54,8 @@ type ledger struct {
 // writer is an agent, as far as another of the same name has to know it.
 type writer struct {
 	Host string `json:"host"`
+	// Machine is the digest of its machine's ID. Unlike the host name, that stays the same for a container that is made anew.
+	Machine string `json:"machine,omitempty"`
 	// Place is the same for agents that read the same files. Boot tells apart two copies of one machine.
 	Place    string        `json:"place"`
 	Boot     string        `json:"boot,omitempty"`
@@ -83,12 +85,16 @@ func (s *stream) identify() writer {
 		return string(text)
 	}
 	host, _ := os.Hostname()
-	place := []string{host, read("/etc/machine-id")}
+	machine := cmp.Or(s.MachineID, read("/etc/machine-id"))
+	place := []string{host, machine}
 	for _, in := range s.inputs {
 		place = append(place, in.key())
 	}
 	slices.Sort(place[2:])
-	return writer{Host: host, Place: digest(place...), Boot: digest(read("/proc/sys/kernel/random/boot_id")), Interval: s.interval, Once: s.Once}
+	return writer{
+		Host: host, Machine: digest(machine), Place: digest(place...), Boot: digest(read("/proc/sys/kernel/random/boot_id")),
+		Interval: s.interval, Once: s.Once,
+	}
 }
 
 // positions returns how far a tail has got.

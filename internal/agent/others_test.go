@@ -4,6 +4,7 @@ package agent_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -124,4 +125,41 @@ func TestRunsThatShareALogServersTableVouchForItsHosts(t *testing.T) {
 		m.onceWithInput(map[string][]string{"tail": {file}, "format": {"syslog"}, "source_column": {"host"}})
 		m.want(recency, want)
 	}
+}
+
+func TestMachinesWithOneNameAndTheSameInputsDoNotVouchForEachOther(t *testing.T) {
+	m := newSite(t).machine("- {exec: echo n=1, format: logfmt, table: app}")
+	runOn := func(id string) time.Time {
+		began := time.Now()
+		m.id, m.state = id, "state"
+		// Each has its own disk, with the same paths.
+		_ = os.Rename(m.at(id), m.at("state")) // a first run has none
+		m.once()
+		m.must(os.Rename(m.at("state"), m.at(id)))
+		return began
+	}
+	runOn("a")
+	second := runOn("b")
+	m.want(passed, "app,false", second)
+	runOn("b")
+	m.want(passed, "app,false", second)
+	runOn("a")
+	last := runOn("b")
+	m.want(passed, "app,true", second)
+	m.want(passed, "app,false", last)
+}
+
+func TestMachineThatReplacesAnotherWaitsUntilThatIsRemoved(t *testing.T) {
+	m := newSite(t).machine(tailApp)
+	m.append("app.log", numbers(1, 1))
+	m.once()
+	m.must(os.RemoveAll(m.at("state")))
+	m.id = "new"
+	began := time.Now()
+	m.once()
+	m.want(passed, "app,false", began)
+	m.want("SELECT problem LIKE '%--removed app' FROM hitherto.sources", "true")
+	m.onceByFlags("app", "removed=app")
+	m.want(passed, "app,true", began)
+	m.wantNumbers(1)
 }

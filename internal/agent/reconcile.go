@@ -122,6 +122,10 @@ func (s *sender) adopt(from *takeover, first *spool.Batch) error {
 		s.ledger.sequel = sequel{}
 		s.ledger.Took = append(s.ledger.Took[max(0, len(s.ledger.Took)+1-maxTakeovers):], s.ledger.Batch)
 		s.rivalry.tookOver(s.ledger.Writer, s.self)
+		// No probation can wait for the next run of an agent that runs once.
+		if w := s.ledger.Writer; w.Once && w.Machine != "" && w.Machine != s.self.Machine {
+			s.ledger.Tables = s.ledger.Tables.onMachine(w.Machine)
+		}
 	}
 	return s.queue.Clear()
 }
