@@ -77,6 +77,7 @@ type Table struct {
 	// Definition is a CREATE TABLE statement.
 	Definition string `json:"definition"`
 	// EditedSeq is the last upload in which a SQL statement, or a delete with no Interval, changed its rows, if it has a key and a source.
+	// If it has no key, it is the first such upload.
 	EditedSeq int64 `json:"edited_seq,omitempty"`
 }
 

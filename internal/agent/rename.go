@@ -21,6 +21,7 @@ import (
 // new name, the old name's last batch says where to go on. Nothing more is sent under that.
 //
 // A central stream keeps its name instead. If it were abandoned, it would hold all its hosts back.
+// Its position stays with the old name too, for as long as the token speaks for that.
 
 // maxEarlier is how many of a machine's earlier names are remembered.
 const maxEarlier = 8
@@ -48,7 +49,11 @@ func (a *agent) rename() error {
 		if c.queue == nil {
 			continue
 		}
-		if err := c.moveTo(own.central(c.table), c.rivalry.course); err != nil {
+		kept := c.rivalry.course
+		if len(kept.Earlier) == 0 {
+			kept.Over, kept.Earlier = &spool.ID{}, []formerName{{Source: old.source, route: kept.route}}
+		}
+		if err := c.moveTo(own.central(c.table), kept); err != nil {
 			return err
 		}
 	}
@@ -160,8 +165,7 @@ func (s *sender) formerLedger(ctx context.Context) (ledger, error) {
 		_, theirs, err := s.position(ctx, name.Source, name.Stream)
 		switch refused, _ := errors.AsType[*client.Error](err); {
 		case refused != nil && refused.Status == http.StatusForbidden:
-			s.doubted = name
-			return ledger{Batch: name.Oldest}, nil
+			return s.doubtFrom(name)
 		case err != nil:
 			return ledger{}, err
 		case name.isUsed(theirs):
@@ -175,6 +179,19 @@ func (s *sender) formerLedger(ctx context.Context) (ledger, error) {
 		}
 	}
 	return ledger{}, nil
+}
+
+// doubtFrom returns where to go on if the server will not say how far a former name has got.
+func (s *sender) doubtFrom(name formerName) (_ ledger, err error) {
+	// A central stream has gone on under the name until now.
+	if s.parent != nil && name.Newest == (spool.ID{}) {
+		now, next := s.asFormer(), s.rivalry.course
+		name.Oldest, name.Newest = now.Oldest, now.Newest
+		next.Earlier = []formerName{name}
+		err = s.rivalry.save(next)
+	}
+	s.doubted = name
+	return ledger{Batch: name.Oldest}, err
 }
 
 // doubt returns why a batch may be stored already, or nil. Rows with a key can be sent again under a new name.

@@ -147,7 +147,7 @@ func (db *DB) Position(source, stream string) recency.Position {
 
 // PositionFor is Position among the streams of a token.
 func (db *DB) PositionFor(by access.Grant, source, stream string) recency.Position {
-	return db.Position(source, recency.PositionName(by.Sources, source, stream))
+	return db.Position(recency.PositionKey(by.Sources, source, stream))
 }
 
 // Now reads the database's clock.

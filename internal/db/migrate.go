@@ -48,16 +48,13 @@ func (db *DB) splitRecency(ctx context.Context) error {
 	return err
 }
 
-// copyStreams lets the senders whose tokens have patterns go on from where they were.
+// copyStreams lets the senders that name no source go on from where they were.
 func (db *DB) copyStreams(ctx context.Context) error {
 	var patterns []string
 	for _, t := range db.Tokens() {
 		if t.Sources != "" {
 			patterns = append(patterns, t.Sources)
 		}
-	}
-	if len(patterns) == 0 {
-		return nil
 	}
 	_, err := db.store.EditSources(ctx, func(e *recency.Edit, _ schema.Tables) error {
 		e.CopyStreams(patterns)

@@ -43,7 +43,14 @@ func (db *DB) LateSources() (counts map[recency.State]int, late []recency.Source
 }
 
 // Edited returns the last upload in which a statement, or a delete on no open stream, changed a table that has a key and a source.
-func (db *DB) Edited(t *schema.Table) schema.Seq { return db.store.Head().Sources.Edited(t.Name) }
+// For a table with no key it is the first. It is 0 if there is none.
+func (db *DB) Edited(t *schema.Table) schema.Seq {
+	// A table's ID is the upload that made it, and what came before was done to another of its name.
+	if seq := db.store.Head().Sources.Edited(t.Name); seq >= schema.Seq(t.ID) {
+		return seq
+	}
+	return 0
+}
 
 // Expect makes sources known before they report, so that the reports on some tables, or with none on all, name them as missing.
 func (db *DB) Expect(ctx context.Context, names []string, tables ...string) (store.Receipt, error) {

@@ -49,6 +49,8 @@ type Upload struct {
 	retried []recency.Pair
 	edits   []string
 	deletes map[recency.Pair]bool
+	// lastEdited spares noteEdit a look for each row.
+	lastEdited *schema.Table
 
 	digest *xxhash.Digest
 	read   int64

@@ -197,8 +197,14 @@ func (u *Upload) addRecords(t *schema.Table, next Records, reader format.Reader,
 }
 
 // noteEdit tells the senders that keep a table equal to something, as a scan does, to look at their rows again.
+// Of a table with no key, load has only to know that it may have been filled from a copy, so the first edit is enough.
 func (u *Upload) noteEdit(t *schema.Table) {
-	if t.Keyed() && t.Source != schema.None && !slices.Contains(u.edits, t.Name) {
+	if t == u.lastEdited || slices.Contains(u.edits, t.Name) {
+		return
+	}
+	u.lastEdited = t
+	first := u.db.Tables().ByID(t.ID) == nil || u.db.Edited(t) == 0
+	if t.Keyed() && t.Source != schema.None || !t.Keyed() && first {
 		u.edits = append(u.edits, t.Name)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/maphash"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -66,6 +67,9 @@ func (l *loader) checkFiles(ctx context.Context) (ingest.Latest, error) {
 }
 
 func (c *checker) checkFile(ctx context.Context, f *file, r *records) (err error) {
+	if err := c.findFirstSource(ctx, f); err != nil {
+		return err
+	}
 	if f.past, err = c.fetchPast(ctx, f); err != nil {
 		return err
 	}
@@ -145,18 +149,18 @@ func (c *checker) checkPast(ctx context.Context, f *file, first *firstRow) (err 
 	case c.Again, t.ID == 0, p.chain.Records == 0, p.match != nil && t.Keyed():
 		return nil
 	case p.match != nil:
-		return p.checkHalfRow()
+		return cmp.Or(p.checkHalfRow(), c.checkCopied(ctx, p.match.state, first))
 	}
 	if !t.Keyed() {
 		if err := cmp.Or(p.checkChanged(), p.checkShorter()); err != nil {
 			return err
 		}
 	}
-	if !t.Keyed() || p.path.batch == 0 {
+	if !t.Keyed() || !p.named.isUsed() {
 		p.undigested, err = c.findWhole(ctx, f)
 	}
 	// If files like this one have left their prefixes, it would have one too.
-	if seen := len(p.copies) > 1 || p.path.batch > 0; !seen && !t.Keyed() && p.undigested == 0 && first != nil {
+	if seen := slices.ContainsFunc(p.copies, copyStream.isUsed) || p.named.isUsed(); !seen && !t.Keyed() && p.undigested == 0 && first != nil {
 		c.unseen = append(c.unseen, first)
 	}
 	return err

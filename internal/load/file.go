@@ -39,6 +39,8 @@ type file struct {
 	// end is the number of the first record that is not to be loaded, from 1, or 0. first is the hash of the first record.
 	end   int64
 	first uint64
+	// firstSource owns its streams. It is "" unless rows name their sources.
+	firstSource string
 	// openRow is the identity of its last row, if that has no line end.
 	openRow string
 	// past is what earlier loads have stored of it.

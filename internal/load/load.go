@@ -66,6 +66,8 @@ type loader struct {
 	// tables are in the order of TableNames, so the records go to the first.
 	tables    []*schema.Table
 	converter *ingest.Converter
+	// refilled is set if the first table may have the rows of an earlier one of its name.
+	refilled bool
 	// copies holds what the server knows of the files with each first record.
 	copies map[string][]copyStream
 	began  time.Time
@@ -107,6 +109,9 @@ func (l *loader) resumeAdvice() string {
 func (l *loader) run(ctx context.Context, paths []string) error {
 	// Asking first means that a server that is away costs no pass over the files.
 	if err := l.fetchTables(ctx); err != nil {
+		return err
+	}
+	if err := l.noteRefill(ctx); err != nil {
 		return err
 	}
 	if err := l.openFiles(paths); err != nil {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/format"
+	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // The server remembers two things of each file, each as the _state of a stream.
@@ -21,8 +22,15 @@ import (
 // loads from both storing what follows that prefix.
 //
 // A nameStream says which file a path had last. Only by that can a file that was edited be told from a new one.
+//
+// Where rows name their sources, a stream is the token's unless its name has an owner. That is the source of the file's
+// first record. A path has a nameStream of each kind, since an edit can change the owner.
 
-const stateVersion = 1
+const (
+	stateVersion = 1
+	// maxOwnerBytes leaves room for the rest of a stream's name.
+	maxOwnerBytes = schema.MaxNameBytes - 64
+)
 
 // versioned is what every state starts with.
 type versioned struct {
@@ -34,6 +42,8 @@ type copyStream struct {
 	batch int64
 	state copyState
 }
+
+func (c copyStream) isUsed() bool { return c.state.Version > 0 }
 
 type copyState struct {
 	Version int `json:"version"`
@@ -61,12 +71,48 @@ type nameState struct {
 	Version int    `json:"version"`
 	Copy    string `json:"copy"`
 	Sample  sample `json:"sample"`
+	// Turn tells which of a path's streams was written last.
+	Turn int64 `json:"turn,omitempty"`
 }
 
 // streamFor names a stream. Other tables, options and dialects have other rows, and so other streams.
-func (l *loader) streamFor(f *file, parts ...any) string {
-	described := fmt.Appendf(nil, "%d %v %q %q %v", l.tables[0].ID, l.Dialect, l.Source, l.Settings(f.name), parts)
-	return fmt.Sprintf("load-%.16x", sha256.Sum256(described))
+func (l *loader) streamFor(f *file, owner string, parts ...any) string {
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q %v %q %q %v", schema.Fold(l.tables[0].Name), l.Dialect, l.Source, l.Settings(f.name), parts))
+	if owner != "" {
+		return fmt.Sprintf("load:%s:%.16x", owner, digest)
+	}
+	return fmt.Sprintf("load-%.16x", digest)
+}
+
+func (l *loader) copiesKey(f *file) string { return l.streamFor(f, f.firstSource, f.first) }
+
+// findFirstSource goes by the first record as it is written, since whether that makes a row depends on the table.
+func (l *loader) findFirstSource(ctx context.Context, f *file) error {
+	t, source := l.tables[0], l.Host
+	if l.Source != "" || t.Source == schema.None {
+		return nil
+	}
+	errEnough := errors.New("the rest is not needed")
+	err := l.reread(ctx, f, func(r *format.Record) error {
+		for _, field := range r.Fields {
+			if format.FindColumn(t, string(field.Name)) == t.Source && len(field.Text) > 0 {
+				source = string(field.Text)
+			}
+		}
+		return errEnough
+	})
+	if err != nil && !errors.Is(err, errEnough) {
+		return err
+	}
+	for _, s := range l.Settings(f.name) {
+		if format.FindColumn(t, s.Column) == t.Source {
+			source = s.Value
+		}
+	}
+	if schema.CheckName("source", source) == nil && len(source) <= maxOwnerBytes {
+		f.firstSource = source
+	}
+	return nil
 }
 
 // fetchState returns a stream's last batch, which is 0 if there is none.
@@ -85,12 +131,21 @@ func (l *loader) fetchState(ctx context.Context, stream string, state any) (int6
 	return position.Batch, json.Unmarshal([]byte(position.State), state)
 }
 
-// copiesLike returns the streams of the files that start as f does, and last one that is unused.
+// fetchCopy leaves out the state of a file whose rows have gone with an earlier table.
+func (l *loader) fetchCopy(ctx context.Context, name string) (c copyStream, err error) {
+	c.name = name
+	if c.batch, err = l.fetchState(ctx, name, &c.state); l.isEarlier(c.state) && !l.refilled {
+		c.state = copyState{}
+	}
+	return c, err
+}
+
+// copiesLike returns the streams of the files that start as f does, and last one that has no batch.
 func (l *loader) copiesLike(ctx context.Context, f *file) (copies []copyStream, err error) {
-	key := l.streamFor(f, f.first)
+	key := l.copiesKey(f)
 	for copies = l.copies[key]; len(copies) == 0 || copies[len(copies)-1].batch > 0; {
-		c := copyStream{name: fmt.Sprint(key, "-", len(copies))}
-		if c.batch, err = l.fetchState(ctx, c.name, &c.state); err != nil {
+		c, err := l.fetchCopy(ctx, fmt.Sprint(key, "-", len(copies)))
+		if err != nil {
 			return nil, err
 		}
 		copies = append(copies, c)
@@ -101,7 +156,7 @@ func (l *loader) copiesLike(ctx context.Context, f *file) (copies []copyStream, 
 
 // remember keeps copiesLike up to date after a batch.
 func (l *loader) remember(f *file, stored copyStream) {
-	copies := l.copies[l.streamFor(f, f.first)]
+	copies := l.copies[l.copiesKey(f)]
 	copies[slices.IndexFunc(copies, func(c copyStream) bool { return c.name == stored.name })] = stored
 }
 
@@ -110,7 +165,9 @@ type past struct {
 	// copies are from copiesLike. named is that of the file's path, and may be among them.
 	copies []copyStream
 	named  copyStream
-	path   nameStream
+	// paths has the nameStreams, first the one with no owner. path is the latest of their states.
+	paths []nameStream
+	path  nameState
 
 	chain  *chain
 	ending map[int64][]*copyStream
@@ -151,20 +208,34 @@ func (l *loader) fetchPath(ctx context.Context, f *file, p *past) error {
 	if err != nil {
 		return err
 	}
-	p.path.name = l.streamFor(f, "path", path)
-	if p.path.batch, err = l.fetchState(ctx, p.path.name, &p.path.state); err != nil || p.path.batch == 0 {
-		return err
+	for _, owner := range slices.Compact([]string{"", f.firstSource}) {
+		s := nameStream{name: l.streamFor(f, owner, "path", path)}
+		if s.batch, err = l.fetchState(ctx, s.name, &s.state); err != nil {
+			return err
+		}
+		if p.paths = append(p.paths, s); s.batch > 0 && s.state.Turn >= p.path.Turn {
+			p.path = s.state
+		}
 	}
-	p.named.name = p.path.state.Copy
-	p.named.batch, err = l.fetchState(ctx, p.named.name, &p.named.state)
+	if p.path.Copy != "" {
+		p.named, err = l.fetchCopy(ctx, p.path.Copy)
+	}
 	return err
+}
+
+// pathName is "" for a pipe.
+func (p *past) pathName() string {
+	if len(p.paths) == 0 {
+		return ""
+	}
+	return p.paths[0].name
 }
 
 // add takes in the file's next record. telling is as in a sample.
 func (p *past) add(r *format.Record, telling bool) {
 	hash := p.chain.add(r)
 	p.sample.add(hash, telling)
-	if _, found := slices.BinarySearch(p.path.state.Sample.Hashes, hash); found {
+	if _, found := slices.BinarySearch(p.path.Sample.Hashes, hash); found {
 		p.found[hash] = true
 	}
 	for _, c := range p.ending[p.chain.Records] {
@@ -186,7 +257,7 @@ const overlapAdvice = "The table has no key, so rows would be stored twice. Drop
 
 // checkChanged refuses a file that has rows from the last load of its path, other than as its start.
 func (p *past) checkChanged() error {
-	if p.match == nil && p.named.batch > 0 && p.path.state.Sample.shows(len(p.found)) {
+	if p.match == nil && p.named.isUsed() && p.path.Sample.shows(len(p.found)) {
 		return errors.New("it has changed since it was loaded, other than by growing, and still has rows from then.\n" + overlapAdvice)
 	}
 	return nil
@@ -228,7 +299,8 @@ func (l *loader) plan(p *past) plan {
 	own := func(c *copyStream) int {
 		return slices.IndexFunc(p.copies, func(other copyStream) bool { return c != nil && other.name == c.name })
 	}
-	keyed, to := l.tables[0].Keyed(), plan{stream: p.copies[len(p.copies)-1], stored: p.undigested}
+	unused := slices.IndexFunc(p.copies, func(c copyStream) bool { return !c.isUsed() })
+	keyed, to := l.tables[0].Keyed(), plan{stream: p.copies[unused], stored: p.undigested}
 	if i := own(p.match); i >= 0 {
 		to.stream = p.copies[i]
 	} else if i := own(&p.named); i >= 0 && keyed {
@@ -238,7 +310,7 @@ func (l *loader) plan(p *past) plan {
 		return to
 	}
 	// Another version of the file has been loaded since, and may have replaced these rows.
-	if keyed && p.match.state.Path == p.path.name && p.named.batch > 0 && p.named.name != p.match.name {
+	if keyed && p.match.state.Path == p.pathName() && p.named.isUsed() && p.named.name != p.match.name {
 		return to
 	}
 	to.replay = !slices.Equal(p.match.state.Tables, l.tableIDs())

@@ -87,7 +87,7 @@ func (l *loader) refreshPast(ctx context.Context, f *file) error {
 		return err
 	}
 	if slices.EqualFunc(p.copies, old.copies, func(a, b copyStream) bool { return a.batch == b.batch }) {
-		old.copies, old.path, old.named = p.copies, p.path, p.named
+		old.copies, old.paths, old.path, old.named = p.copies, p.paths, p.path, p.named
 		return nil
 	}
 	err = l.reread(ctx, f, func(r *format.Record) error {
@@ -103,11 +103,17 @@ func (l *loader) refreshPast(ctx context.Context, f *file) error {
 
 // namePath comes before the rows, so that a file is known even if it is edited after a load that was stopped.
 func (s *sending) namePath(ctx context.Context) error {
-	path, state := s.file.past.path, nameState{stateVersion, s.stream.name, s.file.past.sample}
-	if s.file.spooled || path.state.Copy == state.Copy && slices.Equal(path.state.Sample.Hashes, state.Sample.Hashes) {
-		return nil
+	p := s.file.past
+	state := nameState{stateVersion, s.stream.name, p.sample, p.path.Turn + 1}
+	for _, path := range p.paths {
+		if path.state.Copy == state.Copy && slices.Equal(path.state.Sample.Hashes, state.Sample.Hashes) {
+			continue
+		}
+		if err := s.upload(ctx, client.Upload{Stream: path.name, Batch: path.batch + 1, State: encodeState(state)}); err != nil {
+			return err
+		}
 	}
-	return s.upload(ctx, client.Upload{Stream: path.name, Batch: path.batch + 1, State: encodeState(state)})
+	return nil
 }
 
 func encodeState(state any) string {
@@ -176,7 +182,7 @@ func (s *sending) cutBatches(r *records, emit func(*batch) error) (earlier inges
 		rejected += b.Rejected
 		next := copyState{
 			Version: stateVersion, prefix: read.prefix, Rejected: earlier.Rejected + rejected,
-			Follows: f.follows, Last: s.converter.LastTime(), Path: f.past.path.name, Tables: s.tableIDs(),
+			Follows: f.follows, Last: s.converter.LastTime(), Path: f.past.pathName(), Tables: s.tableIDs(),
 		}
 		if read.Unended {
 			next.OpenRow = f.openRow

@@ -92,6 +92,7 @@ func (l *loader) createTable(ctx context.Context, t *schema.Table) error {
 		return err
 	}
 	t.ID = schema.TableID(created.Snapshot.Seq)
+	clear(l.copies) // an earlier table of the name may have left streams
 	l.console.Note(describe(t))
 	return nil
 }

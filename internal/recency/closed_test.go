@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 	"time"
+	"unique"
 )
 
 func (t *closedStreams) depth() int {
@@ -45,6 +46,23 @@ func TestClosedStreamsStayOutOfAnUploadsWay(t *testing.T) {
 		for i := range files {
 			if got := r.Position("a", file(i)).State; got != file(i) {
 				t.Fatalf("%s has the state %q", file(i), got)
+			}
+		}
+	}
+}
+
+func TestLogServersStreamOfFormat1GoesToItsOwner(t *testing.T) {
+	const name = "agent:log1:syslog"
+	e := NewRegistry().Edit()
+	e.Deliver(Delivery{Stream: name, Interval: time.Hour, Vouches: forAll(minute(1), "log1")}, 1, minute(1), Never)
+	e.setPosition("", unique.Make(name), &Position{Batch: 7, Seq: 1}, Never)
+	e.CopyStreams(nil)
+	restored := NewRegistry().Edit()
+	restored.Restore(e.TakeRows())
+	for _, r := range []*Registry{e.Done(), restored.Done()} {
+		for pattern, want := range map[string]int64{"": 7, "log%": 7, "web%": 0} {
+			if got := r.Position(PositionKey(pattern, "", name)).Batch; got != want {
+				t.Errorf("%q has batch %d, want %d", pattern, got, want)
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package recency
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 	"unique"
 
@@ -14,7 +15,7 @@ import (
 type Delivery struct {
 	// Source and Stream say whose batches these are. Either may be "".
 	Source, Stream string
-	// Pattern is that of the sender's token, if it has one. See PositionName.
+	// Pattern is that of the sender's token, if it has one. See PositionKey.
 	Pattern string
 	// Batch is the upload's number in its stream, or 0 if it has none.
 	Batch int64
@@ -32,22 +33,34 @@ type Delivery struct {
 	Replaces *int64
 	// Retried has the sources and tables of the rejects that it stores as rows. They are no news of those sources.
 	Retried []Pair
-	// Edits has the tables with a key that it changes behind the back of their open streams.
+	// Edits has the tables that it changes behind the back of their streams.
 	Edits []string
 	// Deletes has the tables from which it deletes, each with the source that owns those keys, or "" if none does.
 	Deletes map[Pair]bool
 }
 
-// PositionName returns the name under which a stream's position is kept. A source has its own streams, and so has
-// a pattern of sources, for those that name none. The two are parted by a line feed, which no name can have.
-func PositionName(pattern, source, stream string) string {
-	if pattern == "" || source != "" {
-		return stream
+// PositionKey returns the source and the name under which a stream's position is kept, for a sender whose token may have a pattern.
+//
+// A source has its own streams. One that names no source is its owner's, so that it outlasts a change of token, provided that
+// the token speaks for that. Any other is the pattern's. A line feed, which no name can have, parts the pattern from the name.
+func PositionKey(pattern, source, stream string) (string, string) {
+	if source != "" {
+		return source, stream
 	}
-	return pattern + "\n" + stream
+	if owner := ownerOf(stream); pattern == "" || owner != "" && schema.Matches([]byte(owner), []byte(pattern)) {
+		return owner, stream
+	}
+	return "", pattern + "\n" + stream
 }
 
-func (d Delivery) positionName() string { return PositionName(d.Pattern, d.Source, d.Stream) }
+// ownerOf returns the source in a name such as agent:SOURCE:table or load:SOURCE:file, or "".
+func ownerOf(stream string) string {
+	program, rest, _ := strings.Cut(stream, ":")
+	if end := strings.LastIndexByte(rest, ':'); end >= 0 && (program == "agent" || program == "load") {
+		return rest[:end]
+	}
+	return ""
+}
 
 // Vouch says how far a source has got.
 type Vouch struct {
@@ -98,7 +111,7 @@ func (e *Edit) Duplicate(d Delivery) (Position, error) {
 	if d.Batch == 0 {
 		return Position{}, nil
 	}
-	switch last := e.next.Position(d.Source, d.positionName()); {
+	switch last := e.next.Position(PositionKey(d.Pattern, d.Source, d.Stream)); {
 	case d.Batch == last.Batch+1:
 		return Position{}, nil
 	case d.Batch == last.Batch && d.Digest == last.Digest:
@@ -116,16 +129,17 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps 
 	if d.Replaces != nil {
 		e.clearRejects()
 	}
+	owner, key := PositionKey(d.Pattern, d.Source, d.Stream)
 	var position *Position
 	if d.Batch > 0 {
-		position = &Position{d.Batch, seq, d.Content, e.next.Position(d.Source, d.positionName()).State}
+		position = &Position{d.Batch, seq, d.Content, e.next.Position(owner, key).State}
 		if d.State != nil {
 			position.State = *d.State
 		}
 	}
 	began := max(now, restored+1)
 	if d.Batch > 1 {
-		began = e.next.closed.find(e.next.names.find(d.Source), d.positionName()).began
+		began = e.next.closed.find(e.next.names.find(owner), key).began
 	}
 	// The sender of an open stream keeps to its name, since the old one would hold its source back.
 	isNew := restored != Never && began > restored && d.Interval == 0
@@ -154,7 +168,7 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps 
 		})
 	}
 	if position != nil {
-		e.setPosition(d.Source, unique.Make(d.positionName()), position, began)
+		e.setPosition(owner, unique.Make(key), position, began)
 	}
 	for _, p := range d.Retried {
 		e.change(p.Source, forever, func(s *source) { s.addTable(e.tableID(p.Table)).member = true })

@@ -48,16 +48,16 @@ func (e *Edit) Split(name string, tables []string) {
 	})
 }
 
-// CopyStreams gives each of some patterns its own copy of the streams that name no source, which format 1 had one set of.
+// CopyStreams gives their owners and each of some patterns a copy of the streams that name no source, which format 1 had one set of.
 // Nothing says whose each was. A second call copies only what the first has not.
 func (e *Edit) CopyStreams(patterns []string) {
 	e.next.closed.each(e.next.names.find(""), func(c *closedStream) {
 		if c.began != Never || strings.Contains(c.name, "\n") {
 			return
 		}
-		for _, pattern := range patterns {
-			if name := PositionName(pattern, "", c.name); e.next.Position("", name).Batch == 0 {
-				e.setPosition("", unique.Make(name), &c.position, Never)
+		for _, pattern := range append([]string{""}, patterns...) {
+			if owner, name := PositionKey(pattern, "", c.name); e.next.Position(owner, name).Seq < c.position.Seq {
+				e.setPosition(owner, unique.Make(name), &c.position, Never)
 			}
 		}
 	})
