@@ -56,7 +56,9 @@ func (g generator) arguments(name string, params []string, result string) []stri
 		start := g.time()
 		args[0], args[1] = start.Format(time.DateTime), start.AddDate(0, 0, g.IntN(130)-40).Format(time.DateTime)
 		args[2] = g.of("1 day|24 hours|-1 day|1 mon|-1 mon|1 week 30 min|0|1 mon -30 days|1 day -1 hour")
-	case name == "to_char" && params[0] == "numeric":
+	case name == "generate_series":
+		args = []string{g.of("0|1.5|-2.00|10|NaN"), g.of("0|3|1.50|-3.1"), g.of("1|0.25|-0.5|-1.10|0")}
+	case name == "to_char" && (params[0] == "numeric" || params[0] == "float8"):
 		args[1] = g.numberFormat()
 	case name == "to_char":
 		args[1] = g.timeFormat(params[0] == "interval")

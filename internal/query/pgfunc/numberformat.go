@@ -1,13 +1,18 @@
 package pgfunc
 
 import (
+	"math"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/refusal"
 )
 
-func init() { fn2("to_char(numeric, text) text", formatNumber) }
+func init() {
+	fn2("to_char(numeric, text) text", formatNumber)
+	fn2("to_char(float8, text) text", formatFloat)
+}
 
 // numberFormat is a format such as FM999,990.00 taken apart. Its whole and fraction have only 9, 0 and the comma.
 type numberFormat struct {
@@ -67,7 +72,25 @@ func formatNumber(number, format string) (string, error) {
 	if !isDigit(number[len(number)-1]) {
 		return "", Errorf(notSupported, "to_char cannot format %s: cast it to text", number)
 	}
-	number, negative := strings.CutPrefix(roundDigits(number, len(f.fraction)), "-")
+	return f.apply(roundDigits(number, len(f.fraction))), nil
+}
+
+// formatFloat rounds the binary value, and keeps the sign of one that comes to zero. PostgreSQL drops the places beyond 15 digits.
+func formatFloat(x float64, format string) (string, error) {
+	f, err := numberFormats.get(format)
+	if err != nil {
+		return "", err
+	}
+	whole := strconv.FormatFloat(math.Abs(x), 'f', 0, 64)
+	if !isFinite(whole) || f.point && len(whole)+len(f.fraction) > 15 {
+		return "", Errorf(notSupported, "to_char cannot format the float %v so: cast it to numeric", x)
+	}
+	return f.apply(strconv.FormatFloat(x, 'f', len(f.fraction), 64)), nil
+}
+
+// apply takes a number that has the format's decimal places.
+func (f *numberFormat) apply(number string) string {
+	number, negative := strings.CutPrefix(number, "-")
 	whole, fraction, _ := strings.Cut(number, ".")
 	width := len(f.whole) - strings.Count(f.whole, ",")
 	if len(whole) > width {
@@ -99,11 +122,11 @@ func formatNumber(number, format string) (string, error) {
 	padding := strings.Repeat(" ", blanks)
 	switch {
 	case f.signAfter != "":
-		return f.prefix + padding + digits + sign + f.suffix, nil
+		return f.prefix + padding + digits + sign + f.suffix
 	case f.signBefore == "MI":
-		return f.prefix + sign + padding + digits + f.suffix, nil
+		return f.prefix + sign + padding + digits + f.suffix
 	}
-	return f.prefix + padding + sign + digits + f.suffix, nil
+	return f.prefix + padding + sign + digits + f.suffix
 }
 
 // layOut puts digits in the places before the point. Those places are blank up to the first digit or the format's first 0.

@@ -45,6 +45,7 @@ func init() {
 	fn2("round(numeric, int4) numeric", round)
 	fn2("trunc(numeric, int4) numeric", toPlaces(number.truncated))
 	fn3("_fit_numeric(numeric, int4, int4) numeric", fit)
+	fn3("generate_series(numeric, numeric, numeric) setof numeric", numberSeries)
 	fn1("_sort_key(numeric) text", numericKey)
 	fn1("_limbs(numeric) int8[]", limbs)
 	fn1("_from_limbs(text[]) numeric", fromLimbs)
@@ -271,6 +272,24 @@ func (n number) wholeQuotient(m number) (number, error) {
 func (n number) remainder(m number) (number, error) {
 	q, err := n.wholeQuotient(m)
 	return n.minus(q.times(m)), err
+}
+
+func numberSeries(first, last, step string) (items []string, _ error) {
+	if !isFinite(first) || !isFinite(last) || !isFinite(step) {
+		return nil, errNotFinite
+	}
+	end, by := parseNumber(last), parseNumber(step)
+	if by.digits.Sign() == 0 {
+		return nil, Errorf(badParameter, "step size cannot equal zero")
+	}
+	count := end.minus(parseNumber(first)).quotient(by, 0).digits
+	if most := min(maxSeries, MaxResultBytes/(len(first)+len(last)+len(step))); count.Cmp(big.NewInt(int64(most))) > 0 {
+		return nil, Errorf(limitExceeded, "this series of numerics may have at most %d items: multiply a series of integers", most)
+	}
+	for n := parseNumber(first); n.compare(end) != by.digits.Sign(); n = n.plus(by) {
+		items = append(items, n.String())
+	}
+	return items, nil
 }
 
 // fit is the cast to numeric(precision, scale).

@@ -1,6 +1,7 @@
 package pgfunc
 
 import (
+	"cmp"
 	"regexp"
 	"regexp/syntax"
 	"slices"
@@ -15,6 +16,13 @@ func init() {
 	fn3("_regexp_count_all(text, text, text) int4", withRegexp(func(p *pattern, s string) (int64, error) {
 		matches, err := p.find(s, -1)
 		return int64(len(matches)), err
+	}))
+	fn3("_regexp_first(text, text, text) text", withRegexp(func(p *pattern, s string) (string, error) {
+		matches, err := p.find(s, 1)
+		if matches == nil {
+			return "", cmp.Or(err, errNull)
+		}
+		return s[matches[0][0]:matches[0][1]], nil
 	}))
 	fn3("regexp_split_to_array(text, text, text) text[]", withRegexp((*pattern).split))
 	// _regexp_arrays has each match as the text of an array, since there are no lists of lists here.

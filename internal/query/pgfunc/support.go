@@ -7,11 +7,6 @@ import (
 )
 
 func init() {
-	fn1("_trim_numbers(jsonb) jsonb", func(doc string) (string, error) {
-		n, err := parseJSONB(doc)
-		n.trimNumbers()
-		return n.jsonb(), err
-	})
 	// _json_key makes the key of an object from any scalar.
 	fn1("_json_key(text) text", func(value string) (string, error) {
 		switch {
@@ -27,15 +22,6 @@ func init() {
 	fn1("_epoch_micros(timestamptz) int8", epochMicros[instant])
 	fn2("_round_seconds(timestamp, int4) timestamp", roundSeconds[timestamp])
 	fn2("_round_seconds(timestamptz, int4) timestamptz", roundSeconds[instant])
-}
-
-func (n *jsonNode) trimNumbers() {
-	if n.kind == jsonNumber {
-		n.text = withoutTrailingZeros(n.text)
-	}
-	for i := range n.items {
-		n.items[i].trimNumbers()
-	}
 }
 
 // roundSeconds is the cast to a precision. A half goes away from the year 2000.

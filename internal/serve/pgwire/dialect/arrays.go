@@ -83,7 +83,7 @@ func (c *translator) quantified(left expr, operator string, all bool) expr {
 		if array.items != nil {
 			tests := make([]expr, len(array.items))
 			for i, item := range array.items {
-				tests[i] = test(item)
+				tests[i] = c.spend(test(item))
 			}
 			return connect(map[bool]string{true: "AND", false: "OR"}[all], tests...)
 		}

@@ -78,6 +78,9 @@ func (c *translator) call(name string, first ...expr) expr {
 		c.pos++
 		call.over = " OVER " + c.window()
 	}
+	if c.template == nil && strings.HasSuffix(name, "_agg") && !call.distinct && call.order == nil && call.over == "" {
+		call.order = c.givenOrder()
+	}
 	if c.template != nil && kindOf(name) == aggregate {
 		if call.modifiers = c.template.modifiers; call.distinct && c.token(start+2).Is("*") {
 			refuseDistinct(call) // which would be of the squares
@@ -184,25 +187,8 @@ func (c *translator) apply(f *entry, given *call) expr {
 			call.arguments[i] = c.asText(call.arguments[i])
 		}
 	}
-	if call.distinct && call.arguments != nil {
-		c.makeDistinct(&call)
-	}
+	c.scope.returnsSets = c.scope.returnsSets || f.setOf
 	return c.write(f, &call, concrete(f.result))
-}
-
-// makeDistinct has an aggregate tell its values apart by what they mean, and take them in order, as PostgreSQL does.
-func (c *translator) makeDistinct(call *call) {
-	given := call.arguments[0]
-	value := c.normal(given)
-	if call.arguments[0] = value; call.name != "array_agg" && call.name != "string_agg" {
-		return
-	}
-	if value.typ.hasKey() {
-		refuseDistinct(call)
-	}
-	if call.order == nil {
-		call.order = []sortKey{{value: value, sql: value.sql}}
-	}
 }
 
 func refuseDistinct(call *call) {
@@ -330,7 +316,7 @@ func (c *translator) frame(order []sortKey) string {
 	sql := " " + unit.Text
 	for !c.at(")") {
 		if frameWords.has(c.peek(0)) {
-			sql += " " + c.next().Text
+			sql = c.written(sql + " " + c.next().Text)
 			continue
 		}
 		offset, t := c.exprAbove(andLevel), int8Type
@@ -338,7 +324,7 @@ func (c *translator) frame(order []sortKey) string {
 			t = rangeOffset(order, offset)
 			c.NeedsZone = c.NeedsZone || t == interval
 		}
-		sql += " " + c.cast(offset, t).sql
+		sql = c.written(sql + " " + c.cast(offset, t).sql)
 	}
 	return sql
 }
@@ -350,7 +336,7 @@ func rangeOffset(order []sortKey, offset expr) Type {
 	}
 	switch t := order[0].value.typ; {
 	case t.fixed:
-		return firstKnown(offset.typ, t)
+		return firstKnown(offset.typ, numeric)
 	case t.isInteger():
 		return firstKnown(offset.typ, int8Type)
 	case t.widensTo(float8):

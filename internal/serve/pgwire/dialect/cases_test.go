@@ -1,6 +1,7 @@
 package dialect_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -44,6 +45,26 @@ var cases = [][2]string{
 	{`n % 2 / 2.0, count(*) FROM generate_series(1, 3) n GROUP BY 1 ORDER BY 1`, "0.00000000000000000000|1;0.50000000000000000000|2"},
 	{`WITH RECURSIVE r(n) AS (SELECT 1.0 UNION ALL SELECT n / 4 FROM r WHERE n > 0.5) SELECT n FROM r`, "1.0;0.25000000000000000000"},
 	{`WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 0.5 FROM r WHERE n < 2) SELECT n FROM r`, "42804"},
+	{`string_agg(host, NULL ORDER BY host), string_agg(host, cores::text ORDER BY host) FROM machines`, "db1web-1web_1|db17web-114web_1"},
+	{`count(*), row_to_json(ROW(a.*))::jsonb -> 'f1' FROM machines a, machines b WHERE a = b AND a.cores IS NULL GROUP BY a.host`, `1|"db1"`},
+	{`(1, (2, NULL::int)) = (1, (2, NULL::int))`, "t"},
+	{`md5(string_agg(n::text, ',')) FROM (SELECT n FROM generate_series(1, 400000) n ORDER BY n DESC) s`, "6fb92eb7edb5165a96621f5000709131"},
+	{`pg_typeof(sum(cores)), 'abc'::"char" FROM machines`, "numeric|a"},
+
+	// Equal numerics can be spelled differently.
+	{`'1.55' IN (SELECT 1.6), '1.5' IN (SELECT 3 / 2.0), '9' IN (SELECT '9.0'::jsonb)`, "f|t|t"},
+	{`10 UNION SELECT 2.50 UNION SELECT 10 ORDER BY 1`, "2.50;10"},
+	{`n FROM (VALUES (1.50), (1.50), (2), (3.0)) v(n) EXCEPT ALL VALUES (1.5), (2.0) ORDER BY 1`, "1.50;3.0"},
+	{`count(*) FROM (VALUES (1.50), (1.5), (2) INTERSECT (VALUES (1.500), (1.5), (3) EXCEPT SELECT 3.0)) s`, "1"},
+	{`n FROM (VALUES (1)) a(n) JOIN (VALUES (1.0)) b(n) USING (n)`, "1.0"},
+
+	// The engine would take these names for others.
+	{`-cores AS "Cores" FROM machines WHERE cores > 0 ORDER BY cores`, "-7;-14"},
+	{`-cores AS cores FROM machines WHERE cores > 0 ORDER BY (cores)`, "-14;-7"},
+	{`(SELECT count(*) FROM machines WHERE cores = labels.n) FROM (SELECT 7 AS n) labels`, "1"},
+	{`(SELECT m.n FROM (SELECT 1 AS n) "M") FROM (SELECT 2 AS n) m`, "2"},
+	{`WITH "Machines" AS (SELECT 1) SELECT count(*) FROM machines`, "3"},
+	{`WITH machines AS (SELECT 1) SELECT count(*) FROM machines, public.machines m`, "3"},
 
 	// These go by the session's zone.
 	{`date_trunc('day', seen), count(*) FROM machines WHERE seen >= '2026-03-02 05:00' GROUP BY 1`, "2026-03-02 00:00:00+05:30|2"},
@@ -70,6 +91,13 @@ var cases = [][2]string{
 	{`1 WHERE false AND 'nothing'::regclass > 0`, "42P01"},
 	{`host, load FROM machines GROUP BY host ORDER BY 1 LIMIT 1 OFFSET 1`, "web-1|2.5"},
 	{`count(*) FROM machines GROUP BY ROLLUP (cores > 7) ORDER BY count DESC LIMIT 1`, "3"},
+	{`host, (SELECT m.cores + 1) FROM machines m GROUP BY host HAVING load > 1`, "web-1|8"},
+	{`extract(year FROM seen::date), count(*) FROM machines WHERE cores > 0 GROUP BY ROLLUP (1) ORDER BY 1`, "2026|2;∅|2"},
+	{`count(m), jsonb_agg(to_jsonb(m) -> 'host' ORDER BY n) FROM generate_series(6, 7) n LEFT JOIN machines m ON cores = n`, `1|[null, "web-1"]`},
+	{`jsonb_agg(DISTINCT n / 2 * 1.5), array_agg(DISTINCT to_jsonb(n / 10 + 9)) FROM generate_series(8, 10) n`, "[6.0, 7.5]|{9,10}"},
+	{`count(*) FROM machines a LEFT JOIN machines b JOIN machines c ON b.cores = c.cores ON a.host = b.host`, "3"},
+	{`(seen, interval '1 hour') OVERLAPS (timestamptz '2026-03-02 00:20Z', NULL), (seen, seen) OVERLAPS (seen - interval '1 day', seen) FROM machines WHERE cores = 7`, "t|f"},
+	{`to_char(load, 'FM990.00'), regexp_substr(host, '(b).'), n FROM machines, generate_series(0, 0.5, 0.5) n WHERE cores = 7 ORDER BY n`, "2.50|b-|0;2.50|b-|0.5"},
 	{`host FROM machines WHERE (cores, host) > (7, 'web-1')`, "web_1"},
 	{`sum(cores) OVER w FROM machines WINDOW w AS (ORDER BY seen RANGE BETWEEN '1 hour' PRECEDING AND CURRENT ROW) ORDER BY seen`, "14;21;∅"},
 }
@@ -84,9 +112,22 @@ var engineCases = [][2]string{
 	{`time_bucket(INTERVAL 1 HOUR, seen, 'UTC'), strftime(seen, '%H:%M'), 7 // 2, 1_000 FROM machines WHERE cores = 7`, "2026-03-02 05:30:00+05:30|05:40|3|1000"},
 	{`TRY_CAST(host AS float), TRY_CAST('63988350421' AS float), json_extract_string(labels, '$.zone') FROM machines WHERE cores = 7`, "∅|63988350421|b"},
 	{`a.host FROM machines a ASOF JOIN machines b ON a.seen > b.seen ANTI JOIN range(7) r(n) ON n = a.cores`, "web-1"},
+	{`host, median(load) FROM machines WHERE cores = 7 GROUP BY host`, "web-1|2.5"},
 	{`max(COLUMNS('cores|load')) FROM machines`, "14|2.5"},
 	{`FROM (SELECT host, cores FROM machines) PIVOT (sum(cores) FOR host IN ('web-1'))`, "7"},
 	{`count(*) FROM machines WHERE matches(host, 'web') AND under('a/b', 'a') AND _seq > 0`, "2"},
+}
+
+// refusedCases have an answer in PostgreSQL that the engine would not give.
+var refusedCases = [][2]string{
+	{`(SELECT cores FROM (SELECT 1 AS "Cores") s) FROM machines`, "42702"},
+	{`* FROM (SELECT 1 AS "N") a NATURAL JOIN (SELECT 2 AS n) b`, "42702"},
+	{`WITH RECURSIVE a AS (TABLE machines), machines AS (SELECT 1) TABLE a`, "0A000"},
+	{`WITH RECURSIVE r(n) AS (SELECT 1.0 UNION SELECT (n + 1.50) % 3 FROM r) TABLE r`, "0A000"},
+	{`round(random()::numeric, 1) AS n FROM machines ORDER BY n`, "0A000"},
+	{`DISTINCT ON (host) host, generate_series(1, 2) FROM machines ORDER BY host`, "0A000"},
+	{`(ARRAY['abc'])[1][1]`, "0A000"},
+	{`to_json(coalesce((1, 2), (3, 4)))`, "0A000"},
 }
 
 func (a answer) text() string {
@@ -114,7 +155,7 @@ func expectCases(t *testing.T, address string, cases [][2]string) {
 	}
 }
 
-func TestCases(t *testing.T) { expectCases(t, serve(t), append(engineCases, cases...)) }
+func TestCases(t *testing.T) { expectCases(t, serve(t), slices.Concat(cases, engineCases, refusedCases)) }
 
 func TestCasesArePostgreSQLs(t *testing.T) { expectCases(t, clustertest.Postgres(t), cases) }
 

@@ -46,15 +46,19 @@ func (c *translator) typeSpec() typeSpec {
 	name := c.name()
 	if name == "double" {
 		c.accept("PRECISION")
-	} else if (name == "character" || name == "char") && c.accept("VARYING") || name == "char" && quoted {
+	} else if (name == "character" || name == "char") && c.accept("VARYING") {
 		name = "varchar"
+	} else if name == "char" && quoted && !c.at("[") {
+		return typeSpec{Type: text, modifiers: []int{1}, label: name}
+	} else if name == "char" && quoted {
+		name = "text"
 	}
 	t, known := typeNames[name]
 	if !known && refusedTypes[name] == "" {
 		return c.engineTypeSpec(start)
 	}
 	spec := typeSpec{Type: t, label: t.name}
-	if name == "varchar" {
+	if name == "varchar" || name == "name" || name == "oid" {
 		spec.label = name
 	}
 	if c.at("(") {
@@ -146,13 +150,14 @@ func castSQL(sql, engineType string) string { return "CAST(" + sql + " AS " + en
 
 // cast gives a value a type. A plain numeric stands for any of its forms.
 func (c *translator) cast(e expr, to Type) expr {
+	defer c.descend()()
 	from := e.typ
 	switch {
 	case from == to, from.plain() == to && (from.fixed || from.fromZero), from.plain() == to.plain() && to.fromZero:
 		return e
 	case from == unknown:
 		return c.typed(e, to)
-	case e.constant != nil && !e.constant.null && e.param == 0 && from.category() != nil && from.widensTo(to) && to.widensTo(float8):
+	case e.constant != nil && !e.constant.null && e.param == 0 && from.category() != nil && from.widensTo(to) && to.widensTo(float8) && !to.fixed:
 		return c.literal(e.constant.text, to)
 	case e.items != nil && from.array && to.array:
 		items := make([]expr, len(e.items))

@@ -115,10 +115,14 @@ func (c *translator) coded(call *call) (expr, bool) {
 		return c.makeInterval(call), true
 	case "pg_typeof":
 		if len(arguments) == 1 {
-			return c.cast(textValue(arguments[0].typ.String()), regtype), true
+			// The argument stays, since it may be an aggregate.
+			oid := c.cast(textValue(arguments[0].typ.String()), regtype).sql
+			return expr{sql: fmt.Sprintf("if(%s IS NULL, %s, %[2]s)", arguments[0].sql, oid), typ: regtype}, true
 		}
 	case "grouping":
 		return expr{sql: castSQL("grouping("+joinSQL(arguments, ", ")+")", "INTEGER"), typ: int4}, true
+	case "array_agg", "string_agg":
+		return c.gathered(call)
 	case "count", "min", "max":
 		return c.plainAggregate(call)
 	case "percentile_cont", "percentile_disc", "mode":
@@ -262,6 +266,31 @@ func (c *translator) plainAggregate(call *call) (expr, bool) {
 		return expr{sql: call.aggregate("arg_"+call.name, value.sql+", "+c.key(value).sql), typ: value.typ}, true
 	}
 	return expr{sql: call.aggregate(call.name, value.sql), typ: value.typ}, true
+}
+
+// gathered translates array_agg and string_agg. With DISTINCT they take their values in order, as PostgreSQL does.
+func (c *translator) gathered(given *call) (expr, bool) {
+	if len(given.arguments) == 0 {
+		return expr{}, false
+	}
+	call, value := *given, given.arguments[0]
+	if call.distinct && call.order == nil {
+		call.order = []sortKey{{value: value, sql: c.sortSQL(value)}}
+	}
+	if call.name == "string_agg" && len(call.arguments) == 2 && value.typ.widensTo(text) {
+		if _, isConstant := c.textOf(call.arguments[1]); !isConstant && (c.bound || call.arguments[1].param == 0) {
+			call.name = "_string_agg"
+		}
+	}
+	if !call.distinct || call.name != "array_agg" || len(call.arguments) != 1 || value.typ.plain() != numeric && !value.typ.isJSON() {
+		return c.resolved(&call), true
+	}
+	if call.order[0].sql != c.sortSQL(value) {
+		failf("42P10", "with DISTINCT, an aggregate can be ordered only by its argument")
+	}
+	call.distinct = false
+	all := c.resolved(&call)
+	return c.function("_first_of_runs", all, c.key(all)), true
 }
 
 // orderedSet translates the aggregates that have WITHIN GROUP.

@@ -13,6 +13,8 @@ func (t Type) hasKey() bool {
 	return t.isJSON() || t == numeric || t.array && t.item().hasKey() || t == record
 }
 
+func hasKey(e expr) bool { return e.typ.hasKey() }
+
 // key returns something that the engine orders and tells apart as PostgreSQL does the value.
 func (c *translator) key(e expr) expr {
 	switch {
@@ -22,6 +24,8 @@ func (c *translator) key(e expr) expr {
 		return e
 	case e.typ.array:
 		return c.mapItems(e, c.key)
+	case e.absent != "":
+		refusePadded(e)
 	case e.typ == record:
 		keys := make([]expr, len(e.items))
 		for i, field := range e.items {
@@ -32,23 +36,8 @@ func (c *translator) key(e expr) expr {
 	return c.function("_sort_key", e)
 }
 
-// normal returns a value in the one spelling that all equal to it have.
-func (c *translator) normal(e expr) expr {
-	switch {
-	case e.typ == numeric:
-		return c.function("trim_scale", e)
-	case e.typ.isJSON():
-		return expr{sql: c.function("_trim_numbers", e).sql, typ: e.typ}
-	case e.typ.array && e.typ.hasKey():
-		return c.mapItems(e, c.normal)
-	case e.typ == record:
-		return c.key(e)
-	}
-	return e
-}
-
-// comparable returns SQL for values that the engine is to compare with each other. It reports false if PostgreSQL has no way to.
-func (c *translator) comparable(values []expr) (sql []string, ok bool) {
+// comparable returns values in a form in which the engine can compare them with each other. It reports false if PostgreSQL has no way to.
+func (c *translator) comparable(values []expr) ([]expr, bool) {
 	common, ok := commonType(values)
 	if !ok || common.foreign {
 		return nil, false
@@ -65,22 +54,22 @@ func (c *translator) comparable(values []expr) (sql []string, ok bool) {
 	for i, v := range values {
 		typed[i] = c.key(c.conform(v, common.orText()))
 	}
-	// Constants take their type from what is beside them, unless there are only constants.
-	anchored := slices.ContainsFunc(typed, func(v expr) bool { return v.bare == "" })
-	for _, v := range typed {
-		if anchored {
-			v.sql = v.bareSQL()
-		}
-		sql = append(sql, v.sql)
-	}
-	return sql, true
+	return typed, true
 }
 
 // comparing writes a condition on values that are compared with each other.
 func (c *translator) comparing(values []expr, write func(sql []string) string) expr {
-	sql, ok := c.comparable(values)
+	typed, ok := c.comparable(values)
 	if !ok {
 		return c.engineExpr(values, func(sql []string) string { return "(" + write(sql) + ")" })
+	}
+	// Constants take their type from what is beside them, unless there are only constants.
+	anchored := slices.ContainsFunc(typed, func(v expr) bool { return v.bare == "" })
+	sql := make([]string, len(typed))
+	for i := range typed {
+		if sql[i] = typed[i].sql; anchored {
+			sql[i] = typed[i].bareSQL()
+		}
 	}
 	return condition("%s", write(sql))
 }
@@ -88,8 +77,18 @@ func (c *translator) comparing(values []expr, write func(sql []string) string) e
 const distinctFrom = "IS DISTINCT FROM"
 
 func (c *translator) compare(left expr, operator string, right expr) expr {
-	if left.typ == record && right.typ == record {
+	switch {
+	case left.absent != "":
+		refusePadded(left)
+	case right.absent != "":
+		refusePadded(right)
+	case left.typ != record || right.typ != record:
+	case !left.whole && !right.whole || operator == distinctFrom:
 		return c.compareRows(left.items, operator, right.items)
+	case operator == "=" || operator == "<>":
+		return notIf(operator == "=", c.compareRows(left.items, distinctFrom, right.items))
+	default:
+		failf(notSupported, "whole rows can only be compared with = and <>; name their columns")
 	}
 	return c.comparing([]expr{left, right}, func(sql []string) string { return sql[0] + " " + operator + " " + sql[1] })
 }
@@ -108,7 +107,7 @@ func (c *translator) compareRows(left []expr, operator string, right []expr) exp
 	}
 	defer c.descend()()
 	same := connect("AND", c.compare(left[0], "=", right[0]), c.compareRows(left[1:], operator, right[1:]))
-	return connect("OR", c.compare(left[0], operator[:1], right[0]), same)
+	return c.spend(connect("OR", c.compare(left[0], operator[:1], right[0]), same))
 }
 
 // is reads IS and what follows.
@@ -150,6 +149,16 @@ func (c *translator) membership(e expr) expr {
 	switch {
 	case c.accept("BETWEEN"):
 		return notIf(negated, c.between(e))
+	case !negated && c.accept("OVERLAPS"):
+		other := c.exprAbove(patternLevel)
+		if e.typ != record || other.typ != record || len(e.items) != 2 || len(other.items) != 2 {
+			failf(syntaxError, "syntax error: OVERLAPS needs a start and an end on each side")
+		}
+		ends := slices.Concat(c.period(e.items), c.period(other.items))
+		if common, _ := commonType(ends); common == unknown {
+			ends[0] = c.cast(ends[0], timestamptz)
+		}
+		return c.function("_overlaps", ends...).named("overlaps")
 	case c.at("IN", "(") && c.startsQuery(c.pos+2):
 		c.pos++
 		return notIf(negated, c.quantifiedQuery(e, "=", false, c.subquery()))
@@ -184,6 +193,14 @@ func (c *translator) membership(e expr) expr {
 	return c.function(operator, e, pattern)
 }
 
+// period returns the two ends of one, which may be given by its length.
+func (c *translator) period(ends []expr) []expr {
+	if ends[1].typ == interval {
+		return []expr{ends[0], c.function("+", ends...)}
+	}
+	return ends
+}
+
 func (c *translator) between(e expr) expr {
 	symmetric := c.acceptAny("SYMMETRIC", "ASYMMETRIC") == "SYMMETRIC"
 	low := c.exprAbove(patternLevel)
@@ -203,7 +220,7 @@ func (c *translator) in(e expr, list []expr) expr {
 	} else if e.typ == record {
 		terms := make([]expr, len(list))
 		for i, item := range list {
-			terms[i] = c.compare(e, "=", item)
+			terms[i] = c.spend(c.compare(e, "=", item))
 		}
 		return connect("OR", terms...)
 	}
@@ -222,14 +239,11 @@ func (c *translator) quantifiedQuery(left expr, operator string, all bool, r rel
 	defer c.freeingAliases()()
 	from, columns := c.derived(r, "_rows")
 	if len(fields) == 1 && symbolLevels[operator] == compareLevel {
-		if sql, ok := c.comparable([]expr{fields[0], columns[0]}); ok {
-			if sql[1] != columns[0].sql {
-				r.sql = "SELECT " + sql[1] + " FROM " + from
+		if pair, ok := c.comparable([]expr{fields[0], columns[0]}); ok {
+			if pair[1].sql != columns[0].sql {
+				r.sql = "SELECT " + pair[1].sql + " FROM " + from
 			}
-			if fields[0].bare != "" && sql[0] == fields[0].bare || fields[0].typ == unknown {
-				sql[0] = c.cast(fields[0], firstKnown(fields[0].typ, columns[0].typ.orText())).sql
-			}
-			return condition("%s %s %s (%s)", sql[0], operator, quantifier(all), r.sql)
+			return condition("%s %s %s (%s)", pair[0].sql, operator, quantifier(all), r.sql)
 		}
 	}
 	right := columns[0]

@@ -113,8 +113,10 @@ type translator struct {
 
 	cursor
 	scope *scope
-	// aliases has those of the items of FROM in all the queries that are open.
-	aliases []string
+	// aliases counts the items of FROM and the WITH queries in all the queries that are open.
+	aliases int
+	// tableNames has each name that was taken for a table's or a view's.
+	tableNames []string
 	// template is nil unless the cursor is in one of the table's.
 	template *call
 	// unqualified is set where a column cannot be written with its table.
@@ -190,7 +192,7 @@ func translate(sql string, c *translator) (*Translation, error) {
 		c.Types = append(c.Types, p.OID)
 	}
 	if c.bound {
-		c.SQL = slotMark.ReplaceAllStringFunc(c.SQL, c.numberSlot)
+		c.numberSlots()
 	} else {
 		c.SQL = slotMark.ReplaceAllStringFunc(c.SQL, func(mark string) string { return c.sample(c.paramTypes[markedParam(mark)]).sql })
 	}
@@ -208,37 +210,13 @@ func markedParam(mark string) int {
 	return n
 }
 
-func (t *Translation) numberSlot(mark string) string {
-	n := markedParam(mark)
-	slot := slices.Index(t.slots, n)
-	if slot < 0 {
-		slot, t.slots = len(t.slots), append(t.slots, n)
-	}
-	return "$" + strconv.Itoa(slot+1)
+func (t *Translation) numberSlots() {
+	numbered := map[string]string{}
+	t.SQL = slotMark.ReplaceAllStringFunc(t.SQL, func(mark string) string {
+		if numbered[mark] == "" {
+			t.slots = append(t.slots, markedParam(mark))
+			numbered[mark] = "$" + strconv.Itoa(len(t.slots))
+		}
+		return numbered[mark]
+	})
 }
-
-const (
-	maxDepth = 200
-	// A part may be translated twice and written several times, so that the work could double with each level.
-	// A step is a part of the statement, or 100 bytes of its translation.
-	maxSteps = 20_000_000
-	maxBytes = 32 << 20
-)
-
-// spend counts the work on an expression.
-func (c *translator) spend(e expr) expr {
-	if c.steps += 1 + len(e.sql)/100; c.steps > maxSteps || len(e.sql) > maxBytes {
-		failf(tooComplex, "the statement is too large")
-	}
-	return e
-}
-
-// descend counts one level of nesting, and returns the function that ends it.
-func (c *translator) descend() func() {
-	if c.depth++; c.depth > maxDepth {
-		failf(tooComplex, "the statement is nested more than %d deep", maxDepth)
-	}
-	return c.ascend
-}
-
-func (c *translator) ascend() { c.depth-- }

@@ -49,16 +49,16 @@ func (c *translator) ask(values []expr, write func(sql []string, from string) st
 	c.NeedsZone = true
 	var first error
 	for _, guess := range guesses {
-		var standIns []string
-		from := "(SELECT 1"
+		var standIns, from []string
 		for i, v := range values {
 			if isOpen(v) {
 				v.typ = guess
 			}
 			standIn, column := c.standIn(v, fmt.Sprint("_argument", i))
-			standIns, from = append(standIns, standIn), from+column
+			standIns, from = append(standIns, standIn), append(from, column)
 		}
-		columns, err := c.session.Describe(write(standIns, from+")"))
+		c.work(askSteps)
+		columns, err := c.session.Describe(write(standIns, "(SELECT 1"+strings.Join(from, "")+")"))
 		if err == nil {
 			for _, v := range values {
 				if isOpen(v) {
@@ -146,7 +146,7 @@ func (c *translator) engineCall(call *call) expr {
 	sql, columns := c.ask(values, func(sql []string, from string) string {
 		plain := modifiers{within: call.within}
 		if call.over != "" {
-			plain.over = " OVER ()"
+			plain.over = " OVER (ORDER BY 1::INTEGER)"
 		}
 		return "SELECT " + write(plain, sql) + " FROM " + from
 	})

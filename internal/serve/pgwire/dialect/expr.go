@@ -3,6 +3,7 @@ package dialect
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -25,7 +26,25 @@ type expr struct {
 	param int
 	// items has those of an array that is written out, or the fields of a row.
 	items []expr
+	// whole is set for a row that is one value, as a table's is, and not a list that is written out. Its NULLs equal each other.
+	whole bool
+	// absent, unless it is "", is the condition under which such a row is itself NULL.
+	absent string
 	shortcuts
+}
+
+func (e expr) unlessAbsent(sql string) string {
+	if e.absent == "" {
+		return sql
+	}
+	return "CASE WHEN " + e.absent + " THEN NULL ELSE " + sql + " END"
+}
+
+var volatileCalls = []string{"random()", "gen_random_uuid()", `"uuid"()`, `"uuidv4"()`, `"uuidv7"()`}
+
+// isVolatile reports whether a value may differ each time that it is written.
+func (e expr) isVolatile() bool {
+	return e.constant == nil && slices.ContainsFunc(volatileCalls, func(call string) bool { return strings.Contains(e.sql, call) })
 }
 
 func (e expr) named(name string) expr {
@@ -87,7 +106,7 @@ var (
 	}
 	wordLevels = map[string]int{
 		"or": orLevel, "and": andLevel, "is": isLevel, "isnull": isLevel, "notnull": isLevel, "collate": zoneLevel,
-		"between": patternLevel, "in": patternLevel, "like": patternLevel, "ilike": patternLevel, "similar": patternLevel,
+		"between": patternLevel, "in": patternLevel, "like": patternLevel, "ilike": patternLevel, "similar": patternLevel, "overlaps": patternLevel,
 	}
 )
 
@@ -131,6 +150,9 @@ func (c *translator) exprs() (list []expr) {
 func (c *translator) asCondition(e expr) expr {
 	if e.typ == unknown {
 		return c.cast(e, boolean)
+	}
+	if e.name == "regexp_matches" && e.typ.array {
+		failf(mismatch, "regexp_matches gives rows here, as in PostgreSQL; for a condition, write text ~ pattern")
 	}
 	return e
 }
@@ -222,10 +244,15 @@ func (c *translator) collate(e expr) expr {
 func (c *translator) suffixed(e expr) expr {
 	for {
 		switch e = c.spend(c.scope.regrouped(e)); {
+		case e.typ == record && e.items == nil: // a function has passed one on, without its fields
+			refuseRow()
 		case c.accept("::"):
 			e = c.castAs(e, c.typeSpec())
 		case c.accept("["):
 			item := c.subscript(e)
+			if e.typ.array && c.at("[") {
+				failf(notSupported, "an array has one dimension; for a subscript of an item, write (a[1])[2]")
+			}
 			item.name, item.weaklyNamed = e.name, e.weaklyNamed
 			e = item
 		case c.at(".") && c.peek(1).IsName():
@@ -250,7 +277,7 @@ func (c *translator) member(e expr, name string) expr {
 
 // once evaluates a value only once for a use that repeats it, if the repeats could differ.
 func (c *translator) once(e expr, use func(expr) expr) expr {
-	if !strings.Contains(e.sql, "random") || e.constant != nil || e.typ == record {
+	if !e.isVolatile() || e.typ == record {
 		return use(e)
 	}
 	defer c.descend()()
@@ -258,5 +285,6 @@ func (c *translator) once(e expr, use func(expr) expr) expr {
 	c.scope.lambdas++
 	defer func() { c.scope.lambdas-- }()
 	result := use(expr{sql: name, typ: e.typ})
-	return expr{sql: fmt.Sprintf("list_transform([%s], lambda %s: %s)[1]", e.sql, name, result.sql), typ: result.typ}
+	sql := fmt.Sprintf("list_transform([%s], lambda %s: %s)[1]", e.sql, name, result.sql)
+	return expr{sql: sql, typ: result.typ, name: result.name, weaklyNamed: result.weaklyNamed}
 }

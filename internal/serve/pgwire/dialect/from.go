@@ -22,8 +22,9 @@ type source struct {
 func (c *translator) from() string {
 	var parts []string
 	c.list(func() {
-		s := c.joins(c.scope.names)
+		s := c.joins(c.fromItem(c.scope.names), c.scope.names)
 		parts, c.scope.names = append(parts, s.sql), c.scope.plus(s.names)
+		c.work(len(c.scope.columns))
 	})
 	return strings.Join(parts, ", ")
 }
@@ -51,14 +52,25 @@ func (c *cursor) joinKind() (kind []string, ok bool) {
 	return kind, true
 }
 
-// joins reads an item of FROM with all that is joined to it. The names before it are for LATERAL.
-func (c *translator) joins(before names) source {
+// joins reads all that is joined to an item of FROM. The names before that are for LATERAL.
+func (c *translator) joins(left source, before names) source {
 	defer c.descend()()
-	left := c.fromItem(before)
 	for kind, ok := c.joinKind(); ok; kind, ok = c.joinKind() {
-		left = c.join(left, kind, c.fromItem(before.plus(left.names)), before)
+		c.work(len(before.columns) + len(left.columns))
+		left = c.join(left, kind, c.rightOfJoin(kind, before.plus(left.names)), before)
 	}
 	return left
+}
+
+// rightOfJoin reads what is joined. In a JOIN b JOIN c ON … ON …, that is itself a join.
+func (c *translator) rightOfJoin(kind []string, before names) source {
+	right := c.fromItem(before)
+	if slices.Contains(kind, "CROSS") || slices.Contains(kind, "NATURAL") || slices.Contains(kind, "POSITIONAL") || c.at("ON") || c.at("USING") {
+		return right
+	}
+	right = c.joins(right, before)
+	right.sql = "(" + right.sql + ")"
+	return right
 }
 
 func (c *translator) join(left source, kind []string, right source, before names) source {
@@ -83,7 +95,7 @@ func (c *translator) join(left source, kind []string, right source, before names
 		both = left.names
 	}
 	kind = slices.DeleteFunc(slices.Clone(kind), func(word string) bool { return word == "NATURAL" })
-	return source{fmt.Sprintf("%s %s JOIN %s%s", left.sql, strings.Join(kind, " "), right.sql, on), both}
+	return source{c.written(fmt.Sprintf("%s %s JOIN %s%s", left.sql, strings.Join(kind, " "), right.sql, on)), both}
 }
 
 // merge returns the condition of USING or NATURAL, and the columns of such a join.
@@ -93,8 +105,11 @@ func (c *translator) merge(left, right []expr, is func(kind string) bool) (test 
 		c.parenthesized(func() { shared = append(shared, c.name()) })
 	} else {
 		for _, column := range left {
-			if allNamed(right, column.name) != nil {
-				shared = append(shared, column.name)
+			c.work(len(right) / 8)
+			if found := allNamed(right, column.name); found != nil {
+				if shared = append(shared, column.name); found[0].name != column.name {
+					refuseCases(column.name, found[0].name)
+				}
 			}
 		}
 	}
@@ -105,11 +120,12 @@ func (c *translator) merge(left, right []expr, is func(kind string) bool) (test 
 			operator = ">="
 		}
 		tests = append(tests, c.compare(l, operator, r))
-		pair, _ := c.unify([]expr{l, r})
+		c.work(len(left) + len(right))
+		pair, common := c.unify([]expr{l, r})
 		merged := pair[0]
 		if is("FULL") {
 			merged = c.function("coalesce", l, r)
-		} else if is("RIGHT") {
+		} else if is("RIGHT") || !is("LEFT") && l.typ.plain() != common.plain() && r.typ.plain() == common.plain() {
 			merged = pair[1]
 		}
 		columns = append(columns, merged.named(l.name))
@@ -165,6 +181,7 @@ func sourceOf(sql string, i item, labels []string) source {
 }
 
 func (c *translator) fromItem(before names) source {
+	defer c.descend()()
 	lateral := c.accept("LATERAL")
 	switch {
 	case c.at("(") && c.startsQuery(c.pos+1):
@@ -176,7 +193,7 @@ func (c *translator) fromItem(before names) source {
 		c.seeing(visible, beside, func() { r = c.subquery() })
 		return c.derivedSource(r, c.alias())
 	case c.accept("("):
-		joined := c.joins(before)
+		joined := c.joins(c.fromItem(before), before)
 		if c.expect(")"); len(joined.items) > 1 {
 			joined.sql = "(" + joined.sql + ")"
 		}
@@ -204,8 +221,9 @@ func (c *translator) derivedSource(r relation, a alias) source {
 	if a.types != nil {
 		failf(syntaxError, "syntax error: only the columns of recencyReport can be given types")
 	}
-	sql, columns := c.derived(r, cmp.Or(a.name, "_rows"))
-	return sourceOf(sql, item{name: a.name, columns: columns}, a.labels)
+	name := cmp.Or(a.name, "_rows")
+	sql, columns := c.derived(r, name)
+	return sourceOf(sql, item{name: a.name, alias: numbered(name, c.aliases), columns: columns, sorted: r.sorted}, a.labels)
 }
 
 // tableName reads one. Its schema is "" if none is written.
@@ -236,23 +254,24 @@ func tableSQL(space, name string) (sql, known string) {
 func (c *translator) tableSource(space, name string, a alias) source {
 	sql, known := tableSQL(space, name)
 	i := item{name: cmp.Or(a.name, name)}
-	alias := c.newAlias(i.name)
-	def, isCTE := search(c.scope, func(s *scope) (*cte, bool) {
-		if place := slices.IndexFunc(s.ctes, func(def *cte) bool { return sameName(def.name, known) }); place >= 0 {
-			return s.ctes[place], true
-		}
-		return nil, false
-	})
-	switch {
-	case isCTE && (space != "" || def.columns == nil):
-		failf(notSupported, "the WITH query %s hides the table of that name here; give it another", name)
-	case isCTE:
-		def.used, i.columns = true, relabel(qualified(alias, def.columns), def.labels)
-	default:
-		i.table, i.columns = c.tableColumns(sql, known, alias)
-		i.hidden = []expr{{sql: alias + "." + schema.SeqName, typ: int8Type, name: schema.SeqName}}
+	i.alias = c.newAlias(i.name)
+	c.lookAround()
+	def := c.scope.cte(func(other string) bool { return other == known })
+	if def == nil && c.session.Table(known) == nil {
+		def = c.scope.cte(func(other string) bool { return sameName(other, known) })
 	}
-	return sourceOf(sql+" AS "+alias, i, a.labels)
+	switch {
+	case def == nil || space != "":
+		c.tableNames = append(c.tableNames, known)
+		i.table, i.columns = c.tableColumns(sql, known, i.alias)
+		i.hidden = []expr{{sql: i.alias + "." + schema.SeqName, typ: int8Type, name: schema.SeqName}}
+	case def.columns == nil:
+		failf("42P19", "the WITH query %s can use itself only after a UNION", name)
+	default:
+		sql, def.used, i.sorted, i.columns = def.alias, true, def.sorted, relabel(qualified(i.alias, def.columns), def.labels)
+	}
+	c.work(len(i.columns))
+	return sourceOf(sql+" AS "+i.alias, i, a.labels)
 }
 
 // tableColumns returns those of a table, a view or a part of the catalog, and the table if it is stored.

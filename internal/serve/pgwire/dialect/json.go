@@ -26,7 +26,7 @@ func (c *translator) toJSON(e expr) expr {
 		for _, field := range e.items {
 			arguments = append(arguments, textValue(field.name), field)
 		}
-		return c.jsonObject(arguments, ":", ",")
+		sql = e.unlessAbsent(c.jsonObject(arguments, ":", ",").sql)
 	case t.array:
 		sql = "('[' || " + c.function("_join_texts", c.mapItems(e, c.jsonText), textValue(","), c.array(nil, text.arrayOf())).sql + " || ']')"
 	default:

@@ -179,8 +179,8 @@ func (c *translator) fixedPair(name string, first, second expr) (expr, bool) {
 	return expr{}, false
 }
 
-// wholeFields are those of a time that have no fraction, and no infinity.
-var wholeFields = wordsOf("month day hour minute quarter week dow isodow doy")
+// These fields have no fraction. The year of an infinite time is then an error.
+var dateFields, timeFields = wordsOf("year isoyear month day quarter week dow isodow doy"), wordsOf("hour minute")
 
 // extract translates it for a constant field, so that the result is fixed where it can be.
 func (c *translator) extract(field string, from expr) expr {
@@ -191,7 +191,7 @@ func (c *translator) extract(field string, from expr) expr {
 		e := fixedExpr(6, "%s * 0.000001", castSQL(micros, "DECIMAL(19,0)"))
 		e.micros = micros
 		return e
-	case wholeFields[field] && from.typ != date: // extract refuses the hour of a date, and date_part does not
+	case dateFields[field], timeFields[field] && from.typ != date: // extract refuses the hour of a date, and date_part does not
 		return fixedExpr(0, "%s", c.cast(c.function("date_part", textValue(field), from), int8Type).sql)
 	}
 	return c.function("extract", textValue(field), from)

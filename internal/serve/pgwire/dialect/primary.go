@@ -121,12 +121,20 @@ func (c *translator) countedInterval() expr {
 func (c *translator) parenthesizedOrRow() expr {
 	isRow := c.accept("ROW")
 	c.expect("(")
-	fields := c.exprs()
+	var fields []expr
+	c.list(func() {
+		if e := c.expr(); c.peek(-1).Is("*") && (isRow || fields != nil || c.at(",")) && e.typ == record {
+			fields = append(fields, e.items...)
+		} else {
+			fields = append(fields, e)
+		}
+	})
 	if c.expect(")"); !isRow && len(fields) == 1 {
 		return fields[0]
 	}
+	checkColumns(len(fields))
 	for i := range fields {
-		fields[i].name = fmt.Sprint("f", i+1)
+		fields[i].name, fields[i].whole = fmt.Sprint("f", i+1), true
 	}
 	return c.row(fields).named("row")
 }

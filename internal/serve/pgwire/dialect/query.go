@@ -19,6 +19,8 @@ type relation struct {
 	columns []expr
 	// operator is the set operation that comes last, if nothing follows that.
 	operator string
+	// sorted is set if it ends with an ORDER BY.
+	sorted bool
 }
 
 var queryWords = wordsOf("select with values table from pivot unpivot describe summarize")
@@ -55,12 +57,13 @@ func (c *translator) subquery() relation {
 
 // cte is a WITH query.
 type cte struct {
-	name string
+	// alias is its name in the engine, where it then hides no table.
+	name, alias string
 	// labels has the names that it gives its columns.
 	labels []string
 	// columns is nil until they are known. Those of a recursive one are the columns of its first part.
-	columns []expr
-	used    bool
+	columns      []expr
+	used, sorted bool
 }
 
 // query reads one. If that defines a WITH query which may use itself, it is given.
@@ -89,8 +92,13 @@ func (c *translator) with() string {
 	}
 	mayRecur, keyword := c.accept("RECURSIVE"), "WITH "
 	var definitions []string
+	firstTable := len(c.tableNames)
 	c.list(func() {
 		def := &cte{name: c.name()}
+		def.alias = c.newAlias(def.name)
+		if mayRecur && slices.Contains(c.tableNames[firstTable:], def.name) {
+			failf(notSupported, "the WITH query %s must come before those that use it", def.name)
+		}
 		if c.at("(") {
 			c.parenthesized(func() { def.labels = append(def.labels, c.name()) })
 		}
@@ -115,8 +123,8 @@ func (c *translator) with() string {
 			c.scope.ctes = append(c.scope.ctes, def)
 		}
 		c.expect(")")
-		def.columns = r.columns
-		definitions = append(definitions, fmt.Sprintf("%s AS %s (%s)", schema.QuoteName(def.name), materialized, r.sql))
+		def.columns, def.sorted = r.columns, r.sorted
+		definitions = append(definitions, fmt.Sprintf("%s AS %s (%s)", def.alias, materialized, r.sql))
 	})
 	return keyword + strings.Join(definitions, ", ") + " "
 }
@@ -133,10 +141,14 @@ func (c *translator) union(recursive *cte) relation {
 					types[i] = numeric
 				}
 			}
-			r = c.converted(r, types, false)
+			r = c.converted(r, types)
 			recursive.columns = r.columns
 		}
-		r = c.combine(r, operator, c.intersection(false))
+		right := c.intersection(false)
+		if recursive != nil && recursive.used && operator == "UNION" && slices.ContainsFunc(r.columns, hasKey) {
+			failf(notSupported, "a recursive UNION of numerics or JSON is not supported; use UNION ALL, or cast them")
+		}
+		r = c.combine(r, operator, right)
 		if recursive != nil && recursive.used && !slices.Equal(typesOfColumns(r.columns), typesOfColumns(recursive.columns)) {
 			failf(mismatch, "the recursive part of %s has wider types than its first part; cast the columns of that", recursive.name)
 		}
@@ -147,6 +159,7 @@ func (c *translator) union(recursive *cte) relation {
 // mentions reports whether the rest of the query has a name.
 func (c *translator) mentions(name string) bool {
 	end := c.find(func(int) bool { return false })
+	c.work((end - c.pos) / 8)
 	return slices.ContainsFunc(c.tokens[c.pos:end], func(t sqltext.Token) bool { return t.IsName() && sameName(t.Text, name) })
 }
 
@@ -204,22 +217,42 @@ func (c *translator) combine(left relation, operator string, right relation) rel
 	for i := range types {
 		_, types[i] = c.unify([]expr{left.columns[i], right.columns[i]})
 	}
-	comparing := operator != "UNION ALL"
-	left, right = c.converted(left, types, comparing), c.converted(right, types, comparing)
+	left, right = c.converted(left, types), c.converted(right, types)
+	if operator != "UNION ALL" && slices.ContainsFunc(left.columns, hasKey) {
+		return c.combineByKeys(left, operator, right)
+	}
 	if left.operator != operator {
 		left.sql = "(" + left.sql + ")"
 	}
-	return relation{sql: fmt.Sprintf("%s %s (%s)", left.sql, operator, right.sql), columns: left.columns, operator: operator}
+	return relation{sql: c.written(left.sql + " " + operator + " (" + right.sql + ")"), columns: left.columns, operator: operator}
 }
 
-// converted gives a query's columns some types. With comparing, equal values are then spelled alike.
-func (c *translator) converted(r relation, types []Type, comparing bool) relation {
-	return c.mapColumns(r, func(i int, column expr) expr {
-		if column = c.conform(column, types[i]); comparing {
-			return c.normal(column)
-		}
-		return column
-	})
+const onLeft, onRight = "count(*) FILTER (NOT _right) OVER _equal", "count(*) FILTER (_right) OVER _equal"
+
+// keptRows says how many of some equal rows a set operation keeps, from how many each side has.
+var keptRows = map[string]string{
+	"UNION": "1", "EXCEPT": "1 - " + onRight, "EXCEPT ALL": onLeft + " - " + onRight,
+	"INTERSECT": "least(1, " + onLeft + ", " + onRight + ")", "INTERSECT ALL": "least(" + onLeft + ", " + onRight + ")",
+}
+
+// combineByKeys is a set operation on values that may be equal though they are spelled differently, as 1.0 and 1.00 are.
+func (c *translator) combineByKeys(left relation, operator string, right relation) relation {
+	defer c.freeingAliases()()
+	left.sql = fmt.Sprintf("SELECT *, false AS _right FROM (%s) UNION ALL SELECT *, true FROM (%s)", left.sql, right.sql)
+	from, columns := c.derived(left, "_rows")
+	keys := make([]expr, len(columns))
+	for i, column := range columns {
+		keys[i] = c.key(column)
+	}
+	list, columns := selectList(columns)
+	return relation{columns: columns, sql: fmt.Sprintf(
+		"SELECT %s FROM %s WINDOW _equal AS (PARTITION BY %s) QUALIFY row_number() OVER (_equal ORDER BY _right) <= %s",
+		list, from, joinSQL(keys, ", "), keptRows[operator])}
+}
+
+// converted gives a query's columns some types.
+func (c *translator) converted(r relation, types []Type) relation {
+	return c.mapColumns(r, func(i int, column expr) expr { return c.conform(column, types[i]) })
 }
 
 // mapColumns returns a query with a function of each column of another.
@@ -239,10 +272,11 @@ func (c *translator) mapColumns(r relation, f func(i int, column expr) expr) rel
 		mapped[i], changed = expr{sql: column.sql, typ: columns[i].typ, name: column.name}, changed || columns[i].sql != stored.sql
 	}
 	if !changed {
-		return relation{sql: r.sql, columns: mapped, operator: r.operator}
+		r.columns = mapped
+		return r
 	}
 	list, mapped := selectList(columns)
-	return relation{sql: "SELECT " + list + " FROM " + from, columns: mapped}
+	return relation{sql: "SELECT " + list + " FROM " + from, columns: mapped, sorted: r.sorted}
 }
 
 // selectList writes one, and returns its columns.
@@ -250,11 +284,16 @@ func selectList(values []expr) (sql string, columns []expr) {
 	if len(values) == 0 {
 		return "1", []expr{}
 	}
-	var items, taken []string
-	for _, v := range values {
+	checkColumns(len(values))
+	var items []string
+	taken := map[string]bool{}
+	for i, v := range values {
 		name := cmp.Or(v.name, "?column?")
-		taken = append(taken, unique(name, taken))
-		column := expr{sql: schema.QuoteName(taken[len(taken)-1]), typ: v.typ, name: name}
+		column := expr{sql: schema.QuoteName(name), typ: v.typ, name: name}
+		for n := i + 1; taken[schema.Fold(column.sql)]; n += len(values) {
+			column.sql = schema.QuoteName(name + "_" + strconv.Itoa(n))
+		}
+		taken[schema.Fold(column.sql)] = true
 		if v.typ == unknown {
 			column.constant, column.param, v.sql = v.constant, v.param, castSQL(v.sql, text.engine())
 		}
@@ -274,6 +313,7 @@ func (c *translator) rows(value func(place int) expr) (rows [][]expr) {
 	c.list(func() {
 		var row []expr
 		c.parenthesized(func() { row = append(row, value(len(row))) })
+		checkColumns(len(row))
 		if rows = append(rows, row); len(row) != len(rows[0]) {
 			failf(syntaxError, "row %d of VALUES has %d values, and the first has %d", len(rows), len(row), len(rows[0]))
 		}
@@ -312,7 +352,8 @@ func (c *translator) ordered(r relation) relation {
 	from, columns := c.derived(r, "_rows")
 	c.scope.columns = columns
 	list, output := selectList(columns)
-	return relation{sql: "SELECT " + list + " FROM " + from + c.orderOf(columns) + c.limits(), columns: output}
+	order := c.orderOf(columns)
+	return relation{sql: "SELECT " + list + " FROM " + from + order + c.limits(), columns: output, sorted: r.sorted || order != ""}
 }
 
 // sortKey is an item of ORDER BY.
@@ -394,19 +435,30 @@ func (c *translator) sortSQL(e expr) string {
 
 // selectedByName takes a bare name that is in a select list, and returns its place there, or -1.
 func (c *translator) selectedByName(selected []expr) int {
-	if after := c.peek(1); !c.peek(0).IsName() || reserved.has(c.peek(0)) ||
+	c.lookAround()
+	parens := 0
+	for c.peek(parens).Is("(") {
+		parens++
+	}
+	t, end := c.peek(parens), c.pos+2*parens+1
+	if after := c.token(end); !t.IsName() || reserved.has(t) || c.skip(c.pos) != end ||
 		after.Kind != sqltext.End && !after.Is(",") && !after.Is(")") && !clauseWords.has(after) && !directionWords.has(after) {
 		return -1
 	}
-	found := allNamed(selected, nameOf(c.peek(0)))
+	name := nameOf(t)
+	found := allNamed(selected, name)
 	if found == nil {
 		return -1
 	}
-	if slices.ContainsFunc(found, func(e expr) bool { return e.sql != found[0].sql }) {
-		oneNamed(found, found[0].name)
+	isFound := func(e expr) bool { return e.sql == found[0].sql }
+	if given := allNamed(c.scope.columns, name); found[0].name != name && given != nil && !slices.ContainsFunc(given, isFound) {
+		return -1 // day is the table's, and "Day" the select list's
 	}
-	c.pos++
-	return slices.IndexFunc(selected, func(e expr) bool { return e.sql == found[0].sql })
+	if slices.ContainsFunc(found, func(e expr) bool { return !isFound(e) }) {
+		oneNamed(found, name)
+	}
+	c.pos = end
+	return slices.IndexFunc(selected, isFound)
 }
 
 var directionWords = wordsOf("asc desc nulls")
@@ -424,10 +476,14 @@ func placeIn(selected []expr, e expr) int {
 }
 
 func (c *translator) keyOfSelected(selected []expr, i int) string {
-	if e := selected[i]; e.typ.hasKey() || isColumnSQL(e.sql) {
-		return c.key(e).sql
+	e := selected[i]
+	if !e.typ.hasKey() && !isColumnSQL(e.sql) {
+		return strconv.Itoa(i + 1)
 	}
-	return strconv.Itoa(i + 1)
+	if e.isVolatile() { // the key would be that of another value
+		failf(notSupported, "a random %s cannot be sorted or grouped where it is made; select it in a subquery", e.typ)
+	}
+	return c.written(c.key(e).sql)
 }
 
 // limits reads LIMIT, OFFSET and FETCH.

@@ -11,7 +11,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema/sqltext"
 )
 
-// Every column is written with its table, and no two tables that can see each other get the same alias.
+// Every column is written with its table's alias, which no other table in sight has, and no column either.
 // So the engine's rules for names, which are not PostgreSQL's, have nothing to decide.
 
 // names is what a part of FROM offers.
@@ -23,8 +23,9 @@ type names struct {
 
 // item is a table in FROM, or something like one.
 type item struct {
-	name    string
-	columns []expr
+	// alias is its name in the engine.
+	name, alias string
+	columns     []expr
 	// table is nil unless it is stored. hidden has the columns that no star shows.
 	table  *schema.Table
 	hidden []expr
@@ -32,6 +33,8 @@ type item struct {
 	padded bool
 	// scalar is set for a function of one column, whose name stands for that column and not for a row.
 	scalar bool
+	// sorted is set for a query that has an ORDER BY.
+	sorted bool
 }
 
 func (n names) plus(other names) names {
@@ -47,9 +50,11 @@ type scope struct {
 	// selected has the columns of the select list so far, which the engine lets other expressions use.
 	selected []expr
 	ctes     []*cte
-	// grouped has the SQL of what is the same in all rows of a group, though the engine does not group by it.
+	// grouped has the SQL of the values that the engine groups by their keys.
 	grouped     map[string]bool
 	inAggregate bool
+	// returnsSets is set once a function of several rows is called, and numbered once an aggregate needs the places of the rows.
+	returnsSets, numbered bool
 	// lambdas counts those that are open.
 	lambdas int
 }
@@ -77,12 +82,15 @@ func search[T any](s *scope, find func(*scope) (T, bool)) (found T, ok bool) {
 	return found, false
 }
 
+// nameTests are tried in turn, since the engine takes a name in any case.
+var nameTests = []func(a, b string) bool{func(a, b string) bool { return a == b }, sameName}
+
 // allNamed returns the columns that have a name, in any case unless one has it exactly.
 func allNamed(columns []expr, name string) (found []expr) {
-	for _, same := range []func(a, b string) bool{func(a, b string) bool { return a == b }, sameName} {
-		for _, column := range columns {
-			if same(column.name, name) {
-				found = append(found, column)
+	for _, same := range nameTests {
+		for i := range columns {
+			if same(columns[i].name, name) {
+				found = append(found, columns[i])
 			}
 		}
 		if found != nil {
@@ -117,7 +125,7 @@ func among(columns []expr) string {
 }
 
 func (s *scope) column(name string) (expr, bool) {
-	return search(s, func(s *scope) (expr, bool) {
+	column, ok := search(s, func(s *scope) (expr, bool) {
 		columns := s.columns
 		if allNamed(columns, name) == nil {
 			columns = nil
@@ -130,20 +138,48 @@ func (s *scope) column(name string) (expr, bool) {
 		}
 		return oneNamed(columns, name), true
 	})
+	if ok && column.name != name {
+		if _, isOuter := search(s, func(s *scope) (expr, bool) { return expr{}, slices.ContainsFunc(s.columns, isNamed(name)) }); isOuter {
+			refuseCases(column.name, name)
+		}
+	}
+	return column, ok
 }
 
-func (s *scope) item(name string) (item, bool) {
-	return search(s, func(s *scope) (item, bool) {
-		for _, same := range []func(item) bool{func(i item) bool { return i.name == name }, func(i item) bool { return sameName(i.name, name) }} {
-			if i := slices.IndexFunc(s.items, same); i >= 0 {
-				if slices.ContainsFunc(s.items[i+1:], same) {
-					failf("42712", "FROM has more than one %s; give each an alias", refusal.Excerpt(name))
-				}
-				return s.items[i], true
+func isNamed(name string) func(expr) bool { return func(e expr) bool { return e.name == name } }
+
+// refuseCases is for names that PostgreSQL tells apart, unless one was declared without quotes, which a table does not remember.
+func refuseCases(a, b string) {
+	failf(ambiguousColumn, "the columns %s and %s differ only in case; write the table before each", refusal.Excerpt(a), refusal.Excerpt(b))
+}
+
+func (s *scope) item(name string) (found item, ok bool) {
+	for _, same := range nameTests {
+		is := func(i item) bool { return same(i.name, name) }
+		if found, ok = search(s, func(s *scope) (item, bool) {
+			i := slices.IndexFunc(s.items, is)
+			if i < 0 {
+				return item{}, false
 			}
+			if slices.ContainsFunc(s.items[i+1:], is) {
+				failf("42712", "FROM has more than one %s; give each an alias", refusal.Excerpt(name))
+			}
+			return s.items[i], true
+		}); ok {
+			break
 		}
-		return item{}, false
+	}
+	return found, ok
+}
+
+func (s *scope) cte(same func(name string) bool) *cte {
+	def, _ := search(s, func(s *scope) (*cte, bool) {
+		if i := slices.IndexFunc(s.ctes, func(def *cte) bool { return same(def.name) }); i >= 0 {
+			return s.ctes[i], true
+		}
+		return nil, false
 	})
+	return def
 }
 
 var schemas = wordsOf("public pg_catalog information_schema hitherto")
@@ -161,6 +197,7 @@ func (c *translator) skipSchema() {
 
 // reference reads a name that stands for a value.
 func (c *translator) reference() expr {
+	c.lookAround()
 	start := c.pos
 	if c.skipSchema(); c.pos > start {
 		return c.primary()
@@ -172,7 +209,11 @@ func (c *translator) reference() expr {
 		if c.pos++; c.accept("*") {
 			return c.wholeRow(table)
 		}
-		return oneNamed(slices.Concat(table.columns, table.hidden), c.name())
+		name := c.name()
+		if allNamed(table.hidden, name) != nil {
+			return oneNamed(table.hidden, name)
+		}
+		return oneNamed(table.columns, name)
 	}
 	column, isColumn := c.scope.column(name)
 	switch {
@@ -197,31 +238,36 @@ func (c *translator) wholeRow(of item) expr {
 	if of.scalar {
 		return of.columns[0].named(of.name)
 	}
-	if of.padded {
-		failf(notSupported, "a whole row of %s, which an outer join may lack, is not supported; name its columns", of.name)
+	row := c.row(c.star(of.columns)).named(of.name)
+	if row.whole = true; of.padded {
+		if of.table == nil {
+			refusePadded(row)
+		}
+		row.absent = of.hidden[0].sql + " IS NULL"
+		row.sql = row.unlessAbsent(row.sql)
 	}
-	return c.row(of.columns).named(of.name)
+	return row
 }
 
-// unique returns a name that is none of those taken, to the engine.
-func unique(name string, taken []string) string {
-	chosen := name
-	for n := 2; slices.ContainsFunc(taken, func(other string) bool { return sameName(other, chosen) }); n++ {
-		chosen = name + "_" + strconv.Itoa(n)
-	}
-	return chosen
+func refusePadded(row expr) {
+	failf(notSupported, "this use of a whole row of %s, which an outer join may lack, is not supported; name its columns", row.name)
 }
 
-// newAlias returns one for an item of FROM, quoted. It is taken until the end of the query that has the item.
+// numbered returns a name that the engine cannot take for one of the statement's, or for one with another number.
+func numbered(name string, n int) string { return schema.QuoteName(name + "@" + strconv.Itoa(n)) }
+
+// newAlias returns one for an item of FROM or a WITH query, quoted. It is taken until the end of the query that has that.
 func (c *translator) newAlias(name string) string {
-	c.aliases = append(c.aliases, unique(name, c.aliases))
-	return schema.QuoteName(c.aliases[len(c.aliases)-1])
+	if c.aliases++; c.aliases > maxAliases {
+		failf(tooComplex, "a query can have at most %d tables", maxAliases)
+	}
+	return numbered(name, c.aliases)
 }
 
 // freeingAliases returns a function that frees those which are taken from now on.
 func (c *translator) freeingAliases() func() {
-	n := len(c.aliases)
-	return func() { c.aliases = c.aliases[:n] }
+	n := c.aliases
+	return func() { c.aliases = n }
 }
 
 // qualified returns a relation's columns as they are written under an alias.
@@ -235,6 +281,7 @@ func qualified(alias string, columns []expr) []expr {
 
 // derived makes a query an item of FROM.
 func (c *translator) derived(r relation, name string) (sql string, columns []expr) {
+	c.work(len(r.columns))
 	alias := c.newAlias(name)
-	return fmt.Sprintf("(%s) AS %s", r.sql, alias), qualified(alias, r.columns)
+	return c.written(fmt.Sprintf("(%s) AS %s", r.sql, alias)), qualified(alias, r.columns)
 }

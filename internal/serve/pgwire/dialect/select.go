@@ -18,21 +18,43 @@ func (c *translator) selection(mayOrder bool) relation {
 	rest := c.pos
 	selected := c.selectedAt(head)
 	c.pos = rest
-	clauses := from + c.filter("WHERE") + c.groupBy(selected)
+	where := c.filter("WHERE")
+	groups, implied := c.groupBy(selected)
 	if rest = c.pos; c.scope.grouped != nil {
 		selected = c.selectedAt(head)
 	}
 	distinct := c.distinctAt(head, selected)
 	c.pos = rest
-	clauses += c.filter("HAVING") + c.windows() + c.filter("QUALIFY")
+	var order string
+	after := c.filter("HAVING") + c.windows() + c.filter("QUALIFY")
 	if c.at("USING", "SAMPLE") {
 		panic(failure{errEngineOnly})
 	}
 	if mayOrder {
-		clauses += c.orderOf(selected) + c.limits()
+		order = c.orderOf(selected)
+		after += order + c.limits()
+	}
+	if c.scope.numbered {
+		from = " FROM (SELECT *, row_number() OVER () AS _place" + from + ") AS " + c.scope.items[0].alias
 	}
 	list, columns := selectList(selected)
-	return relation{sql: "SELECT " + distinct + list + clauses, columns: columns}
+	for _, column := range implied {
+		if c.work((len(list) + len(after)) / 1000); strings.Contains(list, column) || strings.Contains(distinct, column) || strings.Contains(after, column) {
+			groups += ", " + column
+		}
+	}
+	return relation{sql: c.written("SELECT " + distinct + list + from + where + groups + after), columns: columns, sorted: order != ""}
+}
+
+// givenOrder returns that in which an aggregate is to take the rows of a sorted subquery, or nil.
+// The engine would read a large one in parts, side by side. It reads a correlated one in order, and could not number that.
+func (c *translator) givenOrder() []sortKey {
+	_, mayCorrelate := search(c.scope.outer, func(s *scope) (item, bool) { return item{}, s.items != nil })
+	if len(c.scope.items) != 1 || !c.scope.items[0].sorted || mayCorrelate {
+		return nil
+	}
+	c.scope.numbered = true
+	return []sortKey{{sql: c.scope.items[0].alias + "._place"}}
 }
 
 // fromOfSelection reads FROM, wherever that stands. It returns the place after SELECT, or -1, and leaves the cursor after both.
@@ -66,7 +88,10 @@ func (c *translator) selectedAt(head int) []expr {
 		c.acceptAny("DISTINCT", "ALL")
 	}
 	if !c.atClauseEnd() {
-		c.list(func() { c.scope.selected = append(c.scope.selected, c.selectItem()...) })
+		c.list(func() {
+			c.scope.selected = append(c.scope.selected, c.selectItem()...)
+			checkColumns(len(c.scope.selected))
+		})
 	}
 	if !c.atClauseEnd() {
 		c.expected("a comma or FROM")
@@ -104,6 +129,7 @@ func (c *translator) selectItem() []expr {
 }
 
 func (c *translator) star(columns []expr) []expr {
+	c.work(len(columns))
 	columns = slices.Clone(columns)
 	for i := range columns {
 		columns[i] = c.scope.regrouped(columns[i])
@@ -162,9 +188,11 @@ func (c *translator) distinctAt(head int, selected []expr) string {
 	}
 	var keys []string
 	switch {
+	case c.at("ON") && c.scope.returnsSets:
+		failf(notSupported, "DISTINCT ON cannot go with a function of several rows; call that in FROM, or in an outer query")
 	case c.accept("ON"):
 		c.parenthesized(func() { keys = append(keys, c.selectedOrKey(selected)) })
-	case slices.ContainsFunc(selected, func(e expr) bool { return e.typ.hasKey() }):
+	case slices.ContainsFunc(selected, hasKey):
 		for i := range selected {
 			keys = append(keys, c.keyOfSelected(selected, i))
 		}
@@ -200,45 +228,39 @@ type grouping struct {
 	*translator
 	selected []expr
 	// keyed has the values that are grouped by their keys, and plain the SQL of the others.
-	keyed, plain []string
+	keyed, plain map[string]bool
 	hasSets      bool
 }
 
-func (c *translator) groupBy(selected []expr) string {
+// groupBy reads the clause, if it comes next. It also returns the columns that a table's key decides, which the engine wants grouped if they are used.
+func (c *translator) groupBy(selected []expr) (sql string, implied []string) {
 	if !c.accept("GROUP", "BY") {
-		return ""
+		return "", nil
 	}
 	if c.at("ALL") && (c.peek(1).Kind == sqltext.End || c.peek(1).Is(")") || clauseWords.has(c.peek(1))) {
 		c.pos++
-		return " GROUP BY ALL"
+		return " GROUP BY ALL", nil
 	}
 	if c.acceptAny("ALL", "DISTINCT") == "DISTINCT" {
 		failf(notSupported, "GROUP BY DISTINCT is not supported; write each grouping set once")
 	}
-	g := &grouping{translator: c, selected: selected}
-	sql := g.elements()
-	if g.hasSets && g.keyed != nil {
-		failf(notSupported, "grouping sets of JSON, or of a numeric whose scale varies, are not supported; cast it to text or to numeric(20, 6)")
+	g := &grouping{translator: c, selected: selected, keyed: map[string]bool{}, plain: map[string]bool{}}
+	if sql = " GROUP BY " + g.elements(); len(g.keyed) > 0 {
+		if c.scope.grouped = g.keyed; g.hasSets {
+			failf(notSupported, "grouping sets of JSON, or of a numeric whose scale varies, are not supported; cast it to text or to numeric(20, 6)")
+		}
 	}
-	same := g.keyed
 	for _, i := range c.scope.items {
-		// A table's key decides its other columns.
-		if i.table != nil && i.table.Keyed() && !g.hasSets &&
-			!slices.ContainsFunc(i.table.Key, func(column int) bool { return !slices.Contains(g.plain, i.columns[column].sql) }) {
-			for _, column := range i.columns {
-				if !slices.Contains(g.plain, column.sql) {
-					same = append(same, column.sql)
-				}
+		if i.table == nil || !i.table.Keyed() || g.hasSets || slices.ContainsFunc(i.table.Key, func(column int) bool { return !g.plain[i.columns[column].sql] }) {
+			continue
+		}
+		for _, column := range slices.Concat(i.columns, i.hidden) {
+			if !g.plain[column.sql] {
+				implied = append(implied, column.sql)
 			}
 		}
 	}
-	for _, sql := range same {
-		if c.scope.grouped == nil {
-			c.scope.grouped = map[string]bool{}
-		}
-		c.scope.grouped[sql] = true
-	}
-	return " GROUP BY " + sql
+	return sql, implied
 }
 
 func (g *grouping) elements() string {
@@ -264,7 +286,11 @@ func (g *grouping) element() string {
 	// Here the name of a column comes before one of the select list.
 	var e expr
 	place := -1
-	if _, isColumn := g.scope.column(nameOf(g.peek(0))); !isColumn {
+	name := g.pos
+	for g.token(name).Is("(") {
+		name++
+	}
+	if allNamed(g.scope.columns, nameOf(g.token(name))) == nil {
 		place = g.selectedByName(g.selected)
 	}
 	if place < 0 {
@@ -276,13 +302,13 @@ func (g *grouping) element() string {
 	}
 	switch {
 	case e.typ.hasKey():
-		g.keyed = append(g.keyed, e.sql)
-		return g.key(e).sql
-	case place >= 0 && (e.constant != nil || strings.Contains(e.sql, "random") || strings.Contains(e.sql, "unnest(")):
+		g.keyed[e.sql] = true
+		return g.keyOfSelected([]expr{e}, 0)
+	case place >= 0 && (e.constant != nil || e.isVolatile() || g.scope.returnsSets):
 		return strconv.Itoa(place + 1)
 	}
-	g.plain = append(g.plain, e.sql)
-	return e.sql
+	g.plain[e.sql] = true
+	return g.written(g.sortSQL(e))
 }
 
 // atTuple reports whether parentheses with a comma in them come next.

@@ -109,6 +109,7 @@ func (c *translator) insert() string {
 				column = t.Columns[i]
 			}
 			columns = append(columns, column)
+			checkColumns(len(columns))
 		})
 		sql += c.verbatim(start, c.pos) + " "
 	}
@@ -118,7 +119,7 @@ func (c *translator) insert() string {
 		}
 		return c.assign(e, fromEngine("", columns[i].Type.String()).typ)
 	}
-	if !c.at("VALUES") || c.token(c.find(c.startsClause)).Kind != sqltext.End && !c.token(c.find(c.startsClause)).Is("RETURNING") {
+	if clause := c.token(c.find(c.startsClause)); !c.at("VALUES") || clause.Kind != sqltext.End && !clause.Is("RETURNING") {
 		return sql + c.stored(assign) + c.refusedTail()
 	}
 	c.pos++
@@ -167,11 +168,12 @@ func (c *translator) delete() string {
 	a := c.alias()
 	a.name = cmp.Or(a.name, name)
 	space, _, _ := strings.Cut(strings.TrimSuffix(schema.Fold(t.Name), schema.Fold(name)), ".")
-	c.scope.names = c.tableSource(space, name, a).names
+	from := c.tableSource(space, name, a)
+	c.scope.names = from.names
 	if c.at("USING") {
 		failf(notSupported, "DELETE … USING is not supported; use WHERE EXISTS (SELECT …)")
 	}
-	return "DELETE FROM " + sql + " AS " + schema.QuoteName(a.name) + c.filter("WHERE") + c.refusedTail()
+	return "DELETE FROM " + sql + " AS " + from.items[0].alias + c.filter("WHERE") + c.refusedTail()
 }
 
 // definition reads CREATE or ALTER, and translates only its query or its CHECKs.
@@ -185,7 +187,7 @@ func (c *translator) definition() string {
 	var sql string
 	for i := c.pos; i < len(c.tokens); i++ {
 		if c.token(i).Is("CHECK") && c.token(i+1).Is("(") {
-			sql += c.withoutSchema(i+2) + c.asCondition(c.expr()).sql
+			sql = c.written(sql + c.withoutSchema(i+2) + c.asCondition(c.expr()).sql)
 			i = c.pos
 		}
 	}
@@ -216,6 +218,7 @@ func (c *translator) definedColumns() (columns []expr) {
 		if allNamed(columns, name) == nil {
 			columns = append(columns, expr{sql: schema.QuoteName(name), typ: t, name: name})
 		}
+		c.work(len(columns) / 8)
 	}
 	for i, token := range c.tokens {
 		before := c.token(i - 1)

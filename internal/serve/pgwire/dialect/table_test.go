@@ -59,7 +59,7 @@ var fitting = map[string]map[int]string{
 	"timezone": {0: "UTC|Asia/Kolkata|PST|UTC+3"}, "make_timestamptz": {6: "UTC|Asia/Kolkata"},
 	"to_char": {1: "YYYY-MM-DD HH24:MI:SS|Dy, DD Mon|999D99|FM990.0"}, "encode": {1: "hex|base64"}, "decode": {1: "hex|base64"}, "convert_to": {1: "UTF8"},
 	"~": {1: patterns}, "~*": {1: patterns}, "!~": {1: patterns}, "!~*": {1: patterns}, "substring": {1: patterns}, "regexp_count": {1: patterns},
-	"regexp_like": {1: patterns, 2: flags}, "regexp_match": {1: patterns, 2: flags}, "regexp_matches": {1: patterns, 2: flags},
+	"regexp_substr": {1: patterns}, "regexp_like": {1: patterns, 2: flags}, "regexp_match": {1: patterns, 2: flags}, "regexp_matches": {1: patterns, 2: flags},
 	"regexp_replace": {1: patterns, 3: flags}, "regexp_split_to_array": {1: patterns, 2: flags}, "regexp_split_to_table": {1: patterns, 2: flags},
 }
 

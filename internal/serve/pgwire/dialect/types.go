@@ -119,10 +119,12 @@ func (t Type) engine() string {
 	case t.fixed:
 		return fmt.Sprintf("DECIMAL(38,%d)", t.scale)
 	case t == record:
-		failf(notSupported, "a row can only be compared, counted, or made into JSON")
+		refuseRow()
 	}
 	return engineTypes[t.name]
 }
+
+func refuseRow() { failf(notSupported, "a row can only be compared, counted, or made into JSON") }
 
 func (t Type) String() string {
 	if known, _ := pgvalue.Lookup(t.item().oid()); known.Spelling != "" {
