@@ -117,6 +117,8 @@ func (e *Engine) configure() error {
 		"parquet_metadata_cache = true",
 		// Otherwise a thread stays with one query's scan to its end.
 		"scheduler_process_partial = true",
+		// With ORDER BY and LIMIT, this one can give strlen(x) in the place of x.
+		"disabled_optimizers = 'scalar_fn_pushdown'",
 		"allowed_directories = [" + strings.Join(dirs, ", ") + "]",
 		"enable_external_access = false",
 		"allowed_configs = ['TimeZone']",

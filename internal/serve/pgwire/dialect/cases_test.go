@@ -49,6 +49,8 @@ var cases = [][2]string{
 	{`count(*), row_to_json(ROW(a.*))::jsonb -> 'f1' FROM machines a, machines b WHERE a = b AND a.cores IS NULL GROUP BY a.host`, `1|"db1"`},
 	{`(1, (2, NULL::int)) = (1, (2, NULL::int))`, "t"},
 	{`md5(string_agg(n::text, ',')) FROM (SELECT n FROM generate_series(1, 400000) n ORDER BY n DESC) s`, "6fb92eb7edb5165a96621f5000709131"},
+	{`least(interval '36 hours', '1 day'), greatest(interval '1 mon', '31 days')`, "1 day|31 days"},
+	{`octet_length(host), host || '!' FROM machines WHERE load * 2 > 1 ORDER BY 1 DESC, load LIMIT 1`, "5|web_1!"},
 	{`pg_typeof(sum(cores)), 'abc'::"char" FROM machines`, "numeric|a"},
 
 	// Equal numerics can be spelled differently.
@@ -96,7 +98,7 @@ var cases = [][2]string{
 	{`count(m), jsonb_agg(to_jsonb(m) -> 'host' ORDER BY n) FROM generate_series(6, 7) n LEFT JOIN machines m ON cores = n`, `1|[null, "web-1"]`},
 	{`jsonb_agg(DISTINCT n / 2 * 1.5), array_agg(DISTINCT to_jsonb(n / 10 + 9)) FROM generate_series(8, 10) n`, "[6.0, 7.5]|{9,10}"},
 	{`count(*) FROM machines a LEFT JOIN machines b JOIN machines c ON b.cores = c.cores ON a.host = b.host`, "3"},
-	{`(seen, interval '1 hour') OVERLAPS (timestamptz '2026-03-02 00:20Z', NULL), (seen, seen) OVERLAPS (seen - interval '1 day', seen) FROM machines WHERE cores = 7`, "t|f"},
+	{`(seen, interval '1 hour') OVERLAPS (t, t), (seen, t) OVERLAPS (t, now()) FROM machines, to_timestamp(1772410800) t WHERE cores = 7`, "t|f"},
 	{`to_char(load, 'FM990.00'), regexp_substr(host, '(b).'), n FROM machines, generate_series(0, 0.5, 0.5) n WHERE cores = 7 ORDER BY n`, "2.50|b-|0;2.50|b-|0.5"},
 	{`host FROM machines WHERE (cores, host) > (7, 'web-1')`, "web_1"},
 	{`sum(cores) OVER w FROM machines WINDOW w AS (ORDER BY seen RANGE BETWEEN '1 hour' PRECEDING AND CURRENT ROW) ORDER BY seen`, "14;21;∅"},

@@ -174,7 +174,8 @@ func (c *translator) pick(call *call) expr {
 		failf(syntaxError, "syntax error: %s needs arguments", call.name)
 	}
 	return c.choice(call.arguments, func(values []expr) string {
-		if call.name == "coalesce" || !values[0].typ.hasKey() {
+		// The engine's own greatest takes any day for more than any number of hours.
+		if call.name == "coalesce" || !values[0].typ.hasKey() && values[0].typ != interval {
 			return call.name + "(" + joinSQL(values, ", ") + ")"
 		}
 		// Of equal values, the first is taken.

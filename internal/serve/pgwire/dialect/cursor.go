@@ -43,6 +43,7 @@ func newCursor(sql string) cursor {
 		case t.Kind != sqltext.Symbol:
 		case strings.ContainsAny(t.Text, "([{"):
 			open = append(open, i)
+			checkDepth(len(open))
 		case strings.ContainsAny(t.Text, ")]}") && len(open) > 0:
 			c.closers[open[len(open)-1]], open = i, open[:len(open)-1]
 		}
@@ -65,6 +66,7 @@ func joinTokens(sql string, tokens []sqltext.Token) []sqltext.Token {
 		case isOperator(t):
 			for touches() && isOperator(tokens[last+1]) {
 				last++
+				checkDepth(last - i)
 			}
 			// In 1*-2 the sign is no part of the operator.
 			if !strings.ContainsAny(sql[t.Start:tokens[last].Stop], "~!@#%^&|`?") {

@@ -163,6 +163,7 @@ func (c *translator) prefixed() expr {
 		return not(c.asCondition(c.exprAbove(notLevel - 1)))
 	case c.at("-") && c.peek(1).Kind == sqltext.Number && !c.peek(2).Is("::"):
 		c.pos++
+		c.work(heldSteps)
 		return c.number("-" + c.next().Text)
 	case c.at("-") || c.at("+"):
 		return c.operate(c.next().Text, c.exprAbove(signLevel))

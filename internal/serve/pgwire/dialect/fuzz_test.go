@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/dialect"
 	"github.com/hitherto-db/hitherto/internal/serve/pgwire/pgcatalog"
@@ -51,6 +52,22 @@ func TestPlainQueriesStayPlain(t *testing.T) {
 		got, err := dialect.Translate("SELECT host FROM machines WHERE "+where, []pgvalue.Param{{Text: "a"}, {Text: "1"}}, session{})
 		if must(t, err); strings.ReplaceAll(got.SQL, "@1", "") != from+want || !got.Reusable(session{}) {
 			t.Errorf("%s\n got %s\nwant %s", where, got.SQL, from+want)
+		}
+	}
+}
+
+func TestWorkIsBounded(t *testing.T) {
+	t.Parallel()
+	nested := func(before, inside, after string) string {
+		return strings.Repeat(before, 40) + inside + strings.Repeat(after, 40)
+	}
+	for _, sql := range []string{
+		nested("(SELECT ", "1", " FROM machines GROUP BY labels)"), nested("(", "true", " BETWEEN true AND true)"),
+		strings.Repeat("1, ", 2000) + "1", "1 FROM machines" + strings.Repeat(" CROSS JOIN machines", 2000), strings.Repeat("(", 1000),
+	} {
+		_, err := dialect.Translate("SELECT "+sql, nil, session{})
+		if e, _ := errors.AsType[*pgfunc.Error](err); e == nil || e.State != "54001" {
+			t.Errorf("%.60s: %v", sql, err)
 		}
 	}
 }

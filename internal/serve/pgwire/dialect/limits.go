@@ -11,13 +11,13 @@ const (
 	maxBytes   = 32 << 20
 	// A step is a part of the statement, a look at some columns, or 100 bytes that are written.
 	maxSteps = 20_000_000
-	// askSteps is the cost of a question to the engine.
-	askSteps = 2000
+	// askSteps is the cost of a question to the engine, and heldSteps that of a value's memory.
+	askSteps, heldSteps = 4000, 40
 )
 
 func (c *translator) work(steps int) {
 	if c.steps += steps; c.steps > maxSteps {
-		failf(tooComplex, "the statement is too large")
+		failf(tooComplex, "the statement is too large; put long lists in a table")
 	}
 }
 
@@ -50,10 +50,15 @@ func checkColumns(n int) {
 
 // descend counts one level of nesting, and returns the function that ends it.
 func (c *translator) descend() func() {
-	if c.depth++; c.depth > maxDepth {
+	c.depth++
+	checkDepth(c.depth)
+	return c.ascend
+}
+
+func checkDepth(depth int) {
+	if depth > maxDepth {
 		failf(tooComplex, "the statement is nested more than %d deep", maxDepth)
 	}
-	return c.ascend
 }
 
 func (c *translator) ascend() { c.depth-- }

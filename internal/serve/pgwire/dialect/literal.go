@@ -97,7 +97,8 @@ func (c *translator) typed(e expr, to Type) expr {
 	return c.literal(e.constant.text, to)
 }
 
-var namesTheDay = regexp.MustCompile(`(?i)now|today|yesterday|tomorrow`).MatchString
+// mayNameTheDay holds for now, today, tomorrow and yesterday, and for few other times.
+func mayNameTheDay(s string) bool { return strings.ContainsAny(s, "oOyY") }
 
 // literal reads text as a value of a type.
 func (c *translator) literal(s string, t Type) expr {
@@ -107,7 +108,7 @@ func (c *translator) literal(s string, t Type) expr {
 	case t.array:
 		var items []expr
 		for _, item := range must(pgfunc.ParseArray(s)) {
-			if item.Null {
+			if c.work(heldSteps); item.Null {
 				items = append(items, nullOf(t.item()))
 			} else {
 				items = append(items, c.literal(item.Text, t.item()))
@@ -125,7 +126,7 @@ func (c *translator) literal(s string, t Type) expr {
 	case t == record:
 		failf(notSupported, "a row cannot be written as a string; use (a, b)")
 	default:
-		c.specific = c.specific || namesTheDay(s)
+		c.specific = c.specific || (t.widensTo(timestamptz) || t == timeOfDay) && mayNameTheDay(s)
 		s = must(pgfunc.Parse(t.name, s, c.zone, c.now()))
 	}
 	e := quoted(s)

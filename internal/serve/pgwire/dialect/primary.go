@@ -11,6 +11,7 @@ import (
 
 // primary reads an expression that has no operator outside brackets.
 func (c *translator) primary() expr {
+	c.work(heldSteps)
 	switch t := c.peek(0); {
 	case t.Kind == sqltext.Number:
 		return c.number(c.next().Text)
@@ -54,7 +55,7 @@ func (c *translator) primary() expr {
 func (c *translator) string() string {
 	s := c.next().Text
 	for c.peek(0).Kind == sqltext.String && strings.Contains(c.sql[c.peek(-1).Stop:c.peek(0).Start], "\n") {
-		s += c.next().Text
+		s = c.written(s + c.next().Text)
 	}
 	return s
 }

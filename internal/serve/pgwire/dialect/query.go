@@ -308,29 +308,26 @@ func selectList(values []expr) (sql string, columns []expr) {
 // isColumnSQL reports whether a value is a column and no more.
 func isColumnSQL(sql string) bool { return sql[0] == '"' && sql[len(sql)-1] == '"' }
 
-// rows reads those of VALUES.
-func (c *translator) rows(value func(place int) expr) (rows [][]expr) {
+// rows reads those of VALUES, and hands each to use.
+func (c *translator) rows(value func(place int) expr, use func(row []expr)) {
+	var count, width int
 	c.list(func() {
-		var row []expr
+		row := make([]expr, 0, width)
 		c.parenthesized(func() { row = append(row, value(len(row))) })
-		checkColumns(len(row))
-		if rows = append(rows, row); len(row) != len(rows[0]) {
-			failf(syntaxError, "row %d of VALUES has %d values, and the first has %d", len(rows), len(row), len(rows[0]))
+		if count++; count > 1 && len(row) != width {
+			failf(syntaxError, "row %d of VALUES has %d values, and the first has %d", count, len(row), width)
 		}
+		width = len(row)
+		checkColumns(width)
+		use(row)
 	})
-	return rows
 }
 
-func valuesSQL(rows [][]expr) string {
-	tuples := make([]string, len(rows))
-	for i, row := range rows {
-		tuples[i] = "(" + joinSQL(row, ", ") + ")"
-	}
-	return "VALUES " + strings.Join(tuples, ", ")
-}
+func tupleSQL(row []expr) string { return "(" + joinSQL(row, ", ") + ")" }
 
 func (c *translator) values() relation {
-	rows := c.rows(func(int) expr { return c.expr() })
+	var rows [][]expr
+	c.rows(func(int) expr { return c.expr() }, func(row []expr) { rows = append(rows, row) })
 	columns := make([]expr, len(rows[0]))
 	for j := range columns {
 		values := make([]expr, len(rows))
@@ -344,7 +341,11 @@ func (c *translator) values() relation {
 		name := "column" + strconv.Itoa(j+1)
 		columns[j] = expr{sql: name, typ: t, name: name}
 	}
-	return relation{sql: fmt.Sprintf("SELECT * FROM (%s) AS _values(%s)", valuesSQL(rows), joinSQL(columns, ", ")), columns: columns}
+	tuples := make([]string, len(rows))
+	for i, row := range rows {
+		tuples[i] = tupleSQL(row)
+	}
+	return relation{sql: "SELECT * FROM (VALUES " + strings.Join(tuples, ", ") + ") AS _values" + tupleSQL(columns), columns: columns}
 }
 
 // ordered reads the ORDER BY and LIMIT of a query that is no plain SELECT.

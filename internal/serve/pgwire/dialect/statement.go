@@ -123,8 +123,10 @@ func (c *translator) insert() string {
 		return sql + c.stored(assign) + c.refusedTail()
 	}
 	c.pos++
-	rows := c.rows(func(i int) expr {
+	var tuples []string
+	c.rows(func(i int) expr {
 		if c.accept("DEFAULT") {
+			c.work(heldSteps)
 			return null
 		}
 		e := assign(i, c.expr())
@@ -133,8 +135,11 @@ func (c *translator) insert() string {
 			e.sql = quoted(e.constant.text).sql
 		}
 		return e
+	}, func(row []expr) {
+		tuples = append(tuples, tupleSQL(row))
+		c.work(-heldSteps * len(row)) // only their text is kept
 	})
-	return sql + valuesSQL(rows) + c.refusedTail()
+	return sql + "VALUES " + strings.Join(tuples, ", ") + c.refusedTail()
 }
 
 // refusedTail refuses what may follow the rows of a write in PostgreSQL.

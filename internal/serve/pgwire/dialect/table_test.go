@@ -254,6 +254,8 @@ func mayRefuse(s signature) bool {
 		return s.params[0] == "numeric[]"
 	case "to_date", "to_timestamp":
 		return true // most texts are no formats, and package pgfunc tries those that are
+	case "to_char":
+		return s.params[0] == "float8" // likewise
 	case "json_object_agg", "jsonb_object_agg":
 		return s.params[0] == "jsonb" // which PostgreSQL takes for a key only if there are no rows
 	case "array_to_json":
