@@ -30,7 +30,7 @@ func plainRecords(t *schema.Table, names []string, rows [][]string, params []sch
 			case v.IsNull():
 				f.Kind, f.Text = format.Null, nil
 			case v.Type == schema.Text && want == schema.JSON:
-				f.Kind = format.Quoted
+				f.Kind = format.Nested
 			case v.Type != schema.Text && v.Type != want && (v.Type != schema.BigInt || want != schema.Double):
 				return nil, false
 			}

@@ -211,9 +211,11 @@ func (a *answerRecords) next() (*format.Record, error) {
 	r.Fields, r.Problem = a.parser.Parse(r.Raw)
 	for i := range r.Fields {
 		switch f, from := &r.Fields[i], a.answer.Columns[i].Type; {
+		case f.Kind == format.Null && from == "JSON" && a.goesTo(i, schema.JSON) && !a.answer.IsNull(i):
+			f.Kind, f.Text = format.Nested, []byte("null")
 		case f.Kind != format.String:
 		case from == "TEXT" && a.goesTo(i, schema.JSON): // in SQL, as in CSV, that is the JSON itself
-			f.Kind = format.Quoted
+			f.Kind = format.Nested
 		case from == "TIMESTAMP" && a.goesTo(i, schema.Timestamp): // it is in the query's zone, though JSON writes it as UTC
 			f.Text = bytes.TrimSuffix(f.Text, []byte("Z"))
 		}

@@ -328,7 +328,7 @@ func (d *Decoder) convertJSON(v *schema.Value, t schema.Type, f *Field) (err err
 	} else if len(f.Text) > 0 {
 		d.made, err = appendCompactJSON(d.made, f.Text)
 	}
-	if text := d.made[start:]; len(text) > 0 && string(text) != "null" {
+	if text := d.made[start:]; len(text) > 0 && (f.Kind == Nested || string(text) != "null") {
 		v.Type, v.Bytes = t, text
 	}
 	return err

@@ -64,7 +64,7 @@ const (
 type Field struct {
 	Name []byte
 	Kind Kind
-	// Text is UTF-8, with quotes and escapes taken off; for Nested it is JSON as it was written.
+	// Text is UTF-8, with quotes and escapes taken off; for Nested it is JSON as it was written, and null is then no NULL.
 	Text []byte
 }
 

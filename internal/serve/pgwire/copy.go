@@ -143,10 +143,19 @@ func respelled(next db.Records, columns []schema.Column, respeller *pgvalue.Resp
 					record.Problem = fmt.Errorf("column %q: %w", column.Name, err)
 					break
 				}
+				f.Kind = kindIn(column)
 			}
 		}
 		return record, nil
 	}
+}
+
+// kindIn returns that of a field which is not NULL. In a column of JSON, null is a value like any other.
+func kindIn(column schema.Column) format.Kind {
+	if column.Type == schema.JSON {
+		return format.Nested
+	}
+	return format.Quoted
 }
 
 func binaryRecords(r *bufio.Reader, columns []schema.Column, codec *pgvalue.Codec) (db.Records, error) {
@@ -199,7 +208,7 @@ func binaryRecords(r *bufio.Reader, columns []schema.Column, codec *pgvalue.Code
 			}
 			start := len(record.Raw)
 			record.Raw = format.AppendRepaired(record.Raw, text)
-			f.Kind, f.Text = format.Quoted, record.Raw[start:]
+			f.Kind, f.Text = kindIn(column), record.Raw[start:]
 		}
 		return record, nil
 	}, nil

@@ -178,6 +178,13 @@ func TestWritesHaveTheSameMeaning(t *testing.T) {
 	expect(`CREATE TABLE days AS SELECT seen::date AS day, avg(cores), sum(cores) FROM machines WHERE cores < 6 GROUP BY 1`, "")
 	expect(`SELECT * FROM days`, "2026-03-01 00:00:00+05:30|4|8")
 
+	expect(`CREATE TABLE docs AS SELECT 1 AS n, 'null'::jsonb AS doc UNION ALL SELECT 2, NULL`, "")
+	expect(`INSERT INTO docs VALUES (3, 'null')`, "")
+	expect(`INSERT INTO docs VALUES (2 + 2, '[null]'::jsonb -> 0)`, "")
+	_, err := conn.CopyFrom(t.Context(), strings.NewReader("5\tnull\n6\t\\N\n"), "COPY docs FROM STDIN")
+	must(t, err)
+	expect(`SELECT doc FROM docs ORDER BY n`, "null;∅;null;null;null;∅")
+
 	expect(`CREATE TABLE shifts (begins TIMESTAMP CHECK (begins >= '2026-03-01 09:00'), load FLOAT, CHECK (load BETWEEN 0 AND 0.1 OR load IN (7)))`, "")
 	expect(`INSERT INTO shifts VALUES ('2026-03-01 03:30Z', 0.1)`, "")
 	expect(`INSERT INTO shifts VALUES ('2026-03-01 03:29Z', 7)`, "23514")
