@@ -50,7 +50,6 @@ var cases = [][2]string{
 	{`(1, (2, NULL::int)) = (1, (2, NULL::int))`, "t"},
 	{`md5(string_agg(n::text, ',')) FROM (SELECT n FROM generate_series(1, 400000) n ORDER BY n DESC) s`, "6fb92eb7edb5165a96621f5000709131"},
 	{`least(interval '36 hours', '1 day'), greatest(interval '1 mon', '31 days')`, "1 day|31 days"},
-	{`octet_length(host), host || '!' FROM machines WHERE load * 2 > 1 ORDER BY 1 DESC, load LIMIT 1`, "5|web_1!"},
 	{`pg_typeof(sum(cores)), 'abc'::"char" FROM machines`, "numeric|a"},
 
 	// Equal numerics can be spelled differently.
@@ -100,6 +99,7 @@ var cases = [][2]string{
 	{`count(*) FROM machines a LEFT JOIN machines b JOIN machines c ON b.cores = c.cores ON a.host = b.host`, "3"},
 	{`(seen, interval '1 hour') OVERLAPS (t, t), (seen, t) OVERLAPS (t, now()) FROM machines, to_timestamp(1772410800) t WHERE cores = 7`, "t|f"},
 	{`to_char(load, 'FM990.00'), regexp_substr(host, '(b).'), n FROM machines, generate_series(0, 0.5, 0.5) n WHERE cores = 7 ORDER BY n`, "2.50|b-|0;2.50|b-|0.5"},
+	{`* FROM jsonb_to_recordset('[{"a": 1, "b": "x"}, {"b": null}]') AS r(a int, b jsonb), json_to_record('{"c": "1 day"}') AS (c interval)`, `1|"x"|1 day;∅|∅|1 day`},
 	{`host FROM machines WHERE (cores, host) > (7, 'web-1')`, "web_1"},
 	{`sum(cores) OVER w FROM machines WINDOW w AS (ORDER BY seen RANGE BETWEEN '1 hour' PRECEDING AND CURRENT ROW) ORDER BY seen`, "14;21;∅"},
 }
@@ -157,7 +157,9 @@ func expectCases(t *testing.T, address string, cases [][2]string) {
 	}
 }
 
-func TestCases(t *testing.T) { expectCases(t, serve(t), slices.Concat(cases, engineCases, refusedCases)) }
+func TestCases(t *testing.T) {
+	expectCases(t, serve(t), slices.Concat(cases, engineCases, refusedCases))
+}
 
 func TestCasesArePostgreSQLs(t *testing.T) { expectCases(t, clustertest.Postgres(t), cases) }
 
@@ -191,6 +193,15 @@ func TestWritesHaveTheSameMeaning(t *testing.T) {
 	expect(`ALTER TABLE shifts ADD COLUMN team TEXT CHECK (team NOT LIKE 'x%' OR begins < '2026-03-02')`, "")
 	expect(`INSERT INTO shifts VALUES ('2026-03-01 18:30Z', 0, 'x')`, "23514")
 	expect(`CREATE TABLE names (name TEXT CHECK (name LIKE 'web\_%'))`, "0A000")
+}
+
+func TestLengthDoesNotReplaceItsText(t *testing.T) {
+	conn := connect(t, serve(t))
+	ask(t, conn, "CREATE TABLE notes (id BIGINT PRIMARY KEY, a TEXT, b TEXT)")
+	ask(t, conn, "INSERT INTO notes SELECT n, repeat('a', n % 5), 'b' FROM generate_series(1, 30) n")
+	if got := ask(t, conn, "SELECT octet_length(a), a || b FROM notes WHERE id % 2 = 0 ORDER BY 1 DESC, id LIMIT 1"); got.text() != "4|aaaab" {
+		t.Errorf("got %v", got)
+	}
 }
 
 func TestNowIsTheStartOfTheTransaction(t *testing.T) {

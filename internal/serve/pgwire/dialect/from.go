@@ -219,7 +219,7 @@ func (c *translator) fromItem(before names) source {
 
 func (c *translator) derivedSource(r relation, a alias) source {
 	if a.types != nil {
-		failf(syntaxError, "syntax error: only the columns of recencyReport can be given types")
+		failf(syntaxError, "syntax error: only the columns of recencyReport and json_to_record can be given types")
 	}
 	name := cmp.Or(a.name, "_rows")
 	sql, columns := c.derived(r, name)

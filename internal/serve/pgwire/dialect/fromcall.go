@@ -32,6 +32,9 @@ func (c *translator) functionSource(name string) source {
 	case pgcatalog.Has(name) && call.arguments == nil:
 		return c.tableSource("", name, a)
 	}
+	if recordFunctions[name] && len(call.arguments) == 1 {
+		return c.recordSource(call, a)
+	}
 	values := c.setColumns(call)
 	if values == nil {
 		ordinality := map[bool]string{true: " WITH ORDINALITY"}[numbered]
@@ -49,6 +52,34 @@ func (c *translator) functionSource(name string) source {
 	s := c.derivedSource(c.rowsOf(values, numbered), a)
 	s.items[0].scalar = len(s.columns) == 1
 	return s
+}
+
+var recordFunctions = wordsOf("json_to_record jsonb_to_record json_to_recordset jsonb_to_recordset")
+
+// recordSource translates json_to_record and its kin, whose columns are those of the alias.
+func (c *translator) recordSource(call *call, a alias) source {
+	if a.types == nil || len(a.types) != len(a.labels) {
+		failf(syntaxError, "%s needs its columns, as in AS r(a integer, b text)", call.name)
+	}
+	kind, _, _ := strings.Cut(call.name, "_")
+	object := c.cast(call.arguments[0], Type{name: kind})
+	if strings.HasSuffix(call.name, "set") {
+		object = c.function(kind+"_array_elements", object)
+	}
+	from, objects := c.derived(c.rowsOf([]expr{object}, false), "_rows")
+	values := make([]expr, len(a.labels))
+	for i, label := range a.labels {
+		value := c.function("->>", objects[0], textValue(label))
+		if a.types[i].array {
+			failf(notSupported, "%s gives no arrays here; take the column as jsonb", call.name)
+		} else if a.types[i].isJSON() {
+			member := c.function("->", objects[0], textValue(label))
+			value = expr{sql: fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN %s END", value.sql, member.sql), typ: member.typ}
+		}
+		values[i] = c.castAs(value, a.types[i]).named(label)
+	}
+	list, columns := selectList(values)
+	return c.derivedSource(relation{sql: "SELECT " + list + " FROM " + from, columns: columns}, alias{name: a.name})
 }
 
 // setColumns returns the columns of a call of one of PostgreSQL's functions, or nil for one of the engine's.
