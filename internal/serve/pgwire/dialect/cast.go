@@ -44,14 +44,13 @@ func (c *translator) typeSpec() typeSpec {
 	c.accept("pg_catalog", ".")
 	start, quoted := c.pos, c.peek(0).Kind == sqltext.QuotedName
 	name := c.name()
-	if name == "double" {
+	switch {
+	case name == "double":
 		c.accept("PRECISION")
-	} else if (name == "character" || name == "char") && c.accept("VARYING") {
-		name = "varchar"
-	} else if name == "char" && quoted && !c.at("[") {
+	case name == "char" && quoted && !c.at("["):
 		return typeSpec{Type: text, modifiers: []int{1}, label: name}
-	} else if name == "char" && quoted {
-		name = "text"
+	case (name == "character" || name == "char") && c.accept("VARYING"), name == "char" && quoted:
+		name = "varchar"
 	}
 	t, known := typeNames[name]
 	if !known && refusedTypes[name] == "" {
