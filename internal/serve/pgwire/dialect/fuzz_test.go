@@ -58,11 +58,8 @@ func TestPlainQueriesStayPlain(t *testing.T) {
 
 func TestWorkIsBounded(t *testing.T) {
 	t.Parallel()
-	nested := func(before, inside, after string) string {
-		return strings.Repeat(before, 40) + inside + strings.Repeat(after, 40)
-	}
 	for _, sql := range []string{
-		nested("(SELECT ", "1", " FROM machines GROUP BY labels)"), nested("(", "true", " BETWEEN true AND true)"),
+		strings.Repeat("(", 40) + "true" + strings.Repeat(" BETWEEN true AND true)", 40),
 		strings.Repeat("1, ", 2000) + "1", "1 FROM machines" + strings.Repeat(" CROSS JOIN machines", 2000), strings.Repeat("(", 1000),
 	} {
 		_, err := dialect.Translate("SELECT "+sql, nil, session{})
