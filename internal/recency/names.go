@@ -95,6 +95,12 @@ func (n *names) findAll(names [][]byte) []ID {
 			likely[i] = n.name(id)
 		}
 	}
+	// This only fetches the texts, which the calls that compare them would wait for one by one.
+	for i, name := range likely {
+		if name != "" {
+			hashes[i] = uint32(name[len(name)-1])
+		}
+	}
 	for i, name := range names {
 		if ids[i] != noID && likely[i] != string(name) {
 			slot, _ := n.slot(string(name))

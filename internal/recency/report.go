@@ -54,7 +54,7 @@ func (r Report) Relevant() int { return r.Normal.Count + r.Exceptional.Count + r
 func (f Fleet) Report(scope Scope, rule OutlierRule, list int, asOf Instant) Report {
 	report := Report{Known: f.Known(), Stalest: Entry{Recency: Never}, Rejected: f.rejected(scope)}
 	sheets, survey := f.sheets(scope), surveys.Get().(*survey)
-	defer surveys.Put(survey)
+	defer survey.release()
 	survey.take(sheets, &report)
 	limit := survey.limit(rule)
 	if rule == ZScore {
@@ -62,22 +62,23 @@ func (f Fleet) Report(scope Scope, rule OutlierRule, list int, asOf Instant) Rep
 	}
 	normal, exceptional, never := newShortlist(list), newShortlist(list), newShortlist(list)
 	latest := Entry{Recency: Never}
-	var spare [pageSize]Instant
 	for _, page := range survey.pages {
 		b := page.bounds
 		if b.stalest >= limit && b.stalest > normal.bar.Recency && b.latest < latest.Recency && b.due >= asOf {
 			normal.count += bits.OnesCount64(page.listed)
 			continue
 		}
-		s := sheets.at(page.number)
-		recencies := s.recencies(&spare)
-		for word := s.listed; word != 0; word &= word - 1 {
+		var s *sheet
+		if b.due < asOf {
+			s = sheets.at(page.number)
+		}
+		for word := page.listed; word != 0; word &= word - 1 {
 			i := bits.TrailingZeros64(word) % pageSize
-			id, recency, group := ID(s.number*pageSize+i), recencies[i], normal
+			id, recency, group := ID(page.number*pageSize+i), page.recencies[i], normal
 			switch {
 			case recency == Never:
 				group = never
-			case recency < limit || b.due < asOf && s.overdue(i, asOf):
+			case recency < limit || s != nil && s.overdue(i, asOf):
 				group = exceptional
 			case recency > latest.Recency || recency == latest.Recency && f.Name(id) > latest.Source:
 				latest = Entry{f.Name(id), recency}
@@ -116,30 +117,49 @@ func (f Fleet) Stalest(scope Scope, list int) Group {
 // survey is the first pass of a report. A pool spares one on a million sources from allocating megabytes.
 type survey struct {
 	pages []surveyed
-	// The recencies that are not Never are in these two. None is after latest.
+	// spares hold the recencies of the pages that have them in no one place. The first so many are in use.
+	spares []*[pageSize]Instant
+	used   int
+	// recencies has those that are not Never, but for the pages that are whole. Together they are count, and none is after latest.
 	recencies []Instant
-	whole     []wholePage
+	count     int
 	latest    Instant
 }
 
-// wholePage has the recencies of a page in which all are listed.
-type wholePage struct {
-	recencies *[pageSize]Instant
-	stalest   Instant
-}
-
 type surveyed struct {
-	number int
-	listed uint64
+	number    int
+	listed    uint64
+	recencies *[pageSize]Instant
 	bounds
 }
 
+// whole reports whether all of a page's sources are listed, and have reported.
+func (p *surveyed) whole() bool { return p.listed == math.MaxUint64 && p.stalest != Never }
+
 var surveys = sync.Pool{New: func() any { return new(survey) }}
+
+// release lets go of the registry's pages.
+func (v *survey) release() {
+	clear(v.pages)
+	*v = survey{pages: v.pages[:0], spares: v.spares, recencies: v.recencies[:0]}
+	surveys.Put(v)
+}
+
+// recenciesOf returns a sheet's, which last as long as the survey.
+func (v *survey) recenciesOf(s *sheet) *[pageSize]Instant {
+	if v.used == len(v.spares) {
+		v.spares = append(v.spares, new([pageSize]Instant))
+	}
+	all := s.recencies(v.spares[v.used])
+	if all == v.spares[v.used] {
+		v.used++
+	}
+	return all
+}
 
 // take also fills in a report's Basis and Others.
 func (v *survey) take(sheets *sheets, report *Report) {
-	v.pages, v.recencies, v.whole, v.latest = v.pages[:0], v.recencies[:0], v.whole[:0], Never
-	var spare [pageSize]Instant
+	v.latest = Never
 	var assumed uint64
 	for number, word := range sheets.scope.Set.words {
 		if word == 0 {
@@ -152,22 +172,18 @@ func (v *survey) take(sheets *sheets, report *Report) {
 		for _, p := range s.parts {
 			assumed |= p.assumed & p.sources
 		}
-		b := s.bounds()
-		v.pages, v.latest = append(v.pages, surveyed{number, s.listed, b}), max(v.latest, b.latest)
-		switch all := s.recencies(&spare); {
-		case s.listed != math.MaxUint64 || b.stalest == Never:
-			for i := range eachBit(s.listed) {
-				if all[i] != Never {
-					v.recencies = append(v.recencies, all[i])
-				}
+		page := surveyed{number, s.listed, v.recenciesOf(s), s.bounds()}
+		if v.pages, v.latest = append(v.pages, page), max(v.latest, page.latest); page.whole() {
+			v.count += pageSize
+			continue
+		}
+		for i := range eachBit(s.listed) {
+			if page.recencies[i] != Never {
+				v.recencies = append(v.recencies, page.recencies[i])
 			}
-		case all == &spare:
-			v.recencies = append(v.recencies, all[:]...)
-		default:
-			v.whole = append(v.whole, wholePage{all, b.stalest})
 		}
 	}
-	if len(v.recencies)+len(v.whole) > 0 {
+	if v.count += len(v.recencies); v.count > 0 {
 		if report.Basis = Promised; assumed != 0 {
 			report.Basis = Assumed
 		}
@@ -176,17 +192,18 @@ func (v *survey) take(sheets *sheets, report *Report) {
 
 // limit returns the recency before which a source is exceptional.
 func (v *survey) limit(rule OutlierRule) Instant {
-	defer clear(v.whole)
 	switch {
-	case len(v.recencies)+len(v.whole) == 0:
+	case v.count == 0:
 		return Never
 	case rule != ZScore && v.clearCut():
 		return v.latest - leastMargin
 	}
 	// Copying these in a loop of their own lets the processor wait for several at once.
-	v.recencies = slices.Grow(v.recencies, len(v.whole)*pageSize)
-	for _, page := range v.whole {
-		v.recencies = append(v.recencies, page.recencies[:]...)
+	v.recencies = slices.Grow(v.recencies, v.count-len(v.recencies))
+	for _, page := range v.pages {
+		if page.whole() {
+			v.recencies = append(v.recencies, page.recencies[:]...)
+		}
 	}
 	return rule.limit(v.recencies)
 }
@@ -206,12 +223,12 @@ func (v *survey) clearCut() bool {
 		}
 		return true
 	}
-	for _, page := range v.whole {
-		if page.stalest < near && !outsideGap(page.recencies[:]) {
+	for _, page := range v.pages {
+		if page.whole() && page.stalest < near && !outsideGap(page.recencies[:]) {
 			return false
 		}
 	}
-	return outsideGap(v.recencies) && 2*behind < len(v.recencies)+len(v.whole)*pageSize
+	return outsideGap(v.recencies) && 2*behind < v.count
 }
 
 // shortlist gathers the stalest of a group's sources: as many as are listed, and at least one.
