@@ -143,6 +143,9 @@ func (c *translator) dispatch(call *call) expr {
 
 // resolved is dispatch for the entries that have types.
 func (c *translator) resolved(call *call) expr {
+	if call.within != nil && kindOf(call.name) == window {
+		return c.function(call.name, call.within[0].value) // the table has rank(x) WITHIN GROUP as rank(any)
+	}
 	if call.labels == nil && call.within == nil {
 		if f := resolve(call.name, call.arguments); f != nil {
 			return c.apply(f, call)

@@ -34,11 +34,11 @@ func (c *translator) keywordCall(name string) (e expr, ok bool) {
 	case "position":
 		part := c.exprAbove(patternLevel)
 		if c.accept(",") {
-			e = c.function("strpos", part, c.expr()).named(name)
+			e = c.function(name, part, c.expr()).named(name)
 			break
 		}
 		c.expect("IN")
-		e = c.function("strpos", c.expr(), part).named(name)
+		e = c.function(name, c.expr(), part).named(name)
 	case "substring", "overlay":
 		e = c.substring(name).named(name)
 	case "trim":

@@ -247,6 +247,23 @@ func TestEveryEntry(t *testing.T) {
 	t.Logf("%d calls agree, both refuse %d, and only we refuse %d", total[agreed], total[bothRefused], total[onlyWeRefused])
 }
 
+func TestRefusedEntriesAreRefused(t *testing.T) {
+	t.Parallel()
+	p, r := newPair(t), rand.New(rand.NewPCG(*seed, 0))
+	for _, s := range signatures(p) {
+		if s.class() != "refused" {
+			continue
+		}
+		var arguments []string
+		for _, param := range s.params {
+			arguments = append(arguments, "coalesce("+edge(r, param)+")")
+		}
+		if got := ask(t, p.ours, "SELECT "+s.call(arguments)); got.err == nil || got.err.Code != "0A000" {
+			t.Errorf("%v gives %v", s, got)
+		}
+	}
+}
+
 // mayRefuse reports whether most of the edges are beyond what we do with an entry.
 func mayRefuse(s signature) bool {
 	switch s.name {
