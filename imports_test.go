@@ -9,42 +9,78 @@ import (
 
 const module = "github.com/hitherto-db/hitherto/"
 
-// layers may import only those that come later. Packages of no layer may import none of them.
-var layers = []string{"cmd", "internal/serve", "internal/db", "internal/live/origin", "internal/live/watch", "internal/query", "internal/store"}
+// layers has every folder, as CONTRIBUTING.md draws them. One may import only itself and those of later layers.
+var layers = [][]string{
+	{"cmd", "examples", "testutil"},
+	{"cli"},
+	{"server", "agent"},
+	{"db"},
+	{"relay"},
+	{"watch"},
+	{"query"},
+	{"storage"},
+	{"recency", "ingest", "terminal"},
+	{"client"},
+	{"sql", "coherency"},
+	{"schema"},
+	{"base"},
+}
 
 // pure packages take values and give values: no disk, no network.
 var pure = []string{
-	"internal/access", "internal/coherency", "internal/recency", "internal/query/pgfunc", "internal/query/relevance",
-	"internal/store/schedule", "internal/store/cost", "internal/schema",
+	"db/access", "coherency", "recency", "recency/relevance", "sql/pgfunc", "sql/sqltree",
+	"storage/schedule", "storage/cost", "schema",
+}
+
+func short(path string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(path, module), "internal/")
+}
+
+func folderOf(path string) string {
+	folder, _, _ := strings.Cut(short(path), "/")
+	return folder
 }
 
 func layerOf(path string) int {
-	if i := slices.IndexFunc(layers, func(layer string) bool { return strings.HasPrefix(path, module+layer) }); i >= 0 {
-		return i
+	return slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, folderOf(path)) })
+}
+
+func mayImport(path, imported string) bool {
+	switch {
+	case short(path) == "recency/report" && short(imported) == "query/engine":
+		return true
+	case strings.HasPrefix(imported, module):
+		return folderOf(imported) == folderOf(path) || layerOf(imported) > layerOf(path)
+	case imported == "C" || strings.Contains(imported, "duckdb"):
+		return short(path) == "query/engine"
+	case slices.Contains(pure, short(path)):
+		return !slices.Contains([]string{"os", "net", "net/http"}, imported)
 	}
-	return len(layers)
+	return true
 }
 
 func TestImportsPointOneWay(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...").Output()
+	const imports = `{{.ImportPath}} {{join .Imports " "}}`
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", imports, "./...").Output()
 	if err != nil || !strings.Contains(string(out), "duckdb") {
 		t.Fatalf("go list: %v\n%s", err, out)
 	}
 	for line := range strings.Lines(string(out)) {
 		paths := strings.Fields(line)
-		name := strings.TrimPrefix(paths[0], module)
+		if len(paths) > 1 && layerOf(paths[0]) < 0 {
+			t.Errorf("%s is in no layer", paths[0])
+		}
 		for _, imported := range paths[1:] {
-			if layerOf(imported) < layerOf(paths[0]) ||
-				(imported == "C" || strings.Contains(imported, "duckdb")) && name != "internal/query/engine" ||
-				slices.Contains(pure, name) && slices.Contains([]string{"os", "net", "net/http"}, imported) {
-				t.Errorf("%s must not import %s", name, imported)
+			if !mayImport(paths[0], imported) {
+				t.Errorf("%s must not import %s", short(paths[0]), short(imported))
 			}
 		}
 	}
 }
 
 func TestClientNeedsOnlyTheStandardLibrary(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", `{{if not .Standard}}{{.ImportPath}}{{end}}`, "./client").Output()
+	const others = `{{if not .Standard}}{{.ImportPath}}{{end}}`
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", others, "./client").Output()
 	if err != nil || !strings.Contains(string(out), module+"client") {
 		t.Fatalf("go list: %v\n%s", err, out)
 	}

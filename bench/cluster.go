@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/clustertest"
+	"github.com/hitherto-db/hitherto/internal/testutil/clustertest"
 )
 
 // cluster is servers that only serve, and workers of one thread each, on a catalog and a store of their own.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
-	"github.com/hitherto-db/hitherto/internal/clustertest"
+	"github.com/hitherto-db/hitherto/internal/testutil/clustertest"
 )
 
 // benchBacklog has a cluster with one worker, and one with two, sort and fold uploads that gathered while they were paused.

@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/hitherto-db/hitherto/client"
-	"github.com/hitherto-db/hitherto/internal/clustertest"
+	"github.com/hitherto-db/hitherto/internal/testutil/clustertest"
 )
 
 var (

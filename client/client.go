@@ -19,7 +19,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/wire"
+	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 )
 
 // DefaultServer is where a server listens unless it is told otherwise.

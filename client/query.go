@@ -11,7 +11,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/schema/statement"
+	"github.com/hitherto-db/hitherto/internal/sql/statement"
 )
 
 // Query is a statement and its options. Only SQL is required.

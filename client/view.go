@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/duration"
+	"github.com/hitherto-db/hitherto/internal/base/duration"
 )
 
 // View is a named watch, which the server keeps up across restarts.

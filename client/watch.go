@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/coherency"
-	"github.com/hitherto-db/hitherto/internal/wire"
+	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 )
 
 // Watch is a query to be kept up to date. Only SQL is required: every change is then sent at once.

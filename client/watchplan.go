@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/coherency"
-	"github.com/hitherto-db/hitherto/internal/wire"
+	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 )
 
 // catchUpTime is how long a new plan's relays get to hear of what the client has from the server already.

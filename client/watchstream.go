@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/coherency"
-	"github.com/hitherto-db/hitherto/internal/wire"
+	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/hitherto-db/hitherto/client"
-	"github.com/hitherto-db/hitherto/internal/clustertest"
 	"github.com/hitherto-db/hitherto/internal/query/trino"
+	"github.com/hitherto-db/hitherto/internal/testutil/clustertest"
 )
 
 // scripted is a cluster that packaging/cluster.sh runs.

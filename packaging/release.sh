@@ -17,7 +17,7 @@ version=${version#v}
 export GOFLAGS=${GOFLAGS--trimpath} SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct)}
 
 # build COMMAND DIRECTORY
-build() { go build -ldflags "-s -w -X github.com/hitherto-db/hitherto/internal/version.release=$version" -o "$2/" "./cmd/$1"; }
+build() { go build -ldflags "-s -w -X github.com/hitherto-db/hitherto/internal/base/version.release=$version" -o "$2/" "./cmd/$1"; }
 
 # notices COMMAND... prints the licences of all that is linked into them.
 notices() {

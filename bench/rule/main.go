@@ -17,9 +17,9 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/serve/httpapi"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/schedule"
+	"github.com/hitherto-db/hitherto/internal/server/httpapi"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 )
 
 const mergeRuns = 4
@@ -61,7 +61,7 @@ func main() {
 func serve(policy schedule.Policy, dir, address string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	database, err := db.Open(ctx, dir, db.Options{Store: store.Options{Policy: policy}})
+	database, err := db.Open(ctx, dir, db.Options{Store: storage.Options{Policy: policy}})
 	if err != nil {
 		return err
 	}

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
-	"github.com/hitherto-db/hitherto/internal/bytesize"
-	"github.com/hitherto-db/hitherto/internal/duration"
+	"github.com/hitherto-db/hitherto/internal/base/bytesize"
+	"github.com/hitherto-db/hitherto/internal/base/duration"
+	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/wire"
 )
 
 // Config is everything that an agent is told. Fill it with Set and AddInput, or with ReadConfig.

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/agent/tail"
-	"github.com/hitherto-db/hitherto/internal/duration"
+	"github.com/hitherto-db/hitherto/internal/base/duration"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/ingest"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/ingest"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 )
 
 // addGap adds a reject for each table that lacks what was at a place. The source is "" if that may have been any machine's.

@@ -22,8 +22,8 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/agent"
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/serve/httpapi"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/server/httpapi"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -62,7 +62,7 @@ func newSite(t *testing.T) *site {
 func (s *site) open() {
 	var err error
 	now := func() time.Time { return time.Now().Add(-time.Duration(s.slow.Load())) }
-	s.database, err = db.Open(s.Context(), s.at("data"), db.Options{Store: store.Options{Now: now}})
+	s.database, err = db.Open(s.Context(), s.at("data"), db.Options{Store: storage.Options{Now: now}})
 	s.must(err)
 	s.handler = httpapi.Handler(s.database, "test", slog.New(slog.DiscardHandler))
 }

@@ -15,10 +15,10 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/agent/scan"
 	"github.com/hitherto-db/hitherto/internal/agent/tail"
-	"github.com/hitherto-db/hitherto/internal/duration"
-	"github.com/hitherto-db/hitherto/internal/format"
-	"github.com/hitherto-db/hitherto/internal/format/logs"
+	"github.com/hitherto-db/hitherto/internal/base/duration"
 	"github.com/hitherto-db/hitherto/internal/ingest"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
+	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 func TestRestoreIsNoticedThoughBatchNumbersAgree(t *testing.T) {
@@ -27,7 +27,7 @@ func TestRestoreIsNoticedThoughBatchNumbersAgree(t *testing.T) {
 		reached := m.database.Position("m1", "agent").Batch
 		m.must(m.database.Close())
 		m.must(os.RemoveAll(m.at("data")))
-		_, err := store.Restore(t.Context(), &backup, m.at("data"), store.Options{})
+		_, err := storage.Restore(t.Context(), &backup, m.at("data"), storage.Options{})
 		m.must(err)
 		m.open()
 		// As if the backup were of another history, in which the stream had got as far.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // backup takes one of the running server, and returns the function that puts it back.
@@ -21,7 +21,7 @@ func (s *site) backup() (restore func()) {
 	return func() {
 		s.closed(func() {
 			s.must(os.RemoveAll(s.at("data")))
-			_, err := store.Restore(s.Context(), bytes.NewReader(backup), s.at("data"), store.Options{})
+			_, err := storage.Restore(s.Context(), bytes.NewReader(backup), s.at("data"), storage.Options{})
 			s.must(err)
 		})
 	}

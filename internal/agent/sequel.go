@@ -5,7 +5,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/format"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 )
 
 // sequel is what the rows that a stream has stored mean for those that follow. It is known only

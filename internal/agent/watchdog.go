@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/duration"
+	"github.com/hitherto-db/hitherto/internal/base/duration"
 )
 
 const (

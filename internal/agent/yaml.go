@@ -8,7 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/hitherto-db/hitherto/internal/yamlfile"
+	"github.com/hitherto-db/hitherto/internal/base/yamlfile"
 )
 
 // ReadConfig reads a configuration file. Its relative paths start from its own directory.

@@ -6,13 +6,13 @@ import (
 	"io"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // Backup writes an archive of every upload that has been acknowledged, for store.Restore.
 func (db *DB) Backup(ctx context.Context, w io.Writer) error {
 	// A catalog that has gone back has nothing to catch up with, and a backup is the way out.
-	if err := db.CatchUp(ctx); err != nil && !errors.Is(err, store.ErrGoneBack) {
+	if err := db.CatchUp(ctx); err != nil && !errors.Is(err, storage.ErrGoneBack) {
 		return err
 	}
 	return db.store.Backup(ctx, w)

@@ -16,15 +16,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/archive"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
-	"github.com/hitherto-db/hitherto/internal/store/disk/disktest"
-	"github.com/hitherto-db/hitherto/internal/store/tablefile"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/backup"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
+	"github.com/hitherto-db/hitherto/internal/testutil/disktest"
 )
 
 var saveBackup = flag.String("save-backup", "", "save a sample backup here, as for a new format")
@@ -54,12 +54,12 @@ func (i *interrupted) Write(p []byte) (int, error) {
 }
 
 // restore opens a backup outside any cluster, with a clock that shows what h's does.
-func (h *harness) restore(backup []byte) (*harness, store.Restored) {
+func (h *harness) restore(backup []byte) (*harness, storage.Restored) {
 	h.t.Helper()
 	r := &harness{t: h.t, dir: filepath.Join(h.t.TempDir(), "it's [here]*"), options: h.options}
 	r.setClock(h.now())
-	r.options.Store = store.Options{Now: r.now, Paused: true}
-	restored, err := store.Restore(h.t.Context(), bytes.NewReader(backup), r.dir, r.options.Store)
+	r.options.Store = storage.Options{Now: r.now, Paused: true}
+	restored, err := storage.Restore(h.t.Context(), bytes.NewReader(backup), r.dir, r.options.Store)
 	h.must(err)
 	r.reopen()
 	h.t.Cleanup(r.close)
@@ -89,7 +89,7 @@ func writeBackupSample(t *testing.T) []byte {
 	h.exec("DELETE FROM hitherto.rejects WHERE error LIKE 'possible gap%'")
 	h.exec("INSERT INTO notes VALUES ('2006-03-01', 'disk expired'), ('2006-03-15', 'disk full')")
 	h.expire()
-	h.flush(catalog.Sorted)
+	h.flush(manifest.Sorted)
 	h.exec("CREATE TABLE unsorted (k BIGINT)", "INSERT INTO unsorted VALUES (1)")
 	return h.backup()
 }
@@ -118,7 +118,7 @@ func TestBackupsOfEveryFormatRestore(t *testing.T) {
 			r.wantRows("SELECT note FROM notes WHERE matches(note, 'disk')", `["disk full"]`)
 			r.wantRows("FROM unsorted", "[1]")
 			r.wantLost("FROM notes", 2)
-			r.flush(catalog.Authority)
+			r.flush(manifest.Authority)
 		}
 	}
 }
@@ -126,7 +126,7 @@ func TestBackupsOfEveryFormatRestore(t *testing.T) {
 func TestBackupIsOfOneSeq(t *testing.T) {
 	h := open(t, db.Options{}, "CREATE TABLE t (host TEXT, k BIGINT) WITH (source = 'host')", "CREATE TABLE dropped (k BIGINT)", "INSERT INTO dropped VALUES (1)")
 	h.send(db.UploadOptions{Source: "m1"}, "t", "k\n1")
-	h.flush(catalog.Sorted)
+	h.flush(manifest.Sorted)
 	last := cmp.Or(h.peer, h).send(db.UploadOptions{Source: "m2"}, "t", "k\n2").Seq
 	h.send(db.UploadOptions{Source: "m2"}, "t", "k\n3")
 	before, taken := h.query("FROM t").listed(), h.now()
@@ -137,7 +137,7 @@ func TestBackupIsOfOneSeq(t *testing.T) {
 		h.send(db.UploadOptions{Source: "m1"}, "t", "k\n4")
 		h.send(db.UploadOptions{Source: "m3"})
 		h.exec("DROP TABLE dropped")
-		h.flush(catalog.Authority)
+		h.flush(manifest.Authority)
 		h.wantRows("SELECT count(*) FROM t", "[4]")
 	})
 	r, restored := h.restore(backup)
@@ -154,7 +154,7 @@ func TestBackupIsOfOneSeq(t *testing.T) {
 func TestBackupOfALongLogWritesNothing(t *testing.T) {
 	const sources, each = 260, 16 // more than one of its segments takes
 	faulty := &disktest.FS{}
-	h := open(t, db.Options{Store: store.Options{FS: faulty}}, "CREATE TABLE t (host TEXT, k BIGINT) WITH (source = 'host')")
+	h := open(t, db.Options{Store: storage.Options{FS: faulty}}, "CREATE TABLE t (host TEXT, k BIGINT) WITH (source = 'host')")
 	var senders sync.WaitGroup
 	for source := range sources {
 		senders.Go(func() {
@@ -209,7 +209,7 @@ func TestNoSeqIsGivenOutTwice(t *testing.T) {
 	r.wantRefusal(err, refusal.BadRequest, "is lost")
 
 	// Progressive answers step over the gap.
-	r.flush(catalog.Sorted)
+	r.flush(manifest.Sorted)
 	r.exec("INSERT INTO t VALUES (1)")
 	r.setClock(r.now().Add(time.Second))
 	for request, more := (query.Request{SQL: scan, MaxStaleness: time.Hour, Progress: query.First}), true; more; {
@@ -232,7 +232,7 @@ func TestNoSeqIsGivenOutTwice(t *testing.T) {
 
 func TestBackupNamesADamagedFile(t *testing.T) {
 	h := open(t, db.Options{}, "CREATE TABLE t (note TEXT)", "INSERT INTO t VALUES ('sorted')")
-	h.flush(catalog.Sorted)
+	h.flush(manifest.Sorted)
 	h.exec("INSERT INTO t VALUES ('still in the log')", "FROM t") // the files have been verified once
 	for _, pattern := range []string{"tables/t1_*", "log/*.log"} {
 		names, err := fs.Glob(os.DirFS(h.dir), pattern)
@@ -244,7 +244,7 @@ func TestBackupNamesADamagedFile(t *testing.T) {
 			h.must(os.WriteFile(found, damaged, 0o600))
 			var out bytes.Buffer
 			failed := h.Backup(t.Context(), &out)
-			_, refused := archive.Verify(&out)
+			_, refused := backup.Verify(&out)
 			for _, err := range []error{failed, refused} {
 				if err == nil || !strings.Contains(err.Error(), filepath.Base(found)) {
 					t.Errorf("got %v, want it to name %s", err, found)
@@ -277,7 +277,7 @@ func TestCloseWaitsForABackup(t *testing.T) {
 func TestRestoreIsAllOrNothing(t *testing.T) {
 	parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (1)")
-	h.flush(catalog.Sorted)
+	h.flush(manifest.Sorted)
 	h.exec("INSERT INTO t VALUES (2)")
 	backup, ctx := h.backup(), t.Context()
 	h.close()
@@ -286,7 +286,7 @@ func TestRestoreIsAllOrNothing(t *testing.T) {
 	// What a crash would leave is refused.
 	crashed := filepath.Join(t.TempDir(), "crashed")
 	atEnd := readerFunc(func([]byte) (int, error) { return 0, cmp.Or(os.CopyFS(crashed, os.DirFS(h.dir)), io.ErrClosedPipe) })
-	if _, err := store.Restore(ctx, io.MultiReader(bytes.NewReader(backup), atEnd), h.dir, store.Options{}); !errors.Is(err, io.ErrClosedPipe) {
+	if _, err := storage.Restore(ctx, io.MultiReader(bytes.NewReader(backup), atEnd), h.dir, storage.Options{}); !errors.Is(err, io.ErrClosedPipe) {
 		t.Fatal(err)
 	}
 	if _, err := db.Open(ctx, crashed, db.Options{}); err == nil || !strings.Contains(err.Error(), "a restore into it has not finished") {
@@ -299,7 +299,7 @@ func TestRestoreIsAllOrNothing(t *testing.T) {
 			t.Fatalf("a restore that failed at call %d left %v, %v", n-1, entries, err)
 		}
 		faulty.FailAt(n)
-		_, err := store.Restore(ctx, bytes.NewReader(backup), h.dir, store.Options{FS: faulty, Workers: 1})
+		_, err := storage.Restore(ctx, bytes.NewReader(backup), h.dir, storage.Options{FS: faulty, Workers: 1})
 		if err != nil && !errors.Is(err, disktest.ErrInjected) {
 			t.Fatalf("call %d: %v", n, err)
 		} else if err != nil {
@@ -320,17 +320,17 @@ type readerFunc func([]byte) (int, error)
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 func TestRestoreChecksWhatTheManifestPromises(t *testing.T) {
-	listed := map[schema.TableID][]catalog.Run{schema.Rejects.ID: {{Table: schema.Rejects.ID, Through: 1, Files: []tablefile.File{{Name: "../FORMAT"}}}}}
-	for want, manifest := range map[string]*catalog.Manifest{
+	listed := map[schema.TableID][]manifest.Run{schema.Rejects.ID: {{Table: schema.Rejects.ID, Through: 1, Files: []tablefile.File{{Name: "../FORMAT"}}}}}
+	for want, manifest := range map[string]*manifest.Manifest{
 		`lacks table file "../FORMAT"`: {Sorted: 2, Tables: schema.NewTables(), Runs: listed},
 		"ends at upload 1, but 2":      {Sorted: 1, Tables: schema.NewTables()},
 	} {
-		var backup bytes.Buffer
-		w, err := archive.NewWriter(&backup, archive.Contents{Seq: 2, Manifest: manifest})
+		var file bytes.Buffer
+		w, err := backup.NewWriter(&file, backup.Contents{Seq: 2, Manifest: manifest})
 		if err != nil || w.Finish() != nil {
 			t.Fatal(err)
 		}
-		if _, err := store.Restore(t.Context(), &backup, t.TempDir(), store.Options{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := storage.Restore(t.Context(), &file, t.TempDir(), storage.Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -346,7 +346,7 @@ func backupLeavesAndEntersACluster(t *testing.T) {
 	r.close()
 
 	h = open(t, db.Options{})
-	_, err := store.Migrate(t.Context(), r.dir, *h.options.Store.Cluster)
+	_, err := storage.Migrate(t.Context(), r.dir, *h.options.Store.Cluster)
 	h.must(err)
 	if seq := h.insert("CREATE TABLE later (k BIGINT)"); seq != restored.Restore+1 {
 		t.Errorf("the cluster went on with %d after %+v", seq, restored)
@@ -355,7 +355,7 @@ func backupLeavesAndEntersACluster(t *testing.T) {
 	for range 2 {
 		h.checkSample()
 		h.wantLost("FROM reference", lost)
-		h.flush(catalog.Authority)
+		h.flush(manifest.Authority)
 		h.roam()
 		h.wantRows("FROM later", "[7]")
 	}

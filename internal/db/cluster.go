@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // maxDisturbances is how often a statement starts again for the uploads to other servers that were past their gates.
@@ -64,7 +64,7 @@ func (db *DB) keepPublishing(ctx context.Context, period time.Duration) {
 // untilUndisturbed repeats an attempt to read a table and commit, while other servers change that in between.
 func untilUndisturbed[T any](attempt func() (T, error)) (result T, err error) {
 	for range maxDisturbances {
-		if result, err = attempt(); !errors.Is(err, store.ErrOvertaken) {
+		if result, err = attempt(); !errors.Is(err, storage.ErrOvertaken) {
 			break
 		}
 	}

@@ -16,9 +16,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/bucket"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/bucket"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 var saveCluster = flag.String("save-cluster", "", "save a sample cluster here, as for a new format; it needs pg_dump")
@@ -58,19 +58,19 @@ func samplesOfClustersOpen(t *testing.T) {
 		}))
 		objects.Close()
 
-		h = open(t, db.Options{Store: store.Options{Cluster: cluster}})
+		h = open(t, db.Options{Store: storage.Options{Cluster: cluster}})
 		for range 2 {
 			h.checkFullSample()
-			h.flush(catalog.Authority)
+			h.flush(manifest.Authority)
 		}
 	}
 }
 
-func wantNoUpgradeBesideAnOldProcess(h *harness, conn *pgx.Conn, cluster *store.Cluster) {
+func wantNoUpgradeBesideAnOldProcess(h *harness, conn *pgx.Conn, cluster *storage.Cluster) {
 	ctx := h.t.Context()
 	_, err := conn.Exec(ctx, "INSERT INTO public.members (name, slots, capacity, live_until, held_until) VALUES ('old', 1, 1, 'infinity', 'infinity')")
 	h.must(err)
-	if _, err = db.Open(ctx, h.t.TempDir(), db.Options{Store: store.Options{Cluster: cluster}}); err == nil || !strings.Contains(err.Error(), "stop them all") {
+	if _, err = db.Open(ctx, h.t.TempDir(), db.Options{Store: storage.Options{Cluster: cluster}}); err == nil || !strings.Contains(err.Error(), "stop them all") {
 		h.t.Fatalf("it opened with %v", err)
 	}
 	_, err = conn.Exec(ctx, "DELETE FROM public.members")
@@ -81,7 +81,7 @@ func wantNoUpgradeBesideAnOldProcess(h *harness, conn *pgx.Conn, cluster *store.
 func saveClusterSample(t *testing.T) {
 	ctx, cluster := t.Context(), newCluster(t)
 	cluster.InlineBytes = 60
-	h := open(t, db.Options{Store: store.Options{Cluster: cluster}})
+	h := open(t, db.Options{Store: storage.Options{Cluster: cluster}})
 	h.writeFullSample()
 	h.close()
 	objects, err := bucket.Open(ctx, cluster.Store)

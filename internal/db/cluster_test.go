@@ -17,15 +17,15 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/hitherto-db/hitherto/client"
-	"github.com/hitherto-db/hitherto/internal/access"
-	"github.com/hitherto-db/hitherto/internal/clustertest"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/bucket"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/bucket"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/testutil/clustertest"
 )
 
 // While backends is set, each harness is one of two servers of a new cluster, which also has a worker.
@@ -48,19 +48,19 @@ func TestCluster(t *testing.T) {
 	}
 }
 
-func newCluster(t *testing.T) *store.Cluster {
+func newCluster(t *testing.T) *storage.Cluster {
 	catalogURL, storeURL, err := backends.NewCluster(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &store.Cluster{Catalog: catalogURL, Store: storeURL, Name: "a test", Lease: 15 * time.Second}
+	return &storage.Cluster{Catalog: catalogURL, Store: storeURL, Name: "a test", Lease: 15 * time.Second}
 }
 
 func (h *harness) joinNewCluster() {
 	h.options.Store.Cluster = newCluster(h.t)
 	h.peer = &harness{t: h.t, dir: h.t.TempDir(), options: h.options}
 	// One server puts all rows in objects, and the other few of them.
-	h.peer.options.Store.Workers, h.peer.options.Store.Cluster = store.NoWorkers, new(*h.options.Store.Cluster)
+	h.peer.options.Store.Workers, h.peer.options.Store.Cluster = storage.NoWorkers, new(*h.options.Store.Cluster)
 	h.options.Store.Cluster.InlineBytes = 1
 	h.peer.reopen()
 	h.t.Cleanup(h.peer.close)
@@ -68,10 +68,10 @@ func (h *harness) joinNewCluster() {
 	h.addWorker(h.options.Store.Workers, 4096)
 }
 
-func (h *harness) addWorker(slots int, diskBytes int64) *store.Store {
+func (h *harness) addWorker(slots int, diskBytes int64) *storage.Store {
 	options, working := h.options.Store, *h.options.Store.Cluster
 	options.Cluster, options.Workers, working.WorkOnly, working.DiskBytes = &working, slots, true, diskBytes
-	worker, err := store.Open(h.t.Context(), h.t.TempDir(), options)
+	worker, err := storage.Open(h.t.Context(), h.t.TempDir(), options)
 	h.must(err)
 	h.t.Cleanup(func() { h.must(worker.Close()) })
 	return worker
@@ -148,7 +148,7 @@ func serversAgree(t *testing.T) {
 		h.query("SELECT max(price) FROM prices")
 	}
 	h.must(h.Pipeline().Pause(ctx))
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	eventually(t, func() error {
 		goals, status := toJSON(h.peer.Goals()), h.peer.Status()
 		if !strings.Contains(goals, `"g"`) || !strings.Contains(goals, "max(price)") || len(status.Recent) == 0 {
@@ -213,9 +213,9 @@ func cacheKeepsItsSize(t *testing.T) {
 	const room = 100 << 10
 	cluster := newCluster(t)
 	cluster.DiskBytes = room
-	h := open(t, db.Options{Store: store.Options{Cluster: cluster, FileBytes: 64 << 10}},
+	h := open(t, db.Options{Store: storage.Options{Cluster: cluster, FileBytes: 64 << 10}},
 		"CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)", "INSERT INTO t SELECT range, md5(range::TEXT) FROM range(30000)")
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	cached := func() (paths []string, size int) {
 		entries, err := os.ReadDir(h.dir + "/tables")
 		h.must(err)
@@ -244,15 +244,15 @@ func cacheKeepsItsSize(t *testing.T) {
 }
 
 func workStaysNearItsFiles(t *testing.T) {
-	h := open(t, db.Options{Store: store.Options{Cluster: newCluster(t), Workers: store.NoWorkers, FileBytes: 64 << 10}},
+	h := open(t, db.Options{Store: storage.Options{Cluster: newCluster(t), Workers: storage.NoWorkers, FileBytes: 64 << 10}},
 		"CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)", "INSERT INTO t SELECT range, md5(range::TEXT) FROM range(30000)")
-	h.wantRefusal(h.Pipeline().Flush(t.Context(), catalog.Sorted), refusal.Unavailable, "no worker")
-	workers := []*store.Store{h.addWorker(1, 0), h.addWorker(1, 0)}
+	h.wantRefusal(h.Pipeline().Flush(t.Context(), manifest.Sorted), refusal.Unavailable, "no worker")
+	workers := []*storage.Store{h.addWorker(1, 0), h.addWorker(1, 0)}
 	// Each fold rewrites every file, in two shares.
 	foldAll := func(times int) (stored, fetched [2]int64) {
 		for range times {
 			h.exec("INSERT INTO t SELECT range, 'new' FROM range(0, 30000, 500)")
-			h.flush(catalog.Authority)
+			h.flush(manifest.Authority)
 		}
 		for i, w := range workers {
 			traffic, _ := w.Pipeline().Traffic()
@@ -278,14 +278,14 @@ func partsMustBelongTogether(t *testing.T) {
 	h.must(alone.Close())
 	for want, try := range map[string]struct {
 		dir     string
-		cluster *store.Cluster
+		cluster *storage.Cluster
 	}{
-		"belongs to another catalog": {t.TempDir(), &store.Cluster{Catalog: other.Catalog, Store: ours.Store}},
-		"has another store":          {t.TempDir(), &store.Cluster{Catalog: ours.Catalog, Store: other.Store}},
+		"belongs to another catalog": {t.TempDir(), &storage.Cluster{Catalog: other.Catalog, Store: ours.Store}},
+		"has another store":          {t.TempDir(), &storage.Cluster{Catalog: ours.Catalog, Store: other.Store}},
 		"database of its own":        {embedded, ours},
 		"is the cache":               {h.dir, nil},
 	} {
-		if _, err := db.Open(t.Context(), try.dir, db.Options{Store: store.Options{Cluster: try.cluster}}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := db.Open(t.Context(), try.dir, db.Options{Store: storage.Options{Cluster: try.cluster}}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -295,14 +295,14 @@ func partsMustBelongTogether(t *testing.T) {
 func directoryMovesIn(t *testing.T) {
 	h, dir := open(t, db.Options{}), t.TempDir()
 	h.must(os.CopyFS(dir, os.DirFS("testdata/format1-catalog4")))
-	_, err := store.Migrate(t.Context(), dir, *h.options.Store.Cluster)
+	_, err := storage.Migrate(t.Context(), dir, *h.options.Store.Cluster)
 	h.must(err)
 	for range 2 {
 		h.checkSample()
-		h.flush(catalog.Authority)
+		h.flush(manifest.Authority)
 		h.roam()
 	}
-	if _, err := store.Migrate(t.Context(), dir, *h.options.Store.Cluster); err == nil || !strings.Contains(err.Error(), "has had uploads") {
+	if _, err := storage.Migrate(t.Context(), dir, *h.options.Store.Cluster); err == nil || !strings.Contains(err.Error(), "has had uploads") {
 		t.Errorf("a second migration gave %v", err)
 	}
 }
@@ -310,14 +310,14 @@ func directoryMovesIn(t *testing.T) {
 func brokenLeaderIsReplaced(t *testing.T) {
 	cluster := newCluster(t)
 	cluster.Lease = 3 * time.Second
-	broken, sound := open(t, db.Options{Store: store.Options{Cluster: cluster, Workers: store.NoWorkers}}), open(t, db.Options{Store: store.Options{Cluster: cluster}})
+	broken, sound := open(t, db.Options{Store: storage.Options{Cluster: cluster, Workers: storage.NoWorkers}}), open(t, db.Options{Store: storage.Options{Cluster: cluster}})
 	broken.must(broken.Pipeline().Pause(t.Context())) // which takes the lead
 	broken.must(os.RemoveAll(broken.dir + "/scratch"))
 	sound.exec("CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (1)")
 	broken.refuse("FROM t", refusal.Unavailable, "cannot keep up")
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	sound.must(sound.Pipeline().Flush(ctx, catalog.Authority))
+	sound.must(sound.Pipeline().Flush(ctx, manifest.Authority))
 
 	broken.must(os.Mkdir(broken.dir+"/scratch", 0o700))
 	eventually(t, func() error {
@@ -331,8 +331,8 @@ func brokenLeaderIsReplaced(t *testing.T) {
 func expelledServerRefuses(t *testing.T) {
 	cluster := newCluster(t)
 	cluster.Lease = time.Second
-	sound := open(t, db.Options{Store: store.Options{Cluster: cluster}}, "CREATE TABLE t (k BIGINT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
-	sound.flush(catalog.Authority)
+	sound := open(t, db.Options{Store: storage.Options{Cluster: cluster}}, "CREATE TABLE t (k BIGINT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	sound.flush(manifest.Authority)
 	administer := func(sql string) {
 		conn, err := pgx.Connect(t.Context(), cluster.Catalog)
 		sound.must(err)
@@ -342,25 +342,25 @@ func expelledServerRefuses(t *testing.T) {
 	administer("CREATE USER other SUPERUSER")
 	asOther := *cluster
 	asOther.Catalog += "&user=other"
-	cutOff := open(t, db.Options{Store: store.Options{Cluster: &asOther, Workers: store.NoWorkers}})
+	cutOff := open(t, db.Options{Store: storage.Options{Cluster: &asOther, Workers: storage.NoWorkers}})
 	administer("ALTER USER other NOLOGIN")
 	administer("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'other'")
 	sound.exec("INSERT INTO t VALUES (1)")
-	sound.flush(catalog.Authority)
+	sound.flush(manifest.Authority)
 	sound.awaitBucket(sound.query("SELECT file FROM hitherto.storage").rows)
 	_, err := cutOff.try(query.Request{SQL: "FROM t", MaxStaleness: time.Hour})
 	cutOff.wantRefusal(err, refusal.Unavailable, "out of touch")
 }
 
 func failedFoldKeepsTheCache(t *testing.T) {
-	h := open(t, db.Options{Store: store.Options{Cluster: newCluster(t), Workers: 1, FileBytes: 64 << 10}},
+	h := open(t, db.Options{Store: storage.Options{Cluster: newCluster(t), Workers: 1, FileBytes: 64 << 10}},
 		"CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)", "INSERT INTO t SELECT range, md5(range::TEXT) FROM range(30000)")
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	h.exec("INSERT INTO t VALUES (29999, 'x')")
-	h.flush(catalog.Sorted)
+	h.flush(manifest.Sorted)
 	h.must(backends.KillS3())
 	defer func() { h.must(backends.StartS3(t.Context())) }()
-	h.wantRefusal(h.Pipeline().Flush(t.Context(), catalog.Authority), refusal.Unavailable, "store is unavailable")
+	h.wantRefusal(h.Pipeline().Flush(t.Context(), manifest.Authority), refusal.Unavailable, "store is unavailable")
 	h.wantRows("SELECT count(v) FROM t", "[30000]")
 }
 

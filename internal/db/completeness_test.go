@@ -7,16 +7,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/access"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/format"
-	"github.com/hitherto-db/hitherto/internal/live/watch"
+	"github.com/hitherto-db/hitherto/internal/db/access"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
 const revisions = "SELECT source, table_name, rows, strftime(earliest, '%H:%M'), strftime(latest, '%H:%M'), basis FROM hitherto.revisions ORDER BY seq, 1, 2"
@@ -152,7 +152,7 @@ func TestLateRowIsRecorded(t *testing.T) {
 		h.wantRows(revisions, `["a","errs",2,"07:00","07:30","promised"] ["b","errs",1,"08:50","08:50","assumed"] ["a","cpu",2,"07:00","07:30","promised"]`)
 		h.wantRows("SELECT source, problem FROM hitherto.sources ORDER BY 1",
 			`["a","late rows for errs, from as early as 2006-03-15T07:00:00Z, broke its promise"] ["b",null]`)
-		h.flush(catalog.Authority)
+		h.flush(manifest.Authority)
 		h.reopen()
 	}
 	h.setClock(h.now().Add(25 * time.Hour))
@@ -251,7 +251,7 @@ func TestWhatAnUploadVouchesFor(t *testing.T) {
 		`["two","cpu","15 20:41","promised"] ["two","errs","15 01:00","promised"] ["two","unmade","15 20:41","promised"]`
 	for range 2 {
 		h.wantRows(tableRecencies, want)
-		h.flush(catalog.Authority)
+		h.flush(manifest.Authority)
 		h.reopen()
 	}
 
@@ -388,7 +388,7 @@ func TestOneRecencyBecomesThatOfEachTableWithRows(t *testing.T) {
 				`[2,3,"{\"time\":\"2006-03-15T06:00:00Z\",\"n\":1.5}"]`)
 			h.wantReport("FROM errs", "due@never streams@07:00 plain@09:00 beats@11:00 assumed others=1 rejected=1")
 			h.wantReport("FROM cpu", "due@never streams@07:00 plain@09:00 cpu-only@10:00 beats@11:00 assumed")
-			h.flush(catalog.Authority)
+			h.flush(manifest.Authority)
 			h.reopen()
 		}
 		// A stream holds back all the tables of its source, until it names its own.
@@ -420,7 +420,7 @@ func TestSenderThatStartsANewStreamCannotKnowOfARestore(t *testing.T) {
 	r, _ := h.restore(backup)
 	r.send(run("eight", 1), "errs", rows("a", "08:00"))
 	r.send(run("steady", 2), "errs", rows("c", "07:00"))
-	r.flush(catalog.Authority)
+	r.flush(manifest.Authority)
 	r.reopen()
 	r.send(run("eight", 2), "errs", rows("b", "08:00"))
 	r.send(run("steady", 3), "errs", rows("c", "08:00"))

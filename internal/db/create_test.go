@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"testing"
 
-	"github.com/hitherto-db/hitherto/internal/access"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
-	"github.com/hitherto-db/hitherto/internal/store/disk/disktest"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/testutil/disktest"
 )
 
 // transact runs statements in one transaction, and calls meanwhile before its commit.
@@ -30,7 +30,7 @@ func (h *harness) transact(meanwhile func(), statements ...string) (db.Receipt, 
 
 func TestCreateAsIsOneUpload(t *testing.T) {
 	faulty := &disktest.FS{}
-	h := open(t, db.Options{Store: store.Options{FS: faulty}})
+	h := open(t, db.Options{Store: storage.Options{FS: faulty}})
 	// From some call on the disk takes nothing more, as after a kill.
 	for lasts := 0; ; lasts++ {
 		left := lasts
@@ -65,7 +65,7 @@ func TestTransactionDefinesTablesAndFillsThem(t *testing.T) {
 		"CREATE TABLE small (k BIGINT)", "INSERT INTO small VALUES (1)", "INSERT INTO kept VALUES (2)", "ALTER TABLE altered ADD v TEXT",
 		"CREATE TABLE spooled AS SELECT repeat('x', 10000) || range AS v FROM range(700)", "CREATE TABLE empty (k BIGINT)")
 	h.must(err)
-	for _, stage := range []catalog.Stage{catalog.Sorted, catalog.Authority} {
+	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Authority} {
 		other.wantRows("SELECT (FROM small), (FROM kept), (SELECT count(DISTINCT v) FROM spooled), * FROM altered", "[1,2,700,1,null]")
 		other.wantRows("FROM empty UNION ALL FROM meanwhile", "")
 		h.reopen()

@@ -4,11 +4,11 @@ import (
 	"context"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/schema/statement"
+	"github.com/hitherto-db/hitherto/internal/sql/statement"
 )
 
 // createAs makes a table for a query's rows, and inserts them.

@@ -13,14 +13,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/access"
-	"github.com/hitherto-db/hitherto/internal/live/origin"
-	"github.com/hitherto-db/hitherto/internal/live/watch"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/relay/origin"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
 // DefaultQueryTimeout limits a statement that sets no limit of its own.
@@ -28,7 +28,7 @@ const DefaultQueryTimeout = 5 * time.Minute
 
 // Options configure a database. The zero value of each gives its default.
 type Options struct {
-	Store        store.Options
+	Store        storage.Options
 	Query        query.Options
 	Watch        watch.Options
 	Limits       Limits
@@ -43,7 +43,7 @@ type Options struct {
 
 // DB is an open database.
 type DB struct {
-	store        *store.Store
+	store        *storage.Store
 	queries      *query.Runner
 	watches      *watch.Hub
 	relays       *origin.Origin
@@ -64,7 +64,7 @@ type DB struct {
 
 // Open opens the database in a directory, and makes it if need be.
 func Open(ctx context.Context, dir string, options Options) (*DB, error) {
-	s, err := store.Open(ctx, dir, options.Store)
+	s, err := storage.Open(ctx, dir, options.Store)
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +120,7 @@ func (db *DB) Health() error { return db.store.Health() }
 func (db *DB) CacheLost() <-chan struct{} { return db.store.CacheLost() }
 
 // Pipeline controls when the pipeline works.
-func (db *DB) Pipeline() store.Pipeline { return db.store.Pipeline() }
+func (db *DB) Pipeline() storage.Pipeline { return db.store.Pipeline() }
 
 // Table returns a table's current definition.
 func (db *DB) Table(name string) (*schema.Table, error) {

@@ -5,18 +5,18 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/schema/statement"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/sql/statement"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // ErrWritten refuses to alter or drop a table for which the transaction has rows.
 var ErrWritten = refusal.Errorf(refusal.InTransaction, "a transaction cannot alter or drop a table that it has written to; commit in between")
 
 // unchanged is the receipt of a statement that had nothing to do.
-func (db *DB) unchanged() Receipt { return Receipt{Receipt: store.Receipt{Seq: db.Seq()}} }
+func (db *DB) unchanged() Receipt { return Receipt{Receipt: storage.Receipt{Seq: db.Seq()}} }
 
 func (db *DB) exists(table string) bool { return db.store.Head().Tables.ByName(table) != nil }
 
@@ -99,7 +99,7 @@ func (tx *Transaction) checkDefinitions(ctx context.Context) (err error) {
 		case d.Old == nil:
 			err = tx.db.checkNoView(d.New.Name)
 		case tx.db.Tables().ByID(d.Old.ID) != d.Old:
-			err = store.ErrRedefined
+			err = storage.ErrRedefined
 		case d.New != nil:
 			err = tx.db.checkStoredRows(ctx, d.Old, d.New)
 		}

@@ -10,12 +10,12 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
-	"github.com/hitherto-db/hitherto/internal/store/disk"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/disk"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 const displaced = "has been moved or removed"
@@ -25,7 +25,7 @@ var firstBatch = db.UploadOptions{Source: "m1", Stream: "s", Batch: 1}
 // openWithRows has a row in a file, and one in the log.
 func openWithRows(t *testing.T, options db.Options) *harness {
 	h := open(t, options, "CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (1)")
-	h.flush(catalog.Sorted)
+	h.flush(manifest.Sorted)
 	h.send(firstBatch, "t", "k\n2")
 	return h
 }
@@ -101,7 +101,7 @@ func TestServerLeavesAloneWhatIsRestoredToItsPath(t *testing.T) {
 		t.Error("nothing has spilled")
 	}
 	old.must(os.Rename(old.dir, old.dir+".moved"))
-	_, err = store.Restore(t.Context(), bytes.NewReader(backup), old.dir, old.options.Store)
+	_, err = storage.Restore(t.Context(), bytes.NewReader(backup), old.dir, old.options.Store)
 	old.must(err)
 	// As if its own server were running.
 	old.must(os.WriteFile(filepath.Join(old.dir, "catalog.sqlite-wal"), nil, 0o600))
@@ -109,7 +109,7 @@ func TestServerLeavesAloneWhatIsRestoredToItsPath(t *testing.T) {
 
 	old.wantNothingAcknowledged()
 	old.refuse("INSERT INTO t SELECT hash(range) // 2 FROM range(800000)", refusal.Unavailable, displaced) // it is spooled
-	if err := old.Pipeline().Flush(t.Context(), catalog.Authority); !errors.Is(err, disk.ErrDisplaced) {
+	if err := old.Pipeline().Flush(t.Context(), manifest.Authority); !errors.Is(err, disk.ErrDisplaced) {
 		t.Errorf("a flush gave %v", err)
 	}
 	unread.Close()
@@ -137,7 +137,7 @@ func TestPartsOfADirectoryMayBeLinks(t *testing.T) {
 	h.reopen()
 	h.exec("INSERT INTO t VALUES (3)")
 	h.wantRows("FROM t ORDER BY k", "[1] [2] [3]")
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	h.wantRows("FROM t ORDER BY k", "[1] [2] [3]")
 	h.close()
 }

@@ -5,16 +5,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // draft is the tables that a transaction creates, alters and drops. Only it sees them so, until they are committed with its rows.
 type draft struct {
 	// definitions has one for each table, from what is stored to what the transaction has made of it.
-	definitions []store.Definition
+	definitions []storage.Definition
 	// byName has the same by folded names, with nil for a table that is dropped.
 	byName  map[string]*schema.Table
 	created schema.TableID
@@ -26,9 +26,9 @@ func (d *draft) replace(old, t *schema.Table) {
 		d.byName = map[string]*schema.Table{}
 	}
 	d.byName[schema.Fold(cmp.Or(old, t).Name)] = t
-	switch i := slices.IndexFunc(d.definitions, func(earlier store.Definition) bool { return old != nil && earlier.New == old }); {
+	switch i := slices.IndexFunc(d.definitions, func(earlier storage.Definition) bool { return old != nil && earlier.New == old }); {
 	case i < 0:
-		d.definitions = append(d.definitions, store.Definition{Old: old, New: t})
+		d.definitions = append(d.definitions, storage.Definition{Old: old, New: t})
 	case t == nil && d.definitions[i].Old == nil:
 		d.definitions = slices.Delete(d.definitions, i, i+1)
 	default:
@@ -37,8 +37,8 @@ func (d *draft) replace(old, t *schema.Table) {
 }
 
 // alterations returns the definitions that change a stored table.
-func (d *draft) alterations() []store.Definition {
-	return slices.DeleteFunc(slices.Clone(d.definitions), func(d store.Definition) bool { return d.Old == nil || d.New == nil })
+func (d *draft) alterations() []storage.Definition {
+	return slices.DeleteFunc(slices.Clone(d.definitions), func(d storage.Definition) bool { return d.Old == nil || d.New == nil })
 }
 
 // checkNotAltered refuses the use of a table whose stored rows are held to its new constraints only at the commit.

@@ -11,7 +11,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 func awkwardValues(t schema.Type) []schema.Value {
@@ -59,7 +59,7 @@ func TestEvaluatorAgreesWithEngine(t *testing.T) {
 				rows, text = append(rows, row), text+fields+"}\n"
 			}
 			if h.send(db.UploadOptions{}, "t", text); upload < 6 {
-				h.flush(catalog.Sorted)
+				h.flush(manifest.Sorted)
 			}
 		}
 		for range 200 {
@@ -130,7 +130,7 @@ func TestLiteralsAgreeWithEngine(t *testing.T) {
 func TestNaNSurvivesStatistics(t *testing.T) {
 	h := open(t, db.Options{}, "CREATE TABLE t (a DOUBLE, b DOUBLE)",
 		"INSERT INTO t SELECT if(i < 20000, 'NaN'::DOUBLE, i), if(i BETWEEN 5000 AND 25000, 'NaN'::DOUBLE, i) FROM range(30000) r(i)")
-	for _, stage := range []catalog.Stage{catalog.Sorted, catalog.Authority} {
+	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Authority} {
 		h.flush(stage)
 		h.wantRows("SELECT count(*) FROM t WHERE a > 1e9", "[20000]")
 		h.wantRows("SELECT count(*) FROM t WHERE a < 20010", "[10]")

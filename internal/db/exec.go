@@ -6,12 +6,12 @@ import (
 	"errors"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/access"
-	"github.com/hitherto-db/hitherto/internal/duration"
+	"github.com/hitherto-db/hitherto/internal/base/duration"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/schema/statement"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/sql/statement"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // Result is the outcome of a statement. Close it.
@@ -50,7 +50,7 @@ func (db *DB) ExecAs(ctx context.Context, by access.Grant, request query.Request
 		result, err := tx.Exec(ctx, request, timeout)
 		tx.Close()
 		// A definition starts again if another has got in first.
-		if len(tx.draft.definitions) == 0 || !errors.Is(err, store.ErrRedefined) {
+		if len(tx.draft.definitions) == 0 || !errors.Is(err, storage.ErrRedefined) {
 			return result, err
 		}
 	}

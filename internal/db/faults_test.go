@@ -15,14 +15,14 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/format"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
-	"github.com/hitherto-db/hitherto/internal/store/disk/disktest"
-	"github.com/hitherto-db/hitherto/internal/store/schedule"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/schedule"
+	"github.com/hitherto-db/hitherto/internal/testutil/disktest"
 )
 
 // TestEachWriteFailsInTurn runs one script again and again, with another call to the disk failing each time.
@@ -30,16 +30,16 @@ import (
 func TestEachWriteFailsInTurn(t *testing.T) {
 	parallel(t)
 	fs := &disktest.FS{}
-	h := open(t, db.Options{Store: store.Options{FS: fs}}, "CREATE TABLE t (s TEXT, k BIGINT, PRIMARY KEY (s, k)) WITH (source = 's')")
+	h := open(t, db.Options{Store: storage.Options{FS: fs}}, "CREATE TABLE t (s TEXT, k BIGINT, PRIMARY KEY (s, k)) WITH (source = 's')")
 	var want []string
 	check := func() {
 		h.wantRows("SELECT s FROM t ORDER BY s", strings.Join(want, " "))
 		h.wantRows("SELECT source FROM hitherto.sources ORDER BY 1", strings.Join(want, " "))
-		h.flush(catalog.Authority)
+		h.flush(manifest.Authority)
 	}
 	for failAt, reached := int64(1), true; reached && !t.Failed(); failAt++ {
 		fs.FailAt(failAt)
-		for k, stage := range []catalog.Stage{catalog.Sorted, catalog.Merged, catalog.Authority} {
+		for k, stage := range []manifest.Stage{manifest.Sorted, manifest.Merged, manifest.Authority} {
 			source := fmt.Sprintf("s%03d-%d", failAt, k)
 			if _, err := h.upload(db.UploadOptions{Source: source}, "t", fmt.Sprint("k\n", k)); err == nil {
 				want = append(want, toJSON([]string{source}))
@@ -69,10 +69,10 @@ func TestCutOffUploadIsRefused(t *testing.T) {
 
 func TestDamagedTableHoldsUpNoOther(t *testing.T) {
 	// The damaged table comes first, and there is one worker.
-	h := open(t, db.Options{Store: store.Options{Workers: 1}}, "CREATE TABLE bad (k BIGINT PRIMARY KEY)", "CREATE TABLE good (k BIGINT PRIMARY KEY)")
+	h := open(t, db.Options{Store: storage.Options{Workers: 1}}, "CREATE TABLE bad (k BIGINT PRIMARY KEY)", "CREATE TABLE good (k BIGINT PRIMARY KEY)")
 	for range 2 {
 		h.exec("INSERT INTO bad VALUES (1)", "INSERT INTO good VALUES (1)")
-		h.flush(catalog.Sorted)
+		h.flush(manifest.Sorted)
 	}
 	name := strings.Trim(h.query("SELECT file FROM hitherto.storage WHERE table_name = 'bad'").rows[0], `["]`)
 	h.must(os.Truncate(filepath.Join(h.dir, "tables", name), 10))
@@ -90,7 +90,7 @@ func TestMergesGoOnAroundADamagedFile(t *testing.T) {
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)")
 	for range 20 {
 		h.exec("INSERT INTO t VALUES (1)")
-		h.flush(catalog.Sorted)
+		h.flush(manifest.Sorted)
 	}
 	path := filepath.Join(h.dir, "tables", strings.Trim(h.query("SELECT file FROM hitherto.storage WHERE table_name = 't' ORDER BY first_seq").rows[10], `["]`))
 	content, err := os.ReadFile(path)
@@ -99,10 +99,10 @@ func TestMergesGoOnAroundADamagedFile(t *testing.T) {
 	h.refuse("FROM t", refusal.Internal, "is missing")
 	h.must(h.Pipeline().Advance(t.Context(), schedule.Default))
 	h.wantRows("SELECT count(*) < 16 FROM hitherto.storage WHERE table_name = 't'", "[true]")
-	h.wantRefusal(h.Pipeline().Flush(t.Context(), catalog.Authority), refusal.Internal, "is missing")
+	h.wantRefusal(h.Pipeline().Flush(t.Context(), manifest.Authority), refusal.Internal, "is missing")
 
 	h.must(os.WriteFile(path, content, 0o600))
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	h.wantRows("SELECT count(*) FROM t", "[20]")
 }
 
@@ -130,7 +130,7 @@ func TestUploadCanLeaveAShutGate(t *testing.T) {
 }
 
 func TestBacklogRefusesUploadsUntilSorted(t *testing.T) {
-	h := open(t, db.Options{Store: store.Options{BacklogBytes: 1}})
+	h := open(t, db.Options{Store: storage.Options{BacklogBytes: 1}})
 	first := db.UploadOptions{Source: "a", Stream: "s", Batch: 1}
 	h.send(first)
 	_, err := h.upload(db.UploadOptions{Source: "b"})
@@ -138,6 +138,6 @@ func TestBacklogRefusesUploadsUntilSorted(t *testing.T) {
 	if !h.send(first).Duplicate {
 		t.Error("a retry was not recognised")
 	}
-	h.flush(catalog.Sorted)
+	h.flush(manifest.Sorted)
 	h.send(db.UploadOptions{Source: "b"})
 }

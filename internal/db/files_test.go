@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 // Each column takes another way through the writer. The engine reads what it wrote, and skips by its bounds, at each stage.
@@ -32,9 +32,9 @@ func TestFilesKeepEveryValue(t *testing.T) {
 		}
 	}
 	check()
-	h.flush(catalog.Sorted)
+	h.flush(manifest.Sorted)
 	h.exec("INSERT INTO t FROM t WHERE k % 1000 = 0") // so that the fold has to read all, and write it again
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	check()
 }
 

@@ -10,14 +10,14 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/hitherto-db/hitherto/internal/access"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
-	"github.com/hitherto-db/hitherto/internal/store/disk"
-	"github.com/hitherto-db/hitherto/internal/store/disk/disktest"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/disk"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/testutil/disktest"
 )
 
 var smallDisk = flag.String("small-disk", "", "an empty file system of about 64 MB, which a test fills to its last byte")
@@ -29,7 +29,7 @@ var inReserve = &disk.Space{Free: 1 << 20, Total: 1 << 30}
 func TestFullDisk(t *testing.T) {
 	parallel(t)
 	fs := &disktest.FS{}
-	h := open(t, db.Options{Store: store.Options{FS: fs}})
+	h := open(t, db.Options{Store: storage.Options{FS: fs}})
 	fill := func() {
 		fs.Intercept(func(op disktest.Op, _ string) error {
 			return map[disktest.Op]error{disktest.Write: syscall.ENOSPC}[op]
@@ -50,7 +50,7 @@ func TestFullDisk(t *testing.T) {
 		free = func() { h.must(os.Remove(filler)) }
 	}
 	h.exec("CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT, j JSON)", "INSERT INTO t VALUES (-1, 'old', NULL), (0, 'old', NULL)")
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	fill() // before the log has a segment
 	h.refuse("CREATE TABLE u (k BIGINT)", refusal.Unavailable, "no space left")
 	h.reopen()
@@ -61,7 +61,7 @@ func TestFullDisk(t *testing.T) {
 	for range 2 {
 		fill()
 		h.refuse("INSERT INTO t VALUES (-2, 'refused', NULL)", refusal.Unavailable, "disk")
-		if err := h.Pipeline().Flush(t.Context(), catalog.Sorted); !errors.Is(err, syscall.ENOSPC) {
+		if err := h.Pipeline().Flush(t.Context(), manifest.Sorted); !errors.Is(err, syscall.ENOSPC) {
 			t.Errorf("a sort gave %v", err)
 		}
 		h.wantRows("SELECT count(*), count(*) FILTER (a.v = md5(k::TEXT) AND b.j->>0 = k::TEXT) FROM t a JOIN t b USING (k)", "[50000,49999]")
@@ -78,13 +78,13 @@ func TestFullDisk(t *testing.T) {
 	}
 	free()
 	h.exec("INSERT INTO t VALUES (-3, 'taken', NULL)")
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	h.wantRows("SELECT count(*), min(k) FROM t", "[50001,-3]")
 }
 
 func TestReserveIsForMakingRoom(t *testing.T) {
 	fs := &disktest.FS{}
-	h := open(t, db.Options{Store: store.Options{FS: fs}}, "CREATE TABLE t (v TEXT)", "CREATE TABLE old (k BIGINT)")
+	h := open(t, db.Options{Store: storage.Options{FS: fs}}, "CREATE TABLE t (v TEXT)", "CREATE TABLE old (k BIGINT)")
 	first := db.UploadOptions{Source: "a", Stream: "s", Batch: 1}
 	h.send(first, "t", "v\nneedle")
 	fs.SetSpace(inReserve)
@@ -105,7 +105,7 @@ func TestReserveIsForMakingRoom(t *testing.T) {
 	h.must(os.WriteFile(segment, content, 0o600))
 
 	h.exec("DROP TABLE old")
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 
 	// Beyond the reserve, there has to be room to sort what is taken.
 	fs.SetSpace(&disk.Space{Free: 128<<20 + 1000, Total: 1 << 40})
@@ -113,6 +113,6 @@ func TestReserveIsForMakingRoom(t *testing.T) {
 	h.wantRefusal(err, refusal.Unavailable, "disk is full")
 	h.send(db.UploadOptions{}, "t", "v\n"+strings.Repeat("x", 1000))
 	h.refuse("INSERT INTO t VALUES ('c')", refusal.Unavailable, "disk is full")
-	h.flush(catalog.Sorted)
+	h.flush(manifest.Sorted)
 	h.exec("INSERT INTO t VALUES ('c')")
 }

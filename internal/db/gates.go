@@ -10,14 +10,14 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // gates let a statement read a table and then commit as if no time had passed between.
 // Without them a DELETE could remove a row that was replaced after its WHERE was tested.
 // Uploads pass a table's gate together, and hold it only while they commit.
 type gates struct {
-	store *store.Store
+	store *storage.Store
 
 	mu      sync.Mutex
 	byTable map[schema.TableID]*semaphore.Weighted

@@ -10,13 +10,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/duration"
+	"github.com/hitherto-db/hitherto/internal/base/duration"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/schema/statement"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/schedule"
+	"github.com/hitherto-db/hitherto/internal/sql/statement"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 )
 
 const (
@@ -155,7 +155,7 @@ func (db *DB) addGoal(ctx context.Context, g Goal) (Receipt, error) {
 		return Receipt{}, err
 	}
 	row := append(textRow(g.Name, g.SQL, duration.Exact(g.MaxStaleness), duration.Exact(g.TargetLatency)), schema.IntValue(int64(g.Priority)))
-	receipt, err := db.editNamed(ctx, schema.Goals, &db.goals.loaded, []store.NamedRow{row}, nil)
+	receipt, err := db.editNamed(ctx, schema.Goals, &db.goals.loaded, []storage.NamedRow{row}, nil)
 	if err == nil {
 		db.goals.byName[schema.Fold(g.Name)] = g
 		db.declareGoals(ctx)

@@ -7,11 +7,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
-	"github.com/hitherto-db/hitherto/internal/store/schedule"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 )
 
 const createCounters = "CREATE TABLE counters (k BIGINT PRIMARY KEY, v BIGINT, name TEXT)"
@@ -98,7 +98,7 @@ func TestQueriesOfOneShapeAreOneGoal(t *testing.T) {
 
 func TestWhatIsLearnedOutlivesARestart(t *testing.T) {
 	h := open(t, db.Options{}, createCounters, "INSERT INTO counters SELECT range, 1, 'a' FROM range(1000)")
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	h.exec("FROM counters", "FROM counters", "FROM counters")
 	learned := func() (schedule.Goal, [2]time.Duration) {
 		state, work := h.Pipeline().State(), schedule.Step{Task: schedule.Task{Kind: schedule.Fold}}
@@ -121,8 +121,8 @@ func openStaged(t *testing.T, minutes int) *harness {
 	h := open(t, db.Options{}, createCounters)
 	for n := range minutes + 1 {
 		h.exec(fmt.Sprintf("INSERT INTO counters SELECT range, %d, 'a' FROM range(1000)", n+1))
-		if h.flush(catalog.Sorted); n == 0 {
-			h.flush(catalog.Authority)
+		if h.flush(manifest.Sorted); n == 0 {
+			h.flush(manifest.Authority)
 		}
 		h.setClock(h.now().Add(time.Minute))
 	}
@@ -159,7 +159,7 @@ func TestQueriesThatGiveWayAnswerAlike(t *testing.T) {
 func TestFoldCanWaitForAnother(t *testing.T) {
 	h := open(t, db.Options{}, createCounters, "CREATE TABLE small (k BIGINT)")
 	h.exec("INSERT INTO counters SELECT range, 1, 'a' FROM range(100000)", "INSERT INTO small VALUES (1)")
-	h.flush(catalog.Sorted)
+	h.flush(manifest.Sorted)
 	var folds []schedule.Step
 	for _, t := range h.Pipeline().State().Tables {
 		if !t.IsSystem() {
@@ -186,10 +186,10 @@ func TestQueryOfVeryManyFiles(t *testing.T) {
 	h := open(t, db.Options{}, createCounters)
 	for n := range files {
 		h.send(db.UploadOptions{}, "counters", fmt.Sprintf("k,v\n0,%d\n%d,1", n, n+1))
-		h.flush(catalog.Sorted)
+		h.flush(manifest.Sorted)
 	}
 	for range 2 {
 		h.wantRows("SELECT count(*), sum(v)::BIGINT FROM counters", fmt.Sprintf("[%d,%d]", files+1, 2*files-1))
-		h.flush(catalog.Authority)
+		h.flush(manifest.Authority)
 	}
 }

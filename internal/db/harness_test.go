@@ -12,13 +12,13 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/format"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -89,7 +89,7 @@ func (h *harness) reopen() {
 	h.must(err)
 }
 
-func (h *harness) flush(to catalog.Stage) {
+func (h *harness) flush(to manifest.Stage) {
 	h.t.Helper()
 	h.must(h.Pipeline().Flush(h.t.Context(), to))
 }

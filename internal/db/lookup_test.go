@@ -11,8 +11,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 // The files have several row groups and many pages, of integers that compress and that do not, with NULLs and without.
@@ -20,16 +20,16 @@ func TestLookupsInLargeFiles(t *testing.T) {
 	parallel(t)
 	const rows = 300_000
 	r := rand.New(rand.NewPCG(1, 0))
-	h := open(t, db.Options{Store: store.Options{CacheBytes: 4 << 20}},
+	h := open(t, db.Options{Store: storage.Options{CacheBytes: 4 << 20}},
 		"CREATE TABLE t (name TEXT, k BIGINT, noise BIGINT, same BIGINT, gaps BIGINT, x DOUBLE, doc JSON, PRIMARY KEY (name, k))",
 		"CREATE TABLE pairs (k BIGINT PRIMARY KEY, v BIGINT)")
 	h.exec(fmt.Sprintf(`INSERT INTO t SELECT printf('n%%03d', i // 1000), i * 3, (hash(i) >> 1)::BIGINT - 4611686018427387904, i // 5000, if(i %% 20000 > 0, i, NULL), i / 8, [i %% 3] FROM range(%d) t(i)`, rows),
 		fmt.Sprintf("INSERT INTO pairs SELECT (hash(i) >> 1)::BIGINT * if(i %% 2 = 0, 1, -1), i FROM range(%d) t(i)", rows))
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	for i := range 3 {
 		h.exec(fmt.Sprintf("INSERT INTO t (name, k, same) SELECT name, k + %d, -%[1]d FROM t WHERE k %% 70 = %[1]d", i), fmt.Sprintf("DELETE FROM t WHERE k %% 110 = %d", i))
 		if i < 2 {
-			h.flush(catalog.Sorted)
+			h.flush(manifest.Sorted)
 		}
 	}
 	want := map[string]map[string]string{"t": {}, "pairs": {}}
@@ -81,7 +81,7 @@ func TestLookupsInLargeFiles(t *testing.T) {
 
 func TestLargeRowsAreLeftToTheEngine(t *testing.T) {
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, a TEXT, b TEXT)", "INSERT INTO t SELECT range, repeat('a', 30000), repeat('b', 30000) FROM range(100)")
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	for _, from := range []int{99, 90, 0} {
 		if a := h.query(fmt.Sprintf("FROM t WHERE k >= %d LIMIT 1", from)); len(a.rows) != 1 || a.Answer.Stats.LookedUp != (from == 90) {
 			t.Errorf("from key %d came %d rows, with %+v", from, len(a.rows), a.Answer.Stats)

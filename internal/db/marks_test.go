@@ -6,20 +6,20 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
-	"github.com/hitherto-db/hitherto/internal/store/schedule"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 )
 
 // TestMarksChangeNoAnswer asks until a query has used marks of superseded rows, and then lets them fall behind.
 func TestMarksChangeNoAnswer(t *testing.T) {
-	h := open(t, db.Options{Store: store.Options{FileBytes: 64 << 10}, Query: query.Options{MarkRows: 1}},
+	h := open(t, db.Options{Store: storage.Options{FileBytes: 64 << 10}, Query: query.Options{MarkRows: 1}},
 		"CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT)", "INSERT INTO t SELECT range, 1 FROM range(20000)")
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	h.exec("ALTER TABLE t ADD note TEXT", "INSERT INTO t VALUES (0, 1, 'one file is now wider')")
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	h.exec("INSERT INTO t (k, v) SELECT range, 2 FROM range(0, 20000, 10)", "DELETE FROM t WHERE k % 10 = 1")
-	h.flush(catalog.Sorted)
+	h.flush(manifest.Sorted)
 
 	check := func(want string) (marked bool) {
 		t.Helper()
@@ -35,31 +35,31 @@ func TestMarksChangeNoAnswer(t *testing.T) {
 		}
 	}
 	h.exec("INSERT INTO t (k, v) VALUES (15000, 10), (15001, 10), (15002, 10)")
-	for _, stage := range []catalog.Stage{catalog.Sorted, catalog.Merged, catalog.Authority} {
+	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Merged, manifest.Authority} {
 		if !check("[[18001,20027,1,30]]") {
 			t.Errorf("the marks were dropped before the flush to %s", stage)
 		}
 		h.flush(stage)
 	}
 	h.exec("DELETE FROM t WHERE k % 10 = 2")
-	h.flush(catalog.Sorted)
+	h.flush(manifest.Sorted)
 	check("[[16001,18018,1,20]]")
 }
 
 // A merge takes the marks from the older updates, while a newer run, which deletes their rows, still has them.
 func TestDeletesOutlastMarks(t *testing.T) {
 	h := open(t, db.Options{Query: query.Options{MarkRows: 1}}, "CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT)", "INSERT INTO t SELECT range, 1 FROM range(20000)")
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	h.exec("INSERT INTO t SELECT range, 2 FROM range(0, 20000, 10)")
-	h.flush(catalog.Sorted)
+	h.flush(manifest.Sorted)
 	older := h.Seq()
 	h.exec("INSERT INTO t (k, _op) SELECT range, 'delete' FROM range(0, 20000, 10)") // a DELETE would read the table, and have it marked too soon
-	h.flush(catalog.Sorted)
+	h.flush(manifest.Sorted)
 	for tries := 0; !h.query("SELECT count(*) FROM t").Answer.Stats.Marked; tries++ {
 		if tries == 2000 {
 			t.Fatal("no query used marks")
 		}
 	}
-	h.must(h.Pipeline().Advance(t.Context(), schedule.Flush(catalog.Merged, older)))
+	h.must(h.Pipeline().Advance(t.Context(), schedule.Flush(manifest.Merged, older)))
 	h.wantRows("SELECT count(*) FROM t", "[18000]")
 }

@@ -12,10 +12,10 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 var modelFilters = map[string]func(plainRow) bool{
@@ -192,7 +192,7 @@ func (m *model) checkBackup() {
 
 // checkNothingIsLeftOver folds everything, after which only authority files may remain.
 func (m *model) checkNothingIsLeftOver() {
-	m.flush(catalog.Authority)
+	m.flush(manifest.Authority)
 	files := m.query("SELECT file FROM hitherto.storage").rows
 	if m.peer != nil {
 		m.checkBucketComesToHold(files)

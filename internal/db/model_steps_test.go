@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
-	"github.com/hitherto-db/hitherto/internal/store/schedule"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 )
 
 // step runs a policy, and follows the expiries that it makes.
@@ -72,7 +72,7 @@ func (m *model) randomSteps() schedule.Policy {
 	case 0:
 		return m.schedule()
 	case 1:
-		return schedule.Flush(pick(m.r, catalog.Merged, catalog.Authority), m.Seq())
+		return schedule.Flush(pick(m.r, manifest.Merged, manifest.Authority), m.Seq())
 	case 2, 3, 4:
 		return schedule.ExpireOnce()
 	}

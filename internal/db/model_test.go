@@ -8,14 +8,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/disk/disktest"
-	"github.com/hitherto-db/hitherto/internal/store/schedule"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/schedule"
+	"github.com/hitherto-db/hitherto/internal/testutil/disktest"
 )
 
 var modelTables = map[string]struct {
@@ -51,7 +51,7 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 		m := &model{r: r, policy: policy, history: []world{{}}, batches: map[[2]string]sentBatch{}, seen: map[string]int{}, claimed: map[[2]string]recency.Instant{}}
 		m.harness = open(t, db.Options{
 			// Tiny limits give small tables many files, sorts that spill, marks, and a reason to be stale.
-			Store: store.Options{FS: &m.disk, SortBytes: 1 << r.IntN(12), FileBytes: 256 << r.IntN(4), CacheBytes: 1 << r.IntN(20)},
+			Store: storage.Options{FS: &m.disk, SortBytes: 1 << r.IntN(12), FileBytes: 256 << r.IntN(4), CacheBytes: 1 << r.IntN(20)},
 			Query: query.Options{MarkRows: 1, Leeway: 1},
 		})
 		for _, name := range modelTableNames {

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/hitherto-db/hitherto/internal/format"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/schema/sqltext"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 )
 
 // plainRecords returns the rows of VALUES, if they have nothing for the engine to work out.

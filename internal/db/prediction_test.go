@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
-	"github.com/hitherto-db/hitherto/internal/store/disk"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/disk"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 // slowFiles takes far longer over a table file than any model would guess.
@@ -23,10 +23,10 @@ func (fs slowFiles) Open(path string, flag int) (disk.File, error) {
 
 // Uploads are refused by this prediction, so one that is far too long would stall them.
 func TestSlowSortIsLearnedOnce(t *testing.T) {
-	h := open(t, db.Options{Store: store.Options{FS: slowFiles{}}}, "CREATE TABLE t (k BIGINT)")
+	h := open(t, db.Options{Store: storage.Options{FS: slowFiles{}}}, "CREATE TABLE t (k BIGINT)")
 	for range 2 {
 		h.send(db.UploadOptions{}, "t", "k\n1")
-		h.flush(catalog.Sorted)
+		h.flush(manifest.Sorted)
 	}
 	sorts := h.Pipeline().Journal().Recent
 	if len(sorts) != 2 || sorts[1].Predicted > sorts[0].Took*3/2 {

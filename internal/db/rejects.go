@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/schema/statement"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/sql/statement"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // hitherto.rejects is a log, and reports have its counts from the registry. To remove some of its rows, one upload empties
@@ -84,7 +84,7 @@ func (db *DB) rewriteRejects(ctx context.Context, tables []*schema.Table, write 
 	defer open()
 	return whenCurrent(ctx, db, func() (Receipt, error) {
 		// This comes first, as the upload reads the sources when it begins.
-		readAt := store.ReadAt{}
+		readAt := storage.ReadAt{}
 		for _, t := range tables {
 			readAt[t] = db.Seq()
 		}

@@ -8,11 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/access"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 func quarantined(source string) db.UploadOptions {
@@ -72,10 +72,10 @@ func TestRejectsEndAWaitThatWouldTakeAStaleAnswer(t *testing.T) {
 
 func TestRejectsCanBeDeleted(t *testing.T) {
 	const left = "SELECT record FROM hitherto.rejects ORDER BY 1"
-	for _, stage := range []catalog.Stage{catalog.Unsorted, catalog.Sorted, catalog.Authority} {
+	for _, stage := range []manifest.Stage{manifest.Unsorted, manifest.Sorted, manifest.Authority} {
 		h := openFleet(t)
 		settle := func() {
-			if stage != catalog.Unsorted {
+			if stage != manifest.Unsorted {
 				h.flush(stage)
 			}
 		}
@@ -94,7 +94,7 @@ func TestRejectsCanBeDeleted(t *testing.T) {
 		h.exec("DELETE FROM hitherto.rejects WHERE rejects.table_name = 'errs' OR NULL")
 		h.wantRows(left, `["z"]`)
 		h.exec("DELETE FROM Hitherto.Rejects")
-		h.flush(catalog.Authority)
+		h.flush(manifest.Authority)
 		h.wantRows("SELECT count(*), (SELECT count(*) FROM hitherto.storage) FROM hitherto.rejects", "[0,0]")
 	}
 }
@@ -205,7 +205,7 @@ func TestRetryBringsBackNoDeletedRow(t *testing.T) {
 		h.send(quarantined("b"), "jobs", "job,cpu\n1,1")
 		h.send(db.UploadOptions{Source: "a", Interval: time.Hour}, "jobs", "job,_op\n2,delete")
 		h.exec("ALTER TABLE jobs ADD COLUMN cpu BIGINT")
-		h.flush(catalog.Authority)
+		h.flush(manifest.Authority)
 		h.reopen()
 		_, err := h.RetryRejects(t.Context(), "", "")
 		h.must(err)

@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/query/report"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
 )
 
 func TestRecencyGivesAReportAsRows(t *testing.T) {

@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
-	"github.com/hitherto-db/hitherto/internal/store/schedule"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 )
 
 const createEvents = `CREATE TABLE events (host TEXT, n BIGINT, "at" TIMESTAMPTZ) WITH (source = 'host', time = 'at', retain = '1d')`
@@ -28,7 +28,7 @@ func (h *harness) addEvent(n int, age time.Duration) {
 // expire does that, and no fold.
 func (h *harness) expire() {
 	h.t.Helper()
-	h.flush(catalog.Sorted)
+	h.flush(manifest.Sorted)
 	h.must(h.Pipeline().Advance(h.t.Context(), schedule.ExpireOnce()))
 }
 
@@ -37,7 +37,7 @@ func TestExpiryHasASeqOfItsOwn(t *testing.T) {
 	const all = "SELECT n FROM events ORDER BY n"
 	h.addEvent(1, 23*time.Hour)
 	h.addEvent(2, time.Hour)
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	before := h.query(all)
 
 	// Time alone changes no answer, so neither does it change that of a snapshot.
@@ -58,12 +58,12 @@ func TestExpiryHasASeqOfItsOwn(t *testing.T) {
 	if h.must(err); stale.Answer.Snapshot.Seq != before.Answer.Snapshot.Seq || !slices.Equal(stale.rows, before.rows) {
 		t.Errorf("the snapshot before it is now %v, at %d", stale.rows, stale.Answer.Snapshot.Seq)
 	}
-	for _, stage := range []catalog.Stage{catalog.Sorted, catalog.Merged} {
+	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Merged} {
 		h.reopen()
 		h.wantRows(all, "[0] [2] [3]")
 		h.flush(stage)
 	}
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	h.wantRows(all, "[0] [2]")
 }
 
@@ -74,7 +74,7 @@ func TestLongerRetentionBringsNothingBack(t *testing.T) {
 	h.exec("ALTER TABLE events SET (retain = '')")
 	h.addEvent(2, 48*time.Hour)
 	h.wantRows("SELECT n FROM events", "[2]")
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	h.wantRows("SELECT n FROM events", "[2]")
 }
 
@@ -90,14 +90,14 @@ func (h *harness) tableFiles() (names []string) {
 }
 
 func TestExpiredFilesGoWithoutBeingRewritten(t *testing.T) {
-	h := open(t, db.Options{Store: store.Options{FileBytes: 1}}, createEvents)
+	h := open(t, db.Options{Store: storage.Options{FileBytes: 1}}, createEvents)
 	for n := range 6 {
 		h.addEvent(n, time.Duration(20-n)*time.Hour)
-		h.flush(catalog.Authority)
+		h.flush(manifest.Authority)
 	}
 	before := h.tableFiles()
 	h.setClock(h.now().Add(7*time.Hour + time.Minute))
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	h.wantRows("SELECT n FROM events ORDER BY n", "[4] [5]")
 	after := h.tableFiles()
 	if len(after) != len(before)-4 || slices.ContainsFunc(after, func(name string) bool { return !slices.Contains(before, name) }) {

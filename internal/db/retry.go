@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hitherto-db/hitherto/internal/format"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // Retried says what became of the rejects that were tried again. Those that are Left have their present causes.
@@ -200,7 +200,7 @@ func (r *retry) take(reject []schema.Value, chosen bool) error {
 	if err == nil && t.Keyed() {
 		stored, looked := r.targets[t].rivals[keyOf(t, func(column int) schema.Value { return row.Values[column] })]
 		if !looked {
-			return store.ErrOvertaken // the reject, or its table's definition, has come since
+			return storage.ErrOvertaken // the reject, or its table's definition, has come since
 		}
 		// A table that was made anew has only later uploads, but their times may show that they are older.
 		later := t.Time != schema.None && stored.time != recency.Never && instantOf(row.Values[t.Time]) > stored.time

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
-	"github.com/hitherto-db/hitherto/internal/access"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
-	"github.com/hitherto-db/hitherto/internal/store/schedule"
+	"github.com/hitherto-db/hitherto/internal/db/access"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 )
 
 var saveSample = flag.String("save-sample", "", "save a sample data directory here, as for a new format")
@@ -27,7 +27,7 @@ func (h *harness) writeSample() {
 		`CREATE TABLE "a log" (host TEXT, "é" TEXT NOT NULL) WITH (source = 'host')`,
 		"CREATE TABLE shared (file TEXT PRIMARY KEY, host TEXT) WITH (source = 'host')",
 		"CREATE TABLE dropped (k BIGINT)", "INSERT INTO dropped VALUES (1)")
-	for i, stage := range []catalog.Stage{catalog.Authority, catalog.Merged, catalog.Sorted, catalog.Unsorted} {
+	for i, stage := range []manifest.Stage{manifest.Authority, manifest.Merged, manifest.Sorted, manifest.Unsorted} {
 		k := toJSON(i)
 		h.send(db.UploadOptions{Source: "m2", Quarantine: true},
 			"owned", `{"k": `+k+`, "b": true, "f": "NaN", "ts": "2006-03-15T12:00:00.00000`+k+`Z", "x": [`+k+`]}`+"\n"+`{"k": 1`+k+`}`+"\n"+
@@ -39,7 +39,7 @@ func (h *harness) writeSample() {
 			_, err := h.Expect(h.t.Context(), []string{"m3", "m4"})
 			h.must(err)
 		}
-		if stage != catalog.Unsorted {
+		if stage != manifest.Unsorted {
 			h.flush(stage)
 		}
 	}
@@ -73,7 +73,7 @@ func (h *harness) writeFullSample() {
 	h.exec("CREATE TABLE texts (path TEXT PRIMARY KEY, body TEXT) WITH (tree = 'path', text = 'body')",
 		"INSERT INTO texts VALUES ('/a', 'disk full'), ('/a/b', 'read error'), ('/ab', 'error read')",
 		"CREATE TABLE recent (t TIMESTAMPTZ) WITH (time = 't', retain = '1d')", "INSERT INTO recent VALUES ('2006-03-01'), ('2006-03-15')")
-	h.flush(catalog.Sorted)
+	h.flush(manifest.Sorted)
 	h.must(h.Pipeline().Advance(ctx, schedule.ExpireOnce()))
 	_, err := h.AddView(ctx, client.View{Name: "v", SQL: "SELECT count(*) FROM recent", Tolerance: client.Tolerance{Amount: 5}})
 	h.must(err)
@@ -113,7 +113,7 @@ func TestSamplesOfEveryFormatOpen(t *testing.T) {
 		for range 2 {
 			h.reopen()
 			h.checkFullSample()
-			h.flush(catalog.Authority)
+			h.flush(manifest.Authority)
 		}
 		h.close()
 	}

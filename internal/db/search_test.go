@@ -7,21 +7,21 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 func TestMatches(t *testing.T) {
-	h := open(t, db.Options{Store: store.Options{FileBytes: 1}}, "CREATE TABLE logs (host TEXT, message TEXT) WITH (source = 'host')",
+	h := open(t, db.Options{Store: storage.Options{FileBytes: 1}}, "CREATE TABLE logs (host TEXT, message TEXT) WITH (source = 'host')",
 		"INSERT INTO logs VALUES ('m1', 'Disk: read error'), ('m2', 'disk is full'), ('m3', NULL)")
 	const sql = `SELECT host FROM logs WHERE matches(message, 'disk AND "read error"') ORDER BY 1`
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	h.wantRows(sql, `["m1"]`)
 	h.exec("ALTER TABLE logs SET (text = 'MESSAGE')", "INSERT INTO logs VALUES ('m4', 'read error on DISK')")
-	for _, stage := range []catalog.Stage{catalog.Sorted, catalog.Authority} {
+	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Authority} {
 		h.wantRows(sql, `["m1"] ["m4"]`)
 		h.flush(stage)
 		h.reopen()
@@ -38,7 +38,7 @@ func TestMatches(t *testing.T) {
 		t.Errorf("a column is named %s", name)
 	}
 	h.exec("ALTER TABLE logs SET (text = 'host')")
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	if h.query("FROM logs WHERE matches(host, 'm1')"); !h.query("FROM logs WHERE matches(host, 'm2')").Answer.Stats.LookedUp {
 		t.Error("a flush has not indexed a table with no updates")
 	}
@@ -75,7 +75,7 @@ var searchForms = []string{
 // The index changes no answer, wherever the call stands, while rows change and the option comes and goes.
 func TestSearchesAgainstTheUnindexed(t *testing.T) {
 	forSeeds(t, func(t *testing.T, r *rand.Rand) {
-		h := open(t, db.Options{Store: store.Options{FileBytes: 512 << r.IntN(4)}, Query: query.Options{MarkRows: 1}},
+		h := open(t, db.Options{Store: storage.Options{FileBytes: 512 << r.IntN(4)}, Query: query.Options{MarkRows: 1}},
 			"CREATE TABLE docs (k BIGINT PRIMARY KEY, body TEXT, other TEXT, tag BIGINT) WITH (text = 'body')")
 		words := func() string { return pick(r, "a", "B", "c") + " " + pick(r, "a", "b", "cd") }
 		indexed, used := "body", map[string]bool{}
@@ -86,7 +86,7 @@ func TestSearchesAgainstTheUnindexed(t *testing.T) {
 			}
 			h.send(db.UploadOptions{}, "docs", rows)
 			if r.IntN(2) == 0 {
-				h.flush(pick(r, catalog.Sorted, catalog.Sorted, catalog.Merged, catalog.Authority))
+				h.flush(pick(r, manifest.Sorted, manifest.Sorted, manifest.Merged, manifest.Authority))
 			}
 			if indexed != "body" || r.IntN(12) == 0 {
 				indexed = pick(r, "body", "body", "other", "")

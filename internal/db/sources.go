@@ -5,10 +5,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // Sources lists every source, stalest first, with the retired ones last.
@@ -53,9 +53,9 @@ func (db *DB) Edited(t *schema.Table) schema.Seq {
 }
 
 // Expect makes sources known before they report, so that the reports on some tables, or with none on all, name them as missing.
-func (db *DB) Expect(ctx context.Context, names []string, tables ...string) (store.Receipt, error) {
+func (db *DB) Expect(ctx context.Context, names []string, tables ...string) (storage.Receipt, error) {
 	if err := checkSources(names); err != nil {
-		return store.Receipt{}, err
+		return storage.Receipt{}, err
 	}
 	return db.store.EditSources(ctx, func(e *recency.Edit, defined schema.Tables) error {
 		for _, table := range tables {
@@ -84,9 +84,9 @@ func checkExpected(tables schema.Tables, table string, names []string) error {
 }
 
 // Retire leaves sources out of the reports on some tables, or with none on all, until they report again there. Their rows stay.
-func (db *DB) Retire(ctx context.Context, names []string, tables ...string) (store.Receipt, error) {
+func (db *DB) Retire(ctx context.Context, names []string, tables ...string) (storage.Receipt, error) {
 	if err := checkSources(names); err != nil {
-		return store.Receipt{}, err
+		return storage.Receipt{}, err
 	}
 	return db.store.EditSources(ctx, func(e *recency.Edit, _ schema.Tables) error { return e.Retire(names, tables...) })
 }

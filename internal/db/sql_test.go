@@ -11,18 +11,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 func TestEveryTypeAtEveryStage(t *testing.T) {
 	h := open(t, db.Options{}, `CREATE TABLE "it's ""t""" (k INT PRIMARY KEY, b BOOL, f DOUBLE PRECISION, "se""lect" VARCHAR(3), ts TIMESTAMP WITH TIME ZONE, j JSONB)`,
 		`INSERT INTO "it's ""t""" VALUES (9007199254740993, true, '-Infinity', 'é"', TIMESTAMPTZ '2006-03-15 14:20:05.000001-06', '{"a": [1, "\ud800"]}'),
 			(-1, NULL, NULL, NULL, NULL, NULL)`)
-	for _, stage := range []catalog.Stage{catalog.Sorted, catalog.Merged, catalog.Authority, catalog.Authority} {
+	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Merged, manifest.Authority, manifest.Authority} {
 		h.wantRows(`SELECT *, j->>'$.a[0]' FROM "IT'S ""T""" ORDER BY k`,
 			`[-1,null,null,null,null,null,null] [9007199254740993,true,"-Infinity","é\"","2006-03-15T20:20:05.000001Z",{"a":[1,"\ufffd"]},"1"]`)
 		if got := fmt.Sprint(h.query(`FROM "it's ""t"""`).Answer.Columns); got != `[{k BIGINT} {b BOOLEAN} {f DOUBLE} {se"lect TEXT} {ts TIMESTAMPTZ} {j JSON}]` {
@@ -105,7 +105,7 @@ func TestValuesKeepTheirOwnTypes(t *testing.T) {
 
 func TestQueriesCannotReachFiles(t *testing.T) {
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (1)")
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	file := filepath.Join(h.dir, "tables", strings.Trim(h.query("SELECT file FROM hitherto.storage").rows[0], `["]`))
 	written := filepath.Join(h.dir, "scratch", "out.csv")
 	expand := strings.NewReplacer("$file", schema.QuoteText(file), "$name", schema.QuoteName(file), "$out", schema.QuoteText(written))
@@ -184,7 +184,7 @@ func TestQueryLimits(t *testing.T) {
 
 func TestDamagedFileIsNamed(t *testing.T) {
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)", "INSERT INTO t SELECT hash(range) % 1000 FROM range(1000)")
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	name := strings.Trim(h.query("SELECT file FROM hitherto.storage").rows[0], `["]`)
 	path := filepath.Join(h.dir, "tables", name)
 	data, err := os.ReadFile(path)

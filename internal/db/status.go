@@ -7,9 +7,9 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
-	"github.com/hitherto-db/hitherto/internal/store/schedule"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 )
 
 // Status sums up the database.
@@ -19,9 +19,9 @@ type Status struct {
 	Tables  []TableStatus
 
 	Paused bool
-	store.Journal
+	storage.Journal
 	// Next has the steps that the scheduler foresees for those tables, soonest first.
-	Next  []store.Progress
+	Next  []storage.Progress
 	Goals []schedule.Verdict
 	// Refusing says why uploads have to wait, if any do.
 	Refusing []string
@@ -34,7 +34,7 @@ type Status struct {
 // TableStatus says where a table's rows are.
 type TableStatus struct {
 	Table  *schema.Table
-	Stages map[catalog.Stage]store.StageSize
+	Stages map[manifest.Stage]storage.StageSize
 	// Unfolded is the age of the table's oldest upload that is not in its authority, or a little more.
 	Unfolded time.Duration
 	// Backlog is the work that it would take to get them all there.
@@ -66,7 +66,7 @@ func (db *DB) Status() Status {
 	}
 	for _, step := range slices.Concat(plan.Start, plan.Next) {
 		if step.Table >= 0 || step.Table == schema.Rejects.ID {
-			status.Next = append(status.Next, store.Progress{Step: step, Predicted: state.Predict(step)})
+			status.Next = append(status.Next, storage.Progress{Step: step, Predicted: state.Predict(step)})
 		}
 	}
 	if db.DiskFull() {
@@ -82,7 +82,7 @@ func (db *DB) Status() Status {
 			table.Unfolded = state.Now.Sub(state.Unsorted.Since)
 		}
 		for _, run := range t.Runs {
-			if run.Stage != catalog.Authority {
+			if run.Stage != manifest.Authority {
 				table.Unfolded = max(table.Unfolded, state.Now.Sub(run.Since))
 			}
 		}

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // Tokens, views and goals are kept in memory by their folded names, and stored by the names as they were given.
@@ -23,7 +23,7 @@ func whenCurrent[T any](ctx context.Context, db *DB, edit func() (T, error)) (T,
 }
 
 // editNamed changes a table that is in memory as of the upload loaded. The caller must then change that alike.
-func (db *DB) editNamed(ctx context.Context, t *schema.Table, loaded *atomic.Int64, put []store.NamedRow, remove []string) (Receipt, error) {
+func (db *DB) editNamed(ctx context.Context, t *schema.Table, loaded *atomic.Int64, put []storage.NamedRow, remove []string) (Receipt, error) {
 	// What is stored must be what is in memory, even if the client leaves.
 	receipt, err := db.store.EditNamedRows(context.WithoutCancel(ctx), t, schema.Seq(loaded.Load()), put, remove)
 	if err == nil {
@@ -47,7 +47,7 @@ func (db *DB) removeNamed(ctx context.Context, t *schema.Table, loaded *atomic.I
 	return db.editNamed(ctx, t, loaded, nil, spellings)
 }
 
-func textRow(texts ...string) (row store.NamedRow) {
+func textRow(texts ...string) (row storage.NamedRow) {
 	for _, text := range texts {
 		row = append(row, schema.TextValue(text))
 	}

@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/access"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // Token is a grant that is stored, as a row of schema.Tokens.
@@ -42,12 +42,12 @@ func newPass(t Token, digest access.Digest, verifier *access.Verifier) *Pass {
 	return p
 }
 
-func passOf(row store.NamedRow) *Pass {
+func passOf(row storage.NamedRow) *Pass {
 	grant := access.Grant{Name: row.Name(), Role: access.Role(row.Text(1)), Source: row.Text(2), Sources: row.Text(3)}
 	return newPass(Token{grant, row[5].Time(), row[6].Word != 0}, access.Digest(row.Text(4)), access.ParseVerifier(row.Text(7)))
 }
 
-func (p *Pass) row(verifier *access.Verifier) store.NamedRow {
+func (p *Pass) row(verifier *access.Verifier) storage.NamedRow {
 	row := textRow(p.Name, string(p.Role), p.Source, p.Sources, string(p.digest))
 	return append(row, schema.TimeValue(p.Created), schema.BoolValue(p.Suspended), schema.TextValue(verifier.String()))
 }

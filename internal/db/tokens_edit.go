@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/access"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // Tokens lists those that are stored, by their names.
@@ -99,7 +99,7 @@ func (db *DB) editTokens(ctx context.Context, decide func() (old, next []*Pass, 
 		if err != nil || len(old)+len(next) == 0 {
 			return Receipt{}, err
 		}
-		var put []store.NamedRow
+		var put []storage.NamedRow
 		var remove []string
 		for _, p := range next {
 			put = append(put, p.row(p.verifier.Load()))

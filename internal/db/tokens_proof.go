@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hitherto-db/hitherto/internal/access"
+	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // AdmitByProof is Admit for a client that has proved its secret by SCRAM. It also returns the server's proof.
@@ -61,7 +61,7 @@ func (db *DB) addVerifier(ctx context.Context, p *Pass, secret string) {
 		if p.Life.Err() != nil { // to store it would undo its revocation
 			return receipt, nil
 		}
-		if receipt, err = db.editNamed(ctx, schema.Tokens, &all.loaded, []store.NamedRow{p.row(verifier)}, nil); err == nil {
+		if receipt, err = db.editNamed(ctx, schema.Tokens, &all.loaded, []storage.NamedRow{p.row(verifier)}, nil); err == nil {
 			p.verifier.Store(verifier)
 		}
 		return receipt, err

@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
-	"github.com/hitherto-db/hitherto/internal/access"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 func (h *harness) newToken(name string) (secret string) {
@@ -57,7 +57,7 @@ func TestRestoreRevivesNoToken(t *testing.T) {
 	for range 2 {
 		r.must(r.admit(node))
 		r.wantRefusal(r.admit(bob), refusal.Unauthorized, "needs one of its tokens")
-		r.flush(catalog.Authority)
+		r.flush(manifest.Authority)
 		r.reopen()
 	}
 }
@@ -74,7 +74,7 @@ func TestNameComesBackInAnotherCase(t *testing.T) {
 	revoked := add("bob")
 	h.removeAllNamed("bob")
 	kept := add("Bob")
-	for _, stage := range []catalog.Stage{catalog.Sorted, catalog.Authority} {
+	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Authority} {
 		h.flush(stage)
 		h.reopen()
 		h.must(h.admit(kept))
@@ -97,16 +97,16 @@ func (h *harness) removeAllNamed(name string) {
 func TestNameThatIsStoredInTwoCases(t *testing.T) {
 	h := open(t, db.Options{AdminToken: "given"})
 	h.close()
-	s, err := store.Open(t.Context(), h.dir, h.options.Store)
+	s, err := storage.Open(t.Context(), h.dir, h.options.Store)
 	h.must(err)
 	text := schema.TextValue
 	for _, name := range []string{"bob", "Bob"} {
-		for table, row := range map[*schema.Table]store.NamedRow{
+		for table, row := range map[*schema.Table]storage.NamedRow{
 			schema.Tokens: {text(name), text("read"), text(""), text(""), text(string(access.DigestOf(name))), schema.TimeValue(h.now()), {}, {}},
 			schema.Views:  {text(name), text("SELECT 1"), text("0"), text("0s")},
 			schema.Goals:  {text(name), text("SELECT 1"), text("0s"), text("1s"), schema.IntValue(0)},
 		} {
-			_, err := s.EditNamedRows(t.Context(), table, 0, []store.NamedRow{row}, nil)
+			_, err := s.EditNamedRows(t.Context(), table, 0, []storage.NamedRow{row}, nil)
 			h.must(err)
 		}
 	}
@@ -173,7 +173,7 @@ func TestPatternsKeepTheirStreamsThroughTheUpgrade(t *testing.T) {
 				t.Errorf("%q has %+v, want %s", pattern, p, want)
 			}
 		}
-		h.flush(catalog.Authority)
+		h.flush(manifest.Authority)
 		h.reopen()
 	}
 }

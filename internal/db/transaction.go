@@ -7,13 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/access"
-	"github.com/hitherto-db/hitherto/internal/format"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/db/access"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // Transaction is statements whose rows and definitions take effect together, or not at all. Its queries see them.
@@ -32,7 +32,7 @@ type Transaction struct {
 	upload *Upload
 	draft  draft
 	// deletedAt has the snapshot of the first DELETE from each table. A single one has shut the table's gate instead.
-	deletedAt store.ReadAt
+	deletedAt storage.ReadAt
 	openGate  func()
 
 	// clearing is its DELETE from hitherto.rejects, which cannot be part of an upload with other rows.
@@ -192,7 +192,7 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 	}
 	u.definitions = tx.draft.definitions
 	return untilUndisturbed(func() (Receipt, error) {
-		head, read := tx.db.Seq(), store.ReadAt{}
+		head, read := tx.db.Seq(), storage.ReadAt{}
 		if err := tx.checkDeletes(ctx, head); err != nil {
 			return Receipt{}, err
 		}

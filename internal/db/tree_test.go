@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 func isUnder(path, root string) bool {
@@ -28,7 +28,7 @@ func TestUnder(t *testing.T) {
 	if a := h.query("FROM files WHERE under(host, 'm2') AND NOT under(path, '/a')"); !a.Answer.Report.Exact || !slices.Equal(slices.Sorted(maps.Keys(a.listed())), []string{"m2", "m2/rack"}) {
 		t.Errorf("the report is %+v", a.Answer.Report)
 	}
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	h.reopen()
 	h.wantRows("SELECT path FROM files LIMIT 5", `["/a"] ["/a/b"] ["/a/b.txt"] ["/a/b/c"] ["/a/b/d"]`)
 	h.refuse("CREATE TABLE t (a TEXT PRIMARY KEY, b TEXT) WITH (tree = 'b')", refusal.BadSQL, "in the key")
@@ -38,7 +38,7 @@ func TestUnder(t *testing.T) {
 // Subtrees are listed and counted while nodes come and go at every stage. The names sort on both sides of the slash.
 func TestSubtreesAgainstAMap(t *testing.T) {
 	forSeeds(t, func(t *testing.T, r *rand.Rand) {
-		h := open(t, db.Options{Store: store.Options{FileBytes: 256 << r.IntN(6)}},
+		h := open(t, db.Options{Store: storage.Options{FileBytes: 256 << r.IntN(6)}},
 			"CREATE TABLE files (host TEXT, path TEXT, PRIMARY KEY (host, path)) WITH (source = 'host', tree = 'path')")
 		randomPath := func() (path string) {
 			for range r.IntN(4) {
@@ -58,7 +58,7 @@ func TestSubtreesAgainstAMap(t *testing.T) {
 			case 0:
 				h.exec(fmt.Sprintf("ALTER TABLE files SET (order = '%s')", pick(r, "", "", "host, path")))
 			case 1, 2, 3, 4, 5:
-				h.flush(pick(r, catalog.Sorted, catalog.Sorted, catalog.Merged, catalog.Authority))
+				h.flush(pick(r, manifest.Sorted, manifest.Sorted, manifest.Merged, manifest.Authority))
 			}
 			for range 3 {
 				root, host := randomPath()+pick(r, "", "", "/"), pick(r, "", "m1")

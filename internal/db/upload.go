@@ -8,11 +8,11 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/uploadlog"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
 // MaxStateBytes is the limit on an upload's _state.
@@ -20,7 +20,7 @@ const MaxStateBytes = 1 << 20
 
 // Receipt says what became of an upload.
 type Receipt struct {
-	store.Receipt
+	storage.Receipt
 	Rows, Rejected int64
 }
 
@@ -31,12 +31,12 @@ type Upload struct {
 	options UploadOptions
 	// named is the source that the sender gave. The options may have that of its token instead.
 	named   string
-	body    *uploadlog.Body
+	body    *wal.Body
 	tables  []*schema.Table
 	vouches *vouches
 	state   *string
 	// definitions are those of its transaction.
-	definitions []store.Definition
+	definitions []storage.Definition
 	// unmade counts the names that it vouches for, and that the registry has yet to hear of.
 	unmade int
 
@@ -72,7 +72,7 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 		return nil, refusal.Errorf(refusal.BadRequest, "%w", err)
 	}
 	if slices.ContainsFunc(options.TableIDs, func(id schema.TableID) bool { return db.Tables().ByID(id) == nil }) {
-		return nil, store.ErrDropped
+		return nil, storage.ErrDropped
 	}
 	if options.After > 0 {
 		if err := db.Require(options.After); err != nil {
@@ -134,7 +134,7 @@ func (u *Upload) Commit(ctx context.Context) (Receipt, error) {
 	return u.commit(ctx, vouches, nil)
 }
 
-func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read store.ReadAt) (Receipt, error) {
+func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read storage.ReadAt) (Receipt, error) {
 	if u.rejects != nil {
 		if err := u.store(schema.Rejects, u.rejects); err != nil {
 			return Receipt{}, err
@@ -150,7 +150,7 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read store
 		Interval: o.Interval, Vouches: vouches, Problem: u.vouches.problem(o),
 		Rejects: u.rejectCounts, Replaces: u.replaces, Retried: u.retried, Edits: u.edits, Deletes: u.deletes,
 	}
-	receipt, err := u.db.store.Commit(ctx, store.Upload{
+	receipt, err := u.db.store.Commit(ctx, storage.Upload{
 		Body: u.body, Definitions: u.definitions, Tables: u.tables, Read: read, Needs: o.TableIDs, Delivery: delivery, Late: u.revisions,
 	})
 	u.db.late.add(receipt.Revisions)

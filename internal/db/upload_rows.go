@@ -6,10 +6,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/hitherto-db/hitherto/internal/format"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // chunkBytes is how many bytes of decoded rows an upload holds for a table.
@@ -114,7 +114,7 @@ func (u *Upload) use(t *schema.Table) error {
 	if i := slices.IndexFunc(u.tables, func(other *schema.Table) bool { return other.ID == t.ID }); i < 0 {
 		u.tables = append(u.tables, t)
 	} else if u.tables[i] != t {
-		return store.ErrRedefined
+		return storage.ErrRedefined
 	}
 	return nil
 }
@@ -215,7 +215,7 @@ func (u *Upload) store(t *schema.Table, batch *schema.Batch) error {
 		return err
 	}
 	if err := u.body.Add(t.ID, batch); err != nil {
-		return store.Unwritable(err)
+		return storage.Unwritable(err)
 	}
 	return nil
 }

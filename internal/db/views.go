@@ -9,11 +9,11 @@ import (
 	"sync/atomic"
 
 	"github.com/hitherto-db/hitherto/client"
-	"github.com/hitherto-db/hitherto/internal/duration"
-	"github.com/hitherto-db/hitherto/internal/live/watch"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/duration"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
 const maxViews = 1000
@@ -171,7 +171,7 @@ func (db *DB) addView(ctx context.Context, v client.View) (Receipt, error) {
 	}
 	defer trial.Close()
 	row := textRow(v.Name, v.SQL, v.Tolerance.String(), v.MaxDelay.String())
-	receipt, err := db.editNamed(ctx, schema.Views, &db.views.loaded, []store.NamedRow{row}, nil)
+	receipt, err := db.editNamed(ctx, schema.Views, &db.views.loaded, []storage.NamedRow{row}, nil)
 	if err == nil {
 		db.setView(v.Name, &view{v, db.watches.OpenView(requestFor(v))})
 		db.watches.ViewsChanged(receipt.Seq)

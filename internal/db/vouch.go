@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/duration"
+	"github.com/hitherto-db/hitherto/internal/base/duration"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/schema/statement"
+	"github.com/hitherto-db/hitherto/internal/sql/statement"
 )
 
 // After an analysis, a waiting query rests this many times as long. So a flood of uploads does not keep it busy.

@@ -3,10 +3,10 @@ package db
 import (
 	"context"
 
-	"github.com/hitherto-db/hitherto/internal/live/origin"
-	"github.com/hitherto-db/hitherto/internal/live/watch"
-	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/schema/statement"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/relay/origin"
+	"github.com/hitherto-db/hitherto/internal/sql/statement"
+	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
 // Watches returns the hub, for relays and metrics. Closing it ends all watches, and leaves the rest of the database open.

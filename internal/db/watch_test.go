@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/live/watch"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
 var marketTables = []string{
@@ -387,7 +387,7 @@ func TestHubThatFallsBehindHoldsUpNothing(t *testing.T) {
 		stall.Lock()
 		for n := range sorts {
 			h.setPrice("S1", 100*i+n)
-			h.flush(catalog.Sorted)
+			h.flush(manifest.Sorted)
 		}
 		stall.Unlock()
 		for want := fmt.Sprintf("[[%d]]", 8500+50*(100*i+sorts-1)); string(s.next().Value.Rows) != want; {

@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/live/watch"
-	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
 // watchedQueries start with their text columns, if they have any.
@@ -161,7 +161,7 @@ func followRandomUploads(t *testing.T, r *rand.Rand) {
 			source, parts := randomUpload(r)
 			uploads = append(uploads, func(h *harness) { h.send(db.UploadOptions{Source: source, Through: new(recency.Instant(0))}, parts...) })
 			if uploads[len(uploads)-1](h); r.IntN(20) == 0 {
-				h.flush([]catalog.Stage{catalog.Sorted, catalog.Authority}[r.IntN(2)])
+				h.flush([]manifest.Stage{manifest.Sorted, manifest.Authority}[r.IntN(2)])
 			}
 		}
 		for _, o := range observers {

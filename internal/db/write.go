@@ -8,13 +8,13 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hitherto-db/hitherto/internal/format"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/query/report"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/schema/statement"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/sql/statement"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 var noReport = report.Options{Mode: report.Off}
@@ -157,7 +157,7 @@ func (tx *Transaction) deleteRows(ctx context.Context, t *schema.Table, names []
 	}
 	if _, known := tx.deletedAt[t]; !known && !t.ID.Provisional() {
 		if tx.deletedAt == nil {
-			tx.deletedAt = store.ReadAt{}
+			tx.deletedAt = storage.ReadAt{}
 		}
 		tx.deletedAt[t] = answer.Snapshot.Seq
 	}

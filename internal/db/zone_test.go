@@ -10,13 +10,13 @@ import (
 	"testing"
 
 	"github.com/hitherto-db/hitherto/client"
-	"github.com/hitherto-db/hitherto/internal/access"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/query/trino"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 // In 2005 New York's clocks skipped 2:00 to 3:00 on 3 April, and repeated 1:00 to 2:00 on 30 October.
@@ -202,7 +202,7 @@ func TestLookupsInZones(t *testing.T) {
 	parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (seen TIMESTAMPTZ PRIMARY KEY, host TEXT, message TEXT) WITH (source = 'host', text = 'message')",
 		"INSERT INTO t SELECT t, 'm1', 'disk full' FROM range(TIMESTAMPTZ '2005-10-29', TIMESTAMPTZ '2005-10-31', INTERVAL 30 MINUTE) r(t)")
-	h.flush(catalog.Authority)
+	h.flush(manifest.Authority)
 	const at = "seen = '2005-10-30 01:30:00'"
 	const lookup, search = "SELECT seen FROM t WHERE " + at, "SELECT seen FROM t WHERE matches(message, 'disk') AND " + at
 	h.exec(lookup, search)

@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/format"
-	"github.com/hitherto-db/hitherto/internal/format/logs"
 	"github.com/hitherto-db/hitherto/internal/ingest"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
+	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/schema/statement"
+	"github.com/hitherto-db/hitherto/internal/sql/statement"
 )
 
 var readAt = time.Date(2006, 3, 15, 20, 0, 0, 0, time.UTC)

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hitherto-db/hitherto/internal/format"
-	"github.com/hitherto-db/hitherto/internal/format/logs"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
+	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 

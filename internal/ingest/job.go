@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/format/logs"
+	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 )
 
 // jobKey identifies an HTCondor job. Its numbers are unique only on one submit host.

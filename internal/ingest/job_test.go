@@ -11,7 +11,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/serve/httpapi"
+	"github.com/hitherto-db/hitherto/internal/server/httpapi"
 )
 
 // pool is a server with the tables for HTCondor.

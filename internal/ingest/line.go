@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/format"
-	"github.com/hitherto-db/hitherto/internal/format/logs"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
+	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 

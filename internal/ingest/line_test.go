@@ -11,8 +11,8 @@ import (
 	"time"
 	_ "time/tzdata"
 
-	"github.com/hitherto-db/hitherto/internal/format"
 	"github.com/hitherto-db/hitherto/internal/ingest"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 

@@ -9,8 +9,8 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/hitherto-db/hitherto/internal/format"
-	"github.com/hitherto-db/hitherto/internal/format/logs"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
+	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 )
 
 // Convert adds the rows and rejects of a piece to out. No content makes it fail: an error

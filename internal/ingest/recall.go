@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"os"
 
-	"github.com/hitherto-db/hitherto/internal/format/logs"
+	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/format"
-	"github.com/hitherto-db/hitherto/internal/format/logs"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
+	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 

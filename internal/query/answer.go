@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
-	"github.com/hitherto-db/hitherto/internal/query/relevance"
-	"github.com/hitherto-db/hitherto/internal/query/report"
-	"github.com/hitherto-db/hitherto/internal/query/sqltree"
 	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/recency/relevance"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 // Answer is a running query. Read its rows, and close it.
@@ -55,15 +55,15 @@ type Stats struct {
 // FileCounts has a number for each stage.
 type FileCounts struct{ Unsorted, Sorted, Merged, Authority int }
 
-func (c *FileCounts) add(stage catalog.Stage, n int) {
+func (c *FileCounts) add(stage manifest.Stage, n int) {
 	switch stage {
-	case catalog.Unsorted:
+	case manifest.Unsorted:
 		c.Unsorted += n
-	case catalog.Sorted:
+	case manifest.Sorted:
 		c.Sorted += n
-	case catalog.Merged:
+	case manifest.Merged:
 		c.Merged += n
-	case catalog.Authority:
+	case manifest.Authority:
 		c.Authority += n
 	}
 }

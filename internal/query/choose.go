@@ -6,15 +6,15 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/cost"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/cost"
 )
 
 const defaultLeeway = 3 * time.Millisecond
 
 // option is a cut that a request allows, and the work of reading its tables there.
 type option struct {
-	store.Cut
+	storage.Cut
 	reading   cost.Reading
 	predicted time.Duration
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
-	"github.com/hitherto-db/hitherto/internal/query/sqltree"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
 // Describe returns a query's columns. With exact, their types are as a cast names them. It reads no rows, and takes no Pin.

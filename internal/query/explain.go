@@ -5,13 +5,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/query/relevance"
-	"github.com/hitherto-db/hitherto/internal/query/report"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/recency/relevance"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 // Explanation says what a query would read, and why its report would list what it does.
@@ -35,12 +36,12 @@ type Prediction struct {
 // TableRead is the part of a table that is in a snapshot.
 type TableRead struct {
 	Table  *schema.Table
-	Stages map[catalog.Stage]store.StageSize
+	Stages map[manifest.Stage]storage.StageSize
 }
 
 // Reason is the sources that matter through one mention of a table, and a query that finds them.
 type Reason struct {
-	relevance.Occurrence
+	sqltree.Occurrence
 	SQL     string
 	Sources recency.Group
 }

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/text"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/fulltext"
 )
 
 // These are the most versions that a lookup reads, by keys and by text. For more, the engine is quicker.
@@ -43,7 +43,7 @@ func (p *lookupPlan) find(ctx context.Context, s *snapshot, params []schema.Valu
 	if !ok {
 		return nil
 	}
-	l := store.Lookup{Table: p.tables[0], Vectors: p.vectors, Most: maxLookupRows}
+	l := storage.Lookup{Table: p.tables[0], Vectors: p.vectors, Most: maxLookupRows}
 	if p.Columns == nil {
 		return count(s, l, alternatives)
 	}
@@ -73,11 +73,11 @@ func (p *lookupPlan) find(ctx context.Context, s *snapshot, params []schema.Valu
 	return found
 }
 
-func (p *lookupPlan) candidates(ctx context.Context, s *snapshot, l store.Lookup, tests []schema.Predicate, params []schema.Value) (batch *schema.Batch, rows []int) {
+func (p *lookupPlan) candidates(ctx context.Context, s *snapshot, l storage.Lookup, tests []schema.Predicate, params []schema.Value) (batch *schema.Batch, rows []int) {
 	if p.Search < 0 {
 		l.Keys, _ = l.Table.SortOrder().RangeOf(tests)
 		batch, rows, _ = s.view.Lookup(l, s.cut)
-	} else if q, err := text.Parse(string(params[p.Search].Bytes)); err == nil && params[p.Search].Type == schema.Text {
+	} else if q, err := fulltext.Parse(string(params[p.Search].Bytes)); err == nil && params[p.Search].Type == schema.Text {
 		l.Most = maxSearchRows
 		batch, rows, _ = s.view.Search(ctx, l, q, s.cut)
 	}
@@ -93,7 +93,7 @@ func passes(b *schema.Batch, row int, tests []schema.Predicate) bool {
 	return true
 }
 
-func count(s *snapshot, l store.Lookup, alternatives [][]schema.Predicate) *foundRows {
+func count(s *snapshot, l storage.Lookup, alternatives [][]schema.Predicate) *foundRows {
 	var total, n int64
 	for _, tests := range alternatives {
 		var ok bool

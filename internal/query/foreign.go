@@ -7,13 +7,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/query/trino"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/cost"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/cost"
 )
 
 // Other engines cannot resolve versions, so they read a cut at which the tables are all authority, published as Iceberg.
@@ -63,7 +63,7 @@ func (r *Runner) takeFolded(ctx context.Context, s *snapshot, request Request, n
 		}
 		s.view.Leave()
 		if s.view = r.store.View(); slices.ContainsFunc(s.tables, func(t *schema.Table) bool { return s.view.Head().Tables.ByID(t.ID) != t }) {
-			return Snapshot{}, store.ErrRedefined
+			return Snapshot{}, storage.ErrRedefined
 		}
 	}
 }

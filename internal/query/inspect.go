@@ -3,8 +3,8 @@ package query
 import (
 	"context"
 
-	"github.com/hitherto-db/hitherto/internal/query/sqltree"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
 // Nature is what a watch has to know of a query.

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
-	"github.com/hitherto-db/hitherto/internal/query/report"
-	"github.com/hitherto-db/hitherto/internal/query/sqltree"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store/cost"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
+	"github.com/hitherto-db/hitherto/internal/storage/cost"
 )
 
 const (

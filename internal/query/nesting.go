@@ -1,8 +1,8 @@
 package query
 
 import (
-	"github.com/hitherto-db/hitherto/internal/refusal"
-	"github.com/hitherto-db/hitherto/internal/schema/sqltext"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 )
 
 // The engine's parser cannot be interrupted, so what would keep it busy past any timeout is refused before it.

@@ -4,7 +4,7 @@ import (
 	"sync"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
-	"github.com/hitherto-db/hitherto/internal/query/sqltree"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
 // cachedSQLBytes bounds the text of the cached queries. Their trees are about a hundred times as large.

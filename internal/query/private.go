@@ -6,11 +6,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/uploadlog"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
 // Private is what a query sees that the queries of other clients do not. Any field may be nil.
@@ -25,7 +25,7 @@ type Private struct {
 
 // Uncommitted is an upload that is still being put together. A query sees it as if it came after its snapshot.
 type Uncommitted struct {
-	Body   *uploadlog.Body
+	Body   *wal.Body
 	Tables []*schema.Table
 	// Defined has the tables that it creates or alters, by their folded names, and nil for those that it drops.
 	Defined map[string]*schema.Table
@@ -85,8 +85,8 @@ func (l localTable) sql(withSeq bool) string {
 // Pin keeps queries to one snapshot: that of the first which reads a stored table.
 // Its zero value is ready for use, by one goroutine at a time. Release it.
 type Pin struct {
-	view   *store.View
-	cut    store.Cut
+	view   *storage.View
+	cut    storage.Cut
 	taken  time.Time
 	lapsed bool
 }
@@ -109,10 +109,10 @@ func (p *Pin) Release() {
 }
 
 // cuts returns those at which the query could run, oldest first.
-func (s *snapshot) cuts() []store.Cut {
+func (s *snapshot) cuts() []storage.Cut {
 	switch {
 	case s.Pin.Held():
-		return []store.Cut{s.Pin.cut}
+		return []storage.Cut{s.Pin.cut}
 	case s.Pin != nil: // later queries may read any table
 		return s.view.Cuts(s.view.Head().Tables.All())
 	}

@@ -13,16 +13,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
-	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
-	"github.com/hitherto-db/hitherto/internal/query/report"
-	"github.com/hitherto-db/hitherto/internal/query/sqltree"
 	"github.com/hitherto-db/hitherto/internal/query/trino"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/cost"
+	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/cost"
 )
 
 const (
@@ -35,7 +35,7 @@ const (
 
 // Runner runs queries on a store.
 type Runner struct {
-	store            *store.Store
+	store            *storage.Store
 	engine           *engine.Engine
 	parsed           parseCache
 	plans            plans
@@ -67,7 +67,7 @@ type Options struct {
 }
 
 // NewRunner starts a runner.
-func NewRunner(s *store.Store, options Options) (*Runner, error) {
+func NewRunner(s *storage.Store, options Options) (*Runner, error) {
 	memoryBytes := cmp.Or(options.MemoryBytes, defaultMemoryBytes)
 	e, err := engine.Open(engine.Config{
 		MemoryBytes: memoryBytes,

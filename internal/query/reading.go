@@ -7,7 +7,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // reading writes the SQL with which one session reads a scan: all of it, or what a search matches.
@@ -91,7 +91,7 @@ func (r reading) readUpdates() string {
 }
 
 // read returns a query for the rows of files that are not marked, and match. It is "" if there are surely none.
-func (r reading) read(files []store.LocalFile) string {
+func (r reading) read(files []storage.LocalFile) string {
 	var parts []string
 	for _, files := range r.group(files) {
 		part := fmt.Sprintf("SELECT %s, %s, %s, %s FROM %s", r.columns(files[0].Columns), schema.SeqName, schema.DeletedName, engine.RowNumber, readFiles(files))
@@ -116,12 +116,12 @@ func (r reading) read(files []store.LocalFile) string {
 
 // group puts files together that are read alike: older ones may lack the index, or the columns that were added since.
 // It leaves out those in which nothing matches.
-func (r reading) group(files []store.LocalFile) (groups [][]store.LocalFile) {
+func (r reading) group(files []storage.LocalFile) (groups [][]storage.LocalFile) {
 	for _, f := range files {
 		if r.search.indexed(f) && r.search.matching[f.Name].Len() == 0 {
 			continue
 		}
-		i := slices.IndexFunc(groups, func(g []store.LocalFile) bool {
+		i := slices.IndexFunc(groups, func(g []storage.LocalFile) bool {
 			return g[0].Columns == f.Columns && r.search.indexed(g[0]) == r.search.indexed(f)
 		})
 		if i < 0 {
@@ -132,7 +132,7 @@ func (r reading) group(files []store.LocalFile) (groups [][]store.LocalFile) {
 	return groups
 }
 
-func readFiles(files []store.LocalFile) string {
+func readFiles(files []storage.LocalFile) string {
 	paths := make([]string, len(files))
 	for i, f := range files {
 		paths[i] = f.Path

@@ -6,12 +6,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
-	"github.com/hitherto-db/hitherto/internal/query/relevance"
-	"github.com/hitherto-db/hitherto/internal/query/report"
-	"github.com/hitherto-db/hitherto/internal/query/sqltree"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/recency/relevance"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
 var recencyColumns = []schema.Column{{Name: "source", Type: schema.Text}, {Name: "recency", Type: schema.Timestamp}, {Name: "exceptional", Type: schema.Boolean}}

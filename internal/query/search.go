@@ -5,12 +5,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hitherto-db/hitherto/internal/bitset"
+	"github.com/hitherto-db/hitherto/internal/base/bitset"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
-	"github.com/hitherto-db/hitherto/internal/query/sqltree"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/text"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/fulltext"
 )
 
 // search narrows a scan to the rows whose text matches, so that the engine need not read the text to tell.
@@ -29,7 +29,7 @@ func (s *snapshot) planSearches(ctx context.Context, params []schema.Value) (str
 		if i < 0 || t.Find(engine.FileNumber) != schema.None {
 			continue
 		}
-		q, err := text.Parse(wanted.Text)
+		q, err := fulltext.Parse(wanted.Text)
 		if err != nil {
 			return "", err
 		}
@@ -54,4 +54,4 @@ func (s *snapshot) planSearches(ctx context.Context, params []schema.Value) (str
 }
 
 // indexed reports whether a file's matching rows are known. The search may be nil.
-func (s *search) indexed(f store.LocalFile) bool { return s != nil && s.matching[f.Name] != nil }
+func (s *search) indexed(f storage.LocalFile) bool { return s != nil && s.matching[f.Name] != nil }

@@ -5,12 +5,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/duration"
-	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
-	"github.com/hitherto-db/hitherto/internal/query/report"
+	"github.com/hitherto-db/hitherto/internal/base/duration"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 )
 
 // Settings are a query's options as a user gives them, in any protocol. A text is "" if it was not given.

@@ -8,19 +8,19 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
-	"github.com/hitherto-db/hitherto/internal/query/relevance"
-	"github.com/hitherto-db/hitherto/internal/query/report"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/recency/relevance"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 // snapshot is the tables that a query reads, at one cut.
 type snapshot struct {
-	view     *store.View
+	view     *storage.View
 	session  *engine.Session
 	zone     *engine.Zone
 	marker   *marker
@@ -36,7 +36,7 @@ type snapshot struct {
 	// reported has the queries that it passes to recency().
 	reported []parsed
 	tables   []*schema.Table
-	cut      store.Cut
+	cut      storage.Cut
 	// lag is how long before the query the view may end, while a cluster cannot be reached.
 	lag time.Duration
 	// scans has one for each stored table, and derived the SQL of each other.
@@ -162,12 +162,12 @@ func (s *snapshot) beside(ctx context.Context) (*engine.Session, error) {
 func (s *snapshot) scan(ctx context.Context, t *schema.Table, counts *FileCounts) (*scan, error) {
 	unsorted, distinct, err := s.view.UnsortedFiles(ctx, t, s.cut)
 	sc := &scan{table: t, unsorted: unsorted, distinct: distinct, through: s.cut.Seq, expiries: s.view.Expiries(t, s.cut)}
-	if errors.Is(err, store.ErrNoScratch) {
+	if errors.Is(err, storage.ErrNoScratch) {
 		sc.logged = s.view.LoggedRows(t, s.cut)
 	} else if err != nil {
 		return nil, err
 	}
-	counts.add(catalog.Unsorted, len(unsorted))
+	counts.add(manifest.Unsorted, len(unsorted))
 	if s.Uncommitted != nil {
 		if sc.uncommitted, err = s.view.UncommittedFiles(ctx, t, s.Uncommitted.Body); err != nil {
 			return nil, err

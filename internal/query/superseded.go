@@ -8,11 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/bitset"
+	"github.com/hitherto-db/hitherto/internal/base/bitset"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
-	"github.com/hitherto-db/hitherto/internal/store/tablefile"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
 const (
@@ -40,12 +40,12 @@ type superseded struct {
 }
 
 // cover reports whether the marks know a run's files, which a merge may have written since.
-func (s *superseded) cover(run catalog.Run) bool {
+func (s *superseded) cover(run manifest.Run) bool {
 	return run.Through <= s.through && !slices.ContainsFunc(run.Files, func(f tablefile.File) bool { return s.files[f.Name] == nil })
 }
 
-func (s *superseded) coverAll(runs []catalog.Run) bool {
-	return !slices.ContainsFunc(runs, func(run catalog.Run) bool { return !s.cover(run) })
+func (s *superseded) coverAll(runs []manifest.Run) bool {
+	return !slices.ContainsFunc(runs, func(run manifest.Run) bool { return !s.cover(run) })
 }
 
 // marker works out superseded rows in the background, for the tables on which queries had to join.
@@ -62,7 +62,7 @@ type marker struct {
 
 // find returns marks that hold for a table's runs and pay, or nil, and whether new ones would cover more.
 // With unsorted, some updates are in no run.
-func (m *marker) find(t *schema.Table, runs []catalog.Run, unsorted bool) (marks *superseded, outdated bool) {
+func (m *marker) find(t *schema.Table, runs []manifest.Run, unsorted bool) (marks *superseded, outdated bool) {
 	if len(runs) < 2 || t.Find(engine.FileNumber) != schema.None {
 		return nil, false
 	}
@@ -126,7 +126,7 @@ func (m *marker) mark(ctx context.Context, id schema.TableID) error {
 		return nil
 	}
 	runs := view.Runs(t, head)
-	if len(runs) < 2 || runs[0].Stage != catalog.Authority {
+	if len(runs) < 2 || runs[0].Stage != manifest.Authority {
 		return nil
 	}
 	marks := &superseded{authority: runs[0].Through, through: runs[len(runs)-1].Through, files: map[string]bitset.Set{}}
@@ -165,7 +165,7 @@ func (m *marker) mark(ctx context.Context, id schema.TableID) error {
 }
 
 // makeRoom forgets the marks of dropped tables, and reports whether these are new and fit.
-func (m *marker) makeRoom(id schema.TableID, marks *superseded, runs []catalog.Run, tables schema.Tables) bool {
+func (m *marker) makeRoom(id schema.TableID, marks *superseded, runs []manifest.Run, tables schema.Tables) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if old := m.byTable[id]; old != nil && old.authority == marks.authority && old.coverAll(runs) {

@@ -6,7 +6,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store/catalog"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 // Derived tables are not stored: their rows are made from the snapshot, for each query that reads them.
@@ -129,7 +129,7 @@ func (s *snapshot) storageRows(yield func([]schema.Value) bool) {
 			}
 		}
 		if size := s.view.UnsortedSize(t, sorted, head.Seq); size.Rows > 0 && !yield([]schema.Value{
-			text(t.Name), text(string(catalog.Unsorted)), {}, number(int64(sorted + 1)), number(int64(head.Seq)),
+			text(t.Name), text(string(manifest.Unsorted)), {}, number(int64(sorted + 1)), number(int64(head.Seq)),
 			{}, number(size.Rows), number(size.Bytes),
 		}) {
 			return

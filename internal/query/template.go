@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/schema/sqltext"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 )
 
 // maxTemplateBytes is the size of the longest SQL that could be a lookup.

@@ -5,12 +5,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
-	"github.com/hitherto-db/hitherto/internal/store/cost"
-	"github.com/hitherto-db/hitherto/internal/store/schedule"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/cost"
+	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 
 // timing is what an answer has to do with time: it tells the scheduler of the query, and teaches its model.
 type timing struct {
-	store   *store.Store
+	store   *storage.Store
 	began   time.Time
 	shape   cost.Shape
 	chosen  option

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hitherto-db/hitherto/internal/query/sqltree"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
 const maxViewDepth = 16

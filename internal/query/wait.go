@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/query/report"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/store"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // IncompleteError refuses a query whose joint report does not reach the request's WaitThrough.
@@ -83,7 +83,7 @@ func (r *Runner) Await(ctx context.Context, e *IncompleteError) error {
 }
 
 // mayPass spares most uploads an analysis: while the same sources matter, the stalest of them has to move.
-func (e *IncompleteError) mayPass(head store.Cut, now time.Time) bool {
+func (e *IncompleteError) mayPass(head storage.Cut, now time.Time) bool {
 	return e.probed || !e.roster.Holds(head.Sources) || head.Sources.Rejected() != e.rejects ||
 		!head.Fleet(now).HoldsBack(e.scope, e.Report.Stalest.Source, e.Through) ||
 		slices.ContainsFunc(e.tables, func(t *schema.Table) bool { return !t.IsSystem() && head.Tables.ByID(t.ID) != t })

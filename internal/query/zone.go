@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
-	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
-	"github.com/hitherto-db/hitherto/internal/query/sqltree"
-	"github.com/hitherto-db/hitherto/internal/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
 // NamedZone returns UTC or a zone of the IANA's. It takes no offset, since people disagree about what UTC+3 means.

@@ -7,7 +7,7 @@ import (
 	"time"
 	"unique"
 
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/duration"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/duration"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
-	"github.com/hitherto-db/hitherto/internal/duration"
+	"github.com/hitherto-db/hitherto/internal/base/duration"
 )
 
 // Sources prints a line for each source.

@@ -12,7 +12,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/hitherto-db/hitherto/internal/duration"
+	"github.com/hitherto-db/hitherto/internal/base/duration"
 )
 
 // Escape returns text with control characters, and those that reverse the writing direction, spelled out.

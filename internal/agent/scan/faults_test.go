@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/fileinfo"
+	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
 )
 
 func TestABadRootDeletesNothing(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/fileinfo"
+	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
 )
 
 const (

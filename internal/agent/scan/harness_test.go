@@ -19,9 +19,9 @@ import (
 	"testing"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/fileinfo"
-	"github.com/hitherto-db/hitherto/internal/serve/httpapi"
+	"github.com/hitherto-db/hitherto/internal/server/httpapi"
 )
 
 // site is a tree, a scanner of it, and a server. Paths are below the root unless they are said to be absolute.

@@ -24,7 +24,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/hitherto-db/hitherto/internal/fileinfo"
+	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
 )
 
 // ErrRoot is in the error of a pass that could not list its root. No rows are deleted on that account.

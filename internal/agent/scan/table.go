@@ -10,7 +10,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/schema/statement"
+	"github.com/hitherto-db/hitherto/internal/sql/statement"
 )
 
 // restoreTimeout replaces the server's own, which may be too short for many millions of rows on a slow link.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/ulikunitz/xz"
 
-	"github.com/hitherto-db/hitherto/internal/fileinfo"
-	"github.com/hitherto-db/hitherto/internal/format"
+	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 )
 
 // errMoved is for a name that has come to mean another file since it was listed.

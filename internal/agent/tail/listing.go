@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/fileinfo"
+	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
 )
 
 // file is one that a pattern matches, or that rotation may have made from such a file.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/hitherto-db/hitherto/internal/fileinfo"
+	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
 )
 
 // Position is how far one file has been read, and what is needed to know that file again.

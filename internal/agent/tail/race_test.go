@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/format/logs"
+	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 )
 
 var (

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/format/logs"
 	"github.com/hitherto-db/hitherto/internal/ingest"
+	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 )
 
 const (

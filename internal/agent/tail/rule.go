@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/fileinfo"
-	"github.com/hitherto-db/hitherto/internal/format/logs"
+	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
+	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 )
 
 // Rule says which files to follow, and how to cut them. A file that several rules lead to is read once, by the first.

@@ -16,8 +16,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/hitherto-db/hitherto/internal/fileinfo"
-	"github.com/hitherto-db/hitherto/internal/format/logs"
+	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
+	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 )
 
 // TestScenarios runs the scripts in testdata. Besides testscript's own commands they have those

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/fileinfo"
+	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
 )
 
 // survey is one attempt to match the files on disk with the cursors.

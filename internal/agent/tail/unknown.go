@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hitherto-db/hitherto/internal/fileinfo"
+	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
 )
 
 // explainUnknown decides, for each file that no cursor has by its inode, what it is: the rest

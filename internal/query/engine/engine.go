@@ -18,8 +18,8 @@ import (
 	duckdb "github.com/duckdb/duckdb-go-bindings"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	duckdb "github.com/duckdb/duckdb-go-bindings"
 
-	"github.com/hitherto-db/hitherto/internal/bitset"
+	"github.com/hitherto-db/hitherto/internal/base/bitset"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	duckdb "github.com/duckdb/duckdb-go-bindings"
 
-	"github.com/hitherto-db/hitherto/internal/text"
+	"github.com/hitherto-db/hitherto/internal/storage/fulltext"
 )
 
 func (s *Session) defineMatches() error {
@@ -23,8 +23,8 @@ func hithertoMatches(info, input, output unsafe.Pointer) {
 	searches.load(duckdb.DataChunkGetVector(chunk, 1))
 	duckdb.VectorEnsureValidityWritable(result)
 	data, validity := duckdb.VectorGetData(result), duckdb.VectorGetValidity(result)
-	var query *text.Query
-	var matcher *text.Matcher
+	var query *fulltext.Query
+	var matcher *fulltext.Matcher
 	for i := range int(duckdb.DataChunkGetSize(chunk)) {
 		if texts.isNull(i) || searches.isNull(i) {
 			*at[uint64](validity, i/64) &^= 1 << (i % 64)
@@ -32,7 +32,7 @@ func hithertoMatches(info, input, output unsafe.Pointer) {
 		}
 		if search := searches.bytes(i); query == nil || query.String() != string(search) {
 			var err error
-			if query, err = text.Parse(string(search)); err != nil {
+			if query, err = fulltext.Parse(string(search)); err != nil {
 				duckdb.ScalarFunctionSetError(duckdb.FunctionInfo{Ptr: info}, err.Error())
 				return
 			}

@@ -12,7 +12,7 @@ import (
 
 	duckdb "github.com/duckdb/duckdb-go-bindings"
 
-	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
+	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 )
 
 // maxGrowthBytes is how much larger than its arguments a vector of results may be. The engine's memory limit does not cover it.

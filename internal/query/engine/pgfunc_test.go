@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 )
 
 func TestFunctionsOfPostgres(t *testing.T) {

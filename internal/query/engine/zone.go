@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/query/pgfunc"
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 )
 
 const (

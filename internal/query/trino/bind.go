@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/schema/sqltext"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 )
 
 // bind replaces parameters with literals, and drops a final semicolon, which Trino refuses.

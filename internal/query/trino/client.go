@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 )
 
 const (

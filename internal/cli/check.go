@@ -1,0 +1,40 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/terminal"
+)
+
+func checkCommand() *cobra.Command {
+	var dir string
+	cmd := &cobra.Command{
+		Use:     "check --data DIR",
+		Short:   "Verify every file of a data directory, and change nothing",
+		Example: "  hitherto check --data /var/lib/hitherto",
+		Args:    cobra.NoArgs,
+		RunE: interruptibleAction(func(ctx context.Context, _ []string) error {
+			checked, err := storage.Check(ctx, dir)
+			for _, problem := range checked.Problems {
+				fmt.Println(terminal.Escape(problem.Error()))
+			}
+			switch n := len(checked.Problems); {
+			case err != nil:
+				return err
+			case n == 1:
+				return fmt.Errorf("%s has a problem", dir)
+			case n > 1:
+				return fmt.Errorf("%s has %d problems", dir, n)
+			}
+			_, err = fmt.Printf("%s is sound: its catalog, its log up to upload %d, and %s of table files.\n", dir, checked.Seq, terminal.ByteSize(checked.Bytes))
+			return err
+		}),
+	}
+	cmd.Flags().StringVar(&dir, "data", "", "the data `directory`, whose server must be stopped")
+	requireFlags(cmd, "data")
+	return cmd
+}

@@ -1,0 +1,40 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+// This much more garbage may gather between collections: always, and for each open watch.
+const garbageAlways, garbagePerWatch = 48 << 20, 100 << 10
+
+// paceCollector has the garbage collector run less often while the heap is small or many watches are open, unless GOGC is set.
+// Each collection goes through all their connections, and on a small machine holds pushes up meanwhile.
+func paceCollector(ctx context.Context, watches func() int) {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	// It counts as live, but is never touched, and so takes no memory itself.
+	defer runtime.KeepAlive(make([]byte, garbageAlways))
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	for percent := 100; ; {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		metrics.Read(live)
+		// Setting it stops the world, so it goes in whole steps.
+		base := max(1, live[0].Value.Uint64()+live[1].Value.Uint64())
+		if wanted := 100 * (1 + int(uint64(watches())*garbagePerWatch/base)); wanted != percent {
+			percent = wanted
+			debug.SetGCPercent(percent)
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package load
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
+)
+
+// prefix identifies the first records of a file, whatever its name, line ends and compression.
+type prefix struct {
+	Records int64 `json:"records"`
+	// Digest is of all the records, and Before of all but the last.
+	Digest uint64 `json:"digest"`
+	Before uint64 `json:"before"`
+	// The last record's text may go on in a later reading: with more lines, or if it was Unended within its line.
+	LastBytes int    `json:"last_bytes"`
+	LastSum   uint64 `json:"last_sum"`
+	Unended   bool   `json:"unended,omitempty"`
+	// Steps has the Digest at 2, 3, 4… records, a quarter more each time. They tell a shorter copy of the file.
+	Steps []uint64 `json:"steps"`
+}
+
+// chain keeps the prefix of the records so far.
+type chain struct {
+	prefix
+	// byText is set for logs. Other records count by their fields, so that saving a file again changes none.
+	byText   bool
+	nextStep int64
+	buf      []byte
+}
+
+func (l *loader) newChain() *chain { return &chain{byText: l.Dialect != nil, nextStep: 2} }
+
+func (c *chain) hash(r *format.Record) uint64 {
+	if c.byText || r.Problem != nil {
+		return xxhash.Sum64(r.Raw)
+	}
+	buf := c.buf[:0]
+	for i := range r.Fields {
+		f := &r.Fields[i]
+		buf = append(append(append(append(buf, f.Name...), 0xfe), f.Text...), 0xff) // UTF-8 has neither byte
+	}
+	c.buf = buf
+	return xxhash.Sum64(buf)
+}
+
+// add takes in the next record, and returns its hash.
+func (c *chain) add(r *format.Record) uint64 {
+	hash := c.hash(r)
+	var link [16]byte
+	binary.LittleEndian.PutUint64(link[:], c.Digest)
+	binary.LittleEndian.PutUint64(link[8:], hash)
+	c.Records, c.Before, c.Digest = c.Records+1, c.Digest, xxhash.Sum64(link[:])
+	if c.LastBytes, c.LastSum, c.Unended = len(r.Raw), hash, r.End != format.Ended; !c.byText && c.Unended {
+		c.LastSum = xxhash.Sum64(r.Raw)
+	}
+	if c.Records == c.nextStep {
+		c.Steps, c.nextStep = append(c.Steps, c.Digest), c.nextStep+max(1, c.nextStep/4)
+	}
+	return hash
+}
+
+// continues reports whether r, which was just added, is the last record of p with more text at its end.
+func (c *chain) continues(p prefix, r *format.Record) bool {
+	if c.Before != p.Before || len(r.Raw) <= p.LastBytes {
+		return false
+	}
+	return (p.Unended || c.byText && r.Raw[p.LastBytes] == '\n') && xxhash.Sum64(r.Raw[:p.LastBytes]) == p.LastSum
+}
+
+// seemsStartOf reports whether a longer prefix has the same records as far as can be told, which is for four fifths of them.
+func (p prefix) seemsStartOf(longer prefix) bool {
+	n := len(p.Steps)
+	return n > 0 && p.Records < longer.Records && n <= len(longer.Steps) && p.Steps[n-1] == longer.Steps[n-1]
+}
+
+const sampleSize = 32
+
+// sample is the least hashes of a file's records, in order. A file that has some of them is the same one, changed.
+type sample struct {
+	Hashes []uint64 `json:"hashes"`
+	// Telling is set if these records would not come again in a new file, as lines with no time do in a log.
+	Telling bool `json:"telling,omitempty"`
+}
+
+func (s *sample) add(hash uint64, telling bool) {
+	if telling && !s.Telling {
+		s.Hashes, s.Telling = s.Hashes[:0], true
+	}
+	if telling != s.Telling || len(s.Hashes) == sampleSize && hash >= s.Hashes[sampleSize-1] {
+		return
+	}
+	if i, found := slices.BinarySearch(s.Hashes, hash); !found {
+		s.Hashes = slices.Insert(s.Hashes[:min(len(s.Hashes), sampleSize-1)], i, hash)
+	}
+}
+
+// shows reports whether a file with so many of the hashes is the one that was sampled.
+func (s *sample) shows(found int) bool { return s.Telling && found > 0 || 2*found > len(s.Hashes) }

@@ -1,0 +1,173 @@
+// Package load puts files into a table through a server.
+//
+// It reads each file three times, holding little of it: to learn its types and
+// spellings, to check every row, and to send it. So a bad row anywhere stores
+// nothing, although the rows go in batches. Each batch is committed with a digest of
+// the file's records up to there, so a later load stores only those that follow.
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
+	"github.com/hitherto-db/hitherto/internal/ingest"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// Options are the flags of hitherto load.
+type Options struct {
+	ingest.Options
+	// Format is for files that are not logs, and so have no Dialect. Parquet says that they must all be Parquet.
+	Format     format.Format
+	Parquet    bool
+	Quarantine bool
+	// Again loads files even if they were loaded before.
+	Again bool
+	// BatchBytes is how much of a file goes in one upload; 0 means 8 MiB.
+	BatchBytes int
+}
+
+// Console is the person who runs the load.
+type Console interface {
+	Stdin() io.Reader
+	Note(text string)
+	// Progress starts a pass over so many bytes. They are written to the result as they are read.
+	Progress(what string, total int64) io.WriteCloser
+}
+
+// Totals counts records.
+type Totals struct {
+	ingest.Counts
+	// Earlier is how many of those read an earlier load had dealt with.
+	Earlier int64
+	// Late is how many of the rows now stored are from before their source's recency.
+	Late int64
+}
+
+type loader struct {
+	Options
+	client  *client.Client
+	console Console
+	files   []*file
+	// written is fileinfo.BeingWritten, which is asked at most once.
+	written func() map[string]bool
+
+	survey *format.Survey
+	// tables are in the order of TableNames, so the records go to the first.
+	tables    []*schema.Table
+	converter *ingest.Converter
+	// refilled is set if the first table may have the rows of an earlier one of its name.
+	refilled bool
+	// copies holds what the server knows of the files with each first record.
+	copies map[string][]copyStream
+	began  time.Time
+	totals Totals
+}
+
+// Run loads files, of which "-" is standard input. With an error, the totals say what was stored before it.
+func Run(ctx context.Context, c *client.Client, paths []string, options Options, console Console) (Totals, error) {
+	l := &loader{Options: options, client: c, console: console, copies: map[string][]copyStream{}, began: time.Now()}
+	l.written = sync.OnceValue(fileinfo.BeingWritten)
+	defer l.closeFiles()
+	err := l.run(ctx, paths)
+	if refused, ok := errors.AsType[*ingest.OptionError](err); ok {
+		flag := "--" + strings.ReplaceAll(refused.Option, "_", "-")
+		err = errors.New(strings.Replace(err.Error(), refused.Error(), flag+": "+refused.Cause.Error(), 1))
+	}
+	if err != nil && ctx.Err() != nil {
+		err = interrupted{ctx.Err(), l.resumeAdvice()}
+	}
+	return l.totals, err
+}
+
+// interrupted stands in for the error of whichever request or read the user's signal cut short.
+type interrupted struct {
+	cause  error
+	advice string
+}
+
+func (e interrupted) Error() string { return "the load was interrupted\n" + e.advice }
+func (e interrupted) Unwrap() error { return e.cause }
+
+func (l *loader) resumeAdvice() string {
+	if l.Again {
+		return "Some rows may be stored. A load with --again does not resume, but starts from the first row"
+	}
+	return "Run the same command again to resume"
+}
+
+func (l *loader) run(ctx context.Context, paths []string) error {
+	// Asking first means that a server that is away costs no pass over the files.
+	if err := l.fetchTables(ctx); err != nil {
+		return err
+	}
+	if err := l.noteRefill(ctx); err != nil {
+		return err
+	}
+	if err := l.openFiles(paths); err != nil {
+		return err
+	}
+	if err := l.surveyFiles(ctx); err != nil {
+		return err
+	}
+	l.chooseSource()
+	missing, err := l.defineTables()
+	if err != nil {
+		return err
+	}
+	if err := l.makeConverter(); err != nil {
+		return err
+	}
+	l.orderRotations()
+	latest, err := l.checkFiles(ctx)
+	if err != nil {
+		return fmt.Errorf("%w\nNothing was stored", err)
+	}
+	for _, t := range missing {
+		if err := l.createTable(ctx, t); err != nil {
+			return err
+		}
+	}
+	if t := l.tables[0]; slices.Contains(missing, t) && !t.Keyed() {
+		err = l.markDigested(ctx)
+	}
+	if err == nil {
+		err = l.sendFiles(ctx)
+	}
+	if err == nil {
+		err = l.vouch(ctx, latest)
+	}
+	if _, unreachable := errors.AsType[*url.Error](err); unreachable {
+		return err
+	}
+	// Each batch is refused once a table is gone, but that may be after the last, and is the cause of whatever else failed.
+	if dropped := l.droppedTable(ctx); dropped != nil {
+		if dropped == l.tables[0] {
+			l.totals = Totals{}
+		}
+		return fmt.Errorf("table %s was dropped during the load, and the rows that had been stored went with it\n"+
+			"Run the same command again to load them all", dropped.Name)
+	}
+	return err
+}
+
+func (l *loader) makeConverter() (err error) {
+	if l.converter, err = ingest.NewConverter(l.Options.Options, l.tables, l.client); err != nil {
+		return err
+	}
+	notes, err := l.converter.Learn(l.survey)
+	for _, note := range notes {
+		l.console.Note(note)
+	}
+	return err
+}

@@ -1,0 +1,63 @@
+package load_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/cli/load"
+)
+
+func TestTableIsDroppedDuringALoad(t *testing.T) {
+	const create = "CREATE TABLE t (n BIGINT)"
+	var c *client.Client
+	var dropAfter int32
+	c = serve(t, func(upload int32) bool {
+		if upload == dropAfter {
+			query(t, c, "DROP TABLE t")
+			query(t, c, create)
+		}
+		return false
+	})
+	query(t, c, create)
+	d := newDesk(t, c, "t", "")
+	d.options.BatchBytes = 1000
+	text := "n\n" + lines("%d", 1, 100)
+	// A load is four uploads. The first is dropped under after its second, and the next after its last.
+	for _, dropAfter = range []int32{2, 7} {
+		totals, err := load.Run(t.Context(), c, []string{d.write("a.csv", text)}, d.options, &console{})
+		if err == nil || !strings.HasPrefix(err.Error(), "table t was dropped during the load") || totals.Stored != 0 {
+			t.Errorf("got %+v, %v", totals, err)
+		}
+		d.has(counts, "0|0")
+	}
+	d.load("a.csv", text, "")
+	d.has(counts, "100|100")
+}
+
+func TestDroppedJobsAreMadeAgainFromTheFile(t *testing.T) {
+	d := newDesk(t, serve(t, nil), "condor_events", "htcondor")
+	d.options.BatchBytes = 300
+	text := lines("000 (%d.0.0) 2006-03-15 10:00:00 Job submitted\n...", 1, 10)
+	d.load("job.log", text, "")
+	query(t, d.server, "DROP TABLE condor_jobs")
+	d.load("job.log", text, "already loaded")
+	d.has("count(*), (SELECT count(*) FROM condor_jobs)", "10|10")
+	expect(t, d.server, "SELECT table_name, hour(recency) FROM hitherto.source_tables ORDER BY 1", "condor_events|10", "condor_jobs|10")
+}
+
+func TestLoadVouchesForItsOwnTable(t *testing.T) {
+	c := serve(t, nil)
+	at := func(year, hour int) string { return fmt.Sprintf(`{"time":"%d-03-03T%02d:00:00Z"}`+"\n", year, hour) }
+	errs, cpu := newDesk(t, c, "errs", "json"), newDesk(t, c, "cpu", "json")
+	errs.load("a.log", at(2024, 6)+at(2238, 1)+"panic: x\n", "")
+	cpu.load("b.log", at(2024, 9), "")
+	newDesk(t, c, "notes", "logfmt").load("c.log", "a=1\n", "")
+	expect(t, c, "SELECT table_name, basis, year(recency) = 2024 AND hour(recency) = 6 FROM hitherto.source_tables WHERE recency IS NOT NULL ORDER BY 1",
+		"cpu|assumed|false", "errs|assumed|true", "notes|assumed|false")
+
+	if totals := run(t, c, cpu.options, cpu.write("b.log", at(2024, 9)+at(2024, 7)+at(2024, 10))); totals.Late != 1 || totals.Earlier != 1 {
+		t.Errorf("got %+v", totals)
+	}
+}

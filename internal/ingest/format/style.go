@@ -1,0 +1,60 @@
+package format
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// Style says how a column's values are spelled. The zero Style takes only what cannot be misread.
+type Style struct {
+	Times  Times
+	Digits Digits
+	// NullWords reads NA, NULL and the like as NULL, in columns that do not hold text.
+	NullWords bool
+	// doubt is why a Survey could not tell how the column is spelled. The values that depend on that are refused.
+	doubt error
+}
+
+// parse sets v, which is NULL, to a field's value of a type without bytes.
+func (s *Style) parse(v *schema.Value, t schema.Type, f *Field) (err error) {
+	text := f.Text
+	if f.Kind <= Quoted {
+		if text = bytes.TrimSpace(text); len(text) == 0 || s.NullWords && isNullWord(text) {
+			return nil
+		}
+		if s.Digits != Plain {
+			var fits bool
+			if text, fits = s.Digits.plain(text); !fits && s.Digits == DecimalComma && bytes.IndexByte(text, '.') >= 0 {
+				return fmt.Errorf("%s is not a number with a decimal comma, as the others in its column are", refusal.Excerpt(f.Text))
+			}
+		}
+	}
+	if s.doubt != nil && (t == schema.Timestamp && isCompactHour(text) || t != schema.Timestamp && bytes.ContainsAny(text, ".,")) {
+		return fmt.Errorf("%s cannot be read: %w", refusal.Excerpt(f.Text), s.doubt)
+	}
+	ok := true
+	switch v.Type = t; t {
+	case schema.Boolean:
+		var b bool
+		b, ok = parseBool(text)
+		*v = schema.BoolValue(b)
+	case schema.BigInt:
+		v.Word, ok = parseInt(text)
+	case schema.Double:
+		var number float64
+		number, ok = parseFloat(text)
+		v.Word = int64(math.Float64bits(number))
+	default:
+		if v.Word, err = s.Times.parse(text); err != nil {
+			return fmt.Errorf("%s %w", refusal.Excerpt(f.Text), err)
+		}
+	}
+	if !ok {
+		return fmt.Errorf("%s is not a %s", refusal.Excerpt(f.Text), t)
+	}
+	return nil
+}

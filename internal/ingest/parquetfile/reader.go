@@ -1,0 +1,121 @@
+// Package parquetfile reads the Parquet files of other programs as records, with the types that the files give.
+//
+// It is apart from package format so that the agent need not link a Parquet library.
+package parquetfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/parquet-go/parquet-go"
+
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// HasMagic reports whether a file starts as Parquet does. The fifth byte tells it from a CSV header such as PAR1,PAR2.
+func HasMagic(file io.ReaderAt) bool {
+	var start [5]byte
+	_, err := file.ReadAt(start[:], 0)
+	return err == nil && string(start[:4]) == "PAR1" && start[4] < ' ' && start[4] != '\t' && start[4] != '\n' && start[4] != '\r'
+}
+
+// Reader gives each row as the record of a JSON object, whose Line is the row's number.
+type Reader struct {
+	root   *node
+	groups []parquet.RowGroup
+	rows   parquet.Rows
+	// unread is the part of batch that Next has yet to return.
+	batch, unread []parquet.Row
+
+	row    assembler
+	parser format.ObjectParser
+	record format.Record
+}
+
+// Open reads a file's schema. Close the reader after use.
+func Open(file io.ReaderAt, size int64) (r *Reader, err error) {
+	defer blameFile(&err)
+	opened, err := parquet.OpenFile(file, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	if err != nil {
+		return nil, fmt.Errorf("it cannot be read as Parquet: %w", err)
+	}
+	if err := checkTypes(opened.Metadata().Schema); err != nil {
+		return nil, err
+	}
+	// The library cannot read a row group without rows, which pyarrow writes for an empty table.
+	groups := slices.DeleteFunc(slices.Clone(opened.RowGroups()), func(g parquet.RowGroup) bool { return g.NumRows() == 0 })
+	r = &Reader{groups: groups, batch: make([]parquet.Row, 64), record: format.Record{Offset: format.NoOffset}}
+	if r.root, err = newNode(opened.Root()); err != nil {
+		return nil, err
+	}
+	r.row.values = make([][]parquet.Value, len(r.root.leaves))
+	return r, nil
+}
+
+// blameFile turns a panic into an error, since the library trusts what a file says of itself.
+func blameFile(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("the Parquet file is damaged: %v", cause)
+	}
+}
+
+// Columns returns a column for each of the file's. Lists, maps and structures are JSON.
+func (r *Reader) Columns() []schema.Column {
+	columns := make([]schema.Column, len(r.root.children))
+	for i, n := range r.root.children {
+		if columns[i] = (schema.Column{Name: n.Name(), Type: schema.JSON}); n.Leaf() && !n.Repeated() {
+			columns[i].Type = n.value.column
+		}
+	}
+	return columns
+}
+
+// Notes tells which columns have types that Hitherto lacks.
+func (r *Reader) Notes() (notes []string) {
+	for _, n := range r.root.children {
+		if n.value.note != "" {
+			notes = append(notes, fmt.Sprintf("column %s: %s", refusal.Excerpt(n.Name()), n.value.note))
+		}
+	}
+	return notes
+}
+
+// Next returns the next record, or nil at the end.
+func (r *Reader) Next() (_ *format.Record, err error) {
+	defer blameFile(&err)
+	for len(r.unread) == 0 {
+		if r.rows == nil {
+			if len(r.groups) == 0 {
+				return nil, nil
+			}
+			r.rows, r.groups = r.groups[0].Rows(), r.groups[1:]
+		}
+		n, err := r.rows.ReadRows(r.batch)
+		if r.unread = r.batch[:n]; err != nil && !errors.Is(err, io.EOF) {
+			return nil, fmt.Errorf("reading after row %d: %w", r.record.Line, err)
+		}
+		// Closing frees the pages that the rows point into.
+		if n == 0 {
+			if err := r.Close(); err != nil {
+				return nil, err
+			}
+		}
+	}
+	r.record.Line++
+	r.record.Raw, r.unread = r.row.assemble(r.root, r.unread[0]), r.unread[1:]
+	r.record.Fields, r.record.Problem = r.parser.Parse(r.record.Raw)
+	return &r.record, nil
+}
+
+// Close frees the pages of the row group that is being read. It leaves the file open.
+func (r *Reader) Close() error {
+	rows := r.rows
+	if r.rows, r.unread = nil, nil; rows == nil {
+		return nil
+	}
+	return rows.Close()
+}

@@ -1,0 +1,126 @@
+// Package report makes a query's recency report: it has the query planned and analysed,
+// and runs on the engine whatever the two need evaluated.
+//
+// Analysis never fails a query. If the engine cannot help, the report is made without it, and lists more.
+package report
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/recency/relevance"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
+)
+
+// Mode says which sources a report lists.
+type Mode string
+
+// The modes. The zero Mode is Joint.
+const (
+	Joint  Mode = "joint"
+	Single Mode = "single"
+	All    Mode = "all"
+	Off    Mode = "off"
+)
+
+// maxProbes bounds the queries that one analysis runs on tables.
+const maxProbes = 32
+
+// Report is the recency report of an answer.
+type Report struct {
+	recency.Report
+	Mode Mode
+	// Exact is set if no more sources are listed than the mode's definition asks for.
+	Exact bool
+	// Open is set if a source that is not known yet, or not yet one of the tables', could also matter.
+	Open bool
+}
+
+// Reaches reports whether every event up to an instant that could affect the answer is in it.
+func (r *Report) Reaches(through recency.Instant) bool {
+	switch {
+	case r.Rejected > 0:
+		return false
+	case r.Relevant() == 0:
+		return !r.Open
+	}
+	return r.Stalest.Recency >= through
+}
+
+// Options say what a report holds.
+type Options struct {
+	Mode     Mode
+	Outliers recency.OutlierRule
+	// List caps each list of sources. If it is negative, there is no cap.
+	List int
+}
+
+// Reporter reports on the queries of one snapshot.
+type Reporter struct {
+	// Connect returns a session of its own, with the snapshot's tables bound. Most analyses need none.
+	Connect func(context.Context) (*engine.Session, error)
+	Table   func(name string) *schema.Table
+	Sources recency.Fleet
+	AsOf    recency.Instant
+	Filters *Filters
+	// Zone is that of the queries, and of the sessions from Connect.
+	Zone *engine.Zone
+	// Patience is how long the engine may work for one analysis. A probe can cost far
+	// more than the query, as it lacks the conditions on later occurrences.
+	Patience time.Duration
+}
+
+// Question is a query as it will run.
+type Question struct {
+	Tree   *sqltree.Tree
+	Params []schema.Value
+	// Now is its now(), if the tree UsesClock.
+	Now schema.Value
+	// Foreign is set if another engine runs it.
+	Foreign bool
+}
+
+// Relevant returns the sources that a mode lists for a query. The mode is not Off.
+func (r *Reporter) Relevant(ctx context.Context, q Question, mode Mode, explain bool) (relevance.Result, error) {
+	if mode == All {
+		return relevance.Everyone(r.Sources.Registry, r.tablesOf(q)), nil
+	}
+	patient, cancel := context.WithTimeout(ctx, r.Patience)
+	defer cancel()
+	e := &evaluator{Reporter: r, ctx: patient}
+	defer e.close()
+	environment := sqltree.Environment{Table: r.Table, Params: q.Params, Now: q.Now, Clocks: r.Zone.Clocks(), Engine: e, Foreign: q.Foreign}
+	options := relevance.Options{Single: mode == Single, Probes: maxProbes, Explain: explain}
+	if plan, err := q.Tree.Plan(environment); err == nil {
+		if result, err := relevance.Analyse(plan, e, options); err == nil {
+			return result, nil
+		}
+	}
+	if ctx.Err() != nil {
+		return relevance.Result{}, context.Cause(ctx)
+	}
+	environment.Engine, options.Probes = nil, 0
+	plan, err := q.Tree.Plan(environment)
+	if err != nil {
+		plan = sqltree.Unanalysed(r.tablesOf(q))
+	}
+	return relevance.Analyse(plan, e, options)
+}
+
+func (r *Reporter) tablesOf(q Question) []*schema.Table {
+	tables := make([]*schema.Table, len(q.Tree.Tables))
+	for i, name := range q.Tree.Tables {
+		tables[i] = r.Table(name)
+	}
+	return tables
+}
+
+// Describe says how far behind the relevant sources are.
+func (r *Reporter) Describe(relevant relevance.Result, options Options) *Report {
+	sources := r.Sources.Report(relevant.Scope, options.Outliers, options.List, r.AsOf)
+	return &Report{sources, cmp.Or(options.Mode, Joint), relevant.Exact(), relevant.Open()}
+}

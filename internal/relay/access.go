@@ -1,0 +1,119 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/coherency/wire"
+)
+
+const (
+	// trustTime is how long a token that the server has accepted is let in without asking again.
+	trustTime = 5 * time.Second
+	maxTokens = 10_000
+)
+
+// access remembers when the server last accepted each token.
+type access struct {
+	mu       sync.Mutex
+	accepted map[credential]time.Time
+	// rechecks has those of the feeds that have outlasted that.
+	rechecks map[string]recheck
+}
+
+// credential is a token, and whether it may have come from another machine. A server with no token accepts only those that have not.
+type credential struct {
+	token   string
+	exposed bool
+}
+
+type recheck struct {
+	began   time.Time
+	refused bool
+}
+
+func (a *access) trusts(c credential) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return time.Since(a.accepted[c]) < trustTime
+}
+
+func (a *access) accept(c credential) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.accepted == nil || len(a.accepted) >= maxTokens {
+		a.accepted = map[credential]time.Time{}
+	}
+	a.accepted[c] = time.Now()
+}
+
+func (r *Relay) callerFor(token string) wire.Caller {
+	caller := r.caller
+	caller.Token = token
+	return caller
+}
+
+// Guarded reports whether the relay has a token. If not, it can only work with a server that needs none.
+func (r *Relay) Guarded() bool { return r.config.Token != "" }
+
+// Revoked reports whether a token that was let in no longer is. The server is asked in the background, so that no feed waits for it.
+func (r *Relay) Revoked(ctx context.Context, token string) bool {
+	a := &r.access
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if time.Since(a.accepted[credential{token, r.config.Exposed}]) < trustTime {
+		return false
+	}
+	last, asked := a.rechecks[token]
+	if !asked || time.Since(last.began) > trustTime {
+		if a.rechecks == nil || len(a.rechecks) >= maxTokens {
+			a.rechecks = map[string]recheck{}
+		}
+		a.rechecks[token] = recheck{time.Now(), last.refused}
+		go r.recheck(ctx, token)
+	}
+	return last.refused
+}
+
+func (r *Relay) recheck(ctx context.Context, token string) {
+	refused, ok := errors.AsType[*client.Error](r.CheckAccess(ctx, token, false))
+	r.access.mu.Lock()
+	defer r.access.mu.Unlock()
+	r.access.rechecks[token] = recheck{time.Now(), ok && (refused.Status == http.StatusUnauthorized || refused.Status == http.StatusForbidden)}
+}
+
+// CheckAccess has the server say whether a token may read. forwarded is set for a request that may have begun on another machine.
+func (r *Relay) CheckAccess(ctx context.Context, token string, forwarded bool) error {
+	c := credential{token, forwarded || r.config.Exposed}
+	if r.access.trusts(c) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, wire.Patience)
+	defer cancel()
+	path := wire.AccessPath
+	if c.exposed {
+		path += "?" + wire.ExposedParam
+	}
+	body, err := r.callerFor(token).Open(ctx, http.MethodGet, wire.Peer{}, path, nil, nil)
+	if err == nil {
+		err = readJSON(body, new(struct{}))
+	}
+	if err != nil {
+		return fromServer(err)
+	}
+	r.access.accept(c)
+	return nil
+}
+
+// fromServer leaves a refusal as it is, and makes anything else worth a retry.
+func fromServer(err error) error {
+	if _, refused := errors.AsType[*client.Error](err); refused {
+		return err
+	}
+	return refusal.Errorf(refusal.Unavailable, "the relay cannot reach its server: %w", err)
+}

@@ -1,0 +1,106 @@
+package httpapi
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/storage/schedule"
+	"github.com/hitherto-db/hitherto/internal/watch"
+)
+
+func newMetrics(own ...prometheus.Collector) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector())
+	registry.MustRegister(own...)
+	return registry
+}
+
+func (a *api) serveMetrics(w http.ResponseWriter, r *http.Request) (any, error) {
+	promhttp.HandlerFor(a.metrics, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	return nil, nil
+}
+
+// pipelineMetrics reads the scheduler's counts when it is asked for them.
+type pipelineMetrics struct{ db *db.DB }
+
+func (m pipelineMetrics) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(m, out) }
+
+func (m pipelineMetrics) Collect(out chan<- prometheus.Metric) {
+	add := func(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("hitherto_pipeline_"+name, help, nil, labels), kind, value)
+	}
+	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
+	totals := m.db.Pipeline().Journal().Totals
+	for _, kind := range []schedule.Kind{schedule.Sort, schedule.Merge, schedule.Fold, schedule.Expire} {
+		labels := prometheus.Labels{"kind": string(kind)}
+		add(counter, "steps_total", "Steps that were done.", float64(totals[kind].Steps), labels)
+		add(counter, "seconds_total", "The time that they took.", totals[kind].Took.Seconds(), labels)
+		add(counter, "written_bytes_total", "The size of the files that they wrote.", float64(totals[kind].Written), labels)
+	}
+	goals := map[schedule.Standing]int{schedule.Met: 0, schedule.AtRisk: 0, schedule.GivenUp: 0}
+	for _, v := range m.db.Goals() {
+		goals[v.Standing]++
+	}
+	for standing, count := range goals {
+		add(gauge, "goals", "Goals, by how they stand.", float64(count), prometheus.Labels{"state": string(standing)})
+	}
+	add(gauge, "refusing", "1 while the pipeline is so far behind that uploads have to wait.", float64(min(1, len(m.db.Pipeline().Refusals()))), nil)
+}
+
+// clusterMetrics has none outside a cluster.
+type clusterMetrics struct{ db *db.DB }
+
+func (m clusterMetrics) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(m, out) }
+
+func (m clusterMetrics) Collect(out chan<- prometheus.Metric) {
+	t, inCluster := m.db.Pipeline().Traffic()
+	if !inCluster {
+		return
+	}
+	add := func(kind prometheus.ValueType, name, help string, value float64) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("hitherto_cluster_"+name, help, nil, nil), kind, value)
+	}
+	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
+	add(gauge, "silence_seconds", "How long ago this server last heard from the catalog.", t.Silence.Seconds())
+	add(gauge, "workers", "How many steps the whole cluster can do at once.", float64(t.Workers))
+	add(gauge, "cache_bytes", "The size of this server's copies of files.", float64(t.Bytes))
+	add(counter, "commits_total", "Groups of uploads that it has committed.", float64(t.Commits))
+	add(counter, "lost_commits_total", "Those that it had to try again, since another server's came first.", float64(t.Lost))
+	add(counter, "stored_objects_total", "Objects that it has sent to the store.", float64(t.Stored))
+	add(counter, "stored_bytes_total", "Their size.", float64(t.StoredBytes))
+	add(counter, "fetched_bytes_total", "The size of those that it has fetched.", float64(t.FetchedBytes))
+}
+
+// watchMetrics reads a hub's counts when it is asked for them.
+type watchMetrics struct{ hub *watch.Hub }
+
+func (m watchMetrics) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(m, out) }
+
+func (m watchMetrics) Collect(out chan<- prometheus.Metric) {
+	add := func(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("hitherto_watch_"+name, help, nil, labels), kind, value)
+	}
+	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
+	s := m.hub.Stats()
+	add(gauge, "subscriptions", "Open watches and views.", float64(s.Subscriptions), nil)
+	for route, count := range map[string]int{"compiled": s.Compiled, "any": s.Watches - s.Compiled} {
+		add(gauge, "queries", "Different queries that are watched, by route.", float64(count), prometheus.Labels{"route": route})
+	}
+	add(gauge, "mirror_bytes", "Memory for the rows of watched keyed tables.", float64(s.MirrorBytes), nil)
+	add(counter, "updates_total", "Rows that compiled watches and relays were shown.", float64(s.Updates), nil)
+	add(counter, "runs_total", "Times that a watch's query was run.", float64(s.Queries), nil)
+	for event, count := range map[string]int64{"value": s.Values, "alive": s.Alive, "degraded": s.Degraded} {
+		add(counter, "messages_total", "Events for subscribers.", float64(count), prometheus.Labels{"event": event})
+	}
+	add(counter, "seconds_total", "The time of all subscriptions together.", s.WatchedSeconds, nil)
+	add(counter, "out_of_bound_seconds_total", "That part of it in which one was degraded, or had a value on its way.", s.OutSeconds, nil)
+	fidelity := 1.0
+	if s.WatchedSeconds > 0 {
+		fidelity -= s.OutSeconds / s.WatchedSeconds
+	}
+	add(gauge, "fidelity", "The share of their time in which subscriptions were within their bounds, since the start.", fidelity, nil)
+}

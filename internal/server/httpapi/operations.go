@@ -1,0 +1,92 @@
+package httpapi
+
+import (
+	"cmp"
+	"net/http"
+	"path"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/server/console"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+)
+
+func health(http.ResponseWriter, *http.Request) (any, error) {
+	return map[string]string{"status": "ok"}, nil
+}
+
+func consoleFile(w http.ResponseWriter, r *http.Request) (any, error) {
+	return nil, console.Serve(w, r, cmp.Or(path.Join(r.PathValue("dir"), r.PathValue("file")), console.Page))
+}
+
+func describeTable(t *schema.Table) client.Table {
+	return client.Table{Name: t.Name, ID: int64(t.ID), Kind: string(t.Kind()), Definition: t.SQL()}
+}
+
+func (a *api) table(_ http.ResponseWriter, r *http.Request) (any, error) {
+	t, err := a.db.Table(r.PathValue("table"))
+	if err != nil {
+		return nil, err
+	}
+	described := describeTable(t)
+	described.EditedSeq = int64(a.db.Edited(t))
+	return described, nil
+}
+
+func (a *api) sources(http.ResponseWriter, *http.Request) (any, error) {
+	all := a.db.Sources()
+	sources := make([]client.Source, len(all))
+	for i, s := range all {
+		sources[i] = client.Source{Source: s.Name, Recency: timeOrNil(s.Recency), LastContact: timeOrNil(s.LastContact), State: string(s.State), Problem: s.Problem}
+	}
+	return map[string][]client.Source{"sources": sources}, nil
+}
+
+type sourceNames struct {
+	Sources []string `json:"sources"`
+	Tables  []string `json:"tables"`
+}
+
+func (a *api) expect(w http.ResponseWriter, r *http.Request) (any, error) {
+	var request sourceNames
+	if err := readJSON(w, r, &request); err != nil {
+		return nil, err
+	}
+	receipt, err := a.db.Expect(r.Context(), request.Sources, request.Tables...)
+	return map[string]schema.Seq{"seq": receipt.Seq}, err
+}
+
+func (a *api) retire(w http.ResponseWriter, r *http.Request) (any, error) {
+	var request sourceNames
+	if err := readJSON(w, r, &request); err != nil {
+		return nil, err
+	}
+	receipt, err := a.db.Retire(r.Context(), request.Sources, request.Tables...)
+	return map[string]schema.Seq{"seq": receipt.Seq}, err
+}
+
+func (a *api) retryRejects(_ http.ResponseWriter, r *http.Request) (any, error) {
+	retried, err := a.db.RetryRejects(r.Context(), r.URL.Query().Get("table"), r.URL.Query().Get("source"))
+	return client.Retried{Seq: int64(retried.Seq), Rows: retried.Rows, Late: retried.Late, Left: retried.Left}, err
+}
+
+func (a *api) pipelineState() any { return map[string]bool{"paused": a.db.Pipeline().Paused()} }
+
+func (a *api) pause(_ http.ResponseWriter, r *http.Request) (any, error) {
+	err := a.db.Pipeline().Pause(r.Context())
+	return a.pipelineState(), err
+}
+
+func (a *api) resume(_ http.ResponseWriter, r *http.Request) (any, error) {
+	err := a.db.Pipeline().Resume(r.Context())
+	return a.pipelineState(), err
+}
+
+func (a *api) flush(_ http.ResponseWriter, r *http.Request) (any, error) {
+	to := cmp.Or(manifest.Stage(r.URL.Query().Get("to")), manifest.Authority)
+	if to != manifest.Sorted && to != manifest.Merged && to != manifest.Authority {
+		return nil, badRequest("to: %s is not sorted, merged or authority", refusal.Excerpt(string(to)))
+	}
+	return a.pipelineState(), a.db.Pipeline().Flush(r.Context(), to)
+}

@@ -1,0 +1,167 @@
+package httpapi
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/duration"
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+const defaultList = 20
+
+var errNoSQL = badRequest("the field sql is required")
+
+type queryRequest struct {
+	SQL           string              `json:"sql"`
+	Params        []json.RawMessage   `json:"params"`
+	TimeZone      string              `json:"timezone"`
+	MaxStaleness  durationField       `json:"max_staleness"`
+	TargetLatency durationField       `json:"target_latency"`
+	Progressive   bool                `json:"progressive"`
+	After         schema.Seq          `json:"after"`
+	Timeout       durationField       `json:"timeout"`
+	Report        report.Mode         `json:"report"`
+	Outliers      recency.OutlierRule `json:"outliers"`
+	List          int                 `json:"list"`
+	Engine        query.Engine        `json:"engine"`
+
+	WaitThrough     string `json:"wait_through"`
+	AllowIncomplete bool   `json:"allow_incomplete"`
+}
+
+// durationField is a duration as it was sent. A bare number is taken too, so that 0 works and 5 is asked for its unit.
+type durationField string
+
+func (d *durationField) UnmarshalJSON(data []byte) error {
+	if string(data) != "null" {
+		*d = durationField(bytes.Trim(data, `"`))
+	}
+	return nil
+}
+
+func (d durationField) parse(name string) (time.Duration, error) { return d.parseOr(name, 0) }
+
+func (d durationField) parseOr(name string, absent time.Duration) (time.Duration, error) {
+	if d == "" {
+		return absent, nil
+	}
+	parsed, err := duration.Parse(string(d))
+	if err != nil {
+		return 0, badRequest("%s: %w", name, err)
+	}
+	return parsed, nil
+}
+
+func (q queryRequest) parse(now time.Time) (r query.Request, timeout time.Duration, err error) {
+	if q.SQL == "" {
+		return r, 0, errNoSQL
+	}
+	if q.TimeZone != "" {
+		if _, err := query.NamedZone(q.TimeZone); err != nil {
+			return r, 0, badRequest("timezone: %w", err)
+		}
+	}
+	r, timeout, err = query.Settings{
+		TimeZone:     q.TimeZone,
+		MaxStaleness: string(q.MaxStaleness), TargetLatency: string(q.TargetLatency), Timeout: string(q.Timeout), WaitThrough: q.WaitThrough,
+		Engine: q.Engine, Progressive: q.Progressive, AllowIncomplete: q.AllowIncomplete, After: q.After, Report: report.Options{Mode: q.Report, Outliers: q.Outliers, List: q.List},
+	}.Request(now)
+	r.SQL = q.SQL
+	for _, param := range q.Params {
+		r.Params = append(r.Params, parameter(param))
+	}
+	return r, timeout, err
+}
+
+// parameter passes arrays, objects and integers too large for a BIGINT as text, which the engine casts exactly.
+func parameter(raw json.RawMessage) schema.Value {
+	text := string(raw)
+	if text == "null" {
+		return schema.Value{}
+	}
+	if text == "true" || text == "false" {
+		return schema.BoolValue(text == "true")
+	}
+	if i, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return schema.IntValue(i)
+	}
+	if f, err := strconv.ParseFloat(text, 64); err == nil && bytes.ContainsAny(raw, ".eE") {
+		return schema.FloatValue(f)
+	}
+	_ = json.Unmarshal(raw, &text) // it stays as it is unless it is a string
+	return schema.Value{Type: schema.Text, Bytes: bytes.ToValidUTF8([]byte(text), []byte("\ufffd"))}
+}
+
+func (a *api) readQuery(w http.ResponseWriter, r *http.Request) (_ query.Request, timeout time.Duration, _ error) {
+	sent := queryRequest{List: defaultList}
+	if err := readJSON(w, r, &sent); err != nil {
+		return query.Request{}, 0, err
+	}
+	return sent.parse(a.db.Now())
+}
+
+func (a *api) query(w http.ResponseWriter, r *http.Request) (any, error) {
+	began := time.Now()
+	request, timeout, err := a.readQuery(w, r)
+	if err != nil {
+		return nil, err
+	}
+	if request.Progress == 0 {
+		_, _, err := a.answer(w, r, request, timeout, began)
+		return nil, err
+	}
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	request, more, err := a.answer(w, r, request, timeout, began)
+	for more {
+		_ = http.NewResponseController(w).Flush() // a client that has left cancels the next answer
+		var failure error
+		if request, more, failure = a.answer(w, r, request, timeout, time.Now()); failure != nil {
+			writeJSON(w, map[string]client.Error{"error": a.describe(r, failure)})
+		}
+	}
+	return nil, err
+}
+
+func (a *api) ownRows(w http.ResponseWriter, r *http.Request) (any, error) {
+	began, params := time.Now(), r.URL.Query()
+	source, err := grantOf(r).SourceFor(params.Get("source"))
+	if err != nil {
+		return nil, err
+	}
+	timeout, err := durationField(params.Get("timeout")).parse("timeout")
+	if err != nil {
+		return nil, err
+	}
+	request, err := db.OwnRows{Table: r.PathValue("table"), Source: source, Prefix: params.Get("prefix"), Presence: params.Get("presence")}.Request(a.db)
+	if err != nil {
+		return nil, err
+	}
+	result, err := a.db.Exec(r.Context(), request, timeout)
+	if err != nil {
+		return nil, err
+	}
+	defer result.Close()
+	return nil, a.writeAnswer(w, r, result, began)
+}
+
+// answer writes one, and returns the request for a fresher one if that is to follow.
+func (a *api) answer(w http.ResponseWriter, r *http.Request, request query.Request, timeout time.Duration, began time.Time) (next query.Request, more bool, err error) {
+	result, err := a.db.ExecAs(r.Context(), grantOf(r), request, timeout)
+	if err != nil {
+		return next, false, err
+	}
+	defer result.Close()
+	if err = a.writeAnswer(w, r, result, began); err == nil && result.Answer != nil {
+		next, more = result.Answer.Refinement()
+	}
+	return next, more, err
+}

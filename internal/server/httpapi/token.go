@@ -1,0 +1,123 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/db/access"
+)
+
+// audience is who may use a route, besides admins. So its zero value is the narrowest.
+type audience struct {
+	roles []access.Role
+	// public routes tell nothing of the data.
+	public bool
+}
+
+var (
+	admins  = audience{}
+	readers = audience{roles: []access.Role{access.Read}}
+	writers = audience{roles: []access.Role{access.Write}}
+	holders = audience{roles: []access.Role{access.Read, access.Write}}
+	public  = audience{public: true}
+)
+
+type grantKey struct{}
+
+// grantOf panics on a public route, which has none.
+func grantOf(r *http.Request) access.Grant { return *r.Context().Value(grantKey{}).(*access.Grant) }
+
+func bearer(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return token
+	}
+	return ""
+}
+
+// admitter returns a request as it is to be served, and a function for when it has been.
+type admitter func(*http.Request, route) (_ *http.Request, done func(), _ error)
+
+// admitByTokens gives a request its grant, and ends it if its token is revoked.
+func (a *api) admitByTokens(r *http.Request, route route) (*http.Request, func(), error) {
+	pass, err := a.db.Admit(r.Context(), bearer(r), arrivedLocally(r))
+	if err == nil && pass.Role == "" {
+		err = checkLocal(r)
+	}
+	if err == nil && !pass.Is(route.audience.roles...) {
+		err = pass.Need(route.method+" "+route.path, route.audience.roles...)
+	}
+	if err != nil {
+		return r, nil, err
+	}
+	ctx, cancel := context.WithCancelCause(context.WithValue(r.Context(), grantKey{}, &pass.Grant))
+	stop := context.AfterFunc(pass.Life, func() { cancel(context.Cause(pass.Life)) })
+	return r.WithContext(ctx), func() {
+		stop()
+		cancel(nil)
+	}, nil
+}
+
+var origins = http.NewCrossOriginProtection()
+
+// checkOrigin refuses the pages of other sites. The library lets them GET, which can be costly, and can be timed.
+func checkOrigin(r *http.Request) error {
+	asPost := *r
+	if asPost.Method = http.MethodPost; origins.Check(&asPost) != nil {
+		return refusal.Errorf(refusal.Denied, "pages of another origin cannot use this server")
+	}
+	return nil
+}
+
+func (a *api) tokens(http.ResponseWriter, *http.Request) (any, error) {
+	list := []client.Token{}
+	for _, t := range a.db.Tokens() {
+		list = append(list, client.Token{
+			Name: t.Name, Role: string(t.Role), Source: t.Source, Sources: t.Sources, Created: t.Created.In(time.UTC), Suspended: t.Suspended,
+		})
+	}
+	return map[string][]client.Token{"tokens": list}, nil
+}
+
+func (a *api) createToken(w http.ResponseWriter, r *http.Request) (any, error) {
+	var sent struct {
+		Role    access.Role `json:"role"`
+		Source  string      `json:"source"`
+		Sources string      `json:"sources"`
+	}
+	if err := readJSON(w, r, &sent); err != nil {
+		return nil, err
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	secret, err := a.db.CreateToken(r.Context(), access.Grant{Name: r.PathValue("name"), Role: sent.Role, Source: sent.Source, Sources: sent.Sources})
+	if err == nil {
+		a.log.Info("a token was made", "name", r.PathValue("name"), "role", sent.Role, "by", grantOf(r).Name)
+	}
+	return map[string]string{"token": secret}, err
+}
+
+func (a *api) revokeToken(_ http.ResponseWriter, r *http.Request) (any, error) {
+	err := a.db.RevokeToken(r.Context(), r.PathValue("name"))
+	if err == nil {
+		a.log.Info("a token was revoked", "name", r.PathValue("name"), "by", grantOf(r).Name)
+	}
+	return struct{}{}, err
+}
+
+func (a *api) resumeTokens(w http.ResponseWriter, r *http.Request) (any, error) {
+	var sent client.Resumption
+	if err := readJSON(w, r, &sent); err != nil {
+		return nil, err
+	}
+	if sent.All == (len(sent.Names) > 0) {
+		return nil, badRequest("give either names, or all")
+	}
+	resumed, err := a.db.ResumeTokens(r.Context(), sent.Names)
+	if err == nil {
+		a.log.Info("tokens were resumed", "count", resumed, "names", sent.Names, "by", grantOf(r).Name)
+	}
+	return map[string]int{"resumed": resumed}, err
+}

@@ -1,0 +1,262 @@
+package dialect
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
+)
+
+func (c *translator) statement(sql string) (translated string) {
+	c.reading(newCursor(sql), func() {
+		switch {
+		case c.accept("INSERT", "INTO"):
+			translated = c.insert()
+		case c.accept("DELETE", "FROM"):
+			translated = c.delete()
+		case c.at("CREATE"), c.at("ALTER"):
+			translated = c.definition()
+		case c.at("DROP"), c.at("UPDATE"):
+			translated = c.rest()
+		default:
+			translated = c.answer()
+		}
+	})
+	return translated
+}
+
+// rest takes what remains of the statement, for the database to read.
+func (c *translator) rest() string {
+	start := c.pos
+	c.pos = len(c.tokens)
+	return c.verbatim(start, c.pos)
+}
+
+// forTrino returns a query as it was typed, or "" for another statement.
+func (c *translator) forTrino(sql string) string {
+	if c.cursor = newCursor(sql); !c.startsQuery(0) {
+		return ""
+	}
+	if report := c.loneReport(); report != nil {
+		inner, _ := c.textOf(report.arguments[0])
+		c.cursor = newCursor(inner)
+	}
+	return c.rest()
+}
+
+// answer reads a query whose rows go to the client.
+func (c *translator) answer() string {
+	var r relation
+	if report := c.loneReport(); report != nil {
+		c.Report, r = true, c.reported(report)
+	} else {
+		r = c.wholeQuery(len(c.tokens))
+	}
+	if r.columns == nil {
+		return r.sql
+	}
+	if len(r.columns) == 0 {
+		failf(notSupported, "an answer needs a column")
+	}
+	r = c.mapColumns(r, func(_ int, column expr) expr {
+		if column.typ == unknown || column.typ.isNamedOID() {
+			return c.cast(column, text)
+		}
+		return column
+	})
+	for _, column := range r.columns {
+		c.Columns = append(c.Columns, Column{column.name, column.typ.oid()})
+	}
+	return r.sql
+}
+
+// loneReport takes a statement that is only SELECT * FROM recencyReport(query), so that the query can run as it is.
+func (c *translator) loneReport() *call {
+	start := c.pos
+	if c.accept("SELECT", "*"); c.accept("FROM", reportFunction) && c.at("(") {
+		report := &call{name: reportFunction}
+		if c.arguments(report); len(report.arguments) == 1 && c.alias().labels == nil && c.pos == len(c.tokens) {
+			return report
+		}
+	}
+	c.pos = start
+	return nil
+}
+
+// target reads the name of a table that is written to. The table is nil if there is none, which the database will say.
+func (c *translator) target() (sql, name string, t *schema.Table) {
+	space, name := c.tableName()
+	sql, known := tableSQL(space, name)
+	if t = c.session.Table(known); t != nil {
+		c.tables = append(c.tables, t)
+	}
+	return sql, name, t
+}
+
+func (c *translator) insert() string {
+	sql, _, t := c.target()
+	if sql = "INSERT INTO " + sql + " "; t == nil {
+		return sql + c.rest()
+	}
+	columns := t.Columns
+	if start := c.pos; c.at("(") && !c.startsQuery(c.pos) && !c.startsQuery(c.pos+1) {
+		columns = nil
+		c.parenthesized(func() {
+			column := schema.Column{Type: schema.Text}
+			if i := t.Find(c.name()); i != schema.None {
+				column = t.Columns[i]
+			}
+			columns = append(columns, column)
+			checkColumns(len(columns))
+		})
+		sql += c.verbatim(start, c.pos) + " "
+	}
+	assign := func(i int, e expr) expr {
+		if i >= len(columns) {
+			return e
+		}
+		return c.assign(e, fromEngine("", columns[i].Type.String()).typ)
+	}
+	if clause := c.token(c.find(c.startsClause)); !c.at("VALUES") || clause.Kind != sqltext.End && !clause.Is("RETURNING") {
+		return sql + c.stored(assign) + c.refusedTail()
+	}
+	c.pos++
+	var tuples []string
+	c.rows(func(i int) expr {
+		if c.accept("DEFAULT") {
+			c.work(heldSteps)
+			return null
+		}
+		e := assign(i, c.expr())
+		// An upload reads a bare constant itself, a hundred times as fast as the engine.
+		if e.sql = e.bareSQL(); e.param == 0 && e.constant != nil && !e.constant.null && (e.typ == float8 || e.typ == boolean) {
+			e.sql = quoted(e.constant.text).sql
+		}
+		return e
+	}, func(row []expr) {
+		tuples = append(tuples, tupleSQL(row))
+		c.work(-heldSteps * len(row)) // only their text is kept
+	})
+	return sql + "VALUES " + strings.Join(tuples, ", ") + c.refusedTail()
+}
+
+// refusedTail refuses what may follow the rows of a write in PostgreSQL.
+func (c *translator) refusedTail() string {
+	switch {
+	case c.at("ON", "CONFLICT"):
+		failf(notSupported, "there is no ON CONFLICT: a row always replaces the one with its key")
+	case c.at("RETURNING"):
+		failf(notSupported, "there is no RETURNING: a row is stored as it was given")
+	}
+	return ""
+}
+
+// stored reads a query whose rows go into a table.
+func (c *translator) stored(convert func(i int, column expr) expr) string {
+	r := c.wholeQuery(len(c.tokens))
+	if r.columns == nil {
+		return r.sql
+	}
+	return c.mapColumns(r, convert).sql
+}
+
+func (c *translator) delete() string {
+	c.accept("ONLY")
+	start := c.pos
+	sql, name, t := c.target()
+	if t == nil {
+		c.pos = start
+		return "DELETE FROM " + c.rest()
+	}
+	a := c.alias()
+	a.name = cmp.Or(a.name, name)
+	space, _, _ := strings.Cut(strings.TrimSuffix(schema.Fold(t.Name), schema.Fold(name)), ".")
+	from := c.tableSource(space, name, a)
+	c.scope.names = from.names
+	if c.at("USING") {
+		failf(notSupported, "DELETE … USING is not supported; use WHERE EXISTS (SELECT …)")
+	}
+	return "DELETE FROM " + sql + " AS " + from.items[0].alias + c.filter("WHERE") + c.refusedTail()
+}
+
+// definition reads CREATE or ALTER, and translates only its query or its CHECKs.
+func (c *translator) definition() string {
+	as := c.find(func(i int) bool { return c.token(i).Is("AS") })
+	if c.at("CREATE") && as < len(c.tokens) {
+		head := c.withoutSchema(as + 1)
+		return head + " " + c.stored(func(_ int, column expr) expr { return c.storable(column) })
+	}
+	c.unqualified, c.scope.columns = true, c.definedColumns()
+	var sql string
+	for i := c.pos; i < len(c.tokens); i++ {
+		if c.token(i).Is("CHECK") && c.token(i+1).Is("(") {
+			sql = c.written(sql + c.withoutSchema(i+2) + c.asCondition(c.expr()).sql)
+			i = c.pos
+		}
+	}
+	return sql + c.withoutSchema(len(c.tokens))
+}
+
+// withoutSchema takes the tokens up to a place, less the public before the name of the table.
+func (c *translator) withoutSchema(end int) (sql string) {
+	start := c.pos
+	for i := start; i < end; i++ {
+		if before := c.token(i - 1); nameOf(c.token(i)) == "public" && c.token(i+1).Is(".") && (before.Is("TABLE") || before.Is("EXISTS")) {
+			sql, start = c.verbatim(start, i)+" ", i+2
+		}
+	}
+	c.pos = end
+	return sql + c.verbatim(start, end)
+}
+
+// storedTypes has the type of a column by the first word of its declaration.
+var storedTypes = map[Type]words{
+	boolean: wordsOf("boolean bool"), int8Type: wordsOf("bigint integer int smallint tinyint int2 int4 int8 long"), float8: wordsOf("double float real float4 float8"),
+	text: wordsOf("text varchar char character string"), timestamptz: wordsOf("timestamptz timestamp datetime"), json: wordsOf("json jsonb"),
+}
+
+// definedColumns returns those that a definition declares, and those that its table has already.
+func (c *translator) definedColumns() (columns []expr) {
+	add := func(name string, t Type) {
+		if allNamed(columns, name) == nil {
+			columns = append(columns, expr{sql: schema.QuoteName(name), typ: t, name: name})
+		}
+		c.work(len(columns) / 8)
+	}
+	for i, token := range c.tokens {
+		before := c.token(i - 1)
+		if !token.IsName() {
+			continue
+		}
+		if t := c.session.Table(token.Text); t != nil && c.at("ALTER") && slices.ContainsFunc([]string{"TABLE", "EXISTS", "."}, before.Is) {
+			for _, column := range t.Columns {
+				add(column.Name, fromEngine("", column.Type.String()).typ)
+			}
+		}
+		for t, spellings := range storedTypes {
+			if spellings.has(c.token(i+1)) && slices.ContainsFunc([]string{"(", ",", "ADD", "COLUMN", "EXISTS"}, before.Is) {
+				add(token.Text, t)
+			}
+		}
+	}
+	return columns
+}
+
+// storable returns a value in a type from which a new table gets the right column.
+func (c *translator) storable(e expr) expr {
+	switch t := e.typ; {
+	case t == date || t == timestamp:
+		return c.cast(e, timestamptz)
+	case t.fixed && t.scale == 0:
+		return c.cast(e, int8Type)
+	case t == numeric:
+		return c.cast(e, float8)
+	case t.isJSON() || t.array:
+		return c.assign(e, json)
+	case t == unknown || t == interval || t.isNamedOID():
+		return c.cast(e, text)
+	}
+	return e
+}

@@ -1,0 +1,168 @@
+package pgwire
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
+	"github.com/hitherto-db/hitherto/internal/terminal"
+)
+
+// state is an SQLSTATE.
+type state string
+
+const (
+	successful           state = "00000"
+	warning              state = "01000"
+	protocolViolation    state = "08P01"
+	notSupported         state = "0A000"
+	badValue             state = "22023"
+	badText              state = "22P02"
+	badCopyFormat        state = "22P04"
+	activeTransaction    state = "25001"
+	readOnlyTransaction  state = "25006"
+	noTransaction        state = "25P01"
+	failedTransaction    state = "25P02"
+	noStatement          state = "26000"
+	invalidAuthorization state = "28000"
+	invalidPassword      state = "28P01"
+	noCursor             state = "34000"
+	noSavepoint          state = "3B001"
+	syntaxError          state = "42601"
+	noColumn             state = "42703"
+	noObject             state = "42704"
+	noTable              state = "42P01"
+	duplicateCursor      state = "42P03"
+	duplicateStatement   state = "42P05"
+	tooManyConnections   state = "53300"
+	noResources          state = "53000"
+	limitExceeded        state = "54000"
+	fixedSetting         state = "55P02"
+	cancelled            state = "57014"
+	shutdown             state = "57P01"
+	internalError        state = "XX000"
+)
+
+// pgError is an error as a client gets it.
+type pgError struct {
+	state                    state
+	message, detail, routine string
+}
+
+func errorf(s state, format string, args ...any) error {
+	return &pgError{state: s, message: fmt.Sprintf(format, args...)}
+}
+
+func (e *pgError) Error() string { return e.message }
+
+// Code keeps the error from being taken for a fault of the server.
+func (e *pgError) Code() refusal.Code { return refusal.BadRequest }
+
+// response escapes what a terminal would obey: psql prints a message as it comes.
+func (e *pgError) response(severity string) *pgproto3.ErrorResponse {
+	return &pgproto3.ErrorResponse{
+		Severity: severity, SeverityUnlocalized: severity, Code: string(e.state),
+		Message: terminal.EscapeLines(e.message), Detail: terminal.EscapeLines(e.detail), Routine: e.routine,
+	}
+}
+
+var (
+	errCancelled = errorf(cancelled, "canceling statement due to user request")
+	errShutdown  = errorf(shutdown, "the server is shutting down")
+	errRevoked   = errorf(invalidAuthorization, "%s", db.ErrRevoked)
+	errLeft      = errorf(cancelled, "the client has left")
+	errFailed    = errorf(failedTransaction, "the transaction has failed, and takes nothing more until ROLLBACK")
+	// Drivers prepare a statement again if they get these words, which are PostgreSQL's.
+	errChanged = &pgError{state: notSupported, message: "cached plan must not change result type", routine: "RevalidateCachedQuery"}
+)
+
+var states = map[refusal.Code]state{
+	refusal.BadRequest: badValue, refusal.BadRow: badText, refusal.BadSQL: "42000", refusal.NotFound: "42P01", refusal.Forbidden: notSupported,
+	refusal.Denied: "42501", refusal.Exists: "42P07", refusal.Incomplete: "55000", refusal.TooLarge: limitExceeded, refusal.Timeout: cancelled, refusal.OutOfMemory: "53200",
+	refusal.Overloaded: noResources, refusal.Unavailable: "58000", refusal.Conflict: "40001", refusal.InTransaction: activeTransaction, refusal.Lapsed: "72000",
+}
+
+// finerStates tell apart the refusals of one code by their words, as the engine gives nothing else. The first that matches counts.
+var finerStates = []struct {
+	code  refusal.Code
+	words *regexp.Regexp
+	state state
+}{
+	{refusal.Unavailable, regexp.MustCompile(`definition changed meanwhile`), "40001"},
+	{refusal.BadRow, regexp.MustCompile(`fails CHECK|may not write here`), "23514"},
+	{refusal.BadRow, regexp.MustCompile(`needs a value|names no source`), "23502"},
+	{refusal.BadRow, regexp.MustCompile(`has no such column`), "42703"},
+	{refusal.BadRow, regexp.MustCompile(`the row has \d+ fields|quote is not closed|marks the end|does not end as`), badCopyFormat},
+	{refusal.BadSQL, regexp.MustCompile(`there is no table|Referenced table`), "42P01"},
+	{refusal.BadSQL, regexp.MustCompile(`exists already|there is a view`), "42P07"},
+	{refusal.BadSQL, regexp.MustCompile(`Referenced column|not have a column|no such column|there is no column`), "42703"},
+	{refusal.BadSQL, regexp.MustCompile(`Function with name|No function matches|Cannot compare`), "42883"},
+	{refusal.BadSQL, regexp.MustCompile(`Type with name`), "42704"},
+	{refusal.BadSQL, regexp.MustCompile(`Ambiguous reference`), "42702"},
+	{refusal.BadSQL, regexp.MustCompile(`must appear in the GROUP BY|cannot contain aggregates|calls cannot be nested`), "42803"},
+	{refusal.BadSQL, regexp.MustCompile(`More than one row returned`), "21000"},
+	{refusal.BadSQL, regexp.MustCompile(`(?i)division by zero`), "22012"},
+	{refusal.BadSQL, regexp.MustCompile(`^Out of Range|out of range for`), "22003"},
+	{refusal.BadSQL, regexp.MustCompile(`^Conversion`), badText},
+	{refusal.BadSQL, regexp.MustCompile(`^Invalid Input`), badValue},
+	{refusal.BadSQL, regexp.MustCompile(`do not satisfy`), "23514"},
+	{refusal.BadSQL, regexp.MustCompile(`^CHECK: expected a comparison|not supported|there is no [A-Z]|there are no temporary|cannot be (changed|deleted)|only go forward|COPY (has no|takes)`), notSupported},
+	{refusal.BadSQL, regexp.MustCompile(`syntax error|expected |is not closed|needs one value`), syntaxError},
+}
+
+// rewordings take out of a message what is about the translation or the engine, neither of which the client has seen.
+var rewordings = []struct {
+	words *regexp.Regexp
+	with  string
+}{
+	{regexp.MustCompile(`(?s)Division by zero in expression.*`), "division by zero"},
+	{regexp.MustCompile(`(?s)^CHECK: (functions such as|expected a comparison).*`),
+		"a CHECK has no functions or arithmetic, only comparisons, IN, LIKE, BETWEEN, IS NULL, AND, OR and NOT"},
+	{regexp.MustCompile(`(?s)\s*Use "SET .*| when casting from source column .*`), ""},
+	{regexp.MustCompile(`(?m)^(Did you mean|Candidate|\t).*hitherto_pg_.*\n?`), ""},
+	{regexp.MustCompile(`"?hitherto_pg_\w*"?(\(.*\))?`), "…"},
+	{regexp.MustCompile(`^(in recency\(\): )?(Binder|Catalog|Conversion|Invalid Input|Out of Range|Parser) Error: `), "$1"},
+}
+
+var directories = regexp.MustCompile(`/[^\s"':]+/`)
+
+// describe returns an error as a client sees it. The engine's excerpt of the SQL stays only if it is of what the client sent.
+func describe(err error, sql string) *pgError {
+	if e, ok := errors.AsType[*pgError](err); ok {
+		return e
+	}
+	if e, ok := errors.AsType[*pgfunc.Error](err); ok {
+		return &pgError{state: state(e.State), message: err.Error()}
+	}
+	code := refusal.CodeOf(err)
+	message, excerpt, _ := strings.Cut(err.Error(), "\n\nLINE ")
+	e := &pgError{state: states[code], message: message}
+	line, _, _ := strings.Cut(excerpt, "\n")
+	if _, line, _ = strings.Cut(line, ": "); line != "" && strings.Contains(sql, strings.Trim(line, ".")) {
+		e.detail = "\nLINE " + excerpt
+	}
+	for _, finer := range finerStates {
+		if finer.code == code && finer.words.MatchString(message) {
+			e.state = finer.state
+			break
+		}
+	}
+	for _, r := range rewordings {
+		if code == refusal.BadSQL {
+			e.message = r.words.ReplaceAllString(e.message, r.with)
+		}
+	}
+	if code == refusal.Internal || code == refusal.Unavailable || code == refusal.Overloaded {
+		e.message = directories.ReplaceAllString(message, "")
+	}
+	if e.state == "" {
+		e.state = internalError
+	}
+	return e
+}

@@ -1,0 +1,110 @@
+package pgcatalog
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgvalue"
+	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
+)
+
+// lookup returns a column of the row whose key is given. The names inside are such that none in the argument is taken for them.
+func lookup(table, key, column, argument string) string {
+	return fmt.Sprintf("(SELECT min(_value) FROM (SELECT %s AS _key, %s AS _value FROM %s) WHERE _key = %s)", key, column, table, argument)
+}
+
+// raise returns the engine's SQL for an error, whose text may have $1.
+func raise(err error) string {
+	return "error(" + strings.ReplaceAll(schema.QuoteText(pgfunc.Spell(err)), "$1", "' || $1 || '") + ")"
+}
+
+// spelling returns the name of the type $1. With a CASE, the engine would plan a subquery in $1 once for each type.
+func spelling(otherwise string) string {
+	oids, names := "0", "'-'"
+	for _, t := range pgvalue.Types {
+		oids += fmt.Sprintf(", %d, %d", t.OID, t.ArrayOID)
+		names += fmt.Sprintf(", '%s', '%[1]s[]'", t.Spelling)
+	}
+	return fmt.Sprintf("coalesce([%s][list_position([%s], $1)], %s)", names, oids, otherwise)
+}
+
+// Functions returns those that ask about the catalog, as lines of the translator's table.
+func Functions() (lines []string) {
+	// The last of a function's parameters may be left out, where it has a comma and a space before it.
+	add := func(names, params, rest string) {
+		for list := params; ; list = list[:strings.LastIndex(list, ", ")] {
+			lines = append(lines, fmt.Sprintf("%s(%s) %s", strings.Join(strings.Fields(names), " "), list, rest))
+			if !strings.Contains(list, ", ") {
+				return
+			}
+		}
+	}
+	define := func(names, params, result, sql string) { add(names, params, result+" engine "+sql) }
+	derive := func(names, params, result, sql string) { add(names, params, result+" as "+sql) }
+
+	for typeName, n := range namings {
+		oid := lookup("pg_names", "name", "oid", fmt.Sprintf("'%s ' || %s($1)", typeName, n.keySQL))
+		define("to_"+typeName, "text", typeName, oid)
+		define(typeName+"in", "text", typeName, fmt.Sprintf(
+			`CASE WHEN $1 = '-' THEN 0 WHEN regexp_full_match($1, '\d+') THEN CAST($1 AS UINTEGER) WHEN $1 IS NOT NULL THEN coalesce(%s, %s) END`,
+			oid, raise(n.errMissing("$1"))))
+	}
+	const number = "if($1 = 0, '-', CAST($1 AS VARCHAR))"
+	about := func(column string) string { return lookup("pg_definitions", "oid", column, "$1") }
+	define("regtypeout", "regtype", "text", spelling(number))
+	define("regclassout", "regclass", "text", "coalesce("+about("name")+", "+number+")")
+	define("regnamespaceout", "regnamespace", "text", "coalesce("+lookup("pg_namespace", "oid", "nspname", "$1")+", "+number+")")
+	define("regprocout", "regproc", "text", "coalesce("+lookup("pg_proc", "oid", "proname", "$1")+", "+number+")")
+	define("pg_function_is_visible", "int8", "bool", lookup("pg_proc", "oid", "true", "$1"))
+	define("format_type", "int8,int8", "text", fmt.Sprintf("if($2 >= 0, %s, %s)",
+		raise(pgfunc.Errorf("0A000", "no column has a length or a precision; give format_type -1")), spelling("if($1 IS NULL, NULL, '???')")))
+	define("pg_type_is_visible", "int8", "bool", lookup("pg_type", "oid", "true", "$1"))
+	define("pg_table_is_visible", "int8", "bool", about("visible"))
+
+	define("pg_get_constraintdef", "int8, bool", "text", about("constraintdef"))
+	define("pg_get_viewdef", "int8, any", "text", about("viewdef"))
+	derive("pg_get_viewdef", "text, bool", "text", "pg_get_viewdef($1::regclass)")
+	define("pg_get_indexdef", "int8", "text", about("indexdef"))
+	define("pg_get_indexdef", "int8,int8,bool", "text", fmt.Sprintf("CASE WHEN $2 = 0 THEN if($3, %s, %s) WHEN %[2]s IS NOT NULL THEN coalesce(pg.quote_ident(%s), '') END",
+		about("prettyindexdef"), about("indexdef"), lookup("pg_attribute", "[attrelid, attnum]", "attname", "[$1, $2]")))
+	description := lookup("pg_description", "objoid", "description", "$1")
+	define("obj_description", "int8", "text", description)
+	define("obj_description", "int8,text", "text", "CASE $2 WHEN 'pg_class' THEN "+description+" END")
+
+	define("pg_get_userbyid", "int8", "text", fmt.Sprintf("if($1 = %d, 'hitherto', 'unknown (OID=' || $1 || ')')", owner))
+	define("pg_encoding_to_char", "int8", "text", fmt.Sprintf("if($1 <> %d, %s, if($1 IS NULL, NULL, 'UTF8'))", utf8, raise(pgfunc.Errorf("0A000", "the only encoding is UTF8"))))
+	define("pg_get_expr", "text, any, any", "text", "$1")
+	define("pg_my_temp_schema", "", "int8", fmt.Sprintf("CAST(%d AS BIGINT)", namespaces[temporary]))
+	define("current_schemas", "bool", "text[]", "if($1, ['pg_catalog', 'public'], ['public'])")
+	define("pg_is_in_recovery", "", "bool", "false")
+	define("pg_relation_is_publishable pg_is_other_temp_schema", "any", "bool", "false")
+
+	// Each of these is an error for a name that nothing has, and NULL for such an OID. The user, if one is named, is the session's.
+	for names, oid := range map[string]string{
+		"has_table_privilege has_any_column_privilege": "$1::regclass", "has_schema_privilege": "$1::regnamespace", "has_database_privilege": "1",
+	} {
+		define(names, "int8,text", "bool", `list_has_any(regexp_split_to_array(trim(lower($2)), '\s*,\s*'), string_split(`+about("privileges")+", ' '))")
+		derive(names, "text,text", "bool", "NAME("+oid+", $2)")
+		derive(names, "any,int8,text", "bool", "NAME($2, $3)")
+		derive(names, "any,text,text", "bool", "NAME($2, $3)")
+	}
+	for _, table := range []string{"int8", "text"} {
+		derive("has_column_privilege", table+",any,text", "bool", "has_table_privilege($1, $3)")
+		derive("has_column_privilege", "any,"+table+",any,text", "bool", "has_table_privilege($2, $4)")
+	}
+	define(`has_function_privilege has_foreign_data_wrapper_privilege has_language_privilege has_sequence_privilege has_server_privilege
+		has_tablespace_privilege pg_has_role`, "any,any, any", "bool", "true")
+	const sizes = "pg_table_size pg_relation_size pg_total_relation_size pg_partition_ancestors"
+	define(sizes, "int8, text", "int8", "CAST(NULL AS BIGINT)")
+	derive(sizes, "text, text", "int8", "NAME($1::regclass)")
+	define("pg_database_size", "any", "int8", "CAST(NULL AS BIGINT)")
+	derive("pg_get_serial_sequence", "text,text", "text", "col_description($1::regclass, 0)")
+
+	// These are about things of which there are none.
+	define(`pg_collation_is_visible pg_conversion_is_visible pg_opclass_is_visible pg_operator_is_visible pg_opfamily_is_visible
+		pg_ts_config_is_visible pg_ts_dict_is_visible pg_ts_parser_is_visible pg_ts_template_is_visible`, "any", "bool", "CAST(NULL AS BOOLEAN)")
+	define(`col_description shobj_description pg_get_statisticsobjdef_columns pg_get_triggerdef pg_get_ruledef pg_get_partkeydef
+		pg_get_function_result pg_get_function_arguments`, "any, any", "text", "CAST(NULL AS VARCHAR)")
+	return append(lines, "_pg_expandarray(int8[]) setof expanded engine list_transform($1, lambda _item, _place: {'x': _item, 'n': _place})")
+}

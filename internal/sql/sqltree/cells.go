@@ -1,0 +1,264 @@
+package sqltree
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+const maxExponent = 8
+
+var (
+	operators = map[string]Operator{"+": Add, "-": Subtract, "*": Multiply, "/": Divide}
+	powers    = strings.Fields(`^ ** pow power`)
+	// mathFunctions, like the pureFunctions, are known not to be aggregates.
+	mathFunctions = append(strings.Fields(`pi exp ln log log2 log10 sqrt cbrt sin cos tan radians degrees
+		year month day hour minute second dayofweek week epoch date_part sign least greatest`), powers...)
+)
+
+// measure returns the column that an expression is, if that is a number whose change moves no term.
+func (c *compiler) measure(n node) (Input, bool) {
+	input, ok := c.column(n)
+	if !ok {
+		return input, false
+	}
+	o := c.Occurrences[input.Occurrence]
+	kind := o.Table.Columns[input.Column].Type
+	// A log's rows never change, so nothing decides there.
+	return input, (kind == schema.BigInt || kind == schema.Double) &&
+		(!o.Table.Keyed() || !slices.Contains(o.Table.Key, input.Column) && !slices.Contains(o.Deciding, input.Column))
+}
+
+func (c *compiler) column(n node) (Input, bool) {
+	ref := c.names.column(n)
+	if ref == nil || !slices.Contains(c.sites, ref.Occurrence) {
+		return Input{}, false
+	}
+	return Input{Ref: schema.Ref{Occurrence: slices.Index(c.sites, ref.Occurrence), Column: ref.Column}}, true
+}
+
+func (c *compiler) isMeasure(n node) bool {
+	_, is := c.measure(n)
+	return is
+}
+
+func hasColumns(n node) (has bool) {
+	walk(n, func(n node) { has = has || n.text("class") == "COLUMN_REF" })
+	return has
+}
+
+func (c *compiler) compileCells() {
+	list := c.root.children("select_list")
+	c.Grouped = len(c.root.list("group_sets")) > 0 || (selection{node: c.root}).groupsByAll() ||
+		slices.ContainsFunc(list, func(n node) bool { return contains(n, isAggregate) })
+	c.Cells = make([]*Expr, len(list))
+	isStatic := func(item node) bool {
+		return c.Grouped && !contains(item, isAggregate) || !c.Grouped && !contains(item, c.isMeasure)
+	}
+	// The static columns come first, since what they use is no measure in the others.
+	static := make([]bool, len(list))
+	for i, item := range list {
+		if static[i] = isStatic(item); static[i] {
+			c.statics = append(c.statics, item)
+			c.markDeciding(item)
+		}
+	}
+	for i, item := range list {
+		switch {
+		case static[i]:
+		case c.Grouped:
+			c.Cells[i] = c.compile(item, c.outerLeaf)
+		default:
+			c.Cells[i] = c.aggregate(Sum, item, c.compile(item, c.innerLeaf))
+		}
+	}
+}
+
+// compile turns arithmetic into an Expr, down to the parts for which leaf returns one.
+func (c *compiler) compile(n node, leaf func(node) *Expr) *Expr {
+	if e := leaf(n); e != nil || !c.step() {
+		return e
+	}
+	var operands []node
+	for _, argument := range n.children("arguments") {
+		operands = append(operands, argument.child("expression"))
+	}
+	name := schema.Fold(n.name())
+	operator, isOperator := operators[name]
+	switch {
+	case castsToDouble(n):
+		return c.compile(n.child("child"), leaf)
+	case !isPlainCall(n):
+	case isOperator && len(operands) == 2:
+		return &Expr{Operator: operator, Left: c.compile(operands[0], leaf), Right: c.compile(operands[1], leaf), Exact: !contains(n, c.isFloat)}
+	case name == "-" && len(operands) == 1:
+		return &Expr{Operator: Negate, Left: c.compile(operands[0], leaf)}
+	case slices.Contains(powers, name) && len(operands) == 2 && ordinal(operands[1]) >= 1 && ordinal(operands[1]) <= maxExponent:
+		return &Expr{Operator: Power, Left: c.compile(operands[0], leaf), Index: ordinal(operands[1])}
+	}
+	c.refuse("it computes with more than + - * /, whole powers, and plain sum, avg, count, min and max")
+	return nil
+}
+
+func castsToDouble(n node) bool {
+	return n.text("type") == "OPERATOR_CAST" && slices.Contains([]string{"double", "float8"}, schema.Fold(n.child("type_expr").name()))
+}
+
+// isFloat reports whether an expression is certainly a DOUBLE, and so makes one of the arithmetic around it.
+func (c *compiler) isFloat(n node) bool {
+	if input, ok := c.column(n); ok {
+		return c.Occurrences[input.Occurrence].Table.Columns[input.Column].Type == schema.Double
+	}
+	name := schema.Fold(n.name())
+	return castsToDouble(n) || name == "/" || slices.Contains(powers, name) || functions[name] == Avg
+}
+
+func isPlainCall(n node) bool {
+	return n.text("class") == "FUNCTION" && n.only("function_name", "qualified_name", "arguments", "is_operator", "order_bys") &&
+		len(n.child("order_bys").list("orders")) == 0 && !slices.ContainsFunc(n.children("arguments"), func(a node) bool { return a.text("name") != "" })
+}
+
+func mayAggregate(n node) bool {
+	name := schema.Fold(n.name())
+	return n.text("class") == "FUNCTION" && !slices.Contains(pureFunctions, name) && !slices.Contains(mathFunctions, name)
+}
+
+// outerLeaf takes an aggregate, or what is the same for all groups.
+func (c *compiler) outerLeaf(n node) *Expr {
+	function, arguments := functions[schema.Fold(n.name())], n.children("arguments")
+	switch {
+	case !hasColumns(n) && !contains(n, mayAggregate):
+		return c.constantInput(n)
+	case function == "" || !isPlainCall(n) || len(arguments) > 1 || len(arguments) == 0 && function != Count:
+		return nil
+	case len(arguments) == 0:
+		return c.aggregate(Count, nil, nil)
+	}
+	argument := arguments[0].child("expression")
+	// To count a column, it is enough to know where it is NULL.
+	if input, ok := c.column(argument); ok && function == Count {
+		return c.aggregate(Count, argument, c.input(input))
+	}
+	return c.aggregate(function, argument, c.compile(argument, c.innerLeaf))
+}
+
+// innerLeaf takes a measure, or what has none.
+func (c *compiler) innerLeaf(n node) *Expr {
+	if input, ok := c.measure(n); ok {
+		return c.input(input)
+	}
+	if contains(n, c.isMeasure) {
+		return nil
+	}
+	c.markDeciding(n)
+	return c.constantInput(n)
+}
+
+func (c *compiler) input(input Input) *Expr {
+	i := slices.Index(c.Inputs, input)
+	if i < 0 || input.Constant {
+		i, c.Inputs = len(c.Inputs), append(c.Inputs, input)
+	}
+	return &Expr{Operator: OfInput, Index: i}
+}
+
+func (c *compiler) constantInput(n node) *Expr {
+	c.constants = append(c.constants, n)
+	return c.input(Input{Constant: true})
+}
+
+func (c *compiler) aggregate(function Function, argument node, of *Expr) *Expr {
+	c.Aggregates, c.arguments = append(c.Aggregates, Aggregate{function, of}), append(c.arguments, argument)
+	return &Expr{Operator: OfAggregate, Index: len(c.Aggregates) - 1}
+}
+
+// chooseTally prefers it where terms would be of no use: for a log, and for counts of keyed rows.
+func (c *compiler) chooseTally() {
+	c.Tally = c.Grouped && c.exact && c.root.child("from_table").text("type") == "BASE_TABLE" && !slices.ContainsFunc(c.constants, hasColumns)
+	for _, static := range c.statics {
+		input, ok := c.column(static)
+		c.Tally, c.GroupBy = c.Tally && ok, append(c.GroupBy, input.Column)
+	}
+	for _, group := range c.root.children("group_expressions") {
+		input, ok := c.column(group)
+		c.Tally = c.Tally && (ordinal(group) > 0 || ok && slices.Contains(c.GroupBy, input.Column))
+	}
+	hasLog := slices.ContainsFunc(c.Occurrences, func(o Joined) bool { return !o.Table.Keyed() })
+	if hasLog && !c.Tally {
+		c.refuse("a log compiles only alone: with aggregates of its columns, simple conditions, and grouped by columns that are selected")
+	}
+	c.Tally = c.Tally && (hasLog || !slices.ContainsFunc(c.Aggregates, func(a Aggregate) bool { return a.Function != Count }))
+}
+
+func calling(function string, arguments ...node) node {
+	list := make([]any, len(arguments))
+	for i, argument := range arguments {
+		list[i] = map[string]any{"name": "", "expression": map[string]any(unnamed(argument))}
+	}
+	return node{
+		"class": "FUNCTION", "type": "FUNCTION", "function_name": function, "qualified_name": map[string]any{"path": []any{function}},
+		"arguments": list, "order_bys": map[string]any{"type": "ORDER_MODIFIER", "orders": []any{}},
+	}
+}
+
+// unnamed keeps an alias from taking the place of a column.
+func unnamed(n node) node {
+	n = maps.Clone(n)
+	n["alias"] = ""
+	return n
+}
+
+// stored returns a column in the form in which it can be read as a schema.Value.
+func (c *compiler) stored(occurrence, column int) node {
+	definition := c.Occurrences[occurrence].Table.Columns[column]
+	ref := node{"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": []any{c.Query.Occurrences[c.sites[occurrence]].Alias, definition.Name}}
+	if definition.Type == schema.Boolean {
+		return casting(ref, "BIGINT")
+	}
+	return ref
+}
+
+func (c *compiler) listing(unparse func([]byte) (string, error)) (string, error) {
+	items := slices.Clone(c.statics)
+	for i, o := range c.Occurrences {
+		columns := o.Table.Key
+		if c.Tally {
+			columns = c.GroupBy
+		}
+		for _, column := range columns {
+			items = append(items, c.stored(i, column))
+		}
+	}
+	for _, constant := range c.constants {
+		items = append(items, casting(unnamed(constant), "DOUBLE"))
+	}
+	query := maps.Clone(c.root)
+	query["modifiers"], query["group_expressions"], query["group_sets"], query["aggregate_handling"] = []any{}, []any{}, []any{}, "STANDARD_HANDLING"
+	if c.Tally {
+		query["aggregate_handling"], items = "FORCE_AGGREGATES", append(items, calling("count_star"))
+		for i, a := range c.Aggregates {
+			count := calling("count_star")
+			if a.Of != nil {
+				count = calling("count", c.arguments[i])
+			}
+			total := count
+			if a.Function != Count {
+				total = calling(string(map[Function]Function{Sum: Sum, Avg: Sum, Min: Min, Max: Max}[a.Function]), c.arguments[i])
+			}
+			items = append(items, count, casting(total, "DOUBLE"))
+		}
+	}
+	list := make([]any, len(items))
+	for i, item := range items {
+		list[i] = map[string]any(unnamed(item))
+	}
+	query["select_list"] = list
+	tree, err := json.Marshal(node{"statements": []node{{"node": query}}})
+	if err != nil {
+		return "", err
+	}
+	return unparse(tree)
+}

@@ -1,0 +1,282 @@
+package sqltree
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// selection is one SELECT, once its FROM is planned.
+type selection struct {
+	node
+	names *names
+}
+
+func (p *planner) selection(n node, s site) relation {
+	if n.child("from_table").text("type") == "EMPTY" && n.only("cte_map", "select_list", "from_table", "aggregate_handling") {
+		if r, ok := p.literalRows([][]node{n.children("select_list")}); ok {
+			for i, expression := range n.children("select_list") {
+				r.columns[i].name = schema.Fold(expression.text("alias"))
+			}
+			return r
+		}
+	}
+	aliases := map[string]*schema.Ref{}
+	for _, expression := range n.children("select_list") {
+		aliases[schema.Fold(expression.text("alias"))] = nil
+	}
+	from := p.from(n.child("from_table"), s.with(&names{aliases: aliases, outer: s.names}))
+	if !n.only("cte_map", "select_list", "from_table", "where_clause", "modifiers",
+		"group_expressions", "group_sets", "aggregate_handling", "having", "qualify") {
+		// A sample, for one, is drawn before WHERE applies.
+		r := p.unanalysed(n, s, "from_table")
+		r.block.Inner, p.Irregular = append(r.block.Inner, from.block), true
+		return r
+	}
+	sel := selection{n, &names{from: from, outer: s.names}}
+	sel.names.aliases, sel.names.moreAliases = sel.aliases()
+	p.filter(from.block, n.child("where_clause"), s.with(sel.names))
+
+	r := relation{block: from.block, columns: sel.columns(), summary: from.summary}
+	// Past WHERE, the engine may prefer a column of the select list to one of FROM.
+	sel.names.aliases, sel.names.moreAliases, sel.names.aliasesCompete = byName(r.columns), slices.ContainsFunc(r.columns, isGap), true
+	for _, keys := range sel.partitions() {
+		r.columns, r.summary = keeping(r.columns, keys), true
+	}
+	if !sel.plainGroups() {
+		r = r.detached()
+		r.block.Inner = append(r.block.Inner, p.nested(n, s.with(unknownNames), "from_table", "where_clause")...)
+		return r
+	}
+	p.having(sel, from.block)
+	subqueries := p.nested(n, s.with(sel.names), "from_table", "where_clause")
+	if sel.needsCombinations() {
+		r.block.Inner = append(r.block.Inner, subqueries...)
+		return r
+	}
+	// An aggregate has its row even if no combination is selected. But a subquery can use a column only beside one.
+	r = r.detached()
+	for _, subquery := range subqueries {
+		parent := r.block
+		if mentions(subquery, from.block) {
+			parent = from.block
+		}
+		parent.Inner = append(parent.Inner, subquery)
+	}
+	return r
+}
+
+// mentions reports whether a subquery's own WHERE uses a column of another block. One that is
+// used deeper inside may be in the argument of an aggregate, which makes the outer SELECT one too.
+func mentions(subquery, other *Block) bool {
+	if isDetached := len(subquery.Occurrences)+len(subquery.Where) == 0 && len(subquery.Inner) > 0; isDetached {
+		subquery = subquery.Inner[0]
+	}
+	return slices.ContainsFunc(schema.AllOf(subquery.Where...).Refs(), func(r schema.Ref) bool { return other.Has(r.Occurrence) })
+}
+
+// having adds the terms that keep or drop whole groups by their keys.
+func (p *planner) having(sel selection, b *Block) {
+	keys := sel.groupKeys()
+	for _, n := range conjuncts(sel.child("having")) {
+		byKeys := true
+		term := p.predicate(n, sel.names).MapLeaves(func(leaf schema.Predicate) schema.Predicate {
+			byKeys = byKeys && leaf.Op != schema.Opaque && !slices.ContainsFunc(leaf.Refs(), func(r schema.Ref) bool { return !slices.Contains(keys, r) })
+			return leaf
+		})
+		if byKeys && len(keys) > 0 {
+			b.Where = append(b.Where, term)
+		}
+	}
+}
+
+// bare returns the column of FROM that an expression is, or one with no name.
+func (s selection) bare(expression node) column { return s.names.inFrom(columnPath(expression)) }
+
+// aliases returns those of the select list, and whether a star may make more.
+func (s selection) aliases() (_ map[string]*schema.Ref, more bool) {
+	var aliased []column
+	for _, expression := range s.children("select_list") {
+		if expression.text("class") == "STAR" {
+			more = more || slices.ContainsFunc(s.star(expression), isGap)
+		} else {
+			more = more || contains(expression, func(n node) bool { return n.text("class") == "STAR" })
+		}
+		aliased = append(aliased, column{name: schema.Fold(expression.text("alias")), ref: s.bare(expression).ref})
+	}
+	return byName(aliased), more
+}
+
+// byName gives each name its ref, or nil if the columns with that name differ.
+func byName(columns []column) map[string]*schema.Ref {
+	refs := map[string]*schema.Ref{}
+	for _, c := range columns {
+		if other, taken := refs[c.name]; taken && (other == nil || c.ref == nil || *other != *c.ref) {
+			c.ref = nil
+		}
+		refs[c.name] = c.ref
+	}
+	return refs
+}
+
+// columns returns those of the select list, up to the first gap.
+func (s selection) columns() []column {
+	var columns []column
+	for _, expression := range s.children("select_list") {
+		switch path := columnPath(expression); {
+		case expression.text("class") == "STAR":
+			columns = append(columns, s.star(expression)...)
+		case contains(expression, expands), expression.text("alias") == "" && borrowsName(expression):
+			columns = append(columns, gap)
+		case path != nil:
+			columns = append(columns, column{name: cmp.Or(schema.Fold(expression.text("alias")), path[len(path)-1]), ref: s.bare(expression).ref})
+		default:
+			columns = append(columns, column{name: schema.Fold(expression.text("alias"))})
+		}
+	}
+	if i := slices.IndexFunc(columns, isGap); i >= 0 {
+		return columns[:i+1]
+	}
+	return columns
+}
+
+// expands reports whether an expression may stand for several columns.
+func expands(n node) bool {
+	return n.text("class") == "STAR" || slices.Contains([]string{"unnest", "unlist"}, schema.Fold(n.text("function_name")))
+}
+
+// borrowsName reports whether an expression that is no name may be called by one, as #1 is.
+func borrowsName(n node) bool {
+	return n.text("class") == "POSITIONAL_REFERENCE" || n.text("type") == "STRUCT_EXTRACT"
+}
+
+func (s selection) star(n node) []column {
+	if !n.only("relation_name", "exclude_list", "qualified_exclude_list") || n.text("alias") != "" ||
+		slices.ContainsFunc(n.children("qualified_exclude_list"), func(excluded node) bool { return !isSeq(excluded.text("column")) }) {
+		return []column{gap}
+	}
+	columns := s.names.from.columns
+	if alias := schema.Fold(n.text("relation_name")); alias != "" {
+		items := slices.DeleteFunc(slices.Clone(s.names.from.items), func(i item) bool { return i.alias != alias })
+		if len(items) != 1 {
+			return []column{gap}
+		}
+		columns = items[0].columns
+	}
+	excluded := n.texts("exclude_list")
+	// A column of unknown name may be one of those excluded, and one called _seq may be the one that hideSeq meant.
+	if len(excluded) > 0 && !allNamed(columns) || len(n.list("qualified_exclude_list")) > 0 && slices.ContainsFunc(columns, column{name: schema.SeqName}.sameName) {
+		return []column{gap}
+	}
+	return slices.DeleteFunc(slices.Clone(columns), func(c column) bool {
+		return slices.ContainsFunc(excluded, func(name string) bool { return schema.Fold(name) == c.name })
+	})
+}
+
+// plainGroups reports whether the SELECT has one grouping at most: no ROLLUP, CUBE or GROUPING SETS.
+func (s selection) plainGroups() bool {
+	sets := s.list("group_sets")
+	if len(sets) != 1 {
+		return len(sets) == 0
+	}
+	set, _ := sets[0].([]any)
+	return len(set) > 0
+}
+
+// needsCombinations reports whether it is certain that the SELECT is not an aggregate over
+// all rows. The engine refuses one that has a bare column, whatever the functions are.
+func (s selection) needsCombinations() bool {
+	list := s.children("select_list")
+	for _, n := range list {
+		// A star may stand for no column, or for those of an outer query.
+		if s.bare(n).name != "" || n.text("class") == "STAR" && slices.ContainsFunc(s.star(n), func(c column) bool { return !c.isGap }) {
+			return true
+		}
+	}
+	return s.only("cte_map", "select_list", "from_table", "where_clause", "modifiers", "aggregate_handling") &&
+		!slices.ContainsFunc(list, func(n node) bool { return n.text("type") != "VALUE_CONSTANT" }) &&
+		!slices.ContainsFunc(s.children("modifiers"), func(n node) bool { return n.text("type") != "LIMIT_MODIFIER" })
+}
+
+// partitions returns the keys of each clause that makes rows from several combinations, or chooses among them.
+// A condition on the result can be applied first only if it is on keys of them all.
+func (s selection) partitions() [][]schema.Ref {
+	var partitions [][]schema.Ref
+	if len(s.list("group_sets")) > 0 || s.groupsByAll() {
+		partitions = append(partitions, s.groupKeys())
+	}
+	for _, field := range []string{"select_list", "qualify", "modifiers"} {
+		for n := range nodesIn(s.node[field]) {
+			contains(n, func(inner node) bool {
+				if inner.text("class") == "WINDOW" {
+					partitions = append(partitions, s.keys(inner.children("partitions"), false))
+				}
+				return false
+			})
+		}
+	}
+	for _, modifier := range s.children("modifiers") {
+		switch targets := modifier.children("distinct_on_targets"); {
+		case modifier.text("type") == "ORDER_MODIFIER":
+		case modifier.text("type") != "DISTINCT_MODIFIER":
+			partitions = append(partitions, nil)
+		case len(targets) > 0:
+			partitions = append(partitions, s.keys(targets, true))
+		default:
+			partitions = append(partitions, refsOf(s.columns()))
+		}
+	}
+	return partitions
+}
+
+func (s selection) groupsByAll() bool { return s.text("aggregate_handling") != "STANDARD_HANDLING" }
+
+func (s selection) groupKeys() []schema.Ref {
+	if s.groupsByAll() {
+		return refsOf(s.columns())
+	}
+	return s.keys(s.children("group_expressions"), true)
+}
+
+// keys returns the columns of FROM that are among the expressions, where a number may be a place in the select list.
+func (s selection) keys(expressions []node, numbered bool) []schema.Ref {
+	var keys []column
+	for _, n := range expressions {
+		if path := columnPath(n); path != nil {
+			ref, _ := s.names.own(path)
+			keys = append(keys, column{ref: ref})
+		} else if literal := n.child("literal"); numbered && literal.text("kind") == "INTEGER" {
+			if i, err := strconv.Atoi(literal.text("text")); err == nil && i >= 1 && i <= len(s.columns()) {
+				keys = append(keys, s.columns()[i-1])
+			}
+		}
+	}
+	return refsOf(keys)
+}
+
+func refsOf(columns []column) []schema.Ref {
+	var refs []schema.Ref
+	for _, c := range columns {
+		if c.ref != nil {
+			refs = append(refs, *c.ref)
+		}
+	}
+	return refs
+}
+
+// contains reports whether an expression, or any part of it outside a subquery, passes a test.
+func contains(n node, test func(node) bool) bool {
+	if test(n) {
+		return true
+	}
+	for field, value := range n {
+		for inner := range nodesIn(value) {
+			if field != "subquery" && contains(inner, test) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,47 @@
+package sqltree
+
+import (
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// selectBlock is what belongs to one SELECT, and not to its subqueries.
+type selectBlock struct {
+	node              node
+	tables, stars     []node
+	natural, searches bool
+}
+
+// hideSeq makes each star leave out _seq, and reports whether it changed the tree.
+// Tables have that column only in queries that name it, so most need no change.
+func (w *walker) hideSeq(hasSeq func(table string) bool) (changed bool, err error) {
+	if !w.usesSeq {
+		return false, nil
+	}
+	for _, b := range w.blocks {
+		tables := slices.DeleteFunc(slices.Clone(b.tables), func(t node) bool { return !hasSeq(t.name()) })
+		if b.natural && len(tables) > 0 {
+			return false, refusal.Errorf(refusal.BadSQL, "a query that names _seq cannot use NATURAL JOIN; list the columns with USING")
+		}
+		for _, star := range b.stars {
+			for _, t := range tables {
+				changed = exclude(star, aliasOf(t)) || changed
+			}
+		}
+	}
+	return changed, nil
+}
+
+func exclude(star node, table string) bool {
+	const field = "qualified_exclude_list"
+	same := func(name string) bool { return schema.Fold(name) == schema.Fold(table) }
+	excluded := slices.ContainsFunc(star.texts("exclude_list"), isSeq) ||
+		slices.ContainsFunc(star.children(field), func(n node) bool { return same(n.text("table")) && isSeq(n.text("column")) })
+	if relation := star.text("relation_name"); excluded || relation != "" && !same(relation) || star.child("expr") != nil {
+		return false
+	}
+	star[field] = append(star.list(field), map[string]any{"catalog": "", "schema": "", "table": table, "column": schema.SeqName})
+	return true
+}

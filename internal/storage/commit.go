@@ -1,0 +1,159 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/wal"
+)
+
+var (
+	errClosed = refusal.Errorf(refusal.Unavailable, "the server is shutting down")
+
+	// ErrRedefined means that a table was altered, dropped or created since the caller looked.
+	ErrRedefined = refusal.Errorf(refusal.Unavailable, "the table's definition changed meanwhile; send this again")
+	// ErrDropped refuses an upload that is for a table which is gone.
+	ErrDropped = refusal.Errorf(refusal.Conflict, "a table that this upload is for has been dropped, with the rows that were sent to it before")
+)
+
+// Upload is a checked upload, ready to commit.
+type Upload struct {
+	Body *wal.Body
+	// Definitions take effect with the rows, which may be for the tables that they create.
+	Definitions []Definition
+	// Tables are the definitions against which the rows were checked.
+	Tables   []*schema.Table
+	Delivery recency.Delivery
+	// Late tells which of its rows are from before the sources' marks, which only the sequencer knows. It may be nil.
+	Late func(highest func(source, table string) recency.Mark) ([]recency.Revision, error)
+	// Needs has tables that must not have been dropped.
+	Needs []schema.TableID
+	// Read has the tables that it rests on. Their gates must be shut.
+	Read ReadAt
+}
+
+// Receipt says what became of an upload.
+type Receipt struct {
+	Seq       schema.Seq
+	Duplicate bool
+	// Revisions has the late rows of one that is new, and Late counts them for a duplicate too.
+	Revisions []recency.Revision
+	Late      int64
+}
+
+// NewBody returns an empty body for an upload. Close it after the commit.
+func (s *Store) NewBody() *wal.Body {
+	if s.member != nil {
+		return s.member.log.NewBody()
+	}
+	return s.log.NewBody()
+}
+
+// Commit makes an upload durable and visible.
+func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
+	if err := u.Body.Settle(); err != nil {
+		return Receipt{}, Unwritable(err)
+	}
+	var revisions []recency.Revision
+	var late int64
+	receipt, err := s.submit(ctx, u.Body, func(g *group, next *wal.Upload) (_ schema.Seq, err error) {
+		if slices.ContainsFunc(u.Needs, func(id schema.TableID) bool { return g.tables.ByID(id) == nil }) {
+			return 0, ErrDropped
+		}
+		if original, err := g.sources.Duplicate(u.Delivery); original.Seq != 0 || err != nil {
+			revisions, late = nil, original.Late
+			return original.Seq, err
+		}
+		if err := s.admit(g, u); err != nil {
+			return 0, err
+		}
+		defined, err := redefine(g.tables, u.Definitions, next)
+		if err != nil {
+			return 0, err
+		}
+		if err := s.checkRead(u.Read); err != nil {
+			return 0, err
+		}
+		// The sequencer adds rejects of its own, which pass no gate.
+		if seen := u.Delivery.Replaces; seen != nil && *seen != g.sources.Rejected() {
+			return 0, ErrOvertaken
+		}
+		if u.Late != nil {
+			if revisions, err = u.Late(defined.highest(g.sources)); err != nil {
+				return 0, Unwritable(err)
+			}
+		}
+		defined.apply(g, next, u.Body)
+		g.room -= 2 * u.Body.Size() // in the log, and sorted
+		late = g.deliver(u.Delivery, revisions, next)
+		return 0, nil
+	})
+	if err == nil {
+		receipt.Revisions, receipt.Late = revisions, late
+	}
+	return receipt, err
+}
+
+// admit refuses an upload for which there is no room, or whose rows were checked against a definition that is gone.
+func (s *Store) admit(g *group, u Upload) error {
+	switch {
+	case len(u.Definitions) > 0 && len(u.Tables) == 0: // to drop a table is the way to make room
+		return nil
+	case g.logFull:
+		return errLogFull
+	case g.lacksRoom(u.Body) && !slices.Contains(u.Tables, schema.Tokens): // a revocation cannot wait
+		return errDiskFull
+	}
+	for _, t := range u.Tables {
+		if !t.ID.Provisional() && g.tables.ByID(t.ID) != t {
+			return ErrRedefined
+		}
+		if err := s.Admit(t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// expire removes the rows of a table whose time is before an instant, unless the table has been redefined.
+func (s *Store) expire(ctx context.Context, t *schema.Table, before time.Time) error {
+	_, err := s.submit(ctx, s.NewBody(), func(g *group, next *wal.Upload) (schema.Seq, error) {
+		if g.tables.ByID(t.ID) != t {
+			return 0, ErrRedefined
+		}
+		next.Expiry = &wal.Expiry{Table: t.ID, Expiry: schema.Expiry{Seq: next.Seq, Column: t.Time, Before: before.UnixMicro()}}
+		return 0, nil
+	})
+	if errors.Is(err, ErrRedefined) {
+		return nil
+	}
+	return err
+}
+
+// EditSources commits a change to the sources that is not an upload of theirs.
+// If change fails, it must have changed nothing.
+func (s *Store) EditSources(ctx context.Context, change func(*recency.Edit, schema.Tables) error) (Receipt, error) {
+	return s.submit(ctx, s.NewBody(), func(g *group, _ *wal.Upload) (schema.Seq, error) {
+		return 0, change(g.sources, g.tables)
+	})
+}
+
+// Unwritable turns a failed write into a refusal that is worth a retry. It keeps
+// only the root cause, since the rest names the server's files.
+func Unwritable(err error) error {
+	for {
+		inner := errors.Unwrap(err)
+		if joined, ok := err.(interface{ Unwrap() []error }); ok {
+			inner = joined.Unwrap()[0]
+		}
+		if inner == nil {
+			return refusal.Errorf(refusal.Unavailable, "the server cannot write to its disk: %w", err)
+		}
+		err = inner
+	}
+}

@@ -1,0 +1,161 @@
+package compact
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+const (
+	// Below radixRows, and past radixDepth bytes into a text, comparing is quicker.
+	radixRows  = 48
+	radixDepth = 256
+	// A word has wordBytes of a text, and then how many were left, up to one more.
+	wordBytes = 7
+)
+
+// sortedRows returns the numbers of b's rows in the table's order, without those that a later row replaces.
+func sortedRows(t *schema.Table, b *schema.Batch) []int32 {
+	s := sorter{batch: b, order: t.SortOrder(), keyed: t.Keyed()}
+	rows := make([]int32, b.Len())
+	for i := range rows {
+		rows[i] = int32(i)
+	}
+	s.sort(rows, make([]uint64, len(rows)), 0, 0)
+	return slices.DeleteFunc(rows, func(row int32) bool { return row == replaced })
+}
+
+const replaced = -1
+
+// sorter sorts stably, by a word of the keys at a time, and then sorts each stretch that is still tied by the next.
+// So it reads little of each key, and only once, where comparisons would miss the cache again and again.
+type sorter struct {
+	batch *schema.Batch
+	order schema.Order
+	keyed bool
+
+	spareRows  []int32
+	spareWords []uint64
+}
+
+// sort takes rows that are equal in some columns of the order, and in some bytes of the next.
+func (s *sorter) sort(rows []int32, words []uint64, column, depth int) {
+	if column == len(s.order) {
+		for i := 0; s.keyed && i < len(rows)-1; i++ {
+			rows[i] = replaced
+		}
+		return
+	}
+	v := s.batch.Column(s.order[column])
+	if len(rows) < radixRows || depth > radixDepth {
+		s.compare(rows, s.order[column:])
+		return
+	}
+	fill(words, v, rows, depth)
+	s.radix(rows, words)
+	for len(rows) > 0 {
+		n := 1
+		for n < len(rows) && words[n] == words[0] {
+			n++
+		}
+		switch {
+		case n == 1:
+		case words[0] == 0 && len(v.Nulls) > 0:
+			s.compare(rows[:n], s.order[column:]) // NULL is tied with the least value
+		case v.Type.HasBytes() && byte(words[0]) > wordBytes:
+			s.sort(rows[:n], words[:n], column, depth+wordBytes)
+		default:
+			s.sort(rows[:n], words[:n], column+1, 0)
+		}
+		rows, words = rows[n:], words[n:]
+	}
+}
+
+func (s *sorter) compare(rows []int32, order schema.Order) {
+	compare := func(i, j int32) int { return order.Compare(s.batch, int(i), s.batch, int(j)) }
+	slices.SortFunc(rows, func(i, j int32) int {
+		if c := compare(i, j); c != 0 {
+			return c
+		}
+		return int(i - j)
+	})
+	for i := 0; s.keyed && i < len(rows)-1; i++ {
+		if compare(rows[i], rows[i+1]) == 0 {
+			rows[i] = replaced
+		}
+	}
+}
+
+// fill gives each row a word that is ordered as its value is.
+func fill(words []uint64, v *schema.Vector, rows []int32, depth int) {
+	const sign = 1 << 63
+	for i, row := range rows {
+		switch {
+		case v.IsNull(int(row)):
+			words[i] = 0
+		case v.Type.HasBytes():
+			var word [8]byte
+			rest := v.Bytes(int(row))[depth:]
+			if len(rest) > wordBytes {
+				word = [8]byte(rest)
+			} else {
+				copy(word[:], rest)
+			}
+			words[i] = binary.BigEndian.Uint64(word[:])&^0xff | uint64(min(len(rest), wordBytes+1))
+		case v.Type == schema.Double:
+			words[i] = floatWord(math.Float64frombits(uint64(v.Words[row])))
+		default:
+			words[i] = uint64(v.Words[row]) ^ sign
+		}
+	}
+}
+
+func floatWord(f float64) uint64 {
+	switch {
+	case math.IsNaN(f):
+		return math.MaxUint64
+	case f < 0:
+		return ^math.Float64bits(f)
+	}
+	return math.Float64bits(f) | 1<<63
+}
+
+// radix sorts by each byte in which the words differ, from the lowest.
+func (s *sorter) radix(rows []int32, words []uint64) {
+	if slices.IsSorted(words) {
+		return
+	}
+	var differing uint64
+	for _, word := range words {
+		differing |= word ^ words[0]
+	}
+	if len(s.spareRows) < len(rows) {
+		s.spareRows, s.spareWords = make([]int32, len(rows)), make([]uint64, len(rows))
+	}
+	fromRows, fromWords, toRows, toWords := rows, words, s.spareRows[:len(rows)], s.spareWords[:len(rows)]
+	for shift := 0; shift < 64; shift += 8 {
+		if byte(differing>>shift) == 0 {
+			continue
+		}
+		var places [256]int32
+		for _, word := range fromWords {
+			places[byte(word>>shift)]++
+		}
+		var next int32
+		for i, count := range places {
+			places[i], next = next, next+count
+		}
+		for i, word := range fromWords {
+			place := &places[byte(word>>shift)]
+			toRows[*place], toWords[*place] = fromRows[i], word
+			*place++
+		}
+		fromRows, fromWords, toRows, toWords = toRows, toWords, fromRows, fromWords
+	}
+	if &fromRows[0] != &rows[0] {
+		copy(rows, fromRows)
+		copy(words, fromWords)
+	}
+}

@@ -1,0 +1,93 @@
+// Package compact does LazyBase's three steps: sort, merge and fold.
+//
+// A step reads immutable input and writes new files. It changes no answer, and
+// nothing sees its output until the caller commits the run that it returns.
+// Its memory is bounded by the Worker's settings, whatever the size of the input.
+package compact
+
+import (
+	"context"
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
+)
+
+const (
+	batchBytes = 1 << 20
+	spillFanIn = 16
+)
+
+// Worker does steps. It keeps no state, so any number of steps can run at once.
+type Worker struct {
+	Files, Scratch *tablefile.Dir
+	// SortBytes is how many bytes of rows a sort holds in memory.
+	SortBytes int
+	// FileBytes is how many bytes of rows, before compression, fill a file.
+	FileBytes int64
+	// GiveWay, if it is set, is called between batches, and can hold the step up.
+	GiveWay func(context.Context)
+	// Wrote, if it is set, is told of each new file in Files as soon as that is complete.
+	Wrote func(tablefile.File)
+}
+
+// paced is a stream that gives way.
+func (w Worker) paced(ctx context.Context, rows Stream) Stream {
+	if w.GiveWay == nil {
+		return rows
+	}
+	return func(yield func(*schema.Batch, error) bool) {
+		for b, err := range rows {
+			if w.GiveWay(ctx); !yield(b, err) {
+				return
+			}
+		}
+	}
+}
+
+// batchRows keeps batches well below the size of a file, since files end only between them.
+func (w Worker) batchRows() int { return int(min(4096, 1+w.FileBytes/256)) }
+
+// Sort turns a table's rows, in the order of their arrival, into the files of a sorted run. It reserves memory by their count.
+func (w Worker) Sort(ctx context.Context, t *schema.Table, rows Stream, count int64) ([]tablefile.File, error) {
+	return w.write(ctx, t, w.sorted(ctx, t, w.paced(ctx, rows), count), w.FileBytes)
+}
+
+func (w Worker) write(ctx context.Context, t *schema.Table, rows Stream, fileBytes int64) ([]tablefile.File, error) {
+	return writeFiles(ctx, w.Files, t, w.paced(ctx, rows), fileBytes, w.Wrote)
+}
+
+// Merged describes the run that adjacent update runs make, but for its files. Deletes and expiries are kept, as older runs may have their rows.
+func Merged(t *schema.Table, runs []manifest.Run) manifest.Run {
+	out := span(t, runs, manifest.Merged)
+	out.Expiries = manifest.Expiries(runs)
+	for _, run := range runs {
+		out.Level = max(out.Level, run.Level+1)
+	}
+	return out
+}
+
+// Merge writes the files of that run.
+func (w Worker) Merge(ctx context.Context, t *schema.Table, runs []manifest.Run) ([]tablefile.File, error) {
+	streams := make([]Stream, len(runs))
+	for i, run := range runs {
+		streams[i] = w.readRun(ctx, t, run)
+	}
+	return w.write(ctx, t, w.merge(t, streams...), w.FileBytes)
+}
+
+func span(t *schema.Table, runs []manifest.Run, stage manifest.Stage) manifest.Run {
+	first, last := runs[0], runs[len(runs)-1]
+	return manifest.Run{Table: t.ID, After: first.After, Through: last.Through, Since: first.Since, Stage: stage, Order: t.SortOrder()}
+}
+
+// readRun streams a run's rows in the table's present order.
+func (w Worker) readRun(ctx context.Context, t *schema.Table, run manifest.Run) Stream {
+	rows := ReadFiles(w.Files, t, run.Files...)
+	if slices.Equal(run.Order, t.SortOrder()) {
+		return rows
+	}
+	count, _ := run.Size()
+	return w.sorted(ctx, t, rows, count)
+}

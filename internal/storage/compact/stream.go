@@ -1,0 +1,123 @@
+package compact
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
+)
+
+// Stream yields a table's rows in batches, each valid until the next. An error ends it.
+type Stream = iter.Seq2[*schema.Batch, error]
+
+// ReadFiles streams the rows of files, one file after another.
+func ReadFiles(dir *tablefile.Dir, t *schema.Table, files ...tablefile.File) Stream {
+	return func(yield func(*schema.Batch, error) bool) {
+		for _, f := range files {
+			if !readFile(dir, t, f, yield) {
+				return
+			}
+		}
+	}
+}
+
+func readFile(dir *tablefile.Dir, t *schema.Table, f tablefile.File, yield func(*schema.Batch, error) bool) bool {
+	r, err := dir.Open(t, f)
+	if err != nil {
+		return fail(yield, err)
+	}
+	defer r.Close() //nolint:errcheck // nothing was written
+	for {
+		b, err := r.Next()
+		if err != nil {
+			return fail(yield, err)
+		}
+		if b == nil || !yield(b, nil) {
+			return b == nil
+		}
+	}
+}
+
+// fail yields an error, and reports that the stream is over.
+func fail(yield func(*schema.Batch, error) bool, err error) bool {
+	yield(nil, err)
+	return false
+}
+
+// filter streams the rows that pass a test.
+func filter(t *schema.Table, rows Stream, keep func(b *schema.Batch, row int) bool) Stream {
+	return func(yield func(*schema.Batch, error) bool) {
+		kept := schema.NewBatch(t)
+		var live []int32
+		for b, err := range rows {
+			if err != nil {
+				fail(yield, err)
+				return
+			}
+			live = live[:0]
+			for i := range b.Len() {
+				if keep(b, i) {
+					live = append(live, int32(i))
+				}
+			}
+			if len(live) < b.Len() {
+				kept.Reset()
+				kept.AppendRows(b, live)
+				b = kept
+			}
+			if b.Len() > 0 && !yield(b, nil) {
+				return
+			}
+		}
+	}
+}
+
+// WriteFiles writes a stream to new files, starting another whenever one holds
+// fileBytes of rows. If it fails, it leaves no file behind.
+func WriteFiles(ctx context.Context, dir *tablefile.Dir, t *schema.Table, rows Stream, fileBytes int64) ([]tablefile.File, error) {
+	return writeFiles(ctx, dir, t, rows, fileBytes, nil)
+}
+
+func writeFiles(ctx context.Context, dir *tablefile.Dir, t *schema.Table, rows Stream, fileBytes int64, wrote func(tablefile.File)) (files []tablefile.File, err error) {
+	var w *tablefile.Writer
+	finish := func() error {
+		f, err := w.Finish()
+		if w = nil; err == nil {
+			if files = append(files, f); wrote != nil {
+				wrote(f)
+			}
+		}
+		return err
+	}
+	defer func() {
+		if w != nil {
+			err = errors.Join(err, w.Abort())
+		}
+		if err != nil {
+			files, err = nil, errors.Join(err, dir.Remove(files...))
+		}
+	}()
+	for b, err := range rows {
+		if err == nil {
+			err = ctx.Err()
+		}
+		if err == nil && w == nil {
+			w, err = dir.Create(t)
+		}
+		if err == nil {
+			err = w.Write(b)
+		}
+		if err == nil && w.Written().RawBytes >= fileBytes {
+			err = finish()
+		}
+		if err != nil {
+			return files, err
+		}
+	}
+	if w != nil {
+		err = finish()
+	}
+	return files, err
+}

@@ -1,0 +1,60 @@
+package storage
+
+// garbage delays the removal of files until no View can read them.
+//
+// Time is divided into epochs, and each removal starts a new one. A View holds the
+// epoch in which it began, and with it every file that was current then or since.
+// Counting views per file would free files a little sooner, but would cost every
+// query a pass over all of them.
+type garbage struct {
+	// epochs are oldest first, and the last is the current one.
+	epochs []*epoch
+}
+
+type epoch struct {
+	views int
+	// remove deletes what was retired at the end of the epoch.
+	remove func() error
+}
+
+func (g *garbage) current() *epoch {
+	if len(g.epochs) == 0 {
+		g.epochs = []*epoch{{}}
+	}
+	return g.epochs[len(g.epochs)-1]
+}
+
+// retire ends the current epoch. What remove deletes must be out of reach of new views.
+func (g *garbage) retire(remove func() error) {
+	g.current().remove = remove
+	g.epochs = append(g.epochs, &epoch{})
+}
+
+// due takes out the epochs that are over, and that no view holds.
+func (g *garbage) due() []*epoch {
+	n := 0
+	for n < len(g.epochs)-1 && g.epochs[n].views == 0 {
+		n++
+	}
+	due := g.epochs[:n]
+	g.epochs = g.epochs[n:]
+	return due
+}
+
+// collect changes the garbage, and then removes what is due.
+func (s *Store) collect(change func(*garbage)) { s.remove(s.changeGarbage(change)) }
+
+func (s *Store) changeGarbage(change func(*garbage)) (due []*epoch) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.mu.garbage)
+	return s.mu.garbage.due()
+}
+
+func (s *Store) remove(due []*epoch) {
+	for _, e := range due {
+		if err := e.remove(); err != nil {
+			s.options.Log.Warn("a replaced file stays until the next start", "error", err)
+		}
+	}
+}

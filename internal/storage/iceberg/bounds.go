@@ -1,0 +1,48 @@
+package iceberg
+
+import (
+	"encoding/binary"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
+)
+
+// maxBoundBytes keeps long keys from swelling a manifest, which every query reads.
+const maxBoundBytes = 256
+
+// addBounds gives the ranges that are known without opening the file: of the order's first column, and of the time column.
+func (d *dataFile) addBounds(t Table, f tablefile.File) {
+	first := schema.SeqColumn
+	if len(t.Order) > 0 {
+		first = t.Order[0]
+	}
+	// NULL sorts first, and then hides the least value.
+	if first != schema.SeqColumn && len(f.Min) > 0 && !f.Min[0].IsNull() {
+		d.addRange(tablefile.FieldID(t.Definition, first), f.Min[0], f.Max[0], false)
+	}
+	if times := f.Times; times != nil && times.Least <= times.Greatest && (times.Column != first || times.Nulls) {
+		least, greatest := schema.Value{Type: schema.Timestamp, Word: times.Least}, schema.Value{Type: schema.Timestamp, Word: times.Greatest}
+		d.addRange(tablefile.FieldID(t.Definition, times.Column), least, greatest, times.Nulls)
+	}
+}
+
+func (d *dataFile) addRange(id int, least, greatest schema.Value, nulls bool) {
+	if !nulls {
+		d.NullCounts = append(d.NullCounts, perField[int64]{id, 0})
+	}
+	// Iceberg orders doubles otherwise: -0 comes before 0, and NaN is never a bound.
+	if least.Type != schema.Double && max(len(least.Bytes), len(greatest.Bytes)) <= maxBoundBytes {
+		d.LowerBounds = append(d.LowerBounds, perField[[]byte]{id, boundBytes(least)})
+		d.UpperBounds = append(d.UpperBounds, perField[[]byte]{id, boundBytes(greatest)})
+	}
+}
+
+func boundBytes(v schema.Value) []byte {
+	switch v.Type {
+	case schema.Text:
+		return v.Bytes
+	case schema.Boolean:
+		return []byte{byte(v.Word)}
+	}
+	return binary.LittleEndian.AppendUint64(nil, uint64(v.Word))
+}

@@ -1,0 +1,128 @@
+package storage
+
+import (
+	"slices"
+	"sort"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
+)
+
+// Lookup asks for the rows of a keyed table that are in a range of its order. Its key must have no DOUBLE.
+type Lookup struct {
+	Table *schema.Table
+	Keys  schema.KeyRange
+	// Vectors lists those of a batch that are wanted, with the key's among them.
+	Vectors []int
+	// Most is how many versions are worth reading so.
+	Most int
+}
+
+// Lookup returns a batch with only the wanted vectors filled, and which of its rows are those of the cut, in the table's order.
+// The batch is nil if the rows are too many, or a scan is needed for another reason.
+func (v *View) Lookup(l Lookup, cut Cut) (found *schema.Batch, rows []int, err error) {
+	if found, rows, err = v.newestVersions(l, cut, v.Runs(l.Table, cut)); found == nil {
+		return nil, nil, err
+	}
+	return found, slices.DeleteFunc(rows, found.IsDelete), nil
+}
+
+// Count counts the rows that Lookup would return. It reads only their updates, and takes the authority's number from its index.
+func (v *View) Count(l Lookup, cut Cut) (n int64, ok bool, err error) {
+	var authority manifest.Run
+	runs := v.Runs(l.Table, cut)
+	if len(runs) > 0 && runs[0].Stage == manifest.Authority {
+		authority, runs = runs[0], runs[1:]
+	}
+	updates, rows, err := v.newestVersions(l, cut, runs)
+	if updates == nil || !inOrder(&authority, l.Table) {
+		return 0, false, err
+	}
+	n, err = v.countIn(authority.Files, l.Table, l.Keys)
+	for i := 0; i < len(rows) && err == nil; i++ {
+		var replaced int64
+		key := l.Table.SortOrder().Key(updates, rows[i])
+		if replaced, err = v.countIn(authority.Files, l.Table, schema.KeyRange{Low: key, High: key}); !updates.IsDelete(rows[i]) {
+			n++
+		}
+		n -= replaced
+	}
+	return n, err == nil, err
+}
+
+func (v *View) countIn(files []tablefile.File, t *schema.Table, keys schema.KeyRange) (n int64, err error) {
+	search := v.store.worker.Files.Search(t, keys)
+	defer search.Close()
+	for files = reached(files, keys); len(files) > 0 && err == nil; files = files[1:] {
+		if keys.Has(files[0].Min) && keys.Has(files[0].Max) {
+			n += files[0].Rows
+			continue
+		}
+		var span tablefile.Span
+		span, err = search.Find(&files[0], false)
+		n += int64(span.Len())
+	}
+	return n, err
+}
+
+// reached returns those of a run's files whose keys overlap a range.
+func reached(files []tablefile.File, keys schema.KeyRange) []tablefile.File {
+	files = files[sort.Search(len(files), func(i int) bool { return !keys.Follows(files[i].Max) }):]
+	return files[:sort.Search(len(files), func(i int) bool { return keys.Precedes(files[i].Min) })]
+}
+
+func inOrder(run *manifest.Run, t *schema.Table) bool {
+	return len(run.Files) == 0 || slices.Equal(run.Order, t.SortOrder())
+}
+
+// newestVersions is Lookup in some runs and the unsorted rows, with the deletes.
+func (v *View) newestVersions(l Lookup, cut Cut, runs []manifest.Run) (found *schema.Batch, rows []int, err error) {
+	// Versions are gathered newest first, so of those with one key the first counts.
+	order, found := l.Table.SortOrder(), schema.NewBatch(l.Table)
+	point, deletes := l.Keys.IsPoint(order), found.Deletes()
+	if ok, err := v.lookUpUnsorted(l, cut, found); !ok {
+		return nil, nil, err
+	}
+	search := v.store.worker.Files.Search(l.Table, l.Keys)
+	defer search.Close()
+	for i := len(runs) - 1; i >= 0 && (!point || deletes.Len() == 0); i-- {
+		if ok, err := lookUpRun(l, &runs[i], search, found); !ok {
+			return nil, nil, err
+		}
+	}
+	rows = make([]int, deletes.Len())
+	for i := range rows {
+		rows[i] = i
+	}
+	compare := func(a, b int) int { return order.Compare(found, a, found, b) }
+	slices.SortStableFunc(rows, compare)
+	return found, slices.CompactFunc(rows, func(a, b int) bool { return compare(a, b) == 0 }), nil
+}
+
+func lookUpRun(l Lookup, run *manifest.Run, search *tablefile.Search, found *schema.Batch) (ok bool, err error) {
+	if !inOrder(run, l.Table) {
+		return false, nil
+	}
+	files, updates := reached(run.Files, l.Keys), run.Stage != manifest.Authority
+	for i := range files {
+		span, err := search.Find(&files[i], updates)
+		if err != nil || found.Deletes().Len()+span.Len() > l.Most {
+			return false, err
+		}
+		if span.Len() == 0 {
+			continue
+		}
+		for _, vector := range l.Vectors {
+			if err := search.Read(span, found, vector); err != nil {
+				return false, err
+			}
+		}
+		if !updates {
+			found.Deletes().AppendRepeated(schema.BoolValue(false), span.Len())
+		} else if err := search.Read(span, found, len(found.Vectors)-1); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}

@@ -1,0 +1,67 @@
+package manifest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// Check is Load for a catalog that no process has open, with SQLite's own checks. The manifest is nil if it cannot be read.
+//
+// It works on a copy, since SQLite writes to a database that it opens after a crash, and Open migrates one.
+func Check(ctx context.Context, path string) (m *Manifest, closedAt schema.Seq, problems []error) {
+	dir, err := os.MkdirTemp("", "hitherto-check-")
+	if err != nil {
+		return nil, 0, []error{err}
+	}
+	defer os.RemoveAll(dir) //nolint:errcheck // it is in the directory for such things
+	copied := filepath.Join(dir, "catalog")
+	if err := copyFile(path, copied); errors.Is(err, fs.ErrNotExist) {
+		return nil, 0, []error{errors.New("it is missing")}
+	} else if err != nil {
+		return nil, 0, []error{err}
+	}
+	if err := copyFile(path+LogSuffix, copied+LogSuffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, 0, []error{err}
+	}
+	c, err := Open(ctx, copied)
+	if err != nil {
+		return nil, 0, []error{err}
+	}
+	defer c.Close() //nolint:errcheck // it is a copy
+	if err := c.transact(ctx, func(tx *transaction) {
+		var finding string
+		tx.each("PRAGMA integrity_check", func() error {
+			if finding != "ok" {
+				problems = append(problems, fmt.Errorf("it is damaged: %s", finding))
+			}
+			return nil
+		}, &finding)
+	}); err != nil {
+		problems = append(problems, err)
+	}
+	if m, closedAt, err = c.Load(ctx); err != nil {
+		return nil, 0, append(problems, err)
+	}
+	return m, closedAt, problems
+}
+
+func copyFile(from, to string) error {
+	in, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer in.Close() //nolint:errcheck // nothing was written
+	out, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, in)
+	return errors.Join(err, out.Close())
+}

@@ -1,0 +1,44 @@
+package manifest
+
+import (
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
+)
+
+// Fate is what expiries do to a file.
+type Fate int
+
+// The fates, from the mildest.
+const (
+	Spared Fate = iota
+	// Thinned files may have lost any of their rows.
+	Thinned
+	Expired
+)
+
+// Fate returns what expiries do to one of the run's files, as far as its range of times tells.
+func (r Run) Fate(f tablefile.File, expiries schema.Expiries) Fate {
+	fate := Spared
+	for _, e := range expiries {
+		switch times := f.TimesOf(e.Column); {
+		case e.Before == schema.Everything && e.Seq > r.Through:
+			return Expired
+		case e.Before == schema.Everything && e.Seq > r.After: // its own upload may have brought rows
+			fate = Thinned
+		case e.Seq <= r.After || e.Before <= times.Least:
+		case e.Seq >= r.Through && times.Greatest < e.Before && !times.Nulls:
+			return Expired
+		default:
+			fate = Thinned
+		}
+	}
+	return fate
+}
+
+// Expiries returns those that a table's runs hold.
+func Expiries(runs []Run) (all schema.Expiries) {
+	for _, run := range runs {
+		all = all.With(run.Expiries...)
+	}
+	return all
+}

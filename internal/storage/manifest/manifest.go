@@ -1,0 +1,213 @@
+package manifest
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
+)
+
+// Stage says how far along the pipeline some rows are.
+type Stage string
+
+// The stages, in order. Unsorted rows are in the upload log and have no run.
+const (
+	Unsorted  Stage = "unsorted"
+	Sorted    Stage = "sorted"
+	Merged    Stage = "merged"
+	Authority Stage = "authority"
+)
+
+// Run holds a table's rows from the uploads after one cut and up to another.
+// It has one version of each key, and its files have disjoint, ascending ranges.
+// A run is identified by its table and Through.
+type Run struct {
+	Table          schema.TableID
+	After, Through schema.Seq
+	Stage          Stage
+	// Level counts the merges that made the run.
+	Level int
+	// Since is when upload After+1 was acknowledged: what a query that stops before this run is behind by.
+	Since time.Time
+	// Order is the table's sort order when the run was written.
+	Order schema.Order
+	Files []tablefile.File
+	// Expiries apply to the rows of this run and of older ones. A fold carries them out, so the authority has none.
+	Expiries schema.Expiries
+}
+
+// Straddles reports whether the run mixes uploads from both sides of the cut.
+func (r Run) Straddles(cut schema.Seq) bool { return r.After < cut && cut < r.Through }
+
+// Suits reports whether the run has the order and the text index that a table now wants.
+func (r Run) Suits(t *schema.Table) bool {
+	return slices.Equal(r.Order, t.SortOrder()) && !slices.ContainsFunc(r.Files, func(f tablefile.File) bool { return f.LacksIndex(t) })
+}
+
+// Size returns the run's rows and its bytes on disk.
+func (r Run) Size() (rows, bytes int64) {
+	for _, f := range r.Files {
+		rows, bytes = rows+f.Rows, bytes+f.Bytes
+	}
+	return rows, bytes
+}
+
+// RawBytes returns the size of the run's rows before compression.
+func (r Run) RawBytes() (bytes int64) {
+	for _, f := range r.Files {
+		bytes += f.RawBytes
+	}
+	return bytes
+}
+
+// Manifest is an immutable picture of the catalog.
+type Manifest struct {
+	// Commits counts the changes that led here.
+	Commits int64
+	// Sorted is the last upload that has left the log.
+	Sorted schema.Seq
+	// Tables are the definitions as of Sorted.
+	Tables schema.Tables
+	// Runs lists each table's runs, oldest first. Only the first can be the authority.
+	Runs map[schema.TableID][]Run
+	// Gaps has one for each restore that led here, oldest first.
+	Gaps []Gap
+}
+
+// Change is what one pipeline step commits.
+type Change struct {
+	// Sorted and Tables are set by a sort. The runs of tables that are gone go with them.
+	Sorted schema.Seq
+	Tables schema.Tables
+	// Remove names the step's inputs, so that the same work cannot commit twice.
+	Remove, Add []Run
+	// Gaps are added only to a catalog that no server has yet.
+	Gaps []Gap
+}
+
+// FromNothing returns the change that gives an empty catalog all that the manifest has.
+func (m *Manifest) FromNothing() Change {
+	change := Change{Sorted: m.Sorted, Tables: m.Tables, Gaps: m.Gaps}
+	for _, runs := range m.Runs {
+		change.Add = append(change.Add, runs...)
+	}
+	return change
+}
+
+// Written returns the files of the change's output that are not carried over from its input.
+func (c Change) Written() (written []tablefile.File) {
+	inputs := map[string]bool{}
+	for _, run := range c.Remove {
+		for _, f := range run.Files {
+			inputs[f.Name] = true
+		}
+	}
+	for _, run := range c.Add {
+		for _, f := range run.Files {
+			if !inputs[f.Name] {
+				written = append(written, f)
+			}
+		}
+	}
+	return written
+}
+
+// Apply returns the manifest after a change, and the files that it no longer lists.
+func (m *Manifest) Apply(c Change) (*Manifest, []tablefile.File, error) {
+	next := &Manifest{m.Commits + 1, m.Sorted, m.Tables, maps.Clone(m.Runs), slices.Concat(m.Gaps, c.Gaps)}
+	if c.Sorted > 0 {
+		if c.Sorted <= m.Sorted || slices.ContainsFunc(c.Add, func(r Run) bool { return r.After < m.Sorted }) {
+			return nil, nil, fmt.Errorf("the uploads up to %d are sorted already", m.Sorted)
+		}
+		next.Sorted, next.Tables = c.Sorted, c.Tables
+	}
+	var freed []tablefile.File
+	for _, run := range c.Remove {
+		runs := next.Runs[run.Table]
+		i := slices.IndexFunc(runs, func(r Run) bool { return r.After == run.After && r.Through == run.Through })
+		if i < 0 {
+			return nil, nil, fmt.Errorf("table %d has no run of uploads %d to %d", run.Table, run.After+1, run.Through)
+		}
+		freed = append(freed, runs[i].Files...)
+		next.Runs[run.Table] = slices.Delete(slices.Clone(runs), i, i+1)
+	}
+	kept := map[string]bool{}
+	for _, run := range c.Add {
+		runs := next.Runs[run.Table]
+		i, _ := slices.BinarySearchFunc(runs, run.Through, func(r Run, through schema.Seq) int { return int(r.Through - through) })
+		next.Runs[run.Table] = slices.Insert(slices.Clone(runs), i, run)
+		for _, f := range run.Files {
+			kept[f.Name] = true
+		}
+	}
+	freed = slices.DeleteFunc(freed, func(f tablefile.File) bool { return kept[f.Name] })
+	for id, runs := range next.Runs {
+		if next.Tables.ByID(id) == nil {
+			for _, run := range runs {
+				freed = append(freed, run.Files...)
+			}
+			delete(next.Runs, id)
+		}
+	}
+	return next, freed, nil
+}
+
+// Cuts returns the places before Sorted at which a query might stop, with the time
+// at which the next upload was acknowledged.
+//
+// Stopping saves work only just before a run, so those are the only cuts worth keeping.
+// One that a run of the sources straddles is lost: its recency is no longer known.
+func (m *Manifest) Cuts() map[schema.Seq]time.Time {
+	cuts := map[schema.Seq]time.Time{}
+	for id, runs := range m.Runs {
+		for _, run := range runs {
+			if id != schema.Streams.ID && run.Stage != Authority && !m.Straddles(schema.Streams.ID, run.After) {
+				cuts[run.After] = run.Since
+			}
+		}
+	}
+	return cuts
+}
+
+// Has reports whether the manifest has a run with just these files. A step can give the same uploads other ones.
+func (m *Manifest) Has(run Run) bool {
+	return slices.ContainsFunc(m.Runs[run.Table], func(r Run) bool {
+		return r.Through == run.Through && slices.EqualFunc(r.Files, run.Files, func(a, b tablefile.File) bool { return a.Name == b.Name })
+	})
+}
+
+// Files returns all that the manifest lists.
+func (m *Manifest) Files() (files []tablefile.File) {
+	for _, runs := range m.Runs {
+		files = append(files, Files(runs)...)
+	}
+	return files
+}
+
+// Files returns those of some runs.
+func Files(runs []Run) (files []tablefile.File) {
+	for _, run := range runs {
+		files = append(files, run.Files...)
+	}
+	return files
+}
+
+// Lists reports whether a file is one of those.
+func (m *Manifest) Lists(f tablefile.File) bool {
+	for _, runs := range m.Runs {
+		for _, run := range runs {
+			if slices.ContainsFunc(run.Files, func(other tablefile.File) bool { return other.Name == f.Name }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Straddles reports whether one of the table's runs straddles the cut.
+func (m *Manifest) Straddles(table schema.TableID, cut schema.Seq) bool {
+	return slices.ContainsFunc(m.Runs[table], func(r Run) bool { return r.Straddles(cut) })
+}

@@ -1,0 +1,66 @@
+package storage
+
+import (
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/storage/cluster"
+)
+
+const (
+	// To find orphans the whole store is listed, once in so many leases, and so many objects at a time.
+	sweepLeases  = 20
+	sweepObjects = 10_000
+)
+
+// collector returns the leader's chore of removing what nobody needs.
+func (m *member) collector() func() error {
+	var swept time.Time
+	return func() error {
+		if !m.leads() {
+			return nil
+		}
+		// After an outage of the catalog, all leases have run out.
+		if m.steady(m.self.Patience) {
+			expelled, err := m.catalog.Expel(m.life)
+			if err != nil {
+				return err
+			}
+			for _, name := range expelled {
+				swept = time.Time{} // it has most likely left orphans
+				m.options.Log.Warn("a process has fallen silent, and is expelled", "name", name)
+			}
+		}
+		released, err := m.catalog.Release(m.life)
+		if err == nil && len(released) > 0 {
+			err = m.bucket.Remove(m.life, released...)
+		}
+		if err == nil && time.Since(swept) > sweepLeases*m.self.Lease {
+			swept, err = time.Now(), m.sweep()
+		}
+		return err
+	}
+}
+
+// sweep removes the objects that were never committed, or whose removal failed.
+func (m *member) sweep() error {
+	var listed []string
+	removeOrphans := func() error {
+		orphans, err := m.catalog.Orphans(m.life, listed)
+		if listed = listed[:0]; err != nil || len(orphans) == 0 {
+			return err
+		}
+		m.options.Log.Info("removing orphaned objects", "count", len(orphans))
+		return m.bucket.Remove(m.life, orphans...)
+	}
+	for _, prefix := range cluster.Prefixes {
+		for name, err := range m.bucket.List(m.life, prefix) {
+			if listed = append(listed, name); err == nil && len(listed) == sweepObjects {
+				err = removeOrphans()
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return removeOrphans()
+}

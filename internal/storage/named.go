@@ -1,0 +1,60 @@
+package storage
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// NamedRow is a row of the tokens, the views or the goals. Its first column is a name, and its key.
+type NamedRow []schema.Value
+
+// Name returns the row's.
+func (r NamedRow) Name() string { return r.Text(0) }
+
+// Text returns a column of that type, with "" for NULL.
+func (r NamedRow) Text(column int) string { return string(r[column].Bytes) }
+
+// NamedRows returns all the rows of one of those tables by their names, and the upload as of which that is.
+func (s *Store) NamedRows(t *schema.Table) ([]NamedRow, schema.Seq, error) {
+	v := s.View()
+	defer v.Release()
+	byName := map[string]NamedRow{}
+	for b, err := range v.Versions(t) {
+		if err != nil {
+			return nil, 0, fmt.Errorf("read %s: %w", t.Name, err)
+		}
+		for i := range b.Len() {
+			row := make(NamedRow, len(t.Columns))
+			for column := range row {
+				row[column] = b.Vectors[column].At(i)
+				row[column].Bytes = bytes.Clone(row[column].Bytes)
+			}
+			if byName[row.Name()] = row; b.IsDelete(i) {
+				delete(byName, row.Name())
+			}
+		}
+	}
+	byOrder := func(a, b NamedRow) int { return schema.Compare(a[0], b[0]) }
+	return slices.SortedFunc(maps.Values(byName), byOrder), v.Head().Seq, nil
+}
+
+// EditNamedRows stores some rows and deletes others, as one upload. It gives ErrOvertaken if another server has changed the table since it was read.
+func (s *Store) EditNamedRows(ctx context.Context, t *schema.Table, read schema.Seq, put []NamedRow, remove []string) (Receipt, error) {
+	batch := schema.NewBatch(t)
+	for _, row := range put {
+		batch.Append(row, false)
+	}
+	for _, name := range remove {
+		key := make(NamedRow, len(t.Columns))
+		key[0] = schema.TextValue(name)
+		batch.Append(key, true)
+	}
+	body := s.NewBody()
+	body.AddInMemory(t.ID, batch)
+	return s.Commit(ctx, Upload{Body: body, Tables: []*schema.Table{t}, Read: ReadAt{t: read}})
+}

@@ -1,0 +1,61 @@
+package schedule
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/base/duration"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/cost"
+)
+
+// The pipeline is far behind, and uploads have to wait, at any of these. A time counts only
+// for bytes that are past their own bound, since a model that one stall has misled could refuse all.
+const (
+	// maxSortTime is the work in the log, which a fresh query has much of to do too.
+	maxSortTime = 10 * time.Second
+	maxRuns     = 4 * MaxFanIn
+	// maxFoldTime is the work in a table's updates, if they are also larger than its authority.
+	maxFoldTime = time.Minute
+)
+
+// maxRetryAfter is short, since a refusal costs little, and a prediction that is too long would leave the pipeline idle.
+const maxRetryAfter = 5 * time.Second
+
+// Refusal is why uploads have to wait.
+type Refusal struct {
+	Why        string
+	RetryAfter time.Duration
+}
+
+// Refusals holds those for single tables, and under 0 one for all.
+type Refusals map[schema.TableID]Refusal
+
+// Refuse returns the tables that are too far behind to take more rows.
+func Refuse(s State) Refusals {
+	refusals := Refusals{}
+	if work := s.Predict(Step{Task: Task{Kind: Sort}}); work > maxSortTime && s.Unsorted.Bytes >= sortBytes {
+		refusals[0] = Refusal{fmt.Sprintf("the pipeline has %s of sorting to do", duration.Approx(work)), min(maxRetryAfter, work-maxSortTime+time.Second)}
+	}
+	for _, t := range s.Tables {
+		if lag, why := s.lag(t); lag >= 1 {
+			refusals[t.ID] = Refusal{fmt.Sprintf("table %s has %s", t.Name, why), maxRetryAfter}
+		}
+	}
+	return refusals
+}
+
+// lag returns how far a table is along the way to being refused uploads.
+func (s State) lag(t Table) (share float64, why string) {
+	if t.ID == schema.Streams.ID {
+		return 0, "" // its runs follow the cuts of the other tables
+	}
+	runs := updates(t.Runs)
+	work := cost.WorkOn(runs)
+	work.Runs = min(work.Runs, MaxFanIn)
+	took := s.Model(Task{Fold, t.ID}).Time(work)
+	if share := min(float64(took)/float64(maxFoldTime), work.Bytes/float64(max(boundBytes, t.authority().RawBytes()))); share > float64(len(runs))/maxRuns {
+		return share, duration.Approx(took) + " of folding to do"
+	}
+	return float64(len(runs)) / maxRuns, fmt.Sprintf("%d update files", len(runs))
+}

@@ -1,0 +1,71 @@
+package schedule
+
+import (
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+)
+
+// Flush returns the policy that takes every upload up to through to a stage, and then asks for nothing.
+func Flush(to manifest.Stage, through schema.Seq) Policy {
+	const why = "a flush was asked for"
+	return func(s State) (steps []Step) {
+		if s.Sorted < through {
+			if s.Busy(Task{Kind: Sort}) {
+				return nil
+			}
+			return []Step{{Task: Task{Kind: Sort}, Why: why}}
+		}
+		// Or uploads would be refused during a long fold.
+		if sort := (Task{Kind: Sort}); len(s.Running) > 0 && s.Unsorted.Bytes >= sortBytes && !s.Busy(sort) {
+			steps = append(steps, Step{Task: sort, Why: "the upload log is long"})
+		}
+		for _, t := range s.Tables {
+			for _, stretch := range t.Stretches {
+				if later := slices.IndexFunc(stretch.Runs, func(run manifest.Run) bool { return run.After >= through }); later >= 0 {
+					stretch.Runs = stretch.Runs[:later]
+				}
+				switch updates := stretch.Updates(); {
+				case to == manifest.Authority && len(updates) == 0 && len(stretch.Runs) > 0 && !stretch.Runs[0].Suits(t.Table) && s.idle(steps) > 0:
+					steps = append(steps, Step{Task: Task{Fold, t.ID}, Runs: stretch.Runs, Why: why})
+				case to == manifest.Sorted || len(updates) == 0 || s.idle(steps) <= 0:
+				case to == manifest.Authority && len(updates) <= MaxFanIn:
+					if workers := min(s.Workers, len(t.authority().Files)); stretch.First && workers <= s.idle(steps) {
+						steps = append(steps, Step{Task: Task{Fold, t.ID}, Runs: stretch.Runs, Workers: workers, Why: why})
+					}
+				case len(updates) > 1 || updates[0].Stage == manifest.Sorted:
+					for runs := range slices.Chunk(updates, MaxFanIn) {
+						if s.idle(steps) > 0 {
+							steps = append(steps, Step{Task: Task{Merge, t.ID}, Runs: runs, Why: why})
+						}
+					}
+				}
+			}
+		}
+		return steps
+	}
+}
+
+// ExpireOnce returns the policy that expires the sorted rows that are past their table's retention, with no wait.
+func ExpireOnce() Policy {
+	asked := false
+	return func(s State) (steps []Step) {
+		for _, t := range s.Tables {
+			if asked || t.Retain == 0 {
+				continue
+			}
+			if oldest, ok := t.oldest(); ok && oldest.Add(t.Retain).Before(s.Now) {
+				steps = append(steps, Step{Task: Task{Expire, t.ID}, Why: "a flush was asked for"})
+			}
+		}
+		asked = true
+		return steps
+	}
+}
+
+// Settle is Default for a process that is about to end: it has no goals, and does not wait for more uploads to gather.
+func Settle(s State) []Step {
+	s.Now, s.Goals = s.Now.Add(foldSettle), nil
+	return slices.DeleteFunc(Default(s), func(step Step) bool { return step.Kind == Expire })
+}

@@ -1,0 +1,114 @@
+// Package tablefile owns the Parquet files that hold a table's rows.
+//
+// A file is written once and never changed. Its description, File, carries a
+// checksum of all its bytes, and nothing reads a file before that is verified:
+// the SQL engine ignores Parquet's own page checksums.
+package tablefile
+
+import (
+	"errors"
+	"hash/crc32"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/disk"
+)
+
+const (
+	extension  = ".parquet"
+	versionKey = "hitherto.version"
+	version    = "1"
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// File describes a finished file.
+type File struct {
+	Name string
+	Rows int64
+	// Bytes is the size on disk, and RawBytes the size of the rows in memory.
+	Bytes, RawBytes int64
+	Checksum        uint32
+	// Columns is how many columns the table had when the file was written.
+	Columns int
+	// Min and Max are the keys of the first and last rows, in the table's sort order.
+	Min, Max schema.Key
+	// Times is nil unless the table had a time column and no key.
+	Times  *Times
+	Traits Traits
+}
+
+// Traits are what a fold has to know of a file without reading it. The zero value promises nothing.
+type Traits struct {
+	NoDeletes bool `json:"no_deletes,omitempty"`
+	// Index names its text index, if it has one.
+	Index string `json:"index,omitempty"`
+}
+
+// Dir is a directory of table files.
+type Dir struct {
+	fs   disk.FS
+	path string
+	// durable is false for files that need not outlive the process.
+	durable bool
+	// Refetch is set if the files are copies, and replaces a damaged one.
+	Refetch func(path string) error
+	// Noticed, if it is set, is told when a file is found damaged, or sound after that. release is as from Forget.
+	Noticed func(f File, damage error, release func() error)
+
+	// These have what the latest attempt to verify each file found.
+	mu      sync.Mutex
+	sound   map[string]bool
+	damaged map[string]error
+
+	finder finder
+}
+
+// NewDir returns a directory whose files are synced as they are finished.
+func NewDir(fs disk.FS, path string) *Dir {
+	return &Dir{fs: fs, path: path, durable: true, sound: map[string]bool{}, damaged: map[string]error{}}
+}
+
+// NewScratchDir returns a directory for short-lived files, which are written for speed.
+func NewScratchDir(fs disk.FS, path string) *Dir {
+	return &Dir{fs: fs, path: path}
+}
+
+// Sync makes the names of finished files durable.
+func (d *Dir) Sync() error { return d.fs.SyncDir(d.path) }
+
+// Forget has a file verified and opened anew at its next use. Call release when no search from before is left.
+func (d *Dir) Forget(name string) (release func() error) {
+	d.mu.Lock()
+	delete(d.sound, name)
+	delete(d.damaged, name)
+	d.mu.Unlock()
+	return d.finder.forget(name)
+}
+
+// Remove deletes files.
+func (d *Dir) Remove(files ...File) error {
+	var err error
+	for _, f := range files {
+		err = errors.Join(err, d.Forget(f.Name)(), d.fs.Remove(filepath.Join(d.path, f.Name)))
+	}
+	return err
+}
+
+// RemoveOthers deletes every table file that is not listed: the
+// output of steps that never committed, and the input of those that did.
+func (d *Dir) RemoveOthers(listed []File) error {
+	keep := map[string]bool{}
+	for _, f := range listed {
+		keep[f.Name] = true
+	}
+	names, err := d.fs.List(d.path)
+	for _, name := range names {
+		if strings.HasSuffix(name, extension) && !keep[name] {
+			err = errors.Join(err, d.Remove(File{Name: name}))
+		}
+	}
+	return err
+}

@@ -1,0 +1,238 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/compact"
+	"github.com/hitherto-db/hitherto/internal/storage/schedule"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
+	"github.com/hitherto-db/hitherto/internal/storage/wal"
+)
+
+// Size is an amount of rows.
+type Size = schedule.Size
+
+func sizeOf(t *schema.Table, uploads []*wal.Upload) Size {
+	var size Size
+	for _, u := range uploads {
+		for _, c := range u.Chunks {
+			if c.Table == t.ID {
+				size.Rows, size.Bytes = size.Rows+int64(c.Rows), size.Bytes+int64(c.Bytes)
+			}
+		}
+	}
+	return size
+}
+
+// UnsortedSize measures a table's unsorted rows from the uploads after one seq and up to another.
+func (v *View) UnsortedSize(t *schema.Table, after, through schema.Seq) Size {
+	return sizeOf(t, v.state.uploads(after, through))
+}
+
+func expiriesIn(t *schema.Table, uploads []*wal.Upload) (expiries schema.Expiries) {
+	for _, u := range uploads {
+		if u.Expiry != nil && u.Expiry.Table == t.ID {
+			expiries = expiries.With(u.Expiry.Expiry)
+		}
+	}
+	return expiries
+}
+
+// expiredIn returns the tables that lose old rows.
+func expiredIn(uploads []*wal.Upload) (tables []schema.TableID) {
+	for _, u := range uploads {
+		if u.Expiry != nil {
+			tables = append(tables, u.Expiry.Table)
+		}
+	}
+	return tables
+}
+
+// readUploads streams a table's rows in the order of their arrival.
+func readUploads(t *schema.Table, uploads []*wal.Upload) compact.Stream {
+	const batchBytes = 256 << 10
+	return func(yield func(*schema.Batch, error) bool) {
+		var reader wal.Reader
+		b := schema.NewBatch(t)
+		for _, u := range uploads {
+			for _, c := range u.Chunks {
+				if c.Table != t.ID {
+					continue
+				}
+				if err := reader.Read(b, u, c); err != nil {
+					yield(nil, err)
+					return
+				}
+				if b.Size() >= batchBytes {
+					if !yield(b, nil) {
+						return
+					}
+					b.Reset()
+				}
+			}
+		}
+		if b.Len() > 0 {
+			yield(b, nil)
+		}
+	}
+}
+
+// readUploads first fetches them all at once, in a cluster. One after another, its small objects would each cost a wait.
+func (s *Store) readUploads(t *schema.Table, uploads []*wal.Upload) compact.Stream {
+	if s.member == nil {
+		return readUploads(t, uploads)
+	}
+	return func(yield func(*schema.Batch, error) bool) {
+		unpin, err := s.member.cache.Pin(s.life, s.member.log.Paths(uploads, t.ID))
+		defer unpin()
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		readUploads(t, uploads)(yield)
+	}
+}
+
+// unsortedCache holds unsorted rows as scratch files, which is how the engine reads them.
+// Each sort starts a new cache, so all its files begin at one seq.
+type unsortedCache struct {
+	mu     sync.Mutex
+	tables map[*schema.Table]*cachedTable
+}
+
+type cachedTable struct {
+	// lock is a mutex for which a query can stop waiting.
+	lock chan struct{}
+	// pieces cover the uploads up to through, oldest first.
+	pieces  []piece
+	through schema.Seq
+	// converted is through, for those who do not hold the lock.
+	converted atomic.Int64
+
+	held heldRows
+}
+
+type piece struct {
+	after schema.Seq
+	bytes int64
+	file  tablefile.File
+	// distinct is set if it is known to have no key twice.
+	distinct bool
+}
+
+func (c *unsortedCache) table(t *schema.Table) *cachedTable {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.tables == nil {
+		c.tables = map[*schema.Table]*cachedTable{}
+	}
+	if c.tables[t] == nil {
+		c.tables[t] = &cachedTable{lock: make(chan struct{}, 1)}
+	}
+	return c.tables[t]
+}
+
+// remove deletes the cache's files, once no view has it.
+func (c *unsortedCache) remove(scratch *tablefile.Dir) error {
+	var err error
+	for _, cached := range c.tables {
+		for _, p := range cached.pieces {
+			err = errors.Join(err, scratch.Remove(p.file))
+		}
+	}
+	return err
+}
+
+// ErrNoScratch means that a scratch file could not be made, as on a full disk.
+var ErrNoScratch = errors.New("cannot make a scratch file")
+
+// Converted returns the upload up to which UnsortedFiles has a table's rows ready.
+func (v *View) Converted(t *schema.Table) schema.Seq {
+	return schema.Seq(v.state.cache.table(t).converted.Load())
+}
+
+// UnsortedFiles returns files that hold a table's unsorted rows up to a cut, in the order
+// of their arrival. No upload spans two files. The last may hold rows past the cut too.
+// If they are distinct, they have no key twice. After ErrNoScratch, the rows can still be had from LoggedRows.
+func (v *View) UnsortedFiles(ctx context.Context, t *schema.Table, cut Cut) (_ []LocalFile, distinct bool, err error) {
+	if cut.Seq <= v.state.manifest.Sorted {
+		return nil, false, nil
+	}
+	cached := v.state.cache.table(t)
+	select {
+	case cached.lock <- struct{}{}:
+		defer func() { <-cached.lock }()
+	case <-ctx.Done():
+		return nil, false, context.Cause(ctx)
+	}
+	if cached.through < cut.Seq {
+		if err := v.extend(ctx, cached, t, cut.Seq); err != nil {
+			return nil, false, err
+		}
+		cached.converted.Store(int64(cached.through))
+	}
+	var files []tablefile.File
+	for _, p := range cached.pieces {
+		if p.after < cut.Seq {
+			files = append(files, p.file)
+		}
+	}
+	local, err := v.lend(ctx, v.store.worker.Scratch, files)
+	return local, len(files) == 1 && cached.pieces[0].distinct, err
+}
+
+// UncommittedFiles returns at most one file, which has a body's rows for a table as if it were the view's next upload. It lasts as long as the view.
+func (v *View) UncommittedFiles(ctx context.Context, t *schema.Table, body *wal.Body) ([]LocalFile, error) {
+	scratch := v.store.worker.Scratch
+	files, err := compact.WriteFiles(ctx, scratch, t, body.Batches(t, v.Head().Seq+1), math.MaxInt64)
+	if err != nil && ctx.Err() == nil {
+		return nil, Unwritable(err)
+	} else if err != nil {
+		return nil, err
+	}
+	v.own = append(v.own, files...)
+	return v.lend(ctx, scratch, files)
+}
+
+// extend adds a piece. It takes in those before it that are not much larger, so that
+// there are few pieces, and each row is written only a few times.
+func (v *View) extend(ctx context.Context, cached *cachedTable, t *schema.Table, through schema.Seq) error {
+	const smallBytes = 32 << 10
+	added := piece{after: cached.through, bytes: v.UnsortedSize(t, cached.through, through).Bytes}
+	if added.bytes == 0 {
+		cached.through = through
+		return nil
+	}
+	kept := cached.pieces
+	var replaced []tablefile.File
+	for len(kept) > 0 && kept[len(kept)-1].bytes <= max(smallBytes, 2*added.bytes) {
+		last := kept[len(kept)-1]
+		added.after, added.bytes = last.after, added.bytes+last.bytes
+		kept, replaced = kept[:len(kept)-1], append(replaced, last.file)
+	}
+	if v.store.room() < added.bytes {
+		return ErrNoScratch
+	}
+	uploads := v.state.uploads(added.after, through)
+	rows := v.store.readUploads(t, uploads)
+	if len(kept) == 0 {
+		rows = compact.CheckDistinct(t, rows, sizeOf(t, uploads).Rows, &added.distinct)
+	}
+	files, err := compact.WriteFiles(ctx, v.store.worker.Scratch, t, rows, math.MaxInt64)
+	if err != nil && ctx.Err() == nil && refusal.CodeOf(err) != refusal.Unavailable {
+		return errors.Join(ErrNoScratch, err)
+	} else if err != nil {
+		return err
+	}
+	added.file = files[0]
+	cached.pieces, cached.through = slices.Concat(kept, []piece{added}), through
+	v.retireScratch(replaced)
+	return nil
+}

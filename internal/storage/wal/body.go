@@ -1,0 +1,176 @@
+package wal
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"iter"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/disk"
+)
+
+const (
+	// spoolBytes is how much of a body waits for its commit in memory.
+	spoolBytes  = 4 << 20
+	spoolSuffix = ".spool"
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Chunk describes one encoded batch.
+type Chunk struct {
+	Table schema.TableID
+	Rows  int
+	// Bytes is the size in the log.
+	Bytes    int
+	checksum uint32
+	// These say where the chunk is, once it is in the log.
+	segment *segment
+	offset  int64
+}
+
+// Body collects the rows of an upload before it is committed. All the work
+// that grows with an upload's size happens here, and not in the sequencer.
+type Body struct {
+	fs     disk.FS
+	dir    string
+	chunks []Chunk
+	// ids has those that provisional ones stand for.
+	ids map[schema.TableID]schema.TableID
+
+	// The encoded chunks are the first spooled bytes of a frame in spool, followed by tail.
+	spool   *segment
+	spooled int64
+	tail    []byte
+
+	// One piece is written from spare while the next is decoded.
+	writing errgroup.Group
+	spare   []byte
+
+	// In a cluster, Pack copies the chunks to an offset in an object.
+	object string
+	offset int64
+}
+
+// NewBody returns an empty body. Close it after use.
+func (l *Log) NewBody() *Body { return &Body{fs: l.fs, dir: l.dir} }
+
+// Add appends rows for a table. It does not keep the batch.
+func (b *Body) Add(table schema.TableID, rows *schema.Batch) error {
+	if len(b.tail) >= spoolBytes {
+		if err := b.spoolTail(); err != nil {
+			return fmt.Errorf("spool upload: %w", err)
+		}
+	}
+	b.AddInMemory(table, rows)
+	return nil
+}
+
+// AddInMemory is Add for a caller that cannot take an error.
+func (b *Body) AddInMemory(table schema.TableID, rows *schema.Batch) {
+	if rows.Len() == 0 {
+		return
+	}
+	if size := rows.Size(); size > spoolBytes/8 {
+		b.tail = slices.Grow(b.tail, max(0, spoolBytes+size-len(b.tail))) // more like it will follow
+	}
+	start := len(b.tail)
+	b.tail = appendBatch(b.tail, rows)
+	encoded := b.tail[start:]
+	b.chunks = append(b.chunks, Chunk{Table: table, Rows: rows.Len(), Bytes: len(encoded), checksum: crc32.Checksum(encoded, castagnoli)})
+}
+
+func (b *Body) spoolTail() error {
+	if b.spool == nil {
+		path := filepath.Join(b.dir, rand.Text()+spoolSuffix)
+		file, err := b.fs.Open(path, disk.Create)
+		if err != nil {
+			return err
+		}
+		b.spool = &segment{path: path, file: file}
+		if err := b.spool.writeHeader(); err != nil {
+			return err
+		}
+	}
+	if err := b.Settle(); err != nil {
+		return err
+	}
+	file, piece, offset := b.spool.file, b.tail, segmentHeaderSize+frameHeaderSize+b.spooled
+	b.spooled, b.tail, b.spare = b.spooled+int64(len(piece)), b.spare[:0], piece
+	b.writing.Go(func() error {
+		if _, err := file.WriteAt(piece, offset); err != nil {
+			return err
+		}
+		// Syncing as it grows leaves the commit little to wait for.
+		return file.Sync()
+	})
+	return nil
+}
+
+// Settle waits for the spool's writes, and reports any that failed. Append does so too, but holds up the log meanwhile.
+func (b *Body) Settle() error { return b.writing.Wait() }
+
+// Batches yields the rows that were added for a table, as if the body had been committed at seq.
+// Each batch is valid until the next.
+func (b *Body) Batches(t *schema.Table, seq schema.Seq) iter.Seq2[*schema.Batch, error] {
+	return func(yield func(*schema.Batch, error) bool) {
+		batch, err := schema.NewBatch(t), b.Settle()
+		var buf []byte
+		var end int64
+		for _, c := range b.chunks {
+			start := end
+			if end += int64(c.Bytes); c.Table != t.ID {
+				continue
+			}
+			switch batch.Reset(); {
+			case err != nil:
+			case start >= b.spooled:
+				err = decodeBatch(batch, b.tail[start-b.spooled:end-b.spooled], seq)
+			default:
+				if buf, err = b.spool.readChecked(buf, segmentHeaderSize+frameHeaderSize+start, end-start, c.checksum); err == nil {
+					err = decodeBatch(batch, buf, seq)
+				}
+			}
+			if !yield(batch, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// Identify says which ids the tables have got whose rows were added under provisional ones. It replaces any earlier call.
+func (b *Body) Identify(ids map[schema.TableID]schema.TableID) { b.ids = ids }
+
+// logged returns the chunks as the log is to have them.
+func (b *Body) logged() []Chunk {
+	if len(b.ids) == 0 {
+		return b.chunks
+	}
+	chunks := slices.Clone(b.chunks)
+	for i, c := range chunks {
+		chunks[i].Table = cmp.Or(b.ids[c.Table], c.Table)
+	}
+	return chunks
+}
+
+// Spooled reports whether the body has outgrown memory.
+func (b *Body) Spooled() bool { return b.spooled > 0 }
+
+// Size returns the bytes that the body will take in the log.
+func (b *Body) Size() int64 { return b.spooled + int64(len(b.tail)) }
+
+// Close removes a spool that did not become part of the log.
+func (b *Body) Close() error {
+	if b.spool == nil {
+		return nil
+	}
+	_ = b.Settle() // what it wrote is being removed
+	return errors.Join(b.spool.file.Close(), b.fs.Remove(b.spool.path))
+}

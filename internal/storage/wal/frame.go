@@ -1,0 +1,144 @@
+package wal
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// A frame is one group commit: a header, the chunks of its uploads, and their index.
+// docs/formats.md has the layout.
+const (
+	frameMagic      = "\xf1UPL"
+	frameHeaderSize = 4 + 8 + 4 + 4 + 4
+)
+
+// Upload is an entry of the log.
+type Upload struct {
+	Seq schema.Seq
+	// Acknowledged is read just before the upload is written, so it is never later than the reply.
+	Acknowledged time.Time
+	// Definition is set if the upload creates, alters or drops a table.
+	Definition *Definition
+	// Expiry is set if it removes a table's old rows instead.
+	Expiry *Expiry
+	Chunks []Chunk
+}
+
+// Definition gives a table its definition, as schema.Table.SQL writes it. With no SQL it drops the table.
+type Definition struct {
+	Table schema.TableID
+	SQL   string
+}
+
+// Expiry is one of a table's.
+type Expiry struct {
+	Table schema.TableID
+	schema.Expiry
+}
+
+// Size returns the bytes of the upload's rows in the log.
+func (u *Upload) Size() int64 {
+	var size int64
+	for _, c := range u.Chunks {
+		size += int64(c.Bytes)
+	}
+	return size
+}
+
+// place records that the upload's chunks start at an offset in a segment, and returns their end.
+func (u *Upload) place(s *segment, offset int64) int64 {
+	for i := range u.Chunks {
+		u.Chunks[i].segment, u.Chunks[i].offset = s, offset
+		offset += int64(u.Chunks[i].Bytes)
+	}
+	return offset
+}
+
+type frameHeader struct {
+	chunkBytes, indexBytes int64
+	indexChecksum          uint32
+}
+
+// The segment's salt keeps a header inside a user's row from passing for a real one.
+func (h frameHeader) encode(salt uint32) []byte {
+	b := binary.LittleEndian.AppendUint64([]byte(frameMagic), uint64(h.chunkBytes))
+	b = binary.LittleEndian.AppendUint32(b, uint32(h.indexBytes))
+	b = binary.LittleEndian.AppendUint32(b, h.indexChecksum)
+	return binary.LittleEndian.AppendUint32(b, crc32.Update(salt, castagnoli, b))
+}
+
+func decodeFrameHeader(b []byte, salt uint32) (frameHeader, bool) {
+	if len(b) < frameHeaderSize || string(b[:4]) != frameMagic || binary.LittleEndian.Uint32(b[20:]) != crc32.Update(salt, castagnoli, b[:20]) {
+		return frameHeader{}, false
+	}
+	return frameHeader{int64(binary.LittleEndian.Uint64(b[4:])), int64(binary.LittleEndian.Uint32(b[12:])), binary.LittleEndian.Uint32(b[16:])}, true
+}
+
+func encodeFrameIndex(uploads []*Upload) []byte {
+	b := make([]byte, 0, 64*len(uploads))
+	b = binary.AppendUvarint(b, uint64(uploads[0].Seq))
+	b = binary.AppendUvarint(b, uint64(len(uploads)))
+	for _, u := range uploads {
+		b = binary.AppendVarint(b, u.Acknowledged.UnixMicro())
+		b = u.appendTableChange(b)
+		b = binary.AppendUvarint(b, uint64(len(u.Chunks)))
+		for _, c := range u.Chunks {
+			b = binary.AppendVarint(b, int64(c.Table))
+			b = binary.AppendUvarint(b, uint64(c.Rows))
+			b = binary.AppendUvarint(b, uint64(c.Bytes))
+			b = binary.AppendUvarint(b, uint64(c.checksum))
+		}
+	}
+	return b
+}
+
+// appendTableChange tells an expiry from a definition by the sign of its table, which is a user's and so positive.
+// A system table can only be emptied, and follows a 0.
+func (u *Upload) appendTableChange(b []byte) []byte {
+	if e := u.Expiry; e != nil && e.Table < 0 {
+		return binary.AppendUvarint(binary.AppendVarint(b, 0), uint64(-e.Table))
+	}
+	if e := u.Expiry; e != nil {
+		b = binary.AppendVarint(b, -int64(e.Table))
+		return binary.AppendVarint(binary.AppendUvarint(b, uint64(e.Column)), e.Before)
+	}
+	var definition Definition
+	if u.Definition != nil {
+		definition = *u.Definition
+	}
+	b = binary.AppendVarint(b, int64(definition.Table))
+	return append(binary.AppendUvarint(b, uint64(len(definition.SQL))), definition.SQL...)
+}
+
+func (u *Upload) decodeTableChange(d *decoder) {
+	switch table := schema.TableID(d.varint()); {
+	case table < 0:
+		u.Expiry = &Expiry{-table, schema.Expiry{Seq: u.Seq, Column: int(d.uvarint()), Before: d.varint()}}
+	case table > 0:
+		u.Definition = &Definition{table, string(d.bytes(d.count()))}
+	default:
+		if emptied := -schema.TableID(d.uvarint()); emptied < 0 {
+			u.Expiry = &Expiry{emptied, schema.Expiry{Seq: u.Seq, Before: schema.Everything}}
+		}
+	}
+}
+
+func decodeFrameIndex(index []byte) ([]*Upload, error) {
+	d := decoder{data: index}
+	first := schema.Seq(d.uvarint())
+	uploads := make([]*Upload, d.count())
+	for i := range uploads {
+		u := &Upload{Seq: first + schema.Seq(i), Acknowledged: time.UnixMicro(d.varint())}
+		u.decodeTableChange(&d)
+		for range d.count() {
+			u.Chunks = append(u.Chunks, Chunk{
+				Table: schema.TableID(d.varint()), Rows: int(d.uvarint()), Bytes: int(d.uvarint()), checksum: uint32(d.uvarint()),
+			})
+		}
+		uploads[i] = u
+	}
+	return uploads, d.finish()
+}

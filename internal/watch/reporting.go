@@ -1,0 +1,231 @@
+package watch
+
+import (
+	"hash/maphash"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/recency/relevance"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+const (
+	listedSources = 20
+	// reportAge is how long a report may be used again.
+	reportAge = 10 * time.Millisecond
+	// watchedExceptions is how many exceptional sources are told apart. Past those, only their number counts.
+	watchedExceptions = 1000
+	// retryTicks is how often a query that failed is run again, if no upload gives a reason to.
+	retryTicks = 5
+	// analysesPerTick keeps one new source from having all watches crowd out those that are out of date.
+	analysesPerTick = 32
+
+	// unlisted stands for the exceptions of a report that does not list them all, or is still being made.
+	unlisted = math.MaxUint64
+
+	newSources relevance.Doubt = "sources have been added since the analysis"
+)
+
+// standing is an upload at which an answer holds, and the sources that could change it from there.
+type standing struct {
+	seq      schema.Seq
+	sources  recency.Fleet
+	relevant relevance.Result
+}
+
+// reporting is what a watch knows of its sources.
+type reporting struct {
+	// frozen is where the answer is known to hold, while it is not current.
+	frozen standing
+	// relevant goes with the roster known.
+	relevant relevance.Result
+	known    *recency.Roster
+	// listed has the sources in the report of its formulas.
+	listed recency.Set
+	// guessed is set if relevant has sources that no analysis has put there.
+	guessed    bool
+	exceptions uint64
+	// analyses counts the times that relevant was set.
+	analyses int
+}
+
+func (w *watch) setRelevant(r result) {
+	w.relevant, w.known, w.guessed = r.relevant, &r.roster, false
+	w.analyses++
+	w.setExceptions(r.exceptions)
+}
+
+// setExceptions pushes to those whose last report had other exceptions, or too many to tell.
+func (w *watch) setExceptions(sum uint64) {
+	changed := sum != w.exceptions
+	for _, s := range w.subscribers {
+		if told := s.exceptions.Load(); !s.due && told != sum && (changed || told != unlisted) {
+			w.lastReport.Store(nil)
+			s.makeDue()
+		}
+	}
+	if w.exceptions = sum; changed && w.program != nil {
+		w.lastReport.Store(nil)
+		w.program.voidFormulas()
+	}
+}
+
+// voidForNewSources ends the formulas whose reports lack a source, since relays bring its rows and no word of it.
+func (h *Hub) voidForNewSources() {
+	for _, w := range h.watches {
+		if w.program == nil || w.program.void == nil {
+			continue
+		}
+		if at := w.standing(); w.guessed || !w.listed.Covers(at.sources.Listed(at.relevant.Scope)) {
+			w.program.voidFormulas()
+		}
+	}
+}
+
+// standing returns the latest at which the answer is known to hold.
+func (w *watch) standing() standing {
+	if !w.current() {
+		return w.frozen
+	}
+	if w.roster == nil {
+		w.roster = new(w.head.Sources.Roster())
+	}
+	// A source that is new must not be missing from a report while the analysis is done again.
+	if !w.known.Holds(w.head.Sources) {
+		var guessed bool
+		if w.relevant.Scope, guessed = w.head.Sources.Carry(w.relevant.Scope, *w.known); guessed {
+			w.relevant.Doubts, w.guessed = []relevance.Doubt{newSources}, true
+		}
+	}
+	w.known = w.roster
+	return standing{w.head.Seq, w.head.Fleet(w.store.Now()), w.relevant}
+}
+
+// madeReport is a report, and what it was made from.
+type madeReport struct {
+	standing
+	at time.Time
+	*report.Report
+}
+
+// report needs no lock. The pushes that one upload causes mostly have the same sources, and so share a report.
+func (h *Hub) report(s standing) *report.Report {
+	now := h.store.Now()
+	if last := h.lastReport.Load(); last != nil && last.sources.Registry == s.sources.Registry && now.Sub(last.at).Abs() < reportAge &&
+		last.Exact == s.relevant.Exact() && last.relevant.Equal(s.relevant.Scope) {
+		return last.Report
+	}
+	reporter := report.Reporter{Sources: s.sources, AsOf: recency.At(now)}
+	made := &madeReport{s, now, reporter.Describe(s.relevant, report.Options{List: listedSources})}
+	h.lastReport.Store(made)
+	return made.Report
+}
+
+func (s standing) coversAll() bool {
+	return s.relevant.Set.Len()-s.relevant.Set.Strangers() == s.sources.Known()
+}
+
+// hasAny reports whether any of these sources may be relevant.
+func (s standing) hasAny(names map[string]struct{}) bool {
+	for name := range names {
+		if !s.sources.Excludes(s.relevant.Set, name) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s standing) exceptional(seed maphash.Seed, now time.Time) uint64 {
+	return exceptionsIn(s.sources.Report(s.relevant.Scope, recency.Robust, watchedExceptions, recency.At(now)), seed)
+}
+
+// exceptionsIn returns a hash of the sources that are far behind, or have never reported, and of whether there are rejects.
+func exceptionsIn(r recency.Report, seed maphash.Seed) uint64 {
+	sum := uint64(r.Exceptional.Count)<<32 + uint64(r.NeverReported.Count) + uint64(min(r.Rejected, 1))<<63
+	for _, e := range slices.Concat(r.Exceptional.Sources, r.NeverReported.Sources) {
+		sum += maphash.String(seed, e.Source)
+	}
+	return sum
+}
+
+// noteExceptions remembers those of a report that is sent.
+func (s *Subscription) noteExceptions(r *report.Report) {
+	if max(r.Exceptional.Count, r.NeverReported.Count) <= listedSources {
+		s.exceptions.Store(exceptionsIn(r.Report, s.watch.seed))
+	}
+}
+
+// tick does what depends on the time.
+func (h *Hub) tick() {
+	ticker := time.NewTicker(h.Tick)
+	defer ticker.Stop()
+	for checks := []check(nil); ; {
+		select {
+		case <-ticker.C:
+			checks = h.lookOver(checks[:0])
+			h.checkSources(checks)
+			clear(checks)
+		case <-h.life.Done():
+			return
+		}
+	}
+}
+
+// check is a watch's sources, to be judged outside the lock.
+type check struct {
+	watch *watch
+	standing
+	analyses   int
+	exceptions uint64
+}
+
+// lookOver appends a check for each watch that is current.
+func (h *Hub) lookOver(checks []check) []check {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	analyses := 0
+	for _, w := range h.watches {
+		if w.current() {
+			// Without this, each watch would keep a version of all the sources alive.
+			w.freeze()
+			checks = append(checks, check{watch: w, standing: w.frozen, analyses: w.analyses})
+		}
+		if w.guessed && analyses < analysesPerTick {
+			analyses++
+			w.kick()
+		}
+		if w.failure != nil && !w.busy && time.Since(w.ranAt) > retryTicks*h.Tick {
+			w.kick()
+		}
+		for _, s := range w.subscribers {
+			if s.suspended {
+				continue
+			}
+			if h.stats.WatchedSeconds += h.Tick.Seconds(); s.due || w.failure != nil || !w.waiting.IsZero() && s.patience() == 0 {
+				h.stats.OutSeconds += h.Tick.Seconds()
+			}
+		}
+	}
+	return checks
+}
+
+func (h *Hub) checkSources(checks []check) {
+	now, bySet := h.store.Now(), map[uint64]uint64{}
+	for i, c := range checks {
+		set := c.relevant.Sum(h.seed)
+		if _, done := bySet[set]; !done {
+			bySet[set] = c.exceptional(h.seed, now)
+		}
+		checks[i].exceptions = bySet[set]
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, c := range checks {
+		if c.watch.analyses == c.analyses {
+			c.watch.setExceptions(c.exceptions)
+		}
+	}
+}

@@ -1,0 +1,298 @@
+package watch
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/coherency"
+	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// KeepAlive is the longest silence on a subscription.
+const KeepAlive = 3 * time.Second
+
+// Request is a query, and how closely to follow it.
+type Request struct {
+	SQL    string
+	Params []schema.Value
+	// With a MaxDelay and a nil Tolerance, no change is pushed at once.
+	Tolerance *client.Tolerance
+	MaxDelay  time.Duration
+}
+
+// bound returns how far a cell may move from the value that was last sent.
+func (r Request) bound(last float64) float64 {
+	switch {
+	case r.Tolerance == nil:
+		return 0
+	case r.Tolerance.Percent:
+		return min(math.Abs(last)*r.Tolerance.Amount/100, math.MaxFloat64)
+	}
+	return r.Tolerance.Amount
+}
+
+// patience returns how long any change at all may wait.
+func (r Request) patience() time.Duration {
+	if r.Tolerance == nil {
+		return r.MaxDelay
+	}
+	return 0
+}
+
+func (r Request) key() string {
+	parts := []string{r.SQL}
+	for _, p := range r.Params {
+		parts = append(parts, p.Key())
+	}
+	return fmt.Sprintf("%q", strings.Join(parts, "\x00"))
+}
+
+// Event is a value, or else a reason why the bound does not hold, or else only a sign of life.
+type Event struct {
+	Value    *Value
+	Degraded string
+}
+
+// Value is the answer as of an upload.
+type Value struct {
+	Columns []engine.Column
+	// Rows is JSON.
+	Rows []byte
+	// Bound is the largest by which a cell may differ from the answer until the next event.
+	Bound  float64
+	Seq    schema.Seq
+	Report *report.Report
+}
+
+// Subscription is one client's view of a watch.
+type Subscription struct {
+	Request
+	watch *watch
+	wake  chan struct{}
+	timer *time.Timer
+	// after is the upload that the first value must include.
+	after schema.Seq
+	// exceptions sums up those of the report that was sent last.
+	exceptions atomic.Uint64
+	// ready is closed once it is known whether the query works.
+	ready chan struct{}
+
+	// These are guarded by the hub's lock. shape and last are of the answer that was sent last, and told is the failure.
+	shape uint64
+	last  []float64
+	told  string
+	// due is set once that is out of bounds. Otherwise deadline is when it must be replaced, if it is out of date at all.
+	due      bool
+	deadline time.Time
+	closed   bool
+	// suspended is set while the client has its values from elsewhere.
+	suspended bool
+}
+
+// Subscribe starts following a query. It fails if the query does. Close the subscription after use.
+func (h *Hub) Subscribe(ctx context.Context, r Request) (*Subscription, error) {
+	s, err := h.subscribe(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case <-s.ready:
+		h.mu.Lock()
+		err = s.watch.failure
+		h.mu.Unlock()
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	case <-h.life.Done():
+		err = errClosed
+	}
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (h *Hub) subscribe(ctx context.Context, r Request) (*Subscription, error) {
+	s := &Subscription{Request: r, wake: make(chan struct{}, 1), after: h.store.Head().Seq, due: true}
+	key := r.key()
+	if err := h.reach(ctx, s.after); err != nil {
+		return nil, err
+	}
+	defer h.mu.Unlock()
+	if h.stats.Subscriptions >= h.MaxWatches {
+		return nil, refusal.Errorf(refusal.Overloaded, "the server has %d watches, which is its limit; use a relay or a view to share one", h.MaxWatches)
+	}
+	if s.watch = h.watches[key]; s.watch == nil {
+		s.watch = h.newWatch(key, r)
+	} else if w := s.watch; w.nature != nil && w.nature.Changing || !w.current() {
+		w.kick()
+	}
+	// What made it fail may have been mended.
+	if w := s.watch; w.failure != nil && poll(w.ready) {
+		w.ready = make(chan struct{})
+	}
+	s.ready = s.watch.ready
+	s.watch.subscribers, s.timer = append(s.watch.subscribers, s), time.NewTimer(KeepAlive)
+	h.stats.Subscriptions++
+	return s, nil
+}
+
+// Close ends the subscription. It may be called again.
+func (s *Subscription) Close() {
+	w := s.watch
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if s.closed {
+		return
+	}
+	s.closed = true
+	w.stats.Subscriptions--
+	if w.subscribers = slices.DeleteFunc(w.subscribers, func(other *Subscription) bool { return other == s }); len(w.subscribers) == 0 {
+		w.close()
+	}
+}
+
+// Route reports whether the watch is compiled, and if not why.
+func (s *Subscription) Route() (compiled bool, why string) {
+	w := s.watch
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.why == "", w.why
+}
+
+// Report returns a report on the latest answer, as of now.
+func (s *Subscription) Report() *report.Report {
+	w := s.watch
+	w.mu.Lock()
+	at := w.standing()
+	w.mu.Unlock()
+	return w.report(at)
+}
+
+// Suspend says that the client gets its values from relays until Resume. Do not call Next in between.
+func (s *Subscription) Suspend() {
+	s.watch.mu.Lock()
+	defer s.watch.mu.Unlock()
+	s.suspended, s.due = true, true
+}
+
+// Resume undoes Suspend. The next event is a value or a degradation, since nobody knows what the client has.
+func (s *Subscription) Resume() {
+	s.watch.mu.Lock()
+	defer s.watch.mu.Unlock()
+	s.suspended = false
+}
+
+func (s *Subscription) makeDue() {
+	s.due = true
+	signal(s.wake)
+}
+
+// consider applies the push rule.
+func (s *Subscription) consider(slots []int, since time.Time) {
+	a := s.watch.answer
+	if s.due || s.told != "" {
+		signal(s.wake) // it may have been waiting for an answer
+		return
+	}
+	large := a.shape != s.shape
+	small := large
+	test := func(slot int) {
+		small = small || a.numbers[slot] != s.last[slot]
+		large = large || !coherency.Within(a.numbers[slot], s.last[slot], s.bound(s.last[slot]))
+	}
+	for i := 0; !large && i < len(slots); i++ {
+		test(slots[i])
+	}
+	for slot := 0; !large && slots == nil && slot < len(a.numbers); slot++ {
+		test(slot)
+	}
+	switch {
+	case large && s.patience() == 0:
+		s.makeDue()
+	case small && s.MaxDelay > 0 && s.deadline.IsZero():
+		// The rest of the delay is for getting there.
+		s.deadline = since.Add(s.MaxDelay - min(s.MaxDelay/5, time.Second))
+		signal(s.wake)
+	}
+}
+
+// Next waits for the next event, for at most KeepAlive. It is not safe for concurrent use.
+func (s *Subscription) Next(ctx context.Context) (Event, error) {
+	for alive := time.Now().Add(KeepAlive); ; {
+		e, until, ok := s.take(alive)
+		if ok {
+			return e, nil
+		}
+		s.timer.Reset(time.Until(until))
+		select {
+		case <-s.wake:
+		case <-s.timer.C:
+		case <-ctx.Done():
+			return Event{}, context.Cause(ctx)
+		case <-s.watch.life.Done():
+			return Event{}, errClosed
+		}
+	}
+}
+
+// take returns the event that is due, or else when to look again.
+func (s *Subscription) take(alive time.Time) (e Event, until time.Time, ok bool) {
+	w, now := s.watch, time.Now()
+	w.mu.Lock()
+	s.due = s.due || s.told != "" || !s.deadline.IsZero() && !now.Before(s.deadline)
+	if s.due {
+		w.bringUpToDate()
+	}
+	overdue := !w.waiting.IsZero() && now.Sub(w.waiting) > KeepAlive+s.MaxDelay
+	cutOff := w.OutOfTouch()
+	if s.due && w.failure == nil && !overdue && !cutOff && w.answer != nil && w.standing().seq >= s.after {
+		a, at := w.answer, w.standing()
+		s.shape, s.last, s.told, s.due, s.deadline = a.shape, append(s.last[:0], a.numbers...), "", false, time.Time{}
+		s.exceptions.Store(unlisted)
+		w.stats.Values++
+		w.mu.Unlock()
+		// Only this goroutine writes last.
+		e.Value = s.value(a, s.last, at)
+		s.noteExceptions(e.Value.Report)
+		return e, until, true
+	}
+	defer w.mu.Unlock()
+	if e.Degraded = s.told; w.failure != nil {
+		e.Degraded = w.failure.Error()
+	} else if cutOff {
+		e.Degraded = "the server cannot reach its catalog or its store"
+	} else if overdue {
+		// A sign of life would say that the bound holds.
+		e.Degraded = "the answer is taking long to compute"
+	}
+	switch {
+	case e.Degraded != s.told, e.Degraded != "" && !now.Before(alive):
+		s.told = e.Degraded
+		w.stats.Degraded++
+		return e, until, true
+	case !now.Before(alive):
+		w.stats.Alive++
+		return e, until, true
+	case !s.due && !s.deadline.IsZero() && s.deadline.Before(alive):
+		return e, s.deadline, false
+	}
+	return e, alive, false
+}
+
+func (s *Subscription) value(a *answer, numbers []float64, at standing) *Value {
+	v := &Value{Columns: a.columns, Rows: a.appendRows(nil, numbers), Bound: s.bound(0), Seq: at.seq, Report: s.watch.report(at)}
+	for _, number := range numbers {
+		v.Bound = max(v.Bound, s.bound(number))
+	}
+	return v
+}
