@@ -11,9 +11,7 @@ import (
 
 	duckdb "github.com/duckdb/duckdb-go-bindings"
 
-	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 )
 
 // maxViews is how many views an idle connection keeps for the next query.
@@ -258,30 +256,10 @@ func (s *Session) exec(sql string) error {
 	return nil
 }
 
-// failure classifies one of the engine's messages, and takes the server's paths out of it.
+// failure returns the error for one of the engine's messages.
 func (s *Session) failure(message string) error {
 	if s.ctx.Err() != nil {
 		return context.Cause(s.ctx)
 	}
-	config := s.engine.config
-	for _, dir := range append([]string{config.SpillDir}, config.ReadDirs...) {
-		message = strings.ReplaceAll(message, dir+"/", "")
-	}
-	kind, rest, _ := strings.Cut(message, " Error: ")
-	if strings.HasPrefix(rest, unreadRows) {
-		return errors.New(rest)
-	}
-	if raised := pgfunc.Spelled(rest); raised != nil {
-		raised.Message, _, _ = strings.Cut(raised.Message, "\n\nLINE ")
-		return refusal.Errorf(refusal.BadSQL, "%w", raised)
-	}
-	switch kind {
-	case "Out of Memory":
-		return refusal.Errorf(refusal.OutOfMemory,
-			"the query needs more than the %d MiB that all queries share; narrow it, or raise the server's --query-memory", config.MemoryBytes>>20)
-	case "IO", "INTERNAL", "FATAL":
-		message, _, _ = strings.Cut(message, "\n")
-		return fmt.Errorf("SQL engine: %s", message)
-	}
-	return refusal.Errorf(refusal.BadSQL, "%s", strings.TrimSpace(message))
+	return classify(message, s.engine.config)
 }
