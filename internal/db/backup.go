@@ -20,7 +20,7 @@ func (db *DB) Backup(ctx context.Context, w io.Writer) error {
 
 // Require refuses a seq unless the database has its upload, as it may not after a restore.
 func (db *DB) Require(seq schema.Seq) error {
-	v := db.store.View()
+	v := db.store.Snapshot()
 	defer v.Leave()
 	return v.Require(seq)
 }

@@ -65,7 +65,7 @@ func (db *DB) copyStreams(ctx context.Context) error {
 
 // countRejects has reports count the rejects, unless they do.
 func (db *DB) countRejects(ctx context.Context) error {
-	view := db.store.View()
+	view := db.store.Snapshot()
 	none := len(view.Stages(schema.Rejects, view.Head())) == 0
 	if view.Release(); none {
 		return nil

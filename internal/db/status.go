@@ -53,7 +53,7 @@ func (db *DB) DiskFull() bool { return db.store.DiskFull() }
 
 // Status describes the database as it is now.
 func (db *DB) Status() Status {
-	v := db.store.View()
+	v := db.store.Snapshot()
 	defer v.Release()
 	head, state := v.Head(), db.Pipeline().State()
 	plan := schedule.NewPlan(state)

@@ -62,7 +62,7 @@ func (r *Runner) takeFolded(ctx context.Context, s *snapshot, request Request, n
 			return Snapshot{}, err
 		}
 		s.view.Leave()
-		if s.view = r.store.View(); slices.ContainsFunc(s.tables, func(t *schema.Table) bool { return s.view.Head().Tables.ByID(t.ID) != t }) {
+		if s.view = r.store.Snapshot(); slices.ContainsFunc(s.tables, func(t *schema.Table) bool { return s.view.Head().Tables.ByID(t.ID) != t }) {
 			return Snapshot{}, storage.ErrRedefined
 		}
 	}
@@ -162,7 +162,7 @@ func (r *Runner) Publish(ctx context.Context, period time.Duration) error {
 	if err != nil {
 		return err
 	}
-	s := &snapshot{view: r.store.View(), lag: lag}
+	s := &snapshot{view: r.store.Snapshot(), lag: lag}
 	defer func() { s.view.Release() }()
 	s.tables = slices.DeleteFunc(s.view.Head().Tables.All(), (*schema.Table).IsSystem)
 	at, err := r.takeFolded(ctx, s, request, now)

@@ -40,7 +40,7 @@ type scan struct {
 
 func (s *scan) hasUnsorted() bool { return len(s.unsorted)+len(s.uncommitted) > 0 || s.logged != nil }
 
-func (s *scan) addRuns(ctx context.Context, view *storage.View, runs []manifest.Run) error {
+func (s *scan) addRuns(ctx context.Context, view *storage.Snapshot, runs []manifest.Run) error {
 	for _, run := range runs {
 		fate := func(f tablefile.File) manifest.Fate { return run.Fate(f, s.expiries) }
 		files, err := view.Lend(ctx, slices.DeleteFunc(slices.Clone(run.Files), func(f tablefile.File) bool { return fate(f) == manifest.Expired }))

@@ -20,7 +20,7 @@ import (
 
 // snapshot is the tables that a query reads, at one cut.
 type snapshot struct {
-	view     *storage.View
+	view     *storage.Snapshot
 	session  *engine.Session
 	zone     *engine.Zone
 	marker   *marker
@@ -61,7 +61,7 @@ func (r *Runner) lease(s *snapshot) {
 	if s.Pin.Held() {
 		s.view, s.latest = s.Pin.view.Again(), r.store.Head().Tables
 	} else {
-		s.view = r.store.View()
+		s.view = r.store.Snapshot()
 	}
 }
 

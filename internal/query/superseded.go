@@ -118,7 +118,7 @@ func (m *marker) mark(ctx context.Context, id schema.TableID) error {
 		return err
 	}
 	defer session.Close()
-	view := m.runner.store.View()
+	view := m.runner.store.Snapshot()
 	defer view.Release()
 	head := view.Head()
 	t := head.Tables.ByID(id)

@@ -111,7 +111,7 @@ func (r *Runner) Demand(ctx context.Context, request Request) (schedule.Query, e
 	if err != nil {
 		return schedule.Query{}, err
 	}
-	s := &snapshot{view: r.store.View(), session: session}
+	s := &snapshot{view: r.store.Snapshot(), session: session}
 	defer s.close()
 	if s.query, err = r.parse(s, request.SQL); err != nil {
 		return schedule.Query{}, err

@@ -9,7 +9,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
-// Backup writes an archive of the store's present View. If it fails, the archive ends with the reason.
+// Backup writes an archive of the store's present Snapshot. If it fails, the archive ends with the reason.
 //
 // The unsorted uploads go as they are, and are left for a restore to sort. So
 // it waits for no step, and needs no room on a disk that may be full.
@@ -23,7 +23,7 @@ func (s *Store) Backup(ctx context.Context, out io.Writer) error {
 	defer cancel(nil)
 	defer context.AfterFunc(s.life, func() { cancel(errClosed) })()
 
-	taken, v := s.Now(), s.View()
+	taken, v := s.Now(), s.Snapshot()
 	defer v.Release()
 	w, err := backup.NewWriter(out, backup.Contents{Seq: v.Head().Seq, Taken: taken, Manifest: v.state.manifest})
 	if err != nil {
@@ -36,7 +36,7 @@ func (s *Store) Backup(ctx context.Context, out io.Writer) error {
 	return w.Finish()
 }
 
-func (v *View) backUp(ctx context.Context, w *backup.Writer) error {
+func (v *Snapshot) backUp(ctx context.Context, w *backup.Writer) error {
 	s := v.store
 	// add keeps in a cluster's cache only what one member of the archive needs.
 	add := func(kind backup.Kind, name string, size int64, needs func(*member) []string, write func(io.Writer) error) error {

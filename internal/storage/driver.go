@@ -118,7 +118,7 @@ func (p Pipeline) Flush(ctx context.Context, to manifest.Stage) error {
 		return err
 	}
 	// The next sort would trim the log too, but would spare its last segment.
-	v := s.View()
+	v := s.Snapshot()
 	defer v.Release()
 	s.collect(func(g *garbage) { g.retire(func() error { return s.log.Trim(v.state.manifest.Sorted, 0) }) })
 	return nil

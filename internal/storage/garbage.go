@@ -1,10 +1,10 @@
 package storage
 
-// garbage delays the removal of files until no View can read them.
+// garbage delays the removal of files until no Snapshot can read them.
 //
-// Time is divided into epochs, and each removal starts a new one. A View holds the
+// Time is divided into epochs, and each removal starts a new one. A Snapshot holds the
 // epoch in which it began, and with it every file that was current then or since.
-// Counting views per file would free files a little sooner, but would cost every
+// Counting snapshots per file would free files a little sooner, but would cost every
 // query a pass over all of them.
 type garbage struct {
 	// epochs are oldest first, and the last is the current one.
@@ -12,7 +12,7 @@ type garbage struct {
 }
 
 type epoch struct {
-	views int
+	snapshots int
 	// remove deletes what was retired at the end of the epoch.
 	remove func() error
 }
@@ -24,16 +24,16 @@ func (g *garbage) current() *epoch {
 	return g.epochs[len(g.epochs)-1]
 }
 
-// retire ends the current epoch. What remove deletes must be out of reach of new views.
+// retire ends the current epoch. What remove deletes must be out of reach of new snapshots.
 func (g *garbage) retire(remove func() error) {
 	g.current().remove = remove
 	g.epochs = append(g.epochs, &epoch{})
 }
 
-// due takes out the epochs that are over, and that no view holds.
+// due takes out the epochs that are over, and that no snapshot holds.
 func (g *garbage) due() []*epoch {
 	n := 0
-	for n < len(g.epochs)-1 && g.epochs[n].views == 0 {
+	for n < len(g.epochs)-1 && g.epochs[n].snapshots == 0 {
 		n++
 	}
 	due := g.epochs[:n]

@@ -128,7 +128,7 @@ func (c content) drop(table string) {
 }
 
 func contentOf(s *Store) (content, error) {
-	v := s.View()
+	v := s.Snapshot()
 	defer v.Release()
 	head := v.Head()
 	c := content{head.Seq, head.Sources.Position("m", "s").Batch, map[string]int{}, map[string][]int{}}

@@ -38,7 +38,7 @@ type output struct {
 }
 
 // runJobs gives each job its output. Unless all succeed, the caller must discard those.
-func (s *Store) runJobs(ctx context.Context, v *View, worker compact.Worker, jobs []job) (*queued, error) {
+func (s *Store) runJobs(ctx context.Context, v *Snapshot, worker compact.Worker, jobs []job) (*queued, error) {
 	if s.member != nil {
 		return s.member.dispatch(ctx, jobs)
 	}
@@ -50,7 +50,7 @@ func (s *Store) runJobs(ctx context.Context, v *View, worker compact.Worker, job
 	return nil, group.Wait()
 }
 
-func (j *job) run(ctx context.Context, v *View, worker compact.Worker) (err error) {
+func (j *job) run(ctx context.Context, v *Snapshot, worker compact.Worker) (err error) {
 	began, crowd := time.Now(), v.store.cores.MeasureCrowd()
 	switch {
 	case j.Merge != nil:

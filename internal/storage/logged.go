@@ -15,7 +15,7 @@ const (
 )
 
 // LoggedRows reads a table's unsorted rows straight from the log, a page at a time, in the order of their arrival.
-// That is slower than UnsortedFiles, but needs no room on the disk. It lasts as long as its view.
+// That is slower than UnsortedFiles, but needs no room on the disk. It lasts as long as its snapshot.
 type LoggedRows struct {
 	store *Store
 	table *schema.Table
@@ -37,7 +37,7 @@ type loggedPage struct {
 }
 
 // LoggedRows returns a table's up to a cut.
-func (v *View) LoggedRows(t *schema.Table, cut Cut) *LoggedRows {
+func (v *Snapshot) LoggedRows(t *schema.Table, cut Cut) *LoggedRows {
 	l, size := &LoggedRows{store: v.store, table: t}, pageBytes
 	for _, u := range v.state.uploads(0, cut.Seq) {
 		for i, c := range u.Chunks {

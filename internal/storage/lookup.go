@@ -21,7 +21,7 @@ type Lookup struct {
 
 // Lookup returns a batch with only the wanted vectors filled, and which of its rows are those of the cut, in the table's order.
 // The batch is nil if the rows are too many, or a scan is needed for another reason.
-func (v *View) Lookup(l Lookup, cut Cut) (found *schema.Batch, rows []int, err error) {
+func (v *Snapshot) Lookup(l Lookup, cut Cut) (found *schema.Batch, rows []int, err error) {
 	if found, rows, err = v.newestVersions(l, cut, v.Runs(l.Table, cut)); found == nil {
 		return nil, nil, err
 	}
@@ -29,7 +29,7 @@ func (v *View) Lookup(l Lookup, cut Cut) (found *schema.Batch, rows []int, err e
 }
 
 // Count counts the rows that Lookup would return. It reads only their updates, and takes the authority's number from its index.
-func (v *View) Count(l Lookup, cut Cut) (n int64, ok bool, err error) {
+func (v *Snapshot) Count(l Lookup, cut Cut) (n int64, ok bool, err error) {
 	var authority manifest.Run
 	runs := v.Runs(l.Table, cut)
 	if len(runs) > 0 && runs[0].Stage == manifest.Authority {
@@ -51,7 +51,7 @@ func (v *View) Count(l Lookup, cut Cut) (n int64, ok bool, err error) {
 	return n, err == nil, err
 }
 
-func (v *View) countIn(files []tablefile.File, t *schema.Table, keys schema.KeyRange) (n int64, err error) {
+func (v *Snapshot) countIn(files []tablefile.File, t *schema.Table, keys schema.KeyRange) (n int64, err error) {
 	search := v.store.worker.Files.Search(t, keys)
 	defer search.Close()
 	for files = reached(files, keys); len(files) > 0 && err == nil; files = files[1:] {
@@ -77,7 +77,7 @@ func inOrder(run *manifest.Run, t *schema.Table) bool {
 }
 
 // newestVersions is Lookup in some runs and the unsorted rows, with the deletes.
-func (v *View) newestVersions(l Lookup, cut Cut, runs []manifest.Run) (found *schema.Batch, rows []int, err error) {
+func (v *Snapshot) newestVersions(l Lookup, cut Cut, runs []manifest.Run) (found *schema.Batch, rows []int, err error) {
 	// Versions are gathered newest first, so of those with one key the first counts.
 	order, found := l.Table.SortOrder(), schema.NewBatch(l.Table)
 	point, deletes := l.Keys.IsPoint(order), found.Deletes()

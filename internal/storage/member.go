@@ -62,7 +62,7 @@ type member struct {
 	own struct {
 		sync.Mutex
 		id cluster.MemberID
-		// hold is what its views need. Its renewals have been on time from steadySince to renewed.
+		// hold is what its snapshots need. Its renewals have been on time from steadySince to renewed.
 		hold                 cluster.Hold
 		steadySince, renewed time.Time
 		// It has made so many objects, and may yet commit the unsettled ones.

@@ -35,8 +35,8 @@ type standing struct {
 
 func (s *standing) now() time.Time { return s.remote.Add(time.Since(s.local)) }
 
-// Reach makes sure that the next View lacks no upload that was acknowledged more than staleness before a request was asked.
-// It returns that time by the store's clock, and how far before it the View may end. Outside a cluster those are the present, and 0.
+// Reach makes sure that the next Snapshot lacks no upload that was acknowledged more than staleness before a request was asked.
+// It returns that time by the store's clock, and how far before it the Snapshot may end. Outside a cluster those are the present, and 0.
 func (s *Store) Reach(ctx context.Context, asked time.Time, staleness time.Duration) (now time.Time, lag time.Duration, err error) {
 	m := s.member
 	if m == nil {
@@ -57,9 +57,6 @@ func (s *Store) Reach(ctx context.Context, asked time.Time, staleness time.Durat
 	}
 	return now, lag, err
 }
-
-// InCluster reports whether the store is a member of one.
-func (s *Store) InCluster() bool { return s.member != nil }
 
 // OutOfTouch reports whether the store has not heard from its cluster for so long that it may well lack uploads.
 func (s *Store) OutOfTouch() bool {
@@ -191,7 +188,7 @@ func (m *member) applyChange(told cluster.Change) error {
 	return err
 }
 
-// release notes that no view is older than a manifest, and drops the uploads that were sorted by then.
+// release notes that no snapshot is older than a manifest, and drops the uploads that were sorted by then.
 func (m *member) release(manifest *manifest.Manifest, sorted []*wal.Upload) error {
 	m.own.Lock()
 	m.own.hold.Commits, m.own.hold.Sorted = max(m.own.hold.Commits, manifest.Commits), max(m.own.hold.Sorted, manifest.Sorted)

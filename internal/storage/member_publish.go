@@ -34,7 +34,7 @@ type publication struct {
 	metadata []iceberg.Object
 }
 
-func (v *View) newPublication(cut Cut, at time.Time, namespace string, tables []*schema.Table) (*publication, error) {
+func (v *Snapshot) newPublication(cut Cut, at time.Time, namespace string, tables []*schema.Table) (*publication, error) {
 	p := &publication{Publication: cluster.Publication{Holder: rand.Text(), Seq: cut.Seq}, member: v.store.member, at: at}
 	for _, t := range tables {
 		table := iceberg.Table{Definition: t}
@@ -63,7 +63,7 @@ func (p *publication) add(namespace, name string, t iceberg.Table) error {
 	return nil
 }
 
-// store holds all the objects, and then writes the metadata. Until the hold, the view's lease keeps the files.
+// store holds all the objects, and then writes the metadata. Until the hold, the snapshot's lease keeps the files.
 func (p *publication) store(ctx context.Context) error {
 	if err := p.member.catalog.Hold(ctx, p.Holder, p.held, passingTime); err != nil {
 		return err
@@ -83,7 +83,7 @@ func (p *publication) withdraw() {
 }
 
 // PublishBriefly makes tables that are Folded at a cut Iceberg tables, in a new namespace, until withdraw is called. It needs a cluster.
-func (v *View) PublishBriefly(ctx context.Context, cut Cut, at time.Time, tables []*schema.Table) (namespace string, withdraw func(), err error) {
+func (v *Snapshot) PublishBriefly(ctx context.Context, cut Cut, at time.Time, tables []*schema.Table) (namespace string, withdraw func(), err error) {
 	namespace = "query_" + strings.ToLower(rand.Text())
 	p, err := v.newPublication(cut, at, namespace, tables)
 	if err != nil {
@@ -100,7 +100,7 @@ func (v *View) PublishBriefly(ctx context.Context, cut Cut, at time.Time, tables
 }
 
 // Publish makes them the cluster's lasting ones instead, together with a table of the sources. Those before stay readable for grace.
-func (v *View) Publish(ctx context.Context, cut Cut, at time.Time, tables []*schema.Table, sources *schema.Table, rows compact.Stream, grace time.Duration) (err error) {
+func (v *Snapshot) Publish(ctx context.Context, cut Cut, at time.Time, tables []*schema.Table, sources *schema.Table, rows compact.Stream, grace time.Duration) (err error) {
 	p, err := v.newPublication(cut, at, publicNamespace, tables)
 	if err != nil {
 		return err

@@ -76,7 +76,7 @@ func (m *member) perform(ctx context.Context, a *cluster.Attempt) (_ output, err
 	if err := errors.Join(json.Unmarshal(a.Task, &t), m.sync(ctx, time.Now())); err != nil {
 		return output{}, err
 	}
-	v := m.View()
+	v := m.Snapshot()
 	defer v.Release()
 	if t.table = v.Head().Tables.ByID(t.Table); t.Table > 0 {
 		if t.table, err = statement.ParseTable(t.Definition, t.Table, t.Version); err != nil {

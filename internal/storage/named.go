@@ -21,7 +21,7 @@ func (r NamedRow) Text(column int) string { return string(r[column].Bytes) }
 
 // NamedRows returns all the rows of one of those tables by their names, and the upload as of which that is.
 func (s *Store) NamedRows(t *schema.Table) ([]NamedRow, schema.Seq, error) {
-	v := s.View()
+	v := s.Snapshot()
 	defer v.Release()
 	byName := map[string]NamedRow{}
 	for b, err := range v.Versions(t) {

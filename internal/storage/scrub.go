@@ -60,7 +60,7 @@ func (s *Store) keepScrubbing() {
 
 // scrub verifies a file, unless a step has replaced it.
 func (s *Store) scrub(f tablefile.File) {
-	v := s.View()
+	v := s.Snapshot()
 	defer v.Release()
 	if !v.state.manifest.Lists(f) {
 		return

@@ -37,7 +37,7 @@ func flip(t *testing.T, path string, at int) {
 
 // read returns the errors of a scan and of a lookup.
 func (s *site) read(f tablefile.File) (scan, lookup error) {
-	v := s.View()
+	v := s.Snapshot()
 	defer v.Release()
 	_, scan = v.Lend(s.t.Context(), []tablefile.File{f})
 	key := schema.Key{schema.IntValue(1)}

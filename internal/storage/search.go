@@ -12,7 +12,7 @@ import (
 )
 
 // Matching returns the rows of one of a table's files whose text matches, or nil if the file has no index to tell.
-func (v *View) Matching(ctx context.Context, t *schema.Table, f *tablefile.File, q *fulltext.Query) (bitset.Set, error) {
+func (v *Snapshot) Matching(ctx context.Context, t *schema.Table, f *tablefile.File, q *fulltext.Query) (bitset.Set, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -20,7 +20,7 @@ func (v *View) Matching(ctx context.Context, t *schema.Table, f *tablefile.File,
 }
 
 // Search is Lookup for the rows whose text matches, in no order. The table need not have a key.
-func (v *View) Search(ctx context.Context, l Lookup, q *fulltext.Query, cut Cut) (found *schema.Batch, rows []int, err error) {
+func (v *Snapshot) Search(ctx context.Context, l Lookup, q *fulltext.Query, cut Cut) (found *schema.Batch, rows []int, err error) {
 	t, runs := l.Table, v.Runs(l.Table, cut)
 	if !t.Keyed() && len(v.Expiries(t, cut)) > 0 {
 		return nil, nil, nil
@@ -55,7 +55,7 @@ func (v *View) Search(ctx context.Context, l Lookup, q *fulltext.Query, cut Cut)
 	return found, slices.DeleteFunc(rows, found.IsDelete), nil
 }
 
-func (v *View) searchRun(ctx context.Context, l Lookup, q *fulltext.Query, run *manifest.Run, found *schema.Batch) (ok bool, err error) {
+func (v *Snapshot) searchRun(ctx context.Context, l Lookup, q *fulltext.Query, run *manifest.Run, found *schema.Batch) (ok bool, err error) {
 	reader := v.store.worker.Files.Search(l.Table, schema.KeyRange{})
 	defer reader.Close()
 	for i := range run.Files {
@@ -76,7 +76,7 @@ func (v *View) searchRun(ctx context.Context, l Lookup, q *fulltext.Query, run *
 	return true, nil
 }
 
-func (v *View) searchUnsorted(l Lookup, q *fulltext.Query, cut Cut, found *schema.Batch) (ok bool, err error) {
+func (v *Snapshot) searchUnsorted(l Lookup, q *fulltext.Query, cut Cut, found *schema.Batch) (ok bool, err error) {
 	return v.withHeld(l.Table, cut, func(held *heldRows) bool {
 		b, matcher := held.rows, q.Matcher()
 		texts := &b.Vectors[l.Table.Text[0]]

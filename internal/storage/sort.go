@@ -40,8 +40,8 @@ func (s *Store) sortWork(uploads []*wal.Upload, crowd float64) cost.Work {
 	return schedule.SortWork(s.stepModel, sizesIn(uploads), workers, crowd)
 }
 
-// aimSort moves a view up to the present, which is safe as it holds all later files too, and returns the cuts for a sort.
-func (s *Store) aimSort(ctx context.Context, v *View) (cuts []Cut, err error) {
+// aimSort moves a snapshot up to the present, which is safe as it holds all later files too, and returns the cuts for a sort.
+func (s *Store) aimSort(ctx context.Context, v *Snapshot) (cuts []Cut, err error) {
 	var marked schema.Seq
 	if s.member != nil {
 		if marked, err = s.member.markCut(ctx); err != nil {
@@ -61,7 +61,7 @@ func (s *Store) aimSort(ctx context.Context, v *View) (cuts []Cut, err error) {
 }
 
 // sort makes a run for each table that the oldest unsorted uploads changed, in each stretch of those.
-func (s *Store) sort(ctx context.Context, v *View, worker compact.Worker) (change manifest.Change, err error) {
+func (s *Store) sort(ctx context.Context, v *Snapshot, worker compact.Worker) (change manifest.Change, err error) {
 	cuts, err := s.aimSort(ctx, v)
 	if len(cuts) < 2 {
 		return change, err

@@ -43,7 +43,7 @@ func (s *Store) runStep(ctx context.Context, step Progress) (o outcome) {
 	if left := step.Due.Sub(step.Start); left > 0 && step.Predicted >= longStep {
 		worker.GiveWay = s.cores.Begin(began.Add(left), left-step.Predicted).GiveWay
 	}
-	v := s.View()
+	v := s.Snapshot()
 	defer v.Release()
 	var change manifest.Change
 	switch step.Kind {
@@ -64,7 +64,7 @@ func (s *Store) runStep(ctx context.Context, step Progress) (o outcome) {
 }
 
 // combine does a merge or a fold.
-func (s *Store) combine(ctx context.Context, v *View, worker compact.Worker, step Progress) (change manifest.Change, err error) {
+func (s *Store) combine(ctx context.Context, v *Snapshot, worker compact.Worker, step Progress) (change manifest.Change, err error) {
 	began, t := time.Now(), v.state.manifest.Tables.ByID(step.Table)
 	if t == nil {
 		return change, nil // dropped since the step was chosen
@@ -160,7 +160,7 @@ func (s *Store) commitStep(change manifest.Change, jobs *queued) error {
 	return nil
 }
 
-// setManifest publishes the one after a step. Once no view has the one before, it removes the freed files and calls trim.
+// setManifest publishes the one after a step. Once no snapshot has the one before, it removes the freed files and calls trim.
 func (s *Store) setManifest(manifest *manifest.Manifest, freed []tablefile.File, trim func() error) {
 	s.collect(func(g *garbage) {
 		s.saveForFollowers(manifest.Sorted)

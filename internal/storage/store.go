@@ -1,11 +1,11 @@
 // Package storage keeps a database, in a directory or in a cluster: it puts uploads in one order, makes them
-// durable, moves them along the pipeline, and lends out consistent views.
+// durable, moves them along the pipeline, and lends out consistent snapshots.
 //
 // Its promises:
-//   - An upload for which Commit returns is on disk and in every later View.
-//   - At each of a View's cuts, the rows of the tables and the recency of the
+//   - An upload for which Commit returns is on disk and in every later Snapshot.
+//   - At each of a Snapshot's cuts, the rows of the tables and the recency of the
 //     sources are those of exactly the uploads up to that cut.
-//   - No file is deleted while a View may read it.
+//   - No file is deleted while a Snapshot may read it.
 package storage
 
 import (
@@ -93,7 +93,7 @@ type Store struct {
 	cores    pace.Cores
 	// catalogMu puts the commits of steps in one order.
 	catalogMu sync.Mutex
-	// backingUp is shared by the backups, so that Close can wait for their views.
+	// backingUp is shared by the backups, so that Close can wait for their snapshots.
 	backingUp sync.RWMutex
 
 	// life ends when the store closes.
@@ -110,7 +110,7 @@ type Store struct {
 		garbage    garbage
 		// advanced is closed at the next commit.
 		advanced  chan struct{}
-		followers []*Follower
+		followers []*follower
 		arrivals  map[schema.TableID]schedule.Arrivals
 		// changed has no less than the last upload with rows for each table.
 		changed map[schema.TableID]schema.Seq
@@ -182,7 +182,7 @@ func (s *Store) Now() time.Time {
 // Cores returns the place where queries that are in a hurry say so.
 func (s *Store) Cores() *pace.Cores { return &s.cores }
 
-// TablesDir returns the directory of the files that View.Lend gives out.
+// TablesDir returns the directory of the files that Snapshot.Lend gives out.
 func (s *Store) TablesDir() string { return s.dir.join(tablesDir) }
 
 // ScratchDir returns a directory for temporary files, which is emptied at each start.
@@ -218,7 +218,7 @@ func (s *Store) HeadAfter(ctx context.Context, seq schema.Seq) (Cut, error) {
 	}
 }
 
-// Close abandons the steps in progress and closes the directory. Every View must have been released.
+// Close abandons the steps in progress and closes the directory. Every Snapshot must have been released.
 func (s *Store) Close() error {
 	s.stop()
 	s.backingUp.Lock()

@@ -32,7 +32,7 @@ func sizeOf(t *schema.Table, uploads []*wal.Upload) Size {
 }
 
 // UnsortedSize measures a table's unsorted rows from the uploads after one seq and up to another.
-func (v *View) UnsortedSize(t *schema.Table, after, through schema.Seq) Size {
+func (v *Snapshot) UnsortedSize(t *schema.Table, after, through schema.Seq) Size {
 	return sizeOf(t, v.state.uploads(after, through))
 }
 
@@ -139,7 +139,7 @@ func (c *unsortedCache) table(t *schema.Table) *cachedTable {
 	return c.tables[t]
 }
 
-// remove deletes the cache's files, once no view has it.
+// remove deletes the cache's files, once no snapshot has it.
 func (c *unsortedCache) remove(scratch *tablefile.Dir) error {
 	var err error
 	for _, cached := range c.tables {
@@ -154,14 +154,14 @@ func (c *unsortedCache) remove(scratch *tablefile.Dir) error {
 var ErrNoScratch = errors.New("cannot make a scratch file")
 
 // Converted returns the upload up to which UnsortedFiles has a table's rows ready.
-func (v *View) Converted(t *schema.Table) schema.Seq {
+func (v *Snapshot) Converted(t *schema.Table) schema.Seq {
 	return schema.Seq(v.state.cache.table(t).converted.Load())
 }
 
 // UnsortedFiles returns files that hold a table's unsorted rows up to a cut, in the order
 // of their arrival. No upload spans two files. The last may hold rows past the cut too.
 // If they are distinct, they have no key twice. After ErrNoScratch, the rows can still be had from LoggedRows.
-func (v *View) UnsortedFiles(ctx context.Context, t *schema.Table, cut Cut) (_ []LocalFile, distinct bool, err error) {
+func (v *Snapshot) UnsortedFiles(ctx context.Context, t *schema.Table, cut Cut) (_ []LocalFile, distinct bool, err error) {
 	if cut.Seq <= v.state.manifest.Sorted {
 		return nil, false, nil
 	}
@@ -188,8 +188,8 @@ func (v *View) UnsortedFiles(ctx context.Context, t *schema.Table, cut Cut) (_ [
 	return local, len(files) == 1 && cached.pieces[0].distinct, err
 }
 
-// UncommittedFiles returns at most one file, which has a body's rows for a table as if it were the view's next upload. It lasts as long as the view.
-func (v *View) UncommittedFiles(ctx context.Context, t *schema.Table, body *wal.Body) ([]LocalFile, error) {
+// UncommittedFiles returns at most one file, which has a body's rows for a table as if it were the snapshot's next upload. It lasts as long as the snapshot.
+func (v *Snapshot) UncommittedFiles(ctx context.Context, t *schema.Table, body *wal.Body) ([]LocalFile, error) {
 	scratch := v.store.worker.Scratch
 	files, err := compact.WriteFiles(ctx, scratch, t, body.Batches(t, v.Head().Seq+1), math.MaxInt64)
 	if err != nil && ctx.Err() == nil {
@@ -203,7 +203,7 @@ func (v *View) UncommittedFiles(ctx context.Context, t *schema.Table, body *wal.
 
 // extend adds a piece. It takes in those before it that are not much larger, so that
 // there are few pieces, and each row is written only a few times.
-func (v *View) extend(ctx context.Context, cached *cachedTable, t *schema.Table, through schema.Seq) error {
+func (v *Snapshot) extend(ctx context.Context, cached *cachedTable, t *schema.Table, through schema.Seq) error {
 	const smallBytes = 32 << 10
 	added := piece{after: cached.through, bytes: v.UnsortedSize(t, cached.through, through).Bytes}
 	if added.bytes == 0 {

@@ -15,6 +15,7 @@ import (
 	"cmp"
 	"context"
 	"hash/maphash"
+	"iter"
 	"log/slog"
 	"slices"
 	"sync"
@@ -117,9 +118,9 @@ func NewHub(s *storage.Store, queries *query.Runner, o Options) *Hub {
 		tooLarge: map[schema.TableID]time.Time{}, items: map[coherency.Item]*item{},
 	}
 	h.life, h.stop = context.WithCancel(context.Background())
-	var follower *storage.Follower
-	follower, h.head = s.Follow()
-	h.goroutines.Go(func() { h.follow(follower) })
+	h.head = s.Head()
+	changes := s.Changes(h.life, h.head.Seq)
+	h.goroutines.Go(func() { h.follow(changes) })
 	h.goroutines.Go(h.tick)
 	return h
 }
@@ -138,7 +139,7 @@ func (h *Hub) Done() <-chan struct{} { return h.life.Done() }
 // OutOfTouch reports whether there may be uploads to other servers that the hub cannot see. Nobody may then be told that a bound holds.
 func (h *Hub) OutOfTouch() bool {
 	began := h.applying.Load() // it may be waiting for their rows
-	return h.store.OutOfTouch() || h.store.InCluster() && began != nil && time.Since(*began) > KeepAlive
+	return h.store.OutOfTouch() || began != nil && time.Since(*began) > KeepAlive
 }
 
 // spawn starts a goroutine that must end with the hub. It needs the lock.
@@ -148,17 +149,11 @@ func (h *Hub) spawn(run func()) {
 	}
 }
 
-func (h *Hub) follow(f *storage.Follower) {
-	defer f.Close()
-	for {
-		changes, err := f.Next(h.life)
-		if err != nil {
-			return
-		}
+func (h *Hub) follow(all iter.Seq[storage.Changes]) {
+	for changes := range all {
 		h.applying.Store(new(time.Now()))
 		h.apply(changes)
 		h.applying.Store(nil)
-		changes.Release()
 	}
 }
 

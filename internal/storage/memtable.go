@@ -21,7 +21,7 @@ type heldRows struct {
 }
 
 // withHeld calls use on a table's unsorted rows, if the cut has any. Some may be past it. It reports false if they are too many, or use does.
-func (v *View) withHeld(t *schema.Table, cut Cut, use func(*heldRows) bool) (ok bool, err error) {
+func (v *Snapshot) withHeld(t *schema.Table, cut Cut, use func(*heldRows) bool) (ok bool, err error) {
 	if cut.Seq <= v.state.manifest.Sorted {
 		return true, nil
 	}
@@ -54,7 +54,7 @@ func (h *heldRows) give(row int, vectors []int, found *schema.Batch) {
 	found.Deletes().Append(h.rows.Deletes().At(row))
 }
 
-func (v *View) lookUpUnsorted(l Lookup, cut Cut, found *schema.Batch) (ok bool, err error) {
+func (v *Snapshot) lookUpUnsorted(l Lookup, cut Cut, found *schema.Batch) (ok bool, err error) {
 	return v.withHeld(l.Table, cut, func(held *heldRows) bool {
 		b, order := held.rows, l.Table.SortOrder()
 		if l.Keys.IsPoint(order) {
@@ -76,7 +76,7 @@ func (v *View) lookUpUnsorted(l Lookup, cut Cut, found *schema.Batch) (ok bool, 
 	})
 }
 
-func (v *View) hold(held *heldRows, t *schema.Table, through schema.Seq) error {
+func (v *Snapshot) hold(held *heldRows, t *schema.Table, through schema.Seq) error {
 	held.Lock()
 	defer held.Unlock()
 	if held.through == 0 {

@@ -13,12 +13,12 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
-// View is a lease on the store as it is now. A snapshot is a View and one of its cuts.
-type View struct {
+// Snapshot pins the store as it is now. It can be read at any of its cuts.
+type Snapshot struct {
 	store *Store
 	state *state
 	epoch *epoch
-	// own has the scratch files that no other view reads.
+	// own has the scratch files that no other snapshot reads.
 	own []tablefile.File
 	// unpin lets go of the cached files that it has lent.
 	unpin []func()
@@ -30,57 +30,57 @@ type LocalFile struct {
 	Path string
 }
 
-// View takes a lease. Release it.
-func (s *Store) View() *View {
+// Snapshot takes one. Release it.
+func (s *Store) Snapshot() *Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.view()
+	return s.snapshot()
 }
 
-// view needs the lock.
-func (s *Store) view() *View {
-	v := &View{store: s, state: s.mu.state, epoch: s.mu.garbage.current()}
-	v.epoch.views++
+// snapshot needs the lock.
+func (s *Store) snapshot() *Snapshot {
+	v := &Snapshot{store: s, state: s.mu.state, epoch: s.mu.garbage.current()}
+	v.epoch.snapshots++
 	return v
 }
 
-// Again takes another lease on the same state, however old that is by now.
-func (v *View) Again() *View {
+// Again pins the same state once more, however old that is by now.
+func (v *Snapshot) Again() *Snapshot {
 	v.store.mu.Lock()
 	defer v.store.mu.Unlock()
-	v.epoch.views++
-	return &View{store: v.store, state: v.state, epoch: v.epoch}
+	v.epoch.snapshots++
+	return &Snapshot{store: v.store, state: v.state, epoch: v.epoch}
 }
 
-// Release ends the lease.
-func (v *View) Release() { v.store.remove(v.end()) }
+// Release unpins the state.
+func (v *Snapshot) Release() { v.store.remove(v.end()) }
 
 // Leave is Release for a query, which should not wait while the files of a whole fold are removed.
-func (v *View) Leave() {
+func (v *Snapshot) Leave() {
 	if due := v.end(); len(due) > 0 {
 		v.store.goroutines.Go(func() { v.store.remove(due) })
 	}
 }
 
-func (v *View) end() (due []*epoch) {
+func (v *Snapshot) end() (due []*epoch) {
 	for _, unpin := range v.unpin {
 		unpin()
 	}
-	due = v.store.changeGarbage(func(*garbage) { v.epoch.views-- })
+	due = v.store.changeGarbage(func(*garbage) { v.epoch.snapshots-- })
 	if len(v.own) > 0 {
 		due = append(slices.Clip(due), &epoch{remove: func() error { return v.store.worker.Scratch.Remove(v.own...) }})
 	}
 	return due
 }
 
-// Head returns the cut after the view's last upload.
-func (v *View) Head() Cut { return v.state.head }
+// Head returns the cut after the snapshot's last upload.
+func (v *Snapshot) Head() Cut { return v.state.head }
 
 // Now reads the store's clock.
-func (v *View) Now() time.Time { return v.store.Now() }
+func (v *Snapshot) Now() time.Time { return v.store.Now() }
 
-// Require refuses a seq unless the view has its upload. Zero names none.
-func (v *View) Require(seq schema.Seq) error {
+// Require refuses a seq unless the snapshot has its upload. Zero names none.
+func (v *Snapshot) Require(seq schema.Seq) error {
 	if head := v.Head().Seq; seq > head {
 		return refusal.Errorf(refusal.BadRequest, "there is no upload %d: the latest is %d", seq, head)
 	}
@@ -92,12 +92,12 @@ func (v *View) Require(seq schema.Seq) error {
 	return nil
 }
 
-// Backlog describes the view's unsorted uploads.
-func (v *View) Backlog() schedule.Backlog { return v.state.backlog() }
+// Backlog describes the snapshot's unsorted uploads.
+func (v *Snapshot) Backlog() schedule.Backlog { return v.state.backlog() }
 
 // Cuts returns the cuts at which the tables can be read with their current
 // definitions, oldest first. The last is the head.
-func (v *View) Cuts(tables []*schema.Table) []Cut {
+func (v *Snapshot) Cuts(tables []*schema.Table) []Cut {
 	cuts := slices.DeleteFunc(slices.Clone(v.state.cuts), func(c Cut) bool {
 		return slices.ContainsFunc(tables, func(t *schema.Table) bool {
 			return c.Seq < t.Version || v.state.manifest.Straddles(t.ID, c.Seq)
@@ -107,7 +107,7 @@ func (v *View) Cuts(tables []*schema.Table) []Cut {
 }
 
 // Runs returns a table's runs up to one of its cuts, oldest first.
-func (v *View) Runs(t *schema.Table, cut Cut) []manifest.Run {
+func (v *Snapshot) Runs(t *schema.Table, cut Cut) []manifest.Run {
 	runs := v.state.manifest.Runs[t.ID]
 	for len(runs) > 0 && runs[len(runs)-1].Through > cut.Seq {
 		runs = runs[:len(runs)-1]
@@ -116,12 +116,12 @@ func (v *View) Runs(t *schema.Table, cut Cut) []manifest.Run {
 }
 
 // Expiries returns a table's up to one of its cuts, except for those that a fold has carried out.
-func (v *View) Expiries(t *schema.Table, cut Cut) schema.Expiries {
+func (v *Snapshot) Expiries(t *schema.Table, cut Cut) schema.Expiries {
 	return manifest.Expiries(v.Runs(t, cut)).With(expiriesIn(t, v.state.uploads(0, cut.Seq))...)
 }
 
 // Versions streams every version and delete of a table's rows. Of those with one key, the latest comes last.
-func (v *View) Versions(t *schema.Table) compact.Stream {
+func (v *Snapshot) Versions(t *schema.Table) compact.Stream {
 	return func(yield func(*schema.Batch, error) bool) {
 		var files []tablefile.File
 		for _, run := range v.Runs(t, v.Head()) {
@@ -138,13 +138,13 @@ func (v *View) Versions(t *schema.Table) compact.Stream {
 }
 
 // Folded reports whether all of a table's rows at one of its cuts, and no others, are in its authority.
-func (v *View) Folded(t *schema.Table, cut Cut) bool {
+func (v *Snapshot) Folded(t *schema.Table, cut Cut) bool {
 	runs := v.Runs(t, cut)
 	return (len(runs) == 0 || len(runs) == 1 && runs[0].Stage == manifest.Authority) && v.UnsortedSize(t, 0, cut.Seq).Rows == 0 && len(v.Expiries(t, cut)) == 0
 }
 
 // Lend verifies the files of a run and returns their paths.
-func (v *View) Lend(ctx context.Context, files []tablefile.File) ([]LocalFile, error) {
+func (v *Snapshot) Lend(ctx context.Context, files []tablefile.File) ([]LocalFile, error) {
 	if m := v.store.member; m != nil {
 		unpin, err := m.cache.Pin(ctx, m.paths(files))
 		if v.unpin = append(v.unpin, unpin); err != nil {
@@ -154,7 +154,7 @@ func (v *View) Lend(ctx context.Context, files []tablefile.File) ([]LocalFile, e
 	return v.lend(ctx, v.store.worker.Files, files)
 }
 
-func (v *View) lend(ctx context.Context, dir *tablefile.Dir, files []tablefile.File) ([]LocalFile, error) {
+func (v *Snapshot) lend(ctx context.Context, dir *tablefile.Dir, files []tablefile.File) ([]LocalFile, error) {
 	if len(files) == 0 {
 		return nil, nil
 	}
@@ -179,7 +179,7 @@ func (v *View) lend(ctx context.Context, dir *tablefile.Dir, files []tablefile.F
 type StageSize struct{ Files, Rows, Bytes int64 }
 
 // Stages measures a table up to one of its cuts. It leaves out the stages that hold nothing.
-func (v *View) Stages(t *schema.Table, cut Cut) map[manifest.Stage]StageSize {
+func (v *Snapshot) Stages(t *schema.Table, cut Cut) map[manifest.Stage]StageSize {
 	stages := map[manifest.Stage]StageSize{}
 	if size := v.UnsortedSize(t, 0, cut.Seq); size.Rows > 0 {
 		stages[manifest.Unsorted] = StageSize{Rows: size.Rows, Bytes: size.Bytes}
@@ -192,7 +192,7 @@ func (v *View) Stages(t *schema.Table, cut Cut) map[manifest.Stage]StageSize {
 	return stages
 }
 
-func (v *View) retireScratch(files []tablefile.File) {
+func (v *Snapshot) retireScratch(files []tablefile.File) {
 	if scratch := v.store.worker.Scratch; len(files) > 0 {
 		v.store.collect(func(g *garbage) { g.retire(func() error { return scratch.Remove(files...) }) })
 	}

@@ -1,0 +1,94 @@
+package storage
+
+import (
+	"context"
+	"iter"
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/compact"
+	"github.com/hitherto-db/hitherto/internal/storage/wal"
+)
+
+// maxSaved bounds the log that a follower which is stuck can keep on disk.
+const maxSaved = 4
+
+// Changes are the uploads After one and up to the head of a snapshot.
+type Changes struct {
+	*Snapshot
+	After schema.Seq
+}
+
+// Changes yields every upload after from, once and in order, until ctx ends or the store closes. Each value is valid
+// until the next. End the loop before the store is closed.
+//
+// The caller holds up no upload: if it falls far behind, it gets changes whose rows are Missed.
+func (s *Store) Changes(ctx context.Context, from schema.Seq) iter.Seq[Changes] {
+	return func(yield func(Changes) bool) {
+		f := &follower{after: from}
+		s.mu.Lock()
+		s.mu.followers = append(s.mu.followers, f)
+		s.mu.Unlock()
+		defer s.unfollow(f)
+		for more := true; more; {
+			if _, err := s.HeadAfter(ctx, f.after); err != nil {
+				return
+			}
+			c := s.nextChanges(f)
+			more = c.Head().Seq <= c.After || yield(c)
+			c.Release()
+		}
+	}
+}
+
+// follower is a loop over Changes. It is changed only under the lock.
+type follower struct {
+	after schema.Seq
+	// saved has snapshots from before the sorts that overtook it.
+	saved []*Snapshot
+}
+
+// saveForFollowers keeps the uploads that a sort is about to take from them. It needs the lock.
+func (s *Store) saveForFollowers(sorted schema.Seq) {
+	for _, f := range s.mu.followers {
+		if sorted > s.mu.state.manifest.Sorted && f.after < sorted && len(f.saved) < maxSaved {
+			f.saved = append(f.saved, s.snapshot())
+		}
+	}
+}
+
+func (s *Store) nextChanges(f *follower) Changes {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(f.saved) == 0 {
+		f.saved = append(f.saved, s.snapshot())
+	}
+	c := Changes{f.saved[0], f.after}
+	f.saved, f.after = f.saved[1:], max(f.after, c.Head().Seq)
+	return c
+}
+
+func (s *Store) unfollow(f *follower) {
+	s.mu.Lock()
+	s.mu.followers = slices.DeleteFunc(s.mu.followers, func(other *follower) bool { return other == f })
+	s.mu.Unlock()
+	for _, v := range f.saved {
+		v.Release()
+	}
+}
+
+// Missed reports whether the rows of some of the uploads can no longer be read.
+func (c Changes) Missed() bool { return c.After < c.state.manifest.Sorted }
+
+// Tables returns the size of the rows for each table that has any.
+func (c Changes) Tables() map[schema.TableID]Size { return sizesIn(c.uploads()) }
+
+// Expired returns the tables that have lost old rows.
+func (c Changes) Expired() []schema.TableID { return expiredIn(c.uploads()) }
+
+func (c Changes) uploads() []*wal.Upload { return c.state.uploads(c.After, c.Head().Seq) }
+
+// Rows streams a table's rows and deletes in the order of their arrival.
+func (c Changes) Rows(t *schema.Table) compact.Stream {
+	return c.store.readUploads(t, c.uploads())
+}
