@@ -35,7 +35,7 @@ func (tx *Transaction) addTable(t *schema.Table) (*schema.Table, error) {
 		return nil, err
 	}
 	if tx.Table(t.Name) != nil {
-		return nil, refusal.Errorf(refusal.BadSQL, "table %q exists already", t.Name)
+		return nil, refusal.Errorf(refusal.NameTaken, "table %q exists already", t.Name)
 	}
 	if err := tx.db.limits.checkTables(tx.tables()); err != nil {
 		return nil, err
@@ -48,7 +48,7 @@ func (tx *Transaction) addTable(t *schema.Table) (*schema.Table, error) {
 
 func (db *DB) checkNoView(name string) error {
 	if db.findView(name) != nil {
-		return refusal.Errorf(refusal.BadSQL, "there is a view %q", name)
+		return refusal.Errorf(refusal.NameTaken, "there is a view %q", name)
 	}
 	return nil
 }
@@ -137,7 +137,7 @@ func (db *DB) checkStoredRows(ctx context.Context, old, t *schema.Table) error {
 		found, err := answer.Next(), answer.Err()
 		answer.Close()
 		if found {
-			return refusal.Errorf(refusal.BadSQL, "table %s holds rows that do not satisfy %s", t.Name, t.CheckSQL(constraint))
+			return refusal.Errorf(refusal.UnsatisfiedCheck, "table %s holds rows that do not satisfy %s", t.Name, t.CheckSQL(constraint))
 		}
 		if err != nil {
 			return err

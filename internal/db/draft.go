@@ -85,10 +85,10 @@ func (tx *Transaction) Readable() []*schema.Table {
 // userTable returns a table that a statement may change.
 func (tx *Transaction) userTable(name string) (*schema.Table, error) {
 	if strings.HasPrefix(schema.Fold(name), "hitherto.") {
-		return nil, refusal.Errorf(refusal.BadSQL, "system tables, such as %s, cannot be changed", refusal.Excerpt(name))
+		return nil, refusal.Errorf(refusal.Unsupported, "system tables, such as %s, cannot be changed", refusal.Excerpt(name))
 	}
 	if t := tx.Table(name); t != nil {
 		return t, nil
 	}
-	return nil, refusal.Errorf(refusal.BadSQL, "%w", tx.db.errNoTable(name))
+	return nil, refusal.Errorf(refusal.NoTable, "%w", tx.db.errNoTable(name))
 }

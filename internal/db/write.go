@@ -63,7 +63,7 @@ func (tx *Transaction) Copy(ctx context.Context, table string, columns []string,
 		case name == schema.OpName:
 			fields = append(fields, schema.Column{Name: name, Type: schema.Text})
 		default:
-			return Receipt{}, refusal.Errorf(refusal.BadSQL, "table %s has no such column as %s", t.Name, refusal.Excerpt(name))
+			return Receipt{}, refusal.Errorf(refusal.NoColumn, "table %s has no such column as %s", t.Name, refusal.Excerpt(name))
 		}
 	}
 	records, err := read(fields)
@@ -95,7 +95,7 @@ func valuesAsText(t *schema.Table, names []string, rows [][]string, zoned bool) 
 	tuples := make([]string, len(rows))
 	for i, row := range rows {
 		if len(row) != len(names) {
-			return "", refusal.Errorf(refusal.BadSQL, "row %d needs one value for each of %s, and has %d", i+1, strings.Join(names, ", "), len(row))
+			return "", refusal.Errorf(refusal.Syntax, "row %d needs one value for each of %s, and has %d", i+1, strings.Join(names, ", "), len(row))
 		}
 		values := make([]string, len(row))
 		for j, expression := range row {
@@ -124,7 +124,7 @@ func (tx *Transaction) delete(ctx context.Context, s statement.Delete, request q
 		return Receipt{}, err
 	}
 	if !t.Keyed() {
-		return Receipt{}, refusal.Errorf(refusal.BadSQL, "table %s has no key, so its rows cannot be deleted", t.Name)
+		return Receipt{}, refusal.Errorf(refusal.Unsupported, "table %s has no key, so its rows cannot be deleted", t.Name)
 	}
 	columns := t.Key
 	if t.Kind() == schema.Shared {
@@ -170,7 +170,7 @@ func (tx *Transaction) writeAnswer(ctx context.Context, t *schema.Table, names [
 	done := sync.OnceFunc(answer.Close)
 	defer done()
 	if len(answer.Columns) != len(names) {
-		return Receipt{}, refusal.Errorf(refusal.BadSQL, "each row needs one value for each of %s, and has %d", strings.Join(names, ", "), len(answer.Columns))
+		return Receipt{}, refusal.Errorf(refusal.Syntax, "each row needs one value for each of %s, and has %d", strings.Join(names, ", "), len(answer.Columns))
 	}
 	// Deletes, and rows made from what sources sent earlier, are no news of those sources.
 	news := !answer.ReadsLocal() && !slices.ContainsFunc(answer.Tables(), func(t *schema.Table) bool { return t.Kind() != schema.Reference || t.IsSystem() })

@@ -97,7 +97,7 @@ func (s *snapshot) resolve(names []string) error {
 	for _, name := range names {
 		t := s.lookup(name)
 		if t == nil {
-			return refusal.Errorf(refusal.BadSQL, "there is no table %s; SHOW TABLES lists them", refusal.Excerpt(name))
+			return refusal.Errorf(refusal.NoTable, "there is no table %s; SHOW TABLES lists them", refusal.Excerpt(name))
 		}
 		if !slices.Contains(s.tables, t) {
 			s.tables = append(s.tables, t)

@@ -16,7 +16,7 @@ var (
 	errClosed = refusal.Errorf(refusal.Unavailable, "the server is shutting down")
 
 	// ErrRedefined means that a table was altered, dropped or created since the caller looked.
-	ErrRedefined = refusal.Errorf(refusal.Unavailable, "the table's definition changed meanwhile; send this again")
+	ErrRedefined = refusal.Errorf(refusal.Redefined, "the table's definition changed meanwhile; send this again")
 	// ErrDropped refuses an upload that is for a table which is gone.
 	ErrDropped = refusal.Errorf(refusal.Conflict, "a table that this upload is for has been dropped, with the rows that were sent to it before")
 )

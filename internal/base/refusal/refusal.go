@@ -39,15 +39,14 @@ const (
 
 type coded struct {
 	error
-	code Code
+	Kind
 }
 
-func (e coded) Code() Code    { return e.code }
 func (e coded) Unwrap() error { return e.error }
 
-// Errorf is fmt.Errorf with a code.
-func Errorf(code Code, format string, args ...any) error {
-	return coded{fmt.Errorf(format, args...), code}
+// Errorf is fmt.Errorf with a kind.
+func Errorf(kind Kind, format string, args ...any) error {
+	return coded{fmt.Errorf(format, args...), kind}
 }
 
 type delayed struct {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 )
 
 // CopyStyle says how the rows of PostgreSQL's COPY are written: as CSV, or as text with backslashes.
@@ -65,7 +67,7 @@ func (c *CopyReader) Next() (*Record, error) {
 		case len(raw) == 0 && (ended || len(c.names) > 1), string(raw) == "\x1a" && c.eof && len(c.window()) == 0: // as editors leave them
 			continue
 		case ended:
-			return nil, errorAt(line, `there are rows after the line \., which marks the end; quote it if it is a value`)
+			return nil, badCopy(line, `there are rows after the line \., which marks the end; quote it if it is a value`)
 		case string(raw) == `\.`:
 			ended = true
 			continue
@@ -74,7 +76,7 @@ func (c *CopyReader) Next() (*Record, error) {
 		r.Line, r.Offset, r.Problem = line, NoOffset, nil
 		r.Raw = raw
 		if c.split(r); len(r.Fields) != len(c.names) {
-			r.Problem = fmt.Errorf("the row has %d fields, and needs one for each of %s", len(r.Fields), bytes.Join(c.names, []byte(", ")))
+			r.Problem = refusal.Errorf(refusal.BadCopy, "the row has %d fields, and needs one for each of %s", len(r.Fields), bytes.Join(c.names, []byte(", ")))
 			if len(r.Fields) < len(c.names) && bytes.ContainsAny(r.Fields[0].Text, ",;|\t") {
 				r.Problem = fmt.Errorf("%w; is its DELIMITER not %q?", r.Problem, c.style.Delimiter)
 			}
@@ -94,7 +96,7 @@ func (c *CopyReader) nextRow() (raw []byte, ok bool, err error) {
 		}
 		switch {
 		case size > 0 && c.ending != 0 && w[end+size-1] != c.ending:
-			return nil, false, errorAt(c.line, "this line does not end as the first does; a line end in a value must be quoted, or written with a backslash")
+			return nil, false, badCopy(c.line, "this line does not end as the first does; a line end in a value must be quoted, or written with a backslash")
 		case size > 0 || c.eof && len(w) > 0 && !quoted:
 			if size > 0 {
 				c.ending = w[end+size-1]
@@ -102,7 +104,7 @@ func (c *CopyReader) nextRow() (raw []byte, ok bool, err error) {
 			c.pos, c.line = c.pos+end+size, c.line+countLines(w[:end+size])
 			return w[:end], true, nil
 		case c.eof && quoted:
-			return nil, false, errorAt(c.line, "a quote is not closed")
+			return nil, false, badCopy(c.line, "a quote is not closed")
 		case c.eof:
 			return nil, false, nil
 		}
@@ -230,4 +232,8 @@ func (s CopyStyle) AppendField(dst, text []byte) []byte {
 		dst = append(dst, b)
 	}
 	return append(dst, s.Quote)
+}
+
+func badCopy(line int64, message string) error {
+	return &RowError{Line: line, Cause: refusal.Errorf(refusal.BadCopy, "%s", message)}
 }

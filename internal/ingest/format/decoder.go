@@ -197,7 +197,7 @@ func (d *Decoder) reset() {
 func (d *Decoder) take(column int, f *Field) error {
 	switch column {
 	case toNowhere:
-		return fmt.Errorf("table %s has no such column; add it, or a JSON column %s to take all such fields", d.table.Name, schema.ExtraName)
+		return refusal.Errorf(refusal.UnknownField, "table %s has no such column; add it, or a JSON column %s to take all such fields", d.table.Name, schema.ExtraName)
 	case toExtra:
 		return d.takeExtra(f)
 	case toOp:
@@ -289,15 +289,15 @@ func (d *Decoder) complete() (int, error) {
 		switch {
 		case !values[column].IsNull():
 		case t.Identifies(column):
-			return column, errors.New("a key column needs a value")
+			return column, refusal.Errorf(refusal.MissingValue, "a key column needs a value")
 		case !d.row.Delete:
-			return column, errors.New("a NOT NULL column needs a value")
+			return column, refusal.Errorf(refusal.MissingValue, "a NOT NULL column needs a value")
 		}
 	}
 	for i := range t.Checks {
 		if check := &t.Checks[i]; !d.row.Delete && check.Eval(values) == schema.False {
 			column := check.Refs()[0].Column
-			return column, fmt.Errorf("%s fails CHECK (%s)", refusal.Excerpt(values[column].String()), t.CheckSQL(*check))
+			return column, refusal.Errorf(refusal.FailedCheck, "%s fails CHECK (%s)", refusal.Excerpt(values[column].String()), t.CheckSQL(*check))
 		}
 	}
 	return 0, nil

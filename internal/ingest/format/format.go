@@ -151,6 +151,8 @@ func (e *RowError) Error() string {
 // Code returns refusal.BadRow.
 func (e *RowError) Code() refusal.Code { return refusal.BadRow }
 
+func (e *RowError) Unwrap() error { return e.Cause }
+
 func errorAt(line int64, format string, args ...any) error {
 	return &RowError{Line: line, Cause: fmt.Errorf(format, args...)}
 }

@@ -2,7 +2,6 @@ package format
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
@@ -43,7 +42,7 @@ func (d *Decoder) fillSource(values []schema.Value) error {
 func (d *Decoder) checkSource(v *schema.Value) error {
 	switch {
 	case v.IsNull() && d.source == nil:
-		return errors.New("the row names no source, and none was given for all rows")
+		return refusal.Errorf(refusal.MissingValue, "the row names no source, and none was given for all rows")
 	case v.IsNull():
 		*v = schema.Value{Type: schema.Text, Bytes: d.source}
 	case d.source != nil && !bytes.Equal(v.Bytes, d.source):
@@ -53,7 +52,7 @@ func (d *Decoder) checkSource(v *schema.Value) error {
 		return err
 	}
 	if pattern := d.table.Sources; pattern != "" && !schema.Matches(v.Bytes, []byte(pattern)) {
-		return fmt.Errorf("source %s may not write here: the table takes sources like %s", refusal.Excerpt(v.Bytes), schema.QuoteText(pattern))
+		return refusal.Errorf(refusal.FailedCheck, "source %s may not write here: the table takes sources like %s", refusal.Excerpt(v.Bytes), schema.QuoteText(pattern))
 	}
 	return nil
 }

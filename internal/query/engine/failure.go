@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
@@ -14,7 +15,7 @@ func classify(message string, config Config) error {
 	for _, dir := range append([]string{config.SpillDir}, config.ReadDirs...) {
 		message = strings.ReplaceAll(message, dir+"/", "")
 	}
-	kind, rest, _ := strings.Cut(message, " Error: ")
+	class, rest, _ := strings.Cut(message, " Error: ")
 	if strings.HasPrefix(rest, unreadRows) {
 		return errors.New(rest)
 	}
@@ -22,7 +23,7 @@ func classify(message string, config Config) error {
 		raised.Message, _, _ = strings.Cut(raised.Message, "\n\nLINE ")
 		return refusal.Errorf(refusal.BadSQL, "%w", raised)
 	}
-	switch kind {
+	switch class {
 	case "Out of Memory":
 		return refusal.Errorf(refusal.OutOfMemory,
 			"the query needs more than the %d MiB that all queries share; narrow it, or raise the server's --query-memory", config.MemoryBytes>>20)
@@ -30,5 +31,36 @@ func classify(message string, config Config) error {
 		message, _, _ = strings.Cut(message, "\n")
 		return fmt.Errorf("SQL engine: %s", message)
 	}
-	return refusal.Errorf(refusal.BadSQL, "%s", strings.TrimSpace(message))
+	rest, _, _ = strings.Cut(rest, "\n\nLINE ")
+	return refusal.Errorf(kindOf(class+": "+rest), "%s", strings.TrimSpace(message))
+}
+
+// messageKinds go by the engine's words, as it gives nothing else. The first that matches counts.
+// Those of the classes that quote a user's values come first, and look only at the start.
+var messageKinds = []struct {
+	words *regexp.Regexp
+	kind  refusal.Kind
+}{
+	{regexp.MustCompile(`^[\w ]+: (?i:division by zero)`), refusal.DivisionByZero},
+	{regexp.MustCompile(`^[\w ]+: More than one row returned`), refusal.TooManyRows},
+	{regexp.MustCompile(`^Out of Range:|^(Conversion|Invalid Input): [^'"]*out of range for`), refusal.OutOfRange},
+	{regexp.MustCompile(`^Conversion:`), refusal.BadCast},
+	{regexp.MustCompile(`^Invalid Input:`), refusal.BadArgument},
+	{regexp.MustCompile(`Referenced table`), refusal.NoTable},
+	{regexp.MustCompile(`Referenced column|not have a column`), refusal.NoColumn},
+	{regexp.MustCompile(`Function with name|No function matches|Cannot compare`), refusal.NoFunction},
+	{regexp.MustCompile(`Type with name`), refusal.NoType},
+	{regexp.MustCompile(`Ambiguous reference`), refusal.AmbiguousColumn},
+	{regexp.MustCompile(`appear in the GROUP BY|cannot contain aggregates|calls cannot be nested`), refusal.BadGrouping},
+	{regexp.MustCompile(`not supported`), refusal.Unsupported},
+	{regexp.MustCompile(`syntax error|expected `), refusal.Syntax},
+}
+
+func kindOf(message string) refusal.Kind {
+	for _, k := range messageKinds {
+		if k.words.MatchString(message) {
+			return k.kind
+		}
+	}
+	return refusal.BadSQL
 }

@@ -1,6 +1,7 @@
 package trino
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"strings"
@@ -15,6 +16,11 @@ type failure struct {
 	Message string `json:"message"`
 	Name    string `json:"errorName"`
 	Type    string `json:"errorType"`
+}
+
+var kinds = map[string]refusal.Kind{
+	"DIVISION_BY_ZERO": refusal.DivisionByZero, "NOT_SUPPORTED": refusal.Unsupported,
+	"NUMERIC_VALUE_OUT_OF_RANGE": refusal.OutOfRange,
 }
 
 func (f *failure) refusal() error {
@@ -33,7 +39,8 @@ func (f *failure) refusal() error {
 	}
 	switch {
 	case f.Type == "USER_ERROR":
-		return refusal.Errorf(refusal.BadSQL, "Trino: %s\nIts SQL differs from Hitherto's; %s", f.Message, advice)
+		kind := cmp.Or(kinds[f.Name], refusal.Kind(refusal.BadSQL))
+		return refusal.Errorf(kind, "Trino: %s\nIts SQL differs from Hitherto's; %s", f.Message, advice)
 	case f.Type != "INSUFFICIENT_RESOURCES":
 		return fmt.Errorf("the query failed in Trino, with %s: %s", f.Name, f.Message)
 	case strings.Contains(f.Name, "MEMORY"):

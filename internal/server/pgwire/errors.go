@@ -1,6 +1,7 @@
 package pgwire
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -82,40 +83,6 @@ var (
 	errChanged = &pgError{state: notSupported, message: "cached plan must not change result type", routine: "RevalidateCachedQuery"}
 )
 
-var states = map[refusal.Code]state{
-	refusal.BadRequest: badValue, refusal.BadRow: badText, refusal.BadSQL: "42000", refusal.NotFound: "42P01", refusal.Forbidden: notSupported,
-	refusal.Denied: "42501", refusal.Exists: "42P07", refusal.Incomplete: "55000", refusal.TooLarge: limitExceeded, refusal.Timeout: cancelled, refusal.OutOfMemory: "53200",
-	refusal.Overloaded: noResources, refusal.Unavailable: "58000", refusal.Conflict: "40001", refusal.InTransaction: activeTransaction, refusal.Lapsed: "72000",
-}
-
-// finerStates tell apart the refusals of one code by their words, as the engine gives nothing else. The first that matches counts.
-var finerStates = []struct {
-	code  refusal.Code
-	words *regexp.Regexp
-	state state
-}{
-	{refusal.Unavailable, regexp.MustCompile(`definition changed meanwhile`), "40001"},
-	{refusal.BadRow, regexp.MustCompile(`fails CHECK|may not write here`), "23514"},
-	{refusal.BadRow, regexp.MustCompile(`needs a value|names no source`), "23502"},
-	{refusal.BadRow, regexp.MustCompile(`has no such column`), "42703"},
-	{refusal.BadRow, regexp.MustCompile(`the row has \d+ fields|quote is not closed|marks the end|does not end as`), badCopyFormat},
-	{refusal.BadSQL, regexp.MustCompile(`there is no table|Referenced table`), "42P01"},
-	{refusal.BadSQL, regexp.MustCompile(`exists already|there is a view`), "42P07"},
-	{refusal.BadSQL, regexp.MustCompile(`Referenced column|not have a column|no such column|there is no column`), "42703"},
-	{refusal.BadSQL, regexp.MustCompile(`Function with name|No function matches|Cannot compare`), "42883"},
-	{refusal.BadSQL, regexp.MustCompile(`Type with name`), "42704"},
-	{refusal.BadSQL, regexp.MustCompile(`Ambiguous reference`), "42702"},
-	{refusal.BadSQL, regexp.MustCompile(`must appear in the GROUP BY|cannot contain aggregates|calls cannot be nested`), "42803"},
-	{refusal.BadSQL, regexp.MustCompile(`More than one row returned`), "21000"},
-	{refusal.BadSQL, regexp.MustCompile(`(?i)division by zero`), "22012"},
-	{refusal.BadSQL, regexp.MustCompile(`^Out of Range|out of range for`), "22003"},
-	{refusal.BadSQL, regexp.MustCompile(`^Conversion`), badText},
-	{refusal.BadSQL, regexp.MustCompile(`^Invalid Input`), badValue},
-	{refusal.BadSQL, regexp.MustCompile(`do not satisfy`), "23514"},
-	{refusal.BadSQL, regexp.MustCompile(`^CHECK: expected a comparison|not supported|there is no [A-Z]|there are no temporary|cannot be (changed|deleted)|only go forward|COPY (has no|takes)`), notSupported},
-	{refusal.BadSQL, regexp.MustCompile(`syntax error|expected |is not closed|needs one value`), syntaxError},
-}
-
 // rewordings take out of a message what is about the translation or the engine, neither of which the client has seen.
 var rewordings = []struct {
 	words *regexp.Regexp
@@ -137,21 +104,15 @@ func describe(err error, sql string) *pgError {
 	if e, ok := errors.AsType[*pgError](err); ok {
 		return e
 	}
-	if e, ok := errors.AsType[*pgfunc.Error](err); ok {
+	code := refusal.CodeOf(err)
+	if e, ok := errors.AsType[*pgfunc.Error](err); ok && code != refusal.BadRow {
 		return &pgError{state: state(e.State), message: err.Error()}
 	}
-	code := refusal.CodeOf(err)
 	message, excerpt, _ := strings.Cut(err.Error(), "\n\nLINE ")
-	e := &pgError{state: states[code], message: message}
+	e := &pgError{state: cmp.Or(state(refusal.StateOf(err)), internalError), message: message}
 	line, _, _ := strings.Cut(excerpt, "\n")
 	if _, line, _ = strings.Cut(line, ": "); line != "" && strings.Contains(sql, strings.Trim(line, ".")) {
 		e.detail = "\nLINE " + excerpt
-	}
-	for _, finer := range finerStates {
-		if finer.code == code && finer.words.MatchString(message) {
-			e.state = finer.state
-			break
-		}
 	}
 	for _, r := range rewordings {
 		if code == refusal.BadSQL {
@@ -160,9 +121,6 @@ func describe(err error, sql string) *pgError {
 	}
 	if code == refusal.Internal || code == refusal.Unavailable || code == refusal.Overloaded {
 		e.message = directories.ReplaceAllString(message, "")
-	}
-	if e.state == "" {
-		e.state = internalError
 	}
 	return e
 }

@@ -3,10 +3,11 @@
 package sqltext
 
 import (
-	"errors"
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 )
 
 // Kind is a token's.
@@ -78,7 +79,7 @@ var (
 	parameterPattern = regexp.MustCompile(`^\$\d+`)
 	knownEscapes     = regexp.MustCompile(`^([^\\]|\\[\\'nrt])*$`)
 
-	errUnfinished = errors.New("a quote or a comment is not closed")
+	errUnfinished = refusal.Errorf(refusal.Syntax, "a quote or a comment is not closed")
 )
 
 type lexer struct {

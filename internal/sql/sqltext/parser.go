@@ -43,13 +43,21 @@ func (p *Parser) Failf(format string, args ...any) {
 	}
 }
 
-// Expected fails, and says what should have come next.
-func (p *Parser) Expected(what string) {
-	if p.Token.Kind == End {
-		p.Failf("expected %s at the end of the statement", what)
-		return
+// Refusef is Failf for an error of a finer kind.
+func (p *Parser) Refusef(kind refusal.Kind, format string, args ...any) {
+	p.Failf("%w", refusal.Errorf(kind, format, args...))
+}
+
+// Expected fails with a syntax error, and says what should have come next.
+func (p *Parser) Expected(what string) { p.ExpectedAs(refusal.Syntax, what) }
+
+// ExpectedAs is Expected for an error of another kind.
+func (p *Parser) ExpectedAs(kind refusal.Kind, what string) {
+	place := "the end of the statement"
+	if p.Token.Kind != End {
+		place = refusal.Excerpt(p.sql[p.Token.Start:])
 	}
-	p.Failf("expected %s at %s", what, refusal.Excerpt(p.sql[p.Token.Start:]))
+	p.Refusef(kind, "expected %s at %s", what, place)
 }
 
 // At reports whether the next token is the keyword or symbol.

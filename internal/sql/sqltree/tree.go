@@ -49,7 +49,7 @@ func Parse(serialized []byte, hasSeq func(table string) bool) (t *Tree, rewritte
 		return nil, nil, refusal.Errorf(refusal.Forbidden,
 			"the statements are SELECT, INSERT, DELETE, CREATE TABLE, ALTER TABLE and DROP TABLE; a PIVOT needs its IN list")
 	case document.flag("error"):
-		return nil, nil, refusal.Errorf(refusal.BadSQL, "%s", document.text("error_message"))
+		return nil, nil, refusal.Errorf(refusal.Syntax, "%s", document.text("error_message"))
 	case len(statements) != 1:
 		return nil, nil, refusal.Errorf(refusal.BadSQL, "send one statement at a time, not %d", len(statements))
 	}

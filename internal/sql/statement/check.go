@@ -75,7 +75,7 @@ func (p *checkParser) term() schema.Predicate {
 		return p.compare(left, op, p.operand())
 	}
 	if left.column == schema.None {
-		p.Expected("a comparison")
+		p.ExpectedAs(refusal.Unsupported, "a comparison")
 		return schema.Predicate{}
 	}
 	if p.Accept("NOT") {
@@ -103,7 +103,7 @@ func (p *checkParser) test(left operand) schema.Predicate {
 		p.Expect("AND")
 		return schema.AllOf(low, p.compare(left, schema.Le, p.operand()))
 	case t != schema.Boolean:
-		p.Expected("a comparison, IN, LIKE, BETWEEN or IS NULL")
+		p.ExpectedAs(refusal.Unsupported, "a comparison, IN, LIKE, BETWEEN or IS NULL")
 	}
 	return schema.Against(ref, schema.Eq, schema.BoolValue(true))
 }
@@ -128,7 +128,7 @@ func (p *checkParser) operand() operand {
 	default:
 		name := p.Name("a column or a constant")
 		if p.At("(") {
-			p.Failf("functions such as %s are not supported, only comparisons, IN, LIKE, BETWEEN, IS NULL, AND, OR and NOT", refusal.Excerpt(name))
+			p.Refusef(refusal.Unsupported, "functions such as %s are not supported, only comparisons, IN, LIKE, BETWEEN, IS NULL, AND, OR and NOT", refusal.Excerpt(name))
 		}
 		var err error
 		if o.column, err = findColumn(p.table, name); err != nil {
@@ -158,7 +158,7 @@ func (p *checkParser) compare(left operand, op schema.Op, right operand) schema.
 
 func (p *checkParser) constant(o operand, t schema.Type) schema.Value {
 	if o.column != schema.None {
-		p.Failf("expected a constant, not column %q", p.table.Columns[o.column].Name)
+		p.Refusef(refusal.Syntax, "expected a constant, not column %q", p.table.Columns[o.column].Name)
 	}
 	var v schema.Value
 	var ok bool

@@ -45,7 +45,7 @@ var typeNames = func() map[string]schema.Type {
 
 func (p *parser) create() Statement {
 	if p.At("TEMP") || p.At("TEMPORARY") {
-		p.Failf("there are no temporary tables: leave out %s, and drop the table later", strings.ToUpper(p.Token.Text))
+		p.Refusef(refusal.Unsupported, "there are no temporary tables: leave out %s, and drop the table later", strings.ToUpper(p.Token.Text))
 	}
 	p.Expect("TABLE")
 	s := Create{IfNotExists: p.Accept("IF", "NOT", "EXISTS"), Table: schema.NewTable(p.TableName())}
@@ -99,7 +99,7 @@ func (p *parser) alter() Alter {
 			p.Expected("ADD COLUMN or SET (option = 'value')")
 		}
 		if d.key != nil {
-			p.Failf("a table's key cannot be changed: create another table and INSERT … SELECT into it")
+			p.Refusef(refusal.Unsupported, "a table's key cannot be changed: create another table and INSERT … SELECT into it")
 		}
 		s.changes = append(s.changes, d)
 	}
@@ -118,7 +118,7 @@ func (s Alter) Apply(old *schema.Table) (*schema.Table, error) {
 		}
 	}
 	if t.Source != old.Source {
-		return nil, refusal.Errorf(refusal.BadSQL, "a table's source column cannot be changed: create another table and INSERT … SELECT into it")
+		return nil, refusal.Errorf(refusal.Unsupported, "a table's source column cannot be changed: create another table and INSERT … SELECT into it")
 	}
 	return t, nil
 }
@@ -132,7 +132,7 @@ func (p *parser) column(d *definition) {
 			c.NotNull = true
 		case p.Accept("NULL"), p.constraint(d, c.Name):
 		case p.At("DEFAULT"):
-			p.Failf("column %q: DEFAULT is not supported; a field that a row lacks is NULL", c.Name)
+			p.Refusef(refusal.Unsupported, "column %q: DEFAULT is not supported; a field that a row lacks is NULL", c.Name)
 		default:
 			d.columns = append(d.columns, c)
 			return
@@ -145,7 +145,7 @@ func (p *parser) columnType(column string) schema.Type {
 	t, ok := typeNames[name]
 	switch {
 	case name == "decimal" || name == "numeric":
-		p.Failf("column %q: DECIMAL is not supported; use BIGINT in the smallest unit to stay exact, or DOUBLE", column)
+		p.Refusef(refusal.Unsupported, "column %q: DECIMAL is not supported; use BIGINT in the smallest unit to stay exact, or DOUBLE", column)
 	case !ok:
 		p.Failf("column %q: type %s is not one of BOOLEAN, BIGINT, DOUBLE, TEXT, TIMESTAMPTZ and JSON", column, refusal.Excerpt(name))
 	}
@@ -173,7 +173,7 @@ func (p *parser) constraint(d *definition, column string) bool {
 	case p.Accept("CHECK"):
 		d.checks = append(d.checks, p.Parenthesized())
 	case p.At("UNIQUE"), p.At("FOREIGN"), p.At("REFERENCES"):
-		p.Failf("%s is not supported; the constraints are NOT NULL, PRIMARY KEY and CHECK", strings.ToUpper(p.Token.Text))
+		p.Refusef(refusal.Unsupported, "%s is not supported; the constraints are NOT NULL, PRIMARY KEY and CHECK", strings.ToUpper(p.Token.Text))
 	default:
 		return false
 	}
@@ -274,7 +274,7 @@ func (o option) set(t *schema.Table) (err error) {
 func findColumn(t *schema.Table, name string) (int, error) {
 	column := t.Find(name)
 	if column == schema.None {
-		return column, fmt.Errorf("there is no column %s", refusal.Excerpt(name))
+		return column, refusal.Errorf(refusal.NoColumn, "there is no column %s", refusal.Excerpt(name))
 	}
 	return column, nil
 }

@@ -97,7 +97,7 @@ func ParseIn(sql string, clocks schema.Clocks) (Statement, error) {
 func ParseTable(sql string, id schema.TableID, version schema.Seq) (*schema.Table, error) {
 	s, err := parse(sql, nil)
 	if err != nil {
-		return nil, fmt.Errorf("table definition: %w", err)
+		return nil, refusal.Errorf(refusal.Internal, "table definition: %w", err)
 	}
 	create, ok := s.(Create)
 	if !ok {
@@ -149,7 +149,7 @@ func parse(sql string, clocks schema.Clocks) (Statement, error) {
 		s = p.delete()
 		return s, p.Finish()
 	case p.At("UPDATE"):
-		return nil, errors.New("there is no UPDATE: INSERT the whole row, and it replaces the one with its key")
+		return nil, refusal.Errorf(refusal.Unsupported, "there is no UPDATE: INSERT the whole row, and it replaces the one with its key")
 	case p.Accept("SHOW", "TABLES"):
 		return ShowTables{}, p.Finish()
 	case p.Accept("DESCRIBE") || p.Accept("DESC"):
@@ -170,9 +170,9 @@ func (p *parser) insert() Insert {
 	if ahead := *p; ahead.Accept("VALUES") {
 		switch rows := ahead.tuples(); {
 		case ahead.At("ON"):
-			p.Failf("there is no ON CONFLICT: a row always replaces the one with its key")
+			p.Refusef(refusal.Unsupported, "there is no ON CONFLICT: a row always replaces the one with its key")
 		case ahead.At("RETURNING"):
-			p.Failf("there is no RETURNING: a row is stored as it was given")
+			p.Refusef(refusal.Unsupported, "there is no RETURNING: a row is stored as it was given")
 		case ahead.Finish() == nil:
 			s.Rows = rows
 		}

@@ -146,7 +146,7 @@ func (p *parser) command(sql string) Command {
 	case p.Accept("CREATE", "INDEX"):
 		return p.createIndex()
 	case p.Accept("CREATE", "UNIQUE", "INDEX"):
-		p.Failf("a unique index is not supported; give the table a PRIMARY KEY, and a row then replaces the one with its key")
+		p.Refusef(refusal.Unsupported, "a unique index is not supported; give the table a PRIMARY KEY, and a row then replaces the one with its key")
 	case p.Accept("DROP", "INDEX"):
 		return p.dropIndex()
 	case p.Accept("DEALLOCATE"):
@@ -349,7 +349,7 @@ func (p *parser) declare() Declare {
 func (p *parser) query(sql string) string {
 	// These hold a query themselves, so to parse them could go as deep as the text is long.
 	if inner := sqltext.NewParser(sql); inner.At("PREPARE") || inner.At("DECLARE") || inner.At("COPY") || !isQuery(sql) {
-		p.Failf("expected a query at %s", refusal.Excerpt(sql))
+		p.Refusef(refusal.Syntax, "expected a query at %s", refusal.Excerpt(sql))
 	}
 	return sql
 }
@@ -372,7 +372,7 @@ func (p *parser) fetch() Fetch {
 			p.Failf("FETCH takes a number of rows above 0")
 		}
 	case p.At("-"), p.At("BACKWARD"), p.At("PRIOR"), p.At("FIRST"), p.At("LAST"), p.At("ABSOLUTE"), p.At("RELATIVE"):
-		p.Failf("a cursor can only go forward")
+		p.Refusef(refusal.Unsupported, "a cursor can only go forward")
 	}
 	_ = p.Accept("FROM") || p.Accept("IN")
 	f.Name = p.identifier()

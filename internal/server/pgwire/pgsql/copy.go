@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
@@ -57,7 +58,7 @@ func (p *parser) copy() Command {
 		p.Expect("TO")
 	}
 	if !p.Accept("STDIN") && !p.Accept("STDOUT") {
-		p.Failf(`COPY takes STDIN or STDOUT, and never a file of the server's; in psql, use \copy`)
+		p.Refusef(refusal.Unsupported, `COPY takes STDIN or STDOUT, and never a file of the server's; in psql, use \copy`)
 	}
 	if from.CopyFormat = p.copyFormat(); in {
 		return from
@@ -73,7 +74,7 @@ func (p *parser) copyOptions() map[string]string {
 		p.List(func() {
 			name := p.identifier()
 			if options[name] = "true"; name == "force_quote" || name == "force_null" || name == "force_not_null" {
-				p.Failf("COPY has no option %s here", strings.ToUpper(name))
+				p.Refusef(refusal.Unsupported, "COPY has no option %s here", strings.ToUpper(name))
 			} else if !p.At(",") && !p.At(")") {
 				options[name] = p.value()
 			}
@@ -125,7 +126,7 @@ func (p *parser) copyFormat() (f CopyFormat) {
 				*characters[name] = value[0]
 			}
 		default:
-			p.Failf("COPY has no option %s here", strings.ToUpper(name))
+			p.Refusef(refusal.Unsupported, "COPY has no option %s here", strings.ToUpper(name))
 		}
 	}
 	if f.Escape = cmp.Or(f.Escape, f.Quote); f.Delimiter == f.Quote || strings.IndexByte(f.Null, f.Delimiter) >= 0 {
