@@ -36,6 +36,9 @@ func Check(ctx context.Context, c *Config, o Options, w io.Writer) error {
 		read := map[string]func(context.Context) error{tailKind: k.follow, scanKind: k.scan, execKind: k.exec}[in.kind]
 		problems = append(problems, read(ctx))
 		a.Log.Info("checked", in.kind, in.target(), "read", k.counts.Read, "rows", k.counts.Stored, "rejected", k.counts.Rejected)
+		if k.counts.Mended > 0 {
+			a.Log.Warn(mendedWarning, "lines", k.counts.Mended)
+		}
 	}
 	return errors.Join(problems...)
 }

@@ -64,7 +64,10 @@ func (a *agent) runCommand(ctx context.Context, in *input) (ingest.Piece, error)
 		err = errors.New("it left a process behind that can still print")
 	}
 	if err = cmp.Or(context.Cause(ctx), err); err == nil {
-		return ingest.Piece{File: in.target(), Line: 1, Text: stdout.text, Read: began, Whole: true}, nil
+		p := ingest.Piece{File: in.target(), Line: 1, Read: began, Whole: true}
+		encoding, mark := in.rows.Encoding.Marked(stdout.text)
+		p.Encoding, p.Offset, p.Text = encoding, int64(mark), stdout.text[mark:]
+		return p, nil
 	}
 	if said, _, _ := bytes.Cut(bytes.TrimSpace(stderr.text), []byte("\n")); len(said) > 0 {
 		err = fmt.Errorf("%w: %.200s", err, said)

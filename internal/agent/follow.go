@@ -37,6 +37,7 @@ func (a *agent) rules(tails, read []*input) []tail.Rule {
 	for i, in := range tails {
 		rules[i] = tail.Rule{
 			Pattern: in.target(), Dialect: in.rows.Dialect, Hold: in.hold, HalfLines: in.get("hold") != "", Foreign: !slices.Contains(read, in),
+			Encoding: in.rows.Encoding,
 			Excluded: func(path string) bool { return a.state != "" && strings.HasPrefix(path, own) || in.excludes(path) },
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/agent/scan"
 	"github.com/hitherto-db/hitherto/internal/agent/tail"
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/duration"
 	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
@@ -50,6 +51,7 @@ var InputSettings = []Setting{
 	{Name: "set", Usage: "give a column one value in all rows, as `COL=VALUE`; {stem} is the file's name (repeatable)", Shape: Pairs},
 	{Name: "timezone", Usage: "the `zone` of times that have none (default: this machine's)"},
 	{Name: "time_format", Usage: "how times are written, as a `format` such as '%d/%m/%Y %H:%M'"},
+	{Name: "encoding", Usage: "the `encoding` of text with no byte order mark, such as windows-1252 (default: UTF-8)"},
 	{Name: "exclude", Usage: "leave out the files and directories that match this `glob` (repeatable)", Shape: List},
 	{Name: "hold", Usage: "send an unfinished last record once its file has been still for this `time` (default: 15s, but never half a line)"},
 	{Name: "lateness", Usage: "promise that no record is written more than this `time` after the time that it bears (default: the server learns it)"},
@@ -165,6 +167,8 @@ func (in *input) set(name string) (err error) {
 		o.Times.Zone, err = format.ParseZone(value)
 	case "time_format":
 		o.Times.Layout, err = format.ParseLayout(value)
+	case "encoding":
+		o.Encoding, err = charset.Named(value)
 	case "exclude":
 		in.exclude = in.settings[name]
 		err = in.checkExclusions()

@@ -171,6 +171,28 @@ func TestSettingsShapeTheRows(t *testing.T) {
 	m.want("FROM regex_log", `m1,2006-04-03T12:20:00Z,ERROR,it broke\n\tat line 7,null,web,010`)
 }
 
+func TestEncodingIsNamedAndBadBytesAreCounted(t *testing.T) {
+	m := newSite(t).machine(`
+- {tail: named.log, format: plain, table: named, encoding: shift_jis, multiline: '^表', hold: 0s}
+- {tail: other.log, format: plain, table: other}
+- {scan: texts, text: true, encoding: windows-1251}
+- {exec: cat texts/a, format: plain, table: printed, encoding: windows-1251}`)
+	m.write("named.log", "\x95\x5c 1\n more\n\x95\x5c 2\n")
+	m.write("other.log", "a\n")
+	m.write("texts/a", "\xe9")
+	m.once()
+	m.want("SELECT (SELECT text FROM files), (SELECT message FROM printed)", "й,й")
+	if strings.Contains(m.logged(), "U+FFFD") {
+		t.Errorf("all was valid, but it said %s", m.logged())
+	}
+	m.append("named.log", "\x95\x5c 3\n")
+	m.append("other.log", "caf\xe9\n\xe9\xe9 é\n")
+	m.once()
+	m.says("lines_so_far=2")
+	m.want("SELECT string_agg(message, '|' ORDER BY message) FROM named", `表 1\n more|表 2|表 3`)
+	m.want("SELECT string_agg(message, '|' ORDER BY message) FROM other", "a|caf\ufffd|\ufffd é")
+}
+
 func TestDroppedJobsTableIsMadeAgain(t *testing.T) {
 	m := newSite(t).machine("- {tail: job.log, format: htcondor}")
 	m.append("job.log", "000 (042.000.000) 2006-03-15 14:20:00 Job submitted from host: <10.0.0.1:9618>\n...\n")

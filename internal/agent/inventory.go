@@ -25,7 +25,10 @@ const (
 
 func (a *agent) newScanner(in *input, dir string, mounts scan.Mounts) (*scan.Scanner, error) {
 	index := filepath.Join(dir, "scan-"+digest(in.key())+".index")
-	return scan.New(scan.Options{Root: in.target(), Text: in.text, Exclude: in.exclude, Skip: a.state, Index: index, Mounts: mounts})
+	return scan.New(scan.Options{
+		Root: in.target(), Text: in.text, Encoding: in.rows.Encoding,
+		Exclude: in.exclude, Skip: a.state, Index: index, Mounts: mounts,
+	})
 }
 
 // scanTable returns the table that a scan makes if there is none.

@@ -141,16 +141,22 @@ func isRemote(server string) bool {
 // totals counts what the server has taken.
 type totals struct {
 	ingest.Counts
-	warned time.Time
+	warned, warnedOfBytes time.Time
 	// setAside counts the batches that were kept in asideDir.
 	setAside int
 }
+
+const mendedWarning = "bytes that are not valid text are stored as U+FFFD; set the input's encoding"
 
 func (s *sender) count(c ingest.Counts) {
 	t := &s.totals
 	if t.Add(c); c.Rejected > 0 && time.Since(t.warned) > time.Minute {
 		t.warned = time.Now()
 		s.Log.Warn("some records were rejected; see hitherto.rejects", "so_far", t.Rejected)
+	}
+	if c.Mended > 0 && time.Since(t.warnedOfBytes) > time.Minute {
+		t.warnedOfBytes = time.Now()
+		s.Log.Warn(mendedWarning, "lines_so_far", t.Mended)
 	}
 }
 

@@ -76,6 +76,7 @@ func TestBatchThatIsTooLargeGoesInParts(t *testing.T) {
 	}{
 		"json":      {"format: json", "", noisyJSON, strings.Clone},
 		"csv":       {"format: csv", "n,noise\n", "%d,\"é\n%s\"\n", wide},
+		"shift_jis": {"format: csv, encoding: shift_jis", "n,noise\n", "%d,\"\x95\x5c\x95\n%s\"\n", strings.Clone},
 		"multiline": {`format: regex, multiline: '^n', pattern: '^n(?P<n>\d+)\n (?P<noise>\w+)$'`, "", "n%d\n %s\n", strings.Clone},
 	} {
 		t.Run(name, func(t *testing.T) {

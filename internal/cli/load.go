@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/cli/load"
 	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
@@ -120,6 +121,11 @@ func addLoadFlags(cmd *cobra.Command, o *load.Options) {
 	})
 	addFlag(cmd, "timezone", "zone", "the zone of times that have none, such as UTC, Europe/Paris or -06:00 (default: this machine's)", func(text string) (err error) {
 		o.Times.Zone, err = format.ParseZone(text)
+		return err
+	})
+	const encodingUsage = "the encoding of text with no byte order mark, such as windows-1252 (default: UTF-8)"
+	addFlag(cmd, "encoding", "name", encodingUsage, func(text string) (err error) {
+		o.Encoding, err = charset.Named(text)
 		return err
 	})
 	addFlag(cmd, "time-format", "format", "how times are written, such as '%d/%m/%Y %H:%M'", func(text string) (err error) {

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -18,7 +19,7 @@ func TestLookupsAlertOnceTheirSourceFallsSilent(t *testing.T) {
 	for host, interval := range map[string]time.Duration{"quick": time.Second, "slow": time.Hour} {
 		u, err := h.NewUpload(db.UploadOptions{Source: host, Interval: interval})
 		h.must(err)
-		h.must(u.AddRows("load", format.CSV, strings.NewReader("n\n1")))
+		h.must(u.AddRows("load", format.CSV, charset.UTF8, strings.NewReader("n\n1")))
 		_, err = u.Commit(t.Context())
 		h.must(err)
 		u.Close()

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/db/access"
@@ -92,11 +93,11 @@ func (h *harness) sendThrough(o db.UploadOptions, through string, parts ...strin
 	u, err := h.NewUpload(o)
 	h.must(err)
 	defer u.Close()
-	if err := u.AddThrough(format.CSV, strings.NewReader("table_name,through,basis\n"+through)); err != nil {
+	if err := u.AddThrough(format.CSV, charset.UTF8, strings.NewReader("table_name,through,basis\n"+through)); err != nil {
 		return db.Receipt{}, err
 	}
 	if len(parts) > 0 {
-		h.must(u.AddRows(parts[0], format.Unknown, strings.NewReader(parts[1])))
+		h.must(u.AddRows(parts[0], format.Unknown, charset.UTF8, strings.NewReader(parts[1])))
 	}
 	return u.Commit(h.t.Context())
 }
@@ -167,7 +168,7 @@ func TestLateRowsAreCountedAtTheCommit(t *testing.T) {
 		h := openFleet(t)
 		u, err := h.NewUpload(from("a"))
 		h.must(err)
-		h.must(u.AddRows("errs", format.Unknown, strings.NewReader(rowsAt("06:00", "08:00", "07:00"))))
+		h.must(u.AddRows("errs", format.Unknown, charset.UTF8, strings.NewReader(rowsAt("06:00", "08:00", "07:00"))))
 		h.send(db.UploadOptions{Source: "a", Through: at(through)})
 		receipt, err := u.Commit(t.Context())
 		u.Close()

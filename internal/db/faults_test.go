@@ -15,6 +15,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
@@ -64,7 +65,7 @@ func TestCutOffUploadIsRefused(t *testing.T) {
 	h.must(err)
 	defer u.Close()
 	frame := bytes.NewReader(encoder.EncodeAll([]byte("k\n1\n"), nil))
-	h.wantRefusal(u.AddRows("t", format.CSV, io.MultiReader(frame, iotest.ErrReader(io.ErrUnexpectedEOF))), refusal.BadRequest, "cut off")
+	h.wantRefusal(u.AddRows("t", format.CSV, charset.UTF8, io.MultiReader(frame, iotest.ErrReader(io.ErrUnexpectedEOF))), refusal.BadRequest, "cut off")
 }
 
 func TestDamagedTableHoldsUpNoOther(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
@@ -174,7 +175,7 @@ func (h *harness) upload(options db.UploadOptions, parts ...string) (db.Receipt,
 	}
 	defer u.Close()
 	for part := range slices.Chunk(parts, 2) {
-		if err := u.AddRows(part[0], format.Unknown, strings.NewReader(part[1])); err != nil {
+		if err := u.AddRows(part[0], format.Unknown, charset.UTF8, strings.NewReader(part[1])); err != nil {
 			return db.Receipt{}, err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/recency"
@@ -19,8 +20,8 @@ var throughPart = &schema.Table{Name: "_through", Source: 0, Time: schema.None, 
 }}
 
 // AddThrough reads the records of the part _through.
-func (u *Upload) AddThrough(f format.Format, r io.Reader) error {
-	records, err := u.open(throughPart.Name, f, r)
+func (u *Upload) AddThrough(f format.Format, e charset.Encoding, r io.Reader) error {
+	records, err := u.open(throughPart.Name, f, e, r)
 	if records == nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -47,14 +48,14 @@ func (m meter) Read(p []byte) (int, error) {
 
 // open starts reading one part. It returns nil if the part only had to be digested.
 // Whatever goes wrong with its bytes is the sender's fault.
-func (u *Upload) open(name string, f format.Format, r io.Reader) (records format.Reader, err error) {
+func (u *Upload) open(name string, f format.Format, e charset.Encoding, r io.Reader) (records format.Reader, err error) {
 	_, _ = u.digest.WriteString("\x00" + schema.Fold(name) + "\x00") // never fails
 	switch r, err = format.Decompress(r); {
 	case err != nil:
 	case u.repeat:
 		_, err = io.Copy(io.Discard, meter{u, r})
 	default:
-		records, err = format.NewUploadReader(meter{u, r}, f)
+		records, err = format.NewUploadReader(meter{u, r}, f, e)
 	}
 	if err != nil {
 		return nil, inputError(name, err)
@@ -70,7 +71,7 @@ func inputError(table string, err error) error {
 }
 
 // AddRows decodes and checks rows for a table. The input may be compressed.
-func (u *Upload) AddRows(table string, f format.Format, r io.Reader) error {
+func (u *Upload) AddRows(table string, f format.Format, e charset.Encoding, r io.Reader) error {
 	t, err := u.db.Table(table)
 	if err != nil && !u.repeat {
 		return err
@@ -86,11 +87,11 @@ func (u *Upload) AddRows(table string, f format.Format, r io.Reader) error {
 			return err
 		}
 	}
-	return u.addRows(table, t, f, r)
+	return u.addRows(table, t, f, e, r)
 }
 
-func (u *Upload) addRows(name string, t *schema.Table, f format.Format, r io.Reader) error {
-	records, err := u.open(name, f, r)
+func (u *Upload) addRows(name string, t *schema.Table, f format.Format, e charset.Encoding, r io.Reader) error {
+	records, err := u.open(name, f, e, r)
 	if records == nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/ingest/logs"
@@ -134,7 +135,7 @@ func TestAddedFieldsNeedNoColumn(t *testing.T) {
 	o := options("plain")
 	o.Set = []ingest.Setting{{Column: "app", Value: "{stem}"}}
 	narrow := table("CREATE TABLE t (machine TEXT, app TEXT, message TEXT) WITH (source = 'machine')")
-	expect(t, show(convert(t, o, narrow, piece("caf\xe9\n"))), `t:`+"\n"+`{"app":"app","message":"café"}`)
+	expect(t, show(convert(t, o, narrow, piece("caf\xe9\n"))), `t:`+"\n"+`{"app":"app","message":"caf�"}`)
 
 	p := piece("2006-03-15T14:00:00Z stdout F hi\n")
 	p.File = "/var/log/pods/shop_cart-1_0a1b2c3d-0000-0000-0000-000000000000/web/0.log"
@@ -162,7 +163,8 @@ func TestCSVIsLearntFromAllPiecesSoFar(t *testing.T) {
 	tables := table("CREATE TABLE t (source TEXT, day TIMESTAMPTZ, load DOUBLE) WITH (source = 'source')")
 	first, second := piece("13/04/2006;0,5\n"), piece("03/04/2006;NA\n\"open;1\n03/04/2006;1,250\n")
 	first.Header, second.Header = []byte("sep=;\nday;load\n"), []byte("sep=;\nday;load\n")
-	second.Line, second.Offset, second.Wide = 3, 1000, true
+	second.Line, second.Offset, second.Encoding = 3, 1000, charset.UTF16BE
+	second.Text = must(second.Encoding.Encode(second.Text))
 	expect(t, show(convert(t, options("csv"), tables, first, second)), `
 t:
 {"day":"2006-04-13T06:00:00Z","load":0.5}

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -46,7 +47,7 @@ func FuzzConvert(f *testing.F) {
 			byName[table.Name] = table
 		}
 		for _, part := range out.List() {
-			records, decoder := must(format.NewReader(part.Body, format.NDJSON)), format.NewDecoder(byName[part.Table], o.Source)
+			records, decoder := must(format.NewReader(part.Body, format.NDJSON, charset.UTF8)), format.NewDecoder(byName[part.Table], o.Source)
 			for r := must(records.Next()); r != nil; r = must(records.Next()) {
 				if _, problem := decoder.Decode(r); problem != nil {
 					t.Fatalf("the server would refuse %s: %v", r.Raw, problem)

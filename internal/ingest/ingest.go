@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -40,6 +41,8 @@ type Options struct {
 	Shared bool
 	Set    []Setting
 	Times  format.Times
+	// Encoding is that of input with no byte order mark.
+	Encoding charset.Encoding
 }
 
 // Setting gives a column one value in all rows. In it, {stem} stands for the file's name.
@@ -93,8 +96,8 @@ type Piece struct {
 	Read time.Time
 	// Before is the last time that came under the file's name, or zero if the file itself is to show that. It places an hour that the clocks repeat.
 	Before time.Time
-	// Wide is set if Text was UTF-16 in the file.
-	Wide bool
+	// Encoding is that of Text, which is as the file has it. Header is UTF-8.
+	Encoding charset.Encoding
 	// Whole is set if Text is all of a command's output, which is read as a file is.
 	Whole bool
 	// First and End narrow a Whole piece to some of its records, counted from 0. End is 0 for all the rest.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -108,7 +109,7 @@ func (c *Converter) decodeLine(r *format.Record) (*format.Row, *format.RowError)
 // decodeAsMessage returns a row with a record's whole text for its message, or nil if the table takes none.
 func (c *Converter) decodeAsMessage(r *format.Record, fields []format.Field) *format.Row {
 	line := &c.asLine
-	line.Line, line.Raw = r.Line, format.AppendRepaired(line.Raw[:0], r.Raw)
+	line.Line, line.Raw = r.Line, charset.Mend(r.Raw)
 	line.Fields = slices.DeleteFunc(append(line.Fields[:0], fields...), func(f format.Field) bool { return string(f.Name) == string(c.message) })
 	line.Fields = append(line.Fields, format.Field{Name: c.message, Kind: format.String, Text: line.Raw})
 	if c.before.source != "" {

@@ -11,6 +11,7 @@ import (
 	"time"
 	_ "time/tzdata"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -127,7 +128,7 @@ func TestRejectCanBeRetried(t *testing.T) {
 		if expect(t, reject.Source+" "+string(reject.Fields), c.source+" "+c.fields); c.fields == "" {
 			continue
 		}
-		record := must(must(format.NewUploadReader(strings.NewReader(c.fields), format.NDJSON)).Next())
+		record := must(must(format.NewUploadReader(strings.NewReader(c.fields), format.NDJSON, charset.UTF8)).Next())
 		if _, problem := format.NewDecoder(define(c.mended)[0], "").Decode(record); problem != nil {
 			t.Errorf("%s: %v", c.fields, problem)
 		}

@@ -11,11 +11,16 @@ import (
 )
 
 // Counts counts records. Read is always Stored plus Rejected.
-type Counts struct{ Read, Stored, Rejected int64 }
+type Counts struct {
+	Read, Stored, Rejected int64
+	// Mended counts the lines of pieces that have U+FFFD for bytes that were not valid.
+	Mended int64
+}
 
 // Add counts more records.
 func (c *Counts) Add(more Counts) {
 	c.Read, c.Stored, c.Rejected = c.Read+more.Read, c.Stored+more.Stored, c.Rejected+more.Rejected
+	c.Mended += more.Mended
 }
 
 // Parts is the rows and rejects of one upload, as NDJSON. Its zero value is empty, and several converters may add to it in turn.

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"iter"
 	"slices"
-	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 )
@@ -49,7 +49,10 @@ func (c *Converter) Convert(ctx context.Context, p Piece, out *Parts) error {
 		}
 	}
 	if !p.Whole && len(p.Text) > 0 {
-		c.ends.add(place{p.File, places.inFile(int64(len(p.Text)))}, c.before)
+		c.ends.add(place{p.File, p.Offset + int64(len(p.Text))}, c.before)
+	}
+	if p.First == 0 {
+		out.Mended += invalidLines(p.Decoded())
 	}
 	return c.Settle(ctx, out)
 }
@@ -89,10 +92,11 @@ func (o Options) records(p Piece, opened func(format.Reader)) iter.Seq[*format.R
 func (o Options) readPiece(p Piece, opened func(format.Reader), yield func(*format.Record) bool) {
 	var records format.Reader
 	var err error
+	text := p.Decoded()
 	if p.Whole {
-		records, err = o.Dialect.Open(bytes.NewReader(p.Text))
+		records, err = o.Dialect.Open(bytes.NewReader(text), charset.UTF8)
 	} else {
-		records = o.Dialect.Piece(p.Header, p.Text, p.Line)
+		records = o.Dialect.Piece(p.Header, text, p.Line)
 	}
 	if err == nil && opened != nil {
 		opened(records)
@@ -103,35 +107,45 @@ func (o Options) readPiece(p Piece, opened func(format.Reader), yield func(*form
 			return
 		}
 	}
-	rest := format.Record{Line: 1, Raw: p.Text, Problem: err}
+	rest := format.Record{Line: 1, Raw: text, Problem: err}
 	if problem, ok := errors.AsType[*format.RowError](err); ok {
 		for ; rest.Line < problem.Line; rest.Line++ {
 			rest.Raw = rest.Raw[bytes.IndexByte(rest.Raw, '\n')+1:]
 		}
-		rest.Offset, rest.Problem = int64(len(p.Text)-len(rest.Raw)), problem.Cause
+		rest.Offset, rest.Problem = int64(len(text)-len(rest.Raw)), problem.Cause
 	}
 	yield(&rest)
 }
 
-// placer finds where in its file a byte of a piece was.
+// Decoded returns the piece's text in UTF-8, but for what was not valid.
+func (p *Piece) Decoded() []byte { return p.Encoding.Decode(p.Text, true) }
+
+func invalidLines(text []byte) (count int64) {
+	if utf8.Valid(text) {
+		return 0
+	}
+	for line := range bytes.Lines(text) {
+		if !utf8.Valid(line) {
+			count++
+		}
+	}
+	return count
+}
+
+// placer finds where in its file a byte of a piece's decoded text was.
 type placer struct {
 	piece *Piece
-	// The first narrow bytes of the text were wide bytes in UTF-16. Keeping count spares starting over for each reject.
-	narrow, wide int64
+	// So much text came from so many raw bytes. Keeping count spares starting over for each reject.
+	text, raw int
 }
 
 func (p *placer) inFile(offset int64) int64 {
-	switch {
-	case offset == format.NoOffset:
+	if offset == format.NoOffset {
 		return offset
-	case !p.piece.Wide:
-		return p.piece.Offset + offset
-	case offset < p.narrow:
-		p.narrow, p.wide = 0, 0
 	}
-	for p.narrow < min(offset, int64(len(p.piece.Text))) {
-		r, size := utf8.DecodeRune(p.piece.Text[p.narrow:])
-		p.narrow, p.wide = p.narrow+int64(size), p.wide+2*int64(utf16.RuneLen(r))
+	if int(offset) < p.text {
+		p.text, p.raw = 0, 0
 	}
-	return p.piece.Offset + p.wide
+	p.text, p.raw = int(offset), p.raw+p.piece.Encoding.RawSize(p.piece.Text[p.raw:], int(offset)-p.text)
+	return p.piece.Offset + int64(p.raw)
 }

@@ -75,7 +75,7 @@ func (c *Converter) recall(p Piece) {
 		if n, _ := file.ReadAt(text, start); n < len(text) || !bytes.HasSuffix(text, proof) {
 			return
 		}
-		if text = text[:p.Offset-start]; start > 0 {
+		if text = p.Encoding.Decode(text[:p.Offset-start], true); start > 0 {
 			_, text, _ = bytes.Cut(text, []byte("\n"))
 		}
 		c.before = before{}

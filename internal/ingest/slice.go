@@ -3,10 +3,10 @@ package ingest
 import "bytes"
 
 // Cuts returns the places at which a piece can be parted without changing its records, in order and all above 0.
-// They count bytes, or in a Whole piece records. There, the last comes after all of them.
+// They count bytes of its decoded text, or in a Whole piece records. There, the last comes after all of them.
 func (o Options) Cuts(p Piece) (cuts []int) {
 	if !p.Whole {
-		return o.Dialect.Cuts(p.Header, p.Text)
+		return o.Dialect.Cuts(p.Header, p.Decoded())
 	}
 	records := 0
 	for range o.records(p, nil) {
@@ -27,9 +27,10 @@ func (p Piece) Slice(from, to int) Piece {
 		return p
 	}
 	if to > 0 {
-		p.Text = p.Text[:to]
+		p.Text = p.Text[:p.Encoding.RawSize(p.Text, to)]
 	}
-	p.Offset = (&placer{piece: &p}).inFile(int64(from))
-	p.Line, p.Text = p.Line+int64(bytes.Count(p.Text[:from], []byte("\n"))), p.Text[from:]
+	skipped := p.Text[:p.Encoding.RawSize(p.Text, from)]
+	p.Line += int64(bytes.Count(p.Encoding.Decode(skipped, true), []byte("\n")))
+	p.Offset, p.Text = p.Offset+int64(len(skipped)), p.Text[len(skipped):]
 	return p
 }

@@ -43,7 +43,7 @@ func (p *pass) settle(ctx context.Context, c child, last bool) (settled bool, _ 
 		e.sum, e.binary = old.sum, true
 	default:
 		if e.sum, err = p.read(ctx, c, wantsText); err == nil && wantsText {
-			text, e.hasText = decodeText(p.content)
+			text, e.hasText = decodeText(p.content, p.encoding)
 			e.binary = !e.hasText
 		}
 	}
@@ -152,7 +152,7 @@ func (p *pass) startsAsBinary(c child) bool {
 	}
 	defer release(f)
 	n, _ := f.Read(p.chunk[:headBytes]) // what is read in spite of an error still counts
-	_, isText := decodeText(p.chunk[:n])
+	_, isText := decodeText(p.chunk[:n], p.encoding)
 	return !isText
 }
 

@@ -25,16 +25,16 @@ func TestGlobsThatWouldMisleadAreRefused(t *testing.T) {
 
 func TestTextIsDecoded(t *testing.T) {
 	for content, want := range map[string]string{
-		"é\r\n\t\x1b[0m":         "é\r\n\t\x1b[0m",
+		"\xe9\r\n\t\x1b[0m":      "é\r\n\t\x1b[0m",
 		"\xef\xbb\xbfé":          "é",
-		"\x80 caf\xe9 é":         "€ café é",
+		"\x80 caf\xe9":           "€ café",
 		"\xff\xfea\x00\xe9\x00":  "aé",
 		"\xfe\xff\x00a\x00\xe9":  "aé",
 		"\xff\xfe\x00\x00a\x00":  "binary",
 		"\x89PNG\r\n\x1a\n\x00":  "binary",
 		"PK\x03\x04 and letters": "binary",
 	} {
-		got, ok := decodeText([]byte(content))
+		got, ok := decodeText([]byte(content), "windows-1252")
 		if !ok {
 			got = []byte("binary")
 		}

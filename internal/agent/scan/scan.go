@@ -5,8 +5,7 @@
 //   - A path is absolute, with forward slashes. Each byte of it that is not UTF-8, or is part of a U+FFFD, is
 //     written as U+FFFD and two hex digits.
 //   - sha256 is NULL while a file is unreadable, or is written to too often to be read whole.
-//   - text is NULL unless it is asked for and the file is text of at most MaxTextBytes: UTF-8, Windows-1252,
-//     or UTF-16 with a byte order mark.
+//   - text is NULL unless it is asked for and the file is text of at most MaxTextBytes.
 //   - Directories, symbolic links, FIFOs, sockets and devices have no rows. Only the root may be a link.
 //   - A file is read again when its size, times, owner or inode change. On Windows, changed is the same as
 //     modified, so an edit in place that keeps both size and time goes unseen.
@@ -24,6 +23,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
 )
 
@@ -34,8 +34,9 @@ var ErrRoot = errors.New("cannot scan")
 type Options struct {
 	// Root is the directory. It need not exist yet.
 	Root string
-	// Text asks for the content of text files.
-	Text bool
+	// Text asks for the content of text files. Encoding is that of those with no byte order mark.
+	Text     bool
+	Encoding charset.Encoding
 	// Exclude leaves out files and whole directories. A glob with a slash in it is
 	// matched against the path below Root, and any other against each name.
 	Exclude []string
@@ -59,10 +60,11 @@ type Outlet interface {
 type Scanner struct {
 	root string
 	// prefix starts every path, and ends with a slash.
-	prefix  string
-	text    bool
-	exclude exclusions
-	skip    string
+	prefix   string
+	text     bool
+	encoding charset.Encoding
+	exclude  exclusions
+	skip     string
 
 	index index
 	// These are the Mounts.
@@ -99,6 +101,7 @@ func New(o Options) (*Scanner, error) {
 		root:     root,
 		prefix:   strings.TrimSuffix(escape(filepath.ToSlash(root)), "/") + "/",
 		text:     o.Text,
+		encoding: o.Encoding,
 		exclude:  exclude,
 		skip:     o.Skip,
 		index:    index{path: o.Index},

@@ -14,6 +14,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/hitherto-db/hitherto/internal/agent/tail"
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/ingest"
 )
 
@@ -69,28 +70,35 @@ type Batch struct {
 
 // Entry describes one piece of a batch's text.
 type Entry struct {
-	File     string        `json:"file,omitempty"`
-	Offset   int64         `json:"offset,omitempty"`
-	Line     int64         `json:"line,omitempty"`
-	Bytes    int           `json:"bytes,omitempty"`
-	Header   []byte        `json:"header,omitempty"`
-	Owner    string        `json:"owner,omitempty"`
-	Read     time.Time     `json:"read"`
-	Wide     bool          `json:"wide,omitempty"`
-	Whole    bool          `json:"whole,omitempty"`
-	First    int           `json:"first,omitempty"`
-	End      int           `json:"end,omitempty"`
-	Bookmark tail.Bookmark `json:"bookmark,omitzero"`
+	File     string           `json:"file,omitempty"`
+	Offset   int64            `json:"offset,omitempty"`
+	Line     int64            `json:"line,omitempty"`
+	Bytes    int              `json:"bytes,omitempty"`
+	Header   []byte           `json:"header,omitempty"`
+	Owner    string           `json:"owner,omitempty"`
+	Read     time.Time        `json:"read"`
+	Encoding charset.Encoding `json:"encoding,omitempty"`
+	Whole    bool             `json:"whole,omitempty"`
+	First    int              `json:"first,omitempty"`
+	End      int              `json:"end,omitempty"`
+	Bookmark tail.Bookmark    `json:"bookmark,omitzero"`
 	// Cause is set if the piece is not to be parsed, but rejected.
 	Cause string `json:"cause,omitempty"`
+	// Wide was set by the first release for UTF-16, of which it kept the text in UTF-8.
+	Wide bool `json:"wide,omitempty"`
 }
 
 // piece returns the entry's piece, whose text comes first in the one given.
 func (e *Entry) piece(text []byte) tail.Piece {
-	return tail.Piece{Bookmark: e.Bookmark, Piece: ingest.Piece{
+	p := tail.Piece{Bookmark: e.Bookmark, Piece: ingest.Piece{
 		File: e.File, Offset: e.Offset, Line: e.Line, Header: e.Header, Text: text[:e.Bytes:e.Bytes],
-		Owner: e.Owner, Read: e.Read, Wide: e.Wide, Whole: e.Whole, First: e.First, End: e.End,
+		Owner: e.Owner, Read: e.Read, Encoding: e.Encoding, Whole: e.Whole, First: e.First, End: e.End,
 	}}
+	if e.Wide && e.Cause == "" {
+		p.Encoding = charset.UTF16LE
+		p.Text, _ = p.Encoding.Encode(p.Text) // it has every character
+	}
+	return p
 }
 
 // Add copies a piece into the batch. One that is not from a tail has no bookmark.
@@ -99,7 +107,10 @@ func (b *Batch) Add(p tail.Piece) { b.Reject(p, "") }
 // Reject adds a piece that is to go to hitherto.rejects.
 func (b *Batch) Reject(p tail.Piece, cause string) {
 	file := strings.ToValidUTF8(p.File, "\ufffd")
-	b.Entries = append(b.Entries, Entry{file, p.Offset, p.Line, len(p.Text), p.Header, p.Owner, p.Read, p.Wide, p.Whole, p.First, p.End, p.Bookmark, cause})
+	b.Entries = append(b.Entries, Entry{
+		File: file, Offset: p.Offset, Line: p.Line, Bytes: len(p.Text), Header: p.Header, Owner: p.Owner, Read: p.Read,
+		Encoding: p.Encoding, Whole: p.Whole, First: p.First, End: p.End, Bookmark: p.Bookmark, Cause: cause,
+	})
 	b.text = append(b.text, p.Text...)
 }
 

@@ -27,9 +27,10 @@ func (p *Position) bookmark() Bookmark { return Bookmark{p.Device, p.Inode, p.He
 // From returns what is left of a piece after a place that ingest.Options.Cuts has given, or 0.
 func (p Piece) From(at int) Piece {
 	rest := Piece{p.Slice(at, 0), p.Bookmark}
-	// The bytes that were UTF-16 are not at hand, and earlier ones tell the file nearly as well.
-	if at > 0 && !p.Wide && !p.Whole {
-		before := p.Text[max(0, at-lastBytes):at]
+	// A batch from the first release does not have the very bytes of UTF-16, and earlier ones tell the file nearly as well.
+	if at > 0 && !p.Encoding.IsUTF16() && !p.Whole {
+		end := rest.Offset - p.Offset
+		before := p.Text[max(0, end-lastBytes):end]
 		rest.Bookmark.Last = spanOf(rest.Offset-int64(len(before)), before)
 	}
 	return rest

@@ -82,7 +82,7 @@ func (f *follower) catchUp() {
 
 func (f *follower) Add(p Piece) {
 	dialect := f.rules[f.rank].Dialect
-	for records := dialect.Piece(p.Header, p.Text, p.Line); ; {
+	for records := dialect.Piece(p.Header, p.Decoded(), p.Line); ; {
 		r, _ := records.Next()
 		if r == nil {
 			return

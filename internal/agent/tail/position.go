@@ -8,6 +8,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
 )
 
@@ -35,10 +36,10 @@ type Position struct {
 	// Last is the last bytes that were read.
 	Last span `json:"last,omitzero"`
 
-	// Begun is set once Encoding and Header are known.
-	Begun    bool     `json:"begun,omitempty"`
-	Encoding encoding `json:"encoding,omitempty"`
-	Header   []byte   `json:"header,omitempty"`
+	// Begun is set once Header is known, and Encoding if a byte order mark gives one.
+	Begun    bool             `json:"begun,omitempty"`
+	Encoding charset.Encoding `json:"encoding,omitempty"`
+	Header   []byte           `json:"header,omitempty"`
 	// Skipping is set inside a line that is over the limit.
 	Skipping bool `json:"skipping,omitempty"`
 	// Packed is set for a compressed file, and Done once that has been read to its end.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 )
@@ -71,15 +72,19 @@ func (t *Tailer) final(c *cursor) bool { return t.still(c) && (c.rotated() || c.
 
 // window is what follows a cursor.
 type window struct {
-	// raw starts up to lastBytes before the cursor, and text at it.
-	raw, text []byte
-	start     int64
+	// raw starts up to lastBytes before the cursor. unread is its part from the cursor on, and text is that decoded.
+	raw, unread, text []byte
+	start             int64
+	encoding          charset.Encoding
 	// atEnd is set if nothing is known to follow, still if no further line of the last record will, and final if nothing will.
 	atEnd, still, final bool
 }
 
+// rawOf returns the bytes that make the start of the window's text.
+func (w *window) rawOf(text []byte) []byte { return w.unread[:w.encoding.RawSize(w.unread, len(text))] }
+
 func (t *Tailer) window(c *cursor, size int) (window, error) {
-	w := window{start: max(0, c.Offset-lastBytes)}
+	w := window{start: max(0, c.Offset-lastBytes), encoding: c.encoding()}
 	lead := int(c.Offset - w.start)
 	want := lead + int(min(int64(size), c.end()-c.Offset))
 	t.buf = slices.Grow(t.buf[:0], want)[:want]
@@ -94,8 +99,9 @@ func (t *Tailer) window(c *cursor, size int) (window, error) {
 	} else if n < want && !c.Packed {
 		return w, errRewritten
 	}
-	w.raw, w.text = t.buf[:n], c.Encoding.decode(t.buf[min(lead, n):n])
+	w.raw, w.unread = t.buf[:n], t.buf[min(lead, n):n]
 	w.still, w.final = w.atEnd && t.still(c), w.atEnd && t.final(c)
+	w.text = w.encoding.Decode(w.unread, w.final)
 	return w, nil
 }
 
@@ -118,23 +124,27 @@ func (t *Tailer) step(c *cursor, out Outlet) error {
 			return err
 		}
 		switch c.waited = t.still(c); {
-		case len(w.text) == 0:
+		case len(w.unread) == 0:
 			c.exhaust()
 			t.changed = true
+			return nil
+		case len(w.text) == 0: // half a character
+			c.held = true
 			return nil
 		case w.text[0] == 0:
 			return t.skipHole(c)
 		case c.Head.Size == 0:
 			// The survey found the file just truncated, or half compressed. Without a head it would not be known again.
-			c.Head = spanOf(c.Offset, bytes.TrimRight(w.text[:min(len(w.text), headBytes)], "\x00"))
+			c.Head = spanOf(c.Offset, bytes.TrimRight(w.unread[:min(len(w.unread), headBytes)], "\x00"))
 			return nil
-		case !c.Begun && c.Offset == 0 && c.Encoding == utf8Text:
-			if e, mark, ok := sniff(w.text); !ok && !w.final {
-				c.held = true
-				return nil
-			} else if mark > 0 {
-				t.advance(c, w, w.text[:mark])
+		case c.Begun || c.Offset > 0:
+		case charset.MayBeMark(w.unread) && !w.final:
+			c.held = true
+			return nil
+		default:
+			if e, mark := c.Encoding.Marked(w.unread); mark > 0 {
 				c.Encoding = e
+				t.pass(c, w, mark)
 				return nil
 			}
 		}
@@ -152,7 +162,7 @@ func (t *Tailer) skipHole(c *cursor) error {
 	if err = cmp.Or(err, c.recheck()); err != nil {
 		return err
 	}
-	if c.Encoding != utf8Text {
+	if c.encoding().IsUTF16() {
 		next = max(next&^1, c.Offset+2)
 	}
 	if !found || next >= c.end() {
@@ -175,7 +185,7 @@ func (t *Tailer) stopAtHole(c *cursor, w *window) error {
 		return nil
 	}
 	w.text, w.atEnd = w.text[:i], true
-	_, found, err := c.content.skipHole(c.Offset + int64(c.Encoding.rawSize(w.text)))
+	_, found, err := c.content.skipHole(c.Offset + int64(len(w.rawOf(w.text))))
 	w.still, w.final = found || t.still(c), found || t.final(c)
 	return err
 }
@@ -214,7 +224,7 @@ func (t *Tailer) cut(c *cursor, w window, widest bool, out Outlet) bool {
 	if c.Offset == 0 && w.atEnd && !w.still && dialect.IsBanner(text[:whole]) {
 		whole = 0
 	}
-	overLimit := widest && bytes.IndexByte(text, '\n') < 0 && c.Encoding.rawSize(text) > MaxRecordBytes
+	overLimit := widest && bytes.IndexByte(text, '\n') < 0 && len(w.rawOf(text)) > MaxRecordBytes
 	switch {
 	case whole > 0 && !overLimit:
 	case w.atEnd && !overLimit:
@@ -229,13 +239,15 @@ func (t *Tailer) cut(c *cursor, w window, widest bool, out Outlet) bool {
 		}
 	}
 	p := Piece{c.piece(t.Now()), c.bookmark()}
-	if p.Text = text[:whole]; whole == 0 {
-		p.Text, c.Skipping = text[:excerptBytes], true
+	if whole == 0 {
+		whole, c.Skipping = excerptBytes, true
+		p.Text = text[:whole]
 		out.Reject(p, fmt.Sprintf("the line is longer than %d MiB", MaxRecordBytes>>20))
 	} else {
+		p.Text, p.Encoding = w.rawOf(text[:whole]), w.encoding
 		out.Add(p)
 	}
-	t.advance(c, w, p.Text)
+	t.advance(c, w, text[:whole])
 	return true
 }
 
@@ -247,8 +259,13 @@ func lacksNothing(d *logs.Dialect, line []byte) bool {
 
 // advance moves a cursor over the start of a window's text.
 func (t *Tailer) advance(c *cursor, w window, text []byte) {
-	c.Offset += int64(c.Encoding.rawSize(text))
 	c.Lines += int64(bytes.Count(text, []byte("\n")))
+	t.pass(c, w, len(w.rawOf(text)))
+}
+
+// pass moves a cursor over so many of a window's unread bytes.
+func (t *Tailer) pass(c *cursor, w window, size int) {
+	c.Offset += int64(size)
 	from := max(w.start, c.Offset-lastBytes)
 	c.Last = spanOf(from, w.raw[from-w.start:c.Offset-w.start])
 	c.held, c.Settled, t.changed = false, false, true
@@ -258,6 +275,8 @@ func (t *Tailer) advance(c *cursor, w window, text []byte) {
 func (c *cursor) piece(now time.Time) ingest.Piece {
 	return ingest.Piece{
 		File: string(c.Name), Offset: c.Offset, Line: c.Lines + 1, Header: c.Header,
-		Owner: c.owner, Read: now, Wide: c.Encoding != utf8Text,
+		Owner: c.owner, Read: now,
 	}
 }
+
+func (c *cursor) encoding() charset.Encoding { return cmp.Or(c.Encoding, c.rule.Encoding) }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
 	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 )
@@ -17,6 +18,8 @@ type Rule struct {
 	// Excluded reports whether a file or directory is to be left out. It may be nil.
 	Excluded func(path string) bool
 	Dialect  *logs.Dialect
+	// Encoding is that of files with no byte order mark.
+	Encoding charset.Encoding
 	// Hold is how long a file must be still before a record that might go on in further lines is taken as it is.
 	Hold time.Duration
 	// HalfLines takes a last line without its line end after Hold too. Otherwise that waits for its end, or for rotation.

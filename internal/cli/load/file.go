@@ -169,10 +169,10 @@ func (l *loader) readFile(ctx context.Context, f *file, progress io.Writer, read
 
 func (l *loader) openText(f *file, content io.Reader) (format.Reader, error) {
 	if l.Dialect != nil {
-		return l.Dialect.Open(content)
+		return l.Dialect.Open(content, l.Encoding)
 	}
 	_, named := format.SplitName(filepath.ToSlash(f.name))
-	return format.NewReader(content, cmp.Or(l.Format, named))
+	return format.NewReader(content, cmp.Or(l.Format, named), l.Encoding)
 }
 
 // records is one pass over one file.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 )
 
@@ -17,6 +18,7 @@ type CopyStyle struct {
 	CSV, Header              bool
 	Delimiter, Quote, Escape byte
 	Null                     string
+	Encoding                 charset.Encoding
 }
 
 // CopyReader reads such rows, whose fields are known by their places.
@@ -34,7 +36,7 @@ type CopyReader struct {
 
 // NewCopyReader returns a reader of rows that have a field for each name.
 func NewCopyReader(r io.Reader, style CopyStyle, names []string) (*CopyReader, error) {
-	in, err := newInput(r)
+	in, err := newInput(r, style.Encoding, copyAdvice)
 	c := &CopyReader{input: in, style: style}
 	for _, name := range names {
 		c.names = append(c.names, []byte(name))
@@ -80,6 +82,8 @@ func (c *CopyReader) Next() (*Record, error) {
 			if len(r.Fields) < len(c.names) && bytes.ContainsAny(r.Fields[0].Text, ",;|\t") {
 				r.Problem = fmt.Errorf("%w; is its DELIMITER not %q?", r.Problem, c.style.Delimiter)
 			}
+		} else if slices.ContainsFunc(r.Fields, func(f Field) bool { return !utf8.Valid(f.Text) }) {
+			r.Problem = c.notText
 		}
 		return r, nil
 	}
@@ -163,7 +167,7 @@ func lastOf(ends []int) int {
 
 // field adds the first field of b to the text, and returns its size in b.
 func (c *CopyReader) field(b []byte) (size int) {
-	s, start := c.style, len(c.text)
+	s := c.style
 	for quoted := false; size < len(b) && (quoted || b[size] != s.Delimiter); size++ {
 		switch next := b[size]; {
 		case !s.CSV && next == '\\' && size+1 < len(b):
@@ -177,9 +181,6 @@ func (c *CopyReader) field(b []byte) (size int) {
 		default:
 			c.text = append(c.text, next)
 		}
-	}
-	if !utf8.Valid(c.text[start:]) {
-		c.text = AppendRepaired(c.text[:start], bytes.Clone(c.text[start:]))
 	}
 	return size
 }

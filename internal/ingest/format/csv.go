@@ -169,9 +169,10 @@ func (r *csvReader) nextRow() (*Record, error) {
 			}
 			continue
 		}
-		raw, repaired := r.repair(b[:size], r.line)
-		if repaired && r.problem == nil {
+		raw, mended := r.mend(b[:size])
+		if mended && r.problem == nil {
 			r.split(raw)
+			r.problem = r.notText
 		}
 		r.record.Offset = r.offset()
 		r.record.Line, r.record.Fields, r.record.Raw, r.record.Problem = r.line, r.fields, raw, r.problem

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 )
 
 // CSVHeader is what it takes to read rows from the middle of a CSV file: a sep= line, and the header.
@@ -26,8 +28,8 @@ func (s *csvSplitter) splitRow(b []byte, final bool) int {
 }
 
 // NewCSVLog returns a reader of a whole CSV file, in which a stray quote costs only its own line.
-func NewCSVLog(r io.Reader) (Reader, error) {
-	in, err := newInput(r)
+func NewCSVLog(r io.Reader, e charset.Encoding) (Reader, error) {
+	in, err := newLogInput(r, e)
 	if err != nil {
 		return nil, err
 	}

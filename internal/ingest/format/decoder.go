@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -114,7 +115,7 @@ func (d *Decoder) Unset() { d.fixed, d.defaults, d.made = d.fixed[:0], d.default
 
 func (d *Decoder) give(to *[]columnValue, column int, text string) error {
 	var v schema.Value
-	if err := d.convert(&v, column, &Field{Kind: Quoted, Text: AppendRepaired(nil, []byte(text))}); err != nil {
+	if err := d.convert(&v, column, &Field{Kind: Quoted, Text: charset.Mend([]byte(text))}); err != nil {
 		return err
 	}
 	v.Bytes = bytes.Clone(v.Bytes)

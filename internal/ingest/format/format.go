@@ -12,6 +12,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 )
 
@@ -68,7 +69,7 @@ type Field struct {
 	Text []byte
 }
 
-// NoOffset is the Offset of a record whose place in its file is not known, as in UTF-16.
+// NoOffset is the Offset of a record whose place in its file is not known, as in one that is not UTF-8.
 const NoOffset = -1
 
 // Record is one row of input. It is valid until the next is read.
@@ -106,17 +107,24 @@ type Reader interface {
 }
 
 // NewReader returns a reader of a file as people save it: it finds a CSV's header below any title, and its separator from the rows.
-// r may be in UTF-8, UTF-16 or Windows-1252.
-func NewReader(r io.Reader, f Format) (Reader, error) { return newReader(r, f, newCSVReader) }
-
-// NewUploadReader is NewReader for what a machine sends. A CSV's first row is its header, which alone says what the separator is.
-func NewUploadReader(r io.Reader, f Format) (Reader, error) { return newReader(r, f, newCSVUpload) }
-
-func newReader(r io.Reader, f Format, newCSV func(*input) (*csvReader, error)) (Reader, error) {
-	in, err := newInput(r)
+func NewReader(r io.Reader, f Format, e charset.Encoding) (Reader, error) {
+	in, err := newInput(r, e, loadAdvice)
 	if err != nil {
 		return nil, err
 	}
+	return newReader(in, f, newCSVReader)
+}
+
+// NewUploadReader is NewReader for what a machine sends. A CSV's first row is its header, which alone says what the separator is.
+func NewUploadReader(r io.Reader, f Format, e charset.Encoding) (Reader, error) {
+	in, err := newInput(r, e, uploadAdvice)
+	if err != nil {
+		return nil, err
+	}
+	return newReader(in, f, newCSVUpload)
+}
+
+func newReader(in *input, f Format, newCSV func(*input) (*csvReader, error)) (Reader, error) {
 	if first := bytes.TrimSpace(in.window()); f == Unknown && (bytes.HasPrefix(first, []byte("{")) || startsJSONArray(first)) {
 		f = JSON
 	}

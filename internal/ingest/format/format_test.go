@@ -10,15 +10,15 @@ import (
 	"testing/iotest"
 	"time"
 
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/statement"
 )
 
 func eachRecord(input string, f Format, visit func(*Record)) error {
-	r, err := NewReader(iotest.HalfReader(strings.NewReader(input)), f)
+	r, err := NewReader(iotest.HalfReader(strings.NewReader(input)), f, charset.UTF8)
 	for err == nil {
 		var record *Record
 		if record, err = r.Next(); record == nil {
@@ -53,7 +53,7 @@ func decode(d *Decoder, input string, f Format) string {
 // surveyed reads the input as load does, into a new table if table is nil. It gives the types and then the rows, and the notes.
 func surveyed(table *schema.Table, input string) (result, notes string) {
 	s := NewSurvey(table, Times{})
-	if r, err := NewReader(strings.NewReader(input), Unknown); err == nil {
+	if r, err := NewReader(strings.NewReader(input), Unknown, charset.UTF8); err == nil {
 		s.AddHeader(r)
 	}
 	if err := eachRecord(input, Unknown, s.Add); err != nil {
@@ -87,12 +87,11 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const clean = "name,load,at\ncafé,1.5,2006-03-15T00:00:00Z\n\"a, \"\"b\"\"\",1200,2006-03-04T00:00:00Z\n"
 	const want = "TEXT DOUBLE TIMESTAMPTZ\n" + `"café" 1.5 "2006-03-15T00:00:00Z"` + "\n" + `"a, \"b\"" 1200 "2006-03-04T00:00:00Z"`
 	utf16, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(clean)
-	windows, _ := charmap.Windows1252.NewEncoder().String(clean)
 	separated := func(by string) string { return strings.NewReplacer(", ", ", ", ",", by).Replace(clean) }
 	dated := strings.NewReplacer("2006-03-15T00:00:00Z", "%s", "2006-03-04T00:00:00Z", "%s").Replace(clean)
 	const object1, object2 = `{"name": "caf\u00e9", "load": 1.5, "at": "2006-03-15"}`, `{"at": "2006-03-04", "load": 1.2e3, "NAME": "a, \"b\""}`
 	for name, input := range map[string]string{
-		"clean": clean, "BOM": "\ufeff" + clean, "UTF-16": utf16, "Windows-1252": windows,
+		"clean": clean, "BOM": "\ufeff" + clean, "UTF-16": utf16,
 		"CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "CR": strings.ReplaceAll(clean, "\n", "\r"), "no last line end": strings.TrimSpace(clean),
 		"semicolons": separated(";"), "tabs": separated("\t"), "bars": separated("|"), "sep=": "sep=;\n" + separated(";"), "padded": separated(", "),
 		"decimal commas":     strings.NewReplacer("1.5", "1,5", "1200", "1.200").Replace(separated(";")),
@@ -115,10 +114,41 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
-func TestOtherEncodingIsNoted(t *testing.T) {
-	want := "bytes that are not UTF-8 were read as Windows-1252, first at line 3 (records: 1)"
-	if notes := readAll(t, "a\nb\ncaf\xe9\n").Notes(); len(notes) != 1 || notes[0] != want {
-		t.Errorf("got %q", notes)
+func TestEncodingIsNamedAndNeverGuessed(t *testing.T) {
+	const notUTF8 = "the text is not valid UTF-8; name its encoding, such as --encoding windows-1252"
+	for _, c := range []struct {
+		encoding    charset.Encoding
+		input, want string
+	}{
+		{"windows-1252", "a\nb\ncaf\xe9\n", "b café"},
+		{"windows-1251", `{"a": "` + "\xe9" + `"}`, "й"},
+		{"windows-1252", "\ufeffa\ncafé", "café"},
+		{charset.UTF16LE, "a\x00\n\x00\xfd\xff", "\ufffd"},
+		{"", "a\nb\ncaf\xe9\nc", "b (3: " + notUTF8 + ") c"},
+		{"", "[{\"a\": 1},\n{\"a\": \"\xe9\"}]", "1 (2: " + notUTF8 + ")"},
+		{"", "caf\xe9\nb", "line 1: " + notUTF8},
+		{"", "\xff\xfea\x00\n\x00\x3d\xd8\n\x00", "(2: " + strings.Replace(notUTF8, "UTF-8", "UTF-16LE", 1) + ")"},
+		{"shift_jis", "a\n\x95\x5c\n\x95\n", "表 (3: " + strings.Replace(notUTF8, "UTF-8", "SHIFT_JIS", 1) + ")"},
+		{"", "a\x00\n\x00", "line 1: this has NULs, as UTF-16 has; name its encoding, such as --encoding utf-16le"},
+	} {
+		var got []string
+		reader, err := NewReader(strings.NewReader(c.input), Unknown, c.encoding)
+		for err == nil {
+			var r *Record
+			if r, err = reader.Next(); r == nil {
+				break
+			} else if r.Problem != nil {
+				got = append(got, fmt.Sprintf("(%d: %v)", r.Line, r.Problem))
+			} else {
+				got = append(got, string(r.Fields[0].Text))
+			}
+		}
+		if err != nil {
+			got = append(got, err.Error())
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%q in %s: got %q", c.input, c.encoding, got)
+		}
 	}
 }
 
@@ -250,7 +280,7 @@ func (e endless) Read(p []byte) (int, error) {
 
 func TestEndlessRecordIsRefused(t *testing.T) {
 	for _, start := range []string{"a\n\"", `{"a": "`, "[{"} {
-		r, err := NewReader(io.MultiReader(strings.NewReader(start), endless('x')), Unknown)
+		r, err := NewReader(io.MultiReader(strings.NewReader(start), endless('x')), Unknown, charset.UTF8)
 		if err == nil {
 			_, err = r.Next()
 		}

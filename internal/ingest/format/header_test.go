@@ -3,6 +3,8 @@ package format
 import (
 	"strings"
 	"testing"
+
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 )
 
 func TestTitleOrOneColumn(t *testing.T) {
@@ -20,7 +22,7 @@ func TestTitleOrOneColumn(t *testing.T) {
 
 func readAll(t *testing.T, input string) Reader {
 	t.Helper()
-	r, err := NewReader(strings.NewReader(input), Unknown)
+	r, err := NewReader(strings.NewReader(input), Unknown, charset.UTF8)
 	for err == nil {
 		var record *Record
 		if record, err = r.Next(); record == nil {
@@ -59,7 +61,7 @@ func TestUploadIsReadAsItsHeaderSays(t *testing.T) {
 	} {
 		var got []string
 		d := decoderFor(t, "(a TEXT, b TEXT)", "")
-		r, err := NewUploadReader(strings.NewReader(input), Unknown)
+		r, err := NewUploadReader(strings.NewReader(input), Unknown, charset.UTF8)
 		for err == nil {
 			var record *Record
 			if record, err = r.Next(); record == nil {

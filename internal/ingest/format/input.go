@@ -3,17 +3,18 @@ package format
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 )
 
@@ -68,44 +69,60 @@ type input struct {
 	eof bool
 	// line is the number of the line at pos.
 	line int64
-	// base is the offset of buf in the input. It says nothing of the file if that is wide, in UTF-16.
-	base int64
-	wide bool
+	// base is the offset of buf in the input. It says nothing of the file if that had to be decoded.
+	base    int64
+	decoded bool
 	// sound is where soundLines ends in buf. It is 0 until that has looked, and -1 if it found none.
 	sound int
 
-	repaired   []byte
-	repairs    int64
-	repairedAt int64
+	// notText is the problem of a record that is not valid in its encoding. It is nil for a log, whose lines are kept.
+	notText error
+	// mended counts those lines, and mendedAt is the first.
+	mended, mendedAt int64
 }
 
-func newInput(r io.Reader) (*input, error) {
+// The ways in which users name an encoding.
+const (
+	loadAdvice   = "--encoding %s"
+	uploadAdvice = "charset=%s in the Content-Type"
+	copyAdvice   = "ENCODING '%s'"
+)
+
+// newInput reads a whole file. A byte order mark overrules e.
+func newInput(r io.Reader, e charset.Encoding, advice string) (*input, error) {
 	in := &input{r: r, line: 1}
 	if err := in.fill(); err != nil {
 		return nil, err
 	}
 	start := in.window()
-	utf16 := func(order unicode.Endianness) (*input, error) {
-		decoder := unicode.UTF16(order, unicode.UseBOM).NewDecoder()
-		wide := &input{r: decoder.Reader(io.MultiReader(bytes.NewReader(start), r)), line: 1, wide: true}
-		return wide, wide.fill()
-	}
 	has := func(prefix string) bool { return bytes.HasPrefix(start, []byte(prefix)) }
-	switch {
-	case has("\xef\xbb\xbf"):
-		in.pos = 3
+	switch e, in.pos = e.Marked(start); {
 	case has("PK\x03\x04"), has("\xd0\xcf\x11\xe0"):
 		return nil, errorAt(1, "this is a zip file or a spreadsheet; unpack it, or save it as CSV")
 	case has("PAR1\x15"):
 		return nil, errorAt(1, "this is Parquet, which only hitherto load reads, unpacked and with no other --format")
 	case has("\xff\xfe\x00\x00"), has("\x00\x00"), has("BZh9"), has("\xfd7zXZ"):
 		return nil, errorAt(1, "this is not text")
-	case has("\xff\xfe"), len(start) > 3 && start[1] == 0 && start[3] == 0:
-		return utf16(unicode.LittleEndian)
-	case has("\xfe\xff"), len(start) > 3 && start[0] == 0 && start[2] == 0:
-		return utf16(unicode.BigEndian)
+	case !e.IsUTF16() && len(start) > 3 && (start[0]|start[2] == 0 || start[1]|start[3] == 0):
+		return nil, errorAt(1, "this has NULs, as UTF-16 has; name its encoding, such as "+advice, charset.UTF16LE)
+	case !e.IsUTF8():
+		in = &input{r: e.Reader(io.MultiReader(bytes.NewReader(in.window()), r)), line: 1, decoded: true}
+		if err := in.fill(); err != nil {
+			return nil, err
+		}
 	}
+	name := strings.ToUpper(string(cmp.Or(e, charset.UTF8)))
+	in.notText = fmt.Errorf("the text is not valid %s; name its encoding, such as "+advice, name, "windows-1252")
 	return in, nil
+}
+
+// newLogInput is newInput for a log.
+func newLogInput(r io.Reader, e charset.Encoding) (*input, error) {
+	in, err := newInput(r, e, loadAdvice)
+	if err == nil {
+		in.notText = nil
+	}
+	return in, err
 }
 
 // pieceInput holds text from the middle of a file, where no bytes have a special meaning.
@@ -114,7 +131,7 @@ func pieceInput(text []byte, line int64) *input { return &input{buf: text, eof: 
 func (in *input) window() []byte { return in.buf[in.pos:] }
 
 func (in *input) offset() int64 {
-	if in.wide {
+	if in.decoded {
 		return NoOffset
 	}
 	return in.base + int64(in.pos)
@@ -163,35 +180,22 @@ func countLines(b []byte) int64 {
 	return int64(bytes.Count(b, []byte("\n")) + bytes.Count(b, []byte("\r")) - bytes.Count(b, []byte("\r\n")))
 }
 
-// repair returns a record with each byte that is not UTF-8 read as Windows-1252.
-// It reports false, and copies nothing, if there is none.
-func (in *input) repair(record []byte, line int64) ([]byte, bool) {
+// mend returns a record with U+FFFD for the bytes that are not valid. It reports false, and copies nothing, if there are none.
+func (in *input) mend(record []byte) ([]byte, bool) {
 	if utf8.Valid(record) {
 		return record, false
 	}
-	if in.repairs++; in.repairs == 1 {
-		in.repairedAt = line
+	if in.mended++; in.mended == 1 {
+		in.mendedAt = in.line
 	}
-	in.repaired = AppendRepaired(in.repaired[:0], record)
-	return in.repaired, true
-}
-
-// AppendRepaired appends text, with each byte that is not UTF-8 read as Windows-1252.
-func AppendRepaired(dst, text []byte) []byte {
-	for len(text) > 0 {
-		r, size := utf8.DecodeRune(text)
-		if r == utf8.RuneError && size == 1 {
-			r = charmap.Windows1252.DecodeByte(text[0])
-		}
-		dst, text = utf8.AppendRune(dst, r), text[size:]
-	}
-	return dst
+	return charset.Mend(record), true
 }
 
 // Notes implements Reader.
 func (in *input) Notes() []string {
-	if in.repairs == 0 {
+	if in.mended == 0 || in.notText != nil {
 		return nil
 	}
-	return []string{fmt.Sprintf("bytes that are not UTF-8 were read as Windows-1252, first at line %d (records: %d)", in.repairedAt, in.repairs)}
+	const note = "bytes that are not valid text are stored as U+FFFD, first at line %d (lines: %d); see --encoding"
+	return []string{fmt.Sprintf(note, in.mendedAt, in.mended)}
 }

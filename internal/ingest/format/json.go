@@ -55,8 +55,11 @@ func (r *jsonReader) Next() (*Record, error) {
 		case err != nil:
 			return nil, err
 		case size > 0:
-			raw, _ := r.repair(r.window()[:size], r.line)
+			raw, mended := r.mend(r.window()[:size])
 			fields, problem := r.Parse(raw)
+			if mended && r.notText != nil {
+				fields, problem = nil, r.notText
+			}
 			r.record.Line, r.record.Fields, r.record.Raw, r.record.Problem = r.line, fields, raw, problem
 			r.record.Offset = r.offset()
 			if r.pos += size; !r.byLines {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 )
 
 // ErrTooLong is the problem of a record past MaxRecordBytes.
@@ -29,9 +31,9 @@ type Lines struct {
 	holes   int
 }
 
-// NewLines returns the lines of a whole file, which may be in UTF-8, UTF-16 or Windows-1252.
-func NewLines(r io.Reader) (*Lines, error) {
-	in, err := newInput(r)
+// NewLines returns the lines of a whole file.
+func NewLines(r io.Reader, e charset.Encoding) (*Lines, error) {
+	in, err := newLogInput(r, e)
 	if err != nil {
 		return nil, err
 	}
@@ -75,8 +77,9 @@ func (l *Lines) Next() (*Line, error) {
 		switch {
 		case size > 0, l.eof && line.TooLong:
 			if !line.TooLong {
+				mended := l.mended
 				line.Text = l.clean(b[:size])
-				line.Verbatim = line.Offset != NoOffset && b[0] != 0 && len(line.Text) == len(TrimLine(b[:size]))
+				line.Verbatim = line.Offset != NoOffset && b[0] != 0 && l.mended == mended
 			}
 			l.pos, l.line = l.pos+size, l.line+1
 			return line, nil
@@ -98,7 +101,7 @@ func (l *Lines) clean(raw []byte) []byte {
 	if raw[0] == 0 {
 		l.holes++
 	}
-	text, _ := l.repair(TrimLine(raw), l.line)
+	text, _ := l.mend(TrimLine(raw))
 	return text
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -17,7 +18,7 @@ var mixed = &schema.Table{Name: "t", Key: []int{1}, Source: schema.None, Time: s
 
 // transcript tells all that comes of reading a file, and how many rows went the quick way.
 func transcript(file string, quick bool) (lines []string, quickRows int) {
-	r, err := NewReader(strings.NewReader(file), CSV)
+	r, err := NewReader(strings.NewReader(file), CSV, charset.UTF8)
 	if err != nil {
 		return []string{err.Error()}, 0
 	}

@@ -3,9 +3,11 @@ package logs
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -146,4 +148,19 @@ func (f *fields) match(pattern *regexp.Regexp, text []byte) error {
 		}
 	}
 	return nil
+}
+
+// escapeInvalid is for bytes that a log spells out. Those that are not UTF-8 stay spelled out, as \xe9.
+func escapeInvalid(raw []byte) string {
+	var text []byte
+	for len(raw) > 0 {
+		r, size := utf8.DecodeRune(raw)
+		if r == utf8.RuneError && size == 1 {
+			text = fmt.Appendf(text, `\x%02x`, raw[0])
+		} else {
+			text = append(text, raw[:size]...)
+		}
+		raw = raw[size:]
+	}
+	return string(text)
 }

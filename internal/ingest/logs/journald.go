@@ -99,7 +99,7 @@ func journalText(e format.Field, join bool) (text []byte, repeated bool) {
 func journalValues(array []byte) []string {
 	var raw []byte
 	if array[0] == '[' && json.Unmarshal(array, &raw) == nil {
-		return []string{string(format.AppendRepaired(nil, raw))}
+		return []string{escapeInvalid(raw)}
 	}
 	var elements []json.RawMessage
 	if json.Unmarshal(array, &elements) != nil {
@@ -108,7 +108,7 @@ func journalValues(array []byte) []string {
 	values := make([]string, len(elements))
 	for i, element := range elements {
 		if element[0] == '[' && json.Unmarshal(element, &raw) == nil {
-			values[i] = string(format.AppendRepaired(nil, raw))
+			values[i] = escapeInvalid(raw)
 		} else if json.Unmarshal(element, &values[i]) != nil {
 			return nil
 		}

@@ -44,7 +44,7 @@ func (f *fields) goString(b []byte) (text, rest []byte, ok bool) {
 	text, rest, ok = f.quoted(b, `"\`, `"\`)
 	if written := b[:len(b)-len(rest)]; ok && bytes.IndexByte(written, '\\') >= 0 {
 		if unquoted, err := strconv.Unquote(string(written)); err == nil {
-			text = format.AppendRepaired(nil, []byte(unquoted))
+			text = []byte(escapeInvalid([]byte(unquoted)))
 		}
 	}
 	return text, rest, ok

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -135,12 +136,12 @@ func (d *Dialect) Header(start, previous []byte, final bool) (header []byte, siz
 	return format.FindCSVHeader(start, previous, final)
 }
 
-// Open returns a reader of a whole file, in any encoding that format.NewReader takes.
-func (d *Dialect) Open(r io.Reader) (format.Reader, error) {
+// Open returns a reader of a whole file.
+func (d *Dialect) Open(r io.Reader, e charset.Encoding) (format.Reader, error) {
 	if d.name == CSV {
-		return format.NewCSVLog(r)
+		return format.NewCSVLog(r, e)
 	}
-	lines, err := format.NewLines(r)
+	lines, err := format.NewLines(r, e)
 	if err != nil {
 		return nil, err
 	}

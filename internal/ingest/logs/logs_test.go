@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 )
 
@@ -54,7 +55,7 @@ func is(text string, want ...string) example { return example{text, want} }
 func check(t *testing.T, d *Dialect, examples []example) {
 	t.Helper()
 	for _, e := range examples {
-		r, err := d.Open(strings.NewReader(e.text))
+		r, err := d.Open(strings.NewReader(e.text), charset.UTF8)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -93,7 +94,7 @@ var plainExamples = []example{
 	is("\xff\xfea\x00\n\x00b\x00", "message=a", "message=b"),
 	is("a\rb\r", "message=a", "message=b"),
 	is("10%\r20%\nb\n", "message=10%\r20%", "message=b"),
-	is("caf\xe9 é\n\x00\x00\x00b\n", "message=café é", "message=b"),
+	is("caf\xe9 é\n\x00\x00\x00b\n", "message=caf\ufffd é", "message=b"),
 }
 
 func TestPlain(t *testing.T) { check(t, dialect(t, "plain", "", ""), plainExamples) }
@@ -176,7 +177,7 @@ var journaldExamples = []example{
 		`"UNIT":"b.service","PRIORITY":"3","SYSLOG_FACILITY":"DHCP4","MESSAGE":"hi"}`,
 		`time=2006-03-15T14:20:05.000001Z|host=web|app=job|pid=7|unit=a.service|severity=err|message=hi|fields={"_COMM":"sh","UNIT":"b.service","SYSLOG_FACILITY":"DHCP4"}`),
 	is(`{"__REALTIME_TIMESTAMP":"9","_SOURCE_REALTIME_TIMESTAMP":"5","MESSAGE":[27,104,233],"BLOB":[104,105],"BIG":null}`,
-		"time=1970-01-01T00:00:00.000005Z|message=\x1bhé|"+`fields={"__REALTIME_TIMESTAMP":"9","BLOB":"hi","BIG":null}`),
+		"time=1970-01-01T00:00:00.000005Z|message=\x1bh\\xe9|"+`fields={"__REALTIME_TIMESTAMP":"9","BLOB":"hi","BIG":null}`),
 	is(`{"__REALTIME_TIMESTAMP":"0","MESSAGE":["a",[98]],"SYSLOG_IDENTIFIER":["x","y"]}`,
 		"time=1970-01-01T00:00:00Z|app=x|message=a\nb|"+`fields={"SYSLOG_IDENTIFIER":["x","y"]}`),
 	is(`{"MESSAGE":"hi"}`, "message=hi"),

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"unicode/utf8"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 )
 
@@ -122,5 +123,5 @@ func cleanLine(raw []byte) []byte {
 	if utf8.Valid(line) {
 		return line
 	}
-	return format.AppendRepaired(nil, line)
+	return charset.Mend(line)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 )
 
@@ -158,7 +159,7 @@ func fuzz(f *testing.F, d *Dialect, examples []example) {
 	f.Fuzz(func(t *testing.T, text []byte, step uint8) {
 		text = text[:min(len(text), 2048)]
 		checkCuts(t, d, text, 1+int(step))
-		r, err := d.Open(bytes.NewReader(text))
+		r, err := d.Open(bytes.NewReader(text), charset.UTF8)
 		for n := 0; err == nil; n++ {
 			var record *format.Record
 			if record, err = r.Next(); record == nil {
@@ -196,7 +197,7 @@ func FuzzCSVHeader(f *testing.F) {
 			}
 		}
 		// Other encodings are the caller's to convert.
-		file, err := d.Open(bytes.NewReader(text))
+		file, err := d.Open(bytes.NewReader(text), charset.UTF8)
 		if err != nil || !utf8.Valid(text) || bytes.ContainsAny(text, "\x00\ufeff") {
 			return
 		}

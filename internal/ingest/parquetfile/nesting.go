@@ -7,6 +7,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 	thrift "github.com/parquet-go/parquet-go/format"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -134,7 +135,7 @@ func (a *assembler) element(n *node) {
 			if i > 0 {
 				a.json = append(a.json, ',')
 			}
-			a.json = append(appendText(a.json, []byte(child.Name())), ':')
+			a.json = append(schema.AppendJSONString(a.json, charset.Mend([]byte(child.Name()))), ':')
 			a.field(child)
 		}
 		a.json = append(a.json, '}')

@@ -15,7 +15,6 @@ import (
 	thrift "github.com/parquet-go/parquet-go/format"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
-	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -53,7 +52,7 @@ func valueTypeOf(t parquet.Type) (valueType, error) {
 	case *thrift.NullType:
 		return valueType{column: schema.Text, append: func(dst []byte, _ parquet.Value) []byte { return append(dst, "null"...) }}, nil
 	case *thrift.StringType, *thrift.EnumType:
-		return valueType{column: schema.Text, append: func(dst []byte, v parquet.Value) []byte { return appendText(dst, v.ByteArray()) }}, nil
+		return valueType{column: schema.Text, append: appendBinary}, nil
 	case *thrift.JsonType:
 		return valueType{column: schema.JSON, append: appendJSON}, nil
 	case *thrift.UUIDType:
@@ -136,13 +135,6 @@ func appendFloat(dst []byte, v parquet.Value) []byte {
 	return schema.AppendFloat(dst, f, bits)
 }
 
-func appendText(dst, text []byte) []byte {
-	if !utf8.Valid(text) {
-		text = format.AppendRepaired(nil, text)
-	}
-	return schema.AppendJSONString(dst, text)
-}
-
 // appendBinary allows for old writers, which do not mark their strings.
 func appendBinary(dst []byte, v parquet.Value) []byte {
 	if utf8.Valid(v.ByteArray()) {
@@ -156,7 +148,7 @@ func appendJSON(dst []byte, v parquet.Value) []byte {
 	if b := v.ByteArray(); utf8.Valid(b) && json.Valid(b) {
 		return append(dst, b...)
 	}
-	return appendText(dst, v.ByteArray())
+	return appendBinary(dst, v)
 }
 
 func appendUUID(dst []byte, v parquet.Value) []byte {

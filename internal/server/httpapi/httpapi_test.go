@@ -201,6 +201,15 @@ func TestCompressedBodies(t *testing.T) {
 	s.wantRows("SELECT list(note ORDER BY note) FROM notes", `[[["1","2","3"]]]`)
 }
 
+func TestCharsetNamesTheEncoding(t *testing.T) {
+	s := start(t)
+	const upload, body = "POST /v1/tables/notes/rows?source=a", "note\n\xe9"
+	s.want("line 2: the text is not valid UTF-8; name its encoding, such as charset=", upload, body)
+	s.want("not an encoding", upload, body, "Content-Type", "text/csv; charset=x")
+	s.want(`"rows":1`, upload, body, "Content-Type", "text/csv; charset=Windows-1251")
+	s.wantRows("SELECT note FROM notes", `[["й"]]`)
+}
+
 func TestRecencyFromParameters(t *testing.T) {
 	s := start(t)
 	for _, c := range [][3]string{

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/duration"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
@@ -142,27 +143,38 @@ func parseTime(text string) (time.Time, error) {
 	return time.UnixMicro(micros), nil
 }
 
-// formatOf returns Unknown for the types that clients send when they were not told one.
-func formatOf(contentType string) (format.Format, error) {
-	switch mediaType, _, _ := mime.ParseMediaType(contentType); mediaType {
-	case "application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonlines":
-		return format.NDJSON, nil
-	case "application/json":
-		return format.JSON, nil
-	case "text/csv", "text/tab-separated-values":
-		return format.CSV, nil
-	case "", "text/plain", "application/octet-stream", "application/x-www-form-urlencoded", "application/vnd.ms-excel", "application/gzip", "application/zstd":
-		return format.Unknown, nil
+// formats has Unknown for the types that clients send when they were not told one.
+var formats = map[string]format.Format{
+	"application/x-ndjson": format.NDJSON, "application/ndjson": format.NDJSON,
+	"application/jsonl": format.NDJSON, "application/x-jsonlines": format.NDJSON,
+	"application/json": format.JSON, "text/csv": format.CSV, "text/tab-separated-values": format.CSV,
+	"": format.Unknown, "text/plain": format.Unknown, "application/octet-stream": format.Unknown,
+	"application/x-www-form-urlencoded": format.Unknown, "application/vnd.ms-excel": format.Unknown,
+	"application/gzip": format.Unknown, "application/zstd": format.Unknown,
+}
+
+func formatOf(contentType string) (f format.Format, e charset.Encoding, err error) {
+	mediaType, params, _ := mime.ParseMediaType(contentType)
+	f, known := formats[mediaType]
+	if !known {
+		const want = "application/x-ndjson, application/json or text/csv"
+		return f, e, badRequest("Content-Type %s is not %s", refusal.Excerpt(contentType), want)
 	}
-	return format.Unknown, badRequest("Content-Type %s is not application/x-ndjson, application/json or text/csv", refusal.Excerpt(contentType))
+	// The program file says binary of what is compressed.
+	if name := params["charset"]; name != "" && name != "binary" {
+		if e, err = charset.Named(name); err != nil {
+			return f, e, badRequest("charset: %w", err)
+		}
+	}
+	return f, e, nil
 }
 
 func addTableRows(u *db.Upload, r *http.Request) error {
-	f, err := formatOf(r.Header.Get("Content-Type"))
+	f, e, err := formatOf(r.Header.Get("Content-Type"))
 	if err != nil {
 		return err
 	}
-	return u.AddRows(r.PathValue("table"), f, r.Body)
+	return u.AddRows(r.PathValue("table"), f, e, r.Body)
 }
 
 func addNothing(_ *db.Upload, r *http.Request) error {
@@ -229,7 +241,7 @@ func addPart(u *db.Upload, part *multipart.Part) error {
 	if part.FormName() == "_state" {
 		return u.SetState(part)
 	}
-	f, err := formatOf(part.Header.Get("Content-Type"))
+	f, e, err := formatOf(part.Header.Get("Content-Type"))
 	if err != nil {
 		return err
 	}
@@ -237,9 +249,9 @@ func addPart(u *db.Upload, part *multipart.Part) error {
 		_, f = format.SplitName(part.FileName())
 	}
 	if part.FormName() == "_through" {
-		return u.AddThrough(f, part)
+		return u.AddThrough(f, e, part)
 	}
-	return u.AddRows(part.FormName(), f, part)
+	return u.AddRows(part.FormName(), f, e, part)
 }
 
 func (a *api) stream(_ http.ResponseWriter, r *http.Request) (any, error) {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
@@ -203,11 +204,14 @@ func binaryRecords(r *bufio.Reader, columns []schema.Column, codec *pgvalue.Code
 				continue
 			}
 			text, err := codec.Field(column.Type, data[:size])
+			if err == nil && !utf8.Valid(text) {
+				err = errors.New("the text is not valid UTF-8")
+			}
 			if err != nil {
 				record.Problem = fmt.Errorf("column %q: %w", column.Name, err)
 			}
 			start := len(record.Raw)
-			record.Raw = format.AppendRepaired(record.Raw, text)
+			record.Raw = append(record.Raw, text...)
 			f.Kind, f.Text = kindIn(column), record.Raw[start:]
 		}
 		return record, nil
@@ -231,7 +235,10 @@ func (s *session) copyTo(p *portal, c pgsql.CopyTo) (tag string, err error) {
 		for _, column := range columns {
 			header.cells = append(header.cells, func(dst []byte) ([]byte, error) { return append(dst, column.name...), nil })
 		}
-		line, _ := header.appendLine(nil, c.CopyStyle) // names always can be
+		line, err := header.appendLine(nil, c.CopyStyle)
+		if err != nil {
+			return "", err
+		}
 		s.send(&pgproto3.CopyData{Data: line})
 	}
 	sent, err := s.readRows(cursor, math.MaxInt64, columns, formats{int16(all)}, func(dst []byte, row rowEncoder) ([]byte, error) {
@@ -254,6 +261,7 @@ func (s *session) copyTo(p *portal, c pgsql.CopyTo) (tag string, err error) {
 
 func (r rowEncoder) appendLine(dst []byte, style format.CopyStyle) (_ []byte, err error) {
 	var text []byte
+	start := len(dst)
 	for i, encode := range r.cells {
 		if r.isNull(i) {
 			dst = append(dst, style.Null...)
@@ -265,5 +273,9 @@ func (r rowEncoder) appendLine(dst []byte, style format.CopyStyle) (_ []byte, er
 		dst = append(dst, style.Delimiter)
 	}
 	dst[len(dst)-1] = '\n'
-	return dst, nil
+	line, err := style.Encoding.Encode(dst[start:])
+	if err != nil {
+		return nil, errorf(untranslatable, "the row %s has a character that %s lacks", refusal.Excerpt(dst[start:]), style.Encoding)
+	}
+	return append(dst[:start], line...), nil
 }

@@ -26,6 +26,7 @@ const (
 	badValue             state = "22023"
 	badText              state = "22P02"
 	badCopyFormat        state = "22P04"
+	untranslatable       state = "22P05"
 	activeTransaction    state = "25001"
 	readOnlyTransaction  state = "25006"
 	noTransaction        state = "25P01"

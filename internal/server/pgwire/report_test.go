@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
@@ -113,7 +114,7 @@ func reject(t *testing.T, database *db.DB, source string) {
 	u, err := database.NewUpload(db.UploadOptions{Source: source, Quarantine: true})
 	must(t, err)
 	defer u.Close()
-	must(t, u.AddRows("activity", format.CSV, strings.NewReader("event_time\nsoon")))
+	must(t, u.AddRows("activity", format.CSV, charset.UTF8, strings.NewReader("event_time\nsoon")))
 	_, err = u.Commit(t.Context())
 	must(t, err)
 }

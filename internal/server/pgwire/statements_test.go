@@ -366,3 +366,24 @@ func TestCatalogLeavesUsersNamesAlone(t *testing.T) {
 	c.refused("SELECT user FROM public.pg_class", "42702")
 	c.expect(`SELECT "user", public.version /* current_user */ FROM public.pg_class public`, "version() public.x $1|pg_catalog.")
 }
+
+func TestCopyInANamedEncoding(t *testing.T) {
+	c := start(t).connect()
+	const rows = "1,\x80 \xe9\n"
+	_, err := c.PgConn().CopyFrom(t.Context(), strings.NewReader(rows), "COPY kinds (id, note) FROM STDIN CSV")
+	if err == nil || !strings.Contains(err.Error(), "line 1: the text is not valid UTF-8") {
+		t.Errorf("with no ENCODING: %v", err)
+	}
+	const options = " (FORMAT csv, ENCODING 'WIN1252')"
+	if _, err = c.PgConn().CopyFrom(t.Context(), strings.NewReader(rows), "COPY kinds (id, note) FROM STDIN"+options); err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	_, err = c.PgConn().CopyTo(t.Context(), &out, "COPY (SELECT id, note FROM kinds WHERE note = '€ é') TO STDOUT"+options)
+	if out.String() != rows || err != nil {
+		t.Errorf("got %q, %v", out.String(), err)
+	}
+	if _, err = c.PgConn().CopyTo(t.Context(), &out, "COPY (SELECT 'й') TO STDOUT"+options); err == nil {
+		t.Error("a character was written that the encoding lacks")
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -116,8 +117,9 @@ func (p *parser) copyFormat() (f CopyFormat) {
 				p.Failf("HEADER takes true, false or match")
 			}
 		case "encoding":
-			if !IsUTF8(value) {
-				p.Failf("the only ENCODING is UTF8; leave it out to have Windows-1252 recognised")
+			var err error
+			if f.Encoding, err = charset.Named(value); err != nil {
+				p.Failf("ENCODING: %v", err)
 			}
 		case "delimiter", "quote", "escape":
 			if len(value) != 1 || value == "\n" || value == "\r" || !f.CSV && (name != "delimiter" || strings.ContainsAny(value, `\.abcdefghijklmnopqrstuvwxyz0123456789`)) {
