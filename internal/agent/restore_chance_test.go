@@ -9,6 +9,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/local"
 )
 
 func TestRestoreIsNoticedThoughBatchNumbersAgree(t *testing.T) {
@@ -27,7 +28,7 @@ func TestRestoreIsNoticedThoughBatchNumbersAgree(t *testing.T) {
 		reached := m.database.Position("m1", "agent").Batch
 		m.must(m.database.Close())
 		m.must(os.RemoveAll(m.at("data")))
-		_, err := storage.Restore(t.Context(), &backup, m.at("data"), storage.Options{})
+		_, err := local.Restore(t.Context(), &backup, m.at("data"), storage.Options{})
 		m.must(err)
 		m.open()
 		// As if the backup were of another history, in which the stream had got as far.

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/local"
 )
 
 // backup takes one of the running server, and returns the function that puts it back.
@@ -21,7 +22,7 @@ func (s *site) backup() (restore func()) {
 	return func() {
 		s.closed(func() {
 			s.must(os.RemoveAll(s.at("data")))
-			_, err := storage.Restore(s.Context(), bytes.NewReader(backup), s.at("data"), storage.Options{})
+			_, err := local.Restore(s.Context(), bytes.NewReader(backup), s.at("data"), storage.Options{})
 			s.must(err)
 		})
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hitherto-db/hitherto/client"
-	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/backup"
+	"github.com/hitherto-db/hitherto/internal/storage/datadir"
 	"github.com/hitherto-db/hitherto/internal/storage/disk"
 )
 
@@ -25,7 +25,7 @@ func backupCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 		PreRunE: action(func(context.Context, []string) error {
 			// A mistyped directory would become an empty database, and its backup might replace a good one.
-			if conn.data != "" && storage.IsNew(conn.data) {
+			if conn.data != "" && datadir.IsNew(conn.data) {
 				return fmt.Errorf("there is no data directory at %s", conn.data)
 			}
 			return nil

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/local"
 	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
@@ -18,7 +18,7 @@ func checkCommand() *cobra.Command {
 		Example: "  hitherto check --data /var/lib/hitherto",
 		Args:    cobra.NoArgs,
 		RunE: interruptibleAction(func(ctx context.Context, _ []string) error {
-			checked, err := storage.Check(ctx, dir)
+			checked, err := local.Check(ctx, dir)
 			for _, problem := range checked.Problems {
 				fmt.Println(terminal.Escape(problem.Error()))
 			}

@@ -15,6 +15,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/server/httpapi"
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/datadir"
 	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
@@ -54,7 +55,7 @@ func (c *connection) use(ctx context.Context, work func(*client.Client) error) e
 func (c *connection) useDirectory(ctx context.Context, work func(*client.Client) error) error {
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	database, err := db.Open(ctx, c.data, db.Options{Store: storage.Options{Log: log, Paused: !c.bulk}, Alone: true})
-	if errors.Is(err, storage.ErrInUse) {
+	if errors.Is(err, datadir.ErrInUse) {
 		return fmt.Errorf("%w; if that is a server, leave out --data to talk to it", err)
 	} else if err != nil {
 		return err

@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/cluster"
 	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
 func migrateCommand() *cobra.Command {
 	var dir string
-	var to storage.Cluster
+	var to cluster.Backend
 	cmd := &cobra.Command{
 		Use:     "migrate --data DIR --catalog URL --store URL",
 		Short:   "Copy a data directory into a new cluster",
@@ -23,7 +23,7 @@ func migrateCommand() *cobra.Command {
 			if _, err := os.Stat(dir); err != nil { // or an empty one would be made
 				return err
 			}
-			moved, err := storage.Migrate(ctx, dir, to)
+			moved, err := cluster.Migrate(ctx, dir, to)
 			if err == nil {
 				_, err = fmt.Printf("The cluster has every upload up to %d, in %d files of %s. It has no more need of %s.\n", moved.Seq, moved.Files, terminal.ByteSize(moved.Bytes), dir)
 			}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/local"
 	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
@@ -36,7 +37,7 @@ func restore(ctx context.Context, path, dir string) (err error) {
 		return err
 	}
 	defer backup.Close() //nolint:errcheck // nothing was written
-	restored, err := storage.Restore(ctx, backup, dir, storage.Options{})
+	restored, err := local.Restore(ctx, backup, dir, storage.Options{})
 	if err != nil {
 		return fmt.Errorf("%s was not restored: %w", path, err)
 	}

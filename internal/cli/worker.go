@@ -16,7 +16,7 @@ import (
 func workerCommand() *cobra.Command {
 	var dir string
 	var log func() *slog.Logger
-	joining := membership{Cluster: storage.Cluster{WorkOnly: true}}
+	var joining membership
 	cmd := &cobra.Command{
 		Use:     "worker --catalog URL --store URL --data DIR",
 		Short:   "Sort, merge and fold for a cluster",
@@ -26,11 +26,12 @@ func workerCommand() *cobra.Command {
 			if joining.workers = cmp.Or(joining.workers, runtime.GOMAXPROCS(0)); joining.workers == storage.NoWorkers || joining.Catalog == "" {
 				return errors.New("a worker needs a cluster, and at least --workers 1")
 			}
-			options := storage.Options{Log: log()}
-			if err := joining.apply(&options, "worker"); err != nil {
+			options := storage.Options{Log: log(), WorkOnly: true}
+			backend, err := joining.apply(&options, "worker")
+			if err != nil {
 				return err
 			}
-			s, err := storage.Open(ctx, dir, options)
+			s, err := backend.Open(ctx, dir, options)
 			if err != nil {
 				return err
 			}

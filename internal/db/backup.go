@@ -9,9 +9,9 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
-// Backup writes an archive of every upload that has been acknowledged, for store.Restore.
+// Backup writes an archive of every upload that has been acknowledged, for local.Restore.
 func (db *DB) Backup(ctx context.Context, w io.Writer) error {
-	// A catalog that has gone back has nothing to catch up with, and a backup is the way out.
+	// A log that has gone back has nothing to catch up with, and a backup is the way out.
 	if err := db.CatchUp(ctx); err != nil && !errors.Is(err, storage.ErrGoneBack) {
 		return err
 	}

@@ -22,6 +22,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/backup"
+	"github.com/hitherto-db/hitherto/internal/storage/cluster"
+	"github.com/hitherto-db/hitherto/internal/storage/local"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 	"github.com/hitherto-db/hitherto/internal/testutil/disktest"
@@ -54,12 +56,12 @@ func (i *interrupted) Write(p []byte) (int, error) {
 }
 
 // restore opens a backup outside any cluster, with a clock that shows what h's does.
-func (h *harness) restore(backup []byte) (*harness, storage.Restored) {
+func (h *harness) restore(backup []byte) (*harness, local.Restored) {
 	h.t.Helper()
 	r := &harness{t: h.t, dir: filepath.Join(h.t.TempDir(), "it's [here]*"), options: h.options}
 	r.setClock(h.now())
-	r.options.Store = storage.Options{Now: r.now, Paused: true}
-	restored, err := storage.Restore(h.t.Context(), bytes.NewReader(backup), r.dir, r.options.Store)
+	r.options.Backend, r.options.Store = nil, storage.Options{Now: r.now, Paused: true}
+	restored, err := local.Restore(h.t.Context(), bytes.NewReader(backup), r.dir, r.options.Store)
 	h.must(err)
 	r.reopen()
 	h.t.Cleanup(r.close)
@@ -286,7 +288,7 @@ func TestRestoreIsAllOrNothing(t *testing.T) {
 	// What a crash would leave is refused.
 	crashed := filepath.Join(t.TempDir(), "crashed")
 	atEnd := readerFunc(func([]byte) (int, error) { return 0, cmp.Or(os.CopyFS(crashed, os.DirFS(h.dir)), io.ErrClosedPipe) })
-	if _, err := storage.Restore(ctx, io.MultiReader(bytes.NewReader(backup), atEnd), h.dir, storage.Options{}); !errors.Is(err, io.ErrClosedPipe) {
+	if _, err := local.Restore(ctx, io.MultiReader(bytes.NewReader(backup), atEnd), h.dir, storage.Options{}); !errors.Is(err, io.ErrClosedPipe) {
 		t.Fatal(err)
 	}
 	if _, err := db.Open(ctx, crashed, db.Options{}); err == nil || !strings.Contains(err.Error(), "a restore into it has not finished") {
@@ -299,7 +301,7 @@ func TestRestoreIsAllOrNothing(t *testing.T) {
 			t.Fatalf("a restore that failed at call %d left %v, %v", n-1, entries, err)
 		}
 		faulty.FailAt(n)
-		_, err := storage.Restore(ctx, bytes.NewReader(backup), h.dir, storage.Options{FS: faulty, Workers: 1})
+		_, err := local.Restore(ctx, bytes.NewReader(backup), h.dir, storage.Options{FS: faulty, Workers: 1})
 		if err != nil && !errors.Is(err, disktest.ErrInjected) {
 			t.Fatalf("call %d: %v", n, err)
 		} else if err != nil {
@@ -330,7 +332,7 @@ func TestRestoreChecksWhatTheManifestPromises(t *testing.T) {
 		if err != nil || w.Finish() != nil {
 			t.Fatal(err)
 		}
-		if _, err := storage.Restore(t.Context(), &file, t.TempDir(), storage.Options{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := local.Restore(t.Context(), &file, t.TempDir(), storage.Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -346,7 +348,7 @@ func backupLeavesAndEntersACluster(t *testing.T) {
 	r.close()
 
 	h = open(t, db.Options{})
-	_, err := storage.Migrate(t.Context(), r.dir, *h.options.Store.Cluster)
+	_, err := cluster.Migrate(t.Context(), r.dir, *h.cluster())
 	h.must(err)
 	if seq := h.insert("CREATE TABLE later (k BIGINT)"); seq != restored.Restore+1 {
 		t.Errorf("the cluster went on with %d after %+v", seq, restored)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
@@ -38,12 +39,10 @@ func (db *DB) reloadChanged(ctx context.Context) (err error) {
 
 // followOthers does that for the watches and the scheduler, on a server that gets no requests.
 func (db *DB) followOthers(ctx context.Context) {
-	for ticker := time.NewTicker(100 * time.Millisecond); ; {
-		select {
-		case <-ticker.C:
-			_ = db.reloadChanged(ctx) // a request would report it
-		case <-ctx.Done():
-			return
+	for seen := schema.Seq(0); bell.Sleep(ctx, 100*time.Millisecond) == nil; {
+		head, err := db.store.HeadAfter(ctx, seen)
+		if err == nil && db.reloadChanged(ctx) == nil { // a request would report an error
+			seen = head.Seq
 		}
 	}
 }

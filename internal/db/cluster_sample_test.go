@@ -16,8 +16,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/bucket"
+	"github.com/hitherto-db/hitherto/internal/storage/cluster"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
@@ -35,18 +35,18 @@ func samplesOfClustersOpen(t *testing.T) {
 		t.Fatal("there are no samples:", err)
 	}
 	for _, sample := range samples {
-		ctx, h, cluster := t.Context(), &harness{t: t}, newCluster(t)
+		ctx, h, backend := t.Context(), &harness{t: t}, newCluster(t)
 		dump, err := os.ReadFile(filepath.Join(sample, dumpFile))
 		h.must(err)
-		conn, err := pgx.Connect(ctx, cluster.Catalog)
+		conn, err := pgx.Connect(ctx, backend.Catalog)
 		h.must(err)
 		_, err = conn.Exec(ctx, string(dump))
 		h.must(err)
 		if filepath.Base(sample) == "cluster1" {
-			wantNoUpgradeBesideAnOldProcess(h, conn, cluster)
+			wantNoUpgradeBesideAnOldProcess(h, conn, backend)
 		}
 		h.must(conn.Close(ctx))
-		objects, err := bucket.Open(ctx, cluster.Store)
+		objects, err := bucket.Open(ctx, backend.Store)
 		h.must(err)
 		saved := os.DirFS(filepath.Join(sample, objectsDir))
 		h.must(fs.WalkDir(saved, ".", func(name string, entry fs.DirEntry, err error) error {
@@ -58,7 +58,7 @@ func samplesOfClustersOpen(t *testing.T) {
 		}))
 		objects.Close()
 
-		h = open(t, db.Options{Store: storage.Options{Cluster: cluster}})
+		h = open(t, db.Options{Backend: backend})
 		for range 2 {
 			h.checkFullSample()
 			h.flush(manifest.Authority)
@@ -66,11 +66,11 @@ func samplesOfClustersOpen(t *testing.T) {
 	}
 }
 
-func wantNoUpgradeBesideAnOldProcess(h *harness, conn *pgx.Conn, cluster *storage.Cluster) {
+func wantNoUpgradeBesideAnOldProcess(h *harness, conn *pgx.Conn, backend *cluster.Backend) {
 	ctx := h.t.Context()
 	_, err := conn.Exec(ctx, "INSERT INTO public.members (name, slots, capacity, live_until, held_until) VALUES ('old', 1, 1, 'infinity', 'infinity')")
 	h.must(err)
-	if _, err = db.Open(ctx, h.t.TempDir(), db.Options{Store: storage.Options{Cluster: cluster}}); err == nil || !strings.Contains(err.Error(), "stop them all") {
+	if _, err = db.Open(ctx, h.t.TempDir(), db.Options{Backend: backend}); err == nil || !strings.Contains(err.Error(), "stop them all") {
 		h.t.Fatalf("it opened with %v", err)
 	}
 	_, err = conn.Exec(ctx, "DELETE FROM public.members")
@@ -79,12 +79,12 @@ func wantNoUpgradeBesideAnOldProcess(h *harness, conn *pgx.Conn, cluster *storag
 
 // saveClusterSample leaves unsorted rows both in a frame and in an object.
 func saveClusterSample(t *testing.T) {
-	ctx, cluster := t.Context(), newCluster(t)
-	cluster.InlineBytes = 60
-	h := open(t, db.Options{Store: storage.Options{Cluster: cluster}})
+	ctx, backend := t.Context(), newCluster(t)
+	backend.InlineBytes = 60
+	h := open(t, db.Options{Backend: backend})
 	h.writeFullSample()
 	h.close()
-	objects, err := bucket.Open(ctx, cluster.Store)
+	objects, err := bucket.Open(ctx, backend.Store)
 	h.must(err)
 	defer objects.Close()
 	for name, err := range objects.List(ctx, "") {
@@ -95,7 +95,7 @@ func saveClusterSample(t *testing.T) {
 		path := filepath.Join(*saveCluster, objectsDir, name)
 		h.must(errors.Join(err, object.Close(), os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, content, 0o600)))
 	}
-	dump, err := exec.CommandContext(ctx, "pg_dump", "--inserts", "--no-owner", cluster.Catalog).Output()
+	dump, err := exec.CommandContext(ctx, "pg_dump", "--inserts", "--no-owner", backend.Catalog).Output()
 	commentsAndCommands := regexp.MustCompile(`(?m)^(--.*|\\.*|)\n`)
 	h.must(errors.Join(err, os.WriteFile(filepath.Join(*saveCluster, dumpFile), commentsAndCommands.ReplaceAll(dump, nil), 0o600)))
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/bucket"
+	"github.com/hitherto-db/hitherto/internal/storage/cluster"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/testutil/clustertest"
 )
@@ -48,20 +49,22 @@ func TestCluster(t *testing.T) {
 	}
 }
 
-func newCluster(t *testing.T) *storage.Cluster {
+func newCluster(t *testing.T) *cluster.Backend {
 	catalogURL, storeURL, err := backends.NewCluster(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &storage.Cluster{Catalog: catalogURL, Store: storeURL, Name: "a test", Lease: 15 * time.Second}
+	return &cluster.Backend{Catalog: catalogURL, Store: storeURL, Name: "a test", Lease: 15 * time.Second}
 }
 
+func (h *harness) cluster() *cluster.Backend { return h.options.Backend.(*cluster.Backend) }
+
 func (h *harness) joinNewCluster() {
-	h.options.Store.Cluster = newCluster(h.t)
+	h.options.Backend = newCluster(h.t)
 	h.peer = &harness{t: h.t, dir: h.t.TempDir(), options: h.options}
 	// One server puts all rows in objects, and the other few of them.
-	h.peer.options.Store.Workers, h.peer.options.Store.Cluster = storage.NoWorkers, new(*h.options.Store.Cluster)
-	h.options.Store.Cluster.InlineBytes = 1
+	h.peer.options.Store.Workers, h.peer.options.Backend = storage.NoWorkers, new(*h.cluster())
+	h.cluster().InlineBytes = 1
 	h.peer.reopen()
 	h.t.Cleanup(h.peer.close)
 
@@ -69,9 +72,9 @@ func (h *harness) joinNewCluster() {
 }
 
 func (h *harness) addWorker(slots int, diskBytes int64) *storage.Store {
-	options, working := h.options.Store, *h.options.Store.Cluster
-	options.Cluster, options.Workers, working.WorkOnly, working.DiskBytes = &working, slots, true, diskBytes
-	worker, err := storage.Open(h.t.Context(), h.t.TempDir(), options)
+	options, working := h.options.Store, *h.cluster()
+	options.Workers, options.WorkOnly, working.DiskBytes = slots, true, diskBytes
+	worker, err := working.Open(h.t.Context(), h.t.TempDir(), options)
 	h.must(err)
 	h.t.Cleanup(func() { h.must(worker.Close()) })
 	return worker
@@ -104,7 +107,7 @@ func (h *harness) checkBucketComesToHold(files []string) {
 }
 
 func (h *harness) awaitBucket(files []string) {
-	objects, err := bucket.Open(h.t.Context(), h.options.Store.Cluster.Store)
+	objects, err := bucket.Open(h.t.Context(), h.cluster().Store)
 	h.must(err)
 	defer objects.Close()
 	slices.Sort(files)
@@ -211,9 +214,9 @@ func deletesAndAltersSeeOtherServers(t *testing.T) {
 
 func cacheKeepsItsSize(t *testing.T) {
 	const room = 100 << 10
-	cluster := newCluster(t)
-	cluster.DiskBytes = room
-	h := open(t, db.Options{Store: storage.Options{Cluster: cluster, FileBytes: 64 << 10}},
+	backend := newCluster(t)
+	backend.DiskBytes = room
+	h := open(t, db.Options{Backend: backend, Store: storage.Options{FileBytes: 64 << 10}},
 		"CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)", "INSERT INTO t SELECT range, md5(range::TEXT) FROM range(30000)")
 	h.flush(manifest.Authority)
 	cached := func() (paths []string, size int) {
@@ -244,7 +247,7 @@ func cacheKeepsItsSize(t *testing.T) {
 }
 
 func workStaysNearItsFiles(t *testing.T) {
-	h := open(t, db.Options{Store: storage.Options{Cluster: newCluster(t), Workers: storage.NoWorkers, FileBytes: 64 << 10}},
+	h := open(t, db.Options{Backend: newCluster(t), Store: storage.Options{Workers: storage.NoWorkers, FileBytes: 64 << 10}},
 		"CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)", "INSERT INTO t SELECT range, md5(range::TEXT) FROM range(30000)")
 	h.wantRefusal(h.Pipeline().Flush(t.Context(), manifest.Sorted), refusal.Unavailable, "no worker")
 	workers := []*storage.Store{h.addWorker(1, 0), h.addWorker(1, 0)}
@@ -255,8 +258,11 @@ func workStaysNearItsFiles(t *testing.T) {
 			h.flush(manifest.Authority)
 		}
 		for i, w := range workers {
-			traffic, _ := w.Pipeline().Traffic()
-			stored[i], fetched[i] = traffic.StoredBytes, traffic.FetchedBytes
+			meters := map[string]int64{}
+			for _, m := range w.Meters() {
+				meters[m.Name] = int64(m.Value)
+			}
+			stored[i], fetched[i] = meters["cluster_stored_bytes_total"], meters["cluster_fetched_bytes_total"]
 		}
 		return stored, fetched
 	}
@@ -272,20 +278,20 @@ func workStaysNearItsFiles(t *testing.T) {
 func partsMustBelongTogether(t *testing.T) {
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)")
 	h.close()
-	ours, other, embedded := h.options.Store.Cluster, newCluster(t), t.TempDir()
+	ours, other, embedded := h.cluster(), newCluster(t), t.TempDir()
 	alone, err := db.Open(t.Context(), embedded, db.Options{})
 	h.must(err)
 	h.must(alone.Close())
 	for want, try := range map[string]struct {
 		dir     string
-		cluster *storage.Cluster
+		backend storage.Backend
 	}{
-		"belongs to another catalog": {t.TempDir(), &storage.Cluster{Catalog: other.Catalog, Store: ours.Store}},
-		"has another store":          {t.TempDir(), &storage.Cluster{Catalog: ours.Catalog, Store: other.Store}},
+		"belongs to another catalog": {t.TempDir(), &cluster.Backend{Catalog: other.Catalog, Store: ours.Store}},
+		"has another store":          {t.TempDir(), &cluster.Backend{Catalog: ours.Catalog, Store: other.Store}},
 		"database of its own":        {embedded, ours},
 		"is the cache":               {h.dir, nil},
 	} {
-		if _, err := db.Open(t.Context(), try.dir, db.Options{Store: storage.Options{Cluster: try.cluster}}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := db.Open(t.Context(), try.dir, db.Options{Backend: try.backend}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -295,22 +301,22 @@ func partsMustBelongTogether(t *testing.T) {
 func directoryMovesIn(t *testing.T) {
 	h, dir := open(t, db.Options{}), t.TempDir()
 	h.must(os.CopyFS(dir, os.DirFS("testdata/format1-catalog4")))
-	_, err := storage.Migrate(t.Context(), dir, *h.options.Store.Cluster)
+	_, err := cluster.Migrate(t.Context(), dir, *h.cluster())
 	h.must(err)
 	for range 2 {
 		h.checkSample()
 		h.flush(manifest.Authority)
 		h.roam()
 	}
-	if _, err := storage.Migrate(t.Context(), dir, *h.options.Store.Cluster); err == nil || !strings.Contains(err.Error(), "has had uploads") {
+	if _, err := cluster.Migrate(t.Context(), dir, *h.cluster()); err == nil || !strings.Contains(err.Error(), "has had uploads") {
 		t.Errorf("a second migration gave %v", err)
 	}
 }
 
 func brokenLeaderIsReplaced(t *testing.T) {
-	cluster := newCluster(t)
-	cluster.Lease = 3 * time.Second
-	broken, sound := open(t, db.Options{Store: storage.Options{Cluster: cluster, Workers: storage.NoWorkers}}), open(t, db.Options{Store: storage.Options{Cluster: cluster}})
+	backend := newCluster(t)
+	backend.Lease = 3 * time.Second
+	broken, sound := open(t, db.Options{Backend: backend, Store: storage.Options{Workers: storage.NoWorkers}}), open(t, db.Options{Backend: backend})
 	broken.must(broken.Pipeline().Pause(t.Context())) // which takes the lead
 	broken.must(os.RemoveAll(broken.dir + "/scratch"))
 	sound.exec("CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (1)")
@@ -329,20 +335,20 @@ func brokenLeaderIsReplaced(t *testing.T) {
 
 // The files of the last snapshot that a server knows go once it is expelled.
 func expelledServerRefuses(t *testing.T) {
-	cluster := newCluster(t)
-	cluster.Lease = time.Second
-	sound := open(t, db.Options{Store: storage.Options{Cluster: cluster}}, "CREATE TABLE t (k BIGINT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	backend := newCluster(t)
+	backend.Lease = time.Second
+	sound := open(t, db.Options{Backend: backend}, "CREATE TABLE t (k BIGINT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
 	sound.flush(manifest.Authority)
 	administer := func(sql string) {
-		conn, err := pgx.Connect(t.Context(), cluster.Catalog)
+		conn, err := pgx.Connect(t.Context(), backend.Catalog)
 		sound.must(err)
 		_, err = conn.Exec(t.Context(), sql)
 		sound.must(errors.Join(err, conn.Close(t.Context())))
 	}
 	administer("CREATE USER other SUPERUSER")
-	asOther := *cluster
+	asOther := *backend
 	asOther.Catalog += "&user=other"
-	cutOff := open(t, db.Options{Store: storage.Options{Cluster: &asOther, Workers: storage.NoWorkers}})
+	cutOff := open(t, db.Options{Backend: &asOther, Store: storage.Options{Workers: storage.NoWorkers}})
 	administer("ALTER USER other NOLOGIN")
 	administer("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'other'")
 	sound.exec("INSERT INTO t VALUES (1)")
@@ -353,7 +359,7 @@ func expelledServerRefuses(t *testing.T) {
 }
 
 func failedFoldKeepsTheCache(t *testing.T) {
-	h := open(t, db.Options{Store: storage.Options{Cluster: newCluster(t), Workers: 1, FileBytes: 64 << 10}},
+	h := open(t, db.Options{Backend: newCluster(t), Store: storage.Options{Workers: 1, FileBytes: 64 << 10}},
 		"CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)", "INSERT INTO t SELECT range, md5(range::TEXT) FROM range(30000)")
 	h.flush(manifest.Authority)
 	h.exec("INSERT INTO t VALUES (29999, 'x')")

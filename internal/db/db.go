@@ -20,6 +20,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/relay/origin"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/local"
 	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
@@ -28,6 +29,8 @@ const DefaultQueryTimeout = 5 * time.Minute
 
 // Options configure a database. The zero value of each gives its default.
 type Options struct {
+	// Backend is where the database is kept, by default all in its directory.
+	Backend      storage.Backend
 	Store        storage.Options
 	Query        query.Options
 	Watch        watch.Options
@@ -64,7 +67,7 @@ type DB struct {
 
 // Open opens the database in a directory, and makes it if need be.
 func Open(ctx context.Context, dir string, options Options) (*DB, error) {
-	s, err := storage.Open(ctx, dir, options.Store)
+	s, err := cmp.Or[storage.Backend](options.Backend, local.Backend{}).Open(ctx, dir, options.Store)
 	if err != nil {
 		return nil, err
 	}
@@ -93,9 +96,7 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	if err := errors.Join(db.splitRecency(ctx), db.countRejects(ctx)); err != nil {
 		db.watches.Log.Error("data of format 1 could not be brought up to date; the next start tries again", "error", err)
 	}
-	if options.Store.Cluster != nil {
-		db.following.Go(func() { db.followOthers(life) })
-	}
+	db.following.Go(func() { db.followOthers(life) })
 	if options.PublishEvery > 0 {
 		db.following.Go(func() { db.keepPublishing(life, options.PublishEvery) })
 	}
@@ -119,8 +120,11 @@ func (db *DB) Health() error { return db.store.Health() }
 // CacheLost is the store's.
 func (db *DB) CacheLost() <-chan struct{} { return db.store.CacheLost() }
 
+// Meters is the store's.
+func (db *DB) Meters() []storage.Meter { return db.store.Meters() }
+
 // Pipeline controls when the pipeline works.
-func (db *DB) Pipeline() storage.Pipeline { return db.store.Pipeline() }
+func (db *DB) Pipeline() *storage.Pipeline { return db.store.Pipeline() }
 
 // Table returns a table's current definition.
 func (db *DB) Table(name string) (*schema.Table, error) {

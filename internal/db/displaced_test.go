@@ -13,8 +13,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/disk"
+	"github.com/hitherto-db/hitherto/internal/storage/local"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
@@ -101,7 +101,7 @@ func TestServerLeavesAloneWhatIsRestoredToItsPath(t *testing.T) {
 		t.Error("nothing has spilled")
 	}
 	old.must(os.Rename(old.dir, old.dir+".moved"))
-	_, err = storage.Restore(t.Context(), bytes.NewReader(backup), old.dir, old.options.Store)
+	_, err = local.Restore(t.Context(), bytes.NewReader(backup), old.dir, old.options.Store)
 	old.must(err)
 	// As if its own server were running.
 	old.must(os.WriteFile(filepath.Join(old.dir, "catalog.sqlite-wal"), nil, 0o600))

@@ -48,7 +48,7 @@ func open(t *testing.T, options db.Options, statements ...string) *harness {
 	h.setClock(instant("2006-03-15T20:41:00Z").Time())
 	h.options.Store.Now, h.options.Store.Paused = h.now, true
 	h.options.Query.Patience = cmp.Or(options.Query.Patience, time.Hour) // a slow machine must not change a report
-	if backends != nil && options.Store.Cluster == nil {
+	if backends != nil && options.Backend == nil {
 		h.joinNewCluster()
 	}
 	h.reopen()

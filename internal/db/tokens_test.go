@@ -12,6 +12,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/local"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
@@ -97,7 +98,7 @@ func (h *harness) removeAllNamed(name string) {
 func TestNameThatIsStoredInTwoCases(t *testing.T) {
 	h := open(t, db.Options{AdminToken: "given"})
 	h.close()
-	s, err := storage.Open(t.Context(), h.dir, h.options.Store)
+	s, err := local.Backend{}.Open(t.Context(), h.dir, h.options.Store)
 	h.must(err)
 	text := schema.TextValue
 	for _, name := range []string{"bob", "Bob"} {

@@ -129,7 +129,11 @@ func (r *Runner) runOnTrino(ctx context.Context, request Request) (_ *Answer, er
 
 func (a *Answer) executeOn(ctx context.Context, client *trino.Client) error {
 	s := &a.snapshot
-	namespace, withdraw, err := s.view.PublishBriefly(ctx, s.cut, a.Snapshot.AsOf, s.tables)
+	publisher, tables, err := s.view.Publication(s.cut, a.Snapshot.AsOf, s.tables)
+	if err != nil {
+		return err
+	}
+	namespace, withdraw, err := publisher.PublishBriefly(ctx, tables)
 	if err != nil {
 		return err
 	}
@@ -169,10 +173,14 @@ func (r *Runner) Publish(ctx context.Context, period time.Duration) error {
 	if err != nil {
 		return err
 	}
+	publisher, tables, err := s.view.Publication(s.cut, at.AsOf, s.tables)
+	if err != nil {
+		return err
+	}
 	sources := *sourcesTable
 	_, sources.Name, _ = strings.Cut(sources.Name, ".")
 	all := sourceRows(s.fleet(), recency.At(at.AsOf))
-	return s.view.Publish(ctx, s.cut, at.AsOf, s.tables, &sources, func(yield func(*schema.Batch, error) bool) {
+	return publisher.Publish(ctx, tables, &sources, func(yield func(*schema.Batch, error) bool) {
 		b, row := schema.NewBatch(&sources), make([]schema.Value, len(sources.Columns))
 		for i := range all.Len {
 			if all.Row(i, row) {

@@ -1,11 +1,11 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"io"
 
 	"github.com/hitherto-db/hitherto/internal/storage/backup"
-	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
@@ -16,16 +16,15 @@ import (
 func (s *Store) Backup(ctx context.Context, out io.Writer) error {
 	s.backingUp.RLock()
 	defer s.backingUp.RUnlock()
-	if s.life.Err() != nil {
-		return errClosed
+	if s.replica.Life.Err() != nil {
+		return ErrClosed
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(s.life, func() { cancel(errClosed) })()
+	ctx, done := s.replica.closing(ctx)
+	defer done()
 
 	taken, v := s.Now(), s.Snapshot()
 	defer v.Release()
-	w, err := backup.NewWriter(out, backup.Contents{Seq: v.Head().Seq, Taken: taken, Manifest: v.state.manifest})
+	w, err := backup.NewWriter(out, backup.Contents{Seq: v.Head().Seq, Taken: taken, Manifest: v.state.Manifest})
 	if err != nil {
 		return err
 	}
@@ -37,30 +36,25 @@ func (s *Store) Backup(ctx context.Context, out io.Writer) error {
 }
 
 func (v *Snapshot) backUp(ctx context.Context, w *backup.Writer) error {
-	s := v.store
-	// add keeps in a cluster's cache only what one member of the archive needs.
-	add := func(kind backup.Kind, name string, size int64, needs func(*member) []string, write func(io.Writer) error) error {
-		if m := s.member; m != nil {
-			unpin, err := m.cache.Pin(ctx, needs(m))
-			defer unpin()
-			if err != nil {
-				return err
-			}
-		}
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
+	// add pins only what one member of the archive needs.
+	add := func(kind backup.Kind, name string, size int64, needs []string, write func(io.Writer) error) error {
+		unpin, err := v.replica.files.Pin(ctx, needs)
+		defer unpin()
+		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+			return err
 		}
 		return w.Add(kind, name, size, write)
 	}
-	for _, f := range v.state.manifest.Files() {
-		needs := func(m *member) []string { return m.paths([]tablefile.File{f}) }
-		if err := add(backup.TableFile, f.Name, f.Bytes, needs, func(w io.Writer) error { return s.worker.Files.Copy(w, f) }); err != nil {
+	dir := v.replica.Worker.Files
+	for _, f := range v.state.Manifest.Files() {
+		write := func(w io.Writer) error { return dir.Copy(w, f) }
+		if err := add(backup.TableFile, f.Name, f.Bytes, []string{dir.Path(f)}, write); err != nil {
 			return err
 		}
 	}
-	for uploads := v.state.unsorted; len(uploads) > 0; {
+	for uploads := v.state.Unsorted; len(uploads) > 0; {
 		e := wal.NewExcerpt(uploads)
-		if err := add(backup.LogSegment, e.Name(), e.Size(), func(*member) []string { return e.Objects() }, e.Copy); err != nil {
+		if err := add(backup.LogSegment, e.Name(), e.Size(), wal.Objects(e.Uploads), e.Copy); err != nil {
 			return err
 		}
 		uploads = uploads[len(e.Uploads):]

@@ -25,16 +25,16 @@ type Changes struct {
 // The caller holds up no upload: if it falls far behind, it gets changes whose rows are Missed.
 func (s *Store) Changes(ctx context.Context, from schema.Seq) iter.Seq[Changes] {
 	return func(yield func(Changes) bool) {
-		f := &follower{after: from}
-		s.mu.Lock()
-		s.mu.followers = append(s.mu.followers, f)
-		s.mu.Unlock()
-		defer s.unfollow(f)
+		r, f := s.replica, &follower{after: from}
+		r.mu.Lock()
+		r.mu.followers = append(r.mu.followers, f)
+		r.mu.Unlock()
+		defer r.unfollow(f)
 		for more := true; more; {
 			if _, err := s.HeadAfter(ctx, f.after); err != nil {
 				return
 			}
-			c := s.nextChanges(f)
+			c := r.nextChanges(f)
 			more = c.Head().Seq <= c.After || yield(c)
 			c.Release()
 		}
@@ -49,36 +49,36 @@ type follower struct {
 }
 
 // saveForFollowers keeps the uploads that a sort is about to take from them. It needs the lock.
-func (s *Store) saveForFollowers(sorted schema.Seq) {
-	for _, f := range s.mu.followers {
-		if sorted > s.mu.state.manifest.Sorted && f.after < sorted && len(f.saved) < maxSaved {
-			f.saved = append(f.saved, s.snapshot())
+func (r *Replica) saveForFollowers(sorted schema.Seq) {
+	for _, f := range r.mu.followers {
+		if sorted > r.mu.state.Manifest.Sorted && f.after < sorted && len(f.saved) < maxSaved {
+			f.saved = append(f.saved, r.snapshot())
 		}
 	}
 }
 
-func (s *Store) nextChanges(f *follower) Changes {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (r *Replica) nextChanges(f *follower) Changes {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if len(f.saved) == 0 {
-		f.saved = append(f.saved, s.snapshot())
+		f.saved = append(f.saved, r.snapshot())
 	}
 	c := Changes{f.saved[0], f.after}
 	f.saved, f.after = f.saved[1:], max(f.after, c.Head().Seq)
 	return c
 }
 
-func (s *Store) unfollow(f *follower) {
-	s.mu.Lock()
-	s.mu.followers = slices.DeleteFunc(s.mu.followers, func(other *follower) bool { return other == f })
-	s.mu.Unlock()
+func (r *Replica) unfollow(f *follower) {
+	r.mu.Lock()
+	r.mu.followers = slices.DeleteFunc(r.mu.followers, func(other *follower) bool { return other == f })
+	r.mu.Unlock()
 	for _, v := range f.saved {
 		v.Release()
 	}
 }
 
 // Missed reports whether the rows of some of the uploads can no longer be read.
-func (c Changes) Missed() bool { return c.After < c.state.manifest.Sorted }
+func (c Changes) Missed() bool { return c.After < c.state.Manifest.Sorted }
 
 // Tables returns the size of the rows for each table that has any.
 func (c Changes) Tables() map[schema.TableID]Size { return sizesIn(c.uploads()) }
@@ -90,5 +90,5 @@ func (c Changes) uploads() []*wal.Upload { return c.state.uploads(c.After, c.Hea
 
 // Rows streams a table's rows and deletes in the order of their arrival.
 func (c Changes) Rows(t *schema.Table) compact.Stream {
-	return c.store.readUploads(t, c.uploads())
+	return c.replica.readUploads(t, c.uploads())
 }

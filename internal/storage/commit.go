@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	errClosed = refusal.Errorf(refusal.Unavailable, "the server is shutting down")
-
+	// ErrOvertaken means that another server has changed a table since the caller read it.
+	ErrOvertaken = refusal.Errorf(refusal.Unavailable, "other servers keep changing the table; send this again")
 	// ErrRedefined means that a table was altered, dropped or created since the caller looked.
 	ErrRedefined = refusal.Errorf(refusal.Redefined, "the table's definition changed meanwhile; send this again")
 	// ErrDropped refuses an upload that is for a table which is gone.
@@ -37,6 +37,9 @@ type Upload struct {
 	Read ReadAt
 }
 
+// ReadAt has the upload as of which each of some tables was read.
+type ReadAt map[*schema.Table]schema.Seq
+
 // Receipt says what became of an upload.
 type Receipt struct {
 	Seq       schema.Seq
@@ -47,21 +50,16 @@ type Receipt struct {
 }
 
 // NewBody returns an empty body for an upload. Close it after the commit.
-func (s *Store) NewBody() *wal.Body {
-	if s.member != nil {
-		return s.member.log.NewBody()
-	}
-	return s.log.NewBody()
-}
+func (s *Store) NewBody() *wal.Body { return s.log.NewBody() }
 
 // Commit makes an upload durable and visible.
 func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
-	if err := u.Body.Settle(); err != nil {
+	if err := u.Body.Wait(); err != nil {
 		return Receipt{}, Unwritable(err)
 	}
 	var revisions []recency.Revision
 	var late int64
-	receipt, err := s.submit(ctx, u.Body, func(g *group, next *wal.Upload) (_ schema.Seq, err error) {
+	receipt, err := s.sequencer.submit(ctx, u.Body, func(g *group, next *wal.Upload) (_ schema.Seq, err error) {
 		if slices.ContainsFunc(u.Needs, func(id schema.TableID) bool { return g.tables.ByID(id) == nil }) {
 			return 0, ErrDropped
 		}
@@ -76,8 +74,10 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		if err != nil {
 			return 0, err
 		}
-		if err := s.checkRead(u.Read); err != nil {
-			return 0, err
+		for t, seq := range u.Read {
+			if s.Changed(t) > seq {
+				return 0, ErrOvertaken
+			}
 		}
 		// The sequencer adds rejects of its own, which pass no gate.
 		if seen := u.Delivery.Replaces; seen != nil && *seen != g.sources.Rejected() {
@@ -121,8 +121,8 @@ func (s *Store) admit(g *group, u Upload) error {
 }
 
 // expire removes the rows of a table whose time is before an instant, unless the table has been redefined.
-func (s *Store) expire(ctx context.Context, t *schema.Table, before time.Time) error {
-	_, err := s.submit(ctx, s.NewBody(), func(g *group, next *wal.Upload) (schema.Seq, error) {
+func (q *sequencer) expire(ctx context.Context, t *schema.Table, before time.Time) error {
+	_, err := q.submit(ctx, q.log.NewBody(), func(g *group, next *wal.Upload) (schema.Seq, error) {
 		if g.tables.ByID(t.ID) != t {
 			return 0, ErrRedefined
 		}
@@ -138,7 +138,7 @@ func (s *Store) expire(ctx context.Context, t *schema.Table, before time.Time) e
 // EditSources commits a change to the sources that is not an upload of theirs.
 // If change fails, it must have changed nothing.
 func (s *Store) EditSources(ctx context.Context, change func(*recency.Edit, schema.Tables) error) (Receipt, error) {
-	return s.submit(ctx, s.NewBody(), func(g *group, _ *wal.Upload) (schema.Seq, error) {
+	return s.sequencer.submit(ctx, s.NewBody(), func(g *group, _ *wal.Upload) (schema.Seq, error) {
 		return 0, change(g.sources, g.tables)
 	})
 }

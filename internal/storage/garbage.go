@@ -2,7 +2,7 @@ package storage
 
 // garbage delays the removal of files until no Snapshot can read them.
 //
-// Time is divided into epochs, and each removal starts a new one. A Snapshot holds the
+// Time is divided into epochs, and each removal starts a new one. A Snapshot pins the
 // epoch in which it began, and with it every file that was current then or since.
 // Counting snapshots per file would free files a little sooner, but would cost every
 // query a pass over all of them.
@@ -30,7 +30,7 @@ func (g *garbage) retire(remove func() error) {
 	g.epochs = append(g.epochs, &epoch{})
 }
 
-// due takes out the epochs that are over, and that no snapshot holds.
+// due takes out the epochs that are over, and that no snapshot pins.
 func (g *garbage) due() []*epoch {
 	n := 0
 	for n < len(g.epochs)-1 && g.epochs[n].snapshots == 0 {
@@ -41,20 +41,23 @@ func (g *garbage) due() []*epoch {
 	return due
 }
 
-// collect changes the garbage, and then removes what is due.
-func (s *Store) collect(change func(*garbage)) { s.remove(s.changeGarbage(change)) }
+// Retire calls remove once no snapshot from before is left. What that deletes must be out of reach of new ones.
+func (r *Replica) Retire(remove func() error) { r.collect(func(g *garbage) { g.retire(remove) }) }
 
-func (s *Store) changeGarbage(change func(*garbage)) (due []*epoch) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	change(&s.mu.garbage)
-	return s.mu.garbage.due()
+// collect changes the garbage, and then removes what is due.
+func (r *Replica) collect(change func(*garbage)) { r.remove(r.changeGarbage(change)) }
+
+func (r *Replica) changeGarbage(change func(*garbage)) (due []*epoch) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(&r.mu.garbage)
+	return r.mu.garbage.due()
 }
 
-func (s *Store) remove(due []*epoch) {
+func (r *Replica) remove(due []*epoch) {
 	for _, e := range due {
 		if err := e.remove(); err != nil {
-			s.options.Log.Warn("a replaced file stays until the next start", "error", err)
+			r.Options.Log.Warn("a replaced file stays until the next start", "error", err)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -13,14 +14,16 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
-// job is one worker's part of a step. It has one of Sort, Merge and Fold. In a cluster it travels as JSON.
-type job struct {
-	table *schema.Table
+// Job is one worker's part of a step. It has one of Sort, Merge and Fold, and can travel as JSON.
+type Job struct {
+	Table *schema.Table  `json:"-"`
 	Sort  *stretch       `json:",omitempty"`
 	Merge []manifest.Run `json:",omitempty"`
 	Fold  *compact.Share `json:",omitempty"`
 
-	output `json:"-"`
+	// ID is for a Runner that has to tell the Log which job this was.
+	ID     int64 `json:"-"`
+	Output `json:"-"`
 }
 
 // stretch is a table's rows in the uploads After one and up to another.
@@ -29,39 +32,49 @@ type stretch struct {
 	Size
 }
 
-// output is what came of a job that succeeded.
-type output struct {
+// Output is what came of a job that succeeded.
+type Output struct {
 	Files []tablefile.File
 	Took  time.Duration
 	// Crowd is as in cost.Work.
 	Crowd float64
 }
 
-// runJobs gives each job its output. Unless all succeed, the caller must discard those.
-func (s *Store) runJobs(ctx context.Context, v *Snapshot, worker compact.Worker, jobs []job) (*queued, error) {
-	if s.member != nil {
-		return s.member.dispatch(ctx, jobs)
+// Run does the job in this process, and has each new file kept after a call of announce.
+// If it fails, it leaves none in the directory.
+func (j *Job) Run(ctx context.Context, v *Snapshot, worker compact.Worker, announce func(tablefile.File) error) error {
+	began, crowd := time.Now(), v.replica.Cores.MeasureCrowd()
+	// One file is kept while the next is written.
+	keeping, ctx := errgroup.WithContext(ctx)
+	keeping.SetLimit(2)
+	var wrote []tablefile.File // a fold's output also has the files that it carries over
+	worker.Wrote = func(f tablefile.File) {
+		wrote = append(wrote, f)
+		keeping.Go(func() error {
+			if err := announce(f); err != nil {
+				return err
+			}
+			return v.replica.files.Keep(ctx, worker.Files.Path(f))
+		})
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(s.options.Workers)
-	for i := range jobs {
-		group.Go(func() error { return jobs[i].run(ctx, v, worker) })
+	files, err := j.write(ctx, v, worker)
+	if err := cmp.Or(keeping.Wait(), err); err != nil {
+		_ = worker.Files.Remove(wrote...) // a worker that has failed has done so itself
+		return err
 	}
-	return nil, group.Wait()
+	j.Output = Output{files, time.Since(began), crowd()}
+	return nil
 }
 
-func (j *job) run(ctx context.Context, v *Snapshot, worker compact.Worker) (err error) {
-	began, crowd := time.Now(), v.store.cores.MeasureCrowd()
+func (j *Job) write(ctx context.Context, v *Snapshot, worker compact.Worker) ([]tablefile.File, error) {
 	switch {
 	case j.Merge != nil:
-		j.Files, err = worker.Merge(ctx, j.table, j.Merge)
+		return worker.Merge(ctx, j.Table, j.Merge)
 	case j.Fold != nil:
-		j.Files, err = worker.Fold(ctx, j.table, *j.Fold)
-	case j.Sort.After < v.state.manifest.Sorted || j.Sort.Through > v.state.head.Seq:
-		err = fmt.Errorf("uploads %d to %d are not in the log", j.Sort.After+1, j.Sort.Through)
-	default:
-		j.Files, err = worker.Sort(ctx, j.table, v.store.readUploads(j.table, v.state.uploads(j.Sort.After, j.Sort.Through)), j.Sort.Rows)
+		return worker.Fold(ctx, j.Table, *j.Fold)
+	case j.Sort.After < v.state.Manifest.Sorted || j.Sort.Through > v.state.Head.Seq:
+		return nil, fmt.Errorf("uploads %d to %d are not in the log", j.Sort.After+1, j.Sort.Through)
 	}
-	j.Took, j.Crowd = time.Since(began), crowd()
-	return err
+	rows := v.replica.readUploads(j.Table, v.state.uploads(j.Sort.After, j.Sort.Through))
+	return worker.Sort(ctx, j.Table, rows, j.Sort.Rows)
 }

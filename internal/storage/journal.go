@@ -114,11 +114,11 @@ func (j *journal) tasks() (running []schedule.Step, failed []schedule.Task) {
 }
 
 // Journal returns the pipeline's.
-func (p Pipeline) Journal() Journal {
-	if m := p.store.member; m != nil && !m.leads() {
-		return m.leadersJournal()
+func (p *Pipeline) Journal() Journal {
+	if leaders := p.runner.Crew().Journal; leaders != nil {
+		return *leaders
 	}
-	j := &p.store.journal
+	j := &p.journal
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	out := Journal{Recent: slices.Clone(j.recent), Totals: maps.Clone(j.totals)}

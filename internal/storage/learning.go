@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 	"github.com/hitherto-db/hitherto/internal/storage/cost"
 	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 )
@@ -18,60 +19,60 @@ const (
 	localWorker = "local"
 )
 
-// learning is what the scheduler knows of the queries, and of the time that things take.
-type learning struct {
-	models cost.Book
+// Learning is what the scheduler knows of the queries, and of the time that things take.
+type Learning struct {
+	replica  *Replica
+	notebook Notebook
+	models   cost.Book
 
 	mu       sync.Mutex
 	habits   schedule.Habits
 	declared []schedule.Goal
-	// heard has the goals of a cluster's other servers, with their models.
+	// heard has the goals of the other servers, with their models.
 	heard []schedule.Goal
 	// saved is the models' count of lessons when they were last stored, or -1 if the habits have changed.
 	saved int64
 }
 
-func (l *learning) subjects() map[string]any {
+func (l *Learning) subjects() map[string]any {
 	return map[string]any{"models": &l.models, "habits": &l.habits}
 }
-
-// Models returns the models of queries and steps.
-func (s *Store) Models() *cost.Book { return &s.learning.models }
 
 func stepKey(task schedule.Task) cost.StepKey {
 	return cost.StepKey{Kind: string(task.Kind), Table: task.Table, Worker: localWorker}
 }
 
-func (s *Store) stepModel(task schedule.Task) cost.Step { return s.Models().Step(stepKey(task)) }
+func (l *Learning) stepModel(task schedule.Task) cost.Step { return l.models.Step(stepKey(task)) }
+
+func (l *Learning) learnStep(task schedule.Task, work cost.Work, took time.Duration) {
+	l.models.LearnStep(stepKey(task), work, took)
+}
 
 // NoteQuery takes in a run of a query, which becomes a goal if there are more like it.
-func (p Pipeline) NoteQuery(q schedule.Query) {
-	l := &p.store.learning
+func (l *Learning) NoteQuery(q schedule.Query) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.habits.Note(q, p.store.Now())
+	l.habits.Note(q, l.replica.Now())
 }
 
 // Declare replaces the declared goals. It keeps the slice.
-func (p Pipeline) Declare(goals []schedule.Goal) {
-	l := &p.store.learning
+func (l *Learning) Declare(goals []schedule.Goal) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.declared = goals
 }
 
 // Forget ends an automatic goal, and reports whether there was one.
-func (p Pipeline) Forget(name string) bool {
-	l := &p.store.learning
+func (l *Learning) Forget(name string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.saved = -1
-	return l.habits.Forget(name, p.store.Now())
+	return l.habits.Forget(name, l.replica.Now())
 }
 
 // goals counts the runs on all servers. Each goal has the model of the one that runs it most.
-func (l *learning) goals(now time.Time) []schedule.Goal {
-	goals := l.ownGoals(now)
+func (l *Learning) goals(now time.Time) []schedule.Goal {
+	goals := l.OwnGoals(now)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, other := range l.heard {
@@ -88,7 +89,15 @@ func (l *learning) goals(now time.Time) []schedule.Goal {
 	return goals
 }
 
-func (l *learning) ownGoals(now time.Time) []schedule.Goal {
+// Hear replaces the goals of the other servers. It keeps the slice.
+func (l *Learning) Hear(goals []schedule.Goal) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.heard = goals
+}
+
+// OwnGoals returns this server's, with their models.
+func (l *Learning) OwnGoals(now time.Time) []schedule.Goal {
 	l.mu.Lock()
 	goals := l.habits.Goals(l.declared, now)
 	l.mu.Unlock()
@@ -98,22 +107,22 @@ func (l *learning) ownGoals(now time.Time) []schedule.Goal {
 	return goals
 }
 
-func (s *Store) loadLearned(ctx context.Context) error {
-	stored, err := s.catalog.Learned(ctx)
-	for subject, into := range s.learning.subjects() {
+func (l *Learning) load(ctx context.Context) error {
+	stored, err := l.notebook.Learned(ctx)
+	for subject, into := range l.subjects() {
 		if text, ok := stored[subject]; ok {
 			if err := json.Unmarshal([]byte(text), into); err != nil {
-				s.options.Log.Warn("the scheduler starts learning afresh", "subject", subject, "error", err)
+				l.replica.Options.Log.Warn("the scheduler starts learning afresh", "subject", subject, "error", err)
 			}
 		}
 	}
-	s.learning.saved = s.Models().Lessons()
+	l.saved = l.models.Lessons()
 	return err
 }
 
-// saveLearned only logs a failure, since all that it stores can be learned again.
-func (s *Store) saveLearned() {
-	l, texts := &s.learning, map[string]string{}
+// save only logs a failure, since all that it stores can be learned again.
+func (l *Learning) save() {
+	texts := map[string]string{}
 	var err error
 	l.mu.Lock()
 	if lessons := l.models.Lessons(); lessons != l.saved {
@@ -125,22 +134,18 @@ func (s *Store) saveLearned() {
 	}
 	l.mu.Unlock()
 	if err == nil && len(texts) > 0 {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(s.life), saveTime)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(l.replica.Life), saveTime)
 		defer cancel()
-		err = s.catalog.SaveLearned(ctx, texts)
+		err = l.notebook.SaveLearned(ctx, texts)
 	}
 	if err != nil {
-		s.options.Log.Warn("what the scheduler has learned was not stored", "error", err)
+		l.replica.Options.Log.Warn("what the scheduler has learned was not stored", "error", err)
 	}
 }
 
-// keepLearned stores what has been learned now and then, and when the store closes.
-func (s *Store) keepLearned() {
-	for s.life.Err() == nil {
-		select {
-		case <-time.After(saveInterval):
-		case <-s.life.Done():
-		}
-		s.saveLearned()
+// keepSaving stores what has been learned now and then, and when the store closes.
+func (l *Learning) keepSaving() {
+	for open := true; open; l.save() {
+		open = bell.Sleep(l.replica.Life, saveInterval) == nil
 	}
 }

@@ -17,9 +17,9 @@ const (
 // LoggedRows reads a table's unsorted rows straight from the log, a page at a time, in the order of their arrival.
 // That is slower than UnsortedFiles, but needs no room on the disk. It lasts as long as its snapshot.
 type LoggedRows struct {
-	store *Store
-	table *schema.Table
-	pages []loggedPage
+	replica *Replica
+	table   *schema.Table
+	pages   []loggedPage
 	// Len counts the rows.
 	Len int
 
@@ -38,7 +38,7 @@ type loggedPage struct {
 
 // LoggedRows returns a table's up to a cut.
 func (v *Snapshot) LoggedRows(t *schema.Table, cut Cut) *LoggedRows {
-	l, size := &LoggedRows{store: v.store, table: t}, pageBytes
+	l, size := &LoggedRows{replica: v.replica, table: t}, pageBytes
 	for _, u := range v.state.uploads(0, cut.Seq) {
 		for i, c := range u.Chunks {
 			if c.Table != t.ID {
@@ -64,7 +64,7 @@ func (l *LoggedRows) Page(row int) (rows *schema.Batch, first int, err error) {
 		return page.rows, page.first, nil
 	}
 	rows = schema.NewBatch(l.table)
-	for b, err := range l.store.readUploads(l.table, page.uploads) {
+	for b, err := range l.replica.readUploads(l.table, page.uploads) {
 		if err != nil {
 			return nil, 0, err
 		}

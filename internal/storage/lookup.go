@@ -52,7 +52,7 @@ func (v *Snapshot) Count(l Lookup, cut Cut) (n int64, ok bool, err error) {
 }
 
 func (v *Snapshot) countIn(files []tablefile.File, t *schema.Table, keys schema.KeyRange) (n int64, err error) {
-	search := v.store.worker.Files.Search(t, keys)
+	search := v.replica.Worker.Files.Search(t, keys)
 	defer search.Close()
 	for files = reached(files, keys); len(files) > 0 && err == nil; files = files[1:] {
 		if keys.Has(files[0].Min) && keys.Has(files[0].Max) {
@@ -84,7 +84,7 @@ func (v *Snapshot) newestVersions(l Lookup, cut Cut, runs []manifest.Run) (found
 	if ok, err := v.lookUpUnsorted(l, cut, found); !ok {
 		return nil, nil, err
 	}
-	search := v.store.worker.Files.Search(l.Table, l.Keys)
+	search := v.replica.Worker.Files.Search(l.Table, l.Keys)
 	defer search.Close()
 	for i := len(runs) - 1; i >= 0 && (!point || deletes.Len() == 0); i-- {
 		if ok, err := lookUpRun(l, &runs[i], search, found); !ok {

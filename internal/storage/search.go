@@ -16,7 +16,7 @@ func (v *Snapshot) Matching(ctx context.Context, t *schema.Table, f *tablefile.F
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	return v.store.worker.Files.Matching(f, t.Text[0], q)
+	return v.replica.Worker.Files.Matching(f, t.Text[0], q)
 }
 
 // Search is Lookup for the rows whose text matches, in no order. The table need not have a key.
@@ -38,7 +38,7 @@ func (v *Snapshot) Search(ctx context.Context, l Lookup, q *fulltext.Query, cut 
 			return nil, nil, err
 		}
 		rows = slices.Grow(rows, found.Deletes().Len()-first)
-		last := !t.Keyed() || i == len(runs)-1 && cut.Seq <= v.state.manifest.Sorted
+		last := !t.Keyed() || i == len(runs)-1 && cut.Seq <= v.state.Manifest.Sorted
 		for row := first; row < found.Deletes().Len(); row++ {
 			if !last {
 				key := t.SortOrder().Key(found, row)
@@ -56,7 +56,7 @@ func (v *Snapshot) Search(ctx context.Context, l Lookup, q *fulltext.Query, cut 
 }
 
 func (v *Snapshot) searchRun(ctx context.Context, l Lookup, q *fulltext.Query, run *manifest.Run, found *schema.Batch) (ok bool, err error) {
-	reader := v.store.worker.Files.Search(l.Table, schema.KeyRange{})
+	reader := v.replica.Worker.Files.Search(l.Table, schema.KeyRange{})
 	defer reader.Close()
 	for i := range run.Files {
 		matching, err := v.Matching(ctx, l.Table, &run.Files[i], q)
@@ -77,15 +77,15 @@ func (v *Snapshot) searchRun(ctx context.Context, l Lookup, q *fulltext.Query, r
 }
 
 func (v *Snapshot) searchUnsorted(l Lookup, q *fulltext.Query, cut Cut, found *schema.Batch) (ok bool, err error) {
-	return v.withHeld(l.Table, cut, func(held *heldRows) bool {
-		b, matcher := held.rows, q.Matcher()
+	return v.withMemtable(l.Table, cut, func(mem *memtable) bool {
+		b, matcher := mem.rows, q.Matcher()
 		texts := &b.Vectors[l.Table.Text[0]]
 		for row := 0; row < b.Len() && schema.Seq(b.Seqs().Words[row]) <= cut.Seq && found.Deletes().Len() <= l.Most; row++ {
 			if texts.IsNull(row) || !matcher.Matches(texts.Bytes(row)) {
 				continue
 			}
-			if order := l.Table.SortOrder(); !l.Table.Keyed() || held.latest(order, order.Key(b, row), cut.Seq) == row {
-				held.give(row, l.Vectors, found)
+			if order := l.Table.SortOrder(); !l.Table.Keyed() || mem.latest(order, order.Key(b, row), cut.Seq) == row {
+				mem.give(row, l.Vectors, found)
 			}
 		}
 		return found.Deletes().Len() <= l.Most

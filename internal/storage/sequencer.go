@@ -11,7 +11,7 @@ import (
 
 // One goroutine, the sequencer, commits everything. It takes the requests that
 // are waiting as a group, decides each in turn against the state that the earlier
-// ones leave, writes those that it accepts with one sync, publishes the new state,
+// ones leave, has the Log commit those that it accepts at once, moves the replica,
 // and only then replies. So numbering an upload, checking its batch and checking
 // its tables' versions are one step, and no reply, not even "duplicate", rests on
 // something that is not yet on disk.
@@ -37,75 +37,76 @@ type group struct {
 // group alone, and returns the seq of the upload that it repeats, or a refusal.
 type decision func(g *group, next *wal.Upload) (original schema.Seq, err error)
 
-type request struct {
-	body   *wal.Body
-	decide decision
-	// object has the body, in a cluster.
-	object *object
+// Request is an upload that waits for its group's commit.
+type Request struct {
+	Body *wal.Body
+	// Err is its refusal. A Log that sets one leaves the request out of the group.
+	Err error
 
-	done    chan struct{}
+	decide  decision
 	receipt Receipt
-	err     error
+	done    chan struct{}
 }
 
-func (s *Store) submit(ctx context.Context, body *wal.Body, decide decision) (Receipt, error) {
+type sequencer struct {
+	replica  *Replica
+	log      Log
+	requests chan *Request
+}
+
+func (q *sequencer) submit(ctx context.Context, body *wal.Body, decide decision) (Receipt, error) {
 	if ctx.Err() != nil {
 		return Receipt{}, context.Cause(ctx)
 	}
-	body.Unpack()
-	r := &request{body: body, decide: decide, done: make(chan struct{})}
-	if s.member != nil && body.Size() >= ownObjectBytes {
-		defer s.member.pack(ctx, []*request{r})()
-		if r.err != nil {
-			return Receipt{}, r.err
-		}
+	done, err := q.log.Prepare(ctx, body)
+	defer done()
+	if err != nil {
+		return Receipt{}, err
 	}
+	r := &Request{Body: body, decide: decide, done: make(chan struct{})}
 	select {
-	case s.requests <- r:
+	case q.requests <- r:
 		<-r.done // the sequencer is using the body, so there is no leaving early
-		return r.receipt, r.err
-	case <-s.life.Done():
-		return Receipt{}, errClosed
+		return r.receipt, r.Err
+	case <-q.replica.Life.Done():
+		return Receipt{}, ErrClosed
 	case <-ctx.Done():
 		return Receipt{}, context.Cause(ctx)
 	}
 }
 
-func (s *Store) sequence() {
-	var first *request
+func (q *sequencer) run() {
+	var first *Request
 	for {
 		if first == nil {
 			select {
-			case first = <-s.requests:
-			case <-s.life.Done():
+			case first = <-q.requests:
+			case <-q.replica.Life.Done():
 				return
 			}
 		}
-		var requests []*request
-		var linger time.Duration
-		requests, first = s.gather(first)
-		if s.member != nil {
-			linger = s.member.commitGroup(requests)
-		} else if err := s.commitGroup(requests); err != nil {
-			s.options.Log.Error("commit failed", "error", err)
-			for _, r := range requests {
-				r.receipt, r.err = Receipt{}, Unwritable(err)
-			}
-		}
+		var requests []*Request
+		requests, first = q.gather(first)
+		linger, err := q.log.Append(requests)
 		for _, r := range requests {
+			if err != nil {
+				r.receipt, r.Err = Receipt{}, err
+			}
 			close(r.done)
 		}
-		time.Sleep(linger)
+		if len(requests) > 1 && len(requests) < maxGroup {
+			time.Sleep(linger)
+		}
 	}
 }
 
 // gather adds the waiting requests to the first. One with a spooled body has to lead a group, and is returned as next.
-func (s *Store) gather(first *request) (requests []*request, next *request) {
-	requests = []*request{first}
+func (q *sequencer) gather(first *Request) (requests []*Request, next *Request) {
+	requests = []*Request{first}
 	for len(requests) < maxGroup {
 		select {
-		case r := <-s.requests:
-			if r.body.Spooled() {
+		case r := <-q.requests:
+			if r.Body.Spooled() {
 				return requests, r
 			}
 			requests = append(requests, r)
@@ -116,23 +117,43 @@ func (s *Store) gather(first *request) (requests []*request, next *request) {
 	return requests, nil
 }
 
-// decide gives each request its receipt or its refusal, and returns the uploads that those make after a state.
-func (s *Store) decide(before *state, requests []*request) (g *group, entries []wal.Entry) {
-	now := s.Now()
-	g = &group{sources: before.head.Sources.Edit(), tables: before.head.Tables, logFull: s.logFull(before), room: s.room()}
-	g.restored = restoredAt(before.manifest)
-	for _, r := range requests {
-		next := &wal.Upload{Seq: before.head.Seq + schema.Seq(len(entries)) + 1, Acknowledged: now}
-		original, err := r.decide(g, next)
+// Decided is the uploads that some requests make if they come next After a seq. There may be none.
+type Decided struct {
+	After   schema.Seq
+	Entries []wal.Entry
+	// Cut is set if one is due before them.
+	Cut bool
+
+	group *group
+}
+
+// Decide gives each request its receipt or its refusal. If other uploads come first, it must be called again.
+func (r *Replica) Decide(requests []*Request) Decided {
+	before, now := r.State(), r.Now()
+	g := &group{
+		sources: before.Head.Sources.Edit(), tables: before.Head.Tables, restored: restoredAt(before.Manifest),
+		logFull: r.logFull(before), room: r.room(),
+	}
+	d := Decided{After: before.Head.Seq, Cut: before.wantsCut(now), group: g}
+	for _, request := range requests {
+		next := &wal.Upload{Seq: d.After + schema.Seq(len(d.Entries)) + 1, Acknowledged: now}
+		original, err := request.decide(g, next)
 		for _, u := range g.preceding {
-			entries = append(entries, wal.Entry{Upload: u, Body: s.NewBody()})
+			d.Entries = append(d.Entries, wal.Entry{Upload: u, Body: &wal.Body{}})
 		}
 		g.preceding = nil
-		if r.receipt, r.err = (Receipt{Seq: original, Duplicate: original != 0}), err; original == 0 && err == nil {
-			r.receipt.Seq, entries = next.Seq, append(entries, wal.Entry{Upload: next, Body: r.body, Added: g.takeRows()})
+		request.receipt, request.Err = Receipt{Seq: original, Duplicate: original != 0}, err
+		if original == 0 && err == nil {
+			request.receipt.Seq = next.Seq
+			d.Entries = append(d.Entries, wal.Entry{Upload: next, Body: request.Body, Added: g.takeRows()})
 		}
 	}
-	return g, entries
+	return d
+}
+
+// ApplyDecided moves the replica by uploads that it has decided, as the Log now has them.
+func (r *Replica) ApplyDecided(d Decided, uploads []*wal.Upload) {
+	r.advance(uploads, d.group.sources.Done(), d.group.tables, d.Cut)
 }
 
 func (g *group) takeRows() (added []wal.Rows) {
@@ -141,37 +162,4 @@ func (g *group) takeRows() (added []wal.Rows) {
 	}
 	added, g.added = append(added, g.added...), nil
 	return added
-}
-
-func (s *Store) commitGroup(requests []*request) error {
-	// Only the sequencer moves the head, so it is still this one when the group is published.
-	before := s.current()
-	g, entries := s.decide(before, requests)
-	if len(entries) == 0 {
-		return s.dir.root.Check() // "duplicate" is an acknowledgement too
-	}
-	if err := s.log.Append(entries); err != nil {
-		return err
-	}
-	uploads := make([]*wal.Upload, len(entries))
-	for i, e := range entries {
-		uploads[i] = e.Upload
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.publish(uploads, g.sources.Done(), g.tables, s.mu.sortTarget == before.head.Seq || s.mu.state.wantsCut(uploads[0].Acknowledged))
-	return nil
-}
-
-// publish needs the lock.
-func (s *Store) publish(uploads []*wal.Upload, sources *recency.Registry, tables schema.Tables, cut bool) {
-	s.mu.state = s.mu.state.withUploads(uploads, sources, tables, cut)
-	s.noteArrivals(uploads)
-	s.announce()
-}
-
-// announce wakes those who wait for the head to move. It needs the lock.
-func (s *Store) announce() {
-	close(s.mu.advanced)
-	s.mu.advanced = make(chan struct{})
 }

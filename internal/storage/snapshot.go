@@ -15,12 +15,12 @@ import (
 
 // Snapshot pins the store as it is now. It can be read at any of its cuts.
 type Snapshot struct {
-	store *Store
-	state *state
-	epoch *epoch
+	replica *Replica
+	state   *State
+	epoch   *epoch
 	// own has the scratch files that no other snapshot reads.
 	own []tablefile.File
-	// unpin lets go of the cached files that it has lent.
+	// unpin lets go of the files that it has lent.
 	unpin []func()
 }
 
@@ -31,34 +31,34 @@ type LocalFile struct {
 }
 
 // Snapshot takes one. Release it.
-func (s *Store) Snapshot() *Snapshot {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.snapshot()
+func (r *Replica) Snapshot() *Snapshot {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.snapshot()
 }
 
 // snapshot needs the lock.
-func (s *Store) snapshot() *Snapshot {
-	v := &Snapshot{store: s, state: s.mu.state, epoch: s.mu.garbage.current()}
+func (r *Replica) snapshot() *Snapshot {
+	v := &Snapshot{replica: r, state: r.mu.state, epoch: r.mu.garbage.current()}
 	v.epoch.snapshots++
 	return v
 }
 
 // Again pins the same state once more, however old that is by now.
 func (v *Snapshot) Again() *Snapshot {
-	v.store.mu.Lock()
-	defer v.store.mu.Unlock()
+	v.replica.mu.Lock()
+	defer v.replica.mu.Unlock()
 	v.epoch.snapshots++
-	return &Snapshot{store: v.store, state: v.state, epoch: v.epoch}
+	return &Snapshot{replica: v.replica, state: v.state, epoch: v.epoch}
 }
 
 // Release unpins the state.
-func (v *Snapshot) Release() { v.store.remove(v.end()) }
+func (v *Snapshot) Release() { v.replica.remove(v.end()) }
 
 // Leave is Release for a query, which should not wait while the files of a whole fold are removed.
 func (v *Snapshot) Leave() {
 	if due := v.end(); len(due) > 0 {
-		v.store.goroutines.Go(func() { v.store.remove(due) })
+		v.replica.Go(func() { v.replica.remove(due) })
 	}
 }
 
@@ -66,25 +66,28 @@ func (v *Snapshot) end() (due []*epoch) {
 	for _, unpin := range v.unpin {
 		unpin()
 	}
-	due = v.store.changeGarbage(func(*garbage) { v.epoch.snapshots-- })
+	due = v.replica.changeGarbage(func(*garbage) { v.epoch.snapshots-- })
 	if len(v.own) > 0 {
-		due = append(slices.Clip(due), &epoch{remove: func() error { return v.store.worker.Scratch.Remove(v.own...) }})
+		due = append(slices.Clip(due), &epoch{remove: func() error { return v.replica.Worker.Scratch.Remove(v.own...) }})
 	}
 	return due
 }
 
 // Head returns the cut after the snapshot's last upload.
-func (v *Snapshot) Head() Cut { return v.state.head }
+func (v *Snapshot) Head() Cut { return v.state.Head }
+
+// Manifest lists all the files that the snapshot has.
+func (v *Snapshot) Manifest() *manifest.Manifest { return v.state.Manifest }
 
 // Now reads the store's clock.
-func (v *Snapshot) Now() time.Time { return v.store.Now() }
+func (v *Snapshot) Now() time.Time { return v.replica.Now() }
 
 // Require refuses a seq unless the snapshot has its upload. Zero names none.
 func (v *Snapshot) Require(seq schema.Seq) error {
 	if head := v.Head().Seq; seq > head {
 		return refusal.Errorf(refusal.BadRequest, "there is no upload %d: the latest is %d", seq, head)
 	}
-	for _, gap := range v.state.manifest.Gaps {
+	for _, gap := range v.state.Manifest.Gaps {
 		if gap.Has(seq) {
 			return refusal.Errorf(refusal.BadRequest, "upload %d is lost: the database was restored from a backup that ends at upload %d, and goes on from %d", seq, gap.Backup, gap.Restore)
 		}
@@ -100,15 +103,15 @@ func (v *Snapshot) Backlog() schedule.Backlog { return v.state.backlog() }
 func (v *Snapshot) Cuts(tables []*schema.Table) []Cut {
 	cuts := slices.DeleteFunc(slices.Clone(v.state.cuts), func(c Cut) bool {
 		return slices.ContainsFunc(tables, func(t *schema.Table) bool {
-			return c.Seq < t.Version || v.state.manifest.Straddles(t.ID, c.Seq)
+			return c.Seq < t.Version || v.state.Manifest.Straddles(t.ID, c.Seq)
 		})
 	})
-	return append(cuts, v.state.head)
+	return append(cuts, v.state.Head)
 }
 
 // Runs returns a table's runs up to one of its cuts, oldest first.
 func (v *Snapshot) Runs(t *schema.Table, cut Cut) []manifest.Run {
-	runs := v.state.manifest.Runs[t.ID]
+	runs := v.state.Manifest.Runs[t.ID]
 	for len(runs) > 0 && runs[len(runs)-1].Through > cut.Seq {
 		runs = runs[:len(runs)-1]
 	}
@@ -123,11 +126,8 @@ func (v *Snapshot) Expiries(t *schema.Table, cut Cut) schema.Expiries {
 // Versions streams every version and delete of a table's rows. Of those with one key, the latest comes last.
 func (v *Snapshot) Versions(t *schema.Table) compact.Stream {
 	return func(yield func(*schema.Batch, error) bool) {
-		var files []tablefile.File
-		for _, run := range v.Runs(t, v.Head()) {
-			files = append(files, run.Files...)
-		}
-		for _, rows := range []compact.Stream{compact.ReadFiles(v.store.worker.Files, t, files...), v.store.readUploads(t, v.state.unsorted)} {
+		files := manifest.Files(v.Runs(t, v.Head()))
+		for _, rows := range []compact.Stream{compact.ReadFiles(v.replica.Worker.Files, t, files...), v.replica.readUploads(t, v.state.Unsorted)} {
 			for b, err := range rows {
 				if !yield(b, err) || err != nil {
 					return
@@ -145,20 +145,18 @@ func (v *Snapshot) Folded(t *schema.Table, cut Cut) bool {
 
 // Lend verifies the files of a run and returns their paths.
 func (v *Snapshot) Lend(ctx context.Context, files []tablefile.File) ([]LocalFile, error) {
-	if m := v.store.member; m != nil {
-		unpin, err := m.cache.Pin(ctx, m.paths(files))
-		if v.unpin = append(v.unpin, unpin); err != nil {
-			return nil, err
-		}
+	unpin, err := v.replica.files.Pin(ctx, v.replica.Worker.Files.Paths(files))
+	if v.unpin = append(v.unpin, unpin); err != nil {
+		return nil, err
 	}
-	return v.lend(ctx, v.store.worker.Files, files)
+	return v.lend(ctx, v.replica.Worker.Files, files)
 }
 
 func (v *Snapshot) lend(ctx context.Context, dir *tablefile.Dir, files []tablefile.File) ([]LocalFile, error) {
 	if len(files) == 0 {
 		return nil, nil
 	}
-	if err := v.store.checkDir(); err != nil { // the engine goes by their paths
+	if err := v.replica.Dir.Check(); err != nil { // the engine goes by their paths
 		return nil, err
 	}
 	local := make([]LocalFile, len(files))
@@ -190,10 +188,4 @@ func (v *Snapshot) Stages(t *schema.Table, cut Cut) map[manifest.Stage]StageSize
 		stages[run.Stage] = StageSize{size.Files + int64(len(run.Files)), size.Rows + rows, size.Bytes + bytes}
 	}
 	return stages
-}
-
-func (v *Snapshot) retireScratch(files []tablefile.File) {
-	if scratch := v.store.worker.Scratch; len(files) > 0 {
-		v.store.collect(func(g *garbage) { g.retire(func() error { return scratch.Remove(files...) }) })
-	}
 }

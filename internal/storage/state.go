@@ -38,47 +38,48 @@ func (c Cut) Fleet(now time.Time) recency.Fleet {
 	return recency.Fleet{Registry: c.Sources, Tables: c.Tables, Now: recency.At(now)}
 }
 
-// state is an immutable picture of the store.
-type state struct {
-	manifest *manifest.Manifest
-	// unsorted holds the uploads after manifest.Sorted.
-	unsorted []*wal.Upload
-	cache    *unsortedCache
-	// cuts are ascending and before the head. If any upload is unsorted, one is at manifest.Sorted.
+// State is an immutable picture of the database.
+type State struct {
+	Manifest *manifest.Manifest
+	// Unsorted holds the uploads after Manifest.Sorted.
+	Unsorted []*wal.Upload
+	Head     Cut
+
+	cache *unsortedCache
+	// cuts are ascending and before the head. If any upload is unsorted, one is at Manifest.Sorted.
 	cuts []Cut
-	head Cut
 }
 
 // withUploads returns the state after more uploads, which lead to the given sources and tables. With cut, it leaves one before them.
-func (s state) withUploads(uploads []*wal.Upload, sources *recency.Registry, tables schema.Tables, cut bool) *state {
-	s.head.LeftOut = uploads[0].Acknowledged
-	if cut || len(s.unsorted) == 0 {
-		s.cuts = append(slices.Clip(s.cuts), s.head)
+func (s State) withUploads(uploads []*wal.Upload, sources *recency.Registry, tables schema.Tables, cut bool) *State {
+	s.Head.LeftOut = uploads[0].Acknowledged
+	if cut || len(s.Unsorted) == 0 {
+		s.cuts = append(slices.Clip(s.cuts), s.Head)
 	}
 	// Older states share this array, but never look past their own length.
-	s.unsorted = append(s.unsorted, uploads...)
-	s.head = Cut{Seq: uploads[len(uploads)-1].Seq, Sources: sources, Tables: tables, logged: s.head.logged}
+	s.Unsorted = append(s.Unsorted, uploads...)
+	s.Head = Cut{Seq: uploads[len(uploads)-1].Seq, Sources: sources, Tables: tables, logged: s.Head.logged}
 	for _, u := range uploads {
-		s.head.logged += u.Size()
+		s.Head.logged += u.Size()
 	}
 	return &s
 }
 
 // wantsCut reports whether to leave a cut at the head, given when the next upload came.
-func (s *state) wantsCut(next time.Time) bool {
-	if len(s.unsorted) == 0 {
+func (s *State) wantsCut(next time.Time) bool {
+	if len(s.Unsorted) == 0 {
 		return true
 	}
 	last := s.cuts[len(s.cuts)-1]
-	return s.head.logged-last.logged >= cutBytes || len(s.cuts) < maxCuts && next.Sub(last.LeftOut) >= cutAge
+	return s.Head.logged-last.logged >= cutBytes || len(s.cuts) < maxCuts && next.Sub(last.LeftOut) >= cutAge
 }
 
 // withManifest returns the state after a pipeline step.
-func (s state) withManifest(m *manifest.Manifest) *state {
-	if sorted := m.Sorted - s.manifest.Sorted; sorted > 0 {
-		s.unsorted, s.cache = slices.Clone(s.unsorted[sorted:]), &unsortedCache{}
+func (s State) withManifest(m *manifest.Manifest) *State {
+	if sorted := m.Sorted - s.Manifest.Sorted; sorted > 0 {
+		s.Unsorted, s.cache = slices.Clone(s.Unsorted[sorted:]), &unsortedCache{}
 	}
-	s.manifest = m
+	s.Manifest = m
 	useful := m.Cuts()
 	s.cuts = slices.DeleteFunc(slices.Clone(s.cuts), func(c Cut) bool {
 		_, ok := useful[c.Seq]
@@ -87,21 +88,21 @@ func (s state) withManifest(m *manifest.Manifest) *state {
 	return &s
 }
 
-// unsortedCuts returns the cuts from manifest.Sorted on, and the head.
-func (s *state) unsortedCuts() []Cut {
+// UnsortedCuts returns the cuts from Manifest.Sorted on, and the head.
+func (s *State) UnsortedCuts() []Cut {
 	first := len(s.cuts)
-	for first > 0 && s.cuts[first-1].Seq >= s.manifest.Sorted {
+	for first > 0 && s.cuts[first-1].Seq >= s.Manifest.Sorted {
 		first--
 	}
-	return append(slices.Clip(s.cuts[first:]), s.head)
+	return append(slices.Clip(s.cuts[first:]), s.Head)
 }
 
 // uploads returns the unsorted uploads after one seq and up to another.
-func (s *state) uploads(after, through schema.Seq) []*wal.Upload {
-	return s.unsorted[max(0, after-s.manifest.Sorted):max(0, through-s.manifest.Sorted)]
+func (s *State) uploads(after, through schema.Seq) []*wal.Upload {
+	return s.Unsorted[max(0, after-s.Manifest.Sorted):max(0, through-s.Manifest.Sorted)]
 }
 
-func (s *state) backlog() schedule.Backlog {
-	first := s.unsortedCuts()[0]
-	return schedule.Backlog{Uploads: len(s.unsorted), Bytes: s.head.logged - first.logged, Since: first.LeftOut}
+func (s *State) backlog() schedule.Backlog {
+	first := s.UnsortedCuts()[0]
+	return schedule.Backlog{Uploads: len(s.Unsorted), Bytes: s.Head.logged - first.logged, Since: first.LeftOut}
 }

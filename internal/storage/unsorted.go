@@ -19,12 +19,14 @@ import (
 // Size is an amount of rows.
 type Size = schedule.Size
 
+func chunkSize(c wal.Chunk) Size { return Size{Rows: int64(c.Rows), Bytes: int64(c.Bytes)} }
+
 func sizeOf(t *schema.Table, uploads []*wal.Upload) Size {
 	var size Size
 	for _, u := range uploads {
 		for _, c := range u.Chunks {
 			if c.Table == t.ID {
-				size.Rows, size.Bytes = size.Rows+int64(c.Rows), size.Bytes+int64(c.Bytes)
+				size = size.Plus(chunkSize(c))
 			}
 		}
 	}
@@ -84,13 +86,10 @@ func readUploads(t *schema.Table, uploads []*wal.Upload) compact.Stream {
 	}
 }
 
-// readUploads first fetches them all at once, in a cluster. One after another, its small objects would each cost a wait.
-func (s *Store) readUploads(t *schema.Table, uploads []*wal.Upload) compact.Stream {
-	if s.member == nil {
-		return readUploads(t, uploads)
-	}
+// readUploads first fetches any that are in objects, all at once. One after another, each would cost a wait.
+func (r *Replica) readUploads(t *schema.Table, uploads []*wal.Upload) compact.Stream {
 	return func(yield func(*schema.Batch, error) bool) {
-		unpin, err := s.member.cache.Pin(s.life, s.member.log.Paths(uploads, t.ID))
+		unpin, err := r.files.Pin(r.Life, wal.Objects(uploads, t.ID))
 		defer unpin()
 		if err != nil {
 			yield(nil, err)
@@ -113,10 +112,10 @@ type cachedTable struct {
 	// pieces cover the uploads up to through, oldest first.
 	pieces  []piece
 	through schema.Seq
-	// converted is through, for those who do not hold the lock.
+	// converted is through, for those who do not have the lock.
 	converted atomic.Int64
 
-	held heldRows
+	memtable memtable
 }
 
 type piece struct {
@@ -162,7 +161,7 @@ func (v *Snapshot) Converted(t *schema.Table) schema.Seq {
 // of their arrival. No upload spans two files. The last may hold rows past the cut too.
 // If they are distinct, they have no key twice. After ErrNoScratch, the rows can still be had from LoggedRows.
 func (v *Snapshot) UnsortedFiles(ctx context.Context, t *schema.Table, cut Cut) (_ []LocalFile, distinct bool, err error) {
-	if cut.Seq <= v.state.manifest.Sorted {
+	if cut.Seq <= v.state.Manifest.Sorted {
 		return nil, false, nil
 	}
 	cached := v.state.cache.table(t)
@@ -184,13 +183,13 @@ func (v *Snapshot) UnsortedFiles(ctx context.Context, t *schema.Table, cut Cut) 
 			files = append(files, p.file)
 		}
 	}
-	local, err := v.lend(ctx, v.store.worker.Scratch, files)
+	local, err := v.lend(ctx, v.replica.Worker.Scratch, files)
 	return local, len(files) == 1 && cached.pieces[0].distinct, err
 }
 
 // UncommittedFiles returns at most one file, which has a body's rows for a table as if it were the snapshot's next upload. It lasts as long as the snapshot.
 func (v *Snapshot) UncommittedFiles(ctx context.Context, t *schema.Table, body *wal.Body) ([]LocalFile, error) {
-	scratch := v.store.worker.Scratch
+	scratch := v.replica.Worker.Scratch
 	files, err := compact.WriteFiles(ctx, scratch, t, body.Batches(t, v.Head().Seq+1), math.MaxInt64)
 	if err != nil && ctx.Err() == nil {
 		return nil, Unwritable(err)
@@ -217,15 +216,15 @@ func (v *Snapshot) extend(ctx context.Context, cached *cachedTable, t *schema.Ta
 		added.after, added.bytes = last.after, added.bytes+last.bytes
 		kept, replaced = kept[:len(kept)-1], append(replaced, last.file)
 	}
-	if v.store.room() < added.bytes {
+	if v.replica.room() < added.bytes {
 		return ErrNoScratch
 	}
 	uploads := v.state.uploads(added.after, through)
-	rows := v.store.readUploads(t, uploads)
+	rows := v.replica.readUploads(t, uploads)
 	if len(kept) == 0 {
 		rows = compact.CheckDistinct(t, rows, sizeOf(t, uploads).Rows, &added.distinct)
 	}
-	files, err := compact.WriteFiles(ctx, v.store.worker.Scratch, t, rows, math.MaxInt64)
+	files, err := compact.WriteFiles(ctx, v.replica.Worker.Scratch, t, rows, math.MaxInt64)
 	if err != nil && ctx.Err() == nil && refusal.CodeOf(err) != refusal.Unavailable {
 		return errors.Join(ErrNoScratch, err)
 	} else if err != nil {
@@ -233,6 +232,8 @@ func (v *Snapshot) extend(ctx context.Context, cached *cachedTable, t *schema.Ta
 	}
 	added.file = files[0]
 	cached.pieces, cached.through = slices.Concat(kept, []piece{added}), through
-	v.retireScratch(replaced)
+	if scratch := v.replica.Worker.Scratch; len(replaced) > 0 {
+		v.replica.Retire(func() error { return scratch.Remove(replaced...) })
+	}
 	return nil
 }

@@ -55,7 +55,7 @@ func Handler(database *db.DB, version string, log *slog.Logger) http.Handler {
 	a := &api{db: database, version: version, log: log}
 	a.admit = a.admitByTokens
 	a.metrics = newMetrics(append(database.Relays().Collectors(), watchMetrics{database.Watches()}, pipelineMetrics{database},
-		storageMetrics{database}, clusterMetrics{database}, sourceMetrics{database})...)
+		storageMetrics{database}, backendMetrics{database}, sourceMetrics{database})...)
 	return a.handler(a.routes())
 }
 

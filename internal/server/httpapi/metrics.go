@@ -51,28 +51,19 @@ func (m pipelineMetrics) Collect(out chan<- prometheus.Metric) {
 	add(gauge, "refusing", "1 while the pipeline is so far behind that uploads have to wait.", float64(min(1, len(m.db.Pipeline().Refusals()))), nil)
 }
 
-// clusterMetrics has none outside a cluster.
-type clusterMetrics struct{ db *db.DB }
+// backendMetrics has whatever the backend measures.
+type backendMetrics struct{ db *db.DB }
 
-func (m clusterMetrics) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(m, out) }
+func (m backendMetrics) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(m, out) }
 
-func (m clusterMetrics) Collect(out chan<- prometheus.Metric) {
-	t, inCluster := m.db.Pipeline().Traffic()
-	if !inCluster {
-		return
+func (m backendMetrics) Collect(out chan<- prometheus.Metric) {
+	for _, meter := range m.db.Meters() {
+		kind, desc := prometheus.GaugeValue, prometheus.NewDesc("hitherto_"+meter.Name, meter.Help, nil, nil)
+		if meter.Counter {
+			kind = prometheus.CounterValue
+		}
+		out <- prometheus.MustNewConstMetric(desc, kind, meter.Value)
 	}
-	add := func(kind prometheus.ValueType, name, help string, value float64) {
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("hitherto_cluster_"+name, help, nil, nil), kind, value)
-	}
-	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
-	add(gauge, "silence_seconds", "How long ago this server last heard from the catalog.", t.Silence.Seconds())
-	add(gauge, "workers", "How many steps the whole cluster can do at once.", float64(t.Workers))
-	add(gauge, "cache_bytes", "The size of this server's copies of files.", float64(t.Bytes))
-	add(counter, "commits_total", "Groups of uploads that it has committed.", float64(t.Commits))
-	add(counter, "lost_commits_total", "Those that it had to try again, since another server's came first.", float64(t.Lost))
-	add(counter, "stored_objects_total", "Objects that it has sent to the store.", float64(t.Stored))
-	add(counter, "stored_bytes_total", "Their size.", float64(t.StoredBytes))
-	add(counter, "fetched_bytes_total", "The size of those that it has fetched.", float64(t.FetchedBytes))
 }
 
 // watchMetrics reads a hub's counts when it is asked for them.

@@ -2,124 +2,207 @@ package cluster
 
 import (
 	"context"
-	"database/sql"
-	"encoding/json"
 	"errors"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/cluster/catalog"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
+	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
-// Frame is one group commit.
-type Frame struct {
-	Last schema.Seq
-	// Cut is set if every member is to keep a cut before it, at which a sort may stop.
-	Cut bool
-	// Objects have the rows of its uploads.
-	Objects []string
-	Content []byte
+// Each server has a sequencer. It stores a group's rows, decides the group against the head that it knows, and commits the
+// frame if that is still the head. If not, it catches up and decides again; the stored rows serve for every try.
+
+const (
+	// A body of this size gets an object of its own before it joins a group, which it would hold up.
+	ownObjectBytes = 1 << 20
+	// A sequencer that has lost so often claims a turn, or one with much to decide would never win.
+	patientTries = 2
+	commitTime   = 15 * time.Second
+	maxLinger    = 10 * time.Millisecond
+)
+
+var (
+	errExpelled = refusal.Errorf(refusal.Unavailable, "this server has lost its place in the cluster for a moment")
+	errCrowded  = refusal.Errorf(refusal.Unavailable, "other servers have kept the catalog busy")
+)
+
+// log implements storage.Log.
+type log struct {
+	*member
+	storage.Notebook
+	inlineBytes int64
+	// gating guards the tables for which it asks others to wait.
+	gating sync.Mutex
+	gates  []schema.TableID
+	// commits counts its frames, and lost those that had to be decided again since another came first.
+	commits, lost atomic.Int64
 }
 
-// Stamp tells a frame from any other with the same Last, as there can be if the catalog has gone back. It is "" for none.
-type Stamp string
+// object is one of a member's, with rows for the log.
+type object struct {
+	by     catalog.MemberID
+	number int64
+}
 
-// Stamp returns the checksum with which the frame's content ends.
-func (f Frame) Stamp() Stamp { return Stamp(f.Content[max(0, len(f.Content)-4):]) }
+func (o object) name() string { return catalog.LogObject(o.by, o.number) }
 
-const stampSQL = "substring(content FROM octet_length(content) - 3)"
+func (l *log) Now() time.Time     { return l.heard.Load().now() }
+func (l *log) NewBody() *wal.Body { return l.wal.NewBody() }
 
-// ErrLost means that the head was not where a frame was to follow it, or that the member may not write now.
-var ErrLost = errors.New("another commit came first")
+// Trim has nothing to do: the leader removes what no member needs.
+func (*log) Trim() {}
 
-// Append commits a frame after the head, whose own frame has a stamp, and may set its Cut. oldest is the least number among its objects.
-// After another error than ErrLost, the frame may have been committed or not.
-//
-// A sequence would not do for the numbers: they must become visible in order.
-func (c *Catalog) Append(ctx context.Context, by MemberID, after schema.Seq, stamp Stamp, oldest int64, f *Frame) error {
-	err := c.run(ctx, quick+time.Duration(len(f.Content))*time.Second/1e6, func(ctx context.Context) error {
-		return c.pool.QueryRow(ctx, `
-			WITH moved AS (
-				UPDATE head SET seq = $2, turn_until = '-infinity'
-				WHERE seq = $1 AND (turn = $3 OR turn_until < statement_timestamp())
-					AND EXISTS (SELECT FROM members WHERE id = $3 AND settled <= $4 FOR SHARE)
-					AND NOT EXISTS (SELECT FROM frames WHERE last_seq = $1 AND `+stampSQL+` <> $8)
-				RETURNING $5 OR sort_target = $1 AS cut)
-			INSERT INTO frames SELECT $2, cut, coalesce($6::TEXT[], '{}'), $7 FROM moved RETURNING cut, pg_notify('`+Uploads+`', '')`,
-			after, f.Last, by, oldest, f.Cut, f.Objects, f.Content, []byte(stamp)).Scan(&f.Cut, nil)
-	})
-	if errors.Is(err, pgx.ErrNoRows) {
-		return ErrLost
+func (l *log) Prepare(ctx context.Context, body *wal.Body) (done func(), err error) {
+	if body.Size() < ownObjectBytes {
+		return func() {}, nil
 	}
-	return err
+	return l.pack(ctx, []*wal.Body{body})
 }
 
-// ClaimTurn keeps the others from committing until the member has, or some time has passed. It does nothing in another's turn.
-func (c *Catalog) ClaimTurn(ctx context.Context, by MemberID, long time.Duration) error {
-	_, err := c.exec(ctx, "UPDATE head SET turn = $1, turn_until = statement_timestamp() + $2 WHERE turn_until < statement_timestamp()", by, long)
-	return err
-}
-
-// MarkCut returns the head, and has the next frame leave a cut there.
-func (c *Catalog) MarkCut(ctx context.Context) (head schema.Seq, err error) {
-	err = c.row(ctx, "UPDATE head SET sort_target = seq RETURNING seq", nil, &head)
-	return head, err
-}
-
-// TableObject returns the name that a file has in the store.
-func TableObject(f tablefile.File) string { return tablesPrefix + f.Name }
-
-// TableObjects is TableObject for many.
-func TableObjects(files []tablefile.File) []string {
-	names := make([]string, len(files))
-	for i, f := range files {
-		names[i] = TableObject(f)
-	}
-	return names
-}
-
-// CommitStep stores a change that base.Apply has accepted, whose files are those of some jobs.
-// It is refused if any of those has been given up, since its files may then be gone.
-func (c *Catalog) CommitStep(ctx context.Context, base *manifest.Manifest, change manifest.Change, freed []tablefile.File, jobs []JobID) error {
-	told := Change{Sorted: change.Sorted, Add: change.Add}
-	for _, r := range change.Remove {
-		told.Remove = append(told.Remove, manifest.Run{Table: r.Table, After: r.After, Through: r.Through})
-	}
-	text, err := json.Marshal(told)
+// pack stores bodies in one object. Call done when none of them can be committed any more, also after an error.
+func (l *log) pack(ctx context.Context, bodies []*wal.Body) (done func(), err error) {
+	l.own.Lock()
+	l.own.objects++
+	o := object{l.own.id, l.own.objects}
+	l.own.pending = append(l.own.pending, o)
+	l.own.Unlock()
+	path, err := l.wal.Pack(o.name(), bodies)
 	if err != nil {
-		return err
+		err = storage.Unwritable(err)
+	} else if err = l.cache.Keep(ctx, path); err != nil {
+		_ = l.cache.Remove(path) // or else it is evicted in time
 	}
-	return c.run(ctx, slow, func(ctx context.Context) error {
-		return c.CommitWith(ctx, base, change, func(tx *sql.Tx) error {
-			var ended int
-			err := tx.QueryRowContext(ctx, `
-				WITH ended AS (DELETE FROM jobs WHERE id = ANY($4) RETURNING id), told AS (INSERT INTO changes VALUES ($1, $2, $3))
-				SELECT (SELECT count(*) FROM ended) FROM pg_notify('`+Steps+`', '')`, base.Commits+1, string(text), TableObjects(freed), jobs).Scan(&ended)
-			if err == nil && ended != len(jobs) {
-				return ErrGivenUp
-			}
-			return err
-		})
-	})
-}
-
-// Import gives a cluster that has had no upload the sorted state of another database.
-func (c *Catalog) Import(ctx context.Context, m *manifest.Manifest) error {
-	err := c.CommitWith(ctx, &manifest.Manifest{}, m.FromNothing(), func(tx *sql.Tx) error {
-		err := tx.QueryRowContext(ctx, "UPDATE head SET seq = $1 WHERE seq = 0 RETURNING seq", m.Sorted).Scan(new(int64))
-		if errors.Is(err, sql.ErrNoRows) {
-			return ErrNotEmpty
+	return func() {
+		for _, body := range bodies {
+			body.Unpack()
 		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return c.Confirm(ctx)
+		l.own.Lock()
+		defer l.own.Unlock()
+		l.own.pending = slices.DeleteFunc(l.own.pending, func(other object) bool { return other == o })
+	}, err
 }
 
-// ErrNotEmpty refuses an Import.
-var ErrNotEmpty = errors.New("the cluster has had uploads already; a data directory can only move into a new one")
+// Append lingers for as long as it took. Every member pays for each commit, so a busy server commits for only half of
+// its time, which also leaves others their turn.
+func (l *log) Append(requests []*storage.Request) (linger time.Duration, err error) {
+	var size int64
+	var loose []*storage.Request
+	var bodies []*wal.Body
+	for _, r := range requests {
+		if r.Body.Object() == "" && r.Body.Size() > 0 {
+			size, loose, bodies = size+r.Body.Size(), append(loose, r), append(bodies, r.Body)
+		}
+	}
+	if size > l.inlineBytes {
+		done, err := l.pack(l.replica.Life, bodies)
+		defer done()
+		for _, r := range loose {
+			r.Err = err
+		}
+	}
+	id, oldest := l.checkObjects(requests)
+	requests = slices.DeleteFunc(slices.Clone(requests), func(r *storage.Request) bool { return r.Err != nil })
+	l.moving.Lock()
+	defer l.moving.Unlock()
+	began := time.Now()
+	err = l.commitUntilFirst(id, oldest, requests)
+	return min(time.Since(began), maxLinger), err
+}
+
+// checkObjects refuses the requests whose objects are from before an expulsion, and returns the least of the others'.
+func (l *log) checkObjects(requests []*storage.Request) (id catalog.MemberID, oldest int64) {
+	l.own.Lock()
+	defer l.own.Unlock()
+	oldest = math.MaxInt64
+	for _, o := range l.own.pending {
+		name := o.name()
+		for _, r := range requests {
+			switch {
+			case r.Body.Object() != name:
+			case o.by != l.own.id:
+				r.Err = errExpelled
+			default:
+				oldest = min(oldest, o.number)
+			}
+		}
+	}
+	return l.own.id, oldest
+}
+
+func (l *log) commitUntilFirst(id catalog.MemberID, oldest int64, requests []*storage.Request) error {
+	for try, deadline := 1, time.Now().Add(commitTime); time.Now().Before(deadline); try++ {
+		began, head := time.Now(), l.replica.State().Head.Seq
+		err := l.tryCommit(id, oldest, requests)
+		if !errors.Is(err, catalog.ErrLost) {
+			return err
+		}
+		if try >= patientTries {
+			if err := l.catalog.ClaimTurn(l.replica.Life, id, time.Second+2*time.Since(began)); err != nil {
+				return err
+			}
+		}
+		switch err := l.follow(); {
+		case err != nil:
+			return err
+		case l.heard.Load().Expelled || l.id() != id:
+			return errExpelled
+		case l.replica.State().Head.Seq == head: // it is another's turn
+			time.Sleep(min(time.Duration(try)*time.Millisecond, followPause))
+		}
+	}
+	return errCrowded
+}
+
+func (l *log) tryCommit(id catalog.MemberID, oldest int64, requests []*storage.Request) error {
+	if err := l.Health(); err != nil {
+		return err
+	}
+	d := l.replica.Decide(requests)
+	if len(d.Entries) == 0 {
+		return nil
+	}
+	f := catalog.Frame{Last: d.Entries[len(d.Entries)-1].Seq, Cut: d.Cut}
+	f.Content, f.Objects = wal.EncodeFrame(d.Entries)
+	uploads, err := l.wal.Take(f.Content, f.Objects)
+	if err != nil {
+		return storage.Unwritable(err)
+	}
+	if err := l.catalog.Append(context.WithoutCancel(l.replica.Life), id, d.After, l.stamp, oldest, &f); err != nil {
+		_ = l.wal.DropOwn(uploads) // the next start empties the scratch directory
+		if errors.Is(err, catalog.ErrLost) {
+			l.lost.Add(1)
+			return err
+		}
+		return refusal.Errorf(refusal.Unavailable, "%w; this upload may or may not be stored, so only one with a batch number is safe to send again", err)
+	}
+	l.commits.Add(1)
+	l.stamp, d.Cut = f.Stamp(), f.Cut
+	l.replica.ApplyDecided(d, uploads)
+	return nil
+}
+
+func (l *log) MarkCut(ctx context.Context) (schema.Seq, error) {
+	marked, err := l.catalog.MarkCut(ctx)
+	if err == nil {
+		err = l.sync(ctx, time.Now())
+	}
+	return marked, err
+}
+
+func (l *log) CommitStep(base *manifest.Manifest, c manifest.Change, freed []tablefile.File, by []*storage.Job) error {
+	jobs := make([]catalog.JobID, len(by))
+	for i, j := range by {
+		jobs[i] = catalog.JobID(j.ID)
+	}
+	err := l.catalog.CommitStep(l.replica.Life, base, c, freed, jobs)
+	return errors.Join(err, l.sync(l.replica.Life, time.Now()))
+}

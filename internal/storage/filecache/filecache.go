@@ -231,8 +231,8 @@ func (c *Cache) Pin(ctx context.Context, paths []string) (release func(), err er
 	}, group.Wait()
 }
 
-// Store puts a file that was written in the directory into the bucket. From then on it is a copy like any other.
-func (c *Cache) Store(ctx context.Context, path string) error {
+// Keep puts a file that was written in the directory into the bucket. From then on it is a copy like any other.
+func (c *Cache) Keep(ctx context.Context, path string) error {
 	e, err := c.pin(path, c.sizeOf)
 	defer c.unpin(e)
 	if err != nil {
@@ -270,6 +270,9 @@ func (unsynced) Sync() error { return nil }
 
 // SyncDir implements disk.FS.
 func (*Cache) SyncDir(string) error { return nil }
+
+// Space implements disk.FS. A cache keeps to its Room, whatever the disk has.
+func (*Cache) Space(string) (disk.Space, error) { return disk.Space{}, errors.ErrUnsupported }
 
 // Remove implements disk.FS. It removes only the copy, if there is one.
 func (c *Cache) Remove(path string) error {

@@ -63,7 +63,7 @@ func (r Run) RawBytes() (bytes int64) {
 	return bytes
 }
 
-// Manifest is an immutable picture of the catalog.
+// Manifest is an immutable list of what the pipeline has made.
 type Manifest struct {
 	// Commits counts the changes that led here.
 	Commits int64
@@ -84,11 +84,11 @@ type Change struct {
 	Tables schema.Tables
 	// Remove names the step's inputs, so that the same work cannot commit twice.
 	Remove, Add []Run
-	// Gaps are added only to a catalog that no server has yet.
+	// Gaps are added only to a manifest that no server has yet.
 	Gaps []Gap
 }
 
-// FromNothing returns the change that gives an empty catalog all that the manifest has.
+// FromNothing returns the change that gives an empty manifest all that this one has.
 func (m *Manifest) FromNothing() Change {
 	change := Change{Sorted: m.Sorted, Tables: m.Tables, Gaps: m.Gaps}
 	for _, runs := range m.Runs {
@@ -98,21 +98,15 @@ func (m *Manifest) FromNothing() Change {
 }
 
 // Written returns the files of the change's output that are not carried over from its input.
-func (c Change) Written() (written []tablefile.File) {
-	inputs := map[string]bool{}
-	for _, run := range c.Remove {
-		for _, f := range run.Files {
-			inputs[f.Name] = true
-		}
+func (c Change) Written() []tablefile.File { return Without(Files(c.Add), Files(c.Remove)) }
+
+// Without returns those of some files that are not among others. It reuses their memory.
+func Without(files, others []tablefile.File) []tablefile.File {
+	names := make(map[string]bool, len(others))
+	for _, f := range others {
+		names[f.Name] = true
 	}
-	for _, run := range c.Add {
-		for _, f := range run.Files {
-			if !inputs[f.Name] {
-				written = append(written, f)
-			}
-		}
-	}
-	return written
+	return slices.DeleteFunc(files, func(f tablefile.File) bool { return names[f.Name] })
 }
 
 // Apply returns the manifest after a change, and the files that it no longer lists.
@@ -134,21 +128,15 @@ func (m *Manifest) Apply(c Change) (*Manifest, []tablefile.File, error) {
 		freed = append(freed, runs[i].Files...)
 		next.Runs[run.Table] = slices.Delete(slices.Clone(runs), i, i+1)
 	}
-	kept := map[string]bool{}
 	for _, run := range c.Add {
 		runs := next.Runs[run.Table]
 		i, _ := slices.BinarySearchFunc(runs, run.Through, func(r Run, through schema.Seq) int { return int(r.Through - through) })
 		next.Runs[run.Table] = slices.Insert(slices.Clone(runs), i, run)
-		for _, f := range run.Files {
-			kept[f.Name] = true
-		}
 	}
-	freed = slices.DeleteFunc(freed, func(f tablefile.File) bool { return kept[f.Name] })
+	freed = Without(freed, Files(c.Add))
 	for id, runs := range next.Runs {
 		if next.Tables.ByID(id) == nil {
-			for _, run := range runs {
-				freed = append(freed, run.Files...)
-			}
+			freed = append(freed, Files(runs)...)
 			delete(next.Runs, id)
 		}
 	}
@@ -195,16 +183,9 @@ func Files(runs []Run) (files []tablefile.File) {
 	return files
 }
 
-// Lists reports whether a file is one of those.
+// Lists reports whether a file is one of the manifest's.
 func (m *Manifest) Lists(f tablefile.File) bool {
-	for _, runs := range m.Runs {
-		for _, run := range runs {
-			if slices.ContainsFunc(run.Files, func(other tablefile.File) bool { return other.Name == f.Name }) {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.ContainsFunc(m.Files(), func(other tablefile.File) bool { return other.Name == f.Name })
 }
 
 // Straddles reports whether one of the table's runs straddles the cut.

@@ -53,7 +53,7 @@ type Dir struct {
 	path string
 	// durable is false for files that need not outlive the process.
 	durable bool
-	// Refetch is set if the files are copies, and replaces a damaged one.
+	// Refetch, if it is set, replaces a damaged copy, or returns errors.ErrUnsupported.
 	Refetch func(path string) error
 	// Noticed, if it is set, is told when a file is found damaged, or sound after that. release is as from Forget.
 	Noticed func(f File, damage error, release func() error)
@@ -76,6 +76,18 @@ func NewScratchDir(fs disk.FS, path string) *Dir {
 	return &Dir{fs: fs, path: path}
 }
 
+// Path returns where a file is read.
+func (d *Dir) Path(f File) string { return d.path + string(filepath.Separator) + f.Name }
+
+// Paths is Path for many.
+func (d *Dir) Paths(files []File) []string {
+	paths := make([]string, len(files))
+	for i, f := range files {
+		paths[i] = d.Path(f)
+	}
+	return paths
+}
+
 // Sync makes the names of finished files durable.
 func (d *Dir) Sync() error { return d.fs.SyncDir(d.path) }
 
@@ -92,7 +104,7 @@ func (d *Dir) Forget(name string) (release func() error) {
 func (d *Dir) Remove(files ...File) error {
 	var err error
 	for _, f := range files {
-		err = errors.Join(err, d.Forget(f.Name)(), d.fs.Remove(filepath.Join(d.path, f.Name)))
+		err = errors.Join(err, d.Forget(f.Name)(), d.fs.Remove(d.Path(f)))
 	}
 	return err
 }

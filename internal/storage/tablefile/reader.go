@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path/filepath"
 
 	"github.com/parquet-go/parquet-go"
 
@@ -51,7 +50,7 @@ func (d *Dir) Open(t *schema.Table, f File) (*Reader, error) {
 	if err := d.Verify(f, nil); err != nil {
 		return nil, err
 	}
-	file, err := d.fs.Open(filepath.Join(d.path, f.Name), os.O_RDONLY)
+	file, err := d.fs.Open(d.Path(f), os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}

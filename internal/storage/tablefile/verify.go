@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"syscall"
 
@@ -31,7 +30,7 @@ func (d *Dir) Lend(f File) (string, error) {
 			return "", err
 		}
 	}
-	return filepath.Join(d.path, f.Name), nil
+	return d.Path(f), nil
 }
 
 // Verify reads all of a file, whatever is known of it, and remembers what it finds.
@@ -40,11 +39,13 @@ func (d *Dir) Verify(f File, pace func(read int) error) error {
 	if !d.durable {
 		return nil
 	}
-	path := filepath.Join(d.path, f.Name)
+	path := d.Path(f)
 	err := d.verify(path, f, pace)
 	if d.Refetch != nil && errors.Is(err, errDamaged) {
-		if err = d.Refetch(path); err == nil {
+		if failure := d.Refetch(path); failure == nil {
 			err = d.verify(path, f, pace)
+		} else if !errors.Is(failure, errors.ErrUnsupported) {
+			err = failure
 		}
 	}
 	if err != nil {

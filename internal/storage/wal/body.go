@@ -99,7 +99,7 @@ func (b *Body) spoolTail() error {
 			return err
 		}
 	}
-	if err := b.Settle(); err != nil {
+	if err := b.Wait(); err != nil {
 		return err
 	}
 	file, piece, offset := b.spool.file, b.tail, segmentHeaderSize+frameHeaderSize+b.spooled
@@ -114,14 +114,14 @@ func (b *Body) spoolTail() error {
 	return nil
 }
 
-// Settle waits for the spool's writes, and reports any that failed. Append does so too, but holds up the log meanwhile.
-func (b *Body) Settle() error { return b.writing.Wait() }
+// Wait waits for the spool's writes, and reports any that failed. Append does so too, but holds up the log meanwhile.
+func (b *Body) Wait() error { return b.writing.Wait() }
 
 // Batches yields the rows that were added for a table, as if the body had been committed at seq.
 // Each batch is valid until the next.
 func (b *Body) Batches(t *schema.Table, seq schema.Seq) iter.Seq2[*schema.Batch, error] {
 	return func(yield func(*schema.Batch, error) bool) {
-		batch, err := schema.NewBatch(t), b.Settle()
+		batch, err := schema.NewBatch(t), b.Wait()
 		var buf []byte
 		var end int64
 		for _, c := range b.chunks {
@@ -171,6 +171,6 @@ func (b *Body) Close() error {
 	if b.spool == nil {
 		return nil
 	}
-	_ = b.Settle() // what it wrote is being removed
+	_ = b.Wait() // what it wrote is being removed
 	return errors.Join(b.spool.file.Close(), b.fs.Remove(b.spool.path))
 }

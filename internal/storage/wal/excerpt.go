@@ -35,15 +35,6 @@ func (e Excerpt) Size() int64 {
 	return segmentHeaderSize + frameHeaderSize + e.header.chunkBytes + e.header.indexBytes
 }
 
-// Objects returns the paths of those that have its rows, in a cluster.
-func (e Excerpt) Objects() (paths []string) {
-	objects, _ := segmentsOf(e.Uploads, anyChunk)
-	for _, s := range objects {
-		paths = append(paths, s.path)
-	}
-	return paths
-}
-
 // Copy writes the segment, and verifies its rows on the way.
 func (e Excerpt) Copy(w io.Writer) error {
 	salt := rand.Uint32()

@@ -1,4 +1,5 @@
-// Package wal owns the upload log: the uploads that are not sorted yet, in seq order.
+// Package wal owns the write-ahead log, which users know as the upload log:
+// the uploads that are not sorted yet, in seq order.
 //
 // Once Append returns, its uploads survive a crash. After a crash, each call of
 // Append is either all there or not at all.
@@ -23,7 +24,7 @@ import (
 
 const segmentBytes = 64 << 20
 
-// Log is an upload log in one directory.
+// Log is a write-ahead log in one directory.
 type Log struct {
 	fs  disk.FS
 	dir string
@@ -110,7 +111,7 @@ func (l *Log) extend(entries []Entry) (end int64, err error) {
 // So a large upload is written once, and holds up the others for no longer than a small one.
 func (l *Log) adopt(entries []Entry) (end int64, err error) {
 	body, path := firstBody(entries), filepath.Join(l.dir, segmentName(entries[0].Seq))
-	if err := body.Settle(); err != nil {
+	if err := body.Wait(); err != nil {
 		return 0, err
 	}
 	if end, err = body.spool.writeFrame(entries, l.writer); err != nil {

@@ -50,7 +50,10 @@ func (l *Shared) Pack(object string, bodies []*Body) (path string, err error) {
 	return s.path, nil
 }
 
-// Unpack forgets the object of a commit that was refused. That may be gone by the next, or go with another frame.
+// Object returns the one that Pack has put the body in, or "".
+func (b *Body) Object() string { return b.object }
+
+// Unpack forgets that, for a body that may come again. The object may be gone by then, or go with another frame.
 func (b *Body) Unpack() { b.object, b.offset = "", 0 }
 
 // EncodeFrame returns the frame for consecutive uploads, and the objects that it refers to. A body that is not packed must not be spooled.
@@ -122,50 +125,31 @@ func (l *Shared) Take(frame []byte, objects []string) ([]*Upload, error) {
 	return uploads, err
 }
 
-// segmentsOf returns the objects that have chunks which are wanted, and the stashed segments that do.
-func segmentsOf(uploads []*Upload, wanted func(Chunk) bool) (objects, stashed []*segment) {
-	seen := map[*segment]bool{}
+// Objects returns the paths of those that have the rows of uploads, or only those for some tables. A Log has none.
+func Objects(uploads []*Upload, tables ...schema.TableID) []string {
+	var paths []string
 	for _, u := range uploads {
 		for _, c := range u.Chunks {
-			if !wanted(c) || seen[c.segment] {
-				continue
-			}
-			if seen[c.segment] = true; c.segment.fs != nil {
-				objects = append(objects, c.segment)
-			} else {
-				stashed = append(stashed, c.segment)
+			if c.segment.fs != nil && (tables == nil || slices.Contains(tables, c.Table)) {
+				paths = append(paths, c.segment.path)
 			}
 		}
 	}
-	return objects, stashed
-}
-
-func anyChunk(Chunk) bool { return true }
-
-// Paths returns those of the objects that have a table's rows.
-func (*Shared) Paths(uploads []*Upload, table schema.TableID) (paths []string) {
-	objects, _ := segmentsOf(uploads, func(c Chunk) bool { return c.Table == table })
-	for _, s := range objects {
-		paths = append(paths, s.path)
-	}
-	return paths
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }
 
 // Drop removes the local copies of whole frames' rows, which nothing may still be reading.
 func (l *Shared) Drop(uploads []*Upload) error {
-	objects, stashed := segmentsOf(uploads, anyChunk)
-	err := l.stash.drop(l.Disk, stashed)
-	for _, s := range objects {
-		err = errors.Join(err, l.Objects.Remove(s.path))
+	err := l.DropOwn(uploads)
+	for _, path := range Objects(uploads) {
+		err = errors.Join(err, l.Objects.Remove(path))
 	}
 	return err
 }
 
 // DropOwn is Drop for a frame that was not committed, whose objects may serve another.
-func (l *Shared) DropOwn(uploads []*Upload) error {
-	_, stashed := segmentsOf(uploads, anyChunk)
-	return l.stash.drop(l.Disk, stashed)
-}
+func (l *Shared) DropOwn(uploads []*Upload) error { return l.stash.drop(l.Disk, uploads) }
 
 // Close removes all that is kept in Own.
 func (l *Shared) Close() error { return l.stash.close(l.Disk) }

@@ -47,14 +47,16 @@ func (s *stash) add(fs disk.FS, dir string, rows []byte) (_ *segment, offset int
 	return frame, offset, nil
 }
 
-// drop lets go of some segments, of which any that are not its own are passed over.
-func (s *stash) drop(fs disk.FS, frames []*segment) (err error) {
+// drop lets go of the frames that some uploads are from.
+func (s *stash) drop(fs disk.FS, uploads []*Upload) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	kept := s.files[:0]
 	for _, f := range s.files {
-		for _, frame := range frames {
-			delete(f.frames, frame)
+		for _, u := range uploads {
+			for _, c := range u.Chunks {
+				delete(f.frames, c.segment)
+			}
 		}
 		if len(f.frames) > 0 {
 			kept = append(kept, f)

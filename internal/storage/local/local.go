@@ -1,0 +1,42 @@
+// Package local is the backend of a store that is all in its directory, and has that to itself:
+// a write-ahead log, a manifest in SQLite, table files, and workers that are goroutines.
+package local
+
+import (
+	"context"
+	"errors"
+
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/datadir"
+	"github.com/hitherto-db/hitherto/internal/storage/disk"
+)
+
+// Backend implements storage.Backend.
+type Backend struct{}
+
+// Open opens a data directory, making it if need be, and recovers it. Only one process can have it open.
+func (Backend) Open(ctx context.Context, path string, options storage.Options) (*storage.Store, error) {
+	s, _, err := open(ctx, path, datadir.Data, options)
+	return s, err
+}
+
+func open(ctx context.Context, path string, kind datadir.Kind, options storage.Options) (*storage.Store, *log, error) {
+	dir, err := datadir.Open(path, kind, options.FS)
+	if err != nil {
+		return nil, nil, err
+	}
+	r := storage.NewReplica(ctx, dir, files{dir.FS}, options)
+	l := &log{replica: r}
+	s, err := storage.Open(ctx, r, l, newRunner(r.Options))
+	if err == nil {
+		r.Go(func() { keepScrubbing(r) })
+	}
+	return s, l, err
+}
+
+// files implements storage.Files. Each is kept where it was written, and nowhere else.
+type files struct{ disk.FS }
+
+func (files) Keep(context.Context, string) error            { return nil }
+func (files) Pin(context.Context, []string) (func(), error) { return func() {}, nil }
+func (files) Refetch(string) error                          { return errors.ErrUnsupported }

@@ -1,0 +1,42 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/compact"
+	"github.com/hitherto-db/hitherto/internal/storage/iceberg"
+)
+
+// Publisher is what Files have besides, if other engines can reach them.
+type Publisher interface {
+	// PublishBriefly puts the tables in a new namespace, until withdraw is called.
+	PublishBriefly(ctx context.Context, p Publication) (namespace string, withdraw func(), err error)
+	// Publish makes them the lasting ones, with a table of the sources. Those before stay readable for grace.
+	Publish(ctx context.Context, p Publication, sources *schema.Table, rows compact.Stream, grace time.Duration) error
+}
+
+// Publication is some tables as Iceberg is to have them. Its snapshot must last until it is published.
+type Publication struct {
+	Seq    schema.Seq
+	At     time.Time
+	Tables []iceberg.Table
+}
+
+// Publication describes tables that are Folded at a cut, and returns who can publish them.
+func (v *Snapshot) Publication(cut Cut, at time.Time, tables []*schema.Table) (Publisher, Publication, error) {
+	p := Publication{Seq: cut.Seq, At: at}
+	for _, t := range tables {
+		table := iceberg.Table{Definition: t}
+		for _, authority := range v.Runs(t, cut) {
+			table.Files, table.Order = authority.Files, authority.Order
+		}
+		p.Tables = append(p.Tables, table)
+	}
+	if publisher, ok := v.replica.files.(Publisher); ok {
+		return publisher, p, nil
+	}
+	return nil, p, errors.New("no other engine can reach this server's files")
+}
