@@ -24,28 +24,19 @@ func (console) Stdin() io.Reader { return os.Stdin }
 
 func (console) Note(text string) { fmt.Fprintln(os.Stderr, terminal.EscapeLines(text)) }
 
-func (console) Progress(what string, total int64) io.WriteCloser {
-	if !isTerminal(os.Stderr) || total == 0 {
-		return &progressLog{what: what, total: total, last: time.Now()}
+func (console) Progress(what string, total int64) (add func(int64), end func()) {
+	if isTerminal(os.Stderr) && total > 0 {
+		// It shows no rate: reading runs ahead of the work, so at first that would be the speed of memory.
+		bar := progressbar.NewOptions64(total,
+			progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(what),
+			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+		return func(n int64) { _ = bar.Add64(n) }, func() { _ = bar.Close() } // it is only a display
 	}
-	// It shows no rate: reading runs ahead of the work, so at first that would be the speed of memory.
-	return progressbar.NewOptions64(total,
-		progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(what),
-		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+	done, last := int64(0), time.Now()
+	return func(n int64) {
+		if done += n; n > 0 && time.Since(last) >= progressEvery {
+			last = time.Now()
+			fmt.Fprintf(os.Stderr, "%s: %d%%\n", what, 100*done/total)
+		}
+	}, func() {}
 }
-
-type progressLog struct {
-	what        string
-	done, total int64
-	last        time.Time
-}
-
-func (p *progressLog) Write(b []byte) (int, error) {
-	if p.done += int64(len(b)); time.Since(p.last) >= progressEvery {
-		p.last = time.Now()
-		fmt.Fprintf(os.Stderr, "%s: %d%%\n", p.what, 100*p.done/p.total)
-	}
-	return len(b), nil
-}
-
-func (*progressLog) Close() error { return nil }

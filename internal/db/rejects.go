@@ -18,14 +18,15 @@ import (
 
 // addReject adds a row of hitherto.rejects.
 func (u *Upload) addReject(row []schema.Value) error {
-	if u.rejects == nil {
-		u.rejects, u.rejectCounts = schema.NewBatch(schema.Rejects), recency.Rejects{}
+	a, err := u.appender(schema.Rejects)
+	if err != nil {
+		return err
+	}
+	if u.rejectCounts == nil {
+		u.rejectCounts = recency.Rejects{}
 	}
 	u.rejectCounts[recency.Pair{Source: string(row[schema.RejectSource].Bytes), Table: string(row[schema.RejectTable].Bytes)}]++
-	if u.rejects.Append(row, false); u.rejects.Size() < chunkBytes {
-		return nil
-	}
-	return u.store(schema.Rejects, u.rejects)
+	return a.buffer(row, false)
 }
 
 // addSentReject is addReject for one that the sender has made.

@@ -43,9 +43,6 @@ func (db *DB) RetryRejects(ctx context.Context, table, source string) (Retried, 
 			return nil, err
 		}
 		read, err := db.readRejects(ctx, choice, r.take)
-		for t, target := range r.targets {
-			err = errors.Join(err, u.store(t, target.rows))
-		}
 		for _, c := range u.vouches.claims {
 			for i := range c.tables {
 				u.retried = append(u.retried, recency.Pair{Source: c.source, Table: c.tables[i].name})
@@ -69,7 +66,6 @@ type retry struct {
 }
 
 type retryTarget struct {
-	rows *schema.Batch
 	// decoders has one for each source.
 	decoders map[string]*format.Decoder
 	// rivals has, for the keys of the rejects, the rows that are stored.
@@ -97,7 +93,7 @@ func (r *retry) decode(reject []schema.Value) (*schema.Table, *format.Row, error
 	case t == nil || t.IsSystem():
 		return nil, nil, fmt.Errorf("there is no table %s", name)
 	case r.targets[t] == nil:
-		r.targets[t] = &retryTarget{rows: schema.NewBatch(t), decoders: map[string]*format.Decoder{}}
+		r.targets[t] = &retryTarget{decoders: map[string]*format.Decoder{}}
 	}
 	decoders := r.targets[t].decoders
 	if decoders[source] == nil {
@@ -216,18 +212,12 @@ func (r *retry) take(reject []schema.Value, chosen bool) error {
 		explain(reject, err)
 		return u.addReject(reject)
 	}
-	rows := r.targets[t].rows
-	if err := errors.Join(u.use(t), u.vouches.addRow(t, row.Values, true)); err != nil {
+	a, err := u.appender(t)
+	if err != nil {
 		return err
 	}
-	if u.noteEdit(t); row.Delete {
-		u.noteDelete(t, row.Values)
-	}
-	u.content.Rows++
-	if rows.Append(row.Values, row.Delete); rows.Size() < chunkBytes {
-		return nil
-	}
-	return u.store(t, rows)
+	a.copied = true
+	return a.add(row)
 }
 
 const noFields = "; it has no fields to retry, so send it again and clear it"

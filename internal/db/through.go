@@ -21,9 +21,13 @@ var throughPart = &schema.Table{Name: "_through", Source: 0, Time: schema.None, 
 
 // AddThrough reads the records of the part _through.
 func (u *Upload) AddThrough(f format.Format, e charset.Encoding, r io.Reader) error {
-	records, err := u.open(throughPart.Name, f, e, r)
-	if records == nil {
+	r, err := u.Open(throughPart.Name, r)
+	if r == nil {
 		return err
+	}
+	records, err := format.NewUploadReader(r, f, e)
+	if err != nil {
+		return inputError(throughPart.Name, err)
 	}
 	for decoder := format.NewDecoder(throughPart, u.options.Source); ; {
 		record, err := nextRecord(throughPart, records)

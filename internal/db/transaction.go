@@ -142,15 +142,23 @@ func (tx *Transaction) finish(ctx context.Context) (Receipt, error) {
 // Records gives one at each call, and nil at their end.
 type Records func() (*format.Record, error)
 
-// write adds rows, which vouch for their sources if they are news.
-func (tx *Transaction) write(ctx context.Context, t *schema.Table, records Records, clocks schema.Clocks, news bool) (Receipt, error) {
+// write has fill append rows, which vouch for their sources if they are news.
+func (tx *Transaction) write(ctx context.Context, t *schema.Table, news bool, fill func(*Appender) error) (Receipt, error) {
 	if err := tx.beginUpload(); err != nil {
 		return Receipt{}, err
 	}
 	u := tx.upload
 	before := u.content.Rows
 	tx.writes++
-	if err := u.addRecords(t, records, nil, clocks, !news); err != nil {
+	a, err := u.appender(t)
+	if err == nil {
+		a.copied, a.appended = !news, 0
+		err = fill(a)
+	}
+	if err == nil {
+		err = u.flush() // for its later queries to see
+	}
+	if err != nil {
 		tx.spoiled = err
 		return Receipt{}, err
 	}

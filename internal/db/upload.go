@@ -40,10 +40,13 @@ type Upload struct {
 	// unmade counts the names that it vouches for, and that the registry has yet to hear of.
 	unmade int
 
-	// rejects has those that are not in the body yet, and rejectCounts counts them all.
-	rejects      *schema.Batch
+	// appenders has one for each of the tables. Those that are buffering have so many bytes that are not in the body yet.
+	appenders map[schema.TableID]*Appender
+	buffering []*Appender
+	buffered  int
+
 	rejectCounts recency.Rejects
-	// replaces is nil unless they take the place of all earlier ones, which are then so many.
+	// replaces is nil unless its rejects take the place of all earlier ones, which are then so many.
 	replaces *int64
 	// These are as in a recency.Delivery.
 	retried []recency.Pair
@@ -80,6 +83,7 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 		}
 	}
 	u := &Upload{db: db, options: options, named: named, body: db.store.NewBody(), vouches: db.newVouches(options.Sent), digest: xxhash.New()}
+	u.appenders = map[schema.TableID]*Appender{}
 	// The sequencer decides again. Looking now keeps a bad row from hiding a wrong number.
 	switch last := db.PositionFor(options.By, options.Source, options.Stream); options.Batch {
 	case 0, last.Batch + 1:
@@ -135,10 +139,8 @@ func (u *Upload) Commit(ctx context.Context) (Receipt, error) {
 }
 
 func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read storage.ReadAt) (Receipt, error) {
-	if u.rejects != nil {
-		if err := u.store(schema.Rejects, u.rejects); err != nil {
-			return Receipt{}, err
-		}
+	if err := u.flush(); err != nil {
+		return Receipt{}, err
 	}
 	o := u.options
 	if err := u.db.limits.checkSources(u.db.store.Head().Sources, vouches, o); err != nil {

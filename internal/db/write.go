@@ -19,8 +19,8 @@ import (
 
 var noReport = report.Options{Mode: report.Off}
 
-// insert uploads the rows of a query. They are decoded like any others, so
-// that a value is refused where the engine's casts would have rounded it.
+// insert uploads the rows of a query. Values of another type than their column are decoded from
+// their text, so that one is refused where the engine's casts would have rounded it.
 func (tx *Transaction) insert(ctx context.Context, s statement.Insert, request query.Request) (Receipt, error) {
 	t, err := tx.writable(s.Table)
 	if err != nil {
@@ -32,7 +32,7 @@ func (tx *Transaction) insert(ctx context.Context, s statement.Insert, request q
 	}
 	names := namesOrAll(t, s.Columns)
 	if records, ok := plainRecords(t, names, s.Rows, request.Params); ok {
-		return tx.write(ctx, t, records, clocks, true)
+		return tx.write(ctx, t, true, func(a *Appender) error { return a.appendRecords(records, nil, clocks) })
 	}
 	if s.Rows != nil {
 		if s.Query, err = valuesAsText(t, names, s.Rows, clocks != nil); err != nil {
@@ -70,7 +70,7 @@ func (tx *Transaction) Copy(ctx context.Context, table string, columns []string,
 	if err != nil {
 		return Receipt{}, err
 	}
-	return tx.write(ctx, t, records, nil, true)
+	return tx.write(ctx, t, true, func(a *Appender) error { return a.appendRecords(records, nil, nil) })
 }
 
 func namesOrAll(t *schema.Table, names []string) []string {
@@ -174,14 +174,50 @@ func (tx *Transaction) writeAnswer(ctx context.Context, t *schema.Table, names [
 	}
 	// Deletes, and rows made from what sources sent earlier, are no news of those sources.
 	news := !answer.ReadsLocal() && !slices.ContainsFunc(answer.Tables(), func(t *schema.Table) bool { return t.Kind() != schema.Reference || t.IsSystem() })
-	rows := answerRecords{answer: answer, table: t, names: names}
-	return tx.write(ctx, t, func() (*format.Record, error) {
-		record, err := rows.next()
-		if record == nil {
-			done()
+	return tx.write(ctx, t, news, func(a *Appender) error {
+		defer done()
+		if columns := sameTypes(t, names, answer); columns != nil {
+			return appendAnswer(a, columns, answer)
 		}
-		return record, err
-	}, answer.Clocks(), news)
+		rows := answerRecords{answer: answer, table: t, names: names}
+		return a.appendRecords(rows.next, nil, answer.Clocks())
+	})
+}
+
+// sameTypes returns the column for each of an answer's, if its values need no conversion, and otherwise nil.
+func sameTypes(t *schema.Table, names []string, answer *query.Answer) (columns []int) {
+	for i, name := range names {
+		column := t.Find(name)
+		if column == schema.None || slices.Contains(columns, column) {
+			return nil
+		}
+		// An answer does not give a BOOLEAN as a value.
+		if want := t.Columns[column].Type; want == schema.Boolean || answer.Columns[i].Type != want.String() {
+			return nil
+		}
+		columns = append(columns, column)
+	}
+	return columns
+}
+
+func appendAnswer(a *Appender, columns []int, answer *query.Answer) error {
+	row := make([]schema.Value, len(a.table.Columns))
+	for answer.Next() {
+		for i, column := range columns {
+			row[column] = answer.Value(i, a.table.Columns[column].Type)
+		}
+		if format.SizeOf(row) > format.MaxRecordBytes {
+			return rowTooLarge(a.appended + 1)
+		}
+		if err := a.Append(row, false); err != nil {
+			return err
+		}
+	}
+	return answer.Err()
+}
+
+func rowTooLarge(number int64) error {
+	return refusal.Errorf(refusal.TooLarge, "row %d is larger than %d MiB", number, format.MaxRecordBytes>>20)
 }
 
 // answerRecords reads an answer's rows as records, numbered like lines.
@@ -204,7 +240,7 @@ func (a *answerRecords) next() (*format.Record, error) {
 		r.Raw = a.answer.AppendJSON(append(schema.AppendJSONString(append(r.Raw, ','), name), ':'), i)
 	}
 	if len(r.Raw) > format.MaxRecordBytes {
-		return nil, refusal.Errorf(refusal.TooLarge, "row %d is larger than %d MiB", r.Line, format.MaxRecordBytes>>20)
+		return nil, rowTooLarge(r.Line)
 	}
 	r.Raw = append(r.Raw, '}')
 	r.Raw[0] = '{'

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -14,7 +15,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// Converter makes rows from the records of one input: with Convert from pieces, or with Start, Add and Settle from files.
+// Converter makes rows from the records of one input: with Convert from pieces, or with Start, Row and Settle from files.
 type Converter struct {
 	// Keep, if set, is shown each row for a keyed table, spelled in one way, and says whether to add it. A delete is spelled as its key.
 	Keep func(key Key, row []byte) bool
@@ -22,12 +23,13 @@ type Converter struct {
 	options Options
 	table   *schema.Table
 	decoder *format.Decoder
-	encoder rowEncoder
+	encoder format.RowEncoder
 	// verbatim is set if records are JSON, which can often be sent as it is.
 	verbatim bool
-	// survey holds what all pieces so far have shown, and styles what was learnt from a survey.
-	survey *format.Survey
-	styles map[int]format.Style
+	// survey holds what all pieces so far have shown, and styles what was learnt from a survey: for each column, and for the other fields.
+	survey      *format.Survey
+	styles      map[int]format.Style
+	otherStyles map[string]format.Style
 	// jobs is nil but for htcondor.
 	jobs *jobTable
 
@@ -59,8 +61,8 @@ func NewConverter(o Options, tables []*schema.Table, server *client.Client) (*Co
 		return nil, err
 	}
 	c := &Converter{
-		options: o, table: t, decoder: format.NewDecoder(t, o.UploadSource()), encoder: newRowEncoder(t, o.UploadSource() == ""),
-		verbatim: o.is(logs.JSON), styles: map[int]format.Style{}, host: []byte(o.Host),
+		options: o, table: t, decoder: format.NewDecoder(t, o.UploadSource()), encoder: format.NewRowEncoder(t, o.UploadSource() == ""),
+		verbatim: o.is(logs.JSON), styles: map[int]format.Style{}, otherStyles: map[string]format.Style{}, host: []byte(o.Host),
 		timeColumn: timeColumn(t), message: []byte(messageColumn(t.Columns)),
 	}
 	if o.Dialect != nil {
@@ -101,9 +103,16 @@ func (c *Converter) Learn(survey *format.Survey) (notes []string, doubt error) {
 			style, _, _ := survey.Style(f, t) // what is in doubt stays as it was written
 			style.NullWords = !t.HasBytes()
 			c.decoder.SetOtherStyle(f.Name, style)
+			c.otherStyles[f.Name] = style
 		}
 	}
 	return notes, doubt
+}
+
+// Agrees reports whether two converters that have only learnt would make the same of every record.
+func (c *Converter) Agrees(other *Converter) bool {
+	return c.table.SQL() == other.table.SQL() && reflect.DeepEqual(c.options, other.options) &&
+		reflect.DeepEqual(c.styles, other.styles) && reflect.DeepEqual(c.otherStyles, other.otherStyles)
 }
 
 func (c *Converter) setStyles() {
@@ -190,7 +199,7 @@ func (c *Converter) Add(r *format.Record, out *Parts) *format.RowError {
 	if c.verbatim && row.Plain && bytes.IndexByte(r.Raw, '\r') < 0 && bytes.IndexByte(r.Raw, '\n') < 0 {
 		*body = append(append(*body, r.Raw...), '\n')
 	} else {
-		*body = c.encoder.append(*body, row)
+		*body = c.encoder.Append(*body, row)
 	}
 	if len(*body)-start > format.MaxRecordBytes {
 		*body = (*body)[:start]
@@ -211,13 +220,18 @@ func (c *Converter) Add(r *format.Record, out *Parts) *format.RowError {
 	return nil
 }
 
-// Replay is Decode for a record whose row is stored. It adds to out only what that means for the tables after the first.
-func (c *Converter) Replay(r *format.Record, out *Parts) *format.RowError {
+// Row is Decode for a caller that sends the row itself. It adds to out what that means for the tables after the first.
+func (c *Converter) Row(r *format.Record, out *Parts) (*format.Row, *format.RowError) {
 	row, problem := c.Decode(r)
-	if problem == nil && c.jobs != nil {
+	switch {
+	case problem != nil:
+		return nil, problem
+	case format.SizeOf(row.Values) > format.MaxRecordBytes:
+		return nil, &format.RowError{Line: r.Line, Cause: format.ErrTooLong}
+	case c.jobs != nil:
 		c.addEvent(r, row, out)
 	}
-	return problem
+	return row, nil
 }
 
 // Reject adds to out a record that Add refused.
@@ -240,7 +254,7 @@ func (c *Converter) key(row *format.Row) Key {
 			values[column] = schema.Value{}
 		}
 	}
-	return Key(c.encoder.append(nil, &format.Row{Values: values, Delete: true}))
+	return Key(c.encoder.Append(nil, &format.Row{Values: values, Delete: true}))
 }
 
 func (c *Converter) keeps(row *format.Row) bool {
@@ -248,7 +262,7 @@ func (c *Converter) keeps(row *format.Row) bool {
 	if row.Delete {
 		return c.Keep(key, []byte(key))
 	}
-	return c.Keep(key, c.encoder.append(nil, row))
+	return c.Keep(key, c.encoder.Append(nil, row))
 }
 
 // Delete adds to out the delete of a row that Keep was shown. It is not counted as a record.

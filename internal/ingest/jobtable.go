@@ -22,7 +22,7 @@ type jobTable struct {
 	*schema.Table
 	server  *client.Client
 	decoder *format.Decoder
-	encoder rowEncoder
+	encoder format.RowEncoder
 	parser  format.ObjectParser
 	// facts are the columns that the table shares with the format's own, less the key.
 	facts []string
@@ -30,7 +30,7 @@ type jobTable struct {
 
 func newJobTable(t *schema.Table, source string, server *client.Client) (*jobTable, error) {
 	own := logs.JobsTable(t.Name)
-	table := &jobTable{Table: t, server: server, decoder: format.NewDecoder(t, source), encoder: newRowEncoder(t, source == "")}
+	table := &jobTable{Table: t, server: server, decoder: format.NewDecoder(t, source), encoder: format.NewRowEncoder(t, source == "")}
 	fits := t.Kind() == schema.Owned && len(t.Key) == len(own.Key)
 	for i, c := range own.Columns {
 		switch column := t.Find(c.Name); {
@@ -202,5 +202,5 @@ func (t *jobTable) add(e *jobEvent, out *Parts) {
 		return
 	}
 	body := out.body(t.Name)
-	*body = t.encoder.append(*body, row)
+	*body = t.encoder.Append(*body, row)
 }

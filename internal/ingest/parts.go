@@ -66,6 +66,16 @@ func (p *Parts) Reset() {
 	*p = Parts{tables: p.tables, events: p.events[:0]}
 }
 
+// Append adds other's, which must not have been settled.
+func (p *Parts) Append(other *Parts) {
+	for table, more := range other.All() {
+		body := p.body(table)
+		*body = append(*body, more...)
+	}
+	p.Add(other.Counts)
+	p.events = append(p.events, other.events...)
+}
+
 // Size returns the number of bytes in the parts.
 func (p *Parts) Size() (size int) {
 	for _, t := range p.tables {
@@ -112,15 +122,24 @@ func (p *Parts) Reject(r Reject) {
 	p.addReject(format.RejectRow(r.Time, r.Source, r.Table, r.File, record, problem))
 }
 
-var rejectEncoder = newRowEncoder(schema.Rejects, true)
+var rejectEncoder = format.NewRowEncoder(schema.Rejects, true)
 
 func (p *Parts) addReject(row []schema.Value) {
 	body := p.body(schema.Rejects.Name)
-	*body = rejectEncoder.append(*body, &format.Row{Values: row})
+	*body = rejectEncoder.Append(*body, &format.Row{Values: row})
 }
 
 // Latest holds the latest time of each source, which is NULL if its rows have none.
 type Latest map[string]*schema.Value
+
+// Join takes in other's.
+func (l Latest) Join(other Latest) {
+	for source, latest := range other {
+		if l[source] == nil || schema.Compare(*latest, *l[source]) > 0 {
+			l[source] = latest
+		}
+	}
+}
 
 // farFuture is how far ahead of the reader's clock a row must be for its time to be a mistake.
 const farFuture = 5 * time.Minute
@@ -139,34 +158,4 @@ func (l Latest) Add(t *schema.Table, r *format.Row, read time.Time) {
 	if t.Time != schema.None && schema.Compare(row[t.Time], *latest) > 0 {
 		*latest = row[t.Time]
 	}
-}
-
-// rowEncoder holds `,"name":` for each column, or nil for one that is left out.
-type rowEncoder [][]byte
-
-func newRowEncoder(t *schema.Table, withSource bool) rowEncoder {
-	e := make(rowEncoder, len(t.Columns))
-	for i, c := range t.Columns {
-		if withSource || i != t.Source {
-			e[i] = append(schema.AppendJSONString([]byte{','}, c.Name), ':')
-		}
-	}
-	return e
-}
-
-func (e rowEncoder) append(dst []byte, row *format.Row) []byte {
-	start := len(dst)
-	if row.Delete {
-		dst = append(dst, `,"_op":"delete"`...)
-	}
-	for i := range row.Values {
-		if v := &row.Values[i]; !v.IsNull() && e[i] != nil {
-			dst = v.AppendJSON(append(dst, e[i]...))
-		}
-	}
-	if len(dst) == start {
-		return append(dst, "{}\n"...)
-	}
-	dst[start] = '{'
-	return append(dst, "}\n"...)
 }

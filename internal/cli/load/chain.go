@@ -7,6 +7,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
+	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // prefix identifies the first records of a file, whatever its name, line ends and compression.
@@ -23,52 +24,87 @@ type prefix struct {
 	Steps []uint64 `json:"steps"`
 }
 
-// chain keeps the prefix of the records so far.
-type chain struct {
-	prefix
-	// byText is set for logs. Other records count by their fields, so that saving a file again changes none.
-	byText   bool
-	nextStep int64
-	buf      []byte
+// trace is what is kept of a record until the records before it have been dealt with.
+type trace struct {
+	raw  []byte
+	line int64
+	// hash is from a hasher. key is the hash of the row's key, and time is the row's time.
+	hash, key uint64
+	time      int64
+	// problem is why it is rejected, or is unparsed and so only a message, or else has a value beside its column.
+	problem            *format.RowError
+	rejected, unparsed bool
+	unended            bool
+	// telling is as in a sample.
+	telling bool
 }
 
-func (l *loader) newChain() *chain { return &chain{byText: l.Dialect != nil, nextStep: 2} }
+// hasher identifies records and keys.
+type hasher struct {
+	// byText is set for logs. Other records count by their fields, so that saving a file again changes none.
+	byText bool
+	buf    []byte
+}
 
-func (c *chain) hash(r *format.Record) uint64 {
-	if c.byText || r.Problem != nil {
+func (l *loader) newHasher() *hasher { return &hasher{byText: l.Dialect != nil} }
+
+func (h *hasher) trace(r *format.Record) trace {
+	return trace{raw: r.Raw, line: r.Line, hash: h.hash(r), unended: r.End != format.Ended}
+}
+
+func (h *hasher) hash(r *format.Record) uint64 {
+	if h.byText || r.Problem != nil {
 		return xxhash.Sum64(r.Raw)
 	}
-	buf := c.buf[:0]
+	buf := h.buf[:0]
 	for i := range r.Fields {
 		f := &r.Fields[i]
 		buf = append(append(append(append(buf, f.Name...), 0xfe), f.Text...), 0xff) // UTF-8 has neither byte
 	}
-	c.buf = buf
+	h.buf = buf
 	return xxhash.Sum64(buf)
 }
 
-// add takes in the next record, and returns its hash.
-func (c *chain) add(r *format.Record) uint64 {
-	hash := c.hash(r)
+// key is the same for rows that replace each other, in any load.
+func (h *hasher) key(t *schema.Table, row []schema.Value) uint64 {
+	buf := h.buf[:0]
+	for _, column := range t.Key {
+		v := &row[column]
+		buf = append(binary.LittleEndian.AppendUint64(buf, uint64(v.Word)+uint64(len(v.Bytes))), v.Bytes...)
+	}
+	h.buf = buf
+	return xxhash.Sum64(buf)
+}
+
+// chain keeps the prefix of the records so far.
+type chain struct {
+	prefix
+	byText   bool
+	nextStep int64
+}
+
+func (l *loader) newChain() *chain { return &chain{byText: l.Dialect != nil, nextStep: 2} }
+
+// add takes in the next record.
+func (c *chain) add(r *trace) {
 	var link [16]byte
 	binary.LittleEndian.PutUint64(link[:], c.Digest)
-	binary.LittleEndian.PutUint64(link[8:], hash)
+	binary.LittleEndian.PutUint64(link[8:], r.hash)
 	c.Records, c.Before, c.Digest = c.Records+1, c.Digest, xxhash.Sum64(link[:])
-	if c.LastBytes, c.LastSum, c.Unended = len(r.Raw), hash, r.End != format.Ended; !c.byText && c.Unended {
-		c.LastSum = xxhash.Sum64(r.Raw)
+	if c.LastBytes, c.LastSum, c.Unended = len(r.raw), r.hash, r.unended; !c.byText && c.Unended {
+		c.LastSum = xxhash.Sum64(r.raw)
 	}
 	if c.Records == c.nextStep {
 		c.Steps, c.nextStep = append(c.Steps, c.Digest), c.nextStep+max(1, c.nextStep/4)
 	}
-	return hash
 }
 
-// continues reports whether r, which was just added, is the last record of p with more text at its end.
-func (c *chain) continues(p prefix, r *format.Record) bool {
-	if c.Before != p.Before || len(r.Raw) <= p.LastBytes {
+// continues reports whether a record, which was just added, is the last of p with more text at its end.
+func (c *chain) continues(p prefix, raw []byte) bool {
+	if c.Before != p.Before || len(raw) <= p.LastBytes {
 		return false
 	}
-	return (p.Unended || c.byText && r.Raw[p.LastBytes] == '\n') && xxhash.Sum64(r.Raw[:p.LastBytes]) == p.LastSum
+	return (p.Unended || c.byText && raw[p.LastBytes] == '\n') && xxhash.Sum64(raw[:p.LastBytes]) == p.LastSum
 }
 
 // seemsStartOf reports whether a longer prefix has the same records as far as can be told, which is for four fifths of them.

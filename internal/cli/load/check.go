@@ -3,12 +3,10 @@ package load
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"fmt"
-	"hash/maphash"
 	"slices"
-
-	"github.com/cespare/xxhash/v2"
+	"strconv"
+	"time"
 
 	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
@@ -22,12 +20,19 @@ const trackedKeys = 1 << 20
 // checker holds what decoding every row has shown.
 type checker struct {
 	*loader
-	latest ingest.Latest
-	keys   keyTracker
+	keys keyTracker
 	// unseen has the first rows of the files of which no stream knows.
 	unseen []*firstRow
 	// rejects, unparsed and misfits are the records that are no rows, are only a message, and have a value beside its column.
 	rejects, unparsed, misfits tally
+	// badTime is the first time in the present file that could not be read.
+	badTime *format.RowError
+}
+
+func (l *loader) newChecker() *checker {
+	l.stash.clear()
+	l.idle = nil
+	return &checker{loader: l}
 }
 
 // tally counts the records that have some problem.
@@ -42,11 +47,16 @@ func (t *tally) add(f *file, problem error) {
 	}
 }
 
-// checkFiles decodes every row, and finds which are stored already. Unless bad rows are to be quarantined, it fails at the first.
-func (l *loader) checkFiles(ctx context.Context) (ingest.Latest, error) {
-	c := checker{loader: l, latest: ingest.Latest{}, keys: keyTracker{table: l.tables[0], seed: maphash.MakeSeed(), times: map[uint64]int64{}}}
-	if err := l.pass(ctx, "checking", func(f *file, r *records) error { return c.checkFile(ctx, f, r) }); err != nil {
-		return nil, err
+// conclude follows the check of every file. It finds which rows are stored already, and returns each source's latest.
+func (c *checker) conclude(ctx context.Context) (ingest.Latest, error) {
+	l, latest := c.loader, ingest.Latest{}
+	for _, w := range l.idle {
+		latest.Join(w.latest)
+	}
+	for _, f := range l.files {
+		if err := c.checkPast(ctx, f, f.firstRow); err != nil {
+			return nil, f.blame(err)
+		}
 	}
 	if err := l.findGrown(ctx, c.unseen); err != nil {
 		return nil, err
@@ -63,81 +73,83 @@ func (l *loader) checkFiles(ctx context.Context) (ingest.Latest, error) {
 	if c.keys.replaced > 0 {
 		l.console.Note(c.keys.describe())
 	}
-	return c.latest, nil
+	return latest, nil
 }
 
-func (c *checker) checkFile(ctx context.Context, f *file, r *records) (err error) {
-	if err := c.findFirstSource(ctx, f); err != nil {
+// checkFile decodes every row, and stashes them. Unless bad rows are to be quarantined, it fails at the first.
+func (c *checker) checkFile(ctx context.Context, f *file, r *records, others ...job) (err error) {
+	if err := c.readFirst(ctx, f); err != nil {
 		return err
 	}
 	if f.past, err = c.fetchPast(ctx, f); err != nil {
 		return err
 	}
-	f.follows = c.timeBefore(f)
-	if err := c.start(f); err != nil {
-		return err
+	f.follows, f.firstTime, f.openRow, f.stashed, c.badTime = c.timeBefore(f), time.Time{}, "", nil, nil
+	// What follows from the rows for other tables depends on what those hold by then.
+	stashing, startsUndated := len(c.tables) == 1, false
+	p := &packing{loader: c.loader, file: f, chain: f.past.chain}
+	p.follow = func(traces []trace) error {
+		startsUndated = startsUndated || p.chain.Records == 0 && len(traces) > 0 && !traces[0].telling
+		return c.follow(f, traces)
 	}
-	var first *firstRow
-	var badTime *format.RowError
-	t, dated := c.tables[0], false
-	err = r.each(func(record *format.Record) error {
-		row, problem := c.converter.Decode(record)
-		f.past.add(record, c.Dialect == nil || problem == nil && !row.Undated && !c.converter.LastTime().IsZero())
-		if problem != nil && !c.Quarantine {
-			return problem
-		}
-		if c.count(f, record, row, problem); problem != nil {
-			return nil //nolint:nilerr // it is to be quarantined
-		}
-		if err := c.checkEnding(f, record, row); err != nil {
-			return err
-		}
-		if !dated && !c.converter.LastTime().IsZero() {
-			dated, f.firstTime = true, c.converter.LastTime()
-		}
-		if row.Misfit == nil && first == nil {
-			first = c.newFirstRow(f, row)
-		} else if row.Misfit != nil && t.Time != schema.None && row.Misfit.Column == t.Columns[t.Time].Name {
-			badTime = cmp.Or(badTime, row.Misfit)
+	p.emit = func(b *batch) error {
+		if stashing = stashing && (f.past.match == nil || c.Again); stashing {
+			var stashed stashedBatch
+			stashed, stashing = c.stash.put(b)
+			f.stashed = append(f.stashed, stashed)
 		}
 		return nil
-	})
-	switch f.lastTime = c.converter.LastTime(); {
-	case err != nil:
-		return err
-	case badTime != nil && !dated && c.Dialect.Infers():
-		return badTime // with no time to go by, each row's would be made up
 	}
-	if err := format.CheckHeader(t, r.Reader); err != nil {
+	if err := p.run(r, others...); err != nil {
 		return err
 	}
-	return c.checkPast(ctx, f, first)
+	f.firstRow, f.firstTime, f.lastTime = p.firstRow, p.firstTime, p.lastTime
+	// A log's first lines are to take its first time, which was not known.
+	if !stashing || startsUndated && !f.firstTime.IsZero() {
+		f.stashed = nil
+	}
+	if c.badTime != nil && f.firstTime.IsZero() && c.Dialect.Infers() {
+		return c.badTime // with no time to go by, each row's would be made up
+	}
+	return format.CheckHeader(c.tables[0], r.Reader)
 }
 
-func (c *checker) count(f *file, record *format.Record, row *format.Row, problem *format.RowError) {
-	switch {
-	case problem != nil:
-		c.rejects.add(f, problem)
-		return
-	case record.Problem != nil:
-		c.unparsed.add(f, row.Misfit)
-	case row.Misfit != nil:
-		c.misfits.add(f, row.Misfit)
+func (c *checker) follow(f *file, traces []trace) error {
+	t := c.tables[0]
+	if t.Keyed() {
+		c.keys.add(traces)
 	}
-	c.latest.Add(c.tables[0], row, c.began)
-	c.keys.add(row.Values)
+	for i := range traces {
+		r := &traces[i]
+		switch f.past.add(r); {
+		case r.rejected:
+			c.rejects.add(f, r.problem)
+			continue
+		case r.unparsed:
+			c.unparsed.add(f, r.problem)
+		case r.problem != nil:
+			c.misfits.add(f, r.problem)
+		}
+		if r.problem != nil && t.Time != schema.None && r.problem.Column == t.Columns[t.Time].Name {
+			c.badTime = cmp.Or(c.badTime, r.problem)
+		}
+		if err := c.checkEnding(f, r); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkEnding notes a row that may be half of one. It refuses a row whose first half was stored under another key.
-func (c *checker) checkEnding(f *file, record *format.Record, row *format.Row) error {
-	if record.End != format.Ended {
-		f.openRow = c.keys.identity(row.Values)
+func (c *checker) checkEnding(f *file, r *trace) error {
+	if r.unended {
+		f.openRow = strconv.FormatUint(r.key, 16)
 	}
 	p := f.past
-	if c.Again || !c.tables[0].Keyed() || !p.hasHalfRow() || p.chain.Records != p.match.state.Records {
+	if !p.hasHalfRow() || c.Again || !c.tables[0].Keyed() || p.chain.Records != p.match.state.Records {
 		return nil
 	}
-	if c.keys.identity(row.Values) != p.match.state.OpenRow {
+	if strconv.FormatUint(r.key, 16) != p.match.state.OpenRow {
 		return fmt.Errorf(halfRow+", with another key than it has now.\nDELETE that row, and load the file with --again", p.grownLine)
 	}
 	return nil
@@ -168,52 +180,45 @@ func (c *checker) checkPast(ctx context.Context, f *file, first *firstRow) (err 
 
 // keyTracker counts the rows that a later row of the same load replaces: often a sign of the wrong --key.
 type keyTracker struct {
-	table *schema.Table
-	seed  maphash.Seed
-	// times holds the time of the last row with each hash of a key.
-	times           map[uint64]int64
-	key             []byte
+	// slots has the time of the last row with each hash of a key. A map would take longer than all else that is done in turn.
+	slots           []keySlot
+	used            int
 	replaced, older int64
 }
 
-// keyOf is valid until it is called again.
-func (k *keyTracker) keyOf(row []schema.Value) []byte {
-	k.key = k.key[:0]
-	for _, column := range k.table.Key {
-		v := row[column]
-		k.key = append(binary.LittleEndian.AppendUint64(k.key, uint64(v.Word)+uint64(len(v.Bytes))), v.Bytes...)
-	}
-	return k.key
+type keySlot struct {
+	hash uint64
+	time int64
 }
 
-// identity is the same for rows that replace each other, in any load, and is never "".
-func (k *keyTracker) identity(row []schema.Value) string {
-	return fmt.Sprintf("%x", xxhash.Sum64(k.keyOf(row)))
-}
-
-func (k *keyTracker) add(row []schema.Value) {
-	if !k.table.Keyed() {
-		return
+func (k *keyTracker) add(traces []trace) {
+	if k.slots == nil {
+		k.slots = make([]keySlot, 2*trackedKeys)
 	}
-	var at int64
-	if k.table.Time != schema.None {
-		at = row[k.table.Time].Word
-	}
-	hash := maphash.Bytes(k.seed, k.keyOf(row))
-	before, seen := k.times[hash]
-	if seen {
-		if k.replaced++; at < before {
-			k.older++
+	for i := range traces {
+		r := &traces[i]
+		if r.rejected {
+			continue
 		}
-	}
-	if seen || len(k.times) < trackedKeys {
-		k.times[hash] = at
+		hash, at := r.key|1, r.key>>1%(2*trackedKeys) // 0 is for a slot that is free
+		for k.slots[at].hash != 0 && k.slots[at].hash != hash {
+			at = (at + 1) % (2 * trackedKeys)
+		}
+		switch slot := &k.slots[at]; {
+		case slot.hash == hash:
+			if k.replaced++; r.time < slot.time {
+				k.older++
+			}
+			slot.time = r.time
+		case k.used < trackedKeys:
+			*slot, k.used = keySlot{hash, r.time}, k.used+1
+		}
 	}
 }
 
 func (k *keyTracker) describe() string {
 	count := fmt.Sprint(k.replaced)
-	if len(k.times) == trackedKeys {
+	if k.used == trackedKeys {
 		count = "at least " + count
 	}
 	text := fmt.Sprintf("rows that share a key: the last wins, and replaces %s before it", count)

@@ -39,12 +39,18 @@ type file struct {
 	// end is the number of the first record that is not to be loaded, from 1, or 0. first is the hash of the first record.
 	end   int64
 	first uint64
+	// blockEnds has the number of records up to the end of each block, once it has been read.
+	blockEnds []int64
 	// firstSource owns its streams. It is "" unless rows name their sources.
 	firstSource string
 	// openRow is the identity of its last row, if that has no line end.
 	openRow string
 	// past is what earlier loads have stored of it.
 	past *past
+	// firstRow is its first that has no fault, or nil.
+	firstRow *firstRow
+	// stashed has all its batches, or is nil.
+	stashed []stashedBatch
 }
 
 func (l *loader) openFiles(paths []string) error {
@@ -93,6 +99,7 @@ func (f *file) spool(r io.Reader) error {
 }
 
 func (l *loader) closeFiles() {
+	l.stash.clear()
 	for _, f := range l.files {
 		if f.spooled {
 			_ = os.Remove(f.path) // it is in the directory for such things
@@ -100,61 +107,65 @@ func (l *loader) closeFiles() {
 	}
 }
 
-// start has the converter begin a file.
-func (l *loader) start(f *file) error {
+// start has a converter begin a file, or a block of one, whose times follow another.
+func (l *loader) start(c *ingest.Converter, f *file, follows time.Time) error {
 	written := cmp.Or(l.Times.Now, l.began)
 	// Archives and builds set times such as 1970 or 1980, which say nothing.
 	if f.modified.Year() > 1980 && f.modified.Before(written) {
 		written = f.modified
 	}
-	return l.converter.Start(ingest.File{Name: f.name, Owner: f.owner, Read: l.began, Written: written, First: f.firstTime, Follows: f.follows})
+	return c.Start(ingest.File{Name: f.name, Owner: f.owner, Read: l.began, Written: written, First: f.firstTime, Follows: follows})
 }
 
 // pass calls read with the records of each file in turn.
 func (l *loader) pass(ctx context.Context, what string, read func(*file, *records) error) error {
-	return l.eachFile(what, func(f *file, progress io.Writer) error { return l.readFile(ctx, f, progress, read) })
+	return l.eachFile(what, func(f *file, progress func(int64)) error { return l.readFile(ctx, f, progress, read) })
 }
 
-// reread visits the records of a file outside the passes that every file has.
+// errEnough ends a visit before the end of its file.
+var errEnough = errors.New("the rest is not needed")
+
+// reread visits the records of a file outside the pass that every file has.
 func (l *loader) reread(ctx context.Context, f *file, visit func(*format.Record) error) error {
-	return l.readFile(ctx, f, io.Discard, func(_ *file, r *records) error { return r.each(visit) })
+	return l.readFile(ctx, f, func(int64) {}, func(_ *file, r *records) error { return r.each(visit) })
 }
 
-func (l *loader) eachFile(what string, do func(f *file, progress io.Writer) error) error {
+func (l *loader) eachFile(what string, do func(f *file, progress func(int64)) error) error {
 	var total int64
 	for _, f := range l.files {
 		total += f.size
 	}
-	progress := l.console.Progress(what, total)
-	defer progress.Close() //nolint:errcheck // it is only a display
+	progress, end := l.console.Progress(what, total)
+	defer end()
 	for _, f := range l.files {
-		err := do(f, progress)
-		if code := refusal.CodeOf(err); code == refusal.BadRow || code == refusal.TooLarge {
-			return fmt.Errorf("%s %w", f.name, err)
-		} else if err != nil {
-			return fmt.Errorf("%s: %w", f.name, err)
+		if err := do(f, progress); err != nil {
+			return f.blame(err)
 		}
 	}
 	return nil
 }
 
-func (l *loader) readFile(ctx context.Context, f *file, progress io.Writer, read func(*file, *records) error) error {
+func (f *file) blame(err error) error {
+	if code := refusal.CodeOf(err); code == refusal.BadRow || code == refusal.TooLarge {
+		return fmt.Errorf("%s %w", f.name, err)
+	}
+	return fmt.Errorf("%s: %w", f.name, err)
+}
+
+func (l *loader) readFile(ctx context.Context, f *file, progress func(int64), read func(*file, *records) error) error {
 	opened, err := os.Open(f.path)
 	if err != nil {
 		return err
 	}
 	defer opened.Close() //nolint:errcheck // nothing was written
-	r, stored := &records{ctx: ctx, file: f, sum: xxhash.New()}, io.TeeReader(io.LimitReader(opened, f.size), progress)
+	r := &records{ctx: ctx, file: f, sum: xxhash.New(), blockBytes: max(1, l.batchBytes()/blocksPerBatch)}
+	stored := progressReader{io.LimitReader(opened, f.size), progress}
 	if l.Parquet || l.Dialect == nil && l.Format == format.Unknown && parquetfile.HasMagic(opened) {
-		// Parquet is not read in order, so its digest takes a reading of its own.
-		if _, err := io.Copy(r.sum, stored); err != nil {
-			return err
-		}
 		typed, err := parquetfile.Open(opened, f.size)
 		if err != nil {
 			return err
 		}
-		r.Reader = typed
+		r.Reader, r.undigested = typed, stored
 		return errors.Join(read(f, r), typed.Close())
 	}
 	content, err := format.Decompress(stored)
@@ -164,7 +175,21 @@ func (l *loader) readFile(ctx context.Context, f *file, progress io.Writer, read
 	if r.Reader, err = l.openText(f, io.TeeReader(content, r.sum)); err != nil {
 		return err
 	}
+	if l.Dialect == nil {
+		r.cutter = format.CutterOf(r.Reader)
+	}
 	return read(f, r)
+}
+
+type progressReader struct {
+	r        io.Reader
+	progress func(int64)
+}
+
+func (p progressReader) Read(b []byte) (int, error) {
+	n, err := p.r.Read(b)
+	p.progress(int64(n))
+	return n, err
 }
 
 func (l *loader) openText(f *file, content io.Reader) (format.Reader, error) {
@@ -180,24 +205,40 @@ type records struct {
 	format.Reader
 	ctx  context.Context
 	file *file
-	sum  hash.Hash64
+	// cutter is nil unless blocks can be read side by side.
+	cutter     format.Cutter
+	blockBytes int
+	sum        hash.Hash64
+	// undigested is a file that is not read in order, and so takes a reading of its own for its sum. It is nil for text.
+	undigested io.Reader
 }
 
-// each visits the records that are to be loaded, and then checks that the file is as it was in earlier passes.
+// each visits the records that are to be loaded, in turn.
 func (r *records) each(visit func(*format.Record) error) error {
-	for n := int64(1); ; n++ {
-		record, err := r.Next()
-		if err == nil && n%1024 == 1 {
-			err = context.Cause(r.ctx)
-		}
-		if err == nil && record != nil && (r.file.end == 0 || n < r.file.end) {
-			err = visit(record)
-		}
-		if err != nil {
+	b := block{file: r.file}
+	for before := int64(0); ; before += b.records {
+		more, err := b.read(r.Reader, before, r.blockBytes, visitor(visit))
+		switch err = cmp.Or(err, context.Cause(r.ctx)); {
+		case errors.Is(err, errEnough):
+			return nil
+		case err != nil:
 			return err
+		case !more:
+			return r.checkDigest()
 		}
-		if record == nil {
-			break
+	}
+}
+
+type visitor func(*format.Record) error
+
+func (v visitor) visit(r *format.Record) error { return v(r) }
+func (visitor) done()                          {}
+func (visitor) finish() error                  { return nil }
+
+func (r *records) checkDigest() error {
+	if r.undigested != nil {
+		if _, err := io.Copy(r.sum, r.undigested); err != nil {
+			return err
 		}
 	}
 	digest := fmt.Sprintf("%x", r.sum.Sum64())

@@ -1,9 +1,10 @@
 // Package load puts files into a table through a server.
 //
-// It reads each file three times, holding little of it: to learn its types and
-// spellings, to check every row, and to send it. So a bad row anywhere stores
-// nothing, although the rows go in batches. Each batch is committed with a digest of
-// the file's records up to there, so a later load stores only those that follow.
+// It checks every row before it sends the first, so a bad row anywhere stores nothing, although the rows go in batches.
+// Each batch is committed with a digest of the file's records up to there, so a later load stores only those that follow.
+//
+// Mostly it parses each row once. It takes types and spellings from the first records, and then in one pass surveys all
+// of them, checks them, and stashes them as typed batches. If the survey ends up elsewhere, it checks them again.
 package load
 
 import (
@@ -41,8 +42,8 @@ type Options struct {
 type Console interface {
 	Stdin() io.Reader
 	Note(text string)
-	// Progress starts a pass over so many bytes. They are written to the result as they are read.
-	Progress(what string, total int64) io.WriteCloser
+	// Progress starts a pass over so many bytes. They are added as they are read.
+	Progress(what string, total int64) (add func(int64), end func())
 }
 
 // Totals counts records.
@@ -55,7 +56,9 @@ type Totals struct {
 }
 
 type loader struct {
+	// Options are those that were given, and the source that was chosen.
 	Options
+	given   Options
 	client  *client.Client
 	console Console
 	files   []*file
@@ -63,9 +66,12 @@ type loader struct {
 	written func() map[string]bool
 
 	survey *format.Survey
-	// tables are in the order of TableNames, so the records go to the first.
-	tables    []*schema.Table
-	converter *ingest.Converter
+	// tables are in the order of TableNames, so the records go to the first. existing has nil for those that are to be made.
+	tables, existing []*schema.Table
+	converter        *ingest.Converter
+	// idle has the packers that are between two blocks.
+	idle  []*packer
+	stash stash
 	// refilled is set if the first table may have the rows of an earlier one of its name.
 	refilled bool
 	// copies holds what the server knows of the files with each first record.
@@ -76,7 +82,7 @@ type loader struct {
 
 // Run loads files, of which "-" is standard input. With an error, the totals say what was stored before it.
 func Run(ctx context.Context, c *client.Client, paths []string, options Options, console Console) (Totals, error) {
-	l := &loader{Options: options, client: c, console: console, copies: map[string][]copyStream{}, began: time.Now()}
+	l := &loader{Options: options, given: options, client: c, console: console, copies: map[string][]copyStream{}, began: time.Now()}
 	l.written = sync.OnceValue(fileinfo.BeingWritten)
 	defer l.closeFiles()
 	err := l.run(ctx, paths)
@@ -117,28 +123,19 @@ func (l *loader) run(ctx context.Context, paths []string) error {
 	if err := l.openFiles(paths); err != nil {
 		return err
 	}
-	if err := l.surveyFiles(ctx); err != nil {
-		return err
-	}
-	l.chooseSource()
-	missing, err := l.defineTables()
-	if err != nil {
-		return err
-	}
-	if err := l.makeConverter(); err != nil {
-		return err
-	}
-	l.orderRotations()
 	latest, err := l.checkFiles(ctx)
 	if err != nil {
-		return fmt.Errorf("%w\nNothing was stored", err)
+		return err
 	}
-	for _, t := range missing {
+	for i, t := range l.tables {
+		if l.existing[i] != nil {
+			continue
+		}
 		if err := l.createTable(ctx, t); err != nil {
 			return err
 		}
 	}
-	if t := l.tables[0]; slices.Contains(missing, t) && !t.Keyed() {
+	if l.existing[0] == nil && !l.tables[0].Keyed() {
 		err = l.markDigested(ctx)
 	}
 	if err == nil {
@@ -161,13 +158,64 @@ func (l *loader) run(ctx context.Context, paths []string) error {
 	return err
 }
 
-func (l *loader) makeConverter() (err error) {
-	if l.converter, err = ingest.NewConverter(l.Options.Options, l.tables, l.client); err != nil {
-		return err
+// checkFiles finds the tables that the files need, and checks every row. It returns the latest time of each source.
+func (l *loader) checkFiles(ctx context.Context) (latest ingest.Latest, err error) {
+	// Whatever fails on the strength of the sample is left for a pass of its own, since a later value may mend it.
+	var c *checker
+	if sample, err := l.sampleFiles(ctx); err == nil {
+		if _, err := l.prepare(sample); err == nil {
+			c = l.newChecker()
+		}
 	}
-	notes, err := l.converter.Learn(l.survey)
+	survey, notes, err := l.surveyFiles(ctx, c)
+	if err != nil && c != nil {
+		c = nil
+		survey, notes, err = l.surveyFiles(ctx, nil)
+	}
+	guess := l.converter
+	if l.note(notes); err != nil {
+		return nil, err
+	}
+	notes, err = l.prepare(survey)
+	if l.note(notes); err != nil {
+		return nil, err
+	}
+	if c == nil || !guess.Agrees(l.converter) || slices.ContainsFunc(l.files, func(f *file) bool { return f.end > 0 }) {
+		c = l.newChecker()
+		err = l.pass(ctx, "checking", func(f *file, r *records) error { return c.checkFile(ctx, f, r) })
+	}
+	if err == nil {
+		latest, err = c.conclude(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w\nNothing was stored", err)
+	}
+	return latest, nil
+}
+
+func (l *loader) note(notes []string) {
 	for _, note := range notes {
 		l.console.Note(note)
 	}
-	return err
+}
+
+// prepare chooses the source, the tables and the converter by a survey, whatever an earlier one has chosen.
+func (l *loader) prepare(survey *format.Survey) (notes []string, err error) {
+	l.Options, l.tables, l.survey = l.given, slices.Clone(l.existing), survey
+	notes = l.chooseSource()
+	if err := l.defineTables(); err != nil {
+		return notes, err
+	}
+	l.orderRotations()
+	converter, learnt, err := l.newConverter()
+	l.converter = converter
+	return append(notes, learnt...), err
+}
+
+func (l *loader) newConverter() (c *ingest.Converter, notes []string, err error) {
+	if c, err = ingest.NewConverter(l.Options.Options, l.tables, l.client); err != nil {
+		return nil, nil, err
+	}
+	notes, err = c.Learn(l.survey)
+	return c, notes, err
 }

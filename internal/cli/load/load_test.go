@@ -35,13 +35,9 @@ type console struct {
 	notes strings.Builder
 }
 
-type discard struct{ io.Writer }
-
-func (discard) Close() error { return nil }
-
-func (c *console) Stdin() io.Reader                      { return strings.NewReader(c.input) }
-func (c *console) Note(text string)                      { c.notes.WriteString(text + "\n") }
-func (c *console) Progress(string, int64) io.WriteCloser { return discard{io.Discard} }
+func (c *console) Stdin() io.Reader                             { return strings.NewReader(c.input) }
+func (c *console) Note(text string)                             { c.notes.WriteString(text + "\n") }
+func (c *console) Progress(string, int64) (func(int64), func()) { return func(int64) {}, func() {} }
 
 // serve starts a server. After each upload that it has stored, it asks loseReply, if there is one, whether to hang up.
 func serve(t *testing.T, loseReply func(upload int32) bool) *client.Client {
@@ -224,10 +220,10 @@ func TestLoadSurvivesInterruptions(t *testing.T) {
 		err.Error() != "the load was interrupted\nRun the same command again to resume" {
 		t.Fatalf("the stopped load gave %v", err)
 	}
-	if got := state(); got != "[354 354] 2 <nil>" {
+	if got := state(); got != "[362 362] 2 <nil>" {
 		t.Errorf("four batches should be there, and vouch for nothing: %s", got)
 	}
-	for _, want := range []string{"resumed after the 354 records", "was already loaded"} {
+	for _, want := range []string{"resumed after the 362 records", "was already loaded"} {
 		out := &console{input: input}
 		totals, err := load.Run(t.Context(), c, []string{"-"}, options, out)
 		if err != nil || totals.Read != 1000 || totals.Stored != 1000 || !strings.Contains(out.notes.String(), want) {

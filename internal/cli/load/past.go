@@ -86,14 +86,11 @@ func (l *loader) streamFor(f *file, owner string, parts ...any) string {
 
 func (l *loader) copiesKey(f *file) string { return l.streamFor(f, f.firstSource, f.first) }
 
-// findFirstSource goes by the first record as it is written, since whether that makes a row depends on the table.
-func (l *loader) findFirstSource(ctx context.Context, f *file) error {
+// readFirst sets f.first and f.firstSource. It goes by the record as it is written, since whether that makes a row depends on the table.
+func (l *loader) readFirst(ctx context.Context, f *file) error {
 	t, source := l.tables[0], l.Host
-	if l.Source != "" || t.Source == schema.None {
-		return nil
-	}
-	errEnough := errors.New("the rest is not needed")
 	err := l.reread(ctx, f, func(r *format.Record) error {
+		f.first = l.newHasher().hash(r)
 		for _, field := range r.Fields {
 			if format.FindColumn(t, string(field.Name)) == t.Source && len(field.Text) > 0 {
 				source = string(field.Text)
@@ -101,7 +98,7 @@ func (l *loader) findFirstSource(ctx context.Context, f *file) error {
 		}
 		return errEnough
 	})
-	if err != nil && !errors.Is(err, errEnough) {
+	if f.firstSource = ""; err != nil || l.Source != "" || t.Source == schema.None {
 		return err
 	}
 	for _, s := range l.Settings(f.name) {
@@ -194,7 +191,9 @@ func (l *loader) fetchPast(ctx context.Context, f *file) (p *past, err error) {
 		}
 	}
 	for i, c := range p.copies {
-		p.ending[c.state.Records] = append(p.ending[c.state.Records], &p.copies[i])
+		if c.isUsed() {
+			p.ending[c.state.Records] = append(p.ending[c.state.Records], &p.copies[i])
+		}
 	}
 	// A file whose only record was unfinished now starts otherwise.
 	if p.named.state.Records == 1 {
@@ -231,22 +230,22 @@ func (p *past) pathName() string {
 	return p.paths[0].name
 }
 
-// add takes in the file's next record. telling is as in a sample.
-func (p *past) add(r *format.Record, telling bool) {
-	hash := p.chain.add(r)
-	p.sample.add(hash, telling)
-	if _, found := slices.BinarySearch(p.path.Sample.Hashes, hash); found {
-		p.found[hash] = true
+// add takes in the file's next record.
+func (p *past) add(r *trace) {
+	p.chain.add(r)
+	p.sample.add(r.hash, r.telling)
+	if _, found := slices.BinarySearch(p.path.Sample.Hashes, r.hash); found {
+		p.found[r.hash] = true
 	}
 	for _, c := range p.ending[p.chain.Records] {
 		if c.state.Digest == p.chain.Digest {
 			p.match, p.continued, p.grownLine = c, false, 0
 			return
 		}
-		if p.chain.continues(c.state.prefix, r) {
+		if p.chain.continues(c.state.prefix, r.raw) {
 			p.match, p.continued, p.grownLine = c, true, 0
-			if !p.chain.byText || r.Raw[c.state.LastBytes] != '\n' {
-				p.grownLine = r.Line + int64(bytes.Count(r.Raw[:c.state.LastBytes], []byte("\n")))
+			if !p.chain.byText || r.raw[c.state.LastBytes] != '\n' {
+				p.grownLine = r.line + int64(bytes.Count(r.raw[:c.state.LastBytes], []byte("\n")))
 			}
 		}
 	}

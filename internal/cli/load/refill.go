@@ -12,7 +12,7 @@ import (
 
 // noteRefill passes over a table with a key, in which no row can be stored twice.
 func (l *loader) noteRefill(ctx context.Context) error {
-	t := l.tables[0]
+	t := l.existing[0]
 	if t == nil || t.Keyed() {
 		return nil
 	}

@@ -14,14 +14,13 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// fetchTables leaves nil for a table that does not exist.
 func (l *loader) fetchTables(ctx context.Context) error {
 	for _, name := range l.TableNames() {
 		t, err := ingest.FetchTable(ctx, l.client, name)
 		if err != nil {
 			return err
 		}
-		l.tables = append(l.tables, t)
+		l.existing = append(l.existing, t)
 	}
 	return nil
 }
@@ -45,7 +44,7 @@ func (l *loader) droppedTable(ctx context.Context) *schema.Table {
 }
 
 // chooseSource finds the source of a log for which the user gave none.
-func (l *loader) chooseSource() {
+func (l *loader) chooseSource() (notes []string) {
 	t := l.tables[0]
 	switch {
 	case l.Dialect == nil, l.Source != "", l.SourceColumn != "", t != nil && t.Source == schema.None:
@@ -55,8 +54,9 @@ func (l *loader) chooseSource() {
 		l.SourceColumn = t.Columns[t.Source].Name
 	default:
 		l.Source = l.Host
-		l.console.Note(fmt.Sprintf("The source is this machine, %s; --source names another.", l.Host))
+		notes = append(notes, fmt.Sprintf("The source is this machine, %s; --source names another.", l.Host))
 	}
+	return notes
 }
 
 // fills reports whether the records or the settings have values for a column.
@@ -65,25 +65,25 @@ func (l *loader) fills(t *schema.Table, column int) bool {
 		slices.ContainsFunc(l.Set, func(s ingest.Setting) bool { return format.FindColumn(t, s.Column) == column })
 }
 
-// defineTables makes up the tables that do not exist, and returns them.
-func (l *loader) defineTables() (missing []*schema.Table, err error) {
+// defineTables makes up the tables that do not exist.
+func (l *loader) defineTables() error {
 	if !slices.Contains(l.tables, nil) {
-		return nil, nil
+		return nil
 	}
 	found, err := l.Infer(l.survey)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if len(found.Columns) == 0 && (l.Dialect == nil || l.Dialect.Infers()) {
-		return nil, cmp.Or(l.survey.Problem, errors.New("the input has no fields to make a table from"))
+		return cmp.Or(l.survey.Problem, errors.New("the input has no fields to make a table from"))
 	}
 	defined, err := l.Define(found)
 	for i, t := range defined {
 		if l.tables[i] == nil {
-			l.tables[i], missing = t, append(missing, t)
+			l.tables[i] = t
 		}
 	}
-	return missing, err
+	return err
 }
 
 func (l *loader) createTable(ctx context.Context, t *schema.Table) error {

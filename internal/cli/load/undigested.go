@@ -187,7 +187,7 @@ func (l *loader) tryGuesses(ctx context.Context, f *file, guesses []guess) (stor
 		}
 		batches, size := int64(1), 0
 		err = l.reread(ctx, f, func(r *format.Record) error {
-			if l.isFull(size) {
+			if size >= l.batchBytes() {
 				batches, size = batches+1, 0
 			}
 			if size += batchShare(r); batches <= position.Batch && r.Line <= g.line {

@@ -29,7 +29,7 @@ func NewClosingTotal(t *schema.Table, reader Reader) ClosingTotal {
 
 // Add takes in rows that Check will not be shown.
 func (c *ClosingTotal) Add(rows *schema.Batch) {
-	if c.reader == nil {
+	if c.reader == nil || rows == nil {
 		return
 	}
 	if c.above += int64(rows.Len()); c.columns == nil {
@@ -75,7 +75,9 @@ func (c *ClosingTotal) Check(r *Record, more *schema.Batch) (*Record, error) {
 		return &total.Row, err
 	}
 	c.Add(more)
-	total.above = c.above
+	if total.above = c.above; c.above == 0 {
+		return &total.Row, nil
+	}
 	for i, f := range total.Row.Fields {
 		// A blank that the table does not take for NULL is no sign.
 		if column := FindColumn(c.table, string(f.Name)); column != schema.None && (!isBlank(f) || f.Kind == Null && column != c.table.Source) {

@@ -54,20 +54,7 @@ func (h CSVHeader) reader() *csvReader {
 }
 
 // Whole returns the length of the whole rows that b starts with.
-func (h CSVHeader) Whole(b []byte) (whole int) {
-	// A CR at the very end may be half of a CRLF.
-	b = bytes.TrimSuffix(b, []byte("\r"))
-	if bytes.IndexByte(b, '"') < 0 && bytes.IndexByte(b, '\n') >= 0 {
-		return bytes.LastIndexByte(b, '\n') + 1
-	}
-	for r := h.reader(); ; {
-		size := r.splitRow(b[whole:], false)
-		if size < 0 || whole+size == len(b) {
-			return whole
-		}
-		whole += size + r.lineEnd(b[whole+size:])
-	}
-}
+func (h CSVHeader) Whole(b []byte) int { return h.reader().whole(b) }
 
 // FindCSVHeader returns the header of a file that begins with start, and how many bytes come before its first row.
 // Unless start is final, it reports false while more of the file could change that. previous is the header of

@@ -33,6 +33,9 @@ const (
 
 // Decoder makes rows of a table from records.
 type Decoder struct {
+	// Check is asked of each row. It starts as the table's schema.Rules.
+	Check func(row []schema.Value, deleted bool) (column int, _ error)
+
 	table  *schema.Table
 	styles []Style
 	// otherStyles are those of fields that have no column, by their folded names. Only rejects need them.
@@ -56,8 +59,6 @@ type Decoder struct {
 	byName  map[string]int
 	// direct is set once a record has shown that each field has a column of its own.
 	direct bool
-	// required lists the columns that cannot be NULL.
-	required []int
 
 	row Row
 	// filled has the field that each column was taken from, and last the field _op.
@@ -82,16 +83,11 @@ func NewDecoder(t *schema.Table, source string) *Decoder {
 	n := len(t.Columns)
 	d := &Decoder{
 		table: t, styles: make([]Style, n), extra: newExtra(t), sourceFrom: schema.None, byName: map[string]int{},
-		otherStyles: map[string]Style{},
-		row:         Row{Values: make([]schema.Value, n)}, filled: make([]*Field, n+1),
+		otherStyles: map[string]Style{}, Check: t.Rules(source).Check,
+		row: Row{Values: make([]schema.Value, n)}, filled: make([]*Field, n+1),
 	}
 	if source != "" {
 		d.source = []byte(source)
-	}
-	for i := range t.Columns {
-		if !t.Nullable(i) {
-			d.required = append(d.required, i)
-		}
 	}
 	return d
 }
@@ -238,11 +234,15 @@ func (d *Decoder) takeOp(f *Field) error {
 		return nil
 	case "delete":
 		if d.row.Delete = d.table.Keyed(); !d.row.Delete {
-			return fmt.Errorf("table %s has no key, so its rows cannot be deleted", d.table.Name)
+			return d.errNoKey()
 		}
 		return nil
 	}
 	return fmt.Errorf(`%s is not "delete" or "upsert"`, refusal.Excerpt(f.Text))
+}
+
+func (d *Decoder) errNoKey() error {
+	return fmt.Errorf("table %s has no key, so its rows cannot be deleted", d.table.Name)
 }
 
 // fill gives the row what the record left out. With an error it returns the first column to blame.
@@ -275,33 +275,17 @@ func (d *Decoder) fill() (blamed int, err error) {
 		values[d.date.column], d.row.Plain, d.row.Undated = d.date.value, false, true
 	}
 	if d.table.Source != schema.None {
-		blame(d.table.Source, d.fillSource(values))
+		d.fillSource(values)
 	}
 	return blamed, err
 }
 
 // complete fills and checks the row. With an error it returns the column to blame.
 func (d *Decoder) complete() (int, error) {
-	t, values := d.table, d.row.Values
 	if column, err := d.fill(); err != nil {
 		return column, err
 	}
-	for _, column := range d.required {
-		switch {
-		case !values[column].IsNull():
-		case t.Identifies(column):
-			return column, refusal.Errorf(refusal.MissingValue, "a key column needs a value")
-		case !d.row.Delete:
-			return column, refusal.Errorf(refusal.MissingValue, "a NOT NULL column needs a value")
-		}
-	}
-	for i := range t.Checks {
-		if check := &t.Checks[i]; !d.row.Delete && check.Eval(values) == schema.False {
-			column := check.Refs()[0].Column
-			return column, refusal.Errorf(refusal.FailedCheck, "%s fails CHECK (%s)", refusal.Excerpt(values[column].String()), t.CheckSQL(*check))
-		}
-	}
-	return 0, nil
+	return d.Check(d.row.Values, d.row.Delete)
 }
 
 // convert sets v, which is NULL, to a field's value. Values are filled in

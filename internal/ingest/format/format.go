@@ -25,6 +25,8 @@ const (
 	CSV     Format = "csv"
 	NDJSON  Format = "ndjson"
 	JSON    Format = "json"
+	// Batches are typed columns, as AppendBatch writes them. They have no records.
+	Batches Format = "batches"
 )
 
 // Named returns the format that a user's name or a file's extension stands for, or Unknown.

@@ -177,7 +177,11 @@ func (in *input) lineEnd(b []byte) int {
 }
 
 func countLines(b []byte) int64 {
-	return int64(bytes.Count(b, []byte("\n")) + bytes.Count(b, []byte("\r")) - bytes.Count(b, []byte("\r\n")))
+	lines := bytes.Count(b, []byte("\n"))
+	if bytes.IndexByte(b, '\r') >= 0 {
+		lines += bytes.Count(b, []byte("\r")) - bytes.Count(b, []byte("\r\n"))
+	}
+	return int64(lines)
 }
 
 // mend returns a record with U+FFFD for the bytes that are not valid. It reports false, and copies nothing, if there are none.

@@ -81,6 +81,9 @@ func equalsFolded(b []byte, word string) bool {
 
 // add reports whether text is a number in either reading.
 func (n *numberSurvey) add(text []byte, isJSON, commaSeparated bool) bool {
+	if n.addInteger(text) {
+		return true
+	}
 	if !mayBeNumber(text) {
 		return false
 	}
@@ -125,6 +128,44 @@ func (n *numberSurvey) add(text []byte, isJSON, commaSeparated bool) bool {
 	}
 	n.commaSeparated = n.commaSeparated || commaSeparated
 	return true
+}
+
+// addInteger is the quick way of add for a BIGINT. It reports false, and adds nothing, for any other text.
+func (n *numberSurvey) addInteger(text []byte) bool {
+	digits := text
+	if len(text) > 1 && text[0] == '-' {
+		digits = text[1:]
+	}
+	size, ok := parseDigits(digits)
+	if !ok || digits[0] == '0' || size > 1<<53 && (n.point.rounded == "" || n.comma.rounded == "") {
+		return false
+	}
+	n.point.fitting++
+	n.comma.fitting++
+	if len(text) > doubleDigits {
+		n.point.long, n.comma.long = true, true
+	}
+	n.ungrouped = n.ungrouped || len(text) > 3 && text[0] != '-'
+	return true
+}
+
+// join takes in what later values show.
+func (n *numberSurvey) join(later *numberSurvey) {
+	n.point.join(&later.point)
+	n.comma.join(&later.comma)
+	n.withDot, n.withComma = cmp.Or(n.withDot, later.withDot), cmp.Or(n.withComma, later.withComma)
+	n.grouped = cmp.Or(n.grouped, later.grouped)
+	n.other, n.otherLine = cmp.Or(n.other, later.other), cmp.Or(n.otherLine, later.otherLine)
+	n.commaSeparated, n.ungrouped = n.commaSeparated || later.commaSeparated, n.ungrouped || later.ungrouped
+	n.spaced, n.address = n.spaced || later.spaced, n.address || later.address
+}
+
+func (r *reading) join(later *reading) {
+	r.fitting += later.fitting
+	r.decimals, r.thousands = cmp.Or(r.decimals, later.decimals), cmp.Or(r.thousands, later.thousands)
+	r.both, r.fraction = r.both || later.both, r.fraction || later.fraction
+	r.notBigInt, r.long = r.notBigInt || later.notBigInt, r.long || later.long
+	r.rounded = cmp.Or(r.rounded, later.rounded)
 }
 
 func keepFirst(example *string, text []byte) {

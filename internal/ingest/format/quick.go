@@ -7,25 +7,25 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// Quick decodes the next record of a CSV reader in one pass, without making a Record, and says how long it was.
+// Quick decodes the next record of a CSV reader in one pass, without making a Record.
 // That takes half the time. It returns nil, and takes nothing, unless the record is ordinary and good: use Next and Decode then.
 // The decoder must not have had records from another reader.
-func (d *Decoder) Quick(reader Reader) (row *Row, size int) {
+func (d *Decoder) Quick(reader Reader) *Row {
 	r, ok := reader.(*csvReader)
 	if !ok || !d.direct || r.padded || r.lenient || r.width != len(d.targets) {
-		return nil, 0
+		return nil
 	}
 	d.reset()
 	r.lines, r.unescaped = 0, r.unescaped[:0]
-	b := r.soundLines()
+	b, size := r.soundLines(), 0
 	for i := range d.targets {
 		f, end := Field{Kind: Bare}, 0
 		switch {
 		case size == len(b) || b[size] == ' ':
-			return nil, 0
+			return nil
 		case b[size] == '"':
 			if f.Text, end = r.unquote(b[size+1:]); end < 0 {
-				return nil, 0
+				return nil
 			}
 			f.Kind, end = Quoted, size+1+end
 		default:
@@ -34,16 +34,16 @@ func (d *Decoder) Quick(reader Reader) (row *Row, size int) {
 		}
 		if last := i == len(d.targets)-1; !last && b[end] != r.separator || last && b[end] != '\n' && b[end] != '\r' ||
 			i == 0 && !r.startsOrdinaryRow(f.Text) || !d.takeQuickly(d.targets[i].column, &f) {
-			return nil, 0
+			return nil
 		}
 		size = end + 1
 	}
 	if _, err := d.complete(); err != nil {
-		return nil, 0
+		return nil
 	}
 	size += r.lineEnd(b[size-1:]) - 1
 	r.pos, r.line, r.ended, d.row.Plain = r.pos+size, r.line+r.lines+1, true, false
-	return &d.row, size
+	return &d.row
 }
 
 // startsOrdinaryRow reports whether a first field rules out a blank row, a header and a total.

@@ -24,7 +24,7 @@ func transcript(file string, quick bool) (lines []string, quickRows int) {
 	}
 	for d := NewDecoder(mixed, ""); ; {
 		if quick {
-			if row, _ := d.Quick(r); row != nil {
+			if row := d.Quick(r); row != nil {
 				lines, quickRows = append(lines, fmt.Sprint(row.Values[0].IsNull(), row.Values, row.Delete)), quickRows+1
 				continue
 			}

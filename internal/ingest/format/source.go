@@ -1,10 +1,6 @@
 package format
 
 import (
-	"bytes"
-	"fmt"
-
-	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -25,7 +21,7 @@ func (d *Decoder) ShareSourceName() {
 	d.sharesSource = d.source != nil && d.extra.column != schema.None
 }
 
-func (d *Decoder) fillSource(values []schema.Value) error {
+func (d *Decoder) fillSource(values []schema.Value) {
 	v := &values[d.table.Source]
 	if d.sourceFrom != schema.None {
 		*v = values[d.sourceFrom]
@@ -36,23 +32,7 @@ func (d *Decoder) fillSource(values []schema.Value) error {
 			*v, d.row.Plain = schema.Value{Type: schema.Text, Bytes: d.local}, false
 		}
 	}
-	return d.checkSource(v)
-}
-
-func (d *Decoder) checkSource(v *schema.Value) error {
-	switch {
-	case v.IsNull() && d.source == nil:
-		return refusal.Errorf(refusal.MissingValue, "the row names no source, and none was given for all rows")
-	case v.IsNull():
+	if v.IsNull() && d.source != nil {
 		*v = schema.Value{Type: schema.Text, Bytes: d.source}
-	case d.source != nil && !bytes.Equal(v.Bytes, d.source):
-		return fmt.Errorf("the row names source %s, but these rows are from %s", refusal.Excerpt(v.Bytes), refusal.Excerpt(d.source))
 	}
-	if err := schema.CheckName("source", v.Bytes); err != nil {
-		return err
-	}
-	if pattern := d.table.Sources; pattern != "" && !schema.Matches(v.Bytes, []byte(pattern)) {
-		return refusal.Errorf(refusal.FailedCheck, "source %s may not write here: the table takes sources like %s", refusal.Excerpt(v.Bytes), schema.QuoteText(pattern))
-	}
-	return nil
 }

@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -34,15 +35,20 @@ type FieldSurvey struct {
 	record int64
 
 	values, nullWords, nested, strings, bools int64
-	notBool, notTime                          bool
-	numbers                                   numberSurvey
+	findings
+	numbers numberSurvey
+	// timeName is set for a field with a name such as ts, and times then counts its values that can be times.
+	timeName bool
+	times    int64
+}
+
+// findings are each set for good by one value.
+type findings struct {
+	notBool, notTime bool
 	// dayFirst and monthFirst are set by a date that reads only that way.
 	dayFirst, monthFirst bool
 	// notCompactHour is set by a value that is not like 2006031514.
 	notCompactHour bool
-	// timeName is set for a field with a name such as ts, and times then counts its values that can be times.
-	timeName bool
-	times    int64
 }
 
 // NewSurvey starts a survey of files for a table, which is nil if it does not exist yet.
@@ -89,6 +95,35 @@ func (s *Survey) field(position int, name []byte) *FieldSurvey {
 		s.Fields = append(s.Fields, s.byName[key])
 	}
 	return s.byName[key]
+}
+
+// Fork returns a survey for later records, to be taken on another goroutine. It knows what s has ruled out, but has counted nothing.
+func (s *Survey) Fork() *Survey {
+	fork := NewSurvey(s.table, s.times)
+	fork.commaSeparated = s.commaSeparated
+	for _, f := range s.Fields {
+		own := &FieldSurvey{Name: f.Name, findings: f.findings, numbers: f.numbers}
+		own.numbers.point.fitting, own.numbers.comma.fitting = 0, 0
+		fork.Fields, fork.byName[schema.Fold(f.Name)] = append(fork.Fields, own), own
+	}
+	return fork
+}
+
+// Join takes in what a fork has learnt, but for which field is a log's time.
+func (s *Survey) Join(fork *Survey) {
+	s.Problem = cmp.Or(s.Problem, fork.Problem)
+	for i, more := range fork.Fields {
+		if len(s.Fields) > schema.MaxColumns+1 {
+			return
+		}
+		f := s.field(i, []byte(more.Name))
+		f.values, f.nullWords = f.values+more.values, f.nullWords+more.nullWords
+		f.nested, f.strings, f.bools = f.nested+more.nested, f.strings+more.strings, f.bools+more.bools
+		f.notBool, f.notTime = f.notBool || more.notBool, f.notTime || more.notTime
+		f.dayFirst, f.monthFirst = f.dayFirst || more.dayFirst, f.monthFirst || more.monthFirst
+		f.notCompactHour = f.notCompactHour || more.notCompactHour
+		f.numbers.join(&more.numbers)
+	}
 }
 
 // Add takes in a record. Malformed ones tell nothing, and are left for the Decoder to refuse.

@@ -148,7 +148,8 @@ var formats = map[string]format.Format{
 	"application/x-ndjson": format.NDJSON, "application/ndjson": format.NDJSON,
 	"application/jsonl": format.NDJSON, "application/x-jsonlines": format.NDJSON,
 	"application/json": format.JSON, "text/csv": format.CSV, "text/tab-separated-values": format.CSV,
-	"": format.Unknown, "text/plain": format.Unknown, "application/octet-stream": format.Unknown,
+	format.BatchesType: format.Batches,
+	"":                 format.Unknown, "text/plain": format.Unknown, "application/octet-stream": format.Unknown,
 	"application/x-www-form-urlencoded": format.Unknown, "application/vnd.ms-excel": format.Unknown,
 	"application/gzip": format.Unknown, "application/zstd": format.Unknown,
 }

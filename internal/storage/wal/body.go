@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/schema/codec"
 	"github.com/hitherto-db/hitherto/internal/storage/disk"
 )
 
@@ -82,7 +83,7 @@ func (b *Body) AddInMemory(table schema.TableID, rows *schema.Batch) {
 		b.tail = slices.Grow(b.tail, max(0, spoolBytes+size-len(b.tail))) // more like it will follow
 	}
 	start := len(b.tail)
-	b.tail = appendBatch(b.tail, rows)
+	b.tail = codec.AppendBatch(b.tail, rows)
 	encoded := b.tail[start:]
 	b.chunks = append(b.chunks, Chunk{Table: table, Rows: rows.Len(), Bytes: len(encoded), checksum: crc32.Checksum(encoded, castagnoli)})
 }
@@ -132,10 +133,10 @@ func (b *Body) Batches(t *schema.Table, seq schema.Seq) iter.Seq2[*schema.Batch,
 			switch batch.Reset(); {
 			case err != nil:
 			case start >= b.spooled:
-				err = decodeBatch(batch, b.tail[start-b.spooled:end-b.spooled], seq)
+				err = codec.DecodeBatch(batch, b.tail[start-b.spooled:end-b.spooled], seq)
 			default:
 				if buf, err = b.spool.readChecked(buf, segmentHeaderSize+frameHeaderSize+start, end-start, c.checksum); err == nil {
-					err = decodeBatch(batch, buf, seq)
+					err = codec.DecodeBatch(batch, buf, seq)
 				}
 			}
 			if !yield(batch, err) || err != nil {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/schema/codec"
 )
 
 // A frame is one group commit: a header, the chunks of its uploads, and their index.
@@ -113,32 +114,32 @@ func (u *Upload) appendTableChange(b []byte) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(definition.SQL))), definition.SQL...)
 }
 
-func (u *Upload) decodeTableChange(d *decoder) {
-	switch table := schema.TableID(d.varint()); {
+func (u *Upload) decodeTableChange(d *codec.Decoder) {
+	switch table := schema.TableID(d.Varint()); {
 	case table < 0:
-		u.Expiry = &Expiry{-table, schema.Expiry{Seq: u.Seq, Column: int(d.uvarint()), Before: d.varint()}}
+		u.Expiry = &Expiry{-table, schema.Expiry{Seq: u.Seq, Column: int(d.Uvarint()), Before: d.Varint()}}
 	case table > 0:
-		u.Definition = &Definition{table, string(d.bytes(d.count()))}
+		u.Definition = &Definition{table, string(d.Bytes(d.Count()))}
 	default:
-		if emptied := -schema.TableID(d.uvarint()); emptied < 0 {
+		if emptied := -schema.TableID(d.Uvarint()); emptied < 0 {
 			u.Expiry = &Expiry{emptied, schema.Expiry{Seq: u.Seq, Before: schema.Everything}}
 		}
 	}
 }
 
 func decodeFrameIndex(index []byte) ([]*Upload, error) {
-	d := decoder{data: index}
-	first := schema.Seq(d.uvarint())
-	uploads := make([]*Upload, d.count())
+	d := codec.NewDecoder(index)
+	first := schema.Seq(d.Uvarint())
+	uploads := make([]*Upload, d.Count())
 	for i := range uploads {
-		u := &Upload{Seq: first + schema.Seq(i), Acknowledged: time.UnixMicro(d.varint())}
-		u.decodeTableChange(&d)
-		for range d.count() {
+		u := &Upload{Seq: first + schema.Seq(i), Acknowledged: time.UnixMicro(d.Varint())}
+		u.decodeTableChange(d)
+		for range d.Count() {
 			u.Chunks = append(u.Chunks, Chunk{
-				Table: schema.TableID(d.varint()), Rows: int(d.uvarint()), Bytes: int(d.uvarint()), checksum: uint32(d.uvarint()),
+				Table: schema.TableID(d.Varint()), Rows: int(d.Uvarint()), Bytes: int(d.Uvarint()), checksum: uint32(d.Uvarint()),
 			})
 		}
 		uploads[i] = u
 	}
-	return uploads, d.finish()
+	return uploads, d.Finish()
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/schema/codec"
 )
 
 // readAhead is the least that is read of a segment which has to be opened for it.
@@ -26,7 +27,7 @@ type Reader struct {
 func (r *Reader) Read(b *schema.Batch, u *Upload, c Chunk) error {
 	data, err := r.checked(c)
 	if err == nil {
-		err = decodeBatch(b, data, u.Seq)
+		err = codec.DecodeBatch(b, data, u.Seq)
 	}
 	if err != nil {
 		return c.blame(u, err)

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/schema/codec"
 	"github.com/hitherto-db/hitherto/internal/storage/disk"
 )
 
@@ -85,10 +86,10 @@ func (l *Shared) Take(frame []byte, objects []string) ([]*Upload, error) {
 	if end < 0 || binary.LittleEndian.Uint32(frame[end:]) != crc32.Checksum(frame[:end], castagnoli) {
 		return nil, errTorn
 	}
-	d := decoder{data: frame[:end]}
-	uploads, err := decodeFrameIndex(d.bytes(d.count()))
+	d := codec.NewDecoder(frame[:end])
+	uploads, err := decodeFrameIndex(d.Bytes(d.Count()))
 	if err != nil || len(uploads) == 0 {
-		return nil, errMalformed
+		return nil, codec.ErrMalformed
 	}
 	segments := make([]*segment, len(objects))
 	for i, object := range objects {
@@ -97,7 +98,7 @@ func (l *Shared) Take(frame []byte, objects []string) ([]*Upload, error) {
 	var inline []*Chunk
 	size := 0
 	for _, u := range uploads {
-		object, offset := d.uvarint(), int64(d.uvarint())
+		object, offset := d.Uvarint(), int64(d.Uvarint())
 		for i := range u.Chunks {
 			c := &u.Chunks[i]
 			if c.Table == schema.Streams.ID || c.Table == schema.Revisions.ID { // from here on they are the sequencer's
@@ -109,16 +110,17 @@ func (l *Shared) Take(frame []byte, objects []string) ([]*Upload, error) {
 			case object <= uint64(len(segments)):
 				c.segment, c.offset, offset = segments[object-1], offset, offset+int64(c.Bytes)
 			default:
-				return nil, errMalformed
+				return nil, codec.ErrMalformed
 			}
 		}
 	}
-	if d.failed || size != len(d.data) {
-		return nil, errMalformed
+	chunks := d.Rest()
+	if d.Finish() != nil || size != len(chunks) {
+		return nil, codec.ErrMalformed
 	} else if size == 0 {
 		return uploads, nil
 	}
-	stashed, start, err := l.stash.add(l.Disk, l.Own, d.data)
+	stashed, start, err := l.stash.add(l.Disk, l.Own, chunks)
 	for _, c := range inline {
 		c.segment, c.offset = stashed, start+c.offset
 	}

@@ -1,4 +1,6 @@
-package wal
+// Package codec writes batches as bytes, for the upload log and for the way from hitherto load to a server.
+// docs/formats.md has the layout. Any bytes are safe to decode.
+package codec
 
 import (
 	"encoding/binary"
@@ -8,11 +10,12 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-var errMalformed = errors.New("malformed record")
+// ErrMalformed is for bytes that are not what was written.
+var ErrMalformed = errors.New("malformed record")
 
-// appendBatch encodes a batch's columns and deletes. Its seqs are left out:
+// AppendBatch encodes a batch's columns and deletes. Its seqs are left out:
 // rows are encoded before the sequencer numbers their upload.
-func appendBatch(dst []byte, b *schema.Batch) []byte {
+func AppendBatch(dst []byte, b *schema.Batch) []byte {
 	dst = slices.Grow(dst, b.Size()/2)
 	dst = binary.AppendUvarint(dst, uint64(b.Len()))
 	dst = binary.AppendUvarint(dst, uint64(len(b.Columns())))
@@ -48,12 +51,12 @@ func appendVector(dst []byte, v *schema.Vector) []byte {
 	return dst
 }
 
-// decodeBatch adds the encoded rows to b. Columns that were added to the table since are NULL.
-func decodeBatch(b *schema.Batch, data []byte, seq schema.Seq) error {
-	d := decoder{data: data}
-	rows, columns := d.count(), d.count()
+// DecodeBatch adds the encoded rows to b. Columns that were added to the table since are NULL. After an error b must be reset.
+func DecodeBatch(b *schema.Batch, data []byte, seq schema.Seq) error {
+	d := Decoder{data: data}
+	rows, columns := d.Count(), d.Count()
 	if columns > len(b.Columns()) {
-		return errMalformed
+		return ErrMalformed
 	}
 	for i := range b.Columns() {
 		if i < columns {
@@ -64,23 +67,31 @@ func decodeBatch(b *schema.Batch, data []byte, seq schema.Seq) error {
 	}
 	d.vector(b.Deletes(), rows)
 	b.Seqs().AppendRepeated(schema.IntValue(int64(seq)), rows)
-	return d.finish()
+	return d.Finish()
 }
 
-// decoder reads varints and bytes. Past the end it returns zeros, and finish reports it.
-type decoder struct {
+// Decoder reads varints and bytes. Past the end it returns zeros, and Finish reports it.
+type Decoder struct {
 	data   []byte
 	failed bool
 }
 
-func (d *decoder) finish() error {
+// NewDecoder returns a decoder of data.
+func NewDecoder(data []byte) *Decoder { return &Decoder{data: data} }
+
+// Rest reads all that is left.
+func (d *Decoder) Rest() []byte { return d.Bytes(len(d.data)) }
+
+// Finish returns ErrMalformed unless all was read, and no more.
+func (d *Decoder) Finish() error {
 	if d.failed || len(d.data) > 0 {
-		return errMalformed
+		return ErrMalformed
 	}
 	return nil
 }
 
-func (d *decoder) uvarint() uint64 {
+// Uvarint reads a number that has no sign.
+func (d *Decoder) Uvarint() uint64 {
 	v, n := binary.Uvarint(d.data)
 	if n <= 0 {
 		d.failed = true
@@ -90,14 +101,15 @@ func (d *decoder) uvarint() uint64 {
 	return v
 }
 
-func (d *decoder) varint() int64 {
-	zigzag := d.uvarint()
+// Varint reads a number that has a sign.
+func (d *Decoder) Varint() int64 {
+	zigzag := d.Uvarint()
 	return int64(zigzag>>1) ^ -int64(zigzag&1)
 }
 
-// count reads a number of things that each take at least a byte.
-func (d *decoder) count() int {
-	n := d.uvarint()
+// Count reads a number of things that each take at least a byte.
+func (d *Decoder) Count() int {
+	n := d.Uvarint()
 	if n > uint64(len(d.data)) {
 		d.failed = true
 		return 0
@@ -105,7 +117,8 @@ func (d *decoder) count() int {
 	return int(n)
 }
 
-func (d *decoder) bytes(n int) []byte {
+// Bytes reads so many, without copying them.
+func (d *Decoder) Bytes(n int) []byte {
 	if n > len(d.data) {
 		d.failed, n = true, 0
 	}
@@ -114,11 +127,12 @@ func (d *decoder) bytes(n int) []byte {
 	return b
 }
 
-func (d *decoder) vector(v *schema.Vector, rows int) {
-	if d.uvarint() != uint64(v.Type) {
-		d.failed = true
+func (d *Decoder) vector(v *schema.Vector, rows int) {
+	kind, nulls := d.Uvarint(), d.Bytes(d.Count())
+	if d.failed = d.failed || kind != uint64(v.Type) || len(nulls) > rows; d.failed {
+		return
 	}
-	if nulls := d.bytes(d.count()); len(nulls) > 0 {
+	if len(nulls) > 0 {
 		v.PadNulls()
 		for _, null := range nulls {
 			v.Nulls = append(v.Nulls, null != 0)
@@ -126,14 +140,14 @@ func (d *decoder) vector(v *schema.Vector, rows int) {
 	}
 	switch {
 	case v.Type.HasBytes():
-		end := uint32(len(v.Data))
+		end := len(v.Data)
 		for range rows {
-			end += uint32(d.count())
-			v.Ends = append(v.Ends, end)
+			end += d.Count()
+			v.Ends = append(v.Ends, uint32(end))
 		}
-		v.Data = append(v.Data, d.bytes(int(end)-len(v.Data))...)
+		v.Data = append(v.Data, d.Bytes(end-len(v.Data))...)
 	case v.Type == schema.Double:
-		for word := range slices.Chunk(d.bytes(8*rows), 8) {
+		for word := range slices.Chunk(d.Bytes(8*rows), 8) {
 			v.Words = append(v.Words, int64(binary.LittleEndian.Uint64(word)))
 		}
 	default:
@@ -143,7 +157,7 @@ func (d *decoder) vector(v *schema.Vector, rows int) {
 }
 
 // differences is where reading the log spends its time, so it does without a call for each number.
-func (d *decoder) differences(words []int64) {
+func (d *Decoder) differences(words []int64) {
 	var word int64
 	data, at := d.data, 0
 	for i := range words {

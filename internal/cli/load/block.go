@@ -1,0 +1,148 @@
+package load
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"runtime"
+	"sync"
+
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
+)
+
+// A file is read in blocks of records. Those of CSV and NDJSON are read side by side, on all cores.
+// Those of a log are read in turn, since a line may take its time and its source from the one before.
+
+// blocksPerBatch makes a block small enough for a core's cache.
+const blocksPerBatch = 64
+
+// job is one thing that a pass does. It is called for each block in turn, and returns the worker for that.
+type job func(*block) (worker, error)
+
+type worker interface {
+	// visit is given the block's records, perhaps while those of other blocks are visited.
+	visit(*format.Record) error
+	// done follows the last visit, on its goroutine.
+	done()
+	// finish is called for each block in turn.
+	finish() error
+}
+
+type block struct {
+	file *file
+	// number counts from 0.
+	number int
+	// open returns a reader of the block. It is nil if blocks are read in turn; a record is then valid only during its visit.
+	open func() format.Reader
+
+	text    []byte
+	reading sync.WaitGroup
+	workers []worker
+	reader  format.Reader
+	records int64
+	err     error
+}
+
+// before returns the number of records before the block. In a file's first pass, which skips none, it may return 0.
+func (b *block) before() int64 {
+	if b.number == 0 || b.number > len(b.file.blockEnds) {
+		return 0
+	}
+	return b.file.blockEnds[b.number-1]
+}
+
+// run does jobs for the records that are to be loaded, and then checks that the file is as it was in earlier passes.
+func (r *records) run(jobs ...job) (err error) {
+	blocks := make([]block, 1)
+	if r.cutter != nil {
+		blocks = make([]block, 4*runtime.GOMAXPROCS(0))
+	}
+	defer func() {
+		for i := range blocks {
+			blocks[i].reading.Wait()
+		}
+	}()
+	for begun, finished, more := 0, 0, true; more || finished < begun; {
+		if more && begun < finished+len(blocks) {
+			more, err = r.begin(&blocks[begun%len(blocks)], begun, jobs)
+			begun++
+		} else {
+			err = r.finish(&blocks[finished%len(blocks)])
+			finished++
+		}
+		if err = cmp.Or(err, context.Cause(r.ctx)); err != nil {
+			return err
+		}
+	}
+	return r.checkDigest()
+}
+
+// begin has a block read, and reports whether more may follow.
+func (r *records) begin(b *block, number int, jobs []job) (more bool, err error) {
+	b.file, b.number, b.workers = r.file, number, b.workers[:0]
+	if r.cutter != nil {
+		if b.open, more, err = r.cutter.Cut(&b.text, r.blockBytes); err != nil {
+			return false, err
+		}
+	}
+	for _, job := range jobs {
+		w, err := job(b)
+		if err != nil {
+			return false, err
+		}
+		b.workers = append(b.workers, w)
+	}
+	before := b.before()
+	if r.cutter == nil {
+		return b.read(r.Reader, before, r.blockBytes, b.workers...)
+	}
+	b.reading.Go(func() {
+		b.reader = b.open()
+		_, b.err = b.read(b.reader, before, math.MaxInt, b.workers...)
+	})
+	return more, nil
+}
+
+// read has workers visit about so many bytes of records, and reports whether more may follow.
+func (b *block) read(reader format.Reader, before int64, size int, workers ...worker) (more bool, _ error) {
+	count, end := int64(0), b.file.end
+	defer func() {
+		b.records = count
+		for _, w := range workers {
+			w.done()
+		}
+	}()
+	for size > 0 {
+		record, err := reader.Next()
+		if record == nil {
+			return false, err
+		}
+		if count, size = count+1, size-batchShare(record); end > 0 && before+count >= end {
+			continue
+		}
+		for _, w := range workers {
+			if err := w.visit(record); err != nil {
+				return false, err
+			}
+		}
+	}
+	return true, nil
+}
+
+func (r *records) finish(b *block) error {
+	if b.reading.Wait(); b.err != nil {
+		return b.err
+	}
+	if r.cutter != nil {
+		r.cutter.Join(b.reader)
+	}
+	if f := r.file; b.number == len(f.blockEnds) {
+		f.blockEnds = append(f.blockEnds, b.before()+b.records)
+	}
+	for _, w := range b.workers {
+		if err := w.finish(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

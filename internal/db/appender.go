@@ -1,0 +1,254 @@
+package db
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage"
+)
+
+// chunkBytes is how many bytes of decoded rows an upload holds.
+const chunkBytes = 1 << 20
+
+// chunks has the batches of past uploads. To grow one anew costs a small upload as much as to fill it.
+var chunks sync.Pool
+
+func emptyChunk(t *schema.Table) *schema.Batch {
+	b, ok := chunks.Get().(*schema.Batch)
+	if !ok || !slices.EqualFunc(b.Columns(), t.Columns, func(v schema.Vector, c schema.Column) bool { return v.Type == c.Type }) {
+		return schema.NewBatch(t)
+	}
+	b.Reset()
+	return b
+}
+
+// Appender is the one way for rows to get into an upload. It holds each to its table's types and rules and to the
+// sender's token, and notes what it says of its source. A bad row is an error, or with Quarantine a reject.
+type Appender struct {
+	upload *Upload
+	table  *schema.Table
+	// decoder is for typed rows, and is made for the first.
+	decoder *format.Decoder
+	// copied is set while the rows are no news of their sources.
+	copied bool
+	// appended numbers the typed rows, as if they were lines.
+	appended int64
+
+	// rows are those that are not in the upload's body yet, or nil. total is shown them before they go there.
+	rows  *schema.Batch
+	total format.ClosingTotal
+}
+
+// Table returns the appender for a table. Read what its rows are made from through Open.
+func (u *Upload) Table(name string) (*Appender, error) {
+	t, err := u.db.Table(name)
+	if err != nil {
+		return nil, err
+	}
+	if command, own := map[*schema.Table]string{schema.Views: "view", schema.Goals: "goal"}[t]; own {
+		return nil, refusal.Errorf(refusal.BadRequest, "%s cannot be uploaded to; use hitherto %s", t.Name, command)
+	}
+	if t == schema.Revisions {
+		return nil, refusal.Errorf(refusal.BadRequest, "%s cannot be uploaded to", t.Name)
+	}
+	if err := u.db.store.Admit(t); err != nil {
+		return nil, err
+	}
+	return u.appender(t)
+}
+
+// sourceColumn returns the one that says whom a row speaks for, or schema.None.
+func sourceColumn(t *schema.Table) int {
+	if t == schema.Rejects {
+		return schema.RejectSource
+	}
+	return t.Source
+}
+
+func (u *Upload) appender(t *schema.Table) (*Appender, error) {
+	if a := u.appenders[t.ID]; a != nil && a.table != t {
+		return nil, storage.ErrRedefined
+	} else if a != nil {
+		return a, nil
+	}
+	by, source := u.options.By, sourceColumn(t)
+	if by.Bound() && source == schema.None {
+		return nil, refusal.Errorf(refusal.Denied, "table %s has no source, and token %q is bound to its own", t.Name, by.Name)
+	}
+	a := &Appender{upload: u, table: t}
+	u.appenders[t.ID], u.tables = a, append(u.tables, t)
+	return a, nil
+}
+
+// newDecoder returns one that gives rows the upload's source, and holds them to its token.
+func (u *Upload) newDecoder(t *schema.Table) *format.Decoder {
+	d, by, source := format.NewDecoder(t, u.named), u.options.By, sourceColumn(t)
+	if u.named != u.options.Source || t == schema.Rejects && u.named != "" {
+		_ = d.Default(source, u.options.Source) // any name is a text
+	}
+	if rules := d.Check; by.Bound() {
+		d.Check = func(row []schema.Value, deleted bool) (int, error) {
+			if column, err := rules(row, deleted); err != nil || row[source].IsNull() {
+				return column, err
+			}
+			return source, by.SpeakFor(row[source].Bytes)
+		}
+	}
+	return d
+}
+
+// Definition returns the table, whose columns give the order and the types of a row's values.
+func (a *Appender) Definition() *schema.Table { return a.table }
+
+// Append adds a row, or the delete of its key. It keeps none of its bytes. A source that is NULL is the upload's.
+func (a *Appender) Append(values []schema.Value, deleted bool) error {
+	if a.appended++; a.appended == 1 {
+		a.decoder = a.upload.newDecoder(a.table)
+	}
+	row, problem := a.decoder.DecodeValues(values, deleted, a.appended)
+	if problem != nil {
+		return a.reject(a.decoder, a.decoder.RecordOf(values, deleted), problem)
+	}
+	return a.add(row)
+}
+
+// appendBatches adds rows in the format Batches.
+func (a *Appender) appendBatches(r io.Reader) error {
+	var buf bytes.Buffer
+	batch, row := emptyChunk(a.table), make([]schema.Value, len(a.table.Columns))
+	defer chunks.Put(batch)
+	for {
+		if err := format.ReadBatch(r, &buf, batch); err == io.EOF { // a wrapped EOF is a body that was cut off
+			return nil
+		} else if err != nil {
+			return inputError(a.table.Name, err)
+		}
+		for i := range batch.Len() {
+			for column := range row {
+				row[column] = batch.Vectors[column].At(i)
+			}
+			if err := a.Append(row, batch.IsDelete(i)); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// appendRecords adds rows that are text. It takes the ordinary ones straight from the reader behind next, unless that is nil.
+func (a *Appender) appendRecords(next Records, reader format.Reader, clocks schema.Clocks) error {
+	u, t := a.upload, a.table
+	// A total is that of these rows alone.
+	if err := u.flush(); err != nil {
+		return err
+	}
+	a.total = format.NewClosingTotal(t, reader)
+	decoder := u.newDecoder(t)
+	for i := 0; clocks != nil && i < len(t.Columns); i++ {
+		decoder.SetStyle(i, format.Style{Times: format.Times{Clocks: clocks}})
+	}
+	for {
+		row := decoder.Quick(reader)
+		for row == nil {
+			record, err := next()
+			if record == nil {
+				return err
+			}
+			if record, err = a.total.Check(record, a.rows); err != nil {
+				return inputError(t.Name, err)
+			}
+			var problem *format.RowError
+			if row, problem = decoder.Decode(record); problem != nil {
+				if err := a.reject(decoder, record, problem); err != nil {
+					return err
+				}
+			}
+		}
+		if err := a.add(row); err != nil {
+			return err
+		}
+	}
+}
+
+// add takes a row that has passed the checks.
+func (a *Appender) add(row *format.Row) error {
+	u, t := a.upload, a.table
+	if u.content.Rows++; t == schema.Rejects {
+		return u.addSentReject(row.Values)
+	}
+	if row.Delete && u.options.Interval == 0 || u.options.statement {
+		u.noteEdit(t)
+	}
+	if row.Delete {
+		u.noteDelete(t, row.Values)
+	}
+	if err := u.vouches.addRow(t, row.Values, a.copied); err != nil {
+		return err
+	}
+	return a.buffer(row.Values, row.Delete)
+}
+
+func (a *Appender) buffer(row []schema.Value, deleted bool) error {
+	u := a.upload
+	if a.rows == nil {
+		a.rows, u.buffering = emptyChunk(a.table), append(u.buffering, a)
+	}
+	a.rows.Append(row, deleted)
+	if u.buffered += format.SizeOf(row) + 16; u.buffered >= chunkBytes {
+		return u.flush()
+	}
+	return nil
+}
+
+// flush moves the appenders' rows to the body.
+func (u *Upload) flush() error {
+	for _, a := range u.buffering {
+		if err := u.db.CheckUploadSize(u.body.Size()); err != nil {
+			return err
+		}
+		if err := u.body.Add(a.table.ID, a.rows); err != nil {
+			return storage.Unwritable(err)
+		}
+		a.total.Add(a.rows)
+		chunks.Put(a.rows)
+		a.rows = nil
+	}
+	u.buffering, u.buffered = u.buffering[:0], 0
+	return nil
+}
+
+func (a *Appender) reject(decoder *format.Decoder, record *format.Record, problem *format.RowError) error {
+	u, t := a.upload, a.table
+	switch {
+	case u.options.Quarantine:
+	case refusal.CodeOf(problem.Cause) == refusal.Denied:
+		return fmt.Errorf("table %s, line %d: %w", t.Name, problem.Line, problem.Cause)
+	default:
+		return inputError(t.Name, problem)
+	}
+	u.content.Rejected++
+	row, named := decoder.RejectRow(u.vouches.received, u.options.Source, "", record, problem)
+	if named != nil && u.options.By.SpeakFor(named) != nil {
+		// Neither the reject nor a retry of it may speak for a source that the sender cannot.
+		row = format.RejectRow(u.vouches.received, u.options.Source, t.Name, "", record, problem)
+	}
+	return u.addReject(row)
+}
+
+// noteEdit tells the senders that keep a table equal to something, as a scan does, to look at their rows again.
+// Of a table with no key, load has only to know that it may have been filled from a copy, so the first edit is enough.
+func (u *Upload) noteEdit(t *schema.Table) {
+	if t == u.lastEdited || slices.Contains(u.edits, t.Name) {
+		return
+	}
+	u.lastEdited = t
+	first := u.db.Tables().ByID(t.ID) == nil || u.db.Edited(t) == 0
+	if t.Keyed() && t.Source != schema.None || !t.Keyed() && first {
+		u.edits = append(u.edits, t.Name)
+	}
+}

@@ -1,0 +1,121 @@
+package format
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"unicode/utf8"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/schema/codec"
+)
+
+// BatchesType is the media type of Batches. A server takes those of its own release and of earlier ones.
+const BatchesType = "application/vnd.hitherto.batches.v1"
+
+// BatchBytes is the size at which a batch is to be written, by SizeOf its rows. The limits on reading one follow from it.
+const (
+	BatchBytes    = 1 << 20
+	maxBatchBytes = 4*BatchBytes + MaxRecordBytes
+	maxBatchCells = BatchBytes
+)
+
+// ErrNotUTF8 is for a value that comes apart from any file, and so has no encoding to name.
+var ErrNotUTF8 = errors.New("the text is not valid UTF-8")
+
+// AppendBatch appends rows in the format Batches: each batch's size, in four bytes that no compressed file starts with, and its encoding.
+func AppendBatch(dst []byte, rows *schema.Batch) []byte {
+	start := len(dst)
+	dst = codec.AppendBatch(append(dst, 0, 0, 0, 0), rows)
+	binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start-4))
+	return dst
+}
+
+// ReadBatch replaces rows with the next batch, or returns io.EOF. Their values have yet to pass DecodeValues.
+func ReadBatch(r io.Reader, buf *bytes.Buffer, rows *schema.Batch) error {
+	var size uint32
+	if err := binary.Read(r, binary.BigEndian, &size); err != nil {
+		return err
+	}
+	if size > maxBatchBytes {
+		return codec.ErrMalformed
+	}
+	buf.Reset()
+	switch _, err := buf.ReadFrom(io.LimitReader(r, int64(size))); {
+	case err != nil:
+		return err
+	case buf.Len() < int(size):
+		return io.ErrUnexpectedEOF
+	}
+	// Columns that the sender does not know of take memory, but none of its bytes.
+	if count, _ := binary.Uvarint(buf.Bytes()); count > maxBatchCells/uint64(len(rows.Vectors)) {
+		return codec.ErrMalformed
+	}
+	rows.Reset()
+	return codec.DecodeBatch(rows, buf.Bytes(), 0)
+}
+
+// DecodeValues is Decode for a row that is typed already, with a value for each column. It trusts none of them.
+func (d *Decoder) DecodeValues(values []schema.Value, deleted bool, line int64) (*Row, *RowError) {
+	d.row.Delete, d.made = deleted, d.made[:0]
+	switch {
+	case len(values) != len(d.table.Columns):
+		return nil, &RowError{Line: line, Cause: fmt.Errorf("the row has %d values", len(values))}
+	case deleted && !d.table.Keyed():
+		return nil, &RowError{Line: line, Cause: d.errNoKey()}
+	case SizeOf(values) > MaxRecordBytes:
+		return nil, &RowError{Line: line, Cause: ErrTooLong}
+	}
+	for i := range values {
+		if err := d.takeValue(&d.row.Values[i], &values[i], d.table.Columns[i].Type); err != nil {
+			return nil, &RowError{line, d.table.Columns[i].Name, err}
+		}
+	}
+	if column, err := d.complete(); err != nil {
+		return nil, &RowError{line, d.table.Columns[column].Name, err}
+	}
+	return &d.row, nil
+}
+
+func (d *Decoder) takeValue(v, given *schema.Value, t schema.Type) error {
+	switch *v = *given; {
+	case v.Type == schema.Null:
+		*v = schema.Value{}
+	case v.Type != t:
+		return fmt.Errorf("a %s is not a %s", v.Type, t)
+	case t.HasBytes() && !utf8.Valid(v.Bytes):
+		return ErrNotUTF8
+	case t == schema.JSON:
+		*v = schema.Value{}
+		return d.convertJSON(v, t, &Field{Kind: Nested, Text: given.Bytes})
+	case t == schema.Boolean && uint64(v.Word) > 1:
+		return fmt.Errorf("%d is not a BOOLEAN", v.Word)
+	case t == schema.Double && math.IsNaN(v.Float()):
+		*v = schema.FloatValue(math.NaN()) // so that equal keys have equal bits
+	case t == schema.Timestamp && (v.Word < earliest || v.Word > latest):
+		return errors.New("the time is not in the years 1 to 9999")
+	}
+	return nil
+}
+
+// SizeOf returns about how many bytes a row takes in a batch.
+func SizeOf(row []schema.Value) int {
+	size := 8 * len(row)
+	for i := range row {
+		size += len(row[i].Bytes)
+	}
+	return size
+}
+
+// RecordOf returns a row that DecodeValues has refused as a record, to be rejected by.
+func (d *Decoder) RecordOf(values []schema.Value, deleted bool) *Record {
+	row := &Row{Values: values[:min(len(values), len(d.table.Columns))], Delete: deleted}
+	r := &Record{Offset: NoOffset, Raw: TrimLine(NewRowEncoder(d.table, true).Append(nil, row))}
+	if r.Fields, r.Problem = new(ObjectParser).Parse(r.Raw); !utf8.Valid(r.Raw) {
+		r.Problem = ErrNotUTF8
+	}
+	return r
+}
