@@ -134,7 +134,7 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 func (tx *Transaction) exec(ctx context.Context, s statement.Statement, request query.Request, timeout time.Duration) (_ *Result, err error) {
 	r := &Result{Deadline: time.Now().Add(timeout)}
 	ctx, r.cancel = withTimeout(ctx, timeout)
-	request.Asked, request.Pin = time.Now(), tx.pin
+	request.Asked, request.Pin = cmp.Or(request.Asked, time.Now()), tx.pin
 	var tolerance time.Duration
 	_, isQuery := s.(statement.Query)
 	if isQuery {

@@ -78,7 +78,11 @@ func (s *session) sqlOf(command pgsql.Command) (sql string, rows bool) {
 // inferParams gives a type to each that the client did not. It returns nil for a statement that is not translated.
 func (s *session) inferParams(p *prepared) (t *dialect.Translation, err error) {
 	if sql, _ := s.sqlOf(p.command); sql != "" {
-		if t, err = s.caughtUp(func() (*dialect.Translation, error) { return dialect.Describe(sql, p.params, environment{s}) }); err != nil {
+		params := make([]pgvalue.Param, len(p.params))
+		for i, oid := range p.params {
+			params[i].OID = oid
+		}
+		if t, err = s.translation(sql, params, true); err != nil {
 			return nil, err
 		}
 		p.params = t.Types

@@ -111,7 +111,7 @@ func (s *session) localTables(described []pgcatalog.View) func(name string) *que
 
 // catalog lacks the settings, and the columns of views.
 func (s *session) catalog(tx *transaction, latest *report.Report) pgcatalog.Catalog {
-	catalog := pgcatalog.Catalog{Tables: tx.Readable(), Views: s.views(), Grant: s.pass.Grant}
+	catalog := pgcatalog.Catalog{Tables: tx.Readable(), Views: s.views(), Sizes: s.sizes, Grant: s.pass.Grant}
 	if latest != nil {
 		catalog.Temporary = []*schema.Table{schema.NewTable(normalTable, reportColumns...), schema.NewTable(exceptionalTable, reportColumns...)}
 	}
@@ -132,6 +132,16 @@ func reportTable(r *report.Report, name string) *query.Local {
 		cells[1] = entries[i].Recency.Value()
 		return true
 	}}}
+}
+
+func (s *session) sizes() map[*schema.Table]int64 {
+	sizes := map[*schema.Table]int64{}
+	for _, t := range s.server.db.Status().Tables {
+		for _, stage := range t.Stages {
+			sizes[t.Table] += stage.Bytes
+		}
+	}
+	return sizes
 }
 
 func (s *session) views() (views []pgcatalog.View) {

@@ -10,10 +10,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/server/pgwire/dialect"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgsql"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgvalue"
 	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
@@ -33,9 +35,10 @@ type session struct {
 	// zone is the setting that the codec's comes from.
 	zone string
 
-	tx         *transaction
-	statements preparedSet
-	portals    map[string]*portal
+	tx           *transaction
+	statements   preparedSet
+	portals      map[string]*portal
+	translations *simplelru.LRU[translationKey, *dialect.Translation]
 	// skipping is set from an error in the extended protocol to the next Sync.
 	skipping bool
 	// seen is the latest upload that the session has read or written.
@@ -55,6 +58,7 @@ func (s *server) run(life context.Context, c *conn, parameters map[string]string
 		conn: c, server: s, life: life, codec: pgvalue.NewCodec(),
 		portals: map[string]*portal{},
 	}
+	session.translations, _ = simplelru.NewLRU[translationKey, *dialect.Translation](maxTranslations, nil) // it has room
 	if session.settings, err = startSettings(parameters); err != nil {
 		return describe(err, "")
 	}
@@ -258,11 +262,12 @@ func (s *session) briefly(watch bool, work func(context.Context) error) error {
 	return work(ctx)
 }
 
-// values returns the codec, with the session's present time zone.
+// values returns the codec, with the session's present settings.
 func (s *session) values() *pgvalue.Codec {
 	if name := s.settings.get("timezone"); name != s.zone {
 		s.zone = name
 		s.codec.Zone, _ = pgfunc.LoadZone(name) // it was checked
 	}
+	s.codec.ISOIntervals = s.settings.get("intervalstyle") == "iso_8601"
 	return s.codec
 }

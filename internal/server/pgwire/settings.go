@@ -80,6 +80,13 @@ func spellings(kept string, others ...string) func(string) (string, error) {
 	}
 }
 
+func intervalStyle(value string) (string, error) {
+	if value = schema.Fold(value); value != "postgres" && value != "iso_8601" {
+		return "", errorf(notSupported, "it takes postgres or iso_8601")
+	}
+	return value, nil
+}
+
 func floatDigits(value string) (string, error) {
 	if n, err := strconv.Atoi(value); err == nil && n < 1 {
 		return "", errorf(notSupported, "floats are always sent exactly; use round()")
@@ -130,7 +137,7 @@ var knownSettings = func() map[string]setting {
 		{name: "search_path", fallback: pgcatalog.Schema, check: searchPath},
 		{name: "extra_float_digits", fallback: "1", check: floatDigits},
 		{name: "DateStyle", fallback: "ISO, MDY", reported: true, check: spellings("ISO, MDY", "iso", "mdy", "us", "noneuro", "noneuropean")},
-		{name: "IntervalStyle", fallback: "postgres", reported: true, check: spellings("postgres")},
+		{name: "IntervalStyle", fallback: "postgres", reported: true, check: intervalStyle},
 		{name: "bytea_output", fallback: "hex", check: spellings("hex")},
 		{name: "lc_monetary", fallback: "C", check: plainLocale},
 		{name: "lc_numeric", fallback: "C", check: plainLocale},

@@ -10,6 +10,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/server/pgwire/dialect"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgsql"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgvalue"
 )
@@ -17,12 +18,9 @@ import (
 // query starts that of a portal, and sends its report.
 func (s *session) query(p *portal, sql string) (*cursor, []column, error) {
 	c := &cursor{began: time.Now(), cancel: func(error) {}}
-	t, err := s.translate(p.statement, sql, p.params)
-	if err != nil {
+	t, err := s.start(c, p, sql)
+	if t.Translation == nil {
 		return nil, nil, err
-	}
-	if c.result = s.tx.Lookup(s.life, t.request, t.timeout); c.result == nil {
-		err = s.runOnEngine(c, t)
 	}
 	if !t.Current(environment{s}) { // a table was changed meanwhile
 		c.cancel(nil)
@@ -38,6 +36,28 @@ func (s *session) query(p *portal, sql string) (*cursor, []column, error) {
 		return nil, nil, err
 	}
 	return c, columnsOf(t.Columns, c.result.Answer.Columns), nil
+}
+
+// start gives a cursor its result, by the quickest way that there is.
+func (s *session) start(c *cursor, p *portal, sql string) (t translated, err error) {
+	var template string
+	var values []pgvalue.Param
+	if len(p.params) == 0 && p.statement.translation == nil && len(sql) <= maxKeptBytes {
+		template, values = dialect.Template(sql)
+		if c.result, t = s.lookUpTemplate(template, values); c.result != nil {
+			return t, nil
+		}
+	}
+	if t, err = s.translate(p.statement, sql, p.params); err != nil {
+		return translated{}, err
+	}
+	if c.result = s.tx.Lookup(s.life, t.request, t.timeout); c.result == nil {
+		return t, s.runOnEngine(c, t)
+	}
+	if template != "" {
+		s.keepTemplate(template, values)
+	}
+	return t, nil
 }
 
 func (s *session) runOnEngine(c *cursor, t translated) (err error) {
@@ -92,6 +112,8 @@ func (s *session) change(p *portal, sql string, alone bool) (tag string, err err
 	if err := s.checkWritable(); err != nil {
 		return "", err
 	}
+	// A write cannot be taken back if it turns out to have been translated for an old definition.
+	asked := time.Now()
 	if err := s.briefly(false, s.server.db.CatchUp); err != nil {
 		return "", err
 	}
@@ -101,6 +123,11 @@ func (s *session) change(p *portal, sql string, alone bool) (tag string, err err
 	}
 	if t.Report || t.Sets != nil {
 		return "", errorf(notSupported, "recencyReport and set_config are for queries; to keep a report, use CREATE TABLE … AS SELECT * FROM recency($$…$$)")
+	}
+	// The database then need not catch up again. It must where it tries more than once, as for a definition or a wait.
+	_, isWrite := p.statement.command.(pgsql.Write)
+	if isWrite && t.request.WaitThrough == nil {
+		t.request.Asked = asked
 	}
 	var result *db.Result
 	if err := s.briefly(true, func(ctx context.Context) (err error) {

@@ -3,10 +3,13 @@ package pgwire
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/duration"
+	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
@@ -39,6 +42,13 @@ func (e environment) Table(name string) *schema.Table {
 	return e.tx.Table(name)
 }
 
+func (e environment) Interrupted(taken time.Duration) error {
+	if timeout := e.settings.options.timeout; timeout > 0 && taken > timeout {
+		return errorf(cancelled, "the statement was cancelled at its timeout of %s", duration.Approx(timeout))
+	}
+	return e.briefly(false, context.Cause)
+}
+
 func (e environment) Catalog() pgcatalog.Catalog { return e.catalog(e.tx, e.report) }
 
 func (e environment) Describe(sql string) ([]engine.Column, error) { return e.columns(sql, true) }
@@ -53,14 +63,66 @@ func (s *session) columns(sql string, exact bool) (columns []engine.Column, err 
 	return columns, err
 }
 
-// caughtUp translates once more after a failure, which may be for lack of what another server of the cluster has just defined.
-func (s *session) caughtUp(translate func() (*dialect.Translation, error)) (*dialect.Translation, error) {
-	before := s.server.db.Tables()
-	t, err := translate()
-	if err != nil && s.briefly(false, s.server.db.CatchUp) == nil && !slices.Equal(s.server.db.Tables().All(), before.All()) {
-		return translate()
+// A session keeps the translations of so many short statements, for the clients that prepare none.
+const maxTranslations, maxKeptBytes = 128, 4096
+
+// translationKey is all that a reusable translation depends on, beyond what it checks itself.
+type translationKey struct {
+	sql string
+	// types has those of the parameters. A template has none.
+	types     string
+	described bool
+}
+
+// translation returns one that was kept, or makes one. With describe, it is for parameters that have no values yet.
+func (s *session) translation(sql string, params []pgvalue.Param, describe bool) (*dialect.Translation, error) {
+	var types []byte
+	for _, p := range params {
+		types = binary.BigEndian.AppendUint32(types, p.OID)
+	}
+	key, env := translationKey{sql, string(types), describe}, environment{s}
+	keep := len(params) > 0 && len(sql)+len(types) <= maxKeptBytes
+	if t, _ := s.translations.Get(key); keep && t != nil && t.Reusable(env) {
+		return t, nil
+	}
+	translate := dialect.Translate
+	if describe {
+		translate = dialect.Describe
+	}
+	before := s.server.db.Tables().All()
+	t, err := translate(sql, params, env)
+	// It may lack what another server of the cluster has just defined.
+	if err != nil && s.briefly(false, s.server.db.CatchUp) == nil && !slices.Equal(s.server.db.Tables().All(), before) {
+		t, err = translate(sql, params, env)
+	}
+	if err == nil && keep {
+		s.translations.Add(key, t)
 	}
 	return t, err
+}
+
+// lookUpTemplate answers a query that differs from an earlier lookup only in its literals, or returns nil.
+func (s *session) lookUpTemplate(template string, values []pgvalue.Param) (*db.Result, translated) {
+	kept, _ := s.translations.Get(translationKey{sql: template})
+	if kept == nil || !kept.Reusable(environment{s}) {
+		return nil, translated{}
+	}
+	t, err := s.request(kept, values, true)
+	if err != nil { // the query as it was written will say so in its own words
+		return nil, t
+	}
+	return s.tx.Lookup(s.life, t.request, t.timeout), t
+}
+
+// keepTemplate takes that of a query which has been answered as a lookup. It keeps nil if that is of no use.
+func (s *session) keepTemplate(template string, values []pgvalue.Param) {
+	key, env := translationKey{sql: template}, environment{s}
+	if kept, known := s.translations.Peek(key); !known || kept != nil && !kept.Reusable(env) {
+		if kept, _ = dialect.TranslateTemplate(template, values, env); kept != nil && !kept.Reusable(env) {
+			kept = nil
+		}
+		s.translations.Add(key, kept)
+	}
 }
 
 // translated is a statement that is ready for the database.
@@ -70,22 +132,27 @@ type translated struct {
 	timeout time.Duration
 }
 
-func (s *session) translate(statement *prepared, sql string, params []pgvalue.Param) (t translated, err error) {
-	if t.Translation = statement.translation; t.Translation == nil || !t.Reusable(environment{s}) {
-		t.Translation, err = s.caughtUp(func() (*dialect.Translation, error) { return dialect.Translate(sql, params, environment{s}) })
-		if statement.translation = t.Translation; err != nil {
-			return t, err
+func (s *session) translate(statement *prepared, sql string, params []pgvalue.Param) (_ translated, err error) {
+	if t := statement.translation; t == nil || !t.Reusable(environment{s}) {
+		if statement.translation, err = s.translation(sql, params, false); err != nil {
+			return translated{}, err
 		}
 	}
+	_, isQuery := statement.command.(pgsql.Query)
+	return s.request(statement.translation, params, isQuery)
+}
+
+func (s *session) request(of *dialect.Translation, params []pgvalue.Param, isQuery bool) (t translated, err error) {
+	t.Translation = of
 	if t.request, t.timeout, err = s.settings.request(s.server.db.Now); err != nil {
 		return t, err
 	}
-	if t.request.Params, err = t.Values(params); err != nil {
+	if t.request.Params, err = t.Values(params, environment{s}); err != nil {
 		return t, err
 	}
 	t.request.SQL = t.SQL
 	// Views can then be read in any zone, and keep their own meaning.
-	if _, isQuery := statement.command.(pgsql.Query); isQuery && !t.NeedsZone {
+	if isQuery && !t.NeedsZone {
 		t.request.TimeZone = ""
 	}
 	if t.request.Local = s.localTables(nil); t.ListsColumns {

@@ -2,8 +2,9 @@ package pgfunc
 
 import (
 	"strings"
-	"sync"
 	"sync/atomic"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 const (
@@ -14,20 +15,34 @@ const (
 // memo remembers what a function gave for short texts, such as zones and formats, which are mostly the same in each row.
 type memo[T any] struct {
 	compute func(string) (T, error)
-	known   sync.Map
-	added   atomic.Int64
+	known   *lru.Cache[string, *remembered[T]]
+	// last spares most rows the cache's lock, which all the engine's threads would want.
+	last atomic.Pointer[remembered[T]]
+}
+
+type remembered[T any] struct {
+	text  string
+	value T
+}
+
+func newMemo[T any](compute func(string) (T, error)) *memo[T] {
+	known, _ := lru.New[string, *remembered[T]](maxMemos) // it has room
+	return &memo[T]{compute: compute, known: known}
 }
 
 func (m *memo[T]) get(text string) (T, error) {
-	if value, ok := m.known.Load(text); ok {
-		return value.(T), nil
+	r := m.last.Load()
+	if r != nil && r.text == text {
+		return r.value, nil
 	}
-	value, err := m.compute(text)
-	if err == nil && len(text) <= maxMemoBytes {
-		if m.added.Add(1)%maxMemos == 0 {
-			m.known.Clear()
+	if r, _ = m.known.Get(text); r == nil {
+		value, err := m.compute(text)
+		if err != nil || len(text) > maxMemoBytes {
+			return value, err
 		}
-		m.known.Store(strings.Clone(text), value)
+		r = &remembered[T]{strings.Clone(text), value}
+		m.known.Add(r.text, r)
 	}
-	return value, err
+	m.last.Store(r)
+	return r.value, nil
 }

@@ -24,7 +24,7 @@ type numberFormat struct {
 
 var (
 	numberFormatParts = regexp.MustCompile(`^(FM)?([$#(]*)(S|MI)?((?:[90][90,G]*)?[90])(?:([.D])([90]+))?(S|MI)?([ %)]*)(?:"([^"\\]*)")?$`)
-	numberFormats     = memo[*numberFormat]{compute: readNumberFormat}
+	numberFormats     = newMemo(readNumberFormat)
 )
 
 func readNumberFormat(format string) (*numberFormat, error) {
@@ -41,28 +41,6 @@ func readNumberFormat(format string) (*numberFormat, error) {
 }
 
 var mixedCase = regexp.MustCompile(`Fm|fM|Mi|mI|[^ -~]`)
-
-// roundDigits rounds a finite numeric to just so many decimal places, with halves away from zero.
-func roundDigits(number string, places int) string {
-	number, negative := strings.CutPrefix(number, "-")
-	whole, fraction, _ := strings.Cut(number, ".")
-	fraction += strings.Repeat("0", max(0, places+1-len(fraction)))
-	digits := []byte("0" + whole + fraction[:places])
-	for i, up := len(digits)-1, fraction[places] >= '5'; up; i-- {
-		digits[i]++
-		if up = digits[i] > '9'; up {
-			digits[i] = '0'
-		}
-	}
-	text := strings.TrimPrefix(string(digits[:len(digits)-places]), "0")
-	if places > 0 {
-		text += "." + string(digits[len(digits)-places:])
-	}
-	if negative && strings.Trim(text, "0.") != "" {
-		return "-" + text
-	}
-	return text
-}
 
 func formatNumber(number, format string) (string, error) {
 	f, err := numberFormats.get(format)

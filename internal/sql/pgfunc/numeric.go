@@ -17,7 +17,7 @@ func init() {
 			if !isFinite(n) {
 				return 0, errNotFinite
 			}
-			return readInt(parseNumber(n).rounded(0).String(), bits)
+			return readInt(roundDigits(n, 0), bits)
 		})
 	}
 	for name, f := range map[string]func(a, b number) number{"+": number.plus, "-": number.minus, "*": number.times} {
@@ -213,7 +213,36 @@ func (n number) truncated(places int) number {
 }
 
 func (n number) rounded(places int) number {
-	return n.plus(number{big.NewInt(5 * int64(n.digits.Sign())), places + 1}).truncated(places)
+	shift := min(0, places)
+	digits := parseNumber(roundDigits(number{n.digits, n.scale - shift}.String(), places-shift)).digits
+	return number{digits, places}.truncated(places)
+}
+
+// roundDigits rounds a finite numeric to just so many decimal places.
+func roundDigits(numeric string, places int) string {
+	numeric, negative := strings.CutPrefix(numeric, "-")
+	whole, fraction, _ := strings.Cut(numeric, ".")
+	fraction += strings.Repeat("0", max(0, places+1-len(fraction)))
+	return roundOffLast(negative, []byte("0"+whole+fraction[:places+1]), places)
+}
+
+// roundOffLast is the one rule of rounding: halves go away from zero. Its digits start with a zero, for a carry.
+func roundOffLast(negative bool, digits []byte, places int) string {
+	last := len(digits) - 1
+	for i, carry := last-1, digits[last] >= '5'; carry; i-- {
+		digits[i]++
+		if carry = digits[i] > '9'; carry {
+			digits[i] = '0'
+		}
+	}
+	point, first, sign := last-places, 0, ""
+	for first < last && digits[first] == '0' {
+		first++
+	}
+	if negative && first < last {
+		sign = "-"
+	}
+	return sign + string(digits[min(first, point-1):point]) + "."[:min(1, places)] + string(digits[point:last])
 }
 
 func (n number) trimmed() number {

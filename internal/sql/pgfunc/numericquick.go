@@ -66,27 +66,13 @@ func smallQuotient(dividend, divisor string) (string, bool) {
 	// The zeros in front take a carry, and stand before the point of a small quotient.
 	digits := strconv.AppendInt(append(make([]byte, 0, 96), "00000000000000000000"...), a.digits/b.digits, 10)
 	rest, by := uint64(a.digits%b.digits), uint64(b.digits)
-	for wanted := scale + b.scale - a.scale; wanted > 0; wanted -= 18 {
+	for wanted := scale + 1 + b.scale - a.scale; wanted > 0; wanted -= 18 {
 		var step uint64
 		high, low := bits.Mul64(rest, uint64(powersOfTen[min(wanted, 18)]))
 		step, rest = bits.Div64(high, low, by)
 		digits = appendPadded(digits, int64(step), min(wanted, 18))
 	}
-	for i, carry := len(digits)-1, 2*rest >= by; carry; i-- {
-		digits[i]++
-		if carry = digits[i] > '9'; carry {
-			digits[i] = '0'
-		}
-	}
-	point, first := len(digits)-scale, 0
-	for first < point-1 && digits[first] == '0' {
-		first++
-	}
-	sign, dot := "", "."[:min(1, scale)]
-	if a.negative != b.negative {
-		sign = "-"
-	}
-	return sign + string(digits[first:point]) + dot + string(digits[point:]), true
+	return roundOffLast(a.negative != b.negative, digits, scale), true
 }
 
 // The engine adds numerics up as limbs: integers of 18 digits each. After those come the scale, and 1 for a NaN.

@@ -65,7 +65,7 @@ type pattern struct {
 }
 
 // The key of a pattern is its flags, a slash and its source.
-var patterns = memo[*pattern]{compute: func(key string) (*pattern, error) {
+var patterns = newMemo(func(key string) (*pattern, error) {
 	flags, source, _ := strings.Cut(key, "/")
 	r := &respelling{reader: reader{source}}
 	if parts := embeddedFlags.FindStringSubmatch(source); parts != nil && !strings.Contains(flags, "q") {
@@ -85,7 +85,7 @@ var patterns = memo[*pattern]{compute: func(key string) (*pattern, error) {
 	p := &pattern{Regexp: regexp.MustCompile(r.out.String()), tree: tree, hasBoundary: r.hasBoundary}
 	p.prefer(strings.Contains(r.out.String(), "|"))
 	return p, nil
-}}
+})
 
 func compileRegexp(source, flags string) (*pattern, error) {
 	return patterns.get(strings.ReplaceAll(flags, "/", "?") + "/" + source)

@@ -28,7 +28,7 @@ type formatItem struct {
 var timePatterns = strings.Fields(`A.D. A.M. AD AM B.C. BC CC DAY Day DDD DD DY Dy D FF1 FF2 FF3 FF4 FF5 FF6 FX HH24 HH12 HH
 	IDDD ID IW IYYY IYY IY I J MI MM MONTH Month MON Mon MS OF P.M. PM Q RM SSSSS SSSS SS TZH TZM TZ US WW W Y,YYY YYYY YYY YY Y`)
 
-var timeFormats = memo[[]formatItem]{compute: readTimeFormat}
+var timeFormats = newMemo(readTimeFormat)
 
 func readTimeFormat(format string) (items []formatItem, _ error) {
 	if len(format) > maxMemoBytes {

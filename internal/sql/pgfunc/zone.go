@@ -11,7 +11,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 )
 
-var settingZones, argumentZones = memo[*time.Location]{compute: settingZone}, memo[*time.Location]{compute: argumentZone}
+var settingZones, argumentZones = newMemo(settingZone), newMemo(argumentZone)
 
 // LoadZone reads a value of the TimeZone setting: a name in any case, a number of hours east, or POSIX's name and hours west.
 func LoadZone(name string) (*time.Location, error) { return settingZones.get(name) }

@@ -43,6 +43,12 @@ var typeNames = func() map[string]schema.Type {
 	return names
 }()
 
+// TypeNamed returns that of a column whose declaration starts with a word.
+func TypeNamed(word string) (schema.Type, bool) {
+	t, ok := typeNames[strings.ToLower(word)]
+	return t, ok
+}
+
 func (p *parser) create() Statement {
 	if p.At("TEMP") || p.At("TEMPORARY") {
 		p.Refusef(refusal.Unsupported, "there are no temporary tables: leave out %s, and drop the table later", strings.ToUpper(p.Token.Text))

@@ -79,7 +79,7 @@ func (c *translator) call(name string, first ...expr) expr {
 		call.over = " OVER " + c.window()
 	}
 	if c.template == nil && strings.HasSuffix(name, "_agg") && !call.distinct && call.order == nil && call.over == "" {
-		call.order = c.givenOrder()
+		call.order = c.givenOrder(name)
 	}
 	if c.template != nil && kindOf(name) == aggregate {
 		if call.modifiers = c.template.modifiers; call.distinct && c.token(start+2).Is("*") {

@@ -49,6 +49,14 @@ var cases = [][2]string{
 	{`count(*), row_to_json(ROW(a.*))::jsonb -> 'f1' FROM machines a, machines b WHERE a = b AND a.cores IS NULL GROUP BY a.host`, `1|"db1"`},
 	{`(1, (2, NULL::int)) = (1, (2, NULL::int))`, "t"},
 	{`md5(string_agg(n::text, ',')) FROM (SELECT n FROM generate_series(1, 400000) n ORDER BY n DESC) s`, "6fb92eb7edb5165a96621f5000709131"},
+	{`md5(string_agg(n::text, c)) FROM (SELECT n FROM generate_series(1, 400000) n ORDER BY n DESC) s, (SELECT ',' AS c) one`,
+		"6fb92eb7edb5165a96621f5000709131"},
+	{`WITH s AS (SELECT n FROM generate_series(1, 400000) n ORDER BY n DESC)
+		SELECT md5(string_agg(t, ',')) FROM (SELECT n::text AS t FROM s WHERE n > 0) u`, "6fb92eb7edb5165a96621f5000709131"},
+	{`array_agg(host) FROM (TABLE machines ORDER BY host DESC) s JOIN generate_series(1, 20) n ON n % 7 = cores % 7 AND n < 8`,
+		"{web_1,web-1}"},
+	{`'1259'::text::regclass`, "42P01"},
+	{`n::regclass FROM unnest(ARRAY['1259']) n`, "42P01"},
 	{`least(interval '36 hours', '1 day'), greatest(interval '1 mon', '31 days')`, "1 day|31 days"},
 	{`pg_typeof(sum(cores)), 'abc'::"char" FROM machines`, "numeric|a"},
 
@@ -128,6 +136,9 @@ var refusedCases = [][2]string{
 	{`WITH RECURSIVE r(n) AS (SELECT 1.0 UNION SELECT (n + 1.50) % 3 FROM r) TABLE r`, "0A000"},
 	{`round(random()::numeric, 1) AS n FROM machines ORDER BY n`, "0A000"},
 	{`DISTINCT ON (host) host, generate_series(1, 2) FROM machines ORDER BY host`, "0A000"},
+	{`array_agg(n) FROM machines, LATERAL (SELECT n FROM generate_series(1, cores) n ORDER BY n DESC) s`, "0A000"},
+	{`array_agg(host) FROM (SELECT * FROM (TABLE machines ORDER BY host) a, generate_series(1, 2)) s`, "0A000"},
+	{`array_agg(host) FROM ((TABLE machines ORDER BY host) UNION ALL TABLE machines) s`, "0A000"},
 	{`(ARRAY['abc'])[1][1]`, "0A000"},
 	{`to_json(coalesce((1, 2), (3, 4)))`, "0A000"},
 }

@@ -174,6 +174,10 @@ func (c *translator) cast(e expr, to Type) expr {
 		return c.cast(c.function("_text_array", e), to)
 	case from.isNamedOID() || to.isNamedOID():
 		return c.castOID(e, to)
+	case from == interval && to == text:
+		if c.specific = true; must(c.session.Setting("intervalstyle")) == "iso_8601" {
+			failf(notSupported, "an interval becomes text or JSON only with IntervalStyle postgres; use to_char")
+		}
 	case from.isInteger() && to.isInteger():
 		cast := expr{sql: castSQL(e.sql, to.engine()), typ: to}
 		if from.widensTo(to) {
@@ -217,14 +221,21 @@ func (c *translator) output(e expr) expr {
 func (c *translator) castOID(e expr, to Type) expr {
 	switch {
 	case e.typ == text:
-		// A name that nothing has is an error even if no row needs it.
-		if name, ok := c.textOf(e); ok {
-			c.specific, e = true, integer(int(must(c.session.Catalog().OID(to.name, name))))
-		} else {
-			e = c.function(to.name+"in", e)
-		}
+		// Only a regclass is made from text by other rules than from a literal: it takes no number.
+		untyped := e.param > 0 && c.params[e.param-1].OID == 0
+		return c.readOID(e, to, to != regclass || untyped)
 	case to == text:
-		return c.function(e.typ.name+"out", e)
+		return c.function("_name_of_"+e.typ.name, e)
+	}
+	return expr{sql: castSQL(e.sql, to.engine()), typ: to}
+}
+
+func (c *translator) readOID(e expr, to Type, numbers bool) expr {
+	// A name that nothing has is an error even if no row needs it.
+	if name, ok := c.textOf(e); ok {
+		c.specific, e = true, integer(int(must(c.session.Catalog().OID(to.name, name, numbers))))
+	} else {
+		e = c.function("_read_"+to.name, e, truth(numbers))
 	}
 	return expr{sql: castSQL(e.sql, to.engine()), typ: to}
 }

@@ -9,7 +9,6 @@ package dialect
 
 import (
 	"regexp"
-	"slices"
 	"strconv"
 	"time"
 
@@ -33,6 +32,8 @@ type Session interface {
 	Catalog() pgcatalog.Catalog
 	// Describe returns the columns of a query in the engine's SQL, with their types as a cast names them.
 	Describe(sql string) ([]engine.Column, error)
+	// Interrupted returns why a translation that has taken so long is to stop, or nil.
+	Interrupted(taken time.Duration) error
 }
 
 // Column is one of an answer's.
@@ -59,19 +60,16 @@ type Translation struct {
 	Sets []pgsql.Set
 
 	// slots has the client's parameter, from 0, for each of the SQL's.
-	slots  []int
-	zone   string
-	tables []*schema.Table
-	// specific is set if more than the zone and the tables went into it, such as a parameter's value.
+	slots        []int
+	zone, engine string
+	// tables has what each name that was asked for stood for, which may be nil.
+	tables map[string]*schema.Table
+	// specific is set if more than those went into it, such as a parameter's value.
 	specific bool
 }
 
 // Describe translates a statement whose parameters have no values yet, and may have the type 0. Its SQL has stand-ins for them.
-func Describe(sql string, types []uint32, session Session) (*Translation, error) {
-	params := make([]pgvalue.Param, len(types))
-	for i, oid := range types {
-		params[i].OID = oid
-	}
+func Describe(sql string, params []pgvalue.Param, session Session) (*Translation, error) {
 	return translate(sql, &translator{session: session, params: params})
 }
 
@@ -82,20 +80,40 @@ func Translate(sql string, params []pgvalue.Param, session Session) (*Translatio
 
 // Current reports whether the tables are still defined as they were for the translation.
 func (t *Translation) Current(session Session) bool {
-	return !slices.ContainsFunc(t.tables, func(table *schema.Table) bool { return session.Table(table.Name) != table })
+	for name, table := range t.tables {
+		if session.Table(name) != table {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *translator) table(name string) *schema.Table {
+	t := c.session.Table(name)
+	if _, asked := c.tables[name]; !asked {
+		c.tables[name] = t
+	}
+	return t
 }
 
 // Reusable reports whether Translate would give the same again, whatever the values of the parameters.
 func (t *Translation) Reusable(session Session) bool {
-	zone, _ := session.Setting("timezone") // every session has it
-	return !t.specific && zone == t.zone && t.Current(session)
+	zone, engine := settingsOf(session)
+	return !t.specific && zone == t.zone && engine == t.engine && t.Current(session)
+}
+
+// settingsOf returns those on which any translation depends.
+func settingsOf(session Session) (zone, engine string) {
+	zone, _ = session.Setting("timezone") // every session has them
+	engine, _ = session.Setting("hitherto.engine")
+	return zone, engine
 }
 
 // Values returns those of the SQL's parameters.
-func (t *Translation) Values(params []pgvalue.Param) (_ []schema.Value, err error) {
+func (t *Translation) Values(params []pgvalue.Param, session Session) (_ []schema.Value, err error) {
 	values := make([]schema.Value, len(t.slots))
 	for i, n := range t.slots {
-		if values[i], err = engineValue(params[n], typeOfOID(t.Types[n]), t.zone); err != nil {
+		if values[i], err = engineValue(params[n], typeOfOID(t.Types[n]), t.zone, now(session)); err != nil {
 			return nil, err
 		}
 	}
@@ -110,6 +128,8 @@ type translator struct {
 	// paramTypes has unknown for a parameter until its first use decides.
 	paramTypes []Type
 	bound      bool
+	// padding stands on both sides of each parameter.
+	padding string
 
 	cursor
 	scope *scope
@@ -124,6 +144,7 @@ type translator struct {
 	// readsStored is set if the statement names a table that is not the session's own.
 	readsStored  bool
 	depth, steps int
+	started      time.Time
 }
 
 type failure struct{ error }
@@ -170,14 +191,14 @@ func try(work func()) (err error) {
 }
 
 func translate(sql string, c *translator) (*Translation, error) {
-	c.Translation, c.scope = &Translation{}, &scope{}
-	c.zone, _ = c.session.Setting("timezone") // every session has it
+	c.Translation, c.scope, c.started = &Translation{tables: map[string]*schema.Table{}}, &scope{}, time.Now()
+	c.zone, c.engine = settingsOf(c.session)
 	for _, p := range c.params {
 		c.paramTypes = append(c.paramTypes, typeOfOID(p.OID))
 	}
 	err := try(func() { c.SQL = c.statement(sql) })
 	// A session that has chosen Trino has chosen its SQL.
-	if engine, _ := c.session.Setting("hitherto.engine"); engine == "trino" && c.readsStored {
+	if c.engine == "trino" && c.readsStored {
 		if typed := c.forTrino(sql); typed != "" {
 			c.SQL, c.Columns, c.NeedsZone, err = typed, nil, true, nil
 		}
@@ -191,7 +212,7 @@ func translate(sql string, c *translator) (*Translation, error) {
 		}
 		c.Types = append(c.Types, p.OID)
 	}
-	if c.bound {
+	if c.ListsColumns = pgcatalog.ListsColumns(c.SQL); c.bound {
 		c.numberSlots()
 	} else {
 		c.SQL = slotMark.ReplaceAllStringFunc(c.SQL, func(mark string) string { return c.sample(c.paramTypes[markedParam(mark)]).sql })
@@ -210,12 +231,12 @@ func markedParam(mark string) int {
 	return n
 }
 
-func (t *Translation) numberSlots() {
+func (c *translator) numberSlots() {
 	numbered := map[string]string{}
-	t.SQL = slotMark.ReplaceAllStringFunc(t.SQL, func(mark string) string {
+	c.SQL = slotMark.ReplaceAllStringFunc(c.SQL, func(mark string) string {
 		if numbered[mark] == "" {
-			t.slots = append(t.slots, markedParam(mark))
-			numbered[mark] = "$" + strconv.Itoa(len(t.slots))
+			c.slots = append(c.slots, markedParam(mark))
+			numbered[mark] = c.padding + "$" + strconv.Itoa(len(c.slots)) + c.padding
 		}
 		return numbered[mark]
 	})

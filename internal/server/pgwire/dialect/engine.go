@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
@@ -71,7 +72,7 @@ func (c *translator) ask(values []expr, write func(sql []string, from string) st
 		if first == nil {
 			first = err
 		}
-		if !slices.ContainsFunc(values, isOpen) {
+		if !slices.ContainsFunc(values, isOpen) || refusal.CodeOf(err) != refusal.BadSQL { // such as a cancel
 			break
 		}
 	}
@@ -303,7 +304,7 @@ func (c *translator) verbatim(from, to int) string {
 		switch {
 		case t.Kind == sqltext.Parameter:
 			sql.WriteString(c.parameter(t.Number()).bareSQL())
-		case t.IsName() && nameOf(t) == "public" && c.token(i+1).Is(".") && c.session.Table(c.token(i+2).Text) != nil:
+		case t.IsName() && nameOf(t) == "public" && c.token(i+1).Is(".") && c.table(c.token(i+2).Text) != nil:
 			i++
 		default:
 			sql.WriteString(c.sql[t.Start:t.Stop])

@@ -176,7 +176,7 @@ func relabel(columns []expr, labels []string) []expr {
 }
 
 func sourceOf(sql string, i item, labels []string) source {
-	i.columns = relabel(i.columns, labels)
+	i.sql, i.columns = sql, relabel(i.columns, labels)
 	return source{sql, names{i.columns, []item{i}}}
 }
 
@@ -191,6 +191,9 @@ func (c *translator) fromItem(before names) source {
 		}
 		var r relation
 		c.seeing(visible, beside, func() { r = c.subquery() })
+		if lateral && before.items != nil {
+			r.order = r.order.mixed()
+		}
 		return c.derivedSource(r, c.alias())
 	case c.accept("("):
 		joined := c.joins(c.fromItem(before), before)
@@ -198,7 +201,8 @@ func (c *translator) fromItem(before names) source {
 			joined.sql = "(" + joined.sql + ")"
 		}
 		if a := c.alias(); a.name != "" {
-			return sourceOf(joined.sql, item{name: a.name, columns: joined.columns, padded: true}, a.labels)
+			whole := item{name: a.name, columns: joined.columns, padded: true, order: joined.order().mixed()}
+			return sourceOf(joined.sql, whole, a.labels)
 		}
 		return joined
 	case c.at("VALUES", "("):
@@ -223,7 +227,7 @@ func (c *translator) derivedSource(r relation, a alias) source {
 	}
 	name := cmp.Or(a.name, "_rows")
 	sql, columns := c.derived(r, name)
-	return sourceOf(sql, item{name: a.name, alias: numbered(name, c.aliases), columns: columns, sorted: r.sorted}, a.labels)
+	return sourceOf(sql, item{name: a.name, alias: numbered(name, c.aliases), columns: columns, order: r.order}, a.labels)
 }
 
 // tableName reads one. Its schema is "" if none is written.
@@ -257,7 +261,7 @@ func (c *translator) tableSource(space, name string, a alias) source {
 	i.alias = c.newAlias(i.name)
 	c.lookAround()
 	def := c.scope.cte(func(other string) bool { return other == known })
-	if def == nil && c.session.Table(known) == nil {
+	if def == nil && c.table(known) == nil {
 		def = c.scope.cte(func(other string) bool { return sameName(other, known) })
 	}
 	switch {
@@ -268,7 +272,8 @@ func (c *translator) tableSource(space, name string, a alias) source {
 	case def.columns == nil:
 		failf("42P19", "the WITH query %s can use itself only after a UNION", name)
 	default:
-		sql, def.used, i.sorted, i.columns = def.alias, true, def.sorted, relabel(qualified(i.alias, def.columns), def.labels)
+		sql, def.used = def.alias, true
+		i.order, i.columns = def.order, relabel(qualified(i.alias, def.columns), def.labels)
 	}
 	c.work(len(i.columns))
 	return sourceOf(sql+" AS "+i.alias, i, a.labels)
@@ -277,13 +282,13 @@ func (c *translator) tableSource(space, name string, a alias) source {
 // tableColumns returns those of a table, a view or a part of the catalog, and the table if it is stored.
 func (c *translator) tableColumns(sql, name, alias string) (t *schema.Table, columns []expr) {
 	var described []engine.Column
-	if t = c.session.Table(name); t != nil {
-		c.tables, c.readsStored = append(c.tables, t), true
+	if t = c.table(name); t != nil {
+		c.readsStored = true
 		for _, column := range t.Columns {
 			described = append(described, engine.Column{Name: column.Name, Type: column.Type.String()})
 		}
 	} else {
-		c.specific, c.ListsColumns = true, c.ListsColumns || pgcatalog.ListsColumns(name)
+		c.specific = true
 		if described = c.session.Catalog().Columns(name); described == nil {
 			described = must(c.session.Describe("FROM " + sql))
 		}

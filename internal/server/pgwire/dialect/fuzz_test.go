@@ -26,6 +26,8 @@ func (session) ProcessID() uint32              { return 1 }
 func (session) Catalog() pgcatalog.Catalog     { return pgcatalog.Catalog{} }
 func (session) Began() time.Time               { return time.Time{} }
 
+func (session) Interrupted(time.Duration) error { return nil }
+
 func (session) Table(name string) *schema.Table {
 	return map[string]*schema.Table{machines.Name: machines}[name]
 }
@@ -82,7 +84,7 @@ func FuzzTranslate(f *testing.F) {
 		f.Add(sql)
 	}
 	f.Fuzz(func(t *testing.T, sql string) {
-		described, _ := dialect.Describe(sql, []uint32{0, 0}, session{})
+		described, _ := dialect.Describe(sql, make([]pgvalue.Param, 2), session{})
 		translated, _ := dialect.Translate(sql, []pgvalue.Param{{Text: "{1}"}, {Null: true}}, session{})
 		for _, got := range []*dialect.Translation{described, translated} {
 			if got != nil && strings.Contains(got.SQL, "\x00") {

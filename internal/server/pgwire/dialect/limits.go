@@ -1,6 +1,8 @@
 package dialect
 
-// Nothing interrupts a translation, so its work is counted. A part may be translated twice and written
+import "time"
+
+// A translation's work is counted, which bounds its memory too. A part may be translated twice and written
 // several times, so that the work could double with each level, and a name is looked for among all the columns.
 
 const (
@@ -13,9 +15,14 @@ const (
 	maxSteps = 20_000_000
 	// askSteps is the cost of a question to the engine, and heldSteps that of a value's memory.
 	askSteps, heldSteps = 4000, 40
+	// checkSteps is how often the session is asked whether to go on.
+	checkSteps = 4000
 )
 
 func (c *translator) work(steps int) {
+	if (c.steps+steps)/checkSteps > c.steps/checkSteps {
+		must(0, c.session.Interrupted(time.Since(c.started)))
+	}
 	if c.steps += steps; c.steps > maxSteps {
 		failf(tooComplex, "the statement is too large; put long lists in a table")
 	}

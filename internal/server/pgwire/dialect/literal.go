@@ -118,7 +118,7 @@ func (c *translator) literal(s string, t Type) expr {
 	case t.plain() == numeric:
 		return c.cast(numericLiteral(must(pgfunc.ParseNumeric(s))), t)
 	case t.isNamedOID():
-		return c.cast(textValue(s), t)
+		return c.readOID(textValue(s), t, true)
 	case t == bytea:
 		return expr{sql: "unhex('" + hex.EncodeToString(byteaOf(s)) + "')", typ: t}
 	case t == uuid:
@@ -127,7 +127,7 @@ func (c *translator) literal(s string, t Type) expr {
 		failf(notSupported, "a row cannot be written as a string; use (a, b)")
 	default:
 		c.specific = c.specific || (t.widensTo(timestamptz) || t == timeOfDay) && mayNameTheDay(s)
-		s = must(pgfunc.Parse(t.name, s, c.zone, c.now()))
+		s = must(pgfunc.Parse(t.name, s, c.zone, now(c.session)))
 	}
 	e := quoted(s)
 	switch e.typ, e.sql = t, castSQL(e.sql, t.engine()); {
@@ -153,8 +153,8 @@ func floatSQL(s string) string {
 	return ""
 }
 
-func (c *translator) now() time.Time {
-	if began := c.session.Began(); !began.IsZero() {
+func now(session Session) time.Time {
+	if began := session.Began(); !began.IsZero() {
 		return began
 	}
 	return time.Now()
@@ -223,13 +223,13 @@ func (c *translator) sample(t Type) expr {
 }
 
 // engineValue returns a parameter of a type that isBindable.
-func engineValue(p pgvalue.Param, t Type, zone string) (v schema.Value, err error) {
+func engineValue(p pgvalue.Param, t Type, zone string, now time.Time) (v schema.Value, err error) {
 	if p.Null {
 		return v, nil
 	}
 	s := p.Text
 	if t = t.orText(); t != text {
-		if s, err = pgfunc.Parse(t.name, s, zone, time.Now()); err != nil {
+		if s, err = pgfunc.Parse(t.name, s, zone, now); err != nil {
 			return v, err
 		}
 	}

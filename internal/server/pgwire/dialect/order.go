@@ -8,13 +8,57 @@ import (
 	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 )
 
+// rowOrder is what is known of the order of a query's rows. That of several is the greatest.
+type rowOrder int
+
+const (
+	unsorted rowOrder = iota
+	sorted
+	// shuffled rows come from sorted ones. PostgreSQL may keep their order, and the engine may not.
+	shuffled
+)
+
+// mixed returns the order of the rows once the engine has joined them to others.
+func (o rowOrder) mixed() rowOrder {
+	if o == unsorted {
+		return o
+	}
+	return shuffled
+}
+
+func (n names) order() (order rowOrder) {
+	for _, i := range n.items {
+		order = max(order, i.order)
+	}
+	return order
+}
+
+// givenOrder returns that in which an aggregate is to take the rows of sorted subqueries, or nil.
+// The engine would read a large one in parts, side by side. It cannot number a correlated one, but reads it in order.
+func (c *translator) givenOrder(name string) (keys []sortKey) {
+	_, mayCorrelate := search(c.scope.outer, func(s *scope) (item, bool) { return item{}, s.items != nil })
+	order := c.scope.order()
+	if order == shuffled || order == sorted && mayCorrelate && len(c.scope.items) > 1 {
+		failf(notSupported, "%s would lose the order of its subquery here; give it an ORDER BY of its own", name)
+	}
+	for _, i := range c.scope.items {
+		if i.order == sorted && !i.padded && !mayCorrelate {
+			c.scope.numbered, keys = true, append(keys, sortKey{sql: i.alias + "._place"})
+		}
+	}
+	return keys
+}
+
 // ordered reads the ORDER BY and LIMIT of a query that is no plain SELECT.
 func (c *translator) ordered(r relation) relation {
 	from, columns := c.derived(r, "_rows")
 	c.scope.columns = columns
 	list, output := selectList(columns)
 	order := c.orderOf(columns)
-	return relation{sql: "SELECT " + list + " FROM " + from + order + c.limits(), columns: output, sorted: r.sorted || order != ""}
+	if order != "" {
+		r.order = sorted
+	}
+	return relation{sql: "SELECT " + list + " FROM " + from + order + c.limits(), columns: output, order: r.order}
 }
 
 // sortKey is an item of ORDER BY.

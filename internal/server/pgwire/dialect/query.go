@@ -19,8 +19,7 @@ type relation struct {
 	columns []expr
 	// operator is the set operation that comes last, if nothing follows that.
 	operator string
-	// sorted is set if it ends with an ORDER BY.
-	sorted bool
+	order    rowOrder
 }
 
 var queryWords = wordsOf("select with values table from pivot unpivot describe summarize")
@@ -62,8 +61,9 @@ type cte struct {
 	// labels has the names that it gives its columns.
 	labels []string
 	// columns is nil until they are known. Those of a recursive one are the columns of its first part.
-	columns      []expr
-	used, sorted bool
+	columns []expr
+	used    bool
+	order   rowOrder
 }
 
 // query reads one. If that defines a WITH query which may use itself, it is given.
@@ -123,7 +123,7 @@ func (c *translator) with() string {
 			c.scope.ctes = append(c.scope.ctes, def)
 		}
 		c.expect(")")
-		def.columns, def.sorted = r.columns, r.sorted
+		def.columns, def.order = r.columns, r.order
 		definitions = append(definitions, fmt.Sprintf("%s AS %s (%s)", def.alias, materialized, r.sql))
 	})
 	return keyword + strings.Join(definitions, ", ") + " "
@@ -150,7 +150,7 @@ func (c *translator) mapColumns(r relation, f func(i int, column expr) expr) rel
 		return r
 	}
 	list, mapped := selectList(columns)
-	return relation{sql: "SELECT " + list + " FROM " + from, columns: mapped, sorted: r.sorted}
+	return relation{sql: "SELECT " + list + " FROM " + from, columns: mapped, order: r.order}
 }
 
 // selectList writes one, and returns its columns.

@@ -23,9 +23,9 @@ type names struct {
 
 // item is a table in FROM, or something like one.
 type item struct {
-	// alias is its name in the engine.
-	name, alias string
-	columns     []expr
+	// alias is its name in the engine, and sql how it stands in FROM.
+	name, alias, sql string
+	columns          []expr
 	// table is nil unless it is stored. hidden has the columns that no star shows.
 	table  *schema.Table
 	hidden []expr
@@ -33,8 +33,7 @@ type item struct {
 	padded bool
 	// scalar is set for a function of one column, whose name stands for that column and not for a row.
 	scalar bool
-	// sorted is set for a query that has an ORDER BY.
-	sorted bool
+	order  rowOrder
 }
 
 func (n names) plus(other names) names {

@@ -25,17 +25,21 @@ func (c *translator) selection(mayOrder bool) relation {
 	}
 	distinct := c.distinctAt(head, selected)
 	c.pos = rest
-	var order string
+	var orderBy, limits string
 	after := c.filter("HAVING") + c.windows() + c.filter("QUALIFY")
 	if c.at("USING", "SAMPLE") {
 		panic(failure{errEngineOnly})
 	}
 	if mayOrder {
-		order = c.orderOf(selected)
-		after += order + c.limits()
+		orderBy, limits = c.orderOf(selected), c.limits()
+		after += orderBy + limits
 	}
-	if c.scope.numbered {
-		from = " FROM (SELECT *, row_number() OVER () AS _place" + from + ") AS " + c.scope.items[0].alias
+	for _, i := range c.scope.items {
+		if c.scope.numbered && i.order == sorted && !i.padded {
+			at := strings.LastIndex(from, i.sql) // an earlier subquery may have had the same alias, and no later one can
+			numbered := "(SELECT *, row_number() OVER () AS _place FROM " + i.sql + ") AS " + i.alias
+			from = from[:at] + numbered + from[at+len(i.sql):]
+		}
 	}
 	list, columns := selectList(selected)
 	for _, column := range implied {
@@ -43,18 +47,18 @@ func (c *translator) selection(mayOrder bool) relation {
 			groups += ", " + column
 		}
 	}
-	return relation{sql: c.written("SELECT " + distinct + list + from + where + groups + after), columns: columns, sorted: order != ""}
-}
-
-// givenOrder returns that in which an aggregate is to take the rows of a sorted subquery, or nil.
-// The engine would read a large one in parts, side by side. It reads a correlated one in order, and could not number that.
-func (c *translator) givenOrder() []sortKey {
-	_, mayCorrelate := search(c.scope.outer, func(s *scope) (item, bool) { return item{}, s.items != nil })
-	if len(c.scope.items) != 1 || !c.scope.items[0].sorted || mayCorrelate {
-		return nil
+	r := relation{sql: c.written("SELECT " + distinct + list + from + where + groups + after), columns: columns}
+	switch {
+	case limits == " LIMIT 1":
+	case orderBy != "":
+		r.order = sorted
+	case groups+distinct != "":
+	case len(c.scope.items) > 1 || strings.Contains(list+where, "(SELECT "): // the engine makes a join of that
+		r.order = c.scope.order().mixed()
+	default:
+		r.order = c.scope.order()
 	}
-	c.scope.numbered = true
-	return []sortKey{{sql: c.scope.items[0].alias + "._place"}}
+	return r
 }
 
 // fromOfSelection reads FROM, wherever that stands. It returns the place after SELECT, or -1, and leaves the cursor after both.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
+	"github.com/hitherto-db/hitherto/internal/sql/statement"
 )
 
 func (c *translator) statement(sql string) (translated string) {
@@ -89,10 +90,7 @@ func (c *translator) loneReport() *call {
 func (c *translator) target() (sql, name string, t *schema.Table) {
 	space, name := c.tableName()
 	sql, known := tableSQL(space, name)
-	if t = c.session.Table(known); t != nil {
-		c.tables = append(c.tables, t)
-	}
-	return sql, name, t
+	return sql, name, c.table(known)
 }
 
 func (c *translator) insert() string {
@@ -211,17 +209,11 @@ func (c *translator) withoutSchema(end int) (sql string) {
 	return sql + c.verbatim(start, end)
 }
 
-// storedTypes has the type of a column by the first word of its declaration.
-var storedTypes = map[Type]words{
-	boolean: wordsOf("boolean bool"), int8Type: wordsOf("bigint integer int smallint tinyint int2 int4 int8 long"), float8: wordsOf("double float real float4 float8"),
-	text: wordsOf("text varchar char character string"), timestamptz: wordsOf("timestamptz timestamp datetime"), json: wordsOf("json jsonb"),
-}
-
 // definedColumns returns those that a definition declares, and those that its table has already.
 func (c *translator) definedColumns() (columns []expr) {
-	add := func(name string, t Type) {
+	add := func(name string, t schema.Type) {
 		if allNamed(columns, name) == nil {
-			columns = append(columns, expr{sql: schema.QuoteName(name), typ: t, name: name})
+			columns = append(columns, fromEngine(schema.QuoteName(name), t.String()).named(name))
 		}
 		c.work(len(columns) / 8)
 	}
@@ -230,15 +222,15 @@ func (c *translator) definedColumns() (columns []expr) {
 		if !token.IsName() {
 			continue
 		}
-		if t := c.session.Table(token.Text); t != nil && c.at("ALTER") && slices.ContainsFunc([]string{"TABLE", "EXISTS", "."}, before.Is) {
+		if t := c.table(token.Text); t != nil && c.at("ALTER") && slices.ContainsFunc([]string{"TABLE", "EXISTS", "."}, before.Is) {
 			for _, column := range t.Columns {
-				add(column.Name, fromEngine("", column.Type.String()).typ)
+				add(column.Name, column.Type)
 			}
 		}
-		for t, spellings := range storedTypes {
-			if spellings.has(c.token(i+1)) && slices.ContainsFunc([]string{"(", ",", "ADD", "COLUMN", "EXISTS"}, before.Is) {
-				add(token.Text, t)
-			}
+		t, declared := statement.TypeNamed(c.token(i + 1).Text)
+		startsColumn := slices.ContainsFunc([]string{"(", ",", "ADD", "COLUMN", "EXISTS"}, before.Is)
+		if declared && startsColumn && c.token(i+1).IsName() {
+			add(token.Text, t)
 		}
 	}
 	return columns

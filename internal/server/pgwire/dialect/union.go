@@ -103,7 +103,11 @@ func (c *translator) combine(left relation, operator string, right relation) rel
 	if left.operator != operator {
 		left.sql = "(" + left.sql + ")"
 	}
-	return relation{sql: c.written(left.sql + " " + operator + " (" + right.sql + ")"), columns: left.columns, operator: operator}
+	r := relation{sql: c.written(left.sql + " " + operator + " (" + right.sql + ")"), columns: left.columns}
+	if r.operator = operator; operator == "UNION ALL" {
+		r.order = max(left.order, right.order).mixed()
+	}
+	return r
 }
 
 const onLeft, onRight = "count(*) FILTER (NOT _right) OVER _equal", "count(*) FILTER (_right) OVER _equal"

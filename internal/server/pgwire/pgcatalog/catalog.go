@@ -35,6 +35,8 @@ type Catalog struct {
 	// Temporary has the session's own tables.
 	Temporary []*schema.Table
 	Settings  []Setting
+	// Sizes returns the bytes that each stored table takes, with its key.
+	Sizes func() map[*schema.Table]int64
 	// Grant is the session's.
 	Grant access.Grant
 }
@@ -94,9 +96,10 @@ func (c Catalog) Columns(table string) (columns []engine.Column) {
 // Has reports whether the catalog has a table of this folded name.
 func Has(name string) bool { return tables[name].columns != "" }
 
-// ListsColumns reports whether one of its tables has the columns of views, which only the engine can tell.
-func ListsColumns(table string) bool {
-	return table == "pg_attribute" || table == Information+".columns"
+// ListsColumns reports whether a query may ask about the columns of views, which only the engine can tell.
+func ListsColumns(sql string) bool {
+	names := []string{"pg_attribute", Information + ".columns", "relnatts"}
+	return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(sql, name) })
 }
 
 // IsVector reports whether a column is an array whose first subscript is 0.

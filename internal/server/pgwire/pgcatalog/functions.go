@@ -19,6 +19,20 @@ func raise(err error) string {
 	return "error(" + strings.ReplaceAll(schema.QuoteText(pgfunc.Spell(err)), "$1", "' || $1 || '") + ")"
 }
 
+// unless returns the engine's SQL for a value, which is an error unless a test holds or $1 is NULL.
+func unless(test, value, state, message string) string {
+	return fmt.Sprintf("CASE WHEN %s THEN %s WHEN $1 IS NOT NULL THEN %s END",
+		test, value, raise(pgfunc.Errorf(state, "%s", message)))
+}
+
+// holds returns whether any of the privileges in the list $2 is among some words. None can be granted on.
+func holds(words, known string) string {
+	one := `\s*(` + known + `)( with (grant|admin) option)?\s*`
+	return fmt.Sprintf(`CASE WHEN NOT regexp_full_match(lower($2), '%s(,%[1]s)*') THEN %s `+
+		`ELSE list_has_any(regexp_split_to_array(trim(lower($2)), '\s*,\s*'), string_split(%s, ' ')) END`,
+		one, raise(pgfunc.Errorf("22023", "the privileges are %s", strings.ReplaceAll(known, "|", ", "))), words)
+}
+
 // spelling returns the name of the type $1. With a CASE, the engine would plan a subquery in $1 once for each type.
 func spelling(otherwise string) string {
 	oids, names := "0", "'-'"
@@ -46,16 +60,16 @@ func Functions() (lines []string) {
 	for typeName, n := range namings {
 		oid := lookup("pg_names", "name", "oid", fmt.Sprintf("'%s ' || %s($1)", typeName, n.keySQL))
 		define("to_"+typeName, "text", typeName, oid)
-		define(typeName+"in", "text", typeName, fmt.Sprintf(
-			`CASE WHEN $1 = '-' THEN 0 WHEN regexp_full_match($1, '\d+') THEN CAST($1 AS UINTEGER) WHEN $1 IS NOT NULL THEN coalesce(%s, %s) END`,
+		define("_read_"+typeName, "text,bool", typeName, fmt.Sprintf(`CASE WHEN $2 AND $1 = '-' THEN 0 `+
+			`WHEN $2 AND regexp_full_match($1, '\d+') THEN CAST($1 AS UINTEGER) WHEN $1 IS NOT NULL THEN coalesce(%s, %s) END`,
 			oid, raise(n.errMissing("$1"))))
 	}
 	const number = "if($1 = 0, '-', CAST($1 AS VARCHAR))"
 	about := func(column string) string { return lookup("pg_definitions", "oid", column, "$1") }
-	define("regtypeout", "regtype", "text", spelling(number))
-	define("regclassout", "regclass", "text", "coalesce("+about("name")+", "+number+")")
-	define("regnamespaceout", "regnamespace", "text", "coalesce("+lookup("pg_namespace", "oid", "nspname", "$1")+", "+number+")")
-	define("regprocout", "regproc", "text", "coalesce("+lookup("pg_proc", "oid", "proname", "$1")+", "+number+")")
+	define("_name_of_regtype", "regtype", "text", spelling(number))
+	define("_name_of_regclass", "regclass", "text", "coalesce("+about("name")+", "+number+")")
+	define("_name_of_regnamespace", "regnamespace", "text", "coalesce("+lookup("pg_namespace", "oid", "nspname", "$1")+", "+number+")")
+	define("_name_of_regproc", "regproc", "text", "coalesce("+lookup("pg_proc", "oid", "proname", "$1")+", "+number+")")
 	define("pg_function_is_visible", "int8", "bool", lookup("pg_proc", "oid", "true", "$1"))
 	define("format_type", "int8,int8", "text", fmt.Sprintf("if($2 >= 0, %s, %s)",
 		raise(pgfunc.Errorf("0A000", "no column has a length or a precision; give format_type -1")), spelling("if($1 IS NULL, NULL, '???')")))
@@ -78,30 +92,53 @@ func Functions() (lines []string) {
 	define("pg_my_temp_schema", "", "int8", fmt.Sprintf("CAST(%d AS BIGINT)", namespaces[temporary]))
 	define("current_schemas", "bool", "text[]", "if($1, ['pg_catalog', 'public'], ['public'])")
 	define("pg_is_in_recovery", "", "bool", "false")
-	define("pg_relation_is_publishable pg_is_other_temp_schema", "any", "bool", "false")
+	define("pg_is_other_temp_schema", "int8", "bool", "$1 <> $1")
+	derive("pg_relation_is_publishable", "any", "bool", "_publishable($1::regclass)")
+	define("_publishable", "int8", "bool", about("publishable"))
 
-	// Each of these is an error for a name that nothing has, and NULL for such an OID. The user, if one is named, is the session's.
-	for names, oid := range map[string]string{
-		"has_table_privilege has_any_column_privilege": "$1::regclass", "has_schema_privilege": "$1::regnamespace", "has_database_privilege": "1",
+	// Each of these is an error for a name that nothing has, and NULL for such an OID.
+	const ofColumns = "select|insert|update|references"
+	define("_database", "text", "int8", unless("$1 = '"+Database+"'", "1", "3D000", "there is no database $1"))
+	for _, f := range []struct{ name, oid, held, known string }{
+		{"has_table_privilege", "$1::regclass", "relprivileges", ofColumns + "|delete|truncate|trigger"},
+		{"has_any_column_privilege", "$1::regclass", "relprivileges", ofColumns},
+		{"has_schema_privilege", "quote_ident($1)::regnamespace", "nspprivileges", "create|usage"},
+		{"has_database_privilege", "_database($1)", "datprivileges", "create|connect|temporary|temp"},
 	} {
-		define(names, "int8,text", "bool", `list_has_any(regexp_split_to_array(trim(lower($2)), '\s*,\s*'), string_split(`+about("privileges")+", ' '))")
-		derive(names, "text,text", "bool", "NAME("+oid+", $2)")
-		derive(names, "any,int8,text", "bool", "NAME($2, $3)")
-		derive(names, "any,text,text", "bool", "NAME($2, $3)")
+		define(f.name, "int8,text", "bool", holds(about(f.held), f.known))
+		derive(f.name, "text,text", "bool", "NAME("+f.oid+", $2)")
+		for _, object := range []string{"int8", "text"} {
+			derive(f.name, "any,"+object+",text", "bool", "CASE WHEN _is_session($1) THEN NAME($2, $3) END")
+		}
 	}
-	for _, table := range []string{"int8", "text"} {
-		derive("has_column_privilege", table+",any,text", "bool", "has_table_privilege($1, $3)")
-		derive("has_column_privilege", "any,"+table+",any,text", "bool", "has_table_privilege($2, $4)")
+	column := func(key string) string {
+		return lookup("pg_attribute", "attrelid || ' ' || "+key, "true", "$1 || ' ' || $2")
 	}
-	define(`has_function_privilege has_foreign_data_wrapper_privilege has_language_privilege has_sequence_privilege has_server_privilege
-		has_tablespace_privilege pg_has_role`, "any,any, any", "bool", "true")
-	const sizes = "pg_table_size pg_relation_size pg_total_relation_size pg_partition_ancestors"
-	define(sizes, "int8, text", "int8", "CAST(NULL AS BIGINT)")
-	derive(sizes, "text, text", "int8", "NAME($1::regclass)")
-	define("pg_database_size", "any", "int8", "CAST(NULL AS BIGINT)")
+	define("_has_column", "regclass,int8", "bool", column("attnum"))
+	define("_has_column", "regclass,text", "bool", fmt.Sprintf("CASE WHEN $2 IS NOT NULL AND %s THEN coalesce(%s, %s) END",
+		about("name")+" IS NOT NULL", column("attname"), raise(pgfunc.Errorf("42703", "the table has no such column"))))
+	for _, params := range []string{"int8,int8", "int8,text", "text,int8", "text,text"} {
+		derive("has_column_privilege", params+",text", "bool",
+			"CASE WHEN _has_column($1::regclass, $2) THEN has_any_column_privilege($1, $3) END")
+		derive("has_column_privilege", "any,"+params+",text", "bool", "CASE WHEN _is_session($1) THEN NAME($2, $3, $4) END")
+	}
+	// The one role is the session's, by whatever name that connected.
+	const noRole = "there is no role $1; privileges are told only for the session's own"
+	define("_is_session", "int8", "bool", unless(fmt.Sprint("$1 = ", owner), "true", "42704", noRole))
+	define("_is_role", "text,text", "bool", unless("$1 IN ($2, 'hitherto')", "true", "42704", noRole))
+	derive("_is_session", "text", "bool", "_is_role($1, current_user())")
+	define("_role_privilege", "bool,text", "bool", holds("if($1, 'usage member', NULL)", "usage|member"))
+	derive("pg_has_role", "any,text", "bool", "_role_privilege(_is_session($1), $2)")
+	derive("pg_has_role", "any,any,text", "bool", "_role_privilege(_is_session($1) = _is_session($2), $3)")
+
+	define("_size", "int8", "int8", lookup("pg_sizes", "oid", "bytes", "$1"))
+	derive("pg_table_size pg_relation_size pg_total_relation_size", "any", "int8", "_size($1::regclass)")
+	define("pg_database_size", "int8", "int8", "CASE $1 WHEN 1 THEN (SELECT CAST(sum(bytes) AS BIGINT) FROM pg_sizes) END")
+	derive("pg_database_size", "text", "int8", "NAME(_database($1))")
 	derive("pg_get_serial_sequence", "text,text", "text", "col_description($1::regclass, 0)")
 
 	// These are about things of which there are none.
+	define("pg_partition_ancestors", "any", "setof regclass", "CAST([] AS BIGINT[])")
 	define(`pg_collation_is_visible pg_conversion_is_visible pg_opclass_is_visible pg_operator_is_visible pg_opfamily_is_visible
 		pg_ts_config_is_visible pg_ts_dict_is_visible pg_ts_parser_is_visible pg_ts_template_is_visible`, "any", "bool", "CAST(NULL AS BOOLEAN)")
 	define(`col_description shobj_description pg_get_statisticsobjdef_columns pg_get_triggerdef pg_get_ruledef pg_get_partkeydef

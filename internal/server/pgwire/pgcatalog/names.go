@@ -23,9 +23,10 @@ var namings = map[string]naming{
 	"regtype":      {"type", "42704", func(name string) (string, error) { return pgfunc.TypeKey(name), nil }, "pg._type_key", Catalog.typeOIDs},
 }
 
-// OID casts text to a type such as regclass.
-func (c Catalog) OID(typeName, text string) (int64, error) {
-	if oid, err := strconv.ParseUint(text, 10, 32); err == nil || text == "-" {
+// OID reads a value of a type such as regclass. With numbers, the text may be the OID itself.
+func (c Catalog) OID(typeName, text string, numbers bool) (int64, error) {
+	oid, err := strconv.ParseUint(text, 10, 32)
+	if numbers && (err == nil || text == "-") {
 		return int64(oid), nil
 	}
 	n := namings[typeName]
@@ -33,11 +34,10 @@ func (c Catalog) OID(typeName, text string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	oid, ok := n.oids(c)[key]
-	if !ok {
-		return 0, n.errMissing(text)
+	if oid, ok := n.oids(c)[key]; ok {
+		return oid, nil
 	}
-	return oid, nil
+	return 0, n.errMissing(text)
 }
 
 func (n naming) errMissing(name string) error {

@@ -78,9 +78,15 @@ var tables = map[string]table{
 		}
 		return rows
 	}},
-	// PostgreSQL lacks these two, which are for functions.
-	"pg_definitions": {`oid:int name visible:bool viewdef indexdef prettyindexdef constraintdef privileges`, definitionRows},
-	"pg_names":       {`name oid:int`, nameRows},
+	// PostgreSQL lacks these three, which are for functions.
+	"pg_definitions": {`oid:int name visible:bool publishable:bool viewdef indexdef prettyindexdef constraintdef
+		relprivileges nspprivileges datprivileges`, definitionRows},
+	"pg_sizes": {`oid:int bytes:int`, func(c Catalog) []row {
+		sizes := c.Sizes()
+		size := func(r relation) []row { return []row{{"oid": str(r.oid), "bytes": str(sizes[r.table])}} }
+		return rowsOfAll(c.classes(), size)
+	}},
+	"pg_names": {`name oid:int`, nameRows},
 	"pg_description": {`objoid:int classoid:int=1259 objsubid:int=0 description`, each(func(r relation) []row {
 		if r.description() == "" {
 			return nil
@@ -202,12 +208,16 @@ func definitionRows(c Catalog) (rows []row) {
 		}
 	}
 	for _, r := range c.classes() {
-		rows = append(rows, row{"oid": str(r.oid), "name": r.shortName(), "visible": str(r.visible()), "viewdef": r.sql, "privileges": c.privileges(r)})
+		rows = append(rows, row{
+			"oid": str(r.oid), "name": r.shortName(), "visible": str(r.visible()), "viewdef": r.sql,
+			"relprivileges": c.privileges(r), "publishable": str(r.table != nil && r.space == Schema),
+		})
 	}
 	for name, oid := range namespaces {
-		rows = append(rows, row{"oid": str(oid), "privileges": when(name == Schema && c.Grant.Is(access.Write), "usage create", "usage")})
+		held := when(name == Schema && c.Grant.Is(access.Write), "usage create", "usage")
+		rows = append(rows, row{"oid": str(oid), "nspprivileges": held})
 	}
-	return append(rows, row{"oid": "1", "privileges": "connect"}) // the database
+	return append(rows, row{"oid": "1", "datprivileges": "connect"})
 }
 
 // privileges has a word for each thing that the session may do with a relation.

@@ -2,6 +2,7 @@ package pgvalue
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
@@ -23,20 +24,23 @@ const epochMicros = 946_684_800_000_000
 // Codec converts values for one session.
 type Codec struct {
 	// Zone is that in which instants are written as text.
-	Zone  *time.Location
-	types *pgtype.Map
+	Zone *time.Location
+	// ISOIntervals has intervals written as P1DT2H.
+	ISOIntervals bool
+	types        *pgtype.Map
 }
 
 // NewCodec returns one that writes times in UTC.
-func NewCodec() *Codec { return &Codec{time.UTC, pgtype.NewMap()} }
+func NewCodec() *Codec { return &Codec{Zone: time.UTC, types: pgtype.NewMap()} }
 
 // Encoder appends a cell of the current row, which is not NULL.
 type Encoder func(dst []byte) ([]byte, error)
 
 // Encoder returns that for a column which the client takes to be of the type oid.
 func (c *Codec) Encoder(rows *query.Answer, column int, oid uint32, inBinary bool) Encoder {
-	actual, zone := OID(rows.Columns[column].Type), c.Zone
-	text := func(dst []byte) ([]byte, error) { return appendText(dst, rows, column, actual, zone) }
+	actual, style := OID(rows.Columns[column].Type), *c
+	style.ISOIntervals = c.ISOIntervals && !inBinary // which is made from the usual text
+	text := func(dst []byte) ([]byte, error) { return style.appendText(dst, rows, column, actual) }
 	switch {
 	case !inBinary, oid == pgtype.TextOID, oid == pgtype.JSONOID:
 		return text
@@ -69,12 +73,12 @@ func (c *Codec) Encoder(rows *query.Answer, column int, oid uint32, inBinary boo
 	}
 }
 
-func appendText(dst []byte, rows query.Rows, column int, oid uint32, zone *time.Location) ([]byte, error) {
+func (c *Codec) appendText(dst []byte, rows query.Rows, column int, oid uint32) ([]byte, error) {
 	switch oid {
 	case pgtype.TextOID, pgtype.TimeOID, pgtype.UUIDOID:
 		return append(dst, rows.Bytes(column)...), nil
 	case pgtype.IntervalOID:
-		return append(dst, interval(string(rows.Bytes(column)))...), nil
+		return append(dst, c.interval(string(rows.Bytes(column)))...), nil
 	case pgtype.ByteaOID:
 		return appendBytea(dst, rows.Bytes(column)), nil
 	case pgtype.Float8OID:
@@ -84,7 +88,7 @@ func appendText(dst []byte, rows query.Rows, column int, oid uint32, zone *time.
 		if infinity != 0 {
 			return append(dst, map[int]string{1: "infinity", -1: "-infinity"}[infinity]...), nil
 		}
-		return appendTime(dst, t, oid, zone), nil
+		return appendTime(dst, t, oid, c.Zone), nil
 	}
 	// The others are written much as in JSON.
 	start := len(dst)
@@ -102,7 +106,7 @@ func appendText(dst []byte, rows query.Rows, column int, oid uint32, zone *time.
 		return nil, err
 	}
 	item, _ := Lookup(oid)
-	return appendArray(dst[:start], items, item.OID, zone), nil
+	return c.appendArray(dst[:start], items, item.OID), nil
 }
 
 // floatText takes a float as it is written in JSON.
@@ -111,7 +115,7 @@ func floatText(text string, bits int) string {
 	return pgfunc.FloatText(f, bits)
 }
 
-func appendArray(dst []byte, items []json.RawMessage, oid uint32, zone *time.Location) []byte {
+func (c *Codec) appendArray(dst []byte, items []json.RawMessage, oid uint32) []byte {
 	values := make([]pgfunc.Value, len(items))
 	for i, item := range items {
 		var text string
@@ -125,10 +129,10 @@ func appendArray(dst []byte, items []json.RawMessage, oid uint32, zone *time.Loc
 		case json.Unmarshal(item, &text) != nil:
 			text = string(item)
 		case oid == pgtype.IntervalOID:
-			text = interval(text)
+			text = c.interval(text)
 		case oid == pgtype.DateOID || oid == pgtype.TimestampOID || oid == pgtype.TimestamptzOID:
 			if micros, ok := schema.ParseISOTime([]byte(text), time.UTC); ok {
-				text = string(appendTime(nil, time.UnixMicro(micros).UTC(), oid, zone))
+				text = string(appendTime(nil, time.UnixMicro(micros).UTC(), oid, c.Zone))
 			}
 			text = strings.Replace(text, "Infinity", "infinity", 1)
 		}
@@ -169,9 +173,13 @@ func appendTime(dst []byte, t time.Time, oid uint32, zone *time.Location) []byte
 	return append(t.AppendFormat(strconv.AppendInt(dst, int64(year), 10), layout), era...)
 }
 
-// interval takes the engine's spelling. PostgreSQL's has -1 in the plural, and a plus on a part that follows a negative one.
-func interval(text string) string {
+// interval takes the engine's spelling.
+// PostgreSQL's has -1 in the plural, and a plus on a part that follows a negative one.
+func (c *Codec) interval(text string) string {
 	words, afterMinus := strings.Fields(strings.Replace(text, "month", "mon", 1)), false
+	if c.ISOIntervals {
+		return isoInterval(words)
+	}
 	for i := 0; i < len(words); i += 2 {
 		negative := words[i][0] == '-'
 		if words[i] == "-1" {
@@ -182,6 +190,22 @@ func interval(text string) string {
 		afterMinus = negative
 	}
 	return strings.Join(words, " ")
+}
+
+// isoInterval takes numbers with their units, and then perhaps hours:minutes:seconds.
+func isoInterval(words []string) string {
+	var days, clock string
+	for ; len(words) > 1; words = words[2:] {
+		days += words[0] + strings.ToUpper(words[1][:1])
+	}
+	last := strings.Join(words, "")
+	unsigned := strings.TrimPrefix(last, "-")
+	for i, n := range strings.Split(unsigned, ":") {
+		if n = strings.TrimPrefix(n, "0"); n != "" && n != "0" {
+			clock = cmp.Or(clock, "T") + strings.TrimSuffix(last, unsigned) + n + "HMS"[i:i+1]
+		}
+	}
+	return "P" + cmp.Or(days+clock, "T0S")
 }
 
 // appendBytea takes a blob as the engine prints it, with \xNN for what is not plain.
