@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/db/access"
 )
 
@@ -16,6 +17,18 @@ func TestPrivilegesAreThoseOfTheToken(t *testing.T) {
 	s.connect().expect(sql, "t|t|t|t|f|t|t|f")
 	s.connectAs(access.Grant{Name: "r", Role: access.Read}).expect(sql, "t|f|f|f|f|t|t|f")
 	s.connectAs(access.Grant{Name: "w", Role: access.Write}).expect(sql, "f|t|t|t|f|t|t|f")
+}
+
+func TestSizesAndWidthsAreReal(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	_, err := s.db.AddView(t.Context(), client.View{Name: "pairs", SQL: "SELECT id, note FROM kinds"})
+	must(t, err)
+	c := s.connect()
+	c.expect("SELECT relnatts, pg_table_size(oid), pg_table_size('kinds') FROM pg_class WHERE relname = 'pairs'", "2|0|0")
+	c.expect("SELECT has_column_privilege('pairs', 'note', 'SELECT')", "t")
+	c.exec("INSERT INTO kinds (id, note) SELECT n, md5(n::text) FROM generate_series(1, 1000) n")
+	c.expect("SELECT pg_table_size('kinds') BETWEEN 16000 AND 100000", "t")
 }
 
 // eachWay returns queries that cast some texts: one that has them as constants, and one that has them in rows.

@@ -41,6 +41,15 @@ func TestBesidePostgreSQL(t *testing.T) {
 	t.Run("Grafana's editor", both.grafanaEditor)
 	t.Run("names", both.names)
 	t.Run("unknown names", both.unknownNames)
+	t.Run("ISO intervals", both.isoIntervals)
+}
+
+func (w twins) isoIntervals(t *testing.T) {
+	w.exec(t, "SET IntervalStyle = iso_8601")
+	w.agree(t, `SELECT d, ARRAY[d] FROM unnest('{0, -1 year -2 mons 3 days -04:05:06.7, 100 hours, 1 mon, -0.25 s, P1DT10M}'::interval[]) d`)
+	_, err := answer(t, w.ours, "SELECT to_json(interval '1 day')")
+	expectState(t, err, "0A000")
+	w.exec(t, "RESET IntervalStyle")
 }
 
 func (w twins) exec(t *testing.T, sql string) {

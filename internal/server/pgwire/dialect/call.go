@@ -121,6 +121,9 @@ func (c *translator) argument(call *call) {
 	call.arguments = append(call.arguments, c.expr())
 }
 
+// noteUse lets a test find the entries that it has never run.
+var noteUse = func(Session, *entry) {}
+
 // dispatch translates a call by the table. One that PostgreSQL has no function for is the engine's.
 func (c *translator) dispatch(call *call) expr {
 	defer c.descend()()
@@ -134,6 +137,7 @@ func (c *translator) dispatch(call *call) expr {
 			failf(notSupported, "%s is not supported; %s", call.name, f.text)
 		case f.class == inCode:
 			if e, ok := c.coded(call); ok {
+				noteUse(c.session, f)
 				return e
 			}
 		}
@@ -201,7 +205,7 @@ func refuseDistinct(call *call) {
 // write returns a call whose arguments have the types of its entry.
 func (c *translator) write(f *entry, call *call, result Type) expr {
 	var sql string
-	switch {
+	switch noteUse(c.session, f); {
 	case f.class == as:
 		return c.expand(f.text, call, result)
 	case f.class == inEngine:

@@ -1,9 +1,12 @@
 package dialect
 
 import (
+	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Names returns those that the table has.
@@ -66,3 +69,68 @@ var RefusedTypes = refusedTypes
 
 // HasType reports whether a cast to a name is the translator's, and not the engine's.
 func HasType(name string) bool { return typeNames[name] != Type{} || refusedTypes[name] != "" }
+
+// Watched is the application_name of the one session whose use of entries is noted.
+const Watched = "every entry"
+
+var used struct {
+	sync.Mutex
+	entries []string
+}
+
+func init() {
+	noteUse = func(s Session, f *entry) {
+		if name, _ := s.Setting("application_name"); name == Watched {
+			used.Lock()
+			defer used.Unlock()
+			used.entries = append(used.entries, f.String())
+			for _, name := range goName.FindAllString(f.text, -1) {
+				used.entries = append(used.entries, byGoName()[name])
+			}
+		}
+	}
+}
+
+// A template in the engine's SQL calls the functions of package pgfunc by these names.
+var (
+	goName   = regexp.MustCompile(`hitherto_pg_\w+`)
+	byGoName = sync.OnceValue(func() map[string]string {
+		names := map[string]string{}
+		for _, entries := range table() {
+			for _, f := range entries {
+				if f.class == inGo {
+					names[f.text] = f.String()
+				}
+			}
+		}
+		return names
+	})
+)
+
+// String is the bare name for an entry that takes any arguments.
+func (f *entry) String() string {
+	if f.params == nil {
+		return f.name
+	}
+	return fmt.Sprint(f.name, f.params, f.result)
+}
+
+// TakeUsed returns the entries that the watched session has used since the last call.
+func TakeUsed() (entries []string) {
+	used.Lock()
+	defer used.Unlock()
+	entries, used.entries = used.entries, nil
+	return entries
+}
+
+// Entries returns all that are not refused.
+func Entries() (entries []string) {
+	for _, name := range Names() {
+		for _, f := range table()[name] {
+			if f.class != refused {
+				entries = append(entries, f.String())
+			}
+		}
+	}
+	return entries
+}

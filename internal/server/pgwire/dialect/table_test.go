@@ -1,9 +1,7 @@
 package dialect_test
 
 import (
-	"flag"
 	"fmt"
-	"hash/crc32"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -14,11 +12,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/dialect"
-)
-
-var (
-	calls = flag.Int("calls", 12, "how many sets of arguments each entry gets")
-	only  = flag.String("entry", "", "the start of the names of the entries to try")
 )
 
 // edges has values of each type, with | between them.
@@ -53,10 +46,11 @@ const (
 	flags    = "|i|g|gi|n|s"
 )
 
-// fitting has, by the places of some functions' arguments, texts that make more sense there than most edges.
+// fitting has, by the places of some functions' arguments, values that make more sense there than most edges.
 var fitting = map[string]map[int]string{
 	"date_trunc": {0: units, 2: "UTC|Asia/Kolkata"}, "date_part": {0: units + "|epoch|dow"}, "extract": {0: units + "|epoch|dow"},
-	"timezone": {0: "UTC|Asia/Kolkata|PST|UTC+3"}, "make_timestamptz": {6: "UTC|Asia/Kolkata"},
+	"make_interval": {0: "0|1|-40", 2: "0|2|-1", 6: "0|1.5|-2.5|1e6"},
+	"timezone":      {0: "UTC|Asia/Kolkata|PST|UTC+3"}, "make_timestamptz": {6: "UTC|Asia/Kolkata"},
 	"to_char": {1: "YYYY-MM-DD HH24:MI:SS|Dy, DD Mon|999D99|FM990.0"}, "encode": {1: "hex|base64"}, "decode": {1: "hex|base64"}, "convert_to": {1: "UTF8"},
 	"~": {1: patterns}, "~*": {1: patterns}, "!~": {1: patterns}, "!~*": {1: patterns}, "substring": {1: patterns}, "regexp_count": {1: patterns},
 	"regexp_substr": {1: patterns}, "regexp_like": {1: patterns, 2: flags}, "regexp_match": {1: patterns, 2: flags}, "regexp_matches": {1: patterns, 2: flags},
@@ -207,7 +201,7 @@ func edge(r *rand.Rand, typeName string) string {
 	return schema.QuoteText(pick(r, strings.Split(edges[typeName], "|")...)) + "::" + typeName
 }
 
-// asksAboutServer has the functions whose answers are rightly our own.
+// asksAboutServer has the functions whose answers are rightly our own. The questions compare what can be of them.
 var asksAboutServer = strings.Fields(`version now transaction_timestamp statement_timestamp clock_timestamp current_database current_user session_user
 	pg_backend_pid current_setting current_schemas pg_my_temp_schema pg_encoding_to_char to_regclass to_regtype to_regnamespace to_regproc pg_get_viewdef
 	pg_get_serial_sequence pg_partition_ancestors`)
@@ -218,33 +212,6 @@ func usable(p *pair) []signature {
 		class := s.class()
 		return class == "" || class == "refused" || s.volatile || slices.Contains(asksAboutServer, s.name) || strings.HasPrefix(s.name, "has_")
 	})
-}
-
-// TestEveryEntry calls each with edge values, both as constants and from rows.
-func TestEveryEntry(t *testing.T) {
-	t.Parallel()
-	p := newPair(t)
-	total := map[outcome]int{}
-	for _, s := range usable(p) {
-		if !strings.HasPrefix(s.name, *only) {
-			continue
-		}
-		r := rand.New(rand.NewPCG(*seed, uint64(crc32.ChecksumIEEE([]byte(s.String())))))
-		counts := map[outcome]int{}
-		for _, zone := range zones {
-			if zone == zones[0] || strings.Contains(s.String(), "timestamptz") {
-				p.both("SET TimeZone = '" + zone + "'")
-				p.tryEntry(s, r, counts)
-			}
-		}
-		for outcome, n := range counts {
-			total[outcome] += n
-		}
-		if counts[onlyWeRefused] > counts[agreed] && !mayRefuse(s) {
-			t.Errorf("%v: %d answers agree, and %d are refused", s, counts[agreed], counts[onlyWeRefused])
-		}
-	}
-	t.Logf("%d calls agree, both refuse %d, and only we refuse %d", total[agreed], total[bothRefused], total[onlyWeRefused])
 }
 
 func TestRefusedEntriesAreRefused(t *testing.T) {
@@ -261,153 +228,6 @@ func TestRefusedEntriesAreRefused(t *testing.T) {
 		if got := ask(t, p.ours, "SELECT "+s.call(arguments)); got.err == nil || got.err.Code != "0A000" {
 			t.Errorf("%v gives %v", s, got)
 		}
-	}
-}
-
-// mayRefuse reports whether most of the edges are beyond what we do with an entry.
-func mayRefuse(s signature) bool {
-	switch s.name {
-	case "@>", "<@", "&&", "array_position", "array_remove":
-		return s.params[0] == "numeric[]"
-	case "to_date", "to_timestamp":
-		return true // most texts are no formats, and package pgfunc tries those that are
-	case "to_char":
-		return s.params[0] == "float8" // likewise
-	case "json_object_agg", "jsonb_object_agg":
-		return s.params[0] == "jsonb" // which PostgreSQL takes for a key only if there are no rows
-	case "array_to_json":
-		return len(s.params) == 2
-	}
-	return false
-}
-
-// Of equal values that are spelled differently, an aggregate may give any.
-var withoutTies = strings.NewReplacer("'0.00'", "'0'", "'{1.0}'", "'{1}'", "'-0'", "'0'", "'24 hours'", "'1 day'", "'30 days'", "'1 mon'", "'-1 mon 31 days'", "'1 day'")
-
-// One of these decides the result of most aggregates.
-var withoutExtremes = strings.NewReplacer("1e308", "7", "1e-308", "8", "3.4e38", "4", "NaN", "1.25", "Infinity", "3", "12345678901234567890123", "6")
-
-// tryEntry sends all the calls that PostgreSQL answers in one query, unless we refuse that.
-func (p *pair) tryEntry(s signature, r *rand.Rand, counts map[outcome]int) {
-	params := s.params
-	if s.variadic {
-		params = append(slices.Clone(params), params[len(params)-1])
-	}
-	names := strings.Split("abcdefgh", "")[:len(params)]
-	var tuples [][]string
-	for range *calls {
-		var tuple []string
-		for _, t := range params {
-			tuple = append(tuple, edge(r, t))
-		}
-		for place, values := range fitting[s.name] {
-			if place < len(tuple) && params[place] == "text" && r.IntN(8) > 0 {
-				tuple[place] = schema.QuoteText(pick(r, strings.Split(values, "|")...)) + "::text"
-			}
-		}
-		tuples = append(tuples, tuple)
-	}
-	fromRows := func(tuples [][]string) string {
-		rows := make([]string, len(tuples))
-		for i, tuple := range tuples {
-			rows[i] = "(" + strings.Join(append([]string{fmt.Sprint(i)}, tuple...), ", ") + ")"
-		}
-		return " FROM (VALUES " + strings.Join(rows, ", ") + ") v(" + strings.Join(append([]string{"n"}, names...), ", ") + ")"
-	}
-	if s.kind == "a" || s.kind == "w" || s.kind == "s" {
-		for group := range slices.Chunk(slices.Concat(tuples, tuples), 4) {
-			sql := "SELECT " + s.overRows(names, group[0], r) + withoutTies.Replace(fromRows(group[:1+r.IntN(len(group))]))
-			if r.IntN(4) > 0 {
-				sql = withoutExtremes.Replace(sql)
-			}
-			p.count(counts, sql, ask(p.t, p.theirs, sql))
-		}
-		return
-	}
-	for _, write := range []func([][]string) string{
-		func(tuples [][]string) string { return "SELECT n, " + s.call(names) + fromRows(tuples) },
-		func(tuples [][]string) string {
-			var items []string
-			for _, tuple := range tuples {
-				items = append(items, s.call(tuple))
-			}
-			return "SELECT " + strings.Join(items, ", ")
-		},
-	} {
-		var answered [][]string
-		for _, tuple := range tuples {
-			if s.mayBeHuge(tuple) {
-				continue
-			}
-			sql := write([][]string{tuple})
-			if theirs := ask(p.t, p.theirs, sql); theirs.err == nil {
-				answered = append(answered, tuple)
-			} else if counts[bothRefused] < *calls/2 {
-				p.count(counts, sql, theirs)
-			}
-		}
-		p.tryTogether(counts, answered, write)
-		tuples = tuples[:len(tuples)/3]
-	}
-}
-
-func (p *pair) tryTogether(counts map[outcome]int, tuples [][]string, write func([][]string) string) {
-	if len(tuples) == 0 {
-		return
-	}
-	sql := write(tuples)
-	if theirs := ask(p.t, p.theirs, sql); len(tuples) == 1 {
-		p.count(counts, sql, theirs)
-	} else if theirs.same(ask(p.t, p.ours, sql), false) {
-		counts[agreed] += len(tuples)
-	} else {
-		p.tryTogether(counts, tuples[:len(tuples)/2], write)
-		p.tryTogether(counts, tuples[len(tuples)/2:], write)
-	}
-}
-
-// count also fails the test if we answer where the values are an error to PostgreSQL.
-func (p *pair) count(counts map[outcome]int, sql string, theirs answer) {
-	outcome := p.judge(sql, theirs, false)
-	// PostgreSQL's average of floats overflows in a sum of squares that it has no use for.
-	if counts[outcome]++; outcome == onlyTheyRefused && strings.HasPrefix(theirs.err.Code, "2") && !strings.Contains(sql, `"avg"`) {
-		p.t.Errorf("%s\nPostgreSQL: %v\n        we: %v", sql, theirs, ask(p.t, p.ours, sql))
-	}
-}
-
-// mayBeHuge reports whether a call could keep PostgreSQL busy for long.
-func (s signature) mayBeHuge(arguments []string) bool {
-	all := strings.Join(arguments, " ")
-	hasAny := func(parts ...string) bool {
-		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(all, part) })
-	}
-	switch s.name {
-	case "generate_series":
-		return s.result != "int4" && s.result != "int8" && !hasAny("1000 hours", "30 days", "'1 mon'") || hasAny("infinity", "21474", "12345", "9007", "9223", "10240")
-	case "repeat", "lpad", "rpad", "factorial":
-		return hasAny("21474", "12345", "9007", "9223")
-	}
-	return false
-}
-
-// overRows writes the call of an aggregate or a window function. What must be a constant is taken from a row.
-func (s signature) overRows(names, constants []string, r *rand.Rand) string {
-	arguments := slices.Clone(names)
-	switch {
-	case s.kind == "s" && len(names) > 1, s.name == "ntile":
-		arguments[0] = constants[0]
-	case s.name == "string_agg":
-		arguments[1] = constants[1]
-	}
-	switch call := s.call(arguments); {
-	case s.kind == "s":
-		return strings.TrimSuffix(call, ")") + []string{")", " DESC)"}[r.IntN(2)]
-	case s.kind == "w" || r.IntN(3) == 0:
-		return "n, " + call + " OVER (ORDER BY n)"
-	case len(names) == 0:
-		return s.name + "(*)"
-	default:
-		return strings.TrimSuffix(call, ")") + " ORDER BY n)" + []string{"", "", " FILTER (WHERE n > 0)"}[r.IntN(3)]
 	}
 }
 

@@ -88,9 +88,9 @@ func Functions() (lines []string) {
 
 	define("pg_get_userbyid", "int8", "text", fmt.Sprintf("if($1 = %d, 'hitherto', 'unknown (OID=' || $1 || ')')", owner))
 	define("pg_encoding_to_char", "int8", "text", fmt.Sprintf("if($1 <> %d, %s, if($1 IS NULL, NULL, 'UTF8'))", utf8, raise(pgfunc.Errorf("0A000", "the only encoding is UTF8"))))
-	define("pg_get_expr", "text, any, any", "text", "$1")
+	define("pg_get_expr", "text,any, any", "text", "$1")
 	define("pg_my_temp_schema", "", "int8", fmt.Sprintf("CAST(%d AS BIGINT)", namespaces[temporary]))
-	define("current_schemas", "bool", "text[]", "if($1, ['pg_catalog', 'public'], ['public'])")
+	define("current_schemas", "bool", "text[]", "CASE $1 WHEN true THEN ['pg_catalog', 'public'] WHEN false THEN ['public'] END")
 	define("pg_is_in_recovery", "", "bool", "false")
 	define("pg_is_other_temp_schema", "int8", "bool", "$1 <> $1")
 	derive("pg_relation_is_publishable", "any", "bool", "_publishable($1::regclass)")
@@ -99,10 +99,12 @@ func Functions() (lines []string) {
 	// Each of these is an error for a name that nothing has, and NULL for such an OID.
 	const ofColumns = "select|insert|update|references"
 	define("_database", "text", "int8", unless("$1 = '"+Database+"'", "1", "3D000", "there is no database $1"))
+	schemaOID := lookup("pg_namespace", "nspname", "oid", "$1")
+	define("_schema", "text", "int8", unless(schemaOID+" IS NOT NULL", schemaOID, "3F000", "there is no schema $1"))
 	for _, f := range []struct{ name, oid, held, known string }{
 		{"has_table_privilege", "$1::regclass", "relprivileges", ofColumns + "|delete|truncate|trigger"},
 		{"has_any_column_privilege", "$1::regclass", "relprivileges", ofColumns},
-		{"has_schema_privilege", "quote_ident($1)::regnamespace", "nspprivileges", "create|usage"},
+		{"has_schema_privilege", "_schema($1)", "nspprivileges", "create|usage"},
 		{"has_database_privilege", "_database($1)", "datprivileges", "create|connect|temporary|temp"},
 	} {
 		define(f.name, "int8,text", "bool", holds(about(f.held), f.known))
@@ -135,13 +137,16 @@ func Functions() (lines []string) {
 	derive("pg_table_size pg_relation_size pg_total_relation_size", "any", "int8", "_size($1::regclass)")
 	define("pg_database_size", "int8", "int8", "CASE $1 WHEN 1 THEN (SELECT CAST(sum(bytes) AS BIGINT) FROM pg_sizes) END")
 	derive("pg_database_size", "text", "int8", "NAME(_database($1))")
-	derive("pg_get_serial_sequence", "text,text", "text", "col_description($1::regclass, 0)")
+	derive("pg_get_serial_sequence", "text,text", "text", "CASE WHEN _has_column($1::regclass, $2) THEN NULL::text END")
 
 	// These are about things of which there are none.
 	define("pg_partition_ancestors", "any", "setof regclass", "CAST([] AS BIGINT[])")
 	define(`pg_collation_is_visible pg_conversion_is_visible pg_opclass_is_visible pg_operator_is_visible pg_opfamily_is_visible
 		pg_ts_config_is_visible pg_ts_dict_is_visible pg_ts_parser_is_visible pg_ts_template_is_visible`, "any", "bool", "CAST(NULL AS BOOLEAN)")
-	define(`col_description shobj_description pg_get_statisticsobjdef_columns pg_get_triggerdef pg_get_ruledef pg_get_partkeydef
-		pg_get_function_result pg_get_function_arguments`, "any, any", "text", "CAST(NULL AS VARCHAR)")
+	const noText = "CAST(NULL AS VARCHAR)"
+	define("col_description shobj_description", "any,any", "text", noText)
+	define("pg_get_triggerdef pg_get_ruledef", "any, any", "text", noText)
+	define("pg_get_statisticsobjdef_columns pg_get_partkeydef pg_get_function_result pg_get_function_arguments",
+		"any", "text", noText)
 	return append(lines, "_pg_expandarray(int8[]) setof expanded engine list_transform($1, lambda _item, _place: {'x': _item, 'n': _place})")
 }
