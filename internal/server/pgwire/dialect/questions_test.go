@@ -77,7 +77,7 @@ var questions = []string{
 	// PostgreSQL's catalog does not list these, or has other types for them.
 	`«coalesce|greatest|least|nullif»(cores, 7) FROM machines`,
 	`(labels -> 'disk' -> 'sda')::«int2|int4|int8|float8|numeric», (labels -> 'none')::bool FROM machines`,
-	`extract(epoch FROM seen::«timestamp|timestamptz») FROM machines`,
+	`extract(epoch FROM seen), extract(epoch FROM seen::timestamp) FROM machines`,
 	`(seen + '0.45 s')::«timestamp|timestamptz»(1) FROM machines`,
 	`date(seen::«date|text») FROM machines`,
 	`load::numeric(4, 2), to_json(seen::timestamp), row_to_json(ROW(host, seen)), convert_to(host, 'UTF8') FROM machines`,
