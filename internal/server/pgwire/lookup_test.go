@@ -81,3 +81,20 @@ func TestTranslationHeedsTheTimeout(t *testing.T) {
 	c.exec("SET statement_timeout = 1")
 	c.refused(long, "57014")
 }
+
+func TestTranslationHeedsACancel(t *testing.T) {
+	t.Parallel()
+	c, ended := start(t).connect().PgConn(), make(chan error)
+	// Left alone, it is refused for its size after some seconds.
+	go func() { ended <- c.Exec(t.Context(), "SELECT 1 IN ("+strings.Repeat("1+1,", 300_000)+"1)").Close() }()
+	eventually(t, "the statement ends", func() bool {
+		select {
+		case err := <-ended:
+			expectState(t, err, "57014")
+			return true
+		default:
+			must(t, c.CancelRequest(t.Context()))
+			return false
+		}
+	})
+}

@@ -42,8 +42,8 @@ func oneOf(values ...string) func(string) (string, error) {
 }
 
 func onOrOff(value string) (string, error) {
-	on, ok := pgsql.ParseBool(value)
-	if !ok {
+	on, err := pgfunc.ParseBool(value)
+	if err != nil {
 		return "", errorf(badValue, "it takes on or off")
 	}
 	return map[bool]string{true: "on", false: "off"}[on], nil

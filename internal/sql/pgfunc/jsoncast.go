@@ -3,7 +3,6 @@ package pgfunc
 import (
 	"encoding/json"
 	"math"
-	"strconv"
 	"strings"
 	"time"
 
@@ -16,14 +15,9 @@ func init() {
 	fn1("::(json) jsonb", canonical)
 	fn1("::(jsonb) json", canonical)
 	fn1("::(jsonb) text", canonical)
-	fn1("::(jsonb) bool", fromJSONB(jsonBool, "boolean", readBool))
+	fn1("::(jsonb) bool", fromJSONB(jsonBool, "boolean", ParseBool))
 	fn1("::(jsonb) numeric", fromJSONB(jsonNumber, "numeric", func(number string) (string, error) { return number, nil }))
 	fn1("::(jsonb) float8", fromJSONB(jsonNumber, floatNames[64], func(number string) (float64, error) { return readFloat(number, 64) }))
-	for _, bits := range []int{16, 32, 64} {
-		fn1("::(jsonb) int"+strconv.Itoa(bits/8), fromJSONB(jsonNumber, intNames[bits], func(number string) (int64, error) {
-			return readInt(roundDigits(number, 0), bits)
-		}))
-	}
 
 	fn1("to_json(float8) json", func(f float64) (string, error) {
 		if math.IsNaN(f) || math.IsInf(f, 0) {

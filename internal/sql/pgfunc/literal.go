@@ -15,7 +15,7 @@ func Parse(typ, text, zone string, now time.Time) (string, error) {
 	}
 	switch now = now.In(location); typ {
 	case "bool":
-		b, err := readBool(text)
+		b, err := ParseBool(text)
 		return strconv.FormatBool(b), err
 	case "int2", "int4", "int8":
 		n, err := readInt(text, 8*int(typ[3]-'0'))

@@ -12,14 +12,6 @@ func init() {
 	fn1("::(text) numeric", ParseNumeric)
 	fn1("::(float8) numeric", func(f float64) (string, error) { return floatNumeric(f, 15) })
 	fn1("::(float4) numeric", func(f float64) (string, error) { return floatNumeric(f, 6) })
-	for _, bits := range []int{16, 32, 64} {
-		fn1("::(numeric) int"+strconv.Itoa(bits/8), func(n string) (int64, error) {
-			if !isFinite(n) {
-				return 0, errNotFinite
-			}
-			return readInt(roundDigits(n, 0), bits)
-		})
-	}
 	for name, f := range map[string]func(a, b number) number{"+": number.plus, "-": number.minus, "*": number.times} {
 		fn2(name+"(numeric, numeric) numeric", onNumbers(func(a, b number) (number, error) { return f(a, b), nil }))
 	}

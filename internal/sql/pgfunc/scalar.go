@@ -11,10 +11,19 @@ import (
 )
 
 func init() {
-	fn1("::(text) bool", readBool)
-	fn1("::(text) int2", func(s string) (int64, error) { return readInt(s, 16) })
-	fn1("::(text) int4", func(s string) (int64, error) { return readInt(s, 32) })
-	fn1("::(text) int8", func(s string) (int64, error) { return readInt(s, 64) })
+	fn1("::(text) bool", ParseBool)
+	for bits, name := range intNames {
+		to := " int" + strconv.Itoa(bits/8)
+		rounded := func(numeric string) (int64, error) {
+			if !isFinite(numeric) {
+				return 0, errNotFinite
+			}
+			return readInt(roundDigits(numeric, 0), bits)
+		}
+		fn1("::(text)"+to, func(s string) (int64, error) { return readInt(s, bits) })
+		fn1("::(numeric)"+to, rounded)
+		fn1("::(jsonb)"+to, fromJSONB(jsonNumber, name, rounded))
+	}
 	fn1("::(text) float4", func(s string) (float64, error) { return readFloat(s, 32) })
 	fn1("::(text) float8", func(s string) (float64, error) { return readFloat(s, 64) })
 	fn1("::(float4) text", func(f float64) (string, error) { return FloatText(f, 32), nil })
@@ -27,7 +36,8 @@ func invalidInput(state, typeName, text string) error {
 	return Errorf(state, "invalid input syntax for type %s: %s", typeName, refusal.Excerpt(text))
 }
 
-func readBool(text string) (bool, error) {
+// ParseBool reads a literal, or the value of a setting.
+func ParseBool(text string) (bool, error) {
 	switch strings.ToLower(strings.Trim(text, whiteSpace)) {
 	case "t", "tr", "tru", "true", "y", "ye", "yes", "on", "1":
 		return true, nil

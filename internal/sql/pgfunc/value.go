@@ -119,24 +119,14 @@ func kindOf[T any]() Kind {
 	return 0
 }
 
-func get[T any](v *Value) (x T) {
-	switch x := any(&x).(type) {
+func get[T any](v *Value) (result T) {
+	switch x := any(&result).(type) {
 	case *bool:
 		*x = v.Word != 0
-	case *int64:
-		*x = v.Word
-	case *float64:
-		*x = v.float()
+	case *int64, *float64, *date, *clock, *timestamp, *instant:
+		return fromWord[T](v.Word)
 	case *string:
 		*x = v.Text
-	case *date:
-		*x = date(v.Word)
-	case *clock:
-		*x = clock(v.Word)
-	case *timestamp:
-		*x = timestamp(v.Word)
-	case *instant:
-		*x = instant(v.Word)
 	case *interval:
 		*x = interval{int64(v.Months), int64(v.Days), v.Word}
 	case *[]Value:
@@ -146,32 +136,22 @@ func get[T any](v *Value) (x T) {
 	default:
 		panic("a list must be taken as a []Value")
 	}
-	return x
+	return result
 }
 
-func put[T any](x T, err error) (v Value, _ error) {
+func put[T any](result T, err error) (v Value, _ error) {
 	if err != nil {
 		return v, err
 	}
-	switch x := any(&x).(type) {
+	switch x := any(&result).(type) {
 	case *bool:
 		if *x {
 			v.Word = 1
 		}
-	case *int64:
-		v.Word = *x
-	case *float64:
-		v.Word = int64(math.Float64bits(*x))
+	case *int64, *float64, *date, *clock, *timestamp, *instant:
+		v.Word, _ = toWord(result, nil)
 	case *string:
 		v.Text = *x
-	case *date:
-		v.Word = int64(*x)
-	case *clock:
-		v.Word = int64(*x)
-	case *timestamp:
-		v.Word = int64(*x)
-	case *instant:
-		v.Word = int64(*x)
 	case *interval:
 		v = Value{Months: int32(x.months), Days: int32(x.days), Word: x.micros}
 		if int64(v.Months) != x.months || int64(v.Days) != x.days {

@@ -4,6 +4,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgcatalog"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgsql"
+	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 )
 
 // keywordValues are the functions that are written without parentheses.
@@ -40,7 +41,7 @@ func (c *translator) sessionCall(call *call) (expr, bool) {
 		if len(texts) != 3 {
 			failf(noFunction, "set_config takes a name, a value and whether that is local")
 		}
-		local, _ := pgsql.ParseBool(texts[2])
+		local, _ := pgfunc.ParseBool(texts[2])
 		c.Sets = append(c.Sets, pgsql.Set{Name: schema.Fold(texts[0]), Value: &texts[1], Local: local})
 		return textValue(texts[1]), true
 	}
@@ -50,7 +51,7 @@ func (c *translator) sessionCall(call *call) (expr, bool) {
 func (c *translator) currentSetting(call *call) expr {
 	texts := append(c.constants(call, text, boolean), "")
 	value, err := c.session.Setting(schema.Fold(texts[0]))
-	if missingOK, _ := pgsql.ParseBool(texts[1]); err != nil && (missingOK || !c.bound) {
+	if missingOK, _ := pgfunc.ParseBool(texts[1]); err != nil && (missingOK || !c.bound) {
 		return nullOf(text)
 	}
 	return textValue(must(value, err))

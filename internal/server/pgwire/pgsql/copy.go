@@ -8,6 +8,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 )
 
@@ -112,8 +113,9 @@ func (p *parser) copyFormat() (f CopyFormat) {
 		case "null":
 			f.Null = value
 		case "header":
-			on, ok := ParseBool(value)
-			if f.Header, f.MatchHeader = on || folded == "match", folded == "match"; !ok && !f.MatchHeader {
+			on, err := pgfunc.ParseBool(value)
+			f.Header, f.MatchHeader = on || folded == "match", folded == "match"
+			if err != nil && !f.MatchHeader {
 				p.Failf("HEADER takes true, false or match")
 			}
 		case "encoding":
@@ -135,17 +137,6 @@ func (p *parser) copyFormat() (f CopyFormat) {
 		p.Failf("the DELIMITER must not be the QUOTE, or be in the NULL")
 	}
 	return f
-}
-
-// ParseBool reads the value of a setting or an option.
-func ParseBool(text string) (value, ok bool) {
-	switch schema.Fold(text) {
-	case "on", "true", "t", "yes", "y", "1":
-		return true, true
-	case "off", "false", "f", "no", "n", "0":
-		return false, true
-	}
-	return false, false
 }
 
 // IsUTF8 reports whether a client with this encoding can be sent UTF-8.
