@@ -25,7 +25,8 @@ func TestSizesAndWidthsAreReal(t *testing.T) {
 	_, err := s.db.AddView(t.Context(), client.View{Name: "pairs", SQL: "SELECT id, note FROM kinds"})
 	must(t, err)
 	c := s.connect()
-	c.expect("SELECT relnatts, pg_table_size(oid), pg_table_size('kinds') FROM pg_class WHERE relname = 'pairs'", "2|0|0")
+	c.expect("SELECT relnatts, pg_table_size(oid), pg_table_size('kinds') FROM pg_class WHERE relname = 'pairs'",
+		"2|0|0")
 	c.expect("SELECT has_column_privilege('pairs', 'note', 'SELECT')", "t")
 	c.exec("INSERT INTO kinds (id, note) SELECT n, md5(n::text) FROM generate_series(1, 1000) n")
 	c.expect("SELECT pg_table_size('kinds') BETWEEN 16000 AND 100000", "t")

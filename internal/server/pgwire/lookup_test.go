@@ -38,7 +38,8 @@ func TestKeptTranslationsGiveTheSameAnswers(t *testing.T) {
 	}
 	for _, change := range []string{
 		readings, "SET TimeZone = 'Asia/Kolkata'", "ALTER TABLE readings ADD COLUMN more TEXT",
-		strings.Replace(readings, "n BIGINT", "n TEXT", 1), "BEGIN; " + readings + "; COMMIT", "SET hitherto.engine = 'trino'",
+		strings.Replace(readings, "n BIGINT", "n TEXT", 1), "BEGIN; " + readings + "; COMMIT",
+		"SET hitherto.engine = 'trino'",
 	} {
 		c.exec(change)
 		for i := range 90 {

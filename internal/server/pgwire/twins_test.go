@@ -46,7 +46,8 @@ func TestBesidePostgreSQL(t *testing.T) {
 
 func (w twins) isoIntervals(t *testing.T) {
 	w.exec(t, "SET IntervalStyle = iso_8601")
-	w.agree(t, `SELECT d, ARRAY[d] FROM unnest('{0, -1 year -2 mons 3 days -04:05:06.7, 100 hours, 1 mon, -0.25 s, P1DT10M}'::interval[]) d`)
+	w.agree(t, `SELECT d, ARRAY[d]
+		FROM unnest('{0, -1 year -2 mons 3 days -04:05:06.7, 100 hours, 1 mon, -0.25 s, P1DT10M}'::interval[]) d`)
 	_, err := answer(t, w.ours, "SELECT to_json(interval '1 day')")
 	expectState(t, err, "0A000")
 	w.exec(t, "RESET IntervalStyle")

@@ -49,11 +49,14 @@ var cases = [][2]string{
 	{`count(*), row_to_json(ROW(a.*))::jsonb -> 'f1' FROM machines a, machines b WHERE a = b AND a.cores IS NULL GROUP BY a.host`, `1|"db1"`},
 	{`(1, (2, NULL::int)) = (1, (2, NULL::int))`, "t"},
 	{`md5(string_agg(n::text, ',')) FROM (SELECT n FROM generate_series(1, 400000) n ORDER BY n DESC) s`, "6fb92eb7edb5165a96621f5000709131"},
-	{`md5(string_agg(n::text, c)) FROM (SELECT n FROM generate_series(1, 400000) n ORDER BY n DESC) s, (SELECT ',' AS c) one`,
+	{`md5(string_agg(n::text, c)) FROM (SELECT n FROM generate_series(1, 400000) n ORDER BY n DESC) s,
+		(SELECT ',' AS c) one`,
 		"6fb92eb7edb5165a96621f5000709131"},
 	{`WITH s AS (SELECT n FROM generate_series(1, 400000) n ORDER BY n DESC)
-		SELECT md5(string_agg(t, ',')) FROM (SELECT n::text AS t FROM s WHERE n > 0) u`, "6fb92eb7edb5165a96621f5000709131"},
-	{`array_agg(host) FROM (TABLE machines ORDER BY host DESC) s JOIN generate_series(1, 20) n ON n % 7 = cores % 7 AND n < 8`,
+		SELECT md5(string_agg(t, ',')) FROM (SELECT n::text AS t FROM s WHERE n > 0) u`,
+		"6fb92eb7edb5165a96621f5000709131"},
+	{`array_agg(host) FROM (TABLE machines ORDER BY host DESC) s
+		JOIN generate_series(1, 20) n ON n % 7 = cores % 7 AND n < 8`,
 		"{web_1,web-1}"},
 	{`'1259'::text::regclass`, "42P01"},
 	{`n::regclass FROM unnest(ARRAY['1259']) n`, "42P01"},

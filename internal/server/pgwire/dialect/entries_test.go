@@ -44,7 +44,8 @@ func TestEveryEntry(t *testing.T) {
 			t.Errorf("%v: %d answers agree, and %d are refused", s, counts[agreed], counts[onlyWeRefused])
 		}
 	}
-	t.Logf("%d calls agree, both refuse %d, and only we refuse %d", total[agreed], total[bothRefused], total[onlyWeRefused])
+	t.Logf("%d calls agree, both refuse %d, and only we refuse %d",
+		total[agreed], total[bothRefused], total[onlyWeRefused])
 }
 
 type examination struct {
@@ -107,7 +108,8 @@ func (e *examination) draw(s signature, r *rand.Rand) []trial {
 		if theirs := ask(e.t, e.theirs, sql); theirs.err == nil {
 			drawn.tuples = append(drawn.tuples, tuple)
 		} else if refused++; refused <= *calls/2 {
-			e.count(s, pick(r, "SELECT "+s.call(tuple), "SELECT "+s.call(columnNames(0, tuple))+fromRows([][]string{tuple})))
+			fromRow := s.call(columnNames(0, tuple)) + fromRows([][]string{tuple})
+			e.count(s, "SELECT "+pick(r, s.call(tuple), fromRow))
 		}
 	}
 	if drawn.tuples == nil {

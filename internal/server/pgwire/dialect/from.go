@@ -227,7 +227,8 @@ func (c *translator) derivedSource(r relation, a alias) source {
 	}
 	name := cmp.Or(a.name, "_rows")
 	sql, columns := c.derived(r, name)
-	return sourceOf(sql, item{name: a.name, alias: numbered(name, c.aliases), columns: columns, order: r.order}, a.labels)
+	i := item{name: a.name, alias: numbered(name, c.aliases), columns: columns, order: r.order}
+	return sourceOf(sql, i, a.labels)
 }
 
 // tableName reads one. Its schema is "" if none is written.

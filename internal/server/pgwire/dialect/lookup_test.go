@@ -16,8 +16,8 @@ func TestTemplateFindsThePlanOfItsLookup(t *testing.T) {
 	must(t, conn.Exec(t.Context(), fleet).Close())
 	ask(t, conn, "SELECT cores FROM machines WHERE host = 'a' AND cores > 1 AND seen > '2020-01-01' LIMIT 1")
 
-	template, params := dialect.Template(
-		"SELECT cores FROM machines WHERE host = 'web_1' AND cores > -1 AND seen > '2026-03-02 04:59'::timestamptz LIMIT 5")
+	template, params := dialect.Template(`SELECT cores FROM machines
+		WHERE host = 'web_1' AND cores > -1 AND seen > '2026-03-02 04:59'::timestamptz LIMIT 5`)
 	translation, err := dialect.TranslateTemplate(template, params, session{})
 	must(t, err)
 	request := query.Request{SQL: translation.SQL, Report: report.Options{Mode: report.Off}}

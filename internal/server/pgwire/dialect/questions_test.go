@@ -12,7 +12,8 @@ import (
 // newQuestionedPair returns sessions that have the same role, database, tables and privileges.
 func newQuestionedPair(t *testing.T) *pair {
 	const theirRole = `CREATE ROLE agent; GRANT SELECT, INSERT, DELETE ON machines TO agent;
-		GRANT CREATE ON SCHEMA public TO agent; REVOKE TEMP ON DATABASE hitherto FROM public; SET SESSION AUTHORIZATION agent`
+		GRANT CREATE ON SCHEMA public TO agent; REVOKE TEMP ON DATABASE hitherto FROM public;
+		SET SESSION AUTHORIZATION agent`
 	address := clustertest.Postgres(t)
 	must(t, connect(t, address).Exec(t.Context(), "CREATE DATABASE hitherto").Close())
 	separator := map[bool]string{true: "&", false: "?"}[strings.Contains(address, "?")]
@@ -25,8 +26,10 @@ func newQuestionedPair(t *testing.T) *pair {
 
 // These stand for things that each server has its own number for.
 var oids = strings.NewReplacer(
-	"@table", "'machines'::regclass::oid", "@index", "'machines_pkey'::regclass::oid", "@schema", "'public'::regnamespace::oid",
-	"@role", "(SELECT max(oid) FROM pg_roles)", "@key", "(SELECT oid FROM pg_constraint WHERE conname = 'machines_pkey')",
+	"@table", "'machines'::regclass::oid", "@index", "'machines_pkey'::regclass::oid",
+	"@schema", "'public'::regnamespace::oid",
+	"@role", "(SELECT max(oid) FROM pg_roles)",
+	"@key", "(SELECT oid FROM pg_constraint WHERE conname = 'machines_pkey')",
 	"@database", "(SELECT oid FROM pg_database WHERE datname = 'hitherto')", "@none", "7::oid")
 
 // questions are select lists that both must answer alike. One with «a|b» has an item for each choice.
@@ -57,7 +60,8 @@ var questions = []string{
 	`regexp_replace(pg_get_indexdef(@index«|, 0, true|, 1, false»), 'USING \w+', '')`,
 	`pg_get_expr(relpartbound, oid«|, true») IS NULL FROM pg_class WHERE relname = 'machines'`,
 	`obj_description(@index«|, 'pg_class'»)`,
-	`col_description(@table, 1), shobj_description(@database, 'pg_database'), pg_get_serial_sequence('machines', 'cores')`,
+	`col_description(@table, 1), shobj_description(@database, 'pg_database'),
+		pg_get_serial_sequence('machines', 'cores')`,
 	`pg_get_«statisticsobjdef_columns|triggerdef|ruledef|partkeydef|function_result|function_arguments»(@none)`,
 	`pg_get_«triggerdef|ruledef»(@none, true)`,
 	`count(*) FROM pg_partition_ancestors('machines')`,
@@ -80,21 +84,25 @@ var questions = []string{
 	`extract(epoch FROM seen), extract(epoch FROM seen::timestamp) FROM machines`,
 	`(seen + '0.45 s')::«timestamp|timestamptz»(1) FROM machines`,
 	`date(seen::«date|text») FROM machines`,
-	`load::numeric(4, 2), to_json(seen::timestamp), row_to_json(ROW(host, seen)), convert_to(host, 'UTF8') FROM machines`,
+	`load::numeric(4, 2), to_json(seen::timestamp),
+		row_to_json(ROW(host, seen)), convert_to(host, 'UTF8') FROM machines`,
 	`jsonb_«set|insert»(labels, '{new}', '1') FROM machines`,
 	`array_agg(DISTINCT cores / 2.0), string_agg(host, cores::text ORDER BY host) FROM machines`,
-	`* FROM json_each('{"a": "b"}'), json_each_text('{"a": "b"}'), jsonb_each('{"a": 1}'), jsonb_each_text('{"a": null}')`,
+	`* FROM json_each('{"a": "b"}'), json_each_text('{"a": "b"}'),
+		jsonb_each('{"a": 1}'), jsonb_each_text('{"a": null}')`,
 	`generate_series(0.5, 2«|, 0.75»), parse_ident('a."B"')`,
 	`grouping(host) FROM machines GROUP BY ROLLUP (host)`,
 	`(seen, interval '1 hour') OVERLAPS (t, t) FROM machines, to_timestamp(1772410800) t`,
-	`to_date('01.03.2026', 'DD.MM.YYYY'), to_timestamp('29.03.2026 01:30', 'DD.MM.YYYY HH24:MI'), to_char(2.5::float8, '9D9')`,
+	`to_date('01.03.2026', 'DD.MM.YYYY'), to_timestamp('29.03.2026 01:30', 'DD.MM.YYYY HH24:MI'),
+		to_char(2.5::float8, '9D9')`,
 }
 
 // mistakes are select lists that both must refuse alike.
 var mistakes = []string{
 	`has_table_privilege('nobody', 'machines', 'SELECT')`, `has_table_privilege('machines', 'CONNECT')`,
 	`has_column_privilege('machines', 'nothing', 'SELECT')`, `has_column_privilege('machines', 'host', 'DELETE')`,
-	`has_schema_privilege('PUBLIC', 'USAGE')`, `has_database_privilege('nothing', 'CONNECT')`, `pg_database_size('nothing')`,
+	`has_schema_privilege('PUBLIC', 'USAGE')`, `has_database_privilege('nothing', 'CONNECT')`,
+	`pg_database_size('nothing')`,
 	`pg_has_role('nobody', 'USAGE')`, `pg_has_role('nobody', 'agent', 'USAGE')`, `pg_has_role('agent', 'SELECT')`,
 	`pg_table_size('1259'::text)`, `pg_get_serial_sequence('machines', 'nothing')`,
 }

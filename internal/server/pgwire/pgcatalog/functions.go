@@ -61,14 +61,15 @@ func Functions() (lines []string) {
 		oid := lookup("pg_names", "name", "oid", fmt.Sprintf("'%s ' || %s($1)", typeName, n.keySQL))
 		define("to_"+typeName, "text", typeName, oid)
 		define("_read_"+typeName, "text,bool", typeName, fmt.Sprintf(`CASE WHEN $2 AND $1 = '-' THEN 0 `+
-			`WHEN $2 AND regexp_full_match($1, '\d+') THEN CAST($1 AS UINTEGER) WHEN $1 IS NOT NULL THEN coalesce(%s, %s) END`,
-			oid, raise(n.errMissing("$1"))))
+			`WHEN $2 AND regexp_full_match($1, '\d+') THEN CAST($1 AS UINTEGER) `+
+			`WHEN $1 IS NOT NULL THEN coalesce(%s, %s) END`, oid, raise(n.errMissing("$1"))))
 	}
 	const number = "if($1 = 0, '-', CAST($1 AS VARCHAR))"
 	about := func(column string) string { return lookup("pg_definitions", "oid", column, "$1") }
 	define("_name_of_regtype", "regtype", "text", spelling(number))
 	define("_name_of_regclass", "regclass", "text", "coalesce("+about("name")+", "+number+")")
-	define("_name_of_regnamespace", "regnamespace", "text", "coalesce("+lookup("pg_namespace", "oid", "nspname", "$1")+", "+number+")")
+	define("_name_of_regnamespace", "regnamespace", "text",
+		"coalesce("+lookup("pg_namespace", "oid", "nspname", "$1")+", "+number+")")
 	define("_name_of_regproc", "regproc", "text", "coalesce("+lookup("pg_proc", "oid", "proname", "$1")+", "+number+")")
 	define("pg_function_is_visible", "int8", "bool", lookup("pg_proc", "oid", "true", "$1"))
 	define("format_type", "int8,int8", "text", fmt.Sprintf("if($2 >= 0, %s, %s)",
@@ -90,7 +91,8 @@ func Functions() (lines []string) {
 	define("pg_encoding_to_char", "int8", "text", fmt.Sprintf("if($1 <> %d, %s, if($1 IS NULL, NULL, 'UTF8'))", utf8, raise(pgfunc.Errorf("0A000", "the only encoding is UTF8"))))
 	define("pg_get_expr", "text,any, any", "text", "$1")
 	define("pg_my_temp_schema", "", "int8", fmt.Sprintf("CAST(%d AS BIGINT)", namespaces[temporary]))
-	define("current_schemas", "bool", "text[]", "CASE $1 WHEN true THEN ['pg_catalog', 'public'] WHEN false THEN ['public'] END")
+	define("current_schemas", "bool", "text[]",
+		"CASE $1 WHEN true THEN ['pg_catalog', 'public'] WHEN false THEN ['public'] END")
 	define("pg_is_in_recovery", "", "bool", "false")
 	define("pg_is_other_temp_schema", "int8", "bool", "$1 <> $1")
 	derive("pg_relation_is_publishable", "any", "bool", "_publishable($1::regclass)")
@@ -117,12 +119,14 @@ func Functions() (lines []string) {
 		return lookup("pg_attribute", "attrelid || ' ' || "+key, "true", "$1 || ' ' || $2")
 	}
 	define("_has_column", "regclass,int8", "bool", column("attnum"))
-	define("_has_column", "regclass,text", "bool", fmt.Sprintf("CASE WHEN $2 IS NOT NULL AND %s THEN coalesce(%s, %s) END",
-		about("name")+" IS NOT NULL", column("attname"), raise(pgfunc.Errorf("42703", "the table has no such column"))))
+	define("_has_column", "regclass,text", "bool",
+		fmt.Sprintf("CASE WHEN $2 IS NOT NULL AND %s THEN coalesce(%s, %s) END",
+			about("name")+" IS NOT NULL", column("attname"), raise(pgfunc.Errorf("42703", "the table has no such column"))))
 	for _, params := range []string{"int8,int8", "int8,text", "text,int8", "text,text"} {
 		derive("has_column_privilege", params+",text", "bool",
 			"CASE WHEN _has_column($1::regclass, $2) THEN has_any_column_privilege($1, $3) END")
-		derive("has_column_privilege", "any,"+params+",text", "bool", "CASE WHEN _is_session($1) THEN NAME($2, $3, $4) END")
+		derive("has_column_privilege", "any,"+params+",text", "bool",
+			"CASE WHEN _is_session($1) THEN NAME($2, $3, $4) END")
 	}
 	// The one role is the session's, by whatever name that connected.
 	const noRole = "there is no role $1; privileges are told only for the session's own"
@@ -135,7 +139,8 @@ func Functions() (lines []string) {
 
 	define("_size", "int8", "int8", lookup("pg_sizes", "oid", "bytes", "$1"))
 	derive("pg_table_size pg_relation_size pg_total_relation_size", "any", "int8", "_size($1::regclass)")
-	define("pg_database_size", "int8", "int8", "CASE $1 WHEN 1 THEN (SELECT CAST(sum(bytes) AS BIGINT) FROM pg_sizes) END")
+	define("pg_database_size", "int8", "int8",
+		"CASE $1 WHEN 1 THEN (SELECT CAST(sum(bytes) AS BIGINT) FROM pg_sizes) END")
 	derive("pg_database_size", "text", "int8", "NAME(_database($1))")
 	derive("pg_get_serial_sequence", "text,text", "text", "CASE WHEN _has_column($1::regclass, $2) THEN NULL::text END")
 

@@ -42,8 +42,10 @@ func TestCommands(t *testing.T) {
 
 func TestRefusalsHaveTheirKinds(t *testing.T) {
 	for state, statements := range map[string][]string{
-		"42601": {"SET x", "COMMIT twice", "SET x = 'a", "DECLARE c CURSOR FOR DELETE FROM t", "COPY (COPY t TO STDOUT) TO STDOUT"},
-		"0A000": {"FETCH PRIOR c", "CREATE UNIQUE INDEX ON t (a)", "COPY t TO 'file'", "COPY t TO STDOUT (FORCE_QUOTE *)"},
+		"42601": {"SET x", "COMMIT twice", "SET x = 'a", "DECLARE c CURSOR FOR DELETE FROM t",
+			"COPY (COPY t TO STDOUT) TO STDOUT"},
+		"0A000": {"FETCH PRIOR c", "CREATE UNIQUE INDEX ON t (a)", "COPY t TO 'file'",
+			"COPY t TO STDOUT (FORCE_QUOTE *)"},
 		"42000": {"FETCH 0 c", "COPY t FROM STDIN (DELIMITER 'a')", "COPY t FROM STDIN (FORMAT csv, QUOTE ',')"},
 	} {
 		for _, sql := range statements {
