@@ -47,12 +47,10 @@ func layerOf(path string) int {
 
 func mayImport(path, imported string) bool {
 	switch {
-	case short(path) == "recency/report" && short(imported) == "query/engine":
-		return true
 	case strings.HasPrefix(imported, module):
 		return folderOf(imported) == folderOf(path) || layerOf(imported) > layerOf(path)
-	case imported == "C" || strings.Contains(imported, "duckdb"):
-		return short(path) == "query/engine"
+	case imported == "C" || strings.Contains(imported, "github.com/duckdb/"):
+		return short(path) == "query/engine/duckdb"
 	case slices.Contains(pure, short(path)):
 		return !slices.Contains([]string{"os", "net", "net/http"}, imported)
 	}

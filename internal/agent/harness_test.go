@@ -22,11 +22,15 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/agent"
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
 	"github.com/hitherto-db/hitherto/internal/server/httpapi"
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	duckdb.Main()
+	goleak.VerifyTestMain(m)
+}
 
 // site is a server, and a directory for agents and their files.
 type site struct {

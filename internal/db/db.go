@@ -71,6 +71,7 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
+	options.Query.Log = options.Store.Log
 	queries, err := query.NewRunner(s, options.Query)
 	if err != nil {
 		return nil, errors.Join(err, s.Close())

@@ -17,12 +17,16 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	duckdb.Main()
+	goleak.VerifyTestMain(m)
+}
 
 // parallel lets a long test run beside others, except in a cluster, whose back ends some tests kill.
 func parallel(t *testing.T) {

@@ -130,26 +130,18 @@ func TestQueriesCannotReachFiles(t *testing.T) {
 	}
 }
 
-// Without its check, each of these ends the process.
-func TestDeepJSONMadeByAQueryIsRefused(t *testing.T) {
+// Each of these overflows the engine's stack.
+func TestDeepJSONFailsOnlyItsQuery(t *testing.T) {
 	h := open(t, db.Options{}, "CREATE TABLE t (j JSON)", `INSERT INTO t VALUES ('{"a": [1, "\"[["]}'), (NULL), ('2')`)
 	const deep = "(repeat('[', 300000) || repeat(']', 300000))"
-	expand := strings.NewReplacer("$deep", deep, "$literal", strings.Repeat("[", 300000)+strings.Repeat("]", 300000)).Replace
-	for sql, text := range map[string]string{
-		"json_contains($deep, $deep)":             "nested more than 1000 deep",
-		"$deep.json_contains('1')":                "nested more than 1000 deep",
-		"system.main.json_contains($deep, $deep)": "without a catalog",
-		"json_transform('1', $deep)":              "written out as a string",
-		"from_json_strict('1', '$literal')":       "at most 1000 arrays",
-		"$deep::JSON::VARIANT":                    "use JSON",
-		"cast_to_type($deep::JSON, stats(1))":     "use JSON",
-		"json_group_structure($deep::JSON)":       "depth",
+	for _, sql := range []string{
+		"json_contains($deep, $deep)", "json_transform('1', $deep)", "$deep::JSON::VARIANT::VARCHAR",
 	} {
-		if _, err := h.try(query.Request{SQL: "SELECT " + expand(sql)}); err == nil || !strings.Contains(err.Error(), text) {
-			t.Errorf("%s gave %.200v", sql, err)
-		}
+		h.refuse("SELECT "+strings.ReplaceAll(sql, "$deep", deep), refusal.Internal, "nests JSON very deeply")
+		h.wantRows(`SELECT json_contains(j, '1'), j.json_transform('{"a": ["VARCHAR"]}').a[1] FROM t`,
+			`[true,"1"] [null,null] [false,null]`)
 	}
-	h.wantRows(`SELECT json_contains(j, '1'), j.json_transform('{"a": ["VARCHAR"]}').a[1] FROM t`, `[true,"1"] [null,null] [false,null]`)
+	h.wantRows(`SELECT j::VARIANT FROM t`, `[{"a":[1,"\"[["]}] [null] [2]`)
 }
 
 const endless = "SELECT count(*) FROM range(10000000000000) WHERE hash(range) = 1"

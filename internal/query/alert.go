@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/recency/relevance"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
@@ -123,7 +122,7 @@ func (a *Answer) alert(ctx context.Context, request Request) {
 	}
 }
 
-func noEngine(context.Context) (*engine.Session, error) { return nil, errNoEngine }
+func noEngine(context.Context) (report.Session, error) { return nil, errNoEngine }
 
 // alertOf leaves out the names that no source has: to ask for a key that is not there is no cause for alarm.
 func (s *snapshot) alertOf(relevant relevance.Result, rule recency.OutlierRule) *report.Report {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
@@ -27,9 +28,9 @@ func (r *Runner) Describe(ctx context.Context, request Request, exact bool) ([]e
 		return nil, err
 	}
 	if len(s.reported) > 0 {
-		empty := map[string]*engine.Rowset{}
+		empty := map[string]*schema.Rowset{}
 		for _, text := range s.query.tree.Reported {
-			empty[text] = &engine.Rowset{Columns: recencyColumns}
+			empty[text] = &schema.Rowset{Columns: recencyColumns}
 		}
 		if err := session.BindFunction(sqltree.RecencyFunction, empty); err != nil {
 			return nil, err

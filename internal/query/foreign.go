@@ -11,6 +11,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/query/trino"
 	"github.com/hitherto-db/hitherto/internal/recency"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/cost"
@@ -114,7 +115,7 @@ func (r *Runner) runOnTrino(ctx context.Context, request Request) (_ *Answer, er
 	}
 	// The files come to this server only if the report has to read rows.
 	s.reporter = r.reporter(a, cost.Guess().Extra(reading))
-	s.reporter.Connect = func(ctx context.Context) (*engine.Session, error) {
+	s.reporter.Connect = func(ctx context.Context) (report.Session, error) {
 		s.scans = nil
 		if err := s.gather(ctx, &Stats{}); err != nil {
 			return nil, err

@@ -11,12 +11,12 @@ import (
 
 // readLogged is read for the unsorted rows that are in no file.
 func (r reading) readLogged() string {
-	rows := &engine.Rowset{Len: r.logged.Len, Columns: append(slices.Clip(r.table.Columns),
+	rows := &schema.Rowset{Len: r.logged.Len, Columns: append(slices.Clip(r.table.Columns),
 		schema.Column{Name: schema.SeqName, Type: schema.BigInt},
 		schema.Column{Name: schema.DeletedName, Type: schema.Boolean},
 		schema.Column{Name: engine.RowNumber, Type: schema.BigInt},
 	)}
-	rows.Page = func(row int) (engine.RowFunc, int, error) {
+	rows.Page = func(row int) (schema.RowFunc, int, error) {
 		b, first, err := r.logged.Page(row)
 		if err != nil {
 			return nil, 0, err

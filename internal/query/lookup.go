@@ -147,7 +147,7 @@ var errNoEngine = errors.New("a lookup has no engine")
 func (r *Runner) reportWithoutEngine(ctx context.Context, a *Answer, params []schema.Value) bool {
 	enough, request := true, a.request
 	a.snapshot.reporter, request.Params = r.reporter(a, 0), params
-	a.snapshot.reporter.Connect = func(context.Context) (*engine.Session, error) {
+	a.snapshot.reporter.Connect = func(context.Context) (report.Session, error) {
 		enough = false
 		return nil, errNoEngine
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
-	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/wal"
@@ -33,7 +32,7 @@ type Uncommitted struct {
 
 // Local is a table in memory. To a report it is a reference table.
 type Local struct {
-	*engine.Rowset
+	*schema.Rowset
 	// Lists has the type of the items of each JSON column, whose cells are arrays and are read as lists.
 	Lists map[int]schema.Type
 }

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,7 +20,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/cost"
@@ -64,6 +64,7 @@ type Options struct {
 	Patience time.Duration
 	// Trino is nil unless the store is in a cluster that has one.
 	Trino *trino.Client
+	Log   *slog.Logger
 }
 
 // NewRunner starts a runner.
@@ -71,12 +72,12 @@ func NewRunner(s *storage.Store, options Options) (*Runner, error) {
 	memoryBytes := cmp.Or(options.MemoryBytes, defaultMemoryBytes)
 	e, err := engine.Open(engine.Config{
 		MemoryBytes: memoryBytes,
-		SpillDir:    s.SpillDir(),
+		ScratchDir:  s.ScratchDir(),
 		SpillBytes:  spillBytes,
 		ReadDirs:    []string{s.TablesDir(), s.ScratchDir()},
 		Qualified:   qualifiedNames(),
 		Macros:      []string{sqltree.UnderFunction + "(path, root) AS " + schema.UnderSQL, sqltree.SearchedMacro},
-		Functions:   pgfunc.Functions,
+		Log:         options.Log,
 	})
 	if err != nil {
 		return nil, err
@@ -237,6 +238,7 @@ func (r *Runner) reporter(a *Answer, scan float64) report.Reporter {
 	s := &a.snapshot
 	return report.Reporter{
 		Connect: s.beside, Table: s.lookup, Sources: s.fleet(), AsOf: recency.At(a.Snapshot.AsOf),
-		Filters: &r.filters, Zone: s.zone, Patience: r.patience + time.Duration(patienceFactor*scan*float64(time.Second)),
+		Filters: &r.filters, Zone: s.zone.String(), Clocks: s.zone.Clocks(),
+		Patience: r.patience + time.Duration(patienceFactor*scan*float64(time.Second)),
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
-	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/recency/relevance"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -40,7 +39,7 @@ func (s *snapshot) bindReported(ctx context.Context, texts []string, queries []p
 	if options.List = -1; options.Mode == report.Off {
 		options.Mode = report.Joint
 	}
-	results := map[string]*engine.Rowset{}
+	results := map[string]*schema.Rowset{}
 	for i, q := range queries {
 		if err := s.bind(s.session, q.tree.UsesSeq); err != nil {
 			return err
@@ -64,10 +63,10 @@ func (s *snapshot) bindReported(ctx context.Context, texts []string, queries []p
 }
 
 // reportRows has a row for each source of a report, the stalest group first.
-func reportRows(r *report.Report) *engine.Rowset {
+func reportRows(r *report.Report) *schema.Rowset {
 	entries := slices.Concat(r.NeverReported.Sources, r.Exceptional.Sources, r.Normal.Sources)
 	firstExceptional, firstNormal := r.NeverReported.Count, r.NeverReported.Count+r.Exceptional.Count
-	return &engine.Rowset{Columns: recencyColumns, Len: len(entries), Row: func(i int, cells []schema.Value) bool {
+	return &schema.Rowset{Columns: recencyColumns, Len: len(entries), Row: func(i int, cells []schema.Value) bool {
 		cells[0].SetText(entries[i].Source)
 		cells[1], cells[2] = entries[i].Recency.Value(), schema.BoolValue(firstExceptional <= i && i < firstNormal)
 		return true

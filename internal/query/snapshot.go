@@ -147,7 +147,7 @@ func (s *snapshot) bind(session *engine.Session, withSeq bool) error {
 }
 
 // beside returns a second session on the snapshot.
-func (s *snapshot) beside(ctx context.Context) (*engine.Session, error) {
+func (s *snapshot) beside(ctx context.Context) (report.Session, error) {
 	session, err := s.session.Beside(ctx)
 	if err != nil {
 		return nil, err

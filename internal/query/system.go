@@ -3,7 +3,6 @@ package query
 import (
 	"slices"
 
-	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
@@ -63,7 +62,7 @@ func qualifiedNames() (names []string) {
 }
 
 // derive returns the rows of a derived table, or nil for a stored one.
-func (s *snapshot) derive(t *schema.Table) *engine.Rowset {
+func (s *snapshot) derive(t *schema.Table) *schema.Rowset {
 	switch t {
 	case sourcesTable:
 		return sourceRows(s.fleet(), s.reporter.AsOf)
@@ -71,7 +70,7 @@ func (s *snapshot) derive(t *schema.Table) *engine.Rowset {
 		return sourceTableRows(s.fleet())
 	case storageTable:
 		rows := slices.Collect(s.storageRows)
-		return &engine.Rowset{Columns: t.Columns, Len: len(rows), Row: func(i int, cells []schema.Value) bool {
+		return &schema.Rowset{Columns: t.Columns, Len: len(rows), Row: func(i int, cells []schema.Value) bool {
 			copy(cells, rows[i])
 			return true
 		}}
@@ -79,9 +78,9 @@ func (s *snapshot) derive(t *schema.Table) *engine.Rowset {
 	return nil
 }
 
-func sourceRows(sources recency.Fleet, asOf recency.Instant) *engine.Rowset {
+func sourceRows(sources recency.Fleet, asOf recency.Instant) *schema.Rowset {
 	describe := sources.Describe(asOf)
-	return &engine.Rowset{Columns: sourcesTable.Columns, Len: int(sources.IDs()), Row: func(i int, cells []schema.Value) bool {
+	return &schema.Rowset{Columns: sourcesTable.Columns, Len: int(sources.IDs()), Row: func(i int, cells []schema.Value) bool {
 		source, exists := describe(recency.ID(i))
 		cells[0].SetText(source.Name)
 		cells[1], cells[2] = source.Recency.Value(), source.LastContact.Value()
@@ -91,9 +90,9 @@ func sourceRows(sources recency.Fleet, asOf recency.Instant) *engine.Rowset {
 	}}
 }
 
-func sourceTableRows(sources recency.Fleet) *engine.Rowset {
+func sourceTableRows(sources recency.Fleet) *schema.Rowset {
 	count, at := sources.SourceTables()
-	return &engine.Rowset{Columns: sourceTablesTable.Columns, Len: count, Row: func(i int, cells []schema.Value) bool {
+	return &schema.Rowset{Columns: sourceTablesTable.Columns, Len: count, Row: func(i int, cells []schema.Value) bool {
 		row, exists := at(i)
 		cells[0].SetText(row.Source)
 		cells[1].SetText(row.Table)

@@ -165,8 +165,5 @@ func (s *Store) TablesDir() string { return s.replica.Dir.Join(datadir.TablesDir
 // ScratchDir returns a directory for temporary files, which is emptied at each start.
 func (s *Store) ScratchDir() string { return s.replica.Dir.Join(datadir.ScratchDir) }
 
-// SpillDir is the directory's Spill.
-func (s *Store) SpillDir() string { return s.replica.Dir.Spill() }
-
 // CacheLost is the directory's Lost.
 func (s *Store) CacheLost() <-chan struct{} { return s.replica.Dir.Lost() }

@@ -1,117 +1,141 @@
-// Package engine runs SQL on DuckDB, and is the only package that knows of it.
+// Package engine runs SQL on DuckDB, in a child process that package duckdb is the program of.
+//
+// So no query can take the server with it. The process has a hard cap on its memory. If it ends, the queries in it fail,
+// and the next one starts another. It keeps nothing but caches.
 //
 // The engine can read only the directories that it is given, loads no extensions,
 // and has its configuration locked, but for the time zone. That is the second line of
 // defence: package sqltree decides what a user's query may contain.
-//
-// It uses DuckDB's C bindings and not its database/sql driver, which computes a
-// whole answer before it returns the first row.
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"os"
+	"runtime"
 	"strings"
 	"sync"
+	"time"
 
-	duckdb "github.com/duckdb/duckdb-go-bindings"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/hitherto-db/hitherto/internal/query/engine/protocol"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 )
 
 const (
 	maxSessions = 64
-	maxIdle     = 8
+	// threadBytes is the least memory with which one more thread is of use, and no cause of failure.
+	threadBytes = 64 << 20
+	// DuckDB does not count single values, plans or its own code, so the cap is half as much again, and this.
+	capMargin = 256 << 20
+	// defaultStopWithin is far more than any query needs to stop that heeds an interrupt at all.
+	defaultStopWithin  = 30 * time.Second
+	defaultForgetEvery = 30 * time.Second
 )
 
 // Config configures an engine.
 type Config struct {
 	// MemoryBytes is shared by all the queries that are running.
 	MemoryBytes int64
-	// SpillDir takes what sorts and joins cannot hold in memory, up to SpillBytes.
-	SpillDir   string
+	// ScratchDir takes what sorts and joins cannot hold in memory, up to SpillBytes.
+	ScratchDir string
 	SpillBytes int64
 	// ReadDirs are absolute.
 	ReadDirs []string
 	// Qualified lists the names of the form schema.table that sessions will bind.
 	Qualified []string
 	// Macros are of the form name(parameters) AS expression.
-	Macros    []string
-	Functions []*pgfunc.Function
+	Macros []string
+	// StopWithin is how long a cancelled query may go on before the process is killed.
+	StopWithin time.Duration
+	Log        *slog.Logger
+	// forgetEvery is protocol.Setup's.
+	forgetEvery time.Duration
 }
+
+func (c Config) capBytes() int64 { return c.MemoryBytes + c.MemoryBytes/2 + capMargin }
 
 // Engine is an in-memory DuckDB with no tables of its own.
 type Engine struct {
 	config Config
-	// slots counts the sessions in use. Only a holder of all may change db.
-	slots        *semaphore.Weighted
-	db           duckdb.Database
-	stopRenewing func()
+	// scratch is held open, so that nothing is ever spilled into another directory at its path.
+	scratch *os.Root
+	// slots counts the sessions in use, and largePages the bytes of those pages that are being read.
+	slots, largePages *semaphore.Weighted
+	loans             loans
+	zones             *lru.Cache[string, *Zone]
+	goroutines        sync.WaitGroup
 
-	mu   sync.Mutex
-	idle []*connection
-
-	zones struct {
-		sync.RWMutex
-		byName map[string]*Zone
-	}
+	mu      sync.Mutex
+	process *process
 }
 
 // Open starts an engine.
 func Open(config Config) (*Engine, error) {
-	e, err := open(config)
-	if err == nil {
-		e.stopRenewing = e.keepRenewing()
+	scratch, err := os.OpenRoot(config.ScratchDir)
+	if err != nil {
+		return nil, err
 	}
-	return e, err
-}
-
-func open(config Config) (*Engine, error) {
-	e := &Engine{config: config, slots: semaphore.NewWeighted(maxSessions)}
-	var atStart duckdb.Config
-	duckdb.CreateConfig(&atStart)
-	defer duckdb.DestroyConfig(&atStart)
-	// One query that trips an internal error must not take down all later ones.
-	duckdb.SetConfig(atStart, "disable_database_invalidation", "true")
-	var problem string
-	if duckdb.OpenExt("", &e.db, atStart, &problem) == duckdb.StateError {
-		return nil, fmt.Errorf("start the SQL engine: %s", problem)
+	config.StopWithin, config.Log = cmp.Or(config.StopWithin, defaultStopWithin), cmp.Or(config.Log, slog.Default())
+	zones, _ := lru.New[string, *Zone](maxZones) // it fails only for a size below 1
+	e := &Engine{
+		config: config, scratch: scratch, zones: zones,
+		slots: semaphore.NewWeighted(maxSessions), largePages: semaphore.NewWeighted(config.largePageBytes()),
 	}
-	if err := e.configure(); err != nil {
-		e.closeDatabase()
-		return nil, fmt.Errorf("configure the SQL engine: %w", err)
+	if _, err := e.running(); err != nil {
+		return nil, errors.Join(err, scratch.Close())
 	}
 	return e, nil
 }
 
-func (e *Engine) configure() error {
+// running returns the process, and starts one if the last has ended.
+func (e *Engine) running() (*process, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.process == nil || e.process.hasEnded() {
+		p, err := e.start()
+		if err != nil {
+			return nil, fmt.Errorf("start the SQL engine: %w", err)
+		}
+		e.process = p
+	}
+	return e.process, nil
+}
+
+func (c Config) setup(spillDir string) protocol.Setup {
 	var dirs []string
-	for _, dir := range e.config.ReadDirs {
+	for _, dir := range c.ReadDirs {
 		dirs = append(dirs, schema.QuoteText(dir+"/"), pathLiteral(dir+"/"))
 	}
 	var statements []string
-	for _, macro := range append([]string{shallowContains}, e.config.Macros...) {
+	for _, macro := range c.Macros {
 		statements = append(statements, "CREATE MACRO "+macro)
 	}
-	for _, name := range e.config.Qualified {
+	for _, name := range c.Qualified {
 		// Temporary views cannot be in a schema, so a lasting view points at each session's own.
 		space, table, _ := strings.Cut(name, ".")
+		space, table, name = schema.QuoteName(space), schema.QuoteName(table), schema.QuoteName(name)
 		statements = append(statements,
-			"CREATE TEMP VIEW "+schema.QuoteName(name)+" AS SELECT 1",
-			"CREATE SCHEMA IF NOT EXISTS "+schema.QuoteName(space),
-			fmt.Sprintf("CREATE VIEW %s.%s AS FROM temp.main.%s", schema.QuoteName(space), schema.QuoteName(table), schema.QuoteName(name)))
+			"CREATE TEMP VIEW "+name+" AS SELECT 1",
+			"CREATE SCHEMA IF NOT EXISTS "+space,
+			fmt.Sprintf("CREATE VIEW %s.%s AS FROM temp.main.%s", space, table, name))
 	}
 	for _, setting := range []string{
 		"autoinstall_known_extensions = false",
 		"autoload_known_extensions = false",
 		"TimeZone = 'UTC'",
 		"Calendar = 'gregorian'",
-		fmt.Sprintf("memory_limit = '%dB'", e.config.MemoryBytes),
-		"temp_directory = " + schema.QuoteText(e.config.SpillDir),
-		fmt.Sprintf("max_temp_directory_size = '%dB'", e.config.SpillBytes),
+		fmt.Sprintf("memory_limit = '%dB'", c.MemoryBytes),
+		fmt.Sprint("threads = ", min(int64(runtime.GOMAXPROCS(0)), max(1, c.MemoryBytes/threadBytes))),
+		// What is freed but not given back counts against the cap.
+		fmt.Sprintf("allocator_bulk_deallocation_flush_threshold = '%dB'", c.MemoryBytes/4),
+		"temp_directory = " + schema.QuoteText(spillDir),
+		fmt.Sprintf("max_temp_directory_size = '%dB'", c.SpillBytes),
 		// The kernel caches the files already.
 		"enable_external_file_cache = false",
 		"parquet_metadata_cache = true",
@@ -121,32 +145,23 @@ func (e *Engine) configure() error {
 		"disabled_optimizers = 'scalar_fn_pushdown'",
 		"allowed_directories = [" + strings.Join(dirs, ", ") + "]",
 		"enable_external_access = false",
-		"allowed_configs = ['TimeZone']",
+		"allowed_configs = ['TimeZone', 'memory_limit']",
 		"lock_configuration = true",
 	} {
 		statements = append(statements, "SET GLOBAL "+setting)
 	}
-	s, err := e.Session(context.Background())
-	if err != nil {
-		return err
+	return protocol.Setup{
+		MemoryBytes: c.MemoryBytes, CapBytes: c.capBytes(),
+		ForgetEvery: cmp.Or(c.forgetEvery, defaultForgetEvery), SQL: strings.Join(statements, ";\n"),
 	}
-	defer s.Close()
-	return errors.Join(s.defineMaskFunction(), s.defineMatches(), s.defineShallow(), s.defineRowsFunction(),
-		s.defineFunctions(e.config.Functions), s.exec(strings.Join(statements, ";\n")))
 }
 
 // Close stops the engine, once all its sessions are closed.
 func (e *Engine) Close() {
-	e.stopRenewing()
 	_ = e.slots.Acquire(context.Background(), maxSessions) // only its context could make it fail
-	e.closeDatabase()
-}
-
-func (e *Engine) closeDatabase() {
-	for _, c := range e.idle {
-		c.close()
-	}
-	duckdb.Close(&e.db)
+	e.process.kill(errClosed)
+	e.goroutines.Wait()
+	_ = e.scratch.Close() // it has only been read
 }
 
 // The engine takes every path for a pattern.
@@ -154,8 +169,11 @@ var globEscaper = strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]")
 
 func pathLiteral(path string) string { return schema.QuoteText(globEscaper.Replace(path)) }
 
-// RowNumber is a hidden column of ReadFiles: the place of a row in its file.
-const RowNumber = "file_row_number"
+// The hidden columns of ReadFiles: the place of a row's file in the list, and of the row in its file.
+const (
+	FileNumber = "file_index"
+	RowNumber  = "file_row_number"
+)
 
 // ReadFiles returns a FROM item for the rows of Parquet files that have the same columns.
 func ReadFiles(paths []string) string {

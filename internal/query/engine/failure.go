@@ -7,16 +7,17 @@ import (
 	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/query/engine/protocol"
 	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 )
 
 // classify gives one of the engine's messages its kind, and takes the server's paths out of it.
 func classify(message string, config Config) error {
-	for _, dir := range append([]string{config.SpillDir}, config.ReadDirs...) {
+	for _, dir := range config.ReadDirs {
 		message = strings.ReplaceAll(message, dir+"/", "")
 	}
 	class, rest, _ := strings.Cut(message, " Error: ")
-	if strings.HasPrefix(rest, unreadRows) {
+	if strings.HasPrefix(rest, protocol.UnreadRows) {
 		return errors.New(rest)
 	}
 	if raised := pgfunc.Spelled(rest); raised != nil {
@@ -25,8 +26,7 @@ func classify(message string, config Config) error {
 	}
 	switch class {
 	case "Out of Memory":
-		return refusal.Errorf(refusal.OutOfMemory,
-			"the query needs more than the %d MiB that all queries share; narrow it, or raise the server's --query-memory", config.MemoryBytes>>20)
+		return config.errMemory()
 	case "IO", "INTERNAL", "FATAL":
 		message, _, _ = strings.Cut(message, "\n")
 		return fmt.Errorf("SQL engine: %s", message)

@@ -1,30 +1,133 @@
 package engine
 
-import "sync"
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
 
-// loans holds the Go values that sessions are using, since SQL can only name one by a number.
-type loans[T any] struct {
-	mu   sync.RWMutex
-	byID map[int64]*T
+	"github.com/hitherto-db/hitherto/internal/base/bitset"
+	"github.com/hitherto-db/hitherto/internal/query/engine/protocol"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// loans has what sessions have lent to the engine, which names each by a number. Its methods answer the process's calls.
+type loans struct {
+	last atomic.Int64
+	byID sync.Map
 }
 
-// lend makes a value available until the session closes.
-func (l *loans[T]) lend(s *Session, id int64, value *T) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.byID == nil {
-		l.byID = map[int64]*T{}
+// loan is of rows or of turns. Its lock is held while it is in use, so that none outlasts its session.
+type loan struct {
+	sync.RWMutex
+	rows    *schema.Rowset
+	giveWay func()
+}
+
+var errNotLent = errors.New("the session has ended")
+
+// lend makes a loan until the session closes.
+func (s *Session) lend(l *loan) int64 {
+	all := &s.engine.loans
+	id := all.last.Add(1)
+	all.byID.Store(id, l)
+	s.atClose = append(s.atClose, func() {
+		all.byID.Delete(id)
+		l.Lock()
+		defer l.Unlock()
+		l.rows, l.giveWay = nil, nil
+	})
+	return id
+}
+
+func (ls *loans) use(id int64, use func(*loan) error) error {
+	found, ok := ls.byID.Load(id)
+	if !ok {
+		return errNotLent
 	}
-	l.byID[id] = value
-	s.loans = append(s.loans, func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		delete(l.byID, id)
+	l := found.(*loan)
+	l.RLock()
+	defer l.RUnlock()
+	if l.rows == nil && l.giveWay == nil {
+		return errNotLent
+	}
+	return use(l)
+}
+
+// ReadRows returns a FROM item for a rowset, which holds for this session and those beside it.
+func (s *Session) ReadRows(rows *schema.Rowset) string {
+	return protocol.RowsFunction + "(" + s.lendRows(rows) + ")"
+}
+
+func (s *Session) lendRows(rows *schema.Rowset) (literal string) {
+	described := protocol.Rowset{Loan: s.lend(&loan{rows: rows}), Len: rows.Len, Columns: rows.Columns}
+	text, _ := json.Marshal(described) // of numbers and strings
+	return schema.QuoteText(string(text))
+}
+
+// Read is protocol.ReadCall.
+func (ls *loans) Read(from protocol.Place, fetched *protocol.Fetched) error {
+	return ls.use(from.Loan, func(l *loan) (err error) {
+		row, end := l.rows.Row, l.rows.Len
+		if l.rows.Page != nil {
+			if row, end, err = l.rows.Page(from.Row); err != nil {
+				return err
+			}
+		}
+		page, cells := make(protocol.Page, len(l.rows.Columns)), make([]schema.Value, len(l.rows.Columns))
+		for i, c := range l.rows.Columns {
+			page[i].Type = c.Type
+		}
+		next := from.Row
+		for ; next < min(end, from.Row+protocol.PageRows); next++ {
+			if row(next, cells) {
+				for i := range page {
+					page[i].Append(cells[i])
+				}
+			}
+		}
+		fetched.Page, fetched.End = page, next
+		return nil
 	})
 }
 
-func (l *loans[T]) get(id int64) *T {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.byID[id]
+// GiveWay has the session's queries call a function between their tasks, which can hold them up.
+// The engine's shared threads go on with them, but then serve other queries in turn.
+func (s *Session) GiveWay(giveWay func(context.Context)) {
+	ctx, cancel := context.WithCancel(s.ctx)
+	s.turns = s.lend(&loan{giveWay: func() { giveWay(ctx) }})
+	s.atClose = append(s.atClose, cancel)
+}
+
+// Turn is protocol.TurnCall.
+func (ls *loans) Turn(id int64, _ *struct{}) error {
+	return ls.use(id, func(l *loan) error {
+		l.giveWay()
+		return nil
+	})
+}
+
+// Mask has the rows to leave out of each file in a list. A set may be nil, and must never change.
+type Mask []bitset.Set
+
+// unknownSet stands for what a slot holds if that is not known. It is the same as no other.
+func unknownSet() bitset.Set { return bitset.New(1) }
+
+// Unmasked returns a condition on the rows of ReadFiles that holds, in this session, for those which are not in m.
+func (s *Session) Unmasked(m Mask) string {
+	// The next session on the connection fills the same slots, and so can keep the views, and mostly the sets.
+	first := s.number<<protocol.SlotBits + int64(s.masked)
+	for _, set := range m {
+		if s.masked == len(s.masks) {
+			s.masks = append(s.masks, unknownSet())
+		}
+		if old := s.masks[s.masked]; len(old) != len(set) || len(set) > 0 && &old[0] != &set[0] {
+			s.masks[s.masked], s.unsent[int64(s.masked)] = set, protocol.Bytes(set)
+		}
+		s.masked++
+	}
+	return fmt.Sprintf("%s(((%d + %s::BIGINT) << %d) | %s)",
+		protocol.MaskFunction, first, FileNumber, protocol.RowBits, RowNumber)
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func TestFunctionsOfPostgres(t *testing.T) {
-	e, err := Open(Config{MemoryBytes: 1 << 28, SpillDir: t.TempDir(), SpillBytes: 1 << 20, Functions: pgfunc.Functions})
+	e, err := Open(Config{MemoryBytes: 1 << 28, ScratchDir: t.TempDir(), SpillBytes: 1 << 20})
 	if err != nil {
 		t.Fatal(err)
 	}

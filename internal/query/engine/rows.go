@@ -1,161 +1,131 @@
 package engine
 
 import (
-	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	duckdb "github.com/duckdb/duckdb-go-bindings"
-
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/query/engine/protocol"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // Column describes a column of an answer.
-type Column struct{ Name, Type string }
+type Column = protocol.Column
+
+// A page with a column of more than largePage bytes has a huge value. The server makes a few copies to send one,
+// so all such pages together get only a part of the queries' memory.
+const largePage = 2 * protocol.PageBytes
+
+func (c Config) largePageBytes() int64 { return c.MemoryBytes / 4 }
 
 // Rows is an answer that is computed as it is read.
 type Rows struct {
 	Columns []Column
 
-	session   *Session
-	statement duckdb.PreparedStatement
-	result    duckdb.Result
-	cells     []*cells
-	chunk     duckdb.DataChunk
+	session *Session
+	forms   []protocol.Form
+	// reply is the last that came. Its page is read into page, which takes held of the engine's largePages.
+	reply     *protocol.Reply
+	page      protocol.Page
+	held      int64
 	row, size int
 	err       error
 }
 
 // Query starts a query, with params as $1, $2 and so on.
 func (s *Session) Query(sql string, params []schema.Value) (*Rows, error) {
-	r := &Rows{session: s}
-	err := r.start(sql, params)
-	if columns := r.Columns; err == nil && !r.readable() {
-		// The engine prints the rarer types itself.
-		items := make([]string, len(r.cells))
-		for i, c := range r.cells {
-			items[i] = c.readableAs(fmt.Sprintf("#%d", i+1))
-		}
-		r.Close()
-		r = &Rows{session: s}
-		err = r.start("SELECT "+strings.Join(items, ", ")+" FROM (\n"+sql+"\n)", params)
-		r.Columns = columns
+	reply, err := s.call(&protocol.Request{Op: protocol.Query, SQL: sql, Params: params, Turns: s.turns})
+	if err == nil && reply.Params != len(params) {
+		err = errParams(reply.Params, len(params))
 	}
 	if err != nil {
-		r.Close()
 		return nil, err
 	}
+	r := &Rows{Columns: reply.Columns, session: s, forms: reply.Forms, page: make(protocol.Page, len(reply.Forms))}
+	for i, form := range r.forms {
+		r.page[i].Type = form.Type()
+	}
+	r.take(reply)
+	r.row = -1
 	return r, nil
 }
 
-func (r *Rows) readable() bool {
-	return !slices.ContainsFunc(r.cells, func(c *cells) bool { return !c.readable() })
+func errParams(want, got int) error {
+	return refusal.Errorf(refusal.BadRequest, "the number of parameters must be %d for this query, and is %d", want, got)
 }
 
-func (r *Rows) prepare(sql string, params int) error {
-	if duckdb.Prepare(r.session.handle, sql, &r.statement) == duckdb.StateError {
-		return r.session.failure(duckdb.PrepareError(r.statement))
+// take reads the page of a reply, if it has one.
+func (r *Rows) take(reply *protocol.Reply) {
+	r.reply, r.row, r.size = reply, 0, 0
+	if r.releasePage(); reply.Page == nil {
+		return
 	}
-	if want := int(duckdb.NParams(r.statement)); want != params {
-		return refusal.Errorf(refusal.BadRequest, "the number of parameters must be %d for this query, and is %d", want, params)
-	}
-	return nil
-}
-
-// start runs the query, unless it can tell beforehand that it could not read the answer.
-func (r *Rows) start(sql string, params []schema.Value) error {
-	s := r.session
-	if err := r.prepare(sql, len(params)); err != nil {
-		return err
-	}
-	if len(params) == 0 {
-		for i := range duckdb.PreparedStatementColumnCount(r.statement) {
-			r.addColumn(duckdb.PreparedStatementColumnName(r.statement, i), duckdb.PreparedStatementColumnLogicalType(r.statement, i))
-		}
-		if !r.readable() {
-			return nil
+	s, large := r.session, int64(0)
+	for _, column := range reply.Page {
+		if column.Data > largePage {
+			large += int64(column.Data)
 		}
 	}
-	for i, v := range params {
-		if bind(r.statement, duckdb.IdxT(i+1), v) == duckdb.StateError {
-			return s.failure(duckdb.PrepareError(r.statement))
+	if large > 0 && !s.engine.largePages.TryAcquire(large) {
+		s.spoiled, r.err = true, refusal.Errorf(refusal.OutOfMemory,
+			"a row of the answer takes %d MiB, and such rows share %d MiB; narrow it, or raise the server's --query-memory",
+			large>>20, s.engine.config.largePageBytes()>>20)
+	} else if r.held = large; s.ReadPage(reply.Page, r.page) != nil {
+		r.err = s.fail(s.ctx)
+	} else {
+		r.size = r.page[0].Len()
+	}
+}
+
+func (r *Rows) releasePage() {
+	if r.held > 0 {
+		for i := range r.page {
+			r.page[i].Data = nil
 		}
+		r.session.engine.largePages.Release(r.held)
+		r.held = 0
 	}
-	if err := r.execute(); err != nil {
-		return err
-	}
-	r.Columns, r.cells = nil, nil
-	for i := range duckdb.ColumnCount(&r.result) {
-		r.addColumn(duckdb.ColumnName(&r.result, i), duckdb.ColumnLogicalType(&r.result, i))
-	}
-	return nil
-}
-
-func (r *Rows) addColumn(name string, t duckdb.LogicalType) {
-	c := newCells(t)
-	r.Columns, r.cells = append(r.Columns, Column{name, c.typeName}), append(r.cells, c)
-}
-
-func bind(statement duckdb.PreparedStatement, index duckdb.IdxT, v schema.Value) duckdb.State {
-	switch v.Type {
-	case schema.Null:
-		return duckdb.BindNull(statement, index)
-	case schema.Boolean:
-		return duckdb.BindBoolean(statement, index, v.Word != 0)
-	case schema.BigInt:
-		return duckdb.BindInt64(statement, index, v.Word)
-	case schema.Double:
-		return duckdb.BindDouble(statement, index, v.Float())
-	case schema.Timestamp:
-		return duckdb.BindTimestampTZ(statement, index, duckdb.NewTimestamp(v.Word))
-	}
-	return duckdb.BindVarcharLength(statement, index, string(v.Bytes), duckdb.IdxT(len(v.Bytes)))
 }
 
 // Next moves to the next row. When it returns false, check Err.
 func (r *Rows) Next() bool {
 	for r.row++; r.row >= r.size; {
-		duckdb.DestroyDataChunk(&r.chunk)
-		if r.err = context.Cause(r.session.ctx); r.err != nil {
+		if r.err != nil || r.reply.Last {
 			return false
 		}
-		if r.chunk = duckdb.FetchChunk(r.result); r.chunk.Ptr == nil {
-			if message := duckdb.ResultError(&r.result); message != "" {
-				r.err = r.session.failure(message)
-			} else {
-				r.err = context.Cause(r.session.ctx)
-			}
-			return false
-		}
-		r.row, r.size = 0, int(duckdb.DataChunkGetSize(r.chunk))
-		for i, c := range r.cells {
-			c.load(duckdb.DataChunkGetVector(r.chunk, duckdb.IdxT(i)))
+		var reply *protocol.Reply
+		if reply, r.err = r.session.receive(); r.err == nil {
+			r.take(reply)
 		}
 	}
 	return true
 }
 
-// EndsChunk reports whether the current row is the last of those that the engine handed over together.
-func (r *Rows) EndsChunk() bool { return r.row == r.size-1 }
-
 // Err returns the error that ended the rows early, if any.
 func (r *Rows) Err() error { return r.err }
 
-// Bytes returns a TEXT cell of the current row, or nil for NULL. It is valid until Next leaves the chunk.
+// IsNull reports whether a cell of the current row is NULL.
+func (r *Rows) IsNull(column int) bool { return r.page[column].IsNull(r.row) }
+
+// Bytes returns a TEXT cell of the current row, or nil for NULL. It is valid until the next call of Next.
 func (r *Rows) Bytes(column int) []byte {
-	if c := r.cells[column]; !c.isNull(r.row) {
-		return c.bytes(r.row)
+	switch v := &r.page[column]; {
+	case v.IsNull(r.row):
+		return nil
+	case v.Data == nil:
+		return []byte{}
+	default:
+		return v.Bytes(r.row)
 	}
-	return nil
 }
 
-// Value returns a cell of the current row that has the type t. A BOOLEAN must have been cast to BIGINT.
+// Int returns a BIGINT cell of the current row, which must not be NULL.
+func (r *Rows) Int(column int) int64 { return r.page[column].Words[r.row] }
+
+// Value returns a cell of the current row that has the type t.
 func (r *Rows) Value(column int, t schema.Type) schema.Value {
 	switch {
-	case r.cells[column].isNull(r.row):
+	case r.IsNull(column):
 		return schema.Value{}
 	case t.HasBytes():
 		return schema.Value{Type: t, Bytes: slices.Clone(r.Bytes(column))}
@@ -163,23 +133,23 @@ func (r *Rows) Value(column int, t schema.Type) schema.Value {
 	return schema.Value{Type: t, Word: r.Int(column)}
 }
 
-// IsNull reports whether a cell of the current row is NULL.
-func (r *Rows) IsNull(column int) bool { return r.cells[column].isNull(r.row) }
-
-// Time returns a DATE, TIMESTAMP or TIMESTAMPTZ cell of the current row, which must not be NULL. For an infinity it returns only the sign.
-func (r *Rows) Time(column int) (_ time.Time, infinity int) { return r.cells[column].time(r.row) }
-
-// Int returns a BIGINT cell of the current row, which must not be NULL.
-func (r *Rows) Int(column int) int64 { return *at[int64](r.cells[column].data, r.row) }
+// Time returns a DATE, TIMESTAMP or TIMESTAMPTZ cell of the current row, which must not be NULL.
+// For an infinity it returns only the sign.
+func (r *Rows) Time(column int) (_ time.Time, infinity int) {
+	return r.forms[column].Time(r.Int(column))
+}
 
 // AppendJSON appends a cell of the current row as JSON.
 func (r *Rows) AppendJSON(dst []byte, column int) []byte {
-	return r.cells[column].appendJSON(dst, r.row)
+	return r.forms[column].AppendJSON(dst, r.page[column].At(r.row))
 }
 
 // Close abandons what is left of the query.
 func (r *Rows) Close() {
-	duckdb.DestroyDataChunk(&r.chunk)
-	duckdb.DestroyResult(&r.result)
-	duckdb.DestroyPrepare(&r.statement)
+	if s := r.session; r.err == nil && !r.reply.Last && s.Send(&protocol.Request{Op: protocol.Stop}) != nil {
+		r.err = s.fail(s.ctx)
+	}
+	for r.row = r.size; r.Next(); r.row = r.size { //nolint:revive // the pages on their way are dropped
+	}
+	r.releasePage()
 }

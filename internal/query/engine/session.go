@@ -1,60 +1,33 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
-	duckdb "github.com/duckdb/duckdb-go-bindings"
-
+	"github.com/hitherto-db/hitherto/internal/query/engine/protocol"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// maxViews is how many views an idle connection keeps for the next query.
-const maxViews = 32
-
-type connection struct {
-	handle duckdb.Connection
-	number int64
-	// views maps the folded name of each temporary view to its SQL.
-	views map[string]string
-	zone  *Zone
-	// spoiled is set if nobody knows what zone it is in.
-	spoiled bool
-}
-
-// connectionNumbers has those in use. They are used again, since a mask has few bits for one.
-var connectionNumbers sync.Map
-
-func newConnection() *connection {
-	for number := int64(0); ; number++ {
-		if _, taken := connectionNumbers.LoadOrStore(number, nil); !taken {
-			return &connection{number: number, views: map[string]string{}}
-		}
-	}
-}
-
-func (c *connection) close() {
-	duckdb.Disconnect(&c.handle)
-	connectionNumbers.Delete(c.number)
-}
+var errSpoiled = errors.New("the session with the SQL engine has failed")
 
 // Session runs statements one at a time until its context ends.
 type Session struct {
 	*connection
 	engine *Engine
 	ctx    context.Context
-	// disarm stops any interrupting, and reports whether there was none.
-	disarm         func() bool
-	inTransaction  bool
-	loans, atClose []func()
-	// masked counts the files for which it has been lent masks.
-	masked  int64
-	giveWay func(context.Context)
+	// disarm keeps the end of ctx from abandoning the connection, unless it has.
+	disarm        func()
+	inTransaction bool
+	atClose       []func()
+	// masked counts the connection's slots that it has filled. The next request carries those that are unsent.
+	masked int
+	unsent map[int64]protocol.Mask
+	// turns is the loan of GiveWay, or 0.
+	turns int64
 }
 
 // Session waits for a connection, which is in UTC. Close the session after use.
@@ -65,90 +38,92 @@ func (e *Engine) SessionIn(ctx context.Context, zone *Zone) (*Session, error) {
 	if e.slots.Acquire(ctx, 1) != nil {
 		return nil, context.Cause(ctx)
 	}
-	s, err := e.newSession(ctx, zone)
+	p, err := e.running()
 	if err != nil {
 		e.slots.Release(1)
 		return nil, err
 	}
-	s.atClose = append(s.atClose, func() { e.slots.Release(1) })
-	return s, nil
+	return p.newSession(ctx, zone, func() { e.slots.Release(1) })
 }
 
 // Beside returns a session that can work while s does, and read what s has been lent. Close it first.
 // It does not wait its turn, or sessions that all wanted a second would wait for ever.
 func (s *Session) Beside(ctx context.Context) (*Session, error) {
-	return s.engine.newSession(ctx, s.zone)
+	return s.process.newSession(ctx, s.zone, func() {})
 }
 
-func (e *Engine) newSession(ctx context.Context, zone *Zone) (*Session, error) {
-	c, err := e.connect(zone)
+// newSession calls closed at the session's end, or if there is none.
+func (p *process) newSession(ctx context.Context, zone *Zone, closed func()) (*Session, error) {
+	c, isNew, err := p.connect(zone)
 	if err != nil {
+		closed()
 		return nil, err
 	}
-	closing, stopped := make(chan struct{}), make(chan struct{})
+	s := &Session{connection: c, engine: p.engine, ctx: ctx, atClose: []func(){closed}, unsent: map[int64]protocol.Mask{}}
+	abandoned := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
-		defer close(stopped)
-		// An interrupt that comes just before a statement starts is forgotten.
-		for {
-			duckdb.Interrupt(c.handle)
-			select {
-			case <-closing:
-				return
-			case <-time.After(10 * time.Millisecond):
-			}
-		}
+		c.abandon()
+		close(abandoned)
 	})
-	s := &Session{connection: c, engine: e, ctx: ctx, disarm: func() bool {
-		if stop() {
-			return true
+	s.disarm = func() {
+		if !stop() {
+			<-abandoned
+			c.spoiled = true
 		}
-		close(closing)
-		<-stopped
-		return false
-	}}
-	if err := s.enter(zone); err != nil {
+	}
+	if isNew {
+		var greeting *protocol.Reply
+		if greeting, err = s.receive(); err == nil {
+			c.number = greeting.Number
+		}
+	}
+	if err == nil {
+		err = s.enter(zone)
+	}
+	if err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
-// connect prefers a connection that is in the zone already.
-func (e *Engine) connect(zone *Zone) (*connection, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for i, c := range slices.Backward(e.idle) {
-		if c.zone.String() == zone.String() || i == 0 {
-			e.idle = slices.Delete(e.idle, i, i+1)
-			return c, nil
-		}
-	}
-	c := newConnection()
-	if duckdb.Connect(e.db, &c.handle) == duckdb.StateError {
-		c.close()
-		return nil, errors.New("cannot connect to the SQL engine")
-	}
-	return c, nil
-}
-
 // Close ends the session. Its Rows must be closed first.
 func (s *Session) Close() {
-	e, clean := s.engine, s.disarm() && (!s.inTransaction || s.exec("ROLLBACK") == nil)
-	for _, end := range s.loans { // before the next session on the connection uses their numbers
-		end()
+	if s.inTransaction && s.exec("ROLLBACK") != nil {
+		s.spoiled = true
 	}
-	e.mu.Lock()
-	keep := clean && !s.spoiled && len(e.idle) < maxIdle && len(s.views) <= maxViews
-	if keep {
-		e.idle = append(e.idle, s.connection)
+	s.disarm()
+	for slot := range s.unsent {
+		s.masks[slot] = unknownSet()
 	}
-	e.mu.Unlock()
-	if !keep {
-		s.close()
-	}
+	s.release()
 	for _, f := range slices.Backward(s.atClose) {
 		f()
 	}
+}
+
+// call sends a request, and returns its first reply.
+func (s *Session) call(r *protocol.Request) (*protocol.Reply, error) {
+	if s.spoiled {
+		return nil, cmp.Or(context.Cause(s.ctx), errSpoiled)
+	}
+	r.Masks = s.unsent
+	if s.Send(r) != nil {
+		return nil, s.fail(s.ctx)
+	}
+	clear(s.unsent)
+	return s.receive()
+}
+
+func (s *Session) receive() (*protocol.Reply, error) {
+	reply, err := s.Reply()
+	switch {
+	case err != nil || s.ctx.Err() != nil:
+		return nil, s.fail(s.ctx)
+	case reply.Failure != "":
+		return nil, classify(reply.Failure, s.engine.config)
+	}
+	return reply, nil
 }
 
 // Bind makes a table name stand for a query, in this session only.
@@ -166,12 +141,13 @@ func (s *Session) Bind(name, query string) error {
 }
 
 // BindFunction makes a table function of one text stand for a rowset for each of its arguments, in this session only.
-func (s *Session) BindFunction(name string, results map[string]*Rowset) error {
+func (s *Session) BindFunction(name string, results map[string]*schema.Rowset) error {
 	var cases string
 	for argument, rows := range results {
-		cases += fmt.Sprintf(" WHEN %s THEN %d", schema.QuoteText(argument), s.lendRows(rows))
+		cases += fmt.Sprintf(" WHEN %s THEN %s", schema.QuoteText(argument), s.lendRows(rows))
 	}
-	return s.exec(fmt.Sprintf("CREATE OR REPLACE TEMP MACRO %s(argument) AS TABLE FROM %s(CASE argument%s END)", schema.QuoteName(name), rowsFunction, cases))
+	return s.exec(fmt.Sprintf("CREATE OR REPLACE TEMP MACRO %s(argument) AS TABLE FROM %s(CASE argument%s END)",
+		schema.QuoteName(name), protocol.RowsFunction, cases))
 }
 
 // BindEmptyFunction is BindFunction for a query that is only planned.
@@ -185,22 +161,20 @@ func (s *Session) BindEmptyFunction(name string, columns []schema.Column) error 
 
 // Check finds the faults that a query shows without being run.
 func (s *Session) Check(sql string, params int) error {
-	r := &Rows{session: s}
-	defer r.Close()
-	return r.prepare(sql, params)
+	reply, err := s.call(&protocol.Request{Op: protocol.Prepare, SQL: sql})
+	if err == nil && reply.Params != params {
+		return errParams(reply.Params, params)
+	}
+	return err
 }
 
 // Describe returns the columns that a query's answer would have, without running it.
 func (s *Session) Describe(sql string) ([]Column, error) {
-	r := &Rows{session: s}
-	defer r.Close()
-	if duckdb.Prepare(s.handle, sql, &r.statement) == duckdb.StateError {
-		return nil, s.failure(duckdb.PrepareError(r.statement))
+	reply, err := s.call(&protocol.Request{Op: protocol.Prepare, SQL: sql})
+	if err != nil {
+		return nil, err
 	}
-	for i := range duckdb.PreparedStatementColumnCount(r.statement) {
-		r.addColumn(duckdb.PreparedStatementColumnName(r.statement, i), duckdb.PreparedStatementColumnLogicalType(r.statement, i))
-	}
-	return r.Columns, nil
+	return reply.Columns, nil
 }
 
 // DescribeExactly is Describe with the types as a cast names them, where an answer would say only JSON or TEXT. The query has no parameters.
@@ -211,7 +185,7 @@ func (s *Session) DescribeExactly(sql string) (columns []Column, _ error) {
 	}
 	defer rows.Close()
 	for rows.Next() {
-		columns = append(columns, Column{string(rows.Bytes(0)), string(rows.Bytes(1))})
+		columns = append(columns, Column{Name: string(rows.Bytes(0)), Type: string(rows.Bytes(1))})
 	}
 	return columns, rows.Err()
 }
@@ -234,32 +208,44 @@ func (s *Session) Keywords() []string {
 }
 
 func (s *Session) text(sql, argument string) ([]byte, error) {
-	rows, err := s.Query(sql, []schema.Value{schema.TextValue(argument)})
+	v, err := s.value(sql, schema.TextValue(argument))
+	return v.Bytes, err
+}
+
+// value returns the one cell of an answer.
+func (s *Session) value(sql string, params ...schema.Value) (v schema.Value, err error) {
+	err = s.Scan(sql, params, func(page []schema.Vector) bool {
+		v = page[0].At(0)
+		v.Bytes = slices.Clone(v.Bytes)
+		return true
+	})
+	return v, err
+}
+
+// Scan runs a query, and shows its rows a page at a time, until visit reports false.
+func (s *Session) Scan(sql string, params []schema.Value, visit func(page []schema.Vector) bool) error {
+	rows, err := s.Query(sql, params)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer rows.Close()
-	if !rows.Next() {
-		return nil, rows.Err()
+	for rows.Next() && visit(rows.page) {
+		rows.row = rows.size
 	}
-	return slices.Clone(rows.Bytes(0)), nil
+	return rows.Err()
+}
+
+// StopClock returns now(), and keeps it so until Close: the engine takes it from the start of the transaction.
+// No name may be bound afterwards, as Close would undo that.
+func (s *Session) StopClock() (schema.Value, error) {
+	s.inTransaction = true
+	if err := s.exec("BEGIN"); err != nil {
+		return schema.Value{}, err
+	}
+	return s.value("SELECT now()")
 }
 
 func (s *Session) exec(sql string) error {
-	var result duckdb.Result
-	defer duckdb.DestroyResult(&result)
-	if duckdb.Query(s.handle, sql, &result) == duckdb.StateError {
-		// This SQL is ours, and is of no use to the reader.
-		message, _, _ := strings.Cut(duckdb.ResultError(&result), "\n\nLINE ")
-		return s.failure(message)
-	}
-	return nil
-}
-
-// failure returns the error for one of the engine's messages.
-func (s *Session) failure(message string) error {
-	if s.ctx.Err() != nil {
-		return context.Cause(s.ctx)
-	}
-	return classify(message, s.engine.config)
+	_, err := s.call(&protocol.Request{Op: protocol.Exec, SQL: sql})
+	return err
 }

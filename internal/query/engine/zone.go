@@ -74,23 +74,14 @@ func (e *Engine) Zone(ctx context.Context, name string) (*Zone, error) {
 	if name == "" || name == "UTC" {
 		return nil, nil
 	}
-	e.zones.RLock()
-	z, known := e.zones.byName[name]
-	e.zones.RUnlock()
-	if known {
+	if z, known := e.zones.Get(name); known {
 		return z, nil
 	}
 	z, err := e.readZone(ctx, name)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		e.zones.Add(name, z)
 	}
-	e.zones.Lock()
-	defer e.zones.Unlock()
-	if e.zones.byName == nil || len(e.zones.byName) == maxZones {
-		e.zones.byName = map[string]*Zone{}
-	}
-	e.zones.byName[name] = z
-	return z, nil
+	return z, err
 }
 
 func (e *Engine) readZone(ctx context.Context, name string) (*Zone, error) {
@@ -189,7 +180,7 @@ func (s *Session) enter(zone *Zone) error {
 		sql += "; CREATE TEMP MACRO time_bucket" + zonedBuckets
 	}
 	err := s.exec(sql)
-	s.zone, s.spoiled = zone, err != nil
+	s.zone, s.spoiled = zone, s.spoiled || err != nil
 	return err
 }
 

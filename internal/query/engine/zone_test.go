@@ -11,7 +11,7 @@ var allZones = flag.Bool("zones", false, "compare every time zone with the engin
 
 func TestClocksAgreeWithEngine(t *testing.T) {
 	t.Parallel()
-	e, err := Open(Config{MemoryBytes: 1 << 28, SpillDir: t.TempDir(), SpillBytes: 1 << 20})
+	e, err := Open(Config{MemoryBytes: 1 << 28, ScratchDir: t.TempDir(), SpillBytes: 1 << 20})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -15,10 +14,10 @@ type evaluator struct {
 	*Reporter
 	ctx context.Context
 	// connected is nil until it is needed.
-	connected *engine.Session
+	connected Session
 }
 
-func (e *evaluator) session() (_ *engine.Session, err error) {
+func (e *evaluator) session() (_ Session, err error) {
 	if e.connected == nil {
 		e.connected, err = e.Connect(e.ctx)
 	}
@@ -31,12 +30,12 @@ func (e *evaluator) close() {
 	}
 }
 
-func (e *evaluator) query(sql string, params []schema.Value) (*engine.Rows, error) {
+func (e *evaluator) scan(sql string, params []schema.Value, visit func(page []schema.Vector) bool) error {
 	session, err := e.session()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return session.Query(sql, params)
+	return session.Scan(sql, params, visit)
 }
 
 func (e *evaluator) Sources() *recency.Registry { return e.Reporter.Sources.Registry }
@@ -64,39 +63,31 @@ func (e *evaluator) Constants(sql string, params []schema.Value, want schema.Typ
 	if castBeside[want] == nil {
 		return nil, false, nil
 	}
-	value := fmt.Sprintf("TRY_CAST(v AS %s)", want)
-	if want == schema.Boolean {
-		value += "::BIGINT"
-	}
-	rows, err := e.query(fmt.Sprintf("SELECT typeof(v), %s FROM (%s) t(v)", value, sql), params)
-	if err != nil {
+	var values []schema.Value
+	fit := true
+	sql = fmt.Sprintf("SELECT typeof(v), TRY_CAST(v AS %s) FROM (%s) t(v)", want, sql)
+	err := e.scan(sql, params, func(page []schema.Vector) bool {
+		fit = len(values)+page[0].Len() <= maxConstants && slices.Contains(castBeside[want], string(page[0].Bytes(0)))
+		for i := range page[1].Len() {
+			v := page[1].At(i)
+			v.Bytes = slices.Clone(v.Bytes)
+			values = append(values, v)
+		}
+		return fit
+	})
+	if err != nil || !fit {
 		return nil, false, err
 	}
-	defer rows.Close()
-	var values []schema.Value
-	for rows.Next() {
-		if len(values) == maxConstants || !slices.Contains(castBeside[want], string(rows.Bytes(0))) {
-			return nil, false, nil
-		}
-		values = append(values, rows.Value(1, want))
-	}
-	return values, true, rows.Err()
+	return values, true, nil
 }
 
 func (e *evaluator) Probe(sql string, params []schema.Value, found func([][]byte) bool) error {
-	rows, err := e.query(sql, params)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
 	var names [][]byte
-	for rows.Next() {
-		if names = append(names, rows.Bytes(0)); rows.EndsChunk() {
-			if !found(names) {
-				break
-			}
-			names = names[:0]
+	return e.scan(sql, params, func(page []schema.Vector) bool {
+		names = names[:0]
+		for i := range page[0].Len() {
+			names = append(names, page[0].Bytes(i))
 		}
-	}
-	return rows.Err()
+		return found(names)
+	})
 }

@@ -3,7 +3,6 @@ package report
 import (
 	"sync"
 
-	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -42,7 +41,7 @@ func (f *Filters) put(sql string, extended filter) {
 func nameColumn(schema.Ref) string { return "name" }
 
 func (e *evaluator) Passing(test schema.Predicate) (recency.Set, error) {
-	key := e.Zone.String() + " " + test.SQL(nameColumn, schema.Value.Key)
+	key := e.Zone + " " + test.SQL(nameColumn, schema.Value.Key)
 	sources, old := e.Sources(), e.Filters.get(key)
 	if old.tested >= sources.IDs() {
 		return old.passed, nil
@@ -70,7 +69,7 @@ func (e *evaluator) testInEngine(test schema.Predicate, first recency.ID, passed
 		return err
 	}
 	sources := e.Sources()
-	names := session.ReadRows(&engine.Rowset{
+	names := session.ReadRows(&schema.Rowset{
 		Columns: []schema.Column{{Name: "id", Type: schema.BigInt}, {Name: "name", Type: schema.Text}},
 		Len:     int(sources.IDs() - first),
 		Row: func(i int, cells []schema.Value) bool {
@@ -82,13 +81,10 @@ func (e *evaluator) testInEngine(test schema.Predicate, first recency.ID, passed
 	})
 	var params []schema.Value
 	where := test.SQL(nameColumn, schema.Parameters(&params))
-	rows, err := session.Query("SELECT id FROM "+names+" WHERE "+where, params)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		passed.Put(recency.ID(rows.Int(0)))
-	}
-	return rows.Err()
+	return session.Scan("SELECT id FROM "+names+" WHERE "+where, params, func(page []schema.Vector) bool {
+		for _, id := range page[0].Words {
+			passed.Put(recency.ID(id))
+		}
+		return true
+	})
 }

@@ -9,7 +9,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/recency/relevance"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -59,16 +58,28 @@ type Options struct {
 	List int
 }
 
+// Session is one with the SQL engine.
+type Session interface {
+	// Scan shows the rows of a query a page at a time, until visit reports false.
+	Scan(sql string, params []schema.Value, visit func(page []schema.Vector) bool) error
+	// ReadRows returns a FROM item for a rowset.
+	ReadRows(*schema.Rowset) string
+	// Unparse returns the SQL for a syntax tree.
+	Unparse(tree []byte) (string, error)
+	Close()
+}
+
 // Reporter reports on the queries of one snapshot.
 type Reporter struct {
 	// Connect returns a session of its own, with the snapshot's tables bound. Most analyses need none.
-	Connect func(context.Context) (*engine.Session, error)
+	Connect func(context.Context) (Session, error)
 	Table   func(name string) *schema.Table
 	Sources recency.Fleet
 	AsOf    recency.Instant
 	Filters *Filters
-	// Zone is that of the queries, and of the sessions from Connect.
-	Zone *engine.Zone
+	// Zone names the time zone of the queries, and of the sessions from Connect. Clocks are its clocks.
+	Zone   string
+	Clocks schema.Clocks
 	// Patience is how long the engine may work for one analysis. A probe can cost far
 	// more than the query, as it lacks the conditions on later occurrences.
 	Patience time.Duration
@@ -93,7 +104,7 @@ func (r *Reporter) Relevant(ctx context.Context, q Question, mode Mode, explain 
 	defer cancel()
 	e := &evaluator{Reporter: r, ctx: patient}
 	defer e.close()
-	environment := sqltree.Environment{Table: r.Table, Params: q.Params, Now: q.Now, Clocks: r.Zone.Clocks(), Engine: e, Foreign: q.Foreign}
+	environment := sqltree.Environment{Table: r.Table, Params: q.Params, Now: q.Now, Clocks: r.Clocks, Engine: e, Foreign: q.Foreign}
 	options := relevance.Options{Single: mode == Single, Probes: maxProbes, Explain: explain}
 	if plan, err := q.Tree.Plan(environment); err == nil {
 		if result, err := relevance.Analyse(plan, e, options); err == nil {

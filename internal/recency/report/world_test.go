@@ -16,7 +16,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/recency/relevance"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 	"github.com/hitherto-db/hitherto/internal/sql/statement"
 )
@@ -66,7 +65,7 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	w := &world{t: t, r: rand.New(rand.NewPCG(*seed, 0)), tables: map[string]*schema.Table{}}
-	e, err := engine.Open(engine.Config{MemoryBytes: 1 << 30, SpillDir: t.TempDir(), SpillBytes: 1 << 30, Functions: pgfunc.Functions})
+	e, err := engine.Open(engine.Config{MemoryBytes: 1 << 30, ScratchDir: t.TempDir(), SpillBytes: 1 << 30})
 	w.must(err)
 	t.Cleanup(e.Close)
 	session, err := e.Session(t.Context())
@@ -76,7 +75,7 @@ func newWorld(t *testing.T) *world {
 	for name, rest := range definitions {
 		w.tables[name], err = statement.ParseTable("CREATE TABLE "+name+" (src TEXT, peer TEXT, k BIGINT, n BIGINT, "+rest, 1, 1)
 		w.must(err)
-		views[name] = "FROM " + session.ReadRows(&engine.Rowset{Columns: w.tables[name].Columns, Len: 64, Row: func(i int, cells []schema.Value) bool {
+		views[name] = "FROM " + session.ReadRows(&schema.Rowset{Columns: w.tables[name].Columns, Len: 64, Row: func(i int, cells []schema.Value) bool {
 			rows := w.contents[strings.Replace(name, "twin", "shared", 1)]
 			return i < len(rows) && copy(cells, rows[i][:]) > 0
 		}})
@@ -84,7 +83,7 @@ func newWorld(t *testing.T) *world {
 	}
 	edit := recency.NewRegistry().Edit()
 	edit.Expect(sources, nil)
-	connect := func(ctx context.Context) (*engine.Session, error) {
+	connect := func(ctx context.Context) (report.Session, error) {
 		second, err := session.Beside(ctx)
 		w.must(err)
 		for name, sql := range views {

@@ -21,11 +21,15 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
 	"github.com/hitherto-db/hitherto/internal/relay"
 	"github.com/hitherto-db/hitherto/internal/server/httpapi"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	duckdb.Main()
+	goleak.VerifyTestMain(m)
+}
 
 const pricesTable = "CREATE TABLE prices (symbol TEXT PRIMARY KEY, sector TEXT, price DOUBLE, volume BIGINT)"
 

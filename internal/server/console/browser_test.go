@@ -19,6 +19,8 @@ import (
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+
+	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
 )
 
 // patience is only for a test that fails: each wait ends as soon as its condition holds.
@@ -47,6 +49,7 @@ var chromium = sync.OnceValues(func() (context.Context, error) {
 })
 
 func TestMain(m *testing.M) {
+	duckdb.Main()
 	defer func() { stopChromium() }()
 	m.Run()
 }

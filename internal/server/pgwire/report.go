@@ -9,7 +9,6 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/base/duration"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -127,7 +126,7 @@ func reportTable(r *report.Report, name string) *query.Local {
 	if name == exceptionalTable {
 		entries = slices.Concat(r.NeverReported.Sources, r.Exceptional.Sources)
 	}
-	return &query.Local{Rowset: &engine.Rowset{Columns: reportColumns, Len: len(entries), Row: func(i int, cells []schema.Value) bool {
+	return &query.Local{Rowset: &schema.Rowset{Columns: reportColumns, Len: len(entries), Row: func(i int, cells []schema.Value) bool {
 		cells[0].SetText(entries[i].Source)
 		cells[1] = entries[i].Recency.Value()
 		return true

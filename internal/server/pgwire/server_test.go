@@ -25,10 +25,14 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/db/access"
+	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	duckdb.Main()
+	goleak.VerifyTestMain(m)
+}
 
 // paperRows are those behind section 5.1 of TRAC.
 const paperRows = `

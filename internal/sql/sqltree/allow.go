@@ -28,7 +28,7 @@ var allowedTableFunctions = strings.Fields(`range generate_series unnest repeat 
 // own state. No scalar function reads files, and a test pins the list of those that might.
 var forbiddenFunctions = strings.Fields(`
 	json_serialize_plan current_setting getvariable pg_get_viewdef pg_get_constraintdef get_block_size
-	write_log nextval currval setval setseed hitherto_unmasked hitherto_searched hitherto_shallow`)
+	write_log nextval currval setval setseed hitherto_unmasked hitherto_searched`)
 
 func forbidden(format string, args ...any) error {
 	return refusal.Errorf(refusal.Forbidden, format, args...)
@@ -126,7 +126,7 @@ func (w *walker) expression(n node, s scope) error {
 	if name := schema.Fold(n.text("function_name")); slices.Contains(forbiddenFunctions, name) {
 		return forbidden("the function %s is not available", name)
 	}
-	return checkRecursion(n)
+	return nil
 }
 
 func (w *walker) tableOrClause(n node, s scope) error {

@@ -5,12 +5,11 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 )
 
 // TestPureFunctionsArePure asks the engine, so that an upgrade cannot make one of them volatile unnoticed.
 func TestPureFunctionsArePure(t *testing.T) {
-	e, err := engine.Open(engine.Config{MemoryBytes: 1 << 28, SpillDir: t.TempDir(), SpillBytes: 1 << 20, Functions: pgfunc.Functions})
+	e, err := engine.Open(engine.Config{MemoryBytes: 1 << 28, ScratchDir: t.TempDir(), SpillBytes: 1 << 20})
 	if err != nil {
 		t.Fatal(err)
 	}

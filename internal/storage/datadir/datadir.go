@@ -62,7 +62,6 @@ type Dir struct {
 	// outdated is set while it is marked with firstVersion.
 	outdated bool
 	lock     *flock.Flock
-	spill    spill
 	lost     chan struct{}
 }
 
@@ -73,7 +72,7 @@ func (d *Dir) Join(name string) string { return filepath.Join(d.Path, name) }
 func (d *Dir) Unlock() error { return d.lock.Close() }
 
 // Close unlocks it too.
-func (d *Dir) Close() error { return errors.Join(d.spill.close(), d.Root.Close(), d.Unlock()) }
+func (d *Dir) Close() error { return errors.Join(d.Root.Close(), d.Unlock()) }
 
 // IsNew reports whether Open would find no database at a path, and make one.
 func IsNew(path string) bool {
@@ -197,9 +196,6 @@ func (d *Dir) prepare() error {
 		if err := os.MkdirAll(d.Join(name), 0o750); err != nil {
 			return err
 		}
-	}
-	if d.spill, err = openSpill(d.Join(ScratchDir)); err != nil {
-		return err
 	}
 	return errors.Join(d.Root.Follow(LogDir, TablesDir, ScratchDir), d.Root.Watch(LockFile, LogDir, TablesDir), d.Root.SyncDir(d.Path))
 }

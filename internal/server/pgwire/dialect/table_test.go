@@ -149,7 +149,7 @@ func (s signature) call(arguments []string) string {
 }
 
 func engineNames(t *testing.T, sql string) (names []string) {
-	e, err := engine.Open(engine.Config{MemoryBytes: 1 << 30, SpillDir: t.TempDir(), SpillBytes: 1 << 30})
+	e, err := engine.Open(engine.Config{MemoryBytes: 1 << 30, ScratchDir: t.TempDir(), SpillBytes: 1 << 30})
 	must(t, err)
 	defer e.Close()
 	session, err := e.Session(t.Context())

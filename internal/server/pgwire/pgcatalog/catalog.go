@@ -122,7 +122,7 @@ func (c Catalog) Table(name string) *query.Local {
 	if t.rows != nil {
 		rows = t.rows(c)
 	}
-	local := &query.Local{Rowset: &engine.Rowset{Len: len(rows)}, Lists: map[int]schema.Type{}}
+	local := &query.Local{Rowset: &schema.Rowset{Len: len(rows)}, Lists: map[int]schema.Type{}}
 	fields := t.fields()
 	for i, f := range fields {
 		if local.Columns = append(local.Columns, schema.Column{Name: f.name, Type: f.typ}); f.isList {

@@ -1,90 +1,78 @@
-package engine
+package duckdb
 
-// #include <stdlib.h>
 // void hithertoCall(void *info, void *input, void *output);
 // void hithertoForget(void *handle);
 import "C"
 
 import (
-	"runtime/cgo"
 	"unicode/utf8"
 	"unsafe"
 
-	duckdb "github.com/duckdb/duckdb-go-bindings"
+	capi "github.com/duckdb/duckdb-go-bindings"
 
 	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 )
 
-// maxGrowthBytes is how much larger than its arguments a vector of results may be. The engine's memory limit does not cover it.
-const maxGrowthBytes = 4 * pgfunc.MaxResultBytes
-
 var (
-	errGrowth  = pgfunc.Errorf("54000", "a function's results for one batch of rows are larger than %d MiB", maxGrowthBytes>>20)
+	errNoRoom  = pgfunc.Errorf("54000", "there is no room for a function's results")
 	errNotUTF8 = pgfunc.Errorf("22021", "a function's result is not valid UTF-8")
 )
 
-var kindTypes = map[pgfunc.Kind]duckdb.Type{
-	pgfunc.BoolKind: duckdb.TypeBoolean, pgfunc.IntKind: duckdb.TypeBigInt, pgfunc.FloatKind: duckdb.TypeDouble,
-	pgfunc.TextKind: duckdb.TypeVarchar, pgfunc.DateKind: duckdb.TypeDate, pgfunc.TimeKind: duckdb.TypeTime,
-	pgfunc.TimestampKind: duckdb.TypeTimestamp, pgfunc.TimestamptzKind: duckdb.TypeTimestampTZ, pgfunc.IntervalKind: duckdb.TypeInterval,
+var kindTypes = map[pgfunc.Kind]capi.Type{
+	pgfunc.BoolKind: capi.TypeBoolean, pgfunc.IntKind: capi.TypeBigInt, pgfunc.FloatKind: capi.TypeDouble,
+	pgfunc.TextKind: capi.TypeVarchar, pgfunc.DateKind: capi.TypeDate, pgfunc.TimeKind: capi.TypeTime,
+	pgfunc.TimestampKind: capi.TypeTimestamp, pgfunc.TimestamptzKind: capi.TypeTimestampTZ, pgfunc.IntervalKind: capi.TypeInterval,
 }
 
-func logicalType(t pgfunc.Type) duckdb.LogicalType {
-	item := duckdb.CreateLogicalType(kindTypes[t.Kind])
+func logicalType(t pgfunc.Type) capi.LogicalType {
+	item := capi.CreateLogicalType(kindTypes[t.Kind])
 	if !t.List {
 		return item
 	}
-	defer duckdb.DestroyLogicalType(&item)
-	return duckdb.CreateListType(item)
+	defer capi.DestroyLogicalType(&item)
+	return capi.CreateListType(item)
 }
 
-func (s *Session) defineFunctions(functions []*pgfunc.Function) error {
+func (c *connection) defineFunctions(functions []*pgfunc.Function) error {
 	for _, function := range functions {
-		f, handle := duckdb.CreateScalarFunction(), C.malloc(C.size_t(unsafe.Sizeof(cgo.Handle(0))))
-		*(*cgo.Handle)(handle) = cgo.NewHandle(function)
-		duckdb.ScalarFunctionSetExtraInfo(f, handle, C.hithertoForget)
-		var parameters []duckdb.LogicalType
+		f := capi.CreateScalarFunction()
+		capi.ScalarFunctionSetExtraInfo(f, newHandle(function), C.hithertoForget)
+		var parameters []capi.LogicalType
 		for _, t := range function.Params {
 			parameters = append(parameters, logicalType(t))
 		}
-		if err := s.register(f, function.Name, C.hithertoCall, logicalType(function.Result), parameters); err != nil {
+		if err := c.register(f, function.Name, C.hithertoCall, logicalType(function.Result), parameters); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-//export hithertoForget
-func hithertoForget(handle unsafe.Pointer) {
-	(*cgo.Handle)(handle).Delete()
-	C.free(handle)
-}
-
 //export hithertoCall
 func hithertoCall(info, input, output unsafe.Pointer) {
-	call := duckdb.FunctionInfo{Ptr: info}
-	f := (*cgo.Handle)(duckdb.ScalarFunctionGetExtraInfo(call)).Value().(*pgfunc.Function)
-	if err := callRows(f, duckdb.DataChunk{Ptr: input}, duckdb.Vector{Ptr: output}); err != nil {
-		duckdb.ScalarFunctionSetError(call, pgfunc.Spell(err))
+	call := capi.FunctionInfo{Ptr: info}
+	f := valueOf[pgfunc.Function](capi.ScalarFunctionGetExtraInfo(call))
+	if err := callRows(f, capi.DataChunk{Ptr: input}, capi.Vector{Ptr: output}); err != nil {
+		capi.ScalarFunctionSetError(call, pgfunc.Spell(err))
 	}
 }
 
-func callRows(f *pgfunc.Function, chunk duckdb.DataChunk, output duckdb.Vector) error {
+func callRows(f *pgfunc.Function, chunk capi.DataChunk, output capi.Vector) error {
 	columns, args := make([]cells, len(f.Params)), make([]pgfunc.Value, len(f.Params))
 	for i, t := range f.Params {
 		if columns[i].id = kindTypes[t.Kind]; t.List {
-			columns[i] = cells{id: duckdb.TypeList, children: []*cells{{id: kindTypes[t.Kind]}}}
+			columns[i] = cells{id: capi.TypeList, children: []*cells{{id: kindTypes[t.Kind]}}}
 		}
-		columns[i].load(duckdb.DataChunkGetVector(chunk, duckdb.IdxT(i)))
+		columns[i].load(capi.DataChunkGetVector(chunk, capi.IdxT(i)))
 	}
-	out, growth := newResults(output, f.Result), 0
+	out := newResults(output, f.Result)
 	if f.OnWords != nil {
-		return callOnWords(f, columns, int(duckdb.DataChunkGetSize(chunk)), out)
+		return callOnWords(f, columns, int(capi.DataChunkGetSize(chunk)), out)
 	}
-	for row := range int(duckdb.DataChunkGetSize(chunk)) {
+	for row := range int(capi.DataChunkGetSize(chunk)) {
 		var result pgfunc.Value
 		for i := range args {
-			growth -= columns[i].read(row, &args[i])
+			columns[i].read(row, &args[i])
 			result.Null = result.Null || args[i].Null
 		}
 		if !result.Null {
@@ -92,9 +80,6 @@ func callRows(f *pgfunc.Function, chunk duckdb.DataChunk, output duckdb.Vector) 
 			if result, err = f.Call(args); err != nil {
 				return err
 			}
-		}
-		if growth += result.Size(); growth > maxGrowthBytes {
-			return errGrowth
 		}
 		if err := out.write(row, &result); err != nil {
 			return err
@@ -125,41 +110,40 @@ type engineInterval struct {
 	micros       int64
 }
 
-// read replaces v, and counts the bytes that it copies. A function may keep a text, so it is copied, unless v has it already.
-func (c *cells) read(row int, v *pgfunc.Value) (copied int) {
+// read replaces v. A function may keep a text, so it is copied, unless v has it already.
+func (c *cells) read(row int, v *pgfunc.Value) {
 	if v.Null = c.isNull(row); v.Null {
 		v.Text = ""
-		return 0
+		return
 	}
 	switch c.id {
-	case duckdb.TypeBoolean:
+	case capi.TypeBoolean:
 		v.Word = int64(*at[byte](c.data, row))
-	case duckdb.TypeDate:
+	case capi.TypeDate:
 		v.Word = int64(*at[int32](c.data, row))
-	case duckdb.TypeInterval:
+	case capi.TypeInterval:
 		i := at[engineInterval](c.data, row)
 		v.Months, v.Days, v.Word = i.months, i.days, i.micros
-	case duckdb.TypeVarchar:
+	case capi.TypeVarchar:
 		if text := c.bytes(row); v.Text != string(text) {
-			v.Text, copied = string(text), len(text)
+			v.Text = string(text)
 		}
-	case duckdb.TypeList:
+	case capi.TypeList:
 		entry := at[[2]int](c.data, row)
 		if len(v.Items) != entry[1] {
 			v.Items = make([]pgfunc.Value, entry[1])
 		}
 		for i := range v.Items {
-			copied += c.children[0].read(entry[0]+i, &v.Items[i])
+			c.children[0].read(entry[0]+i, &v.Items[i])
 		}
 	default:
 		v.Word = *at[int64](c.data, row)
 	}
-	return copied
 }
 
 // results fills a vector.
 type results struct {
-	vector         duckdb.Vector
+	vector         capi.Vector
 	t              pgfunc.Type
 	data, validity unsafe.Pointer
 	// A list's items are in one vector, of which so many are used.
@@ -167,9 +151,9 @@ type results struct {
 	used, reserved int
 }
 
-func newResults(v duckdb.Vector, t pgfunc.Type) *results {
-	duckdb.VectorEnsureValidityWritable(v)
-	return &results{vector: v, t: t, data: duckdb.VectorGetData(v), validity: duckdb.VectorGetValidity(v)}
+func newResults(v capi.Vector, t pgfunc.Type) *results {
+	capi.VectorEnsureValidityWritable(v)
+	return &results{vector: v, t: t, data: capi.VectorGetData(v), validity: capi.VectorGetValidity(v)}
 }
 
 func (r *results) write(row int, v *pgfunc.Value) error {
@@ -205,7 +189,7 @@ func (r *results) writeText(row int, text string) error {
 		copy(inline.bytes[:], text)
 		*at[inlineText](r.data, row) = inline
 	default:
-		duckdb.UnsafeVectorAssignStringElementLen(r.vector, duckdb.IdxT(row), unsafe.Slice(unsafe.StringData(text), len(text)))
+		capi.UnsafeVectorAssignStringElementLen(r.vector, capi.IdxT(row), unsafe.Slice(unsafe.StringData(text), len(text)))
 	}
 	return nil
 }
@@ -214,12 +198,12 @@ func (r *results) writeList(row int, items []pgfunc.Value) error {
 	first := r.used
 	if r.used += len(items); r.used > r.reserved {
 		r.reserved = max(r.used, 2*r.reserved)
-		if duckdb.ListVectorReserve(r.vector, duckdb.IdxT(r.reserved)) == duckdb.StateError {
-			return errGrowth
+		if capi.ListVectorReserve(r.vector, capi.IdxT(r.reserved)) == capi.StateError {
+			return errNoRoom
 		}
-		r.items = newResults(duckdb.ListVectorGetChild(r.vector), pgfunc.Type{Kind: r.t.Kind})
+		r.items = newResults(capi.ListVectorGetChild(r.vector), pgfunc.Type{Kind: r.t.Kind})
 	}
-	duckdb.ListVectorSetSize(r.vector, duckdb.IdxT(r.used))
+	capi.ListVectorSetSize(r.vector, capi.IdxT(r.used))
 	*at[[2]int](r.data, row) = [2]int{first, len(items)}
 	for i := range items {
 		if err := r.items.write(first+i, &items[i]); err != nil {

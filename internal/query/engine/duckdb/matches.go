@@ -1,4 +1,4 @@
-package engine
+package duckdb
 
 // void hithertoMatches(void *info, void *input, void *output);
 import "C"
@@ -6,26 +6,26 @@ import "C"
 import (
 	"unsafe"
 
-	duckdb "github.com/duckdb/duckdb-go-bindings"
+	capi "github.com/duckdb/duckdb-go-bindings"
 
 	"github.com/hitherto-db/hitherto/internal/storage/fulltext"
 )
 
-func (s *Session) defineMatches() error {
-	return s.defineFunction("matches", C.hithertoMatches, duckdb.TypeBoolean, duckdb.TypeVarchar, duckdb.TypeVarchar)
+func (c *connection) defineMatches() error {
+	return c.defineFunction("matches", C.hithertoMatches, capi.TypeBoolean, capi.TypeVarchar, capi.TypeVarchar)
 }
 
 //export hithertoMatches
 func hithertoMatches(info, input, output unsafe.Pointer) {
-	chunk, result := duckdb.DataChunk{Ptr: input}, duckdb.Vector{Ptr: output}
+	chunk, result := capi.DataChunk{Ptr: input}, capi.Vector{Ptr: output}
 	var texts, searches cells
-	texts.load(duckdb.DataChunkGetVector(chunk, 0))
-	searches.load(duckdb.DataChunkGetVector(chunk, 1))
-	duckdb.VectorEnsureValidityWritable(result)
-	data, validity := duckdb.VectorGetData(result), duckdb.VectorGetValidity(result)
+	texts.load(capi.DataChunkGetVector(chunk, 0))
+	searches.load(capi.DataChunkGetVector(chunk, 1))
+	capi.VectorEnsureValidityWritable(result)
+	data, validity := capi.VectorGetData(result), capi.VectorGetValidity(result)
 	var query *fulltext.Query
 	var matcher *fulltext.Matcher
-	for i := range int(duckdb.DataChunkGetSize(chunk)) {
+	for i := range int(capi.DataChunkGetSize(chunk)) {
 		if texts.isNull(i) || searches.isNull(i) {
 			*at[uint64](validity, i/64) &^= 1 << (i % 64)
 			continue
@@ -33,7 +33,7 @@ func hithertoMatches(info, input, output unsafe.Pointer) {
 		if search := searches.bytes(i); query == nil || query.String() != string(search) {
 			var err error
 			if query, err = fulltext.Parse(string(search)); err != nil {
-				duckdb.ScalarFunctionSetError(duckdb.FunctionInfo{Ptr: info}, err.Error())
+				capi.ScalarFunctionSetError(capi.FunctionInfo{Ptr: info}, err.Error())
 				return
 			}
 			matcher = query.Matcher()

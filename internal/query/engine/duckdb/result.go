@@ -1,0 +1,150 @@
+package duckdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	capi "github.com/duckdb/duckdb-go-bindings"
+
+	"github.com/hitherto-db/hitherto/internal/query/engine/protocol"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// result is a prepared query, and then its answer, which is computed as it is fetched.
+type result struct {
+	statement capi.PreparedStatement
+	handle    capi.Result
+	params    int
+	columns   []protocol.Column
+	cells     []*cells
+}
+
+func (r *result) prepare(c *connection, sql string) error {
+	if capi.Prepare(c.handle, sql, &r.statement) == capi.StateError {
+		return errors.New(capi.PrepareError(r.statement))
+	}
+	r.params = int(capi.NParams(r.statement))
+	for i := range capi.PreparedStatementColumnCount(r.statement) {
+		r.addColumn(capi.PreparedStatementColumnName(r.statement, i), capi.PreparedStatementColumnLogicalType(r.statement, i))
+	}
+	return nil
+}
+
+func (r *result) addColumn(name string, t capi.LogicalType) {
+	c := newCells(t)
+	r.columns, r.cells = append(r.columns, protocol.Column{Name: name, Type: c.typeName}), append(r.cells, c)
+}
+
+func (r *result) readable() bool {
+	return !slices.ContainsFunc(r.cells, func(c *cells) bool { return !c.readable() })
+}
+
+// start runs a query, unless it can tell beforehand that its parameters are wrong or that it could not read the answer.
+func (r *result) start(c *connection, sql string, request *protocol.Request) error {
+	if err := r.prepare(c, sql); err != nil {
+		return err
+	}
+	if r.params != len(request.Params) || r.params == 0 && !r.readable() {
+		return nil
+	}
+	for i, v := range request.Params {
+		if bind(r.statement, capi.IdxT(i+1), v) == capi.StateError {
+			return errors.New(capi.PrepareError(r.statement))
+		}
+	}
+	if err := r.execute(request.Turns); err != nil {
+		return err
+	}
+	r.columns, r.cells = nil, nil
+	for i := range capi.ColumnCount(&r.handle) {
+		r.addColumn(capi.ColumnName(&r.handle, i), capi.ColumnLogicalType(&r.handle, i))
+	}
+	return nil
+}
+
+func bind(statement capi.PreparedStatement, index capi.IdxT, v schema.Value) capi.State {
+	switch v.Type {
+	case schema.Null:
+		return capi.BindNull(statement, index)
+	case schema.Boolean:
+		return capi.BindBoolean(statement, index, v.Word != 0)
+	case schema.BigInt:
+		return capi.BindInt64(statement, index, v.Word)
+	case schema.Double:
+		return capi.BindDouble(statement, index, v.Float())
+	case schema.Timestamp:
+		return capi.BindTimestampTZ(statement, index, capi.NewTimestamp(v.Word))
+	}
+	return capi.BindVarcharLength(statement, index, string(v.Bytes), capi.IdxT(len(v.Bytes)))
+}
+
+func (r *result) close() {
+	capi.DestroyResult(&r.handle)
+	capi.DestroyPrepare(&r.statement)
+	*r = result{}
+}
+
+// query sends all replies but the last, which it fills in.
+func (c *connection) query(ctx context.Context, request *protocol.Request, reply *protocol.Reply) error {
+	var r result
+	defer r.close()
+	err := r.start(c, request.SQL, request)
+	if reply.Params = r.params; err != nil || r.params != len(request.Params) {
+		return err
+	}
+	if reply.Columns = r.columns; !r.readable() {
+		// DuckDB prints the rarer types itself.
+		items := make([]string, len(r.cells))
+		for i, c := range r.cells {
+			items[i] = c.readableAs(fmt.Sprintf("#%d", i+1))
+		}
+		r.close()
+		if err := r.start(c, "SELECT "+strings.Join(items, ", ")+" FROM (\n"+request.SQL+"\n)", request); err != nil {
+			return err
+		}
+	}
+	page := make(protocol.Page, len(r.cells))
+	for _, column := range r.cells {
+		reply.Forms = append(reply.Forms, column.form)
+	}
+	for ctx.Err() == nil {
+		chunk := capi.FetchChunk(r.handle)
+		if chunk.Ptr == nil {
+			if message := capi.ResultError(&r.handle); message != "" {
+				return errors.New(message)
+			}
+			break
+		}
+		if err := c.send(chunk, r.cells, reply, page); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// send takes over a chunk, and sends its rows in as many pages as they fill.
+func (c *connection) send(chunk capi.DataChunk, columns []*cells, reply *protocol.Reply, page protocol.Page) error {
+	defer capi.DestroyDataChunk(&chunk)
+	for i, column := range columns {
+		column.load(capi.DataChunkGetVector(chunk, capi.IdxT(i)))
+	}
+	for from, size := 0, int(capi.DataChunkGetSize(chunk)); from < size; {
+		to := size
+		for i, column := range columns {
+			to = column.fill(&page[i], from, to)
+		}
+		for i, column := range columns {
+			if page[i].Len() > to-from { // a later one was full sooner
+				column.fill(&page[i], from, to)
+			}
+		}
+		if err := c.Answer(reply, page); err != nil {
+			return err
+		}
+		*reply, from = protocol.Reply{}, to
+	}
+	return nil
+}

@@ -1,0 +1,127 @@
+package duckdb
+
+// void hithertoBindRows(void *info);
+// void hithertoInitRows(void *info);
+// void hithertoReadRows(void *info, void *output);
+// void hithertoForget(void *handle);
+import "C"
+
+import (
+	"encoding/json"
+	"errors"
+	"net/rpc"
+	"unsafe"
+
+	capi "github.com/duckdb/duckdb-go-bindings"
+
+	"github.com/hitherto-db/hitherto/internal/query/engine/protocol"
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+var typeIDs = map[schema.Type]capi.Type{
+	schema.Boolean: capi.TypeBoolean, schema.BigInt: capi.TypeBigInt, schema.Double: capi.TypeDouble,
+	schema.Text: capi.TypeVarchar, schema.JSON: capi.TypeVarchar, schema.Timestamp: capi.TypeTimestampTZ,
+}
+
+func (c *connection) defineRowsFunction() error {
+	f, text := capi.CreateTableFunction(), capi.CreateLogicalType(capi.TypeVarchar)
+	defer capi.DestroyTableFunction(&f)
+	defer capi.DestroyLogicalType(&text)
+	capi.TableFunctionSetName(f, protocol.RowsFunction)
+	capi.TableFunctionAddParameter(f, text)
+	capi.TableFunctionSetBind(f, C.hithertoBindRows)
+	capi.TableFunctionSetInit(f, C.hithertoInitRows)
+	capi.TableFunctionSetFunction(f, C.hithertoReadRows)
+	if capi.RegisterTableFunction(c.handle, f) == capi.StateError {
+		return errors.New("cannot define " + protocol.RowsFunction)
+	}
+	return nil
+}
+
+//export hithertoBindRows
+func hithertoBindRows(pointer unsafe.Pointer) {
+	info := capi.BindInfo{Ptr: pointer}
+	argument := capi.BindGetParameter(info, 0)
+	defer capi.DestroyValue(&argument)
+	var rows protocol.Rowset
+	if err := json.Unmarshal([]byte(capi.GetVarchar(argument)), &rows); err != nil {
+		capi.BindSetError(info, err.Error())
+		return
+	}
+	for _, c := range rows.Columns {
+		t := capi.CreateLogicalType(typeIDs[c.Type])
+		capi.BindAddResultColumn(info, c.Name, t)
+		capi.DestroyLogicalType(&t)
+	}
+	capi.BindSetCardinality(info, capi.IdxT(rows.Len), false)
+	capi.BindSetBindData(info, newHandle(&rows), C.hithertoForget)
+}
+
+// rowScan always has the next page on its way, if there is one.
+type rowScan struct {
+	*protocol.Rowset
+	next *rpc.Call
+}
+
+func (s *rowScan) fetch(row int) {
+	if s.next = nil; row < s.Len {
+		s.next = server.Go(protocol.ReadCall, protocol.Place{Loan: s.Loan, Row: row}, &protocol.Fetched{}, nil)
+	}
+}
+
+//export hithertoInitRows
+func hithertoInitRows(pointer unsafe.Pointer) {
+	info := capi.InitInfo{Ptr: pointer}
+	scan := &rowScan{Rowset: valueOf[protocol.Rowset](capi.InitGetBindData(info))}
+	scan.fetch(0)
+	capi.InitSetInitData(info, newHandle(scan), C.hithertoForget)
+}
+
+//export hithertoReadRows
+func hithertoReadRows(pointer, output unsafe.Pointer) {
+	info, chunk := capi.FunctionInfo{Ptr: pointer}, capi.DataChunk{Ptr: output}
+	scan, size := valueOf[rowScan](capi.FunctionGetInitData(info)), 0
+	// A chunk with no rows would end the scan.
+	for size == 0 && scan.next != nil {
+		call := <-scan.next.Done
+		if call.Error != nil {
+			scan.next = nil
+			capi.FunctionSetError(info, protocol.UnreadRows+call.Error.Error())
+			return
+		}
+		fetched := call.Reply.(*protocol.Fetched)
+		scan.fetch(fetched.End)
+		size = fetched.Page[0].Len()
+		for i, column := range fetched.Page {
+			v := capi.DataChunkGetVector(chunk, capi.IdxT(i))
+			capi.VectorEnsureValidityWritable(v)
+			out := outputVector{v, capi.VectorGetData(v), capi.VectorGetValidity(v)}
+			for row := range size {
+				out.put(row, column.At(row))
+			}
+		}
+	}
+	capi.DataChunkSetSize(chunk, capi.IdxT(size))
+}
+
+type outputVector struct {
+	capi.Vector
+	data, validity unsafe.Pointer
+}
+
+func (o *outputVector) put(row int, v schema.Value) {
+	switch {
+	case v.IsNull():
+		*at[uint64](o.validity, row/64) &^= 1 << (row % 64)
+	case v.Type == schema.Boolean:
+		*at[byte](o.data, row) = byte(v.Word)
+	case !v.Type.HasBytes():
+		*at[int64](o.data, row) = v.Word
+	case len(v.Bytes) > inlineBytes:
+		capi.UnsafeVectorAssignStringElementLen(o.Vector, capi.IdxT(row), v.Bytes)
+	default:
+		s := at[[16]byte](o.data, row)
+		*s = [16]byte{}
+		*at[uint32](unsafe.Pointer(s), 0) = uint32(copy(s[4:], v.Bytes))
+	}
+}
