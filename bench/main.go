@@ -26,6 +26,8 @@ type setup struct {
 	peers bool
 	// dir holds all data, and binary is the server.
 	dir, binary string
+	// other is another build of the server, or "".
+	other string
 }
 
 func (s setup) scaled(n int) int { return max(1, int(float64(n)*s.scale)) }
@@ -36,6 +38,7 @@ var workloads = map[string]func(context.Context, setup) error{
 	"coherency": benchCoherency,
 	"curve":     benchCurve,
 	"dialect":   benchDialect,
+	"engine":    benchEngine,
 	"goals":     benchGoals,
 	"overload":  benchOverload,
 	"load":      benchLoad,
@@ -57,6 +60,7 @@ func main() {
 	flag.IntVar(&s.runs, "runs", 5, "how many times each system runs")
 	flag.Uint64Var(&s.seed, "seed", 1, "the seed of the data")
 	flag.BoolVar(&s.peers, "peers", true, "also run the peers that need installing")
+	flag.StringVar(&s.other, "other", "", "another build of hitherto, as the peer for engine")
 	flag.Parse()
 	if flag.NArg() == 0 || s.runs < 1 || slices.ContainsFunc(flag.Args(), func(name string) bool { return workloads[name] == nil }) {
 		fmt.Fprintln(os.Stderr, "usage: bench [flags] WORKLOAD..., from", slices.Sorted(maps.Keys(workloads)))

@@ -28,18 +28,23 @@ func buildIn(ctx context.Context, module, dir, command string, env ...string) (s
 	return binary, nil
 }
 
-// peakMemory returns the most resident memory that a process has had. The figure that
-// wait gives would not do: it starts from that of the parent, which holds all the data.
+// peakMemory returns the most resident memory that a process has had, and adds that of its children.
+// The figure that wait gives would not do: it starts from that of the parent, which holds all the data.
 func peakMemory(pid int) (bytes int64, known bool) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	if err == nil {
 		_, err = fmt.Sscan(rest, &bytes)
 	}
-	return bytes << 10, err == nil
+	bytes <<= 10
+	for _, child := range children(pid) {
+		more, _ := peakMemory(child) // it is 0 for one that has just ended
+		bytes += more
+	}
+	return bytes, err == nil
 }
 
-// cpuTime returns the processor time that a running process has used.
+// cpuTime returns the processor time that a running process has used, with its running children.
 func cpuTime(pid int) (time.Duration, error) {
 	const tick = 10 * time.Millisecond // on every architecture that Go runs Linux on
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
@@ -53,15 +58,23 @@ func cpuTime(pid int) (time.Duration, error) {
 	}
 	var user, system time.Duration
 	_, err = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
-	return (user + system) * tick, err
+	used := (user + system) * tick
+	for _, child := range children(pid) {
+		more, _ := cpuTime(child) // it is 0 for one that has just ended
+		used += more
+	}
+	return used, err
 }
 
 // children returns the processes that one has started, or none where the system does not tell.
 func children(pid int) (pids []int) {
-	list, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid))
-	for field := range strings.FieldsSeq(string(list)) {
-		child, _ := strconv.Atoi(field) // the system wrote it
-		pids = append(pids, child)
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	for _, thread := range threads {
+		list, _ := os.ReadFile(thread)
+		for field := range strings.FieldsSeq(string(list)) {
+			child, _ := strconv.Atoi(field) // the system wrote it
+			pids = append(pids, child)
+		}
 	}
 	return pids
 }

@@ -21,6 +21,8 @@ var gauges = []struct {
 	unit, slack  float64
 }{
 	{"memory MB", "process_resident_memory_bytes", 1e6, 10},
+	{"engine's memory MB", "hitherto_engine_process_resident_memory_bytes", 1e6, 10},
+	{"engine's open files", "hitherto_engine_process_open_fds", 1, 10},
 	{"open files", "process_open_fds", 1, 10},
 	{"goroutines", "go_goroutines", 1, 10},
 	{"files on disk", "", 1, 10},

@@ -48,6 +48,9 @@ func (db *DB) Goals() []schedule.Verdict { return schedule.NewPlan(db.Pipeline()
 // Damage is as in Status.
 func (db *DB) Damage() []error { return db.store.Damage() }
 
+// EnginePID returns the process ID that the SQL engine has, or last had.
+func (db *DB) EnginePID() int { return db.queries.EnginePID() }
+
 // DiskFull reports whether there is no room for any upload.
 func (db *DB) DiskFull() bool { return db.store.DiskFull() }
 

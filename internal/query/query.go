@@ -100,6 +100,9 @@ func (r *Runner) Close() {
 	r.engine.Close()
 }
 
+// EnginePID returns the process ID that the engine has, or last had.
+func (r *Runner) EnginePID() int { return r.engine.PID() }
+
 // Run starts a query, which is cancelled when ctx ends.
 func (r *Runner) Run(ctx context.Context, request Request) (*Answer, error) {
 	request.Asked = cmp.Or(request.Asked, time.Now())

@@ -107,6 +107,21 @@ func (e *Engine) running() (*process, error) {
 	return e.process, nil
 }
 
+// PID returns that of the latest process.
+func (e *Engine) PID() int {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.process.pid
+}
+
+// scratchPath leads the process into the scratch directory by its descriptor, where the system allows that.
+func (c Config) scratchPath() string {
+	if runtime.GOOS == "linux" {
+		return fmt.Sprint("/proc/self/fd/", protocol.ScratchFD)
+	}
+	return c.ScratchDir
+}
+
 func (c Config) setup(spillDir string) protocol.Setup {
 	var dirs []string
 	for _, dir := range c.ReadDirs {
@@ -134,7 +149,7 @@ func (c Config) setup(spillDir string) protocol.Setup {
 		fmt.Sprint("threads = ", min(int64(runtime.GOMAXPROCS(0)), max(1, c.MemoryBytes/threadBytes))),
 		// What is freed but not given back counts against the cap.
 		fmt.Sprintf("allocator_bulk_deallocation_flush_threshold = '%dB'", c.MemoryBytes/4),
-		"temp_directory = " + schema.QuoteText(spillDir),
+		"temp_directory = " + schema.QuoteText(c.scratchPath()+"/"+spillDir),
 		fmt.Sprintf("max_temp_directory_size = '%dB'", c.SpillBytes),
 		// The kernel caches the files already.
 		"enable_external_file_cache = false",

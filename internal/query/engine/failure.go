@@ -13,7 +13,7 @@ import (
 
 // classify gives one of the engine's messages its kind, and takes the server's paths out of it.
 func classify(message string, config Config) error {
-	for _, dir := range config.ReadDirs {
+	for _, dir := range append([]string{config.scratchPath()}, config.ReadDirs...) {
 		message = strings.ReplaceAll(message, dir+"/", "")
 	}
 	class, rest, _ := strings.Cut(message, " Error: ")

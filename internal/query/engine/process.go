@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -113,7 +114,7 @@ func (e *Engine) start() (_ *process, err error) {
 	e.goroutines.Go(func() {
 		_ = cmd.Wait() // its state says more
 		if p.cause = context.Cause(life); p.cause == nil || errors.Is(p.cause, errHungUp) {
-			p.cause = e.config.explainEnd(cmd.ProcessState)
+			p.cause = e.config.explainEnd(cmd.ProcessState, said.String())
 		}
 		if !errors.Is(p.cause, errClosed) {
 			e.config.Log.Error("the SQL engine has ended; the next query starts another",
@@ -157,8 +158,11 @@ func (w *lastWords) Write(text []byte) (int, error) {
 
 func (w *lastWords) String() string { return string(w.kept) }
 
-func (c Config) explainEnd(state *os.ProcessState) error {
-	if state.ExitCode() == protocol.ExitAtCap {
+func (c Config) explainEnd(state *os.ProcessState, said string) error {
+	switch state.ExitCode() {
+	case protocol.ExitFailed:
+		return fmt.Errorf("the SQL engine failed: %s", strings.TrimSpace(said))
+	case protocol.ExitAtCap:
 		return refusal.Errorf(refusal.OutOfMemory, "the SQL engine reached its cap of %d MiB, through this query or "+
 			"another, and was ended; narrow the query, or raise the server's --query-memory", c.capBytes()>>20)
 	}

@@ -54,7 +54,8 @@ func (r route) catchesUp() bool {
 func Handler(database *db.DB, version string, log *slog.Logger) http.Handler {
 	a := &api{db: database, version: version, log: log}
 	a.admit = a.admitByTokens
-	a.metrics = newMetrics(append(database.Relays().Collectors(), watchMetrics{database.Watches()}, pipelineMetrics{database},
+	a.metrics = newMetrics(append(database.Relays().Collectors(), engineMetrics(database),
+		watchMetrics{database.Watches()}, pipelineMetrics{database},
 		storageMetrics{database}, backendMetrics{database}, sourceMetrics{database})...)
 	return a.handler(a.routes())
 }

@@ -19,6 +19,12 @@ func newMetrics(own ...prometheus.Collector) *prometheus.Registry {
 	return registry
 }
 
+func engineMetrics(database *db.DB) prometheus.Collector {
+	return collectors.NewProcessCollector(collectors.ProcessCollectorOpts{
+		Namespace: "hitherto_engine", PidFn: func() (int, error) { return database.EnginePID(), nil },
+	})
+}
+
 func (a *api) serveMetrics(w http.ResponseWriter, r *http.Request) (any, error) {
 	promhttp.HandlerFor(a.metrics, promhttp.HandlerOpts{}).ServeHTTP(w, r)
 	return nil, nil

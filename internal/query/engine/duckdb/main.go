@@ -33,10 +33,10 @@ func Main() {
 		return
 	}
 	if err := run(); !errors.Is(err, io.EOF) {
-		fmt.Fprintln(os.Stderr, "the SQL engine:", err)
+		fmt.Fprintln(os.Stderr, err)
 	}
 	// Unlike os.Exit, this runs no hook that might wait.
-	syscall.Exit(1)
+	syscall.Exit(protocol.ExitFailed)
 }
 
 func run() error {
@@ -53,7 +53,7 @@ func run() error {
 	}
 	server = rpc.NewClient(loans)
 	var setup protocol.Setup
-	if err := errors.Join(json.NewDecoder(os.Stdin).Decode(&setup), syscall.Fchdir(protocol.ScratchFD)); err != nil {
+	if err := json.NewDecoder(os.Stdin).Decode(&setup); err != nil {
 		return err
 	}
 	d, err := open(setup)

@@ -19,12 +19,17 @@ const (
 	ControlFD = 3 + iota
 	// LoansFD takes its calls.
 	LoansFD
-	// ScratchFD is the directory that it works in.
+	// ScratchFD is the directory that it spills into.
 	ScratchFD
 )
 
-// ExitAtCap is its exit status when it has reached its cap of memory.
-const ExitAtCap = 3
+// Its exit statuses, other than those of a crash.
+const (
+	// ExitFailed comes with a message on stderr.
+	ExitFailed = 1
+	// ExitAtCap means that it has reached its cap of memory.
+	ExitAtCap = 3
+)
 
 // Setup configures the process.
 type Setup struct {
