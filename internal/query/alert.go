@@ -3,7 +3,6 @@ package query
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/recency"
@@ -13,11 +12,11 @@ import (
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
-// An alert is a report that nobody asked for, so it must cost next to nothing and can never fail a query.
+// An alert is a report that nobody asked for, so it must cost next to nothing, and makes do with what the engine gives in time.
 // A query is analysed only if something is wrong with some source of its tables, which one checkup tells all queries.
 
 const (
-	// alertGrace is how long an analysis may go on once the first rows are ready.
+	// alertGrace is how long an analysis may go on once the first rows are ready, or as long as those took.
 	alertGrace = 25 * time.Millisecond
 	// A checkup holds for checkupLife, or until the next upload if there are fewer sources than largeFleet.
 	checkupLife = time.Second
@@ -46,17 +45,9 @@ type checkupKey struct {
 	rule  recency.OutlierRule
 }
 
-// checkups has the latest ones, and forgets all when it is full.
-type checkups struct {
-	sync.RWMutex
-	latest map[checkupKey]*checkup
-}
-
 func (a *Answer) checkup(t *schema.Table) *checkup {
 	s, key := &a.snapshot, checkupKey{t, a.request.Report.Outliers}
-	s.checkups.RLock()
-	c := s.checkups.latest[key]
-	s.checkups.RUnlock()
+	c, _ := s.checkups.Get(key)
 	if c != nil && a.Snapshot.AsOf.Sub(c.asOf).Abs() < checkupLife && (c.seq == s.cut.Seq || c.Known >= largeFleet) {
 		return c
 	}
@@ -70,13 +61,7 @@ func (a *Answer) checkup(t *schema.Table) *checkup {
 	fleet, asOf := s.fleet(), recency.At(a.Snapshot.AsOf)
 	c = &checkup{scope: everyone, ownerless: fleet.Report(nobody, key.rule, 0, asOf).Rejected, seq: s.cut.Seq, asOf: a.Snapshot.AsOf}
 	c.Report = report.Report{Report: fleet.Report(everyone, key.rule, 0, asOf), Mode: report.All}
-
-	s.checkups.Lock()
-	defer s.checkups.Unlock()
-	if s.checkups.latest == nil || len(s.checkups.latest) == maxCheckups {
-		s.checkups.latest = map[checkupKey]*checkup{}
-	}
-	s.checkups.latest[key] = c
+	s.checkups.Add(key, c)
 	return c
 }
 
@@ -100,7 +85,6 @@ func (a *Answer) alert(ctx context.Context, request Request) {
 	if !request.alerts() {
 		return
 	}
-	defer func() { _ = recover() }() // a fault here would end the server
 	c := a.ailing()
 	if c == nil {
 		return

@@ -3,6 +3,7 @@ package query
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
@@ -79,13 +80,19 @@ func (a *Answer) start(ctx context.Context, request Request, execute func() erro
 	defer cancel()
 	reported := make(chan error)
 	go func() {
+		// Outside the request's goroutine, a fault over one query would end the server.
+		defer func() {
+			if fault := recover(); fault != nil {
+				reported <- fmt.Errorf("the recency report failed: %v", fault)
+			}
+		}()
 		a.alert(ctx, request)
 		reported <- a.report(ctx, request)
 	}()
 	if err = execute(); err != nil {
 		cancel()
 	} else if request.alerts() {
-		defer time.AfterFunc(alertGrace, cancel).Stop()
+		defer time.AfterFunc(max(alertGrace, time.Since(a.timing.began)), cancel).Stop()
 	}
 	return cmp.Or(err, <-reported)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -39,25 +38,9 @@ type lookupPlan struct {
 	runs, predicted atomic.Int64
 }
 
-// plans has them by their templates, and forgets all when it is full.
-type plans struct {
-	sync.RWMutex
-	byTemplate map[string]*lookupPlan
-}
-
-func (p *plans) get(template string) *lookupPlan {
-	p.RLock()
-	defer p.RUnlock()
-	return p.byTemplate[template]
-}
-
-func (p *plans) put(template string, plan *lookupPlan) {
-	p.Lock()
-	defer p.Unlock()
-	if p.byTemplate == nil || len(p.byTemplate) == maxPlans {
-		p.byTemplate = map[string]*lookupPlan{}
-	}
-	p.byTemplate[template] = plan
+func (r *Runner) isPlanned(template string, t *schema.Table) bool {
+	plan, known := r.plans.Peek(template)
+	return known && plan.tables[0] == t
 }
 
 // planLookup returns the plan for a query that the engine is about to run, and its template, or nil.
@@ -67,7 +50,7 @@ func (r *Runner) planLookup(s *snapshot, request Request) (*lookupPlan, string) 
 	}
 	t := s.tables[0]
 	form, params := template(request.SQL, request.Params)
-	if known := r.plans.get(form); form == "" || known != nil && known.tables[0] == t {
+	if form == "" || r.isPlanned(form, t) {
 		return nil, ""
 	}
 	query, err := r.parsed.get(s.session, form)
@@ -94,11 +77,12 @@ func (r *Runner) planLookup(s *snapshot, request Request) (*lookupPlan, string) 
 
 // Lookup answers a request if it has a plan for that, and else returns nil. It reads the freshest snapshot, which costs it hardly more than any.
 func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
-	plan, params := r.plans.get(request.SQL), request.Params
-	if plan == nil {
+	params := request.Params
+	plan, known := r.plans.Get(request.SQL)
+	if !known {
 		var form string
 		form, params = template(request.SQL, params)
-		plan = r.plans.get(form)
+		plan, _ = r.plans.Get(form)
 	}
 	if plan == nil || len(params) != plan.params || request.Engine == Trino || request.WaitThrough != nil || request.Uncommitted != nil || request.Local != nil && request.Local(plan.name) != nil {
 		return nil
@@ -113,7 +97,7 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 		return nil
 	}
 	s := &a.snapshot
-	s.lag, s.zone, s.checkups = lag, zone, &r.checkups
+	s.lag, s.zone, s.checkups = lag, zone, r.checkups
 	r.lease(s)
 	defer s.view.Leave()
 	if s.query, s.tables, s.cut = plan.query, plan.tables, s.view.Head(); s.Pin.Held() {

@@ -1,14 +1,16 @@
 package query
 
 import (
-	"sync"
-
+	"github.com/hitherto-db/hitherto/internal/base/cache"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
-// cachedSQLBytes bounds the text of the cached queries. Their trees are about a hundred times as large.
-const cachedSQLBytes = 256 << 10
+// A query's tree is about a hundred times as large as its text, so only a few long ones are cached, and no huge one.
+const (
+	shortSQLBytes, shortQueries = 2 << 10, 256
+	longSQLBytes, longQueries   = 32 << 10, 16
+)
 
 // parsed is a query that is allowed to run. It does not depend on the tables' definitions.
 type parsed struct {
@@ -18,31 +20,26 @@ type parsed struct {
 	views []view
 }
 
-// parseCache remembers queries by their text, and forgets all of them when it is full.
-type parseCache struct {
-	mu     sync.Mutex
-	bySQL  map[string]parsed
-	filled int
+// parseCache remembers queries by their text.
+type parseCache struct{ short, long *cache.LRU[string, parsed] }
+
+func newParseCache() parseCache {
+	return parseCache{cache.New[string, parsed](shortQueries), cache.New[string, parsed](longQueries)}
 }
 
-func (c *parseCache) get(session *engine.Session, sql string) (parsed, error) {
-	c.mu.Lock()
-	p, ok := c.bySQL[sql]
-	c.mu.Unlock()
-	if ok {
+func (c parseCache) get(session *engine.Session, sql string) (parsed, error) {
+	known := c.short
+	if len(sql) > shortSQLBytes {
+		known = c.long
+	}
+	if p, ok := known.Get(sql); ok {
 		return p, nil
 	}
 	p, err := parse(session, sql)
-	if err != nil || len(sql) > cachedSQLBytes/8 {
-		return p, err
+	if err == nil && len(sql) <= longSQLBytes {
+		known.Add(sql, p)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.filled += len(sql); c.bySQL == nil || c.filled > cachedSQLBytes {
-		c.bySQL, c.filled = map[string]parsed{}, len(sql)
-	}
-	c.bySQL[sql] = p
-	return p, nil
+	return p, err
 }
 
 func parse(session *engine.Session, sql string) (parsed, error) {

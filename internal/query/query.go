@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/cache"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/query/trino"
@@ -38,15 +39,15 @@ type Runner struct {
 	store            *storage.Store
 	engine           *engine.Engine
 	parsed           parseCache
-	plans            plans
+	plans            *cache.LRU[string, *lookupPlan]
 	views            atomic.Pointer[map[string]string]
 	marker           marker
-	filters          report.Filters
-	checkups         checkups
+	filters          *report.Filters
+	checkups         *cache.LRU[checkupKey, *checkup]
 	leeway, patience time.Duration
 	trino            *trino.Client
 	// zoneless has the views that are the same in every zone, by their queries and the definitions of their tables.
-	zoneless sync.Map
+	zoneless *cache.LRU[string, struct{}]
 
 	stop       context.CancelFunc
 	goroutines sync.WaitGroup
@@ -83,7 +84,12 @@ func NewRunner(s *storage.Store, options Options) (*Runner, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	r := &Runner{store: s, engine: e, trino: options.Trino, stop: stop, leeway: cmp.Or(options.Leeway, defaultLeeway), patience: cmp.Or(options.Patience, defaultPatience)}
+	r := &Runner{
+		store: s, engine: e, trino: options.Trino, stop: stop,
+		leeway: cmp.Or(options.Leeway, defaultLeeway), patience: cmp.Or(options.Patience, defaultPatience),
+		parsed: newParseCache(), plans: cache.New[string, *lookupPlan](maxPlans), filters: report.NewFilters(),
+		checkups: cache.New[checkupKey, *checkup](maxCheckups), zoneless: cache.New[string, struct{}](maxZoneless),
+	}
 	r.SetViews(nil)
 	r.marker = marker{
 		runner: r, minRows: cmp.Or(options.MarkRows, defaultMarkRows), maxRows: memoryBytes,
@@ -127,7 +133,7 @@ func (r *Runner) Run(ctx context.Context, request Request) (*Answer, error) {
 	}
 	if plan != nil {
 		plan.columns = a.Columns
-		r.plans.put(template, plan)
+		r.plans.Add(template, plan)
 	}
 	a.noteDemand()
 	request.Pin.hold(a)
@@ -241,7 +247,7 @@ func (r *Runner) reporter(a *Answer, scan float64) report.Reporter {
 	s := &a.snapshot
 	return report.Reporter{
 		Connect: s.beside, Table: s.lookup, Sources: s.fleet(), AsOf: recency.At(a.Snapshot.AsOf),
-		Filters: &r.filters, Zone: s.zone.String(), Clocks: s.zone.Clocks(),
+		Filters: r.filters, Zone: s.zone.String(), Clocks: s.zone.Clocks(),
 		Patience: r.patience + time.Duration(patienceFactor*scan*float64(time.Second)),
 	}
 }

@@ -2,7 +2,6 @@ package query
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -88,12 +87,6 @@ func (a *Answer) report(ctx context.Context, request Request) (err error) {
 	if a.Report != nil || request.Report.Mode == report.Off {
 		return nil
 	}
-	// This runs outside the request's goroutine, where a fault over one query would end the server.
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("the recency report failed: %v", fault)
-		}
-	}()
 	began := time.Now()
 	if a.Relevant, err = a.snapshot.relevant(ctx, request, request.Report.Mode, false); err == nil {
 		a.Report, a.Stats.Reporting = a.snapshot.reporter.Describe(a.Relevant, request.Report), time.Since(began)

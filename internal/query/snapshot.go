@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/cache"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/recency"
@@ -24,7 +25,7 @@ type snapshot struct {
 	session  *engine.Session
 	zone     *engine.Zone
 	marker   *marker
-	checkups *checkups
+	checkups *cache.LRU[checkupKey, *checkup]
 	Private
 	// latest has the definitions as they are now, which a pinned view may not.
 	latest schema.Tables
@@ -52,7 +53,7 @@ type snapshot struct {
 }
 
 func (r *Runner) newSnapshot(session *engine.Session, private Private) snapshot {
-	s := snapshot{session: session, zone: session.Zone(), marker: &r.marker, checkups: &r.checkups, Private: private, derived: map[string]string{}}
+	s := snapshot{session: session, zone: session.Zone(), marker: &r.marker, checkups: r.checkups, Private: private, derived: map[string]string{}}
 	r.lease(&s)
 	return s
 }

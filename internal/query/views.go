@@ -14,10 +14,7 @@ const maxViewDepth = 16
 type view struct{ name, sql string }
 
 // SetViews gives the SQL of each view, by its folded name. It keeps the map.
-func (r *Runner) SetViews(views map[string]string) {
-	r.views.Store(&views)
-	r.zoneless.Clear()
-}
+func (r *Runner) SetViews(views map[string]string) { r.views.Store(&views) }
 
 // parse parses a query, in which each view stands for its own query. So its rows come from
 // the same snapshot as the rest, and its sources are in the report. A table hides a view.

@@ -14,6 +14,9 @@ import (
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
+// maxZoneless is how many views are remembered to be the same in every zone.
+const maxZoneless = 1024
+
 // NamedZone returns UTC or a zone of the IANA's. It takes no offset, since people disagree about what UTC+3 means.
 func NamedZone(name string) (*time.Location, error) {
 	if zone, err := pgfunc.LoadZone(name); err == nil && strings.EqualFold(zone.String(), name) {
@@ -73,7 +76,7 @@ func (r *Runner) zonedPart(outer *snapshot, sql string) (part string, err error)
 	for _, t := range s.tables {
 		key += t.SQL()
 	}
-	if _, known := r.zoneless.Load(key); known {
+	if _, known := r.zoneless.Get(key); known {
 		return "", nil
 	}
 	for _, t := range s.tables {
@@ -93,6 +96,6 @@ func (r *Runner) zonedPart(outer *snapshot, sql string) (part string, err error)
 			return part, err
 		}
 	}
-	r.zoneless.Store(key, nil)
+	r.zoneless.Add(key, struct{}{})
 	return "", nil
 }

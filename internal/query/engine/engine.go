@@ -20,9 +20,9 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/hitherto-db/hitherto/internal/base/cache"
 	"github.com/hitherto-db/hitherto/internal/query/engine/protocol"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -68,28 +68,33 @@ type Engine struct {
 	// slots counts the sessions in use, and largePages the bytes of those pages that are being read.
 	slots, largePages *semaphore.Weighted
 	loans             loans
-	zones             *lru.Cache[string, *Zone]
+	zones             *cache.LRU[string, *Zone]
 	goroutines        sync.WaitGroup
 
 	mu      sync.Mutex
 	process *process
 }
 
-// Open starts an engine.
+// Open returns an engine that is ready.
 func Open(config Config) (*Engine, error) {
 	scratch, err := os.OpenRoot(config.ScratchDir)
 	if err != nil {
 		return nil, err
 	}
 	config.StopWithin, config.Log = cmp.Or(config.StopWithin, defaultStopWithin), cmp.Or(config.Log, slog.Default())
-	zones, _ := lru.New[string, *Zone](maxZones) // it fails only for a size below 1
 	e := &Engine{
-		config: config, scratch: scratch, zones: zones,
+		config: config, scratch: scratch, zones: cache.New[string, *Zone](maxZones),
 		slots: semaphore.NewWeighted(maxSessions), largePages: semaphore.NewWeighted(config.largePageBytes()),
 	}
 	if _, err := e.running(); err != nil {
 		return nil, errors.Join(err, scratch.Close())
 	}
+	s, err := e.Session(context.Background())
+	if err != nil {
+		e.Close()
+		return nil, err
+	}
+	s.Close()
 	return e, nil
 }
 

@@ -1,8 +1,7 @@
 package report
 
 import (
-	"sync"
-
+	"github.com/hitherto-db/hitherto/internal/base/cache"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -12,10 +11,10 @@ const maxFilters = 128
 
 // Filters remembers which names pass the tests that queries have made of them, for one
 // database. Names keep their IDs, so a test that comes again is run only on the new ones.
-type Filters struct {
-	mu    sync.Mutex
-	bySQL map[string]filter
-}
+type Filters = cache.LRU[string, filter]
+
+// NewFilters returns those of a database that has had no query.
+func NewFilters() *Filters { return cache.New[string, filter](maxFilters) }
 
 // filter is immutable. It covers the IDs below tested.
 type filter struct {
@@ -23,26 +22,12 @@ type filter struct {
 	passed recency.Set
 }
 
-func (f *Filters) get(sql string) filter {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.bySQL[sql]
-}
-
-func (f *Filters) put(sql string, extended filter) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.bySQL == nil || len(f.bySQL) == maxFilters {
-		f.bySQL = map[string]filter{}
-	}
-	f.bySQL[sql] = extended
-}
-
 func nameColumn(schema.Ref) string { return "name" }
 
 func (e *evaluator) Passing(test schema.Predicate) (recency.Set, error) {
 	key := e.Zone + " " + test.SQL(nameColumn, schema.Value.Key)
-	sources, old := e.Sources(), e.Filters.get(key)
+	sources := e.Sources()
+	old, _ := e.Filters.Get(key)
 	if old.tested >= sources.IDs() {
 		return old.passed, nil
 	}
@@ -58,7 +43,7 @@ func (e *evaluator) Passing(test schema.Predicate) (recency.Set, error) {
 			}
 		}
 	}
-	e.Filters.put(key, extended)
+	e.Filters.Add(key, extended)
 	return extended.passed, nil
 }
 

@@ -92,7 +92,7 @@ func newWorld(t *testing.T) *world {
 		return second, nil
 	}
 	w.session, w.reporter = session, report.Reporter{
-		Connect: connect, Sources: recency.Fleet{Registry: edit.Done()}, Filters: &report.Filters{}, Patience: time.Hour,
+		Connect: connect, Sources: recency.Fleet{Registry: edit.Done()}, Filters: report.NewFilters(), Patience: time.Hour,
 		Table: func(name string) *schema.Table { return w.tables[name] },
 	}
 	return w
