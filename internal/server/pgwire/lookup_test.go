@@ -28,8 +28,9 @@ func TestKeptTranslationsGiveTheSameAnswers(t *testing.T) {
 		"SELECT * FROM readings WHERE host = @host AND n = @n",
 		"SELECT n FROM readings WHERE host=@host AND n!=@n ORDER BY n LIMIT @few",
 		"SELECT n, x FROM readings WHERE host = 'a' AND x < @n ORDER BY @few",
-		"SELECT count(*) FROM readings WHERE host = 'a' AND at <= @at",
-		"SELECT count(*) FROM readings WHERE host = 'a' AND at <= TIMESTAMPTZ @at",
+		"SELECT n FROM readings WHERE host = 'a' AND at <= @at ORDER BY n",
+		"SELECT n FROM readings WHERE host = 'a' AND at <= TIMESTAMPTZ @at ORDER BY n",
+		"SELECT count(*) FROM readings WHERE host = @host",
 		"SELECT count(*) FROM readings WHERE host = $1 AND n > $2",
 	}
 	ask := func(sql string, params [][]byte, types []uint32) string {
