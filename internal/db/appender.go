@@ -31,9 +31,8 @@ func emptyChunk(t *schema.Table) *schema.Batch {
 // Appender is the one way for rows to get into an upload. It holds each to its table's types and rules and to the
 // sender's token, and notes what it says of its source. A bad row is an error, or with Quarantine a reject.
 type Appender struct {
-	upload *Upload
-	table  *schema.Table
-	// decoder is for typed rows, and is made for the first.
+	upload  *Upload
+	table   *schema.Table
 	decoder *format.Decoder
 	// copied is set while the rows are no news of their sources.
 	copied bool
@@ -81,7 +80,7 @@ func (u *Upload) appender(t *schema.Table) (*Appender, error) {
 	if by.Bound() && source == schema.None {
 		return nil, refusal.Errorf(refusal.Denied, "table %s has no source, and token %q is bound to its own", t.Name, by.Name)
 	}
-	a := &Appender{upload: u, table: t}
+	a := &Appender{upload: u, table: t, decoder: u.newDecoder(t)}
 	u.appenders[t.ID], u.tables = a, append(u.tables, t)
 	return a, nil
 }
@@ -108,34 +107,50 @@ func (a *Appender) Definition() *schema.Table { return a.table }
 
 // Append adds a row, or the delete of its key. It keeps none of its bytes. A source that is NULL is the upload's.
 func (a *Appender) Append(values []schema.Value, deleted bool) error {
-	if a.appended++; a.appended == 1 {
-		a.decoder = a.upload.newDecoder(a.table)
-	}
+	a.appended++
 	row, problem := a.decoder.DecodeValues(values, deleted, a.appended)
 	if problem != nil {
-		return a.reject(a.decoder, a.decoder.RecordOf(values, deleted), problem)
+		return a.reject(a.decoder.RecordOf(values, deleted), problem)
 	}
 	return a.add(row)
 }
 
-// appendBatches adds rows in the format Batches.
-func (a *Appender) appendBatches(r io.Reader) error {
-	var buf bytes.Buffer
-	batch, row := emptyChunk(a.table), make([]schema.Value, len(a.table.Columns))
-	defer chunks.Put(batch)
-	for {
-		if err := format.ReadBatch(r, &buf, batch); err == io.EOF { // a wrapped EOF is a body that was cut off
-			return nil
-		} else if err != nil {
-			return inputError(a.table.Name, err)
-		}
-		for i := range batch.Len() {
-			for column := range row {
-				row[column] = batch.Vectors[column].At(i)
-			}
-			if err := a.Append(row, batch.IsDelete(i)); err != nil {
+// AppendBatch is Append for each row of a batch for the table, but quicker.
+func (a *Appender) AppendBatch(rows *schema.Batch) error {
+	u, t := a.upload, a.table
+	values := make([]schema.Value, len(t.Columns))
+	if u.options.statement || !a.decoder.Admits(rows) {
+		for i := range rows.Len() {
+			if err := a.Append(rows.Row(i, values), rows.IsDelete(i)); err != nil {
 				return err
 			}
+		}
+		return nil
+	}
+	for i := 0; i < rows.Len() && t.Source != schema.None; i++ {
+		if err := u.vouches.addRow(t, rows.Row(i, values), a.copied); err != nil {
+			return err
+		}
+	}
+	a.appended, u.content.Rows = a.appended+int64(rows.Len()), u.content.Rows+int64(rows.Len())
+	a.buffer().AppendRange(rows, 0, rows.Len())
+	return u.grown(rows.Size())
+}
+
+// readBatches adds rows in the format Batches.
+func (a *Appender) readBatches(r io.Reader) error {
+	var buf bytes.Buffer
+	rows := emptyChunk(a.table)
+	defer chunks.Put(rows)
+	for {
+		switch err := format.ReadBatch(r, &buf, rows); {
+		case err == io.EOF: // a wrapped EOF is a body that was cut off
+			return nil
+		case err != nil:
+			return inputError(a.table.Name, err)
+		}
+		if err := a.AppendBatch(rows); err != nil {
+			return err
 		}
 	}
 }
@@ -148,10 +163,8 @@ func (a *Appender) appendRecords(next Records, reader format.Reader, clocks sche
 		return err
 	}
 	a.total = format.NewClosingTotal(t, reader)
-	decoder := u.newDecoder(t)
-	for i := 0; clocks != nil && i < len(t.Columns); i++ {
-		decoder.SetStyle(i, format.Style{Times: format.Times{Clocks: clocks}})
-	}
+	decoder := a.decoder
+	decoder.Begin(clocks)
 	for {
 		row := decoder.Quick(reader)
 		for row == nil {
@@ -164,7 +177,7 @@ func (a *Appender) appendRecords(next Records, reader format.Reader, clocks sche
 			}
 			var problem *format.RowError
 			if row, problem = decoder.Decode(record); problem != nil {
-				if err := a.reject(decoder, record, problem); err != nil {
+				if err := a.reject(record, problem); err != nil {
 					return err
 				}
 			}
@@ -190,19 +203,23 @@ func (a *Appender) add(row *format.Row) error {
 	if err := u.vouches.addRow(t, row.Values, a.copied); err != nil {
 		return err
 	}
-	return a.buffer(row.Values, row.Delete)
+	a.buffer().Append(row.Values, row.Delete)
+	return u.grown(format.SizeOf(row.Values))
 }
 
-func (a *Appender) buffer(row []schema.Value, deleted bool) error {
-	u := a.upload
+// buffer returns the batch to append to. Call grown after that.
+func (a *Appender) buffer() *schema.Batch {
 	if a.rows == nil {
-		a.rows, u.buffering = emptyChunk(a.table), append(u.buffering, a)
+		a.rows, a.upload.buffering = emptyChunk(a.table), append(a.upload.buffering, a)
 	}
-	a.rows.Append(row, deleted)
-	if u.buffered += format.SizeOf(row) + 16; u.buffered >= chunkBytes {
-		return u.flush()
+	return a.rows
+}
+
+func (u *Upload) grown(size int) error {
+	if u.buffered += size + 16; u.buffered < chunkBytes { // a row also has a seq, and a mark for deletes
+		return nil
 	}
-	return nil
+	return u.flush()
 }
 
 // flush moves the appenders' rows to the body.
@@ -222,7 +239,7 @@ func (u *Upload) flush() error {
 	return nil
 }
 
-func (a *Appender) reject(decoder *format.Decoder, record *format.Record, problem *format.RowError) error {
+func (a *Appender) reject(record *format.Record, problem *format.RowError) error {
 	u, t := a.upload, a.table
 	switch {
 	case u.options.Quarantine:
@@ -232,7 +249,7 @@ func (a *Appender) reject(decoder *format.Decoder, record *format.Record, proble
 		return inputError(t.Name, problem)
 	}
 	u.content.Rejected++
-	row, named := decoder.RejectRow(u.vouches.received, u.options.Source, "", record, problem)
+	row, named := a.decoder.RejectRow(u.vouches.received, u.options.Source, "", record, problem)
 	if named != nil && u.options.By.SpeakFor(named) != nil {
 		// Neither the reject nor a retry of it may speak for a source that the sender cannot.
 		row = format.RejectRow(u.vouches.received, u.options.Source, t.Name, "", record, problem)

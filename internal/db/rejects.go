@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -26,7 +27,8 @@ func (u *Upload) addReject(row []schema.Value) error {
 		u.rejectCounts = recency.Rejects{}
 	}
 	u.rejectCounts[recency.Pair{Source: string(row[schema.RejectSource].Bytes), Table: string(row[schema.RejectTable].Bytes)}]++
-	return a.buffer(row, false)
+	a.buffer().Append(row, false)
+	return u.grown(format.SizeOf(row))
 }
 
 // addSentReject is addReject for one that the sender has made.

@@ -63,7 +63,7 @@ func (u *Upload) AddRows(table string, f format.Format, e charset.Encoding, r io
 		return err
 	}
 	if f == format.Batches {
-		return a.appendBatches(r)
+		return a.readBatches(r)
 	}
 	records, err := format.NewUploadReader(r, f, e)
 	if err != nil {

@@ -234,6 +234,31 @@ func (c *Converter) Row(r *format.Record, out *Parts) (*format.Row, *format.RowE
 	return row, nil
 }
 
+// Rows is Row for each record of a grid, which is all that comes after Start. It fills an empty batch, or reports false.
+func (c *Converter) Rows(g *format.Grid, rows *schema.Batch) bool {
+	if c.timeColumn != schema.None {
+		c.decoder.Date(c.timeColumn, c.follows, schema.Value{})
+	}
+	return c.decoder.DecodeGrid(g, c.timeColumn, rows)
+}
+
+// TimeSpan returns the first and the last time of its own that a row of a batch has, or zero times.
+func (c *Converter) TimeSpan(rows *schema.Batch) (first, last time.Time) {
+	if c.timeColumn == schema.None {
+		return first, last
+	}
+	times, n := rows.Column(c.timeColumn), rows.Len()
+	for i := 0; i < n && (first.IsZero() || last.IsZero()); i++ {
+		if first.IsZero() && !times.IsNull(i) {
+			first = times.At(i).Time()
+		}
+		if last.IsZero() && !times.IsNull(n-1-i) {
+			last = times.At(n - 1 - i).Time()
+		}
+	}
+	return first, last
+}
+
 // Reject adds to out a record that Add refused.
 func (c *Converter) Reject(r *format.Record, problem *format.RowError, out *Parts) {
 	out.Read++

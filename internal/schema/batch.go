@@ -74,6 +74,21 @@ func (b *Batch) Column(number int) *Vector {
 	return &b.Vectors[number]
 }
 
+// Row fills values, one for each of the table's columns, with row i, and returns them. Their bytes are the batch's own.
+func (b *Batch) Row(i int, values []Value) []Value {
+	for column := range values {
+		switch v, to := &b.Vectors[column], &values[column]; {
+		case v.IsNull(i):
+			*to = Value{}
+		case v.Type.HasBytes():
+			to.Type, to.Word, to.Bytes = v.Type, 0, v.Bytes(i)
+		default:
+			to.Type, to.Word, to.Bytes = v.Type, v.Words[i], nil
+		}
+	}
+	return values
+}
+
 // Len returns the number of rows.
 func (b *Batch) Len() int { return len(b.Seqs().Words) }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
@@ -22,6 +23,8 @@ type job func(*block) (worker, error)
 type worker interface {
 	// visit is given the block's records, perhaps while those of other blocks are visited.
 	visit(*format.Record) error
+	// visitAll takes them at once instead, or reports false.
+	visitAll(*format.Grid) bool
 	// done follows the last visit, on its goroutine.
 	done()
 	// finish is called for each block in turn.
@@ -36,6 +39,7 @@ type block struct {
 	open func() format.Reader
 
 	text    []byte
+	grid    format.Grid
 	reading sync.WaitGroup
 	workers []worker
 	reader  format.Reader
@@ -96,11 +100,24 @@ func (r *records) begin(b *block, number int, jobs []job) (more bool, err error)
 	if r.cutter == nil {
 		return b.read(r.Reader, before, r.blockBytes, b.workers...)
 	}
-	b.reading.Go(func() {
-		b.reader = b.open()
-		_, b.err = b.read(b.reader, before, math.MaxInt, b.workers...)
-	})
+	b.reading.Go(func() { b.err = b.readPiece(before) })
 	return more, nil
+}
+
+// readPiece reads a block that was cut: as a grid where that will do, and otherwise record by record.
+func (b *block) readPiece(before int64) error {
+	workers := b.workers
+	b.reader = b.open()
+	isGrid := b.grid.Read(b.reader)
+	if b.records = int64(len(b.grid.Rows)); isGrid && (b.file.end == 0 || before+b.records < b.file.end) {
+		workers = slices.DeleteFunc(slices.Clone(workers), func(w worker) bool { return w.visitAll(&b.grid) })
+	}
+	if len(workers) == 0 {
+		return nil
+	}
+	b.reader = b.open()
+	_, err := b.read(b.reader, before, math.MaxInt, workers...)
+	return err
 }
 
 // read has workers visit about so many bytes of records, and reports whether more may follow.

@@ -1,10 +1,10 @@
 package load
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/zeebo/xxh3"
 
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -28,7 +28,7 @@ type prefix struct {
 type trace struct {
 	raw  []byte
 	line int64
-	// hash is from a hasher. key is the hash of the row's key, and time is the row's time.
+	// hash identifies the record. key is the hash of the row's key, and time is the row's time.
 	hash, key uint64
 	time      int64
 	// problem is why it is rejected, or is unparsed and so only a message, or else has a value beside its column.
@@ -39,41 +39,55 @@ type trace struct {
 	telling bool
 }
 
-// hasher identifies records and keys.
-type hasher struct {
-	// byText is set for logs. Other records count by their fields, so that saving a file again changes none.
-	byText bool
-	buf    []byte
-}
-
-func (l *loader) newHasher() *hasher { return &hasher{byText: l.Dialect != nil} }
-
-func (h *hasher) trace(r *format.Record) trace {
-	return trace{raw: r.Raw, line: r.Line, hash: h.hash(r), unended: r.End != format.Ended}
-}
-
-func (h *hasher) hash(r *format.Record) uint64 {
-	if h.byText || r.Problem != nil {
-		return xxhash.Sum64(r.Raw)
+func (l *loader) traceOf(r *format.Record) trace {
+	t := trace{raw: r.Raw, line: r.Line, unended: r.End != format.Ended}
+	// Records other than a log's count by their fields, so that saving a file again changes none.
+	if l.Dialect != nil || r.Problem != nil {
+		t.hash = xxhash.Sum64(r.Raw)
+		return t
 	}
-	buf := h.buf[:0]
 	for i := range r.Fields {
-		f := &r.Fields[i]
-		buf = append(append(append(append(buf, f.Name...), 0xfe), f.Text...), 0xff) // UTF-8 has neither byte
+		t.hash = hashField(t.hash, xxh3.Hash(r.Fields[i].Name), r.Fields[i].Text)
 	}
-	h.buf = buf
-	return xxhash.Sum64(buf)
+	return t
 }
 
-// key is the same for rows that replace each other, in any load.
-func (h *hasher) key(t *schema.Table, row []schema.Value) uint64 {
-	buf := h.buf[:0]
-	for _, column := range t.Key {
-		v := &row[column]
-		buf = append(binary.LittleEndian.AppendUint64(buf, uint64(v.Word)+uint64(len(v.Bytes))), v.Bytes...)
+// appendTraces is traceOf for each row of a grid.
+func appendTraces(traces []trace, g *format.Grid) []trace {
+	names := make([]uint64, len(g.Names))
+	for i, name := range g.Names {
+		names[i] = xxh3.Hash(name)
 	}
-	h.buf = buf
-	return xxhash.Sum64(buf)
+	for i, row := range g.Rows {
+		var hash uint64
+		for column, name := range names {
+			hash = hashField(hash, name, g.Field(i, column).Text)
+		}
+		traces = append(traces, trace{raw: row.Raw, line: row.Line, hash: hash})
+	}
+	return traces
+}
+
+func hashField(before, name uint64, text []byte) uint64 { return mix(before+name, xxh3.Hash(text)) }
+
+// hashKey is the same for rows that replace each other, in any load.
+func hashKey(t *schema.Table, row []schema.Value) (hash uint64) {
+	for _, column := range t.Key {
+		if v := &row[column]; v.Type.HasBytes() {
+			hash = mix(hash, xxh3.Hash(v.Bytes))
+		} else {
+			hash = mix(hash, uint64(v.Word))
+		}
+	}
+	return hash
+}
+
+// mix adds a word to a hash. For any one hash, no two words give the same.
+func mix(hash, word uint64) uint64 {
+	const odd = 0x9e3779b97f4a7c15
+	hash = (hash + odd + word) * odd
+	hash = (hash ^ hash>>32) * odd
+	return hash ^ hash>>29
 }
 
 // chain keeps the prefix of the records so far.
@@ -87,10 +101,7 @@ func (l *loader) newChain() *chain { return &chain{byText: l.Dialect != nil, nex
 
 // add takes in the next record.
 func (c *chain) add(r *trace) {
-	var link [16]byte
-	binary.LittleEndian.PutUint64(link[:], c.Digest)
-	binary.LittleEndian.PutUint64(link[8:], r.hash)
-	c.Records, c.Before, c.Digest = c.Records+1, c.Digest, xxhash.Sum64(link[:])
+	c.Records, c.Before, c.Digest = c.Records+1, c.Digest, mix(c.Digest, r.hash)
 	if c.LastBytes, c.LastSum, c.Unended = len(r.raw), r.hash, r.unended; !c.byText && c.Unended {
 		c.LastSum = xxhash.Sum64(r.raw)
 	}

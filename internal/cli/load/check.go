@@ -180,38 +180,49 @@ func (c *checker) checkPast(ctx context.Context, f *file, first *firstRow) (err 
 
 // keyTracker counts the rows that a later row of the same load replaces: often a sign of the wrong --key.
 type keyTracker struct {
-	// slots has the time of the last row with each hash of a key. A map would take longer than all else that is done in turn.
-	slots           []keySlot
+	// hashes is a hash table of keys, and times has the time of the last row with each.
+	// A map would take longer than all else that is done in turn.
+	hashes          []uint64
+	times           []int64
 	used            int
 	replaced, older int64
+	// fetched is of no use, but keeps the reads that make it.
+	fetched uint64
 }
 
-type keySlot struct {
-	hash uint64
-	time int64
-}
+const keySlots = 2 * trackedKeys
 
 func (k *keyTracker) add(traces []trace) {
-	if k.slots == nil {
-		k.slots = make([]keySlot, 2*trackedKeys)
+	if k.hashes == nil {
+		k.hashes, k.times = make([]uint64, keySlots), make([]int64, keySlots)
 	}
-	for i := range traces {
-		r := &traces[i]
-		if r.rejected {
-			continue
+	for some := range slices.Chunk(traces, 64) {
+		// With no branch between them, the misses of the cache overlap.
+		for i := range some {
+			k.fetched += k.hashes[some[i].key>>1%keySlots]
 		}
-		hash, at := r.key|1, r.key>>1%(2*trackedKeys) // 0 is for a slot that is free
-		for k.slots[at].hash != 0 && k.slots[at].hash != hash {
-			at = (at + 1) % (2 * trackedKeys)
-		}
-		switch slot := &k.slots[at]; {
-		case slot.hash == hash:
-			if k.replaced++; r.time < slot.time {
-				k.older++
+		for i := range some {
+			if !some[i].rejected {
+				k.put(some[i].key, some[i].time)
 			}
-			slot.time = r.time
-		case k.used < trackedKeys:
-			*slot, k.used = keySlot{hash, r.time}, k.used+1
+		}
+	}
+}
+
+func (k *keyTracker) put(key uint64, time int64) {
+	hash, at := key|1, key>>1%keySlots // 0 is for a slot that is free
+	for k.hashes[at] != 0 && k.hashes[at] != hash {
+		at = (at + 1) % keySlots
+	}
+	switch {
+	case k.hashes[at] == hash:
+		if k.replaced++; time < k.times[at] {
+			k.older++
+		}
+		k.times[at] = time
+	case k.used < trackedKeys:
+		if k.hashes[at], k.used = hash, k.used+1; time != 0 { // which spares a table with no time that memory
+			k.times[at] = time
 		}
 	}
 }

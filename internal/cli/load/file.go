@@ -232,6 +232,7 @@ func (r *records) each(visit func(*format.Record) error) error {
 type visitor func(*format.Record) error
 
 func (v visitor) visit(r *format.Record) error { return v(r) }
+func (visitor) visitAll(*format.Grid) bool     { return false }
 func (visitor) done()                          {}
 func (visitor) finish() error                  { return nil }
 

@@ -17,7 +17,9 @@ const defaultBatchBytes = 8 << 20
 func (l *loader) batchBytes() int { return cmp.Or(l.BatchBytes, defaultBatchBytes) }
 
 // batchShare goes by a record as it was written, which no flag changes. The allowance for each column bounds a batch of short records.
-func batchShare(r *format.Record) int { return len(r.Raw) + 4*len(r.Fields) + 16 }
+func batchShare(r *format.Record) int { return shareOf(r.Raw, len(r.Fields)) }
+
+func shareOf(raw []byte, fields int) int { return len(raw) + 4*fields + 16 }
 
 // batch is one upload, or a block's share of one.
 type batch struct {
@@ -64,7 +66,6 @@ type packer struct {
 	*packing
 	block     *block
 	converter *ingest.Converter
-	hasher    *hasher
 	latest    ingest.Latest
 
 	// number is that of the last record in its file.
@@ -75,15 +76,15 @@ type packer struct {
 	rows     *schema.Batch
 	rowBytes int
 	first    *firstRow
-	// dated is the first time that the converter has had in the block.
-	dated time.Time
+	// dated is the first time that the converter has had in the block, and last the last.
+	dated, last time.Time
 	// follows is set if it knows the time before that. unplaced is set if it needs to, since the clocks may repeat the hour.
 	follows, unplaced bool
 }
 
 func (p *packing) begin(b *block) (_ worker, err error) {
 	if len(p.idle) == 0 {
-		w := &packer{hasher: p.newHasher(), latest: ingest.Latest{}, rows: schema.NewBatch(p.tables[0])}
+		w := &packer{latest: ingest.Latest{}, rows: schema.NewBatch(p.tables[0])}
 		if w.converter, _, err = p.newConverter(); err != nil {
 			return nil, err
 		}
@@ -102,14 +103,14 @@ func (w *packer) reset(follows bool) {
 	w.rows.Reset()
 	w.out = batch{rows: w.out.rows[:0], Parts: w.out.Parts}
 	w.number, w.traces, w.rowBytes, w.first = w.block.before(), w.traces[:0], 0, nil
-	w.dated, w.follows, w.unplaced = time.Time{}, follows, false
+	w.dated, w.last, w.follows, w.unplaced = time.Time{}, time.Time{}, follows, false
 }
 
 func (w *packer) visit(r *format.Record) (err error) {
 	if w.unplaced {
 		return nil
 	}
-	w.traces = append(w.traces, w.hasher.trace(r))
+	w.traces = append(w.traces, w.traceOf(r))
 	t := &w.traces[len(w.traces)-1]
 	switch w.number++; {
 	case w.number <= w.stored:
@@ -124,6 +125,28 @@ func (w *packer) visit(r *format.Record) (err error) {
 	}
 	err, w.traces = w.follow(w.traces), w.traces[:0]
 	return err
+}
+
+func (w *packer) visitAll(g *format.Grid) bool {
+	isNew := w.number > w.stored || w.number == w.stored && w.storedBytes == 0
+	ok := isNew && w.converter.Rows(g, w.rows)
+	if ok {
+		w.dated, w.last = w.converter.TimeSpan(w.rows)
+	}
+	if !ok || w.Times.NearChange(w.dated) {
+		w.reset(false)
+		return false
+	}
+	w.traces = appendTraces(w.traces, g)
+	row := format.Row{Values: make([]schema.Value, len(w.tables[0].Columns))}
+	for i := range w.traces {
+		w.rows.Row(i, row.Values)
+		w.traces[i].telling = true
+		w.count(&row, &w.traces[i])
+		w.out.size += shareOf(w.traces[i].raw, len(g.Names))
+	}
+	w.done()
+	return true
 }
 
 // noteTime follows the decoding of a record.
@@ -150,9 +173,18 @@ func (w *packer) add(r *format.Record, t *trace) error {
 		w.converter.Reject(r, problem, &w.out.Parts)
 		return nil
 	}
+	t.problem, t.unparsed = row.Misfit, r.Problem != nil
+	w.count(row, t)
+	w.rows.Append(row.Values, row.Delete)
+	if w.rowBytes += format.SizeOf(row.Values); w.rowBytes >= format.BatchBytes {
+		w.done()
+	}
+	return nil
+}
+
+func (w *packer) count(row *format.Row, t *trace) {
 	table := w.tables[0]
-	t.problem, t.unparsed, t.key = row.Misfit, r.Problem != nil, w.hasher.key(table, row.Values)
-	if table.Time != schema.None {
+	if t.key = hashKey(table, row.Values); table.Time != schema.None {
 		t.time = row.Values[table.Time].Word
 	}
 	if w.first == nil && row.Misfit == nil {
@@ -161,11 +193,6 @@ func (w *packer) add(r *format.Record, t *trace) error {
 	w.latest.Add(table, row, w.began)
 	w.out.Read++
 	w.out.Stored++
-	w.rows.Append(row.Values, row.Delete)
-	if w.rowBytes += format.SizeOf(row.Values); w.rowBytes >= format.BatchBytes {
-		w.done()
-	}
-	return nil
 }
 
 // done encodes the rows so far.
@@ -232,7 +259,7 @@ func (w *packer) finish() error {
 	}
 	p := w.packing
 	p.firstRow, p.firstTime = cmp.Or(p.firstRow, w.first), cmp.Or(p.firstTime, w.dated)
-	p.lastTime, p.idle = cmp.Or(w.converter.LastTime(), p.lastTime), append(p.idle, w)
+	p.lastTime, p.idle = cmp.Or(w.last, w.converter.LastTime(), p.lastTime), append(p.idle, w)
 	return p.take(&w.out)
 }
 

@@ -90,7 +90,7 @@ func (l *loader) copiesKey(f *file) string { return l.streamFor(f, f.firstSource
 func (l *loader) readFirst(ctx context.Context, f *file) error {
 	t, source := l.tables[0], l.Host
 	err := l.reread(ctx, f, func(r *format.Record) error {
-		f.first = l.newHasher().hash(r)
+		f.first = l.traceOf(r).hash
 		for _, field := range r.Fields {
 			if format.FindColumn(t, string(field.Name)) == t.Source && len(field.Text) > 0 {
 				source = string(field.Text)
@@ -236,6 +236,9 @@ func (p *past) add(r *trace) {
 	p.sample.add(r.hash, r.telling)
 	if _, found := slices.BinarySearch(p.path.Sample.Hashes, r.hash); found {
 		p.found[r.hash] = true
+	}
+	if len(p.ending) == 0 {
+		return
 	}
 	for _, c := range p.ending[p.chain.Records] {
 		if c.state.Digest == p.chain.Digest {

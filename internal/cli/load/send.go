@@ -71,9 +71,8 @@ func (l *loader) refreshPast(ctx context.Context, f *file) error {
 		old.copies, old.paths, old.path, old.named = p.copies, p.paths, p.path, p.named
 		return nil
 	}
-	hasher := l.newHasher()
 	err = l.reread(ctx, f, func(r *format.Record) error {
-		p.add(new(hasher.trace(r)))
+		p.add(new(l.traceOf(r)))
 		return nil
 	})
 	p.sample, p.undigested, f.past = old.sample, old.undigested, p

@@ -115,6 +115,12 @@ func (s *surveying) visit(record *format.Record) error {
 	return nil
 }
 
+func (s *surveying) visitAll(g *format.Grid) bool {
+	s.into.AddGrid(g)
+	s.count = int64(len(g.Rows))
+	return true
+}
+
 // addTotal takes what might have been a total for a row.
 func (s *surveying) addTotal() {
 	if s.total != nil {

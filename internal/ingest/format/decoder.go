@@ -95,6 +95,14 @@ func NewDecoder(t *schema.Table, source string) *Decoder {
 // SetStyle says how a column is spelled.
 func (d *Decoder) SetStyle(column int, style Style) { d.styles[column] = style }
 
+// Begin starts the records of another reader, in the zero Style but for the clocks, which may be nil.
+func (d *Decoder) Begin(clocks schema.Clocks) {
+	d.direct, d.targets = false, d.targets[:0]
+	for i := range d.styles {
+		d.styles[i] = Style{Times: Times{Clocks: clocks}}
+	}
+}
+
 // Fix gives a column the same value in every row. A record that has another value there is refused.
 func (d *Decoder) Fix(column int, text string) error { return d.give(&d.fixed, column, text) }
 

@@ -130,14 +130,14 @@ func (n *numberSurvey) add(text []byte, isJSON, commaSeparated bool) bool {
 	return true
 }
 
+// needsNoExample reports whether an integer is of no use as a value that a DOUBLE would round.
+func (n *numberSurvey) needsNoExample(integer int64) bool {
+	return -1<<53 <= integer && integer <= 1<<53 || n.point.rounded != "" && n.comma.rounded != ""
+}
+
 // addInteger is the quick way of add for a BIGINT. It reports false, and adds nothing, for any other text.
 func (n *numberSurvey) addInteger(text []byte) bool {
-	digits := text
-	if len(text) > 1 && text[0] == '-' {
-		digits = text[1:]
-	}
-	size, ok := parseDigits(digits)
-	if !ok || digits[0] == '0' || size > 1<<53 && (n.point.rounded == "" || n.comma.rounded == "") {
+	if integer, ok := parsePlainInt(text); !ok || !n.needsNoExample(integer) {
 		return false
 	}
 	n.point.fitting++

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // Digits is a way of writing numbers.
@@ -102,12 +104,8 @@ func isPlainNumber(b []byte) bool {
 
 // parseInt reads an integer. It takes 3.0 and 1e6, but nothing that would have to be rounded.
 func parseInt(b []byte) (int64, bool) {
-	if n, ok := parseDigits(b); ok {
+	if n, ok := parsePlainInt(b); ok {
 		return n, true
-	} else if len(b) > 0 && b[0] == '-' {
-		if n, ok := parseDigits(b[1:]); ok {
-			return -n, true
-		}
 	}
 	if whole, ok := bytes.CutSuffix(b, []byte(".0")); ok && isPlainNumber(b) {
 		b = whole // common, and exact arithmetic is slow
@@ -126,6 +124,17 @@ func parseInt(b []byte) (int64, bool) {
 	}
 	exact, _ := new(big.Rat).SetString(string(b))
 	return exact.Num().Int64(), exact.IsInt() && exact.Num().IsInt64()
+}
+
+// parsePlainInt reads an integer as programs print it: with no plus sign, and no zero before its digits.
+func parsePlainInt(b []byte) (int64, bool) {
+	if len(b) < 2 {
+		return parseDigits(b)
+	}
+	// The sign is taken without a branch, which random numbers would mispredict.
+	minus := schema.BoolValue(b[0] == '-').Word
+	n, ok := parseDigits(b[minus:])
+	return n * (1 - 2*minus), ok && b[minus] != '0'
 }
 
 // parseDigits is the quick way for the usual integer. It takes eight digits at a time, adding them up in pairs, and those in pairs.

@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -9,41 +10,64 @@ import (
 
 // Quick decodes the next record of a CSV reader in one pass, without making a Record.
 // That takes half the time. It returns nil, and takes nothing, unless the record is ordinary and good: use Next and Decode then.
-// The decoder must not have had records from another reader.
+// Call Begin if the decoder has had records from another reader.
 func (d *Decoder) Quick(reader Reader) *Row {
 	r, ok := reader.(*csvReader)
-	if !ok || !d.direct || r.padded || r.lenient || r.width != len(d.targets) {
+	if !ok || !d.direct || r.padded || r.lenient || r.width != len(d.targets) || r.width == 0 {
 		return nil
 	}
 	d.reset()
-	r.lines, r.unescaped = 0, r.unescaped[:0]
-	b, size := r.soundLines(), 0
-	for i := range d.targets {
-		f, end := Field{Kind: Bare}, 0
-		switch {
-		case size == len(b) || b[size] == ' ':
-			return nil
-		case b[size] == '"':
-			if f.Text, end = r.unquote(b[size+1:]); end < 0 {
-				return nil
-			}
-			f.Kind, end = Quoted, size+1+end
-		default:
-			end = fieldEnd(b, size, r.separator)
-			f.Text = b[size:end]
-		}
-		if last := i == len(d.targets)-1; !last && b[end] != r.separator || last && b[end] != '\n' && b[end] != '\r' ||
-			i == 0 && !r.startsOrdinaryRow(f.Text) || !d.takeQuickly(d.targets[i].column, &f) {
+	r.unescaped, r.fields = r.unescaped[:0], slices.Grow(r.fields[:0], r.width)[:r.width]
+	raw := r.ordinaryRow(r.fields)
+	if raw == nil {
+		return nil
+	}
+	for i := range r.fields {
+		if !d.takeQuickly(d.targets[i].column, &r.fields[i]) {
 			return nil
 		}
-		size = end + 1
 	}
 	if _, err := d.complete(); err != nil {
 		return nil
 	}
-	size += r.lineEnd(b[size-1:]) - 1
-	r.pos, r.line, r.ended, d.row.Plain = r.pos+size, r.line+r.lines+1, true, false
+	r.pass(raw)
+	d.row.Plain = false
 	return &d.row
+}
+
+// ordinaryRow splits the next row into fields, which get no names, and returns it without its line end.
+// It returns nil unless the row is valid text, has that many fields and an end, and needs no further look.
+func (r *csvReader) ordinaryRow(fields []Field) (raw []byte) {
+	b, start, end := r.soundLines(), 0, 0
+	r.lines = 0
+	for i := range fields {
+		f := &fields[i]
+		switch {
+		case i > 0 && b[end] != r.separator, start == len(b), b[start] == ' ':
+			return nil
+		case b[start] == '"':
+			if f.Text, end = r.unquote(b[start+1:]); end < 0 {
+				return nil
+			}
+			f.Kind, end = Quoted, start+1+end
+		default:
+			end = fieldEnd(b, start, r.separator)
+			if f.Kind, f.Text = Bare, b[start:end]; end == start {
+				f.Kind = Null
+			}
+		}
+		start = end + 1
+	}
+	if b[end] != '\n' && b[end] != '\r' || !r.startsOrdinaryRow(fields[0].Text) {
+		return nil
+	}
+	return b[:end]
+}
+
+// pass moves on from what ordinaryRow has returned.
+func (r *csvReader) pass(raw []byte) {
+	r.pos += len(raw)
+	r.pos, r.line, r.ended = r.pos+r.lineEnd(r.window()), r.line+r.lines+1, true
 }
 
 // startsOrdinaryRow reports whether a first field rules out a blank row, a header and a total.
@@ -55,7 +79,7 @@ func (r *csvReader) startsOrdinaryRow(first []byte) bool {
 func (d *Decoder) takeQuickly(column int, f *Field) (ok bool) {
 	v, style := &d.row.Values[column], &d.styles[column]
 	switch t := d.table.Columns[column].Type; {
-	case f.Kind == Bare && len(f.Text) == 0:
+	case f.Kind == Null:
 		return true
 	case t == schema.Text:
 		v.Type, v.Bytes = t, f.Text

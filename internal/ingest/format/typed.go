@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -60,6 +61,7 @@ func ReadBatch(r io.Reader, buf *bytes.Buffer, rows *schema.Batch) error {
 
 // DecodeValues is Decode for a row that is typed already, with a value for each column. It trusts none of them.
 func (d *Decoder) DecodeValues(values []schema.Value, deleted bool, line int64) (*Row, *RowError) {
+	d.extra.reset()
 	d.row.Delete, d.made = deleted, d.made[:0]
 	switch {
 	case len(values) != len(d.table.Columns):
@@ -99,6 +101,61 @@ func (d *Decoder) takeValue(v, given *schema.Value, t schema.Type) error {
 		return errors.New("the time is not in the years 1 to 9999")
 	}
 	return nil
+}
+
+// Admits reports whether DecodeValues would take each row of a batch just as it is, and none is a delete. It is much quicker.
+func (d *Decoder) Admits(rows *schema.Batch) bool {
+	for i := range rows.Columns() {
+		if !isSound(&rows.Vectors[i]) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(rows.Deletes().Words, func(word int64) bool { return word != 0 }) && d.keepsRules(rows)
+}
+
+// isSound reports whether takeValue would change and refuse nothing.
+func isSound(v *schema.Vector) bool {
+	for i, null := range v.Nulls {
+		if null && (v.Type.HasBytes() && len(v.Bytes(i)) > 0 || !v.Type.HasBytes() && v.Words[i] != 0) {
+			return false
+		}
+	}
+	within := func(least, greatest int64) bool {
+		return !slices.ContainsFunc(v.Words, func(word int64) bool { return word < least || word > greatest })
+	}
+	switch v.Type {
+	case schema.Boolean:
+		return within(0, 1)
+	case schema.Timestamp:
+		return within(earliest, latest)
+	case schema.Double:
+		return !slices.ContainsFunc(v.Words, func(word int64) bool { return math.IsNaN(math.Float64frombits(uint64(word))) })
+	case schema.Text:
+		splits := func(end uint32) bool { return int(end) < len(v.Data) && !utf8.RuneStart(v.Data[end]) }
+		return utf8.Valid(v.Data) && !slices.ContainsFunc(v.Ends, splits)
+	case schema.JSON:
+		return len(v.Nulls) == v.Len() && !slices.Contains(v.Nulls, false)
+	}
+	return v.Type == schema.BigInt
+}
+
+// keepsRules reports whether every row passes Check, and needs nothing filled in.
+func (d *Decoder) keepsRules(rows *schema.Batch) bool {
+	t := d.table
+	if rows.Size() > MaxRecordBytes {
+		return false
+	}
+	for i := range t.Columns {
+		if !t.Nullable(i) && slices.Contains(rows.Vectors[i].Nulls, true) {
+			return false
+		}
+	}
+	for i := 0; i < rows.Len() && (t.Source != schema.None || len(t.Checks) > 0); i++ {
+		if _, err := d.Check(rows.Row(i, d.row.Values), false); err != nil {
+			return false
+		}
+	}
+	return !t.IsSystem()
 }
 
 // SizeOf returns about how many bytes a row takes in a batch.

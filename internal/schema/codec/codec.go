@@ -5,6 +5,7 @@ package codec
 import (
 	"encoding/binary"
 	"errors"
+	"math/bits"
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -43,12 +44,35 @@ func appendVector(dst []byte, v *schema.Vector) []byte {
 			dst = binary.LittleEndian.AppendUint64(dst, uint64(word))
 		}
 	default:
-		var previous int64
-		for _, word := range v.Words {
-			dst, previous = binary.AppendVarint(dst, word-previous), word
-		}
+		dst = appendDifferences(dst, v.Words)
 	}
 	return dst
+}
+
+// Varints are where the time goes, so they are spread and gathered eight bytes at a time. more has the top bit of each.
+const more = 0x8080808080808080
+
+func appendDifferences(dst []byte, words []int64) []byte {
+	at, previous := len(dst), int64(0)
+	dst = slices.Grow(dst, binary.MaxVarintLen64*len(words))
+	dst = dst[:cap(dst)]
+	for _, word := range words {
+		difference := word - previous
+		zigzag := uint64(difference<<1 ^ difference>>63)
+		if previous = word; zigzag < 0x80 {
+			dst[at], at = byte(zigzag), at+1
+			continue
+		}
+		size, to := (bits.Len64(zigzag)+6)/7, dst[at:at+binary.MaxVarintLen64]
+		low := zigzag&0xfffffff | zigzag<<4&0x0fffffff00000000
+		low = low&0x00003fff00003fff | low<<2&0x3fff00003fff0000
+		low = low&0x007f007f007f007f | low<<1&0x7f007f007f007f00
+		binary.LittleEndian.PutUint64(to, low|more)
+		to[8], to[9] = byte(zigzag>>56)|0x80, 1
+		to[size-1] &^= 0x80
+		at += size
+	}
+	return dst[:at]
 }
 
 // DecodeBatch adds the encoded rows to b. Columns that were added to the table since are NULL. After an error b must be reset.
@@ -156,21 +180,40 @@ func (d *Decoder) vector(v *schema.Vector, rows int) {
 	}
 }
 
-// differences is where reading the log spends its time, so it does without a call for each number.
 func (d *Decoder) differences(words []int64) {
 	var word int64
-	data, at := d.data, 0
+	data := d.data
 	for i := range words {
 		var zigzag uint64
-		for shift, more := 0, true; more; shift, at = shift+7, at+1 {
-			if at >= len(data) {
+		size := 1
+		switch {
+		case len(data) > 0 && data[0] < 0x80:
+			zigzag = uint64(data[0])
+		case len(data) >= binary.MaxVarintLen64:
+			zigzag, size = gather(data)
+		default:
+			if zigzag, size = binary.Uvarint(data); size <= 0 {
 				d.failed = true
 				return
 			}
-			zigzag, more = zigzag|uint64(data[at]&0x7f)<<(shift&63), data[at] >= 0x80
 		}
 		word += int64(zigzag>>1) ^ -int64(zigzag&1)
-		words[i] = word
+		words[i], data = word, data[size:]
 	}
-	d.data = data[at:]
+	d.data = data
+}
+
+// gather is binary.Uvarint for bytes that have room for the longest.
+func gather(b []byte) (_ uint64, size int) {
+	low := binary.LittleEndian.Uint64(b)
+	ends := ^low & more
+	low &= ends ^ (ends - 1)
+	low = low&0x007f007f007f007f | low&0x7f007f007f007f00>>1
+	low = low&0x00003fff00003fff | low&0x3fff00003fff0000>>2
+	low = low&0xfffffff | low&0x0fffffff00000000>>4
+	if ends != 0 {
+		return low, bits.TrailingZeros64(ends)/8 + 1
+	}
+	// The ninth byte's top bit says that there is a tenth, which can only be the number's own top bit.
+	return low | uint64(b[8])<<56, 9 + int(b[8]>>7)
 }
