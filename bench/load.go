@@ -18,6 +18,9 @@ import (
 const (
 	logColumns = `logs (host TEXT, line BIGINT, at TIMESTAMPTZ, level TEXT, service TEXT, millis BIGINT, message TEXT, PRIMARY KEY (host, line))`
 	logCheck   = `SELECT count(*), sum(millis)::BIGINT, sum(length(message))::BIGINT FROM logs WHERE level <> 'debug'`
+
+	clickHouseLogs = `logs (host LowCardinality(String), line Int64, at DateTime64(6, 'UTC'), level LowCardinality(String), ` +
+		`service LowCardinality(String), millis Int64, message String) ENGINE = ReplacingMergeTree ORDER BY (host, line)`
 )
 
 // logData is the same rows in two formats, and their answer to logCheck.
@@ -156,28 +159,21 @@ func copyLogs(ctx context.Context, p *postgres, csv []byte) *logLoader {
 	}
 }
 
-// insertLogs has ClickHouse read a file that is in the kernel's cache. Only FINAL gives a keyed table's answer.
+// insertLogs has ClickHouse read a file that is in the kernel's cache.
 func insertLogs(s setup, c *embedded, format string, body []byte) *logLoader {
 	path := filepath.Join(s.dir, "logs."+format)
 	write := sync.OnceValue(func() error { return writeSynced(path, bytes.NewReader(body)) })
 	return &logLoader{
 		name: "ClickHouse, " + format,
 		create: func() error {
-			_, err := c.ask("CREATE TABLE logs (host LowCardinality(String), line Int64, at DateTime64(6, 'UTC'), level LowCardinality(String), " +
-				"service LowCardinality(String), millis Int64, message String) ENGINE = ReplacingMergeTree ORDER BY (host, line)" + clickHouseDurable)
+			_, err := c.ask("CREATE TABLE " + clickHouseLogs + clickHouseDurable)
 			return errors.Join(err, write())
 		},
 		load: func() error {
-			_, err := c.ask(fmt.Sprintf("INSERT INTO logs SELECT * FROM file('%s', %s) SETTINGS date_time_input_format = 'best_effort'", path, format))
+			_, err := c.ask(insertFile("logs", path, format))
 			return err
 		},
-		ask: func(got *[3]int64) error {
-			answer, err := c.ask(strings.Replace(logCheck, "FROM logs", "FROM logs FINAL", 1))
-			if err == nil {
-				_, err = fmt.Sscanf(answer, "%d,%d,%d", &got[0], &got[1], &got[2])
-			}
-			return err
-		},
+		ask: func(got *[3]int64) error { return c.askFinal(logCheck, "logs", got) },
 		settle: func() (bytes int64, err error) {
 			answer, err := c.ask("OPTIMIZE TABLE logs FINAL", "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND table = 'logs'")
 			if err == nil {
@@ -189,4 +185,18 @@ func insertLogs(s setup, c *embedded, format string, body []byte) *logLoader {
 			return strconv.ParseInt(answer, 10, 64)
 		},
 	}
+}
+
+func insertFile(table, path, format string) string {
+	const settings = "SETTINGS date_time_input_format = 'best_effort'"
+	return fmt.Sprintf("INSERT INTO %s SELECT * FROM file('%s', %s) %s", table, path, format, settings)
+}
+
+// askFinal puts a query to ClickHouse. Only FINAL gives a keyed table's answer.
+func (e *embedded) askFinal(sql, table string, got *[3]int64) error {
+	answer, err := e.ask(strings.NewReplacer("FROM "+table, "FROM "+table+" FINAL", "bit_xor", "groupBitXor").Replace(sql))
+	if err == nil {
+		_, err = fmt.Sscanf(answer, "%d,%d,%d", &got[0], &got[1], &got[2])
+	}
+	return err
 }

@@ -39,6 +39,7 @@ var workloads = map[string]func(context.Context, setup) error{
 	"curve":     benchCurve,
 	"dialect":   benchDialect,
 	"engine":    benchEngine,
+	"files":     benchFiles,
 	"goals":     benchGoals,
 	"overload":  benchOverload,
 	"load":      benchLoad,

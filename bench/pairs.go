@@ -56,12 +56,21 @@ func waitedOut(err error) bool {
 	return ok && refusal.RetryAfter > 0
 }
 
+const (
+	pairColumns = "pairs (k BIGINT PRIMARY KEY, v BIGINT)"
+	pairCheck   = "SELECT count(*), bit_xor(k), bit_xor(v) FROM pairs"
+)
+
+// appendRow appends one as CSV, and adds it to the answer to pairCheck.
+func (p *pairs) appendRow(csv []byte, row int, answer *[3]int64) []byte {
+	k, v := p.key(row), p.value(row)
+	*answer = [3]int64{answer[0] + 1, answer[1] ^ k, answer[2] ^ v}
+	return append(strconv.AppendInt(append(strconv.AppendInt(csv, k, 10), ','), v, 10), '\n')
+}
+
 // benchPairs loads the table of benchLookup from CSV.
 func benchPairs(ctx context.Context, s setup) (err error) {
-	const (
-		create = "DROP TABLE IF EXISTS pairs; CREATE TABLE pairs (k BIGINT PRIMARY KEY, v BIGINT)"
-		check  = "SELECT count(*), bit_xor(k), bit_xor(v) FROM pairs"
-	)
+	const create = "DROP TABLE IF EXISTS pairs; CREATE TABLE " + pairColumns
 	h, ours, err := startWithProtocol(ctx, s)
 	if err != nil {
 		return err
@@ -70,11 +79,7 @@ func benchPairs(ctx context.Context, s setup) (err error) {
 	p, csv := &pairs{rows: s.scaled(50_000_000)}, pieces{}
 	var want, got [3]int64
 	for row := range p.rows {
-		k, v := p.key(row), p.value(row)
-		csv.add(func(b []byte) []byte {
-			return append(strconv.AppendInt(append(strconv.AppendInt(b, k, 10), ','), v, 10), '\n')
-		})
-		want = [3]int64{want[0] + 1, want[1] ^ k, want[2] ^ v}
+		csv.add(func(b []byte) []byte { return p.appendRow(b, row, &want) })
 	}
 	var contenders []*contender
 	if s.peers {
@@ -86,13 +91,13 @@ func benchPairs(ctx context.Context, s setup) (err error) {
 		contenders = append(contenders, loader(ctx, "PostgreSQL, COPY", peer.Conn, create, func() error {
 			return peer.copyCSV(ctx, "pairs", csv.reader())
 		}, func() error {
-			return errors.Join(peer.QueryRow(ctx, check).Scan(&got[0], &got[1], &got[2]), expect(got, want), peer.settle(ctx, "DROP TABLE pairs"))
+			return errors.Join(peer.QueryRow(ctx, pairCheck).Scan(&got[0], &got[1], &got[2]), expect(got, want), peer.settle(ctx, "DROP TABLE pairs"))
 		}))
 	}
 	contenders = append(contenders, loader(ctx, "Hitherto, until folded", ours, create, func() error {
 		return csv.fold(ctx, h, "pairs", "k,v")
 	}, func() error {
-		return errors.Join(ours.QueryRow(ctx, check).Scan(&got[0], &got[1], &got[2]), expect(got, want))
+		return errors.Join(ours.QueryRow(ctx, pairCheck).Scan(&got[0], &got[1], &got[2]), expect(got, want))
 	}))
 	if err := race(max(1, s.runs/2), contenders...); err != nil {
 		return err

@@ -59,7 +59,7 @@ func (b *block) before() int64 {
 func (r *records) run(jobs ...job) (err error) {
 	blocks := make([]block, 1)
 	if r.cutter != nil {
-		blocks = make([]block, 4*runtime.GOMAXPROCS(0))
+		blocks = make([]block, 2*runtime.GOMAXPROCS(0))
 	}
 	defer func() {
 		for i := range blocks {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -32,8 +33,13 @@ func TestTypedRowsAreNotTrusted(t *testing.T) {
 		{4, schema.Value{Word: 1}, "a NOT NULL column needs a value"},
 		{4, schema.IntValue(0), "fails CHECK"},
 	} {
-		values := []schema.Value{4: schema.IntValue(1)}
+		values := []schema.Value{0: schema.TextValue("m1"), 4: schema.IntValue(1)}
 		values[c.column] = c.value
+		if batch := schema.NewBatch(d.table); c.value.IsNull() || c.value.Type == d.table.Columns[c.column].Type {
+			if batch.Append(values, false); d.Admits(batch) {
+				t.Errorf("%.20s was admitted as it is", c.value)
+			}
+		}
 		row, problem := d.DecodeValues(values, false, 7)
 		got := fmt.Sprint(problem)
 		if problem == nil {
@@ -53,10 +59,12 @@ func FuzzBatches(f *testing.F) {
 	rows := schema.NewBatch(mixed)
 	rows.Append([]schema.Value{schema.TextValue("é"), schema.IntValue(-1), schema.FloatValue(0.5), {}}, false)
 	rows.Append([]schema.Value{{}, schema.IntValue(1 << 62), {}, {Type: schema.JSON, Bytes: []byte("[1]")}}, true)
-	whole := AppendBatch(AppendBatch(nil, rows), rows)
+	ordinary := schema.NewBatch(mixed)
+	ordinary.AppendRows(rows, []int32{0, 0})
+	whole := AppendBatch(AppendBatch(nil, ordinary), rows)
 	for i := range whole {
 		f.Add(whole[:i])
-		for _, b := range []byte{0, 2, 0x7f, 0xff} {
+		for _, b := range []byte{0, 1, 2, 0x7f, 0xff} {
 			f.Add(slices.Replace(bytes.Clone(whole), i, i+1, b))
 		}
 	}
@@ -64,11 +72,12 @@ func FuzzBatches(f *testing.F) {
 		r, typed, textual := bytes.NewReader(data), NewDecoder(mixed, ""), NewDecoder(mixed, "")
 		rows, values := schema.NewBatch(mixed), make([]schema.Value, len(mixed.Columns))
 		for ReadBatch(r, new(bytes.Buffer), rows) == nil {
+			admitted := typed.Admits(rows)
 			for i := range rows.Len() {
-				for column := range values {
-					values[column] = rows.Vectors[column].At(i)
+				row, problem := typed.DecodeValues(rows.Row(i, values), rows.IsDelete(i), 1)
+				if admitted && (problem != nil || row.Delete || !reflect.DeepEqual(row.Values, values)) {
+					t.Fatalf("%v was admitted, but gave %v, %v", values, row, problem)
 				}
-				row, problem := typed.DecodeValues(values, rows.IsDelete(i), 1)
 				if problem != nil {
 					typed.RecordOf(values, rows.IsDelete(i))
 					continue
