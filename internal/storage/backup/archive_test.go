@@ -11,9 +11,10 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/testutil/disktest"
 )
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -21,7 +22,7 @@ func must(t *testing.T, err error) {
 }
 
 // build returns an archive of upload 7, with whatever members add gives it.
-func build(t *testing.T, add func(*Writer) error) []byte {
+func build(t testing.TB, add func(*Writer) error) []byte {
 	t.Helper()
 	var out bytes.Buffer
 	w, err := NewWriter(&out, Contents{Seq: 7, Manifest: &manifest.Manifest{Tables: schema.NewTables()}})
@@ -77,4 +78,39 @@ func TestNamesAreNeverPaths(t *testing.T) {
 			t.Errorf("%s gave %v", header.Name, err)
 		}
 	}
+}
+
+func FuzzDamagedArchive(f *testing.F) {
+	whole := build(f, func(w *Writer) error {
+		return errors.Join(w.put("tables/t1_a.parquet", []byte("rows")), w.put("log/00000000000000000001.log", nil))
+	})
+	const sizeField = 124
+	for block := 0; block < len(whole); block += 512 {
+		f.Add(uint16(block), []byte{1}, uint16(0))
+		f.Add(uint16(block+sizeField), []byte{0xb0, 0x7f}, uint16(block))
+	}
+	f.Fuzz(func(t *testing.T, at uint16, flips []byte, lost uint16) {
+		defer disktest.LimitAllocation(t)()
+		damaged := disktest.Damage(whole, int(at), flips, int(lost))
+		if _, err := Verify(bytes.NewReader(damaged)); (err == nil) != bytes.Equal(damaged, whole) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+// A manifest under a checksum that is right is refused, or can be written again.
+func FuzzSealedManifest(f *testing.F) {
+	f.Add(`{"Seq": 2, "Sorted": 2, "Gaps": [{"Backup": 1, "Restore": 2}],
+		"Tables": [{"ID": 1, "Version": 1, "Definition": "CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)"}],
+		"Runs": [{"Table": 1, "Through": 2, "Stage": "sorted", "Order": [0], "Files": [{"Name": "t1_a.parquet"}]}]}`)
+	f.Add(`{"Tables": [{"ID": -1, "Definition": "CREATE TABLE t (k BIGINT)"}]}`)
+	f.Add(`null`)
+	f.Fuzz(func(t *testing.T, text string) {
+		defer disktest.LimitAllocation(t)()
+		c, err := Verify(bytes.NewReader(build(t, func(w *Writer) error { return w.put(manifestMember, []byte(text)) })))
+		if err == nil {
+			_, err = c.stored().parse()
+			must(t, err)
+		}
+	})
 }

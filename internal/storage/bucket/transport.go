@@ -36,46 +36,34 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(request.Context())
 	timer := time.AfterFunc(t.patience, func() { cancel(errStalled) })
 	defer timer.Stop()
+	progress := func() { timer.Reset(t.patience) }
 	request = request.WithContext(ctx)
 	if request.Body != nil && request.Body != http.NoBody {
-		request.Body = &requestBody{request.Body, timer, t.patience}
+		// A read is progress: what was read before has been sent.
+		request.Body = &watchedBody{request.Body, progress, func() {}, func() {}}
 	}
 	response, err := t.Transport.RoundTrip(request)
 	if err != nil {
 		cancel(nil)
 		return nil, err
 	}
-	response.Body = &responseBody{response.Body, timer, t.patience, cancel}
+	// Only the time inside a read counts, so that a slow caller is not taken for a stall.
+	response.Body = &watchedBody{response.Body, progress, func() { timer.Stop() }, func() { cancel(nil) }}
 	return response, nil
 }
 
-// requestBody takes a read as progress: what was read before has been sent.
-type requestBody struct {
+type watchedBody struct {
 	io.ReadCloser
-	timer    *time.Timer
-	patience time.Duration
+	beforeRead, afterRead, afterClose func()
 }
 
-func (b *requestBody) Read(p []byte) (int, error) {
-	b.timer.Reset(b.patience)
+func (b *watchedBody) Read(p []byte) (int, error) {
+	b.beforeRead()
+	defer b.afterRead()
 	return b.ReadCloser.Read(p)
 }
 
-// responseBody counts only the time inside a read, so that a slow caller is not taken for a stall.
-type responseBody struct {
-	io.ReadCloser
-	timer    *time.Timer
-	patience time.Duration
-	cancel   context.CancelCauseFunc
-}
-
-func (b *responseBody) Read(p []byte) (int, error) {
-	b.timer.Reset(b.patience)
-	defer b.timer.Stop()
-	return b.ReadCloser.Read(p)
-}
-
-func (b *responseBody) Close() error {
-	defer b.cancel(nil)
+func (b *watchedBody) Close() error {
+	defer b.afterClose()
 	return b.ReadCloser.Close()
 }

@@ -65,7 +65,7 @@ func (w Worker) merge(t *schema.Table, streams ...Stream) Stream {
 			}
 			c.age = age
 			m.queue = slices.Insert(m.queue, 0, c)
-			m.settle()
+			m.requeue()
 		}
 		out := schema.NewBatch(t)
 		for steps := 1; len(m.queue) > 0; steps++ {
@@ -111,12 +111,12 @@ func (m *merger) step(out *schema.Batch) error {
 	if err := first.moveTo(end); err != nil {
 		return err
 	}
-	m.settle()
+	m.requeue()
 	return nil
 }
 
-// settle moves the first cursor to its place in the queue, or drops it if it is at its end.
-func (m *merger) settle() {
+// requeue moves the first cursor to its place in the queue, or drops it if it is at its end.
+func (m *merger) requeue() {
 	c, rest := m.queue[0], m.queue[1:]
 	if c.batch == nil {
 		m.queue = rest

@@ -16,23 +16,23 @@ func (w Worker) sorted(ctx context.Context, t *schema.Table, rows Stream, count 
 	return func(yield func(*schema.Batch, error) bool) {
 		s := spills{worker: w, table: t}
 		defer s.remove(0) //nolint:errcheck // the next start empties the scratch directory
-		held := schema.NewBatch(t)
+		buffered := schema.NewBatch(t)
 		for b, err := range rows {
-			if err == nil && held.Len() == 0 && b.Len() > 0 {
+			if err == nil && buffered.Len() == 0 && b.Len() > 0 {
 				// A little extra saves growing when later rows are longer.
-				held.Reserve(b, 1.1*min(float64(count)/float64(b.Len()), 1+float64(w.SortBytes)/float64(b.Size())))
+				buffered.Reserve(b, 1.1*min(float64(count)/float64(b.Len()), 1+float64(w.SortBytes)/float64(b.Size())))
 			}
-			if err == nil && held.Size() >= w.SortBytes {
-				err = s.add(ctx, w.sortInMemory(t, held))
-				held.Reset()
+			if err == nil && buffered.Size() >= w.SortBytes {
+				err = s.add(ctx, w.sortInMemory(t, buffered))
+				buffered.Reset()
 			}
 			if err != nil {
 				fail(yield, err)
 				return
 			}
-			held.AppendRange(b, 0, b.Len())
+			buffered.AppendRange(b, 0, b.Len())
 		}
-		w.merge(t, append(s.streams(0), w.sortInMemory(t, held))...)(yield)
+		w.merge(t, append(s.streams(0), w.sortInMemory(t, buffered))...)(yield)
 	}
 }
 

@@ -53,6 +53,12 @@ func (n *numbers) bytes() (b []byte) {
 }
 
 func readDictionary(file io.ReaderAt, s Segment) (d dictionary, err error) {
+	// No size is believed until the segment's end has been found in the file.
+	if _, err := file.ReadAt(make([]byte, 1), s.Offset+s.Size-1); err != nil {
+		return nil, err
+	} else if s.Offset < 0 || s.Directory < 0 || s.Directory > s.Size {
+		return nil, errMalformed
+	}
 	n := numbers{rest: make([]byte, s.Directory)}
 	if _, err := file.ReadAt(n.rest, s.Offset+s.Size-s.Directory); err != nil {
 		return nil, err
@@ -79,7 +85,7 @@ func (d dictionary) find(r *reader, word []byte, prefix bool, visit func(entry))
 		n, at, term := numbers{rest: r.read(&r.block, d[i].terms)}, d[i].lists, r.term[:0]
 		for len(n.rest) > 0 {
 			shared, rows, positions, suffix := n.next(), n.next(), n.next(), n.bytes()
-			if n.failed || shared > int64(len(term)) {
+			if n.failed || shared > int64(len(term)) || at+rows+positions > d[0].terms.offset {
 				r.err = errMalformed
 				return
 			}

@@ -36,17 +36,17 @@ func (m *Matcher) Matches(text []byte) bool {
 			m.found[i] = m.found[i] || m.progress[i]>>(len(p.words)-1) != 0
 		}
 	}
-	return m.holds(m.query.root)
+	return m.satisfies(m.query.root)
 }
 
-func (m *Matcher) holds(e expression) bool {
+func (m *Matcher) satisfies(e expression) bool {
 	switch e.operator {
 	case and:
-		return !slices.ContainsFunc(e.operands, func(operand expression) bool { return !m.holds(operand) })
+		return !slices.ContainsFunc(e.operands, func(operand expression) bool { return !m.satisfies(operand) })
 	case or:
-		return slices.ContainsFunc(e.operands, m.holds)
+		return slices.ContainsFunc(e.operands, m.satisfies)
 	case not:
-		return !m.holds(e.operands[0])
+		return !m.satisfies(e.operands[0])
 	}
 	return m.found[e.phrase]
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/disktest"
 )
 
 // build indexes texts, of which a nil one is NULL, and ends a segment wherever cut says.
@@ -159,6 +161,36 @@ func FuzzSearch(f *testing.F) {
 		if q, err := Parse(search); err == nil {
 			texts := bytes.Split([]byte(lines), []byte("\n"))
 			matching(t, build(t, texts, never), texts, q)
+		}
+	})
+}
+
+// The file's checksum covers an index. One that is damaged all the same may find other rows, but only the file's.
+func FuzzDamagedIndex(f *testing.F) {
+	const rows = 100
+	var b Builder
+	for row := range uint32(rows) {
+		b.Add(row, fmt.Append(nil, "line", row, " of kind", row%7))
+	}
+	sound, segment := b.Finish()
+	for at := 0; at < len(sound); at += 41 {
+		f.Add(uint16(at), []byte{0x80, 0xff, 0xff, 0xff, 0x07}, segment.Directory)
+	}
+	f.Add(uint16(0), []byte{}, int64(-1))
+	f.Add(uint16(0), []byte{}, int64(1<<30))
+	q, err := Parse(`"of kind3" OR line1* NOT line11 OR "line2 o*"`)
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Fuzz(func(t *testing.T, at uint16, flips []byte, directory int64) {
+		defer disktest.LimitAllocation(t)()
+		damaged := bytes.NewReader(disktest.Damage(sound, int(at), flips, 0))
+		index, _, err := Open(damaged, rows, []Segment{{Size: segment.Size, Directory: directory}})
+		if err != nil {
+			return
+		}
+		if found, err := index.Search(q); err == nil && slices.ContainsFunc(slices.Collect(found.All()), func(row int64) bool { return row >= rows }) {
+			t.Errorf("it found %v", slices.Collect(found.All()))
 		}
 	})
 }

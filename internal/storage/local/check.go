@@ -61,7 +61,7 @@ func (c *Checked) checkFiles(ctx context.Context, dir *tablefile.Dir, listed *ma
 	for _, t := range listed.Tables.All() {
 		for _, f := range manifest.Files(listed.Runs[t.ID]) {
 			c.Files, c.Bytes = c.Files+1, c.Bytes+f.Bytes
-			if err := dir.Verify(f, func(int) error { return ctx.Err() }); ctx.Err() != nil {
+			if err := dir.Verify(f, func([]byte) error { return ctx.Err() }); ctx.Err() != nil {
 				return
 			} else if err != nil {
 				c.add("table "+t.Name, err)

@@ -41,6 +41,9 @@ func openParquet(file disk.File, f File) (*parquet.File, error) {
 	if found, _ := pf.Lookup(versionKey); found != version {
 		return nil, fmt.Errorf("table file format version %q is unknown: this release reads version %s", found, version)
 	}
+	if pf.NumRows() != f.Rows || len(pf.Root().Columns()) != f.Columns+2 {
+		return nil, errDamaged
+	}
 	return pf, nil
 }
 

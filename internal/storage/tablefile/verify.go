@@ -34,16 +34,15 @@ func (d *Dir) Lend(f File) (string, error) {
 }
 
 // Verify reads all of a file, whatever is known of it, and remembers what it finds.
-// It calls pace, if that is not nil, with the size of each piece. To give up, pace returns context.Canceled.
-func (d *Dir) Verify(f File, pace func(read int) error) error {
+// It calls pace, if that is not nil, with each piece. To give up, pace returns context.Canceled.
+func (d *Dir) Verify(f File, pace func(piece []byte) error) error {
 	if !d.durable {
 		return nil
 	}
-	path := d.Path(f)
-	err := d.verify(path, f, pace)
+	err := d.verify(f, pace)
 	if d.Refetch != nil && errors.Is(err, errDamaged) {
-		if failure := d.Refetch(path); failure == nil {
-			err = d.verify(path, f, pace)
+		if failure := d.Refetch(d.Path(f)); failure == nil {
+			err = d.verify(f, pace)
 		} else if !errors.Is(failure, errors.ErrUnsupported) {
 			err = failure
 		}
@@ -90,33 +89,50 @@ func (d *Dir) Damage() (damage []error) {
 	return damage
 }
 
-func (d *Dir) verify(path string, f File, pace func(int) error) (err error) {
-	file, err := d.fs.Open(path, os.O_RDONLY)
+func (d *Dir) verify(f File, visit func(piece []byte) error) (err error) {
+	file, err := d.fs.Open(d.Path(f), os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
 		return errMissing
 	} else if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	var size int64
+	if info, err := file.Stat(); err != nil {
+		return err
+	} else if info.Size() != f.Bytes {
+		return errDamaged
+	}
 	var sum uint32
-	for piece := make([]byte, min(256<<10, f.Bytes+1)); size <= f.Bytes; {
-		n, err := file.ReadAt(piece, size)
-		if err != nil && !errors.Is(err, io.EOF) {
+	buffer := make([]byte, min(256<<10, f.Bytes))
+	for at := int64(0); at < f.Bytes; at += int64(len(buffer)) {
+		piece := buffer[:min(int64(len(buffer)), f.Bytes-at)]
+		_, err := file.ReadAt(piece, at)
+		if err == nil && visit != nil {
+			err = visit(piece)
+		}
+		if err != nil {
 			return err
 		}
-		if size, sum = size+int64(n), crc32.Update(sum, castagnoli, piece[:n]); pace != nil {
-			if err := pace(n); err != nil {
-				return err
-			}
-		}
-		if n < len(piece) {
-			break
-		}
+		sum = crc32.Update(sum, castagnoli, piece)
 	}
-	if size != f.Bytes || sum != f.Checksum {
+	if sum != f.Checksum {
 		return errDamaged
 	}
 	_, err = openParquet(file, f)
+	return err
+}
+
+// Copy writes a file's bytes. It verifies those very bytes, since a file can be damaged after it was first lent.
+func (d *Dir) Copy(w io.Writer, f File) error {
+	if _, err := d.Lend(f); err != nil {
+		return err
+	}
+	err := d.verify(f, func(piece []byte) error {
+		_, err := w.Write(piece)
+		return err
+	})
+	if errors.Is(err, errDamaged) || errors.Is(err, errMissing) {
+		return fmt.Errorf("table file %s: %w", f.Name, err)
+	}
 	return err
 }

@@ -14,6 +14,8 @@ import (
 const (
 	frameMagic      = "\xf1UPL"
 	frameHeaderSize = 4 + 8 + 4 + 4 + 4
+	// maxChunkBytes is past any batch, and keeps a sum of sizes from overflowing.
+	maxChunkBytes = 1 << 36
 )
 
 // Upload is an entry of the log.
@@ -131,13 +133,19 @@ func decodeFrameIndex(index []byte) ([]*Upload, error) {
 	d := codec.NewDecoder(index)
 	first := schema.Seq(d.Uvarint())
 	uploads := make([]*Upload, d.Count())
+	if len(uploads) == 0 {
+		return nil, codec.ErrMalformed
+	}
 	for i := range uploads {
 		u := &Upload{Seq: first + schema.Seq(i), Acknowledged: time.UnixMicro(d.Varint())}
 		u.decodeTableChange(d)
 		for range d.Count() {
-			u.Chunks = append(u.Chunks, Chunk{
-				Table: schema.TableID(d.Varint()), Rows: int(d.Uvarint()), Bytes: int(d.Uvarint()), checksum: uint32(d.Uvarint()),
-			})
+			c := Chunk{Table: schema.TableID(d.Varint()), Rows: int(d.Uvarint()), Bytes: int(d.Uvarint())}
+			c.checksum = uint32(d.Uvarint())
+			if c.Rows <= 0 || c.Rows > c.Bytes || c.Bytes > maxChunkBytes { // a row takes a byte at least
+				return nil, codec.ErrMalformed
+			}
+			u.Chunks = append(u.Chunks, c)
 		}
 		uploads[i] = u
 	}

@@ -20,7 +20,7 @@ import (
 
 var table = schema.NewTable("t", schema.Column{Name: "text", Type: schema.Text}, schema.Column{Name: "number", Type: schema.Double})
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -48,7 +48,7 @@ func appendGroup(l *Log, first schema.Seq, texts ...string) (err error) {
 }
 
 // reopen returns the last text of each upload in the directory.
-func reopen(t *testing.T, dir string, sorted schema.Seq) (*Log, []string, error) {
+func reopen(t testing.TB, dir string, sorted schema.Seq) (*Log, []string, error) {
 	l, found, err := Open(disk.OS{}, dir, sorted, 0)
 	if err != nil {
 		return nil, nil, err
@@ -65,7 +65,7 @@ func reopen(t *testing.T, dir string, sorted schema.Seq) (*Log, []string, error)
 	return l, texts, nil
 }
 
-func wantTexts(t *testing.T, dir string, sorted schema.Seq, want ...string) *Log {
+func wantTexts(t testing.TB, dir string, sorted schema.Seq, want ...string) *Log {
 	t.Helper()
 	l, got, err := reopen(t, dir, sorted)
 	if err != nil || !slices.Equal(got, want) {
@@ -75,7 +75,7 @@ func wantTexts(t *testing.T, dir string, sorted schema.Seq, want ...string) *Log
 }
 
 // twoFrames returns a segment with the groups (a) and (b, c), and where the first ends.
-func twoFrames(t *testing.T) (segment []byte, firstEnd int) {
+func twoFrames(t testing.TB) (segment []byte, firstEnd int) {
 	l := wantTexts(t, t.TempDir(), 0)
 	must(t, appendGroup(l, 1, "a"))
 	firstEnd = int(l.last().size)
@@ -85,7 +85,7 @@ func twoFrames(t *testing.T) (segment []byte, firstEnd int) {
 	return segment, firstEnd
 }
 
-func dirWith(t *testing.T, segment []byte) string {
+func dirWith(t testing.TB, segment []byte) string {
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, segmentName(1)), segment, 0o600))
 	return dir

@@ -26,8 +26,12 @@ type Reader struct {
 // Read adds the rows of one of u's chunks to the batch.
 func (r *Reader) Read(b *schema.Batch, u *Upload, c Chunk) error {
 	data, err := r.checked(c)
+	want := b.Len() + c.Rows
 	if err == nil {
 		err = codec.DecodeBatch(b, data, u.Seq)
+	}
+	if err == nil && b.Len() != want {
+		err = codec.ErrMalformed
 	}
 	if err != nil {
 		return c.blame(u, err)

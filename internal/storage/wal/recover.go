@@ -26,107 +26,159 @@ type Recovery struct {
 // Open reads the log in dir. Uploads up to sorted are no longer needed, and those up to
 // acknowledged are known to have been. It refuses a gap or damage, and then changes no segment.
 func Open(fs disk.FS, dir string, sorted, acknowledged schema.Seq) (*Log, Recovery, error) {
-	l := &Log{fs: fs, dir: dir, sealed: true, writer: bufio.NewWriterSize(nil, 1<<20)}
-	var r Recovery
 	names, err := fs.List(dir)
-	if err != nil {
-		return nil, r, err
-	}
 	for _, name := range names {
-		if strings.HasSuffix(name, spoolSuffix) {
-			if err := fs.Remove(filepath.Join(dir, name)); err != nil {
-				return nil, r, err
-			}
+		if err == nil && strings.HasSuffix(name, spoolSuffix) {
+			err = fs.Remove(filepath.Join(dir, name))
 		}
-	}
-	names = slices.DeleteFunc(names, notSegment)
-	for i, name := range names {
-		if err := l.recoverSegment(&r, name, sorted, i == len(names)-1); err != nil {
-			return nil, r, errors.Join(fmt.Errorf("%s: %w", filepath.Join(dir, name), err), l.Close())
-		}
-	}
-	if last := sorted + schema.Seq(len(r.Uploads)); last < acknowledged {
-		if err = errShort(dir, last, acknowledged); r.TornBytes > 0 {
-			err = fmt.Errorf("%s: %w", l.last().path, err)
-		}
-	} else if len(l.segments) > 0 {
-		// This also syncs a frame that was written whole but never acknowledged:
-		// from now on queries see it, so it must not vanish in a power cut.
-		last := l.last()
-		err = errors.Join(last.truncate(), fs.SyncDir(dir))
-		if err == nil && last.outdated && last.size == segmentHeaderSize { // it has the name that the next would get
-			err = errors.Join(last.writeHeader(), last.file.Sync())
-		}
-		l.sealed = last.outdated
 	}
 	if err != nil {
-		return nil, r, errors.Join(err, l.Close())
+		return nil, Recovery{}, err
 	}
-	return l, r, nil
-}
-
-func notSegment(name string) bool { return !strings.HasSuffix(name, ".log") }
-
-func errGap(from schema.Seq) error {
-	return fmt.Errorf("the uploads from %d up to this segment are missing", from)
-}
-
-func errMisplaced(found, wanted schema.Seq) error {
-	return fmt.Errorf("found upload %d where %d should be", found, wanted)
-}
-
-func errShort(dir string, last, acknowledged schema.Seq) error {
-	return fmt.Errorf("the upload log in %s is damaged: it ends at upload %d, but %d was acknowledged", dir, last, acknowledged)
-}
-
-func (l *Log) recoverSegment(r *Recovery, name string, sorted schema.Seq, isLast bool) (err error) {
-	s := &segment{path: filepath.Join(l.dir, name)}
-	if s.file, err = l.fs.Open(s.path, os.O_RDWR); err != nil {
-		return err
+	found := scan{sorted: sorted, acknowledged: acknowledged}
+	found.read(fs, dir, names, os.O_RDWR)
+	l := &Log{fs: fs, dir: dir, segments: found.segments, sealed: true, writer: bufio.NewWriterSize(nil, 1<<20)}
+	if len(found.problems) > 0 {
+		err = found.problems[0]
+	} else {
+		err = l.resume()
 	}
-	l.segments = append(l.segments, s)
+	if err != nil {
+		return nil, Recovery{}, errors.Join(err, l.Close())
+	}
+	return l, found.Recovery, nil
+}
+
+// resume clears away what a crash has left at the end of a sound log.
+func (l *Log) resume() error {
+	if n := len(l.segments); n > 0 && l.last().size == 0 {
+		// It was never finished, perhaps for lack of room, which may still be lacking.
+		s := l.last()
+		l.segments = l.segments[:n-1]
+		if err := errors.Join(s.file.Close(), l.fs.Remove(s.path)); err != nil {
+			return err
+		}
+	}
+	if len(l.segments) == 0 {
+		return nil
+	}
+	// This also syncs a frame that was written whole but never acknowledged:
+	// from now on queries see it, so it must not vanish in a power cut.
+	last := l.last()
+	err := errors.Join(last.truncate(), l.fs.SyncDir(l.dir))
+	if err == nil && last.outdated && last.size == segmentHeaderSize { // it has the name that the next would get
+		err = errors.Join(last.writeHeader(), last.file.Sync())
+	}
+	l.sealed = last.outdated
+	return err
+}
+
+// SortedUnknown has Check take the log's word for where it starts.
+const SortedUnknown schema.Seq = -1
+
+// Check finds all for which Open would refuse a log, and changes nothing. It also returns the last upload.
+func Check(fs disk.FS, dir string, sorted, acknowledged schema.Seq) (last schema.Seq, problems []error) {
+	names, err := fs.List(dir)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return max(0, sorted), []error{err}
+	}
+	found := scan{sorted: sorted, acknowledged: acknowledged}
+	found.read(fs, dir, names, os.O_RDONLY)
+	for _, s := range found.segments {
+		_ = s.file.Close() // nothing was written
+	}
+	return found.last, found.problems
+}
+
+// scan is a reading of all of a log, which goes on after a problem.
+type scan struct {
+	sorted, acknowledged schema.Seq
+
+	Recovery
+	// segments are left open.
+	segments []*segment
+	last     schema.Seq
+	problems []error
+	// lost is set from a problem until the next sound frame, so that the gap does not count as another.
+	lost bool
+}
+
+func (c *scan) read(fs disk.FS, dir string, names []string, flag int) {
+	c.last, c.lost = max(0, c.sorted), c.sorted == SortedUnknown
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, ".log") })
+	for i, name := range names {
+		s := &segment{path: filepath.Join(dir, name)}
+		if !c.lost && name > segmentName(c.last+1) {
+			c.report(s, fmt.Errorf("the uploads from %d up to this segment are missing", c.last+1))
+		}
+		var err error
+		if s.file, err = fs.Open(s.path, flag); err == nil {
+			c.segments = append(c.segments, s)
+			err = c.readSegment(s, i == len(names)-1)
+		}
+		if err != nil {
+			c.report(s, err)
+		}
+	}
+	if c.last < c.acknowledged && !c.lost {
+		c.problems = append(c.problems, fmt.Errorf("the upload log in %s is damaged: %w", dir, c.errShort()))
+	}
+}
+
+func (c *scan) errShort() error {
+	return fmt.Errorf("it ends at upload %d, but %d was acknowledged", c.last, c.acknowledged)
+}
+
+func (c *scan) report(s *segment, err error) {
+	c.problems, c.lost = append(c.problems, fmt.Errorf("%s: %w", s.path, err)), true
+}
+
+// readSegment returns an error if it cannot go on to the end. Only the very end of the log can be torn by a crash.
+func (c *scan) readSegment(s *segment, isLast bool) error {
 	info, err := s.file.Stat()
 	if err != nil {
 		return err
 	}
-	next := func() schema.Seq { return sorted + schema.Seq(len(r.Uploads)) + 1 }
-	if name > segmentName(next()) {
-		return errGap(next())
+	switch err := s.readHeader(); {
+	case errors.Is(err, errTorn) && isLast && info.Size() <= segmentHeaderSize:
+		return nil
+	case errors.Is(err, errTorn):
+		return fmt.Errorf("its header is damaged: %w", err)
+	case err != nil:
+		return err
 	}
-
-	err = s.readHeader()
-	if errors.Is(err, errTorn) && isLast && info.Size() <= segmentHeaderSize {
-		// It was never finished, perhaps for lack of room, which may still be lacking.
-		l.segments = l.segments[:len(l.segments)-1]
-		return errors.Join(s.file.Close(), l.fs.Remove(s.path))
-	}
-	for err == nil && s.size < info.Size() {
-		var uploads []*Upload
-		uploads, err = s.readFrame()
-		for _, u := range uploads {
-			switch {
-			case u.Seq == next():
-				r.Uploads = append(r.Uploads, u)
-			case u.Seq > sorted:
-				return errMisplaced(u.Seq, next())
-			}
+	for s.size < info.Size() {
+		uploads, damage := s.readFrame(info.Size())
+		if damage == nil {
+			c.follow(s, uploads)
+			continue
 		}
+		next, err := s.nextFrame(info.Size())
+		if err != nil {
+			return err
+		}
+		if errors.Is(damage, errTorn) && isLast && next == info.Size() {
+			if c.last >= c.acknowledged {
+				c.TornBytes = next - s.size
+				return nil
+			}
+			damage = c.errShort()
+		}
+		c.report(s, fmt.Errorf("damaged at byte %d: %w", s.size, damage))
+		s.size = next
 	}
-	if errors.Is(err, errTorn) && isLast && s.size > 0 {
-		err = s.checkTornTail(info.Size())
-		r.TornBytes = info.Size() - s.size
-	}
-	if errors.Is(err, errTorn) {
-		return fmt.Errorf("damaged at byte %d, before uploads that were acknowledged: %w", s.size, err)
-	}
-	return err
+	return nil
 }
 
-// checkTornTail returns errTorn if the bad frame at s.size is not the last.
-func (s *segment) checkTornTail(fileSize int64) error {
-	next, err := s.nextFrame(fileSize)
-	if err == nil && next < fileSize {
-		return errTorn
+func (c *scan) follow(s *segment, uploads []*Upload) {
+	for _, u := range uploads {
+		if u.Seq <= c.sorted {
+			continue
+		}
+		if u.Seq != c.last+1 && !c.lost {
+			c.report(s, fmt.Errorf("found upload %d where %d should be", u.Seq, c.last+1))
+		}
+		c.Uploads, c.last = append(c.Uploads, u), u.Seq
 	}
-	return err
+	c.lost = false
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/schema/codec"
 	"github.com/hitherto-db/hitherto/internal/storage/disk"
 )
 
@@ -111,16 +112,16 @@ func (s *segment) writeFrame(entries []Entry, buffer *bufio.Writer) (end int64, 
 }
 
 // readFrame checks all of the frame at s.size, and moves past it.
-func (s *segment) readFrame() ([]*Upload, error) {
+func (s *segment) readFrame(fileSize int64) ([]*Upload, error) {
 	buf, err := s.read(nil, s.size, frameHeaderSize)
 	if err != nil {
 		return nil, err
 	}
 	h, ok := decodeFrameHeader(buf, s.salt)
-	if !ok {
+	end := s.size + frameHeaderSize
+	if !ok || h.chunkBytes < 0 || h.chunkBytes > fileSize-end-h.indexBytes {
 		return nil, errTorn
 	}
-	end := s.size + frameHeaderSize
 	if buf, err = s.readChecked(buf, end+h.chunkBytes, h.indexBytes, h.indexChecksum); err != nil {
 		return nil, err
 	}
@@ -128,15 +129,18 @@ func (s *segment) readFrame() ([]*Upload, error) {
 	if err != nil {
 		return nil, err
 	}
+	indexStart := end + h.chunkBytes
 	for _, u := range uploads {
-		end = u.place(s, end)
+		if end = u.place(s, end); end > indexStart {
+			return nil, codec.ErrMalformed
+		}
 		for _, c := range u.Chunks {
 			if buf, err = s.readChecked(buf, c.offset, int64(c.Bytes), c.checksum); err != nil {
 				return nil, err
 			}
 		}
 	}
-	s.size, s.last = end+h.indexBytes, uploads[len(uploads)-1].Seq
+	s.size, s.last = indexStart+h.indexBytes, uploads[len(uploads)-1].Seq
 	return uploads, nil
 }
 

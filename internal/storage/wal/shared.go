@@ -88,8 +88,8 @@ func (l *Shared) Take(frame []byte, objects []string) ([]*Upload, error) {
 	}
 	d := codec.NewDecoder(frame[:end])
 	uploads, err := decodeFrameIndex(d.Bytes(d.Count()))
-	if err != nil || len(uploads) == 0 {
-		return nil, codec.ErrMalformed
+	if err != nil {
+		return nil, err
 	}
 	segments := make([]*segment, len(objects))
 	for i, object := range objects {
