@@ -1,6 +1,7 @@
 package tablefile
 
 import (
+	"fmt"
 	"sync"
 	"sync/atomic"
 )
@@ -34,10 +35,16 @@ func (s *slot[T]) peek() *T {
 }
 
 // get derives the value if need be. Two that miss at once both do, and one's is kept.
-func (s *slot[T]) get(c *cache, derive func() (value *T, size int, err error)) (*T, error) {
+func (s *slot[T]) get(c *cache, derive func() (value *T, size int, err error)) (_ *T, err error) {
 	if value := s.peek(); value != nil {
 		return value, nil
 	}
+	// The library trusts the headers of pages, and the file may have been damaged since it was verified.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %v", errMalformed, cause)
+		}
+	}()
 	value, size, err := derive()
 	if err == nil && s.value.CompareAndSwap(nil, value) {
 		c.admit(resident{s, int64(size)})

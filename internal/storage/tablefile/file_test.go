@@ -240,28 +240,37 @@ func TestRemoveOthersSparesWhatIsNotOurs(t *testing.T) {
 }
 
 // A file is never read once it is damaged. One that was verified before that still fails a scan and a copy, which verify
-// it anew. Searches cannot tell, but must survive it.
+// it anew, and gives a lookup its rows or an error. Its text index has no checksum of its own.
 func FuzzDamagedFile(f *testing.F) {
 	whole := write(f, 300)
 	sound, err := os.ReadFile(whole.Path(whole.file))
 	must(f, err)
 	for at := 0; at < len(sound); at += 97 {
-		f.Add(uint16(at), []byte{0xff, 0x7f}, uint16(0))
+		f.Add(uint16(at), []byte{0xff, 0x7f}[:1+at%2], uint16(0))
+	}
+	for _, at := range []uint16{91, 849, 860, 892} { // in the headers of pages
+		f.Add(at, []byte{0x40}, uint16(0))
 	}
 	f.Add(uint16(len(sound)-5), []byte{0x7f}, uint16(0)) // the size of the footer
 	f.Add(uint16(0), []byte{}, uint16(1))
 	f.Fuzz(func(t *testing.T, at uint16, flips []byte, lost uint16) {
-		defer disktest.LimitAllocation(t)()
 		damaged, early, late := disktest.Damage(sound, int(at), flips, int(lost)), whole, whole
 		path := t.TempDir()
 		early.Dir, late.Dir = openDir(t, path), openDir(t, path)
 		must(t, os.WriteFile(late.Path(late.file), sound, 0o600))
-		_, err := late.lookUp(-1, -1)
+		_, err := late.openForSearch(&late.file)
+		if err == nil && len(flips)%2 == 0 { // it has also indexed the pages
+			_, err = late.lookUp(0, 0)
+		}
 		must(t, errors.Join(err, os.WriteFile(late.Path(late.file), damaged, 0o600)))
 
-		_, _ = late.lookUp(0, 1000)
+		if found, err := late.lookUp(0, 1000); err == nil {
+			late.want(t, found, 0, 300)
+		}
 		_, _ = late.match(`"of kind3" OR line1* NOT line11`)
-		for _, err := range slices.Concat(early.readAll(), late.readAll()[:2]) {
+		defer disktest.LimitAllocation(t)()
+		_, scanned := late.scan()
+		for _, err := range append(early.readAll(), scanned, late.Copy(io.Discard, late.file)) {
 			if (err == nil) != bytes.Equal(damaged, sound) {
 				t.Errorf("got %v", err)
 			}

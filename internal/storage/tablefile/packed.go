@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"hash/crc32"
 	"io"
 
 	"github.com/parquet-go/parquet-go"
@@ -27,6 +28,8 @@ type packedPage struct {
 	// The blocks are at offset in the file, unless compression changed them. Then they are data.
 	offset int64
 	data   []byte
+	// sums has the checksum of each block, since it may be read long after the file was verified.
+	sums []uint32
 }
 
 // indexPacked returns nil for a page of another kind, or with NULLs.
@@ -40,7 +43,8 @@ func indexPacked(raw []byte, offset int64, codec format.CompressionCodec) (*pack
 		return nil, nil
 	}
 	size := int(header.CompressedPageSize - page.DefinitionLevelsByteLength - page.RepetitionLevelsByteLength)
-	if size < 0 || size > len(raw) {
+	start := len(raw) - int(header.CompressedPageSize)
+	if size < 0 || start < 0 || start+size > len(raw) || int32(crc32.ChecksumIEEE(raw[start:])) != header.CRC {
 		return nil, errMalformed
 	}
 	data, err := raw[len(raw)-size:], error(nil)
@@ -58,7 +62,8 @@ func indexPacked(raw []byte, offset int64, codec format.CompressionCodec) (*pack
 	at := len(appendPackedHeader(nil, len(values), values[0]))
 	for first := 0; first < len(values); first += blockRows {
 		p.before, p.starts = append(p.before, values[first]), append(p.starts, uint32(at))
-		at += blockSize(data[at:])
+		block := data[at:][:blockSize(data[at:])]
+		p.sums, at = append(p.sums, crc32.Checksum(block, castagnoli)), at+len(block)
 	}
 	if p.starts = append(p.starts, uint32(at)); !bytes.HasSuffix(raw, data) {
 		p.data = bytes.Clone(data)
@@ -82,7 +87,7 @@ func blockSize(b []byte) int {
 	return min(max(0, size), len(b))
 }
 
-func (p *packedPage) size() int { return 8*len(p.before) + 4*len(p.starts) + len(p.data) }
+func (p *packedPage) size() int { return 8*len(p.before) + 8*len(p.starts) + len(p.data) }
 
 // scratch is memory that one reader uses again and again.
 type scratch struct {
@@ -102,6 +107,11 @@ func (p *packedPage) read(file io.ReaderAt, from, to int, s *scratch) (_ []int64
 	} else {
 		s.bytes = append(s.bytes, make([]byte, end-start)...)
 		_, err = file.ReadAt(s.bytes[head:], p.offset+int64(start))
+		for i := first; i <= last && err == nil; i++ {
+			if crc32.Checksum(s.bytes[head:][p.starts[i]-start:p.starts[i+1]-start], castagnoli) != p.sums[i] {
+				err = errDamaged
+			}
+		}
 	}
 	if err == nil {
 		// The library leaves alone what has no bits.

@@ -39,6 +39,9 @@ func (f *openFile) pageTable(column int) (*pageTable, error) {
 				if i+1 < index.NumPages() {
 					to = start + index.FirstRowIndex(i+1)
 				}
+				if index.CompressedPageSize(i) > f.parquet.Size() {
+					return nil, 0, errMalformed
+				}
 				table = append(table, pageEntry{
 					from: start + index.FirstRowIndex(i), to: to, groupStart: start, group: g, offset: index.Offset(i), size: index.CompressedPageSize(i),
 				})
