@@ -41,7 +41,7 @@ func TestCluster(t *testing.T) {
 		TestMarksChangeNoAnswer, TestExpiryHasASeqOfItsOwn, TestPaperSection51, TestWaitThrough, TestViews, TestWatchOutlivesItsTable, TestCompiledWatchRunsNoQueryForAnUpdate,
 		TestLateRowIsRecorded, TestWatchReportsOnItsOwnTables, TestDeleteOfRejectsSparesThoseThatItNeverSaw, TestRejectsAreRetriedOnceTheTableIsMended,
 		TestTransactionDefinesTablesAndFillsThem, TestBackupIsOfOneSeq, backupLeavesAndEntersACluster,
-		serversAgree, tokensReachEveryServer, deletesAndAltersSeeOtherServers, cacheKeepsItsSize, workStaysNearItsFiles, partsMustBelongTogether, directoryMovesIn, samplesOfClustersOpen,
+		serversAgree, tokensReachEveryServer, deletesAndAltersSeeOtherServers, cacheKeepsItsSize, workStaysNearItsFiles, directoryMovesIn, samplesOfClustersOpen,
 		nameIsTakenOnce, memberLeavesAloneWhatIsAtItsCachesPath,
 		brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache, outagesRefuse,
 	} {
@@ -271,28 +271,6 @@ func workStaysNearItsFiles(t *testing.T) {
 	for i := range workers {
 		if wrote, read := stored[i]-storedBefore[i], fetched[i]-fetchedBefore[i]; wrote < 8*200_000 || read > wrote/4 {
 			t.Errorf("worker %d stored %d bytes, and fetched %d", i, wrote, read)
-		}
-	}
-}
-
-func partsMustBelongTogether(t *testing.T) {
-	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)")
-	h.close()
-	ours, other, embedded := h.cluster(), newCluster(t), t.TempDir()
-	alone, err := db.Open(t.Context(), embedded, db.Options{})
-	h.must(err)
-	h.must(alone.Close())
-	for want, try := range map[string]struct {
-		dir     string
-		backend storage.Backend
-	}{
-		"belongs to another catalog": {t.TempDir(), &cluster.Backend{Catalog: other.Catalog, Store: ours.Store}},
-		"has another store":          {t.TempDir(), &cluster.Backend{Catalog: ours.Catalog, Store: other.Store}},
-		"database of its own":        {embedded, ours},
-		"is the cache":               {h.dir, nil},
-	} {
-		if _, err := db.Open(t.Context(), try.dir, db.Options{Backend: try.backend}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }

@@ -64,7 +64,8 @@ func keepsPromises(t *testing.T, newBackend func(*testing.T) storage.Backend) {
 			defer s.close()
 			table, err := statement.ParseTable("CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)", 0, 0)
 			must(t, err)
-			_, err = s.Commit(t.Context(), storage.Upload{Body: s.NewBody(), Definitions: []storage.Definition{{New: table}}})
+			create := storage.Upload{Body: s.NewBody(), Definitions: []storage.Definition{{New: table}}}
+			_, err = s.Commit(t.Context(), create)
 			must(t, err)
 			test(s)
 		})
@@ -195,7 +196,8 @@ func uploadsHaveOneOrder(s *site) {
 func refusalLeavesNothing(s *site) {
 	head := s.Head().Seq
 	for _, text := range []string{"small", strings.Repeat("x", 2<<20)} {
-		if _, err := s.try(storage.Upload{Needs: []schema.TableID{99}}, rows{1: text}); !errors.Is(err, storage.ErrDropped) {
+		_, err := s.try(storage.Upload{Needs: []schema.TableID{99}}, rows{1: text})
+		if !errors.Is(err, storage.ErrDropped) {
 			s.t.Errorf("got %v", err)
 		}
 	}
@@ -376,7 +378,8 @@ func closedStoreRefuses(s *site) {
 	s.close()
 	_, committed := closed.Commit(ctx, storage.Upload{Body: closed.NewBody()})
 	_, waited := closed.HeadAfter(ctx, closed.Head().Seq)
-	for _, err := range []error{committed, waited, closed.Backup(ctx, nil), closed.Pipeline().Flush(ctx, manifest.Sorted)} {
+	flushed := closed.Pipeline().Flush(ctx, manifest.Sorted)
+	for _, err := range []error{committed, waited, flushed, closed.Backup(ctx, nil)} {
 		if !errors.Is(err, storage.ErrClosed) {
 			s.t.Errorf("got %v", err)
 		}

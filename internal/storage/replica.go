@@ -59,7 +59,8 @@ func NewReplica(ctx context.Context, dir *datadir.Dir, files Files, options Opti
 	}
 	r.Worker.Files.SetCache(r.Options.CacheBytes)
 	r.Worker.Files.Refetch, r.Worker.Files.Noticed = files.Refetch, r.noticed
-	r.mu.state = &State{Manifest: &manifest.Manifest{}, Head: Cut{Sources: recency.NewRegistry()}, cache: &unsortedCache{}}
+	r.mu.state = &State{Manifest: &manifest.Manifest{}, cache: &unsortedCache{}}
+	r.mu.state.Head.Sources = recency.NewRegistry()
 	r.mu.arrivals, r.mu.changed = map[schema.TableID]schedule.Arrivals{}, map[schema.TableID]schema.Seq{}
 	return r
 }

@@ -41,7 +41,8 @@ func (s *stepper) predict(state schedule.State, step schedule.Step) time.Duratio
 	}
 	st := s.replica.State()
 	cuts := s.nextSort(st.UnsortedCuts())
-	return s.learning.stepModel(step.Task).Time(s.sortWork(st.uploads(cuts[0].Seq, cuts[min(1, len(cuts)-1)].Seq), state.Crowd))
+	first := st.uploads(cuts[0].Seq, cuts[min(1, len(cuts)-1)].Seq)
+	return s.learning.stepModel(step.Task).Time(s.sortWork(first, state.Crowd))
 }
 
 func (s *stepper) run(ctx context.Context, step Progress) (o outcome) {

@@ -107,7 +107,8 @@ func FuzzSealedManifest(f *testing.F) {
 	f.Add(`null`)
 	f.Fuzz(func(t *testing.T, text string) {
 		defer disktest.LimitAllocation(t)()
-		c, err := Verify(bytes.NewReader(build(t, func(w *Writer) error { return w.put(manifestMember, []byte(text)) })))
+		sealed := build(t, func(w *Writer) error { return w.put(manifestMember, []byte(text)) })
+		c, err := Verify(bytes.NewReader(sealed))
 		if err == nil {
 			_, err = c.stored().parse()
 			must(t, err)

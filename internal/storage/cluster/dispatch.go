@@ -17,7 +17,8 @@ import (
 
 // The leader queues each step's jobs, waits for their files, and commits the step.
 
-// dispatcher is what a leader knows of its jobs. They are queued and tidied under its lock, so that a new one is not taken for a stray.
+// dispatcher is what a leader knows of its jobs.
+// They are queued and tidied under its lock, so that a new one is not taken for a stray.
 type dispatcher struct {
 	sync.Mutex
 	awaited []catalog.JobID
@@ -61,7 +62,8 @@ func (r *runner) Run(ctx context.Context, _ *storage.Snapshot, _ compact.Worker,
 		_ = r.catalog.GiveUp(r.replica.Life, ids) // or else they are tidied away
 		r.jobs.Lock()
 		defer r.jobs.Unlock()
-		r.jobs.awaited = slices.DeleteFunc(r.jobs.awaited, func(id catalog.JobID) bool { return slices.Contains(ids, id) })
+		ended := func(id catalog.JobID) bool { return slices.Contains(ids, id) }
+		r.jobs.awaited = slices.DeleteFunc(r.jobs.awaited, ended)
 	}, err
 }
 

@@ -45,7 +45,7 @@ func (m *member) goneBack() bool { return errors.Is(m.heard.Load().err, storage.
 // halt follows a look that has found the catalog gone back.
 func (m *member) halt(s catalog.Status) {
 	if !m.goneBack() {
-		m.replica.Options.Log.Error(storage.ErrGoneBack.Error(), "catalog_seq", s.Head, "own_seq", m.replica.State().Head.Seq)
+		m.replica.Options.Log.Error(storage.ErrGoneBack.Error(), "catalog_seq", s.Head, "own_seq", m.progress().head)
 	}
 	if !s.Halted {
 		_ = m.catalog.Halt(m.replica.Life) // the next look tries again

@@ -33,7 +33,8 @@ type Backend struct {
 	// The rows of a group that has at most InlineBytes go in its frame.
 	// An object would take longer than the commit, and S3 charges for each.
 	InlineBytes int64
-	// Lease is how long files are kept for a process that has fallen silent. Its work is taken over after a sixth of that.
+	// Lease is how long files are kept for a process that has fallen silent.
+	// Its work is taken over after a sixth of that.
 	Lease time.Duration
 }
 
@@ -77,7 +78,8 @@ func (b Backend) parts(ctx context.Context, path string, options storage.Options
 	o := m.replica.Options
 	m.self = catalog.Member{Name: b.Name, Slots: o.Workers, Capacity: o.Capacity(), Patience: lease / 6, Lease: lease}
 	m.heard.Store(&heard{})
-	return &log{member: m, Notebook: m.catalog, inlineBytes: cmp.Or(b.InlineBytes, defaultInlineBytes)}, newRunner(m), nil
+	l := &log{member: m, Notebook: m.catalog, inlineBytes: cmp.Or(b.InlineBytes, defaultInlineBytes)}
+	return l, newRunner(m), nil
 }
 
 // member is a process's place in the cluster, which its log, its files and its runner share:
@@ -103,7 +105,7 @@ type member struct {
 	own struct {
 		sync.Mutex
 		id catalog.MemberID
-		// needs is what its snapshots do. Its renewals have been on time from steadySince to renewed.
+		// needs is for its snapshots. Its renewals have been on time from steadySince to renewed.
 		needs                catalog.Needs
 		steadySince, renewed time.Time
 		// It has made so many objects, and may yet commit the pending ones, which are oldest first.

@@ -3,13 +3,18 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/statement"
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/cluster/catalog"
 	"github.com/hitherto-db/hitherto/internal/storage/compact"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/schedule"
@@ -66,7 +71,8 @@ func (m testMember) group(uploads ...storage.Upload) (requests []*storage.Reques
 	return requests
 }
 
-// stallingRunner calls stall, if that is set, between a step's jobs and its commit. It then takes itself for the leader.
+// stallingRunner calls stall, if that is set, between a step's jobs and its commit.
+// It then takes itself for the leader.
 type stallingRunner struct {
 	*runner
 	stall func()
@@ -122,10 +128,11 @@ func (m testMember) upload(body *wal.Body) {
 	m.must(err)
 }
 
-func TestClusterRaces(t *testing.T) {
+func TestCluster(t *testing.T) {
 	backends := clustertest.For(t)
 	for name, test := range map[string]func(*testing.T, Backend){
 		"retried body": retriedBody, "two leaders": twoLeaders, "absent standby": absentStandby, "weak commits": weakCommits,
+		"parts": partsMustBelongTogether(backends), "publications": publications,
 		"gone back": goneBack, "gone back and on": goneBackAndOn(1), "gone back and past": goneBackAndOn(2), "gone back unseen": goneBackUnseen,
 	} {
 		catalogURL, storeURL, err := backends.NewCluster(t.Context())
@@ -144,7 +151,8 @@ func retriedBody(t *testing.T, c Backend) {
 	group := m.group(
 		storage.Upload{Body: m.body(2 * defaultInlineBytes)}, storage.Upload{Body: small, Needs: []schema.TableID{99}},
 	)
-	if _, err := m.log.Append(group); err != nil || group[0].Err != nil || !errors.Is(group[1].Err, storage.ErrDropped) {
+	_, err := m.log.Append(group)
+	if err != nil || group[0].Err != nil || !errors.Is(group[1].Err, storage.ErrDropped) {
 		t.Fatalf("the group gave %v, and its requests %v and %v", err, group[0].Err, group[1].Err)
 	}
 	m.must(errors.Join(m.Pipeline().Flush(t.Context(), manifest.Sorted), m.log.renew(), m.log.collector()()))
@@ -172,4 +180,61 @@ func twoLeaders(t *testing.T, c Backend) {
 	if err := step(late, schedule.Fold); merged != nil || !errors.Is(err, storage.ErrGivenUp) {
 		t.Errorf("the merge gave %v, and the late fold %v", merged, err)
 	}
+}
+
+func partsMustBelongTogether(backends *clustertest.Backends) func(*testing.T, Backend) {
+	return func(t *testing.T, ours Backend) {
+		joinForTest(t, ours, storage.Options{})
+		catalogURL, storeURL, err := backends.NewCluster(t.Context())
+		must(t, err)
+		for want, b := range map[string]Backend{
+			"belongs to another catalog": {Catalog: catalogURL, Store: ours.Store},
+			"has another store":          {Catalog: ours.Catalog, Store: storeURL},
+		} {
+			if _, err := b.Open(t.Context(), t.TempDir(), storage.Options{}); !strings.Contains(fmt.Sprint(err), want) {
+				t.Errorf("got %v, want %q", err, want)
+			}
+		}
+	}
+}
+
+// A lasting publication keeps its files through a fold. A passing one goes when it is withdrawn.
+func publications(t *testing.T, c Backend) {
+	ctx, m := t.Context(), joinForTest(t, c, storage.Options{})
+	fold := func() {
+		m.upload(m.body(1))
+		m.must(m.Pipeline().Flush(ctx, manifest.Authority))
+	}
+	fold()
+	v := m.Snapshot()
+	publisher, p, err := v.Publication(v.Head(), m.Now(), []*schema.Table{m.table})
+	m.must(err)
+	sources := schema.NewTable("sources", schema.Column{Name: "source", Type: schema.Text})
+	m.must(publisher.Publish(ctx, p, sources, func(yield func(*schema.Batch, error) bool) {
+		b := schema.NewBatch(sources)
+		b.Append([]schema.Value{schema.TextValue("m")}, false)
+		yield(b, nil)
+	}, 0))
+	namespace, withdraw, err := publisher.PublishBriefly(ctx, p)
+	m.must(err)
+	v.Release()
+
+	conn, err := pgx.Connect(ctx, c.Catalog)
+	m.must(err)
+	defer func() { m.must(conn.Close(ctx)) }()
+	want := func(want ...string) {
+		t.Helper()
+		m.must(errors.Join(m.log.renew(), m.log.collector()()))
+		rows, _ := conn.Query(ctx, "SELECT table_namespace || '.' || table_name FROM iceberg_tables ORDER BY 1")
+		if got, err := pgx.CollectRows(rows, pgx.RowTo[string]); err != nil || !slices.Equal(got, want) {
+			t.Errorf("it has published %q, %v; want %q", got, err, want)
+		}
+	}
+	want("hitherto.sources", "public.t", namespace+".t")
+	withdraw()
+	fold()
+	want("hitherto.sources", "public.t")
+	content, err := m.log.bucket.Get(ctx, catalog.TableObject(p.Tables[0].Files[0]))
+	m.must(err)
+	m.must(content.Close())
 }

@@ -241,7 +241,9 @@ func (d *Dir) Erase(keepDir bool) error {
 	if err := d.Root.Check(); err != nil { // what is at the path is somebody else's
 		return err
 	}
-	for _, name := range []string{LogDir, TablesDir, ScratchDir, CatalogFile, CatalogFile + "-wal", CatalogFile + "-shm", FormatFile, LockFile} {
+	for _, name := range []string{
+		LogDir, TablesDir, ScratchDir, CatalogFile, CatalogFile + "-wal", CatalogFile + "-shm", FormatFile, LockFile,
+	} {
 		if err := os.RemoveAll(d.Join(name)); err != nil {
 			return err
 		}

@@ -189,8 +189,10 @@ func FuzzDamagedIndex(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if found, err := index.Search(q); err == nil && slices.ContainsFunc(slices.Collect(found.All()), func(row int64) bool { return row >= rows }) {
-			t.Errorf("it found %v", slices.Collect(found.All()))
+		found, err := index.Search(q)
+		list := slices.Collect(found.All())
+		if err == nil && len(list) > 0 && slices.Max(list) >= rows {
+			t.Errorf("it found %v", list)
 		}
 	})
 }

@@ -55,7 +55,8 @@ func scrub(r *storage.Replica, f tablefile.File) {
 	}
 	work, resumed := r.Cores.Begin(time.Now().Add(time.Hour), time.Hour), time.Now()
 	_ = r.Worker.Files.Verify(f, func(piece []byte) error { // what it finds is noticed
-		err := bell.Sleep(r.Life, max(time.Duration(len(piece))*time.Second/scrubRate, (scrubShare-1)*time.Since(resumed)))
+		atRate := time.Duration(len(piece)) * time.Second / scrubRate
+		err := bell.Sleep(r.Life, max(atRate, (scrubShare-1)*time.Since(resumed)))
 		work.GiveWay(r.Life)
 		resumed = time.Now()
 		return err

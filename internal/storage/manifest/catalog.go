@@ -2,7 +2,7 @@
 // definitions, each table's runs of files, and so the cuts between them.
 //
 // A commit is atomic and durable. Manifest and Change are plain values, and
-// only Catalog knows that they are kept in SQLite or PostgreSQL.
+// only Catalog, the database that keeps a manifest, knows of SQLite or PostgreSQL.
 package manifest
 
 import (
@@ -77,7 +77,7 @@ CREATE TABLE gaps (
 // LogSuffix makes the name of the file beside an SQLite catalog that has its latest commits, until it is closed.
 const LogSuffix = "-wal"
 
-// Catalog is a catalog in a database.
+// Catalog is the database that keeps a manifest.
 type Catalog struct {
 	// InPlace, if it is set, fails while the path does not lead to the file that was opened.
 	// No transaction begins then, since it might have to open the file again.

@@ -15,7 +15,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
-// Load reads the whole catalog. It also returns the last seq given to MarkClosed.
+// Load reads the manifest. It also returns the last seq given to MarkClosed.
 func (c *Catalog) Load(ctx context.Context) (m *Manifest, closedAt schema.Seq, err error) {
 	m = &Manifest{Runs: map[schema.TableID][]Run{}}
 	err = c.transactAs(ctx, c.reading, func(tx *transaction) {

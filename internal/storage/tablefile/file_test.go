@@ -25,7 +25,8 @@ func must(t testing.TB, err error) {
 	}
 }
 
-const columns = "k BIGINT PRIMARY KEY, words TEXT, few TEXT, absent TEXT, flag BOOLEAN, wide BIGINT, x DOUBLE, seen TIMESTAMPTZ"
+const columns = "k BIGINT PRIMARY KEY, words TEXT, few TEXT, absent TEXT, flag BOOLEAN, " +
+	"wide BIGINT, x DOUBLE, seen TIMESTAMPTZ"
 
 func parse(t testing.TB, columns string) *schema.Table {
 	table, err := statement.ParseTable("CREATE TABLE t ("+columns+") WITH (text = 'words')", 1, 1)
@@ -37,7 +38,8 @@ func parse(t testing.TB, columns string) *schema.Table {
 func row(i int) []schema.Value {
 	n := int64(i)
 	values := []schema.Value{
-		schema.IntValue(2 * n), schema.TextValue(fmt.Sprint("line", i, " of kind", i%7)), schema.TextValue(fmt.Sprint("é", i%5)), {},
+		schema.IntValue(2 * n), schema.TextValue(fmt.Sprint("line", i, " of kind", i%7)),
+		schema.TextValue(fmt.Sprint("é", i%5)), {},
 		schema.BoolValue(i%11 == 1), schema.IntValue([]int64{math.MinInt64, math.MaxInt64, 0}[i%3]),
 		schema.FloatValue([]float64{math.NaN(), math.Inf(-1), math.Copysign(0, -1), float64(i) / 4}[i%4]),
 		{Type: schema.Timestamp, Word: n*1e6 - 1e9},
@@ -164,7 +166,8 @@ func TestEveryWayOfReadingGivesWhatWasWritten(t *testing.T) {
 			must(t, err)
 		}
 	}
-	if keys, err := s.match(`"line3 of" OR line12289* kind0`); err != nil || !slices.Equal(keys, []int64{6, 2 * 122892, 2 * 122899}) {
+	keys, err := s.match(`"line3 of" OR line12289* kind0`)
+	if err != nil || !slices.Equal(keys, []int64{6, 2 * 122892, 2 * 122899}) {
 		t.Errorf("it matched %v, %v", keys, err)
 	}
 }
@@ -218,7 +221,8 @@ func TestDamageIsRememberedUntilItIsMended(t *testing.T) {
 func TestDescriptionMustBeTheFiles(t *testing.T) {
 	whole := write(t, 10)
 	for name, change := range map[string]func(*File){
-		"rows": func(f *File) { f.Rows-- }, "no rows": func(f *File) { f.Rows = 0 }, "bytes": func(f *File) { f.Bytes = -9 },
+		"rows": func(f *File) { f.Rows-- }, "no rows": func(f *File) { f.Rows = 0 },
+		"bytes":   func(f *File) { f.Bytes = -9 },
 		"columns": func(f *File) { f.Columns-- }, "no columns": func(f *File) { f.Columns = -9 },
 	} {
 		s := whole
@@ -232,15 +236,17 @@ func TestDescriptionMustBeTheFiles(t *testing.T) {
 
 func TestRemoveOthersSparesWhatIsNotOurs(t *testing.T) {
 	s := write(t, 1)
-	must(t, errors.Join(os.WriteFile(s.Path(File{Name: "notes"}), nil, 0o600), os.WriteFile(s.Path(File{Name: "t1_left.parquet"}), nil, 0o600)))
+	for _, name := range []string{"notes", "t1_left.parquet"} {
+		must(t, os.WriteFile(s.Path(File{Name: name}), nil, 0o600))
+	}
 	must(t, s.RemoveOthers([]File{s.file}))
 	if names, err := s.fs.List(s.path); err != nil || !slices.Equal(names, []string{"notes", s.file.Name}) {
 		t.Errorf("it left %q, %v", names, err)
 	}
 }
 
-// A file is never read once it is damaged. One that was verified before that still fails a scan and a copy, which verify
-// it anew, and gives a lookup its rows or an error. Its text index has no checksum of its own.
+// A file is never read once it is damaged. One that was verified before that still fails a scan and a copy, which
+// verify it anew, and gives a lookup its rows or an error. Its text index has no checksum of its own.
 func FuzzDamagedFile(f *testing.F) {
 	whole := write(f, 300)
 	sound, err := os.ReadFile(whole.Path(whole.file))
