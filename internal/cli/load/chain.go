@@ -7,7 +7,6 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
-	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // prefix identifies the first records of a file, whatever its name, line ends and compression.
@@ -69,18 +68,6 @@ func appendTraces(traces []trace, g *format.Grid) []trace {
 }
 
 func hashField(before, name uint64, text []byte) uint64 { return mix(before+name, xxh3.Hash(text)) }
-
-// hashKey is the same for rows that replace each other, in any load.
-func hashKey(t *schema.Table, row []schema.Value) (hash uint64) {
-	for _, column := range t.Key {
-		if v := &row[column]; v.Type.HasBytes() {
-			hash = mix(hash, xxh3.Hash(v.Bytes))
-		} else {
-			hash = mix(hash, uint64(v.Word))
-		}
-	}
-	return hash
-}
 
 // mix adds a word to a hash. For any one hash, no two words give the same.
 func mix(hash, word uint64) uint64 {

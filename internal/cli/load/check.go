@@ -11,11 +11,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/terminal"
 )
-
-// trackedKeys bounds the memory for noticing rows that share a key.
-const trackedKeys = 1 << 20
 
 // checker holds what decoding every row has shown.
 type checker struct {
@@ -176,65 +172,4 @@ func (c *checker) checkPast(ctx context.Context, f *file, first *firstRow) (err 
 		c.unseen = append(c.unseen, first)
 	}
 	return err
-}
-
-// keyTracker counts the rows that a later row of the same load replaces: often a sign of the wrong --key.
-type keyTracker struct {
-	// hashes is a hash table of keys, and times has the time of the last row with each.
-	// A map would take longer than all else that is done in turn.
-	hashes          []uint64
-	times           []int64
-	used            int
-	replaced, older int64
-	// fetched is of no use, but keeps the reads that make it.
-	fetched uint64
-}
-
-const keySlots = 2 * trackedKeys
-
-func (k *keyTracker) add(traces []trace) {
-	if k.hashes == nil {
-		k.hashes, k.times = make([]uint64, keySlots), make([]int64, keySlots)
-	}
-	for some := range slices.Chunk(traces, 64) {
-		// With no branch between them, the misses of the cache overlap.
-		for i := range some {
-			k.fetched += k.hashes[some[i].key>>1%keySlots]
-		}
-		for i := range some {
-			if !some[i].rejected {
-				k.put(some[i].key, some[i].time)
-			}
-		}
-	}
-}
-
-func (k *keyTracker) put(key uint64, time int64) {
-	hash, at := key|1, key>>1%keySlots // 0 is for a slot that is free
-	for k.hashes[at] != 0 && k.hashes[at] != hash {
-		at = (at + 1) % keySlots
-	}
-	switch {
-	case k.hashes[at] == hash:
-		if k.replaced++; time < k.times[at] {
-			k.older++
-		}
-		k.times[at] = time
-	case k.used < trackedKeys:
-		if k.hashes[at], k.used = hash, k.used+1; time != 0 { // which spares a table with no time that memory
-			k.times[at] = time
-		}
-	}
-}
-
-func (k *keyTracker) describe() string {
-	count := fmt.Sprint(k.replaced)
-	if k.used == trackedKeys {
-		count = "at least " + count
-	}
-	text := fmt.Sprintf("rows that share a key: the last wins, and replaces %s before it", count)
-	if k.older > 0 {
-		text += fmt.Sprintf("\nWarning: in %s the later row has the older time; sort the input by time if the newest should win.", terminal.Count(k.older, "case"))
-	}
-	return text
 }

@@ -34,7 +34,7 @@ type Options struct {
 	Quarantine bool
 	// Again loads files even if they were loaded before.
 	Again bool
-	// BatchBytes is how much of a file goes in one upload; 0 means 8 MiB.
+	// BatchBytes is about the size of one upload; 0 means 8 MiB.
 	BatchBytes int
 }
 

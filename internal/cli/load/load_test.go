@@ -120,7 +120,7 @@ func TestResumedLoadCountsNoRunTwice(t *testing.T) {
 			"004 (1.0.0) 2006-03-15 10:%02[1]d:20 Job was evicted.\n\tUsr 0 00:00:02, Sys 0 00:00:01  -  Run Remote Usage\n...\n", minute)
 	}
 	options := logOptions(t, "htcondor", "")
-	options.BatchBytes = 600
+	options.BatchBytes = 300
 	if _, err := load.Run(ctx, c, []string{"-"}, options, &console{input: input}); !errors.Is(err, context.Canceled) {
 		t.Fatalf("the stopped load gave %v", err)
 	}
@@ -205,7 +205,7 @@ func TestLoadSurvivesInterruptions(t *testing.T) {
 	for n := 1; n < 1000; n++ {
 		input += fmt.Sprintf("late,%d,%d\n", n, 1142380800-n)
 	}
-	options := load.Options{Options: ingest.Options{Table: "t", SourceColumn: "host", TimeColumn: "at"}, BatchBytes: 4096}
+	options := load.Options{Options: ingest.Options{Table: "t", SourceColumn: "host", TimeColumn: "at"}, BatchBytes: 1024}
 	state := func() string {
 		rows, err := c.Query(t.Context(), client.Query{SQL: "SELECT count(*), count(DISTINCT n) FROM t"})
 		if err != nil || !rows.Next() {
@@ -220,10 +220,10 @@ func TestLoadSurvivesInterruptions(t *testing.T) {
 		err.Error() != "the load was interrupted\nRun the same command again to resume" {
 		t.Fatalf("the stopped load gave %v", err)
 	}
-	if got := state(); got != "[362 362] 2 <nil>" {
+	if got := state(); got != "[142 142] 2 <nil>" {
 		t.Errorf("four batches should be there, and vouch for nothing: %s", got)
 	}
-	for _, want := range []string{"resumed after the 362 records", "was already loaded"} {
+	for _, want := range []string{"resumed after the 142 records", "was already loaded"} {
 		out := &console{input: input}
 		totals, err := load.Run(t.Context(), c, []string{"-"}, options, out)
 		if err != nil || totals.Read != 1000 || totals.Stored != 1000 || !strings.Contains(out.notes.String(), want) {

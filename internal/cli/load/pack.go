@@ -28,11 +28,15 @@ type batch struct {
 	ingest.Parts
 	// earlier counts the records that were passed over.
 	earlier ingest.Counts
-	size    int
+	// size adds up each record's batchShare.
+	size int
 	// prefix is that of the file once this is stored, and last is its last time.
 	prefix prefix
 	last   time.Time
 }
+
+// bytes returns its size as it is sent. Rows that take next to none still cost the server, and so count by their records.
+func (b *batch) bytes() int { return max(len(b.rows)+b.Size(), b.size/4) }
 
 // packing makes batches of what a plan leaves of a file.
 type packing struct {
@@ -265,7 +269,7 @@ func (w *packer) finish() error {
 
 // take adds a block's share to the batch, or to the next if that is full.
 func (p *packing) take(share *batch) error {
-	if b := p.batch; max(b.size, len(b.rows)) >= p.batchBytes() && share.size > 0 {
+	if b := p.batch; b.bytes() >= p.batchBytes() && share.size > 0 {
 		if err := p.emit(b); err != nil {
 			return err
 		}

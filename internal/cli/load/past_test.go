@@ -86,7 +86,7 @@ const (
 func TestGrownFileStoresOnlyItsNewRows(t *testing.T) {
 	c := serve(t, nil)
 	d := newDesk(t, c, "data", "")
-	d.options.BatchBytes = 200
+	d.options.BatchBytes = 60
 	d.load("a.csv", "n\n"+lines("%d", 1, 30), "")
 	d.load("a.csv", "n\n"+lines("%d", 1, 50)+"51", "resumed after the 30 records")
 	d.load("a.csv", "n\r\n"+lines("\"%d\"\r", 1, 60), "resumed after the 51 records")
@@ -227,7 +227,7 @@ func TestStoredHalfLineRefusesTheWholeOne(t *testing.T) {
 
 func TestLoadsAtOnceStoreEachRowOnce(t *testing.T) {
 	d := newDesk(t, serve(t, nil), "t", "")
-	d.options.BatchBytes = 300
+	d.options.BatchBytes = 100
 	query(t, d.server, "CREATE TABLE t (n BIGINT)")
 	var loads sync.WaitGroup
 	for i := range 6 {

@@ -22,7 +22,7 @@ func TestTableIsDroppedDuringALoad(t *testing.T) {
 	})
 	query(t, c, create)
 	d := newDesk(t, c, "t", "")
-	d.options.BatchBytes = 1000
+	d.options.BatchBytes = 250
 	text := "n\n" + lines("%d", 1, 100)
 	// A load is four uploads. The first is dropped under after its second, and the next after its last.
 	for _, dropAfter = range []int32{2, 7} {

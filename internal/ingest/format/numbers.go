@@ -142,20 +142,24 @@ func parseDigits(b []byte) (n int64, ok bool) {
 	if len(b) == 0 || len(b) > 19 {
 		return 0, false
 	}
-	for ; len(b) >= 8; b = b[8:] {
-		word := binary.LittleEndian.Uint64(b) ^ ones*'0'
+	if len(b) < 8 {
+		for _, c := range b {
+			if !isDigit(c) {
+				return 0, false
+			}
+			n = n*10 + int64(c-'0')
+		}
+		return n, true
+	}
+	// The first word is shifted to have only the digits that the others leave.
+	for size := (len(b)-1)%8 + 1; len(b) > 0; b, size = b[size:], 8 {
+		word := (binary.LittleEndian.Uint64(b) ^ ones*'0') << (64 - 8*size)
 		if (word|(word+ones*6))&(ones*0xf0) != 0 {
 			return 0, false
 		}
 		word = (word*10 + word>>8) & 0x00ff00ff00ff00ff
 		word = (word*100 + word>>16) & 0x0000ffff0000ffff
 		n = n*1e8 + int64(uint32(word*10000+word>>32))
-	}
-	for _, c := range b {
-		if !isDigit(c) {
-			return 0, false
-		}
-		n = n*10 + int64(c-'0')
 	}
 	return n, n >= 0 // 19 digits can overflow, but not come round again
 }

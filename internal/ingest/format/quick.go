@@ -73,7 +73,7 @@ func (r *csvReader) pass(raw []byte) {
 // startsOrdinaryRow reports whether a first field rules out a blank row, a header and a total.
 func (r *csvReader) startsOrdinaryRow(first []byte) bool {
 	return len(first) > 0 && ' ' < first[0] && first[0] < utf8.RuneSelf && string(first) != string(r.names[0]) &&
-		!isTotalLabel(bytes.TrimSpace(first))
+		(first[0] < 'A' || !isTotalLabel(bytes.TrimSpace(first)))
 }
 
 func (d *Decoder) takeQuickly(column int, f *Field) (ok bool) {
