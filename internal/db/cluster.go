@@ -24,17 +24,8 @@ func (db *DB) catchUp(ctx context.Context, asked time.Time, tolerance time.Durat
 }
 
 // reloadChanged reads the tokens, the views and the goals again, if another server may have changed them.
-func (db *DB) reloadChanged(ctx context.Context) (err error) {
-	if int64(db.store.Changed(schema.Tokens)) > db.tokens.loaded.Load() {
-		err = db.loadTokens()
-	}
-	if err == nil && int64(db.store.Changed(schema.Views)) > db.views.loaded.Load() {
-		err = db.loadViews(ctx)
-	}
-	if err == nil && int64(db.store.Changed(schema.Goals)) > db.goals.loaded.Load() {
-		err = db.loadGoals(ctx)
-	}
-	return err
+func (db *DB) reloadChanged(ctx context.Context) error {
+	return errors.Join(db.tokens.reload(ctx), db.views.reload(ctx), db.goals.reload(ctx))
 }
 
 // followOthers does that for the watches and the scheduler, on a server that gets no requests.
@@ -68,4 +59,14 @@ func untilUndisturbed[T any](attempt func() (T, error)) (result T, err error) {
 		}
 	}
 	return result, err
+}
+
+// whenCurrent is that for an attempt which must first have what they have acknowledged.
+func (db *DB) whenCurrent(ctx context.Context, attempt func() (Receipt, error)) (Receipt, error) {
+	return untilUndisturbed(func() (Receipt, error) {
+		if err := db.CatchUp(ctx); err != nil {
+			return Receipt{}, err
+		}
+		return attempt()
+	})
 }

@@ -46,16 +46,19 @@ type Options struct {
 
 // DB is an open database.
 type DB struct {
-	store        *storage.Store
-	queries      *query.Runner
-	watches      *watch.Hub
-	relays       *origin.Origin
-	views        views
-	goals        goals
+	store   *storage.Store
+	queries *query.Runner
+	watches *watch.Hub
+	relays  *origin.Origin
+	tokens  *registry[*Pass]
+	views   *registry[*view]
+	goals   *registry[Goal]
+	passes  passes
+	// declaring is held while the scheduler is told of the goals.
+	declaring    sync.Mutex
 	queryTimeout time.Duration
 	alone        bool
 	gates        gates
-	tokens       tokens
 	limits       Limits
 	late         lateCounts
 	// held is what the uploads in progress have taken of Limits.HeldBytes.
@@ -80,17 +83,10 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	options.Watch.Timeout, options.Watch.Log = db.queryTimeout, options.Store.Log
 	db.watches = watch.NewHub(s, queries, options.Watch)
 	db.relays = origin.New(db.watches, db.watches.Log)
-	db.views.byName, db.gates.store = map[string]*view{}, s
+	db.tokens, db.views, db.goals, db.gates.store = db.newTokens(options.AdminToken), db.newViews(), db.newGoals(), s
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	db.stop = stop
-	db.tokens.init(options.AdminToken)
-	if err := db.loadTokens(); err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	if err := db.loadViews(ctx); err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	if err := db.loadGoals(ctx); err != nil {
+	if err := errors.Join(db.tokens.load(ctx), db.views.load(ctx), db.goals.load(ctx)); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	// A full disk or a damaged file must not keep the rest from being served.
@@ -110,7 +106,9 @@ func (db *DB) Close() error {
 	db.following.Wait()
 	db.watches.Close()
 	db.relays.Wait()
-	db.closeViews()
+	for _, v := range db.views.list() {
+		v.close()
+	}
 	db.queries.Close()
 	return db.store.Close()
 }
@@ -136,7 +134,7 @@ func (db *DB) Table(name string) (*schema.Table, error) {
 }
 
 func (db *DB) errNoTable(name string) error {
-	if db.findView(name) != nil {
+	if db.isView(name) {
 		return refusal.Errorf(refusal.NotFound, "%s is a view, which can only be selected from; see hitherto view", refusal.Excerpt(name))
 	}
 	return refusal.Errorf(refusal.NotFound, "there is no table %s", refusal.Excerpt(name))

@@ -47,7 +47,7 @@ func (tx *Transaction) addTable(t *schema.Table) (*schema.Table, error) {
 }
 
 func (db *DB) checkNoView(name string) error {
-	if db.findView(name) != nil {
+	if db.isView(name) {
 		return refusal.Errorf(refusal.NameTaken, "there is a view %q", name)
 	}
 	return nil

@@ -74,7 +74,7 @@ func (tx *Transaction) tables() []*schema.Table {
 
 // Has reports whether there is a table or a view of the name.
 func (tx *Transaction) Has(name string) bool {
-	return tx.Table(name) != nil || tx.db.findView(name) != nil
+	return tx.Table(name) != nil || tx.db.isView(name)
 }
 
 // Readable lists the tables that a query can read, the system's too.

@@ -3,11 +3,7 @@ package db
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/duration"
@@ -38,43 +34,27 @@ func (g Goal) request() query.Request {
 	return query.Request{SQL: g.SQL, MaxStaleness: g.MaxStaleness, TargetLatency: g.TargetLatency}
 }
 
-// goals are the declared ones, by their folded names. They are stored as the rows of schema.Goals.
-type goals struct {
-	mu     sync.Mutex
-	byName map[string]Goal
-	// loaded is the seq at which they were last read.
-	loaded atomic.Int64
+func (db *DB) newGoals() *registry[Goal] {
+	return &registry[Goal]{
+		db: db, table: schema.Goals, noun: "goal", ifTaken: "remove it first", limit: maxGoals, decode: goalOf,
+		changed: func(ctx context.Context, _ schema.Seq, _, _ []Goal) { db.declareGoals(ctx) },
+	}
 }
 
-func (db *DB) loadGoals(ctx context.Context) error {
-	db.goals.mu.Lock()
-	defer db.goals.mu.Unlock()
-	rows, seq, err := db.store.NamedRows(schema.Goals)
-	if err != nil {
-		return err
+func goalOf(row storage.NamedRow) (g Goal, err error) {
+	g = Goal{Name: row.Name(), SQL: row.Text(1), Priority: int(row[4].Word)}
+	if g.MaxStaleness, err = duration.Parse(row.Text(2)); err == nil {
+		g.TargetLatency, err = duration.Parse(row.Text(3))
 	}
-	stored := map[string]Goal{}
-	for _, row := range rows {
-		g := Goal{Name: row.Name(), SQL: row.Text(1), Priority: int(row[4].Word)}
-		if g.MaxStaleness, err = duration.Parse(row.Text(2)); err == nil {
-			g.TargetLatency, err = duration.Parse(row.Text(3))
-		}
-		if err != nil {
-			return fmt.Errorf("goal %q: %w", g.Name, err)
-		}
-		stored[schema.Fold(g.Name)] = g
-	}
-	db.goals.byName = stored
-	db.declareGoals(ctx)
-	db.goals.loaded.Store(int64(seq))
-	return nil
+	return g, err
 }
 
-// declareGoals tells the scheduler of the goals, as their queries now are. It needs the lock.
+// declareGoals tells the scheduler of the goals, as their queries now are.
 func (db *DB) declareGoals(ctx context.Context) {
+	db.declaring.Lock()
+	defer db.declaring.Unlock()
 	var declared []schedule.Goal
-	for _, name := range slices.Sorted(maps.Keys(db.goals.byName)) {
-		g := db.goals.byName[name]
+	for _, g := range db.goals.list() {
 		goal := schedule.Goal{Name: g.Name, Priority: g.Priority}
 		var err error
 		if goal.Query, err = db.queries.Demand(context.WithoutCancel(ctx), g.request()); err != nil {
@@ -83,13 +63,6 @@ func (db *DB) declareGoals(ctx context.Context) {
 		declared = append(declared, goal)
 	}
 	db.Pipeline().Declare(declared)
-}
-
-// redeclareGoals follows a change of the views, which their queries may read.
-func (db *DB) redeclareGoals(ctx context.Context) {
-	db.goals.mu.Lock()
-	defer db.goals.mu.Unlock()
-	db.declareGoals(ctx)
 }
 
 func (g Goal) validate() error {
@@ -103,16 +76,6 @@ func (g Goal) validate() error {
 		return fmt.Errorf("goal %q needs a target latency, such as 200ms", g.Name)
 	case len(g.SQL) > maxGoalSQL:
 		return fmt.Errorf("a goal's query has at most %d KiB", maxGoalSQL>>10)
-	}
-	return nil
-}
-
-// roomFor needs the lock.
-func (all *goals) roomFor(g Goal) error {
-	if _, taken := all.byName[schema.Fold(g.Name)]; taken {
-		return refusal.Errorf(refusal.Exists, "goal %q exists already; remove it first", g.Name)
-	} else if len(all.byName) == maxGoals {
-		return refusal.Errorf(refusal.TooLarge, "there are %d goals, which is the limit", maxGoals)
 	}
 	return nil
 }
@@ -136,31 +99,14 @@ func (db *DB) AddGoal(ctx context.Context, g Goal) (Receipt, error) {
 		return Receipt{}, err
 	}
 	g.MaxStaleness = demand.MaxStaleness
-	db.goals.mu.Lock()
-	err = db.goals.roomFor(g)
-	db.goals.mu.Unlock()
-	if err == nil {
+	if err = db.goals.checkRoom(g.Name); err == nil {
 		err = db.try(ctx, g.request())
 	}
 	if err != nil {
 		return Receipt{}, err
 	}
-	return whenCurrent(ctx, db, func() (Receipt, error) { return db.addGoal(ctx, g) })
-}
-
-func (db *DB) addGoal(ctx context.Context, g Goal) (Receipt, error) {
-	db.goals.mu.Lock()
-	defer db.goals.mu.Unlock()
-	if err := db.goals.roomFor(g); err != nil {
-		return Receipt{}, err
-	}
-	row := append(textRow(g.Name, g.SQL, duration.Exact(g.MaxStaleness), duration.Exact(g.TargetLatency)), schema.IntValue(int64(g.Priority)))
-	receipt, err := db.editNamed(ctx, schema.Goals, &db.goals.loaded, []storage.NamedRow{row}, nil)
-	if err == nil {
-		db.goals.byName[schema.Fold(g.Name)] = g
-		db.declareGoals(ctx)
-	}
-	return receipt, err
+	row := textRow(g.Name, g.SQL, duration.Exact(g.MaxStaleness), duration.Exact(g.TargetLatency))
+	return db.goals.add(ctx, append(row, schema.IntValue(int64(g.Priority))), func() error { return nil })
 }
 
 // try runs a query for its errors and its time. To be slow is no error.
@@ -185,22 +131,9 @@ func (db *DB) try(ctx context.Context, request query.Request) error {
 
 // RemoveGoal forgets a goal. An automatic one comes back if its query does.
 func (db *DB) RemoveGoal(ctx context.Context, name string) (Receipt, error) {
-	return whenCurrent(ctx, db, func() (Receipt, error) { return db.removeGoal(ctx, name) })
-}
-
-func (db *DB) removeGoal(ctx context.Context, name string) (Receipt, error) {
-	db.goals.mu.Lock()
-	defer db.goals.mu.Unlock()
-	if _, declared := db.goals.byName[schema.Fold(name)]; !declared {
-		if !db.Pipeline().Forget(name) {
-			return Receipt{}, refusal.Errorf(refusal.NotFound, "there is no goal %s", refusal.Excerpt(name))
-		}
+	receipt, err := db.goals.remove(ctx, name, func([]Goal) error { return nil })
+	if refusal.CodeOf(err) == refusal.NotFound && db.Pipeline().Forget(name) {
 		return db.unchanged(), nil
-	}
-	receipt, err := db.removeNamed(ctx, schema.Goals, &db.goals.loaded, name)
-	if err == nil {
-		delete(db.goals.byName, schema.Fold(name))
-		db.declareGoals(ctx)
 	}
 	return receipt, err
 }

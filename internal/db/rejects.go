@@ -85,7 +85,7 @@ func (db *DB) rewriteRejects(ctx context.Context, tables []*schema.Table, write 
 		return Receipt{}, err
 	}
 	defer open()
-	return whenCurrent(ctx, db, func() (Receipt, error) {
+	return db.whenCurrent(ctx, func() (Receipt, error) {
 		// This comes first, as the upload reads the sources when it begins.
 		readAt := storage.ReadAt{}
 		for _, t := range tables {

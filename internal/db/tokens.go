@@ -42,14 +42,9 @@ func newPass(t Token, digest access.Digest, verifier *access.Verifier) *Pass {
 	return p
 }
 
-func passOf(row storage.NamedRow) *Pass {
-	grant := access.Grant{Name: row.Name(), Role: access.Role(row.Text(1)), Source: row.Text(2), Sources: row.Text(3)}
-	return newPass(Token{grant, row[5].Time(), row[6].Word != 0}, access.Digest(row.Text(4)), access.ParseVerifier(row.Text(7)))
-}
-
-func (p *Pass) row(verifier *access.Verifier) storage.NamedRow {
-	row := textRow(p.Name, string(p.Role), p.Source, p.Sources, string(p.digest))
-	return append(row, schema.TimeValue(p.Created), schema.BoolValue(p.Suspended), schema.TextValue(verifier.String()))
+func (t Token) row(digest access.Digest, verifier *access.Verifier) storage.NamedRow {
+	row := textRow(t.Name, string(t.Role), t.Source, t.Sources, string(digest))
+	return append(row, schema.TimeValue(t.Created), schema.BoolValue(t.Suspended), schema.TextValue(verifier.String()))
 }
 
 // The errors of admission.
@@ -61,45 +56,53 @@ var (
 		"the token is suspended, since the database was restored; an admin ends that with 'hitherto token resume'")
 )
 
-type tokens struct {
-	// editing is held from the check of a change until it is in memory.
-	editing sync.Mutex
-	// loaded is the seq at which they were last read.
-	loaded atomic.Int64
-
+// passes has those of the stored tokens, and of the admin's in the Options.
+type passes struct {
 	mu       sync.RWMutex
 	byDigest map[access.Digest]*Pass
-	// byName has the passes of each folded name, one for each spelling.
-	byName map[string][]*Pass
-	// given is the admin's of the Options, or nil. open is everybody's while there is no token, and else nil.
-	given, open *Pass
+	// open is everybody's while there is no token, and else nil.
+	open *Pass
 }
 
-// add needs the lock.
-func (all *tokens) add(p *Pass) {
-	name := schema.Fold(p.Name)
-	all.byName[name], all.byDigest[p.digest] = append(all.byName[name], p), p
-}
-
-// remove needs the lock.
-func (all *tokens) remove(p *Pass) {
-	name := schema.Fold(p.Name)
-	p.end(ErrRevoked)
-	delete(all.byDigest, p.digest)
-	if all.byName[name] = slices.DeleteFunc(all.byName[name], func(other *Pass) bool { return other == p }); len(all.byName[name]) == 0 {
-		delete(all.byName, name)
+func (db *DB) newTokens(adminSecret string) *registry[*Pass] {
+	db.passes.byDigest = map[access.Digest]*Pass{}
+	var given []*Pass
+	if adminSecret != "" {
+		token := Token{Grant: access.Grant{Name: "the token file's", Role: access.Admin}}
+		given = append(given, newPass(token, access.DigestOf(adminSecret), access.VerifierOf(adminSecret)))
 	}
+	db.passes.replace(nil, given)
+	return &registry[*Pass]{
+		db: db, table: schema.Tokens, noun: "token", ifTaken: "revoke it first, or choose another name",
+		decode:  db.passOf,
+		changed: func(_ context.Context, _ schema.Seq, removed, added []*Pass) { db.passes.replace(removed, added) },
+	}
+}
+
+// passOf lets a token that has only gained its verifier keep its pass, and so its clients.
+func (db *DB) passOf(row storage.NamedRow) (*Pass, error) {
+	grant := access.Grant{Name: row.Name(), Role: access.Role(row.Text(1)), Source: row.Text(2), Sources: row.Text(3)}
+	token := Token{grant, row[5].Time(), row[6].Word != 0}
+	digest, verifier := access.Digest(row.Text(4)), access.ParseVerifier(row.Text(7))
+	for _, known := range objects(db.tokens.entries(row.Name())) {
+		if known.digest == digest && known.Suspended == token.Suspended {
+			known.verifier.CompareAndSwap(nil, verifier)
+			return known, nil
+		}
+	}
+	return newPass(token, digest, verifier), nil
 }
 
 // replace changes them all in one step, so that there is no moment with no token.
-func (all *tokens) replace(old, next []*Pass) {
+func (all *passes) replace(removed, added []*Pass) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for _, p := range old {
-		all.remove(p)
+	for _, p := range removed {
+		p.end(ErrRevoked)
+		delete(all.byDigest, p.digest)
 	}
-	for _, p := range next {
-		all.add(p)
+	for _, p := range added {
+		all.byDigest[p.digest] = p
 	}
 	switch none := len(all.byDigest) == 0; {
 	case none && all.open == nil:
@@ -110,71 +113,28 @@ func (all *tokens) replace(old, next []*Pass) {
 	}
 }
 
-// named returns the passes of a name, in whichever case.
-func (all *tokens) named(name string) []*Pass {
+// first returns a pass for which a test holds, or nil.
+func (all *passes) first(test func(*Pass) bool) *Pass {
 	all.mu.RLock()
-	defer all.mu.RUnlock()
-	return slices.Clone(all.byName[schema.Fold(name)])
-}
-
-// stored returns all passes but the given one, by their names.
-func (all *tokens) stored() (passes []*Pass) {
-	all.mu.RLock()
-	defer all.mu.RUnlock()
-	for _, name := range slices.Sorted(maps.Keys(all.byName)) {
-		passes = append(passes, all.byName[name]...)
+	listed := slices.Collect(maps.Values(all.byDigest))
+	all.mu.RUnlock()
+	if i := slices.IndexFunc(listed, test); i >= 0 {
+		return listed[i]
 	}
-	return passes
-}
-
-func (all *tokens) init(adminSecret string) {
-	all.byDigest, all.byName = map[access.Digest]*Pass{}, map[string][]*Pass{}
-	if adminSecret != "" {
-		token := Token{Grant: access.Grant{Name: "the token file's", Role: access.Admin}}
-		all.given = newPass(token, access.DigestOf(adminSecret), access.VerifierOf(adminSecret))
-		all.byDigest[all.given.digest] = all.given
-	}
-}
-
-func (db *DB) loadTokens() error {
-	all := &db.tokens
-	all.editing.Lock()
-	defer all.editing.Unlock()
-	rows, seq, err := db.store.NamedRows(schema.Tokens)
-	if err != nil {
-		return err
-	}
-	// One that has not changed keeps its pass, and so its clients.
-	stale := map[access.Digest]*Pass{}
-	for _, p := range all.stored() {
-		stale[p.digest] = p
-	}
-	var added []*Pass
-	for _, row := range rows {
-		p := passOf(row)
-		if known := stale[p.digest]; known != nil && known.Suspended == p.Suspended {
-			known.verifier.CompareAndSwap(nil, p.verifier.Load())
-			delete(stale, p.digest)
-		} else {
-			added = append(added, p)
-		}
-	}
-	all.replace(slices.Collect(maps.Values(stale)), added)
-	all.loaded.Store(int64(seq))
 	return nil
 }
 
 // Guarded reports whether clients need a token.
 func (db *DB) Guarded() bool {
-	db.tokens.mu.RLock()
-	defer db.tokens.mu.RUnlock()
-	return db.tokens.open == nil
+	db.passes.mu.RLock()
+	defer db.passes.mu.RUnlock()
+	return db.passes.open == nil
 }
 
 // Admit returns the pass of a secret. While there is no token, any that is local gets one with no Role.
 func (db *DB) Admit(ctx context.Context, secret string, local bool) (*Pass, error) {
 	find := func() *Pass {
-		all := &db.tokens
+		all := &db.passes
 		all.mu.RLock()
 		defer all.mu.RUnlock()
 		if local && all.open != nil {

@@ -43,16 +43,17 @@ func (s *Store) NamedRows(t *schema.Table) ([]NamedRow, schema.Seq, error) {
 	return slices.SortedFunc(maps.Values(byName), byOrder), v.Head().Seq, nil
 }
 
-// EditNamedRows stores some rows and deletes others, as one upload. It gives ErrOvertaken if another server has changed the table since it was read.
+// EditNamedRows stores some rows and deletes others, as one upload. A name that is in both is stored.
+// It gives ErrOvertaken if another server has changed the table since it was read.
 func (s *Store) EditNamedRows(ctx context.Context, t *schema.Table, read schema.Seq, put []NamedRow, remove []string) (Receipt, error) {
 	batch := schema.NewBatch(t)
-	for _, row := range put {
-		batch.Append(row, false)
-	}
 	for _, name := range remove {
 		key := make(NamedRow, len(t.Columns))
 		key[0] = schema.TextValue(name)
 		batch.Append(key, true)
+	}
+	for _, row := range put {
+		batch.Append(row, false)
 	}
 	body := s.NewBody()
 	body.AddInMemory(t.ID, batch)
