@@ -65,16 +65,11 @@ func (f csvFile) race(ctx context.Context, s setup) (err error) {
 	defer func() { err = errors.Join(err, h.stop()) }()
 	var contenders []*contender
 	if s.peers {
-		p, startErr := startPostgres(ctx)
+		p, c, startErr := startLoadPeers(ctx, s)
 		if startErr != nil {
 			return startErr
 		}
-		defer func() { err = errors.Join(err, p.stop()) }()
-		c, startErr := startClickHouse(ctx, s)
-		if startErr != nil {
-			return startErr
-		}
-		defer func() { err = errors.Join(err, c.stop()) }()
+		defer func() { err = errors.Join(err, c.stop(), p.stop()) }()
 		contenders = append(contenders, f.byPsql(ctx, p, path), f.byClickHouse(c, path, false), f.byClickHouse(c, path, true))
 	}
 	contenders = append(contenders, f.byLoad(ctx, s, h, path))

@@ -83,6 +83,18 @@ func (l *logLoader) run(want [3]int64) (time.Duration, error) {
 	return loading + asking, errors.Join(err, expect(got, want))
 }
 
+func startLoadPeers(ctx context.Context, s setup) (*postgres, *embedded, error) {
+	p, err := startPostgres(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	c, err := startClickHouse(ctx, s)
+	if err != nil {
+		return nil, nil, errors.Join(err, p.stop())
+	}
+	return p, c, nil
+}
+
 func benchLoad(ctx context.Context, s setup) (err error) {
 	data := makeLogs(s)
 	h, err := startServer(ctx, s)
@@ -92,16 +104,11 @@ func benchLoad(ctx context.Context, s setup) (err error) {
 	defer func() { err = errors.Join(err, h.stop()) }()
 	var loaders []*logLoader
 	if s.peers {
-		p, startErr := startPostgres(ctx)
+		p, c, startErr := startLoadPeers(ctx, s)
 		if startErr != nil {
 			return startErr
 		}
-		defer func() { err = errors.Join(err, p.stop()) }()
-		c, startErr := startClickHouse(ctx, s)
-		if startErr != nil {
-			return startErr
-		}
-		defer func() { err = errors.Join(err, c.stop()) }()
+		defer func() { err = errors.Join(err, c.stop(), p.stop()) }()
 		loaders = append(loaders, copyLogs(ctx, p, data.csv), insertLogs(s, c, "CSVWithNames", data.csv), insertLogs(s, c, "JSONEachRow", data.ndjson))
 	}
 	loaders = append(loaders, uploadLogs(ctx, h, "CSV", client.CSV, data.csv), uploadLogs(ctx, h, "NDJSON", client.NDJSON, data.ndjson))

@@ -2,7 +2,6 @@ package db
 
 import (
 	"cmp"
-	"io"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
@@ -63,32 +62,6 @@ func (u *Upload) release() {
 	u.db.held.Add(-u.held)
 	u.held = 0
 }
-
-// Envelope is a body with several parts, once decompressed. It counts towards the upload's limits even where it belongs to no table.
-type Envelope struct {
-	upload  *Upload
-	r       io.Reader
-	read    int64
-	refusal error
-}
-
-// Envelope returns r, held to the upload's limits.
-func (u *Upload) Envelope(r io.Reader) *Envelope { return &Envelope{upload: u, r: r} }
-
-func (e *Envelope) Read(p []byte) (int, error) {
-	if e.refusal != nil {
-		return 0, e.refusal
-	}
-	n, err := e.r.Read(p)
-	e.read += int64(n)
-	if e.refusal = e.upload.hold(e.read); e.refusal != nil {
-		return 0, e.refusal
-	}
-	return n, err
-}
-
-// Refusal returns the error of the limit that was passed, or nil.
-func (e *Envelope) Refusal() error { return e.refusal }
 
 // checkSources refuses an upload that brings sources or open streams for which there is no room. Those that exist always go on.
 func (l Limits) checkSources(registry *recency.Registry, vouches []recency.Vouch, o UploadOptions) error {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/base/cache"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
@@ -67,7 +68,7 @@ type retry struct {
 
 type retryTarget struct {
 	// decoders has one for each source.
-	decoders map[string]*format.Decoder
+	decoders *cache.LRU[string, *format.Decoder]
 	// rivals has, for the keys of the rejects, the rows that are stored.
 	rivals map[string]rival
 }
@@ -93,18 +94,16 @@ func (r *retry) decode(reject []schema.Value) (*schema.Table, *format.Row, error
 	case t == nil || t.IsSystem():
 		return nil, nil, fmt.Errorf("there is no table %s", name)
 	case r.targets[t] == nil:
-		r.targets[t] = &retryTarget{decoders: map[string]*format.Decoder{}}
+		r.targets[t] = &retryTarget{decoders: cache.New[string, *format.Decoder](maxDecoders)}
 	}
-	decoders := r.targets[t].decoders
-	if decoders[source] == nil {
-		if len(decoders) == maxDecoders {
-			clear(decoders)
-		}
-		decoders[source] = format.NewDecoder(t, source)
+	decoder, known := r.targets[t].decoders.Get(source)
+	if !known {
+		decoder = format.NewDecoder(t, source)
+		r.targets[t].decoders.Add(source, decoder)
 	}
 	record := format.Record{Raw: reject[schema.RejectFields].Bytes}
 	record.Fields, record.Problem = r.parser.Parse(record.Raw)
-	row, problem := decoders[source].Decode(&record)
+	row, problem := decoder.Decode(&record)
 	if problem != nil {
 		return nil, nil, problem
 	}

@@ -10,39 +10,52 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// meter counts an upload's input, and digests it if a retry may have to be recognised.
-type meter struct {
-	*Upload
-	r io.Reader
+// Meter holds input to its upload's limits.
+type Meter struct {
+	upload *Upload
+	r      io.Reader
+	read   *int64
+	// refusal is the error of the limit that was passed.
+	refusal error
 }
 
-func (m meter) Read(p []byte) (int, error) {
-	n, err := m.r.Read(p)
-	m.read += int64(n)
-	if err := m.hold(m.read); err != nil {
-		return 0, err
+// Envelope meters a body with several parts, once decompressed. It counts even where it belongs to no table.
+func (u *Upload) Envelope(r io.Reader) *Meter { return &Meter{upload: u, r: r, read: new(int64)} }
+
+func (m *Meter) Read(p []byte) (int, error) {
+	if m.refusal != nil {
+		return 0, m.refusal
 	}
-	if m.options.Batch > 0 {
-		_, _ = m.digest.Write(p[:n]) // never fails
+	n, err := m.r.Read(p)
+	*m.read += int64(n)
+	if m.refusal = m.upload.hold(*m.read); m.refusal != nil {
+		return 0, m.refusal
 	}
 	return n, err
 }
+
+// Refusal returns the error of the limit that was passed, or nil.
+func (m *Meter) Refusal() error { return m.refusal }
 
 // Open returns the content of a part, unpacked and held to the upload's limits. It returns nil if the upload is a retry
 // of a stored batch, which has only to be recognised. Whatever goes wrong with the bytes is the sender's fault.
 func (u *Upload) Open(name string, r io.Reader) (io.Reader, error) {
 	_, _ = u.digest.WriteString("\x00" + schema.Fold(name) + "\x00") // never fails
-	r, err := format.Decompress(r)
-	if err == nil && u.repeat {
-		_, err = io.Copy(io.Discard, meter{u, r})
-	}
-	switch {
-	case err != nil:
+	content, err := format.Decompress(r)
+	if err != nil {
 		return nil, inputError(name, err)
-	case u.repeat:
-		return nil, nil
 	}
-	return meter{u, r}, nil
+	content = &Meter{upload: u, r: content, read: &u.read}
+	if u.options.Batch > 0 {
+		content = io.TeeReader(content, u.digest)
+	}
+	if !u.repeat {
+		return content, nil
+	}
+	if _, err := io.Copy(io.Discard, content); err != nil {
+		return nil, inputError(name, err)
+	}
+	return nil, nil
 }
 
 func inputError(table string, err error) error {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/cache"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/ingest/logs"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -47,7 +48,8 @@ type Converter struct {
 	// follows is File.Follows, or NULL.
 	follows schema.Value
 	before  before
-	ends    ends
+	// ends remembers how recent pieces ended. It goes by place, since a piece may be converted again.
+	ends *cache.LRU[place, before]
 }
 
 // NewConverter returns a converter for tables in the order of TableNames. It refuses options that they cannot take.
@@ -63,7 +65,7 @@ func NewConverter(o Options, tables []*schema.Table, server *client.Client) (*Co
 	c := &Converter{
 		options: o, table: t, decoder: format.NewDecoder(t, o.UploadSource()), encoder: format.NewRowEncoder(t, o.UploadSource() == ""),
 		verbatim: o.is(logs.JSON), styles: map[int]format.Style{}, otherStyles: map[string]format.Style{}, host: []byte(o.Host),
-		timeColumn: timeColumn(t), message: []byte(messageColumn(t.Columns)),
+		timeColumn: timeColumn(t), message: []byte(messageColumn(t.Columns)), ends: cache.New[place, before](maxEnds),
 	}
 	if o.Dialect != nil {
 		c.decoder.ReadAsLog(o.Dialect.OthersColumn())

@@ -49,7 +49,7 @@ func (c *Converter) Convert(ctx context.Context, p Piece, out *Parts) error {
 		}
 	}
 	if !p.Whole && len(p.Text) > 0 {
-		c.ends.add(place{p.File, p.Offset + int64(len(p.Text))}, c.before)
+		c.ends.Add(place{p.File, p.Offset + int64(len(p.Text))}, c.before)
 	}
 	if p.First == 0 {
 		out.Mended += invalidLines(p.Decoded())

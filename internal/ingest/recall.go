@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// maxEnds is how many pieces are remembered at least: more than the files that one input follows.
-	maxEnds = 1 << 14
+	// maxEnds is how many pieces are remembered: more than the files that one input follows.
+	maxEnds = 1 << 15
 	// recallBytes is how far back in a file the line before a piece is looked for.
 	recallBytes = 4 << 20
 )
@@ -20,29 +20,11 @@ type place struct {
 	offset int64
 }
 
-// ends remembers how recent pieces ended. It goes by place, since a piece may be converted again.
-type ends struct{ older, newer map[place]before }
-
-func (e *ends) add(at place, b before) {
-	if e.newer == nil || len(e.newer) == maxEnds {
-		e.older, e.newer = e.newer, map[place]before{}
-	}
-	e.newer[at] = b
-}
-
-func (e *ends) find(at place) (before, bool) {
-	if b, found := e.newer[at]; found {
-		return b, true
-	}
-	b, found := e.older[at]
-	return b, found
-}
-
 // resume follows Start. It finds the line before a piece, or else the first time in the piece.
 func (c *Converter) resume(p Piece) {
 	sequence := !c.options.is(logs.Plain) && !c.table.Keyed() && (c.timeColumn != schema.None || c.options.SourceColumn != "")
 	var known bool
-	if c.before, known = c.ends.find(place{p.File, p.Offset}); sequence && !known && p.Offset > 0 {
+	if c.before, known = c.ends.Get(place{p.File, p.Offset}); sequence && !known && p.Offset > 0 {
 		c.recall(p)
 	}
 	if !p.Before.IsZero() {

@@ -39,78 +39,67 @@ var Revisions = systemTable(-9, "hitherto.revisions",
 )
 
 // Views is the system table of named watches. Its durations and tolerances are as users write them.
-var Views = func() *Table {
-	t := systemTable(-5, "hitherto.views",
-		Column{Name: "name", Type: Text},
-		Column{Name: "sql", Type: Text},
-		Column{Name: "tolerance", Type: Text},
-		Column{Name: "max_delay", Type: Text},
-	)
-	t.Key = []int{0}
-	return t
-}()
+var Views = systemTable(-5, "hitherto.views",
+	Column{Name: "name", Type: Text},
+	Column{Name: "sql", Type: Text},
+	Column{Name: "tolerance", Type: Text},
+	Column{Name: "max_delay", Type: Text},
+).withKey(0)
 
 // Goals is the system table of the goals that were declared. Its durations are as users write them.
-var Goals = func() *Table {
-	t := systemTable(-6, "hitherto.goals",
-		Column{Name: "name", Type: Text},
-		Column{Name: "sql", Type: Text},
-		Column{Name: "max_staleness", Type: Text},
-		Column{Name: "target_latency", Type: Text},
-		Column{Name: "priority", Type: BigInt},
-	)
-	t.Key = []int{0}
-	return t
-}()
+var Goals = systemTable(-6, "hitherto.goals",
+	Column{Name: "name", Type: Text},
+	Column{Name: "sql", Type: Text},
+	Column{Name: "max_staleness", Type: Text},
+	Column{Name: "target_latency", Type: Text},
+	Column{Name: "priority", Type: BigInt},
+).withKey(0)
 
 // Tokens is the system table of what clients may do. No query can read it.
-var Tokens = func() *Table {
-	t := systemTable(-8, "hitherto.tokens",
-		Column{Name: "name", Type: Text},
-		Column{Name: "role", Type: Text},
-		Column{Name: "source", Type: Text},
-		Column{Name: "sources", Type: Text},
-		Column{Name: "digest", Type: Text},
-		Column{Name: "created", Type: Timestamp},
-		Column{Name: "suspended", Type: Boolean},
-		Column{Name: "verifier", Type: Text},
-	)
-	t.Key = []int{0}
-	return t
-}()
+var Tokens = systemTable(-8, "hitherto.tokens",
+	Column{Name: "name", Type: Text},
+	Column{Name: "role", Type: Text},
+	Column{Name: "source", Type: Text},
+	Column{Name: "sources", Type: Text},
+	Column{Name: "digest", Type: Text},
+	Column{Name: "created", Type: Timestamp},
+	Column{Name: "suspended", Type: Boolean},
+	Column{Name: "verifier", Type: Text},
+).withKey(0)
 
 // Streams is the system table in which what is known of sources and their
 // streams passes through the pipeline. Package recency gives its rows their meaning.
-var Streams = func() *Table {
-	t := systemTable(-1, "hitherto.streams",
-		Column{Name: "source", Type: Text},
-		Column{Name: "stream", Type: Text},
-		Column{Name: "recency", Type: Timestamp},
-		Column{Name: "last_contact", Type: Timestamp},
-		Column{Name: "standing", Type: BigInt},
-		Column{Name: "interval_us", Type: BigInt},
-		Column{Name: "batch", Type: BigInt},
-		Column{Name: "batch_seq", Type: BigInt},
-		Column{Name: "digest", Type: BigInt},
-		Column{Name: "rows", Type: BigInt},
-		Column{Name: "rejected", Type: BigInt},
-		Column{Name: "state", Type: Text},
-		Column{Name: "problem", Type: Text},
-		Column{Name: "scope", Type: BigInt},
-		Column{Name: "latest", Type: Timestamp},
-		Column{Name: "reached", Type: Timestamp},
-		Column{Name: "reached_promise", Type: Timestamp},
-		Column{Name: "late", Type: BigInt},
-		Column{Name: "late_before", Type: BigInt},
-		Column{Name: "since", Type: Timestamp},
-	)
-	t.Key = []int{0, 1}
-	return t
-}()
+var Streams = systemTable(-1, "hitherto.streams",
+	Column{Name: "source", Type: Text},
+	Column{Name: "stream", Type: Text},
+	Column{Name: "recency", Type: Timestamp},
+	Column{Name: "last_contact", Type: Timestamp},
+	Column{Name: "standing", Type: BigInt},
+	Column{Name: "interval_us", Type: BigInt},
+	Column{Name: "batch", Type: BigInt},
+	Column{Name: "batch_seq", Type: BigInt},
+	Column{Name: "digest", Type: BigInt},
+	Column{Name: "rows", Type: BigInt},
+	Column{Name: "rejected", Type: BigInt},
+	Column{Name: "state", Type: Text},
+	Column{Name: "problem", Type: Text},
+	Column{Name: "scope", Type: BigInt},
+	Column{Name: "latest", Type: Timestamp},
+	Column{Name: "reached", Type: Timestamp},
+	Column{Name: "reached_promise", Type: Timestamp},
+	Column{Name: "late", Type: BigInt},
+	Column{Name: "late_before", Type: BigInt},
+	Column{Name: "since", Type: Timestamp},
+).withKey(0, 1)
 
 func systemTable(id TableID, name string, columns ...Column) *Table {
 	t := NewTable(name, columns...)
 	t.ID = id
+	return t
+}
+
+func (t *Table) withKey(columns ...int) *Table {
+	t.Key = columns
 	return t
 }
 

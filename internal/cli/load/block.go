@@ -17,6 +17,9 @@ import (
 // blocksPerBatch makes a block small enough for a core's cache.
 const blocksPerBatch = 64
 
+// maxCores bounds the memory for blocks. What is done in turn would leave more of them idle.
+const maxCores = 16
+
 // job is one thing that a pass does. It is called for each block in turn, and returns the worker for that.
 type job func(*block) (worker, error)
 
@@ -33,8 +36,9 @@ type worker interface {
 
 type block struct {
 	file *file
-	// number counts from 0.
+	// number counts from 0. before counts the records before it, but in a first pass, which skips none, may be 0.
 	number int
+	before int64
 	// open returns a reader of the block. It is nil if blocks are read in turn; a record is then valid only during its visit.
 	open func() format.Reader
 
@@ -47,19 +51,11 @@ type block struct {
 	err     error
 }
 
-// before returns the number of records before the block. In a file's first pass, which skips none, it may return 0.
-func (b *block) before() int64 {
-	if b.number == 0 || b.number > len(b.file.blockEnds) {
-		return 0
-	}
-	return b.file.blockEnds[b.number-1]
-}
-
 // run does jobs for the records that are to be loaded, and then checks that the file is as it was in earlier passes.
 func (r *records) run(jobs ...job) (err error) {
 	blocks := make([]block, 1)
 	if r.cutter != nil {
-		blocks = make([]block, 2*runtime.GOMAXPROCS(0))
+		blocks = make([]block, 2*min(runtime.GOMAXPROCS(0), maxCores))
 	}
 	defer func() {
 		for i := range blocks {
@@ -83,7 +79,7 @@ func (r *records) run(jobs ...job) (err error) {
 
 // begin has a block read, and reports whether more may follow.
 func (r *records) begin(b *block, number int, jobs []job) (more bool, err error) {
-	b.file, b.number, b.workers = r.file, number, b.workers[:0]
+	b.file, b.number, b.before, b.workers = r.file, number, r.file.recordsBefore(number), b.workers[:0]
 	if r.cutter != nil {
 		if b.open, more, err = r.cutter.Cut(&b.text, r.blockBytes); err != nil {
 			return false, err
@@ -96,32 +92,31 @@ func (r *records) begin(b *block, number int, jobs []job) (more bool, err error)
 		}
 		b.workers = append(b.workers, w)
 	}
-	before := b.before()
 	if r.cutter == nil {
-		return b.read(r.Reader, before, r.blockBytes, b.workers...)
+		return b.read(r.Reader, r.blockBytes, b.workers...)
 	}
-	b.reading.Go(func() { b.err = b.readPiece(before) })
+	b.reading.Go(func() { b.err = b.readPiece() })
 	return more, nil
 }
 
 // readPiece reads a block that was cut: as a grid where that will do, and otherwise record by record.
-func (b *block) readPiece(before int64) error {
+func (b *block) readPiece() error {
 	workers := b.workers
 	b.reader = b.open()
 	isGrid := b.grid.Read(b.reader)
-	if b.records = int64(len(b.grid.Rows)); isGrid && (b.file.end == 0 || before+b.records < b.file.end) {
+	if b.records = int64(len(b.grid.Rows)); isGrid && (b.file.end == 0 || b.before+b.records < b.file.end) {
 		workers = slices.DeleteFunc(slices.Clone(workers), func(w worker) bool { return w.visitAll(&b.grid) })
 	}
 	if len(workers) == 0 {
 		return nil
 	}
 	b.reader = b.open()
-	_, err := b.read(b.reader, before, math.MaxInt, workers...)
+	_, err := b.read(b.reader, math.MaxInt, workers...)
 	return err
 }
 
 // read has workers visit about so many bytes of records, and reports whether more may follow.
-func (b *block) read(reader format.Reader, before int64, size int, workers ...worker) (more bool, _ error) {
+func (b *block) read(reader format.Reader, size int, workers ...worker) (more bool, _ error) {
 	count, end := int64(0), b.file.end
 	defer func() {
 		b.records = count
@@ -134,7 +129,7 @@ func (b *block) read(reader format.Reader, before int64, size int, workers ...wo
 		if record == nil {
 			return false, err
 		}
-		if count, size = count+1, size-batchShare(record); end > 0 && before+count >= end {
+		if count, size = count+1, size-batchShare(record); end > 0 && b.before+count >= end {
 			continue
 		}
 		for _, w := range workers {
@@ -154,7 +149,7 @@ func (r *records) finish(b *block) error {
 		r.cutter.Join(b.reader)
 	}
 	if f := r.file; b.number == len(f.blockEnds) {
-		f.blockEnds = append(f.blockEnds, b.before()+b.records)
+		f.blockEnds = append(f.blockEnds, f.recordsBefore(b.number)+b.records)
 	}
 	for _, w := range b.workers {
 		if err := w.finish(); err != nil {
@@ -162,4 +157,12 @@ func (r *records) finish(b *block) error {
 		}
 	}
 	return nil
+}
+
+// recordsBefore returns 0 if the blocks before this one have yet to be read.
+func (f *file) recordsBefore(block int) int64 {
+	if block == 0 || block > len(f.blockEnds) {
+		return 0
+	}
+	return f.blockEnds[block-1]
 }

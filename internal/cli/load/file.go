@@ -215,26 +215,21 @@ type records struct {
 
 // each visits the records that are to be loaded, in turn.
 func (r *records) each(visit func(*format.Record) error) error {
-	b := block{file: r.file}
-	for before := int64(0); ; before += b.records {
-		more, err := b.read(r.Reader, before, r.blockBytes, visitor(visit))
-		switch err = cmp.Or(err, context.Cause(r.ctx)); {
+	for n := int64(1); ; n++ {
+		record, err := r.Next()
+		if err == nil && record != nil && (r.file.end == 0 || n < r.file.end) {
+			err = visit(record)
+		}
+		switch err = cmp.Or(err, r.ctx.Err()); {
 		case errors.Is(err, errEnough):
 			return nil
 		case err != nil:
 			return err
-		case !more:
+		case record == nil:
 			return r.checkDigest()
 		}
 	}
 }
-
-type visitor func(*format.Record) error
-
-func (v visitor) visit(r *format.Record) error { return v(r) }
-func (visitor) visitAll(*format.Grid) bool     { return false }
-func (visitor) done()                          {}
-func (visitor) finish() error                  { return nil }
 
 func (r *records) checkDigest() error {
 	if r.undigested != nil {

@@ -106,7 +106,7 @@ func (w *packer) reset(follows bool) {
 	w.out.Reset()
 	w.rows.Reset()
 	w.out = batch{rows: w.out.rows[:0], Parts: w.out.Parts}
-	w.number, w.traces, w.rowBytes, w.first = w.block.before(), w.traces[:0], 0, nil
+	w.number, w.traces, w.rowBytes, w.first = w.block.before, w.traces[:0], 0, nil
 	w.dated, w.last, w.follows, w.unplaced = time.Time{}, time.Time{}, follows, false
 }
 
@@ -248,7 +248,7 @@ func (w *packer) repeat() error {
 	if err := w.start(w.converter, w.file, w.lastTime); err != nil {
 		return err
 	}
-	_, err := w.block.read(w.block.open(), w.number, math.MaxInt, w)
+	_, err := w.block.read(w.block.open(), math.MaxInt, w)
 	return err
 }
 

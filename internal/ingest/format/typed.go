@@ -105,8 +105,8 @@ func (d *Decoder) takeValue(v, given *schema.Value, t schema.Type) error {
 
 // Admits reports whether DecodeValues would take each row of a batch just as it is, and none is a delete. It is much quicker.
 func (d *Decoder) Admits(rows *schema.Batch) bool {
-	for i := range rows.Columns() {
-		if !isSound(&rows.Vectors[i]) {
+	for i, c := range d.table.Columns {
+		if rows.Vectors[i].Type != c.Type || !isSound(&rows.Vectors[i]) {
 			return false
 		}
 	}

@@ -26,13 +26,10 @@ type fragment struct {
 	others []byte
 }
 
-// fragmentParser returns a function whose result is valid until its next call.
-func (d *Dialect) fragmentParser() func(line []byte) (fragment, error) {
-	if d.name == "cri" {
-		return parseCRI
-	}
-	return new(dockerParser).parse
-}
+// fragmentParser gives a fragment that is valid until its next call.
+type fragmentParser func(line []byte) (fragment, error)
+
+func newDockerParser() fragmentParser { return new(dockerParser).parse }
 
 func parseCRI(line []byte) (f fragment, err error) {
 	f.time, line = word(line)
@@ -191,7 +188,7 @@ func (d *Dialect) FromPath(path string) map[string]string {
 	if d.columns != nil || d.name == Regex && !slices.Contains(d.Groups(), "file") {
 		facts["file"] = path
 	}
-	if d.name != "cri" && d.name != "docker" {
+	if d.fragments == nil {
 		return facts
 	}
 	for _, pattern := range containerPaths {

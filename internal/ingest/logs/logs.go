@@ -28,7 +28,7 @@ const (
 	HTCondor = "htcondor"
 )
 
-// kind is what is fixed about a format.
+// kind is what is fixed about a format. A new one needs a row in kinds, and a file with its parser.
 type kind struct {
 	name, table string
 	// columns follow source and time in its table. If there are none, the table is inferred.
@@ -36,20 +36,32 @@ type kind struct {
 	namesHost bool
 	// multiline is set if the user may say which lines start a record.
 	multiline bool
+	grammar
+	// fragments, for a container's log, takes the place of the grammar.
+	fragments func() fragmentParser
 }
 
 var kinds = []kind{
-	{name: JSON, table: "json_log", multiline: true},
-	{name: Logfmt, table: "logfmt_log"},
+	{name: JSON, table: "json_log", multiline: true, grammar: grammar{parse: (*fields).json, end: jsonEnd}},
+	{name: Logfmt, table: "logfmt_log", grammar: grammar{parse: (*fields).logfmt}},
 	{name: CSV, table: "csv_log"},
-	{name: "syslog", table: "syslog", columns: syslogColumns, namesHost: true},
-	{name: "journald", table: "journald", columns: journaldColumns, namesHost: true},
-	{name: "access", table: "access_log", columns: accessColumns},
-	{name: "cri", table: "container_log", columns: containerColumns},
-	{name: "docker", table: "container_log", columns: containerColumns},
+	{
+		name: "syslog", table: "syslog", columns: syslogColumns, namesHost: true,
+		grammar: grammar{parse: (*fields).syslog, joins: continuesSyslog, split: splitUnframed},
+	},
+	{
+		name: "journald", table: "journald", columns: journaldColumns, namesHost: true,
+		grammar: grammar{parse: (*fields).journald, end: jsonEnd},
+	},
+	{name: "access", table: "access_log", columns: accessColumns, grammar: grammar{parse: (*fields).access}},
+	{name: "cri", table: "container_log", columns: containerColumns, fragments: func() fragmentParser { return parseCRI }},
+	{name: "docker", table: "container_log", columns: containerColumns, fragments: newDockerParser},
 	{name: Regex, table: "regex_log", multiline: true},
-	{name: Plain, table: "plain_log", columns: plainColumns, multiline: true},
-	{name: HTCondor, table: "condor_events", columns: eventColumns},
+	{name: Plain, table: "plain_log", columns: plainColumns, multiline: true, grammar: grammar{parse: (*fields).plain}},
+	{
+		name: HTCondor, table: "condor_events", columns: eventColumns,
+		grammar: grammar{parse: (*fields).condorEvent, joins: continuesEvent},
+	},
 }
 
 // Names lists the formats.
@@ -91,11 +103,15 @@ func New(name, pattern, multiline string) (d *Dialect, err error) {
 		if d.first, err = regexp.Compile(multiline); err != nil {
 			return nil, fmt.Errorf("multiline: %w", err)
 		}
+		if d.joins = func(_, line []byte) bool { return !d.first.Match(line) }; d.name == JSON {
+			d.split = format.ObjectEnd // the lines of a panic have joined the record before them
+		}
 	}
 	if d.name == Regex {
 		if d.pattern, err = compilePattern(pattern); err != nil {
 			return nil, err
 		}
+		d.parse = func(f *fields, text []byte) error { return f.match(d.pattern, text) }
 	}
 	return d, nil
 }
@@ -161,31 +177,8 @@ func (d *Dialect) Piece(header, text []byte, first int64) format.Reader {
 }
 
 func (d *Dialect) read(lines *format.Lines) format.Reader {
-	r := &reader{Lines: lines}
-	if d.first != nil {
-		r.joins = func(_, line []byte) bool { return !d.first.Match(line) }
+	if d.fragments != nil {
+		return &containerReader{Lines: lines, parse: d.fragments()}
 	}
-	switch d.name {
-	case JSON:
-		if r.parse, r.end = (*fields).json, jsonEnd; d.first != nil {
-			r.split = format.ObjectEnd // the lines of a panic have joined the record before them
-		}
-	case Logfmt:
-		r.parse = (*fields).logfmt
-	case "syslog":
-		r.parse, r.joins, r.split = (*fields).syslog, continuesSyslog, splitUnframed
-	case "journald":
-		r.parse, r.end = (*fields).journald, jsonEnd
-	case "access":
-		r.parse = (*fields).access
-	case "cri", "docker":
-		return &containerReader{Lines: lines, parse: d.fragmentParser()}
-	case Regex:
-		r.parse = func(f *fields, text []byte) error { return f.match(d.pattern, text) }
-	case HTCondor:
-		r.parse, r.joins = (*fields).condorEvent, continuesEvent
-	default:
-		r.parse = (*fields).plain
-	}
-	return r
+	return &reader{Lines: lines, grammar: d.grammar}
 }

@@ -7,9 +7,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 )
 
-// reader groups lines into records and parses them. Blank lines between records are skipped.
-type reader struct {
-	*format.Lines
+// grammar says how lines make records, and records fields.
+type grammar struct {
 	parse func(*fields, []byte) error
 	// joins reports whether a line continues a record. If it is nil, none does.
 	joins func(record, line []byte) bool
@@ -17,6 +16,12 @@ type reader struct {
 	split func(text []byte) int
 	// end judges a record that has no line end. It is nil unless the format shows where a record ends.
 	end func(*format.Record) format.End
+}
+
+// reader groups lines into records and parses them. Blank lines between records are skipped.
+type reader struct {
+	*format.Lines
+	grammar
 
 	// ahead is a line that was read and did not join, and rest is what split has left over.
 	ahead  *format.Line

@@ -31,8 +31,8 @@ func (d *Dialect) Whole(b, header []byte, atEnd bool) int {
 		return t.lastStart(d.first.Match)
 	case d.name == "syslog" && !atEnd:
 		return wholeSyslog(t)
-	case d.name == "cri", d.name == "docker":
-		return wholeMessages(t, d.fragmentParser())
+	case d.fragments != nil:
+		return wholeMessages(t, d.fragments())
 	case d.name == HTCondor:
 		for at, line := range t.backward() {
 			if endsEvent(line) {
@@ -81,7 +81,7 @@ func (d *Dialect) Cuts(header, b []byte) (cuts []int) {
 	_, _ = records.Next() // what comes before the first record goes with it
 	for r, _ := records.Next(); r != nil; r, _ = records.Next() {
 		// The lines of a container's two streams can lie between each other.
-		at, mingled := int(r.Offset), d.name == "cri" || d.name == "docker"
+		at, mingled := int(r.Offset), d.fragments != nil
 		if at > last && (!mingled || d.Whole(b[last:at], header, false) == at-last) {
 			cuts, last = append(cuts, at), at
 		}
