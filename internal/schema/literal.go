@@ -81,8 +81,9 @@ func ParseISOTime(b []byte, zone *time.Location) (int64, bool) {
 	if len(b) < 10 || b[4] != '-' || b[7] != '-' {
 		return 0, false
 	}
-	year, month, day := digits(b[:4]), time.Month(digits(b[5:7])), digits(b[8:10])
-	if year < 1 || month < 1 || month > 12 || day < 1 || day > 28 && day > time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day() {
+	century, year := pair(b[0], b[1]), pair(b[2], b[3])
+	month, day := time.Month(pair(b[5], b[6])), pair(b[8], b[9])
+	if year += 100 * century; year < 1 || month < 1 || month > 12 || day < 1 || day > 28 && day > time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day() {
 		return 0, false
 	}
 	var hour, minute, second, micros int
@@ -90,13 +91,13 @@ func ParseISOTime(b []byte, zone *time.Location) (int64, bool) {
 		if len(b) < 9 || b[0] != 'T' && b[0] != ' ' || b[3] != ':' || b[6] != ':' {
 			return 0, false
 		}
-		hour, minute, second = digits(b[1:3]), digits(b[4:6]), digits(b[7:9])
+		hour, minute, second = pair(b[1], b[2]), pair(b[4], b[5]), pair(b[7], b[8])
 		if uint(hour) > 23 || uint(minute) > 59 || uint(second) > 59 {
 			return 0, false
 		}
 		b = b[9:]
 	}
-	if len(b) > 1 && b[0] == '.' && digits(b[1:2]) >= 0 {
+	if len(b) > 1 && b[0] == '.' && b[1]-'0' <= 9 {
 		b = b[1:]
 		for unit := 100_000; len(b) > 0 && b[0]-'0' <= 9; unit /= 10 {
 			micros, b = micros+unit*int(b[0]-'0'), b[1:]
@@ -121,9 +122,9 @@ func parseOffset(b []byte) (int, bool) {
 	if b[0] != '+' && b[0] != '-' || len(b) != 3 && len(b) != 5 && (len(b) != 6 || b[3] != ':') {
 		return 0, false
 	}
-	hours, minutes := digits(b[1:3]), 0
+	hours, minutes := pair(b[1], b[2]), 0
 	if len(b) > 3 {
-		minutes = digits(b[len(b)-2:])
+		minutes = pair(b[len(b)-2], b[len(b)-1])
 	}
 	offset := hours*3600 + minutes*60
 	if b[0] == '-' {
@@ -132,14 +133,10 @@ func parseOffset(b []byte) (int, bool) {
 	return offset, uint(hours) <= 15 && uint(minutes) <= 59
 }
 
-// digits reads a short decimal number, or returns -1.
-func digits(b []byte) int {
-	n := 0
-	for _, c := range b {
-		if c < '0' || c > '9' {
-			return -1
-		}
-		n = n*10 + int(c-'0')
+// pair reads two digits. For anything else it returns less than a year's other pair could make up for.
+func pair(tens, ones byte) int {
+	if tens-'0' > 9 || ones-'0' > 9 {
+		return -10_000
 	}
-	return n
+	return int(tens-'0')*10 + int(ones-'0')
 }

@@ -209,6 +209,7 @@ func TestTimes(t *testing.T) {
 		// The clocks skip the one, and repeat the other.
 		"2006-04-02 02:30:00": "2006-04-02T08:30:00Z", "2006-10-29 01:30:00": "2006-10-29T07:30:00Z",
 		"2006-02-29": "", "2006-03-15 24:00:00": "", "2006-03-15 14:20": "", "2006-03-15 14:20:05+16": "", "0000-01-01": "",
+		"99x9-01-01": "", "x999-01-01": "",
 	} {
 		v, ok := schema.StringLiteralIn(text, schema.Timestamp, schema.ClocksOf(chicago))
 		if ok != (want != "") || ok && v.String() != want {

@@ -2,6 +2,7 @@ package load
 
 import (
 	"fmt"
+	"runtime"
 
 	"github.com/zeebo/xxh3"
 
@@ -48,6 +49,9 @@ type keyTime struct {
 
 func (k *keyTracker) add(traces []trace) {
 	for i := range traces {
+		if k.slots != nil && i%prefetched == 0 {
+			k.prefetch(traces[i:min(i+prefetched, len(traces))])
+		}
 		switch r := &traces[i]; {
 		case r.rejected:
 		case k.slots == nil && (k.rising == nil || int64(r.key) > k.last):
@@ -68,6 +72,17 @@ func (k *keyTracker) add(traces []trace) {
 			k.put(keyTime{r.key, r.time})
 		}
 	}
+}
+
+const prefetched = 64
+
+// prefetch reads the slots of some keys with no branch in between, so that the misses of the cache overlap.
+func (k *keyTracker) prefetch(traces []trace) {
+	var sum uint64
+	for i := range traces {
+		sum += k.slots[mix(traces[i].key, 0)>>1%keySlots].key
+	}
+	runtime.KeepAlive(sum)
 }
 
 func (k *keyTracker) put(row keyTime) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -13,7 +14,8 @@ import (
 
 // Survey learns from all the records of a file what type each field can have, and how it is spelled.
 type Survey struct {
-	times Times
+	// yearless is times without its Now.
+	times, yearless Times
 	// table is nil if one is to be inferred.
 	table *schema.Table
 	// commaSeparated describes the file that is being read.
@@ -53,7 +55,9 @@ type findings struct {
 
 // NewSurvey starts a survey of files for a table, which is nil if it does not exist yet.
 func NewSurvey(table *schema.Table, times Times) *Survey {
-	return &Survey{table: table, times: times, byName: map[string]*FieldSurvey{}}
+	yearless := times
+	yearless.Now = time.Time{}
+	return &Survey{table: table, times: times, yearless: yearless, byName: map[string]*FieldSurvey{}}
 }
 
 // AddHeader starts a file. It takes in the names that a reader knows before any record, so that a file with no rows has columns too.
@@ -173,7 +177,7 @@ func (s *Survey) add(f *FieldSurvey, field *Field, line int64) {
 		}
 	}
 	f.notBool = f.notBool || !bytes.EqualFold(text, []byte("true")) && !bytes.EqualFold(text, []byte("false"))
-	f.addTime(text, &s.times)
+	f.addTime(text, &s.times, &s.yearless)
 }
 
 // OnlyBools reports whether every value of the field was of the kind Bool.

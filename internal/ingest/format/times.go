@@ -87,6 +87,12 @@ func (t *Times) Parse(text string) (time.Time, error) {
 
 // parse returns microseconds since 1970.
 func (t *Times) parse(b []byte) (int64, error) {
+	// The usual time needs none of the rest.
+	if len(b) > 0 && b[len(b)-1] == 'Z' && t.Layout == "" {
+		if micros, ok := schema.ParseISOTime(b, time.UTC); ok {
+			return micros, nil
+		}
+	}
 	w, err := t.parseAny(b)
 	if err != nil && len(b) <= 64 && errors.Is(err, errNotTime) {
 		if m := trailingZone.FindSubmatch(b); m != nil && string(m[2]) != "AM" && string(m[2]) != "PM" {

@@ -2,7 +2,6 @@ package format
 
 import (
 	"errors"
-	"time"
 )
 
 // timeNames are what loggers call the time of a record.
@@ -27,7 +26,7 @@ func (f *FieldSurvey) CalledTime() bool { return f.timeName }
 // HasValues reports whether any record had a value for the field.
 func (f *FieldSurvey) HasValues() bool { return f.values > 0 }
 
-func (f *FieldSurvey) addTime(text []byte, times *Times) {
+func (f *FieldSurvey) addTime(text []byte, times, yearless *Times) {
 	// Evidence of the order is wanted even from a column that has a bad value.
 	if len(text) >= 8 && len(text) < 64 && isDigit(text[0]) && (isDateMark(text[1]) || isDateMark(text[2])) {
 		readsAs := func(order DateOrder) bool {
@@ -45,8 +44,6 @@ func (f *FieldSurvey) addTime(text []byte, times *Times) {
 	}
 	if !f.notTime {
 		// A number, or a date without a year, is a time only where the user says so.
-		yearless := *times
-		yearless.Now = time.Time{}
 		_, err := yearless.parse(text)
 		f.notTime = err != nil && (errors.Is(err, errNotTime) || errors.Is(err, errUnknownZone)) || isPlainNumber(text)
 	}

@@ -92,7 +92,7 @@ func (f *fold) run(ctx context.Context) error {
 		}
 		rows := f.live(f.merge(f.table, ReadFiles(f.Files, f.table, old...), updates.before(f.table, end)))
 		var files []tablefile.File
-		files, err = f.write(ctx, f.table, rows, f.fileBytesFor(old))
+		files, err = f.write(ctx, f.table, ahead(f.table, rows, rowsIn(f.Updates)), f.fileBytesFor(old))
 		f.written, f.files = append(f.written, files...), append(f.files, files...)
 	}
 	return err

@@ -51,7 +51,7 @@ func (w Worker) batchRows() int { return int(min(4096, 1+w.FileBytes/256)) }
 
 // Sort turns a table's rows, in the order of their arrival, into the files of a sorted run. It reserves memory by their count.
 func (w Worker) Sort(ctx context.Context, t *schema.Table, rows Stream, count int64) ([]tablefile.File, error) {
-	return w.write(ctx, t, w.sorted(ctx, t, w.paced(ctx, rows), count), w.FileBytes)
+	return w.write(ctx, t, ahead(t, w.sorted(ctx, t, w.paced(ctx, rows), count), count), w.FileBytes)
 }
 
 func (w Worker) write(ctx context.Context, t *schema.Table, rows Stream, fileBytes int64) ([]tablefile.File, error) {
@@ -74,7 +74,15 @@ func (w Worker) Merge(ctx context.Context, t *schema.Table, runs []manifest.Run)
 	for i, run := range runs {
 		streams[i] = w.readRun(ctx, t, run)
 	}
-	return w.write(ctx, t, w.merge(t, streams...), w.FileBytes)
+	return w.write(ctx, t, ahead(t, w.merge(t, streams...), rowsIn(runs)), w.FileBytes)
+}
+
+func rowsIn(runs []manifest.Run) (rows int64) {
+	for _, run := range runs {
+		more, _ := run.Size()
+		rows += more
+	}
+	return rows
 }
 
 func span(t *schema.Table, runs []manifest.Run, stage manifest.Stage) manifest.Run {

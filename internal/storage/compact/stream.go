@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"runtime"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
@@ -70,6 +71,51 @@ func filter(t *schema.Table, rows Stream, keep func(b *schema.Batch, row int) bo
 			if b.Len() > 0 && !yield(b, nil) {
 				return
 			}
+		}
+	}
+}
+
+// aheadRows is how many rows make a stream worth reading ahead.
+const aheadRows = 100_000
+
+// ahead reads a stream of about so many rows on another core, so that to make its batches and to write them overlap.
+func ahead(t *schema.Table, rows Stream, count int64) Stream {
+	if count < aheadRows || runtime.GOMAXPROCS(0) == 1 {
+		return rows
+	}
+	return func(yield func(*schema.Batch, error) bool) {
+		const waiting = 2
+		ready, stop := make(chan *schema.Batch, waiting), make(chan struct{})
+		var failure error
+		go func() {
+			defer close(ready)
+			var copies [waiting + 2]*schema.Batch // with the one being filled, and the one being used
+			next := 0
+			for b, err := range rows {
+				if failure = err; err != nil {
+					return
+				}
+				if next = (next + 1) % len(copies); copies[next] == nil {
+					copies[next] = schema.NewBatch(t)
+				}
+				copies[next].Reset()
+				copies[next].AppendRange(b, 0, b.Len())
+				select {
+				case ready <- copies[next]:
+				case <-stop:
+					return
+				}
+			}
+		}()
+		wanted := true
+		for b := range ready {
+			if wanted && !yield(b, nil) {
+				wanted = false
+				close(stop)
+			}
+		}
+		if wanted && failure != nil {
+			fail(yield, failure)
 		}
 	}
 }
