@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/retry"
 	"github.com/hitherto-db/hitherto/internal/coherency"
 	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 )
@@ -63,7 +64,7 @@ func (s *watchStream) connect(ctx context.Context) (*wire.Events, error) {
 }
 
 func (s *watchStream) run(ctx context.Context, events *wire.Events) {
-	backoff := wire.Backoff{Limit: maxBackoff}
+	backoff := retry.Backoff{Limit: maxBackoff}
 	for {
 		began := time.Now()
 		err := s.follow(ctx, events)
@@ -77,7 +78,7 @@ func (s *watchStream) run(ctx context.Context, events *wire.Events) {
 				s.avoided[lost.ID] = avoidance{time.Now(), min(max(4*s.avoided[lost.ID].length, minAvoid), maxAvoid)}
 			}
 			s.out.degrade(fmt.Sprintf("lost %v: %v", lost, err))
-			if !backoff.Wait(ctx) {
+			if backoff.Wait(ctx, 0) != nil {
 				return
 			}
 			events, err = s.connect(ctx)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
@@ -227,10 +228,8 @@ func (tx *Transaction) awaitRoom(ctx context.Context) error {
 	began := time.Now()
 	for _, t := range tx.upload.tables {
 		for !tx.single && tx.db.store.Admit(t) != nil && time.Since(began) < tx.db.queryTimeout {
-			select {
-			case <-time.After(time.Second):
-			case <-ctx.Done():
-				return context.Cause(ctx)
+			if err := bell.Sleep(ctx, time.Second); err != nil {
+				return err
 			}
 		}
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/retry"
 	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 	"github.com/hitherto-db/hitherto/internal/relay/feed"
 )
@@ -76,7 +77,7 @@ func (r *Relay) Feed(request wire.FeedRequest) (*feed.Feed, error) {
 func (r *Relay) run(ctx context.Context) {
 	t := r.newTerm(wire.Orders{})
 	defer func() { t.end() }()
-	backoff := wire.Backoff{Limit: time.Second}
+	backoff := retry.Backoff{Limit: time.Second}
 	var logged []string
 	warn := func(message string, problems ...string) {
 		for _, p := range problems {
@@ -91,7 +92,7 @@ func (r *Relay) run(ctx context.Context) {
 		if err != nil {
 			// The links stay: each finds out for itself whether it still leads to the server.
 			warn("cannot register with the server, and will try again", err.Error())
-			backoff.Wait(ctx)
+			_ = backoff.Wait(ctx, 0) // the loop sees the end
 			continue
 		}
 		backoff.Reset()

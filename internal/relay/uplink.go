@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/retry"
 	"github.com/hitherto-db/hitherto/internal/coherency"
 	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 	"github.com/hitherto-db/hitherto/internal/relay/feed"
@@ -68,7 +69,7 @@ func (u *uplink) follow(ctx context.Context, from wire.Peer, bound float64, repo
 	for _, item := range u.Items {
 		request.Parts = append(request.Parts, coherency.Single(item, bound))
 	}
-	supply, backoff := t.node.Supply(), wire.Backoff{Limit: time.Second}
+	supply, backoff := t.node.Supply(), retry.Backoff{Limit: time.Second}
 	for failures := 0; ; failures++ {
 		loose, first := map[int]bool{}, true
 		err := t.relay.caller.Feed(ctx, from, request, func(update wire.Update) error {
@@ -95,7 +96,7 @@ func (u *uplink) follow(ctx context.Context, from wire.Peer, bound float64, repo
 		if failures == 0 && ctx.Err() == nil {
 			t.relay.log.Warn("lost a feed", "from", from.String(), "items", len(u.Items), "error", err)
 		}
-		if !backoff.Wait(ctx) {
+		if backoff.Wait(ctx, 0) != nil {
 			return
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/retry"
 )
 
 // These uploads pass through no agent: the real thing would take days, and millions of files on disk.
@@ -45,17 +46,15 @@ func (g *grid) sendInventory(ctx context.Context, u client.Upload, seed uint64, 
 
 // upload waits for as long as the server is behind, as it can be on a slow machine.
 func (g *grid) upload(ctx context.Context, u client.Upload, part func() client.Part) error {
-	for {
+	for backoff := (retry.Backoff{Limit: time.Second}); ; {
 		u.Parts = []client.Part{part()}
 		_, err := g.client.Upload(ctx, u)
 		refused, ok := errors.AsType[*client.Error](err)
 		if !ok || refused.Status != http.StatusTooManyRequests {
 			return err
 		}
-		select {
-		case <-time.After(refused.RetryAfter):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := backoff.Wait(ctx, refused.RetryAfter); err != nil {
+			return err
 		}
 	}
 }

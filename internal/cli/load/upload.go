@@ -13,6 +13,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/retry"
 	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -27,6 +28,7 @@ func isRefusal(err error, code refusal.Code) bool {
 // upload sends a batch that leaves recency alone, until the server stores or refuses it.
 func (l *loader) upload(ctx context.Context, u client.Upload) error {
 	u.Source, u.KeepRecency, u.TableIDs = l.Source, true, l.tableIDs()
+	backoff := retry.Backoff{Limit: time.Second}
 	for attempt := 1; ; attempt++ {
 		receipt, err := l.client.Upload(ctx, u)
 		if err == nil {
@@ -46,10 +48,8 @@ func (l *loader) upload(ctx context.Context, u client.Upload) error {
 		if attempt == 1 {
 			l.console.Note(fmt.Sprintf("%v; trying again", err))
 		}
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := backoff.Wait(ctx, delay); err != nil {
+			return err
 		}
 	}
 }

@@ -4,13 +4,11 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"time"
-)
 
-// ErrSilent is a stream that has missed its keep-alives.
-var ErrSilent = errors.New("it has fallen silent")
+	"github.com/hitherto-db/hitherto/internal/base/watchdog"
+)
 
 // Events reads a text/event-stream.
 type Events struct {
@@ -20,7 +18,7 @@ type Events struct {
 
 // ReadEvents takes over the body of a response. It is closed if a read waits for longer than patience.
 func ReadEvents(body io.ReadCloser, patience time.Duration) *Events {
-	return &Events{body, bufio.NewReader(impatient{body, patience})}
+	return &Events{body, bufio.NewReader(watchdog.Reader(body, patience))}
 }
 
 // Next returns the next event. Streams have no proper end, so every end is an error.
@@ -52,19 +50,4 @@ func (e *Events) Next() (name string, data []byte, err error) {
 // Close ends the stream.
 func (e *Events) Close() {
 	_ = e.body.Close() // nothing was written
-}
-
-// impatient times each read, so that neither a long event nor a slow caller passes for silence.
-type impatient struct {
-	body     io.ReadCloser
-	patience time.Duration
-}
-
-func (r impatient) Read(p []byte) (int, error) {
-	timer := time.AfterFunc(r.patience, func() { _ = r.body.Close() })
-	n, err := r.body.Read(p)
-	if !timer.Stop() {
-		return 0, fmt.Errorf("%w for %v", ErrSilent, r.patience)
-	}
-	return n, err
 }

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 )
 
 // A server that has kept a request for probeAfter is asked whether it is alive, and has probePatience to say so.
@@ -89,10 +91,7 @@ func openWhileAlive(ctx context.Context, web *http.Client, server string, a Atte
 	defer answered()
 	probing := time.AfterFunc(probeAfter, func() {
 		for alive(waiting, web, server) {
-			select {
-			case <-time.After(probeAfter):
-			case <-waiting.Done():
-			}
+			_ = bell.Sleep(waiting, probeAfter) // the next probe then fails
 		}
 		if waiting.Err() == nil {
 			cancel(fmt.Errorf("%s has stopped answering", server))

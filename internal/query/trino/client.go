@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/retry"
 )
 
 const (
@@ -24,8 +25,7 @@ const (
 	requestTimeout = time.Minute
 	cancelTimeout  = 3 * time.Second
 	// The protocol asks for a retry after some statuses. These add up to about three seconds.
-	firstRetryWait = 100 * time.Millisecond
-	retries        = 5
+	retries = 7
 )
 
 // Client is safe for concurrent use.
@@ -88,6 +88,7 @@ func (c *Client) cancel(ctx context.Context, uri string) {
 }
 
 func (c *Client) fetch(ctx context.Context, method, uri, body string, header http.Header) (*page, error) {
+	backoff := retry.Backoff{Limit: time.Second}
 	for attempt := 0; ; attempt++ {
 		status, reply, err := c.send(ctx, method, uri, body, header)
 		switch {
@@ -104,10 +105,8 @@ func (c *Client) fetch(ctx context.Context, method, uri, body string, header htt
 		case !mayPass(status) || attempt == retries:
 			return nil, c.statusError(method, status, reply)
 		}
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-time.After(firstRetryWait << attempt):
+		if err := backoff.Wait(ctx, 0); err != nil {
+			return nil, err
 		}
 	}
 }

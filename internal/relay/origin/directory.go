@@ -9,7 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/watchdog"
 	"github.com/hitherto-db/hitherto/internal/coherency"
 	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 	"github.com/hitherto-db/hitherto/internal/watch"
@@ -144,7 +146,7 @@ func (d *directory) register(p wire.Poll) (*member, error) {
 	m.expiry = time.AfterFunc(wire.Patience, func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		d.remove(m, wire.ErrSilent)
+		d.remove(m, watchdog.ErrSilent)
 	})
 	for _, h := range p.Holds {
 		held := &hold{Hold: h}
@@ -193,7 +195,7 @@ func (d *directory) arrange() {
 			links[i] = trees.links(demand, offered.relays)
 		}
 		d.publish(demands, links, offered)
-		sleep(d.life, regrowTime)
+		_ = bell.Sleep(d.life, regrowTime) // the loop sees the end
 	}
 }
 

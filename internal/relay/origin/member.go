@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 	"github.com/hitherto-db/hitherto/internal/coherency"
 	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 )
@@ -90,7 +91,7 @@ func (d *directory) keep(ctx context.Context, h *hold) {
 		d.mu.Lock()
 		h.problem = err
 		d.mu.Unlock()
-		if !sleep(ctx, holdRetry) {
+		if bell.Sleep(ctx, holdRetry) != nil {
 			return
 		}
 	}
@@ -101,20 +102,11 @@ func (d *directory) keep(ctx context.Context, h *hold) {
 		h.items, h.problem = items, nil
 		d.mu.Unlock()
 		d.rearrange()
-		sleep(ctx, regrowTime)
+		_ = bell.Sleep(ctx, regrowTime) // the select sees the end
 		select {
 		case <-changed:
 		case <-ctx.Done():
 			return
 		}
 	}
-}
-
-// sleep reports whether ctx has outlasted it.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -17,6 +17,8 @@ import (
 	"sync"
 
 	"github.com/minio/minio-go/v7"
+
+	"github.com/hitherto-db/hitherto/internal/base/watchdog"
 )
 
 const (
@@ -27,7 +29,7 @@ const (
 // Bucket is safe for concurrent use. Its names are relative to its prefix.
 type Bucket struct {
 	s3        *minio.Core
-	transport *transport
+	transport *watchdog.Transport
 	name      string
 	prefix    string // empty, or ends in a slash
 }
@@ -153,7 +155,7 @@ func (b *Bucket) failed(verb, name string, err error) error {
 func retry(ctx context.Context, attempt func() error) error {
 	for n := 1; ; n++ {
 		err := attempt()
-		if err == nil || n == attempts || ctx.Err() != nil || errors.Is(err, errStalled) {
+		if err == nil || n == attempts || ctx.Err() != nil || errors.Is(err, watchdog.ErrSilent) {
 			return err
 		}
 		refusal := minio.ToErrorResponse(err)

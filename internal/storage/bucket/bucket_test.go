@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/hitherto-db/hitherto/internal/base/watchdog"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -79,9 +81,9 @@ func TestStallsEndEveryCall(t *testing.T) {
 			<-thaw
 		})
 		b := open(t, "s3://logs/a")
-		b.transport.patience = 100 * time.Millisecond
+		b.transport.Patience = func(*http.Request) time.Duration { return 100 * time.Millisecond }
 		for verb, call := range everyCall(t, b) {
-			if err := call(); !errors.Is(err, errStalled) {
+			if err := call(); !errors.Is(err, watchdog.ErrSilent) {
 				t.Errorf("%s, in the body %t: %v", verb, inBody, err)
 			}
 		}
@@ -103,7 +105,7 @@ func TestSlowProgressIsNoStall(t *testing.T) {
 		}
 	})
 	b := open(t, "s3://logs/a")
-	b.transport.patience = patience
+	b.transport.Patience = func(*http.Request) time.Duration { return patience }
 	content, err := b.Get(t.Context(), "x")
 	check(t, err)
 	time.Sleep(patience * 3 / 2) // nor is a slow caller

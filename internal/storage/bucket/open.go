@@ -5,14 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"net/url"
 	"os"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
+
+	"github.com/hitherto-db/hitherto/internal/base/watchdog"
 )
 
 // Open takes s3://bucket/prefix, and the other settings from the usual AWS_* variables. It makes no request.
@@ -41,6 +46,21 @@ func Open(_ context.Context, url string) (*Bucket, error) {
 		return nil, fmt.Errorf("S3 endpoint %s: %w", host, err)
 	}
 	return b, nil
+}
+
+func newTransport() *watchdog.Transport {
+	return &watchdog.Transport{
+		Patience: func(*http.Request) time.Duration { return 10 * time.Second },
+		Next: &http.Transport{
+			Proxy:               http.ProxyFromEnvironment,
+			DialContext:         (&net.Dialer{Timeout: 3 * time.Second}).DialContext, // all attempts fit in the patience
+			TLSHandshakeTimeout: 10 * time.Second,
+			MaxIdleConns:        32,
+			MaxIdleConnsPerHost: 32,
+			IdleConnTimeout:     time.Minute,
+			DisableCompression:  true,
+		},
+	}
 }
 
 func parseURL(url string) (name, prefix string, err error) {
