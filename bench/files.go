@@ -28,7 +28,8 @@ func pairsFile(s setup) csvFile {
 	p := &pairs{rows: s.scaled(3_000_000)}
 	f := csvFile{
 		table: "pairs", title: fmt.Sprint(p.rows, " pairs"), content: []byte("k,v\n"), flags: []string{"--key", "k"},
-		postgres: pairColumns, clickHouse: "pairs (k Int64, v Int64) ENGINE = ReplacingMergeTree ORDER BY k", check: pairCheck,
+		postgres: pairColumns, clickHouse: "pairs (k Int64, v Int64) ENGINE = ReplacingMergeTree ORDER BY k",
+		check: pairCheck,
 	}
 	for row := range p.rows {
 		f.content = p.appendRow(f.content, row, &f.answer)
@@ -70,7 +71,8 @@ func (f csvFile) race(ctx context.Context, s setup) (err error) {
 			return startErr
 		}
 		defer func() { err = errors.Join(err, c.stop(), p.stop()) }()
-		contenders = append(contenders, f.byPsql(ctx, p, path), f.byClickHouse(c, path, false), f.byClickHouse(c, path, true))
+		contenders = append(contenders, f.byPsql(ctx, p, path), f.byClickHouse(c, path, false),
+			f.byClickHouse(c, path, true))
 	}
 	contenders = append(contenders, f.byLoad(ctx, s, h, path))
 	if err := race(s.runs, contenders...); err != nil {
@@ -89,7 +91,9 @@ func command(ctx context.Context, program string, args ...string) error {
 func (f csvFile) byLoad(ctx context.Context, s setup, h *server, path string) *contender {
 	args := append([]string{"load", path, "--server", h.Server, "--table", f.table}, f.flags...)
 	return &contender{name: "hitherto load, until compacted", run: func() (time.Duration, error) {
-		took, err := timed(func() error { return errors.Join(command(ctx, s.binary, args...), h.Flush(ctx, client.Authority)) })
+		took, err := timed(func() error {
+			return errors.Join(command(ctx, s.binary, args...), h.Flush(ctx, client.Authority))
+		})
 		if err != nil {
 			return 0, err
 		}
@@ -101,7 +105,8 @@ func (f csvFile) byLoad(ctx context.Context, s setup, h *server, path string) *c
 
 func (f csvFile) byPsql(ctx context.Context, p *postgres, path string) *contender {
 	return loader(ctx, `psql's \copy`, p.Conn, "CREATE TABLE "+f.postgres, func() error {
-		return command(ctx, "psql", "-X", p.Config().ConnString(), "-c", fmt.Sprintf(`\copy %s FROM '%s' CSV HEADER`, f.table, path))
+		return command(ctx, "psql", "-X", p.Config().ConnString(), "-c",
+			fmt.Sprintf(`\copy %s FROM '%s' CSV HEADER`, f.table, path))
 	}, func() error {
 		var got [3]int64
 		err := p.QueryRow(ctx, f.check).Scan(&got[0], &got[1], &got[2])

@@ -16,11 +16,13 @@ import (
 )
 
 const (
-	logColumns = `logs (host TEXT, line BIGINT, at TIMESTAMPTZ, level TEXT, service TEXT, millis BIGINT, message TEXT, PRIMARY KEY (host, line))`
-	logCheck   = `SELECT count(*), sum(millis)::BIGINT, sum(length(message))::BIGINT FROM logs WHERE level <> 'debug'`
+	logColumns = `logs (host TEXT, line BIGINT, at TIMESTAMPTZ, level TEXT, service TEXT, millis BIGINT, ` +
+		`message TEXT, PRIMARY KEY (host, line))`
+	logCheck = `SELECT count(*), sum(millis)::BIGINT, sum(length(message))::BIGINT FROM logs WHERE level <> 'debug'`
 
-	clickHouseLogs = `logs (host LowCardinality(String), line Int64, at DateTime64(6, 'UTC'), level LowCardinality(String), ` +
-		`service LowCardinality(String), millis Int64, message String) ENGINE = ReplacingMergeTree ORDER BY (host, line)`
+	clickHouseLogs = `logs (host LowCardinality(String), line Int64, at DateTime64(6, 'UTC'), ` +
+		`level LowCardinality(String), service LowCardinality(String), millis Int64, message String) ` +
+		`ENGINE = ReplacingMergeTree ORDER BY (host, line)`
 )
 
 // logData is the same rows in two formats, and their answer to logCheck.
@@ -42,10 +44,13 @@ func makeLogs(s setup) logData {
 		lines[host]++
 		at = at.Add(time.Duration(random.IntN(2000)) * time.Microsecond)
 		level, millis := levels[random.IntN(len(levels))], random.Int64N(5000)
-		message := fmt.Sprintf("GET /api/v1/items/%d finished with status %d for user %06x", random.IntN(100_000), 200+100*random.IntN(4), random.IntN(1<<24))
+		message := fmt.Sprintf("GET /api/v1/items/%d finished with status %d for user %06x",
+			random.IntN(100_000), 200+100*random.IntN(4), random.IntN(1<<24))
 		fields := []any{host, lines[host], at.Format(time.RFC3339Nano), level, random.IntN(40), millis, message}
 		d.csv = fmt.Appendf(d.csv, "node-%04d,%d,%s,%s,svc-%d,%d,%s\n", fields...)
-		d.ndjson = fmt.Appendf(d.ndjson, `{"host":"node-%04d","line":%d,"at":"%s","level":"%s","service":"svc-%d","millis":%d,"message":"%s"}`+"\n", fields...)
+		d.ndjson = fmt.Appendf(d.ndjson,
+			`{"host":"node-%04d","line":%d,"at":"%s","level":"%s","service":"svc-%d","millis":%d,"message":"%s"}`+
+				"\n", fields...)
 		if level != "debug" {
 			d.answer = [3]int64{d.answer[0] + 1, d.answer[1] + millis, d.answer[2] + int64(len(message))}
 		}
@@ -58,7 +63,8 @@ type logLoader struct {
 	name         string
 	create, load func() error
 	ask          func(got *[3]int64) error
-	// settle does the work that was put off, which must not slow whoever runs next, and returns the table's size on disk.
+	// settle does the work that was put off, which must not slow whoever runs next,
+	// and returns the table's size on disk.
 	settle func() (bytes int64, err error)
 
 	acknowledged contender
@@ -109,23 +115,29 @@ func benchLoad(ctx context.Context, s setup) (err error) {
 			return startErr
 		}
 		defer func() { err = errors.Join(err, c.stop(), p.stop()) }()
-		loaders = append(loaders, copyLogs(ctx, p, data.csv), insertLogs(s, c, "CSVWithNames", data.csv), insertLogs(s, c, "JSONEachRow", data.ndjson))
+		loaders = append(loaders, copyLogs(ctx, p, data.csv), insertLogs(s, c, "CSVWithNames", data.csv),
+			insertLogs(s, c, "JSONEachRow", data.ndjson))
 	}
-	loaders = append(loaders, uploadLogs(ctx, h, "CSV", client.CSV, data.csv), uploadLogs(ctx, h, "NDJSON", client.NDJSON, data.ndjson))
+	loaders = append(loaders, uploadLogs(ctx, h, "CSV", client.CSV, data.csv),
+		uploadLogs(ctx, h, "NDJSON", client.NDJSON, data.ndjson))
 	var acknowledged, answered []*contender
 	for _, l := range loaders {
 		acknowledged = append(acknowledged, &l.acknowledged)
-		answered = append(answered, &contender{name: l.name, run: func() (time.Duration, error) { return l.run(data.answer) }})
+		answered = append(answered, &contender{
+			name: l.name, run: func() (time.Duration, error) { return l.run(data.answer) },
+		})
 	}
 	if err := race(s.runs, answered...); err != nil {
 		return err
 	}
 	sizes := "\tMB\tratio\t\n"
 	for _, l := range loaders {
-		sizes += fmt.Sprintf("%s\t%.1f\t%.3f\t\n", l.name, float64(l.bytes)/1e6, float64(l.bytes)/float64(loaders[0].bytes))
+		sizes += fmt.Sprintf("%s\t%.1f\t%.3f\t\n",
+			l.name, float64(l.bytes)/1e6, float64(l.bytes)/float64(loaders[0].bytes))
 	}
 	return errors.Join(
-		printTable(fmt.Sprintf("%d keyed log rows (%d MB of CSV), until acknowledged", data.rows, len(data.csv)/1e6), acknowledged...),
+		printTable(fmt.Sprintf("%d keyed log rows (%d MB of CSV), until acknowledged", data.rows, len(data.csv)/1e6),
+			acknowledged...),
 		printTable("Until the first fresh aggregate returns", answered...), printCells("On disk", sizes))
 }
 
@@ -133,10 +145,13 @@ func uploadLogs(ctx context.Context, h *server, name string, f client.Format, bo
 	return &logLoader{
 		name: "Hitherto, " + name,
 		create: func() error {
-			return h.execAll(ctx, "DROP TABLE IF EXISTS logs", "CREATE TABLE "+logColumns+" WITH (source = 'host', time = 'at')")
+			return h.execAll(ctx, "DROP TABLE IF EXISTS logs",
+				"CREATE TABLE "+logColumns+" WITH (source = 'host', time = 'at')")
 		},
 		load: func() error {
-			_, err := h.Upload(ctx, client.Upload{Parts: []client.Part{{Table: "logs", Format: f, Body: bytes.NewReader(body)}}})
+			_, err := h.Upload(ctx, client.Upload{
+				Parts: []client.Part{{Table: "logs", Format: f, Body: bytes.NewReader(body)}},
+			})
 			return err
 		},
 		ask: func(got *[3]int64) error {
@@ -182,7 +197,8 @@ func insertLogs(s setup, c *embedded, format string, body []byte) *logLoader {
 		},
 		ask: func(got *[3]int64) error { return c.askFinal(logCheck, "logs", got) },
 		settle: func() (bytes int64, err error) {
-			answer, err := c.ask("OPTIMIZE TABLE logs FINAL", "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND table = 'logs'")
+			answer, err := c.ask("OPTIMIZE TABLE logs FINAL",
+				"SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND table = 'logs'")
 			if err == nil {
 				_, err = c.ask("DROP TABLE logs SYNC")
 			}
@@ -201,7 +217,8 @@ func insertFile(table, path, format string) string {
 
 // askFinal puts a query to ClickHouse. Only FINAL gives a keyed table's answer.
 func (e *embedded) askFinal(sql, table string, got *[3]int64) error {
-	answer, err := e.ask(strings.NewReplacer("FROM "+table, "FROM "+table+" FINAL", "bit_xor", "groupBitXor").Replace(sql))
+	answer, err := e.ask(
+		strings.NewReplacer("FROM "+table, "FROM "+table+" FINAL", "bit_xor", "groupBitXor").Replace(sql))
 	if err == nil {
 		_, err = fmt.Sscanf(answer, "%d,%d,%d", &got[0], &got[1], &got[2])
 	}

@@ -91,7 +91,8 @@ func benchPairs(ctx context.Context, s setup) (err error) {
 		contenders = append(contenders, loader(ctx, "PostgreSQL, COPY", peer.Conn, create, func() error {
 			return peer.copyCSV(ctx, "pairs", csv.reader())
 		}, func() error {
-			return errors.Join(peer.QueryRow(ctx, pairCheck).Scan(&got[0], &got[1], &got[2]), expect(got, want), peer.settle(ctx, "DROP TABLE pairs"))
+			return errors.Join(peer.QueryRow(ctx, pairCheck).Scan(&got[0], &got[1], &got[2]), expect(got, want),
+				peer.settle(ctx, "DROP TABLE pairs"))
 		}))
 	}
 	contenders = append(contenders, loader(ctx, "Hitherto, until folded", ours, create, func() error {

@@ -34,7 +34,8 @@ func (console) Progress(what string, total int64) (add func(int64), end func()) 
 	}
 	done, last := int64(0), time.Now()
 	return func(n int64) {
-		if done += n; n > 0 && time.Since(last) >= progressEvery {
+		done += n
+		if n > 0 && time.Since(last) >= progressEvery {
 			last = time.Now()
 			fmt.Fprintf(os.Stderr, "%s: %d%%\n", what, 100*done/total)
 		}

@@ -21,7 +21,8 @@ var chunks sync.Pool
 
 func emptyChunk(t *schema.Table) *schema.Batch {
 	b, ok := chunks.Get().(*schema.Batch)
-	if !ok || !slices.EqualFunc(b.Columns(), t.Columns, func(v schema.Vector, c schema.Column) bool { return v.Type == c.Type }) {
+	sameType := func(v schema.Vector, c schema.Column) bool { return v.Type == c.Type }
+	if !ok || !slices.EqualFunc(b.Columns(), t.Columns, sameType) {
 		return schema.NewBatch(t)
 	}
 	b.Reset()
@@ -71,14 +72,16 @@ func sourceColumn(t *schema.Table) int {
 }
 
 func (u *Upload) appender(t *schema.Table) (*Appender, error) {
-	if a := u.appenders[t.ID]; a != nil && a.table != t {
-		return nil, storage.ErrRedefined
-	} else if a != nil {
+	if a := u.appenders[t.ID]; a != nil {
+		if a.table != t {
+			return nil, storage.ErrRedefined
+		}
 		return a, nil
 	}
 	by, source := u.options.By, sourceColumn(t)
 	if by.Bound() && source == schema.None {
-		return nil, refusal.Errorf(refusal.Denied, "table %s has no source, and token %q is bound to its own", t.Name, by.Name)
+		return nil, refusal.Errorf(refusal.Denied, "table %s has no source, and token %q is bound to its own",
+			t.Name, by.Name)
 	}
 	a := &Appender{upload: u, table: t, decoder: u.newDecoder(t)}
 	u.appenders[t.ID], u.tables = a, append(u.tables, t)
@@ -93,7 +96,8 @@ func (u *Upload) newDecoder(t *schema.Table) *format.Decoder {
 	}
 	if rules := d.Check; by.Bound() {
 		d.Check = func(row []schema.Value, deleted bool) (int, error) {
-			if column, err := rules(row, deleted); err != nil || row[source].IsNull() {
+			column, err := rules(row, deleted)
+			if err != nil || row[source].IsNull() {
 				return column, err
 			}
 			return source, by.SpeakFor(row[source].Bytes)
@@ -155,7 +159,8 @@ func (a *Appender) readBatches(r io.Reader) error {
 	}
 }
 
-// appendRecords adds rows that are text. It takes the ordinary ones straight from the reader behind next, unless that is nil.
+// appendRecords adds rows that are text.
+// It takes the ordinary ones straight from the reader behind next, unless that is nil.
 func (a *Appender) appendRecords(next Records, reader format.Reader, clocks schema.Clocks) error {
 	u, t := a.upload, a.table
 	// A total is that of these rows alone.

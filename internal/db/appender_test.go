@@ -13,7 +13,8 @@ import (
 )
 
 func TestTypedRowsGetEveryCheck(t *testing.T) {
-	h := open(t, db.Options{}, `CREATE TABLE m (host TEXT, at TIMESTAMPTZ, n BIGINT CHECK (n > 0), PRIMARY KEY (host, at))
+	h := open(t, db.Options{},
+		`CREATE TABLE m (host TEXT, at TIMESTAMPTZ, n BIGINT CHECK (n > 0), PRIMARY KEY (host, at))
 		WITH (source = 'host', time = 'at')`)
 	row := func(host string, second, n int64) []schema.Value {
 		return []schema.Value{schema.TextValue(host), schema.TimeValue(time.Unix(second, 0)), schema.IntValue(n)}
@@ -37,10 +38,16 @@ func TestTypedRowsGetEveryCheck(t *testing.T) {
 	}
 	for _, c := range []struct{ got, want string }{
 		{upload(db.UploadOptions{}, row("web1", 10, 1), row("web1", 20, 2)), "2 0 0 <nil>"},
-		{upload(db.UploadOptions{}, row("web1", 30, 1), row("web1", 40, 0)), `bad_row: table m, line 2, column "n": "0" fails CHECK`},
+		{
+			upload(db.UploadOptions{}, row("web1", 30, 1), row("web1", 40, 0)),
+			`bad_row: table m, line 2, column "n": "0" fails CHECK`,
+		},
 		{upload(db.UploadOptions{}, row("db1", 30, 1)), `denied: table m, line 1: token "web" is for sources like`},
 		{upload(db.UploadOptions{}, row("web1", 15, 3), row("web1", 20, 9)), "2 0 1 <nil>"},
-		{upload(db.UploadOptions{Quarantine: true}, row("web1", 50, 0), row("db1", 50, 1), row("web1", 60, 4)), "1 2 0 <nil>"},
+		{
+			upload(db.UploadOptions{Quarantine: true}, row("web1", 50, 0), row("db1", 50, 1), row("web1", 60, 4)),
+			"1 2 0 <nil>",
+		},
 	} {
 		if !strings.HasPrefix(c.got, c.want) {
 			t.Errorf("got %s, want %s", c.got, c.want)

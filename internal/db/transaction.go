@@ -144,7 +144,9 @@ func (tx *Transaction) finish(ctx context.Context) (Receipt, error) {
 type Records func() (*format.Record, error)
 
 // write has fill append rows, which vouch for their sources if they are news.
-func (tx *Transaction) write(ctx context.Context, t *schema.Table, news bool, fill func(*Appender) error) (Receipt, error) {
+func (tx *Transaction) write(
+	ctx context.Context, t *schema.Table, news bool, fill func(*Appender) error,
+) (Receipt, error) {
 	if err := tx.beginUpload(); err != nil {
 		return Receipt{}, err
 	}

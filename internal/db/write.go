@@ -192,7 +192,8 @@ func sameTypes(t *schema.Table, names []string, answer *query.Answer) (columns [
 			return nil
 		}
 		// An answer does not give a BOOLEAN as a value.
-		if want := t.Columns[column].Type; want == schema.Boolean || answer.Columns[i].Type != want.String() {
+		want := t.Columns[column].Type
+		if want == schema.Boolean || answer.Columns[i].Type != want.String() {
 			return nil
 		}
 		columns = append(columns, column)

@@ -16,9 +16,11 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// Converter makes rows from the records of one input: with Convert from pieces, or with Start, Row and Settle from files.
+// Converter makes rows from the records of one input:
+// with Convert from pieces, or with Start, Row and Settle from files.
 type Converter struct {
-	// Keep, if set, is shown each row for a keyed table, spelled in one way, and says whether to add it. A delete is spelled as its key.
+	// Keep, if set, is shown each row for a keyed table, spelled in one way, and says whether to add it.
+	// A delete is spelled as its key.
 	Keep func(key Key, row []byte) bool
 
 	options Options
@@ -27,14 +29,16 @@ type Converter struct {
 	encoder format.RowEncoder
 	// verbatim is set if records are JSON, which can often be sent as it is.
 	verbatim bool
-	// survey holds what all pieces so far have shown, and styles what was learnt from a survey: for each column, and for the other fields.
+	// survey holds what all pieces so far have shown, and styles what was learnt from a survey:
+	// for each column, and for the other fields.
 	survey      *format.Survey
 	styles      map[int]format.Style
 	otherStyles map[string]format.Style
 	// jobs is nil but for htcondor.
 	jobs *jobTable
 
-	// timeColumn is the one that a log's rows always have a value in, or schema.None. message names the field for a line that does not parse.
+	// timeColumn is the one that a log's rows always have a value in, or schema.None.
+	// message names the field for a line that does not parse.
 	timeColumn int
 	message    []byte
 	asLine     format.Record
@@ -63,8 +67,10 @@ func NewConverter(o Options, tables []*schema.Table, server *client.Client) (*Co
 		return nil, err
 	}
 	c := &Converter{
-		options: o, table: t, decoder: format.NewDecoder(t, o.UploadSource()), encoder: format.NewRowEncoder(t, o.UploadSource() == ""),
-		verbatim: o.is(logs.JSON), styles: map[int]format.Style{}, otherStyles: map[string]format.Style{}, host: []byte(o.Host),
+		options: o, table: t, decoder: format.NewDecoder(t, o.UploadSource()),
+		encoder:  format.NewRowEncoder(t, o.UploadSource() == ""),
+		verbatim: o.is(logs.JSON), styles: map[int]format.Style{}, otherStyles: map[string]format.Style{},
+		host:       []byte(o.Host),
 		timeColumn: timeColumn(t), message: []byte(messageColumn(t.Columns)), ends: cache.New[place, before](maxEnds),
 	}
 	if o.Dialect != nil {
@@ -167,7 +173,8 @@ func (c *Converter) Start(f File) error {
 		facts["owner"] = f.Owner
 	}
 	for name, text := range facts {
-		if column := c.table.Find(name); text != "" && column != schema.None && c.table.Columns[column].Type == schema.Text {
+		column := c.table.Find(name)
+		if text != "" && column != schema.None && c.table.Columns[column].Type == schema.Text {
 			if err := c.decoder.Default(column, text); err != nil {
 				return err
 			}
@@ -236,7 +243,8 @@ func (c *Converter) Row(r *format.Record, out *Parts) (*format.Row, *format.RowE
 	return row, nil
 }
 
-// Rows is Row for each record of a grid, which is all that comes after Start. It fills an empty batch, or reports false.
+// Rows is Row for each record of a grid, which is all that comes after Start.
+// It fills an empty batch, or reports false.
 func (c *Converter) Rows(g *format.Grid, rows *schema.Batch) bool {
 	if c.timeColumn != schema.None {
 		c.decoder.Date(c.timeColumn, c.follows, schema.Value{})

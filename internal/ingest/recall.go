@@ -22,9 +22,11 @@ type place struct {
 
 // resume follows Start. It finds the line before a piece, or else the first time in the piece.
 func (c *Converter) resume(p Piece) {
-	sequence := !c.options.is(logs.Plain) && !c.table.Keyed() && (c.timeColumn != schema.None || c.options.SourceColumn != "")
+	sequence := !c.options.is(logs.Plain) && !c.table.Keyed() &&
+		(c.timeColumn != schema.None || c.options.SourceColumn != "")
 	var known bool
-	if c.before, known = c.ends.Get(place{p.File, p.Offset}); sequence && !known && p.Offset > 0 {
+	c.before, known = c.ends.Get(place{p.File, p.Offset})
+	if sequence && !known && p.Offset > 0 {
 		c.recall(p)
 	}
 	if !p.Before.IsZero() {
@@ -43,7 +45,8 @@ func (c *Converter) resume(p Piece) {
 	c.before = start
 }
 
-// recall reads what precedes a piece in its file, as after a restart. It finds nothing if the file no longer has the piece.
+// recall reads what precedes a piece in its file, as after a restart.
+// It finds nothing if the file no longer has the piece.
 func (c *Converter) recall(p Piece) {
 	file, err := os.Open(p.File)
 	if err != nil {
@@ -54,7 +57,8 @@ func (c *Converter) recall(p Piece) {
 	for size := int64(recallBytes >> 8); size <= recallBytes; size <<= 4 {
 		start := max(0, p.Offset-size)
 		text := make([]byte, p.Offset-start+int64(len(proof)))
-		if n, _ := file.ReadAt(text, start); n < len(text) || !bytes.HasSuffix(text, proof) {
+		n, _ := file.ReadAt(text, start)
+		if n < len(text) || !bytes.HasSuffix(text, proof) {
 			return
 		}
 		if text = p.Encoding.Decode(text[:p.Offset-start], true); start > 0 {
@@ -64,7 +68,8 @@ func (c *Converter) recall(p Piece) {
 		for r := range c.options.records(Piece{Header: p.Header, Text: text, Line: 1}, nil) {
 			_, _ = c.Decode(r)
 		}
-		found := c.timeColumn == schema.None || !c.before.time.IsNull() && !c.options.Times.NearChange(c.before.time.Time())
+		found := c.timeColumn == schema.None ||
+			!c.before.time.IsNull() && !c.options.Times.NearChange(c.before.time.Time())
 		if found || start == 0 {
 			return
 		}

@@ -41,8 +41,10 @@ func StringLiteralIn(text string, t Type, clocks Clocks) (Value, bool) {
 	return Value{}, false
 }
 
-// Clocks gives the instant at which those of a zone show a time, which is given as if it were UTC. Both are microseconds since 1970.
-// An hour that they repeat is taken for the later, and one that they skip has the offset from before. Nil stands for UTC.
+// Clocks gives the instant at which those of a zone show a time, which is given as if it were UTC.
+// Both are microseconds since 1970.
+// An hour that they repeat is taken for the later, and one that they skip has the offset from before.
+// Nil stands for UTC.
 type Clocks func(shown int64) int64
 
 // ClocksOf returns those of a zone, by Go's rules for it.
@@ -83,7 +85,9 @@ func ParseISOTime(b []byte, zone *time.Location) (int64, bool) {
 	}
 	century, year := pair(b[0], b[1]), pair(b[2], b[3])
 	month, day := time.Month(pair(b[5], b[6])), pair(b[8], b[9])
-	if year += 100 * century; year < 1 || month < 1 || month > 12 || day < 1 || day > 28 && day > time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day() {
+	year += 100 * century
+	if year < 1 || month < 1 || month > 12 || day < 1 ||
+		day > 28 && day > time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day() {
 		return 0, false
 	}
 	var hour, minute, second, micros int

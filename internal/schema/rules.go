@@ -28,7 +28,8 @@ func (t *Table) Rules(source string) *Rules {
 	return r
 }
 
-// Check refuses a row, or a delete, that breaks the table's sources, key, NOT NULLs or CHECKs. It says which column is to blame.
+// Check refuses a row, or a delete, that breaks the table's sources, key, NOT NULLs or CHECKs.
+// It says which column is to blame.
 func (r *Rules) Check(row []Value, deleted bool) (column int, _ error) {
 	t := r.table
 	if t.Source != None {
@@ -46,7 +47,8 @@ func (r *Rules) Check(row []Value, deleted bool) (column int, _ error) {
 		}
 	}
 	for i := range t.Checks {
-		if check := &t.Checks[i]; !deleted && check.Eval(row) == False {
+		check := &t.Checks[i]
+		if !deleted && check.Eval(row) == False {
 			column := check.Refs()[0].Column
 			value := refusal.Excerpt(row[column].String())
 			return column, refusal.Errorf(refusal.FailedCheck, "%s fails CHECK (%s)", value, t.CheckSQL(*check))
@@ -68,7 +70,8 @@ func (r *Rules) checkSource(v *Value) error {
 	if err := CheckName("source", v.Bytes); err != nil {
 		return err
 	}
-	if pattern := r.table.Sources; pattern != "" && !Matches(v.Bytes, []byte(pattern)) {
+	pattern := r.table.Sources
+	if pattern != "" && !Matches(v.Bytes, []byte(pattern)) {
 		const barred = "source %s may not write here: the table takes sources like %s"
 		return refusal.Errorf(refusal.FailedCheck, barred, refusal.Excerpt(v.Bytes), QuoteText(pattern))
 	}

@@ -95,10 +95,13 @@ var ascending = map[schema.Type][]schema.Value{
 	schema.Boolean: {{}, schema.BoolValue(false), schema.BoolValue(true)},
 	schema.BigInt:  {{}, schema.IntValue(math.MinInt64), schema.IntValue(0), schema.IntValue(math.MaxInt64)},
 	schema.Double: {
-		{}, schema.FloatValue(math.Inf(-1)), schema.FloatValue(-1), schema.FloatValue(1e-9), schema.FloatValue(math.Inf(1)),
+		{}, schema.FloatValue(math.Inf(-1)), schema.FloatValue(-1), schema.FloatValue(1e-9),
+		schema.FloatValue(math.Inf(1)),
 		schema.FloatValue(math.NaN()),
 	},
-	schema.Text:      {{}, schema.TextValue(""), schema.TextValue("\x01\"\\\n"), schema.TextValue("Z"), schema.TextValue("é")},
+	schema.Text: {
+		{}, schema.TextValue(""), schema.TextValue("\x01\"\\\n"), schema.TextValue("Z"), schema.TextValue("é"),
+	},
 	schema.Timestamp: {{}, schema.TimeValue(time.Time{}), schema.TimeValue(time.Unix(0, 1000))},
 	schema.JSON:      {{}, {Type: schema.JSON, Bytes: []byte("[1]")}, {Type: schema.JSON, Bytes: []byte("{}")}},
 }
@@ -113,7 +116,8 @@ func TestValuesAreOrderedAndPrintAsJSON(t *testing.T) {
 		}
 		for i, a := range values {
 			for j, b := range values {
-				if want := cmp.Compare(i, j); schema.Compare(a, b) != want || (schema.Order{0}).Compare(rows, i, rows, j) != want {
+				want := cmp.Compare(i, j)
+				if schema.Compare(a, b) != want || (schema.Order{0}).Compare(rows, i, rows, j) != want {
 					t.Errorf("%v and %v are out of order", a, b)
 				}
 			}
@@ -146,11 +150,13 @@ func TestVectorsAgreeWithSlices(t *testing.T) {
 				}
 			}
 			decoded := schema.NewBatch(definition)
-			if err := codec.DecodeBatch(decoded, codec.AppendBatch(nil, rows), 1); err != nil || decoded.Len() != len(want) {
+			err := codec.DecodeBatch(decoded, codec.AppendBatch(nil, rows), 1)
+			if err != nil || decoded.Len() != len(want) {
 				t.Fatalf("%v gave %d rows, %v", want, decoded.Len(), err)
 			}
 			for i, v := range want {
-				if got := decoded.Row(i, make([]schema.Value, 1))[0]; got.Key() != v.Key() || rows.Column(0).At(i).Key() != v.Key() {
+				got := decoded.Row(i, make([]schema.Value, 1))[0]
+				if got.Key() != v.Key() || rows.Column(0).At(i).Key() != v.Key() {
 					t.Fatalf("value %d of %v is %v", i, want, got)
 				}
 			}
@@ -164,14 +170,16 @@ func TestNegationAndRangesAgreeWithEvaluation(t *testing.T) {
 		var tests []schema.Predicate
 		for range 1 + random.IntN(3) {
 			op := schema.Eq + schema.Op(random.IntN(6))
-			tests = append(tests, schema.Against(schema.Ref{Column: random.IntN(2)}, op, schema.IntValue(random.Int64N(3))))
+			tests = append(tests,
+				schema.Against(schema.Ref{Column: random.IntN(2)}, op, schema.IntValue(random.Int64N(3))))
 		}
 		all := schema.AllOf(tests...)
 		negated := all.Not()
 		keys, exact := order.RangeOf(tests)
 		for i := range int64(9) {
 			row := schema.Key{schema.IntValue(i / 3), schema.IntValue(i % 3)}
-			if passes := all.Eval(row) == schema.True; passes && !keys.Has(row) || exact && !passes && keys.Has(row) {
+			passes := all.Eval(row) == schema.True
+			if passes && !keys.Has(row) || exact && !passes && keys.Has(row) {
 				t.Fatalf("%+v gave the range %+v, which is wrong for %v", tests, keys, row)
 			}
 			if row[i%2] = (schema.Value{}); negated.Eval(row) != -all.Eval(row) {
@@ -191,7 +199,8 @@ func TestLikeAgreesWithRegularExpressions(t *testing.T) {
 	}
 	for range 3000 {
 		text, pattern := some("a", "é", "%"), some("a", "é", "%", "_")
-		want := regexp.MustCompile("^" + strings.NewReplacer("%", ".*", "_", ".").Replace(pattern) + "$").MatchString(text)
+		want := regexp.MustCompile("^" + strings.NewReplacer("%", ".*", "_", ".").Replace(pattern) + "$").
+			MatchString(text)
 		if schema.Matches([]byte(text), []byte(pattern)) != want {
 			t.Fatalf("%q LIKE %q should be %t", text, pattern, want)
 		}
@@ -208,7 +217,8 @@ func TestTimes(t *testing.T) {
 		"2004-02-29 23:00:00-0130": "2004-03-01T00:30:00Z", "0001-01-01T00:00:00Z": "0001-01-01T00:00:00Z",
 		// The clocks skip the one, and repeat the other.
 		"2006-04-02 02:30:00": "2006-04-02T08:30:00Z", "2006-10-29 01:30:00": "2006-10-29T07:30:00Z",
-		"2006-02-29": "", "2006-03-15 24:00:00": "", "2006-03-15 14:20": "", "2006-03-15 14:20:05+16": "", "0000-01-01": "",
+		"2006-02-29": "", "2006-03-15 24:00:00": "", "2006-03-15 14:20": "", "2006-03-15 14:20:05+16": "",
+		"0000-01-01": "",
 		"99x9-01-01": "", "x999-01-01": "",
 	} {
 		v, ok := schema.StringLiteralIn(text, schema.Timestamp, schema.ClocksOf(chicago))
@@ -219,7 +229,8 @@ func TestTimes(t *testing.T) {
 }
 
 func TestExpiriesRemoveOnlyEarlierUploads(t *testing.T) {
-	expiries := schema.Expiries{}.With(schema.Expiry{Seq: 3, Before: 10}, schema.Expiry{Seq: 5, Before: 20}, schema.Expiry{Seq: 7, Before: 15})
+	expiries := schema.Expiries{}.With(schema.Expiry{Seq: 3, Before: 10}, schema.Expiry{Seq: 5, Before: 20},
+		schema.Expiry{Seq: 7, Before: 15})
 	rows, removed := schema.NewBatch(table(t, "(ts TIMESTAMPTZ)")), ""
 	for i, row := range [][2]int64{{4, 19}, {4, 20}, {5, 19}, {6, 14}, {7, 14}} {
 		rows.Append([]schema.Value{{Type: schema.Timestamp, Word: row[1]}}, false)

@@ -1,4 +1,5 @@
-// Package charset is the one place where bytes become text. It guesses nothing: an encoding is named, or a byte order mark gives it.
+// Package charset is the one place where bytes become text.
+// It guesses nothing: an encoding is named, or a byte order mark gives it.
 //
 // What is not valid in its encoding comes out as bytes that are not valid UTF-8, as it would from a file in UTF-8.
 // So a reader has one test for every encoding, and knows the line.
@@ -42,7 +43,8 @@ var (
 func Named(name string) (Encoding, error) {
 	dashed := strings.ReplaceAll(strings.ToLower(name), "_", "-")
 	for _, e := range []Encoding{
-		otherNames[dashed], Encoding(strings.ToLower(name)), Encoding(windowsName.ReplaceAllString(dashed, "windows-$1")),
+		otherNames[dashed], Encoding(strings.ToLower(name)),
+		Encoding(windowsName.ReplaceAllString(dashed, "windows-$1")),
 	} {
 		switch registered, _ := htmlindex.Name(e.library()); {
 		case registered == "iso-2022-jp", strings.HasPrefix(string(e), "hz"), e.library() == encoding.Replacement:
@@ -98,7 +100,8 @@ func (e Encoding) Reader(r io.Reader) io.Reader {
 	return transform.NewReader(r, e.decoder())
 }
 
-// Decode returns the text of bytes that come after any mark. Unless they are final, it leaves out a character that is cut off.
+// Decode returns the text of bytes that come after any mark.
+// Unless they are final, it leaves out a character that is cut off.
 func (e Encoding) Decode(raw []byte, final bool) []byte {
 	if e.IsUTF8() {
 		return raw

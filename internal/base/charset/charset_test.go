@@ -38,14 +38,17 @@ func TestDecoding(t *testing.T) {
 	} {
 		e, mark := named(t, c.name).Marked([]byte(c.raw))
 		read, err := io.ReadAll(e.Reader(iotest.OneByteReader(strings.NewReader(c.raw[mark:]))))
-		if got := e.Decode([]byte(c.raw[mark:]), true); string(got) != c.want || string(read) != c.want || err != nil {
+		got := e.Decode([]byte(c.raw[mark:]), true)
+		if string(got) != c.want || string(read) != c.want || err != nil {
 			t.Errorf("%q in %s: got %q and %q, %v", c.raw, c.name, got, read, err)
 		}
 	}
 }
 
 func TestNamesThatAreRefused(t *testing.T) {
-	for _, name := range []string{"", "klingon", "iso-2022-jp", "csISO2022JP", "hz-gb-2312", "iso-2022-kr", "utf-32", "utf-7"} {
+	for _, name := range []string{
+		"", "klingon", "iso-2022-jp", "csISO2022JP", "hz-gb-2312", "iso-2022-kr", "utf-32", "utf-7",
+	} {
 		if e, err := Named(name); err == nil {
 			t.Errorf("%q is %s", name, e)
 		}

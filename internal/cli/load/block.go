@@ -39,7 +39,8 @@ type block struct {
 	// number counts from 0. before counts the records before it, but in a first pass, which skips none, may be 0.
 	number int
 	before int64
-	// open returns a reader of the block. It is nil if blocks are read in turn; a record is then valid only during its visit.
+	// open returns a reader of the block.
+	// It is nil if blocks are read in turn; a record is then valid only during its visit.
 	open func() format.Reader
 
 	text    []byte
@@ -104,7 +105,8 @@ func (b *block) readPiece() error {
 	workers := b.workers
 	b.reader = b.open()
 	isGrid := b.grid.Read(b.reader)
-	if b.records = int64(len(b.grid.Rows)); isGrid && (b.file.end == 0 || b.before+b.records < b.file.end) {
+	b.records = int64(len(b.grid.Rows))
+	if isGrid && (b.file.end == 0 || b.before+b.records < b.file.end) {
 		workers = slices.DeleteFunc(slices.Clone(workers), func(w worker) bool { return w.visitAll(&b.grid) })
 	}
 	if len(workers) == 0 {
@@ -129,7 +131,8 @@ func (b *block) read(reader format.Reader, size int, workers ...worker) (more bo
 		if record == nil {
 			return false, err
 		}
-		if count, size = count+1, size-batchShare(record); end > 0 && b.before+count >= end {
+		count, size = count+1, size-batchShare(record)
+		if end > 0 && b.before+count >= end {
 			continue
 		}
 		for _, w := range workers {

@@ -28,7 +28,10 @@ func TestValueFarDownTheFileDecidesTheType(t *testing.T) {
 		{"%d,1", "0.5,1", "reading reading checking loading", "DOUBLE|0.5|501"},
 		{"%d,1", "007,1", "reading checking loading", "VARCHAR|007|501"},
 		{"1.%03d,1", `"1,234.5",1`, "reading loading", "DOUBLE|1.001|501"},
-		{"01/02/2%03d,1", "01/13/2001,1", "reading reading checking loading", "TIMESTAMP WITH TIME ZONE|2001-01-02T00:00:00Z|501"},
+		{
+			"01/02/2%03d,1", "01/13/2001,1", "reading reading checking loading",
+			"TIMESTAMP WITH TIME ZONE|2001-01-02T00:00:00Z|501",
+		},
 	} {
 		d, out := newDesk(t, c, fmt.Sprint("t", i), ""), &passes{}
 		d.options.BatchBytes = 6400

@@ -89,7 +89,8 @@ func (l *loader) newChain() *chain { return &chain{byText: l.Dialect != nil, nex
 // add takes in the next record.
 func (c *chain) add(r *trace) {
 	c.Records, c.Before, c.Digest = c.Records+1, c.Digest, mix(c.Digest, r.hash)
-	if c.LastBytes, c.LastSum, c.Unended = len(r.raw), r.hash, r.unended; !c.byText && c.Unended {
+	c.LastBytes, c.LastSum, c.Unended = len(r.raw), r.hash, r.unended
+	if !c.byText && c.Unended {
 		c.LastSum = xxhash.Sum64(r.raw)
 	}
 	if c.Records == c.nextStep {
@@ -105,7 +106,8 @@ func (c *chain) continues(p prefix, raw []byte) bool {
 	return (p.Unended || c.byText && raw[p.LastBytes] == '\n') && xxhash.Sum64(raw[:p.LastBytes]) == p.LastSum
 }
 
-// seemsStartOf reports whether a longer prefix has the same records as far as can be told, which is for four fifths of them.
+// seemsStartOf reports whether a longer prefix has the same records as far as can be told,
+// which is for four fifths of them.
 func (p prefix) seemsStartOf(longer prefix) bool {
 	n := len(p.Steps)
 	return n > 0 && p.Records < longer.Records && n <= len(longer.Steps) && p.Steps[n-1] == longer.Steps[n-1]

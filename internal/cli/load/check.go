@@ -19,7 +19,8 @@ type checker struct {
 	keys keyTracker
 	// unseen has the first rows of the files of which no stream knows.
 	unseen []*firstRow
-	// rejects, unparsed and misfits are the records that are no rows, are only a message, and have a value beside its column.
+	// rejects, unparsed and misfits are the records that are no rows, are only a message,
+	// and have a value beside its column.
 	rejects, unparsed, misfits tally
 	// badTime is the first time in the present file that could not be read.
 	badTime *format.RowError
@@ -61,10 +62,14 @@ func (c *checker) conclude(ctx context.Context) (ingest.Latest, error) {
 		l.console.Note("The first reject is " + c.rejects.first)
 	}
 	if t := c.unparsed; t.count > 0 {
-		l.console.Note(fmt.Sprintf("Records that do not parse are stored whole, as a message (records: %d). The first is %s", t.count, t.first))
+		l.console.Note(
+			fmt.Sprintf("Records that do not parse are stored whole, as a message (records: %d). The first is %s",
+				t.count, t.first))
 	}
 	if t := c.misfits; t.count > 0 {
-		l.console.Note(fmt.Sprintf("Values that do not fit their columns are kept in _extra or fields (records: %d). The first is %s", t.count, t.first))
+		l.console.Note(
+			fmt.Sprintf("Values that do not fit their columns are kept in _extra or fields (records: %d). "+
+				"The first is %s", t.count, t.first))
 	}
 	if c.keys.replaced > 0 {
 		l.console.Note(c.keys.describe())
@@ -146,7 +151,8 @@ func (c *checker) checkEnding(f *file, r *trace) error {
 		return nil
 	}
 	if strconv.FormatUint(r.key, 16) != p.match.state.OpenRow {
-		return fmt.Errorf(halfRow+", with another key than it has now.\nDELETE that row, and load the file with --again", p.grownLine)
+		return fmt.Errorf(halfRow+
+			", with another key than it has now.\nDELETE that row, and load the file with --again", p.grownLine)
 	}
 	return nil
 }
@@ -168,7 +174,8 @@ func (c *checker) checkPast(ctx context.Context, f *file, first *firstRow) (err 
 		p.undigested, err = c.findWhole(ctx, f)
 	}
 	// If files like this one have left their prefixes, it would have one too.
-	if seen := slices.ContainsFunc(p.copies, copyStream.isUsed) || p.named.isUsed(); !seen && !t.Keyed() && p.undigested == 0 && first != nil {
+	seen := slices.ContainsFunc(p.copies, copyStream.isUsed) || p.named.isUsed()
+	if !seen && !t.Keyed() && p.undigested == 0 && first != nil {
 		c.unseen = append(c.unseen, first)
 	}
 	return err

@@ -27,7 +27,8 @@ type file struct {
 	size int64
 	// modified is zero for a pipe, and firstTime and lastTime unless a record has a time.
 	modified, firstTime, lastTime time.Time
-	// older is the file of this load that was rotated away before it, or nil. follows is the last time before its own, or zero.
+	// older is the file of this load that was rotated away before it, or nil.
+	// follows is the last time before its own, or zero.
 	older   *file
 	follows time.Time
 	// spooled is set if path is a copy of a pipe.
@@ -36,7 +37,8 @@ type file struct {
 	live bool
 	// digest identifies the content, once it has been read.
 	digest string
-	// end is the number of the first record that is not to be loaded, from 1, or 0. first is the hash of the first record.
+	// end is the number of the first record that is not to be loaded, from 1, or 0.
+	// first is the hash of the first record.
 	end   int64
 	first uint64
 	// blockEnds has the number of records up to the end of each block, once it has been read.
@@ -114,7 +116,9 @@ func (l *loader) start(c *ingest.Converter, f *file, follows time.Time) error {
 	if f.modified.Year() > 1980 && f.modified.Before(written) {
 		written = f.modified
 	}
-	return c.Start(ingest.File{Name: f.name, Owner: f.owner, Read: l.began, Written: written, First: f.firstTime, Follows: follows})
+	return c.Start(ingest.File{
+		Name: f.name, Owner: f.owner, Read: l.began, Written: written, First: f.firstTime, Follows: follows,
+	})
 }
 
 // pass calls read with the records of each file in turn.
@@ -146,7 +150,8 @@ func (l *loader) eachFile(what string, do func(f *file, progress func(int64)) er
 }
 
 func (f *file) blame(err error) error {
-	if code := refusal.CodeOf(err); code == refusal.BadRow || code == refusal.TooLarge {
+	code := refusal.CodeOf(err)
+	if code == refusal.BadRow || code == refusal.TooLarge {
 		return fmt.Errorf("%s %w", f.name, err)
 	}
 	return fmt.Errorf("%s: %w", f.name, err)
@@ -209,7 +214,8 @@ type records struct {
 	cutter     format.Cutter
 	blockBytes int
 	sum        hash.Hash64
-	// undigested is a file that is not read in order, and so takes a reading of its own for its sum. It is nil for text.
+	// undigested is a file that is not read in order, and so takes a reading of its own for its sum.
+	// It is nil for text.
 	undigested io.Reader
 }
 

@@ -16,7 +16,8 @@ const (
 	keySlots    = 2 * trackedKeys
 )
 
-// hashKey is the same for rows that replace each other, in any load. It rises with a key's last column, if that is a number.
+// hashKey is the same for rows that replace each other, in any load.
+// It rises with a key's last column, if that is a number.
 func hashKey(t *schema.Table, row []schema.Value) (hash uint64) {
 	for i, column := range t.Key {
 		if i > 0 {
@@ -36,7 +37,8 @@ type keyTracker struct {
 	// While hashes rise, as in a sorted file, no two are the same. The first wait in rising, and last is the latest.
 	rising []keyTime
 	last   int64
-	// slots is then a hash table with the last time of each key. A map would take longer than all else that is done in turn.
+	// slots is then a hash table with the last time of each key.
+	// A map would take longer than all else that is done in turn.
 	slots           []keyTime
 	used            int
 	replaced, older int64
@@ -109,7 +111,8 @@ func (k *keyTracker) describe() string {
 	}
 	text := fmt.Sprintf("rows that share a key: the last wins, and replaces %s before it", count)
 	if k.older > 0 {
-		text += fmt.Sprintf("\nWarning: in %s the later row has the older time; sort the input by time if the newest should win.", terminal.Count(k.older, "case"))
+		text += fmt.Sprintf("\nWarning: in %s the later row has the older time; "+
+			"sort the input by time if the newest should win.", terminal.Count(k.older, "case"))
 	}
 	return text
 }

@@ -1,7 +1,8 @@
 // Package load puts files into a table through a server.
 //
 // It checks every row before it sends the first, so a bad row anywhere stores nothing, although the rows go in batches.
-// Each batch is committed with a digest of the file's records up to there, so a later load stores only those that follow.
+// Each batch is committed with a digest of the file's records up to there,
+// so a later load stores only those that follow.
 //
 // Mostly it parses each row once. It takes types and spellings from the first records, and then in one pass surveys all
 // of them, checks them, and stashes them as typed batches. If the survey ends up elsewhere, it checks them again.
@@ -66,7 +67,8 @@ type loader struct {
 	written func() map[string]bool
 
 	survey *format.Survey
-	// tables are in the order of TableNames, so the records go to the first. existing has nil for those that are to be made.
+	// tables are in the order of TableNames, so the records go to the first.
+	// existing has nil for those that are to be made.
 	tables, existing []*schema.Table
 	converter        *ingest.Converter
 	// idle has the packers that are between two blocks.
@@ -82,7 +84,10 @@ type loader struct {
 
 // Run loads files, of which "-" is standard input. With an error, the totals say what was stored before it.
 func Run(ctx context.Context, c *client.Client, paths []string, options Options, console Console) (Totals, error) {
-	l := &loader{Options: options, given: options, client: c, console: console, copies: map[string][]copyStream{}, began: time.Now()}
+	l := &loader{
+		Options: options, given: options, client: c, console: console, copies: map[string][]copyStream{},
+		began: time.Now(),
+	}
 	l.written = sync.OnceValue(fileinfo.BeingWritten)
 	defer l.closeFiles()
 	err := l.run(ctx, paths)
@@ -147,7 +152,8 @@ func (l *loader) run(ctx context.Context, paths []string) error {
 	if _, unreachable := errors.AsType[*url.Error](err); unreachable {
 		return err
 	}
-	// Each batch is refused once a table is gone, but that may be after the last, and is the cause of whatever else failed.
+	// Each batch is refused once a table is gone, but that may be after the last,
+	// and is the cause of whatever else failed.
 	if dropped := l.droppedTable(ctx); dropped != nil {
 		if dropped == l.tables[0] {
 			l.totals = Totals{}

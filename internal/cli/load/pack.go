@@ -16,7 +16,8 @@ const defaultBatchBytes = 8 << 20
 
 func (l *loader) batchBytes() int { return cmp.Or(l.BatchBytes, defaultBatchBytes) }
 
-// batchShare goes by a record as it was written, which no flag changes. The allowance for each column bounds a batch of short records.
+// batchShare goes by a record as it was written, which no flag changes.
+// The allowance for each column bounds a batch of short records.
 func batchShare(r *format.Record) int { return shareOf(r.Raw, len(r.Fields)) }
 
 func shareOf(raw []byte, fields int) int { return len(raw) + 4*fields + 16 }
@@ -35,7 +36,8 @@ type batch struct {
 	last   time.Time
 }
 
-// bytes returns its size as it is sent. Rows that take next to none still cost the server, and so count by their records.
+// bytes returns its size as it is sent.
+// Rows that take next to none still cost the server, and so count by their records.
 func (b *batch) bytes() int { return max(len(b.rows)+b.Size(), b.size/4) }
 
 // packing makes batches of what a plan leaves of a file.
@@ -82,7 +84,8 @@ type packer struct {
 	first    *firstRow
 	// dated is the first time that the converter has had in the block, and last the last.
 	dated, last time.Time
-	// follows is set if it knows the time before that. unplaced is set if it needs to, since the clocks may repeat the hour.
+	// follows is set if it knows the time before that.
+	// unplaced is set if it needs to, since the clocks may repeat the hour.
 	follows, unplaced bool
 }
 
@@ -96,7 +99,8 @@ func (p *packing) begin(b *block) (_ worker, err error) {
 	}
 	w := p.idle[len(p.idle)-1]
 	p.idle, w.packing, w.block = p.idle[:len(p.idle)-1], p, b
-	if w.reset(b.open == nil); b.open == nil && b.number > 0 {
+	w.reset(b.open == nil)
+	if b.open == nil && b.number > 0 {
 		return w, nil // it goes on from its last block
 	}
 	return w, p.start(w.converter, p.file, p.file.follows)
@@ -208,7 +212,8 @@ func (w *packer) done() {
 	w.rowBytes = 0
 }
 
-// passOver decodes a record that is stored, since the next may need its time. It reports whether it fits the table as it is.
+// passOver decodes a record that is stored, since the next may need its time.
+// It reports whether it fits the table as it is.
 func (w *packer) passOver(r *format.Record) bool {
 	var problem *format.RowError
 	if w.replay {
@@ -231,7 +236,8 @@ func (w *packer) countEarlier(fits bool) {
 
 var errContinued = errors.New("these lines go on from a record that is stored")
 
-// restOf returns what to store of a record that has become longer: the lines that it has gained, or all of it if its last line has.
+// restOf returns what to store of a record that has become longer:
+// the lines that it has gained, or all of it if its last line has.
 func (w *packer) restOf(r *format.Record) *format.Record {
 	if w.tables[0].Keyed() || w.file.past.grownLine > 0 {
 		return r
@@ -269,11 +275,11 @@ func (w *packer) finish() error {
 
 // take adds a block's share to the batch, or to the next if that is full.
 func (p *packing) take(share *batch) error {
-	if b := p.batch; b.bytes() >= p.batchBytes() && share.size > 0 {
-		if err := p.emit(b); err != nil {
+	if p.batch.bytes() >= p.batchBytes() && share.size > 0 {
+		if err := p.emit(p.batch); err != nil {
 			return err
 		}
-		p.batch, p.spare = &batch{rows: p.spare[:0]}, b.rows
+		p.batch, p.spare = &batch{rows: p.spare[:0]}, p.batch.rows
 	}
 	b := p.batch
 	b.Append(&share.Parts)

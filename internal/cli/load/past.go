@@ -98,7 +98,8 @@ func (l *loader) readFirst(ctx context.Context, f *file) error {
 		}
 		return errEnough
 	})
-	if f.firstSource = ""; err != nil || l.Source != "" || t.Source == schema.None {
+	f.firstSource = ""
+	if err != nil || l.Source != "" || t.Source == schema.None {
 		return err
 	}
 	for _, s := range l.Settings(f.name) {

@@ -23,7 +23,8 @@ func (l *loader) sendFiles(ctx context.Context) error {
 		for before := l.totals; f.past.chain.Records > 0; progress = func(int64) {} {
 			s := &sending{loader: l, file: f}
 			err := s.run(ctx, progress)
-			// Another load has come between, with this file or one that starts alike. --again would store its batches twice.
+			// Another load has come between, with this file or one that starts alike.
+			// --again would store its batches twice.
 			if isRefusal(err, refusal.WrongBatch) && (!l.Again || s.sent.Read == 0) {
 				clear(l.copies)
 				l.totals.Counts, l.totals.Earlier = before.Counts, before.Earlier
@@ -90,7 +91,8 @@ func (s *sending) namePath(ctx context.Context) error {
 		if path.state.Copy == state.Copy && slices.Equal(path.state.Sample.Hashes, state.Sample.Hashes) {
 			continue
 		}
-		if err := s.upload(ctx, client.Upload{Stream: path.name, Batch: path.batch + 1, State: encodeState(state)}); err != nil {
+		err := s.upload(ctx, client.Upload{Stream: path.name, Batch: path.batch + 1, State: encodeState(state)})
+		if err != nil {
 			return err
 		}
 	}
@@ -175,7 +177,9 @@ func (s *sending) sendBatch(ctx context.Context, b *batch) error {
 	}
 	u := client.Upload{Parts: b.List(), Stream: next.name, Batch: next.batch, State: encodeState(next.state)}
 	if len(b.rows) > 0 {
-		u.Parts = append(u.Parts, client.Part{Table: s.tables[0].Name, Format: format.BatchesType, Body: bytes.NewReader(b.rows)})
+		u.Parts = append(u.Parts, client.Part{
+			Table: s.tables[0].Name, Format: format.BatchesType, Body: bytes.NewReader(b.rows),
+		})
 	}
 	if err := s.upload(ctx, u); err != nil {
 		return err
@@ -190,9 +194,13 @@ func (s *sending) sendBatch(ctx context.Context, b *batch) error {
 func (s *sending) notes() []string {
 	switch name := s.file.name; {
 	case s.sent.Read == 0:
-		return []string{name + " was already loaded into this table, so no row was stored twice; --again loads it anyway"}
+		return []string{
+			name + " was already loaded into this table, so no row was stored twice; --again loads it anyway",
+		}
 	case s.stored > 0:
-		return []string{fmt.Sprintf("%s: resumed after the %s already loaded", name, terminal.Count(s.stored, "record"))}
+		return []string{
+			fmt.Sprintf("%s: resumed after the %s already loaded", name, terminal.Count(s.stored, "record")),
+		}
 	}
 	return nil
 }

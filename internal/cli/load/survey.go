@@ -43,7 +43,8 @@ func (l *loader) newSurvey() *format.Survey { return l.given.NewSurvey(l.existin
 
 func (l *loader) surveyHeader(survey *format.Survey, r *records) error {
 	survey.AddHeader(r.Reader)
-	if typed, ok := r.Reader.(*parquetfile.Reader); ok && l.existing[0] == nil {
+	typed, ok := r.Reader.(*parquetfile.Reader)
+	if ok && l.existing[0] == nil {
 		return survey.AddColumns(typed.Columns())
 	}
 	return nil
@@ -149,7 +150,8 @@ func (s *surveying) findEnd(ctx context.Context) (note string, err error) {
 	switch {
 	case s.unfinished > 0:
 		f.end = s.count + 1
-		return fmt.Sprintf("line %d seems to be still being written, and is left for the next load; if it is not, end it", s.unfinished), nil
+		return fmt.Sprintf("line %d seems to be still being written, and is left for the next load; "+
+			"if it is not, end it", s.unfinished), nil
 	case total == nil:
 		return "", nil
 	}
@@ -160,7 +162,8 @@ func (s *surveying) findEnd(ctx context.Context) (note string, err error) {
 	})
 	note = "line %d is the total of the rows above it, and is not stored: %s. If it is a row, move it up"
 	if !total.SumsUp() {
-		f.end, note = 0, "line %d is called a total but is not the sum of the rows above it, so it is stored as a row: %s"
+		f.end = 0
+		note = "line %d is called a total but is not the sum of the rows above it, so it is stored as a row: %s"
 		s.addTotal()
 	}
 	return fmt.Sprintf(note, total.Row.Line, refusal.Excerpt(total.Row.Raw)), err
@@ -176,7 +179,8 @@ func (l *loader) beingWritten(f *file, last *format.Record) bool {
 	}
 	// In this order, a writer that has just closed the file is not missed.
 	path, _ := filepath.Abs(f.path)
-	if path, err := filepath.EvalSymlinks(path); err == nil && l.written()[path] {
+	path, err := filepath.EvalSymlinks(path)
+	if err == nil && l.written()[path] {
 		return true
 	}
 	info, err := os.Stat(f.path)

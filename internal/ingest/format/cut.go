@@ -14,7 +14,8 @@ type Cutter interface {
 
 // CutterOf returns nil unless a reader from NewReader has CSV, or JSON with a record to a line.
 func CutterOf(r Reader) Cutter {
-	if json, ok := r.(*jsonReader); ok && !json.byLines {
+	json, ok := r.(*jsonReader)
+	if ok && !json.byLines {
 		return nil
 	}
 	cutter, _ := r.(Cutter)
@@ -39,7 +40,9 @@ func (in *input) cut(buf *[]byte, size int, whole func([]byte) int) (piece input
 		}
 	}
 	*buf = append((*buf)[:0], in.window()[:end]...)
-	piece = input{buf: *buf, eof: true, line: in.line, base: in.base + int64(in.pos), decoded: in.decoded, notText: in.notText}
+	piece = input{
+		buf: *buf, eof: true, line: in.line, base: in.base + int64(in.pos), decoded: in.decoded, notText: in.notText,
+	}
 	in.pos, in.line = in.pos+end, in.line+countLines(*buf)
 	return piece, !in.eof || len(in.window()) > 0, nil
 }
@@ -72,7 +75,8 @@ func (r *csvReader) whole(b []byte) (whole int) {
 		if size < 0 || whole+size == len(b) {
 			return whole
 		}
-		if whole += size + 1; b[whole-1] == '\r' && bytes.HasPrefix(b[whole:], []byte("\n")) {
+		whole += size + 1
+		if b[whole-1] == '\r' && bytes.HasPrefix(b[whole:], []byte("\n")) {
 			whole++
 		}
 	}

@@ -103,7 +103,8 @@ func (d *Decoder) DecodeGrid(g *Grid, sequence int, rows *schema.Batch) bool {
 	}
 	for i, name := range g.Names {
 		column := d.target(i, name)
-		if column < 0 || rows.Vectors[column].Len() > 0 || !d.decodeColumn(g, i, column, column == sequence, &rows.Vectors[column]) {
+		if column < 0 || rows.Vectors[column].Len() > 0 ||
+			!d.decodeColumn(g, i, column, column == sequence, &rows.Vectors[column]) {
 			return false
 		}
 	}
@@ -135,7 +136,8 @@ func (d *Decoder) decodeColumn(g *Grid, from, column int, inSequence bool, to *s
 		if d.made = d.made[:0]; d.convert(&v, column, g.Field(row, from)) != nil {
 			return false
 		}
-		if to.Append(v); inSequence && !v.IsNull() {
+		to.Append(v)
+		if inSequence && !v.IsNull() {
 			d.styles[column].Times.Before = v
 		}
 	}

@@ -63,7 +63,8 @@ func readInPieces(t *testing.T, file string, size int, table *schema.Table) (lin
 		if size > 0 && grid.Read(open()) && decoder.DecodeGrid(&grid, schema.None, rows) {
 			for i, row := range grid.Rows {
 				values := rows.Row(i, make([]schema.Value, len(table.Columns)))
-				lines, gridRows = append(lines, fmt.Sprint(row.Line, row.Raw, values[0].IsNull(), values, false)), gridRows+1
+				lines, gridRows =
+					append(lines, fmt.Sprint(row.Line, row.Raw, values[0].IsNull(), values, false)), gridRows+1
 			}
 			return
 		}
@@ -90,7 +91,8 @@ func checkPieces(t *testing.T, file string, size int) (gridRows int) {
 func TestPiecesAndGridsChangeNothing(t *testing.T) {
 	random, gridRows := rand.New(rand.NewPCG(1, 0)), 0
 	odd := []string{
-		"", " ", `""`, `"a""b"`, "\"two\r\nlines\"", `"7"`, ` "7"`, `"7"x`, `7"`, "7 ", "-0", "007", "-5", "1.5", "1.250", `"0,5"`,
+		"", " ", `""`, `"a""b"`, "\"two\r\nlines\"", `"7"`, ` "7"`, `"7"x`, `7"`, "7 ", "-0", "007", "-5", "1.5",
+		"1.250", `"0,5"`,
 		"Total", "a", "n", "NA", "true", "13/04/2006", "04/13/2006", "2006031514", "1 234", "é", "\xe9", "1,2", "[1]",
 		"9007199254740993", "-9223372036854775807", "9223372036854775808", "1000000000000000",
 	}

@@ -141,7 +141,8 @@ func (in *input) offset() int64 {
 func (in *input) fill() error {
 	held := len(in.window())
 	if held > MaxRecordBytes {
-		return refusal.Errorf(refusal.TooLarge, "line %d: a record is longer than %d MiB; is a quote or a bracket left open?", in.line, MaxRecordBytes>>20)
+		return refusal.Errorf(refusal.TooLarge,
+			"line %d: a record is longer than %d MiB; is a quote or a bracket left open?", in.line, MaxRecordBytes>>20)
 	}
 	in.base += int64(in.pos)
 	in.buf, in.pos, in.sound = append(in.buf[:0], in.window()...), 0, 0
@@ -184,7 +185,8 @@ func countLines(b []byte) int64 {
 	return int64(lines)
 }
 
-// mend returns a record with U+FFFD for the bytes that are not valid. It reports false, and copies nothing, if there are none.
+// mend returns a record with U+FFFD for the bytes that are not valid.
+// It reports false, and copies nothing, if there are none.
 func (in *input) mend(record []byte) ([]byte, bool) {
 	if utf8.Valid(record) {
 		return record, false

@@ -137,7 +137,8 @@ func (n *numberSurvey) needsNoExample(integer int64) bool {
 
 // addInteger is the quick way of add for a BIGINT. It reports false, and adds nothing, for any other text.
 func (n *numberSurvey) addInteger(text []byte) bool {
-	if integer, ok := parsePlainInt(text); !ok || !n.needsNoExample(integer) {
+	integer, ok := parsePlainInt(text)
+	if !ok || !n.needsNoExample(integer) {
 		return false
 	}
 	n.point.fitting++

@@ -9,7 +9,8 @@ import (
 )
 
 // Quick decodes the next record of a CSV reader in one pass, without making a Record.
-// That takes half the time. It returns nil, and takes nothing, unless the record is ordinary and good: use Next and Decode then.
+// That takes half the time. It returns nil, and takes nothing, unless the record is ordinary and good:
+// use Next and Decode then.
 // Call Begin if the decoder has had records from another reader.
 func (d *Decoder) Quick(reader Reader) *Row {
 	r, ok := reader.(*csvReader)
@@ -96,7 +97,8 @@ func (d *Decoder) takeQuickly(column int, f *Field) (ok bool) {
 func (in *input) soundLines() []byte {
 	if in.sound == 0 {
 		b := in.window()
-		if b, in.sound = b[:bytes.LastIndexByte(b, '\n')+1], -1; len(b) > 0 && utf8.Valid(b) {
+		b, in.sound = b[:bytes.LastIndexByte(b, '\n')+1], -1
+		if len(b) > 0 && utf8.Valid(b) {
 			in.sound = in.pos + len(b)
 		}
 	}

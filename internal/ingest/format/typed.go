@@ -17,7 +17,8 @@ import (
 // BatchesType is the media type of Batches. A server takes those of its own release and of earlier ones.
 const BatchesType = "application/vnd.hitherto.batches.v1"
 
-// BatchBytes is the size at which a batch is to be written, by SizeOf its rows. The limits on reading one follow from it.
+// BatchBytes is the size at which a batch is to be written, by SizeOf its rows.
+// The limits on reading one follow from it.
 const (
 	BatchBytes    = 1 << 20
 	maxBatchBytes = 4*BatchBytes + MaxRecordBytes
@@ -27,7 +28,8 @@ const (
 // ErrNotUTF8 is for a value that comes apart from any file, and so has no encoding to name.
 var ErrNotUTF8 = errors.New("the text is not valid UTF-8")
 
-// AppendBatch appends rows in the format Batches: each batch's size, in four bytes that no compressed file starts with, and its encoding.
+// AppendBatch appends rows in the format Batches:
+// each batch's size, in four bytes that no compressed file starts with, and its encoding.
 func AppendBatch(dst []byte, rows *schema.Batch) []byte {
 	start := len(dst)
 	dst = codec.AppendBatch(append(dst, 0, 0, 0, 0), rows)
@@ -103,7 +105,8 @@ func (d *Decoder) takeValue(v, given *schema.Value, t schema.Type) error {
 	return nil
 }
 
-// Admits reports whether DecodeValues would take each row of a batch just as it is, and none is a delete. It is much quicker.
+// Admits reports whether DecodeValues would take each row of a batch just as it is, and none is a delete.
+// It is much quicker.
 func (d *Decoder) Admits(rows *schema.Batch) bool {
 	for i, c := range d.table.Columns {
 		if rows.Vectors[i].Type != c.Type || !isSound(&rows.Vectors[i]) {
@@ -129,7 +132,9 @@ func isSound(v *schema.Vector) bool {
 	case schema.Timestamp:
 		return within(earliest, latest)
 	case schema.Double:
-		return !slices.ContainsFunc(v.Words, func(word int64) bool { return math.IsNaN(math.Float64frombits(uint64(word))) })
+		return !slices.ContainsFunc(v.Words, func(word int64) bool {
+			return math.IsNaN(math.Float64frombits(uint64(word)))
+		})
 	case schema.Text:
 		splits := func(end uint32) bool { return int(end) < len(v.Data) && !utf8.RuneStart(v.Data[end]) }
 		return utf8.Valid(v.Data) && !slices.ContainsFunc(v.Ends, splits)

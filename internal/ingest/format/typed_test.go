@@ -13,7 +13,8 @@ import (
 )
 
 func TestTypedRowsAreNotTrusted(t *testing.T) {
-	d := decoderFor(t, "(s TEXT, b BOOLEAN, at TIMESTAMPTZ, j JSON, n BIGINT NOT NULL CHECK (n > 0)) WITH (source = 's')", "m1")
+	d := decoderFor(t,
+		"(s TEXT, b BOOLEAN, at TIMESTAMPTZ, j JSON, n BIGINT NOT NULL CHECK (n > 0)) WITH (source = 's')", "m1")
 	text := func(t schema.Type, s string) schema.Value { return schema.Value{Type: t, Bytes: []byte(s)} }
 	for _, c := range []struct {
 		column int
@@ -35,7 +36,8 @@ func TestTypedRowsAreNotTrusted(t *testing.T) {
 	} {
 		values := []schema.Value{0: schema.TextValue("m1"), 4: schema.IntValue(1)}
 		values[c.column] = c.value
-		if batch := schema.NewBatch(d.table); c.value.IsNull() || c.value.Type == d.table.Columns[c.column].Type {
+		batch := schema.NewBatch(d.table)
+		if c.value.IsNull() || c.value.Type == d.table.Columns[c.column].Type {
 			if batch.Append(values, false); d.Admits(batch) {
 				t.Errorf("%.20s was admitted as it is", c.value)
 			}
@@ -83,7 +85,8 @@ func FuzzBatches(f *testing.F) {
 					continue
 				}
 				again, problem := textual.Decode(typed.RecordOf(row.Values, row.Delete))
-				if problem != nil || again.Delete != row.Delete || fmt.Sprint(again.Values[:3]) != fmt.Sprint(row.Values[:3]) {
+				if problem != nil || again.Delete != row.Delete ||
+					fmt.Sprint(again.Values[:3]) != fmt.Sprint(row.Values[:3]) {
 					t.Fatalf("%v gave %v, %v", row, again, problem)
 				}
 			}

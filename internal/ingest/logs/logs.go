@@ -54,7 +54,10 @@ var kinds = []kind{
 		grammar: grammar{parse: (*fields).journald, end: jsonEnd},
 	},
 	{name: "access", table: "access_log", columns: accessColumns, grammar: grammar{parse: (*fields).access}},
-	{name: "cri", table: "container_log", columns: containerColumns, fragments: func() fragmentParser { return parseCRI }},
+	{
+		name: "cri", table: "container_log", columns: containerColumns,
+		fragments: func() fragmentParser { return parseCRI },
+	},
 	{name: "docker", table: "container_log", columns: containerColumns, fragments: newDockerParser},
 	{name: Regex, table: "regex_log", multiline: true},
 	{name: Plain, table: "plain_log", columns: plainColumns, multiline: true, grammar: grammar{parse: (*fields).plain}},
@@ -122,7 +125,8 @@ func compilePattern(pattern string) (*regexp.Regexp, error) {
 		return nil, fmt.Errorf("pattern: %w", err)
 	}
 	if strings.Join(compiled.SubexpNames(), "") == "" {
-		return nil, errors.New(`the format regex needs a pattern with named groups, such as ^(?P<level>\w+) (?P<message>.*)`)
+		return nil,
+			errors.New(`the format regex needs a pattern with named groups, such as ^(?P<level>\w+) (?P<message>.*)`)
 	}
 	// A dot also matches the line ends inside a record.
 	return regexp.Compile("(?s)" + pattern)
@@ -142,7 +146,8 @@ func (d *Dialect) Groups() []string {
 	return slices.DeleteFunc(slices.Clone(d.pattern.SubexpNames()), func(name string) bool { return name == "" })
 }
 
-// Header looks at the start of a file. For CSV, its first size bytes are no data, and header goes with each of its pieces.
+// Header looks at the start of a file.
+// For CSV, its first size bytes are no data, and header goes with each of its pieces.
 // Unless the file is final, ok is false while that cannot be told yet. previous is the header of the file that this
 // one replaced, or nil. Other formats have no header.
 func (d *Dialect) Header(start, previous []byte, final bool) (header []byte, size int, ok bool) {
@@ -161,7 +166,8 @@ func (d *Dialect) Open(r io.Reader, e charset.Encoding) (format.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if document := lines.JSONDocument(); document != nil && d.name == JSON && d.first == nil {
+	document := lines.JSONDocument()
+	if document != nil && d.name == JSON && d.first == nil {
 		return document, nil
 	}
 	return d.read(lines), nil

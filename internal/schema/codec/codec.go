@@ -75,7 +75,8 @@ func appendDifferences(dst []byte, words []int64) []byte {
 	return dst[:at]
 }
 
-// DecodeBatch adds the encoded rows to b. Columns that were added to the table since are NULL. After an error b must be reset.
+// DecodeBatch adds the encoded rows to b. Columns that were added to the table since are NULL.
+// After an error b must be reset.
 func DecodeBatch(b *schema.Batch, data []byte, seq schema.Seq) error {
 	d := Decoder{data: data}
 	rows, columns := d.Count(), d.Count()

@@ -162,7 +162,8 @@ func formatOf(contentType string) (f format.Format, e charset.Encoding, err erro
 		return f, e, badRequest("Content-Type %s is not %s", refusal.Excerpt(contentType), want)
 	}
 	// The program file says binary of what is compressed.
-	if name := params["charset"]; name != "" && name != "binary" {
+	name := params["charset"]
+	if name != "" && name != "binary" {
 		if e, err = charset.Named(name); err != nil {
 			return f, e, badRequest("charset: %w", err)
 		}

@@ -275,7 +275,8 @@ func (r rowEncoder) appendLine(dst []byte, style format.CopyStyle) (_ []byte, er
 	dst[len(dst)-1] = '\n'
 	line, err := style.Encoding.Encode(dst[start:])
 	if err != nil {
-		return nil, errorf(untranslatable, "the row %s has a character that %s lacks", refusal.Excerpt(dst[start:]), style.Encoding)
+		const lacking = "the row %s has a character that %s lacks"
+		return nil, errorf(untranslatable, lacking, refusal.Excerpt(dst[start:]), style.Encoding)
 	}
 	return append(dst[:start], line...), nil
 }
