@@ -18,8 +18,14 @@ func paceCollector(ctx context.Context, watches func() int) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	// It counts as live, but is never touched, and so takes no memory itself.
-	defer runtime.KeepAlive(make([]byte, garbageAlways))
+	// The ballast counts as live, but is never touched, and so takes no memory itself.
+	// It is in pieces, since the runtime clears the whole of one that overlaps any memory that it has used.
+	const piece = 1 << 20
+	ballast := make([][]byte, garbageAlways/piece)
+	for i := range ballast {
+		ballast[i] = make([]byte, piece)
+	}
+	defer runtime.KeepAlive(ballast)
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}

@@ -151,7 +151,8 @@ func TestMemoryIsCapped(t *testing.T) {
 	}{
 		{"SELECT len(repeat('x', 2000000000))", "the 64 MiB", true},
 		{"SELECT len(list(a.range + b.range)) FROM range(100000) a, range(100000) b", "the 64 MiB", true},
-		{"SELECT repeat('x', 20000000)", "a row of the answer takes 19 MiB", true},
+		{"SELECT repeat('x', 20000000)", "a row of the answer takes about 19 MiB", true},
+		{"SELECT " + strings.Repeat("repeat('x', 1000000), ", 20), "a row of the answer takes about 19 MiB", true},
 		{"SELECT sum(len(repeat('x', 10000000 + range))) FROM range(2000)", "its cap of 352 MiB", false},
 	} {
 		before := e.process

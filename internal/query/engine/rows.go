@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -12,11 +14,11 @@ import (
 // Column describes a column of an answer.
 type Column = protocol.Column
 
-// A page with a column of more than largePage bytes has a huge value. The server makes a few copies to send one,
-// so all such pages together get only a part of the queries' memory.
+// A page of more than largePage bytes has a huge row. The server makes a few copies to send one,
+// so all such pages together get only a part of the queries' memory, and wait their turn for it.
 const largePage = 2 * protocol.PageBytes
 
-func (c Config) largePageBytes() int64 { return c.MemoryBytes / 4 }
+func (c Config) largePageBytes() int64 { return min(c.MemoryBytes/4, math.MaxInt32) }
 
 // Rows is an answer that is computed as it is read.
 type Rows struct {
@@ -60,27 +62,38 @@ func (r *Rows) take(reply *protocol.Reply) {
 	if r.releasePage(); reply.Page == nil {
 		return
 	}
-	s, large := r.session, int64(0)
+	s, size := r.session, int64(0)
 	for _, column := range reply.Page {
-		if column.Data > largePage {
-			large += int64(column.Data)
-		}
+		size += int64(column.Size())
 	}
-	if large > 0 && !s.engine.largePages.TryAcquire(large) {
-		s.spoiled, r.err = true, refusal.Errorf(refusal.OutOfMemory,
-			"a row of the answer takes %d MiB, and such rows share %d MiB; narrow it, or raise the server's --query-memory",
-			large>>20, s.engine.config.largePageBytes()>>20)
-	} else if r.held = large; s.ReadPage(reply.Page, r.page) != nil {
+	if r.err = r.reserve(size); r.err != nil {
+		s.spoiled = true
+	} else if s.ReadPage(reply.Page, r.page) != nil {
 		r.err = s.fail(s.ctx)
 	} else {
 		r.size = r.page[0].Len()
 	}
 }
 
+func (r *Rows) reserve(size int64) error {
+	e := r.session.engine
+	switch most := e.config.largePageBytes(); {
+	case size <= largePage:
+		return nil
+	case size > most:
+		return refusal.Errorf(refusal.OutOfMemory, "a row of the answer takes about %d MiB, and the limit is %d MiB; "+
+			"narrow it, or raise the server's --query-memory", size>>20, most>>20)
+	case e.largePages.Acquire(r.session.ctx, size) != nil:
+		return context.Cause(r.session.ctx)
+	}
+	r.held = size
+	return nil
+}
+
 func (r *Rows) releasePage() {
 	if r.held > 0 {
-		for i := range r.page {
-			r.page[i].Data = nil
+		for i, v := range r.page {
+			r.page[i] = schema.Vector{Type: v.Type}
 		}
 		r.session.engine.largePages.Release(r.held)
 		r.held = 0

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/base/bitset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/query/engine/protocol"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -54,7 +55,7 @@ func TestLargeRowsAreSplitIntoPages(t *testing.T) {
 			rows.IsNull(2) != (n == 1) || n != 1 && string(rows.Bytes(2)) != strings.Repeat("b", 3*n) {
 			t.Fatalf("row %d is wrong", n)
 		}
-		if size := rows.page[2].Size(); size > largePage {
+		if size := rows.page[2].Size(); size > protocol.PageBytes/2 {
 			t.Fatalf("a page has a column of %d bytes", size)
 		}
 	}
@@ -79,6 +80,9 @@ func TestSessionGoesOnAfterRowsThatWereNotRead(t *testing.T) {
 	}
 	if _, err := lines(s, "SELECT if(range < 3000000, range, error('late')) FROM range(4000000)"); err == nil {
 		t.Error("an error after the first rows was lost")
+	}
+	if _, err := lines(s, "SELECT error(repeat('é', 1000000))"); err == nil || len(err.Error()) > 64<<10 {
+		t.Error("a huge message was not cut short")
 	}
 	wantLines(t, s, "SELECT 1", "1")
 }

@@ -162,12 +162,13 @@ func (c *cells) word(row int) int64 {
 	return *at[int64](c.data, row)
 }
 
-// fill replaces a vector's values by the cells from one row on, and returns where they end: at to, or when it is full.
-func (c *cells) fill(v *schema.Vector, from, to int) (end int) {
+// fill replaces a vector's values by the cells from one row on, and returns where they end:
+// at to, or when their text has filled the room.
+func (c *cells) fill(v *schema.Vector, from, to, room int) (end int) {
 	v.Reset()
 	switch {
 	case c.form.Type().HasBytes():
-		for end = from; end < to && len(v.Data) < protocol.PageBytes; end++ {
+		for end = from; end < to && len(v.Data) < room; end++ {
 			if c.form == protocol.Printed {
 				v.Data = c.appendJSON(v.Data, end)
 			} else if !c.isNull(end) {

@@ -3,6 +3,7 @@ package duckdb
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -81,6 +82,9 @@ func (d *database) serve(c *connection) {
 	}
 }
 
+// maxMessage is in characters. A message can quote a value of any size.
+const maxMessage = 16 << 10
+
 // do returns the last reply.
 func (c *connection) do(j job) *protocol.Reply {
 	defer c.interruptAtEnd(j.ctx)()
@@ -99,7 +103,7 @@ func (c *connection) do(j job) *protocol.Reply {
 		err = c.query(j.ctx, j.Request, reply)
 	}
 	if reply.Last = true; err != nil {
-		reply.Failure = err.Error()
+		reply.Failure = fmt.Sprintf("%.*s", maxMessage, err)
 	}
 	return reply
 }

@@ -131,14 +131,15 @@ func (c *connection) send(chunk capi.DataChunk, columns []*cells, reply *protoco
 	for i, column := range columns {
 		column.load(capi.DataChunkGetVector(chunk, capi.IdxT(i)))
 	}
+	room := 1 + protocol.PageBytes/len(columns)
 	for from, size := 0, int(capi.DataChunkGetSize(chunk)); from < size; {
 		to := size
 		for i, column := range columns {
-			to = column.fill(&page[i], from, to)
+			to = column.fill(&page[i], from, to, room)
 		}
 		for i, column := range columns {
 			if page[i].Len() > to-from { // a later one was full sooner
-				column.fill(&page[i], from, to)
+				column.fill(&page[i], from, to, room)
 			}
 		}
 		if err := c.Answer(reply, page); err != nil {

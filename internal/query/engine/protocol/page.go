@@ -13,14 +13,17 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// PageBytes is the size at which a column of a page takes no more rows.
-const PageBytes = 1 << 20
+// PageBytes is the most text that a page has, but for its last row.
+const PageBytes = 4 << 20
 
 // Page is some rows, column by column. It is sent as it lies in memory.
 type Page []schema.Vector
 
 // Lengths has those of a vector's slices.
 type Lengths struct{ Nulls, Words, Ends, Data int }
+
+// Size returns the bytes of the vector.
+func (n Lengths) Size() int { return n.Nulls + 8*n.Words + 4*n.Ends + n.Data }
 
 // Lengths describes the page to its reader.
 func (p Page) Lengths() []Lengths {
