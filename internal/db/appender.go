@@ -147,10 +147,11 @@ func (a *Appender) readBatches(r io.Reader) error {
 	rows := emptyChunk(a.table)
 	defer chunks.Put(rows)
 	for {
-		switch err := format.ReadBatch(r, &buf, rows); {
-		case err == io.EOF: // a wrapped EOF is a body that was cut off
+		err := format.ReadBatch(r, &buf, rows)
+		if err == io.EOF { // a wrapped EOF is a body that was cut off
 			return nil
-		case err != nil:
+		}
+		if err != nil {
 			return inputError(a.table.Name, err)
 		}
 		if err := a.AppendBatch(rows); err != nil {

@@ -1,7 +1,9 @@
 package db_test
 
 import (
+	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/db/access"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -55,4 +58,49 @@ func TestTypedRowsGetEveryCheck(t *testing.T) {
 	}
 	h.wantRows("SELECT n FROM m ORDER BY 1", "[1] [3] [4]")
 	h.wantRows("SELECT source, fields->>'n' FROM hitherto.rejects ORDER BY line", `["web1","0"] [null,null]`)
+}
+
+func TestBatchesAreCheckedLikeRows(t *testing.T) {
+	h := open(t, db.Options{}, "CREATE TABLE m (host TEXT, ts TIMESTAMPTZ) WITH (source = 'host', time = 'ts')")
+	encode := func(hosts ...string) []byte {
+		rows := schema.NewBatch(h.Tables().ByName("m"))
+		for i, host := range hosts {
+			rows.Append([]schema.Value{schema.TextValue(host), schema.TimeValue(time.Unix(int64(i), 0))}, false)
+		}
+		return format.AppendBatch(nil, rows)
+	}
+	good := encode("web1", "web1")
+	for _, c := range []struct {
+		body []byte
+		want string
+	}{
+		{good, "2 0 <nil>"},
+		{good, "2 1 <nil>"},
+		{slices.Concat(good, encode("web2", "db1")), `table m, line 4: token "web" is for sources like`},
+		{encode("web\xc3", "\xa9"), `line 1, column "host": the text is not valid UTF-8`},
+		{good[:len(good)-1], "reading the body: unexpected EOF"},
+		{slices.Concat(good, good[:2]), "reading the body: unexpected EOF"},
+		{[]byte("host,ts\n"), "reading the body: malformed"},
+	} {
+		u, err := h.NewUpload(db.UploadOptions{By: access.Grant{Name: "web", Role: access.Write, Sources: "web%"}})
+		h.must(err)
+		var receipt db.Receipt
+		if err = u.AddRows("m", format.Batches, "", bytes.NewReader(c.body)); err == nil {
+			receipt, err = u.Commit(t.Context())
+		}
+		u.Close()
+		if got := fmt.Sprint(receipt.Rows, receipt.Late, err); !strings.Contains(got, c.want) {
+			t.Errorf("got %s, want %s", got, c.want)
+		}
+	}
+	h.wantRows("SELECT count(*) FROM m", "[4]")
+}
+
+func TestInsertKeepsTypedValuesAsTheyAre(t *testing.T) {
+	h := open(t, db.Options{}, "CREATE TABLE m (x DOUBLE, ts TIMESTAMPTZ, j JSON, s TEXT, n BIGINT)",
+		`INSERT INTO m (j, x, ts, s) SELECT 'null'::JSON, 0.1::DOUBLE, '2006-03-15 14:20:05.000001Z'::TIMESTAMPTZ, 'é'`,
+		`INSERT INTO m (j, x, n) SELECT '[1, 2]'::JSON, 'NaN'::DOUBLE, -9223372036854775807::BIGINT`)
+	h.wantRows("SELECT x, ts, j::TEXT, s, n::TEXT FROM m ORDER BY x",
+		`[0.1,"2006-03-15T14:20:05.000001Z","null","é",null] ["NaN",null,"[1,2]",null,"-9223372036854775807"]`)
+	h.refuse("INSERT INTO m (ts) SELECT 'infinity'::TIMESTAMPTZ", refusal.BadRow, "not in the years 1 to 9999")
 }

@@ -89,7 +89,7 @@ func (e Encoding) Marked(start []byte) (_ Encoding, mark int) {
 
 // MayBeMark reports whether a file so far is only the start of a byte order mark.
 func MayBeMark(start []byte) bool {
-	return len(start) == 1 && start[0] >= 0xfe || len(start) < 3 && strings.HasPrefix("\ufeff", string(start))
+	return len(start) == 1 && start[0] >= 0xfe || len(start) < 3 && string(start) == "\ufeff"[:len(start)]
 }
 
 // Reader returns the text of r, which comes after any mark.

@@ -25,7 +25,7 @@ func CutterOf(r Reader) Cutter {
 // cut takes what whole says are whole records, or at the end all that is left.
 func (in *input) cut(buf *[]byte, size int, whole func([]byte) int) (piece input, more bool, err error) {
 	end := 0
-	for end == 0 && !(in.eof && len(in.window()) == 0) {
+	for end == 0 && (!in.eof || len(in.window()) > 0) {
 		b := in.window()
 		switch end = whole(b[:min(size, len(b))]); {
 		case end > 0:

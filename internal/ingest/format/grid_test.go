@@ -64,7 +64,7 @@ func readInPieces(t *testing.T, file string, size int, table *schema.Table) (lin
 			for i, row := range grid.Rows {
 				values := rows.Row(i, make([]schema.Value, len(table.Columns)))
 				lines, gridRows =
-					append(lines, fmt.Sprint(row.Line, row.Raw, values[0].IsNull(), values, false)), gridRows+1
+					append(lines, fmt.Sprint(row.Line, string(row.Raw), values[0].IsNull(), values, false)), gridRows+1
 			}
 			return
 		}
@@ -72,7 +72,7 @@ func readInPieces(t *testing.T, file string, size int, table *schema.Table) (lin
 			if row, problem := decoder.Decode(r); problem != nil {
 				lines = append(lines, fmt.Sprint(problem, r.Offset, r.End))
 			} else {
-				lines = append(lines, fmt.Sprint(r.Line, r.Raw, row.Values[0].IsNull(), row.Values, row.Delete))
+				lines = append(lines, fmt.Sprint(r.Line, string(r.Raw), row.Values[0].IsNull(), row.Values, row.Delete))
 			}
 		})
 	})
