@@ -72,8 +72,9 @@ type loader struct {
 	tables, existing []*schema.Table
 	converter        *ingest.Converter
 	// idle has the packers that are between two blocks.
-	idle  []*packer
-	stash stash
+	idle    []*packer
+	stash   stash
+	buffers [2][]byte
 	// refilled is set if the first table may have the rows of an earlier one of its name.
 	refilled bool
 	// copies holds what the server knows of the files with each first record.

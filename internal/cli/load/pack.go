@@ -40,6 +40,15 @@ type batch struct {
 // Rows that take next to none still cost the server, and so count by their records.
 func (b *batch) bytes() int { return max(len(b.rows)+b.Size(), b.size/4) }
 
+// nextBuffer returns room for a batch's rows: that of the batch before the last.
+func (l *loader) nextBuffer() []byte {
+	l.buffers[0], l.buffers[1] = l.buffers[1], l.buffers[0]
+	if l.buffers[0] == nil {
+		l.buffers[0] = make([]byte, 0, l.batchBytes()*9/8)
+	}
+	return l.buffers[0]
+}
+
 // packing makes batches of what a plan leaves of a file.
 type packing struct {
 	*loader
@@ -52,7 +61,6 @@ type packing struct {
 	emit func(*batch) error
 
 	batch *batch
-	spare []byte
 	// These are found in the records so far.
 	firstRow            *firstRow
 	firstTime, lastTime time.Time
@@ -60,7 +68,7 @@ type packing struct {
 
 // run does other jobs in the same pass. It emits at least one batch, which may be empty.
 func (p *packing) run(r *records, others ...job) error {
-	p.batch = &batch{}
+	p.batch = &batch{rows: p.nextBuffer()}
 	if err := r.run(append(others, p.begin)...); err != nil {
 		return err
 	}
@@ -279,7 +287,7 @@ func (p *packing) take(share *batch) error {
 		if err := p.emit(p.batch); err != nil {
 			return err
 		}
-		p.batch, p.spare = &batch{rows: p.spare[:0]}, p.batch.rows
+		p.batch = &batch{rows: p.nextBuffer()}
 	}
 	b := p.batch
 	b.Append(&share.Parts)

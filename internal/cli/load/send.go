@@ -136,10 +136,17 @@ func (s *sending) send(ctx context.Context, progress func(int64)) error {
 func (s *sending) makeBatches(ctx context.Context, progress func(int64), emit func(*batch) error) error {
 	f := s.file
 	if f.stashed != nil && s.stored == 0 && s.storedBytes == 0 {
-		return s.stash.emit(f.stashed, func(b *batch) error {
+		for _, stashed := range f.stashed {
+			b, err := s.stash.get(stashed, s.nextBuffer())
+			if err == nil {
+				err = emit(b)
+			}
+			if err != nil {
+				return err
+			}
 			progress(f.size / int64(len(f.stashed)))
-			return emit(b)
-		})
+		}
+		return nil
 	}
 	p := &packing{loader: s.loader, file: f, plan: s.plan, chain: s.newChain(), emit: emit}
 	p.follow = func(traces []trace) error {

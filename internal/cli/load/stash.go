@@ -45,21 +45,11 @@ func (s *stash) put(b *batch) (_ stashedBatch, ok bool) {
 	return stashed, err == nil
 }
 
-// emit is like a packing's run.
-func (s *stash) emit(batches []stashedBatch, emit func(*batch) error) error {
-	var buffers [2][]byte
-	for i, stashed := range batches {
-		b := stashed.batch
-		b.rows = slices.Grow(buffers[i%2][:0], stashed.length)[:stashed.length]
-		buffers[i%2] = b.rows
-		if _, err := s.file.ReadAt(b.rows, stashed.offset); err != nil {
-			return err
-		}
-		if err := emit(&b); err != nil {
-			return err
-		}
-	}
-	return nil
+// get reads a batch's rows back into buf.
+func (s *stash) get(stashed stashedBatch, buf []byte) (*batch, error) {
+	stashed.rows = slices.Grow(buf, stashed.length)[:stashed.length]
+	_, err := s.file.ReadAt(stashed.rows, stashed.offset)
+	return &stashed.batch, err
 }
 
 func (s *stash) clear() {

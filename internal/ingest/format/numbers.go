@@ -152,16 +152,20 @@ func parseDigits(b []byte) (n int64, ok bool) {
 		return n, true
 	}
 	// The first word is shifted to have only the digits that the others leave.
-	for size := (len(b)-1)%8 + 1; len(b) > 0; b, size = b[size:], 8 {
-		word := (binary.LittleEndian.Uint64(b) ^ ones*'0') << (64 - 8*size)
-		if (word|(word+ones*6))&(ones*0xf0) != 0 {
-			return 0, false
-		}
-		word = (word*10 + word>>8) & 0x00ff00ff00ff00ff
-		word = (word*100 + word>>16) & 0x0000ffff0000ffff
-		n = n*1e8 + int64(uint32(word*10000+word>>32))
+	size := uint(len(b)-1)%8 + 1
+	n, bad := eightDigits((binary.LittleEndian.Uint64(b) ^ ones*'0') << ((64 - 8*size) & 63))
+	for b = b[size:]; len(b) >= 8; b = b[8:] {
+		more, wrong := eightDigits(binary.LittleEndian.Uint64(b) ^ ones*'0')
+		n, bad = n*1e8+more, bad|wrong
 	}
-	return n, n >= 0 // 19 digits can overflow, but not come round again
+	return n, bad == 0 && n >= 0 // 19 digits can overflow, but not come round again
+}
+
+// eightDigits takes a digit's value in each byte. Unless they all have one, bad is not 0.
+func eightDigits(word uint64) (n int64, bad uint64) {
+	pairs := (word*10 + word>>8) & 0x00ff00ff00ff00ff
+	fours := (pairs*100 + pairs>>16) & 0x0000ffff0000ffff
+	return int64(uint32(fours*10000 + fours>>32)), (word | (word + ones*6)) & (ones * 0xf0)
 }
 
 // doubleDigits is how many digits every DOUBLE holds.
