@@ -21,6 +21,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/agent"
+	"github.com/hitherto-db/hitherto/internal/agent/config"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
 	"github.com/hitherto-db/hitherto/internal/server/httpapi"
@@ -227,10 +228,10 @@ func (m *machine) says(text string) {
 	m.until(m.logged, func() bool { return strings.Contains(m.logged(), text) })
 }
 
-func (m *machine) config() *agent.Config {
+func (m *machine) config() *config.Config {
 	m.Helper()
 	m.write(m.state+".yaml", fmt.Sprintf("server: %s\nsource: %s\nstate: %s\ninterval: 100ms\ninputs:\n%s\n", m.client.Server, m.source, m.state, m.inputs))
-	c, err := agent.ReadConfig(m.at(m.state + ".yaml"))
+	c, err := config.Read(m.at(m.state + ".yaml"))
 	m.must(err)
 	m.must(c.Validate(true))
 	return c
@@ -240,8 +241,8 @@ func (m *machine) options(once bool) agent.Options {
 	return agent.Options{Once: once, Log: slog.New(slog.NewTextHandler(m, nil)), Transport: m, MachineID: m.id}
 }
 
-func (m *machine) run(c *agent.Config) error { return agent.Run(m.Context(), c, m.options(true)) }
-func (m *machine) tryOnce() error            { return m.run(m.config()) }
+func (m *machine) run(c *config.Config) error { return agent.Run(m.Context(), c, m.options(true)) }
+func (m *machine) tryOnce() error             { return m.run(m.config()) }
 
 func (m *machine) once() {
 	m.Helper()
@@ -259,8 +260,8 @@ func (m *machine) fails(text string) {
 // start runs the agent until stop is called, or the test ends.
 func (m *machine) start() (stop func()) {
 	ctx, cancel := context.WithCancel(m.Context())
-	config, done := m.config(), make(chan error, 1)
-	go func() { done <- agent.Run(ctx, config, m.options(false)) }()
+	c, done := m.config(), make(chan error, 1)
+	go func() { done <- agent.Run(ctx, c, m.options(false)) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		if err := <-done; err != nil || m.Failed() {

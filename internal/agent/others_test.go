@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/agent"
+	"github.com/hitherto-db/hitherto/internal/agent/config"
 )
 
 // onceByFlags runs an agent that tails the file named after a table, and has no configuration file.
@@ -20,7 +20,7 @@ func (m *machine) onceByFlags(table string, settings ...string) {
 
 func (m *machine) onceWithInput(input map[string][]string, settings ...string) {
 	m.Helper()
-	c, err := agent.NewConfig(m.dir)
+	c, err := config.New(m.dir)
 	m.must(err)
 	for _, setting := range append(settings, "server="+m.client.Server, "source="+m.source, "state="+m.state) {
 		name, value, _ := strings.Cut(setting, "=")

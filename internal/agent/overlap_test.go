@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/hitherto-db/hitherto/internal/agent"
+	"github.com/hitherto-db/hitherto/internal/agent/config"
 )
 
 func TestFileThatTwoInputsMatchIsStoredOnceInEachTable(t *testing.T) {
@@ -74,7 +75,7 @@ func TestInputsThatWouldDoubleOrDeleteEachOthersRowsAreRefused(t *testing.T) {
 		"{exec: a, format: json, key: n}, {exec: b, format: json, set: {queue: long}}": "would delete the rows",
 	} {
 		m.write("agent.yaml", "inputs: ["+inputs+"]")
-		if _, err := agent.ReadConfig(m.at("agent.yaml")); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := config.Read(m.at("agent.yaml")); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", inputs, err, want)
 		}
 	}

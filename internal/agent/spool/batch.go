@@ -5,9 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"slices"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/ingest"
 )
 
+// version is that of batches, checkpoints and routes.
 const version = 1
 
 // ErrDamaged is for a batch that is missing, or not as it was written.
@@ -59,7 +59,7 @@ type Batch struct {
 	ID ID `json:"id"`
 	// After is the batch whose positions this one goes on from.
 	After ID `json:"after"`
-	// State holds the positions after this batch, as the server is to store them.
+	// State is the Checkpoint after this batch, as the server is to store it.
 	State string `json:"state"`
 	// Input is the settings of the input, which may have left the configuration before the batch is sent.
 	Input   map[string][]string `json:"input,omitempty"`
@@ -117,9 +117,6 @@ func (b *Batch) Reject(p tail.Piece, cause string) {
 // Reset empties the batch, and keeps its memory.
 func (b *Batch) Reset() { b.Entries, b.text = b.Entries[:0], b.text[:0] }
 
-// Size returns the bytes of the batch's text.
-func (b *Batch) Size() int { return len(b.text) }
-
 // Pieces yields each piece, with the cause if it is a reject.
 func (b *Batch) Pieces(yield func(ingest.Piece, string) bool) {
 	text := b.text
@@ -131,10 +128,15 @@ func (b *Batch) Pieces(yield func(ingest.Piece, string) bool) {
 	}
 }
 
+// Records yields the pieces that are to be parsed.
+func (b *Batch) Records(yield func(ingest.Piece) bool) {
+	b.Pieces(func(p ingest.Piece, cause string) bool { return cause != "" || yield(p) })
+}
+
 const firstLine = "hitherto batch %d %016x\n"
 
-// writeFile needs no temporary name, since the checksum shows up a file that is not whole.
-func writeFile(path string, b *Batch) (size int64, err error) {
+// write needs no temporary name, since the checksum shows up a file that is not whole.
+func (b *Batch) write(path string) (size int64, err error) {
 	header, err := json.Marshal(b)
 	if err != nil {
 		return 0, err
@@ -144,60 +146,45 @@ func writeFile(path string, b *Batch) (size int64, err error) {
 	_, _ = sum.Write(header) // never fails
 	_, _ = sum.Write(b.text)
 	header = append(fmt.Appendf(nil, firstLine, version, sum.Sum64()), header...)
-
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return 0, err
-	}
-	if _, err = f.Write(header); err == nil {
-		_, err = f.Write(b.text)
-	}
-	if err == nil {
-		err = f.Sync()
-	}
-	return int64(len(header) + len(b.text)), errors.Join(err, f.Close())
+	return int64(len(header) + len(b.text)), writeSynced(path, header, b.text)
 }
 
-func readFile(path string, buf *[]byte) (*Batch, error) {
-	damaged := fmt.Errorf("%s: %w", path, ErrDamaged)
-	if err := readAll(path, buf); errors.Is(err, os.ErrNotExist) {
-		return nil, damaged
-	} else if err != nil {
-		return nil, err
+// SetAside copies the batch into a directory, and returns its path there.
+func (b *Batch) SetAside(dir string) (string, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
 	}
-	first, rest, _ := bytes.Cut(*buf, []byte("\n"))
+	path := filepath.Join(dir, b.ID.String()+extension)
+	_, err := b.write(path)
+	return path, err
+}
+
+func laterFormat(what string, found int) error {
+	return fmt.Errorf("%s format %d, from a later release; this one reads format %d", what, found, version)
+}
+
+// decodeBatch returns a batch whose text lies in content.
+func decodeBatch(content []byte, n Number) (*Batch, error) {
+	first, rest, _ := bytes.Cut(content, []byte("\n"))
 	var found int
 	var sum uint64
-	switch n, _ := fmt.Sscanf(string(first[:min(len(first), 64)])+"\n", firstLine, &found, &sum); {
-	case n > 0 && found > version:
-		return nil, fmt.Errorf("%s has format %d, from a later release; this one reads format %d", path, found, version)
-	case n < 2 || sum != xxhash.Sum64(rest):
-		return nil, damaged
+	switch fields, _ := fmt.Sscanf(string(first[:min(len(first), 64)])+"\n", firstLine, &found, &sum); {
+	case fields > 0 && found > version:
+		return nil, laterFormat("it has", found)
+	case fields < 2 || sum != xxhash.Sum64(rest):
+		return nil, ErrDamaged
 	}
-	b := &Batch{}
 	header, text, _ := bytes.Cut(rest, []byte("\n"))
-	if b.text = text; json.Unmarshal(header, b) != nil {
-		return nil, damaged
+	b := &Batch{text: text}
+	// One that is under another's name would be sent again and again, or have those between deleted unsent.
+	if json.Unmarshal(header, b) != nil || b.ID != (ID{Run: b.ID.Run, Number: n}) {
+		return nil, ErrDamaged
 	}
 	for _, e := range b.Entries {
 		if e.Bytes < 0 || e.Bytes > len(text) {
-			return nil, damaged
+			return nil, ErrDamaged
 		}
 		text = text[e.Bytes:]
 	}
 	return b, nil
-}
-
-func readAll(path string, buf *[]byte) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close() //nolint:errcheck // nothing was written
-	info, err := f.Stat()
-	if err == nil {
-		*buf = slices.Grow((*buf)[:0], int(info.Size()))[:info.Size()]
-		_, err = io.ReadFull(f, *buf)
-	}
-	return err
 }

@@ -1,12 +1,24 @@
 package spool
 
-import "github.com/hitherto-db/hitherto/internal/agent/tail"
+import "github.com/hitherto-db/hitherto/internal/agent/config"
 
 // Mark is a place between two records of a batch. The zero Mark is its start, or as the end of a part, its end.
 type Mark struct {
 	Entry int `json:"entry"`
 	// At is a place in that entry, as ingest.Options.Cuts gives it, or 0.
 	At int `json:"at"`
+}
+
+// has reports whether a mark lies within the batch.
+func (b *Batch) has(m Mark) bool {
+	entry := 0
+	for p := range b.Pieces {
+		if entry == m.Entry {
+			return m.At >= 0 && (p.Whole || m.At <= len(p.Decoded()))
+		}
+		entry++
+	}
+	return m == Mark{}
 }
 
 // Part returns the batch's records from one mark up to another, under an ID that says how far they go.
@@ -34,11 +46,19 @@ func (b *Batch) Part(from, upto Mark) *Batch {
 	return part
 }
 
-// Unread sets the positions after the batch back to a mark.
-func (b *Batch) Unread(from Mark, positions tail.State) {
-	rest := b.Part(from, Mark{})
+// Cut is Part for one that stops short of the batch's end. Its checkpoint has an input's positions after the part.
+func (b *Batch) Cut(in *config.Input, from, upto Mark) (*Batch, error) {
+	c, err := DecodeCheckpoint(b.State)
+	if err != nil {
+		return nil, err
+	}
+	positions, rest := c.Positions(in), b.Part(upto, Mark{})
 	for _, e := range rest.Entries {
 		positions.Unread(e.piece(rest.text))
 		rest.text = rest.text[e.Bytes:]
 	}
+	part := b.Part(from, upto)
+	c.Batch = part.ID
+	part.State, err = c.Encode()
+	return part, err
 }

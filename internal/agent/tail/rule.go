@@ -37,6 +37,11 @@ type State struct {
 	Files []Position `json:"files,omitempty"`
 }
 
+// Impossible reports whether s has a position that no Tailer can have given.
+func (s State) Impossible() bool {
+	return slices.ContainsFunc(s.Files, func(p Position) bool { return min(p.Offset, p.Head.At, p.Last.At) < 0 })
+}
+
 // Beyond returns s without the families in which another state has got as far.
 func (s State) Beyond(other State) State {
 	own, theirs := s.extents(), other.extents()

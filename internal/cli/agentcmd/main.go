@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/hitherto-db/hitherto/internal/agent"
+	"github.com/hitherto-db/hitherto/internal/agent/config"
 	"github.com/hitherto-db/hitherto/internal/base/version"
 	"github.com/hitherto-db/hitherto/internal/terminal"
 )
@@ -69,12 +70,12 @@ func run(args []string) int {
 	if err == nil && *logFormat != "text" && *logFormat != "json" {
 		err = fmt.Errorf("--log-format: %q is not text or json", *logFormat)
 	}
-	var config *agent.Config
+	var c *config.Config
 	if err == nil {
-		config, err = configure(flags, *file)
+		c, err = configure(flags, *file)
 	}
 	if err == nil {
-		err = config.Validate(!*check)
+		err = c.Validate(!*check)
 	}
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "hitherto-agent: %s\nSee 'hitherto-agent --help'.\n", terminal.EscapeLines(err.Error()))
@@ -90,9 +91,9 @@ func run(args []string) int {
 		options.Log = slog.New(slog.NewJSONHandler(os.Stderr, nil))
 	}
 	if *check {
-		err = agent.Check(ctx, config, options, os.Stdout)
+		err = agent.Check(ctx, c, options, os.Stdout)
 	} else {
-		err = agent.Run(ctx, config, options)
+		err = agent.Run(ctx, c, options)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "hitherto-agent:", terminal.EscapeLines(err.Error()))
@@ -107,9 +108,9 @@ func flagName(setting string) string { return strings.ReplaceAll(setting, "_", "
 func newFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("hitherto-agent", pflag.ContinueOnError)
 	flags.SortFlags, flags.Usage = false, func() {}
-	for _, settings := range [][]agent.Setting{agent.Settings, agent.InputSettings} {
+	for _, settings := range [][]config.Setting{config.Settings, config.InputSettings} {
 		for _, s := range settings {
-			if s.Shape == agent.Switch {
+			if s.Shape == config.Switch {
 				flags.Bool(flagName(s.Name), false, s.Usage)
 			} else {
 				flags.StringArray(flagName(s.Name), nil, s.Usage)
@@ -120,19 +121,19 @@ func newFlags() *pflag.FlagSet {
 }
 
 // configure reads the file, if there is one. Flags override its settings, but cannot add to its inputs.
-func configure(flags *pflag.FlagSet, file string) (config *agent.Config, err error) {
+func configure(flags *pflag.FlagSet, file string) (c *config.Config, err error) {
 	if flags.NArg() > 0 {
 		return nil, fmt.Errorf("%q is not a flag; if the shell expanded a glob, put that in quotes", flags.Arg(0))
 	}
 	if file != "" {
-		config, err = agent.ReadConfig(file)
+		c, err = config.Read(file)
 	} else {
-		config, err = agent.NewConfig(".")
+		c, err = config.New(".")
 	}
 	if err != nil {
 		return nil, err
 	}
-	given := func(s agent.Setting) []string {
+	given := func(s config.Setting) []string {
 		flag := flags.Lookup(flagName(s.Name))
 		if list, ok := flag.Value.(pflag.SliceValue); ok {
 			return list.GetSlice()
@@ -141,30 +142,30 @@ func configure(flags *pflag.FlagSet, file string) (config *agent.Config, err err
 		}
 		return nil
 	}
-	for _, s := range agent.Settings {
+	for _, s := range config.Settings {
 		for _, value := range given(s) {
-			if err := config.SetFlag(s.Name, value); err != nil {
+			if err := c.SetFlag(s.Name, value); err != nil {
 				return nil, fmt.Errorf("--%s: %w", s.Name, err)
 			}
 		}
 	}
 	input := map[string][]string{}
-	for _, s := range agent.InputSettings {
+	for _, s := range config.InputSettings {
 		switch values := given(s); {
 		case len(values) == 0:
 		case file != "":
 			return nil, fmt.Errorf("--%s is a setting of an input; with --config, those are in the file", flagName(s.Name))
-		case len(values) > 1 && (s.Shape == agent.Single || s.Name == "exec"):
+		case len(values) > 1 && (s.Shape == config.Single || s.Name == "exec"):
 			return nil, fmt.Errorf("--%s is given twice; for several inputs, use --config", flagName(s.Name))
 		default:
 			input[s.Name] = values
 		}
 	}
 	if len(input) > 0 {
-		err = config.AddInput(input)
+		err = c.AddInput(input)
 	}
-	if wrong, ok := errors.AsType[*agent.SettingError](err); ok {
+	if wrong, ok := errors.AsType[*config.SettingError](err); ok {
 		err = fmt.Errorf("--%s: %w", flagName(wrong.Name), wrong.Cause)
 	}
-	return config, err
+	return c, err
 }

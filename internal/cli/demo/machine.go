@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/agent"
+	"github.com/hitherto-db/hitherto/internal/agent/config"
 )
 
 const logName = "jobs.log"
@@ -40,15 +41,15 @@ func (m *machine) log(text string) error {
 
 // runAgent returns when ctx ends, or the agent fails.
 func (m *machine) runAgent(ctx context.Context, server string, log *slog.Logger) error {
-	config, err := agent.NewConfig(m.dir)
+	c, err := config.New(m.dir)
 	if err != nil {
 		return err
 	}
 	err = errors.Join(
-		config.Set("server", server), config.Set("source", m.name), config.Set("state", "state"), config.Set("interval", m.interval.String()),
-		config.AddInput(map[string][]string{"tail": {logName}, "format": {m.format}, "table": {m.table}}))
+		c.Set("server", server), c.Set("source", m.name), c.Set("state", "state"), c.Set("interval", m.interval.String()),
+		c.AddInput(map[string][]string{"tail": {logName}, "format": {m.format}, "table": {m.table}}))
 	if err == nil {
-		err = agent.Run(ctx, config, agent.Options{Log: log.With("agent", m.name), Transport: &m.link})
+		err = agent.Run(ctx, c, agent.Options{Log: log.With("agent", m.name), Transport: &m.link})
 	}
 	if err != nil {
 		return fmt.Errorf("the agent of %s: %w", m.name, err)
