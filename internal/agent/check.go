@@ -41,7 +41,8 @@ func Check(ctx context.Context, c *config.Config, o Options, w io.Writer) error 
 			}
 			return err
 		}))
-		o.Log.Info("checked", in.Kind, in.Target(), "read", counts.Read, "rows", counts.Stored, "rejected", counts.Rejected)
+		o.Log.Info("checked", in.Kind, in.Target(),
+			"read", counts.Read, "rows", counts.Stored, "rejected", counts.Rejected)
 		if counts.Mended > 0 {
 			o.Log.Warn(convert.MendedWarning, "lines", counts.Mended)
 		}
@@ -51,10 +52,11 @@ func Check(ctx context.Context, c *config.Config, o Options, w io.Writer) error 
 
 // labelled returns rows with what their upload would add: the table, and the source.
 func labelled(parts *ingest.Parts, c *convert.Converter, source string) (out []byte) {
+	addsSource := len(c.Tables) > 0 && c.Tables[0].Source != schema.None && !c.Input.Central()
 	for table, body := range parts.All() {
 		start := schema.AppendJSONString([]byte(`{"_table":`), table)
-		if t := c.Tables; len(t) > 0 && t[0].Source != schema.None && !c.Input.Central() && table != schema.Rejects.Name {
-			start = schema.AppendJSONString(append(start, ','), t[0].Columns[t[0].Source].Name)
+		if addsSource && table != schema.Rejects.Name {
+			start = schema.AppendJSONString(append(start, ','), c.Tables[0].Columns[c.Tables[0].Source].Name)
 			start = schema.AppendJSONString(append(start, ':'), source)
 		}
 		for line := range bytes.Lines(body) {

@@ -5,12 +5,14 @@ package agent_test
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -30,6 +32,9 @@ import (
 
 func TestMain(m *testing.M) {
 	duckdb.Main()
+	// These tests mostly wait for heartbeats, so more can run at once than there are cores.
+	testing.Init()
+	_ = flag.Set("test.parallel", fmt.Sprint(max(4, runtime.GOMAXPROCS(0)))) // the flag exists
 	goleak.VerifyTestMain(m)
 }
 

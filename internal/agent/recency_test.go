@@ -159,7 +159,7 @@ func TestTwoAgentsOfOneName(t *testing.T) {
 	s.caughtUp()
 	s.wantNumbers(5)
 
-	// The one that stepped aside finds its stream again without its state.
+	// The one that forked finds its stream again without its state.
 	stop()
 	s.must(os.RemoveAll(s.at("state")))
 	s.append("app.log", numbers(6, 6))

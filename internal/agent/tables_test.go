@@ -149,7 +149,7 @@ func TestLatenessOfALogServersMachines(t *testing.T) {
 	}
 }
 
-func TestRowsThatAreTakenFromAMirrorComeBackBeforeItIsVouchedFor(t *testing.T) {
+func TestRowsThatAreTakenFromAKeyedTableComeBackBeforeItIsVouchedFor(t *testing.T) {
 	m := newSite(t).machine("- {scan: docs}\n- {exec: cat output, format: json, table: app, key: n}")
 	m.write("docs/a", "")
 	m.write("docs/b", "")
@@ -170,7 +170,7 @@ func TestRowsThatAreTakenFromAMirrorComeBackBeforeItIsVouchedFor(t *testing.T) {
 	}
 }
 
-func TestMirrorThatIsMadeAnewIsNotVouchedForUntilItIsFilled(t *testing.T) {
+func TestKeyedTableThatIsMadeAnewIsNotVouchedForUntilItIsFilled(t *testing.T) {
 	m := newSite(t).machine("- {scan: docs, every: 1h}\n- {exec: echo n=1, format: logfmt, table: app, key: n, every: 1h}")
 	m.write("docs/a", "")
 	began := time.Now()

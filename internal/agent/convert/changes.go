@@ -51,7 +51,9 @@ func (c *Converter) recallStored(ctx context.Context) error {
 }
 
 // deleteVanished adds to the rows of a command's last or only part a delete for each row that it no longer prints.
-func (c *Converter) deleteVanished(ctx context.Context, b *spool.Batch, printed digests, out *ingest.Parts, r *Result) error {
+func (c *Converter) deleteVanished(
+	ctx context.Context, b *spool.Batch, printed digests, out *ingest.Parts, r *Result,
+) error {
 	r.Stored = func() { maps.Copy(c.stored, printed) }
 	if b.ID.Upto != (spool.Mark{}) {
 		return nil
@@ -89,7 +91,8 @@ func (c *Converter) anyRejected(ctx context.Context, b *spool.Batch, out *ingest
 // as it does the command's, and turns away those that another input has set otherwise.
 func (c *Converter) storedRows(ctx context.Context, t *schema.Table) (digests, error) {
 	dialect, _ := logs.New(logs.JSON, "", "") // there is such a format
-	o := ingest.Options{Dialect: dialect, Table: t.Name, Source: c.env.Source, Set: c.options.Settings(c.Input.Target())}
+	o := ingest.Options{Dialect: dialect, Table: t.Name, Source: c.env.Source}
+	o.Set = c.options.Settings(c.Input.Target())
 	reader, err := ingest.NewConverter(o, c.Tables[:1], nil)
 	if err != nil {
 		return nil, err

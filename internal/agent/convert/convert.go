@@ -63,7 +63,9 @@ type Result struct {
 }
 
 // Convert fills out with the rows of a batch, which comes after some last times.
-func (c *Converter) Convert(ctx context.Context, b *spool.Batch, last spool.LastTimes, out *ingest.Parts) (Result, error) {
+func (c *Converter) Convert(
+	ctx context.Context, b *spool.Batch, last spool.LastTimes, out *ingest.Parts,
+) (Result, error) {
 	trusted := c.rows != nil && time.Since(c.Fetched) < Refresh
 	if !trusted {
 		if err := c.fetchTables(ctx, b); err != nil {
@@ -85,7 +87,9 @@ func (c *Converter) Convert(ctx context.Context, b *spool.Batch, last spool.Last
 	return c.fill(ctx, b, last, out)
 }
 
-func (c *Converter) fill(ctx context.Context, b *spool.Batch, last spool.LastTimes, out *ingest.Parts) (_ Result, err error) {
+func (c *Converter) fill(
+	ctx context.Context, b *spool.Batch, last spool.LastTimes, out *ingest.Parts,
+) (_ Result, err error) {
 	out.Reset()
 	rows, printed := c.rows, digests{}
 	if rows == nil {
@@ -160,15 +164,18 @@ func (c *Converter) fetchTables(ctx context.Context, b *spool.Batch) (err error)
 			return err
 		}
 	}
-	if slices.Contains(tables, nil) && c.isCheck() && c.rows != nil {
+	made := slices.Contains(tables, nil)
+	if made && c.isCheck() && c.rows != nil {
 		return nil // it goes on with those that it would have made
 	}
-	made := slices.Contains(tables, nil)
-	if tables, err = c.makeMissing(ctx, tables, b); err != nil {
-		return err
+	if made {
+		if tables, err = c.makeMissing(ctx, tables, b); err != nil {
+			return err
+		}
 	}
 	c.Fetched = time.Now()
-	if c.rows != nil && slices.EqualFunc(tables, c.Tables, func(a, b *schema.Table) bool { return a.ID == b.ID && a.SQL() == b.SQL() }) {
+	same := func(a, b *schema.Table) bool { return a.ID == b.ID && a.SQL() == b.SQL() }
+	if c.rows != nil && slices.EqualFunc(tables, c.Tables, same) {
 		return nil
 	}
 	if c.Tables, c.rows, c.stored = tables, nil, nil; tables == nil {
@@ -200,10 +207,8 @@ func (c *Converter) misfit(cause error) error {
 }
 
 // makeMissing returns nil if a table has to be inferred, and b has no record for that.
-func (c *Converter) makeMissing(ctx context.Context, tables []*schema.Table, b *spool.Batch) (_ []*schema.Table, err error) {
-	if !slices.Contains(tables, nil) {
-		return tables, nil
-	}
+func (c *Converter) makeMissing(ctx context.Context, tables []*schema.Table, b *spool.Batch) ([]*schema.Table, error) {
+	var err error
 	fresh := []*schema.Table{c.Input.ScanTable()}
 	if c.Input.Kind != config.Scan {
 		// Or each batch of a file that does not parse would look through all the rest.

@@ -137,7 +137,7 @@ func (r *reader) readTails(ctx context.Context, t *tail.Tailer, tails []*config.
 			continue
 		}
 		p, states := progressOf(t), t.States()
-		// A host is vouched for only after a survey that began once its rows were read. With this, one upload does both.
+		// A host is vouched for only after a survey that began once its rows were read. So one upload does both.
 		if in.Central() && !more {
 			t.Survey()
 			if through := t.Through(); through.After(p.Through) {

@@ -25,9 +25,9 @@ const (
 // errMoving says that a file changed while it was being read.
 var errMoving = errors.New("it changed while it was read")
 
-// settle brings the row of the regular file c up to date. It reports false, having
+// update brings the row of the regular file c up to date. It reports false, having
 // done nothing, if c has to be looked up again, which the last attempt does not ask for.
-func (p *pass) settle(ctx context.Context, c child, last bool) (settled bool, _ error) {
+func (p *pass) update(ctx context.Context, c child, last bool) (done bool, _ error) {
 	e, old := c.entry(), p.merge.find(c.path)
 
 	var text []byte

@@ -7,7 +7,7 @@ import "io"
 type merge struct {
 	index *index
 	old   *indexReader
-	// head is the first entry that is not settled. It has no path once all are.
+	// head is the first entry that is not yet kept or dropped. It has no path once all are.
 	head entry
 
 	// next is nil while every entry has been kept. These take keptBytes, and the last has the path keptPath.
@@ -40,7 +40,7 @@ func (m *merge) find(path string) entry {
 	return m.head
 }
 
-// keep settles the head as it is.
+// keep leaves the head as it is.
 func (m *merge) keep() error {
 	if m.next == nil {
 		m.keptBytes, m.keptPath = m.index.size-m.old.left, m.head.path
@@ -90,7 +90,7 @@ func (m *merge) diverge() (err error) {
 	return err
 }
 
-// commit makes the edits last. Every entry must be settled.
+// commit makes the edits last. Every entry must have been kept or dropped.
 func (m *merge) commit() error {
 	if m.next == nil {
 		return nil

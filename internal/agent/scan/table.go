@@ -5,12 +5,13 @@ import (
 	"context"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/ingest"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/sql/statement"
 )
 
 // restoreTimeout replaces the server's own, which may be too short for many millions of rows on a slow link.
@@ -44,13 +45,9 @@ func (s *Scanner) Restore(ctx context.Context, c *client.Client, table, source s
 }
 
 func (s *Scanner) restore(ctx context.Context, c *client.Client, table, source string) error {
-	described, err := c.Table(ctx, table)
-	if err != nil {
-		return err
-	}
-	t, err := statement.ParseTable(described.Definition, schema.TableID(described.ID), 0)
-	if err != nil {
-		return err
+	t, err := ingest.FetchTable(ctx, c, table)
+	if t == nil {
+		return cmp.Or(err, errors.New("there is no such table"))
 	}
 	if err := s.checkTable(t); err != nil {
 		return err

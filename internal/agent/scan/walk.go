@@ -35,7 +35,7 @@ type child struct {
 // errReplaced says that a name has gone to something else since it was looked up.
 var errReplaced = errors.New("it was replaced during the scan")
 
-// walk settles every path that starts with prefix, which is that of d.
+// walk updates every path that starts with prefix, which is that of d.
 // If it cannot list all of d, it keeps the rows that it has not come to, and gives the reason as unlisted.
 func (p *pass) walk(ctx context.Context, d directory, prefix string) (unlisted, err error) {
 	if err := p.enter(d, prefix); err != nil {
@@ -82,7 +82,7 @@ func (p *pass) walk(ctx context.Context, d directory, prefix string) (unlisted, 
 	return nil, reach(endOf(prefix))
 }
 
-// visit looks c up, and settles its row if it is a file. A row that it leaves is deleted as the walk goes on.
+// visit looks c up, and updates its row if it is a file. A row that it leaves is deleted as the walk goes on.
 func (p *pass) visit(ctx context.Context, c *child) (mayHoldFiles bool, err error) {
 	for attempt := 1; ; attempt++ {
 		switch c.info, err = c.parent.Lstat(c.name); {
@@ -94,13 +94,13 @@ func (p *pass) visit(ctx context.Context, c *child) (mayHoldFiles bool, err erro
 		case !c.info.Mode().IsRegular():
 			return c.info.IsDir() && !os.SameFile(c.info, p.skipped), nil
 		}
-		if settled, err := p.settle(ctx, *c, attempt == maxAttempts); settled || err != nil {
+		if done, err := p.update(ctx, *c, attempt == maxAttempts); done || err != nil {
 			return false, err
 		}
 	}
 }
 
-// descend settles the paths below c.
+// descend updates the paths below c.
 func (p *pass) descend(ctx context.Context, c child) error {
 	prefix := c.path + "/"
 	if err := p.deleteBefore(ctx, prefix); err != nil {
@@ -148,7 +148,7 @@ func (c child) isDirectoryNoMore() bool {
 	return errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir()
 }
 
-// deleteBefore deletes the rows that are still unsettled before path.
+// deleteBefore deletes the rows that are left before path.
 func (p *pass) deleteBefore(ctx context.Context, path string) error {
 	for p.merge.isBefore(path) && ctx.Err() == nil {
 		p.line = appendDelete(p.line[:0], p.merge.head.path)
@@ -162,7 +162,7 @@ func (p *pass) deleteBefore(ctx context.Context, path string) error {
 	return ctx.Err()
 }
 
-// keepBefore keeps the rows that are still unsettled before path.
+// keepBefore keeps the rows that are left before path.
 func (p *pass) keepBefore(ctx context.Context, path string) error {
 	for p.merge.isBefore(path) && ctx.Err() == nil {
 		p.kept = true

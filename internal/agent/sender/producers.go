@@ -46,7 +46,8 @@ func (w *watermarks) noteProducers(c *spool.Checkpoint) {
 	for _, table := range slices.Sorted(maps.Keys(c.Tables)) {
 		c.Tables[table] = slices.DeleteFunc(c.Tables[table], func(p spool.Producer) bool {
 			// A file lists all of its inputs, but flags give just one.
-			own, gone := p.IsAmong(env.Inputs), p.File != "" && p.File == env.File || slices.Contains(env.Removed, table)
+			own := p.IsAmong(env.Inputs)
+			gone := p.File != "" && p.File == env.File || slices.Contains(env.Removed, table)
 			if !own && !gone {
 				w.others[table] = append(w.others[table], p)
 			}

@@ -145,11 +145,12 @@ func (s *sender) resume(last client.Stream, theirs spool.Checkpoint, stored spoo
 	if len(theirs.Hosts) > 0 && theirs.Batch.Run != s.runName {
 		s.hosts = inheritHosts(theirs.Carryover, s.begun)
 	}
-	if u := s.pending; u != nil && u.batch != nil && u.batch.ID.Number == stored.Number && u.batch.ID.Upto == stored.Upto {
+	u := s.pending
+	if u != nil && u.batch != nil && u.batch.ID.Number == stored.Number && u.batch.ID.Upto == stored.Upto {
 		return s.acknowledge()
 	}
 	if stored.Completed() != s.last || stored.Upto != s.upto {
-		// The server has lost a batch that is still here, or has taken one unnoticed. What was remembered of it is void.
+		// The server has lost a batch that is still here, or has taken one unnoticed. What was known of it is void.
 		clear(s.converters)
 		clear(s.marks.definitions)
 	}

@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -41,6 +42,7 @@ type sender struct {
 	begun, begunAnew time.Time
 
 	converters map[string]*convert.Converter
+	buf        bytes.Buffer
 	parts      ingest.Parts
 	marks      *watermarks
 	allowed    allowance

@@ -10,7 +10,7 @@ import (
 
 // A server, or a proxy before it, may take no upload as large as a batch. That then goes in parts.
 //
-// A part's _state is a checkpoint like any other. Its positions are those after the part, so an agent without a spool reads
+// A part's checkpoint is like any other. Its positions are those after the part, so an agent without a spool reads
 // on from there. Its ID has the mark up to which the batch is stored, so an agent with one finds its place in it.
 
 // allowance is what a sender has learnt of how large an upload may be.

@@ -57,7 +57,7 @@ func (s *sender) prepare(ctx context.Context) (_ *upload, err error) {
 	if number == 0 {
 		return u, s.seal(ctx, u)
 	}
-	if u.batch, err = s.spool.Read(number); errors.Is(err, spool.ErrDamaged) {
+	if u.batch, err = s.spool.ReadInto(number, &s.buf); errors.Is(err, spool.ErrDamaged) {
 		return nil, s.stream.takeOver(ctx, err)
 	} else if err != nil {
 		return nil, err

@@ -101,7 +101,7 @@ func (t Tail) IsOf(in *config.Input) bool {
 // Carryover is what the rows that a stream has stored mean for those that follow. It is known only
 // once they are converted, so it is never in the spool: the sender adds it to each upload's checkpoint.
 type Carryover struct {
-	// Hosts has the latest times in a central stream's rows, for which it has yet to vouch. They were read by HostsRead.
+	// Hosts has the latest times in a central stream's rows, read by HostsRead, for which it has yet to vouch.
 	Hosts      map[string]time.Time `json:"hosts,omitempty"`
 	HostsRead  time.Time            `json:"hosts_read,omitzero"`
 	NewerHosts map[string]time.Time `json:"newer_hosts,omitempty"`

@@ -9,7 +9,8 @@ import (
 func FuzzCheckpoint(f *testing.F) {
 	long, _ := (&Checkpoint{Writer: Writer{Host: strings.Repeat("x", plainBytes)}}).Encode()
 	f.Add(long)
-	f.Add(`{"hitherto_agent":1,"batch":{"run":"r","number":2,"upto":{"entry":1,"at":9}},"hosts":{"a":"2006-03-15T14:20:00Z"},` +
+	f.Add(`{"hitherto_agent":1,"batch":{"run":"r","number":2,"upto":{"entry":1,"at":9}},` +
+		`"hosts":{"a":"2006-03-15T14:20:00Z"},` +
 		`"tails":[{"glob":"/a","table":"t","files":[{"name":"/a\\xff","offset":7,"head":{"size":3,"sum":1}}]}]}`)
 	f.Fuzz(func(t *testing.T, state string) {
 		l, err := DecodeCheckpoint(state)

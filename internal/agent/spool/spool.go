@@ -6,6 +6,7 @@
 package spool
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"errors"
@@ -216,27 +217,36 @@ func writeSynced(path string, parts ...[]byte) error {
 }
 
 // Read returns a batch.
-func (s *Spool) Read(n Number) (b *Batch, err error) {
-	content, err := os.ReadFile(s.path(n))
+func (s *Spool) Read(n Number) (*Batch, error) { return s.ReadInto(n, &bytes.Buffer{}) }
+
+// ReadInto returns one that is valid until buf is used again.
+func (s *Spool) ReadInto(n Number, buf *bytes.Buffer) (b *Batch, err error) {
+	f, err := os.Open(s.path(n))
 	if errors.Is(err, fs.ErrNotExist) {
-		err = ErrDamaged
-	} else if err == nil {
-		b, err = decodeBatch(content, n)
+		return nil, fmt.Errorf("%s: %w", s.path(n), ErrDamaged)
+	} else if err != nil {
+		return nil, err
 	}
-	if err != nil {
+	defer f.Close() //nolint:errcheck // nothing was written
+	buf.Reset()
+	if _, err := buf.ReadFrom(f); err != nil {
+		return nil, err
+	}
+	if b, err = decodeBatch(buf.Bytes(), n); err != nil {
 		return nil, fmt.Errorf("%s: %w", s.path(n), err)
 	}
 	return b, nil
 }
 
-// After yields those of the batches after n that can be read.
+// After yields those of the batches after n that can be read. Each is valid only while it is yielded.
 func (s *Spool) After(n Number) iter.Seq[*Batch] {
 	return func(yield func(*Batch) bool) {
 		s.mu.Lock()
 		files := slices.Clone(s.files[s.index(n):])
 		s.mu.Unlock()
+		var buf bytes.Buffer
 		for _, f := range files {
-			if b, err := s.Read(f.number); err == nil && !yield(b) {
+			if b, err := s.ReadInto(f.number, &buf); err == nil && !yield(b) {
 				return
 			}
 		}

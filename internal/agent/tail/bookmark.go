@@ -47,7 +47,7 @@ func (s State) Unread(p Piece) {
 		if f.Device == b.Device && f.Inode == b.Inode && f.Head.Sum == b.Head {
 			if p.Offset <= f.Offset {
 				f.Offset, f.Lines, f.Last = p.Offset, p.Line-1, b.Last
-				f.Skipping, f.Done, f.Settled = false, false, false
+				f.Skipping, f.Done, f.Drained = false, false, false
 				s.Files[i] = f
 			}
 			return

@@ -12,7 +12,7 @@ import (
 type cursor struct {
 	Position
 	rule *rule
-	// content is nil while the file is lost, and for a settled one that is not worth a descriptor.
+	// content is nil while the file is lost, and for a drained one that is not worth a descriptor.
 	content *content
 	// lost counts the surveys since the file was last found.
 	lost int
@@ -23,8 +23,8 @@ type cursor struct {
 	rewritten bool
 	// unwatched is set for a file that was lost while no Tailer ran.
 	unwatched bool
-	// held is set if the file ends in an unfinished record, and blank if it has only NULs left.
-	held, blank bool
+	// unfinished is set if the file ends in an unfinished record, and blank if it has only NULs left.
+	unfinished, blank bool
 	// waited is set if the file had been still for its hold when it was last read.
 	waited bool
 	err    error

@@ -45,8 +45,8 @@ type Position struct {
 	// Packed is set for a compressed file, and Done once that has been read to its end.
 	Packed bool `json:"packed,omitempty"`
 	Done   bool `json:"done,omitempty"`
-	// Settled is set for a file that was rotated and read to its end, and so may go without a gap.
-	Settled bool `json:"settled,omitempty"`
+	// Drained is set for a file that was rotated and read to its end, and so may go without a gap.
+	Drained bool `json:"settled,omitempty"`
 }
 
 func (p *Position) home() name { return cmp.Or(p.Home, p.Name) }

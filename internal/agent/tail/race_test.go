@@ -145,7 +145,7 @@ func TestRotationRacesWithReading(t *testing.T) {
 		"copy is finished after it is opened":        4841,
 		"copy is listed without its original":        24393,
 		"names shift while the original is away":     28637,
-		"heir is being compressed":                   1324,
+		"replacement is being compressed":            1324,
 		"empty file is being compressed":             1668,
 		"app.log.1 is seen alone, and then its copy": 153,
 	} {

@@ -54,7 +54,7 @@ func (t *Tailer) readFile(c *cursor, budget int, out Outlet) (used int) {
 
 // worthReading reports whether a read could get further than the last, which may have had to leave the file's end.
 func (t *Tailer) worthReading(c *cursor) bool {
-	return !c.held || t.final(c) || t.still(c) && !c.waited
+	return !c.unfinished || t.final(c) || t.still(c) && !c.waited
 }
 
 // still reports whether a file has been still for so long that no further line will belong to its last record.
@@ -129,7 +129,7 @@ func (t *Tailer) step(c *cursor, out Outlet) error {
 			t.changed = true
 			return nil
 		case len(w.text) == 0: // half a character
-			c.held = true
+			c.unfinished = true
 			return nil
 		case w.text[0] == 0:
 			return t.skipHole(c)
@@ -139,7 +139,7 @@ func (t *Tailer) step(c *cursor, out Outlet) error {
 			return nil
 		case c.Begun || c.Offset > 0:
 		case charset.MayBeMark(w.unread) && !w.final:
-			c.held = true
+			c.unfinished = true
 			return nil
 		default:
 			if e, mark := c.Encoding.Marked(w.unread); mark > 0 {
@@ -207,7 +207,7 @@ func (t *Tailer) cut(c *cursor, w window, widest bool, out Outlet) bool {
 		// In a hurry, whole lines below the first are taken for rows, although a header might yet follow a title.
 		rows := t.Hurried && bytes.HasSuffix(text, []byte("\n")) && bytes.Contains(bytes.TrimSpace(text), []byte("\n"))
 		header, size, ok := dialect.Header(text, c.Header, ended || !w.atEnd || rows)
-		if c.held = !ok; ok {
+		if c.unfinished = !ok; ok {
 			// Blank lines are all that a CSV file without a header has so far.
 			c.Begun, c.Header = header != nil || size == 0, bytes.Clone(header)
 			t.advance(c, w, text[:size])
@@ -228,7 +228,7 @@ func (t *Tailer) cut(c *cursor, w window, widest bool, out Outlet) bool {
 	switch {
 	case whole > 0 && !overLimit:
 	case w.atEnd && !overLimit:
-		c.held = true
+		c.unfinished = true
 		return true
 	case !widest:
 		return false
@@ -268,7 +268,7 @@ func (t *Tailer) pass(c *cursor, w window, size int) {
 	c.Offset += int64(size)
 	from := max(w.start, c.Offset-lastBytes)
 	c.Last = spanOf(from, w.raw[from-w.start:c.Offset-w.start])
-	c.held, c.Settled, t.changed = false, false, true
+	c.unfinished, c.Drained, t.changed = false, false, true
 }
 
 // piece returns an empty piece at the cursor.

@@ -88,12 +88,12 @@ func parseRules(given []Rule) (rules []*rule, err error) {
 
 // resume gives the rules' positions their cursors.
 func (t *Tailer) resume() {
-	heirs := successors{rules: t.rules}
+	next := successors{rules: t.rules}
 	for _, r := range t.rules {
 		for _, p := range r.From.Files {
 			reader := r
 			if r.excluded(string(p.Name)) {
-				reader = heirs.of(&p)
+				reader = next.of(&p)
 			}
 			if reader != nil {
 				t.cursors = append(t.cursors, &cursor{Position: p, rule: reader})
@@ -122,10 +122,10 @@ func Take(rules []Rule, other State) (rest State) {
 	if err != nil {
 		return other
 	}
-	heirs := successors{rules: parsed}
+	next := successors{rules: parsed}
 	rest.Since = other.Since
 	for _, p := range other.Files {
-		r := heirs.of(&p)
+		r := next.of(&p)
 		if r == nil {
 			rest.Files = append(rest.Files, p)
 			continue
@@ -158,7 +158,7 @@ func (s *successors) of(p *Position) *rule {
 		}
 	}
 	f := s.byHome[p.home()]
-	if linked := s.listing.byID[p.id()]; f == nil && linked != nil && linked.holds(p) {
+	if linked := s.listing.byID[p.id()]; f == nil && linked != nil && linked.contains(p) {
 		f = linked
 	}
 	if f == nil {
@@ -170,8 +170,8 @@ func (s *successors) of(p *Position) *rule {
 	return f.rule
 }
 
-// holds reports whether the file has the content that a position was taken in.
-func (f *file) holds(p *Position) bool {
+// contains reports whether the file has the content that a position was taken in.
+func (f *file) contains(p *Position) bool {
 	content, err := open(f)
 	if err != nil {
 		return false

@@ -61,7 +61,7 @@ func (t *Tailer) Survey() {
 		r.since = s.hour()
 	}
 	for _, c := range t.cursors {
-		if c.lost == 0 || !c.Settled {
+		if c.lost == 0 || !c.Drained {
 			c.mark(s.began)
 		}
 	}
@@ -120,7 +120,7 @@ func (s *survey) lookAgain() {
 // locate finds a cursor's file by its inode, or leaves the cursor lost.
 func (s *survey) locate(c *cursor) {
 	f := s.l.byID[c.id()]
-	if f == nil && c.content == nil && c.lost == 0 && !c.Settled {
+	if f == nil && c.content == nil && c.lost == 0 && !c.Drained {
 		f = s.l.search(c)
 	}
 	var found bool
@@ -135,7 +135,7 @@ func (s *survey) locate(c *cursor) {
 	case errors.Is(err, errPacking), err == nil && !found:
 		c.close()
 		c.lost, c.unwatched = c.lost+1, c.unwatched || s.resuming
-		c.stray, c.unlinked, c.held, c.err = false, false, false, nil
+		c.stray, c.unlinked, c.unfinished, c.err = false, false, false, nil
 	case err != nil:
 		s.fail(c.home(), err)
 		if f != nil && f.cursor == nil {
@@ -150,7 +150,7 @@ func (s *survey) checkFile(c *cursor, f *file) (same bool, err error) {
 	if c.content != nil {
 		return s.check(c, f.info)
 	}
-	if (c.Done || c.Settled) && c.unchanged(f.info) {
+	if (c.Done || c.Drained) && c.unchanged(f.info) {
 		return true, nil
 	}
 	if c.content, err = open(f); err != nil {
@@ -189,7 +189,7 @@ func (s *survey) check(c *cursor, info fs.FileInfo) (same bool, err error) {
 
 // touch notes a change to a file. Its own time counts only for what happened unobserved, since it may be from another clock.
 func (s *survey) touch(c *cursor, info fs.FileInfo) {
-	c.changedAt, c.held, c.blank, c.err = s.began, false, false, nil
+	c.changedAt, c.unfinished, c.blank, c.err = s.began, false, false, nil
 	if s.resuming && info.ModTime().Before(s.began) {
 		c.changedAt = info.ModTime()
 	}
@@ -231,10 +231,10 @@ func (s *survey) retire(c *cursor, steady bool) (drop bool) {
 		return drop
 	}
 	still := s.began.Sub(c.changedAt)
-	settled := c.rotated() && !c.pending() && still >= rotatedHold
-	s.changed, c.Settled = s.changed || settled != c.Settled, settled
+	drained := c.rotated() && !c.pending() && still >= rotatedHold
+	s.changed, c.Drained = s.changed || drained != c.Drained, drained
 	switch {
-	case c.Done, settled && still >= linger && (!c.stray || c.unlinked), settled && still >= strayLinger:
+	case c.Done, drained && still >= linger && (!c.stray || c.unlinked), drained && still >= strayLinger:
 		c.close()
 	}
 	drop = c.Done && c.Packed && !c.matched && s.historic(c.rule, time.Unix(0, c.Modified))
@@ -258,7 +258,7 @@ func (s *survey) giveUp(c *cursor) {
 		cause = "gap: the compressed file was deleted or replaced before it was read to its end"
 	case c.pending():
 		cause = fmt.Sprintf("gap: the file was deleted or truncated with at least %d bytes unread, and no copy was found", c.Size-c.Offset)
-	case c.unwatched && !c.Settled && !c.Done:
+	case c.unwatched && !c.Drained && !c.Done:
 		cause = "gap: the file was deleted or truncated while the agent was stopped, and no copy was found; anything written after this offset is lost"
 	default:
 		return

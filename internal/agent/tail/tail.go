@@ -173,7 +173,7 @@ func (t *Tailer) Resting(since time.Time) (resting bool, unfinished []string) {
 	for _, c := range t.cursors {
 		switch {
 		case !c.behind() || c.err != nil || !c.through.Before(since):
-		case c.held && !c.rotated():
+		case c.unfinished && !c.rotated():
 			unfinished = append(unfinished, string(c.Name))
 		case len(t.problems) == 0 || c.content != nil:
 			return false, nil
@@ -191,7 +191,7 @@ func (t *Tailer) Awaited() (remarks []string) {
 		remarks = append(remarks, "no file matches "+r.Pattern)
 	}
 	for _, c := range t.cursors {
-		if c.held && c.pending() && t.still(c) && !t.final(c) {
+		if c.unfinished && c.pending() && t.still(c) && !t.final(c) {
 			remarks = append(remarks, fmt.Sprintf("%s ends in half a line or event; end it, or set hold to have it sent as it is", c.Name))
 		}
 	}

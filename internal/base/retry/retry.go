@@ -17,7 +17,7 @@ type Backoff struct {
 	delay time.Duration
 }
 
-// Wait sleeps for between half and all of the next delay, but no less than the other side has asked for, which may be 0.
+// Wait sleeps for between half and all of the next delay, but no less than any that the other side has asked for.
 // It returns the cause if ctx has ended.
 func (b *Backoff) Wait(ctx context.Context, asked time.Duration) error {
 	b.delay = min(max(2*b.delay, firstDelay), b.Limit)

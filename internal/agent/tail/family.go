@@ -38,7 +38,7 @@ func (s *survey) explainUnknown() (adopted bool) {
 			delete(families, f.home)
 			for _, c := range vanished[s.l.root(f.home)] {
 				if c.vanished() && c.home() != m.home {
-					m.cousins = append(m.cousins, c)
+					m.related = append(m.related, c)
 				}
 			}
 			m.explain()
@@ -59,9 +59,9 @@ type family struct {
 	home    name
 	known   []*cursor
 	unknown []*file
-	// cousins have vanished from families that may be one with this. With no app.log
+	// related are those that have vanished from families that may be one with this. With no app.log
 	// beside it, app.log.1 is taken for a log of its own, and yet it may come to be app.log.2.gz.
-	cousins []*cursor
+	related []*cursor
 	// followed is set if an earlier Tailer knew the family, though perhaps under another rule.
 	followed bool
 }
@@ -74,11 +74,11 @@ func (m *family) explain() {
 			a.info.ModTime().Compare(b.info.ModTime()), cmp.Compare(a.path, b.path))
 	})
 	// A file that had only a header is found in any later one, so those of which more is known choose first.
-	surest := slices.SortedStableFunc(slices.Values(slices.Concat(m.known, m.cousins)), func(a, b *cursor) int {
+	surest := slices.SortedStableFunc(slices.Values(slices.Concat(m.known, m.related)), func(a, b *cursor) int {
 		return cmp.Compare(max(b.Offset, int64(b.Head.Size)), max(a.Offset, int64(a.Head.Size)))
 	})
-	m.findHeirs(surest, wholeCopy)
-	m.findHeirs(m.known, tinyCopy)
+	m.findReplacements(surest, wholeCopy)
+	m.findReplacements(m.known, tinyCopy)
 	outrun := m.outrun()
 	// An original has to have its cursor before its copy can be told from a new file.
 	for _, turn := range []func(*file) bool{
@@ -111,7 +111,7 @@ func (m *family) explain() {
 // outrun reports whether all known files went unobserved, and none will tell of a gap. That is
 // so if the one being written to was empty, and thus had no position. Others may have gone after them.
 func (m *family) outrun() bool {
-	return len(m.known) > 0 && !slices.ContainsFunc(m.known, func(c *cursor) bool { return !c.unwatched || !c.Settled && !c.Done })
+	return len(m.known) > 0 && !slices.ContainsFunc(m.known, func(c *cursor) bool { return !c.unwatched || !c.Drained && !c.Done })
 }
 
 func (f *file) open() (err error) {
@@ -121,11 +121,11 @@ func (f *file) open() (err error) {
 	return err
 }
 
-// findHeirs leaves out a cursor that has no head, which every file would match.
-func (m *family) findHeirs(cursors []*cursor, least kinship) {
+// findReplacements leaves out a cursor that has no head, which every file would match.
+func (m *family) findReplacements(cursors []*cursor, least overlap) {
 	for _, c := range cursors {
 		if !m.l.moving[m.home] && c.Head.Size > 0 && (c.lost > 0 || c.unlinked && c.Path == "") {
-			m.findHeir(c, least)
+			m.findReplacement(c, least)
 		}
 	}
 }
@@ -221,7 +221,7 @@ func (m *family) passOver(f *file) {
 // two steps of a copytruncate, and while a file is compressed.
 func (m *family) original(f *file) (*cursor, error) {
 	defer f.content.rest()
-	for _, c := range slices.Concat(m.known, m.cousins) {
+	for _, c := range slices.Concat(m.known, m.related) {
 		source := c.live() && !f.predates(c.content)
 		if f.content.packed {
 			source = c.lost == 0 && (string(c.path()) == unpackedName(string(f.path)) || c.unlinked && !c.empty())
@@ -237,7 +237,7 @@ func (m *family) original(f *file) (*cursor, error) {
 		case c.content == nil:
 			continue
 		}
-		// If the original was truncated just now, f may be its heir.
+		// If the original was truncated just now, f may be its replacement.
 		if err := c.recheck(); err != nil {
 			c.rewritten = true
 			return nil, err

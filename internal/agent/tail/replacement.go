@@ -6,50 +6,50 @@ import (
 	"time"
 )
 
-// findHeir looks for the content of a file that is gone: in a copy, compressed, or written anew in its place.
-func (m *family) findHeir(c *cursor, least kinship) {
-	var heir *file
-	var best kinship
+// findReplacement looks for the content of a file that is gone: copied, compressed, or written anew in its place.
+func (m *family) findReplacement(c *cursor, least overlap) {
+	var replacement *file
+	var best overlap
 	for _, f := range m.unknown {
 		inPlace := f.path == c.home() && c.Path == ""
 		if f.cursor != nil || f.info.Size() == 0 || !inPlace && !f.packedName() && (f.naming == unrotated || f.home != c.home()) {
 			continue
 		}
-		k, err := m.kinship(c, f)
+		k, err := m.overlap(c, f)
 		switch {
 		case errors.Is(err, errPacking), err != nil && !f.matched && m.historic(f.rule, f.info.ModTime()):
 		case err != nil:
 			m.fail(m.home, err)
 			f.cursor = c // until it is shown to be another, it is not to be read anew
-		// While a file is compressed, the original is the heir, or it would be taken for a new file.
-		case k > best, k == best && heir != nil && unpackedName(string(heir.path)) == string(f.path):
-			heir, best = f, k
+		// While a file is compressed, the original is the replacement, or it would be taken for a new file.
+		case k > best, k == best && replacement != nil && unpackedName(string(replacement.path)) == string(f.path):
+			replacement, best = f, k
 		}
 	}
-	// A deleted file that is still open has only been replaced if its heir is in its place. Otherwise its writer may go on.
-	if best < least || m.l.moving[m.home] || c.lost == 0 && heir.naming != unrotated {
+	// A deleted file that is still open has only been replaced by one in its place. Otherwise its writer may go on.
+	if best < least || m.l.moving[m.home] || c.lost == 0 && replacement.naming != unrotated {
 		return
 	}
-	if err := m.inherit(c, heir, best); err != nil {
+	if err := m.moveTo(c, replacement, best); err != nil {
 		m.fail(m.home, err)
-		heir.cursor = c
+		replacement.cursor = c
 	}
 }
 
-// kinship is how sure it is that a file holds what a lost one did.
-type kinship int
+// overlap is how sure it is that a file holds what a lost one did.
+type overlap int
 
 const (
-	stranger kinship = iota
+	noCopy overlap = iota
 	// The copy was made before the last bytes were written. With tinyCopy it is too short even for the head to be compared.
 	tinyCopy
 	earlyCopy
 	wholeCopy
 )
 
-func (m *family) kinship(c *cursor, f *file) (kinship, error) {
+func (m *family) overlap(c *cursor, f *file) (overlap, error) {
 	if err := f.open(); err != nil {
-		return stranger, err
+		return noCopy, err
 	}
 	defer f.content.rest()
 	head, both, err := c.in(f.content)
@@ -71,20 +71,21 @@ func (m *family) kinship(c *cursor, f *file) (kinship, error) {
 	case later <= 0 && !m.historic(f.rule, f.info.ModTime()):
 		return tinyCopy, nil
 	}
-	return stranger, err
+	return noCopy, err
 }
 
-func (m *family) inherit(c *cursor, f *file, k kinship) error {
+func (m *family) moveTo(c *cursor, f *file, k overlap) error {
 	defer f.content.rest()
-	heir := cursor{Position: c.Position, content: f.content}
-	heir.Packed, heir.Done, heir.Size, heir.Modified = f.content.packed, false, f.info.Size(), f.info.ModTime().UnixNano()
+	next := cursor{Position: c.Position, content: f.content}
+	next.Packed, next.Done = f.content.packed, false
+	next.Size, next.Modified = f.info.Size(), f.info.ModTime().UnixNano()
 	if k != wholeCopy {
-		if err := heir.shorten(); err != nil {
+		if err := next.shorten(); err != nil {
 			return err
 		}
 	}
 	c.close()
-	c.Position, c.content, f.content = heir.Position, heir.content, nil
+	c.Position, c.content, f.content = next.Position, next.content, nil
 	c.rewritten, m.changed = false, true
 	m.touch(c, f.info)
 	m.place(c, f)
