@@ -129,7 +129,7 @@ func identify(s *sender.Stream, machineID string) spool.Writer {
 // What was spooled of them is still sent as it was read.
 func movePositions(table string, from, to *sender.Stream) error {
 	if from.Spool.Damage != nil || to.Spool.Damage != nil {
-		return nil // that stream goes back to the server's checkpoint
+		return nil //nolint:nilerr // that stream goes back to the server's checkpoint
 	}
 	left, taken := from.Spool.Checkpoint(), to.Spool.Checkpoint()
 	if !input.MovePositions(from.Env, table, &left, &taken, to.Inputs) {

@@ -113,7 +113,7 @@ func (s *sender) run(ctx context.Context, from *takeover, read func(context.Cont
 			} else if last := s.failed(sending, err, began); last != nil {
 				return last
 			} else if backoff.Wait(ctx, refusalOf(err).RetryAfter) != nil {
-				return nil //nolint:nilerr // to be told to stop is no failure
+				return nil
 			}
 		case probation > 0:
 			_ = bell.Await(ctx, changed, min(wait, probation)) // the next turn sees the end of ctx
