@@ -37,13 +37,20 @@ type Cell struct {
 // Formula returns the formula of the present answer, or says why relays cannot serve it just now.
 // Its items are given out. It does not count as a value sent.
 func (s *Subscription) Formula() (*Formula, error) {
-	w := s.watch
-	w.mu.Lock()
+	f, a, at, err := s.watch.formula(s.Request)
+	if err != nil {
+		return nil, err
+	}
+	f.Value = s.value(&a, a.numbers, at)
+	return f, nil
+}
+
+// formula also returns a copy of the answer, of which the Value can be made without the lock.
+func (w *watch) formula(r Request) (f *Formula, a answer, at asOf, err error) {
+	w.all.mu.Lock()
+	defer w.all.mu.Unlock()
 	w.bringUpToDate()
-	p := w.program
-	var f *Formula
-	var err error
-	switch {
+	switch p := w.program; {
 	case p == nil && w.why != "":
 		err = errors.New("it is not compiled")
 	case p == nil:
@@ -53,18 +60,14 @@ func (s *Subscription) Formula() (*Formula, error) {
 	case p.terms > maxFormulaTerms:
 		err = fmt.Errorf("it has more than %d terms", maxFormulaTerms)
 	default:
-		f, err = p.formula(s.Request)
-		w.tell()
+		f, err = p.formula(r)
+		w.all.mirrors.items.tell()
 	}
-	if err != nil {
-		w.mu.Unlock()
-		return nil, err
+	if err == nil {
+		a, at = *w.answer, w.asOf()
+		a.numbers, w.listed = slices.Clone(a.numbers), at.sources.Listed(at.relevant.Scope)
 	}
-	numbers, at := slices.Clone(p.answer.numbers), w.standing()
-	w.listed = at.sources.Listed(at.relevant.Scope)
-	w.mu.Unlock()
-	f.Value = s.value(p.answer, numbers, at)
-	return f, nil
+	return f, a, at, err
 }
 
 func (p *program) formula(r Request) (*Formula, error) {
@@ -159,7 +162,7 @@ func (x *expander) expand(e *sqltree.Expr, inputs []*item, g *group) coherency.P
 		if it.row == nil {
 			return coherency.Constant(it.value)
 		}
-		id := x.watch.giveOut(it)
+		id := it.mirror.all.items.giveOut(it)
 		x.values[id] = it.value
 		return coherency.Variable(id)
 	}

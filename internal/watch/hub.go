@@ -4,28 +4,28 @@
 // tables. One that compiles is run only when rows join or leave it; between those times a program applies each
 // changed number to its aggregates. Equal queries share one watch, whatever their tolerances.
 //
+// A hub has four parts. The follower reads uploads. The mirrors find from those which rows and numbers have changed.
+// The watches bring answers up to date, and the items pass numbers on to relays.
+//
 // Invariants:
 //
 //  1. The hub applies whole uploads under one lock, so every value is the answer at the seq that it names.
-//  2. Queries run outside that lock, and nothing waits for a subscriber: it is only marked as due, and takes the latest value when it can.
+//  2. Uploads are read and queries run outside that lock, and nothing waits for a subscriber: it is only marked as
+//     due, and takes the latest value when it can.
 //  3. A program is installed only if no row has joined or left since the snapshot that it was listed from.
 package watch
 
 import (
 	"cmp"
 	"context"
-	"hash/maphash"
-	"iter"
 	"log/slog"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/coherency"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
@@ -33,16 +33,10 @@ import (
 const (
 	defaultMaxWatches  = 20_000
 	defaultMirrorBytes = 256 << 20
-	// maxRunning keeps watches from taking all of the engine's sessions.
-	maxRunning = 8
-	// maxSlow of those may be first runs, or of queries that last took longer than slowRun. The rest are kept for quick ones.
-	maxSlow = 6
-	slowRun = time.Second
-	// maxReadBytes is the most of one table that the hub reads at a time. It is quicker to ask again than to read more.
-	maxReadBytes = 32 << 20
 )
 
-var errClosed = refusal.Errorf(refusal.Unavailable, "the server is shutting down")
+// ErrClosed is what a hub's callers get once it is closed.
+var ErrClosed = refusal.Errorf(refusal.Unavailable, "the server is shutting down")
 
 // Options configure a hub. The zero value of each gives its default.
 type Options struct {
@@ -57,71 +51,51 @@ type Options struct {
 	Log     *slog.Logger
 }
 
+// env is what the parts of a hub work with.
+type env struct {
+	Options
+	store      *storage.Store
+	queries    *query.Runner
+	life       context.Context
+	goroutines sync.WaitGroup
+	// mu guards all that changes in the parts. A method of theirs needs it, unless it takes a context or locks it.
+	mu sync.Mutex
+}
+
+// spawn starts a goroutine that must end with the hub. It needs the lock.
+func (e *env) spawn(run func()) {
+	if e.life.Err() == nil {
+		e.goroutines.Go(run)
+	}
+}
+
 // Hub has all the watches of a database.
 type Hub struct {
-	Options
-	store   *storage.Store
-	queries *query.Runner
-	running chan struct{}
-	slow    chan struct{}
-	seed    maphash.Seed
-	// lastReport is the one that was made last, for any watch.
-	lastReport atomic.Pointer[madeReport]
-	// applying is when it began on the uploads that it is at, or nil.
-	applying atomic.Pointer[time.Time]
-
-	life       context.Context
-	stop       context.CancelFunc
-	goroutines sync.WaitGroup
-
-	// mu guards all below, and all that changes in watches, subscriptions and mirrors.
-	mu sync.Mutex
-	// head is how far the hub has got, and moved is closed when it gets further.
-	head  storage.Cut
-	moved chan struct{}
-	// roster is nil until it is needed.
-	roster *recency.Roster
-
-	watches map[string]*watch
-	// uncompiled are the watches that have no program just now.
-	uncompiled map[*watch]struct{}
-	// edited are the programs that the uploads being applied have changed.
-	edited []*program
-	// opened are those whose gates they have opened.
-	opened []*program
-	// viewChanges counts the views that were added or removed.
-	viewChanges int
-
-	mirrors map[schema.TableID]*mirror
-	// tooLarge says when each table last proved too large for a mirror.
-	tooLarge    map[schema.TableID]time.Time
-	mirrorBytes int64
-	terms       int
-
-	// items are those that have been given out, and news their changes that listeners have yet to hear.
-	items     map[coherency.Item]*item
-	lastItem  coherency.Item
-	news      []ItemValue
-	listeners []func(schema.Seq, []ItemValue)
-
-	stats Stats
+	*env
+	stop     context.CancelFunc
+	follower *follower
+	mirrors  *mirrors
+	watches  *watches
+	items    *items
 }
 
 // NewHub starts a hub. Close it before the runner and the store.
 func NewHub(s *storage.Store, queries *query.Runner, o Options) *Hub {
 	o.MaxWatches, o.MirrorBytes = cmp.Or(o.MaxWatches, defaultMaxWatches), cmp.Or(o.MirrorBytes, defaultMirrorBytes)
-	o.Tick, o.Timeout, o.Log = cmp.Or(o.Tick, time.Second), cmp.Or(o.Timeout, time.Minute), cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	h := &Hub{
-		Options: o, store: s, queries: queries, seed: maphash.MakeSeed(), moved: make(chan struct{}),
-		running: make(chan struct{}, maxRunning), slow: make(chan struct{}, maxSlow),
-		watches: map[string]*watch{}, uncompiled: map[*watch]struct{}{}, mirrors: map[schema.TableID]*mirror{},
-		tooLarge: map[schema.TableID]time.Time{}, items: map[coherency.Item]*item{},
+	o.Tick, o.Timeout = cmp.Or(o.Tick, time.Second), cmp.Or(o.Timeout, time.Minute)
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	life, stop := context.WithCancel(context.Background())
+	h := &Hub{env: &env{Options: o, store: s, queries: queries, life: life}, stop: stop}
+	h.follower = &follower{env: h.env}
+	h.follower.advance(s.Head())
+	h.items = &items{follower: h.follower, byID: map[coherency.Item]*item{}}
+	h.mirrors = &mirrors{
+		env: h.env, follower: h.follower, items: h.items,
+		byID: map[schema.TableID]*mirror{}, tooLarge: map[schema.TableID]time.Time{},
 	}
-	h.life, h.stop = context.WithCancel(context.Background())
-	h.head = s.Head()
-	changes := s.Changes(h.life, h.head.Seq)
-	h.goroutines.Go(func() { h.follow(changes) })
-	h.goroutines.Go(h.tick)
+	h.watches = newWatches(h.mirrors)
+	h.goroutines.Go(h.follow)
+	h.goroutines.Go(h.watches.tick)
 	return h
 }
 
@@ -133,160 +107,116 @@ func (h *Hub) Close() {
 	h.goroutines.Wait()
 }
 
-// Done is closed when the hub is.
-func (h *Hub) Done() <-chan struct{} { return h.life.Done() }
+// Life ends when the hub is closed.
+func (h *Hub) Life() context.Context { return h.life }
 
-// OutOfTouch reports whether there may be uploads to other servers that the hub cannot see. Nobody may then be told that a bound holds.
-func (h *Hub) OutOfTouch() bool {
-	began := h.applying.Load() // it may be waiting for their rows
-	return h.store.OutOfTouch() || began != nil && time.Since(*began) > KeepAlive
-}
+// OutOfTouch reports whether there may be uploads that the hub cannot see. Nobody may then be told that a bound holds.
+func (h *Hub) OutOfTouch() bool { return h.follower.outOfTouch() }
 
-// spawn starts a goroutine that must end with the hub. It needs the lock.
-func (h *Hub) spawn(run func()) {
-	if h.life.Err() == nil {
-		h.goroutines.Go(run)
+func (h *Hub) follow() {
+	var arrivals []arrival
+	for changes := range h.store.Changes(h.life, h.follower.head.Seq) {
+		arrivals = h.sortOut(changes, arrivals[:0])
+		h.follower.read(changes, arrivals)
+		h.apply(changes, arrivals)
+		clear(arrivals)
 	}
 }
 
-func (h *Hub) follow(all iter.Seq[storage.Changes]) {
-	for changes := range all {
-		h.applying.Store(new(time.Now()))
-		h.apply(changes)
-		h.applying.Store(nil)
+// sortOut appends an arrival for each table with new rows, which says what has to be read of them.
+// A watch or a mirror that starts after this needs none of them, since it starts from a later snapshot.
+func (h *Hub) sortOut(changes storage.Changes, arrivals []arrival) []arrival {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.watches.byKey)+len(h.mirrors.byID) == 0 || changes.Missed() {
+		return arrivals
 	}
-}
-
-// reach waits until the hub has applied the uploads up to seq, and returns with the lock held unless it fails.
-func (h *Hub) reach(ctx context.Context, seq schema.Seq) error {
-	for {
-		h.mu.Lock()
-		if h.life.Err() == nil && h.head.Seq >= seq {
-			return nil
+	for id, size := range changes.Tables() {
+		t := changes.Head().Tables.ByID(id)
+		if t == nil || t == schema.Streams {
+			continue
 		}
-		moved := h.moved
-		h.mu.Unlock()
-		select {
-		case <-moved:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-h.life.Done():
-			return errClosed
+		a := arrival{table: t, bytes: size.Bytes}
+		if m := h.mirrors.byID[id]; m != nil && m.table == t {
+			a.mirror = m
 		}
+		if h.watches.anyAsleep(t) {
+			a.senders = map[string]struct{}{}
+		}
+		arrivals = append(arrivals, a)
 	}
+	return arrivals
 }
 
-// apply moves the hub over some uploads. Until its end, head is still where they start.
-func (h *Hub) apply(changes storage.Changes) {
+// apply moves the hub over some uploads.
+func (h *Hub) apply(changes storage.Changes, arrivals []arrival) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	head := changes.Head()
-	if len(h.watches)+len(h.mirrors) > 0 {
-		h.applyDefinitions(changes)
-		for id, size := range changes.Tables() {
-			if t := head.Tables.ByID(id); t != nil && t != schema.Streams {
-				h.applyRows(changes, t, size.Bytes)
-			}
-		}
-		for _, p := range h.opened {
-			if p.watch.program == p && !p.catchUpGate() {
-				p.watch.reshape(head.Seq)
-			}
-		}
-		// A program that fails here is frozen at the old head, like those that rows have left.
-		h.edited = slices.DeleteFunc(h.edited, func(p *program) bool { return !p.settle(head.Seq) })
+	h.applyDefinitions(changes)
+	for _, a := range arrivals {
+		h.mirrors.take(a, head.Seq)
 	}
-	h.head = head
-	if h.roster != nil && (len(h.watches) == 0 || !h.roster.Holds(head.Sources)) {
-		h.roster = nil
-		h.voidForNewSources()
+	// Only now is it known which watches have kept their programs.
+	for _, a := range arrivals {
+		h.watches.touch(a, head.Seq)
 	}
-	now := time.Now()
-	for _, p := range h.edited {
-		p.watch.offer(p.moved, now)
-	}
-	for _, p := range h.opened {
-		if p.watch.program == p {
-			p.shutGate()
-		}
-	}
-	h.edited, h.opened = h.edited[:0], h.opened[:0]
-	h.tell()
-	close(h.moved)
-	h.moved = make(chan struct{})
+	h.watches.compute(head.Seq)
+	// The watches that have fallen out of date so far are frozen at the old head.
+	h.follower.advance(head)
+	h.watches.offer()
+	h.items.tell()
 }
 
 // applyDefinitions starts over with what reads a table that was altered or dropped, or whose rows expired or were missed.
 func (h *Hub) applyDefinitions(changes storage.Changes) {
 	head, expired := changes.Head(), changes.Expired()
-	if !changes.Missed() && len(expired) == 0 && slices.Equal(head.Tables.All(), h.head.Tables.All()) {
+	if !changes.Missed() && len(expired) == 0 && slices.Equal(head.Tables.All(), h.follower.head.Tables.All()) {
 		return
 	}
 	outdated := func(t *schema.Table) bool {
-		return changes.Missed() || slices.Contains(expired, t.ID) || t.ID >= 0 && head.Tables.ByID(t.ID) != t
+		return changes.Missed() || slices.Contains(expired, t.ID) || redefined(t, head)
 	}
-	for _, m := range h.mirrors {
+	for _, m := range h.mirrors.byID {
 		if outdated(m.table) {
-			h.closeMirror(m, head.Seq)
+			m.close(head.Seq)
 		}
 	}
-	for _, w := range h.watches {
-		if w.nature == nil || slices.ContainsFunc(w.nature.Tables, outdated) {
-			w.reset(head.Seq)
-		}
-	}
+	h.watches.reset(head.Seq, func(n *query.Nature) bool { return slices.ContainsFunc(n.Tables, outdated) })
+}
+
+func redefined(t *schema.Table, head storage.Cut) bool {
+	return t.ID >= 0 && head.Tables.ByID(t.ID) != t
 }
 
 // ViewsChanged has the watches that may read a view find out what it now is.
 func (h *Hub) ViewsChanged(seq schema.Seq) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.viewChanges++
-	for _, w := range h.watches {
-		if w.nature == nil || w.nature.ReadsViews {
-			w.reset(seq)
-		}
-	}
+	h.watches.viewChanges.Add(1)
+	h.watches.reset(seq, func(n *query.Nature) bool { return n.ReadsViews })
 }
 
-func (h *Hub) applyRows(changes storage.Changes, t *schema.Table, bytes int64) {
-	seq, m := changes.Head().Seq, h.mirrors[t.ID]
-	// asleep are the watches that stay as they are unless one of their own sources has sent rows.
-	var asleep []*watch
-	for w := range h.uncompiled {
-		switch {
-		case w.nature == nil || !slices.Contains(w.nature.Tables, t):
-		case !w.current() || t.Source == schema.None || bytes > maxReadBytes || w.standing().coversAll():
-			w.touch(seq)
-		default:
-			asleep = append(asleep, w)
-		}
-	}
-	if m != nil && bytes > maxReadBytes {
-		h.closeMirror(m, seq)
-		m = nil
-	}
-	if m == nil && len(asleep) == 0 {
-		return
-	}
-	senders := map[string]struct{}{}
-	for b, err := range changes.Rows(t) {
-		if err != nil {
-			h.Log.Error("watches cannot read an upload, and will ask again", "table", t.Name, "error", err)
-			senders = nil
-			h.closeMirror(m, seq)
-			break
-		}
-		if m != nil && h.mirrors[t.ID] == m {
-			m.take(b)
-		}
-		for i := 0; len(asleep) > 0 && i < b.Len(); i++ {
-			senders[string(b.Column(t.Source).Bytes(i))] = struct{}{}
-		}
-	}
-	for _, w := range asleep {
-		if senders == nil || !w.current() || w.standing().hasAny(senders) {
-			w.touch(seq)
-		}
-	}
+// Stats counts what a hub has done.
+type Stats struct {
+	// These are as of now.
+	Subscriptions, Watches, Compiled int
+	MirrorBytes                      int64
+
+	// Updates counts the changed rows that reached a mirror, and Queries the runs of a watch's query.
+	Updates, Queries        int64
+	Values, Alive, Degraded int64
+	// WatchedSeconds adds up the time of all subscriptions, and OutSeconds that in
+	// which they were degraded, or had a value due or being computed. Both are sampled at each tick.
+	WatchedSeconds, OutSeconds float64
+}
+
+// Stats returns the counts so far.
+func (h *Hub) Stats() Stats {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := h.watches.stats
+	s.Watches, s.Compiled = len(h.watches.byKey), len(h.watches.byKey)-len(h.watches.uncompiled)
+	s.MirrorBytes, s.Updates = h.mirrors.bytes, h.mirrors.updates
+	return s
 }

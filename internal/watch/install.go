@@ -21,7 +21,13 @@ const (
 	maxAllTerms = 4_000_000
 )
 
-var errUnusable = errors.New("it has NaN, an infinity, or an integer too large for exact arithmetic")
+var (
+	// errOvertaken is for work that an upload or a definition has made useless. Another run is on its way.
+	errOvertaken = errors.New("rows join and leave faster than they can be listed")
+	errSlowRead  = errors.New("uploads were slow to read when its terms were listed")
+	errUnusable  = errors.New("it has NaN, an infinity, or an integer too large for exact arithmetic")
+	errRounding  = lastingError{errors.New("its arithmetic rounds otherwise than the query's")}
+)
 
 // listing is the rows of Arithmetic.Listing at one snapshot.
 type listing struct {
@@ -46,7 +52,7 @@ func (w *watch) list(ctx context.Context, a *sqltree.Arithmetic) (_ *listing, er
 			err = lastingError{errors.New("its terms cannot be listed as numbers")}
 		}
 	}()
-	answer, err := w.queries.Run(ctx, query.Request{SQL: a.Listing, Params: w.params, Derived: true, Report: report.Options{Mode: report.Off}})
+	answer, err := w.all.queries.Run(ctx, query.Request{SQL: a.Listing, Params: w.params, Derived: true, Report: report.Options{Mode: report.Off}})
 	if err != nil {
 		return nil, err
 	}
@@ -98,12 +104,24 @@ func readListed(answer *query.Answer, a *sqltree.Arithmetic) (l listed) {
 	return l
 }
 
-// install makes a program from an answer and a listing, which may be of different snapshots. The hub has passed both.
-func (w *watch) install(l *listing, r result) error {
+// compile installs a program, from an answer and a listing that may be of a later snapshot.
+func (w *watch) compile(ctx context.Context, nature *query.Nature, r result) error {
+	l, err := w.list(ctx, nature.Arithmetic)
+	if err != nil {
+		return err
+	}
+	if !w.all.follower.catchUp(ctx, l.seq) {
+		return errSlowRead
+	}
+	w.all.mu.Lock()
+	defer w.all.mu.Unlock()
+	if w.nature != nature || w.uses == nil {
+		return nil // it is to be inspected again
+	}
 	if w.reshaped > r.seq || w.answer != r.answer {
 		return errOvertaken
 	}
-	if w.terms+len(l.rows) > maxAllTerms {
+	if w.all.terms+len(l.rows) > maxAllTerms {
 		return fmt.Errorf("the compiled watches have %d terms in all, which is their limit", maxAllTerms)
 	}
 	p, err := newProgram(w, r.answer)
@@ -113,17 +131,16 @@ func (w *watch) install(l *listing, r result) error {
 	if err == nil && !p.catchUp(l.seq) {
 		err = errUnusable
 	}
-	// The hub is to settle only what uploads edit.
-	if w.edited = w.edited[:0]; err != nil {
+	// The hub is to compute only what uploads edit.
+	if w.all.edited = w.all.edited[:0]; err != nil {
 		return err
 	}
 	if w.touched <= r.seq && !p.agrees(r.answer) {
-		w.Log.Warn("a compiled watch differs from its query, and will not be compiled", "sql", w.sql)
-		return lastingError{errors.New("its arithmetic rounds otherwise than the query's")}
+		return errRounding
 	}
 	p.bind()
 	w.program, w.answer, w.pending = p, p.answer, nil
-	delete(w.uncompiled, w)
+	delete(w.all.uncompiled, w)
 	w.offer(nil, time.Now())
 	// The program has the changes for which another run was asked.
 	poll(w.kicked)

@@ -2,15 +2,15 @@ package watch
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/coherency"
+	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 	"github.com/hitherto-db/hitherto/internal/sql/statement"
@@ -22,6 +22,16 @@ type ItemValue struct {
 	Value float64
 }
 
+// items are those that have been given out, and who listens to them.
+type items struct {
+	follower *follower
+	byID     map[coherency.Item]*item
+	lastID   coherency.Item
+	// news has the changes that the listeners have yet to hear.
+	news      []ItemValue
+	listeners []func(schema.Seq, []ItemValue)
+}
+
 func (it *item) news() ItemValue {
 	if math.IsInf(it.value, 0) {
 		return ItemValue{it.id, math.NaN()}
@@ -29,32 +39,44 @@ func (it *item) news() ItemValue {
 	return ItemValue{it.id, it.value}
 }
 
+func (is *items) note(it *item) { is.news = append(is.news, it.news()) }
+
+// forget notes that a row's items are gone.
+func (is *items) forget(r *row) {
+	for _, it := range r.items {
+		if it != nil && it.id != 0 {
+			is.news = append(is.news, ItemValue{it.id, math.NaN()})
+			delete(is.byID, it.id)
+		}
+	}
+}
+
 // Listen has f told of the items that are given out: of each one's value at that time, and of its changes after each
 // group of uploads, in their order. It is called under the hub's lock, so it must be quick, and must not keep the slice.
 func (h *Hub) Listen(f func(seq schema.Seq, changes []ItemValue)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.listeners = append(h.listeners, f)
-	present := make([]ItemValue, 0, len(h.items))
-	for _, it := range h.items {
+	h.items.listeners = append(h.items.listeners, f)
+	present := make([]ItemValue, 0, len(h.items.byID))
+	for _, it := range h.items.byID {
 		present = append(present, it.news())
 	}
-	f(h.head.Seq, present)
+	f(h.follower.head.Seq, present)
 }
 
-func (h *Hub) tell() {
-	for _, f := range h.listeners {
-		f(h.head.Seq, h.news)
+func (is *items) tell() {
+	for _, f := range is.listeners {
+		f(is.follower.head.Seq, is.news)
 	}
-	h.news = h.news[:0]
+	is.news = is.news[:0]
 }
 
 // giveOut returns an item's number, which no other has while the server runs. Call tell afterwards.
-func (h *Hub) giveOut(it *item) coherency.Item {
+func (is *items) giveOut(it *item) coherency.Item {
 	if it.id == 0 {
-		h.lastItem++
-		it.id, h.items[h.lastItem] = h.lastItem, it
-		h.news = append(h.news, it.news())
+		is.lastID++
+		it.id, is.byID[is.lastID] = is.lastID, it
+		is.note(it)
 	}
 	return it.id
 }
@@ -63,7 +85,7 @@ func (h *Hub) giveOut(it *item) coherency.Item {
 func (h *Hub) Name(id coherency.Item) string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	it := h.items[id]
+	it := h.items.byID[id]
 	if it == nil {
 		return fmt.Sprintf("item %d", id)
 	}
@@ -75,121 +97,72 @@ func (h *Hub) Name(id coherency.Item) string {
 	return fmt.Sprintf("%s[%s].%s", t.Name, strings.Join(key, ", "), t.Columns[it.column].Name)
 }
 
-// Holding is one column of the rows that pass a condition.
-type Holding struct {
-	hub                  *Hub
-	table, column, where string
-	life                 context.Context
-	stop                 context.CancelFunc
-
-	// These are guarded by the hub's lock. use is nil while the table cannot be held.
-	use     *use
-	number  int
-	changed chan struct{}
+// FollowItems gives out the items that a relay wants to hold, and calls f with them in order: at once, and whenever
+// they are others. It returns nil when they are gone, as with a table that is altered; they can then be followed anew.
+func (h *Hub) FollowItems(ctx context.Context, hold wire.Hold, f func([]coherency.Item)) error {
+	o, column, err := resolve(h.store.Head().Tables, hold)
+	if err != nil {
+		return err
+	}
+	if err := h.follower.awaitTable(ctx, o.Table); err != nil {
+		return err
+	}
+	changed := make(chan struct{}, 1)
+	u := &use{Joined: o, moved: func(change) { bell.Signal(changed) }, ended: func(schema.Seq) { bell.Signal(changed) }}
+	defer func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		u.end()
+	}()
+	if err := h.mirrors.begin(ctx, u); err != nil {
+		return err
+	}
+	for {
+		ids, inForce := h.giveOutColumn(u, column)
+		if !inForce {
+			return nil
+		}
+		slices.Sort(ids)
+		f(ids)
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
 }
 
-// Hold follows some cells of a keyed table. where is written as in CHECK, or is "". Close the holding after use.
-// It outlasts a table that is altered, or dropped and made again.
-func (h *Hub) Hold(ctx context.Context, table, column, where string) (*Holding, error) {
-	g := &Holding{hub: h, table: table, column: column, where: where, changed: make(chan struct{})}
-	g.life, g.stop = context.WithCancel(h.life)
-	if err := g.attach(ctx); err != nil {
-		g.Close()
-		return nil, err
+func resolve(tables schema.Tables, hold wire.Hold) (o sqltree.Joined, column int, err error) {
+	t := tables.ByName(hold.Table)
+	if t == nil || t.IsSystem() {
+		return o, 0, refusal.Errorf(refusal.NotFound, "there is no table %s", refusal.Excerpt(hold.Table))
 	}
-	return g, nil
-}
-
-func (g *Holding) resolve() (o sqltree.Joined, column int, err error) {
-	if o.Table = g.hub.store.Head().Tables.ByName(g.table); o.Table == nil || o.Table.IsSystem() {
-		return o, 0, refusal.Errorf(refusal.NotFound, "there is no table %s", refusal.Excerpt(g.table))
-	}
-	t := o.Table
-	switch column = t.Find(g.column); {
+	switch o.Table, column = t, t.Find(hold.Column); {
 	case !t.Keyed():
 		return o, 0, refusal.Errorf(refusal.BadRequest, "table %s has no key, so it has no values to hold", t.Name)
 	case column == schema.None:
-		return o, 0, refusal.Errorf(refusal.NotFound, "table %s has no column %s", t.Name, refusal.Excerpt(g.column))
+		return o, 0, refusal.Errorf(refusal.NotFound, "table %s has no column %s", t.Name, refusal.Excerpt(hold.Column))
 	case t.Columns[column].Type != schema.BigInt && t.Columns[column].Type != schema.Double || slices.Contains(t.Key, column):
 		return o, 0, refusal.Errorf(refusal.BadRequest, "column %s of %s is not a BIGINT or DOUBLE outside the key", t.Columns[column].Name, t.Name)
-	case g.where != "":
-		if o.Filter, err = statement.ParseCheck(g.where, t); err != nil {
+	case hold.Where != "":
+		if o.Filter, err = statement.ParseCheck(hold.Where, t); err != nil {
 			return o, 0, refusal.Errorf(refusal.BadRequest, "where: %w", err)
 		}
 	}
 	return o, column, nil
 }
 
-func (g *Holding) attach(ctx context.Context) error {
-	h := g.hub
-	o, column, err := g.resolve()
-	if err != nil {
-		return err
-	}
-	u := &use{Joined: o, moved: func(change) { g.change() }}
-	u.ended = func(schema.Seq) {
-		if g.use == u {
-			g.use = nil
-			g.change()
-			h.spawn(g.reattach)
-		}
-	}
-	err = h.beginUse(ctx, u)
+func (h *Hub) giveOutColumn(u *use, column int) (ids []coherency.Item, inForce bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err = errors.Join(err, g.life.Err()); err == nil && u.mirror == nil {
-		err = errRedefined
+	if u.mirror == nil {
+		return nil, false
 	}
-	if err != nil {
-		h.endUse(u)
-		return err
-	}
-	g.use, g.number = u, column
-	g.change()
-	return nil
-}
-
-func (g *Holding) reattach() {
-	for g.attach(g.life) != nil {
-		select {
-		case <-time.After(g.hub.Tick):
-		case <-g.life.Done():
-			return
+	for _, r := range u.mirror.rows {
+		if u.passes(r.values) {
+			ids = append(ids, h.items.giveOut(u.mirror.item(r, column)))
 		}
 	}
-}
-
-func (g *Holding) change() {
-	close(g.changed)
-	g.changed = make(chan struct{})
-}
-
-// Items gives out the items that are held now, in order, and returns a channel that is closed when that changes.
-func (g *Holding) Items() ([]coherency.Item, <-chan struct{}) {
-	h := g.hub
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if g.use == nil {
-		return nil, g.changed
-	}
-	var items []coherency.Item
-	for _, r := range g.use.mirror.rows {
-		if g.use.passes(r.values) {
-			items = append(items, h.giveOut(g.use.mirror.item(r, g.number)))
-		}
-	}
-	h.tell()
-	slices.Sort(items)
-	return items, g.changed
-}
-
-// Close ends the holding.
-func (g *Holding) Close() {
-	g.hub.mu.Lock()
-	defer g.hub.mu.Unlock()
-	if g.stop(); g.use != nil {
-		u := g.use
-		g.use = nil
-		g.hub.endUse(u)
-	}
+	h.items.tell()
+	return ids, true
 }

@@ -19,15 +19,18 @@ var errRedefined = errors.New("a table changed while it was being read")
 // mirror has all the rows of a keyed table, since only the row that an upload
 // replaces shows what it changes. For a log it has none, and only passes the new ones on.
 type mirror struct {
-	hub   *Hub
+	all   *mirrors
 	table *schema.Table
 	rows  map[string]*row
 	bytes int64
-	// loaded is closed once rows is filled, or err says why it is not. Until then the changes gather in backlog.
+	// loaded is closed once rows is filled as of the upload since, or err says why it is not. Until then the changes
+	// gather in backlog. The follower may be behind since, so that no load has to wait for it.
 	loaded  chan struct{}
-	loading bool
+	since   schema.Seq
 	err     error
-	backlog []change
+	backlog *schema.Batch
+	// inbox is the follower's own, which fills it without the lock.
+	inbox *schema.Batch
 
 	uses map[*use]struct{}
 	// byColumn has, for each column, the uses that a change to it may concern.
@@ -63,9 +66,9 @@ type item struct {
 type reader struct {
 	program *program
 	terms   []*term
-	// If the program has a gate, a change to the item moves that, by weight times as much.
-	gate   *gate
-	weight float64
+	// If the program has a deadband, a change to the item moves that, by weight times as much.
+	deadband *deadband
+	weight   float64
 }
 
 // change is a row as an upload wrote it, and the one that it replaced. Either may be nil.
@@ -130,30 +133,25 @@ func sizeOf(values []schema.Value) int64 {
 }
 
 func (m *mirror) grow(bytes int64) {
-	m.bytes, m.hub.mirrorBytes = m.bytes+bytes, m.hub.mirrorBytes+bytes
+	m.bytes, m.all.bytes = m.bytes+bytes, m.all.bytes+bytes
 }
 
-// take applies the rows of some uploads.
-func (m *mirror) take(b *schema.Batch) {
-	for i := range b.Len() {
-		m.values = m.values[:0]
-		for column := range m.table.Columns {
-			m.values = append(m.values, b.Column(column).At(i))
-		}
-		c := change{seq: schema.Seq(b.Seqs().Words[i]), after: m.values}
+// take applies the rows of some uploads, and reports whether they fit.
+func (m *mirror) take(b *schema.Batch) bool {
+	if m.backlog != nil {
+		m.backlog.AppendRange(b, 0, b.Len())
+		return m.backlog.Len() <= maxPending
+	}
+	for i := 0; i < b.Len() && m.all.bytes <= m.all.MirrorBytes; i++ {
+		c := change{seq: schema.Seq(b.Seqs().Words[i]), after: b.Row(i, m.values)}
 		if b.IsDelete(i) {
 			c.before, c.after = c.after, nil
 		}
-		if m.loading {
-			m.backlog = append(m.backlog, change{c.seq, cloneValues(c.before), cloneValues(c.after)})
-		} else {
+		if c.seq > m.since {
 			m.apply(c)
 		}
 	}
-	m.hub.stats.Updates += int64(b.Len())
-	if seq := schema.Seq(b.Seqs().Words[b.Len()-1]); len(m.backlog) > maxPending || m.hub.mirrorBytes > m.hub.MirrorBytes {
-		m.hub.giveUp(m, seq)
-	}
+	return m.all.bytes <= m.all.MirrorBytes
 }
 
 // apply takes a change in which a delete has only its key as before.
@@ -174,7 +172,7 @@ func (m *mirror) apply(c change) {
 	case r != nil:
 		c.before = r.values
 		m.tellAll(c)
-		m.forget(r)
+		m.all.items.forget(r)
 		m.grow(-sizeOf(r.values))
 		delete(m.rows, string(m.key))
 	case c.after != nil:
@@ -209,24 +207,25 @@ func (m *mirror) update(r *row, c change) {
 		m.grow(int64(len(v.Bytes) - len(r.values[column].Bytes)))
 		v.Bytes = bytes.Clone(v.Bytes)
 		if r.values[column] = v; r.items != nil && r.items[column] != nil {
-			m.hub.set(r.items[column], numberOf(v), c.seq)
+			m.set(r.items[column], numberOf(v), c.seq)
 		}
 	}
 }
 
-func (h *Hub) set(it *item, value float64, seq schema.Seq) {
+func (m *mirror) set(it *item, value float64, seq schema.Seq) {
 	// To or from NULL, a value joins or leaves its aggregates.
 	stays := schema.IsFinite(it.value) && schema.IsFinite(value)
 	step := value - it.value
 	if it.value = value; it.id != 0 {
-		h.news = append(h.news, it.news())
+		m.all.items.note(it)
 	}
 	// A program that is dropped takes itself off the list, which is why this goes from its end.
 	for i := len(it.readers) - 1; i >= 0; i-- {
 		switch r := &it.readers[i]; {
-		case stays && r.gate != nil:
-			if r.gate.move(r.weight * step) {
-				h.opened = append(h.opened, r.program)
+		case stays && r.deadband != nil:
+			if r.deadband.move(r.weight * step) {
+				ws := r.program.watch.all
+				ws.strayed = append(ws.strayed, r.program)
 			}
 		case !stays || !r.program.update(r.terms):
 			r.program.watch.reshape(seq)
@@ -243,14 +242,4 @@ func (m *mirror) item(r *row, column int) *item {
 		r.items[column] = &item{value: numberOf(r.values[column]), mirror: m, row: r, column: column}
 	}
 	return r.items[column]
-}
-
-// forget tells the listeners that a row's items are gone.
-func (m *mirror) forget(r *row) {
-	for _, it := range r.items {
-		if it != nil && it.id != 0 {
-			m.hub.news = append(m.hub.news, ItemValue{it.id, math.NaN()})
-			delete(m.hub.items, it.id)
-		}
-	}
 }

@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
@@ -18,14 +17,14 @@ type program struct {
 	// byKey finds a tally's groups.
 	byKey map[string]*group
 	// items are those that it reads, and terms counts its terms.
-	items []*item
-	terms int
-	gate  *gate
+	items    []*item
+	terms    int
+	deadband *deadband
 	// limits has, for each column of the answer, the size from which it would lose digits. limit is the least.
 	limits []float64
 	limit  float64
 
-	// edited are the groups that have changed since the last settle, and moved the slots that this changed.
+	// edited are the groups that have changed since the last compute, and moved the slots that this changed.
 	edited []*group
 	moved  []int
 	// void is closed when the formulas that were given out no longer hold. It is nil if there are none.
@@ -112,7 +111,7 @@ func (p *program) valueOf(a sqltree.Aggregate, inputs []*item) (float64, bool) {
 
 func (p *program) edit(g *group) {
 	if len(p.edited) == 0 {
-		p.watch.edited = append(p.watch.edited, p)
+		p.watch.all.edited = append(p.watch.all.edited, p)
 	}
 	if !g.edited {
 		g.edited, p.edited = true, append(p.edited, g)
@@ -153,19 +152,9 @@ func (p *program) addUp(g *group) {
 	g.drift = 0
 }
 
-// settle brings the answer up to the totals. If that fails, or the program is gone, it reports false.
-func (p *program) settle(seq schema.Seq) bool {
-	if p.watch.program != p {
-		return false
-	}
-	if !p.compute() {
-		p.watch.reshape(seq)
-		return false
-	}
-	return len(p.moved) > 0
-}
+func (p *program) installed() bool { return p.watch.program == p }
 
-// compute reports whether the answer has kept its shape.
+// compute brings the answer up to the totals, and reports whether it has kept its shape.
 func (p *program) compute() bool {
 	p.moved = p.moved[:0]
 	for _, g := range p.edited {
@@ -216,12 +205,12 @@ func (p *program) bind() {
 			}
 		}
 	}
-	p.watch.terms += p.terms
+	p.watch.all.terms += p.terms
 	var cell *sqltree.Expr
-	if p.gate, cell = p.newGate(); p.gate != nil {
+	if p.deadband, cell = p.newDeadband(); p.deadband != nil {
 		for _, it := range p.items {
 			r := &it.readers[len(it.readers)-1]
-			r.gate, r.weight = p.gate, p.slope(cell, it, p.groups[0].inputs, p.groups[0])
+			r.deadband, r.weight = p.deadband, p.slope(cell, it, p.groups[0].inputs, p.groups[0])
 		}
 	}
 }
@@ -230,7 +219,7 @@ func (p *program) unbind() {
 	for _, it := range p.items {
 		it.readers = slices.DeleteFunc(it.readers, func(r reader) bool { return r.program == p })
 	}
-	p.watch.terms -= p.terms
+	p.watch.all.terms -= p.terms
 	p.voidFormulas()
 }
 

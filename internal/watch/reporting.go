@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/recency"
@@ -29,8 +30,8 @@ const (
 	newSources relevance.Doubt = "sources have been added since the analysis"
 )
 
-// standing is an upload at which an answer holds, and the sources that could change it from there.
-type standing struct {
+// asOf is an upload at which an answer holds, and the sources that could change it from there.
+type asOf struct {
 	seq      schema.Seq
 	sources  recency.Fleet
 	relevant relevance.Result
@@ -39,7 +40,7 @@ type standing struct {
 // reporting is what a watch knows of its sources.
 type reporting struct {
 	// frozen is where the answer is known to hold, while it is not current.
-	frozen standing
+	frozen asOf
 	// relevant goes with the roster known.
 	relevant relevance.Result
 	known    *recency.Roster
@@ -63,90 +64,98 @@ func (w *watch) setExceptions(sum uint64) {
 	changed := sum != w.exceptions
 	for _, s := range w.subscribers {
 		if told := s.exceptions.Load(); !s.due && told != sum && (changed || told != unlisted) {
-			w.lastReport.Store(nil)
+			w.all.reports.last.Store(nil)
 			s.makeDue()
 		}
 	}
 	if w.exceptions = sum; changed && w.program != nil {
-		w.lastReport.Store(nil)
+		w.all.reports.last.Store(nil)
 		w.program.voidFormulas()
 	}
 }
 
 // voidForNewSources ends the formulas whose reports lack a source, since relays bring its rows and no word of it.
-func (h *Hub) voidForNewSources() {
-	for _, w := range h.watches {
+func (ws *watches) voidForNewSources() {
+	for _, w := range ws.byKey {
 		if w.program == nil || w.program.void == nil {
 			continue
 		}
-		if at := w.standing(); w.guessed || !w.listed.Covers(at.sources.Listed(at.relevant.Scope)) {
+		if at := w.asOf(); w.guessed || !w.listed.Covers(at.sources.Listed(at.relevant.Scope)) {
 			w.program.voidFormulas()
 		}
 	}
 }
 
-// standing returns the latest at which the answer is known to hold.
-func (w *watch) standing() standing {
+// asOf returns the latest upload at which the answer is known to hold.
+func (w *watch) asOf() asOf {
 	if !w.current() {
 		return w.frozen
 	}
-	if w.roster == nil {
-		w.roster = new(w.head.Sources.Roster())
+	head := &w.all.follower.head
+	if w.all.roster == nil {
+		w.all.roster = new(head.Sources.Roster())
 	}
 	// A source that is new must not be missing from a report while the analysis is done again.
-	if !w.known.Holds(w.head.Sources) {
+	if !w.known.Holds(head.Sources) {
 		var guessed bool
-		if w.relevant.Scope, guessed = w.head.Sources.Carry(w.relevant.Scope, *w.known); guessed {
+		if w.relevant.Scope, guessed = head.Sources.Carry(w.relevant.Scope, *w.known); guessed {
 			w.relevant.Doubts, w.guessed = []relevance.Doubt{newSources}, true
 		}
 	}
-	w.known = w.roster
-	return standing{w.head.Seq, w.head.Fleet(w.store.Now()), w.relevant}
+	w.known = w.all.roster
+	return asOf{head.Seq, head.Fleet(w.all.store.Now()), w.relevant}
+}
+
+// reports makes the reports of all watches, and hashes of their exceptions. It needs no lock.
+type reports struct {
+	now  func() time.Time
+	seed maphash.Seed
+	last atomic.Pointer[madeReport]
 }
 
 // madeReport is a report, and what it was made from.
 type madeReport struct {
-	standing
+	asOf
 	at time.Time
 	*report.Report
 }
 
-// report needs no lock. The pushes that one upload causes mostly have the same sources, and so share a report.
-func (h *Hub) report(s standing) *report.Report {
-	now := h.store.Now()
-	if last := h.lastReport.Load(); last != nil && last.sources.Registry == s.sources.Registry && now.Sub(last.at).Abs() < reportAge &&
+// of uses the last report again if it can: the pushes that one upload causes mostly have the same sources.
+func (rs *reports) of(s asOf) *report.Report {
+	now, last := rs.now(), rs.last.Load()
+	if last != nil && last.sources.Registry == s.sources.Registry && now.Sub(last.at).Abs() < reportAge &&
 		last.Exact == s.relevant.Exact() && last.relevant.Equal(s.relevant.Scope) {
 		return last.Report
 	}
 	reporter := report.Reporter{Sources: s.sources, AsOf: recency.At(now)}
 	made := &madeReport{s, now, reporter.Describe(s.relevant, report.Options{List: listedSources})}
-	h.lastReport.Store(made)
+	rs.last.Store(made)
 	return made.Report
 }
 
-func (s standing) coversAll() bool {
+func (s asOf) coversAll() bool {
 	return s.relevant.Set.Len()-s.relevant.Set.Strangers() == s.sources.Known()
 }
 
 // hasAny reports whether any of these sources may be relevant.
-func (s standing) hasAny(names map[string]struct{}) bool {
+func (s asOf) hasAny(names map[string]struct{}) bool {
 	for name := range names {
 		if !s.sources.Excludes(s.relevant.Set, name) {
 			return true
 		}
 	}
-	return false
+	return s.coversAll()
 }
 
-func (s standing) exceptional(seed maphash.Seed, now time.Time) uint64 {
-	return exceptionsIn(s.sources.Report(s.relevant.Scope, recency.Robust, watchedExceptions, recency.At(now)), seed)
+func (rs *reports) exceptionsOf(s asOf, now time.Time) uint64 {
+	return rs.exceptionsIn(s.sources.Report(s.relevant.Scope, recency.Robust, watchedExceptions, recency.At(now)))
 }
 
 // exceptionsIn returns a hash of the sources that are far behind, or have never reported, and of whether there are rejects.
-func exceptionsIn(r recency.Report, seed maphash.Seed) uint64 {
+func (rs *reports) exceptionsIn(r recency.Report) uint64 {
 	sum := uint64(r.Exceptional.Count)<<32 + uint64(r.NeverReported.Count) + uint64(min(r.Rejected, 1))<<63
 	for _, e := range slices.Concat(r.Exceptional.Sources, r.NeverReported.Sources) {
-		sum += maphash.String(seed, e.Source)
+		sum += maphash.String(rs.seed, e.Source)
 	}
 	return sum
 }
@@ -154,21 +163,21 @@ func exceptionsIn(r recency.Report, seed maphash.Seed) uint64 {
 // noteExceptions remembers those of a report that is sent.
 func (s *Subscription) noteExceptions(r *report.Report) {
 	if max(r.Exceptional.Count, r.NeverReported.Count) <= listedSources {
-		s.exceptions.Store(exceptionsIn(r.Report, s.watch.seed))
+		s.exceptions.Store(s.watch.all.reports.exceptionsIn(r.Report))
 	}
 }
 
 // tick does what depends on the time.
-func (h *Hub) tick() {
-	ticker := time.NewTicker(h.Tick)
+func (ws *watches) tick() {
+	ticker := time.NewTicker(ws.Tick)
 	defer ticker.Stop()
 	for checks := []check(nil); ; {
 		select {
 		case <-ticker.C:
-			checks = h.lookOver(checks[:0])
-			h.checkSources(checks)
+			checks = ws.lookOver(checks[:0])
+			ws.checkSources(checks)
 			clear(checks)
-		case <-h.life.Done():
+		case <-ws.life.Done():
 			return
 		}
 	}
@@ -177,52 +186,53 @@ func (h *Hub) tick() {
 // check is a watch's sources, to be judged outside the lock.
 type check struct {
 	watch *watch
-	standing
+	asOf
 	analyses   int
 	exceptions uint64
 }
 
 // lookOver appends a check for each watch that is current.
-func (h *Hub) lookOver(checks []check) []check {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (ws *watches) lookOver(checks []check) []check {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
 	analyses := 0
-	for _, w := range h.watches {
+	for _, w := range ws.byKey {
 		if w.current() {
 			// Without this, each watch would keep a version of all the sources alive.
 			w.freeze()
-			checks = append(checks, check{watch: w, standing: w.frozen, analyses: w.analyses})
+			checks = append(checks, check{watch: w, asOf: w.frozen, analyses: w.analyses})
 		}
 		if w.guessed && analyses < analysesPerTick {
 			analyses++
 			w.kick()
 		}
-		if w.failure != nil && !w.busy && time.Since(w.ranAt) > retryTicks*h.Tick {
+		if w.failure != nil && !w.busy && time.Since(w.ranAt) > retryTicks*ws.Tick {
 			w.kick()
 		}
 		for _, s := range w.subscribers {
 			if s.suspended {
 				continue
 			}
-			if h.stats.WatchedSeconds += h.Tick.Seconds(); s.due || w.failure != nil || !w.waiting.IsZero() && s.patience() == 0 {
-				h.stats.OutSeconds += h.Tick.Seconds()
+			ws.stats.WatchedSeconds += ws.Tick.Seconds()
+			if s.due || w.failure != nil || !w.waiting.IsZero() && s.patience() == 0 {
+				ws.stats.OutSeconds += ws.Tick.Seconds()
 			}
 		}
 	}
 	return checks
 }
 
-func (h *Hub) checkSources(checks []check) {
-	now, bySet := h.store.Now(), map[uint64]uint64{}
+func (ws *watches) checkSources(checks []check) {
+	now, bySet := ws.store.Now(), map[uint64]uint64{}
 	for i, c := range checks {
-		set := c.relevant.Sum(h.seed)
+		set := c.relevant.Sum(ws.reports.seed)
 		if _, done := bySet[set]; !done {
-			bySet[set] = c.exceptional(h.seed, now)
+			bySet[set] = ws.reports.exceptionsOf(c.asOf, now)
 		}
 		checks[i].exceptions = bySet[set]
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
 	for _, c := range checks {
 		if c.watch.analyses == c.analyses {
 			c.watch.setExceptions(c.exceptions)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 	"github.com/hitherto-db/hitherto/internal/base/duration"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -17,42 +18,44 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// maxSkips bounds how many runs go by without a listing, after listings that were of no use.
-const maxSkips = 16
+const (
+	// maxRunning keeps watches from taking all of the engine's sessions.
+	maxRunning = 8
+	// maxSlow of those may be first runs, or of queries that last took longer than slowRun. The rest are for quick ones.
+	maxSlow = 6
+	slowRun = time.Second
+	// maxSkips bounds how many runs go by without a listing, after listings that were of no use.
+	maxSkips = 16
+)
 
 // run runs the query for as long as there is a reason to. It then ends, since every
 // collection would have to go through ten thousand idle goroutines.
-func (w *watch) run(ctx context.Context) {
+func (w *watch) run() {
 	for {
-		places := []chan struct{}{w.slow, w.running}
+		places := []chan struct{}{w.all.slow, w.all.running}
 		if w.quick {
 			places = places[1:]
 		}
-		took, err := w.refreshIn(ctx, places)
-		if w.quick = took <= slowRun; ctx.Err() != nil {
+		took, err := w.refreshIn(w.life, places)
+		if w.quick = took <= slowRun; w.life.Err() != nil {
 			return
 		}
 		rest, again := w.finish(err, took)
-		select {
-		case <-time.After(rest):
-		case <-ctx.Done():
-			return
-		}
-		if again == nil && w.park() {
+		if bell.Sleep(w.life, rest) != nil || again == nil && w.park() {
 			return
 		}
 		select {
 		case <-w.kicked:
 		case <-again:
-		case <-ctx.Done():
+		case <-w.life.Done():
 			return
 		}
 	}
 }
 
 func (w *watch) park() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.all.mu.Lock()
+	defer w.all.mu.Unlock()
 	w.parked = len(w.kicked) == 0
 	return w.parked
 }
@@ -72,19 +75,16 @@ func (w *watch) refreshIn(ctx context.Context, places []chan struct{}) (took tim
 	return time.Since(began), err
 }
 
-// errOvertaken is for work that an upload or a definition has made useless. Another run is on its way.
-var errOvertaken = errors.New("rows join and leave faster than they can be listed")
-
 // finish ends a run. It returns how long to rest, so that no watch takes more than
 // half of a session's time, and for a query that uses the time, when to run it unasked.
 func (w *watch) finish(err error, took time.Duration) (rest time.Duration, again <-chan time.Time) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.all.mu.Lock()
+	defer w.all.mu.Unlock()
 	w.busy, w.pending, w.ranAt = false, nil, time.Now()
 	if err != nil && w.program == nil && !w.closed() {
 		w.failure = err
 		for _, s := range w.subscribers {
-			signal(s.wake)
+			bell.Signal(s.wake)
 		}
 	}
 	if w.current() {
@@ -95,80 +95,72 @@ func (w *watch) finish(err error, took time.Duration) (rest time.Duration, again
 	}
 	patience, period := time.Duration(math.MaxInt64), time.Duration(math.MaxInt64)
 	for _, s := range w.subscribers {
-		patience, period = min(patience, s.patience()), min(period, cmp.Or(s.MaxDelay, w.Tick))
+		patience, period = min(patience, s.patience()), min(period, cmp.Or(s.MaxDelay, w.all.Tick))
 	}
 	if w.nature != nil && w.nature.Changing {
 		again = time.After(period - min(took, period))
 	}
 	// Those who only ask for changes within some time can have them gathered.
 	if w.program == nil {
-		return max(took, min(patience/4, w.Tick)), again
+		return max(took, min(patience/4, w.all.Tick)), again
 	}
 	return took, again
 }
 
 // refresh runs the query, publishes its answer, and compiles it if it can.
-func (w *watch) refresh(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, w.Timeout,
-		refusal.Errorf(refusal.Timeout, "the query was cancelled at its timeout of %s", duration.Approx(w.Timeout)))
+func (w *watch) refresh(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, w.all.Timeout,
+		refusal.Errorf(refusal.Timeout, "the query was cancelled at its timeout of %s", duration.Approx(w.all.Timeout)))
 	defer cancel()
-	nature, compile, err := w.begin(ctx)
-	if err != nil {
-		return err
+	nature, compile := w.begin()
+	for ; nature == nil; nature, compile = w.begin() {
+		if err := w.inspect(ctx); err != nil {
+			return err
+		}
 	}
 	result, err := w.ask(ctx, nature)
 	if err != nil {
 		return err
 	}
 	w.publish(result)
-	if !compile {
-		return nil
+	if compile {
+		w.noteCompilation(w.compile(ctx, nature, result))
 	}
-	l, err := w.list(ctx, nature.Arithmetic)
-	if err == nil {
-		if err := w.reach(ctx, l.seq); err != nil {
-			return err
-		}
-	} else {
-		w.mu.Lock()
-	}
-	defer w.mu.Unlock()
-	if err == nil && w.nature == nature && w.uses != nil {
-		err = w.install(l, result)
-	}
-	w.noteCompilation(err)
 	return nil
 }
 
 // begin makes sure that the hub sees every upload that could change the answer from now on.
-func (w *watch) begin(ctx context.Context) (nature *query.Nature, compile bool, err error) {
-	for w.mu.Lock(); w.nature == nil; w.mu.Lock() {
-		w.mu.Unlock()
-		if err := w.inspect(ctx); err != nil {
-			return nil, false, err
-		}
+// It does nothing, and returns nil, if the query has to be inspected first.
+func (w *watch) begin() (nature *query.Nature, compile bool) {
+	w.all.mu.Lock()
+	defer w.all.mu.Unlock()
+	if w.nature == nil {
+		return nil, false
 	}
-	defer w.mu.Unlock()
 	poll(w.kicked)
 	w.freeze()
 	if w.busy, w.skips = true, w.skips-1; w.nature.Changing {
 		w.waiting = cmp.Or(w.waiting, time.Now())
 	}
-	w.stats.Queries++
-	if compile = w.uses != nil && w.program == nil && w.skips < 0; compile && w.nature.Arithmetic.Tally {
+	w.all.stats.Queries++
+	compile = w.uses != nil && w.program == nil && w.skips < 0
+	if compile && w.nature.Arithmetic.Tally {
 		w.pending = []change{}
 	}
-	return w.nature, compile, nil
+	return w.nature, compile
 }
 
 // inspect sets the nature, unless a definition changes meanwhile.
 func (w *watch) inspect(ctx context.Context) error {
-	w.mu.Lock()
-	viewChanges := w.viewChanges
-	w.mu.Unlock()
-	nature, err := w.queries.Inspect(ctx, w.sql, w.params)
+	follower, viewChanges := w.all.follower, w.all.viewChanges.Load()
+	nature, err := w.all.queries.Inspect(ctx, w.sql, w.params)
 	if err != nil {
 		return err
+	}
+	for _, t := range nature.Tables {
+		if err := follower.awaitTable(ctx, t); err != nil {
+			return err
+		}
 	}
 	why := nature.Why
 	var uses []*use
@@ -176,34 +168,32 @@ func (w *watch) inspect(ctx context.Context) error {
 		for i := range a.Occurrences {
 			u := newUse(a, i, w)
 			if uses = append(uses, u); why == "" {
-				if err := w.beginUse(ctx, u); err != nil && !errors.Is(err, errRedefined) {
+				if err := w.all.mirrors.begin(ctx, u); err != nil && !errors.Is(err, errRedefined) {
 					why = err.Error()
 				}
 			}
 		}
 	}
-	if err = w.reach(ctx, w.store.Head().Seq); err != nil {
-		w.mu.Lock()
-	}
-	defer w.mu.Unlock()
-	outdated := nature.ReadsViews && w.viewChanges != viewChanges ||
-		slices.ContainsFunc(nature.Tables, func(t *schema.Table) bool { return t.ID >= 0 && w.head.Tables.ByID(t.ID) != t })
+	// Or else the uploads that the first run already includes would have it run again.
+	follower.catchUp(ctx, w.all.store.Head().Seq)
+	w.all.mu.Lock()
+	defer w.all.mu.Unlock()
+	outdated := ctx.Err() != nil || nature.ReadsViews && w.all.viewChanges.Load() != viewChanges ||
+		slices.ContainsFunc(nature.Tables, func(t *schema.Table) bool { return redefined(t, follower.head) })
 	w.uses = uses
-	if slices.ContainsFunc(uses, func(u *use) bool { return u.mirror == nil }) || outdated || w.closed() {
+	if outdated || slices.ContainsFunc(uses, func(u *use) bool { return u.mirror == nil }) {
 		w.release()
 	}
-	if err = errors.Join(err, context.Cause(ctx)); err == nil && !outdated && (w.uses != nil || why != "") {
+	if !outdated && (w.uses != nil || why != "") {
 		w.nature, w.why, w.skips, w.fails = nature, why, 0, 0
-	} else {
-		w.release()
 	}
-	return err
+	return context.Cause(ctx)
 }
 
 // result is one run of the query.
 type result struct {
 	*answer
-	standing
+	asOf
 	roster     recency.Roster
 	exceptions uint64
 }
@@ -215,20 +205,20 @@ func (w *watch) ask(ctx context.Context, nature *query.Nature) (r result, err er
 			err = fmt.Errorf("the query failed: %v", fault)
 		}
 	}()
-	a, err := w.queries.Run(ctx, query.Request{SQL: w.sql, Params: w.params, Report: report.Options{Mode: report.Joint}})
+	a, err := w.all.queries.Run(ctx, query.Request{SQL: w.sql, Params: w.params, Report: report.Options{Mode: report.Joint}})
 	if err != nil {
 		return r, err
 	}
 	defer a.Close()
-	r.standing, r.roster = standing{a.Snapshot.Seq, a.Sources(), a.Relevant}, a.Sources().Roster()
-	r.exceptions = r.exceptional(w.seed, w.store.Now())
+	r.asOf, r.roster = asOf{a.Snapshot.Seq, a.Sources(), a.Relevant}, a.Sources().Roster()
+	r.exceptions = w.all.reports.exceptionsOf(r.asOf, w.all.store.Now())
 	r.answer, err = readAnswer(a, nature)
 	return r, err
 }
 
 func (w *watch) publish(r result) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.all.mu.Lock()
+	defer w.all.mu.Unlock()
 	switch {
 	case w.closed():
 	case w.program != nil:
@@ -238,7 +228,7 @@ func (w *watch) publish(r result) {
 		if w.waiting = (time.Time{}); w.touched > r.seq {
 			w.waiting = time.Now()
 		}
-		w.answer, w.frozen, w.failure = r.answer, r.standing, nil
+		w.answer, w.frozen, w.failure = r.answer, r.asOf, nil
 		w.setRelevant(r)
 		w.offer(nil, since)
 	}
@@ -246,6 +236,11 @@ func (w *watch) publish(r result) {
 
 // noteCompilation decides when to try again, after a listing that gave an error or a program.
 func (w *watch) noteCompilation(err error) {
+	if errors.Is(err, errRounding) {
+		w.all.Log.Warn("a compiled watch differs from its query, and will not be compiled", "sql", w.sql)
+	}
+	w.all.mu.Lock()
+	defer w.all.mu.Unlock()
 	_, lasting := errors.AsType[lastingError](err)
 	switch {
 	case err == nil:

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/coherency"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
@@ -73,7 +74,7 @@ type Value struct {
 	Report *report.Report
 }
 
-// Subscription is one client's view of a watch.
+// Subscription is one client's share in a watch.
 type Subscription struct {
 	Request
 	watch *watch
@@ -87,6 +88,7 @@ type Subscription struct {
 	ready chan struct{}
 
 	// These are guarded by the hub's lock. shape and last are of the answer that was sent last, and told is the failure.
+	// Only Next changes those three, so it may read them without the lock.
 	shape uint64
 	last  []float64
 	told  string
@@ -112,7 +114,7 @@ func (h *Hub) Subscribe(ctx context.Context, r Request) (*Subscription, error) {
 	case <-ctx.Done():
 		err = context.Cause(ctx)
 	case <-h.life.Done():
-		err = errClosed
+		err = ErrClosed
 	}
 	if err != nil {
 		s.Close()
@@ -124,15 +126,17 @@ func (h *Hub) Subscribe(ctx context.Context, r Request) (*Subscription, error) {
 func (h *Hub) subscribe(ctx context.Context, r Request) (*Subscription, error) {
 	s := &Subscription{Request: r, wake: make(chan struct{}, 1), after: h.store.Head().Seq, due: true}
 	key := r.key()
-	if err := h.reach(ctx, s.after); err != nil {
-		return nil, err
-	}
+	h.follower.catchUp(ctx, s.after) // if it gives up, Next does the waiting
+	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.stats.Subscriptions >= h.MaxWatches {
+	if h.life.Err() != nil {
+		return nil, ErrClosed
+	}
+	if h.watches.stats.Subscriptions >= h.MaxWatches {
 		return nil, refusal.Errorf(refusal.Overloaded, "the server has %d watches, which is its limit; use a relay or a view to share one", h.MaxWatches)
 	}
-	if s.watch = h.watches[key]; s.watch == nil {
-		s.watch = h.newWatch(key, r)
+	if s.watch = h.watches.byKey[key]; s.watch == nil {
+		s.watch = h.watches.open(key, r)
 	} else if w := s.watch; w.nature != nil && w.nature.Changing || !w.current() {
 		w.kick()
 	}
@@ -142,20 +146,20 @@ func (h *Hub) subscribe(ctx context.Context, r Request) (*Subscription, error) {
 	}
 	s.ready = s.watch.ready
 	s.watch.subscribers, s.timer = append(s.watch.subscribers, s), time.NewTimer(KeepAlive)
-	h.stats.Subscriptions++
+	h.watches.stats.Subscriptions++
 	return s, nil
 }
 
 // Close ends the subscription. It may be called again.
 func (s *Subscription) Close() {
 	w := s.watch
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.all.mu.Lock()
+	defer w.all.mu.Unlock()
 	if s.closed {
 		return
 	}
 	s.closed = true
-	w.stats.Subscriptions--
+	w.all.stats.Subscriptions--
 	if w.subscribers = slices.DeleteFunc(w.subscribers, func(other *Subscription) bool { return other == s }); len(w.subscribers) == 0 {
 		w.close()
 	}
@@ -164,44 +168,44 @@ func (s *Subscription) Close() {
 // Route reports whether the watch is compiled, and if not why.
 func (s *Subscription) Route() (compiled bool, why string) {
 	w := s.watch
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.all.mu.Lock()
+	defer w.all.mu.Unlock()
 	return w.why == "", w.why
 }
 
 // Report returns a report on the latest answer, as of now.
 func (s *Subscription) Report() *report.Report {
 	w := s.watch
-	w.mu.Lock()
-	at := w.standing()
-	w.mu.Unlock()
-	return w.report(at)
+	w.all.mu.Lock()
+	at := w.asOf()
+	w.all.mu.Unlock()
+	return w.all.reports.of(at)
 }
 
 // Suspend says that the client gets its values from relays until Resume. Do not call Next in between.
 func (s *Subscription) Suspend() {
-	s.watch.mu.Lock()
-	defer s.watch.mu.Unlock()
+	s.watch.all.mu.Lock()
+	defer s.watch.all.mu.Unlock()
 	s.suspended, s.due = true, true
 }
 
 // Resume undoes Suspend. The next event is a value or a degradation, since nobody knows what the client has.
 func (s *Subscription) Resume() {
-	s.watch.mu.Lock()
-	defer s.watch.mu.Unlock()
+	s.watch.all.mu.Lock()
+	defer s.watch.all.mu.Unlock()
 	s.suspended = false
 }
 
 func (s *Subscription) makeDue() {
 	s.due = true
-	signal(s.wake)
+	bell.Signal(s.wake)
 }
 
 // consider applies the push rule.
 func (s *Subscription) consider(slots []int, since time.Time) {
 	a := s.watch.answer
 	if s.due || s.told != "" {
-		signal(s.wake) // it may have been waiting for an answer
+		bell.Signal(s.wake) // it may have been waiting for an answer
 		return
 	}
 	large := a.shape != s.shape
@@ -222,75 +226,76 @@ func (s *Subscription) consider(slots []int, since time.Time) {
 	case small && s.MaxDelay > 0 && s.deadline.IsZero():
 		// The rest of the delay is for getting there.
 		s.deadline = since.Add(s.MaxDelay - min(s.MaxDelay/5, time.Second))
-		signal(s.wake)
+		bell.Signal(s.wake)
 	}
 }
 
 // Next waits for the next event, for at most KeepAlive. It is not safe for concurrent use.
 func (s *Subscription) Next(ctx context.Context) (Event, error) {
 	for alive := time.Now().Add(KeepAlive); ; {
-		e, until, ok := s.take(alive)
-		if ok {
-			return e, nil
+		moved := s.watch.all.follower.shortOf(s.after)
+		a, at, until := s.take(alive)
+		if a != nil {
+			v := s.value(a, s.last, at)
+			s.noteExceptions(v.Report)
+			return Event{Value: v}, nil
+		} else if until.IsZero() {
+			return Event{Degraded: s.told}, nil
 		}
 		s.timer.Reset(time.Until(until))
 		select {
 		case <-s.wake:
+		case <-moved:
 		case <-s.timer.C:
 		case <-ctx.Done():
 			return Event{}, context.Cause(ctx)
-		case <-s.watch.life.Done():
-			return Event{}, errClosed
+		case <-s.watch.all.life.Done():
+			return Event{}, ErrClosed
 		}
 	}
 }
 
-// take returns the event that is due, or else when to look again.
-func (s *Subscription) take(alive time.Time) (e Event, until time.Time, ok bool) {
+// take returns the answer if a value is due. Otherwise it says when to look again, unless another event is due.
+func (s *Subscription) take(alive time.Time) (a *answer, at asOf, until time.Time) {
 	w, now := s.watch, time.Now()
-	w.mu.Lock()
+	w.all.mu.Lock()
+	defer w.all.mu.Unlock()
 	s.due = s.due || s.told != "" || !s.deadline.IsZero() && !now.Before(s.deadline)
 	if s.due {
 		w.bringUpToDate()
 	}
-	overdue := !w.waiting.IsZero() && now.Sub(w.waiting) > KeepAlive+s.MaxDelay
-	cutOff := w.OutOfTouch()
-	if s.due && w.failure == nil && !overdue && !cutOff && w.answer != nil && w.standing().seq >= s.after {
-		a, at := w.answer, w.standing()
+	degraded := s.told
+	switch {
+	case w.failure != nil:
+		degraded = w.failure.Error()
+	case w.all.follower.outOfTouch():
+		degraded = "the server cannot reach its catalog or its store"
+	case !w.waiting.IsZero() && now.Sub(w.waiting) > KeepAlive+s.MaxDelay:
+		// A sign of life would say that the bound holds.
+		degraded = "the answer is taking long to compute"
+	case s.due && w.answer != nil && w.asOf().seq >= s.after:
+		a = w.answer
 		s.shape, s.last, s.told, s.due, s.deadline = a.shape, append(s.last[:0], a.numbers...), "", false, time.Time{}
 		s.exceptions.Store(unlisted)
-		w.stats.Values++
-		w.mu.Unlock()
-		// Only this goroutine writes last.
-		e.Value = s.value(a, s.last, at)
-		s.noteExceptions(e.Value.Report)
-		return e, until, true
-	}
-	defer w.mu.Unlock()
-	if e.Degraded = s.told; w.failure != nil {
-		e.Degraded = w.failure.Error()
-	} else if cutOff {
-		e.Degraded = "the server cannot reach its catalog or its store"
-	} else if overdue {
-		// A sign of life would say that the bound holds.
-		e.Degraded = "the answer is taking long to compute"
+		w.all.stats.Values++
+		return a, w.asOf(), until
 	}
 	switch {
-	case e.Degraded != s.told, e.Degraded != "" && !now.Before(alive):
-		s.told = e.Degraded
-		w.stats.Degraded++
-		return e, until, true
+	case degraded != s.told, degraded != "" && !now.Before(alive):
+		s.told = degraded
+		w.all.stats.Degraded++
 	case !now.Before(alive):
-		w.stats.Alive++
-		return e, until, true
+		w.all.stats.Alive++
 	case !s.due && !s.deadline.IsZero() && s.deadline.Before(alive):
-		return e, s.deadline, false
+		until = s.deadline
+	default:
+		until = alive
 	}
-	return e, alive, false
+	return nil, at, until
 }
 
-func (s *Subscription) value(a *answer, numbers []float64, at standing) *Value {
-	v := &Value{Columns: a.columns, Rows: a.appendRows(nil, numbers), Bound: s.bound(0), Seq: at.seq, Report: s.watch.report(at)}
+func (s *Subscription) value(a *answer, numbers []float64, at asOf) *Value {
+	v := &Value{Columns: a.columns, Rows: a.appendRows(nil, numbers), Bound: s.bound(0), Seq: at.seq, Report: s.watch.all.reports.of(at)}
 	for _, number := range numbers {
 		v.Bound = max(v.Bound, s.bound(number))
 	}

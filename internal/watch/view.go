@@ -4,18 +4,18 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"sync"
-	"time"
+	"sync/atomic"
+
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 )
 
 // View is a subscription that the server keeps for itself, so that many can read its latest value.
 type View struct {
 	stop context.CancelFunc
 	done chan struct{}
-
-	mu      sync.Mutex
-	latest  Latest
-	changed chan struct{}
+	// latest is nil until the first event.
+	latest  atomic.Pointer[Latest]
+	changed bell.Bell
 }
 
 // Latest is the last event of a view that was a value or a degradation.
@@ -27,17 +27,12 @@ type Latest struct {
 
 // OpenView starts a view. If its query fails, the view is degraded until that is mended. Close it after use.
 func (h *Hub) OpenView(r Request) *View {
-	v := &View{done: make(chan struct{}), changed: make(chan struct{})}
-	var ctx context.Context
-	ctx, v.stop = context.WithCancel(h.life)
+	ctx, stop := context.WithCancel(h.life)
+	v := &View{stop: stop, done: make(chan struct{})}
 	go func() {
 		defer close(v.done)
-		for ctx.Err() == nil {
+		for err := ctx.Err(); err == nil; err = bell.Sleep(ctx, h.Tick) {
 			v.set(Latest{Event: Event{Degraded: v.follow(ctx, h, r).Error()}})
-			select {
-			case <-time.After(h.Tick):
-			case <-ctx.Done():
-			}
 		}
 	}()
 	return v
@@ -61,27 +56,23 @@ func (v *View) follow(ctx context.Context, h *Hub, r Request) error {
 }
 
 func (v *View) set(l Latest) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	close(v.changed)
-	v.latest, v.changed = l, make(chan struct{})
+	v.latest.Store(&l)
+	v.changed.Ring()
 }
 
 // Latest returns the view's state, and a channel that is closed when there is another. Just after a start, it waits for the first.
 func (v *View) Latest(ctx context.Context) (Latest, <-chan struct{}, error) {
 	for {
-		v.mu.Lock()
-		latest, changed := v.latest, v.changed
-		v.mu.Unlock()
-		if latest.Event != (Event{}) {
-			return latest, changed, nil
+		changed := v.changed.Next()
+		if latest := v.latest.Load(); latest != nil {
+			return *latest, changed, nil
 		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return latest, nil, context.Cause(ctx)
+			return Latest{}, nil, context.Cause(ctx)
 		case <-v.done:
-			return latest, nil, errClosed
+			return Latest{}, nil, ErrClosed
 		}
 	}
 }

@@ -4,21 +4,22 @@ import (
 	"context"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // watch is one query, with its subscribers. A goroutine of its own runs the query whenever it is kicked.
 type watch struct {
-	*Hub
+	all    *watches
 	key    string
 	sql    string
 	params []schema.Value
+	life   context.Context
+	cancel context.CancelFunc
 	kicked chan struct{}
-	// start starts that goroutine, which is parked while there is none. quick is its own.
-	start         func()
+	// The watch is parked while it has no such goroutine. quick is that goroutine's own.
 	parked, quick bool
-	cancel        context.CancelFunc
 	// ready is closed once a run is over.
 	ready chan struct{}
 
@@ -46,37 +47,30 @@ type watch struct {
 	ranAt   time.Time
 }
 
-func (h *Hub) newWatch(key string, r Request) *watch {
-	w := &watch{Hub: h, key: key, sql: r.SQL, params: r.Params, kicked: make(chan struct{}, 1), ready: make(chan struct{})}
-	var ctx context.Context
-	ctx, w.cancel = context.WithCancel(h.life)
-	h.watches[key], h.uncompiled[w] = w, struct{}{}
-	w.start = func() { h.spawn(func() { w.run(ctx) }) }
-	w.start()
+func (ws *watches) open(key string, r Request) *watch {
+	w := &watch{
+		all: ws, key: key, sql: r.SQL, params: r.Params, kicked: make(chan struct{}, 1), ready: make(chan struct{}),
+	}
+	w.life, w.cancel = context.WithCancel(ws.life)
+	ws.byKey[key], ws.uncompiled[w] = w, struct{}{}
+	ws.spawn(w.run)
 	return w
 }
 
-// close needs the lock, like all methods here that take no context.
 func (w *watch) close() {
 	w.cancel()
-	delete(w.watches, w.key)
+	delete(w.all.byKey, w.key)
 	w.release()
-	delete(w.uncompiled, w)
+	delete(w.all.uncompiled, w)
 }
 
-func (w *watch) closed() bool { return w.watches[w.key] != w }
+func (w *watch) closed() bool { return w.all.byKey[w.key] != w }
 
 func (w *watch) kick() {
-	if signal(w.kicked); w.parked && !w.closed() {
+	bell.Signal(w.kicked)
+	if w.parked && !w.closed() {
 		w.parked = false
-		w.start()
-	}
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+		w.all.spawn(w.run)
 	}
 }
 
@@ -92,13 +86,14 @@ func poll(c chan struct{}) bool {
 
 // current reports whether the answer holds at the hub's head.
 func (w *watch) current() bool {
-	return w.program != nil || w.answer != nil && w.nature != nil && w.failure == nil && !w.busy && w.touched <= w.frozen.seq && w.frozen.seq <= w.head.Seq
+	return w.program != nil || w.answer != nil && w.nature != nil && w.failure == nil && !w.busy &&
+		w.touched <= w.frozen.seq && w.frozen.seq <= w.all.follower.head.Seq
 }
 
 // freeze pins the answer to the last upload at which it is known to hold.
 func (w *watch) freeze() {
 	if w.current() {
-		w.frozen = w.standing()
+		w.frozen = w.asOf()
 	}
 }
 
@@ -125,7 +120,7 @@ func (w *watch) reshape(seq schema.Seq) {
 func (w *watch) dropProgram() {
 	w.freeze()
 	w.program.unbind()
-	w.program, w.answer, w.uncompiled[w] = nil, nil, struct{}{}
+	w.program, w.answer, w.all.uncompiled[w] = nil, nil, struct{}{}
 }
 
 // reset has the query inspected again.
@@ -143,7 +138,7 @@ func (w *watch) release() {
 		w.kick()
 	}
 	for _, u := range w.uses {
-		w.endUse(u)
+		u.end()
 	}
 	w.uses, w.pending = nil, nil
 }

@@ -48,3 +48,11 @@ func Await(ctx context.Context, rung <-chan struct{}, period time.Duration) erro
 
 // Sleep is time.Sleep that ends with ctx.
 func Sleep(ctx context.Context, d time.Duration) error { return Await(ctx, nil, d) }
+
+// Signal leaves word for one goroutine, in a channel with room for one. It never waits.
+func Signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -23,16 +23,15 @@ const (
 	regrowTime = 100 * time.Millisecond
 )
 
-var errClosed = refusal.Errorf(refusal.Unavailable, "the server is shutting down")
-
 // A directory knows the relays, and arranges them in trees.
 type directory struct {
 	life    context.Context
 	hub     *watch.Hub
 	epoch   wire.Epoch
 	log     *slog.Logger
-	stale   chan struct{}
 	running sync.WaitGroup
+	// stale is signalled when the trees have to be arranged again.
+	stale chan struct{}
 
 	mu sync.Mutex
 	// lastID starts from the epoch, so that a client which avoids a relay does not avoid another after a restart.
@@ -51,9 +50,9 @@ type market struct {
 	replaced chan struct{}
 }
 
-func newDirectory(life context.Context, hub *watch.Hub, epoch wire.Epoch, log *slog.Logger) *directory {
+func newDirectory(hub *watch.Hub, epoch wire.Epoch, log *slog.Logger) *directory {
 	d := &directory{
-		life: life, hub: hub, epoch: epoch, log: log, stale: make(chan struct{}, 1),
+		life: hub.Life(), hub: hub, epoch: epoch, log: log, stale: make(chan struct{}, 1),
 		lastID: coherency.NodeID(epoch), members: map[coherency.NodeID]*member{}, offered: &market{replaced: make(chan struct{})},
 	}
 	d.running.Go(d.arrange)
@@ -64,7 +63,7 @@ func newDirectory(life context.Context, hub *watch.Hub, epoch wire.Epoch, log *s
 func (d *directory) wait() {
 	d.mu.Lock()
 	for _, m := range d.members {
-		d.remove(m, errClosed)
+		d.remove(m, watch.ErrClosed)
 	}
 	d.mu.Unlock()
 	d.running.Wait()
@@ -74,13 +73,6 @@ func (d *directory) market() *market {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.offered
-}
-
-func (d *directory) rearrange() {
-	select {
-	case d.stale <- struct{}{}:
-	default:
-	}
 }
 
 func (d *directory) poll(ctx context.Context, p wire.Poll) (wire.Orders, error) {
@@ -93,7 +85,7 @@ func (d *directory) poll(ctx context.Context, p wire.Poll) (wire.Orders, error) 
 		case <-news:
 		case <-time.After(wire.Beat):
 		case <-d.life.Done():
-			return wire.Orders{}, errClosed
+			return wire.Orders{}, watch.ErrClosed
 		case <-ctx.Done():
 		}
 	}
@@ -126,15 +118,15 @@ func (d *directory) checkIn(p wire.Poll) (*member, <-chan struct{}, error) {
 	}
 	if p.Ready && m.readyRevision != m.revision {
 		m.readyRevision, m.ready = m.revision, m.assigned
-		d.rearrange()
+		bell.Signal(d.stale)
 	}
-	return m, m.revised, nil
+	return m, m.revised.Next(), nil
 }
 
 func (d *directory) register(p wire.Poll) (*member, error) {
 	switch {
 	case d.life.Err() != nil:
-		return nil, errClosed
+		return nil, watch.ErrClosed
 	case p.Fanout < 1 || len(p.Holds) > wire.MaxHolds || slices.ContainsFunc(p.Holds, func(h wire.Hold) bool { return h.Tolerance < 0 }):
 		return nil, refusal.Errorf(refusal.BadRequest, "a relay has a fanout from 1 up, and at most %d holds, with tolerances from 0 up", wire.MaxHolds)
 	case len(d.members) >= maxRelays:
@@ -142,7 +134,7 @@ func (d *directory) register(p wire.Poll) (*member, error) {
 	}
 	d.lastID++
 	ctx, stop := context.WithCancel(d.life)
-	m := &member{Peer: wire.Peer{ID: d.lastID, URL: p.URL}, fanout: p.Fanout, stop: stop, revised: make(chan struct{})}
+	m := &member{Peer: wire.Peer{ID: d.lastID, URL: p.URL}, fanout: p.Fanout, stop: stop}
 	m.expiry = time.AfterFunc(wire.Patience, func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
@@ -154,7 +146,7 @@ func (d *directory) register(p wire.Poll) (*member, error) {
 		d.running.Go(func() { d.keep(ctx, held) })
 	}
 	d.members[m.ID] = m
-	d.rearrange()
+	bell.Signal(d.stale)
 	d.log.Info("a relay has joined", "relay", m.URL)
 	return m, nil
 }
@@ -167,7 +159,7 @@ func (d *directory) remove(m *member, why error) {
 	delete(d.members, m.ID)
 	m.expiry.Stop()
 	m.stop()
-	d.rearrange()
+	bell.Signal(d.stale)
 	if d.life.Err() == nil {
 		d.log.Warn("a relay has left", "relay", m.URL, "reason", why)
 	}
@@ -233,8 +225,8 @@ func (d *directory) publish(demands []demand, links [][]wire.Link, offered *mark
 	defer d.mu.Unlock()
 	for i, demand := range demands {
 		if m := d.members[demand.ID]; m != nil && !slices.EqualFunc(m.links, links[i], wire.Link.Equal) {
-			close(m.revised)
-			m.revision, m.links, m.assigned, m.revised = m.revision+1, links[i], demand.items, make(chan struct{})
+			m.revision, m.links, m.assigned = m.revision+1, links[i], demand.items
+			m.revised.Ring()
 		}
 	}
 	close(d.offered.replaced)

@@ -3,16 +3,18 @@ package origin
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/bell"
+	"github.com/hitherto-db/hitherto/internal/base/retry"
 	"github.com/hitherto-db/hitherto/internal/coherency"
 	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 )
 
 const (
 	maxRelayItems = 100_000
-	// holdRetry is how often a hold that fails is tried again.
+	// holdRetry is the longest wait before a hold that fails is tried again.
 	holdRetry = 500 * time.Millisecond
 )
 
@@ -24,11 +26,11 @@ type member struct {
 	stop   context.CancelFunc
 	expiry *time.Timer
 
-	// revision numbers its orders, which are links for the items assigned. revised is closed by the next.
+	// revision numbers its orders, which are links for the items assigned. revised rings for the next.
 	revision int
 	links    []wire.Link
 	assigned tolerances
-	revised  chan struct{}
+	revised  bell.Bell
 	// ready is what was assigned in the last revision that the relay has had in full.
 	readyRevision int
 	ready         tolerances
@@ -86,27 +88,21 @@ func tightest(holds []hold) tolerances {
 
 // keep keeps a hold's items up to date until ctx ends.
 func (d *directory) keep(ctx context.Context, h *hold) {
-	holding, err := d.hub.Hold(ctx, h.Table, h.Column, h.Where)
-	for ; err != nil; holding, err = d.hub.Hold(ctx, h.Table, h.Column, h.Where) {
-		d.mu.Lock()
-		h.problem = err
-		d.mu.Unlock()
-		if bell.Sleep(ctx, holdRetry) != nil {
-			return
-		}
+	backoff := retry.Backoff{Limit: holdRetry}
+	for ended := ctx.Err(); ended == nil; ended = backoff.Wait(ctx, 0) {
+		d.setItems(h, nil, d.hub.FollowItems(ctx, h.Hold, func(items []coherency.Item) {
+			d.setItems(h, items, nil)
+			backoff.Reset()
+			_ = bell.Sleep(ctx, regrowTime) // the caller sees the end
+		}))
 	}
-	defer holding.Close()
-	for {
-		items, changed := holding.Items()
-		d.mu.Lock()
-		h.items, h.problem = items, nil
-		d.mu.Unlock()
-		d.rearrange()
-		_ = bell.Sleep(ctx, regrowTime) // the select sees the end
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return
-		}
+}
+
+func (d *directory) setItems(h *hold, items []coherency.Item, problem error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !slices.Equal(h.items, items) {
+		bell.Signal(d.stale)
 	}
+	h.items, h.problem = items, problem
 }

@@ -40,10 +40,6 @@ type Origin struct {
 	// planning keeps the watches that are planned again at once from taking every core.
 	planning chan struct{}
 
-	// life ends with the hub, and ended is closed when all else has.
-	life  context.Context
-	ended chan struct{}
-
 	sent feed.Counts
 	// plans counts those sent, and planned the watches that have one now.
 	plans, planned atomic.Int64
@@ -51,17 +47,10 @@ type Origin struct {
 
 // New starts an origin. Its feeds, polls and streams end when the hub is closed.
 func New(hub *watch.Hub, log *slog.Logger) *Origin {
-	o := &Origin{hub: hub, epoch: wire.Epoch(1 + rand.Uint64N(1<<52)), planning: make(chan struct{}, 2), ended: make(chan struct{})}
+	o := &Origin{hub: hub, epoch: wire.Epoch(1 + rand.Uint64N(1<<52)), planning: make(chan struct{}, 2)}
 	node, supply := feed.NewRoot(o.epoch, &o.sent)
-	life, cancel := context.WithCancel(context.Background())
-	o.node, o.life, o.directory = node, life, newDirectory(life, hub, o.epoch, log)
-	go func() {
-		defer close(o.ended)
-		<-hub.Done()
-		cancel()
-		node.Close()
-		o.directory.wait()
-	}()
+	o.node, o.directory = node, newDirectory(hub, o.epoch, log)
+	context.AfterFunc(hub.Life(), node.Close)
 	var copies []feed.Copy
 	hub.Listen(func(seq schema.Seq, changes []watch.ItemValue) {
 		copies = copies[:0]
@@ -74,8 +63,8 @@ func New(hub *watch.Hub, log *slog.Logger) *Origin {
 	return o
 }
 
-// Wait returns once the hub has been closed, and the origin has stopped.
-func (o *Origin) Wait() { <-o.ended }
+// Wait returns once the origin has stopped. Close the hub first.
+func (o *Origin) Wait() { o.directory.wait() }
 
 // Feed opens a feed of exact values.
 func (o *Origin) Feed(r wire.FeedRequest) (*feed.Feed, error) { return o.node.Open(r) }

@@ -137,8 +137,8 @@ func (s *stream) delegate(ctx context.Context, p *plan) error {
 			review.Reset(reviewTime)
 		case <-void:
 			return s.out.SendVoid()
-		case <-s.life.Done():
-			return errClosed
+		case <-s.hub.Life().Done():
+			return watch.ErrClosed
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}

@@ -8,44 +8,45 @@ import (
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
-// maxGatedTerms keeps it cheap to compute a gated program anew.
-const maxGatedTerms = 256
+// maxDeadbandTerms keeps it cheap to compute a program with a deadband anew.
+const maxDeadbandTerms = 256
 
-// gate spares a program with one linear number the updates that no subscriber would hear of.
+// deadband spares a program with one linear number the updates that no subscriber would hear of.
 //
 // An item can be in a hundred watches, and to follow each one's terms, totals and subscribers costs
-// a dozen cache misses. A gate costs one. While it is shut, the program's number is out of date by moved.
-type gate struct {
+// a dozen cache misses. A deadband costs one. Until it is left, the program's number is out of date by moved.
+type deadband struct {
 	// Nobody is due as long as moved stays between low and high.
 	moved, low, high float64
 	// churn adds up the size of the moves, and so bounds the rounding in moved.
-	churn   float64
-	program *program
-	open    bool
+	churn float64
+	left  bool
 }
 
-// move reports whether this is the move that opens the gate.
-func (g *gate) move(by float64) bool {
-	g.moved, g.churn = g.moved+by, g.churn+math.Abs(by)
-	if slack := g.churn * 0x1p-30; g.open || g.low < g.moved-slack && g.moved+slack < g.high {
+// move reports whether this is the move that leaves the band.
+func (b *deadband) move(by float64) bool {
+	b.moved, b.churn = b.moved+by, b.churn+math.Abs(by)
+	slack := b.churn * 0x1p-30
+	if b.left || b.low < b.moved-slack && b.moved+slack < b.high {
 		return false
 	}
-	g.open = true
+	b.left = true
 	return true
 }
 
-// newGate returns nil unless the answer has one number, which is linear in items that are floats.
-func (p *program) newGate() (_ *gate, cell *sqltree.Expr) {
+// newDeadband returns nil unless the answer has one number, which is linear in items that are floats.
+func (p *program) newDeadband() (_ *deadband, cell *sqltree.Expr) {
 	for _, input := range p.Inputs {
 		if !input.Constant && p.Occurrences[input.Occurrence].Table.Columns[input.Column].Type != schema.Double {
 			return nil, nil
 		}
 	}
 	cells := slices.DeleteFunc(slices.Clone(p.Cells), func(e *sqltree.Expr) bool { return e == nil })
-	if p.Tally || p.terms > maxGatedTerms || len(p.groups) != 1 || len(cells) != 1 || len(p.answer.numbers) != 1 || p.degree(cells[0]) != 1 {
+	if p.Tally || p.terms > maxDeadbandTerms || len(p.groups) != 1 ||
+		len(cells) != 1 || len(p.answer.numbers) != 1 || p.degree(cells[0]) != 1 {
 		return nil, nil
 	}
-	return &gate{program: p}, cells[0]
+	return new(deadband), cells[0]
 }
 
 // degree returns 0 for a constant, 1 for what is linear in the items, and otherwise more.
@@ -108,25 +109,25 @@ func (p *program) slope(e *sqltree.Expr, it *item, inputs []*item, g *group) (sl
 	return of(e.Left) / p.eval(e.Right, inputs, g)
 }
 
-// catchUpGate takes in what the gate has kept out, and leaves it to open at the next move. It reports false as update does.
-func (p *program) catchUpGate() bool {
-	*p.gate = gate{program: p}
+// emptyDeadband takes in the moves that it has kept out, and makes it of no width. It reports false as update does.
+func (p *program) emptyDeadband() bool {
+	*p.deadband = deadband{}
 	p.groups[0].drift = math.MaxInt32
 	return p.update(p.groups[0].terms)
 }
 
-// shutGate lets the number move for as long as all subscribers stay as they are.
-func (p *program) shutGate() {
-	g, value := p.gate, p.answer.numbers[0]
-	g.low, g.high = math.Inf(-1), math.Inf(1)
+// setDeadband lets the number move for as long as all subscribers stay as they are.
+func (p *program) setDeadband() {
+	b, value := p.deadband, p.answer.numbers[0]
+	b.low, b.high = math.Inf(-1), math.Inf(1)
 	for _, s := range p.watch.subscribers {
 		switch {
 		case s.due || s.told != "", !s.deadline.IsZero() && s.patience() > 0:
 		case s.MaxDelay > 0 && s.deadline.IsZero():
-			g.low, g.high = 0, 0
+			b.low, b.high = 0, 0
 		default:
 			bound := s.bound(s.last[0]) - math.Abs(value)*0x1p-40
-			g.low, g.high = max(g.low, s.last[0]-bound-value), min(g.high, s.last[0]+bound-value)
+			b.low, b.high = max(b.low, s.last[0]-bound-value), min(b.high, s.last[0]+bound-value)
 		}
 	}
 }
@@ -135,12 +136,12 @@ func (p *program) shutGate() {
 func (w *watch) bringUpToDate() {
 	p := w.program
 	switch {
-	case p == nil || p.gate == nil:
-	case p.gate.churn == 0:
-		*p.gate = gate{program: p} // the reader's bound is about to move
-	case !p.catchUpGate() || !p.compute():
+	case p == nil || p.deadband == nil:
+	case p.deadband.churn == 0:
+		*p.deadband = deadband{} // the reader's bound is about to move
+	case !p.emptyDeadband() || !p.compute():
 		w.dropProgram()
 		w.kick()
 	}
-	w.edited = w.edited[:0]
+	w.all.edited = w.all.edited[:0]
 }

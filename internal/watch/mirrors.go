@@ -14,8 +14,24 @@ import (
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
-// tooLargeFor is how long a table that did not fit is not tried again.
-const tooLargeFor = 10 * time.Minute
+const (
+	// tooLargeFor is how long a table that did not fit is not tried again.
+	tooLargeFor = 10 * time.Minute
+	// maxInboxBytes is the most that a mirror's inbox keeps from one upload to the next.
+	maxInboxBytes = 256 << 10
+)
+
+// mirrors are those of the tables that are in use.
+type mirrors struct {
+	*env
+	follower *follower
+	items    *items
+
+	byID map[schema.TableID]*mirror
+	// tooLarge says when each table last proved too large for a mirror.
+	tooLarge       map[schema.TableID]time.Time
+	bytes, updates int64
+}
 
 // use is an interest in the rows of a table that pass a filter.
 type use struct {
@@ -60,35 +76,16 @@ func (u *use) see(c change) {
 	}
 }
 
-func (h *Hub) errTooLarge(t *schema.Table) error {
-	return refusal.Errorf(refusal.TooLarge, "table %s does not fit in the %d MiB that are kept for the rows of watched tables", t.Name, h.MirrorBytes>>20)
+func (ms *mirrors) errTooLarge(t *schema.Table) error {
+	return refusal.Errorf(refusal.TooLarge, "table %s does not fit in the %d MiB that are kept for the rows of watched tables", t.Name, ms.MirrorBytes>>20)
 }
 
-// beginUse puts a use in force, and waits until its table's mirror is loaded. End it even if this fails.
-func (h *Hub) beginUse(ctx context.Context, u *use) error {
-	t := u.Table
-	if err := h.reach(ctx, t.Version); err != nil {
+// begin puts a use in force, and waits until its table's mirror is loaded. End it even if this fails.
+func (ms *mirrors) begin(ctx context.Context, u *use) error {
+	m, err := ms.add(u)
+	if err != nil {
 		return err
 	}
-	m := h.mirrors[t.ID]
-	switch {
-	case h.head.Tables.ByID(t.ID) != t:
-		h.mu.Unlock()
-		return errRedefined
-	case time.Since(h.tooLarge[t.ID]) < tooLargeFor:
-		h.mu.Unlock()
-		return h.errTooLarge(t)
-	case m == nil:
-		m = h.newMirror(t)
-	}
-	u.mirror, m.uses[u] = m, struct{}{}
-	for _, column := range u.Deciding {
-		m.byColumn[column][u] = struct{}{}
-	}
-	for _, ref := range u.Filter.Refs() {
-		m.byColumn[ref.Column][u] = struct{}{}
-	}
-	h.mu.Unlock()
 	select {
 	case <-m.loaded:
 		return m.err
@@ -97,8 +94,29 @@ func (h *Hub) beginUse(ctx context.Context, u *use) error {
 	}
 }
 
-// endUse needs the lock.
-func (h *Hub) endUse(u *use) {
+func (ms *mirrors) add(u *use) (*mirror, error) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	t, m := u.Table, ms.byID[u.Table.ID]
+	switch {
+	case ms.follower.head.Tables.ByID(t.ID) != t:
+		return nil, errRedefined
+	case time.Since(ms.tooLarge[t.ID]) < tooLargeFor:
+		return nil, ms.errTooLarge(t)
+	case m == nil:
+		m = ms.open(t)
+	}
+	u.mirror, m.uses[u] = m, struct{}{}
+	for _, column := range u.Deciding {
+		m.byColumn[column][u] = struct{}{}
+	}
+	for _, ref := range u.Filter.Refs() {
+		m.byColumn[ref.Column][u] = struct{}{}
+	}
+	return m, nil
+}
+
+func (u *use) end() {
 	m := u.mirror
 	if u.mirror = nil; m == nil {
 		return
@@ -108,29 +126,53 @@ func (h *Hub) endUse(u *use) {
 		delete(uses, u)
 	}
 	if len(m.uses) == 0 {
-		h.closeMirror(m, 0)
+		m.close(0)
 	}
 }
 
-func (h *Hub) newMirror(t *schema.Table) *mirror {
-	m := &mirror{hub: h, table: t, loaded: make(chan struct{}), loading: t.Keyed(), uses: map[*use]struct{}{}}
+func (ms *mirrors) open(t *schema.Table) *mirror {
+	m := &mirror{
+		all: ms, table: t, loaded: make(chan struct{}), inbox: schema.NewBatch(t),
+		uses: map[*use]struct{}{}, values: make([]schema.Value, len(t.Columns)),
+	}
 	for range t.Columns {
 		m.byColumn = append(m.byColumn, map[*use]struct{}{})
 	}
-	if h.mirrors[t.ID] = m; m.loading {
-		h.spawn(m.load)
+	if ms.byID[t.ID] = m; t.Keyed() {
+		m.backlog = schema.NewBatch(t)
+		ms.spawn(m.load)
 	} else {
 		close(m.loaded)
 	}
 	return m
 }
 
-// closeMirror ends a mirror, which may be nil or closed already, and all its uses.
-func (h *Hub) closeMirror(m *mirror, seq schema.Seq) {
-	if m == nil || h.mirrors[m.table.ID] != m {
+// take applies the rows that have been read for a mirror.
+func (ms *mirrors) take(a arrival, seq schema.Seq) {
+	m := a.mirror
+	if m == nil || m.closed() {
 		return
 	}
-	delete(h.mirrors, m.table.ID)
+	ms.updates += int64(m.inbox.Len())
+	if a.unread {
+		m.close(seq)
+	} else if !m.take(m.inbox) {
+		m.giveUp(seq)
+	}
+	if m.inbox.Size() > maxInboxBytes {
+		m.inbox = schema.NewBatch(m.table)
+	}
+	m.inbox.Reset()
+}
+
+func (m *mirror) closed() bool { return m.all.byID[m.table.ID] != m }
+
+// close ends a mirror and all its uses. It may be called again.
+func (m *mirror) close(seq schema.Seq) {
+	if m.closed() {
+		return
+	}
+	delete(m.all.byID, m.table.ID)
 	for u := range m.uses {
 		if u.mirror == m {
 			u.mirror = nil
@@ -138,61 +180,54 @@ func (h *Hub) closeMirror(m *mirror, seq schema.Seq) {
 		}
 	}
 	for _, r := range m.rows {
-		m.forget(r)
+		m.all.items.forget(r)
 	}
 	m.grow(-m.bytes)
 }
 
-func (h *Hub) giveUp(m *mirror, seq schema.Seq) {
-	h.tooLarge[m.table.ID] = time.Now()
-	h.closeMirror(m, seq)
+func (m *mirror) giveUp(seq schema.Seq) {
+	m.all.tooLarge[m.table.ID] = time.Now()
+	m.close(seq)
 }
 
 // load fills a mirror from a snapshot, and then applies the changes that came after that.
 func (m *mirror) load() {
-	h := m.hub
 	defer close(m.loaded)
 	rows, size, seq, err := m.read()
-	if err == nil {
-		err = h.reach(h.life, seq)
-	}
-	if err != nil {
-		h.mu.Lock()
-	}
-	defer h.mu.Unlock()
-	switch {
-	case refusal.CodeOf(err) == refusal.TooLarge, err == nil && h.mirrorBytes+size > h.MirrorBytes:
-		m.err = h.errTooLarge(m.table)
-		h.giveUp(m, 0)
-	case h.mirrors[m.table.ID] != m:
-		m.err = errRedefined
-	case err != nil:
-		m.err = err
-		h.closeMirror(m, 0)
-	default:
-		m.rows, m.loading = rows, false
-		m.grow(size)
-		for _, c := range m.backlog {
-			if c.seq > seq {
-				m.apply(c)
-			}
+	m.all.mu.Lock()
+	defer m.all.mu.Unlock()
+	if err == nil && !m.closed() {
+		backlog := m.backlog
+		m.rows, m.since, m.backlog = rows, seq, nil
+		if m.grow(size); m.take(backlog) {
+			return
 		}
-		m.backlog = nil
+		err = m.all.errTooLarge(m.table)
+	}
+	switch {
+	case refusal.CodeOf(err) == refusal.TooLarge:
+		m.err = m.all.errTooLarge(m.table)
+		m.giveUp(0)
+	case m.closed():
+		m.err = errRedefined
+	default:
+		m.err = err
+		m.close(0)
 	}
 }
 
 func (m *mirror) read() (rows map[string]*row, size int64, seq schema.Seq, err error) {
-	h, t := m.hub, m.table
+	ms, t := m.all, m.table
 	columns := make([]string, len(t.Columns))
 	for i, c := range t.Columns {
 		if columns[i] = schema.QuoteName(c.Name); c.Type == schema.Boolean {
 			columns[i] += "::BIGINT"
 		}
 	}
-	ctx, cancel := context.WithTimeout(h.life, h.Timeout)
+	ctx, cancel := context.WithTimeout(ms.life, ms.Timeout)
 	defer cancel()
 	sql := fmt.Sprintf("SELECT %s FROM %s", strings.Join(columns, ", "), schema.QuoteName(t.Name))
-	a, err := h.queries.Run(ctx, query.Request{SQL: sql, Derived: true, Report: report.Options{Mode: report.Off}})
+	a, err := ms.queries.Run(ctx, query.Request{SQL: sql, Derived: true, Report: report.Options{Mode: report.Off}})
 	if err != nil {
 		return nil, 0, 0, err
 	}
@@ -205,8 +240,8 @@ func (m *mirror) read() (rows map[string]*row, size int64, seq schema.Seq, err e
 		for i, c := range t.Columns {
 			r.values[i] = a.Value(i, c.Type)
 		}
-		if rows[string(keyOf(nil, r.values, t.Key))], size = r, size+sizeOf(r.values); size > h.MirrorBytes {
-			return nil, 0, 0, h.errTooLarge(t)
+		if rows[string(keyOf(nil, r.values, t.Key))], size = r, size+sizeOf(r.values); size > ms.MirrorBytes {
+			return nil, 0, 0, ms.errTooLarge(t)
 		}
 	}
 	return rows, size, a.Snapshot.Seq, a.Err()
