@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
+
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/db/access"
@@ -16,6 +18,7 @@ import (
 )
 
 func TestTypedRowsGetEveryCheck(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{},
 		`CREATE TABLE m (host TEXT, at TIMESTAMPTZ, n BIGINT CHECK (n > 0), PRIMARY KEY (host, at))
 		WITH (source = 'host', time = 'at')`)
@@ -56,11 +59,12 @@ func TestTypedRowsGetEveryCheck(t *testing.T) {
 			t.Errorf("got %s, want %s", c.got, c.want)
 		}
 	}
-	h.wantRows("SELECT n FROM m ORDER BY 1", "[1] [3] [4]")
-	h.wantRows("SELECT source, fields->>'n' FROM hitherto.rejects ORDER BY line", `["web1","0"] [null,null]`)
+	h.WantRows("SELECT n FROM m ORDER BY 1", "[1] [3] [4]")
+	h.WantRows("SELECT source, fields->>'n' FROM hitherto.rejects ORDER BY line", `["web1","0"] [null,null]`)
 }
 
 func TestBatchesAreCheckedLikeRows(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE m (host TEXT, ts TIMESTAMPTZ) WITH (source = 'host', time = 'ts')")
 	encode := func(hosts ...string) []byte {
 		rows := schema.NewBatch(h.Tables().ByName("m"))
@@ -83,7 +87,7 @@ func TestBatchesAreCheckedLikeRows(t *testing.T) {
 		{[]byte("host,ts\n"), "reading the body: malformed"},
 	} {
 		u, err := h.NewUpload(db.UploadOptions{By: access.Grant{Name: "web", Role: access.Write, Sources: "web%"}})
-		h.must(err)
+		h.Must(err)
 		var receipt db.Receipt
 		if err = u.AddRows("m", format.Batches, "", bytes.NewReader(c.body)); err == nil {
 			receipt, err = u.Commit(t.Context())
@@ -93,14 +97,15 @@ func TestBatchesAreCheckedLikeRows(t *testing.T) {
 			t.Errorf("got %s, want %s", got, c.want)
 		}
 	}
-	h.wantRows("SELECT count(*) FROM m", "[4]")
+	h.WantRows("SELECT count(*) FROM m", "[4]")
 }
 
 func TestInsertKeepsTypedValuesAsTheyAre(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE m (x DOUBLE, ts TIMESTAMPTZ, j JSON, s TEXT, n BIGINT)",
 		`INSERT INTO m (j, x, ts, s) SELECT 'null'::JSON, 0.1::DOUBLE, '2006-03-15 14:20:05.000001Z'::TIMESTAMPTZ, 'é'`,
 		`INSERT INTO m (j, x, n) SELECT '[1, 2]'::JSON, 'NaN'::DOUBLE, -9223372036854775807::BIGINT`)
-	h.wantRows("SELECT x, ts, j::TEXT, s, n::TEXT FROM m ORDER BY x",
+	h.WantRows("SELECT x, ts, j::TEXT, s, n::TEXT FROM m ORDER BY x",
 		`[0.1,"2006-03-15T14:20:05.000001Z","null","é",null] ["NaN",null,"[1,2]",null,"-9223372036854775807"]`)
-	h.refuse("INSERT INTO m (ts) SELECT 'infinity'::TIMESTAMPTZ", refusal.BadRow, "not in the years 1 to 9999")
+	h.Refuse("INSERT INTO m (ts) SELECT 'infinity'::TIMESTAMPTZ", refusal.BadRow, "not in the years 1 to 9999")
 }

@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
+
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -32,15 +34,15 @@ import (
 var saveBackup = flag.String("save-backup", "", "save a sample backup here, as for a new format")
 
 func (h *harness) backup() []byte {
-	h.t.Helper()
+	h.T.Helper()
 	return h.backupWhile(func() {})
 }
 
 // backupWhile does something once the backup has begun, and before it has read any file.
 func (h *harness) backupWhile(meanwhile func()) []byte {
-	h.t.Helper()
+	h.T.Helper()
 	out := &interrupted{meanwhile: sync.OnceFunc(meanwhile)}
-	h.must(h.Backup(h.t.Context(), out))
+	h.Must(h.Backup(h.T.Context(), out))
 	return out.written
 }
 
@@ -57,29 +59,29 @@ func (i *interrupted) Write(p []byte) (int, error) {
 
 // restore opens a backup outside any cluster, with a clock that shows what h's does.
 func (h *harness) restore(backup []byte) (*harness, local.Restored) {
-	h.t.Helper()
-	r := &harness{t: h.t, dir: filepath.Join(h.t.TempDir(), "it's [here]*"), options: h.options}
-	r.setClock(h.now())
-	r.options.Backend, r.options.Store = nil, storage.Options{Now: r.now, Paused: true}
-	restored, err := local.Restore(h.t.Context(), bytes.NewReader(backup), r.dir, r.options.Store)
-	h.must(err)
-	r.reopen()
-	h.t.Cleanup(r.close)
+	h.T.Helper()
+	r := &harness{dbtest.New(h.T, h.Options)}
+	r.SetClock(h.Now())
+	r.Options.Backend, r.Options.Store = nil, storage.Options{Now: r.Now, Paused: true}
+	restored, err := local.Restore(h.T.Context(), bytes.NewReader(backup), r.Dir, r.Options.Store)
+	h.Must(err)
+	r.Reopen()
+	h.T.Cleanup(r.Shut)
 	return r, restored
 }
 
-func (h *harness) insert(sql string) schema.Seq { return h.query(sql).Receipt.Seq }
+func (h *harness) insert(sql string) schema.Seq { return h.Query(sql).Receipt.Seq }
 
 func (h *harness) wantLost(sql string, seq schema.Seq) {
-	h.t.Helper()
-	_, err := h.try(query.Request{SQL: sql, After: seq})
-	h.wantRefusal(err, refusal.BadRequest, fmt.Sprintf("upload %d is lost: the database was restored", seq))
+	h.T.Helper()
+	_, err := h.Try(query.Request{SQL: sql, After: seq})
+	h.WantRefusal(err, refusal.BadRequest, fmt.Sprintf("upload %d is lost: the database was restored", seq))
 }
 
 func (h *harness) wantKept(sql string, seq schema.Seq) {
-	h.t.Helper()
-	if _, err := h.try(query.Request{SQL: sql, After: seq}); err != nil {
-		h.t.Errorf("after %d: %v", seq, err)
+	h.T.Helper()
+	if _, err := h.Try(query.Request{SQL: sql, After: seq}); err != nil {
+		h.T.Errorf("after %d: %v", seq, err)
 	}
 }
 
@@ -88,21 +90,21 @@ func writeBackupSample(t *testing.T) []byte {
 	h := open(t, db.Options{}, `CREATE TABLE notes ("at" TIMESTAMPTZ, note TEXT) WITH (time = 'at', retain = '1d', text = 'note')`)
 	h, _ = h.restore(h.backup())
 	h.writeSample()
-	h.exec("DELETE FROM hitherto.rejects WHERE error LIKE 'possible gap%'")
-	h.exec("INSERT INTO notes VALUES ('2006-03-01', 'disk expired'), ('2006-03-15', 'disk full')")
+	h.Run("DELETE FROM hitherto.rejects WHERE error LIKE 'possible gap%'")
+	h.Run("INSERT INTO notes VALUES ('2006-03-01', 'disk expired'), ('2006-03-15', 'disk full')")
 	h.expire()
-	h.flush(manifest.Sorted)
-	h.exec("CREATE TABLE unsorted (k BIGINT)", "INSERT INTO unsorted VALUES (1)")
+	h.Flush(manifest.Sorted)
+	h.Run("CREATE TABLE unsorted (k BIGINT)", "INSERT INTO unsorted VALUES (1)")
 	return h.backup()
 }
 
 // TestBackupsOfEveryFormatRestore reads what this release writes, and what earlier ones did.
 func TestBackupsOfEveryFormatRestore(t *testing.T) {
-	parallel(t)
+	dbtest.Parallel(t)
 	backups := [][]byte{writeBackupSample(t)}
 	h := open(t, db.Options{})
 	if *saveBackup != "" {
-		h.must(os.WriteFile(*saveBackup, backups[0], 0o600))
+		h.Must(os.WriteFile(*saveBackup, backups[0], 0o600))
 	}
 	samples, err := filepath.Glob("testdata/backup*.tar")
 	if err != nil || len(samples) == 0 {
@@ -110,50 +112,52 @@ func TestBackupsOfEveryFormatRestore(t *testing.T) {
 	}
 	for _, sample := range samples {
 		backup, err := os.ReadFile(sample)
-		h.must(err)
+		h.Must(err)
 		backups = append(backups, backup)
 	}
 	for _, backup := range backups {
 		r, _ := h.restore(backup)
 		for range 2 {
 			r.checkSample()
-			r.wantRows("SELECT note FROM notes WHERE matches(note, 'disk')", `["disk full"]`)
-			r.wantRows("FROM unsorted", "[1]")
+			r.WantRows("SELECT note FROM notes WHERE matches(note, 'disk')", `["disk full"]`)
+			r.WantRows("FROM unsorted", "[1]")
 			r.wantLost("FROM notes", 2)
-			r.flush(manifest.Authority)
+			r.Flush(manifest.Authority)
 		}
 	}
 }
 
 func TestBackupIsOfOneSeq(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (host TEXT, k BIGINT) WITH (source = 'host')", "CREATE TABLE dropped (k BIGINT)", "INSERT INTO dropped VALUES (1)")
-	h.send(db.UploadOptions{Source: "m1"}, "t", "k\n1")
-	h.flush(manifest.Sorted)
-	last := cmp.Or(h.peer, h).send(db.UploadOptions{Source: "m2"}, "t", "k\n2").Seq
-	h.send(db.UploadOptions{Source: "m2"}, "t", "k\n3")
-	before, taken := h.query("FROM t").listed(), h.now()
+	h.Send(db.UploadOptions{Source: "m1"}, "t", "k\n1")
+	h.Flush(manifest.Sorted)
+	last := cmp.Or(h.Peer, h.Harness).Send(db.UploadOptions{Source: "m2"}, "t", "k\n2").Seq
+	h.Send(db.UploadOptions{Source: "m2"}, "t", "k\n3")
+	before, taken := h.Query("FROM t").Listed(), h.Now()
 
 	// All its files and its log are replaced meanwhile.
 	backup := h.backupWhile(func() {
-		h.setClock(taken.Add(time.Hour))
-		h.send(db.UploadOptions{Source: "m1"}, "t", "k\n4")
-		h.send(db.UploadOptions{Source: "m3"})
-		h.exec("DROP TABLE dropped")
-		h.flush(manifest.Authority)
-		h.wantRows("SELECT count(*) FROM t", "[4]")
+		h.SetClock(taken.Add(time.Hour))
+		h.Send(db.UploadOptions{Source: "m1"}, "t", "k\n4")
+		h.Send(db.UploadOptions{Source: "m3"})
+		h.Run("DROP TABLE dropped")
+		h.Flush(manifest.Authority)
+		h.WantRows("SELECT count(*) FROM t", "[4]")
 	})
 	r, restored := h.restore(backup)
 	if restored.Backup != last+1 || !restored.Taken.Equal(taken) {
 		t.Errorf("got %+v, want upload %d as of %v", restored, last+1, taken)
 	}
-	r.wantRows("SELECT k, _seq FROM t ORDER BY k", fmt.Sprintf("[1,%d] [2,%d] [3,%d]", last-1, last, last+1))
-	r.wantRows("FROM dropped", "[1]")
-	if got := r.query("FROM t").listed(); len(got) != 2 || !maps.Equal(got, before) {
+	r.WantRows("SELECT k, _seq FROM t ORDER BY k", fmt.Sprintf("[1,%d] [2,%d] [3,%d]", last-1, last, last+1))
+	r.WantRows("FROM dropped", "[1]")
+	if got := r.Query("FROM t").Listed(); len(got) != 2 || !maps.Equal(got, before) {
 		t.Errorf("the report has %v, want %v", got, before)
 	}
 }
 
 func TestBackupOfALongLogWritesNothing(t *testing.T) {
+	dbtest.Parallel(t)
 	const sources, each = 260, 16 // more than one of its segments takes
 	faulty := &disktest.FS{}
 	h := open(t, db.Options{Store: storage.Options{FS: faulty}}, "CREATE TABLE t (host TEXT, k BIGINT) WITH (source = 'host')")
@@ -161,7 +165,7 @@ func TestBackupOfALongLogWritesNothing(t *testing.T) {
 	for source := range sources {
 		senders.Go(func() {
 			for range each {
-				if _, err := h.upload(db.UploadOptions{Source: fmt.Sprint(source)}, "t", "k\n1"); err != nil {
+				if _, err := h.Upload(db.UploadOptions{Source: fmt.Sprint(source)}, "t", "k\n1"); err != nil {
 					t.Error(err)
 				}
 			}
@@ -174,11 +178,11 @@ func TestBackupOfALongLogWritesNothing(t *testing.T) {
 		t.Error("it wrote to the server's disk")
 	}
 	r, _ := h.restore(backup)
-	r.wantRows("SELECT count(DISTINCT _seq), sum(k) FROM t", fmt.Sprintf("[%d,%[1]d]", sources*each))
+	r.WantRows("SELECT count(DISTINCT _seq), sum(k) FROM t", fmt.Sprintf("[%d,%[1]d]", sources*each))
 }
 
 func TestNoSeqIsGivenOutTwice(t *testing.T) {
-	parallel(t)
+	dbtest.Parallel(t)
 	const lookup, scan = "SELECT k FROM t WHERE k = 1", "SELECT count(*) FROM t"
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY)")
 	kept, backup := h.insert("INSERT INTO t VALUES (1)"), h.backup()
@@ -186,46 +190,46 @@ func TestNoSeqIsGivenOutTwice(t *testing.T) {
 
 	first, _ := h.restore(backup)
 	lostAgain := first.insert("INSERT INTO t VALUES (3)")
-	h.setClock(h.now().Add(time.Second))
+	h.SetClock(h.Now().Add(time.Second))
 	r, restored := h.restore(backup)
 	// What a client is told before there is any new upload, it may ask for.
-	told := r.query(scan).Answer.Snapshot.Seq
+	told := r.Query(scan).Answer.Snapshot.Seq
 	latest := r.insert("INSERT INTO t VALUES (4)")
 	if lostAgain <= lost || told <= lostAgain || latest != restored.Restore+1 || latest >= 1<<53 {
 		t.Fatalf("the seqs were %d, %d, %d and %d", lost, lostAgain, told, latest)
 	}
-	r.reopen()
-	if r.query(lookup); !r.query(lookup).Answer.Stats.LookedUp {
+	r.Reopen()
+	if r.Query(lookup); !r.Query(lookup).Answer.Stats.LookedUp {
 		t.Fatal("the key is not looked up")
 	}
 	for _, sql := range []string{lookup, scan} {
 		for _, seq := range []schema.Seq{lost, lostAgain} {
 			r.wantLost(sql, seq)
-			r.wantRows(fmt.Sprint("SELECT k FROM t WHERE _seq > ", seq), "[4]")
+			r.WantRows(fmt.Sprint("SELECT k FROM t WHERE _seq > ", seq), "[4]")
 		}
 		for _, seq := range []schema.Seq{kept, told, latest} {
 			r.wantKept(sql, seq)
 		}
 	}
-	_, err := r.try(query.Request{SQL: "INSERT INTO t SELECT k + 10 FROM t", After: lost})
-	r.wantRefusal(err, refusal.BadRequest, "is lost")
+	_, err := r.Try(query.Request{SQL: "INSERT INTO t SELECT k + 10 FROM t", After: lost})
+	r.WantRefusal(err, refusal.BadRequest, "is lost")
 
 	// Progressive answers step over the gap.
-	r.flush(manifest.Sorted)
-	r.exec("INSERT INTO t VALUES (1)")
-	r.setClock(r.now().Add(time.Second))
+	r.Flush(manifest.Sorted)
+	r.Run("INSERT INTO t VALUES (1)")
+	r.SetClock(r.Now().Add(time.Second))
 	for request, more := (query.Request{SQL: scan, MaxStaleness: time.Hour, Progress: query.First}), true; more; {
-		a, err := r.try(request)
-		r.must(err)
-		if request, more = a.Answer.Refinement(); restored.Has(a.Answer.Snapshot.Seq) || !more && a.rows[0] != "[2]" {
-			t.Errorf("upload %d gave %v", a.Answer.Snapshot.Seq, a.rows)
+		a, err := r.Try(request)
+		r.Must(err)
+		if request, more = a.Answer.Refinement(); restored.Has(a.Answer.Snapshot.Seq) || !more && a.Rows[0] != "[2]" {
+			t.Errorf("upload %d gave %v", a.Answer.Snapshot.Seq, a.Rows)
 		}
 	}
 
 	// A clock that has been set back still does not lead behind the backup's own.
-	r.setClock(r.now().Add(time.Hour))
+	r.SetClock(r.Now().Add(time.Hour))
 	backup, lostLast := r.backup(), r.insert("INSERT INTO t VALUES (5)")
-	h.setClock(time.Unix(0, 0))
+	h.SetClock(time.Unix(0, 0))
 	r, _ = h.restore(backup)
 	r.wantLost(scan, lost)
 	r.wantLost(scan, lostLast)
@@ -233,17 +237,18 @@ func TestNoSeqIsGivenOutTwice(t *testing.T) {
 }
 
 func TestBackupNamesADamagedFile(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (note TEXT)", "INSERT INTO t VALUES ('sorted')")
-	h.flush(manifest.Sorted)
-	h.exec("INSERT INTO t VALUES ('still in the log')", "FROM t") // the files have been verified once
+	h.Flush(manifest.Sorted)
+	h.Run("INSERT INTO t VALUES ('still in the log')", "FROM t") // the files have been verified once
 	for _, pattern := range []string{"tables/t1_*", "log/*.log"} {
-		names, err := fs.Glob(os.DirFS(h.dir), pattern)
-		h.must(err)
-		found := filepath.Join(h.dir, names[0])
+		names, err := fs.Glob(os.DirFS(h.Dir), pattern)
+		h.Must(err)
+		found := filepath.Join(h.Dir, names[0])
 		sound, err := os.ReadFile(found)
-		h.must(err)
+		h.Must(err)
 		for _, damaged := range [][]byte{bytes.ReplaceAll(sound, []byte("s"), []byte("z")), sound[:30]} {
-			h.must(os.WriteFile(found, damaged, 0o600))
+			h.Must(os.WriteFile(found, damaged, 0o600))
 			var out bytes.Buffer
 			failed := h.Backup(t.Context(), &out)
 			_, refused := backup.Verify(&out)
@@ -253,11 +258,12 @@ func TestBackupNamesADamagedFile(t *testing.T) {
 				}
 			}
 		}
-		h.must(os.WriteFile(found, sound, 0o600))
+		h.Must(os.WriteFile(found, sound, 0o600))
 	}
 }
 
 func TestCloseWaitsForABackup(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (1)")
 	database, closed := h.DB, make(chan error, 1)
 	h.DB = nil
@@ -270,25 +276,25 @@ func TestCloseWaitsForABackup(t *testing.T) {
 		}
 	})})
 	if err != nil { // on a busy machine it may be over first
-		h.wantRefusal(err, refusal.Unavailable, "shutting down")
+		h.WantRefusal(err, refusal.Unavailable, "shutting down")
 	}
-	h.must(<-closed)
-	h.wantRefusal(database.Backup(t.Context(), io.Discard), refusal.Unavailable, "shutting down")
+	h.Must(<-closed)
+	h.WantRefusal(database.Backup(t.Context(), io.Discard), refusal.Unavailable, "shutting down")
 }
 
 func TestRestoreIsAllOrNothing(t *testing.T) {
-	parallel(t)
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (1)")
-	h.flush(manifest.Sorted)
-	h.exec("INSERT INTO t VALUES (2)")
+	h.Flush(manifest.Sorted)
+	h.Run("INSERT INTO t VALUES (2)")
 	backup, ctx := h.backup(), t.Context()
-	h.close()
-	h.dir = t.TempDir()
+	h.Shut()
+	h.Dir = t.TempDir()
 
 	// What a crash would leave is refused.
 	crashed := filepath.Join(t.TempDir(), "crashed")
-	atEnd := readerFunc(func([]byte) (int, error) { return 0, cmp.Or(os.CopyFS(crashed, os.DirFS(h.dir)), io.ErrClosedPipe) })
-	if _, err := local.Restore(ctx, io.MultiReader(bytes.NewReader(backup), atEnd), h.dir, storage.Options{}); !errors.Is(err, io.ErrClosedPipe) {
+	atEnd := readerFunc(func([]byte) (int, error) { return 0, cmp.Or(os.CopyFS(crashed, os.DirFS(h.Dir)), io.ErrClosedPipe) })
+	if _, err := local.Restore(ctx, io.MultiReader(bytes.NewReader(backup), atEnd), h.Dir, storage.Options{}); !errors.Is(err, io.ErrClosedPipe) {
 		t.Fatal(err)
 	}
 	if _, err := db.Open(ctx, crashed, db.Options{}); err == nil || !strings.Contains(err.Error(), "a restore into it has not finished") {
@@ -297,23 +303,23 @@ func TestRestoreIsAllOrNothing(t *testing.T) {
 
 	faulty := &disktest.FS{}
 	for n := int64(1); ; n++ {
-		if entries, err := os.ReadDir(h.dir); err != nil || len(entries) > 0 {
+		if entries, err := os.ReadDir(h.Dir); err != nil || len(entries) > 0 {
 			t.Fatalf("a restore that failed at call %d left %v, %v", n-1, entries, err)
 		}
 		faulty.FailAt(n)
-		_, err := local.Restore(ctx, bytes.NewReader(backup), h.dir, storage.Options{FS: faulty, Workers: 1})
+		_, err := local.Restore(ctx, bytes.NewReader(backup), h.Dir, storage.Options{FS: faulty, Workers: 1})
 		if err != nil && !errors.Is(err, disktest.ErrInjected) {
 			t.Fatalf("call %d: %v", n, err)
 		} else if err != nil {
 			continue
 		}
 		// It may do without a call, such as the removal of a file that it has replaced.
-		h.reopen()
-		h.wantRows("FROM t ORDER BY k", "[1] [2]")
-		if h.close(); !faulty.FailAt(0) {
+		h.Reopen()
+		h.WantRows("FROM t ORDER BY k", "[1] [2]")
+		if h.Shut(); !faulty.FailAt(0) {
 			return
 		}
-		h.dir = t.TempDir()
+		h.Dir = t.TempDir()
 	}
 }
 
@@ -322,6 +328,7 @@ type readerFunc func([]byte) (int, error)
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 func TestRestoreChecksWhatTheManifestPromises(t *testing.T) {
+	dbtest.Parallel(t)
 	listed := map[schema.TableID][]manifest.Run{schema.Rejects.ID: {{Table: schema.Rejects.ID, Through: 1, Files: []tablefile.File{{Name: "../FORMAT"}}}}}
 	for want, manifest := range map[string]*manifest.Manifest{
 		`lacks table file "../FORMAT"`: {Sorted: 2, Tables: schema.NewTables(), Runs: listed},
@@ -345,20 +352,20 @@ func backupLeavesAndEntersACluster(t *testing.T) {
 	backup, lost := h.backup(), h.insert("INSERT INTO reference VALUES (1)")
 	r, restored := h.restore(backup)
 	r.checkSample()
-	r.close()
+	r.Shut()
 
 	h = open(t, db.Options{})
-	_, err := cluster.Migrate(t.Context(), r.dir, *h.cluster())
-	h.must(err)
+	_, err := cluster.Migrate(t.Context(), r.Dir, *h.Cluster())
+	h.Must(err)
 	if seq := h.insert("CREATE TABLE later (k BIGINT)"); seq != restored.Restore+1 {
 		t.Errorf("the cluster went on with %d after %+v", seq, restored)
 	}
-	h.exec("INSERT INTO later VALUES (7)")
+	h.Run("INSERT INTO later VALUES (7)")
 	for range 2 {
 		h.checkSample()
 		h.wantLost("FROM reference", lost)
-		h.flush(manifest.Authority)
+		h.Flush(manifest.Authority)
 		h.roam()
-		h.wantRows("FROM later", "[7]")
+		h.WantRows("FROM later", "[7]")
 	}
 }

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
+
 	"github.com/jackc/pgx/v5"
 
 	"github.com/hitherto-db/hitherto/internal/db"
@@ -35,21 +37,21 @@ func samplesOfClustersOpen(t *testing.T) {
 		t.Fatal("there are no samples:", err)
 	}
 	for _, sample := range samples {
-		ctx, h, backend := t.Context(), &harness{t: t}, newCluster(t)
+		ctx, h, backend := t.Context(), &harness{&dbtest.Harness{T: t}}, dbtest.NewCluster(t)
 		dump, err := os.ReadFile(filepath.Join(sample, dumpFile))
-		h.must(err)
+		h.Must(err)
 		conn, err := pgx.Connect(ctx, backend.Catalog)
-		h.must(err)
+		h.Must(err)
 		_, err = conn.Exec(ctx, string(dump))
-		h.must(err)
+		h.Must(err)
 		if filepath.Base(sample) == "cluster1" {
 			wantNoUpgradeBesideAnOldProcess(h, conn, backend)
 		}
-		h.must(conn.Close(ctx))
+		h.Must(conn.Close(ctx))
 		objects, err := bucket.Open(ctx, backend.Store)
-		h.must(err)
+		h.Must(err)
 		saved := os.DirFS(filepath.Join(sample, objectsDir))
-		h.must(fs.WalkDir(saved, ".", func(name string, entry fs.DirEntry, err error) error {
+		h.Must(fs.WalkDir(saved, ".", func(name string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() {
 				return err
 			}
@@ -61,41 +63,41 @@ func samplesOfClustersOpen(t *testing.T) {
 		h = open(t, db.Options{Backend: backend})
 		for range 2 {
 			h.checkFullSample()
-			h.flush(manifest.Authority)
+			h.Flush(manifest.Authority)
 		}
 	}
 }
 
 func wantNoUpgradeBesideAnOldProcess(h *harness, conn *pgx.Conn, backend *cluster.Backend) {
-	ctx := h.t.Context()
+	ctx := h.T.Context()
 	_, err := conn.Exec(ctx, "INSERT INTO public.members (name, slots, capacity, live_until, held_until) VALUES ('old', 1, 1, 'infinity', 'infinity')")
-	h.must(err)
-	if _, err = db.Open(ctx, h.t.TempDir(), db.Options{Backend: backend}); err == nil || !strings.Contains(err.Error(), "stop them all") {
-		h.t.Fatalf("it opened with %v", err)
+	h.Must(err)
+	if _, err = db.Open(ctx, h.T.TempDir(), db.Options{Backend: backend}); err == nil || !strings.Contains(err.Error(), "stop them all") {
+		h.T.Fatalf("it opened with %v", err)
 	}
 	_, err = conn.Exec(ctx, "DELETE FROM public.members")
-	h.must(err)
+	h.Must(err)
 }
 
 // saveClusterSample leaves unsorted rows both in a frame and in an object.
 func saveClusterSample(t *testing.T) {
-	ctx, backend := t.Context(), newCluster(t)
+	ctx, backend := t.Context(), dbtest.NewCluster(t)
 	backend.InlineBytes = 60
 	h := open(t, db.Options{Backend: backend})
 	h.writeFullSample()
-	h.close()
+	h.Shut()
 	objects, err := bucket.Open(ctx, backend.Store)
-	h.must(err)
+	h.Must(err)
 	defer objects.Close()
 	for name, err := range objects.List(ctx, "") {
-		h.must(err)
+		h.Must(err)
 		object, err := objects.Get(ctx, name)
-		h.must(err)
+		h.Must(err)
 		content, err := io.ReadAll(object)
 		path := filepath.Join(*saveCluster, objectsDir, name)
-		h.must(errors.Join(err, object.Close(), os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, content, 0o600)))
+		h.Must(errors.Join(err, object.Close(), os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, content, 0o600)))
 	}
 	dump, err := exec.CommandContext(ctx, "pg_dump", "--inserts", "--no-owner", backend.Catalog).Output()
 	commentsAndCommands := regexp.MustCompile(`(?m)^(--.*|\\.*|)\n`)
-	h.must(errors.Join(err, os.WriteFile(filepath.Join(*saveCluster, dumpFile), commentsAndCommands.ReplaceAll(dump, nil), 0o600)))
+	h.Must(errors.Join(err, os.WriteFile(filepath.Join(*saveCluster, dumpFile), commentsAndCommands.ReplaceAll(dump, nil), 0o600)))
 }

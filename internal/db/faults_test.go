@@ -13,6 +13,8 @@ import (
 	"testing/iotest"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
+
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/hitherto-db/hitherto/internal/base/charset"
@@ -29,86 +31,90 @@ import (
 // TestEachWriteFailsInTurn runs one script again and again, with another call to the disk failing each time.
 // The store's own tests restart after each such failure.
 func TestEachWriteFailsInTurn(t *testing.T) {
-	parallel(t)
+	dbtest.Parallel(t)
 	fs := &disktest.FS{}
 	h := open(t, db.Options{Store: storage.Options{FS: fs}}, "CREATE TABLE t (s TEXT, k BIGINT, PRIMARY KEY (s, k)) WITH (source = 's')")
 	var want []string
 	check := func() {
-		h.wantRows("SELECT s FROM t ORDER BY s", strings.Join(want, " "))
-		h.wantRows("SELECT source FROM hitherto.sources ORDER BY 1", strings.Join(want, " "))
-		h.flush(manifest.Authority)
+		h.WantRows("SELECT s FROM t ORDER BY s", strings.Join(want, " "))
+		h.WantRows("SELECT source FROM hitherto.sources ORDER BY 1", strings.Join(want, " "))
+		h.Flush(manifest.Authority)
 	}
 	for failAt, reached := int64(1), true; reached && !t.Failed(); failAt++ {
 		fs.FailAt(failAt)
 		for k, stage := range []manifest.Stage{manifest.Sorted, manifest.Merged, manifest.Authority} {
 			source := fmt.Sprintf("s%03d-%d", failAt, k)
-			if _, err := h.upload(db.UploadOptions{Source: source}, "t", fmt.Sprint("k\n", k)); err == nil {
-				want = append(want, toJSON([]string{source}))
+			if _, err := h.Upload(db.UploadOptions{Source: source}, "t", fmt.Sprint("k\n", k)); err == nil {
+				want = append(want, dbtest.JSON([]string{source}))
 			} else {
-				h.wantRefusal(err, refusal.Unavailable, "cannot write to its disk: "+disktest.ErrInjected.Error())
+				h.WantRefusal(err, refusal.Unavailable, "cannot write to its disk: "+disktest.ErrInjected.Error())
 			}
 			_ = h.Pipeline().Flush(t.Context(), stage) // it may be what fails
 		}
 		reached = fs.FailAt(0)
 		check()
 	}
-	h.reopen()
+	h.Reopen()
 	check()
 }
 
 // TestCutOffUploadIsRefused breaks the input off between two zstd frames, where it could also have ended.
 func TestCutOffUploadIsRefused(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)")
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))
-	h.must(err)
+	h.Must(err)
 	u, err := h.NewUpload(db.UploadOptions{})
-	h.must(err)
+	h.Must(err)
 	defer u.Close()
 	frame := bytes.NewReader(encoder.EncodeAll([]byte("k\n1\n"), nil))
-	h.wantRefusal(u.AddRows("t", format.CSV, charset.UTF8, io.MultiReader(frame, iotest.ErrReader(io.ErrUnexpectedEOF))), refusal.BadRequest, "cut off")
+	h.WantRefusal(u.AddRows("t", format.CSV, charset.UTF8, io.MultiReader(frame, iotest.ErrReader(io.ErrUnexpectedEOF))), refusal.BadRequest, "cut off")
 }
 
 func TestDamagedTableHoldsUpNoOther(t *testing.T) {
+	dbtest.Parallel(t)
 	// The damaged table comes first, and there is one worker.
 	h := open(t, db.Options{Store: storage.Options{Workers: 1}}, "CREATE TABLE bad (k BIGINT PRIMARY KEY)", "CREATE TABLE good (k BIGINT PRIMARY KEY)")
 	for range 2 {
-		h.exec("INSERT INTO bad VALUES (1)", "INSERT INTO good VALUES (1)")
-		h.flush(manifest.Sorted)
+		h.Run("INSERT INTO bad VALUES (1)", "INSERT INTO good VALUES (1)")
+		h.Flush(manifest.Sorted)
 	}
-	name := strings.Trim(h.query("SELECT file FROM hitherto.storage WHERE table_name = 'bad'").rows[0], `["]`)
-	h.must(os.Truncate(filepath.Join(h.dir, "tables", name), 10))
-	h.setClock(h.now().Add(time.Hour))
-	h.must(h.Pipeline().Resume(t.Context()))
-	for tries := 0; len(h.query("FROM hitherto.storage WHERE table_name = 'good' AND stage = 'authority'").rows) == 0; tries++ {
+	name := strings.Trim(h.Query("SELECT file FROM hitherto.storage WHERE table_name = 'bad'").Rows[0], `["]`)
+	h.Must(os.Truncate(filepath.Join(h.Dir, "tables", name), 10))
+	h.SetClock(h.Now().Add(time.Hour))
+	h.Must(h.Pipeline().Resume(t.Context()))
+	for tries := 0; len(h.Query("FROM hitherto.storage WHERE table_name = 'good' AND stage = 'authority'").Rows) == 0; tries++ {
 		if time.Sleep(50 * time.Millisecond); tries == 1000 {
 			t.Fatal("the good table was never folded")
 		}
 	}
-	h.wantRefusal(h.Status().Failure, refusal.Internal, "table bad")
+	h.WantRefusal(h.Status().Failure, refusal.Internal, "table bad")
 }
 
 func TestMergesGoOnAroundADamagedFile(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)")
 	for range 20 {
-		h.exec("INSERT INTO t VALUES (1)")
-		h.flush(manifest.Sorted)
+		h.Run("INSERT INTO t VALUES (1)")
+		h.Flush(manifest.Sorted)
 	}
-	path := filepath.Join(h.dir, "tables", strings.Trim(h.query("SELECT file FROM hitherto.storage WHERE table_name = 't' ORDER BY first_seq").rows[10], `["]`))
+	path := filepath.Join(h.Dir, "tables", strings.Trim(h.Query("SELECT file FROM hitherto.storage WHERE table_name = 't' ORDER BY first_seq").Rows[10], `["]`))
 	content, err := os.ReadFile(path)
-	h.must(err)
-	h.must(os.Remove(path))
-	h.refuse("FROM t", refusal.Internal, "is missing")
-	h.must(h.Pipeline().Advance(t.Context(), schedule.Default))
-	h.wantRows("SELECT count(*) < 16 FROM hitherto.storage WHERE table_name = 't'", "[true]")
-	h.wantRefusal(h.Pipeline().Flush(t.Context(), manifest.Authority), refusal.Internal, "is missing")
+	h.Must(err)
+	h.Must(os.Remove(path))
+	h.Refuse("FROM t", refusal.Internal, "is missing")
+	h.Must(h.Pipeline().Advance(t.Context(), schedule.Default))
+	h.WantRows("SELECT count(*) < 16 FROM hitherto.storage WHERE table_name = 't'", "[true]")
+	h.WantRefusal(h.Pipeline().Flush(t.Context(), manifest.Authority), refusal.Internal, "is missing")
 
-	h.must(os.WriteFile(path, content, 0o600))
-	h.flush(manifest.Authority)
-	h.wantRows("SELECT count(*) FROM t", "[20]")
+	h.Must(os.WriteFile(path, content, 0o600))
+	h.Flush(manifest.Authority)
+	h.WantRows("SELECT count(*) FROM t", "[20]")
 }
 
 func TestUploadCanLeaveAShutGate(t *testing.T) {
-	parallel(t)
+	dbtest.Parallel(t)
+	const endless = "SELECT count(*) FROM range(10000000000000) WHERE hash(range) = 1"
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
 	ctx, cancel := context.WithCancel(t.Context())
 	var deleting sync.WaitGroup
@@ -127,18 +133,19 @@ func TestUploadCanLeaveAShutGate(t *testing.T) {
 			result.Close()
 		}
 	}
-	h.wantRefusal(err, refusal.Timeout, "timeout")
+	h.WantRefusal(err, refusal.Timeout, "timeout")
 }
 
 func TestBacklogRefusesUploadsUntilSorted(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{Store: storage.Options{BacklogBytes: 1}})
 	first := db.UploadOptions{Source: "a", Stream: "s", Batch: 1}
-	h.send(first)
-	_, err := h.upload(db.UploadOptions{Source: "b"})
-	h.wantRefusal(err, refusal.Overloaded, "waiting to be sorted")
-	if !h.send(first).Duplicate {
+	h.Send(first)
+	_, err := h.Upload(db.UploadOptions{Source: "b"})
+	h.WantRefusal(err, refusal.Overloaded, "waiting to be sorted")
+	if !h.Send(first).Duplicate {
 		t.Error("a retry was not recognised")
 	}
-	h.flush(manifest.Sorted)
-	h.send(db.UploadOptions{Source: "b"})
+	h.Flush(manifest.Sorted)
+	h.Send(db.UploadOptions{Source: "b"})
 }

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
+
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/db/access"
@@ -27,7 +29,7 @@ var inReserve = &disk.Space{Free: 1 << 20, Total: 1 << 30}
 
 // TestFullDisk has the writes fail unforeseen, as under a quota, unless it is given a real disk to fill.
 func TestFullDisk(t *testing.T) {
-	parallel(t)
+	dbtest.Parallel(t)
 	fs := &disktest.FS{}
 	h := open(t, db.Options{Store: storage.Options{FS: fs}})
 	fill := func() {
@@ -37,82 +39,83 @@ func TestFullDisk(t *testing.T) {
 	}
 	free := func() { fs.Intercept(nil) }
 	if *smallDisk != "" {
-		h.dir = filepath.Join(*smallDisk, "data")
-		h.reopen()
+		h.Dir = filepath.Join(*smallDisk, "data")
+		h.Reopen()
 		filler := filepath.Join(*smallDisk, "filler")
 		fill = func() {
 			f, err := os.OpenFile(filler, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-			for h.must(err); err == nil; {
+			for h.Must(err); err == nil; {
 				_, err = f.Write(make([]byte, 1024))
 			}
-			h.must(f.Close())
+			h.Must(f.Close())
 		}
-		free = func() { h.must(os.Remove(filler)) }
+		free = func() { h.Must(os.Remove(filler)) }
 	}
-	h.exec("CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT, j JSON)", "INSERT INTO t VALUES (-1, 'old', NULL), (0, 'old', NULL)")
-	h.flush(manifest.Authority)
+	h.Run("CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT, j JSON)", "INSERT INTO t VALUES (-1, 'old', NULL), (0, 'old', NULL)")
+	h.Flush(manifest.Authority)
 	fill() // before the log has a segment
-	h.refuse("CREATE TABLE u (k BIGINT)", refusal.Unavailable, "no space left")
-	h.reopen()
+	h.Refuse("CREATE TABLE u (k BIGINT)", refusal.Unavailable, "no space left")
+	h.Reopen()
 	free()
 	// These rows fill several pages, and a key comes twice in one upload.
-	h.exec("INSERT INTO t SELECT i, md5(i::TEXT), to_json([i]) FROM range(50000) r(i)", "INSERT INTO t VALUES (7, 'first', NULL), (7, 'last', '{}')")
-	h.send(db.UploadOptions{}, "t", `{"k": -1, "_op": "delete"}`)
+	h.Run("INSERT INTO t SELECT i, md5(i::TEXT), to_json([i]) FROM range(50000) r(i)", "INSERT INTO t VALUES (7, 'first', NULL), (7, 'last', '{}')")
+	h.Send(db.UploadOptions{}, "t", `{"k": -1, "_op": "delete"}`)
 	for range 2 {
 		fill()
-		h.refuse("INSERT INTO t VALUES (-2, 'refused', NULL)", refusal.Unavailable, "disk")
+		h.Refuse("INSERT INTO t VALUES (-2, 'refused', NULL)", refusal.Unavailable, "disk")
 		if err := h.Pipeline().Flush(t.Context(), manifest.Sorted); !errors.Is(err, syscall.ENOSPC) {
 			t.Errorf("a sort gave %v", err)
 		}
-		h.wantRows("SELECT count(*), count(*) FILTER (a.v = md5(k::TEXT) AND b.j->>0 = k::TEXT) FROM t a JOIN t b USING (k)", "[50000,49999]")
-		h.wantRows("FROM t WHERE k = 7 OR v = 'old'", `[7,"last",{}]`)
+		h.WantRows("SELECT count(*), count(*) FILTER (a.v = md5(k::TEXT) AND b.j->>0 = k::TEXT) FROM t a JOIN t b USING (k)", "[50000,49999]")
+		h.WantRows("FROM t WHERE k = 7 OR v = 'old'", `[7,"last",{}]`)
 		tx := h.Begin(access.Grant{})
 		_, err := tx.Exec(t.Context(), query.Request{SQL: "INSERT INTO t (k) VALUES (-2)"}, 0)
-		h.must(err)
+		h.Must(err)
 		_, err = tx.Exec(t.Context(), query.Request{SQL: "FROM t"}, 0)
-		h.wantRefusal(err, refusal.Unavailable, "no space left")
+		h.WantRefusal(err, refusal.Unavailable, "no space left")
 		tx.Close()
-		h.close()
+		h.Shut()
 		fill()
-		h.reopen()
+		h.Reopen()
 	}
 	free()
-	h.exec("INSERT INTO t VALUES (-3, 'taken', NULL)")
-	h.flush(manifest.Authority)
-	h.wantRows("SELECT count(*), min(k) FROM t", "[50001,-3]")
+	h.Run("INSERT INTO t VALUES (-3, 'taken', NULL)")
+	h.Flush(manifest.Authority)
+	h.WantRows("SELECT count(*), min(k) FROM t", "[50001,-3]")
 }
 
 func TestReserveIsForMakingRoom(t *testing.T) {
+	dbtest.Parallel(t)
 	fs := &disktest.FS{}
 	h := open(t, db.Options{Store: storage.Options{FS: fs}}, "CREATE TABLE t (v TEXT)", "CREATE TABLE old (k BIGINT)")
 	first := db.UploadOptions{Source: "a", Stream: "s", Batch: 1}
-	h.send(first, "t", "v\nneedle")
+	h.Send(first, "t", "v\nneedle")
 	fs.SetSpace(inReserve)
-	h.refuse("INSERT INTO t VALUES ('b')", refusal.Unavailable, "disk is full")
-	if !h.send(first, "t", "v\nneedle").Duplicate {
+	h.Refuse("INSERT INTO t VALUES ('b')", refusal.Unavailable, "disk is full")
+	if !h.Send(first, "t", "v\nneedle").Duplicate {
 		t.Error("a retry was not recognised")
 	}
-	h.wantRows("FROM t", `["needle"]`)
-	if scratch, err := os.ReadDir(filepath.Join(h.dir, "scratch")); err != nil || len(scratch) > 0 {
+	h.WantRows("FROM t", `["needle"]`)
+	if scratch, err := os.ReadDir(filepath.Join(h.Dir, "scratch")); err != nil || len(scratch) > 0 {
 		t.Errorf("the query wrote %v, %v", scratch, err)
 	}
 
-	segment := filepath.Join(h.dir, "log", fmt.Sprintf("%020d.log", 1))
+	segment := filepath.Join(h.Dir, "log", fmt.Sprintf("%020d.log", 1))
 	content, err := os.ReadFile(segment)
-	h.must(err)
-	h.must(os.WriteFile(segment, []byte(strings.Replace(string(content), "needle", "noodle", 1)), 0o600))
-	h.refuse("FROM t", refusal.Internal, filepath.Base(segment))
-	h.must(os.WriteFile(segment, content, 0o600))
+	h.Must(err)
+	h.Must(os.WriteFile(segment, []byte(strings.Replace(string(content), "needle", "noodle", 1)), 0o600))
+	h.Refuse("FROM t", refusal.Internal, filepath.Base(segment))
+	h.Must(os.WriteFile(segment, content, 0o600))
 
-	h.exec("DROP TABLE old")
-	h.flush(manifest.Authority)
+	h.Run("DROP TABLE old")
+	h.Flush(manifest.Authority)
 
 	// Beyond the reserve, there has to be room to sort what is taken.
 	fs.SetSpace(&disk.Space{Free: 128<<20 + 1000, Total: 1 << 40})
-	_, err = h.upload(db.UploadOptions{}, "t", "v"+strings.Repeat("\n"+strings.Repeat("x", 1<<20), 6))
-	h.wantRefusal(err, refusal.Unavailable, "disk is full")
-	h.send(db.UploadOptions{}, "t", "v\n"+strings.Repeat("x", 1000))
-	h.refuse("INSERT INTO t VALUES ('c')", refusal.Unavailable, "disk is full")
-	h.flush(manifest.Sorted)
-	h.exec("INSERT INTO t VALUES ('c')")
+	_, err = h.Upload(db.UploadOptions{}, "t", "v"+strings.Repeat("\n"+strings.Repeat("x", 1<<20), 6))
+	h.WantRefusal(err, refusal.Unavailable, "disk is full")
+	h.Send(db.UploadOptions{}, "t", "v\n"+strings.Repeat("x", 1000))
+	h.Refuse("INSERT INTO t VALUES ('c')", refusal.Unavailable, "disk is full")
+	h.Flush(manifest.Sorted)
+	h.Run("INSERT INTO t VALUES ('c')")
 }

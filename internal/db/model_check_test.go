@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
+
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
@@ -40,7 +42,7 @@ func (m *model) checkLate(w world, times map[string]map[string][]recency.Instant
 				reported := at < orNever(m.claimed, [2]string{source, table})
 				switch {
 				case at >= highest && reported:
-					m.t.Errorf("a row of %s at %v is not late, though a report on %s was past it", source, at.Time(), table)
+					m.T.Errorf("a row of %s at %v is not late, though a report on %s was past it", source, at.Time(), table)
 				case at >= highest:
 					m.seen["in time"]++
 				default:
@@ -50,34 +52,34 @@ func (m *model) checkLate(w world, times map[string]map[string][]recency.Instant
 				}
 			}
 			if total += int64(len(late)); late != nil {
-				want = append(want, toJSON([]any{source, table, len(late), slices.Min(late), slices.Max(late)}))
+				want = append(want, dbtest.JSON([]any{source, table, len(late), slices.Min(late), slices.Max(late)}))
 			}
 		}
 	}
 	if receipt.Late != total {
-		m.t.Errorf("upload %d has %d late rows, want %d", receipt.Seq, receipt.Late, total)
+		m.T.Errorf("upload %d has %d late rows, want %d", receipt.Seq, receipt.Late, total)
 	}
 	if m.r.IntN(4) == 0 {
-		got := m.query(fmt.Sprint("SELECT source, table_name, rows, epoch_us(earliest), epoch_us(latest) FROM hitherto.revisions WHERE seq = ", receipt.Seq)).rows
+		got := m.Query(fmt.Sprint("SELECT source, table_name, rows, epoch_us(earliest), epoch_us(latest) FROM hitherto.revisions WHERE seq = ", receipt.Seq)).Rows
 		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
-			m.t.Errorf("the revisions of upload %d\n got %v\nwant %v", receipt.Seq, got, want)
+			m.T.Errorf("the revisions of upload %d\n got %v\nwant %v", receipt.Seq, got, want)
 		}
 	}
 }
 
 // checkRecency holds the report on one table to the sources that are its own, and remembers what it has claimed.
 func (m *model) checkRecency(table string) {
-	a, err := m.try(query.Request{SQL: "SELECT count(*) FROM " + table, Report: listAll, MaxStaleness: pick(m.r, 0, 0, time.Hour)})
-	m.must(err)
+	a, err := m.Try(query.Request{SQL: "SELECT count(*) FROM " + table, Report: dbtest.ListAll, MaxStaleness: dbtest.Pick(m.r, 0, 0, time.Hour)})
+	m.Must(err)
 	w, r := m.history[a.Answer.Snapshot.Seq], a.Answer.Report
 	want := w.recencies(table)
-	if got, others := a.listed(), len(w.recencies(allTables))-len(want); !maps.Equal(got, want) || r.Others != others {
-		m.t.Errorf("recency in %s at seq %d\n got %v and %d others\nwant %v and %d", table, a.Answer.Snapshot.Seq, got, r.Others, want, others)
+	if got, others := a.Listed(), len(w.recencies(allTables))-len(want); !maps.Equal(got, want) || r.Others != others {
+		m.T.Errorf("recency in %s at seq %d\n got %v and %d others\nwant %v and %d", table, a.Answer.Snapshot.Seq, got, r.Others, want, others)
 	}
 	m.seen["others"] += r.Others
-	for source, at := range a.listed() {
+	for source, at := range a.Listed() {
 		if raise(m.claimed, [2]string{source, table}, at); at < r.Stalest.Recency {
-			m.t.Errorf("the report is complete through %v, but %s only through %v", r.Stalest.Recency, source, at)
+			m.T.Errorf("the report is complete through %v, but %s only through %v", r.Stalest.Recency, source, at)
 		}
 	}
 }
@@ -85,8 +87,8 @@ func (m *model) checkRecency(table string) {
 // check reads one or two tables in a query, and lets the pipeline move before it reads the rows.
 func (m *model) check() {
 	var selects []string
-	tables := slices.Compact([]string{pick(m.r, modelTableNames...), pick(m.r, modelTableNames...)})
-	filter := pick(m.r, slices.Sorted(maps.Keys(modelFilters))...)
+	tables := slices.Compact([]string{dbtest.Pick(m.r, modelTableNames...), dbtest.Pick(m.r, modelTableNames...)})
+	filter := dbtest.Pick(m.r, slices.Sorted(maps.Keys(modelFilters))...)
 	for _, name := range tables {
 		columns := `"` + strings.Join(m.head().tables[name].columns, `", "`) + `"`
 		selects = append(selects, fmt.Sprintf("SELECT row('%s', %s, _seq) AS r FROM %[1]s WHERE %[3]s", name, columns, filter))
@@ -95,21 +97,21 @@ func (m *model) check() {
 	sql := "SELECT (SELECT list(r) FROM (" + strings.Join(selects, ")), (SELECT list(r) FROM (") + "))"
 	request := query.Request{
 		SQL: sql, Report: report.Options{Mode: report.All, List: -1},
-		MaxStaleness:  pick(m.r, 0, time.Second, 5*time.Second, 30*time.Second, time.Hour),
-		TargetLatency: pick(m.r, 0, 0, time.Microsecond, 10*time.Millisecond),
-		After:         pick(m.r, 0, m.Seq()-schema.Seq(m.r.IntN(min(30, len(m.history))))),
+		MaxStaleness:  dbtest.Pick(m.r, 0, time.Second, 5*time.Second, 30*time.Second, time.Hour),
+		TargetLatency: dbtest.Pick(m.r, 0, 0, time.Microsecond, 10*time.Millisecond),
+		After:         dbtest.Pick(m.r, 0, m.Seq()-schema.Seq(m.r.IntN(min(30, len(m.history))))),
 	}
 	if m.seen["query"]++; m.seen["query"]%4 == 0 { // which then reads unsorted rows from the log
 		m.disk.SetSpace(inReserve)
 	}
-	result, err := m.Exec(m.t.Context(), request, 0)
+	result, err := m.Exec(m.T.Context(), request, 0)
 	m.disk.SetSpace(nil)
-	m.must(err)
+	m.Must(err)
 	if m.r.IntN(8) == 0 {
 		m.step()
 	}
-	a, err := drain(result)
-	m.must(err)
+	a, err := dbtest.Drain(result)
+	m.Must(err)
 
 	w := m.checkSnapshot(request, a.Answer.Snapshot)
 	var want []string
@@ -121,11 +123,11 @@ func (m *model) check() {
 			}
 		}
 	}
-	if got := innerRows(a.rows[0]); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
-		m.t.Errorf("%s at seq %d\n got %v\nwant %v", sql, a.Answer.Snapshot.Seq, got, slices.Sorted(slices.Values(want)))
+	if got := innerRows(a.Rows[0]); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		m.T.Errorf("%s at seq %d\n got %v\nwant %v", sql, a.Answer.Snapshot.Seq, got, slices.Sorted(slices.Values(want)))
 	}
-	if got, want := a.listed(), w.recencies(allTables); !maps.Equal(got, want) {
-		m.t.Errorf("recency at seq %d\n got %v\nwant %v", a.Answer.Snapshot.Seq, got, want)
+	if got, want := a.Listed(), w.recencies(allTables); !maps.Equal(got, want) {
+		m.T.Errorf("recency at seq %d\n got %v\nwant %v", a.Answer.Snapshot.Seq, got, want)
 	}
 	if a.Answer.Stats.Indexed {
 		m.seen["indexed"]++
@@ -138,18 +140,18 @@ func (m *model) check() {
 
 // checkLookup asks for a few rows twice, so that there is a plan, and then in a form that the engine takes, with no index.
 func (m *model) checkLookup() {
-	name, source, k := pick(m.r, modelTableNames...), pick(m.r, modelSources...), m.r.IntN(26)-1
-	where := pick(m.r, "src = %[1]s AND k = %[2]d", "k = %[2]d", "src = %[1]s", "k BETWEEN %[2]d AND 20 AND v <> 'x'", "src = %[1]s AND %[2]d < k", "src > %[1]s AND k <= %[2]d AND k > 3",
+	name, source, k := dbtest.Pick(m.r, modelTableNames...), dbtest.Pick(m.r, modelSources...), m.r.IntN(26)-1
+	where := dbtest.Pick(m.r, "src = %[1]s AND k = %[2]d", "k = %[2]d", "src = %[1]s", "k BETWEEN %[2]d AND 20 AND v <> 'x'", "src = %[1]s AND %[2]d < k", "src > %[1]s AND k <= %[2]d AND k > 3",
 		"under(src, %[1]s)", "matches(v, 'É OR y') AND k > %[2]d", "matches(v, 'NOT y') AND src = %[1]s")
-	sql := fmt.Sprintf("SELECT %s FROM %s WHERE ", pick(m.r, "*", "_seq, v", "count(*)"), name) + fmt.Sprintf(where, schema.QuoteText(source), k)
-	m.query(sql)
-	got, want := m.query(sql), m.query(strings.Replace(sql, "matches(v", "matches(v || ''", 1)+" AND true")
-	if slices.Sort(want.rows); !slices.Equal(slices.Sorted(slices.Values(got.rows)), want.rows) || !slices.Equal(got.Answer.Columns, want.Answer.Columns) ||
-		!maps.Equal(got.listed(), want.listed()) || want.Answer.Stats.LookedUp {
-		m.t.Errorf("%s at seq %d\n got %v, %v\nwant %v, %v", sql, m.Seq(), got.rows, got.listed(), want.rows, want.listed())
+	sql := fmt.Sprintf("SELECT %s FROM %s WHERE ", dbtest.Pick(m.r, "*", "_seq, v", "count(*)"), name) + fmt.Sprintf(where, schema.QuoteText(source), k)
+	m.Query(sql)
+	got, want := m.Query(sql), m.Query(strings.Replace(sql, "matches(v", "matches(v || ''", 1)+" AND true")
+	if slices.Sort(want.Rows); !slices.Equal(slices.Sorted(slices.Values(got.Rows)), want.Rows) || !slices.Equal(got.Answer.Columns, want.Answer.Columns) ||
+		!maps.Equal(got.Listed(), want.Listed()) || want.Answer.Stats.LookedUp {
+		m.T.Errorf("%s at seq %d\n got %v, %v\nwant %v, %v", sql, m.Seq(), got.Rows, got.Listed(), want.Rows, want.Listed())
 	}
 	if got.Answer.Stats.LookedUp {
-		m.seen["lookup"] += len(got.rows)
+		m.seen["lookup"] += len(got.Rows)
 	}
 }
 
@@ -166,13 +168,13 @@ func innerRows(row string) (rows []string) {
 }
 
 func (m *model) checkSnapshot(request query.Request, s query.Snapshot) world {
-	asOf := m.now()
+	asOf := m.Now()
 	if int(s.Seq)+1 < len(m.history) {
 		asOf = m.history[s.Seq+1].acknowledged
 		m.seen["stale"]++
 	}
-	if s.Seq < request.After || m.now().Sub(asOf) > request.MaxStaleness || !s.AsOf.Equal(asOf) || s.Staleness != m.now().Sub(asOf) {
-		m.t.Errorf("%+v gave %+v, which should be as of %v", request, s, asOf)
+	if s.Seq < request.After || m.Now().Sub(asOf) > request.MaxStaleness || !s.AsOf.Equal(asOf) || s.Staleness != m.Now().Sub(asOf) {
+		m.T.Errorf("%+v gave %+v, which should be as of %v", request, s, asOf)
 	}
 	return m.history[s.Seq]
 }
@@ -182,34 +184,34 @@ func (m *model) checkBackup() {
 	restored, _ := m.restore(m.backup())
 	for _, name := range modelTableNames {
 		sql := "SELECT _seq, * FROM " + name
-		got, want := restored.query(sql), m.query(sql)
-		slices.Sort(got.rows)
-		if slices.Sort(want.rows); !slices.Equal(got.rows, want.rows) || !maps.Equal(got.listed(), want.listed()) {
-			m.t.Errorf("restored, %s has %v as of %v, want %v as of %v", name, got.rows, got.listed(), want.rows, want.listed())
+		got, want := restored.Query(sql), m.Query(sql)
+		slices.Sort(got.Rows)
+		if slices.Sort(want.Rows); !slices.Equal(got.Rows, want.Rows) || !maps.Equal(got.Listed(), want.Listed()) {
+			m.T.Errorf("restored, %s has %v as of %v, want %v as of %v", name, got.Rows, got.Listed(), want.Rows, want.Listed())
 		}
 	}
 }
 
 // checkNothingIsLeftOver folds everything, after which only authority files may remain.
 func (m *model) checkNothingIsLeftOver() {
-	m.flush(manifest.Authority)
-	files := m.query("SELECT file FROM hitherto.storage").rows
-	if m.peer != nil {
+	m.Flush(manifest.Authority)
+	files := m.Query("SELECT file FROM hitherto.storage").Rows
+	if m.Peer != nil {
 		m.checkBucketComesToHold(files)
 		return
 	}
-	m.close() // waits for any marking in the background, whose view holds files
+	m.Shut() // waits for any marking in the background, whose view holds files
 	var found []string
 	for _, dir := range []string{"log", "scratch", "tables"} {
-		entries, err := os.ReadDir(filepath.Join(m.dir, dir))
-		m.must(err)
+		entries, err := os.ReadDir(filepath.Join(m.Dir, dir))
+		m.Must(err)
 		for _, e := range entries {
 			if !strings.HasPrefix(e.Name(), fmt.Sprintf("t%d_", schema.Streams.ID)) {
-				found = append(found, toJSON([]string{e.Name()}))
+				found = append(found, dbtest.JSON([]string{e.Name()}))
 			}
 		}
 	}
 	if slices.Sort(files); !slices.Equal(found, files) {
-		m.t.Errorf("the directory holds %v, want %v", found, files)
+		m.T.Errorf("the directory holds %v, want %v", found, files)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
+
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/schedule"
@@ -13,9 +15,9 @@ import (
 
 // step runs a policy, and follows the expiries that it makes.
 func (m *model) step() {
-	m.must(m.Pipeline().Advance(m.t.Context(), m.policy(m)))
+	m.Must(m.Pipeline().Advance(m.T.Context(), m.policy(m)))
 	for int(m.Seq()) >= len(m.history) {
-		m.next(schema.Seq(len(m.history))).tables["log"].expire(m.now())
+		m.next(schema.Seq(len(m.history))).tables["log"].expire(m.Now())
 		m.seen["expiry"]++
 	}
 }
@@ -25,8 +27,8 @@ func (m *model) schedule() schedule.Policy {
 	var goals []schedule.Goal
 	for i := range m.r.IntN(4) {
 		g := schedule.Goal{Name: fmt.Sprint("g", i), Priority: m.r.IntN(2)}
-		g.Tables = slices.Compact([]string{pick(m.r, modelTableNames...), pick(m.r, modelTableNames...)})
-		g.MaxStaleness, g.TargetLatency = pick(m.r, 0, 3*time.Second, time.Minute), time.Duration(1+m.r.IntN(12))*time.Millisecond
+		g.Tables = slices.Compact([]string{dbtest.Pick(m.r, modelTableNames...), dbtest.Pick(m.r, modelTableNames...)})
+		g.MaxStaleness, g.TargetLatency = dbtest.Pick(m.r, 0, 3*time.Second, time.Minute), time.Duration(1+m.r.IntN(12))*time.Millisecond
 		goals = append(goals, g)
 	}
 	m.Pipeline().Declare(goals)
@@ -72,7 +74,7 @@ func (m *model) randomSteps() schedule.Policy {
 	case 0:
 		return m.schedule()
 	case 1:
-		return schedule.Flush(pick(m.r, manifest.Merged, manifest.Authority), m.Seq())
+		return schedule.Flush(dbtest.Pick(m.r, manifest.Merged, manifest.Authority), m.Seq())
 	case 2, 3, 4:
 		return schedule.ExpireOnce()
 	}

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
+
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -47,7 +49,7 @@ func TestModelUnderTheScheduler(t *testing.T) {
 }
 
 func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen string) {
-	forSeeds(t, func(t *testing.T, r *rand.Rand) {
+	dbtest.ForSeeds(t, func(t *testing.T, r *rand.Rand) {
 		m := &model{r: r, policy: policy, history: []world{{}}, batches: map[[2]string]sentBatch{}, seen: map[string]int{}, claimed: map[[2]string]recency.Instant{}}
 		m.harness = open(t, db.Options{
 			// Tiny limits give small tables many files, sorts that spill, marks, and a reason to be stale.
@@ -59,8 +61,8 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 		}
 		m.expect("absent", "shared") // who is among the others of the other tables
 		for range 400 {
-			m.setClock(m.now().Add(time.Duration(1+r.IntN(900_000)) * time.Microsecond))
-			if m.peer != nil && r.IntN(4) == 0 {
+			m.SetClock(m.Now().Add(time.Duration(1+r.IntN(900_000)) * time.Microsecond))
+			if m.Peer != nil && r.IntN(4) == 0 {
 				m.roam()
 			}
 			m.act()
@@ -107,11 +109,11 @@ func (m *model) act() {
 	case n < 42:
 		m.deleteWhere()
 	case n < 45:
-		m.redefine(pick(m.r, modelTableNames...))
+		m.redefine(dbtest.Pick(m.r, modelTableNames...))
 	case n < 48:
 		m.expectOrRetire()
 	case n < 50:
-		m.reopen()
+		m.Reopen()
 	case n < 70:
 		m.step()
 	case n < 80:
@@ -119,7 +121,7 @@ func (m *model) act() {
 		m.checkLookup()
 	default:
 		m.check()
-		m.checkRecency(pick(m.r, sourcedTables...))
+		m.checkRecency(dbtest.Pick(m.r, sourcedTables...))
 	}
 }
 
@@ -128,15 +130,15 @@ func (m *model) head() world { return m.history[len(m.history)-1] }
 // next adds the world for the upload that was just given seq.
 func (m *model) next(seq schema.Seq) world {
 	if int(seq) != len(m.history) {
-		m.t.Fatalf("got seq %d, want %d", seq, len(m.history))
+		m.T.Fatalf("got seq %d, want %d", seq, len(m.history))
 	}
 	w := m.head().clone()
-	w.acknowledged = m.now()
+	w.acknowledged = m.Now()
 	m.history = append(m.history, w)
 	return w
 }
 
-func (m *model) statement(sql string) world { return m.next(m.query(sql).Receipt.Seq) }
+func (m *model) statement(sql string) world { return m.next(m.Query(sql).Receipt.Seq) }
 
 func (m *model) create(name string) {
 	w := m.statement("CREATE TABLE " + name + ` (src TEXT, k BIGINT, v TEXT, "at" TIMESTAMPTZ` + modelTables[name].definition)
@@ -159,10 +161,10 @@ func (m *model) redefine(name string) {
 		maps.DeleteFunc(m.claimed, func(key [2]string, _ recency.Instant) bool { return key[1] == name })
 		m.create(name)
 	case n < 3 && name == "log":
-		m.retain(pick(m.r, 10*time.Second, 40*time.Second, time.Hour))
+		m.retain(dbtest.Pick(m.r, 10*time.Second, 40*time.Second, time.Hour))
 	case n < 4 && modelTables[name].orders != nil:
-		sql := fmt.Sprintf("ALTER TABLE %s SET (order = '%s')", name, pick(m.r, modelTables[name].orders...))
-		if seq := m.query(sql).Receipt.Seq; int(seq) >= len(m.history) {
+		sql := fmt.Sprintf("ALTER TABLE %s SET (order = '%s')", name, dbtest.Pick(m.r, modelTables[name].orders...))
+		if seq := m.Query(sql).Receipt.Seq; int(seq) >= len(m.history) {
 			m.next(seq)
 		}
 	default:
@@ -173,7 +175,7 @@ func (m *model) redefine(name string) {
 }
 
 func (m *model) someTime() recency.Instant {
-	return recency.At(m.now().Add(time.Duration(m.r.IntN(70)-60) * time.Second))
+	return recency.At(m.Now().Add(time.Duration(m.r.IntN(70)-60) * time.Second))
 }
 
 func (m *model) randomRow(table, source string) plainRow {
@@ -186,7 +188,7 @@ func (m *model) randomRow(table, source string) plainRow {
 		switch {
 		case m.r.IntN(5) == 0:
 		case column == "v":
-			row[column] = pick(m.r, "", "x", "y", "a longer text, é")
+			row[column] = dbtest.Pick(m.r, "", "x", "y", "a longer text, é")
 		case column == "at":
 			row[column] = m.someTime().Time()
 		default:
@@ -197,14 +199,14 @@ func (m *model) randomRow(table, source string) plainRow {
 }
 
 func (m *model) randomOptions() db.UploadOptions {
-	o := db.UploadOptions{Source: pick(m.r, append([]string{""}, modelSources...)...), Stream: pick(m.r, "", "s1", "s2")}
-	o.Through = pick(m.r, nil, nil, new(recency.Never), new(m.someTime()))
+	o := db.UploadOptions{Source: dbtest.Pick(m.r, append([]string{""}, modelSources...)...), Stream: dbtest.Pick(m.r, "", "s1", "s2")}
+	o.Through = dbtest.Pick(m.r, nil, nil, new(recency.Never), new(m.someTime()))
 	if m.r.IntN(3) == 0 {
-		o.Tables = slices.Compact([]string{pick(m.r, sourcedTables...), pick(m.r, sourcedTables...)})
+		o.Tables = slices.Compact([]string{dbtest.Pick(m.r, sourcedTables...), dbtest.Pick(m.r, sourcedTables...)})
 	}
 	if o.Stream != "" {
 		o.Batch = m.batches[[2]string{o.Source, o.Stream}].options.Batch + 1
-		o.Interval = pick(m.r, 0, 0, 0, 0, 0, time.Minute)
+		o.Interval = dbtest.Pick(m.r, 0, 0, 0, 0, 0, time.Minute)
 	}
 	return o
 }
@@ -213,24 +215,24 @@ func (m *model) uploadRows() {
 	o := m.randomOptions()
 	var parts []string
 	rows := map[string][]plainRow{}
-	for range m.r.IntN(3) + pick(m.r, 0, 1, 1) + max(0, 1-len(o.Source)) {
-		table, text := pick(m.r, modelTableNames...), ""
-		for range 1 + m.r.IntN(pick(m.r, 3, 30)) {
+	for range m.r.IntN(3) + dbtest.Pick(m.r, 0, 1, 1) + max(0, 1-len(o.Source)) {
+		table, text := dbtest.Pick(m.r, modelTableNames...), ""
+		for range 1 + m.r.IntN(dbtest.Pick(m.r, 3, 30)) {
 			source := o.Source
 			if source == "" {
-				source = pick(m.r, modelSources...)
+				source = dbtest.Pick(m.r, modelSources...)
 			}
 			row := m.randomRow(table, source)
-			rows[table], text = append(rows[table], row), text+toJSON(row)+"\n"
+			rows[table], text = append(rows[table], row), text+dbtest.JSON(row)+"\n"
 		}
 		parts = append(parts, table, text)
 	}
 	if m.r.IntN(12) == 0 {
-		_, err := m.upload(o, append(parts, "log", `{"src": "a", "k": 1.5}`)...)
-		m.wantRefusal(err, refusal.BadRow, "table log, line 1")
+		_, err := m.Upload(o, append(parts, "log", `{"src": "a", "k": 1.5}`)...)
+		m.WantRefusal(err, refusal.BadRow, "table log, line 1")
 		return
 	}
-	receipt := m.send(o, parts...)
+	receipt := m.Send(o, parts...)
 	m.batches[[2]string{o.Source, o.Stream}] = sentBatch{o, parts, receipt.Seq, receipt.Late}
 	m.apply(m.next(receipt.Seq), o, rows, receipt)
 }
@@ -261,48 +263,48 @@ func (m *model) apply(w world, o db.UploadOptions, rows map[string][]plainRow, r
 	m.checkLate(w, times, receipt)
 	through := o.Through
 	if through == nil && len(rows) == 0 {
-		through = new(recency.At(m.now()))
+		through = new(recency.At(m.Now()))
 	}
 	for source, its := range times {
-		w.source(source).deliver(plainUpload{o.Stream, o.Interval > 0, through, o.Tables, its}, recency.At(m.now()))
+		w.source(source).deliver(plainUpload{o.Stream, o.Interval > 0, through, o.Tables, its}, recency.At(m.Now()))
 	}
 }
 
 func (m *model) retry() {
-	sent, ok := m.batches[[2]string{pick(m.r, modelSources...), pick(m.r, "s1", "s2")}]
+	sent, ok := m.batches[[2]string{dbtest.Pick(m.r, modelSources...), dbtest.Pick(m.r, "s1", "s2")}]
 	if !ok {
 		return
 	}
-	if receipt := m.send(sent.options, sent.parts...); !receipt.Duplicate || receipt.Seq != sent.seq || receipt.Late != sent.late {
-		m.t.Errorf("a retry of upload %d gave %+v", sent.seq, receipt)
+	if receipt := m.Send(sent.options, sent.parts...); !receipt.Duplicate || receipt.Seq != sent.seq || receipt.Late != sent.late {
+		m.T.Errorf("a retry of upload %d gave %+v", sent.seq, receipt)
 	}
 	sent.options.Batch += 2
-	_, err := m.upload(sent.options, sent.parts...)
-	m.wantRefusal(err, refusal.WrongBatch, fmt.Sprint("the last was ", sent.options.Batch-2))
+	_, err := m.Upload(sent.options, sent.parts...)
+	m.WantRefusal(err, refusal.WrongBatch, fmt.Sprint("the last was ", sent.options.Batch-2))
 	m.seen["duplicate"]++
 }
 
 func (m *model) deleteWhere() {
-	table, v := pick(m.r, "owned", "shared", "reference"), pick(m.r, "x", "y")
+	table, v := dbtest.Pick(m.r, "owned", "shared", "reference"), dbtest.Pick(m.r, "x", "y")
 	w := m.statement(fmt.Sprintf("DELETE FROM %s WHERE v = '%s'", table, v))
 	maps.DeleteFunc(w.tables[table].rows, func(_ string, row plainRow) bool { return row["v"] == v })
 }
 
 func (m *model) expectOrRetire() {
-	name := pick(m.r, append([]string{"late"}, modelSources...)...)
+	name := dbtest.Pick(m.r, append([]string{"late"}, modelSources...)...)
 	_, known := m.head().sources[name]
 	if known && m.r.IntN(2) == 0 {
-		receipt, err := m.Retire(m.t.Context(), []string{name})
-		m.must(err)
+		receipt, err := m.Retire(m.T.Context(), []string{name})
+		m.Must(err)
 		m.next(receipt.Seq).source(name).retire()
 		return
 	}
-	m.expect(name, pick(m.r, nil, []string{pick(m.r, sourcedTables...)})...)
+	m.expect(name, dbtest.Pick(m.r, nil, []string{dbtest.Pick(m.r, sourcedTables...)})...)
 }
 
 func (m *model) expect(name string, tables ...string) {
-	receipt, err := m.Expect(m.t.Context(), []string{name}, tables...)
-	m.must(err)
+	receipt, err := m.Expect(m.T.Context(), []string{name}, tables...)
+	m.Must(err)
 	s := m.next(receipt.Seq).source(name)
 	s.retired, s.forAll = false, s.forAll || tables == nil
 	for _, table := range tables {

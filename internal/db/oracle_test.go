@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 )
 
 // world is what the database should hold after one upload, in plain maps.
@@ -39,13 +41,13 @@ func (t *plainTable) values(row plainRow, columns []string) string {
 	for _, c := range columns {
 		values = append(values, row[c])
 	}
-	return toJSON(values)
+	return dbtest.JSON(values)
 }
 
 func (t *plainTable) put(row plainRow) {
 	switch key := t.values(row, t.key); {
 	case t.key == nil:
-		t.rows[toJSON(t.added)], t.added = row, t.added+1
+		t.rows[dbtest.JSON(t.added)], t.added = row, t.added+1
 	case row["_op"] == "delete":
 		delete(t.rows, key)
 	default:

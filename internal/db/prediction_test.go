@@ -25,8 +25,8 @@ func (fs slowFiles) Open(path string, flag int) (disk.File, error) {
 func TestSlowSortIsLearnedOnce(t *testing.T) {
 	h := open(t, db.Options{Store: storage.Options{FS: slowFiles{}}}, "CREATE TABLE t (k BIGINT)")
 	for range 2 {
-		h.send(db.UploadOptions{}, "t", "k\n1")
-		h.flush(manifest.Sorted)
+		h.Send(db.UploadOptions{}, "t", "k\n1")
+		h.Flush(manifest.Sorted)
 	}
 	sorts := h.Pipeline().Journal().Recent
 	if len(sorts) != 2 || sorts[1].Predicted > sorts[0].Took*3/2 {

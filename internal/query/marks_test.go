@@ -1,8 +1,10 @@
-package db_test
+package query_test
 
 import (
 	"fmt"
 	"testing"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -13,19 +15,20 @@ import (
 
 // TestMarksChangeNoAnswer asks until a query has used marks of superseded rows, and then lets them fall behind.
 func TestMarksChangeNoAnswer(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{Store: storage.Options{FileBytes: 64 << 10}, Query: query.Options{MarkRows: 1}},
 		"CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT)", "INSERT INTO t SELECT range, 1 FROM range(20000)")
-	h.flush(manifest.Authority)
-	h.exec("ALTER TABLE t ADD note TEXT", "INSERT INTO t VALUES (0, 1, 'one file is now wider')")
-	h.flush(manifest.Authority)
-	h.exec("INSERT INTO t (k, v) SELECT range, 2 FROM range(0, 20000, 10)", "DELETE FROM t WHERE k % 10 = 1")
-	h.flush(manifest.Sorted)
+	h.Flush(manifest.Authority)
+	h.Run("ALTER TABLE t ADD note TEXT", "INSERT INTO t VALUES (0, 1, 'one file is now wider')")
+	h.Flush(manifest.Authority)
+	h.Run("INSERT INTO t (k, v) SELECT range, 2 FROM range(0, 20000, 10)", "DELETE FROM t WHERE k % 10 = 1")
+	h.Flush(manifest.Sorted)
 
 	check := func(want string) (marked bool) {
 		t.Helper()
-		a := h.query("SELECT count(*), sum(v), count(*) FILTER (k = 19990), (SELECT sum(v) FROM t WHERE k BETWEEN 15000 AND 15002) FROM t")
-		if fmt.Sprint(a.rows) != want {
-			t.Fatalf("got %v, want %s", a.rows, want)
+		a := h.Query("SELECT count(*), sum(v), count(*) FILTER (k = 19990), (SELECT sum(v) FROM t WHERE k BETWEEN 15000 AND 15002) FROM t")
+		if fmt.Sprint(a.Rows) != want {
+			t.Fatalf("got %v, want %s", a.Rows, want)
 		}
 		return a.Answer.Stats.Marked
 	}
@@ -34,32 +37,33 @@ func TestMarksChangeNoAnswer(t *testing.T) {
 			t.Fatal("no query used marks")
 		}
 	}
-	h.exec("INSERT INTO t (k, v) VALUES (15000, 10), (15001, 10), (15002, 10)")
+	h.Run("INSERT INTO t (k, v) VALUES (15000, 10), (15001, 10), (15002, 10)")
 	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Merged, manifest.Authority} {
 		if !check("[[18001,20027,1,30]]") {
 			t.Errorf("the marks were dropped before the flush to %s", stage)
 		}
-		h.flush(stage)
+		h.Flush(stage)
 	}
-	h.exec("DELETE FROM t WHERE k % 10 = 2")
-	h.flush(manifest.Sorted)
+	h.Run("DELETE FROM t WHERE k % 10 = 2")
+	h.Flush(manifest.Sorted)
 	check("[[16001,18018,1,20]]")
 }
 
 // A merge takes the marks from the older updates, while a newer run, which deletes their rows, still has them.
 func TestDeletesOutlastMarks(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{Query: query.Options{MarkRows: 1}}, "CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT)", "INSERT INTO t SELECT range, 1 FROM range(20000)")
-	h.flush(manifest.Authority)
-	h.exec("INSERT INTO t SELECT range, 2 FROM range(0, 20000, 10)")
-	h.flush(manifest.Sorted)
+	h.Flush(manifest.Authority)
+	h.Run("INSERT INTO t SELECT range, 2 FROM range(0, 20000, 10)")
+	h.Flush(manifest.Sorted)
 	older := h.Seq()
-	h.exec("INSERT INTO t (k, _op) SELECT range, 'delete' FROM range(0, 20000, 10)") // a DELETE would read the table, and have it marked too soon
-	h.flush(manifest.Sorted)
-	for tries := 0; !h.query("SELECT count(*) FROM t").Answer.Stats.Marked; tries++ {
+	h.Run("INSERT INTO t (k, _op) SELECT range, 'delete' FROM range(0, 20000, 10)") // a DELETE would read the table, and have it marked too soon
+	h.Flush(manifest.Sorted)
+	for tries := 0; !h.Query("SELECT count(*) FROM t").Answer.Stats.Marked; tries++ {
 		if tries == 2000 {
 			t.Fatal("no query used marks")
 		}
 	}
-	h.must(h.Pipeline().Advance(t.Context(), schedule.Flush(manifest.Merged, older)))
-	h.wantRows("SELECT count(*) FROM t", "[18000]")
+	h.Must(h.Pipeline().Advance(t.Context(), schedule.Flush(manifest.Merged, older)))
+	h.WantRows("SELECT count(*) FROM t", "[18000]")
 }

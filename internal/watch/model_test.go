@@ -1,4 +1,4 @@
-package db_test
+package watch_test
 
 import (
 	"context"
@@ -12,6 +12,9 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/base/bell"
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/recency"
@@ -97,9 +100,10 @@ func reported(r *report.Report) (names []string) {
 
 // observer keeps all the values that a subscription gets.
 type observer struct {
-	subscription
+	dbtest.Subscription
 	mu     sync.Mutex
 	values []*watch.Value
+	more   bell.Bell
 }
 
 func (o *observer) run(ctx context.Context) {
@@ -112,19 +116,22 @@ func (o *observer) run(ctx context.Context) {
 			o.mu.Lock()
 			o.values = append(o.values, e.Value)
 			o.mu.Unlock()
+			o.more.Ring()
 		}
 	}
 }
 
-// settles waits until the last value is within its bound of an answer.
-func (o *observer) settles(want []string) (problem string) {
-	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+// comesNear waits until the last value is within its bound of an answer.
+func (o *observer) comesNear(want []string) (problem string) {
+	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); {
+		more := o.more.Next()
 		o.mu.Lock()
 		if problem = "there is no value"; len(o.values) > 0 {
 			last := o.values[len(o.values)-1]
 			problem = differ(last.Rows, want, last.Bound)
 		}
-		if o.mu.Unlock(); problem == "" {
+		o.mu.Unlock()
+		if problem == "" || bell.Await(context.Background(), more, time.Second) != nil {
 			break
 		}
 	}
@@ -134,8 +141,8 @@ func (o *observer) settles(want []string) (problem string) {
 // TestWatchesFollowRandomUploads sends bursts of uploads while the pipeline runs. Each value must be the
 // answer at its seq, with no source missing from its report, and the last one must be within its bound after each burst.
 func TestWatchesFollowRandomUploads(t *testing.T) {
-	parallel(t)
-	for seed := range max(1, *seeds/2) {
+	dbtest.Parallel(t)
+	for seed := range max(1, *dbtest.Seeds/2) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			followRandomUploads(t, rand.New(rand.NewPCG(seed, 5)))
@@ -151,21 +158,29 @@ func followRandomUploads(t *testing.T, r *rand.Rand) {
 	defer stop()
 	var observers []*observer
 	for _, sql := range watchedQueries {
-		o := &observer{subscription: h.watch(sql, []string{"0", "0.5", "40"}[r.IntN(3)], 0)}
+		o := &observer{Subscription: h.Subscribe(sql, []string{"0", "0.5", "40"}[r.IntN(3)], 0)}
 		observers = append(observers, o)
 		observing.Go(func() { o.run(ctx) })
 	}
+	type question struct {
+		sql string
+		seq schema.Seq
+	}
+	// answers spares the replay the queries that have been run already.
+	answers := map[question]dbtest.Answer{}
 	var uploads []func(*harness)
 	for range 20 {
 		for range 1 + r.IntN(8) {
 			source, parts := randomUpload(r)
-			uploads = append(uploads, func(h *harness) { h.send(db.UploadOptions{Source: source, Through: new(recency.Instant(0))}, parts...) })
+			uploads = append(uploads, func(h *harness) { h.Send(db.UploadOptions{Source: source, Through: new(recency.Instant(0))}, parts...) })
 			if uploads[len(uploads)-1](h); r.IntN(20) == 0 {
-				h.flush([]manifest.Stage{manifest.Sorted, manifest.Authority}[r.IntN(2)])
+				h.Flush([]manifest.Stage{manifest.Sorted, manifest.Authority}[r.IntN(2)])
 			}
 		}
 		for _, o := range observers {
-			if problem := o.settles(h.query(o.SQL).rows); problem != "" {
+			want := h.Query(o.SQL)
+			answers[question{o.SQL, h.Seq()}] = want
+			if problem := o.comesNear(want.Rows); problem != "" {
 				t.Fatalf("%s, at %d: %s", o.SQL, h.Seq(), problem)
 			}
 		}
@@ -190,8 +205,11 @@ func followRandomUploads(t *testing.T, r *rand.Rand) {
 			uploads[0](replay)
 		}
 		for _, p := range bySeq[seq] {
-			want := replay.query(p.sql)
-			if problem := differ(p.value.Rows, want.rows, 0); problem != "" {
+			want, known := answers[question{p.sql, seq}]
+			if !known {
+				want = replay.Query(p.sql)
+			}
+			if problem := differ(p.value.Rows, want.Rows, 0); problem != "" {
 				t.Fatalf("%s, at %d: %s", p.sql, seq, problem)
 			}
 			for _, source := range reported(want.Answer.Report) {

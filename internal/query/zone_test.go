@@ -1,4 +1,4 @@
-package db_test
+package query_test
 
 import (
 	"fmt"
@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
@@ -22,26 +24,26 @@ import (
 // In 2005 New York's clocks skipped 2:00 to 3:00 on 3 April, and repeated 1:00 to 2:00 on 30 October.
 const newYork, kolkata = "America/New_York", "Asia/Kolkata"
 
-func (h *harness) queryIn(zone, sql string, params ...schema.Value) answer {
-	h.t.Helper()
-	a, err := h.try(query.Request{SQL: sql, Params: params, TimeZone: zone, Report: listAll})
+func (h *harness) queryIn(zone, sql string, params ...schema.Value) dbtest.Answer {
+	h.T.Helper()
+	a, err := h.Try(query.Request{SQL: sql, Params: params, TimeZone: zone, Report: dbtest.ListAll})
 	if err != nil {
-		h.t.Fatalf("%s in %s: %v", sql, zone, err)
+		h.T.Fatalf("%s in %s: %v", sql, zone, err)
 	}
 	return a
 }
 
-func (h *harness) wantRowsIn(zone, sql, want string) answer {
-	h.t.Helper()
+func (h *harness) wantRowsIn(zone, sql, want string) dbtest.Answer {
+	h.T.Helper()
 	a := h.queryIn(zone, sql)
-	if got := strings.Join(a.rows, " "); got != want {
-		h.t.Errorf("%s in %s\n got %s\nwant %s", sql, zone, got, want)
+	if got := strings.Join(a.Rows, " "); got != want {
+		h.T.Errorf("%s in %s\n got %s\nwant %s", sql, zone, got, want)
 	}
 	return a
 }
 
 func TestDaysInZones(t *testing.T) {
-	parallel(t)
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE hours AS FROM range(TIMESTAMPTZ '2005-04-01', TIMESTAMPTZ '2005-04-07', INTERVAL 1 HOUR) r(t)")
 	const days = "SELECT %s, count(*) FROM hours WHERE t >= '2005-04-03' AND t < DATE '2005-04-05' GROUP BY 1 ORDER BY 1"
 	// One connection serves them all, so each also shows that the zone before it is gone.
@@ -64,12 +66,12 @@ func TestDaysInZones(t *testing.T) {
 	for _, zone := range []string{"Pacific/Kiritimati", "Pacific/Pago_Pago"} {
 		h.wantRowsIn(zone, fmt.Sprintf(today, zone), "[true]")
 	}
-	_, err := h.try(query.Request{SQL: "SELECT 1", TimeZone: "Mars/Olympus"})
-	h.wantRefusal(err, refusal.BadRequest, "Mars/Olympus")
+	_, err := h.Try(query.Request{SQL: "SELECT 1", TimeZone: "Mars/Olympus"})
+	h.WantRefusal(err, refusal.BadRequest, "Mars/Olympus")
 }
 
 func TestBucketsInAZone(t *testing.T) {
-	parallel(t)
+	dbtest.Parallel(t)
 	h := open(t, db.Options{})
 	for arguments, want := range map[string]string{
 		"'1 month', t":                             "2005-10-01T04:00:00Z",
@@ -91,13 +93,13 @@ func TestBucketsInAZone(t *testing.T) {
 		h.wantRowsIn(newYork, "SELECT time_bucket("+arguments+") FROM (SELECT TIMESTAMPTZ '2005-10-30 05:30:00Z' AS t)", `["`+want+`"]`)
 	}
 	a := h.queryIn(kolkata, "SELECT time_bucket($1, $2::TIMESTAMPTZ)", schema.TextValue("1 hour"), schema.TextValue("2005-10-30 05:20"))
-	if a.rows[0] != `["2005-10-29T23:30:00Z"]` {
-		t.Errorf("with parameters: %s", a.rows)
+	if a.Rows[0] != `["2005-10-29T23:30:00Z"]` {
+		t.Errorf("with parameters: %s", a.Rows)
 	}
 }
 
 func TestWritingInAZone(t *testing.T) {
-	parallel(t)
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, seen TIMESTAMPTZ)")
 	for text, want := range map[string]string{
 		"2005-07-01":          "2005-07-01T04:00:00Z",
@@ -113,34 +115,34 @@ func TestWritingInAZone(t *testing.T) {
 		}
 		for _, form := range forms {
 			h.queryIn(newYork, "INSERT INTO t "+fmt.Sprintf(form, text))
-			h.wantRows("SELECT seen FROM t -- "+form, want)
+			h.WantRows("SELECT seen FROM t -- "+form, want)
 		}
 		h.queryIn(newYork, "CREATE TABLE made AS SELECT TIMESTAMP '"+text+"' AS seen")
-		h.wantRows("FROM made", want)
-		h.exec("DROP TABLE made")
+		h.WantRows("FROM made", want)
+		h.Run("DROP TABLE made")
 		h.queryIn(newYork, "DELETE FROM t WHERE seen = '"+text+"'")
-		h.wantRows("FROM t", "")
+		h.WantRows("FROM t", "")
 	}
 	h.queryIn(kolkata, "INSERT INTO t VALUES (1, '2005-07-01T00:00:00Z'), (2, $1), (3, '1120176000')", schema.TextValue("2005-07-01 05:30:00"))
 	h.queryIn(kolkata, "INSERT INTO t SELECT 4, DATE '2005-07-01'")
-	h.wantRows("SELECT seen, count(*) FROM t GROUP BY 1 ORDER BY 1", `["2005-06-30T18:30:00Z",1] ["2005-07-01T00:00:00Z",3]`)
+	h.WantRows("SELECT seen, count(*) FROM t GROUP BY 1 ORDER BY 1", `["2005-06-30T18:30:00Z",1] ["2005-07-01T00:00:00Z",3]`)
 
 	h.queryIn(newYork, "CREATE TABLE checked (a TIMESTAMPTZ CHECK (a >= '2005-07-01'))")
 	h.queryIn(kolkata, "ALTER TABLE checked ADD CHECK (a < '2005-08-01')")
-	_, err := h.try(query.Request{SQL: "ALTER TABLE checked ADD CHECK (a > '0001-01-01')", TimeZone: kolkata})
-	h.wantRefusal(err, refusal.BadSQL, "0001-01-01")
-	h.reopen()
-	h.exec("INSERT INTO checked VALUES ('2005-07-01 04:00:00'), ('2005-07-31 18:29:59')")
-	h.refuse("INSERT INTO checked VALUES ('2005-07-01 03:59:59')", refusal.BadRow, "CHECK")
-	h.refuse("INSERT INTO checked VALUES ('2005-07-31 18:30:00')", refusal.BadRow, "CHECK")
+	_, err := h.Try(query.Request{SQL: "ALTER TABLE checked ADD CHECK (a > '0001-01-01')", TimeZone: kolkata})
+	h.WantRefusal(err, refusal.BadSQL, "0001-01-01")
+	h.Reopen()
+	h.Run("INSERT INTO checked VALUES ('2005-07-01 04:00:00'), ('2005-07-31 18:29:59')")
+	h.Refuse("INSERT INTO checked VALUES ('2005-07-01 03:59:59')", refusal.BadRow, "CHECK")
+	h.Refuse("INSERT INTO checked VALUES ('2005-07-31 18:30:00')", refusal.BadRow, "CHECK")
 
-	h.send(db.UploadOptions{Source: "m1", Quarantine: true}, "checked", `{"a": "never"}`)
+	h.Send(db.UploadOptions{Source: "m1", Quarantine: true}, "checked", `{"a": "never"}`)
 	h.queryIn(newYork, "DELETE FROM hitherto.rejects WHERE hour(time) = 15")
-	h.wantRows("SELECT count(*) FROM hitherto.rejects", "[0]")
+	h.WantRows("SELECT count(*) FROM hitherto.rejects", "[0]")
 }
 
 func TestReportsInAZone(t *testing.T) {
-	parallel(t)
+	dbtest.Parallel(t)
 	h := open(t, db.Options{},
 		"CREATE TABLE t (host TEXT, seen TIMESTAMPTZ, CHECK (host = 'late' OR seen < '2005-07-01 02:00:00')) WITH (source = 'host')",
 		"CREATE TABLE named (host TEXT) WITH (source = 'host')",
@@ -148,7 +150,7 @@ func TestReportsInAZone(t *testing.T) {
 		"INSERT INTO named VALUES ('00'), ('05'), ('20')")
 	want := func(zone, sql, listed string) {
 		t.Helper()
-		if got := slices.Sorted(maps.Keys(h.queryIn(zone, sql).listed())); strings.Join(got, " ") != listed {
+		if got := slices.Sorted(maps.Keys(h.queryIn(zone, sql).Listed())); strings.Join(got, " ") != listed {
 			t.Errorf("%s in %s lists %s, not %s", sql, zone, got, listed)
 		}
 		h.wantRowsIn(zone, "SELECT string_agg(source, ' ' ORDER BY source) FROM recency($$"+sql+"$$)", `["`+listed+`"]`)
@@ -169,7 +171,7 @@ func TestReportsInAZone(t *testing.T) {
 }
 
 func TestWaitingInAZone(t *testing.T) {
-	parallel(t)
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (host TEXT, seen TIMESTAMPTZ) WITH (source = 'host', time = 'seen')",
 		"INSERT INTO t VALUES ('m1', '2005-10-30 06:00:00')")
 	// With a snapshot that is kept, nothing is waited for.
@@ -177,7 +179,7 @@ func TestWaitingInAZone(t *testing.T) {
 	defer tx.Close()
 	tx.KeepSnapshot(true)
 	first, err := tx.Exec(t.Context(), query.Request{SQL: "FROM t"}, 0)
-	h.must(err)
+	h.Must(err)
 	first.Close()
 	for _, c := range []struct {
 		zone, through string
@@ -186,11 +188,11 @@ func TestWaitingInAZone(t *testing.T) {
 		{"", "2005-10-30 01:30", false}, {newYork, "2005-10-30 00:59", false}, {newYork, "2005-10-30 01:30", true},
 		{newYork, "2005-10-30T05:00Z", false}, {kolkata, "2005-10-30 11:30", false}, {kolkata, "2005-10-30 11:31", true},
 	} {
-		request, _, err := query.Settings{TimeZone: c.zone, WaitThrough: c.through, AllowIncomplete: true}.Request(h.now())
-		h.must(err)
+		request, _, err := query.Settings{TimeZone: c.zone, WaitThrough: c.through, AllowIncomplete: true}.Request(h.Now())
+		h.Must(err)
 		request.SQL = "FROM t"
 		result, err := tx.Exec(t.Context(), request, 0)
-		h.must(err)
+		h.Must(err)
 		if result.Answer.Incomplete != c.incomplete {
 			t.Errorf("%+v: it is not so", c)
 		}
@@ -199,13 +201,13 @@ func TestWaitingInAZone(t *testing.T) {
 }
 
 func TestLookupsInZones(t *testing.T) {
-	parallel(t)
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (seen TIMESTAMPTZ PRIMARY KEY, host TEXT, message TEXT) WITH (source = 'host', text = 'message')",
 		"INSERT INTO t SELECT t, 'm1', 'disk full' FROM range(TIMESTAMPTZ '2005-10-29', TIMESTAMPTZ '2005-10-31', INTERVAL 30 MINUTE) r(t)")
-	h.flush(manifest.Authority)
+	h.Flush(manifest.Authority)
 	const at = "seen = '2005-10-30 01:30:00'"
 	const lookup, search = "SELECT seen FROM t WHERE " + at, "SELECT seen FROM t WHERE matches(message, 'disk') AND " + at
-	h.exec(lookup, search)
+	h.Run(lookup, search)
 	for zone, want := range map[string]string{"": "2005-10-30T01:30:00Z", newYork: "2005-10-30T06:30:00Z", kolkata: "2005-10-29T20:00:00Z"} {
 		want = `["` + want + `"]`
 		for _, sql := range []string{lookup, search} {
@@ -220,7 +222,7 @@ func TestLookupsInZones(t *testing.T) {
 }
 
 func TestTrinoTakesOnlyUTC(t *testing.T) {
-	parallel(t)
+	dbtest.Parallel(t)
 	server := httptest.NewServer(http.NotFoundHandler())
 	defer server.Close()
 	foreign, err := trino.New(server.URL)
@@ -228,12 +230,12 @@ func TestTrinoTakesOnlyUTC(t *testing.T) {
 		t.Fatal(err)
 	}
 	h := open(t, db.Options{Query: query.Options{Trino: foreign}}, "CREATE TABLE t (seen TIMESTAMPTZ)")
-	_, err = h.try(query.Request{SQL: "SELECT * FROM t", Engine: query.Trino, TimeZone: newYork})
-	h.wantRefusal(err, refusal.BadRequest, "run the query in UTC")
+	_, err = h.Try(query.Request{SQL: "SELECT * FROM t", Engine: query.Trino, TimeZone: newYork})
+	h.WantRefusal(err, refusal.BadRequest, "run the query in UTC")
 }
 
 func TestViewsStayInUTC(t *testing.T) {
-	parallel(t)
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (host TEXT, seen TIMESTAMPTZ, n BIGINT) WITH (source = 'host')",
 		"INSERT INTO t VALUES ('m1', '2005-07-01 01:00:00', 1), ('m1', '2005-07-01 23:00:00', 2)")
 	views := 0
@@ -241,7 +243,7 @@ func TestViewsStayInUTC(t *testing.T) {
 		views++
 		name := fmt.Sprint("v", views)
 		_, err := h.AddView(t.Context(), client.View{Name: name, SQL: sql})
-		h.must(err)
+		h.Must(err)
 		return "FROM " + name + " ORDER BY ALL"
 	}
 	for _, sql := range []string{
@@ -254,7 +256,7 @@ func TestViewsStayInUTC(t *testing.T) {
 		"FROM v1 JOIN range(5) r(n) USING (n)",
 	} {
 		read := add(sql)
-		h.wantRowsIn(newYork, read, strings.Join(h.query(read).rows, " "))
+		h.wantRowsIn(newYork, read, strings.Join(h.Query(read).Rows, " "))
 	}
 	h.wantRowsIn(newYork, "SELECT day(seen) FROM v1 WHERE seen < '2005-07-01'", "[30]")
 	for _, sql := range []string{
@@ -277,13 +279,13 @@ func TestViewsStayInUTC(t *testing.T) {
 		"FROM v8",
 	} {
 		read := add(sql)
-		h.query(read)
+		h.Query(read)
 		for _, read := range []string{read, "FROM recency('" + read + "')"} {
 			if strings.Contains(sql, "recency") && strings.Contains(read, "recency") {
 				continue
 			}
-			_, err := h.try(query.Request{SQL: read, TimeZone: newYork})
-			h.wantRefusal(fmt.Errorf("%s: %w", sql, err), refusal.BadSQL, "is defined in UTC")
+			_, err := h.Try(query.Request{SQL: read, TimeZone: newYork})
+			h.WantRefusal(fmt.Errorf("%s: %w", sql, err), refusal.BadSQL, "is defined in UTC")
 		}
 	}
 }

@@ -1,12 +1,13 @@
-package db_test
+package watch_test
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
@@ -36,77 +37,12 @@ func openMarket(t *testing.T, o watch.Options) *harness {
 		"INSERT INTO perimeter VALUES ('s1', 1, 0), ('s2', -1, 0), ('s3', 0, 2)")...)
 }
 
-type subscription struct {
-	*watch.Subscription
-	h *harness
-}
-
-// watch takes a tolerance of "" for none.
-func (h *harness) watch(sql, tolerance string, maxDelay time.Duration, params ...schema.Value) subscription {
-	h.t.Helper()
-	r := watch.Request{SQL: sql, Params: params, MaxDelay: maxDelay}
-	if tolerance != "" {
-		parsed, err := client.ParseTolerance(tolerance)
-		h.must(err)
-		r.Tolerance = &parsed
-	}
-	s, err := h.Watch(h.t.Context(), r)
-	if err != nil {
-		h.t.Fatalf("%s: %v", sql, err)
-	}
-	h.t.Cleanup(s.Close)
-	return subscription{s, h}
-}
-
-// next passes over the signs of life.
-func (s subscription) next() watch.Event {
-	s.h.t.Helper()
-	ctx, cancel := context.WithTimeout(s.h.t.Context(), time.Minute)
-	defer cancel()
-	for {
-		e, err := s.Next(ctx)
-		if s.h.must(err); e.Value != nil || e.Degraded != "" && !strings.Contains(e.Degraded, "taking long") {
-			return e
-		}
-	}
-}
-
-func (s subscription) want(rows string) *watch.Value {
-	s.h.t.Helper()
-	e := s.next()
-	if e.Value == nil {
-		s.h.t.Fatalf("%s is degraded: %s", s.SQL, e.Degraded)
-	} else if string(e.Value.Rows) != rows {
-		s.h.t.Fatalf("%s\n got %s\nwant %s", s.SQL, e.Value.Rows, rows)
-	}
-	return e.Value
-}
-
-// due returns the event that waits, once the watch has seen every upload. A new subscriber's first value shows that it has.
-func (s subscription) due() (watch.Event, bool) {
-	s.h.t.Helper()
-	other, err := s.h.Watch(s.h.t.Context(), watch.Request{SQL: s.SQL, Params: s.Params})
-	s.h.must(err)
-	subscription{other, s.h}.next()
-	other.Close()
-	over, cancel := context.WithCancel(s.h.t.Context())
-	cancel()
-	e, err := s.Next(over)
-	return e, err == nil && e != watch.Event{}
-}
-
-func (s subscription) wantQuiet() {
-	s.h.t.Helper()
-	if e, ok := s.due(); ok {
-		s.h.t.Fatalf("%s got %+v, %s", s.SQL, e.Value, e.Degraded)
-	}
-}
-
 func (h *harness) setPrice(symbol string, price any) {
-	h.send(db.UploadOptions{Source: "f"}, "prices", fmt.Sprintf(`{"symbol": %q, "price": %v, "volume": 1, "currency": "USD"}`, symbol, price))
+	h.Send(db.UploadOptions{Source: "f"}, "prices", fmt.Sprintf(`{"symbol": %q, "price": %v, "volume": 1, "currency": "USD"}`, symbol, price))
 }
 
 func TestWhichQueriesCompile(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
 	for sql, why := range map[string]string{
 		q1: "",
@@ -134,133 +70,140 @@ func TestWhichQueriesCompile(t *testing.T) {
 		"SELECT max(symbol) FROM prices":                                              "cannot be listed",
 		"SELECT count(*) FROM hitherto.sources":                                       "system table",
 	} {
-		if compiled, got := h.watch(sql, "", 0).Route(); compiled != (why == "") || !strings.Contains(got, why) {
+		if compiled, got := h.Subscribe(sql, "", 0).Route(); compiled != (why == "") || !strings.Contains(got, why) {
 			t.Errorf("%s\n got %q, want %q", sql, got, why)
 		}
 	}
 }
 
 func TestCompiledWatchRunsNoQueryForAnUpdate(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
-	sum, ssh := h.watch(q1, "80", 0), h.watch("SELECT count(*), sum(bytes) FROM packets WHERE dst_port = $1", "", 0, schema.IntValue(22))
-	if v := sum.want("[[9000]]"); v.Bound != 80 || v.Seq != h.Seq() || v.Report.Relevant() != 1 || v.Report.Others != 5 {
+	sum, ssh := h.Subscribe(q1, "80", 0), h.Subscribe("SELECT count(*), sum(bytes) FROM packets WHERE dst_port = $1", "", 0, schema.IntValue(22))
+	if v := sum.Want("[[9000]]"); v.Bound != 80 || v.Seq != h.Seq() || v.Report.Relevant() != 1 || v.Report.Others != 5 {
 		t.Errorf("got %+v", v)
 	}
-	ssh.want("[[1,100]]")
+	ssh.Want("[[1,100]]")
 	runs := h.Watches().Stats().Queries
 
 	h.setPrice("S1", 11.5)
-	sum.wantQuiet()
+	sum.WantQuiet()
 	h.setPrice("S1", 11.625)
-	sum.want("[[9081.25]]")
+	sum.Want("[[9081.25]]")
 	h.setPrice("S4", 1)
 	h.setPrice("new", 1)
-	h.send(db.UploadOptions{Source: "m1"}, "packets", "dst_port,bytes\n80,1")
-	sum.wantQuiet()
-	ssh.wantQuiet()
-	h.send(db.UploadOptions{Source: "m1"}, "packets", "dst_port,bytes\n22,5\n22,")
-	ssh.want("[[3,105]]")
+	h.Send(db.UploadOptions{Source: "m1"}, "packets", "dst_port,bytes\n80,1")
+	sum.WantQuiet()
+	ssh.WantQuiet()
+	h.Send(db.UploadOptions{Source: "m1"}, "packets", "dst_port,bytes\n22,5\n22,")
+	ssh.Want("[[3,105]]")
 	if more := h.Watches().Stats().Queries - runs; more != 0 {
 		t.Errorf("%d queries were run", more)
 	}
 
-	h.exec("DELETE FROM prices WHERE symbol = 'S2'")
-	sum.want("[[5081.25]]")
+	h.Run("DELETE FROM prices WHERE symbol = 'S2'")
+	sum.Want("[[5081.25]]")
 }
 
 func TestOnlyRelevantSourcesRunAQueryAgain(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
-	s := h.watch("SELECT median(bytes) FROM packets WHERE host IN ('m1', 'm9')", "", 0)
-	s.want("[[100]]")
+	s := h.Subscribe("SELECT median(bytes) FROM packets WHERE host IN ('m1', 'm9')", "", 0)
+	s.Want("[[100]]")
 	runs := h.Watches().Stats().Queries
-	h.send(db.UploadOptions{Source: "m2"}, "packets", "bytes\n1")
-	h.send(db.UploadOptions{Source: "m1"})
-	if s.wantQuiet(); h.Watches().Stats().Queries != runs {
+	h.Send(db.UploadOptions{Source: "m2"}, "packets", "bytes\n1")
+	h.Send(db.UploadOptions{Source: "m1"})
+	if s.WantQuiet(); h.Watches().Stats().Queries != runs {
 		t.Error("the query was run for another source's rows, or a heartbeat")
 	}
-	h.send(db.UploadOptions{Source: "m9"}, "packets", "bytes\n300")
-	s.want("[[200]]")
+	h.Send(db.UploadOptions{Source: "m9"}, "packets", "bytes\n300")
+	s.Want("[[200]]")
 }
 
 func TestWhatATolerancePassesOver(t *testing.T) {
+	dbtest.Parallel(t)
 	for _, route := range []string{"", " LIMIT 10"} {
 		h := openMarket(t, watch.Options{})
-		s := h.watch("SELECT symbol, price FROM prices WHERE symbol < 'S2'"+route, "10%", 0)
-		groups := h.watch("SELECT volume, count(*) FROM prices WHERE symbol = 'S4' GROUP BY volume"+route, "100", 0)
-		s.want(`[["S1",10]]`)
-		groups.want("[[4,1]]")
+		s := h.Subscribe("SELECT symbol, price FROM prices WHERE symbol < 'S2'"+route, "10%", 0)
+		groups := h.Subscribe("SELECT volume, count(*) FROM prices WHERE symbol = 'S4' GROUP BY volume"+route, "100", 0)
+		s.Want(`[["S1",10]]`)
+		groups.Want("[[4,1]]")
 		for _, step := range []struct{ price, rows string }{
 			{"11", ""}, {"9", ""}, {"100", `[["S1",100]]`}, {"109", ""},
 			{"null", `[["S1",null]]`}, {"0", `[["S1",0]]`}, {`"NaN"`, `[["S1","NaN"]]`}, {`"Infinity"`, `[["S1","Infinity"]]`}, {"5", `[["S1",5]]`},
 		} {
 			if h.setPrice("S1", step.price); step.rows != "" {
-				s.want(step.rows)
+				s.Want(step.rows)
 			}
-			s.wantQuiet()
+			s.WantQuiet()
 		}
 		h.setPrice("S0", 5)
-		s.want(`[["S0",5],["S1",5]]`)
+		s.Want(`[["S0",5],["S1",5]]`)
 		h.setPrice("S4", 40)
-		groups.want("[[1,1]]")
+		groups.Want("[[1,1]]")
 	}
 }
 
 func TestKeysAndLargeIntegersAreComparedExactly(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE jobs (job BIGINT PRIMARY KEY, n BIGINT)", "INSERT INTO jobs VALUES (1, 9007199254740992)")
-	star, renamed, sum := h.watch("FROM jobs", "5", 0), h.watch("SELECT id FROM (SELECT job AS id FROM jobs)", "5", 0), h.watch("SELECT sum(n) FROM jobs", "0", 0)
-	star.want("[[1,9007199254740992]]")
-	renamed.want("[[1]]")
-	sum.want("[[9007199254740992]]")
-	h.send(db.UploadOptions{}, "jobs", "_op,job,n\ndelete,1,\nupsert,2,9007199254740993")
-	star.want("[[2,9007199254740993]]")
-	renamed.want("[[2]]")
-	sum.want("[[9007199254740993]]")
+	star, renamed, sum := h.Subscribe("FROM jobs", "5", 0), h.Subscribe("SELECT id FROM (SELECT job AS id FROM jobs)", "5", 0), h.Subscribe("SELECT sum(n) FROM jobs", "0", 0)
+	star.Want("[[1,9007199254740992]]")
+	renamed.Want("[[1]]")
+	sum.Want("[[9007199254740992]]")
+	h.Send(db.UploadOptions{}, "jobs", "_op,job,n\ndelete,1,\nupsert,2,9007199254740993")
+	star.Want("[[2,9007199254740993]]")
+	renamed.Want("[[2]]")
+	sum.Want("[[9007199254740993]]")
 }
 
 func TestMaxDelayGathersChanges(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
-	alone, both, soon := h.watch(q1, "", time.Hour), h.watch(q1, "80", time.Hour), h.watch(q1, "80", 30*time.Millisecond)
-	for _, s := range []subscription{alone, both, soon} {
-		s.want("[[9000]]")
+	alone, both, soon := h.Subscribe(q1, "", time.Hour), h.Subscribe(q1, "80", time.Hour), h.Subscribe(q1, "80", 30*time.Millisecond)
+	for _, s := range []dbtest.Subscription{alone, both, soon} {
+		s.Want("[[9000]]")
 	}
 	h.setPrice("S1", 11)
-	soon.want("[[9050]]")
-	both.wantQuiet()
+	soon.Want("[[9050]]")
+	both.WantQuiet()
 	h.setPrice("S1", 20)
-	both.want("[[9500]]")
-	alone.wantQuiet()
+	both.Want("[[9500]]")
+	alone.WantQuiet()
 }
 
 func TestSlowSubscriberGetsOnlyTheLatest(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
-	slow, quick := h.watch(q1, "0", 0), h.watch(q1, "0", 0)
-	quick.want("[[9000]]")
+	slow, quick := h.Subscribe(q1, "0", 0), h.Subscribe(q1, "0", 0)
+	quick.Want("[[9000]]")
 	for price := 11; price <= 30; price++ {
 		h.setPrice("S1", price)
-		quick.want(fmt.Sprintf("[[%d]]", 8500+50*price))
+		quick.Want(fmt.Sprintf("[[%d]]", 8500+50*price))
 	}
-	slow.want("[[10000]]")
-	if slow.wantQuiet(); h.Watches().Stats().Watches != 1 {
+	slow.Want("[[10000]]")
+	if slow.WantQuiet(); h.Watches().Stats().Watches != 1 {
 		t.Error("equal queries do not share a watch")
 	}
 }
 
 func TestSourceThatFallsBehindPushes(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
-	beat := func(source string) { h.send(db.UploadOptions{Source: source, Interval: time.Minute}) }
+	beat := func(source string) { h.Send(db.UploadOptions{Source: source, Interval: time.Minute}) }
 	beat("s1")
 	beat("s2")
 	for _, route := range []string{"", " LIMIT 1"} {
-		s := h.watch("SELECT sum(x) FROM perimeter WHERE sensor IN ('s1', 's2')"+route, "1000", 0)
-		s.want("[[0]]")
-		h.setClock(h.now().Add(2 * time.Minute))
+		s := h.Subscribe("SELECT sum(x) FROM perimeter WHERE sensor IN ('s1', 's2')"+route, "1000", 0)
+		s.Want("[[0]]")
+		h.SetClock(h.Now().Add(2 * time.Minute))
 		beat("s1")
-		h.setClock(h.now().Add(2 * time.Minute))
-		if r := s.want("[[0]]").Report; r.Exceptional.Count != 1 || r.Exceptional.Sources[0].Source != "s2" {
+		h.SetClock(h.Now().Add(2 * time.Minute))
+		if r := s.Want("[[0]]").Report; r.Exceptional.Count != 1 || r.Exceptional.Sources[0].Source != "s2" {
 			t.Errorf("got %+v", r)
 		}
 		beat("s2")
-		if r := s.want("[[0]]").Report; r.Exceptional.Count != 0 {
+		if r := s.Want("[[0]]").Report; r.Exceptional.Count != 0 {
 			t.Errorf("got %+v", r)
 		}
 		beat("s1")
@@ -268,39 +211,42 @@ func TestSourceThatFallsBehindPushes(t *testing.T) {
 }
 
 func TestWatchOutlivesItsTable(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
-	sum, star := h.watch("SELECT sum(rate) FROM fx", "", 0), h.watch("FROM fx WHERE rate = 1", "", 0)
-	sum.want("[[3]]")
-	star.want(`[["USD",1]]`)
-	h.exec("ALTER TABLE fx ADD note TEXT")
-	star.want(`[["USD",1,null]]`)
-	sum.wantQuiet()
-	h.exec("DROP TABLE fx")
-	if e := sum.next(); !strings.Contains(e.Degraded, "there is no table") {
+	sum, star := h.Subscribe("SELECT sum(rate) FROM fx", "", 0), h.Subscribe("FROM fx WHERE rate = 1", "", 0)
+	sum.Want("[[3]]")
+	star.Want(`[["USD",1]]`)
+	h.Run("ALTER TABLE fx ADD note TEXT")
+	star.Want(`[["USD",1,null]]`)
+	sum.WantQuiet()
+	h.Run("DROP TABLE fx")
+	if e := sum.Event(); !strings.Contains(e.Degraded, "there is no table") {
 		t.Fatalf("got %+v", e)
 	}
-	h.exec("CREATE TABLE fx (currency TEXT PRIMARY KEY, rate BIGINT)")
-	sum.want("[[null]]")
-	h.exec("INSERT INTO fx VALUES ('USD', 7)")
-	sum.want("[[7]]")
+	h.Run("CREATE TABLE fx (currency TEXT PRIMARY KEY, rate BIGINT)")
+	sum.Want("[[null]]")
+	h.Run("INSERT INTO fx VALUES ('USD', 7)")
+	sum.Want("[[7]]")
 }
 
 func TestWatchOnTheTimeNeedsNoUpload(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
-	for _, sql := range []string{"SELECT now()", "SELECT main.now()", "SELECT pg_conf_load_time()"} {
-		s := h.watch(sql, "", 0)
-		if first, second := s.next().Value, s.next().Value; string(first.Rows) == string(second.Rows) {
+	for _, sql := range []string{"SELECT now()", "SELECT main.Now()", "SELECT pg_conf_load_time()"} {
+		s := h.Subscribe(sql, "", 0)
+		if first, second := s.Event().Value, s.Event().Value; string(first.Rows) == string(second.Rows) {
 			t.Errorf("got %s twice", first.Rows)
 		}
 	}
 }
 
 func TestLimitsOfWatches(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{MaxWatches: 2, MirrorBytes: 2000})
 	refused := func(sql string, code refusal.Code, text string) {
 		t.Helper()
 		_, err := h.Watch(t.Context(), watch.Request{SQL: sql})
-		h.wantRefusal(err, code, text)
+		h.WantRefusal(err, code, text)
 	}
 	refused("DELETE FROM fx", refusal.BadRequest, "only a query")
 	refused("FROM nothing", refusal.BadSQL, "no table")
@@ -308,18 +254,19 @@ func TestLimitsOfWatches(t *testing.T) {
 	refused("FROM range(10001)", refusal.TooLarge, "10000 rows")
 
 	// A table that outgrows the memory for it is watched by the other route.
-	s := h.watch("SELECT sum(rate) FROM fx", "", 0)
-	s.want("[[3]]")
-	h.exec("INSERT INTO fx SELECT 'c' || range, 1 FROM range(100)")
-	s.want("[[103]]")
+	s := h.Subscribe("SELECT sum(rate) FROM fx", "", 0)
+	s.Want("[[3]]")
+	h.Run("INSERT INTO fx SELECT 'c' || range, 1 FROM range(100)")
+	s.Want("[[103]]")
 	if _, why := s.Route(); !strings.Contains(why, "does not fit") || h.Watches().Stats().MirrorBytes != 0 {
 		t.Errorf("got %q, and %+v", why, h.Watches().Stats())
 	}
-	h.watch("SELECT 1", "", 0)
+	h.Subscribe("SELECT 1", "", 0)
 	refused("SELECT 2", refusal.Overloaded, "2 watches")
 }
 
 func TestViews(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
 	add := func(name, sql string) error {
 		_, err := h.AddView(t.Context(), client.View{Name: name, SQL: sql, Tolerance: client.Tolerance{Amount: 80}})
@@ -328,9 +275,9 @@ func TestViews(t *testing.T) {
 	wantView := func(name, rows string) {
 		t.Helper()
 		v, err := h.View(name)
-		for h.must(err); ; {
+		for h.Must(err); ; {
 			latest, changed, err := v.Latest(t.Context())
-			if h.must(err); latest.Value != nil && string(latest.Value.Rows) == rows || rows == "" && latest.Degraded != "" {
+			if h.Must(err); latest.Value != nil && string(latest.Value.Rows) == rows || rows == "" && latest.Degraded != "" {
 				return
 			}
 			select {
@@ -340,42 +287,43 @@ func TestViews(t *testing.T) {
 			}
 		}
 	}
-	h.must(add("Worth", strings.Replace(q1, ") FROM", ") AS total FROM", 1)+"; -- in dollars"))
-	h.must(add("twice", "SELECT 2 * total FROM worth"))
-	h.must(add("ssh", "FROM packets WHERE host = 'm1'"))
-	h.wantRefusal(add("worth", "SELECT 1"), refusal.Exists, "exists already")
-	h.wantRefusal(add("prices", "SELECT 1"), refusal.Exists, "there is a table")
-	h.wantRefusal(add("a.b", "SELECT 1"), refusal.BadRequest, "dot")
-	h.wantRefusal(add("itself", "FROM itself"), refusal.BadSQL, "no table")
-	h.refuse("CREATE TABLE worth (n BIGINT)", refusal.BadSQL, "there is a view")
-	_, err := h.upload(db.UploadOptions{}, "hitherto.views", `{"name": "x"}`)
-	h.wantRefusal(err, refusal.BadRequest, "cannot be uploaded to")
+	h.Must(add("Worth", strings.Replace(q1, ") FROM", ") AS total FROM", 1)+"; -- in dollars"))
+	h.Must(add("twice", "SELECT 2 * total FROM worth"))
+	h.Must(add("ssh", "FROM packets WHERE host = 'm1'"))
+	h.WantRefusal(add("worth", "SELECT 1"), refusal.Exists, "exists already")
+	h.WantRefusal(add("prices", "SELECT 1"), refusal.Exists, "there is a table")
+	h.WantRefusal(add("a.b", "SELECT 1"), refusal.BadRequest, "dot")
+	h.WantRefusal(add("itself", "FROM itself"), refusal.BadSQL, "no table")
+	h.Refuse("CREATE TABLE worth (n BIGINT)", refusal.BadSQL, "there is a view")
+	_, err := h.Upload(db.UploadOptions{}, "hitherto.views", `{"name": "x"}`)
+	h.WantRefusal(err, refusal.BadRequest, "cannot be uploaded to")
 
-	h.reopen()
+	h.Reopen()
 	wantView("WORTH", "[[9000]]")
 	h.setPrice("S1", 20)
 	wantView("twice", "[[19000]]")
 
 	// In SQL it is exact, its sources are reported, and its names are not the query's.
 	h.setPrice("S1", 21)
-	h.wantRows("WITH prices AS (SELECT 1 AS one) SELECT total, one FROM worth, prices", "[9550,1]")
-	if listed := h.query("SELECT count(*) FROM ssh").listed(); len(listed) != 1 || listed["m1"] == 0 {
+	h.WantRows("WITH prices AS (SELECT 1 AS one) SELECT total, one FROM worth, prices", "[9550,1]")
+	if listed := h.Query("SELECT count(*) FROM ssh").Listed(); len(listed) != 1 || listed["m1"] == 0 {
 		t.Errorf("got %v", listed)
 	}
 
 	_, err = h.RemoveView(t.Context(), "worth")
-	h.must(err)
+	h.Must(err)
 	wantView("twice", "")
-	h.reopen()
-	h.wantRows("SELECT name, tolerance FROM hitherto.views ORDER BY 1", `["ssh","80"] ["twice","80"]`)
-	h.must(add("worth", "SELECT 1 AS total"))
+	h.Reopen()
+	h.WantRows("SELECT name, tolerance FROM hitherto.views ORDER BY 1", `["ssh","80"] ["twice","80"]`)
+	h.Must(add("worth", "SELECT 1 AS total"))
 	wantView("twice", "[[2]]")
 }
 
 func TestHubThatFallsBehindHoldsUpNothing(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
-	s := h.watch(q1, "0", 0)
-	s.want("[[9000]]")
+	s := h.Subscribe(q1, "0", 0)
+	s.Want("[[9000]]")
 	var stall sync.Mutex
 	h.Watches().Listen(func(schema.Seq, []watch.ItemValue) {
 		stall.Lock()
@@ -387,10 +335,10 @@ func TestHubThatFallsBehindHoldsUpNothing(t *testing.T) {
 		stall.Lock()
 		for n := range sorts {
 			h.setPrice("S1", 100*i+n)
-			h.flush(manifest.Sorted)
+			h.Flush(manifest.Sorted)
 		}
 		stall.Unlock()
-		for want := fmt.Sprintf("[[%d]]", 8500+50*(100*i+sorts-1)); string(s.next().Value.Rows) != want; {
+		for want := fmt.Sprintf("[[%d]]", 8500+50*(100*i+sorts-1)); string(s.Event().Value.Rows) != want; {
 			continue
 		}
 		if asked := h.Watches().Stats().Queries > runs; asked != (sorts == 9) {
@@ -400,6 +348,7 @@ func TestHubThatFallsBehindHoldsUpNothing(t *testing.T) {
 }
 
 func TestOnlyGroupGoesWhileItIsBeingListed(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
 	r := watch.Request{SQL: "SELECT currency, count(*) FROM prices WHERE symbol = 'new' GROUP BY 1"}
 	for range 10 {
@@ -412,74 +361,80 @@ func TestOnlyGroupGoesWhileItIsBeingListed(t *testing.T) {
 		for h.Watches().Stats().Queries == runs {
 			time.Sleep(50 * time.Microsecond)
 		}
-		h.send(db.UploadOptions{Source: "f"}, "prices", "_op,symbol\ndelete,new")
-		s, later := <-first, h.watch(r.SQL, "", 0)
-		later.want("[]")
+		h.Send(db.UploadOptions{Source: "f"}, "prices", "_op,symbol\ndelete,new")
+		s, later := <-first, h.Subscribe(r.SQL, "", 0)
+		later.Want("[]")
 		later.Close()
 		s.Close()
 	}
 }
 
 func TestFunctionCalledWithADotUsesItsColumn(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
-	sum, count := h.watch("SELECT sum(price.abs()) FROM prices", "", 0), h.watch("SELECT count(*) FROM prices p WHERE p.price.abs() > 15", "", 0)
-	sum.want("[[100]]")
-	count.want("[[3]]")
+	sum, count := h.Subscribe("SELECT sum(price.abs()) FROM prices", "", 0), h.Subscribe("SELECT count(*) FROM prices p WHERE p.price.abs() > 15", "", 0)
+	sum.Want("[[100]]")
+	count.Want("[[3]]")
 	h.setPrice("S1", -20)
-	sum.want("[[110]]")
-	count.want("[[4]]")
+	sum.Want("[[110]]")
+	count.Want("[[4]]")
 }
 
 func TestOrderByANameThatTwoColumnsHave(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
-	s := h.watch("SELECT symbol, price AS symbol FROM prices WHERE symbol < 'S3' ORDER BY symbol", "", 0)
-	s.want(`[["S1",10],["S2",20]]`)
+	s := h.Subscribe("SELECT symbol, price AS symbol FROM prices WHERE symbol < 'S3' ORDER BY symbol", "", 0)
+	s.Want(`[["S1",10],["S2",20]]`)
 	h.setPrice("S1", 25)
-	s.want(`[["S2",20],["S1",25]]`)
+	s.Want(`[["S2",20],["S1",25]]`)
 }
 
 func TestStepsOfIntegerArithmeticAreExact(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE pairs (name TEXT PRIMARY KEY, a BIGINT, b BIGINT)", "INSERT INTO pairs VALUES ('p', 1000000000, 1000000000)")
-	s := h.watch("SELECT sum(a * a - b * b) FROM pairs", "", 0)
-	s.want("[[0]]")
-	h.exec("INSERT INTO pairs VALUES ('p', 1000000001, 1000000000)")
-	s.want("[[2000000001]]")
+	s := h.Subscribe("SELECT sum(a * a - b * b) FROM pairs", "", 0)
+	s.Want("[[0]]")
+	h.Run("INSERT INTO pairs VALUES ('p', 1000000001, 1000000000)")
+	s.Want("[[2000000001]]")
 }
 
 func TestCompiledWatchFollowsAViewOfConstants(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
 	weigh := func(n int) {
 		_, err := h.AddView(t.Context(), client.View{Name: "weights", SQL: fmt.Sprintf("SELECT 'S1' AS symbol, %d AS n", n)})
-		h.must(err)
+		h.Must(err)
 	}
 	weigh(2)
-	s := h.watch("SELECT sum(n * price) FROM weights JOIN prices USING (symbol)", "", 0)
-	s.want("[[20]]")
+	s := h.Subscribe("SELECT sum(n * price) FROM weights JOIN prices USING (symbol)", "", 0)
+	s.Want("[[20]]")
 	_, err := h.RemoveView(t.Context(), "weights")
-	h.must(err)
-	if e := s.next(); !strings.Contains(e.Degraded, "there is no table") {
+	h.Must(err)
+	if e := s.Event(); !strings.Contains(e.Degraded, "there is no table") {
 		t.Fatalf("got %+v", e)
 	}
 	weigh(3)
-	s.want("[[30]]")
+	s.Want("[[30]]")
 }
 
 func TestWatchKeepsTheOrderOfAView(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
 	const top = "SELECT symbol FROM prices ORDER BY price DESC LIMIT 2"
 	_, err := h.AddView(t.Context(), client.View{Name: "top", SQL: top})
-	h.must(err)
-	view, inner := h.watch("FROM top", "", 0), h.watch("FROM ("+top+")", "", 0)
-	view.want(`[["S4"],["S3"]]`)
-	inner.want(`[["S4"],["S3"]]`)
+	h.Must(err)
+	view, inner := h.Subscribe("FROM top", "", 0), h.Subscribe("FROM ("+top+")", "", 0)
+	view.Want(`[["S4"],["S3"]]`)
+	inner.Want(`[["S4"],["S3"]]`)
 	h.setPrice("S3", 50)
-	view.want(`[["S3"],["S4"]]`)
-	inner.want(`[["S3"],["S4"]]`)
+	view.Want(`[["S3"],["S4"]]`)
+	inner.Want(`[["S3"],["S4"]]`)
 }
 
 func TestNoToleranceOnAKeyOrGroupHoweverItIsWritten(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE jobs (job BIGINT PRIMARY KEY, n BIGINT, m BIGINT)", "INSERT INTO jobs VALUES (1, 1, 1)")
-	pushes := map[subscription]bool{}
+	pushes := map[dbtest.Subscription]bool{}
 	for sql, identifies := range map[string]bool{
 		"SELECT j.n + 1, count(*) FROM jobs j GROUP BY n + 1":   true,
 		"SELECT (n + m) * 2, count(*) FROM jobs GROUP BY n + m": true,
@@ -495,22 +450,23 @@ func TestNoToleranceOnAKeyOrGroupHoweverItIsWritten(t *testing.T) {
 		"FROM (SELECT m, sum(n) FROM jobs GROUP BY 1)":          false,
 		"SELECT n FROM jobs UNION ALL SELECT sum(n) FROM jobs":  false,
 	} {
-		s := h.watch(sql, "100", 0)
-		s.next()
+		s := h.Subscribe(sql, "100", 0)
+		s.Event()
 		pushes[s] = identifies
 	}
-	h.send(db.UploadOptions{}, "jobs", "_op,job,n,m\ndelete,1,,\nupsert,3,3,1")
+	h.Send(db.UploadOptions{}, "jobs", "_op,job,n,m\ndelete,1,,\nupsert,3,3,1")
 	for s, want := range pushes {
-		if _, pushed := s.due(); pushed != want {
+		if _, pushed := s.Due(); pushed != want {
 			t.Errorf("%s: pushed is %t", s.SQL, pushed)
 		}
 	}
 }
 
 func TestSlowQueriesLeaveRoomForQuickOnes(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
-	s := h.watch(q1, "", 0)
-	s.want("[[9000]]")
+	s := h.Subscribe(q1, "", 0)
+	s.Want("[[9000]]")
 	runs := h.Watches().Stats().Queries
 	for i := range 8 {
 		v := h.Watches().OpenView(watch.Request{SQL: fmt.Sprintf("SELECT sum(hash(range)) + %d FROM range(1000000000000)", i)})
@@ -519,23 +475,24 @@ func TestSlowQueriesLeaveRoomForQuickOnes(t *testing.T) {
 	for h.Watches().Stats().Queries < runs+6 {
 		time.Sleep(time.Millisecond)
 	}
-	h.exec("DELETE FROM prices WHERE symbol = 'S2'")
-	s.want("[[5000]]")
+	h.Run("DELETE FROM prices WHERE symbol = 'S2'")
+	s.Want("[[5000]]")
 }
 
 func TestExceptionThatCameWithAValueIsNotPushedAgain(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{Watch: watch.Options{Tick: time.Hour}}, marketTables...)
-	h.send(db.UploadOptions{Source: "s1", Interval: time.Minute}, "perimeter", "x\n1")
-	s := h.watch("SELECT sum(x) FROM perimeter", "", 0)
-	s.want("[[1]]")
-	h.send(db.UploadOptions{Source: "s2"}, "perimeter", "x\n1")
-	s.want("[[2]]")
-	h.setClock(h.now().Add(time.Hour))
-	h.send(db.UploadOptions{Source: "s2"}, "perimeter", "x\n2")
-	if r := s.want("[[3]]").Report; r.Exceptional.Count != 1 {
+	h.Send(db.UploadOptions{Source: "s1", Interval: time.Minute}, "perimeter", "x\n1")
+	s := h.Subscribe("SELECT sum(x) FROM perimeter", "", 0)
+	s.Want("[[1]]")
+	h.Send(db.UploadOptions{Source: "s2"}, "perimeter", "x\n1")
+	s.Want("[[2]]")
+	h.SetClock(h.Now().Add(time.Hour))
+	h.Send(db.UploadOptions{Source: "s2"}, "perimeter", "x\n2")
+	if r := s.Want("[[3]]").Report; r.Exceptional.Count != 1 {
 		t.Fatalf("got %+v", r)
 	}
 	// A row that adds nothing has the query run, and its sources looked at.
-	h.send(db.UploadOptions{Source: "s3"}, "perimeter", "x\n0")
-	s.wantQuiet()
+	h.Send(db.UploadOptions{Source: "s3"}, "perimeter", "x\n0")
+	s.WantQuiet()
 }

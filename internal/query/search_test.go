@@ -1,4 +1,4 @@
-package db_test
+package query_test
 
 import (
 	"fmt"
@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
@@ -15,38 +17,39 @@ import (
 )
 
 func TestMatches(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{Store: storage.Options{FileBytes: 1}}, "CREATE TABLE logs (host TEXT, message TEXT) WITH (source = 'host')",
 		"INSERT INTO logs VALUES ('m1', 'Disk: read error'), ('m2', 'disk is full'), ('m3', NULL)")
 	const sql = `SELECT host FROM logs WHERE matches(message, 'disk AND "read error"') ORDER BY 1`
-	h.flush(manifest.Authority)
-	h.wantRows(sql, `["m1"]`)
-	h.exec("ALTER TABLE logs SET (text = 'MESSAGE')", "INSERT INTO logs VALUES ('m4', 'read error on DISK')")
+	h.Flush(manifest.Authority)
+	h.WantRows(sql, `["m1"]`)
+	h.Run("ALTER TABLE logs SET (text = 'MESSAGE')", "INSERT INTO logs VALUES ('m4', 'read error on DISK')")
 	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Authority} {
-		h.wantRows(sql, `["m1"] ["m4"]`)
-		h.flush(stage)
-		h.reopen()
+		h.WantRows(sql, `["m1"] ["m4"]`)
+		h.Flush(stage)
+		h.Reopen()
 	}
-	h.query("FROM logs WHERE matches(message, 'disk')")
-	if a := h.query("FROM logs WHERE matches(message, 'full')"); !a.Answer.Stats.LookedUp {
+	h.Query("FROM logs WHERE matches(message, 'disk')")
+	if a := h.Query("FROM logs WHERE matches(message, 'full')"); !a.Answer.Stats.LookedUp {
 		t.Error("the fold has left the older rows without an index")
 	}
-	if a := h.query(sql); !a.Answer.Stats.Indexed || len(a.listed()) != 4 {
-		t.Errorf("got %+v, and a report of %v", a.Answer.Stats, a.listed())
+	if a := h.Query(sql); !a.Answer.Stats.Indexed || len(a.Listed()) != 4 {
+		t.Errorf("got %+v, and a report of %v", a.Answer.Stats, a.Listed())
 	}
-	h.wantRows("SELECT host FROM (SELECT 'dísk is full' COLLATE NOACCENT AS message) JOIN logs USING (message) WHERE matches(message, 'dísk')", `["m2"]`)
-	if name := h.query("SELECT (SELECT count(*) FROM logs WHERE matches(message, 'disk'))").Answer.Columns[0].Name; !strings.Contains(name, "matches(") {
+	h.WantRows("SELECT host FROM (SELECT 'dísk is full' COLLATE NOACCENT AS message) JOIN logs USING (message) WHERE matches(message, 'dísk')", `["m2"]`)
+	if name := h.Query("SELECT (SELECT count(*) FROM logs WHERE matches(message, 'disk'))").Answer.Columns[0].Name; !strings.Contains(name, "matches(") {
 		t.Errorf("a column is named %s", name)
 	}
-	h.exec("ALTER TABLE logs SET (text = 'host')")
-	h.flush(manifest.Authority)
-	if h.query("FROM logs WHERE matches(host, 'm1')"); !h.query("FROM logs WHERE matches(host, 'm2')").Answer.Stats.LookedUp {
+	h.Run("ALTER TABLE logs SET (text = 'host')")
+	h.Flush(manifest.Authority)
+	if h.Query("FROM logs WHERE matches(host, 'm1')"); !h.Query("FROM logs WHERE matches(host, 'm2')").Answer.Stats.LookedUp {
 		t.Error("a flush has not indexed a table with no updates")
 	}
-	h.wantRows("SELECT matches(NULL, 'a'), matches('a', NULL), matches('a b', x) FROM (VALUES ('b'), ('c')) t(x)", "[null,null,true] [null,null,false]")
-	h.refuse("FROM logs WHERE matches(message, '\"disk')", refusal.BadSQL, "quote is never closed")
-	h.refuse("FROM logs WHERE matches(host, 'a OR')", refusal.BadSQL, "a word is needed")
-	h.refuse("FROM logs WHERE hitherto_searched(message, 'a')", refusal.Forbidden, "hitherto_searched")
-	h.refuse("CREATE TABLE t (a BIGINT) WITH (text = 'a')", refusal.BadSQL, "must be TEXT")
+	h.WantRows("SELECT matches(NULL, 'a'), matches('a', NULL), matches('a b', x) FROM (VALUES ('b'), ('c')) t(x)", "[null,null,true] [null,null,false]")
+	h.Refuse("FROM logs WHERE matches(message, '\"disk')", refusal.BadSQL, "quote is never closed")
+	h.Refuse("FROM logs WHERE matches(host, 'a OR')", refusal.BadSQL, "a word is needed")
+	h.Refuse("FROM logs WHERE hitherto_searched(message, 'a')", refusal.Forbidden, "hitherto_searched")
+	h.Refuse("CREATE TABLE t (a BIGINT) WITH (text = 'a')", refusal.BadSQL, "must be TEXT")
 }
 
 // searchForms has {} for a call of matches. Only those that start with SELECT must use the index.
@@ -74,31 +77,31 @@ var searchForms = []string{
 
 // The index changes no answer, wherever the call stands, while rows change and the option comes and goes.
 func TestSearchesAgainstTheUnindexed(t *testing.T) {
-	forSeeds(t, func(t *testing.T, r *rand.Rand) {
+	dbtest.ForSeeds(t, func(t *testing.T, r *rand.Rand) {
 		h := open(t, db.Options{Store: storage.Options{FileBytes: 512 << r.IntN(4)}, Query: query.Options{MarkRows: 1}},
 			"CREATE TABLE docs (k BIGINT PRIMARY KEY, body TEXT, other TEXT, tag BIGINT) WITH (text = 'body')")
-		words := func() string { return pick(r, "a", "B", "c") + " " + pick(r, "a", "b", "cd") }
+		words := func() string { return dbtest.Pick(r, "a", "B", "c") + " " + dbtest.Pick(r, "a", "b", "cd") }
 		indexed, used := "body", map[string]bool{}
 		for round := range 6 * len(searchForms) {
 			var rows string
 			for range 1 + r.IntN(20) {
-				rows += toJSON(plainRow{"k": r.IntN(60), "body": pick[any](r, nil, words(), words()), "other": words(), "tag": r.IntN(3), "_op": pick(r, "", "", "", "delete")}) + "\n"
+				rows += dbtest.JSON(map[string]any{"k": r.IntN(60), "body": dbtest.Pick[any](r, nil, words(), words()), "other": words(), "tag": r.IntN(3), "_op": dbtest.Pick(r, "", "", "", "delete")}) + "\n"
 			}
-			h.send(db.UploadOptions{}, "docs", rows)
+			h.Send(db.UploadOptions{}, "docs", rows)
 			if r.IntN(2) == 0 {
-				h.flush(pick(r, manifest.Sorted, manifest.Sorted, manifest.Merged, manifest.Authority))
+				h.Flush(dbtest.Pick(r, manifest.Sorted, manifest.Sorted, manifest.Merged, manifest.Authority))
 			}
 			if indexed != "body" || r.IntN(12) == 0 {
-				indexed = pick(r, "body", "body", "other", "")
-				h.exec(fmt.Sprintf("ALTER TABLE docs SET (text = '%s')", indexed))
+				indexed = dbtest.Pick(r, "body", "body", "other", "")
+				h.Run(fmt.Sprintf("ALTER TABLE docs SET (text = '%s')", indexed))
 			}
-			form, search := searchForms[round%len(searchForms)], pick(r, "a", "NOT a", `"b c"*`, "cd OR b NOT c", "nothing")
-			want := h.query(strings.Replace(form, "{}", fmt.Sprintf("matches(body || '', '%s')", search), 1))
-			slices.Sort(want.rows)
+			form, search := searchForms[round%len(searchForms)], dbtest.Pick(r, "a", "NOT a", `"b c"*`, "cd OR b NOT c", "nothing")
+			want := h.Query(strings.Replace(form, "{}", fmt.Sprintf("matches(body || '', '%s')", search), 1))
+			slices.Sort(want.Rows)
 			for range 2 {
-				got := h.query(strings.Replace(form, "{}", fmt.Sprintf("matches(body, '%s')", search), 1))
-				if slices.Sort(got.rows); !slices.Equal(got.rows, want.rows) || want.Answer.Stats.Indexed && !strings.Contains(form, "matches") {
-					t.Fatalf("%s with %s\n got %v\nwant %v", form, search, got.rows, want.rows)
+				got := h.Query(strings.Replace(form, "{}", fmt.Sprintf("matches(body, '%s')", search), 1))
+				if slices.Sort(got.Rows); !slices.Equal(got.Rows, want.Rows) || want.Answer.Stats.Indexed && !strings.Contains(form, "matches") {
+					t.Fatalf("%s with %s\n got %v\nwant %v", form, search, got.Rows, want.Rows)
 				}
 				used[form] = used[form] || got.Answer.Stats.Indexed
 				used["lookup"] = used["lookup"] || got.Answer.Stats.LookedUp

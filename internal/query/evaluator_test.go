@@ -1,4 +1,4 @@
-package db_test
+package query_test
 
 import (
 	"fmt"
@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -42,10 +44,10 @@ func awkwardValues(t schema.Type) []schema.Value {
 // TestEvaluatorAgreesWithEngine evaluates random predicates in Go, and by the engine on files
 // of several stages, whose statistics it uses to skip rows.
 func TestEvaluatorAgreesWithEngine(t *testing.T) {
-	forSeeds(t, func(t *testing.T, r *rand.Rand) {
+	dbtest.ForSeeds(t, func(t *testing.T, r *rand.Rand) {
 		h := open(t, db.Options{}, "CREATE TABLE t (b BOOLEAN, i BIGINT, f DOUBLE, f2 DOUBLE, ts TIMESTAMPTZ, s TEXT, s2 TEXT, id BIGINT)")
 		table, err := h.Table("t")
-		h.must(err)
+		h.Must(err)
 		id := len(table.Columns) - 1
 		var rows [][]schema.Value
 		for upload, size := range []int{60, 1, 1, 2, 2, 3, 3} {
@@ -53,17 +55,17 @@ func TestEvaluatorAgreesWithEngine(t *testing.T) {
 			for range size {
 				row, fields := make([]schema.Value, id), fmt.Sprintf(`{"id":%d`, len(rows))
 				for i := range row {
-					row[i] = pick(r, awkwardValues(table.Columns[i].Type)...)
+					row[i] = dbtest.Pick(r, awkwardValues(table.Columns[i].Type)...)
 					fields += fmt.Sprintf(",%q:%s", table.Columns[i].Name, row[i].AppendJSON(nil))
 				}
 				rows, text = append(rows, row), text+fields+"}\n"
 			}
-			if h.send(db.UploadOptions{}, "t", text); upload < 6 {
-				h.flush(manifest.Sorted)
+			if h.Send(db.UploadOptions{}, "t", text); upload < 6 {
+				h.Flush(manifest.Sorted)
 			}
 		}
 		for range 200 {
-			p := randomPredicate(r, table, pick(r, 0, 0, 1, 2))
+			p := randomPredicate(r, table, dbtest.Pick(r, 0, 0, 1, 2))
 			var want []string
 			for i, row := range rows {
 				if p.Eval(row) == schema.True {
@@ -72,10 +74,10 @@ func TestEvaluatorAgreesWithEngine(t *testing.T) {
 			}
 			var request query.Request
 			request.SQL = "SELECT id FROM t WHERE " + p.SQL(func(r schema.Ref) string { return table.Columns[r.Column].Name }, schema.Parameters(&request.Params)) + " ORDER BY id"
-			a, err := h.try(request)
-			h.must(err)
-			if fmt.Sprint(a.rows) != fmt.Sprint(want) {
-				t.Fatalf("%s\nengine %v\n    Go %v", table.CheckSQL(p), a.rows, want)
+			a, err := h.Try(request)
+			h.Must(err)
+			if fmt.Sprint(a.Rows) != fmt.Sprint(want) {
+				t.Fatalf("%s\nengine %v\n    Go %v", table.CheckSQL(p), a.Rows, want)
 			}
 		}
 	})
@@ -84,8 +86,8 @@ func TestEvaluatorAgreesWithEngine(t *testing.T) {
 func randomPredicate(r *rand.Rand, t *schema.Table, depth int) (p schema.Predicate) {
 	column := schema.Ref{Column: r.IntN(len(t.Columns) - 1)}
 	kind := t.Columns[column.Column].Type
-	value := func() schema.Value { return pick(r, awkwardValues(kind)...) }
-	compare := pick(r, schema.Eq, schema.Lt, schema.Gt)
+	value := func() schema.Value { return dbtest.Pick(r, awkwardValues(kind)...) }
+	compare := dbtest.Pick(r, schema.Eq, schema.Lt, schema.Gt)
 	switch n := r.IntN(8); {
 	case depth > 0:
 		p = schema.AllOf(randomPredicate(r, t, depth-1), randomPredicate(r, t, depth-1))
@@ -100,16 +102,17 @@ func randomPredicate(r *rand.Rand, t *schema.Table, depth int) (p schema.Predica
 	default:
 		p = schema.Against(column, compare, value())
 	}
-	return pick(r, p, p.Not())
+	return dbtest.Pick(r, p, p.Not())
 }
 
 // TestLiteralsAgreeWithEngine covers the constants that the relevance analysis reads for itself.
 func TestLiteralsAgreeWithEngine(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{})
 	check := func(literal string, v schema.Value, ok bool) {
-		a, err := h.try(query.Request{SQL: "SELECT $1 = " + literal, Params: []schema.Value{v}})
-		if !ok || err != nil || a.rows[0] != "[true]" {
-			t.Errorf("%s was read as %v (%v): %v, %v", literal, v, ok, a.rows, err)
+		a, err := h.Try(query.Request{SQL: "SELECT $1 = " + literal, Params: []schema.Value{v}})
+		if !ok || err != nil || a.Rows[0] != "[true]" {
+			t.Errorf("%s was read as %v (%v): %v, %v", literal, v, ok, a.Rows, err)
 		}
 	}
 	for _, text := range []string{"2006-03-15", "2004-02-29 14:20:05", "1500-03-15T14:20:05Z", "2006-03-15 14:20:05.1234567-06", "2006-03-15T14:20:05.5+05:30", "2006-03-15 00:00:00-0130"} {
@@ -120,7 +123,7 @@ func TestLiteralsAgreeWithEngine(t *testing.T) {
 	for range 200 {
 		digits := fmt.Sprint(r.Int64N(1e14))
 		point := r.IntN(len(digits))
-		text := pick(r, "", "-") + digits[:point] + "." + digits[point:] + pick(r, "", "", "e-7")
+		text := dbtest.Pick(r, "", "-") + digits[:point] + "." + digits[point:] + dbtest.Pick(r, "", "", "e-7")
 		v, ok := schema.NumberLiteral(text, schema.Double)
 		check(text, v, ok)
 	}
@@ -128,14 +131,15 @@ func TestLiteralsAgreeWithEngine(t *testing.T) {
 
 // TestNaNSurvivesStatistics puts whole pages of NaN before and between numbers.
 func TestNaNSurvivesStatistics(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (a DOUBLE, b DOUBLE)",
 		"INSERT INTO t SELECT if(i < 20000, 'NaN'::DOUBLE, i), if(i BETWEEN 5000 AND 25000, 'NaN'::DOUBLE, i) FROM range(30000) r(i)")
 	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Authority} {
-		h.flush(stage)
-		h.wantRows("SELECT count(*) FROM t WHERE a > 1e9", "[20000]")
-		h.wantRows("SELECT count(*) FROM t WHERE a < 20010", "[10]")
-		h.wantRows("SELECT count(*) FROM t WHERE b = 'NaN'", "[20001]")
-		h.wantRows("SELECT min(a), max(a), min(b), max(b) FROM t", `[20000,"NaN",0,"NaN"]`)
-		h.wantRows("SELECT b FROM t ORDER BY b DESC LIMIT 1", `["NaN"]`)
+		h.Flush(stage)
+		h.WantRows("SELECT count(*) FROM t WHERE a > 1e9", "[20000]")
+		h.WantRows("SELECT count(*) FROM t WHERE a < 20010", "[10]")
+		h.WantRows("SELECT count(*) FROM t WHERE b = 'NaN'", "[20001]")
+		h.WantRows("SELECT min(a), max(a), min(b), max(b) FROM t", `[20000,"NaN",0,"NaN"]`)
+		h.WantRows("SELECT b FROM t ORDER BY b DESC LIMIT 1", `["NaN"]`)
 	}
 }

@@ -1,4 +1,4 @@
-package db_test
+package relevance_test
 
 import (
 	"fmt"
@@ -8,9 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
+
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -25,12 +26,12 @@ const (
 
 // relevant returns the names in a report, followed by "open" and "inexact" where they apply.
 func (h *harness) relevant(sql string, mode report.Mode, params ...schema.Value) string {
-	h.t.Helper()
-	a, err := h.try(query.Request{SQL: sql, Params: params, Report: report.Options{Mode: mode, List: -1}})
+	h.T.Helper()
+	a, err := h.Try(query.Request{SQL: sql, Params: params, Report: report.Options{Mode: mode, List: -1}})
 	if err != nil {
-		h.t.Fatalf("%.200s: %v", sql, err)
+		h.T.Fatalf("%.200s: %v", sql, err)
 	}
-	got := slices.Sorted(maps.Keys(a.listed()))
+	got := slices.Sorted(maps.Keys(a.Listed()))
 	if a.Answer.Report.Open {
 		got = append(got, "open")
 	}
@@ -41,9 +42,9 @@ func (h *harness) relevant(sql string, mode report.Mode, params ...schema.Value)
 }
 
 func (h *harness) wantRelevant(sql, want string, params ...schema.Value) {
-	h.t.Helper()
+	h.T.Helper()
 	if got := h.relevant(sql, report.Joint, params...); got != want {
-		h.t.Errorf("%.300s\n got [%s]\nwant [%s]", sql, got, want)
+		h.T.Errorf("%.300s\n got [%s]\nwant [%s]", sql, got, want)
 	}
 }
 
@@ -52,13 +53,13 @@ const all = "m1 m2 m3 m4 open"
 func openPaperGrid(t *testing.T, statements ...string) *harness {
 	h := open(t, db.Options{}, append([]string{activityTable, routingTable}, statements...)...)
 	for _, name := range []string{"m1", "m2", "m3", "m4"} {
-		h.send(db.UploadOptions{Source: name})
+		h.Send(db.UploadOptions{Source: name})
 	}
 	return h
 }
 
 func (h *harness) addPaperRows() {
-	h.exec("INSERT INTO activity (mach_id, value) VALUES ('m1', 'idle'), ('m2', 'busy'), ('m3', 'idle')",
+	h.Run("INSERT INTO activity (mach_id, value) VALUES ('m1', 'idle'), ('m2', 'busy'), ('m3', 'idle')",
 		"INSERT INTO routing (mach_id, neighbor) VALUES ('m1', 'm3'), ('m2', 'm3')")
 }
 
@@ -66,6 +67,7 @@ const ownersTable = "CREATE TABLE owners (file TEXT PRIMARY KEY, host TEXT) WITH
 
 // TestPaperQueries has the examples of the paper's sections 3 and 4, and those on which the modes differ.
 func TestPaperQueries(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openPaperGrid(t, ownersTable, "INSERT INTO owners VALUES ('f', 'm1')")
 	want := func(sql, joint, single string) {
 		t.Helper()
@@ -94,69 +96,49 @@ func TestPaperQueries(t *testing.T) {
 	} {
 		want(sql, both, both)
 	}
-	if never := h.query("FROM activity WHERE mach_id = 'm99'").Answer.Report.NeverReported; never.Count != 1 {
+	if never := h.Query("FROM activity WHERE mach_id = 'm99'").Answer.Report.NeverReported; never.Count != 1 {
 		t.Errorf("m99 is not among those that never reported: %v", never)
 	}
-	h.exec("INSERT INTO activity (mach_id, value) SELECT mach_id, 'busy' FROM activity")
+	h.Run("INSERT INTO activity (mach_id, value) SELECT mach_id, 'busy' FROM activity")
 	want(neighbours, "m1 m3", "m3")
 }
 
 // TestPaperSection42 follows a job from its scheduler to the machine that runs it.
 func TestPaperSection42(t *testing.T) {
+	dbtest.Parallel(t)
 	const sql = "SELECT r.running FROM s, r WHERE s.sched = 'm1' AND s.job = 7 AND r.job = 7 AND r.running = s.remote"
 	h := openPaperGrid(t,
 		"CREATE TABLE s (sched TEXT, job BIGINT, remote TEXT, PRIMARY KEY (sched, job)) WITH (source = 'sched')",
 		"CREATE TABLE r (running TEXT, job BIGINT, PRIMARY KEY (running, job)) WITH (source = 'running')")
 	h.wantRelevant("FROM r WHERE job = 7", "m1 m2 m3 m4 open")
 	h.wantRelevant(sql, "m1")
-	h.exec("INSERT INTO s VALUES ('m1', 7, 'm2')")
+	h.Run("INSERT INTO s VALUES ('m1', 7, 'm2')")
 	h.wantRelevant(sql, "m1 m2")
-	h.exec("INSERT INTO r VALUES ('m2', 7)")
+	h.Run("INSERT INTO r VALUES ('m2', 7)")
 	h.wantRelevant(sql, "m1 m2")
-}
-
-func TestPaperSection51(t *testing.T) {
-	h := open(t, db.Options{}, activityTable)
-	h.send(db.UploadOptions{}, "activity", `mach_id,value,event_time
-m1,idle,2006-03-15 14:20:05-06
-m2,busy,2006-03-12 17:23:00-06
-m3,idle,2006-03-15 14:40:05-06`)
-	for i := 4; i <= 11; i++ {
-		h.send(db.UploadOptions{Source: fmt.Sprint("m", i), Through: new(instant(fmt.Sprintf("2006-03-15T14:%d:05-06:00", 17+i)))})
-	}
-	for _, rule := range []recency.OutlierRule{recency.Robust, recency.ZScore} {
-		a, err := h.try(query.Request{SQL: "SELECT mach_id, value FROM Activity A WHERE value = 'idle' ORDER BY 1", Report: report.Options{Outliers: rule, List: -1}})
-		h.must(err)
-		r := a.Answer.Report
-		got := fmt.Sprintln(a.rows, r.Relevant(), r.Known, r.Exact, r.Normal.Count, r.Exceptional.Count, r.Exceptional.Sources[0].Source, r.Stalest.Recency.Time(),
-			r.LeastRecent.Source, r.MostRecent.Source, r.MostRecent.Recency.Time().Sub(r.LeastRecent.Recency.Time()).Seconds())
-		if want := `[["m1","idle"] ["m3","idle"]] 11 11 true 10 1 m2 2006-03-12 23:23:00 +0000 UTC m1 m3 1200` + "\n"; got != want {
-			t.Errorf("%s\n got %swant %s", rule, got, want)
-		}
-	}
 }
 
 // TestPromiseHoldsThroughTheStore holds random joins to the promise of a joint report, with real uploads.
 // Package report tries all other shapes, on tables in memory.
 func TestPromiseHoldsThroughTheStore(t *testing.T) {
-	forSeeds(t, func(t *testing.T, r *rand.Rand) {
+	dbtest.ForSeeds(t, func(t *testing.T, r *rand.Rand) {
 		g := queryGenerator{r, open(t, db.Options{},
 			"CREATE TABLE owned (src TEXT, peer TEXT, k BIGINT, n BIGINT CHECK (n <> 2 OR k = 1), PRIMARY KEY (src, k)) WITH (source = 'src')",
 			"CREATE TABLE log (src TEXT, peer TEXT, k BIGINT, n BIGINT) WITH (source = 'src')",
 			"CREATE TABLE shared (src TEXT, peer TEXT, k BIGINT PRIMARY KEY, n BIGINT) WITH (source = 'src')")}
 		_, err := g.Expect(t.Context(), generatorSources)
-		g.must(err)
+		g.Must(err)
 		const queries = 120
 		narrowed := 0
 		for i := range queries {
 			if i%4 == 0 {
-				g.exec("DROP TABLE log", "CREATE TABLE log (src TEXT, peer TEXT, k BIGINT, n BIGINT) WITH (source = 'src')")
+				g.Run("DROP TABLE log", "CREATE TABLE log (src TEXT, peer TEXT, k BIGINT, n BIGINT) WITH (source = 'src')")
 				g.sendAnything(generatorSources, 3)
 			}
 			sql := g.randomQuery()
-			before := g.query(sql)
+			before := g.Query(sql)
 			unlisted := slices.DeleteFunc(slices.Clone(generatorSources), func(name string) bool {
-				_, listed := before.listed()[name]
+				_, listed := before.Listed()[name]
 				return listed
 			})
 			if len(unlisted) == 0 {
@@ -164,8 +146,8 @@ func TestPromiseHoldsThroughTheStore(t *testing.T) {
 			}
 			narrowed++
 			g.sendAnything(unlisted, 12)
-			if after := g.query(sql); !slices.Equal(before.rows, after.rows) {
-				t.Fatalf("%s\nchanged by %v from %v to %v", sql, unlisted, before.rows, after.rows)
+			if after := g.Query(sql); !slices.Equal(before.Rows, after.Rows) {
+				t.Fatalf("%s\nchanged by %v from %v to %v", sql, unlisted, before.Rows, after.Rows)
 			}
 		}
 		if narrowed < queries/3 {
@@ -186,26 +168,26 @@ func (g queryGenerator) sendAnything(sources []string, rows int) {
 	for _, table := range []string{"owned", "log", "shared"} {
 		text := ""
 		for range rows {
-			row := plainRow{"src": pick(g.r, sources...), "peer": pick[any](g.r, nil, "a", "b", "c", "d"), "k": g.r.IntN(3), "n": pick[any](g.r, nil, 0, 1, 2)}
+			row := map[string]any{"src": dbtest.Pick(g.r, sources...), "peer": dbtest.Pick[any](g.r, nil, "a", "b", "c", "d"), "k": g.r.IntN(3), "n": dbtest.Pick[any](g.r, nil, 0, 1, 2)}
 			if table != "log" && g.r.IntN(3) == 0 {
 				row["_op"] = "delete"
 			}
-			text += toJSON(row) + "\n"
+			text += dbtest.JSON(row) + "\n"
 		}
 		parts = append(parts, table, text)
 	}
-	g.send(db.UploadOptions{Quarantine: true}, parts...)
+	g.Send(db.UploadOptions{Quarantine: true}, parts...)
 }
 
 func (g queryGenerator) randomQuery() string {
 	var from, terms []string
 	n := 1 + g.r.IntN(3)
 	for i := range n {
-		from = append(from, fmt.Sprintf("%s t%d", pick(g.r, "owned", "owned", "owned", "log", "log", "shared"), i))
+		from = append(from, fmt.Sprintf("%s t%d", dbtest.Pick(g.r, "owned", "owned", "owned", "log", "log", "shared"), i))
 		if anchor := fmt.Sprintf("t%d.src = ", i); i > 0 && g.r.IntN(3) > 0 {
-			terms = append(terms, anchor+fmt.Sprintf("t%d.%s", g.r.IntN(i), pick(g.r, "peer", "src")))
+			terms = append(terms, anchor+fmt.Sprintf("t%d.%s", g.r.IntN(i), dbtest.Pick(g.r, "peer", "src")))
 		} else if g.r.IntN(4) > 0 {
-			terms = append(terms, anchor+pick(g.r, "'a'", "'b'"))
+			terms = append(terms, anchor+dbtest.Pick(g.r, "'a'", "'b'"))
 		}
 	}
 	return "FROM " + strings.Join(from, ", ") + " WHERE " + strings.Join(append(terms, g.condition(n, 2)), " AND ") + " ORDER BY ALL"
@@ -213,21 +195,21 @@ func (g queryGenerator) randomQuery() string {
 
 func (g queryGenerator) condition(tables, depth int) string {
 	if depth > 0 && g.r.IntN(2) == 0 {
-		return fmt.Sprintf("%s(%s %s %s)", pick(g.r, "", "NOT "), g.condition(tables, depth-1), pick(g.r, "AND", "OR"), g.condition(tables, depth-1))
+		return fmt.Sprintf("%s(%s %s %s)", dbtest.Pick(g.r, "", "NOT "), g.condition(tables, depth-1), dbtest.Pick(g.r, "AND", "OR"), g.condition(tables, depth-1))
 	}
 	columns, constants := []string{"src", "peer"}, []string{"'a'", "'b'", "'c'", "'a'", "'b'", "NULL"}
 	if g.r.IntN(2) == 0 {
 		columns, constants = []string{"k", "n"}, []string{"0", "1", "2", "1.5", "'1'", "NULL"}
 	}
-	column := func() string { return fmt.Sprintf("t%d.%s", g.r.IntN(tables), pick(g.r, columns...)) }
-	not := pick(g.r, "", "NOT ")
+	column := func() string { return fmt.Sprintf("t%d.%s", g.r.IntN(tables), dbtest.Pick(g.r, columns...)) }
+	not := dbtest.Pick(g.r, "", "NOT ")
 	switch g.r.IntN(6) {
 	case 0:
 		return column() + " IS " + not + "NULL"
 	case 1:
-		return fmt.Sprintf("%s %sIN (%s, %s)", column(), not, pick(g.r, constants...), pick(g.r, constants...))
+		return fmt.Sprintf("%s %sIN (%s, %s)", column(), not, dbtest.Pick(g.r, constants...), dbtest.Pick(g.r, constants...))
 	case 2:
-		return fmt.Sprintf("%s %sBETWEEN %s AND %s", column(), not, pick(g.r, constants...), pick(g.r, constants...))
+		return fmt.Sprintf("%s %sBETWEEN %s AND %s", column(), not, dbtest.Pick(g.r, constants...), dbtest.Pick(g.r, constants...))
 	}
-	return column() + pick(g.r, " = ", " = ", " <> ", " < ", " >= ") + pick(g.r, column(), pick(g.r, constants...), "coalesce("+column()+", "+constants[0]+")")
+	return column() + dbtest.Pick(g.r, " = ", " = ", " <> ", " < ", " >= ") + dbtest.Pick(g.r, column(), dbtest.Pick(g.r, constants...), "coalesce("+column()+", "+constants[0]+")")
 }

@@ -1,10 +1,12 @@
-package db_test
+package relevance_test
 
 import (
 	"fmt"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -21,13 +23,14 @@ func openShapes(t *testing.T) *harness {
 }
 
 func (h *harness) wantEachRelevant(cases map[string]string) {
-	h.t.Helper()
+	h.T.Helper()
 	for sql, want := range cases {
 		h.wantRelevant(sql, want)
 	}
 }
 
 func TestConditions(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openShapes(t)
 	h.wantEachRelevant(map[string]string{
 		"FROM activity WHERE value IS NULL AND mach_id = 'm2'":        "m2",
@@ -70,22 +73,24 @@ func TestConditions(t *testing.T) {
 	for _, name := range []string{"M1", "M3"} {
 		h.wantRelevant("FROM activity WHERE $1 = '' OR upper(mach_id) = $1", strings.ToLower(name)+" open", schema.TextValue(name))
 	}
-	h.send(db.UploadOptions{Source: "M2"})
+	h.Send(db.UploadOptions{Source: "M2"})
 	h.wantRelevant("FROM activity WHERE upper(mach_id) = 'M2'", "M2 m2 open")
 }
 
 // TestReportAndRowsShareOneNow lets the microsecond choose a source, once for the report and once for the rows.
 func TestReportAndRowsShareOneNow(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openShapes(t)
 	for range 20 {
-		a := h.query("SELECT 'm' || (microsecond(now()) % 4 + 1) FROM racks LEFT JOIN activity ON mach_id = 'm' || (right(strftime(now(), '%f'), 2)::INT % 4 + 1) LIMIT 1")
-		if _, listed := a.listed()[strings.Trim(a.rows[0], `["]`)]; !listed || len(a.listed()) != 1 {
-			t.Fatalf("the rows are about %s, and the report about %v", a.rows, a.listed())
+		a := h.Query("SELECT 'm' || (microsecond(now()) % 4 + 1) FROM racks LEFT JOIN activity ON mach_id = 'm' || (right(strftime(now(), '%f'), 2)::INT % 4 + 1) LIMIT 1")
+		if _, listed := a.Listed()[strings.Trim(a.Rows[0], `["]`)]; !listed || len(a.Listed()) != 1 {
+			t.Fatalf("the rows are about %s, and the report about %v", a.Rows, a.Listed())
 		}
 	}
 }
 
 func TestShapes(t *testing.T) {
+	dbtest.Parallel(t)
 	const latest = "(FROM activity QUALIFY row_number() OVER (PARTITION BY %s ORDER BY event_time) = 1)"
 	openShapes(t).wantEachRelevant(map[string]string{
 		"SELECT 1":               "",
@@ -156,6 +161,7 @@ func TestShapes(t *testing.T) {
 
 // TestMisleadingNames has names that seem to stand for a source column, and do not.
 func TestMisleadingNames(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openShapes(t)
 	for _, sql := range []string{
 		"FROM racks WHERE host IN (SELECT mach_id AS host FROM routing QUALIFY count(*) OVER (PARTITION BY host) = 2)",
@@ -176,27 +182,30 @@ func TestMisleadingNames(t *testing.T) {
 
 // TestRowsOfRetiredSourcesStillJoin follows m1 to its neighbour m3, who is retired, and on to m3's.
 func TestRowsOfRetiredSourcesStillJoin(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openShapes(t)
-	h.exec("INSERT INTO routing (mach_id, neighbor) VALUES ('m3', 'm4')")
+	h.Run("INSERT INTO routing (mach_id, neighbor) VALUES ('m3', 'm4')")
 	_, err := h.Retire(t.Context(), []string{"m3"})
-	h.must(err)
+	h.Must(err)
 	h.wantRelevant("FROM routing r, routing s, activity a WHERE r.mach_id = 'm1' AND s.mach_id = r.neighbor AND a.mach_id = s.neighbor", "m1 m4")
 }
 
 // TestBareColumnsMeanRows pins what the analysis takes from the engine: a SELECT with a bare column is no aggregate over all rows.
 func TestBareColumnsMeanRows(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openShapes(t)
 	for _, sql := range []string{
 		"SELECT mach_id, count(*) FROM activity", "SELECT *, geomean(1) FROM activity", "SELECT mach_id FROM activity HAVING true",
 		"SELECT mach_id FROM activity ORDER BY count(*)", "SELECT mach_id, (SELECT max(value)) FROM activity", "SELECT value FROM activity GROUP BY mach_id",
 	} {
-		if _, err := h.try(query.Request{SQL: sql}); err == nil {
+		if _, err := h.Try(query.Request{SQL: sql}); err == nil {
 			t.Errorf("%s was accepted", sql)
 		}
 	}
 }
 
 func TestHugeQueriesGetCompleteReports(t *testing.T) {
+	dbtest.Parallel(t)
 	h := openShapes(t)
 	list := func(n int, separator string, item func(i int) string) string {
 		items := make([]string, n)
@@ -205,7 +214,7 @@ func TestHugeQueriesGetCompleteReports(t *testing.T) {
 		}
 		return strings.Join(items, separator)
 	}
-	h.exec("INSERT INTO routing (mach_id, neighbor) VALUES ('m3', 'm1')")
+	h.Run("INSERT INTO routing (mach_id, neighbor) VALUES ('m3', 'm1')")
 	h.wantEachRelevant(map[string]string{
 		"FROM routing WHERE mach_id IN ('m1', 'm2') AND " + list(40, " AND ", func(i int) string {
 			return fmt.Sprintf("(neighbor <> 'x%d' OR event_time > '%d-01-01')", i, 2000+i)
@@ -221,7 +230,7 @@ func TestHugeQueriesGetCompleteReports(t *testing.T) {
 			return fmt.Sprintf("c%d AS MATERIALIZED (FROM c%d UNION FROM c%[2]d)", i, i-1)
 		}) + " FROM c11": all + " inexact",
 	})
-	a := h.query("FROM activity WHERE mach_id IN (" + list(10_000, ", ", func(i int) string { return fmt.Sprintf("'m%d'", i) }) + ")")
+	a := h.Query("FROM activity WHERE mach_id IN (" + list(10_000, ", ", func(i int) string { return fmt.Sprintf("'m%d'", i) }) + ")")
 	if r := a.Answer.Report; r.Relevant() != 10_000 || r.NeverReported.Count != 9996 || !r.Exact {
 		t.Errorf("%d are relevant, of which %d never reported", r.Relevant(), r.NeverReported.Count)
 	}
@@ -229,9 +238,10 @@ func TestHugeQueriesGetCompleteReports(t *testing.T) {
 
 // TestCostlyProbeIsAbandoned has a probe that joins a table with itself three times, where the query finds no row at once.
 func TestCostlyProbeIsAbandoned(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{Query: query.Options{Patience: time.Millisecond}}, activityTable,
 		"CREATE TABLE l (src TEXT, k BIGINT, peer TEXT) WITH (source = 'src')", "INSERT INTO l SELECT 'm1', 1, 'm2' FROM range(5000)")
-	h.send(db.UploadOptions{Source: "m3"})
+	h.Send(db.UploadOptions{Source: "m3"})
 	h.wantRelevant(`SELECT count(*) FROM l a, l b, l c, activity WHERE a.src = 'm1' AND b.src = 'm1' AND c.src = 'm1'
 		AND a.k <= b.k AND b.k <= c.k AND mach_id = c.peer AND event_time < now()`, "m1 m3 open inexact")
 }

@@ -1,9 +1,11 @@
-package db_test
+package query_test
 
 import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 
 	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/db"
@@ -14,14 +16,15 @@ import (
 )
 
 func TestLookupsAlertOnceTheirSourceFallsSilent(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{})
-	h.exec("CREATE TABLE load (host TEXT PRIMARY KEY, n BIGINT) WITH (source = 'host')")
+	h.Run("CREATE TABLE load (host TEXT PRIMARY KEY, n BIGINT) WITH (source = 'host')")
 	for host, interval := range map[string]time.Duration{"quick": time.Second, "slow": time.Hour} {
 		u, err := h.NewUpload(db.UploadOptions{Source: host, Interval: interval})
-		h.must(err)
-		h.must(u.AddRows("load", format.CSV, charset.UTF8, strings.NewReader("n\n1")))
+		h.Must(err)
+		h.Must(u.AddRows("load", format.CSV, charset.UTF8, strings.NewReader("n\n1")))
 		_, err = u.Commit(t.Context())
-		h.must(err)
+		h.Must(err)
 		u.Close()
 	}
 	expect := func(host string, alert bool) {
@@ -30,7 +33,7 @@ func TestLookupsAlertOnceTheirSourceFallsSilent(t *testing.T) {
 		request.Report.Mode = report.Off
 		for i := range 2 {
 			result, err := h.Exec(t.Context(), request, 0)
-			h.must(err)
+			h.Must(err)
 			if a := result.Answer; (a.Alert != nil) != alert || i > 0 && !a.Stats.LookedUp {
 				t.Errorf("%s has the alert %+v, and %+v", host, a.Alert, a.Stats)
 			}
@@ -38,7 +41,7 @@ func TestLookupsAlertOnceTheirSourceFallsSilent(t *testing.T) {
 		}
 	}
 	expect("quick", false)
-	h.setClock(h.now().Add(10 * time.Minute))
+	h.SetClock(h.Now().Add(10 * time.Minute))
 	expect("quick", true)
 	expect("slow", false)
 }

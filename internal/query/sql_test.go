@@ -1,4 +1,4 @@
-package db_test
+package query_test
 
 import (
 	"context"
@@ -7,9 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
@@ -19,21 +20,23 @@ import (
 )
 
 func TestEveryTypeAtEveryStage(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, `CREATE TABLE "it's ""t""" (k INT PRIMARY KEY, b BOOL, f DOUBLE PRECISION, "se""lect" VARCHAR(3), ts TIMESTAMP WITH TIME ZONE, j JSONB)`,
 		`INSERT INTO "it's ""t""" VALUES (9007199254740993, true, '-Infinity', 'é"', TIMESTAMPTZ '2006-03-15 14:20:05.000001-06', '{"a": [1, "\ud800"]}'),
 			(-1, NULL, NULL, NULL, NULL, NULL)`)
 	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Merged, manifest.Authority, manifest.Authority} {
-		h.wantRows(`SELECT *, j->>'$.a[0]' FROM "IT'S ""T""" ORDER BY k`,
+		h.WantRows(`SELECT *, j->>'$.a[0]' FROM "IT'S ""T""" ORDER BY k`,
 			`[-1,null,null,null,null,null,null] [9007199254740993,true,"-Infinity","é\"","2006-03-15T20:20:05.000001Z",{"a":[1,"\ufffd"]},"1"]`)
-		if got := fmt.Sprint(h.query(`FROM "it's ""t"""`).Answer.Columns); got != `[{k BIGINT} {b BOOLEAN} {f DOUBLE} {se"lect TEXT} {ts TIMESTAMPTZ} {j JSON}]` {
+		if got := fmt.Sprint(h.Query(`FROM "it's ""t"""`).Answer.Columns); got != `[{k BIGINT} {b BOOLEAN} {f DOUBLE} {se"lect TEXT} {ts TIMESTAMPTZ} {j JSON}]` {
 			t.Errorf("columns %s", got)
 		}
-		h.flush(stage)
-		h.reopen()
+		h.Flush(stage)
+		h.Reopen()
 	}
 }
 
 func TestValuesOfAnswers(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{})
 	for expression, want := range map[string]string{
 		"1::TINYINT, 65535::USMALLINT, 18446744073709551615::UBIGINT, -170141183460469231731687303715884105727": "1,65535,18446744073709551615,-170141183460469231731687303715884105727",
@@ -43,20 +46,21 @@ func TestValuesOfAnswers(t *testing.T) {
 		"INTERVAL 90 MINUTE, TIME '01:02:03', 'a'::BLOB, MAP {'k': 1}, [INTERVAL 1 DAY], 'x'::ENUM('x')":        `"01:30:00","01:02:03","a",{"k":1},["1 day"],"x"`,
 		"to_json('nan'::DOUBLE)": `"NaN"`,
 	} {
-		h.wantRows("SELECT "+expression+" -- a comment", "["+want+"]")
+		h.WantRows("SELECT "+expression+" -- a comment", "["+want+"]")
 	}
-	a := h.query("SELECT i, to_seconds(i) AS i FROM range(300000) r(i) ORDER BY 1 DESC;")
-	for n, row := range a.rows {
+	a := h.Query("SELECT i, to_seconds(i) AS i FROM range(300000) r(i) ORDER BY 1 DESC;")
+	for n, row := range a.Rows {
 		if !strings.HasPrefix(row, fmt.Sprintf("[%d,", 299999-n)) {
 			t.Fatalf("row %d is %s", n, row)
 		}
 	}
-	if got := fmt.Sprint(len(a.rows), a.Answer.Columns); got != "300000 [{i BIGINT} {i INTERVAL}]" {
+	if got := fmt.Sprint(len(a.Rows), a.Answer.Columns); got != "300000 [{i BIGINT} {i INTERVAL}]" {
 		t.Errorf("got %s", got)
 	}
 }
 
 func TestFullSQL(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)", "INSERT INTO t VALUES (1, 'a'), (2, 'b')", "INSERT INTO t (v, k) (SELECT 'c', 2)")
 	for sql, want := range map[string]string{
 		"SELECT *, _seq FROM t ORDER BY k":                                                     `[1,"a",2] [2,"c",3]`,
@@ -75,39 +79,26 @@ func TestFullSQL(t *testing.T) {
 		"DESCRIBE T":  `["k","BIGINT","NO","PRI"] ["v","TEXT","YES",""]`,
 		"SELECT stage, rows FROM hitherto.storage": `["unsorted",3]`,
 	} {
-		h.wantRows(sql, want)
+		h.WantRows(sql, want)
 	}
-	h.refuse("SELECT _seq FROM t NATURAL JOIN t u", refusal.BadSQL, "USING")
-	h.refuse("SELECT nope FROM t", refusal.BadSQL, `"nope" not found`)
-	h.refuse("SELECT 1; SELECT 2", refusal.BadSQL, "one statement")
-	h.refuse("SELECT $1", refusal.BadRequest, "parameters must be 1 for this query, and is 0")
-	h.refuse("SELECT "+strings.Repeat("(", 50_000)+"1"+strings.Repeat(")", 50_000), refusal.BadSQL, "")
-	h.exec("DROP TABLE t")
-	h.refuse("FROM t", refusal.BadSQL, `no table "t"`)
-	h.wantRows("SHOW TABLES", "")
-	h.exec("CREATE TABLE t (at TIMESTAMPTZ)")
-	h.refuse("SELECT at FROM t", refusal.BadSQL, `at is a keyword, so as a name it is written "at"`)
-}
-
-// TestValuesKeepTheirOwnTypes has values that the engine would cast to the type of those in other rows.
-func TestValuesKeepTheirOwnTypes(t *testing.T) {
-	h := open(t, db.Options{}, "CREATE TABLE t (i BIGINT, f DOUBLE, s TEXT, ts TIMESTAMPTZ, j JSON, b BOOLEAN)", `INSERT INTO t VALUES
-		(9007199254740993, '2.567', 1.5, DATE '2006-03-15', '{"a": 1}', true), -- a comment, (with signs
-		(1e0, 1.5, 2, '2006-03-15 14:20:05-06', {'a': [1, 2]}, 'f'),
-		('3', 'inf'::DOUBLE, concat('a,', ')'), TIMESTAMP '2006-03-15 01:02:03', NULL, NULL)`)
-	h.wantRows("FROM t", `[9007199254740993,2.567,"1.5","2006-03-15T00:00:00Z",{"a":1},true] [1,1.5,"2","2006-03-15T20:20:05Z",{"a":[1,2]},false] `+
-		`[3,"Infinity","a,)","2006-03-15T01:02:03Z",null,null]`)
-	h.refuse("INSERT INTO t (i) VALUES (1), ('2.5')", refusal.BadRow, `line 2, column "i": "2.5" is not a BIGINT`)
-	_, err := h.try(query.Request{SQL: "INSERT INTO t (i, j) VALUES ($1, $2), ($2, $1)", Params: []schema.Value{schema.IntValue(7), schema.TextValue("8")}})
-	h.must(err)
-	h.wantRows("SELECT i, j FROM t WHERE i IN (7, 8)", "[7,8] [8,7]")
+	h.Refuse("SELECT _seq FROM t NATURAL JOIN t u", refusal.BadSQL, "USING")
+	h.Refuse("SELECT nope FROM t", refusal.BadSQL, `"nope" not found`)
+	h.Refuse("SELECT 1; SELECT 2", refusal.BadSQL, "one statement")
+	h.Refuse("SELECT $1", refusal.BadRequest, "parameters must be 1 for this query, and is 0")
+	h.Refuse("SELECT "+strings.Repeat("(", 50_000)+"1"+strings.Repeat(")", 50_000), refusal.BadSQL, "")
+	h.Run("DROP TABLE t")
+	h.Refuse("FROM t", refusal.BadSQL, `no table "t"`)
+	h.WantRows("SHOW TABLES", "")
+	h.Run("CREATE TABLE t (at TIMESTAMPTZ)")
+	h.Refuse("SELECT at FROM t", refusal.BadSQL, `at is a keyword, so as a name it is written "at"`)
 }
 
 func TestQueriesCannotReachFiles(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (1)")
-	h.flush(manifest.Authority)
-	file := filepath.Join(h.dir, "tables", strings.Trim(h.query("SELECT file FROM hitherto.storage").rows[0], `["]`))
-	written := filepath.Join(h.dir, "scratch", "out.csv")
+	h.Flush(manifest.Authority)
+	file := filepath.Join(h.Dir, "tables", strings.Trim(h.Query("SELECT file FROM hitherto.storage").Rows[0], `["]`))
+	written := filepath.Join(h.Dir, "scratch", "out.csv")
 	expand := strings.NewReplacer("$file", schema.QuoteText(file), "$name", schema.QuoteName(file), "$out", schema.QuoteText(written))
 	for _, sql := range []string{
 		"FROM read_parquet($file)", "FROM read_blob($file)", "SELECT (SELECT count(*) FROM glob($file))", "FROM system.main.read_text($file)",
@@ -118,12 +109,12 @@ func TestQueriesCannotReachFiles(t *testing.T) {
 		"SET enable_external_access = true", "INSTALL httpfs", "PRAGMA version", "CALL checkpoint()", "EXPLAIN ANALYZE FROM t", "SHOW ALL TABLES",
 		"INSERT INTO t SELECT size FROM read_blob($file)",
 	} {
-		h.refuse(expand.Replace(sql), refusal.Forbidden, "")
+		h.Refuse(expand.Replace(sql), refusal.Forbidden, "")
 	}
 	for _, sql := range []string{"FROM $file", "DESCRIBE $file", "FROM duckdb_views", "FROM temp.main.t", "FROM hitherto.streams",
 		"WITH duckdb_views AS (FROM duckdb_views) FROM duckdb_views", "WITH RECURSIVE pg_views AS (FROM pg_views UNION FROM pg_views) FROM pg_views",
 	} {
-		h.refuse(expand.Replace(sql), refusal.BadSQL, "there is no table")
+		h.Refuse(expand.Replace(sql), refusal.BadSQL, "there is no table")
 	}
 	if _, err := os.Stat(written); err == nil {
 		t.Error("a query wrote a file")
@@ -132,42 +123,44 @@ func TestQueriesCannotReachFiles(t *testing.T) {
 
 // Each of these overflows the engine's stack.
 func TestDeepJSONFailsOnlyItsQuery(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (j JSON)", `INSERT INTO t VALUES ('{"a": [1, "\"[["]}'), (NULL), ('2')`)
 	const deep = "(repeat('[', 300000) || repeat(']', 300000))"
 	for _, sql := range []string{
 		"json_contains($deep, $deep)", "json_transform('1', $deep)", "$deep::JSON::VARIANT::VARCHAR",
 	} {
-		h.refuse("SELECT "+strings.ReplaceAll(sql, "$deep", deep), refusal.Internal, "nests JSON very deeply")
-		h.wantRows(`SELECT json_contains(j, '1'), j.json_transform('{"a": ["VARCHAR"]}').a[1] FROM t`,
+		h.Refuse("SELECT "+strings.ReplaceAll(sql, "$deep", deep), refusal.Internal, "nests JSON very deeply")
+		h.WantRows(`SELECT json_contains(j, '1'), j.json_transform('{"a": ["VARCHAR"]}').a[1] FROM t`,
 			`[true,"1"] [null,null] [false,null]`)
 	}
-	h.wantRows(`SELECT j::VARIANT FROM t`, `[{"a":[1,"\"[["]}] [null] [2]`)
+	h.WantRows(`SELECT j::VARIANT FROM t`, `[{"a":[1,"\"[["]}] [null] [2]`)
 }
 
 const endless = "SELECT count(*) FROM range(10000000000000) WHERE hash(range) = 1"
 
 func TestQueryLimits(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{Query: query.Options{MemoryBytes: 64 << 20}})
 	run := func(ctx context.Context, timeout time.Duration) error {
 		result, err := h.Exec(ctx, query.Request{SQL: endless}, timeout)
 		if err == nil {
-			_, err = drain(result)
+			_, err = dbtest.Drain(result)
 		}
 		return err
 	}
-	h.wantRefusal(run(t.Context(), 50*time.Millisecond), refusal.Timeout, "timeout of 50 ms")
+	h.WantRefusal(run(t.Context(), 50*time.Millisecond), refusal.Timeout, "timeout of 50 ms")
 	ctx, cancel := context.WithCancel(t.Context())
 	time.AfterFunc(50*time.Millisecond, cancel)
 	if err := run(ctx, time.Hour); !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled query gave %v", err)
 	}
-	h.refuse("SELECT len(list(range)) FROM range(100000000)", refusal.OutOfMemory, "64 MiB")
+	h.Refuse("SELECT len(list(range)) FROM range(100000000)", refusal.OutOfMemory, "64 MiB")
 	// A sort of more than the limit spills.
-	h.wantRows("SELECT count(*) FROM (SELECT DISTINCT hash(range) FROM range(5000000))", "[5000000]")
+	h.WantRows("SELECT count(*) FROM (SELECT DISTINCT hash(range) FROM range(5000000))", "[5000000]")
 
 	// An answer that could never be held whole has its first row at once.
 	result, err := h.Exec(t.Context(), query.Request{SQL: "FROM range(10000000000000)"}, 0)
-	h.must(err)
+	h.Must(err)
 	defer result.Close()
 	if !result.Answer.Next() {
 		t.Errorf("no first row: %v", result.Answer.Err())
@@ -175,58 +168,16 @@ func TestQueryLimits(t *testing.T) {
 }
 
 func TestDamagedFileIsNamed(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)", "INSERT INTO t SELECT hash(range) % 1000 FROM range(1000)")
-	h.flush(manifest.Authority)
-	name := strings.Trim(h.query("SELECT file FROM hitherto.storage").rows[0], `["]`)
-	path := filepath.Join(h.dir, "tables", name)
+	h.Flush(manifest.Authority)
+	name := strings.Trim(h.Query("SELECT file FROM hitherto.storage").Rows[0], `["]`)
+	path := filepath.Join(h.Dir, "tables", name)
 	data, err := os.ReadFile(path)
-	h.must(err)
+	h.Must(err)
 	data[200] ^= 1
-	h.must(os.WriteFile(path, data, 0o600))
-	h.refuse("SELECT sum(k) FROM t", refusal.Internal, name+": it is damaged")
-	h.must(os.Remove(path))
-	h.refuse("SELECT sum(k) FROM t", refusal.Internal, name+": it is missing")
-}
-
-func TestDefinitions(t *testing.T) {
-	h := open(t, db.Options{}, "CREATE TABLE t (s TEXT, n BIGINT) WITH (source = 's')", "INSERT INTO t VALUES ('a1', 1), ('b1', NULL)",
-		"CREATE TABLE IF NOT EXISTS T (x TEXT)", "DROP TABLE IF EXISTS u", "ALTER TABLE t ADD COLUMN IF NOT EXISTS n TEXT",
-		"ALTER TABLE t ADD c TEXT CHECK (c <> 'x'), SET (sources = '_1')")
-	for sql, text := range map[string]string{
-		"CREATE TABLE T (x TEXT)":                   "exists already",
-		"DROP TABLE u":                              `no table "u"`,
-		"DROP TABLE hitherto.rejects":               "system tables",
-		"ALTER TABLE t SET (sources = 'a%')":        `do not satisfy "s" LIKE 'a%'`,
-		"ALTER TABLE t ADD d BIGINT NOT NULL":       `do not satisfy "d" IS NOT NULL`,
-		"ALTER TABLE t ADD d BIGINT CHECK (n > 1)":  `do not satisfy "n" > 1`,
-		"ALTER TABLE t SET (source = 'c')":          "cannot be changed",
-		"DELETE FROM t":                             "has no key",
-		"INSERT INTO t VALUES (1)":                  "row 1 needs one value for each of s, n, c, and has 1",
-		"INSERT INTO t SELECT 1":                    "each row needs one value for each of s, n, c, and has 1",
-		"DELETE FROM t WHERE true) UNION SELECT (1": "expected nothing more",
-	} {
-		h.refuse(sql, refusal.BadSQL, text)
-	}
-	h.refuse("INSERT INTO t VALUES ('a1', 2, NULL), ('a1', 2.5, NULL)", refusal.BadRow, `line 2, column "n": "2.5" is not a BIGINT`)
-	h.refuse("INSERT INTO t VALUES ('a1', 2, 'x')", refusal.BadRow, `fails CHECK ("c" <> 'x')`)
-	h.refuse("INSERT INTO t VALUES ('a2', 2, NULL)", refusal.BadRow, "may not write here")
-	h.wantRows("FROM t ORDER BY s", `["a1",1,null] ["b1",null,null]`)
-}
-
-// TestDeleteSparesReplacedRows races a delete against an upload that makes the row no longer match.
-// In either order, the uploaded row must be there afterwards.
-func TestDeleteSparesReplacedRows(t *testing.T) {
-	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)")
-	h.refuse("DELETE FROM t WHERE false UNION SELECT 'delete', 1", refusal.BadSQL, "UNION")
-	for round := range 20 {
-		h.send(db.UploadOptions{}, "t", "k,v\n1,old")
-		var racers sync.WaitGroup
-		racers.Go(func() { h.exec("DELETE FROM t WHERE v = 'old'") })
-		for range round {
-			h.exec("SELECT 1")
-		}
-		h.send(db.UploadOptions{}, "t", "k,v\n1,new")
-		racers.Wait()
-		h.wantRows("FROM t", `[1,"new"]`)
-	}
+	h.Must(os.WriteFile(path, data, 0o600))
+	h.Refuse("SELECT sum(k) FROM t", refusal.Internal, name+": it is damaged")
+	h.Must(os.Remove(path))
+	h.Refuse("SELECT sum(k) FROM t", refusal.Internal, name+": it is missing")
 }

@@ -1,4 +1,4 @@
-package db_test
+package query_test
 
 import (
 	"fmt"
@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
@@ -20,29 +22,30 @@ func isUnder(path, root string) bool {
 }
 
 func TestUnder(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE files (host TEXT, path TEXT, PRIMARY KEY (host, path)) WITH (source = 'host', tree = 'PATH')",
 		"INSERT INTO files SELECT 'm1', unnest(['/a', '/a/b', '/a/b/c', '/a/bc', '/a/b.txt', '/a/b0', 'a/b'])", "INSERT INTO files VALUES ('m2', '/a/b/d'), ('m2/rack', '/z')")
-	h.wantRows("SELECT path FROM files WHERE under(path, '/a/b') ORDER BY 1", `["/a/b"] ["/a/b/c"] ["/a/b/d"]`)
-	h.wantRows("SELECT count(*) FILTER (under(path, '/a/b/')), count(*) FILTER (under(path, '/')), count(*) FILTER (under('/a/b/c', path)) FROM files", "[3,8,3]")
-	h.wantRows("SELECT under(NULL, '/'), under('/a', NULL)", "[null,null]")
-	if a := h.query("FROM files WHERE under(host, 'm2') AND NOT under(path, '/a')"); !a.Answer.Report.Exact || !slices.Equal(slices.Sorted(maps.Keys(a.listed())), []string{"m2", "m2/rack"}) {
+	h.WantRows("SELECT path FROM files WHERE under(path, '/a/b') ORDER BY 1", `["/a/b"] ["/a/b/c"] ["/a/b/d"]`)
+	h.WantRows("SELECT count(*) FILTER (under(path, '/a/b/')), count(*) FILTER (under(path, '/')), count(*) FILTER (under('/a/b/c', path)) FROM files", "[3,8,3]")
+	h.WantRows("SELECT under(NULL, '/'), under('/a', NULL)", "[null,null]")
+	if a := h.Query("FROM files WHERE under(host, 'm2') AND NOT under(path, '/a')"); !a.Answer.Report.Exact || !slices.Equal(slices.Sorted(maps.Keys(a.Listed())), []string{"m2", "m2/rack"}) {
 		t.Errorf("the report is %+v", a.Answer.Report)
 	}
-	h.flush(manifest.Authority)
-	h.reopen()
-	h.wantRows("SELECT path FROM files LIMIT 5", `["/a"] ["/a/b"] ["/a/b.txt"] ["/a/b/c"] ["/a/b/d"]`)
-	h.refuse("CREATE TABLE t (a TEXT PRIMARY KEY, b TEXT) WITH (tree = 'b')", refusal.BadSQL, "in the key")
-	h.refuse("CREATE TABLE t (a BIGINT) WITH (tree = 'a')", refusal.BadSQL, "must be TEXT")
+	h.Flush(manifest.Authority)
+	h.Reopen()
+	h.WantRows("SELECT path FROM files LIMIT 5", `["/a"] ["/a/b"] ["/a/b.txt"] ["/a/b/c"] ["/a/b/d"]`)
+	h.Refuse("CREATE TABLE t (a TEXT PRIMARY KEY, b TEXT) WITH (tree = 'b')", refusal.BadSQL, "in the key")
+	h.Refuse("CREATE TABLE t (a BIGINT) WITH (tree = 'a')", refusal.BadSQL, "must be TEXT")
 }
 
 // Subtrees are listed and counted while nodes come and go at every stage. The names sort on both sides of the slash.
 func TestSubtreesAgainstAMap(t *testing.T) {
-	forSeeds(t, func(t *testing.T, r *rand.Rand) {
+	dbtest.ForSeeds(t, func(t *testing.T, r *rand.Rand) {
 		h := open(t, db.Options{Store: storage.Options{FileBytes: 256 << r.IntN(6)}},
 			"CREATE TABLE files (host TEXT, path TEXT, PRIMARY KEY (host, path)) WITH (source = 'host', tree = 'path')")
 		randomPath := func() (path string) {
 			for range r.IntN(4) {
-				path += "/" + pick(r, "a", "a.b", "a0", "é")
+				path += "/" + dbtest.Pick(r, "a", "a.b", "a0", "é")
 			}
 			return path
 		}
@@ -50,18 +53,18 @@ func TestSubtreesAgainstAMap(t *testing.T) {
 		for range 60 {
 			var rows string
 			for range 1 + r.IntN(40) {
-				file, op := [2]string{randomPath(), pick(r, "m1", "m2")}, pick(r, "upsert", "upsert", "delete")
-				files[file], rows = op == "upsert", rows+toJSON(map[string]string{"path": file[0], "host": file[1], "_op": op})+"\n"
+				file, op := [2]string{randomPath(), dbtest.Pick(r, "m1", "m2")}, dbtest.Pick(r, "upsert", "upsert", "delete")
+				files[file], rows = op == "upsert", rows+dbtest.JSON(map[string]string{"path": file[0], "host": file[1], "_op": op})+"\n"
 			}
-			h.send(db.UploadOptions{}, "files", rows)
+			h.Send(db.UploadOptions{}, "files", rows)
 			switch r.IntN(12) {
 			case 0:
-				h.exec(fmt.Sprintf("ALTER TABLE files SET (order = '%s')", pick(r, "", "", "host, path")))
+				h.Run(fmt.Sprintf("ALTER TABLE files SET (order = '%s')", dbtest.Pick(r, "", "", "host, path")))
 			case 1, 2, 3, 4, 5:
-				h.flush(pick(r, manifest.Sorted, manifest.Sorted, manifest.Merged, manifest.Authority))
+				h.Flush(dbtest.Pick(r, manifest.Sorted, manifest.Sorted, manifest.Merged, manifest.Authority))
 			}
 			for range 3 {
-				root, host := randomPath()+pick(r, "", "", "/"), pick(r, "", "m1")
+				root, host := randomPath()+dbtest.Pick(r, "", "", "/"), dbtest.Pick(r, "", "m1")
 				where := fmt.Sprintf("FROM files WHERE under(path, '%s')", root)
 				if host != "" {
 					where += " AND host = 'm1'"
@@ -69,13 +72,13 @@ func TestSubtreesAgainstAMap(t *testing.T) {
 				var want []string
 				for _, file := range slices.SortedFunc(maps.Keys(files), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
 					if files[file] && isUnder(file[0], root) && strings.HasPrefix(file[1], host) {
-						want = append(want, toJSON(file))
+						want = append(want, dbtest.JSON(file))
 					}
 				}
-				h.wantRows("SELECT path, host "+where+" ORDER BY path, host", strings.Join(want, " "))
-				count := h.query("SELECT count(*) " + where)
-				if count.rows[0] != fmt.Sprintf("[%d]", len(want)) {
-					t.Fatalf("%s has %s rows, want %d", where, count.rows[0], len(want))
+				h.WantRows("SELECT path, host "+where+" ORDER BY path, host", strings.Join(want, " "))
+				count := h.Query("SELECT count(*) " + where)
+				if count.Rows[0] != fmt.Sprintf("[%d]", len(want)) {
+					t.Fatalf("%s has %s rows, want %d", where, count.Rows[0], len(want))
 				}
 				if count.Answer.Stats.LookedUp {
 					lookups++

@@ -1,4 +1,4 @@
-package db_test
+package query_test
 
 import (
 	"fmt"
@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -17,24 +19,24 @@ import (
 
 // The files have several row groups and many pages, of integers that compress and that do not, with NULLs and without.
 func TestLookupsInLargeFiles(t *testing.T) {
-	parallel(t)
+	dbtest.Parallel(t)
 	const rows = 300_000
 	r := rand.New(rand.NewPCG(1, 0))
 	h := open(t, db.Options{Store: storage.Options{CacheBytes: 4 << 20}},
 		"CREATE TABLE t (name TEXT, k BIGINT, noise BIGINT, same BIGINT, gaps BIGINT, x DOUBLE, doc JSON, PRIMARY KEY (name, k))",
 		"CREATE TABLE pairs (k BIGINT PRIMARY KEY, v BIGINT)")
-	h.exec(fmt.Sprintf(`INSERT INTO t SELECT printf('n%%03d', i // 1000), i * 3, (hash(i) >> 1)::BIGINT - 4611686018427387904, i // 5000, if(i %% 20000 > 0, i, NULL), i / 8, [i %% 3] FROM range(%d) t(i)`, rows),
+	h.Run(fmt.Sprintf(`INSERT INTO t SELECT printf('n%%03d', i // 1000), i * 3, (hash(i) >> 1)::BIGINT - 4611686018427387904, i // 5000, if(i %% 20000 > 0, i, NULL), i / 8, [i %% 3] FROM range(%d) t(i)`, rows),
 		fmt.Sprintf("INSERT INTO pairs SELECT (hash(i) >> 1)::BIGINT * if(i %% 2 = 0, 1, -1), i FROM range(%d) t(i)", rows))
-	h.flush(manifest.Authority)
+	h.Flush(manifest.Authority)
 	for i := range 3 {
-		h.exec(fmt.Sprintf("INSERT INTO t (name, k, same) SELECT name, k + %d, -%[1]d FROM t WHERE k %% 70 = %[1]d", i), fmt.Sprintf("DELETE FROM t WHERE k %% 110 = %d", i))
+		h.Run(fmt.Sprintf("INSERT INTO t (name, k, same) SELECT name, k + %d, -%[1]d FROM t WHERE k %% 70 = %[1]d", i), fmt.Sprintf("DELETE FROM t WHERE k %% 110 = %d", i))
 		if i < 2 {
-			h.flush(manifest.Sorted)
+			h.Flush(manifest.Sorted)
 		}
 	}
 	want := map[string]map[string]string{"t": {}, "pairs": {}}
 	for table, byKey := range want {
-		for _, row := range h.query("SELECT k, * FROM " + table).rows {
+		for _, row := range h.Query("SELECT k, * FROM " + table).Rows {
 			k, rest, _ := strings.Cut(row[1:], ",")
 			byKey[k] = "[" + rest
 		}
@@ -42,9 +44,9 @@ func TestLookupsInLargeFiles(t *testing.T) {
 	lookups := 0
 	check := func(sql string, want []string) {
 		t.Helper()
-		got := h.query(sql)
-		if !slices.Equal(got.rows, want) {
-			t.Fatalf("%s\n got %v\nwant %v", sql, got.rows, want)
+		got := h.Query(sql)
+		if !slices.Equal(got.Rows, want) {
+			t.Fatalf("%s\n got %v\nwant %v", sql, got.Rows, want)
 		}
 		if got.Answer.Stats.LookedUp {
 			lookups++
@@ -61,7 +63,7 @@ func TestLookupsInLargeFiles(t *testing.T) {
 	const tries = 600
 	for range tries {
 		// Most are at the edges of extents, pages and row groups.
-		unit := pick(r, 1, 128, 8192, 60*2048)
+		unit := dbtest.Pick(r, 1, 128, 8192, 60*2048)
 		k := 3*unit*r.IntN(1+rows/unit) + r.IntN(9) - 4
 		name := fmt.Sprintf("n%03d", k/3000)
 		check(fmt.Sprintf("FROM t WHERE name = '%s' AND k = %d", name, k), between(name, k, k))
@@ -70,7 +72,7 @@ func TestLookupsInLargeFiles(t *testing.T) {
 	}
 	keys := slices.Sorted(maps.Keys(want["pairs"]))
 	for range tries {
-		k := pick(r, keys...)
+		k := dbtest.Pick(r, keys...)
 		check("SELECT * FROM pairs WHERE k = "+k, []string{want["pairs"][k]})
 	}
 	// The first of each form makes the plan.
@@ -80,16 +82,18 @@ func TestLookupsInLargeFiles(t *testing.T) {
 }
 
 func TestLargeRowsAreLeftToTheEngine(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, a TEXT, b TEXT)", "INSERT INTO t SELECT range, repeat('a', 30000), repeat('b', 30000) FROM range(100)")
-	h.flush(manifest.Authority)
+	h.Flush(manifest.Authority)
 	for _, from := range []int{99, 90, 0} {
-		if a := h.query(fmt.Sprintf("FROM t WHERE k >= %d LIMIT 1", from)); len(a.rows) != 1 || a.Answer.Stats.LookedUp != (from == 90) {
-			t.Errorf("from key %d came %d rows, with %+v", from, len(a.rows), a.Answer.Stats)
+		if a := h.Query(fmt.Sprintf("FROM t WHERE k >= %d LIMIT 1", from)); len(a.Rows) != 1 || a.Answer.Stats.LookedUp != (from == 90) {
+			t.Errorf("from key %d came %d rows, with %+v", from, len(a.Rows), a.Answer.Stats)
 		}
 	}
 }
 
 func TestWhatIsALookup(t *testing.T) {
+	dbtest.Parallel(t)
 	h := open(t, db.Options{},
 		"CREATE TABLE t (a TEXT, b BIGINT, c TEXT, seen TIMESTAMPTZ, PRIMARY KEY (a, b)) WITH (source = 'a')",
 		"INSERT INTO t SELECT chr(97 + i::INT % 3), i // 3 - 2, if(i % 2 = 0, '', NULL), to_timestamp(i) FROM range(15) t(i)",
@@ -123,17 +127,17 @@ func TestWhatIsALookup(t *testing.T) {
 		{"FROM t x(c, b, a) WHERE a = '' AND b = 0 ORDER BY c", nil, false},
 		{"FROM t WHERE b = 0 ORDER BY a", nil, false},
 	} {
-		var answers [2]answer
+		var answers [2]dbtest.Answer
 		for i := range answers {
 			var err error
-			answers[i], err = h.try(query.Request{SQL: c.sql, Params: c.params, Report: listAll})
-			h.must(err)
+			answers[i], err = h.Try(query.Request{SQL: c.sql, Params: c.params, Report: dbtest.ListAll})
+			h.Must(err)
 		}
 		first, second := answers[0], answers[1]
 		if first.Answer.Stats.LookedUp || second.Answer.Stats.LookedUp != c.lookup {
 			t.Errorf("%s: the second run was a lookup: %t", c.sql, second.Answer.Stats.LookedUp)
 		}
-		if show := func(a answer) string { return fmt.Sprint(a.Answer.Columns, a.rows, *a.Answer.Report) }; show(first) != show(second) {
+		if show := func(a dbtest.Answer) string { return fmt.Sprint(a.Answer.Columns, a.Rows, *a.Answer.Report) }; show(first) != show(second) {
 			t.Errorf("%s\n got %s\nwant %s", c.sql, show(second), show(first))
 		}
 	}
