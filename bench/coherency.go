@@ -114,14 +114,14 @@ func portfolioCell(r *rand.Rand, m market, stocks int, global bool) (coherency.C
 }
 
 func treeTable(ctx context.Context, s setup, markets []market) error {
-	table := fmt.Sprintf("prices\ttolerances\tdirect\tserver in a tree\twith backups\tall nodes\tbackups add, k=%v\tk=%v\tdepth\t\n",
-		coherency.BackupFactor, coherency.BackupFactor+1)
+	table := fmt.Sprintf("prices\ttolerances\tdirect\tserver in a tree\twith standbys\tall nodes\tstandbys add, k=%v\tk=%v\tdepth\t\n",
+		coherency.StandbyFactor, coherency.StandbyFactor+1)
 	for _, m := range markets[:len(markets)-2] { // a tree has one item, so correlation does not matter
 		for _, spread := range spreads {
 			direct, err1 := disseminate(ctx, s, m, topology{spread: spread, fanout: treeRelays})
 			tree, err2 := disseminate(ctx, s, m, topology{spread: spread, fanout: 4})
-			backed, err3 := disseminate(ctx, s, m, topology{spread: spread, fanout: 4, backups: coherency.BackupFactor})
-			looser, err4 := disseminate(ctx, s, m, topology{spread: spread, fanout: 4, backups: coherency.BackupFactor + 1})
+			backed, err3 := disseminate(ctx, s, m, topology{spread: spread, fanout: 4, standbys: coherency.StandbyFactor})
+			looser, err4 := disseminate(ctx, s, m, topology{spread: spread, fanout: 4, standbys: coherency.StandbyFactor + 1})
 			if err := errors.Join(err1, err2, err3, err4); err != nil {
 				return err
 			}
@@ -137,26 +137,26 @@ func treeTable(ctx context.Context, s setup, markets []market) error {
 }
 
 func fidelityTable(ctx context.Context, s setup, markets []market) error {
-	table := "prices\tlink delay\ta relay every 10 s\tbackups\tfidelity\twithin stated bound\tdegraded\tno value\tlongest recovery\t\n"
+	table := "prices\tlink delay\ta relay every 10 s\tstandbys\tfidelity\twithin stated bound\tdegraded\tno value\tlongest recovery\t\n"
 	const near, far = 5 * time.Millisecond, 50 * time.Millisecond
 	for _, m := range markets[:len(markets)-2] {
 		if m.tick > time.Second {
 			continue
 		}
 		for _, t := range []topology{
-			{delay: near, backups: coherency.BackupFactor},
-			{delay: far, backups: coherency.BackupFactor},
+			{delay: near, standbys: coherency.StandbyFactor},
+			{delay: far, standbys: coherency.StandbyFactor},
 			{delay: far, fault: killed},
-			{delay: far, fault: killed, backups: coherency.BackupFactor},
+			{delay: far, fault: killed, standbys: coherency.StandbyFactor},
 			{delay: far, fault: silenced},
-			{delay: far, fault: silenced, backups: coherency.BackupFactor},
+			{delay: far, fault: silenced, standbys: coherency.StandbyFactor},
 		} {
 			t.spread, t.fanout = spreads[0], 4
 			o, err := disseminate(ctx, s, m, t)
 			if err != nil {
 				return err
 			}
-			table += fmt.Sprintf("%s\t%v\t%s\t%t\t%.3f%%\t%.3f%%\t%.3f%%\t%.3f%%\t%v\t\n", m.name, t.delay, t.fault, t.backups > 0,
+			table += fmt.Sprintf("%s\t%v\t%s\t%t\t%.3f%%\t%.3f%%\t%.3f%%\t%.3f%%\t%v\t\n", m.name, t.delay, t.fault, t.standbys > 0,
 				100-100*quotient(o.outside, o.observed), 100-100*quotient(o.outsideStated, o.observed),
 				100*quotient(o.degraded, o.observed), 100*quotient(o.blank, o.observed), o.longestRecovery.Round(time.Millisecond))
 		}

@@ -25,11 +25,11 @@ type overlay struct {
 // A station is the server or a relay.
 type station struct {
 	coherency.Node
-	running         bool
-	value, bound    float64
-	primary, backup intake
-	out             []*link
-	accounted       time.Duration
+	running          bool
+	value, bound     float64
+	primary, standby intake
+	out              []*link
+	accounted        time.Duration
 }
 
 // An intake keeps its link until the next has delivered a value.
@@ -80,7 +80,7 @@ func (n *overlay) fail(relay *station) {
 	n.account(relay)
 	relay.running, n.failedAt = false, n.now
 	relay.primary.close()
-	relay.backup.close()
+	relay.standby.close()
 	notice := n.delay
 	if n.fault == silenced {
 		notice = silence
@@ -104,8 +104,8 @@ func (n *overlay) rewire() {
 		relay := n.nodes[node.ID]
 		parent, _ := n.tree.Parent(node.ID)
 		n.subscribe(relay, &relay.primary, n.nodes[parent], node.Tolerance)
-		if backup, ok := n.tree.Backup(node.ID); ok && n.backups > 0 {
-			n.subscribe(relay, &relay.backup, n.nodes[backup], n.backups*node.Tolerance)
+		if standby, ok := n.tree.Standby(node.ID); ok && n.standbys > 0 {
+			n.subscribe(relay, &relay.standby, n.nodes[standby], n.standbys*node.Tolerance)
 		}
 	}
 }
@@ -158,7 +158,7 @@ func (n *overlay) deliver(l *link, value, bound float64) {
 		l.intake.link.close()
 		*l.intake = intake{link: l}
 		if l.intake == &l.to.primary && l.from.ID == coherency.Server {
-			l.to.backup.close()
+			l.to.standby.close()
 		}
 	}
 	n.choose(l.to)
@@ -167,7 +167,7 @@ func (n *overlay) deliver(l *link, value, bound float64) {
 // choose makes a relay serve whichever of its two copies has the tighter bound.
 func (n *overlay) choose(relay *station) {
 	value, bound := relay.value, math.Inf(1)
-	for _, l := range []*link{relay.primary.link, relay.backup.link} {
+	for _, l := range []*link{relay.primary.link, relay.standby.link} {
 		if l != nil && !l.closed && l.bound < bound {
 			value, bound = l.value, l.bound
 		}

@@ -44,8 +44,8 @@ func (f fault) String() string { return [...]string{"-", "is killed", "goes sile
 type topology struct {
 	spread spread
 	fanout int
-	// backups is how many times its tolerance a relay asks of its backup, or 0 for none.
-	backups float64
+	// standbys is how many times its tolerance a relay asks of its standby, or 0 for none.
+	standbys float64
 	// A link takes between half of delay and one and a half times it.
 	delay time.Duration
 	fault fault
@@ -73,7 +73,7 @@ func disseminate(ctx context.Context, s setup, m market, t topology) (outcome, e
 		for id := range coherency.NodeID(treeRelays) {
 			n.nodes = append(n.nodes, &station{Node: coherency.Node{ID: id + 1, Tolerance: step * t.spread.draw(n.r), Fanout: t.fanout}})
 		}
-		// From a stream of their own, so that they fall alike with backups and without.
+		// From a stream of their own, so that they fall alike with standbys and without.
 		faults := rand.New(rand.NewPCG(s.seed+1, uint64(item)))
 		for _, relay := range n.nodes[1:] {
 			n.join(relay)

@@ -49,7 +49,7 @@ func TestEveryCornerIsWithinTheBound(t *testing.T) {
 			}
 			served := map[Item]bool{}
 			for _, part := range plan.Parts {
-				if part.Floor != pl.floor(part) || part.Bound < part.Floor {
+				if part.Floor != pl.Floor(part) || part.Bound < part.Floor {
 					t.Fatalf("%s, seed %d: its relay cannot keep %+v", kind.name, seed, part)
 				}
 				for _, item := range (Cell{Op: Max, Terms: part.Terms}).Items() {

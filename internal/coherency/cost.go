@@ -95,7 +95,7 @@ func (pl Planner) replans(ranges []Range) float64 {
 func (pl Planner) Cost(p Plan) float64 {
 	messages := pl.replans(p.Ranges) * float64(len(p.Parts))
 	for _, part := range p.Parts {
-		floor := pl.floor(part)
+		floor := pl.Floor(part)
 		if floor > part.Bound {
 			return math.Inf(1)
 		}

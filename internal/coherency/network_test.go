@@ -35,9 +35,9 @@ type network struct {
 }
 
 type feedKey struct {
-	relay  NodeID
-	item   Item
-	backup bool
+	relay   NodeID
+	item    Item
+	standby bool
 }
 
 type feed struct {
@@ -99,11 +99,11 @@ func (n *network) disseminate() {
 		for _, relay := range tree.Relays() {
 			n.depth = max(n.depth, tree.Depth(relay.ID))
 			parent, _ := tree.Parent(relay.ID)
-			backup, backed := tree.Backup(relay.ID)
+			standby, backed := tree.Standby(relay.ID)
 			for item := Item(group); int(item) < len(n.values); item += 2 {
 				n.relay(feedKey{relay.ID, item, false}, parent, relay.Tolerance)
 				if backed {
-					n.relay(feedKey{relay.ID, item, true}, backup, BackupFactor*relay.Tolerance)
+					n.relay(feedKey{relay.ID, item, true}, standby, StandbyFactor*relay.Tolerance)
 				}
 			}
 		}
@@ -116,7 +116,7 @@ func (n *network) replan(bound float64) {
 }
 
 func (n *network) serve() {
-	if n.heedRanges && !n.plan.Holds(lookup(n.values)) {
+	if n.heedRanges && !n.plan.ValidAt(lookup(n.values)) {
 		n.replan(n.plan.Bound)
 	}
 	parts := make([]float64, len(n.filters))

@@ -58,7 +58,7 @@ type Subquery struct {
 	Messages float64
 }
 
-// A Range is where an item must stay for a plan to hold.
+// A Range is where an item must stay for a plan to be valid.
 type Range struct {
 	Item           Item
 	Center, Radius float64
@@ -70,8 +70,8 @@ func (r Range) Contains(value float64) bool { return Within(value, r.Center, r.R
 // Feasible reports whether the relays are tight enough for the bound.
 func (p Plan) Feasible() bool { return p.Least <= p.Bound }
 
-// Holds reports whether every range contains its item's true value.
-func (p Plan) Holds(value func(Item) float64) bool {
+// ValidAt reports whether every range contains its item's true value.
+func (p Plan) ValidAt(value func(Item) float64) bool {
 	return !slices.ContainsFunc(p.Ranges, func(r Range) bool { return !r.Contains(value(r.Item)) })
 }
 

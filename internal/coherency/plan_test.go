@@ -102,7 +102,7 @@ func TestOddValuesStillGetAPlan(t *testing.T) {
 		pl.Statistics.Tick()
 		pl.Value = lookup(values)
 		plan := must(pl.Plan(cell, []float64{0, 1e-300, 1, 1e300}[r.IntN(4)]))
-		if !plan.Feasible() || !plan.Holds(pl.Value) || !finite(plan.Messages()) ||
+		if !plan.Feasible() || !plan.ValidAt(pl.Value) || !finite(plan.Messages()) ||
 			slices.ContainsFunc(plan.Parts, func(s Subquery) bool { return !finite(s.Bound) || s.Bound < s.Floor }) {
 			t.Fatalf("seed %d, at %v: %+v", seed, values, plan)
 		}
@@ -116,10 +116,10 @@ func TestNaNIsServedExactlyUntilItGoes(t *testing.T) {
 	if slices.ContainsFunc(plan.Parts, func(s Subquery) bool { return s.Bound != 0 }) {
 		t.Errorf("%+v", plan)
 	}
-	if values[0] = 50; !plan.Holds(pl.Value) {
+	if values[0] = 50; !plan.ValidAt(pl.Value) {
 		t.Error("an exact plan ended while it was still needed")
 	}
-	if values[1] = 25; plan.Holds(pl.Value) {
+	if values[1] = 25; plan.ValidAt(pl.Value) {
 		t.Error("an exact plan outlived its NaN")
 	}
 }

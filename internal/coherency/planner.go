@@ -112,8 +112,8 @@ func (pl Planner) tolerance(item Item, node NodeID) float64 {
 	return math.Inf(1)
 }
 
-// floor returns the floor of a part on its node: +Inf if an item is not there.
-func (pl Planner) floor(s Subquery) float64 {
+// Floor returns the floor of a part on its node: +Inf if an item is not there.
+func (pl Planner) Floor(s Subquery) float64 {
 	for _, t := range s.Terms {
 		if t.Weight == 0 && math.IsInf(pl.tolerance(t.Item, s.Relay), 1) {
 			return math.Inf(1)
@@ -132,13 +132,13 @@ func (pl Planner) split(op Op, terms []Term, node func(Item) NodeID) []Subquery 
 	var parts []Subquery
 	for _, id := range slices.Sorted(maps.Keys(shares)) {
 		part := Subquery{Part: Part{Op: op, Terms: shares[id]}, Relay: id}
-		part.Floor = pl.floor(part)
+		part.Floor = pl.Floor(part)
 		parts = append(parts, part)
 	}
 	return parts
 }
 
-// predict fills in the messages of a plan whose bounds are settled.
+// predict fills in the messages of a plan that has its bounds.
 func (pl Planner) predict(p Plan) Plan {
 	for i, part := range p.Parts {
 		p.Parts[i].Messages = rate(pl.variance(part.Part), Threshold(part.Bound, part.Floor))

@@ -27,7 +27,7 @@ type search struct {
 	taken  []offer // by term
 	shares []share // by relay
 	floor  float64
-	// undo holds the offers that were given up since the last settle.
+	// undo holds the offers that were given up since the last keepIfCheaper.
 	undo []offer
 	cost float64
 }
@@ -130,13 +130,13 @@ func (s *search) descend() {
 		for relay, offers := range s.byRelay {
 			if s.steps > 0 && s.shares[relay].terms > 0 {
 				s.scatter(offers)
-				s.settle()
+				s.keepIfCheaper()
 			}
 		}
 		for _, offers := range s.byRelay {
 			if s.steps > 0 {
 				s.gather(offers)
-				s.settle()
+				s.keepIfCheaper()
 			}
 		}
 		for _, offers := range s.byTerm {
@@ -144,7 +144,7 @@ func (s *search) descend() {
 				// A new part for one term can only pay by lowering the floor.
 				if old := s.taken[o.term]; s.steps > 0 && (s.shares[o.relay].terms > 0 || o.floor < old.floor || s.shares[old.relay].terms == 1) {
 					s.take(o)
-					s.settle()
+					s.keepIfCheaper()
 				}
 			}
 		}
@@ -183,9 +183,9 @@ func (s *search) take(o offer) {
 	}
 }
 
-// settle keeps the offers taken since the last call if they lowered the cost by
+// keepIfCheaper keeps the offers taken since the last call if they lowered the cost by
 // more than rounding could, and otherwise takes them back.
-func (s *search) settle() {
+func (s *search) keepIfCheaper() {
 	if len(s.undo) == 0 {
 		return
 	}

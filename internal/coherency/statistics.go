@@ -19,7 +19,7 @@ const (
 //
 // A matrix of covariances would be quadratic in the items. Instead each item
 // that moves has a sketch of its increments, 256 bytes, into which every tick is
-// folded at a place and with a sign that all items share. The cosine of two
+// added at a place and with a sign that all items share. The cosine of two
 // sketches estimates their items' correlation.
 //
 // The zero value is ready to use. Observe, Tick and Forget must not run
@@ -31,9 +31,9 @@ type Statistics struct {
 }
 
 type history struct {
-	// settled is the value at the last tick, and value the latest.
-	settled, value float64
-	changed        bool
+	// ticked is the value at the last tick, and value the latest.
+	ticked, value float64
+	changed       bool
 	// born is the tick of the first observation, and moved that of the last increment.
 	born, moved uint64
 	// step is the last increment, or a guess if there has been none.
@@ -62,7 +62,7 @@ func (s *Statistics) Observe(item Item, value float64) {
 		if s.items == nil {
 			s.items = map[Item]*history{}
 		}
-		s.items[item] = &history{settled: value, value: value, born: s.now, moved: s.now, step: guess(value)}
+		s.items[item] = &history{ticked: value, value: value, born: s.now, moved: s.now, step: guess(value)}
 		return
 	}
 	h.value = value
@@ -80,10 +80,10 @@ func (s *Statistics) Tick() {
 	s.now++
 	sign := coin(s.now)
 	for _, h := range s.changed {
-		if step := math.Abs(h.value - h.settled); step > 0 {
-			h.record(s.now, sign*math.Copysign(clampDeviation(step), h.value-h.settled))
+		if step := math.Abs(h.value - h.ticked); step > 0 {
+			h.record(s.now, sign*math.Copysign(clampDeviation(step), h.value-h.ticked))
 		}
-		h.settled, h.changed = h.value, false
+		h.ticked, h.changed = h.value, false
 	}
 	clear(s.changed)
 	s.changed = s.changed[:0]
@@ -122,7 +122,7 @@ func (s *Statistics) Select(items []Item) *Statistics {
 	for _, item := range items {
 		if h := s.items[item]; h != nil {
 			h := *h
-			h.value, h.changed = h.settled, false
+			h.value, h.changed = h.ticked, false
 			if h.sketch != nil {
 				h.sketch = new(*h.sketch)
 			}
@@ -130,19 +130,6 @@ func (s *Statistics) Select(items []Item) *Statistics {
 		}
 	}
 	return c
-}
-
-// Variance returns the variance of an item's increments per tick. It is never 0.
-func (s *Statistics) Variance(item Item) float64 { return s.Covariance(item, item) }
-
-// Covariance returns the covariance of two items' increments per tick. It errs
-// towards 0, which it is until both have moved.
-func (s *Statistics) Covariance(a, b Item) float64 {
-	x, y := s.motion(a, 1, 0), s.motion(b, 1, 0)
-	if a == b {
-		return x.variance()
-	}
-	return x.shared.dot(&y.shared)
 }
 
 // deviation returns the root of an item's variance, guessing from its value if it is unknown.

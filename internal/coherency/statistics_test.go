@@ -91,3 +91,16 @@ func BenchmarkTick(b *testing.B) {
 		s.Tick()
 	}
 }
+
+// Variance returns the variance of an item's increments per tick. It is never 0.
+func (s *Statistics) Variance(item Item) float64 { return s.Covariance(item, item) }
+
+// Covariance returns the covariance of two items' increments per tick. It errs
+// towards 0, which it is until both have moved.
+func (s *Statistics) Covariance(a, b Item) float64 {
+	x, y := s.motion(a, 1, 0), s.motion(b, 1, 0)
+	if a == b {
+		return x.variance()
+	}
+	return x.shared.dot(&y.shared)
+}

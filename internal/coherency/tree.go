@@ -12,10 +12,10 @@ type NodeID uint64
 // Server is the root of every tree. It holds every item, at tolerance 0.
 const Server NodeID = 0
 
-// BackupFactor is how many times its own tolerance a relay asks of its backup.
+// StandbyFactor is how many times its own tolerance a relay asks of its standby.
 // The two streams must be kept apart: a value taken from one voids what the
 // other's Filter believes the relay to have.
-const BackupFactor = 3
+const StandbyFactor = 3
 
 // A Node is a relay that holds a tree's items within Tolerance, and feeds at
 // most Fanout children.
@@ -31,11 +31,11 @@ func compareNodes(a, b Node) int {
 
 // A Tree says who feeds whom with one group of items.
 //
-// A node's parent and its backup come strictly before it in the order of
+// A node's parent and its standby come strictly before it in the order of
 // (Tolerance, ID). So each can serve it, and links taken from different
 // versions of a tree form no cycle, as long as no ID changes its tolerance.
 //
-// Insert and Remove may change the parent or backup of other nodes: compare
+// Insert and Remove may change the parent or standby of other nodes: compare
 // with a Clone to find which.
 type Tree struct {
 	places map[NodeID]*place
@@ -95,7 +95,7 @@ func (t *Tree) Remove(id NodeID) bool {
 	return true
 }
 
-// Relays returns the relays in the tree, each after its parent and its backup.
+// Relays returns the relays in the tree, each after its parent and its standby.
 func (t *Tree) Relays() []Node {
 	nodes := make([]Node, 0, len(t.places))
 	for _, p := range t.places {
@@ -113,11 +113,11 @@ func (t *Tree) Parent(id NodeID) (NodeID, bool) {
 	return Server, false
 }
 
-// Backup returns who feeds a relay if its parent fails: the tightest sibling of
+// Standby returns who feeds a relay if its parent fails: the tightest sibling of
 // its nearest ancestor to have one that comes before the relay, or else the
-// Server. A backup never depends on the parent, and is not counted in a fan-out.
+// Server. A standby never depends on the parent, and is not counted in a fan-out.
 // There is none for a child of the server, or a relay that is not in the tree.
-func (t *Tree) Backup(id NodeID) (NodeID, bool) {
+func (t *Tree) Standby(id NodeID) (NodeID, bool) {
 	p := t.places[id]
 	if p == nil || p.parent == nil || p.parent.ID == Server {
 		return Server, false

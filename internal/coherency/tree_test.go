@@ -9,14 +9,14 @@ import (
 
 func seeded(seed int) *rand.Rand { return rand.New(rand.NewPCG(uint64(seed), 1)) }
 
-// links returns each relay's parent and, if it has one, its backup.
+// links returns each relay's parent and, if it has one, its standby.
 func links(tree *Tree) map[NodeID][]NodeID {
 	all := map[NodeID][]NodeID{}
 	for _, n := range tree.Relays() {
 		parent, _ := tree.Parent(n.ID)
 		all[n.ID] = []NodeID{parent}
-		if backup, ok := tree.Backup(n.ID); ok {
-			all[n.ID] = append(all[n.ID], backup)
+		if standby, ok := tree.Standby(n.ID); ok {
+			all[n.ID] = append(all[n.ID], standby)
 		}
 	}
 	return all
@@ -47,7 +47,7 @@ func checkTree(t *testing.T, tree *Tree, nodes map[NodeID]Node) {
 		}
 		for up := feeders[len(feeders)-1]; up != Server; up = all[up][0] {
 			if up == parent {
-				t.Fatalf("the backup of %d depends on its parent", id)
+				t.Fatalf("the standby of %d depends on its parent", id)
 			}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/cache"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 )
@@ -20,10 +21,10 @@ const (
 
 // access remembers when the server last accepted each token.
 type access struct {
+	accepted *cache.LRU[credential, time.Time]
+	// rechecks has those of the feeds that have outlasted that. mu makes one step of reading an entry and replacing it.
 	mu       sync.Mutex
-	accepted map[credential]time.Time
-	// rechecks has those of the feeds that have outlasted that.
-	rechecks map[string]recheck
+	rechecks *cache.LRU[string, recheck]
 }
 
 // credential is a token, and whether it may have come from another machine. A server with no token accepts only those that have not.
@@ -38,18 +39,8 @@ type recheck struct {
 }
 
 func (a *access) trusts(c credential) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return time.Since(a.accepted[c]) < trustTime
-}
-
-func (a *access) accept(c credential) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.accepted == nil || len(a.accepted) >= maxTokens {
-		a.accepted = map[credential]time.Time{}
-	}
-	a.accepted[c] = time.Now()
+	accepted, _ := a.accepted.Get(c)
+	return time.Since(accepted) < trustTime
 }
 
 func (r *Relay) callerFor(token string) wire.Caller {
@@ -64,27 +55,25 @@ func (r *Relay) Guarded() bool { return r.config.Token != "" }
 // Revoked reports whether a token that was let in no longer is. The server is asked in the background, so that no feed waits for it.
 func (r *Relay) Revoked(ctx context.Context, token string) bool {
 	a := &r.access
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if time.Since(a.accepted[credential{token, r.config.Exposed}]) < trustTime {
+	if a.trusts(credential{token, r.config.Exposed}) {
 		return false
 	}
-	last, asked := a.rechecks[token]
-	if !asked || time.Since(last.began) > trustTime {
-		if a.rechecks == nil || len(a.rechecks) >= maxTokens {
-			a.rechecks = map[string]recheck{}
-		}
-		a.rechecks[token] = recheck{time.Now(), last.refused}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	last, _ := a.rechecks.Get(token)
+	if time.Since(last.began) > trustTime {
+		a.rechecks.Add(token, recheck{time.Now(), last.refused})
 		go r.recheck(ctx, token)
 	}
 	return last.refused
 }
 
 func (r *Relay) recheck(ctx context.Context, token string) {
-	refused, ok := errors.AsType[*client.Error](r.CheckAccess(ctx, token, false))
+	e, answered := errors.AsType[*client.Error](r.CheckAccess(ctx, token, false))
+	refused := answered && (e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden)
 	r.access.mu.Lock()
 	defer r.access.mu.Unlock()
-	r.access.rechecks[token] = recheck{time.Now(), ok && (refused.Status == http.StatusUnauthorized || refused.Status == http.StatusForbidden)}
+	r.access.rechecks.Add(token, recheck{time.Now(), refused})
 }
 
 // CheckAccess has the server say whether a token may read. forwarded is set for a request that may have begun on another machine.
@@ -106,7 +95,7 @@ func (r *Relay) CheckAccess(ctx context.Context, token string, forwarded bool) e
 	if err != nil {
 		return fromServer(err)
 	}
-	r.access.accept(c)
+	r.access.accepted.Add(c, time.Now())
 	return nil
 }
 

@@ -22,13 +22,13 @@ type Config struct {
 	Listen        string
 	// URL is how others reach the relay, if not at the address that it listens on.
 	URL string
-	// Fanout is how many relays it feeds with any one item, backups aside.
 	// Exposed is set if other machines can reach it.
 	Exposed bool
 	// CertFile and KeyFile are empty for no TLS.
 	CertFile, KeyFile string
-	Fanout            int
-	Holds             []wire.Hold
+	// Fanout is how many relays it feeds with any one item, standbys aside.
+	Fanout int
+	Holds  []wire.Hold
 }
 
 // ReadConfig reads a configuration file.

@@ -57,8 +57,8 @@ func (r *Relay) Collectors() []prometheus.Collector {
 	}
 	f := &r.fidelity
 	return append(r.sent.Collectors(),
-		counter("received_messages_total", "Messages from parents and backups, but for keep-alives.", &r.received, 1),
-		counter("watch_messages_total", "Values sent on plain watches.", &r.mirrors.sent, 1),
+		counter("received_messages_total", "Messages from parents and standbys, but for keep-alives.", &r.received, 1),
+		counter("watch_messages_total", "Values sent on plain watches.", &r.shared.sent, 1),
 		counter("item_seconds_total", "Time for which items were to be held, added up over them.", &f.held, 1000),
 		counter("item_seconds_within_total", "Time for which items were within their tolerance, added up over them.", &f.within, 1000),
 		gauge("fidelity", "The share of time for which items were within their tolerance, since the relay started.", func() float64 {

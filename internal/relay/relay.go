@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/cache"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/base/retry"
 	"github.com/hitherto-db/hitherto/internal/coherency/wire"
@@ -34,7 +35,7 @@ type Relay struct {
 	received atomic.Int64
 	fidelity fidelity
 	access   access
-	mirrors  mirrors
+	shared   sharedWatches
 	// node is nil until the relay has registered.
 	node atomic.Pointer[feed.Node]
 
@@ -51,7 +52,8 @@ func Start(ctx context.Context, config Config, address string, log *slog.Logger)
 		HTTP: &http.Client{Transport: transport}, Server: wire.BaseURL(config.Server), Token: config.Token, Refusal: readRefusal,
 	}}
 	ctx, stop := context.WithCancel(ctx)
-	r.stop, r.mirrors.ctx, r.mirrors.open = stop, ctx, map[mirrorKey]*mirror{}
+	r.stop, r.shared.life, r.shared.open = stop, ctx, map[sharedKey]*sharedWatch{}
+	r.access.accepted, r.access.rechecks = cache.New[credential, time.Time](maxTokens), cache.New[string, recheck](maxTokens)
 	r.running.Go(func() { r.run(ctx) })
 	r.running.Go(func() { r.fidelity.sample(ctx) })
 	return r
@@ -61,7 +63,7 @@ func Start(ctx context.Context, config Config, address string, log *slog.Logger)
 func (r *Relay) Close() {
 	r.stop()
 	r.running.Wait()
-	r.mirrors.wait()
+	r.shared.wait()
 	r.caller.HTTP.CloseIdleConnections()
 }
 
@@ -75,8 +77,8 @@ func (r *Relay) Feed(request wire.FeedRequest) (*feed.Feed, error) {
 }
 
 func (r *Relay) run(ctx context.Context) {
-	t := r.newTerm(wire.Orders{})
-	defer func() { t.end() }()
+	reg := r.register(wire.Orders{})
+	defer func() { reg.end() }()
 	backoff := retry.Backoff{Limit: time.Second}
 	var logged []string
 	warn := func(message string, problems ...string) {
@@ -88,7 +90,7 @@ func (r *Relay) run(ctx context.Context) {
 		logged = problems
 	}
 	for ctx.Err() == nil {
-		orders, err := r.poll(ctx, t)
+		orders, err := r.poll(ctx, reg)
 		if err != nil {
 			// The links stay: each finds out for itself whether it still leads to the server.
 			warn("cannot register with the server, and will try again", err.Error())
@@ -96,25 +98,25 @@ func (r *Relay) run(ctx context.Context) {
 			continue
 		}
 		backoff.Reset()
-		if orders.Epoch != t.epoch || orders.ID != t.id {
-			t.end()
-			t = r.newTerm(orders)
-			r.node.Store(t.node)
-			r.log.Info("registered", "server", r.caller.Server, "epoch", t.epoch, "id", t.id)
+		if orders.Epoch != reg.epoch || orders.ID != reg.id {
+			reg.end()
+			reg = r.register(orders)
+			r.node.Store(reg.node)
+			r.log.Info("registered", "server", r.caller.Server, "epoch", reg.epoch, "id", reg.id)
 		}
 		warn("a hold comes to nothing, and will be tried again", orders.Problems...)
-		if orders.Revision != t.revision {
-			t.obey(ctx, orders)
-			r.fidelity.uplinks.Store(new(t.uplinks))
+		if orders.Revision != reg.revision {
+			reg.obey(ctx, orders)
+			r.fidelity.uplinks.Store(new(reg.uplinks))
 		}
 	}
 }
 
-func (r *Relay) poll(ctx context.Context, t *term) (orders wire.Orders, err error) {
+func (r *Relay) poll(ctx context.Context, reg *registration) (orders wire.Orders, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*wire.Patience)
 	defer cancel()
 	body, err := r.caller.Open(ctx, http.MethodPost, wire.Peer{}, wire.PollPath, wire.Poll{
-		Epoch: t.epoch, ID: t.id, Revision: t.revision, Ready: t.ready(),
+		Epoch: reg.epoch, ID: reg.id, Revision: reg.revision, Ready: reg.ready(),
 		URL: r.config.URL, Fanout: r.config.Fanout, Holds: r.config.Holds,
 	}, nil)
 	if err == nil {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 	"github.com/hitherto-db/hitherto/internal/base/retry"
 	"github.com/hitherto-db/hitherto/internal/coherency"
 	"github.com/hitherto-db/hitherto/internal/coherency/wire"
@@ -14,25 +15,25 @@ import (
 )
 
 // An uplink brings in the items of one link, on up to three feeds: the parent's, the
-// backup's at a looser bound and, while the parent's falls short, the backup's at the full one.
+// standby's at a looser bound and, while the parent's falls short, the standby's at the full one.
 // The node serves from whichever is closest.
 type uplink struct {
 	wire.Link
-	term *term
-	stop context.CancelFunc
-	// fromParent and fromBackup are set while that feed has every item within Tolerance.
-	fromParent, fromBackup atomic.Bool
+	registration *registration
+	stop         context.CancelFunc
+	// fromParent and fromStandby are set while that feed has every item within Tolerance.
+	fromParent, fromStandby atomic.Bool
 }
 
-func (u *uplink) tight() bool { return u.fromParent.Load() || u.fromBackup.Load() }
+func (u *uplink) tight() bool { return u.fromParent.Load() || u.fromStandby.Load() }
 
 func (u *uplink) run(ctx context.Context) {
-	if u.Backup != nil {
-		defer u.startBackup(ctx, min(coherency.BackupFactor*u.Tolerance, math.MaxFloat64), func(bool) {})()
+	if u.Standby != nil {
+		defer u.startStandby(ctx, min(coherency.StandbyFactor*u.Tolerance, math.MaxFloat64), func(bool) {})()
 	}
 	note := func(flag *atomic.Bool, tight bool) {
 		flag.Store(tight)
-		u.term.nudge()
+		bell.Signal(u.registration.changed)
 	}
 	var endRescue func()
 	u.follow(ctx, u.Parent, u.Tolerance, func(tight bool) {
@@ -41,8 +42,8 @@ func (u *uplink) run(ctx context.Context) {
 		case tight && endRescue != nil:
 			endRescue()
 			endRescue = nil
-		case !tight && endRescue == nil && u.Backup != nil:
-			endRescue = u.startBackup(ctx, u.Tolerance, func(tight bool) { note(&u.fromBackup, tight) })
+		case !tight && endRescue == nil && u.Standby != nil:
+			endRescue = u.startStandby(ctx, u.Tolerance, func(tight bool) { note(&u.fromStandby, tight) })
 		}
 	})
 	if endRescue != nil {
@@ -50,29 +51,29 @@ func (u *uplink) run(ctx context.Context) {
 	}
 }
 
-// startBackup follows the backup, and returns a function that stops that and waits for it.
-func (u *uplink) startBackup(ctx context.Context, bound float64, report func(tight bool)) (end func()) {
+// startStandby follows the standby, and returns a function that stops that and waits for it.
+func (u *uplink) startStandby(ctx context.Context, bound float64, notify func(tight bool)) (end func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	running.Go(func() { u.follow(ctx, *u.Backup, bound, report) })
+	running.Go(func() { u.follow(ctx, *u.Standby, bound, notify) })
 	return func() {
 		cancel()
 		running.Wait()
 	}
 }
 
-// follow keeps a feed open until ctx ends. It calls report whenever
+// follow keeps a feed open until ctx ends. It calls notify whenever
 // the feed may have begun or ceased to keep all its items within bound.
-func (u *uplink) follow(ctx context.Context, from wire.Peer, bound float64, report func(tight bool)) {
-	t := u.term
-	request := wire.FeedRequest{Epoch: t.epoch, Node: from.ID}
+func (u *uplink) follow(ctx context.Context, from wire.Peer, bound float64, notify func(tight bool)) {
+	reg := u.registration
+	request := wire.FeedRequest{Epoch: reg.epoch, Node: from.ID}
 	for _, item := range u.Items {
 		request.Parts = append(request.Parts, coherency.Single(item, bound))
 	}
-	supply, backoff := t.node.Supply(), retry.Backoff{Limit: time.Second}
+	supply, backoff := reg.node.Supply(), retry.Backoff{Limit: time.Second}
 	for failures := 0; ; failures++ {
 		loose, first := map[int]bool{}, true
-		err := t.relay.caller.Feed(ctx, from, request, func(update wire.Update) error {
+		err := reg.relay.caller.Feed(ctx, from, request, func(update wire.Update) error {
 			wasTight := len(loose) == 0
 			copies := make([]feed.Copy, len(update.Readings))
 			for i, r := range update.Readings {
@@ -82,19 +83,19 @@ func (u *uplink) follow(ctx context.Context, from wire.Peer, bound float64, repo
 				}
 			}
 			if supply.Set(update.Seq, copies); len(copies) > 0 {
-				t.relay.received.Add(1)
+				reg.relay.received.Add(1)
 			}
 			if tight := len(loose) == 0; first || tight != wasTight {
-				report(tight)
+				notify(tight)
 			}
 			first, failures = false, 0
 			backoff.Reset()
 			return nil
 		})
 		supply.Withdraw(u.Items)
-		report(false)
+		notify(false)
 		if failures == 0 && ctx.Err() == nil {
-			t.relay.log.Warn("lost a feed", "from", from.String(), "items", len(u.Items), "error", err)
+			reg.relay.log.Warn("lost a feed", "from", from.String(), "items", len(u.Items), "error", err)
 		}
 		if backoff.Wait(ctx, 0) != nil {
 			return

@@ -43,10 +43,10 @@ type Orders struct {
 	Problems []string `json:"problems,omitempty"`
 }
 
-// A Link says where to get some items. Parent and Backup hold each of them at least as closely.
+// A Link says where to get some items. Parent and Standby hold each of them at least as closely.
 type Link struct {
 	Parent    Peer             `json:"parent"`
-	Backup    *Peer            `json:"backup,omitempty"`
+	Standby   *Peer            `json:"backup,omitempty"`
 	Tolerance float64          `json:"tolerance"`
 	Items     []coherency.Item `json:"items"`
 }
@@ -54,5 +54,5 @@ type Link struct {
 // Equal reports whether two links are the same in every way.
 func (l Link) Equal(other Link) bool {
 	return l.Parent == other.Parent && l.Tolerance == other.Tolerance && slices.Equal(l.Items, other.Items) &&
-		(l.Backup == other.Backup || l.Backup != nil && other.Backup != nil && *l.Backup == *other.Backup)
+		(l.Standby == other.Standby || l.Standby != nil && other.Standby != nil && *l.Standby == *other.Standby)
 }

@@ -5,7 +5,7 @@ import "encoding/json"
 // StateEvent carries a State. Any other event on the stream of a view is a keep-alive.
 const StateEvent = "state"
 
-// State is how a watch or a view stands: it has a Value, or else is Degraded.
+// State is that of a watch or a view: it has a Value, or else is Degraded.
 type State struct {
 	Value    json.RawMessage `json:"value,omitempty"`
 	Degraded string          `json:"degraded,omitempty"`

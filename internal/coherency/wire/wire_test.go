@@ -22,7 +22,7 @@ func TestMessagesOfVersion1(t *testing.T) {
 			Seq: 3, Readings: []wire.Reading{{Value: wire.Float(math.NaN()), Bound: wire.Float(math.Inf(1))}},
 		},
 		`{"epoch":1,"id":3,"revision":4,"links":[{"parent":{"id":2,"url":"http://r"},"backup":{"id":0},"tolerance":1,"items":[7]}]}`: wire.Orders{
-			Epoch: 1, ID: 3, Revision: 4, Links: []wire.Link{{Parent: relay, Backup: new(wire.Peer), Tolerance: 1, Items: []coherency.Item{7}}},
+			Epoch: 1, ID: 3, Revision: 4, Links: []wire.Link{{Parent: relay, Standby: new(wire.Peer), Tolerance: 1, Items: []coherency.Item{7}}},
 		},
 		`{"epoch":1,"value":{},"feeds":[{"from":{"id":2,"url":"http://r"},"parts":[` + part + `]}],"cells":[{"row":0,"column":0,"scale":-1,` +
 			`"parts":[{"feed":0,"part":0}],"combine":{"Op":0,"Polynomial":[{"Coefficient":1,"Factors":[0]}],"Terms":null}}]}`: wire.Plan{

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/coherency"
 	"github.com/hitherto-db/hitherto/internal/coherency/wire"
@@ -106,10 +107,7 @@ func (f *Feed) touch(parts []int) {
 			f.touched = append(f.touched, i)
 		}
 	}
-	select {
-	case f.wake <- struct{}{}:
-	default:
-	}
+	bell.Signal(f.wake)
 }
 
 // Touched signals that Take may have readings.

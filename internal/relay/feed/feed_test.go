@@ -30,7 +30,7 @@ func open(t *testing.T, n *feed.Node, parts ...coherency.Part) *feed.Feed {
 func TestFailoverSaysWhichBoundHolds(t *testing.T) {
 	n := newNode()
 	f := open(t, n, coherency.Single(7, 3))
-	parent, backup, rescue := n.Supply(), n.Supply(), n.Supply()
+	parent, standby, rescue := n.Supply(), n.Supply(), n.Supply()
 	set := func(s *feed.Supply, seq int64, value, bound float64) {
 		s.Set(seq, []feed.Copy{{Item: 7, Value: value, Bound: bound}})
 	}
@@ -44,7 +44,7 @@ func TestFailoverSaysWhichBoundHolds(t *testing.T) {
 	set(parent, 1, 10, 2)
 	expect("{1 [{0 10 3}]}")
 	set(parent, 2, 11, 2)
-	set(backup, 3, 13, 4)
+	set(standby, 3, 13, 4)
 	expect("{2 []}")
 	parent.Withdraw([]coherency.Item{7})
 	expect("{3 [{0 13 4}]}")
@@ -53,7 +53,7 @@ func TestFailoverSaysWhichBoundHolds(t *testing.T) {
 	set(rescue, 5, 14.5, 2)
 	expect("{5 [{0 14.5 3}]}")
 	set(rescue, 6, math.NaN(), math.Inf(1))
-	backup.Withdraw([]coherency.Item{7})
+	standby.Withdraw([]coherency.Item{7})
 	expect("{0 [{0 NaN +Inf}]}")
 }
 
@@ -72,7 +72,7 @@ func (l link) deliver() {
 	l.supply.Set(u.Seq, copies)
 }
 
-// Each relay has a parent and a backup, and either link breaks and comes back at random.
+// Each relay has a parent and a standby, and either link breaks and comes back at random.
 func TestReadingsKeepTheirWordAtAnyDepth(t *testing.T) {
 	items := []coherency.Item{0, 1, 2}
 	for seed := range uint64(30) {

@@ -17,7 +17,7 @@ import (
 
 // A Node holds copies of items, and serves the closest that it has of each.
 //
-// Failover is no more than that: when a parent's copies go, the backup's are
+// Failover is no more than that: when a parent's copies go, the standby's are
 // the closest. Copies are never merged, since each sender's filter relies on
 // what it last sent being kept.
 type Node struct {
@@ -26,7 +26,7 @@ type Node struct {
 	counts *Counts
 	closed chan struct{}
 	// absent stands for the copy of an item that has none.
-	absent held
+	absent supplied
 
 	mu    sync.RWMutex
 	items map[coherency.Item]*item
@@ -43,7 +43,7 @@ type Counts struct {
 }
 
 type item struct {
-	copies []held // oldest first
+	copies []supplied // oldest first
 	// readers lists, for each feed, the parts that use the item.
 	readers map[*Feed][]int
 }
@@ -54,12 +54,12 @@ type Copy struct {
 	Value, Bound float64
 }
 
-type held struct {
+type supplied struct {
 	value, bound float64
 	from         *Supply
 }
 
-func (n *Node) closest(id coherency.Item) held {
+func (n *Node) closest(id coherency.Item) supplied {
 	best := n.absent
 	for i, c := range n.items[id].copies {
 		if i == 0 || c.bound < best.bound {
@@ -73,7 +73,7 @@ func (n *Node) closest(id coherency.Item) held {
 func NewNode(epoch wire.Epoch, id coherency.NodeID, counts *Counts) *Node {
 	return &Node{
 		epoch: epoch, id: id, counts: counts, closed: make(chan struct{}),
-		absent: held{value: math.NaN(), bound: math.Inf(1)}, items: map[coherency.Item]*item{},
+		absent: supplied{value: math.NaN(), bound: math.Inf(1)}, items: map[coherency.Item]*item{},
 	}
 }
 
@@ -105,10 +105,10 @@ func (n *Node) dropIfUnused(id coherency.Item) {
 
 // replace changes the copy that a supply has of an item, and tells whom it concerns.
 // A copy that says no more than its absence would is not kept.
-func (n *Node) replace(id coherency.Item, c held) {
+func (n *Node) replace(id coherency.Item, c supplied) {
 	it := n.item(id)
 	before, needless := n.closest(id), math.IsInf(c.bound, 1) || math.IsNaN(c.value) && c.bound == n.absent.bound
-	switch i := slices.IndexFunc(it.copies, func(old held) bool { return old.from == c.from }); {
+	switch i := slices.IndexFunc(it.copies, func(old supplied) bool { return old.from == c.from }); {
 	case i >= 0 && needless:
 		it.copies = slices.Delete(it.copies, i, i+1)
 	case i >= 0:
@@ -145,7 +145,7 @@ func (s *Supply) Set(seq int64, copies []Copy) {
 	defer s.node.mu.Unlock()
 	s.seq = seq
 	for _, c := range copies {
-		s.node.replace(c.Item, held{c.Value, c.Bound, s})
+		s.node.replace(c.Item, supplied{c.Value, c.Bound, s})
 	}
 }
 
@@ -154,6 +154,6 @@ func (s *Supply) Withdraw(items []coherency.Item) {
 	s.node.mu.Lock()
 	defer s.node.mu.Unlock()
 	for _, id := range items {
-		s.node.replace(id, held{bound: math.Inf(1), from: s})
+		s.node.replace(id, supplied{bound: math.Inf(1), from: s})
 	}
 }

@@ -228,8 +228,8 @@ func (v *viewer) agrees(truth [][]string) error {
 	return unless(ok, "%s is %s, and the client has %s, within %v (%v)", v.SQL, truth, value.Rows, value.Bound, v.Tolerance)
 }
 
-// settle waits until each viewer is within its bound of the answer on the server.
-func (n *node) settle(viewers ...*viewer) {
+// awaitBounds waits until each viewer is within its bound of the answer on the server.
+func (n *node) awaitBounds(viewers ...*viewer) {
 	n.t.Helper()
 	truths := map[string][][]string{}
 	for _, v := range viewers {

@@ -84,19 +84,10 @@ func perItemMessages(planner coherency.Planner, cell coherency.Cell, feasible co
 		for _, t := range part.Terms {
 			alone := coherency.Subquery{Relay: part.Relay, Part: coherency.Part{Terms: []coherency.Term{t}, Bound: feasible.Bound}}
 			if cell.Op == coherency.Sum {
-				alone.Bound = share + alone.Part.Floor(func(item coherency.Item) float64 { return toleranceAt(planner.Holders(item), part.Relay) })
+				alone.Bound = share + planner.Floor(alone)
 			}
 			each.Parts = append(each.Parts, alone)
 		}
 	}
 	return planner.Cost(each), nil
-}
-
-func toleranceAt(holders []coherency.Holder, node coherency.NodeID) float64 {
-	for _, h := range holders {
-		if h.Relay == node {
-			return h.Tolerance
-		}
-	}
-	return 0
 }

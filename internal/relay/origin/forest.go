@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// serverFanout is how many relays the server feeds with any one item, backups aside.
+	// serverFanout is how many relays the server feeds with any one item, standbys aside.
 	serverFanout = 4
 	// maxLinkItems keeps the snapshot of a link small enough to be asked for and sent within wire.Patience.
 	maxLinkItems = 5_000
@@ -93,9 +93,9 @@ func reshape(old *coherency.Tree, nodes []coherency.Node) (*coherency.Tree, erro
 // orders all links as it does each tree, so that no link's seq waits for its own.
 func (f forest) links(d demand, peers map[coherency.NodeID]wire.Peer) []wire.Link {
 	type route struct {
-		parent, backup coherency.NodeID
-		hasBackup      bool
-		tolerance      float64
+		parent, standby coherency.NodeID
+		hasStandby      bool
+		tolerance       float64
 	}
 	var links []wire.Link
 	routes, filling := map[*coherency.Tree]route{}, map[route]int{}
@@ -105,13 +105,13 @@ func (f forest) links(d demand, peers map[coherency.NodeID]wire.Peer) []wire.Lin
 		if !ok {
 			r.tolerance = d.items[item]
 			r.parent, _ = tree.Parent(d.ID)
-			r.backup, r.hasBackup = tree.Backup(d.ID)
+			r.standby, r.hasStandby = tree.Standby(d.ID)
 			routes[tree] = r
 		}
 		if i, ok := filling[r]; !ok || len(links[i].Items) == maxLinkItems {
 			link := wire.Link{Parent: peers[r.parent], Tolerance: r.tolerance}
-			if r.hasBackup {
-				link.Backup = new(peers[r.backup])
+			if r.hasStandby {
+				link.Standby = new(peers[r.standby])
 			}
 			filling[r], links = len(links), append(links, link)
 		}

@@ -56,7 +56,7 @@ func TestForestRepairsItself(t *testing.T) {
 					}
 					key := [2]uint64{uint64(l.Parent.ID), uint64(item)}
 					if children[key]++; children[key] > byID[l.Parent.ID].fanout || l.Tolerance != d.items[item] || !precedes(l.Parent) ||
-						(l.Backup == nil) != (l.Parent.ID == coherency.Server) || l.Backup != nil && (!precedes(*l.Backup) || *l.Backup == l.Parent) {
+						(l.Standby == nil) != (l.Parent.ID == coherency.Server) || l.Standby != nil && (!precedes(*l.Standby) || *l.Standby == l.Parent) {
 						t.Fatalf("step %d: relay %d gets item %d by %+v", id, d.ID, item, l)
 					}
 				}

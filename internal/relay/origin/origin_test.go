@@ -57,7 +57,7 @@ func TestPaperExample(t *testing.T) {
 	for step := range 60 {
 		x := float64(step)
 		server.exec("INSERT INTO prices (symbol, price) VALUES ('S1', %v), ('S2', %v), ('S3', %v)", 10+x*0.07, 20+x*0.018, 30+x*0.017)
-		server.settle(v)
+		server.awaitBounds(v)
 	}
 	if _, _, degradations := v.state(); degradations > 0 || server.metric("planned_watches") != 1 || d1.metric("feed_messages_total") < 5 || d1.metric("feed_messages_total") > 30 {
 		t.Errorf("the watch was degraded %d times, and d1 sent %v messages", degradations, d1.metric("feed_messages_total"))
@@ -78,7 +78,7 @@ func TestServerEndsPlansThatNoLongerHold(t *testing.T) {
 		relay.awaitMetric("feeds", 1)
 		for _, values := range []string{c.jump, c.step} {
 			server.exec("INSERT INTO prices VALUES ('S1', 'a', %s)", values)
-			server.settle(v)
+			server.awaitBounds(v)
 		}
 		if sent := server.metric(`watch_messages_total{event="value"}`); sent < 2 {
 			t.Errorf("%s: the server sent %v values, and so never stepped in", c.sql, sent)
@@ -143,7 +143,7 @@ func TestBoundsHoldAtAnyDepth(t *testing.T) {
 			rows = rows[:3]
 		}
 		server.exec("INSERT INTO prices VALUES %s", strings.Join(rows, ", "))
-		server.settle(viewers...)
+		server.awaitBounds(viewers...)
 		planned += server.metric("planned_watches")
 	}
 	share, sent := planned/steps/float64(len(viewers)), relays[8].metric("feed_messages_total")
@@ -164,20 +164,20 @@ func TestTreesRepairThemselves(t *testing.T) {
 		alive[i].kill()
 		alive = slices.Delete(alive, i, i+1)
 		server.exec("INSERT INTO prices (symbol, price) VALUES ('S1', %d)", 100*(round+1))
-		server.settle(v)
+		server.awaitBounds(v)
 		eventually(t, func() error {
 			parent := last.logged(`following parent="(?:relay )?([^"]+)"`)
 			return unless(round == 1 && parent == "the server" || slices.ContainsFunc(alive, func(r *node) bool { return r.Server == parent }), "it follows %s", parent)
 		})
 		last.awaitMetric("relay_items_within", 6)
 	}
-	// Even on its backup, the relay was within this watch's bound.
+	// Even on its standby, the relay was within this watch's bound.
 	if _, _, degradations := v.state(); degradations > 0 {
 		t.Errorf("the watch was degraded %d times", degradations)
 	}
 	last.kill()
 	server.exec("INSERT INTO prices (symbol, price) VALUES ('S1', -100)")
-	server.settle(v)
+	server.awaitBounds(v)
 	if _, _, degradations := v.state(); degradations == 0 {
 		t.Error("the watch lost its relay, and did not say so")
 	}
@@ -204,7 +204,7 @@ func TestRelaysOutliveTheServerAndItsTables(t *testing.T) {
 	server.exec("INSERT INTO prices (symbol, price) VALUES ('S0', 50)")
 	server.awaitMetric("planned_watches", 2)
 	server.exec("INSERT INTO prices (symbol, price) VALUES ('S1', 500)")
-	server.settle(viewers...)
+	server.awaitBounds(viewers...)
 	if f := relay.metric("relay_fidelity"); f <= 0 || f > 1 {
 		t.Errorf("the relay's fidelity is %v", f)
 	}
@@ -212,7 +212,7 @@ func TestRelaysOutliveTheServerAndItsTables(t *testing.T) {
 	server.exec("DROP TABLE prices")
 	server.exec(pricesTable)
 	server.exec("INSERT INTO prices (symbol, price) VALUES ('S1', 7)")
-	server.settle(viewers...)
+	server.awaitBounds(viewers...)
 	server.awaitLeast(total, 1)
 }
 
@@ -231,7 +231,7 @@ func TestClientThatCannotReachRelays(t *testing.T) {
 	}), total, "6")
 	eventually(t, func() error { return unless(len(plain) == 1, "it still asks for plans") })
 	server.exec("INSERT INTO prices (symbol, price) VALUES ('S1', 500)")
-	server.settle(v)
+	server.awaitBounds(v)
 }
 
 func TestStalledClientSlowsNobody(t *testing.T) {
@@ -252,7 +252,7 @@ func TestStalledClientSlowsNobody(t *testing.T) {
 	for step, quiet := 1, 0; quiet < 20; step++ {
 		before := relay.metric("feed_readings_total")
 		server.exec("INSERT INTO prices (symbol, price) VALUES ('S1', %[1]d), ('S2', %[1]d), ('S3', %[1]d)", step)
-		server.settle(v)
+		server.awaitBounds(v)
 		if quiet++; relay.metric("feed_readings_total") > before+1 {
 			quiet = 0
 		}
@@ -275,14 +275,14 @@ func TestNewSourceIsReportedThroughRelays(t *testing.T) {
 	v := view(t, server.Client, total, "5")
 	relay.awaitMetric("feeds", 1)
 	server.exec("INSERT INTO prices VALUES ('S1', 100, 'second')")
-	server.settle(v)
+	server.awaitBounds(v)
 	eventually(t, func() error {
 		value, _, _ := v.state()
 		return unless(value.Report.Relevant == 2, "%s comes with the report %+v", value.Rows, value.Report)
 	})
 }
 
-// Unlike in TestTreesRepairThemselves, the watch is too tight for what the backup gives.
+// Unlike in TestTreesRepairThemselves, the watch is too tight for what the standby gives.
 func TestRelayOutlivesItsParent(t *testing.T) {
 	t.Parallel()
 	server := startServer(t)
@@ -296,7 +296,7 @@ func TestRelayOutlivesItsParent(t *testing.T) {
 	child.awaitMetric("feeds", 1)
 	others[i].kill()
 	server.exec("INSERT INTO prices (symbol, price) VALUES ('S1', 100)")
-	server.settle(before)
+	server.awaitBounds(before)
 	server.awaitMetric("relays", 4)
 	eventually(t, func() error {
 		parent := child.logged(`following parent="(?:relay )?([^"]+)"`)
@@ -310,6 +310,6 @@ func TestRelayOutlivesItsParent(t *testing.T) {
 			t.Fatal("the relay serves nobody any more")
 		}
 		server.exec("INSERT INTO prices (symbol, price) VALUES ('S1', %v)", 100+0.7*float64(step))
-		server.settle(before, after)
+		server.awaitBounds(before, after)
 	}
 }

@@ -91,7 +91,7 @@ func (o *Origin) plan(s *watch.Subscription, k *market, avoided func(coherency.N
 	switch relayed, _ := p.load(); {
 	case relayed == 0:
 		return p, errTooLoose
-	case !p.holds(p.planner.Value):
+	case !p.validAt(p.planner.Value):
 		return nil, errors.New("its terms are too large beside its tolerance to be added up elsewhere")
 	}
 	return p, nil
@@ -117,15 +117,15 @@ func newCellPlan(c watch.Cell, r watch.Request) (_ cellPlan, bound float64) {
 	return p, math.Floor(p.promised*units) / units
 }
 
-// holds reports whether the client's values are within their bounds, given the true value of each item.
-func (p *plan) holds(value func(coherency.Item) float64) bool {
+// validAt reports whether the client's values are within their bounds, given the true value of each item.
+func (p *plan) validAt(value func(coherency.Item) float64) bool {
 	for _, c := range p.cells {
 		harmless := c.promised / 1000
 		if c.Scale >= 0 {
 			harmless = math.Pow10(-c.Scale) / 4
 		}
 		size := math.Abs(c.Value(value))
-		if !(c.least <= size && size <= c.most && rounding*magnitude(c.Cell.Cell, value) <= harmless && c.plan.Holds(value)) {
+		if !(c.least <= size && size <= c.most && rounding*magnitude(c.Cell.Cell, value) <= harmless && c.plan.ValidAt(value)) {
 			return false
 		}
 	}

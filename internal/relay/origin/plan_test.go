@@ -39,7 +39,7 @@ func TestPlanHoldsAtItsCorners(t *testing.T) {
 		p := &plan{cells: []cellPlan{cell}, market: new(market), formula: &watch.Formula{Value: new(watch.Value)}}
 		message, promise := p.message(1)
 		for range 20 {
-			if !p.holds(value) {
+			if !p.validAt(value) {
 				ended++
 				break
 			}
@@ -64,7 +64,7 @@ func TestPlanHoldsAtItsCorners(t *testing.T) {
 			}
 			values[random.IntN(2)] += float64(random.IntN(7) - 3)
 		}
-		if values[0] = 1e18; p.holds(value) {
+		if values[0] = 1e18; p.validAt(value) {
 			t.Fatalf("%+v is left to a plan where floats are too coarse for it", c)
 		}
 	}

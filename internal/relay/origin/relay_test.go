@@ -27,7 +27,7 @@ func TestRelayServesViewsAndSharesWatches(t *testing.T) {
 	var tag string
 	for _, price := range []int{100, 200} {
 		server.exec("INSERT INTO prices (symbol, price) VALUES ('S1', %d)", price-50)
-		server.settle(viewers...)
+		server.awaitBounds(viewers...)
 		eventually(t, func() error {
 			_, wantHeader, want := server.do(get, "")
 			_, header, got := relay.do(get, "", "If-None-Match", tag)
@@ -64,7 +64,7 @@ func TestRelayHasTheServerCheckTokens(t *testing.T) {
 	t.Parallel()
 	server := startServer(t)
 	must(0, server.AddView(t.Context(), client.View{Name: "total", SQL: total}))
-	gate := startNode(t, "127.0.0.1:0", func(_ string, log *slog.Logger) (http.Handler, func()) {
+	front := startNode(t, "127.0.0.1:0", func(_ string, log *slog.Logger) (http.Handler, func()) {
 		proxy := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(must(url.Parse(server.Server))) }}
 		proxy.Transport, proxy.ErrorLog = server.HTTP.Transport, slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -76,11 +76,11 @@ func TestRelayHasTheServerCheckTokens(t *testing.T) {
 			_, _ = io.WriteString(w, `{"error": {"code": "unauthorized", "message": "no such token"}}`)
 		}), func() {}
 	})
-	relay := gate.startRelay(4, prices("", 1))
+	relay := front.startRelay(4, prices("", 1))
 	server.awaitLeast(total, 3)
 	good := &client.Client{Server: relay.Server, Token: "good", HTTP: relay.HTTP}
 	must(good.View(t.Context(), "total"))
-	server.settle(view(t, good, total, "5"))
+	server.awaitBounds(view(t, good, total, "5"))
 	for request, body := range map[string]string{
 		"GET /v1/views/total": "", "POST /v1/watch": `{"sql": "` + total + `", "tolerance": 5}`, "POST " + wire.FeedPath: "{}",
 	} {
@@ -122,7 +122,7 @@ func TestRelayGuardsItsOwnPort(t *testing.T) {
 	secret := must(server.CreateToken(ctx, client.Token{Name: "viewer", Role: "read"}))
 	guarded := start(server.Token)
 	server.awaitLeast(total, 3)
-	server.settle(view(t, &client.Client{Server: guarded.Server, Token: secret, HTTP: guarded.HTTP}, total, "5"))
+	server.awaitBounds(view(t, &client.Client{Server: guarded.Server, Token: secret, HTTP: guarded.HTTP}, total, "5"))
 	if status, _, _ := guarded.do("GET /metrics", ""); status != http.StatusUnauthorized || r.Revoked(ctx, secret) {
 		t.Errorf("its metrics gave %d, or a good token counts as revoked", status)
 	}

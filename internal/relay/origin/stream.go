@@ -86,12 +86,12 @@ func (s *stream) openTruth(f *watch.Formula) (t truth, err error) {
 	return t, err
 }
 
-// keeps reports whether a plan holds as of the latest upload.
+// keeps reports whether a plan is valid as of the latest upload.
 func (t truth) keeps(p *plan) bool {
 	for _, r := range t.Take().Readings {
 		t.values[t.items[r.Part]] = float64(r.Value)
 	}
-	return p.holds(func(item coherency.Item) float64 { return t.values[item] })
+	return p.validAt(func(item coherency.Item) float64 { return t.values[item] })
 }
 
 // delegate leaves the values to a plan, and to better ones of the same formula, for as long as they keep
