@@ -99,7 +99,7 @@ func newRun() string { return rand.Text()[:12] }
 func (s *Spool) list() error {
 	entries, err := os.ReadDir(s.Dir)
 	for _, entry := range entries {
-		n, _ := strconv.ParseInt(strings.TrimSuffix(entry.Name(), extension), 10, 40)
+		n, _ := strconv.ParseInt(strings.TrimSuffix(entry.Name(), extension), 10, 40) // longer names would not sort
 		if n <= 0 || entry.Name() != filepath.Base(s.path(Number(n))) {
 			continue
 		}

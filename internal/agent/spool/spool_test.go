@@ -114,7 +114,7 @@ func TestStrayFilesAreNoBatches(t *testing.T) {
 	first, err := os.ReadFile(s.path(1))
 	must(t, err)
 	// The last would have a copy of the first batch sent after the second, again and again.
-	for _, name := range []string{"7.batch", "000000000000.batch", "000000000001.batch~", "999999999999.batch"} {
+	for _, name := range []string{"7.batch", "000000000000.batch", "000000000001.batch~", "000000000009.batch"} {
 		must(t, os.WriteFile(filepath.Join(s.Dir, name), first, 0o600))
 	}
 	want(t, open(t, s.Dir), "[a b] from 1 at b")
