@@ -1,7 +1,6 @@
 package coherency
 
 import (
-	"fmt"
 	"math"
 )
 
@@ -17,18 +16,6 @@ const (
 	Min
 	Max
 )
-
-func (op Op) String() string {
-	switch op {
-	case Sum:
-		return "sum"
-	case Min:
-		return "min"
-	case Max:
-		return "max"
-	}
-	return fmt.Sprintf("Op(%d)", uint8(op))
-}
 
 // A Term is Weight·Item + Offset. The terms of a sum need no offset.
 type Term struct {

@@ -162,7 +162,7 @@ func check(cell Cell, bound float64) error {
 	case bound < 0 || !finite(bound):
 		return fmt.Errorf("bound %v is not a number from 0 up", bound)
 	case cell.Op > Max:
-		return fmt.Errorf("unknown operation %v", cell.Op)
+		return fmt.Errorf("unknown operation %d", cell.Op)
 	case cell.Op == Sum && len(cell.Terms) > 0, cell.Op != Sum && len(cell.Polynomial) > 0:
 		return errors.New("a sum is given by its polynomial, and a minimum or maximum by its terms")
 	case slices.ContainsFunc(cell.Polynomial, func(m Monomial) bool { return !finite(m.Coefficient) }),

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 )
 
 const sampleTime = 50 * time.Millisecond
@@ -30,14 +32,7 @@ func (f *fidelity) items() (held, within int64) {
 }
 
 func (f *fidelity) sample(ctx context.Context) {
-	ticker := time.NewTicker(sampleTime)
-	defer ticker.Stop()
-	for last := time.Now(); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	for last := time.Now(); bell.Sleep(ctx, sampleTime) == nil; {
 		now := time.Now()
 		held, within := f.items()
 		f.held.Add(held * now.Sub(last).Milliseconds())

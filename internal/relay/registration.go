@@ -55,7 +55,8 @@ func (reg *registration) obey(ctx context.Context, o wire.Orders) {
 		u := &uplink{Link: link, registration: reg, stop: stop}
 		reg.uplinks = append(reg.uplinks, u)
 		reg.running.Go(func() { u.run(ctx) })
-		reg.relay.log.Info("following", "parent", link.Parent.String(), "items", len(link.Items), "tolerance", link.Tolerance)
+		reg.relay.log.Info("following",
+			"parent", link.Parent.String(), "items", len(link.Items), "tolerance", link.Tolerance)
 	}
 	reg.awaitReady(ctx)
 	for _, u := range old {

@@ -53,7 +53,8 @@ func Start(ctx context.Context, config Config, address string, log *slog.Logger)
 	}}
 	ctx, stop := context.WithCancel(ctx)
 	r.stop, r.shared.life, r.shared.open = stop, ctx, map[sharedKey]*sharedWatch{}
-	r.access.accepted, r.access.rechecks = cache.New[credential, time.Time](maxTokens), cache.New[string, recheck](maxTokens)
+	r.access.accepted = cache.New[credential, time.Time](maxTokens)
+	r.access.rechecks = cache.New[string, recheck](maxTokens)
 	r.running.Go(func() { r.run(ctx) })
 	r.running.Go(func() { r.fidelity.sample(ctx) })
 	return r

@@ -210,8 +210,9 @@ func (r *Relay) Watch(ctx context.Context, token string, watch client.Watch) (*R
 // View returns a view's state. Only the first caller waits for the server.
 func (r *Relay) View(ctx context.Context, token, name string) (wire.State, error) {
 	// When the stream breaks the shared watch ends, and the next caller starts another.
-	reader, err := r.shared.join(sharedKey{token: token, view: name}, func(ctx context.Context, set func(wire.State)) error {
-		body, err := r.callerFor(token).Open(ctx, http.MethodGet, wire.Peer{}, wire.ViewPath+url.PathEscape(name), nil, nil)
+	key, path := sharedKey{token: token, view: name}, wire.ViewPath+url.PathEscape(name)
+	reader, err := r.shared.join(key, func(ctx context.Context, set func(wire.State)) error {
+		body, err := r.callerFor(token).Open(ctx, http.MethodGet, wire.Peer{}, path, nil, nil)
 		if err != nil {
 			return err
 		}

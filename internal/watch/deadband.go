@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/hitherto-db/hitherto/internal/coherency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
@@ -34,79 +35,34 @@ func (b *deadband) move(by float64) bool {
 	return true
 }
 
-// newDeadband returns nil unless the answer has one number, which is linear in items that are floats.
-func (p *program) newDeadband() (_ *deadband, cell *sqltree.Expr) {
+// addDeadband gives a program one if its answer has one number, which is linear in items that are floats.
+// The program must be the last reader of its items.
+func (p *program) addDeadband() {
 	for _, input := range p.Inputs {
 		if !input.Constant && p.Occurrences[input.Occurrence].Table.Columns[input.Column].Type != schema.Double {
-			return nil, nil
+			return
 		}
 	}
 	cells := slices.DeleteFunc(slices.Clone(p.Cells), func(e *sqltree.Expr) bool { return e == nil })
-	if p.Tally || p.terms > maxDeadbandTerms || len(p.groups) != 1 ||
-		len(cells) != 1 || len(p.answer.numbers) != 1 || p.degree(cells[0]) != 1 {
-		return nil, nil
+	oneNumber := len(p.groups) == 1 && len(cells) == 1 && len(p.answer.numbers) == 1
+	if !oneNumber || len(p.items) == 0 || p.terms > maxDeadbandTerms {
+		return
 	}
-	return new(deadband), cells[0]
-}
-
-// degree returns 0 for a constant, 1 for what is linear in the items, and otherwise more.
-func (p *program) degree(e *sqltree.Expr) int {
-	const more = 2
-	switch e.Operator {
-	case sqltree.OfInput:
-		if p.Inputs[e.Index].Constant {
-			return 0
-		}
-		return 1
-	case sqltree.OfAggregate:
-		switch a := p.Aggregates[e.Index]; a.Function {
-		case sqltree.Count:
-			return 0
-		case sqltree.Sum, sqltree.Avg:
-			return p.degree(a.Of)
-		}
-		return more
-	case sqltree.Negate:
-		return p.degree(e.Left)
-	case sqltree.Power:
-		return more * p.degree(e.Left)
-	case sqltree.Multiply:
-		return p.degree(e.Left) + p.degree(e.Right)
-	case sqltree.Divide:
-		return p.degree(e.Left) + more*p.degree(e.Right)
+	index := func(it *item) coherency.Item { return coherency.Item(slices.Index(p.items, it)) }
+	x := expander{program: p, name: index, linear: true}
+	sum := x.expand(cells[0], p.groups[0].inputs, p.groups[0])
+	if x.err != nil {
+		return
 	}
-	return max(p.degree(e.Left), p.degree(e.Right))
-}
-
-// slope returns how far a linear expression moves for each unit that an item does.
-func (p *program) slope(e *sqltree.Expr, it *item, inputs []*item, g *group) (slope float64) {
-	of := func(e *sqltree.Expr) float64 { return p.slope(e, it, inputs, g) }
-	switch {
-	case p.degree(e) == 0, e.Operator == sqltree.OfInput && inputs[e.Index] != it:
-		return 0
-	case e.Operator == sqltree.OfInput:
-		return 1
-	case e.Operator == sqltree.OfAggregate:
-		a := p.Aggregates[e.Index]
-		for _, t := range g.terms {
-			if !math.IsNaN(t.values[e.Index]) && slices.Contains(t.inputs, it) {
-				slope += p.slope(a.Of, it, t.inputs, nil)
-			}
-		}
-		if a.Function == sqltree.Avg {
-			slope /= float64(g.totals[e.Index].count)
-		}
-		return slope
-	case e.Operator == sqltree.Negate:
-		return -of(e.Left)
-	case e.Operator == sqltree.Add:
-		return of(e.Left) + of(e.Right)
-	case e.Operator == sqltree.Subtract:
-		return of(e.Left) - of(e.Right)
-	case e.Operator == sqltree.Multiply:
-		return of(e.Left)*p.eval(e.Right, inputs, g) + p.eval(e.Left, inputs, g)*of(e.Right)
+	p.deadband = new(deadband)
+	for _, it := range p.items {
+		it.lastReader().deadband = p.deadband
 	}
-	return of(e.Left) / p.eval(e.Right, inputs, g)
+	for _, m := range sum {
+		if len(m.Factors) == 1 {
+			p.items[m.Factors[0]].lastReader().weight = m.Coefficient
+		}
+	}
 }
 
 // emptyDeadband takes in the moves that it has kept out, and makes it of no width. It reports false as update does.

@@ -71,8 +71,12 @@ func (w *watch) formula(r Request) (f *Formula, a answer, at asOf, err error) {
 }
 
 func (p *program) formula(r Request) (*Formula, error) {
-	x := &expander{program: p, values: map[coherency.Item]float64{}}
-	f := &Formula{Values: x.values}
+	f := &Formula{Values: map[coherency.Item]float64{}}
+	x := &expander{program: p, name: func(it *item) coherency.Item {
+		id := it.mirror.all.items.giveOut(it)
+		f.Values[id] = it.value
+		return id
+	}}
 	for row, g := range p.groups {
 		for column, e := range p.Cells {
 			slot := g.cells[column].slot
@@ -99,7 +103,9 @@ func (p *program) formula(r Request) (*Formula, error) {
 // expander multiplies expressions out. Its first error sticks.
 type expander struct {
 	*program
-	values map[coherency.Item]float64
+	name func(*item) coherency.Item
+	// linear makes it an error to multiply two items.
+	linear bool
 	size   int
 	err    error
 }
@@ -112,6 +118,13 @@ func (x *expander) keep(p coherency.Polynomial, err error) coherency.Polynomial 
 		x.err = err
 	}
 	return p
+}
+
+func (x *expander) multiply(p, q coherency.Polynomial) coherency.Polynomial {
+	if x.linear && p.Degree()+q.Degree() > 1 {
+		return x.keep(nil, errors.New("it is not linear"))
+	}
+	return x.keep(coherency.Mul(p, q))
 }
 
 func (x *expander) cell(e *sqltree.Expr, g *group) coherency.Cell {
@@ -162,9 +175,7 @@ func (x *expander) expand(e *sqltree.Expr, inputs []*item, g *group) coherency.P
 		if it.row == nil {
 			return coherency.Constant(it.value)
 		}
-		id := it.mirror.all.items.giveOut(it)
-		x.values[id] = it.value
-		return coherency.Variable(id)
+		return coherency.Variable(x.name(it))
 	}
 	switch left := x.expand(e.Left, inputs, g); e.Operator {
 	case sqltree.Negate:
@@ -174,11 +185,11 @@ func (x *expander) expand(e *sqltree.Expr, inputs []*item, g *group) coherency.P
 	case sqltree.Subtract:
 		return x.keep(coherency.Add(left, x.expand(e.Right, inputs, g).Scale(-1)))
 	case sqltree.Multiply:
-		return x.keep(coherency.Mul(left, x.expand(e.Right, inputs, g)))
+		return x.multiply(left, x.expand(e.Right, inputs, g))
 	case sqltree.Power:
 		power := left
 		for range e.Index - 1 {
-			power = x.keep(coherency.Mul(power, left))
+			power = x.multiply(power, left)
 		}
 		return power
 	default:

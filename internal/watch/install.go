@@ -52,7 +52,8 @@ func (w *watch) list(ctx context.Context, a *sqltree.Arithmetic) (_ *listing, er
 			err = lastingError{errors.New("its terms cannot be listed as numbers")}
 		}
 	}()
-	answer, err := w.all.queries.Run(ctx, query.Request{SQL: a.Listing, Params: w.params, Derived: true, Report: report.Options{Mode: report.Off}})
+	request := query.Request{SQL: a.Listing, Params: w.params, Derived: true, Report: report.Options{Mode: report.Off}}
+	answer, err := w.all.queries.Run(ctx, request)
 	if err != nil {
 		return nil, err
 	}

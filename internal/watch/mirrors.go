@@ -77,7 +77,8 @@ func (u *use) see(c change) {
 }
 
 func (ms *mirrors) errTooLarge(t *schema.Table) error {
-	return refusal.Errorf(refusal.TooLarge, "table %s does not fit in the %d MiB that are kept for the rows of watched tables", t.Name, ms.MirrorBytes>>20)
+	return refusal.Errorf(refusal.TooLarge,
+		"table %s does not fit in the %d MiB that are kept for the rows of watched tables", t.Name, ms.MirrorBytes>>20)
 }
 
 // begin puts a use in force, and waits until its table's mirror is loaded. End it even if this fails.

@@ -27,7 +27,7 @@ type program struct {
 	// edited are the groups that have changed since the last compute, and moved the slots that this changed.
 	edited []*group
 	moved  []int
-	// void is closed when the formulas that were given out no longer hold. It is nil if there are none.
+	// void is closed when the formulas that were given out are no longer right. It is nil if there are none.
 	void chan struct{}
 }
 
@@ -197,23 +197,19 @@ func (p *program) bind() {
 				if it.row == nil {
 					continue
 				}
-				if n := len(it.readers); n == 0 || it.readers[n-1].program != p {
+				if len(it.readers) == 0 || it.lastReader().program != p {
 					it.readers, p.items = append(it.readers, reader{program: p}), append(p.items, it)
 				}
-				r := &it.readers[len(it.readers)-1]
+				r := it.lastReader()
 				r.terms = append(r.terms, t)
 			}
 		}
 	}
 	p.watch.all.terms += p.terms
-	var cell *sqltree.Expr
-	if p.deadband, cell = p.newDeadband(); p.deadband != nil {
-		for _, it := range p.items {
-			r := &it.readers[len(it.readers)-1]
-			r.deadband, r.weight = p.deadband, p.slope(cell, it, p.groups[0].inputs, p.groups[0])
-		}
-	}
+	p.addDeadband()
 }
+
+func (it *item) lastReader() *reader { return &it.readers[len(it.readers)-1] }
 
 func (p *program) unbind() {
 	for _, it := range p.items {

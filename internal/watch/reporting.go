@@ -30,7 +30,7 @@ const (
 	newSources relevance.Doubt = "sources have been added since the analysis"
 )
 
-// asOf is an upload at which an answer holds, and the sources that could change it from there.
+// asOf is an upload at which an answer is right, and the sources that could change it from there.
 type asOf struct {
 	seq      schema.Seq
 	sources  recency.Fleet
@@ -39,7 +39,7 @@ type asOf struct {
 
 // reporting is what a watch knows of its sources.
 type reporting struct {
-	// frozen is where the answer is known to hold, while it is not current.
+	// frozen is where the answer is known to be right, while it is not current.
 	frozen asOf
 	// relevant goes with the roster known.
 	relevant relevance.Result
@@ -86,7 +86,7 @@ func (ws *watches) voidForNewSources() {
 	}
 }
 
-// asOf returns the latest upload at which the answer is known to hold.
+// asOf returns the latest upload at which the answer is known to be right.
 func (w *watch) asOf() asOf {
 	if !w.current() {
 		return w.frozen

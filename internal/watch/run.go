@@ -205,7 +205,8 @@ func (w *watch) ask(ctx context.Context, nature *query.Nature) (r result, err er
 			err = fmt.Errorf("the query failed: %v", fault)
 		}
 	}()
-	a, err := w.all.queries.Run(ctx, query.Request{SQL: w.sql, Params: w.params, Report: report.Options{Mode: report.Joint}})
+	request := query.Request{SQL: w.sql, Params: w.params, Report: report.Options{Mode: report.Joint}}
+	a, err := w.all.queries.Run(ctx, request)
 	if err != nil {
 		return r, err
 	}

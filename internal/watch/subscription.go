@@ -295,7 +295,8 @@ func (s *Subscription) take(alive time.Time) (a *answer, at asOf, until time.Tim
 }
 
 func (s *Subscription) value(a *answer, numbers []float64, at asOf) *Value {
-	v := &Value{Columns: a.columns, Rows: a.appendRows(nil, numbers), Bound: s.bound(0), Seq: at.seq, Report: s.watch.all.reports.of(at)}
+	v := &Value{Columns: a.columns, Rows: a.appendRows(nil, numbers), Bound: s.bound(0), Seq: at.seq}
+	v.Report = s.watch.all.reports.of(at)
 	for _, number := range numbers {
 		v.Bound = max(v.Bound, s.bound(number))
 	}

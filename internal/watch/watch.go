@@ -84,13 +84,13 @@ func poll(c chan struct{}) bool {
 	}
 }
 
-// current reports whether the answer holds at the hub's head.
+// current reports whether the answer is right at the hub's head.
 func (w *watch) current() bool {
 	return w.program != nil || w.answer != nil && w.nature != nil && w.failure == nil && !w.busy &&
 		w.touched <= w.frozen.seq && w.frozen.seq <= w.all.follower.head.Seq
 }
 
-// freeze pins the answer to the last upload at which it is known to hold.
+// freeze pins the answer to the last upload at which it is known to be right.
 func (w *watch) freeze() {
 	if w.current() {
 		w.frozen = w.asOf()

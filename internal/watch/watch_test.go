@@ -1,6 +1,7 @@
 package watch_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync"
@@ -103,6 +104,39 @@ func TestCompiledWatchRunsNoQueryForAnUpdate(t *testing.T) {
 
 	h.Run("DELETE FROM prices WHERE symbol = 'S2'")
 	sum.Want("[[5081.25]]")
+}
+
+// A deadband with too small a weight would let the value stray.
+func TestLinearWatchIsPushedJustAsItLeavesItsBound(t *testing.T) {
+	dbtest.Parallel(t)
+	h := openMarket(t, watch.Options{})
+	// Each moves by 1 for each 1 that the price of S1 does.
+	var all []dbtest.Subscription
+	for _, sql := range []string{
+		"SELECT price FROM prices WHERE symbol = 'S1'",
+		"SELECT 4 * avg(price) FROM prices",
+		"SELECT sum(3 * price - price) / 2 + count(*) FROM prices",
+		"SELECT -avg(-price) * count(price) FROM prices",
+		"SELECT sum(a.price + b.price) / 8 FROM prices a, prices b",
+	} {
+		s := h.Subscribe(sql, "2.5", 0)
+		s.Event()
+		all = append(all, s)
+	}
+	// Due would not do, since its new subscriber empties the deadband.
+	witness := h.Subscribe("SELECT max(price) FROM prices WHERE symbol = 'S1'", "", 0)
+	witness.Want("[[10]]")
+	over, cancel := context.WithCancel(t.Context())
+	cancel()
+	for step := 1; step <= 6; step++ {
+		h.setPrice("S1", 10+step)
+		witness.Want(fmt.Sprintf("[[%d]]", 10+step))
+		for _, s := range all {
+			if e, _ := s.Next(over); (e.Value != nil) != (step%3 == 0) {
+				t.Errorf("%s: at step %d, got %v", s.SQL, step, e.Value)
+			}
+		}
+	}
 }
 
 func TestOnlyRelevantSourcesRunAQueryAgain(t *testing.T) {

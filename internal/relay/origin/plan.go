@@ -125,7 +125,8 @@ func (p *plan) validAt(value func(coherency.Item) float64) bool {
 			harmless = math.Pow10(-c.Scale) / 4
 		}
 		size := math.Abs(c.Value(value))
-		if !(c.least <= size && size <= c.most && rounding*magnitude(c.Cell.Cell, value) <= harmless && c.plan.ValidAt(value)) {
+		inRange := c.least <= size && size <= c.most && c.plan.ValidAt(value)
+		if !(inRange && rounding*magnitude(c.Cell.Cell, value) <= harmless) {
 			return false
 		}
 	}
