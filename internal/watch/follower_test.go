@@ -76,7 +76,7 @@ func TestReadThatBlocksHoldsUpNoOtherWatch(t *testing.T) {
 	fs.before.Store(new(func() error {
 		close(blocked)
 		<-released
-		return nil
+		return t.Context().Err()
 	}))
 	h.setPrice("S1", 11)
 	<-blocked

@@ -25,7 +25,8 @@ func TestWhichGrantsCanBeStored(t *testing.T) {
 		{Name: "t", Role: access.Write, Source: "m\n"}:              "source",
 		{Role: access.Read}: "token",
 	} {
-		if err := g.Validate(); (err == nil) != (why == "") || err != nil && !strings.Contains(err.Error(), why) {
+		err := g.Validate()
+		if (err == nil) != (why == "") || err != nil && !strings.Contains(err.Error(), why) {
 			t.Errorf("%+v gave %v, want %q", g, err, why)
 		}
 	}
@@ -103,7 +104,8 @@ func TestVerifierAcceptsOnlyAProofOfItsSecret(t *testing.T) {
 		t.Error("a wrong proof was accepted")
 	}
 	for _, text := range []string{"", "not hex", v.String()[2:]} {
-		if none := access.ParseVerifier(text); none.Accepts(exchange, proof) || none.String() != "" {
+		none := access.ParseVerifier(text)
+		if none.Accepts(exchange, proof) || none.String() != "" {
 			t.Errorf("%q is taken for a verifier", text)
 		}
 	}

@@ -98,8 +98,10 @@ func TestOneTableNeedsNoProbe(t *testing.T) {
 	} {
 		s := newSnapshot()
 		r := must(relevance.Analyse(selection(c.kind, c.where), s, relevance.Options{Probes: 8}))
-		if got := s.describe(r); got != c.want || r.Exact() != (c.doubts == nil) || r.Probed || s.probes != nil {
-			t.Errorf("%s of (%s gave [%s], doubts %q and probes %q, want [%s]", c.where, c.kind, got, r.Doubts, s.probes, c.want)
+		got := s.describe(r)
+		if got != c.want || r.Exact() != (c.doubts == nil) || r.Probed || s.probes != nil {
+			t.Errorf("%s of (%s gave [%s], doubts %q and probes %q, want [%s]",
+				c.where, c.kind, got, r.Doubts, s.probes, c.want)
 		} else if !r.Exact() && !slices.Equal(r.Doubts, c.doubts) {
 			t.Errorf("%s of (%s has the doubts %q", c.where, c.kind, r.Doubts)
 		}
@@ -119,7 +121,8 @@ func peersOfA1() sqltree.Query {
 func TestJoinListsWhomItsRowsName(t *testing.T) {
 	s := newSnapshot("b1", "stranger")
 	r := must(relevance.Analyse(peersOfA1(), s, relevance.Options{Probes: 8}))
-	if got := s.describe(r); got != "a1 b1" || r.Set.Strangers() != 1 || !r.Exact() || !r.Probed {
+	got := s.describe(r)
+	if got != "a1 b1" || r.Set.Strangers() != 1 || !r.Exact() || !r.Probed {
 		t.Errorf("got [%s], %+v", got, r)
 	}
 	if len(s.probes) != 1 || !strings.HasPrefix(s.probes[0], `SELECT "t"."peer" FROM "t" WHERE`) {
@@ -130,7 +133,8 @@ func TestJoinListsWhomItsRowsName(t *testing.T) {
 func TestJoinThatCannotBeProbedListsEveryone(t *testing.T) {
 	s := newSnapshot("b1")
 	r := must(relevance.Analyse(peersOfA1(), s, relevance.Options{}))
-	if got := s.describe(r); got != "a1 a2 b1 open" || !slices.Contains(r.Doubts, relevance.CostlyProbes) {
+	got := s.describe(r)
+	if got != "a1 a2 b1 open" || !slices.Contains(r.Doubts, relevance.CostlyProbes) {
 		t.Errorf("got [%s], and the doubts %q", got, r.Doubts)
 	}
 }
