@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 )
 
 // benchAgent measures the agent alone, against a sink that discards: on a backlog, and with nothing to do.
@@ -68,10 +70,8 @@ func measureBacklog(ctx context.Context, s setup, binary string) (err error) {
 	}
 	enter("hitherto-agent", agentShipper(binary, false))
 	enter("hitherto-agent, with zstd", agentShipper(binary, true))
-	if err := race(s.runs, contenders...); err != nil {
-		return err
-	}
-	if err := printTable(fmt.Sprintf("%d JSON lines (%d MB), from the start of the process until the last has arrived", lines, size/1e6), contenders...); err != nil {
+	const title = "%d JSON lines (%d MB), from the start of the process until the last has arrived"
+	if err := compare(fmt.Sprintf(title, lines, size/1e6), s.runs, contenders...); err != nil {
 		return err
 	}
 	table := "\tlines a second\tmedian CPU seconds\tpeak MB\t\n"
@@ -106,10 +106,8 @@ func measureIdle(ctx context.Context, s setup, binary string) (err error) {
 		if err != nil {
 			return err
 		}
-		select {
-		case <-time.After(span):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := bell.Sleep(ctx, span); err != nil {
+			return err
 		}
 		after, err := cpuTime(pid)
 		used = after - before

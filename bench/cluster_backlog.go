@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +26,7 @@ func benchBacklog(ctx context.Context, s setup, backends *clustertest.Backends) 
 			return failure
 		}
 		h := c.servers[0]
-		r := &readings{server: h, random: rand.New(rand.NewPCG(s.seed, 0)), values: make([]int32, rows)}
+		r := newReadings(s, h, rows)
 		if err := r.fill(ctx); err != nil {
 			return err
 		}
@@ -41,7 +40,7 @@ func benchBacklog(ctx context.Context, s setup, backends *clustertest.Backends) 
 			took, err := timed(func() error { return h.Flush(ctx, client.Authority) })
 			used[i].add(spending{cpu: c.cpu()}, spending{cpu: before})
 			var sum int64
-			_, unanswered := h.queryRow(ctx, client.Query{SQL: scanQuery}, &sum)
+			unanswered := h.scan(ctx, scanQuery, &sum)
 			return took, errors.Join(err, unanswered, expect(sum, r.sum))
 		}})
 	}

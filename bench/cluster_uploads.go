@@ -46,7 +46,7 @@ func (u *numberedUpserts) checkAndFold(ctx context.Context) error {
 	var got [2]int64
 	err := u.servers[0].Flush(ctx, client.Authority)
 	if err == nil {
-		_, err = u.servers[len(u.servers)-1].queryRow(ctx, client.Query{SQL: jobCheck}, &got[0], &got[1])
+		err = u.servers[len(u.servers)-1].scan(ctx, jobCheck, &got[0], &got[1])
 	}
 	return errors.Join(err, expect(got, u.fleet.totals()))
 }

@@ -4,20 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
 )
 
 // benchCurve stops the pipeline after some time of upserts with nobody waiting, and times queries at each staleness as of then.
-func benchCurve(ctx context.Context, s setup) (err error) {
-	h, err := startServer(ctx, s)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, h.stop()) }()
-	r := &readings{server: h, random: rand.New(rand.NewPCG(s.seed, 0)), values: make([]int32, s.scaled(20_000_000))}
+func benchCurve(ctx context.Context, s setup, h *server) error {
+	r := newReadings(s, h, s.scaled(20_000_000))
 	if err := errors.Join(r.fill(ctx), h.Resume(ctx)); err != nil {
 		return err
 	}

@@ -39,44 +39,29 @@ func fillRequests(ctx context.Context, conn *pgx.Conn, rows int) error {
 }
 
 // benchDialect runs the same SQL over the PostgreSQL protocol on both, and checks that the answers agree.
-func benchDialect(ctx context.Context, s setup) (err error) {
-	h, conn, err := startWithProtocol(ctx, s)
-	if err != nil {
+func benchDialect(ctx context.Context, s setup, r rivals) error {
+	rows, names, conns := s.scaled(3_000_000), []string{"Hitherto"}, []*pgx.Conn{r.ours}
+	if err := errors.Join(fillRequests(ctx, r.ours, rows), r.Flush(ctx, client.Authority)); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, h.stop()) }()
-	rows, names, conns := s.scaled(3_000_000), []string{"Hitherto"}, []*pgx.Conn{conn}
-	if err = errors.Join(fillRequests(ctx, conn, rows), h.Flush(ctx, client.Authority)); err != nil {
-		return err
-	}
-	if s.peers {
-		var peer *postgres
-		if peer, err = startPostgres(ctx); err != nil {
+	if r.peer != nil {
+		if err := errors.Join(fillRequests(ctx, r.peer.Conn, rows), r.peer.freeze(ctx)); err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, peer.stop()) }()
-		if err = errors.Join(fillRequests(ctx, peer.Conn, rows), peer.settle(ctx, "VACUUM (FREEZE, ANALYZE)")); err != nil {
-			return err
-		}
-		names, conns = append(names, "PostgreSQL"), append(conns, peer.Conn)
+		names, conns = append(names, "PostgreSQL"), append(conns, r.peer.Conn)
 	}
 	for _, q := range dialectQueries {
 		var first string
 		var contenders []*contender
 		for i, conn := range conns {
-			contenders = append(contenders, &contender{name: names[i], run: func() (time.Duration, error) {
-				return timed(func() error {
-					var got string
-					err := conn.QueryRow(ctx, q[1], pgx.QueryExecModeSimpleProtocol).Scan(&got)
-					first = cmp.Or(first, got)
-					return errors.Join(err, expect(got, first))
-				})
-			}})
+			contenders = append(contenders, repeating(names[i], 1, func() error {
+				var got string
+				err := conn.QueryRow(ctx, q[1], pgx.QueryExecModeSimpleProtocol).Scan(&got)
+				first = cmp.Or(first, got)
+				return errors.Join(err, expect(got, first))
+			}))
 		}
-		if err := race(s.runs, contenders...); err != nil {
-			return err
-		}
-		if err := printTable(fmt.Sprintf("%s, of %d rows", q[0], rows), contenders...); err != nil {
+		if err := compare(fmt.Sprintf("%s, of %d rows", q[0], rows), s.runs, contenders...); err != nil {
 			return err
 		}
 	}

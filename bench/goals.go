@@ -86,7 +86,7 @@ func prepareGoals(ctx context.Context, s setup, askers []*asker) (values []int32
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, h.end(), os.Rename(h.dir, filepath.Join(s.dir, "folded"))) }()
-	r := &readings{server: h, random: rand.New(rand.NewPCG(s.seed, 0)), values: make([]int32, s.scaled(20_000_000))}
+	r := newReadings(s, h, s.scaled(20_000_000))
 	if err := r.fill(ctx); err != nil {
 		return nil, err
 	}

@@ -101,13 +101,8 @@ func startLoadPeers(ctx context.Context, s setup) (*postgres, *embedded, error) 
 	return p, c, nil
 }
 
-func benchLoad(ctx context.Context, s setup) (err error) {
+func benchLoad(ctx context.Context, s setup, h *server) (err error) {
 	data := makeLogs(s)
-	h, err := startServer(ctx, s)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, h.stop()) }()
 	var loaders []*logLoader
 	if s.peers {
 		p, c, startErr := startLoadPeers(ctx, s)
@@ -154,13 +149,10 @@ func uploadLogs(ctx context.Context, h *server, name string, f client.Format, bo
 			})
 			return err
 		},
-		ask: func(got *[3]int64) error {
-			_, err := h.queryRow(ctx, client.Query{SQL: logCheck}, &got[0], &got[1], &got[2])
-			return err
-		},
+		ask: func(got *[3]int64) error { return h.scan(ctx, logCheck, &got[0], &got[1], &got[2]) },
 		settle: func() (bytes int64, err error) {
 			if err = h.Flush(ctx, client.Authority); err == nil {
-				_, err = h.queryRow(ctx, client.Query{SQL: "SELECT sum(bytes)::BIGINT FROM hitherto.storage"}, &bytes)
+				err = h.scan(ctx, "SELECT sum(bytes)::BIGINT FROM hitherto.storage", &bytes)
 			}
 			return bytes, err
 		},

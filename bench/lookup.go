@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -16,7 +15,7 @@ const (
 	lookupFiles  = 64
 	lookupsInRun = 20_000
 	// lookupCache is what the server keeps for lookups. PostgreSQL is given as much, and both have the kernel's cache behind it.
-	lookupCache = "shared_buffers=128MB"
+	lookupCache = "--shared_buffers=128MB"
 )
 
 // pairs is a table of integers. Its keys ascend with random gaps, and its values are random.
@@ -62,27 +61,16 @@ func (p *pairs) create(ctx context.Context, conn *pgx.Conn, table string) error 
 // contender looks up random keys one after another. pgx prepares the statement.
 func (p *pairs) contender(ctx context.Context, s setup, name string, conn *pgx.Conn, table string) *contender {
 	random, sql := rand.New(rand.NewPCG(s.seed, 1)), "SELECT v FROM "+table+" WHERE k = $1"
-	return &contender{name: name, run: func() (time.Duration, error) {
-		return timed(func() error {
-			for range s.scaled(lookupsInRun) {
-				var v int64
-				row := random.IntN(p.rows)
-				if err := errors.Join(conn.QueryRow(ctx, sql, p.key(row)).Scan(&v), expect(v, p.value(row))); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}}
+	return repeating(name, s.scaled(lookupsInRun), func() error {
+		var v int64
+		row := random.IntN(p.rows)
+		return errors.Join(conn.QueryRow(ctx, sql, p.key(row)).Scan(&v), expect(v, p.value(row)))
+	})
 }
 
 // benchLookup asks for random keys over the PostgreSQL protocol: of a folded table, of one with update files, and of PostgreSQL.
-func benchLookup(ctx context.Context, s setup) (err error) {
-	h, conn, err := startWithProtocol(ctx, s)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, h.stop()) }()
+func benchLookup(ctx context.Context, s setup, r rivals) error {
+	h, conn := r.server, r.ours
 	folded, updated := &pairs{rows: s.scaled(50_000_000)}, &pairs{rows: s.scaled(50_000_000), changed: map[int]int64{}}
 	if err := errors.Join(folded.create(ctx, conn, "folded"), folded.create(ctx, conn, "updated"), updated.change(ctx, s, h, conn)); err != nil {
 		return err
@@ -91,24 +79,14 @@ func benchLookup(ctx context.Context, s setup) (err error) {
 		folded.contender(ctx, s, "Hitherto", conn, "folded"),
 		updated.contender(ctx, s, fmt.Sprintf("Hitherto, with %d update files", lookupFiles), conn, "updated"),
 	}
-	if s.peers {
-		var peer *postgres
-		if peer, err = startPostgres(ctx, lookupCache); err != nil {
+	if r.peer != nil {
+		if err := errors.Join(folded.create(ctx, r.peer.Conn, "folded"), r.peer.freeze(ctx)); err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, peer.stop()) }()
-		if err = folded.create(ctx, peer.Conn, "folded"); err != nil {
-			return err
-		}
-		if err = peer.settle(ctx, "VACUUM (FREEZE, ANALYZE)"); err != nil {
-			return err
-		}
-		contenders = append(contenders, folded.contender(ctx, s, "PostgreSQL", peer.Conn, "folded"))
+		contenders = append(contenders, folded.contender(ctx, s, "PostgreSQL", r.peer.Conn, "folded"))
 	}
-	if err := race(3*s.runs, contenders...); err != nil {
-		return err
-	}
-	return printTable(fmt.Sprintf("%d lookups of random keys among %d; the most is of the first run, with cold caches", s.scaled(lookupsInRun), folded.rows), contenders...)
+	const title = "%d lookups of random keys among %d; the most is of the first run, with cold caches"
+	return compare(fmt.Sprintf(title, s.scaled(lookupsInRun), folded.rows), 3*s.runs, contenders...)
 }
 
 // change folds everything, and then gives 1% of the keys of the table "updated" new values, in files that stay apart.

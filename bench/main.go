@@ -32,27 +32,29 @@ type setup struct {
 
 func (s setup) scaled(n int) int { return max(1, int(float64(n)*s.scale)) }
 
-var workloads = map[string]func(context.Context, setup) error{
+type workload func(context.Context, setup) error
+
+var workloads = map[string]workload{
 	"agent":     benchAgent,
 	"cluster":   benchCluster,
 	"coherency": benchCoherency,
-	"curve":     benchCurve,
-	"dialect":   benchDialect,
+	"curve":     onServer(benchCurve),
+	"dialect":   besidePostgres(benchDialect),
 	"engine":    benchEngine,
 	"files":     benchFiles,
 	"goals":     benchGoals,
-	"overload":  benchOverload,
-	"load":      benchLoad,
-	"lookup":    benchLookup,
-	"pairs":     benchPairs,
+	"overload":  onServer(benchOverload),
+	"load":      onServer(benchLoad),
+	"lookup":    besidePostgres(benchLookup, lookupCache),
+	"pairs":     besidePostgres(benchPairs),
 	"text":      benchText,
-	"upserts":   benchUpserts,
-	"scan":      benchScan,
+	"upserts":   besidePostgres(benchUpserts),
+	"scan":      onServer(benchScan),
 	"recency":   benchRecency,
-	"soak":      benchSoak,
+	"soak":      onServer(benchSoak),
 	"sources":   benchSources,
-	"trees":     benchTrees,
-	"watches":   benchWatches,
+	"trees":     besidePostgres(benchTrees),
+	"watches":   onServer(benchWatches),
 }
 
 func main() {

@@ -25,6 +25,17 @@ func timed(work func() error) (time.Duration, error) {
 	return time.Since(began), err
 }
 
+// repeating times so many calls of work, one after another.
+func repeating(name string, calls int, work func() error) *contender {
+	return &contender{name: name, run: func() (_ time.Duration, err error) {
+		began := time.Now()
+		for i := 0; i < calls && err == nil; i++ {
+			err = work()
+		}
+		return time.Since(began), err
+	}}
+}
+
 // loader times a load into a table that it makes first. Then it calls check, unless that is nil.
 func loader(ctx context.Context, name string, conn *pgx.Conn, create string, load, check func() error) *contender {
 	return &contender{name: name, run: func() (time.Duration, error) {
@@ -51,6 +62,14 @@ func race(runs int, contenders ...*contender) error {
 		}
 	}
 	return nil
+}
+
+// compare races the contenders, and prints their times.
+func compare(title string, runs int, contenders ...*contender) error {
+	if err := race(runs, contenders...); err != nil {
+		return err
+	}
+	return printTable(title, contenders...)
 }
 
 func (c *contender) median() time.Duration {

@@ -62,12 +62,7 @@ func (f *flood) offer(ctx context.Context, uploads int64, every time.Duration, u
 }
 
 // benchOverload finds how many rows a second the server can take and fold, and then offers it twice that.
-func benchOverload(ctx context.Context, s setup) (err error) {
-	h, err := startServer(ctx, s)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, h.stop()) }()
+func benchOverload(ctx context.Context, s setup, h *server) error {
 	f, random := &flood{server: h, body: []byte("sensor,value\n"), rows: int64(s.scaled(100_000))}, rand.New(rand.NewPCG(s.seed, 0))
 	for range f.rows {
 		value := random.Int64N(1_000_000)
@@ -95,7 +90,7 @@ func benchOverload(ctx context.Context, s setup) (err error) {
 		return err
 	}
 	var count, sum int64
-	_, err = h.queryRow(ctx, client.Query{SQL: "SELECT count(*), sum(value)::BIGINT FROM readings"}, &count, &sum)
+	err = h.scan(ctx, "SELECT count(*), sum(value)::BIGINT FROM readings", &count, &sum)
 	if n := f.acknowledged.Load(); err != nil || count != n*f.rows || sum != n*f.sum {
 		return errors.Join(err, expect(count, n*f.rows), expect(sum, n*f.sum))
 	}

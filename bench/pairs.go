@@ -7,7 +7,8 @@ import (
 	"fmt"
 	"io"
 	"strconv"
-	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/hitherto-db/hitherto/client"
 )
@@ -35,25 +36,12 @@ func (p pieces) reader() io.Reader {
 
 // fold sends the pieces one after another, and returns when they are all in the authority.
 func (p pieces) fold(ctx context.Context, h *server, table, header string) error {
-	for i := 0; i < len(p); {
-		body := io.MultiReader(bytes.NewReader([]byte(header+"\n")), bytes.NewReader(p[i]))
-		_, err := h.Upload(ctx, client.Upload{Parts: []client.Part{{Table: table, Format: client.CSV, Body: body}}})
-		if err == nil {
-			i++
-		} else if !waitedOut(err) {
+	for _, piece := range p {
+		if err := h.uploadPatiently(ctx, table, header, piece); err != nil {
 			return err
 		}
 	}
 	return h.Flush(ctx, client.Authority)
-}
-
-// waitedOut obeys a refusal that says when to try again.
-func waitedOut(err error) bool {
-	refusal, ok := errors.AsType[*client.Error](err)
-	if ok {
-		time.Sleep(refusal.RetryAfter)
-	}
-	return ok && refusal.RetryAfter > 0
 }
 
 const (
@@ -69,39 +57,24 @@ func (p *pairs) appendRow(csv []byte, row int, answer *[3]int64) []byte {
 }
 
 // benchPairs loads the table of benchLookup from CSV.
-func benchPairs(ctx context.Context, s setup) (err error) {
+func benchPairs(ctx context.Context, s setup, r rivals) error {
 	const create = "DROP TABLE IF EXISTS pairs; CREATE TABLE " + pairColumns
-	h, ours, err := startWithProtocol(ctx, s)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, h.stop()) }()
 	p, csv := &pairs{rows: s.scaled(50_000_000)}, pieces{}
 	var want, got [3]int64
 	for row := range p.rows {
 		csv.add(func(b []byte) []byte { return p.appendRow(b, row, &want) })
 	}
+	check := func(conn *pgx.Conn) error {
+		return errors.Join(conn.QueryRow(ctx, pairCheck).Scan(&got[0], &got[1], &got[2]), expect(got, want))
+	}
 	var contenders []*contender
-	if s.peers {
-		var peer *postgres
-		if peer, err = startPostgres(ctx); err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, peer.stop()) }()
-		contenders = append(contenders, loader(ctx, "PostgreSQL, COPY", peer.Conn, create, func() error {
-			return peer.copyCSV(ctx, "pairs", csv.reader())
-		}, func() error {
-			return errors.Join(peer.QueryRow(ctx, pairCheck).Scan(&got[0], &got[1], &got[2]), expect(got, want),
-				peer.settle(ctx, "DROP TABLE pairs"))
-		}))
+	if r.peer != nil {
+		contenders = append(contenders, loader(ctx, "PostgreSQL, COPY", r.peer.Conn, create,
+			func() error { return r.peer.copyCSV(ctx, "pairs", csv.reader()) },
+			func() error { return errors.Join(check(r.peer.Conn), r.peer.settle(ctx, "DROP TABLE pairs")) }))
 	}
-	contenders = append(contenders, loader(ctx, "Hitherto, until folded", ours, create, func() error {
-		return csv.fold(ctx, h, "pairs", "k,v")
-	}, func() error {
-		return errors.Join(ours.QueryRow(ctx, pairCheck).Scan(&got[0], &got[1], &got[2]), expect(got, want))
-	}))
-	if err := race(max(1, s.runs/2), contenders...); err != nil {
-		return err
-	}
-	return printTable(fmt.Sprintf("Loading %d pairs of integers", p.rows), contenders...)
+	contenders = append(contenders, loader(ctx, "Hitherto, until folded", r.ours, create,
+		func() error { return csv.fold(ctx, r.server, "pairs", "k,v") },
+		func() error { return check(r.ours) }))
+	return compare(fmt.Sprintf("Loading %d pairs of integers", p.rows), max(1, s.runs/2), contenders...)
 }

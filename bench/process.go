@@ -1,9 +1,7 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 // build compiles one of the commands into dir.
@@ -31,12 +31,12 @@ func buildIn(ctx context.Context, module, dir, command string, env ...string) (s
 // peakMemory returns the most resident memory that a process has had, and adds that of its children.
 // The figure that wait gives would not do: it starts from that of the parent, which holds all the data.
 func peakMemory(pid int) (bytes int64, known bool) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	if err == nil {
-		_, err = fmt.Sscan(rest, &bytes)
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return 0, false
 	}
-	bytes <<= 10
+	status, err := process.NewStatus()
+	bytes = int64(status.VmHWM)
 	for _, child := range children(pid) {
 		more, _ := peakMemory(child) // it is 0 for one that has just ended
 		bytes += more
@@ -46,19 +46,12 @@ func peakMemory(pid int) (bytes int64, known bool) {
 
 // cpuTime returns the processor time that a running process has used, with its running children.
 func cpuTime(pid int) (time.Duration, error) {
-	const tick = 10 * time.Millisecond // on every architecture that Go runs Linux on
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	process, err := procfs.NewProc(pid)
 	if err != nil {
 		return 0, err
 	}
-	// The second field is the program's name in brackets, which may have spaces. utime and stime are the 14th and 15th.
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) < 13 {
-		return 0, errors.New("the process's stat is cut short")
-	}
-	var user, system time.Duration
-	_, err = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
-	used := (user + system) * tick
+	stat, err := process.Stat()
+	used := time.Duration(stat.CPUTime() * float64(time.Second))
 	for _, child := range children(pid) {
 		more, _ := cpuTime(child) // it is 0 for one that has just ended
 		used += more

@@ -112,14 +112,11 @@ func (h *server) wantListed(ctx context.Context, sql string, want map[string]boo
 func (g *grid) measure(ctx context.Context, q paperQuery, runs int) (string, error) {
 	var modes []*contender
 	for _, mode := range []string{"off", "joint", "all"} {
-		modes = append(modes, &contender{name: mode, run: func() (time.Duration, error) {
+		modes = append(modes, repeating(mode, 1, func() error {
 			var count int
-			took, err := timed(func() error {
-				_, err := g.queryRow(ctx, client.Query{SQL: q.sql, Report: mode}, &count)
-				return err
-			})
-			return took, errors.Join(err, expect(count, q.count))
-		}})
+			_, err := g.queryRow(ctx, client.Query{SQL: q.sql, Report: mode}, &count)
+			return errors.Join(err, expect(count, q.count))
+		}))
 	}
 	if err := errors.Join(g.wantListed(ctx, q.sql, q.relevant), race(runs, modes...)); err != nil {
 		return "", fmt.Errorf("%s: %w", q.name, err)

@@ -32,23 +32,25 @@ type readings struct {
 	sum    int64
 }
 
+func newReadings(s setup, h *server, rows int) *readings {
+	return &readings{server: h, random: rand.New(rand.NewPCG(s.seed, 0)), values: make([]int32, rows)}
+}
+
 // put gives rows new values, in one upload.
 func (r *readings) put(ctx context.Context, rows []int) error {
-	body := []byte("host,sensor,value\n")
+	var body []byte
 	for _, i := range rows {
 		value := r.random.Int32N(1_000_000)
 		r.sum, r.values[i] = r.sum+int64(value-r.values[i]), value
 		body = fmt.Appendf(body, "node-%04d,%d,%d\n", i%scanHosts, i/scanHosts, value)
 	}
-	err := r.server.upload(ctx, client.Upload{}, "readings", body)
-	for waitedOut(err) {
-		err = r.server.upload(ctx, client.Upload{}, "readings", body)
-	}
+	const header = "host,sensor,value"
+	err := r.server.uploadPatiently(ctx, "readings", header, body)
 	if err != nil || r.peer == nil {
 		return err
 	}
 	path := r.peer.dir + ".csv"
-	if err = os.WriteFile(path, body, 0o600); err == nil {
+	if err = os.WriteFile(path, append([]byte(header+"\n"), body...), 0o600); err == nil {
 		_, err = r.peer.ask(fmt.Sprintf("INSERT INTO readings SELECT * FROM file('%s', CSVWithNames)", path))
 	}
 	return err
@@ -91,13 +93,8 @@ func (r *readings) change(ctx context.Context) error {
 }
 
 // benchScan times a sum over a table with 1% of its keys changed: stale beside DuckDB, and fresh beside ClickHouse.
-func benchScan(ctx context.Context, s setup) (err error) {
-	h, err := startServer(ctx, s)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, h.stop()) }()
-	r := &readings{server: h, random: rand.New(rand.NewPCG(s.seed, 0)), values: make([]int32, s.scaled(20_000_000))}
+func benchScan(ctx context.Context, s setup, h *server) (err error) {
+	r := newReadings(s, h, s.scaled(20_000_000))
 	if s.peers {
 		if r.peer, err = startClickHouse(ctx, s); err != nil {
 			return err
@@ -121,42 +118,36 @@ func benchScan(ctx context.Context, s setup) (err error) {
 	defer func() { err = errors.Join(err, duck.Close()) }()
 
 	// The server may take a fresher snapshot if that costs little, as it does at a small scale.
-	scan := func(maxStaleness time.Duration) func() (time.Duration, error) {
-		return func() (time.Duration, error) {
+	scan := func(name string, maxStaleness time.Duration) *contender {
+		return repeating(name, 1, func() error {
 			var sum int64
-			var summary client.Summary
-			took, err := timed(func() (err error) {
-				summary, err = h.queryRow(ctx, client.Query{SQL: scanQuery, MaxStaleness: maxStaleness}, &sum)
-				return err
-			})
+			summary, err := h.queryRow(ctx, client.Query{SQL: scanQuery, MaxStaleness: maxStaleness}, &sum)
 			switch sorted := summary.Stats.Files.Sorted; {
 			case err != nil:
-				return 0, err
+				return err
 			case maxStaleness == 0:
-				return took, errors.Join(expect(sum, r.sum), expect(sorted, updateFiles))
+				return errors.Join(expect(sum, r.sum), expect(sorted, updateFiles))
 			case sorted > 0 && s.scale < 0.1:
-				return took, nil
+				return nil
 			}
-			return took, expect(sum, folded)
-		}
+			return expect(sum, folded)
+		})
 	}
-	first := &contender{name: "Hitherto, fresh, first time", run: scan(0)}
+	first := scan("Hitherto, fresh, first time", 0)
 	contenders := []*contender{
-		{name: "DuckDB on its own Parquet file", run: func() (time.Duration, error) {
+		repeating("DuckDB on its own Parquet file", 1, func() error {
 			var sum int64
-			took, err := timed(func() error { return duck.QueryRowContext(ctx, scanQuery).Scan(&sum) })
-			return took, errors.Join(err, expect(sum, folded))
-		}},
-		{name: "Hitherto, stale", run: scan(time.Hour)},
-		{name: "Hitherto, fresh", run: scan(0)},
+			err := duck.QueryRowContext(ctx, scanQuery).Scan(&sum)
+			return errors.Join(err, expect(sum, folded))
+		}),
+		scan("Hitherto, stale", time.Hour),
+		scan("Hitherto, fresh", 0),
 	}
 	if r.peer != nil {
-		contenders = append(contenders, &contender{name: "ClickHouse, FINAL", run: func() (time.Duration, error) {
-			return timed(func() error {
-				sum, err := r.peer.ask(scanQuery + " FINAL")
-				return errors.Join(err, expect(sum, fmt.Sprint(r.sum)))
-			})
-		}})
+		contenders = append(contenders, repeating("ClickHouse, FINAL", 1, func() error {
+			sum, err := r.peer.ask(scanQuery + " FINAL")
+			return errors.Join(err, expect(sum, fmt.Sprint(r.sum)))
+		}))
 	}
 	if err := errors.Join(race(1, first), race(3*s.runs, contenders...)); err != nil {
 		return err

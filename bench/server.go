@@ -5,16 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/testutil/clustertest"
 )
 
 // server is a Hitherto server in a process of its own, with default settings.
@@ -23,14 +25,6 @@ type server struct {
 	process *exec.Cmd
 	command []string
 	dir     string
-}
-
-func freePort(ctx context.Context) (int, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		return 0, err
-	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
 }
 
 func waitUntil(ctx context.Context, ready func() error) (err error) {
@@ -45,7 +39,7 @@ func waitUntil(ctx context.Context, ready func() error) (err error) {
 
 // newServer returns one that is yet to be started.
 func newServer(ctx context.Context, s setup) (*server, error) {
-	port, err := freePort(ctx)
+	port, err := clustertest.FreeRange(ctx, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -62,9 +56,20 @@ func startServer(ctx context.Context, s setup) (*server, error) {
 	return h, h.start(ctx)
 }
 
+// onServer starts one for a workload, and stops it afterwards.
+func onServer(work func(context.Context, setup, *server) error) workload {
+	return func(ctx context.Context, s setup) error {
+		h, err := startServer(ctx, s)
+		if err != nil {
+			return err
+		}
+		return errors.Join(work(ctx, s, h), h.stop())
+	}
+}
+
 // startWithProtocol also returns a session of the PostgreSQL protocol.
 func startWithProtocol(ctx context.Context, s setup) (h *server, conn *pgx.Conn, err error) {
-	port, err := freePort(ctx)
+	port, err := clustertest.FreeRange(ctx, 1)
 	if err == nil {
 		h, err = newServer(ctx, s)
 	}
@@ -117,6 +122,19 @@ func (h *server) upload(ctx context.Context, u client.Upload, table string, body
 	return err
 }
 
+// uploadPatiently obeys each refusal that says when to try again.
+func (h *server) uploadPatiently(ctx context.Context, table, header string, rows []byte) error {
+	for {
+		body := io.MultiReader(strings.NewReader(header+"\n"), bytes.NewReader(rows))
+		_, err := h.Upload(ctx, client.Upload{Parts: []client.Part{{Table: table, Format: client.CSV, Body: body}}})
+		refusal, ok := errors.AsType[*client.Error](err)
+		if !ok || refusal.RetryAfter == 0 {
+			return err
+		}
+		time.Sleep(refusal.RetryAfter)
+	}
+}
+
 // stop ends the server, prints its peak memory, and removes its data.
 func (h *server) stop() error {
 	peak, known := peakMemory(h.process.Process.Pid)
@@ -139,6 +157,12 @@ func (h *server) queryRow(ctx context.Context, q client.Query, dest ...any) (cli
 		}
 	}
 	return rows.Summary()
+}
+
+// scan is queryRow for a query with no options.
+func (h *server) scan(ctx context.Context, sql string, dest ...any) error {
+	_, err := h.queryRow(ctx, client.Query{SQL: sql}, dest...)
+	return err
 }
 
 func (h *server) execAll(ctx context.Context, statements ...string) error {

@@ -40,18 +40,15 @@ func (g *grid) measureMemory(ctx context.Context) error {
 	if err := errors.Join(g.Flush(ctx, client.Authority), g.restart(ctx)); err != nil {
 		return err
 	}
-	silent := &contender{run: func() (time.Duration, error) {
+	silent := repeating("the silent sources", 1, func() error {
 		var count int
-		var summary client.Summary
-		took, err := timed(func() (err error) {
-			summary, err = g.queryRow(ctx, client.Query{SQL: "SELECT count(*) FROM hitherto.sources WHERE state = 'silent'"}, &count)
-			return err
-		})
+		q := client.Query{SQL: "SELECT count(*) FROM hitherto.sources WHERE state = 'silent'"}
+		summary, err := g.queryRow(ctx, q, &count)
 		if err != nil {
-			return 0, err
+			return err
 		}
-		return took, errors.Join(expect(count, 0), expect(summary.Report.Relevant, machines))
-	}}
+		return errors.Join(expect(count, 0), expect(summary.Report.Relevant, machines))
+	})
 	if err := race(25, silent); err != nil {
 		return err
 	}
@@ -91,14 +88,12 @@ func (g *grid) measureAnalysis(ctx context.Context, runs int) error {
 		}) + ")", names},
 	} {
 		var analysis contender
-		whole := &contender{name: c.name, run: func() (time.Duration, error) {
-			return timed(func() error {
-				// The comment makes each text new, so that none is parsed already.
-				summary, err := g.queryRow(ctx, client.Query{SQL: fmt.Sprint(c.sql, " -- ", len(analysis.times))}, new(int))
-				analysis.times = append(analysis.times, time.Duration(summary.Stats.ReportMS*float64(time.Millisecond)))
-				return err
-			})
-		}}
+		whole := repeating(c.name, 1, func() error {
+			// The comment makes each text new, so that none is parsed already.
+			summary, err := g.queryRow(ctx, client.Query{SQL: fmt.Sprint(c.sql, " -- ", len(analysis.times))}, new(int))
+			analysis.times = append(analysis.times, time.Duration(summary.Stats.ReportMS*float64(time.Millisecond)))
+			return err
+		})
 		if err := errors.Join(race(runs, whole), g.wantListed(ctx, c.sql, c.relevant)); err != nil {
 			return err
 		}

@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -68,16 +67,12 @@ func makeCorpus(s setup) *corpus {
 // fetcher asks for the documents of random words, one after another.
 func (c *corpus) fetcher(s setup, name string, fetch func(word string, found *digest) error) *contender {
 	random := rand.New(rand.NewPCG(s.seed, 1))
-	return &contender{name: name, run: func() (time.Duration, error) {
-		return timed(func() (err error) {
-			for i := 0; i < termsInRun && err == nil; i++ {
-				var found digest
-				word := random.IntN(vocabulary)
-				err = errors.Join(fetch(c.words[word], &found), expect(found, c.digests[word]))
-			}
-			return err
-		})
-	}}
+	return repeating(name, termsInRun, func() error {
+		var found digest
+		word := random.IntN(vocabulary)
+		err := fetch(c.words[word], &found)
+		return errors.Join(err, expect(found, c.digests[word]))
+	})
 }
 
 // benchText indexes documents with their words' positions, and fetches the names of those that have a word.
@@ -102,13 +97,11 @@ func benchText(ctx context.Context, s setup) (err error) {
 	const create = "DROP TABLE IF EXISTS documents; CREATE TABLE documents (name TEXT PRIMARY KEY, body TEXT) WITH (text = 'body')"
 	loads = append(loads, loader(ctx, "Hitherto, until folded", ours, create, func() error { return c.csv.fold(ctx, h, "documents", "name,body") }, nil))
 	fetches = append(fetches, c.fetcher(s, "Hitherto", func(word string, found *digest) error { return fetchNames(ctx, ours, word, found) }))
-	if err := errors.Join(race(max(1, s.runs/2), loads...), printTable(fmt.Sprintf("Indexing %d documents", c.documents), loads...)); err != nil {
+	if err := compare(fmt.Sprintf("Indexing %d documents", c.documents), max(1, s.runs/2), loads...); err != nil {
 		return err
 	}
-	if err := race(3*s.runs, fetches...); err != nil {
-		return err
-	}
-	return printTable(fmt.Sprintf("Fetching the documents of %d random words; the most is of the first run", termsInRun), fetches...)
+	const title = "Fetching the documents of %d random words; the most is of the first run"
+	return compare(fmt.Sprintf(title, termsInRun), 3*s.runs, fetches...)
 }
 
 func fetchNames(ctx context.Context, conn *pgx.Conn, word string, found *digest) error {
@@ -126,12 +119,10 @@ func fetchNames(ctx context.Context, conn *pgx.Conn, word string, found *digest)
 func (c *corpus) lucene(s setup, peer *embedded) (loads, fetches []*contender, err error) {
 	path := filepath.Join(s.dir, "corpus")
 	index := func(name, store string) *contender {
-		return &contender{name: name, run: func() (time.Duration, error) {
-			return timed(func() error {
-				_, err := peer.ask("index " + path + " " + store)
-				return err
-			})
-		}}
+		return repeating(name, 1, func() error {
+			_, err := peer.ask("index " + path + " " + store)
+			return err
+		})
 	}
 	fetch := func(name, way string) *contender {
 		return c.fetcher(s, name, func(word string, found *digest) error {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -32,21 +31,9 @@ func (t tree) size(node int) (n int64) {
 }
 
 // benchTrees loads the nodes of a tree, level by level, and counts subtrees.
-func benchTrees(ctx context.Context, s setup) (err error) {
-	h, ours, err := startWithProtocol(ctx, s)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, h.stop()) }()
-	var peer *postgres
-	if s.peers {
-		if peer, err = startPostgres(ctx); err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, peer.stop()) }()
-	}
+func benchTrees(ctx context.Context, s setup, r rivals) error {
 	for _, t := range []tree{{"deep", s.scaled(10_000_000), 2}, {"wide", s.scaled(10_000_000), 216}} {
-		if err := t.bench(ctx, s, h, ours, peer); err != nil {
+		if err := t.bench(ctx, s, r.server, r.ours, r.peer); err != nil {
 			return err
 		}
 	}
@@ -62,10 +49,11 @@ func (t tree) bench(ctx context.Context, s setup, h *server, ours *pgx.Conn, pee
 	var loads []*contender
 	if peer != nil {
 		loads = append(loads, loader(ctx, "PostgreSQL, COPY", peer.Conn, create,
-			func() error { return peer.copyCSV(ctx, "nodes", csv.reader()) }, func() error { return peer.settle(ctx, "VACUUM (FREEZE, ANALYZE)") }))
+			func() error { return peer.copyCSV(ctx, "nodes", csv.reader()) }, func() error { return peer.freeze(ctx) }))
 	}
 	loads = append(loads, loader(ctx, "Hitherto, until folded", ours, create+" WITH (tree = 'path')", func() error { return csv.fold(ctx, h, "nodes", "path,bytes") }, nil))
-	if err := errors.Join(race(max(1, s.runs/2), loads...), printTable(fmt.Sprintf("Loading a %s tree of %d nodes", t.name, t.nodes), loads...)); err != nil {
+	title := fmt.Sprintf("Loading a %s tree of %d nodes", t.name, t.nodes)
+	if err := compare(title, max(1, s.runs/2), loads...); err != nil {
 		return err
 	}
 	// The first node whose subtree has at most a two-hundredth of the nodes starts the level that is sampled.
@@ -76,16 +64,12 @@ func (t tree) bench(ctx context.Context, s setup, h *server, ours *pgx.Conn, pee
 	for _, c := range []struct{ first, among, counts int }{{0, 1, 1}, {level, max(1, level*(t.fanout-1)/2), 50}} {
 		count := func(name string, conn *pgx.Conn, where string) *contender {
 			random := rand.New(rand.NewPCG(s.seed, 0))
-			return &contender{name: name, run: func() (time.Duration, error) {
-				return timed(func() (err error) {
-					for i := 0; i < c.counts && err == nil; i++ {
-						var n int64
-						node := c.first + random.IntN(c.among)
-						err = errors.Join(conn.QueryRow(ctx, "SELECT count(*) FROM nodes WHERE "+where, string(t.appendPath(nil, node))).Scan(&n), expect(n, t.size(node)))
-					}
-					return err
-				})
-			}}
+			return repeating(name, c.counts, func() error {
+				var n int64
+				node := c.first + random.IntN(c.among)
+				row := conn.QueryRow(ctx, "SELECT count(*) FROM nodes WHERE "+where, string(t.appendPath(nil, node)))
+				return errors.Join(row.Scan(&n), expect(n, t.size(node)))
+			})
 		}
 		var counts []*contender
 		if peer != nil {
@@ -93,7 +77,7 @@ func (t tree) bench(ctx context.Context, s setup, h *server, ours *pgx.Conn, pee
 		}
 		counts = append(counts, count("Hitherto", ours, "under(path, $1)"))
 		title := fmt.Sprintf("Counting %d random subtrees of up to %d nodes; the most is of the first run", c.counts, t.size(c.first))
-		if err := errors.Join(race(s.runs, counts...), printTable(title, counts...)); err != nil {
+		if err := compare(title, s.runs, counts...); err != nil {
 			return err
 		}
 	}

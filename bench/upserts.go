@@ -102,20 +102,11 @@ func (f *fleet) check(ctx context.Context, conn *pgx.Conn) error {
 }
 
 // benchUpserts times small, durable upserts from many sources. The table stays from run to run, so more and more rows replace others.
-func benchUpserts(ctx context.Context, s setup) (err error) {
-	h, ours, err := startWithProtocol(ctx, s)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, h.stop()) }()
+func benchUpserts(ctx context.Context, s setup, r rivals) error {
+	h := r.server
 	var contenders []*contender
-	if s.peers {
-		var peer *postgres
-		if peer, err = startPostgres(ctx); err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, peer.stop()) }()
-		c, err := upsertToPostgres(ctx, s, peer)
+	if r.peer != nil {
+		c, err := upsertToPostgres(ctx, s, r.peer)
 		if err != nil {
 			return err
 		}
@@ -134,7 +125,7 @@ func benchUpserts(ctx context.Context, s setup) (err error) {
 		sending, err := timed(func() error { return f.run(func(i int, rows *jobRows) error { return senders[i].send(rows) }) })
 		sorting, sortErr := timed(func() error { return h.Flush(ctx, client.Sorted) })
 		acknowledged.times = append(acknowledged.times, sending)
-		return sending + sorting, errors.Join(err, sortErr, f.check(ctx, ours), h.Flush(ctx, client.Authority))
+		return sending + sorting, errors.Join(err, sortErr, f.check(ctx, r.ours), h.Flush(ctx, client.Authority))
 	}})
 	if err := race(s.runs, contenders...); err != nil {
 		return err

@@ -17,12 +17,7 @@ import (
 // benchWatches measures how soon an upload reaches the clients of many compiled watches.
 // The scale sets the number of watches and the length of a run, but not the rate of updates.
 // The runs follow each other without a break.
-func benchWatches(ctx context.Context, s setup) (err error) {
-	h, err := startServer(ctx, s)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, h.stop()) }()
+func benchWatches(ctx context.Context, s setup, h *server) error {
 	// All watches start in the middle of their bounds, and need a while to reach their steady rate.
 	warmUp, length := max(1, s.scaled(4)), s.runs*s.scaled(10)
 	f := newFloor(s.seed, warmUp+length)

@@ -56,7 +56,7 @@ func Start(ctx context.Context) (_ *Backends, err error) {
 		return nil, err
 	}
 	b := &Backends{}
-	if b.dir, err = os.MkdirTemp("", "hitherto-cluster-"); err != nil {
+	if b.dir, err = openTempDir(); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -64,9 +64,6 @@ func Start(ctx context.Context) (_ *Backends, err error) {
 			err = errors.Join(err, b.Close())
 		}
 	}()
-	if err := os.Chmod(b.dir, 0o711); err != nil { // PostgreSQL may run as another user
-		return nil, err
-	}
 	if b.postgres, err = newPostgres(filepath.Join(b.dir, "postgres"), port); err != nil {
 		return nil, err
 	}
@@ -75,12 +72,7 @@ func Start(ctx context.Context) (_ *Backends, err error) {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return b.StartS3(ctx) })
-	group.Go(func() error {
-		if err := b.postgres.initialize(); err != nil {
-			return err
-		}
-		return b.StartPostgres(ctx)
-	})
+	group.Go(func() error { return b.postgres.initialize(ctx, "--no-sync") }) // its commits are synced as usual
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}

@@ -30,23 +30,46 @@ func Postgres(t testing.TB) (url string) {
 	if _, err := postgresPrograms(); err != nil && os.Getenv("HITHERTO_TEST_CLIENTS") == "" {
 		t.Skip(err)
 	}
-	check := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
+	url, stop, err := StartPostgres(t.Context(), []string{"--lc-ctype=C.UTF-8", "--no-sync"},
+		"--fsync=off", "--jit=off", "--timezone=UTC", "--log_min_messages=fatal")
+	if err != nil {
+		t.Fatal(err)
 	}
-	port, err := FreeRange(t.Context(), 1)
-	check(err)
-	dir, err := os.MkdirTemp("", "hitherto-postgres-") // another user could not enter t.TempDir
-	check(err)
-	t.Cleanup(func() { check(os.RemoveAll(dir)) })
-	check(os.Chmod(dir, 0o711))
-	p, err := newPostgres(filepath.Join(dir, "postgres"), port, "--fsync=off", "--jit=off", "--timezone=UTC", "--log_min_messages=fatal")
-	check(err)
-	t.Cleanup(func() { check(p.kill()) })
-	check(p.initialize("--lc-ctype=C.UTF-8"))
-	check(p.start(t.Context()))
-	return p.url("postgres")
+	t.Cleanup(func() {
+		if err := stop(); err != nil {
+			t.Error(err)
+		}
+	})
+	return url
+}
+
+// StartPostgres starts one by itself, with options for initdb and for the server. Stopping it removes its data.
+func StartPostgres(ctx context.Context, initdb []string, options ...string) (url string, stop func() error, err error) {
+	port, err := FreeRange(ctx, 1)
+	if err != nil {
+		return "", nil, err
+	}
+	dir, err := openTempDir()
+	if err != nil {
+		return "", nil, err
+	}
+	p, err := newPostgres(filepath.Join(dir, "postgres"), port, options...)
+	if err == nil {
+		err = p.initialize(ctx, initdb...)
+	}
+	if err != nil {
+		return "", nil, errors.Join(err, os.RemoveAll(dir))
+	}
+	return p.url("postgres"), func() error { return errors.Join(p.kill(), os.RemoveAll(dir)) }, nil
+}
+
+// openTempDir makes one that PostgreSQL can enter, though it runs as another user.
+func openTempDir() (string, error) {
+	dir, err := os.MkdirTemp("", "hitherto-backends-")
+	if err != nil {
+		return "", err
+	}
+	return dir, os.Chmod(dir, 0o711)
 }
 
 func newPostgres(dir string, port int, options ...string) (*postgres, error) {
@@ -96,14 +119,14 @@ func (p *postgres) program(name string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// initialize skips only its own sync. The server's commits are synced as usual.
-func (p *postgres) initialize(options ...string) error {
-	options = append(options, "--username=hitherto", "--auth=trust", "--locale=C", "--encoding=UTF8", "--no-sync")
+// initialize makes its data, and starts it.
+func (p *postgres) initialize(ctx context.Context, options ...string) error {
+	options = append(options, "--username=hitherto", "--auth=trust", "--locale=C", "--encoding=UTF8")
 	out, err := p.program("initdb", options...).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("initdb: %w\n%s", err, out)
 	}
-	return nil
+	return p.start(ctx)
 }
 
 func (p *postgres) url(database string) string {
