@@ -25,16 +25,14 @@ func (a *api) goals(http.ResponseWriter, *http.Request) (any, error) {
 	return map[string][]client.GoalStatus{"goals": goalStatuses(a.db.Goals())}, nil
 }
 
-func (a *api) addGoal(w http.ResponseWriter, r *http.Request) (_ any, err error) {
-	var sent struct {
-		SQL           string        `json:"sql"`
-		MaxStaleness  durationField `json:"max_staleness"`
-		TargetLatency durationField `json:"target_latency"`
-		Priority      int           `json:"priority"`
-	}
-	if err := readJSON(w, r, &sent); err != nil {
-		return nil, err
-	}
+type goalRequest struct {
+	SQL           string        `json:"sql"`
+	MaxStaleness  durationField `json:"max_staleness"`
+	TargetLatency durationField `json:"target_latency"`
+	Priority      int           `json:"priority"`
+}
+
+func (a *api) addGoal(_ http.ResponseWriter, r *http.Request, sent goalRequest) (_ any, err error) {
 	if sent.SQL == "" {
 		return nil, errNoSQL
 	}

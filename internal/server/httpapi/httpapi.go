@@ -37,12 +37,26 @@ type api struct {
 	refusals *prometheus.CounterVec
 }
 
-// route is an endpoint. If handle returns a reply, that is sent as JSON.
+// handler serves a request. If it returns a reply, that is sent as JSON.
+type handler func(http.ResponseWriter, *http.Request) (reply any, err error)
+
+// withBody reads a request's JSON for its handler.
+func withBody[Body any](handle func(http.ResponseWriter, *http.Request, Body) (any, error)) handler {
+	return func(w http.ResponseWriter, r *http.Request) (any, error) {
+		var sent Body
+		if err := readJSON(w, r, &sent); err != nil {
+			return nil, err
+		}
+		return handle(w, r, sent)
+	}
+}
+
+// route is an endpoint.
 type route struct {
 	method, path string
 	audience     audience
 	params       []string
-	handle       func(http.ResponseWriter, *http.Request) (reply any, err error)
+	handle       handler
 }
 
 // catchesUp reports whether the route needs all that a cluster's other servers have done. A query and a backup know for themselves how much.
@@ -54,9 +68,7 @@ func (r route) catchesUp() bool {
 func Handler(database *db.DB, version string, log *slog.Logger) http.Handler {
 	a := &api{db: database, version: version, log: log}
 	a.admit = a.admitByTokens
-	a.metrics = newMetrics(append(database.Relays().Collectors(), engineMetrics(database),
-		watchMetrics{database.Watches()}, pipelineMetrics{database},
-		storageMetrics{database}, backendMetrics{database}, sourceMetrics{database})...)
+	a.metrics = newMetrics(append(database.Relays().Collectors(), engineMetrics(database), databaseMetrics{database})...)
 	return a.handler(a.routes())
 }
 
@@ -69,19 +81,19 @@ func (a *api) routes() []route {
 		{get, "/v1/streams", writers, []string{"source", "stream"}, a.stream},
 		{post, "/v1/query", holders, nil, a.query},
 		{post, "/v1/explain", readers, nil, a.explain},
-		{post, "/v1/watch", readers, nil, a.watch},
+		{post, "/v1/watch", readers, nil, withBody(a.watch)},
 		{get, "/v1/views", readers, nil, a.views},
 		{get, "/v1/views/{name}", readers, nil, a.view},
-		{http.MethodPut, "/v1/views/{name}", admins, nil, a.addView},
+		{http.MethodPut, "/v1/views/{name}", admins, nil, withBody(a.addView)},
 		{http.MethodDelete, "/v1/views/{name}", admins, nil, a.removeView},
 		{get, "/v1/goals", readers, nil, a.goals},
-		{http.MethodPut, "/v1/goals/{name}", admins, nil, a.addGoal},
+		{http.MethodPut, "/v1/goals/{name}", admins, nil, withBody(a.addGoal)},
 		{http.MethodDelete, "/v1/goals/{name}", admins, nil, a.removeGoal},
 		{get, "/v1/tables/{table}", holders, nil, a.table},
 		{get, "/v1/tables/{table}/rows", holders, []string{"source", "prefix", "presence", "timeout"}, a.ownRows},
 		{get, "/v1/sources", readers, nil, a.sources},
-		{post, "/v1/sources/expect", admins, nil, a.expect},
-		{post, "/v1/sources/retire", admins, nil, a.retire},
+		{post, "/v1/sources/expect", admins, nil, withBody(a.expect)},
+		{post, "/v1/sources/retire", admins, nil, withBody(a.retire)},
 		{post, "/v1/rejects/retry", admins, []string{"table", "source"}, a.retryRejects},
 		{get, "/v1/status", readers, nil, a.status},
 		{post, "/v1/pipeline/pause", admins, nil, a.pause},
@@ -89,9 +101,9 @@ func (a *api) routes() []route {
 		{post, "/v1/pipeline/flush", admins, []string{"to"}, a.flush},
 		{get, "/v1/backup", admins, nil, a.backup},
 		{get, "/v1/tokens", admins, nil, a.tokens},
-		{http.MethodPut, "/v1/tokens/{name}", admins, nil, a.createToken},
+		{http.MethodPut, "/v1/tokens/{name}", admins, nil, withBody(a.createToken)},
 		{http.MethodDelete, "/v1/tokens/{name}", admins, nil, a.revokeToken},
-		{post, "/v1/resume-tokens", admins, nil, a.resumeTokens},
+		{post, "/v1/resume-tokens", admins, nil, withBody(a.resumeTokens)},
 		{get, "/{$}", public, nil, consoleFile},
 		{get, "/console/{dir}/{file}", public, nil, consoleFile},
 		{get, "/healthz", public, nil, a.health},
@@ -254,9 +266,7 @@ func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
 		return
 	}
 	if incomplete, ok := errors.AsType[*query.IncompleteError](err); ok {
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(http.StatusPreconditionFailed)
-		writeJSON(w, map[string]any{
+		writeStatus(w, http.StatusPreconditionFailed, map[string]any{
 			"error": a.describe(r, err), "snapshot": snapshot(incomplete.Snapshot), "report": recencyReport(incomplete.Report),
 			"missed": missedWait(incomplete.Report.Rejected > 0),
 		})
@@ -272,7 +282,11 @@ func writeError(w http.ResponseWriter, status int, e client.Error) {
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", fmt.Sprintf("%.0f", max(1, e.RetryAfter.Seconds())))
 	}
+	writeStatus(w, status, map[string]client.Error{"error": e})
+}
+
+func writeStatus(w http.ResponseWriter, status int, reply any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	writeJSON(w, map[string]client.Error{"error": e})
+	writeJSON(w, reply)
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/storage/schedule"
-	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
 func newMetrics(own ...prometheus.Collector) *prometheus.Registry {
@@ -30,16 +29,31 @@ func (a *api) serveMetrics(w http.ResponseWriter, r *http.Request) (any, error) 
 	return nil, nil
 }
 
-// pipelineMetrics reads the scheduler's counts when it is asked for them.
-type pipelineMetrics struct{ db *db.DB }
+const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
 
-func (m pipelineMetrics) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(m, out) }
+// sampler adds a sample to a scrape.
+type sampler func(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels)
 
-func (m pipelineMetrics) Collect(out chan<- prometheus.Metric) {
-	add := func(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("hitherto_pipeline_"+name, help, nil, labels), kind, value)
+// databaseMetrics measures the database when it is asked to.
+type databaseMetrics struct{ db *db.DB }
+
+// Describe names none, since some come and go.
+func (databaseMetrics) Describe(chan<- *prometheus.Desc) {}
+
+func (m databaseMetrics) Collect(out chan<- prometheus.Metric) {
+	under := func(prefix string) sampler {
+		return func(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
+			out <- prometheus.MustNewConstMetric(prometheus.NewDesc(prefix+name, help, nil, labels), kind, value)
+		}
 	}
-	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
+	m.sources(under("hitherto_"))
+	m.backend(under("hitherto_"))
+	m.storage(under("hitherto_storage_"))
+	m.pipeline(under("hitherto_pipeline_"))
+	m.watches(under("hitherto_watch_"))
+}
+
+func (m databaseMetrics) pipeline(add sampler) {
 	totals := m.db.Pipeline().Journal().Totals
 	for _, kind := range []schedule.Kind{schedule.Sort, schedule.Merge, schedule.Fold, schedule.Expire} {
 		labels := prometheus.Labels{"kind": string(kind)}
@@ -57,32 +71,29 @@ func (m pipelineMetrics) Collect(out chan<- prometheus.Metric) {
 	add(gauge, "refusing", "1 while the pipeline is so far behind that uploads have to wait.", float64(min(1, len(m.db.Pipeline().Refusals()))), nil)
 }
 
-// backendMetrics has whatever the backend measures.
-type backendMetrics struct{ db *db.DB }
-
-func (m backendMetrics) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(m, out) }
-
-func (m backendMetrics) Collect(out chan<- prometheus.Metric) {
+// backend has whatever the backend measures.
+func (m databaseMetrics) backend(add sampler) {
 	for _, meter := range m.db.Meters() {
-		kind, desc := prometheus.GaugeValue, prometheus.NewDesc("hitherto_"+meter.Name, meter.Help, nil, nil)
+		kind := gauge
 		if meter.Counter {
-			kind = prometheus.CounterValue
+			kind = counter
 		}
-		out <- prometheus.MustNewConstMetric(desc, kind, meter.Value)
+		add(kind, meter.Name, meter.Help, meter.Value, nil)
 	}
 }
 
-// watchMetrics reads a hub's counts when it is asked for them.
-type watchMetrics struct{ hub *watch.Hub }
-
-func (m watchMetrics) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(m, out) }
-
-func (m watchMetrics) Collect(out chan<- prometheus.Metric) {
-	add := func(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("hitherto_watch_"+name, help, nil, labels), kind, value)
+// storage has the faults of the disk.
+func (m databaseMetrics) storage(add sampler) {
+	full := 0.0
+	if m.db.DiskFull() {
+		full = 1
 	}
-	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
-	s := m.hub.Stats()
+	add(gauge, "full", "1 while the disk has no room for uploads.", full, nil)
+	add(gauge, "damaged_files", "Table files that are known to be missing or damaged.", float64(len(m.db.Damage())), nil)
+}
+
+func (m databaseMetrics) watches(add sampler) {
+	s := m.db.Watches().Stats()
 	add(gauge, "subscriptions", "Open watches and views.", float64(s.Subscriptions), nil)
 	for route, count := range map[string]int{"compiled": s.Compiled, "any": s.Watches - s.Compiled} {
 		add(gauge, "queries", "Different queries that are watched, by route.", float64(count), prometheus.Labels{"route": route})

@@ -48,21 +48,13 @@ type sourceNames struct {
 	Tables  []string `json:"tables"`
 }
 
-func (a *api) expect(w http.ResponseWriter, r *http.Request) (any, error) {
-	var request sourceNames
-	if err := readJSON(w, r, &request); err != nil {
-		return nil, err
-	}
-	receipt, err := a.db.Expect(r.Context(), request.Sources, request.Tables...)
+func (a *api) expect(_ http.ResponseWriter, r *http.Request, sent sourceNames) (any, error) {
+	receipt, err := a.db.Expect(r.Context(), sent.Sources, sent.Tables...)
 	return map[string]schema.Seq{"seq": receipt.Seq}, err
 }
 
-func (a *api) retire(w http.ResponseWriter, r *http.Request) (any, error) {
-	var request sourceNames
-	if err := readJSON(w, r, &request); err != nil {
-		return nil, err
-	}
-	receipt, err := a.db.Retire(r.Context(), request.Sources, request.Tables...)
+func (a *api) retire(_ http.ResponseWriter, r *http.Request, sent sourceNames) (any, error) {
+	receipt, err := a.db.Retire(r.Context(), sent.Sources, sent.Tables...)
 	return map[string]schema.Seq{"seq": receipt.Seq}, err
 }
 

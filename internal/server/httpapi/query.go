@@ -101,17 +101,12 @@ func parameter(raw json.RawMessage) schema.Value {
 	return schema.Value{Type: schema.Text, Bytes: bytes.ToValidUTF8([]byte(text), []byte("\ufffd"))}
 }
 
-func (a *api) readQuery(w http.ResponseWriter, r *http.Request) (_ query.Request, timeout time.Duration, _ error) {
-	sent := queryRequest{List: defaultList}
-	if err := readJSON(w, r, &sent); err != nil {
-		return query.Request{}, 0, err
-	}
-	return sent.parse(a.db.Now())
-}
-
 func (a *api) query(w http.ResponseWriter, r *http.Request) (any, error) {
-	began := time.Now()
-	request, timeout, err := a.readQuery(w, r)
+	began, sent := time.Now(), queryRequest{List: defaultList}
+	if err := readJSON(w, r, &sent); err != nil {
+		return nil, err
+	}
+	request, timeout, err := sent.parse(a.db.Now())
 	if err != nil {
 		return nil, err
 	}

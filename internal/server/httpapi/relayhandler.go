@@ -7,7 +7,6 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 	"github.com/hitherto-db/hitherto/internal/relay"
-	"github.com/hitherto-db/hitherto/internal/relay/feed"
 	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
@@ -19,13 +18,11 @@ func RelayHandler(r *relay.Relay, log *slog.Logger) http.Handler {
 	a.advice = ": this is a relay, which only serves watches and shows views by name; for anything else, ask its server"
 	a.admit = relayAPI{r}.admit
 	return a.handler([]route{
-		{http.MethodPost, "/v1/watch", readers, nil, relayAPI{r}.watch},
+		{http.MethodPost, "/v1/watch", readers, nil, withBody(relayAPI{r}.watch)},
 		{http.MethodGet, "/v1/views/{name}", readers, nil, relayAPI{r}.view},
 		{http.MethodGet, "/healthz", public, nil, health},
 		{http.MethodGet, "/metrics", readers, nil, a.serveMetrics},
-		{http.MethodPost, wire.FeedPath, readers, nil, feeding(func(_ *http.Request, request wire.FeedRequest) (*feed.Feed, error) {
-			return r.Feed(request)
-		}, func(from *http.Request) bool { return r.Revoked(from.Context(), bearer(from)) })},
+		{http.MethodPost, wire.FeedPath, readers, nil, feeding(r.Feed, relayAPI{r}.revoked)},
 	})
 }
 
@@ -38,25 +35,18 @@ func (a relayAPI) admit(r *http.Request, route route) (*http.Request, func(), er
 	return r, func() {}, a.relay.CheckAccess(r.Context(), bearer(r), stranger != nil)
 }
 
-func (a relayAPI) watch(w http.ResponseWriter, r *http.Request) (any, error) {
-	var sent watchRequest
-	if err := readJSON(w, r, &sent); err != nil {
-		return nil, err
-	}
+func (a relayAPI) revoked(r *http.Request) bool { return a.relay.Revoked(r.Context(), bearer(r)) }
+
+func (a relayAPI) watch(w http.ResponseWriter, r *http.Request, sent watchRequest) (any, error) {
 	request, err := sent.parse()
 	if err != nil {
 		return nil, err
 	}
-	onward := client.Watch{SQL: sent.SQL, MaxDelay: request.MaxDelay}
+	onward := client.Watch{SQL: sent.SQL}
 	for _, param := range sent.Params {
 		onward.Params = append(onward.Params, param)
 	}
-	if request.Tolerance != nil {
-		// A client leaves out a tolerance of 0, under which no change waits.
-		if onward.Tolerance = *request.Tolerance; onward.Tolerance.Amount == 0 {
-			onward.MaxDelay = 0
-		}
-	}
+	onward.Tolerance, onward.MaxDelay = boundsOf(request)
 	reader, err := a.relay.Watch(r.Context(), bearer(r), onward)
 	if err != nil {
 		return nil, err

@@ -16,25 +16,20 @@ import (
 
 // relayRoutes are those by which relays, clients that follow plans, and the console use the server. They are not public.
 func (a *api) relayRoutes() []route {
+	outOfTouch := func(*http.Request) bool { return a.db.Watches().OutOfTouch() }
 	return []route{
-		{http.MethodPost, wire.FeedPath, readers, nil, feeding(func(_ *http.Request, request wire.FeedRequest) (*feed.Feed, error) {
-			return a.db.Relays().Feed(request)
-		}, func(*http.Request) bool { return a.db.Watches().OutOfTouch() })},
+		{http.MethodPost, wire.FeedPath, readers, nil, feeding(a.db.Relays().Feed, outOfTouch)},
 		// A relay is sent its clients' tokens, and can tell them what it likes.
-		{http.MethodPost, wire.PollPath, admins, nil, a.poll},
+		{http.MethodPost, wire.PollPath, admins, nil, withBody(a.poll)},
 		{http.MethodGet, wire.AccessPath, readers, []string{wire.ExposedParam}, checkAccess},
 		{http.MethodGet, wire.ViewPath + "{name}", readers, nil, a.followView},
 		{http.MethodGet, "/v1/relay/trees", readers, nil, func(http.ResponseWriter, *http.Request) (any, error) { return a.db.Relays().Survey(), nil }},
 	}
 }
 
-func feeding(open func(*http.Request, wire.FeedRequest) (*feed.Feed, error), cutOff func(*http.Request) bool) func(http.ResponseWriter, *http.Request) (any, error) {
-	return func(w http.ResponseWriter, r *http.Request) (any, error) {
-		var request wire.FeedRequest
-		if err := readJSON(w, r, &request); err != nil {
-			return nil, err
-		}
-		f, err := open(r, request)
+func feeding(open func(wire.FeedRequest) (*feed.Feed, error), cutOff func(*http.Request) bool) handler {
+	return withBody(func(w http.ResponseWriter, r *http.Request, sent wire.FeedRequest) (any, error) {
+		f, err := open(sent)
 		if err != nil {
 			return nil, err
 		}
@@ -47,7 +42,7 @@ func feeding(open func(*http.Request, wire.FeedRequest) (*feed.Feed, error), cut
 			return out.sendJSON(wire.UpdateEvent, u)
 		})
 		return nil, nil
-	}
+	})
 }
 
 // checkAccess keeps a relay from opening to the network a server that needs no token.
@@ -58,11 +53,7 @@ func checkAccess(_ http.ResponseWriter, r *http.Request) (any, error) {
 	return struct{}{}, nil
 }
 
-func (a *api) poll(w http.ResponseWriter, r *http.Request) (any, error) {
-	var p wire.Poll
-	if err := readJSON(w, r, &p); err != nil {
-		return nil, err
-	}
+func (a *api) poll(_ http.ResponseWriter, r *http.Request, p wire.Poll) (any, error) {
 	address, err := url.Parse(p.URL)
 	if err != nil || wire.CheckURL(p.URL) != nil {
 		return nil, badRequest("url: a relay needs one that others can reach it at")

@@ -82,15 +82,13 @@ func (a *api) tokens(http.ResponseWriter, *http.Request) (any, error) {
 	return map[string][]client.Token{"tokens": list}, nil
 }
 
-func (a *api) createToken(w http.ResponseWriter, r *http.Request) (any, error) {
-	var sent struct {
-		Role    access.Role `json:"role"`
-		Source  string      `json:"source"`
-		Sources string      `json:"sources"`
-	}
-	if err := readJSON(w, r, &sent); err != nil {
-		return nil, err
-	}
+type tokenRequest struct {
+	Role    access.Role `json:"role"`
+	Source  string      `json:"source"`
+	Sources string      `json:"sources"`
+}
+
+func (a *api) createToken(w http.ResponseWriter, r *http.Request, sent tokenRequest) (any, error) {
 	w.Header().Set("Cache-Control", "no-store")
 	secret, err := a.db.CreateToken(r.Context(), access.Grant{Name: r.PathValue("name"), Role: sent.Role, Source: sent.Source, Sources: sent.Sources})
 	if err == nil {
@@ -107,11 +105,7 @@ func (a *api) revokeToken(_ http.ResponseWriter, r *http.Request) (any, error) {
 	return struct{}{}, err
 }
 
-func (a *api) resumeTokens(w http.ResponseWriter, r *http.Request) (any, error) {
-	var sent client.Resumption
-	if err := readJSON(w, r, &sent); err != nil {
-		return nil, err
-	}
+func (a *api) resumeTokens(_ http.ResponseWriter, r *http.Request, sent client.Resumption) (any, error) {
 	if sent.All == (len(sent.Names) > 0) {
 		return nil, badRequest("give either names, or all")
 	}

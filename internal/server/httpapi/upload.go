@@ -10,7 +10,6 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"sync"
@@ -31,11 +30,13 @@ const maxParts = 10_000
 var uploadParams = []string{"source", "through", "tables", "table_id", "sent", "interval", "stream", "batch", "after", "on_error", "problem"}
 
 // uploading returns the handler for an upload whose body is read by add.
-func (a *api) uploading(add func(*db.Upload, *http.Request) error) func(http.ResponseWriter, *http.Request) (any, error) {
+func (a *api) uploading(add func(*db.Upload, *http.Request) error) handler {
 	return func(_ http.ResponseWriter, r *http.Request) (any, error) {
-		options, err := uploadOptions(r.URL.Query())
-		if options.By = grantOf(r); err != nil {
-			return nil, err
+		options := db.UploadOptions{By: grantOf(r)}
+		for name, values := range r.URL.Query() {
+			if err := setUploadOption(&options, name, values[0]); err != nil {
+				return nil, badRequest("%s: %w", name, err)
+			}
 		}
 		// The readers recognise both encodings by their first bytes.
 		if encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding != "" && encoding != "identity" && encoding != "gzip" && encoding != "zstd" {
@@ -73,15 +74,6 @@ func (b cancellableBody) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	return b.ReadCloser.Read(p)
-}
-
-func uploadOptions(params url.Values) (o db.UploadOptions, err error) {
-	for name := range params {
-		if err := setUploadOption(&o, name, params.Get(name)); err != nil {
-			return o, badRequest("%s: %w", name, err)
-		}
-	}
-	return o, nil
 }
 
 func setUploadOption(o *db.UploadOptions, name, value string) (err error) {

@@ -17,21 +17,16 @@ func (a *api) views(http.ResponseWriter, *http.Request) (any, error) {
 	return map[string][]client.View{"views": a.db.Views()}, nil
 }
 
-func (a *api) addView(w http.ResponseWriter, r *http.Request) (any, error) {
-	request, err := readWatch(w, r)
+func (a *api) addView(_ http.ResponseWriter, r *http.Request, sent watchRequest) (any, error) {
+	request, err := sent.parse()
 	if err != nil {
 		return nil, err
 	}
 	if len(request.Params) > 0 {
 		return nil, badRequest("a view takes no params")
 	}
-	v := client.View{Name: r.PathValue("name"), SQL: request.SQL, MaxDelay: request.MaxDelay}
-	if request.Tolerance != nil {
-		// No change is within a tolerance of 0, which a view stores as none at all.
-		if v.Tolerance = *request.Tolerance; v.Tolerance.Amount == 0 {
-			v.MaxDelay = 0
-		}
-	}
+	v := client.View{Name: r.PathValue("name"), SQL: request.SQL}
+	v.Tolerance, v.MaxDelay = boundsOf(request)
 	receipt, err := a.db.AddView(r.Context(), v)
 	return map[string]schema.Seq{"seq": receipt.Seq}, err
 }

@@ -44,17 +44,9 @@ type watchRequest struct {
 	MaxDelay  durationField     `json:"max_delay"`
 }
 
-func readWatch(w http.ResponseWriter, r *http.Request) (request watch.Request, err error) {
-	var sent watchRequest
-	if err := readJSON(w, r, &sent); err != nil {
-		return request, err
-	}
-	return sent.parse()
-}
-
 func (sent watchRequest) parse() (request watch.Request, err error) {
 	if request.SQL = sent.SQL; sent.SQL == "" {
-		return request, badRequest("the field sql is required")
+		return request, errNoSQL
 	}
 	for _, param := range sent.Params {
 		request.Params = append(request.Params, parameter(param))
@@ -66,8 +58,20 @@ func (sent watchRequest) parse() (request watch.Request, err error) {
 	return request, err
 }
 
-func (a *api) watch(w http.ResponseWriter, r *http.Request) (any, error) {
-	request, err := readWatch(w, r)
+// boundsOf returns those of a request as a client or a view has them.
+// There a tolerance of 0, under which no change waits, cannot be told from none.
+func boundsOf(request watch.Request) (client.Tolerance, time.Duration) {
+	switch {
+	case request.Tolerance == nil:
+		return client.Tolerance{}, request.MaxDelay
+	case request.Tolerance.Amount == 0:
+		return *request.Tolerance, 0
+	}
+	return *request.Tolerance, request.MaxDelay
+}
+
+func (a *api) watch(w http.ResponseWriter, r *http.Request, sent watchRequest) (any, error) {
+	request, err := sent.parse()
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,0 @@
-//go:build !unix
-
-package httpapi
-
-import "math"
-
-func fileLimit() int64 { return math.MaxInt32 }
