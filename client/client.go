@@ -140,6 +140,12 @@ func call[Reply any](ctx context.Context, c *Client, method, path string, params
 	return reply, err
 }
 
+// command is call for a request whose reply says nothing.
+func (c *Client) command(ctx context.Context, method, path string, params url.Values, request any) error {
+	_, err := call[struct{}](ctx, c, method, path, params, request)
+	return err
+}
+
 func (c *Client) sendJSON(ctx context.Context, method, path string, params url.Values, request any) (io.ReadCloser, error) {
 	var data []byte
 	if request != nil {

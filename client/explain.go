@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 )
 
@@ -51,18 +50,8 @@ func (c *Client) Explain(ctx context.Context, q Query) (Explanation, error) {
 
 // ExplainWatch also says how the query would be watched, for which the server runs it.
 func (c *Client) ExplainWatch(ctx context.Context, q Query, tolerance Tolerance) (Explanation, error) {
-	query, err := json.Marshal(q)
-	if err != nil {
-		return Explanation{}, err
-	}
-	request := map[string]json.RawMessage{}
-	if request["tolerance"], err = json.Marshal(tolerance); err == nil {
-		err = json.Unmarshal(query, &request)
-	}
-	if err != nil {
-		return Explanation{}, err
-	}
-	return call[Explanation](ctx, c, http.MethodPost, "/v1/explain", nil, request)
+	q.tolerance = &tolerance
+	return c.Explain(ctx, q)
 }
 
 // Route is a way to keep a watch up to date.

@@ -51,14 +51,12 @@ func goalPath(name string) string { return "/v1/goals/" + segment(name) }
 
 // AddGoal declares a goal, for which the server runs its query. If its name is taken, the error has the status 409.
 func (c *Client) AddGoal(ctx context.Context, g Goal) error {
-	_, err := call[struct{}](ctx, c, http.MethodPut, goalPath(g.Name), nil, g)
-	return err
+	return c.command(ctx, http.MethodPut, goalPath(g.Name), nil, g)
 }
 
 // DropGoal removes a goal.
 func (c *Client) DropGoal(ctx context.Context, name string) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, goalPath(name), nil, nil)
-	return err
+	return c.command(ctx, http.MethodDelete, goalPath(name), nil, nil)
 }
 
 // Goals lists the goals, from the most important.

@@ -25,14 +25,16 @@ func (c *Client) Sources(ctx context.Context) ([]Source, error) {
 	return reply.Sources, err
 }
 
+type lists map[string][]string
+
 // Expect makes sources known before they report, so that reports name them as missing.
 func (c *Client) Expect(ctx context.Context, sources ...string) error {
-	return c.post(ctx, "/v1/sources/expect", nil, map[string][]string{"sources": sources})
+	return c.command(ctx, http.MethodPost, "/v1/sources/expect", nil, lists{"sources": sources})
 }
 
 // ExpectFor is Expect for the reports on some tables only.
 func (c *Client) ExpectFor(ctx context.Context, tables []string, sources ...string) error {
-	return c.post(ctx, "/v1/sources/expect", nil, map[string][]string{"sources": sources, "tables": tables})
+	return c.command(ctx, http.MethodPost, "/v1/sources/expect", nil, lists{"sources": sources, "tables": tables})
 }
 
 // Retried says what became of the rejects that were tried again.
@@ -51,7 +53,7 @@ func (c *Client) RetryRejects(ctx context.Context, table, source string) (Retrie
 
 // Retire leaves sources out of reports until they report again. Their rows stay.
 func (c *Client) Retire(ctx context.Context, sources ...string) error {
-	return c.post(ctx, "/v1/sources/retire", nil, map[string][]string{"sources": sources})
+	return c.command(ctx, http.MethodPost, "/v1/sources/retire", nil, lists{"sources": sources})
 }
 
 // RetireFrom is Retire for only some tables, or with none for all.
@@ -59,12 +61,7 @@ func (c *Client) RetireFrom(ctx context.Context, tables []string, sources ...str
 	if len(tables) == 0 {
 		return c.Retire(ctx, sources...)
 	}
-	return c.post(ctx, "/v1/sources/retire", nil, map[string][]string{"sources": sources, "tables": tables})
-}
-
-func (c *Client) post(ctx context.Context, path string, params url.Values, request any) error {
-	_, err := call[struct{}](ctx, c, http.MethodPost, path, params, request)
-	return err
+	return c.command(ctx, http.MethodPost, "/v1/sources/retire", nil, lists{"sources": sources, "tables": tables})
 }
 
 // Table is a table's definition.
@@ -179,14 +176,16 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 }
 
 // Pause stops the pipeline until Resume or, outside a cluster, a restart. Uploads and queries go on.
-func (c *Client) Pause(ctx context.Context) error { return c.post(ctx, "/v1/pipeline/pause", nil, nil) }
+func (c *Client) Pause(ctx context.Context) error {
+	return c.command(ctx, http.MethodPost, "/v1/pipeline/pause", nil, nil)
+}
 
 // Resume undoes Pause.
 func (c *Client) Resume(ctx context.Context) error {
-	return c.post(ctx, "/v1/pipeline/resume", nil, nil)
+	return c.command(ctx, http.MethodPost, "/v1/pipeline/resume", nil, nil)
 }
 
 // Flush returns when every upload so far has reached a stage. It works while the pipeline is paused.
 func (c *Client) Flush(ctx context.Context, to Stage) error {
-	return c.post(ctx, "/v1/pipeline/flush", url.Values{"to": {string(to)}}, nil)
+	return c.command(ctx, http.MethodPost, "/v1/pipeline/flush", url.Values{"to": {string(to)}}, nil)
 }

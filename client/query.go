@@ -50,6 +50,8 @@ type Query struct {
 	AllowIncomplete bool `json:"allow_incomplete,omitempty"`
 
 	progressive bool
+	// tolerance is set for the explanation of a watch.
+	tolerance *Tolerance
 }
 
 const queryPath = "/v1/query"
@@ -84,11 +86,15 @@ func (q Query) MarshalJSON() ([]byte, error) {
 	type fields Query
 	return json.Marshal(struct {
 		fields
-		MaxStaleness  string `json:"max_staleness,omitempty"`
-		TargetLatency string `json:"target_latency,omitempty"`
-		Timeout       string `json:"timeout,omitempty"`
-		Progressive   bool   `json:"progressive,omitempty"`
-	}{fields(q), stalenessText(q.MaxStaleness), optionalText(q.TargetLatency), optionalText(q.Timeout), q.progressive})
+		MaxStaleness  string     `json:"max_staleness,omitempty"`
+		TargetLatency string     `json:"target_latency,omitempty"`
+		Timeout       string     `json:"timeout,omitempty"`
+		Progressive   bool       `json:"progressive,omitempty"`
+		Tolerance     *Tolerance `json:"tolerance,omitempty"`
+	}{
+		fields(q), stalenessText(q.MaxStaleness), optionalText(q.TargetLatency), optionalText(q.Timeout),
+		q.progressive, q.tolerance,
+	})
 }
 
 // Rows is an answer, which is read as it arrives.

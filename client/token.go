@@ -29,8 +29,7 @@ func (c *Client) CreateToken(ctx context.Context, t Token) (secret string, err e
 
 // RevokeToken removes a token, and ends the requests, watches and sessions that use it.
 func (c *Client) RevokeToken(ctx context.Context, name string) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, tokenPath(name), nil, nil)
-	return err
+	return c.command(ctx, http.MethodDelete, tokenPath(name), nil, nil)
 }
 
 // Resumption says which tokens to resume: those with some Names, or All.

@@ -50,14 +50,13 @@ func viewPath(name string) string { return "/v1/views/" + segment(name) }
 
 // AddView makes a view. If its name is taken, the error has the status 409.
 func (c *Client) AddView(ctx context.Context, v View) error {
-	_, err := call[struct{}](ctx, c, http.MethodPut, viewPath(v.Name), nil, Watch{SQL: v.SQL, Tolerance: v.Tolerance, MaxDelay: v.MaxDelay})
-	return err
+	watch := Watch{SQL: v.SQL, Tolerance: v.Tolerance, MaxDelay: v.MaxDelay}
+	return c.command(ctx, http.MethodPut, viewPath(v.Name), nil, watch)
 }
 
 // DropView removes a view.
 func (c *Client) DropView(ctx context.Context, name string) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, viewPath(name), nil, nil)
-	return err
+	return c.command(ctx, http.MethodDelete, viewPath(name), nil, nil)
 }
 
 // Views lists the views.
