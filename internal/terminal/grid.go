@@ -25,32 +25,34 @@ type grid struct {
 	// held has the rows that wait for the widths. It is nil once they are printed.
 	held      [][]string
 	heldBytes int
+	// err is the first failure to write, which flush returns.
+	err error
 }
 
 func newGrid(w io.Writer, header []string, right []bool) *grid {
 	g := &grid{w: bufio.NewWriter(w), right: right, widths: make([]int, len(header)), held: [][]string{}}
-	_ = g.add(header...) // nothing is written yet
+	g.add(header...)
 	return g
 }
 
 // add takes over the cells.
-func (g *grid) add(cells ...string) error {
+func (g *grid) add(cells ...string) {
 	for i := range cells {
 		cells[i] = Escape(cells[i])
 	}
 	if g.held == nil {
-		return g.print(cells)
+		g.print(cells)
+		return
 	}
 	for i, cell := range cells {
 		g.widths[i], g.heldBytes = max(g.widths[i], min(maxPadding, runewidth.StringWidth(cell))), g.heldBytes+len(cell)
 	}
 	if g.held = append(g.held, cells); len(g.held) > measuredRows || g.heldBytes > measuredBytes {
-		return g.flush()
+		g.err = g.flush()
 	}
-	return nil
 }
 
-func (g *grid) print(cells []string) error {
+func (g *grid) print(cells []string) {
 	for i, cell := range cells {
 		switch {
 		case i < len(g.right) && g.right[i]:
@@ -59,15 +61,12 @@ func (g *grid) print(cells []string) error {
 			cells[i] = runewidth.FillRight(cell, g.widths[i])
 		}
 	}
-	_, err := g.w.WriteString(" " + strings.Join(cells, " | ") + "\n")
-	return err
+	_, g.err = g.w.WriteString(" " + strings.Join(cells, " | ") + "\n")
 }
 
 func (g *grid) flush() error {
 	for _, cells := range g.held {
-		if err := g.print(cells); err != nil {
-			return err
-		}
+		g.print(cells)
 	}
 	g.held = nil
 	return g.w.Flush()

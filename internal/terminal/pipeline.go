@@ -52,9 +52,9 @@ func writeMembers(b *strings.Builder, members []client.Member) {
 	g, workers := newGrid(b, []string{"process", "workers", "schedules"}, []bool{1: true}), 0
 	for _, m := range members {
 		workers += m.Workers
-		_ = g.add(m.Name, fmt.Sprint(m.Workers), map[bool]string{true: "yes"}[m.Schedules]) // a builder takes any write
+		g.add(m.Name, fmt.Sprint(m.Workers), map[bool]string{true: "yes"}[m.Schedules])
 	}
-	if _ = g.flush(); workers == 0 { // likewise
+	if _ = g.flush(); workers == 0 { // a builder takes any write
 		b.WriteString("The cluster has no worker, so nothing is sorted or folded. Start one with hitherto worker.\n")
 	}
 	b.WriteString("\n")
@@ -70,9 +70,9 @@ func writeTables(b *strings.Builder, tables []client.TableStatus) {
 			size := t.Stages[stage]
 			cells, files, bytes = append(cells, fmt.Sprint(size.Rows)), files+size.Files, bytes+size.Bytes
 		}
-		_ = g.add(append(cells, fmt.Sprint(files), ByteSize(bytes), seconds(t.UnfoldedSeconds), seconds(t.BacklogSeconds))...) // a builder takes any write
+		g.add(append(cells, fmt.Sprint(files), ByteSize(bytes), seconds(t.UnfoldedSeconds), seconds(t.BacklogSeconds))...)
 	}
-	_ = g.flush() // likewise
+	_ = g.flush() // a builder takes any write
 }
 
 func writeSteps(b *strings.Builder, s client.Status, now time.Time) {
@@ -85,7 +85,7 @@ func writeSteps(b *strings.Builder, s client.Status, now time.Time) {
 		if step.Workers > 1 {
 			when += fmt.Sprintf(", on %d workers", step.Workers)
 		}
-		_ = g.add(step.Kind, cmp.Or(step.Table, "all"), when, seconds(step.PredictedMS/1000), step.Why) // a builder takes any write
+		g.add(step.Kind, cmp.Or(step.Table, "all"), when, seconds(step.PredictedMS/1000), step.Why)
 	}
 	for _, step := range s.Running {
 		add(step, "running")
@@ -100,7 +100,7 @@ func writeSteps(b *strings.Builder, s client.Status, now time.Time) {
 			add(step, "next")
 		}
 	}
-	_ = g.flush() // likewise
+	_ = g.flush() // a builder takes any write
 	if more := len(s.Next) - shownSteps; more > 0 {
 		fmt.Fprintf(b, " and %d more\n", more)
 	}
@@ -122,9 +122,7 @@ func Goals(w io.Writer, goals []client.GoalStatus) error {
 		if len(sql) > shownGoalSQL {
 			sql = append(sql[:shownGoalSQL], '…')
 		}
-		if err := g.add(goal.Name, priority, seconds(goal.MaxStalenessSeconds), target, seconds(goal.PredictedMS/1000), goalState(goal), string(sql)); err != nil {
-			return err
-		}
+		g.add(goal.Name, priority, seconds(goal.MaxStalenessSeconds), target, seconds(goal.PredictedMS/1000), goalState(goal), string(sql))
 		if goal.Why != "" {
 			troubles += Trouble(goal)
 		}

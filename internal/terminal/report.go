@@ -186,10 +186,10 @@ func (r report) listing() string {
 	g := newGrid(&b, []string{"source", "recency", "group"}, nil)
 	for i, group := range []client.Group{r.NeverReported, r.Exceptional, r.Normal} {
 		for _, s := range group.Sources {
-			_ = g.add(s.Source, clockOrNever(s.Recency, r.now), []string{"never reported", "far behind", "normal"}[i]) // a Builder never fails
+			g.add(s.Source, clockOrNever(s.Recency, r.now), []string{"never reported", "far behind", "normal"}[i])
 		}
 	}
-	_ = g.flush()
+	_ = g.flush() // a builder takes any write
 	return b.String()
 }
 

@@ -53,10 +53,10 @@ func Table(w io.Writer, rows *client.Rows, zone *time.Location) (count int64, er
 		return 0, nil
 	}
 	g := newTable(w, rows.Columns)
-	for ; err == nil && rows.Next(); count++ {
-		err = g.add(tableCells(rows.Values(), rows.Columns, zone)...)
+	for ; g.err == nil && rows.Next(); count++ {
+		g.add(tableCells(rows.Values(), rows.Columns, zone)...)
 	}
-	return count, cmp.Or(err, g.flush())
+	return count, g.flush()
 }
 
 func newTable(w io.Writer, columns []client.Column) *grid {
@@ -132,11 +132,9 @@ func JSON(w io.Writer, rows *client.Rows) error {
 	out := bufio.NewWriter(w)
 	var err error
 	write := func(before string, value any, trim int) {
-		var text bytes.Buffer
-		encoder := json.NewEncoder(&text)
-		encoder.SetEscapeHTML(false)
-		if err = cmp.Or(err, encoder.Encode(value)); err == nil {
-			_, err = out.WriteString(before + string(EscapeJSON(bytes.TrimSpace(text.Bytes())[trim:])))
+		line, failure := jsonLine(value)
+		if err = cmp.Or(err, failure); err == nil {
+			_, err = out.WriteString(before + string(bytes.TrimSpace(line)[trim:]))
 		}
 	}
 	write(`{"columns":`, rows.Columns, 0)
@@ -155,12 +153,17 @@ func JSON(w io.Writer, rows *client.Rows) error {
 
 // JSONLine prints a reply, or a watch's value, as the server sends it, on one line and in one write.
 func JSONLine(w io.Writer, v any) error {
+	line, err := jsonLine(v)
+	if err == nil {
+		_, err = w.Write(line)
+	}
+	return err
+}
+
+func jsonLine(v any) ([]byte, error) {
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(v); err != nil {
-		return err
-	}
-	_, err := w.Write(EscapeJSON(line.Bytes()))
-	return err
+	err := encoder.Encode(v)
+	return EscapeJSON(line.Bytes()), err
 }

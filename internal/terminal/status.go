@@ -24,9 +24,7 @@ func Sources(w io.Writer, sources []client.Source, now time.Time) error {
 			behind = duration.Approx(now.Sub(*s.Recency))
 		}
 		cells := []string{s.Source, s.State, clockOrNever(s.Recency, now), behind, clockOrNever(s.LastContact, now), s.Problem}
-		if err := g.add(cells[:len(header)]...); err != nil {
-			return err
-		}
+		g.add(cells[:len(header)]...)
 	}
 	return g.flush()
 }

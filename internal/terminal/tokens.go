@@ -20,9 +20,7 @@ func Tokens(w io.Writer, tokens []client.Token) error {
 		if t.Suspended {
 			t.Role += " (suspended)"
 		}
-		if err := g.add(t.Name, t.Role, sources, t.Created.Format(time.RFC3339)); err != nil {
-			return err
-		}
+		g.add(t.Name, t.Role, sources, t.Created.Format(time.RFC3339))
 	}
 	return g.flush()
 }

@@ -18,9 +18,7 @@ func Views(w io.Writer, views []client.View) error {
 		if v.MaxDelay > 0 {
 			delay = duration.Approx(v.MaxDelay)
 		}
-		if err := g.add(v.Name, v.Tolerance.String(), delay, strings.TrimSpace(v.SQL)); err != nil {
-			return err
-		}
+		g.add(v.Name, v.Tolerance.String(), delay, strings.TrimSpace(v.SQL))
 	}
 	return g.flush()
 }

@@ -145,9 +145,9 @@ func ValueTable(columns []client.Column, rows [][]json.RawMessage) string {
 	var b strings.Builder
 	g := newTable(&b, columns)
 	for _, row := range rows {
-		_ = g.add(tableCells(row, columns, nil)...) // a Builder never fails
+		g.add(tableCells(row, columns, nil)...)
 	}
-	_ = g.flush()
+	_ = g.flush() // a builder takes any write
 	return b.String()
 }
 

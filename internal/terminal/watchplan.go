@@ -46,9 +46,9 @@ func writeParts(b *strings.Builder, c client.CellPlan) {
 		if part.ItemCount > shownItems {
 			items += fmt.Sprintf(" and %d more", part.ItemCount-shownItems)
 		}
-		_ = g.add(cmp.Or(part.Relay, "the server"), figure(part.Floor), figure(part.Bound), figure(part.Messages), items) // a Builder never fails
+		g.add(cmp.Or(part.Relay, "the server"), figure(part.Floor), figure(part.Bound), figure(part.Messages), items)
 	}
-	_ = g.flush()
+	_ = g.flush() // a builder takes any write
 	if more := len(c.Parts) - shownParts; more > 0 {
 		fmt.Fprintf(b, " and %s\n", Count(more, "more part"))
 	}
