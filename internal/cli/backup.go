@@ -55,10 +55,7 @@ func backUp(ctx context.Context, c *client.Client, path string) (err error) {
 	default:
 		err = download(os.Stdout)
 	}
-	if err == nil {
-		fmt.Fprintf(os.Stderr, "Backed up every upload up to %d.\n", contents.Seq)
-	}
-	return err
+	return confirm(err, "Backed up every upload up to %d.", contents.Seq)
 }
 
 // replaceFile gives a file its name only once it is whole and synced. Only its owner can read it.

@@ -44,6 +44,23 @@ func (c *connection) action(work func(context.Context, *client.Client, []string)
 	})
 }
 
+// listing is the action that prints the goals, tokens or sources of a server, as JSON or as a table.
+func listing[T any](
+	c *connection, name string, output *string,
+	fetch func(*client.Client, context.Context) ([]T, error), table func([]T) error,
+) func(*cobra.Command, []string) error {
+	return c.action(func(ctx context.Context, server *client.Client, _ []string) error {
+		all, err := fetch(server, ctx)
+		switch {
+		case err != nil:
+			return err
+		case *output == "json":
+			return terminal.JSONLine(os.Stdout, map[string][]T{name: all})
+		}
+		return table(all)
+	})
+}
+
 func (c *connection) use(ctx context.Context, work func(*client.Client) error) error {
 	if c.data != "" {
 		return c.useDirectory(ctx, work)

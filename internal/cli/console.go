@@ -17,6 +17,14 @@ const progressEvery = 2 * time.Second
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
+// confirm says on standard error what has been done, unless that failed.
+func confirm(err error, format string, args ...any) error {
+	if err == nil {
+		fmt.Fprintf(os.Stderr, format+"\n", args...)
+	}
+	return err
+}
+
 // console shows a load's notes and progress on standard error.
 type console struct{}
 

@@ -42,14 +42,7 @@ func goalCommand() *cobra.Command {
 	var output string
 	list := &cobra.Command{
 		Use: "list", Short: "List the goals, and how each stands", Example: "  hitherto goal list", Args: cobra.NoArgs,
-		RunE: conn.action(func(ctx context.Context, c *client.Client, _ []string) error {
-			goals, err := c.Goals(ctx)
-			switch {
-			case err != nil:
-				return err
-			case output == "json":
-				return terminal.JSONLine(os.Stdout, map[string][]client.GoalStatus{"goals": goals})
-			}
+		RunE: listing(&conn, "goals", &output, (*client.Client).Goals, func(goals []client.GoalStatus) error {
 			defer fmt.Fprintf(os.Stderr, "%s.\n", terminal.Count(len(goals), "goal"))
 			return terminal.Goals(os.Stdout, goals)
 		}),
@@ -73,9 +66,5 @@ func addGoal(ctx context.Context, c *client.Client, goal client.Goal) error {
 }
 
 func removeGoal(ctx context.Context, c *client.Client, args []string) error {
-	err := c.DropGoal(ctx, args[0])
-	if err == nil {
-		fmt.Fprintf(os.Stderr, "Removed the goal %s.\n", terminal.Escape(args[0]))
-	}
-	return err
+	return confirm(c.DropGoal(ctx, args[0]), "Removed the goal %s.", terminal.Escape(args[0]))
 }

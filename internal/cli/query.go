@@ -113,10 +113,7 @@ func (a *asker) run(ctx context.Context, args []string) error {
 func (a *asker) script(ctx context.Context, script string) error {
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	statements, last := sqltext.Split(script)
-	if last != "" {
-		statements = append(statements, last)
-	}
+	statements := sqltext.Statements(script)
 	if len(statements) == 0 {
 		return errors.New("there is no statement to run")
 	}

@@ -82,8 +82,5 @@ func (r *rejects) clear(ctx context.Context, c *client.Client, _ []string) error
 	}
 	defer rows.Close()
 	summary, err := rows.Summary()
-	if err == nil {
-		fmt.Fprintf(os.Stderr, "Cleared %s.\n", terminal.Count(summary.Affected, "reject"))
-	}
-	return err
+	return confirm(err, "Cleared %s.", terminal.Count(summary.Affected, "reject"))
 }

@@ -20,14 +20,7 @@ func sourcesCommand() *cobra.Command {
 		Short:   "List the sources, stalest first",
 		Example: "  hitherto sources\n  hitherto sources retire node17",
 		Args:    cobra.NoArgs,
-		RunE: conn.action(func(ctx context.Context, c *client.Client, _ []string) error {
-			sources, err := c.Sources(ctx)
-			switch {
-			case err != nil:
-				return err
-			case output == "json":
-				return terminal.JSONLine(os.Stdout, map[string][]client.Source{"sources": sources})
-			}
+		RunE: listing(&conn, "sources", &output, (*client.Client).Sources, func(sources []client.Source) error {
 			states := map[string]int{}
 			for _, s := range sources {
 				states[s.State]++
@@ -46,11 +39,7 @@ func sourcesCommand() *cobra.Command {
 			Example: "  hitherto sources " + verb + " node17 node18",
 			Args:    cobra.MinimumNArgs(1),
 			RunE: conn.action(func(ctx context.Context, c *client.Client, names []string) error {
-				err := apply(ctx, c, names)
-				if err == nil {
-					fmt.Fprintf(os.Stderr, "%s %s.\n", done, terminal.Count(len(names), "source"))
-				}
-				return err
+				return confirm(apply(ctx, c, names), "%s %s.", done, terminal.Count(len(names), "source"))
 			}),
 		}
 		cmd.AddCommand(sub)

@@ -50,14 +50,7 @@ func tokenCommand() *cobra.Command {
 	var output string
 	list := &cobra.Command{
 		Use: "list", Short: "List the tokens", Example: "  hitherto token list", Args: cobra.NoArgs,
-		RunE: conn.action(func(ctx context.Context, c *client.Client, _ []string) error {
-			tokens, err := c.Tokens(ctx)
-			switch {
-			case err != nil:
-				return err
-			case output == "json":
-				return terminal.JSONLine(os.Stdout, map[string][]client.Token{"tokens": tokens})
-			}
+		RunE: listing(&conn, "tokens", &output, (*client.Client).Tokens, func(tokens []client.Token) error {
 			defer fmt.Fprintf(os.Stderr, "%s.\n", terminal.Count(len(tokens), "token"))
 			return terminal.Tokens(os.Stdout, tokens)
 		}),
@@ -67,11 +60,7 @@ func tokenCommand() *cobra.Command {
 	cmd.AddCommand(create, list, resumeCommand(&conn), &cobra.Command{
 		Use: "revoke NAME", Short: "Remove a token, and cut off whoever is using it", Example: "  hitherto token revoke node17", Args: cobra.ExactArgs(1),
 		RunE: conn.action(func(ctx context.Context, c *client.Client, args []string) error {
-			err := c.RevokeToken(ctx, args[0])
-			if err == nil {
-				fmt.Fprintf(os.Stderr, "Revoked the token %s.\n", terminal.Escape(args[0]))
-			}
-			return err
+			return confirm(c.RevokeToken(ctx, args[0]), "Revoked the token %s.", terminal.Escape(args[0]))
 		}),
 	})
 	return cmd
@@ -91,10 +80,7 @@ func resumeCommand(conn *connection) *cobra.Command {
 		},
 		RunE: conn.action(func(ctx context.Context, c *client.Client, names []string) error {
 			resumed, err := c.ResumeTokens(ctx, client.Resumption{Names: names, All: all})
-			if err == nil {
-				fmt.Fprintf(os.Stderr, "Resumed %s.\n", terminal.Count(resumed, "token"))
-			}
-			return err
+			return confirm(err, "Resumed %s.", terminal.Count(resumed, "token"))
 		}),
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "resume all that are suspended; first revoke again any that were revoked after the backup")

@@ -33,11 +33,7 @@ func viewCommand() *cobra.Command {
 	var view client.View
 	add := command("add NAME SQL", "Keep a query's answer under a name", 2, func(ctx context.Context, c *client.Client, args []string) error {
 		view.Name, view.SQL = args[0], args[1]
-		err := c.AddView(ctx, view)
-		if err == nil {
-			fmt.Fprintf(os.Stderr, "Added the view %s.\n", terminal.Escape(view.Name))
-		}
-		return err
+		return confirm(c.AddView(ctx, view), "Added the view %s.", terminal.Escape(view.Name))
 	})
 	add.Example = "  hitherto view add ssh 'SELECT count(*) AS packets FROM packets WHERE dst_port = 22' --tolerance 1%"
 	addBoundFlags(add, &view.Tolerance, &view.MaxDelay)
@@ -66,9 +62,5 @@ func showView(ctx context.Context, c *client.Client, args []string) error {
 }
 
 func removeView(ctx context.Context, c *client.Client, args []string) error {
-	err := c.DropView(ctx, args[0])
-	if err == nil {
-		fmt.Fprintf(os.Stderr, "Removed the view %s.\n", terminal.Escape(args[0]))
-	}
-	return err
+	return confirm(c.DropView(ctx, args[0]), "Removed the view %s.", terminal.Escape(args[0]))
 }

@@ -92,7 +92,8 @@ func (a *Answer) start(ctx context.Context, request Request, execute func() erro
 	if err = execute(); err != nil {
 		cancel()
 	} else if request.alerts() {
-		defer time.AfterFunc(max(alertGrace, time.Since(a.timing.began)), cancel).Stop()
+		grace := time.AfterFunc(max(alertGrace, time.Since(a.timing.began)), cancel)
+		defer grace.Stop()
 	}
 	return cmp.Or(err, <-reported)
 }

@@ -1,6 +1,7 @@
 package trino
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -23,10 +24,7 @@ func parseTime(text string) (schema.Value, error) {
 	if err != nil || max(year, -year) > maxYear {
 		return schema.Value{}, errMalformed
 	}
-	if clock == "" {
-		clock = noTime
-	}
-	t, err := time.Parse(time.DateTime, "2000"+date[split:]+" "+clock)
+	t, err := time.Parse(time.DateTime, "2000"+date[split:]+" "+cmp.Or(clock, noTime))
 	if err != nil {
 		return schema.Value{}, errMalformed
 	}

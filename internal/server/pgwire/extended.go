@@ -7,8 +7,8 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
-	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgsql"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgvalue"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 )
 
 const maxPortals = 1000
@@ -55,7 +55,7 @@ func (s *session) extended(kind byte, body []byte) (sql string, err error) {
 }
 
 func (s *session) parse(m *pgproto3.Parse) error {
-	statements := append(pgsql.Split(m.Query), "")
+	statements := append(sqltext.Statements(m.Query), "")
 	switch {
 	case m.Name != "" && s.statements.byName[m.Name] != nil:
 		return errDuplicateStatement(m.Name)

@@ -16,9 +16,9 @@ import (
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/dialect"
-	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgsql"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgvalue"
 	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 )
 
 // session is one client's. Only interrupt is called from other goroutines.
@@ -134,7 +134,7 @@ func (s *session) next() error {
 
 func (s *session) simpleQuery(text string) {
 	s.statements.remove("")
-	statements := pgsql.Split(text)
+	statements := sqltext.Statements(text)
 	if len(statements) == 0 {
 		s.send(&pgproto3.EmptyQueryResponse{})
 	}

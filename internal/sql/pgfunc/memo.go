@@ -4,7 +4,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/hitherto-db/hitherto/internal/base/cache"
 )
 
 const (
@@ -15,7 +15,7 @@ const (
 // memo remembers what a function gave for short texts, such as zones and formats, which are mostly the same in each row.
 type memo[T any] struct {
 	compute func(string) (T, error)
-	known   *lru.Cache[string, *remembered[T]]
+	known   *cache.LRU[string, *remembered[T]]
 	// last spares most rows the cache's lock, which all the engine's threads would want.
 	last atomic.Pointer[remembered[T]]
 }
@@ -26,8 +26,7 @@ type remembered[T any] struct {
 }
 
 func newMemo[T any](compute func(string) (T, error)) *memo[T] {
-	known, _ := lru.New[string, *remembered[T]](maxMemos) // it has room
-	return &memo[T]{compute: compute, known: known}
+	return &memo[T]{compute: compute, known: cache.New[string, *remembered[T]](maxMemos)}
 }
 
 func (m *memo[T]) get(text string) (T, error) {

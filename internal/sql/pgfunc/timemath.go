@@ -23,7 +23,7 @@ func init() {
 	})
 	fn2("/(interval, float8) interval", func(i interval, by float64) (interval, error) {
 		if by == 0 {
-			return i, Errorf(divisionByZero, "division by zero")
+			return i, errDivisionByZero
 		}
 		return i.scaled(func(n int64) float64 { return float64(n) / by })
 	})

@@ -210,6 +210,15 @@ func Split(script string) (complete []string, rest string) {
 	}
 }
 
+// Statements returns all those of a script, of which the last needs no semicolon.
+func Statements(script string) []string {
+	statements, last := Split(script)
+	if last != "" {
+		statements = append(statements, last)
+	}
+	return statements
+}
+
 // OneLine returns a statement without its comments, and with a space for each line end.
 func OneLine(sql string) string {
 	var b strings.Builder

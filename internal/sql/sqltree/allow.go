@@ -88,7 +88,7 @@ func (w *walker) visit(n node, s scope) (err error) {
 			inner = s.with(n.text("cte_name"))
 		case field == "right" && (n.text("join_type") == "SEMI" || n.text("join_type") == "ANTI"), kind == "PIVOT":
 			inner.block = &selectBlock{} // no star outside sees these tables' columns
-		case field == "orders" && len(n.children(field)) == 1 && n.children(field)[0].child("expression").text("class") == "STAR":
+		case field == "orders" && len(n.children(field)) == 1 && n.children(field)[0].text("class") == "STAR":
 			inner.block = &selectBlock{} // this is ORDER BY ALL, which is of the answer's columns
 		}
 		err = w.visitValue(n[field], inner)
@@ -136,11 +136,11 @@ func (w *walker) tableOrClause(n node, s scope) error {
 	case kind == "SHOW_REF" && n.child("query") == nil:
 		return forbidden("only SHOW TABLES, DESCRIBE and SUMMARIZE are available")
 	case kind == "TABLE_FUNCTION" && schema.Fold(n.child("function").name()) == RecencyFunction:
-		arguments := n.child("function").children("arguments")
-		if len(arguments) != 1 || arguments[0].child("expression").child("literal").text("kind") != "STRING" {
+		arguments := n.child("function").arguments()
+		if len(arguments) != 1 || arguments[0].child("literal").text("kind") != "STRING" {
 			return refusal.Errorf(refusal.BadSQL, "recency takes one query, written out as a string: recency($$SELECT …$$)")
 		}
-		if sql := arguments[0].child("expression").child("literal").text("text"); !slices.Contains(w.reported, sql) {
+		if sql := arguments[0].child("literal").text("text"); !slices.Contains(w.reported, sql) {
 			w.reported = append(w.reported, sql)
 		}
 	case kind == "TABLE_FUNCTION":

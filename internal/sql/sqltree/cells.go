@@ -82,11 +82,7 @@ func (c *compiler) compile(n node, leaf func(node) *Expr) *Expr {
 	if e := leaf(n); e != nil || !c.step() {
 		return e
 	}
-	var operands []node
-	for _, argument := range n.children("arguments") {
-		operands = append(operands, argument.child("expression"))
-	}
-	name := schema.Fold(n.name())
+	name, operands := schema.Fold(n.name()), n.arguments()
 	operator, isOperator := operators[name]
 	switch {
 	case castsToDouble(n):
@@ -128,7 +124,7 @@ func mayAggregate(n node) bool {
 
 // outerLeaf takes an aggregate, or what is the same for all groups.
 func (c *compiler) outerLeaf(n node) *Expr {
-	function, arguments := functions[schema.Fold(n.name())], n.children("arguments")
+	function, arguments := functions[schema.Fold(n.name())], n.arguments()
 	switch {
 	case !hasColumns(n) && !contains(n, mayAggregate):
 		return c.constantInput(n)
@@ -137,7 +133,7 @@ func (c *compiler) outerLeaf(n node) *Expr {
 	case len(arguments) == 0:
 		return c.aggregate(Count, nil, nil)
 	}
-	argument := arguments[0].child("expression")
+	argument := arguments[0]
 	// To count a column, it is enough to know where it is NULL.
 	if input, ok := c.column(argument); ok && function == Count {
 		return c.aggregate(Count, argument, c.input(input))

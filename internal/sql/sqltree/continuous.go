@@ -220,9 +220,8 @@ func WithViews(query, views []byte) ([]byte, error) {
 	var roots [2]node
 	var documents [2]node
 	for i, serialized := range [][]byte{query, views} {
-		decoder := json.NewDecoder(strings.NewReader(string(serialized)))
-		decoder.UseNumber()
-		if err := decoder.Decode(&documents[i]); err != nil {
+		var err error
+		if documents[i], err = decode(serialized, nil); err != nil {
 			return nil, err
 		}
 		if len(documents[i].children("statements")) != 1 {

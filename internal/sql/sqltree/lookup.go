@@ -105,12 +105,12 @@ func (r *lookupReader) condition(n node) bool {
 	case kind == "COMPARE_BETWEEN" && n.only("input", "lower", "upper"):
 		return r.compare(n.child("input"), schema.Ge, n.child("lower")) && r.compare(n.child("input"), schema.Le, n.child("upper"))
 	case isCall(n, matchesFunction, 2) && !r.searches:
-		arguments := n.children("arguments")
-		r.Search, r.searches = r.value(arguments[1].child("expression"))
-		return r.searches && slices.Contains(r.table.Text, r.table.Find(r.name(arguments[0].child("expression"))))
+		arguments := n.arguments()
+		r.Search, r.searches = r.value(arguments[1])
+		return r.searches && slices.Contains(r.table.Text, r.table.Find(r.name(arguments[0])))
 	case isCall(n, UnderFunction, 2):
-		arguments := n.children("arguments")
-		ok := r.compare(arguments[0].child("expression"), schema.Holds, arguments[1].child("expression"))
+		arguments := n.arguments()
+		ok := r.compare(arguments[0], schema.Holds, arguments[1])
 		return ok && r.table.Columns[r.Terms[len(r.Terms)-1].Column].Type == schema.Text
 	default:
 		op, ok := comparisons[kind]

@@ -52,7 +52,7 @@ func (p *planner) leaf(n node, s *names) schema.Predicate {
 	switch kind {
 	case "FUNCTION":
 		if isCall(n, UnderFunction, 2) {
-			return p.under(n.children("arguments"), s)
+			return p.under(n.arguments(), s)
 		}
 		return p.like(n, s)
 	case "COMPARE_BETWEEN":
@@ -147,12 +147,12 @@ func (p *planner) notDistinct(n node, s *names) schema.Predicate {
 
 func (p *planner) like(n node, s *names) schema.Predicate {
 	op, ok := map[string]schema.Op{"~~": schema.Like, "!~~": schema.NotLike}[n.name()]
-	arguments := n.children("arguments")
+	arguments := n.arguments()
 	if !ok || len(arguments) != 2 || !n.only("function_name", "qualified_name", "arguments", "is_operator", "order_bys") {
 		return opaque
 	}
-	if column := s.column(arguments[0].child("expression")); column != nil && p.typeOf(*column) == schema.Text {
-		if pattern, ok := p.constant(arguments[1].child("expression"), s, schema.Text); ok {
+	if column := s.column(arguments[0]); column != nil && p.typeOf(*column) == schema.Text {
+		if pattern, ok := p.constant(arguments[1], s, schema.Text); ok {
 			return schema.Against(*column, op, pattern)
 		}
 	}
@@ -171,8 +171,8 @@ func isCall(n node, name string, arguments int) bool {
 }
 
 func (p *planner) under(arguments []node, s *names) schema.Predicate {
-	if column := s.column(arguments[0].child("expression")); column != nil && p.typeOf(*column) == schema.Text {
-		if root, ok := p.constant(arguments[1].child("expression"), s, schema.Text); ok && !root.IsNull() {
+	if column := s.column(arguments[0]); column != nil && p.typeOf(*column) == schema.Text {
+		if root, ok := p.constant(arguments[1], s, schema.Text); ok && !root.IsNull() {
 			itself, first, end := schema.Subtree(*column, root)
 			return schema.AnyOf(itself, schema.AllOf(first, end))
 		}

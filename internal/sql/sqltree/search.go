@@ -2,7 +2,6 @@ package sqltree
 
 import (
 	"encoding/json"
-	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -85,8 +84,8 @@ func searchOf(call, mention node, table *schema.Table, bare bool, params []schem
 	if !isCall(call, matchesFunction, 2) {
 		return "", false
 	}
-	arguments, column := call.children("arguments"), schema.Fold(table.Columns[table.Text[0]].Name)
-	path, search := columnPath(arguments[0].child("expression")), arguments[1].child("expression")
+	arguments, column := call.arguments(), schema.Fold(table.Columns[table.Text[0]].Name)
+	path, search := columnPath(arguments[0]), arguments[1]
 	if (!bare || !slices.Equal(path, []string{column})) && !slices.Equal(path, []string{schema.Fold(aliasOf(mention)), column}) {
 		return "", false
 	}
@@ -103,26 +102,10 @@ func Unsearched(name string) string {
 
 // Searched returns the tree, serialized, for tables that hold only the rows which pass their searches.
 func (t *Tree) Searched(searches []Search) ([]byte, error) {
-	var replace func(value any) any
-	replace = func(value any) any {
-		switch v := value.(type) {
-		case []any:
-			items := make([]any, len(v))
-			for i := range v {
-				items[i] = replace(v[i])
-			}
-			return items
-		case map[string]any:
-			n := maps.Clone(v)
-			for field := range n {
-				n[field] = replace(n[field])
-			}
-			if slices.ContainsFunc(searches, func(s Search) bool { return s.call.is(v) }) {
-				n["function_name"], n["qualified_name"] = searchedFunction, map[string]any{"path": []string{searchedFunction}}
-			}
-			return n
+	return json.Marshal(rewrite(map[string]any(t.document), func(original, n node) node {
+		if slices.ContainsFunc(searches, func(s Search) bool { return s.call.is(original) }) {
+			n["function_name"], n["qualified_name"] = searchedFunction, node{"path": []string{searchedFunction}}
 		}
-		return value
-	}
-	return json.Marshal(replace(map[string]any(t.document)))
+		return n
+	}))
 }

@@ -6,10 +6,10 @@
 package sqltree
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -37,10 +37,8 @@ type Tree struct {
 // Parse checks a query's tree, given as the engine serializes it. If the SQL must
 // be changed to keep _seq out of its stars, it also returns the changed tree.
 func Parse(serialized []byte, hasSeq func(table string) bool) (t *Tree, rewritten []byte, err error) {
-	var document node
-	decoder := json.NewDecoder(bytes.NewReader(serialized))
-	decoder.UseNumber()
-	if err := decoder.Decode(&document); err != nil {
+	document, err := decode(serialized, nil)
+	if err != nil {
 		return nil, nil, refusal.Errorf(refusal.BadSQL, "the query cannot be analysed: %w", err)
 	}
 	statements := document.children("statements")
@@ -109,6 +107,33 @@ func (n node) texts(field string) []string {
 		texts = append(texts, s)
 	}
 	return texts
+}
+
+// arguments returns those of a call.
+func (n node) arguments() (expressions []node) {
+	for _, argument := range n.children("arguments") {
+		expressions = append(expressions, argument.child("expression"))
+	}
+	return expressions
+}
+
+// rewrite copies a part of a tree from the leaves up. In each node's place comes what change makes of its copy.
+func rewrite(value any, change func(original, copied node) node) any {
+	switch v := value.(type) {
+	case []any:
+		items := make([]any, len(v))
+		for i := range v {
+			items[i] = rewrite(v[i], change)
+		}
+		return items
+	case map[string]any:
+		copied := maps.Clone(v)
+		for field := range copied {
+			copied[field] = rewrite(copied[field], change)
+		}
+		return change(v, copied)
+	}
+	return value
 }
 
 // nodesIn yields the nodes in a field's value, however deep in lists.

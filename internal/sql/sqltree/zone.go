@@ -47,7 +47,7 @@ func (t *Tree) ZonedPart(engine Planner) (part string, err error) {
 	if err != nil {
 		return "", err
 	}
-	tree, err := json.Marshal(guardTimes(map[string]any(t.document), guard.children("statements")[0].child("node").children("select_list")[0]))
+	tree, err := json.Marshal(guardTimes(t.document, guard.children("statements")[0].child("node").children("select_list")[0]))
 	if err != nil {
 		return "", err
 	}
@@ -81,27 +81,15 @@ func decode(text []byte, err error) (n node, _ error) {
 }
 
 // guardTimes copies a tree, with each time that it makes inside a volatile CASE. Otherwise what is done with it is worked out before the plan.
-func guardTimes(value any, guard node) any {
-	switch v := value.(type) {
-	case []any:
-		items := make([]any, len(v))
-		for i := range v {
-			items[i] = guardTimes(v[i], guard)
-		}
-		return items
-	case map[string]any:
-		n := maps.Clone(v)
-		for field := range n {
-			n[field] = guardTimes(n[field], guard)
-		}
-		if !makesTime(v) {
+func guardTimes(tree, guard node) any {
+	return rewrite(map[string]any(tree), func(original, n node) node {
+		if !makesTime(original) {
 			return n
 		}
 		outer, check := maps.Clone(guard), maps.Clone(guard.children("case_checks")[0])
 		outer["alias"], outer["case_checks"], check["then_expr"], n["alias"] = n["alias"], []node{check}, n, ""
 		return outer
-	}
-	return value
+	})
 }
 
 func makesTime(n node) bool {

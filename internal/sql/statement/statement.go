@@ -120,40 +120,31 @@ func parse(sql string, clocks schema.Clocks) (Statement, error) {
 	if !utf8.ValidString(sql) || strings.Contains(sql, "\x00") {
 		return nil, errors.New("SQL must be UTF-8 text without NUL bytes")
 	}
-	all, rest := sqltext.Split(sql)
-	if rest != "" {
-		all = append(all, rest)
-	}
+	all := sqltext.Statements(sql)
 	if len(all) != 1 {
 		return nil, fmt.Errorf("send one statement at a time, not %d", len(all))
 	}
-	var s Statement
 	p := newParser(all[0])
 	p.clocks = clocks
 	switch {
 	case p.Accept("CREATE"):
-		s = p.create()
-		return s, p.Finish()
+		return p.create(), p.Finish()
 	case p.Accept("ALTER"):
-		s = p.alter()
-		return s, p.Finish()
+		return p.alter(), p.Finish()
 	case p.Accept("DROP"):
 		p.Expect("TABLE")
-		s = Drop{IfExists: p.Accept("IF", "EXISTS"), Table: p.TableName()}
-		return s, p.Finish()
+		return Drop{IfExists: p.Accept("IF", "EXISTS"), Table: p.TableName()}, p.Finish()
 	case p.Accept("INSERT"):
-		s = p.insert()
-		return s, p.Finish()
+		return p.insert(), p.Finish()
 	case p.Accept("DELETE"):
 		p.Expect("FROM")
-		s = p.delete()
-		return s, p.Finish()
+		return p.delete(), p.Finish()
 	case p.At("UPDATE"):
 		return nil, refusal.Errorf(refusal.Unsupported, "there is no UPDATE: INSERT the whole row, and it replaces the one with its key")
 	case p.Accept("SHOW", "TABLES"):
 		return ShowTables{}, p.Finish()
 	case p.Accept("DESCRIBE") || p.Accept("DESC"):
-		if s = (Describe{p.TableName(), all[0]}); p.Finish() == nil {
+		if s := (Describe{p.TableName(), all[0]}); p.Finish() == nil {
 			return s, nil
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgcatalog"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgsql"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
@@ -157,7 +158,7 @@ func (c *translator) reported(of *call) (r relation) {
 	if len(of.arguments) == 1 {
 		sql, _ = c.textOf(c.cast(of.arguments[0], text))
 	}
-	statements := pgsql.Split(sql)
+	statements := sqltext.Statements(sql)
 	switch {
 	case len(statements) != 1:
 		failf(syntaxError, "%s takes one query, written out as a string: %[1]s($$SELECT …$$)", name)

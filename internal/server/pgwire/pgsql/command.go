@@ -106,16 +106,7 @@ func (CopyTo) command()      {}
 
 type parser struct{ sqltext.Parser }
 
-// Split returns the statements of a text.
-func Split(sql string) []string {
-	statements, last := sqltext.Split(sql)
-	if last != "" {
-		statements = append(statements, last)
-	}
-	return statements
-}
-
-// Parse reads one of those.
+// Parse reads one statement.
 func Parse(sql string) (Command, error) {
 	p := &parser{*sqltext.NewParser(sql)}
 	c := p.command(sql)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 )
 
 func TestCommands(t *testing.T) {
@@ -57,7 +58,7 @@ func TestRefusalsHaveTheirKinds(t *testing.T) {
 }
 
 func TestQuotesAndCommentsHideSymbols(t *testing.T) {
-	if got := Split("a ';' /* ; */;; $$;$$"); !reflect.DeepEqual(got, []string{"a ';' /* ; */", "$$;$$"}) {
+	if got := sqltext.Statements("a ';' /* ; */;; $$;$$"); !reflect.DeepEqual(got, []string{"a ';' /* ; */", "$$;$$"}) {
 		t.Errorf("got %q", got)
 	}
 	if got := CountParams("SELECT $2, '$9', $1 -- $8"); got != 2 {
