@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
 	"github.com/hitherto-db/hitherto/internal/server/httpapi"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/schedule"
@@ -50,6 +51,7 @@ func policy(fold bool) schedule.Policy {
 }
 
 func main() {
+	duckdb.Main()
 	if len(os.Args) != 4 {
 		log.Fatal("usage: rule always-fold|never-fold DIR ADDRESS")
 	}
