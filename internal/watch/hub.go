@@ -168,7 +168,7 @@ func (h *Hub) apply(changes storage.Changes, arrivals []arrival) {
 	h.items.tell()
 }
 
-// applyDefinitions starts over with what reads a table that was altered or dropped, or whose rows expired or were missed.
+// applyDefinitions starts over with what reads a table that was redefined, or whose rows expired or were missed.
 func (h *Hub) applyDefinitions(changes storage.Changes) {
 	head, expired := changes.Head(), changes.Expired()
 	if !changes.Missed() && len(expired) == 0 && slices.Equal(head.Tables.All(), h.follower.head.Tables.All()) {

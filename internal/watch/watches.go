@@ -26,7 +26,7 @@ type watches struct {
 	// uncompiled are those that have no program just now, and terms counts the terms of the others.
 	uncompiled map[*watch]struct{}
 	terms      int
-	// The uploads that are being applied have changed the edited programs, and moved the strayed out of their deadbands.
+	// The uploads being applied have changed the edited programs, and moved the strayed out of their deadbands.
 	edited, strayed []*program
 	// roster is the head's, or nil until it is needed.
 	roster *recency.Roster

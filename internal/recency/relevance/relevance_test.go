@@ -74,9 +74,10 @@ const (
 
 func selection(kind, where string) sqltree.Query {
 	t := must(statement.ParseTable("CREATE TABLE t (src TEXT, peer TEXT, n BIGINT CHECK (n > 0), "+kind, 1, 1))
+	test := must(statement.ParseCheck(where, t))
 	return sqltree.Query{
 		Occurrences: []sqltree.Occurrence{{Table: t, Alias: "t"}},
-		Root:        &sqltree.Block{Occurrences: []int{0}, Where: []schema.Predicate{must(statement.ParseCheck(where, t))}},
+		Root:        &sqltree.Block{Occurrences: []int{0}, Where: []schema.Predicate{test}},
 	}
 }
 
