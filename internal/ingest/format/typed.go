@@ -113,7 +113,8 @@ func (d *Decoder) Admits(rows *schema.Batch) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(rows.Deletes().Words, func(word int64) bool { return word != 0 }) && d.keepsRules(rows)
+	deletes, isSet := rows.Deletes(), func(word int64) bool { return word != 0 }
+	return len(deletes.Nulls) == 0 && !slices.ContainsFunc(deletes.Words, isSet) && d.keepsRules(rows)
 }
 
 // isSound reports whether takeValue would change and refuse nothing.
