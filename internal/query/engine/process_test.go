@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -18,6 +19,8 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/query/engine/protocol"
+	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 func must(t *testing.T, err error) {
@@ -207,5 +210,42 @@ func TestProcessOutlastsTheSignalsThatStopAServer(t *testing.T) {
 	must(t, errors.Join(syscall.Kill(first.pid, syscall.SIGTERM), syscall.Kill(first.pid, syscall.SIGINT)))
 	if checkSum(t, e, path); e.process != first {
 		t.Error("the process was replaced")
+	}
+}
+
+func TestManyScansHaveFewPagesInTheServer(t *testing.T) {
+	e, _ := openWithFile(t, Config{})
+	s := session(t.Context(), t, e)
+	defer s.Close()
+	var reading atomic.Int64
+	scan := "FROM " + s.ReadRows(&schema.Rowset{
+		Columns: []schema.Column{{Name: "n", Type: schema.BigInt}}, Len: 1,
+		Page: func(int) (schema.RowFunc, int, error) {
+			defer reading.Add(-1)
+			if n := reading.Add(1); n > protocol.MaxReads {
+				return nil, 0, fmt.Errorf("%d pages are read at once", n)
+			}
+			time.Sleep(5 * time.Millisecond) // for others to come, if they can
+			return func(int, []schema.Value) bool { return true }, 1, nil
+		},
+	})
+	got, err := lines(s, "SELECT count(*) FROM ("+strings.Repeat(scan+" UNION ALL ", 63)+scan+")")
+	if err != nil || got != "64" {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
+func TestManyNumbersMakeNoLargeRow(t *testing.T) {
+	e, _ := openWithFile(t, Config{})
+	s := session(t.Context(), t, e)
+	defer s.Close()
+	rows := 0
+	sql := "SELECT " + strings.Repeat("range, ", 1100) + "FROM range(2048)"
+	err := s.Scan(sql, nil, func(page []schema.Vector) bool {
+		rows += page[0].Len()
+		return true
+	})
+	if err != nil || rows != 2048 {
+		t.Errorf("got %d rows, %v", rows, err)
 	}
 }

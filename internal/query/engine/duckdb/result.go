@@ -133,7 +133,7 @@ func (c *connection) send(chunk capi.DataChunk, columns []*cells, reply *protoco
 	}
 	room := 1 + protocol.PageBytes/len(columns)
 	for from, size := 0, int(capi.DataChunkGetSize(chunk)); from < size; {
-		to := size
+		to := min(size, from+1+room/8) // words take room too
 		for i, column := range columns {
 			to = column.fill(&page[i], from, to, room)
 		}

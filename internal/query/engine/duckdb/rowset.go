@@ -60,13 +60,23 @@ func hithertoBindRows(pointer unsafe.Pointer) {
 // rowScan always has the next page on its way, if there is one.
 type rowScan struct {
 	*protocol.Rowset
-	next *rpc.Call
+	next chan *rpc.Call
 }
 
+// reads counts the calls that are under way.
+var reads = make(chan struct{}, protocol.MaxReads)
+
 func (s *rowScan) fetch(row int) {
-	if s.next = nil; row < s.Len {
-		s.next = server.Go(protocol.ReadCall, protocol.Place{Loan: s.Loan, Row: row}, &protocol.Fetched{}, nil)
+	if s.next = nil; row >= s.Len {
+		return
 	}
+	next := make(chan *rpc.Call, 1)
+	s.next = next
+	go func() {
+		reads <- struct{}{}
+		next <- <-server.Go(protocol.ReadCall, protocol.Place{Loan: s.Loan, Row: row}, &protocol.Fetched{}, nil).Done
+		<-reads
+	}()
 }
 
 //export hithertoInitRows
@@ -83,7 +93,7 @@ func hithertoReadRows(pointer, output unsafe.Pointer) {
 	scan, size := valueOf[rowScan](capi.FunctionGetInitData(info)), 0
 	// A chunk with no rows would end the scan.
 	for size == 0 && scan.next != nil {
-		call := <-scan.next.Done
+		call := <-scan.next
 		if call.Error != nil {
 			scan.next = nil
 			capi.FunctionSetError(info, protocol.UnreadRows+call.Error.Error())

@@ -115,6 +115,10 @@ const (
 	TurnCall = "Loans.Turn"
 )
 
+// MaxReads is how many ReadCalls may be under way. A query can start thousands of scans at once,
+// and the server holds a page for each call until it has been sent.
+const MaxReads = 8
+
 // Place is a row of a lent rowset.
 type Place struct {
 	Loan int64
