@@ -137,7 +137,7 @@ func TestKilledProcessFailsItsQueriesAndLeavesNothing(t *testing.T) {
 	}
 	checkSum(t, e, path) // which leaves an idle connection
 	must(t, syscall.Kill(s.process.pid, syscall.SIGKILL))
-	for rows.Next() { //nolint:revive // those on their way are good
+	for rows.Next() { // those on their way are good
 	}
 	if err := rows.Err(); err == nil || !strings.Contains(err.Error(), "ended while the query ran (signal: killed)") {
 		t.Errorf("the rows ended with %v", err)

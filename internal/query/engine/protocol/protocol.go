@@ -73,8 +73,9 @@ type Mask []byte
 // The engine would fill a vector for each constant argument, so the one argument of
 // MaskFunction has a connection's number, then a slot in so many bits, and then a row.
 const (
-	MaskFunction      = "hitherto_unmasked"
-	SlotBits, RowBits = 20, 32
+	MaskFunction = "hitherto_unmasked"
+	SlotBits     = 20
+	RowBits      = 32
 )
 
 // Reply answers a request. The first on a connection answers none, and has only its Number.
