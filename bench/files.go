@@ -110,7 +110,7 @@ func (f csvFile) byPsql(ctx context.Context, p *postgres, path string) *contende
 	}, func() error {
 		var got [3]int64
 		err := p.QueryRow(ctx, f.check).Scan(&got[0], &got[1], &got[2])
-		return errors.Join(err, expect(got, f.answer), p.settle(ctx, "DROP TABLE "+f.table))
+		return errors.Join(err, expect(got, f.answer), p.tidy(ctx, "DROP TABLE "+f.table))
 	})
 }
 

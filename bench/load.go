@@ -63,9 +63,9 @@ type logLoader struct {
 	name         string
 	create, load func() error
 	ask          func(got *[3]int64) error
-	// settle does the work that was put off, which must not slow whoever runs next,
+	// tidy does the work that was put off, which must not slow whoever runs next,
 	// and returns the table's size on disk.
-	settle func() (bytes int64, err error)
+	tidy func() (bytes int64, err error)
 
 	acknowledged contender
 	bytes        int64
@@ -83,7 +83,7 @@ func (l *logLoader) run(want [3]int64) (time.Duration, error) {
 	var got [3]int64
 	asking, err := timed(func() error { return l.ask(&got) })
 	if err == nil {
-		l.bytes, err = l.settle()
+		l.bytes, err = l.tidy()
 	}
 	l.acknowledged.name, l.acknowledged.times = l.name, append(l.acknowledged.times, loading)
 	return loading + asking, errors.Join(err, expect(got, want))
@@ -150,7 +150,7 @@ func uploadLogs(ctx context.Context, h *server, name string, f client.Format, bo
 			return err
 		},
 		ask: func(got *[3]int64) error { return h.scan(ctx, logCheck, &got[0], &got[1], &got[2]) },
-		settle: func() (bytes int64, err error) {
+		tidy: func() (bytes int64, err error) {
 			if err = h.Flush(ctx, client.Authority); err == nil {
 				err = h.scan(ctx, "SELECT sum(bytes)::BIGINT FROM hitherto.storage", &bytes)
 			}
@@ -163,12 +163,12 @@ func copyLogs(ctx context.Context, p *postgres, csv []byte) *logLoader {
 	_, rows, _ := bytes.Cut(csv, []byte("\n"))
 	return &logLoader{
 		name:   "PostgreSQL " + p.PgConn().ParameterStatus("server_version")[:2] + ", COPY of CSV",
-		create: func() error { return p.settle(ctx, "CREATE TABLE "+logColumns) },
+		create: func() error { return p.tidy(ctx, "CREATE TABLE "+logColumns) },
 		load:   func() error { return p.copyCSV(ctx, "logs", bytes.NewReader(rows)) },
 		ask:    func(got *[3]int64) error { return p.QueryRow(ctx, logCheck).Scan(&got[0], &got[1], &got[2]) },
-		settle: func() (bytes int64, err error) {
+		tidy: func() (bytes int64, err error) {
 			err = p.QueryRow(ctx, "SELECT pg_total_relation_size('logs')").Scan(&bytes)
-			return bytes, errors.Join(err, p.settle(ctx, "DROP TABLE logs"))
+			return bytes, errors.Join(err, p.tidy(ctx, "DROP TABLE logs"))
 		},
 	}
 }
@@ -188,7 +188,7 @@ func insertLogs(s setup, c *embedded, format string, body []byte) *logLoader {
 			return err
 		},
 		ask: func(got *[3]int64) error { return c.askFinal(logCheck, "logs", got) },
-		settle: func() (bytes int64, err error) {
+		tidy: func() (bytes int64, err error) {
 			answer, err := c.ask("OPTIMIZE TABLE logs FINAL",
 				"SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND table = 'logs'")
 			if err == nil {

@@ -71,7 +71,7 @@ func benchPairs(ctx context.Context, s setup, r rivals) error {
 	if r.peer != nil {
 		contenders = append(contenders, loader(ctx, "PostgreSQL, COPY", r.peer.Conn, create,
 			func() error { return r.peer.copyCSV(ctx, "pairs", csv.reader()) },
-			func() error { return errors.Join(check(r.peer.Conn), r.peer.settle(ctx, "DROP TABLE pairs")) }))
+			func() error { return errors.Join(check(r.peer.Conn), r.peer.tidy(ctx, "DROP TABLE pairs")) }))
 	}
 	contenders = append(contenders, loader(ctx, "Hitherto, until folded", r.ours, create,
 		func() error { return csv.fold(ctx, r.server, "pairs", "k,v") },

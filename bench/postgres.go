@@ -65,8 +65,8 @@ func (p *postgres) copyCSV(ctx context.Context, table string, csv io.Reader) err
 	return err
 }
 
-// settle runs a statement and then a checkpoint, so that work which was put off does not slow whoever runs next.
-func (p *postgres) settle(ctx context.Context, sql string) error {
+// tidy runs a statement and then a checkpoint, so that work which was put off does not slow whoever runs next.
+func (p *postgres) tidy(ctx context.Context, sql string) error {
 	_, err := p.Exec(ctx, sql)
 	if err == nil {
 		_, err = p.Exec(ctx, "CHECKPOINT")
@@ -76,5 +76,5 @@ func (p *postgres) settle(ctx context.Context, sql string) error {
 
 // freeze readies its tables to be read.
 func (p *postgres) freeze(ctx context.Context) error {
-	return p.settle(ctx, "VACUUM (FREEZE, ANALYZE)")
+	return p.tidy(ctx, "VACUUM (FREEZE, ANALYZE)")
 }

@@ -204,6 +204,6 @@ func upsertToPostgres(ctx context.Context, s setup, peer *postgres) (*contender,
 				return err
 			})
 		})
-		return took, errors.Join(err, f.check(ctx, peer.Conn), peer.settle(ctx, "VACUUM ANALYZE"))
+		return took, errors.Join(err, f.check(ctx, peer.Conn), peer.tidy(ctx, "VACUUM ANALYZE"))
 	}}, err
 }

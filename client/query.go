@@ -178,7 +178,7 @@ func (r *Rows) readFields() error {
 		failure := &Error{Status: http.StatusOK}
 		target, known := map[json.Token]any{
 			"columns": &r.Columns, "error": failure, "command": &s.Command, "affected": &s.Affected,
-			"snapshot": &s.Snapshot, "report": &s.Report, "missed": &s.Missed, "stats": &s.Stats,
+			"snapshot": &s.Snapshot, "report": &s.Report, "missed": &s.Missed, "stats": &s.Stats, "late": &s.Late,
 		}[name]
 		if !known {
 			target = new(json.RawMessage)

@@ -148,7 +148,7 @@ func (a *Appender) readBatches(r io.Reader) error {
 	defer chunks.Put(rows)
 	for {
 		err := format.ReadBatch(r, &buf, rows)
-		if err == io.EOF { // a wrapped EOF is a body that was cut off
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a body that was cut off
 			return nil
 		}
 		if err != nil {

@@ -25,7 +25,7 @@ func (d *draft) replace(old, t *schema.Table) {
 	if d.byName == nil {
 		d.byName = map[string]*schema.Table{}
 	}
-	d.byName[schema.Fold(cmp.Or(old, t).Name)] = t
+	d.byName[schema.FoldCase(cmp.Or(old, t).Name)] = t
 	switch i := slices.IndexFunc(d.definitions, func(earlier storage.Definition) bool { return old != nil && earlier.New == old }); {
 	case i < 0:
 		d.definitions = append(d.definitions, storage.Definition{Old: old, New: t})
@@ -43,7 +43,7 @@ func (d *draft) alterations() []storage.Definition {
 
 // checkNotAltered refuses the use of a table whose stored rows are held to its new constraints only at the commit.
 func (d *draft) checkNotAltered(t *schema.Table) error {
-	if d.byName[schema.Fold(t.Name)] == t && !t.ID.Provisional() {
+	if d.byName[schema.FoldCase(t.Name)] == t && !t.ID.Provisional() {
 		return refusal.Errorf(refusal.InTransaction, "table %s is altered only at the end of this transaction; commit first", t.Name)
 	}
 	return nil
@@ -51,7 +51,7 @@ func (d *draft) checkNotAltered(t *schema.Table) error {
 
 // Table returns the definition of a table as the transaction sees it, or nil.
 func (tx *Transaction) Table(name string) *schema.Table {
-	if t, defined := tx.draft.byName[schema.Fold(name)]; defined {
+	if t, defined := tx.draft.byName[schema.FoldCase(name)]; defined {
 		return t
 	}
 	return tx.db.Tables().ByName(name)
@@ -60,7 +60,7 @@ func (tx *Transaction) Table(name string) *schema.Table {
 // tables returns all of those, by their ids.
 func (tx *Transaction) tables() []*schema.Table {
 	all := slices.DeleteFunc(tx.db.Tables().All(), func(t *schema.Table) bool {
-		_, defined := tx.draft.byName[schema.Fold(t.Name)]
+		_, defined := tx.draft.byName[schema.FoldCase(t.Name)]
 		return defined
 	})
 	for _, d := range tx.draft.definitions {
@@ -84,7 +84,7 @@ func (tx *Transaction) Readable() []*schema.Table {
 
 // userTable returns a table that a statement may change.
 func (tx *Transaction) userTable(name string) (*schema.Table, error) {
-	if strings.HasPrefix(schema.Fold(name), "hitherto.") {
+	if strings.HasPrefix(schema.FoldCase(name), "hitherto.") {
 		return nil, refusal.Errorf(refusal.Unsupported, "system tables, such as %s, cannot be changed", refusal.Excerpt(name))
 	}
 	if t := tx.Table(name); t != nil {

@@ -57,7 +57,12 @@ func (db *DB) declareGoals(ctx context.Context) {
 	for _, g := range db.goals.list() {
 		goal := schedule.Goal{Name: g.Name, Priority: g.Priority}
 		var err error
-		if goal.Query, err = db.queries.Demand(context.WithoutCancel(ctx), g.request()); err != nil {
+		for range 2 { // the engine may have been ended by another query
+			if goal.Query, err = db.queries.Demand(context.WithoutCancel(ctx), g.request()); err == nil {
+				break
+			}
+		}
+		if err != nil {
 			goal.SQL, goal.MaxStaleness, goal.TargetLatency, goal.Broken = g.SQL, g.MaxStaleness, g.TargetLatency, err.Error()
 		}
 		declared = append(declared, goal)
@@ -70,7 +75,7 @@ func (g Goal) validate() error {
 		return err
 	}
 	switch {
-	case strings.HasPrefix(schema.Fold(g.Name), schedule.AutomaticPrefix):
+	case strings.HasPrefix(schema.FoldCase(g.Name), schedule.AutomaticPrefix):
 		return fmt.Errorf("names that start with %s are kept for automatic goals", schedule.AutomaticPrefix)
 	case g.TargetLatency <= 0:
 		return fmt.Errorf("goal %q needs a target latency, such as 200ms", g.Name)

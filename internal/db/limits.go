@@ -47,8 +47,8 @@ const (
 
 var errCrowded = refusal.Later(time.Second, refusal.Errorf(refusal.Overloaded, "too many large uploads are in progress; send this again"))
 
-// hold accounts for an upload's input so far. Waiting for room could deadlock, as the others may all be waiting for more.
-func (u *Upload) hold(size int64) error {
+// reserve accounts for an upload's input so far. Waiting for room could deadlock, as the others may all be waiting for more.
+func (u *Upload) reserve(size int64) error {
 	if more := min(size-freeBytes, maxHeldBytes) - u.held; more > 0 {
 		if u.held += more; u.db.held.Add(more) > u.db.limits.HeldBytes {
 			u.release() // at once, or those that could have had its room would be refused too

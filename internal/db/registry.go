@@ -53,7 +53,7 @@ func objects[T any](entries []entry[T]) (all []T) {
 func (r *registry[T]) entries(name string) []entry[T] {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return r.byName[schema.Fold(name)]
+	return r.byName[schema.FoldCase(name)]
 }
 
 // find returns the object with a name, in whichever case.
@@ -122,14 +122,14 @@ func (r *registry[T]) replace(ctx context.Context, seq schema.Seq, names []strin
 			added = append(added, object)
 		}
 		delete(removed, object)
-		next[schema.Fold(row.Name())] = append(next[schema.Fold(row.Name())], entry[T]{row, object})
+		next[schema.FoldCase(row.Name())] = append(next[schema.FoldCase(row.Name())], entry[T]{row, object})
 	}
 	r.mu.Lock()
 	if r.byName == nil {
 		r.byName = map[string][]entry[T]{}
 	}
 	for _, name := range names {
-		delete(r.byName, schema.Fold(name))
+		delete(r.byName, schema.FoldCase(name))
 	}
 	maps.Copy(r.byName, next)
 	r.mu.Unlock()
@@ -181,7 +181,7 @@ func (r *registry[T]) checkRoom(name string) error {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	switch {
-	case r.byName[schema.Fold(name)] != nil:
+	case r.byName[schema.FoldCase(name)] != nil:
 		return refusal.Errorf(refusal.Exists, "%s %q exists already; %s", r.noun, name, r.ifTaken)
 	case r.limit > 0 && len(r.byName) >= r.limit:
 		return refusal.Errorf(refusal.TooLarge, "there are %d %ss, which is the limit", r.limit, r.noun)

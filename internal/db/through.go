@@ -81,7 +81,7 @@ func (u *Upload) vouchedTable(name string) (string, error) {
 		return t.Name, nil
 	case t != nil:
 		return "", refusal.Errorf(refusal.BadRequest, "table %s has no source column, so nobody vouches for it", t.Name)
-	case u.options.Interval == 0 || strings.HasPrefix(schema.Fold(name), "hitherto."):
+	case u.options.Interval == 0 || strings.HasPrefix(schema.FoldCase(name), "hitherto."):
 		return "", refusal.Errorf(refusal.NotFound, "there is no table %s to vouch for", refusal.Excerpt(name))
 	}
 	if err := schema.CheckName("table", name); err != nil {
@@ -92,7 +92,7 @@ func (u *Upload) vouchedTable(name string) (string, error) {
 			return "", refusal.Errorf(refusal.TooLarge, "too many tables that do not exist have been vouched for; create %s first", refusal.Excerpt(name))
 		}
 	}
-	return schema.Fold(name), nil
+	return schema.FoldCase(name), nil
 }
 
 // Streams can name so many tables that nobody has heard of in one upload, and in all so many times the limit on tables.

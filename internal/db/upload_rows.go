@@ -28,7 +28,7 @@ func (m *Meter) Read(p []byte) (int, error) {
 	}
 	n, err := m.r.Read(p)
 	*m.read += int64(n)
-	if m.refusal = m.upload.hold(*m.read); m.refusal != nil {
+	if m.refusal = m.upload.reserve(*m.read); m.refusal != nil {
 		return 0, m.refusal
 	}
 	return n, err
@@ -40,7 +40,7 @@ func (m *Meter) Refusal() error { return m.refusal }
 // Open returns the content of a part, unpacked and held to the upload's limits. It returns nil if the upload is a retry
 // of a stored batch, which has only to be recognised. Whatever goes wrong with the bytes is the sender's fault.
 func (u *Upload) Open(name string, r io.Reader) (io.Reader, error) {
-	_, _ = u.digest.WriteString("\x00" + schema.Fold(name) + "\x00") // never fails
+	_, _ = u.digest.WriteString("\x00" + schema.FoldCase(name) + "\x00") // never fails
 	content, err := format.Decompress(r)
 	if err != nil {
 		return nil, inputError(name, err)

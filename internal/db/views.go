@@ -54,7 +54,7 @@ func (db *DB) viewsChanged(ctx context.Context, seq schema.Seq, removed, added [
 	// All have to be known first, since one may read another.
 	queries := map[string]string{}
 	for _, v := range db.views.list() {
-		queries[schema.Fold(v.Name)] = v.SQL
+		queries[schema.FoldCase(v.Name)] = v.SQL
 	}
 	db.queries.SetViews(queries)
 	for _, v := range removed {

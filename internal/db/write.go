@@ -116,7 +116,7 @@ func valuesAsText(t *schema.Table, names []string, rows [][]string, zoned bool) 
 
 // delete uploads a delete for each row that matches.
 func (tx *Transaction) delete(ctx context.Context, s statement.Delete, request query.Request) (Receipt, error) {
-	if schema.Fold(s.Table) == schema.Rejects.Name {
+	if schema.FoldCase(s.Table) == schema.Rejects.Name {
 		return tx.deleteRejects(ctx, s, request)
 	}
 	t, err := tx.writable(s.Table)

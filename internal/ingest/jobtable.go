@@ -68,9 +68,9 @@ func (c *Converter) addEvent(r *format.Record, row *format.Row, out *Parts) {
 	out.events = append(out.events, e)
 }
 
-// Settle adds the rows of the HTCondor jobs that the events in out have changed. Every earlier upload must be stored
+// ApplyEvents adds the rows of the HTCondor jobs that the events in out have changed. Every earlier upload must be stored
 // by then. It may run while Add fills other Parts. After an error, out must be reset.
-func (c *Converter) Settle(ctx context.Context, out *Parts) error {
+func (c *Converter) ApplyEvents(ctx context.Context, out *Parts) error {
 	if len(out.events) == 0 {
 		return nil
 	}
@@ -136,10 +136,10 @@ func (t *jobTable) fill(jobs map[jobKey]*job, rows *client.Rows) error {
 	key, stored := jobKey{table: t.Name}, job{}
 	byName := stored.facts()
 	byName["cluster"], byName["proc"], byName["subproc"] = &key.cluster, &key.proc, &key.subproc
-	byName[schema.Fold(t.Columns[t.Source].Name)] = &key.source
+	byName[schema.FoldCase(t.Columns[t.Source].Name)] = &key.source
 	dest := make([]any, len(rows.Columns))
 	for i, c := range rows.Columns {
-		if dest[i] = byName[schema.Fold(c.Name)]; dest[i] == nil {
+		if dest[i] = byName[schema.FoldCase(c.Name)]; dest[i] == nil {
 			dest[i] = new(json.RawMessage)
 		}
 	}

@@ -29,7 +29,7 @@ func timeColumn(t *schema.Table) int {
 // messageColumn returns the name under which a log has its messages.
 func messageColumn(columns []schema.Column) string {
 	for _, name := range []string{logs.MessageColumn, "msg"} {
-		if slices.ContainsFunc(columns, func(c schema.Column) bool { return schema.Fold(c.Name) == name && c.Type == schema.Text }) {
+		if slices.ContainsFunc(columns, func(c schema.Column) bool { return schema.FoldCase(c.Name) == name && c.Type == schema.Text }) {
 			return name
 		}
 	}

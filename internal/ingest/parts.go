@@ -30,7 +30,7 @@ type Parts struct {
 	Latest Latest
 
 	tables []tablePart
-	// events are those that Settle has yet to apply to jobs, which holds every job that this upload changes.
+	// events are those that ApplyEvents has yet to apply to jobs, which holds every job that this upload changes.
 	events []jobEvent
 	jobs   map[jobKey]*job
 }

@@ -54,7 +54,7 @@ func (c *Converter) Convert(ctx context.Context, p Piece, out *Parts) error {
 	if p.First == 0 {
 		out.Mended += invalidLines(p.Decoded())
 	}
-	return c.Settle(ctx, out)
+	return c.ApplyEvents(ctx, out)
 }
 
 // Study learns from pieces how each column is spelled. Convert does so with its own.
@@ -70,7 +70,7 @@ func (c *Converter) Study(sample iter.Seq[Piece]) {
 	for p := range sample {
 		o.surveyPiece(c.survey, p)
 	}
-	c.survey.Settle()
+	c.survey.Decide()
 	_, _ = c.Learn(c.survey) // the values that are in doubt become rejects
 }
 

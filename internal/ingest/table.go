@@ -91,7 +91,7 @@ func (found *Inferred) add(name string, t schema.Type) {
 func (o Options) Infer(survey *format.Survey) (found Inferred, err error) {
 	for _, f := range survey.Fields {
 		t := survey.Type(f)
-		isKey := slices.ContainsFunc(o.Key, func(name string) bool { return schema.Fold(name) == schema.Fold(f.Name) })
+		isKey := slices.ContainsFunc(o.Key, func(name string) bool { return schema.FoldCase(name) == schema.FoldCase(f.Name) })
 		if o.Dialect != nil && !isKey {
 			t = survey.LogType(f)
 		}
@@ -183,7 +183,7 @@ func (o Options) inferredTable(name string, columns []schema.Column) *schema.Tab
 	if o.Dialect != nil {
 		// A log is not refused for a field that cannot be a column, since _extra takes it. Half the columns are left for later.
 		t.Columns = slices.DeleteFunc(t.Columns, func(c schema.Column) bool {
-			return schema.NewTable("t", c).Validate() != nil || o.UploadSource() != "" && schema.Fold(c.Name) == logs.SourceColumn
+			return schema.NewTable("t", c).Validate() != nil || o.UploadSource() != "" && schema.FoldCase(c.Name) == logs.SourceColumn
 		})
 		t.Columns = t.Columns[:min(len(t.Columns), schema.MaxColumns/2)]
 		if len(columns) > 0 {
@@ -199,7 +199,7 @@ func (o Options) inferredTable(name string, columns []schema.Column) *schema.Tab
 	return t
 }
 
-func isExtra(c schema.Column) bool { return schema.Fold(c.Name) == schema.ExtraName }
+func isExtra(c schema.Column) bool { return schema.FoldCase(c.Name) == schema.ExtraName }
 
 // applyRoles sets the source, time and key of t to what the options say, if they say anything.
 func (o Options) applyRoles(t *schema.Table) (err error) {

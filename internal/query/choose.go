@@ -38,7 +38,7 @@ func (s *snapshot) options(request Request, now time.Time, model cost.Query) []o
 }
 
 func (s *snapshot) addReadings(t *schema.Table, options []option) {
-	runs, converted := s.view.Runs(t, s.view.Head()), s.view.Converted(t)
+	runs, converted := s.stored.Runs(t, s.stored.Head()), s.stored.Converted(t)
 	marks, _ := s.marker.find(t, runs, false)
 	layout := cost.Layout{Table: t}
 	var counted, lastRun schema.Seq
@@ -48,9 +48,9 @@ func (s *snapshot) addReadings(t *schema.Table, options []option) {
 			layout.Add(runs[0])
 			lastRun = runs[0].Through
 		}
-		more := s.view.UnsortedSize(t, counted, o.Seq)
+		more := s.stored.UnsortedSize(t, counted, o.Seq)
 		layout.Unsorted, layout.UnsortedBytes = layout.Unsorted+more.Rows, layout.UnsortedBytes+more.Bytes
-		ready, counted = ready+s.view.UnsortedSize(t, min(counted, converted), min(o.Seq, converted)).Bytes, o.Seq
+		ready, counted = ready+s.stored.UnsortedSize(t, min(counted, converted), min(o.Seq, converted)).Bytes, o.Seq
 		r := layout.Reading()
 		if r.Unconverted -= float64(ready); marks != nil && marks.through == lastRun && layout.Unsorted == 0 {
 			r.Joined = 0

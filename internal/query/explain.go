@@ -62,7 +62,7 @@ func (r *Runner) Explain(ctx context.Context, request Request) (*Explanation, er
 	}
 	e := &Explanation{Snapshot: a.Snapshot, Curve: r.curve(a)}
 	for _, t := range s.tables {
-		e.Tables = append(e.Tables, TableRead{t, s.view.Stages(t, s.cut)})
+		e.Tables = append(e.Tables, TableRead{t, s.stored.Stages(t, s.cut)})
 	}
 	if request.Report.Mode == report.Off {
 		return e, nil

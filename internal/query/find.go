@@ -76,10 +76,10 @@ func (p *lookupPlan) find(ctx context.Context, s *snapshot, params []schema.Valu
 func (p *lookupPlan) candidates(ctx context.Context, s *snapshot, l storage.Lookup, tests []schema.Predicate, params []schema.Value) (batch *schema.Batch, rows []int) {
 	if p.Search < 0 {
 		l.Keys, _ = l.Table.SortOrder().RangeOf(tests)
-		batch, rows, _ = s.view.Lookup(l, s.cut)
+		batch, rows, _ = s.stored.Lookup(l, s.cut)
 	} else if q, err := fulltext.Parse(string(params[p.Search].Bytes)); err == nil && params[p.Search].Type == schema.Text {
 		l.Most = maxSearchRows
-		batch, rows, _ = s.view.Search(ctx, l, q, s.cut)
+		batch, rows, _ = s.stored.Search(ctx, l, q, s.cut)
 	}
 	return batch, rows
 }
@@ -98,7 +98,7 @@ func count(s *snapshot, l storage.Lookup, alternatives [][]schema.Predicate) *fo
 	for _, tests := range alternatives {
 		var ok bool
 		if l.Keys, ok = l.Table.SortOrder().RangeOf(tests); ok {
-			n, ok, _ = s.view.Count(l, s.cut)
+			n, ok, _ = s.stored.Count(l, s.cut)
 		}
 		if !ok {
 			return nil

@@ -29,7 +29,7 @@ const (
 )
 
 const (
-	// maxFolds is how often tables are folded for one reader. The scheduler may move on before the reader has its view.
+	// maxFolds is how often tables are folded for one reader. The scheduler may move on before the reader has its snapshot.
 	maxFolds = 3
 	// leastGrace is how long a publication can be read after the next.
 	leastGrace = 10 * time.Minute
@@ -41,15 +41,15 @@ var errSessionsOwn = errors.New("the query reads no stored table")
 // takeFolded gives a snapshot the freshest such cut that a request allows, folding its tables if there is none.
 func (r *Runner) takeFolded(ctx context.Context, s *snapshot, request Request, now time.Time) (Snapshot, error) {
 	// A cut that reaches the head of now is as fresh as can be asked, however long the fold takes.
-	head := s.view.Head().Seq
-	if err := s.view.Require(request.After); err != nil {
+	head := s.stored.Head().Seq
+	if err := s.stored.Require(request.After); err != nil {
 		return Snapshot{}, err
 	}
 	for folds := 0; ; folds++ {
-		for _, c := range slices.Backward(s.view.Cuts(s.tables)) {
+		for _, c := range slices.Backward(s.stored.Cuts(s.tables)) {
 			age := now.Sub(c.LeftOut)
 			if (c.Seq >= head || c.Seq >= request.After && age >= 0 && age < request.MaxStaleness) &&
-				!slices.ContainsFunc(s.tables, func(t *schema.Table) bool { return !s.view.Folded(t, c) }) {
+				!slices.ContainsFunc(s.tables, func(t *schema.Table) bool { return !s.stored.Folded(t, c) }) {
 				if s.cut = c; c.Seq >= head {
 					age = s.lag
 				}
@@ -62,8 +62,8 @@ func (r *Runner) takeFolded(ctx context.Context, s *snapshot, request Request, n
 		if err := r.store.Pipeline().Fold(ctx, s.tables); err != nil {
 			return Snapshot{}, err
 		}
-		s.view.Leave()
-		if s.view = r.store.Snapshot(); slices.ContainsFunc(s.tables, func(t *schema.Table) bool { return s.view.Head().Tables.ByID(t.ID) != t }) {
+		s.stored.Leave()
+		if s.stored = r.store.Snapshot(); slices.ContainsFunc(s.tables, func(t *schema.Table) bool { return s.stored.Head().Tables.ByID(t.ID) != t }) {
 			return Snapshot{}, storage.ErrRedefined
 		}
 	}
@@ -107,7 +107,7 @@ func (r *Runner) runOnTrino(ctx context.Context, request Request) (_ *Answer, er
 	var reading cost.Reading
 	for _, t := range s.tables {
 		layout := cost.Layout{Table: t}
-		for _, run := range s.view.Runs(t, s.cut) {
+		for _, run := range s.stored.Runs(t, s.cut) {
 			layout.Add(run)
 			a.Stats.Files.add(run.Stage, len(run.Files))
 		}
@@ -130,7 +130,7 @@ func (r *Runner) runOnTrino(ctx context.Context, request Request) (_ *Answer, er
 
 func (a *Answer) executeOn(ctx context.Context, client *trino.Client) error {
 	s := &a.snapshot
-	publisher, tables, err := s.view.Publication(s.cut, a.Snapshot.AsOf, s.tables)
+	publisher, tables, err := s.stored.Publication(s.cut, a.Snapshot.AsOf, s.tables)
 	if err != nil {
 		return err
 	}
@@ -167,14 +167,14 @@ func (r *Runner) Publish(ctx context.Context, period time.Duration) error {
 	if err != nil {
 		return err
 	}
-	s := &snapshot{view: r.store.Snapshot(), lag: lag}
-	defer func() { s.view.Release() }()
-	s.tables = slices.DeleteFunc(s.view.Head().Tables.All(), (*schema.Table).IsSystem)
+	s := &snapshot{stored: r.store.Snapshot(), lag: lag}
+	defer func() { s.stored.Release() }()
+	s.tables = slices.DeleteFunc(s.stored.Head().Tables.All(), (*schema.Table).IsSystem)
 	at, err := r.takeFolded(ctx, s, request, now)
 	if err != nil {
 		return err
 	}
-	publisher, tables, err := s.view.Publication(s.cut, at.AsOf, s.tables)
+	publisher, tables, err := s.stored.Publication(s.cut, at.AsOf, s.tables)
 	if err != nil {
 		return err
 	}

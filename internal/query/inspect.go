@@ -28,7 +28,7 @@ func (r *Runner) Inspect(ctx context.Context, sql string, params []schema.Value)
 	if err != nil {
 		return nil, err
 	}
-	s := &snapshot{view: r.store.Snapshot(), session: session}
+	s := &snapshot{stored: r.store.Snapshot(), session: session}
 	defer s.close()
 	if err := r.parseAll(s, sql); err != nil {
 		return nil, err

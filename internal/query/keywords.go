@@ -17,10 +17,10 @@ func (s *snapshot) explainSyntax(err error, sql string) error {
 	if !strings.Contains(err.Error(), "syntax error") {
 		return err
 	}
-	words := wordOrQuote.FindAllString(schema.Fold(sql), -1)
+	words := wordOrQuote.FindAllString(schema.FoldCase(sql), -1)
 	for _, keyword := range s.session.Keywords() {
-		if slices.Contains(words, keyword) && slices.ContainsFunc(s.view.Head().Tables.All(), func(t *schema.Table) bool {
-			return slices.Contains(words, schema.Fold(t.Name)) && (t.Find(keyword) != schema.None || schema.Fold(t.Name) == keyword)
+		if slices.Contains(words, keyword) && slices.ContainsFunc(s.stored.Head().Tables.All(), func(t *schema.Table) bool {
+			return slices.Contains(words, schema.FoldCase(t.Name)) && (t.Find(keyword) != schema.None || schema.FoldCase(t.Name) == keyword)
 		}) {
 			return refusal.Errorf(refusal.BadSQL, "%w; %s is a keyword, so as a name it is written %s", err, keyword, schema.QuoteName(keyword))
 		}

@@ -57,7 +57,7 @@ func (r *Runner) planLookup(s *snapshot, request Request) (*lookupPlan, string) 
 	if err != nil {
 		return nil, ""
 	}
-	plan := &lookupPlan{Lookup: query.tree.Lookup(t), query: query, shape: cost.Shape(s.query.tree.Shape), name: schema.Fold(t.Name), tables: s.tables, params: len(params), vectors: slices.Clone(t.Key)}
+	plan := &lookupPlan{Lookup: query.tree.Lookup(t), query: query, shape: cost.Shape(s.query.tree.Shape), name: schema.FoldCase(t.Name), tables: s.tables, params: len(params), vectors: slices.Clone(t.Key)}
 	if plan.Lookup == nil || plan.Constants {
 		return nil, ""
 	}
@@ -99,11 +99,11 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 	s := &a.snapshot
 	s.lag, s.zone, s.checkups = lag, zone, r.checkups
 	r.lease(s)
-	defer s.view.Leave()
-	if s.query, s.tables, s.cut = plan.query, plan.tables, s.view.Head(); s.Pin.Held() {
+	defer s.stored.Leave()
+	if s.query, s.tables, s.cut = plan.query, plan.tables, s.stored.Head(); s.Pin.Held() {
 		s.cut = s.Pin.cut
 	}
-	if s.view.Head().Tables.ByID(plan.tables[0].ID) != plan.tables[0] || request.After > s.cut.Seq || s.view.Require(request.After) != nil || s.checkPrivate() != nil {
+	if s.stored.Head().Tables.ByID(plan.tables[0].ID) != plan.tables[0] || request.After > s.cut.Seq || s.stored.Require(request.After) != nil || s.checkPrivate() != nil {
 		return nil
 	}
 	rows := plan.find(ctx, s, params)
@@ -111,7 +111,7 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 		return nil
 	}
 	a.Rows, a.Snapshot, a.Stats.LookedUp = rows, r.describeCut(s, now), true
-	for _, run := range s.view.Runs(s.tables[0], s.cut) {
+	for _, run := range s.stored.Runs(s.tables[0], s.cut) {
 		a.Stats.Files.add(run.Stage, len(run.Files))
 	}
 	if request.Report.Mode != report.Off && !r.reportWithoutEngine(ctx, a, params) {
@@ -121,7 +121,7 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 		r.alertLookup(ctx, plan, a, params)
 	}
 	r.learn(plan, a)
-	request.Pin.hold(a)
+	request.Pin.take(a)
 	return a
 }
 

@@ -44,7 +44,7 @@ type localTable struct {
 }
 
 func (s *snapshot) local(name string) *schema.Table {
-	name = schema.Fold(name)
+	name = schema.FoldCase(name)
 	if i := slices.IndexFunc(s.locals, func(l localTable) bool { return l.table.Name == name }); i >= 0 {
 		return s.locals[i].table
 	}
@@ -84,25 +84,25 @@ func (l localTable) sql(withSeq bool) string {
 // Pin keeps queries to one snapshot: that of the first which reads a stored table.
 // Its zero value is ready for use, by one goroutine at a time. Release it.
 type Pin struct {
-	view   *storage.Snapshot
+	stored   *storage.Snapshot
 	cut    storage.Cut
 	taken  time.Time
 	lapsed bool
 }
 
-func (p *Pin) hold(a *Answer) {
-	if p != nil && p.view == nil && a.ReadsStored() {
-		p.view, p.cut, p.taken = a.snapshot.view.Again(), a.snapshot.cut, a.Snapshot.AsOf
+func (p *Pin) take(a *Answer) {
+	if p != nil && p.stored == nil && a.ReadsStored() {
+		p.stored, p.cut, p.taken = a.snapshot.stored.Again(), a.snapshot.cut, a.Snapshot.AsOf
 	}
 }
 
 // Held reports whether the pin has its snapshot.
-func (p *Pin) Held() bool { return p != nil && p.view != nil }
+func (p *Pin) Held() bool { return p != nil && p.stored != nil }
 
 // Release lets go of the snapshot. If there was one, no more stored tables can be read with the pin.
 func (p *Pin) Release() {
 	if p.Held() {
-		p.view.Leave()
+		p.stored.Leave()
 		*p = Pin{lapsed: true}
 	}
 }
@@ -113,9 +113,9 @@ func (s *snapshot) cuts() []storage.Cut {
 	case s.Pin.Held():
 		return []storage.Cut{s.Pin.cut}
 	case s.Pin != nil: // later queries may read any table
-		return s.view.Cuts(s.view.Head().Tables.All())
+		return s.stored.Cuts(s.stored.Head().Tables.All())
 	}
-	return s.view.Cuts(s.tables)
+	return s.stored.Cuts(s.tables)
 }
 
 func (s *snapshot) checkPrivate() error {
@@ -130,7 +130,7 @@ func (s *snapshot) checkPrivate() error {
 	}
 	for _, written := range s.Uncommitted.Tables {
 		if slices.ContainsFunc(s.tables, func(t *schema.Table) bool {
-			return !s.isLocal(t) && schema.Fold(t.Name) == schema.Fold(written.Name) && t.Version != written.Version
+			return !s.isLocal(t) && schema.FoldCase(t.Name) == schema.FoldCase(written.Name) && t.Version != written.Version
 		}) {
 			return refusal.Errorf(refusal.Conflict, "the definition of table %s changed during the transaction", written.Name)
 		}

@@ -136,14 +136,14 @@ func (r *Runner) Run(ctx context.Context, request Request) (*Answer, error) {
 		r.plans.Add(template, plan)
 	}
 	a.noteDemand()
-	request.Pin.hold(a)
+	request.Pin.take(a)
 	return a, nil
 }
 
 // open returns an answer that has its snapshot, and no report or rows yet.
 func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *Answer, err error) {
 	began := time.Now()
-	// The time is read first, so that the view has every upload acknowledged by then.
+	// The time is read first, so that the snapshot has every upload acknowledged by then.
 	now, lag, err := r.reach(ctx, request)
 	if err != nil {
 		return nil, err
@@ -216,7 +216,7 @@ func (r *Runner) take(ctx context.Context, a *Answer, request Request, now time.
 	if s.Pin.Held() && request.After > s.Pin.cut.Seq {
 		return refusal.Errorf(refusal.InTransaction, "upload %d is after the transaction's snapshot, which is at %d", request.After, s.Pin.cut.Seq)
 	}
-	if err := s.view.Require(request.After); err != nil {
+	if err := s.stored.Require(request.After); err != nil {
 		return err
 	}
 	if s.readsStored() { // the others, such as the VALUES of an INSERT, would only crowd the models

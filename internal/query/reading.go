@@ -44,7 +44,7 @@ func (r reading) sql(withSeq bool) string {
 		unchanged = fmt.Sprintf(" ANTI JOIN (SELECT %s FROM (%s) WHERE %s > %d) USING (%[1]s)", t.QuotedNames(t.Key), r.whole().readUpdates(), schema.SeqName, r.markedThrough)
 	}
 	add(r.read(r.thinned), spared)
-	add(r.read(r.settled), "")
+	add(r.read(r.intact), "")
 	add(r.read(r.base), unchanged)
 	if t.Keyed() {
 		add(r.newest(), " WHERE NOT "+schema.DeletedName)

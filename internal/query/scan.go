@@ -14,8 +14,8 @@ import (
 // scan sorts the files of one table in a snapshot by what must be done to read them.
 type scan struct {
 	table *schema.Table
-	// Every row of the settled files is in the snapshot.
-	settled []storage.LocalFile
+	// Every row of the intact files is in the snapshot.
+	intact []storage.LocalFile
 	// thinned files, and unsorted ones, may hold rows that the expiries have removed.
 	thinned  []storage.LocalFile
 	expiries schema.Expiries
@@ -40,17 +40,17 @@ type scan struct {
 
 func (s *scan) hasUnsorted() bool { return len(s.unsorted)+len(s.uncommitted) > 0 || s.logged != nil }
 
-func (s *scan) addRuns(ctx context.Context, view *storage.Snapshot, runs []manifest.Run) error {
+func (s *scan) addRuns(ctx context.Context, stored *storage.Snapshot, runs []manifest.Run) error {
 	for _, run := range runs {
 		fate := func(f tablefile.File) manifest.Fate { return run.Fate(f, s.expiries) }
-		files, err := view.Lend(ctx, slices.DeleteFunc(slices.Clone(run.Files), func(f tablefile.File) bool { return fate(f) == manifest.Expired }))
+		files, err := stored.Lend(ctx, slices.DeleteFunc(slices.Clone(run.Files), func(f tablefile.File) bool { return fate(f) == manifest.Expired }))
 		switch {
 		case err != nil:
 			return err
 		case !s.table.Keyed():
 			for _, f := range files {
 				if fate(f.File) == manifest.Spared {
-					s.settled = append(s.settled, f)
+					s.intact = append(s.intact, f)
 				} else {
 					s.thinned = append(s.thinned, f)
 				}

@@ -21,13 +21,13 @@ import (
 
 // snapshot is the tables that a query reads, at one cut.
 type snapshot struct {
-	view     *storage.Snapshot
+	stored     *storage.Snapshot
 	session  *engine.Session
 	zone     *engine.Zone
 	marker   *marker
 	checkups *cache.LRU[checkupKey, *checkup]
 	Private
-	// latest has the definitions as they are now, which a pinned view may not.
+	// latest has the definitions as they are now, which a pinned snapshot may not.
 	latest schema.Tables
 	// locals has the Local tables that were looked up.
 	locals []localTable
@@ -38,7 +38,7 @@ type snapshot struct {
 	reported []parsed
 	tables   []*schema.Table
 	cut      storage.Cut
-	// lag is how long before the query the view may end, while a cluster cannot be reached.
+	// lag is how long before the query the snapshot may end, while a cluster cannot be reached.
 	lag time.Duration
 	// scans has one for each stored table, and derived the SQL of each other.
 	scans   []*scan
@@ -60,15 +60,15 @@ func (r *Runner) newSnapshot(session *engine.Session, private Private) snapshot 
 
 func (r *Runner) lease(s *snapshot) {
 	if s.Pin.Held() {
-		s.view, s.latest = s.Pin.view.Again(), r.store.Head().Tables
+		s.stored, s.latest = s.Pin.stored.Again(), r.store.Head().Tables
 	} else {
-		s.view = r.store.Snapshot()
+		s.stored = r.store.Snapshot()
 	}
 }
 
 // close asks for marks only now, so that making them does not slow the query that lacked them.
 func (s *snapshot) close() {
-	s.view.Leave() // first, since the store may close once the last session has
+	s.stored.Leave() // first, since the store may close once the last session has
 	s.session.Close()
 	for _, table := range s.toMark {
 		s.marker.want(table)
@@ -76,21 +76,21 @@ func (s *snapshot) close() {
 }
 
 func (s *snapshot) lookup(name string) *schema.Table {
-	return cmp.Or(s.local(name), derivedTable(name), s.stored(name))
+	return cmp.Or(s.local(name), derivedTable(name), s.storedTable(name))
 }
 
-func (s *snapshot) stored(name string) *schema.Table {
+func (s *snapshot) storedTable(name string) *schema.Table {
 	if s.Uncommitted != nil {
-		if t, defined := s.Uncommitted.Defined[schema.Fold(name)]; defined {
+		if t, defined := s.Uncommitted.Defined[schema.FoldCase(name)]; defined {
 			return t
 		}
 	}
-	// A table that was made after a pinned view has no rows in it.
-	return cmp.Or(s.view.Head().Tables.ByName(name), s.latest.ByName(name))
+	// A table that was made after a pinned snapshot has no rows in it.
+	return cmp.Or(s.stored.Head().Tables.ByName(name), s.latest.ByName(name))
 }
 
 func (s *snapshot) fleet() recency.Fleet {
-	return recency.Fleet{Registry: s.cut.Sources, Tables: s.view.Head().Tables, Now: recency.At(s.view.Now())}
+	return recency.Fleet{Registry: s.cut.Sources, Tables: s.stored.Head().Tables, Now: recency.At(s.stored.Now())}
 }
 
 // resolve adds the tables with these names.
@@ -161,24 +161,24 @@ func (s *snapshot) beside(ctx context.Context) (report.Session, error) {
 }
 
 func (s *snapshot) scan(ctx context.Context, t *schema.Table, counts *FileCounts) (*scan, error) {
-	unsorted, distinct, err := s.view.UnsortedFiles(ctx, t, s.cut)
-	sc := &scan{table: t, unsorted: unsorted, distinct: distinct, through: s.cut.Seq, expiries: s.view.Expiries(t, s.cut)}
+	unsorted, distinct, err := s.stored.UnsortedFiles(ctx, t, s.cut)
+	sc := &scan{table: t, unsorted: unsorted, distinct: distinct, through: s.cut.Seq, expiries: s.stored.Expiries(t, s.cut)}
 	if errors.Is(err, storage.ErrNoScratch) {
-		sc.logged = s.view.LoggedRows(t, s.cut)
+		sc.logged = s.stored.LoggedRows(t, s.cut)
 	} else if err != nil {
 		return nil, err
 	}
 	counts.add(manifest.Unsorted, len(unsorted))
 	if s.Uncommitted != nil {
-		if sc.uncommitted, err = s.view.UncommittedFiles(ctx, t, s.Uncommitted.Body); err != nil {
+		if sc.uncommitted, err = s.stored.UncommittedFiles(ctx, t, s.Uncommitted.Body); err != nil {
 			return nil, err
 		}
 	}
-	runs := s.view.Runs(t, s.cut)
+	runs := s.stored.Runs(t, s.cut)
 	for _, run := range runs {
 		counts.add(run.Stage, len(run.Files))
 	}
-	if err := sc.addRuns(ctx, s.view, runs); err != nil || len(sc.base) == 0 {
+	if err := sc.addRuns(ctx, s.stored, runs); err != nil || len(sc.base) == 0 {
 		return sc, err
 	}
 	// Marks cover all of the authority, so they pay only if the updates reach most of it.
@@ -193,6 +193,6 @@ func (s *snapshot) scan(ctx context.Context, t *schema.Table, counts *FileCounts
 			return sc, nil
 		}
 	}
-	sc.settled, sc.base = untouched, touched
+	sc.intact, sc.base = untouched, touched
 	return sc, nil
 }

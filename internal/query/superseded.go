@@ -118,14 +118,14 @@ func (m *marker) mark(ctx context.Context, id schema.TableID) error {
 		return err
 	}
 	defer session.Close()
-	view := m.runner.store.Snapshot()
-	defer view.Release()
-	head := view.Head()
+	stored := m.runner.store.Snapshot()
+	defer stored.Release()
+	head := stored.Head()
 	t := head.Tables.ByID(id)
 	if t == nil {
 		return nil
 	}
-	runs := view.Runs(t, head)
+	runs := stored.Runs(t, head)
 	if len(runs) < 2 || runs[0].Stage != manifest.Authority {
 		return nil
 	}
@@ -136,12 +136,12 @@ func (m *marker) mark(ctx context.Context, id schema.TableID) error {
 		marks.updates += rows
 	}
 	// While uploads keep coming, marks are behind as soon as they are made.
-	if !marks.pay(view.UnsortedSize(t, 0, head.Seq).Rows > 0) || !m.makeRoom(id, marks, runs, head.Tables) {
+	if !marks.pay(stored.UnsortedSize(t, 0, head.Seq).Rows > 0) || !m.makeRoom(id, marks, runs, head.Tables) {
 		return nil
 	}
 	session.GiveWay(m.runner.store.Cores().Begin(time.Now().Add(unhurried), unhurried).GiveWay)
 	s := &scan{table: t}
-	if err := s.addRuns(ctx, view, runs); err != nil {
+	if err := s.addRuns(ctx, stored, runs); err != nil {
 		return err
 	}
 	r := reading{s, session, nil}

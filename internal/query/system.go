@@ -42,7 +42,7 @@ func DerivedTables() []*schema.Table {
 }
 
 func derivedTable(name string) *schema.Table {
-	name = schema.Fold(name)
+	name = schema.FoldCase(name)
 	for _, t := range DerivedTables() {
 		if t.Name == name {
 			return t
@@ -111,13 +111,13 @@ func setUnlessEmpty(cell *schema.Value, text string) {
 // storageRows describes the files as they are now, whatever the cut.
 func (s *snapshot) storageRows(yield func([]schema.Value) bool) {
 	text, number := schema.TextValue, schema.IntValue
-	head := s.view.Head()
-	sorted := head.Seq - schema.Seq(s.view.Backlog().Uploads)
+	head := s.stored.Head()
+	sorted := head.Seq - schema.Seq(s.stored.Backlog().Uploads)
 	for _, t := range head.Tables.All() {
 		if t.Hidden() {
 			continue
 		}
-		for _, run := range s.view.Runs(t, head) {
+		for _, run := range s.stored.Runs(t, head) {
 			for _, f := range run.Files {
 				if !yield([]schema.Value{
 					text(t.Name), text(string(run.Stage)), number(int64(run.Level)), number(int64(run.After + 1)), number(int64(run.Through)),
@@ -127,7 +127,7 @@ func (s *snapshot) storageRows(yield func([]schema.Value) bool) {
 				}
 			}
 		}
-		if size := s.view.UnsortedSize(t, sorted, head.Seq); size.Rows > 0 && !yield([]schema.Value{
+		if size := s.stored.UnsortedSize(t, sorted, head.Seq); size.Rows > 0 && !yield([]schema.Value{
 			text(t.Name), text(string(manifest.Unsorted)), {}, number(int64(sorted + 1)), number(int64(head.Seq)),
 			{}, number(size.Rows), number(size.Bytes),
 		}) {

@@ -31,14 +31,14 @@ type timing struct {
 	began   time.Time
 	shape   cost.Shape
 	chosen  option
-	settled bool
+	ended bool
 	// unhurry is nil unless the query has claimed the cores.
 	unhurry func()
 	// vacate is nil unless it is a long one.
 	vacate func()
 }
 
-// start settles who gives way to whom: a query does to those that are due before it, for as long as it can spare.
+// start decides who gives way to whom: a query does to those that are due before it, for as long as it can spare.
 func (t *timing) start(target time.Duration, model cost.Query, session *engine.Session) {
 	predicted, slack := t.chosen.predicted, unhurried
 	if target == 0 {
@@ -68,10 +68,10 @@ func (t *timing) end(whole bool, err error) {
 	t.leaveCores()
 	// A query that timed out would have taken at least as long.
 	took := time.Since(t.began)
-	if !t.settled && t.shape != 0 && (whole || err != nil && refusal.CodeOf(err) == refusal.Timeout && took > t.chosen.predicted) {
+	if !t.ended && t.shape != 0 && (whole || err != nil && refusal.CodeOf(err) == refusal.Timeout && took > t.chosen.predicted) {
 		t.store.Models().LearnQuery(t.shape, t.chosen.reading, took)
 	}
-	t.settled = true
+	t.ended = true
 }
 
 // Next moves to the next row. When it returns false, check Err.
@@ -97,7 +97,7 @@ func demand(request Request, p parsed, reported []parsed) schedule.Query {
 	}
 	for _, p := range append([]parsed{p}, reported...) {
 		for _, name := range p.tree.Tables {
-			if name = schema.Fold(name); derivedTable(name) == nil && !slices.Contains(q.Tables, name) {
+			if name = schema.FoldCase(name); derivedTable(name) == nil && !slices.Contains(q.Tables, name) {
 				q.Tables = append(q.Tables, name)
 			}
 		}
@@ -111,7 +111,7 @@ func (r *Runner) Demand(ctx context.Context, request Request) (schedule.Query, e
 	if err != nil {
 		return schedule.Query{}, err
 	}
-	s := &snapshot{view: r.store.Snapshot(), session: session}
+	s := &snapshot{stored: r.store.Snapshot(), session: session}
 	defer s.close()
 	if s.query, err = r.parse(s, request.SQL); err != nil {
 		return schedule.Query{}, err

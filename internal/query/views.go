@@ -29,8 +29,8 @@ func (r *Runner) parse(s *snapshot, sql string) (parsed, error) {
 	var add func(tables []string, depth int) error
 	add = func(tables []string, depth int) error {
 		for _, name := range tables {
-			text, isView := defined[schema.Fold(name)]
-			if !isView || s.lookup(name) != nil || slices.Contains(views, view{schema.Fold(name), text}) {
+			text, isView := defined[schema.FoldCase(name)]
+			if !isView || s.lookup(name) != nil || slices.Contains(views, view{schema.FoldCase(name), text}) {
 				continue
 			}
 			if depth == maxViewDepth {
@@ -43,7 +43,7 @@ func (r *Runner) parse(s *snapshot, sql string) (parsed, error) {
 			if err != nil {
 				return err
 			}
-			views = append(views, view{schema.Fold(name), text})
+			views = append(views, view{schema.FoldCase(name), text})
 			definitions = append(definitions, schema.QuoteName(name)+" AS (\n"+text+"\n)")
 		}
 		return nil

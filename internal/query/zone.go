@@ -65,7 +65,7 @@ func (r *Runner) checkViews(s *snapshot) error {
 
 // zonedPart looks at a view's query, and at those that it passes to recency().
 func (r *Runner) zonedPart(outer *snapshot, sql string) (part string, err error) {
-	s := &snapshot{view: outer.view, session: outer.session, latest: outer.latest, Private: outer.Private, derived: map[string]string{}}
+	s := &snapshot{stored: outer.stored, session: outer.session, latest: outer.latest, Private: outer.Private, derived: map[string]string{}}
 	if err := r.parseAll(s, sql); err != nil {
 		return "", err
 	}

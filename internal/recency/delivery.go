@@ -203,7 +203,7 @@ func (s *source) meet(v Vouch, now, restored Instant) {
 	if s.contact == Never && restored != Never && now >= restored+newcomers {
 		s.unnumbered = now
 	}
-	s.standing, s.contact = active, now
+	s.phase, s.contact = active, now
 	// What was vouched for may be in the future, if the clock has been set back since.
 	s.promised = believed(s.promised, now)
 	for i := range s.streams {

@@ -58,7 +58,7 @@ func (e *Edit) take(name string) (ID, *source) {
 
 func (e *Edit) tableID(name string) tableID {
 	var id ID
-	id, e.next.tableList = e.next.tableNames.intern(schema.Fold(name))
+	id, e.next.tableList = e.next.tableNames.intern(schema.FoldCase(name))
 	return tableID(id)
 }
 
@@ -92,8 +92,8 @@ func (e *Edit) change(name string, limit Instant, rule func(*source)) {
 func (e *Edit) Expect(names, tables []string) {
 	for _, name := range names {
 		e.change(name, forever, func(s *source) {
-			if s.standing = active; s.contact == Never {
-				s.standing = expected
+			if s.phase = active; s.contact == Never {
+				s.phase = expected
 			}
 			if len(tables) == 0 && s.scope == ownTables {
 				s.scope = allTables
@@ -154,7 +154,7 @@ func (s *source) retire() {
 			}
 		}
 	}
-	if s.standing, s.promised, s.streams = retired, promised, s.streams[:0]; s.scope == allTables {
+	if s.phase, s.promised, s.streams = retired, promised, s.streams[:0]; s.scope == allTables {
 		s.scope = ownTables
 	}
 }

@@ -76,7 +76,7 @@ func (f Fleet) Describe(asOf Instant) func(ID) (Source, bool) {
 func (f Fleet) describe(id ID, p *sourcePage, lagging bool, now Instant) (Source, bool) {
 	_, i := place(id)
 	life, streams := p.life.get(i), deref(p.streams.get(i))
-	if life.standing == unknown {
+	if life.phase == unknown {
 		return Source{}, false
 	}
 	s := Source{Name: f.Name(id), Recency: p.least.recency.get(i), LastContact: p.contact.get(i), State: Reporting}
@@ -85,9 +85,9 @@ func (f Fleet) describe(id ID, p *sourcePage, lagging bool, now Instant) (Source
 		s.Recency, due = min(s.Recency, p.elsewhere.recency.get(i)), min(due, p.elsewhere.dueOf(i))
 	}
 	switch s.Recency = believed(s.Recency, f.Now); {
-	case life.standing == retired:
+	case life.phase == retired:
 		s.State = Retired
-	case life.standing == expected:
+	case life.phase == expected:
 		s.State = Expected
 	case slices.ContainsFunc(streams, func(o stream) bool { return s.LastContact+o.grace() < now }):
 		s.State = Silent

@@ -180,7 +180,7 @@ func (e *Edit) pack(id ID, old, s *source) {
 	p.elsewhere.set(at, elsewhere)
 	p.least.set(at, least)
 	setBit(&p.lagging, i, s.everywhere() && elsewhere.least(least) != least)
-	joined := setBit(known, i, s.standing == expected || s.standing == active)
+	joined := setBit(known, i, s.phase == expected || s.phase == active)
 	if e.next.known += joined; setBit(&p.everywhere, i, s.everywhere()) != 0 || joined != 0 {
 		e.next.roll = e.id
 	}

@@ -179,7 +179,7 @@ func sourceIn(r *Registry, name string) *source {
 // dump gives all that is known of a source, in no form that depends on IDs or on the order of events.
 func dump(r *Registry, name string) string {
 	s := sourceIn(r, name)
-	lines := []string{fmt.Sprint(name, s.standing, s.scope, s.reached, s.notice, s.contact, s.unnumbered, s.promised, r.Position(name, "x"))}
+	lines := []string{fmt.Sprint(name, s.phase, s.scope, s.reached, s.notice, s.contact, s.unnumbered, s.promised, r.Position(name, "x"))}
 	for _, o := range s.streams {
 		lines = append(lines, fmt.Sprint(o.name.Value(), o.interval, o.promised, o.narrowed, o.position, o.problem != nil))
 	}
@@ -218,8 +218,8 @@ func (v version) in(name, tableName string) (_ progress, belongs bool) {
 }
 
 func (v version) known(name string) bool {
-	standing := sourceIn(v.alone[name], name).standing
-	return standing == expected || standing == active
+	phase := sourceIn(v.alone[name], name).phase
+	return phase == expected || phase == active
 }
 
 func (v version) check(what string, r *Registry) {

@@ -150,7 +150,7 @@ func TestLifeOfASource(t *testing.T) {
 func TestStoredSourceWithNoRowsFollowsItsOpenStream(t *testing.T) {
 	e := NewRegistry().Edit()
 	e.change("a", forever, func(s *source) {
-		s.standing, s.scope, s.promised = active, unsplit, minute(1)
+		s.phase, s.scope, s.promised = active, unsplit, minute(1)
 		e.open(s, "a", openName("agent")).interval = time.Minute
 		s.streams[0].promised = minute(1)
 	})

@@ -58,7 +58,7 @@ func (r *Registry) IDs() ID { return ID(len(r.list.ends)) }
 // Name returns the name that has an ID.
 func (r *Registry) Name(id ID) string { return r.list.name(id) }
 
-func (r *Registry) tableID(name string) tableID { return tableID(r.tableNames.find(schema.Fold(name))) }
+func (r *Registry) tableID(name string) tableID { return tableID(r.tableNames.find(schema.FoldCase(name))) }
 
 func (r *Registry) tableName(id tableID) string { return r.tableList.name(ID(id)) }
 
@@ -67,13 +67,13 @@ func (r *Registry) TableNames(name string) (count int, has bool) {
 	return len(r.tableList.ends), ID(r.tableID(name)) != noID
 }
 
-func (r *Registry) standing(id ID) standing {
+func (r *Registry) phase(id ID) phase {
 	p, i := r.sourceAt(id)
-	return p.life.get(i).standing
+	return p.life.get(i).phase
 }
 
 // Exists reports whether a source has ever reported or been expected.
-func (r *Registry) Exists(name string) bool { return r.standing(r.names.find(name)) != unknown }
+func (r *Registry) Exists(name string) bool { return r.phase(r.names.find(name)) != unknown }
 
 func (r *Registry) openStreams(id ID) []stream {
 	p, i := r.sourceAt(id)

@@ -46,7 +46,7 @@ func (f Fleet) rejected(scope Scope) (count int64) {
 				continue
 			}
 			for i := range eachBit(counts(number, members) & p.used) {
-				if rejected := p.counts.get(i).rejected; rejected > 0 && f.standing(ID(number*pageSize+i)) != retired {
+				if rejected := p.counts.get(i).rejected; rejected > 0 && f.phase(ID(number*pageSize+i)) != retired {
 					count += rejected
 				}
 			}

@@ -42,7 +42,7 @@ func (r *Registry) Add(s *Set, names [][]byte) {
 		switch {
 		case r.isKnown(id):
 			s.Put(id)
-		case r.standing(id) == unknown && schema.CheckName("source", names[i]) == nil:
+		case r.phase(id) == unknown && schema.CheckName("source", names[i]) == nil:
 			if s.strangers == nil {
 				s.strangers = map[string]struct{}{}
 			}

@@ -149,8 +149,8 @@ func (f Fleet) Listed(scope Scope) Set {
 // HoldsBack reports whether a source of a scope is sure to keep its report from reaching an instant.
 func (f Fleet) HoldsBack(scope Scope, name string, through Instant) bool {
 	id := f.names.find(name)
-	if standing := f.standing(id); standing == unknown || standing == retired {
-		return standing == unknown
+	if phase := f.phase(id); phase == unknown || phase == retired {
+		return phase == unknown
 	}
 	number, i := place(id)
 	s := f.sheets(scope).at(number)

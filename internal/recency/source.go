@@ -59,18 +59,18 @@ type source struct {
 
 // life is the part of a source that seldom changes.
 type life struct {
-	standing standing
+	phase phase
 	scope    scope
 	// reached is the highest mark that it has had for all tables, if that is above the present one.
 	reached Mark
 	notice  *notice
 }
 
-// standing is where a source is in its life. The numbers are stored on disk.
-type standing uint8
+// phase is where a source is in its life. The numbers are stored on disk.
+type phase uint8
 
 const (
-	unknown standing = iota
+	unknown phase = iota
 	expected
 	active
 	retired

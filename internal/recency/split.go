@@ -25,7 +25,7 @@ func (e *Edit) Split(name string, tables []string) {
 			return
 		}
 		if len(tables) == 0 && len(s.streams) == 0 {
-			if s.scope = allTables; s.standing == retired || s.standing == active && s.promised == Never {
+			if s.scope = allTables; s.phase == retired || s.phase == active && s.promised == Never {
 				s.scope = ownTables
 			}
 			return

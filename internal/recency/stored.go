@@ -65,7 +65,7 @@ func (e *Edit) addRow(id ID, key string, r *row, deleted bool) {
 func (e *Edit) record(id ID, old, s *source) {
 	r := row{
 		recencyColumn: s.promised.Value(), contactColumn: s.contact.Value(), latestColumn: s.unnumbered.Value(),
-		standingColumn: schema.IntValue(int64(s.standing)), scopeColumn: schema.IntValue(int64(s.scope)),
+		standingColumn: schema.IntValue(int64(s.phase)), scopeColumn: schema.IntValue(int64(s.scope)),
 		reachedColumn: s.reached.Recency.Value(), reachedPromiseColumn: s.reached.Promised.Value(),
 	}
 	if s.notice != nil {
@@ -199,7 +199,7 @@ func (e *Edit) Restore(rows *schema.Batch) {
 }
 
 func (s *source) restore(r storedRow) {
-	s.life = life{standing: standing(r.number(standingColumn)), scope: scope(r.number(scopeColumn)), reached: r.reached()}
+	s.life = life{phase: phase(r.number(standingColumn)), scope: scope(r.number(scopeColumn)), reached: r.reached()}
 	s.promised, s.contact, s.unnumbered = r.instant(recencyColumn), r.instant(contactColumn), r.instant(latestColumn)
 	if r.isNull(scopeColumn) {
 		s.scope, s.unnumbered = unsplit, s.contact

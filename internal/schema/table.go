@@ -130,8 +130,8 @@ func (t *Table) SortOrder() Order {
 
 // Find returns the number of the named column, or None.
 func (t *Table) Find(name string) int {
-	name = Fold(name)
-	return slices.IndexFunc(t.Columns, func(c Column) bool { return len(c.Name) == len(name) && Fold(c.Name) == name })
+	name = FoldCase(name)
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return len(c.Name) == len(name) && FoldCase(c.Name) == name })
 }
 
 // Identifies reports whether a column is in the key or is the source: what even a delete must have.
@@ -250,7 +250,7 @@ func (t *Table) validateColumns() error {
 		if err := CheckName("column", c.Name); err != nil {
 			return err
 		}
-		name := Fold(c.Name)
+		name := FoldCase(c.Name)
 		switch {
 		// The engine numbers the rows of a file under the last of these names.
 		case name == SeqName, name == OpName, name == DeletedName, name == "file_row_number":

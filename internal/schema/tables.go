@@ -18,7 +18,7 @@ func NewTables(tables ...*Table) Tables {
 	s := Tables{byID: map[TableID]*Table{}, byName: map[string]*Table{}}
 	for _, t := range append([]*Table{Streams, Rejects, Revisions, Views, Goals, Tokens}, tables...) {
 		if s.byID[t.ID] = t; !t.Hidden() {
-			s.byName[Fold(t.Name)] = t
+			s.byName[FoldCase(t.Name)] = t
 		}
 		if t.Source != None {
 			s.sourced = append(s.sourced, t)
@@ -31,7 +31,7 @@ func NewTables(tables ...*Table) Tables {
 func (s Tables) ByID(id TableID) *Table { return s.byID[id] }
 
 // ByName returns the table with the name, or nil.
-func (s Tables) ByName(name string) *Table { return s.byName[Fold(name)] }
+func (s Tables) ByName(name string) *Table { return s.byName[FoldCase(name)] }
 
 // All returns every table, ordered by id.
 func (s Tables) All() []*Table {

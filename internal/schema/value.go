@@ -127,9 +127,9 @@ func QuoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, 
 // QuoteText quotes a string literal for SQL.
 func QuoteText(text string) string { return `'` + strings.ReplaceAll(text, `'`, `''`) + `'` }
 
-// Fold returns the form in which names are compared. Like the engine, it
+// FoldCase returns the form in which names are compared. Like the engine, it
 // ignores the case of ASCII letters only.
-func Fold(name string) string {
+func FoldCase(name string) string {
 	return strings.Map(func(r rune) rune {
 		if 'A' <= r && r <= 'Z' {
 			return r + 'a' - 'A'

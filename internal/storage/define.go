@@ -46,7 +46,7 @@ func redefine(tables schema.Tables, definitions []Definition, next *wal.Upload) 
 		if d.New != nil {
 			u.Definition.SQL = d.New.SQL()
 		} else {
-			r.dropped = append(r.dropped, schema.Fold(d.Old.Name))
+			r.dropped = append(r.dropped, schema.FoldCase(d.Old.Name))
 		}
 		if r.tables, err = define(r.tables, u); err != nil {
 			return r, refusal.Errorf(refusal.BadSQL, "%w", err)
@@ -62,7 +62,7 @@ func (r redefinition) highest(sources *recency.Edit) func(source, table string) 
 		return sources.Highest
 	}
 	return func(source, table string) recency.Mark {
-		if slices.Contains(r.dropped, schema.Fold(table)) {
+		if slices.Contains(r.dropped, schema.FoldCase(table)) {
 			table = ""
 		}
 		return sources.Highest(source, table)

@@ -95,7 +95,7 @@ func (c *Config) Set(name, value string) (err error) {
 		c.State = c.path(value)
 	case "removed":
 		for table := range strings.SplitSeq(value, ",") {
-			c.Removed = append(c.Removed, schema.Fold(strings.TrimSpace(table)))
+			c.Removed = append(c.Removed, schema.FoldCase(strings.TrimSpace(table)))
 		}
 	case "interval":
 		c.Interval, err = positiveDuration(value)

@@ -37,7 +37,7 @@ func (in *Input) WouldDeleteRowsOf(other *Input) bool {
 	theirs := other.Rows.Settings(other.Target())
 	return !slices.ContainsFunc(in.Rows.Settings(in.Target()), func(own ingest.Setting) bool {
 		return slices.ContainsFunc(theirs, func(s ingest.Setting) bool {
-			return schema.Fold(s.Column) == schema.Fold(own.Column) && s.Value != own.Value
+			return schema.FoldCase(s.Column) == schema.FoldCase(own.Column) && s.Value != own.Value
 		})
 	})
 }

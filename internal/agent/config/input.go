@@ -95,7 +95,7 @@ func (in *Input) Central() bool { return in.Rows.SourceColumn != "" }
 // Tables returns the folded names of all that it fills.
 func (in *Input) Tables() (names []string) {
 	for _, name := range in.Rows.TableNames() {
-		names = append(names, schema.Fold(name))
+		names = append(names, schema.FoldCase(name))
 	}
 	return names
 }

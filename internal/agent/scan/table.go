@@ -108,7 +108,7 @@ func entryOf(rows *client.Rows) (entry, error) {
 	var modified, changed *time.Time
 	for i, cell := range rows.Values() {
 		var field any
-		switch schema.Fold(rows.Columns[i].Name) {
+		switch schema.FoldCase(rows.Columns[i].Name) {
 		case "path":
 			field = &r.path
 		case "size":

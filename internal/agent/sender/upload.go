@@ -87,7 +87,7 @@ func (s *sender) prepare(ctx context.Context) (_ *upload, err error) {
 		return nil, err
 	}
 	for _, t := range c.Tables {
-		s.marks.definitions[schema.Fold(t.Name)] = definition{t, c.Fetched}
+		s.marks.definitions[schema.FoldCase(t.Name)] = definition{t, c.Fetched}
 	}
 	if u.result.Filled != 0 {
 		s.marks.filled[u.input] = u.result.Filled

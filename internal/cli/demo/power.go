@@ -64,7 +64,7 @@ func (m *meter) run(ctx context.Context) error {
 			events <- e
 		}
 	})
-	err = m.settle(ctx, events)
+	err = m.catchUp(ctx, events)
 	m.updates, m.pushes = 0, 0
 	for i := 0; err == nil && i < readings; i++ {
 		err = m.read(ctx, func() int { return (1 + m.random.IntN(30)) * (2*m.random.IntN(2) - 1) })
@@ -72,7 +72,7 @@ func (m *meter) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return m.settle(ctx, events)
+	return m.catchUp(ctx, events)
 }
 
 // read has each machine's power change, in an upload of its own.
@@ -94,8 +94,8 @@ func (g *grid) changePower(ctx context.Context, m *machine, by int) error {
 	})
 }
 
-// settle counts the pushes that have come, and waits for more while the total is out of bounds.
-func (m *meter) settle(ctx context.Context, events <-chan client.Event) error {
+// catchUp counts the pushes that have come, and waits for more while the total is out of bounds.
+func (m *meter) catchUp(ctx context.Context, events <-chan client.Event) error {
 	for len(events) > 0 || m.distance() > powerTolerance {
 		e, running := <-events
 		if !running {

@@ -158,7 +158,7 @@ func (s *sending) makeBatches(ctx context.Context, progress func(int64), emit fu
 	return s.readFile(ctx, f, progress, func(_ *file, r *records) error { return p.run(r) })
 }
 
-// sendBatch settles a batch only now that those before it are stored.
+// sendBatch applies a batch's events only now that those before it are stored.
 func (s *sending) sendBatch(ctx context.Context, b *batch) error {
 	f, match := s.file, s.file.past.match
 	// The table may have been mended since, so what the earlier load said counts.
@@ -169,7 +169,7 @@ func (s *sending) sendBatch(ctx context.Context, b *batch) error {
 	if b.Read == 0 && match != nil && !s.replay {
 		return nil
 	}
-	if err := s.converter.Settle(ctx, &b.Parts); err != nil {
+	if err := s.converter.ApplyEvents(ctx, &b.Parts); err != nil {
 		return fmt.Errorf("%w\n%s", err, s.resumeAdvice())
 	}
 	next := copyStream{s.stream.name, s.stream.batch + 1, copyState{

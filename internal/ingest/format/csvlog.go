@@ -87,8 +87,8 @@ func FindCSVHeader(start []byte, previous CSVHeader, final bool) (header CSVHead
 	}
 	// Until a row fits a full header, that might be a title.
 	shapes := sampleShapes(start[row.Offset:], r.separator, sampleRows)
-	settled := len(shapes) > 1 && shapes[0].filled > max(1, shapes[0].width-2) && shapes[1].width == shapes[0].width
-	if !final && !settled && countLines(start) < sampleRows {
+	decided := len(shapes) > 1 && shapes[0].filled > max(1, shapes[0].width-2) && shapes[1].width == shapes[0].width
+	if !final && !decided && countLines(start) < sampleRows {
 		return nil, 0, false
 	}
 	return header, size, true

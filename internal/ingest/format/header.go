@@ -104,10 +104,10 @@ func (r *csvReader) setHeader(header *Record) error {
 		if name == "" {
 			name = fmt.Sprintf("column%d", i+1)
 		}
-		if seen[schema.Fold(name)] && !r.lenient {
+		if seen[schema.FoldCase(name)] && !r.lenient {
 			return errorAt(header.Line, "the header has %s twice", refusal.Excerpt(name))
 		}
-		seen[schema.Fold(name)] = true
+		seen[schema.FoldCase(name)] = true
 		r.names = append(r.names, []byte(name))
 	}
 	return nil

@@ -30,8 +30,8 @@ type numberSurvey struct {
 	ungrouped bool
 	// spaced is set by a value such as 200 404, and address by one such as 192.168.100.101.
 	spaced, address bool
-	// settled is the way that a stream has shown, or Plain.
-	settled Digits
+	// decided is the way that a stream has shown, or Plain.
+	decided Digits
 }
 
 // reading is a field's values as DecimalPoint or as DecimalComma takes them.
@@ -228,7 +228,7 @@ func (s *Survey) convention() convention {
 		switch {
 		case s.table != nil && !declared:
 		case !declared && max(n.point.fitting, n.comma.fitting) < f.values:
-		case n.point.fitting >= n.comma.fitting && n.settled != DecimalComma:
+		case n.point.fitting >= n.comma.fitting && n.decided != DecimalComma:
 			c.decimalPoint = c.decimalPoint || n.point.decimals != ""
 			c.commaThousands = c.commaThousands || n.point.both || n.point.thousands != "" && !n.ungrouped
 		case n.comma.decimals == "":

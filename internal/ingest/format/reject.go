@@ -97,10 +97,10 @@ func (d *Decoder) fieldsOf(r *Record) []byte {
 }
 
 // SetOtherStyle says how a field with no column is spelled, or with the name "" those of which nothing is known.
-func (d *Decoder) SetOtherStyle(name string, style Style) { d.otherStyles[schema.Fold(name)] = style }
+func (d *Decoder) SetOtherStyle(name string, style Style) { d.otherStyles[schema.FoldCase(name)] = style }
 
 func (d *Decoder) otherStyle(name []byte) Style {
-	if style, known := d.otherStyles[schema.Fold(string(name))]; known {
+	if style, known := d.otherStyles[schema.FoldCase(string(name))]; known {
 		return style
 	}
 	return d.otherStyles[""]

@@ -93,7 +93,7 @@ func (s *Survey) field(position int, name []byte) *FieldSurvey {
 	if position < len(s.Fields) && s.Fields[position].Name == string(name) {
 		return s.Fields[position]
 	}
-	key := schema.Fold(string(name))
+	key := schema.FoldCase(string(name))
 	if s.byName[key] == nil {
 		s.byName[key] = &FieldSurvey{Name: string(name), timeName: slices.Contains(timeNames, key)}
 		s.Fields = append(s.Fields, s.byName[key])
@@ -108,7 +108,7 @@ func (s *Survey) Fork() *Survey {
 	for _, f := range s.Fields {
 		own := &FieldSurvey{Name: f.Name, findings: f.findings, numbers: f.numbers}
 		own.numbers.point.fitting, own.numbers.comma.fitting = 0, 0
-		fork.Fields, fork.byName[schema.Fold(f.Name)] = append(fork.Fields, own), own
+		fork.Fields, fork.byName[schema.FoldCase(f.Name)] = append(fork.Fields, own), own
 	}
 	return fork
 }
@@ -273,23 +273,23 @@ func (s *Survey) Style(f *FieldSurvey, t schema.Type) (style Style, notes []stri
 	return style, notes, err
 }
 
-// Settle is for a stream, whose rows go out before the rest is seen. It fixes the ways of writing numbers that have
+// Decide is for a stream, whose rows go out before the rest is seen. It fixes the ways of writing numbers that have
 // been shown so far, so that a stray value costs only its own row. Only values that outnumber the rest change one.
-func (s *Survey) Settle() {
+func (s *Survey) Decide() {
 	file := s.convention()
 	for _, f := range s.Fields {
 		switch n := &f.numbers; {
 		case !s.isDeclaredNumber(f):
 		case n.point.shown() && n.comma.shown():
 			if n.point.fitting > n.comma.fitting {
-				n.settled = DecimalPoint
+				n.decided = DecimalPoint
 			} else if n.comma.fitting > n.point.fitting && (!n.commaSeparated || n.withDot == "") {
-				n.settled = DecimalComma
+				n.decided = DecimalComma
 			}
-		case n.settled == Plain:
+		case n.decided == Plain:
 			// DecimalPoint is also what is assumed for want of a sign.
 			if digits, _ := n.digits(file, true); digits == DecimalComma || n.point.shown() || n.withComma != "" {
-				n.settled = digits
+				n.decided = digits
 			}
 		}
 	}
@@ -297,8 +297,8 @@ func (s *Survey) Settle() {
 
 func (s *Survey) numberStyle(f *FieldSurvey, t schema.Type) (digits Digits, notes []string, err error) {
 	n := &f.numbers
-	if n.settled != Plain {
-		digits = n.settled
+	if n.decided != Plain {
+		digits = n.decided
 	} else if digits, err = n.digits(s.convention(), s.table != nil); err != nil {
 		return Plain, nil, fmt.Errorf("%w; write numbers like 1234.5, or create the table first, with TEXT for what is no number", err)
 	}

@@ -33,6 +33,8 @@ type connection struct {
 	views map[string]string
 	masks []bitset.Set
 	zone  *Zone
+	// owed counts the replies to statements that nobody has waited for.
+	owed int
 	// spoiled is set if nobody knows what state it is in.
 	spoiled bool
 }

@@ -152,3 +152,18 @@ func TestQueryAsksForItsTurns(t *testing.T) {
 		t.Errorf("the query gave %v", err)
 	}
 }
+
+func TestStoppedClockEndsWithItsSession(t *testing.T) {
+	e, _ := openWithFile(t, Config{})
+	var last int64
+	for range 3 {
+		s := session(t.Context(), t, e)
+		now, err := s.StopClock()
+		if must(t, err); now.Word <= last {
+			t.Errorf("the clock went from %d to %d", last, now.Word)
+		}
+		last = now.Word
+		wantLines(t, s, "SELECT epoch_us(now())", fmt.Sprint(last))
+		s.Close()
+	}
+}

@@ -89,8 +89,8 @@ func (p *process) newSession(ctx context.Context, zone *Zone, closed func()) (*S
 
 // Close ends the session. Its Rows must be closed first.
 func (s *Session) Close() {
-	if s.inTransaction && s.exec("ROLLBACK") != nil {
-		s.spoiled = true
+	if s.inTransaction {
+		s.post("ROLLBACK")
 	}
 	s.disarm()
 	for slot := range s.unsent {
@@ -115,8 +115,21 @@ func (s *Session) call(r *protocol.Request) (*protocol.Reply, error) {
 	return s.receive()
 }
 
+// post sends a statement that cannot fail on a sound connection, and leaves its reply to the next call.
+func (s *Session) post(sql string) {
+	_ = s.Send(&protocol.Request{Op: protocol.Exec, SQL: sql}) // the next call would fail too, and say why
+	s.owed++
+}
+
 func (s *Session) receive() (*protocol.Reply, error) {
 	reply, err := s.Reply()
+	for ; s.owed > 0 && err == nil; s.owed-- {
+		if reply.Failure != "" {
+			s.spoiled = true
+			return nil, classify(reply.Failure, s.engine.config)
+		}
+		reply, err = s.Reply()
+	}
 	switch {
 	case err != nil || s.ctx.Err() != nil:
 		return nil, s.fail(s.ctx)
@@ -129,14 +142,14 @@ func (s *Session) receive() (*protocol.Reply, error) {
 // Bind makes a table name stand for a query, in this session only.
 // Names that an earlier session bound may still be bound.
 func (s *Session) Bind(name, query string) error {
-	if s.views[schema.Fold(name)] == query {
+	if s.views[schema.FoldCase(name)] == query {
 		return nil
 	}
-	delete(s.views, schema.Fold(name))
+	delete(s.views, schema.FoldCase(name))
 	if err := s.exec("CREATE OR REPLACE TEMP VIEW " + schema.QuoteName(name) + " AS " + query); err != nil {
 		return err
 	}
-	s.views[schema.Fold(name)] = query
+	s.views[schema.FoldCase(name)] = query
 	return nil
 }
 
@@ -239,9 +252,7 @@ func (s *Session) Scan(sql string, params []schema.Value, visit func(page []sche
 // No name may be bound afterwards, as Close would undo that.
 func (s *Session) StopClock() (schema.Value, error) {
 	s.inTransaction = true
-	if err := s.exec("BEGIN"); err != nil {
-		return schema.Value{}, err
-	}
+	s.post("BEGIN")
 	return s.value("SELECT now()")
 }
 

@@ -83,10 +83,10 @@ func (c *conjunction) learn(named *class, values []schema.Value, occurrences []i
 	inside := probe{occurrences: occurrences}.reads
 	straddles := func(refs []schema.Ref) bool {
 		return slices.ContainsFunc(refs, inside) &&
-			slices.ContainsFunc(refs, func(r schema.Ref) bool { return !inside(r) && !slices.Contains(c.settled, r.Occurrence) })
+			slices.ContainsFunc(refs, func(r schema.Ref) bool { return !inside(r) && !slices.Contains(c.resolved, r.Occurrence) })
 	}
 	if each && !slices.ContainsFunc(c.classes, func(other *class) bool { return other != named && straddles(other.members) }) &&
 		!slices.ContainsFunc(c.comparisons, func(p schema.Predicate) bool { return straddles(p.Refs()) }) {
-		c.settled = append(c.settled, occurrences...)
+		c.resolved = append(c.resolved, occurrences...)
 	}
 }

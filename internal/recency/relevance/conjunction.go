@@ -13,8 +13,8 @@ type conjunction struct {
 	// comparisons are the terms between two classes.
 	comparisons []schema.Predicate
 
-	// As probes run, the tests come to say all that the rows of the settled occurrences do.
-	settled []int
+	// As probes run, the tests come to say all that the rows of the resolved occurrences do.
+	resolved []int
 	// exhausted is set once it is known that the occurrences so far have no fitting rows.
 	exhausted bool
 }
@@ -95,11 +95,11 @@ func (c *conjunction) propagate() bool {
 		var remaining []schema.Predicate
 		for _, p := range c.comparisons {
 			left, right := c.classOf(p.Column), c.classOf(*p.Other)
-			settled := len(left.values) == 1 || len(right.values) == 1
+			single := len(left.values) == 1 || len(right.values) == 1
 			if !left.bound(p.Op, right) || !right.bound(p.Op.Mirror(), left) {
 				return false
 			}
-			if !settled {
+			if !single {
 				remaining = append(remaining, p)
 			}
 		}

@@ -119,7 +119,7 @@ func textRecords(r io.Reader, columns []schema.Column, c pgsql.CopyFrom) (db.Rec
 	}
 	header, err := reader.Header()
 	fold := func(names []string) []string {
-		return strings.Split(schema.Fold(strings.Join(names, "\x00")), "\x00")
+		return strings.Split(schema.FoldCase(strings.Join(names, "\x00")), "\x00")
 	}
 	sorted := func(names []string) []string { return slices.Sorted(slices.Values(fold(names))) }
 	// Fields go by their places. So if the header has the table's columns in another order, they would land in the wrong ones.

@@ -132,7 +132,7 @@ func (p *prepared) expects(actual []column, on query.Engine) ([]column, error) {
 	case on != query.Trino:
 		return nil, errChanged
 	// Trino did not describe the statement, and has its own names and types for expressions.
-	case !slices.EqualFunc(p.columns, actual, func(told, c column) bool { return pgvalue.Holds(told.oid, c.oid) }):
+	case !slices.EqualFunc(p.columns, actual, func(told, c column) bool { return pgvalue.Fits(told.oid, c.oid) }):
 		changed := *errChanged
 		changed.detail = "Trino may give an expression another type than it was prepared with. CAST it."
 		return nil, &changed

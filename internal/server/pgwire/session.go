@@ -205,7 +205,7 @@ func (s *session) notify(state state, message string) {
 	if state == successful {
 		severity, quieter = "NOTICE", []string{"error", "warning"}
 	}
-	if !slices.Contains(quieter, schema.Fold(s.settings.get("client_min_messages"))) {
+	if !slices.Contains(quieter, schema.FoldCase(s.settings.get("client_min_messages"))) {
 		s.send((*pgproto3.NoticeResponse)((&pgError{state: state, message: message}).response(severity)))
 	}
 	if state != successful {

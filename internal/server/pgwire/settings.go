@@ -34,7 +34,7 @@ type setting struct {
 
 func oneOf(values ...string) func(string) (string, error) {
 	return func(value string) (string, error) {
-		if value = schema.Fold(value); !slices.Contains(values, value) {
+		if value = schema.FoldCase(value); !slices.Contains(values, value) {
 			return "", errorf(badValue, "it takes %s", strings.Join(values, ", "))
 		}
 		return value, nil
@@ -71,8 +71,8 @@ func number(value string) (string, error) {
 // spellings is the check of a setting that has one value here. Another would change answers.
 func spellings(kept string, others ...string) func(string) (string, error) {
 	return func(value string) (string, error) {
-		for word := range strings.SplitSeq(schema.Fold(value), ",") {
-			if word = strings.TrimSpace(word); word != schema.Fold(kept) && !slices.Contains(others, word) {
+		for word := range strings.SplitSeq(schema.FoldCase(value), ",") {
+			if word = strings.TrimSpace(word); word != schema.FoldCase(kept) && !slices.Contains(others, word) {
 				return "", errorf(notSupported, "it is always %s here", kept)
 			}
 		}
@@ -81,7 +81,7 @@ func spellings(kept string, others ...string) func(string) (string, error) {
 }
 
 func intervalStyle(value string) (string, error) {
-	if value = schema.Fold(value); value != "postgres" && value != "iso_8601" {
+	if value = schema.FoldCase(value); value != "postgres" && value != "iso_8601" {
 		return "", errorf(notSupported, "it takes postgres or iso_8601")
 	}
 	return value, nil
@@ -96,7 +96,7 @@ func floatDigits(value string) (string, error) {
 
 // searchPath takes any in which a bare name means what it always does. A dump sets an empty one, and has no bare names.
 func searchPath(value string) (string, error) {
-	for name := range strings.SplitSeq(schema.Fold(value), ",") {
+	for name := range strings.SplitSeq(schema.FoldCase(value), ",") {
 		if name = strings.Trim(name, ` "`); name == pgcatalog.Schema || value == "" {
 			return value, nil
 		} else if name == "hitherto" || name == "information_schema" {
@@ -170,7 +170,7 @@ var knownSettings = func() map[string]setting {
 	}
 	byName := map[string]setting{}
 	for _, s := range list {
-		byName[schema.Fold(s.name)] = s
+		byName[schema.FoldCase(s.name)] = s
 	}
 	return byName
 }()
@@ -188,8 +188,8 @@ type options struct {
 	timeout time.Duration
 }
 
-// settle follows a change of the maps.
-func (s *settings) settle() (err error) {
+// derive follows a change of the maps.
+func (s *settings) derive() (err error) {
 	s.options = &options{}
 	s.options.request, s.options.timeout, err = s.parse(time.Now())
 	return err
@@ -202,7 +202,7 @@ func (s *settings) keep(session bool, local func(name string) bool) {
 	}
 	s.local = maps.Clone(s.local)
 	maps.DeleteFunc(s.local, func(name, _ string) bool { return !local(name) })
-	_ = s.settle() // each value was checked by itself
+	_ = s.derive() // each value was checked by itself
 }
 
 func noName(string) bool { return false }
@@ -227,7 +227,7 @@ func startSettings(parameters map[string]string) (s settings, err error) {
 		}
 	}
 	s.first, s.session = with(s.session, "session_authorization", new(cmp.Or(parameters["user"], pgcatalog.Database))), nil
-	return s, s.settle()
+	return s, s.derive()
 }
 
 func with(values map[string]string, name string, value *string) map[string]string {
@@ -288,7 +288,7 @@ func (s *settings) set(c pgsql.Set) (err error) {
 	} else {
 		next.local, next.session = with(s.local, c.Name, nil), with(s.session, c.Name, value)
 	}
-	if err := next.settle(); err != nil {
+	if err := next.derive(); err != nil {
 		return err
 	}
 	*s = next

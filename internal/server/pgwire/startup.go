@@ -90,7 +90,7 @@ func startupParameters(c *conn, version uint32, body []byte) map[string]string {
 		if strings.HasPrefix(words[0], "_pq_.") {
 			unknown = append(unknown, words[0])
 		} else {
-			parameters[schema.Fold(words[0])] = strings.ToValidUTF8(words[1], "\ufffd")
+			parameters[schema.FoldCase(words[0])] = strings.ToValidUTF8(words[1], "\ufffd")
 		}
 	}
 	if version != pgproto3.ProtocolVersion30 || unknown != nil {
@@ -100,7 +100,7 @@ func startupParameters(c *conn, version uint32, body []byte) map[string]string {
 	for word := range strings.FieldsSeq(strings.NewReplacer(`\\`, `\`, `\ `, "\x00").Replace(parameters["options"])) {
 		if word = strings.TrimPrefix(strings.TrimPrefix(word, "--"), "-c"); word != "" {
 			name, value, _ := strings.Cut(strings.ReplaceAll(word, "\x00", " "), "=")
-			parameters[schema.Fold(strings.ReplaceAll(name, "-", "_"))] = value
+			parameters[schema.FoldCase(strings.ReplaceAll(name, "-", "_"))] = value
 		}
 	}
 	delete(parameters, "options")

@@ -262,7 +262,7 @@ func (s *session) set(c pgsql.Set) error {
 		if err := s.settings.set(pgsql.Set{Name: mode, Value: &now}); err != nil {
 			return err
 		}
-	case c.Name == "transaction_isolation" && (s.tx.read || s.tx.Writes() > 0) && (c.Value == nil || schema.Fold(*c.Value) != now):
+	case c.Name == "transaction_isolation" && (s.tx.read || s.tx.Writes() > 0) && (c.Value == nil || schema.FoldCase(*c.Value) != now):
 		return errorf(activeTransaction, "the isolation level must be set before the transaction's first query")
 	}
 	if err := s.settings.set(c); err != nil {

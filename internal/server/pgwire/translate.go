@@ -36,7 +36,7 @@ func (e environment) ProcessID() uint32 { return e.id }
 func (e environment) Began() time.Time { return e.tx.began }
 
 func (e environment) Table(name string) *schema.Table {
-	if name := schema.Fold(name); e.report != nil && (name == normalTable || name == exceptionalTable) {
+	if name := schema.FoldCase(name); e.report != nil && (name == normalTable || name == exceptionalTable) {
 		return nil
 	}
 	return e.tx.Table(name)

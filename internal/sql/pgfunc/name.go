@@ -31,7 +31,7 @@ func splitName(s string, part *regexp.Regexp) (parts []string, ok bool) {
 		if found == nil {
 			return nil, false
 		}
-		parts, s = append(parts, strings.ReplaceAll(found[1], `""`, `"`)+schema.Fold(found[2])), s[len(found[0]):]
+		parts, s = append(parts, strings.ReplaceAll(found[1], `""`, `"`)+schema.FoldCase(found[2])), s[len(found[0]):]
 		if found[3] == "" {
 			return parts, true
 		}
@@ -59,7 +59,7 @@ func NameKey(s string) (string, error) {
 func KeyOfName(parts ...string) string {
 	quoted := make([]string, len(parts))
 	for i, part := range parts {
-		quoted[i] = QuoteIdent(schema.Fold(part))
+		quoted[i] = QuoteIdent(schema.FoldCase(part))
 	}
 	return strings.Join(quoted, ".")
 }
@@ -72,7 +72,7 @@ var (
 
 // TypeKey returns the name of a type in lower case, with no precision, length or bounds.
 func TypeKey(s string) string {
-	s = schema.Fold(s)
+	s = schema.FoldCase(s)
 	if found := floatBits.FindStringSubmatch(s); found != nil {
 		if bits, err := strconv.Atoi(found[1]); err == nil && bits <= 24 {
 			s = "real" + s[len(found[0]):]

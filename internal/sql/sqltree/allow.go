@@ -50,7 +50,7 @@ type scope struct {
 }
 
 func (s scope) with(cte string) scope {
-	s.ctes = append(slices.Clip(s.ctes), schema.Fold(cte))
+	s.ctes = append(slices.Clip(s.ctes), schema.FoldCase(cte))
 	return s
 }
 
@@ -111,7 +111,7 @@ func (w *walker) visitCTEs(n node, s scope) (scope, error) {
 	return s, nil
 }
 
-func isSeq(name string) bool { return schema.Fold(name) == schema.SeqName }
+func isSeq(name string) bool { return schema.FoldCase(name) == schema.SeqName }
 
 func (w *walker) expression(n node, s scope) error {
 	w.usesClock = w.usesClock || clockType(n) != ""
@@ -123,7 +123,7 @@ func (w *walker) expression(n node, s scope) error {
 	case "FUNCTION":
 		s.block.searches = s.block.searches || isCall(n, matchesFunction, 2)
 	}
-	if name := schema.Fold(n.text("function_name")); slices.Contains(forbiddenFunctions, name) {
+	if name := schema.FoldCase(n.text("function_name")); slices.Contains(forbiddenFunctions, name) {
 		return forbidden("the function %s is not available", name)
 	}
 	return nil
@@ -135,7 +135,7 @@ func (w *walker) tableOrClause(n node, s scope) error {
 		return forbidden("a query can only read, and cannot contain a %s", strings.TrimSuffix(kind, "_QUERY_NODE"))
 	case kind == "SHOW_REF" && n.child("query") == nil:
 		return forbidden("only SHOW TABLES, DESCRIBE and SUMMARIZE are available")
-	case kind == "TABLE_FUNCTION" && schema.Fold(n.child("function").name()) == RecencyFunction:
+	case kind == "TABLE_FUNCTION" && schema.FoldCase(n.child("function").name()) == RecencyFunction:
 		arguments := n.child("function").arguments()
 		if len(arguments) != 1 || arguments[0].child("literal").text("kind") != "STRING" {
 			return refusal.Errorf(refusal.BadSQL, "recency takes one query, written out as a string: recency($$SELECT …$$)")
@@ -144,14 +144,14 @@ func (w *walker) tableOrClause(n node, s scope) error {
 			w.reported = append(w.reported, sql)
 		}
 	case kind == "TABLE_FUNCTION":
-		if name := n.child("function").name(); !slices.Contains(allowedTableFunctions, schema.Fold(name)) {
+		if name := n.child("function").name(); !slices.Contains(allowedTableFunctions, schema.FoldCase(name)) {
 			return forbidden("the table function %s is not available: a query reads only tables, recency, and %s",
 				refusal.Excerpt(name), strings.Join(allowedTableFunctions, ", "))
 		}
 	case kind == "JOIN":
 		s.block.natural = s.block.natural || n.text("ref_type") == "NATURAL"
 		w.usesSeq = w.usesSeq || slices.ContainsFunc(n.texts("using_columns"), isSeq)
-	case kind == "BASE_TABLE" && !slices.Contains(s.ctes, schema.Fold(n.name())):
+	case kind == "BASE_TABLE" && !slices.Contains(s.ctes, schema.FoldCase(n.name())):
 		w.tables = append(w.tables, n.name())
 		s.block.tables = append(s.block.tables, n)
 	}

@@ -92,7 +92,7 @@ type Aggregate struct {
 var functions = map[string]Function{"sum": Sum, "avg": Avg, "mean": Avg, "count": Count, "count_star": Count, "min": Min, "max": Max}
 
 func isAggregate(n node) bool {
-	return n.text("class") == "FUNCTION" && functions[schema.Fold(n.text("function_name"))] != ""
+	return n.text("class") == "FUNCTION" && functions[schema.FoldCase(n.text("function_name"))] != ""
 }
 
 // compiler makes an Arithmetic. Its first error sticks, and says in words for users why there is none.
@@ -164,7 +164,7 @@ func (c *compiler) checkShape(t *Tree) {
 func (c *compiler) planFrom(t *Tree) {
 	var s site
 	for _, entry := range c.root.child("cte_map").children("map") {
-		s.ctes = &cte{name: schema.Fold(entry.text("key")), definition: entry.child("value"), before: s.ctes}
+		s.ctes = &cte{name: schema.FoldCase(entry.text("key")), definition: entry.child("value"), before: s.ctes}
 	}
 	if c.countJoined(c.root.child("from_table"), s.ctes) != len(t.Tables) {
 		c.refuse("it reads a table in a subquery, a view or a WITH query")
@@ -206,7 +206,7 @@ func (c *compiler) countJoined(n node, ctes *cte) int {
 		return c.countJoined(n.child("left"), ctes) + c.countJoined(n.child("right"), ctes)
 	case "BASE_TABLE":
 		for ; ctes != nil; ctes = ctes.before {
-			if ctes.name == schema.Fold(n.name()) {
+			if ctes.name == schema.FoldCase(n.name()) {
 				return 0
 			}
 		}

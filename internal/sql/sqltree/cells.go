@@ -82,7 +82,7 @@ func (c *compiler) compile(n node, leaf func(node) *Expr) *Expr {
 	if e := leaf(n); e != nil || !c.step() {
 		return e
 	}
-	name, operands := schema.Fold(n.name()), n.arguments()
+	name, operands := schema.FoldCase(n.name()), n.arguments()
 	operator, isOperator := operators[name]
 	switch {
 	case castsToDouble(n):
@@ -100,7 +100,7 @@ func (c *compiler) compile(n node, leaf func(node) *Expr) *Expr {
 }
 
 func castsToDouble(n node) bool {
-	return n.text("type") == "OPERATOR_CAST" && slices.Contains([]string{"double", "float8"}, schema.Fold(n.child("type_expr").name()))
+	return n.text("type") == "OPERATOR_CAST" && slices.Contains([]string{"double", "float8"}, schema.FoldCase(n.child("type_expr").name()))
 }
 
 // isFloat reports whether an expression is certainly a DOUBLE, and so makes one of the arithmetic around it.
@@ -108,7 +108,7 @@ func (c *compiler) isFloat(n node) bool {
 	if input, ok := c.column(n); ok {
 		return c.Occurrences[input.Occurrence].Table.Columns[input.Column].Type == schema.Double
 	}
-	name := schema.Fold(n.name())
+	name := schema.FoldCase(n.name())
 	return castsToDouble(n) || name == "/" || slices.Contains(powers, name) || functions[name] == Avg
 }
 
@@ -118,13 +118,13 @@ func isPlainCall(n node) bool {
 }
 
 func mayAggregate(n node) bool {
-	name := schema.Fold(n.name())
+	name := schema.FoldCase(n.name())
 	return n.text("class") == "FUNCTION" && !slices.Contains(pureFunctions, name) && !slices.Contains(mathFunctions, name)
 }
 
 // outerLeaf takes an aggregate, or what is the same for all groups.
 func (c *compiler) outerLeaf(n node) *Expr {
-	function, arguments := functions[schema.Fold(n.name())], n.arguments()
+	function, arguments := functions[schema.FoldCase(n.name())], n.arguments()
 	switch {
 	case !hasColumns(n) && !contains(n, mayAggregate):
 		return c.constantInput(n)

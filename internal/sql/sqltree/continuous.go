@@ -22,7 +22,7 @@ var summaries = strings.Fields(`median mode mad quantile quantile_cont quantile_
 	arg_min arg_max argmin argmax arg_min_null arg_max_null min_by max_by bit_and bit_or bit_xor list array_agg string_agg histogram`)
 
 func summarizes(n node) bool {
-	return isAggregate(n) || n.text("class") == "FUNCTION" && slices.Contains(summaries, schema.Fold(n.text("function_name")))
+	return isAggregate(n) || n.text("class") == "FUNCTION" && slices.Contains(summaries, schema.FoldCase(n.text("function_name")))
 }
 
 // walk visits a node and all below it, inside subqueries too.
@@ -39,7 +39,7 @@ func walk(n node, visit func(node)) {
 func (t *Tree) Changing() (changing bool) {
 	walk(t.root, func(n node) {
 		// UsesClock leaves out a function that is named with its schema.
-		path, function := columnPath(n), schema.Fold(n.text("function_name"))
+		path, function := columnPath(n), schema.FoldCase(n.text("function_name"))
 		changing = changing || slices.Contains(changingFunctions, function) || clockFunctions[function] != "" ||
 			len(path) == 1 && slices.Contains([]string{"current_time", "localtime", "localtimestamp"}, path[0])
 	})
@@ -62,7 +62,7 @@ func ordered(n node, ctes []node) bool {
 		return ordered(from.child("subquery").child("node"), ctes)
 	}
 	for i, entry := range slices.Backward(ctes) {
-		if from.text("type") == "BASE_TABLE" && schema.Fold(entry.text("key")) == schema.Fold(from.name()) {
+		if from.text("type") == "BASE_TABLE" && schema.FoldCase(entry.text("key")) == schema.FoldCase(from.name()) {
 			return ordered(entry.child("value").child("query_node"), ctes[:i])
 		}
 	}
@@ -75,7 +75,7 @@ func (t *Tree) Identifying(table func(name string) *schema.Table) func(position 
 	names := map[string]bool{schema.SeqName: true}
 	for _, name := range t.Tables {
 		for _, column := range table(name).Key {
-			names[schema.Fold(table(name).Columns[column].Name)] = true
+			names[schema.FoldCase(table(name).Columns[column].Name)] = true
 		}
 	}
 	var selects []node
@@ -84,10 +84,10 @@ func (t *Tree) Identifying(table func(name string) *schema.Table) func(position 
 			selects = append(selects, n)
 		}
 		for _, renamed := range slices.Concat(n.texts("column_name_alias"), n.texts("aliases")) {
-			names[schema.Fold(renamed)] = true
+			names[schema.FoldCase(renamed)] = true
 		}
 		for _, renamed := range n.children("rename_list") {
-			names[schema.Fold(renamed.text("value"))] = true
+			names[schema.FoldCase(renamed.text("value"))] = true
 		}
 		for _, group := range n.children("group_expressions") {
 			if path := columnPath(group); path != nil {
@@ -123,7 +123,7 @@ func (t *Tree) Identifying(table func(name string) *schema.Table) func(position 
 	// The test keeps nothing of the tree, which is large.
 	branches := placesIn(t.root, names, all)
 	return func(position int, name string) bool {
-		name = schema.Fold(name)
+		name = schema.FoldCase(name)
 		return slices.ContainsFunc(branches, func(placed []bool) bool {
 			if position < len(placed) {
 				return placed[position]
@@ -161,7 +161,7 @@ func outputName(item node) string {
 	if path := columnPath(item); item.text("alias") == "" && path != nil {
 		return path[len(path)-1]
 	}
-	return schema.Fold(item.text("alias"))
+	return schema.FoldCase(item.text("alias"))
 }
 
 func isDistinct(n node) bool {
@@ -179,7 +179,7 @@ func identifies(n node, i int, names map[string]bool) bool {
 		if dotted := n.child("qualified_name").texts("path"); n.text("class") == "FUNCTION" && len(dotted) > 1 {
 			path = dotted[:len(dotted)-1] // as in job.abs()
 		}
-		return path != nil && names[schema.Fold(path[len(path)-1])] || n.text("class") == "POSITIONAL_REFERENCE" || n.text("class") == "STAR"
+		return path != nil && names[schema.FoldCase(path[len(path)-1])] || n.text("class") == "POSITIONAL_REFERENCE" || n.text("class") == "STAR"
 	}
 	// Beside GROUP BY, what has no aggregate, nor the alias of one, can only be made of what is grouped by.
 	isSummary := func(part node) bool {
@@ -212,7 +212,7 @@ func spelling(n node) string {
 		parts = append(parts, n["type"], n["function_name"], n["column_names"], n["kind"], n["text"], n["identifier"])
 	})
 	text, _ := json.Marshal(parts) // it came from JSON
-	return schema.Fold(string(text))
+	return schema.FoldCase(string(text))
 }
 
 // WithViews returns a query's tree with another's WITH queries before its own. Being first, they cannot see the query's names.

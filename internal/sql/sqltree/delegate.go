@@ -55,7 +55,7 @@ func clockType(n node) string {
 		return clockFunctions[path[0]]
 	}
 	if n.text("class") == "FUNCTION" && len(n.list("arguments")) == 0 {
-		return clockFunctions[schema.Fold(n.name())]
+		return clockFunctions[schema.FoldCase(n.name())]
 	}
 	return ""
 }
@@ -131,7 +131,7 @@ func (t *template) hole(n node) node {
 }
 
 func (t *template) isPure(n node) bool {
-	switch name := schema.Fold(n.name()); n.text("class") {
+	switch name := schema.FoldCase(n.name()); n.text("class") {
 	case "FUNCTION":
 		return slices.Contains(pureFunctions, name) || t.constant && name == "unnest"
 	case "COLLATE":

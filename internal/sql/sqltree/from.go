@@ -40,7 +40,7 @@ func (p *planner) from(n node, s site) relation {
 func (p *planner) table(n node, s site) relation {
 	for c := s.ctes; c != nil; c = c.before {
 		switch {
-		case c.name != schema.Fold(n.name()):
+		case c.name != schema.FoldCase(n.name()):
 		case c.definition == nil:
 			return unknown()
 		default:

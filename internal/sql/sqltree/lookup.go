@@ -52,7 +52,7 @@ func (t *Tree) Lookup(table *schema.Table) *Lookup {
 		slices.ContainsFunc(table.Key, func(column int) bool { return table.Columns[column].Type == schema.Double }) {
 		return nil
 	}
-	r := &lookupReader{Lookup: Lookup{Search: -1, Limit: -1}, table: table, alias: schema.Fold(aliasOf(from))}
+	r := &lookupReader{Lookup: Lookup{Search: -1, Limit: -1}, table: table, alias: schema.FoldCase(aliasOf(from))}
 	items, modifiers := n.children("select_list"), n.children("modifiers")
 	counts := len(items) == 1 && len(modifiers) == 0 && isCall(items[0], "count_star", 0)
 	if !counts && !all(items, r.item) || !r.condition(n.child("where_clause")) || !all(modifiers, r.modifier) {
@@ -82,9 +82,9 @@ func (r *lookupReader) name(n node) string {
 }
 
 func (r *lookupReader) item(n node) bool {
-	r.aliases = append(r.aliases, schema.Fold(n.text("alias")))
+	r.aliases = append(r.aliases, schema.FoldCase(n.text("alias")))
 	switch name := r.name(n); {
-	case n.text("type") == "STAR" && n.only("relation_name") && slices.Contains([]string{"", r.alias}, schema.Fold(n.text("relation_name"))):
+	case n.text("type") == "STAR" && n.only("relation_name") && slices.Contains([]string{"", r.alias}, schema.FoldCase(n.text("relation_name"))):
 		for column := range r.table.Columns {
 			r.Columns = append(r.Columns, column)
 		}

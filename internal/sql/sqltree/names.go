@@ -63,7 +63,7 @@ func columnPath(n node) []string {
 	}
 	path := n.texts("column_names")
 	for i := range path {
-		path[i] = schema.Fold(path[i])
+		path[i] = schema.FoldCase(path[i])
 	}
 	return path
 }

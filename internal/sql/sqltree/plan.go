@@ -80,15 +80,15 @@ func (p *planner) step() bool {
 // occur adds an occurrence, and returns it as a relation.
 func (p *planner) occur(t *schema.Table, alias string, free bool) relation {
 	unique := alias
-	for n := 2; p.aliases[schema.Fold(unique)]; n++ {
+	for n := 2; p.aliases[schema.FoldCase(unique)]; n++ {
 		unique = fmt.Sprintf("%s_%d", alias, n)
 	}
-	p.aliases[schema.Fold(unique)] = true
+	p.aliases[schema.FoldCase(unique)] = true
 	occurrence := len(p.Occurrences)
 	p.Occurrences = append(p.Occurrences, Occurrence{Table: t, Alias: unique, Free: free})
 	r := relation{block: &Block{Occurrences: []int{occurrence}}}
 	for i, c := range t.Columns {
-		r.columns = append(r.columns, column{name: schema.Fold(c.Name), ref: &schema.Ref{Occurrence: occurrence, Column: i}})
+		r.columns = append(r.columns, column{name: schema.FoldCase(c.Name), ref: &schema.Ref{Occurrence: occurrence, Column: i}})
 	}
 	return r
 }
@@ -124,7 +124,7 @@ func (p *planner) query(n node, s site) relation {
 		return unknown()
 	}
 	for _, entry := range n.child("cte_map").children("map") {
-		s.ctes = &cte{name: schema.Fold(entry.text("key")), definition: entry.child("value"), before: s.ctes}
+		s.ctes = &cte{name: schema.FoldCase(entry.text("key")), definition: entry.child("value"), before: s.ctes}
 		if s.names != nil {
 			s.ctes.outer = unknownNames
 		}
@@ -135,7 +135,7 @@ func (p *planner) query(n node, s site) relation {
 	case "SET_OPERATION_NODE":
 		return p.setOperation(n, s)
 	case "RECURSIVE_CTE_NODE":
-		itself := site{s.names, &cte{name: schema.Fold(n.text("cte_name")), before: s.ctes}}
+		itself := site{s.names, &cte{name: schema.FoldCase(n.text("cte_name")), before: s.ctes}}
 		r := p.unanalysed(n, s, "right")
 		r.block.Inner = append(r.block.Inner, p.query(n.child("right"), itself).block)
 		return r

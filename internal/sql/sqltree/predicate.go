@@ -165,7 +165,7 @@ const UnderFunction = "under"
 // isCall reports whether n is a plain call of a function, with so many arguments.
 func isCall(n node, name string, arguments int) bool {
 	given := n.children("arguments")
-	return n.text("type") == "FUNCTION" && schema.Fold(n.name()) == name && len(given) == arguments &&
+	return n.text("type") == "FUNCTION" && schema.FoldCase(n.name()) == name && len(given) == arguments &&
 		n.only("function_name", "qualified_name", "arguments", "order_bys") && len(n.child("order_bys").list("orders")) == 0 &&
 		all(given, func(argument node) bool { return argument.only("expression") })
 }

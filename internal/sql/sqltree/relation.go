@@ -87,7 +87,7 @@ func renamed(columns []column, names []string) []column {
 			break
 		}
 		if c.merged = false; i < len(names) {
-			c.name = schema.Fold(names[i])
+			c.name = schema.FoldCase(names[i])
 		}
 		if slices.ContainsFunc(result, c.sameName) || !trusted && mayBeMadeUp.MatchString(c.name) {
 			c.name = ""
@@ -105,7 +105,7 @@ func (c column) sameName(other column) bool { return c.name == other.name }
 // aliased returns the relation as one item of FROM.
 func (r relation) aliased(alias string, names []string) relation {
 	r.columns = renamed(r.columns, names)
-	r.items = []item{{schema.Fold(alias), r.columns}}
+	r.items = []item{{schema.FoldCase(alias), r.columns}}
 	return r
 }
 
@@ -117,7 +117,7 @@ func allNamed(columns []column) bool {
 // find returns the place of the only column known to have a name, or -1.
 // Were a column of unknown name to have it too, the engine would refuse the name as ambiguous.
 func find(columns []column, name string) int {
-	wanted := column{name: schema.Fold(name)}
+	wanted := column{name: schema.FoldCase(name)}
 	i := slices.IndexFunc(columns, wanted.sameName)
 	if name == "" || slices.Contains(columns, mergedGap) || slices.ContainsFunc(columns[i+1:], wanted.sameName) {
 		return -1

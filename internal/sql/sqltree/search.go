@@ -47,7 +47,7 @@ func (t *Tree) Searches(lookup func(name string) *schema.Table, params []schema.
 
 func (t *Tree) mentions(table string) (n int) {
 	for _, name := range t.Tables {
-		if schema.Fold(name) == schema.Fold(table) {
+		if schema.FoldCase(name) == schema.FoldCase(table) {
 			n++
 		}
 	}
@@ -84,9 +84,9 @@ func searchOf(call, mention node, table *schema.Table, bare bool, params []schem
 	if !isCall(call, matchesFunction, 2) {
 		return "", false
 	}
-	arguments, column := call.arguments(), schema.Fold(table.Columns[table.Text[0]].Name)
+	arguments, column := call.arguments(), schema.FoldCase(table.Columns[table.Text[0]].Name)
 	path, search := columnPath(arguments[0]), arguments[1]
-	if (!bare || !slices.Equal(path, []string{column})) && !slices.Equal(path, []string{schema.Fold(aliasOf(mention)), column}) {
+	if (!bare || !slices.Equal(path, []string{column})) && !slices.Equal(path, []string{schema.FoldCase(aliasOf(mention)), column}) {
 		return "", false
 	}
 	if number, err := strconv.Atoi(search.text("identifier")); err == nil && search.text("type") == "VALUE_PARAMETER" && 0 < number && number <= len(params) {

@@ -18,14 +18,14 @@ func (p *planner) selection(n node, s site) relation {
 	if n.child("from_table").text("type") == "EMPTY" && n.only("cte_map", "select_list", "from_table", "aggregate_handling") {
 		if r, ok := p.literalRows([][]node{n.children("select_list")}); ok {
 			for i, expression := range n.children("select_list") {
-				r.columns[i].name = schema.Fold(expression.text("alias"))
+				r.columns[i].name = schema.FoldCase(expression.text("alias"))
 			}
 			return r
 		}
 	}
 	aliases := map[string]*schema.Ref{}
 	for _, expression := range n.children("select_list") {
-		aliases[schema.Fold(expression.text("alias"))] = nil
+		aliases[schema.FoldCase(expression.text("alias"))] = nil
 	}
 	from := p.from(n.child("from_table"), s.with(&names{aliases: aliases, outer: s.names}))
 	if !n.only("cte_map", "select_list", "from_table", "where_clause", "modifiers",
@@ -104,7 +104,7 @@ func (s selection) aliases() (_ map[string]*schema.Ref, more bool) {
 		} else {
 			more = more || contains(expression, func(n node) bool { return n.text("class") == "STAR" })
 		}
-		aliased = append(aliased, column{name: schema.Fold(expression.text("alias")), ref: s.bare(expression).ref})
+		aliased = append(aliased, column{name: schema.FoldCase(expression.text("alias")), ref: s.bare(expression).ref})
 	}
 	return byName(aliased), more
 }
@@ -131,9 +131,9 @@ func (s selection) columns() []column {
 		case contains(expression, expands), expression.text("alias") == "" && borrowsName(expression):
 			columns = append(columns, gap)
 		case path != nil:
-			columns = append(columns, column{name: cmp.Or(schema.Fold(expression.text("alias")), path[len(path)-1]), ref: s.bare(expression).ref})
+			columns = append(columns, column{name: cmp.Or(schema.FoldCase(expression.text("alias")), path[len(path)-1]), ref: s.bare(expression).ref})
 		default:
-			columns = append(columns, column{name: schema.Fold(expression.text("alias"))})
+			columns = append(columns, column{name: schema.FoldCase(expression.text("alias"))})
 		}
 	}
 	if i := slices.IndexFunc(columns, isGap); i >= 0 {
@@ -144,7 +144,7 @@ func (s selection) columns() []column {
 
 // expands reports whether an expression may stand for several columns.
 func expands(n node) bool {
-	return n.text("class") == "STAR" || slices.Contains([]string{"unnest", "unlist"}, schema.Fold(n.text("function_name")))
+	return n.text("class") == "STAR" || slices.Contains([]string{"unnest", "unlist"}, schema.FoldCase(n.text("function_name")))
 }
 
 // borrowsName reports whether an expression that is no name may be called by one, as #1 is.
@@ -158,7 +158,7 @@ func (s selection) star(n node) []column {
 		return []column{gap}
 	}
 	columns := s.names.from.columns
-	if alias := schema.Fold(n.text("relation_name")); alias != "" {
+	if alias := schema.FoldCase(n.text("relation_name")); alias != "" {
 		items := slices.DeleteFunc(slices.Clone(s.names.from.items), func(i item) bool { return i.alias != alias })
 		if len(items) != 1 {
 			return []column{gap}
@@ -171,7 +171,7 @@ func (s selection) star(n node) []column {
 		return []column{gap}
 	}
 	return slices.DeleteFunc(slices.Clone(columns), func(c column) bool {
-		return slices.ContainsFunc(excluded, func(name string) bool { return schema.Fold(name) == c.name })
+		return slices.ContainsFunc(excluded, func(name string) bool { return schema.FoldCase(name) == c.name })
 	})
 }
 

@@ -41,7 +41,7 @@ func writeShape(w io.Writer, value any, compared bool) {
 			}
 		}
 	default:
-		_, _ = io.WriteString(w, schema.Fold(fmt.Sprint(v))+"\x00")
+		_, _ = io.WriteString(w, schema.FoldCase(fmt.Sprint(v))+"\x00")
 	}
 }
 

@@ -36,7 +36,7 @@ func (w *walker) hideSeq(hasSeq func(table string) bool) (changed bool, err erro
 
 func exclude(star node, table string) bool {
 	const field = "qualified_exclude_list"
-	same := func(name string) bool { return schema.Fold(name) == schema.Fold(table) }
+	same := func(name string) bool { return schema.FoldCase(name) == schema.FoldCase(table) }
 	excluded := slices.ContainsFunc(star.texts("exclude_list"), isSeq) ||
 		slices.ContainsFunc(star.children(field), func(n node) bool { return same(n.text("table")) && isSeq(n.text("column")) })
 	if relation := star.text("relation_name"); excluded || relation != "" && !same(relation) || star.child("expr") != nil {

@@ -93,7 +93,7 @@ func guardTimes(tree, guard node) any {
 }
 
 func makesTime(n node) bool {
-	path, function := columnPath(n), schema.Fold(n.text("function_name"))
+	path, function := columnPath(n), schema.FoldCase(n.text("function_name"))
 	return len(path) == 1 && slices.Contains(keywordValues, path[0]) || clockFunctions[function] != "" || slices.Contains(timeMakers, function) ||
 		n.text("class") == "CAST" && hasZone(n["type_expr"])
 }

@@ -66,6 +66,6 @@ func ExpireOnce() Policy {
 
 // Settle is Default for a process that is about to end: it has no goals, and does not wait for more uploads to gather.
 func Settle(s State) []Step {
-	s.Now, s.Goals = s.Now.Add(foldSettle), nil
+	s.Now, s.Goals = s.Now.Add(foldDelay), nil
 	return slices.DeleteFunc(Default(s), func(step Step) bool { return step.Kind == Expire })
 }

@@ -38,7 +38,7 @@ func (p *planner) look(g Goal) *outlook {
 	o := &outlook{Verdict: Verdict{Goal: g, Standing: Met}}
 	var ids []schema.TableID
 	for _, name := range g.Tables {
-		if t := p.byName[schema.Fold(name)]; t != nil {
+		if t := p.byName[schema.FoldCase(name)]; t != nil {
 			o.tables, ids = append(o.tables, t), append(ids, t.ID)
 		} else if o.Broken == "" {
 			o.Broken = fmt.Sprintf("there is no table %q", name)

@@ -83,7 +83,7 @@ func newPlanner(s State) *planner {
 	p := &planner{State: s, byName: map[string]*table{}, stops: map[string][]stop{}, wants: map[Task]want{}}
 	for _, t := range s.Tables {
 		t := p.newTable(t)
-		if p.tables, p.byName[schema.Fold(t.Name)] = append(p.tables, t), t; t.changing() {
+		if p.tables, p.byName[schema.FoldCase(t.Name)] = append(p.tables, t), t; t.changing() {
 			p.changing = append(p.changing, t)
 		}
 	}

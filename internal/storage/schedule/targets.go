@@ -42,7 +42,7 @@ func (p *planner) wantTarget(o *outlook, place int) {
 			if a.unfolded == 0 {
 				why = "has no time for updates"
 			}
-			notBefore := p.rested(updates(runs)[0].Since, min(r.foldEvery, r.foldWithin, foldSettle.Seconds()))
+			notBefore := p.rested(updates(runs)[0].Since, min(r.foldEvery, r.foldWithin, foldDelay.Seconds()))
 			fold, due := Step{Task: Task{Fold, t.ID}, Runs: runs}, p.deadline(o, i, unfoldedRows, a.unfolded)
 			if other, ok := p.exposing(o, i); ok {
 				fold.After, due = other.Table, earlier(due, other.Start.Add(p.Predict(other)))

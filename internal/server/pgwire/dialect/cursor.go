@@ -183,7 +183,7 @@ func (c *cursor) finish() {
 // nameOf returns a name in lower case, unless it was quoted.
 func nameOf(t sqltext.Token) string {
 	if t.Kind == sqltext.Word {
-		return schema.Fold(t.Text)
+		return schema.FoldCase(t.Text)
 	}
 	return t.Text
 }
@@ -220,7 +220,7 @@ func wordsOf(text string) words {
 	return set
 }
 
-func (w words) has(t sqltext.Token) bool { return t.Kind == sqltext.Word && w[schema.Fold(t.Text)] }
+func (w words) has(t sqltext.Token) bool { return t.Kind == sqltext.Word && w[schema.FoldCase(t.Text)] }
 
 var (
 	clauseWords = wordsOf("select from where group having qualify window order limit offset fetch for union except intersect into returning using")

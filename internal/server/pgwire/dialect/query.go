@@ -164,10 +164,10 @@ func selectList(values []expr) (sql string, columns []expr) {
 	for i, v := range values {
 		name := cmp.Or(v.name, "?column?")
 		column := expr{sql: schema.QuoteName(name), typ: v.typ, name: name}
-		for n := i + 1; taken[schema.Fold(column.sql)]; n += len(values) {
+		for n := i + 1; taken[schema.FoldCase(column.sql)]; n += len(values) {
 			column.sql = schema.QuoteName(name + "_" + strconv.Itoa(n))
 		}
-		taken[schema.Fold(column.sql)] = true
+		taken[schema.FoldCase(column.sql)] = true
 		if v.typ == unknown {
 			column.constant, column.param, v.sql = v.constant, v.param, castSQL(v.sql, text.engine())
 		}

@@ -99,7 +99,7 @@ func allNamed(columns []expr, name string) (found []expr) {
 	return found
 }
 
-func sameName(a, b string) bool { return len(a) == len(b) && schema.Fold(a) == schema.Fold(b) }
+func sameName(a, b string) bool { return len(a) == len(b) && schema.FoldCase(a) == schema.FoldCase(b) }
 
 func oneNamed(columns []expr, name string) expr {
 	found := allNamed(columns, name)

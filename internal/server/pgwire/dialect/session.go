@@ -42,7 +42,7 @@ func (c *translator) sessionCall(call *call) (expr, bool) {
 			failf(noFunction, "set_config takes a name, a value and whether that is local")
 		}
 		local, _ := pgfunc.ParseBool(texts[2])
-		c.Sets = append(c.Sets, pgsql.Set{Name: schema.Fold(texts[0]), Value: &texts[1], Local: local})
+		c.Sets = append(c.Sets, pgsql.Set{Name: schema.FoldCase(texts[0]), Value: &texts[1], Local: local})
 		return textValue(texts[1]), true
 	}
 	panic("the table has no code for " + call.name)
@@ -50,7 +50,7 @@ func (c *translator) sessionCall(call *call) (expr, bool) {
 
 func (c *translator) currentSetting(call *call) expr {
 	texts := append(c.constants(call, text, boolean), "")
-	value, err := c.session.Setting(schema.Fold(texts[0]))
+	value, err := c.session.Setting(schema.FoldCase(texts[0]))
 	if missingOK, _ := pgfunc.ParseBool(texts[1]); err != nil && (missingOK || !c.bound) {
 		return nullOf(text)
 	}

@@ -170,7 +170,7 @@ func (c *translator) delete() string {
 	}
 	a := c.alias()
 	a.name = cmp.Or(a.name, name)
-	space, _, _ := strings.Cut(strings.TrimSuffix(schema.Fold(t.Name), schema.Fold(name)), ".")
+	space, _, _ := strings.Cut(strings.TrimSuffix(schema.FoldCase(t.Name), schema.FoldCase(name)), ".")
 	from := c.tableSource(space, name, a)
 	c.scope.names = from.names
 	if c.at("USING") {

@@ -84,7 +84,7 @@ func (t table) fields() (all []field) {
 
 // Columns returns those of one of the catalog's tables, as the engine would describe them, or nil if there is none or a view hides it.
 func (c Catalog) Columns(table string) (columns []engine.Column) {
-	if slices.ContainsFunc(c.Views, func(v View) bool { return schema.Fold(v.Name) == table }) {
+	if slices.ContainsFunc(c.Views, func(v View) bool { return schema.FoldCase(v.Name) == table }) {
 		return nil
 	}
 	for _, f := range tables[table].fields() {

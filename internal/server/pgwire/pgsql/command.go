@@ -180,7 +180,7 @@ func (p *parser) oneOf(texts ...string) string {
 // identifier is in lower case, unless it was quoted.
 func (p *parser) identifier() string {
 	if p.Token.Kind == sqltext.Word {
-		return schema.Fold(p.Advance().Text)
+		return schema.FoldCase(p.Advance().Text)
 	}
 	name := p.Name("a name")
 	if name == "" {
@@ -255,7 +255,7 @@ func (p *parser) settingOrAll() string {
 	for p.Accept(".") {
 		name += "." + p.identifier()
 	}
-	return schema.Fold(name)
+	return schema.FoldCase(name)
 }
 
 func (p *parser) set() Set {

@@ -42,7 +42,7 @@ func (p *parser) copy() Command {
 		from.Table = p.TableName()
 		space, table, qualified := strings.Cut(from.Table, ".")
 		quoted, columns := schema.QuoteName(from.Table), []string{"*"}
-		if qualified && schema.Fold(space) == "public" {
+		if qualified && schema.FoldCase(space) == "public" {
 			from.Table, quoted = table, schema.QuoteName(table)
 		} else if qualified {
 			quoted = schema.QuoteName(space) + "." + schema.QuoteName(table)
@@ -98,7 +98,7 @@ func (p *parser) copyOptions() map[string]string {
 
 func (p *parser) copyFormat() (f CopyFormat) {
 	options := p.copyOptions()
-	switch name := schema.Fold(cmp.Or(options["format"], "text")); name {
+	switch name := schema.FoldCase(cmp.Or(options["format"], "text")); name {
 	case "text", "binary":
 		f.Binary, f.Delimiter, f.Null = name == "binary", '\t', `\N`
 	case "csv":
@@ -108,7 +108,7 @@ func (p *parser) copyFormat() (f CopyFormat) {
 	}
 	characters := map[string]*byte{"delimiter": &f.Delimiter, "quote": &f.Quote, "escape": &f.Escape}
 	for name, value := range options {
-		switch folded := schema.Fold(value); name {
+		switch folded := schema.FoldCase(value); name {
 		case "format", "freeze":
 		case "null":
 			f.Null = value
@@ -141,6 +141,6 @@ func (p *parser) copyFormat() (f CopyFormat) {
 
 // IsUTF8 reports whether a client with this encoding can be sent UTF-8.
 func IsUTF8(encoding string) bool {
-	name := strings.NewReplacer("-", "", "_", "", "'", "").Replace(schema.Fold(encoding))
+	name := strings.NewReplacer("-", "", "_", "", "'", "").Replace(schema.FoldCase(encoding))
 	return name == "utf8" || name == "unicode" || name == "sqlascii"
 }

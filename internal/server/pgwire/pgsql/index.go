@@ -26,7 +26,7 @@ func (p *parser) createIndex() (c CreateIndex) {
 	p.Expect("ON")
 	p.Accept("ONLY")
 	c.Table = p.TableName()
-	if space, table, qualified := strings.Cut(c.Table, "."); qualified && schema.Fold(space) == "public" {
+	if space, table, qualified := strings.Cut(c.Table, "."); qualified && schema.FoldCase(space) == "public" {
 		c.Table = table
 	}
 	if p.Accept("USING") {

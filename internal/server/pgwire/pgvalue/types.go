@@ -86,8 +86,8 @@ func Size(oid uint32) int16 {
 	return -1
 }
 
-// Holds reports whether every value of one type can be sent as another, which was announced.
-func Holds(announced, actual uint32) bool {
+// Fits reports whether every value of one type can be sent as another, which was announced.
+func Fits(announced, actual uint32) bool {
 	widths := []uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.Float8OID, pgtype.NumericOID}
 	from, to := slices.Index(widths, actual), slices.Index(widths, announced)
 	return announced == actual || announced == pgtype.TextOID || from >= 0 && from < to && announced != pgtype.Float8OID
