@@ -39,7 +39,8 @@ func benchCluster(ctx context.Context, s setup) (err error) {
 		}
 	}
 	if *clusterParts != "backlog" {
-		if err := benchClusterUploads(ctx, s, backends); err != nil || *clusterParts == "uploads" {
+		err := benchClusterUploads(ctx, s, backends)
+		if err != nil || *clusterParts == "uploads" {
 			return err
 		}
 	}

@@ -68,7 +68,8 @@ func (n *overlay) join(relay *station) {
 func (n *overlay) anyParent(r *rand.Rand) *station {
 	var parents []coherency.NodeID
 	for _, relay := range n.tree.Relays() {
-		if parent, _ := n.tree.Parent(relay.ID); parent != coherency.Server && !slices.Contains(parents, parent) {
+		parent, _ := n.tree.Parent(relay.ID)
+		if parent != coherency.Server && !slices.Contains(parents, parent) {
 			parents = append(parents, parent)
 		}
 	}
@@ -104,7 +105,8 @@ func (n *overlay) rewire() {
 		relay := n.nodes[node.ID]
 		parent, _ := n.tree.Parent(node.ID)
 		n.subscribe(relay, &relay.primary, n.nodes[parent], node.Tolerance)
-		if standby, ok := n.tree.Standby(node.ID); ok && n.standbys > 0 {
+		standby, ok := n.tree.Standby(node.ID)
+		if ok && n.standbys > 0 {
 			n.subscribe(relay, &relay.standby, n.nodes[standby], n.standbys*node.Tolerance)
 		}
 	}

@@ -119,7 +119,8 @@ func readQuotes(path string, comma rune, columns int, pick func(row []float64) (
 		for i, cell := range row {
 			numbers[i], _ = strconv.ParseFloat(cell, 64) // headers and labels read as 0
 		}
-		if q, ok := pick(numbers); ok && q.price > 0 {
+		q, ok := pick(numbers)
+		if ok && q.price > 0 {
 			quotes = append(quotes, q)
 		}
 	}

@@ -166,7 +166,8 @@ func (w *watcher) refresh(e *exchange) bool {
 func (w *watcher) planned(e *exchange) error {
 	const review, soon = 200, 500 // ticks
 	pl := e.planner()
-	if needed := w.plans == 0 || !w.plan.ValidAt(e.price); needed || e.now%review == 0 {
+	needed := w.plans == 0 || !w.plan.ValidAt(e.price)
+	if needed || e.now%review == 0 {
 		plan, err := pl.Plan(e.cell, e.bound)
 		if err != nil {
 			return err

@@ -176,7 +176,8 @@ func printTrials(s setup, rows int, askers []*asker, trials []*trial) error {
 			var met int
 			var times, stale []float64
 			for _, r := range t.replies[i] {
-				if times, stale = append(times, milliseconds(r.took)), append(stale, r.Snapshot.StalenessSeconds); r.took <= a.target() {
+				times, stale = append(times, milliseconds(r.took)), append(stale, r.Snapshot.StalenessSeconds)
+				if r.took <= a.target() {
 					met++
 				}
 			}

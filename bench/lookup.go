@@ -72,7 +72,8 @@ func (p *pairs) contender(ctx context.Context, s setup, name string, conn *pgx.C
 func benchLookup(ctx context.Context, s setup, r rivals) error {
 	h, conn := r.server, r.ours
 	folded, updated := &pairs{rows: s.scaled(50_000_000)}, &pairs{rows: s.scaled(50_000_000), changed: map[int]int64{}}
-	if err := errors.Join(folded.create(ctx, conn, "folded"), folded.create(ctx, conn, "updated"), updated.change(ctx, s, h, conn)); err != nil {
+	err := errors.Join(folded.create(ctx, conn, "folded"), folded.create(ctx, conn, "updated"), updated.change(ctx, s, h, conn))
+	if err != nil {
 		return err
 	}
 	contenders := []*contender{

@@ -91,7 +91,8 @@ func benchOverload(ctx context.Context, s setup, h *server) error {
 	}
 	var count, sum int64
 	err = h.scan(ctx, "SELECT count(*), sum(value)::BIGINT FROM readings", &count, &sum)
-	if n := f.acknowledged.Load(); err != nil || count != n*f.rows || sum != n*f.sum {
+	n := f.acknowledged.Load()
+	if err != nil || count != n*f.rows || sum != n*f.sum {
 		return errors.Join(err, expect(count, n*f.rows), expect(sum, n*f.sum))
 	}
 	return printCells(fmt.Sprintf("Offered %.0f rows a second for %s: twice what it took and folded. All %d acknowledged rows are there",

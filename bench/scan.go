@@ -68,7 +68,8 @@ func (r *readings) fill(ctx context.Context) error {
 	err := r.server.execAll(ctx, "CREATE TABLE readings (host TEXT, sensor BIGINT, value BIGINT, PRIMARY KEY (host, sensor)) WITH (source = 'host')")
 	var rows []int
 	for i := 0; i < len(r.values) && err == nil; i++ {
-		if rows = append(rows, i); len(rows) == 500_000 || i == len(r.values)-1 {
+		rows = append(rows, i)
+		if len(rows) == 500_000 || i == len(r.values)-1 {
 			err, rows = r.put(ctx, rows), rows[:0]
 		}
 	}

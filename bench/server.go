@@ -29,7 +29,8 @@ type server struct {
 
 func waitUntil(ctx context.Context, ready func() error) (err error) {
 	for range 300 {
-		if err = ready(); err == nil || ctx.Err() != nil {
+		err = ready()
+		if err == nil || ctx.Err() != nil {
 			break
 		}
 		time.Sleep(100 * time.Millisecond)

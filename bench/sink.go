@@ -41,7 +41,8 @@ func listen(ctx context.Context, want int) (*sink, net.Listener, error) {
 
 func (s *sink) Write(p []byte) (int, error) {
 	n := int64(bytes.Count(p, []byte("\n")))
-	if total := s.lines.Add(n); total >= s.want && total-n < s.want {
+	total := s.lines.Add(n)
+	if total >= s.want && total-n < s.want {
 		close(s.full)
 	}
 	return len(p), nil

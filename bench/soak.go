@@ -47,7 +47,8 @@ func benchSoak(ctx context.Context, s setup, h *server) error {
 	group.Go(func() error {
 		random := rand.New(rand.NewPCG(s.seed, 0))
 		for nextKill := began.Add(long / 40); loaded.Err() == nil; time.Sleep(long / 240) {
-			if now := time.Now(); now.After(nextKill) && now.Before(began.Add(long*9/20)) {
+			now := time.Now()
+			if now.After(nextKill) && now.Before(began.Add(long*9/20)) {
 				_ = h.process.Process.Kill() // Wait reports only that it was killed
 				_ = h.process.Wait()
 				if err := h.start(ctx); err != nil {
@@ -100,7 +101,8 @@ func printSoak(title string, samples [4][][]float64, judge bool) (err error) {
 			medians = append(medians, quantile(values, 0.5))
 			table += fmt.Sprintf("%.0f, %.0f\t", quantile(values, 0.5), quantile(values, 1))
 		}
-		if table += "\n"; judge && medians[3] > medians[2]*(1+soakGrowth)+g.slack {
+		table += "\n"
+		if judge && medians[3] > medians[2]*(1+soakGrowth)+g.slack {
 			err = errors.Join(err, fmt.Errorf("%s went from %.0f to %.0f", g.name, medians[2], medians[3]))
 		}
 	}

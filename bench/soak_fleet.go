@@ -57,7 +57,8 @@ func (f *soakFleet) start(ctx, loaded context.Context, group *errgroup.Group) {
 func persist(ctx context.Context, try func() error) error {
 	for {
 		err := try()
-		if refused, replied := errors.AsType[*client.Error](err); err == nil || replied && refused.RetryAfter == 0 || ctx.Err() != nil {
+		refused, replied := errors.AsType[*client.Error](err)
+		if err == nil || replied && refused.RetryAfter == 0 || ctx.Err() != nil {
 			return err
 		}
 		time.Sleep(100 * time.Millisecond)
@@ -97,10 +98,11 @@ func (f *soakFleet) keepAsking(ctx, loaded context.Context) error {
 			q, least = client.Query{SQL: fmt.Sprintf(soakBalance, ""), MaxStaleness: time.Minute}, 0
 		}
 		var rows, want int64
-		if err := persist(ctx, func() error {
+		err := persist(ctx, func() error {
 			_, err := f.server.queryRow(ctx, q, &rows, &want)
 			return err
-		}); err != nil || rows != want || rows < least {
+		})
+		if err != nil || rows != want || rows < least {
 			return errors.Join(err, fmt.Errorf("%v gave %d and %d, with %d acknowledged", q, rows, want, least))
 		}
 		f.answers.Add(1)

@@ -180,7 +180,8 @@ func (s *sender) send(rows *jobRows) error {
 			return err
 		}
 		seconds, _ := strconv.Atoi(reply.Header.Get("Retry-After"))
-		if err := reply.Body.Close(); err != nil || seconds == 0 {
+		err = reply.Body.Close()
+		if err != nil || seconds == 0 {
 			return errors.Join(err, expect(reply.StatusCode, http.StatusOK))
 		}
 		time.Sleep(time.Duration(seconds) * time.Second)

@@ -55,7 +55,8 @@ func benchWatches(ctx context.Context, s setup, h *server) error {
 	if err := errors.Join(err, a.leave()); err != nil {
 		return err
 	}
-	if compiled, runs := busy[compiledMetric], busy[runsMetric]-idle[runsMetric]; compiled != idle[compiledMetric] || runs != 0 {
+	compiled, runs := busy[compiledMetric], busy[runsMetric]-idle[runsMetric]
+	if compiled != idle[compiledMetric] || runs != 0 {
 		return fmt.Errorf("%.0f of %d watches stayed compiled, and the updates ran %.0f queries", compiled, len(a.baskets), runs)
 	}
 	d, err := audit(f, a.baskets, before.at)
@@ -114,7 +115,8 @@ const (
 
 func (h *server) waitUntilCompiled(ctx context.Context, watches int) (metrics map[string]float64, err error) {
 	err = waitUntil(ctx, func() (err error) {
-		if metrics, err = h.metrics(ctx); err == nil && metrics[compiledMetric] != float64(watches) {
+		metrics, err = h.metrics(ctx)
+		if err == nil && metrics[compiledMetric] != float64(watches) {
 			err = fmt.Errorf("only %.0f of %d watches are compiled", metrics[compiledMetric], watches)
 		}
 		return err
@@ -137,7 +139,8 @@ func (h *server) metrics(ctx context.Context) (map[string]float64, error) {
 			samples[name] = value
 		}
 	}
-	if _, ok := samples[runsMetric]; !ok && err == nil {
+	_, ok := samples[runsMetric]
+	if !ok && err == nil {
 		err = errors.New("/metrics has no " + runsMetric)
 	}
 	return samples, errors.Join(err, body.Close())

@@ -80,7 +80,8 @@ func (a *audience) join(h *server, b *basket) error {
 func (a *audience) receive(lines *bufio.Scanner, b *basket) error {
 	for lines.Scan() {
 		data, isData := bytes.CutPrefix(lines.Bytes(), []byte("data: "))
-		if alive := string(data) == "{}"; alive || !isData {
+		alive := string(data) == "{}"
+		if alive || !isData {
 			continue
 		}
 		arrived := time.Now()

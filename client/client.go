@@ -111,7 +111,8 @@ func readError(response *http.Response) error {
 	}
 	e := &reply.Error
 	e.Report, e.Snapshot = reply.Report, reply.Snapshot
-	if e.Status = response.StatusCode; e.Status == http.StatusTooManyRequests || e.Status == http.StatusServiceUnavailable {
+	e.Status = response.StatusCode
+	if e.Status == http.StatusTooManyRequests || e.Status == http.StatusServiceUnavailable {
 		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 		e.RetryAfter = time.Duration(max(1, seconds)) * time.Second
 	}
@@ -155,7 +156,8 @@ func (c *Client) sendJSON(ctx context.Context, method, path string, params url.V
 		}
 	}
 	repeatable := func() bool {
-		if q, ok := request.(Query); ok && path == queryPath {
+		q, ok := request.(Query)
+		if ok && path == queryPath {
 			return q.onlyReads()
 		}
 		// Views and goals are refused if they are there already, or gone.

@@ -17,7 +17,8 @@ func TestPlainRequestToTLSSaysWhatToDo(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	c := &client.Client{Server: server.Listener.Addr().String()}
-	if _, err := c.Status(t.Context()); err == nil || !strings.Contains(err.Error(), "https://") {
+	_, err := c.Status(t.Context())
+	if err == nil || !strings.Contains(err.Error(), "https://") {
 		t.Errorf("got %v, want advice to use https://", err)
 	}
 }

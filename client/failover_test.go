@@ -113,13 +113,15 @@ func TestFailover(t *testing.T) {
 					servers, began := &pair{fault: f.fault}, time.Now()
 					c := &client.Client{Server: "a:1, http://b:1/", HTTP: &http.Client{Transport: servers}}
 					err := request.send(t, c)
-					if moves := !f.refuses && (f.unsent || request.repeatable); moves != (err == nil) || moves != (len(servers.bodies) == 1) {
+					moves := !f.refuses && (f.unsent || request.repeatable)
+					if moves != (err == nil) || moves != (len(servers.bodies) == 1) {
 						t.Fatalf("it gave %v, and the other server got %q", err, servers.bodies)
 					}
 					if f.refuses {
 						return
 					}
-					if err := request.send(t, c); err != nil || time.Since(began) > 5*time.Second {
+					err = request.send(t, c)
+					if err != nil || time.Since(began) > 5*time.Second {
 						t.Fatalf("the next gave %v after %s", err, time.Since(began))
 					}
 					for _, body := range servers.bodies {
@@ -153,10 +155,12 @@ func TestWatchMovesToAnotherServer(t *testing.T) {
 		}
 		defer w.Close()
 		_ = stream.Close()
-		if e, err := w.Next(); err != nil || e.Kind != client.EventDegraded {
+		e, err := w.Next()
+		if err != nil || e.Kind != client.EventDegraded {
 			t.Fatalf("got %+v, %v", e, err)
 		}
-		if e, err := w.Next(); err != nil || e.Value == nil || e.Value.Seq != 2 {
+		e, err = w.Next()
+		if err != nil || e.Value == nil || e.Value.Seq != 2 {
 			t.Fatalf("got %+v, %v", e, err)
 		}
 	})

@@ -216,7 +216,8 @@ func (r *Rows) Next() bool {
 }
 
 func (r *Rows) finish(err error) {
-	if _, refused := errors.AsType[*Error](err); err != nil && !refused {
+	_, refused := errors.AsType[*Error](err)
+	if err != nil && !refused {
 		err = fmt.Errorf("the answer broke off: %w", err)
 	}
 	r.done, r.err = true, err

@@ -139,7 +139,8 @@ func (w *Watcher) put(e Event) {
 	case e.Kind == EventAlive && w.degraded == "" && len(w.unread) == 0:
 		w.unread = []Event{e}
 	case e.Kind == EventDegraded && e.Reason != w.degraded:
-		if w.degraded = e.Reason; len(w.unread) > 0 && w.unread[0].Kind == EventValue {
+		w.degraded = e.Reason
+		if len(w.unread) > 0 && w.unread[0].Kind == EventValue {
 			w.unread = []Event{w.unread[0], e}
 		} else {
 			w.unread = []Event{e}

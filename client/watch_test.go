@@ -38,7 +38,8 @@ func TestWatchOutlivesItsStreams(t *testing.T) {
 		server := make(script, 1)
 		c := &client.Client{HTTP: &http.Client{Transport: server}}
 		_, err := c.Watch(t.Context(), client.Watch{})
-		if refused, ok := errors.AsType[*client.Error](err); !ok || refused.Status != http.StatusNotFound {
+		refused, ok := errors.AsType[*client.Error](err)
+		if !ok || refused.Status != http.StatusNotFound {
 			t.Fatalf("the first refusal gave %v", err)
 		}
 		stream := server.stream()
@@ -95,10 +96,12 @@ func TestViewJSON(t *testing.T) {
 		`{"name":"","sql":"","tolerance":"0.5%","max_delay":"1m0s"}`: {Tolerance: client.Tolerance{Amount: 0.5, Percent: true}, MaxDelay: time.Minute},
 	} {
 		var got client.View
-		if err := json.Unmarshal([]byte(text), &got); err != nil || got != want {
+		err := json.Unmarshal([]byte(text), &got)
+		if err != nil || got != want {
 			t.Errorf("%s gave %+v, %v", text, got, err)
 		}
-		if back, err := json.Marshal(want); err != nil || string(back) != text {
+		back, err := json.Marshal(want)
+		if err != nil || string(back) != text {
 			t.Errorf("%+v gave %s, %v", want, back, err)
 		}
 	}
@@ -129,7 +132,8 @@ func TestPlanDoesNotTakeAValueBack(t *testing.T) {
 			}
 			expect := func(want string) {
 				t.Helper()
-				if e, err := w.Next(); err != nil || e.Value == nil || string(e.Value.Rows[0][0]) != want {
+				e, err := w.Next()
+				if err != nil || e.Value == nil || string(e.Value.Rows[0][0]) != want {
 					t.Fatalf("%s: got %+v, %+v, %v; want %s", name, e, e.Value, err, want)
 				}
 			}

@@ -169,7 +169,8 @@ func (a *assembler) awaitCatchUp(ctx context.Context, p *plan) {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if p.caughtUp = true; ctx.Err() == nil && p == a.current {
+	p.caughtUp = true
+	if ctx.Err() == nil && p == a.current {
 		a.assemble(p)
 	}
 }
@@ -210,7 +211,8 @@ func (a *assembler) update(ctx context.Context, p *plan, feed int, u wire.Update
 // assemble shows what the parts come to, unless that may be older than what was shown.
 func (a *assembler) assemble(p *plan) {
 	if v := p.value(); v != nil {
-		if p.void = (time.Time{}); p.caughtUp || a.shown == nil || v.Seq >= a.shown.Seq {
+		p.void = (time.Time{})
+		if p.caughtUp || a.shown == nil || v.Seq >= a.shown.Seq {
 			a.show(v)
 		}
 	} else if p.void.IsZero() {
@@ -220,7 +222,8 @@ func (a *assembler) assemble(p *plan) {
 
 // show gives out a value, unless it is no news, as the first of a plan often is not.
 func (a *assembler) show(v *Value) {
-	if last := a.shown; last == nil || last.Bound != v.Bound || !reflect.DeepEqual(last.Rows, v.Rows) || !sameExceptions(last.Report, v.Report) {
+	last := a.shown
+	if last == nil || last.Bound != v.Bound || !reflect.DeepEqual(last.Rows, v.Rows) || !sameExceptions(last.Report, v.Report) {
 		a.shown = v
 		a.out.put(Event{Kind: EventValue, Value: v})
 	}

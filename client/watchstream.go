@@ -73,7 +73,8 @@ func (s *watchStream) run(ctx context.Context, events *wire.Events) {
 		}
 		for err != nil {
 			lost := wire.Peer{ID: coherency.Server}
-			if failed, ok := errors.AsType[*feedError](err); ok && failed.from != lost {
+			failed, ok := errors.AsType[*feedError](err)
+			if ok && failed.from != lost {
 				lost = failed.from
 				s.avoided[lost.ID] = avoidance{time.Now(), min(max(4*s.avoided[lost.ID].length, minAvoid), maxAvoid)}
 			}
@@ -100,7 +101,8 @@ func (s *watchStream) follow(ctx context.Context, events *wire.Events) error {
 		}
 	}
 	a.feeds.Wait()
-	if _, missed := errors.AsType[*feedError](context.Cause(a.ctx)); missed && !a.served {
+	_, missed := errors.AsType[*feedError](context.Cause(a.ctx))
+	if missed && !a.served {
 		s.misses++
 	} else {
 		s.misses = 0

@@ -118,7 +118,8 @@ func (c *scripted) compareEngines() (seq int64) {
 			}
 			a, err := c.ask(q)
 			check(c.t, err)
-			if texts[i], err = json.Marshal(a); err != nil || len(a.Rows) == 0 || a.Report == nil {
+			texts[i], err = json.Marshal(a)
+			if err != nil || len(a.Rows) == 0 || a.Report == nil {
 				c.t.Fatalf("%s on %s gave %+v, %v", sql, engine, a, err)
 			}
 			seq = a.Seq
@@ -160,7 +161,8 @@ func TestTrinoAgreesWithTheLocalEngine(t *testing.T) {
 
 	c.exec("INSERT INTO jobs SELECT host, job, 'done', -cpu, seen + INTERVAL 1 DAY, NULL FROM jobs WHERE job % 5 = 0", "INSERT INTO routing VALUES ('m4', 'm0')")
 	stale, err := c.ask(client.Query{SQL: "SELECT count(*) FROM jobs WHERE state = 'done'", Engine: "trino", MaxStaleness: time.Hour})
-	if want := map[bool]string{true: "[0]", false: "[600000]"}[stale.Seq <= folded]; err != nil || stale.Rows[0] != want {
+	wantRow := map[bool]string{true: "[0]", false: "[600000]"}[stale.Seq <= folded]
+	if err != nil || stale.Rows[0] != wantRow {
 		t.Errorf("a stale query gave %+v, %v, with upload %d before the change", stale, err, folded)
 	}
 	c.compareEngines()
@@ -171,16 +173,19 @@ func TestTrinoAgreesWithTheLocalEngine(t *testing.T) {
 	c.compareEngines()
 
 	// In Trino 5 / 2 is 2, so no source can be ruled out by that.
-	if a, err := c.ask(client.Query{SQL: "SELECT host FROM jobs WHERE job = 5 / 2", Engine: "trino"}); err != nil || len(a.Rows) != 1 || a.Report.Relevant != 9 {
+	a, err := c.ask(client.Query{SQL: "SELECT host FROM jobs WHERE job = 5 / 2", Engine: "trino"})
+	if err != nil || len(a.Rows) != 1 || a.Report.Relevant != 9 {
 		t.Errorf("got %+v, %v", a, err)
 	}
 	for sql, want := range map[string]string{"FROM jobs": "engine option", "SELECT * FROM hitherto.sources": "only your own tables", "SELECT * FROM jobs WHERE matches(state, 'a')": "matches"} {
 		_, err := c.ask(client.Query{SQL: sql, Engine: "trino"})
-		if refused, ok := errors.AsType[*client.Error](err); !ok || refused.Status != 400 || !strings.Contains(refused.Message, want) {
+		refused, ok := errors.AsType[*client.Error](err)
+		if !ok || refused.Status != 400 || !strings.Contains(refused.Message, want) {
 			t.Errorf("%s gave %v, want %q", sql, err, want)
 		}
 	}
-	if out := c.run(c.command(filepath.Join(bin, "hitherto"), "query", "--engine", "trino", "SELECT version()")); !strings.Contains(out, " 4") {
+	out := c.run(c.command(filepath.Join(bin, "hitherto"), "query", "--engine", "trino", "SELECT version()"))
+	if !strings.Contains(out, " 4") {
 		t.Errorf("it was not Trino that answered:\n%s", out)
 	}
 

@@ -38,7 +38,8 @@ func TestReleaseRunsOnItsOwn(t *testing.T) {
 		agent-root/usr/bin/hitherto-agent --version | grep "$(dpkg-deb -f dist/hitherto_*.deb Version)"
 		grep -q duckdb root/usr/share/doc/hitherto/copyright
 		test -s root/usr/share/bash-completion/completions/hitherto`, "FROM="+repository)
-	if out := shell(`sed -i "s,^ExecStart=,&$PWD/root/usr/bin/," root/usr/lib/systemd/system/*.service; systemd-analyze verify root/usr/lib/systemd/system/*.service`); out != "" {
+	out := shell(`sed -i "s,^ExecStart=,&$PWD/root/usr/bin/," root/usr/lib/systemd/system/*.service; systemd-analyze verify root/usr/lib/systemd/system/*.service`)
+	if out != "" {
 		t.Errorf("systemd says:\n%s", out)
 	}
 	for _, programs := range []string{"root/usr/bin", "installed"} {

@@ -37,7 +37,8 @@ var build = sync.OnceValue(func() error {
 		}
 	}
 	// Linking takes half as long without symbols.
-	if out, err := exec.CommandContext(context.Background(), "go", "build", "-ldflags=-s -w", "-o", bin, "../cmd/...").CombinedOutput(); err != nil {
+	out, err := exec.CommandContext(context.Background(), "go", "build", "-ldflags=-s -w", "-o", bin, "../cmd/...").CombinedOutput()
+	if err != nil {
 		return fmt.Errorf("%w\n%s", err, out)
 	}
 	return nil
@@ -114,7 +115,8 @@ func (s *site) run(cmd *exec.Cmd) string {
 // answers returns an error unless a query's rows, as CSV, are those wanted.
 func (s *site) answers(sql, want string) error {
 	out, err := s.command(filepath.Join(bin, "hitherto"), "query", "--output", "csv", sql).Output()
-	if _, got, _ := strings.Cut(strings.TrimSpace(string(out)), "\n"); err == nil && got != want {
+	_, got, _ := strings.Cut(strings.TrimSpace(string(out)), "\n")
+	if err == nil && got != want {
 		return fmt.Errorf("%s: got %q, want %q", sql, got, want)
 	}
 	return err

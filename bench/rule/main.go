@@ -28,7 +28,8 @@ const mergeRuns = 4
 // policy merges runs of one level four at a time. With fold, it also folds whenever there is an update.
 func policy(fold bool) schedule.Policy {
 	return func(s schedule.State) (steps []schedule.Step) {
-		if sort := (schedule.Task{Kind: schedule.Sort}); s.Unsorted.Uploads > 0 && s.Now.Sub(s.Unsorted.Since) >= time.Second && !s.Busy(sort) {
+		sort := (schedule.Task{Kind: schedule.Sort})
+		if s.Unsorted.Uploads > 0 && s.Now.Sub(s.Unsorted.Since) >= time.Second && !s.Busy(sort) {
 			steps = append(steps, schedule.Step{Task: sort})
 		}
 		for _, t := range s.Tables {

@@ -24,7 +24,8 @@ func main() {
 		}
 		prices := client.Part{Table: "prices", Format: client.CSV, Body: strings.NewReader(rows)}
 		// The next upload replaces all of this one, so one that fails need not be sent again.
-		if _, err := c.Upload(context.Background(), client.Upload{Source: "exchange", Parts: []client.Part{prices}}); err != nil {
+		_, err := c.Upload(context.Background(), client.Upload{Source: "exchange", Parts: []client.Part{prices}})
+		if err != nil {
 			log.Print(err)
 		}
 	}

@@ -35,7 +35,8 @@ func TestWaitGrowsWithTheRequest(t *testing.T) {
 		}{{"/v1/upload", 0, sender.Patience}, {"/v1/upload", 1 << 20, sender.Patience + 64*time.Second}, {"/v1/query", 0, sqlPatience}} {
 			r, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, c.path, strings.NewReader(strings.Repeat("x", c.size)))
 			began := time.Now()
-			if _, err := newClient(&config.Config{}, blackHole{}).HTTP.Transport.RoundTrip(r); !errors.Is(err, watchdog.ErrSilent) || time.Since(began) != c.want { //nolint:bodyclose // there is no response
+			_, err := newClient(&config.Config{}, blackHole{}).HTTP.Transport.RoundTrip(r)
+			if !errors.Is(err, watchdog.ErrSilent) || time.Since(began) != c.want { //nolint:bodyclose // there is no response
 				t.Errorf("%+v: got %v after %v", c, err, time.Since(began))
 			}
 		}

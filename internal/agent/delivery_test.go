@@ -258,7 +258,8 @@ func TestRefusedBatchIsSetAside(t *testing.T) {
 		return m.forward(r)
 	})
 	m.append("app.log", numbers(4, 6))
-	if err := m.tryOnce(); err == nil || !strings.Contains(err.Error(), "400") {
+	err = m.tryOnce()
+	if err == nil || !strings.Contains(err.Error(), "400") {
 		t.Errorf("it ended with %v", err)
 	}
 	m.plug()

@@ -257,7 +257,8 @@ func (m *machine) once() {
 // fails runs the agent once, which must end with an error that has a text.
 func (m *machine) fails(text string) {
 	m.Helper()
-	if err := m.tryOnce(); err == nil || !strings.Contains(err.Error(), text) {
+	err := m.tryOnce()
+	if err == nil || !strings.Contains(err.Error(), text) {
 		m.Fatalf("it ended with %v, want %s", err, text)
 	}
 }
@@ -269,7 +270,8 @@ func (m *machine) start() (stop func()) {
 	go func() { done <- agent.Run(ctx, c, m.options(false)) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
-		if err := <-done; err != nil || m.Failed() {
+		err := <-done
+		if err != nil || m.Failed() {
 			m.Errorf("the agent ended with %v, and said:\n%s", err, m.logged())
 		}
 	})

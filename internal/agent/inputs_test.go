@@ -101,7 +101,8 @@ func TestCommandsThatGoWrong(t *testing.T) {
 		"exec: 'echo a; echo b >&2; false'": "exit status 1: b",
 	} {
 		m.inputs = "- {format: plain, " + input + "}"
-		if err := m.tryOnce(); err == nil || !strings.Contains(err.Error(), want) {
+		err := m.tryOnce()
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", input, err, want)
 		}
 	}
@@ -220,7 +221,8 @@ func TestTableIsInferredFromFarDownTheFile(t *testing.T) {
 	m.append("app.log", numbers(1, 100_000)+"{\"n\": 1.5}\n")
 	m.append("app.csv", "id;load\n"+strings.Repeat("1;1,250\n", 100_000)+"2;3,5\n")
 	var checked strings.Builder
-	if m.must(agent.Check(t.Context(), m.config(), m.options(true), &checked)); strings.Contains(checked.String(), "rejects") {
+	m.must(agent.Check(t.Context(), m.config(), m.options(true), &checked))
+	if strings.Contains(checked.String(), "rejects") {
 		t.Error("a check shows rejects")
 	}
 	m.once()

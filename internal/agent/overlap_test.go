@@ -23,7 +23,8 @@ func TestFileThatTwoInputsMatchIsStoredOnceInEachTable(t *testing.T) {
 	m.must(os.Symlink("../app.log", m.at("links/soft")))
 	m.must(os.Link(m.at("other.log"), m.at("links/hard")))
 	var checked strings.Builder
-	if m.must(agent.Check(t.Context(), m.config(), m.options(true), &checked)); strings.Count(checked.String(), `"via"`) != 4 {
+	m.must(agent.Check(t.Context(), m.config(), m.options(true), &checked))
+	if strings.Count(checked.String(), `"via"`) != 4 {
 		t.Errorf("a check shows %s", &checked)
 	}
 	m.once()
@@ -75,7 +76,8 @@ func TestInputsThatWouldDoubleOrDeleteEachOthersRowsAreRefused(t *testing.T) {
 		"{exec: a, format: json, key: n}, {exec: b, format: json, set: {queue: long}}": "would delete the rows",
 	} {
 		m.write("agent.yaml", "inputs: ["+inputs+"]")
-		if _, err := config.Read(m.at("agent.yaml")); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := config.Read(m.at("agent.yaml"))
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", inputs, err, want)
 		}
 	}

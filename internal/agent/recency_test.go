@@ -112,10 +112,12 @@ func TestTableThatCannotTakeTheInputShowsAsAProblem(t *testing.T) {
 	m := newSite(t).machine("- {tail: app.log, format: json, table: app, set: {site: north}}")
 	m.want("CREATE TABLE app (source TEXT, n BIGINT) WITH (source = 'source')", "")
 	m.append("app.log", numbers(1, 2))
-	if err := m.tryOnce(); err == nil || !strings.Contains(err.Error(), `no column "site"`) {
+	err := m.tryOnce()
+	if err == nil || !strings.Contains(err.Error(), `no column "site"`) {
 		t.Errorf("it ended with %v", err)
 	}
-	if log := m.logged(); !strings.Contains(log, "a setting does not fit") || strings.Contains(log, "cannot send") {
+	log := m.logged()
+	if !strings.Contains(log, "a setting does not fit") || strings.Contains(log, "cannot send") {
 		t.Errorf("it said %s", log)
 	}
 	m.start()

@@ -93,14 +93,16 @@ func TestLaterFormatsAreRefused(t *testing.T) {
 	content, err := os.ReadFile(path)
 	m.must(err)
 	m.must(os.WriteFile(path, bytes.Replace(content, []byte("batch 1"), []byte("batch 2"), 1), 0o600))
-	if err := m.tryOnce(); err == nil || !strings.Contains(err.Error(), "format 2, from a later release") {
+	err = m.tryOnce()
+	if err == nil || !strings.Contains(err.Error(), "format 2, from a later release") {
 		t.Errorf("it ended with %v", err)
 	}
 
 	m.source, m.state = "m2", "second"
 	_, err = m.client.Upload(t.Context(), client.Upload{Source: "m2", Stream: "agent", Batch: 1, State: `{"hitherto_agent": 2}`})
 	m.must(err)
-	if err := m.tryOnce(); err == nil || !strings.Contains(err.Error(), "format 2, from a later release") {
+	err = m.tryOnce()
+	if err == nil || !strings.Contains(err.Error(), "format 2, from a later release") {
 		t.Errorf("it ended with %v", err)
 	}
 }

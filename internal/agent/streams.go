@@ -65,7 +65,8 @@ func streamsOf(env *config.Env, source string) *sender.Stream {
 	}
 	// One whose inputs are gone goes on, since it would hold this machine's recency back.
 	for _, name := range slices.Sorted(maps.Values(spoolNames(env))) {
-		if table, ok := strings.CutPrefix(name, centralPrefix(source)); ok && !strings.Contains(table, ":") {
+		table, ok := strings.CutPrefix(name, centralPrefix(source))
+		if ok && !strings.Contains(table, ":") {
 			central(own, table)
 		}
 	}

@@ -101,7 +101,8 @@ func (w *logWriter) rotate() (renamed bool, err error) {
 			err = errors.Join(err, os.Rename(numbered(n)+".gz", numbered(n+1)+".gz"))
 		}
 	}
-	if _, missing := os.Stat(numbered(2)); missing == nil && w.random.IntN(2) == 0 {
+	_, missing := os.Stat(numbered(2))
+	if missing == nil && w.random.IntN(2) == 0 {
 		err = errors.Join(err, copyFile(numbered(2), numbered(2)+".gz"), os.Remove(numbered(2)))
 	}
 	renamed = w.random.IntN(2) == 0
@@ -163,7 +164,8 @@ func TestKilledAgentLosesNothing(t *testing.T) {
 		}
 	}
 	binary := filepath.Join(dir, "hitherto-agent")
-	if out, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "../../cmd/hitherto-agent").CombinedOutput(); err != nil {
+	out, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "../../cmd/hitherto-agent").CombinedOutput()
+	if err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	server, err := startServer(ctx, filepath.Join(dir, "data"))
@@ -192,7 +194,8 @@ func TestKilledAgentLosesNothing(t *testing.T) {
 	check := func() delivered {
 		d, err := askDelivered(ctx, c)
 		must(err)
-		if checks++; d.count != d.distinct || d.rejects > 0 || d.unbroken < w.before(d.recency) {
+		checks++
+		if d.count != d.distinct || d.rejects > 0 || d.unbroken < w.before(d.recency) {
 			t.Fatalf("the server has %+v, and %d lines were written before its recency", d, w.before(d.recency))
 		}
 		return d
@@ -220,7 +223,8 @@ func TestKilledAgentLosesNothing(t *testing.T) {
 	rows, err := c.Query(ctx, client.Query{SQL: "SELECT count(*) FROM app", WaitThrough: "now", Timeout: 2 * time.Minute})
 	must(err)
 	rows.Close()
-	if d := check(); d.count != lines || d.unbroken != lines {
+	d := check()
+	if d.count != lines || d.unbroken != lines {
 		t.Fatalf("of %d lines, the server has %+v", lines, d)
 	}
 	t.Logf("%d lines; %d renames, %d copytruncates; %d kills of the agent, %d of the server; %d snapshots checked",

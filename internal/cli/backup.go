@@ -60,7 +60,8 @@ func backUp(ctx context.Context, c *client.Client, path string) (err error) {
 
 // replaceFile gives a file its name only once it is whole and synced. Only its owner can read it.
 func replaceFile(path string, write func(io.Writer) error) error {
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+	info, err := os.Lstat(path)
+	if err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file; name one, or - for standard output", path)
 	}
 	dir := filepath.Dir(path)

@@ -96,7 +96,8 @@ func TestClientsOutliveARestore(t *testing.T) {
 	var oid uint32 // a larger one would not scan
 	succeed(t, session.QueryRow(ctx, "SELECT oid FROM pg_class WHERE relname = 'later'").Scan(&oid))
 	// By now it has seen a later upload than the lost one.
-	if _, err = session.Exec(ctx, fmt.Sprintf("SET hitherto.after = %d; %s", lost, sum)); err == nil || !strings.Contains(err.Error(), "is lost") {
+	_, err = session.Exec(ctx, fmt.Sprintf("SET hitherto.after = %d; %s", lost, sum))
+	if err == nil || !strings.Contains(err.Error(), "is lost") {
 		t.Errorf("a session that asks for a lost upload got %v", err)
 	}
 }
@@ -106,7 +107,8 @@ func awaitValue(t *testing.T, w *client.Watcher, want string) int64 {
 	t.Helper()
 	for {
 		e, err := w.Next()
-		if succeed(t, err); e.Value != nil && string(e.Value.Rows[0][0]) == want {
+		succeed(t, err)
+		if e.Value != nil && string(e.Value.Rows[0][0]) == want {
 			return e.Value.Seq
 		}
 	}
@@ -146,12 +148,14 @@ func TestFailedBackupKeepsTheOneBefore(t *testing.T) {
 	for _, file := range files {
 		succeed(t, os.Truncate(file, 10))
 	}
-	if err := backUp(ctx, c, path); err == nil || !strings.Contains(err.Error(), "the server could not finish the backup: table file t1_") {
+	err = backUp(ctx, c, path)
+	if err == nil || !strings.Contains(err.Error(), "the server could not finish the backup: table file t1_") {
 		t.Errorf("got %v", err)
 	}
 	after, _ := os.ReadFile(path)
 	entries, _ := os.ReadDir(dir)
-	if info, err := os.Stat(path); err != nil || info.Mode() != 0o600 || len(entries) != 1 || string(after) != string(before) {
+	info, err := os.Stat(path)
+	if err != nil || info.Mode() != 0o600 || len(entries) != 1 || string(after) != string(before) {
 		t.Errorf("it left %v, with %v, %v", entries, info, err)
 	}
 
@@ -171,7 +175,8 @@ func TestRestoreWarnsOfAClockThatIsBehind(t *testing.T) {
 	succeed(t, w.Finish())
 	cmd := exec.CommandContext(t.Context(), "hitherto", "restore", "-", "--data", t.TempDir())
 	cmd.Stdin = strings.NewReader(file.String())
-	if said, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(said), "This machine's clock is before that time") {
+	said, err := cmd.CombinedOutput()
+	if err != nil || !strings.Contains(string(said), "This machine's clock is before that time") {
 		t.Errorf("got %v: %s", err, said)
 	}
 }

@@ -35,7 +35,8 @@ func clusterFlags(cmd *cobra.Command, c *cluster.Backend) {
 func (m *membership) addFlags(cmd *cobra.Command) {
 	clusterFlags(cmd, &m.Backend)
 	addFlag(cmd, "workers", "number", "how many pipeline steps this process does at once; in a cluster, 0 leaves them to others", func(text string) (err error) {
-		if m.workers, err = strconv.Atoi(text); err != nil || m.workers < 0 || m.workers > 256 {
+		m.workers, err = strconv.Atoi(text)
+		if err != nil || m.workers < 0 || m.workers > 256 {
 			return errors.New("it must be from 0 to 256")
 		} else if m.workers == 0 {
 			m.workers = storage.NoWorkers
@@ -43,13 +44,15 @@ func (m *membership) addFlags(cmd *cobra.Command) {
 		return nil
 	})
 	addFlag(cmd, "cache-size", "size", "the disk for copies of a cluster's files (default 20GB)", func(text string) (err error) {
-		if m.DiskBytes, err = bytesize.Parse(text); err == nil && m.DiskBytes <= 0 {
+		m.DiskBytes, err = bytesize.Parse(text)
+		if err == nil && m.DiskBytes <= 0 {
 			return errors.New("it must be above 0")
 		}
 		return err
 	})
 	addFlag(cmd, "lease", "duration", "how long a cluster keeps files for this process if it falls silent; its work is taken over after a sixth of that (default 30s)", func(text string) (err error) {
-		if m.Lease, err = duration.Parse(text); err == nil && m.Lease < minLease {
+		m.Lease, err = duration.Parse(text)
+		if err == nil && m.Lease < minLease {
 			return fmt.Errorf("it must be at least %s", minLease)
 		}
 		return err

@@ -100,12 +100,14 @@ func (c *testCluster) keepSending(ctx context.Context, servers []*client.Client,
 			return
 		}
 		s.acknowledged++
-		if _, ok = c.persist(ctx, servers, at+1, func(ctx context.Context, server *client.Client) (err error) {
-			if stored, err = s.check(ctx, server, 0); err == nil && s.acknowledged%3 == 0 {
+		_, ok = c.persist(ctx, servers, at+1, func(ctx context.Context, server *client.Client) (err error) {
+			stored, err = s.check(ctx, server, 0)
+			if err == nil && s.acknowledged%3 == 0 {
 				again, err = s.send(ctx, server, s.acknowledged)
 			}
 			return err
-		}); ok && (stored != s.acknowledged || s.acknowledged%3 == 0 && (!again.Duplicate || again.Seq != first.Seq)) {
+		})
+		if ok && (stored != s.acknowledged || s.acknowledged%3 == 0 && (!again.Duplicate || again.Seq != first.Seq)) {
 			c.Errorf("%s had batch %d acknowledged as %+v. Then %d were stored, and a retry gave %+v", s.name, s.acknowledged, first, stored, again)
 			return
 		}

@@ -53,7 +53,8 @@ func (s *sender) check(ctx context.Context, c *client.Client, maxStaleness time.
 	if rows.Next() {
 		err = rows.Scan(&count, &sum, &batch, &recency)
 	}
-	if _, broken := rows.Summary(); err != nil || broken != nil {
+	_, broken := rows.Summary()
+	if err != nil || broken != nil {
 		return 0, errors.Join(err, broken)
 	}
 	if count != batch*rowsPerBatch || sum != rowsPerBatch*batch*(batch+1)/2 || recency != batch {

@@ -42,7 +42,8 @@ func TestDemoGoesOnBehindTheConsole(t *testing.T) {
 	for values, relayed := 0, false; err == nil && (values < 3 || !relayed); {
 		var e client.Event
 		var plan client.Explanation
-		if e, err = watcher.Next(); err == nil && e.Kind == client.EventValue {
+		e, err = watcher.Next()
+		if err == nil && e.Kind == client.EventValue {
 			plan, err = c.ExplainWatch(ctx, client.Query{SQL: views[0].SQL}, views[0].Tolerance)
 			values, relayed = values+1, err == nil && plan.Watch.Route == client.RouteRelayed
 		}
@@ -69,7 +70,8 @@ func TestDemoCanBeLeftInTheMiddle(t *testing.T) {
 	}()
 	(&output{t: t, from: said}).until("1. A job seems to run")
 	stop()
-	if _, err := io.Copy(io.Discard, said); err != nil || <-ended != nil {
+	_, err := io.Copy(io.Discard, said)
+	if err != nil || <-ended != nil {
 		t.Errorf("it ended with %v", err)
 	}
 }

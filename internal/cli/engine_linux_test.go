@@ -107,7 +107,8 @@ func TestNoQueryKillsTheServer(t *testing.T) {
 
 	done.Store(true)
 	uploading.Wait()
-	if stored, err := s.check(ctx, c, 0); err != nil || stored != s.acknowledged || stored == 0 {
+	stored, err := s.check(ctx, c, 0)
+	if err != nil || stored != s.acknowledged || stored == 0 {
 		t.Errorf("%d uploads were acknowledged, and %d are stored: %v", s.acknowledged, stored, err)
 	}
 

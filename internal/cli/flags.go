@@ -52,7 +52,8 @@ func stalenessFlag(cmd *cobra.Command, target *time.Duration, usage string) {
 
 func targetFlag(cmd *cobra.Command, target *time.Duration, usage string) {
 	addFlag(cmd, "target-latency", "duration", usage, func(text string) (err error) {
-		if *target, err = duration.Parse(text); err == nil && *target == 0 {
+		*target, err = duration.Parse(text)
+		if err == nil && *target == 0 {
 			return errors.New("it must be above 0")
 		}
 		return err

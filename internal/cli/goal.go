@@ -59,7 +59,8 @@ func addGoal(ctx context.Context, c *client.Client, goal client.Goal) error {
 	}
 	fmt.Fprintf(os.Stderr, "Added the goal %s.\n", terminal.Escape(goal.Name))
 	goals, _ := c.Goals(ctx) // it is added, whether or not more can be said
-	if i := slices.IndexFunc(goals, func(g client.GoalStatus) bool { return g.Name == goal.Name }); i >= 0 && goals[i].Why != "" {
+	i := slices.IndexFunc(goals, func(g client.GoalStatus) bool { return g.Name == goal.Name })
+	if i >= 0 && goals[i].Why != "" {
 		fmt.Fprint(os.Stderr, terminal.Trouble(goals[i]))
 	}
 	return nil

@@ -46,7 +46,8 @@ func loadCommand() *cobra.Command {
 			if err == nil || totals.Read > 0 {
 				printTotals(totals)
 			}
-			if _, badRow := errors.AsType[*format.RowError](err); badRow && options.Dialect == nil && options.Format != format.Unknown {
+			_, badRow := errors.AsType[*format.RowError](err)
+			if badRow && options.Dialect == nil && options.Format != format.Unknown {
 				return fmt.Errorf("%w\nIf it is a log, give --log, which keeps every line", err)
 			}
 			return err
@@ -72,7 +73,8 @@ func (in *inputFlags) add(cmd *cobra.Command) {
 	flags.BoolVar(&in.log, "log", false, "read the format csv or json as a log, although --table is given")
 	usage := "whether a bad row stops the load, or goes to hitherto.rejects (default: quarantine for logs, otherwise reject)"
 	addFlag(cmd, "on-error", "reject|quarantine", usage, func(text string) error {
-		if in.onError = text; text != "reject" && text != "quarantine" {
+		in.onError = text
+		if text != "reject" && text != "quarantine" {
 			return errors.New("it is not one of reject, quarantine")
 		}
 		return nil
@@ -96,7 +98,8 @@ func (in *inputFlags) apply(o *load.Options) (err error) {
 		return fmt.Errorf("--format: there is no format %q, only %s", in.format, formatNames)
 	}
 	o.Quarantine = in.onError != "reject"
-	if o.Dialect, err = logs.New(in.format, in.pattern, in.multiline); err != nil || o.Source != "" {
+	o.Dialect, err = logs.New(in.format, in.pattern, in.multiline)
+	if err != nil || o.Source != "" {
 		return err
 	}
 	o.Host, err = ingest.Host()

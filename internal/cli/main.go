@@ -55,7 +55,8 @@ func run() int {
 		return 0
 	}
 	printError(err)
-	if refused, ok := errors.AsType[*client.Error](err); ok && refused.Status == http.StatusPreconditionFailed {
+	refused, ok := errors.AsType[*client.Error](err)
+	if ok && refused.Status == http.StatusPreconditionFailed {
 		return exitIncomplete
 	}
 	if _, failed := errors.AsType[failure](err); failed {
@@ -67,7 +68,8 @@ func run() int {
 
 func printError(err error) {
 	message := err.Error()
-	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+	dial, ok := errors.AsType[*net.OpError](err)
+	if ok && dial.Op == "dial" {
 		message = fmt.Sprintf("cannot reach the server: %v\nStart one with 'hitherto serve --data DIR', or name another with --server.", dial)
 	}
 	fmt.Fprintln(os.Stderr, "hitherto:", terminal.EscapeLines(message))

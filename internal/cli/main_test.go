@@ -50,7 +50,8 @@ func TestCommands(t *testing.T) {
 			},
 			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
 				err := ts.Exec("hitherto", args[1:]...)
-				if exit, ok := errors.AsType[*exec.ExitError](err); !ok || strconv.Itoa(exit.ExitCode()) != args[0] {
+				exit, ok := errors.AsType[*exec.ExitError](err)
+				if !ok || strconv.Itoa(exit.ExitCode()) != args[0] {
 					ts.Fatalf("got %v, want exit status %s", err, args[0])
 				}
 			},

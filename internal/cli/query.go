@@ -79,7 +79,8 @@ func addQueryFlags(cmd *cobra.Command, q *client.Query) {
 	choiceFlag(cmd, &q.Outliers, "outliers", "the rule for who is far behind", "robust", "zscore")
 	cmd.Flags().Int64Var(&q.After, "after", 0, "include at least the upload with this `seq`")
 	addFlag(cmd, "list", "N", "list up to N sources of each group, stalest first; -1 lists all", func(text string) (err error) {
-		if q.List, err = strconv.Atoi(text); err != nil || q.List < -1 {
+		q.List, err = strconv.Atoi(text)
+		if err != nil || q.List < -1 {
 			return errors.New("it takes a number of sources, or -1 for all")
 		}
 		return nil
@@ -146,7 +147,8 @@ func (a *asker) ask(ctx context.Context, sql string) error {
 	}
 	printed := 0
 	for rows, err := range answers {
-		if refused, ok := errors.AsType[*client.Error](err); ok && refused.Report != nil && refused.Snapshot != nil {
+		refused, ok := errors.AsType[*client.Error](err)
+		if ok && refused.Report != nil && refused.Snapshot != nil {
 			return errors.Join(err, a.printIncomplete(refused))
 		}
 		if err != nil && printed > 0 && ctx.Err() != nil {

@@ -117,7 +117,8 @@ func awaitLevel(t *testing.T, w *client.Watcher, level int64, since time.Time) (
 			t.Fatalf("the watch gave %v, which was never within its bound", sum)
 		}
 		reached := e.Value != nil && math.Abs(sum-float64(level)) <= watchedTo
-		if held = time.Since(since); noticed == 0 && (reached || e.Kind == client.EventDegraded) {
+		held = time.Since(since)
+		if noticed == 0 && (reached || e.Kind == client.EventDegraded) {
 			noticed = held
 		}
 		if reached {

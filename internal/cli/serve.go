@@ -57,7 +57,8 @@ func serveCommand() *cobra.Command {
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	durationFlag(cmd, &options.QueryTimeout, "query-timeout", "the limit for statements that set none (default 5m)")
 	addFlag(cmd, "query-memory", "size", "the memory that all running queries share (default 1GB)", func(text string) (err error) {
-		if options.Query.MemoryBytes, err = bytesize.Parse(text); err == nil && options.Query.MemoryBytes < minQueryMemory {
+		options.Query.MemoryBytes, err = bytesize.Parse(text)
+		if err == nil && options.Query.MemoryBytes < minQueryMemory {
 			return errors.New("queries need at least 64MB")
 		}
 		return err

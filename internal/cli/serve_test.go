@@ -44,8 +44,9 @@ func TestTokenAndTLSGuardBothPorts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if out, err := exec.CommandContext(t.Context(), "hitherto", append(flags, empty)...).CombinedOutput(); err == nil || !strings.Contains(string(out), "must hold one token") {
-		t.Errorf("with an empty token: %v, %s", err, out)
+	out, refused := exec.CommandContext(t.Context(), "hitherto", append(flags, empty)...).CombinedOutput()
+	if refused == nil || !strings.Contains(string(out), "must hold one token") {
+		t.Errorf("with an empty token: %v, %s", refused, out)
 	}
 
 	server := &process{cmd: exec.CommandContext(t.Context(), "hitherto", append(flags, good)...)}
@@ -63,7 +64,8 @@ func TestTokenAndTLSGuardBothPorts(t *testing.T) {
 	for given, want := range map[string]string{"": "needs one of its tokens", token + "0": "needs one of its tokens", token: "42"} {
 		query := exec.CommandContext(t.Context(), "hitherto", "query", "--server", server.url, "--token", given, "SELECT 6 * 7")
 		query.Env = append(os.Environ(), "SSL_CERT_FILE="+cert)
-		if out, err := query.CombinedOutput(); !strings.Contains(string(out), want) || (err == nil) != (given == token) {
+		out, err := query.CombinedOutput()
+		if !strings.Contains(string(out), want) || (err == nil) != (given == token) {
 			t.Errorf("over HTTPS with %q: %v, %s", given, err, out)
 		}
 		conn, err := pgx.Connect(t.Context(), fmt.Sprintf("postgres://hitherto:%s@%s/hitherto?sslmode=verify-full&sslrootcert=%s", given, pg, cert))
@@ -93,8 +95,9 @@ func TestTokenAndTLSGuardBothPorts(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer w.Close()
-	if e, err := w.Next(); err != nil || e.Value == nil || string(e.Value.Rows[0][0]) != "42" {
-		t.Errorf("through the relay: %+v, %v", e, err)
+	event, err := w.Next()
+	if err != nil || event.Value == nil || string(event.Value.Rows[0][0]) != "42" {
+		t.Errorf("through the relay: %+v, %v", event, err)
 	}
 }
 
@@ -102,7 +105,8 @@ func TestRenewedCertificateIsTakenUp(t *testing.T) {
 	cert, key, g := filepath.Join(t.TempDir(), "cert"), filepath.Join(t.TempDir(), "key"), &guard{log: slog.New(slog.DiscardHandler)}
 	// Each is written at a time of its own, since the clock of files is coarse.
 	write := func(path, kind string, der []byte, at int64) {
-		if err := errors.Join(os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600), os.Chtimes(path, time.Time{}, time.Unix(at, 0))); err != nil {
+		err := errors.Join(os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600), os.Chtimes(path, time.Time{}, time.Unix(at, 0)))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -115,7 +119,8 @@ func TestRenewedCertificateIsTakenUp(t *testing.T) {
 		template := &x509.Certificate{SerialNumber: big.NewInt(serial)}
 		signed, _ := x509.CreateCertificate(rand.Reader, template, template, public, private)
 		secret, _ := x509.MarshalPKCS8PrivateKey(private)
-		if write(cert, "CERTIFICATE", signed, serial); serial == 2 && serving() != 1 {
+		write(cert, "CERTIFICATE", signed, serial)
+		if serial == 2 && serving() != 1 {
 			t.Error("a certificate was taken up without its key")
 		}
 		if write(key, "PRIVATE KEY", secret, serial); serial == 1 {

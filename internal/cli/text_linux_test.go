@@ -52,7 +52,8 @@ func TestNoCommandLetsTextSteerTheTerminal(t *testing.T) {
 		}
 		_, _ = io.Copy(io.Discard, screen) // a terminal ends in an error
 		_ = cmd.Wait()                     // some are meant to fail
-		if text := shown.String(); strings.ContainsAny(text, steering) || !strings.Contains(text, `\u202e`) && !strings.Contains(text, `\u009b`) {
+		text := shown.String()
+		if strings.ContainsAny(text, steering) || !strings.Contains(text, `\u202e`) && !strings.Contains(text, `\u009b`) {
 			t.Errorf("%q showed %q", args, text)
 		}
 	}

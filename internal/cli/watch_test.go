@@ -31,7 +31,8 @@ func (o *output) until(pattern string) string {
 			return before
 		}
 		n, err := o.from.Read(buf)
-		if o.unread = append(o.unread, buf[:n]...); err != nil && n == 0 {
+		o.unread = append(o.unread, buf[:n]...)
+		if err != nil && n == 0 {
 			o.t.Fatalf("%v before %q, after %q", err, pattern, o.unread)
 		}
 	}

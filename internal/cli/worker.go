@@ -23,7 +23,8 @@ func workerCommand() *cobra.Command {
 		Example: "  hitherto worker --catalog postgres://hitherto@db/hitherto --store s3://fleet/hitherto --data /var/cache/hitherto",
 		Args:    cobra.NoArgs,
 		RunE: interruptibleAction(func(ctx context.Context, _ []string) error {
-			if joining.workers = cmp.Or(joining.workers, runtime.GOMAXPROCS(0)); joining.workers == storage.NoWorkers || joining.Catalog == "" {
+			joining.workers = cmp.Or(joining.workers, runtime.GOMAXPROCS(0))
+			if joining.workers == storage.NoWorkers || joining.Catalog == "" {
 				return errors.New("a worker needs a cluster, and at least --workers 1")
 			}
 			options := storage.Options{Log: log(), WorkOnly: true}

@@ -44,7 +44,8 @@ func TestEveryCornerIsWithinTheBound(t *testing.T) {
 			pl.SingleBounds = seed%10 == 0
 			bound := max(leastBound(pl, cell), 0.1) * []float64{0.1, 0.7, 1, 1.2, 5, 1000}[r.IntN(6)]
 			plan := must(pl.Plan(cell, bound))
-			if worst := worstCorner(pl, cell, plan, 1); !plan.Feasible() || !(worst <= rounding) {
+			worst := worstCorner(pl, cell, plan, 1)
+			if !plan.Feasible() || !(worst <= rounding) {
 				t.Fatalf("%s, seed %d: an error of %v of the bound under %+v", kind.name, seed, worst, plan)
 			}
 			served := map[Item]bool{}

@@ -43,7 +43,8 @@ func TestRoundingNeverLoosensABound(t *testing.T) {
 		if exact(Threshold(a, b)).Cmp(difference) > 0 {
 			t.Fatalf("Threshold(%v, %v) is more than their difference", a, b)
 		}
-		if want := difference.Cmp(exact(a-b)) <= 0; Within(a, b, a-b) != want || Within(b, a, a-b) != want {
+		want := difference.Cmp(exact(a-b)) <= 0
+		if Within(a, b, a-b) != want || Within(b, a, a-b) != want {
 			t.Fatalf("Within(%v, %v, %v) is not %v", a, b, a-b, want)
 		}
 	}

@@ -101,7 +101,8 @@ func TestPaperPlans(t *testing.T) {
 	if two.Feasible() || two.Least != 100 || !reflect.DeepEqual(floorsOf(two), map[NodeID]float64{d1: 30, d2: 70}) {
 		t.Errorf("plan 2 is %+v", two)
 	}
-	if a, b := one.Parts[0].Bound, one.Parts[1].Bound; !near(a, 57.30, 1e-4) || !near(b, 22.70, 1e-3) || a+b > 80 {
+	a, b := one.Parts[0].Bound, one.Parts[1].Bound
+	if !near(a, 57.30, 1e-4) || !near(b, 22.70, 1e-3) || a+b > 80 {
 		t.Errorf("plan 1 divides 80 into %v and %v", a, b)
 	}
 	if got := must(paper.Plan(q1, 80)); !reflect.DeepEqual(got, one) {

@@ -44,7 +44,8 @@ func TestServerIsTheLastResort(t *testing.T) {
 		{"exact product", product, 0, []Item{s1, s2}},
 	} {
 		plan := must(pl.Plan(c.cell, c.bound))
-		if got := onServer(plan); !slices.Equal(got, c.want) || !plan.Feasible() {
+		got := onServer(plan)
+		if !slices.Equal(got, c.want) || !plan.Feasible() {
 			t.Errorf("%s: the server has %v, want %v, in %+v", c.name, got, c.want, plan)
 		}
 	}

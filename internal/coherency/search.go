@@ -102,7 +102,8 @@ func (s *search) greedy() {
 			floor := s.floor
 			bid = bid[:0]
 			for _, o := range offers {
-				if next := floor + (o.floor - s.taken[o.term].floor); !covered[o.term] && next <= ceiling {
+				next := floor + (o.floor - s.taken[o.term].floor)
+				if !covered[o.term] && next <= ceiling {
 					floor, bid = next, append(bid, o)
 					sum.add(&s.motions[o.term], 1)
 					apart += math.Sqrt(s.motions[o.term].variance())
@@ -142,7 +143,8 @@ func (s *search) descend() {
 		for _, offers := range s.byTerm {
 			for _, o := range offers {
 				// A new part for one term can only pay by lowering the floor.
-				if old := s.taken[o.term]; s.steps > 0 && (s.shares[o.relay].terms > 0 || o.floor < old.floor || s.shares[old.relay].terms == 1) {
+				old := s.taken[o.term]
+				if s.steps > 0 && (s.shares[o.relay].terms > 0 || o.floor < old.floor || s.shares[old.relay].terms == 1) {
 					s.take(o)
 					s.keepIfCheaper()
 				}

@@ -107,7 +107,8 @@ func (t *Tree) Relays() []Node {
 
 // Parent returns who feeds a relay, or false if it is not in the tree.
 func (t *Tree) Parent(id NodeID) (NodeID, bool) {
-	if p := t.places[id]; p != nil && p.parent != nil {
+	p := t.places[id]
+	if p != nil && p.parent != nil {
 		return p.parent.ID, true
 	}
 	return Server, false

@@ -31,7 +31,8 @@ func checkTree(t *testing.T, tree *Tree, nodes map[NodeID]Node) {
 	children := map[NodeID]int{}
 	for id, feeders := range all {
 		for _, f := range feeders {
-			if n, ok := nodes[f]; !ok || compareNodes(n, nodes[id]) >= 0 {
+			n, ok := nodes[f]
+			if !ok || compareNodes(n, nodes[id]) >= 0 {
 				t.Fatalf("%v is fed by %d, %v", nodes[id], f, n)
 			}
 		}

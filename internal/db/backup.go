@@ -12,7 +12,8 @@ import (
 // Backup writes an archive of every upload that has been acknowledged, for local.Restore.
 func (db *DB) Backup(ctx context.Context, w io.Writer) error {
 	// A log that has gone back has nothing to catch up with, and a backup is the way out.
-	if err := db.CatchUp(ctx); err != nil && !errors.Is(err, storage.ErrGoneBack) {
+	err := db.CatchUp(ctx)
+	if err != nil && !errors.Is(err, storage.ErrGoneBack) {
 		return err
 	}
 	return db.store.Backup(ctx, w)

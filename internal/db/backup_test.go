@@ -151,7 +151,8 @@ func TestBackupIsOfOneSeq(t *testing.T) {
 	}
 	r.WantRows("SELECT k, _seq FROM t ORDER BY k", fmt.Sprintf("[1,%d] [2,%d] [3,%d]", last-1, last, last+1))
 	r.WantRows("FROM dropped", "[1]")
-	if got := r.Query("FROM t").Listed(); len(got) != 2 || !maps.Equal(got, before) {
+	got := r.Query("FROM t").Listed()
+	if len(got) != 2 || !maps.Equal(got, before) {
 		t.Errorf("the report has %v, want %v", got, before)
 	}
 }
@@ -221,7 +222,8 @@ func TestNoSeqIsGivenOutTwice(t *testing.T) {
 	for request, more := (query.Request{SQL: scan, MaxStaleness: time.Hour, Progress: query.First}), true; more; {
 		a, err := r.Try(request)
 		r.Must(err)
-		if request, more = a.Answer.Refinement(); restored.Has(a.Answer.Snapshot.Seq) || !more && a.Rows[0] != "[2]" {
+		request, more = a.Answer.Refinement()
+		if restored.Has(a.Answer.Snapshot.Seq) || !more && a.Rows[0] != "[2]" {
 			t.Errorf("upload %d gave %v", a.Answer.Snapshot.Seq, a.Rows)
 		}
 	}
@@ -294,17 +296,20 @@ func TestRestoreIsAllOrNothing(t *testing.T) {
 	// What a crash would leave is refused.
 	crashed := filepath.Join(t.TempDir(), "crashed")
 	atEnd := readerFunc(func([]byte) (int, error) { return 0, cmp.Or(os.CopyFS(crashed, os.DirFS(h.Dir)), io.ErrClosedPipe) })
-	if _, err := local.Restore(ctx, io.MultiReader(bytes.NewReader(backup), atEnd), h.Dir, storage.Options{}); !errors.Is(err, io.ErrClosedPipe) {
+	_, err := local.Restore(ctx, io.MultiReader(bytes.NewReader(backup), atEnd), h.Dir, storage.Options{})
+	if !errors.Is(err, io.ErrClosedPipe) {
 		t.Fatal(err)
 	}
-	if _, err := db.Open(ctx, crashed, db.Options{}); err == nil || !strings.Contains(err.Error(), "a restore into it has not finished") {
+	_, err = db.Open(ctx, crashed, db.Options{})
+	if err == nil || !strings.Contains(err.Error(), "a restore into it has not finished") {
 		t.Errorf("half a restore gave %v", err)
 	}
 
 	faulty := &disktest.FS{}
 	for n := int64(1); ; n++ {
-		if entries, err := os.ReadDir(h.Dir); err != nil || len(entries) > 0 {
-			t.Fatalf("a restore that failed at call %d left %v, %v", n-1, entries, err)
+		entries, readErr := os.ReadDir(h.Dir)
+		if readErr != nil || len(entries) > 0 {
+			t.Fatalf("a restore that failed at call %d left %v, %v", n-1, entries, readErr)
 		}
 		faulty.FailAt(n)
 		_, err := local.Restore(ctx, bytes.NewReader(backup), h.Dir, storage.Options{FS: faulty, Workers: 1})
@@ -339,7 +344,8 @@ func TestRestoreChecksWhatTheManifestPromises(t *testing.T) {
 		if err != nil || w.Finish() != nil {
 			t.Fatal(err)
 		}
-		if _, err := local.Restore(t.Context(), &file, t.TempDir(), storage.Options{}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err = local.Restore(t.Context(), &file, t.TempDir(), storage.Options{})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

@@ -40,7 +40,8 @@ func (db *DB) followOthers(ctx context.Context) {
 
 func (db *DB) keepPublishing(ctx context.Context, period time.Duration) {
 	for ticker := time.NewTicker(period); ; {
-		if err := db.queries.Publish(ctx, period); err != nil && ctx.Err() == nil {
+		err := db.queries.Publish(ctx, period)
+		if err != nil && ctx.Err() == nil {
 			db.watches.Log.Warn("the tables were not published", "error", err)
 		}
 		select {

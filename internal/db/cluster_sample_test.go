@@ -72,7 +72,8 @@ func wantNoUpgradeBesideAnOldProcess(h *harness, conn *pgx.Conn, backend *cluste
 	ctx := h.T.Context()
 	_, err := conn.Exec(ctx, "INSERT INTO public.members (name, slots, capacity, live_until, held_until) VALUES ('old', 1, 1, 'infinity', 'infinity')")
 	h.Must(err)
-	if _, err = db.Open(ctx, h.T.TempDir(), db.Options{Backend: backend}); err == nil || !strings.Contains(err.Error(), "stop them all") {
+	_, err = db.Open(ctx, h.T.TempDir(), db.Options{Backend: backend})
+	if err == nil || !strings.Contains(err.Error(), "stop them all") {
 		h.T.Fatalf("it opened with %v", err)
 	}
 	_, err = conn.Exec(ctx, "DELETE FROM public.members")

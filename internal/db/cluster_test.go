@@ -73,7 +73,8 @@ func (h *harness) awaitBucket(files []string) {
 	eventually(h.T, func() error {
 		var found []string
 		for name, err := range objects.List(h.T.Context(), "") {
-			if h.Must(err); name != "CLUSTER" && name != "PROGRESS" && !strings.HasPrefix(name, fmt.Sprintf("tables/t%d_", schema.Streams.ID)) {
+			h.Must(err)
+			if name != "CLUSTER" && name != "PROGRESS" && !strings.HasPrefix(name, fmt.Sprintf("tables/t%d_", schema.Streams.ID)) {
 				found = append(found, dbtest.JSON([]string{strings.TrimPrefix(name, "tables/")}))
 			}
 		}
@@ -93,7 +94,8 @@ func serversAgree(t *testing.T) {
 	first := db.UploadOptions{Source: "f", Stream: "s", Batch: 1}
 	sent := h.Send(first, "prices", "symbol,price\nS1,10")
 	watched.Want("[[10]]")
-	if again := h.Peer.Send(first, "prices", "symbol,price\nS1,10"); !again.Duplicate || again.Seq != sent.Seq {
+	again := h.Peer.Send(first, "prices", "symbol,price\nS1,10")
+	if !again.Duplicate || again.Seq != sent.Seq {
 		t.Errorf("a retry on the other server gave %+v", again)
 	}
 	for _, n := range []string{"1", "2"} {
@@ -129,7 +131,8 @@ func tokensReachEveryServer(t *testing.T) {
 	h.Must(err)
 	h.Must(h.RevokeToken(ctx, "r"))
 	eventually(t, func() error {
-		if _, err := h.Peer.Admit(ctx, secret, false); !errors.Is(err, db.ErrNoToken) || pass.Life.Err() == nil {
+		_, err := h.Peer.Admit(ctx, secret, false)
+		if !errors.Is(err, db.ErrNoToken) || pass.Life.Err() == nil {
 			return errors.New("the other server still takes the token")
 		}
 		return nil
@@ -144,7 +147,8 @@ func deletesAndAltersSeeOtherServers(t *testing.T) {
 	for sender := range senders {
 		sending.Go(func() {
 			for i := range 2 * each {
-				if _, err := h.Peer.Try(query.Request{SQL: fmt.Sprintf("INSERT INTO t VALUES (%d, '%s')", sender*each+i/2, []string{"old", "new"}[i%2])}); err != nil {
+				_, err := h.Peer.Try(query.Request{SQL: fmt.Sprintf("INSERT INTO t VALUES (%d, '%s')", sender*each+i/2, []string{"old", "new"}[i%2])})
+				if err != nil {
 					t.Error(err)
 				}
 			}
@@ -229,7 +233,8 @@ func workStaysNearItsFiles(t *testing.T) {
 	storedBefore, fetchedBefore := foldAll(3)
 	stored, fetched := foldAll(8)
 	for i := range workers {
-		if wrote, read := stored[i]-storedBefore[i], fetched[i]-fetchedBefore[i]; wrote < 8*200_000 || read > wrote/4 {
+		wrote, read := stored[i]-storedBefore[i], fetched[i]-fetchedBefore[i]
+		if wrote < 8*200_000 || read > wrote/4 {
 			t.Errorf("worker %d stored %d bytes, and fetched %d", i, wrote, read)
 		}
 	}
@@ -246,7 +251,8 @@ func directoryMovesIn(t *testing.T) {
 		h.Flush(manifest.Authority)
 		h.roam()
 	}
-	if _, err := cluster.Migrate(t.Context(), dir, *h.Cluster()); err == nil || !strings.Contains(err.Error(), "has had uploads") {
+	_, err = cluster.Migrate(t.Context(), dir, *h.Cluster())
+	if err == nil || !strings.Contains(err.Error(), "has had uploads") {
 		t.Errorf("a second migration gave %v", err)
 	}
 }
@@ -318,8 +324,9 @@ func outagesRefuse(t *testing.T) {
 	if e := watched.Event(); !strings.Contains(e.Degraded, "cannot reach") {
 		t.Errorf("the watch got %+v", e)
 	}
-	if a, err := h.Try(query.Request{SQL: "FROM t", MaxStaleness: time.Hour}); err != nil || len(a.Rows) != 1 || a.Answer.Snapshot.Staleness < 2*time.Second {
-		t.Errorf("a stale query gave %v, %v", a, err)
+	stale, staleErr := h.Try(query.Request{SQL: "FROM t", MaxStaleness: time.Hour})
+	if staleErr != nil || len(stale.Rows) != 1 || stale.Answer.Snapshot.Staleness < 2*time.Second {
+		t.Errorf("a stale query gave %v, %v", stale, staleErr)
 	}
 	_, err := h.Try(query.Request{SQL: "FROM t", MaxStaleness: time.Second})
 	h.WantRefusal(err, refusal.Unavailable, "catalog is unavailable")

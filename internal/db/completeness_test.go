@@ -95,7 +95,8 @@ func (h *harness) sendThrough(o db.UploadOptions, through string, parts ...strin
 	u, err := h.NewUpload(o)
 	h.Must(err)
 	defer u.Close()
-	if err := u.AddThrough(format.CSV, charset.UTF8, strings.NewReader("table_name,through,basis\n"+through)); err != nil {
+	err = u.AddThrough(format.CSV, charset.UTF8, strings.NewReader("table_name,through,basis\n"+through))
+	if err != nil {
 		return db.Receipt{}, err
 	}
 	if len(parts) > 0 {
@@ -226,7 +227,8 @@ func TestSourcesOfAnotherTableHoldNothingBack(t *testing.T) {
 	h.Send(db.UploadOptions{}, "cpu", others)
 	h.wantReport("FROM errs", "a@09:00 assumed others=298")
 	h.wantReport("FROM errs WHERE host LIKE 'm29_'", "others=8")
-	if r := h.Query("FROM errs").Answer.Report; !r.Open || r.Known != 299 {
+	r := h.Query("FROM errs").Answer.Report
+	if !r.Open || r.Known != 299 {
 		t.Errorf("got %+v", r)
 	}
 	h.Must(h.waitThroughEight("FROM errs"))

@@ -47,7 +47,8 @@ func TestCreateAsIsOneUpload(t *testing.T) {
 		_ = h.Close() // it may fail to take back a write
 		faulty.Intercept(nil)
 		h.DB = nil
-		if h.Reopen(); h.Seq() == 0 && err != nil {
+		h.Reopen()
+		if h.Seq() == 0 && err != nil {
 			continue
 		}
 		h.WantRows("SELECT count(*), max(_seq) FROM t", "[3,1]")

@@ -74,7 +74,8 @@ func (tx *Transaction) Exec(ctx context.Context, request query.Request, timeout 
 	if request.WaitThrough == nil {
 		return tx.exec(ctx, s, request, timeout)
 	}
-	if _, isQuery := s.(statement.Query); !isQuery && tx.single {
+	_, isQuery := s.(statement.Query)
+	if !isQuery && tx.single {
 		return nil, refusal.Errorf(refusal.BadRequest, "only a query can wait for sources")
 	}
 	return tx.execWhenComplete(ctx, s, request, timeout)
@@ -100,7 +101,8 @@ func (tx *Transaction) permit(s statement.Statement, request query.Request) erro
 
 // Lookup is Exec for a query that is known to ask only for a few keys, and so takes microseconds. For any other statement it returns nil.
 func (tx *Transaction) Lookup(ctx context.Context, request query.Request, timeout time.Duration) *Result {
-	if request.Pin, request.Uncommitted = tx.pin, tx.uncommitted(); tx.clearing != nil || !tx.by.Is(access.Read) {
+	request.Pin, request.Uncommitted = tx.pin, tx.uncommitted()
+	if tx.clearing != nil || !tx.by.Is(access.Read) {
 		return nil
 	}
 	answer := tx.db.queries.Lookup(ctx, request)
@@ -143,7 +145,8 @@ func (tx *Transaction) exec(ctx context.Context, s statement.Statement, request 
 		request.Engine = query.LocalEngine
 	}
 	// A query checks its After against its own snapshot.
-	if err = tx.db.catchUp(ctx, request.Asked, tolerance); err == nil && !isQuery {
+	err = tx.db.catchUp(ctx, request.Asked, tolerance)
+	if err == nil && !isQuery {
 		err = tx.db.Require(request.After)
 	}
 	if err != nil {

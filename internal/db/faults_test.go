@@ -121,7 +121,8 @@ func TestUploadCanLeaveAShutGate(t *testing.T) {
 	defer deleting.Wait()
 	defer cancel()
 	deleting.Go(func() {
-		if _, err := h.Exec(ctx, query.Request{SQL: "DELETE FROM t WHERE k IN (" + endless + ")"}, time.Hour); err == nil {
+		_, err := h.Exec(ctx, query.Request{SQL: "DELETE FROM t WHERE k IN (" + endless + ")"}, time.Hour)
+		if err == nil {
 			t.Error("an endless DELETE ended")
 		}
 	})

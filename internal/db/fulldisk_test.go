@@ -96,7 +96,8 @@ func TestReserveIsForMakingRoom(t *testing.T) {
 		t.Error("a retry was not recognised")
 	}
 	h.WantRows("FROM t", `["needle"]`)
-	if scratch, err := os.ReadDir(filepath.Join(h.Dir, "scratch")); err != nil || len(scratch) > 0 {
+	scratch, err := os.ReadDir(filepath.Join(h.Dir, "scratch"))
+	if err != nil || len(scratch) > 0 {
 		t.Errorf("the query wrote %v, %v", scratch, err)
 	}
 

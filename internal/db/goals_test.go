@@ -116,7 +116,8 @@ func TestWhatIsLearnedOutlivesARestart(t *testing.T) {
 		t.Fatalf("it has learned nothing: %+v, %v", goal, fold)
 	}
 	h.Reopen()
-	if again, foldAgain := learned(); !reflect.DeepEqual(again, goal) || foldAgain != fold {
+	again, foldAgain := learned()
+	if !reflect.DeepEqual(again, goal) || foldAgain != fold {
 		t.Errorf("got %+v, %v\nwant %+v, %v", again, foldAgain, goal, fold)
 	}
 }

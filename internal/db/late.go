@@ -44,7 +44,8 @@ func (u *Upload) revisions(highest func(source, table string) recency.Mark) (rev
 	outdated := map[*schema.Table]map[string]*tally{}
 	for _, c := range u.vouches.claims {
 		for i := range c.tables {
-			if tc := &c.tables[i]; tc.times.count > 0 && !tc.moveTo(highest(c.source, tc.name)) {
+			tc := &c.tables[i]
+			if tc.times.count > 0 && !tc.moveTo(highest(c.source, tc.name)) {
 				if outdated[tc.table] == nil {
 					outdated[tc.table] = map[string]*tally{}
 				}
@@ -75,7 +76,8 @@ func (u *Upload) recount(t *schema.Table, tallies map[string]*tally) error {
 		}
 		sources, times := rows.Column(t.Source), rows.Column(t.Time)
 		for i := range rows.Len() {
-			if tally := tallies[string(sources.Bytes(i))]; tally != nil && !times.IsNull(i) {
+			tally := tallies[string(sources.Bytes(i))]
+			if tally != nil && !times.IsNull(i) {
 				tally.add(recency.Instant(times.Words[i]))
 			}
 		}

@@ -75,7 +75,8 @@ func (l Limits) checkSources(registry *recency.Registry, vouches []recency.Vouch
 				return noRoom("the server has room for %d sources, and %s would be one more; retire some", l.Sources, refusal.Excerpt(v.Source))
 			}
 		}
-		if isNew, open := registry.Opens(v.Source, o.Stream); o.Interval > 0 && isNew && open >= l.OpenStreams {
+		isNew, open := registry.Opens(v.Source, o.Stream)
+		if o.Interval > 0 && isNew && open >= l.OpenStreams {
 			return noRoom("source %s has %d open streams, which is the limit; retiring it closes them", refusal.Excerpt(v.Source), open)
 		}
 	}

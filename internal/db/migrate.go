@@ -76,7 +76,8 @@ func (db *DB) countRejects(ctx context.Context) error {
 	}
 	counted := rows.Next() && rows.Int(0) == rows.Sources().Rejected()
 	err = rows.Err()
-	if rows.Close(); counted || err != nil {
+	rows.Close()
+	if counted || err != nil {
 		return err
 	}
 	_, err = db.clearRejects(ctx, rejectChoice{alias: "rejects", where: "false"}, 0)

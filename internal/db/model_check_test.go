@@ -73,7 +73,8 @@ func (m *model) checkRecency(table string) {
 	m.Must(err)
 	w, r := m.history[a.Answer.Snapshot.Seq], a.Answer.Report
 	want := w.recencies(table)
-	if got, others := a.Listed(), len(w.recencies(allTables))-len(want); !maps.Equal(got, want) || r.Others != others {
+	got, others := a.Listed(), len(w.recencies(allTables))-len(want)
+	if !maps.Equal(got, want) || r.Others != others {
 		m.T.Errorf("recency in %s at seq %d\n got %v and %d others\nwant %v and %d", table, a.Answer.Snapshot.Seq, got, r.Others, want, others)
 	}
 	m.seen["others"] += r.Others
@@ -146,7 +147,8 @@ func (m *model) checkLookup() {
 	sql := fmt.Sprintf("SELECT %s FROM %s WHERE ", dbtest.Pick(m.r, "*", "_seq, v", "count(*)"), name) + fmt.Sprintf(where, schema.QuoteText(source), k)
 	m.Query(sql)
 	got, want := m.Query(sql), m.Query(strings.Replace(sql, "matches(v", "matches(v || ''", 1)+" AND true")
-	if slices.Sort(want.Rows); !slices.Equal(slices.Sorted(slices.Values(got.Rows)), want.Rows) || !slices.Equal(got.Answer.Columns, want.Answer.Columns) ||
+	slices.Sort(want.Rows)
+	if !slices.Equal(slices.Sorted(slices.Values(got.Rows)), want.Rows) || !slices.Equal(got.Answer.Columns, want.Answer.Columns) ||
 		!maps.Equal(got.Listed(), want.Listed()) || want.Answer.Stats.LookedUp {
 		m.T.Errorf("%s at seq %d\n got %v, %v\nwant %v, %v", sql, m.Seq(), got.Rows, got.Listed(), want.Rows, want.Listed())
 	}
@@ -186,7 +188,8 @@ func (m *model) checkBackup() {
 		sql := "SELECT _seq, * FROM " + name
 		got, want := restored.Query(sql), m.Query(sql)
 		slices.Sort(got.Rows)
-		if slices.Sort(want.Rows); !slices.Equal(got.Rows, want.Rows) || !maps.Equal(got.Listed(), want.Listed()) {
+		slices.Sort(want.Rows)
+		if !slices.Equal(got.Rows, want.Rows) || !maps.Equal(got.Listed(), want.Listed()) {
 			m.T.Errorf("restored, %s has %v as of %v, want %v as of %v", name, got.Rows, got.Listed(), want.Rows, want.Listed())
 		}
 	}

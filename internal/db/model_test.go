@@ -254,7 +254,8 @@ func (m *model) apply(w world, o db.UploadOptions, rows map[string][]plainRow, r
 				times[source] = map[string][]recency.Instant{}
 			}
 			its := times[source][table]
-			if at, ok := row["at"].(time.Time); ok && table != "shared" {
+			at, ok := row["at"].(time.Time)
+			if ok && table != "shared" {
 				its = append(its, recency.At(at))
 			}
 			times[source][table] = its
@@ -275,7 +276,8 @@ func (m *model) retry() {
 	if !ok {
 		return
 	}
-	if receipt := m.Send(sent.options, sent.parts...); !receipt.Duplicate || receipt.Seq != sent.seq || receipt.Late != sent.late {
+	receipt := m.Send(sent.options, sent.parts...)
+	if !receipt.Duplicate || receipt.Seq != sent.seq || receipt.Late != sent.late {
 		m.T.Errorf("a retry of upload %d gave %+v", sent.seq, receipt)
 	}
 	sent.options.Batch += 2

@@ -119,7 +119,8 @@ type plainUpload struct {
 
 func (s *plainSource) deliver(u plainUpload, now recency.Instant) {
 	s.retired = false
-	if _, isOpen := s.open[u.stream]; u.opens && !isOpen {
+	_, isOpen := s.open[u.stream]
+	if u.opens && !isOpen {
 		s.open[u.stream] = true
 	} else if !isOpen {
 		u.stream = ""

@@ -61,7 +61,8 @@ func plainValue(expression string, params []schema.Value, used []bool) (schema.V
 		n, err := strconv.ParseInt(token.Text, 10, 64)
 		return schema.IntValue(n), err == nil
 	case token.Kind == sqltext.Parameter:
-		if n := token.Number(); n >= 1 && n <= len(params) {
+		n := token.Number()
+		if n >= 1 && n <= len(params) {
 			used[n-1] = true
 			return params[n-1], true
 		}

@@ -36,7 +36,8 @@ func (u *Upload) addSentReject(row []schema.Value) error {
 	row[schema.RejectSeq] = schema.Value{}
 	if u.options.By.Bound() {
 		// A retry must write nothing that the token could not.
-		if t := u.db.Tables().ByName(string(row[schema.RejectTable].Bytes)); t == nil || t.Source == schema.None || row[schema.RejectSource].IsNull() {
+		t := u.db.Tables().ByName(string(row[schema.RejectTable].Bytes))
+		if t == nil || t.Source == schema.None || row[schema.RejectSource].IsNull() {
 			row[schema.RejectFields] = schema.Value{}
 		}
 	}

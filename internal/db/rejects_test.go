@@ -24,7 +24,8 @@ func quarantined(source string) db.UploadOptions {
 func (h *harness) wantRetried(table, source string, rows, left int64) {
 	h.T.Helper()
 	retried, err := h.RetryRejects(h.T.Context(), table, source)
-	if h.Must(err); retried.Rows != rows || retried.Left != left {
+	h.Must(err)
+	if retried.Rows != rows || retried.Left != left {
 		h.T.Errorf("a retry stored %d and left %d, want %d and %d", retried.Rows, retried.Left, rows, left)
 	}
 }
@@ -48,7 +49,8 @@ func TestRejectsShowInTheReportAndEndAWait(t *testing.T) {
 		sender.Wait()
 	}
 	a, err := h.Try(query.Request{SQL: "FROM errs", WaitThrough: at("20:00"), AllowIncomplete: true})
-	if h.Must(err); !a.Answer.Incomplete || !a.Answer.Rejected {
+	h.Must(err)
+	if !a.Answer.Incomplete || !a.Answer.Rejected {
 		t.Errorf("got %+v", a.Answer)
 	}
 

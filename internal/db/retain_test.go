@@ -48,7 +48,8 @@ func TestExpiryHasASeqOfItsOwn(t *testing.T) {
 	h.WantRows(all, "[0] [1] [2]")
 	h.expire()
 	after := h.Query(all)
-	if got := strings.Join(after.Rows, " "); got != "[0] [2]" || after.Answer.Snapshot.Seq != before.Answer.Snapshot.Seq+1 {
+	got := strings.Join(after.Rows, " ")
+	if got != "[0] [2]" || after.Answer.Snapshot.Seq != before.Answer.Snapshot.Seq+1 {
 		t.Errorf("got %s at %d, after %d", got, after.Answer.Snapshot.Seq, before.Answer.Snapshot.Seq)
 	}
 	if dbtest.JSON(after.Listed()) != dbtest.JSON(before.Listed()) {
@@ -58,7 +59,8 @@ func TestExpiryHasASeqOfItsOwn(t *testing.T) {
 	// A row that comes too old stays until the next expiry.
 	h.addEvent(3, 48*time.Hour)
 	stale, err := h.Try(query.Request{SQL: all, MaxStaleness: time.Hour, Progress: query.First})
-	if h.Must(err); stale.Answer.Snapshot.Seq != before.Answer.Snapshot.Seq || !slices.Equal(stale.Rows, before.Rows) {
+	h.Must(err)
+	if stale.Answer.Snapshot.Seq != before.Answer.Snapshot.Seq || !slices.Equal(stale.Rows, before.Rows) {
 		t.Errorf("the snapshot before it is now %v, at %d", stale.Rows, stale.Answer.Snapshot.Seq)
 	}
 	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Merged} {

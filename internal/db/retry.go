@@ -33,7 +33,8 @@ func (db *DB) RetryRejects(ctx context.Context, table, source string) (Retried, 
 	}
 	var keyed []*schema.Table
 	for name := range db.Rejected() {
-		if t := db.Tables().ByName(name); t != nil && t.Keyed() && !t.IsSystem() && (table == "" || strings.EqualFold(table, name)) {
+		t := db.Tables().ByName(name)
+		if t != nil && t.Keyed() && !t.IsSystem() && (table == "" || strings.EqualFold(table, name)) {
 			keyed = append(keyed, t)
 		}
 	}
@@ -146,7 +147,8 @@ func (r *retry) findRivals(ctx context.Context, choice rejectChoice, keyed []*sc
 		keys[t] = map[string]rival{}
 	}
 	_, err := db.readRejects(ctx, choice, func(reject []schema.Value, chosen bool) error {
-		if t, row, err := r.decode(reject); chosen && err == nil && keys[t] != nil {
+		t, row, err := r.decode(reject)
+		if chosen && err == nil && keys[t] != nil {
 			keys[t][keyOf(t, func(column int) schema.Value { return row.Values[column] })] = rival{}
 		}
 		return nil

@@ -34,7 +34,8 @@ func stalestFirst(a, b recency.Source) int {
 func (db *DB) LateSources() (counts map[recency.State]int, late []recency.Source) {
 	counts = map[recency.State]int{}
 	for s := range db.store.Head().Fleet(db.Now()).All() {
-		if counts[s.State]++; s.State == recency.Silent || s.State == recency.Behind {
+		counts[s.State]++
+		if s.State == recency.Silent || s.State == recency.Behind {
 			late = append(late, s)
 		}
 	}

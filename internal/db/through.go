@@ -88,7 +88,8 @@ func (u *Upload) vouchedTable(name string) (string, error) {
 		return "", refusal.Errorf(refusal.BadRequest, "%w", err)
 	}
 	if names, known := head.Sources.TableNames(name); !known {
-		if u.unmade++; u.unmade > maxUnmade || names+u.unmade > maxTableNames*u.db.limits.Tables {
+		u.unmade++
+		if u.unmade > maxUnmade || names+u.unmade > maxTableNames*u.db.limits.Tables {
 			return "", refusal.Errorf(refusal.TooLarge, "too many tables that do not exist have been vouched for; create %s first", refusal.Excerpt(name))
 		}
 	}

@@ -47,7 +47,8 @@ func TestRestoreRevivesNoToken(t *testing.T) {
 		r.WantRefusal(r.admit(secret), refusal.Unauthorized, "suspended, since the database was restored")
 	}
 	resume := func(want int, names ...string) {
-		if resumed, err := r.ResumeTokens(ctx, names); err != nil || resumed != want {
+		resumed, err := r.ResumeTokens(ctx, names)
+		if err != nil || resumed != want {
 			t.Errorf("resuming %q gave %d, %v", names, resumed, err)
 		}
 	}
@@ -176,7 +177,8 @@ func TestPatternsKeepTheirStreamsThroughTheUpgrade(t *testing.T) {
 	h.Send(db.UploadOptions{By: access.Grant{Role: access.Write, Sources: "db-%"}, Stream: "logs", Batch: 2}, "lines", "host\ndb-1\n")
 	for range 2 {
 		for pattern, want := range map[string]string{"web-%": "2 read to 7", "": "1 read to 7", "new-%": "0 "} {
-			if p := h.PositionFor(access.Grant{Sources: pattern}, "", "logs"); fmt.Sprint(p.Batch, " ", p.State) != want {
+			p := h.PositionFor(access.Grant{Sources: pattern}, "", "logs")
+			if fmt.Sprint(p.Batch, " ", p.State) != want {
 				t.Errorf("%q has %+v, want %s", pattern, p, want)
 			}
 		}

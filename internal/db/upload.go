@@ -94,7 +94,8 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 	}
 	u.options.Tables = slices.Clone(options.Tables)
 	for i, name := range options.Tables {
-		if u.options.Tables[i], err = u.vouchedTable(name); err != nil && !u.repeat {
+		u.options.Tables[i], err = u.vouchedTable(name)
+		if err != nil && !u.repeat {
 			return nil, err
 		}
 	}

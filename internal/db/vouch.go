@@ -68,7 +68,8 @@ type span struct {
 var noSpan = span{earliest: recency.Never, latest: recency.Never}
 
 func (s *span) add(at recency.Instant) {
-	if s.count++; s.count == 1 || at < s.earliest {
+	s.count++
+	if s.count == 1 || at < s.earliest {
 		s.earliest = at
 	}
 	s.latest = max(s.latest, at)
@@ -109,7 +110,8 @@ func (c *claim) in(table string) *tableClaim {
 
 // of is in for a table that has rows. It compares no names after the first of them.
 func (c *claim) of(t *schema.Table) *tableClaim {
-	if last := len(c.tables) - 1; last >= 0 && c.tables[last].table == t {
+	last := len(c.tables) - 1
+	if last >= 0 && c.tables[last].table == t {
 		return &c.tables[last]
 	}
 	tc := c.in(t.Name)

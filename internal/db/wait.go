@@ -48,7 +48,8 @@ func (tx *Transaction) execWhenComplete(ctx context.Context, s statement.Stateme
 			continue
 		}
 		rested := time.After(waitingPause * time.Since(began))
-		if err := db.queries.Await(waiting, incomplete); err != nil && waiting.Err() == nil {
+		err = db.queries.Await(waiting, incomplete)
+		if err != nil && waiting.Err() == nil {
 			return nil, err
 		}
 		select {

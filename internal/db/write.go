@@ -155,7 +155,8 @@ func (tx *Transaction) deleteRows(ctx context.Context, t *schema.Table, names []
 	if err != nil {
 		return Receipt{}, err
 	}
-	if _, known := tx.deletedAt[t]; !known && !t.ID.Provisional() {
+	_, known := tx.deletedAt[t]
+	if !known && !t.ID.Provisional() {
 		if tx.deletedAt == nil {
 			tx.deletedAt = storage.ReadAt{}
 		}

@@ -95,7 +95,8 @@ func TestInferredTables(t *testing.T) {
 		tables := must(c.options.NewTables(sample(piece(c.sample))))
 		expect(t, strings.ReplaceAll(tables[0].SQL(), `"`, ""), "CREATE TABLE "+c.want)
 	}
-	if tables, err := central.NewTables(sample(piece("starting\n"))); tables != nil || err != nil {
+	tables, err := central.NewTables(sample(piece("starting\n")))
+	if tables != nil || err != nil {
 		t.Errorf("a sample without a record gave %v, %v", tables, err)
 	}
 }
@@ -153,7 +154,8 @@ func TestOptionsThatTheTableCannotTake(t *testing.T) {
 	} {
 		o := options("json")
 		change(&o)
-		if _, err := ingest.NewConverter(o, tables, nil); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := ingest.NewConverter(o, tables, nil)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -178,7 +180,8 @@ func TestNumbersInDoubtAreRejected(t *testing.T) {
 	p := piece("0,5;1.250\n0,5;7\n")
 	p.Header = []byte("sep=;\na;b\n")
 	out := convert(t, options("csv"), table("CREATE TABLE t (a DOUBLE, b DOUBLE)"), p)
-	if got := show(out); out.Stored != 1 || !strings.Contains(got, "could mark decimals or thousands") {
+	got := show(out)
+	if out.Stored != 1 || !strings.Contains(got, "could mark decimals or thousands") {
 		t.Errorf("got %s", got)
 	}
 }
@@ -194,7 +197,8 @@ func TestCommandOutputAndItsKeys(t *testing.T) {
 		keys = append(keys, key)
 		return true
 	}
-	if err := c.Convert(t.Context(), p, out); err != nil || len(keys) != 2 || !strings.Contains(show(out), `"line":5,"error":"the JSON ends before`) {
+	err := c.Convert(t.Context(), p, out)
+	if err != nil || len(keys) != 2 || !strings.Contains(show(out), `"line":5,"error":"the JSON ends before`) {
 		t.Fatalf("got %v, %q and %s", err, keys, show(out))
 	}
 	out.Reset()
@@ -216,7 +220,8 @@ func TestJSONAllocatesNothingForEachRow(t *testing.T) {
 	c, out := must(ingest.NewConverter(o, must(o.NewTables(sample(piece(jsonLine)))), nil)), &ingest.Parts{}
 	allocations := testing.AllocsPerRun(3, func() {
 		out.Reset()
-		if err := c.Convert(t.Context(), p, out); err != nil || out.Stored != 2000 {
+		err := c.Convert(t.Context(), p, out)
+		if err != nil || out.Stored != 2000 {
 			t.Fatal(err, out.Counts)
 		}
 	})
@@ -239,7 +244,8 @@ func BenchmarkConvert(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				out.Reset()
-				if err := c.Convert(b.Context(), p, out); err != nil || out.Stored != rows {
+				err := c.Convert(b.Context(), p, out)
+				if err != nil || out.Stored != rows {
 					b.Fatal(err, out.Counts)
 				}
 			}
@@ -270,7 +276,8 @@ func TestStrayNumberCostsOnlyItsRow(t *testing.T) {
 			pieces = append(pieces, p)
 		}
 		out := convert(t, options("csv"), tables, pieces...)
-		if got := strings.Join(strings.Fields(string(maps.Collect(out.All())["t"])), " "); got != c.want || out.Rejected != c.rejected {
+		got := strings.Join(strings.Fields(string(maps.Collect(out.All())["t"])), " ")
+		if got != c.want || out.Rejected != c.rejected {
 			t.Errorf("%q gave %s", c.pieces, show(out))
 		}
 	}

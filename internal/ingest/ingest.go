@@ -107,7 +107,8 @@ type Piece struct {
 // FetchTable returns a table's definition, or nil if there is no such table.
 func FetchTable(ctx context.Context, c *client.Client, name string) (*schema.Table, error) {
 	t, err := c.Table(ctx, name)
-	if refused, ok := errors.AsType[*client.Error](err); ok && refused.Status == http.StatusNotFound {
+	refused, ok := errors.AsType[*client.Error](err)
+	if ok && refused.Status == http.StatusNotFound {
 		return nil, nil
 	}
 	if err != nil {

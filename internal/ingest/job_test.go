@@ -127,7 +127,8 @@ func TestJobsInATableOfTheUsersOwn(t *testing.T) {
 	tables := must(options("htcondor").NewTables(nil))
 	const own = "CREATE TABLE condor_jobs (schedd TEXT, cluster BIGINT, proc BIGINT, subproc BIGINT, status TEXT CHECK (status <> 'held')%s) WITH (source = 'schedd')"
 	tables[1] = table(fmt.Sprintf(own, ""))[0]
-	if _, err := ingest.NewConverter(options("htcondor"), tables, nil); err == nil || !strings.Contains(err.Error(), "needs the key") {
+	_, err := ingest.NewConverter(options("htcondor"), tables, nil)
+	if err == nil || !strings.Contains(err.Error(), "needs the key") {
 		t.Errorf("a table without a key gave %v", err)
 	}
 	tables[1] = table(fmt.Sprintf(own, ", PRIMARY KEY (schedd, cluster, proc, subproc)"))[0]

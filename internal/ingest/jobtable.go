@@ -104,7 +104,8 @@ func (t *jobTable) fetch(ctx context.Context, jobs map[jobKey]*job) error {
 		return nil
 	}
 	rows, err := t.server.Query(ctx, t.query(jobs))
-	if refused, ok := errors.AsType[*client.Error](err); ok && refused.Code == string(refusal.Denied) {
+	refused, ok := errors.AsType[*client.Error](err)
+	if ok && refused.Code == string(refusal.Denied) {
 		return t.fetchOwn(ctx, jobs)
 	} else if err != nil {
 		return err

@@ -20,7 +20,8 @@ type before struct {
 }
 
 func timeColumn(t *schema.Table) int {
-	if column := t.Find(logs.TimeColumn); t.Time == schema.None && column != schema.None && t.Columns[column].Type == schema.Timestamp {
+	column := t.Find(logs.TimeColumn)
+	if t.Time == schema.None && column != schema.None && t.Columns[column].Type == schema.Timestamp {
 		return column
 	}
 	return t.Time

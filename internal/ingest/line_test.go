@@ -122,7 +122,8 @@ func TestRejectCanBeRetried(t *testing.T) {
 			Source string
 			Fields json.RawMessage
 		}
-		if err := json.Unmarshal(maps.Collect(convert(t, o, define(c.columns), p).All())[schema.Rejects.Name], &reject); err != nil {
+		err := json.Unmarshal(maps.Collect(convert(t, o, define(c.columns), p).All())[schema.Rejects.Name], &reject)
+		if err != nil {
 			t.Fatalf("%.80s: %v", c.line, err)
 		}
 		if expect(t, reject.Source+" "+string(reject.Fields), c.source+" "+c.fields); c.fields == "" {

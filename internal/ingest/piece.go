@@ -25,7 +25,8 @@ func (c *Converter) Convert(ctx context.Context, p Piece, out *Parts) error {
 	places, next := placer{piece: &p}, 0
 	var earlier Parts
 	for r := range c.options.records(p, nil) {
-		if next++; p.End > 0 && next > p.End {
+		next++
+		if p.End > 0 && next > p.End {
 			break
 		}
 		var problem *format.RowError
@@ -103,7 +104,8 @@ func (o Options) readPiece(p Piece, opened func(format.Reader), yield func(*form
 	}
 	for err == nil {
 		var r *format.Record
-		if r, err = records.Next(); err == nil && (r == nil || !yield(r)) {
+		r, err = records.Next()
+		if err == nil && (r == nil || !yield(r)) {
 			return
 		}
 	}

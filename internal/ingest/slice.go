@@ -10,7 +10,8 @@ func (o Options) Cuts(p Piece) (cuts []int) {
 	}
 	records := 0
 	for range o.records(p, nil) {
-		if records++; records > p.First && (p.End == 0 || records < p.End) {
+		records++
+		if records > p.First && (p.End == 0 || records < p.End) {
 			cuts = append(cuts, records)
 		}
 	}

@@ -96,7 +96,8 @@ func (o Options) Infer(survey *format.Survey) (found Inferred, err error) {
 			t = survey.LogType(f)
 		}
 		// In logfmt, a key that never has a value is likelier a word of a message that lacks its quotes.
-		if isWord := o.is(logs.Logfmt) && f.OnlyBools(); f.Name != schema.OpName && !isWord {
+		isWord := o.is(logs.Logfmt) && f.OnlyBools()
+		if f.Name != schema.OpName && !isWord {
 			found.Columns = append(found.Columns, schema.Column{Name: f.Name, Type: t})
 		}
 	}
@@ -217,7 +218,8 @@ func (o Options) applyRoles(t *schema.Table) (err error) {
 	switch {
 	// A format's own table keeps its source column, so that it serves single machines and log servers at once.
 	case o.SourceColumn != "" && !o.infers() && t.Source != schema.None:
-		if column := find("source_column", o.SourceColumn); err == nil && t.Columns[column].Type != schema.Text {
+		column := find("source_column", o.SourceColumn)
+		if err == nil && t.Columns[column].Type != schema.Text {
 			err = &OptionError{"source_column", fmt.Errorf("the column %q is not TEXT", o.SourceColumn)}
 		}
 	case o.SourceColumn != "":

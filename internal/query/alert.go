@@ -90,7 +90,8 @@ func (a *Answer) alert(ctx context.Context, request Request) {
 		return
 	}
 	// The table's own stands if the analysis fails, or lacks the query's now().
-	if a.Alert = &c.Report; s.query.tree.UsesClock && s.now.IsNull() && request.Engine != Trino {
+	a.Alert = &c.Report
+	if s.query.tree.UsesClock && s.now.IsNull() && request.Engine != Trino {
 		return
 	}
 	if request.Engine == Trino { // a probe would have to fetch the files
@@ -130,7 +131,8 @@ func (r *Runner) alertLookup(ctx context.Context, plan *lookupPlan, a *Answer, p
 	for _, term := range plan.Terms {
 		// In a shared table, any source can replace the row.
 		if term.Column == t.Source && term.Op == schema.Eq && t.Kind() != schema.Shared && c.ownerless == 0 {
-			if name, _ := term.Value(t, params, a.Clocks()); a.snapshot.fleet().Untroubled(name.Bytes, t, recency.At(a.Snapshot.AsOf)) {
+			name, _ := term.Value(t, params, a.Clocks())
+			if a.snapshot.fleet().Untroubled(name.Bytes, t, recency.At(a.Snapshot.AsOf)) {
 				return
 			}
 		}

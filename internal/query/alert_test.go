@@ -34,7 +34,8 @@ func TestLookupsAlertOnceTheirSourceFallsSilent(t *testing.T) {
 		for i := range 2 {
 			result, err := h.Exec(t.Context(), request, 0)
 			h.Must(err)
-			if a := result.Answer; (a.Alert != nil) != alert || i > 0 && !a.Stats.LookedUp {
+			a := result.Answer
+			if (a.Alert != nil) != alert || i > 0 && !a.Stats.LookedUp {
 				t.Errorf("%s has the alert %+v, and %+v", host, a.Alert, a.Stats)
 			}
 			result.Close()

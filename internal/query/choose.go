@@ -24,7 +24,8 @@ func (s *snapshot) options(request Request, now time.Time, model cost.Query) []o
 	var options []option
 	for _, c := range s.cuts() {
 		// An upload that seems to be from the future may be of any age: the clock was set back.
-		if age := now.Sub(c.LeftOut); s.Pin.Held() || c.LeftOut.IsZero() || c.Seq >= request.After && age >= 0 && age < request.MaxStaleness {
+		age := now.Sub(c.LeftOut)
+		if s.Pin.Held() || c.LeftOut.IsZero() || c.Seq >= request.After && age >= 0 && age < request.MaxStaleness {
 			options = append(options, option{Cut: c})
 		}
 	}
@@ -52,7 +53,8 @@ func (s *snapshot) addReadings(t *schema.Table, options []option) {
 		layout.Unsorted, layout.UnsortedBytes = layout.Unsorted+more.Rows, layout.UnsortedBytes+more.Bytes
 		ready, counted = ready+s.stored.UnsortedSize(t, min(counted, converted), min(o.Seq, converted)).Bytes, o.Seq
 		r := layout.Reading()
-		if r.Unconverted -= float64(ready); marks != nil && marks.through == lastRun && layout.Unsorted == 0 {
+		r.Unconverted -= float64(ready)
+		if marks != nil && marks.through == lastRun && layout.Unsorted == 0 {
 			r.Joined = 0
 		}
 		options[i].reading = o.reading.Plus(r)

@@ -77,7 +77,11 @@ func (p *lookupPlan) candidates(ctx context.Context, s *snapshot, l storage.Look
 	if p.Search < 0 {
 		l.Keys, _ = l.Table.SortOrder().RangeOf(tests)
 		batch, rows, _ = s.stored.Lookup(l, s.cut)
-	} else if q, err := fulltext.Parse(string(params[p.Search].Bytes)); err == nil && params[p.Search].Type == schema.Text {
+	} else if params[p.Search].Type == schema.Text {
+		q, err := fulltext.Parse(string(params[p.Search].Bytes))
+		if err != nil {
+			return nil, nil
+		}
 		l.Most = maxSearchRows
 		batch, rows, _ = s.stored.Search(ctx, l, q, s.cut)
 	}

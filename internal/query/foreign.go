@@ -63,7 +63,8 @@ func (r *Runner) takeFolded(ctx context.Context, s *snapshot, request Request, n
 			return Snapshot{}, err
 		}
 		s.stored.Leave()
-		if s.stored = r.store.Snapshot(); slices.ContainsFunc(s.tables, func(t *schema.Table) bool { return s.stored.Head().Tables.ByID(t.ID) != t }) {
+		s.stored = r.store.Snapshot()
+		if slices.ContainsFunc(s.tables, func(t *schema.Table) bool { return s.stored.Head().Tables.ByID(t.ID) != t }) {
 			return Snapshot{}, storage.ErrRedefined
 		}
 	}

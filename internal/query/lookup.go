@@ -140,7 +140,8 @@ func (r *Runner) reportWithoutEngine(ctx context.Context, a *Answer, params []sc
 
 // learn keeps the query's model true for a goal that is declared on it. A lookup never becomes a goal by itself, as the pipeline can hardly speed it.
 func (r *Runner) learn(plan *lookupPlan, a *Answer) {
-	if n := plan.runs.Add(1); n <= firstLessons || n%lessonEvery == 0 {
+	n := plan.runs.Add(1)
+	if n <= firstLessons || n%lessonEvery == 0 {
 		took, model := time.Since(a.timing.began), r.store.Models().Query(plan.shape)
 		options := a.snapshot.options(Request{}, r.store.Now(), model)
 		r.store.Models().LearnQuery(plan.shape, options[len(options)-1].reading, took)

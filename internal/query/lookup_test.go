@@ -86,7 +86,8 @@ func TestLargeRowsAreLeftToTheEngine(t *testing.T) {
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, a TEXT, b TEXT)", "INSERT INTO t SELECT range, repeat('a', 30000), repeat('b', 30000) FROM range(100)")
 	h.Flush(manifest.Authority)
 	for _, from := range []int{99, 90, 0} {
-		if a := h.Query(fmt.Sprintf("FROM t WHERE k >= %d LIMIT 1", from)); len(a.Rows) != 1 || a.Answer.Stats.LookedUp != (from == 90) {
+		a := h.Query(fmt.Sprintf("FROM t WHERE k >= %d LIMIT 1", from))
+		if len(a.Rows) != 1 || a.Answer.Stats.LookedUp != (from == 90) {
 			t.Errorf("from key %d came %d rows, with %+v", from, len(a.Rows), a.Answer.Stats)
 		}
 	}
@@ -137,7 +138,8 @@ func TestWhatIsALookup(t *testing.T) {
 		if first.Answer.Stats.LookedUp || second.Answer.Stats.LookedUp != c.lookup {
 			t.Errorf("%s: the second run was a lookup: %t", c.sql, second.Answer.Stats.LookedUp)
 		}
-		if show := func(a dbtest.Answer) string { return fmt.Sprint(a.Answer.Columns, a.Rows, *a.Answer.Report) }; show(first) != show(second) {
+		show := func(a dbtest.Answer) string { return fmt.Sprint(a.Answer.Columns, a.Rows, *a.Answer.Report) }
+		if show(first) != show(second) {
 			t.Errorf("%s\n got %s\nwant %s", c.sql, show(second), show(first))
 		}
 	}

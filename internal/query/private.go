@@ -84,7 +84,7 @@ func (l localTable) sql(withSeq bool) string {
 // Pin keeps queries to one snapshot: that of the first which reads a stored table.
 // Its zero value is ready for use, by one goroutine at a time. Release it.
 type Pin struct {
-	stored   *storage.Snapshot
+	stored *storage.Snapshot
 	cut    storage.Cut
 	taken  time.Time
 	lapsed bool

@@ -19,7 +19,8 @@ func (r *Runner) parseReported(s *snapshot) ([]parsed, error) {
 	reported := make([]parsed, len(s.query.tree.Reported))
 	for i, sql := range s.query.tree.Reported {
 		var err error
-		if reported[i], err = r.parse(s, sql); err == nil && len(reported[i].tree.Reported) > 0 {
+		reported[i], err = r.parse(s, sql)
+		if err == nil && len(reported[i].tree.Reported) > 0 {
 			err = refusal.Errorf(refusal.BadSQL, "the query cannot use recency() itself")
 		}
 		if err != nil {

@@ -41,7 +41,8 @@ m3,idle,2006-03-15 14:40:05-06`)
 		r := a.Answer.Report
 		got := fmt.Sprintln(a.Rows, r.Relevant(), r.Known, r.Exact, r.Normal.Count, r.Exceptional.Count, r.Exceptional.Sources[0].Source, r.Stalest.Recency.Time(),
 			r.LeastRecent.Source, r.MostRecent.Source, r.MostRecent.Recency.Time().Sub(r.LeastRecent.Recency.Time()).Seconds())
-		if want := `[["m1","idle"] ["m3","idle"]] 11 11 true 10 1 m2 2006-03-12 23:23:00 +0000 UTC m1 m3 1200` + "\n"; got != want {
+		want := `[["m1","idle"] ["m3","idle"]] 11 11 true 10 1 m2 2006-03-12 23:23:00 +0000 UTC m1 m3 1200` + "\n"
+		if got != want {
 			t.Errorf("%s\n got %swant %s", rule, got, want)
 		}
 	}
@@ -97,7 +98,8 @@ func TestWaitThrough(t *testing.T) {
 		h.WantRefusal(err, refusal.Incomplete, want)
 	}
 	for sql, incomplete := range map[string]bool{neighbours: true, "FROM activity WHERE mach_id = 'm1'": false, "FROM activity WHERE value = 'off'": false} {
-		if a, err := ask(t.Context(), query.Request{SQL: sql, AllowIncomplete: true}, time.Hour); err != nil || a.Answer.Incomplete != incomplete {
+		a, err := ask(t.Context(), query.Request{SQL: sql, AllowIncomplete: true}, time.Hour)
+		if err != nil || a.Answer.Incomplete != incomplete {
 			t.Errorf("%s: want incomplete to be %v, got %v", sql, incomplete, err)
 		}
 	}
@@ -139,7 +141,8 @@ func TestWaitThrough(t *testing.T) {
 			c.release()
 		})
 		a, err := ask(t.Context(), query.Request{SQL: c.sql, MaxStaleness: time.Hour}, time.Hour)
-		if <-released; err != nil || a.Answer.Incomplete || strings.Join(a.Rows, " ") != c.want {
+		<-released
+		if err != nil || a.Answer.Incomplete || strings.Join(a.Rows, " ") != c.want {
 			t.Errorf("%s gave %v, %v", c.sql, a.Rows, err)
 		}
 	}

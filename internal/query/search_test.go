@@ -33,16 +33,19 @@ func TestMatches(t *testing.T) {
 	if a := h.Query("FROM logs WHERE matches(message, 'full')"); !a.Answer.Stats.LookedUp {
 		t.Error("the fold has left the older rows without an index")
 	}
-	if a := h.Query(sql); !a.Answer.Stats.Indexed || len(a.Listed()) != 4 {
+	a := h.Query(sql)
+	if !a.Answer.Stats.Indexed || len(a.Listed()) != 4 {
 		t.Errorf("got %+v, and a report of %v", a.Answer.Stats, a.Listed())
 	}
 	h.WantRows("SELECT host FROM (SELECT 'dísk is full' COLLATE NOACCENT AS message) JOIN logs USING (message) WHERE matches(message, 'dísk')", `["m2"]`)
-	if name := h.Query("SELECT (SELECT count(*) FROM logs WHERE matches(message, 'disk'))").Answer.Columns[0].Name; !strings.Contains(name, "matches(") {
+	name := h.Query("SELECT (SELECT count(*) FROM logs WHERE matches(message, 'disk'))").Answer.Columns[0].Name
+	if !strings.Contains(name, "matches(") {
 		t.Errorf("a column is named %s", name)
 	}
 	h.Run("ALTER TABLE logs SET (text = 'host')")
 	h.Flush(manifest.Authority)
-	if h.Query("FROM logs WHERE matches(host, 'm1')"); !h.Query("FROM logs WHERE matches(host, 'm2')").Answer.Stats.LookedUp {
+	h.Query("FROM logs WHERE matches(host, 'm1')")
+	if !h.Query("FROM logs WHERE matches(host, 'm2')").Answer.Stats.LookedUp {
 		t.Error("a flush has not indexed a table with no updates")
 	}
 	h.WantRows("SELECT matches(NULL, 'a'), matches('a', NULL), matches('a b', x) FROM (VALUES ('b'), ('c')) t(x)", "[null,null,true] [null,null,false]")
@@ -100,7 +103,8 @@ func TestSearchesAgainstTheUnindexed(t *testing.T) {
 			slices.Sort(want.Rows)
 			for range 2 {
 				got := h.Query(strings.Replace(form, "{}", fmt.Sprintf("matches(body, '%s')", search), 1))
-				if slices.Sort(got.Rows); !slices.Equal(got.Rows, want.Rows) || want.Answer.Stats.Indexed && !strings.Contains(form, "matches") {
+				slices.Sort(got.Rows)
+				if !slices.Equal(got.Rows, want.Rows) || want.Answer.Stats.Indexed && !strings.Contains(form, "matches") {
 					t.Fatalf("%s with %s\n got %v\nwant %v", form, search, got.Rows, want.Rows)
 				}
 				used[form] = used[form] || got.Answer.Stats.Indexed

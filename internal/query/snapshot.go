@@ -21,7 +21,7 @@ import (
 
 // snapshot is the tables that a query reads, at one cut.
 type snapshot struct {
-	stored     *storage.Snapshot
+	stored   *storage.Snapshot
 	session  *engine.Session
 	zone     *engine.Zone
 	marker   *marker
@@ -178,7 +178,8 @@ func (s *snapshot) scan(ctx context.Context, t *schema.Table, counts *FileCounts
 	for _, run := range runs {
 		counts.add(run.Stage, len(run.Files))
 	}
-	if err := sc.addRuns(ctx, s.stored, runs); err != nil || len(sc.base) == 0 {
+	err = sc.addRuns(ctx, s.stored, runs)
+	if err != nil || len(sc.base) == 0 {
 		return sc, err
 	}
 	// Marks cover all of the authority, so they pay only if the updates reach most of it.

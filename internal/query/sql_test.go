@@ -27,7 +27,8 @@ func TestEveryTypeAtEveryStage(t *testing.T) {
 	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Merged, manifest.Authority, manifest.Authority} {
 		h.WantRows(`SELECT *, j->>'$.a[0]' FROM "IT'S ""T""" ORDER BY k`,
 			`[-1,null,null,null,null,null,null] [9007199254740993,true,"-Infinity","é\"","2006-03-15T20:20:05.000001Z",{"a":[1,"\ufffd"]},"1"]`)
-		if got := fmt.Sprint(h.Query(`FROM "it's ""t"""`).Answer.Columns); got != `[{k BIGINT} {b BOOLEAN} {f DOUBLE} {se"lect TEXT} {ts TIMESTAMPTZ} {j JSON}]` {
+		got := fmt.Sprint(h.Query(`FROM "it's ""t"""`).Answer.Columns)
+		if got != `[{k BIGINT} {b BOOLEAN} {f DOUBLE} {se"lect TEXT} {ts TIMESTAMPTZ} {j JSON}]` {
 			t.Errorf("columns %s", got)
 		}
 		h.Flush(stage)

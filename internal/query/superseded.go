@@ -168,7 +168,8 @@ func (m *marker) mark(ctx context.Context, id schema.TableID) error {
 func (m *marker) makeRoom(id schema.TableID, marks *superseded, runs []manifest.Run, tables schema.Tables) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if old := m.byTable[id]; old != nil && old.authority == marks.authority && old.coverAll(runs) {
+	old := m.byTable[id]
+	if old != nil && old.authority == marks.authority && old.coverAll(runs) {
 		return false
 	}
 	maps.DeleteFunc(m.byTable, func(other schema.TableID, _ *superseded) bool { return tables.ByID(other) == nil })

@@ -127,7 +127,8 @@ func (s *snapshot) storageRows(yield func([]schema.Value) bool) {
 				}
 			}
 		}
-		if size := s.stored.UnsortedSize(t, sorted, head.Seq); size.Rows > 0 && !yield([]schema.Value{
+		size := s.stored.UnsortedSize(t, sorted, head.Seq)
+		if size.Rows > 0 && !yield([]schema.Value{
 			text(t.Name), text(string(manifest.Unsorted)), {}, number(int64(sorted + 1)), number(int64(head.Seq)),
 			{}, number(size.Rows), number(size.Bytes),
 		}) {

@@ -27,11 +27,11 @@ const (
 
 // timing is what an answer has to do with time: it tells the scheduler of the query, and teaches its model.
 type timing struct {
-	store   *storage.Store
-	began   time.Time
-	shape   cost.Shape
-	chosen  option
-	ended bool
+	store  *storage.Store
+	began  time.Time
+	shape  cost.Shape
+	chosen option
+	ended  bool
 	// unhurry is nil unless the query has claimed the cores.
 	unhurry func()
 	// vacate is nil unless it is a long one.
@@ -97,7 +97,8 @@ func demand(request Request, p parsed, reported []parsed) schedule.Query {
 	}
 	for _, p := range append([]parsed{p}, reported...) {
 		for _, name := range p.tree.Tables {
-			if name = schema.FoldCase(name); derivedTable(name) == nil && !slices.Contains(q.Tables, name) {
+			name = schema.FoldCase(name)
+			if derivedTable(name) == nil && !slices.Contains(q.Tables, name) {
 				q.Tables = append(q.Tables, name)
 			}
 		}

@@ -28,7 +28,8 @@ func TestUnder(t *testing.T) {
 	h.WantRows("SELECT path FROM files WHERE under(path, '/a/b') ORDER BY 1", `["/a/b"] ["/a/b/c"] ["/a/b/d"]`)
 	h.WantRows("SELECT count(*) FILTER (under(path, '/a/b/')), count(*) FILTER (under(path, '/')), count(*) FILTER (under('/a/b/c', path)) FROM files", "[3,8,3]")
 	h.WantRows("SELECT under(NULL, '/'), under('/a', NULL)", "[null,null]")
-	if a := h.Query("FROM files WHERE under(host, 'm2') AND NOT under(path, '/a')"); !a.Answer.Report.Exact || !slices.Equal(slices.Sorted(maps.Keys(a.Listed())), []string{"m2", "m2/rack"}) {
+	a := h.Query("FROM files WHERE under(host, 'm2') AND NOT under(path, '/a')")
+	if !a.Answer.Report.Exact || !slices.Equal(slices.Sorted(maps.Keys(a.Listed())), []string{"m2", "m2/rack"}) {
 		t.Errorf("the report is %+v", a.Answer.Report)
 	}
 	h.Flush(manifest.Authority)

@@ -48,7 +48,8 @@ func (r *Runner) parse(s *snapshot, sql string) (parsed, error) {
 		}
 		return nil
 	}
-	if err := add(p.tree.Tables, 0); err != nil || views == nil {
+	err = add(p.tree.Tables, 0)
+	if err != nil || views == nil {
 		return p, err
 	}
 	var trees [2][]byte

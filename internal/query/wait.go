@@ -58,7 +58,8 @@ func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 		a.Report, a.Stats.Reporting = joint, time.Since(began)
 	}
 	a.Rejected = joint.Rejected > 0
-	if a.Incomplete = !joint.Reaches(*request.WaitThrough); !a.Incomplete || request.AllowIncomplete {
+	a.Incomplete = !joint.Reaches(*request.WaitThrough)
+	if !a.Incomplete || request.AllowIncomplete {
 		return nil
 	}
 	// Nobody should wait for a query that could never run.

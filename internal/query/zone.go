@@ -19,7 +19,8 @@ const maxZoneless = 1024
 
 // NamedZone returns UTC or a zone of the IANA's. It takes no offset, since people disagree about what UTC+3 means.
 func NamedZone(name string) (*time.Location, error) {
-	if zone, err := pgfunc.LoadZone(name); err == nil && strings.EqualFold(zone.String(), name) {
+	zone, err := pgfunc.LoadZone(name)
+	if err == nil && strings.EqualFold(zone.String(), name) {
 		if _, err := time.LoadLocation(zone.String()); err == nil {
 			return zone, nil
 		}
@@ -92,7 +93,8 @@ func (r *Runner) zonedPart(outer *snapshot, sql string) (part string, err error)
 		if err := s.bind(s.session, q.tree.UsesSeq); err != nil {
 			return "", err
 		}
-		if part, err = q.tree.ZonedPart(s.session); err != nil || part != "" {
+		part, err = q.tree.ZonedPart(s.session)
+		if err != nil || part != "" {
 			return part, err
 		}
 	}

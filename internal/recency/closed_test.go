@@ -35,12 +35,14 @@ func TestClosedStreamsStayOutOfAnUploadsWay(t *testing.T) {
 	}
 	restored.Restore(e.TakeRows())
 
-	if open, depth := len(first.openStreams(0)), first.closed.depth(); open != 1 || depth > 100 {
+	open, depth := len(first.openStreams(0)), first.closed.depth()
+	if open != 1 || depth > 100 {
 		t.Errorf("an upload goes through %d streams and up to %d nodes", open, depth)
 	}
 	for r, want := range map[*Registry]string{first: "1 1 1 0 0", e.Done(): "1 2 2 1 0", restored.Done(): "1 2 2 1 0"} {
 		batch := func(stream string) int64 { return r.Position("a", stream).Batch }
-		if got := fmt.Sprint(batch("agent"), batch(file(7)), batch(file(8)), batch(file(files)), r.Position("b", file(7)).Batch); got != want {
+		got := fmt.Sprint(batch("agent"), batch(file(7)), batch(file(8)), batch(file(files)), r.Position("b", file(7)).Batch)
+		if got != want {
 			t.Errorf("got the batches %s, want %s", got, want)
 		}
 		for i := range files {

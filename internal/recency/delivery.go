@@ -47,7 +47,8 @@ func PositionKey(pattern, source, stream string) (string, string) {
 	if source != "" {
 		return source, stream
 	}
-	if owner := ownerOf(stream); pattern == "" || owner != "" && schema.Matches([]byte(owner), []byte(pattern)) {
+	owner := ownerOf(stream)
+	if pattern == "" || owner != "" && schema.Matches([]byte(owner), []byte(pattern)) {
 		return owner, stream
 	}
 	return "", pattern + "\n" + stream
@@ -56,7 +57,8 @@ func PositionKey(pattern, source, stream string) (string, string) {
 // ownerOf returns the source in a name such as agent:SOURCE:table or load:SOURCE:file, or "".
 func ownerOf(stream string) string {
 	program, rest, _ := strings.Cut(stream, ":")
-	if end := strings.LastIndexByte(rest, ':'); end >= 0 && (program == "agent" || program == "load") {
+	end := strings.LastIndexByte(rest, ':')
+	if end >= 0 && (program == "agent" || program == "load") {
 		return rest[:end]
 	}
 	return ""
@@ -158,7 +160,8 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps 
 				e.open(s, v.Source, name).interval = d.Interval.Truncate(time.Microsecond)
 			}
 			o := s.stream(name)
-			if e.vouch(s, o, v, now); o != nil && v.Source == d.Source {
+			e.vouch(s, o, v, now)
+			if o != nil && v.Source == d.Source {
 				o.problem = unlessEmpty(d.Problem)
 				if position != nil {
 					o.position, position = position, nil
@@ -240,7 +243,8 @@ func (e *Edit) vouch(s *source, o *stream, v Vouch, now Instant) {
 	var own []tableID
 	for _, tv := range v.Tables {
 		t := s.addTable(e.tableID(tv.Table))
-		if t.member = true; o == nil && tv.Basis == "" {
+		t.member = true
+		if o == nil && tv.Basis == "" {
 			continue
 		}
 		f := t.addFeed(via, before)
@@ -272,7 +276,8 @@ func (e *Edit) vouch(s *source, o *stream, v Vouch, now Instant) {
 		o.promised = max(o.promised, through)
 	default:
 		for i := range s.tables {
-			if f := s.tables[i].feed(via); f != nil && !slices.Contains(own, s.tables[i].id) {
+			f := s.tables[i].feed(via)
+			if f != nil && !slices.Contains(own, s.tables[i].id) {
 				f.promised = max(f.promised, through)
 			}
 		}

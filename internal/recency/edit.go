@@ -135,7 +135,8 @@ func (e *Edit) checkRetire(name string, tables []string) error {
 		return refusal.Errorf(refusal.BadRequest, "source %q vouches or is expected for all tables; retire it from all first", name)
 	}
 	for _, table := range tables {
-		if t := s.table(e.next.tableID(table)); t == nil || !t.member {
+		t := s.table(e.next.tableID(table))
+		if t == nil || !t.member {
 			return refusal.Errorf(refusal.NotFound, "%q is not a source of table %s", name, refusal.Excerpt(table))
 		}
 	}
@@ -166,7 +167,8 @@ func (e *Edit) each(id tableID, test func(p *tablePage, i int, member bool) bool
 			continue
 		}
 		for i := range pageSize {
-			if p, members := e.next.tablePage(id, number); has(p.used, i) && test(p, i, has(members, i)) {
+			p, members := e.next.tablePage(id, number)
+			if has(p.used, i) && test(p, i, has(members, i)) {
 				e.change(e.next.Name(ID(number*pageSize+i)), forever, func(s *source) { rule(s.addTable(id)) })
 			}
 		}

@@ -113,7 +113,8 @@ func (f Fleet) All() iter.Seq[Source] {
 	return func(yield func(Source) bool) {
 		describe := f.Describe(f.Now)
 		for id := range f.IDs() {
-			if s, exists := describe(id); exists && !yield(s) {
+			s, exists := describe(id)
+			if exists && !yield(s) {
 				return
 			}
 		}

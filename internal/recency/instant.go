@@ -40,7 +40,8 @@ func ParseInstant(text string, now time.Time, clocks schema.Clocks) (Instant, er
 		return At(now), nil
 	}
 	micros, ok := schema.ParseTime([]byte(text), clocks)
-	if minutes := len("2006-01-02T15:04"); !ok && len(text) >= minutes {
+	minutes := len("2006-01-02T15:04")
+	if !ok && len(text) >= minutes {
 		micros, ok = schema.ParseTime([]byte(text[:minutes]+":00"+text[minutes:]), clocks)
 	}
 	if !ok {

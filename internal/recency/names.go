@@ -47,7 +47,8 @@ func (n *names) idIn(slot uint32) ID { return ID(slot&n.mask()) - 1 }
 // seek returns the first slot from i on that is empty, or may hold the name with this hash.
 func (n *names) seek(i, hash uint32) uint32 {
 	for mask := n.mask(); ; i++ {
-		if slot := n.slots[i&mask]; slot == 0 || (slot^hash)&^mask == 0 {
+		slot := n.slots[i&mask]
+		if slot == 0 || (slot^hash)&^mask == 0 {
 			return i & mask
 		}
 	}

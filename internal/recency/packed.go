@@ -181,7 +181,8 @@ func (e *Edit) pack(id ID, old, s *source) {
 	p.least.set(at, least)
 	setBit(&p.lagging, i, s.everywhere() && elsewhere.least(least) != least)
 	joined := setBit(known, i, s.phase == expected || s.phase == active)
-	if e.next.known += joined; setBit(&p.everywhere, i, s.everywhere()) != 0 || joined != 0 {
+	e.next.known += joined
+	if setBit(&p.everywhere, i, s.everywhere()) != 0 || joined != 0 {
 		e.next.roll = e.id
 	}
 	p.life.set(at, s.life)
@@ -193,7 +194,8 @@ func (e *Edit) pack(id ID, old, s *source) {
 	for k := range s.tables {
 		t := &s.tables[k]
 		if k < len(old.tables) {
-			if was := &old.tables[k]; t.tableFacts == was.tableFacts && slices.Equal(t.feeds, was.feeds) && s.in(t) == old.in(was) {
+			was := &old.tables[k]
+			if t.tableFacts == was.tableFacts && slices.Equal(t.feeds, was.feeds) && s.in(t) == old.in(was) {
 				continue
 			}
 		}

@@ -211,7 +211,8 @@ func (tr *trial) version() version {
 // in returns a source's progress in a table, and whether it is one of that table's.
 func (v version) in(name, tableName string) (_ progress, belongs bool) {
 	s := sourceIn(v.alone[name], name)
-	if t := s.table(v.alone[name].tableID(tableName)); t != nil && t.member {
+	t := s.table(v.alone[name].tableID(tableName))
+	if t != nil && t.member {
 		return s.in(t), true
 	}
 	return s.elsewhere(), s.everywhere()
@@ -238,14 +239,16 @@ func (v version) check(what string, r *Registry) {
 		least := progress{promise(forever), forever}
 		for _, t := range v.tables {
 			p, belongs := v.in(name, t.Name)
-			if got, ok := rows[Pair{name, t.Name}]; ok != (belongs && v.known(name)) || ok && got != p.Recency {
+			got, ok := rows[Pair{name, t.Name}]
+			if ok != (belongs && v.known(name)) || ok && got != p.Recency {
 				v.Fatalf("%s has %s in %s at %d (%t), want %d (%t)", what, name, t.Name, got, ok, p.Recency, belongs)
 			}
 			if belongs {
 				least = least.least(p)
 			}
 		}
-		if s, _ := f.Describe(v.now)(r.names.find(name)); least.Recency != forever && s.Recency != least.Recency {
+		s, _ := f.Describe(v.now)(r.names.find(name))
+		if least.Recency != forever && s.Recency != least.Recency {
 			v.Fatalf("%s has %s at %d, want %d", what, name, s.Recency, least.Recency)
 		}
 	}
@@ -270,10 +273,12 @@ func (v version) randomScope(r *Registry) (scope Scope, listed map[string]progre
 				continue
 			}
 			set.Put(r.names.find(name))
-			if asked[name] = true; (belongs || byName) && want.Basis != Assumed {
+			asked[name] = true
+			if (belongs || byName) && want.Basis != Assumed {
 				want.Basis = cmp.Or(p.Basis(), want.Basis)
 			}
-			if earlier, ok := listed[name]; ok && (belongs || byName) {
+			earlier, ok := listed[name]
+			if ok && (belongs || byName) {
 				listed[name] = p.least(earlier)
 			} else if belongs || byName {
 				listed[name] = p

@@ -160,7 +160,8 @@ func TestStoredSourceWithNoRowsFollowsItsOpenStream(t *testing.T) {
 		var scope Scope
 		r := e.Done()
 		scope.Admit(&schema.Table{ID: 1, Name: "errs"}, r.Everyone())
-		if got := (Fleet{Registry: r, Now: minute(2)}).Report(scope, Robust, 0, minute(2)); got.Normal.Count != listed || got.Others != others {
+		got := (Fleet{Registry: r, Now: minute(2)}).Report(scope, Robust, 0, minute(2))
+		if got.Normal.Count != listed || got.Others != others {
 			t.Errorf("got %+v, want %d listed and %d others", got, listed, others)
 		}
 	}
@@ -235,7 +236,8 @@ func TestNamesKeepTheirIDs(t *testing.T) {
 		}
 	}
 	for i, id := range n.findAll(all) {
-		if want := []ID{ID(i / 2), noID}[i%2]; id != want || n.find(fmt.Sprint(i)) != want {
+		want := []ID{ID(i / 2), noID}[i%2]
+		if id != want || n.find(fmt.Sprint(i)) != want {
 			t.Fatalf("%d has the ID %d, want %d", i, id, want)
 		}
 	}

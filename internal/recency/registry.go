@@ -58,7 +58,9 @@ func (r *Registry) IDs() ID { return ID(len(r.list.ends)) }
 // Name returns the name that has an ID.
 func (r *Registry) Name(id ID) string { return r.list.name(id) }
 
-func (r *Registry) tableID(name string) tableID { return tableID(r.tableNames.find(schema.FoldCase(name))) }
+func (r *Registry) tableID(name string) tableID {
+	return tableID(r.tableNames.find(schema.FoldCase(name)))
+}
 
 func (r *Registry) tableName(id tableID) string { return r.tableList.name(ID(id)) }
 
@@ -84,7 +86,8 @@ func (r *Registry) openStreams(id ID) []stream {
 func (r *Registry) Position(source, name string) Position {
 	id := r.names.find(source)
 	// One that is open hides what it was when it was closed.
-	if o := find(r.openStreams(id), func(o *stream) bool { return o.name.Value() == name }); o != nil && o.position != nil {
+	o := find(r.openStreams(id), func(o *stream) bool { return o.name.Value() == name })
+	if o != nil && o.position != nil {
 		return *o.position
 	}
 	return r.closed.find(id, name).position

@@ -17,7 +17,8 @@ func (e *Edit) addRejects(rejects Rejects) {
 		if !e.next.Exists(by.Source) {
 			by.Source = ""
 		}
-		if names, has := e.next.TableNames(by.Table); !has && (names >= maxRejectedTables || schema.CheckName("table", by.Table) != nil) {
+		names, has := e.next.TableNames(by.Table)
+		if !has && (names >= maxRejectedTables || schema.CheckName("table", by.Table) != nil) {
 			by.Table = ""
 		}
 		e.change(by.Source, forever, func(s *source) { s.addTable(e.tableID(by.Table)).rejected += count })
@@ -46,7 +47,8 @@ func (f Fleet) rejected(scope Scope) (count int64) {
 				continue
 			}
 			for i := range eachBit(counts(number, members) & p.used) {
-				if rejected := p.counts.get(i).rejected; rejected > 0 && f.phase(ID(number*pageSize+i)) != retired {
+				rejected := p.counts.get(i).rejected
+				if rejected > 0 && f.phase(ID(number*pageSize+i)) != retired {
 					count += rejected
 				}
 			}
@@ -65,7 +67,8 @@ func (f Fleet) rejected(scope Scope) (count int64) {
 			return r.named.word(number) | r.admitted.word(number) | ^members
 		})
 	}
-	if id := f.tableID(""); readsTables && f.pagesOf(id).rejected > 0 {
+	id := f.tableID("")
+	if readsTables && f.pagesOf(id).rejected > 0 {
 		listed := f.Listed(scope)
 		sum(id, func(number int, _ uint64) uint64 {
 			_, known := f.sourcePage(number)

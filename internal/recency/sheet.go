@@ -149,7 +149,8 @@ func (f Fleet) Listed(scope Scope) Set {
 // HoldsBack reports whether a source of a scope is sure to keep its report from reaching an instant.
 func (f Fleet) HoldsBack(scope Scope, name string, through Instant) bool {
 	id := f.names.find(name)
-	if phase := f.phase(id); phase == unknown || phase == retired {
+	phase := f.phase(id)
+	if phase == unknown || phase == retired {
 		return phase == unknown
 	}
 	number, i := place(id)

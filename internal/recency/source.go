@@ -60,7 +60,7 @@ type source struct {
 // life is the part of a source that seldom changes.
 type life struct {
 	phase phase
-	scope    scope
+	scope scope
 	// reached is the highest mark that it has had for all tables, if that is above the present one.
 	reached Mark
 	notice  *notice

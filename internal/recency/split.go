@@ -25,7 +25,8 @@ func (e *Edit) Split(name string, tables []string) {
 			return
 		}
 		if len(tables) == 0 && len(s.streams) == 0 {
-			if s.scope = allTables; s.phase == retired || s.phase == active && s.promised == Never {
+			s.scope = allTables
+			if s.phase == retired || s.phase == active && s.promised == Never {
 				s.scope = ownTables
 			}
 			return
@@ -79,7 +80,8 @@ func (s *source) carryInherited() {
 func (s *source) latestOf(stream streamName) Instant {
 	latest := Never
 	for i := range s.tables {
-		if f := s.tables[i].feed(stream); f != nil && !f.inherited {
+		f := s.tables[i].feed(stream)
+		if f != nil && !f.inherited {
 			latest = max(latest, f.latest)
 		}
 	}

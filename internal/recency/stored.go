@@ -119,7 +119,8 @@ func (t *table) ownFeed() feed {
 
 func (e *Edit) recordTable(id ID, old, t *table) {
 	key := func(stream string) string { return stream + inTable + e.next.tableName(t.id) }
-	if own := t.ownFeed(); t.tableFacts != old.tableFacts || own != old.ownFeed() {
+	own := t.ownFeed()
+	if t.tableFacts != old.tableFacts || own != old.ownFeed() {
 		r := row{
 			scopeColumn: bit(t.member), recencyColumn: own.promised.Value(), latestColumn: own.latest.Value(),
 			reachedColumn: t.reached.Recency.Value(), reachedPromiseColumn: t.reached.Promised.Value(),

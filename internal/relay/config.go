@@ -77,7 +77,8 @@ func (c *Config) set(name, text string) (err error) {
 			return errors.New("it is not an address such as 127.0.0.1:7421")
 		}
 	case "fanout":
-		if c.Fanout, err = strconv.Atoi(text); err != nil || c.Fanout < 1 {
+		c.Fanout, err = strconv.Atoi(text)
+		if err != nil || c.Fanout < 1 {
 			return fmt.Errorf("%q is not a whole number from 1 up", text)
 		}
 	}
@@ -96,7 +97,8 @@ func (c *Config) readHold(item *yaml.Node) error {
 			h.Where = text
 		case "tolerance":
 			t, err := client.ParseTolerance(text)
-			if h.Tolerance = t.Amount; err != nil || t.Percent {
+			h.Tolerance = t.Amount
+			if err != nil || t.Percent {
 				return fmt.Errorf("%q is not a number from 0 up, in the column's own unit", text)
 			}
 		}

@@ -85,7 +85,8 @@ func (u *uplink) follow(ctx context.Context, from wire.Peer, bound float64, noti
 			if supply.Set(update.Seq, copies); len(copies) > 0 {
 				reg.relay.received.Add(1)
 			}
-			if tight := len(loose) == 0; first || tight != wasTight {
+			tight := len(loose) == 0
+			if first || tight != wasTight {
 				notify(tight)
 			}
 			first, failures = false, 0

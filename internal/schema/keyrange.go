@@ -43,10 +43,12 @@ func (o Order) RangeOf(tests []Predicate) (r KeyRange, exact bool) {
 			}
 			used++
 			value, open := test.Values[0], test.Op == Gt || test.Op == Lt
-			if c := Compare(value, low); test.Op != Lt && test.Op != Le && (c > 0 || c == 0 && open) {
+			c := Compare(value, low)
+			if test.Op != Lt && test.Op != Le && (c > 0 || c == 0 && open) {
 				low, r.LowOpen = value, open
 			}
-			if c := Compare(value, high); test.Op != Gt && test.Op != Ge && (high.IsNull() || c < 0 || c == 0 && open) {
+			toHigh := Compare(value, high)
+			if test.Op != Gt && test.Op != Ge && (high.IsNull() || toHigh < 0 || toHigh == 0 && open) {
 				high, r.HighOpen = value, open
 			}
 		}

@@ -148,7 +148,8 @@ func read(stream compact.Stream) (rows, error) {
 
 func (s *site) wantIn(stream compact.Stream, want rows) {
 	s.t.Helper()
-	if found, err := read(stream); err != nil || !maps.Equal(found, want) {
+	found, err := read(stream)
+	if err != nil || !maps.Equal(found, want) {
 		s.t.Errorf("found %.20v, %v; want %.20v", found, err, want)
 	}
 }
@@ -175,7 +176,8 @@ func uploadsHaveOneOrder(s *site) {
 		for twin := range 2 {
 			sending.Go(func() {
 				receipt, err := s.try(batch(fmt.Sprint("m", i), 1), rows{i: "v"})
-				if receipts[i][twin] = receipt; err != nil || s.Head().Seq < receipt.Seq {
+				receipts[i][twin] = receipt
+				if err != nil || s.Head().Seq < receipt.Seq {
 					s.t.Errorf("upload %d is not visible: %v", receipt.Seq, err)
 				}
 			})
@@ -223,7 +225,8 @@ func everyStageSurvivesARestart(s *site) {
 		}
 		s.reopen()
 		s.want(want)
-		if again, err := s.try(batch("m", n), sent); err != nil || !again.Duplicate || again.Seq != original.Seq {
+		again, err := s.try(batch("m", n), sent)
+		if err != nil || !again.Duplicate || again.Seq != original.Seq {
 			s.t.Errorf("at stage %s, upload %d came again as %+v, %v", stage, original.Seq, again, err)
 		}
 	}
@@ -258,7 +261,8 @@ func sortStopsAtACut(s *site) {
 				s.t.Errorf("the cut after upload %d has %d rows", cut.Seq, found)
 			}
 		}
-		if m := v.Manifest(); m.Sorted < v.Head().Seq && v.Backlog().Since.IsZero() {
+		m := v.Manifest()
+		if m.Sorted < v.Head().Seq && v.Backlog().Since.IsZero() {
 			s.t.Errorf("there is no cut at upload %d, where a sort has stopped", m.Sorted)
 		}
 		v.Release()
@@ -300,7 +304,8 @@ func damagedFileIsNeverRead(s *site) {
 	must(s.t, errors.Join(err, os.WriteFile(f.Path, bytes.ReplaceAll(data, []byte("needle"), []byte("noodle")), 0o600)))
 	found, err := read(v.Versions(s.table()))
 	mended := err == nil && found[1] == "needle" && s.Damage() == nil
-	if named := strings.Contains(fmt.Sprint(err), f.Name+": it is damaged") && len(s.Damage()) == 1; !mended && !named {
+	named := strings.Contains(fmt.Sprint(err), f.Name+": it is damaged") && len(s.Damage()) == 1
+	if !mended && !named {
 		s.t.Errorf("found %v, %v, with the damage %v", found, err, s.Damage())
 	}
 }
@@ -349,7 +354,8 @@ func policyRunsUnlessPaused(s *site) {
 	}
 	s.reopen()
 	p := s.Pipeline()
-	if must(s.t, p.Pause(s.t.Context())); !p.Paused() || len(asked) > 0 {
+	must(s.t, p.Pause(s.t.Context()))
+	if !p.Paused() || len(asked) > 0 {
 		s.t.Error("it is not paused")
 	}
 	if must(s.t, p.Resume(s.t.Context())); p.Paused() {
@@ -392,7 +398,8 @@ func learningSurvives(s *site) {
 	s.Models().LearnStep(key, work, time.Minute)
 	learned := s.Models().Step(key).Time(work)
 	s.reopen()
-	if got := s.Models().Step(key).Time(work); got != learned || got == guessed {
+	got := s.Models().Step(key).Time(work)
+	if got != learned || got == guessed {
 		s.t.Errorf("it guessed %v, learned %v, and now predicts %v", guessed, learned, got)
 	}
 }

@@ -63,7 +63,8 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		if slices.ContainsFunc(u.Needs, func(id schema.TableID) bool { return g.tables.ByID(id) == nil }) {
 			return 0, ErrDropped
 		}
-		if original, err := g.sources.Duplicate(u.Delivery); original.Seq != 0 || err != nil {
+		original, err := g.sources.Duplicate(u.Delivery)
+		if original.Seq != 0 || err != nil {
 			revisions, late = nil, original.Late
 			return original.Seq, err
 		}
@@ -80,7 +81,8 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 			}
 		}
 		// The sequencer adds rejects of its own, which pass no gate.
-		if seen := u.Delivery.Replaces; seen != nil && *seen != g.sources.Rejected() {
+		seen := u.Delivery.Replaces
+		if seen != nil && *seen != g.sources.Rejected() {
 			return 0, ErrOvertaken
 		}
 		if u.Late != nil {

@@ -43,7 +43,8 @@ func (v *Snapshot) Count(l Lookup, cut Cut) (n int64, ok bool, err error) {
 	for i := 0; i < len(rows) && err == nil; i++ {
 		var replaced int64
 		key := l.Table.SortOrder().Key(updates, rows[i])
-		if replaced, err = v.countIn(authority.Files, l.Table, schema.KeyRange{Low: key, High: key}); !updates.IsDelete(rows[i]) {
+		replaced, err = v.countIn(authority.Files, l.Table, schema.KeyRange{Low: key, High: key})
+		if !updates.IsDelete(rows[i]) {
 			n++
 		}
 		n -= replaced

@@ -180,7 +180,8 @@ func (p *Pipeline) advance(ctx context.Context, policy schedule.Policy, onFailur
 		select {
 		case <-time.After(max(pollInterval, p.pause)):
 		case e := <-endings:
-			if running--; e.err != nil && ctx.Err() != nil {
+			running--
+			if e.err != nil && ctx.Err() != nil {
 				p.journal.abandon(e.Progress)
 				continue
 			}

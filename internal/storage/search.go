@@ -84,7 +84,8 @@ func (v *Snapshot) searchUnsorted(l Lookup, q *fulltext.Query, cut Cut, found *s
 			if texts.IsNull(row) || !matcher.Matches(texts.Bytes(row)) {
 				continue
 			}
-			if order := l.Table.SortOrder(); !l.Table.Keyed() || mem.latest(order, order.Key(b, row), cut.Seq) == row {
+			order := l.Table.SortOrder()
+			if !l.Table.Keyed() || mem.latest(order, order.Key(b, row), cut.Seq) == row {
 				mem.give(row, l.Vectors, found)
 			}
 		}

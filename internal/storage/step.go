@@ -47,7 +47,8 @@ func (s *stepper) predict(state schedule.State, step schedule.Step) time.Duratio
 
 func (s *stepper) run(ctx context.Context, step Progress) (o outcome) {
 	began, worker := time.Now(), s.replica.Worker
-	if left := step.Due.Sub(step.Start); left > 0 && step.Predicted >= longStep {
+	left := step.Due.Sub(step.Start)
+	if left > 0 && step.Predicted >= longStep {
 		worker.GiveWay = s.replica.Cores.Begin(began.Add(left), left-step.Predicted).GiveWay
 	}
 	v := s.replica.Snapshot()
@@ -57,7 +58,8 @@ func (s *stepper) run(ctx context.Context, step Progress) (o outcome) {
 	case schedule.Sort:
 		change, o.err = s.sort(ctx, v, worker)
 	case schedule.Expire:
-		if t := v.Head().Tables.ByID(step.Table); t != nil && t.Retain > 0 {
+		t := v.Head().Tables.ByID(step.Table)
+		if t != nil && t.Retain > 0 {
 			o.err = s.sequencer.expire(ctx, t, v.Now().Add(-t.Retain))
 		}
 	default:

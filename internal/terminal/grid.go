@@ -47,7 +47,8 @@ func (g *grid) add(cells ...string) {
 	for i, cell := range cells {
 		g.widths[i], g.heldBytes = max(g.widths[i], min(maxPadding, runewidth.StringWidth(cell))), g.heldBytes+len(cell)
 	}
-	if g.held = append(g.held, cells); len(g.held) > measuredRows || g.heldBytes > measuredBytes {
+	g.held = append(g.held, cells)
+	if len(g.held) > measuredRows || g.heldBytes > measuredBytes {
 		g.err = g.flush()
 	}
 }

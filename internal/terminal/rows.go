@@ -41,7 +41,8 @@ func inZone(utc string, column client.Column, zone *time.Location) string {
 		return strings.TrimSuffix(utc, "Z")
 	}
 	t, err := time.Parse(time.RFC3339Nano, utc)
-	if _, east := t.In(zone).Zone(); err != nil || east%60 != 0 { // an offset is written without seconds
+	_, east := t.In(zone).Zone()
+	if err != nil || east%60 != 0 { // an offset is written without seconds
 		return utc
 	}
 	return t.In(zone).Format(time.RFC3339Nano)
@@ -99,7 +100,8 @@ func CSV(w io.Writer, rows *client.Rows, zone *time.Location, escape bool) (coun
 	for writeLine(); err == nil && rows.Next(); count++ {
 		for i, cell := range rows.Values() {
 			text, present := cellText(cell, rows.Columns[i], zone)
-			if kind := rows.Columns[i].Type; kind == "TEXT" || kind == "BLOB" {
+			kind := rows.Columns[i].Type
+			if kind == "TEXT" || kind == "BLOB" {
 				text = defuse(text)
 			}
 			if fields[i] = ""; present {

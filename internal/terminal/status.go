@@ -42,7 +42,8 @@ func States(counts map[string]int) string {
 
 // Status prints a server's state, and its pipeline's.
 func Status(w io.Writer, s client.Status, now time.Time) error {
-	if _, err := fmt.Fprintf(w, "Hitherto %s, at upload %d.\n%s\n", Escape(s.Version), s.Seq, States(s.Sources)); err != nil {
+	_, err := fmt.Fprintf(w, "Hitherto %s, at upload %d.\n%s\n", Escape(s.Version), s.Seq, States(s.Sources))
+	if err != nil {
 		return err
 	}
 	return Pipeline(w, s, now)

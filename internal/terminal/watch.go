@@ -69,7 +69,8 @@ func (w *Watched) Summary() string {
 
 func (w *Watched) promise() string {
 	var parts []string
-	if t := w.Tolerance; t.Percent && w.value.Bound > 0 {
+	t := w.Tolerance
+	if t.Percent && w.value.Bound > 0 {
 		parts = append(parts, fmt.Sprintf("within %v (%s)", t, rounded(w.value.Bound)))
 	} else if w.value.Bound > 0 {
 		parts = append(parts, "within "+client.Tolerance{Amount: w.value.Bound}.String())

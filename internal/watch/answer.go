@@ -76,13 +76,16 @@ func readAnswer(a *query.Answer, nature *query.Nature) (*answer, error) {
 			// In JSON, a line end can only be between values. An event has to be one line.
 			text = bytes.Map(spaceForLineEnd, a.AppendJSON(text[:0], i))
 			row[i], size = cell{json: string(text), number: math.NaN(), slot: noSlot}, size+len(text)+1
-			if number, err := strconv.ParseFloat(row[i].json, 64); numeric[i] && err == nil {
-				if row[i].number = number; tolerant[i] && (!exact[i] || countDigits(text) <= exactDigits) {
+			number, err := strconv.ParseFloat(row[i].json, 64)
+			if numeric[i] && err == nil {
+				row[i].number = number
+				if tolerant[i] && (!exact[i] || countDigits(text) <= exactDigits) {
 					row[i].slot = 0
 				}
 			}
 		}
-		if out.rows = append(out.rows, row); len(out.rows) > MaxRows || size > MaxBytes {
+		out.rows = append(out.rows, row)
+		if len(out.rows) > MaxRows || size > MaxBytes {
 			return nil, refusal.Errorf(refusal.TooLarge, "a watch's answer has at most %d rows and %d MiB; narrow it, or add a LIMIT", MaxRows, MaxBytes>>20)
 		}
 	}

@@ -111,7 +111,8 @@ type expander struct {
 }
 
 func (x *expander) keep(p coherency.Polynomial, err error) coherency.Polynomial {
-	if x.size += len(p); err == nil && x.size > 8*maxFormulaTerms {
+	x.size += len(p)
+	if err == nil && x.size > 8*maxFormulaTerms {
 		err = coherency.ErrTooLarge
 	}
 	if x.err == nil {

@@ -137,7 +137,8 @@ func (h *Hub) sortOut(changes storage.Changes, arrivals []arrival) []arrival {
 			continue
 		}
 		a := arrival{table: t, bytes: size.Bytes}
-		if m := h.mirrors.byID[id]; m != nil && m.table == t {
+		m := h.mirrors.byID[id]
+		if m != nil && m.table == t {
 			a.mirror = m
 		}
 		if h.watches.anyAsleep(t) {

@@ -48,7 +48,8 @@ type listed struct {
 func (w *watch) list(ctx context.Context, a *sqltree.Arithmetic) (_ *listing, err error) {
 	// The query itself has just run, so it is the listing that is at fault: it casts text to a number, say, or lacks an alias.
 	defer func() {
-		if code := refusal.CodeOf(err); err != nil && (code == refusal.BadSQL || code == refusal.BadRequest) {
+		code := refusal.CodeOf(err)
+		if err != nil && (code == refusal.BadSQL || code == refusal.BadRequest) {
 			err = lastingError{errors.New("its terms cannot be listed as numbers")}
 		}
 	}()

@@ -206,7 +206,8 @@ func (m *mirror) update(r *row, c change) {
 		v := c.after[column]
 		m.grow(int64(len(v.Bytes) - len(r.values[column].Bytes)))
 		v.Bytes = bytes.Clone(v.Bytes)
-		if r.values[column] = v; r.items != nil && r.items[column] != nil {
+		r.values[column] = v
+		if r.items != nil && r.items[column] != nil {
 			m.set(r.items[column], numberOf(v), c.seq)
 		}
 	}

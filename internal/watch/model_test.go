@@ -195,7 +195,8 @@ func followRandomUploads(t *testing.T, r *rand.Rand) {
 	bySeq, values := map[schema.Seq][]pushed{}, 0
 	for _, o := range observers {
 		for i, v := range o.values {
-			if bySeq[v.Seq], values = append(bySeq[v.Seq], pushed{o.SQL, v}), values+1; i > 0 && v.Seq < o.values[i-1].Seq {
+			bySeq[v.Seq], values = append(bySeq[v.Seq], pushed{o.SQL, v}), values+1
+			if i > 0 && v.Seq < o.values[i-1].Seq {
 				t.Errorf("%s went back from %d to %d", o.SQL, o.values[i-1].Seq, v.Seq)
 			}
 		}

@@ -63,12 +63,14 @@ func (w *watch) setRelevant(r result) {
 func (w *watch) setExceptions(sum uint64) {
 	changed := sum != w.exceptions
 	for _, s := range w.subscribers {
-		if told := s.exceptions.Load(); !s.due && told != sum && (changed || told != unlisted) {
+		told := s.exceptions.Load()
+		if !s.due && told != sum && (changed || told != unlisted) {
 			w.all.reports.last.Store(nil)
 			s.makeDue()
 		}
 	}
-	if w.exceptions = sum; changed && w.program != nil {
+	w.exceptions = sum
+	if changed && w.program != nil {
 		w.all.reports.last.Store(nil)
 		w.program.voidFormulas()
 	}
@@ -80,7 +82,8 @@ func (ws *watches) voidForNewSources() {
 		if w.program == nil || w.program.void == nil {
 			continue
 		}
-		if at := w.asOf(); w.guessed || !w.listed.Covers(at.sources.Listed(at.relevant.Scope)) {
+		at := w.asOf()
+		if w.guessed || !w.listed.Covers(at.sources.Listed(at.relevant.Scope)) {
 			w.program.voidFormulas()
 		}
 	}

@@ -168,7 +168,8 @@ func (w *watch) inspect(ctx context.Context) error {
 		for i := range a.Occurrences {
 			u := newUse(a, i, w)
 			if uses = append(uses, u); why == "" {
-				if err := w.all.mirrors.begin(ctx, u); err != nil && !errors.Is(err, errRedefined) {
+				err := w.all.mirrors.begin(ctx, u)
+				if err != nil && !errors.Is(err, errRedefined) {
 					why = err.Error()
 				}
 			}

@@ -137,11 +137,15 @@ func (h *Hub) subscribe(ctx context.Context, r Request) (*Subscription, error) {
 	}
 	if s.watch = h.watches.byKey[key]; s.watch == nil {
 		s.watch = h.watches.open(key, r)
-	} else if w := s.watch; w.nature != nil && w.nature.Changing || !w.current() {
-		w.kick()
+	} else {
+		w := s.watch
+		if w.nature != nil && w.nature.Changing || !w.current() {
+			w.kick()
+		}
 	}
 	// What made it fail may have been mended.
-	if w := s.watch; w.failure != nil && poll(w.ready) {
+	w := s.watch
+	if w.failure != nil && poll(w.ready) {
 		w.ready = make(chan struct{})
 	}
 	s.ready = s.watch.ready
@@ -160,7 +164,8 @@ func (s *Subscription) Close() {
 	}
 	s.closed = true
 	w.all.stats.Subscriptions--
-	if w.subscribers = slices.DeleteFunc(w.subscribers, func(other *Subscription) bool { return other == s }); len(w.subscribers) == 0 {
+	w.subscribers = slices.DeleteFunc(w.subscribers, func(other *Subscription) bool { return other == s })
+	if len(w.subscribers) == 0 {
 		w.close()
 	}
 }

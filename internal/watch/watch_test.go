@@ -71,7 +71,8 @@ func TestWhichQueriesCompile(t *testing.T) {
 		"SELECT max(symbol) FROM prices":                                              "cannot be listed",
 		"SELECT count(*) FROM hitherto.sources":                                       "system table",
 	} {
-		if compiled, got := h.Subscribe(sql, "", 0).Route(); compiled != (why == "") || !strings.Contains(got, why) {
+		compiled, got := h.Subscribe(sql, "", 0).Route()
+		if compiled != (why == "") || !strings.Contains(got, why) {
 			t.Errorf("%s\n got %q, want %q", sql, got, why)
 		}
 	}
@@ -81,7 +82,8 @@ func TestCompiledWatchRunsNoQueryForAnUpdate(t *testing.T) {
 	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
 	sum, ssh := h.Subscribe(q1, "80", 0), h.Subscribe("SELECT count(*), sum(bytes) FROM packets WHERE dst_port = $1", "", 0, schema.IntValue(22))
-	if v := sum.Want("[[9000]]"); v.Bound != 80 || v.Seq != h.Seq() || v.Report.Relevant() != 1 || v.Report.Others != 5 {
+	v := sum.Want("[[9000]]")
+	if v.Bound != 80 || v.Seq != h.Seq() || v.Report.Relevant() != 1 || v.Report.Others != 5 {
 		t.Errorf("got %+v", v)
 	}
 	ssh.Want("[[1,100]]")
@@ -233,7 +235,8 @@ func TestSourceThatFallsBehindPushes(t *testing.T) {
 		h.SetClock(h.Now().Add(2 * time.Minute))
 		beat("s1")
 		h.SetClock(h.Now().Add(2 * time.Minute))
-		if r := s.Want("[[0]]").Report; r.Exceptional.Count != 1 || r.Exceptional.Sources[0].Source != "s2" {
+		r := s.Want("[[0]]").Report
+		if r.Exceptional.Count != 1 || r.Exceptional.Sources[0].Source != "s2" {
 			t.Errorf("got %+v", r)
 		}
 		beat("s2")
@@ -292,7 +295,8 @@ func TestLimitsOfWatches(t *testing.T) {
 	s.Want("[[3]]")
 	h.Run("INSERT INTO fx SELECT 'c' || range, 1 FROM range(100)")
 	s.Want("[[103]]")
-	if _, why := s.Route(); !strings.Contains(why, "does not fit") || h.Watches().Stats().MirrorBytes != 0 {
+	_, why := s.Route()
+	if !strings.Contains(why, "does not fit") || h.Watches().Stats().MirrorBytes != 0 {
 		t.Errorf("got %q, and %+v", why, h.Watches().Stats())
 	}
 	h.Subscribe("SELECT 1", "", 0)
@@ -311,7 +315,8 @@ func TestViews(t *testing.T) {
 		v, err := h.View(name)
 		for h.Must(err); ; {
 			latest, changed, err := v.Latest(t.Context())
-			if h.Must(err); latest.Value != nil && string(latest.Value.Rows) == rows || rows == "" && latest.Degraded != "" {
+			h.Must(err)
+			if latest.Value != nil && string(latest.Value.Rows) == rows || rows == "" && latest.Degraded != "" {
 				return
 			}
 			select {
@@ -340,7 +345,8 @@ func TestViews(t *testing.T) {
 	// In SQL it is exact, its sources are reported, and its names are not the query's.
 	h.setPrice("S1", 21)
 	h.WantRows("WITH prices AS (SELECT 1 AS one) SELECT total, one FROM worth, prices", "[9550,1]")
-	if listed := h.Query("SELECT count(*) FROM ssh").Listed(); len(listed) != 1 || listed["m1"] == 0 {
+	listed := h.Query("SELECT count(*) FROM ssh").Listed()
+	if len(listed) != 1 || listed["m1"] == 0 {
 		t.Errorf("got %v", listed)
 	}
 

@@ -100,7 +100,8 @@ func (c *Config) Set(name, value string) (err error) {
 	case "interval":
 		c.Interval, err = positiveDuration(value)
 	case "spool":
-		if c.SpoolBytes, err = bytesize.Parse(value); err == nil && c.SpoolBytes < minSpoolBytes {
+		c.SpoolBytes, err = bytesize.Parse(value)
+		if err == nil && c.SpoolBytes < minSpoolBytes {
 			err = fmt.Errorf("it must be at least %dKB", minSpoolBytes>>10)
 		}
 	}

@@ -140,7 +140,8 @@ func (c *Config) NewInput(settings map[string][]string) (*Input, error) {
 	in := &Input{Settings: maps.Clone(settings), Hold: defaultHold, Timeout: defaultTimeout}
 	in.Rows.Times.Zone = time.Local
 	for _, kind := range []string{Tail, Scan, Exec} {
-		if _, given := settings[kind]; given && in.Kind != "" {
+		_, given := settings[kind]
+		if given && in.Kind != "" {
 			return nil, &SettingError{kind, fmt.Errorf("an input is either %s or %s", in.Kind, kind)}
 		} else if given {
 			in.Kind = kind
@@ -157,7 +158,8 @@ func (c *Config) NewInput(settings map[string][]string) (*Input, error) {
 		in.Settings[Tail] = []string{filepath.Join(tail.Escape(c.Dir), in.Target())}
 	}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		if kinds, limited := onlyFor[name]; limited && !slices.Contains(kinds, in.Kind) {
+		kinds, limited := onlyFor[name]
+		if limited && !slices.Contains(kinds, in.Kind) {
 			return nil, &SettingError{name, fmt.Errorf("it is for %s, not %s", strings.Join(kinds, " and "), in.Kind)}
 		}
 		if err := in.set(name); err != nil {

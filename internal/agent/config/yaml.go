@@ -62,7 +62,8 @@ func (c *Config) readInput(item *yaml.Node) error {
 	if err = c.AddInput(settings); err == nil {
 		return nil
 	}
-	if wrong, ok := errors.AsType[*SettingError](err); ok && keys[wrong.Name] != nil {
+	wrong, ok := errors.AsType[*SettingError](err)
+	if ok && keys[wrong.Name] != nil {
 		item = keys[wrong.Name]
 	}
 	return yamlfile.ErrorAt(item, "%w", err)

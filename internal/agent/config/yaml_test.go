@@ -14,7 +14,8 @@ func FuzzConfig(f *testing.F) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := Read(path); err != nil && !strings.Contains(err.Error(), path) {
+		_, err := Read(path)
+		if err != nil && !strings.Contains(err.Error(), path) {
 			t.Fatalf("the error does not name the file: %v", err)
 		}
 	})

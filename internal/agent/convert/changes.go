@@ -60,7 +60,8 @@ func (c *Converter) deleteVanished(
 	}
 	r.Filled = c.Tables[0].ID
 	// A record that became no row may be that of any key.
-	if doubt, err := c.anyRejected(ctx, b, out); doubt || err != nil {
+	doubt, err := c.anyRejected(ctx, b, out)
+	if doubt || err != nil {
 		return err
 	}
 	for key := range c.stored {

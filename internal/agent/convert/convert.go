@@ -81,7 +81,8 @@ func (c *Converter) Convert(
 	}
 	// The table may have been altered to take these very rows.
 	before := c.rows
-	if err := c.fetchTables(ctx, b); err != nil || c.rows == before {
+	err = c.fetchTables(ctx, b)
+	if err != nil || c.rows == before {
 		return result, err
 	}
 	return c.fill(ctx, b, last, out)

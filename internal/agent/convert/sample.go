@@ -22,7 +22,8 @@ func (c *Converter) sample(ctx context.Context, b *spool.Batch) iter.Seq[ingest.
 		left := sampleBytes
 		c.lookAhead(b, func(b *spool.Batch) bool {
 			for p := range b.Records {
-				if left -= len(p.Text); !yield(p) || left <= 0 || ctx.Err() != nil {
+				left -= len(p.Text)
+				if !yield(p) || left <= 0 || ctx.Err() != nil {
 					return false
 				}
 			}

@@ -50,7 +50,8 @@ func (r *reader) run(ctx context.Context) {
 		if err == nil || ctx.Err() != nil {
 			return
 		}
-		if r.report(spool.Progress{Problem: err}); r.env.Once || !sleep(ctx, r.env.Interval) {
+		r.report(spool.Progress{Problem: err})
+		if r.env.Once || !sleep(ctx, r.env.Interval) {
 			return
 		}
 	}

@@ -78,7 +78,8 @@ func (r *reader) scan(ctx context.Context) error {
 				rest = p.Period
 			}
 		}
-		if r.report(p); r.env.Once || !sleep(ctx, time.Until(began.Add(rest))) {
+		r.report(p)
+		if r.env.Once || !sleep(ctx, time.Until(began.Add(rest))) {
 			return nil
 		}
 	}
@@ -94,7 +95,8 @@ type tableVersion struct {
 func (r *reader) tableVersion(ctx context.Context) (tableVersion, error) {
 	refusals := r.out.Refusals.Load()
 	t, err := r.env.Client.Table(ctx, r.input.Rows.Table)
-	if refused, ok := errors.AsType[*client.Error](err); ok && refused.Status == http.StatusNotFound {
+	refused, ok := errors.AsType[*client.Error](err)
+	if ok && refused.Status == http.StatusNotFound {
 		if _, err = r.env.MakeTable(ctx, r.input.ScanTable()); err == nil {
 			t, err = r.env.Client.Table(ctx, r.input.Rows.Table)
 		}

@@ -96,7 +96,8 @@ func namesAfter(ctx context.Context, d directory, after string, limit int) (batc
 	for ctx.Err() == nil {
 		read, err := f.Readdirnames(1024)
 		for _, raw := range read {
-			if n := (name{raw, escape(raw)}); n.escaped > after && (leftOut == "" || n.escaped < leftOut) {
+			n := (name{raw, escape(raw)})
+			if n.escaped > after && (leftOut == "" || n.escaped < leftOut) {
 				if batch = append(batch, n); len(batch) == 2*limit {
 					trim()
 				}

@@ -190,7 +190,8 @@ func TestCancellingStopsInsideAFile(t *testing.T) {
 	defer cancel()
 	s.once("read", "huge", cancel)
 	s.bytesRead = map[string]int{}
-	if err := s.scanner.Pass(ctx, s); !errors.Is(err, context.Canceled) || s.bytesRead["huge"] != chunkBytes || s.rows.Len() > 0 {
+	err := s.scanner.Pass(ctx, s)
+	if !errors.Is(err, context.Canceled) || s.bytesRead["huge"] != chunkBytes || s.rows.Len() > 0 {
 		t.Errorf("it read %v and sent %q, with error %v", s.bytesRead, &s.rows, err)
 	}
 }

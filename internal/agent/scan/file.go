@@ -42,7 +42,8 @@ func (p *pass) update(ctx context.Context, c child, last bool) (done bool, _ err
 	case unchanged && p.startsAsBinary(c):
 		e.sum, e.binary = old.sum, true
 	default:
-		if e.sum, err = p.read(ctx, c, wantsText); err == nil && wantsText {
+		e.sum, err = p.read(ctx, c, wantsText)
+		if err == nil && wantsText {
 			text, e.hasText = decodeText(p.content, p.encoding)
 			e.binary = !e.hasText
 		}
@@ -112,7 +113,8 @@ func (p *pass) read(ctx context.Context, c child, keep bool) (digest, error) {
 		if err != nil {
 			return digest{}, err
 		}
-		if left -= int64(n); left < 0 || ended && left > 0 {
+		left -= int64(n)
+		if left < 0 || ended && left > 0 {
 			return digest{}, fmt.Errorf("its content is not the %d bytes that its size says", c.info.Size())
 		}
 		hash.Write(p.chunk[:n])
@@ -160,7 +162,8 @@ func (p *pass) startsAsBinary(c child) bool {
 func (c child) openFile() (file, error) {
 	f, err := c.parent.openFile(c.name)
 	if err != nil {
-		if info, _ := c.parent.Lstat(c.name); info != nil && !c.is(info) {
+		info, _ := c.parent.Lstat(c.name)
+		if info != nil && !c.is(info) {
 			return nil, errReplaced
 		}
 		return nil, err

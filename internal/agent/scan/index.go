@@ -122,7 +122,8 @@ func (r *indexReader) readFrame() error {
 		return err
 	}
 	length := int64(order.Uint32(frame[:]))
-	if r.left -= frameBytes + length; length == 0 || r.left < 0 {
+	r.left -= frameBytes + length
+	if length == 0 || r.left < 0 {
 		return errors.New("an entry has an impossible length")
 	}
 	r.buf = append(r.buf[:0], make([]byte, length)...)

@@ -66,7 +66,8 @@ func (m *merge) put(e entry) error {
 	if err := m.diverge(); err != nil {
 		return err
 	}
-	if err := m.next.write(e); err != nil || e.path != m.head.path {
+	err := m.next.write(e)
+	if err != nil || e.path != m.head.path {
 		return err
 	}
 	return m.advance()

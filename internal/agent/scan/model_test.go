@@ -103,7 +103,8 @@ func (s *site) edit(random *rand.Rand) {
 func (s *site) vacate(random *rand.Rand) (path string) {
 	for depth := random.IntN(3); ; depth-- {
 		path = filepath.Join(path, awkwardNames[random.IntN(len(awkwardNames))])
-		if info, err := os.Lstat(s.at(path)); err == nil && (depth == 0 || !info.IsDir()) {
+		info, err := os.Lstat(s.at(path))
+		if err == nil && (depth == 0 || !info.IsDir()) {
 			s.must(os.RemoveAll(s.at(path)))
 		}
 		if depth == 0 {

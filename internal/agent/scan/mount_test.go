@@ -28,7 +28,8 @@ func TestAnEmptyRootKeepsItsRowsUnlessItWasEmptied(t *testing.T) {
 	for _, mounts := range []Mounts{known, {}} {
 		s.scanner, s.Mounts = nil, mounts
 		s.restart()
-		if sent, err := s.tryPass(); !errors.Is(err, ErrRoot) || !errors.Is(err, errOtherRoot) || len(sent) > 0 {
+		sent, err := s.tryPass()
+		if !errors.Is(err, ErrRoot) || !errors.Is(err, errOtherRoot) || len(sent) > 0 {
 			t.Fatalf("sent %q, with error %v", sent, err)
 		}
 	}
@@ -91,7 +92,8 @@ func TestMountPointsAreToldFromOtherDirectories(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got, byDevice := d.isMountPoint(), d.(osDirectory).isOnOwnDevice(); got != want || byDevice != want {
+		got, byDevice := d.isMountPoint(), d.(osDirectory).isOnOwnDevice()
+		if got != want || byDevice != want {
 			t.Errorf("%s: got %v, and by its device %v", path, got, byDevice)
 		}
 		release(d)

@@ -96,7 +96,8 @@ func TestAnyDamageToTheIndexIsFound(t *testing.T) {
 		defer r.close()
 		return r.read()
 	}
-	if got, err := read(whole); got != written || err != nil {
+	got, err := read(whole)
+	if got != written || err != nil {
 		t.Errorf("got %v, %v", got, err)
 	}
 	for i := range whole {

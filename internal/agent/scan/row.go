@@ -44,7 +44,8 @@ type micros int64
 const noTime micros = math.MinInt64
 
 func microsOf(t time.Time) micros {
-	if year := t.UTC().Year(); year < 1 || year > 9999 {
+	year := t.UTC().Year()
+	if year < 1 || year > 9999 {
 		return noTime
 	}
 	return micros(t.UnixMicro())

@@ -132,7 +132,8 @@ func (s *Scanner) pass(ctx context.Context, out Outlet) error {
 
 	p := &pass{Scanner: s, out: out, entered: map[string]bool{}, chunk: make([]byte, chunkBytes)}
 	p.skipped, _ = os.Stat(s.skip) // what is not there cannot be listed
-	if info, err := root.Lstat("."); err == nil && os.SameFile(info, p.skipped) {
+	top, err := root.Lstat(".")
+	if err == nil && os.SameFile(top, p.skipped) {
 		return s.rootError(errors.New("it is the agent's own state directory"))
 	}
 	if p.merge, err = s.index.merge(); err != nil {

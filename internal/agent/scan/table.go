@@ -95,7 +95,8 @@ func (s *Scanner) checkTable(t *schema.Table) error {
 			return fmt.Errorf("column %q is %s, and a scan needs %s", want.Name, t.Columns[found].Type, want.Type)
 		}
 	}
-	if path := t.Find("path"); t.Kind() != schema.Owned || len(t.Key) != 2 || t.Source == path || !t.Identifies(path) {
+	path := t.Find("path")
+	if t.Kind() != schema.Owned || len(t.Key) != 2 || t.Source == path || !t.Identifies(path) {
 		return fmt.Errorf("a scan needs the source column and path as the key, as in %s", model.SQL())
 	}
 	return nil
@@ -137,7 +138,8 @@ func entryOf(rows *client.Rows) (entry, error) {
 		r.changed = micros(changed.UnixMicro())
 	}
 	// Anything but a hash is as good as none: the next pass replaces it.
-	if b, err := hex.DecodeString(sum); err == nil && len(b) == len(r.sum) {
+	b, err := hex.DecodeString(sum)
+	if err == nil && len(b) == len(r.sum) {
 		r.sum = digest(b)
 	}
 	return entry{row: r}, nil

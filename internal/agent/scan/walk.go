@@ -94,7 +94,8 @@ func (p *pass) visit(ctx context.Context, c *child) (mayHoldFiles bool, err erro
 		case !c.info.Mode().IsRegular():
 			return c.info.IsDir() && !os.SameFile(c.info, p.skipped), nil
 		}
-		if done, err := p.update(ctx, *c, attempt == maxAttempts); done || err != nil {
+		done, err := p.update(ctx, *c, attempt == maxAttempts)
+		if done || err != nil {
 			return false, err
 		}
 	}

@@ -67,7 +67,8 @@ func (s *sender) failed(ctx context.Context, err error, began time.Time) error {
 		s.log.Warn("cannot send; trying again", "error", err)
 	}
 	o.logged = err.Error()
-	if s.stream.problem.Store(err.Error()); !passing && refusal.Status == 0 {
+	s.stream.problem.Store(err.Error())
+	if !passing && refusal.Status == 0 {
 		s.complain(ctx, err)
 	}
 	return nil
@@ -89,7 +90,8 @@ func (s *sender) complain(ctx context.Context, cause error) {
 	tables := slices.DeleteFunc(slices.Clone(s.marks.tables), func(table string) bool {
 		return !s.marks.definitions[table].hasSources()
 	})
-	if s.stream.wakeParent(); s.stream.Parent != nil || len(tables) == 0 {
+	s.stream.wakeParent()
+	if s.stream.Parent != nil || len(tables) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, Brief)

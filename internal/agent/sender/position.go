@@ -89,7 +89,8 @@ func (s *Stream) mayBeStored(b *spool.Batch, in *config.Input) bool {
 // keptPosition is position for a central stream that is new, unless the machine was renamed and then lost its state.
 func (s *Stream) keptPosition(ctx context.Context, unused client.Stream) (client.Stream, spool.Checkpoint, error) {
 	_, parent, err := s.ask(ctx, s.Parent.Source, s.Parent.Name)
-	if kept := parent.Kept[s.Table]; kept != "" && kept != s.Name {
+	kept := parent.Kept[s.Table]
+	if kept != "" && kept != s.Name {
 		if err = s.fork(kept, spool.ID{}); err == nil {
 			return s.position(ctx)
 		}

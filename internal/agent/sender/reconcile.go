@@ -35,7 +35,8 @@ func (s *Stream) takeOver(ctx context.Context, cause error) error {
 		return err
 	}
 	// This agent may have forked before it lost its state.
-	if name := s.forkName(theirs.Writer); theirs.Version > 0 && theirs.Writer.Place != s.Self.Place {
+	name := s.forkName(theirs.Writer)
+	if theirs.Version > 0 && theirs.Writer.Place != s.Self.Place {
 		last, own, err := s.ask(ctx, s.Source, name)
 		if err == nil && last.Batch > 0 {
 			theirs, err = own, s.fork(name, spool.ID{})

@@ -120,7 +120,8 @@ func (s *sender) run(ctx context.Context, from *takeover, read func(context.Cont
 		case !done:
 			_ = bell.Await(ctx, changed, wait)
 		default:
-			if more, err := s.marks.leaveForOthers(s.last); !more || err != nil {
+			more, err := s.marks.leaveForOthers(s.last)
+			if !more || err != nil {
 				return errors.Join(err, s.finish())
 			}
 		}

@@ -51,7 +51,8 @@ func (s *sender) describe() (problem string, interval time.Duration) {
 	problems, awaited, interval := s.status()
 	problems = append(append(problems, awaited...), s.stream.clash.problem(s.env.Interval))
 	if s.stream.Parent != nil {
-		if own := oneLine(problems...); s.outage.since.IsZero() && s.stream.problem.Swap(own) != own {
+		own := oneLine(problems...)
+		if s.outage.since.IsZero() && s.stream.problem.Swap(own) != own {
 			s.stream.wakeParent()
 		}
 		return "", max(interval, centralInterval)
@@ -81,7 +82,8 @@ type totals struct {
 }
 
 func (t *totals) add(c ingest.Counts, log *slog.Logger) {
-	if t.Add(c); c.Rejected > 0 && time.Since(t.warned) > time.Minute {
+	t.Add(c)
+	if c.Rejected > 0 && time.Since(t.warned) > time.Minute {
 		t.warned = time.Now()
 		log.Warn("some records were rejected; see hitherto.rejects", "so_far", t.Rejected)
 	}

@@ -129,7 +129,8 @@ func (s *sender) seal(ctx context.Context, u *upload) error {
 	completed, state, hosts := s.last, "", s.hosts
 	if b := u.batch; b != nil {
 		completed, state = b.ID.Completed(), b.State
-		if n := len(b.Entries); n > 0 && s.stream.Parent != nil {
+		n := len(b.Entries)
+		if n > 0 && s.stream.Parent != nil {
 			hosts = hosts.with(s.parts.Latest, b.Entries[n-1].Read)
 		}
 	}
@@ -144,7 +145,8 @@ func (s *sender) seal(ctx context.Context, u *upload) error {
 	delivered, waiting := hosts.vouch(through)
 	// The server learns lateness only from the rows of hosts that the upload speaks of.
 	for host := range s.parts.Latest {
-		if _, spoken := delivered[host]; !spoken && s.stream.Parent != nil {
+		_, spoken := delivered[host]
+		if !spoken && s.stream.Parent != nil {
 			delivered[host] = time.Time{}
 		}
 	}

@@ -128,7 +128,8 @@ type LastTimes map[string]map[string]time.Time
 
 // With returns t after a piece that has ended at a time, which is near such a change or not.
 func (t LastTimes) With(table, file string, last time.Time, near bool) LastTimes {
-	if _, had := t[table][file]; !had && !near {
+	_, had := t[table][file]
+	if !had && !near {
 		return t
 	}
 	next, files := copyOf(t), copyOf(t[table])

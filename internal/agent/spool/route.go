@@ -44,7 +44,8 @@ func (s *Spool) AsFormer(source string) FormerName {
 	oldest, newest := s.Span()
 	if b, err := s.Read(oldest); err == nil {
 		// The oldest is stored, unless it is the first of all. That has no rows, but may tell of a gap.
-		if name.Oldest = b.ID; b.Input == nil && len(b.Entries) > 0 {
+		name.Oldest = b.ID
+		if b.Input == nil && len(b.Entries) > 0 {
 			name.Oldest = b.After
 		}
 	}

@@ -206,7 +206,8 @@ func writeSynced(path string, parts ...[]byte) error {
 		_, err = f.Write(parts[i])
 	}
 	// Windows has no call to sync a directory, and journals names by itself.
-	if err = cmp.Or(err, f.Sync(), f.Close()); err != nil || runtime.GOOS == "windows" {
+	err = cmp.Or(err, f.Sync(), f.Close())
+	if err != nil || runtime.GOOS == "windows" {
 		return err
 	}
 	dir, err := os.Open(filepath.Dir(path))
@@ -246,7 +247,8 @@ func (s *Spool) After(n Number) iter.Seq[*Batch] {
 		s.mu.Unlock()
 		var buf bytes.Buffer
 		for _, f := range files {
-			if b, err := s.ReadInto(f.number, &buf); err == nil && !yield(b) {
+			b, err := s.ReadInto(f.number, &buf)
+			if err == nil && !yield(b) {
 				return
 			}
 		}
@@ -277,7 +279,8 @@ func (s *Spool) Stored(n Number) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.stored = n; len(s.files) > 0 && s.files[0].number < n; s.files = s.files[1:] {
-		if err := os.Remove(s.path(s.files[0].number)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		err := os.Remove(s.path(s.files[0].number))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}

@@ -65,7 +65,8 @@ func TestBatchesStayUntilALaterOneIsStored(t *testing.T) {
 	_, _, all := s.Waiting()
 	must(t, s.Stored(2))
 	want(t, s, "[b c] from 3 at c")
-	if _, count, bytes := s.Waiting(); count != 1 || bytes <= 0 || bytes >= all/2 {
+	_, count, bytes := s.Waiting()
+	if count != 1 || bytes <= 0 || bytes >= all/2 {
 		t.Errorf("%d batches wait, with %d of %d bytes", count, bytes, all)
 	}
 	// The server has lost one.
@@ -102,7 +103,8 @@ func TestDamageBeforeATornBatchLastsUntilReset(t *testing.T) {
 	must(t, s.Reset(Checkpoint{Version: version, Batch: old}))
 	add(t, s, "c")
 	want(t, s, "[c] from 1 at c")
-	if stored, found, err := s.Find(old); !found || stored.Number != 0 || s.Damage != nil {
+	stored, found, err := s.Find(old)
+	if !found || stored.Number != 0 || s.Damage != nil {
 		t.Errorf("got %v, %t, %v, %v", stored, found, err, s.Damage)
 	}
 }
@@ -188,7 +190,8 @@ func TestReadersWaitForTheServer(t *testing.T) {
 		}
 		for n := range Number(3) {
 			must(t, s.Stored(n))
-			if synctest.Wait(); len(ended) != int(n) || s.Now().Full != (n == 0) {
+			synctest.Wait()
+			if len(ended) != int(n) || s.Now().Full != (n == 0) {
 				t.Fatalf("with %d stored, %d have gone on, and full is %t", n, len(ended), s.Now().Full)
 			}
 		}
@@ -209,7 +212,8 @@ func TestRouteLastsUnlessItIsDamaged(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 	must(t, os.WriteFile(path, bytes.Replace(text, []byte(`"version":1`), []byte(`"version":2`), 1), 0o600))
-	if _, err := Open(options(s.Dir)); err == nil || !strings.Contains(err.Error(), "format 2, from a later release") {
+	_, err = Open(options(s.Dir))
+	if err == nil || !strings.Contains(err.Error(), "format 2, from a later release") {
 		t.Errorf("got %v", err)
 	}
 }

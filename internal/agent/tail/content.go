@@ -96,7 +96,8 @@ func (c *content) ReadAt(b []byte, at int64) (int, error) {
 		return c.file.ReadAt(b, at)
 	}
 	n, err := c.unpackAt(b, at)
-	if _, ofDisk := errors.AsType[*fs.PathError](err); err != nil && !ofDisk && !errors.Is(err, io.EOF) {
+	_, ofDisk := errors.AsType[*fs.PathError](err)
+	if err != nil && !ofDisk && !errors.Is(err, io.EOF) {
 		c.rest()
 		err = fmt.Errorf("%w: %w", errPacking, err)
 	}

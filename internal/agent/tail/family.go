@@ -166,7 +166,8 @@ func (m *family) adopt(f *file) error {
 		}
 	}
 	c := m.newCursor(f)
-	if _, err := c.verify(f.info); err != nil && !errors.Is(err, errPacking) {
+	_, err := c.verify(f.info)
+	if err != nil && !errors.Is(err, errPacking) {
 		c.close()
 		return err
 	}
@@ -259,7 +260,8 @@ func isCopy(f *file, c *cursor) (bool, error) {
 	}
 	copied := cursor{content: f.content}
 	var err error
-	if copied.Head, err = copied.grownHead(); err == nil && !f.content.packed {
+	copied.Head, err = copied.grownHead()
+	if err == nil && !f.content.packed {
 		copied.Last, err = spanBefore(f.content, f.info.Size())
 	}
 	if err != nil {

@@ -64,7 +64,8 @@ func (f *follower) stop() {
 func (f *follower) read(budget int) (more bool) {
 	for f.rank = range f.rules {
 		before := len(f.got)
-		if more = f.tailer.Read(f.rank, budget, f) || more; f.tailer.Changed() || len(f.got) > before {
+		more = f.tailer.Read(f.rank, budget, f) || more
+		if f.tailer.Changed() || len(f.got) > before {
 			f.saved, _ = json.Marshal(f.tailer.States())
 		}
 	}

@@ -111,7 +111,8 @@ func (l *listing) addRule(r *rule) {
 func (l *listing) index() {
 	l.byID = make(map[fileinfo.ID]*file, len(l.files))
 	for _, f := range l.files {
-		if other := l.byID[f.id]; other == nil || f.precedes(other) {
+		other := l.byID[f.id]
+		if other == nil || f.precedes(other) {
 			l.byID[f.id] = f
 		}
 	}
@@ -282,7 +283,8 @@ func (l *listing) addFile(f file) {
 // It allows for file systems that keep times in steps of two seconds.
 func (l *listing) touchedSince(at time.Time) bool {
 	for path := range l.dirs {
-		if info, err := os.Stat(path); err == nil && info.ModTime().After(at.Add(-2*time.Second)) {
+		info, err := os.Stat(path)
+		if err == nil && info.ModTime().After(at.Add(-2*time.Second)) {
 			return true
 		}
 	}
@@ -326,7 +328,8 @@ func (l *listing) search(c *cursor) *file {
 		d.all = map[fileinfo.ID]fs.FileInfo{}
 		for _, entry := range d.entries {
 			beforeCall()
-			if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
+			info, err := entry.Info()
+			if err == nil && info.Mode().IsRegular() {
 				if id, err := fileinfo.IDOf(filepath.Join(dir, entry.Name()), info); err == nil {
 					d.all[id] = info
 				}

@@ -22,7 +22,8 @@ func (p *Position) unmounted() error {
 		return nil // the listing tells of it
 	}
 	defer d.Close() //nolint:errcheck // nothing was written
-	if _, err := d.Readdirnames(1); err == io.EOF && !isOn(d, p.Device) {
+	_, err = d.Readdirnames(1)
+	if err == io.EOF && !isOn(d, p.Device) {
 		return fmt.Errorf("%s is empty, and is not the file system that had %s; mount that, or make any file there if it is gone for good", dir, p.Name)
 	}
 	return nil

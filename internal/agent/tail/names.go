@@ -57,16 +57,19 @@ func rotatedFrom(base string, isHome func(string) bool) (home string, how naming
 	stem := strings.TrimSuffix(plain, extension)
 	// The shortest name is tried first, so that app.log.1.gz is of app.log, and not of app.log.1.
 	for i := 1; i < len(plain)-1; i++ {
-		if c := plain[i]; c != '.' && c != '-' && c != '_' {
+		c := plain[i]
+		if c != '.' && c != '-' && c != '_' {
 			continue
 		}
-		if next := plain[i+1]; (next < '0' || next > '9') && next != 'o' {
+		next := plain[i+1]
+		if (next < '0' || next > '9') && next != 'o' {
 			continue
 		}
 		if isHome(plain[:i]) && stampAtEnd.MatchString(plain[i:]) {
 			return plain[:i], rotatedName
 		}
-		if home := plain[:i] + extension; i < len(stem) && isHome(home) {
+		home := plain[:i] + extension
+		if i < len(stem) && isHome(home) {
 			if dateInside.MatchString(stem[i:]) {
 				return home, rotatedName
 			} else if numberAlone.MatchString(stem[i:]) {

@@ -113,7 +113,8 @@ func (r *rotator) rotate() {
 		r.open()
 	}
 	plain := numbered(1 + r.random.IntN(3))
-	if info, err := os.Stat(plain); err == nil && r.random.IntN(2) == 0 {
+	info, err := os.Stat(plain)
+	if err == nil && r.random.IntN(2) == 0 {
 		text, err := os.ReadFile(plain)
 		r.must(err)
 		r.create(plain+".gz", packed(text, ".gz"))
@@ -215,7 +216,8 @@ func race(t *testing.T, seed uint64) {
 	}
 	end := f.now()
 	f.catchUp()
-	if check(); missing != len(r.written) || f.tailer.Through().Before(end) {
+	check()
+	if missing != len(r.written) || f.tailer.Through().Before(end) {
 		t.Fatalf("got %d of %d lines, through %v, with the problem %v", missing, len(r.written), f.tailer.Through(), f.tailer.Problem())
 	}
 }

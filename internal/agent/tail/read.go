@@ -218,7 +218,8 @@ func (t *Tailer) cut(c *cursor, w window, widest bool, out Outlet) bool {
 	if !ended {
 		whole = dialect.Whole(text, c.Header, w.atEnd)
 	}
-	if waited := w.still || t.Hurried && w.atEnd; waited && lacksNothing(dialect, text[whole:]) {
+	waited := w.still || t.Hurried && w.atEnd
+	if waited && lacksNothing(dialect, text[whole:]) {
 		whole = len(text)
 	}
 	if c.Offset == 0 && w.atEnd && !w.still && dialect.IsBanner(text[:whole]) {

@@ -109,7 +109,8 @@ func (t *Tailer) resume() {
 func (t *Tailer) dropOvertaken() {
 	furthest := map[fileinfo.ID]*cursor{}
 	for _, c := range t.cursors {
-		if other := furthest[c.id()]; other == nil || c.overtakes(&other.Position) {
+		other := furthest[c.id()]
+		if other == nil || c.overtakes(&other.Position) {
 			furthest[c.id()] = c
 		}
 	}
@@ -158,7 +159,8 @@ func (s *successors) of(p *Position) *rule {
 		}
 	}
 	f := s.byHome[p.home()]
-	if linked := s.listing.byID[p.id()]; f == nil && linked != nil && linked.contains(p) {
+	linked := s.listing.byID[p.id()]
+	if f == nil && linked != nil && linked.contains(p) {
 		f = linked
 	}
 	if f == nil {

@@ -11,7 +11,8 @@ func TestParseAndApprox(t *testing.T) {
 		if (err != nil) != (want == "") || err == nil && Approx(d) != want {
 			t.Errorf("%q gave %s, %v; want %q", text, Approx(d), err, want)
 		}
-		if back, err := Parse(Exact(d)); back != d || err != nil {
+		back, err := Parse(Exact(d))
+		if back != d || err != nil {
 			t.Errorf("%q was written as %q: %v", text, Exact(d), err)
 		}
 	}

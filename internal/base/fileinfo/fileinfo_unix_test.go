@@ -71,7 +71,8 @@ func TestChangedCannotBeSetBack(t *testing.T) {
 	if err := os.Chtimes(path, past, past); err != nil {
 		t.Fatal(err)
 	}
-	if got := Changed(path, must(os.Stat(path))); got.Before(before) || !got.After(past) {
+	got := Changed(path, must(os.Stat(path)))
+	if got.Before(before) || !got.After(past) {
 		t.Errorf("it went from %v to %v", before, got)
 	}
 }

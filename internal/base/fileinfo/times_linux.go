@@ -14,7 +14,8 @@ func Changed(_ string, info fs.FileInfo) time.Time { return time.Unix(stat(info)
 // Born returns when an open file was made, or the zero time if its file system does not say.
 func Born(f *os.File) time.Time {
 	var s unix.Statx_t
-	if err := unix.Statx(int(f.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &s); err != nil || s.Mask&unix.STATX_BTIME == 0 {
+	err := unix.Statx(int(f.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &s)
+	if err != nil || s.Mask&unix.STATX_BTIME == 0 {
 		return time.Time{}
 	}
 	return time.Unix(s.Btime.Sec, int64(s.Btime.Nsec))

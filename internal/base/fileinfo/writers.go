@@ -12,7 +12,8 @@ func BeingWritten() map[string]bool {
 	links, _ := filepath.Glob("/proc/[0-9]*/fd/*") // the pattern is sound
 	for _, link := range links {
 		// A link's own mode is that of its descriptor.
-		if info, err := os.Lstat(link); err != nil || info.Mode()&0o600 != 0o200 {
+		info, err := os.Lstat(link)
+		if err != nil || info.Mode()&0o600 != 0o200 {
 			continue
 		}
 		if path, err := os.Readlink(link); err == nil {

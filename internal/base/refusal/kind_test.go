@@ -22,7 +22,8 @@ func TestCodesFollowFromTheKind(t *testing.T) {
 		{refusal.Errorf(refusal.BadRequest, "%w", noColumn), refusal.BadRequest, "22023"},
 		{errors.New("division by zero"), refusal.Internal, ""},
 	} {
-		if code, state := refusal.CodeOf(c.err), refusal.StateOf(c.err); code != c.code || state != c.state {
+		code, state := refusal.CodeOf(c.err), refusal.StateOf(c.err)
+		if code != c.code || state != c.state {
 			t.Errorf("%v: got %s and %q, want %s and %q", c.err, code, state, c.code, c.state)
 		}
 	}

@@ -15,7 +15,8 @@ func TestDelaysDoubleAndObeyTheOtherSide(t *testing.T) {
 		waits := func(asked, least, most time.Duration) {
 			t.Helper()
 			began := time.Now()
-			if err := b.Wait(t.Context(), asked); err != nil || time.Since(began) < least || time.Since(began) > most {
+			err := b.Wait(t.Context(), asked)
+			if err != nil || time.Since(began) < least || time.Since(began) > most {
 				t.Errorf("got %v after %v, want %v to %v", err, time.Since(began), least, most)
 			}
 		}
@@ -29,7 +30,8 @@ func TestDelaysDoubleAndObeyTheOtherSide(t *testing.T) {
 		stopped := errors.New("stopped")
 		ctx, cancel := context.WithTimeoutCause(t.Context(), time.Second, stopped)
 		defer cancel()
-		if began := time.Now(); !errors.Is(b.Wait(ctx, time.Hour), stopped) || time.Since(began) != time.Second {
+		began := time.Now()
+		if !errors.Is(b.Wait(ctx, time.Hour), stopped) || time.Since(began) != time.Second {
 			t.Errorf("it ended after %v", time.Since(began))
 		}
 	})

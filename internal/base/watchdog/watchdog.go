@@ -29,7 +29,8 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(r.Context())
 	timer := time.AfterFunc(patience, func() { cancel(fmt.Errorf("%w for %v", ErrSilent, patience)) })
 	defer timer.Stop()
-	if r = r.WithContext(ctx); r.Body != nil && r.Body != http.NoBody {
+	r = r.WithContext(ctx)
+	if r.Body != nil && r.Body != http.NoBody {
 		var sent time.Time // is when all that was taken will have left
 		r.Body = sentBody{r.Body, func(bytes int) {
 			var left time.Duration

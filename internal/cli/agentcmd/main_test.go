@@ -28,7 +28,8 @@ func TestCommand(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
 				err := ts.Exec("hitherto-agent", args[1:]...)
-				if exit, ok := errors.AsType[*exec.ExitError](err); !ok || strconv.Itoa(exit.ExitCode()) != args[0] {
+				exit, ok := errors.AsType[*exec.ExitError](err)
+				if !ok || strconv.Itoa(exit.ExitCode()) != args[0] {
 					ts.Fatalf("got %v, want exit status %s", err, args[0])
 				}
 			},

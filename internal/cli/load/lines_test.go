@@ -92,14 +92,16 @@ func TestNoLineIsLostForItsContent(t *testing.T) {
 		options.Table = fmt.Sprint("loaded", i)
 		for i, text := range s.texts {
 			texts[i] = text + "\n"
-			if _, err := load.Run(t.Context(), c, []string{"-"}, options, &console{input: strings.Join(texts, "")}); err != nil {
+			_, err := load.Run(t.Context(), c, []string{"-"}, options, &console{input: strings.Join(texts, "")})
+			if err != nil {
 				t.Fatal(text, err)
 			}
 		}
 		options.Table = fmt.Sprint("followed", i)
 		follow(t, c, options.Options, texts)
 		for _, table := range []string{"loaded", "followed"} {
-			if got := strings.Join(query(t, c, fmt.Sprintf("SELECT %s FROM %s%d", s.columns, table, i)), " "); got != s.want {
+			got := strings.Join(query(t, c, fmt.Sprintf("SELECT %s FROM %s%d", s.columns, table, i)), " ")
+			if got != s.want {
 				t.Errorf("%q, %s:\n got %s\nwant %s", s.texts, table, got, s.want)
 			}
 		}
@@ -116,7 +118,8 @@ func TestTimesThatCannotBeReadAskForTheirFormat(t *testing.T) {
 	// The second time, the table exists.
 	for _, input := range []string{"240303-1015 a\n", "240303-1016 b\n"} {
 		options.Times.Layout = ""
-		if err := try(input); err == nil || !strings.Contains(err.Error(), "--time-format") {
+		err := try(input)
+		if err == nil || !strings.Contains(err.Error(), "--time-format") {
 			t.Errorf("got %v", err)
 		}
 		if options.Times.Layout = "060102-1504"; try(input) != nil {

@@ -125,7 +125,8 @@ func TestResumedLoadCountsNoRunTwice(t *testing.T) {
 		t.Fatalf("the stopped load gave %v", err)
 	}
 	for range 2 {
-		if totals, err := load.Run(t.Context(), c, []string{"-"}, options, &console{input: input}); err != nil || totals.Earlier == 0 {
+		totals, err := load.Run(t.Context(), c, []string{"-"}, options, &console{input: input})
+		if err != nil || totals.Earlier == 0 {
 			t.Fatalf("got %+v, %v", totals, err)
 		}
 		expect(t, c, "SELECT source, status, execute_host, cpu_seconds, (SELECT count(*) FROM condor_events) FROM condor_jobs", "here|idle|n29|90|61")
@@ -136,7 +137,8 @@ func TestCompressedInputGivesTheSameRows(t *testing.T) {
 	const text = "Mar 15 14:20:05 web a: one\nMar 15 14:20:06 web a: two\n"
 	var gzipped strings.Builder
 	w := gzip.NewWriter(&gzipped)
-	if _, err := io.WriteString(w, text); err != nil || w.Close() != nil {
+	_, err := io.WriteString(w, text)
+	if err != nil || w.Close() != nil {
 		t.Fatal(err)
 	}
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))
@@ -151,7 +153,8 @@ func TestCompressedInputGivesTheSameRows(t *testing.T) {
 			t.Fatal(err)
 		}
 		// Standard input has the same content, which is not stored again.
-		if totals, err := load.Run(t.Context(), c, []string{path, "-"}, options, &console{input: text}); err != nil || totals.Earlier != 2 {
+		totals, err := load.Run(t.Context(), c, []string{path, "-"}, options, &console{input: text})
+		if err != nil || totals.Earlier != 2 {
 			t.Errorf("%s gave %+v, %v", name, totals, err)
 		}
 		expect(t, c, "SELECT source, time, message FROM "+name+" ORDER BY time", "web|2024-03-15T14:20:05Z|one", "web|2024-03-15T14:20:06Z|two")
@@ -166,7 +169,8 @@ func TestParquet(t *testing.T) {
 		Count uint64  `parquet:"count"`
 	}
 	var file strings.Builder
-	if err := parquet.Write(&file, []row{{"2006-03-15", 900719925474099301, 1, 1}, {"2006-03-16", 150, 2, 1 << 63}}); err != nil {
+	err := parquet.Write(&file, []row{{"2006-03-15", 900719925474099301, 1, 1}, {"2006-03-16", 150, 2, 1 << 63}})
+	if err != nil {
 		t.Fatal(err)
 	}
 	c := serve(t, nil)
@@ -175,17 +179,20 @@ func TestParquet(t *testing.T) {
 		_, err := load.Run(t.Context(), c, []string{"-"}, load.Options{Options: ingest.Options{Table: table}, Quarantine: quarantine}, out)
 		return out.notes.String(), err
 	}
-	if _, err := run("t", false); err == nil || !strings.Contains(err.Error(), `line 2, column "count": "9223372036854775808" is not a BIGINT`) {
+	_, err = run("t", false)
+	if err == nil || !strings.Contains(err.Error(), `line 2, column "count": "9223372036854775808" is not a BIGINT`) {
 		t.Errorf("got %v", err)
 	}
 	for _, want := range []string{"DECIMAL(18,2) is TEXT in a new table", "was already loaded"} {
-		if notes, err := run("t", true); err != nil || !strings.Contains(notes, want) {
+		notes, err := run("t", true)
+		if err != nil || !strings.Contains(notes, want) {
 			t.Errorf("got %v, and the notes %s", err, notes)
 		}
 	}
 	expect(t, c, "SELECT zip, price, typeof(ratio) FROM t", "2006-03-15|9007199254740993.01|DOUBLE")
 	query(t, c, "CREATE TABLE declared (zip TIMESTAMPTZ, price DOUBLE, ratio BIGINT, count TEXT)")
-	if notes, err := run("declared", false); err != nil || !strings.Contains(notes, "more digits than a DOUBLE holds, and are rounded") {
+	notes, err := run("declared", false)
+	if err != nil || !strings.Contains(notes, "more digits than a DOUBLE holds, and are rounded") {
 		t.Errorf("got %v, and the notes %s", err, notes)
 	}
 }
@@ -216,7 +223,8 @@ func TestLoadSurvivesInterruptions(t *testing.T) {
 		return fmt.Sprint(counts, " ", summary.Report.NeverReported.Count, " ", summary.Report.CompleteThrough)
 	}
 
-	if _, err := load.Run(ctx, c, []string{"-"}, options, &console{input: input}); !errors.Is(err, context.Canceled) ||
+	_, err := load.Run(ctx, c, []string{"-"}, options, &console{input: input})
+	if !errors.Is(err, context.Canceled) ||
 		err.Error() != "the load was interrupted\nRun the same command again to resume" {
 		t.Fatalf("the stopped load gave %v", err)
 	}

@@ -132,7 +132,8 @@ func (l *loader) fetchState(ctx context.Context, stream string, state any) (int6
 // fetchCopy leaves out the state of a file whose rows have gone with an earlier table.
 func (l *loader) fetchCopy(ctx context.Context, name string) (c copyStream, err error) {
 	c.name = name
-	if c.batch, err = l.fetchState(ctx, name, &c.state); l.isEarlier(c.state) && !l.refilled {
+	c.batch, err = l.fetchState(ctx, name, &c.state)
+	if l.isEarlier(c.state) && !l.refilled {
 		c.state = copyState{}
 	}
 	return c, err
@@ -213,7 +214,8 @@ func (l *loader) fetchPath(ctx context.Context, f *file, p *past) error {
 		if s.batch, err = l.fetchState(ctx, s.name, &s.state); err != nil {
 			return err
 		}
-		if p.paths = append(p.paths, s); s.batch > 0 && s.state.Turn >= p.path.Turn {
+		p.paths = append(p.paths, s)
+		if s.batch > 0 && s.state.Turn >= p.path.Turn {
 			p.path = s.state
 		}
 	}
@@ -304,10 +306,11 @@ func (l *loader) plan(p *past) plan {
 	}
 	unused := slices.IndexFunc(p.copies, func(c copyStream) bool { return !c.isUsed() })
 	keyed, to := l.tables[0].Keyed(), plan{stream: p.copies[unused], stored: p.undigested}
+	named := own(&p.named)
 	if i := own(p.match); i >= 0 {
 		to.stream = p.copies[i]
-	} else if i := own(&p.named); i >= 0 && keyed {
-		to.stream = p.copies[i] // or each version of the file would leave a stream behind
+	} else if named >= 0 && keyed {
+		to.stream = p.copies[named] // or each version of the file would leave a stream behind
 	}
 	if l.Again || p.match == nil {
 		return to

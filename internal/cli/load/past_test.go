@@ -39,7 +39,8 @@ func (d *desk) write(name, text string) string {
 	if strings.HasSuffix(name, ".gz") {
 		var packed strings.Builder
 		w := gzip.NewWriter(&packed)
-		if _, err := io.WriteString(w, text); err != nil || w.Close() != nil {
+		_, err := io.WriteString(w, text)
+		if err != nil || w.Close() != nil {
 			d.Fatal(err)
 		}
 		text = packed.String()
@@ -272,7 +273,8 @@ func TestFileIsDatedByItsLastChange(t *testing.T) {
 	d.has("time, (SELECT recency IS NULL FROM hitherto.sources)", "2020-01-02T03:04:05Z|true")
 
 	d = newDesk(t, d.server, "old", "syslog")
-	if err := os.Chtimes(d.write("a.log", "Dec 31 23:00:00 h a: x\nJan  1 01:00:00 h a: y\n"), written, written); err != nil {
+	err := os.Chtimes(d.write("a.log", "Dec 31 23:00:00 h a: x\nJan  1 01:00:00 h a: y\n"), written, written)
+	if err != nil {
 		t.Fatal(err)
 	}
 	run(t, d.server, d.options, filepath.Join(d.dir, "a.log"))
@@ -286,7 +288,8 @@ func TestEarlierRejectsAreNotCountedAsStored(t *testing.T) {
 	d.load("a.log", text, "The first reject")
 	query(t, d.server, "ALTER TABLE t ADD COLUMN m BIGINT")
 	for range 2 {
-		if totals := run(t, d.server, d.options, d.write("a.log", text+`{"m":3}`)); totals.Stored != 2 || totals.Rejected != 1 {
+		totals := run(t, d.server, d.options, d.write("a.log", text+`{"m":3}`))
+		if totals.Stored != 2 || totals.Rejected != 1 {
 			t.Errorf("got %+v", totals)
 		}
 	}

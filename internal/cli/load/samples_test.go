@@ -73,7 +73,8 @@ func TestSampleLogs(t *testing.T) {
 		for _, path := range paths {
 			want += int64(bytes.Count(bytes.TrimSpace(readFile(t, path)), []byte("\n"))) + 1
 		}
-		if got := run(t, c, logOptions(t, s.format, ""), paths...); got.Read != want || got.Rejected != 0 {
+		got := run(t, c, logOptions(t, s.format, ""), paths...)
+		if got.Read != want || got.Rejected != 0 {
 			t.Errorf("%s: got %+v, want %d records", s.pattern, got, want)
 		}
 	}
@@ -175,7 +176,8 @@ func TestCSVSpectrum(t *testing.T) {
 		// The suite knows only text.
 		query(t, c, fmt.Sprintf(`CREATE TABLE %q ("%s" TEXT)`, name, strings.Join(slices.Collect(maps.Keys(rows[0])), `" TEXT, "`)))
 		run(t, c, load.Options{Options: ingest.Options{Table: name}}, path)
-		if got := query(t, c, fmt.Sprintf("SELECT to_json(list(r))::TEXT FROM (FROM %q) r", name))[0]; !sameJSON(t, got, want) {
+		got := query(t, c, fmt.Sprintf("SELECT to_json(list(r))::TEXT FROM (FROM %q) r", name))[0]
+		if !sameJSON(t, got, want) {
 			t.Errorf("%s: got %s, want %s", name, got, want)
 		}
 	}
@@ -188,7 +190,8 @@ func TestEveryValidJSONValueLoads(t *testing.T) {
 		rows = append(rows, fmt.Sprintf(`{"n": %d, "value": %s}`, i, readFile(t, path)))
 	}
 	query(t, c, "CREATE TABLE t (n BIGINT, value JSON)")
-	if _, err := load.Run(t.Context(), c, []string{"-"}, load.Options{Options: ingest.Options{Table: "t"}}, &console{input: "[" + strings.Join(rows, ",") + "]"}); err != nil {
+	_, err := load.Run(t.Context(), c, []string{"-"}, load.Options{Options: ingest.Options{Table: "t"}}, &console{input: "[" + strings.Join(rows, ",") + "]"})
+	if err != nil {
 		t.Fatal(err)
 	}
 	got := query(t, c, "SELECT coalesce(json(value)::TEXT, 'null') FROM t ORDER BY n")

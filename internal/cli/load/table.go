@@ -36,7 +36,8 @@ func (l *loader) tableIDs() []int64 {
 // droppedTable returns a table that is known to be gone, though another may have its name, or nil.
 func (l *loader) droppedTable(ctx context.Context) *schema.Table {
 	for _, t := range l.tables {
-		if now, err := ingest.FetchTable(ctx, l.client, t.Name); err == nil && (now == nil || now.ID != t.ID) {
+		now, err := ingest.FetchTable(ctx, l.client, t.Name)
+		if err == nil && (now == nil || now.ID != t.ID) {
 			return t
 		}
 	}

@@ -113,7 +113,8 @@ func (l *loader) digestedStream() string {
 
 // allDigested reports whether there is nothing to look for, as the table had no rows of the source at this load or an earlier one.
 func (l *loader) allDigested(ctx context.Context) (bool, error) {
-	if batch, err := l.fetchState(ctx, l.digestedStream(), &versioned{}); batch > 0 || err != nil {
+	batch, err := l.fetchState(ctx, l.digestedStream(), &versioned{})
+	if batch > 0 || err != nil {
 		return batch > 0, err
 	}
 	t := l.tables[0]
@@ -190,7 +191,8 @@ func (l *loader) tryGuesses(ctx context.Context, f *file, guesses []guess) (stor
 			if size >= l.batchBytes() {
 				batches, size = batches+1, 0
 			}
-			if size += batchShare(r); batches <= position.Batch && r.Line <= g.line {
+			size += batchShare(r)
+			if batches <= position.Batch && r.Line <= g.line {
 				stored++
 			}
 			return nil

@@ -57,7 +57,8 @@ func TestLoadVouchesForItsOwnTable(t *testing.T) {
 	expect(t, c, "SELECT table_name, basis, year(recency) = 2024 AND hour(recency) = 6 FROM hitherto.source_tables WHERE recency IS NOT NULL ORDER BY 1",
 		"cpu|assumed|false", "errs|assumed|true", "notes|assumed|false")
 
-	if totals := run(t, c, cpu.options, cpu.write("b.log", at(2024, 9)+at(2024, 7)+at(2024, 10))); totals.Late != 1 || totals.Earlier != 1 {
+	totals := run(t, c, cpu.options, cpu.write("b.log", at(2024, 9)+at(2024, 7)+at(2024, 10)))
+	if totals.Late != 1 || totals.Earlier != 1 {
 		t.Errorf("got %+v", totals)
 	}
 }

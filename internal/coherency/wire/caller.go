@@ -25,7 +25,8 @@ func BaseURL(address string) string {
 
 // CheckURL says whether BaseURL makes sense of an address.
 func CheckURL(address string) error {
-	if u, err := url.Parse(BaseURL(address)); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	u, err := url.Parse(BaseURL(address))
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return errors.New("it is not a URL such as http://127.0.0.1:7420")
 	}
 	return nil

@@ -57,7 +57,8 @@ type Float float64
 
 // MarshalJSON loses no precision.
 func (f Float) MarshalJSON() ([]byte, error) {
-	if x := float64(f); math.IsNaN(x) || math.IsInf(x, 0) {
+	x := float64(f)
+	if math.IsNaN(x) || math.IsInf(x, 0) {
 		return fmt.Appendf(nil, `"%v"`, x), nil
 	}
 	return json.Marshal(float64(f))

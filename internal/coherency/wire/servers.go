@@ -72,7 +72,8 @@ func (f *Failover) Open(ctx context.Context, web *http.Client, servers []string,
 			break
 		}
 		// Requests that fail together move it only once.
-		if f.place.CompareAndSwap(place, place+1); ctx.Err() != nil || !unsent(err) && !a.Repeatable() {
+		f.place.CompareAndSwap(place, place+1)
+		if ctx.Err() != nil || !unsent(err) && !a.Repeatable() {
 			break
 		}
 	}

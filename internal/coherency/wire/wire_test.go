@@ -31,7 +31,8 @@ func TestMessagesOfVersion1(t *testing.T) {
 		},
 		`[0,1,2]`: []int{int(coherency.Sum), int(coherency.Min), int(coherency.Max)},
 	} {
-		if got, err := json.Marshal(message); err != nil || string(got) != want {
+		got, err := json.Marshal(message)
+		if err != nil || string(got) != want {
 			t.Errorf("got %s, %v\nwant %s", got, err, want)
 		}
 	}
@@ -39,7 +40,8 @@ func TestMessagesOfVersion1(t *testing.T) {
 
 func TestPlansHeader(t *testing.T) {
 	want := wire.Avoid{4: 10 * time.Second, 1 << 52: time.Hour}
-	if got, ok := wire.ParsePlansHeader(want.Header()); !ok || !maps.Equal(got, want) {
+	got, ok := wire.ParsePlansHeader(want.Header())
+	if !ok || !maps.Equal(got, want) {
 		t.Errorf("%q gave %v", want.Header(), got)
 	}
 	for _, header := range []string{"", "2", "1 4", "1 4=-1s", "1 x=1s"} {

@@ -71,7 +71,8 @@ func (c *ClosingTotal) Check(r *Record, more *schema.Batch) (*Record, error) {
 	if total == nil || c.isMeant(r) {
 		return r, nil
 	}
-	if last, err := c.reader.onlyBlanksLeft(); err != nil || !last {
+	last, err := c.reader.onlyBlanksLeft()
+	if err != nil || !last {
 		return &total.Row, err
 	}
 	c.Add(more)
@@ -80,7 +81,8 @@ func (c *ClosingTotal) Check(r *Record, more *schema.Batch) (*Record, error) {
 	}
 	for i, f := range total.Row.Fields {
 		// A blank that the table does not take for NULL is no sign.
-		if column := FindColumn(c.table, string(f.Name)); column != schema.None && (!isBlank(f) || f.Kind == Null && column != c.table.Source) {
+		column := FindColumn(c.table, string(f.Name))
+		if column != schema.None && (!isBlank(f) || f.Kind == Null && column != c.table.Source) {
 			total.columns[i] = c.columns[column]
 		}
 	}

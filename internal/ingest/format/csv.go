@@ -83,7 +83,8 @@ func fieldEnd(b []byte, i int, separator byte) int {
 				break
 			}
 		}
-		if c := b[i]; c == separator || c == '\n' || c == '\r' {
+		c := b[i]
+		if c == separator || c == '\n' || c == '\r' {
 			break
 		}
 	}
@@ -98,7 +99,8 @@ func (s *csvSplitter) unquote(b []byte) ([]byte, int) {
 		if n < 0 {
 			return nil, -1
 		}
-		if quote := i + n; quote+1 < len(b) && b[quote+1] == '"' {
+		quote := i + n
+		if quote+1 < len(b) && b[quote+1] == '"' {
 			s.unescaped, i = append(s.unescaped, b[i:quote+1]...), quote+2
 			continue
 		}
@@ -200,7 +202,8 @@ func (r *csvReader) Next() (*Record, error) {
 			r.repeats++
 			continue
 		}
-		if n := len(record.Fields); n < len(r.names) || n > r.width {
+		n := len(record.Fields)
+		if n < len(r.names) || n > r.width {
 			return r.malformed(fmt.Errorf("the row has %s, but the header has %d%s", countFields(n), len(r.names), r.advice)), nil
 		}
 		if anyFilled(record.Fields[len(r.names):]) {

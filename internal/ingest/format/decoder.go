@@ -267,7 +267,8 @@ func (d *Decoder) fill() (blamed int, err error) {
 	}
 	for _, fixed := range d.fixed {
 		column, v := fixed.column, fixed.value
-		if own := values[column]; !own.IsNull() && schema.Compare(own, v) != 0 {
+		own := values[column]
+		if !own.IsNull() && schema.Compare(own, v) != 0 {
 			const differs = "the row has %s, but the column is set to %s for all rows"
 			blame(column, fmt.Errorf(differs, refusal.Excerpt(own.String()), refusal.Excerpt(v.String())))
 		} else {
@@ -321,7 +322,8 @@ func (d *Decoder) convertJSON(v *schema.Value, t schema.Type, f *Field) (err err
 	} else if len(f.Text) > 0 {
 		d.made, err = appendCompactJSON(d.made, f.Text)
 	}
-	if text := d.made[start:]; len(text) > 0 && (f.Kind == Nested || string(text) != "null") {
+	text := d.made[start:]
+	if len(text) > 0 && (f.Kind == Nested || string(text) != "null") {
 		v.Type, v.Bytes = t, text
 	}
 	return err

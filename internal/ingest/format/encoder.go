@@ -23,7 +23,8 @@ func (e RowEncoder) Append(dst []byte, row *Row) []byte {
 		dst = append(dst, `,"_op":"delete"`...)
 	}
 	for i := range row.Values {
-		if v := &row.Values[i]; !v.IsNull() && e[i] != nil {
+		v := &row.Values[i]
+		if !v.IsNull() && e[i] != nil {
 			dst = v.AppendJSON(append(dst, e[i]...))
 		}
 	}

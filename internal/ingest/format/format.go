@@ -127,7 +127,8 @@ func NewUploadReader(r io.Reader, f Format, e charset.Encoding) (Reader, error) 
 }
 
 func newReader(in *input, f Format, newCSV func(*input) (*csvReader, error)) (Reader, error) {
-	if first := bytes.TrimSpace(in.window()); f == Unknown && (bytes.HasPrefix(first, []byte("{")) || startsJSONArray(first)) {
+	first := bytes.TrimSpace(in.window())
+	if f == Unknown && (bytes.HasPrefix(first, []byte("{")) || startsJSONArray(first)) {
 		f = JSON
 	}
 	if f == JSON || f == NDJSON {

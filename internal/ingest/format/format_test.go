@@ -234,7 +234,8 @@ func TestTimes(t *testing.T) {
 		"15.03.2006 14:20:05", "Wed, 15 Mar 2006 20:20:05 GMT", "Wed, 15 Mar 2006 14:20:05 CST", "15/Mar/2006:21:20:05 +0100", "Mar 15 14:20:05",
 		"1142454005", "1142454005.0", "1.142454005e9", "1142454005000", "1142454005000000", "1142454005000000000", "20060315142005",
 	} {
-		if got, err := times.parse([]byte(text)); got != want || err != nil {
+		got, err := times.parse([]byte(text))
+		if got != want || err != nil {
 			t.Errorf("%s gave %v, %v", text, time.UnixMicro(got).UTC(), err)
 		}
 	}
@@ -245,7 +246,8 @@ func TestTimes(t *testing.T) {
 	}
 	for format, text := range map[string]string{"%d/%m/%y %H.%M.%S": "15/3/06 14.20.05", "%y%m%d %H%M%S": "060315 142005", "06|01|02 15:04:05": "06|03|15 14:20:05"} {
 		times.Layout, _ = ParseLayout(format)
-		if got, err := times.parse([]byte(text)); got != want || err != nil {
+		got, err := times.parse([]byte(text))
+		if got != want || err != nil {
 			t.Errorf("%s as %s gave %v, %v", text, format, time.UnixMicro(got).UTC(), err)
 		}
 	}
@@ -301,7 +303,8 @@ func FuzzReaders(f *testing.F) {
 		_ = eachRecord(input, Unknown, func(r *Record) {
 			if row, problem := d.Decode(r); problem == nil {
 				for _, v := range row.Values {
-					if text := v.AppendJSON(nil); !json.Valid(text) || !bytes.Equal(bytes.ToValidUTF8(text, nil), text) {
+					text := v.AppendJSON(nil)
+					if !json.Valid(text) || !bytes.Equal(bytes.ToValidUTF8(text, nil), text) {
 						t.Errorf("accepted %q", text)
 					}
 				}

@@ -120,7 +120,8 @@ func findHeader(b []byte, separator byte) layout {
 func bestLayout(b []byte) layout {
 	rivals := slices.DeleteFunc([]byte{';', '\t', '|'}, func(separator byte) bool { return bytes.IndexByte(b, separator) < 0 })
 	// The usual file shows by two rows that it has no title. The search would take as long as all the rest of a small upload.
-	if s := sampleShapes(b, ',', 2); len(rivals) == 0 && len(s) == 2 && s[0].width > 1 && s[0].filled == s[0].width && s[1].width == s[0].width && !s[0].comment {
+	s := sampleShapes(b, ',', 2)
+	if len(rivals) == 0 && len(s) == 2 && s[0].width > 1 && s[0].filled == s[0].width && s[1].width == s[0].width && !s[0].comment {
 		return layout{separator: ',', width: s[0].width}
 	}
 	best := findHeader(b, ',')

@@ -65,7 +65,8 @@ func (r *jsonReader) Next() (*Record, error) {
 			if r.pos += size; !r.byLines {
 				r.line += countLines(raw)
 			}
-			if r.record.End = Ended; problem != nil && r.eof && len(r.window()) == 0 {
+			r.record.End = Ended
+			if problem != nil && r.eof && len(r.window()) == 0 {
 				r.record.End = CutShort
 			}
 			return &r.record, nil

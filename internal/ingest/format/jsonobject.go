@@ -24,7 +24,8 @@ func skipSpace(b []byte) []byte {
 
 // cut takes a byte off b, with the space around it.
 func cut(b []byte, c byte) ([]byte, bool) {
-	if b = skipSpace(b); len(b) == 0 || b[0] != c {
+	b = skipSpace(b)
+	if len(b) == 0 || b[0] != c {
 		return b, false
 	}
 	return skipSpace(b[1:]), true
@@ -65,7 +66,8 @@ func (p *ObjectParser) parse(b []byte) error {
 			return malformed(b)
 		}
 	}
-	if b, ok = cut(b, '}'); !ok || len(b) > 0 {
+	b, ok = cut(b, '}')
+	if !ok || len(b) > 0 {
 		return malformed(b)
 	}
 	return nil

@@ -39,12 +39,14 @@ func fromStrftime(format string) (string, error) {
 			layout.WriteByte(format[i])
 			continue
 		}
-		if i++; i == len(format) || strftime[format[i]] == "" {
+		i++
+		if i == len(format) || strftime[format[i]] == "" {
 			return "", fmt.Errorf("%q has an unknown directive at %q", format, format[i-1:])
 		}
 		// Where fields touch, only fixed widths can tell them apart.
 		part := strftime[format[i]]
-		if touches := i > 2 && format[i-3] == '%' || strings.HasPrefix(format[i+1:], "%"); touches && len(part) == 1 && part != "%" {
+		touches := i > 2 && format[i-3] == '%' || strings.HasPrefix(format[i+1:], "%")
+		if touches && len(part) == 1 && part != "%" {
 			part = "0" + part
 		}
 		layout.WriteString(part)

@@ -12,7 +12,8 @@ import (
 // in _extra or else in the JSON column named others. It still refuses what breaks a constraint, or has no such column to go to.
 func (d *Decoder) ReadAsLog(others string) {
 	d.log, d.extra.lenient = true, true
-	if column := d.table.Find(others); d.extra.column == schema.None && column != schema.None && d.table.Columns[column].Type == schema.JSON {
+	column := d.table.Find(others)
+	if d.extra.column == schema.None && column != schema.None && d.table.Columns[column].Type == schema.JSON {
 		d.extra.column = column
 	}
 }

@@ -107,7 +107,8 @@ func parseInt(b []byte) (int64, bool) {
 	if n, ok := parsePlainInt(b); ok {
 		return n, true
 	}
-	if whole, ok := bytes.CutSuffix(b, []byte(".0")); ok && isPlainNumber(b) {
+	whole, ok := bytes.CutSuffix(b, []byte(".0"))
+	if ok && isPlainNumber(b) {
 		b = whole // common, and exact arithmetic is slow
 	}
 	if n, err := strconv.ParseInt(string(b), 10, 64); err == nil {
@@ -179,7 +180,8 @@ func isShortInteger(b []byte) bool {
 
 func parseFloat(b []byte) (float64, bool) {
 	// The whole numbers of a log are in DOUBLE columns.
-	if n, ok := parseDigits(b); ok && len(b) <= doubleDigits {
+	n, ok := parseDigits(b)
+	if ok && len(b) <= doubleDigits {
 		return float64(n), true
 	}
 	f, err := strconv.ParseFloat(string(b), 64)

@@ -87,7 +87,8 @@ func TestIntegersOfEveryLength(t *testing.T) {
 			}
 			for _, text := range texts {
 				want, err := strconv.ParseInt(text, 10, 64)
-				if got, ok := parseInt([]byte(text)); ok != (err == nil) || ok && got != want {
+				got, ok := parseInt([]byte(text))
+				if ok != (err == nil) || ok && got != want {
 					t.Errorf("%q gave %d, %t", text, got, ok)
 				}
 			}

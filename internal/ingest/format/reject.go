@@ -97,7 +97,9 @@ func (d *Decoder) fieldsOf(r *Record) []byte {
 }
 
 // SetOtherStyle says how a field with no column is spelled, or with the name "" those of which nothing is known.
-func (d *Decoder) SetOtherStyle(name string, style Style) { d.otherStyles[schema.FoldCase(name)] = style }
+func (d *Decoder) SetOtherStyle(name string, style Style) {
+	d.otherStyles[schema.FoldCase(name)] = style
+}
 
 func (d *Decoder) otherStyle(name []byte) Style {
 	if style, known := d.otherStyles[schema.FoldCase(string(name))]; known {
@@ -117,8 +119,10 @@ func (s *Style) appendPlain(dst []byte, f *Field) []byte {
 			return append(dst, number...)
 		}
 	}
-	if micros, err := s.Times.parse(text); err == nil && f.Kind <= String && !isPlainNumber(text) {
-		if plain, err := new(Times).parse(text); err != nil || plain != micros {
+	micros, err := s.Times.parse(text)
+	if err == nil && f.Kind <= String && !isPlainNumber(text) {
+		plain, err := new(Times).parse(text)
+		if err != nil || plain != micros {
 			return schema.Value{Type: schema.Timestamp, Word: micros}.AppendJSON(dst)
 		}
 	}

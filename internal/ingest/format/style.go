@@ -23,12 +23,14 @@ type Style struct {
 func (s *Style) parse(v *schema.Value, t schema.Type, f *Field) (err error) {
 	text := f.Text
 	if f.Kind <= Quoted {
-		if text = bytes.TrimSpace(text); len(text) == 0 || s.NullWords && isNullWord(text) {
+		text = bytes.TrimSpace(text)
+		if len(text) == 0 || s.NullWords && isNullWord(text) {
 			return nil
 		}
 		if s.Digits != Plain {
 			var fits bool
-			if text, fits = s.Digits.plain(text); !fits && s.Digits == DecimalComma && bytes.IndexByte(text, '.') >= 0 {
+			text, fits = s.Digits.plain(text)
+			if !fits && s.Digits == DecimalComma && bytes.IndexByte(text, '.') >= 0 {
 				return fmt.Errorf("%s is not a number with a decimal comma, as the others in its column are", refusal.Excerpt(f.Text))
 			}
 		}

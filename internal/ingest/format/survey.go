@@ -145,7 +145,8 @@ func (s *Survey) Add(r *Record) {
 			return // enough to refuse a new table, and memory stays bounded
 		}
 		// Beside uid, a record's UID is another field, which the column will not hold.
-		if known := s.field(i, f.Name); known.record != s.records || known.Name == string(f.Name) {
+		known := s.field(i, f.Name)
+		if known.record != s.records || known.Name == string(f.Name) {
 			known.record = s.records
 			s.add(known, f, r.Line)
 		}
@@ -172,7 +173,8 @@ func (s *Survey) add(f *FieldSurvey, field *Field, line int64) {
 	case String:
 		f.strings++
 	default:
-		if n := &f.numbers; !n.add(text, field.Kind == Number, s.commaSeparated) && n.other == "" {
+		n := &f.numbers
+		if !n.add(text, field.Kind == Number, s.commaSeparated) && n.other == "" {
 			n.other, n.otherLine = refusal.Excerpt(text), line
 		}
 	}
@@ -288,7 +290,8 @@ func (s *Survey) Decide() {
 			}
 		case n.decided == Plain:
 			// DecimalPoint is also what is assumed for want of a sign.
-			if digits, _ := n.digits(file, true); digits == DecimalComma || n.point.shown() || n.withComma != "" {
+			digits, _ := n.digits(file, true)
+			if digits == DecimalComma || n.point.shown() || n.withComma != "" {
 				n.decided = digits
 			}
 		}
@@ -306,7 +309,8 @@ func (s *Survey) numberStyle(f *FieldSurvey, t schema.Type) (digits Digits, note
 		plain, _ := digits.plain([]byte(example))
 		notes = append(notes, fmt.Sprintf("numbers such as %s were read as %s", refusal.Excerpt(example), plain))
 	}
-	if rounded := n.as(digits).rounded; rounded != "" && t == schema.Double {
+	rounded := n.as(digits).rounded
+	if rounded != "" && t == schema.Double {
 		notes = append(notes, fmt.Sprintf("numbers such as %s have more digits than a DOUBLE holds, and are rounded", refusal.Excerpt(rounded)))
 	}
 	return digits, notes, nil

@@ -95,8 +95,10 @@ func (t *Times) parse(b []byte) (int64, error) {
 	}
 	w, err := t.parseAny(b)
 	if err != nil && len(b) <= 64 && errors.Is(err, errNotTime) {
-		if m := trailingZone.FindSubmatch(b); m != nil && string(m[2]) != "AM" && string(m[2]) != "PM" {
-			if w, err = t.parseAny(m[1]); w.absolute || w.zoneName != "" {
+		m := trailingZone.FindSubmatch(b)
+		if m != nil && string(m[2]) != "AM" && string(m[2]) != "PM" {
+			w, err = t.parseAny(m[1])
+			if w.absolute || w.zoneName != "" {
 				err = errNotTime
 			}
 			w.zoneName = string(m[2])
@@ -145,7 +147,8 @@ func (t *Times) parseAny(b []byte) (writtenTime, error) {
 			return w, nil
 		}
 	}
-	if m := numericDate.FindSubmatch(bytes.ToUpper(b)); m != nil && m[2][0] == m[4][0] {
+	m := numericDate.FindSubmatch(bytes.ToUpper(b))
+	if m != nil && m[2][0] == m[4][0] {
 		return t.parseNumericDate(m)
 	}
 	for _, layout := range wordLayouts {
@@ -196,7 +199,8 @@ func (t *Times) parseLayout(layout, text string) (w writtenTime, ok bool) {
 	}
 	// The latest year that is not in the future, allowing a day for clocks and zones.
 	for year := t.Now.Year() + 1; !t.Now.IsZero() && year > t.Now.Year()-8; year-- {
-		if dated := in(year); dated.Day() == parsed.Day() && dated.Before(t.Now.Add(24*time.Hour)) {
+		dated := in(year)
+		if dated.Day() == parsed.Day() && dated.Before(t.Now.Add(24*time.Hour)) {
 			w.micros = dated.UnixMicro()
 			return w, true
 		}

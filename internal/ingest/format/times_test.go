@@ -79,7 +79,8 @@ func TestTimeFormatMustPlaceADate(t *testing.T) {
 		"%H:%M:%S": "date", "15:04": "date", "%a %H:%M": "date", "hh:mm": "date", "%Y-%M-%d": "month", "%d %H:%M": "month", "%Y-%m %H": "day", "%b": "day",
 		"%Y": "", "%Y-%m": "", "%b %e %T": "", "%Y %j": "", "%s": "",
 	} {
-		if _, err := ParseLayout(format); (err == nil) != (missing == "") || err != nil && !strings.Contains(err.Error(), "names no "+missing) {
+		_, err := ParseLayout(format)
+		if (err == nil) != (missing == "") || err != nil && !strings.Contains(err.Error(), "names no "+missing) {
 			t.Errorf("%s gave %v", format, err)
 		}
 	}

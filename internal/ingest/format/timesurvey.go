@@ -38,7 +38,8 @@ func (f *FieldSurvey) addTime(text []byte, times, yearless *Times) {
 	}
 	f.notCompactHour = f.notCompactHour || !isCompactHour(text)
 	if f.timeName && f.values <= timeSample {
-		if micros, err := times.parse(text); err == nil && micros != 0 || errors.Is(err, errAmbiguousDate) {
+		micros, err := times.parse(text)
+		if err == nil && micros != 0 || errors.Is(err, errAmbiguousDate) {
 			f.times++
 		}
 	}

@@ -17,7 +17,8 @@ func (f *fields) access(b []byte) error {
 	who, b, _ := bytes.Cut(b, []byte(" ["))
 	at, b, found := bytes.Cut(b, []byte("] "))
 	var virtualHost []byte
-	if first, rest := word(who); bytes.Count(rest, []byte(" ")) > 1 && hasPort(first) && !bytes.HasSuffix(first, []byte(",")) {
+	first, rest := word(who)
+	if bytes.Count(rest, []byte(" ")) > 1 && hasPort(first) && !bytes.HasSuffix(first, []byte(",")) {
 		virtualHost, who = first, rest
 	}
 	client, proxies, who := cutClient(who)
@@ -102,7 +103,8 @@ func hexRune(b []byte) (r rune, size int) {
 			break
 		}
 	}
-	if r, size = utf8.DecodeRune(encoded[:n]); r == utf8.RuneError || unicode.IsControl(r) {
+	r, size = utf8.DecodeRune(encoded[:n])
+	if r == utf8.RuneError || unicode.IsControl(r) {
 		return 0, 0
 	}
 	return r, size * width

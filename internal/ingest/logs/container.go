@@ -85,7 +85,8 @@ func wholeMessages(t text, parse func([]byte) (fragment, error)) (whole int) {
 		if f, err := parse(cleanLine(line)); err == nil {
 			open[f.stream] = f.partial
 		}
-		if at += len(line); !open[0] && !open[1] {
+		at += len(line)
+		if !open[0] && !open[1] {
 			whole = at
 		}
 	}
@@ -130,7 +131,8 @@ func (r *containerReader) Next() (*format.Record, error) {
 			return &r.record, nil
 		}
 		m := &r.messages[f.stream]
-		if m.add(line, f); !f.partial || len(m.raw) > format.MaxRecordBytes {
+		m.add(line, f)
+		if !f.partial || len(m.raw) > format.MaxRecordBytes {
 			end := format.Ended
 			if line.Unended {
 				end = format.Unended

@@ -106,7 +106,8 @@ func (f *fields) quoted(b []byte, escapes, meanings string) (text, rest []byte, 
 	if len(b) == 0 || b[0] != '"' {
 		return nil, b, false
 	}
-	if end := 1 + bytes.IndexByte(b[1:], '"'); end > 0 && bytes.IndexByte(b[:end], '\\') < 0 {
+	end := 1 + bytes.IndexByte(b[1:], '"')
+	if end > 0 && bytes.IndexByte(b[:end], '\\') < 0 {
 		return b[1:end], b[end+1:], true
 	}
 	start := len(f.made)

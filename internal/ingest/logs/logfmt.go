@@ -42,7 +42,8 @@ func (f *fields) logfmt(b []byte) error {
 // goString reads a quoted value with Go's escapes, which most writers use, or else with only \" and \\.
 func (f *fields) goString(b []byte) (text, rest []byte, ok bool) {
 	text, rest, ok = f.quoted(b, `"\`, `"\`)
-	if written := b[:len(b)-len(rest)]; ok && bytes.IndexByte(written, '\\') >= 0 {
+	written := b[:len(b)-len(rest)]
+	if ok && bytes.IndexByte(written, '\\') >= 0 {
 		if unquoted, err := strconv.Unquote(string(written)); err == nil {
 			text = []byte(escapeInvalid([]byte(unquoted)))
 		}

@@ -62,7 +62,8 @@ func check(t *testing.T, d *Dialect, examples []example) {
 		var got []string
 		each(t, r, func(record *format.Record) {
 			text := show(record)
-			if i := len(got); i < len(e.want) && strings.HasPrefix(e.want[i], "! ") && strings.HasPrefix(text, e.want[i]) {
+			i := len(got)
+			if i < len(e.want) && strings.HasPrefix(e.want[i], "! ") && strings.HasPrefix(text, e.want[i]) {
 				text = e.want[i]
 			}
 			got = append(got, text)
@@ -82,7 +83,8 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		"multiline: error parsing regexp":     {"plain", "", `[`},
 		"multiline is for the formats plain,": {"htcondor", "", `^\d`},
 	} {
-		if _, err := New(args[0], args[1], args[2]); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := New(args[0], args[1], args[2])
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %s", args, err, want)
 		}
 	}

@@ -49,7 +49,8 @@ type syslogStart struct {
 
 func parseSyslogStart(b []byte) (s syslogStart, ok bool) {
 	s.priority = noPriority
-	if end := bytes.IndexByte(b[:min(len(b), len("<191>"))], '>'); end > 0 && b[0] == '<' && isNumber(b[1:end]) {
+	end := bytes.IndexByte(b[:min(len(b), len("<191>"))], '>')
+	if end > 0 && b[0] == '<' && isNumber(b[1:end]) {
 		if s.priority, _ = strconv.Atoi(string(b[1:end])); s.priority >= len(facilities)*len(severities) {
 			return s, false
 		}
@@ -162,7 +163,8 @@ func splitUnframed(b []byte) int {
 		// The limit keeps the search linear.
 		next, ok := parseSyslogStart(b[i:min(len(b), i+512)])
 		quoted := bytes.ContainsAny(b[i-1:i], " \t:='\"`([{")
-		if nextHost, _ := until(next.rest, afterHost); ok && next.canBeUnframed() && bytes.Equal(nextHost, host) && !quoted {
+		nextHost, _ := until(next.rest, afterHost)
+		if ok && next.canBeUnframed() && bytes.Equal(nextHost, host) && !quoted {
 			return i
 		}
 	}
@@ -195,12 +197,14 @@ func (f *fields) syslog(b []byte) error {
 	f.other("sequence", s.sequence)
 	f.text("host", s.host)
 	// What a program sends to its local daemon has no host.
-	if host, rest := until(b, " \n"); !s.hostless && (!bytes.HasSuffix(host, []byte(":")) || bytes.HasSuffix(host, []byte("::"))) {
+	host, rest := until(b, " \n")
+	if !s.hostless && (!bytes.HasSuffix(host, []byte(":")) || bytes.HasSuffix(host, []byte("::"))) {
 		f.text("host", host)
 		b = bytes.TrimLeft(rest, " ")
 	}
 	tag, message := cutTag(b, s.priority != noPriority && !s.hostless)
-	if open := bytes.LastIndexByte(tag, '['); open >= 0 && tag[len(tag)-1] == ']' && isNumber(tag[open+1:len(tag)-1]) {
+	open := bytes.LastIndexByte(tag, '[')
+	if open >= 0 && tag[len(tag)-1] == ']' && isNumber(tag[open+1:len(tag)-1]) {
 		f.number("pid", tag[open+1:len(tag)-1])
 		tag = tag[:open]
 	}
@@ -271,7 +275,8 @@ func (f *fields) structuredData(b []byte) (rest []byte, ok bool) {
 			}
 			f.others = schema.AppendJSONString(append(schema.AppendJSONString(f.others, name), ':'), value)
 		}
-		if f.others = append(f.others, '}'); len(id) == 0 || len(b) == 0 || b[0] != ']' {
+		f.others = append(f.others, '}')
+		if len(id) == 0 || len(b) == 0 || b[0] != ']' {
 			return b, false
 		}
 	}

@@ -34,7 +34,8 @@ func TestWholeHoldsBackWhatMayGoOn(t *testing.T) {
 		{"syslog", "", false, disk, wire + "more\n"},
 		{"syslog", "", false, wire + disk, "stray\n more\n"},
 	} {
-		if got := dialect(t, c.name, "", c.multiline).Whole([]byte(c.whole+c.held), []byte("sep=;\na;b\n"), c.atEnd); got != len(c.whole) {
+		got := dialect(t, c.name, "", c.multiline).Whole([]byte(c.whole+c.held), []byte("sep=;\na;b\n"), c.atEnd)
+		if got != len(c.whole) {
 			t.Errorf("%s: %.80q is cut at %d, want %d", c.name, c.whole+c.held, got, len(c.whole))
 		}
 	}
@@ -192,7 +193,8 @@ func FuzzCSVHeader(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text, before []byte) {
 		previous, _, _ := d.Header(before, nil, true)
 		for _, final := range []bool{false, true} {
-			if _, size, ok := d.Header(text, previous, final); size > len(text) || final && !ok {
+			_, size, ok := d.Header(text, previous, final)
+			if size > len(text) || final && !ok {
 				t.Fatalf("got %d, %v", size, ok)
 			}
 		}

@@ -56,7 +56,8 @@ func newNode(c *parquet.Column) (n *node, err error) {
 	switch child := n.children[0]; logicalType(c.Type()).(type) {
 	case *thrift.ListType:
 		// Old writers repeat the element itself, under these names if it is a structure of one field.
-		if n.shape = wrapper; len(child.children) == 1 && child.Name() != "array" && child.Name() != c.Name()+"_tuple" {
+		n.shape = wrapper
+		if len(child.children) == 1 && child.Name() != "array" && child.Name() != c.Name()+"_tuple" {
 			child.shape = wrapper
 		}
 	case *thrift.MapType:

@@ -67,7 +67,8 @@ func blameFile(err *error) {
 func (r *Reader) Columns() []schema.Column {
 	columns := make([]schema.Column, len(r.root.children))
 	for i, n := range r.root.children {
-		if columns[i] = (schema.Column{Name: n.Name(), Type: schema.JSON}); n.Leaf() && !n.Repeated() {
+		columns[i] = (schema.Column{Name: n.Name(), Type: schema.JSON})
+		if n.Leaf() && !n.Repeated() {
 			columns[i].Type = n.value.column
 		}
 	}
@@ -95,7 +96,8 @@ func (r *Reader) Next() (_ *format.Record, err error) {
 			r.rows, r.groups = r.groups[0].Rows(), r.groups[1:]
 		}
 		n, err := r.rows.ReadRows(r.batch)
-		if r.unread = r.batch[:n]; err != nil && !errors.Is(err, io.EOF) {
+		r.unread = r.batch[:n]
+		if err != nil && !errors.Is(err, io.EOF) {
 			return nil, fmt.Errorf("reading after row %d: %w", r.record.Line, err)
 		}
 		// Closing frees the pages that the rows point into.

@@ -114,24 +114,28 @@ func TestEveryRowGroupIsRead(t *testing.T) {
 	for n := range 250 {
 		written, want = append(written, row{fmt.Sprint(n)}), append(want, fmt.Sprintf(`{"N":"%d"}`, n))
 	}
-	if _, rows, err := read(write(t, written...)); err != nil || fmt.Sprint(rows) != fmt.Sprint(want) {
+	_, rows, err := read(write(t, written...))
+	if err != nil || fmt.Sprint(rows) != fmt.Sprint(want) {
 		t.Errorf("got %v, %s", err, rows)
 	}
 }
 
 func TestIntervalIsRefused(t *testing.T) {
 	var file bytes.Buffer
-	if err := parquet.NewWriter(&file, parquet.NewSchema("t", parquet.Group{"span": parquet.IntervalNode()})).Close(); err != nil {
+	err := parquet.NewWriter(&file, parquet.NewSchema("t", parquet.Group{"span": parquet.IntervalNode()})).Close()
+	if err != nil {
 		t.Fatal(err)
 	}
-	if _, _, err := read(file.Bytes()); err == nil || !strings.Contains(err.Error(), `column "span": the Parquet type INTERVAL cannot be loaded`) {
+	_, _, err = read(file.Bytes())
+	if err == nil || !strings.Contains(err.Error(), `column "span": the Parquet type INTERVAL cannot be loaded`) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestCutFileIsRefused(t *testing.T) {
 	file := write(t, flatRow)
-	if _, _, err := read(file[:len(file)-20]); err == nil || !HasMagic(bytes.NewReader(file)) || HasMagic(strings.NewReader("PAR1,PAR2\n")) {
+	_, _, err := read(file[:len(file)-20])
+	if err == nil || !HasMagic(bytes.NewReader(file)) || HasMagic(strings.NewReader("PAR1,PAR2\n")) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -140,7 +144,8 @@ func FuzzReader(f *testing.F) {
 	f.Add(write(f, flatRow))
 	f.Add(write(f, nestedRows...))
 	f.Fuzz(func(t *testing.T, file []byte) {
-		if _, rows, err := read(file); err == nil && slices.ContainsFunc(rows, func(row string) bool { return !json.Valid([]byte(row)) }) {
+		_, rows, err := read(file)
+		if err == nil && slices.ContainsFunc(rows, func(row string) bool { return !json.Valid([]byte(row)) }) {
 			t.Errorf("a row is not JSON: %q", rows)
 		}
 	})

@@ -145,7 +145,8 @@ func appendBinary(dst []byte, v parquet.Value) []byte {
 
 // appendJSON keeps as a string what only claims to be JSON.
 func appendJSON(dst []byte, v parquet.Value) []byte {
-	if b := v.ByteArray(); utf8.Valid(b) && json.Valid(b) {
+	b := v.ByteArray()
+	if utf8.Valid(b) && json.Valid(b) {
 		return append(dst, b...)
 	}
 	return appendBinary(dst, v)
@@ -168,7 +169,7 @@ func appendDecimal(dst []byte, v parquet.Value, scale int) []byte {
 	var n big.Int
 	if v.Kind() == parquet.Int32 || v.Kind() == parquet.Int64 {
 		n.SetInt64(signed(v))
-	} else if b := v.ByteArray(); n.SetBytes(b).BitLen() == 8*len(b) && len(b) > 0 {
+	} else if b := v.ByteArray(); n.SetBytes(b).BitLen() == max(1, 8*len(b)) {
 		n.Sub(&n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(b)))) // two's complement
 	}
 	if n.Sign() < 0 {

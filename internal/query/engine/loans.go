@@ -123,7 +123,8 @@ func (s *Session) Unmasked(m Mask) string {
 		if s.masked == len(s.masks) {
 			s.masks = append(s.masks, unknownSet())
 		}
-		if old := s.masks[s.masked]; len(old) != len(set) || len(set) > 0 && &old[0] != &set[0] {
+		old := s.masks[s.masked]
+		if len(old) != len(set) || len(set) > 0 && &old[0] != &set[0] {
 			s.masks[s.masked], s.unsent[int64(s.masked)] = set, protocol.Bytes(set)
 		}
 		s.masked++

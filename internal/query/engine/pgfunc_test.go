@@ -62,7 +62,8 @@ func TestFunctionsOfPostgres(t *testing.T) {
 			err = rows.Err()
 			rows.Close()
 		}
-		if raised, ok := errors.AsType[*pgfunc.Error](err); ok && refusal.CodeOf(err) == refusal.BadSQL {
+		raised, ok := errors.AsType[*pgfunc.Error](err)
+		if ok && refusal.CodeOf(err) == refusal.BadSQL {
 			got = raised.State + " " + raised.Message
 		}
 		if got != c.want {

@@ -113,7 +113,8 @@ func (e *Engine) start() (_ *process, err error) {
 	})
 	e.goroutines.Go(func() {
 		_ = cmd.Wait() // its state says more
-		if p.cause = context.Cause(life); p.cause == nil || errors.Is(p.cause, errHungUp) {
+		p.cause = context.Cause(life)
+		if p.cause == nil || errors.Is(p.cause, errHungUp) {
 			p.cause = e.config.explainEnd(cmd.ProcessState, said.String())
 		}
 		if !errors.Is(p.cause, errClosed) {

@@ -80,7 +80,8 @@ func lines(s *Session, sql string) (string, error) {
 func checkSum(t *testing.T, e *Engine, paths ...string) {
 	t.Helper()
 	got, err := run(t.Context(), e, "SELECT sum(A) FROM "+ReadFiles(paths))
-	if want := fmt.Sprint(7 * len(paths)); err != nil || got != want {
+	want := fmt.Sprint(7 * len(paths))
+	if err != nil || got != want {
 		t.Fatalf("got %s, %v, want %s", got, err, want)
 	}
 }
@@ -139,7 +140,8 @@ func TestKilledProcessFailsItsQueriesAndLeavesNothing(t *testing.T) {
 	must(t, syscall.Kill(s.process.pid, syscall.SIGKILL))
 	for rows.Next() { // those on their way are good
 	}
-	if err := rows.Err(); err == nil || !strings.Contains(err.Error(), "ended while the query ran (signal: killed)") {
+	err = rows.Err()
+	if err == nil || !strings.Contains(err.Error(), "ended while the query ran (signal: killed)") {
 		t.Errorf("the rows ended with %v", err)
 	}
 	checkSum(t, e, path)
@@ -163,7 +165,8 @@ func TestMemoryIsCapped(t *testing.T) {
 		if refusal.CodeOf(err) != refusal.OutOfMemory || runtime.GOOS == "linux" && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s gave %v", c.sql, err)
 		}
-		if checkSum(t, e, path); runtime.GOOS == "linux" && (e.process == before) != c.survives {
+		checkSum(t, e, path)
+		if runtime.GOOS == "linux" && (e.process == before) != c.survives {
 			t.Errorf("after %s, whether the process is the same is not %v", c.sql, c.survives)
 		}
 	}

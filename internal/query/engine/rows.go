@@ -159,7 +159,8 @@ func (r *Rows) AppendJSON(dst []byte, column int) []byte {
 
 // Close abandons what is left of the query.
 func (r *Rows) Close() {
-	if s := r.session; r.err == nil && !r.reply.Last && s.Send(&protocol.Request{Op: protocol.Stop}) != nil {
+	s := r.session
+	if r.err == nil && !r.reply.Last && s.Send(&protocol.Request{Op: protocol.Stop}) != nil {
 		r.err = s.fail(s.ctx)
 	}
 	for r.row = r.size; r.Next(); r.row = r.size { //nolint:revive // the pages on their way are dropped

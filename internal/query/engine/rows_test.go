@@ -19,7 +19,8 @@ import (
 
 func wantLines(t *testing.T, s *Session, sql, want string) {
 	t.Helper()
-	if got, err := lines(s, sql); err != nil || got != want {
+	got, err := lines(s, sql)
+	if err != nil || got != want {
 		t.Errorf("%s gave %.300q, %v, want %.300q", sql, got, err, want)
 	}
 }
@@ -81,7 +82,8 @@ func TestSessionGoesOnAfterRowsThatWereNotRead(t *testing.T) {
 	if _, err := lines(s, "SELECT if(range < 3000000, range, error('late')) FROM range(4000000)"); err == nil {
 		t.Error("an error after the first rows was lost")
 	}
-	if _, err := lines(s, "SELECT error(repeat('é', 1000000))"); err == nil || len(err.Error()) > 64<<10 {
+	_, err := lines(s, "SELECT error(repeat('é', 1000000))")
+	if err == nil || len(err.Error()) > 64<<10 {
 		t.Error("a huge message was not cut short")
 	}
 	wantLines(t, s, "SELECT 1", "1")

@@ -27,7 +27,8 @@ func TestClocksAgreeWithEngine(t *testing.T) {
 		s.Close()
 	}
 	for _, name := range names {
-		if _, err := time.LoadLocation(name); err != nil && *allZones {
+		_, err := time.LoadLocation(name)
+		if err != nil && *allZones {
 			continue
 		}
 		zone, err := e.Zone(t.Context(), name)

@@ -98,7 +98,8 @@ func (c *Client) fetch(ctx context.Context, method, uri, body string, header htt
 			return nil, unavailable("cannot reach Trino at %s: %w", c.host, err)
 		case status == http.StatusOK:
 			var p page
-			if err := json.Unmarshal(reply, &p); err != nil || p.NextURI == "" && p.Columns == nil && p.Error == nil {
+			err := json.Unmarshal(reply, &p)
+			if err != nil || p.NextURI == "" && p.Columns == nil && p.Error == nil {
 				return nil, fmt.Errorf("the reply from %s is not Trino's: %s", c.host, refusal.Excerpt(reply))
 			}
 			return &p, nil

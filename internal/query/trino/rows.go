@@ -91,7 +91,8 @@ func (r *Rows) fill() {
 
 // Next moves to the next row. When it returns false, check Err.
 func (r *Rows) Next() bool {
-	if r.fill(); r.err != nil || len(r.waiting) == 0 {
+	r.fill()
+	if r.err != nil || len(r.waiting) == 0 {
 		return false
 	}
 	if r.err = context.Cause(r.ctx); r.err == nil {

@@ -104,7 +104,8 @@ func TestRowsComeFromEveryPage(t *testing.T) {
 	for rows.Next() {
 		got = append(got, rows.Int(0))
 	}
-	if rows.Close(); fmt.Sprint(rows.Columns, got) != "[{c BIGINT}] [1 2 3]" || rows.Err() != nil || len(m.cancelled) > 0 {
+	rows.Close()
+	if fmt.Sprint(rows.Columns, got) != "[{c BIGINT}] [1 2 3]" || rows.Err() != nil || len(m.cancelled) > 0 {
 		t.Errorf("got %v %v, %v, and %d cancellations", rows.Columns, got, rows.Err(), len(m.cancelled))
 	}
 	sent := <-m.submitted
@@ -152,8 +153,11 @@ func TestCells(t *testing.T) {
 		rows := newMock(t, pageOf(c.signature, "["+c.cell+"]")).mustQuery(t.Context(), t)
 		if !rows.Next() {
 			t.Errorf("%s: %v", c.cell, rows.Err())
-		} else if got := string(rows.AppendJSON(nil, 0)); got != c.want || rows.Columns[0].Type != c.name {
-			t.Errorf("%s: got %s %s, want %s %s", c.cell, rows.Columns[0].Type, got, c.name, c.want)
+		} else {
+			got := string(rows.AppendJSON(nil, 0))
+			if got != c.want || rows.Columns[0].Type != c.name {
+				t.Errorf("%s: got %s %s, want %s %s", c.cell, rows.Columns[0].Type, got, c.name, c.want)
+			}
 		}
 	}
 }
@@ -182,7 +186,8 @@ func TestBind(t *testing.T) {
 		{`/* /* */ ' */ E'\'' || $$'$1$$ || $1`, values{schema.TextValue("x")}, `'''' || '''$1' || 'x'`},
 	} {
 		got, err := bind(c.sql, c.params)
-		if got = strings.Join(strings.Fields(got), " "); got != c.want || err != nil {
+		got = strings.Join(strings.Fields(got), " ")
+		if got != c.want || err != nil {
 			t.Errorf("%s: got %s, %v; want %s", c.sql, got, err, c.want)
 		}
 	}
@@ -227,14 +232,16 @@ func TestFailures(t *testing.T) {
 func TestTrinoIsDown(t *testing.T) {
 	m := newMock(t)
 	m.server.Close()
-	if _, err := m.Query(t.Context(), "s", "SELECT 1", nil); refusal.CodeOf(err) != refusal.Unavailable || strings.Contains(err.Error(), "secret") {
+	_, err := m.Query(t.Context(), "s", "SELECT 1", nil)
+	if refusal.CodeOf(err) != refusal.Unavailable || strings.Contains(err.Error(), "secret") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestBadAddresses(t *testing.T) {
 	for _, address := range []string{"", "127.0.0.1:8080", "jdbc://ann:secret@host", "http://ann:secret@host:port", "http://host/a/b"} {
-		if _, err := New(address); err == nil || strings.Contains(err.Error(), "secret") {
+		_, err := New(address)
+		if err == nil || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q: got %v", address, err)
 		}
 	}

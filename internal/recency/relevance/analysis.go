@@ -62,7 +62,8 @@ func (a *analysis) addGoal(g goal) error {
 	// The disjuncts advance together, so that their probes can be batched, and each can use the results of the last.
 	for place := range own {
 		for i := range disjuncts {
-			if s := steps[i][place]; a.written(s.occurrence) && !s.disjunct.exhausted {
+			s := steps[i][place]
+			if a.written(s.occurrence) && !s.disjunct.exhausted {
 				if err := a.addStep(s); err != nil {
 					return err
 				}

@@ -27,7 +27,8 @@ type class struct {
 // admits reports whether a value passes all tests that Go can evaluate.
 func (c *class) admits(v schema.Value) bool {
 	for i := range c.tests {
-		if p := &c.tests[i]; p.Expression == nil && p.Test(v) != schema.True {
+		p := &c.tests[i]
+		if p.Expression == nil && p.Test(v) != schema.True {
 			return false
 		}
 	}

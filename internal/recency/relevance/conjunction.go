@@ -80,7 +80,8 @@ func (c *conjunction) comparisonsAgree() bool {
 		left, right := c.classOf(p.Column), c.classOf(*p.Other)
 		excluded[[2]*class{left, right}] |= excludedOrders[p.Op]
 		excluded[[2]*class{right, left}] |= excludedOrders[p.Op.Mirror()]
-		if orders := excluded[[2]*class{left, right}]; orders == less|equal|greater || left == right && orders&equal != 0 {
+		orders := excluded[[2]*class{left, right}]
+		if orders == less|equal|greater || left == right && orders&equal != 0 {
 			return false
 		}
 	}

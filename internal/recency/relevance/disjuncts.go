@@ -61,7 +61,8 @@ func (a *analysis) expandAnd(terms []schema.Predicate) [][]schema.Predicate {
 	disjuncts := [][]schema.Predicate{certain}
 	var hulls []schema.Predicate
 	for _, alternatives := range choices {
-		if n := len(disjuncts) * len(alternatives); n > maxDisjuncts || n*weight(certain) > a.work {
+		n := len(disjuncts) * len(alternatives)
+		if n > maxDisjuncts || n*weight(certain) > a.work {
 			a.doubt(ManyDisjuncts)
 			hulls = append(hulls, hull(alternatives)...)
 			continue

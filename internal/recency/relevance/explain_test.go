@@ -52,7 +52,8 @@ func TestExplainedQueriesFindTheirSources(t *testing.T) {
 		for _, s := range reason.Sources.Sources {
 			names = append(names, fmt.Sprintf("[%q]", s.Source))
 		}
-		if rows := h.Query(reason.SQL).Rows; !slices.Equal(slices.Compact(slices.Sorted(slices.Values(rows))), slices.Sorted(slices.Values(names))) {
+		rows := h.Query(reason.SQL).Rows
+		if !slices.Equal(slices.Compact(slices.Sorted(slices.Values(rows))), slices.Sorted(slices.Values(names))) {
 			t.Errorf("%s\ngives %v, and is said to give %v", reason.SQL, rows, names)
 		}
 		got = append(got, fmt.Sprint(reason.Alias, ":", reason.Sources.Count))

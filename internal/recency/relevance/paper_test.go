@@ -184,7 +184,8 @@ func (g queryGenerator) randomQuery() string {
 	n := 1 + g.r.IntN(3)
 	for i := range n {
 		from = append(from, fmt.Sprintf("%s t%d", dbtest.Pick(g.r, "owned", "owned", "owned", "log", "log", "shared"), i))
-		if anchor := fmt.Sprintf("t%d.src = ", i); i > 0 && g.r.IntN(3) > 0 {
+		anchor := fmt.Sprintf("t%d.src = ", i)
+		if i > 0 && g.r.IntN(3) > 0 {
 			terms = append(terms, anchor+fmt.Sprintf("t%d.%s", g.r.IntN(i), dbtest.Pick(g.r, "peer", "src")))
 		} else if g.r.IntN(4) > 0 {
 			terms = append(terms, anchor+dbtest.Pick(g.r, "'a'", "'b'"))

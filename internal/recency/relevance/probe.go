@@ -131,7 +131,8 @@ func (a *analysis) probeSQL(p probe, constant func(schema.Value) string) string 
 	if p.selected != nil {
 		selected = a.columnSQL(*p.selected)
 		// With at most a row for each source, looking them all up costs less than removing repeats.
-		if t := a.table(p.occurrences[0]); len(p.occurrences) > 1 || !slices.Equal(t.Key, []int{t.Source}) {
+		t := a.table(p.occurrences[0])
+		if len(p.occurrences) > 1 || !slices.Equal(t.Key, []int{t.Source}) {
 			selected = "DISTINCT " + selected
 		}
 	}

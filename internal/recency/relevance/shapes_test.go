@@ -83,7 +83,8 @@ func TestReportAndRowsShareOneNow(t *testing.T) {
 	h := openShapes(t)
 	for range 20 {
 		a := h.Query("SELECT 'm' || (microsecond(now()) % 4 + 1) FROM racks LEFT JOIN activity ON mach_id = 'm' || (right(strftime(now(), '%f'), 2)::INT % 4 + 1) LIMIT 1")
-		if _, listed := a.Listed()[strings.Trim(a.Rows[0], `["]`)]; !listed || len(a.Listed()) != 1 {
+		_, listed := a.Listed()[strings.Trim(a.Rows[0], `["]`)]
+		if !listed || len(a.Listed()) != 1 {
 			t.Fatalf("the rows are about %s, and the report about %v", a.Rows, a.Listed())
 		}
 	}
@@ -231,7 +232,8 @@ func TestHugeQueriesGetCompleteReports(t *testing.T) {
 		}) + " FROM c11": all + " inexact",
 	})
 	a := h.Query("FROM activity WHERE mach_id IN (" + list(10_000, ", ", func(i int) string { return fmt.Sprintf("'m%d'", i) }) + ")")
-	if r := a.Answer.Report; r.Relevant() != 10_000 || r.NeverReported.Count != 9996 || !r.Exact {
+	r := a.Answer.Report
+	if r.Relevant() != 10_000 || r.NeverReported.Count != 9996 || !r.Exact {
 		t.Errorf("%d are relevant, of which %d never reported", r.Relevant(), r.NeverReported.Count)
 	}
 }

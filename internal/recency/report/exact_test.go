@@ -132,7 +132,8 @@ func (s *search) possible() bool {
 		}
 	}
 	for i, t := range s.tables {
-		if _, chosen := s.values[schema.Ref{Occurrence: i, Column: src}]; s.existing[i] && !chosen {
+		_, chosen := s.values[schema.Ref{Occurrence: i, Column: src}]
+		if s.existing[i] && !chosen {
 			return slices.ContainsFunc(s.contents[t.Name], func(r row) bool { return s.possibleWith(i, []int{src, peer, k, n}, r[:]) })
 		}
 		if !s.completable(i, row{}, 0) {

@@ -20,7 +20,8 @@ func (w *world) newTrial(wanted *regexp.Regexp) trial {
 	for {
 		w.shuffle()
 		// Some have a name that is ambiguous, or a correlation that the engine cannot plan.
-		if q, ok := w.randomQuestion(); ok && (wanted == nil || wanted.MatchString(q.sql)) {
+		q, ok := w.randomQuestion()
+		if ok && (wanted == nil || wanted.MatchString(q.sql)) {
 			if answer, err := w.answer(q); err == nil {
 				return trial{q, w.contents, answer}
 			}
@@ -34,7 +35,8 @@ func (w *world) miss(tr trial, futures ...func()) string {
 	for _, future := range futures {
 		w.contents = tr.before
 		future()
-		if answer, err := w.answer(tr.question); err != nil || !slices.Equal(answer, tr.answer) {
+		answer, err := w.answer(tr.question)
+		if err != nil || !slices.Equal(answer, tr.answer) {
 			return fmt.Sprintf("%v\nwent from %v\nto %v (%v)\nbefore:\n%vafter:\n%v", tr.question, tr.answer, answer, err, tr.before, w.contents)
 		}
 	}

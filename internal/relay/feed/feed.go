@@ -150,7 +150,8 @@ func (f *Feed) seq() (seq int64) {
 		f.handovers, f.supplies = n.handovers, f.supplies[:0]
 		for _, p := range f.parts {
 			for _, t := range p.Terms {
-				if s := n.closest(t.Item).from; s != nil && !slices.Contains(f.supplies, s) {
+				s := n.closest(t.Item).from
+				if s != nil && !slices.Contains(f.supplies, s) {
 					f.supplies = append(f.supplies, s)
 				}
 			}

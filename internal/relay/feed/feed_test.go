@@ -121,7 +121,8 @@ func TestReadingsKeepTheirWordAtAnyDepth(t *testing.T) {
 			}
 			for i, r := range told {
 				want := parts[i].Value(func(item coherency.Item) float64 { return truth[item].Value })
-				if bound := float64(r.Bound); !math.IsInf(bound, 1) && !coherency.Within(float64(r.Value), want, bound) || whole && (bound != parts[i].Bound || u.Seq != seq) {
+				bound := float64(r.Bound)
+				if !math.IsInf(bound, 1) && !coherency.Within(float64(r.Value), want, bound) || whole && (bound != parts[i].Bound || u.Seq != seq) {
 					t.Fatalf("seed %d, upload %d: part %d is %v, and the client has %+v as of %d", seed, seq, i, want, r, u.Seq)
 				}
 			}
@@ -143,7 +144,8 @@ func TestSlowSubscriberGetsTheLatestAndThenKeepAlives(t *testing.T) {
 			source.Set(seq, []feed.Copy{{Item: 1, Value: float64(seq)}})
 		}
 		began := time.Now()
-		if got := fmt.Sprint(<-sent, <-sent, <-sent, time.Since(began)); got != "{0 [{0 0 0}]} {999 [{0 999 0}]} {999 []} 500ms" {
+		got := fmt.Sprint(<-sent, <-sent, <-sent, time.Since(began))
+		if got != "{0 [{0 0 0}]} {999 [{0 999 0}]} {999 []} 500ms" {
 			t.Error(got)
 		}
 		n.Close()

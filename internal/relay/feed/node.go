@@ -98,7 +98,8 @@ func (n *Node) item(id coherency.Item) *item {
 }
 
 func (n *Node) dropIfUnused(id coherency.Item) {
-	if it := n.items[id]; len(it.copies) == 0 && len(it.readers) == 0 {
+	it := n.items[id]
+	if len(it.copies) == 0 && len(it.readers) == 0 {
 		delete(n.items, id)
 	}
 }

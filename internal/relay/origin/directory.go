@@ -224,7 +224,8 @@ func (d *directory) publish(demands []demand, links [][]wire.Link, offered *mark
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for i, demand := range demands {
-		if m := d.members[demand.ID]; m != nil && !slices.EqualFunc(m.links, links[i], wire.Link.Equal) {
+		m := d.members[demand.ID]
+		if m != nil && !slices.EqualFunc(m.links, links[i], wire.Link.Equal) {
 			m.revision, m.links, m.assigned = m.revision+1, links[i], demand.items
 			m.revised.Ring()
 		}

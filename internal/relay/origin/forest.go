@@ -108,7 +108,8 @@ func (f forest) links(d demand, peers map[coherency.NodeID]wire.Peer) []wire.Lin
 			r.standby, r.hasStandby = tree.Standby(d.ID)
 			routes[tree] = r
 		}
-		if i, ok := filling[r]; !ok || len(links[i].Items) == maxLinkItems {
+		i, ok := filling[r]
+		if !ok || len(links[i].Items) == maxLinkItems {
 			link := wire.Link{Parent: peers[r.parent], Tolerance: r.tolerance}
 			if r.hasStandby {
 				link.Standby = new(peers[r.standby])

@@ -55,7 +55,8 @@ func TestForestRepairsItself(t *testing.T) {
 						return p.ID == coherency.Server || holds && (c < l.Tolerance || c == l.Tolerance && p.ID < d.ID)
 					}
 					key := [2]uint64{uint64(l.Parent.ID), uint64(item)}
-					if children[key]++; children[key] > byID[l.Parent.ID].fanout || l.Tolerance != d.items[item] || !precedes(l.Parent) ||
+					children[key]++
+					if children[key] > byID[l.Parent.ID].fanout || l.Tolerance != d.items[item] || !precedes(l.Parent) ||
 						(l.Standby == nil) != (l.Parent.ID == coherency.Server) || l.Standby != nil && (!precedes(*l.Standby) || *l.Standby == l.Parent) {
 						t.Fatalf("step %d: relay %d gets item %d by %+v", id, d.ID, item, l)
 					}

@@ -78,7 +78,8 @@ func tightest(holds []hold) tolerances {
 	items := tolerances{}
 	for _, h := range holds {
 		for _, item := range h.items {
-			if t, ok := items[item]; !ok || h.Tolerance < t {
+			t, ok := items[item]
+			if !ok || h.Tolerance < t {
 				items[item] = h.Tolerance
 			}
 		}

@@ -30,7 +30,8 @@ func TestPaperExample(t *testing.T) {
 	for _, p := range plan.Cells[0].Parts {
 		parts[p.Relay], bound = fmt.Sprint(p.Items, " ", p.Floor), bound+p.Bound
 	}
-	if want := map[string]string{d1.Server: "[prices[S1].price prices[S3].price] 55", d2.Server: "[prices[S2].price] 20"}; !maps.Equal(parts, want) ||
+	want := map[string]string{d1.Server: "[prices[S1].price prices[S3].price] 55", d2.Server: "[prices[S2].price] 20"}
+	if !maps.Equal(parts, want) ||
 		plan.Route != client.RouteRelayed || bound > 80 || bound < 79.99 {
 		t.Fatalf("the plan is %+v", plan)
 	}
@@ -59,7 +60,8 @@ func TestPaperExample(t *testing.T) {
 		server.exec("INSERT INTO prices (symbol, price) VALUES ('S1', %v), ('S2', %v), ('S3', %v)", 10+x*0.07, 20+x*0.018, 30+x*0.017)
 		server.awaitBounds(v)
 	}
-	if _, _, degradations := v.state(); degradations > 0 || server.metric("planned_watches") != 1 || d1.metric("feed_messages_total") < 5 || d1.metric("feed_messages_total") > 30 {
+	_, _, degradations := v.state()
+	if degradations > 0 || server.metric("planned_watches") != 1 || d1.metric("feed_messages_total") < 5 || d1.metric("feed_messages_total") > 30 {
 		t.Errorf("the watch was degraded %d times, and d1 sent %v messages", degradations, d1.metric("feed_messages_total"))
 	}
 }
@@ -147,7 +149,8 @@ func TestBoundsHoldAtAnyDepth(t *testing.T) {
 		planned += server.metric("planned_watches")
 	}
 	share, sent := planned/steps/float64(len(viewers)), relays[8].metric("feed_messages_total")
-	if t.Logf("watches had a plan %.0f%% of the time, and the deepest relay sent %v messages", 100*share, sent); share < 0.25 || sent < 20 {
+	t.Logf("watches had a plan %.0f%% of the time, and the deepest relay sent %v messages", 100*share, sent)
+	if share < 0.25 || sent < 20 {
 		t.Error("that is too little to have tested the relays")
 	}
 }
@@ -205,7 +208,8 @@ func TestRelaysOutliveTheServerAndItsTables(t *testing.T) {
 	server.awaitMetric("planned_watches", 2)
 	server.exec("INSERT INTO prices (symbol, price) VALUES ('S1', 500)")
 	server.awaitBounds(viewers...)
-	if f := relay.metric("relay_fidelity"); f <= 0 || f > 1 {
+	f := relay.metric("relay_fidelity")
+	if f <= 0 || f > 1 {
 		t.Errorf("the relay's fidelity is %v", f)
 	}
 
@@ -260,7 +264,8 @@ func TestStalledClientSlowsNobody(t *testing.T) {
 			t.Fatal("the relay goes on sending to a client that reads nothing")
 		}
 	}
-	if _, _, degradations := v.state(); degradations > 0 || relay.metric("feeds") != 2 {
+	_, _, degradations := v.state()
+	if degradations > 0 || relay.metric("feeds") != 2 {
 		t.Errorf("the other client was degraded %d times, and there are %v feeds", degradations, relay.metric("feeds"))
 	}
 }

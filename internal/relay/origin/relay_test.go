@@ -41,7 +41,8 @@ func TestRelayServesViewsAndSharesWatches(t *testing.T) {
 	}
 	for _, body := range []string{`{"sql": "SELECT * FROM nowhere"}`, `{"sql": "SELECT 1", "tolerance": -1}`, `{"sql": "SELECT 1", "bound": 1}`} {
 		wantStatus, _, want := server.do("POST /v1/watch", body)
-		if status, _, got := relay.do("POST /v1/watch", body); status != wantStatus || got != want {
+		status, _, got := relay.do("POST /v1/watch", body)
+		if status != wantStatus || got != want {
 			t.Errorf("%s gave %d %s, want %d %s", body, status, got, wantStatus, want)
 		}
 	}
@@ -84,7 +85,8 @@ func TestRelayHasTheServerCheckTokens(t *testing.T) {
 	for request, body := range map[string]string{
 		"GET /v1/views/total": "", "POST /v1/watch": `{"sql": "` + total + `", "tolerance": 5}`, "POST " + wire.FeedPath: "{}",
 	} {
-		if status, _, reply := relay.do(request, body, "Authorization", "Bearer bad"); status != http.StatusUnauthorized || !strings.Contains(reply, "no such token") {
+		status, _, reply := relay.do(request, body, "Authorization", "Bearer bad")
+		if status != http.StatusUnauthorized || !strings.Contains(reply, "no such token") {
 			t.Errorf("%s gave %d %s", request, status, reply)
 		}
 	}
@@ -96,7 +98,8 @@ func TestRelaySendsOtherRequestsToItsServer(t *testing.T) {
 	for request, want := range map[string]int{
 		"GET /v1/views": http.StatusNotFound, "POST /v1/query": http.StatusNotFound, "PUT /v1/views/total": http.StatusMethodNotAllowed,
 	} {
-		if status, _, reply := relay.do(request, ""); status != want || !strings.Contains(reply, "this is a relay") || !strings.Contains(reply, "ask its server") {
+		status, _, reply := relay.do(request, "")
+		if status != want || !strings.Contains(reply, "this is a relay") || !strings.Contains(reply, "ask its server") {
 			t.Errorf("%s gave %d %s", request, status, reply)
 		}
 	}
@@ -113,7 +116,8 @@ func TestRelayGuardsItsOwnPort(t *testing.T) {
 		})
 	}
 	early := start("any")
-	if status, _, reply := early.do("GET /metrics", ""); status != http.StatusUnauthorized || !strings.Contains(reply, "its server has no token") {
+	status, _, reply := early.do("GET /metrics", "")
+	if status != http.StatusUnauthorized || !strings.Contains(reply, "its server has no token") {
 		t.Errorf("a relay opened a server with no token to the network: %d %s", status, reply)
 	}
 	early.kill()
@@ -123,8 +127,9 @@ func TestRelayGuardsItsOwnPort(t *testing.T) {
 	guarded := start(server.Token)
 	server.awaitLeast(total, 3)
 	server.awaitBounds(view(t, &client.Client{Server: guarded.Server, Token: secret, HTTP: guarded.HTTP}, total, "5"))
-	if status, _, _ := guarded.do("GET /metrics", ""); status != http.StatusUnauthorized || r.Revoked(ctx, secret) {
-		t.Errorf("its metrics gave %d, or a good token counts as revoked", status)
+	metrics, _, _ := guarded.do("GET /metrics", "")
+	if metrics != http.StatusUnauthorized || r.Revoked(ctx, secret) {
+		t.Errorf("its metrics gave %d, or a good token counts as revoked", metrics)
 	}
 	must(0, server.RevokeToken(ctx, "viewer"))
 	eventually(t, func() error { return unless(r.Revoked(ctx, secret), "its feeds would go on") })

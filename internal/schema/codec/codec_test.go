@@ -21,7 +21,8 @@ func TestDifferencesAreVarints(t *testing.T) {
 	}
 	got := make([]int64, len(words)-1)
 	d := NewDecoder(want)
-	if d.differences(got); d.Finish() != nil || !slices.Equal(got, words[1:]) {
+	d.differences(got)
+	if d.Finish() != nil || !slices.Equal(got, words[1:]) {
 		t.Error("varints were misread")
 	}
 	if !bytes.Equal(appendDifferences(nil, words[1:]), want) {

@@ -36,7 +36,8 @@ func TestEveryFileIsServedUnderThePolicy(t *testing.T) {
 		}
 	}
 	for _, path := range []string{"/console/shell/none.js", "/console/shell", "/console/%2e%2e/console.go", "/index.html"} {
-		if status, _, body := s.get(path); status != http.StatusNotFound || !strings.Contains(body, `"not_found"`) {
+		status, _, body := s.get(path)
+		if status != http.StatusNotFound || !strings.Contains(body, `"not_found"`) {
 			t.Errorf("%s: got %d %s", path, status, body)
 		}
 	}
@@ -45,7 +46,8 @@ func TestEveryFileIsServedUnderThePolicy(t *testing.T) {
 func TestRelaysHaveNoConsole(t *testing.T) {
 	relay := &server{t: t, Client: &client.Client{Server: "http://" + newServer(t).startRelay()}}
 	for _, path := range []string{"/", "/console/shell/main.js"} {
-		if status, _, body := relay.get(path); status != http.StatusNotFound || !strings.Contains(body, "this is a relay") {
+		status, _, body := relay.get(path)
+		if status != http.StatusNotFound || !strings.Contains(body, "this is a relay") {
 			t.Errorf("%s: got %d %s", path, status, body)
 		}
 	}

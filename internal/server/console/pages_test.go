@@ -91,7 +91,8 @@ func TestPipeline(t *testing.T) {
 	s.must(s.Pause(t.Context()))
 	s.exec("CREATE TABLE files (id BIGINT PRIMARY KEY, size BIGINT)")
 	for i, stage := range []client.Stage{client.Authority, client.Sorted, client.Unsorted} {
-		if s.exec(fmt.Sprintf("INSERT INTO files SELECT range, 1 FROM range(%d)", 3000-1000*i)); stage != client.Unsorted {
+		s.exec(fmt.Sprintf("INSERT INTO files SELECT range, 1 FROM range(%d)", 3000-1000*i))
+		if stage != client.Unsorted {
 			s.must(s.Flush(t.Context(), stage))
 		}
 	}
@@ -125,7 +126,8 @@ func TestPipeline(t *testing.T) {
 		s.await(&s.ended, i+1, "/v1/query", "DESCRIBE")
 		b.click(".catalog summary", "files")
 	}
-	if goals, err := s.Goals(t.Context()); err != nil || len(goals) != 1 {
+	goals, err := s.Goals(t.Context())
+	if err != nil || len(goals) != 1 {
 		t.Errorf("the goals are %+v, %v", goals, err)
 	}
 }

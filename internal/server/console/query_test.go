@@ -85,7 +85,8 @@ func TestLinkNeverWrites(t *testing.T) {
 		b.follow(link("pipeline", "sql", sql))
 		b.see(".notice", "There is no prediction")
 	}
-	if after, err := s.Status(t.Context()); err != nil || after.Seq != before.Seq {
+	after, err := s.Status(t.Context())
+	if err != nil || after.Seq != before.Seq {
 		t.Fatalf("links took the server from upload %d to %d, %v", before.Seq, after.Seq, err)
 	}
 
@@ -106,11 +107,13 @@ func TestNumbersAndJSONStayExact(t *testing.T) {
 	b.open(newServer(t), link("query", "sql",
 		"SELECT 9007199254740993 AS big, -5 AS negative, 1.10 AS decimal, '"+document+"'::JSON AS doc, NULL AS none, '' AS blank"))
 	b.want(".grid td", "9007199254740993", "-5", "1.10", document, "NULL", "")
-	if got, want := b.export("CSV"), "big,negative,decimal,doc,none,blank\n9007199254740993,-5,1.10,\""+strings.ReplaceAll(document, `"`, `""`)+"\",,\"\"\n"; got != want {
+	got, want := b.export("CSV"), "big,negative,decimal,doc,none,blank\n9007199254740993,-5,1.10,\""+strings.ReplaceAll(document, `"`, `""`)+"\",,\"\"\n"
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if got := b.export("JSON"); !json.Valid([]byte(got)) || !strings.Contains(got, `"rows":[[9007199254740993,-5,1.10,`+document+`,null,""]],"snapshot"`) {
-		t.Errorf("got %s", got)
+	exported := b.export("JSON")
+	if !json.Valid([]byte(exported)) || !strings.Contains(exported, `"rows":[[9007199254740993,-5,1.10,`+document+`,null,""]],"snapshot"`) {
+		t.Errorf("got %s", exported)
 	}
 }
 
@@ -151,7 +154,8 @@ func TestLongAnswerIsPagedAndExportedWhole(t *testing.T) {
 		Rows []json.RawMessage
 		client.Summary
 	}
-	if err := json.Unmarshal([]byte(b.export("JSON")), &answer); err != nil || len(answer.Rows) != rows || answer.Report == nil {
+	err := json.Unmarshal([]byte(b.export("JSON")), &answer)
+	if err != nil || len(answer.Rows) != rows || answer.Report == nil {
 		t.Errorf("the export has %d rows, %v", len(answer.Rows), err)
 	}
 }

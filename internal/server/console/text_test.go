@@ -96,7 +96,8 @@ func TestExportHoldsNoFormula(t *testing.T) {
 	rows, err := s.Query(t.Context(), client.Query{SQL: sql})
 	s.must(err)
 	var printed strings.Builder
-	if _, err := terminal.CSV(&printed, rows, nil, false); err != nil || printed.String() != want {
+	_, err = terminal.CSV(&printed, rows, nil, false)
+	if err != nil || printed.String() != want {
 		t.Errorf("the command printed %q, %v", printed.String(), err)
 	}
 }

@@ -30,7 +30,8 @@ func TestConsoleAsksForTheToken(t *testing.T) {
 
 	b.reload()
 	b.see("td", "node-000002")
-	if address, err := b.evaluate("location.href"); err != nil || strings.Contains(address, token) {
+	address, err := b.evaluate("location.href")
+	if err != nil || strings.Contains(address, token) {
 		t.Errorf("the address is %s, %v", address, err)
 	}
 }

@@ -21,7 +21,8 @@ func TestBackupLimitsEachWriteAndNotTheWhole(t *testing.T) {
 	out := &backupWriter{w: w}
 	for i := range 2 {
 		before := time.Now()
-		if _, err := out.Write([]byte("x")); err != nil || len(w.set) != i+1 || w.set[i].Before(before.Add(stallTime)) {
+		_, err := out.Write([]byte("x"))
+		if err != nil || len(w.set) != i+1 || w.set[i].Before(before.Add(stallTime)) {
 			t.Fatalf("write %d gave %v, with the deadlines %v", i, err, w.set)
 		}
 	}

@@ -35,7 +35,8 @@ func TestTargetLatency(t *testing.T) {
 		`"target_latency": 0`:                         {"400", "must be above 0"},
 		`"target_latency": "soon"`:                    {"400", "target_latency: "},
 	} {
-		if got := s.do("POST /v1/query", `{"sql": "SELECT count(*) FROM jobs", `+fields+`}`); !strings.Contains(got, want[0]) || !strings.Contains(got, want[1]) {
+		got := s.do("POST /v1/query", `{"sql": "SELECT count(*) FROM jobs", `+fields+`}`)
+		if !strings.Contains(got, want[0]) || !strings.Contains(got, want[1]) {
 			t.Errorf("%s\n got %s\nwant %s", fields, got, want)
 		}
 	}
@@ -58,17 +59,20 @@ func TestProgressiveAnswers(t *testing.T) {
 		return counts, nil
 	}
 	q := client.Query{SQL: "SELECT count(*) FROM jobs"}
-	if got, err := counts(q, 9); err != nil || got[0] != "1" || got[len(got)-1] != "4" || len(got) > 3 || !slices.IsSorted(got) {
+	got, err := counts(q, 9)
+	if err != nil || got[0] != "1" || got[len(got)-1] != "4" || len(got) > 3 || !slices.IsSorted(got) {
 		t.Errorf("got %v, %v", got, err)
 	}
-	if got, err := counts(q, 1); err != nil || len(got) != 1 {
+	got, err = counts(q, 1)
+	if err != nil || len(got) != 1 {
 		t.Errorf("stopping early gave %v, %v", got, err)
 	}
 	q.MaxStaleness = client.Fresh
-	if got, err := counts(q, 9); err != nil || !slices.Equal(got, []string{"4"}) {
+	got, err = counts(q, 9)
+	if err != nil || !slices.Equal(got, []string{"4"}) {
 		t.Errorf("a fresh query gave %v, %v", got, err)
 	}
-	got, err := counts(client.Query{SQL: "SELECT CASE WHEN count(*) = 4 THEN error('only when fresh') ELSE 7 END FROM jobs"}, 9)
+	got, err = counts(client.Query{SQL: "SELECT CASE WHEN count(*) = 4 THEN error('only when fresh') ELSE 7 END FROM jobs"}, 9)
 	if len(got) == 0 || err == nil || !strings.Contains(err.Error(), "only when fresh") {
 		t.Errorf("a late error gave %v, %v", got, err)
 	}

@@ -199,7 +199,8 @@ func readJSON(w http.ResponseWriter, r *http.Request, request any) error {
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return refusal.Errorf(refusal.TooLarge, "a request holds at most %d MiB", maxRequestBytes>>20)
 	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	if ok && wrong.Field != "" {
 		return badRequest("field %s cannot be a JSON %s", wrong.Field, wrong.Value)
 	}
 	if err != nil {
@@ -251,7 +252,8 @@ func (a *api) describe(r *http.Request, err error) client.Error {
 }
 
 func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
-	if body, ok := r.Body.(*steadyBody); ok && errors.Is(body.err, errStalled) {
+	body, ok := r.Body.(*steadyBody)
+	if ok && errors.Is(body.err, errStalled) {
 		err = errStalled // whatever its reader made of that
 	}
 	status, ok := statuses[refusal.CodeOf(err)]

@@ -241,16 +241,19 @@ func TestRetriesStoreOnce(t *testing.T) {
 		senders.Go(func() { receipts[i], _ = send(1, "note\nx\ny,z") })
 	}
 	senders.Wait()
-	if text := fmt.Sprint(receipts); strings.Count(text, "{3 1 1 0 true}") != 7 || strings.Count(text, "{3 1 1 0 false}") != 1 {
+	text := fmt.Sprint(receipts)
+	if strings.Count(text, "{3 1 1 0 true}") != 7 || strings.Count(text, "{3 1 1 0 false}") != 1 {
 		t.Errorf("eight copies of one batch gave %s", text)
 	}
 	for _, batch := range []int64{1, 3} {
 		_, err := send(batch, "note\nother")
-		if e, ok := errors.AsType[*client.Error](err); !ok || e.Status != http.StatusConflict || *e.LastBatch != 1 {
+		e, ok := errors.AsType[*client.Error](err)
+		if !ok || e.Status != http.StatusConflict || *e.LastBatch != 1 {
 			t.Errorf("batch %d gave %v", batch, err)
 		}
 	}
-	if got, err := s.Stream(t.Context(), "a", "s"); err != nil || got != (client.Stream{Batch: 1, Seq: 3, State: "offset 7"}) {
+	got, err := s.Stream(t.Context(), "a", "s")
+	if err != nil || got != (client.Stream{Batch: 1, Seq: 3, State: "offset 7"}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	s.wantRows("SELECT count(*) FROM notes", "[[1]]")
@@ -265,7 +268,8 @@ func TestErrorLateInAnAnswer(t *testing.T) {
 		s.must(rows.Scan(&last))
 	}
 	_, err = rows.Summary()
-	if e, ok := errors.AsType[*client.Error](err); last != 999 || !ok || !strings.Contains(e.Message, "late") {
+	e, ok := errors.AsType[*client.Error](err)
+	if last != 999 || !ok || !strings.Contains(e.Message, "late") {
 		t.Errorf("got row %d, and then %v", last, err)
 	}
 }
@@ -278,7 +282,8 @@ func TestLeavingCancelsTheQuery(t *testing.T) {
 	rows.Close()
 
 	impatient := client.Client{Server: s.Server, HTTP: &http.Client{Timeout: 100 * time.Millisecond}}
-	if _, err := impatient.Query(t.Context(), client.Query{SQL: "SELECT max(hash(range)) FROM range(10000000000000)", Timeout: 24 * time.Hour}); err == nil {
+	_, err = impatient.Query(t.Context(), client.Query{SQL: "SELECT max(hash(range)) FROM range(10000000000000)", Timeout: 24 * time.Hour})
+	if err == nil {
 		t.Error("an endless query ended")
 	}
 }

@@ -26,7 +26,8 @@ func checkLocal(r *http.Request) error {
 	if err != nil {
 		host = strings.Trim(r.Host, "[]")
 	}
-	if ip := net.ParseIP(host); strings.EqualFold(host, "localhost") || ip.IsLoopback() || ip.IsUnspecified() {
+	ip := net.ParseIP(host)
+	if strings.EqualFold(host, "localhost") || ip.IsLoopback() || ip.IsUnspecified() {
 		return nil
 	}
 	return refusal.Errorf(refusal.Denied, "without a token, this server answers only as localhost or 127.0.0.1, and not as %s", refusal.Excerpt(host))

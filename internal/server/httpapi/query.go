@@ -94,7 +94,8 @@ func parameter(raw json.RawMessage) schema.Value {
 	if i, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return schema.IntValue(i)
 	}
-	if f, err := strconv.ParseFloat(text, 64); err == nil && bytes.ContainsAny(raw, ".eE") {
+	f, err := strconv.ParseFloat(text, 64)
+	if err == nil && bytes.ContainsAny(raw, ".eE") {
 		return schema.FloatValue(f)
 	}
 	_ = json.Unmarshal(raw, &text) // it stays as it is unless it is a string
@@ -155,7 +156,8 @@ func (a *api) answer(w http.ResponseWriter, r *http.Request, request query.Reque
 		return next, false, err
 	}
 	defer result.Close()
-	if err = a.writeAnswer(w, r, result, began); err == nil && result.Answer != nil {
+	err = a.writeAnswer(w, r, result, began)
+	if err == nil && result.Answer != nil {
 		next, more = result.Answer.Refinement()
 	}
 	return next, more, err

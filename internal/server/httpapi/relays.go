@@ -61,7 +61,8 @@ func (a *api) poll(_ http.ResponseWriter, r *http.Request, p wire.Poll) (any, er
 	if r.TLS != nil && address.Scheme != "https" {
 		return nil, badRequest("this server uses TLS, and so must its relays, to which clients send their tokens; give the relay tls_cert and tls_key")
 	}
-	if host, _, err := net.SplitHostPort(r.RemoteAddr); err == nil && net.ParseIP(address.Hostname()).IsUnspecified() {
+	host, _, err := net.SplitHostPort(r.RemoteAddr)
+	if err == nil && net.ParseIP(address.Hostname()).IsUnspecified() {
 		address.Host = net.JoinHostPort(host, address.Port())
 		p.URL = address.String()
 	}

@@ -66,7 +66,8 @@ func TestOnlyClientsThatStallAreCutOff(t *testing.T) {
 				_, _ = io.WriteString(slow, "1")
 			}
 		}()
-		if got := reply(stalled); !strings.HasPrefix(got, `503 {"error":{"code":"unavailable","message":"nothing more`) {
+		got := reply(stalled)
+		if !strings.HasPrefix(got, `503 {"error":{"code":"unavailable","message":"nothing more`) {
 			t.Errorf("a stalled client got %s", got)
 		}
 		if got := reply(slow); !strings.HasPrefix(got, `200 "xxx`) {
@@ -123,7 +124,8 @@ func TestShutdownLetsRequestsFinishForAWhile(t *testing.T) {
 		if got := reply(conns[0]); got != "200 ok" {
 			t.Errorf("a request that finished in time got %s", got)
 		}
-		if got, err := reply(conns[1]), <-stopped; got != "closed" || err != nil || time.Since(began) != drainTime {
+		got, err := reply(conns[1]), <-stopped
+		if got != "closed" || err != nil || time.Since(began) != drainTime {
 			t.Errorf("one that did not got %s after %s, and the server %v", got, time.Since(began), err)
 		}
 	})
@@ -143,7 +145,8 @@ func TestHeadersAreLimited(t *testing.T) {
 			t.Errorf("large headers got %s", got)
 		}
 		began := time.Now()
-		if got := ask("unfinished\r\n"); got != "closed" || time.Since(began) != headerTime {
+		got := ask("unfinished\r\n")
+		if got != "closed" || time.Since(began) != headerTime {
 			t.Errorf("unfinished ones got %s after %s", got, time.Since(began))
 		}
 		time.Sleep(time.Minute) // net/http lingers after a refusal

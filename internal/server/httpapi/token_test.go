@@ -97,7 +97,8 @@ func TestRolesLimitStatements(t *testing.T) {
 		reader.wantSQL(c.byReader+" ", c.sql)
 		writer.wantSQL(c.byWriter+" ", c.sql)
 	}
-	if got := writer.do("POST /v1/query", `{"sql": "SHOW TABLES", "report": "all"}`); !strings.HasPrefix(got, "200") || strings.Contains(got, "m1") {
+	got := writer.do("POST /v1/query", `{"sql": "SHOW TABLES", "report": "all"}`)
+	if !strings.HasPrefix(got, "200") || strings.Contains(got, "m1") {
 		t.Errorf("a writer got %s", got)
 	}
 	admin.wantRows("SELECT note, (SELECT count(*) FROM made) FROM notes", `[["A",0]]`)
@@ -155,7 +156,8 @@ func TestBoundTokenChangesOnlyItsOwnSources(t *testing.T) {
 			w.want(`403 {"error":{"code":"denied"`, request, body)
 		}
 		body, header, value := part("_through", "source,through\nm21,2006-03-15")
-		if got := w.do("POST /v1/upload", body, header, value); got[0] != '4' || !strings.Contains(got, "m21") {
+		got := w.do("POST /v1/upload", body, header, value)
+		if got[0] != '4' || !strings.Contains(got, "m21") {
 			t.Errorf("vouching for another gave %s", got)
 		}
 		// One stranger's line must not hold up a log server.
@@ -187,7 +189,8 @@ func TestRevokingATokenEndsItsUpload(t *testing.T) {
 		_, err = io.WriteString(sender, rows)
 	}
 	admin.must(sender.Close())
-	if <-done; err == nil || reply.Code != http.StatusUnauthorized {
+	<-done
+	if err == nil || reply.Code != http.StatusUnauthorized {
 		t.Errorf("sending ended with %v, and the reply was %s", err, reply.Body)
 	}
 	admin.wantRows("SELECT count(*) FROM notes", "[[0]]")

@@ -39,7 +39,8 @@ func (a *api) uploading(add func(*db.Upload, *http.Request) error) handler {
 			}
 		}
 		// The readers recognise both encodings by their first bytes.
-		if encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding != "" && encoding != "identity" && encoding != "gzip" && encoding != "zstd" {
+		encoding := strings.ToLower(r.Header.Get("Content-Encoding"))
+		if encoding != "" && encoding != "identity" && encoding != "gzip" && encoding != "zstd" {
 			return nil, badRequest("Content-Encoding %s is not gzip or zstd", refusal.Excerpt(encoding))
 		}
 		if err := a.db.CheckUploadSize(r.ContentLength); err != nil {
@@ -95,16 +96,19 @@ func setUploadOption(o *db.UploadOptions, name, value string) (err error) {
 	case "problem":
 		o.Problem = value
 	case "batch":
-		if o.Batch, err = strconv.ParseInt(value, 10, 64); err != nil || o.Batch < 1 {
+		o.Batch, err = strconv.ParseInt(value, 10, 64)
+		if err != nil || o.Batch < 1 {
 			return fmt.Errorf("%s is not one of 1, 2, 3…", refusal.Excerpt(value))
 		}
 	case "after":
 		seq, err := strconv.ParseInt(value, 10, 64)
-		if o.After = schema.Seq(seq); err != nil || seq < 0 {
+		o.After = schema.Seq(seq)
+		if err != nil || seq < 0 {
 			return fmt.Errorf("%s is not a seq", refusal.Excerpt(value))
 		}
 	case "interval":
-		if o.Interval, err = duration.Parse(value); err == nil && o.Interval == 0 {
+		o.Interval, err = duration.Parse(value)
+		if err == nil && o.Interval == 0 {
 			return errors.New("it must be more than 0")
 		}
 	case "sent":
@@ -116,7 +120,8 @@ func setUploadOption(o *db.UploadOptions, name, value string) (err error) {
 			*o.Through = recency.At(t)
 		}
 	case "on_error":
-		if o.Quarantine = value == "quarantine"; !o.Quarantine && value != "reject" {
+		o.Quarantine = value == "quarantine"
+		if !o.Quarantine && value != "reject" {
 			return fmt.Errorf("%s is not reject or quarantine", refusal.Excerpt(value))
 		}
 	}
@@ -173,7 +178,8 @@ func addTableRows(u *db.Upload, r *http.Request) error {
 
 func addNothing(_ *db.Upload, r *http.Request) error {
 	body, err := io.ReadAll(io.LimitReader(r.Body, 16))
-	if text := strings.TrimSpace(string(body)); err != nil || text != "" && text != "{}" {
+	text := strings.TrimSpace(string(body))
+	if err != nil || text != "" && text != "{}" {
 		return badRequest("a heartbeat has no body; its options are URL parameters")
 	}
 	return nil

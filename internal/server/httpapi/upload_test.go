@@ -15,7 +15,8 @@ func TestLineOfTextIsNoEmptyUpload(t *testing.T) {
 			}
 		}
 	}
-	if got := s.do("GET /v1/sources", ""); !strings.HasPrefix(got, "200") || strings.Contains(got, `"old"`) {
+	got := s.do("GET /v1/sources", "")
+	if !strings.HasPrefix(got, "200") || strings.Contains(got, `"old"`) {
 		t.Errorf("a refused upload vouched: %s", got)
 	}
 	if got := s.do("POST /v1/tables/notes/rows?source=old", "host,note\n"); !strings.HasPrefix(got, "200") {

@@ -119,7 +119,8 @@ func (e *events) Send(event watch.Event) error {
 	default:
 		e.buf = append(e.buf[:0], "event: alive\ndata: {}"...)
 	}
-	if err := e.flush(); err != nil || event.Degraded == "" || e.cutOff == nil || !e.cutOff() {
+	err := e.flush()
+	if err != nil || event.Degraded == "" || e.cutOff == nil || !e.cutOff() {
 		return err
 	}
 	return errors.New(event.Degraded)

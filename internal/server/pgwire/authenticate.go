@@ -96,7 +96,8 @@ func (s *server) checkProof(ctx context.Context, c *conn) error {
 	}
 
 	var signature []byte
-	if c.pass, signature, err = s.db.AdmitByProof(ctx, []byte(clientFirst+","+serverFirst+","+clientFinal), proof); err == nil {
+	c.pass, signature, err = s.db.AdmitByProof(ctx, []byte(clientFirst+","+serverFirst+","+clientFinal), proof)
+	if err == nil {
 		c.send(&pgproto3.AuthenticationSASLFinal{Data: []byte("v=" + encode(signature))})
 	}
 	return err

@@ -58,7 +58,8 @@ func (s *server) addView() {
 // expectOK runs a program whose last line is OK if it has found nothing wrong.
 func expectOK(t *testing.T, cmd *exec.Cmd) {
 	t.Helper()
-	if out, err := cmd.CombinedOutput(); err != nil || !strings.HasSuffix("\n"+string(out), "\nOK\n") {
+	out, err := cmd.CombinedOutput()
+	if err != nil || !strings.HasSuffix("\n"+string(out), "\nOK\n") {
 		t.Errorf("%v\n%s", err, out)
 	}
 }

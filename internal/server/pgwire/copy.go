@@ -139,7 +139,8 @@ func respelled(next db.Records, columns []schema.Column, respeller *pgvalue.Resp
 		}
 		respeller.Reset()
 		for i, column := range columns {
-			if f := &record.Fields[i]; f.Kind != format.Null && column.Type != schema.Text {
+			f := &record.Fields[i]
+			if f.Kind != format.Null && column.Type != schema.Text {
 				if f.Text, err = respeller.Respell(column.Type, f.Text); err != nil {
 					record.Problem = fmt.Errorf("column %q: %w", column.Name, err)
 					break
@@ -168,7 +169,8 @@ func binaryRecords(r *bufio.Reader, columns []schema.Column, codec *pgvalue.Code
 		return errorf(badCopyFormat, "row %d is not in COPY's binary format: %s", max(1, record.Line), why)
 	}
 	var head [len(binarySignature) + 8]byte
-	if _, err := io.ReadFull(r, head[:]); err != nil || string(head[:]) != binarySignature+strings.Repeat("\x00", 8) {
+	_, err := io.ReadFull(r, head[:])
+	if err != nil || string(head[:]) != binarySignature+strings.Repeat("\x00", 8) {
 		return nil, malformed("the signature is wrong", err)
 	}
 	var data []byte

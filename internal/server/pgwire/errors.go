@@ -106,13 +106,15 @@ func describe(err error, sql string) *pgError {
 		return e
 	}
 	code := refusal.CodeOf(err)
-	if e, ok := errors.AsType[*pgfunc.Error](err); ok && code != refusal.BadRow {
-		return &pgError{state: state(e.State), message: err.Error()}
+	raised, isRaised := errors.AsType[*pgfunc.Error](err)
+	if isRaised && code != refusal.BadRow {
+		return &pgError{state: state(raised.State), message: err.Error()}
 	}
 	message, excerpt, _ := strings.Cut(err.Error(), "\n\nLINE ")
 	e := &pgError{state: cmp.Or(state(refusal.StateOf(err)), internalError), message: message}
 	line, _, _ := strings.Cut(excerpt, "\n")
-	if _, line, _ = strings.Cut(line, ": "); line != "" && strings.Contains(sql, strings.Trim(line, ".")) {
+	_, line, _ = strings.Cut(line, ": ")
+	if line != "" && strings.Contains(sql, strings.Trim(line, ".")) {
 		e.detail = "\nLINE " + excerpt
 	}
 	for _, r := range rewordings {

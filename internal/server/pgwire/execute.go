@@ -79,7 +79,8 @@ func (s *session) openExecuted(p *portal, c pgsql.Execute) error {
 		return err
 	}
 	// The name may have meant another statement when the client was told of the columns.
-	if _, err = outer.expects(p.columns, query.LocalEngine); err != nil && p.cursor != nil {
+	_, err = outer.expects(p.columns, query.LocalEngine)
+	if err != nil && p.cursor != nil {
 		p.cursor.close(err)
 	}
 	return err

@@ -179,7 +179,8 @@ func rowDescription(columns []column, f formats) pgproto3.BackendMessage {
 	}
 	fields := make([]pgproto3.FieldDescription, len(columns))
 	for i, c := range columns {
-		if fields[i] = (pgproto3.FieldDescription{Name: []byte(c.name), DataTypeOID: c.oid, DataTypeSize: pgvalue.Size(c.oid), TypeModifier: -1}); f.binary(i) {
+		fields[i] = (pgproto3.FieldDescription{Name: []byte(c.name), DataTypeOID: c.oid, DataTypeSize: pgvalue.Size(c.oid), TypeModifier: -1})
+		if f.binary(i) {
 			fields[i].Format = pgtype.BinaryFormatCode
 		}
 	}

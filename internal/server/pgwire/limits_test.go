@@ -15,7 +15,8 @@ func TestStatementsAreLimited(t *testing.T) {
 		"nested more than 200 deep": "SELECT " + strings.Repeat("(", 201) + "1" + strings.Repeat(")", 201),
 		"at most 2000 of JOIN":      "SELECT 1" + strings.Repeat(" UNION ALL SELECT 1", 2001),
 	} {
-		if err := send(sql); err == nil || !strings.Contains(err.Error(), want) {
+		err := send(sql)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

@@ -85,7 +85,8 @@ func (s *session) addPortal(name string, p *portal) error {
 
 // setPortal closes any of that name. With nil it adds none.
 func (s *session) setPortal(name string, p *portal) {
-	if old := s.portals[name]; old != nil && old.cursor != nil && !old.borrowed && old.cursor.result != nil {
+	old := s.portals[name]
+	if old != nil && old.cursor != nil && !old.borrowed && old.cursor.result != nil {
 		old.cursor.close(errNoCursor(name))
 	}
 	if s.portals[name] = p; p == nil {
@@ -136,7 +137,8 @@ func (s *session) expire() (next time.Time) {
 
 // open starts a portal that gives rows. Others have effects, which wait for execute.
 func (s *session) open(p *portal) (err error) {
-	if err := s.tx.admits(p.statement.command); err != nil || p.started {
+	err = s.tx.admits(p.statement.command)
+	if err != nil || p.started {
 		return err
 	}
 	if c, ok := p.statement.command.(pgsql.Execute); ok {

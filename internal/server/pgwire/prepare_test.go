@@ -22,7 +22,8 @@ func TestPrepareAndExecute(t *testing.T) {
 	_, err := c.Prepare(t.Context(), "note", "SELECT note FROM kinds WHERE id = $1")
 	must(t, err)
 	var note string
-	if err := c.QueryRow(t.Context(), "EXECUTE note (3)").Scan(&note); err != nil || note != "ab" {
+	err = c.QueryRow(t.Context(), "EXECUTE note (3)").Scan(&note)
+	if err != nil || note != "ab" {
 		t.Errorf("got %q, %v", note, err)
 	}
 	if result := c.PgConn().ExecPrepared(t.Context(), "every", nil, nil, nil).Read(); len(result.Rows) != 2 {

@@ -107,7 +107,8 @@ func (s *session) describe(p *prepared) error {
 		}
 		return err
 	}
-	if fetch, ok := p.command.(pgsql.Fetch); ok && s.portals[fetch.Name] != nil {
+	fetch, ok := p.command.(pgsql.Fetch)
+	if ok && s.portals[fetch.Name] != nil {
 		p.columns = s.portals[fetch.Name].columns
 	}
 	if _, rows := s.sqlOf(p.command); !rows {

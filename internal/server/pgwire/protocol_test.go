@@ -131,7 +131,8 @@ func TestEncryptionIsDeclinedCleanly(t *testing.T) {
 		frontend.Send(request)
 		must(t, frontend.Flush())
 		var reply [1]byte
-		if _, err := io.ReadFull(raw, reply[:]); err != nil || reply[0] != 'N' {
+		_, err := io.ReadFull(raw, reply[:])
+		if err != nil || reply[0] != 'N' {
 			t.Fatalf("%T got %q, %v", request, reply, err)
 		}
 	}

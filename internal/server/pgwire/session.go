@@ -178,7 +178,8 @@ var reportedSettings = slices.DeleteFunc(slices.Sorted(maps.Keys(knownSettings))
 
 func (s *session) ready() {
 	for i := 0; i < len(reportedSettings) && s.told.options != s.settings.options; i++ {
-		if name := reportedSettings[i]; s.told.options == nil || s.told.get(name) != s.settings.get(name) {
+		name := reportedSettings[i]
+		if s.told.options == nil || s.told.get(name) != s.settings.get(name) {
 			s.send(&pgproto3.ParameterStatus{Name: knownSettings[name].name, Value: s.settings.get(name)})
 		}
 	}
@@ -218,7 +219,8 @@ func (s *session) busy(cancel context.CancelCauseFunc, watch bool) (done func())
 	set := func(cancel context.CancelCauseFunc) {
 		s.running.Lock()
 		defer s.running.Unlock()
-		if s.running.cancel = cancel; cancel != nil && s.running.pending {
+		s.running.cancel = cancel
+		if cancel != nil && s.running.pending {
 			s.running.pending = false
 			cancel(errCancelled)
 		}

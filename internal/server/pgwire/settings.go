@@ -72,7 +72,8 @@ func number(value string) (string, error) {
 func spellings(kept string, others ...string) func(string) (string, error) {
 	return func(value string) (string, error) {
 		for word := range strings.SplitSeq(schema.FoldCase(value), ",") {
-			if word = strings.TrimSpace(word); word != schema.FoldCase(kept) && !slices.Contains(others, word) {
+			word = strings.TrimSpace(word)
+			if word != schema.FoldCase(kept) && !slices.Contains(others, word) {
 				return "", errorf(notSupported, "it is always %s here", kept)
 			}
 		}
@@ -81,14 +82,16 @@ func spellings(kept string, others ...string) func(string) (string, error) {
 }
 
 func intervalStyle(value string) (string, error) {
-	if value = schema.FoldCase(value); value != "postgres" && value != "iso_8601" {
+	value = schema.FoldCase(value)
+	if value != "postgres" && value != "iso_8601" {
 		return "", errorf(notSupported, "it takes postgres or iso_8601")
 	}
 	return value, nil
 }
 
 func floatDigits(value string) (string, error) {
-	if n, err := strconv.Atoi(value); err == nil && n < 1 {
+	n, err := strconv.Atoi(value)
+	if err == nil && n < 1 {
 		return "", errorf(notSupported, "floats are always sent exactly; use round()")
 	}
 	return number(value)
@@ -97,7 +100,8 @@ func floatDigits(value string) (string, error) {
 // searchPath takes any in which a bare name means what it always does. A dump sets an empty one, and has no bare names.
 func searchPath(value string) (string, error) {
 	for name := range strings.SplitSeq(schema.FoldCase(value), ",") {
-		if name = strings.Trim(name, ` "`); name == pgcatalog.Schema || value == "" {
+		name = strings.Trim(name, ` "`)
+		if name == pgcatalog.Schema || value == "" {
 			return value, nil
 		} else if name == "hitherto" || name == "information_schema" {
 			break
@@ -222,7 +226,8 @@ func startSettings(parameters map[string]string) (s settings, err error) {
 			continue
 		}
 		// A driver takes the encoding from its machine's locale, and is told what holds.
-		if err := s.set(pgsql.Set{Name: name, Value: new(parameters[name])}); err != nil && name != "client_encoding" {
+		err := s.set(pgsql.Set{Name: name, Value: new(parameters[name])})
+		if err != nil && name != "client_encoding" {
 			return s, err
 		}
 	}

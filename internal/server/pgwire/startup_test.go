@@ -24,11 +24,13 @@ func TestConnectionsThatNeverStartAreLimited(t *testing.T) {
 		}
 		for range 2 { // the room comes back
 			began, silent := time.Now(), dial()
-			if said, _ := io.ReadAll(dial()); !strings.Contains(string(said), "have not finished starting") || time.Since(began) > 0 {
+			said, _ := io.ReadAll(dial())
+			if !strings.Contains(string(said), "have not finished starting") || time.Since(began) > 0 {
 				t.Errorf("one too many got %q after %s", said, time.Since(began))
 			}
-			if said, _ := io.ReadAll(silent); len(said) > 0 || time.Since(began) != startupTime {
-				t.Errorf("a silent one got %q after %s", said, time.Since(began))
+			heard, _ := io.ReadAll(silent)
+			if len(heard) > 0 || time.Since(began) != startupTime {
+				t.Errorf("a silent one got %q after %s", heard, time.Since(began))
 			}
 			synctest.Wait()
 		}
@@ -70,7 +72,8 @@ func TestClientsThatStallAreCutOff(t *testing.T) {
 			defer near.Close()                            //nolint:errcheck // never fails
 			go io.WriteString(near, "Q\x00\x00\x00\x10S") //nolint:errcheck // the server's side shows any failure
 			began := time.Now()
-			if err := wait(newConn(far)); !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(began) != patience {
+			err := wait(newConn(far))
+			if !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(began) != patience {
 				t.Errorf("%s: got %v after %s", name, err, time.Since(began))
 			}
 		})

@@ -146,7 +146,8 @@ func (s *session) change(p *portal, sql string, alone bool) (tag string, err err
 	if alone {
 		s.noteCommit(result.Receipt)
 	}
-	if prefix := map[string]string{"INSERT": "INSERT 0 ", "DELETE": "DELETE ", "CREATE TABLE AS": "SELECT "}[result.Command]; prefix != "" {
+	prefix := map[string]string{"INSERT": "INSERT 0 ", "DELETE": "DELETE ", "CREATE TABLE AS": "SELECT "}[result.Command]
+	if prefix != "" {
 		return fmt.Sprint(prefix, result.Receipt.Rows), nil
 	}
 	return result.Command, nil

@@ -143,7 +143,8 @@ func (c *conn) run(sql string, types []uint32, params ...string) string {
 func TestParametersAreNeverRounded(t *testing.T) {
 	c := start(t).connect()
 	for expression, want := range map[string]string{"coalesce($2, 0.0)": "0.25", "$2 * 1000": "", "$2 * 1000.0": "250", "$2 * 1.8 + 32": "32.45", "$2::float8": "0.25", "coalesce($2, 0)": ""} {
-		if got := c.run("INSERT INTO kinds (id, x) VALUES ($1, "+expression+")", nil, "1", "+0.25"); (got == "22P02") != (want == "") {
+		got := c.run("INSERT INTO kinds (id, x) VALUES ($1, "+expression+")", nil, "1", "+0.25")
+		if (got == "22P02") != (want == "") {
 			t.Errorf("%s: got %s", expression, got)
 		}
 		c.expect("SELECT x FROM kinds", want)
@@ -344,7 +345,8 @@ func TestDamageShowsNoPath(t *testing.T) {
 		t.Fatal(files, err)
 	}
 	must(t, os.Remove(files[0]))
-	if e := c.refused("FROM activity", "XX000"); strings.Contains(e.Message, "/") || !strings.Contains(s.complaints.String(), filepath.Base(files[0])) {
+	e := c.refused("FROM activity", "XX000")
+	if strings.Contains(e.Message, "/") || !strings.Contains(s.complaints.String(), filepath.Base(files[0])) {
 		t.Errorf("the client got %q, and the log %q", e.Message, s.complaints)
 	}
 	s.complaints.Reset()
@@ -375,7 +377,8 @@ func TestCopyInANamedEncoding(t *testing.T) {
 		t.Errorf("with no ENCODING: %v", err)
 	}
 	const options = " (FORMAT csv, ENCODING 'WIN1252')"
-	if _, err = c.PgConn().CopyFrom(t.Context(), strings.NewReader(rows), "COPY kinds (id, note) FROM STDIN"+options); err != nil {
+	_, err = c.PgConn().CopyFrom(t.Context(), strings.NewReader(rows), "COPY kinds (id, note) FROM STDIN"+options)
+	if err != nil {
 		t.Fatal(err)
 	}
 	var out strings.Builder

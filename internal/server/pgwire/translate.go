@@ -36,14 +36,16 @@ func (e environment) ProcessID() uint32 { return e.id }
 func (e environment) Began() time.Time { return e.tx.began }
 
 func (e environment) Table(name string) *schema.Table {
-	if name := schema.FoldCase(name); e.report != nil && (name == normalTable || name == exceptionalTable) {
+	folded := schema.FoldCase(name)
+	if e.report != nil && (folded == normalTable || folded == exceptionalTable) {
 		return nil
 	}
 	return e.tx.Table(name)
 }
 
 func (e environment) Interrupted(taken time.Duration) error {
-	if timeout := e.settings.options.timeout; timeout > 0 && taken > timeout {
+	timeout := e.settings.options.timeout
+	if timeout > 0 && taken > timeout {
 		return errorf(cancelled, "the statement was cancelled at its timeout of %s", duration.Approx(timeout))
 	}
 	return e.briefly(false, context.Cause)
@@ -82,8 +84,9 @@ func (s *session) translation(sql string, params []pgvalue.Param, describe bool)
 	}
 	key, env := translationKey{sql, string(types), describe}, environment{s}
 	keep := len(params) > 0 && len(sql)+len(types) <= maxKeptBytes
-	if t, _ := s.translations.Get(key); keep && t != nil && t.Reusable(env) {
-		return t, nil
+	kept, _ := s.translations.Get(key)
+	if keep && kept != nil && kept.Reusable(env) {
+		return kept, nil
 	}
 	translate := dialect.Translate
 	if describe {
@@ -117,8 +120,10 @@ func (s *session) lookUpTemplate(template string, values []pgvalue.Param) (*db.R
 // keepTemplate takes that of a query which has been answered as a lookup. It keeps nil if that is of no use.
 func (s *session) keepTemplate(template string, values []pgvalue.Param) {
 	key, env := translationKey{sql: template}, environment{s}
-	if kept, known := s.translations.Peek(key); !known || kept != nil && !kept.Reusable(env) {
-		if kept, _ = dialect.TranslateTemplate(template, values, env); kept != nil && !kept.Reusable(env) {
+	kept, known := s.translations.Peek(key)
+	if !known || kept != nil && !kept.Reusable(env) {
+		kept, _ = dialect.TranslateTemplate(template, values, env)
+		if kept != nil && !kept.Reusable(env) {
 			kept = nil
 		}
 		s.translations.Add(key, kept)
@@ -133,7 +138,8 @@ type translated struct {
 }
 
 func (s *session) translate(statement *prepared, sql string, params []pgvalue.Param) (_ translated, err error) {
-	if t := statement.translation; t == nil || !t.Reusable(environment{s}) {
+	t := statement.translation
+	if t == nil || !t.Reusable(environment{s}) {
 		if statement.translation, err = s.translation(sql, params, false); err != nil {
 			return translated{}, err
 		}
@@ -159,12 +165,14 @@ func (s *session) request(of *dialect.Translation, params []pgvalue.Param, isQue
 		t.request.Local = s.localTables(s.describeViews())
 	}
 	// What the session has seen must not stand in for an earlier upload that a restore has lost.
-	if after := t.request.After; after > 0 && after < s.seen {
+	after := t.request.After
+	if after > 0 && after < s.seen {
 		if err := s.server.db.Require(after); err != nil {
 			return t, err
 		}
 	}
-	if t.request.After = max(t.request.After, s.seen); t.Report && t.request.Report.Mode == report.Off {
+	t.request.After = max(t.request.After, s.seen)
+	if t.Report && t.request.Report.Mode == report.Off {
 		t.request.Report.Mode = report.Joint
 	}
 	return t, nil

@@ -77,8 +77,11 @@ func answer(t *testing.T, conn *pgconn.PgConn, sql string) (lines []string, err 
 			text := strconv.Quote(string(cell))
 			if cell == nil {
 				text = "NULL"
-			} else if f, err := strconv.ParseFloat(string(cell), 64); err == nil && reader.FieldDescriptions()[i].DataTypeOID == pgtype.Float8OID {
-				text = strconv.FormatFloat(f, 'g', 13, 64)
+			} else {
+				f, err := strconv.ParseFloat(string(cell), 64)
+				if err == nil && reader.FieldDescriptions()[i].DataTypeOID == pgtype.Float8OID {
+					text = strconv.FormatFloat(f, 'g', 13, 64)
+				}
 			}
 			cells = append(cells, text)
 		}
@@ -95,8 +98,11 @@ func (w twins) agree(t *testing.T, queries ...string) {
 		theirs, err := answer(t, w.theirs, sql)
 		if err != nil || len(theirs) < 2 {
 			t.Errorf("%s\nPostgreSQL has no rows: %v", sql, err)
-		} else if ours, err := answer(t, w.ours, sql); err != nil || !slices.Equal(ours, theirs) {
-			t.Errorf("%s\n got %.1000s %v\nwant %.1000s", sql, fmt.Sprint(ours), err, fmt.Sprint(theirs))
+		} else {
+			ours, err := answer(t, w.ours, sql)
+			if err != nil || !slices.Equal(ours, theirs) {
+				t.Errorf("%s\n got %.1000s %v\nwant %.1000s", sql, fmt.Sprint(ours), err, fmt.Sprint(theirs))
+			}
 		}
 	}
 }

@@ -48,7 +48,8 @@ func TestCopyReadsValuesAsPostgreSQLDoes(t *testing.T) {
 			}
 			want, refusal := read(theirs)
 			got, err := read(ours)
-			if mayRefuse := n > strings.Count(kind.taken, "|"); err == nil && (got != want || refusal != nil) || err != nil && !mayRefuse {
+			mayRefuse := n > strings.Count(kind.taken, "|")
+			if err == nil && (got != want || refusal != nil) || err != nil && !mayRefuse {
 				t.Errorf("%s %q: got %s, %v; want %s, %v", kind.typ, field, got, err, want, refusal)
 			}
 		}
@@ -86,7 +87,8 @@ func TestValuesAreSentAsPostgreSQLSendsThem(t *testing.T) {
 			for name, way := range ways {
 				want, err := way(theirs, "SELECT "+value)
 				must(t, err)
-				if got, err := way(ours, "SELECT "+value); err != nil || !bytes.Equal(got, want) {
+				got, err := way(ours, "SELECT "+value)
+				if err != nil || !bytes.Equal(got, want) {
 					t.Errorf("%s by %s:\n got %q, %v\nwant %q", value, name, got, err, want)
 				}
 			}

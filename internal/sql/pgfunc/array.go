@@ -34,7 +34,8 @@ func ParseArray(text string) (items []Value, err error) {
 	}
 	for r.while(isSpace); items != nil || !r.take('}'); r.while(isSpace) {
 		item, ok := r.arrayItem()
-		if items = append(items, item); ok && r.take('}') {
+		items = append(items, item)
+		if ok && r.take('}') {
 			break
 		}
 		if !ok || !r.take(',') {

@@ -72,7 +72,8 @@ func checked(result float64, mayVanish bool, operands ...float64) (float64, erro
 var errBuckets = Errorf("2201G", "width_bucket needs a count above zero, two finite bounds that differ, and no NaN")
 
 func widthBucket(f, from, to float64, count int64) (int64, error) {
-	if span := to - from; count <= 0 || count == math.MaxInt32 || span == 0 || math.IsNaN(f+span*0) || math.IsInf(float64(count)*span, 0) {
+	span := to - from
+	if count <= 0 || count == math.MaxInt32 || span == 0 || math.IsNaN(f+span*0) || math.IsInf(float64(count)*span, 0) {
 		return 0, errBuckets
 	}
 	if from > to {

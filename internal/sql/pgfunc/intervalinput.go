@@ -170,7 +170,8 @@ func (r *reader) unitOfNumber() timeUnit {
 		return unitSecond
 	case word == "":
 		ahead.sign()
-		if _, digits := ahead.number(); spaced && digits > 0 && ahead.take(':') {
+		_, digits := ahead.number()
+		if spaced && digits > 0 && ahead.take(':') {
 			return unitDay
 		}
 	case r.rest == "" || isSpace(r.peek()) || r.peek() == ',':

@@ -28,11 +28,13 @@ func init() {
 
 // jsonbHas looks for a key of an object, a string in an array, or a string by itself.
 func jsonbHas(doc, key string) bool {
-	if doc = strings.TrimSpace(doc); doc[0] != '{' && doc[0] != '[' {
+	doc = strings.TrimSpace(doc)
+	if doc[0] != '{' && doc[0] != '[' {
 		return doc[0] == '"' && isKey(doc, key)
 	}
 	for quoted, value := range jsonItems(doc) {
-		if name := cmp.Or(quoted, value); name[0] == '"' && isKey(name, key) {
+		name := cmp.Or(quoted, value)
+		if name[0] == '"' && isKey(name, key) {
 			return true
 		}
 	}

@@ -130,7 +130,8 @@ type jsonEdit func(parent *jsonNode, at int, found bool, item jsonNode) error
 func editAt(doc string, path []Value, value string, adds bool, edit jsonEdit) (string, error) {
 	root, errDoc := parseContainer(doc)
 	item, err := parseJSONB(value)
-	if err = cmp.Or(errDoc, err); err != nil || len(root.items) == 0 && !adds {
+	err = cmp.Or(errDoc, err)
+	if err != nil || len(root.items) == 0 && !adds {
 		return root.jsonb(), err
 	}
 	for i, n, found := 0, &root, true; i < len(path) && found; i++ {

@@ -83,7 +83,8 @@ func (t jsonType) pathGetter(spell func(string) (string, error)) func(string, []
 		}
 		// PostgreSQL counts back from the end of the first array at that depth, which may be off the path.
 		for i, step := range path {
-			if index, _ := pathIndex(step.Text); i > 0 && index < 0 && strings.Count(doc, "[") > 1 {
+			index, _ := pathIndex(step.Text)
+			if i > 0 && index < 0 && strings.Count(doc, "[") > 1 {
 				return "", Errorf(notSupported, "a path in json may have a negative index only at its start: cast it to jsonb")
 			}
 		}
@@ -168,7 +169,8 @@ func needJSON(typeName, doc string) error {
 // lister lists the values in a container, or the keys if spell is nil.
 func (t jsonType) lister(container string, spell func(string) (string, error), unchecked bool) func(string) ([]Value, error) {
 	return func(doc string) (list []Value, err error) {
-		if doc = strings.TrimSpace(doc); t == "jsonb" && container == "object" {
+		doc = strings.TrimSpace(doc)
+		if t == "jsonb" && container == "object" {
 			doc, err = canonical(doc)
 		} else if !unchecked {
 			err = t.check(doc)

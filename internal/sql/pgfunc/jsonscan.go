@@ -17,7 +17,8 @@ func isJSONGap(c byte) bool { return c <= ' ' || c == ',' || c == ':' }
 // jsonValue takes the next value or key as it is written, or nothing at the end of a container.
 func (r *reader) jsonValue() string {
 	r.while(isJSONGap)
-	if c := r.peek(); c != '"' && c != '{' && c != '[' {
+	c := r.peek()
+	if c != '"' && c != '{' && c != '[' {
 		return r.while(func(c byte) bool { return !isJSONGap(c) && c != '}' && c != ']' })
 	}
 	text, depth := r.rest, 0
@@ -49,7 +50,8 @@ func jsonItems(container string) iter.Seq2[string, string] {
 			if container[0] == '{' {
 				key = r.jsonValue()
 			}
-			if value := r.jsonValue(); value == "" || !yield(key, value) {
+			value := r.jsonValue()
+			if value == "" || !yield(key, value) {
 				return
 			}
 		}

@@ -46,7 +46,8 @@ type jsonParser struct {
 func parseJSONB(doc string) (jsonNode, error) { return (&jsonParser{reader: reader{doc}}).node(0) }
 
 func (p *jsonParser) node(depth int) (n jsonNode, err error) {
-	if p.while(isJSONGap); p.peek() == '{' || p.peek() == '[' {
+	p.while(isJSONGap)
+	if p.peek() == '{' || p.peek() == '[' {
 		return p.container(depth + 1)
 	}
 	switch n.text = p.jsonValue(); {

@@ -91,7 +91,8 @@ func TestNonsenseEnds(t *testing.T) {
 			if f.Zoned {
 				args[0].Text = "Europe/London"
 			}
-			if _, err := f.Call(args); err != nil && stateOf(err) == "" {
+			_, err := f.Call(args)
+			if err != nil && stateOf(err) == "" {
 				t.Errorf("%s: %v has no SQLSTATE", f.Signature, err)
 			}
 		}

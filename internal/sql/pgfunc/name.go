@@ -74,7 +74,8 @@ var (
 func TypeKey(s string) string {
 	s = schema.FoldCase(s)
 	if found := floatBits.FindStringSubmatch(s); found != nil {
-		if bits, err := strconv.Atoi(found[1]); err == nil && bits <= 24 {
+		bits, err := strconv.Atoi(found[1])
+		if err == nil && bits <= 24 {
 			s = "real" + s[len(found[0]):]
 		}
 	}

@@ -79,7 +79,8 @@ func ParseNumeric(text string) (string, error) {
 
 func floatNumeric(f float64, digits int) (string, error) {
 	text := strconv.FormatFloat(f, 'g', digits, 64)
-	if size := math.Abs(f); size >= 1e-3 && size < 1e5 { // it has no exponent
+	size := math.Abs(f)
+	if size >= 1e-3 && size < 1e5 { // it has no exponent
 		return text, nil
 	}
 	return ParseNumeric(text)

@@ -38,7 +38,8 @@ func TestAgainstPostgres(t *testing.T) {
 	defer func() { _ = conn.Close(t.Context()) }()
 	for _, f := range Functions {
 		// The other parts are tried as what they are parts of, by the translator's tests.
-		if name, _, _ := f.Parts(); name[0] != '_' || otherSQL[name] != "" {
+		name, _, _ := f.Parts()
+		if name[0] != '_' || otherSQL[name] != "" {
 			t.Run(strings.TrimPrefix(f.Name, "hitherto_pg_"), func(t *testing.T) { testFunction(t, conn, f) })
 		}
 	}
@@ -121,7 +122,8 @@ func callSQL(name string, params []string, result string) string {
 		if typeOf(param).List {
 			arg = "ARRAY(SELECT json_array_elements_text(" + arg + "::json))"
 		}
-		if args = append(args, arg+"::"+param); strings.Contains(name, "extract_path") && i == 1 {
+		args = append(args, arg+"::"+param)
+		if strings.Contains(name, "extract_path") && i == 1 {
 			args[i] = "VARIADIC " + args[i]
 		}
 	}
@@ -260,7 +262,8 @@ func testZoneNames(t *testing.T, conn *pgx.Conn) {
 	for _, name := range known {
 		for _, wall := range []string{"1950-07-01 00:00:00", "2026-01-01 00:00:00", "2026-07-01 00:00:00"} {
 			if got, err := Parse("timestamptz", wall+" "+name, "UTC", time.Time{}); err == nil {
-				if want := ask(t, conn, "SELECT ($1::timestamptz AT TIME ZONE 'UTC') || '+00'", wall+" "+name)[0]; got != want {
+				want := ask(t, conn, "SELECT ($1::timestamptz AT TIME ZONE 'UTC') || '+00'", wall+" "+name)[0]
+				if got != want {
 					t.Errorf("%s %s: got %s, want %s", wall, name, got, want)
 				}
 			}

@@ -68,7 +68,8 @@ type pattern struct {
 var patterns = newMemo(func(key string) (*pattern, error) {
 	flags, source, _ := strings.Cut(key, "/")
 	r := &respelling{reader: reader{source}}
-	if parts := embeddedFlags.FindStringSubmatch(source); parts != nil && !strings.Contains(flags, "q") {
+	parts := embeddedFlags.FindStringSubmatch(source)
+	if parts != nil && !strings.Contains(flags, "q") {
 		r.next(len(parts[0]))
 		flags += parts[1]
 	}
@@ -111,13 +112,15 @@ func (p *pattern) prefer(hasAlternatives bool) {
 		}
 		if isRepeat(re) || re.Op == syntax.OpRepeat {
 			// Which round of a repeated group is its last differs too, if it may be empty or has alternatives.
-			if body := re.Sub[0]; body.MaxCap() > 0 && re.Op != syntax.OpQuest {
+			body := re.Sub[0]
+			if body.MaxCap() > 0 && re.Op != syntax.OpQuest {
 				p.undecided = p.undecided || matchesEmpty(body, ^syntax.EmptyOp(0)) || strings.Contains(body.String(), "|")
 			}
 			flat = flat && len(re.Sub[0].Sub) == 0 && (re.Sub[0].Op != syntax.OpLiteral || len(re.Sub[0].Rune) == 1)
 		}
 	})
-	if p.undecided = p.undecided || lazy && (greedy || !flat); lazy || flat {
+	p.undecided = p.undecided || lazy && (greedy || !flat)
+	if lazy || flat {
 		return
 	}
 	if p.Longest(); p.NumSubexp() > 0 {
@@ -250,8 +253,11 @@ func (p *pattern) replace(s, replacement string, count int) (string, error) {
 			if group := 2 * strings.IndexByte("&123456789", r.peek()); group < 0 {
 				r.take('\\')
 				b.WriteByte('\\')
-			} else if r.next(1); group < len(match) && match[group] >= 0 {
-				b.WriteString(s[match[group]:match[group+1]])
+			} else {
+				r.next(1)
+				if group < len(match) && match[group] >= 0 {
+					b.WriteString(s[match[group]:match[group+1]])
+				}
 			}
 		}
 		if start = match[1]; b.Len() > MaxResultBytes {

@@ -94,7 +94,8 @@ func (p *respelling) quantifier() (text string) {
 	if parts := repeatCount.FindStringSubmatch(p.rest); parts != nil {
 		least, _ := strconv.Atoi(parts[1]) // the pattern has checked these
 		most, _ := strconv.Atoi(parts[2])
-		if text = p.next(len(parts[0])); max(least, most) > 255 || len(parts[1]) > 1 && parts[1][0] == '0' || len(parts[2]) > 1 && parts[2][0] == '0' {
+		text = p.next(len(parts[0]))
+		if max(least, most) > 255 || len(parts[1]) > 1 && parts[1][0] == '0' || len(parts[2]) > 1 && parts[2][0] == '0' {
 			return "**"
 		}
 	} else if strings.IndexByte("*+?", p.peek()) >= 0 {
@@ -147,7 +148,8 @@ func spellRune(r rune) string {
 // character reads one, which may be an escape.
 func (p *respelling) character() (r rune, problem string) {
 	escaped := p.take('\\')
-	if digits := numberedEscape.FindString(p.rest); escaped && digits != "" {
+	digits := numberedEscape.FindString(p.rest)
+	if escaped && digits != "" {
 		n, _ := strconv.ParseInt(p.next(len(digits))[1:], 16, 32) // one that is too large fails to compile
 		return rune(n), ""
 	}
@@ -198,7 +200,8 @@ func (p *respelling) atRange() bool { return p.peek() == '-' && !strings.HasPref
 
 func (p *respelling) characterRange() (problem string) {
 	r, problem := p.character()
-	if p.out.WriteString(spellRune(r)); problem != "" || !p.atRange() {
+	p.out.WriteString(spellRune(r))
+	if problem != "" || !p.atRange() {
 		return problem
 	}
 	p.take('-')

@@ -92,7 +92,8 @@ func FloatText(f float64, bits int) string {
 	if bits == 32 {
 		least, limit = float64(float32(least)), 1e6
 	}
-	if size := math.Abs(f); size == 0 || size >= least && size < limit {
+	size := math.Abs(f)
+	if size == 0 || size >= least && size < limit {
 		return strconv.FormatFloat(f, 'f', -1, bits)
 	}
 	text := strconv.FormatFloat(f, 'e', -1, bits)

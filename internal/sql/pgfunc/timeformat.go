@@ -52,7 +52,8 @@ func readTimeFormat(format string) (items []formatItem, _ error) {
 		switch text := word(timePatterns...); {
 		case text != "":
 			item := formatItem{pattern: strings.ToUpper(text), text: text, unpadded: prefix == "FM", translated: prefix == "TM"}
-			if item.ordinal = word("TH"); item.ordinal == "" && strings.HasPrefix(r.rest, "SP") {
+			item.ordinal = word("TH")
+			if item.ordinal == "" && strings.HasPrefix(r.rest, "SP") {
 				r.next(2) // PostgreSQL accepts this suffix, and does nothing for it
 			}
 			items = append(items, item)
@@ -141,7 +142,8 @@ func (f *formatted) number(item *formatItem) (n int64, digits int) {
 	case "YYYY":
 		n, digits = f.year, 4
 	case "YYY", "YY", "Y":
-		if n, digits = f.year%powersOfTen[len(p)], len(p); n == 0 && f.year < 0 && p != "Y" {
+		n, digits = f.year%powersOfTen[len(p)], len(p)
+		if n == 0 && f.year < 0 && p != "Y" {
 			digits++
 		}
 	case "MM":

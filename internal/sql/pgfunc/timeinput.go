@@ -115,7 +115,8 @@ func readWritten(text, typeName string, now time.Time) (w written, err error) {
 		var field byte
 		field, err = w.field(&r, now)
 		w.shape = append(w.shape, field)
-		if gap := r.while(func(c byte) bool { return isSpace(c) || c == ',' }); gap == "" && err == nil && !mayTouch(field, r.peek()) {
+		gap := r.while(func(c byte) bool { return isSpace(c) || c == ',' })
+		if gap == "" && err == nil && !mayTouch(field, r.peek()) {
 			err = errSpelling
 		}
 	}
@@ -280,7 +281,8 @@ func (r *reader) zone() (*time.Location, error) {
 	var minutes, seconds int64
 	switch {
 	case digits > 0 && r.take(':'):
-		if minutes, digits = r.number(); digits > 0 && r.take(':') {
+		minutes, digits = r.number()
+		if digits > 0 && r.take(':') {
 			seconds, digits = r.number()
 		}
 	case digits > 2:

@@ -79,7 +79,8 @@ func intervalText(i interval) (string, error) {
 	for part, n := range [...]int64{i.months / 12, i.months % 12, i.days} {
 		if n != 0 {
 			size := start(n)
-			if text = append(strconv.AppendUint(text, size, 10), [...]string{" year", " mon", " day"}[part]...); n != 1 {
+			text = append(strconv.AppendUint(text, size, 10), [...]string{" year", " mon", " day"}[part]...)
+			if n != 1 {
 				text = append(text, 's')
 			}
 		}

@@ -19,7 +19,8 @@ func LoadZone(name string) (*time.Location, error) { return settingZones.get(nam
 const maxOffsetHours = 15
 
 func settingZone(name string) (*time.Location, error) {
-	if hours, err := strconv.ParseFloat(name, 64); err == nil && math.Abs(hours) <= maxOffsetHours && !strings.Contains(name, "_") {
+	hours, err := strconv.ParseFloat(name, 64)
+	if err == nil && math.Abs(hours) <= maxOffsetHours && !strings.Contains(name, "_") {
 		east := int(hours * 3600)
 		return time.FixedZone(string(appendOffset(nil, east)), east), nil
 	}

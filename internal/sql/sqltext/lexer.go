@@ -92,7 +92,8 @@ func isWordByte(c byte) bool {
 }
 
 func (l *lexer) next() (Token, error) {
-	if err := l.skipSpace(); err != nil || l.pos == len(l.sql) {
+	err := l.skipSpace()
+	if err != nil || l.pos == len(l.sql) {
 		return Token{Start: l.pos}, err
 	}
 	rest := l.sql[l.pos:]

@@ -29,7 +29,8 @@ func TestConstants(t *testing.T) {
 		if err != nil || len(tokens) != 1 || tokens[0].Stop != len(sql) {
 			t.Fatalf("%s gives %v, %v", sql, tokens, err)
 		}
-		if got, ok := tokens[0].Constant(); ok != (want != "") || ok && got != want {
+		got, ok := tokens[0].Constant()
+		if ok != (want != "") || ok && got != want {
 			t.Errorf("%s is %q, %t, want %q", sql, got, ok, want)
 		}
 	}

@@ -254,7 +254,8 @@ func (c *compiler) decide() {
 func (c *compiler) markDeciding(part node) {
 	plain := part.text("class") != "" && !contains(part, func(n node) bool { return n.text("class") == "SUBQUERY" })
 	walk(part, func(n node) {
-		if ref := c.names.column(n); plain && ref != nil {
+		ref := c.names.column(n)
+		if plain && ref != nil {
 			c.markColumn(*ref)
 			return
 		}
@@ -274,7 +275,8 @@ func (c *compiler) markDeciding(part node) {
 }
 
 func (c *compiler) markColumn(ref schema.Ref) {
-	if i := slices.Index(c.sites, ref.Occurrence); i >= 0 && !slices.Contains(c.Occurrences[i].Deciding, ref.Column) {
+	i := slices.Index(c.sites, ref.Occurrence)
+	if i >= 0 && !slices.Contains(c.Occurrences[i].Deciding, ref.Column) {
 		c.Occurrences[i].Deciding = append(c.Occurrences[i].Deciding, ref.Column)
 	}
 }
@@ -295,7 +297,8 @@ func (c *compiler) checkOrder() {
 			if i < 0 {
 				i = slices.IndexFunc(list, func(item node) bool { return spelling(item) == spelling(by) })
 			}
-			if n := ordinal(by); n > 0 && n <= len(list) {
+			n := ordinal(by)
+			if n > 0 && n <= len(list) {
 				i = n - 1
 			}
 			if i < 0 || c.Cells[i] != nil {

@@ -79,7 +79,8 @@ func (c *compiler) compileCells() {
 
 // compile turns arithmetic into an Expr, down to the parts for which leaf returns one.
 func (c *compiler) compile(n node, leaf func(node) *Expr) *Expr {
-	if e := leaf(n); e != nil || !c.step() {
+	e := leaf(n)
+	if e != nil || !c.step() {
 		return e
 	}
 	name, operands := schema.FoldCase(n.name()), n.arguments()
@@ -135,7 +136,8 @@ func (c *compiler) outerLeaf(n node) *Expr {
 	}
 	argument := arguments[0]
 	// To count a column, it is enough to know where it is NULL.
-	if input, ok := c.column(argument); ok && function == Count {
+	input, ok := c.column(argument)
+	if ok && function == Count {
 		return c.aggregate(Count, argument, c.input(input))
 	}
 	return c.aggregate(function, argument, c.compile(argument, c.innerLeaf))

@@ -9,10 +9,12 @@ import (
 
 // constant returns the value that an expression with no columns has beside a column of type want.
 func (p *planner) constant(n node, s *names, want schema.Type) (schema.Value, bool) {
-	if v, ok := p.literal(n, want); ok || !p.step() {
+	v, ok := p.literal(n, want)
+	if ok || !p.step() {
 		return v, ok
 	}
-	if _, isText := p.literal(n, schema.Text); isText && want == schema.Timestamp && n.text("class") != "CAST" {
+	_, isText := p.literal(n, schema.Text)
+	if isText && want == schema.Timestamp && n.text("class") != "CAST" {
 		// The engine reads a string as the type beside it, and knows more ways to write a time than package schema.
 		n = casting(n, want.String())
 	}

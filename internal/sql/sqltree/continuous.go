@@ -100,7 +100,8 @@ func (t *Tree) Identifying(table func(name string) *schema.Table) func(position 
 		before = len(names)
 		for _, n := range selects {
 			for i, item := range n.children("select_list") {
-				if name := outputName(item); name != "" && identifies(n, i, names) {
+				name := outputName(item)
+				if name != "" && identifies(n, i, names) {
 					names[name] = true
 				}
 			}
@@ -158,7 +159,8 @@ func isAmong(name string, names map[string]bool) bool {
 }
 
 func outputName(item node) string {
-	if path := columnPath(item); item.text("alias") == "" && path != nil {
+	path := columnPath(item)
+	if item.text("alias") == "" && path != nil {
 		return path[len(path)-1]
 	}
 	return schema.FoldCase(item.text("alias"))
@@ -176,7 +178,8 @@ func identifies(n node, i int, names map[string]bool) bool {
 	}
 	isKey := func(n node) bool {
 		path := columnPath(n)
-		if dotted := n.child("qualified_name").texts("path"); n.text("class") == "FUNCTION" && len(dotted) > 1 {
+		dotted := n.child("qualified_name").texts("path")
+		if n.text("class") == "FUNCTION" && len(dotted) > 1 {
 			path = dotted[:len(dotted)-1] // as in job.abs()
 		}
 		return path != nil && names[schema.FoldCase(path[len(path)-1])] || n.text("class") == "POSITIONAL_REFERENCE" || n.text("class") == "STAR"

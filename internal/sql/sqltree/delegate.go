@@ -51,7 +51,8 @@ var clockFunctions = map[string]string{
 
 // clockType returns the type of an expression that may be one of the clockFunctions, or "".
 func clockType(n node) string {
-	if path := columnPath(n); len(path) == 1 && slices.Contains(keywordValues, path[0]) {
+	path := columnPath(n)
+	if len(path) == 1 && slices.Contains(keywordValues, path[0]) {
 		return clockFunctions[path[0]]
 	}
 	if n.text("class") == "FUNCTION" && len(n.list("arguments")) == 0 {
@@ -115,7 +116,8 @@ func (t *template) hole(n node) node {
 	numbered := func(hole int) node {
 		return node{"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": []any{holePrefix + strconv.Itoa(hole-schema.ColumnHole)}}
 	}
-	if column := t.names.column(n); column != nil && !t.constant && (t.column == nil || *t.column == *column) {
+	column := t.names.column(n)
+	if column != nil && !t.constant && (t.column == nil || *t.column == *column) {
 		t.column = column
 		return numbered(schema.ColumnHole)
 	}
@@ -123,7 +125,8 @@ func (t *template) hole(n node) node {
 		t.values = append(t.values, v)
 		return numbered(len(t.values) - 1)
 	}
-	if kind := clockType(n); kind != "" && !t.Now.IsNull() && (n.text("class") == "FUNCTION" || !t.names.claims(columnPath(n))) {
+	kind := clockType(n)
+	if kind != "" && !t.Now.IsNull() && (n.text("class") == "FUNCTION" || !t.names.claims(columnPath(n))) {
 		t.values = append(t.values, t.Now)
 		return casting(casting(numbered(len(t.values)-1), "TIMESTAMPTZ"), kind)
 	}

@@ -57,7 +57,8 @@ func (p *planner) values(n node, s site) relation {
 	for _, row := range n.list("values") {
 		rows = append(rows, slices.Collect(nodesIn(row)))
 	}
-	if r, ok := p.literalRows(rows); ok && n.only("values") {
+	r, ok := p.literalRows(rows)
+	if ok && n.only("values") {
 		for i := range r.columns {
 			r.columns[i].name = "col" + strconv.Itoa(i)
 		}
@@ -79,7 +80,8 @@ func (p *planner) literalRows(rows [][]node) (relation, bool) {
 	for i := range r.columns {
 		var values []schema.Value
 		for _, row := range rows {
-			if v, ok := p.literal(row[i], schema.Text); ok && !v.IsNull() && p.step() {
+			v, ok := p.literal(row[i], schema.Text)
+			if ok && !v.IsNull() && p.step() {
 				values = append(values, v)
 			}
 		}
@@ -178,7 +180,8 @@ func (p *planner) using(n node, left, right relation) ([]pair, []schema.Predicat
 	pairs, terms := []pair{}, []schema.Predicate(nil)
 	for _, name := range shared {
 		i, j := find(left.columns, name), find(right.columns, name)
-		if known = known && i >= 0 && j >= 0; i >= 0 && j >= 0 && left.columns[i].ref != nil && right.columns[j].ref != nil {
+		known = known && i >= 0 && j >= 0
+		if i >= 0 && j >= 0 && left.columns[i].ref != nil && right.columns[j].ref != nil {
 			terms = append(terms, p.compareColumns(*left.columns[i].ref, schema.Eq, *right.columns[j].ref))
 		} else {
 			terms = append(terms, opaque)

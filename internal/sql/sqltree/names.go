@@ -35,7 +35,8 @@ func (s *names) column(n node) *schema.Ref {
 	if s == nil || path == nil {
 		return nil
 	}
-	if ref, claimed := s.own(path); claimed || slices.Contains(keywordValues, path[0]) {
+	ref, claimed := s.own(path)
+	if claimed || slices.Contains(keywordValues, path[0]) {
 		return ref
 	}
 	for outer := s.outer; outer != nil; outer = outer.outer {

@@ -71,7 +71,8 @@ func (s site) with(n *names) site { return site{n, s.ctes} }
 
 // step reports whether planning may go on.
 func (p *planner) step() bool {
-	if p.steps++; p.err == nil && (p.steps > maxPlanSteps || len(p.Occurrences) > maxOccurrences) {
+	p.steps++
+	if p.err == nil && (p.steps > maxPlanSteps || len(p.Occurrences) > maxOccurrences) {
 		p.err = errTooLarge
 	}
 	return p.err == nil
@@ -229,7 +230,8 @@ func (p *planner) linked(n node, s site) (relation, schema.Predicate) {
 	r := p.query(n.child("subquery").child("node"), s)
 	p.Irregular = p.Irregular || len(p.Occurrences) > before
 	op, isComparison := comparisons[n.text("comparison_type")]
-	if left := s.names.column(n.child("child")); n.text("subquery_type") == "ANY" && isComparison && left != nil && len(r.columns) == 1 && r.columns[0].ref != nil {
+	left := s.names.column(n.child("child"))
+	if n.text("subquery_type") == "ANY" && isComparison && left != nil && len(r.columns) == 1 && r.columns[0].ref != nil {
 		return r, p.compareColumns(*left, op, *r.columns[0].ref)
 	}
 	return r, opaque
@@ -239,7 +241,8 @@ func (p *planner) linked(n node, s site) (relation, schema.Predicate) {
 func (p *planner) filter(b *Block, condition node, s site) {
 	for _, n := range conjuncts(condition) {
 		term := p.predicate(n, s.names)
-		if kind := n.text("subquery_type"); term.Op == schema.Opaque && (kind == "EXISTS" || kind == "ANY") {
+		kind := n.text("subquery_type")
+		if term.Op == schema.Opaque && (kind == "EXISTS" || kind == "ANY") {
 			// A row passes only if it joins the subquery, so here that is one more part of the join.
 			var r relation
 			if r, term = p.linked(n, s); kind == "EXISTS" {
@@ -262,7 +265,8 @@ func (p *planner) joinScalar(b *Block, n node, s site) []schema.Predicate {
 		if n.text("type") != "COMPARE_EQUAL" || column == nil || subquery.text("subquery_type") != "SCALAR" {
 			continue
 		}
-		if r, _ := p.linked(subquery, s); len(r.columns) == 1 && r.columns[0].ref != nil {
+		r, _ := p.linked(subquery, s)
+		if len(r.columns) == 1 && r.columns[0].ref != nil {
 			absorb(b, r.block)
 			return []schema.Predicate{p.compareColumns(*column, schema.Eq, *r.columns[0].ref)}
 		}

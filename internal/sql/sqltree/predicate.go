@@ -33,12 +33,14 @@ func (p *planner) predicate(n node, s *names) schema.Predicate {
 	case kind == "OPERATOR_NOT" && len(operands) == 1:
 		return p.predicate(operands[0], s).Not()
 	}
-	if leaf := p.leaf(n, s); p.Foreign && slices.ContainsFunc(leaf.Refs(), func(r schema.Ref) bool { return p.typeOf(r) == schema.Double }) {
+	leaf := p.leaf(n, s)
+	if p.Foreign && slices.ContainsFunc(leaf.Refs(), func(r schema.Ref) bool { return p.typeOf(r) == schema.Double }) {
 		return opaque
 	} else if leaf.Op != schema.Opaque {
 		return leaf
 	}
-	if v, ok := p.constant(n, s, schema.Boolean); ok && !v.IsNull() {
+	v, ok := p.constant(n, s, schema.Boolean)
+	if ok && !v.IsNull() {
 		return map[int64]schema.Predicate{0: schema.AnyOf(), 1: schema.AllOf()}[v.Word]
 	}
 	return p.expression(n, s)
@@ -46,7 +48,8 @@ func (p *planner) predicate(n node, s *names) schema.Predicate {
 
 func (p *planner) leaf(n node, s *names) schema.Predicate {
 	kind, operands := n.text("type"), n.children("children")
-	if op, ok := comparisons[kind]; ok && n.only("left", "right") {
+	op, ok := comparisons[kind]
+	if ok && n.only("left", "right") {
 		return p.compare(n.child("left"), op, n.child("right"), s)
 	}
 	switch kind {
@@ -64,7 +67,8 @@ func (p *planner) leaf(n node, s *names) schema.Predicate {
 	case "SUBQUERY":
 		return p.inConstants(n, s)
 	case "COLUMN_REF":
-		if column := s.column(n); column != nil && p.typeOf(*column) == schema.Boolean {
+		column := s.column(n)
+		if column != nil && p.typeOf(*column) == schema.Boolean {
 			return schema.Against(*column, schema.Eq, schema.BoolValue(true))
 		}
 	}
@@ -151,7 +155,8 @@ func (p *planner) like(n node, s *names) schema.Predicate {
 	if !ok || len(arguments) != 2 || !n.only("function_name", "qualified_name", "arguments", "is_operator", "order_bys") {
 		return opaque
 	}
-	if column := s.column(arguments[0]); column != nil && p.typeOf(*column) == schema.Text {
+	column := s.column(arguments[0])
+	if column != nil && p.typeOf(*column) == schema.Text {
 		if pattern, ok := p.constant(arguments[1], s, schema.Text); ok {
 			return schema.Against(*column, op, pattern)
 		}
@@ -171,8 +176,10 @@ func isCall(n node, name string, arguments int) bool {
 }
 
 func (p *planner) under(arguments []node, s *names) schema.Predicate {
-	if column := s.column(arguments[0]); column != nil && p.typeOf(*column) == schema.Text {
-		if root, ok := p.constant(arguments[1], s, schema.Text); ok && !root.IsNull() {
+	column := s.column(arguments[0])
+	if column != nil && p.typeOf(*column) == schema.Text {
+		root, ok := p.constant(arguments[1], s, schema.Text)
+		if ok && !root.IsNull() {
 			itself, first, end := schema.Subtree(*column, root)
 			return schema.AnyOf(itself, schema.AllOf(first, end))
 		}

@@ -35,7 +35,8 @@ func (t *Tree) Searches(lookup func(name string) *schema.Table, params []schema.
 				continue
 			}
 			for _, call := range conjuncts(b.node.child("where_clause")) {
-				if text, ok := searchOf(call, mention, table, !mergesColumns(b.node.child("from_table")), params); ok && !slices.ContainsFunc(searches, func(s Search) bool { return s.call.is(call) }) {
+				text, ok := searchOf(call, mention, table, !mergesColumns(b.node.child("from_table")), params)
+				if ok && !slices.ContainsFunc(searches, func(s Search) bool { return s.call.is(call) }) {
 					searches = append(searches, Search{table, text, call})
 					break
 				}
@@ -89,7 +90,8 @@ func searchOf(call, mention node, table *schema.Table, bare bool, params []schem
 	if (!bare || !slices.Equal(path, []string{column})) && !slices.Equal(path, []string{schema.FoldCase(aliasOf(mention)), column}) {
 		return "", false
 	}
-	if number, err := strconv.Atoi(search.text("identifier")); err == nil && search.text("type") == "VALUE_PARAMETER" && 0 < number && number <= len(params) {
+	number, err := strconv.Atoi(search.text("identifier"))
+	if err == nil && search.text("type") == "VALUE_PARAMETER" && 0 < number && number <= len(params) {
 		return string(params[number-1].Bytes), params[number-1].Type == schema.Text
 	}
 	return search.child("literal").text("text"), search.text("type") == "VALUE_CONSTANT" && search.child("literal").text("kind") == "STRING"

@@ -113,7 +113,8 @@ func (s selection) aliases() (_ map[string]*schema.Ref, more bool) {
 func byName(columns []column) map[string]*schema.Ref {
 	refs := map[string]*schema.Ref{}
 	for _, c := range columns {
-		if other, taken := refs[c.name]; taken && (other == nil || c.ref == nil || *other != *c.ref) {
+		other, taken := refs[c.name]
+		if taken && (other == nil || c.ref == nil || *other != *c.ref) {
 			c.ref = nil
 		}
 		refs[c.name] = c.ref
@@ -247,8 +248,9 @@ func (s selection) keys(expressions []node, numbered bool) []schema.Ref {
 		if path := columnPath(n); path != nil {
 			ref, _ := s.names.own(path)
 			keys = append(keys, column{ref: ref})
-		} else if literal := n.child("literal"); numbered && literal.text("kind") == "INTEGER" {
-			if i, err := strconv.Atoi(literal.text("text")); err == nil && i >= 1 && i <= len(s.columns()) {
+		} else if numbered && n.child("literal").text("kind") == "INTEGER" {
+			i, err := strconv.Atoi(n.child("literal").text("text"))
+			if err == nil && i >= 1 && i <= len(s.columns()) {
 				keys = append(keys, s.columns()[i-1])
 			}
 		}

@@ -36,7 +36,8 @@ func writeShape(w io.Writer, value any, compared bool) {
 	case []any:
 		for _, item := range v {
 			// Here the operands of some comparisons are wrapped as arguments.
-			if argument, _ := item.(map[string]any); !compared || !isValue(node(argument).child("expression")) {
+			argument, _ := item.(map[string]any)
+			if !compared || !isValue(node(argument).child("expression")) {
 				writeShape(w, item, compared)
 			}
 		}

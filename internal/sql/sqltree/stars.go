@@ -39,7 +39,8 @@ func exclude(star node, table string) bool {
 	same := func(name string) bool { return schema.FoldCase(name) == schema.FoldCase(table) }
 	excluded := slices.ContainsFunc(star.texts("exclude_list"), isSeq) ||
 		slices.ContainsFunc(star.children(field), func(n node) bool { return same(n.text("table")) && isSeq(n.text("column")) })
-	if relation := star.text("relation_name"); excluded || relation != "" && !same(relation) || star.child("expr") != nil {
+	relation := star.text("relation_name")
+	if excluded || relation != "" && !same(relation) || star.child("expr") != nil {
 		return false
 	}
 	star[field] = append(star.list(field), map[string]any{"catalog": "", "schema": "", "table": table, "column": schema.SeqName})

@@ -59,7 +59,8 @@ func Parse(serialized []byte, hasSeq func(table string) bool) (t *Tree, rewritte
 	t.Tables, t.Reported, t.UsesSeq, t.UsesClock = w.tables, w.reported, w.usesSeq, w.usesClock
 	t.searching = slices.DeleteFunc(slices.Clone(w.blocks), func(b *selectBlock) bool { return !b.searches || b.node["sample"] != nil })
 	t.Shape = shape(t.root)
-	if changed, err := w.hideSeq(hasSeq); err != nil || !changed {
+	changed, err := w.hideSeq(hasSeq)
+	if err != nil || !changed {
 		return t, nil, err
 	}
 	if rewritten, err = json.Marshal(document); err != nil {

@@ -70,7 +70,8 @@ func (p *checkParser) term() schema.Predicate {
 		return inner
 	}
 	left := p.operand()
-	if op, ok := comparisons[p.Token.Text]; ok && p.Token.Kind == sqltext.Symbol {
+	op, ok := comparisons[p.Token.Text]
+	if ok && p.Token.Kind == sqltext.Symbol {
 		p.Advance()
 		return p.compare(left, op, p.operand())
 	}
@@ -110,7 +111,8 @@ func (p *checkParser) test(left operand) schema.Predicate {
 
 func (p *checkParser) operand() operand {
 	o := operand{column: schema.None}
-	if ahead := *p.parser; ahead.Accept("TIMESTAMPTZ") || ahead.Accept("TIMESTAMP") {
+	ahead := *p.parser
+	if ahead.Accept("TIMESTAMPTZ") || ahead.Accept("TIMESTAMP") {
 		if ahead.Token.Kind == sqltext.String {
 			p.Advance()
 		}
@@ -150,7 +152,8 @@ func (p *checkParser) compare(left operand, op schema.Op, right operand) schema.
 	if right.column == schema.None {
 		return schema.Against(ref, op, p.constant(right, c.Type))
 	}
-	if other := p.table.Columns[right.column]; other.Type != c.Type || c.Type == schema.JSON {
+	other := p.table.Columns[right.column]
+	if other.Type != c.Type || c.Type == schema.JSON {
 		p.Failf("cannot compare %q (%s) with %q (%s)", c.Name, c.Type, other.Name, other.Type)
 	}
 	return schema.Predicate{Op: op, Column: ref, Other: &schema.Ref{Column: right.column}}

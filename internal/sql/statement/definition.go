@@ -268,7 +268,8 @@ func (o option) set(t *schema.Table) (err error) {
 		if t.Retain = 0; o.value == "" {
 			return nil
 		}
-		if t.Retain, err = duration.Parse(o.value); err == nil && t.Retain < time.Second {
+		t.Retain, err = duration.Parse(o.value)
+		if err == nil && t.Retain < time.Second {
 			err = errors.New("rows must be kept for at least a second; '' keeps them for ever")
 		}
 	default:

@@ -155,7 +155,8 @@ func (p *parser) insert() Insert {
 	p.Expect("INTO")
 	s := Insert{Table: p.TableName()}
 	// A parenthesis opens either the column list or the query.
-	if ahead := *p; ahead.Accept("(") && !ahead.At("(") && !ahead.At("SELECT") && !ahead.At("WITH") && !ahead.At("VALUES") && !ahead.At("FROM") {
+	ahead := *p
+	if ahead.Accept("(") && !ahead.At("(") && !ahead.At("SELECT") && !ahead.At("WITH") && !ahead.At("VALUES") && !ahead.At("FROM") {
 		s.Columns = p.NameList()
 	}
 	if ahead := *p; ahead.Accept("VALUES") {

@@ -14,7 +14,8 @@ var definitions = map[string]string{
 
 func TestDefinitionsHaveOneStoredForm(t *testing.T) {
 	for sql, want := range definitions {
-		if table, err := ParseTable(sql, 1, 1); err != nil || table.SQL() != want {
+		table, err := ParseTable(sql, 1, 1)
+		if err != nil || table.SQL() != want {
 			t.Errorf("%s\n got %v, %v\nwant %s", sql, table, err, want)
 		}
 	}
@@ -31,7 +32,8 @@ func FuzzParse(f *testing.F) {
 		s, _ := Parse(sql)
 		if create, ok := s.(Create); ok {
 			stored := create.Table.SQL()
-			if again, err := ParseTable(stored, 1, 1); err != nil || again.SQL() != stored {
+			again, err := ParseTable(stored, 1, 1)
+			if err != nil || again.SQL() != stored {
 				t.Errorf("%s read back as %v, %v", stored, again, err)
 			}
 		}
@@ -61,7 +63,8 @@ func TestRefusals(t *testing.T) {
 		"a TEXT CHECK (a = 'x))": "not closed",
 		"a BOOL CHECK (" + strings.Repeat("NOT ", 1e5) + "a))": "nested more than",
 	} {
-		if _, err := Parse("CREATE TABLE t (" + columns); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := Parse("CREATE TABLE t (" + columns)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.50s: got %v, want %q", columns, err, want)
 		}
 	}

@@ -34,14 +34,16 @@ func build(t testing.TB, add func(*Writer) error) []byte {
 
 func wantRefusal(t *testing.T, backup []byte, text string) {
 	t.Helper()
-	if _, err := Verify(bytes.NewReader(backup)); err == nil || !strings.Contains(err.Error(), text) {
+	_, err := Verify(bytes.NewReader(backup))
+	if err == nil || !strings.Contains(err.Error(), text) {
 		t.Errorf("got %v, want %q", err, text)
 	}
 }
 
 func TestEveryCutAndEveryChangedByteIsRefused(t *testing.T) {
 	whole := build(t, func(w *Writer) error { return w.put("tables/t1_a.parquet", []byte("rows")) })
-	if c, err := Verify(bytes.NewReader(whole)); err != nil || c.Seq != 7 {
+	c, err := Verify(bytes.NewReader(whole))
+	if err != nil || c.Seq != 7 {
 		t.Fatalf("got %+v, %v", c, err)
 	}
 	for i := range whole {

@@ -57,12 +57,14 @@ func TestOpen(t *testing.T) {
 		"s3://logs//":              "no part of the prefix",
 		"s3://logs/a/../b":         "no part of the prefix",
 	} {
-		if _, err := Open(t.Context(), url); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := Open(t.Context(), url)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", url, err, want)
 		}
 	}
 	t.Setenv("AWS_ENDPOINT_URL_S3", "127.0.0.1:9000")
-	if _, err := Open(t.Context(), "s3://logs"); err == nil || !strings.Contains(err.Error(), "AWS_ENDPOINT_URL_S3") {
+	_, err := Open(t.Context(), "s3://logs")
+	if err == nil || !strings.Contains(err.Error(), "AWS_ENDPOINT_URL_S3") {
 		t.Errorf("an endpoint without a scheme: %v", err)
 	}
 }
@@ -126,7 +128,8 @@ func TestPutIsSentAgainWhole(t *testing.T) {
 	})
 	b := open(t, "s3://logs/a")
 	check(t, put(t, b, "x", []byte("123456789")))
-	if err := b.Put(t.Context(), "x", strings.NewReader("short"), 9); err == nil || requests.Load() != 2 {
+	err := b.Put(t.Context(), "x", strings.NewReader("short"), 9)
+	if err == nil || requests.Load() != 2 {
 		t.Errorf("after %d requests, content that is too short: %v", requests.Load(), err)
 	}
 }
@@ -134,7 +137,8 @@ func TestPutIsSentAgainWhole(t *testing.T) {
 func TestBare404IsNoMissingKey(t *testing.T) {
 	pretend(t, http.NotFound)
 	for verb, call := range everyCall(t, open(t, "s3://logs/a")) {
-		if err := call(); err == nil || errors.Is(err, fs.ErrNotExist) || !strings.HasPrefix(err.Error(), verb+" s3://logs/a/x: ") {
+		err := call()
+		if err == nil || errors.Is(err, fs.ErrNotExist) || !strings.HasPrefix(err.Error(), verb+" s3://logs/a/x: ") {
 			t.Errorf("%s: %v", verb, err)
 		}
 	}

@@ -69,11 +69,13 @@ func TestClusterBackends(t *testing.T) {
 	t.Run("objects come back as they were put", func(t *testing.T) {
 		for name, size := range map[string]int{"empty": 0, "a b+c%é/d": 100, "large": 20<<20 + 1} {
 			check(t, put(t, b, name, noise(size)))
-			if got, err := get(t, b, name); err != nil || !bytes.Equal(got, noise(size)) {
+			got, err := get(t, b, name)
+			if err != nil || !bytes.Equal(got, noise(size)) {
 				t.Errorf("%s: %d bytes of %d, %v", name, len(got), size, err)
 			}
-			if got, err := list(t, b, name[:3]); err != nil || !slices.Equal(got, []string{name}) {
-				t.Errorf("%s: listed %q, %v", name, got, err)
+			listed, err := list(t, b, name[:3])
+			if err != nil || !slices.Equal(listed, []string{name}) {
+				t.Errorf("%s: listed %q, %v", name, listed, err)
 			}
 		}
 	})
@@ -82,11 +84,13 @@ func TestClusterBackends(t *testing.T) {
 		if _, err := get(t, b, "missing"); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("a missing key: %v", err)
 		}
-		if _, err := get(t, open(t, "s3://missing/prefix"), "empty"); err == nil || errors.Is(err, fs.ErrNotExist) {
+		_, err := get(t, open(t, "s3://missing/prefix"), "empty")
+		if err == nil || errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("a missing bucket: %v", err)
 		}
 		t.Setenv("AWS_SECRET_ACCESS_KEY", "mistyped")
-		if _, err := get(t, open(t, storeURL), "missing"); err == nil || errors.Is(err, fs.ErrNotExist) {
+		_, err = get(t, open(t, storeURL), "missing")
+		if err == nil || errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("a wrong secret: %v", err)
 		}
 	})
@@ -103,13 +107,15 @@ func TestClusterBackends(t *testing.T) {
 			puts.Go(func() error { return put(t, b, name, nil) })
 		}
 		check(t, puts.Wait())
-		if got, err := list(t, b, ""); err != nil || !slices.Equal(got, names) {
+		got, err := list(t, b, "")
+		if err != nil || !slices.Equal(got, names) {
 			t.Errorf("listed %d of %d, %v", len(got), len(names), err)
 		}
 		check(t, b.Remove(t.Context()))
 		check(t, b.Remove(t.Context(), append([]string{"missing"}, names[1:]...)...))
-		if got, err := list(t, b, ""); err != nil || !slices.Equal(got, names[:1]) {
-			t.Errorf("left %q, %v", got, err)
+		left, err := list(t, b, "")
+		if err != nil || !slices.Equal(left, names[:1]) {
+			t.Errorf("left %q, %v", left, err)
 		}
 	})
 
@@ -119,12 +125,14 @@ func TestClusterBackends(t *testing.T) {
 			check(t, put(t, b, fmt.Sprint("last/", i), noise(i*i*i*1000+i)))
 		}
 		check(t, backends.KillS3())
-		if _, err := get(t, b, "last/0"); err == nil || errors.Is(err, fs.ErrNotExist) {
+		_, err := get(t, b, "last/0")
+		if err == nil || errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("while it is down: %v", err)
 		}
 		check(t, backends.StartS3(t.Context()))
 		for i := range objects {
-			if got, err := get(t, b, fmt.Sprint("last/", i)); err != nil || !bytes.Equal(got, noise(i*i*i*1000+i)) {
+			got, err := get(t, b, fmt.Sprint("last/", i))
+			if err != nil || !bytes.Equal(got, noise(i*i*i*1000+i)) {
 				t.Errorf("object %d: %d bytes, %v", i, len(got), err)
 			}
 		}

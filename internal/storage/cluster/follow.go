@@ -89,7 +89,8 @@ func (m *member) follow() error {
 	}
 	if err == nil || errors.Is(err, storage.ErrGoneBack) {
 		// The catalog read its clock some time during the look. Ours is moved only as far as that proves it wrong.
-		if earliest := status.Now; next.now().Before(earliest) || next.local.IsZero() {
+		earliest := status.Now
+		if next.now().Before(earliest) || next.local.IsZero() {
 			next.remote, next.local = earliest, time.Now()
 		} else if latest := status.Now.Add(time.Since(next.tried)); next.now().After(latest) {
 			next.remote, next.local = latest, time.Now()
@@ -107,7 +108,8 @@ func (m *member) applyNews() (catalog.Status, error) {
 	for i := 0; i < len(changes) && err == nil; i++ {
 		err = m.applyChange(changes[i])
 	}
-	if st = m.replica.State(); err == nil && (st.Head.Seq < status.Head || st.Manifest.Commits < status.Commits) {
+	st = m.replica.State()
+	if err == nil && (st.Head.Seq < status.Head || st.Manifest.Commits < status.Commits) {
 		err = errGap
 	}
 	return status, err

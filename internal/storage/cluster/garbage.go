@@ -46,7 +46,8 @@ func (m *member) sweep() error {
 	var listed []string
 	removeOrphans := func() error {
 		orphans, err := m.catalog.Orphans(m.replica.Life, listed)
-		if listed = listed[:0]; err != nil || len(orphans) == 0 {
+		listed = listed[:0]
+		if err != nil || len(orphans) == 0 {
 			return err
 		}
 		m.replica.Options.Log.Info("removing orphaned objects", "count", len(orphans))
@@ -54,7 +55,8 @@ func (m *member) sweep() error {
 	}
 	for _, prefix := range catalog.Prefixes {
 		for name, err := range m.bucket.List(m.replica.Life, prefix) {
-			if listed = append(listed, name); err == nil && len(listed) == sweepObjects {
+			listed = append(listed, name)
+			if err == nil && len(listed) == sweepObjects {
 				err = removeOrphans()
 			}
 			if err != nil {

@@ -71,12 +71,14 @@ func absentStandby(t *testing.T, c Backend) {
 		_, err = first.send(batch)
 	}
 	for _, m := range []testMember{first, second} {
-		if receipt, err := m.send(batch); refusal.CodeOf(err) != refusal.Unavailable || m.Head().Sources.Position("m", "s").Batch == batch {
+		receipt, err := m.send(batch)
+		if refusal.CodeOf(err) != refusal.Unavailable || m.Head().Sources.Position("m", "s").Batch == batch {
 			t.Errorf("a retry gave %+v, %v", receipt, err)
 		}
 	}
 	regain()
-	if receipt, err := second.send(batch); err != nil || !receipt.Duplicate {
+	receipt, err := second.send(batch)
+	if err != nil || !receipt.Duplicate {
 		t.Errorf("with no standby to wait for, a retry gave %+v, %v", receipt, err)
 	}
 }
@@ -85,7 +87,8 @@ func weakCommits(t *testing.T, c Backend) {
 	for _, level := range []string{"off", "local", "remote_write"} {
 		weak := c
 		weak.Catalog += "&synchronous_commit=" + level
-		if _, err := weak.Open(t.Context(), t.TempDir(), storage.Options{}); err == nil || !strings.Contains(err.Error(), "synchronous_commit = "+level) {
+		_, err := weak.Open(t.Context(), t.TempDir(), storage.Options{})
+		if err == nil || !strings.Contains(err.Error(), "synchronous_commit = "+level) {
 			t.Errorf("%s gave %v", level, err)
 		}
 	}
@@ -116,7 +119,8 @@ func goneBack(t *testing.T, c Backend) {
 
 	var taken bytes.Buffer
 	m.must(m.Backup(t.Context(), &taken))
-	if contents, err := backup.Verify(&taken); err != nil || contents.Seq != 2 {
+	contents, err := backup.Verify(&taken)
+	if err != nil || contents.Seq != 2 {
 		t.Errorf("its backup ends at upload %d: %v", contents.Seq, err)
 	}
 }

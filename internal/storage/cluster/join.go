@@ -92,8 +92,9 @@ func (l *log) Recover(ctx context.Context) (err error) {
 		}
 	}
 	// A halted cluster can still be backed up.
-	if err := l.sync(ctx, time.Now()); err != nil && !errors.Is(err, storage.ErrGoneBack) {
-		return err
+	syncErr := l.sync(ctx, time.Now())
+	if syncErr != nil && !errors.Is(syncErr, storage.ErrGoneBack) {
+		return syncErr
 	}
 	// Copies from before a restart count towards the size once they are pinned.
 	tables := l.replica.Dir.Join(datadir.TablesDir)

@@ -15,7 +15,8 @@ func (m *member) id() catalog.MemberID {
 // renew joins anew after an expulsion. Nothing that was begun under the old id can then be committed.
 // One that cannot follow, as for a fault of its disk, lets its lease run out. Or it would keep the lead, and all the garbage.
 func (m *member) renew() error {
-	if s := m.heard.Load(); m.goneBack() || s.err != nil && time.Since(s.asOf) > m.self.Patience {
+	s := m.heard.Load()
+	if m.goneBack() || s.err != nil && time.Since(s.asOf) > m.self.Patience {
 		return nil
 	}
 	m.own.Lock()
@@ -34,7 +35,8 @@ func (m *member) renew() error {
 	}
 	m.own.Lock()
 	defer m.own.Unlock()
-	if m.own.id = id; !kept || began.Sub(m.own.renewed) > m.self.Patience/2 {
+	m.own.id = id
+	if !kept || began.Sub(m.own.renewed) > m.self.Patience/2 {
 		m.own.steadySince = time.Now()
 	}
 	m.own.renewed = began

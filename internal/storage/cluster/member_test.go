@@ -177,7 +177,8 @@ func twoLeaders(t *testing.T, c Backend) {
 	var merged error
 	other.runner.stall = func() {}
 	late.runner.stall = func() { merged = errors.Join(step(other, schedule.Merge), late.log.sync(ctx, time.Now())) }
-	if err := step(late, schedule.Fold); merged != nil || !errors.Is(err, storage.ErrGivenUp) {
+	err := step(late, schedule.Fold)
+	if merged != nil || !errors.Is(err, storage.ErrGivenUp) {
 		t.Errorf("the merge gave %v, and the late fold %v", merged, err)
 	}
 }
@@ -226,7 +227,8 @@ func publications(t *testing.T, c Backend) {
 		t.Helper()
 		m.must(errors.Join(m.log.renew(), m.log.collector()()))
 		rows, _ := conn.Query(ctx, "SELECT table_namespace || '.' || table_name FROM iceberg_tables ORDER BY 1")
-		if got, err := pgx.CollectRows(rows, pgx.RowTo[string]); err != nil || !slices.Equal(got, want) {
+		got, err := pgx.CollectRows(rows, pgx.RowTo[string])
+		if err != nil || !slices.Equal(got, want) {
 			t.Errorf("it has published %q, %v; want %q", got, err, want)
 		}
 	}

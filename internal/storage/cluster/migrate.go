@@ -74,7 +74,8 @@ func Migrate(ctx context.Context, dir string, to Backend) (moved Migrated, err e
 			return errors.Join(files.Put(copyCtx, catalog.TableObject(f), file, f.Bytes), file.Close())
 		})
 	}
-	if moved.Seq, err = manifest.Sorted, copying.Wait(); err != nil || moved.Seq == 0 {
+	moved.Seq, err = manifest.Sorted, copying.Wait()
+	if err != nil || moved.Seq == 0 {
 		return moved, err
 	}
 	return moved, shared.Import(ctx, manifest)

@@ -89,10 +89,12 @@ func (r *runner) ShareLead(needed bool) {
 func (r *runner) TakeLead(ctx context.Context) error {
 	for {
 		rung := r.moved.Next()
-		if err := r.sync(ctx, time.Now()); err != nil || r.leads() {
+		err := r.sync(ctx, time.Now())
+		if err != nil || r.leads() {
 			return err
 		}
-		if s := r.heard.Load(); s.WantedBy != r.id() || s.Leader == 0 {
+		s := r.heard.Load()
+		if s.WantedBy != r.id() || s.Leader == 0 {
 			if err := r.catalog.Lead(ctx, r.id(), true); err != nil {
 				return err
 			}

@@ -178,7 +178,8 @@ func (w Worker) fileBytesFor(old []tablefile.File) int64 {
 	for _, f := range old {
 		size += f.RawBytes
 	}
-	if limit := w.FileBytes * 3 / 2; size < limit*9/10 && size > w.FileBytes/2 {
+	limit := w.FileBytes * 3 / 2
+	if size < limit*9/10 && size > w.FileBytes/2 {
 		return limit
 	}
 	return w.FileBytes

@@ -36,7 +36,8 @@ func TestRadixSortAgreesWithComparing(t *testing.T) {
 		var want []int32
 		for n := range r.Int32N(6000) {
 			for i, c := range table.Columns {
-				if row[i] = awkward(r, c.Type); !table.Keyed() && r.IntN(9) == 0 {
+				row[i] = awkward(r, c.Type)
+				if !table.Keyed() && r.IntN(9) == 0 {
 					row[i] = schema.Value{}
 				}
 			}

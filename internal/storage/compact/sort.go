@@ -71,7 +71,8 @@ func (s *spills) add(ctx context.Context, rows Stream) error {
 			return err
 		}
 		s.list = append(s.list, spill{level, files})
-		if first = len(s.list) - spillFanIn; first < 0 || s.list[first].level != level {
+		first = len(s.list) - spillFanIn
+		if first < 0 || s.list[first].level != level {
 			return nil
 		}
 		rows = s.worker.merge(s.table, s.streams(first)...)

@@ -74,13 +74,15 @@ func (b *bench) fold() (written int) {
 			b.Fatal(err)
 		}
 		for i, k := range rows.Column(0).Words {
-			if v := rows.Column(1).Words[i]; k <= last || v != b.want[k] || rows.IsDelete(i) {
+			v := rows.Column(1).Words[i]
+			if k <= last || v != b.want[k] || rows.IsDelete(i) {
 				b.Fatalf("after key %d comes %d = %d, want %d", last, k, v, b.want[k])
 			}
 			count, last = count+1, k
 		}
 	}
-	if left, _ := os.ReadDir(b.scratch); count != len(b.want) || len(left) > 0 {
+	left, _ := os.ReadDir(b.scratch)
+	if count != len(b.want) || len(left) > 0 {
 		b.Fatalf("%d rows, want %d; %d scratch files are left", count, len(b.want), len(left))
 	}
 	for _, f := range run.Files {
@@ -126,7 +128,8 @@ func TestFoldAdoptsFilesThatChangeNothingElse(t *testing.T) {
 		t.Errorf("a load in order wrote %d files again", written)
 	}
 	b.sort(append(keys(1990, 2990), -2500)...)
-	if written := b.fold(); written < 2 || written > 4 {
+	written := b.fold()
+	if written < 2 || written > 4 {
 		t.Errorf("%d files were written for an overlap and a delete", written)
 	}
 }

@@ -26,7 +26,8 @@ func TestReadingAheadChangesNothing(t *testing.T) {
 		var got int64
 		var failure error
 		for b, err := range ahead(table, rows, aheadRows) {
-			if failure = err; err != nil || got == wanted {
+			failure = err
+			if err != nil || got == wanted {
 				break
 			}
 			if runtime.Gosched(); b.Column(0).Words[0] != got {

@@ -88,7 +88,8 @@ func TestOneFoldedRunTellsWhatUpdatesCost(t *testing.T) {
 		var b Book
 		m := machine{prices: prices}
 		b.LearnQuery(1, folded, duration(m.mean(folded)))
-		if ratio := b.Query(1).Time(updated).Seconds() / m.mean(updated); ratio < 0.5 || ratio > 2 {
+		ratio := b.Query(1).Time(updated).Seconds() / m.mean(updated)
+		if ratio < 0.5 || ratio > 2 {
 			t.Errorf("%s: the prediction is %.2f times the truth", name, ratio)
 		}
 	}
@@ -103,7 +104,8 @@ func TestMarginGrowsWithNoise(t *testing.T) {
 		}
 		return b.Query(1).Margin
 	}
-	if steady, noisy := margin(0.02), margin(0.3); steady != 1.3 || noisy < 1.7 {
+	steady, noisy := margin(0.02), margin(0.3)
+	if steady != 1.3 || noisy < 1.7 {
 		t.Errorf("the margins are %.2f and %.2f", steady, noisy)
 	}
 }
@@ -123,7 +125,8 @@ func TestStepModelsAreApartAndSurviveStoring(t *testing.T) {
 		t.Fatal("the query's model was not restored:", err)
 	}
 	work.Base *= 2
-	if got := restored.Step(slow).Time(work); got < 110*time.Second || got > 130*time.Second {
+	got := restored.Step(slow).Time(work)
+	if got < 110*time.Second || got > 130*time.Second {
 		t.Errorf("twice the work of a minute is predicted to take %s", got)
 	}
 	for _, other := range []StepKey{{"merge", 1, "w1"}, {"fold", 2, "w1"}, {"fold", 1, "w2"}} {

@@ -96,7 +96,8 @@ func (f *form) linearize(log *[maxTerms]float32, work amounts) (prediction float
 	total := prices.dot(work)
 	for i, t := range f.terms {
 		share := prices[i] * work[i] / total
-		if slopes[i] += share; t.follows && float64(log[f.leader]) <= f.ceiling {
+		slopes[i] += share
+		if t.follows && float64(log[f.leader]) <= f.ceiling {
 			slopes[f.leader] += share
 		}
 	}
@@ -120,7 +121,8 @@ func (f *form) learn(old fit, work amounts, took time.Duration) fit {
 	default:
 		observed, next.Streak = predicted+limit*float64(sign), sign
 	}
-	if next.Runs++; old.Runs >= 2 && miss > 0 {
+	next.Runs++
+	if old.Runs >= 2 && miss > 0 {
 		next.Overrun += (float32(min(miss*miss, 1)) - old.Overrun) / 16
 	}
 	f.correct(&next, work, observed)
@@ -138,7 +140,8 @@ func (f *form) drift(m *fit, reset bool) {
 		case reset:
 			*own = float32(t.doubt * t.doubt)
 		case float64(*own) < t.doubt*t.doubt:
-			if *own += ownDrift * ownDrift; !t.follows || float64(m.Log[f.leader]) > f.ceiling {
+			*own += ownDrift * ownDrift
+			if !t.follows || float64(m.Log[f.leader]) > f.ceiling {
 				common[i] = commonDrift
 			}
 		}

@@ -34,7 +34,8 @@ func WorkOn(runs []manifest.Run) (w Work) {
 	for i, f := range authority.Files {
 		// Rows that come after all others join the last file, unless it is full.
 		appended := i == len(authority.Files)-1 && w.Bytes > 0 && reach.From == reach.To && f.RawBytes < smallFileBytes
-		if fate := authority.Fate(f, expiries); fate == manifest.Thinned || fate == manifest.Spared && (appended || reach.From <= i && i < reach.To) {
+		fate := authority.Fate(f, expiries)
+		if fate == manifest.Thinned || fate == manifest.Spared && (appended || reach.From <= i && i < reach.To) {
 			w.Base += float64(f.RawBytes)
 		}
 	}

@@ -120,7 +120,8 @@ func Inspect(path string) (_ *Dir, problem, err error) {
 	// A copy of a directory may lack the file, and is then in nobody's use.
 	d := &Dir{Path: path, FS: disk.OS{}, kind: Data}
 	d.lock = flock.New(d.Join(LockFile), flock.SetFlag(os.O_RDONLY))
-	if locked, err := d.lock.TryRLock(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	locked, err := d.lock.TryRLock()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, err
 	} else if err == nil && !locked {
 		const advice = "stop its server, or see what that has found with hitherto status"

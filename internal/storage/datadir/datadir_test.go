@@ -43,7 +43,8 @@ func TestNamesOfAnotherAreLeftAlone(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, err := Open(filepath.Dir(path), Data, nil)
-		if kept, _ := os.ReadFile(path); !strings.Contains(fmt.Sprint(err), "Hitherto") || string(kept) != "another's" {
+		kept, _ := os.ReadFile(path)
+		if !strings.Contains(fmt.Sprint(err), "Hitherto") || string(kept) != "another's" {
 			t.Errorf("with a %s it gave %v, and left %q", name, err, kept)
 		}
 	}

@@ -73,7 +73,8 @@ func (r *Root) Watch(names ...string) error {
 // Check returns ErrDisplaced unless all that is watched is still at its path.
 func (r *Root) Check() error {
 	for path, opened := range r.vital {
-		if present, err := os.Stat(path); err != nil || !os.SameFile(opened, present) {
+		present, err := os.Stat(path)
+		if err != nil || !os.SameFile(opened, present) {
 			return ErrDisplaced
 		}
 	}
@@ -172,7 +173,8 @@ func (f rootedFile) Sync() error {
 	if err := f.File.Sync(); err != nil {
 		return err
 	}
-	if info, err := f.Stat(); err == nil && fileinfo.Unlinked(f.File, info) {
+	info, err := f.Stat()
+	if err == nil && fileinfo.Unlinked(f.File, info) {
 		f.root.unlinked.Store(true)
 	}
 	return f.root.Check()

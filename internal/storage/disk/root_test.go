@@ -39,7 +39,8 @@ func create(t *testing.T, files FS, path string) File {
 
 func wantNames(t *testing.T, files FS, dir string, want ...string) {
 	t.Helper()
-	if names, err := files.List(dir); err != nil || !slices.Equal(names, want) {
+	names, err := files.List(dir)
+	if err != nil || !slices.Equal(names, want) {
 		t.Errorf("%s has %q, %v; want %q", dir, names, err, want)
 	}
 }
@@ -56,10 +57,12 @@ func TestRootDoesAsOSDoes(t *testing.T) {
 		if _, err := files.Open(at("c"), Create); !errors.Is(err, fs.ErrExist) {
 			t.Errorf("a second Create gave %v", err)
 		}
-		if err := files.Remove(at("b")); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), at("b")) {
+		err := files.Remove(at("b"))
+		if !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), at("b")) {
 			t.Errorf("a second Remove gave %v", err)
 		}
-		if space, err := files.Space(dir); err != nil || space.Total <= 0 || space.Free > space.Total {
+		space, err := files.Space(dir)
+		if err != nil || space.Total <= 0 || space.Free > space.Total {
 			t.Errorf("it has the space %+v, %v", space, err)
 		}
 	}

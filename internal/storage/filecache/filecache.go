@@ -107,7 +107,8 @@ func (c *Cache) pin(path string, fill func(path string) (int64, error)) (*entry,
 
 func (c *Cache) unpin(e *entry) {
 	c.mu.Lock()
-	if e.pins--; e.pins == 0 && c.entries[e.path] == e {
+	e.pins--
+	if e.pins == 0 && c.entries[e.path] == e {
 		e.place = c.idle.PushBack(e)
 	}
 	var evicted []string

@@ -74,14 +74,16 @@ func TestPinnedFilesStayAndTheRestFit(t *testing.T) {
 		users.Go(func() {
 			r := rand.New(rand.NewPCG(seed, 0))
 			for i := range 100 {
-				if err := use(t, c, []func(string) error{nil, c.Refetch}[i%2], fmt.Sprint(r.IntN(8)), fmt.Sprint(r.IntN(8))); err != nil {
+				err := use(t, c, []func(string) error{nil, c.Refetch}[i%2], fmt.Sprint(r.IntN(8)), fmt.Sprint(r.IntN(8)))
+				if err != nil {
 					t.Error(err)
 				}
 			}
 		})
 	}
 	users.Wait()
-	if left, err := os.ReadDir(c.Dir); err != nil || len(left) != 3 || c.Counts().Bytes != 3*objectBytes {
+	left, err := os.ReadDir(c.Dir)
+	if err != nil || len(left) != 3 || c.Counts().Bytes != 3*objectBytes {
 		t.Errorf("%v are left, counted as %+v: %v", left, c.Counts(), err)
 	}
 }
@@ -94,11 +96,13 @@ func TestLeastRecentlyUsedGoesFirst(t *testing.T) {
 		}
 	}
 	b.down.Store(true)
-	if cached, evicted := use(t, c, nil, "a", "c"), use(t, c, nil, "b"); cached != nil || refusal.CodeOf(evicted) != refusal.Unavailable || b.gets.Load() != 4 {
+	cached, evicted := use(t, c, nil, "a", "c"), use(t, c, nil, "b")
+	if cached != nil || refusal.CodeOf(evicted) != refusal.Unavailable || b.gets.Load() != 4 {
 		t.Errorf("got %v and %v, in %d requests", cached, evicted, b.gets.Load())
 	}
 	b.down.Store(false)
-	if _, missing := c.Open(filepath.Join(c.Dir, "missing"), os.O_RDONLY); !errors.Is(missing, fs.ErrNotExist) || use(t, c, nil, "b") != nil {
+	_, missing := c.Open(filepath.Join(c.Dir, "missing"), os.O_RDONLY)
+	if !errors.Is(missing, fs.ErrNotExist) || use(t, c, nil, "b") != nil {
 		t.Errorf("a missing object gave %v, or a failure has lasted", missing)
 	}
 }

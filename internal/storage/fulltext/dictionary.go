@@ -89,7 +89,8 @@ func (d dictionary) find(r *reader, word []byte, prefix bool, visit func(entry))
 				r.err = errMalformed
 				return
 			}
-			if term = append(term[:shared], suffix...); bytes.HasPrefix(term, word) && (prefix || len(term) == len(word)) {
+			term = append(term[:shared], suffix...)
+			if bytes.HasPrefix(term, word) && (prefix || len(term) == len(word)) {
 				if visit(entry{extent{at, rows}, extent{at + rows, positions}}); !prefix {
 					break
 				}

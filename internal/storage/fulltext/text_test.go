@@ -46,7 +46,8 @@ func matching(t *testing.T, index *Index, texts [][]byte, q *Query) (rows []int6
 			rows = append(rows, int64(row))
 		}
 	}
-	if found, err := index.Search(q); err != nil || !slices.Equal(slices.Collect(found.All()), rows) {
+	found, err := index.Search(q)
+	if err != nil || !slices.Equal(slices.Collect(found.All()), rows) {
 		t.Fatalf("%q: the index finds %v (%v), and the matcher %v", q, slices.Collect(found.All()), err, rows)
 	}
 	return rows
@@ -89,7 +90,8 @@ func TestBadSearchesAreExplained(t *testing.T) {
 		strings.Repeat("(", 1<<20): "nested more than", strings.Repeat("NOT ", 1<<20): "nested more than",
 		strings.Repeat("a ", 1<<20): "more than 256 words", strings.Repeat("a-", 65): "phrase of more than 64",
 	} {
-		if _, err := Parse(search); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := Parse(search)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q gave %v, want %q", search, err, want)
 		}
 	}

@@ -20,7 +20,8 @@ func (d *dataFile) addBounds(t Table, f tablefile.File) {
 	if first != schema.SeqColumn && len(f.Min) > 0 && !f.Min[0].IsNull() {
 		d.addRange(tablefile.FieldID(t.Definition, first), f.Min[0], f.Max[0], false)
 	}
-	if times := f.Times; times != nil && times.Least <= times.Greatest && (times.Column != first || times.Nulls) {
+	times := f.Times
+	if times != nil && times.Least <= times.Greatest && (times.Column != first || times.Nulls) {
 		least, greatest := schema.Value{Type: schema.Timestamp, Word: times.Least}, schema.Value{Type: schema.Timestamp, Word: times.Greatest}
 		d.addRange(tablefile.FieldID(t.Definition, times.Column), least, greatest, times.Nulls)
 	}

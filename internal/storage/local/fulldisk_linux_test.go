@@ -18,7 +18,8 @@ func (s *site) fillCatalog() (free func()) {
 	must(s.t, err)
 	defer full.Close() //nolint:errcheck // nothing was written
 	for fd := range 1024 {
-		if target, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd)); target == filepath.Join(s.path, datadir.CatalogFile+manifest.LogSuffix) {
+		target, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd))
+		if target == filepath.Join(s.path, datadir.CatalogFile+manifest.LogSuffix) {
 			kept, err := syscall.Dup(fd)
 			must(s.t, errors.Join(err, syscall.Dup3(int(full.Fd()), fd, 0)))
 			return func() { must(s.t, errors.Join(syscall.Dup3(kept, fd, 0), syscall.Close(kept))) }
@@ -34,7 +35,8 @@ func TestCatalogOnAFullDisk(t *testing.T) {
 	must(t, errors.Join(s.define("plain", "k BIGINT, v TEXT"), s.upload(row{"plain", 1, "a"})))
 	free := s.fillCatalog()
 	err := s.flush(manifest.Sorted)
-	if left, _ := os.ReadDir(s.TablesDir()); !manifest.IsFull(err) || len(left) > 0 {
+	left, _ := os.ReadDir(s.TablesDir())
+	if !manifest.IsFull(err) || len(left) > 0 {
 		t.Errorf("a sort gave %v, and left %v", err, left)
 	}
 	free()
@@ -54,7 +56,8 @@ func TestStartEmptiesScratchInPlace(t *testing.T) {
 	defer dir.Close() //nolint:errcheck // nothing was written
 
 	// A directory that was removed cannot be listed.
-	if names, err := dir.Readdirnames(0); err != nil || len(names) > 0 {
+	names, err := dir.Readdirnames(0)
+	if err != nil || len(names) > 0 {
 		t.Errorf("it holds %q: %v", names, err)
 	}
 }

@@ -158,7 +158,8 @@ func (c *cutter) startOn(image disktest.Image) (err error) {
 		return err
 	}
 	found, err := contentOf(s)
-	if got := found.String(); err == nil && (got != c.acknowledged.String() && got != c.pending.String() || checked.Seq != found.seq) {
+	got := found.String()
+	if err == nil && (got != c.acknowledged.String() && got != c.pending.String() || checked.Seq != found.seq) {
 		err = fmt.Errorf("found %v, checked up to %d\nwant  %v\nor    %v", found, checked.Seq, c.acknowledged, c.pending)
 	}
 	return errors.Join(err, s.Close())
@@ -200,7 +201,8 @@ func TestEachCallFailsInTurn(t *testing.T) {
 				for runtime.Callers(0, this.stack[:]); made[this]; {
 					this.nth++
 				}
-				if made[this] = true; fault != "" || failed[this] {
+				made[this] = true
+				if fault != "" || failed[this] {
 					return nil
 				}
 				fault, failed[this] = op, true
@@ -215,7 +217,8 @@ func TestEachCallFailsInTurn(t *testing.T) {
 				t.Fatalf("%q, with a failed %s: %v", a.name, fault, err)
 			}
 			if c.Store != nil {
-				if found, err := contentOf(c.Store); err != nil || found.String() != c.acknowledged.String() {
+				found, err := contentOf(c.Store)
+				if err != nil || found.String() != c.acknowledged.String() {
 					t.Fatalf("%q, with a failed %s: %v\nfound %v\nwant  %v", a.name, fault, err, found, c.acknowledged)
 				}
 			}

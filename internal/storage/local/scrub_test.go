@@ -86,7 +86,8 @@ func TestScrubFindsDamageAndItsRepair(t *testing.T) {
 		wait := func(d time.Duration, want string) {
 			t.Helper()
 			time.Sleep(d)
-			if got := fmt.Sprint(s.Damage()); want == "" && got != "[]" || want != "" && !strings.HasPrefix(got, "[table file "+f.Name+": it is "+want) {
+			got := fmt.Sprint(s.Damage())
+			if want == "" && got != "[]" || want != "" && !strings.HasPrefix(got, "[table file "+f.Name+": it is "+want) {
 				t.Fatalf("the damage is %s, want %q", got, want)
 			}
 		}
@@ -94,14 +95,16 @@ func TestScrubFindsDamageAndItsRepair(t *testing.T) {
 		flip(t, path, 10)
 		wait(firstScrub-time.Second, "")
 		wait(2*time.Second, "damaged")
-		if scan, lookup := s.read(f); !strings.Contains(fmt.Sprint(scan), f.Name) || !strings.Contains(fmt.Sprint(lookup), f.Name) {
+		scan, lookup := s.read(f)
+		if !strings.Contains(fmt.Sprint(scan), f.Name) || !strings.Contains(fmt.Sprint(lookup), f.Name) {
 			t.Errorf("a scan gave %v, and a lookup %v", scan, lookup)
 		}
 		wait(recheckEvery, "damaged")
 		flip(t, path, 10)
 		wait(recheckEvery, "")
 		must(t, errors.Join(s.read(f)))
-		if found, sound := log.count(f.Name+": it is damaged"), log.count("sound again"); found != 1 || sound != 1 {
+		found, sound := log.count(f.Name+": it is damaged"), log.count("sound again")
+		if found != 1 || sound != 1 {
 			t.Errorf("the damage was logged %d times, and the repair %d", found, sound)
 		}
 

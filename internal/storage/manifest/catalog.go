@@ -208,7 +208,8 @@ func (t *transaction) each(query string, visit func() error, dest ...any) {
 		return
 	}
 	for t.err == nil && rows.Next() {
-		if t.err = rows.Scan(dest...); t.err == nil && visit != nil {
+		t.err = rows.Scan(dest...)
+		if t.err == nil && visit != nil {
 			t.err = visit()
 		}
 	}

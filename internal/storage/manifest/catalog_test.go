@@ -20,7 +20,8 @@ func TestRefusals(t *testing.T) {
 	if err := errors.Join(err, c.Commit(ctx, base, change)); err != nil {
 		t.Fatal(err)
 	}
-	if err := c.Commit(ctx, base, change); err == nil || !strings.Contains(err.Error(), "does not know of") {
+	err = c.Commit(ctx, base, change)
+	if err == nil || !strings.Contains(err.Error(), "does not know of") {
 		t.Errorf("a second commit on one base gave %v", err)
 	}
 	if err := c.Close(); err != nil {
@@ -39,7 +40,8 @@ func TestOtherVersionsAreRefusedByName(t *testing.T) {
 		if err := errors.Join(err, c.Close()); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := Open(ctx, path); err == nil || !strings.Contains(err.Error(), "catalog format version "+version+" "+want) {
+		_, err = Open(ctx, path)
+		if err == nil || !strings.Contains(err.Error(), "catalog format version "+version+" "+want) {
 			t.Errorf("version %s gave %v", version, err)
 		}
 	}
@@ -56,7 +58,8 @@ func TestCommitsAreSyncedToTheLogAlone(t *testing.T) {
 		var settings string
 		err = c.db.QueryRowContext(t.Context(), "SELECT journal_mode || ' ' || synchronous FROM pragma_journal_mode, pragma_synchronous").Scan(&settings)
 		shared, _ := filepath.Glob(path + "-shm")
-		if err := errors.Join(err, c.Close()); err != nil || settings != "wal 2" || len(shared) > 0 {
+		err = errors.Join(err, c.Close())
+		if err != nil || settings != "wal 2" || len(shared) > 0 {
 			t.Errorf("the settings are %q, with %q: %v", settings, shared, err)
 		}
 	}

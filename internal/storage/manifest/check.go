@@ -26,7 +26,8 @@ func Check(ctx context.Context, path string) (m *Manifest, closedAt schema.Seq, 
 	} else if err != nil {
 		return nil, 0, []error{err}
 	}
-	if err := copyFile(path+LogSuffix, copied+LogSuffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	err = copyFile(path+LogSuffix, copied+LogSuffix)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, 0, []error{err}
 	}
 	c, err := Open(ctx, copied)

@@ -41,7 +41,8 @@ func TestCrowdIsTheTimeWithAnyLongQuery(t *testing.T) {
 		time.AfterFunc(2*time.Second, first)
 		time.AfterFunc(time.Second, cores.Occupy())
 		during := cores.Crowd()
-		if time.Sleep(8 * time.Second); share() != 0.25 || during != 1 || cores.Crowd() != 0 {
+		time.Sleep(8 * time.Second)
+		if share() != 0.25 || during != 1 || cores.Crowd() != 0 {
 			t.Errorf("the share is %v, and the crowd went from %v to %v", share(), during, cores.Crowd())
 		}
 	})

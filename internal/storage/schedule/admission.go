@@ -34,7 +34,8 @@ type Refusals map[schema.TableID]Refusal
 // Refuse returns the tables that are too far behind to take more rows.
 func Refuse(s State) Refusals {
 	refusals := Refusals{}
-	if work := s.Predict(Step{Task: Task{Kind: Sort}}); work > maxSortTime && s.Unsorted.Bytes >= sortBytes {
+	work := s.Predict(Step{Task: Task{Kind: Sort}})
+	if work > maxSortTime && s.Unsorted.Bytes >= sortBytes {
 		refusals[0] = Refusal{fmt.Sprintf("the pipeline has %s of sorting to do", duration.Approx(work)), min(maxRetryAfter, work-maxSortTime+time.Second)}
 	}
 	for _, t := range s.Tables {

@@ -26,7 +26,8 @@ const (
 // folded returns the work of reading a table once it is folded, taking its updates to replace rows and not add to them.
 func (t *table) folded() cost.Reading {
 	rows := t.authorityRows
-	if all := t.layout.Updates + t.Unsorted.Rows; !t.Keyed() || rows == 0 {
+	all := t.layout.Updates + t.Unsorted.Rows
+	if !t.Keyed() || rows == 0 {
 		rows += all
 	}
 	return cost.Reading{Files: float64(max(1, len(t.authority().Files))), Rows: float64(rows)}

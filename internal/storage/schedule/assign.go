@@ -57,7 +57,8 @@ func (p *planner) queue() []Task {
 func (p *planner) pickRuns(step *Step, w want, t *table, starting []Step) bool {
 	switch step.Kind {
 	case Merge:
-		if step.Runs = p.window(t, starting, false); step.Runs == nil && w.motive == forBound {
+		step.Runs = p.window(t, starting, false)
+		if step.Runs == nil && w.motive == forBound {
 			step.Runs = p.window(t, starting, true)
 		}
 	case Fold:

@@ -20,11 +20,11 @@ const (
 	// The sources' runs are divided at every cut, so each stretch of them gets only a few.
 	sourceRuns = 4
 
-	// Once they have had foldDelay to gather, updates are folded if they are 1/foldShare of
+	// Once they have had foldGathering to gather, updates are folded if they are 1/foldShare of
 	// what that rewrites, or have waited foldPatience times as long as it takes.
-	foldDelay   = 30 * time.Second
-	foldShare    = 2
-	foldPatience = 100
+	foldGathering = 30 * time.Second
+	foldShare     = 2
+	foldPatience  = 100
 )
 
 func (p *planner) wantLogBounds() {
@@ -54,13 +54,13 @@ func (p *planner) wantBounds(t *table) {
 	}
 	task, work, since := Task{Fold, t.ID}, cost.WorkOn(runs), updates(runs)[0].Since
 	if (work.Bytes+expiredBytes(runs))*foldShare >= work.Base {
-		w := want{motive: forTidiness, start: p.after(since, foldDelay), why: "its updates are large beside what they change"}
+		w := want{motive: forTidiness, start: p.after(since, foldGathering), why: "its updates are large beside what they change"}
 		if work.Bytes >= boundBytes {
 			w.motive, w.due = forBound, p.dueUnlessBehind(t)
 		}
 		p.want(task, w)
 	}
-	wait := max(foldDelay, foldPatience*p.Model(task).Time(work))
+	wait := max(foldGathering, foldPatience*p.Model(task).Time(work))
 	p.want(task, want{motive: forTidiness, start: p.after(since, wait), why: "nobody is waiting, so updates gather for " + duration.Approx(wait)})
 }
 

@@ -18,12 +18,14 @@ func Flush(to manifest.Stage, through schema.Seq) Policy {
 			return []Step{{Task: Task{Kind: Sort}, Why: why}}
 		}
 		// Or uploads would be refused during a long fold.
-		if sort := (Task{Kind: Sort}); len(s.Running) > 0 && s.Unsorted.Bytes >= sortBytes && !s.Busy(sort) {
+		sort := (Task{Kind: Sort})
+		if len(s.Running) > 0 && s.Unsorted.Bytes >= sortBytes && !s.Busy(sort) {
 			steps = append(steps, Step{Task: sort, Why: "the upload log is long"})
 		}
 		for _, t := range s.Tables {
 			for _, stretch := range t.Stretches {
-				if later := slices.IndexFunc(stretch.Runs, func(run manifest.Run) bool { return run.After >= through }); later >= 0 {
+				later := slices.IndexFunc(stretch.Runs, func(run manifest.Run) bool { return run.After >= through })
+				if later >= 0 {
 					stretch.Runs = stretch.Runs[:later]
 				}
 				switch updates := stretch.Updates(); {
@@ -31,7 +33,8 @@ func Flush(to manifest.Stage, through schema.Seq) Policy {
 					steps = append(steps, Step{Task: Task{Fold, t.ID}, Runs: stretch.Runs, Why: why})
 				case to == manifest.Sorted || len(updates) == 0 || s.idle(steps) <= 0:
 				case to == manifest.Authority && len(updates) <= MaxFanIn:
-					if workers := min(s.Workers, len(t.authority().Files)); stretch.First && workers <= s.idle(steps) {
+					workers := min(s.Workers, len(t.authority().Files))
+					if stretch.First && workers <= s.idle(steps) {
 						steps = append(steps, Step{Task: Task{Fold, t.ID}, Runs: stretch.Runs, Workers: workers, Why: why})
 					}
 				case len(updates) > 1 || updates[0].Stage == manifest.Sorted:
@@ -55,7 +58,8 @@ func ExpireOnce() Policy {
 			if asked || t.Retain == 0 {
 				continue
 			}
-			if oldest, ok := t.oldest(); ok && oldest.Add(t.Retain).Before(s.Now) {
+			oldest, ok := t.oldest()
+			if ok && oldest.Add(t.Retain).Before(s.Now) {
 				steps = append(steps, Step{Task: Task{Expire, t.ID}, Why: "a flush was asked for"})
 			}
 		}
@@ -66,6 +70,6 @@ func ExpireOnce() Policy {
 
 // Settle is Default for a process that is about to end: it has no goals, and does not wait for more uploads to gather.
 func Settle(s State) []Step {
-	s.Now, s.Goals = s.Now.Add(foldDelay), nil
+	s.Now, s.Goals = s.Now.Add(foldGathering), nil
 	return slices.DeleteFunc(Default(s), func(step Step) bool { return step.Kind == Expire })
 }

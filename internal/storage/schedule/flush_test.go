@@ -19,7 +19,8 @@ func TestLongFlushEndsAndHasNoUploadRefused(t *testing.T) {
 			break
 		}
 	}
-	if authority := w.manifest.Runs[readings.ID][0]; len(w.jobs) > 0 || authority.Through < through {
+	authority := w.manifest.Runs[readings.ID][0]
+	if len(w.jobs) > 0 || authority.Through < through {
 		t.Errorf("it has folded %d of %d, and runs %d steps", authority.Through, through, len(w.jobs))
 	}
 	within(w, "the longest step", slices.MaxFunc(w.done, func(a, b job) int { return int(a.took - b.took) }).took, minute, 2*minute)

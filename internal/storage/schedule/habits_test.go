@@ -60,7 +60,8 @@ func TestOneOffQueriesPushOutNoHabit(t *testing.T) {
 		habits.Note(q, now.Add(second))
 	}
 	stored, err := json.Marshal(&habits)
-	if got := habits.Goals(nil, now.Add(second)); len(got) != 1 || err != nil || len(stored) > 1<<20 {
+	got := habits.Goals(nil, now.Add(second))
+	if len(got) != 1 || err != nil || len(stored) > 1<<20 {
 		t.Errorf("%d goals, in %d bytes: %v", len(got), len(stored), err)
 	}
 }

@@ -46,7 +46,7 @@ func (l linear) after(f flow, period float64) float64 {
 
 // lazy returns the rhythm of a table for which nobody is waiting.
 func (t *table) lazy() rhythm {
-	every := max(foldDelay.Seconds(), min(foldPatience*t.fold.fixed, t.base/foldShare/max(1, t.flow.bytes)))
+	every := max(foldGathering.Seconds(), min(foldPatience*t.fold.fixed, t.base/foldShare/max(1, t.flow.bytes)))
 	return rhythm{MaxFanIn, sortAge.Seconds(), every, sortAge.Seconds(), every}
 }
 

@@ -112,7 +112,8 @@ func (p *planner) newTable(from Table) *table {
 }
 
 func (o *outlook) verdict() Verdict {
-	if v := o.Verdict; v.Standing == Met && v.TargetLatency > 0 && v.Predicted > v.TargetLatency {
+	v := o.Verdict
+	if v.Standing == Met && v.TargetLatency > 0 && v.Predicted > v.TargetLatency {
 		v.Standing, v.Why = AtRisk, "the pipeline has yet to catch up"
 		return v
 	}
@@ -157,7 +158,8 @@ func (p *planner) want(task Task, w want) {
 	if w.due.IsZero() {
 		w.due = p.Now.Add(forever)
 	}
-	if old, ok := p.wants[task]; !ok || p.compare(w, old) < 0 {
+	old, ok := p.wants[task]
+	if !ok || p.compare(w, old) < 0 {
 		p.wants[task] = w
 	}
 }

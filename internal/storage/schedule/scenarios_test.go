@@ -14,7 +14,8 @@ import (
 
 func (w *world) expect(c *client, standing schedule.Standing, why string) {
 	w.Helper()
-	if v := w.verdict(c); v.Standing != standing || !strings.Contains(v.Why, why) {
+	v := w.verdict(c)
+	if v.Standing != standing || !strings.Contains(v.Why, why) {
 		w.Errorf("%s is %s (%s), want %s (%s)", v.Name, v.Standing, v.Why, standing, why)
 	}
 }
@@ -158,7 +159,8 @@ func TestHabitsBecomeGoalsAndExpire(t *testing.T) {
 	within(w, "goals after two runs", len(w.plan.Verdicts), 0, 0)
 	w.warmUp(2 * minute)
 	w.run(10 * minute)
-	if v := w.verdict(c); !v.Automatic || !strings.HasPrefix(v.Name, schedule.AutomaticPrefix) {
+	v := w.verdict(c)
+	if !v.Automatic || !strings.HasPrefix(v.Name, schedule.AutomaticPrefix) {
 		t.Errorf("the goal is %+v", v)
 	}
 	within(w, "the targets met", c.met(), 1, 1)

@@ -37,12 +37,13 @@ func (p *planner) wantTarget(o *outlook, place int) {
 			due := p.deadline(o, i, updateRuns, float64(a.runs-1))
 			by(Step{Task: Task{Merge, t.ID}, Runs: p.window(t, nil, false)}, due, time.Time{}, fmt.Sprintf("has time for %d update files", a.runs))
 		}
-		if runs := t.foldable(0); runs != nil && !math.IsInf(a.unfolded, 1) {
+		runs := t.foldable(0)
+		if runs != nil && !math.IsInf(a.unfolded, 1) {
 			why := fmt.Sprintf("has time for %.0f unfolded rows", a.unfolded)
 			if a.unfolded == 0 {
 				why = "has no time for updates"
 			}
-			notBefore := p.rested(updates(runs)[0].Since, min(r.foldEvery, r.foldWithin, foldDelay.Seconds()))
+			notBefore := p.rested(updates(runs)[0].Since, min(r.foldEvery, r.foldWithin, foldGathering.Seconds()))
 			fold, due := Step{Task: Task{Fold, t.ID}, Runs: runs}, p.deadline(o, i, unfoldedRows, a.unfolded)
 			if other, ok := p.exposing(o, i); ok {
 				fold.After, due = other.Table, earlier(due, other.Start.Add(p.Predict(other)))
@@ -91,7 +92,8 @@ func earlier(a, b time.Time) time.Time {
 // It is 0 if those are not ahead, or that cut would soon be too stale.
 func (p *planner) meetingPlace(o *outlook, t *table) schema.Seq {
 	s := p.firstCommon(o)
-	if runs := updates(t.Runs); len(o.tables) < 2 || len(runs) == 0 || runs[0].Through > s.Seq || p.usableUntil(o, s).Sub(p.Now) < o.MaxStaleness/2 {
+	runs := updates(t.Runs)
+	if len(o.tables) < 2 || len(runs) == 0 || runs[0].Through > s.Seq || p.usableUntil(o, s).Sub(p.Now) < o.MaxStaleness/2 {
 		return 0
 	}
 	return s.Seq
@@ -131,7 +133,8 @@ func (p *planner) keepCuts(o *outlook) {
 			if !useful(s) {
 				break
 			}
-			if t.cuts = append(t.cuts, s.Seq); len(o.tables) > 1 && o.allowances != nil {
+			t.cuts = append(t.cuts, s.Seq)
+			if len(o.tables) > 1 && o.allowances != nil {
 				t.sharedCuts = append(t.sharedCuts, s.Seq)
 			}
 		}

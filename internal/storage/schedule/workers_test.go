@@ -153,7 +153,8 @@ func combined(t *schema.Table, step schedule.Step) manifest.Run {
 		out.Stage, out.Expiries = manifest.Authority, nil
 	}
 	for _, run := range step.Runs {
-		if out.Level = max(out.Level, run.Level+1); t.Keyed() && run.Stage == manifest.Authority {
+		out.Level = max(out.Level, run.Level+1)
+		if t.Keyed() && run.Stage == manifest.Authority {
 			out.Files = run.Files
 			break
 		}

@@ -214,7 +214,8 @@ func (w *world) verdict(c *client) schedule.Verdict {
 
 func within[T int | int64 | float64 | time.Duration](w *world, what string, got, least, most T) {
 	w.Helper()
-	if w.Logf("%s: %v", what, got); cmp.Less(got, least) || got > most { // NaN is less than all
+	w.Logf("%s: %v", what, got)
+	if cmp.Less(got, least) || got > most { // NaN is less than all
 		w.Errorf("%s should be from %v to %v", what, least, most)
 	}
 }

@@ -46,7 +46,8 @@ func (c *columnWriter) add(v *schema.Vector, from, to int) {
 			end = from + 1 + sort.Search(end-from-1, func(i int) bool { return v.Ends[from+i] >= full })
 		}
 		c.waiting.AppendRange(v, from, end)
-		if from = end; c.waiting.Len() == pageRows || len(c.waiting.Data) >= pageBytes {
+		from = end
+		if c.waiting.Len() == pageRows || len(c.waiting.Data) >= pageBytes {
 			c.endPage()
 		}
 	}

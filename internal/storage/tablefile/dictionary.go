@@ -24,7 +24,8 @@ func (d *dictionary) add(v *schema.Vector) bool {
 	var last []byte
 	var number int32
 	for i := range v.Ends {
-		if text := v.Bytes(i); i == 0 || string(text) != string(last) {
+		text := v.Bytes(i)
+		if i == 0 || string(text) != string(last) {
 			var known bool
 			if number, known = d.byText[string(text)]; !known {
 				number = int32(d.entries.Len())

@@ -143,7 +143,8 @@ func TestEveryWayOfReadingGivesWhatWasWritten(t *testing.T) {
 	t.Parallel()
 	const rows = rowGroupRows + pageRows + 5
 	s := write(t, rows)
-	if f := s.file; f.Rows != rows || f.Min[0].Word != 0 || f.Max[0].Word != 2*(rows-1) || f.Traits.NoDeletes {
+	f := s.file
+	if f.Rows != rows || f.Min[0].Word != 0 || f.Max[0].Word != 2*(rows-1) || f.Traits.NoDeletes {
 		t.Errorf("it is described as %+v", f)
 	}
 	all, err := s.scan()
@@ -240,7 +241,8 @@ func TestRemoveOthersSparesWhatIsNotOurs(t *testing.T) {
 		must(t, os.WriteFile(s.Path(File{Name: name}), nil, 0o600))
 	}
 	must(t, s.RemoveOthers([]File{s.file}))
-	if names, err := s.fs.List(s.path); err != nil || !slices.Equal(names, []string{"notes", s.file.Name}) {
+	names, err := s.fs.List(s.path)
+	if err != nil || !slices.Equal(names, []string{"notes", s.file.Name}) {
 		t.Errorf("it left %q, %v", names, err)
 	}
 }

@@ -27,7 +27,8 @@ func fileSchema(t *schema.Table) []format.SchemaElement {
 	elements := []format.SchemaElement{{Name: "hitherto", NumChildren: thrift.New(int32(len(columns)))}}
 	for i, c := range columns {
 		e := element(c.Type)
-		if e.Name, e.FieldID, e.RepetitionType = c.Name, int32(FieldID(t, i)), thrift.New(format.Required); isOptional(t, i) {
+		e.Name, e.FieldID, e.RepetitionType = c.Name, int32(FieldID(t, i)), thrift.New(format.Required)
+		if isOptional(t, i) {
 			e.RepetitionType.Set(format.Optional)
 		}
 		elements = append(elements, e)

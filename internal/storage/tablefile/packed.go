@@ -35,7 +35,8 @@ type packedPage struct {
 // indexPacked returns nil for a page of another kind, or with NULLs.
 func indexPacked(raw []byte, offset int64, codec format.CompressionCodec) (*packedPage, error) {
 	var header format.PageHeader
-	if err := thrift.NewDecoder(new(thrift.CompactProtocol).NewReader(bytes.NewReader(raw))).Decode(&header); err != nil {
+	err := thrift.NewDecoder(new(thrift.CompactProtocol).NewReader(bytes.NewReader(raw))).Decode(&header)
+	if err != nil {
 		return nil, err
 	}
 	page := header.DataPageHeaderV2.V

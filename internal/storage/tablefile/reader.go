@@ -68,7 +68,8 @@ func (d *Dir) Open(t *schema.Table, f File) (*Reader, error) {
 // Next returns the next rows, which are valid until the next call, or nil at the end.
 func (r *Reader) Next() (*schema.Batch, error) {
 	for r.left == 0 {
-		if err := r.closeColumns(); err != nil || len(r.groups) == 0 {
+		err := r.closeColumns()
+		if err != nil || len(r.groups) == 0 {
 			return nil, err
 		}
 		for i, chunk := range r.groups[0].ColumnChunks() {

@@ -211,7 +211,8 @@ func (s *Search) Read(span Span, b *schema.Batch, vector int) error {
 		v.AppendRepeated(schema.Value{}, span.Len())
 		return nil
 	}
-	if from := int(span.from - s.extentFrom); s.extentOf == f && from >= 0 && from+span.Len() <= s.extent.len() {
+	from := int(span.from - s.extentFrom)
+	if s.extentOf == f && from >= 0 && from+span.Len() <= s.extent.len() {
 		for i, key := range s.order {
 			if key == vector {
 				v.AppendRange(&s.extent[i], from, from+span.Len())

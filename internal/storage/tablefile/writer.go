@@ -161,7 +161,8 @@ func (w *Writer) putFooter() {
 
 // Finish completes the file and syncs its contents. If it fails, the file is removed.
 func (w *Writer) Finish() (File, error) {
-	if w.putFooter(); w.err == nil && w.dir.durable {
+	w.putFooter()
+	if w.err == nil && w.dir.durable {
 		w.err = w.file.Sync()
 	}
 	if w.err != nil {

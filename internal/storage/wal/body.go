@@ -135,7 +135,8 @@ func (b *Body) Batches(t *schema.Table, seq schema.Seq) iter.Seq2[*schema.Batch,
 			case start >= b.spooled:
 				err = codec.DecodeBatch(batch, b.tail[start-b.spooled:end-b.spooled], seq)
 			default:
-				if buf, err = b.spool.readChecked(buf, segmentHeaderSize+frameHeaderSize+start, end-start, c.checksum); err == nil {
+				buf, err = b.spool.readChecked(buf, segmentHeaderSize+frameHeaderSize+start, end-start, c.checksum)
+				if err == nil {
 					err = codec.DecodeBatch(batch, buf, seq)
 				}
 			}

@@ -101,7 +101,8 @@ func encodeFrameIndex(uploads []*Upload) []byte {
 // appendTableChange tells an expiry from a definition by the sign of its table, which is a user's and so positive.
 // A system table can only be emptied, and follows a 0.
 func (u *Upload) appendTableChange(b []byte) []byte {
-	if e := u.Expiry; e != nil && e.Table < 0 {
+	e := u.Expiry
+	if e != nil && e.Table < 0 {
 		return binary.AppendUvarint(binary.AppendVarint(b, 0), uint64(-e.Table))
 	}
 	if e := u.Expiry; e != nil {

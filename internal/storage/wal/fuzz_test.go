@@ -26,13 +26,15 @@ func FuzzDamagedSegment(f *testing.F) {
 		dir := dirWith(t, damaged)
 		_, problems := Check(disk.OS{}, dir, 0, 3)
 		l, _, err := Open(disk.OS{}, dir, 0, 3)
-		if whole := bytes.Equal(damaged, segment); whole != (err == nil) || whole != (problems == nil) {
+		whole := bytes.Equal(damaged, segment)
+		if whole != (err == nil) || whole != (problems == nil) {
 			t.Fatalf("with all acknowledged, Open gave %v, and Check %v", err, problems)
 		} else if whole {
 			must(t, l.Close())
 		}
 		_, texts, err := reopen(t, dirWith(t, damaged), 0)
-		if all := []string{"a", "b", "c"}; err == nil && (len(texts) == 2 || !slices.Equal(texts, all[:len(texts)])) {
+		all := []string{"a", "b", "c"}
+		if err == nil && (len(texts) == 2 || !slices.Equal(texts, all[:len(texts)])) {
 			t.Errorf("it recovered %q", texts)
 		}
 	})

@@ -116,7 +116,8 @@ func TestDamageIsRefusedAndKept(t *testing.T) {
 		damaged := bytes.Clone(segment)
 		damaged[at] ^= 0x10
 		dir := dirWith(t, damaged)
-		if _, texts, err := reopen(t, dir, 0); err == nil || !strings.Contains(err.Error(), segmentName(1)) {
+		_, texts, err := reopen(t, dir, 0)
+		if err == nil || !strings.Contains(err.Error(), segmentName(1)) {
 			t.Fatalf("damage at byte %d gave %q, %v", at, texts, err)
 		}
 		if kept, _ := os.ReadFile(filepath.Join(dir, segmentName(1))); !bytes.Equal(kept, damaged) {
@@ -129,7 +130,8 @@ func TestRefusals(t *testing.T) {
 	segment, _ := twoFrames(t)
 	refused := func(dir string, acknowledged schema.Seq, want string) {
 		t.Helper()
-		if _, _, err := Open(disk.OS{}, dir, 0, acknowledged); err == nil || !strings.Contains(err.Error(), want) {
+		_, _, err := Open(disk.OS{}, dir, 0, acknowledged)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -150,7 +152,8 @@ func TestSegmentOfVersion1IsReadButNotWrittenTo(t *testing.T) {
 		l, texts, err := reopen(t, dir, 0)
 		must(t, err)
 		must(t, appendGroup(l, schema.Seq(len(texts)+1), "new"))
-		if written, err := os.ReadFile(l.last().path); err != nil || written[8] != segmentVersion || (len(texts) == 0) != (size < len(segment)) {
+		written, err := os.ReadFile(l.last().path)
+		if err != nil || written[8] != segmentVersion || (len(texts) == 0) != (size < len(segment)) {
 			t.Errorf("after %q it wrote to a segment of version %d: %v", texts, written[8], err)
 		}
 		wantTexts(t, dir, 0, append(texts, "new")...)

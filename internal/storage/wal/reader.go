@@ -56,7 +56,8 @@ func (r *Reader) bytes(c Chunk) (_ []byte, err error) {
 		r.buf, err = c.segment.read(r.buf, c.offset, int64(c.Bytes))
 		return r.buf, err
 	}
-	if start := c.offset - r.offset; r.segment == c.segment && start >= 0 && int(start)+c.Bytes <= len(r.buf) {
+	start := c.offset - r.offset
+	if r.segment == c.segment && start >= 0 && int(start)+c.Bytes <= len(r.buf) {
 		return r.buf[start:][:c.Bytes], nil
 	}
 	file, err := c.segment.fs.Open(c.segment.path, os.O_RDONLY)

@@ -51,7 +51,8 @@ func Open(fs disk.FS, dir string, sorted, acknowledged schema.Seq) (*Log, Recove
 
 // resume clears away what a crash has left at the end of a sound log.
 func (l *Log) resume() error {
-	if n := len(l.segments); n > 0 && l.last().size == 0 {
+	n := len(l.segments)
+	if n > 0 && l.last().size == 0 {
 		// It was never finished, perhaps for lack of room, which may still be lacking.
 		s := l.last()
 		l.segments = l.segments[:n-1]

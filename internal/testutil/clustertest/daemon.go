@@ -84,7 +84,8 @@ func (d *daemon) kill() error {
 	if d.process == nil {
 		return nil
 	}
-	if err := d.process.Signal(d.fatal); err != nil && !errors.Is(err, os.ErrProcessDone) {
+	err := d.process.Signal(d.fatal)
+	if err != nil && !errors.Is(err, os.ErrProcessDone) {
 		return fmt.Errorf("kill %s: %w", d.name, err)
 	}
 	<-d.exited

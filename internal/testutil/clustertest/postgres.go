@@ -27,7 +27,8 @@ type postgres struct {
 // Text is ordered by its bytes, and has Unicode's letter cases. If none is installed the test is skipped, unless HITHERTO_TEST_CLIENTS is set.
 func Postgres(t testing.TB) (url string) {
 	t.Helper()
-	if _, err := postgresPrograms(); err != nil && os.Getenv("HITHERTO_TEST_CLIENTS") == "" {
+	_, err := postgresPrograms()
+	if err != nil && os.Getenv("HITHERTO_TEST_CLIENTS") == "" {
 		t.Skip(err)
 	}
 	url, stop, err := StartPostgres(t.Context(), []string{"--lc-ctype=C.UTF-8", "--no-sync"},

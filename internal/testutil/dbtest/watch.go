@@ -40,7 +40,8 @@ func (s Subscription) Event() watch.Event {
 	defer cancel()
 	for {
 		e, err := s.Next(ctx)
-		if s.h.Must(err); e.Value != nil || e.Degraded != "" && !strings.Contains(e.Degraded, "taking long") {
+		s.h.Must(err)
+		if e.Value != nil || e.Degraded != "" && !strings.Contains(e.Degraded, "taking long") {
 			return e
 		}
 	}

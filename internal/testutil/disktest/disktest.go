@@ -67,7 +67,8 @@ func (fs *FS) fault(op Op, path string) error {
 	if fs.left.Add(-1) == 0 {
 		return ErrInjected
 	}
-	if before := fs.intercept.Load(); before != nil && *before != nil {
+	before := fs.intercept.Load()
+	if before != nil && *before != nil {
 		return (*before)(op, path)
 	}
 	return nil

@@ -30,7 +30,8 @@ func hithertoMatches(info, input, output unsafe.Pointer) {
 			*at[uint64](validity, i/64) &^= 1 << (i % 64)
 			continue
 		}
-		if search := searches.bytes(i); query == nil || query.String() != string(search) {
+		search := searches.bytes(i)
+		if query == nil || query.String() != string(search) {
 			var err error
 			if query, err = fulltext.Parse(string(search)); err != nil {
 				capi.ScalarFunctionSetError(capi.FunctionInfo{Ptr: info}, err.Error())

@@ -92,7 +92,8 @@ func (c *connection) query(ctx context.Context, request *protocol.Request, reply
 	var r result
 	defer r.close()
 	err := r.start(c, request.SQL, request)
-	if reply.Params = r.params; err != nil || r.params != len(request.Params) {
+	reply.Params = r.params
+	if err != nil || r.params != len(request.Params) {
 		return err
 	}
 	if reply.Columns = r.columns; !r.readable() {

@@ -59,7 +59,8 @@ func (c *translator) call(name string, first ...expr) expr {
 	if c.token(after).Is("FILTER") && c.token(after+1).Is("(") {
 		after = c.skip(after + 1)
 	}
-	if outer := c.scope.inAggregate; kindOf(name) == aggregate && !c.token(after).Is("OVER") {
+	outer := c.scope.inAggregate
+	if kindOf(name) == aggregate && !c.token(after).Is("OVER") {
 		c.scope.inAggregate = true
 		defer func() { c.scope.inAggregate = outer }()
 	}
@@ -82,7 +83,8 @@ func (c *translator) call(name string, first ...expr) expr {
 		call.order = c.givenOrder(name)
 	}
 	if c.template != nil && kindOf(name) == aggregate {
-		if call.modifiers = c.template.modifiers; call.distinct && c.token(start+2).Is("*") {
+		call.modifiers = c.template.modifiers
+		if call.distinct && c.token(start+2).Is("*") {
 			refuseDistinct(call) // which would be of the squares
 		}
 	}
@@ -293,7 +295,8 @@ func (c *translator) window() string {
 		return schema.QuoteName(c.name())
 	}
 	var sql string
-	if t := c.peek(0); t.IsName() && !reserved.has(t) && !t.Is("PARTITION") && !frameUnits.has(t) {
+	t := c.peek(0)
+	if t.IsName() && !reserved.has(t) && !t.Is("PARTITION") && !frameUnits.has(t) {
 		sql = schema.QuoteName(c.name())
 	}
 	if c.accept("PARTITION", "BY") {

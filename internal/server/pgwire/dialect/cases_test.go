@@ -213,7 +213,8 @@ func TestLengthDoesNotReplaceItsText(t *testing.T) {
 	conn := connect(t, serve(t))
 	ask(t, conn, "CREATE TABLE notes (id BIGINT PRIMARY KEY, a TEXT, b TEXT)")
 	ask(t, conn, "INSERT INTO notes SELECT n, repeat('a', n % 5), 'b' FROM generate_series(1, 30) n")
-	if got := ask(t, conn, "SELECT octet_length(a), a || b FROM notes WHERE id % 2 = 0 ORDER BY 1 DESC, id LIMIT 1"); got.text() != "4|aaaab" {
+	got := ask(t, conn, "SELECT octet_length(a), a || b FROM notes WHERE id % 2 = 0 ORDER BY 1 DESC, id LIMIT 1")
+	if got.text() != "4|aaaab" {
 		t.Errorf("got %v", got)
 	}
 }
@@ -223,7 +224,8 @@ func TestNowIsTheStartOfTheTransaction(t *testing.T) {
 	ask(t, conn, "BEGIN")
 	first, second := ask(t, conn, "SELECT now()").text(), ask(t, conn, "SELECT current_timestamp").text()
 	ask(t, conn, "COMMIT")
-	if after := ask(t, conn, "SELECT now()").text(); first != second || after == first {
+	after := ask(t, conn, "SELECT now()").text()
+	if first != second || after == first {
 		t.Errorf("now() was %s, then %s, and after the commit %s", first, second, after)
 	}
 }

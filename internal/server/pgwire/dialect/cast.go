@@ -113,7 +113,8 @@ func (c *translator) castAs(e expr, spec typeSpec) expr {
 	} else {
 		cast = c.limit(c.cast(e, spec.Type), spec.modifiers)
 	}
-	if cast.name, cast.weaklyNamed = e.name, e.weaklyNamed; e.name == "" || e.weaklyNamed {
+	cast.name, cast.weaklyNamed = e.name, e.weaklyNamed
+	if e.name == "" || e.weaklyNamed {
 		cast.name, cast.weaklyNamed = spec.label, true
 	}
 	return cast
@@ -131,7 +132,8 @@ func (c *translator) limit(e expr, modifiers []int) expr {
 	case numeric:
 		scale := append(modifiers, 0)[1]
 		e = c.function("_fit_numeric", e, first, integer(scale))
-		if to := fixedAt(max(0, scale)); to.fixed && modifiers[0]-scale <= maxWholeDigits && e.finite {
+		to := fixedAt(max(0, scale))
+		if to.fixed && modifiers[0]-scale <= maxWholeDigits && e.finite {
 			return c.cast(e, to)
 		}
 		return e

@@ -279,7 +279,8 @@ func (c *translator) gathered(given *call) (expr, bool) {
 		call.order = []sortKey{{value: value, sql: c.sortSQL(value)}}
 	}
 	if call.name == "string_agg" && len(call.arguments) == 2 && value.typ.widensTo(text) {
-		if _, isConstant := c.textOf(call.arguments[1]); !isConstant && (c.bound || call.arguments[1].param == 0) {
+		_, isConstant := c.textOf(call.arguments[1])
+		if !isConstant && (c.bound || call.arguments[1].param == 0) {
 			call.name = "_string_agg"
 		}
 	}

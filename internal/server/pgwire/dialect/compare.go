@@ -98,7 +98,8 @@ func (c *translator) compareRows(left []expr, operator string, right []expr) exp
 	if len(left) != len(right) {
 		failf(syntaxError, "a row of %d fields cannot be compared with one of %d", len(left), len(right))
 	}
-	if word := map[string]string{"=": "AND", "<>": "OR", distinctFrom: "OR"}[operator]; word != "" || len(left) == 1 {
+	word := map[string]string{"=": "AND", "<>": "OR", distinctFrom: "OR"}[operator]
+	if word != "" || len(left) == 1 {
 		terms := make([]expr, len(left))
 		for i := range left {
 			terms[i] = c.compare(left[i], operator, right[i])
@@ -215,7 +216,8 @@ func (c *translator) between(e expr) expr {
 
 func (c *translator) in(e expr, list []expr) expr {
 	values := append([]expr{e}, list...)
-	if common, ok := commonType(values); ok && common == float4 && len(list) > 1 {
+	common, ok := commonType(values)
+	if ok && common == float4 && len(list) > 1 {
 		values, _ = c.unify(values) // unlike a comparison, a list makes reals of its other numbers
 	} else if e.typ == record {
 		terms := make([]expr, len(list))
@@ -264,7 +266,8 @@ func (c *translator) like(call *call) (expr, bool) {
 	}
 	subject, pattern := c.cast(call.arguments[0], text), c.cast(call.arguments[1], text)
 	word := map[string]string{"~~": "LIKE", "!~~": "NOT LIKE", "~~*": "ILIKE", "!~~*": "NOT ILIKE"}[call.name]
-	if s, ok := c.textOf(pattern); ok && !strings.Contains(s, `\`) {
+	s, ok := c.textOf(pattern)
+	if ok && !strings.Contains(s, `\`) {
 		return condition("%s %s %s", subject.sql, word, pattern.sql), true
 	}
 	if c.unqualified {
@@ -276,7 +279,8 @@ func (c *translator) like(call *call) (expr, bool) {
 // similar returns the regular expression for a pattern of SIMILAR TO.
 func (c *translator) similar(pattern, escape expr) expr {
 	p, isConstant := c.textOf(pattern)
-	if e, ok := c.textOf(escape); ok && isConstant {
+	e, ok := c.textOf(escape)
+	if ok && isConstant {
 		return textValue(must(pgfunc.SimilarToRegexp(p, e)))
 	}
 	return c.function("similar_to_escape", pattern, escape)

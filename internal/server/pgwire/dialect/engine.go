@@ -223,7 +223,8 @@ func (c *translator) engineCollection() expr {
 			c.expect(",")
 		}
 	}
-	if _, ok := commonType(values); ok && open == "[" && len(values) > 0 &&
+	_, ok := commonType(values)
+	if ok && open == "[" && len(values) > 0 &&
 		!slices.ContainsFunc(values, func(v expr) bool { return v.typ.array || v.typ.foreign || v.typ == record }) {
 		items, t := c.unify(values)
 		return c.array(items, t.arrayOf())
@@ -284,7 +285,8 @@ func (c *translator) lambdaBody(names []string, list expr, second Type) expr {
 	defer c.leaveScope()
 	quotedNames := make([]string, len(names))
 	for i, name := range names {
-		if quotedNames[i] = schema.QuoteName(name); i > 1 || i == 1 && second != unknown {
+		quotedNames[i] = schema.QuoteName(name)
+		if i > 1 || i == 1 && second != unknown {
 			itemType = "BIGINT"
 		}
 		c.scope.columns = append(c.scope.columns, fromEngine(quotedNames[i], itemType).named(name))

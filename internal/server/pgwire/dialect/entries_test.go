@@ -142,7 +142,8 @@ func together(trials ...trial) string {
 	for _, t := range trials {
 		items = append(items, t.call(columnNames(len(rows[0]), t.tuples[0])))
 		for i := range rows {
-			if rows[i] = append(rows[i], t.tuples[i%len(t.tuples)]...); i%4 == 0 && i < len(t.tuples) {
+			rows[i] = append(rows[i], t.tuples[i%len(t.tuples)]...)
+			if i%4 == 0 && i < len(t.tuples) {
 				items = append(items, t.call(t.tuples[i]))
 			}
 		}

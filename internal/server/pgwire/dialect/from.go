@@ -155,7 +155,8 @@ func (c *translator) alias() (a alias) {
 	}
 	if c.at("(") {
 		c.parenthesized(func() {
-			if a.labels = append(a.labels, c.name()); !c.at(",") && !c.at(")") {
+			a.labels = append(a.labels, c.name())
+			if !c.at(",") && !c.at(")") {
 				a.types = append(a.types, c.typeSpec())
 			}
 		})

@@ -168,7 +168,8 @@ func (c *translator) reported(of *call) (r relation) {
 	outer := c.scope
 	defer func() { c.scope = outer }()
 	c.scope = &scope{}
-	if err := try(func() { c.reading(newCursor(statements[0]), func() { r = c.wholeQuery(len(c.tokens)) }) }); err != nil {
+	err := try(func() { c.reading(newCursor(statements[0]), func() { r = c.wholeQuery(len(c.tokens)) }) })
+	if err != nil {
 		panic(failure{fmt.Errorf("in %s: %w", name, err)})
 	}
 	return r

@@ -52,7 +52,8 @@ func TestPlainQueriesStayPlain(t *testing.T) {
 		"matches(host, $1) ORDER BY host LIMIT $2::int": `matches("machines"."host", $1) ORDER BY "machines"."host" LIMIT $2`,
 	} {
 		got, err := dialect.Translate("SELECT host FROM machines WHERE "+where, []pgvalue.Param{{Text: "a"}, {Text: "1"}}, session{})
-		if must(t, err); strings.ReplaceAll(got.SQL, "@1", "") != from+want || !got.Reusable(session{}) {
+		must(t, err)
+		if strings.ReplaceAll(got.SQL, "@1", "") != from+want || !got.Reusable(session{}) {
 			t.Errorf("%s\n got %s\nwant %s", where, got.SQL, from+want)
 		}
 	}
@@ -65,7 +66,8 @@ func TestWorkIsBounded(t *testing.T) {
 		strings.Repeat("1, ", 2000) + "1", "1 FROM machines" + strings.Repeat(" CROSS JOIN machines", 2000), strings.Repeat("(", 1000),
 	} {
 		_, err := dialect.Translate("SELECT "+sql, nil, session{})
-		if e, _ := errors.AsType[*pgfunc.Error](err); e == nil || e.State != "54001" {
+		e, _ := errors.AsType[*pgfunc.Error](err)
+		if e == nil || e.State != "54001" {
 			t.Errorf("%.60s: %v", sql, err)
 		}
 	}

@@ -134,7 +134,8 @@ var forms = map[string][]string{
 func (g *generator) expr(t string, depth int) string {
 	switch own := "<" + t + ">"; {
 	case depth <= 0 || g.chance(15):
-		if columns := g.columns[t]; columns != nil && g.chance(80) {
+		columns := g.columns[t]
+		if columns != nil && g.chance(80) {
 			return g.of(columns...)
 		}
 		return g.constant(t)
@@ -150,7 +151,8 @@ func (g *generator) expr(t string, depth int) string {
 	s := pick(g.Rand, g.byResult[t]...)
 	arguments := make([]string, len(s.params))
 	for i, p := range s.params {
-		if values := fitting[s.name][i]; values != "" && p == "text" {
+		values := fitting[s.name][i]
+		if values != "" && p == "text" {
 			arguments[i] = schema.QuoteText(g.of(strings.Split(values, "|")...))
 		} else {
 			arguments[i] = g.expr(p, depth-1)
@@ -291,7 +293,8 @@ func TestGeneratedQueries(t *testing.T) {
 			}
 		}
 	}
-	if t.Logf("%d queries agree, and we refuse %d", counts[agreed], counts[onlyWeRefused]); counts[onlyWeRefused] > *queries/20 {
+	t.Logf("%d queries agree, and we refuse %d", counts[agreed], counts[onlyWeRefused])
+	if counts[onlyWeRefused] > *queries/20 {
 		t.Error("that is too many")
 	}
 }

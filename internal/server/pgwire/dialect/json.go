@@ -42,7 +42,8 @@ func (c *translator) jsonText(e expr) expr {
 
 // jsonMember returns the text of one of an object's.
 func (c *translator) jsonMember(key, value expr, colon string) expr {
-	if s, ok := c.textOf(key); ok && key.typ.orText() == text && key.param == 0 {
+	s, ok := c.textOf(key)
+	if ok && key.typ.orText() == text && key.param == 0 {
 		key = textValue(string(schema.AppendJSONString(nil, s)))
 	} else if key.typ.isJSON() {
 		failf(badValue, "the key of an object cannot be JSON; take its text with ->>")

@@ -71,7 +71,8 @@ func (c *translator) valueOf(e expr) *constant {
 
 // textOf returns that of a constant that is not NULL.
 func (c *translator) textOf(e expr) (string, bool) {
-	if v := c.valueOf(e); v != nil && !v.null {
+	v := c.valueOf(e)
+	if v != nil && !v.null {
 		return v.text, true
 	}
 	return "", false
@@ -147,7 +148,8 @@ var isWhole = regexp.MustCompile(`^(0|-?[1-9]\d{0,14})$`).MatchString
 
 // floatSQL returns a number that the engine reads as a DOUBLE, or "".
 func floatSQL(s string) string {
-	if f, err := strconv.ParseFloat(s, 64); err == nil && schema.IsFinite(f) && f != 0 {
+	f, err := strconv.ParseFloat(s, 64)
+	if err == nil && schema.IsFinite(f) && f != 0 {
 		return strconv.FormatFloat(f, 'e', -1, 64)
 	}
 	return ""

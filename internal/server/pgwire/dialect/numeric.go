@@ -42,7 +42,8 @@ func fixedExpr(scale int, format string, args ...any) expr {
 func numericLiteral(digits string) expr {
 	whole, fraction, _ := strings.Cut(strings.TrimPrefix(digits, "-"), ".")
 	e := expr{sql: quoted(digits).sql, typ: numeric, constant: &constant{text: digits}}
-	if t := fixedAt(len(fraction)); t.fixed && len(whole) <= maxWholeDigits && whole[0] <= '9' {
+	t := fixedAt(len(fraction))
+	if t.fixed && len(whole) <= maxWholeDigits && whole[0] <= '9' {
 		e.sql, e.typ = castSQL(e.sql, t.engine()), t
 	}
 	return e

@@ -132,7 +132,8 @@ func (c *translator) selectedOrKey(selected []expr) string {
 
 // sortSQL gives a constant a cast, without which the engine would take it for a place or a mistake.
 func (c *translator) sortSQL(e expr) string {
-	if e = c.key(e); e.constant != nil || e.param > 0 {
+	e = c.key(e)
+	if e.constant != nil || e.param > 0 {
 		return castSQL(e.sql, e.typ.engine())
 	}
 	return e.sql
@@ -146,7 +147,8 @@ func (c *translator) selectedByName(selected []expr) int {
 		parens++
 	}
 	t, end := c.peek(parens), c.pos+2*parens+1
-	if after := c.token(end); !t.IsName() || reserved.has(t) || c.skip(c.pos) != end ||
+	after := c.token(end)
+	if !t.IsName() || reserved.has(t) || c.skip(c.pos) != end ||
 		after.Kind != sqltext.End && !after.Is(",") && !after.Is(")") && !clauseWords.has(after) && !directionWords.has(after) {
 		return -1
 	}
@@ -156,7 +158,8 @@ func (c *translator) selectedByName(selected []expr) int {
 		return -1
 	}
 	isFound := func(e expr) bool { return e.sql == found[0].sql }
-	if given := allNamed(c.scope.columns, name); found[0].name != name && given != nil && !slices.ContainsFunc(given, isFound) {
+	given := allNamed(c.scope.columns, name)
+	if found[0].name != name && given != nil && !slices.ContainsFunc(given, isFound) {
 		return -1 // day is the table's, and "Day" the select list's
 	}
 	if slices.ContainsFunc(found, func(e expr) bool { return !isFound(e) }) {

@@ -68,7 +68,8 @@ func (c *translator) atTypedLiteral() bool {
 		return false
 	}
 	i := c.pos + 1
-	if _, known := typeNames[nameOf(c.peek(0))]; known && c.token(i).Is("(") {
+	_, known := typeNames[nameOf(c.peek(0))]
+	if known && c.token(i).Is("(") {
 		i = c.skip(i)
 	}
 	for typeWords.has(c.token(i)) {
@@ -124,13 +125,15 @@ func (c *translator) parenthesizedOrRow() expr {
 	c.expect("(")
 	var fields []expr
 	c.list(func() {
-		if e := c.expr(); c.peek(-1).Is("*") && (isRow || fields != nil || c.at(",")) && e.typ == record {
+		e := c.expr()
+		if c.peek(-1).Is("*") && (isRow || fields != nil || c.at(",")) && e.typ == record {
 			fields = append(fields, e.items...)
 		} else {
 			fields = append(fields, e)
 		}
 	})
-	if c.expect(")"); !isRow && len(fields) == 1 {
+	c.expect(")")
+	if !isRow && len(fields) == 1 {
 		return fields[0]
 	}
 	checkColumns(len(fields))
@@ -180,7 +183,8 @@ func (c *translator) branches(test func(expr) expr) expr {
 		}
 		return "CASE" + sql.String() + " ELSE " + results[len(tests)].sql + " END"
 	})
-	if e.name, e.weaklyNamed = otherwise.name, false; otherwise.name == "" || otherwise.weaklyNamed {
+	e.name, e.weaklyNamed = otherwise.name, false
+	if otherwise.name == "" || otherwise.weaklyNamed {
 		e.name, e.weaklyNamed = "case", true
 	}
 	return e

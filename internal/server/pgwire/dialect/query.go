@@ -27,7 +27,8 @@ var queryWords = wordsOf("select with values table from pivot unpivot describe s
 // startsQuery reports whether a query starts at a place, and not an expression or a join that starts with one.
 func (c *cursor) startsQuery(i int) bool {
 	for c.token(i).Is("(") {
-		if after := c.token(c.skip(i)); !after.Is(")") && after.Kind != sqltext.End && !clauseWords.has(after) {
+		after := c.token(c.skip(i))
+		if !after.Is(")") && after.Kind != sqltext.End && !clauseWords.has(after) {
 			return false
 		}
 		i++
@@ -140,7 +141,8 @@ func (c *translator) mapColumns(r relation, f func(i int, column expr) expr) rel
 			columns[i] = column
 		}
 		// A string is text as it stands.
-		if columns[i] = f(i, columns[i]).named(column.name); column.typ == unknown && columns[i].typ == text {
+		columns[i] = f(i, columns[i]).named(column.name)
+		if column.typ == unknown && columns[i].typ == text {
 			columns[i] = stored
 		}
 		mapped[i], changed = expr{sql: column.sql, typ: columns[i].typ, name: column.name}, changed || columns[i].sql != stored.sql
@@ -171,7 +173,8 @@ func selectList(values []expr) (sql string, columns []expr) {
 		if v.typ == unknown {
 			column.constant, column.param, v.sql = v.constant, v.param, castSQL(v.sql, text.engine())
 		}
-		if v.typ.engine(); !isColumnSQL(v.sql) || !strings.HasSuffix(v.sql, "."+column.sql) {
+		v.typ.engine()
+		if !isColumnSQL(v.sql) || !strings.HasSuffix(v.sql, "."+column.sql) {
 			v.sql += " AS " + column.sql
 		}
 		items, columns = append(items, v.sql), append(columns, column)
@@ -188,7 +191,8 @@ func (c *translator) rows(value func(place int) expr, use func(row []expr)) {
 	c.list(func() {
 		row := make([]expr, 0, width)
 		c.parenthesized(func() { row = append(row, value(len(row))) })
-		if count++; count > 1 && len(row) != width {
+		count++
+		if count > 1 && len(row) != width {
 			failf(syntaxError, "row %d of VALUES has %d values, and the first has %d", count, len(row), width)
 		}
 		width = len(row)

@@ -125,7 +125,8 @@ func (e *examination) askQuestions() {
 	for _, question := range questions {
 		list, _, _ := strings.Cut(question, " FROM ")
 		sql := "SELECT " + oids.Replace(strings.Join(spelledOut(list), ", ")) + question[len(list):]
-		if outcome := e.count(signature{}, sql); outcome != agreed && outcome != differed {
+		outcome := e.count(signature{}, sql)
+		if outcome != agreed && outcome != differed {
 			e.t.Errorf("%s\nPostgreSQL: %v\n        we: %v", question, ask(e.t, e.theirs, sql), ask(e.t, e.ours, sql))
 		}
 	}

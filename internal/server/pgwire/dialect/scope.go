@@ -138,7 +138,8 @@ func (s *scope) column(name string) (expr, bool) {
 		return oneNamed(columns, name), true
 	})
 	if ok && column.name != name {
-		if _, isOuter := search(s, func(s *scope) (expr, bool) { return expr{}, slices.ContainsFunc(s.columns, isNamed(name)) }); isOuter {
+		_, isOuter := search(s, func(s *scope) (expr, bool) { return expr{}, slices.ContainsFunc(s.columns, isNamed(name)) })
+		if isOuter {
 			refuseCases(column.name, name)
 		}
 	}
@@ -189,7 +190,8 @@ func (c *translator) skipSchema() {
 	if !t.IsName() || !schemas[nameOf(t)] || !c.peek(1).Is(".") {
 		return
 	}
-	if _, isItem := c.scope.item(nameOf(t)); !isItem || c.peek(3).Is(".") || c.peek(3).Is("(") {
+	_, isItem := c.scope.item(nameOf(t))
+	if !isItem || c.peek(3).Is(".") || c.peek(3).Is("(") {
 		c.pos += 2
 	}
 }
@@ -227,7 +229,8 @@ func (c *translator) reference() expr {
 	case c.at(".") && allNamed(c.scope.selected, name) == nil:
 		failf(noTable, "FROM has no table %s", refusal.Excerpt(name))
 	}
-	if selected, ok := search(c.scope, func(s *scope) ([]expr, bool) { return s.selected, allNamed(s.selected, name) != nil }); ok {
+	selected, ok := search(c.scope, func(s *scope) ([]expr, bool) { return s.selected, allNamed(s.selected, name) != nil })
+	if ok {
 		return oneNamed(selected, name)
 	}
 	return oneNamed(c.scope.columns, name)

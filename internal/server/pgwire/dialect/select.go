@@ -43,7 +43,8 @@ func (c *translator) selection(mayOrder bool) relation {
 	}
 	list, columns := selectList(selected)
 	for _, column := range implied {
-		if c.work((len(list) + len(after)) / 1000); strings.Contains(list, column) || strings.Contains(distinct, column) || strings.Contains(after, column) {
+		c.work((len(list) + len(after)) / 1000)
+		if strings.Contains(list, column) || strings.Contains(distinct, column) || strings.Contains(after, column) {
 			groups += ", " + column
 		}
 	}
@@ -86,7 +87,8 @@ func (c *translator) selectedAt(head int) []expr {
 	if head < 0 {
 		return c.star(c.scope.columns)
 	}
-	if c.pos = head; c.accept("DISTINCT", "ON") && c.at("(") {
+	c.pos = head
+	if c.accept("DISTINCT", "ON") && c.at("(") {
 		c.pos = c.skip(c.pos)
 	} else {
 		c.acceptAny("DISTINCT", "ALL")
@@ -111,16 +113,19 @@ func (c *translator) selectItem() []expr {
 		}
 		return c.starModifiers(c.star(c.scope.columns))
 	}
-	if c.skipSchema(); c.peek(0).IsName() && c.peek(1).Is(".") && c.peek(2).Is("*") {
+	c.skipSchema()
+	if c.peek(0).IsName() && c.peek(1).Is(".") && c.peek(2).Is("*") {
 		table, ok := c.scope.item(nameOf(c.peek(0)))
-		if _, isColumn := c.scope.column(nameOf(c.peek(0))); !ok && isColumn {
+		_, isColumn := c.scope.column(nameOf(c.peek(0)))
+		if !ok && isColumn {
 			panic(failure{errEngineOnly})
 		} else if ok {
 			c.pos += 3
 			return c.starModifiers(c.star(table.columns))
 		}
 	}
-	if c.pos = start; c.peek(0).IsName() && c.peek(1).Is(":") {
+	c.pos = start
+	if c.peek(0).IsName() && c.peek(1).Is(":") {
 		name := c.name()
 		c.pos++
 		return []expr{c.expr().named(name)}
@@ -187,7 +192,8 @@ func (c *translator) starModifiers(columns []expr) []expr {
 }
 
 func (c *translator) distinctAt(head int, selected []expr) string {
-	if c.pos = head; head < 0 || !c.accept("DISTINCT") {
+	c.pos = head
+	if head < 0 || !c.accept("DISTINCT") {
 		return ""
 	}
 	var keys []string
@@ -281,7 +287,8 @@ func (g *grouping) element() string {
 		return "()"
 	}
 	isSet := g.accept("GROUPING", "SETS") || g.peek(1).Is("(") && g.acceptAny("ROLLUP", "CUBE") != ""
-	if g.hasSets = g.hasSets || isSet; isSet || g.atTuple() {
+	g.hasSets = g.hasSets || isSet
+	if isSet || g.atTuple() {
 		keywords := g.verbatim(start, g.pos)
 		g.expect("(")
 		defer g.expect(")")

@@ -51,7 +51,8 @@ func (c *translator) sessionCall(call *call) (expr, bool) {
 func (c *translator) currentSetting(call *call) expr {
 	texts := append(c.constants(call, text, boolean), "")
 	value, err := c.session.Setting(schema.FoldCase(texts[0]))
-	if missingOK, _ := pgfunc.ParseBool(texts[1]); err != nil && (missingOK || !c.bound) {
+	missingOK, _ := pgfunc.ParseBool(texts[1])
+	if err != nil && (missingOK || !c.bound) {
 		return nullOf(text)
 	}
 	return textValue(must(value, err))

@@ -76,9 +76,11 @@ func (c *translator) answer() string {
 // loneReport takes a statement that is only SELECT * FROM recencyReport(query), so that the query can run as it is.
 func (c *translator) loneReport() *call {
 	start := c.pos
-	if c.accept("SELECT", "*"); c.accept("FROM", reportFunction) && c.at("(") {
+	c.accept("SELECT", "*")
+	if c.accept("FROM", reportFunction) && c.at("(") {
 		report := &call{name: reportFunction}
-		if c.arguments(report); len(report.arguments) == 1 && c.alias().labels == nil && c.pos == len(c.tokens) {
+		c.arguments(report)
+		if len(report.arguments) == 1 && c.alias().labels == nil && c.pos == len(c.tokens) {
 			return report
 		}
 	}
@@ -99,7 +101,8 @@ func (c *translator) insert() string {
 		return sql + c.rest()
 	}
 	columns := t.Columns
-	if start := c.pos; c.at("(") && !c.startsQuery(c.pos) && !c.startsQuery(c.pos+1) {
+	start := c.pos
+	if c.at("(") && !c.startsQuery(c.pos) && !c.startsQuery(c.pos+1) {
 		columns = nil
 		c.parenthesized(func() {
 			column := schema.Column{Type: schema.Text}
@@ -117,7 +120,8 @@ func (c *translator) insert() string {
 		}
 		return c.assign(e, fromEngine("", columns[i].Type.String()).typ)
 	}
-	if clause := c.token(c.find(c.startsClause)); !c.at("VALUES") || clause.Kind != sqltext.End && !clause.Is("RETURNING") {
+	clause := c.token(c.find(c.startsClause))
+	if !c.at("VALUES") || clause.Kind != sqltext.End && !clause.Is("RETURNING") {
 		return sql + c.stored(assign) + c.refusedTail()
 	}
 	c.pos++
@@ -129,7 +133,8 @@ func (c *translator) insert() string {
 		}
 		e := assign(i, c.expr())
 		// An upload reads a bare constant itself, a hundred times as fast as the engine.
-		if e.sql = e.bareSQL(); e.param == 0 && e.constant != nil && !e.constant.null && (e.typ == float8 || e.typ == boolean) {
+		e.sql = e.bareSQL()
+		if e.param == 0 && e.constant != nil && !e.constant.null && (e.typ == float8 || e.typ == boolean) {
 			e.sql = quoted(e.constant.text).sql
 		}
 		return e
@@ -201,7 +206,8 @@ func (c *translator) definition() string {
 func (c *translator) withoutSchema(end int) (sql string) {
 	start := c.pos
 	for i := start; i < end; i++ {
-		if before := c.token(i - 1); nameOf(c.token(i)) == "public" && c.token(i+1).Is(".") && (before.Is("TABLE") || before.Is("EXISTS")) {
+		before := c.token(i - 1)
+		if nameOf(c.token(i)) == "public" && c.token(i+1).Is(".") && (before.Is("TABLE") || before.Is("EXISTS")) {
 			sql, start = c.verbatim(start, i)+" ", i+2
 		}
 	}
@@ -222,8 +228,9 @@ func (c *translator) definedColumns() (columns []expr) {
 		if !token.IsName() {
 			continue
 		}
-		if t := c.table(token.Text); t != nil && c.at("ALTER") && slices.ContainsFunc([]string{"TABLE", "EXISTS", "."}, before.Is) {
-			for _, column := range t.Columns {
+		altered := c.table(token.Text)
+		if altered != nil && c.at("ALTER") && slices.ContainsFunc([]string{"TABLE", "EXISTS", "."}, before.Is) {
+			for _, column := range altered.Columns {
 				add(column.Name, column.Type)
 			}
 		}

@@ -185,9 +185,10 @@ func resolve(name string, arguments []expr) *entry {
 		known = firstKnown(known, a.typ.plain())
 	}
 	if isOperatorName(name) {
-		if i := slices.IndexFunc(candidates, func(f *entry) bool {
+		i := slices.IndexFunc(candidates, func(f *entry) bool {
 			return len(f.params) == 2 && f.params[0] == known && f.params[1] == known
-		}); i >= 0 && slices.ContainsFunc(arguments, func(a expr) bool { return a.typ == unknown }) {
+		})
+		if i >= 0 && slices.ContainsFunc(arguments, func(a expr) bool { return a.typ == unknown }) {
 			return candidates[i]
 		}
 	}

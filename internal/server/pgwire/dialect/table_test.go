@@ -225,7 +225,8 @@ func TestRefusedEntriesAreRefused(t *testing.T) {
 		for _, param := range s.params {
 			arguments = append(arguments, "coalesce("+edge(r, param)+")")
 		}
-		if got := ask(t, p.ours, "SELECT "+s.call(arguments)); got.err == nil || got.err.Code != "0A000" {
+		got := ask(t, p.ours, "SELECT "+s.call(arguments))
+		if got.err == nil || got.err.Code != "0A000" {
 			t.Errorf("%v gives %v", s, got)
 		}
 	}

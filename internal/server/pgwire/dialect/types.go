@@ -188,7 +188,8 @@ func typeOfEngine(name string) (t Type, recast bool) {
 	case "TIMESTAMP WITH TIME ZONE":
 		t = timestamptz
 	default:
-		if _, err := fmt.Sscanf(item, "DECIMAL(%d,%d)", &width, &t.scale); err != nil || array {
+		_, err := fmt.Sscanf(item, "DECIMAL(%d,%d)", &width, &t.scale)
+		if err != nil || array {
 			return Type{name: name, foreign: true}, false
 		}
 		return fixedAt(t.scale), true

@@ -271,7 +271,8 @@ func (p *parser) set() Set {
 	case p.Accept("SCHEMA"):
 		s.Name = "search_path"
 	default:
-		if s.Name = p.settingOrAll(); s.Name == "" || !p.Accept("=") && !p.Accept("TO") {
+		s.Name = p.settingOrAll()
+		if s.Name == "" || !p.Accept("=") && !p.Accept("TO") {
 			p.Expected("a setting, and = or TO")
 		}
 	}
@@ -316,7 +317,8 @@ func (p *parser) items() (items []string) {
 
 func (p *parser) prepare() Prepare {
 	c := Prepare{Name: p.identifier(), Types: p.items()}
-	if p.Expect("AS"); p.At("INSERT") || p.At("DELETE") || p.At("UPDATE") {
+	p.Expect("AS")
+	if p.At("INSERT") || p.At("DELETE") || p.At("UPDATE") {
 		c.SQL = p.Rest()
 	} else {
 		c.SQL = p.query(p.Rest())
@@ -339,7 +341,8 @@ func (p *parser) declare() Declare {
 // query returns a part of a command that has to be a Query.
 func (p *parser) query(sql string) string {
 	// These hold a query themselves, so to parse them could go as deep as the text is long.
-	if inner := sqltext.NewParser(sql); inner.At("PREPARE") || inner.At("DECLARE") || inner.At("COPY") || !isQuery(sql) {
+	inner := sqltext.NewParser(sql)
+	if inner.At("PREPARE") || inner.At("DECLARE") || inner.At("COPY") || !isQuery(sql) {
 		p.Refusef(refusal.Syntax, "expected a query at %s", refusal.Excerpt(sql))
 	}
 	return sql
@@ -359,7 +362,8 @@ func (p *parser) fetch() Fetch {
 		f.Count = math.MaxInt64
 	case p.Token.Kind == sqltext.Number:
 		var err error
-		if f.Count, err = strconv.ParseInt(p.Advance().Text, 10, 64); err != nil || f.Count == 0 {
+		f.Count, err = strconv.ParseInt(p.Advance().Text, 10, 64)
+		if err != nil || f.Count == 0 {
 			p.Failf("FETCH takes a number of rows above 0")
 		}
 	case p.At("-"), p.At("BACKWARD"), p.At("PRIOR"), p.At("FIRST"), p.At("LAST"), p.At("ABSOLUTE"), p.At("RELATIVE"):

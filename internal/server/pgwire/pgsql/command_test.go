@@ -35,7 +35,8 @@ func TestCommands(t *testing.T) {
 		"COPY t (a) TO STDOUT (DELIMITER '|')": CopyTo{`SELECT "a" FROM "t"`,
 			CopyFormat{CopyStyle: format.CopyStyle{Delimiter: '|', Null: `\N`}}},
 	} {
-		if got, err := Parse(sql); err != nil || !reflect.DeepEqual(got, want) {
+		got, err := Parse(sql)
+		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v; want %+v", sql, got, err, want)
 		}
 	}

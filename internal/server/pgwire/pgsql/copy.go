@@ -75,7 +75,8 @@ func (p *parser) copyOptions() map[string]string {
 	if p.At("(") {
 		p.List(func() {
 			name := p.identifier()
-			if options[name] = "true"; name == "force_quote" || name == "force_null" || name == "force_not_null" {
+			options[name] = "true"
+			if name == "force_quote" || name == "force_null" || name == "force_not_null" {
 				p.Refusef(refusal.Unsupported, "COPY has no option %s here", strings.ToUpper(name))
 			} else if !p.At(",") && !p.At(")") {
 				options[name] = p.value()
@@ -133,7 +134,8 @@ func (p *parser) copyFormat() (f CopyFormat) {
 			p.Refusef(refusal.Unsupported, "COPY has no option %s here", strings.ToUpper(name))
 		}
 	}
-	if f.Escape = cmp.Or(f.Escape, f.Quote); f.Delimiter == f.Quote || strings.IndexByte(f.Null, f.Delimiter) >= 0 {
+	f.Escape = cmp.Or(f.Escape, f.Quote)
+	if f.Delimiter == f.Quote || strings.IndexByte(f.Null, f.Delimiter) >= 0 {
 		p.Failf("the DELIMITER must not be the QUOTE, or be in the NULL")
 	}
 	return f

@@ -26,7 +26,8 @@ func (p *parser) createIndex() (c CreateIndex) {
 	p.Expect("ON")
 	p.Accept("ONLY")
 	c.Table = p.TableName()
-	if space, table, qualified := strings.Cut(c.Table, "."); qualified && schema.FoldCase(space) == "public" {
+	space, table, qualified := strings.Cut(c.Table, ".")
+	if qualified && schema.FoldCase(space) == "public" {
 		c.Table = table
 	}
 	if p.Accept("USING") {
@@ -34,7 +35,8 @@ func (p *parser) createIndex() (c CreateIndex) {
 	}
 	element := func() {
 		if p.Token.IsName() {
-			if name := p.Advance().Text; !p.At("(") && !p.At(".") {
+			name := p.Advance().Text
+			if !p.At("(") && !p.At(".") {
 				c.Columns = append(c.Columns, name)
 			}
 		}

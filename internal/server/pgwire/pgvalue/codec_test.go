@@ -26,7 +26,8 @@ func TestBinaryFormatKeepsValues(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if p, err := c.Param(oid, true, data); err != nil || p.Text != text {
+			p, err := c.Param(oid, true, data)
+			if err != nil || p.Text != text {
 				t.Errorf("%s comes back as %s, %v", text, p.Text, err)
 			}
 		}
@@ -70,7 +71,8 @@ func TestRespelledValuesMeanWhatTheyDoToPostgreSQL(t *testing.T) {
 		{schema.Timestamp, "2026-03-01 09:00:00", "2026-03-01T03:30:00Z"},
 		{schema.Timestamp, "2026-03-01 09:00:00.9999999Z", "2026-03-01 09:00:01+00"},
 	} {
-		if got, err := r.Respell(c.typ, []byte(c.text)); err != nil || string(got) != c.want {
+		got, err := r.Respell(c.typ, []byte(c.text))
+		if err != nil || string(got) != c.want {
 			t.Errorf("%s: got %s, %v; want %s", c.text, got, err, c.want)
 		}
 	}

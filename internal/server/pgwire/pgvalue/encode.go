@@ -201,7 +201,8 @@ func isoInterval(words []string) string {
 	last := strings.Join(words, "")
 	unsigned := strings.TrimPrefix(last, "-")
 	for i, n := range strings.Split(unsigned, ":") {
-		if n = strings.TrimPrefix(n, "0"); n != "" && n != "0" {
+		n = strings.TrimPrefix(n, "0")
+		if n != "" && n != "0" {
 			clock = cmp.Or(clock, "T") + strings.TrimSuffix(last, unsigned) + n + "HMS"[i:i+1]
 		}
 	}

@@ -31,7 +31,8 @@ func (r *Respeller) Respell(t schema.Type, text []byte) ([]byte, error) {
 	name := "json"
 	switch t {
 	case schema.Boolean:
-		if name = "bool"; string(text) == "t" || string(text) == "f" || string(text) == "true" || string(text) == "false" {
+		name = "bool"
+		if string(text) == "t" || string(text) == "f" || string(text) == "true" || string(text) == "false" {
 			return text, nil
 		}
 	case schema.BigInt:
@@ -72,7 +73,8 @@ func (r *Respeller) time(text []byte) ([]byte, error) {
 	// PostgreSQL rounds a longer fraction, where an upload cuts it off.
 	tail := text[min(len(text), len(time.DateTime)):]
 	exact := len(tail)-len(bytes.TrimLeft(tail, ".0123456789")) <= len(".999999")
-	if micros, ok := schema.ParseISOTime(text, time.UTC); ok && exact {
+	micros, ok := schema.ParseISOTime(text, time.UTC)
+	if ok && exact {
 		if r.zone == time.UTC || schema.HasOffset(text) {
 			return text, nil
 		}
@@ -81,7 +83,8 @@ func (r *Respeller) time(text []byte) ([]byte, error) {
 		return r.made[start:], nil
 	}
 	parsed, err := pgfunc.Parse("timestamptz", string(text), r.zoneName, r.now)
-	if _, ok := schema.ParseISOTime([]byte(parsed), time.UTC); err == nil && !ok {
+	_, ok = schema.ParseISOTime([]byte(parsed), time.UTC)
+	if err == nil && !ok {
 		err = errTimeRange
 	}
 	return []byte(parsed), err

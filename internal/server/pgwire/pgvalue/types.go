@@ -80,7 +80,8 @@ func Lookup(oid uint32) (t Type, array bool) {
 
 // Size returns that of any type.
 func Size(oid uint32) int16 {
-	if t, array := Lookup(oid); t.OID != 0 && !array {
+	t, array := Lookup(oid)
+	if t.OID != 0 && !array {
 		return t.Size
 	}
 	return -1

@@ -85,7 +85,8 @@ func onlyTheLatestAttemptCounts(t *testing.T, c *Catalog, a, b MemberID) {
 	must(t, errors.Join(err, c.Lead(ctx, a, false)))
 	first, err := c.Claim(ctx, b, nil, false)
 	must(t, err)
-	if taken, err := c.Claim(ctx, a, nil, false); taken != nil || err != nil {
+	taken, err := c.Claim(ctx, a, nil, false)
+	if taken != nil || err != nil {
 		t.Errorf("a job was claimed twice: %v", err)
 	}
 	must(t, errors.Join(c.Leave(ctx, b), c.Tidy(ctx, a, jobs, false)))
@@ -105,7 +106,8 @@ func orphanCanNeverBeCommitted(t *testing.T, c *Catalog, a, b MemberID) {
 	_, err := c.Renew(ctx, a, lasting, Needs{FirstPending: 3})
 	must(t, errors.Join(err, c.Leave(ctx, b), c.Hold(ctx, "holder", []string{"tables/held"}, time.Hour)))
 	orphans, err := c.Orphans(ctx, []string{framed, passed, pending, left, "tables/held", "tables/stray"})
-	if slices.Sort(orphans); err != nil || !slices.Equal(orphans, []string{passed, left, "tables/stray"}) {
+	slices.Sort(orphans)
+	if err != nil || !slices.Equal(orphans, []string{passed, left, "tables/stray"}) {
 		t.Errorf("the orphans are %q, %v", orphans, err)
 	}
 	err = c.Append(ctx, a, 1, "1111", 2, &Frame{Last: 2, Objects: []string{passed}, Content: []byte("2222")})

@@ -71,7 +71,8 @@ func (c *Catalog) Follow(ctx context.Context, by Follower) (s Status, changes []
 		var stamp []byte
 		err := row.Scan(&s.Now, &s.Head, &s.Commits, &stamp, &s.Halted, &hasStandby,
 			&s.Expelled, &s.Leader, &s.WantedBy, &s.Paused, &s.Slots, &s.Capacity, &s.Gates)
-		if s.Stamp = Stamp(stamp); err != nil || by.Check == nil {
+		s.Stamp = Stamp(stamp)
+		if err != nil || by.Check == nil {
 			return err
 		}
 		refused = by.Check(s)

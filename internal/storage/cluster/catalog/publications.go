@@ -28,7 +28,8 @@ func (c *Catalog) Publish(ctx context.Context, p Publication, namespaces []strin
 		if _, err := tx.Exec(limited, "LOCK publications IN SHARE ROW EXCLUSIVE MODE"); err != nil {
 			return err
 		}
-		if err := tx.QueryRow(limited, "SELECT EXISTS (SELECT FROM publications WHERE namespace = ANY($1) AND seq > $2)", namespaces, p.Seq).Scan(&overtaken); err != nil {
+		err := tx.QueryRow(limited, "SELECT EXISTS (SELECT FROM publications WHERE namespace = ANY($1) AND seq > $2)", namespaces, p.Seq).Scan(&overtaken)
+		if err != nil {
 			return err
 		} else if overtaken {
 			_, err := tx.Exec(limited, withdraw, p.Holder)
