@@ -36,8 +36,11 @@ func writeJSONLog(path string, lines int, random *rand.Rand) (size int, err erro
 	at := time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)
 	for range lines {
 		at = at.Add(time.Duration(random.IntN(2000)) * time.Microsecond)
-		n, _ := fmt.Fprintf(w, `{"time":"%s","level":"%s","service":"svc-%d","status":%d,"millis":%d,"message":"GET /api/v1/items/%d for user %06x"}`+"\n", // Flush has the error
-			at.Format(time.RFC3339Nano), levels[random.IntN(len(levels))], random.IntN(40), 200+100*random.IntN(4), random.IntN(5000), random.IntN(100_000), random.IntN(1<<24))
+		n, _ := fmt.Fprintf(w,
+			`{"time":"%s","level":"%s","service":"svc-%d","status":%d,"millis":%d,"message":"GET /api/v1/items/%d `+
+				`for user %06x"}`+"\n", // Flush has the error
+			at.Format(time.RFC3339Nano), levels[random.IntN(len(levels))], random.IntN(40), 200+100*random.IntN(4),
+			random.IntN(5000), random.IntN(100_000), random.IntN(1<<24))
 		size += n
 	}
 	// Otherwise the file would be written back while the first shipper runs.
@@ -81,7 +84,8 @@ func measureBacklog(ctx context.Context, s setup, binary string) (err error) {
 		for _, cost := range costs[c.name] {
 			cpu.times, peak = append(cpu.times, cost.cpu), max(peak, cost.peakBytes)
 		}
-		table += fmt.Sprintf("%s\t%.0f\t%.2f\t%d\t\n", c.name, float64(lines)/c.median().Seconds(), cpu.median().Seconds(), peak/1e6)
+		table += fmt.Sprintf("%s\t%.0f\t%.2f\t%d\t\n",
+			c.name, float64(lines)/c.median().Seconds(), cpu.median().Seconds(), peak/1e6)
 	}
 	return printCells("What that cost the sender", table)
 }
@@ -101,20 +105,22 @@ func measureIdle(ctx context.Context, s setup, binary string) (err error) {
 	}
 	span := time.Duration(min(s.scaled(30), 30)) * time.Second
 	var used time.Duration
-	cost, err := agentShipper(binary, false).ship(ctx, s, filepath.Join(dir, "*.log"), files*linesEach, func(pid int) error {
-		before, err := cpuTime(pid)
-		if err != nil {
+	cost, err := agentShipper(binary, false).ship(ctx, s, filepath.Join(dir, "*.log"), files*linesEach,
+		func(pid int) error {
+			before, err := cpuTime(pid)
+			if err != nil {
+				return err
+			}
+			if err := bell.Sleep(ctx, span); err != nil {
+				return err
+			}
+			after, err := cpuTime(pid)
+			used = after - before
 			return err
-		}
-		if err := bell.Sleep(ctx, span); err != nil {
-			return err
-		}
-		after, err := cpuTime(pid)
-		used = after - before
-		return err
-	})
+		})
 	if err == nil {
-		fmt.Printf("\nIdle on %d files for %s, the agent used %.2f%% of one core. From its start it took at most %d MB.\n",
+		fmt.Printf(
+			"\nIdle on %d files for %s, the agent used %.2f%% of one core. From its start it took at most %d MB.\n",
 			files, span, 100*used.Seconds()/span.Seconds(), cost.peakBytes/1e6)
 	}
 	return err

@@ -48,10 +48,14 @@ func benchCluster(ctx context.Context, s setup) (err error) {
 }
 
 // startCluster returns one that has to be stopped, after an error too.
-func startCluster(ctx context.Context, s setup, backends *clustertest.Backends, servers, workers int) (*cluster, error) {
+func startCluster(
+	ctx context.Context, s setup, backends *clustertest.Backends, servers, workers int,
+) (*cluster, error) {
 	catalog, store, err := backends.NewCluster(ctx)
 	s.dir = filepath.Join(s.dir, filepath.Base(store))
-	c := &cluster{setup: s, backends: backends, catalog: catalog, flags: []string{"--catalog", catalog, "--store", store}}
+	c := &cluster{
+		setup: s, backends: backends, catalog: catalog, flags: []string{"--catalog", catalog, "--store", store},
+	}
 	for err == nil && len(c.servers) < servers {
 		err = c.addServer(ctx)
 	}
@@ -77,7 +81,8 @@ func (c *cluster) addServer(ctx context.Context) error {
 
 func (c *cluster) addWorker(ctx context.Context) error {
 	dir := filepath.Join(c.dir, fmt.Sprint("worker-", len(c.workers)))
-	worker := exec.CommandContext(ctx, c.binary, append([]string{"worker", "--data", dir, "--workers", "1"}, c.flags...)...)
+	worker := exec.CommandContext(ctx, c.binary,
+		append([]string{"worker", "--data", dir, "--workers", "1"}, c.flags...)...)
 	worker.Env = append(os.Environ(), "GOMAXPROCS=1")
 	if err := worker.Start(); err != nil {
 		return err

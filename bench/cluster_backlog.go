@@ -12,7 +12,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/testutil/clustertest"
 )
 
-// benchBacklog has a cluster with one worker, and one with two, sort and fold uploads that gathered while they were paused.
+// benchBacklog has a cluster with one worker, and one with two,
+// sort and fold uploads that gathered while they were paused.
 func benchBacklog(ctx context.Context, s setup, backends *clustertest.Backends) (err error) {
 	const uploadRows = 100_000
 	rows := s.scaled(10_000_000)
@@ -55,6 +56,7 @@ func benchBacklog(ctx context.Context, s setup, backends *clustertest.Backends) 
 		table += "\n"
 	}
 	return errors.Join(
-		printTable(fmt.Sprintf("A new value for each of %d rows, in random order, from the log to the authority", rows), contenders...),
+		printTable(fmt.Sprintf("A new value for each of %d rows, in random order, from the log to the authority", rows),
+			contenders...),
 		printCells("The cores that were busy", table))
 }

@@ -18,7 +18,8 @@ var (
 	clusterSenders = flag.Int("senders", 512, "how many uploads are on their way at once in cluster")
 )
 
-// numberedUpserts is the workload of upserts with a batch number in each, as agents send them, shared among some servers.
+// numberedUpserts is the workload of upserts with a batch number in each, as agents send them,
+// shared among some servers.
 type numberedUpserts struct {
 	servers []*server
 	fleet   *fleet
@@ -38,7 +39,8 @@ func newNumberedUpserts(ctx context.Context, s setup, servers ...*server) (u *nu
 // run returns the time until all are sorted.
 func (u *numberedUpserts) run(ctx context.Context) (time.Duration, error) {
 	return timed(func() error {
-		return errors.Join(u.fleet.run(func(i int, rows *jobRows) error { return u.senders[i].send(rows) }), u.servers[0].Flush(ctx, client.Sorted))
+		return errors.Join(u.fleet.run(func(i int, rows *jobRows) error { return u.senders[i].send(rows) }),
+			u.servers[0].Flush(ctx, client.Sorted))
 	})
 }
 
@@ -63,7 +65,8 @@ func (s *spending) add(after, before spending) {
 		s.cpu[i] += after.cpu[i] - before.cpu[i]
 	}
 	s.commits, s.objects = s.commits+after.commits-before.commits, s.objects+after.objects-before.objects
-	s.walBytes, s.storeBytes = s.walBytes+after.walBytes-before.walBytes, s.storeBytes+after.storeBytes-before.storeBytes
+	s.walBytes, s.storeBytes =
+		s.walBytes+after.walBytes-before.walBytes, s.storeBytes+after.storeBytes-before.storeBytes
 }
 
 func (c *cluster) spent(ctx context.Context, catalog *pgx.Conn) (s spending, err error) {
@@ -124,7 +127,8 @@ func benchClusterUploads(ctx context.Context, s setup, backends *clustertest.Bac
 	}
 	sources := len(shared.fleet.cpus)
 	return errors.Join(
-		printTable(fmt.Sprintf("%d upserts of %d rows from %d sources, %d at a time, until sorted", sources*upsertRounds, upsertRows, sources, *clusterSenders), embedded, clustered),
+		printTable(fmt.Sprintf("%d upserts of %d rows from %d sources, %d at a time, until sorted",
+			sources*upsertRounds, upsertRows, sources, *clusterSenders), embedded, clustered),
 		spent.print(float64(s.runs*sources*upsertRounds), clustered.total()))
 }
 

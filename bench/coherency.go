@@ -25,7 +25,9 @@ func benchCoherency(ctx context.Context, s setup) error {
 		randomWalks(s, "walks, rho 0", 0, false),
 		randomWalks(s, "walks, rho 0.7", 0.7, false),
 		randomWalks(s, "walks, rho ±0.7", 0.7, true))
-	for _, table := range []func(context.Context, setup, []market) error{sumsTable, portfolioTable, treeTable, fidelityTable} {
+	for _, table := range []func(context.Context, setup, []market) error{
+		sumsTable, portfolioTable, treeTable, fidelityTable,
+	} {
 		if err := table(ctx, s, markets); err != nil {
 			return err
 		}
@@ -42,7 +44,10 @@ func sumsTable(ctx context.Context, s setup, markets []market) error {
 		for _, c := range []struct {
 			items int
 			holdings
-		}{{3, usualHoldings}, {10, usualHoldings}, {m.stocks(), usualHoldings}, {10, sparseHoldings}, {10, tightHoldings}} {
+		}{
+			{3, usualHoldings}, {10, usualHoldings}, {m.stocks(), usualHoldings}, {10, sparseHoldings},
+			{10, tightHoldings},
+		} {
 			if m.stocks() < 10 && c.items != m.stocks() {
 				continue
 			}
@@ -64,14 +69,17 @@ func sumsTable(ctx context.Context, s setup, markets []market) error {
 			}
 			slices.Sort(ratios)
 			table += fmt.Sprintf("%s\t%d\t%s\t%d\t%d\t%.3f\t%.3f\t%.3f\t%.1f\t\n",
-				m.name, c.items, c.name, perItem, planned, quotient(planned, perItem), ratios[queries/2], ratios[queries-1], quotient(parts, queries))
+				m.name, c.items, c.name, perItem, planned, quotient(planned, perItem), ratios[queries/2],
+				ratios[queries-1], quotient(parts, queries))
 		}
 	}
-	return printCells("messages to the client of a weighted sum, at 5 times the least bound that 8 relays can give", table)
+	return printCells("messages to the client of a weighted sum, at 5 times the least bound that 8 relays can give",
+		table)
 }
 
 func portfolioTable(ctx context.Context, s setup, markets []market) error {
-	table := "prices\titems\tsingle: refreshes\tticks with any\tdual: refreshes\tplans\trefreshes ratio\tplans per refresh\tper tick with any\tall messages ratio\t\n"
+	table := "prices\titems\tsingle: refreshes\tticks with any\tdual: " +
+		"refreshes\tplans\trefreshes ratio\tplans per refresh\tper tick with any\tall messages ratio\t\n"
 	for _, m := range markets {
 		stocks := min(10, m.stocks())
 		var single, dual traffic
@@ -90,9 +98,11 @@ func portfolioTable(ctx context.Context, s setup, markets []market) error {
 		}
 		table += fmt.Sprintf("%s\t%d\t%d\t%d\t%d\t%d\t%.3f\t%.4f\t%.4f\t%.3f\t\n", m.name, stocks+2,
 			single.refreshes, single.busyTicks, dual.refreshes, dual.plans, quotient(dual.refreshes, single.refreshes),
-			quotient(dual.plans, single.refreshes), quotient(dual.plans, single.busyTicks), quotient(dual.messages(), single.messages()))
+			quotient(dual.plans, single.refreshes), quotient(dual.plans, single.busyTicks),
+			quotient(dual.messages(), single.messages()))
 	}
-	return printCells("the global portfolio: dual bounds, against single ones that are recomputed on every refresh", table)
+	return printCells("the global portfolio: dual bounds, against single ones that are recomputed on every refresh",
+		table)
 }
 
 // portfolioCell returns the worth of some stocks, in positions that differ up
@@ -114,30 +124,38 @@ func portfolioCell(r *rand.Rand, m market, stocks int, global bool) (coherency.C
 }
 
 func treeTable(ctx context.Context, s setup, markets []market) error {
-	table := fmt.Sprintf("prices\ttolerances\tdirect\tserver in a tree\twith standbys\tall nodes\tstandbys add, k=%v\tk=%v\tdepth\t\n",
+	table := fmt.Sprintf(
+		"prices\ttolerances\tdirect\tserver in a tree\twith standbys\tall nodes\tstandbys add, k=%v\tk=%v\tdepth\t\n",
 		coherency.StandbyFactor, coherency.StandbyFactor+1)
 	for _, m := range markets[:len(markets)-2] { // a tree has one item, so correlation does not matter
 		for _, spread := range spreads {
 			direct, err1 := disseminate(ctx, s, m, topology{spread: spread, fanout: treeRelays})
 			tree, err2 := disseminate(ctx, s, m, topology{spread: spread, fanout: 4})
-			backed, err3 := disseminate(ctx, s, m, topology{spread: spread, fanout: 4, standbys: coherency.StandbyFactor})
-			looser, err4 := disseminate(ctx, s, m, topology{spread: spread, fanout: 4, standbys: coherency.StandbyFactor + 1})
+			backed, err3 := disseminate(ctx, s, m, topology{
+				spread: spread, fanout: 4, standbys: coherency.StandbyFactor,
+			})
+			looser, err4 := disseminate(ctx, s, m, topology{
+				spread: spread, fanout: 4, standbys: coherency.StandbyFactor + 1,
+			})
 			if err := errors.Join(err1, err2, err3, err4); err != nil {
 				return err
 			}
 			if direct.outside+tree.outside+backed.outside+looser.outside > 0 {
 				return fmt.Errorf("%s, %s: a copy left its tolerance, with no delay or failure", m.name, spread.name)
 			}
-			table += fmt.Sprintf("%s\t%s\t%d\t%.3f\t%.3f\t%.2f\t%.0f%%\t%.0f%%\t%d\t\n", m.name, spread.name, direct.fromServer,
+			table += fmt.Sprintf("%s\t%s\t%d\t%.3f\t%.3f\t%.2f\t%.0f%%\t%.0f%%\t%d\t\n",
+				m.name, spread.name, direct.fromServer,
 				quotient(tree.fromServer, direct.fromServer), quotient(backed.fromServer, direct.fromServer),
-				quotient(tree.sent, direct.sent), 100*(quotient(backed.sent, tree.sent)-1), 100*(quotient(looser.sent, tree.sent)-1), tree.depth)
+				quotient(tree.sent, direct.sent), 100*(quotient(backed.sent, tree.sent)-1),
+				100*(quotient(looser.sent, tree.sent)-1), tree.depth)
 		}
 	}
 	return printCells("messages for 100 relays at fan-out 4, as ratios to direct subscription", table)
 }
 
 func fidelityTable(ctx context.Context, s setup, markets []market) error {
-	table := "prices\tlink delay\ta relay every 10 s\tstandbys\tfidelity\twithin stated bound\tdegraded\tno value\tlongest recovery\t\n"
+	table := "prices\tlink delay\ta relay every 10 s\tstandbys\tfidelity\twithin stated bound\tdegraded\tno " +
+		"value\tlongest recovery\t\n"
 	const near, far = 5 * time.Millisecond, 50 * time.Millisecond
 	for _, m := range markets[:len(markets)-2] {
 		if m.tick > time.Second {
@@ -156,12 +174,15 @@ func fidelityTable(ctx context.Context, s setup, markets []market) error {
 			if err != nil {
 				return err
 			}
-			table += fmt.Sprintf("%s\t%v\t%s\t%t\t%.3f%%\t%.3f%%\t%.3f%%\t%.3f%%\t%v\t\n", m.name, t.delay, t.fault, t.standbys > 0,
+			table += fmt.Sprintf("%s\t%v\t%s\t%t\t%.3f%%\t%.3f%%\t%.3f%%\t%.3f%%\t%v\t\n",
+				m.name, t.delay, t.fault, t.standbys > 0,
 				100-100*quotient(o.outside, o.observed), 100-100*quotient(o.outsideStated, o.observed),
-				100*quotient(o.degraded, o.observed), 100*quotient(o.blank, o.observed), o.longestRecovery.Round(time.Millisecond))
+				100*quotient(o.degraded, o.observed), 100*quotient(o.blank, o.observed),
+				o.longestRecovery.Round(time.Millisecond))
 		}
 	}
-	return printCells("shares of the time of 100 relays at fan-out 4; having no value counts against both of the first two", table)
+	return printCells(
+		"shares of the time of 100 relays at fan-out 4; having no value counts against both of the first two", table)
 }
 
 func quotient[T int | time.Duration](a, b T) float64 { return float64(a) / float64(b) }

@@ -121,7 +121,9 @@ func (n *overlay) subscribe(to *station, in *intake, from *station, bound float6
 	if in.link != nil && in.link.from == from && !in.link.closed {
 		return
 	}
-	l := &link{from: from, to: to, intake: in, asked: bound, delay: time.Duration((0.5 + n.r.Float64()) * float64(n.delay))}
+	l := &link{
+		from: from, to: to, intake: in, asked: bound, delay: time.Duration((0.5 + n.r.Float64()) * float64(n.delay)),
+	}
 	in.next = l
 	n.after(l.delay, func() {
 		from.out = append(from.out, l)

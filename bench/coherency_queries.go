@@ -36,7 +36,10 @@ type exchange struct {
 
 func newExchange(r *rand.Rand, m market, cell coherency.Cell, h holdings) *exchange {
 	const relays = 8
-	e := &exchange{market: m, cell: cell, holders: make([][]coherency.Holder, len(m.prices)), copies: make([][]coherency.Filter, len(m.prices))}
+	e := &exchange{
+		market: m, cell: cell, holders: make([][]coherency.Holder, len(m.prices)),
+		copies: make([][]coherency.Filter, len(m.prices)),
+	}
 	for _, item := range cell.Items() {
 		e.copies[item] = make([]coherency.Filter, 1+relays)
 		// An item on the server would have a floor of 0, and flatter the least bound.
@@ -101,7 +104,8 @@ func (e *exchange) run(ctx context.Context, watchers ...*watcher) error {
 				return err
 			}
 			if got := w.plan.Value(w.values); !(math.Abs(got-truth) <= e.bound*(1+1e-9)) {
-				return fmt.Errorf("at tick %d the client has %v, which is not within %v of %v", e.now, got, e.bound, truth)
+				return fmt.Errorf("at tick %d the client has %v, which is not within %v of %v",
+					e.now, got, e.bound, truth)
 			}
 		}
 	}
@@ -119,7 +123,9 @@ type traffic struct {
 func (t traffic) messages() int { return t.refreshes + t.planMessages }
 
 func (t *traffic) add(u traffic) {
-	*t = traffic{t.refreshes + u.refreshes, t.busyTicks + u.busyTicks, t.plans + u.plans, t.planMessages + u.planMessages}
+	*t = traffic{
+		t.refreshes + u.refreshes, t.busyTicks + u.busyTicks, t.plans + u.plans, t.planMessages + u.planMessages,
+	}
 }
 
 // A watcher is a client, with the filters that relays keep for it.

@@ -68,10 +68,15 @@ func disseminate(ctx context.Context, s setup, m market, t topology) (outcome, e
 	var total outcome
 	for item := range min(4, s.scaled(4), m.stocks()) {
 		prices, step := m.prices[item][m.start():], m.step(item)
-		n := &overlay{topology: t, outcome: new(outcome), tree: coherency.NewTree(t.fanout), r: rand.New(rand.NewPCG(s.seed, uint64(item)))}
+		n := &overlay{
+			topology: t, outcome: new(outcome), tree: coherency.NewTree(t.fanout),
+			r: rand.New(rand.NewPCG(s.seed, uint64(item))),
+		}
 		n.nodes = []*station{{running: true, value: prices[0]}}
 		for id := range coherency.NodeID(treeRelays) {
-			n.nodes = append(n.nodes, &station{Node: coherency.Node{ID: id + 1, Tolerance: step * t.spread.draw(n.r), Fanout: t.fanout}})
+			n.nodes = append(n.nodes, &station{
+				Node: coherency.Node{ID: id + 1, Tolerance: step * t.spread.draw(n.r), Fanout: t.fanout},
+			})
 		}
 		// From a stream of their own, so that they fall alike with standbys and without.
 		faults := rand.New(rand.NewPCG(s.seed+1, uint64(item)))

@@ -9,7 +9,8 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 )
 
-// benchCurve stops the pipeline after some time of upserts with nobody waiting, and times queries at each staleness as of then.
+// benchCurve stops the pipeline after some time of upserts with nobody waiting,
+// and times queries at each staleness as of then.
 func benchCurve(ctx context.Context, s setup, h *server) error {
 	r := newReadings(s, h, s.scaled(20_000_000))
 	if err := errors.Join(r.fill(ctx), h.Resume(ctx)); err != nil {
@@ -27,7 +28,8 @@ func benchCurve(ctx context.Context, s setup, h *server) error {
 
 	askers, table := newAskers(), "staleness s\tupdates read\tsum ms\track ms\theavy ms\t\n"
 	for _, share := range []float64{1, 0.75, 0.45, 0.2, 0.05, 0} {
-		// The time since then is no staleness, so the snapshot is named by its upload. A target that nothing meets gets the cheapest.
+		// The time since then is no staleness, so the snapshot is named by its upload.
+		// A target that nothing meets gets the cheapest.
 		after := truth.first + int64((1-share)*float64(len(truth.entries)-1))
 		var last client.Summary
 		var contenders []*contender

@@ -36,7 +36,8 @@ func benchEngine(ctx context.Context, s setup) (err error) {
 			"CREATE TABLE small (host TEXT PRIMARY KEY, load DOUBLE) WITH (source = 'host')",
 			"INSERT INTO small SELECT 'h' || range, range / 7 FROM range(100)",
 			"CREATE TABLE large (n BIGINT, time TIMESTAMPTZ, host TEXT, load DOUBLE)",
-			fmt.Sprintf("INSERT INTO large SELECT range, to_timestamp(range), 'h' || range %% 1000, range / 8 FROM range(%d)", rows),
+			fmt.Sprintf("INSERT INTO large SELECT range, to_timestamp(range), 'h' || range %% 1000, "+
+				"range / 8 FROM range(%d)", rows),
 			"CREATE TABLE beats (n BIGINT)",
 		); err != nil {
 			return err
@@ -89,7 +90,8 @@ func (h *server) fetch(ctx context.Context, into *bytes.Buffer, sql string, want
 	if _, err := into.ReadFrom(response.Body); err != nil {
 		return err
 	}
-	return errors.Join(expect(response.StatusCode, http.StatusOK), expect(bytes.Count(into.Bytes(), []byte("],["))+1, wantRows))
+	return errors.Join(expect(response.StatusCode, http.StatusOK),
+		expect(bytes.Count(into.Bytes(), []byte("],["))+1, wantRows))
 }
 
 // uploadThroughDeaths keeps uploading while queries fail in each way, and gives the longest wait.

@@ -25,8 +25,10 @@ const (
 )
 
 var (
-	trialTime = flag.Duration("trial", 4*time.Minute, "how long each pipeline is under load in goals and overload, at scale 1")
-	tightness = flag.Float64("interactive", 3, "the target of the interactive client in goals, as a multiple of its idle time")
+	trialTime = flag.Duration("trial", 4*time.Minute,
+		"how long each pipeline is under load in goals and overload, at scale 1")
+	tightness = flag.Float64("interactive", 3,
+		"the target of the interactive client in goals, as a multiple of its idle time")
 	pipelines = flag.String("pipelines", scheduler+",always-fold,never-fold", "those that goals compares")
 )
 
@@ -76,7 +78,8 @@ func benchGoals(ctx context.Context, s setup) error {
 		}
 		trials = append(trials, t)
 	}
-	return errors.Join(printTrials(s, len(values), askers, trials), printPredictions(s, askers, trials[0]), os.RemoveAll(filepath.Join(s.dir, "folded")))
+	return errors.Join(printTrials(s, len(values), askers, trials), printPredictions(s, askers, trials[0]),
+		os.RemoveAll(filepath.Join(s.dir, "folded")))
 }
 
 // prepareGoals leaves a folded table in the directory "folded", and times each asker's query on it.
@@ -182,25 +185,30 @@ func printTrials(s setup, rows int, askers []*asker, trials []*trial) error {
 				}
 			}
 			asked, allMet = asked+len(times), allMet+met
-			clients += fmt.Sprintf("%s\t%s\t%.0f\t%.0f\t%d\t%.1f%%\t%.0f\t%.0f\t%.1f\t\n", t.pipeline, a.name, milliseconds(a.idle), milliseconds(a.target()),
-				len(times), 100*float64(met)/float64(len(times)), quantile(times, 0.5), quantile(times, 0.99), quantile(stale, 0.5))
+			clients += fmt.Sprintf("%s\t%s\t%.0f\t%.0f\t%d\t%.1f%%\t%.0f\t%.0f\t%.1f\t\n",
+				t.pipeline, a.name, milliseconds(a.idle), milliseconds(a.target()),
+				len(times), 100*float64(met)/float64(len(times)), quantile(times, 0.5), quantile(times, 0.99),
+				quantile(stale, 0.5))
 		}
 		for _, step := range t.steps {
 			if step.Kind == "fold" && step.Table == "readings" {
 				folds++
 			}
 		}
-		totals += fmt.Sprintf("%s\t%.1f%%\t%d\t%.0f\t%.2f\t%.2f\t\n", t.pipeline, 100*float64(allMet)/float64(asked), folds,
+		totals += fmt.Sprintf("%s\t%.1f%%\t%d\t%.0f\t%.2f\t%.2f\t\n",
+			t.pipeline, 100*float64(allMet)/float64(asked), folds,
 			t.written/1e6, t.written/trials[0].written, t.cpu.Seconds()/s.trialTime().Seconds())
 	}
-	title := fmt.Sprintf("%d rows, %.0f upserts a second, for %s. Every answer was right, and within its staleness", rows, float64(rows)*upsertShare, s.trialTime())
+	title := fmt.Sprintf("%d rows, %.0f upserts a second, for %s. Every answer was right, and within its staleness",
+		rows, float64(rows)*upsertShare, s.trialTime())
 	return errors.Join(printCells(title, clients), printCells("In all", totals))
 }
 
 func printPredictions(s setup, askers []*asker, t *trial) error {
 	warm, table := t.began.Add(s.trialTime()/warmUp), "\truns\tmedian error\t90%\t\n"
 	add := func(name string, misses []float64) {
-		table += fmt.Sprintf("%s\t%d\t%.0f%%\t%.0f%%\t\n", name, len(misses), 100*quantile(misses, 0.5), 100*quantile(misses, 0.9))
+		table += fmt.Sprintf("%s\t%d\t%.0f%%\t%.0f%%\t\n",
+			name, len(misses), 100*quantile(misses, 0.5), 100*quantile(misses, 0.9))
 	}
 	var queries, steps []float64
 	for i, a := range askers {

@@ -17,7 +17,8 @@ type asker struct {
 	// byRack has each query given a random rack's first and last host.
 	byRack    bool
 	staleness time.Duration
-	// Its target is factor times what the query takes on an idle, folded server. It pauses for about pause between queries.
+	// Its target is factor times what the query takes on an idle, folded server.
+	// It pauses for about pause between queries.
 	factor      float64
 	idle, pause time.Duration
 }
@@ -26,12 +27,14 @@ func newAskers() []*asker {
 	return []*asker{
 		{name: "fresh, patient", sql: scanQuery, staleness: client.Fresh, factor: 20, pause: 4 * time.Second},
 		{
-			name: "slightly stale, interactive", staleness: 30 * time.Second, factor: *tightness, pause: 200 * time.Millisecond, byRack: true,
+			name: "slightly stale, interactive", staleness: 30 * time.Second, factor: *tightness,
+			pause: 200 * time.Millisecond, byRack: true,
 			sql: "SELECT sum(value)::BIGINT FROM readings WHERE host BETWEEN $1 AND $2",
 		},
 		{
 			name: "very stale, heavy", staleness: 2 * time.Minute, factor: 3, pause: 6 * time.Second,
-			sql: "SELECT sum(total)::BIGINT, max(spread) FROM (SELECT sum(value) AS total, stddev(value) AS spread FROM readings GROUP BY sensor)",
+			sql: "SELECT sum(total)::BIGINT, max(spread) FROM (SELECT sum(value) AS total, " +
+				"stddev(value) AS spread FROM readings GROUP BY sensor)",
 		},
 	}
 }
@@ -70,7 +73,9 @@ func (a *asker) askFor(ctx context.Context, h *server, random *rand.Rand, q clie
 	return r, errors.Join(err, broken)
 }
 
-func (a *asker) keepAsking(ctx context.Context, h *server, random *rand.Rand, until time.Time) (replies []reply, err error) {
+func (a *asker) keepAsking(
+	ctx context.Context, h *server, random *rand.Rand, until time.Time,
+) (replies []reply, err error) {
 	for err == nil && (time.Now().Before(until) || len(replies) == 0) {
 		var r reply
 		r, err = a.ask(ctx, h, random)

@@ -48,7 +48,8 @@ func (l *history) upsert(ctx context.Context, h *server, seed uint64, until time
 		body = append(body[:0], "host,sensor,value\n"...)
 		for range max(1, int(float64(len(values))*upsertShare/upsertUploads)) {
 			i, value := random.IntN(len(values)), random.Int32N(1_000_000)
-			entry.rackSums[i%scanHosts/rackHosts], values[i] = entry.rackSums[i%scanHosts/rackHosts]+int64(value-values[i]), value
+			entry.rackSums[i%scanHosts/rackHosts], values[i] = entry.rackSums[i%scanHosts/rackHosts]+
+				int64(value-values[i]), value
 			body = fmt.Appendf(body, "node-%04d,%d,%d\n", i%scanHosts, i/scanHosts, value)
 		}
 		time.Sleep(time.Until(next))

@@ -14,7 +14,8 @@ import (
 const (
 	lookupFiles  = 64
 	lookupsInRun = 20_000
-	// lookupCache is what the server keeps for lookups. PostgreSQL is given as much, and both have the kernel's cache behind it.
+	// lookupCache is what the server keeps for lookups.
+	// PostgreSQL is given as much, and both have the kernel's cache behind it.
 	lookupCache = "--shared_buffers=128MB"
 )
 
@@ -42,10 +43,11 @@ func (p *pairs) value(row int) int64 {
 
 // copyTo sends so many rows, each of which is chosen by pick.
 func (p *pairs) copyTo(ctx context.Context, conn *pgx.Conn, table string, n int, pick func(i int) int) error {
-	_, err := conn.CopyFrom(ctx, pgx.Identifier{table}, []string{"k", "v"}, pgx.CopyFromSlice(n, func(i int) ([]any, error) {
-		row := pick(i)
-		return []any{p.key(row), p.value(row)}, nil
-	}))
+	_, err := conn.CopyFrom(ctx, pgx.Identifier{table}, []string{"k", "v"},
+		pgx.CopyFromSlice(n, func(i int) ([]any, error) {
+			row := pick(i)
+			return []any{p.key(row), p.value(row)}, nil
+		}))
 	return err
 }
 
@@ -68,11 +70,13 @@ func (p *pairs) contender(ctx context.Context, s setup, name string, conn *pgx.C
 	})
 }
 
-// benchLookup asks for random keys over the PostgreSQL protocol: of a folded table, of one with update files, and of PostgreSQL.
+// benchLookup asks for random keys over the PostgreSQL protocol:
+// of a folded table, of one with update files, and of PostgreSQL.
 func benchLookup(ctx context.Context, s setup, r rivals) error {
 	h, conn := r.server, r.ours
 	folded, updated := &pairs{rows: s.scaled(50_000_000)}, &pairs{rows: s.scaled(50_000_000), changed: map[int]int64{}}
-	err := errors.Join(folded.create(ctx, conn, "folded"), folded.create(ctx, conn, "updated"), updated.change(ctx, s, h, conn))
+	err := errors.Join(folded.create(ctx, conn, "folded"), folded.create(ctx, conn, "updated"),
+		updated.change(ctx, s, h, conn))
 	if err != nil {
 		return err
 	}
@@ -103,7 +107,9 @@ func (p *pairs) change(ctx context.Context, s setup, h *server, conn *pgx.Conn) 
 	}
 	var files int
 	if err == nil {
-		_, err = h.queryRow(ctx, client.Query{SQL: "SELECT count(*) FROM hitherto.storage WHERE table_name = 'updated' AND stage = 'sorted'"}, &files)
+		_, err = h.queryRow(ctx, client.Query{
+			SQL: "SELECT count(*) FROM hitherto.storage WHERE table_name = 'updated' AND stage = 'sorted'",
+		}, &files)
 	}
 	return errors.Join(err, expect(files, lookupFiles))
 }

@@ -65,7 +65,8 @@ func main() {
 	flag.BoolVar(&s.peers, "peers", true, "also run the peers that need installing")
 	flag.StringVar(&s.other, "other", "", "another build of hitherto, as the peer for engine")
 	flag.Parse()
-	if flag.NArg() == 0 || s.runs < 1 || slices.ContainsFunc(flag.Args(), func(name string) bool { return workloads[name] == nil }) {
+	if flag.NArg() == 0 || s.runs < 1 ||
+		slices.ContainsFunc(flag.Args(), func(name string) bool { return workloads[name] == nil }) {
 		fmt.Fprintln(os.Stderr, "usage: bench [flags] WORKLOAD..., from", slices.Sorted(maps.Keys(workloads)))
 		flag.PrintDefaults()
 		os.Exit(2)

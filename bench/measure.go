@@ -100,7 +100,8 @@ func printTable(title string, contenders ...*contender) error {
 	table := "\tmedian ms\tleast\tmost\ttime ratio\tspeed ratio\t\n"
 	for _, c := range contenders {
 		ratio := ms(c.median()) / ms(contenders[0].median())
-		table += fmt.Sprintf("%s\t%.1f\t%.1f\t%.1f\t%.2f\t%.2f\t\n", c.name, ms(c.median()), ms(slices.Min(c.times)), ms(slices.Max(c.times)), ratio, 1/ratio)
+		table += fmt.Sprintf("%s\t%.1f\t%.1f\t%.1f\t%.2f\t%.2f\t\n",
+			c.name, ms(c.median()), ms(slices.Min(c.times)), ms(slices.Max(c.times)), ratio, 1/ratio)
 	}
 	return printCells(title, table)
 }

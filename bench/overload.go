@@ -63,7 +63,9 @@ func (f *flood) offer(ctx context.Context, uploads int64, every time.Duration, u
 
 // benchOverload finds how many rows a second the server can take and fold, and then offers it twice that.
 func benchOverload(ctx context.Context, s setup, h *server) error {
-	f, random := &flood{server: h, body: []byte("sensor,value\n"), rows: int64(s.scaled(100_000))}, rand.New(rand.NewPCG(s.seed, 0))
+	f, random := &flood{
+		server: h, body: []byte("sensor,value\n"), rows: int64(s.scaled(100_000)),
+	}, rand.New(rand.NewPCG(s.seed, 0))
 	for range f.rows {
 		value := random.Int64N(1_000_000)
 		f.body, f.sum = fmt.Appendf(f.body, "%d,%d\n", random.Int64(), value), f.sum+value
@@ -71,7 +73,8 @@ func benchOverload(ctx context.Context, s setup, h *server) error {
 	const measured = 200
 	took, err := timed(func() error {
 		return errors.Join(
-			h.execAll(ctx, "CREATE TABLE readings (host TEXT, sensor BIGINT, value BIGINT, PRIMARY KEY (sensor, host)) WITH (source = 'host')"),
+			h.execAll(ctx, "CREATE TABLE readings (host TEXT, sensor BIGINT, value BIGINT, PRIMARY KEY (sensor, "+
+				"host)) WITH (source = 'host')"),
 			f.offer(ctx, measured, 0, time.Now().Add(time.Hour)), h.Flush(ctx, client.Authority))
 	})
 	if err != nil {
@@ -95,11 +98,13 @@ func benchOverload(ctx context.Context, s setup, h *server) error {
 	if err != nil || count != n*f.rows || sum != n*f.sum {
 		return errors.Join(err, expect(count, n*f.rows), expect(sum, n*f.sum))
 	}
-	return printCells(fmt.Sprintf("Offered %.0f rows a second for %s: twice what it took and folded. All %d acknowledged rows are there",
+	return printCells(fmt.Sprintf(
+		"Offered %.0f rows a second for %s: twice what it took and folded. All %d acknowledged rows are there",
 		2*measured*float64(f.rows)/took.Seconds(), s.trialTime(), count), table)
 }
 
-// observe has a line for each period, with the most of each measure. The last runs until all is sorted and no step is due.
+// observe has a line for each period, with the most of each measure.
+// The last runs until all is sorted and no step is due.
 func (f *flood) observe(ctx context.Context, period time.Duration, end time.Time) (string, error) {
 	table := "until s\trows a second\t429s\tunsorted rows\tupdate files\tall files\tdisk MB\tpeak memory MB\t\n"
 	for began, drained := time.Now(), false; !drained; {
@@ -113,13 +118,16 @@ func (f *flood) observe(ctx context.Context, period time.Duration, end time.Time
 			}
 			stages := status.Tables[0].Stages
 			n, size := directorySize(f.server.dir)
-			unsorted, updates = max(unsorted, stages[client.Unsorted].Rows), max(updates, stages[client.Sorted].Files+stages[client.Merged].Files)
+			unsorted, updates = max(unsorted, stages[client.Unsorted].Rows), max(updates,
+				stages[client.Sorted].Files+stages[client.Merged].Files)
 			files, disk = max(files, n), max(disk, size)
-			resting := len(status.Running)+len(status.Refusing) == 0 && (len(status.Next) == 0 || time.Until(status.Next[0].Start) > time.Second)
+			resting := len(status.Running)+len(status.Refusing) == 0 &&
+				(len(status.Next) == 0 || time.Until(status.Next[0].Start) > time.Second)
 			drained = time.Now().After(end) && resting && stages[client.Unsorted].Rows == 0
 		}
 		memory, _ := peakMemory(f.server.process.Process.Pid) // it is 0 where the system does not tell
-		table += fmt.Sprintf("%.0f\t%.0f\t%d\t%d\t%d\t%d\t%d\t%d\t\n", time.Since(began).Seconds(), float64((f.acknowledged.Load()-acknowledged)*f.rows)/time.Since(from).Seconds(),
+		table += fmt.Sprintf("%.0f\t%.0f\t%d\t%d\t%d\t%d\t%d\t%d\t\n", time.Since(began).Seconds(),
+			float64((f.acknowledged.Load()-acknowledged)*f.rows)/time.Since(from).Seconds(),
 			f.refused.Load()-refused, unsorted, updates, files, disk/1e6, memory/1e6)
 	}
 	return table, nil

@@ -45,7 +45,8 @@ func newGrid(ctx context.Context, h *server, seed uint64, machines, rows int) (*
 				value = "idle"
 				g.idle[m]++
 			}
-			activity = fmt.Appendf(activity, "%s,%s,%s\n", machine(m), value, last.Add(-time.Duration(i)*time.Second).UTC().Format(time.RFC3339Nano))
+			activity = fmt.Appendf(activity, "%s,%s,%s\n",
+				machine(m), value, last.Add(-time.Duration(i)*time.Second).UTC().Format(time.RFC3339Nano))
 		}
 		g.neighbour[m] = 1 + random.IntN(machines)
 		routing = fmt.Appendf(routing, "%s,%s\n", machine(m), machine(g.neighbour[m]))
@@ -78,7 +79,8 @@ func (g *grid) paperQuery(name string, join, negated bool) paperQuery {
 	in := map[bool]string{false: "IN", true: "NOT IN"}[negated] + " (" + strings.Join(list, ", ") + ")"
 	q.sql = "SELECT count(*) FROM activity a WHERE a.mach_id " + in + " AND a.value = 'idle'"
 	if join {
-		q.sql = "SELECT count(*) FROM routing r, activity a WHERE r.mach_id " + in + " AND r.neighbor = a.mach_id AND a.value = 'idle'"
+		q.sql = "SELECT count(*) FROM routing r, activity a WHERE r.mach_id " + in +
+			" AND r.neighbor = a.mach_id AND a.value = 'idle'"
 	}
 	for m := 1; m < len(g.idle); m++ {
 		if counted := m; slices.Contains(named, m) != negated {
@@ -103,7 +105,8 @@ func (h *server) wantListed(ctx context.Context, sql string, want map[string]boo
 		listed[s.Source] = true
 	}
 	if !maps.Equal(listed, want) {
-		return fmt.Errorf("the report of %.60s lists %d sources, which are not the %d relevant ones", sql, len(listed), len(want))
+		return fmt.Errorf("the report of %.60s lists %d sources, which are not the %d relevant ones",
+			sql, len(listed), len(want))
 	}
 	return nil
 }
@@ -121,12 +124,14 @@ func (g *grid) measure(ctx context.Context, q paperQuery, runs int) (string, err
 	if err := errors.Join(g.wantListed(ctx, q.sql, q.relevant), race(runs, modes...)); err != nil {
 		return "", fmt.Errorf("%s: %w", q.name, err)
 	}
-	off, joint, all := milliseconds(modes[0].median()), milliseconds(modes[1].over(modes[0])), milliseconds(modes[2].over(modes[0]))
+	off, joint, all := milliseconds(modes[0].median()), milliseconds(modes[1].over(modes[0])),
+		milliseconds(modes[2].over(modes[0]))
 	allowed := max(off/10, 1)
 	if q.join {
 		allowed = max(off/2, 2)
 	}
-	return fmt.Sprintf("%d\t%s\t%d\t%.1f\t%+.1f\t%+.0f%%\t%+.1f\t%v\t\n", len(g.idle)-1, q.name, len(q.relevant), off, joint, 100*joint/off, all, joint <= allowed), nil
+	return fmt.Sprintf("%d\t%s\t%d\t%.1f\t%+.1f\t%+.0f%%\t%+.1f\t%v\t\n",
+		len(g.idle)-1, q.name, len(q.relevant), off, joint, 100*joint/off, all, joint <= allowed), nil
 }
 
 // benchRecency repeats TRAC's experiment: what a report adds to four queries, from few sources to many.
@@ -135,7 +140,10 @@ func benchRecency(ctx context.Context, s setup) error {
 	table := "sources\tquery\trelevant\tms, no report\tjoint adds\t\tall adds\twithin target\t\n"
 	for machines := 10; machines*10 <= rows; machines *= 10 {
 		if err := withGrid(ctx, s, machines, rows, func(g *grid) error {
-			for _, q := range []paperQuery{g.paperQuery("Q1", false, false), g.paperQuery("Q2", false, true), g.paperQuery("Q3", true, false), g.paperQuery("Q4", true, true)} {
+			for _, q := range []paperQuery{
+				g.paperQuery("Q1", false, false), g.paperQuery("Q2", false, true), g.paperQuery("Q3", true, false),
+				g.paperQuery("Q4", true, true),
+			} {
 				row, err := g.measure(ctx, q, 5*s.runs)
 				if table += row; err != nil {
 					return err

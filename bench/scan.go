@@ -65,7 +65,8 @@ func (r *readings) tellPeer(statements ...string) (err error) {
 
 // fill uploads every row with the pipeline running, and folds them.
 func (r *readings) fill(ctx context.Context) error {
-	err := r.server.execAll(ctx, "CREATE TABLE readings (host TEXT, sensor BIGINT, value BIGINT, PRIMARY KEY (host, sensor)) WITH (source = 'host')")
+	err := r.server.execAll(ctx, "CREATE TABLE readings (host TEXT, sensor BIGINT, value BIGINT, PRIMARY KEY (host, "+
+		"sensor)) WITH (source = 'host')")
 	var rows []int
 	for i := 0; i < len(r.values) && err == nil; i++ {
 		rows = append(rows, i)
@@ -102,10 +103,12 @@ func benchScan(ctx context.Context, s setup, h *server) (err error) {
 		}
 		defer func() { err = errors.Join(err, r.peer.stop()) }()
 	}
-	if err := r.tellPeer("CREATE TABLE readings (host LowCardinality(String), sensor Int64, value Int64) ENGINE = ReplacingMergeTree ORDER BY (host, sensor)"); err != nil {
+	if err := r.tellPeer("CREATE TABLE readings (host LowCardinality(String), sensor Int64, " +
+		"value Int64) ENGINE = ReplacingMergeTree ORDER BY (host, sensor)"); err != nil {
 		return err
 	}
-	if err := errors.Join(r.fill(ctx), r.tellPeer("OPTIMIZE TABLE readings FINAL", "SYSTEM STOP MERGES readings")); err != nil {
+	if err := errors.Join(r.fill(ctx),
+		r.tellPeer("OPTIMIZE TABLE readings FINAL", "SYSTEM STOP MERGES readings")); err != nil {
 		return err
 	}
 	folded := r.sum
@@ -153,13 +156,16 @@ func benchScan(ctx context.Context, s setup, h *server) (err error) {
 	if err := errors.Join(race(1, first), race(3*s.runs, contenders...)); err != nil {
 		return err
 	}
-	return printTable(fmt.Sprintf("A sum over %d rows, with 1%% of the keys changed in %d files", len(r.values), updateFiles), append(contenders, first)...)
+	return printTable(fmt.Sprintf("A sum over %d rows, with 1%% of the keys changed in %d files",
+		len(r.values), updateFiles), append(contenders, first)...)
 }
 
 // openDuckDB returns a DuckDB in this process, in which readings is a file that it has made of the server's authority.
 func openDuckDB(ctx context.Context, h *server) (*sql.DB, error) {
 	var files []string
-	q := client.Query{SQL: "SELECT list(file) FROM hitherto.storage WHERE table_name = 'readings' AND stage = 'authority'"}
+	q := client.Query{
+		SQL: "SELECT list(file) FROM hitherto.storage WHERE table_name = 'readings' AND stage = 'authority'",
+	}
 	if _, err := h.queryRow(ctx, q, &files); err != nil {
 		return nil, err
 	}

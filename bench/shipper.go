@@ -43,7 +43,8 @@ func agentShipper(binary string, remote bool) shipper {
 const rsyslogConfig = `global(workDirectory=%q processInternalMessages="on")
 module(load="imfile")
 template(name="raw" type="string" string="%%msg%%\n")
-ruleset(name="forward" queue.type="FixedArray" queue.size="32768" queue.dequeueBatchSize="4096" queue.timeoutEnqueue="600000") {
+ruleset(name="forward" queue.type="FixedArray" queue.size="32768"
+	queue.dequeueBatchSize="4096" queue.timeoutEnqueue="600000") {
 	action(type="omfwd" protocol="tcp" target=%q port=%q template="raw")
 }
 input(type="imfile" file=%q tag="app" ruleset="forward")
@@ -79,8 +80,11 @@ type shipment struct {
 // shipTimeout ends the wait for lines that were lost.
 const shipTimeout = 5 * time.Minute
 
-// ship starts a new process, which must deliver exactly so many lines. Once they are there it calls caughtUp, unless that is nil.
-func (p shipper) ship(ctx context.Context, s setup, glob string, lines int, caughtUp func(pid int) error) (cost shipment, err error) {
+// ship starts a new process, which must deliver exactly so many lines.
+// Once they are there it calls caughtUp, unless that is nil.
+func (p shipper) ship(
+	ctx context.Context, s setup, glob string, lines int, caughtUp func(pid int) error,
+) (cost shipment, err error) {
 	dir, err := os.MkdirTemp(s.dir, "state-")
 	if err != nil {
 		return cost, err

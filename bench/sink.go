@@ -81,7 +81,8 @@ type uploadSink struct {
 	unpacker   *zstd.Decoder
 }
 
-// startUploadSink takes an agent's uploads, and counts the rows for one table. It also serves as an HTTP proxy for any server.
+// startUploadSink takes an agent's uploads, and counts the rows for one table.
+// It also serves as an HTTP proxy for any server.
 func startUploadSink(ctx context.Context, table string, want int) (*sink, error) {
 	unpacker, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
 	if err != nil {

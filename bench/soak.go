@@ -30,7 +30,8 @@ var gauges = []struct {
 
 const soakGrowth = 0.1
 
-// benchSoak kills the server at random for the first half of its time. A leak shows in the second, since each kill would hide one.
+// benchSoak kills the server at random for the first half of its time.
+// A leak shows in the second, since each kill would hide one.
 func benchSoak(ctx context.Context, s setup, h *server) error {
 	long := max(4*time.Second, time.Duration(float64(*soakTime)*min(1, s.scale)))
 	f, err := newSoakFleet(ctx, h, s.scaled(10_000), min(5*time.Second, long/8))

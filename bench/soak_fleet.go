@@ -18,7 +18,8 @@ import (
 
 const (
 	soakSenders, soakAskers, soakWatches = 32, 2, 100
-	// Each upload adds two rows to events, and replaces its source's row in latest. So in any snapshot the two counts here are the same.
+	// Each upload adds two rows to events, and replaces its source's row in latest.
+	// So in any snapshot the two counts here are the same.
 	soakBalance = "SELECT count(*), (SELECT coalesce(2 * sum(batch), 0)::BIGINT FROM latest %s) FROM events %[1]s"
 )
 
@@ -70,10 +71,12 @@ func (f *soakFleet) keepSending(ctx, loaded context.Context, sender int) error {
 	for source := sender; source < len(f.acknowledged) && loaded.Err() == nil; {
 		batch := f.acknowledged[source].Load() + 1
 		if err := persist(ctx, func() error {
-			_, err := f.server.Upload(ctx, client.Upload{Source: soakHost(source), Stream: "soak", Batch: batch, Interval: f.interval, Parts: []client.Part{
-				{Table: "events", Body: strings.NewReader(fmt.Sprintf("batch,line\n%d,0\n%[1]d,1\n", batch))},
-				{Table: "latest", Body: strings.NewReader(fmt.Sprintf("batch\n%d\n", batch))},
-			}})
+			_, err := f.server.Upload(ctx, client.Upload{
+				Source: soakHost(source), Stream: "soak", Batch: batch, Interval: f.interval, Parts: []client.Part{
+					{Table: "events", Body: strings.NewReader(fmt.Sprintf("batch,line\n%d,0\n%[1]d,1\n", batch))},
+					{Table: "latest", Body: strings.NewReader(fmt.Sprintf("batch\n%d\n", batch))},
+				},
+			})
 			return err
 		}); err != nil {
 			return err
@@ -93,7 +96,9 @@ func (f *soakFleet) keepSending(ctx, loaded context.Context, sender int) error {
 func (f *soakFleet) keepAsking(ctx, loaded context.Context) error {
 	for n := 0; loaded.Err() == nil; n++ {
 		source := rand.IntN(len(f.acknowledged))
-		q, least := client.Query{SQL: fmt.Sprintf(soakBalance, "WHERE host = $1"), Params: []any{soakHost(source)}}, 2*f.acknowledged[source].Load()
+		q, least := client.Query{
+			SQL: fmt.Sprintf(soakBalance, "WHERE host = $1"), Params: []any{soakHost(source)},
+		}, 2*f.acknowledged[source].Load()
 		if n%2 == 1 {
 			q, least = client.Query{SQL: fmt.Sprintf(soakBalance, ""), MaxStaleness: time.Minute}, 0
 		}
@@ -117,7 +122,10 @@ func (f *soakFleet) keepWatching(ctx, loaded context.Context, n int) error {
 	if n%10 == 0 {
 		value = "abs(sum(batch))" // which does not compile, and so is run again and again
 	}
-	watch := client.Watch{SQL: "SELECT " + value + " FROM latest WHERE host LIKE $1", Params: []any{fmt.Sprintf("%%%02d", n)}, Tolerance: client.Tolerance{Amount: 10}}
+	watch := client.Watch{
+		SQL: "SELECT " + value + " FROM latest WHERE host LIKE $1", Params: []any{fmt.Sprintf("%%%02d", n)},
+		Tolerance: client.Tolerance{Amount: 10},
+	}
 	for last := 0.0; loaded.Err() == nil; {
 		lasting, stop := context.WithTimeout(loaded, rand.N(24*f.interval))
 		var w *client.Watcher
@@ -150,7 +158,9 @@ func (f *soakFleet) keepWatching(ctx, loaded context.Context, n int) error {
 
 // audit fails unless each source has every row of its acknowledged batches once, and no other.
 func (f *soakFleet) audit(ctx context.Context) error {
-	rows, err := f.server.Query(ctx, client.Query{SQL: "SELECT host, count(*), count(DISTINCT 2 * batch + line), max(batch) FROM events GROUP BY 1 ORDER BY 1"})
+	rows, err := f.server.Query(ctx, client.Query{
+		SQL: "SELECT host, count(*), count(DISTINCT 2 * batch + line), max(batch) FROM events GROUP BY 1 ORDER BY 1",
+	})
 	if err != nil {
 		return err
 	}
@@ -178,5 +188,6 @@ func (f *soakFleet) String() string {
 	for i := range f.acknowledged {
 		uploads += f.acknowledged[i].Load()
 	}
-	return fmt.Sprintf("Every row of %d uploads from %d sources is there once. %d answers and %d pushes were sound", uploads, len(f.acknowledged), f.answers.Load(), f.values.Load())
+	return fmt.Sprintf("Every row of %d uploads from %d sources is there once. %d answers and %d pushes were sound",
+		uploads, len(f.acknowledged), f.answers.Load(), f.values.Load())
 }

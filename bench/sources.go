@@ -53,8 +53,10 @@ func (g *grid) measureMemory(ctx context.Context) error {
 		return err
 	}
 	peak, _ := peakMemory(g.process.Process.Pid)
-	fmt.Printf("\nWith %d sources, a query for the silent ones takes %.0f ms, with its report on all.\n", machines, milliseconds(silent.median()))
-	fmt.Printf("From its start through %d of those, the whole server took at most %d MB.\n", len(silent.times), peak/1e6)
+	fmt.Printf("\nWith %d sources, a query for the silent ones takes %.0f ms, with its report on all.\n",
+		machines, milliseconds(silent.median()))
+	fmt.Printf("From its start through %d of those, the whole server took at most %d MB.\n",
+		len(silent.times), peak/1e6)
 	return nil
 }
 
@@ -76,16 +78,22 @@ func (g *grid) measureAnalysis(ctx context.Context, runs int) error {
 		name, sql string
 		relevant  map[string]bool
 	}{
-		{"2^40 disjuncts, in a join", "SELECT count(*) FROM routing r JOIN activity a ON a.mach_id = r.neighbor WHERE r.mach_id = 'Tao1' AND " + joined(40, " AND ", func(i int) string {
-			return fmt.Sprintf("(r.neighbor <> 'x%d' OR a.event_time > '%d-01-01')", i, 1980+i)
-		}), map[string]bool{machine(1): true, machine(g.neighbour[1]): true}},
+		{
+			"2^40 disjuncts, in a join", "SELECT count(*) FROM routing r JOIN activity a ON a.mach_id = r.neighbor " +
+				"WHERE r.mach_id = 'Tao1' AND " + joined(40, " AND ", func(i int) string {
+				return fmt.Sprintf("(r.neighbor <> 'x%d' OR a.event_time > '%d-01-01')", i, 1980+i)
+			}), map[string]bool{machine(1): true, machine(g.neighbour[1]): true},
+		},
 		{"a 12-way join", "SELECT count(*) FROM routing r0 " + joined(11, " ", func(i int) string {
 			return fmt.Sprintf("JOIN routing r%d ON r%[1]d.mach_id = r%d.neighbor", i, i-1)
 		}) + " WHERE r0.mach_id = 'Tao1'", chain},
-		{"a list of 10,000 names", "SELECT count(*) FROM activity WHERE mach_id IN (" + joined(10_000, ", ", func(i int) string {
-			names[machine(7*i)] = true
-			return "'" + machine(7*i) + "'"
-		}) + ")", names},
+		{
+			"a list of 10,000 names",
+			"SELECT count(*) FROM activity WHERE mach_id IN (" + joined(10_000, ", ", func(i int) string {
+				names[machine(7*i)] = true
+				return "'" + machine(7*i) + "'"
+			}) + ")", names,
+		},
 	} {
 		var analysis contender
 		whole := repeating(c.name, 1, func() error {
@@ -97,7 +105,8 @@ func (g *grid) measureAnalysis(ctx context.Context, runs int) error {
 		if err := errors.Join(race(runs, whole), g.wantListed(ctx, c.sql, c.relevant)); err != nil {
 			return err
 		}
-		table += fmt.Sprintf("%s\t%d\t%.0f\t%.0f\t\n", c.name, len(c.relevant), milliseconds(analysis.median()), milliseconds(whole.median()))
+		table += fmt.Sprintf("%s\t%d\t%.0f\t%.0f\t\n", c.name, len(c.relevant), milliseconds(analysis.median()),
+			milliseconds(whole.median()))
 	}
 	return printCells("Hard queries. Each report lists just the relevant sources", table)
 }

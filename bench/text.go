@@ -12,7 +12,8 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// As in the LazyBase paper, documents have 14,000 words on average, out of 80,000. Here their frequencies follow Zipf's law.
+// As in the LazyBase paper, documents have 14,000 words on average, out of 80,000.
+// Here their frequencies follow Zipf's law.
 const (
 	vocabulary    = 80_000
 	documentWords = 14_000
@@ -94,9 +95,14 @@ func benchText(ctx context.Context, s setup) (err error) {
 			return err
 		}
 	}
-	const create = "DROP TABLE IF EXISTS documents; CREATE TABLE documents (name TEXT PRIMARY KEY, body TEXT) WITH (text = 'body')"
-	loads = append(loads, loader(ctx, "Hitherto, until folded", ours, create, func() error { return c.csv.fold(ctx, h, "documents", "name,body") }, nil))
-	fetches = append(fetches, c.fetcher(s, "Hitherto", func(word string, found *digest) error { return fetchNames(ctx, ours, word, found) }))
+	const create = "DROP TABLE IF EXISTS documents; CREATE TABLE documents (name TEXT PRIMARY KEY, " +
+		"body TEXT) WITH (text = 'body')"
+	loads = append(loads, loader(ctx, "Hitherto, until folded", ours, create, func() error {
+		return c.csv.fold(ctx, h, "documents", "name,body")
+	}, nil))
+	fetches = append(fetches, c.fetcher(s, "Hitherto", func(word string, found *digest) error {
+		return fetchNames(ctx, ours, word, found)
+	}))
 	if err := compare(fmt.Sprintf("Indexing %d documents", c.documents), max(1, s.runs/2), loads...); err != nil {
 		return err
 	}
@@ -134,5 +140,7 @@ func (c *corpus) lucene(s setup, peer *embedded) (loads, fetches []*contender, e
 		})
 	}
 	loads = []*contender{index("Lucene, storing the text too", "YES"), index("Lucene, not storing it", "NO")}
-	return loads, []*contender{fetch("Lucene, stored fields", "stored"), fetch("Lucene, doc values", "values")}, writeSynced(path, c.csv.reader())
+	return loads, []*contender{
+		fetch("Lucene, stored fields", "stored"), fetch("Lucene, doc values", "values"),
+	}, writeSynced(path, c.csv.reader())
 }

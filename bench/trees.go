@@ -51,7 +51,9 @@ func (t tree) bench(ctx context.Context, s setup, h *server, ours *pgx.Conn, pee
 		loads = append(loads, loader(ctx, "PostgreSQL, COPY", peer.Conn, create,
 			func() error { return peer.copyCSV(ctx, "nodes", csv.reader()) }, func() error { return peer.freeze(ctx) }))
 	}
-	loads = append(loads, loader(ctx, "Hitherto, until folded", ours, create+" WITH (tree = 'path')", func() error { return csv.fold(ctx, h, "nodes", "path,bytes") }, nil))
+	loads = append(loads, loader(ctx, "Hitherto, until folded", ours, create+" WITH (tree = 'path')", func() error {
+		return csv.fold(ctx, h, "nodes", "path,bytes")
+	}, nil))
 	title := fmt.Sprintf("Loading a %s tree of %d nodes", t.name, t.nodes)
 	if err := compare(title, max(1, s.runs/2), loads...); err != nil {
 		return err
@@ -73,10 +75,12 @@ func (t tree) bench(ctx context.Context, s setup, h *server, ours *pgx.Conn, pee
 		}
 		var counts []*contender
 		if peer != nil {
-			counts = append(counts, count("PostgreSQL", peer.Conn, "path >= $1 AND path < $1 || '0' AND (path = $1 OR path >= $1 || '/')"))
+			counts = append(counts,
+				count("PostgreSQL", peer.Conn, "path >= $1 AND path < $1 || '0' AND (path = $1 OR path >= $1 || '/')"))
 		}
 		counts = append(counts, count("Hitherto", ours, "under(path, $1)"))
-		title := fmt.Sprintf("Counting %d random subtrees of up to %d nodes; the most is of the first run", c.counts, t.size(c.first))
+		title := fmt.Sprintf("Counting %d random subtrees of up to %d nodes; the most is of the first run",
+			c.counts, t.size(c.first))
 		if err := compare(title, s.runs, counts...); err != nil {
 			return err
 		}

@@ -101,7 +101,8 @@ func (f *fleet) check(ctx context.Context, conn *pgx.Conn) error {
 	return errors.Join(err, expect(got, f.totals()))
 }
 
-// benchUpserts times small, durable upserts from many sources. The table stays from run to run, so more and more rows replace others.
+// benchUpserts times small, durable upserts from many sources.
+// The table stays from run to run, so more and more rows replace others.
 func benchUpserts(ctx context.Context, s setup, r rivals) error {
 	h := r.server
 	var contenders []*contender
@@ -122,7 +123,9 @@ func benchUpserts(ctx context.Context, s setup, r rivals) error {
 	defer closeSenders(senders)
 	f, acknowledged := newFleet(s, upsertSenders), &contender{name: "Hitherto, until acknowledged"}
 	contenders = append(contenders, &contender{name: "Hitherto, until sorted", run: func() (time.Duration, error) {
-		sending, err := timed(func() error { return f.run(func(i int, rows *jobRows) error { return senders[i].send(rows) }) })
+		sending, err := timed(func() error {
+			return f.run(func(i int, rows *jobRows) error { return senders[i].send(rows) })
+		})
 		sorting, sortErr := timed(func() error { return h.Flush(ctx, client.Sorted) })
 		acknowledged.times = append(acknowledged.times, sending)
 		return sending + sorting, errors.Join(err, sortErr, f.check(ctx, r.ours), h.Flush(ctx, client.Authority))
@@ -131,7 +134,8 @@ func benchUpserts(ctx context.Context, s setup, r rivals) error {
 		return err
 	}
 	contenders = append(contenders, acknowledged)
-	return printTable(fmt.Sprintf("%d upserts of %d rows from %d sources, %d at a time", len(f.cpus)*upsertRounds, upsertRows, len(f.cpus), upsertSenders), contenders...)
+	return printTable(fmt.Sprintf("%d upserts of %d rows from %d sources, %d at a time",
+		len(f.cpus)*upsertRounds, upsertRows, len(f.cpus), upsertSenders), contenders...)
 }
 
 // sender writes a request and reads its reply, as PostgreSQL's driver does. The senders share
@@ -170,7 +174,8 @@ func (s *sender) send(rows *jobRows) error {
 	if s.request = append(append(s.request[:0], "POST /v1/tables/jobs/rows?source="...), rows.host...); rows.batch > 0 {
 		s.request = strconv.AppendInt(append(s.request, "&stream=agent&interval=10s&batch="...), rows.batch, 10)
 	}
-	s.request = fmt.Appendf(s.request, " HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n\r\n%s", s.conn.RemoteAddr(), len(s.body), s.body)
+	s.request = fmt.Appendf(s.request, " HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n\r\n%s",
+		s.conn.RemoteAddr(), len(s.body), s.body)
 	for {
 		if _, err := s.conn.Write(s.request); err != nil {
 			return err

@@ -57,18 +57,22 @@ func benchWatches(ctx context.Context, s setup, h *server) error {
 	}
 	compiled, runs := busy[compiledMetric], busy[runsMetric]-idle[runsMetric]
 	if compiled != idle[compiledMetric] || runs != 0 {
-		return fmt.Errorf("%.0f of %d watches stayed compiled, and the updates ran %.0f queries", compiled, len(a.baskets), runs)
+		return fmt.Errorf("%.0f of %d watches stayed compiled, and the updates ran %.0f queries",
+			compiled, len(a.baskets), runs)
 	}
 	d, err := audit(f, a.baskets, before.at)
 	if err != nil {
 		return err
 	}
 	seconds := after.at.Sub(before.at).Seconds()
-	fmt.Printf("For %.1f s: %.0f updates a second, in uploads of %d rows, and %.0f pushes a second. No query was run.\n",
+	fmt.Printf(
+		"For %.1f s: %.0f updates a second, in uploads of %d rows, and %.0f pushes a second. No query was run.\n",
 		seconds, float64((len(f.uploads)-first)*uploadRows)/seconds, uploadRows, float64(len(d.namedSent))/seconds)
-	fmt.Printf("Every push was right for its seq, and every watch ended within its bound. %d pushes were needless.\n", d.needless)
+	fmt.Printf("Every push was right for its seq, and every watch ended within its bound. %d pushes were needless.\n",
+		d.needless)
 	fmt.Printf("The server used %.2f cores and ended with %.0f MB; the benchmark used %.2f cores.\n",
-		(after.server-before.server).Seconds()/seconds, busy["process_resident_memory_bytes"]/1e6, (after.bench-before.bench).Seconds()/seconds)
+		(after.server-before.server).Seconds()/seconds, busy["process_resident_memory_bytes"]/1e6,
+		(after.bench-before.bench).Seconds()/seconds)
 	return printDelays(d, f.uploads[first:])
 }
 
@@ -81,7 +85,8 @@ func printDelays(d delays, uploads []*priceUpload) error {
 	row := func(name string, times []time.Duration) {
 		if n := len(times); n > 0 {
 			slices.Sort(times)
-			table += fmt.Sprintf("%s\t%d\t%.1f\t%.1f\t%.1f\t\n", name, n, milliseconds(times[n/2]), milliseconds(times[n*99/100]), milliseconds(times[n-1]))
+			table += fmt.Sprintf("%s\t%d\t%.1f\t%.1f\t%.1f\t\n",
+				name, n, milliseconds(times[n/2]), milliseconds(times[n*99/100]), milliseconds(times[n-1]))
 		}
 	}
 	row("push, from sending the upload that broke the bound", d.causeSent)

@@ -25,7 +25,8 @@ type delays struct {
 type account struct {
 	*basket
 	truth, held cents
-	// left is the latest upload since the last push that took the truth out of the bound, and back the one that returned it.
+	// left is the latest upload since the last push that took the truth out of the bound,
+	// and back the one that returned it.
 	left, back *priceUpload
 }
 
@@ -61,7 +62,9 @@ func audit(f *floor, baskets []*basket, from time.Time) (delays, error) {
 			return delays{}, err
 		}
 	}
-	for _, u := range slices.SortedFunc(slices.Values(f.uploads), func(a, b *priceUpload) int { return cmp.Compare(a.seq, b.seq) }) {
+	for _, u := range slices.SortedFunc(slices.Values(f.uploads), func(a, b *priceUpload) int {
+		return cmp.Compare(a.seq, b.seq)
+	}) {
 		l.apply(u)
 		for _, d := range l.pushes[u.seq] {
 			if err := d.to.take(d.push); err != nil {
@@ -76,7 +79,8 @@ func audit(f *floor, baskets []*basket, from time.Time) (delays, error) {
 	}
 	for _, a := range l.accounts {
 		if !a.within() {
-			return delays{}, fmt.Errorf("a watch ended at %.2f, more than %.2f from the true %.2f", a.held.dollars(), a.bound.dollars(), a.truth.dollars())
+			return delays{}, fmt.Errorf("a watch ended at %.2f, more than %.2f from the true %.2f",
+				a.held.dollars(), a.bound.dollars(), a.truth.dollars())
 		}
 	}
 	return l.delays, nil
@@ -142,10 +146,12 @@ func (l *ledger) time(d delivery, named *priceUpload) {
 	if d.to.left, d.to.back = nil, nil; named.sent.Before(l.from) {
 		return
 	}
-	l.namedSent, l.namedAcknowledged = append(l.namedSent, d.arrived.Sub(named.sent)), append(l.namedAcknowledged, d.arrived.Sub(named.acknowledged))
+	l.namedSent, l.namedAcknowledged = append(l.namedSent, d.arrived.Sub(named.sent)), append(l.namedAcknowledged,
+		d.arrived.Sub(named.acknowledged))
 	if cause == nil {
 		l.needless++
 		return
 	}
-	l.causeSent, l.causeAcknowledged = append(l.causeSent, d.arrived.Sub(cause.sent)), append(l.causeAcknowledged, d.arrived.Sub(cause.acknowledged))
+	l.causeSent, l.causeAcknowledged = append(l.causeSent, d.arrived.Sub(cause.sent)), append(l.causeAcknowledged,
+		d.arrived.Sub(cause.acknowledged))
 }

@@ -78,7 +78,8 @@ func newFloor(seed uint64, seconds int) *floor {
 
 // open makes the table, with the opening prices.
 func (f *floor) open(ctx context.Context, h *server) error {
-	err := h.execAll(ctx, "CREATE TABLE prices (symbol TEXT, exchange TEXT, price DOUBLE, PRIMARY KEY (symbol)) WITH (source = 'exchange')")
+	err := h.execAll(ctx, "CREATE TABLE prices (symbol TEXT, exchange TEXT, price DOUBLE, "+
+		"PRIMARY KEY (symbol)) WITH (source = 'exchange')")
 	if err != nil {
 		return err
 	}
@@ -151,7 +152,9 @@ func (f *floor) newBaskets(n int) []*basket {
 }
 
 func (b *basket) watch() client.Watch {
-	holdings := joined(basketItems, ", ", func(i int) string { return fmt.Sprintf("('S%d', %d)", b.items[i-1], b.shares[i-1]) })
+	holdings := joined(basketItems, ", ", func(i int) string {
+		return fmt.Sprintf("('S%d', %d)", b.items[i-1], b.shares[i-1])
+	})
 	return client.Watch{
 		SQL: "SELECT sum(w.n * p.price) FROM (VALUES " + holdings + ") w(symbol, n) JOIN prices p USING (symbol)",
 		// With half a cent more, rounding never decides whether a push is due.

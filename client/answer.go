@@ -20,7 +20,8 @@ type Summary struct {
 	Snapshot Snapshot `json:"snapshot"`
 	// Report is nil if it was turned off, or the statement is not a query.
 	Report *Report `json:"report,omitempty"`
-	// Missed names the goals of the query that were not met: "target_latency" and "wait_through", and with the latter "rejected" if rejects are a cause.
+	// Missed names the goals of the query that were not met:
+	// "target_latency" and "wait_through", and with the latter "rejected" if rejects are a cause.
 	Missed []string `json:"missed"`
 	Stats  Stats    `json:"stats"`
 }
@@ -42,11 +43,13 @@ type Report struct {
 	Open     bool `json:"open"`
 	Relevant int  `json:"relevant"`
 	Known    int  `json:"known"`
-	// Others counts the known sources that are not listed only because they have never written these tables, or vouched or been expected for them.
+	// Others counts the known sources that are not listed only because they have never written these tables,
+	// or vouched or been expected for them.
 	Others int `json:"others"`
 	// Rejected counts the rows of hitherto.rejects that may be missing from the answer, whatever CompleteThrough says.
 	Rejected int64 `json:"rejected"`
-	// Basis is "promised" if every recency is its source's own word, "assumed" if one is worked out from rows, and "" if there is none.
+	// Basis is "promised" if every recency is its source's own word, "assumed" if one is worked out from rows,
+	// and "" if there is none.
 	Basis string `json:"basis,omitempty"`
 
 	// CompleteThrough is the least recency of all relevant sources: the answer has every

@@ -29,7 +29,8 @@ const DefaultServer = "http://127.0.0.1:7420"
 // It is safe for concurrent use, and must not be copied once it has been used.
 //
 // Given several servers, it stays with one until that fails. A request then goes on to the next, unless it might be
-// carried out twice: as an upload with rows but no Batch might, or a statement that writes. Only a watch tries any server twice.
+// carried out twice: as an upload with rows but no Batch might, or a statement that writes.
+// Only a watch tries any server twice.
 type Client struct {
 	// Server is a URL, or a host and port. For a cluster it may be several, with commas between them.
 	Server string
@@ -59,9 +60,13 @@ type Error struct {
 func (e *Error) Error() string { return e.Message }
 
 // open makes a request of the first server that takes it.
-func (c *Client) open(ctx context.Context, repeatable func() bool, open func(ctx context.Context, server string) (io.ReadCloser, error)) (io.ReadCloser, error) {
+func (c *Client) open(
+	ctx context.Context, repeatable func() bool, open func(ctx context.Context, server string) (io.ReadCloser, error),
+) (io.ReadCloser, error) {
 	servers := wire.SplitServers(cmp.Or(c.Server, DefaultServer))
-	return c.failover.Open(ctx, cmp.Or(c.HTTP, http.DefaultClient), servers, wire.Attempt{Open: open, Away: away, Repeatable: repeatable})
+	return c.failover.Open(ctx, cmp.Or(c.HTTP, http.DefaultClient), servers, wire.Attempt{
+		Open: open, Away: away, Repeatable: repeatable,
+	})
 }
 
 // away also knows the statuses of a proxy whose server is gone.
@@ -71,7 +76,9 @@ func away(err error) bool {
 }
 
 // send returns the body of a 200 response.
-func (c *Client) send(ctx context.Context, method, address string, params url.Values, contentType string, body io.Reader) (io.ReadCloser, error) {
+func (c *Client) send(
+	ctx context.Context, method, address string, params url.Values, contentType string, body io.Reader,
+) (io.ReadCloser, error) {
 	if len(params) > 0 {
 		address += "?" + params.Encode()
 	}
@@ -133,7 +140,9 @@ func decode(body io.ReadCloser, reply any) error {
 }
 
 // call sends request, if it is not nil, as JSON, and decodes the reply.
-func call[Reply any](ctx context.Context, c *Client, method, path string, params url.Values, request any) (reply Reply, err error) {
+func call[Reply any](
+	ctx context.Context, c *Client, method, path string, params url.Values, request any,
+) (reply Reply, err error) {
 	body, err := c.sendJSON(ctx, method, path, params, request)
 	if err == nil {
 		err = decode(body, &reply)
@@ -147,7 +156,9 @@ func (c *Client) command(ctx context.Context, method, path string, params url.Va
 	return err
 }
 
-func (c *Client) sendJSON(ctx context.Context, method, path string, params url.Values, request any) (io.ReadCloser, error) {
+func (c *Client) sendJSON(
+	ctx context.Context, method, path string, params url.Values, request any,
+) (io.ReadCloser, error) {
 	var data []byte
 	if request != nil {
 		var err error

@@ -57,7 +57,9 @@ func TestFailover(t *testing.T) {
 	const rows = "k\n1\n"
 	upload := func(batch int64, body func() io.Reader) func(*testing.T, *client.Client) error {
 		return func(t *testing.T, c *client.Client) error {
-			_, err := c.Upload(t.Context(), client.Upload{Batch: batch, Parts: []client.Part{{Table: "t", Body: body()}}})
+			_, err := c.Upload(t.Context(), client.Upload{
+				Batch: batch, Parts: []client.Part{{Table: "t", Body: body()}},
+			})
 			return err
 		}
 	}
@@ -67,7 +69,9 @@ func TestFailover(t *testing.T) {
 			return err
 		}
 	}
-	inMemory, once := func() io.Reader { return strings.NewReader(rows) }, func() io.Reader { return io.MultiReader(strings.NewReader(rows)) }
+	inMemory, once := func() io.Reader {
+		return strings.NewReader(rows)
+	}, func() io.Reader { return io.MultiReader(strings.NewReader(rows)) }
 	requests := []struct {
 		name       string
 		send       func(*testing.T, *client.Client) error
@@ -88,7 +92,11 @@ func TestFailover(t *testing.T) {
 		{"is down", true, false, func(*http.Request) (*http.Response, error) {
 			return nil, &net.OpError{Op: "dial", Err: errors.New("refused")}
 		}},
-		{"dies", false, false, func(r *http.Request) (*http.Response, error) { return nil, errors.New("reset after " + drain(r)) }},
+		{
+			"dies", false, false, func(r *http.Request) (*http.Response, error) {
+				return nil, errors.New("reset after " + drain(r))
+			},
+		},
 		{"is cut off", false, false, func(r *http.Request) (*http.Response, error) {
 			return reply(r, http.StatusServiceUnavailable, drain(r))
 		}},
@@ -140,15 +148,19 @@ func TestWatchMovesToAnotherServer(t *testing.T) {
 		first := make(script, 1)
 		stream := first.stream()
 		var faulty string
-		c := &client.Client{Server: "a:1,b:1", HTTP: &http.Client{Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
-			if faulty == "" {
-				faulty = r.URL.Host
-				return first.RoundTrip(r)
-			} else if r.URL.Host == faulty {
-				return reply(r, http.StatusServiceUnavailable, "")
-			}
-			return reply(r, http.StatusOK, "event: value\ndata: {\"seq\": 2}\n\n")
-		})}}
+		c := &client.Client{
+			Server: "a:1,b:1", HTTP: &http.Client{
+				Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
+					if faulty == "" {
+						faulty = r.URL.Host
+						return first.RoundTrip(r)
+					} else if r.URL.Host == faulty {
+						return reply(r, http.StatusServiceUnavailable, "")
+					}
+					return reply(r, http.StatusOK, "event: value\ndata: {\"seq\": 2}\n\n")
+				}),
+			},
+		}
 		w, err := c.Watch(t.Context(), client.Watch{})
 		if err != nil {
 			t.Fatal(err)

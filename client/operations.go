@@ -15,7 +15,8 @@ type Source struct {
 	LastContact *time.Time `json:"last_contact"`
 	// State is "expected", "reporting", "behind", "silent" or "retired".
 	State string `json:"state"`
-	// Problem is what the source last said was wrong, or what the server has seen: a clock that is off, or a broken promise.
+	// Problem is what the source last said was wrong, or what the server has seen:
+	// a clock that is off, or a broken promise.
 	Problem string `json:"problem,omitempty"`
 }
 
@@ -46,9 +47,11 @@ type Retried struct {
 	Left int64 `json:"left"`
 }
 
-// RetryRejects moves the rejects that now fit into their tables, in one upload. A table or a source that is not "" narrows it to theirs.
+// RetryRejects moves the rejects that now fit into their tables, in one upload.
+// A table or a source that is not "" narrows it to theirs.
 func (c *Client) RetryRejects(ctx context.Context, table, source string) (Retried, error) {
-	return call[Retried](ctx, c, http.MethodPost, "/v1/rejects/retry", url.Values{"table": {table}, "source": {source}}, nil)
+	return call[Retried](ctx, c, http.MethodPost, "/v1/rejects/retry",
+		url.Values{"table": {table}, "source": {source}}, nil)
 }
 
 // Retire leaves sources out of reports until they report again. Their rows stay.
@@ -73,7 +76,8 @@ type Table struct {
 	Kind string `json:"kind"`
 	// Definition is a CREATE TABLE statement.
 	Definition string `json:"definition"`
-	// EditedSeq is the last upload in which a SQL statement, or a delete with no Interval, changed its rows, if it has a key and a source.
+	// EditedSeq is the last upload in which a SQL statement, or a delete with no Interval, changed its rows,
+	// if it has a key and a source.
 	// If it has no key, it is the first such upload.
 	EditedSeq int64 `json:"edited_seq,omitempty"`
 }

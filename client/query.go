@@ -19,7 +19,8 @@ type Query struct {
 	SQL string `json:"sql"`
 	// Params are $1, $2 and so on: numbers, strings, booleans, times or nil.
 	Params []any `json:"params,omitempty"`
-	// TimeZone, such as "Europe/Paris", is that of days and hours, and of times that have no offset. The default is UTC.
+	// TimeZone, such as "Europe/Paris", is that of days and hours, and of times that have no offset.
+	// The default is UTC.
 	TimeZone string `json:"timezone,omitempty"`
 
 	// MaxStaleness lets the answer leave out uploads that were acknowledged less than this long ago.
@@ -127,7 +128,9 @@ type OwnRows struct {
 
 // OwnRows returns them in the order of the key, fresh and with no report.
 func (c *Client) OwnRows(ctx context.Context, o OwnRows) (*Rows, error) {
-	params := url.Values{"source": {o.Source}, "prefix": {o.Prefix}, "presence": {o.Presence}, "timeout": {optionalText(o.Timeout)}}
+	params := url.Values{
+		"source": {o.Source}, "prefix": {o.Prefix}, "presence": {o.Presence}, "timeout": {optionalText(o.Timeout)},
+	}
 	return readRows(c.sendJSON(ctx, http.MethodGet, "/v1/tables/"+segment(o.Table)+"/rows", params, nil))
 }
 

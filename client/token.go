@@ -21,9 +21,12 @@ type Token struct {
 
 func tokenPath(name string) string { return "/v1/tokens/" + segment(name) }
 
-// CreateToken returns the secret of a new token, which the server does not keep. From its first token on, a server needs one.
+// CreateToken returns the secret of a new token, which the server does not keep.
+// From its first token on, a server needs one.
 func (c *Client) CreateToken(ctx context.Context, t Token) (secret string, err error) {
-	reply, err := call[struct{ Token string }](ctx, c, http.MethodPut, tokenPath(t.Name), nil, map[string]string{"role": t.Role, "source": t.Source, "sources": t.Sources})
+	reply, err := call[struct{ Token string }](ctx, c, http.MethodPut, tokenPath(t.Name), nil, map[string]string{
+		"role": t.Role, "source": t.Source, "sources": t.Sources,
+	})
 	return reply.Token, err
 }
 

@@ -20,7 +20,8 @@ func ParseTolerance(text string) (Tolerance, error) {
 	number, percent := strings.CutSuffix(text, "%")
 	amount, err := strconv.ParseFloat(number, 64)
 	if err != nil || !(amount >= 0) || math.IsInf(amount, 0) {
-		return Tolerance{}, fmt.Errorf("a tolerance is a number from 0 up, such as 80, or a percentage, such as 1%%; not %.40q", text)
+		return Tolerance{},
+			fmt.Errorf("a tolerance is a number from 0 up, such as 80, or a percentage, such as 1%%; not %.40q", text)
 	}
 	return Tolerance{math.Abs(amount), percent}, nil
 }

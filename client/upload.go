@@ -166,7 +166,9 @@ func (u Upload) multipart() (contentType string, body io.Reader, err error) {
 	w := multipart.NewWriter(&framing)
 	var pieces []io.Reader
 	for _, part := range parts {
-		header := textproto.MIMEHeader{"Content-Disposition": {mime.FormatMediaType("form-data", map[string]string{"name": part.Table})}}
+		header := textproto.MIMEHeader{
+			"Content-Disposition": {mime.FormatMediaType("form-data", map[string]string{"name": part.Table})},
+		}
 		if part.Format != "" {
 			header.Set("Content-Type", string(part.Format))
 		}

@@ -92,8 +92,12 @@ func TestWatchOutlivesItsStreams(t *testing.T) {
 
 func TestViewJSON(t *testing.T) {
 	for text, want := range map[string]client.View{
-		`{"name":"a","sql":"q","tolerance":80,"max_delay":"0s"}`:     {Name: "a", SQL: "q", Tolerance: client.Tolerance{Amount: 80}},
-		`{"name":"","sql":"","tolerance":"0.5%","max_delay":"1m0s"}`: {Tolerance: client.Tolerance{Amount: 0.5, Percent: true}, MaxDelay: time.Minute},
+		`{"name":"a","sql":"q","tolerance":80,"max_delay":"0s"}`: {
+			Name: "a", SQL: "q", Tolerance: client.Tolerance{Amount: 80},
+		},
+		`{"name":"","sql":"","tolerance":"0.5%","max_delay":"1m0s"}`: {
+			Tolerance: client.Tolerance{Amount: 0.5, Percent: true}, MaxDelay: time.Minute,
+		},
 	} {
 		var got client.View
 		err := json.Unmarshal([]byte(text), &got)

@@ -223,12 +223,14 @@ func (a *assembler) assemble(p *plan) {
 // show gives out a value, unless it is no news, as the first of a plan often is not.
 func (a *assembler) show(v *Value) {
 	last := a.shown
-	if last == nil || last.Bound != v.Bound || !reflect.DeepEqual(last.Rows, v.Rows) || !sameExceptions(last.Report, v.Report) {
+	if last == nil || last.Bound != v.Bound || !reflect.DeepEqual(last.Rows, v.Rows) ||
+		!sameExceptions(last.Report, v.Report) {
 		a.shown = v
 		a.out.put(Event{Kind: EventValue, Value: v})
 	}
 }
 
 func sameExceptions(a, b *Report) bool {
-	return a == b || a != nil && b != nil && reflect.DeepEqual(a.Exceptional, b.Exceptional) && reflect.DeepEqual(a.NeverReported, b.NeverReported)
+	return a == b || a != nil && b != nil && reflect.DeepEqual(a.Exceptional, b.Exceptional) &&
+		reflect.DeepEqual(a.NeverReported, b.NeverReported)
 }

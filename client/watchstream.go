@@ -53,10 +53,11 @@ func (s *watchStream) connect(ctx context.Context) (*wire.Events, error) {
 	if s.misses < maxMisses {
 		header.Set(wire.PlansHeader, avoid.Header())
 	}
-	body, err := s.client.open(ctx, func() bool { return true }, func(ctx context.Context, server string) (io.ReadCloser, error) {
-		s.caller.Server = server
-		return s.caller.Open(ctx, http.MethodPost, wire.Peer{}, "/v1/watch", s.watch, header.Clone())
-	})
+	body, err := s.client.open(ctx, func() bool { return true },
+		func(ctx context.Context, server string) (io.ReadCloser, error) {
+			s.caller.Server = server
+			return s.caller.Open(ctx, http.MethodPost, wire.Peer{}, "/v1/watch", s.watch, header.Clone())
+		})
 	if err != nil {
 		return nil, err
 	}

@@ -35,7 +35,8 @@ func startScripted(t *testing.T, flags ...string) *scripted {
 	servers := fmt.Sprintf("127.0.0.1:%d,127.0.0.1:%d", port, port+1)
 	c := &scripted{&site{t, t.TempDir(), servers}, &client.Client{Server: servers}, dir, port}
 	t.Cleanup(func() {
-		out, err := exec.Command("../packaging/cluster.sh", "stop", dir).CombinedOutput() //nolint:noctx // the test's has ended
+		//nolint:noctx // the test's has ended
+		out, err := exec.Command("../packaging/cluster.sh", "stop", dir).CombinedOutput()
 		if err = errors.Join(err, os.RemoveAll(dir)); err != nil {
 			t.Errorf("%v\n%s", err, out)
 		}
@@ -105,7 +106,8 @@ func (c *scripted) ask(q client.Query) (a whole, err error) {
 func (c *scripted) compareEngines() (seq int64) {
 	c.t.Helper()
 	for _, sql := range []string{
-		"SELECT state, count(*) AS n, CAST(sum(job) AS BIGINT) AS jobs, max(cpu) AS cpu, min(seen) AS seen FROM jobs GROUP BY state ORDER BY state",
+		"SELECT state, count(*) AS n, CAST(sum(job) AS BIGINT) AS jobs, max(cpu) AS cpu, " +
+			"min(seen) AS seen FROM jobs GROUP BY state ORDER BY state",
 		"SELECT * FROM jobs WHERE host IN ('m1', $1) AND job < 40 ORDER BY job",
 		"SELECT count(*) AS n FROM routing r JOIN jobs j ON j.host = r.neighbor WHERE r.host = $1 AND j.state = 'idle'",
 		"WITH u AS (SELECT k FROM unused) SELECT count(*) AS n FROM u",
@@ -133,13 +135,17 @@ func (c *scripted) compareEngines() (seq int64) {
 
 func (c *scripted) checkProtocol() {
 	ctx := c.t.Context()
-	conn, err := pgx.Connect(ctx, fmt.Sprintf("postgres://hitherto@127.0.0.1:%d/hitherto?sslmode=disable&hitherto.engine=trino&hitherto.report=joint", c.port+9))
+	conn, err := pgx.Connect(ctx,
+		fmt.Sprintf(
+			"postgres://hitherto@127.0.0.1:%d/hitherto?sslmode=disable&hitherto.engine=trino&hitherto.report=joint",
+			c.port+9))
 	check(c.t, err)
 	defer conn.Close(ctx) //nolint:errcheck // nothing was written
 	const halved = "SELECT CAST(job / 2 AS DOUBLE) FROM jobs WHERE host = 'm5' AND job = 5"
 	var half float64
 	var source string
-	check(c.t, errors.Join(conn.QueryRow(ctx, halved).Scan(&half), conn.QueryRow(ctx, "SELECT source FROM recency_normal").Scan(&source)))
+	check(c.t, errors.Join(conn.QueryRow(ctx, halved).Scan(&half),
+		conn.QueryRow(ctx, "SELECT source FROM recency_normal").Scan(&source)))
 	_, err = conn.Exec(ctx, "BEGIN; "+halved+"; COMMIT")
 	check(c.t, err)
 	_, err = conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ; "+halved)
@@ -153,14 +159,20 @@ func TestTrinoAgreesWithTheLocalEngine(t *testing.T) {
 		t.Skip("docs/cluster.md says how to run this")
 	}
 	ctx, c := t.Context(), startScripted(t, "--trino")
-	c.exec("CREATE TABLE jobs (host TEXT, job BIGINT, state TEXT, cpu DOUBLE, seen TIMESTAMPTZ, ok BOOLEAN, PRIMARY KEY (host, job)) WITH (source = 'host', time = 'seen')",
-		"CREATE TABLE Routing (host TEXT PRIMARY KEY, neighbor TEXT) WITH (source = 'host')", "CREATE TABLE unused (k BIGINT)",
+	c.exec("CREATE TABLE jobs (host TEXT, job BIGINT, state TEXT, cpu DOUBLE, seen TIMESTAMPTZ, ok BOOLEAN, "+
+		"PRIMARY KEY (host, job)) WITH (source = 'host', time = 'seen')",
+		"CREATE TABLE Routing (host TEXT PRIMARY KEY, neighbor TEXT) WITH (source = 'host')",
+		"CREATE TABLE unused (k BIGINT)",
 		"INSERT INTO routing SELECT 'm' || i, 'm' || (i + 2) % 9 FROM range(9) t(i)",
-		"INSERT INTO jobs SELECT 'm' || i % 9, i, ['idle', 'é', NULL][1 + i % 3], i / 4, to_timestamp(1.1e9 + i), i % 2 = 0 FROM range(3000000) t(i)")
+		"INSERT INTO jobs SELECT 'm' || i % 9, i, ['idle', 'é', NULL][1 + i % 3], i / 4, to_timestamp(1.1e9 + i), "+
+			"i % 2 = 0 FROM range(3000000) t(i)")
 	folded := c.compareEngines()
 
-	c.exec("INSERT INTO jobs SELECT host, job, 'done', -cpu, seen + INTERVAL 1 DAY, NULL FROM jobs WHERE job % 5 = 0", "INSERT INTO routing VALUES ('m4', 'm0')")
-	stale, err := c.ask(client.Query{SQL: "SELECT count(*) FROM jobs WHERE state = 'done'", Engine: "trino", MaxStaleness: time.Hour})
+	c.exec("INSERT INTO jobs SELECT host, job, 'done', -cpu, seen + INTERVAL 1 DAY, NULL FROM jobs WHERE job % 5 = 0",
+		"INSERT INTO routing VALUES ('m4', 'm0')")
+	stale, err := c.ask(client.Query{
+		SQL: "SELECT count(*) FROM jobs WHERE state = 'done'", Engine: "trino", MaxStaleness: time.Hour,
+	})
 	wantRow := map[bool]string{true: "[0]", false: "[600000]"}[stale.Seq <= folded]
 	if err != nil || stale.Rows[0] != wantRow {
 		t.Errorf("a stale query gave %+v, %v, with upload %d before the change", stale, err, folded)
@@ -177,7 +189,10 @@ func TestTrinoAgreesWithTheLocalEngine(t *testing.T) {
 	if err != nil || len(a.Rows) != 1 || a.Report.Relevant != 9 {
 		t.Errorf("got %+v, %v", a, err)
 	}
-	for sql, want := range map[string]string{"FROM jobs": "engine option", "SELECT * FROM hitherto.sources": "only your own tables", "SELECT * FROM jobs WHERE matches(state, 'a')": "matches"} {
+	for sql, want := range map[string]string{
+		"FROM jobs": "engine option", "SELECT * FROM hitherto.sources": "only your own tables",
+		"SELECT * FROM jobs WHERE matches(state, 'a')": "matches",
+	} {
 		_, err := c.ask(client.Query{SQL: sql, Engine: "trino"})
 		refused, ok := errors.AsType[*client.Error](err)
 		if !ok || refused.Status != 400 || !strings.Contains(refused.Message, want) {

@@ -29,7 +29,8 @@ func TestCurl(t *testing.T) {
 	if _, err := exec.LookPath("curl"); err != nil {
 		t.Skip("curl is not installed")
 	}
-	newSite(t).open("curl").show("CREATE TABLE", "batch=1", "batch=1", "/v1/streams", "batch=2", "/v1/heartbeat", "SELECT")
+	newSite(t).open("curl").show("CREATE TABLE", "batch=1", "batch=1", "/v1/streams", "batch=2",
+		"/v1/heartbeat", "SELECT")
 }
 
 func TestPackagedConfiguration(t *testing.T) {

@@ -25,7 +25,8 @@ func usage(user, system string) string {
 
 const terminated = "Job terminated.\n\t(1) Normal termination (return value 0)"
 
-// runs gives a node a condor_status that prints a slot for each job, such as submit-1#102.0. Like the real one, it prints nothing for none.
+// runs gives a node a condor_status that prints a slot for each job, such as submit-1#102.0.
+// Like the real one, it prints nothing for none.
 func (m *machine) runs(jobs ...string) {
 	var slots []string
 	for i, job := range jobs {
@@ -50,21 +51,25 @@ func TestHTCondor(t *testing.T) {
 	const submit, execute = "htcondor/submit.yaml", "htcondor/execute.yaml"
 	s := newSite(t)
 	page := s.open("htcondor")
-	submit1, submit2, exec1, exec2 := s.machine("submit-1"), s.machine("submit-2"), s.machine("exec-1"), s.machine("exec-2")
+	submit1, submit2, exec1, exec2 := s.machine("submit-1"), s.machine("submit-2"), s.machine("exec-1"),
+		s.machine("exec-2")
 	page.show("CREATE TABLE")
 
 	submit1.write("/home/physics/jobs/fit/fit.log", submitted(101, "11:00:00")+
-		executing(101, "11:00:20", "exec-2")+event(4, 101, "11:11:00", "Job was evicted."+usage("00:10:00", "00:00:10"))+
+		executing(101, "11:00:20", "exec-2")+
+		event(4, 101, "11:11:00", "Job was evicted."+usage("00:10:00", "00:00:10"))+
 		executing(101, "11:15:00", "exec-1")+event(5, 101, "12:16:00", terminated+usage("01:00:00", "00:00:20"))+
 		submitted(102, "14:00:00")+executing(102, "14:00:20", "exec-1"))
-	another := submitted(101, "13:00:00") + event(28, 101, "13:00:00", "Job ad information event triggered.\nOwner = \"genomics\"") +
+	another := submitted(101, "13:00:00") +
+		event(28, 101, "13:00:00", "Job ad information event triggered.\nOwner = \"genomics\"") +
 		executing(101, "13:00:20", "exec-2") + event(5, 101, "13:31:00", terminated+usage("00:30:00", "00:00:00"))
 	submit2.write("/home/genomics/jobs/align.log", another)
 
 	// submit-2 promises to report often, and then does not.
 	submit2.interval = "10ms"
 	submit2.report(submit)
-	// An event from before the last report would teach the server a lateness. The log has whole seconds, so this rounds up.
+	// An event from before the last report would teach the server a lateness.
+	// The log has whole seconds, so this rounds up.
 	recent := strings.NewReplacer("2026-03-15 now", time.Now().Add(time.Second).Format(time.DateTime))
 	submit2.write("/home/genomics/jobs/sort.log", recent.Replace(submitted(102, "now")+executing(102, "now", "exec-2")))
 	exec1.runs("submit-1#102.0")

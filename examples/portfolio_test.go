@@ -28,10 +28,12 @@ func TestPortfolio(t *testing.T) {
 	relay := func(name, written, items string) (*exec.Cmd, string) {
 		address := "127.0.0.1:" + freePort(t)
 		page.replace(written, address)
-		cmd := s.command(hitherto, "relay", "--config", s.machine(name).install("portfolio/"+name+".yaml", "http://127.0.0.1:7420", s.server, written, address))
+		cmd := s.command(hitherto, "relay", "--config",
+			s.machine(name).install("portfolio/"+name+".yaml", "http://127.0.0.1:7420", s.server, written, address))
 		start(t, cmd)
 		eventually(t, func() error {
-			return matches(s.run(s.command(hitherto, "explain", string(q1), "--tolerance", "80")), address+`.*`+regexp.QuoteMeta(items))
+			return matches(s.run(s.command(hitherto, "explain", string(q1), "--tolerance", "80")),
+				address+`.*`+regexp.QuoteMeta(items))
 		})
 		return cmd, address
 	}

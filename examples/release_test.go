@@ -38,7 +38,8 @@ func TestReleaseRunsOnItsOwn(t *testing.T) {
 		agent-root/usr/bin/hitherto-agent --version | grep "$(dpkg-deb -f dist/hitherto_*.deb Version)"
 		grep -q duckdb root/usr/share/doc/hitherto/copyright
 		test -s root/usr/share/bash-completion/completions/hitherto`, "FROM="+repository)
-	out := shell(`sed -i "s,^ExecStart=,&$PWD/root/usr/bin/," root/usr/lib/systemd/system/*.service; systemd-analyze verify root/usr/lib/systemd/system/*.service`)
+	out := shell(`sed -i "s,^ExecStart=,&$PWD/root/usr/bin/," root/usr/lib/systemd/system/*.service; ` +
+		`systemd-analyze verify root/usr/lib/systemd/system/*.service`)
 	if out != "" {
 		t.Errorf("systemd says:\n%s", out)
 	}
@@ -52,7 +53,8 @@ func TestReleaseRunsOnItsOwn(t *testing.T) {
 			echo 'Mar 15 14:20:05 m4 backup[71]: disk is full' >messages.log
 			hitherto-agent --state state --tail messages.log --format syslog --source m4 --once
 			hitherto query 'SELECT source, message FROM syslog'`, "PATH="+filepath.Join(dir, programs)+":/usr/bin:/bin")
-		if !strings.Contains(out, "m4     | disk is full") || !strings.Contains(out, "1 of 1 source could change this answer") {
+		if !strings.Contains(out, "m4     | disk is full") ||
+			!strings.Contains(out, "1 of 1 source could change this answer") {
 			t.Errorf("from %s:\n%s", programs, out)
 		}
 	}

@@ -30,7 +30,8 @@ func TestRsyslog(t *testing.T) {
 		loghost.write(centralLog, lines)
 	} else {
 		port = freePort(t)
-		loghost.startRsyslog(rsyslogd, loghost.install("rsyslog/rsyslog.conf", `"0.0.0.0"`, `"127.0.0.1"`, `"514"`, `"`+port+`"`))
+		loghost.startRsyslog(rsyslogd,
+			loghost.install("rsyslog/rsyslog.conf", `"0.0.0.0"`, `"127.0.0.1"`, `"514"`, `"`+port+`"`))
 		eventually(t, func() error { return send(t, port, lines) })
 		eventually(t, func() error { return loghost.logged("reloaded") })
 	}
@@ -42,10 +43,12 @@ func TestRsyslog(t *testing.T) {
 			t.Skip("rsyslogd is not installed, so neither of its files was tried")
 		}
 		quiet, loghost := s.in(t).machine("web-3"), s.in(t).machine(loghost.name)
-		quiet.startRsyslog(rsyslogd, quiet.install("rsyslog/forward.conf", `"loghost"`, `"127.0.0.1"`, `"514"`, `"`+port+`"`, `"600"`, `"1"`))
+		quiet.startRsyslog(rsyslogd,
+			quiet.install("rsyslog/forward.conf", `"loghost"`, `"127.0.0.1"`, `"514"`, `"`+port+`"`, `"600"`, `"1"`))
 		eventually(t, func() error { return loghost.logged("-- MARK --") })
 		loghost.report(config)
-		check(t, s.answers("SELECT bool_or(message LIKE '%MARK%' AND time <= recency) FROM syslog JOIN hitherto.sources USING (source) WHERE source = 'web-3'", "true"))
+		check(t, s.answers("SELECT bool_or(message LIKE '%MARK%' AND time <= recency) FROM syslog JOIN "+
+			"hitherto.sources USING (source) WHERE source = 'web-3'", "true"))
 	})
 }
 
@@ -61,7 +64,9 @@ func findRsyslogd() (string, error) {
 
 // startRsyslog includes a file in a configuration that has nothing else, as the system's would from rsyslog.d.
 func (m *machine) startRsyslog(rsyslogd, file string) {
-	main := m.write("/etc/main.conf", fmt.Sprintf("global(localHostname=%q workDirectory=%q processInternalMessages=\"on\")\ninclude(file=%q)\n", m.name, m.path("/"), file))
+	main := m.write("/etc/main.conf",
+		fmt.Sprintf("global(localHostname=%q workDirectory=%q processInternalMessages=\"on\")\ninclude(file=%q)\n",
+			m.name, m.path("/"), file))
 	m.run(m.command(rsyslogd, "-N1", "-f", main))
 	start(m.t, m.command(rsyslogd, "-n", "-f", main, "-i", m.path("/rsyslog.pid")))
 }

@@ -37,7 +37,8 @@ var build = sync.OnceValue(func() error {
 		}
 	}
 	// Linking takes half as long without symbols.
-	out, err := exec.CommandContext(context.Background(), "go", "build", "-ldflags=-s -w", "-o", bin, "../cmd/...").CombinedOutput()
+	out, err := exec.CommandContext(context.Background(), "go", "build", "-ldflags=-s -w", "-o", bin, "../cmd/...").
+		CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("%w\n%s", err, out)
 	}
@@ -74,7 +75,8 @@ func newSite(t *testing.T) *site {
 	check(t, build())
 	machines, err := filepath.EvalSymlinks(t.TempDir())
 	check(t, err)
-	serve := exec.CommandContext(t.Context(), filepath.Join(bin, "hitherto"), "serve", "--data", t.TempDir(), "--http", "127.0.0.1:0")
+	serve := exec.CommandContext(t.Context(), filepath.Join(bin, "hitherto"), "serve", "--data", t.TempDir(), "--http",
+		"127.0.0.1:0")
 	log, err := serve.StderrPipe()
 	check(t, err)
 	start(t, serve)
@@ -144,7 +146,8 @@ func (m *machine) write(path, text string) string {
 
 var systemPath = regexp.MustCompile(`/(home|srv|var)/`)
 
-// install copies a file to the machine, with its paths moved below the machine's root. Each pair is another replacement.
+// install copies a file to the machine, with its paths moved below the machine's root.
+// Each pair is another replacement.
 func (m *machine) install(file string, pairs ...string) string {
 	m.t.Helper()
 	raw, err := os.ReadFile(file)

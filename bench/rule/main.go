@@ -36,11 +36,15 @@ func policy(fold bool) schedule.Policy {
 			for _, stretch := range t.Stretches {
 				runs := stretch.Updates()
 				if fold && stretch.First && len(runs) > 0 {
-					steps = append(steps, schedule.Step{Task: schedule.Task{Kind: schedule.Fold, Table: t.ID}, Runs: stretch.Runs})
+					steps = append(steps, schedule.Step{
+						Task: schedule.Task{Kind: schedule.Fold, Table: t.ID}, Runs: stretch.Runs,
+					})
 				} else if n := len(runs); n >= mergeRuns {
 					for i := range n - mergeRuns + 1 {
 						if runs[i].Level <= runs[i+mergeRuns-1].Level {
-							steps = append(steps, schedule.Step{Task: schedule.Task{Kind: schedule.Merge, Table: t.ID}, Runs: runs[i : i+mergeRuns]})
+							steps = append(steps, schedule.Step{
+								Task: schedule.Task{Kind: schedule.Merge, Table: t.ID}, Runs: runs[i : i+mergeRuns],
+							})
 							break
 						}
 					}

@@ -32,11 +32,16 @@ func TestWaitGrowsWithTheRequest(t *testing.T) {
 			path string
 			size int
 			want time.Duration
-		}{{"/v1/upload", 0, sender.Patience}, {"/v1/upload", 1 << 20, sender.Patience + 64*time.Second}, {"/v1/query", 0, sqlPatience}} {
-			r, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, c.path, strings.NewReader(strings.Repeat("x", c.size)))
+		}{
+			{"/v1/upload", 0, sender.Patience}, {"/v1/upload", 1 << 20, sender.Patience + 64*time.Second},
+			{"/v1/query", 0, sqlPatience},
+		} {
+			r, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, c.path,
+				strings.NewReader(strings.Repeat("x", c.size)))
 			began := time.Now()
 			_, err := newClient(&config.Config{}, blackHole{}).HTTP.Transport.RoundTrip(r)
-			if !errors.Is(err, watchdog.ErrSilent) || time.Since(began) != c.want { //nolint:bodyclose // there is no response
+			//nolint:bodyclose // there is no response
+			if !errors.Is(err, watchdog.ErrSilent) || time.Since(began) != c.want {
 				t.Errorf("%+v: got %v after %v", c, err, time.Since(began))
 			}
 		}
@@ -49,7 +54,8 @@ func TestOnceGivesUpOnASilentServer(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if err := errors.Join(c.Set("state", "state"), c.AddInput(map[string][]string{"tail": {"app.log"}, "format": {"plain"}})); err != nil {
+		if err := errors.Join(c.Set("state", "state"),
+			c.AddInput(map[string][]string{"tail": {"app.log"}, "format": {"plain"}})); err != nil {
 			t.Fatal(err)
 		}
 		began := time.Now()

@@ -62,7 +62,9 @@ func TestStateThatIsLostOrOldWhileTheServerIsAway(t *testing.T) {
 	m.append("app.log", numbers(1, 5))
 	m.once()
 	m.copyDir("state", "old")
-	for i, lose := range []func(){func() { m.must(os.RemoveAll(m.at("state"))) }, func() { m.copyDir("old", "state") }} {
+	for i, lose := range []func(){
+		func() { m.must(os.RemoveAll(m.at("state"))) }, func() { m.copyDir("old", "state") },
+	} {
 		m.append("app.log", numbers(10*i+6, 10*i+10))
 		m.once()
 		lose()
@@ -144,7 +146,8 @@ func TestRestoredServerGetsWhatItLost(t *testing.T) {
 	m.closed(func() { m.copyDir("backup", "data") })
 	m.caughtUp()
 	m.wantNumbers(10)
-	m.want("SELECT error LIKE 'possible gap:%backup%', parse_filename(file), byte_offset FROM hitherto.rejects ORDER BY _seq", "true,null,null false,gone.log,9")
+	m.want("SELECT error LIKE 'possible gap:%backup%', parse_filename(file), byte_offset FROM hitherto.rejects "+
+		"ORDER BY _seq", "true,null,null false,gone.log,9")
 }
 
 func TestSpoolOutlivesTheFiles(t *testing.T) {
@@ -245,7 +248,8 @@ func TestRefusedBatchIsSetAside(t *testing.T) {
 	m.append("app.log", numbers(1, 3))
 	m.once()
 	m.wantNumbers(3)
-	kept, err := os.ReadFile(m.rows("SELECT file FROM hitherto.rejects WHERE error LIKE '%refused%400%' AND source = 'm1' AND table_name = 'app'"))
+	kept, err := os.ReadFile(m.rows(
+		"SELECT file FROM hitherto.rejects WHERE error LIKE '%refused%400%' AND source = 'm1' AND table_name = 'app'"))
 	if m.must(err); !strings.HasSuffix(string(kept), "\n"+numbers(100, 101)) {
 		t.Errorf("it kept %s", kept)
 	}

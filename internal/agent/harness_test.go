@@ -164,7 +164,9 @@ func (s *site) until(what func() string, done func() bool) {
 
 func (s *site) eventually(sql, want string, params ...any) {
 	s.Helper()
-	s.until(func() string { return sql + " gave " + s.rows(sql, params...) }, func() bool { return s.rows(sql, params...) == want })
+	s.until(func() string {
+		return sql + " gave " + s.rows(sql, params...)
+	}, func() bool { return s.rows(sql, params...) == want })
 }
 
 // caughtUp waits until m1 has vouched for now.
@@ -235,7 +237,8 @@ func (m *machine) says(text string) {
 
 func (m *machine) config() *config.Config {
 	m.Helper()
-	m.write(m.state+".yaml", fmt.Sprintf("server: %s\nsource: %s\nstate: %s\ninterval: 100ms\ninputs:\n%s\n", m.client.Server, m.source, m.state, m.inputs))
+	m.write(m.state+".yaml", fmt.Sprintf("server: %s\nsource: %s\nstate: %s\ninterval: 100ms\ninputs:\n%s\n",
+		m.client.Server, m.source, m.state, m.inputs))
 	c, err := config.Read(m.at(m.state + ".yaml"))
 	m.must(err)
 	m.must(c.Validate(true))

@@ -20,7 +20,8 @@ func TestCommandKeepsATableEqualToItsOutput(t *testing.T) {
 	m := s.machine(`
 - {exec: [cat, short.csv], format: csv, table: jobs, key: [queue, job], set: {queue: short}}
 - {exec: cat long.json, format: json, table: jobs, key: [queue, job], set: {queue: long}}`)
-	s.want("CREATE TABLE jobs (source TEXT, queue TEXT, job BIGINT, state TEXT NOT NULL, PRIMARY KEY (source, queue, job)) WITH (source = 'source')", "")
+	s.want("CREATE TABLE jobs (source TEXT, queue TEXT, job BIGINT, state TEXT NOT NULL, PRIMARY KEY (source, "+
+		"queue, job)) WITH (source = 'source')", "")
 	s.want("INSERT INTO jobs VALUES ('m2', 'short', 1, 'idle')", "")
 	s.write("short.csv", "job,state\n1,idle\n2,idle\n")
 	s.write("long.json", "[\n {\"job\": 1,\n  \"state\": \"held\"}\n]")
@@ -80,7 +81,8 @@ func TestEmptyMountPointDeletesNothing(t *testing.T) {
 	m.wantBefore(began)
 
 	// The directory is known again without the state, so that files which were deleted from it go.
-	m.must(errors.Join(os.Remove(m.at("mnt")), os.Rename(m.at("disk"), m.at("mnt")), os.Remove(m.at("mnt/a")), os.RemoveAll(m.at("state"))))
+	m.must(errors.Join(os.Remove(m.at("mnt")), os.Rename(m.at("disk"), m.at("mnt")), os.Remove(m.at("mnt/a")),
+		os.RemoveAll(m.at("state"))))
 	m.once()
 	m.want("SELECT count(*) FROM files", "0")
 }
@@ -136,7 +138,8 @@ func TestJobsKeepTheirPastAcrossRestarts(t *testing.T) {
 		return fmt.Sprintf("%03d (042.000.000) 2006-03-15 14:%02d:00 %s\n...\n", code, 20+code, text)
 	}
 	usage := func(seconds int) string {
-		return fmt.Sprintf("\n\t\tUsr 0 00:00:%02d, Sys 0 00:00:01  -  Run Remote Usage\n\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  Run Local Usage", seconds)
+		return fmt.Sprintf("\n\t\tUsr 0 00:00:%02d, Sys 0 00:00:01  -  Run Remote Usage\n"+
+			"\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  Run Local Usage", seconds)
 	}
 	m := newSite(t).machine("- {tail: job.log, format: htcondor}")
 	for _, step := range []struct{ event, job string }{
@@ -149,9 +152,11 @@ func TestJobsKeepTheirPastAcrossRestarts(t *testing.T) {
 		m.append("job.log", step.event)
 		m.must(os.RemoveAll(m.at("state")))
 		m.once()
-		m.want("SELECT status, execute_host, coalesce(cpu_seconds, 0), exit_code FROM condor_jobs WHERE cluster = 42 AND owner IS NOT NULL", step.job)
+		m.want("SELECT status, execute_host, coalesce(cpu_seconds, 0), exit_code FROM condor_jobs WHERE cluster "+
+			"= 42 AND owner IS NOT NULL", step.job)
 	}
-	m.want("SELECT count(*), count(DISTINCT _seq), max(_seq) = (SELECT _seq FROM condor_jobs) FROM condor_events", "5,5,true")
+	m.want("SELECT count(*), count(DISTINCT _seq), max(_seq) = (SELECT _seq FROM condor_jobs) FROM condor_events",
+		"5,5,true")
 }
 
 func TestSettingsShapeTheRows(t *testing.T) {
@@ -264,7 +269,8 @@ func TestTokenForOneSourceIsAllThatAnAgentNeeds(t *testing.T) {
 		s.must(c.Set("token", secret))
 		s.must(m.run(c))
 	}
-	s.want("SELECT (SELECT count(*) FROM app), (SELECT count(*) FROM now), (SELECT string_agg(path[-1]) FROM files), (SELECT count(*) FROM hitherto.rejects)", "2,1,1,2")
+	s.want("SELECT (SELECT count(*) FROM app), (SELECT count(*) FROM now), (SELECT string_agg(path[-1]) FROM files), "+
+		"(SELECT count(*) FROM hitherto.rejects)", "2,1,1,2")
 }
 
 func TestHalfAnEventWaitsForItsEnd(t *testing.T) {
@@ -277,7 +283,8 @@ func TestHalfAnEventWaitsForItsEnd(t *testing.T) {
 	m.once()
 	m.want("SELECT message FROM condor_events", "no event")
 	m.want("SELECT recency, problem LIKE '%job.log ends in half%' FROM hitherto.sources", "null,true")
-	m.append("job.log", "\t(1) Normal termination (return value 3)\n\t\tUsr 0 00:01:00, Sys 0 00:00:05  -  Run Remote Usage\n...\n")
+	m.append("job.log",
+		"\t(1) Normal termination (return value 3)\n\t\tUsr 0 00:01:00, Sys 0 00:00:05  -  Run Remote Usage\n...\n")
 	m.once()
 	m.want("SELECT status, exit_code, cpu_seconds FROM condor_jobs", "completed,3,65")
 }
@@ -289,7 +296,8 @@ func TestRepeatedHourIsToldAcrossRotationsAndRuns(t *testing.T) {
 		"format: csv":            {"n,time\n", "%d,%s\n"},
 	} {
 		t.Run(settings, func(t *testing.T) {
-			m := newSite(t).machine("- {tail: app.log, table: app, time: time, timezone: Europe/Paris, " + settings + "}")
+			m := newSite(t).machine("- {tail: app.log, table: app, time: time, timezone: Europe/Paris, " +
+				settings + "}")
 			line := func(n int, clock string) string { return fmt.Sprintf(c.layout, n, "2005-10-30 "+clock+":00") }
 			rotate := func(n int) {
 				m.must(os.Rename(m.at("app.log"), m.at(fmt.Sprint("app.log-", n))))

@@ -81,7 +81,8 @@ func TestTableHasTheLeastRecencyOfTheRunsThatFillIt(t *testing.T) {
 				lines++
 				m.state = states[i]
 				m.append(files[i], numbers(lines, lines))
-				m.onceWithInput(map[string][]string{"tail": {files[i]}, "format": {"json"}, "table": {"app"}}, settings...)
+				m.onceWithInput(map[string][]string{"tail": {files[i]}, "format": {"json"}, "table": {"app"}},
+					settings...)
 			}
 			run(0)
 			for range 2 {
@@ -106,7 +107,9 @@ func TestTableWaitsForAnotherRunsInputUntilThatIsRemoved(t *testing.T) {
 	m := newSite(t).machine(tailApp)
 	m.append("app.log", "")
 	m.once()
-	m.onceWithInput(map[string][]string{"exec": {"echo n=1"}, "format": {"logfmt"}, "table": {"app"}, "lateness": {"1h"}})
+	m.onceWithInput(map[string][]string{
+		"exec": {"echo n=1"}, "format": {"logfmt"}, "table": {"app"}, "lateness": {"1h"},
+	})
 	began := time.Now()
 	m.once()
 	m.want(passed, "app,false", began)

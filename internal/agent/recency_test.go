@@ -15,13 +15,15 @@ import (
 func (s *site) inContact() {
 	s.Helper()
 	for range 2 {
-		s.eventually("SELECT last_contact > $1::TIMESTAMPTZ FROM hitherto.sources WHERE source = 'm1'", "true", time.Now().Add(-time.Duration(s.slow.Load())))
+		s.eventually("SELECT last_contact > $1::TIMESTAMPTZ FROM hitherto.sources WHERE source = 'm1'", "true",
+			time.Now().Add(-time.Duration(s.slow.Load())))
 	}
 }
 
 func (s *site) wantBefore(instant time.Time) {
 	s.Helper()
-	s.want("SELECT recency IS NULL OR recency < $1::TIMESTAMPTZ FROM hitherto.sources WHERE source = 'm1'", "true", instant)
+	s.want("SELECT recency IS NULL OR recency < $1::TIMESTAMPTZ FROM hitherto.sources WHERE source = 'm1'",
+		"true", instant)
 }
 
 func TestBacklogHoldsRecencyBack(t *testing.T) {
@@ -84,14 +86,16 @@ func TestOnceLeavesHalfALineHoweverOld(t *testing.T) {
 
 func TestUnreadableInputStopsRecencyAndSaysWhy(t *testing.T) {
 	const state = "SELECT state, problem LIKE $1 FROM hitherto.sources"
-	m := newSite(t).machine(tailApp + "\n- {tail: logs/*.log, format: plain}\n- {exec: cat reading, format: plain}\n- {scan: tree}")
+	m := newSite(t).
+		machine(tailApp + "\n- {tail: logs/*.log, format: plain}\n- {exec: cat reading, format: plain}\n- {scan: tree}")
 	m.append("app.log", "")
 	m.write("logs/a.log", "a\n")
 	m.write("reading", "1\n")
 	m.write("tree/a", "")
 	m.start()
 	for i, fault := range []struct{ path, problem string }{
-		{"logs", "%cannot look for files in %logs: no such file%"}, {"reading", `the command "cat reading" failed: exit status 1: cat:%`}, {"tree", "cannot scan%tree%"},
+		{"logs", "%cannot look for files in %logs: no such file%"},
+		{"reading", `the command "cat reading" failed: exit status 1: cat:%`}, {"tree", "cannot scan%tree%"},
 	} {
 		m.caughtUp()
 		m.must(os.Rename(m.at(fault.path), m.at("away")))
@@ -138,12 +142,14 @@ func TestFastClockShowsAndDoesNotOverclaim(t *testing.T) {
 		m.inContact()
 	}
 	// The correction is short by the time that a request takes, which is why this does not ask for the very instant.
-	m.want("SELECT recency < $1::TIMESTAMPTZ + (last_contact - $1::TIMESTAMPTZ) / 2 FROM hitherto.sources", "true", written.Add(-time.Hour))
+	m.want("SELECT recency < $1::TIMESTAMPTZ + (last_contact - $1::TIMESTAMPTZ) / 2 FROM hitherto.sources", "true",
+		written.Add(-time.Hour))
 }
 
 func TestTwoAgentsOfOneName(t *testing.T) {
 	s := newSite(t)
-	first, second := s.machine("- {tail: app.log, format: json, table: app, hold: 1h}"), s.machine("- {tail: other.log, format: json, table: app}")
+	first, second := s.machine("- {tail: app.log, format: json, table: app, hold: 1h}"),
+		s.machine("- {tail: other.log, format: json, table: app}")
 	second.state = "second"
 	s.append("app.log", numbers(1, 2))
 	stop := first.start()
@@ -187,9 +193,11 @@ func TestTwoAgentsOnTheSameFiles(t *testing.T) {
 }
 
 func TestLogServerVouchesForEachHost(t *testing.T) {
-	const sources = "SELECT source, if(recency > now() - INTERVAL 1 MINUTE, 'now', strftime(recency, '%H:%M')) FROM hitherto.sources ORDER BY 1"
+	const sources = "SELECT source, if(recency > now() - INTERVAL 1 MINUTE, 'now', strftime(recency, " +
+		"'%H:%M')) FROM hitherto.sources ORDER BY 1"
 	m := newSite(t).machine("- {tail: '*.log', format: syslog, source_column: host, hold: 1h}")
-	m.append("a.log", "2006-03-15T14:20:00Z web1 app: a\n2006-03-15T14:21:00Z web2 app: b\n2006-03-15T14:00:00Z localhost app: c\n")
+	m.append("a.log",
+		"2006-03-15T14:20:00Z web1 app: a\n2006-03-15T14:21:00Z web2 app: b\n2006-03-15T14:00:00Z localhost app: c\n")
 	m.append("b.log", "2006-03-15T14:10:00Z web1 app: d\n")
 	m.once()
 	m.want("SELECT source, message FROM syslog ORDER BY message", "web1,a web2,b m1,c web1,d")

@@ -186,7 +186,8 @@ func TestFileKeepsItsPositionAsItGainsAndLosesASourceColumn(t *testing.T) {
 	m.want("CREATE TABLE app (host TEXT, n BIGINT, time TIMESTAMPTZ) WITH (source = 'host')", "")
 	n := 0
 	for _, m.inputs = range []string{
-		tailApp, tailCentral, tailApp, "- {tail: '*.log', format: json, table: app, source_column: host}\n" + tailApp, tailApp + "\n" +
+		tailApp, tailCentral, tailApp, "- {tail: '*.log', format: json, table: app, source_column: host}\n" + tailApp,
+		tailApp + "\n" +
 			"- {tail: '*.log', format: json, table: app, source_column: host}",
 	} {
 		m.append("app.log", hostLine("m1", n+1))

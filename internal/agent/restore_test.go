@@ -74,7 +74,8 @@ func TestEveryInputMendsARestoredServer(t *testing.T) {
 			m.want("SELECT n FROM disks ORDER BY n", "2 3")
 			m.want("SELECT count(*) FROM hitherto.rejects WHERE error LIKE 'possible gap:%backup%'", "1")
 			if when != "before its first upload" {
-				m.want("SELECT parse_filename(file), byte_offset FROM hitherto.rejects WHERE error LIKE 'gap%'", "gone.log,9")
+				m.want("SELECT parse_filename(file), byte_offset FROM hitherto.rejects WHERE error LIKE 'gap%'",
+					"gone.log,9")
 			}
 		})
 	}

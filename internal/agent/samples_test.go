@@ -20,7 +20,8 @@ var saveSample = flag.String("save-sample", "", "save a sample state directory h
 // TestSamplesOfEveryFormatAreSent starts from what earlier releases had spooled, and not yet sent.
 func TestSamplesOfEveryFormatAreSent(t *testing.T) {
 	const (
-		inputs  = "- {tail: logs/*.csv, format: csv, table: app, set: {site: north}}\n- {exec: echo a, format: plain, every: 1h}"
+		inputs = "- {tail: logs/*.csv, format: csv, table: app, set: {site: north}}\n" +
+			"- {exec: echo a, format: plain, every: 1h}"
 		spooled = "n,note\n1,one\n2,two\n"
 	)
 	m := newSite(t).machine(inputs)
@@ -99,7 +100,9 @@ func TestLaterFormatsAreRefused(t *testing.T) {
 	}
 
 	m.source, m.state = "m2", "second"
-	_, err = m.client.Upload(t.Context(), client.Upload{Source: "m2", Stream: "agent", Batch: 1, State: `{"hitherto_agent": 2}`})
+	_, err = m.client.Upload(t.Context(), client.Upload{
+		Source: "m2", Stream: "agent", Batch: 1, State: `{"hitherto_agent": 2}`,
+	})
 	m.must(err)
 	err = m.tryOnce()
 	if err == nil || !strings.Contains(err.Error(), "format 2, from a later release") {

@@ -77,7 +77,10 @@ func TestBatchThatIsTooLargeGoesInParts(t *testing.T) {
 		"json":      {"format: json", "", noisyJSON, strings.Clone},
 		"csv":       {"format: csv", "n,noise\n", "%d,\"é\n%s\"\n", wide},
 		"shift_jis": {"format: csv, encoding: shift_jis", "n,noise\n", "%d,\"\x95\x5c\x95\n%s\"\n", strings.Clone},
-		"multiline": {`format: regex, multiline: '^n', pattern: '^n(?P<n>\d+)\n (?P<noise>\w+)$'`, "", "n%d\n %s\n", strings.Clone},
+		"multiline": {
+			`format: regex, multiline: '^n', pattern: '^n(?P<n>\d+)\n (?P<noise>\w+)$'`, "", "n%d\n %s\n",
+			strings.Clone,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newSite(t).machine("- {tail: '*.log*', table: app, hold: 0s, " + c.settings + "}")
@@ -116,7 +119,8 @@ func TestOnlyARecordThatIsTooLargeIsSetAside(t *testing.T) {
 	m.behindProxy(m.forward)
 	m.fails("set aside")
 	m.wantNumbers(600)
-	kept, err := os.ReadFile(m.rows("SELECT file FROM hitherto.rejects WHERE error LIKE $1", fmt.Sprintf("%%at byte %d, as too large%%", len(before))))
+	kept, err := os.ReadFile(m.rows("SELECT file FROM hitherto.rejects WHERE error LIKE $1",
+		fmt.Sprintf("%%at byte %d, as too large%%", len(before))))
 	if m.must(err); strings.SplitN(string(kept), "\n", 3)[2] != long {
 		t.Errorf("it kept %.500s", kept)
 	}

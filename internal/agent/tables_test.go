@@ -17,7 +17,8 @@ import (
 )
 
 // passed lists m1's tables, each with whether it has got as far as $1.
-const passed = `SELECT table_name, coalesce(recency >= $1::TIMESTAMPTZ, false) FROM hitherto.source_tables WHERE source = 'm1' ORDER BY 1`
+const passed = `SELECT table_name, coalesce(recency >= $1::TIMESTAMPTZ, false) FROM hitherto.source_tables WHERE ` +
+	`source = 'm1' ORDER BY 1`
 
 // summary returns what comes with the rows of a query.
 func (s *site) summary(q client.Query) client.Summary {
@@ -115,7 +116,8 @@ func TestLatenessIsPromisedOrLearned(t *testing.T) {
 - {scan: docs}`)
 	m.write("docs/a", "")
 	m.append("app.log", numbers(1, 1))
-	const marks = `SELECT table_name, basis, round(epoch(now() - recency) / 3600)::BIGINT FROM hitherto.source_tables ORDER BY 1`
+	const marks = `SELECT table_name, basis, round(epoch(now() - recency) / 3600)::BIGINT FROM ` +
+		`hitherto.source_tables ORDER BY 1`
 	m.append("timed.log", timedLine(time.Now()))
 	m.once()
 	m.want(marks, "app,promised,0 files,promised,0 learned,assumed,0 promised,promised,2")
@@ -136,7 +138,8 @@ func TestLatenessOfALogServersMachines(t *testing.T) {
 	m := newSite(t).machine(`
 - {tail: a.log, format: syslog, source_column: host, table: learned}
 - {tail: a.log, format: syslog, source_column: host, table: promised, lateness: 10m}`)
-	const marks = "SELECT table_name, basis, strftime(recency, '%H:%M') FROM hitherto.source_tables WHERE source = 'web1' ORDER BY 1"
+	const marks = "SELECT table_name, basis, strftime(recency, '%H:%M') FROM hitherto.source_tables WHERE source " +
+		"= 'web1' ORDER BY 1"
 	for _, step := range []struct{ time, want string }{
 		{"2006-03-15T14:20:00Z", "learned,assumed,14:20 promised,promised,14:10"},
 		{"2006-03-15T14:15:00Z", "learned,assumed,14:15 promised,promised,14:10"},
@@ -158,7 +161,10 @@ func TestRowsThatAreTakenFromAKeyedTableComeBackBeforeItIsVouchedFor(t *testing.
 	m.caughtUp()
 	for _, edit := range [][]string{
 		{"DELETE FROM files", "DELETE FROM app WHERE n = 1"},
-		{fmt.Sprintf("INSERT INTO files (source, path) VALUES ('m1', '%s')", m.at("docs/c")), "INSERT INTO app (source, n) VALUES ('m1', 3)"},
+		{
+			fmt.Sprintf("INSERT INTO files (source, path) VALUES ('m1', '%s')", m.at("docs/c")),
+			"INSERT INTO app (source, n) VALUES ('m1', 3)",
+		},
 		{"DROP TABLE files", "DROP TABLE app"},
 	} {
 		for _, sql := range edit {
@@ -171,7 +177,8 @@ func TestRowsThatAreTakenFromAKeyedTableComeBackBeforeItIsVouchedFor(t *testing.
 }
 
 func TestKeyedTableThatIsMadeAnewIsNotVouchedForUntilItIsFilled(t *testing.T) {
-	m := newSite(t).machine("- {scan: docs, every: 1h}\n- {exec: echo n=1, format: logfmt, table: app, key: n, every: 1h}")
+	m := newSite(t).
+		machine("- {scan: docs, every: 1h}\n- {exec: echo n=1, format: logfmt, table: app, key: n, every: 1h}")
 	m.write("docs/a", "")
 	began := time.Now()
 	m.start()
@@ -192,7 +199,9 @@ func TestRowThatADeclaredTableRejectsEndsAWait(t *testing.T) {
 	m.append("app.log", `{"cpu_hours": 11}`+"\n"+`{"cpu_hours": 500.5}`+"\n")
 	instant := time.Now().Format(time.RFC3339Nano)
 	m.once()
-	summary := m.summary(client.Query{SQL: "SELECT sum(cpu_hours) FROM app", WaitThrough: instant, AllowIncomplete: true})
+	summary := m.summary(client.Query{
+		SQL: "SELECT sum(cpu_hours) FROM app", WaitThrough: instant, AllowIncomplete: true,
+	})
 	if summary.Report.Rejected != 1 || !slices.Contains(summary.Missed, "rejected") {
 		t.Errorf("it missed %v, with the report %+v", summary.Missed, summary.Report)
 	}
@@ -261,7 +270,9 @@ func TestCommandWithATimeSendsOnlyWhatChanged(t *testing.T) {
 	m.want(late, "2")
 
 	m.start()
-	for _, lose := range []func(){restore, func() { m.want("DELETE FROM app", "") }, func() { m.want("DROP TABLE app", "") }} {
+	for _, lose := range []func(){
+		restore, func() { m.want("DELETE FROM app", "") }, func() { m.want("DROP TABLE app", "") },
+	} {
 		m.inContact()
 		lose()
 		m.eventually("SELECT count(*) FROM app", "2")
@@ -271,7 +282,8 @@ func TestCommandWithATimeSendsOnlyWhatChanged(t *testing.T) {
 func TestLastOfACommandsRowsForAKeyHoldsAtEachRun(t *testing.T) {
 	m := newSite(t).machine("- {exec: cat output, format: json, table: app, key: n, time: at}")
 	const row = `{"n": %d, "at": "2006-03-15T14:20:00Z", %s}` + "\n"
-	m.write("output", fmt.Sprintf(row+row+row+row, 1, `"v": "old"`, 1, `"v": "new"`, 2, `"_op": "delete"`, 2, `"v": "back"`))
+	m.write("output",
+		fmt.Sprintf(row+row+row+row, 1, `"v": "old"`, 1, `"v": "new"`, 2, `"_op": "delete"`, 2, `"v": "back"`))
 	for range 2 {
 		m.once()
 		m.want("SELECT v FROM app ORDER BY n", "new back")

@@ -175,10 +175,13 @@ func TestKilledAgentLosesNothing(t *testing.T) {
 	_, err = c.Exec(ctx, "CREATE TABLE app (source TEXT, n BIGINT, message TEXT) WITH (source = 'source')")
 	must(err)
 
-	w := &logWriter{path: filepath.Join(dir, "app.log"), random: rand.New(rand.NewPCG(*agentSeed, 1)), rotations: map[bool]int{}}
+	w := &logWriter{
+		path: filepath.Join(dir, "app.log"), random: rand.New(rand.NewPCG(*agentSeed, 1)), rotations: map[bool]int{},
+	}
 	must(w.open())
 	agentCommand := func(more ...string) *exec.Cmd {
-		return exec.CommandContext(ctx, binary, append(more, "--server", c.Server, "--source", "m1", "--state", filepath.Join(dir, "state"),
+		return exec.CommandContext(ctx, binary, append(more, "--server", c.Server, "--source", "m1", "--state",
+			filepath.Join(dir, "state"),
 			"--tail", w.path, "--format", "json", "--table", "app", "--interval", "100ms", "--spool", "4MB")...)
 	}
 	// Files that were rotated before an agent's first look are not its business.
@@ -220,7 +223,9 @@ func TestKilledAgentLosesNothing(t *testing.T) {
 		check()
 	}
 	must(<-written)
-	rows, err := c.Query(ctx, client.Query{SQL: "SELECT count(*) FROM app", WaitThrough: "now", Timeout: 2 * time.Minute})
+	rows, err := c.Query(ctx, client.Query{
+		SQL: "SELECT count(*) FROM app", WaitThrough: "now", Timeout: 2 * time.Minute,
+	})
 	must(err)
 	rows.Close()
 	d := check()

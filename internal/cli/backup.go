@@ -19,10 +19,11 @@ import (
 func backupCommand() *cobra.Command {
 	var conn connection
 	cmd := &cobra.Command{
-		Use:     "backup FILE",
-		Short:   "Write every upload so far to one file, while the server runs",
-		Example: "  hitherto backup fleet.backup\n  hitherto backup - | ssh spare hitherto restore - --data /var/lib/hitherto",
-		Args:    cobra.ExactArgs(1),
+		Use:   "backup FILE",
+		Short: "Write every upload so far to one file, while the server runs",
+		Example: "  hitherto backup fleet.backup\n" +
+			"  hitherto backup - | ssh spare hitherto restore - --data /var/lib/hitherto",
+		Args: cobra.ExactArgs(1),
 		PreRunE: action(func(context.Context, []string) error {
 			// A mistyped directory would become an empty database, and its backup might replace a good one.
 			if conn.data != "" && datadir.IsNew(conn.data) {
@@ -30,7 +31,9 @@ func backupCommand() *cobra.Command {
 			}
 			return nil
 		}),
-		RunE: conn.action(func(ctx context.Context, c *client.Client, args []string) error { return backUp(ctx, c, args[0]) }),
+		RunE: conn.action(func(ctx context.Context, c *client.Client, args []string) error {
+			return backUp(ctx, c, args[0])
+		}),
 	}
 	conn.addFlagsWithData(cmd)
 	return cmd

@@ -37,17 +37,20 @@ func runCommand(ctx context.Context, args ...string) error {
 	return nil
 }
 
-// TestClientsOutliveARestore gives the restored server as many uploads as were lost, so that counting on would repeat a seq and an ETag.
+// TestClientsOutliveARestore gives the restored server as many uploads as were lost,
+// so that counting on would repeat a seq and an ETag.
 func TestClientsOutliveARestore(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	dir := t.TempDir()
-	backup, restored, config := filepath.Join(dir, "backup"), filepath.Join(dir, "restored"), filepath.Join(dir, "relay.yaml")
+	backup, restored, config := filepath.Join(dir, "backup"), filepath.Join(dir, "restored"), filepath.Join(dir,
+		"relay.yaml")
 	server, err := startServer(ctx, t.TempDir())
 	succeed(t, err)
 	defer server.kill()
-	succeed(t, os.WriteFile(config, []byte("server: "+server.url+"\nlisten: 127.0.0.1:0\nhold:\n  - {table: t, column: n, tolerance: 1}\n"), 0o600))
+	succeed(t, os.WriteFile(config,
+		[]byte("server: "+server.url+"\nlisten: 127.0.0.1:0\nhold:\n  - {table: t, column: n, tolerance: 1}\n"), 0o600))
 	relay, err := startListening(ctx, "relay", "--config", config)
 	succeed(t, err)
 	defer relay.kill()
@@ -75,7 +78,8 @@ func TestClientsOutliveARestore(t *testing.T) {
 	}
 	server.kill()
 	succeed(t, runCommand(ctx, "restore", backup, "--data", restored))
-	again, err := startUntil(ctx, `address=\S+`, "serve", "--data", restored, "--http", strings.TrimPrefix(server.url, "http://"), "--pg", "127.0.0.1:0")
+	again, err := startUntil(ctx, `address=\S+`, "serve", "--data", restored, "--http",
+		strings.TrimPrefix(server.url, "http://"), "--pg", "127.0.0.1:0")
 	succeed(t, err)
 	defer again.kill()
 
@@ -88,7 +92,8 @@ func TestClientsOutliveARestore(t *testing.T) {
 		awaitView(ctx, t, url, tag, "300")
 	}
 
-	session, err := pgx.Connect(ctx, "postgres://hitherto@"+strings.TrimPrefix(again.url, "address=")+"/hitherto?sslmode=disable")
+	session, err := pgx.Connect(ctx,
+		"postgres://hitherto@"+strings.TrimPrefix(again.url, "address=")+"/hitherto?sslmode=disable")
 	succeed(t, err)
 	defer session.Close(ctx) //nolint:errcheck // the server is about to be killed
 	_, err = session.Exec(ctx, "CREATE TABLE later (k BIGINT)")
@@ -170,7 +175,9 @@ func TestFailedBackupKeepsTheOneBefore(t *testing.T) {
 func TestRestoreWarnsOfAClockThatIsBehind(t *testing.T) {
 	t.Parallel()
 	var file strings.Builder
-	w, err := backup.NewWriter(&file, backup.Contents{Taken: time.Now().Add(time.Hour), Manifest: &manifest.Manifest{Tables: schema.NewTables()}})
+	w, err := backup.NewWriter(&file, backup.Contents{
+		Taken: time.Now().Add(time.Hour), Manifest: &manifest.Manifest{Tables: schema.NewTables()},
+	})
 	succeed(t, err)
 	succeed(t, w.Finish())
 	cmd := exec.CommandContext(t.Context(), "hitherto", "restore", "-", "--data", t.TempDir())

@@ -30,7 +30,8 @@ func checkCommand() *cobra.Command {
 			case n > 1:
 				return fmt.Errorf("%s has %d problems", dir, n)
 			}
-			_, err = fmt.Printf("%s is sound: its catalog, its log up to upload %d, and %s of table files.\n", dir, checked.Seq, terminal.ByteSize(checked.Bytes))
+			_, err = fmt.Printf("%s is sound: its catalog, its log up to upload %d, and %s of table files.\n",
+				dir, checked.Seq, terminal.ByteSize(checked.Bytes))
 			return err
 		}),
 	}

@@ -50,7 +50,9 @@ func (c *testCluster) must(err error) {
 }
 
 func (c *testCluster) start(n *node) {
-	args := []string{n.role, "--catalog", c.catalog, "--store", c.store, "--data", n.dir, "--lease", "3s", "--cache-size", "20MB"}
+	args := []string{
+		n.role, "--catalog", c.catalog, "--store", c.store, "--data", n.dir, "--lease", "3s", "--cache-size", "20MB",
+	}
 	if n.role == "worker" {
 		var err error
 		n.process, err = startUntil(c.Context(), `msg=working`, args...)
@@ -69,11 +71,14 @@ func (c *testCluster) start(n *node) {
 // passing reports whether an error is that of a server which is away, or says that something else is.
 func passing(err error) bool {
 	refused, replied := errors.AsType[*client.Error](err)
-	return !replied || refused.Status == http.StatusServiceUnavailable || refused.Status == http.StatusTooManyRequests || refused.Code == "unavailable"
+	return !replied || refused.Status == http.StatusServiceUnavailable ||
+		refused.Status == http.StatusTooManyRequests || refused.Code == "unavailable"
 }
 
 // persist tries the servers in turn, from one, until one succeeds or ctx ends. It returns that one.
-func (c *testCluster) persist(ctx context.Context, servers []*client.Client, from int, try func(context.Context, *client.Client) error) (int, bool) {
+func (c *testCluster) persist(
+	ctx context.Context, servers []*client.Client, from int, try func(context.Context, *client.Client) error,
+) (int, bool) {
 	for i := from; ctx.Err() == nil; i++ {
 		limited, cancel := context.WithTimeout(ctx, 2*time.Second)
 		err := try(limited, servers[i%len(servers)])
@@ -108,7 +113,8 @@ func (c *testCluster) keepSending(ctx context.Context, servers []*client.Client,
 			return err
 		})
 		if ok && (stored != s.acknowledged || s.acknowledged%3 == 0 && (!again.Duplicate || again.Seq != first.Seq)) {
-			c.Errorf("%s had batch %d acknowledged as %+v. Then %d were stored, and a retry gave %+v", s.name, s.acknowledged, first, stored, again)
+			c.Errorf("%s had batch %d acknowledged as %+v. Then %d were stored, and a retry gave %+v",
+				s.name, s.acknowledged, first, stored, again)
 			return
 		}
 	}
@@ -161,7 +167,9 @@ func TestClusterLosesNothing(t *testing.T) {
 		defer func() { n.kill() }()
 	}
 	servers := []*client.Client{{Server: c.nodes[0].url}, {Server: c.nodes[1].url}}
-	for i, table := range []string{"log (source TEXT, batch BIGINT, padding TEXT)", "latest (source TEXT PRIMARY KEY, batch BIGINT)"} {
+	for i, table := range []string{
+		"log (source TEXT, batch BIGINT, padding TEXT)", "latest (source TEXT PRIMARY KEY, batch BIGINT)",
+	} {
 		_, err := servers[i].Exec(ctx, "CREATE TABLE "+table+" WITH (source = 'source')")
 		c.must(err)
 	}
@@ -177,7 +185,9 @@ func TestClusterLosesNothing(t *testing.T) {
 		load.Go(func() { c.keepSending(loaded, servers, s) })
 	}
 	for i := range 6 {
-		s, either := &sender{name: fmt.Sprint("steady-", i)}, &client.Client{Server: c.nodes[0].url + "," + c.nodes[1].url}
+		s, either := &sender{name: fmt.Sprint("steady-", i)}, &client.Client{
+			Server: c.nodes[0].url + "," + c.nodes[1].url,
+		}
 		steady = append(steady, s)
 		load.Go(func() { c.keepSendingToEither(loaded, either, s) })
 	}
@@ -230,7 +240,8 @@ func TestClusterLosesNothing(t *testing.T) {
 	}
 }
 
-// awaitNoGarbage adds orphans to any that the faults have left, and starts a server, which looks for them when it first leads.
+// awaitNoGarbage adds orphans to any that the faults have left, and starts a server,
+// which looks for them when it first leads.
 func (c *testCluster) awaitNoGarbage(server *client.Client) {
 	ctx := c.Context()
 	objects, err := bucket.Open(ctx, c.store)
@@ -249,7 +260,8 @@ func (c *testCluster) awaitNoGarbage(server *client.Client) {
 		if err := server.Flush(ctx, client.Authority); !passing(err) {
 			c.Fatal(err)
 		}
-		rows, _ := conn.Query(ctx, "SELECT 'tables/' || name FROM files UNION VALUES ('CLUSTER'), ('PROGRESS')") // the rows have any error
+		// the rows have any error
+		rows, _ := conn.Query(ctx, "SELECT 'tables/' || name FROM files UNION VALUES ('CLUSTER'), ('PROGRESS')")
 		listed, err := pgx.CollectRows(rows, pgx.RowTo[string])
 		c.must(err)
 		var stored []string

@@ -12,7 +12,8 @@ import (
 // This much more garbage may gather between collections: always, and for each open watch.
 const garbageAlways, garbagePerWatch = 48 << 20, 100 << 10
 
-// paceCollector has the garbage collector run less often while the heap is small or many watches are open, unless GOGC is set.
+// paceCollector has the garbage collector run less often while the heap is small or many watches are open,
+// unless GOGC is set.
 // Each collection goes through all their connections, and on a small machine holds pushes up meanwhile.
 func paceCollector(ctx context.Context, watches func() int) {
 	if os.Getenv("GOGC") != "" {

@@ -27,7 +27,9 @@ type connection struct {
 }
 
 func (c *connection) addFlags(cmd *cobra.Command) {
-	cmd.PersistentFlags().StringVar(&c.server, "server", "", "the server's `URL`, or a cluster's with commas between them (default $HITHERTO_SERVER, or "+client.DefaultServer+")")
+	cmd.PersistentFlags().StringVar(&c.server, "server",
+		"", "the server's `URL`, or a cluster's with commas between them (default $HITHERTO_SERVER, or "+
+			client.DefaultServer+")")
 	cmd.PersistentFlags().StringVar(&c.token, "token", "", "a bearer token to send (default $HITHERTO_TOKEN)")
 }
 
@@ -38,7 +40,9 @@ func (c *connection) addFlagsWithData(cmd *cobra.Command) {
 }
 
 // action is interruptibleAction for work that needs a client.
-func (c *connection) action(work func(context.Context, *client.Client, []string) error) func(*cobra.Command, []string) error {
+func (c *connection) action(
+	work func(context.Context, *client.Client, []string) error,
+) func(*cobra.Command, []string) error {
 	return interruptibleAction(func(ctx context.Context, args []string) error {
 		return c.use(ctx, func(server *client.Client) error { return work(ctx, server, args) })
 	})
@@ -65,7 +69,9 @@ func (c *connection) use(ctx context.Context, work func(*client.Client) error) e
 	if c.data != "" {
 		return c.useDirectory(ctx, work)
 	}
-	return work(&client.Client{Server: cmp.Or(c.server, os.Getenv("HITHERTO_SERVER")), Token: cmp.Or(c.token, os.Getenv("HITHERTO_TOKEN"))})
+	return work(&client.Client{
+		Server: cmp.Or(c.server, os.Getenv("HITHERTO_SERVER")), Token: cmp.Or(c.token, os.Getenv("HITHERTO_TOKEN")),
+	})
 }
 
 // useDirectory runs a server inside this process, with no socket, so that commands have only one way to work.
@@ -82,7 +88,9 @@ func (c *connection) useDirectory(ctx context.Context, work func(*client.Client)
 	// Errors reach the user through the client, and need no log as well.
 	quiet := slog.New(slog.DiscardHandler)
 	err = serveWhile(ctx, pipe, database, quiet, func() error {
-		return work(&client.Client{HTTP: &http.Client{Transport: &http.Transport{DialContext: pipe.Dial, DisableKeepAlives: true}}})
+		return work(&client.Client{
+			HTTP: &http.Client{Transport: &http.Transport{DialContext: pipe.Dial, DisableKeepAlives: true}},
+		})
 	})
 	if database.Seq() == 0 && !c.bulk {
 		fmt.Fprintf(os.Stderr, "There is no data in %s: it is a new data directory.\n", terminal.Escape(c.data))

@@ -58,7 +58,10 @@ func (s *sender) check(ctx context.Context, c *client.Client, maxStaleness time.
 		return 0, errors.Join(err, broken)
 	}
 	if count != batch*rowsPerBatch || sum != rowsPerBatch*batch*(batch+1)/2 || recency != batch {
-		return 0, &client.Error{Message: fmt.Sprintf("%s is at batch %d, with %d rows that sum to %d, and recency %d", s.name, batch, count, sum, recency)}
+		return 0, &client.Error{
+			Message: fmt.Sprintf("%s is at batch %d, with %d rows that sum to %d, and recency %d",
+				s.name, batch, count, sum, recency),
+		}
 	}
 	return batch, nil
 }
@@ -70,8 +73,10 @@ func (s *sender) resume(ctx context.Context, c *client.Client) error {
 		return err
 	}
 	stream, err := c.Stream(ctx, s.name, "test")
-	if err != nil || stored < s.acknowledged || stored > s.acknowledged+1 || stream.Batch != stored || stored > 0 && stream.State != fmt.Sprint(stored) {
-		return fmt.Errorf("%s had %d acknowledged; the tables have %d, and the stream %+v: %w", s.name, s.acknowledged, stored, stream, err)
+	if err != nil || stored < s.acknowledged || stored > s.acknowledged+1 || stream.Batch != stored ||
+		stored > 0 && stream.State != fmt.Sprint(stored) {
+		return fmt.Errorf("%s had %d acknowledged; the tables have %d, and the stream %+v: %w",
+			s.name, s.acknowledged, stored, stream, err)
 	}
 	s.acknowledged++
 	receipt, err := s.send(ctx, c, s.acknowledged)
@@ -84,15 +89,19 @@ func (s *sender) resume(ctx context.Context, c *client.Client) error {
 func TestKilledServerLosesNothing(t *testing.T) {
 	t.Parallel()
 	ctx, dir, r := t.Context(), t.TempDir(), rand.New(rand.NewPCG(1, 0))
-	senders := []*sender{{name: "a"}, {name: "b"}, {name: "c"}, {name: "d", padding: 100}, {name: "large", padding: 300_000}}
+	senders := []*sender{
+		{name: "a"}, {name: "b"}, {name: "c"}, {name: "d", padding: 100}, {name: "large", padding: 300_000},
+	}
 	for round := range *kills + 1 {
 		server, err := startServer(ctx, dir)
 		if err != nil {
 			t.Fatal(err)
 		}
 		c := &client.Client{Server: server.url}
-		_, logErr := c.Exec(ctx, "CREATE TABLE IF NOT EXISTS log (source TEXT, batch BIGINT, padding TEXT) WITH (source = 'source')")
-		_, err = c.Exec(ctx, "CREATE TABLE IF NOT EXISTS latest (source TEXT PRIMARY KEY, batch BIGINT) WITH (source = 'source')")
+		_, logErr := c.Exec(ctx,
+			"CREATE TABLE IF NOT EXISTS log (source TEXT, batch BIGINT, padding TEXT) WITH (source = 'source')")
+		_, err = c.Exec(ctx,
+			"CREATE TABLE IF NOT EXISTS latest (source TEXT PRIMARY KEY, batch BIGINT) WITH (source = 'source')")
 		for _, s := range senders {
 			err = errors.Join(logErr, err, s.resume(ctx, c))
 		}

@@ -38,10 +38,12 @@ func demoCommand() *cobra.Command {
 			if keepServing {
 				address = defaultAddress
 			}
-			return errors.Join(runDemo(ctx, dir, address, demo.Options{Out: os.Stdout, KeepRunning: keepServing}), os.RemoveAll(dir))
+			return errors.Join(runDemo(ctx, dir, address, demo.Options{Out: os.Stdout, KeepRunning: keepServing}),
+				os.RemoveAll(dir))
 		}),
 	}
-	cmd.Flags().BoolVar(&keepServing, "serve", false, "then keep the grid running, with its server and the console at http://"+defaultAddress)
+	cmd.Flags().BoolVar(&keepServing, "serve", false,
+		"then keep the grid running, with its server and the console at http://"+defaultAddress)
 	return cmd
 }
 

@@ -64,7 +64,8 @@ func runEndless(t *testing.T, server *process) (engine int, failed <-chan error)
 func TestNoQueryKillsTheServer(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	server, err := startListening(ctx, "serve", "--data", t.TempDir(), "--http", "127.0.0.1:0", "--query-memory", "64MB")
+	server, err := startListening(ctx, "serve", "--data", t.TempDir(), "--http", "127.0.0.1:0",
+		"--query-memory", "64MB")
 	succeed(t, err)
 	defer server.kill()
 	c, s := &client.Client{Server: server.url}, &sender{name: "a"}
@@ -115,5 +116,7 @@ func TestNoQueryKillsTheServer(t *testing.T) {
 	engine, failed = runEndless(t, server)
 	server.kill()
 	<-failed
-	awaitEngine(t, engine, "ended with its server", func(fields []string) bool { return len(fields) == 0 || fields[0] == "Z" })
+	awaitEngine(t, engine, "ended with its server", func(fields []string) bool {
+		return len(fields) == 0 || fields[0] == "Z"
+	})
 }

@@ -17,10 +17,11 @@ func explainCommand() *cobra.Command {
 	var output string
 	var tolerance *client.Tolerance
 	cmd := &cobra.Command{
-		Use:     "explain SQL",
-		Short:   "Say what a query would read, and why each source matters to it",
-		Example: "  hitherto explain \"SELECT * FROM routing r JOIN activity a ON a.host = r.neighbor WHERE r.host = 'm1'\"",
-		Args:    cobra.ExactArgs(1),
+		Use:   "explain SQL",
+		Short: "Say what a query would read, and why each source matters to it",
+		Example: "  hitherto explain \"SELECT * FROM routing r JOIN activity a ON a.host = r.neighbor WHERE r.host " +
+			"= 'm1'\"",
+		Args: cobra.ExactArgs(1),
 		RunE: conn.action(func(ctx context.Context, c *client.Client, args []string) error {
 			q.SQL = args[0]
 			var e client.Explanation
@@ -46,11 +47,12 @@ func explainCommand() *cobra.Command {
 	}
 	conn.addFlagsWithData(cmd)
 	addQueryFlags(cmd, &q)
-	addFlag(cmd, "tolerance", "amount", "also say how a watch within this, such as 80 or 1%, would be served", func(text string) error {
-		parsed, err := client.ParseTolerance(text)
-		tolerance = &parsed
-		return err
-	})
+	addFlag(cmd, "tolerance", "amount", "also say how a watch within this, such as 80 or 1%, would be served",
+		func(text string) error {
+			parsed, err := client.ParseTolerance(text)
+			tolerance = &parsed
+			return err
+		})
 	choiceFlag(cmd, &output, "output", "how to print the explanation", "table", "json")
 	return cmd
 }

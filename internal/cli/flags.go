@@ -79,7 +79,8 @@ func requireFlags(cmd *cobra.Command, names ...string) {
 }
 
 func completeWith(cmd *cobra.Command, flag string, choices ...string) {
-	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	// the flag exists
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
 }
 
 // logFlag returns what gives a process that keeps running its log, once the flags are read.

@@ -23,7 +23,8 @@ func readTokenFile(path string) (string, error) {
 	}
 	token := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
 	if !isToken(token) {
-		return "", fmt.Errorf("%s must hold one token of 16 to 1,000 ASCII characters, without spaces; openssl rand -hex 16 makes one", path)
+		return "", fmt.Errorf("%s must hold one token of 16 to 1,000 ASCII characters, without spaces; "+
+			"openssl rand -hex 16 makes one", path)
 	}
 	return token, nil
 }
@@ -37,7 +38,8 @@ type guard struct {
 	log       *slog.Logger
 }
 
-// useCertificate reads the files again whenever they have been renewed. Until they fit together, it keeps the last pair that did.
+// useCertificate reads the files again whenever they have been renewed.
+// Until they fit together, it keeps the last pair that did.
 func (g *guard) useCertificate(certFile, keyFile string) error {
 	if certFile == "" {
 		return nil
@@ -84,7 +86,8 @@ func (g *guard) listen(ctx context.Context, address string) (net.Listener, error
 		return nil, err
 	case wire.IsLocal(resolved):
 	case g.unguarded != "":
-		return nil, fmt.Errorf("%s can be reached from other machines, and no token is set up; %s", address, g.unguarded)
+		return nil, fmt.Errorf("%s can be reached from other machines, and no token is set up; %s",
+			address, g.unguarded)
 	case g.tls == nil:
 		g.log.Warn("with no certificate, tokens and rows cross the network in the clear", "address", address)
 	}

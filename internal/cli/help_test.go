@@ -16,7 +16,8 @@ func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
 	for queue := []*cobra.Command{rootCommand()}; len(queue) > 0; queue = queue[1:] {
 		cmd := queue[0]
 		queue = append(queue, cmd.Commands()...)
-		calls := regexp.MustCompile(`\bhitherto ((?:"[^"]*"|'[^']*'|[^\n#|<>&)"'])+)`).FindAllStringSubmatch(cmd.Example, -1)
+		calls := regexp.MustCompile(`\bhitherto ((?:"[^"]*"|'[^']*'|[^\n#|<>&)"'])+)`).
+			FindAllStringSubmatch(cmd.Example, -1)
 		if len(calls) == 0 {
 			t.Errorf("%s has no example", cmd.CommandPath())
 		}
@@ -30,7 +31,8 @@ func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
 				err = found.ParseFlags(rest)
 			}
 			if err == nil {
-				err = errors.Join(found.ValidateArgs(found.Flags().Args()), found.ValidateRequiredFlags(), found.ValidateFlagGroups())
+				err = errors.Join(found.ValidateArgs(found.Flags().Args()), found.ValidateRequiredFlags(),
+					found.ValidateFlagGroups())
 			}
 			if err != nil {
 				t.Errorf("%s: %v", call[0], err)

@@ -27,7 +27,8 @@ func loadCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "load FILE... [--table T] [--format F]",
 		Short: "Load logs, or CSV, JSON or Parquet files, into a table, which is made if need be",
-		Long: "Load logs, or CSV, JSON or Parquet files. Text may be compressed with gzip or zstd. The file - is standard input.\n" +
+		Long: "Load logs, or CSV, JSON or Parquet files. Text may be compressed with gzip or zstd. " +
+			"The file - is standard input.\n" +
 			"A bad row stores nothing, but no line of a log is lost for its content.\n" +
 			"A file that is loaded again, or has grown, stores no row twice.",
 		Example: "  hitherto load /var/log/syslog --format syslog\n" +
@@ -67,11 +68,13 @@ type inputFlags struct {
 
 func (in *inputFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&in.format, "format", "", "the `format`: "+formatNames+" (default: CSV, JSON or Parquet, by the name or the first bytes)")
+	flags.StringVar(&in.format, "format",
+		"", "the `format`: "+formatNames+" (default: CSV, JSON or Parquet, by the name or the first bytes)")
 	flags.StringVar(&in.pattern, "pattern", "", "for the format regex, a `regexp` with a named group for each column")
 	flags.StringVar(&in.multiline, "multiline", "", "a `regexp` that matches the first line of each record")
 	flags.BoolVar(&in.log, "log", false, "read the format csv or json as a log, although --table is given")
-	usage := "whether a bad row stops the load, or goes to hitherto.rejects (default: quarantine for logs, otherwise reject)"
+	usage := "whether a bad row stops the load, or goes to hitherto.rejects (default: " +
+		"quarantine for logs, otherwise reject)"
 	addFlag(cmd, "on-error", "reject|quarantine", usage, func(text string) error {
 		in.onError = text
 		if text != "reject" && text != "quarantine" {
@@ -115,26 +118,30 @@ func addLoadFlags(cmd *cobra.Command, o *load.Options) {
 	flags.StringSliceVar(&o.Key, "key", nil, "the `columns` that, with the source, identify a row")
 	flags.BoolVar(&o.Shared, "shared", false, "leave the source out of the key, so that any source can replace any row")
 	flags.BoolVar(&o.Again, "again", false, "load files even if they were loaded before")
-	addFlag(cmd, "set", "COL=VALUE", "give a column one value in all rows; {stem} is the file's name (repeatable)", func(text string) error {
-		column, value, ok := strings.Cut(text, "=")
-		if o.Set = append(o.Set, ingest.Setting{Column: column, Value: value}); !ok {
-			return errors.New("write it as COL=VALUE")
-		}
-		return nil
-	})
-	addFlag(cmd, "timezone", "zone", "the zone of times that have none, such as UTC, Europe/Paris or -06:00 (default: this machine's)", func(text string) (err error) {
-		o.Times.Zone, err = format.ParseZone(text)
-		return err
-	})
+	addFlag(cmd, "set", "COL=VALUE", "give a column one value in all rows; {stem} is the file's name (repeatable)",
+		func(text string) error {
+			column, value, ok := strings.Cut(text, "=")
+			if o.Set = append(o.Set, ingest.Setting{Column: column, Value: value}); !ok {
+				return errors.New("write it as COL=VALUE")
+			}
+			return nil
+		})
+	addFlag(cmd, "timezone", "zone",
+		"the zone of times that have none, such as UTC, Europe/Paris or -06:00 (default: this machine's)",
+		func(text string) (err error) {
+			o.Times.Zone, err = format.ParseZone(text)
+			return err
+		})
 	const encodingUsage = "the encoding of text with no byte order mark, such as windows-1252 (default: UTF-8)"
 	addFlag(cmd, "encoding", "name", encodingUsage, func(text string) (err error) {
 		o.Encoding, err = charset.Named(text)
 		return err
 	})
-	addFlag(cmd, "time-format", "format", "how times are written, such as '%d/%m/%Y %H:%M'", func(text string) (err error) {
-		o.Times.Layout, err = format.ParseLayout(text)
-		return err
-	})
+	addFlag(cmd, "time-format", "format", "how times are written, such as '%d/%m/%Y %H:%M'",
+		func(text string) (err error) {
+			o.Times.Layout, err = format.ParseLayout(text)
+			return err
+		})
 	cmd.MarkFlagsMutuallyExclusive("source", "source-column")
 }
 
@@ -148,6 +155,7 @@ func printTotals(t load.Totals) {
 	}
 	fmt.Println(line + ".")
 	if t.Late > 0 {
-		fmt.Printf("%s came late, from before a time that was reported as complete; see hitherto.revisions.\n", terminal.Count(t.Late, "row"))
+		fmt.Printf("%s came late, from before a time that was reported as complete; see hitherto.revisions.\n",
+			terminal.Count(t.Late, "row"))
 	}
 }

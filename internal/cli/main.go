@@ -37,14 +37,17 @@ func Main() {
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "hitherto",
-		Short:         "A database for what many machines report, which says how late that is",
-		Example:       "  hitherto demo\n  hitherto load jobs.csv --data d --table jobs --source-column host\n  hitherto query --data d 'FROM jobs'",
+		Use:   "hitherto",
+		Short: "A database for what many machines report, which says how late that is",
+		Example: "  hitherto demo\n  hitherto load jobs.csv --data d --table jobs --source-column host\n" +
+			"  hitherto query --data d 'FROM jobs'",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(demoCommand(), serveCommand(), workerCommand(), migrateCommand(), relayCommand(), loadCommand(), queryCommand(), explainCommand(),
-		watchCommand(), viewCommand(), goalCommand(), sourcesCommand(), rejectsCommand(), statusCommand(), pipelineCommand(),
+	root.AddCommand(demoCommand(), serveCommand(), workerCommand(), migrateCommand(), relayCommand(), loadCommand(),
+		queryCommand(), explainCommand(),
+		watchCommand(), viewCommand(), goalCommand(), sourcesCommand(), rejectsCommand(), statusCommand(),
+		pipelineCommand(),
 		tokenCommand(), backupCommand(), restoreCommand(), checkCommand(), versionCommand())
 	return root
 }
@@ -70,7 +73,8 @@ func printError(err error) {
 	message := err.Error()
 	dial, ok := errors.AsType[*net.OpError](err)
 	if ok && dial.Op == "dial" {
-		message = fmt.Sprintf("cannot reach the server: %v\nStart one with 'hitherto serve --data DIR', or name another with --server.", dial)
+		message = fmt.Sprintf("cannot reach the server: %v\n"+
+			"Start one with 'hitherto serve --data DIR', or name another with --server.", dial)
 	}
 	fmt.Fprintln(os.Stderr, "hitherto:", terminal.EscapeLines(message))
 }

@@ -38,7 +38,8 @@ func TestUnitsRestartAfterEveryFailure(t *testing.T) {
 		text, err := os.ReadFile(unit)
 		succeed(t, err)
 		has := func(pattern string) bool { return regexp.MustCompile("(?m)^" + pattern).Match(text) }
-		if !has("Restart=on-failure") || !has("StartLimitIntervalSec=0") || has("RestartPreventExitStatus|SuccessExitStatus") {
+		if !has("Restart=on-failure") || !has("StartLimitIntervalSec=0") ||
+			has("RestartPreventExitStatus|SuccessExitStatus") {
 			t.Errorf("%s can leave a crashed process down", unit)
 		}
 	}

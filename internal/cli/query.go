@@ -34,7 +34,8 @@ func queryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "query [SQL]",
 		Short: "Run SQL, and say which sources could change the answer",
-		Long:  "Run SQL. With none, read statements from standard input, or prompt for them in a terminal.\nRows go to standard output, and the recency report to standard error.",
+		Long: "Run SQL. With none, read statements from standard input, or prompt for them in a terminal.\n" +
+			"Rows go to standard output, and the recency report to standard error.",
 		Example: "  hitherto query \"SELECT * FROM activity WHERE state = 'idle'\"\n" +
 			"  hitherto query --max-staleness 5m --output csv 'SELECT host, count(*) FROM logs GROUP BY 1'",
 		Args: cobra.MaximumNArgs(1),
@@ -53,38 +54,47 @@ func queryCommand() *cobra.Command {
 	}
 	conn.addFlagsWithData(cmd)
 	addQueryFlags(cmd, &a.query)
-	addFlag(cmd, "wait-through", "now|TIME|-30s", "wait until the sources that matter have reported through then; exit with 3 at the timeout", func(text string) error {
-		_, err := recency.ParseInstant(text, time.Now(), nil)
-		a.query.WaitThrough = text // the server's clock says when now is
-		return err
-	})
-	cmd.Flags().BoolVar(&a.query.AllowIncomplete, "allow-incomplete", false, "answer at the timeout of --wait-through, with a warning")
-	cmd.Flags().BoolVar(&a.progressive, "progressive", false, "print the cheapest answer first, and a fresh one last; Ctrl-C stops early")
-	choiceFlag(cmd, &a.query.Engine, "engine", "what runs a query: the server, or its cluster's Trino", "local", "trino")
+	addFlag(cmd, "wait-through", "now|TIME|-30s",
+		"wait until the sources that matter have reported through then; exit with 3 at the timeout",
+		func(text string) error {
+			_, err := recency.ParseInstant(text, time.Now(), nil)
+			a.query.WaitThrough = text // the server's clock says when now is
+			return err
+		})
+	cmd.Flags().BoolVar(&a.query.AllowIncomplete, "allow-incomplete", false,
+		"answer at the timeout of --wait-through, with a warning")
+	cmd.Flags().BoolVar(&a.progressive, "progressive", false,
+		"print the cheapest answer first, and a fresh one last; Ctrl-C stops early")
+	choiceFlag(cmd, &a.query.Engine, "engine", "what runs a query: the server, or its cluster's Trino",
+		"local", "trino")
 	choiceFlag(cmd, &a.output, "output", "how to print the answer", "table", "csv", "json")
 	return cmd
 }
 
 // addQueryFlags adds those that choose a query's time zone, its snapshot and its report.
 func addQueryFlags(cmd *cobra.Command, q *client.Query) {
-	addFlag(cmd, "timezone", "zone", "the zone of days, and of times without an offset, such as Europe/Paris (default: UTC)", func(text string) error {
-		_, err := query.NamedZone(text)
-		q.TimeZone = text
-		return err
-	})
+	addFlag(cmd, "timezone", "zone",
+		"the zone of days, and of times without an offset, such as Europe/Paris (default: UTC)",
+		func(text string) error {
+			_, err := query.NamedZone(text)
+			q.TimeZone = text
+			return err
+		})
 	stalenessFlag(cmd, &q.MaxStaleness, "allow an answer that leaves out uploads younger than this, if it is faster")
-	targetFlag(cmd, &q.TargetLatency, "take the freshest answer that is predicted to take no longer; alone, it allows any staleness")
+	targetFlag(cmd, &q.TargetLatency,
+		"take the freshest answer that is predicted to take no longer; alone, it allows any staleness")
 	durationFlag(cmd, &q.Timeout, "timeout", "cancel a statement after this long (default: the server's)")
 	choiceFlag(cmd, &q.Report, "report", "which sources the report lists", "joint", "single", "all", "off")
 	choiceFlag(cmd, &q.Outliers, "outliers", "the rule for who is far behind", "robust", "zscore")
 	cmd.Flags().Int64Var(&q.After, "after", 0, "include at least the upload with this `seq`")
-	addFlag(cmd, "list", "N", "list up to N sources of each group, stalest first; -1 lists all", func(text string) (err error) {
-		q.List, err = strconv.Atoi(text)
-		if err != nil || q.List < -1 {
-			return errors.New("it takes a number of sources, or -1 for all")
-		}
-		return nil
-	})
+	addFlag(cmd, "list", "N", "list up to N sources of each group, stalest first; -1 lists all",
+		func(text string) (err error) {
+			q.List, err = strconv.Atoi(text)
+			if err != nil || q.List < -1 {
+				return errors.New("it takes a number of sources, or -1 for all")
+			}
+			return nil
+		})
 }
 
 // zoneOf returns that of --timezone, or nil.

@@ -36,11 +36,15 @@ func rejectsCommand() *cobra.Command {
 	cmd.PersistentFlags().StringVar(&r.table, "table", "", "only the rejects for this `table`")
 	cmd.PersistentFlags().StringVar(&r.source, "source", "", "only the rejects of this `source`")
 	add := func(verb, short string, work func(context.Context, *client.Client, []string) error) *cobra.Command {
-		sub := &cobra.Command{Use: verb, Short: short, Example: "  hitherto rejects " + verb + " --table jobs", Args: cobra.NoArgs, RunE: conn.action(work)}
+		sub := &cobra.Command{
+			Use: verb, Short: short, Example: "  hitherto rejects " + verb + " --table jobs", Args: cobra.NoArgs,
+			RunE: conn.action(work),
+		}
 		cmd.AddCommand(sub)
 		return sub
 	}
-	choiceFlag(add("list", "List them, oldest first", r.list), &r.output, "output", "how to print the list", "table", "csv", "json")
+	choiceFlag(add("list", "List them, oldest first", r.list), &r.output, "output", "how to print the list", "table",
+		"csv", "json")
 	add("retry", "Move those that now fit into their tables; exit with 1 if any are left", r.retry)
 	add("clear", "Delete them, and so accept that their rows are missing", r.clear)
 	return cmd
@@ -51,7 +55,8 @@ func (r *rejects) query(sql string) client.Query {
 }
 
 func (r *rejects) list(ctx context.Context, c *client.Client, _ []string) error {
-	rows, err := c.Query(ctx, r.query("SELECT time, source, table_name, file, line, column_name, error, record"+chosenRejects+" ORDER BY time, file, line"))
+	rows, err := c.Query(ctx, r.query("SELECT time, source, table_name, file, line, column_name, error, record"+
+		chosenRejects+" ORDER BY time, file, line"))
 	if err != nil {
 		return err
 	}
@@ -70,7 +75,8 @@ func (r *rejects) retry(ctx context.Context, c *client.Client, _ []string) error
 	}
 	fmt.Fprintf(os.Stderr, "Stored %s.\n", terminal.Count(retried.Rows, "row"))
 	if retried.Left > 0 {
-		return errors.New(terminal.Count(retried.Left, "reject") + " could not be stored; 'hitherto rejects list' says why")
+		return errors.New(terminal.Count(retried.Left, "reject") +
+			" could not be stored; 'hitherto rejects list' says why")
 	}
 	return nil
 }

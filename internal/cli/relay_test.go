@@ -23,7 +23,8 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 )
 
-var timed = flag.Bool("timed", false, "require that a watch notices a failed relay within 2s, and holds its bound again within 5s")
+var timed = flag.Bool("timed", false,
+	"require that a watch notices a failed relay within 2s, and holds its bound again within 5s")
 
 const (
 	watchedSum = "SELECT sum(price) FROM prices"
@@ -36,7 +37,8 @@ type market struct{ level atomic.Int64 }
 func (m *market) run(ctx context.Context, t *testing.T, c *client.Client) {
 	for i := 0.0; ctx.Err() == nil; i++ {
 		level := float64(m.level.Load())
-		_, err := c.Exec(ctx, fmt.Sprintf("INSERT INTO prices VALUES ('a', %v), ('b', %v)", level+20*math.Sin(i), -20*math.Sin(i)))
+		_, err := c.Exec(ctx,
+			fmt.Sprintf("INSERT INTO prices VALUES ('a', %v), ('b', %v)", level+20*math.Sin(i), -20*math.Sin(i)))
 		if err != nil && ctx.Err() == nil {
 			t.Error(err)
 			return
@@ -65,7 +67,8 @@ func TestWatchOutlivesItsRelay(t *testing.T) {
 	var relays []*process
 	for _, tolerance := range []float64{0.25, 1, 2} {
 		path := filepath.Join(t.TempDir(), "relay.yaml")
-		config := fmt.Sprintf("server: %s\nlisten: 127.0.0.1:0\nhold:\n  - {table: prices, column: price, tolerance: %v}\n", server.url, tolerance)
+		config := fmt.Sprintf("server: %s\nlisten: 127.0.0.1:0\nhold:\n"+
+			"  - {table: prices, column: price, tolerance: %v}\n", server.url, tolerance)
 		if err := os.WriteFile(path, []byte(config), 0o600); err != nil {
 			t.Fatal(err)
 		}

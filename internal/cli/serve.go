@@ -33,10 +33,11 @@ func serveCommand() *cobra.Command {
 	var joining membership
 	var log func() *slog.Logger
 	cmd := &cobra.Command{
-		Use:     "serve --data DIR",
-		Short:   "Run the server",
-		Example: "  hitherto serve --data /var/lib/hitherto\n  hitherto serve --data d --pg 127.0.0.1:7432   # then: psql -h 127.0.0.1 -p 7432",
-		Args:    cobra.NoArgs,
+		Use:   "serve --data DIR",
+		Short: "Run the server",
+		Example: "  hitherto serve --data /var/lib/hitherto\n  hitherto serve --data d --pg 127.0.0.1:7432   # then: " +
+			"psql -h 127.0.0.1 -p 7432",
+		Args: cobra.NoArgs,
 		RunE: interruptibleAction(func(ctx context.Context, _ []string) (err error) {
 			if options.Backend, err = joining.apply(&options.Store, "server "+ports.http); err != nil {
 				return err
@@ -48,28 +49,32 @@ func serveCommand() *cobra.Command {
 			return serve(ctx, dir, ports, options)
 		}),
 	}
-	cmd.Flags().StringVar(&dir, "data", "", "the data `directory`, which is made if need be; in a cluster it is only a cache")
+	cmd.Flags().StringVar(&dir, "data", "",
+		"the data `directory`, which is made if need be; in a cluster it is only a cache")
 	cmd.Flags().StringVar(&ports.http, "http", defaultAddress, "the `address` to listen on")
 	cmd.Flags().StringVar(&ports.pg, "pg", "", "an `address` on which to serve PostgreSQL's protocol too")
 	cmd.Flags().StringVar(&ports.tokenFile, "token-file", "", "a `file` with an admin's token, which is not stored")
-	cmd.Flags().StringVar(&ports.certFile, "tls-cert", "", "a PEM `file` with the certificate for TLS, which both ports then require")
+	cmd.Flags().StringVar(&ports.certFile, "tls-cert", "",
+		"a PEM `file` with the certificate for TLS, which both ports then require")
 	cmd.Flags().StringVar(&ports.keyFile, "tls-key", "", "a PEM `file` with its private key")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	durationFlag(cmd, &options.QueryTimeout, "query-timeout", "the limit for statements that set none (default 5m)")
-	addFlag(cmd, "query-memory", "size", "the memory that all running queries share (default 1GB)", func(text string) (err error) {
-		options.Query.MemoryBytes, err = bytesize.Parse(text)
-		if err == nil && options.Query.MemoryBytes < minQueryMemory {
-			return errors.New("queries need at least 64MB")
-		}
-		return err
-	})
+	addFlag(cmd, "query-memory", "size", "the memory that all running queries share (default 1GB)",
+		func(text string) (err error) {
+			options.Query.MemoryBytes, err = bytesize.Parse(text)
+			if err == nil && options.Query.MemoryBytes < minQueryMemory {
+				return errors.New("queries need at least 64MB")
+			}
+			return err
+		})
 	log = logFlag(cmd)
 	joining.addFlags(cmd)
 	addFlag(cmd, "trino", "URL", "a cluster's Trino, for queries with --engine trino", func(text string) (err error) {
 		options.Query.Trino, err = trino.New(text)
 		return err
 	})
-	durationFlag(cmd, &options.PublishEvery, "publish", "fold a cluster's tables this often, and publish them as Iceberg")
+	durationFlag(cmd, &options.PublishEvery, "publish",
+		"fold a cluster's tables this often, and publish them as Iceberg")
 	requireFlags(cmd, "data")
 	return cmd
 }
@@ -89,7 +94,8 @@ func serve(ctx context.Context, dir string, ports ports, options db.Options) err
 		return err
 	}
 	if !database.Guarded() {
-		guard.unguarded = "make one with 'hitherto token create NAME --role admin', with --data or while serving on loopback, or give --token-file"
+		guard.unguarded = "make one with 'hitherto token create NAME --role admin', " +
+			"with --data or while serving on loopback, or give --token-file"
 	}
 	if slices.ContainsFunc(database.Tokens(), func(t db.Token) bool { return t.Suspended }) {
 		log.Warn("some tokens are suspended since a restore; see 'hitherto token list' and 'hitherto token resume'")
@@ -121,7 +127,9 @@ func serve(ctx context.Context, dir string, ports ports, options db.Options) err
 }
 
 // serveWhile serves a database for as long as work takes.
-func serveWhile(ctx context.Context, listener net.Listener, database *db.DB, log *slog.Logger, work func() error) error {
+func serveWhile(
+	ctx context.Context, listener net.Listener, database *db.DB, log *slog.Logger, work func() error,
+) error {
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	stopped := make(chan error)
 	go func() {

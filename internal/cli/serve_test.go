@@ -38,7 +38,8 @@ func TestTokenAndTLSGuardBothPorts(t *testing.T) {
 	cert := write("cert.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}))
 	flags := []string{
 		"serve", "--data", filepath.Join(dir, "d"), "--http", "127.0.0.1:0", "--pg", "127.0.0.1:0",
-		"--tls-cert", cert, "--tls-key", write("key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})), "--token-file",
+		"--tls-cert", cert, "--tls-key",
+		write("key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})), "--token-file",
 	}
 	good, empty := write("token", []byte("\ufeff"+token+"\r\n")), write("empty", nil)
 	if err != nil {
@@ -61,14 +62,18 @@ func TestTokenAndTLSGuardBothPorts(t *testing.T) {
 		server.url += regexp.MustCompile(`https://\S+`).FindString(lines.Text())
 	}
 
-	for given, want := range map[string]string{"": "needs one of its tokens", token + "0": "needs one of its tokens", token: "42"} {
-		query := exec.CommandContext(t.Context(), "hitherto", "query", "--server", server.url, "--token", given, "SELECT 6 * 7")
+	for given, want := range map[string]string{
+		"": "needs one of its tokens", token + "0": "needs one of its tokens", token: "42",
+	} {
+		query := exec.CommandContext(t.Context(), "hitherto", "query", "--server", server.url, "--token", given,
+			"SELECT 6 * 7")
 		query.Env = append(os.Environ(), "SSL_CERT_FILE="+cert)
 		out, err := query.CombinedOutput()
 		if !strings.Contains(string(out), want) || (err == nil) != (given == token) {
 			t.Errorf("over HTTPS with %q: %v, %s", given, err, out)
 		}
-		conn, err := pgx.Connect(t.Context(), fmt.Sprintf("postgres://hitherto:%s@%s/hitherto?sslmode=verify-full&sslrootcert=%s", given, pg, cert))
+		conn, err := pgx.Connect(t.Context(),
+			fmt.Sprintf("postgres://hitherto:%s@%s/hitherto?sslmode=verify-full&sslrootcert=%s", given, pg, cert))
 		if err == nil {
 			err = errors.Join(conn.Ping(t.Context()), conn.Close(t.Context()))
 		}
@@ -80,17 +85,20 @@ func TestTokenAndTLSGuardBothPorts(t *testing.T) {
 	// A relay has TLS too, and the server takes no other.
 	t.Setenv("SSL_CERT_FILE", cert)
 	config := fmt.Sprintf("server: %s\ntoken: %s\nlisten: 127.0.0.1:0\n", server.url, token)
-	plain, err := startUntil(t.Context(), "so must its relays", "relay", "--config", write("plain.yaml", []byte(config)))
+	plain, err := startUntil(t.Context(), "so must its relays", "relay", "--config",
+		write("plain.yaml", []byte(config)))
 	if err != nil {
 		t.Fatal(err)
 	}
 	plain.kill()
-	relay, err := startUntil(t.Context(), `https://\S+`, "relay", "--config", write("relay.yaml", []byte(config+"tls_cert: cert.pem\ntls_key: key.pem\n")))
+	relay, err := startUntil(t.Context(), `https://\S+`, "relay", "--config",
+		write("relay.yaml", []byte(config+"tls_cert: cert.pem\ntls_key: key.pem\n")))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer relay.kill()
-	w, err := (&client.Client{Server: relay.url, Token: token, HTTP: donor.Client()}).Watch(t.Context(), client.Watch{SQL: "SELECT 6 * 7"})
+	w, err := (&client.Client{Server: relay.url, Token: token, HTTP: donor.Client()}).Watch(t.Context(),
+		client.Watch{SQL: "SELECT 6 * 7"})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -102,10 +110,13 @@ func TestTokenAndTLSGuardBothPorts(t *testing.T) {
 }
 
 func TestRenewedCertificateIsTakenUp(t *testing.T) {
-	cert, key, g := filepath.Join(t.TempDir(), "cert"), filepath.Join(t.TempDir(), "key"), &guard{log: slog.New(slog.DiscardHandler)}
+	cert, key, g := filepath.Join(t.TempDir(), "cert"), filepath.Join(t.TempDir(), "key"), &guard{
+		log: slog.New(slog.DiscardHandler),
+	}
 	// Each is written at a time of its own, since the clock of files is coarse.
 	write := func(path, kind string, der []byte, at int64) {
-		err := errors.Join(os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600), os.Chtimes(path, time.Time{}, time.Unix(at, 0)))
+		err := errors.Join(os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600),
+			os.Chtimes(path, time.Time{}, time.Unix(at, 0)))
 		if err != nil {
 			t.Fatal(err)
 		}

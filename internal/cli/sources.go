@@ -32,7 +32,9 @@ func sourcesCommand() *cobra.Command {
 	conn.addFlagsWithData(cmd)
 	choiceFlag(cmd, &output, "output", "how to print the list", "table", "json")
 
-	change := func(verb, done, short string, apply func(context.Context, *client.Client, []string) error) *cobra.Command {
+	change := func(
+		verb, done, short string, apply func(context.Context, *client.Client, []string) error,
+	) *cobra.Command {
 		sub := &cobra.Command{
 			Use:     verb + " NAME...",
 			Short:   short,
@@ -52,9 +54,12 @@ func sourcesCommand() *cobra.Command {
 	retire := func(ctx context.Context, c *client.Client, names []string) error {
 		return c.RetireFrom(ctx, tables, names...)
 	}
-	change("expect", "Expecting", "Make sources known before they report, so that reports name them as missing", expect).
-		Flags().StringArrayVar(&tables, "table", nil, "expect them only for this `table`; it can be repeated (default: for all)")
+	change("expect", "Expecting",
+		"Make sources known before they report, so that reports name them as missing", expect).
+		Flags().StringArrayVar(&tables, "table", nil,
+		"expect them only for this `table`; it can be repeated (default: for all)")
 	change("retire", "Retired", "Leave sources out of reports until they report again; their rows stay", retire).
-		Flags().StringArrayVar(&tables, "table", nil, "retire them only from this `table`; it can be repeated (default: from all)")
+		Flags().StringArrayVar(&tables, "table", nil,
+		"retire them only from this `table`; it can be repeated (default: from all)")
 	return cmd
 }

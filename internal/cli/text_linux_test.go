@@ -53,7 +53,8 @@ func TestNoCommandLetsTextSteerTheTerminal(t *testing.T) {
 		_, _ = io.Copy(io.Discard, screen) // a terminal ends in an error
 		_ = cmd.Wait()                     // some are meant to fail
 		text := shown.String()
-		if strings.ContainsAny(text, steering) || !strings.Contains(text, `\u202e`) && !strings.Contains(text, `\u009b`) {
+		if strings.ContainsAny(text, steering) ||
+			!strings.Contains(text, `\u202e`) && !strings.Contains(text, `\u009b`) {
 			t.Errorf("%q showed %q", args, text)
 		}
 	}

@@ -28,21 +28,24 @@ func tokenCommand() *cobra.Command {
 	var token client.Token
 	create := &cobra.Command{
 		Use: "create NAME --role ROLE", Short: "Make a token, and print it", Args: cobra.ExactArgs(1),
-		Example: "  export HITHERTO_TOKEN=$(hitherto token create ann --role admin)\n  hitherto token create node17 --role write --source node17",
+		Example: "  export HITHERTO_TOKEN=$(hitherto token create ann --role admin)\n" +
+			"  hitherto token create node17 --role write --source node17",
 		RunE: conn.action(func(ctx context.Context, c *client.Client, args []string) error {
 			token.Name = args[0]
 			secret, err := c.CreateToken(ctx, token)
 			if err != nil {
 				return err
 			}
-			defer fmt.Fprintf(os.Stderr, "That is the %s token %s. It cannot be shown again.\n", token.Role, terminal.Escape(token.Name))
+			defer fmt.Fprintf(os.Stderr, "That is the %s token %s. It cannot be shown again.\n",
+				token.Role, terminal.Escape(token.Name))
 			_, err = fmt.Println(secret)
 			return err
 		}),
 	}
 	create.Flags().StringVar(&token.Role, "role", "", "admin, read or write")
 	create.Flags().StringVar(&token.Source, "source", "", "the one source that a write token is for, by its `name`")
-	create.Flags().StringVar(&token.Sources, "sources", "", "the sources that it is for, as a LIKE `pattern` such as 'web-%'")
+	create.Flags().StringVar(&token.Sources, "sources", "",
+		"the sources that it is for, as a LIKE `pattern` such as 'web-%'")
 	completeWith(create, "role", "admin", "read", "write")
 	create.MarkFlagsMutuallyExclusive("source", "sources")
 	requireFlags(create, "role")
@@ -58,7 +61,8 @@ func tokenCommand() *cobra.Command {
 	choiceFlag(list, &output, "output", "how to print the tokens", "table", "json")
 
 	cmd.AddCommand(create, list, resumeCommand(&conn), &cobra.Command{
-		Use: "revoke NAME", Short: "Remove a token, and cut off whoever is using it", Example: "  hitherto token revoke node17", Args: cobra.ExactArgs(1),
+		Use: "revoke NAME", Short: "Remove a token, and cut off whoever is using it",
+		Example: "  hitherto token revoke node17", Args: cobra.ExactArgs(1),
 		RunE: conn.action(func(ctx context.Context, c *client.Client, args []string) error {
 			return confirm(c.RevokeToken(ctx, args[0]), "Revoked the token %s.", terminal.Escape(args[0]))
 		}),
@@ -83,6 +87,7 @@ func resumeCommand(conn *connection) *cobra.Command {
 			return confirm(err, "Resumed %s.", terminal.Count(resumed, "token"))
 		}),
 	}
-	cmd.Flags().BoolVar(&all, "all", false, "resume all that are suspended; first revoke again any that were revoked after the backup")
+	cmd.Flags().BoolVar(&all, "all", false,
+		"resume all that are suspended; first revoke again any that were revoked after the backup")
 	return cmd
 }

@@ -28,7 +28,8 @@ func watchCommand() *cobra.Command {
 		Long: "Keep a query's answer up to date until Ctrl-C. In a terminal it changes in place.\n" +
 			"Otherwise each new answer goes to standard output, and its recency report to standard error.\n" +
 			"While the answer cannot be kept within its bound, the watch says DEGRADED, and goes on trying.",
-		Example: "  hitherto watch 'SELECT sum(h.shares * p.price) FROM holdings h JOIN prices p USING (symbol)' --tolerance 1%\n" +
+		Example: "  hitherto watch 'SELECT sum(h.shares * p.price) FROM holdings h JOIN prices p USING (symbol)' " +
+			"--tolerance 1%\n" +
 			"  hitherto watch --output json \"SELECT source FROM hitherto.sources WHERE state = 'silent'\"",
 		Args: cobra.ExactArgs(1),
 		RunE: conn.action(func(ctx context.Context, c *client.Client, args []string) error {
@@ -55,10 +56,11 @@ func watchCommand() *cobra.Command {
 
 // addBoundFlags adds those that say how closely a watch or a view follows its query.
 func addBoundFlags(cmd *cobra.Command, tolerance *client.Tolerance, maxDelay *time.Duration) {
-	addFlag(cmd, "tolerance", "amount", "let each number be this far off, such as 80 or 1%", func(text string) (err error) {
-		*tolerance, err = client.ParseTolerance(text)
-		return err
-	})
+	addFlag(cmd, "tolerance", "amount", "let each number be this far off, such as 80 or 1%",
+		func(text string) (err error) {
+			*tolerance, err = client.ParseTolerance(text)
+			return err
+		})
 	durationFlag(cmd, maxDelay, "max-delay", "let a change wait this long; with --tolerance, only a change within it")
 	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
 		// No change is within a tolerance of 0, which the client would send as none at all.
@@ -113,7 +115,8 @@ func showInPlace(watcher *client.Watcher, watched *terminal.Watched) error {
 	if err != nil {
 		return err
 	}
-	return printAnswer(watched.Rows(), watched.Summary()+watched.Warning()+time.Now().Format("Stopped watching at 15:04:05.\n"))
+	return printAnswer(watched.Rows(),
+		watched.Summary()+watched.Warning()+time.Now().Format("Stopped watching at 15:04:05.\n"))
 }
 
 // draw makes a frame for each event, even a sign of life, which wipes out what was typed over the last one.

@@ -18,10 +18,11 @@ func workerCommand() *cobra.Command {
 	var log func() *slog.Logger
 	var joining membership
 	cmd := &cobra.Command{
-		Use:     "worker --catalog URL --store URL --data DIR",
-		Short:   "Sort, merge and fold for a cluster",
-		Example: "  hitherto worker --catalog postgres://hitherto@db/hitherto --store s3://fleet/hitherto --data /var/cache/hitherto",
-		Args:    cobra.NoArgs,
+		Use:   "worker --catalog URL --store URL --data DIR",
+		Short: "Sort, merge and fold for a cluster",
+		Example: "  hitherto worker --catalog postgres://hitherto@db/hitherto --store s3://fleet/hitherto --data " +
+			"/var/cache/hitherto",
+		Args: cobra.NoArgs,
 		RunE: interruptibleAction(func(ctx context.Context, _ []string) error {
 			joining.workers = cmp.Or(joining.workers, runtime.GOMAXPROCS(0))
 			if joining.workers == storage.NoWorkers || joining.Catalog == "" {

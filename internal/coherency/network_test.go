@@ -198,12 +198,15 @@ func TestNoBoundIsEverBroken(t *testing.T) {
 			for seed := range 80 {
 				n := runNetwork(rightRules, seed, kind.cell)
 				if n.worstCopy > 1 || !(n.worstCell <= rounding) {
-					t.Fatalf("seed %d: a copy erred by %v of its bound, and the cell by %v", seed, n.worstCopy, n.worstCell)
+					t.Fatalf("seed %d: a copy erred by %v of its bound, and the cell by %v",
+						seed, n.worstCopy, n.worstCell)
 				}
-				worstCopy, worstCell, depth = max(worstCopy, n.worstCopy), max(worstCell, n.worstCell), max(depth, n.depth)
+				worstCopy, worstCell, depth = max(worstCopy, n.worstCopy), max(worstCell, n.worstCell),
+					max(depth, n.depth)
 			}
 			if worstCopy < 0.95 || worstCell < 0.95 || depth < 6 {
-				t.Errorf("too easy: copies came to %v of a bound and cells to %v, at depths up to %d", worstCopy, worstCell, depth)
+				t.Errorf("too easy: copies came to %v of a bound and cells to %v, at depths up to %d",
+					worstCopy, worstCell, depth)
 			}
 		})
 	}

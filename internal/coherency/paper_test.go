@@ -154,7 +154,8 @@ func TestPaperProduct(t *testing.T) {
 		x := must(Planner{Value: lookup(c.values)}.expand(xy))
 		d := newDual(x, c.bound, []float64{0, 0}, []float64{0.1, 0.1})
 		bounds, radii, ok := d.solve(c.price)
-		if !ok || !near(bounds[0], c.want[0], 0.002) || !near(bounds[1], c.want[1], 0.002) || !near(radii[0], c.radius, 0.01) {
+		if !ok || !near(bounds[0], c.want[0], 0.002) || !near(bounds[1], c.want[1], 0.002) ||
+			!near(radii[0], c.radius, 0.01) {
 			t.Errorf("at %v: bounds %v and radii %v, want %v and %v", c.values, bounds, radii, c.want, c.radius)
 		}
 	}

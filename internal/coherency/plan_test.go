@@ -53,7 +53,9 @@ func TestServerIsTheLastResort(t *testing.T) {
 
 func TestExtremesUseFewParts(t *testing.T) {
 	// Relay 9 holds everything, nearly as tightly as the one that has only that item.
-	pl := Planner{Value: paper.Value, Holders: func(i Item) []Holder { return []Holder{{NodeID(1 + i), 0.1}, {9, 0.2}} }}
+	pl := Planner{
+		Value: paper.Value, Holders: func(i Item) []Holder { return []Holder{{NodeID(1 + i), 0.1}, {9, 0.2}} },
+	}
 	plan := must(pl.Plan(Cell{Op: Min, Terms: []Term{{0, 1, 0}, {1, 1, 0}, {2, 1, 5}}}, 1))
 	if len(plan.Parts) != 1 || plan.Parts[0].Relay != 9 || plan.Parts[0].Bound != 1 {
 		t.Errorf("%+v", plan)

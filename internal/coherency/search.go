@@ -144,7 +144,8 @@ func (s *search) descend() {
 			for _, o := range offers {
 				// A new part for one term can only pay by lowering the floor.
 				old := s.taken[o.term]
-				if s.steps > 0 && (s.shares[o.relay].terms > 0 || o.floor < old.floor || s.shares[old.relay].terms == 1) {
+				if s.steps > 0 &&
+					(s.shares[o.relay].terms > 0 || o.floor < old.floor || s.shares[old.relay].terms == 1) {
 					s.take(o)
 					s.keepIfCheaper()
 				}

@@ -28,7 +28,8 @@ func TestStatisticsLearnVarianceAndCorrelation(t *testing.T) {
 			variance := s.Variance(Item(i))
 			correlation := s.Covariance(0, Item(i)) / math.Sqrt(variance) / math.Sqrt(s.Variance(0))
 			if !near(variance/square(unit), want.variance, 0.15) || !(math.Abs(correlation-want.correlation) < 0.25) {
-				t.Errorf("in units of %v, item %d has variance %v and correlation %v, want %v", unit, i, variance, correlation, want)
+				t.Errorf("in units of %v, item %d has variance %v and correlation %v, want %v",
+					unit, i, variance, correlation, want)
 			}
 		}
 	}

@@ -87,7 +87,8 @@ func (h *harness) wantKept(sql string, seq schema.Seq) {
 
 // writeBackupSample has all of the sample directory, a gap, a text index, an expiry that is not carried out, and a log.
 func writeBackupSample(t *testing.T) []byte {
-	h := open(t, db.Options{}, `CREATE TABLE notes ("at" TIMESTAMPTZ, note TEXT) WITH (time = 'at', retain = '1d', text = 'note')`)
+	h := open(t, db.Options{},
+		`CREATE TABLE notes ("at" TIMESTAMPTZ, note TEXT) WITH (time = 'at', retain = '1d', text = 'note')`)
 	h, _ = h.restore(h.backup())
 	h.writeSample()
 	h.Run("DELETE FROM hitherto.rejects WHERE error LIKE 'possible gap%'")
@@ -129,7 +130,8 @@ func TestBackupsOfEveryFormatRestore(t *testing.T) {
 
 func TestBackupIsOfOneSeq(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, "CREATE TABLE t (host TEXT, k BIGINT) WITH (source = 'host')", "CREATE TABLE dropped (k BIGINT)", "INSERT INTO dropped VALUES (1)")
+	h := open(t, db.Options{}, "CREATE TABLE t (host TEXT, k BIGINT) WITH (source = 'host')",
+		"CREATE TABLE dropped (k BIGINT)", "INSERT INTO dropped VALUES (1)")
 	h.Send(db.UploadOptions{Source: "m1"}, "t", "k\n1")
 	h.Flush(manifest.Sorted)
 	last := cmp.Or(h.Peer, h.Harness).Send(db.UploadOptions{Source: "m2"}, "t", "k\n2").Seq
@@ -161,7 +163,8 @@ func TestBackupOfALongLogWritesNothing(t *testing.T) {
 	dbtest.Parallel(t)
 	const sources, each = 260, 16 // more than one of its segments takes
 	faulty := &disktest.FS{}
-	h := open(t, db.Options{Store: storage.Options{FS: faulty}}, "CREATE TABLE t (host TEXT, k BIGINT) WITH (source = 'host')")
+	h := open(t, db.Options{Store: storage.Options{FS: faulty}},
+		"CREATE TABLE t (host TEXT, k BIGINT) WITH (source = 'host')")
 	var senders sync.WaitGroup
 	for source := range sources {
 		senders.Go(func() {
@@ -295,7 +298,9 @@ func TestRestoreIsAllOrNothing(t *testing.T) {
 
 	// What a crash would leave is refused.
 	crashed := filepath.Join(t.TempDir(), "crashed")
-	atEnd := readerFunc(func([]byte) (int, error) { return 0, cmp.Or(os.CopyFS(crashed, os.DirFS(h.Dir)), io.ErrClosedPipe) })
+	atEnd := readerFunc(func([]byte) (int, error) {
+		return 0, cmp.Or(os.CopyFS(crashed, os.DirFS(h.Dir)), io.ErrClosedPipe)
+	})
 	_, err := local.Restore(ctx, io.MultiReader(bytes.NewReader(backup), atEnd), h.Dir, storage.Options{})
 	if !errors.Is(err, io.ErrClosedPipe) {
 		t.Fatal(err)
@@ -334,7 +339,9 @@ func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 func TestRestoreChecksWhatTheManifestPromises(t *testing.T) {
 	dbtest.Parallel(t)
-	listed := map[schema.TableID][]manifest.Run{schema.Rejects.ID: {{Table: schema.Rejects.ID, Through: 1, Files: []tablefile.File{{Name: "../FORMAT"}}}}}
+	listed := map[schema.TableID][]manifest.Run{
+		schema.Rejects.ID: {{Table: schema.Rejects.ID, Through: 1, Files: []tablefile.File{{Name: "../FORMAT"}}}},
+	}
 	for want, manifest := range map[string]*manifest.Manifest{
 		`lacks table file "../FORMAT"`: {Sorted: 2, Tables: schema.NewTables(), Runs: listed},
 		"ends at upload 1, but 2":      {Sorted: 1, Tables: schema.NewTables()},

@@ -13,7 +13,8 @@ import (
 // maxDisturbances is how often a statement starts again for the uploads to other servers that were past their gates.
 const maxDisturbances = 20
 
-// CatchUp returns once the database has all that the other servers of its cluster have acknowledged. Statements see to that themselves.
+// CatchUp returns once the database has all that the other servers of its cluster have acknowledged.
+// Statements see to that themselves.
 func (db *DB) CatchUp(ctx context.Context) error { return db.catchUp(ctx, time.Now(), 0) }
 
 func (db *DB) catchUp(ctx context.Context, asked time.Time, tolerance time.Duration) error {

@@ -70,7 +70,8 @@ func samplesOfClustersOpen(t *testing.T) {
 
 func wantNoUpgradeBesideAnOldProcess(h *harness, conn *pgx.Conn, backend *cluster.Backend) {
 	ctx := h.T.Context()
-	_, err := conn.Exec(ctx, "INSERT INTO public.members (name, slots, capacity, live_until, held_until) VALUES ('old', 1, 1, 'infinity', 'infinity')")
+	_, err := conn.Exec(ctx, "INSERT INTO public.members (name, slots, capacity, live_until, "+
+		"held_until) VALUES ('old', 1, 1, 'infinity', 'infinity')")
 	h.Must(err)
 	_, err = db.Open(ctx, h.T.TempDir(), db.Options{Backend: backend})
 	if err == nil || !strings.Contains(err.Error(), "stop them all") {
@@ -96,9 +97,11 @@ func saveClusterSample(t *testing.T) {
 		h.Must(err)
 		content, err := io.ReadAll(object)
 		path := filepath.Join(*saveCluster, objectsDir, name)
-		h.Must(errors.Join(err, object.Close(), os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, content, 0o600)))
+		h.Must(errors.Join(err, object.Close(), os.MkdirAll(filepath.Dir(path), 0o750),
+			os.WriteFile(path, content, 0o600)))
 	}
 	dump, err := exec.CommandContext(ctx, "pg_dump", "--inserts", "--no-owner", backend.Catalog).Output()
 	commentsAndCommands := regexp.MustCompile(`(?m)^(--.*|\\.*|)\n`)
-	h.Must(errors.Join(err, os.WriteFile(filepath.Join(*saveCluster, dumpFile), commentsAndCommands.ReplaceAll(dump, nil), 0o600)))
+	h.Must(errors.Join(err,
+		os.WriteFile(filepath.Join(*saveCluster, dumpFile), commentsAndCommands.ReplaceAll(dump, nil), 0o600)))
 }

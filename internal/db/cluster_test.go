@@ -74,7 +74,8 @@ func (h *harness) awaitBucket(files []string) {
 		var found []string
 		for name, err := range objects.List(h.T.Context(), "") {
 			h.Must(err)
-			if name != "CLUSTER" && name != "PROGRESS" && !strings.HasPrefix(name, fmt.Sprintf("tables/t%d_", schema.Streams.ID)) {
+			if name != "CLUSTER" && name != "PROGRESS" &&
+				!strings.HasPrefix(name, fmt.Sprintf("tables/t%d_", schema.Streams.ID)) {
 				found = append(found, dbtest.JSON([]string{strings.TrimPrefix(name, "tables/")}))
 			}
 		}
@@ -139,7 +140,8 @@ func tokensReachEveryServer(t *testing.T) {
 	})
 }
 
-// Each key goes from old to new once. A DELETE of the old ones must never take a new one, and a constraint must hold for all rows.
+// Each key goes from old to new once.
+// A DELETE of the old ones must never take a new one, and a constraint must hold for all rows.
 func deletesAndAltersSeeOtherServers(t *testing.T) {
 	const senders, each = 4, 60
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, state TEXT)")
@@ -147,7 +149,9 @@ func deletesAndAltersSeeOtherServers(t *testing.T) {
 	for sender := range senders {
 		sending.Go(func() {
 			for i := range 2 * each {
-				_, err := h.Peer.Try(query.Request{SQL: fmt.Sprintf("INSERT INTO t VALUES (%d, '%s')", sender*each+i/2, []string{"old", "new"}[i%2])})
+				_, err := h.Peer.Try(query.Request{
+					SQL: fmt.Sprintf("INSERT INTO t VALUES (%d, '%s')", sender*each+i/2, []string{"old", "new"}[i%2]),
+				})
 				if err != nil {
 					t.Error(err)
 				}
@@ -168,7 +172,9 @@ func deletesAndAltersSeeOtherServers(t *testing.T) {
 	for i := range 20 {
 		h.Run(fmt.Sprintf("CREATE TABLE c%d (host TEXT) WITH (source = 'host')", i))
 		var inserted error
-		sending.Go(func() { _, inserted = h.Peer.Try(query.Request{SQL: fmt.Sprintf("INSERT INTO c%d VALUES ('x')", i)}) })
+		sending.Go(func() {
+			_, inserted = h.Peer.Try(query.Request{SQL: fmt.Sprintf("INSERT INTO c%d VALUES ('x')", i)})
+		})
 		_, altered := h.Try(query.Request{SQL: fmt.Sprintf("ALTER TABLE c%d SET (sources = 'm%%')", i)})
 		if sending.Wait(); (inserted == nil) == (altered == nil) {
 			t.Fatalf("the INSERT gave %v, and the ALTER %v", inserted, altered)
@@ -181,7 +187,8 @@ func cacheKeepsItsSize(t *testing.T) {
 	backend := dbtest.NewCluster(t)
 	backend.DiskBytes = room
 	h := open(t, db.Options{Backend: backend, Store: storage.Options{FileBytes: 64 << 10}},
-		"CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)", "INSERT INTO t SELECT range, md5(range::TEXT) FROM range(30000)")
+		"CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)",
+		"INSERT INTO t SELECT range, md5(range::TEXT) FROM range(30000)")
 	h.Flush(manifest.Authority)
 	cached := func() (paths []string, size int) {
 		entries, err := os.ReadDir(h.Dir + "/tables")
@@ -194,7 +201,8 @@ func cacheKeepsItsSize(t *testing.T) {
 		return paths, size
 	}
 	for range 2 {
-		h.WantRows("SELECT count(*) FILTER (v = md5(k::TEXT)), (SELECT sum(bytes) > 400000 FROM hitherto.storage) FROM t", "[30000,true]")
+		h.WantRows("SELECT count(*) FILTER (v = md5(k::TEXT)), "+
+			"(SELECT sum(bytes) > 400000 FROM hitherto.storage) FROM t", "[30000,true]")
 		for k := 0; k < 30000; k += 1000 {
 			h.WantRows(fmt.Sprint("SELECT k FROM t WHERE k = ", k), fmt.Sprintf("[%d]", k))
 		}
@@ -211,8 +219,11 @@ func cacheKeepsItsSize(t *testing.T) {
 }
 
 func workStaysNearItsFiles(t *testing.T) {
-	h := open(t, db.Options{Backend: dbtest.NewCluster(t), Store: storage.Options{Workers: storage.NoWorkers, FileBytes: 64 << 10}},
-		"CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)", "INSERT INTO t SELECT range, md5(range::TEXT) FROM range(30000)")
+	h := open(t, db.Options{
+		Backend: dbtest.NewCluster(t), Store: storage.Options{Workers: storage.NoWorkers, FileBytes: 64 << 10},
+	},
+		"CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)",
+		"INSERT INTO t SELECT range, md5(range::TEXT) FROM range(30000)")
 	h.WantRefusal(h.Pipeline().Flush(t.Context(), manifest.Sorted), refusal.Unavailable, "no worker")
 	workers := []*storage.Store{h.AddWorker(1, 0), h.AddWorker(1, 0)}
 	// Each fold rewrites every file, in two shares.
@@ -260,7 +271,8 @@ func directoryMovesIn(t *testing.T) {
 func brokenLeaderIsReplaced(t *testing.T) {
 	backend := dbtest.NewCluster(t)
 	backend.Lease = 3 * time.Second
-	broken, sound := open(t, db.Options{Backend: backend, Store: storage.Options{Workers: storage.NoWorkers}}), open(t, db.Options{Backend: backend})
+	broken, sound := open(t, db.Options{Backend: backend, Store: storage.Options{Workers: storage.NoWorkers}}),
+		open(t, db.Options{Backend: backend})
 	broken.Must(broken.Pipeline().Pause(t.Context())) // which takes the lead
 	broken.Must(os.RemoveAll(broken.Dir + "/scratch"))
 	sound.Run("CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (1)")
@@ -304,7 +316,8 @@ func expelledServerRefuses(t *testing.T) {
 
 func failedFoldKeepsTheCache(t *testing.T) {
 	h := open(t, db.Options{Backend: dbtest.NewCluster(t), Store: storage.Options{Workers: 1, FileBytes: 64 << 10}},
-		"CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)", "INSERT INTO t SELECT range, md5(range::TEXT) FROM range(30000)")
+		"CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)",
+		"INSERT INTO t SELECT range, md5(range::TEXT) FROM range(30000)")
 	h.Flush(manifest.Authority)
 	h.Run("INSERT INTO t VALUES (29999, 'x')")
 	h.Flush(manifest.Sorted)

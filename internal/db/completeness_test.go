@@ -22,7 +22,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
-const revisions = "SELECT source, table_name, rows, strftime(earliest, '%H:%M'), strftime(latest, '%H:%M'), basis FROM hitherto.revisions ORDER BY seq, 1, 2"
+const revisions = "SELECT source, table_name, rows, strftime(earliest, '%H:%M'), strftime(latest, '%H:%M'), " +
+	"basis FROM hitherto.revisions ORDER BY seq, 1, 2"
 
 func openFleet(t *testing.T) *harness {
 	return open(t, db.Options{Watch: watch.Options{Tick: 20 * time.Millisecond}},
@@ -114,7 +115,8 @@ func TestOneTableDoesNotVouchForAnother(t *testing.T) {
 		h.wantReport("FROM errs", "a@06:00 assumed")
 		h.wantReport("FROM cpu", "a@09:00 assumed")
 		h.WantRows(recencies, `["a","15 06:00","reporting"]`)
-		h.WantRefusal(h.waitThroughEight("FROM errs"), refusal.Incomplete, `"a" has reported only through 2006-03-15T06:00:00Z`)
+		h.WantRefusal(h.waitThroughEight("FROM errs"), refusal.Incomplete,
+			`"a" has reported only through 2006-03-15T06:00:00Z`)
 		h.Must(h.waitThroughEight("FROM cpu"))
 		h.wantLate(h.Send(o, "errs", rowsAt("07:00")), 0)
 	}
@@ -123,7 +125,8 @@ func TestOneTableDoesNotVouchForAnother(t *testing.T) {
 func TestJoinHasTheLeastRecencyOfItsTables(t *testing.T) {
 	dbtest.Parallel(t)
 	h := openFleet(t)
-	h.Run("INSERT INTO errs VALUES ('a', '2006-03-15 06:00', 1)", "INSERT INTO cpu VALUES ('a', '2006-03-15 09:00', 1), ('b', '2006-03-15 09:00', 1)")
+	h.Run("INSERT INTO errs VALUES ('a', '2006-03-15 06:00', 1)",
+		"INSERT INTO cpu VALUES ('a', '2006-03-15 09:00', 1), ('b', '2006-03-15 09:00', 1)")
 	for sql, want := range map[string]string{
 		"FROM cpu JOIN errs USING (host)":                                     "a@06:00 b@09:00 assumed",
 		"FROM cpu LEFT JOIN errs USING (host)":                                "a@06:00 b@09:00 assumed",
@@ -156,7 +159,8 @@ func TestLateRowIsRecorded(t *testing.T) {
 	h.Run("INSERT INTO cpu SELECT * FROM errs WHERE host = 'a'")
 	for range 2 {
 		h.wantLate(h.Send(batch, "errs", rowsAt("07:00", "09:00", "07:30")), 2)
-		h.WantRows(revisions, `["a","errs",2,"07:00","07:30","promised"] ["b","errs",1,"08:50","08:50","assumed"] ["a","cpu",2,"07:00","07:30","promised"]`)
+		h.WantRows(revisions, `["a","errs",2,"07:00","07:30","promised"] ["b","errs",1,"08:50","08:50","assumed"] `+
+			`["a","cpu",2,"07:00","07:30","promised"]`)
 		h.WantRows("SELECT source, problem FROM hitherto.sources ORDER BY 1",
 			`["a","late rows for errs, from as early as 2006-03-15T07:00:00Z, broke its promise"] ["b",null]`)
 		h.Flush(manifest.Authority)
@@ -186,11 +190,13 @@ func TestLateRowsAreCountedAtTheCommit(t *testing.T) {
 
 func TestAssumedRecencyIsHeldBackByLateness(t *testing.T) {
 	dbtest.Parallel(t)
-	const state = "SELECT strftime(recency, '%H:%M'), lateness_seconds FROM hitherto.source_tables WHERE table_name = 'errs'"
+	const state = "SELECT strftime(recency, '%H:%M'), lateness_seconds FROM hitherto.source_tables WHERE table_name " +
+		"= 'errs'"
 	h := openFleet(t)
 	h.Send(from("a"), "errs", rowsAt("10:00", "09:00"), "cpu", rowsAt("10:00"))
 	h.WantRows(state, `["10:00",0]`)
-	h.wantLate(h.Send(db.UploadOptions{Source: "a", Through: new(recency.Never)}, "errs", rowsAt("01:00")), 1) // a backfill teaches nothing
+	// a backfill teaches nothing
+	h.wantLate(h.Send(db.UploadOptions{Source: "a", Through: new(recency.Never)}, "errs", rowsAt("01:00")), 1)
 	h.wantLate(h.Send(from("a"), "errs", rowsAt("09:50")), 1)
 	h.WantRows(state, `["09:50",600]`)
 	h.wantReport("FROM cpu", "a@10:00 assumed")
@@ -212,7 +218,8 @@ func TestRowFromTheFutureMakesNobodyCurrent(t *testing.T) {
 	h.Send(from("b"), "errs", future)
 	h.Send(from("skewed"), "errs", rowsAt("20:42"))
 	h.WantRows(recencies, `["a","15 06:00","reporting"] ["b",null,"reporting"] ["skewed","15 20:41","reporting"]`)
-	h.WantRows("SELECT problem FROM hitherto.sources WHERE source = 'b'", `["a row for errs is dated 2038-01-19T03:14:07Z, in the future, and does not count for its recency"]`)
+	h.WantRows("SELECT problem FROM hitherto.sources WHERE source = 'b'",
+		`["a row for errs is dated 2038-01-19T03:14:07Z, in the future, and does not count for its recency"]`)
 	h.wantLate(h.Send(from("a"), "errs", rowsAt("06:01")), 0)
 	h.wantReport("FROM errs WHERE host = 'a'", "a@06:01 assumed")
 }
@@ -247,7 +254,9 @@ func TestWhatAnUploadVouchesFor(t *testing.T) {
 	dbtest.Parallel(t)
 	h := openFleet(t)
 	stream := func(source, name string, through *recency.Instant, tables ...string) db.UploadOptions {
-		return db.UploadOptions{Source: source, Stream: name, Interval: 24 * time.Hour, Through: through, Tables: tables}
+		return db.UploadOptions{
+			Source: source, Stream: name, Interval: 24 * time.Hour, Through: through, Tables: tables,
+		}
 	}
 	h.Send(from("beats"))
 	h.Send(db.UploadOptions{Source: "named", Tables: []string{"CPU"}, Through: at("05:00")}, "errs", rowsAt("04:00"))
@@ -259,9 +268,11 @@ func TestWhatAnUploadVouchesFor(t *testing.T) {
 	h.Send(stream("two", "fast", nil))
 	h.Send(db.UploadOptions{Source: "two", Through: at("12:00")})
 	const want = `["all","cpu","15 06:00","promised"] ["all","errs","15 06:00","promised"] ` +
-		`["beats","cpu","15 20:41","promised"] ["beats","errs","15 20:41","promised"] ["empty","errs","15 20:41","promised"] ` +
+		`["beats","cpu","15 20:41","promised"] ["beats","errs","15 20:41","promised"] ["empty","errs","15 ` +
+		`20:41","promised"] ` +
 		`["named","cpu","15 05:00","promised"] ["named","errs","15 04:00","assumed"] ` +
-		`["two","cpu","15 20:41","promised"] ["two","errs","15 01:00","promised"] ["two","unmade","15 20:41","promised"]`
+		`["two","cpu","15 20:41","promised"] ["two","errs","15 01:00","promised"] ["two","unmade","15 ` +
+		`20:41","promised"]`
 	for range 2 {
 		h.WantRows(tableRecencies, want)
 		h.Flush(manifest.Authority)
@@ -295,7 +306,9 @@ func TestSenderSaysHowFarItHasRead(t *testing.T) {
 	h.wantLate(send("errs,2006-03-15T20:41:00Z,assumed\ncpu,2006-03-15T20:41:00Z,", "errs", rowsAt("20:20")), 1)
 	h.WantRows(tableRecencies, `["a","cpu","15 20:41","promised"] ["a","errs","15 20:31","assumed"]`)
 	h.WantRows("SELECT state, problem FROM hitherto.sources", `["reporting",null]`) // holding back is no lag
-	for through, want := range map[string]string{"errs,,sure": "not promised or assumed", ",,assumed": "needs a table_name"} {
+	for through, want := range map[string]string{
+		"errs,,sure": "not promised or assumed", ",,assumed": "needs a table_name",
+	} {
 		_, err := h.sendThrough(agent, through)
 		h.WantRefusal(err, refusal.BadRow, want)
 	}
@@ -318,7 +331,8 @@ func TestUploadCanRequireItsTable(t *testing.T) {
 
 func TestEditsThatAStreamCannotKnowOfAreNoted(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, "CREATE TABLE files (host TEXT, path TEXT, PRIMARY KEY (host, path)) WITH (source = 'host')")
+	h := open(t, db.Options{},
+		"CREATE TABLE files (host TEXT, path TEXT, PRIMARY KEY (host, path)) WITH (source = 'host')")
 	const remove = `{"path": "/a", "_op": "delete"}`
 	want := func(seq schema.Seq) {
 		t.Helper()
@@ -358,7 +372,8 @@ func TestWatchReportsOnItsOwnTables(t *testing.T) {
 
 func TestRestoreShowsTheGapOfASenderWithoutBatchNumbers(t *testing.T) {
 	dbtest.Parallel(t)
-	const gaps = "SELECT source FROM hitherto.rejects WHERE error LIKE 'possible gap: the database was restored%' ORDER BY 1"
+	const gaps = "SELECT source FROM hitherto.rejects WHERE error LIKE 'possible gap: " +
+		"the database was restored%' ORDER BY 1"
 	h := openFleet(t)
 	numbered := func(batch int64) db.UploadOptions {
 		return db.UploadOptions{Source: "numbered", Stream: "s", Batch: batch}
@@ -390,7 +405,8 @@ func TestRestoreShowsTheGapOfASenderWithoutBatchNumbers(t *testing.T) {
 	r.Must(r.waitThroughEight("FROM errs"))
 }
 
-// The sample's data directory and backup were made by the first release, which kept one recency for each source and counted no rejects.
+// The sample's data directory and backup were made by the first release,
+// which kept one recency for each source and counted no rejects.
 func TestOneRecencyBecomesThatOfEachTableWithRows(t *testing.T) {
 	dbtest.Parallel(t)
 	h := openOneRecencySample(t)
@@ -412,7 +428,10 @@ func TestOneRecencyBecomesThatOfEachTableWithRows(t *testing.T) {
 		}
 		// A stream holds back all the tables of its source, until it names its own.
 		next := func(stream string, tables ...string) db.UploadOptions {
-			return db.UploadOptions{Source: "streams", Stream: stream, Batch: h.Position("streams", stream).Batch + 1, Through: at("12:00"), Tables: tables}
+			return db.UploadOptions{
+				Source: "streams", Stream: stream, Batch: h.Position("streams", stream).Batch + 1, Through: at("12:00"),
+				Tables: tables,
+			}
 		}
 		h.Send(next("one"))
 		h.wantReport("FROM cpu WHERE host = 'streams'", "streams@07:00 assumed")
@@ -461,7 +480,9 @@ func TestTableThatATransactionMakesAnewHasNoRecencyYet(t *testing.T) {
 	tx := h.Begin(access.Grant{})
 	defer tx.Close()
 	var last dbtest.Answer
-	for _, sql := range []string{"DROP TABLE errs", "CREATE TABLE errs (host TEXT) WITH (source = 'host')", "FROM errs"} {
+	for _, sql := range []string{
+		"DROP TABLE errs", "CREATE TABLE errs (host TEXT) WITH (source = 'host')", "FROM errs",
+	} {
 		result, err := tx.Exec(t.Context(), query.Request{SQL: sql, Report: dbtest.ListAll}, 0)
 		h.Must(err)
 		last, err = dbtest.Drain(result)
@@ -526,7 +547,8 @@ func TestSourceCanBeRetiredFromOneTable(t *testing.T) {
 	h.wantLate(h.Send(agent, "errs", rowsAt("05:00", "07:00")), 1)
 	h.wantReport("FROM errs", "a@07:00 b@09:00 assumed")
 	h.Must(retire("a", "errs"))
-	h.Run("DROP TABLE errs", "CREATE TABLE errs (host TEXT, time TIMESTAMPTZ, n BIGINT) WITH (source = 'host', time = 'time')")
+	h.Run("DROP TABLE errs",
+		"CREATE TABLE errs (host TEXT, time TIMESTAMPTZ, n BIGINT) WITH (source = 'host', time = 'time')")
 	h.wantLate(h.Send(agent, "errs", rowsAt("05:00")), 0)
 
 	h.Send(from("a"))
@@ -538,6 +560,7 @@ func TestRetrySaysThatAStoredRejectHasNoFields(t *testing.T) {
 	h := openOneRecencySample(t)
 	for range 2 {
 		h.wantRetried("", "", 0, 1)
-		h.WantRows("SELECT error FROM hitherto.rejects", `["\"1.5\" is not a BIGINT; it has no fields to retry, so send it again and clear it"]`)
+		h.WantRows("SELECT error FROM hitherto.rejects",
+			`["\"1.5\" is not a BIGINT; it has no fields to retry, so send it again and clear it"]`)
 	}
 }

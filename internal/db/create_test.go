@@ -61,17 +61,21 @@ func TestCreateAsIsOneUpload(t *testing.T) {
 
 func TestTransactionDefinesTablesAndFillsThem(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, "CREATE TABLE kept (k BIGINT)", "CREATE TABLE altered (k BIGINT)", "INSERT INTO altered VALUES (1)")
+	h := open(t, db.Options{}, "CREATE TABLE kept (k BIGINT)", "CREATE TABLE altered (k BIGINT)",
+		"INSERT INTO altered VALUES (1)")
 	other := cmp.Or(h.Peer, h.Harness)
 	receipt, err := h.transact(func() {
 		other.Refuse("FROM small", refusal.BadSQL, "no table")
 		other.Run("CREATE TABLE meanwhile (k BIGINT)") // it takes the id that would have been next
 	},
-		"CREATE TABLE small (k BIGINT)", "INSERT INTO small VALUES (1)", "INSERT INTO kept VALUES (2)", "ALTER TABLE altered ADD v TEXT",
-		"CREATE TABLE spooled AS SELECT repeat('x', 10000) || range AS v FROM range(700)", "CREATE TABLE empty (k BIGINT)")
+		"CREATE TABLE small (k BIGINT)", "INSERT INTO small VALUES (1)", "INSERT INTO kept VALUES (2)",
+		"ALTER TABLE altered ADD v TEXT",
+		"CREATE TABLE spooled AS SELECT repeat('x', 10000) || range AS v FROM range(700)",
+		"CREATE TABLE empty (k BIGINT)")
 	h.Must(err)
 	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Authority} {
-		other.WantRows("SELECT (FROM small), (FROM kept), (SELECT count(DISTINCT v) FROM spooled), * FROM altered", "[1,2,700,1,null]")
+		other.WantRows("SELECT (FROM small), (FROM kept), (SELECT count(DISTINCT v) FROM spooled), * FROM altered",
+			"[1,2,700,1,null]")
 		other.WantRows("FROM empty UNION ALL FROM meanwhile", "")
 		h.Reopen()
 		h.WantRows("SELECT _seq FROM small UNION SELECT _seq FROM spooled", dbtest.JSON([]any{receipt.Seq}))
@@ -88,7 +92,8 @@ func TestTableThatIsMadeAnewHasItsOwnRecency(t *testing.T) {
 		t.Fatalf("got %+v, %v", receipt, err)
 	}
 	for range 2 {
-		h.WantRows("SELECT source, recency FROM hitherto.source_tables WHERE table_name = 't' ORDER BY 1", `["m1","2006-03-01T00:00:00Z"]`)
+		h.WantRows("SELECT source, recency FROM hitherto.source_tables WHERE table_name = 't' ORDER BY 1",
+			`["m1","2006-03-01T00:00:00Z"]`)
 		h.Reopen()
 	}
 }

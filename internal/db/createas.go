@@ -33,7 +33,8 @@ func (tx *Transaction) createFor(s statement.CreateAs, from []engine.Column) (*s
 	for i, c := range from {
 		if strings.HasPrefix(c.Type, "DECIMAL") && !strings.HasSuffix(c.Type, "]") {
 			return nil, refusal.Errorf(refusal.BadSQL,
-				"column %q is a DECIMAL, which a table cannot hold; cast it to DOUBLE, or to BIGINT in the smallest unit", c.Name)
+				"column %q is a DECIMAL, which a table cannot hold; "+
+					"cast it to DOUBLE, or to BIGINT in the smallest unit", c.Name)
 		}
 		columns[i] = schema.Column{Name: c.Name, Type: storedType(c.Type)}
 	}

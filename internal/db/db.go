@@ -40,7 +40,8 @@ type Options struct {
 	PublishEvery time.Duration
 	// AdminToken, if it is set, is the secret of an admin's token that is not stored.
 	AdminToken string
-	// Alone says that the only client is the process itself. It needs no token, and none of its queries waits for sources.
+	// Alone says that the only client is the process itself.
+	// It needs no token, and none of its queries waits for sources.
 	Alone bool
 }
 
@@ -79,7 +80,10 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	db := &DB{store: s, queries: queries, queryTimeout: cmp.Or(options.QueryTimeout, DefaultQueryTimeout), alone: options.Alone, limits: options.Limits.orDefaults()}
+	db := &DB{
+		store: s, queries: queries, queryTimeout: cmp.Or(options.QueryTimeout, DefaultQueryTimeout),
+		alone: options.Alone, limits: options.Limits.orDefaults(),
+	}
 	options.Watch.Timeout, options.Watch.Log = db.queryTimeout, options.Store.Log
 	db.watches = watch.NewHub(s, queries, options.Watch)
 	db.relays = origin.New(db.watches, db.watches.Log)
@@ -91,7 +95,8 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	}
 	// A full disk or a damaged file must not keep the rest from being served.
 	if err := errors.Join(db.splitRecency(ctx), db.countRejects(ctx)); err != nil {
-		db.watches.Log.Error("data of format 1 could not be brought up to date; the next start tries again", "error", err)
+		db.watches.Log.Error("data of format 1 could not be brought up to date; the next start tries again",
+			"error", err)
 	}
 	db.following.Go(func() { db.followOthers(life) })
 	if options.PublishEvery > 0 {
@@ -135,7 +140,8 @@ func (db *DB) Table(name string) (*schema.Table, error) {
 
 func (db *DB) errNoTable(name string) error {
 	if db.isView(name) {
-		return refusal.Errorf(refusal.NotFound, "%s is a view, which can only be selected from; see hitherto view", refusal.Excerpt(name))
+		return refusal.Errorf(refusal.NotFound, "%s is a view, which can only be selected from; see hitherto view",
+			refusal.Excerpt(name))
 	}
 	return refusal.Errorf(refusal.NotFound, "there is no table %s", refusal.Excerpt(name))
 }

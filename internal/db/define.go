@@ -13,7 +13,8 @@ import (
 )
 
 // ErrWritten refuses to alter or drop a table for which the transaction has rows.
-var ErrWritten = refusal.Errorf(refusal.InTransaction, "a transaction cannot alter or drop a table that it has written to; commit in between")
+var ErrWritten = refusal.Errorf(refusal.InTransaction,
+	"a transaction cannot alter or drop a table that it has written to; commit in between")
 
 // unchanged is the receipt of a statement that had nothing to do.
 func (db *DB) unchanged() Receipt { return Receipt{Receipt: storage.Receipt{Seq: db.Seq()}} }
@@ -61,8 +62,11 @@ func (tx *Transaction) alter(ctx context.Context, s statement.Alter) (Receipt, e
 	return tx.change(ctx, s.Table, s.IfExists, s.Apply)
 }
 
-// change replaces a table that is there, or with ifExists need not be, with what apply makes of it. That is nil to drop it.
-func (tx *Transaction) change(ctx context.Context, name string, ifExists bool, apply func(*schema.Table) (*schema.Table, error)) (Receipt, error) {
+// change replaces a table that is there, or with ifExists need not be, with what apply makes of it.
+// That is nil to drop it.
+func (tx *Transaction) change(
+	ctx context.Context, name string, ifExists bool, apply func(*schema.Table) (*schema.Table, error),
+) (Receipt, error) {
 	if ifExists && tx.Table(name) == nil {
 		return tx.finish(ctx)
 	}
@@ -84,7 +88,8 @@ func (tx *Transaction) define(old, t *schema.Table) error {
 	if err := tx.beginUpload(); err != nil {
 		return err
 	}
-	if old != nil && slices.ContainsFunc(tx.upload.tables, func(written *schema.Table) bool { return written.ID == old.ID }) {
+	if old != nil &&
+		slices.ContainsFunc(tx.upload.tables, func(written *schema.Table) bool { return written.ID == old.ID }) {
 		return ErrWritten
 	}
 	tx.draft.replace(old, t)
@@ -116,7 +121,8 @@ func (db *DB) checkStoredRows(ctx context.Context, old, t *schema.Table) error {
 	added := schema.AllOf()
 	added.Terms = append(added.Terms, t.Checks[len(old.Checks):]...)
 	if t.Sources != old.Sources && t.Sources != "" {
-		added.Terms = append(added.Terms, schema.Against(schema.Ref{Column: t.Source}, schema.Like, schema.TextValue(t.Sources)))
+		added.Terms = append(added.Terms,
+			schema.Against(schema.Ref{Column: t.Source}, schema.Like, schema.TextValue(t.Sources)))
 	}
 	columns := "*"
 	for i := len(old.Columns); i < len(t.Columns); i++ {
@@ -128,8 +134,11 @@ func (db *DB) checkStoredRows(ctx context.Context, old, t *schema.Table) error {
 	}
 	for _, constraint := range added.Terms {
 		request := query.Request{Derived: true, Report: noReport}
-		broken := constraint.Not().SQL(func(r schema.Ref) string { return schema.QuoteName(t.Columns[r.Column].Name) }, schema.Parameters(&request.Params))
-		request.SQL = fmt.Sprintf("SELECT 1 FROM (SELECT %s FROM %s) WHERE %s LIMIT 1", columns, schema.QuoteName(t.Name), broken)
+		broken := constraint.Not().SQL(func(r schema.Ref) string {
+			return schema.QuoteName(t.Columns[r.Column].Name)
+		}, schema.Parameters(&request.Params))
+		request.SQL = fmt.Sprintf("SELECT 1 FROM (SELECT %s FROM %s) WHERE %s LIMIT 1",
+			columns, schema.QuoteName(t.Name), broken)
 		answer, err := db.queries.Run(ctx, request)
 		if err != nil {
 			return err
@@ -137,7 +146,8 @@ func (db *DB) checkStoredRows(ctx context.Context, old, t *schema.Table) error {
 		found, err := answer.Next(), answer.Err()
 		answer.Close()
 		if found {
-			return refusal.Errorf(refusal.UnsatisfiedCheck, "table %s holds rows that do not satisfy %s", t.Name, t.CheckSQL(constraint))
+			return refusal.Errorf(refusal.UnsatisfiedCheck, "table %s holds rows that do not satisfy %s",
+				t.Name, t.CheckSQL(constraint))
 		}
 		if err != nil {
 			return err

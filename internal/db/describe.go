@@ -39,7 +39,8 @@ func (tx *Transaction) showTables() (string, []schema.Value) {
 	return literalQuery(rows, "name", "kind", "definition")
 }
 
-// describe returns a query that lists a table's columns. The engine would describe the view through which it reads them.
+// describe returns a query that lists a table's columns.
+// The engine would describe the view through which it reads them.
 func (tx *Transaction) describe(s statement.Describe) (string, []schema.Value) {
 	t := tx.Table(s.Table)
 	if t == nil {

@@ -112,7 +112,8 @@ func TestServerLeavesAloneWhatIsRestoredToItsPath(t *testing.T) {
 	before := old.contents(old.Dir)
 
 	old.wantNothingAcknowledged()
-	old.Refuse("INSERT INTO t SELECT hash(range) // 2 FROM range(800000)", refusal.Unavailable, displaced) // it is spooled
+	// it is spooled
+	old.Refuse("INSERT INTO t SELECT hash(range) // 2 FROM range(800000)", refusal.Unavailable, displaced)
 	if err := old.Pipeline().Flush(t.Context(), manifest.Authority); !errors.Is(err, disk.ErrDisplaced) {
 		t.Errorf("a flush gave %v", err)
 	}
@@ -137,7 +138,8 @@ func TestPartsOfADirectoryMayBeLinks(t *testing.T) {
 	h.Shut()
 	for _, name := range []string{"log", "tables", "scratch"} {
 		elsewhere := filepath.Join(t.TempDir(), name)
-		h.Must(errors.Join(os.Rename(filepath.Join(h.Dir, name), elsewhere), os.Symlink(elsewhere, filepath.Join(h.Dir, name))))
+		h.Must(errors.Join(os.Rename(filepath.Join(h.Dir, name), elsewhere),
+			os.Symlink(elsewhere, filepath.Join(h.Dir, name))))
 	}
 	h.Reopen()
 	h.Run("INSERT INTO t VALUES (3)")

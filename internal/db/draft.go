@@ -11,7 +11,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
-// draft is the tables that a transaction creates, alters and drops. Only it sees them so, until they are committed with its rows.
+// draft is the tables that a transaction creates, alters and drops.
+// Only it sees them so, until they are committed with its rows.
 type draft struct {
 	// definitions has one for each table, from what is stored to what the transaction has made of it.
 	definitions []storage.Definition
@@ -26,7 +27,9 @@ func (d *draft) replace(old, t *schema.Table) {
 		d.byName = map[string]*schema.Table{}
 	}
 	d.byName[schema.FoldCase(cmp.Or(old, t).Name)] = t
-	switch i := slices.IndexFunc(d.definitions, func(earlier storage.Definition) bool { return old != nil && earlier.New == old }); {
+	switch i := slices.IndexFunc(d.definitions, func(earlier storage.Definition) bool {
+		return old != nil && earlier.New == old
+	}); {
 	case i < 0:
 		d.definitions = append(d.definitions, storage.Definition{Old: old, New: t})
 	case t == nil && d.definitions[i].Old == nil:
@@ -38,13 +41,16 @@ func (d *draft) replace(old, t *schema.Table) {
 
 // alterations returns the definitions that change a stored table.
 func (d *draft) alterations() []storage.Definition {
-	return slices.DeleteFunc(slices.Clone(d.definitions), func(d storage.Definition) bool { return d.Old == nil || d.New == nil })
+	return slices.DeleteFunc(slices.Clone(d.definitions), func(d storage.Definition) bool {
+		return d.Old == nil || d.New == nil
+	})
 }
 
 // checkNotAltered refuses the use of a table whose stored rows are held to its new constraints only at the commit.
 func (d *draft) checkNotAltered(t *schema.Table) error {
 	if d.byName[schema.FoldCase(t.Name)] == t && !t.ID.Provisional() {
-		return refusal.Errorf(refusal.InTransaction, "table %s is altered only at the end of this transaction; commit first", t.Name)
+		return refusal.Errorf(refusal.InTransaction,
+			"table %s is altered only at the end of this transaction; commit first", t.Name)
 	}
 	return nil
 }
@@ -85,7 +91,8 @@ func (tx *Transaction) Readable() []*schema.Table {
 // userTable returns a table that a statement may change.
 func (tx *Transaction) userTable(name string) (*schema.Table, error) {
 	if strings.HasPrefix(schema.FoldCase(name), "hitherto.") {
-		return nil, refusal.Errorf(refusal.Unsupported, "system tables, such as %s, cannot be changed", refusal.Excerpt(name))
+		return nil, refusal.Errorf(refusal.Unsupported, "system tables, such as %s, cannot be changed",
+			refusal.Excerpt(name))
 	}
 	if t := tx.Table(name); t != nil {
 		return t, nil

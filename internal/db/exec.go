@@ -44,7 +44,9 @@ func (db *DB) Exec(ctx context.Context, request query.Request, timeout time.Dura
 }
 
 // ExecAs is Exec for a client.
-func (db *DB) ExecAs(ctx context.Context, by access.Grant, request query.Request, timeout time.Duration) (*Result, error) {
+func (db *DB) ExecAs(
+	ctx context.Context, by access.Grant, request query.Request, timeout time.Duration,
+) (*Result, error) {
 	for {
 		tx := &Transaction{db: db, by: by, single: true}
 		result, err := tx.Exec(ctx, request, timeout)
@@ -99,7 +101,8 @@ func (tx *Transaction) permit(s statement.Statement, request query.Request) erro
 	return tx.by.Need("altering or dropping a table")
 }
 
-// Lookup is Exec for a query that is known to ask only for a few keys, and so takes microseconds. For any other statement it returns nil.
+// Lookup is Exec for a query that is known to ask only for a few keys, and so takes microseconds.
+// For any other statement it returns nil.
 func (tx *Transaction) Lookup(ctx context.Context, request query.Request, timeout time.Duration) *Result {
 	request.Pin, request.Uncommitted = tx.pin, tx.uncommitted()
 	if tx.clearing != nil || !tx.by.Is(access.Read) {
@@ -120,7 +123,8 @@ func (db *DB) Explain(ctx context.Context, request query.Request, timeout time.D
 	}
 	q, isQuery := s.(statement.Query)
 	if !isQuery || request.WaitThrough != nil {
-		return nil, refusal.Errorf(refusal.BadRequest, "only a query can be explained, and it does not wait for sources")
+		return nil, refusal.Errorf(refusal.BadRequest,
+			"only a query can be explained, and it does not wait for sources")
 	}
 	ctx, cancel := withTimeout(ctx, cmp.Or(timeout, db.queryTimeout))
 	defer cancel()
@@ -133,7 +137,9 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 		refusal.Errorf(refusal.Timeout, "the statement was cancelled at its timeout of %s", duration.Approx(timeout)))
 }
 
-func (tx *Transaction) exec(ctx context.Context, s statement.Statement, request query.Request, timeout time.Duration) (_ *Result, err error) {
+func (tx *Transaction) exec(
+	ctx context.Context, s statement.Statement, request query.Request, timeout time.Duration,
+) (_ *Result, err error) {
 	r := &Result{Deadline: time.Now().Add(timeout)}
 	ctx, r.cancel = withTimeout(ctx, timeout)
 	request.Asked, request.Pin = cmp.Or(request.Asked, time.Now()), tx.pin

@@ -33,7 +33,8 @@ import (
 func TestEachWriteFailsInTurn(t *testing.T) {
 	dbtest.Parallel(t)
 	fs := &disktest.FS{}
-	h := open(t, db.Options{Store: storage.Options{FS: fs}}, "CREATE TABLE t (s TEXT, k BIGINT, PRIMARY KEY (s, k)) WITH (source = 's')")
+	h := open(t, db.Options{Store: storage.Options{FS: fs}},
+		"CREATE TABLE t (s TEXT, k BIGINT, PRIMARY KEY (s, k)) WITH (source = 's')")
 	var want []string
 	check := func() {
 		h.WantRows("SELECT s FROM t ORDER BY s", strings.Join(want, " "))
@@ -68,13 +69,15 @@ func TestCutOffUploadIsRefused(t *testing.T) {
 	h.Must(err)
 	defer u.Close()
 	frame := bytes.NewReader(encoder.EncodeAll([]byte("k\n1\n"), nil))
-	h.WantRefusal(u.AddRows("t", format.CSV, charset.UTF8, io.MultiReader(frame, iotest.ErrReader(io.ErrUnexpectedEOF))), refusal.BadRequest, "cut off")
+	h.WantRefusal(u.AddRows("t", format.CSV, charset.UTF8,
+		io.MultiReader(frame, iotest.ErrReader(io.ErrUnexpectedEOF))), refusal.BadRequest, "cut off")
 }
 
 func TestDamagedTableHoldsUpNoOther(t *testing.T) {
 	dbtest.Parallel(t)
 	// The damaged table comes first, and there is one worker.
-	h := open(t, db.Options{Store: storage.Options{Workers: 1}}, "CREATE TABLE bad (k BIGINT PRIMARY KEY)", "CREATE TABLE good (k BIGINT PRIMARY KEY)")
+	h := open(t, db.Options{Store: storage.Options{Workers: 1}}, "CREATE TABLE bad (k BIGINT PRIMARY KEY)",
+		"CREATE TABLE good (k BIGINT PRIMARY KEY)")
 	for range 2 {
 		h.Run("INSERT INTO bad VALUES (1)", "INSERT INTO good VALUES (1)")
 		h.Flush(manifest.Sorted)
@@ -83,7 +86,8 @@ func TestDamagedTableHoldsUpNoOther(t *testing.T) {
 	h.Must(os.Truncate(filepath.Join(h.Dir, "tables", name), 10))
 	h.SetClock(h.Now().Add(time.Hour))
 	h.Must(h.Pipeline().Resume(t.Context()))
-	for tries := 0; len(h.Query("FROM hitherto.storage WHERE table_name = 'good' AND stage = 'authority'").Rows) == 0; tries++ {
+	for tries := 0; len(h.Query("FROM hitherto.storage WHERE table_name = 'good' AND stage = 'authority'").Rows) ==
+		0; tries++ {
 		if time.Sleep(50 * time.Millisecond); tries == 1000 {
 			t.Fatal("the good table was never folded")
 		}
@@ -98,7 +102,9 @@ func TestMergesGoOnAroundADamagedFile(t *testing.T) {
 		h.Run("INSERT INTO t VALUES (1)")
 		h.Flush(manifest.Sorted)
 	}
-	path := filepath.Join(h.Dir, "tables", strings.Trim(h.Query("SELECT file FROM hitherto.storage WHERE table_name = 't' ORDER BY first_seq").Rows[10], `["]`))
+	path := filepath.Join(h.Dir, "tables",
+		strings.Trim(h.Query("SELECT file FROM hitherto.storage WHERE table_name = 't' ORDER BY first_seq").Rows[10],
+			`["]`))
 	content, err := os.ReadFile(path)
 	h.Must(err)
 	h.Must(os.Remove(path))

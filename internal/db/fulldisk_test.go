@@ -22,7 +22,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/testutil/disktest"
 )
 
-var smallDisk = flag.String("small-disk", "", "an empty file system of about 64 MB, which a test fills to its last byte")
+var smallDisk = flag.String("small-disk", "",
+	"an empty file system of about 64 MB, which a test fills to its last byte")
 
 // inReserve is a disk that takes writes, but has only its reserve left.
 var inReserve = &disk.Space{Free: 1 << 20, Total: 1 << 30}
@@ -51,14 +52,16 @@ func TestFullDisk(t *testing.T) {
 		}
 		free = func() { h.Must(os.Remove(filler)) }
 	}
-	h.Run("CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT, j JSON)", "INSERT INTO t VALUES (-1, 'old', NULL), (0, 'old', NULL)")
+	h.Run("CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT, j JSON)",
+		"INSERT INTO t VALUES (-1, 'old', NULL), (0, 'old', NULL)")
 	h.Flush(manifest.Authority)
 	fill() // before the log has a segment
 	h.Refuse("CREATE TABLE u (k BIGINT)", refusal.Unavailable, "no space left")
 	h.Reopen()
 	free()
 	// These rows fill several pages, and a key comes twice in one upload.
-	h.Run("INSERT INTO t SELECT i, md5(i::TEXT), to_json([i]) FROM range(50000) r(i)", "INSERT INTO t VALUES (7, 'first', NULL), (7, 'last', '{}')")
+	h.Run("INSERT INTO t SELECT i, md5(i::TEXT), to_json([i]) FROM range(50000) r(i)",
+		"INSERT INTO t VALUES (7, 'first', NULL), (7, 'last', '{}')")
 	h.Send(db.UploadOptions{}, "t", `{"k": -1, "_op": "delete"}`)
 	for range 2 {
 		fill()
@@ -66,7 +69,8 @@ func TestFullDisk(t *testing.T) {
 		if err := h.Pipeline().Flush(t.Context(), manifest.Sorted); !errors.Is(err, syscall.ENOSPC) {
 			t.Errorf("a sort gave %v", err)
 		}
-		h.WantRows("SELECT count(*), count(*) FILTER (a.v = md5(k::TEXT) AND b.j->>0 = k::TEXT) FROM t a JOIN t b USING (k)", "[50000,49999]")
+		h.WantRows("SELECT count(*), count(*) FILTER (a.v = md5(k::TEXT) AND b.j->>0 = k::TEXT) FROM t a JOIN "+
+			"t b USING (k)", "[50000,49999]")
 		h.WantRows("FROM t WHERE k = 7 OR v = 'old'", `[7,"last",{}]`)
 		tx := h.Begin(access.Grant{})
 		_, err := tx.Exec(t.Context(), query.Request{SQL: "INSERT INTO t (k) VALUES (-2)"}, 0)

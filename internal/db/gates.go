@@ -67,7 +67,9 @@ func (g *gates) take(ctx context.Context, tables, shut []*schema.Table) (release
 			g.of(t).Release(width(t))
 		}
 	}
-	for _, t := range slices.SortedFunc(slices.Values(tables), func(a, b *schema.Table) int { return cmp.Compare(a.ID, b.ID) }) {
+	for _, t := range slices.SortedFunc(slices.Values(tables), func(a, b *schema.Table) int {
+		return cmp.Compare(a.ID, b.ID)
+	}) {
 		if g.of(t).Acquire(ctx, width(t)) != nil {
 			release()
 			return nil, context.Cause(ctx)

@@ -63,7 +63,8 @@ func (db *DB) declareGoals(ctx context.Context) {
 			}
 		}
 		if err != nil {
-			goal.SQL, goal.MaxStaleness, goal.TargetLatency, goal.Broken = g.SQL, g.MaxStaleness, g.TargetLatency, err.Error()
+			goal.SQL, goal.MaxStaleness, goal.TargetLatency, goal.Broken =
+				g.SQL, g.MaxStaleness, g.TargetLatency, err.Error()
 		}
 		declared = append(declared, goal)
 	}

@@ -25,13 +25,16 @@ func (h *harness) addGoal(g db.Goal) error {
 func TestGoalsAreKeptAndFollowTheirTables(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, createCounters)
-	h.Must(h.addGoal(db.Goal{Name: "low", SQL: "SELECT sum(v) FROM counters;", MaxStaleness: 90 * time.Second, TargetLatency: time.Hour}))
+	h.Must(h.addGoal(db.Goal{
+		Name: "low", SQL: "SELECT sum(v) FROM counters;", MaxStaleness: 90 * time.Second, TargetLatency: time.Hour,
+	}))
 	h.Must(h.addGoal(db.Goal{Name: "High", SQL: "FROM counters", TargetLatency: time.Nanosecond, Priority: 5}))
 	want := func(goals string) {
 		t.Helper()
 		var got []string
 		for _, v := range h.Goals() {
-			got = append(got, fmt.Sprint(v.Name, " ", v.Priority, " ", v.MaxStaleness, " ", v.TargetLatency, " ", v.Standing))
+			got = append(got,
+				fmt.Sprint(v.Name, " ", v.Priority, " ", v.MaxStaleness, " ", v.TargetLatency, " ", v.Standing))
 		}
 		if strings.Join(got, ", ") != goals {
 			t.Errorf("got %q, want %q", got, goals)
@@ -81,18 +84,30 @@ func TestQueriesOfOneShapeAreOneGoal(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, createCounters)
 	shapes := [][]string{
-		{"SELECT sum(v) FROM counters WHERE k = 1", "select SUM(V) from COUNTERS  where k = 22 -- again", "SELECT sum(v) FROM counters WHERE k = '3'::BIGINT"},
-		{"SELECT sum(v) FROM counters WHERE k IN (1, 2)", "SELECT sum(v) FROM counters WHERE k IN (3, 4, 5)", "SELECT sum(v) FROM counters WHERE k IN (6, 7, 8, 9)"},
-		{"SELECT sum(v) FROM counters WHERE k BETWEEN 1 AND 2", "SELECT sum(v) FROM counters WHERE k BETWEEN 3 AND 4", "SELECT sum(v) FROM counters WHERE k BETWEEN 5 AND 6"},
+		{
+			"SELECT sum(v) FROM counters WHERE k = 1", "select SUM(V) from COUNTERS  where k = 22 -- again",
+			"SELECT sum(v) FROM counters WHERE k = '3'::BIGINT",
+		},
+		{
+			"SELECT sum(v) FROM counters WHERE k IN (1, 2)", "SELECT sum(v) FROM counters WHERE k IN (3, 4, 5)",
+			"SELECT sum(v) FROM counters WHERE k IN (6, 7, 8, 9)",
+		},
+		{
+			"SELECT sum(v) FROM counters WHERE k BETWEEN 1 AND 2",
+			"SELECT sum(v) FROM counters WHERE k BETWEEN 3 AND 4",
+			"SELECT sum(v) FROM counters WHERE k BETWEEN 5 AND 6",
+		},
 	}
 	for i, alike := range shapes {
 		if h.Run(alike...); len(h.Goals()) != i+1 {
 			t.Errorf("%q left %d goals", alike, len(h.Goals()))
 		}
 	}
-	h.Run("SELECT v FROM counters WHERE k = 1", "SELECT v FROM counters WHERE k = 2", "SELECT v FROM counters WHERE k = 3")
+	h.Run("SELECT v FROM counters WHERE k = 1", "SELECT v FROM counters WHERE k = 2",
+		"SELECT v FROM counters WHERE k = 3")
 	h.Run("FROM counters LIMIT 1", "FROM counters LIMIT 2", "FROM counters LIMIT 3")
-	h.Run("SELECT k FROM counters WHERE v = 1", "SELECT k FROM counters WHERE v > 1", "SELECT k FROM counters WHERE v = k")
+	h.Run("SELECT k FROM counters WHERE v = 1", "SELECT k FROM counters WHERE v > 1",
+		"SELECT k FROM counters WHERE v = k")
 	h.Run("FROM hitherto.sources", "FROM hitherto.sources", "FROM hitherto.sources")
 	h.Run("DELETE FROM counters WHERE k = 1", "DELETE FROM counters WHERE k = 2", "DELETE FROM counters WHERE k = 3")
 	if len(h.Goals()) != len(shapes) {

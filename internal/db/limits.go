@@ -26,28 +26,34 @@ type Limits struct {
 
 func (l Limits) orDefaults() Limits {
 	return Limits{
-		UploadBytes: cmp.Or(l.UploadBytes, 2<<30), HeldBytes: cmp.Or(l.HeldBytes, 1<<30), UploadSources: cmp.Or(l.UploadSources, 2_000_000),
-		Sources: cmp.Or(l.Sources, 10_000_000), OpenStreams: cmp.Or(l.OpenStreams, 1000), Tables: cmp.Or(l.Tables, 10_000),
+		UploadBytes: cmp.Or(l.UploadBytes, 2<<30), HeldBytes: cmp.Or(l.HeldBytes, 1<<30),
+		UploadSources: cmp.Or(l.UploadSources, 2_000_000),
+		Sources:       cmp.Or(l.Sources, 10_000_000), OpenStreams: cmp.Or(l.OpenStreams, 1000),
+		Tables: cmp.Or(l.Tables, 10_000),
 	}
 }
 
 // CheckUploadSize refuses an upload of so many bytes, if they are too many.
 func (db *DB) CheckUploadSize(size int64) error {
 	if size > db.limits.UploadBytes {
-		return refusal.Errorf(refusal.TooLarge, "an upload holds at most %d MiB; send it in several batches", db.limits.UploadBytes>>20)
+		return refusal.Errorf(refusal.TooLarge, "an upload holds at most %d MiB; send it in several batches",
+			db.limits.UploadBytes>>20)
 	}
 	return nil
 }
 
-// An upload's buffers grow with its input, until the rest goes to disk. The first bytes are free, so that large uploads never crowd out a heartbeat.
+// An upload's buffers grow with its input, until the rest goes to disk.
+// The first bytes are free, so that large uploads never crowd out a heartbeat.
 const (
 	freeBytes    = 64 << 10
 	maxHeldBytes = 16 << 20
 )
 
-var errCrowded = refusal.Later(time.Second, refusal.Errorf(refusal.Overloaded, "too many large uploads are in progress; send this again"))
+var errCrowded = refusal.Later(time.Second,
+	refusal.Errorf(refusal.Overloaded, "too many large uploads are in progress; send this again"))
 
-// reserve accounts for an upload's input so far. Waiting for room could deadlock, as the others may all be waiting for more.
+// reserve accounts for an upload's input so far.
+// Waiting for room could deadlock, as the others may all be waiting for more.
 func (u *Upload) reserve(size int64) error {
 	if more := min(size-freeBytes, maxHeldBytes) - u.held; more > 0 {
 		if u.held += more; u.db.held.Add(more) > u.db.limits.HeldBytes {
@@ -63,7 +69,8 @@ func (u *Upload) release() {
 	u.held = 0
 }
 
-// checkSources refuses an upload that brings sources or open streams for which there is no room. Those that exist always go on.
+// checkSources refuses an upload that brings sources or open streams for which there is no room.
+// Those that exist always go on.
 func (l Limits) checkSources(registry *recency.Registry, vouches []recency.Vouch, o UploadOptions) error {
 	known := registry.Known()
 	if known+len(vouches) <= l.Sources && o.Interval == 0 {
@@ -72,12 +79,14 @@ func (l Limits) checkSources(registry *recency.Registry, vouches []recency.Vouch
 	for _, v := range vouches {
 		if !registry.Exists(v.Source) {
 			if known++; known > l.Sources {
-				return noRoom("the server has room for %d sources, and %s would be one more; retire some", l.Sources, refusal.Excerpt(v.Source))
+				return noRoom("the server has room for %d sources, and %s would be one more; retire some",
+					l.Sources, refusal.Excerpt(v.Source))
 			}
 		}
 		isNew, open := registry.Opens(v.Source, o.Stream)
 		if o.Interval > 0 && isNew && open >= l.OpenStreams {
-			return noRoom("source %s has %d open streams, which is the limit; retiring it closes them", refusal.Excerpt(v.Source), open)
+			return noRoom("source %s has %d open streams, which is the limit; retiring it closes them",
+				refusal.Excerpt(v.Source), open)
 		}
 	}
 	return nil

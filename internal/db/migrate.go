@@ -9,10 +9,12 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// Format 1 has one recency for each source, and no counts of rejects. Both are made up for by reading the tables, in uploads
-// like any other. So a crash, a backup and a cluster's other servers need nothing of their own, and what fails is done at the next start.
+// Format 1 has one recency for each source, and no counts of rejects.
+// Both are made up for by reading the tables, in uploads like any other. So a crash,
+// a backup and a cluster's other servers need nothing of their own, and what fails is done at the next start.
 
-// splitRecency makes each source's one recency that of the tables in which it has rows. Until then it stands for all tables.
+// splitRecency makes each source's one recency that of the tables in which it has rows.
+// Until then it stands for all tables.
 func (db *DB) splitRecency(ctx context.Context) error {
 	head := db.store.Head()
 	names := head.Sources.Unsplit()

@@ -42,7 +42,8 @@ func (m *model) checkLate(w world, times map[string]map[string][]recency.Instant
 				reported := at < orNever(m.claimed, [2]string{source, table})
 				switch {
 				case at >= highest && reported:
-					m.T.Errorf("a row of %s at %v is not late, though a report on %s was past it", source, at.Time(), table)
+					m.T.Errorf("a row of %s at %v is not late, though a report on %s was past it",
+						source, at.Time(), table)
 				case at >= highest:
 					m.seen["in time"]++
 				default:
@@ -60,7 +61,8 @@ func (m *model) checkLate(w world, times map[string]map[string][]recency.Instant
 		m.T.Errorf("upload %d has %d late rows, want %d", receipt.Seq, receipt.Late, total)
 	}
 	if m.r.IntN(4) == 0 {
-		got := m.Query(fmt.Sprint("SELECT source, table_name, rows, epoch_us(earliest), epoch_us(latest) FROM hitherto.revisions WHERE seq = ", receipt.Seq)).Rows
+		got := m.Query(fmt.Sprint("SELECT source, table_name, rows, epoch_us(earliest), "+
+			"epoch_us(latest) FROM hitherto.revisions WHERE seq = ", receipt.Seq)).Rows
 		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 			m.T.Errorf("the revisions of upload %d\n got %v\nwant %v", receipt.Seq, got, want)
 		}
@@ -69,13 +71,16 @@ func (m *model) checkLate(w world, times map[string]map[string][]recency.Instant
 
 // checkRecency holds the report on one table to the sources that are its own, and remembers what it has claimed.
 func (m *model) checkRecency(table string) {
-	a, err := m.Try(query.Request{SQL: "SELECT count(*) FROM " + table, Report: dbtest.ListAll, MaxStaleness: dbtest.Pick(m.r, 0, 0, time.Hour)})
+	a, err := m.Try(query.Request{
+		SQL: "SELECT count(*) FROM " + table, Report: dbtest.ListAll, MaxStaleness: dbtest.Pick(m.r, 0, 0, time.Hour),
+	})
 	m.Must(err)
 	w, r := m.history[a.Answer.Snapshot.Seq], a.Answer.Report
 	want := w.recencies(table)
 	got, others := a.Listed(), len(w.recencies(allTables))-len(want)
 	if !maps.Equal(got, want) || r.Others != others {
-		m.T.Errorf("recency in %s at seq %d\n got %v and %d others\nwant %v and %d", table, a.Answer.Snapshot.Seq, got, r.Others, want, others)
+		m.T.Errorf("recency in %s at seq %d\n got %v and %d others\nwant %v and %d",
+			table, a.Answer.Snapshot.Seq, got, r.Others, want, others)
 	}
 	m.seen["others"] += r.Others
 	for source, at := range a.Listed() {
@@ -92,7 +97,8 @@ func (m *model) check() {
 	filter := dbtest.Pick(m.r, slices.Sorted(maps.Keys(modelFilters))...)
 	for _, name := range tables {
 		columns := `"` + strings.Join(m.head().tables[name].columns, `", "`) + `"`
-		selects = append(selects, fmt.Sprintf("SELECT row('%s', %s, _seq) AS r FROM %[1]s WHERE %[3]s", name, columns, filter))
+		selects = append(selects,
+			fmt.Sprintf("SELECT row('%s', %s, _seq) AS r FROM %[1]s WHERE %[3]s", name, columns, filter))
 	}
 	// The tables differ in width, so each gets a cell that lists its rows.
 	sql := "SELECT (SELECT list(r) FROM (" + strings.Join(selects, ")), (SELECT list(r) FROM (") + "))"
@@ -120,12 +126,14 @@ func (m *model) check() {
 		t := w.tables[name]
 		for _, row := range t.rows {
 			if modelFilters[filter](row) {
-				want = append(want, fmt.Sprintf(`["%s",%s`, name, t.values(row, append(slices.Clip(t.columns), "_seq"))[1:]))
+				want = append(want,
+					fmt.Sprintf(`["%s",%s`, name, t.values(row, append(slices.Clip(t.columns), "_seq"))[1:]))
 			}
 		}
 	}
 	if got := innerRows(a.Rows[0]); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
-		m.T.Errorf("%s at seq %d\n got %v\nwant %v", sql, a.Answer.Snapshot.Seq, got, slices.Sorted(slices.Values(want)))
+		m.T.Errorf("%s at seq %d\n got %v\nwant %v",
+			sql, a.Answer.Snapshot.Seq, got, slices.Sorted(slices.Values(want)))
 	}
 	if got, want := a.Listed(), w.recencies(allTables); !maps.Equal(got, want) {
 		m.T.Errorf("recency at seq %d\n got %v\nwant %v", a.Answer.Snapshot.Seq, got, want)
@@ -134,23 +142,30 @@ func (m *model) check() {
 		m.seen["indexed"]++
 	}
 	files := a.Answer.Stats.Files
-	for stage, n := range map[string]int{"unsorted": files.Unsorted, "sorted": files.Sorted, "merged": files.Merged, "authority": files.Authority} {
+	for stage, n := range map[string]int{
+		"unsorted": files.Unsorted, "sorted": files.Sorted, "merged": files.Merged, "authority": files.Authority,
+	} {
 		m.seen[stage] += n
 	}
 }
 
-// checkLookup asks for a few rows twice, so that there is a plan, and then in a form that the engine takes, with no index.
+// checkLookup asks for a few rows twice, so that there is a plan, and then in a form that the engine takes,
+// with no index.
 func (m *model) checkLookup() {
 	name, source, k := dbtest.Pick(m.r, modelTableNames...), dbtest.Pick(m.r, modelSources...), m.r.IntN(26)-1
-	where := dbtest.Pick(m.r, "src = %[1]s AND k = %[2]d", "k = %[2]d", "src = %[1]s", "k BETWEEN %[2]d AND 20 AND v <> 'x'", "src = %[1]s AND %[2]d < k", "src > %[1]s AND k <= %[2]d AND k > 3",
+	where := dbtest.Pick(m.r, "src = %[1]s AND k = %[2]d", "k = %[2]d", "src = %[1]s",
+		"k BETWEEN %[2]d AND 20 AND v <> 'x'", "src = %[1]s AND %[2]d < k", "src > %[1]s AND k <= %[2]d AND k > 3",
 		"under(src, %[1]s)", "matches(v, 'É OR y') AND k > %[2]d", "matches(v, 'NOT y') AND src = %[1]s")
-	sql := fmt.Sprintf("SELECT %s FROM %s WHERE ", dbtest.Pick(m.r, "*", "_seq, v", "count(*)"), name) + fmt.Sprintf(where, schema.QuoteText(source), k)
+	sql := fmt.Sprintf("SELECT %s FROM %s WHERE ", dbtest.Pick(m.r, "*", "_seq, v", "count(*)"), name) +
+		fmt.Sprintf(where, schema.QuoteText(source), k)
 	m.Query(sql)
 	got, want := m.Query(sql), m.Query(strings.Replace(sql, "matches(v", "matches(v || ''", 1)+" AND true")
 	slices.Sort(want.Rows)
-	if !slices.Equal(slices.Sorted(slices.Values(got.Rows)), want.Rows) || !slices.Equal(got.Answer.Columns, want.Answer.Columns) ||
+	if !slices.Equal(slices.Sorted(slices.Values(got.Rows)), want.Rows) ||
+		!slices.Equal(got.Answer.Columns, want.Answer.Columns) ||
 		!maps.Equal(got.Listed(), want.Listed()) || want.Answer.Stats.LookedUp {
-		m.T.Errorf("%s at seq %d\n got %v, %v\nwant %v, %v", sql, m.Seq(), got.Rows, got.Listed(), want.Rows, want.Listed())
+		m.T.Errorf("%s at seq %d\n got %v, %v\nwant %v, %v",
+			sql, m.Seq(), got.Rows, got.Listed(), want.Rows, want.Listed())
 	}
 	if got.Answer.Stats.LookedUp {
 		m.seen["lookup"] += len(got.Rows)
@@ -175,7 +190,8 @@ func (m *model) checkSnapshot(request query.Request, s query.Snapshot) world {
 		asOf = m.history[s.Seq+1].acknowledged
 		m.seen["stale"]++
 	}
-	if s.Seq < request.After || m.Now().Sub(asOf) > request.MaxStaleness || !s.AsOf.Equal(asOf) || s.Staleness != m.Now().Sub(asOf) {
+	if s.Seq < request.After || m.Now().Sub(asOf) > request.MaxStaleness || !s.AsOf.Equal(asOf) ||
+		s.Staleness != m.Now().Sub(asOf) {
 		m.T.Errorf("%+v gave %+v, which should be as of %v", request, s, asOf)
 	}
 	return m.history[s.Seq]
@@ -190,7 +206,8 @@ func (m *model) checkBackup() {
 		slices.Sort(got.Rows)
 		slices.Sort(want.Rows)
 		if !slices.Equal(got.Rows, want.Rows) || !maps.Equal(got.Listed(), want.Listed()) {
-			m.T.Errorf("restored, %s has %v as of %v, want %v as of %v", name, got.Rows, got.Listed(), want.Rows, want.Listed())
+			m.T.Errorf("restored, %s has %v as of %v, want %v as of %v",
+				name, got.Rows, got.Listed(), want.Rows, want.Listed())
 		}
 	}
 }

@@ -28,7 +28,8 @@ func (m *model) schedule() schedule.Policy {
 	for i := range m.r.IntN(4) {
 		g := schedule.Goal{Name: fmt.Sprint("g", i), Priority: m.r.IntN(2)}
 		g.Tables = slices.Compact([]string{dbtest.Pick(m.r, modelTableNames...), dbtest.Pick(m.r, modelTableNames...)})
-		g.MaxStaleness, g.TargetLatency = dbtest.Pick(m.r, 0, 3*time.Second, time.Minute), time.Duration(1+m.r.IntN(12))*time.Millisecond
+		g.MaxStaleness, g.TargetLatency =
+			dbtest.Pick(m.r, 0, 3*time.Second, time.Minute), time.Duration(1+m.r.IntN(12))*time.Millisecond
 		goals = append(goals, g)
 	}
 	m.Pipeline().Declare(goals)
@@ -62,9 +63,15 @@ func (m *model) randomSteps() schedule.Policy {
 				from := m.r.IntN(len(updates))
 				switch n := m.r.IntN(8); {
 				case n == 0 && stretch.First:
-					steps = append(steps, schedule.Step{Task: schedule.Task{Kind: schedule.Fold, Table: t.ID}, Runs: stretch.Runs[:len(stretch.Runs)-from], Workers: m.r.IntN(4)})
+					steps = append(steps, schedule.Step{
+						Task: schedule.Task{Kind: schedule.Fold, Table: t.ID},
+						Runs: stretch.Runs[:len(stretch.Runs)-from], Workers: m.r.IntN(4),
+					})
 				case n == 1:
-					steps = append(steps, schedule.Step{Task: schedule.Task{Kind: schedule.Merge, Table: t.ID}, Runs: updates[from : from+1+m.r.IntN(len(updates)-from)]})
+					steps = append(steps, schedule.Step{
+						Task: schedule.Task{Kind: schedule.Merge, Table: t.ID},
+						Runs: updates[from : from+1+m.r.IntN(len(updates)-from)],
+					})
 				}
 			}
 		}

@@ -25,7 +25,10 @@ var modelTables = map[string]struct {
 	key        []string
 	orders     []string
 }{
-	"owned":     {", PRIMARY KEY (src, k)) WITH (source = 'src', time = 'at', text = 'v')", []string{"src", "k"}, []string{"k, src", "src, k"}},
+	"owned": {
+		", PRIMARY KEY (src, k)) WITH (source = 'src', time = 'at', text = 'v')", []string{"src", "k"},
+		[]string{"k, src", "src, k"},
+	},
 	"shared":    {", PRIMARY KEY (k)) WITH (source = 'src')", []string{"k"}, nil},
 	"log":       {") WITH (source = 'src', time = 'at', text = 'v')", nil, []string{"v, k", "src", ""}},
 	"reference": {", PRIMARY KEY (k, src))", []string{"k", "src"}, nil},
@@ -50,10 +53,15 @@ func TestModelUnderTheScheduler(t *testing.T) {
 
 func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen string) {
 	dbtest.ForSeeds(t, func(t *testing.T, r *rand.Rand) {
-		m := &model{r: r, policy: policy, history: []world{{}}, batches: map[[2]string]sentBatch{}, seen: map[string]int{}, claimed: map[[2]string]recency.Instant{}}
+		m := &model{
+			r: r, policy: policy, history: []world{{}}, batches: map[[2]string]sentBatch{}, seen: map[string]int{},
+			claimed: map[[2]string]recency.Instant{},
+		}
 		m.harness = open(t, db.Options{
 			// Tiny limits give small tables many files, sorts that spill, marks, and a reason to be stale.
-			Store: storage.Options{FS: &m.disk, SortBytes: 1 << r.IntN(12), FileBytes: 256 << r.IntN(4), CacheBytes: 1 << r.IntN(20)},
+			Store: storage.Options{
+				FS: &m.disk, SortBytes: 1 << r.IntN(12), FileBytes: 256 << r.IntN(4), CacheBytes: 1 << r.IntN(20),
+			},
 			Query: query.Options{MarkRows: 1, Leeway: 1},
 		})
 		for _, name := range modelTableNames {
@@ -70,7 +78,10 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 				t.FailNow()
 			}
 		}
-		for _, what := range []string{"stale", "duplicate", "expiry", "authority", "sorted", "unsorted", "lookup", "indexed", "late after a report", "in time", "others", alsoSeen} {
+		for _, what := range []string{
+			"stale", "duplicate", "expiry", "authority", "sorted", "unsorted", "lookup", "indexed",
+			"late after a report", "in time", "others", alsoSeen,
+		} {
 			if m.seen[what] == 0 {
 				t.Errorf("no case of %q came up: %v", what, m.seen)
 			}
@@ -141,8 +152,11 @@ func (m *model) next(seq schema.Seq) world {
 func (m *model) statement(sql string) world { return m.next(m.Query(sql).Receipt.Seq) }
 
 func (m *model) create(name string) {
-	w := m.statement("CREATE TABLE " + name + ` (src TEXT, k BIGINT, v TEXT, "at" TIMESTAMPTZ` + modelTables[name].definition)
-	w.tables[name] = &plainTable{columns: []string{"src", "k", "v", "at"}, key: modelTables[name].key, rows: map[string]plainRow{}}
+	w := m.statement("CREATE TABLE " + name + ` (src TEXT, k BIGINT, v TEXT, "at" TIMESTAMPTZ` +
+		modelTables[name].definition)
+	w.tables[name] = &plainTable{
+		columns: []string{"src", "k", "v", "at"}, key: modelTables[name].key, rows: map[string]plainRow{},
+	}
 	if name == "log" {
 		m.retain(40 * time.Second)
 	}
@@ -199,7 +213,9 @@ func (m *model) randomRow(table, source string) plainRow {
 }
 
 func (m *model) randomOptions() db.UploadOptions {
-	o := db.UploadOptions{Source: dbtest.Pick(m.r, append([]string{""}, modelSources...)...), Stream: dbtest.Pick(m.r, "", "s1", "s2")}
+	o := db.UploadOptions{
+		Source: dbtest.Pick(m.r, append([]string{""}, modelSources...)...), Stream: dbtest.Pick(m.r, "", "s1", "s2"),
+	}
 	o.Through = dbtest.Pick(m.r, nil, nil, new(recency.Never), new(m.someTime()))
 	if m.r.IntN(3) == 0 {
 		o.Tables = slices.Compact([]string{dbtest.Pick(m.r, sourcedTables...), dbtest.Pick(m.r, sourcedTables...)})

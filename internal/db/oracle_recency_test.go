@@ -19,7 +19,8 @@ var sourcedTables = []string{"log", "owned", "shared"}
 
 type plainSource struct {
 	retired bool
-	// forAll is set if it has vouched for all tables on no open stream, or is expected for all. own has its other tables.
+	// forAll is set if it has vouched for all tables on no open stream, or is expected for all.
+	// own has its other tables.
 	forAll bool
 	own    map[string]bool
 	// open has the open streams, with true for those that still feed all tables.
@@ -40,7 +41,8 @@ func (s *plainSource) clone() *plainSource {
 func (w world) source(name string) *plainSource {
 	if w.sources[name] == nil {
 		w.sources[name] = &plainSource{
-			own: map[string]bool{}, open: map[string]bool{}, promised: map[[2]string]recency.Instant{}, latest: map[[2]string]recency.Instant{},
+			own: map[string]bool{}, open: map[string]bool{}, promised: map[[2]string]recency.Instant{},
+			latest:   map[[2]string]recency.Instant{},
 			lateness: map[string]recency.Instant{}, highest: map[string]recency.Instant{},
 		}
 	}
@@ -69,7 +71,8 @@ func (s *plainSource) feeds(stream, table string) bool {
 
 func (s *plainSource) by(stream, table string) recency.Instant {
 	key := [2]string{stream, table}
-	return max(orNever(s.promised, [2]string{stream, allTables}), orNever(s.promised, key), orNever(s.latest, key).Less(s.lateness[table]))
+	return max(orNever(s.promised, [2]string{stream, allTables}), orNever(s.promised, key),
+		orNever(s.latest, key).Less(s.lateness[table]))
 }
 
 // in is the least of the open streams that feed the table, or else what the other uploads have said.
@@ -158,7 +161,9 @@ func (s *plainSource) promise(u plainUpload, through recency.Instant) (tables []
 	case u.stream == "" || s.open[u.stream]:
 		tables, s.forAll = []string{allTables}, s.forAll || u.stream == "" && through != never
 	default:
-		tables = slices.DeleteFunc(slices.Clone(sourcedTables), func(table string) bool { return !s.feeds(u.stream, table) })
+		tables = slices.DeleteFunc(slices.Clone(sourcedTables), func(table string) bool {
+			return !s.feeds(u.stream, table)
+		})
 	}
 	for _, table := range tables {
 		raise(s.promised, [2]string{u.stream, table}, through)

@@ -49,6 +49,7 @@ func (o OwnRows) Request(db *DB) (query.Request, error) {
 		where += fmt.Sprintf(" AND %s >= $2 AND starts_with(%[1]s, $2)", t.QuotedNames(t.Key[i:i+1]))
 		params = append(params, schema.TextValue(o.Prefix))
 	}
-	sql := fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %s", columns, schema.QuoteName(t.Name), where, t.QuotedNames(t.Key))
+	sql := fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %s",
+		columns, schema.QuoteName(t.Name), where, t.QuotedNames(t.Key))
 	return query.Request{SQL: sql, Params: params, Report: noReport, Derived: true}, nil
 }

@@ -14,8 +14,9 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
-// hitherto.rejects is a log, and reports have its counts from the registry. To remove some of its rows, one upload empties
-// it, brings back the rest, and gives the counts anew. That costs by the rejects that stay, and no query pays for it.
+// hitherto.rejects is a log, and reports have its counts from the registry.
+// To remove some of its rows, one upload empties it, brings back the rest, and gives the counts anew.
+// That costs by the rejects that stay, and no query pays for it.
 
 // addReject adds a row of hitherto.rejects.
 func (u *Upload) addReject(row []schema.Value) error {
@@ -26,7 +27,9 @@ func (u *Upload) addReject(row []schema.Value) error {
 	if u.rejectCounts == nil {
 		u.rejectCounts = recency.Rejects{}
 	}
-	u.rejectCounts[recency.Pair{Source: string(row[schema.RejectSource].Bytes), Table: string(row[schema.RejectTable].Bytes)}]++
+	u.rejectCounts[recency.Pair{
+		Source: string(row[schema.RejectSource].Bytes), Table: string(row[schema.RejectTable].Bytes),
+	}]++
 	a.buffer().Append(row, false)
 	return u.grown(format.SizeOf(row))
 }
@@ -57,9 +60,12 @@ type rejectChoice struct {
 }
 
 // readRejects visits the rejects, oldest first, and returns what was known of the sources with them.
-func (db *DB) readRejects(ctx context.Context, choice rejectChoice, visit func(row []schema.Value, chosen bool) error) (*query.Answer, error) {
+func (db *DB) readRejects(
+	ctx context.Context, choice rejectChoice, visit func(row []schema.Value, chosen bool) error,
+) (*query.Answer, error) {
 	t := schema.Rejects
-	sql := fmt.Sprintf("SELECT * REPLACE (coalesce(seq, %s) AS seq), ((%s) IS TRUE)::BIGINT FROM %s AS %s ORDER BY %d, line",
+	sql := fmt.Sprintf(
+		"SELECT * REPLACE (coalesce(seq, %s) AS seq), ((%s) IS TRUE)::BIGINT FROM %s AS %s ORDER BY %d, line",
 		schema.SeqName, choice.where, t.Name, schema.QuoteName(choice.alias), schema.RejectSeq+1)
 	answer, err := db.queries.Run(ctx, derived(sql, choice.request))
 	if err != nil {
@@ -78,8 +84,11 @@ func (db *DB) readRejects(ctx context.Context, choice rejectChoice, visit func(r
 	return answer, answer.Err()
 }
 
-// rewriteRejects commits the upload that write makes, whose rejects replace all that write has read. Uploads to some tables wait meanwhile.
-func (db *DB) rewriteRejects(ctx context.Context, tables []*schema.Table, write func(*Upload) (read *query.Answer, _ error)) (Receipt, error) {
+// rewriteRejects commits the upload that write makes, whose rejects replace all that write has read.
+// Uploads to some tables wait meanwhile.
+func (db *DB) rewriteRejects(
+	ctx context.Context, tables []*schema.Table, write func(*Upload) (read *query.Answer, _ error),
+) (Receipt, error) {
 	tables = append(tables, schema.Rejects)
 	open, err := db.gates.take(ctx, tables, tables)
 	if err != nil {
@@ -127,7 +136,8 @@ func (db *DB) clearRejects(ctx context.Context, choice rejectChoice, through sch
 	return receipt, err
 }
 
-// deleteRejects is DELETE FROM hitherto.rejects. In a transaction it takes effect at the commit, on the rows that are there now.
+// deleteRejects is DELETE FROM hitherto.rejects.
+// In a transaction it takes effect at the commit, on the rows that are there now.
 func (tx *Transaction) deleteRejects(ctx context.Context, s statement.Delete, request query.Request) (Receipt, error) {
 	if err := tx.by.Need("clearing rejects"); err != nil {
 		return Receipt{}, err
@@ -160,4 +170,5 @@ type clearing struct {
 	through schema.Seq
 }
 
-var errMixed = refusal.Errorf(refusal.InTransaction, "a transaction that deletes rejects can change nothing else; commit in between")
+var errMixed = refusal.Errorf(refusal.InTransaction,
+	"a transaction that deletes rejects can change nothing else; commit in between")

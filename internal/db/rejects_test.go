@@ -72,7 +72,8 @@ func TestRejectsEndAWaitThatWouldTakeAStaleAnswer(t *testing.T) {
 	h.Send(quarantined("a"), "errs", "n\nx")
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
-	_, err := h.Exec(ctx, query.Request{SQL: "FROM errs", WaitThrough: at("20:00"), MaxStaleness: time.Minute}, time.Hour)
+	_, err := h.Exec(ctx, query.Request{SQL: "FROM errs", WaitThrough: at("20:00"), MaxStaleness: time.Minute},
+		time.Hour)
 	h.WantRefusal(err, refusal.Incomplete, "hitherto rejects list")
 }
 
@@ -143,14 +144,16 @@ func TestDeleteOfRejectsSparesThoseThatItNeverSaw(t *testing.T) {
 	h.WantRows("SELECT count(*) FROM hitherto.rejects", "[40]")
 	h.wantReport("FROM errs", "a@never b@never rejected=40")
 
-	_, err := h.ExecAs(t.Context(), access.Grant{Name: "w", Role: access.Write}, query.Request{SQL: "DELETE FROM hitherto.rejects"}, 0)
+	_, err := h.ExecAs(t.Context(), access.Grant{Name: "w", Role: access.Write},
+		query.Request{SQL: "DELETE FROM hitherto.rejects"}, 0)
 	h.WantRefusal(err, refusal.Denied, "clearing rejects")
 }
 
 func TestRejectsAreRetriedOnceTheTableIsMended(t *testing.T) {
 	dbtest.Parallel(t)
 	h := openFleet(t)
-	h.Send(quarantined("a"), "errs", "time,n\n2006-03-15 06:00,10\n2006-03-15 07:00,500.5\n2006-03-15 08:00,1\n2006-03-15 08:00,x")
+	h.Send(quarantined("a"), "errs",
+		"time,n\n2006-03-15 06:00,10\n2006-03-15 07:00,500.5\n2006-03-15 08:00,1\n2006-03-15 08:00,x")
 	h.Send(quarantined("b"), "cpu", `{"n": 1, "core": 7}`)
 	h.Send(from("b"), "hitherto.rejects", `{"table_name": "cpu", "error": "gap"}`)
 	h.wantRetried("", "", 0, 4)
@@ -158,7 +161,8 @@ func TestRejectsAreRetriedOnceTheTableIsMended(t *testing.T) {
 	h.Run("CREATE TABLE old AS FROM errs", "DROP TABLE errs")
 	h.wantRetried("errs", "", 0, 2)
 	h.WantRows("SELECT DISTINCT error FROM hitherto.rejects WHERE table_name = 'errs'", `["there is no table errs"]`)
-	h.Run("CREATE TABLE errs (host TEXT, time TIMESTAMPTZ, n DOUBLE) WITH (source = 'host', time = 'time')", "INSERT INTO errs FROM old",
+	h.Run("CREATE TABLE errs (host TEXT, time TIMESTAMPTZ, n DOUBLE) WITH (source = 'host', time = 'time')",
+		"INSERT INTO errs FROM old",
 		"ALTER TABLE cpu ADD COLUMN core BIGINT")
 	h.wantReport("FROM errs", "a@08:00 assumed others=1 rejected=2")
 	h.wantRetried("ERRS", "b", 0, 0)
@@ -168,7 +172,8 @@ func TestRejectsAreRetriedOnceTheTableIsMended(t *testing.T) {
 	h.wantRetried("", "", 1, 2)
 	h.Reopen()
 	h.WantRows("SELECT host, core FROM cpu", `["b",7]`)
-	h.WantRows("SELECT table_name, error FROM hitherto.rejects ORDER BY 1", `["cpu","gap"] ["errs","\"x\" is not a DOUBLE"]`)
+	h.WantRows("SELECT table_name, error FROM hitherto.rejects ORDER BY 1",
+		`["cpu","gap"] ["errs","\"x\" is not a DOUBLE"]`)
 	h.wantReport("FROM errs", "a@08:00 assumed others=1 rejected=1")
 }
 
@@ -184,24 +189,31 @@ func TestRetriedRowMakesItsSourceTheTables(t *testing.T) {
 
 func TestRetryReplacesNoLaterRow(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, "CREATE TABLE jobs (host TEXT, job DOUBLE, live BOOLEAN, state TEXT, PRIMARY KEY (host, job, live)) WITH (source = 'host')")
+	h := open(t, db.Options{}, "CREATE TABLE jobs (host TEXT, job DOUBLE, live BOOLEAN, state TEXT, "+
+		"PRIMARY KEY (host, job, live)) WITH (source = 'host')")
 	send := func(rows string) { h.Send(quarantined("a"), "jobs", rows) }
 	send("job,live,state\n1,true,idle\n2,true,idle")
 	send("job,live,state,cpu\n1,true,running,1\n2,true,running,1\n3,true,running,1")
 	send("job,live,state\n2,true,done")
 	send("job,live,state,cpu\n3,true,done,2")
-	h.Run("DELETE FROM hitherto.rejects WHERE false", "ALTER TABLE jobs ADD COLUMN cpu BIGINT") // which writes the rejects anew
+	// which writes the rejects anew
+	h.Run("DELETE FROM hitherto.rejects WHERE false", "ALTER TABLE jobs ADD COLUMN cpu BIGINT")
 	h.wantRetried("", "", 3, 1)
 	h.WantRows("SELECT job, state FROM jobs ORDER BY 1", `[1,"running"] [2,"done"] [3,"done"]`)
-	h.WantRows("SELECT error FROM hitherto.rejects", `["a row with its key has been written since, which it would replace"]`)
+	h.WantRows("SELECT error FROM hitherto.rejects",
+		`["a row with its key has been written since, which it would replace"]`)
 }
 
 func TestRetryWritesNothingThatItsSenderCouldNot(t *testing.T) {
 	dbtest.Parallel(t)
 	h := openFleet(t)
 	h.Run("CREATE TABLE racks (n BIGINT)")
-	forged := []string{`{"table_name": "errs", "fields": {"host": "victim"}}`, `{"table_name": "racks", "fields": {"n": 1}}`}
-	for _, by := range []access.Grant{{Name: "one", Role: access.Write, Source: "a"}, {Name: "some", Role: access.Write, Sources: "a%"}} {
+	forged := []string{
+		`{"table_name": "errs", "fields": {"host": "victim"}}`, `{"table_name": "racks", "fields": {"n": 1}}`,
+	}
+	for _, by := range []access.Grant{
+		{Name: "one", Role: access.Write, Source: "a"}, {Name: "some", Role: access.Write, Sources: "a%"},
+	} {
 		for row := range slices.Values(forged) {
 			h.Send(db.UploadOptions{By: by}, "hitherto.rejects", row)
 		}
@@ -212,7 +224,8 @@ func TestRetryWritesNothingThatItsSenderCouldNot(t *testing.T) {
 func TestRetryBringsBackNoDeletedRow(t *testing.T) {
 	dbtest.Parallel(t)
 	for key, left := range map[string]string{"host, job": `["b",1]`, "job": ""} {
-		h := open(t, db.Options{}, "CREATE TABLE jobs (host TEXT, job BIGINT, PRIMARY KEY ("+key+")) WITH (source = 'host')")
+		h := open(t, db.Options{},
+			"CREATE TABLE jobs (host TEXT, job BIGINT, PRIMARY KEY ("+key+")) WITH (source = 'host')")
 		h.Send(from("b"), "jobs", "job,_op\n7,delete")
 		h.Send(quarantined("a"), "jobs", "job,cpu\n2,1")
 		h.Send(quarantined("b"), "jobs", "job,cpu\n1,1")

@@ -19,7 +19,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 )
 
-const createEvents = `CREATE TABLE events (host TEXT, n BIGINT, "at" TIMESTAMPTZ) WITH (source = 'host', time = 'at', retain = '1d')`
+const createEvents = `CREATE TABLE events (host TEXT, n BIGINT, "at" TIMESTAMPTZ) WITH (source = 'host', ` +
+	`time = 'at', retain = '1d')`
 
 // addEvent adds one of some age.
 func (h *harness) addEvent(n int, age time.Duration) {
@@ -107,7 +108,8 @@ func TestExpiredFilesGoWithoutBeingRewritten(t *testing.T) {
 	h.Flush(manifest.Authority)
 	h.WantRows("SELECT n FROM events ORDER BY n", "[4] [5]")
 	after := h.tableFiles()
-	if len(after) != len(before)-4 || slices.ContainsFunc(after, func(name string) bool { return !slices.Contains(before, name) }) {
+	if len(after) != len(before)-4 ||
+		slices.ContainsFunc(after, func(name string) bool { return !slices.Contains(before, name) }) {
 		t.Errorf("the files went from %v to %v", before, after)
 	}
 }
@@ -117,7 +119,8 @@ func TestWatchesSeeRowsExpire(t *testing.T) {
 	h := open(t, db.Options{}, createEvents)
 	h.addEvent(1, 23*time.Hour)
 	h.addEvent(2, time.Hour)
-	compiled, general := h.Subscribe("SELECT sum(n) FROM events", "", 0), h.Subscribe("SELECT count(DISTINCT n) FROM events", "", 0)
+	compiled, general :=
+		h.Subscribe("SELECT sum(n) FROM events", "", 0), h.Subscribe("SELECT count(DISTINCT n) FROM events", "", 0)
 	compiled.Want("[[3]]")
 	general.Want("[[2]]")
 	h.SetClock(h.Now().Add(2 * time.Hour))

@@ -22,7 +22,8 @@ type Retried struct {
 	Left int64
 }
 
-// RetryRejects moves into their tables, in one upload, the rejects that now fit. A table or a source that is not "" narrows it to theirs.
+// RetryRejects moves into their tables, in one upload, the rejects that now fit.
+// A table or a source that is not "" narrows it to theirs.
 // The rows move no recency, and mostly count as late.
 func (db *DB) RetryRejects(ctx context.Context, table, source string) (Retried, error) {
 	choice := rejectChoice{"rejects", RejectsOf, query.Request{
@@ -82,7 +83,8 @@ type rival struct {
 var (
 	errGap        = errors.New("there is no record to try again")
 	errSuperseded = errors.New("a row with its key has been written since, which it would replace")
-	errDeleted    = errors.New("rows have been deleted since, perhaps one with its key; if it still holds, send it again")
+	errDeleted    = errors.New(
+		"rows have been deleted since, perhaps one with its key; if it still holds, send it again")
 )
 
 // decode returns the row that a reject would now be.
@@ -171,7 +173,8 @@ func (db *DB) readRivals(ctx context.Context, t *schema.Table, rivals map[string
 			columns[len(columns)-1] += "::BIGINT"
 		}
 	}
-	rows, err := db.queries.Run(ctx, derived("SELECT "+strings.Join(columns, ", ")+" FROM "+schema.QuoteName(t.Name), query.Request{}))
+	rows, err := db.queries.Run(ctx,
+		derived("SELECT "+strings.Join(columns, ", ")+" FROM "+schema.QuoteName(t.Name), query.Request{}))
 	if err != nil {
 		return err
 	}
@@ -233,8 +236,10 @@ func explain(reject []schema.Value, cause error) {
 	}
 	switch earlier := string(reject[schema.RejectError].Bytes); {
 	case !errors.Is(cause, errGap):
-		reject[schema.RejectColumn], reject[schema.RejectError] = column, schema.TextValue(strings.ToValidUTF8(cause.Error(), "\ufffd"))
-	case !reject[schema.RejectColumn].IsNull() && !strings.HasSuffix(earlier, noFields): // it would seem that the column still needs mending
+		reject[schema.RejectColumn], reject[schema.RejectError] =
+			column, schema.TextValue(strings.ToValidUTF8(cause.Error(), "\ufffd"))
+	// it would seem that the column still needs mending
+	case !reject[schema.RejectColumn].IsNull() && !strings.HasSuffix(earlier, noFields):
 		reject[schema.RejectError] = schema.TextValue(earlier + noFields)
 	}
 }

@@ -24,7 +24,8 @@ var lastBatch = db.UploadOptions{Source: "m1", Stream: "agent", Batch: 2, Interv
 
 // writeSample leaves every type, kind of table and state of a source in each stage, and in the log.
 func (h *harness) writeSample() {
-	h.Run(`CREATE TABLE owned (host TEXT, k BIGINT, b BOOLEAN, f DOUBLE CHECK (f > 0 OR f IS NULL), ts TIMESTAMPTZ, _extra JSON, PRIMARY KEY (host, k))
+	h.Run(`CREATE TABLE owned (host TEXT, k BIGINT, b BOOLEAN, f DOUBLE CHECK (f > 0 OR f IS NULL),
+		ts TIMESTAMPTZ, _extra JSON, PRIMARY KEY (host, k))
 			WITH (source = 'host', time = 'ts', sources = 'm%', order = 'k, host')`,
 		`CREATE TABLE "a log" (host TEXT, "é" TEXT NOT NULL) WITH (source = 'host')`,
 		"CREATE TABLE shared (file TEXT PRIMARY KEY, host TEXT) WITH (source = 'host')",
@@ -32,7 +33,8 @@ func (h *harness) writeSample() {
 	for i, stage := range []manifest.Stage{manifest.Authority, manifest.Merged, manifest.Sorted, manifest.Unsorted} {
 		k := dbtest.JSON(i)
 		h.Send(db.UploadOptions{Source: "m2", Quarantine: true},
-			"owned", `{"k": `+k+`, "b": true, "f": "NaN", "ts": "2006-03-15T12:00:00.00000`+k+`Z", "x": [`+k+`]}`+"\n"+`{"k": 1`+k+`}`+"\n"+
+			"owned", `{"k": `+k+`, "b": true, "f": "NaN", "ts": "2006-03-15T12:00:00.00000`+k+`Z", "x": [`+k+`]}`+"\n"+
+				`{"k": 1`+k+`}`+"\n"+
 				`{"k": `+dbtest.JSON(9+i)+`, "_op": "delete"}`+"\n"+`{"k": "bad"}`,
 			"a log", "é\n"+string(stage), "shared", "file\nf")
 		if i == 1 {
@@ -53,13 +55,15 @@ func (h *harness) writeSample() {
 
 func (h *harness) checkSample() {
 	h.WantRows("SELECT k, b, f, microsecond(ts), _extra FROM owned ORDER BY k",
-		`[0,true,"NaN",0,{"x":[0]}] [1,true,"NaN",1,{"x":[1]}] [2,true,"NaN",2,{"x":[2]}] [3,true,"NaN",3,{"x":[3]}] [13,null,null,null,null]`)
+		`[0,true,"NaN",0,{"x":[0]}] [1,true,"NaN",1,{"x":[1]}] [2,true,"NaN",2,{"x":[2]}] [3,true,"NaN",3,{"x":[3]}] `+
+			`[13,null,null,null,null]`)
 	h.WantRows(`SELECT "é" FROM "a log" ORDER BY _seq`, `["authority"] ["merged"] ["sorted"] ["unsorted"]`)
 	h.WantRows("FROM shared ORDER BY 1", `["f","m2",null] ["g","m1",7]`)
 	h.WantRows("FROM reference", "[-9007199254740993]")
 	h.WantRows("SELECT count(*), any_value(record) FROM hitherto.rejects", `[4,"{\"k\": \"bad\"}"]`)
 	h.WantRows("SELECT source, recency, state FROM hitherto.sources ORDER BY 1",
-		`["m1","2006-03-15T20:41:00Z","reporting"] ["m2","2006-03-15T12:00:00.000003Z","reporting"] ["m3",null,"expected"] ["m4",null,"retired"]`)
+		`["m1","2006-03-15T20:41:00Z","reporting"] ["m2","2006-03-15T12:00:00.000003Z","reporting"] `+
+			`["m3",null,"expected"] ["m4",null,"retired"]`)
 	h.Refuse("FROM dropped", refusal.BadSQL, "no table")
 	h.Refuse("INSERT INTO owned (host, k, f) VALUES ('m1', 1, -1)", refusal.BadRow, "CHECK")
 	h.Refuse("INSERT INTO owned (host, k) VALUES ('x', 1)", refusal.BadRow, "may not write here")
@@ -74,10 +78,13 @@ func (h *harness) writeFullSample() {
 	h.writeSample()
 	h.Run("CREATE TABLE texts (path TEXT PRIMARY KEY, body TEXT) WITH (tree = 'path', text = 'body')",
 		"INSERT INTO texts VALUES ('/a', 'disk full'), ('/a/b', 'read error'), ('/ab', 'error read')",
-		"CREATE TABLE recent (t TIMESTAMPTZ) WITH (time = 't', retain = '1d')", "INSERT INTO recent VALUES ('2006-03-01'), ('2006-03-15')")
+		"CREATE TABLE recent (t TIMESTAMPTZ) WITH (time = 't', retain = '1d')",
+		"INSERT INTO recent VALUES ('2006-03-01'), ('2006-03-15')")
 	h.Flush(manifest.Sorted)
 	h.Must(h.Pipeline().Advance(ctx, schedule.ExpireOnce()))
-	_, err := h.AddView(ctx, client.View{Name: "v", SQL: "SELECT count(*) FROM recent", Tolerance: client.Tolerance{Amount: 5}})
+	_, err := h.AddView(ctx, client.View{
+		Name: "v", SQL: "SELECT count(*) FROM recent", Tolerance: client.Tolerance{Amount: 5},
+	})
 	h.Must(err)
 	_, err = h.AddGoal(ctx, db.Goal{Name: "g", SQL: "FROM texts", TargetLatency: time.Second})
 	h.Must(err)

@@ -43,7 +43,8 @@ func (db *DB) LateSources() (counts map[recency.State]int, late []recency.Source
 	return counts, late
 }
 
-// Edited returns the last upload in which a statement, or a delete on no open stream, changed a table that has a key and a source.
+// Edited returns the last upload in which a statement, or a delete on no open stream,
+// changed a table that has a key and a source.
 // For a table with no key it is the first. It is 0 if there is none.
 func (db *DB) Edited(t *schema.Table) schema.Seq {
 	// A table's ID is the upload that made it, and what came before was done to another of its name.
@@ -53,7 +54,8 @@ func (db *DB) Edited(t *schema.Table) schema.Seq {
 	return 0
 }
 
-// Expect makes sources known before they report, so that the reports on some tables, or with none on all, name them as missing.
+// Expect makes sources known before they report, so that the reports on some tables, or with none on all,
+// name them as missing.
 func (db *DB) Expect(ctx context.Context, names []string, tables ...string) (storage.Receipt, error) {
 	if err := checkSources(names); err != nil {
 		return storage.Receipt{}, err
@@ -75,7 +77,8 @@ func checkExpected(tables schema.Tables, table string, names []string) error {
 	case t == nil:
 		return refusal.Errorf(refusal.NotFound, "there is no table %s", refusal.Excerpt(table))
 	case t.Source == schema.None:
-		return refusal.Errorf(refusal.BadRequest, "table %s has no source column, so nobody can be expected for it", t.Name)
+		return refusal.Errorf(refusal.BadRequest, "table %s has no source column, so nobody can be expected for it",
+			t.Name)
 	}
 	if i := slices.IndexFunc(names, func(name string) bool { return !t.Admits(name) }); i >= 0 {
 		return refusal.Errorf(refusal.BadRequest, "table %s takes sources like %s, and %s is not",
@@ -84,7 +87,8 @@ func checkExpected(tables schema.Tables, table string, names []string) error {
 	return nil
 }
 
-// Retire leaves sources out of the reports on some tables, or with none on all, until they report again there. Their rows stay.
+// Retire leaves sources out of the reports on some tables, or with none on all, until they report again there.
+// Their rows stay.
 func (db *DB) Retire(ctx context.Context, names []string, tables ...string) (storage.Receipt, error) {
 	if err := checkSources(names); err != nil {
 		return storage.Receipt{}, err

@@ -80,7 +80,9 @@ func (db *DB) Status() Status {
 		status.Refusing = append(status.Refusing, refusals[id].Why)
 	}
 	for _, t := range state.Tables {
-		table := TableStatus{Table: t.Table, Stages: v.Stages(t.Table, head), Backlog: state.Backlog(t), Terms: plan.Terms[t.ID]}
+		table := TableStatus{
+			Table: t.Table, Stages: v.Stages(t.Table, head), Backlog: state.Backlog(t), Terms: plan.Terms[t.ID],
+		}
 		if t.Unsorted.Rows > 0 {
 			table.Unfolded = state.Now.Sub(state.Unsorted.Since)
 		}

@@ -11,7 +11,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// throughPart is the shape of the part _through, by which one upload vouches for many sources, or for each table by itself.
+// throughPart is the shape of the part _through, by which one upload vouches for many sources,
+// or for each table by itself.
 var throughPart = &schema.Table{Name: "_through", Source: 0, Time: schema.None, Columns: []schema.Column{
 	{Name: "source", Type: schema.Text},
 	{Name: "through", Type: schema.Timestamp},
@@ -90,7 +91,8 @@ func (u *Upload) vouchedTable(name string) (string, error) {
 	if names, known := head.Sources.TableNames(name); !known {
 		u.unmade++
 		if u.unmade > maxUnmade || names+u.unmade > maxTableNames*u.db.limits.Tables {
-			return "", refusal.Errorf(refusal.TooLarge, "too many tables that do not exist have been vouched for; create %s first", refusal.Excerpt(name))
+			return "", refusal.Errorf(refusal.TooLarge,
+				"too many tables that do not exist have been vouched for; create %s first", refusal.Excerpt(name))
 		}
 	}
 	return schema.FoldCase(name), nil

@@ -18,7 +18,8 @@ import (
 type Token struct {
 	access.Grant
 	Created time.Time
-	// A token is Suspended by a restore, since it may have been revoked after the backup. It lets nobody in until it is resumed.
+	// A token is Suspended by a restore, since it may have been revoked after the backup.
+	// It lets nobody in until it is resumed.
 	Suspended bool
 }
 
@@ -49,7 +50,8 @@ func (t Token) row(digest access.Digest, verifier *access.Verifier) storage.Name
 
 // The errors of admission.
 var (
-	ErrNoToken = refusal.Errorf(refusal.Unauthorized, "this server needs one of its tokens: give it with --token or HITHERTO_TOKEN")
+	ErrNoToken = refusal.Errorf(refusal.Unauthorized,
+		"this server needs one of its tokens: give it with --token or HITHERTO_TOKEN")
 	ErrRevoked = refusal.Errorf(refusal.Unauthorized, "the token has been revoked, or the server now needs one")
 
 	errSuspended = refusal.Errorf(refusal.Unauthorized,

@@ -66,7 +66,8 @@ func (db *DB) ResumeTokens(ctx context.Context, wanted []string) (resumed int, e
 			}
 		}
 		for _, name := range db.tokens.names() {
-			if len(wanted) > 0 && !slices.ContainsFunc(wanted, func(w string) bool { return schema.FoldCase(w) == name }) {
+			if len(wanted) > 0 &&
+				!slices.ContainsFunc(wanted, func(w string) bool { return schema.FoldCase(w) == name }) {
 				continue
 			}
 			spellings := objects(db.tokens.entries(name))

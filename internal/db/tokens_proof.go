@@ -38,7 +38,8 @@ func (db *DB) Unprovable() (name string) {
 	return ""
 }
 
-// addVerifier stores that of a token which lacks one. It is tried once, so that a server that cannot write is not slowed.
+// addVerifier stores that of a token which lacks one.
+// It is tried once, so that a server that cannot write is not slowed.
 func (db *DB) addVerifier(ctx context.Context, p *Pass, secret string) {
 	if p.verifier.Load() != nil || p.digest == "" || p.offered.Swap(true) {
 		return

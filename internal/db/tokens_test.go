@@ -109,9 +109,12 @@ func TestNameThatIsStoredInTwoCases(t *testing.T) {
 	text := schema.TextValue
 	for _, name := range []string{"bob", "Bob"} {
 		for table, row := range map[*schema.Table]storage.NamedRow{
-			schema.Tokens: {text(name), text("read"), text(""), text(""), text(string(access.DigestOf(name))), schema.TimeValue(h.Now()), {}, {}},
-			schema.Views:  {text(name), text("SELECT 1"), text("0"), text("0s")},
-			schema.Goals:  {text(name), text("SELECT 1"), text("0s"), text("1s"), schema.IntValue(0)},
+			schema.Tokens: {
+				text(name), text("read"), text(""), text(""), text(string(access.DigestOf(name))),
+				schema.TimeValue(h.Now()), {}, {},
+			},
+			schema.Views: {text(name), text("SELECT 1"), text("0"), text("0s")},
+			schema.Goals: {text(name), text("SELECT 1"), text("0s"), text("1s"), schema.IntValue(0)},
 		} {
 			_, err := s.EditNamedRows(t.Context(), table, 0, []storage.NamedRow{row}, nil)
 			h.Must(err)
@@ -174,7 +177,8 @@ func TestPatternsKeepTheirStreamsThroughTheUpgrade(t *testing.T) {
 	h, _ := open(t, db.Options{}).restore(backup)
 	web := access.Grant{Role: access.Write, Sources: "web-%"}
 	h.Send(db.UploadOptions{By: web, Stream: "logs", Batch: 2, Interval: time.Hour}, "lines", "host\nweb-1\n")
-	h.Send(db.UploadOptions{By: access.Grant{Role: access.Write, Sources: "db-%"}, Stream: "logs", Batch: 2}, "lines", "host\ndb-1\n")
+	h.Send(db.UploadOptions{By: access.Grant{Role: access.Write, Sources: "db-%"}, Stream: "logs", Batch: 2}, "lines",
+		"host\ndb-1\n")
 	for range 2 {
 		for pattern, want := range map[string]string{"web-%": "2 read to 7", "": "1 read to 7", "new-%": "0 "} {
 			p := h.PositionFor(access.Grant{Sources: pattern}, "", "logs")

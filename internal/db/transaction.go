@@ -104,7 +104,8 @@ func (tx *Transaction) run(ctx context.Context, request query.Request) (*query.A
 
 func (tx *Transaction) checkReadable(t *schema.Table) error {
 	if t == schema.Rejects && tx.clearing != nil {
-		return refusal.Errorf(refusal.InTransaction, "rejects are deleted only at the end of this transaction; commit first")
+		return refusal.Errorf(refusal.InTransaction,
+			"rejects are deleted only at the end of this transaction; commit first")
 	}
 	return tx.draft.checkNotAltered(t)
 }
@@ -246,8 +247,11 @@ func (tx *Transaction) checkDeletes(ctx context.Context, head schema.Seq) error 
 		}
 		var counts [2]int64
 		for i, uncommitted := range []*query.Uncommitted{nil, tx.uncommitted()} {
-			request := derived(fmt.Sprintf("SELECT count(*) FROM %s WHERE %s > $1 AND %[2]s <= $2", schema.QuoteName(t.Name), schema.SeqName), query.Request{})
-			request.Params, request.Uncommitted = []schema.Value{schema.IntValue(int64(seq)), schema.IntValue(int64(head))}, uncommitted
+			request := derived(fmt.Sprintf("SELECT count(*) FROM %s WHERE %s > $1 AND %[2]s <= $2",
+				schema.QuoteName(t.Name), schema.SeqName), query.Request{})
+			request.Params, request.Uncommitted = []schema.Value{
+				schema.IntValue(int64(seq)), schema.IntValue(int64(head)),
+			}, uncommitted
 			answer, err := tx.db.queries.Run(ctx, request)
 			if err != nil {
 				return err
@@ -261,7 +265,8 @@ func (tx *Transaction) checkDeletes(ctx context.Context, head schema.Seq) error 
 			}
 		}
 		if counts[0] != counts[1] {
-			return refusal.Errorf(refusal.Conflict, "another upload has replaced rows of table %s that this transaction changes, since its DELETE read them; run it again", t.Name)
+			return refusal.Errorf(refusal.Conflict, "another upload has replaced rows of table %s that "+
+				"this transaction changes, since its DELETE read them; run it again", t.Name)
 		}
 	}
 	return nil

@@ -40,7 +40,8 @@ type Upload struct {
 	// unmade counts the names that it vouches for, and that the registry has yet to hear of.
 	unmade int
 
-	// appenders has one for each of the tables. Those that are buffering have so many bytes that are not in the body yet.
+	// appenders has one for each of the tables.
+	// Those that are buffering have so many bytes that are not in the body yet.
 	appenders map[schema.TableID]*Appender
 	buffering []*Appender
 	buffered  int
@@ -82,7 +83,10 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 			return nil, refusal.Errorf(refusal.Conflict, "%s", err.Error())
 		}
 	}
-	u := &Upload{db: db, options: options, named: named, body: db.store.NewBody(), vouches: db.newVouches(options.Sent), digest: xxhash.New()}
+	u := &Upload{
+		db: db, options: options, named: named, body: db.store.NewBody(), vouches: db.newVouches(options.Sent),
+		digest: xxhash.New(),
+	}
 	u.appenders = map[schema.TableID]*Appender{}
 	// The sequencer decides again. Looking now keeps a bad row from hiding a wrong number.
 	switch last := db.PositionFor(options.By, options.Source, options.Stream); options.Batch {
@@ -154,7 +158,8 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 		Rejects: u.rejectCounts, Replaces: u.replaces, Retried: u.retried, Edits: u.edits, Deletes: u.deletes,
 	}
 	receipt, err := u.db.store.Commit(ctx, storage.Upload{
-		Body: u.body, Definitions: u.definitions, Tables: u.tables, Read: read, Needs: o.TableIDs, Delivery: delivery, Late: u.revisions,
+		Body: u.body, Definitions: u.definitions, Tables: u.tables, Read: read, Needs: o.TableIDs, Delivery: delivery,
+		Late: u.revisions,
 	})
 	u.db.late.add(receipt.Revisions)
 	return Receipt{receipt, u.content.Rows, u.content.Rejected}, err

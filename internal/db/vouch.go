@@ -10,7 +10,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// Smaller differences between two clocks are not worth a word. A slow clock cannot be told from a slow network, so it gets more room.
+// Smaller differences between two clocks are not worth a word.
+// A slow clock cannot be told from a slow network, so it gets more room.
 const (
 	fastClock = 2 * time.Second
 	slowClock = 30 * time.Second
@@ -52,7 +53,8 @@ type tableClaim struct {
 	// table is nil if the upload only names it.
 	table  *schema.Table
 	stated *saying
-	// sent is set if the source has sent rows. Their times span sentTimes, but for those in the far future, the last of which is future.
+	// sent is set if the source has sent rows.
+	// Their times span sentTimes, but for those in the far future, the last of which is future.
 	sent      bool
 	sentTimes span
 	future    recency.Instant
@@ -76,7 +78,10 @@ func (s *span) add(at recency.Instant) {
 }
 
 func (db *DB) newVouches(sent time.Time) *vouches {
-	v := &vouches{db: db, received: db.store.Now(), horizon: recency.Never, sources: db.store.Head().Sources, bySource: map[string]*claim{}}
+	v := &vouches{
+		db: db, received: db.store.Now(), horizon: recency.Never, sources: db.store.Head().Sources,
+		bySource: map[string]*claim{},
+	}
 	if !sent.IsZero() {
 		v.ahead = max(0, recency.At(sent)-recency.At(v.received))
 	}
@@ -89,7 +94,8 @@ func (v *vouches) claim(source []byte) (*claim, error) {
 	}
 	if v.last = v.bySource[string(source)]; v.last == nil {
 		if limit := v.db.limits.UploadSources; len(v.claims) == limit {
-			return nil, refusal.Errorf(refusal.TooLarge, "an upload names at most %d sources; is the source column the right one?", limit)
+			return nil, refusal.Errorf(refusal.TooLarge,
+				"an upload names at most %d sources; is the source column the right one?", limit)
 		}
 		v.last = &claim{source: string(source)}
 		v.bySource[v.last.source], v.claims = v.last, append(v.claims, v.last)
@@ -176,7 +182,8 @@ func (v *vouches) problem(o UploadOptions) string {
 	return o.Problem + "; " + clock
 }
 
-// resolve gives what the upload says of each source. It has parts for the tables written, and with heartbeat those are all empty.
+// resolve gives what the upload says of each source.
+// It has parts for the tables written, and with heartbeat those are all empty.
 func (v *vouches) resolve(o UploadOptions, written []*schema.Table, heartbeat bool) ([]recency.Vouch, error) {
 	if o.Source != "" && !o.statement {
 		c, err := v.claim([]byte(o.Source))
@@ -228,7 +235,9 @@ func (v *vouches) vouch(c *claim, o UploadOptions, heartbeat, hasParts bool) rec
 			tc.stated = said
 		}
 	}
-	vouch := recency.Vouch{Source: c.source, Through: recency.Never, Tables: make([]recency.TableVouch, 0, len(c.tables))}
+	vouch := recency.Vouch{
+		Source: c.source, Through: recency.Never, Tables: make([]recency.TableVouch, 0, len(c.tables)),
+	}
 	if said != nil && only == nil {
 		vouch.Through = said.through.Less(v.ahead)
 	}
@@ -238,7 +247,10 @@ func (v *vouches) vouch(c *claim, o UploadOptions, heartbeat, hasParts bool) rec
 		if o.statement && !tc.sent {
 			continue
 		}
-		tv := recency.TableVouch{Table: tc.name, Through: recency.Never, Earliest: tc.sentTimes.earliest.Less(v.ahead), Named: tc.stated != nil}
+		tv := recency.TableVouch{
+			Table: tc.name, Through: recency.Never, Earliest: tc.sentTimes.earliest.Less(v.ahead),
+			Named: tc.stated != nil,
+		}
 		switch {
 		case tc.stated != nil:
 			tv.Basis, tv.Through = tc.stated.basis, tc.stated.through
@@ -249,7 +261,8 @@ func (v *vouches) vouch(c *claim, o UploadOptions, heartbeat, hasParts bool) rec
 			tv.Basis, tv.Through = recency.Assumed, tc.sentTimes.latest
 		}
 		if tc.future != recency.Never && tc.stated == nil && !spoken {
-			vouch.Notice = "a row for " + tc.name + " is dated " + tc.future.Time().Format(time.RFC3339) + ", in the future, and does not count for its recency"
+			vouch.Notice = "a row for " + tc.name + " is dated " + tc.future.Time().Format(time.RFC3339) +
+				", in the future, and does not count for its recency"
 		}
 		tv.Through = tv.Through.Less(v.ahead)
 		vouch.Tables = append(vouch.Tables, tv)

@@ -11,10 +11,12 @@ import (
 )
 
 const (
-	activityTable = `CREATE TABLE activity (mach_id TEXT, value TEXT CHECK (value IN ('idle', 'busy')), event_time TIMESTAMPTZ,
+	activityTable = `CREATE TABLE activity (mach_id TEXT,
+		value TEXT CHECK (value IN ('idle', 'busy')), event_time TIMESTAMPTZ,
 		PRIMARY KEY (mach_id)) WITH (source = 'mach_id', time = 'event_time')`
 	recencies      = "SELECT source, strftime(recency, '%d %H:%M'), state FROM hitherto.sources ORDER BY 1"
-	tableRecencies = "SELECT source, table_name, strftime(recency, '%d %H:%M'), basis FROM hitherto.source_tables ORDER BY 1, 2"
+	tableRecencies = "SELECT source, table_name, strftime(recency, '%d %H:%M'), " +
+		"basis FROM hitherto.source_tables ORDER BY 1, 2"
 )
 
 func openVouching(t *testing.T) *harness {
@@ -25,7 +27,8 @@ func openVouching(t *testing.T) *harness {
 func TestQuarantinedRowIsNoReasonToVouchForNow(t *testing.T) {
 	dbtest.Parallel(t)
 	h := openVouching(t)
-	h.Send(db.UploadOptions{Source: "m1", Quarantine: true}, "activity", "value,event_time\noff,2006-03-02 12:00:00", "notes", "n\n1")
+	h.Send(db.UploadOptions{Source: "m1", Quarantine: true}, "activity",
+		"value,event_time\noff,2006-03-02 12:00:00", "notes", "n\n1")
 	h.WantRows(tableRecencies, `["m1","activity","01 12:00","assumed"] ["m1","notes","15 20:41","assumed"]`)
 	h.Send(db.UploadOptions{Source: "m2", Quarantine: true}, "notes", "n\nx")
 	h.WantRows(recencies, `["m1","01 12:00","reporting"] ["m2",null,"reporting"]`)
@@ -38,7 +41,8 @@ func TestCopiedRowsVouchForNobody(t *testing.T) {
 	h.Must(err)
 	h.Run("INSERT INTO notes SELECT mach_id, 1 FROM activity UNION SELECT 'new', 2")
 	h.WantRows(recencies, `["m1","01 12:00","retired"] ["new",null,"reporting"]`)
-	h.Run("CREATE TABLE typed (host TEXT)", "INSERT INTO typed VALUES ('new')", "INSERT INTO notes SELECT host, 3 FROM typed")
+	h.Run("CREATE TABLE typed (host TEXT)", "INSERT INTO typed VALUES ('new')",
+		"INSERT INTO notes SELECT host, 3 FROM typed")
 	h.WantRows(recencies, `["m1","01 12:00","retired"] ["new","15 20:41","reporting"]`)
 }
 

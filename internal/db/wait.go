@@ -14,7 +14,9 @@ const waitingPause = 4
 
 // execWhenComplete runs a query once its report reaches the request's WaitThrough, or the timeout has passed.
 // It holds no snapshot and no session while it waits.
-func (tx *Transaction) execWhenComplete(ctx context.Context, s statement.Statement, request query.Request, timeout time.Duration) (*Result, error) {
+func (tx *Transaction) execWhenComplete(
+	ctx context.Context, s statement.Statement, request query.Request, timeout time.Duration,
+) (*Result, error) {
 	db, first := tx.db, time.Now()
 	try := func(request query.Request) (*Result, error) {
 		waited := time.Since(first)

@@ -9,7 +9,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
-// Watches returns the hub, for relays and metrics. Closing it ends all watches, and leaves the rest of the database open.
+// Watches returns the hub, for relays and metrics.
+// Closing it ends all watches, and leaves the rest of the database open.
 func (db *DB) Watches() *watch.Hub { return db.watches }
 
 // Relays returns the server's side of relays.

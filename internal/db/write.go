@@ -47,7 +47,9 @@ func (tx *Transaction) insert(ctx context.Context, s statement.Insert, request q
 }
 
 // Copy uploads the records that read gives for some columns of a table, or for all.
-func (tx *Transaction) Copy(ctx context.Context, table string, columns []string, read func([]schema.Column) (Records, error)) (Receipt, error) {
+func (tx *Transaction) Copy(
+	ctx context.Context, table string, columns []string, read func([]schema.Column) (Records, error),
+) (Receipt, error) {
 	if err := tx.db.CatchUp(ctx); err != nil {
 		return Receipt{}, err
 	}
@@ -63,7 +65,8 @@ func (tx *Transaction) Copy(ctx context.Context, table string, columns []string,
 		case name == schema.OpName:
 			fields = append(fields, schema.Column{Name: name, Type: schema.Text})
 		default:
-			return Receipt{}, refusal.Errorf(refusal.NoColumn, "table %s has no such column as %s", t.Name, refusal.Excerpt(name))
+			return Receipt{}, refusal.Errorf(refusal.NoColumn, "table %s has no such column as %s",
+				t.Name, refusal.Excerpt(name))
 		}
 	}
 	records, err := read(fields)
@@ -82,9 +85,12 @@ func namesOrAll(t *schema.Table, names []string) []string {
 	return names
 }
 
-// derived returns the request for a query that is part of a statement. Rows that are known to be incomplete are never stored.
+// derived returns the request for a query that is part of a statement.
+// Rows that are known to be incomplete are never stored.
 func derived(sql string, whole query.Request) query.Request {
-	request := query.Request{SQL: sql, Params: whole.Params, Derived: true, Report: noReport, WaitThrough: whole.WaitThrough}
+	request := query.Request{
+		SQL: sql, Params: whole.Params, Derived: true, Report: noReport, WaitThrough: whole.WaitThrough,
+	}
 	request.Local, request.TimeZone = whole.Local, whole.TimeZone
 	return request
 }
@@ -95,7 +101,8 @@ func valuesAsText(t *schema.Table, names []string, rows [][]string, zoned bool) 
 	tuples := make([]string, len(rows))
 	for i, row := range rows {
 		if len(row) != len(names) {
-			return "", refusal.Errorf(refusal.Syntax, "row %d needs one value for each of %s, and has %d", i+1, strings.Join(names, ", "), len(row))
+			return "", refusal.Errorf(refusal.Syntax, "row %d needs one value for each of %s, and has %d",
+				i+1, strings.Join(names, ", "), len(row))
 		}
 		values := make([]string, len(row))
 		for j, expression := range row {
@@ -105,7 +112,8 @@ func valuesAsText(t *schema.Table, names []string, rows [][]string, zoned bool) 
 			case t.Columns[column].Type == schema.JSON:
 				pattern = "if(typeof(%[1]s) = 'VARCHAR', (%[1]s)::VARCHAR, to_json(%[1]s)::VARCHAR)"
 			case t.Columns[column].Type == schema.Timestamp && zoned: // the engine prints an offset without its seconds
-				pattern = "if(typeof(%[1]s) = 'TIMESTAMP WITH TIME ZONE', timezone('UTC', (%[1]s)::TIMESTAMPTZ) || 'Z', (%[1]s)::VARCHAR)"
+				pattern = "if(typeof(%[1]s) = 'TIMESTAMP WITH TIME ZONE', timezone('UTC', " +
+					"(%[1]s)::TIMESTAMPTZ) || 'Z', (%[1]s)::VARCHAR)"
 			}
 			values[j] = fmt.Sprintf(pattern, expression)
 		}
@@ -124,7 +132,8 @@ func (tx *Transaction) delete(ctx context.Context, s statement.Delete, request q
 		return Receipt{}, err
 	}
 	if !t.Keyed() {
-		return Receipt{}, refusal.Errorf(refusal.Unsupported, "table %s has no key, so its rows cannot be deleted", t.Name)
+		return Receipt{}, refusal.Errorf(refusal.Unsupported, "table %s has no key, so its rows cannot be deleted",
+			t.Name)
 	}
 	columns := t.Key
 	if t.Kind() == schema.Shared {
@@ -150,7 +159,9 @@ func (tx *Transaction) delete(ctx context.Context, s statement.Delete, request q
 	})
 }
 
-func (tx *Transaction) deleteRows(ctx context.Context, t *schema.Table, names []string, request query.Request) (Receipt, error) {
+func (tx *Transaction) deleteRows(
+	ctx context.Context, t *schema.Table, names []string, request query.Request,
+) (Receipt, error) {
 	answer, err := tx.run(ctx, request)
 	if err != nil {
 		return Receipt{}, err
@@ -166,15 +177,20 @@ func (tx *Transaction) deleteRows(ctx context.Context, t *schema.Table, names []
 }
 
 // writeAnswer writes an answer's rows, whose columns get the given names, and closes it.
-func (tx *Transaction) writeAnswer(ctx context.Context, t *schema.Table, names []string, answer *query.Answer) (Receipt, error) {
+func (tx *Transaction) writeAnswer(
+	ctx context.Context, t *schema.Table, names []string, answer *query.Answer,
+) (Receipt, error) {
 	// Its session is given back before the commit, which may have to wait for one.
 	done := sync.OnceFunc(answer.Close)
 	defer done()
 	if len(answer.Columns) != len(names) {
-		return Receipt{}, refusal.Errorf(refusal.Syntax, "each row needs one value for each of %s, and has %d", strings.Join(names, ", "), len(answer.Columns))
+		return Receipt{}, refusal.Errorf(refusal.Syntax, "each row needs one value for each of %s, and has %d",
+			strings.Join(names, ", "), len(answer.Columns))
 	}
 	// Deletes, and rows made from what sources sent earlier, are no news of those sources.
-	news := !answer.ReadsLocal() && !slices.ContainsFunc(answer.Tables(), func(t *schema.Table) bool { return t.Kind() != schema.Reference || t.IsSystem() })
+	news := !answer.ReadsLocal() && !slices.ContainsFunc(answer.Tables(), func(t *schema.Table) bool {
+		return t.Kind() != schema.Reference || t.IsSystem()
+	})
 	return tx.write(ctx, t, news, func(a *Appender) error {
 		defer done()
 		if columns := sameTypes(t, names, answer); columns != nil {
@@ -254,7 +270,8 @@ func (a *answerRecords) next() (*format.Record, error) {
 		case f.Kind != format.String:
 		case from == "TEXT" && a.goesTo(i, schema.JSON): // in SQL, as in CSV, that is the JSON itself
 			f.Kind = format.Nested
-		case from == "TIMESTAMP" && a.goesTo(i, schema.Timestamp): // it is in the query's zone, though JSON writes it as UTC
+		// it is in the query's zone, though JSON writes it as UTC
+		case from == "TIMESTAMP" && a.goesTo(i, schema.Timestamp):
 			f.Text = bytes.TrimSuffix(f.Text, []byte("Z"))
 		}
 	}

@@ -15,22 +15,29 @@ import (
 // TestValuesKeepTheirOwnTypes has values that the engine would cast to the type of those in other rows.
 func TestValuesKeepTheirOwnTypes(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, "CREATE TABLE t (i BIGINT, f DOUBLE, s TEXT, ts TIMESTAMPTZ, j JSON, b BOOLEAN)", `INSERT INTO t VALUES
+	h := open(t, db.Options{}, "CREATE TABLE t (i BIGINT, f DOUBLE, s TEXT, ts TIMESTAMPTZ, j JSON, b BOOLEAN)",
+		`INSERT INTO t VALUES
 		(9007199254740993, '2.567', 1.5, DATE '2006-03-15', '{"a": 1}', true), -- a comment, (with signs
 		(1e0, 1.5, 2, '2006-03-15 14:20:05-06', {'a': [1, 2]}, 'f'),
 		('3', 'inf'::DOUBLE, concat('a,', ')'), TIMESTAMP '2006-03-15 01:02:03', NULL, NULL)`)
-	h.WantRows("FROM t", `[9007199254740993,2.567,"1.5","2006-03-15T00:00:00Z",{"a":1},true] [1,1.5,"2","2006-03-15T20:20:05Z",{"a":[1,2]},false] `+
+	h.WantRows("FROM t", `[9007199254740993,2.567,"1.5","2006-03-15T00:00:00Z",{"a":1},true] `+
+		`[1,1.5,"2","2006-03-15T20:20:05Z",{"a":[1,2]},false] `+
 		`[3,"Infinity","a,)","2006-03-15T01:02:03Z",null,null]`)
 	h.Refuse("INSERT INTO t (i) VALUES (1), ('2.5')", refusal.BadRow, `line 2, column "i": "2.5" is not a BIGINT`)
-	_, err := h.Try(query.Request{SQL: "INSERT INTO t (i, j) VALUES ($1, $2), ($2, $1)", Params: []schema.Value{schema.IntValue(7), schema.TextValue("8")}})
+	_, err := h.Try(query.Request{
+		SQL:    "INSERT INTO t (i, j) VALUES ($1, $2), ($2, $1)",
+		Params: []schema.Value{schema.IntValue(7), schema.TextValue("8")},
+	})
 	h.Must(err)
 	h.WantRows("SELECT i, j FROM t WHERE i IN (7, 8)", "[7,8] [8,7]")
 }
 
 func TestDefinitions(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, "CREATE TABLE t (s TEXT, n BIGINT) WITH (source = 's')", "INSERT INTO t VALUES ('a1', 1), ('b1', NULL)",
-		"CREATE TABLE IF NOT EXISTS T (x TEXT)", "DROP TABLE IF EXISTS u", "ALTER TABLE t ADD COLUMN IF NOT EXISTS n TEXT",
+	h := open(t, db.Options{}, "CREATE TABLE t (s TEXT, n BIGINT) WITH (source = 's')",
+		"INSERT INTO t VALUES ('a1', 1), ('b1', NULL)",
+		"CREATE TABLE IF NOT EXISTS T (x TEXT)", "DROP TABLE IF EXISTS u",
+		"ALTER TABLE t ADD COLUMN IF NOT EXISTS n TEXT",
 		"ALTER TABLE t ADD c TEXT CHECK (c <> 'x'), SET (sources = '_1')")
 	for sql, text := range map[string]string{
 		"CREATE TABLE T (x TEXT)":                   "exists already",
@@ -47,7 +54,8 @@ func TestDefinitions(t *testing.T) {
 	} {
 		h.Refuse(sql, refusal.BadSQL, text)
 	}
-	h.Refuse("INSERT INTO t VALUES ('a1', 2, NULL), ('a1', 2.5, NULL)", refusal.BadRow, `line 2, column "n": "2.5" is not a BIGINT`)
+	h.Refuse("INSERT INTO t VALUES ('a1', 2, NULL), ('a1', 2.5, NULL)", refusal.BadRow,
+		`line 2, column "n": "2.5" is not a BIGINT`)
 	h.Refuse("INSERT INTO t VALUES ('a1', 2, 'x')", refusal.BadRow, `fails CHECK ("c" <> 'x')`)
 	h.Refuse("INSERT INTO t VALUES ('a2', 2, NULL)", refusal.BadRow, "may not write here")
 	h.WantRows("FROM t ORDER BY s", `["a1",1,null] ["b1",null,null]`)

@@ -28,7 +28,9 @@ func must[T any](v T, err error) T {
 }
 
 func options(name string) ingest.Options {
-	return ingest.Options{Dialect: must(logs.New(name, "", "")), Source: "n1", Times: format.Times{Zone: time.FixedZone("", -6*3600)}}
+	return ingest.Options{
+		Dialect: must(logs.New(name, "", "")), Source: "n1", Times: format.Times{Zone: time.FixedZone("", -6*3600)},
+	}
 }
 
 func piece(text string) ingest.Piece {
@@ -78,19 +80,30 @@ func TestInferredTables(t *testing.T) {
 	regex := options("plain")
 	regex.Dialect = must(logs.New("regex", `^(?P<time>\w+ +\d+ \S+) (?P<n>\d+)( (?P<rare>x))?`, ""))
 	central := options("json")
-	central.SourceColumn, central.Key, central.Set = "host", []string{"n"}, []ingest.Setting{{Column: "site", Value: "a"}}
+	central.SourceColumn, central.Key, central.Set = "host", []string{"n"}, []ingest.Setting{
+		{Column: "site", Value: "a"},
+	}
 	for _, c := range []struct {
 		options      ingest.Options
 		sample, want string
 	}{
 		{options("json"), `{"ts":1142452805.5,"source":{"line":3},"_seq":1,"n":1}`,
-			`json_log (source TEXT, ts TIMESTAMPTZ, n DOUBLE, message TEXT, _extra JSON) WITH (source = 'source', time = 'ts')`},
+			`json_log (source TEXT, ts TIMESTAMPTZ, n DOUBLE, message TEXT, _extra JSON) WITH (source = 'source', ` +
+				`time = 'ts')`},
 		{options("logfmt"), `time=12ms ok=true msg=a id=1234567890123456 stray words`,
-			`logfmt_log (source TEXT, time TEXT, ok BOOLEAN, msg TEXT, id BIGINT, _extra JSON) WITH (source = 'source')`},
+			`logfmt_log (source TEXT, time TEXT, ok BOOLEAN, msg TEXT, id BIGINT, ` +
+				`_extra JSON) WITH (source = 'source')`},
 		{regex, `Mar  1 10:00:00 7`,
-			`regex_log (source TEXT, time TIMESTAMPTZ, n DOUBLE, rare TEXT, message TEXT, _extra JSON) WITH (source = 'source', time = 'time')`},
-		{options("json"), "starting", `json_log (source TEXT, time TIMESTAMPTZ, message TEXT, _extra JSON) WITH (source = 'source', time = 'time')`},
-		{central, `{"host":"a","n":1}`, `json_log (host TEXT, n BIGINT, _extra JSON, site TEXT, PRIMARY KEY (host, n)) WITH (source = 'host')`},
+			`regex_log (source TEXT, time TIMESTAMPTZ, n DOUBLE, rare TEXT, message TEXT, ` +
+				`_extra JSON) WITH (source = 'source', time = 'time')`},
+		{
+			options("json"), "starting", `json_log (source TEXT, time TIMESTAMPTZ, message TEXT, ` +
+				`_extra JSON) WITH (source = 'source', time = 'time')`,
+		},
+		{
+			central, `{"host":"a","n":1}`,
+			`json_log (host TEXT, n BIGINT, _extra JSON, site TEXT, PRIMARY KEY (host, n)) WITH (source = 'host')`,
+		},
 	} {
 		tables := must(c.options.NewTables(sample(piece(c.sample))))
 		expect(t, strings.ReplaceAll(tables[0].SQL(), `"`, ""), "CREATE TABLE "+c.want)
@@ -122,7 +135,9 @@ json_log:
 func TestRowsNameTheirSourceOnALogServer(t *testing.T) {
 	o := options("syslog")
 	o.SourceColumn = "host"
-	out := convert(t, o, nil, piece("Mar 15 08:00:09 web a: x\nMar 15 08:00:01 web a: y\nMar 15 08:00:02 localhost a: z\nDec 31 08:00:03 a: w\n"))
+	out := convert(t,
+		o, nil, piece("Mar 15 08:00:09 web a: x\nMar 15 08:00:01 web a: y\nMar 15 08:00:02 localhost a: z\n"+
+			"Dec 31 08:00:03 a: w\n"))
 	expect(t, show(out), `
 syslog:
 {"source":"web","time":"2006-03-15T14:00:09Z","host":"web","app":"a","message":"x","file":"/log/app.log"}
@@ -147,10 +162,14 @@ func TestAddedFieldsNeedNoColumn(t *testing.T) {
 func TestOptionsThatTheTableCannotTake(t *testing.T) {
 	tables := table("CREATE TABLE t (source TEXT, n BIGINT, host TEXT) WITH (source = 'source')")
 	for want, change := range map[string]func(*ingest.Options){
-		`set: table t has no column "x"`:       func(o *ingest.Options) { o.Set = []ingest.Setting{{Column: "x", Value: "{stem}"}} },
-		`set: column "n": "a" is not a BIGINT`: func(o *ingest.Options) { o.Set = []ingest.Setting{{Column: "n", Value: "a"}} },
-		`key: there is no column "x"`:          func(o *ingest.Options) { o.Key = []string{"x"} },
-		"another source column, time or key":   func(o *ingest.Options) { o.SourceColumn = "host" },
+		`set: table t has no column "x"`: func(o *ingest.Options) {
+			o.Set = []ingest.Setting{{Column: "x", Value: "{stem}"}}
+		},
+		`set: column "n": "a" is not a BIGINT`: func(o *ingest.Options) {
+			o.Set = []ingest.Setting{{Column: "n", Value: "a"}}
+		},
+		`key: there is no column "x"`:        func(o *ingest.Options) { o.Key = []string{"x"} },
+		"another source column, time or key": func(o *ingest.Options) { o.SourceColumn = "host" },
 	} {
 		o := options("json")
 		change(&o)
@@ -173,7 +192,8 @@ t:
 {"day":"2006-04-03T06:00:00Z"}
 {"day":"2006-04-03T06:00:00Z","load":1.25}
 hitherto.rejects:
-{"time":"2006-03-15T20:00:00Z","source":"n1","table_name":"t","file":"/log/app.log","line":4,"error":"a quote is never closed","record":"\"open;1","byte_offset":1028}`)
+{"time":"2006-03-15T20:00:00Z","source":"n1","table_name":"t","file":"/log/app.log","line":4,"error":"a quote is `+
+		`never closed","record":"\"open;1","byte_offset":1028}`)
 }
 
 func TestNumbersInDoubtAreRejected(t *testing.T) {
@@ -213,7 +233,8 @@ func TestRowTooLargeToUploadIsRejected(t *testing.T) {
 	}
 }
 
-const jsonLine = `{"time":"2006-03-15T14:20:05.123456Z","level":"info","msg":"request served","path":"/api/v1/items/12345","status":200,"duration_ms":12.5,"n":1234567}` + "\n"
+const jsonLine = `{"time":"2006-03-15T14:20:05.123456Z","level":"info","msg":"request ` +
+	`served","path":"/api/v1/items/12345","status":200,"duration_ms":12.5,"n":1234567}` + "\n"
 
 func TestJSONAllocatesNothingForEachRow(t *testing.T) {
 	o, p := options("json"), piece(strings.Repeat(jsonLine+`{"later":1,"msg":"x"}`+"\n", 1000))

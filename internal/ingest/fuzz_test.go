@@ -14,9 +14,11 @@ import (
 func FuzzConvert(f *testing.F) {
 	names := logs.Names()
 	for _, seed := range []string{
-		jsonLine + `{"source":{"a":1},"time":"2006-03-15 10:00:00"}`, "a=1 ts=1142432405\nb=\"x\"", "a;b\n1,5;NA\n", life[0].event + life[12].event,
+		jsonLine + `{"source":{"a":1},"time":"2006-03-15 10:00:00"}`, "a=1 ts=1142432405\nb=\"x\"", "a;b\n1,5;NA\n",
+		life[0].event + life[12].event,
 		`<14>1 2006-03-15T14:20:05Z h a 1 - [a b="c"] d`, `a - - [15/Mar/2006:14:20:05 +0000] "GET / HTTP/1.1" 200 1`,
-		`{"__REALTIME_TIMESTAMP":"1","MESSAGE":[1],"log":"a","stream":"stdout","time":"2006-03-15T14:20:05Z"}`, "2006-03-15T14:20:05Z stdout F a",
+		`{"__REALTIME_TIMESTAMP":"1","MESSAGE":[1],"log":"a","stream":"stdout","time":"2006-03-15T14:20:05Z"}`,
+		"2006-03-15T14:20:05Z stdout F a",
 	} {
 		for i := range names {
 			f.Add(seed, uint8(i), i%2 == 0)
@@ -47,7 +49,8 @@ func FuzzConvert(f *testing.F) {
 			byName[table.Name] = table
 		}
 		for _, part := range out.List() {
-			records, decoder := must(format.NewReader(part.Body, format.NDJSON, charset.UTF8)), format.NewDecoder(byName[part.Table], o.Source)
+			records, decoder := must(format.NewReader(part.Body, format.NDJSON, charset.UTF8)),
+				format.NewDecoder(byName[part.Table], o.Source)
 			for r := must(records.Next()); r != nil; r = must(records.Next()) {
 				if _, problem := decoder.Decode(r); problem != nil {
 					t.Fatalf("the server would refuse %s: %v", r.Raw, problem)

@@ -92,9 +92,11 @@ type Piece struct {
 	Header, Text []byte
 	// Owner is the file's owner.
 	Owner string
-	// Read is when the text was read. It places times that have no year, and is the time of rows in a file that has none.
+	// Read is when the text was read. It places times that have no year,
+	// and is the time of rows in a file that has none.
 	Read time.Time
-	// Before is the last time that came under the file's name, or zero if the file itself is to show that. It places an hour that the clocks repeat.
+	// Before is the last time that came under the file's name, or zero if the file itself is to show that.
+	// It places an hour that the clocks repeat.
 	Before time.Time
 	// Encoding is that of Text, which is as the file has it. Header is UTF-8.
 	Encoding charset.Encoding

@@ -48,7 +48,8 @@ type job struct {
 func (j *job) facts() map[string]any {
 	return map[string]any{
 		"owner": &j.owner, "status": &j.status, "execute_host": &j.executeHost, "cpu_seconds": &j.cpuSeconds,
-		"exit_code": &j.exitCode, "exit_signal": &j.exitSignal, "time": &j.changed, "submit_time": &j.submitted, "end_time": &j.ended,
+		"exit_code": &j.exitCode, "exit_signal": &j.exitSignal, "time": &j.changed, "submit_time": &j.submitted,
+		"end_time":     &j.ended,
 		"run_end_time": &j.runEnded,
 	}
 }
@@ -96,7 +97,8 @@ func (j *job) apply(e *jobEvent) {
 	}
 }
 
-// leave ends a job that need not be running. One that had ended already, and was only kept in the queue, keeps that time.
+// leave ends a job that need not be running.
+// One that had ended already, and was only kept in the queue, keeps that time.
 func (j *job) leave(e *jobEvent, status string) {
 	if j.ended == nil || !j.is(completed) && !j.is(removed) {
 		j.ended = new(e.at)

@@ -90,7 +90,10 @@ var life = []struct{ event, want string }{
 	{event(4, 7, "Job was evicted."+usage(3, 0)), "[held bob node2 13 null]"},
 	{event(13, 8, "Job was released."), "[idle bob node2 13 null]"},
 	{event(1, 9, "Job executing on host: <192.0.2.3:1?alias=node3>"), "[running bob node3 13 null]"},
-	{event(5, 10, "Job terminated.\n\t(1) Normal termination (return value 2)"+usage(20, 33)), "[completed bob node3 33 2]"},
+	{
+		event(5, 10, "Job terminated.\n\t(1) Normal termination (return value 2)"+usage(20, 33)),
+		"[completed bob node3 33 2]",
+	},
 	{event(16, 11, "POST Script terminated.\n\t(1) Normal termination (return value 0)"), "[completed bob node3 33 2]"},
 }
 
@@ -107,7 +110,8 @@ func TestTheTableRemembersEachJob(t *testing.T) {
 	}
 	p.send("together", all...)
 	p.send("it's one piece", strings.Join(all, ""))
-	expect(t, p.query("SELECT count(*) FROM condor_jobs GROUP BY time, status, owner, cpu_seconds, submit_time, end_time"), "[4]")
+	expect(t, p.query(
+		"SELECT count(*) FROM condor_jobs GROUP BY time, status, owner, cpu_seconds, submit_time, end_time"), "[4]")
 	expect(t, p.query("SELECT count(*), sum(cpu_seconds) FROM condor_events WHERE source = 'apart'"), "[14 33]")
 
 	p.send("it's one piece", event(9, 12, "Job was aborted."))
@@ -119,13 +123,16 @@ func TestTheTableRemembersEachJob(t *testing.T) {
 func TestTotalUsageFillsInForMissingRuns(t *testing.T) {
 	p := newPool(t, must(options("htcondor").NewTables(nil)))
 	p.send("late", life[12].event)
-	p.send("short", life[6].event, event(5, 10, "Job terminated.\n\t(0) Abnormal termination (signal 11)"+usage(20, 20)))
-	expect(t, p.query("SELECT source, cpu_seconds, exit_code, exit_signal FROM condor_jobs ORDER BY 1"), "[late 33 2 null][short 30 null 11]")
+	p.send("short", life[6].event,
+		event(5, 10, "Job terminated.\n\t(0) Abnormal termination (signal 11)"+usage(20, 20)))
+	expect(t, p.query("SELECT source, cpu_seconds, exit_code, exit_signal FROM condor_jobs ORDER BY 1"),
+		"[late 33 2 null][short 30 null 11]")
 }
 
 func TestJobsInATableOfTheUsersOwn(t *testing.T) {
 	tables := must(options("htcondor").NewTables(nil))
-	const own = "CREATE TABLE condor_jobs (schedd TEXT, cluster BIGINT, proc BIGINT, subproc BIGINT, status TEXT CHECK (status <> 'held')%s) WITH (source = 'schedd')"
+	const own = "CREATE TABLE condor_jobs (schedd TEXT, cluster BIGINT, proc BIGINT, subproc BIGINT, " +
+		"status TEXT CHECK (status <> 'held')%s) WITH (source = 'schedd')"
 	tables[1] = table(fmt.Sprintf(own, ""))[0]
 	_, err := ingest.NewConverter(options("htcondor"), tables, nil)
 	if err == nil || !strings.Contains(err.Error(), "needs the key") {
@@ -136,15 +143,21 @@ func TestJobsInATableOfTheUsersOwn(t *testing.T) {
 	for _, step := range []int{1, 2, 8} {
 		p.send("s", life[step].event)
 	}
-	expect(t, p.query("FROM condor_jobs")+p.query("SELECT table_name, column_name FROM hitherto.rejects"), "[s 7 1 0 running][condor_jobs status]")
+	expect(t, p.query("FROM condor_jobs")+p.query("SELECT table_name, column_name FROM hitherto.rejects"),
+		"[s 7 1 0 running][condor_jobs status]")
 }
 
 func TestEveryWayOfEndingGivesAnEndTime(t *testing.T) {
 	p := newPool(t, must(options("htcondor").NewTables(nil)))
 	p.Token = must(p.CreateToken(t.Context(), client.Token{Name: "root", Role: "admin"}))
 	// An agent has a write token.
-	agent := pool{t, &client.Client{Server: p.Server, Token: must(p.CreateToken(t.Context(), client.Token{Name: "agent", Role: "write"}))}, p.tables}
-	held, removed, evicted := event(12, 7, "Job was held."), event(9, 12, "Job was aborted."), event(4, 12, "Job was evicted."+usage(3, 0))
+	agent := pool{
+		t, &client.Client{
+			Server: p.Server, Token: must(p.CreateToken(t.Context(), client.Token{Name: "agent", Role: "write"})),
+		}, p.tables,
+	}
+	held, removed, evicted := event(12, 7, "Job was held."), event(9, 12, "Job was aborted."), event(4,
+		12, "Job was evicted."+usage(3, 0))
 	for name, c := range map[string]struct {
 		events []string
 		want   string
@@ -160,6 +173,7 @@ func TestEveryWayOfEndingGivesAnEndTime(t *testing.T) {
 		for _, e := range c.events {
 			agent.send(name+" apart", e)
 		}
-		expect(t, name+p.query("SELECT status, minute(end_time), cpu_seconds FROM condor_jobs WHERE source LIKE '"+name+"%'"), name+c.want+c.want)
+		expect(t, name+p.query("SELECT status, minute(end_time), cpu_seconds FROM condor_jobs WHERE source LIKE '"+name+
+			"%'"), name+c.want+c.want)
 	}
 }

@@ -30,7 +30,9 @@ type jobTable struct {
 
 func newJobTable(t *schema.Table, source string, server *client.Client) (*jobTable, error) {
 	own := logs.JobsTable(t.Name)
-	table := &jobTable{Table: t, server: server, decoder: format.NewDecoder(t, source), encoder: format.NewRowEncoder(t, source == "")}
+	table := &jobTable{
+		Table: t, server: server, decoder: format.NewDecoder(t, source), encoder: format.NewRowEncoder(t, source == ""),
+	}
 	fits := t.Kind() == schema.Owned && len(t.Key) == len(own.Key)
 	for i, c := range own.Columns {
 		switch column := t.Find(c.Name); {
@@ -44,7 +46,8 @@ func newJobTable(t *schema.Table, source string, server *client.Client) (*jobTab
 		}
 	}
 	if !fits {
-		return nil, fmt.Errorf("table %s needs the key (source, cluster, proc, subproc) to hold jobs. It exists as:\n  %s", t.Name, t.SQL())
+		return nil, fmt.Errorf("table %s needs the key (source, cluster, proc, subproc) to hold jobs. "+
+			"It exists as:\n  %s", t.Name, t.SQL())
 	}
 	return table, nil
 }
@@ -68,8 +71,8 @@ func (c *Converter) addEvent(r *format.Record, row *format.Row, out *Parts) {
 	out.events = append(out.events, e)
 }
 
-// ApplyEvents adds the rows of the HTCondor jobs that the events in out have changed. Every earlier upload must be stored
-// by then. It may run while Add fills other Parts. After an error, out must be reset.
+// ApplyEvents adds the rows of the HTCondor jobs that the events in out have changed. Every earlier upload must be
+// stored by then. It may run while Add fills other Parts. After an error, out must be reset.
 func (c *Converter) ApplyEvents(ctx context.Context, out *Parts) error {
 	if len(out.events) == 0 {
 		return nil
@@ -175,14 +178,17 @@ func (t *jobTable) query(jobs map[jobKey]*job) client.Query {
 	source := schema.QuoteName(t.Columns[t.Source].Name)
 	sql := fmt.Sprintf("SELECT %s FROM %s WHERE %s IN (%s) AND cluster BETWEEN $1 AND $2"+
 		" AND cluster IN (SELECT unnest($3::BIGINT[])) AND proc IN (SELECT unnest($4::BIGINT[]))",
-		strings.Join(append([]string{source, "cluster", "proc", "subproc"}, t.facts...), ", "), schema.QuoteName(t.Name), source, strings.Join(marks, ", "))
+		strings.Join(append([]string{source, "cluster", "proc", "subproc"}, t.facts...), ", "),
+		schema.QuoteName(t.Name), source, strings.Join(marks, ", "))
 	return client.Query{SQL: sql, Params: params, Report: "off"}
 }
 
 // add writes the row of the job whose latest event is e. What the table has no column for is left out.
 func (t *jobTable) add(e *jobEvent, out *Parts) {
 	all := out.jobs[e.key].facts()
-	object := map[string]any{t.Columns[t.Source].Name: e.key.source, "cluster": e.Cluster, "proc": e.Proc, "subproc": e.Subproc}
+	object := map[string]any{
+		t.Columns[t.Source].Name: e.key.source, "cluster": e.Cluster, "proc": e.Proc, "subproc": e.Subproc,
+	}
 	for _, name := range t.facts {
 		object[name] = all[name]
 	}

@@ -30,7 +30,9 @@ func timeColumn(t *schema.Table) int {
 // messageColumn returns the name under which a log has its messages.
 func messageColumn(columns []schema.Column) string {
 	for _, name := range []string{logs.MessageColumn, "msg"} {
-		if slices.ContainsFunc(columns, func(c schema.Column) bool { return schema.FoldCase(c.Name) == name && c.Type == schema.Text }) {
+		if slices.ContainsFunc(columns, func(c schema.Column) bool {
+			return schema.FoldCase(c.Name) == name && c.Type == schema.Text
+		}) {
 			return name
 		}
 	}
@@ -53,7 +55,8 @@ func (c *Converter) Decode(r *format.Record) (*format.Row, *format.RowError) {
 	if c.timeColumn != schema.None && !row.Undated && !row.Values[c.timeColumn].IsNull() {
 		c.before.time = row.Values[c.timeColumn]
 	}
-	if c.options.Dialect != nil && c.options.SourceColumn != "" && c.before.source != string(row.Values[c.table.Source].Bytes) {
+	if c.options.Dialect != nil && c.options.SourceColumn != "" &&
+		c.before.source != string(row.Values[c.table.Source].Bytes) {
 		c.before.source = string(row.Values[c.table.Source].Bytes)
 	}
 	return row, nil
@@ -80,7 +83,8 @@ func (c *Converter) missingTime() schema.Value {
 	return c.before.time
 }
 
-// decodeLine makes a row even of a log's record that does not parse, unless the table has a key, which such a row would lack.
+// decodeLine makes a row even of a log's record that does not parse, unless the table has a key,
+// which such a row would lack.
 func (c *Converter) decodeLine(r *format.Record) (*format.Row, *format.RowError) {
 	if c.options.Dialect == nil {
 		return c.decoder.Decode(r)
@@ -98,7 +102,9 @@ func (c *Converter) decodeLine(r *format.Record) (*format.Row, *format.RowError)
 		if c.jobs == nil || problem.Column != logs.TimeColumn {
 			return nil, problem
 		}
-		fields = slices.DeleteFunc(slices.Clone(fields), func(f format.Field) bool { return string(f.Name) == logs.TimeColumn })
+		fields = slices.DeleteFunc(slices.Clone(fields), func(f format.Field) bool {
+			return string(f.Name) == logs.TimeColumn
+		})
 	}
 	if row = c.decodeAsMessage(r, fields); row == nil {
 		return nil, problem
@@ -111,7 +117,9 @@ func (c *Converter) decodeLine(r *format.Record) (*format.Row, *format.RowError)
 func (c *Converter) decodeAsMessage(r *format.Record, fields []format.Field) *format.Row {
 	line := &c.asLine
 	line.Line, line.Raw = r.Line, charset.Mend(r.Raw)
-	line.Fields = slices.DeleteFunc(append(line.Fields[:0], fields...), func(f format.Field) bool { return string(f.Name) == string(c.message) })
+	line.Fields = slices.DeleteFunc(append(line.Fields[:0], fields...), func(f format.Field) bool {
+		return string(f.Name) == string(c.message)
+	})
 	line.Fields = append(line.Fields, format.Field{Name: c.message, Kind: format.String, Text: line.Raw})
 	if c.before.source != "" {
 		c.decoder.NameNameless([]byte(c.before.source))

@@ -25,13 +25,16 @@ func clocks(out *ingest.Parts) (list string) {
 	return list
 }
 
-// TestTimesFollowTheLineBefore reads a file in one piece, in a piece for each line, and with a restart before each line.
+// TestTimesFollowTheLineBefore reads a file in one piece, in a piece for each line,
+// and with a restart before each line.
 func TestTimesFollowTheLineBefore(t *testing.T) {
 	o := options("syslog")
 	o.Times.Zone = must(time.LoadLocation("Europe/Paris"))
 	tables := must(o.NewTables(nil))
 	var text string
-	for _, clock := range []string{"01:59", "", "02:30", "02:28", "02:59", "02:00", "02:59", "", "02:10", "02:58", "03:01"} {
+	for _, clock := range []string{
+		"01:59", "", "02:30", "02:28", "02:59", "02:00", "02:59", "", "02:10", "02:58", "03:01",
+	} {
 		if clock == "" {
 			text += "panic: x\n"
 		} else {
@@ -98,13 +101,16 @@ func TestRejectCanBeRetried(t *testing.T) {
 		mended                string
 	}{
 		{"json", "n BIGINT, _extra JSON", `{"n":12.5,"x":1,"x":2,"_op":"create"}`, false, "n1",
-			`{"host":"n1","time":"2006-03-15T20:00:00Z","site":"a","_extra":{"x":1,"x_2":2,"_op":"create"},"n":12.5}`, "n DOUBLE, _extra JSON"},
+			`{"host":"n1","time":"2006-03-15T20:00:00Z","site":"a","_extra":{"x":1,"x_2":2,"_op":"create"},"n":12.5}`,
+			"n DOUBLE, _extra JSON"},
 		{"csv", "n DOUBLE CHECK (n < 1)", "2006-03-15 08:00:00;1,5;1.234,5;15.03.2006 09:00", false, "n1",
-			`{"host":"n1","time":"2006-03-15T14:00:00Z","site":"a","n":1.5,"m":1234.5,"at":"2006-03-15T15:00:00Z"}`, "n DOUBLE, m DOUBLE, at TIMESTAMPTZ"},
+			`{"host":"n1","time":"2006-03-15T14:00:00Z","site":"a","n":1.5,"m":1234.5,"at":"2006-03-15T15:00:00Z"}`,
+			"n DOUBLE, m DOUBLE, at TIMESTAMPTZ"},
 		{"logfmt", "n BIGINT NOT NULL, _extra JSON", "host=web n=a7", true, "web",
 			`{"host":"web","time":"2006-03-15T20:00:00Z","site":"a","n":"a7"}`, "n TEXT"},
 		{"logfmt", "n BIGINT", "n=1 n=2 x=y", false, "n1",
-			`{"host":"n1","time":"2006-03-15T20:00:00Z","site":"a","n":1,"_extra":{"n":"2"},"x":"y"}`, "n BIGINT, _extra JSON"},
+			`{"host":"n1","time":"2006-03-15T20:00:00Z","site":"a","n":1,"_extra":{"n":"2"},"x":"y"}`,
+			"n BIGINT, _extra JSON"},
 		{"json", "n BIGINT, PRIMARY KEY (host, n)", `{"_op":"delete","n":0.5}`, false, "n1",
 			`{"_op":"delete","host":"n1","site":"a","n":0.5}`, "n DOUBLE, PRIMARY KEY (host, n)"},
 		{"json", "n BIGINT, message TEXT, PRIMARY KEY (host, n)", `{"n":1,"message":"cut`, true, "", "", ""},

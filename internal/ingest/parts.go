@@ -23,7 +23,8 @@ func (c *Counts) Add(more Counts) {
 	c.Mended += more.Mended
 }
 
-// Parts is the rows and rejects of one upload, as NDJSON. Its zero value is empty, and several converters may add to it in turn.
+// Parts is the rows and rejects of one upload, as NDJSON.
+// Its zero value is empty, and several converters may add to it in turn.
 type Parts struct {
 	Counts
 	// Latest is filled only from rows that name their own source, as Latest.Add takes them.
@@ -144,10 +145,12 @@ func (l Latest) Join(other Latest) {
 // farFuture is how far ahead of the reader's clock a row must be for its time to be a mistake.
 const farFuture = 5 * time.Minute
 
-// Add takes in a row of t, unless its time is not its own or is far ahead of its reading. Those say nothing of how far its source has got.
+// Add takes in a row of t, unless its time is not its own or is far ahead of its reading.
+// Those say nothing of how far its source has got.
 func (l Latest) Add(t *schema.Table, r *format.Row, read time.Time) {
 	row := r.Values
-	if t.Source == schema.None || t.Time != schema.None && (r.Undated || row[t.Time].Word > read.UnixMicro()+farFuture.Microseconds()) {
+	if t.Source == schema.None ||
+		t.Time != schema.None && (r.Undated || row[t.Time].Word > read.UnixMicro()+farFuture.Microseconds()) {
 		return
 	}
 	latest := l[string(row[t.Source].Bytes)]

@@ -91,7 +91,9 @@ func (found *Inferred) add(name string, t schema.Type) {
 func (o Options) Infer(survey *format.Survey) (found Inferred, err error) {
 	for _, f := range survey.Fields {
 		t := survey.Type(f)
-		isKey := slices.ContainsFunc(o.Key, func(name string) bool { return schema.FoldCase(name) == schema.FoldCase(f.Name) })
+		isKey := slices.ContainsFunc(o.Key, func(name string) bool {
+			return schema.FoldCase(name) == schema.FoldCase(f.Name)
+		})
 		if o.Dialect != nil && !isKey {
 			t = survey.LogType(f)
 		}
@@ -131,7 +133,9 @@ func (o Options) inferTime(survey *format.Survey) (string, error) {
 		return f.Name, nil
 	}
 	const advice = "say how they are written, such as '%d/%m/%y %H:%M:%S', or give the group another name"
-	return "", &OptionError{"time_format", fmt.Errorf("the group %s does not hold times in a known form; %s", f.Name, advice)}
+	return "", &OptionError{
+		"time_format", fmt.Errorf("the group %s does not hold times in a known form; %s", f.Name, advice),
+	}
 }
 
 // Define returns a definition for each of TableNames. found is not used if the format has tables of its own.
@@ -182,13 +186,16 @@ func addColumn(t *schema.Table, name string) {
 func (o Options) inferredTable(name string, columns []schema.Column) *schema.Table {
 	t := schema.NewTable(name, slices.Clone(columns)...)
 	if o.Dialect != nil {
-		// A log is not refused for a field that cannot be a column, since _extra takes it. Half the columns are left for later.
+		// A log is not refused for a field that cannot be a column, since _extra takes it.
+		// Half the columns are left for later.
 		t.Columns = slices.DeleteFunc(t.Columns, func(c schema.Column) bool {
-			return schema.NewTable("t", c).Validate() != nil || o.UploadSource() != "" && schema.FoldCase(c.Name) == logs.SourceColumn
+			return schema.NewTable("t", c).Validate() != nil ||
+				o.UploadSource() != "" && schema.FoldCase(c.Name) == logs.SourceColumn
 		})
 		t.Columns = t.Columns[:min(len(t.Columns), schema.MaxColumns/2)]
 		if len(columns) > 0 {
-			t.Columns = append(slices.DeleteFunc(t.Columns, isExtra), schema.Column{Name: schema.ExtraName, Type: schema.JSON})
+			t.Columns = append(slices.DeleteFunc(t.Columns, isExtra),
+				schema.Column{Name: schema.ExtraName, Type: schema.JSON})
 		}
 	}
 	if o.UploadSource() != "" && t.Find(logs.SourceColumn) == schema.None {
@@ -270,7 +277,8 @@ func (o Options) checkRoles(t *schema.Table) error {
 	}
 	err := o.applyRoles(asked)
 	sorted := func(columns []int) []int { return slices.Sorted(slices.Values(columns)) }
-	if err == nil && (asked.Source != t.Source || asked.Time != t.Time || !slices.Equal(sorted(asked.Key), sorted(t.Key))) {
+	if err == nil &&
+		(asked.Source != t.Source || asked.Time != t.Time || !slices.Equal(sorted(asked.Key), sorted(t.Key))) {
 		err = errors.New("the options ask for another source column, time or key")
 	}
 	if err != nil {

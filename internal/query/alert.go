@@ -12,7 +12,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
-// An alert is a report that nobody asked for, so it must cost next to nothing, and makes do with what the engine gives in time.
+// An alert is a report that nobody asked for, so it must cost next to nothing,
+// and makes do with what the engine gives in time.
 // A query is analysed only if something is wrong with some source of its tables, which one checkup tells all queries.
 
 const (
@@ -59,7 +60,10 @@ func (a *Answer) checkup(t *schema.Table) *checkup {
 		everyone.Admit(t, s.cut.Sources.Everyone())
 	}
 	fleet, asOf := s.fleet(), recency.At(a.Snapshot.AsOf)
-	c = &checkup{scope: everyone, ownerless: fleet.Report(nobody, key.rule, 0, asOf).Rejected, seq: s.cut.Seq, asOf: a.Snapshot.AsOf}
+	c = &checkup{
+		scope: everyone, ownerless: fleet.Report(nobody, key.rule, 0, asOf).Rejected, seq: s.cut.Seq,
+		asOf: a.Snapshot.AsOf,
+	}
 	c.Report = report.Report{Report: fleet.Report(everyone, key.rule, 0, asOf), Mode: report.All}
 	s.checkups.Add(key, c)
 	return c
@@ -124,7 +128,8 @@ func (r *Runner) alertLookup(ctx context.Context, plan *lookupPlan, a *Answer, p
 	if c == nil {
 		return
 	}
-	if t.Sources == "" && !slices.ContainsFunc(plan.Terms, func(term sqltree.Term) bool { return term.Column == t.Source }) {
+	if t.Sources == "" &&
+		!slices.ContainsFunc(plan.Terms, func(term sqltree.Term) bool { return term.Column == t.Source }) {
 		a.Alert = &c.Report
 		return
 	}

@@ -29,7 +29,9 @@ func TestLookupsAlertOnceTheirSourceFallsSilent(t *testing.T) {
 	}
 	expect := func(host string, alert bool) {
 		t.Helper()
-		request := query.Request{SQL: "SELECT n FROM load WHERE host = $1", Params: []schema.Value{schema.TextValue(host)}, Alert: true}
+		request := query.Request{
+			SQL: "SELECT n FROM load WHERE host = $1", Params: []schema.Value{schema.TextValue(host)}, Alert: true,
+		}
 		request.Report.Mode = report.Off
 		for i := range 2 {
 			result, err := h.Exec(t.Context(), request, 0)

@@ -22,7 +22,8 @@ type Answer struct {
 	Snapshot Snapshot
 	// Report is nil if the request turned it off.
 	Report *report.Report
-	// Alert is nil unless the request asked, and a relevant source is exceptional, has never reported or has rejects. It lists none.
+	// Alert is nil unless the request asked, and a relevant source is exceptional, has never reported or has rejects.
+	// It lists none.
 	Alert *report.Report
 	// Relevant is the sources that it describes.
 	Relevant relevance.Result

@@ -63,7 +63,9 @@ func (s *snapshot) addReadings(t *schema.Table, options []option) {
 
 // choose picks the freshest option that is quick enough for the request.
 func choose(options []option, request Request, model cost.Query, leeway time.Duration) option {
-	cheapest := slices.MinFunc(options, func(a, b option) int { return cmp.Compare(a.predicted, b.predicted) }).predicted
+	cheapest := slices.MinFunc(options, func(a, b option) int {
+		return cmp.Compare(a.predicted, b.predicted)
+	}).predicted
 	fresh := options[len(options)-1]
 	for _, o := range slices.Backward(options) {
 		var good bool

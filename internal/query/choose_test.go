@@ -41,7 +41,9 @@ func TestTargetNeverCostsTheBound(t *testing.T) {
 		{150 * time.Second, time.Nanosecond, "[4000]"},
 		{0, time.Nanosecond, "[6000]"},
 	} {
-		a, err := h.Try(query.Request{SQL: "SELECT sum(v)::BIGINT FROM counters", MaxStaleness: c.staleness, TargetLatency: c.target})
+		a, err := h.Try(query.Request{
+			SQL: "SELECT sum(v)::BIGINT FROM counters", MaxStaleness: c.staleness, TargetLatency: c.target,
+		})
 		if h.Must(err); a.Rows[0] != c.want {
 			t.Errorf("%+v got %s", c, a.Rows[0])
 		}
@@ -54,7 +56,8 @@ func TestQueriesThatGiveWayAnswerAlike(t *testing.T) {
 	const heavy = "SELECT sum(v * range)::BIGINT FROM counters, range(%d)"
 	for range 3 { // once its model has learned that it is long
 		h.WantRows(fmt.Sprintf(heavy, 30_000), "[1349955000000]")
-		h.Refuse(strings.Replace(fmt.Sprintf(heavy, 30_000), "::BIGINT", "::INTEGER", 1), refusal.BadSQL, "out of range")
+		h.Refuse(strings.Replace(fmt.Sprintf(heavy, 30_000), "::BIGINT", "::INTEGER", 1), refusal.BadSQL,
+			"out of range")
 	}
 }
 

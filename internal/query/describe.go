@@ -8,7 +8,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
-// Describe returns a query's columns. With exact, their types are as a cast names them. It reads no rows, and takes no Pin.
+// Describe returns a query's columns. With exact, their types are as a cast names them.
+// It reads no rows, and takes no Pin.
 func (r *Runner) Describe(ctx context.Context, request Request, exact bool) ([]engine.Column, error) {
 	session, err := r.engine.Session(ctx)
 	if err != nil {

@@ -34,7 +34,10 @@ func awkwardValues(t schema.Type) []schema.Value {
 			values = append(values, schema.TimeValue(time.UnixMicro(micros)))
 		}
 	default:
-		for _, s := range []string{"", "a", "A", "ab", "é", "éb", "a\nb", "a\x00", "%", "_", "a%", "%b", "_b", "%a%b", "__", `a\`, `\%`, "%_", "😀", "\uffff", strings.Repeat("é", 300)} {
+		for _, s := range []string{
+			"", "a", "A", "ab", "é", "éb", "a\nb", "a\x00", "%", "_", "a%", "%b", "_b", "%a%b", "__", `a\`, `\%`,
+			"%_", "😀", "\uffff", strings.Repeat("é", 300),
+		} {
 			values = append(values, schema.TextValue(s))
 		}
 	}
@@ -45,7 +48,8 @@ func awkwardValues(t schema.Type) []schema.Value {
 // of several stages, whose statistics it uses to skip rows.
 func TestEvaluatorAgreesWithEngine(t *testing.T) {
 	dbtest.ForSeeds(t, func(t *testing.T, r *rand.Rand) {
-		h := open(t, db.Options{}, "CREATE TABLE t (b BOOLEAN, i BIGINT, f DOUBLE, f2 DOUBLE, ts TIMESTAMPTZ, s TEXT, s2 TEXT, id BIGINT)")
+		h := open(t, db.Options{},
+			"CREATE TABLE t (b BOOLEAN, i BIGINT, f DOUBLE, f2 DOUBLE, ts TIMESTAMPTZ, s TEXT, s2 TEXT, id BIGINT)")
 		table, err := h.Table("t")
 		h.Must(err)
 		id := len(table.Columns) - 1
@@ -73,7 +77,9 @@ func TestEvaluatorAgreesWithEngine(t *testing.T) {
 				}
 			}
 			var request query.Request
-			request.SQL = "SELECT id FROM t WHERE " + p.SQL(func(r schema.Ref) string { return table.Columns[r.Column].Name }, schema.Parameters(&request.Params)) + " ORDER BY id"
+			request.SQL = "SELECT id FROM t WHERE " + p.SQL(func(r schema.Ref) string {
+				return table.Columns[r.Column].Name
+			}, schema.Parameters(&request.Params)) + " ORDER BY id"
 			a, err := h.Try(request)
 			h.Must(err)
 			if fmt.Sprint(a.Rows) != fmt.Sprint(want) {
@@ -115,7 +121,10 @@ func TestLiteralsAgreeWithEngine(t *testing.T) {
 			t.Errorf("%s was read as %v (%v): %v, %v", literal, v, ok, a.Rows, err)
 		}
 	}
-	for _, text := range []string{"2006-03-15", "2004-02-29 14:20:05", "1500-03-15T14:20:05Z", "2006-03-15 14:20:05.1234567-06", "2006-03-15T14:20:05.5+05:30", "2006-03-15 00:00:00-0130"} {
+	for _, text := range []string{
+		"2006-03-15", "2004-02-29 14:20:05", "1500-03-15T14:20:05Z",
+		"2006-03-15 14:20:05.1234567-06", "2006-03-15T14:20:05.5+05:30", "2006-03-15 00:00:00-0130",
+	} {
 		v, ok := schema.StringLiteral(text, schema.Timestamp)
 		check("'"+text+"'", v, ok)
 	}
@@ -133,7 +142,8 @@ func TestLiteralsAgreeWithEngine(t *testing.T) {
 func TestNaNSurvivesStatistics(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (a DOUBLE, b DOUBLE)",
-		"INSERT INTO t SELECT if(i < 20000, 'NaN'::DOUBLE, i), if(i BETWEEN 5000 AND 25000, 'NaN'::DOUBLE, i) FROM range(30000) r(i)")
+		"INSERT INTO t SELECT if(i < 20000, 'NaN'::DOUBLE, i), if(i BETWEEN 5000 AND 25000, 'NaN'::DOUBLE, "+
+			"i) FROM range(30000) r(i)")
 	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Authority} {
 		h.Flush(stage)
 		h.WantRows("SELECT count(*) FROM t WHERE a > 1e9", "[20000]")

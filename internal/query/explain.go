@@ -73,14 +73,17 @@ func (r *Runner) Explain(ctx context.Context, request Request) (*Explanation, er
 	}
 	e.Report, e.Doubts = s.reporter.Describe(relevant, request.Report), relevant.Doubts
 	for _, reason := range relevant.Reasons {
-		e.Reasons = append(e.Reasons, Reason{reason.Occurrence, reason.SQL, s.fleet().Stalest(reason.Scope, request.Report.List)})
+		e.Reasons = append(e.Reasons, Reason{
+			reason.Occurrence, reason.SQL, s.fleet().Stalest(reason.Scope, request.Report.List),
+		})
 	}
 	return e, nil
 }
 
 func (r *Runner) curve(a *Answer) (curve []Prediction) {
 	began := a.Snapshot.AsOf.Add(a.Snapshot.Staleness)
-	for _, o := range slices.Backward(a.snapshot.options(Request{MaxStaleness: AnyStaleness}, began, r.store.Models().Query(a.timing.shape))) {
+	for _, o := range slices.Backward(a.snapshot.options(Request{MaxStaleness: AnyStaleness},
+		began, r.store.Models().Query(a.timing.shape))) {
 		p := Prediction{Seq: o.Seq, Time: o.predicted}
 		if !o.LeftOut.IsZero() {
 			p.Staleness = began.Sub(o.LeftOut)

@@ -61,7 +61,9 @@ func (p *lookupPlan) find(ctx context.Context, s *snapshot, params []schema.Valu
 		}
 	}
 	if len(alternatives) > 1 && p.Search < 0 {
-		slices.SortFunc(found.left, func(a, b foundRow) int { return l.Table.SortOrder().Compare(a.batch, a.row, b.batch, b.row) })
+		slices.SortFunc(found.left, func(a, b foundRow) int {
+			return l.Table.SortOrder().Compare(a.batch, a.row, b.batch, b.row)
+		})
 	}
 	if p.Limit >= 0 {
 		limit := params[p.Limit]
@@ -73,7 +75,9 @@ func (p *lookupPlan) find(ctx context.Context, s *snapshot, params []schema.Valu
 	return found
 }
 
-func (p *lookupPlan) candidates(ctx context.Context, s *snapshot, l storage.Lookup, tests []schema.Predicate, params []schema.Value) (batch *schema.Batch, rows []int) {
+func (p *lookupPlan) candidates(
+	ctx context.Context, s *snapshot, l storage.Lookup, tests []schema.Predicate, params []schema.Value,
+) (batch *schema.Batch, rows []int) {
 	if p.Search < 0 {
 		l.Keys, _ = l.Table.SortOrder().RangeOf(tests)
 		batch, rows, _ = s.stored.Lookup(l, s.cut)

@@ -17,7 +17,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/cost"
 )
 
-// Other engines cannot resolve versions, so they read a cut at which the tables are all authority, published as Iceberg.
+// Other engines cannot resolve versions, so they read a cut at which the tables are all authority,
+// published as Iceberg.
 
 // Engine says what runs a query. The zero Engine is the local one.
 type Engine string
@@ -29,13 +30,15 @@ const (
 )
 
 const (
-	// maxFolds is how often tables are folded for one reader. The scheduler may move on before the reader has its snapshot.
+	// maxFolds is how often tables are folded for one reader.
+	// The scheduler may move on before the reader has its snapshot.
 	maxFolds = 3
 	// leastGrace is how long a publication can be read after the next.
 	leastGrace = 10 * time.Minute
 )
 
-// errSessionsOwn leaves a query to the local engine. A session that has chosen Trino still reads its catalog and its reports.
+// errSessionsOwn leaves a query to the local engine.
+// A session that has chosen Trino still reads its catalog and its reports.
 var errSessionsOwn = errors.New("the query reads no stored table")
 
 // takeFolded gives a snapshot the freshest such cut that a request allows, folding its tables if there is none.
@@ -57,7 +60,8 @@ func (r *Runner) takeFolded(ctx context.Context, s *snapshot, request Request, n
 			}
 		}
 		if folds == maxFolds {
-			return Snapshot{}, refusal.Errorf(refusal.Unavailable, "the tables were not all folded at one time; send this again")
+			return Snapshot{}, refusal.Errorf(refusal.Unavailable,
+				"the tables were not all folded at one time; send this again")
 		}
 		if err := r.store.Pipeline().Fold(ctx, s.tables); err != nil {
 			return Snapshot{}, err
@@ -79,7 +83,10 @@ func (r *Runner) runOnTrino(ctx context.Context, request Request) (_ *Answer, er
 	if err != nil {
 		return nil, err
 	}
-	a := &Answer{request: request, snapshot: r.newSnapshot(session, request.Private), timing: timing{store: r.store, began: request.Asked}}
+	a := &Answer{
+		request: request, snapshot: r.newSnapshot(session, request.Private),
+		timing: timing{store: r.store, began: request.Asked},
+	}
 	defer func() {
 		if err != nil {
 			a.Close()
@@ -93,14 +100,19 @@ func (r *Runner) runOnTrino(ctx context.Context, request Request) (_ *Answer, er
 	case request.Local != nil && !s.readsStored():
 		return nil, errSessionsOwn
 	case r.trino == nil:
-		return nil, refusal.Errorf(refusal.BadRequest, "this server has no Trino; it needs a cluster, and serve --trino URL")
+		return nil, refusal.Errorf(refusal.BadRequest,
+			"this server has no Trino; it needs a cluster, and serve --trino URL")
 	case s.zone != nil:
 		return nil, refusal.Errorf(refusal.BadRequest,
-			"Trino would count the days of stored times in UTC, and not in %s; run the query in UTC, with AT TIME ZONE", s.zone)
+			"Trino would count the days of stored times in UTC, and not in %s; run the query in UTC, with AT TIME ZONE",
+			s.zone)
 	case request.Pin != nil || request.Uncommitted != nil:
-		return nil, refusal.Errorf(refusal.InTransaction, "Trino sees neither a transaction's snapshot nor its rows; use autocommit, or READ COMMITTED with no writes")
-	case len(s.query.views)+len(s.reported)+len(s.locals) > 0 || s.query.tree.UsesSeq || slices.ContainsFunc(s.tables, (*schema.Table).IsSystem):
-		return nil, refusal.Errorf(refusal.BadSQL, "Trino has only your own tables: no views, system tables, _seq or recency(); leave out the engine option")
+		return nil, refusal.Errorf(refusal.InTransaction, "Trino sees neither a transaction's snapshot nor its rows; "+
+			"use autocommit, or READ COMMITTED with no writes")
+	case len(s.query.views)+len(s.reported)+len(s.locals) > 0 || s.query.tree.UsesSeq ||
+		slices.ContainsFunc(s.tables, (*schema.Table).IsSystem):
+		return nil, refusal.Errorf(refusal.BadSQL,
+			"Trino has only your own tables: no views, system tables, _seq or recency(); leave out the engine option")
 	}
 	if a.Snapshot, err = r.takeFolded(ctx, s, request, now); err != nil {
 		return nil, err
@@ -161,7 +173,8 @@ func (r publishedRows) Close() {
 	r.withdraw()
 }
 
-// Publish makes all the users' tables, and the sources, the cluster's Iceberg tables: at one cut, which is at most half a period stale.
+// Publish makes all the users' tables, and the sources, the cluster's Iceberg tables:
+// at one cut, which is at most half a period stale.
 func (r *Runner) Publish(ctx context.Context, period time.Duration) error {
 	request := Request{MaxStaleness: period / 2}
 	now, lag, err := r.reach(ctx, request)

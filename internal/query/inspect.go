@@ -34,7 +34,10 @@ func (r *Runner) Inspect(ctx context.Context, sql string, params []schema.Value)
 		return nil, err
 	}
 	tree := s.query.tree
-	n := &Nature{Tables: s.tables, Changing: tree.Changing() || len(s.reported) > 0, Ordered: tree.Ordered(), Identifies: tree.Identifying(s.lookup)}
+	n := &Nature{
+		Tables: s.tables, Changing: tree.Changing() || len(s.reported) > 0, Ordered: tree.Ordered(),
+		Identifies: tree.Identifying(s.lookup),
+	}
 	n.ReadsViews = len(s.query.views) > 0 || len(s.reported) > 0
 	for _, t := range s.tables {
 		n.Changing = n.Changing || derivedTable(t.Name) != nil

@@ -19,10 +19,13 @@ func (s *snapshot) explainSyntax(err error, sql string) error {
 	}
 	words := wordOrQuote.FindAllString(schema.FoldCase(sql), -1)
 	for _, keyword := range s.session.Keywords() {
-		if slices.Contains(words, keyword) && slices.ContainsFunc(s.stored.Head().Tables.All(), func(t *schema.Table) bool {
-			return slices.Contains(words, schema.FoldCase(t.Name)) && (t.Find(keyword) != schema.None || schema.FoldCase(t.Name) == keyword)
-		}) {
-			return refusal.Errorf(refusal.BadSQL, "%w; %s is a keyword, so as a name it is written %s", err, keyword, schema.QuoteName(keyword))
+		if slices.Contains(words, keyword) &&
+			slices.ContainsFunc(s.stored.Head().Tables.All(), func(t *schema.Table) bool {
+				return slices.Contains(words, schema.FoldCase(t.Name)) &&
+					(t.Find(keyword) != schema.None || schema.FoldCase(t.Name) == keyword)
+			}) {
+			return refusal.Errorf(refusal.BadSQL, "%w; %s is a keyword, so as a name it is written %s",
+				err, keyword, schema.QuoteName(keyword))
 		}
 	}
 	return err

@@ -57,7 +57,10 @@ func (r *Runner) planLookup(s *snapshot, request Request) (*lookupPlan, string) 
 	if err != nil {
 		return nil, ""
 	}
-	plan := &lookupPlan{Lookup: query.tree.Lookup(t), query: query, shape: cost.Shape(s.query.tree.Shape), name: schema.FoldCase(t.Name), tables: s.tables, params: len(params), vectors: slices.Clone(t.Key)}
+	plan := &lookupPlan{
+		Lookup: query.tree.Lookup(t), query: query, shape: cost.Shape(s.query.tree.Shape),
+		name: schema.FoldCase(t.Name), tables: s.tables, params: len(params), vectors: slices.Clone(t.Key),
+	}
 	if plan.Lookup == nil || plan.Constants {
 		return nil, ""
 	}
@@ -75,7 +78,8 @@ func (r *Runner) planLookup(s *snapshot, request Request) (*lookupPlan, string) 
 	return plan, form
 }
 
-// Lookup answers a request if it has a plan for that, and else returns nil. It reads the freshest snapshot, which costs it hardly more than any.
+// Lookup answers a request if it has a plan for that, and else returns nil.
+// It reads the freshest snapshot, which costs it hardly more than any.
 func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 	params := request.Params
 	plan, known := r.plans.Get(request.SQL)
@@ -84,10 +88,14 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 		form, params = template(request.SQL, params)
 		plan, _ = r.plans.Get(form)
 	}
-	if plan == nil || len(params) != plan.params || request.Engine == Trino || request.WaitThrough != nil || request.Uncommitted != nil || request.Local != nil && request.Local(plan.name) != nil {
+	if plan == nil || len(params) != plan.params || request.Engine == Trino || request.WaitThrough != nil ||
+		request.Uncommitted != nil || request.Local != nil && request.Local(plan.name) != nil {
 		return nil
 	}
-	a := &Answer{Columns: plan.columns, request: request, snapshot: snapshot{marker: &r.marker, Private: request.Private}, timing: timing{began: time.Now()}}
+	a := &Answer{
+		Columns: plan.columns, request: request, snapshot: snapshot{marker: &r.marker, Private: request.Private},
+		timing: timing{began: time.Now()},
+	}
 	zone, err := r.engine.Zone(ctx, request.TimeZone)
 	if err != nil {
 		return nil
@@ -103,7 +111,8 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 	if s.query, s.tables, s.cut = plan.query, plan.tables, s.stored.Head(); s.Pin.Held() {
 		s.cut = s.Pin.cut
 	}
-	if s.stored.Head().Tables.ByID(plan.tables[0].ID) != plan.tables[0] || request.After > s.cut.Seq || s.stored.Require(request.After) != nil || s.checkPrivate() != nil {
+	if s.stored.Head().Tables.ByID(plan.tables[0].ID) != plan.tables[0] || request.After > s.cut.Seq ||
+		s.stored.Require(request.After) != nil || s.checkPrivate() != nil {
 		return nil
 	}
 	rows := plan.find(ctx, s, params)
@@ -138,7 +147,8 @@ func (r *Runner) reportWithoutEngine(ctx context.Context, a *Answer, params []sc
 	return a.report(ctx, request) == nil && enough
 }
 
-// learn keeps the query's model true for a goal that is declared on it. A lookup never becomes a goal by itself, as the pipeline can hardly speed it.
+// learn keeps the query's model true for a goal that is declared on it.
+// A lookup never becomes a goal by itself, as the pipeline can hardly speed it.
 func (r *Runner) learn(plan *lookupPlan, a *Answer) {
 	n := plan.runs.Add(1)
 	if n <= firstLessons || n%lessonEvery == 0 {

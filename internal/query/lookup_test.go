@@ -23,13 +23,17 @@ func TestLookupsInLargeFiles(t *testing.T) {
 	const rows = 300_000
 	r := rand.New(rand.NewPCG(1, 0))
 	h := open(t, db.Options{Store: storage.Options{CacheBytes: 4 << 20}},
-		"CREATE TABLE t (name TEXT, k BIGINT, noise BIGINT, same BIGINT, gaps BIGINT, x DOUBLE, doc JSON, PRIMARY KEY (name, k))",
+		"CREATE TABLE t (name TEXT, k BIGINT, noise BIGINT, same BIGINT, gaps BIGINT, x DOUBLE, doc JSON, "+
+			"PRIMARY KEY (name, k))",
 		"CREATE TABLE pairs (k BIGINT PRIMARY KEY, v BIGINT)")
-	h.Run(fmt.Sprintf(`INSERT INTO t SELECT printf('n%%03d', i // 1000), i * 3, (hash(i) >> 1)::BIGINT - 4611686018427387904, i // 5000, if(i %% 20000 > 0, i, NULL), i / 8, [i %% 3] FROM range(%d) t(i)`, rows),
-		fmt.Sprintf("INSERT INTO pairs SELECT (hash(i) >> 1)::BIGINT * if(i %% 2 = 0, 1, -1), i FROM range(%d) t(i)", rows))
+	h.Run(fmt.Sprintf(`INSERT INTO t SELECT printf('n%%03d', i // 1000), i * 3, (hash(i) >> 1)::BIGINT `+
+		`- 4611686018427387904, i // 5000, if(i %% 20000 > 0, i, NULL), i / 8, [i %% 3] FROM range(%d) t(i)`, rows),
+		fmt.Sprintf("INSERT INTO pairs SELECT (hash(i) >> 1)::BIGINT * if(i %% 2 = 0, 1, -1), i FROM range(%d) t(i)",
+			rows))
 	h.Flush(manifest.Authority)
 	for i := range 3 {
-		h.Run(fmt.Sprintf("INSERT INTO t (name, k, same) SELECT name, k + %d, -%[1]d FROM t WHERE k %% 70 = %[1]d", i), fmt.Sprintf("DELETE FROM t WHERE k %% 110 = %d", i))
+		h.Run(fmt.Sprintf("INSERT INTO t (name, k, same) SELECT name, k + %d, -%[1]d FROM t WHERE k %% 70 = %[1]d", i),
+			fmt.Sprintf("DELETE FROM t WHERE k %% 110 = %d", i))
 		if i < 2 {
 			h.Flush(manifest.Sorted)
 		}
@@ -68,7 +72,8 @@ func TestLookupsInLargeFiles(t *testing.T) {
 		name := fmt.Sprintf("n%03d", k/3000)
 		check(fmt.Sprintf("FROM t WHERE name = '%s' AND k = %d", name, k), between(name, k, k))
 		to := k + r.IntN(900)
-		check(fmt.Sprintf("FROM t WHERE name = '%s' AND k BETWEEN %d AND %d ORDER BY k", name, k, to), between(name, k, to))
+		check(fmt.Sprintf("FROM t WHERE name = '%s' AND k BETWEEN %d AND %d ORDER BY k", name, k, to),
+			between(name, k, to))
 	}
 	keys := slices.Sorted(maps.Keys(want["pairs"]))
 	for range tries {
@@ -83,7 +88,8 @@ func TestLookupsInLargeFiles(t *testing.T) {
 
 func TestLargeRowsAreLeftToTheEngine(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, a TEXT, b TEXT)", "INSERT INTO t SELECT range, repeat('a', 30000), repeat('b', 30000) FROM range(100)")
+	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, a TEXT, b TEXT)",
+		"INSERT INTO t SELECT range, repeat('a', 30000), repeat('b', 30000) FROM range(100)")
 	h.Flush(manifest.Authority)
 	for _, from := range []int{99, 90, 0} {
 		a := h.Query(fmt.Sprintf("FROM t WHERE k >= %d LIMIT 1", from))
@@ -97,7 +103,8 @@ func TestWhatIsALookup(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{},
 		"CREATE TABLE t (a TEXT, b BIGINT, c TEXT, seen TIMESTAMPTZ, PRIMARY KEY (a, b)) WITH (source = 'a')",
-		"INSERT INTO t SELECT chr(97 + i::INT % 3), i // 3 - 2, if(i % 2 = 0, '', NULL), to_timestamp(i) FROM range(15) t(i)",
+		"INSERT INTO t SELECT chr(97 + i::INT % 3), i // 3 - 2, if(i % 2 = 0, '', NULL), "+
+			"to_timestamp(i) FROM range(15) t(i)",
 		"INSERT INTO t SELECT 'many', i, 'x', NULL FROM range(3000) t(i)")
 	text, number := schema.TextValue, schema.IntValue
 	for _, c := range []struct {
@@ -105,10 +112,22 @@ func TestWhatIsALookup(t *testing.T) {
 		params []schema.Value
 		lookup bool
 	}{
-		{`select x.B as "n", x.*, _seq from T x where x.a = $1 and -1 <= b order by a, b asc limit 2;`, []schema.Value{text("a")}, false},
-		{`select x.B as "n", C, _seq from T x where x.a = $1 and -1 <= b order by a, b asc limit 2;`, []schema.Value{text("a")}, true},
-		{"FROM t WHERE a = 'b' AND b > -2 AND b < 2 AND c = '' AND seen >= '1970-01-01 00:00:05' ORDER BY b", nil, true},
-		{"FROM t WHERE a BETWEEN 'b' AND 'c' AND b = $1 ORDER BY a LIMIT $2", []schema.Value{number(0), number(5)}, true},
+		{
+			`select x.B as "n", x.*, _seq from T x where x.a = $1 and -1 <= b order by a, b asc limit 2;`,
+			[]schema.Value{text("a")}, false,
+		},
+		{
+			`select x.B as "n", C, _seq from T x where x.a = $1 and -1 <= b order by a, b asc limit 2;`,
+			[]schema.Value{text("a")}, true,
+		},
+		{
+			"FROM t WHERE a = 'b' AND b > -2 AND b < 2 AND c = '' AND seen >= '1970-01-01 00:00:05' ORDER BY b",
+			nil, true,
+		},
+		{
+			"FROM t WHERE a BETWEEN 'b' AND 'c' AND b = $1 ORDER BY a LIMIT $2",
+			[]schema.Value{number(0), number(5)}, true,
+		},
 		{"FROM t WHERE a = 'a' AND a = 'b'", nil, true},
 		{"FROM t WHERE a = 'a' AND b > 1 AND b < 0", nil, true},
 		{"FROM t WHERE a = 'many' AND b >= 2998 ORDER BY b", nil, true},

@@ -26,7 +26,8 @@ func TestMarksChangeNoAnswer(t *testing.T) {
 
 	check := func(want string) (marked bool) {
 		t.Helper()
-		a := h.Query("SELECT count(*), sum(v), count(*) FILTER (k = 19990), (SELECT sum(v) FROM t WHERE k BETWEEN 15000 AND 15002) FROM t")
+		a := h.Query("SELECT count(*), sum(v), count(*) FILTER (k = 19990), (SELECT sum(v) FROM t WHERE k BETWEEN " +
+			"15000 AND 15002) FROM t")
 		if fmt.Sprint(a.Rows) != want {
 			t.Fatalf("got %v, want %s", a.Rows, want)
 		}
@@ -52,12 +53,14 @@ func TestMarksChangeNoAnswer(t *testing.T) {
 // A merge takes the marks from the older updates, while a newer run, which deletes their rows, still has them.
 func TestDeletesOutlastMarks(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{Query: query.Options{MarkRows: 1}}, "CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT)", "INSERT INTO t SELECT range, 1 FROM range(20000)")
+	h := open(t, db.Options{Query: query.Options{MarkRows: 1}}, "CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT)",
+		"INSERT INTO t SELECT range, 1 FROM range(20000)")
 	h.Flush(manifest.Authority)
 	h.Run("INSERT INTO t SELECT range, 2 FROM range(0, 20000, 10)")
 	h.Flush(manifest.Sorted)
 	older := h.Seq()
-	h.Run("INSERT INTO t (k, _op) SELECT range, 'delete' FROM range(0, 20000, 10)") // a DELETE would read the table, and have it marked too soon
+	// a DELETE would read the table, and have it marked too soon
+	h.Run("INSERT INTO t (k, _op) SELECT range, 'delete' FROM range(0, 20000, 10)")
 	h.Flush(manifest.Sorted)
 	for tries := 0; !h.Query("SELECT count(*) FROM t").Answer.Stats.Marked; tries++ {
 		if tries == 2000 {

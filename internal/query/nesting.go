@@ -27,7 +27,9 @@ func checkNesting(sql string) error {
 			depth--
 		case t.Is("JOIN"), t.Is("UNION"), t.Is("INTERSECT"), t.Is("EXCEPT"):
 			if links++; links > maxLinks {
-				return refusal.Errorf(refusal.BadSQL, "a statement has at most %d of JOIN, UNION, INTERSECT and EXCEPT; VALUES takes a longer list", maxLinks)
+				return refusal.Errorf(refusal.BadSQL,
+					"a statement has at most %d of JOIN, UNION, INTERSECT and EXCEPT; VALUES takes a longer list",
+					maxLinks)
 			}
 		}
 	}

@@ -123,16 +123,19 @@ func (s *snapshot) checkPrivate() error {
 		return s.Barred
 	}
 	if s.Pin != nil && s.Pin.lapsed && s.readsStored() {
-		return refusal.Errorf(refusal.Lapsed, "the transaction has been open for so long that its snapshot is gone; end it, or use autocommit")
+		return refusal.Errorf(refusal.Lapsed,
+			"the transaction has been open for so long that its snapshot is gone; end it, or use autocommit")
 	}
 	if s.Uncommitted == nil {
 		return nil
 	}
 	for _, written := range s.Uncommitted.Tables {
 		if slices.ContainsFunc(s.tables, func(t *schema.Table) bool {
-			return !s.isLocal(t) && schema.FoldCase(t.Name) == schema.FoldCase(written.Name) && t.Version != written.Version
+			return !s.isLocal(t) && schema.FoldCase(t.Name) == schema.FoldCase(written.Name) &&
+				t.Version != written.Version
 		}) {
-			return refusal.Errorf(refusal.Conflict, "the definition of table %s changed during the transaction", written.Name)
+			return refusal.Errorf(refusal.Conflict, "the definition of table %s changed during the transaction",
+				written.Name)
 		}
 	}
 	return nil

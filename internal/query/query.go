@@ -152,7 +152,10 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 	if err != nil {
 		return nil, err
 	}
-	a := &Answer{request: request, snapshot: r.newSnapshot(session, request.Private), timing: timing{store: r.store, began: began}}
+	a := &Answer{
+		request: request, snapshot: r.newSnapshot(session, request.Private),
+		timing: timing{store: r.store, began: began},
+	}
 	a.snapshot.lag = lag
 	defer func() {
 		if err != nil {
@@ -214,7 +217,8 @@ func (r *Runner) parseAll(s *snapshot, sql string) (err error) {
 func (r *Runner) take(ctx context.Context, a *Answer, request Request, now time.Time) error {
 	s := &a.snapshot
 	if s.Pin.Held() && request.After > s.Pin.cut.Seq {
-		return refusal.Errorf(refusal.InTransaction, "upload %d is after the transaction's snapshot, which is at %d", request.After, s.Pin.cut.Seq)
+		return refusal.Errorf(refusal.InTransaction, "upload %d is after the transaction's snapshot, which is at %d",
+			request.After, s.Pin.cut.Seq)
 	}
 	if err := s.stored.Require(request.After); err != nil {
 		return err

@@ -40,8 +40,10 @@ func (r reading) sql(withSeq bool) string {
 	if len(r.expiries) > 0 {
 		spared = " WHERE " + r.expiries.SpareSQL(t)
 	}
-	if len(r.base) > 0 && (r.hasUnsorted() || len(r.updateRuns) > 0 && r.markedThrough < r.updateRuns[len(r.updateRuns)-1].Through) {
-		unchanged = fmt.Sprintf(" ANTI JOIN (SELECT %s FROM (%s) WHERE %s > %d) USING (%[1]s)", t.QuotedNames(t.Key), r.whole().readUpdates(), schema.SeqName, r.markedThrough)
+	if len(r.base) > 0 &&
+		(r.hasUnsorted() || len(r.updateRuns) > 0 && r.markedThrough < r.updateRuns[len(r.updateRuns)-1].Through) {
+		unchanged = fmt.Sprintf(" ANTI JOIN (SELECT %s FROM (%s) WHERE %s > %d) USING (%[1]s)",
+			t.QuotedNames(t.Key), r.whole().readUpdates(), schema.SeqName, r.markedThrough)
 	}
 	add(r.read(r.thinned), spared)
 	add(r.read(r.intact), "")
@@ -60,11 +62,13 @@ func (r reading) sql(withSeq bool) string {
 // whole is r without its search.
 func (r reading) whole() reading { return reading{r.scan, r.session, nil} }
 
-// newest keeps the last version of each key among the updates. Ranking by one number lets the engine aggregate instead of sort.
+// newest keeps the last version of each key among the updates.
+// Ranking by one number lets the engine aggregate instead of sort.
 func (r reading) newest() string {
 	updates, key, rank := r.readUpdates(), r.table.QuotedNames(r.table.Key), schema.SeqName
 	switch {
-	case updates == "", len(r.updateRuns) == 1 && !r.hasUnsorted(), r.distinct && len(r.updateRuns)+len(r.uncommitted) == 0:
+	case updates == "", len(r.updateRuns) == 1 && !r.hasUnsorted(),
+		r.distinct && len(r.updateRuns)+len(r.uncommitted) == 0:
 		return updates
 	case r.hasUnsorted():
 		// Only in an unsorted file can one upload have a key twice, and there the later row wins.
@@ -76,7 +80,8 @@ func (r reading) newest() string {
 	}
 	// A version that does not match replaces one that does.
 	version := key + ", " + schema.SeqName + ", " + engine.RowNumber
-	return fmt.Sprintf("FROM (%s) SEMI JOIN (SELECT %s FROM (%s)%s) USING (%[2]s)", updates, version, r.whole().readUpdates(), last)
+	return fmt.Sprintf("FROM (%s) SEMI JOIN (SELECT %s FROM (%s)%s) USING (%[2]s)",
+		updates, version, r.whole().readUpdates(), last)
 }
 
 func (r reading) readUpdates() string {
@@ -94,7 +99,8 @@ func (r reading) readUpdates() string {
 func (r reading) read(files []storage.LocalFile) string {
 	var parts []string
 	for _, files := range r.group(files) {
-		part := fmt.Sprintf("SELECT %s, %s, %s, %s FROM %s", r.columns(files[0].Columns), schema.SeqName, schema.DeletedName, engine.RowNumber, readFiles(files))
+		part := fmt.Sprintf("SELECT %s, %s, %s, %s FROM %s",
+			r.columns(files[0].Columns), schema.SeqName, schema.DeletedName, engine.RowNumber, readFiles(files))
 		mask, masked := make(engine.Mask, len(files)), false
 		for i, f := range files {
 			if mask[i] = r.superseded[f.Name]; r.search.indexed(f) {

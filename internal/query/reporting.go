@@ -12,7 +12,10 @@ import (
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
-var recencyColumns = []schema.Column{{Name: "source", Type: schema.Text}, {Name: "recency", Type: schema.Timestamp}, {Name: "exceptional", Type: schema.Boolean}}
+var recencyColumns = []schema.Column{
+	{Name: "source", Type: schema.Text}, {Name: "recency", Type: schema.Timestamp},
+	{Name: "exceptional", Type: schema.Boolean},
+}
 
 // parseReported parses the queries that a query passes to recency().
 func (r *Runner) parseReported(s *snapshot) ([]parsed, error) {
@@ -35,7 +38,9 @@ func inRecency(err error) error {
 }
 
 // bindReported makes recency() give the reports of these queries, and notes who could change them.
-func (s *snapshot) bindReported(ctx context.Context, texts []string, queries []parsed, options report.Options, explain bool) error {
+func (s *snapshot) bindReported(
+	ctx context.Context, texts []string, queries []parsed, options report.Options, explain bool,
+) error {
 	if options.List = -1; options.Mode == report.Off {
 		options.Mode = report.Joint
 	}
@@ -47,7 +52,8 @@ func (s *snapshot) bindReported(ctx context.Context, texts []string, queries []p
 		if err := s.session.Check(q.sql, 0); err != nil {
 			return inRecency(err)
 		}
-		relevant, err := s.reporter.Relevant(ctx, report.Question{Tree: q.tree, Now: schema.TimeValue(time.Now())}, options.Mode, explain)
+		relevant, err := s.reporter.Relevant(ctx, report.Question{Tree: q.tree, Now: schema.TimeValue(time.Now())},
+			options.Mode, explain)
 		if err != nil {
 			return err
 		}
@@ -74,8 +80,12 @@ func reportRows(r *report.Report) *schema.Rowset {
 }
 
 // relevant returns the sources that a mode lists for the user's query.
-func (s *snapshot) relevant(ctx context.Context, request Request, mode report.Mode, explain bool) (relevance.Result, error) {
-	result, err := s.reporter.Relevant(ctx, report.Question{Tree: s.query.tree, Params: request.Params, Now: s.now, Foreign: request.Engine == Trino}, mode, explain)
+func (s *snapshot) relevant(
+	ctx context.Context, request Request, mode report.Mode, explain bool,
+) (relevance.Result, error) {
+	result, err := s.reporter.Relevant(ctx, report.Question{
+		Tree: s.query.tree, Params: request.Params, Now: s.now, Foreign: request.Engine == Trino,
+	}, mode, explain)
 	if result.Exact() {
 		result.Doubts = nil
 	}

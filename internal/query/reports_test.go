@@ -18,11 +18,13 @@ import (
 )
 
 const (
-	activityTable = `CREATE TABLE activity (mach_id TEXT, value TEXT CHECK (value IN ('idle', 'busy')), event_time TIMESTAMPTZ,
+	activityTable = `CREATE TABLE activity (mach_id TEXT,
+		value TEXT CHECK (value IN ('idle', 'busy')), event_time TIMESTAMPTZ,
 		PRIMARY KEY (mach_id)) WITH (source = 'mach_id', time = 'event_time')`
 	routingTable = `CREATE TABLE routing (mach_id TEXT, neighbor TEXT, event_time TIMESTAMPTZ,
 		PRIMARY KEY (mach_id)) WITH (source = 'mach_id', time = 'event_time')`
-	neighbours = `SELECT a.mach_id FROM routing r, activity a WHERE r.mach_id = 'm1' AND a.value = 'idle' AND r.neighbor = a.mach_id`
+	neighbours = `SELECT a.mach_id FROM routing r, activity a WHERE r.mach_id = 'm1' AND a.value = 'idle' AND ` +
+		`r.neighbor = a.mach_id`
 )
 
 func TestPaperSection51(t *testing.T) {
@@ -33,14 +35,21 @@ m1,idle,2006-03-15 14:20:05-06
 m2,busy,2006-03-12 17:23:00-06
 m3,idle,2006-03-15 14:40:05-06`)
 	for i := 4; i <= 11; i++ {
-		h.Send(db.UploadOptions{Source: fmt.Sprint("m", i), Through: new(dbtest.Instant(fmt.Sprintf("2006-03-15T14:%d:05-06:00", 17+i)))})
+		h.Send(db.UploadOptions{
+			Source: fmt.Sprint("m", i), Through: new(dbtest.Instant(fmt.Sprintf("2006-03-15T14:%d:05-06:00", 17+i))),
+		})
 	}
 	for _, rule := range []recency.OutlierRule{recency.Robust, recency.ZScore} {
-		a, err := h.Try(query.Request{SQL: "SELECT mach_id, value FROM Activity A WHERE value = 'idle' ORDER BY 1", Report: report.Options{Outliers: rule, List: -1}})
+		a, err := h.Try(query.Request{
+			SQL:    "SELECT mach_id, value FROM Activity A WHERE value = 'idle' ORDER BY 1",
+			Report: report.Options{Outliers: rule, List: -1},
+		})
 		h.Must(err)
 		r := a.Answer.Report
-		got := fmt.Sprintln(a.Rows, r.Relevant(), r.Known, r.Exact, r.Normal.Count, r.Exceptional.Count, r.Exceptional.Sources[0].Source, r.Stalest.Recency.Time(),
-			r.LeastRecent.Source, r.MostRecent.Source, r.MostRecent.Recency.Time().Sub(r.LeastRecent.Recency.Time()).Seconds())
+		got := fmt.Sprintln(a.Rows, r.Relevant(), r.Known, r.Exact, r.Normal.Count, r.Exceptional.Count,
+			r.Exceptional.Sources[0].Source, r.Stalest.Recency.Time(),
+			r.LeastRecent.Source, r.MostRecent.Source,
+			r.MostRecent.Recency.Time().Sub(r.LeastRecent.Recency.Time()).Seconds())
 		want := `[["m1","idle"] ["m3","idle"]] 11 11 true 10 1 m2 2006-03-12 23:23:00 +0000 UTC m1 m3 1200` + "\n"
 		if got != want {
 			t.Errorf("%s\n got %swant %s", rule, got, want)
@@ -59,7 +68,9 @@ func TestSourcesTableNamesTheSilent(t *testing.T) {
 	h.Send(beat, "activity", `{"mach_id": "dead"}`+"\n"+rows.String())
 	h.SetClock(h.Now().Add(time.Minute))
 	h.Send(beat, "activity", rows.String())
-	h.Send(db.UploadOptions{Source: "slow", Interval: time.Second, Through: new(dbtest.Instant("2006-01-01T00:00:00Z"))})
+	h.Send(db.UploadOptions{
+		Source: "slow", Interval: time.Second, Through: new(dbtest.Instant("2006-01-01T00:00:00Z")),
+	})
 	h.Send(db.UploadOptions{Source: "gone"})
 	h.Send(db.UploadOptions{Stream: "s", Batch: 1})
 	_, err := h.Expect(t.Context(), []string{"new"})
@@ -90,14 +101,17 @@ func TestWaitThrough(t *testing.T) {
 		return dbtest.Drain(result)
 	}
 	for sql, want := range map[string]string{
-		neighbours:                              `not complete through 2006-03-15T12:00:00Z: "m3" has reported only through 2006-03-15T11:00:00Z`,
+		neighbours: `not complete through 2006-03-15T12:00:00Z: ` +
+			`"m3" has reported only through 2006-03-15T11:00:00Z`,
 		"FROM activity WHERE mach_id = 'm9'":    `"m9" has never reported`,
 		"FROM activity WHERE mach_id LIKE 'x%'": "a new one could",
 	} {
 		_, err := ask(t.Context(), query.Request{SQL: sql, Report: report.Options{Mode: report.Off}}, time.Hour)
 		h.WantRefusal(err, refusal.Incomplete, want)
 	}
-	for sql, incomplete := range map[string]bool{neighbours: true, "FROM activity WHERE mach_id = 'm1'": false, "FROM activity WHERE value = 'off'": false} {
+	for sql, incomplete := range map[string]bool{
+		neighbours: true, "FROM activity WHERE mach_id = 'm1'": false, "FROM activity WHERE value = 'off'": false,
+	} {
 		a, err := ask(t.Context(), query.Request{SQL: sql, AllowIncomplete: true}, time.Hour)
 		if err != nil || a.Answer.Incomplete != incomplete {
 			t.Errorf("%s: want incomplete to be %v, got %v", sql, incomplete, err)

@@ -43,7 +43,9 @@ func (s *scan) hasUnsorted() bool { return len(s.unsorted)+len(s.uncommitted) > 
 func (s *scan) addRuns(ctx context.Context, stored *storage.Snapshot, runs []manifest.Run) error {
 	for _, run := range runs {
 		fate := func(f tablefile.File) manifest.Fate { return run.Fate(f, s.expiries) }
-		files, err := stored.Lend(ctx, slices.DeleteFunc(slices.Clone(run.Files), func(f tablefile.File) bool { return fate(f) == manifest.Expired }))
+		files, err := stored.Lend(ctx, slices.DeleteFunc(slices.Clone(run.Files), func(f tablefile.File) bool {
+			return fate(f) == manifest.Expired
+		}))
 		switch {
 		case err != nil:
 			return err
@@ -66,11 +68,14 @@ func (s *scan) addRuns(ctx context.Context, stored *storage.Snapshot, runs []man
 
 // untouched returns the authority files whose key ranges no update reaches, and the others.
 func (s *scan) untouched(runs []manifest.Run) (untouched, touched []storage.LocalFile) {
-	if s.hasUnsorted() || slices.ContainsFunc(runs, func(r manifest.Run) bool { return !slices.Equal(r.Order, runs[0].Order) }) {
+	if s.hasUnsorted() ||
+		slices.ContainsFunc(runs, func(r manifest.Run) bool { return !slices.Equal(r.Order, runs[0].Order) }) {
 		return nil, s.base
 	}
 	for _, f := range s.base {
-		if slices.ContainsFunc(s.updates, func(u storage.LocalFile) bool { return u.Min.Compare(f.Max) <= 0 && f.Min.Compare(u.Max) <= 0 }) {
+		if slices.ContainsFunc(s.updates, func(u storage.LocalFile) bool {
+			return u.Min.Compare(f.Max) <= 0 && f.Min.Compare(u.Max) <= 0
+		}) {
 			touched = append(touched, f)
 		} else {
 			untouched = append(untouched, f)

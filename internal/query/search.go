@@ -35,7 +35,8 @@ func (s *snapshot) planSearches(ctx context.Context, params []schema.Value) (str
 		}
 		sc, found := s.scans[i], &search{matching: map[string]bitset.Set{}}
 		// SQL cannot hold a NUL, which to a search is punctuation.
-		found.condition = "matches(" + t.QuotedNames(t.Text) + ", " + schema.QuoteText(strings.ReplaceAll(wanted.Text, "\x00", "-")) + ")"
+		found.condition = "matches(" + t.QuotedNames(t.Text) + ", " +
+			schema.QuoteText(strings.ReplaceAll(wanted.Text, "\x00", "-")) + ")"
 		for _, f := range slices.Concat(sc.intact, sc.thinned, sc.base, sc.updates) {
 			if found.matching[f.Name], err = s.stored.Matching(ctx, t, &f.File, q); err != nil {
 				return "", err

@@ -18,7 +18,8 @@ import (
 
 func TestMatches(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{Store: storage.Options{FileBytes: 1}}, "CREATE TABLE logs (host TEXT, message TEXT) WITH (source = 'host')",
+	h := open(t, db.Options{Store: storage.Options{FileBytes: 1}},
+		"CREATE TABLE logs (host TEXT, message TEXT) WITH (source = 'host')",
 		"INSERT INTO logs VALUES ('m1', 'Disk: read error'), ('m2', 'disk is full'), ('m3', NULL)")
 	const sql = `SELECT host FROM logs WHERE matches(message, 'disk AND "read error"') ORDER BY 1`
 	h.Flush(manifest.Authority)
@@ -37,7 +38,8 @@ func TestMatches(t *testing.T) {
 	if !a.Answer.Stats.Indexed || len(a.Listed()) != 4 {
 		t.Errorf("got %+v, and a report of %v", a.Answer.Stats, a.Listed())
 	}
-	h.WantRows("SELECT host FROM (SELECT 'dísk is full' COLLATE NOACCENT AS message) JOIN logs USING (message) WHERE matches(message, 'dísk')", `["m2"]`)
+	h.WantRows("SELECT host FROM (SELECT 'dísk is full' COLLATE NOACCENT AS message) JOIN logs USING (message) "+
+		"WHERE matches(message, 'dísk')", `["m2"]`)
 	name := h.Query("SELECT (SELECT count(*) FROM logs WHERE matches(message, 'disk'))").Answer.Columns[0].Name
 	if !strings.Contains(name, "matches(") {
 		t.Errorf("a column is named %s", name)
@@ -48,7 +50,8 @@ func TestMatches(t *testing.T) {
 	if !h.Query("FROM logs WHERE matches(host, 'm2')").Answer.Stats.LookedUp {
 		t.Error("a flush has not indexed a table with no updates")
 	}
-	h.WantRows("SELECT matches(NULL, 'a'), matches('a', NULL), matches('a b', x) FROM (VALUES ('b'), ('c')) t(x)", "[null,null,true] [null,null,false]")
+	h.WantRows("SELECT matches(NULL, 'a'), matches('a', NULL), matches('a b', x) FROM (VALUES ('b'), ('c')) t(x)",
+		"[null,null,true] [null,null,false]")
 	h.Refuse("FROM logs WHERE matches(message, '\"disk')", refusal.BadSQL, "quote is never closed")
 	h.Refuse("FROM logs WHERE matches(host, 'a OR')", refusal.BadSQL, "a word is needed")
 	h.Refuse("FROM logs WHERE hitherto_searched(message, 'a')", refusal.Forbidden, "hitherto_searched")
@@ -88,7 +91,10 @@ func TestSearchesAgainstTheUnindexed(t *testing.T) {
 		for round := range 6 * len(searchForms) {
 			var rows string
 			for range 1 + r.IntN(20) {
-				rows += dbtest.JSON(map[string]any{"k": r.IntN(60), "body": dbtest.Pick[any](r, nil, words(), words()), "other": words(), "tag": r.IntN(3), "_op": dbtest.Pick(r, "", "", "", "delete")}) + "\n"
+				rows += dbtest.JSON(map[string]any{
+					"k": r.IntN(60), "body": dbtest.Pick[any](r, nil, words(), words()), "other": words(),
+					"tag": r.IntN(3), "_op": dbtest.Pick(r, "", "", "", "delete"),
+				}) + "\n"
 			}
 			h.Send(db.UploadOptions{}, "docs", rows)
 			if r.IntN(2) == 0 {
@@ -98,13 +104,15 @@ func TestSearchesAgainstTheUnindexed(t *testing.T) {
 				indexed = dbtest.Pick(r, "body", "body", "other", "")
 				h.Run(fmt.Sprintf("ALTER TABLE docs SET (text = '%s')", indexed))
 			}
-			form, search := searchForms[round%len(searchForms)], dbtest.Pick(r, "a", "NOT a", `"b c"*`, "cd OR b NOT c", "nothing")
+			form, search := searchForms[round%len(searchForms)], dbtest.Pick(r, "a", "NOT a", `"b c"*`,
+				"cd OR b NOT c", "nothing")
 			want := h.Query(strings.Replace(form, "{}", fmt.Sprintf("matches(body || '', '%s')", search), 1))
 			slices.Sort(want.Rows)
 			for range 2 {
 				got := h.Query(strings.Replace(form, "{}", fmt.Sprintf("matches(body, '%s')", search), 1))
 				slices.Sort(got.Rows)
-				if !slices.Equal(got.Rows, want.Rows) || want.Answer.Stats.Indexed && !strings.Contains(form, "matches") {
+				if !slices.Equal(got.Rows, want.Rows) ||
+					want.Answer.Stats.Indexed && !strings.Contains(form, "matches") {
 					t.Fatalf("%s with %s\n got %v\nwant %v", form, search, got.Rows, want.Rows)
 				}
 				used[form] = used[form] || got.Answer.Stats.Indexed

@@ -25,7 +25,9 @@ type Settings struct {
 
 // Request checks the settings, and returns a request that lacks only its SQL.
 func (s Settings) Request(now time.Time) (r Request, timeout time.Duration, err error) {
-	r = Request{TimeZone: s.TimeZone, Engine: s.Engine, After: s.After, Report: s.Report, AllowIncomplete: s.AllowIncomplete}
+	r = Request{
+		TimeZone: s.TimeZone, Engine: s.Engine, After: s.After, Report: s.Report, AllowIncomplete: s.AllowIncomplete,
+	}
 	bad := func(format string, args ...any) (Request, time.Duration, error) {
 		return r, 0, refusal.Errorf(refusal.BadRequest, format, args...)
 	}
@@ -61,7 +63,10 @@ func (s Settings) Request(now time.Time) (r Request, timeout time.Duration, err 
 	for _, d := range []struct {
 		name, text string
 		to         *time.Duration
-	}{{"target_latency", s.TargetLatency, &r.TargetLatency}, {"max_staleness", s.MaxStaleness, &r.MaxStaleness}, {"timeout", s.Timeout, &timeout}} {
+	}{
+		{"target_latency", s.TargetLatency, &r.TargetLatency}, {"max_staleness", s.MaxStaleness, &r.MaxStaleness},
+		{"timeout", s.Timeout, &timeout},
+	} {
 		if d.text == "" {
 			continue
 		}

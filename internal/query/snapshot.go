@@ -53,7 +53,10 @@ type snapshot struct {
 }
 
 func (r *Runner) newSnapshot(session *engine.Session, private Private) snapshot {
-	s := snapshot{session: session, zone: session.Zone(), marker: &r.marker, checkups: r.checkups, Private: private, derived: map[string]string{}}
+	s := snapshot{
+		session: session, zone: session.Zone(), marker: &r.marker, checkups: r.checkups, Private: private,
+		derived: map[string]string{},
+	}
 	r.lease(&s)
 	return s
 }
@@ -98,7 +101,8 @@ func (s *snapshot) resolve(names []string) error {
 	for _, name := range names {
 		t := s.lookup(name)
 		if t == nil {
-			return refusal.Errorf(refusal.NoTable, "there is no table %s; SHOW TABLES lists them", refusal.Excerpt(name))
+			return refusal.Errorf(refusal.NoTable, "there is no table %s; SHOW TABLES lists them",
+				refusal.Excerpt(name))
 		}
 		if !slices.Contains(s.tables, t) {
 			s.tables = append(s.tables, t)
@@ -162,7 +166,9 @@ func (s *snapshot) beside(ctx context.Context) (report.Session, error) {
 
 func (s *snapshot) scan(ctx context.Context, t *schema.Table, counts *FileCounts) (*scan, error) {
 	unsorted, distinct, err := s.stored.UnsortedFiles(ctx, t, s.cut)
-	sc := &scan{table: t, unsorted: unsorted, distinct: distinct, through: s.cut.Seq, expiries: s.stored.Expiries(t, s.cut)}
+	sc := &scan{
+		table: t, unsorted: unsorted, distinct: distinct, through: s.cut.Seq, expiries: s.stored.Expiries(t, s.cut),
+	}
 	if errors.Is(err, storage.ErrNoScratch) {
 		sc.logged = s.stored.LoggedRows(t, s.cut)
 	} else if err != nil {

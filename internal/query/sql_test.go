@@ -21,12 +21,15 @@ import (
 
 func TestEveryTypeAtEveryStage(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, `CREATE TABLE "it's ""t""" (k INT PRIMARY KEY, b BOOL, f DOUBLE PRECISION, "se""lect" VARCHAR(3), ts TIMESTAMP WITH TIME ZONE, j JSONB)`,
-		`INSERT INTO "it's ""t""" VALUES (9007199254740993, true, '-Infinity', 'é"', TIMESTAMPTZ '2006-03-15 14:20:05.000001-06', '{"a": [1, "\ud800"]}'),
+	h := open(t, db.Options{}, `CREATE TABLE "it's ""t""" (k INT PRIMARY KEY, b BOOL, f DOUBLE PRECISION, `+
+		`"se""lect" VARCHAR(3), ts TIMESTAMP WITH TIME ZONE, j JSONB)`,
+		`INSERT INTO "it's ""t""" VALUES (9007199254740993, true, '-Infinity', 'é"',
+			TIMESTAMPTZ '2006-03-15 14:20:05.000001-06', '{"a": [1, "\ud800"]}'),
 			(-1, NULL, NULL, NULL, NULL, NULL)`)
 	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Merged, manifest.Authority, manifest.Authority} {
 		h.WantRows(`SELECT *, j->>'$.a[0]' FROM "IT'S ""T""" ORDER BY k`,
-			`[-1,null,null,null,null,null,null] [9007199254740993,true,"-Infinity","é\"","2006-03-15T20:20:05.000001Z",{"a":[1,"\ufffd"]},"1"]`)
+			`[-1,null,null,null,null,null,null] [9007199254740993,true,"-Infinity","é\"",`+
+				`"2006-03-15T20:20:05.000001Z",{"a":[1,"\ufffd"]},"1"]`)
 		got := fmt.Sprint(h.Query(`FROM "it's ""t"""`).Answer.Columns)
 		if got != `[{k BIGINT} {b BOOLEAN} {f DOUBLE} {se"lect TEXT} {ts TIMESTAMPTZ} {j JSON}]` {
 			t.Errorf("columns %s", got)
@@ -62,7 +65,8 @@ func TestValuesOfAnswers(t *testing.T) {
 
 func TestFullSQL(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)", "INSERT INTO t VALUES (1, 'a'), (2, 'b')", "INSERT INTO t (v, k) (SELECT 'c', 2)")
+	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT)",
+		"INSERT INTO t VALUES (1, 'a'), (2, 'b')", "INSERT INTO t (v, k) (SELECT 'c', 2)")
 	for sql, want := range map[string]string{
 		"SELECT *, _seq FROM t ORDER BY k":                                                     `[1,"a",2] [2,"c",3]`,
 		"SELECT -_seq, * FROM t ORDER BY ALL":                                                  `[-3,2,"c"] [-2,1,"a"]`,
@@ -74,8 +78,9 @@ func TestFullSQL(t *testing.T) {
 		"WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n, t WHERE i = k) FROM n":    `[1] [2] [3]`,
 		"SELECT k, lag(v) OVER (ORDER BY k) FROM t QUALIFY row_number() OVER (ORDER BY k) > 1": `[2,"a"]`,
 		"PIVOT t ON v IN ('a', 'c') USING sum(k)":                                              `[1,2]`,
-		"SELECT column_name, column_type FROM (DESCRIBE t)":                                    `["k","BIGINT"] ["v","VARCHAR"]`,
-		"SELECT hour(TIMESTAMPTZ '2006-03-15 14:00:00-06'), u FROM unnest([7]) x(u)":           `[20,7]`,
+		"SELECT column_name, column_type FROM (DESCRIBE t)": `["k","BIGINT"] ` +
+			`["v","VARCHAR"]`,
+		"SELECT hour(TIMESTAMPTZ '2006-03-15 14:00:00-06'), u FROM unnest([7]) x(u)": `[20,7]`,
 		"SHOW TABLES": `["t","reference","CREATE TABLE \"t\" (\"k\" BIGINT, \"v\" TEXT, PRIMARY KEY (\"k\"))"]`,
 		"DESCRIBE T":  `["k","BIGINT","NO","PRI"] ["v","TEXT","YES",""]`,
 		"SELECT stage, rows FROM hitherto.storage": `["unsorted",3]`,
@@ -100,20 +105,28 @@ func TestQueriesCannotReachFiles(t *testing.T) {
 	h.Flush(manifest.Authority)
 	file := filepath.Join(h.Dir, "tables", strings.Trim(h.Query("SELECT file FROM hitherto.storage").Rows[0], `["]`))
 	written := filepath.Join(h.Dir, "scratch", "out.csv")
-	expand := strings.NewReplacer("$file", schema.QuoteText(file), "$name", schema.QuoteName(file), "$out", schema.QuoteText(written))
+	expand := strings.NewReplacer("$file", schema.QuoteText(file), "$name", schema.QuoteName(file), "$out",
+		schema.QuoteText(written))
 	for _, sql := range []string{
-		"FROM read_parquet($file)", "FROM read_blob($file)", "SELECT (SELECT count(*) FROM glob($file))", "FROM system.main.read_text($file)",
-		"DESCRIBE FROM read_parquet($file)", "FROM query('SELECT 1')", "FROM query_table($file)", "FROM duckdb_settings()",
+		"FROM read_parquet($file)", "FROM read_blob($file)", "SELECT (SELECT count(*) FROM glob($file))",
+		"FROM system.main.read_text($file)",
+		"DESCRIBE FROM read_parquet($file)", "FROM query('SELECT 1')", "FROM query_table($file)",
+		"FROM duckdb_settings()",
 		"FROM t ORDER BY (FROM read_text($file))", "FROM range((SELECT count(*) FROM read_text($file)))",
-		"WITH $name AS (FROM $name) FROM $name", "SELECT json_serialize_plan('FROM t')", "SELECT 'temp_directory'.current_setting()",
-		"COPY t TO $out", "WITH x AS (COPY t TO $out) FROM x", "WITH x AS (DELETE FROM t RETURNING *) FROM x", "EXPORT DATABASE $out", "ATTACH $out",
-		"SET enable_external_access = true", "INSTALL httpfs", "PRAGMA version", "CALL checkpoint()", "EXPLAIN ANALYZE FROM t", "SHOW ALL TABLES",
+		"WITH $name AS (FROM $name) FROM $name", "SELECT json_serialize_plan('FROM t')",
+		"SELECT 'temp_directory'.current_setting()",
+		"COPY t TO $out", "WITH x AS (COPY t TO $out) FROM x",
+		"WITH x AS (DELETE FROM t RETURNING *) FROM x", "EXPORT DATABASE $out", "ATTACH $out",
+		"SET enable_external_access = true", "INSTALL httpfs", "PRAGMA version", "CALL checkpoint()",
+		"EXPLAIN ANALYZE FROM t", "SHOW ALL TABLES",
 		"INSERT INTO t SELECT size FROM read_blob($file)",
 	} {
 		h.Refuse(expand.Replace(sql), refusal.Forbidden, "")
 	}
-	for _, sql := range []string{"FROM $file", "DESCRIBE $file", "FROM duckdb_views", "FROM temp.main.t", "FROM hitherto.streams",
-		"WITH duckdb_views AS (FROM duckdb_views) FROM duckdb_views", "WITH RECURSIVE pg_views AS (FROM pg_views UNION FROM pg_views) FROM pg_views",
+	for _, sql := range []string{
+		"FROM $file", "DESCRIBE $file", "FROM duckdb_views", "FROM temp.main.t", "FROM hitherto.streams",
+		"WITH duckdb_views AS (FROM duckdb_views) FROM duckdb_views",
+		"WITH RECURSIVE pg_views AS (FROM pg_views UNION FROM pg_views) FROM pg_views",
 	} {
 		h.Refuse(expand.Replace(sql), refusal.BadSQL, "there is no table")
 	}

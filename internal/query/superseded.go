@@ -41,7 +41,8 @@ type superseded struct {
 
 // cover reports whether the marks know a run's files, which a merge may have written since.
 func (s *superseded) cover(run manifest.Run) bool {
-	return run.Through <= s.through && !slices.ContainsFunc(run.Files, func(f tablefile.File) bool { return s.files[f.Name] == nil })
+	return run.Through <= s.through &&
+		!slices.ContainsFunc(run.Files, func(f tablefile.File) bool { return s.files[f.Name] == nil })
 }
 
 func (s *superseded) coverAll(runs []manifest.Run) bool {
@@ -151,8 +152,10 @@ func (m *marker) mark(ctx context.Context, id schema.TableID) error {
 			mask[i] = bitset.New(f.Rows)
 			marks.files[f.Name] = mask[i]
 		}
-		sql := fmt.Sprintf(`SELECT %[1]s::BIGINT, %[2]s FROM (SELECT %[3]s, _seq, _deleted, %[1]s, %[2]s FROM %[4]s) AS version
-			JOIN (SELECT %[3]s, max(_seq) AS _seq FROM (%[5]s) GROUP BY ALL) AS newest USING (%[3]s) WHERE version._deleted OR version._seq < newest._seq`,
+		sql := fmt.Sprintf(
+			`SELECT %[1]s::BIGINT, %[2]s FROM (SELECT %[3]s, _seq, _deleted, %[1]s, %[2]s FROM %[4]s) AS version
+			JOIN (SELECT %[3]s, max(_seq) AS _seq FROM (%[5]s) GROUP BY ALL) AS newest USING (%[3]s)
+				WHERE version._deleted OR version._seq < newest._seq`,
 			engine.FileNumber, engine.RowNumber, t.QuotedNames(t.Key), readFiles(files), r.read(s.updates))
 		if err := markRows(session, sql, mask); err != nil {
 			return err

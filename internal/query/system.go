@@ -10,30 +10,37 @@ import (
 
 // Derived tables are not stored: their rows are made from the snapshot, for each query that reads them.
 var (
-	sourcesTable = &schema.Table{ID: -3, Name: "hitherto.sources", Key: []int{0}, Source: 0, Time: schema.None, Columns: []schema.Column{
-		{Name: "source", Type: schema.Text},
-		{Name: "recency", Type: schema.Timestamp},
-		{Name: "last_contact", Type: schema.Timestamp},
-		{Name: "state", Type: schema.Text},
-		{Name: "problem", Type: schema.Text},
-	}}
-	sourceTablesTable = &schema.Table{ID: -7, Name: "hitherto.source_tables", Key: []int{0, 1}, Source: 0, Time: schema.None, Columns: []schema.Column{
-		{Name: "source", Type: schema.Text},
-		{Name: "table_name", Type: schema.Text},
-		{Name: "recency", Type: schema.Timestamp},
-		{Name: "basis", Type: schema.Text},
-		{Name: "lateness_seconds", Type: schema.Double},
-	}}
-	storageTable = &schema.Table{ID: -4, Name: "hitherto.storage", Source: schema.None, Time: schema.None, Columns: []schema.Column{
-		{Name: "table_name", Type: schema.Text},
-		{Name: "stage", Type: schema.Text},
-		{Name: "level", Type: schema.BigInt},
-		{Name: "first_seq", Type: schema.BigInt},
-		{Name: "last_seq", Type: schema.BigInt},
-		{Name: "file", Type: schema.Text},
-		{Name: "rows", Type: schema.BigInt},
-		{Name: "bytes", Type: schema.BigInt},
-	}}
+	sourcesTable = &schema.Table{
+		ID: -3, Name: "hitherto.sources", Key: []int{0}, Source: 0, Time: schema.None, Columns: []schema.Column{
+			{Name: "source", Type: schema.Text},
+			{Name: "recency", Type: schema.Timestamp},
+			{Name: "last_contact", Type: schema.Timestamp},
+			{Name: "state", Type: schema.Text},
+			{Name: "problem", Type: schema.Text},
+		},
+	}
+	sourceTablesTable = &schema.Table{
+		ID: -7, Name: "hitherto.source_tables", Key: []int{0, 1}, Source: 0, Time: schema.None,
+		Columns: []schema.Column{
+			{Name: "source", Type: schema.Text},
+			{Name: "table_name", Type: schema.Text},
+			{Name: "recency", Type: schema.Timestamp},
+			{Name: "basis", Type: schema.Text},
+			{Name: "lateness_seconds", Type: schema.Double},
+		},
+	}
+	storageTable = &schema.Table{
+		ID: -4, Name: "hitherto.storage", Source: schema.None, Time: schema.None, Columns: []schema.Column{
+			{Name: "table_name", Type: schema.Text},
+			{Name: "stage", Type: schema.Text},
+			{Name: "level", Type: schema.BigInt},
+			{Name: "first_seq", Type: schema.BigInt},
+			{Name: "last_seq", Type: schema.BigInt},
+			{Name: "file", Type: schema.Text},
+			{Name: "rows", Type: schema.BigInt},
+			{Name: "bytes", Type: schema.BigInt},
+		},
+	}
 )
 
 // DerivedTables lists them.
@@ -80,14 +87,16 @@ func (s *snapshot) derive(t *schema.Table) *schema.Rowset {
 
 func sourceRows(sources recency.Fleet, asOf recency.Instant) *schema.Rowset {
 	describe := sources.Describe(asOf)
-	return &schema.Rowset{Columns: sourcesTable.Columns, Len: int(sources.IDs()), Row: func(i int, cells []schema.Value) bool {
-		source, exists := describe(recency.ID(i))
-		cells[0].SetText(source.Name)
-		cells[1], cells[2] = source.Recency.Value(), source.LastContact.Value()
-		cells[3].SetText(string(source.State))
-		setUnlessEmpty(&cells[4], source.Problem)
-		return exists
-	}}
+	return &schema.Rowset{
+		Columns: sourcesTable.Columns, Len: int(sources.IDs()), Row: func(i int, cells []schema.Value) bool {
+			source, exists := describe(recency.ID(i))
+			cells[0].SetText(source.Name)
+			cells[1], cells[2] = source.Recency.Value(), source.LastContact.Value()
+			cells[3].SetText(string(source.State))
+			setUnlessEmpty(&cells[4], source.Problem)
+			return exists
+		},
+	}
 }
 
 func sourceTableRows(sources recency.Fleet) *schema.Rowset {
@@ -120,7 +129,8 @@ func (s *snapshot) storageRows(yield func([]schema.Value) bool) {
 		for _, run := range s.stored.Runs(t, head) {
 			for _, f := range run.Files {
 				if !yield([]schema.Value{
-					text(t.Name), text(string(run.Stage)), number(int64(run.Level)), number(int64(run.After + 1)), number(int64(run.Through)),
+					text(t.Name), text(string(run.Stage)), number(int64(run.Level)), number(int64(run.After + 1)),
+					number(int64(run.Through)),
 					text(f.Name), number(f.Rows), number(f.Bytes),
 				}) {
 					return

@@ -33,7 +33,8 @@ func template(sql string, params []schema.Value) (string, []schema.Value) {
 	for i := 0; i < len(tokens); i++ {
 		t := tokens[i]
 		text.WriteString(sql[end:t.Start])
-		if t.Is("-") && i+1 < len(tokens) && tokens[i+1].Kind == sqltext.Number && strings.ContainsAny(sql[t.Start-1:t.Start], " (") {
+		if t.Is("-") && i+1 < len(tokens) && tokens[i+1].Kind == sqltext.Number &&
+			strings.ContainsAny(sql[t.Start-1:t.Start], " (") {
 			i++
 			t.Kind, t.Text, t.Stop = sqltext.Number, "-"+tokens[i].Text, tokens[i].Stop
 		}

@@ -14,11 +14,14 @@ import (
 )
 
 const (
-	// hurryFactor is how much slower a query can be for sharing the cores. One whose target allows for that is in no hurry.
+	// hurryFactor is how much slower a query can be for sharing the cores.
+	// One whose target allows for that is in no hurry.
 	hurryFactor = 10
-	// A query can always spare 1/courtesy of its target: sharing the cores with a short one would cost it about as much as waiting.
+	// A query can always spare 1/courtesy of its target:
+	// sharing the cores with a short one would cost it about as much as waiting.
 	courtesy = 8
-	// longQuery is the time from which a query is worth stopping for others. unhurried is the deadline of one that has none.
+	// longQuery is the time from which a query is worth stopping for others.
+	// unhurried is the deadline of one that has none.
 	longQuery = 30 * time.Millisecond
 	unhurried = 24 * time.Hour
 	// A query with a target and no bound is as fresh as the pipeline lets it be, so the pipeline aims at this for it.
@@ -43,7 +46,8 @@ func (t *timing) start(target time.Duration, model cost.Query, session *engine.S
 	predicted, slack := t.chosen.predicted, unhurried
 	if target == 0 {
 		target = unhurried
-	} else if slack = max(target/courtesy, target-time.Duration(model.Margin*float64(predicted))); hurryFactor*predicted > target {
+	} else if slack = max(target/courtesy,
+		target-time.Duration(model.Margin*float64(predicted))); hurryFactor*predicted > target {
 		t.unhurry = t.store.Cores().Hurry(t.began.Add(target))
 	}
 	if predicted >= longQuery {
@@ -68,7 +72,8 @@ func (t *timing) end(whole bool, err error) {
 	t.leaveCores()
 	// A query that timed out would have taken at least as long.
 	took := time.Since(t.began)
-	if !t.ended && t.shape != 0 && (whole || err != nil && refusal.CodeOf(err) == refusal.Timeout && took > t.chosen.predicted) {
+	if !t.ended && t.shape != 0 &&
+		(whole || err != nil && refusal.CodeOf(err) == refusal.Timeout && took > t.chosen.predicted) {
 		t.store.Models().LearnQuery(t.shape, t.chosen.reading, took)
 	}
 	t.ended = true
@@ -91,7 +96,11 @@ func (a *Answer) MissedTarget(took time.Duration) bool {
 
 // demand returns a query as the scheduler sees it.
 func demand(request Request, p parsed, reported []parsed) schedule.Query {
-	q := schedule.Query{SQL: request.SQL, Demand: schedule.Demand{Shape: cost.Shape(p.tree.Shape), MaxStaleness: request.MaxStaleness, TargetLatency: request.TargetLatency}}
+	q := schedule.Query{
+		SQL: request.SQL, Demand: schedule.Demand{
+			Shape: cost.Shape(p.tree.Shape), MaxStaleness: request.MaxStaleness, TargetLatency: request.TargetLatency,
+		},
+	}
 	if q.MaxStaleness == AnyStaleness {
 		q.MaxStaleness = impliedStaleness
 	}
@@ -124,7 +133,8 @@ func (r *Runner) Demand(ctx context.Context, request Request) (schedule.Query, e
 // noteDemand leaves out what only looks at the system, and the progressive answers for which nobody set a time.
 func (a *Answer) noteDemand() {
 	s := &a.snapshot
-	if !a.request.Derived && !a.ReadsLocal() && (a.request.Progress == 0 || a.request.TargetLatency > 0) && slices.ContainsFunc(s.tables, func(t *schema.Table) bool { return !t.IsSystem() }) {
+	if !a.request.Derived && !a.ReadsLocal() && (a.request.Progress == 0 || a.request.TargetLatency > 0) &&
+		slices.ContainsFunc(s.tables, func(t *schema.Table) bool { return !t.IsSystem() }) {
 		a.timing.store.Pipeline().NoteQuery(demand(a.request, s.query, s.reported))
 	}
 }

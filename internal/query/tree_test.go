@@ -23,10 +23,13 @@ func isUnder(path, root string) bool {
 
 func TestUnder(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, "CREATE TABLE files (host TEXT, path TEXT, PRIMARY KEY (host, path)) WITH (source = 'host', tree = 'PATH')",
-		"INSERT INTO files SELECT 'm1', unnest(['/a', '/a/b', '/a/b/c', '/a/bc', '/a/b.txt', '/a/b0', 'a/b'])", "INSERT INTO files VALUES ('m2', '/a/b/d'), ('m2/rack', '/z')")
+	h := open(t, db.Options{},
+		"CREATE TABLE files (host TEXT, path TEXT, PRIMARY KEY (host, path)) WITH (source = 'host', tree = 'PATH')",
+		"INSERT INTO files SELECT 'm1', unnest(['/a', '/a/b', '/a/b/c', '/a/bc', '/a/b.txt', '/a/b0', 'a/b'])",
+		"INSERT INTO files VALUES ('m2', '/a/b/d'), ('m2/rack', '/z')")
 	h.WantRows("SELECT path FROM files WHERE under(path, '/a/b') ORDER BY 1", `["/a/b"] ["/a/b/c"] ["/a/b/d"]`)
-	h.WantRows("SELECT count(*) FILTER (under(path, '/a/b/')), count(*) FILTER (under(path, '/')), count(*) FILTER (under('/a/b/c', path)) FROM files", "[3,8,3]")
+	h.WantRows("SELECT count(*) FILTER (under(path, '/a/b/')), count(*) FILTER (under(path, '/')), "+
+		"count(*) FILTER (under('/a/b/c', path)) FROM files", "[3,8,3]")
 	h.WantRows("SELECT under(NULL, '/'), under('/a', NULL)", "[null,null]")
 	a := h.Query("FROM files WHERE under(host, 'm2') AND NOT under(path, '/a')")
 	if !a.Answer.Report.Exact || !slices.Equal(slices.Sorted(maps.Keys(a.Listed())), []string{"m2", "m2/rack"}) {
@@ -54,8 +57,11 @@ func TestSubtreesAgainstAMap(t *testing.T) {
 		for range 60 {
 			var rows string
 			for range 1 + r.IntN(40) {
-				file, op := [2]string{randomPath(), dbtest.Pick(r, "m1", "m2")}, dbtest.Pick(r, "upsert", "upsert", "delete")
-				files[file], rows = op == "upsert", rows+dbtest.JSON(map[string]string{"path": file[0], "host": file[1], "_op": op})+"\n"
+				file, op := [2]string{
+					randomPath(), dbtest.Pick(r, "m1", "m2"),
+				}, dbtest.Pick(r, "upsert", "upsert", "delete")
+				files[file], rows = op == "upsert", rows+
+					dbtest.JSON(map[string]string{"path": file[0], "host": file[1], "_op": op})+"\n"
 			}
 			h.Send(db.UploadOptions{}, "files", rows)
 			switch r.IntN(12) {
@@ -71,7 +77,9 @@ func TestSubtreesAgainstAMap(t *testing.T) {
 					where += " AND host = 'm1'"
 				}
 				var want []string
-				for _, file := range slices.SortedFunc(maps.Keys(files), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
+				for _, file := range slices.SortedFunc(maps.Keys(files), func(a, b [2]string) int {
+					return slices.Compare(a[:], b[:])
+				}) {
 					if files[file] && isUnder(file[0], root) && strings.HasPrefix(file[1], host) {
 						want = append(want, dbtest.JSON(file))
 					}

@@ -34,7 +34,8 @@ func (r *Runner) parse(s *snapshot, sql string) (parsed, error) {
 				continue
 			}
 			if depth == maxViewDepth {
-				return refusal.Errorf(refusal.BadSQL, "views read each other more than %d deep, at %s", maxViewDepth, refusal.Excerpt(name))
+				return refusal.Errorf(refusal.BadSQL, "views read each other more than %d deep, at %s",
+					maxViewDepth, refusal.Excerpt(name))
 			}
 			inner, err := r.parsed.get(s.session, text)
 			if err == nil {

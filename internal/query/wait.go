@@ -34,7 +34,8 @@ func (e *IncompleteError) Error() string {
 	cause := "no known source matters to it, but a new one could"
 	switch stalest := e.Report.Stalest; {
 	case e.Report.Rejected > 0:
-		cause = fmt.Sprintf("it lacks rejected rows or has gaps (%d in hitherto.rejects); see hitherto rejects list", e.Report.Rejected)
+		cause = fmt.Sprintf("it lacks rejected rows or has gaps (%d in hitherto.rejects); see hitherto rejects list",
+			e.Report.Rejected)
 	case stalest.Recency != recency.Never:
 		cause = fmt.Sprintf("%q has reported only through %s", stalest.Source, stamp(stalest.Recency))
 	case stalest.Source != "":
@@ -53,7 +54,9 @@ func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 	if err != nil {
 		return err
 	}
-	joint := s.reporter.Describe(relevant, report.Options{Mode: report.Joint, Outliers: request.Report.Outliers, List: request.Report.List})
+	joint := s.reporter.Describe(relevant, report.Options{
+		Mode: report.Joint, Outliers: request.Report.Outliers, List: request.Report.List,
+	})
 	if cmp.Or(request.Report.Mode, report.Joint) == report.Joint {
 		a.Report, a.Stats.Reporting = joint, time.Since(began)
 	}
@@ -69,7 +72,10 @@ func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 		}
 	}
 	sources := s.cut.Sources
-	return &IncompleteError{*request.WaitThrough, a.Snapshot, joint, s.tables, relevant.Scope, sources.Roster(), sources.Rejected(), relevant.Probed}
+	return &IncompleteError{
+		*request.WaitThrough, a.Snapshot, joint, s.tables, relevant.Scope, sources.Roster(), sources.Rejected(),
+		relevant.Probed,
+	}
 }
 
 // Await returns once there is an upload after which the refused query may be complete.
@@ -87,5 +93,7 @@ func (r *Runner) Await(ctx context.Context, e *IncompleteError) error {
 func (e *IncompleteError) mayPass(head storage.Cut, now time.Time) bool {
 	return e.probed || !e.roster.Holds(head.Sources) || head.Sources.Rejected() != e.rejects ||
 		!head.Fleet(now).HoldsBack(e.scope, e.Report.Stalest.Source, e.Through) ||
-		slices.ContainsFunc(e.tables, func(t *schema.Table) bool { return !t.IsSystem() && head.Tables.ByID(t.ID) != t })
+		slices.ContainsFunc(e.tables, func(t *schema.Table) bool {
+			return !t.IsSystem() && head.Tables.ByID(t.ID) != t
+		})
 }

@@ -55,8 +55,10 @@ func (r *Runner) checkViews(s *snapshot) error {
 				return err
 			}
 			if part != "" {
-				return refusal.Errorf(refusal.BadSQL, "view %s is defined in UTC, and %s could give it other rows in %s; "+
-					"run this query in UTC, or write the view with offsets, with hours for days, and with AT TIME ZONE 'UTC'",
+				return refusal.Errorf(refusal.BadSQL,
+					"view %s is defined in UTC, and %s could give it other rows in %s; "+
+						"run this query in UTC, or write the view with offsets, with hours for days, "+
+						"and with AT TIME ZONE 'UTC'",
 					refusal.Excerpt(v.name), part, s.zone)
 			}
 		}
@@ -66,7 +68,10 @@ func (r *Runner) checkViews(s *snapshot) error {
 
 // zonedPart looks at a view's query, and at those that it passes to recency().
 func (r *Runner) zonedPart(outer *snapshot, sql string) (part string, err error) {
-	s := &snapshot{stored: outer.stored, session: outer.session, latest: outer.latest, Private: outer.Private, derived: map[string]string{}}
+	s := &snapshot{
+		stored: outer.stored, session: outer.session, latest: outer.latest, Private: outer.Private,
+		derived: map[string]string{},
+	}
 	if err := r.parseAll(s, sql); err != nil {
 		return "", err
 	}

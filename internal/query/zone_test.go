@@ -44,8 +44,10 @@ func (h *harness) wantRowsIn(zone, sql, want string) dbtest.Answer {
 
 func TestDaysInZones(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, "CREATE TABLE hours AS FROM range(TIMESTAMPTZ '2005-04-01', TIMESTAMPTZ '2005-04-07', INTERVAL 1 HOUR) r(t)")
-	const days = "SELECT %s, count(*) FROM hours WHERE t >= '2005-04-03' AND t < DATE '2005-04-05' GROUP BY 1 ORDER BY 1"
+	h := open(t, db.Options{},
+		"CREATE TABLE hours AS FROM range(TIMESTAMPTZ '2005-04-01', TIMESTAMPTZ '2005-04-07', INTERVAL 1 HOUR) r(t)")
+	const days = "SELECT %s, count(*) FROM hours WHERE t >= '2005-04-03' AND t < DATE '2005-04-05' GROUP BY 1 " +
+		"ORDER BY 1"
 	// One connection serves them all, so each also shows that the zone before it is gone.
 	for _, c := range [][2]string{
 		{newYork, `["2005-04-03T05:00:00Z",23] ["2005-04-04T04:00:00Z",24]`},
@@ -90,9 +92,11 @@ func TestBucketsInAZone(t *testing.T) {
 		"'1 week', t::DATE, DATE '2005-01-01'":     "2005-10-29",
 		"'1 hour', TIME '10:20'":                   "10:00:00",
 	} {
-		h.wantRowsIn(newYork, "SELECT time_bucket("+arguments+") FROM (SELECT TIMESTAMPTZ '2005-10-30 05:30:00Z' AS t)", `["`+want+`"]`)
+		h.wantRowsIn(newYork, "SELECT time_bucket("+arguments+") FROM (SELECT TIMESTAMPTZ '2005-10-30 05:30:00Z' AS t)",
+			`["`+want+`"]`)
 	}
-	a := h.queryIn(kolkata, "SELECT time_bucket($1, $2::TIMESTAMPTZ)", schema.TextValue("1 hour"), schema.TextValue("2005-10-30 05:20"))
+	a := h.queryIn(kolkata, "SELECT time_bucket($1, $2::TIMESTAMPTZ)", schema.TextValue("1 hour"),
+		schema.TextValue("2005-10-30 05:20"))
 	if a.Rows[0] != `["2005-10-29T23:30:00Z"]` {
 		t.Errorf("with parameters: %s", a.Rows)
 	}
@@ -123,9 +127,11 @@ func TestWritingInAZone(t *testing.T) {
 		h.queryIn(newYork, "DELETE FROM t WHERE seen = '"+text+"'")
 		h.WantRows("FROM t", "")
 	}
-	h.queryIn(kolkata, "INSERT INTO t VALUES (1, '2005-07-01T00:00:00Z'), (2, $1), (3, '1120176000')", schema.TextValue("2005-07-01 05:30:00"))
+	h.queryIn(kolkata, "INSERT INTO t VALUES (1, '2005-07-01T00:00:00Z'), (2, $1), (3, '1120176000')",
+		schema.TextValue("2005-07-01 05:30:00"))
 	h.queryIn(kolkata, "INSERT INTO t SELECT 4, DATE '2005-07-01'")
-	h.WantRows("SELECT seen, count(*) FROM t GROUP BY 1 ORDER BY 1", `["2005-06-30T18:30:00Z",1] ["2005-07-01T00:00:00Z",3]`)
+	h.WantRows("SELECT seen, count(*) FROM t GROUP BY 1 ORDER BY 1",
+		`["2005-06-30T18:30:00Z",1] ["2005-07-01T00:00:00Z",3]`)
 
 	h.queryIn(newYork, "CREATE TABLE checked (a TIMESTAMPTZ CHECK (a >= '2005-07-01'))")
 	h.queryIn(kolkata, "ALTER TABLE checked ADD CHECK (a < '2005-08-01')")
@@ -144,7 +150,8 @@ func TestWritingInAZone(t *testing.T) {
 func TestReportsInAZone(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{},
-		"CREATE TABLE t (host TEXT, seen TIMESTAMPTZ, CHECK (host = 'late' OR seen < '2005-07-01 02:00:00')) WITH (source = 'host')",
+		"CREATE TABLE t (host TEXT, seen TIMESTAMPTZ, CHECK (host = 'late' OR seen < '2005-07-01 02:00:00')) WITH "+
+			"(source = 'host')",
 		"CREATE TABLE named (host TEXT) WITH (source = 'host')",
 		"INSERT INTO t VALUES ('early', '2005-07-01 01:00:00'), ('late', '2005-07-01 05:00:00')",
 		"INSERT INTO named VALUES ('00'), ('05'), ('20')")
@@ -156,7 +163,8 @@ func TestReportsInAZone(t *testing.T) {
 		h.wantRowsIn(zone, "SELECT string_agg(source, ' ' ORDER BY source) FROM recency($$"+sql+"$$)", `["`+listed+`"]`)
 	}
 	for _, since := range []string{
-		"'2005-07-01 03:00:00'", "'2005-07-01 03:00'", "TIMESTAMP '2005-07-01 03:00:00'", "DATE '2005-07-01' + INTERVAL 3 HOUR",
+		"'2005-07-01 03:00:00'", "'2005-07-01 03:00'", "TIMESTAMP '2005-07-01 03:00:00'",
+		"DATE '2005-07-01' + INTERVAL 3 HOUR",
 		"greatest(TIMESTAMPTZ '2005-07-01 03:00:00', '2000-01-01')",
 		"hitherto_pg_minus_timestamptz_interval_timestamptz('UTC', '2005-07-02 03:00:00', INTERVAL 1 DAY)",
 	} {
@@ -186,9 +194,12 @@ func TestWaitingInAZone(t *testing.T) {
 		incomplete    bool
 	}{
 		{"", "2005-10-30 01:30", false}, {newYork, "2005-10-30 00:59", false}, {newYork, "2005-10-30 01:30", true},
-		{newYork, "2005-10-30T05:00Z", false}, {kolkata, "2005-10-30 11:30", false}, {kolkata, "2005-10-30 11:31", true},
+		{newYork, "2005-10-30T05:00Z", false}, {kolkata, "2005-10-30 11:30", false},
+		{kolkata, "2005-10-30 11:31", true},
 	} {
-		request, _, err := query.Settings{TimeZone: c.zone, WaitThrough: c.through, AllowIncomplete: true}.Request(h.Now())
+		request, _, err := query.Settings{
+			TimeZone: c.zone, WaitThrough: c.through, AllowIncomplete: true,
+		}.Request(h.Now())
 		h.Must(err)
 		request.SQL = "FROM t"
 		result, err := tx.Exec(t.Context(), request, 0)
@@ -202,13 +213,18 @@ func TestWaitingInAZone(t *testing.T) {
 
 func TestLookupsInZones(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, "CREATE TABLE t (seen TIMESTAMPTZ PRIMARY KEY, host TEXT, message TEXT) WITH (source = 'host', text = 'message')",
-		"INSERT INTO t SELECT t, 'm1', 'disk full' FROM range(TIMESTAMPTZ '2005-10-29', TIMESTAMPTZ '2005-10-31', INTERVAL 30 MINUTE) r(t)")
+	h := open(t, db.Options{}, "CREATE TABLE t (seen TIMESTAMPTZ PRIMARY KEY, host TEXT, "+
+		"message TEXT) WITH (source = 'host', text = 'message')",
+		"INSERT INTO t SELECT t, 'm1', 'disk full' FROM range(TIMESTAMPTZ '2005-10-29', TIMESTAMPTZ '2005-10-31', "+
+			"INTERVAL 30 MINUTE) r(t)")
 	h.Flush(manifest.Authority)
 	const at = "seen = '2005-10-30 01:30:00'"
-	const lookup, search = "SELECT seen FROM t WHERE " + at, "SELECT seen FROM t WHERE matches(message, 'disk') AND " + at
+	const lookup, search = "SELECT seen FROM t WHERE " + at, "SELECT seen FROM t WHERE matches(message, 'disk') AND " +
+		at
 	h.Run(lookup, search)
-	for zone, want := range map[string]string{"": "2005-10-30T01:30:00Z", newYork: "2005-10-30T06:30:00Z", kolkata: "2005-10-29T20:00:00Z"} {
+	for zone, want := range map[string]string{
+		"": "2005-10-30T01:30:00Z", newYork: "2005-10-30T06:30:00Z", kolkata: "2005-10-29T20:00:00Z",
+	} {
 		want = `["` + want + `"]`
 		for _, sql := range []string{lookup, search} {
 			if !h.wantRowsIn(zone, sql, want).Answer.Stats.LookedUp {
@@ -249,7 +265,8 @@ func TestViewsStayInUTC(t *testing.T) {
 	for _, sql := range []string{
 		"FROM t",
 		"SELECT host, max(seen), sum(n)::TEXT, _seq FROM t GROUP BY ALL",
-		"SELECT count(*) FROM t WHERE seen < now() - INTERVAL 5 MINUTE AND seen BETWEEN '2005-07-01 02:00:00Z' AND current_timestamp",
+		"SELECT count(*) FROM t WHERE seen < now() - INTERVAL 5 MINUTE AND seen BETWEEN '2005-07-01 02:00:00Z' " +
+			"AND current_timestamp",
 		"SELECT (seen AT TIME ZONE 'UTC')::DATE, epoch(seen), coalesce(lag(seen) OVER (ORDER BY seen), seen) FROM t",
 		"SELECT source, recency FROM hitherto.sources",
 		"SELECT source FROM recency('FROM t')",

@@ -19,7 +19,10 @@ func TestClosedStreamsStayOutOfAnUploadsWay(t *testing.T) {
 	file := func(i int) string { return fmt.Sprintf("load:%05d", i) }
 	e, restored := NewRegistry().Edit(), NewRegistry().Edit()
 	deliver := func(stream string, batch int64, interval time.Duration) {
-		e.Deliver(Delivery{Source: "a", Stream: stream, Batch: batch, State: &stream, Interval: interval, Vouches: forAll(minute(1), "a")}, 1, minute(1), Never)
+		e.Deliver(Delivery{
+			Source: "a", Stream: stream, Batch: batch, State: &stream, Interval: interval,
+			Vouches: forAll(minute(1), "a"),
+		}, 1, minute(1), Never)
 	}
 	deliver("agent", 1, time.Minute)
 	for i := range files {
@@ -41,7 +44,8 @@ func TestClosedStreamsStayOutOfAnUploadsWay(t *testing.T) {
 	}
 	for r, want := range map[*Registry]string{first: "1 1 1 0 0", e.Done(): "1 2 2 1 0", restored.Done(): "1 2 2 1 0"} {
 		batch := func(stream string) int64 { return r.Position("a", stream).Batch }
-		got := fmt.Sprint(batch("agent"), batch(file(7)), batch(file(8)), batch(file(files)), r.Position("b", file(7)).Batch)
+		got := fmt.Sprint(batch("agent"), batch(file(7)), batch(file(8)), batch(file(files)),
+			r.Position("b", file(7)).Batch)
 		if got != want {
 			t.Errorf("got the batches %s, want %s", got, want)
 		}

@@ -39,10 +39,12 @@ type Delivery struct {
 	Deletes map[Pair]bool
 }
 
-// PositionKey returns the source and the name under which a stream's position is kept, for a sender whose token may have a pattern.
+// PositionKey returns the source and the name under which a stream's position is kept,
+// for a sender whose token may have a pattern.
 //
-// A source has its own streams. One that names no source is its owner's, so that it outlasts a change of token, provided that
-// the token speaks for that. Any other is the pattern's. A line feed, which no name can have, parts the pattern from the name.
+// A source has its own streams. One that names no source is its owner's, so that it outlasts a change of token,
+// provided that the token speaks for that. Any other is the pattern's.
+// A line feed, which no name can have, parts the pattern from the name.
 func PositionKey(pattern, source, stream string) (string, string) {
 	if source != "" {
 		return source, stream
@@ -67,7 +69,8 @@ func ownerOf(stream string) string {
 // Vouch says how far a source has got.
 type Vouch struct {
 	Source string
-	// Through is a promise for all that the upload's open stream feeds, or with no such stream for all tables. It is Never if there is none.
+	// Through is a promise for all that the upload's open stream feeds, or with no such stream for all tables.
+	// It is Never if there is none.
 	Through Instant
 	// Tables are those that the upload writes or names.
 	Tables []TableVouch
@@ -89,7 +92,8 @@ type TableVouch struct {
 }
 
 func (v Vouch) moves() bool {
-	return v.Through != Never || slices.ContainsFunc(v.Tables, func(t TableVouch) bool { return t.Basis != "" && t.Through != Never })
+	return v.Through != Never ||
+		slices.ContainsFunc(v.Tables, func(t TableVouch) bool { return t.Basis != "" && t.Through != Never })
 }
 
 // WrongBatchError refuses a batch that is neither the next nor a repeat of the last.
@@ -100,9 +104,11 @@ type WrongBatchError struct {
 
 func (e *WrongBatchError) Error() string {
 	if e.Sent == e.Last {
-		return fmt.Sprintf("stream %q: batch %d was already stored, with other rows; the next is %d", e.Stream, e.Last, e.Last+1)
+		return fmt.Sprintf("stream %q: batch %d was already stored, with other rows; the next is %d",
+			e.Stream, e.Last, e.Last+1)
 	}
-	return fmt.Sprintf("stream %q: got batch %d, but the last was %d; the next is %d", e.Stream, e.Sent, e.Last, e.Last+1)
+	return fmt.Sprintf("stream %q: got batch %d, but the last was %d; the next is %d",
+		e.Stream, e.Sent, e.Last, e.Last+1)
 }
 
 // Code returns refusal.WrongBatch.
@@ -123,10 +129,12 @@ func (e *Edit) Duplicate(d Delivery) (Position, error) {
 	}
 }
 
-// Deliver applies a new upload, numbered seq, at the server's time now. The database was last restored from a backup at restored, or Never.
+// Deliver applies a new upload, numbered seq, at the server's time now.
+// The database was last restored from a backup at restored, or Never.
 //
 // It returns the sources that it may move past rows which that restore has lost, and counts a reject for each.
-// Only a batch number would tell their senders to go back, and not that of a stream which is new: the lost rows came on another.
+// Only a batch number would tell their senders to go back, and not that of a stream which is new:
+// the lost rows came on another.
 func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps []string) {
 	if d.Replaces != nil {
 		e.clearRejects()
@@ -191,7 +199,8 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps 
 // newcomers is for how long after a restore a new source may be one whose first uploads were lost.
 const newcomers = day
 
-// passes notes an upload that moves recency and has no batch number from before a restore, and reports whether it is the first since a restore.
+// passes notes an upload that moves recency and has no batch number from before a restore,
+// and reports whether it is the first since a restore.
 func (s *source) passes(restored, now Instant) bool {
 	first := s.unnumbered <= restored && (s.contact != Never || now < restored+newcomers)
 	s.unnumbered = max(now, restored+1)

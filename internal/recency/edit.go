@@ -62,9 +62,11 @@ func (e *Edit) tableID(name string) tableID {
 	return tableID(id)
 }
 
-// change applies a rule to a source, and records what has changed. The rule may add tables, but not remove or reorder any.
+// change applies a rule to a source, and records what has changed.
+// The rule may add tables, but not remove or reorder any.
 //
-// A report may have been made from any mark that the source has had, so one that falls is remembered, as far as it is before limit.
+// A report may have been made from any mark that the source has had, so one that falls is remembered,
+// as far as it is before limit.
 func (e *Edit) change(name string, limit Instant, rule func(*source)) {
 	id, s := e.take(name)
 	rule(s)
@@ -88,7 +90,8 @@ func (e *Edit) change(name string, limit Instant, rule func(*source)) {
 	e.pack(id, &e.old, s)
 }
 
-// Expect makes sources known before they report, and brings retired ones back. It expects them for some tables, or with none for all.
+// Expect makes sources known before they report, and brings retired ones back.
+// It expects them for some tables, or with none for all.
 func (e *Edit) Expect(names, tables []string) {
 	for _, name := range names {
 		e.change(name, forever, func(s *source) {
@@ -105,7 +108,8 @@ func (e *Edit) Expect(names, tables []string) {
 	}
 }
 
-// Retire leaves sources out of the reports on some tables, or with none on all, until they report again there. If it fails it has changed nothing.
+// Retire leaves sources out of the reports on some tables, or with none on all, until they report again there.
+// If it fails it has changed nothing.
 func (e *Edit) Retire(names []string, tables ...string) error {
 	for _, name := range names {
 		if err := e.checkRetire(name, tables); err != nil {
@@ -128,11 +132,13 @@ func (e *Edit) Retire(names []string, tables ...string) error {
 
 func (e *Edit) checkRetire(name string, tables []string) error {
 	if !e.next.Exists(name) {
-		return refusal.Errorf(refusal.NotFound, "there is no source %q; to retire one that never reported, expect it first", name)
+		return refusal.Errorf(refusal.NotFound,
+			"there is no source %q; to retire one that never reported, expect it first", name)
 	}
 	_, s := e.take(name)
 	if len(tables) > 0 && s.everywhere() {
-		return refusal.Errorf(refusal.BadRequest, "source %q vouches or is expected for all tables; retire it from all first", name)
+		return refusal.Errorf(refusal.BadRequest,
+			"source %q vouches or is expected for all tables; retire it from all first", name)
 	}
 	for _, table := range tables {
 		t := s.table(e.next.tableID(table))
@@ -143,7 +149,8 @@ func (e *Edit) checkRetire(name string, tables []string) error {
 	return nil
 }
 
-// retire closes the streams, and ends the source's place in the tables that are not its own. Its recency in those that are stays.
+// retire closes the streams, and ends the source's place in the tables that are not its own.
+// Its recency in those that are stays.
 func (s *source) retire() {
 	promised := s.in(&table{tableFacts: tableFacts{member: true}}).Recency
 	for i := range s.tables {

@@ -30,7 +30,8 @@ const day = Instant(24 * time.Hour / time.Microsecond)
 // At returns t as an Instant.
 func At(t time.Time) Instant { return Instant(t.UnixMicro()) }
 
-// ParseInstant reads "now", a time as in RFC 3339, which is on the clocks unless it has an offset, or a time before now such as -30s.
+// ParseInstant reads "now", a time as in RFC 3339, which is on the clocks unless it has an offset,
+// or a time before now such as -30s.
 func ParseInstant(text string, now time.Time, clocks schema.Clocks) (Instant, error) {
 	if ago, ok := strings.CutPrefix(text, "-"); ok {
 		d, err := duration.Parse(ago)
@@ -45,7 +46,8 @@ func ParseInstant(text string, now time.Time, clocks schema.Clocks) (Instant, er
 		micros, ok = schema.ParseTime([]byte(text[:minutes]+":00"+text[minutes:]), clocks)
 	}
 	if !ok {
-		return Never, fmt.Errorf("%s is not now, a time such as 2006-03-15T14:20:05Z, or a time ago such as -30s", refusal.Excerpt(text))
+		return Never, fmt.Errorf("%s is not now, a time such as 2006-03-15T14:20:05Z, or a time ago such as -30s",
+			refusal.Excerpt(text))
 	}
 	return Instant(micros), nil
 }
@@ -69,7 +71,8 @@ func (i Instant) Less(span Instant) Instant {
 // jitter is how far the clock may go back unremarked: those of a cluster's servers differ by less.
 const jitter = Instant(time.Second / time.Microsecond)
 
-// believed returns a recency, or Never if it is after now. It then goes by a clock that has proved wrong, by nobody knows how much.
+// believed returns a recency, or Never if it is after now.
+// It then goes by a clock that has proved wrong, by nobody knows how much.
 func believed(recency, now Instant) Instant {
 	if recency > now+jitter {
 		return Never

@@ -29,7 +29,8 @@ type sourcePage struct {
 var (
 	never           = column[Instant]{all: Never}
 	blankSourcePage = sourcePage{
-		life: column[life]{all: life{reached: noMark}}, contact: never, unnumbered: never, promised: never, tables: column[tableList]{all: new(lists).of(nil)},
+		life: column[life]{all: life{reached: noMark}}, contact: never, unnumbered: never, promised: never,
+		tables: column[tableList]{all: new(lists).of(nil)},
 	}
 	blankTablePage tablePage
 )
@@ -148,7 +149,10 @@ func deref[T any](list *[]T) []T {
 func (r *Registry) unpack(s *source, id ID) {
 	p, i := r.sourceAt(id)
 	number, _ := place(id)
-	*s = source{p.life.get(i), p.contact.get(i), p.unnumbered.get(i), p.promised.get(i), append(s.streams[:0], deref(p.streams.get(i))...), s.tables[:0]}
+	*s = source{
+		p.life.get(i), p.contact.get(i), p.unnumbered.get(i), p.promised.get(i),
+		append(s.streams[:0], deref(p.streams.get(i))...), s.tables[:0],
+	}
 	for id := range p.tables.get(i).all() {
 		t := s.appendTable(id)
 		p, members := r.tablePage(id, number)
@@ -254,7 +258,9 @@ func (e *Edit) seal() {
 		p.elsewhere.seal(known)
 		p.least.seal(known)
 		p.least.recency.share(&p.elsewhere.recency)
-		for _, c := range []interface{ seal() }{&p.life, &p.contact, &p.unnumbered, &p.promised, &p.streams, &p.tables} {
+		for _, c := range []interface{ seal() }{
+			&p.life, &p.contact, &p.unnumbered, &p.promised, &p.streams, &p.tables,
+		} {
 			c.seal()
 		}
 	}
@@ -262,7 +268,9 @@ func (e *Edit) seal() {
 		for _, number := range table.changed {
 			p, members := table.page(number)
 			p.seal(members)
-			for _, c := range []interface{ seal() }{&p.reached, &p.lateness, &p.counts, &p.feeder, &p.promised, &p.latest, &p.moreFeeds} {
+			for _, c := range []interface{ seal() }{
+				&p.reached, &p.lateness, &p.counts, &p.feeder, &p.promised, &p.latest, &p.moreFeeds,
+			} {
 				c.seal()
 			}
 			// A table's recency is mostly all that is known of the source, and came as it is.

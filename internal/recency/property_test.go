@@ -16,8 +16,8 @@ import (
 
 var seeds = flag.Int("seeds", 2, "how many random histories the property test tries")
 
-// trial makes random edits to a few pages of sources. What those should lead to is shown by a registry for each source alone,
-// which has nothing to share with a neighbour. The rules themselves have their own oracle, in package db.
+// trial makes random edits to a few pages of sources. What those should lead to is shown by a registry for each source
+// alone, which has nothing to share with a neighbour. The rules themselves have their own oracle, in package db.
 type trial struct {
 	*testing.T
 	r      *rand.Rand
@@ -73,7 +73,8 @@ func (tr *trial) randomChange(rejects Rejects) ([]string, change) {
 		return names, func(e *Edit, names []string) { e.Expect(names, tables) }
 	case 1:
 		return names, func(e *Edit, names []string) {
-			_ = e.Retire(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !e.next.Exists(name) })) // they all exist
+			// they all exist
+			_ = e.Retire(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !e.next.Exists(name) }))
 		}
 	case 2:
 		table := pick(tr.r, tr.tables...).Name
@@ -98,7 +99,9 @@ func (tr *trial) randomUpload(names, tables []string, rejects Rejects) change {
 	ago := func() Instant { return pick(tr.r, Never, now, now-minute(1), now-minute(500)) }
 	like := Vouch{Through: pick(tr.r, Never, ago()), Notice: pick(tr.r, "", "", "odd")}
 	for _, table := range tables {
-		like.Tables = append(like.Tables, TableVouch{table, pick(tr.r, "", Promised, Assumed), ago(), ago(), tr.r.IntN(2) == 0})
+		like.Tables = append(like.Tables, TableVouch{
+			table, pick(tr.r, "", Promised, Assumed), ago(), ago(), tr.r.IntN(2) == 0,
+		})
 	}
 	if len(names) == 1 && d.Stream != "" {
 		d.Source, d.Batch, d.Problem = names[0], int64(seq), pick(tr.r, "", "stuck")
@@ -179,15 +182,20 @@ func sourceIn(r *Registry, name string) *source {
 // dump gives all that is known of a source, in no form that depends on IDs or on the order of events.
 func dump(r *Registry, name string) string {
 	s := sourceIn(r, name)
-	lines := []string{fmt.Sprint(name, s.phase, s.scope, s.reached, s.notice, s.contact, s.unnumbered, s.promised, r.Position(name, "x"))}
+	lines := []string{
+		fmt.Sprint(name, s.phase, s.scope, s.reached, s.notice, s.contact, s.unnumbered, s.promised,
+			r.Position(name, "x")),
+	}
 	for _, o := range s.streams {
-		lines = append(lines, fmt.Sprint(o.name.Value(), o.interval, o.promised, o.narrowed, o.position, o.problem != nil))
+		lines = append(lines,
+			fmt.Sprint(o.name.Value(), o.interval, o.promised, o.narrowed, o.position, o.problem != nil))
 	}
 	for _, t := range s.tables {
 		lines = append(lines, fmt.Sprint(r.tableName(t.id), t.tableFacts, t.ownFeed()))
 		for _, f := range t.feeds {
 			if f.stream != noStream {
-				lines = append(lines, fmt.Sprint(r.tableName(t.id), f.stream.Value(), f.inherited, f.promised, f.latest))
+				lines = append(lines,
+					fmt.Sprint(r.tableName(t.id), f.stream.Value(), f.inherited, f.promised, f.latest))
 			}
 		}
 	}

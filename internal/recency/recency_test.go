@@ -96,7 +96,8 @@ func TestReportOfASet(t *testing.T) {
 			}
 			return names
 		}
-		got := fmt.Sprintf("%d of %d, %v, never %v", report.Relevant(), report.Known, names(report.Normal), names(report.NeverReported))
+		got := fmt.Sprintf("%d of %d, %v, never %v",
+			report.Relevant(), report.Known, names(report.Normal), names(report.NeverReported))
 		if report.Stalest.Recency != Never {
 			got += fmt.Sprint(", through ", time.Duration(report.Stalest.Recency)*time.Microsecond)
 		}
@@ -109,7 +110,8 @@ func TestReportOfASet(t *testing.T) {
 func TestLifeOfASource(t *testing.T) {
 	e, restored := NewRegistry().Edit(), NewRegistry().Edit()
 	deliver := func(stream string, interval time.Duration, through, now float64) {
-		e.Deliver(Delivery{Stream: stream, Interval: interval, Vouches: forAll(minute(through), "a")}, 1, minute(now), Never)
+		e.Deliver(Delivery{Stream: stream, Interval: interval, Vouches: forAll(minute(through), "a")},
+			1, minute(now), Never)
 	}
 	want := func(now float64, state State, recency Instant, exceptional int) {
 		t.Helper()
@@ -119,7 +121,8 @@ func TestLifeOfASource(t *testing.T) {
 		for _, r := range []*Registry{e.Done(), restored.Done()} {
 			s, report := describe(r, "a", minute(now)), reportOn(r, r.Everyone(), Robust, 0, minute(now))
 			if s.State != state || s.Recency != recency || report.Exceptional.Count != exceptional {
-				t.Errorf("got %s, %d, %d; want %s, %d, %d", s.State, s.Recency, report.Exceptional.Count, state, recency, exceptional)
+				t.Errorf("got %s, %d, %d; want %s, %d, %d", s.State, s.Recency, report.Exceptional.Count, state,
+					recency, exceptional)
 			}
 		}
 	}
@@ -166,7 +169,9 @@ func TestStoredSourceWithNoRowsFollowsItsOpenStream(t *testing.T) {
 		}
 	}
 	want(1, 0)
-	e.Deliver(Delivery{Stream: "agent", Vouches: []Vouch{{Source: "a", Through: minute(2), Tables: []TableVouch{{Table: "cpu"}}}}}, 1, minute(2), Never)
+	e.Deliver(Delivery{
+		Stream: "agent", Vouches: []Vouch{{Source: "a", Through: minute(2), Tables: []TableVouch{{Table: "cpu"}}}},
+	}, 1, minute(2), Never)
 	want(0, 1)
 }
 
@@ -220,7 +225,8 @@ func TestReportAgreesWithSorting(t *testing.T) {
 			return Group{len(entries), entries[:min(list, len(entries))]}
 		}
 		want := Report{Known: len(minutes), Basis: Promised, Normal: group(normal), Exceptional: group(exceptional)}
-		want.Stalest, want.LeastRecent, want.MostRecent = append(exceptional, normal...)[0], normal[0], normal[len(normal)-1]
+		want.Stalest, want.LeastRecent, want.MostRecent =
+			append(exceptional, normal...)[0], normal[0], normal[len(normal)-1]
 		sources := fleet(minutes...)
 		if got := reportOn(sources, sources.Everyone(), Robust, list, 0); fmt.Sprint(got) != fmt.Sprint(want) {
 			t.Fatalf("of %d sources:\n got %v\nwant %v", len(minutes), got, want)

@@ -10,7 +10,8 @@ import (
 )
 
 // Registry is what is known of all sources and streams after one upload.
-// What belongs to no source, such as the streams of uploads that name none, is kept under the empty name, which is never known.
+// What belongs to no source, such as the streams of uploads that name none, is kept under the empty name,
+// which is never known.
 type Registry struct {
 	names, tableNames *names
 	// These have the name of every ID that it may use.

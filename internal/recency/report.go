@@ -104,7 +104,8 @@ func (f Fleet) Report(scope Scope, rule OutlierRule, list int, asOf Instant) Rep
 	return report
 }
 
-// Stalest returns the relevant sources of a scope as one group, which lists at most list sources, or all if list is negative.
+// Stalest returns the relevant sources of a scope as one group, which lists at most list sources,
+// or all if list is negative.
 func (f Fleet) Stalest(scope Scope, list int) Group {
 	report := f.Report(scope, ZScore, list, Never)
 	entries := slices.Concat(report.NeverReported.Sources, report.Exceptional.Sources, report.Normal.Sources)
@@ -120,7 +121,8 @@ type survey struct {
 	// spares hold the recencies of the pages that have them in no one place. The first so many are in use.
 	spares []*[pageSize]Instant
 	used   int
-	// recencies has those that are not Never, but for the pages that are whole. Together they are count, and none is after latest.
+	// recencies has those that are not Never, but for the pages that are whole.
+	// Together they are count, and none is after latest.
 	recencies []Instant
 	count     int
 	latest    Instant
@@ -208,8 +210,9 @@ func (v *survey) limit(rule OutlierRule) Instant {
 	return rule.limit(v.recencies)
 }
 
-// clearCut reports whether most sources are within a minute of the latest, and all others far behind. The median and its
-// deviation are then under a minute too, so the robust rule's limit lies in the gap, and a healthy fleet is spared finding them.
+// clearCut reports whether most sources are within a minute of the latest, and all others far behind.
+// The median and its deviation are then under a minute too, so the robust rule's limit lies in the gap,
+// and a healthy fleet is spared finding them.
 func (v *survey) clearCut() bool {
 	near, far := v.latest-leastMargin, v.latest-7*leastMargin
 	var behind int

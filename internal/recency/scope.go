@@ -9,7 +9,8 @@ import (
 
 // Scope is who could change an answer, and through which tables. The zero Scope is nobody.
 //
-// It does not depend on which tables a source has written so far. A report sorts that out, so a scope stays true while that changes.
+// It does not depend on which tables a source has written so far.
+// A report sorts that out, so a scope stays true while that changes.
 type Scope struct {
 	// Set has the sources of all the reaches.
 	Set     Set
@@ -20,7 +21,8 @@ type Scope struct {
 type reach struct {
 	// table is nil for the system tables, which any upload changes.
 	table *schema.Table
-	// The query or its rows name some, which a report lists in any case. It lists the admitted ones only if they are the table's.
+	// The query or its rows name some, which a report lists in any case.
+	// It lists the admitted ones only if they are the table's.
 	named, admitted Set
 	// open is set if a source that is not known yet would be admitted.
 	open bool
@@ -43,7 +45,8 @@ func (s *Scope) Name(t *schema.Table, sources Set) {
 	s.Set.Include(sources)
 }
 
-// Admit adds the known sources that pass a table's conditions, as new ones might. With no table, each counts with its least recency.
+// Admit adds the known sources that pass a table's conditions, as new ones might.
+// With no table, each counts with its least recency.
 func (s *Scope) Admit(t *schema.Table, sources Set) {
 	r := s.reach(t)
 	r.admitted.Include(sources)

@@ -158,7 +158,8 @@ func (f Fleet) HoldsBack(scope Scope, name string, through Instant) bool {
 	return has(s.listed, i) && s.recencies(new([pageSize]Instant))[i] < through
 }
 
-// Untroubled reports whether a source is unknown, or sure to be normal and to have no rejects in a report on it alone in a table.
+// Untroubled reports whether a source is unknown,
+// or sure to be normal and to have no rejects in a report on it alone in a table.
 // Unlike that report, it takes the same time in a fleet of any size.
 func (f Fleet) Untroubled(name []byte, t *schema.Table, asOf Instant) bool {
 	id := f.names.find(string(name))

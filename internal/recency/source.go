@@ -96,7 +96,8 @@ type notice struct {
 type stream struct {
 	name     streamName
 	interval time.Duration
-	// It feeds all tables, and has vouched for them up to promised, until it is narrowed to those that it names or writes.
+	// It feeds all tables, and has vouched for them up to promised,
+	// until it is narrowed to those that it names or writes.
 	promised Instant
 	narrowed bool
 	// Many have neither of these, and pointers cost them least.
@@ -196,7 +197,8 @@ func (p progress) least(other progress) progress {
 	return progress{p.Mark.least(other.Mark), min(p.due, other.due)}
 }
 
-// in returns how far the source has got in a table: as far as the slowest open stream that feeds it, or else as its other uploads.
+// in returns how far the source has got in a table:
+// as far as the slowest open stream that feeds it, or else as its other uploads.
 // Each stream is due by its own interval, so that an hourly one neither raises a false alarm nor hides a stalled one.
 func (s *source) in(t *table) progress {
 	if !t.member && !s.everywhere() {

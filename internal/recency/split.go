@@ -16,7 +16,8 @@ func (r *Registry) Unsplit() (names []string) {
 	return names
 }
 
-// Split makes the one recency of such a source that of each table in which it has rows. With none, it stands for all tables.
+// Split makes the one recency of such a source that of each table in which it has rows.
+// With none, it stands for all tables.
 //
 // Nothing says which stream wrote which table. So each inherits them all, and keeps them until it names its own.
 func (e *Edit) Split(name string, tables []string) {
@@ -41,7 +42,8 @@ func (e *Edit) Split(name string, tables []string) {
 				}
 			}
 		}
-		// With no rows the streams still feed all tables, and the source leaves with them those that they turn out not to write.
+		// With no rows the streams still feed all tables,
+		// and the source leaves with them those that they turn out not to write.
 		for i := 0; len(tables) > 0 && i < len(s.streams); i++ {
 			s.streams[i].narrowed, s.streams[i].promised = true, Never
 		}
@@ -49,7 +51,8 @@ func (e *Edit) Split(name string, tables []string) {
 	})
 }
 
-// CopyStreams gives their owners and each of some patterns a copy of the streams that name no source, which format 1 had one set of.
+// CopyStreams gives their owners and each of some patterns a copy of the streams that name no source,
+// which format 1 had one set of.
 // Nothing says whose each was. A second call copies only what the first has not.
 func (e *Edit) CopyStreams(patterns []string) {
 	e.next.closed.each(e.next.names.find(""), func(c *closedStream) {
@@ -64,7 +67,8 @@ func (e *Edit) CopyStreams(patterns []string) {
 	})
 }
 
-// carryInherited moves the feeds that are only inherited. A stream that sends nothing but rows would else hold those tables back for ever.
+// carryInherited moves the feeds that are only inherited.
+// A stream that sends nothing but rows would else hold those tables back for ever.
 // Such a feed follows its stream's rows for other tables, but gets no further than those who do write its table.
 func (s *source) carryInherited() {
 	for i := range s.tables {
@@ -102,6 +106,8 @@ func (t *table) furthest() Instant {
 // disinherit ends the feeds that a stream has only inherited.
 func (s *source) disinherit(stream streamName) {
 	for i := range s.tables {
-		s.tables[i].feeds = slices.DeleteFunc(s.tables[i].feeds, func(f feed) bool { return f.feeder == feeder{stream, true} })
+		s.tables[i].feeds = slices.DeleteFunc(s.tables[i].feeds, func(f feed) bool {
+			return f.feeder == feeder{stream, true}
+		})
 	}
 }

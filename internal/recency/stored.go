@@ -101,7 +101,8 @@ func (e *Edit) recordStream(id ID, o stream, began Instant) {
 	if p := o.position; p != nil {
 		r[batchColumn], r[batchSeqColumn] = schema.IntValue(p.Batch), schema.IntValue(int64(p.Seq))
 		r[digestColumn], r[stateColumn] = schema.IntValue(int64(p.Digest)), schema.TextValue(p.State)
-		r[rowsColumn], r[rejectedColumn], r[lateColumn] = schema.IntValue(p.Rows), schema.IntValue(p.Rejected), schema.IntValue(p.Late)
+		r[rowsColumn], r[rejectedColumn], r[lateColumn] = schema.IntValue(p.Rows), schema.IntValue(p.Rejected),
+			schema.IntValue(p.Late)
 	}
 	if o.problem != nil {
 		r[problemColumn] = schema.TextValue(*o.problem)
@@ -124,15 +125,18 @@ func (e *Edit) recordTable(id ID, old, t *table) {
 		r := row{
 			scopeColumn: bit(t.member), recencyColumn: own.promised.Value(), latestColumn: own.latest.Value(),
 			reachedColumn: t.reached.Recency.Value(), reachedPromiseColumn: t.reached.Promised.Value(),
-			lateColumn: schema.IntValue(int64(t.lateness.recent)), lateBeforeColumn: schema.IntValue(int64(t.lateness.earlier)),
-			sinceColumn: t.lateness.since.Value(), rejectedColumn: schema.IntValue(t.rejected),
+			lateColumn:       schema.IntValue(int64(t.lateness.recent)),
+			lateBeforeColumn: schema.IntValue(int64(t.lateness.earlier)),
+			sinceColumn:      t.lateness.since.Value(), rejectedColumn: schema.IntValue(t.rejected),
 			batchSeqColumn: schema.IntValue(int64(t.edited)), batchColumn: schema.IntValue(int64(t.deleted)),
 		}
 		e.addRow(id, key(""), &r, t.empty())
 	}
 	for _, f := range t.feeds {
 		if f.stream != noStream && !slices.Contains(old.feeds, f) {
-			e.addRow(id, key(f.stream.Value()), &row{recencyColumn: f.promised.Value(), latestColumn: f.latest.Value(), scopeColumn: bit(f.inherited)}, false)
+			e.addRow(id, key(f.stream.Value()), &row{
+				recencyColumn: f.promised.Value(), latestColumn: f.latest.Value(), scopeColumn: bit(f.inherited),
+			}, false)
 		}
 	}
 	for _, f := range old.feeds {
@@ -212,11 +216,14 @@ func (s *source) restore(r storedRow) {
 
 func (e *Edit) restoreStream(id ID, s *source, name streamName, r storedRow) {
 	o := stream{
-		name: name, interval: time.Duration(r.number(intervalColumn)) * time.Microsecond, promised: r.instant(recencyColumn),
+		name: name, interval: time.Duration(r.number(intervalColumn)) * time.Microsecond,
+		promised: r.instant(recencyColumn),
 		narrowed: r.number(scopeColumn) != 0, problem: unlessEmpty(r.text(problemColumn)),
 	}
 	if batch := r.number(batchColumn); batch > 0 {
-		content := Content{uint64(r.number(digestColumn)), r.number(rowsColumn), r.number(rejectedColumn), r.number(lateColumn)}
+		content := Content{
+			uint64(r.number(digestColumn)), r.number(rowsColumn), r.number(rejectedColumn), r.number(lateColumn),
+		}
 		o.position = &Position{batch, schema.Seq(r.number(batchSeqColumn)), content, r.text(stateColumn)}
 	}
 	s.streams = slices.DeleteFunc(s.streams, func(other stream) bool { return other.name == name })
@@ -235,8 +242,12 @@ func (t *table) restore(stream string, r storedRow) {
 	case r.IsDelete(r.i):
 		t.tableFacts = noFacts
 	default:
-		late := lateness{Instant(r.number(lateColumn)), Instant(r.number(lateBeforeColumn)), Instant(r.number(sinceColumn))}
-		counted := counts{r.number(rejectedColumn), schema.Seq(r.number(batchSeqColumn)), schema.Seq(r.number(batchColumn))}
+		late := lateness{
+			Instant(r.number(lateColumn)), Instant(r.number(lateBeforeColumn)), Instant(r.number(sinceColumn)),
+		}
+		counted := counts{
+			r.number(rejectedColumn), schema.Seq(r.number(batchSeqColumn)), schema.Seq(r.number(batchColumn)),
+		}
 		t.tableFacts = tableFacts{r.number(scopeColumn) != 0, r.reached(), late, counted}
 	}
 	t.feeds = slices.DeleteFunc(t.feeds, func(other feed) bool { return other.stream == f.stream })

@@ -27,7 +27,8 @@ type access struct {
 	rechecks *cache.LRU[string, recheck]
 }
 
-// credential is a token, and whether it may have come from another machine. A server with no token accepts only those that have not.
+// credential is a token, and whether it may have come from another machine.
+// A server with no token accepts only those that have not.
 type credential struct {
 	token   string
 	exposed bool
@@ -52,7 +53,8 @@ func (r *Relay) callerFor(token string) wire.Caller {
 // Guarded reports whether the relay has a token. If not, it can only work with a server that needs none.
 func (r *Relay) Guarded() bool { return r.config.Token != "" }
 
-// Revoked reports whether a token that was let in no longer is. The server is asked in the background, so that no feed waits for it.
+// Revoked reports whether a token that was let in no longer is.
+// The server is asked in the background, so that no feed waits for it.
 func (r *Relay) Revoked(ctx context.Context, token string) bool {
 	a := &r.access
 	if a.trusts(credential{token, r.config.Exposed}) {
@@ -76,7 +78,8 @@ func (r *Relay) recheck(ctx context.Context, token string) {
 	r.access.rechecks.Add(token, recheck{time.Now(), refused})
 }
 
-// CheckAccess has the server say whether a token may read. forwarded is set for a request that may have begun on another machine.
+// CheckAccess has the server say whether a token may read.
+// forwarded is set for a request that may have begun on another machine.
 func (r *Relay) CheckAccess(ctx context.Context, token string, forwarded bool) error {
 	c := credential{token, forwarded || r.config.Exposed}
 	if r.access.trusts(c) {

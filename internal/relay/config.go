@@ -38,7 +38,9 @@ func ReadConfig(path string) (Config, error) {
 		Listen: "127.0.0.1:7421", Fanout: 4,
 	}
 	err := yamlfile.Read(path, func(root *yaml.Node) error {
-		return yamlfile.EachKey(root, []string{"server", "token", "listen", "url", "tls_cert", "tls_key", "fanout", "hold"}, func(key, value *yaml.Node) error {
+		return yamlfile.EachKey(root, []string{
+			"server", "token", "listen", "url", "tls_cert", "tls_key", "fanout", "hold",
+		}, func(key, value *yaml.Node) error {
 			if key.Value == "hold" {
 				return yamlfile.EachItem(key, value, "hold", c.readHold)
 			}

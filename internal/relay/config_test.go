@@ -16,7 +16,9 @@ func TestReadConfig(t *testing.T) {
 	const hold = "hold:\n  - table: prices\n    column: price\n"
 	for text, want := range map[string]string{
 		"": "{http://127.0.0.1:7420 secret 127.0.0.1:7421  false   4 []}",
-		"server: db:1\nlisten: :0\nurl: https://r\ntoken: t\nfanout: 2\n" + hold + "    where: symbol IN ('S1', 'S3')\n    tolerance: 0.5": "{db:1 t :0 https://r false   2 [{prices price symbol IN ('S1', 'S3') 0.5}]}",
+		"server: db:1\nlisten: :0\nurl: https://r\ntoken: t\nfanout: 2\n" + hold +
+			"    where: symbol IN ('S1', 'S3')\n    tolerance: 0.5": "{db:1 t :0 https://r false   2 [{prices " +
+			"price symbol IN ('S1', 'S3') 0.5}]}",
 		"tls_cert: /c\ntls_key: /k": "{http://127.0.0.1:7420 secret 127.0.0.1:7421  false /c /k 4 []}",
 
 		"\nfan_out: 4":              `line 2: unknown key "fan_out"`,

@@ -48,20 +48,23 @@ func (r *Relay) Collectors() []prometheus.Collector {
 		return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "hitherto_relay_" + name, Help: help}, read)
 	}
 	counter := func(name, help string, n *atomic.Int64, per float64) prometheus.Collector {
-		return prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "hitherto_relay_" + name, Help: help}, func() float64 { return float64(n.Load()) / per })
+		return prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "hitherto_relay_" + name, Help: help},
+			func() float64 { return float64(n.Load()) / per })
 	}
 	f := &r.fidelity
 	return append(r.sent.Collectors(),
 		counter("received_messages_total", "Messages from parents and standbys, but for keep-alives.", &r.received, 1),
 		counter("watch_messages_total", "Values sent on plain watches.", &r.shared.sent, 1),
 		counter("item_seconds_total", "Time for which items were to be held, added up over them.", &f.held, 1000),
-		counter("item_seconds_within_total", "Time for which items were within their tolerance, added up over them.", &f.within, 1000),
-		gauge("fidelity", "The share of time for which items were within their tolerance, since the relay started.", func() float64 {
-			if within, held := f.within.Load(), f.held.Load(); held > 0 {
-				return float64(within) / float64(held)
-			}
-			return 1
-		}),
+		counter("item_seconds_within_total", "Time for which items were within their tolerance, added up over them.",
+			&f.within, 1000),
+		gauge("fidelity", "The share of time for which items were within their tolerance, since the relay started.",
+			func() float64 {
+				if within, held := f.within.Load(), f.held.Load(); held > 0 {
+					return float64(within) / float64(held)
+				}
+				return 1
+			}),
 		gauge("items", "Items that the relay is to hold.", func() float64 {
 			held, _ := f.items()
 			return float64(held)

@@ -49,7 +49,8 @@ func Start(ctx context.Context, config Config, address string, log *slog.Logger)
 	config.URL = wire.BaseURL(cmp.Or(config.URL, address))
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute}
 	r := &Relay{config: config, log: log, caller: wire.Caller{
-		HTTP: &http.Client{Transport: transport}, Server: wire.BaseURL(config.Server), Token: config.Token, Refusal: readRefusal,
+		HTTP: &http.Client{Transport: transport}, Server: wire.BaseURL(config.Server), Token: config.Token,
+		Refusal: readRefusal,
 	}}
 	ctx, stop := context.WithCancel(ctx)
 	r.stop, r.shared.life, r.shared.open = stop, ctx, map[sharedKey]*sharedWatch{}

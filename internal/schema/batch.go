@@ -112,7 +112,8 @@ func (b *Batch) Reset() {
 func (b *Batch) Reserve(like *Batch, times float64) {
 	for i := range b.Vectors {
 		v, w := &b.Vectors[i], &like.Vectors[i]
-		v.Words, v.Ends, v.Data = reserve(v.Words, w.Words, times), reserve(v.Ends, w.Ends, times), reserve(v.Data, w.Data, times)
+		v.Words, v.Ends, v.Data = reserve(v.Words, w.Words, times), reserve(v.Ends, w.Ends, times), reserve(v.Data,
+			w.Data, times)
 	}
 }
 

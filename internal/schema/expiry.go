@@ -25,7 +25,9 @@ type Expiries []Expiry
 // With adds later expiries, and leaves out the earlier ones that remove nothing more than they do.
 func (all Expiries) With(later ...Expiry) Expiries {
 	for _, e := range later {
-		all = append(slices.DeleteFunc(slices.Clone(all), func(old Expiry) bool { return old.Column == e.Column && old.Before <= e.Before }), e)
+		all = append(slices.DeleteFunc(slices.Clone(all), func(old Expiry) bool {
+			return old.Column == e.Column && old.Before <= e.Before
+		}), e)
 	}
 	return all
 }
@@ -34,7 +36,8 @@ func (all Expiries) With(later ...Expiry) Expiries {
 func (all Expiries) Remove(b *Batch, i int) bool {
 	return slices.ContainsFunc(all, func(e Expiry) bool {
 		times := b.Column(e.Column)
-		return Seq(b.Seqs().Words[i]) < e.Seq && (e.Before == Everything || !times.IsNull(i) && times.Words[i] < e.Before)
+		return Seq(b.Seqs().Words[i]) < e.Seq &&
+			(e.Before == Everything || !times.IsNull(i) && times.Words[i] < e.Before)
 	})
 }
 
@@ -44,7 +47,8 @@ func (all Expiries) SpareSQL(t *Table) string {
 	for i, e := range all {
 		if terms[i] = fmt.Sprintf("%s >= %d", SeqName, e.Seq); e.Before != Everything {
 			before := Value{Type: Timestamp, Word: e.Before}
-			terms[i] = fmt.Sprintf("(%s OR %s IS NULL OR %[2]s >= %s)", terms[i], QuoteName(t.Columns[e.Column].Name), before.SQL())
+			terms[i] = fmt.Sprintf("(%s OR %s IS NULL OR %[2]s >= %s)",
+				terms[i], QuoteName(t.Columns[e.Column].Name), before.SQL())
 		}
 	}
 	return strings.Join(terms, " AND ")

@@ -32,7 +32,8 @@ func (r KeyRange) Follows(key Key) bool {
 	return c > 0 || c == 0 && r.LowOpen
 }
 
-// RangeOf returns a range that has all the rows which pass some comparisons of columns with values. It is exact if it has no others.
+// RangeOf returns a range that has all the rows which pass some comparisons of columns with values.
+// It is exact if it has no others.
 func (o Order) RangeOf(tests []Predicate) (r KeyRange, exact bool) {
 	used := 0
 	for i, column := range o {

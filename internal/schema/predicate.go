@@ -34,7 +34,10 @@ const (
 )
 
 func (o Op) String() string {
-	return [...]string{"AND", "OR", "=", "<>", "<", ">=", ">", "<=", "IN", "NOT IN", "LIKE", "NOT LIKE", "IS NULL", "IS NOT NULL", "IS TRUE", "IS FALSE", "?"}[o]
+	return [...]string{
+		"AND", "OR", "=", "<>", "<", ">=", ">", "<=", "IN", "NOT IN", "LIKE", "NOT LIKE", "IS NULL", "IS NOT NULL",
+		"IS TRUE", "IS FALSE", "?",
+	}[o]
 }
 
 // Mirror returns the comparison that holds with its sides swapped.
@@ -284,7 +287,8 @@ func (p Predicate) SQL(column func(Ref) string, constant func(Value) string) str
 		return strings.Join(parts, " "+p.Op.String()+" ")
 	case p.Expression != nil:
 		// A value that makes the expression fail matters too, so it passes.
-		return "coalesce(TRY((" + Fill(p.Expression, column(p.Column), p.Values, constant) + ") " + p.Op.String() + "), true)"
+		return "coalesce(TRY((" + Fill(p.Expression, column(p.Column), p.Values, constant) + ") " +
+			p.Op.String() + "), true)"
 	case p.Other != nil:
 		parts = []string{column(*p.Other)}
 	}

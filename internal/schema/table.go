@@ -131,7 +131,9 @@ func (t *Table) SortOrder() Order {
 // Find returns the number of the named column, or None.
 func (t *Table) Find(name string) int {
 	name = FoldCase(name)
-	return slices.IndexFunc(t.Columns, func(c Column) bool { return len(c.Name) == len(name) && FoldCase(c.Name) == name })
+	return slices.IndexFunc(t.Columns, func(c Column) bool {
+		return len(c.Name) == len(name) && FoldCase(c.Name) == name
+	})
 }
 
 // Identifies reports whether a column is in the key or is the source: what even a delete must have.

@@ -112,7 +112,8 @@ func (v *Vector) AppendRange(src *Vector, from, to int) {
 	}
 }
 
-// grow doubles a slice that lacks room for n more. Growing by quarters, as append does, copies a large one five times over.
+// grow doubles a slice that lacks room for n more.
+// Growing by quarters, as append does, copies a large one five times over.
 func grow[T any](s []T, n int) []T {
 	if len(s)+n <= cap(s) {
 		return s
@@ -120,7 +121,8 @@ func grow[T any](s []T, n int) []T {
 	return slices.Grow(s, max(n, len(s)))
 }
 
-// AppendRows adds the listed values of src. It reads at random, so its loops are kept simple enough for many cache misses to overlap.
+// AppendRows adds the listed values of src.
+// It reads at random, so its loops are kept simple enough for many cache misses to overlap.
 func (v *Vector) AppendRows(src *Vector, rows []int32) {
 	if len(src.Nulls) > 0 {
 		v.PadNulls()

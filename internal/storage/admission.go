@@ -13,7 +13,8 @@ import (
 // maxBacklogUploads bounds the memory for the index of the unsorted uploads.
 const maxBacklogUploads = 1 << 20
 
-var errLogFull = refusal.Later(5*time.Second, refusal.Errorf(refusal.Overloaded, "too many uploads are waiting to be sorted; is the pipeline paused?"))
+var errLogFull = refusal.Later(5*time.Second,
+	refusal.Errorf(refusal.Overloaded, "too many uploads are waiting to be sorted; is the pipeline paused?"))
 
 // logFull reports whether the log takes nothing more, not even a heartbeat.
 func (r *Replica) logFull(st *State) bool {
@@ -37,7 +38,8 @@ func (p *Pipeline) Refusals() schedule.Refusals {
 	return nil
 }
 
-// Admit refuses rows for a table while the pipeline is far behind with it. Commit does so too, but only once they are decoded.
+// Admit refuses rows for a table while the pipeline is far behind with it.
+// Commit does so too, but only once they are decoded.
 func (s *Store) Admit(t *schema.Table) error {
 	refusals := s.pipeline.Refusals()
 	if len(refusals) == 0 || t == schema.Views || t == schema.Goals || t == schema.Tokens {
@@ -48,7 +50,8 @@ func (s *Store) Admit(t *schema.Table) error {
 			if failure := s.pipeline.Journal().Failure; failure != nil {
 				r.Why += ", and a step of the pipeline is failing: " + failure.Error()
 			}
-			return refusal.Later(r.RetryAfter, refusal.Errorf(refusal.Overloaded, "the server is far behind: %s", r.Why))
+			return refusal.Later(r.RetryAfter,
+				refusal.Errorf(refusal.Overloaded, "the server is far behind: %s", r.Why))
 		}
 	}
 	return nil
@@ -61,7 +64,8 @@ const (
 	reserveShare    = 8
 )
 
-var errDiskFull = refusal.Later(5*time.Second, refusal.Errorf(refusal.Unavailable, "the server's disk is full; uploads are taken again when there is room"))
+var errDiskFull = refusal.Later(5*time.Second,
+	refusal.Errorf(refusal.Unavailable, "the server's disk is full; uploads are taken again when there is room"))
 
 // room returns the free bytes beyond that. If it cannot tell, the writes will.
 func (r *Replica) room() int64 {

@@ -18,7 +18,8 @@ var (
 	// ErrRedefined means that a table was altered, dropped or created since the caller looked.
 	ErrRedefined = refusal.Errorf(refusal.Redefined, "the table's definition changed meanwhile; send this again")
 	// ErrDropped refuses an upload that is for a table which is gone.
-	ErrDropped = refusal.Errorf(refusal.Conflict, "a table that this upload is for has been dropped, with the rows that were sent to it before")
+	ErrDropped = refusal.Errorf(refusal.Conflict,
+		"a table that this upload is for has been dropped, with the rows that were sent to it before")
 )
 
 // Upload is a checked upload, ready to commit.
@@ -128,7 +129,9 @@ func (q *sequencer) expire(ctx context.Context, t *schema.Table, before time.Tim
 		if g.tables.ByID(t.ID) != t {
 			return 0, ErrRedefined
 		}
-		next.Expiry = &wal.Expiry{Table: t.ID, Expiry: schema.Expiry{Seq: next.Seq, Column: t.Time, Before: before.UnixMicro()}}
+		next.Expiry = &wal.Expiry{
+			Table: t.ID, Expiry: schema.Expiry{Seq: next.Seq, Column: t.Time, Before: before.UnixMicro()},
+		}
 		return 0, nil
 	})
 	if errors.Is(err, ErrRedefined) {

@@ -9,8 +9,9 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
-// A table's id is the seq that created it, so each definition needs a seq of its own. The last of a commit shares that of the rows, and
-// the others take those just before. All are in one frame with no rows between them, so no crash and no cut parts them.
+// A table's id is the seq that created it, so each definition needs a seq of its own.
+// The last of a commit shares that of the rows, and the others take those just before.
+// All are in one frame with no rows between them, so no crash and no cut parts them.
 
 // Definition replaces Old with New. With no Old it creates a table, and with no New it drops one.
 type Definition struct{ Old, New *schema.Table }

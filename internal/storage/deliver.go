@@ -9,7 +9,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
-// deliver moves the sources by an upload that is accepted, and records what it has shown to be late or lost. It counts the late rows.
+// deliver moves the sources by an upload that is accepted, and records what it has shown to be late or lost.
+// It counts the late rows.
 func (g *group) deliver(d recency.Delivery, revisions []recency.Revision, next *wal.Upload) (late int64) {
 	now := recency.At(next.Acknowledged)
 	if len(revisions) > 0 {
@@ -17,7 +18,8 @@ func (g *group) deliver(d recency.Delivery, revisions []recency.Revision, next *
 		for _, r := range revisions {
 			d.Late += r.Rows
 			rows.Append([]schema.Value{
-				schema.IntValue(int64(next.Seq)), schema.TextValue(r.Source), schema.TextValue(r.Table), schema.IntValue(r.Rows),
+				schema.IntValue(int64(next.Seq)), schema.TextValue(r.Source), schema.TextValue(r.Table),
+				schema.IntValue(r.Rows),
 				r.Earliest.Value(), r.Latest.Value(), schema.TextValue(string(r.Basis)),
 			}, false)
 		}
@@ -26,13 +28,16 @@ func (g *group) deliver(d recency.Delivery, revisions []recency.Revision, next *
 		rows, problem := g.add(schema.Rejects), restoreGap(g.restored)
 		for _, source := range gaps {
 			row := make([]schema.Value, len(schema.Rejects.Columns))
-			row[schema.RejectTime], row[schema.RejectSource], row[schema.RejectError] = now.Value(), schema.TextValue(source), schema.TextValue(problem)
+			row[schema.RejectTime], row[schema.RejectSource], row[schema.RejectError] =
+				now.Value(), schema.TextValue(source), schema.TextValue(problem)
 			rows.Append(row, false)
 		}
 	}
 	g.sources.Revise(revisions, now)
 	if d.Replaces != nil {
-		next.Expiry = &wal.Expiry{Table: schema.Rejects.ID, Expiry: schema.Expiry{Seq: next.Seq, Before: schema.Everything}}
+		next.Expiry = &wal.Expiry{
+			Table: schema.Rejects.ID, Expiry: schema.Expiry{Seq: next.Seq, Before: schema.Everything},
+		}
 	}
 	return d.Late
 }
@@ -53,5 +58,6 @@ func restoredAt(m *manifest.Manifest) recency.Instant {
 
 func restoreGap(at recency.Instant) string {
 	return "possible gap: the database was restored from a backup at " + at.Time().Format(time.RFC3339) +
-		", and this source has gone on without batch numbers, or on a new stream; what it had sent since the backup is lost unless it is sent again"
+		", and this source has gone on without batch numbers, or on a new stream; " +
+		"what it had sent since the backup is lost unless it is sent again"
 }

@@ -90,7 +90,8 @@ func (j *journal) end(p *Progress, o outcome, tables schema.Tables) {
 	}
 	// A fold has taken whatever a merge failed on.
 	maps.DeleteFunc(j.failed, func(task schedule.Task, _ failure) bool {
-		return task == p.Task || task.Table == p.Table && p.Kind == schedule.Fold || task.Table != 0 && tables.ByID(task.Table) == nil
+		return task == p.Task || task.Table == p.Table && p.Kind == schedule.Fold ||
+			task.Table != 0 && tables.ByID(task.Table) == nil
 	})
 	done, total := *p, j.totals[p.Kind]
 	done.Took, done.Written, done.Runs = o.took, o.written, nil

@@ -19,7 +19,8 @@ type Lookup struct {
 	Most int
 }
 
-// Lookup returns a batch with only the wanted vectors filled, and which of its rows are those of the cut, in the table's order.
+// Lookup returns a batch with only the wanted vectors filled, and which of its rows are those of the cut,
+// in the table's order.
 // The batch is nil if the rows are too many, or a scan is needed for another reason.
 func (v *Snapshot) Lookup(l Lookup, cut Cut) (found *schema.Batch, rows []int, err error) {
 	if found, rows, err = v.newestVersions(l, cut, v.Runs(l.Table, cut)); found == nil {
@@ -28,7 +29,8 @@ func (v *Snapshot) Lookup(l Lookup, cut Cut) (found *schema.Batch, rows []int, e
 	return found, slices.DeleteFunc(rows, found.IsDelete), nil
 }
 
-// Count counts the rows that Lookup would return. It reads only their updates, and takes the authority's number from its index.
+// Count counts the rows that Lookup would return.
+// It reads only their updates, and takes the authority's number from its index.
 func (v *Snapshot) Count(l Lookup, cut Cut) (n int64, ok bool, err error) {
 	var authority manifest.Run
 	runs := v.Runs(l.Table, cut)

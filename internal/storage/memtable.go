@@ -20,7 +20,8 @@ type memtable struct {
 	older  []int32
 }
 
-// withMemtable calls use on a table's unsorted rows, if the cut has any. Some may be past it. It reports false if they are too many, or use does.
+// withMemtable calls use on a table's unsorted rows, if the cut has any. Some may be past it.
+// It reports false if they are too many, or use does.
 func (v *Snapshot) withMemtable(t *schema.Table, cut Cut, use func(*memtable) bool) (ok bool, err error) {
 	if cut.Seq <= v.state.Manifest.Sorted {
 		return true, nil

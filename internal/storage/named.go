@@ -45,7 +45,9 @@ func (s *Store) NamedRows(t *schema.Table) ([]NamedRow, schema.Seq, error) {
 
 // EditNamedRows stores some rows and deletes others, as one upload. A name that is in both is stored.
 // It gives ErrOvertaken if another server has changed the table since it was read.
-func (s *Store) EditNamedRows(ctx context.Context, t *schema.Table, read schema.Seq, put []NamedRow, remove []string) (Receipt, error) {
+func (s *Store) EditNamedRows(
+	ctx context.Context, t *schema.Table, read schema.Seq, put []NamedRow, remove []string,
+) (Receipt, error) {
 	batch := schema.NewBatch(t)
 	for _, name := range remove {
 		key := make(NamedRow, len(t.Columns))

@@ -16,7 +16,9 @@ func (p *Pipeline) State() schedule.State {
 	running, failed := p.journal.tasks()
 	r.mu.Lock()
 	st := r.mu.state
-	maps.DeleteFunc(r.mu.arrivals, func(id schema.TableID, _ schedule.Arrivals) bool { return st.Head.Tables.ByID(id) == nil })
+	maps.DeleteFunc(r.mu.arrivals, func(id schema.TableID, _ schedule.Arrivals) bool {
+		return st.Head.Tables.ByID(id) == nil
+	})
 	arrivals := maps.Clone(r.mu.arrivals)
 	r.mu.Unlock()
 
@@ -35,7 +37,9 @@ func (p *Pipeline) State() schedule.State {
 		for id, size := range sizes {
 			unsorted[id] = unsorted[id].Plus(size)
 		}
-		state.Cuts, before = append(state.Cuts, schedule.Cut{Seq: cut.Seq, LeftOut: cut.LeftOut, Unsorted: sizes}), cut.Seq
+		state.Cuts, before = append(state.Cuts, schedule.Cut{
+			Seq: cut.Seq, LeftOut: cut.LeftOut, Unsorted: sizes,
+		}), cut.Seq
 	}
 	for _, t := range st.Head.Tables.All() {
 		table := schedule.Table{

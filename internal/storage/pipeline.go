@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	// The policy is asked after each step, and at least this often, unless that would take more than 1/planningPause of the time.
+	// The policy is asked after each step, and at least this often,
+	// unless that would take more than 1/planningPause of the time.
 	pollInterval  = 100 * time.Millisecond
 	planningPause = 50
 )
@@ -54,8 +55,12 @@ func (p *Pipeline) drive() {
 		steps := r.Options.Policy(state)
 		if crew.Wanted || p.waiting.Load() > 0 {
 			// While another waits for a long step's end, only sorts go on, or uploads would be refused.
-			long := slices.ContainsFunc(state.Running, func(step schedule.Step) bool { return step.Kind != schedule.Sort })
-			steps = slices.DeleteFunc(steps, func(step schedule.Step) bool { return !long || step.Kind != schedule.Sort })
+			long := slices.ContainsFunc(state.Running, func(step schedule.Step) bool {
+				return step.Kind != schedule.Sort
+			})
+			steps = slices.DeleteFunc(steps, func(step schedule.Step) bool {
+				return !long || step.Kind != schedule.Sort
+			})
 		}
 		return steps
 	}

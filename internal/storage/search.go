@@ -12,7 +12,9 @@ import (
 )
 
 // Matching returns the rows of one of a table's files whose text matches, or nil if the file has no index to tell.
-func (v *Snapshot) Matching(ctx context.Context, t *schema.Table, f *tablefile.File, q *fulltext.Query) (bitset.Set, error) {
+func (v *Snapshot) Matching(
+	ctx context.Context, t *schema.Table, f *tablefile.File, q *fulltext.Query,
+) (bitset.Set, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -20,7 +22,9 @@ func (v *Snapshot) Matching(ctx context.Context, t *schema.Table, f *tablefile.F
 }
 
 // Search is Lookup for the rows whose text matches, in no order. The table need not have a key.
-func (v *Snapshot) Search(ctx context.Context, l Lookup, q *fulltext.Query, cut Cut) (found *schema.Batch, rows []int, err error) {
+func (v *Snapshot) Search(
+	ctx context.Context, l Lookup, q *fulltext.Query, cut Cut,
+) (found *schema.Batch, rows []int, err error) {
 	t, runs := l.Table, v.Runs(l.Table, cut)
 	if !t.Keyed() && len(v.Expiries(t, cut)) > 0 {
 		return nil, nil, nil
@@ -42,7 +46,8 @@ func (v *Snapshot) Search(ctx context.Context, l Lookup, q *fulltext.Query, cut 
 		for row := first; row < found.Deletes().Len(); row++ {
 			if !last {
 				key := t.SortOrder().Key(found, row)
-				newer, versions, err := v.newestVersions(Lookup{t, schema.KeyRange{Low: key, High: key}, t.Key, 1}, cut, runs[i+1:])
+				newer, versions, err := v.newestVersions(Lookup{t, schema.KeyRange{Low: key, High: key}, t.Key, 1},
+					cut, runs[i+1:])
 				if newer == nil {
 					return nil, nil, err
 				} else if len(versions) > 0 {
@@ -55,7 +60,9 @@ func (v *Snapshot) Search(ctx context.Context, l Lookup, q *fulltext.Query, cut 
 	return found, slices.DeleteFunc(rows, found.IsDelete), nil
 }
 
-func (v *Snapshot) searchRun(ctx context.Context, l Lookup, q *fulltext.Query, run *manifest.Run, found *schema.Batch) (ok bool, err error) {
+func (v *Snapshot) searchRun(
+	ctx context.Context, l Lookup, q *fulltext.Query, run *manifest.Run, found *schema.Batch,
+) (ok bool, err error) {
 	reader := v.replica.Worker.Files.Search(l.Table, schema.KeyRange{})
 	defer reader.Close()
 	for i := range run.Files {
@@ -80,7 +87,8 @@ func (v *Snapshot) searchUnsorted(l Lookup, q *fulltext.Query, cut Cut, found *s
 	return v.withMemtable(l.Table, cut, func(mem *memtable) bool {
 		b, matcher := mem.rows, q.Matcher()
 		texts := &b.Vectors[l.Table.Text[0]]
-		for row := 0; row < b.Len() && schema.Seq(b.Seqs().Words[row]) <= cut.Seq && found.Deletes().Len() <= l.Most; row++ {
+		for row := 0; row < b.Len() && schema.Seq(b.Seqs().Words[row]) <= cut.Seq &&
+			found.Deletes().Len() <= l.Most; row++ {
 			if texts.IsNull(row) || !matcher.Matches(texts.Bytes(row)) {
 				continue
 			}

@@ -68,7 +68,9 @@ func (v *Snapshot) end() (due []*epoch) {
 	}
 	due = v.replica.changeGarbage(func(*garbage) { v.epoch.snapshots-- })
 	if len(v.own) > 0 {
-		due = append(slices.Clip(due), &epoch{remove: func() error { return v.replica.Worker.Scratch.Remove(v.own...) }})
+		due = append(slices.Clip(due), &epoch{
+			remove: func() error { return v.replica.Worker.Scratch.Remove(v.own...) },
+		})
 	}
 	return due
 }
@@ -89,7 +91,8 @@ func (v *Snapshot) Require(seq schema.Seq) error {
 	}
 	for _, gap := range v.state.Manifest.Gaps {
 		if gap.Has(seq) {
-			return refusal.Errorf(refusal.BadRequest, "upload %d is lost: the database was restored from a backup that ends at upload %d, and goes on from %d", seq, gap.Backup, gap.Restore)
+			return refusal.Errorf(refusal.BadRequest, "upload %d is lost: the database was restored from a backup "+
+				"that ends at upload %d, and goes on from %d", seq, gap.Backup, gap.Restore)
 		}
 	}
 	return nil
@@ -127,7 +130,9 @@ func (v *Snapshot) Expiries(t *schema.Table, cut Cut) schema.Expiries {
 func (v *Snapshot) Versions(t *schema.Table) compact.Stream {
 	return func(yield func(*schema.Batch, error) bool) {
 		files := manifest.Files(v.Runs(t, v.Head()))
-		for _, rows := range []compact.Stream{compact.ReadFiles(v.replica.Worker.Files, t, files...), v.replica.readUploads(t, v.state.Unsorted)} {
+		for _, rows := range []compact.Stream{
+			compact.ReadFiles(v.replica.Worker.Files, t, files...), v.replica.readUploads(t, v.state.Unsorted),
+		} {
 			for b, err := range rows {
 				if !yield(b, err) || err != nil {
 					return
@@ -140,7 +145,8 @@ func (v *Snapshot) Versions(t *schema.Table) compact.Stream {
 // Folded reports whether all of a table's rows at one of its cuts, and no others, are in its authority.
 func (v *Snapshot) Folded(t *schema.Table, cut Cut) bool {
 	runs := v.Runs(t, cut)
-	return (len(runs) == 0 || len(runs) == 1 && runs[0].Stage == manifest.Authority) && v.UnsortedSize(t, 0, cut.Seq).Rows == 0 && len(v.Expiries(t, cut)) == 0
+	return (len(runs) == 0 || len(runs) == 1 && runs[0].Stage == manifest.Authority) &&
+		v.UnsortedSize(t, 0, cut.Seq).Rows == 0 && len(v.Expiries(t, cut)) == 0
 }
 
 // Lend verifies the files of a run and returns their paths.

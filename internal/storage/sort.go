@@ -74,7 +74,8 @@ func (s *stepper) sort(ctx context.Context, v *Snapshot, worker compact.Worker) 
 				continue
 			}
 			change.Add = append(change.Add, manifest.Run{
-				Table: t.ID, After: from.Seq, Through: to.Seq, Stage: manifest.Sorted, Since: from.LeftOut, Order: t.SortOrder(), Expiries: expiriesIn(t, uploads),
+				Table: t.ID, After: from.Seq, Through: to.Seq, Stage: manifest.Sorted, Since: from.LeftOut,
+				Order: t.SortOrder(), Expiries: expiriesIn(t, uploads),
 			})
 		}
 	}

@@ -50,7 +50,8 @@ type State struct {
 	cuts []Cut
 }
 
-// withUploads returns the state after more uploads, which lead to the given sources and tables. With cut, it leaves one before them.
+// withUploads returns the state after more uploads, which lead to the given sources and tables.
+// With cut, it leaves one before them.
 func (s State) withUploads(uploads []*wal.Upload, sources *recency.Registry, tables schema.Tables, cut bool) *State {
 	s.Head.LeftOut = uploads[0].Acknowledged
 	if cut || len(s.Unsorted) == 0 {

@@ -73,7 +73,9 @@ func (s *stepper) run(ctx context.Context, step Progress) (o outcome) {
 }
 
 // combine does a merge or a fold.
-func (s *stepper) combine(ctx context.Context, v *Snapshot, worker compact.Worker, step Progress) (change manifest.Change, err error) {
+func (s *stepper) combine(
+	ctx context.Context, v *Snapshot, worker compact.Worker, step Progress,
+) (change manifest.Change, err error) {
 	began, t := time.Now(), v.state.Manifest.Tables.ByID(step.Table)
 	if t == nil {
 		return change, nil // dropped since the step was chosen

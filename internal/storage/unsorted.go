@@ -160,7 +160,9 @@ func (v *Snapshot) Converted(t *schema.Table) schema.Seq {
 // UnsortedFiles returns files that hold a table's unsorted rows up to a cut, in the order
 // of their arrival. No upload spans two files. The last may hold rows past the cut too.
 // If they are distinct, they have no key twice. After ErrNoScratch, the rows can still be had from LoggedRows.
-func (v *Snapshot) UnsortedFiles(ctx context.Context, t *schema.Table, cut Cut) (_ []LocalFile, distinct bool, err error) {
+func (v *Snapshot) UnsortedFiles(
+	ctx context.Context, t *schema.Table, cut Cut,
+) (_ []LocalFile, distinct bool, err error) {
 	if cut.Seq <= v.state.Manifest.Sorted {
 		return nil, false, nil
 	}
@@ -187,7 +189,8 @@ func (v *Snapshot) UnsortedFiles(ctx context.Context, t *schema.Table, cut Cut) 
 	return local, len(files) == 1 && cached.pieces[0].distinct, err
 }
 
-// UncommittedFiles returns at most one file, which has a body's rows for a table as if it were the snapshot's next upload. It lasts as long as the snapshot.
+// UncommittedFiles returns at most one file,
+// which has a body's rows for a table as if it were the snapshot's next upload. It lasts as long as the snapshot.
 func (v *Snapshot) UncommittedFiles(ctx context.Context, t *schema.Table, body *wal.Body) ([]LocalFile, error) {
 	scratch := v.replica.Worker.Scratch
 	files, err := compact.WriteFiles(ctx, scratch, t, body.Batches(t, v.Head().Seq+1), math.MaxInt64)

@@ -38,7 +38,8 @@ func Explanation(e client.Explanation, now time.Time) string {
 		if len(sql) > shownSQL {
 			sql = append(sql[:shownSQL], []rune("… (--output json has it whole)")...)
 		}
-		fmt.Fprintf(&b, "\nThrough %s, %s%s.\n  %s\n", Escape(table), Count(reason.Count, "source"), names(reason.Group, len(reason.Sources)), Escape(string(sql)))
+		fmt.Fprintf(&b, "\nThrough %s, %s%s.\n  %s\n",
+			Escape(table), Count(reason.Count, "source"), names(reason.Group, len(reason.Sources)), Escape(string(sql)))
 	}
 	if len(e.Doubts) > 0 {
 		b.WriteString("\nThe report may list more sources than it needs to:\n")
@@ -54,9 +55,11 @@ func stageSizes(stages map[client.Stage]client.StageSize) []string {
 	for _, stage := range []client.Stage{client.Authority, client.Merged, client.Sorted, client.Unsorted} {
 		switch size, ok := stages[stage]; {
 		case ok && stage == client.Unsorted:
-			parts = append(parts, fmt.Sprintf("%s in the upload log (%s)", Count(size.Rows, "row"), ByteSize(size.Bytes)))
+			parts = append(parts,
+				fmt.Sprintf("%s in the upload log (%s)", Count(size.Rows, "row"), ByteSize(size.Bytes)))
 		case ok:
-			parts = append(parts, fmt.Sprintf("%s in %s (%s)", Count(size.Rows, "row"), Count(size.Files, string(stage)+" file"), ByteSize(size.Bytes)))
+			parts = append(parts, fmt.Sprintf("%s in %s (%s)",
+				Count(size.Rows, "row"), Count(size.Files, string(stage)+" file"), ByteSize(size.Bytes)))
 		}
 	}
 	return parts

@@ -61,7 +61,9 @@ func writeMembers(b *strings.Builder, members []client.Member) {
 }
 
 func writeTables(b *strings.Builder, tables []client.TableStatus) {
-	g := newGrid(b, []string{"table", "kind", "unsorted", "sorted", "merged", "authority", "files", "size", "unfolded for", "backlog"},
+	g := newGrid(b, []string{
+		"table", "kind", "unsorted", "sorted", "merged", "authority", "files", "size", "unfolded for", "backlog",
+	},
 		[]bool{false, false, true, true, true, true, true, true, true, true})
 	for _, t := range tables {
 		cells := []string{t.Name, t.Kind}
@@ -70,7 +72,8 @@ func writeTables(b *strings.Builder, tables []client.TableStatus) {
 			size := t.Stages[stage]
 			cells, files, bytes = append(cells, fmt.Sprint(size.Rows)), files+size.Files, bytes+size.Bytes
 		}
-		g.add(append(cells, fmt.Sprint(files), ByteSize(bytes), seconds(t.UnfoldedSeconds), seconds(t.BacklogSeconds))...)
+		g.add(append(cells, fmt.Sprint(files), ByteSize(bytes), seconds(t.UnfoldedSeconds),
+			seconds(t.BacklogSeconds))...)
 	}
 	_ = g.flush() // a builder takes any write
 }
@@ -108,7 +111,8 @@ func writeSteps(b *strings.Builder, s client.Status, now time.Time) {
 
 // Goals prints a line for each goal, and then what is wrong with those that are not met.
 func Goals(w io.Writer, goals []client.GoalStatus) error {
-	g := newGrid(w, []string{"goal", "priority", "staleness", "target", "predicted", "state", "query"}, []bool{false, true, true, true, true})
+	g := newGrid(w, []string{"goal", "priority", "staleness", "target", "predicted", "state", "query"},
+		[]bool{false, true, true, true, true})
 	var troubles string
 	for _, goal := range goals {
 		priority, target := fmt.Sprint(goal.Priority), "none"
@@ -122,7 +126,8 @@ func Goals(w io.Writer, goals []client.GoalStatus) error {
 		if len(sql) > shownGoalSQL {
 			sql = append(sql[:shownGoalSQL], '…')
 		}
-		g.add(goal.Name, priority, seconds(goal.MaxStalenessSeconds), target, seconds(goal.PredictedMS/1000), goalState(goal), string(sql))
+		g.add(goal.Name, priority, seconds(goal.MaxStalenessSeconds), target, seconds(goal.PredictedMS/1000),
+			goalState(goal), string(sql))
 		if goal.Why != "" {
 			troubles += Trouble(goal)
 		}

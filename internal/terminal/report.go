@@ -50,7 +50,8 @@ func freshness(s client.Snapshot) string {
 	return "with every upload received so far"
 }
 
-// Report is the part of a Summary that describes the recency report. It has a few lines, however many sources there are.
+// Report is the part of a Summary that describes the recency report.
+// It has a few lines, however many sources there are.
 func Report(sources *client.Report, s client.Snapshot, now time.Time, list bool) string {
 	r := report{sources, s.AsOf, now, "--list -1"}
 	text := r.headline() + r.groups()
@@ -73,12 +74,14 @@ func (r report) headline() string {
 
 // Late tells of an upload's late rows.
 func Late(count int64) string {
-	return Count(count, "row") + " came late, so answers that were called complete may have changed; see hitherto.revisions."
+	return Count(count, "row") +
+		" came late, so answers that were called complete may have changed; see hitherto.revisions."
 }
 
 // Rejected warns of a report's rejects.
 func Rejected(count int64) string {
-	return fmt.Sprintf("Rows may be MISSING: %s for it in hitherto.rejects. See 'hitherto rejects list'.", Count(count, "reject"))
+	return fmt.Sprintf("Rows may be MISSING: %s for it in hitherto.rejects. See 'hitherto rejects list'.",
+		Count(count, "reject"))
 }
 
 // Headline says how many sources a report lists.
@@ -131,7 +134,8 @@ func (r report) groups() string {
 func (r report) stalest(indent string) string {
 	var lines []string
 	for _, s := range r.Exceptional.Sources[:min(namedSources, len(r.Exceptional.Sources))] {
-		lines = append(lines, fmt.Sprintf("%s, through %s (%s)", Escape(s.Source), clock(*s.Recency, r.now), r.lag(*s.Recency)))
+		lines = append(lines,
+			fmt.Sprintf("%s, through %s (%s)", Escape(s.Source), clock(*s.Recency, r.now), r.lag(*s.Recency)))
 	}
 	switch more := r.Exceptional.Count - len(lines); {
 	case len(lines) == 0:

@@ -35,7 +35,8 @@ func cellText(cell json.RawMessage, column client.Column, zone *time.Location) (
 	return text, true
 }
 
-// inZone rewrites a time of an answer. A TIMESTAMP is on the zone's clocks already, and only loses the Z that JSON gives it.
+// inZone rewrites a time of an answer.
+// A TIMESTAMP is on the zone's clocks already, and only loses the Z that JSON gives it.
 func inZone(utc string, column client.Column, zone *time.Location) string {
 	if !strings.HasPrefix(column.Type, "TIMESTAMPTZ") {
 		return strings.TrimSuffix(utc, "Z")

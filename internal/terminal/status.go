@@ -23,7 +23,9 @@ func Sources(w io.Writer, sources []client.Source, now time.Time) error {
 		if s.Recency != nil {
 			behind = duration.Approx(now.Sub(*s.Recency))
 		}
-		cells := []string{s.Source, s.State, clockOrNever(s.Recency, now), behind, clockOrNever(s.LastContact, now), s.Problem}
+		cells := []string{
+			s.Source, s.State, clockOrNever(s.Recency, now), behind, clockOrNever(s.LastContact, now), s.Problem,
+		}
 		g.add(cells[:len(header)]...)
 	}
 	return g.flush()

@@ -52,7 +52,8 @@ func (w *Watched) Warning() string {
 	if w.degraded == "" {
 		return ""
 	}
-	return fmt.Sprintf("DEGRADED since %s, so the last answer may be out of date: %s\n", clock(w.since, w.now), Escape(w.degraded))
+	return fmt.Sprintf("DEGRADED since %s, so the last answer may be out of date: %s\n",
+		clock(w.since, w.now), Escape(w.degraded))
 }
 
 // Summary says when the last value came and how close it is, and gives its recency report.

@@ -17,7 +17,11 @@ var noon = time.Date(2026, 3, 15, 12, 0, 0, 0, time.UTC)
 func pushOf(rows int, bound float64) client.Event {
 	v := &client.Value{
 		Columns: []client.Column{{Name: "n", Type: "BIGINT"}, {Name: "note", Type: "TEXT"}}, Bound: bound,
-		Report: &client.Report{Exact: true, Relevant: 1, Known: 2, NeverReported: client.Group{Count: 1, Sources: []client.Recency{{Source: "m\x1b1"}}}},
+		Report: &client.Report{
+			Exact: true, Relevant: 1, Known: 2, NeverReported: client.Group{
+				Count: 1, Sources: []client.Recency{{Source: "m\x1b1"}},
+			},
+		},
 	}
 	for i := range rows {
 		v.Rows = append(v.Rows, []json.RawMessage{fmt.Append(nil, i), []byte(`"\u001b[2J 世界 and more than will fit"`)})
@@ -97,7 +101,8 @@ func TestFrameFitsAnyWindowAndNeverHidesAWarning(t *testing.T) {
 				width, height := 2+size/20, size%20
 				frame := w.Frame(width, height)
 				text := strings.Join(frame, "\n")
-				if len(frame) > height || degraded && height > 0 && !strings.HasPrefix(text, "DE") || strings.Contains(text, "\x1b") {
+				if len(frame) > height || degraded && height > 0 && !strings.HasPrefix(text, "DE") ||
+					strings.Contains(text, "\x1b") {
 					t.Fatalf("%d rows in %d by %d:\n%s", rows, width, height, text)
 				}
 				for _, line := range frame {
@@ -116,9 +121,11 @@ func TestSummarySaysWhatIsPromised(t *testing.T) {
 		watch client.Watch
 		bound float64
 	}{
-		"kept within 1% (12345.7).":               {client.Watch{Tolerance: percent}, 12345.6789},
-		"kept at most 5s behind.":                 {client.Watch{MaxDelay: 5 * time.Second}, 0},
-		"kept within 0.25 and at most 2m behind.": {client.Watch{Tolerance: client.Tolerance{Amount: 0.25}, MaxDelay: 2 * time.Minute}, 0.25},
+		"kept within 1% (12345.7).": {client.Watch{Tolerance: percent}, 12345.6789},
+		"kept at most 5s behind.":   {client.Watch{MaxDelay: 5 * time.Second}, 0},
+		"kept within 0.25 and at most 2m behind.": {
+			client.Watch{Tolerance: client.Tolerance{Amount: 0.25}, MaxDelay: 2 * time.Minute}, 0.25,
+		},
 	} {
 		w := Watched{Watch: c.watch}
 		w.Note(pushOf(1, c.bound), noon)

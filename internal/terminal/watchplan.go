@@ -16,7 +16,8 @@ func WatchPlan(p *client.WatchPlan) string {
 	var b strings.Builder
 	switch p.Route {
 	case client.RouteAny:
-		fmt.Fprintf(&b, "A watch would run the query again after each upload that may change it.\nIt is not compiled: %s.\n", Escape(p.Why))
+		fmt.Fprintf(&b, "A watch would run the query again after each upload that may change it.\n"+
+			"It is not compiled: %s.\n", Escape(p.Why))
 	case client.RouteCompiled:
 		fmt.Fprintf(&b, "A watch would be compiled, and served by the server.\nIt uses no relay: %s.\n", Escape(p.Why))
 	default:
@@ -28,7 +29,8 @@ func WatchPlan(p *client.WatchPlan) string {
 		if p.CellCount > 1 {
 			name += fmt.Sprint(" in row ", c.Row+1)
 		}
-		fmt.Fprintf(&b, "\n%s, within %s. The least that the relays could give is %s.\n", name, figure(c.Bound), figure(c.Least))
+		fmt.Fprintf(&b, "\n%s, within %s. The least that the relays could give is %s.\n",
+			name, figure(c.Bound), figure(c.Least))
 		if p.Route == client.RouteRelayed {
 			writeParts(&b, c)
 		}
@@ -52,7 +54,8 @@ func writeParts(b *strings.Builder, c client.CellPlan) {
 	if more := len(c.Parts) - shownParts; more > 0 {
 		fmt.Fprintf(b, " and %s\n", Count(more, "more part"))
 	}
-	fmt.Fprintf(b, "About %s messages a second, against %s for a subscription to each item.\n", figure(c.Messages), figure(c.PerItemMessages))
+	fmt.Fprintf(b, "About %s messages a second, against %s for a subscription to each item.\n",
+		figure(c.Messages), figure(c.PerItemMessages))
 }
 
 // figure writes four significant digits, with an exponent only for what is very large or small.

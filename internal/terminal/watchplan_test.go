@@ -11,7 +11,10 @@ func TestWatchPlan(t *testing.T) {
 	got := terminal.WatchPlan(&client.WatchPlan{Route: client.RouteRelayed, CellCount: 3, Cells: []client.CellPlan{{
 		Column: "worth", Bound: 80, Least: 75, Messages: 1.5, PerItemMessages: 12.3456,
 		Parts: []client.PartPlan{
-			{Relay: "http://d1", Items: []string{"a", "b", "c", "d", "e"}, ItemCount: 30, Floor: 55, Bound: 57.30012, Messages: 1},
+			{
+				Relay: "http://d1", Items: []string{"a", "b", "c", "d", "e"}, ItemCount: 30, Floor: 55, Bound: 57.30012,
+				Messages: 1,
+			},
 			{Items: []string{"p[\x1b].x"}, ItemCount: 1, Bound: 22.69988, Messages: 0.5},
 		},
 	}}})

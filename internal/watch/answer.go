@@ -86,7 +86,8 @@ func readAnswer(a *query.Answer, nature *query.Nature) (*answer, error) {
 		}
 		out.rows = append(out.rows, row)
 		if len(out.rows) > MaxRows || size > MaxBytes {
-			return nil, refusal.Errorf(refusal.TooLarge, "a watch's answer has at most %d rows and %d MiB; narrow it, or add a LIMIT", MaxRows, MaxBytes>>20)
+			return nil, refusal.Errorf(refusal.TooLarge,
+				"a watch's answer has at most %d rows and %d MiB; narrow it, or add a LIMIT", MaxRows, MaxBytes>>20)
 		}
 	}
 	// The engine may give the same rows in another order each time.
@@ -113,7 +114,8 @@ func countDigits(number []byte) (digits int) {
 	return digits
 }
 
-// compareRows goes by the shape first, so that no change within a tolerance moves a row past one that it can be told from.
+// compareRows goes by the shape first,
+// so that no change within a tolerance moves a row past one that it can be told from.
 func compareRows(a, b []cell) int {
 	for i := range a {
 		if order := cmp.Compare(a[i].slot, b[i].slot); order != 0 {

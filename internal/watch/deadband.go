@@ -88,7 +88,8 @@ func (p *program) setDeadband() {
 	}
 }
 
-// bringUpToDate is for whoever reads a watch's numbers between uploads. If they cannot be computed, the program is dropped.
+// bringUpToDate is for whoever reads a watch's numbers between uploads.
+// If they cannot be computed, the program is dropped.
 func (w *watch) bringUpToDate() {
 	p := w.program
 	switch {

@@ -89,7 +89,9 @@ func (p *program) formula(r Request) (*Formula, error) {
 			}
 			if len(c.Items()) > 0 {
 				scale, _ := scaleOf(p.answer.columns[column])
-				f.Cells = append(f.Cells, Cell{c, row, column, scale, p.answer.numbers[slot], r.bound(p.answer.numbers[slot])})
+				f.Cells = append(f.Cells, Cell{
+					c, row, column, scale, p.answer.numbers[slot], r.bound(p.answer.numbers[slot]),
+				})
 			}
 		}
 	}
@@ -133,7 +135,9 @@ func (x *expander) cell(e *sqltree.Expr, g *group) coherency.Cell {
 		return coherency.Cell{Polynomial: x.expand(e, g.inputs, g)}
 	}
 	a := x.Aggregates[e.Index]
-	op, isExtreme := map[sqltree.Function]coherency.Op{sqltree.Min: coherency.Min, sqltree.Max: coherency.Max}[a.Function]
+	op, isExtreme := map[sqltree.Function]coherency.Op{
+		sqltree.Min: coherency.Min, sqltree.Max: coherency.Max,
+	}[a.Function]
 	if !isExtreme {
 		return coherency.Cell{Polynomial: x.expand(e, g.inputs, g)}
 	}

@@ -46,7 +46,8 @@ type listed struct {
 }
 
 func (w *watch) list(ctx context.Context, a *sqltree.Arithmetic) (_ *listing, err error) {
-	// The query itself has just run, so it is the listing that is at fault: it casts text to a number, say, or lacks an alias.
+	// The query itself has just run, so it is the listing that is at fault:
+	// it casts text to a number, say, or lacks an alias.
 	defer func() {
 		code := refusal.CodeOf(err)
 		if err != nil && (code == refusal.BadSQL || code == refusal.BadRequest) {
@@ -153,7 +154,10 @@ func (w *watch) compile(ctx context.Context, nature *query.Nature, r result) err
 func newProgram(w *watch, from *answer) (*program, error) {
 	a := *from
 	a.numbers, a.computed = slices.Clone(a.numbers), make([]bool, len(a.columns))
-	p := &program{Arithmetic: w.nature.Arithmetic, watch: w, answer: &a, limit: math.Inf(1), limits: make([]float64, len(a.columns))}
+	p := &program{
+		Arithmetic: w.nature.Arithmetic, watch: w, answer: &a, limit: math.Inf(1),
+		limits: make([]float64, len(a.columns)),
+	}
 	for i, c := range a.columns {
 		scale, isNumber := scaleOf(c)
 		switch a.computed[i] = p.Cells[i] != nil; {
@@ -260,5 +264,7 @@ func (p *program) agrees(engine *answer) bool {
 		slices.Sort(ours)
 		slices.Sort(theirs)
 	}
-	return slices.EqualFunc(ours, theirs, func(a, b float64) bool { return math.Abs(a-b) <= 1e-6*max(math.Abs(a), math.Abs(b))+1e-9 })
+	return slices.EqualFunc(ours, theirs, func(a, b float64) bool {
+		return math.Abs(a-b) <= 1e-6*max(math.Abs(a), math.Abs(b))+1e-9
+	})
 }

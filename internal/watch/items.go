@@ -16,7 +16,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/sql/statement"
 )
 
-// ItemValue is what an item has become. It is NaN for one that is gone, NULL, or not a finite number that a float64 holds.
+// ItemValue is what an item has become.
+// It is NaN for one that is gone, NULL, or not a finite number that a float64 holds.
 type ItemValue struct {
 	Item  coherency.Item
 	Value float64
@@ -52,7 +53,8 @@ func (is *items) forget(r *row) {
 }
 
 // Listen has f told of the items that are given out: of each one's value at that time, and of its changes after each
-// group of uploads, in their order. It is called under the hub's lock, so it must be quick, and must not keep the slice.
+// group of uploads, in their order.
+// It is called under the hub's lock, so it must be quick, and must not keep the slice.
 func (h *Hub) Listen(f func(seq schema.Seq, changes []ItemValue)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -142,8 +144,10 @@ func resolve(tables schema.Tables, hold wire.Hold) (o sqltree.Joined, column int
 		return o, 0, refusal.Errorf(refusal.BadRequest, "table %s has no key, so it has no values to hold", t.Name)
 	case column == schema.None:
 		return o, 0, refusal.Errorf(refusal.NotFound, "table %s has no column %s", t.Name, refusal.Excerpt(hold.Column))
-	case t.Columns[column].Type != schema.BigInt && t.Columns[column].Type != schema.Double || slices.Contains(t.Key, column):
-		return o, 0, refusal.Errorf(refusal.BadRequest, "column %s of %s is not a BIGINT or DOUBLE outside the key", t.Columns[column].Name, t.Name)
+	case t.Columns[column].Type != schema.BigInt && t.Columns[column].Type != schema.Double ||
+		slices.Contains(t.Key, column):
+		return o, 0, refusal.Errorf(refusal.BadRequest, "column %s of %s is not a BIGINT or DOUBLE outside the key",
+			t.Columns[column].Name, t.Name)
 	case hold.Where != "":
 		if o.Filter, err = statement.ParseCheck(hold.Where, t); err != nil {
 			return o, 0, refusal.Errorf(refusal.BadRequest, "where: %w", err)

@@ -36,7 +36,8 @@ type mirrors struct {
 // use is an interest in the rows of a table that pass a filter.
 type use struct {
 	sqltree.Joined
-	// moved is told of a row that joins or leaves, or has a Deciding column changed. Of its two versions, one that does not pass is nil.
+	// moved is told of a row that joins or leaves, or has a Deciding column changed.
+	// Of its two versions, one that does not pass is nil.
 	moved func(change)
 	// ended is called if the mirror goes.
 	ended func(schema.Seq)
@@ -66,7 +67,9 @@ func (u *use) passes(values []schema.Value) bool {
 func (u *use) see(c change) {
 	was, is := u.passes(c.before), u.passes(c.after)
 	switch {
-	case was && is && !slices.ContainsFunc(u.Deciding, func(column int) bool { return !sameValue(c.before[column], c.after[column]) }):
+	case was && is && !slices.ContainsFunc(u.Deciding, func(column int) bool {
+		return !sameValue(c.before[column], c.after[column])
+	}):
 	case was && is:
 		u.moved(c)
 	case was:

@@ -27,16 +27,20 @@ import (
 // watchedQueries start with their text columns, if they have any.
 var watchedQueries = []string{
 	q1,
-	"SELECT h.owner, sum(h.shares * p.price * x.rate) FROM holdings h JOIN prices p USING (symbol) JOIN fx x USING (currency) GROUP BY 1",
+	"SELECT h.owner, sum(h.shares * p.price * x.rate) FROM holdings h JOIN prices p USING (symbol) JOIN fx x USING " +
+		"(currency) GROUP BY 1",
 	"SELECT pi() * (avg(x*x) - avg(x)*avg(x) + avg(y*y) - avg(y)*avg(y)) FROM perimeter",
-	"SELECT currency, min(price), max(2 - price), count(price), sum(volume) FROM prices GROUP BY currency ORDER BY currency",
+	"SELECT currency, min(price), max(2 - price), count(price), sum(volume) FROM prices GROUP BY currency ORDER " +
+		"BY currency",
 	"SELECT currency, count(*), count(price) FROM prices WHERE volume > 2 GROUP BY ALL",
 	"SELECT symbol, price, volume * 1.5 FROM prices WHERE price > 0 OR price IS NULL",
-	"SELECT sum(a.price * b.price), count(*) FROM prices a, prices b WHERE a.symbol < b.symbol AND a.currency = b.currency",
+	"SELECT sum(a.price * b.price), count(*) FROM prices a, prices b WHERE a.symbol < b.symbol AND a.currency " +
+		"= b.currency",
 	"SELECT sum(price) / sum(volume), sum(price * (currency = 'EUR')::INT) FROM prices WHERE feed <> 'f2'",
 	"SELECT max(x), min(x - y) FROM perimeter WHERE sensor IN ('s1', 's2', 's7')",
 	"SELECT sum(price) FROM prices p JOIN fx ON p.currency = fx.currency AND rate > 1",
-	"SELECT 3 - avg(2 * a.x - b.x / 4) * count(*) + sum(-a.y) FROM perimeter a, perimeter b WHERE a.sensor <= b.sensor AND b.sensor < 's3'",
+	"SELECT 3 - avg(2 * a.x - b.x / 4) * count(*) + sum(-a.y) FROM perimeter a, " +
+		"perimeter b WHERE a.sensor <= b.sensor AND b.sensor < 's3'",
 	"SELECT price FROM prices WHERE symbol = 'S2'",
 	"SELECT count(*) FROM packets WHERE dst_port = 22",
 	"SELECT host, count(took), avg(took), max(bytes), sum(bytes * 2) FROM packets WHERE ok GROUP BY host",
@@ -59,14 +63,19 @@ func randomUpload(r *rand.Rand) (string, []string) {
 		return "", []string{"fx", fmt.Sprintf("_op,currency,rate\n%s,%s,%s", op, []string{"USD", "EUR"}[n%2], number()),
 			"holdings", fmt.Sprintf("_op,owner,symbol,shares\n%s,%c,S%d,%d", op, 'a'+n%2, n, r.IntN(9))}
 	case 1, 2:
-		return fmt.Sprint("m", r.IntN(4)), []string{"packets", fmt.Sprintf("dst_port,bytes,took,ok\n%d,%d,%s,%t", 21+n%2, r.IntN(99), number(), n > 1)}
+		return fmt.Sprint("m", r.IntN(4)), []string{
+			"packets", fmt.Sprintf("dst_port,bytes,took,ok\n%d,%d,%s,%t", 21+n%2, r.IntN(99), number(), n > 1),
+		}
 	case 3, 4:
-		return rarely(fmt.Sprint("s", n), fmt.Sprint("s", r.IntN(20))), []string{"perimeter", fmt.Sprintf("_op,x,y\n%s,%s,%s", op, number(), number())}
+		return rarely(fmt.Sprint("s", n), fmt.Sprint("s", r.IntN(20))), []string{
+			"perimeter", fmt.Sprintf("_op,x,y\n%s,%s,%s", op, number(), number()),
+		}
 	}
 	rows := "_op,symbol,price,volume,currency"
 	for range 1 + r.IntN(3) {
 		n = r.IntN(5) + 1
-		rows += fmt.Sprintf("\n%s,S%d,%s,%s,%s", rarely("", op), n, number(), rarely(fmt.Sprint(n), fmt.Sprint(r.IntN(5))), rarely([]string{"USD", "EUR"}[n%2], "EUR"))
+		rows += fmt.Sprintf("\n%s,S%d,%s,%s,%s", rarely("", op), n, number(),
+			rarely(fmt.Sprint(n), fmt.Sprint(r.IntN(5))), rarely([]string{"USD", "EUR"}[n%2], "EUR"))
 	}
 	return rarely("f", "f2"), []string{"prices", rows}
 }
@@ -139,7 +148,8 @@ func (o *observer) comesNear(want []string) (problem string) {
 }
 
 // TestWatchesFollowRandomUploads sends bursts of uploads while the pipeline runs. Each value must be the
-// answer at its seq, with no source missing from its report, and the last one must be within its bound after each burst.
+// answer at its seq, with no source missing from its report,
+// and the last one must be within its bound after each burst.
 func TestWatchesFollowRandomUploads(t *testing.T) {
 	dbtest.Parallel(t)
 	for seed := range max(1, *dbtest.Seeds/2) {
@@ -172,7 +182,9 @@ func followRandomUploads(t *testing.T, r *rand.Rand) {
 	for range 20 {
 		for range 1 + r.IntN(8) {
 			source, parts := randomUpload(r)
-			uploads = append(uploads, func(h *harness) { h.Send(db.UploadOptions{Source: source, Through: new(recency.Instant(0))}, parts...) })
+			uploads = append(uploads, func(h *harness) {
+				h.Send(db.UploadOptions{Source: source, Through: new(recency.Instant(0))}, parts...)
+			})
 			if uploads[len(uploads)-1](h); r.IntN(20) == 0 {
 				h.Flush([]manifest.Stage{manifest.Sorted, manifest.Authority}[r.IntN(2)])
 			}

@@ -76,7 +76,8 @@ func (p *program) eval(e *sqltree.Expr, inputs []*item, g *group) float64 {
 	}
 }
 
-// unrounded returns NaN for a step that the engine takes exactly and a float64 cannot, since the later ones may hide its size.
+// unrounded returns NaN for a step that the engine takes exactly and a float64 cannot,
+// since the later ones may hide its size.
 func unrounded(e *sqltree.Expr, x float64) float64 {
 	if e.Exact && math.Abs(x) >= maxExact {
 		return math.NaN()
@@ -106,7 +107,8 @@ func (p *program) valueOf(a sqltree.Aggregate, inputs []*item) (float64, bool) {
 		return 0, true
 	}
 	x := p.eval(a.Of, inputs, nil)
-	return x, math.Abs(x) < p.limit && !slices.ContainsFunc(inputs, func(it *item) bool { return math.IsInf(it.value, 0) })
+	return x, math.Abs(x) < p.limit &&
+		!slices.ContainsFunc(inputs, func(it *item) bool { return math.IsInf(it.value, 0) })
 }
 
 func (p *program) edit(g *group) {

@@ -154,7 +154,8 @@ func (rs *reports) exceptionsOf(s asOf, now time.Time) uint64 {
 	return rs.exceptionsIn(s.sources.Report(s.relevant.Scope, recency.Robust, watchedExceptions, recency.At(now)))
 }
 
-// exceptionsIn returns a hash of the sources that are far behind, or have never reported, and of whether there are rejects.
+// exceptionsIn returns a hash of the sources that are far behind, or have never reported,
+// and of whether there are rejects.
 func (rs *reports) exceptionsIn(r recency.Report) uint64 {
 	sum := uint64(r.Exceptional.Count)<<32 + uint64(r.NeverReported.Count) + uint64(min(r.Rejected, 1))<<63
 	for _, e := range slices.Concat(r.Exceptional.Sources, r.NeverReported.Sources) {

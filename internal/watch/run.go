@@ -21,7 +21,8 @@ import (
 const (
 	// maxRunning keeps watches from taking all of the engine's sessions.
 	maxRunning = 8
-	// maxSlow of those may be first runs, or of queries that last took longer than slowRun. The rest are for quick ones.
+	// maxSlow of those may be first runs, or of queries that last took longer than slowRun.
+	// The rest are for quick ones.
 	maxSlow = 6
 	slowRun = time.Second
 	// maxSkips bounds how many runs go by without a listing, after listings that were of no use.

@@ -87,12 +87,14 @@ type Subscription struct {
 	// ready is closed once it is known whether the query works.
 	ready chan struct{}
 
-	// These are guarded by the hub's lock. shape and last are of the answer that was sent last, and told is the failure.
+	// These are guarded by the hub's lock.
+	// shape and last are of the answer that was sent last, and told is the failure.
 	// Only Next changes those three, so it may read them without the lock.
 	shape uint64
 	last  []float64
 	told  string
-	// due is set once that is out of bounds. Otherwise deadline is when it must be replaced, if it is out of date at all.
+	// due is set once that is out of bounds.
+	// Otherwise deadline is when it must be replaced, if it is out of date at all.
 	due      bool
 	deadline time.Time
 	closed   bool
@@ -133,7 +135,8 @@ func (h *Hub) subscribe(ctx context.Context, r Request) (*Subscription, error) {
 		return nil, ErrClosed
 	}
 	if h.watches.stats.Subscriptions >= h.MaxWatches {
-		return nil, refusal.Errorf(refusal.Overloaded, "the server has %d watches, which is its limit; use a relay or a view to share one", h.MaxWatches)
+		return nil, refusal.Errorf(refusal.Overloaded,
+			"the server has %d watches, which is its limit; use a relay or a view to share one", h.MaxWatches)
 	}
 	if s.watch = h.watches.byKey[key]; s.watch == nil {
 		s.watch = h.watches.open(key, r)

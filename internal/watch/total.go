@@ -15,7 +15,8 @@ type total struct {
 
 func (t *total) add(function sqltree.Function, x float64) {
 	switch t.count++; {
-	case function == sqltree.Min && (t.count == 1 || x < t.value), function == sqltree.Max && (t.count == 1 || x > t.value):
+	case function == sqltree.Min && (t.count == 1 || x < t.value),
+		function == sqltree.Max && (t.count == 1 || x > t.value):
 		t.value = x
 	case function == sqltree.Sum || function == sqltree.Avg:
 		t.sum(x)

@@ -60,7 +60,8 @@ func (v *View) set(l Latest) {
 	v.changed.Ring()
 }
 
-// Latest returns the view's state, and a channel that is closed when there is another. Just after a start, it waits for the first.
+// Latest returns the view's state, and a channel that is closed when there is another.
+// Just after a start, it waits for the first.
 func (v *View) Latest(ctx context.Context) (Latest, <-chan struct{}, error) {
 	for {
 		changed := v.changed.Next()

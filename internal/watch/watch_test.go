@@ -19,19 +19,22 @@ import (
 )
 
 var marketTables = []string{
-	"CREATE TABLE prices (symbol TEXT PRIMARY KEY, feed TEXT, price DOUBLE, volume BIGINT, currency TEXT) WITH (source = 'feed')",
+	"CREATE TABLE prices (symbol TEXT PRIMARY KEY, feed TEXT, price DOUBLE, volume BIGINT, " +
+		"currency TEXT) WITH (source = 'feed')",
 	"CREATE TABLE fx (currency TEXT PRIMARY KEY, rate DOUBLE)",
 	"CREATE TABLE holdings (owner TEXT, symbol TEXT, shares BIGINT, PRIMARY KEY (owner, symbol))",
 	"CREATE TABLE packets (host TEXT, dst_port BIGINT, bytes BIGINT, took DOUBLE, ok BOOLEAN) WITH (source = 'host')",
 	"CREATE TABLE perimeter (sensor TEXT PRIMARY KEY, x DOUBLE, y DOUBLE) WITH (source = 'sensor')",
 }
 
-const q1 = "SELECT sum(w.n * p.price) FROM (VALUES ('S1', 50), ('S2', 200), ('S3', 150)) w(symbol, n) JOIN prices p USING (symbol)"
+const q1 = "SELECT sum(w.n * p.price) FROM (VALUES ('S1', 50), ('S2', 200), ('S3', 150)) w(symbol, " +
+	"n) JOIN prices p USING (symbol)"
 
 func openMarket(t *testing.T, o watch.Options) *harness {
 	o.Tick = 20 * time.Millisecond
 	return open(t, db.Options{Watch: o}, append(marketTables,
-		"INSERT INTO prices VALUES ('S1', 'f', 10, 1, 'USD'), ('S2', 'f', 20, 2, 'USD'), ('S3', 'f', 30, 3, 'EUR'), ('S4', 'f', 40, 4, 'EUR')",
+		"INSERT INTO prices VALUES ('S1', 'f', 10, 1, 'USD'), ('S2', 'f', 20, 2, 'USD'), ('S3', 'f', 30, 3, 'EUR'), "+
+			"('S4', 'f', 40, 4, 'EUR')",
 		"INSERT INTO fx VALUES ('USD', 1), ('EUR', 2)",
 		"INSERT INTO holdings VALUES ('a', 'S1', 1), ('a', 'S3', 10), ('b', 'S1', 100)",
 		"INSERT INTO packets VALUES ('m1', 22, 100, 0.5, true), ('m2', 80, 200, 1.5, false)",
@@ -39,7 +42,8 @@ func openMarket(t *testing.T, o watch.Options) *harness {
 }
 
 func (h *harness) setPrice(symbol string, price any) {
-	h.Send(db.UploadOptions{Source: "f"}, "prices", fmt.Sprintf(`{"symbol": %q, "price": %v, "volume": 1, "currency": "USD"}`, symbol, price))
+	h.Send(db.UploadOptions{Source: "f"}, "prices",
+		fmt.Sprintf(`{"symbol": %q, "price": %v, "volume": 1, "currency": "USD"}`, symbol, price))
 }
 
 func TestWhichQueriesCompile(t *testing.T) {
@@ -47,13 +51,14 @@ func TestWhichQueriesCompile(t *testing.T) {
 	h := openMarket(t, watch.Options{})
 	for sql, why := range map[string]string{
 		q1: "",
-		"SELECT sum(h.shares * p.price * x.rate) FROM holdings h JOIN prices p USING (symbol) JOIN fx x USING (currency)": "",
-		"SELECT count(*) FROM packets WHERE dst_port = 22":                                                                "",
-		"SELECT pi() * (avg(x*x) - avg(x)*avg(x) + avg(y*y) - avg(y)*avg(y)) FROM perimeter":                              "",
-		"SELECT currency, min(price), max(-price), count(price) FROM prices GROUP BY ALL ORDER BY 1 DESC":                 "",
-		"SELECT symbol, price, volume * 1.5 FROM prices WHERE price > 15 ORDER BY symbol":                                 "",
-		"SELECT host, ok, avg(took), max(bytes) / 1e3 FROM packets GROUP BY host, ok":                                     "",
-		"WITH w(s, n) AS (VALUES ('S1', 2)) SELECT sum(n * price ^ 2) FROM w, prices WHERE s = symbol":                    "",
+		"SELECT sum(h.shares * p.price * x.rate) FROM holdings h JOIN prices p USING (symbol) JOIN fx x USING " +
+			"(currency)": "",
+		"SELECT count(*) FROM packets WHERE dst_port = 22":                                                "",
+		"SELECT pi() * (avg(x*x) - avg(x)*avg(x) + avg(y*y) - avg(y)*avg(y)) FROM perimeter":              "",
+		"SELECT currency, min(price), max(-price), count(price) FROM prices GROUP BY ALL ORDER BY 1 DESC": "",
+		"SELECT symbol, price, volume * 1.5 FROM prices WHERE price > 15 ORDER BY symbol":                 "",
+		"SELECT host, ok, avg(took), max(bytes) / 1e3 FROM packets GROUP BY host, ok":                     "",
+		"WITH w(s, n) AS (VALUES ('S1', 2)) SELECT sum(n * price ^ 2) FROM w, prices WHERE s = symbol":    "",
 
 		"SELECT 1":                                          "no table",
 		"SELECT median(price) FROM prices":                  "more than + - * /",
@@ -81,7 +86,8 @@ func TestWhichQueriesCompile(t *testing.T) {
 func TestCompiledWatchRunsNoQueryForAnUpdate(t *testing.T) {
 	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
-	sum, ssh := h.Subscribe(q1, "80", 0), h.Subscribe("SELECT count(*), sum(bytes) FROM packets WHERE dst_port = $1", "", 0, schema.IntValue(22))
+	sum, ssh := h.Subscribe(q1, "80", 0), h.Subscribe("SELECT count(*), sum(bytes) FROM packets WHERE dst_port = $1",
+		"", 0, schema.IntValue(22))
 	v := sum.Want("[[9000]]")
 	if v.Bound != 80 || v.Seq != h.Seq() || v.Report.Relevant() != 1 || v.Report.Others != 5 {
 		t.Errorf("got %+v", v)
@@ -166,7 +172,8 @@ func TestWhatATolerancePassesOver(t *testing.T) {
 		groups.Want("[[4,1]]")
 		for _, step := range []struct{ price, rows string }{
 			{"11", ""}, {"9", ""}, {"100", `[["S1",100]]`}, {"109", ""},
-			{"null", `[["S1",null]]`}, {"0", `[["S1",0]]`}, {`"NaN"`, `[["S1","NaN"]]`}, {`"Infinity"`, `[["S1","Infinity"]]`}, {"5", `[["S1",5]]`},
+			{"null", `[["S1",null]]`}, {"0", `[["S1",0]]`}, {`"NaN"`, `[["S1","NaN"]]`},
+			{`"Infinity"`, `[["S1","Infinity"]]`}, {"5", `[["S1",5]]`},
 		} {
 			if h.setPrice("S1", step.price); step.rows != "" {
 				s.Want(step.rows)
@@ -182,8 +189,10 @@ func TestWhatATolerancePassesOver(t *testing.T) {
 
 func TestKeysAndLargeIntegersAreComparedExactly(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, "CREATE TABLE jobs (job BIGINT PRIMARY KEY, n BIGINT)", "INSERT INTO jobs VALUES (1, 9007199254740992)")
-	star, renamed, sum := h.Subscribe("FROM jobs", "5", 0), h.Subscribe("SELECT id FROM (SELECT job AS id FROM jobs)", "5", 0), h.Subscribe("SELECT sum(n) FROM jobs", "0", 0)
+	h := open(t, db.Options{}, "CREATE TABLE jobs (job BIGINT PRIMARY KEY, n BIGINT)",
+		"INSERT INTO jobs VALUES (1, 9007199254740992)")
+	star, renamed, sum := h.Subscribe("FROM jobs", "5", 0), h.Subscribe("SELECT id FROM (SELECT job AS id FROM jobs)",
+		"5", 0), h.Subscribe("SELECT sum(n) FROM jobs", "0", 0)
 	star.Want("[[1,9007199254740992]]")
 	renamed.Want("[[1]]")
 	sum.Want("[[9007199254740992]]")
@@ -196,7 +205,8 @@ func TestKeysAndLargeIntegersAreComparedExactly(t *testing.T) {
 func TestMaxDelayGathersChanges(t *testing.T) {
 	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
-	alone, both, soon := h.Subscribe(q1, "", time.Hour), h.Subscribe(q1, "80", time.Hour), h.Subscribe(q1, "80", 30*time.Millisecond)
+	alone, both, soon := h.Subscribe(q1, "", time.Hour), h.Subscribe(q1, "80", time.Hour), h.Subscribe(q1, "80",
+		30*time.Millisecond)
 	for _, s := range []dbtest.Subscription{alone, both, soon} {
 		s.Want("[[9000]]")
 	}
@@ -412,7 +422,8 @@ func TestOnlyGroupGoesWhileItIsBeingListed(t *testing.T) {
 func TestFunctionCalledWithADotUsesItsColumn(t *testing.T) {
 	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
-	sum, count := h.Subscribe("SELECT sum(price.abs()) FROM prices", "", 0), h.Subscribe("SELECT count(*) FROM prices p WHERE p.price.abs() > 15", "", 0)
+	sum, count := h.Subscribe("SELECT sum(price.abs()) FROM prices", "", 0),
+		h.Subscribe("SELECT count(*) FROM prices p WHERE p.price.abs() > 15", "", 0)
 	sum.Want("[[100]]")
 	count.Want("[[3]]")
 	h.setPrice("S1", -20)
@@ -431,7 +442,8 @@ func TestOrderByANameThatTwoColumnsHave(t *testing.T) {
 
 func TestStepsOfIntegerArithmeticAreExact(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, "CREATE TABLE pairs (name TEXT PRIMARY KEY, a BIGINT, b BIGINT)", "INSERT INTO pairs VALUES ('p', 1000000000, 1000000000)")
+	h := open(t, db.Options{}, "CREATE TABLE pairs (name TEXT PRIMARY KEY, a BIGINT, b BIGINT)",
+		"INSERT INTO pairs VALUES ('p', 1000000000, 1000000000)")
 	s := h.Subscribe("SELECT sum(a * a - b * b) FROM pairs", "", 0)
 	s.Want("[[0]]")
 	h.Run("INSERT INTO pairs VALUES ('p', 1000000001, 1000000000)")
@@ -442,7 +454,9 @@ func TestCompiledWatchFollowsAViewOfConstants(t *testing.T) {
 	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
 	weigh := func(n int) {
-		_, err := h.AddView(t.Context(), client.View{Name: "weights", SQL: fmt.Sprintf("SELECT 'S1' AS symbol, %d AS n", n)})
+		_, err := h.AddView(t.Context(), client.View{
+			Name: "weights", SQL: fmt.Sprintf("SELECT 'S1' AS symbol, %d AS n", n),
+		})
 		h.Must(err)
 	}
 	weigh(2)
@@ -473,7 +487,8 @@ func TestWatchKeepsTheOrderOfAView(t *testing.T) {
 
 func TestNoToleranceOnAKeyOrGroupHoweverItIsWritten(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, "CREATE TABLE jobs (job BIGINT PRIMARY KEY, n BIGINT, m BIGINT)", "INSERT INTO jobs VALUES (1, 1, 1)")
+	h := open(t, db.Options{}, "CREATE TABLE jobs (job BIGINT PRIMARY KEY, n BIGINT, m BIGINT)",
+		"INSERT INTO jobs VALUES (1, 1, 1)")
 	pushes := map[dbtest.Subscription]bool{}
 	for sql, identifies := range map[string]bool{
 		"SELECT j.n + 1, count(*) FROM jobs j GROUP BY n + 1":   true,
@@ -509,7 +524,9 @@ func TestSlowQueriesLeaveRoomForQuickOnes(t *testing.T) {
 	s.Want("[[9000]]")
 	runs := h.Watches().Stats().Queries
 	for i := range 8 {
-		v := h.Watches().OpenView(watch.Request{SQL: fmt.Sprintf("SELECT sum(hash(range)) + %d FROM range(1000000000000)", i)})
+		v := h.Watches().OpenView(watch.Request{
+			SQL: fmt.Sprintf("SELECT sum(hash(range)) + %d FROM range(1000000000000)", i),
+		})
 		defer v.Close()
 	}
 	for h.Watches().Stats().Queries < runs+6 {

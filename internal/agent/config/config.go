@@ -71,13 +71,20 @@ const (
 
 // Settings are those of the agent as a whole.
 var Settings = []Setting{
-	{Name: "server", Usage: "the server's `URL`, or a cluster's with commas between them (default $HITHERTO_SERVER, or " + client.DefaultServer + ")"},
+	{
+		Name: "server",
+		Usage: "the server's `URL`, or a cluster's with commas between them (default $HITHERTO_SERVER, or " +
+			client.DefaultServer + ")",
+	},
 	{Name: "token", Usage: "a bearer `token` to send (default $HITHERTO_TOKEN)"},
 	{Name: "source", Usage: "the `name` under which this machine reports (default: its short host name)"},
 	{Name: "state", Usage: "the `directory` for positions and unsent batches"},
 	{Name: "interval", Usage: "the `time` between heartbeats (default 10s)"},
 	{Name: "spool", Usage: "the `size` of the unsent batches at which reading stops (default 1GB)"},
-	{Name: "removed", Usage: "the `tables`, with commas between them, that this source filled and no longer has an input for"},
+	{
+		Name:  "removed",
+		Usage: "the `tables`, with commas between them, that this source filled and no longer has an input for",
+	},
 }
 
 // Set gives one of Settings its value.

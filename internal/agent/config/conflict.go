@@ -29,7 +29,8 @@ func (in *Input) conflict(other *Input) error {
 var ErrSharedKeys = errors.New("a command would delete the rows of another input of its keyed table; " +
 	"use set to give them different values in a key column")
 
-// WouldDeleteRowsOf reports whether in is a command that cannot tell its rows from another input's, if their table has a key.
+// WouldDeleteRowsOf reports whether in is a command that cannot tell its rows from another input's,
+// if their table has a key.
 func (in *Input) WouldDeleteRowsOf(other *Input) bool {
 	if in.Kind != Exec || in.Key() == other.Key() || in.Table() != other.Table() {
 		return false

@@ -49,13 +49,23 @@ var InputSettings = []Setting{
 	{Name: "source_column", Usage: "the `column` in which each row names its own source, as on a log server"},
 	{Name: "time", Usage: "the `column` with each row's time"},
 	{Name: "key", Usage: "the `columns` that, with the source, identify a row", Shape: List},
-	{Name: "set", Usage: "give a column one value in all rows, as `COL=VALUE`; {stem} is the file's name (repeatable)", Shape: Pairs},
+	{
+		Name:  "set",
+		Usage: "give a column one value in all rows, as `COL=VALUE`; {stem} is the file's name (repeatable)",
+		Shape: Pairs,
+	},
 	{Name: "timezone", Usage: "the `zone` of times that have none (default: this machine's)"},
 	{Name: "time_format", Usage: "how times are written, as a `format` such as '%d/%m/%Y %H:%M'"},
 	{Name: "encoding", Usage: "the `encoding` of text with no byte order mark, such as windows-1252 (default: UTF-8)"},
 	{Name: "exclude", Usage: "leave out the files and directories that match this `glob` (repeatable)", Shape: List},
-	{Name: "hold", Usage: "send an unfinished last record once its file has been still for this `time` (default: 15s, but never half a line)"},
-	{Name: "lateness", Usage: "promise that no record is written more than this `time` after the time that it bears (default: the server learns it)"},
+	{
+		Name: "hold", Usage: "send an unfinished last record once its file has been still for this `time` (default: " +
+			"15s, but never half a line)",
+	},
+	{
+		Name: "lateness", Usage: "promise that no record is written more than this `time` after the time that " +
+			"it bears (default: the server learns it)",
+	},
 	{Name: "every", Usage: "the `time` between scans or runs (default: the interval)"},
 	{Name: "timeout", Usage: "the `time` after which a command is stopped (default 1m)"},
 	{Name: "text", Usage: "in a scan, also send the text of text files", Shape: Switch},

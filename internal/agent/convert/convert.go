@@ -220,7 +220,8 @@ func (c *Converter) makeMissing(ctx context.Context, tables []*schema.Table, b *
 			return nil, c.misfit(err)
 		}
 	}
-	// Such a table is a state, as a scan's is. With a time, each run would bring its old rows late, and hold recency at the oldest.
+	// Such a table is a state, as a scan's is.
+	// With a time, each run would bring its old rows late, and hold recency at the oldest.
 	if c.Input.Kind == config.Exec && fresh[0].Keyed() && c.options.TimeColumn == "" {
 		fresh[0].Time = schema.None
 	}

@@ -55,7 +55,9 @@ func runCommand(ctx context.Context, in *config.Input, dir string) (ingest.Piece
 	if len(words) > 1 {
 		cmd, judge = exec.CommandContext(ctx, words[0], words[1:]...), byStatus
 	}
-	stdout := &capped{limit: maxOutputBytes, full: func() { stop(fmt.Errorf("it printed more than %d MiB", maxOutputBytes>>20)) }}
+	stdout := &capped{
+		limit: maxOutputBytes, full: func() { stop(fmt.Errorf("it printed more than %d MiB", maxOutputBytes>>20)) },
+	}
 	stderr := &capped{limit: keptErrorBytes, full: func() {}}
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, stdout, stderr, time.Second
 	stopAsGroup(cmd)

@@ -10,9 +10,11 @@ import (
 	"syscall"
 )
 
-// watchPipeline has bash tell, by one of the statuses below, of a line that seems to succeed. Its own is kept below those.
+// watchPipeline has bash tell, by one of the statuses below, of a line that seems to succeed.
+// Its own is kept below those.
 // The option pipefail would not do: it tells of only one command, and changes what && and if do.
-const watchPipeline = `trap 'set -- $? "${PIPESTATUS[@]}"; [ $1 = 0 ] || exit $(($1 < 253 ? $1 : 252)); [ $# -gt 2 ] || exit 253; e=0; ` +
+const watchPipeline = `trap 'set -- $? "${PIPESTATUS[@]}"; [ $1 = 0 ] || exit $(($1 < 253 ? $1 : 252)); ` +
+	`[ $# -gt 2 ] || exit 253; e=0; ` +
 	`for s; do case $s in 0|141) ;; 1|123) e=254;; *) echo "exit status $s" >&2; exit 255;; esac; done; exit $e' EXIT; `
 
 const (

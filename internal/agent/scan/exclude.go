@@ -29,7 +29,8 @@ func parseExclusions(globs []string) (exclusions, error) {
 		case path.IsAbs(glob), filepath.IsAbs(given):
 			return x, fmt.Errorf("%q is absolute; give a name, or a path below the scanned directory", given)
 		case strings.Contains(glob, "**"):
-			return x, fmt.Errorf("%q needs no **: a name matches at any depth, and a directory takes all below it", given)
+			return x, fmt.Errorf("%q needs no **: a name matches at any depth, and a directory takes all below it",
+				given)
 		case strings.Contains(glob, "/"):
 			x.paths = append(x.paths, path.Clean(glob))
 		default:

@@ -94,9 +94,11 @@ func TestANameMayChangeHandsInTheMiddleOfAPass(t *testing.T) {
 	outside := t.TempDir()
 	s.must(os.WriteFile(outside+"/f", nil, 0o600))
 	successors := map[string]func() error{
-		"nothing":        func() error { return nil },
-		"file":           func() error { s.write("x", "the successor"); return nil }, //nolint:unparam // others in the map can fail
-		"directory":      func() error { s.create("x/g"); return nil },               //nolint:unparam // others in the map can fail
+		"nothing": func() error { return nil },
+		//nolint:unparam // others in the map can fail
+		"file": func() error { s.write("x", "the successor"); return nil },
+		//nolint:unparam // others in the map can fail
+		"directory":      func() error { s.create("x/g"); return nil },
 		"FIFO":           func() error { return syscall.Mkfifo(s.at("x"), 0o600) },
 		"link":           func() error { return os.Symlink("other/f", s.at("x")) },
 		"directory link": func() error { return os.Symlink("other", s.at("x")) },

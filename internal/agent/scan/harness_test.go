@@ -151,7 +151,9 @@ func (s *site) tryPass() (sent []string, _ error) {
 		sent = append(sent, map[string]string{"delete": "-"}[r.Op]+strings.TrimPrefix(r.Path, s.Root+"/"))
 	}
 	if len(sent) > 0 {
-		_, err := s.client.Upload(s.Context(), client.Upload{Source: s.source, Parts: []client.Part{{Table: "files", Format: client.NDJSON, Body: &s.rows}}})
+		_, err := s.client.Upload(s.Context(), client.Upload{
+			Source: s.source, Parts: []client.Part{{Table: "files", Format: client.NDJSON, Body: &s.rows}},
+		})
 		s.must(err)
 	}
 	return sent, failure
@@ -180,7 +182,8 @@ func (s *site) wantRead(want ...string) {
 func (s *site) column(expression string) (values []string) {
 	s.Helper()
 	rows, err := s.client.Query(s.Context(), client.Query{
-		SQL: "SELECT (" + expression + ")::TEXT FROM files WHERE source = $1 ORDER BY path", Params: []any{s.source}, Report: "off",
+		SQL: "SELECT (" + expression + ")::TEXT FROM files WHERE source = $1 ORDER BY path", Params: []any{s.source},
+		Report: "off",
 	})
 	s.must(err)
 	for rows.Next() {

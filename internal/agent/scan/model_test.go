@@ -14,7 +14,9 @@ import (
 )
 
 // awkwardNames sort around the slash, sort otherwise once escaped, or look like each other's escapes.
-var awkwardNames = []string{"a", "a.b", "a b", "a.b-", "a0", "A", "a\n\"\\", "%", "\xe9", "\xff", "\ufffd", "\ufffdE9", "é", "\U0001F600"}
+var awkwardNames = []string{
+	"a", "a.b", "a b", "a.b-", "a0", "A", "a\n\"\\", "%", "\xe9", "\xff", "\ufffd", "\ufffdE9", "é", "\U0001F600",
+}
 
 func TestTheTableFollowsRandomEdits(t *testing.T) {
 	for seed := range uint64(4) {
@@ -60,7 +62,9 @@ func (s *site) wantOnlyChanges(before, after map[string]string, restarted bool) 
 			read[path] = headBytes
 		}
 	}
-	slices.SortFunc(sent, func(a, b string) int { return strings.Compare(strings.TrimPrefix(a, "-"), strings.TrimPrefix(b, "-")) })
+	slices.SortFunc(sent, func(a, b string) int {
+		return strings.Compare(strings.TrimPrefix(a, "-"), strings.TrimPrefix(b, "-"))
+	})
 	s.pass(sent...)
 	s.want("unreadable", s.unreadable)
 	if !maps.Equal(s.bytesRead, read) {

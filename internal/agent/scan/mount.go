@@ -10,7 +10,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
 )
 
-// Mounts says which file systems the table's rows came from. Without it, a disk that is away looks like files that were deleted.
+// Mounts says which file systems the table's rows came from.
+// Without it, a disk that is away looks like files that were deleted.
 type Mounts struct {
 	// Device and Inode are the root's.
 	Device uint64 `json:"device"`
@@ -24,7 +25,8 @@ func (m Mounts) Equal(other Mounts) bool {
 	return m.Device == other.Device && m.Inode == other.Inode && slices.Equal(m.Points, other.Points)
 }
 
-// Mounts returns what a later Scanner needs as Options.Mounts. It covers all rows that were sent, also in the middle of a pass.
+// Mounts returns what a later Scanner needs as Options.Mounts.
+// It covers all rows that were sent, also in the middle of a pass.
 func (s *Scanner) Mounts() Mounts {
 	return Mounts{s.rootID.Device, s.rootID.Inode, slices.Sorted(maps.Keys(s.points))}
 }
@@ -36,7 +38,8 @@ var (
 	errOtherRoot = errors.New("it is empty, and is not the directory that had the files" + mendMount)
 )
 
-// enter notes on which file system a directory is. It returns an error if the files of its rows seem to be on one that is away.
+// enter notes on which file system a directory is.
+// It returns an error if the files of its rows seem to be on one that is away.
 func (p *pass) enter(d directory, prefix string) error {
 	mounted, hasRows := d.isMountPoint(), p.merge.isBefore(endOf(prefix))
 	// If the files are still there, they were moved off their own file system.

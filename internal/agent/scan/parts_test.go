@@ -17,7 +17,9 @@ func wantError(t *testing.T, err error, want string) {
 }
 
 func TestGlobsThatWouldMisleadAreRefused(t *testing.T) {
-	for glob, want := range map[string]string{"a[": "is not a glob", "": "is not a glob", "/data/tmp": "is absolute", "**/*.o": "needs no **"} {
+	for glob, want := range map[string]string{
+		"a[": "is not a glob", "": "is not a glob", "/data/tmp": "is absolute", "**/*.o": "needs no **",
+	} {
 		_, err := New(Options{Root: ".", Index: "index", Exclude: []string{glob}})
 		wantError(t, err, want)
 	}

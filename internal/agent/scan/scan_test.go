@@ -19,7 +19,8 @@ func TestARowDescribesItsFile(t *testing.T) {
 	s.must(os.Chtimes(s.at("caf\xe9"), then, then))
 	s.pass("caf\ufffdE9")
 	s.want("row", s.column(`concat_ws(' ', path, size, modified, sha256, "text")`),
-		s.Root+"/caf\ufffdE9 3 1969-07-20 20:17:40.123456+00 ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad")
+		s.Root+"/caf\ufffdE9 3 1969-07-20 20:17:40.123456+00 "+
+			"ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad")
 	s.restart()
 	s.pass()
 	s.wantRead()
@@ -60,7 +61,8 @@ func TestAQuietPassWritesNoIndex(t *testing.T) {
 func TestOnlyRegularFilesAreOpened(t *testing.T) {
 	s := newSite(t)
 	s.create("d/a")
-	s.must(errors.Join(os.Symlink("d", s.at("to-d")), os.Symlink("d/a", s.at("to-a")), syscall.Mkfifo(s.at("fifo"), 0o600)))
+	s.must(errors.Join(os.Symlink("d", s.at("to-d")), os.Symlink("d/a", s.at("to-a")),
+		syscall.Mkfifo(s.at("fifo"), 0o600)))
 	var opened []string
 	s.before = func(op, path string) error {
 		if op == "open" {
@@ -101,7 +103,9 @@ func TestExcludedFilesLoseTheirRows(t *testing.T) {
 func TestTurningTextOnAndOffTakesEffect(t *testing.T) {
 	s := newSite(t)
 	full := strings.Repeat("x", MaxTextBytes)
-	for path, content := range map[string]string{"binary": "\x00", "empty": "", "full": full, "large": full + "x", "late": full[:headBytes] + "\x00"} {
+	for path, content := range map[string]string{
+		"binary": "\x00", "empty": "", "full": full, "large": full + "x", "late": full[:headBytes] + "\x00",
+	} {
 		s.write(path, content)
 	}
 	s.pass("binary", "empty", "full", "large", "late")
@@ -128,7 +132,8 @@ func TestRestoreTakesOnlyItsOwnRows(t *testing.T) {
 		s.exec("INSERT INTO files (source, path) VALUES ('m1', $1)", s.Root+path)
 	}
 	s.exec("INSERT INTO files (source, path) VALUES ('m1', $1), ('m2', $2)", s.at("../abc/f"), s.at("theirs"))
-	s.exec("INSERT INTO files (source, path, sha256) VALUES ('m1', $1, 'no hash'), ('m1', $2, NULL)", s.at("kept"), s.at("gone"))
+	s.exec("INSERT INTO files (source, path, sha256) VALUES ('m1', $1, 'no hash'), ('m1', $2, NULL)", s.at("kept"),
+		s.at("gone"))
 	s.restart()
 	s.pass("-gone", "kept")
 }
@@ -141,7 +146,10 @@ func TestRestoreChecksTheTable(t *testing.T) {
 	}{
 		{false, `source`, `host`, ""},
 		{false, `"text" TEXT`, `"note" TEXT`, ""},
-		{true, `"text" TEXT`, `"note" TEXT`, `table "mine": it has no column "text"; add it with ALTER TABLE "mine" ADD COLUMN "text" TEXT`},
+		{
+			true, `"text" TEXT`, `"note" TEXT`,
+			`table "mine": it has no column "text"; add it with ALTER TABLE "mine" ADD COLUMN "text" TEXT`,
+		},
 		{false, `"changed"`, `"other"`, `it has no column "changed"`},
 		{false, `BIGINT`, `DOUBLE`, `column "size" is DOUBLE, and a scan needs BIGINT`},
 		{false, `("source", "path")`, `("path")`, "a scan needs the source column and path as the key"},

@@ -26,7 +26,8 @@ type sighting struct {
 	read   time.Time
 }
 
-// with returns h with the rows of one more batch. A row with no time counts from when its input was known to be complete.
+// with returns h with the rows of one more batch.
+// A row with no time counts from when its input was known to be complete.
 func (h hostTimes) with(latest ingest.Latest, read time.Time) hostTimes {
 	if len(latest) == 0 {
 		return h

@@ -23,7 +23,8 @@ const version = 1
 // ErrDamaged is for a batch that is missing, or not as it was written.
 var ErrDamaged = errors.New("the file is damaged")
 
-// Number is a batch's place in its spool, from 1. It is not its number in the server's stream, which counts heartbeats too.
+// Number is a batch's place in its spool, from 1.
+// It is not its number in the server's stream, which counts heartbeats too.
 type Number int64
 
 // ID tells a batch from every other, of any agent. The zero ID comes before all.

@@ -27,7 +27,8 @@ func (p *Position) bookmark() Bookmark { return Bookmark{p.Device, p.Inode, p.He
 // From returns what is left of a piece after a place that ingest.Options.Cuts has given, or 0.
 func (p Piece) From(at int) Piece {
 	rest := Piece{p.Slice(at, 0), p.Bookmark}
-	// A batch from the first release does not have the very bytes of UTF-16, and earlier ones tell the file nearly as well.
+	// A batch from the first release does not have the very bytes of UTF-16,
+	// and earlier ones tell the file nearly as well.
 	if at > 0 && !p.Encoding.IsUTF16() && !p.Whole {
 		end := rest.Offset - p.Offset
 		before := p.Text[max(0, end-lastBytes):end]

@@ -16,7 +16,8 @@ type cursor struct {
 	content *content
 	// lost counts the surveys since the file was last found.
 	lost int
-	// stray is set if the file is open, but under no name that belongs to the pattern, and unlinked if under none at all.
+	// stray is set if the file is open, but under no name that belongs to the pattern,
+	// and unlinked if under none at all.
 	stray, unlinked bool
 	matched         bool
 	// rewritten is set if the file may have become another, which the next survey will check.
@@ -31,7 +32,8 @@ type cursor struct {
 	owner  string
 
 	changedAt, rotatedAt time.Time
-	// through is an instant before which all that was written to the file has been read. It counts only while there are marks.
+	// through is an instant before which all that was written to the file has been read.
+	// It counts only while there are marks.
 	through time.Time
 	marks   []mark
 }

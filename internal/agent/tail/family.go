@@ -102,7 +102,8 @@ func (m *family) explain() {
 			m.cursors = append(m.cursors, f.cursor)
 		}
 		if outrun && f.adopted && f.naming != unrotated {
-			cause := fmt.Sprintf("gap: while the agent was stopped, rotation deleted all the files that it knew; any that came between them and %s are lost", f.path)
+			cause := fmt.Sprintf("gap: while the agent was stopped, rotation deleted all the files that it knew; "+
+				"any that came between them and %s are lost", f.path)
 			m.gaps, outrun = append(m.gaps, gap{f.cursor.piece(m.began), cause}), false
 		}
 	}
@@ -111,7 +112,8 @@ func (m *family) explain() {
 // outrun reports whether all known files went unobserved, and none will tell of a gap. That is
 // so if the one being written to was empty, and thus had no position. Others may have gone after them.
 func (m *family) outrun() bool {
-	return len(m.known) > 0 && !slices.ContainsFunc(m.known, func(c *cursor) bool { return !c.unwatched || !c.Drained && !c.Done })
+	return len(m.known) > 0 &&
+		!slices.ContainsFunc(m.known, func(c *cursor) bool { return !c.unwatched || !c.Drained && !c.Done })
 }
 
 func (f *file) open() (err error) {
@@ -140,7 +142,8 @@ func (m *family) adopt(f *file) error {
 		unasked && m.historic(f.rule, f.info.ModTime()) && (!first || f.packedName()):
 		return nil
 	case len(m.cursors) >= MaxFiles*len(m.rules):
-		return fmt.Errorf("%s is not read, since %d files are followed already; narrow the pattern", f.path, len(m.cursors))
+		return fmt.Errorf("%s is not read, since %d files are followed already; narrow the pattern",
+			f.path, len(m.cursors))
 	case unasked && first:
 		m.passOver(f)
 		return nil
@@ -154,7 +157,8 @@ func (m *family) adopt(f *file) error {
 			return err
 		}
 		// A copy that stays must be known for what it is, once the original has been rotated away.
-		if original != nil && !f.content.packed && original.Offset >= f.info.Size() && m.began.Sub(f.info.ModTime()) > linger {
+		if original != nil && !f.content.packed && original.Offset >= f.info.Size() &&
+			m.began.Sub(f.info.ModTime()) > linger {
 			m.passOver(f)
 		}
 		if original != nil {
@@ -185,7 +189,10 @@ func (m *family) numbersInside() bool {
 }
 
 func (m *family) newCursor(f *file) *cursor {
-	c := &cursor{Position: Position{Name: f.name, Packed: f.content.packed}, rule: f.rule, content: f.content, through: m.complete}
+	c := &cursor{
+		Position: Position{Name: f.name, Packed: f.content.packed}, rule: f.rule, content: f.content,
+		through: m.complete,
+	}
 	for _, earlier := range m.known {
 		if earlier.Header != nil {
 			c.Header = earlier.Header
@@ -247,7 +254,8 @@ func (m *family) original(f *file) (*cursor, error) {
 	return nil, nil
 }
 
-// predates reports whether f, which is open, was made and last written before another file was made. It is then no copy of that.
+// predates reports whether f, which is open, was made and last written before another file was made.
+// It is then no copy of that.
 func (f *file) predates(other *content) bool {
 	born, otherBorn := fileinfo.Born(f.content.file), fileinfo.Born(other.file)
 	return !born.IsZero() && born.Before(otherBorn) && !f.info.ModTime().After(otherBorn)

@@ -24,7 +24,8 @@ type file struct {
 	id               fileinfo.ID
 	info             fs.FileInfo
 
-	// content is opened when it is needed, and cursor is set once the file is known. adopted is set if that cursor is new.
+	// content is opened when it is needed, and cursor is set once the file is known.
+	// adopted is set if that cursor is new.
 	content *content
 	cursor  *cursor
 	adopted bool
@@ -46,7 +47,8 @@ func (w way) orEarlier(other way) way {
 	return w
 }
 
-// mayStandApart reports whether a file that w leads to may be a log of its own, although its name is like a rotation of another.
+// mayStandApart reports whether a file that w leads to may be a log of its own,
+// although its name is like a rotation of another.
 func (w way) mayStandApart(home way, how naming) bool {
 	if w.rule == nil || w.rule.Foreign != home.rule.Foreign {
 		return false
@@ -56,7 +58,8 @@ func (w way) mayStandApart(home way, how naming) bool {
 
 // directory is one that may hold files to follow.
 type directory struct {
-	// ways has its path as each pattern leads to it, in the order of the rules. There is none if only a link or a position does.
+	// ways has its path as each pattern leads to it, in the order of the rules.
+	// There is none if only a link or a position does.
 	ways []way
 	// homes has the files in it that are known to be written to, or to have been.
 	homes   map[string]way
@@ -82,7 +85,9 @@ type listing struct {
 }
 
 func list(rules []*rule, cursors []*cursor) *listing {
-	l := &listing{dirs: map[string]*directory{}, foreign: map[name]bool{}, matched: map[*rule]bool{}, moving: map[name]bool{}}
+	l := &listing{
+		dirs: map[string]*directory{}, foreign: map[name]bool{}, matched: map[*rule]bool{}, moving: map[name]bool{},
+	}
 	for _, r := range rules {
 		l.addRule(r)
 	}
@@ -127,7 +132,8 @@ func (l *listing) index() {
 
 // precedes reports whether f is the better of two names for one file.
 func (f *file) precedes(other *file) bool {
-	return cmp.Or(compareBools(f.naming != unrotated, other.naming != unrotated), cmp.Compare(f.rule.rank, other.rule.rank)) < 0
+	return cmp.Or(compareBools(f.naming != unrotated, other.naming != unrotated),
+		cmp.Compare(f.rule.rank, other.rule.rank)) < 0
 }
 
 func (l *listing) fail(err error) { l.problems = append(l.problems, err) }
@@ -215,7 +221,9 @@ func (d *directory) match(base string) way {
 
 func (l *listing) addFiles(dir string, d *directory) {
 	exists := func(base string) bool {
-		_, found := slices.BinarySearchFunc(d.entries, base, func(e fs.DirEntry, base string) int { return strings.Compare(e.Name(), base) })
+		_, found := slices.BinarySearchFunc(d.entries, base, func(e fs.DirEntry, base string) int {
+			return strings.Compare(e.Name(), base)
+		})
 		return found
 	}
 	for _, entry := range d.entries {
@@ -291,7 +299,8 @@ func (l *listing) touchedSince(at time.Time) bool {
 	return false
 }
 
-// compare notes the families whose rotated files are not as they are in a later listing. New files that are written to do not matter.
+// compare notes the families whose rotated files are not as they are in a later listing.
+// New files that are written to do not matter.
 func (l *listing) compare(later *listing) {
 	maps.Copy(l.moving, later.moving)
 	rotated := map[name]*file{}
@@ -340,5 +349,8 @@ func (l *listing) search(c *cursor) *file {
 	if info == nil {
 		return nil
 	}
-	return &file{rule: c.rule, name: c.Name, home: c.home(), path: name(filepath.Join(dir, info.Name())), naming: rotatedName, id: c.id(), info: info}
+	return &file{
+		rule: c.rule, name: c.Name, home: c.home(), path: name(filepath.Join(dir, info.Name())), naming: rotatedName,
+		id: c.id(), info: info,
+	}
 }

@@ -9,8 +9,9 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/fileinfo"
 )
 
-// unmounted returns an error if a file that cannot be found seems to have gone with its file system: the nearest directory
-// above it is empty, and on another device. To give the file up would have it read from its start once it is back.
+// unmounted returns an error if a file that cannot be found seems to have gone with its file system:
+// the nearest directory above it is empty, and on another device.
+// To give the file up would have it read from its start once it is back.
 func (p *Position) unmounted() error {
 	dir := filepath.Dir(string(p.path()))
 	d, err := fileinfo.Open(dir)
@@ -24,7 +25,8 @@ func (p *Position) unmounted() error {
 	defer d.Close() //nolint:errcheck // nothing was written
 	_, err = d.Readdirnames(1)
 	if err == io.EOF && !isOn(d, p.Device) {
-		return fmt.Errorf("%s is empty, and is not the file system that had %s; mount that, or make any file there if it is gone for good", dir, p.Name)
+		return fmt.Errorf("%s is empty, and is not the file system that had %s; "+
+			"mount that, or make any file there if it is gone for good", dir, p.Name)
 	}
 	return nil
 }

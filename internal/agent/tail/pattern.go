@@ -14,7 +14,8 @@ import (
 
 // pattern is a glob, taken apart.
 type pattern struct {
-	// root is the directory before the first wildcard. The segments below it lead to the directories in which last matches files.
+	// root is the directory before the first wildcard.
+	// The segments below it lead to the directories in which last matches files.
 	root     string
 	segments []string
 	last     string

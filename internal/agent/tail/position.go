@@ -19,7 +19,8 @@ import (
 type Position struct {
 	// Name is what the pattern matched when the file was first seen.
 	Name name `json:"name"`
-	// Home is the real path that its writer opens, and Path is where it is now. Each is left out if it is as the one before.
+	// Home is the real path that its writer opens, and Path is where it is now.
+	// Each is left out if it is as the one before.
 	Home   name   `json:"home,omitempty"`
 	Path   name   `json:"path,omitempty"`
 	Device uint64 `json:"device"`

@@ -75,7 +75,8 @@ func (r *rotator) put(f *os.File, path, text string) {
 
 func (r *rotator) write(lines int) {
 	for range lines {
-		r.put(r.file, r.path, fmt.Sprintf("%d %s\n", len(r.written), strings.Repeat("x", r.random.IntN(1+r.random.IntN(900)))))
+		r.put(r.file,
+			r.path, fmt.Sprintf("%d %s\n", len(r.written), strings.Repeat("x", r.random.IntN(1+r.random.IntN(900)))))
 		r.written = append(r.written, r.now())
 	}
 }
@@ -135,7 +136,8 @@ func (r *rotator) steps(yield func(string) bool) {
 	r.must(r.file.Close())
 }
 
-// TestRotationRacesWithReading lets a writer rotate between any two of a Tailer's calls, while that reads in small steps and is restarted.
+// TestRotationRacesWithReading lets a writer rotate between any two of a Tailer's calls,
+// while that reads in small steps and is restarted.
 func TestRotationRacesWithReading(t *testing.T) {
 	defer func(was func()) { beforeCall = was }(beforeCall)
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
@@ -200,7 +202,8 @@ func race(t *testing.T, seed uint64) {
 			missing++
 		}
 		if missing < len(r.written) && r.written[missing].Before(f.tailer.Through()) {
-			t.Fatalf("line %d is missing, although it was written %v before Through", missing, f.tailer.Through().Sub(r.written[missing]))
+			t.Fatalf("line %d is missing, although it was written %v before Through",
+				missing, f.tailer.Through().Sub(r.written[missing]))
 		}
 	}
 	for restarts := 1 + random.IntN(6); running; check() {
@@ -218,6 +221,7 @@ func race(t *testing.T, seed uint64) {
 	f.catchUp()
 	check()
 	if missing != len(r.written) || f.tailer.Through().Before(end) {
-		t.Fatalf("got %d of %d lines, through %v, with the problem %v", missing, len(r.written), f.tailer.Through(), f.tailer.Problem())
+		t.Fatalf("got %d of %d lines, through %v, with the problem %v",
+			missing, len(r.written), f.tailer.Through(), f.tailer.Problem())
 	}
 }

@@ -19,7 +19,8 @@ const (
 	windowBytes = 256 << 10
 	// excerptBytes is how much of a line over the limit is kept in its reject.
 	excerptBytes = 1 << 10
-	// minLineBytes is the least that a line takes of a budget, since its row or reject is no smaller for its being short.
+	// minLineBytes is the least that a line takes of a budget,
+	// since its row or reject is no smaller for its being short.
 	minLineBytes = 32
 )
 
@@ -36,7 +37,8 @@ func (t *Tailer) readFile(c *cursor, budget int, out Outlet) (used int) {
 		case errors.Is(err, errRewritten):
 			c.rewritten = true
 		case errors.Is(err, errPacking) && t.looked.Sub(c.changedAt) >= rotatedHold:
-			out.Reject(Piece{c.piece(t.Now()), c.bookmark()}, fmt.Sprintf("gap: from here on %s was not read, since %v", c.path(), err))
+			out.Reject(Piece{c.piece(t.Now()), c.bookmark()},
+				fmt.Sprintf("gap: from here on %s was not read, since %v", c.path(), err))
 			c.Done, t.changed = true, true
 		case errors.Is(err, errPacking):
 			return used // it may not be whole yet
@@ -76,7 +78,8 @@ type window struct {
 	raw, unread, text []byte
 	start             int64
 	encoding          charset.Encoding
-	// atEnd is set if nothing is known to follow, still if no further line of the last record will, and final if nothing will.
+	// atEnd is set if nothing is known to follow, still if no further line of the last record will,
+	// and final if nothing will.
 	atEnd, still, final bool
 }
 

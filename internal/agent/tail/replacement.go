@@ -12,7 +12,8 @@ func (m *family) findReplacement(c *cursor, least overlap) {
 	var best overlap
 	for _, f := range m.unknown {
 		inPlace := f.path == c.home() && c.Path == ""
-		if f.cursor != nil || f.info.Size() == 0 || !inPlace && !f.packedName() && (f.naming == unrotated || f.home != c.home()) {
+		if f.cursor != nil || f.info.Size() == 0 ||
+			!inPlace && !f.packedName() && (f.naming == unrotated || f.home != c.home()) {
 			continue
 		}
 		k, err := m.overlap(c, f)
@@ -41,7 +42,8 @@ type overlap int
 
 const (
 	noCopy overlap = iota
-	// The copy was made before the last bytes were written. With tinyCopy it is too short even for the head to be compared.
+	// The copy was made before the last bytes were written.
+	// With tinyCopy it is too short even for the head to be compared.
 	tinyCopy
 	earlyCopy
 	wholeCopy

@@ -22,7 +22,8 @@ type Rule struct {
 	Encoding charset.Encoding
 	// Hold is how long a file must be still before a record that might go on in further lines is taken as it is.
 	Hold time.Duration
-	// HalfLines takes a last line without its line end after Hold too. Otherwise that waits for its end, or for rotation.
+	// HalfLines takes a last line without its line end after Hold too.
+	// Otherwise that waits for its end, or for rotation.
 	HalfLines bool
 	// Foreign is set if another Tailer reads the rule's files.
 	Foreign bool
@@ -117,7 +118,8 @@ func (t *Tailer) dropOvertaken() {
 	t.cursors = slices.DeleteFunc(t.cursors, func(c *cursor) bool { return furthest[c.id()].rule != c.rule })
 }
 
-// Take moves into the rules' states those files of another state that they lead to, for globs that replace another. It returns the rest.
+// Take moves into the rules' states those files of another state that they lead to, for globs that replace another.
+// It returns the rest.
 func Take(rules []Rule, other State) (rest State) {
 	parsed, err := parseRules(rules)
 	if err != nil {
@@ -145,7 +147,8 @@ type successors struct {
 	byHome  map[name]*file
 }
 
-// of returns nil if no rule leads to the file, by its name or through a link. Otherwise it gives p the name that the rule knows.
+// of returns nil if no rule leads to the file, by its name or through a link.
+// Otherwise it gives p the name that the rule knows.
 func (s *successors) of(p *Position) *rule {
 	for _, r := range s.rules {
 		if !r.Foreign && r.matches(string(p.Name)) && !r.excluded(string(p.Name)) {

@@ -74,9 +74,11 @@ type scenario struct {
 func commands() map[string]func(*testscript.TestScript, bool, []string) {
 	adapted := map[string]func(*testscript.TestScript, bool, []string){}
 	for name, run := range map[string]func(*scenario, []string){
-		"follow": (*scenario).follow, "reads": (*scenario).reads, "problem": (*scenario).problem, "reuse": (*scenario).reuse,
-		"append": (*scenario).append, "open": (*scenario).open, "through": (*scenario).through, "positions": (*scenario).positions,
-		"awaited": (*scenario).awaited, "remount": (*scenario).remount, "outlive": (*scenario).outlive,
+		"follow": (*scenario).follow, "reads": (*scenario).reads, "problem": (*scenario).problem,
+		"reuse":  (*scenario).reuse,
+		"append": (*scenario).append, "open": (*scenario).open, "through": (*scenario).through,
+		"positions": (*scenario).positions,
+		"awaited":   (*scenario).awaited, "remount": (*scenario).remount, "outlive": (*scenario).outlive,
 		"halflines": func(s *scenario, _ []string) { s.halfLines = true },
 		"link":      func(s *scenario, args []string) { s.Check(os.Link(s.MkAbs(args[0]), s.MkAbs(args[1]))) },
 		"halt":      func(s *scenario, _ []string) { s.stop() },
@@ -128,7 +130,9 @@ func (s *scenario) follow(args []string) {
 	s.rules, s.saved = nil, nil
 	for glob := range strings.SplitSeq(args[0], "+") {
 		glob, foreign := strings.CutPrefix(glob, "!")
-		s.rules = append(s.rules, Rule{Pattern: s.MkAbs(glob), Dialect: dialect, Hold: testHold, HalfLines: s.halfLines, Foreign: foreign})
+		s.rules = append(s.rules, Rule{
+			Pattern: s.MkAbs(glob), Dialect: dialect, Hold: testHold, HalfLines: s.halfLines, Foreign: foreign,
+		})
 	}
 	s.Check(s.start())
 }

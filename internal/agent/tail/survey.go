@@ -79,7 +79,8 @@ func (s *survey) cede(c *cursor) bool {
 	return true
 }
 
-// findUnmounted makes a problem of the first file that is lost with its file system, which keeps all from being given up.
+// findUnmounted makes a problem of the first file that is lost with its file system,
+// which keeps all from being given up.
 func (s *survey) findUnmounted() {
 	for _, c := range s.cursors {
 		if c.lost == 0 || c.empty() {
@@ -187,7 +188,8 @@ func (s *survey) check(c *cursor, info fs.FileInfo) (same bool, err error) {
 	return same, err
 }
 
-// touch notes a change to a file. Its own time counts only for what happened unobserved, since it may be from another clock.
+// touch notes a change to a file. Its own time counts only for what happened unobserved,
+// since it may be from another clock.
 func (s *survey) touch(c *cursor, info fs.FileInfo) {
 	c.changedAt, c.unfinished, c.blank, c.err = s.began, false, false, nil
 	if s.resuming && info.ModTime().Before(s.began) {
@@ -257,9 +259,11 @@ func (s *survey) giveUp(c *cursor) {
 	case c.Packed && !c.Done:
 		cause = "gap: the compressed file was deleted or replaced before it was read to its end"
 	case c.pending():
-		cause = fmt.Sprintf("gap: the file was deleted or truncated with at least %d bytes unread, and no copy was found", c.Size-c.Offset)
+		cause = fmt.Sprintf("gap: the file was deleted or truncated with at least %d bytes unread, "+
+			"and no copy was found", c.Size-c.Offset)
 	case c.unwatched && !c.Drained && !c.Done:
-		cause = "gap: the file was deleted or truncated while the agent was stopped, and no copy was found; anything written after this offset is lost"
+		cause = "gap: the file was deleted or truncated while the agent was stopped, and no copy was found; " +
+			"anything written after this offset is lost"
 	default:
 		return
 	}

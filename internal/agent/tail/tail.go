@@ -41,7 +41,8 @@ const (
 // Options say what to follow.
 type Options struct {
 	Rules []Rule
-	// Hurried does not wait for Hold with a last line that is a whole JSON object, nor with the header of a short CSV file.
+	// Hurried does not wait for Hold with a last line that is a whole JSON object,
+	// nor with the header of a short CSV file.
 	Hurried bool
 	// Now is time.Now, unless a test sets it.
 	Now func() time.Time
@@ -101,7 +102,8 @@ func (t *Tailer) Close() {
 	}
 }
 
-// Read passes on about so many bytes of what the last Survey found for one of the Rules, and reports whether that has more.
+// Read passes on about so many bytes of what the last Survey found for one of the Rules,
+// and reports whether that has more.
 func (t *Tailer) Read(rank, budget int, out Outlet) (more bool) {
 	for _, g := range t.gaps {
 		out.Reject(Piece{Piece: g.at}, g.cause)
@@ -185,14 +187,16 @@ func (t *Tailer) Resting(since time.Time) (resting bool, unfinished []string) {
 // Matched reports whether the last Survey found a name that one of the Rules matches.
 func (t *Tailer) Matched(rank int) bool { return t.matched[t.rules[rank]] }
 
-// Awaited says what holds Through back although nothing has failed: named files that are not there, and lines that were left unfinished.
+// Awaited says what holds Through back although nothing has failed:
+// named files that are not there, and lines that were left unfinished.
 func (t *Tailer) Awaited() (remarks []string) {
 	for _, r := range t.missing {
 		remarks = append(remarks, "no file matches "+r.Pattern)
 	}
 	for _, c := range t.cursors {
 		if c.unfinished && c.pending() && t.still(c) && !t.final(c) {
-			remarks = append(remarks, fmt.Sprintf("%s ends in half a line or event; end it, or set hold to have it sent as it is", c.Name))
+			remarks = append(remarks,
+				fmt.Sprintf("%s ends in half a line or event; end it, or set hold to have it sent as it is", c.Name))
 		}
 	}
 	return remarks
@@ -201,7 +205,8 @@ func (t *Tailer) Awaited() (remarks []string) {
 // Changed reports whether the States are worth storing again.
 func (t *Tailer) Changed() bool { return t.changed }
 
-// States returns, for each rule, the positions after all that has been passed on. Call it after Read, which also passes on the gaps.
+// States returns, for each rule, the positions after all that has been passed on.
+// Call it after Read, which also passes on the gaps.
 func (t *Tailer) States() []State {
 	t.changed = false
 	states := make([]State, len(t.rules))

@@ -76,7 +76,8 @@ func Unlinked(f *os.File, _ fs.FileInfo) bool {
 // Owner returns the name of the user who owns the file at path, which info describes, or else the user's SID.
 // It returns "" if the file system does not say.
 func Owner(path string, _ fs.FileInfo) string {
-	security, err := windows.GetNamedSecurityInfo(extended(path), windows.SE_FILE_OBJECT, windows.OWNER_SECURITY_INFORMATION)
+	security, err := windows.GetNamedSecurityInfo(extended(path), windows.SE_FILE_OBJECT,
+		windows.OWNER_SECURITY_INFORMATION)
 	if err != nil || security == nil {
 		return ""
 	}
@@ -100,7 +101,8 @@ type basicInfo struct {
 
 func basicInfoOf(f *os.File) (d basicInfo) {
 	// After a failure no time is known.
-	_ = windows.GetFileInformationByHandleEx(windows.Handle(f.Fd()), windows.FileBasicInfo, (*byte)(unsafe.Pointer(&d)), uint32(unsafe.Sizeof(d)))
+	_ = windows.GetFileInformationByHandleEx(windows.Handle(f.Fd()), windows.FileBasicInfo, (*byte)(unsafe.Pointer(&d)),
+		uint32(unsafe.Sizeof(d)))
 	return d
 }
 

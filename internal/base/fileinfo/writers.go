@@ -6,7 +6,8 @@ import (
 )
 
 // BeingWritten returns the real paths of the files that some program has open for writing alone. A logger or a shell
-// opens a file so, and an editor that shows one does not. Only Linux tells, and only of this user's programs unless that is root.
+// opens a file so, and an editor that shows one does not.
+// Only Linux tells, and only of this user's programs unless that is root.
 func BeingWritten() map[string]bool {
 	paths := map[string]bool{}
 	links, _ := filepath.Glob("/proc/[0-9]*/fd/*") // the pattern is sound

@@ -26,7 +26,8 @@ func Read(path string, read func(root *yaml.Node) error) error {
 		return nil
 	case err != nil:
 		return fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
-	case !errors.Is(decoder.Decode(&another), io.EOF) && (len(another.Content) == 0 || another.Content[0].Tag != "!!null"):
+	case !errors.Is(decoder.Decode(&another), io.EOF) &&
+		(len(another.Content) == 0 || another.Content[0].Tag != "!!null"):
 		return fmt.Errorf("%s: it has more than one document", path)
 	}
 	if err := read(document.Content[0]); err != nil {

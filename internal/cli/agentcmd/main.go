@@ -27,7 +27,8 @@ const (
 	exitUsage  = 2
 )
 
-const usage = `Send logs, file inventories and the output of commands to a Hitherto server: each record once, with heartbeats.
+const usage = `Send logs, file inventories and the output of commands to a Hitherto server:
+each record once, with heartbeats.
 
 Usage:
   hitherto-agent --config FILE
@@ -37,7 +38,8 @@ Usage:
 
 Examples:
   hitherto-agent --check --tail '/var/log/nginx/access.log' --format access
-  hitherto-agent --server http://db:7420 --state /var/lib/hitherto-agent --tail '/var/log/app/*.log' --format json --table app
+  hitherto-agent --server http://db:7420 --state /var/lib/hitherto-agent \
+    --tail '/var/log/app/*.log' --format json --table app
 
 Flags:
 `
@@ -104,7 +106,8 @@ func run(args []string) int {
 
 func flagName(setting string) string { return strings.ReplaceAll(setting, "_", "-") }
 
-// newFlags returns a flag for each setting. All that take a value can be repeated, so that one which must not be can be refused.
+// newFlags returns a flag for each setting.
+// All that take a value can be repeated, so that one which must not be can be refused.
 func newFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("hitherto-agent", pflag.ContinueOnError)
 	flags.SortFlags, flags.Usage = false, func() {}
@@ -154,7 +157,8 @@ func configure(flags *pflag.FlagSet, file string) (c *config.Config, err error) 
 		switch values := given(s); {
 		case len(values) == 0:
 		case file != "":
-			return nil, fmt.Errorf("--%s is a setting of an input; with --config, those are in the file", flagName(s.Name))
+			return nil, fmt.Errorf("--%s is a setting of an input; with --config, those are in the file",
+				flagName(s.Name))
 		case len(values) > 1 && (s.Shape == config.Single || s.Name == "exec"):
 			return nil, fmt.Errorf("--%s is given twice; for several inputs, use --config", flagName(s.Name))
 		default:

@@ -13,7 +13,8 @@ import (
 // TestMain puts this binary on the PATH as hitherto-agent.
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"hitherto-agent": Main}) }
 
-// TestCommand runs the scripts in testdata, which need no server: theirs is an address on which nothing listens. They also have
+// TestCommand runs the scripts in testdata, which need no server: theirs is an address on which nothing listens.
+// They also have
 //
 //	exits N ARGS...    run hitherto-agent, which must end with this status
 func TestCommand(t *testing.T) {

@@ -39,7 +39,8 @@ type demo struct {
 // Run sets up the grid and shows the scenes.
 func Run(ctx context.Context, o Options) error {
 	d := &demo{grid: newGrid(o.Client, o.Dir), out: o.Out}
-	d.say("A simulated grid of %d schedulers and %d execute machines reports to a Hitherto server. The schedulers write", schedulers, executors)
+	d.say("A simulated grid of %d schedulers and %d execute machines reports to a Hitherto server. "+
+		"The schedulers write", schedulers, executors)
 	d.say("HTCondor job logs and the others JSON logs, in real files, and a real agent follows each.")
 	d.say("The exception is %s: a staged upload makes it seem to have died days ago.", deadMachine)
 	if d.do(func() error { return d.prepare(ctx) }); d.err != nil {
@@ -51,7 +52,8 @@ func Run(ctx context.Context, o Options) error {
 			return d.await(ctx, len(d.machines()), "FROM hitherto.sources WHERE recency >= $1::TIMESTAMPTZ", began)
 		})
 		d.do(func() error {
-			return d.execAll(ctx, "ALTER TABLE condor_events SET (sources = 'sched-%')", "ALTER TABLE condor_jobs SET (sources = 'sched-%')")
+			return d.execAll(ctx, "ALTER TABLE condor_events SET (sources = 'sched-%')",
+				"ALTER TABLE condor_jobs SET (sources = 'sched-%')")
 		})
 		d.mysteryJob(ctx)
 		d.oneMachine(ctx)
@@ -80,8 +82,10 @@ func (d *demo) mysteryJob(ctx context.Context) {
 	d.ask(ctx, unsubmitted, 0)
 	d.say("An intruder? Ask for its submission, and read the report:\n")
 	d.ask(ctx, submission, 0)
-	d.say("Only a scheduler could change that answer, and %s, which promised to report every %s, has not reported", cutScheduler, cutInterval)
-	d.say("the moment at which the job began. The answer is not wrong, but early: the demo has cut that machine's link.")
+	d.say("Only a scheduler could change that answer, and %s, which promised to report every %s, has not reported",
+		cutScheduler, cutInterval)
+	d.say("the moment at which the job began. The answer is not wrong, but early: " +
+		"the demo has cut that machine's link.")
 	d.say("Once the link is back, its agent catches up:\n")
 	scheduler.link.mend()
 	d.do(func() error { return d.awaitJobs(ctx, 0) })
@@ -97,7 +101,8 @@ func (d *demo) oneMachine(ctx context.Context) {
 func (d *demo) freshAndStale(ctx context.Context) {
 	const total = "SELECT count(*) AS files, sum(bytes) AS bytes FROM files"
 	d.say("3. One query, fresh and stale\n")
-	d.say("The demo makes up an inventory of %d million files, and uploads it directly, not through the agents.", executors*filesPerMachine/1_000_000)
+	d.say("The demo makes up an inventory of %d million files, and uploads it directly, not through the agents.",
+		executors*filesPerMachine/1_000_000)
 	d.say("The pipeline folds it into its fastest form. Then, while that is held, a twentieth of the files change.\n")
 	d.do(func() error { return d.stageFiles(ctx, 1) })
 	d.do(func() error { return d.client.Pause(ctx) })
@@ -110,7 +115,8 @@ func (d *demo) freshAndStale(ctx context.Context) {
 	})
 	fresh, stale := d.ask(ctx, total, 0), d.ask(ctx, total, 5*time.Minute)
 	d.do(func() error { return d.client.Resume(ctx) })
-	d.say("Fresh took %.0f ms, and stale %.0f ms. Each is the exact answer as of its own snapshot, and each report is too.",
+	d.say("Fresh took %.0f ms, and stale %.0f ms. Each is the exact answer as of its own snapshot, "+
+		"and each report is too.",
 		fresh.Stats.ElapsedMS, stale.Stats.ElapsedMS)
 }
 

@@ -46,7 +46,8 @@ func (m *machine) runAgent(ctx context.Context, server string, log *slog.Logger)
 		return err
 	}
 	err = errors.Join(
-		c.Set("server", server), c.Set("source", m.name), c.Set("state", "state"), c.Set("interval", m.interval.String()),
+		c.Set("server", server), c.Set("source", m.name), c.Set("state", "state"),
+		c.Set("interval", m.interval.String()),
 		c.AddInput(map[string][]string{"tail": {logName}, "format": {m.format}, "table": {m.table}}))
 	if err == nil {
 		err = agent.Run(ctx, c, agent.Options{Log: log.With("agent", m.name), Transport: &m.link})

@@ -32,7 +32,8 @@ func (d *demo) goOn(ctx context.Context, o Options) {
 			return o.StartRelay(relay.Config{Server: d.client.Server, Fanout: 2, Holds: []wire.Hold{hold}})
 		})
 	}
-	d.say("\nThe grid goes on until Ctrl-C, now with a goal, two views and %d relays. Its logs are in %s.", len(relayHolds), o.Dir)
+	d.say("\nThe grid goes on until Ctrl-C, now with a goal, two views and %d relays. Its logs are in %s.",
+		len(relayHolds), o.Dir)
 	d.say("Open the console at http://%s, or try 'hitherto sources' or 'hitherto query'.", d.client.Server)
 	d.do(func() error { return d.keepRunning(ctx) })
 }
@@ -40,13 +41,16 @@ func (d *demo) goOn(ctx context.Context, o Options) {
 func (g *grid) furnish(ctx context.Context) error {
 	return errors.Join(
 		g.client.Expect(ctx, awaitedMachine),
-		g.client.AddView(ctx, client.View{Name: "grid_power", SQL: totalPower, Tolerance: client.Tolerance{Amount: powerTolerance}}),
+		g.client.AddView(ctx, client.View{
+			Name: "grid_power", SQL: totalPower, Tolerance: client.Tolerance{Amount: powerTolerance},
+		}),
 		g.client.AddView(ctx, client.View{
 			Name: "jobs_by_owner", SQL: "SELECT owner, count(*) AS jobs FROM condor_jobs GROUP BY owner ORDER BY owner",
 			Tolerance: client.Tolerance{Amount: 5, Percent: true},
 		}),
 		g.client.AddGoal(ctx, client.Goal{
-			Name: "disk_usage", SQL: "SELECT machine, count(*) AS files, sum(bytes) AS bytes FROM files GROUP BY machine ORDER BY bytes DESC",
+			Name: "disk_usage", SQL: "SELECT machine, count(*) AS files, sum(bytes) AS bytes FROM files GROUP " +
+				"BY machine ORDER BY bytes DESC",
 			MaxStaleness: time.Minute, TargetLatency: 150 * time.Millisecond,
 		}))
 }

@@ -21,13 +21,15 @@ const (
 
 func (d *demo) watchPower(ctx context.Context) {
 	d.say("\n4. A watch hears only of the changes that matter\n")
-	d.say("Each execute machine uploads a made-up power reading %d times, directly. A client wants the total, to within %d watts.\n", readings, powerTolerance)
+	d.say("Each execute machine uploads a made-up power reading %d times, directly. A client wants the total, "+
+		"to within %d watts.\n", readings, powerTolerance)
 	d.say("$ hitherto watch %q --tolerance %d", totalPower, powerTolerance)
 	m := &meter{grid: d.grid}
 	m.watched.Watch = client.Watch{SQL: totalPower, Tolerance: client.Tolerance{Amount: powerTolerance}}
 	d.do(func() error { return m.run(ctx) })
 	d.say("%s%s", m.watched.Rows(), m.watched.Summary())
-	d.say("%d updates each changed the total, and took %d pushes. The true total is %d, which is %d away.", m.updates, m.pushes, m.total, m.distance())
+	d.say("%d updates each changed the total, and took %d pushes. The true total is %d, which is %d away.",
+		m.updates, m.pushes, m.total, m.distance())
 }
 
 // meter counts at both ends of a watch on the grid's power.
@@ -53,7 +55,8 @@ func (m *meter) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Events are taken as they come: a watch skips those that its reader is too slow for, which would flatter the count.
+	// Events are taken as they come: a watch skips those that its reader is too slow for,
+	// which would flatter the count.
 	events := make(chan client.Event, 2*readings*len(m.executors))
 	var reader sync.WaitGroup
 	defer reader.Wait()
@@ -89,9 +92,10 @@ func (m *meter) read(ctx context.Context, change func() int) error {
 
 func (g *grid) changePower(ctx context.Context, m *machine, by int) error {
 	m.watts += by
-	return g.upload(ctx, client.Upload{Source: m.name, Through: time.Now(), Tables: []string{"power"}}, func() client.Part {
-		return client.Part{Table: "power", Body: strings.NewReader(fmt.Sprintf(`{"watts": %d}`, m.watts))}
-	})
+	return g.upload(ctx, client.Upload{Source: m.name, Through: time.Now(), Tables: []string{"power"}},
+		func() client.Part {
+			return client.Part{Table: "power", Body: strings.NewReader(fmt.Sprintf(`{"watts": %d}`, m.watts))}
+		})
 }
 
 // catchUp counts the pushes that have come, and waits for more while the total is out of bounds.

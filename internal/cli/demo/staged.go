@@ -22,7 +22,8 @@ const filesPerMachine = 125_000
 // stageDeath sends the last that was heard of the dead machine.
 func (g *grid) stageDeath(ctx context.Context) error {
 	last := client.Upload{
-		Source: deadMachine, Through: time.Now().Add(-69 * time.Hour), Tables: []string{"running", "files", "power"}, Stream: "agent", Interval: interval,
+		Source: deadMachine, Through: time.Now().Add(-69 * time.Hour), Tables: []string{"running", "files", "power"},
+		Stream: "agent", Interval: interval,
 	}
 	return g.sendInventory(ctx, last, g.random.Uint64(), 1)
 }
@@ -34,7 +35,8 @@ func (g *grid) stageFiles(ctx context.Context, step int) error {
 	for _, m := range g.executors {
 		seed := g.random.Uint64()
 		group.Go(func() error {
-			return g.sendInventory(ctx, client.Upload{Source: m.name, Through: time.Now(), Tables: []string{"files"}}, seed, step)
+			return g.sendInventory(ctx, client.Upload{Source: m.name, Through: time.Now(), Tables: []string{"files"}},
+				seed, step)
 		})
 	}
 	return group.Wait()

@@ -84,13 +84,16 @@ func storedQuery(t *schema.Table, rows []*firstRow) (q client.Query) {
 		}
 		list, _ := json.Marshal(texts) // strings always can be
 		q.Params = append(q.Params, string(list))
-		lists = append(lists, fmt.Sprintf(`unnest(from_json($%d::TEXT, '["TEXT"]'))::%s AS c%d`, len(q.Params), c.Type, i))
+		lists = append(lists,
+			fmt.Sprintf(`unnest(from_json($%d::TEXT, '["TEXT"]'))::%s AS c%d`, len(q.Params), c.Type, i))
 		equal := fmt.Sprintf("r.%s = f.c%d", schema.QuoteName(c.Name), i)
 		if len(given) < len(rows) {
 			equal = fmt.Sprintf("(f.c%d IS NULL OR %s)", i, equal)
 		} else if i == t.Time { // which spares it the files from other times
-			q.Params = append(q.Params, slices.MinFunc(given, schema.Compare).String(), slices.MaxFunc(given, schema.Compare).String())
-			equal += fmt.Sprintf(" AND r.%s BETWEEN $%d::%s AND $%d::%[3]s", schema.QuoteName(c.Name), len(q.Params)-1, c.Type, len(q.Params))
+			q.Params = append(q.Params, slices.MinFunc(given, schema.Compare).String(),
+				slices.MaxFunc(given, schema.Compare).String())
+			equal += fmt.Sprintf(" AND r.%s BETWEEN $%d::%s AND $%d::%[3]s",
+				schema.QuoteName(c.Name), len(q.Params)-1, c.Type, len(q.Params))
 		}
 		same = append(same, equal)
 	}
@@ -106,16 +109,19 @@ func (l *loader) rowsFrom(ctx context.Context, first *firstRow) (int64, error) {
 	picked := []string{"_seq AS seq"}
 	for i, c := range t.Columns {
 		name := schema.QuoteName(c.Name)
-		isSet := i == t.Source && l.Source != "" || slices.ContainsFunc(l.Set, func(s ingest.Setting) bool { return format.FindColumn(t, s.Column) == i })
+		isSet := i == t.Source && l.Source != "" ||
+			slices.ContainsFunc(l.Set, func(s ingest.Setting) bool { return format.FindColumn(t, s.Column) == i })
 		if i == first.pathColumn || isSet {
-			picked, kin = append(picked, fmt.Sprintf("%s AS c%d", name, i)), append(kin, fmt.Sprintf("r.%s = f.c%d", name, i))
+			picked, kin =
+				append(picked, fmt.Sprintf("%s AS c%d", name, i)), append(kin, fmt.Sprintf("r.%s = f.c%d", name, i))
 		}
 		if v := first.values[i]; !v.IsNull() {
 			params = append(params, v.String())
 			same = append(same, fmt.Sprintf("%s = $%d::%s", name, len(params), c.Type))
 		}
 	}
-	sql := fmt.Sprintf("SELECT count(*) FROM %s r, (SELECT %s FROM %[1]s WHERE %[3]s ORDER BY _seq DESC LIMIT 1) f WHERE %s",
+	sql := fmt.Sprintf(
+		"SELECT count(*) FROM %s r, (SELECT %s FROM %[1]s WHERE %[3]s ORDER BY _seq DESC LIMIT 1) f WHERE %s",
 		schema.QuoteName(t.Name), strings.Join(picked, ", "), strings.Join(same, " AND "), strings.Join(kin, " AND "))
 	counts, err := l.queryNumbers(ctx, client.Query{SQL: sql, Params: params})
 	if err != nil {

@@ -117,7 +117,8 @@ func TestResumedLoadCountsNoRunTwice(t *testing.T) {
 	input := "000 (1.0.0) 2006-03-15 10:00:00 Job submitted\n...\n"
 	for minute := range 30 {
 		input += fmt.Sprintf("001 (1.0.0) 2006-03-15 10:%02d:10 Job executing on host: <n%[1]d:1>\n...\n"+
-			"004 (1.0.0) 2006-03-15 10:%02[1]d:20 Job was evicted.\n\tUsr 0 00:00:02, Sys 0 00:00:01  -  Run Remote Usage\n...\n", minute)
+			"004 (1.0.0) 2006-03-15 10:%02[1]d:20 Job was evicted.\n"+
+			"\tUsr 0 00:00:02, Sys 0 00:00:01  -  Run Remote Usage\n...\n", minute)
 	}
 	options := logOptions(t, "htcondor", "")
 	options.BatchBytes = 300
@@ -129,7 +130,9 @@ func TestResumedLoadCountsNoRunTwice(t *testing.T) {
 		if err != nil || totals.Earlier == 0 {
 			t.Fatalf("got %+v, %v", totals, err)
 		}
-		expect(t, c, "SELECT source, status, execute_host, cpu_seconds, (SELECT count(*) FROM condor_events) FROM condor_jobs", "here|idle|n29|90|61")
+		expect(t, c,
+			"SELECT source, status, execute_host, cpu_seconds, (SELECT count(*) FROM condor_events) FROM condor_jobs",
+			"here|idle|n29|90|61")
 	}
 }
 
@@ -146,7 +149,9 @@ func TestCompressedInputGivesTheSameRows(t *testing.T) {
 		t.Fatal(err)
 	}
 	c, options := serve(t, nil), logOptions(t, "syslog", "")
-	for name, content := range map[string]string{"plain": text, "gz": gzipped.String(), "zst": string(encoder.EncodeAll([]byte(text), nil))} {
+	for name, content := range map[string]string{
+		"plain": text, "gz": gzipped.String(), "zst": string(encoder.EncodeAll([]byte(text), nil)),
+	} {
 		options.Table = name
 		path := filepath.Join(t.TempDir(), "messages."+name)
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
@@ -157,7 +162,8 @@ func TestCompressedInputGivesTheSameRows(t *testing.T) {
 		if err != nil || totals.Earlier != 2 {
 			t.Errorf("%s gave %+v, %v", name, totals, err)
 		}
-		expect(t, c, "SELECT source, time, message FROM "+name+" ORDER BY time", "web|2024-03-15T14:20:05Z|one", "web|2024-03-15T14:20:06Z|two")
+		expect(t, c, "SELECT source, time, message FROM "+name+" ORDER BY time", "web|2024-03-15T14:20:05Z|one",
+			"web|2024-03-15T14:20:06Z|two")
 	}
 }
 
@@ -176,7 +182,8 @@ func TestParquet(t *testing.T) {
 	c := serve(t, nil)
 	run := func(table string, quarantine bool) (string, error) {
 		out := &console{input: file.String()}
-		_, err := load.Run(t.Context(), c, []string{"-"}, load.Options{Options: ingest.Options{Table: table}, Quarantine: quarantine}, out)
+		_, err := load.Run(t.Context(), c, []string{"-"},
+			load.Options{Options: ingest.Options{Table: table}, Quarantine: quarantine}, out)
 		return out.notes.String(), err
 	}
 	_, err = run("t", false)
@@ -212,7 +219,9 @@ func TestLoadSurvivesInterruptions(t *testing.T) {
 	for n := 1; n < 1000; n++ {
 		input += fmt.Sprintf("late,%d,%d\n", n, 1142380800-n)
 	}
-	options := load.Options{Options: ingest.Options{Table: "t", SourceColumn: "host", TimeColumn: "at"}, BatchBytes: 1024}
+	options := load.Options{
+		Options: ingest.Options{Table: "t", SourceColumn: "host", TimeColumn: "at"}, BatchBytes: 1024,
+	}
 	state := func() string {
 		rows, err := c.Query(t.Context(), client.Query{SQL: "SELECT count(*), count(DISTINCT n) FROM t"})
 		if err != nil || !rows.Next() {

@@ -30,7 +30,9 @@ func TestFileIsKnownUnderAnyToken(t *testing.T) {
 	d := newDesk(t, admin, "t", "")
 	d.options.SourceColumn = "host"
 	d.load("a.json", lines(line, 1, 2), "Created")
-	for i, bound := range []client.Token{{Sources: "web%"}, {Sources: "web_"}, {}, {Source: "web1"}, {Sources: "web%"}} {
+	for i, bound := range []client.Token{
+		{Sources: "web%"}, {Sources: "web_"}, {}, {Source: "web1"}, {Sources: "web%"},
+	} {
 		d.server = writer(t, admin, bound)
 		d.load("a.json", lines(line, 1, i+3), fmt.Sprintf("resumed after the %d records", i+2))
 	}
@@ -43,7 +45,8 @@ func TestFileIsKnownUnderAnyToken(t *testing.T) {
 // remake changes the type of n as the manual says, and keeps the rows that meet a condition.
 func (d *desk) remake(kept string) {
 	for _, sql := range []string{
-		"CREATE TABLE copy AS SELECT * FROM t WHERE " + kept, "DROP TABLE t", "CREATE TABLE t (n DOUBLE)", "INSERT INTO t SELECT * FROM copy", "DROP TABLE copy",
+		"CREATE TABLE copy AS SELECT * FROM t WHERE " + kept, "DROP TABLE t", "CREATE TABLE t (n DOUBLE)",
+		"INSERT INTO t SELECT * FROM copy", "DROP TABLE copy",
 	} {
 		query(d.T, d.server, sql)
 	}

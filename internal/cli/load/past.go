@@ -57,7 +57,8 @@ type copyState struct {
 	Last    time.Time `json:"last,omitzero"`
 	// Path is the nameStream of the file that was loaded last.
 	Path string `json:"path,omitempty"`
-	// Tables are those that have what follows from the prefix. The jobs of HTCondor can be dropped while the events stay.
+	// Tables are those that have what follows from the prefix.
+	// The jobs of HTCondor can be dropped while the events stay.
 	Tables []int64 `json:"tables"`
 }
 
@@ -77,7 +78,8 @@ type nameState struct {
 
 // streamFor names a stream. Other tables, options and dialects have other rows, and so other streams.
 func (l *loader) streamFor(f *file, owner string, parts ...any) string {
-	digest := sha256.Sum256(fmt.Appendf(nil, "%q %v %q %q %v", schema.FoldCase(l.tables[0].Name), l.Dialect, l.Source, l.Settings(f.name), parts))
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q %v %q %q %v",
+		schema.FoldCase(l.tables[0].Name), l.Dialect, l.Source, l.Settings(f.name), parts))
 	if owner != "" {
 		return fmt.Sprintf("load:%s:%.16x", owner, digest)
 	}
@@ -86,7 +88,8 @@ func (l *loader) streamFor(f *file, owner string, parts ...any) string {
 
 func (l *loader) copiesKey(f *file) string { return l.streamFor(f, f.firstSource, f.first) }
 
-// readFirst sets f.first and f.firstSource. It goes by the record as it is written, since whether that makes a row depends on the table.
+// readFirst sets f.first and f.firstSource.
+// It goes by the record as it is written, since whether that makes a row depends on the table.
 func (l *loader) readFirst(ctx context.Context, f *file) error {
 	t, source := l.tables[0], l.Host
 	err := l.reread(ctx, f, func(r *format.Record) error {
@@ -263,7 +266,8 @@ const overlapAdvice = "The table has no key, so rows would be stored twice. Drop
 // checkChanged refuses a file that has rows from the last load of its path, other than as its start.
 func (p *past) checkChanged() error {
 	if p.match == nil && p.named.isUsed() && p.path.Sample.shows(len(p.found)) {
-		return errors.New("it has changed since it was loaded, other than by growing, and still has rows from then.\n" + overlapAdvice)
+		return errors.New("it has changed since it was loaded, other than by growing, and still has rows from then.\n" +
+			overlapAdvice)
 	}
 	return nil
 }
@@ -275,7 +279,8 @@ func (p *past) hasHalfRow() bool { return p.grownLine > 0 && p.match.state.OpenR
 func (p *past) checkHalfRow() error {
 	if p.hasHalfRow() {
 		return fmt.Errorf(halfRow+", and a table with no key cannot replace that row.\n"+
-			"Drop the table and load the file again. Or, to keep the half row too, load a file with only the lines from %[1]d on", p.grownLine)
+			"Drop the table and load the file again. Or, to keep the half row too, "+
+			"load a file with only the lines from %[1]d on", p.grownLine)
 	}
 	return nil
 }
@@ -284,7 +289,8 @@ const halfRow = "line %d was stored before it was finished"
 
 // checkShorter refuses an older copy of a file, of which it cannot be proved that every row is stored.
 func (p *past) checkShorter() error {
-	if p.match == nil && slices.ContainsFunc(p.copies, func(c copyStream) bool { return p.chain.seemsStartOf(c.state.prefix) }) {
+	if p.match == nil &&
+		slices.ContainsFunc(p.copies, func(c copyStream) bool { return p.chain.seemsStartOf(c.state.prefix) }) {
 		return errors.New("its rows are the start of a longer file that was loaded.\n" + overlapAdvice)
 	}
 	return nil

@@ -120,7 +120,8 @@ func TestChangedFileIsRefusedWithoutAKey(t *testing.T) {
 		d := newDesk(t, c, name, format)
 		d.load("a.json", lines(dated, 1, 200), "")
 		for _, text := range []string{
-			lines(dated, 0, 200), lines(dated, 100, 300), lines(dated, 1, 99) + lines(dated, 101, 210), lines(dated, 1, 199) + lines(dated, 2000, 2000),
+			lines(dated, 0, 200), lines(dated, 100, 300), lines(dated, 1, 99) + lines(dated, 101, 210),
+			lines(dated, 1, 199) + lines(dated, 2000, 2000),
 		} {
 			d.load("a.json", text, changed)
 		}

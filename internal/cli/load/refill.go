@@ -8,7 +8,8 @@ import (
 )
 
 // A column's type is changed by making its table anew, and filling that from a copy. So streams go by a table's name,
-// and what they say of an earlier table still holds if a statement has written to this one, and the rows are found there.
+// and what they say of an earlier table still holds if a statement has written to this one,
+// and the rows are found there.
 
 // noteRefill passes over a table with a key, in which no row can be stored twice.
 func (l *loader) noteRefill(ctx context.Context) error {

@@ -78,10 +78,15 @@ func TestSampleLogs(t *testing.T) {
 			t.Errorf("%s: got %+v, want %d records", s.pattern, got, want)
 		}
 	}
-	expect(t, c, "SELECT parse_filename(file), status, user_agent FROM access_log WHERE fields->>'message' LIKE '%Googlebot%'", "apache_combined.log|200|")
-	const same = "SELECT count(*) FROM ((SELECT %s FROM %s EXCEPT ALL SELECT %[1]s FROM %[3]s) UNION ALL (SELECT %[1]s FROM %[3]s EXCEPT ALL SELECT %[1]s FROM %[2]s))"
-	expect(t, c, fmt.Sprintf(same, "time, app, pid, message", "journald WHERE source = 'fink'", "syslog WHERE source = 'fink'"), "0")
-	expect(t, c, fmt.Sprintf(same, "source, app, severity, facility, message", "syslog WHERE file LIKE '%5424%'", "syslog WHERE file LIKE '%3164%'"), "0")
+	expect(t, c,
+		"SELECT parse_filename(file), status, user_agent FROM access_log WHERE fields->>'message' LIKE '%Googlebot%'",
+		"apache_combined.log|200|")
+	const same = "SELECT count(*) FROM ((SELECT %s FROM %s EXCEPT ALL SELECT %[1]s FROM %[3]s) UNION ALL (SELECT " +
+		"%[1]s FROM %[3]s EXCEPT ALL SELECT %[1]s FROM %[2]s))"
+	expect(t, c, fmt.Sprintf(same, "time, app, pid, message",
+		"journald WHERE source = 'fink'", "syslog WHERE source = 'fink'"), "0")
+	expect(t, c, fmt.Sprintf(same, "source, app, severity, facility, message", "syslog WHERE file LIKE '%5424%'",
+		"syslog WHERE file LIKE '%3164%'"), "0")
 }
 
 func TestSampleHTCondorLogs(t *testing.T) {
@@ -109,8 +114,9 @@ func TestSampleHTCondorLogs(t *testing.T) {
 		t.Errorf("%d of %d events were stored", stored, events)
 	}
 	expect(t, c, "FROM hitherto.rejects")
-	expect(t, c, "SELECT parse_filename(source), status, execute_host, cpu_seconds, exit_code, exit_signal FROM condor_jobs "+
-		"WHERE regexp_matches(source, 'valid_logs/(ab|j|r)') ORDER BY 1",
+	expect(t, c,
+		"SELECT parse_filename(source), status, execute_host, cpu_seconds, exit_code, exit_signal FROM condor_jobs "+
+			"WHERE regexp_matches(source, 'valid_logs/(ab|j|r)') ORDER BY 1",
 		"abnormal_termination.log|completed|10.0.9.1|0||11",
 		"aborted_before_submission.log|removed||0||",
 		"aborted_with_errors.log|removed|10.0.9.1|0||",
@@ -120,19 +126,27 @@ func TestSampleHTCondorLogs(t *testing.T) {
 		"running_process.log|running|10.0.9.8|0||")
 }
 
-// TestLoghubAgreesWithItsOwnParse compares each column, as an expression, with the fields that Loghub found in each line.
+// TestLoghubAgreesWithItsOwnParse compares each column, as an expression,
+// with the fields that Loghub found in each line.
 func TestLoghubAgreesWithItsOwnParse(t *testing.T) {
 	const stamp = "strftime(time, '%b'), day(time), strftime(time, '%H:%M:%S'), "
 	c := serve(t, nil)
 	for _, s := range []struct{ system, format, pattern, columns string }{
 		{"Linux", "syslog", "", stamp + "source, app, pid, trim(message)"},
 		{"OpenSSH", "syslog", "", stamp + "source, pid, trim(message)"},
-		{"HPC", "regex", `^(?P<id>\d+) (?P<node>\S+) (?P<part>\S+) (?P<state>\S+) (?P<time>\d+) (?P<flag>\S+) (?P<message>.*)`,
-			"id, node, part, state, epoch(time)::BIGINT, flag, trim(message)"},
+		{
+			"HPC", "regex",
+			`^(?P<id>\d+) (?P<node>\S+) (?P<part>\S+) (?P<state>\S+) (?P<time>\d+) (?P<flag>\S+) (?P<message>.*)`,
+			"id, node, part, state, epoch(time)::BIGINT, flag, trim(message)",
+		},
 		{"Hadoop", "regex", `^(?P<time>\S+ \S+) (?P<level>\w+) \[(?P<thread>.*?)\] (?P<class>\S+): (?P<message>.*)`,
 			"strftime(time, '%Y-%m-%d'), strftime(time, '%H:%M:%S,%g'), level, thread, class, trim(message)"},
-		{"BGL", "regex", `^(?P<label>\S+) (?P<ts>\d+) (?P<day>\S+) (?P<node>\S+) (?P<clock>\S+) (?P<again>\S+) (?P<kind>\S+) (?P<part>\S+) (?P<level>\S+) (?P<message>.*)`,
-			"label, epoch(ts)::BIGINT, strftime(day, '%Y.%m.%d'), node, clock, again, kind, part, level, trim(message)"},
+		{
+			"BGL", "regex", `^(?P<label>\S+) (?P<ts>\d+) (?P<day>\S+) (?P<node>\S+) (?P<clock>\S+) (?P<again>\S+) ` +
+				`(?P<kind>\S+) (?P<part>\S+) (?P<level>\S+) (?P<message>.*)`,
+			"label, epoch(ts)::BIGINT, strftime(day, '%Y.%m.%d'), node, clock, again, kind, part, level, " +
+				"trim(message)",
+		},
 	} {
 		options := logOptions(t, s.format, s.pattern)
 		options.Table = s.system
@@ -174,7 +188,8 @@ func TestCSVSpectrum(t *testing.T) {
 			t.Fatal(err)
 		}
 		// The suite knows only text.
-		query(t, c, fmt.Sprintf(`CREATE TABLE %q ("%s" TEXT)`, name, strings.Join(slices.Collect(maps.Keys(rows[0])), `" TEXT, "`)))
+		query(t, c, fmt.Sprintf(`CREATE TABLE %q ("%s" TEXT)`,
+			name, strings.Join(slices.Collect(maps.Keys(rows[0])), `" TEXT, "`)))
 		run(t, c, load.Options{Options: ingest.Options{Table: name}}, path)
 		got := query(t, c, fmt.Sprintf("SELECT to_json(list(r))::TEXT FROM (FROM %q) r", name))[0]
 		if !sameJSON(t, got, want) {
@@ -190,7 +205,8 @@ func TestEveryValidJSONValueLoads(t *testing.T) {
 		rows = append(rows, fmt.Sprintf(`{"n": %d, "value": %s}`, i, readFile(t, path)))
 	}
 	query(t, c, "CREATE TABLE t (n BIGINT, value JSON)")
-	_, err := load.Run(t.Context(), c, []string{"-"}, load.Options{Options: ingest.Options{Table: "t"}}, &console{input: "[" + strings.Join(rows, ",") + "]"})
+	_, err := load.Run(t.Context(), c, []string{"-"}, load.Options{Options: ingest.Options{Table: "t"}},
+		&console{input: "[" + strings.Join(rows, ",") + "]"})
 	if err != nil {
 		t.Fatal(err)
 	}

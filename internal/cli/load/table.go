@@ -62,7 +62,9 @@ func (l *loader) chooseSource() (notes []string) {
 
 // fills reports whether the records or the settings have values for a column.
 func (l *loader) fills(t *schema.Table, column int) bool {
-	return slices.ContainsFunc(l.survey.Fields, func(f *format.FieldSurvey) bool { return format.FindColumn(t, f.Name) == column }) ||
+	return slices.ContainsFunc(l.survey.Fields, func(f *format.FieldSurvey) bool {
+		return format.FindColumn(t, f.Name) == column
+	}) ||
 		slices.ContainsFunc(l.Set, func(s ingest.Setting) bool { return format.FindColumn(t, s.Column) == column })
 }
 
@@ -108,13 +110,16 @@ func describe(t *schema.Table) string {
 	}
 	for i, c := range t.Columns {
 		var roles []string
-		for role, has := range map[string]bool{"source": i == t.Source, "time": i == t.Time, "key": slices.Contains(t.Key, i)} {
+		for role, has := range map[string]bool{
+			"source": i == t.Source, "time": i == t.Time, "key": slices.Contains(t.Key, i),
+		} {
 			if has {
 				roles = append(roles, role)
 			}
 		}
 		slices.Sort(roles)
-		b.WriteString(strings.TrimRight(fmt.Sprintf("\n  %-*s  %-11s  %s", width, c.Name, c.Type, strings.Join(roles, ", ")), " "))
+		b.WriteString(strings.TrimRight(fmt.Sprintf("\n  %-*s  %-11s  %s",
+			width, c.Name, c.Type, strings.Join(roles, ", ")), " "))
 	}
 	if t.Kind() == schema.Reference {
 		b.WriteString("\nWithout --source or --source-column, its rows add no source to a report.")

@@ -21,11 +21,13 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// The first release of load left no prefix: only a stream that was named after a digest of the whole file, and its number of batches.
+// The first release of load left no prefix:
+// only a stream that was named after a digest of the whole file, and its number of batches.
 // How long the file was then has to be guessed from the table, and each guess put to the server.
 
 const (
-	// guessedLines is how far from the likeliest line the file may have ended, and guessedBytes how far into the lines next to that.
+	// guessedLines is how far from the likeliest line the file may have ended,
+	// and guessedBytes how far into the lines next to that.
 	guessedLines = 200
 	guessedBytes = 512
 )
@@ -71,7 +73,8 @@ func (l *loader) findGrown(ctx context.Context, firsts []*firstRow) error {
 			f.past.undigested, err = l.findEnd(ctx, first, denied)
 		}
 		if err == nil && f.past.undigested == 0 && first.dated && !denied {
-			err = errors.New("the table has its first row already, and nothing says how many of the next.\n" + overlapAdvice)
+			err = errors.New("the table has its first row already, and nothing says how many of the next.\n" +
+				overlapAdvice)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", f.name, err)
@@ -80,7 +83,8 @@ func (l *loader) findGrown(ctx context.Context, firsts []*firstRow) error {
 	return nil
 }
 
-// findEnd returns how many records were stored of a file. A token that is denied queries cannot count them, so the last lines are tried.
+// findEnd returns how many records were stored of a file.
+// A token that is denied queries cannot count them, so the last lines are tried.
 func (l *loader) findEnd(ctx context.Context, first *firstRow, denied bool) (rows int64, err error) {
 	f := first.file
 	if denied {
@@ -108,10 +112,12 @@ func (l *loader) findEnd(ctx context.Context, first *firstRow, denied bool) (row
 // digestedStream exists if all that this source has loaded into the table has left prefixes. Where rows name their
 // sources it is this machine's, since another machine may have the first release still.
 func (l *loader) digestedStream() string {
-	return fmt.Sprintf("load-%.16x", sha256.Sum256(fmt.Appendf(nil, "%d digested %q", l.tables[0].ID, cmp.Or(l.UploadSource(), l.Host))))
+	return fmt.Sprintf("load-%.16x",
+		sha256.Sum256(fmt.Appendf(nil, "%d digested %q", l.tables[0].ID, cmp.Or(l.UploadSource(), l.Host))))
 }
 
-// allDigested reports whether there is nothing to look for, as the table had no rows of the source at this load or an earlier one.
+// allDigested reports whether there is nothing to look for,
+// as the table had no rows of the source at this load or an earlier one.
 func (l *loader) allDigested(ctx context.Context) (bool, error) {
 	batch, err := l.fetchState(ctx, l.digestedStream(), &versioned{})
 	if batch > 0 || err != nil {
@@ -133,7 +139,9 @@ func (l *loader) allDigested(ctx context.Context) (bool, error) {
 }
 
 func (l *loader) markDigested(ctx context.Context) error {
-	err := l.upload(ctx, client.Upload{Stream: l.digestedStream(), Batch: 1, State: encodeState(versioned{stateVersion})})
+	err := l.upload(ctx, client.Upload{
+		Stream: l.digestedStream(), Batch: 1, State: encodeState(versioned{stateVersion}),
+	})
 	if isRefusal(err, refusal.WrongBatch) {
 		return nil // another load has just done so
 	}
@@ -162,7 +170,8 @@ func guessEnds(f *file, likeliest int64) (guesses []guess, err error) {
 		b, err = text.ReadBytes('\n')
 		rest := bytes.TrimRight(b, "\r\n")
 		ending := b[len(rest):]
-		for n := 0; n < guessedBytes && len(rest) > 1 && (line == likeliest || line == likeliest+1); n, rest = n+1, rest[1:] {
+		for n := 0; n < guessedBytes && len(rest) > 1 &&
+			(line == likeliest || line == likeliest+1); n, rest = n+1, rest[1:] {
 			take(rest[:1], line-1)
 		}
 		take(rest, line)

@@ -22,7 +22,10 @@ func (d *desk) loadAsFirstRelease(source, content, rows string) {
 	}
 	name := fmt.Sprintf(`"%d 0 json <nil> <nil>" ["%x" "[]"]`, table.ID, xxhash.Sum64String(content))
 	part := client.Part{Table: table.Name, Body: strings.NewReader(rows)}
-	upload := client.Upload{Parts: []client.Part{part}, Source: source, Stream: fmt.Sprintf("load-%.16x", sha256.Sum256([]byte(name))), Batch: 1}
+	upload := client.Upload{
+		Parts: []client.Part{part}, Source: source, Stream: fmt.Sprintf("load-%.16x", sha256.Sum256([]byte(name))),
+		Batch: 1,
+	}
 	if _, err := d.server.Upload(d.Context(), upload); err != nil {
 		d.Fatal(err)
 	}
@@ -39,7 +42,8 @@ func TestFileThatTheFirstReleaseLoaded(t *testing.T) {
 		{"something else", lines(dated, 1, 300), "!has its first row already", "300|300"},
 	} {
 		d := newDesk(t, c, fmt.Sprint("t", i), "json")
-		query(t, c, "CREATE TABLE "+d.options.Table+" (source TEXT, time TIMESTAMPTZ, n BIGINT, _extra JSON) WITH (source = 'source', time = 'time')")
+		query(t, c, "CREATE TABLE "+d.options.Table+
+			" (source TEXT, time TIMESTAMPTZ, n BIGINT, _extra JSON) WITH (source = 'source', time = 'time')")
 		d.loadAsFirstRelease("here", s.then, s.rows)
 		d.load("app.log", text, s.says)
 		if d.has(counts, s.want); s.says[0] != '!' {
@@ -50,9 +54,12 @@ func TestFileThatTheFirstReleaseLoaded(t *testing.T) {
 
 func TestFilesThatTheFirstReleaseLoadedAmongNewOnes(t *testing.T) {
 	d := newDesk(t, serve(t, nil), "t", "json")
-	query(t, d.server, "CREATE TABLE t (source TEXT, time TIMESTAMPTZ, n BIGINT, x DOUBLE, ok BOOLEAN, s TEXT) WITH (source = 'source', time = 'time')")
+	query(t, d.server, "CREATE TABLE t (source TEXT, time TIMESTAMPTZ, n BIGINT, x DOUBLE, ok BOOLEAN, "+
+		"s TEXT) WITH (source = 'source', time = 'time')")
 	var paths []string
-	for i, fields := range []string{`"x":0.1`, `"s":"it's \"[a, b]\" \\ \u0000"`, `"x":NaN,"ok":true`, `"s":"NULL"`, `"s":""`, `"ok":false`} {
+	for i, fields := range []string{
+		`"x":0.1`, `"s":"it's \"[a, b]\" \\ \u0000"`, `"x":NaN,"ok":true`, `"s":"NULL"`, `"s":""`, `"ok":false`,
+	} {
 		layout := fmt.Sprintf(`{"time":"2024-03-0%dT10:00:00.000001Z",%s,"n":%[1]d%%d}`, i+1, fields)
 		if i != 0 {
 			d.loadAsFirstRelease("here", lines(layout, 1, 3), lines(layout, 1, 3))

@@ -44,7 +44,8 @@ func TestDroppedJobsAreMadeAgainFromTheFile(t *testing.T) {
 	query(t, d.server, "DROP TABLE condor_jobs")
 	d.load("job.log", text, "already loaded")
 	d.has("count(*), (SELECT count(*) FROM condor_jobs)", "10|10")
-	expect(t, d.server, "SELECT table_name, hour(recency) FROM hitherto.source_tables ORDER BY 1", "condor_events|10", "condor_jobs|10")
+	expect(t, d.server, "SELECT table_name, hour(recency) FROM hitherto.source_tables ORDER BY 1", "condor_events|10",
+		"condor_jobs|10")
 }
 
 func TestLoadVouchesForItsOwnTable(t *testing.T) {
@@ -54,7 +55,8 @@ func TestLoadVouchesForItsOwnTable(t *testing.T) {
 	errs.load("a.log", at(2024, 6)+at(2238, 1)+"panic: x\n", "")
 	cpu.load("b.log", at(2024, 9), "")
 	newDesk(t, c, "notes", "logfmt").load("c.log", "a=1\n", "")
-	expect(t, c, "SELECT table_name, basis, year(recency) = 2024 AND hour(recency) = 6 FROM hitherto.source_tables WHERE recency IS NOT NULL ORDER BY 1",
+	expect(t, c, "SELECT table_name, basis, year(recency) = 2024 AND hour(recency) = 6 FROM hitherto.source_tables "+
+		"WHERE recency IS NOT NULL ORDER BY 1",
 		"cpu|assumed|false", "errs|assumed|true", "notes|assumed|false")
 
 	totals := run(t, c, cpu.options, cpu.write("b.log", at(2024, 9)+at(2024, 7)+at(2024, 10)))

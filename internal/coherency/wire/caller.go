@@ -52,7 +52,9 @@ type Caller struct {
 }
 
 // Open sends request, unless it is nil, as JSON, and returns the body of the response.
-func (c Caller) Open(ctx context.Context, method string, to Peer, path string, request any, header http.Header) (io.ReadCloser, error) {
+func (c Caller) Open(
+	ctx context.Context, method string, to Peer, path string, request any, header http.Header,
+) (io.ReadCloser, error) {
 	var body []byte
 	if request != nil {
 		var err error

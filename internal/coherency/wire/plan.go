@@ -74,7 +74,8 @@ type PlanFeed struct {
 type Cell struct {
 	Row    int `json:"row"`
 	Column int `json:"column"`
-	// Scale is the digits after the point that the cell is rounded to, for which its bounds leave room, or -1 for a float.
+	// Scale is the digits after the point that the cell is rounded to, for which its bounds leave room,
+	// or -1 for a float.
 	Scale int       `json:"scale"`
 	Parts []PartRef `json:"parts"`
 	// Combine gives the cell. Its items are indices into Parts.

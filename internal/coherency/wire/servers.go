@@ -60,7 +60,9 @@ type Attempt struct {
 }
 
 // Open tries each server at most once, and returns the first answer or the last error.
-func (f *Failover) Open(ctx context.Context, web *http.Client, servers []string, a Attempt) (body io.ReadCloser, err error) {
+func (f *Failover) Open(
+	ctx context.Context, web *http.Client, servers []string, a Attempt,
+) (body io.ReadCloser, err error) {
 	if len(servers) == 1 {
 		return a.Open(ctx, servers[0])
 	}

@@ -21,13 +21,20 @@ func TestMessagesOfVersion1(t *testing.T) {
 		`{"seq":3,"readings":[{"part":0,"value":"NaN","bound":"+Inf"}]}`: wire.Update{
 			Seq: 3, Readings: []wire.Reading{{Value: wire.Float(math.NaN()), Bound: wire.Float(math.Inf(1))}},
 		},
-		`{"epoch":1,"id":3,"revision":4,"links":[{"parent":{"id":2,"url":"http://r"},"backup":{"id":0},"tolerance":1,"items":[7]}]}`: wire.Orders{
-			Epoch: 1, ID: 3, Revision: 4, Links: []wire.Link{{Parent: relay, Standby: new(wire.Peer), Tolerance: 1, Items: []coherency.Item{7}}},
+		`{"epoch":1,"id":3,"revision":4,"links":[{"parent":{"id":2,"url":"http://r"},"backup":{"id":0},"tolerance":1,` +
+			`"items":[7]}]}`: wire.Orders{
+			Epoch: 1, ID: 3, Revision: 4, Links: []wire.Link{
+				{Parent: relay, Standby: new(wire.Peer), Tolerance: 1, Items: []coherency.Item{7}},
+			},
 		},
-		`{"epoch":1,"value":{},"feeds":[{"from":{"id":2,"url":"http://r"},"parts":[` + part + `]}],"cells":[{"row":0,"column":0,"scale":-1,` +
-			`"parts":[{"feed":0,"part":0}],"combine":{"Op":0,"Polynomial":[{"Coefficient":1,"Factors":[0]}],"Terms":null}}]}`: wire.Plan{
+		`{"epoch":1,"value":{},"feeds":[{"from":{"id":2,"url":"http://r"},"parts":[` + part +
+			`]}],"cells":[{"row":0,"column":0,"scale":-1,` +
+			`"parts":[{"feed":0,"part":0}],"combine":{"Op":0,"Polynomial":[{"Coefficient":1,"Factors":[0]}],` +
+			`"Terms":null}}]}`: wire.Plan{
 			Epoch: 1, Value: []byte("{}"), Feeds: []wire.PlanFeed{{From: relay, Parts: parts}},
-			Cells: []wire.Cell{{Scale: -1, Parts: []wire.PartRef{{}}, Combine: coherency.Cell{Polynomial: coherency.Variable(0)}}},
+			Cells: []wire.Cell{
+				{Scale: -1, Parts: []wire.PartRef{{}}, Combine: coherency.Cell{Polynomial: coherency.Variable(0)}},
+			},
 		},
 		`[0,1,2]`: []int{int(coherency.Sum), int(coherency.Min), int(coherency.Max)},
 	} {

@@ -76,9 +76,11 @@ func (g Grant) Bound() bool { return g.Source != "" || g.Sources != "" }
 func (g Grant) SpeakFor(source []byte) error {
 	switch {
 	case g.Source != "" && g.Source != string(source):
-		return refusal.Errorf(refusal.Denied, "token %q is for the source %q, and not %s", g.Name, g.Source, refusal.Excerpt(source))
+		return refusal.Errorf(refusal.Denied, "token %q is for the source %q, and not %s",
+			g.Name, g.Source, refusal.Excerpt(source))
 	case g.Sources != "" && !schema.Matches(source, []byte(g.Sources)):
-		return refusal.Errorf(refusal.Denied, "token %q is for sources like %q, and not %s", g.Name, g.Sources, refusal.Excerpt(source))
+		return refusal.Errorf(refusal.Denied, "token %q is for sources like %q, and not %s",
+			g.Name, g.Sources, refusal.Excerpt(source))
 	}
 	return nil
 }

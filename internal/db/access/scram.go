@@ -8,8 +8,9 @@ import (
 	"encoding/hex"
 )
 
-// All verifiers have one salt, since a client is told it before it has shown which token it has. That is sound, as would be
-// a single iteration: a salt and slowness guard against guessing, and nobody guesses 128 random bits. Some clients take no fewer.
+// All verifiers have one salt, since a client is told it before it has shown which token it has.
+// That is sound, as would be a single iteration:
+// a salt and slowness guard against guessing, and nobody guesses 128 random bits. Some clients take no fewer.
 const (
 	Salt       = "hitherto's tokens"
 	Iterations = 4096
@@ -20,7 +21,8 @@ type Verifier struct{ storedKey, serverKey []byte }
 
 // VerifierOf returns a secret's.
 func VerifierOf(secret string) *Verifier {
-	salted, _ := pbkdf2.Key(sha256.New, secret, []byte(Salt), Iterations, sha256.Size) // it fails only for other lengths
+	// it fails only for other lengths
+	salted, _ := pbkdf2.Key(sha256.New, secret, []byte(Salt), Iterations, sha256.Size)
 	stored := sha256.Sum256(sign(salted, []byte("Client Key")))
 	return &Verifier{stored[:], sign(salted, []byte("Server Key"))}
 }

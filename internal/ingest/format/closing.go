@@ -9,7 +9,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-var errTotal = errors.New("this is the total of the rows above it, and would double their sums. Leave it out; or if it is a row, move it up")
+var errTotal = errors.New(
+	"this is the total of the rows above it, and would double their sums. Leave it out; or if it is a row, move it up")
 
 // ClosingTotal finds a Total at the end of an upload, which can be read only once.
 // It adds up the rows as they are in their batches, which costs far less than to do so from their text.

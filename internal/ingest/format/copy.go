@@ -66,10 +66,12 @@ func (c *CopyReader) Next() (*Record, error) {
 		switch {
 		case !ok:
 			return nil, err
-		case len(raw) == 0 && (ended || len(c.names) > 1), string(raw) == "\x1a" && c.eof && len(c.window()) == 0: // as editors leave them
+		// as editors leave them
+		case len(raw) == 0 && (ended || len(c.names) > 1), string(raw) == "\x1a" && c.eof && len(c.window()) == 0:
 			continue
 		case ended:
-			return nil, badCopy(line, `there are rows after the line \., which marks the end; quote it if it is a value`)
+			return nil, badCopy(line,
+				`there are rows after the line \., which marks the end; quote it if it is a value`)
 		case string(raw) == `\.`:
 			ended = true
 			continue
@@ -78,7 +80,8 @@ func (c *CopyReader) Next() (*Record, error) {
 		r.Line, r.Offset, r.Problem = line, NoOffset, nil
 		r.Raw = raw
 		if c.split(r); len(r.Fields) != len(c.names) {
-			r.Problem = refusal.Errorf(refusal.BadCopy, "the row has %d fields, and needs one for each of %s", len(r.Fields), bytes.Join(c.names, []byte(", ")))
+			r.Problem = refusal.Errorf(refusal.BadCopy, "the row has %d fields, and needs one for each of %s",
+				len(r.Fields), bytes.Join(c.names, []byte(", ")))
 			if len(r.Fields) < len(c.names) && bytes.ContainsAny(r.Fields[0].Text, ",;|\t") {
 				r.Problem = fmt.Errorf("%w; is its DELIMITER not %q?", r.Problem, c.style.Delimiter)
 			}
@@ -100,7 +103,8 @@ func (c *CopyReader) nextRow() (raw []byte, ok bool, err error) {
 		}
 		switch {
 		case size > 0 && c.ending != 0 && w[end+size-1] != c.ending:
-			return nil, false, badCopy(c.line, "this line does not end as the first does; a line end in a value must be quoted, or written with a backslash")
+			return nil, false, badCopy(c.line, "this line does not end as the first does; "+
+				"a line end in a value must be quoted, or written with a backslash")
 		case size > 0 || c.eof && len(w) > 0 && !quoted:
 			if size > 0 {
 				c.ending = w[end+size-1]

@@ -46,13 +46,22 @@ func TestCopyReader(t *testing.T) {
 	}{
 		{copyText, "\\N\t\\\\N\n\t\\101\\x42\\xz\\t\\\t\\\nq", `1: NULL "\\N"; 2: "" "ABxz\t\t\nq"`},
 		{copyText, "\\303\\251\tb\r\n\\.\r\n\n", `1: "é" "b"`},
-		{copyText, "a\t\\351", `1: "a" "\xe9"; the text is not valid UTF-8; name its encoding, such as ENCODING 'windows-1252'`},
+		{
+			copyText, "a\t\\351",
+			`1: "a" "\xe9"; the text is not valid UTF-8; name its encoding, such as ENCODING 'windows-1252'`,
+		},
 		{CopyStyle{Delimiter: '\t', Encoding: "shift_jis"}, "\x95\x5c\tb", `1: "表" "b"`},
-		{copyText, "a\tb\n\\.\nc\td\n", `1: "a" "b"; line 3: there are rows after the line \., which marks the end; quote it if it is a value`},
+		{
+			copyText, "a\tb\n\\.\nc\td\n",
+			`1: "a" "b"; line 3: there are rows after the line \., which marks the end; quote it if it is a value`,
+		},
 		{copyText, "a\tb\tc", `1: "a" "b" "c"; the row has 3 fields, and needs one for each of a, b`},
 		{copyCSV, ",\"\"\n\"a\"\"\r\n,\",b\"c\"\r\nd,e", `1: NULL ""; 2: "a\"\r\n," "bc"; 4: "d" "e"`},
 		{copyCSV, "a,b\rc,d\r", `1: "a" "b"; 2: "c" "d"`},
-		{copyText, "a\tb\nc\td\re\tf\n", `1: "a" "b"; line 2: this line does not end as the first does; a line end in a value must be quoted, or written with a backslash`},
+		{
+			copyText, "a\tb\nc\td\re\tf\n", `1: "a" "b"; line 2: this line does not end as the first does; ` +
+				`a line end in a value must be quoted, or written with a backslash`,
+		},
 		{copyCSV, "\ufeffa,café\r\n\r\n\x1a", `1: "a" "café"`},
 		{copyCSV, "\xff\xfea\x00,\x00b\x00", `1: "a" "b"`},
 		{copyCSV, "a;b", `1: "a;b"; the row has 1 fields, and needs one for each of a, b; is its DELIMITER not ','?`},

@@ -19,7 +19,8 @@ type csvSplitter struct {
 	separator byte
 	// padded is set for files that put a space after every separator.
 	padded bool
-	// lenient is set for logs, in which a stray quote must not take the lines after it along, and a name may be repeated.
+	// lenient is set for logs, in which a stray quote must not take the lines after it along,
+	// and a name may be repeated.
 	lenient bool
 
 	fields  []Field
@@ -194,7 +195,8 @@ func (r *csvReader) Next() (*Record, error) {
 			return nil, err
 		case record.Problem != nil:
 			return r.malformed(record.Problem), nil //nolint:nilerr // the problem is this record's, and reading goes on
-		case !anyFilled(record.Fields) && (r.width > 1 || record.Fields[0].Kind != Quoted), string(record.Raw) == "\x1a":
+		case !anyFilled(record.Fields) && (r.width > 1 || record.Fields[0].Kind != Quoted),
+			string(record.Raw) == "\x1a":
 			continue // an empty row, or the mark with which DOS ends a file
 		case r.badHeader != nil:
 			return r.malformed(r.badHeader), nil //nolint:nilerr // as above
@@ -204,7 +206,8 @@ func (r *csvReader) Next() (*Record, error) {
 		}
 		n := len(record.Fields)
 		if n < len(r.names) || n > r.width {
-			return r.malformed(fmt.Errorf("the row has %s, but the header has %d%s", countFields(n), len(r.names), r.advice)), nil
+			return r.malformed(fmt.Errorf("the row has %s, but the header has %d%s",
+				countFields(n), len(r.names), r.advice)), nil
 		}
 		if anyFilled(record.Fields[len(r.names):]) {
 			const beyond = "the row has values beyond field %d, the last that the header on line %d names%s"
@@ -237,7 +240,9 @@ func countFields(n int) string {
 
 func (r *csvReader) isHeader(fields []Field) bool {
 	return len(r.names) > 1 && len(fields) == r.width &&
-		slices.EqualFunc(fields[:len(r.names)], r.names, func(f Field, name []byte) bool { return bytes.Equal(f.Text, name) })
+		slices.EqualFunc(fields[:len(r.names)], r.names, func(f Field, name []byte) bool {
+			return bytes.Equal(f.Text, name)
+		})
 }
 
 func (r *csvReader) Notes() []string {

@@ -15,7 +15,9 @@ func TestFieldEndAgreesWithAPlainSearch(t *testing.T) {
 			b[i] = alphabet[r.IntN(len(alphabet))]
 		}
 		from := r.IntN(len(b) + 1)
-		want := from + slices.IndexFunc(append(slices.Clone(b[from:]), '\n'), func(c byte) bool { return c == separator || c == '\n' || c == '\r' })
+		want := from + slices.IndexFunc(append(slices.Clone(b[from:]), '\n'), func(c byte) bool {
+			return c == separator || c == '\n' || c == '\r'
+		})
 		if got := fieldEnd(b, from, separator); got != want {
 			t.Fatalf("in %q from %d, with %q: got %d, want %d", b, from, separator, got, want)
 		}

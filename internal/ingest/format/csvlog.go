@@ -106,7 +106,9 @@ func (r *csvReader) takesAsData(start []byte) bool {
 	}
 	hasValue := slices.ContainsFunc(row.Fields, func(f Field) bool { return numberLike.Match(f.Text) })
 	hasName := slices.ContainsFunc(row.Fields, func(f Field) bool {
-		return slices.ContainsFunc(r.names, func(name []byte) bool { return bytes.EqualFold(name, bytes.TrimSpace(f.Text)) })
+		return slices.ContainsFunc(r.names, func(name []byte) bool {
+			return bytes.EqualFold(name, bytes.TrimSpace(f.Text))
+		})
 	})
 	// A truncation can leave half a row, which is then refused. A title is told from it by the header below.
 	if len(row.Fields) != r.width {

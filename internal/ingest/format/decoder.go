@@ -42,7 +42,8 @@ type Decoder struct {
 	otherStyles map[string]Style
 	// source is the name that every row must have, or nil.
 	source []byte
-	// sourceFrom is the column from which the source is copied, or schema.None. local is the name for localhost, or nil.
+	// sourceFrom is the column from which the source is copied, or schema.None.
+	// local is the name for localhost, or nil.
 	sourceFrom int
 	local      []byte
 	// nameless is the source of rows that name none, or nil.
@@ -123,7 +124,8 @@ func (d *Decoder) give(to *[]columnValue, column int, text string) error {
 		return err
 	}
 	v.Bytes = bytes.Clone(v.Bytes)
-	*to = append(slices.DeleteFunc(*to, func(old columnValue) bool { return old.column == column }), columnValue{column, v})
+	*to = append(slices.DeleteFunc(*to, func(old columnValue) bool { return old.column == column }),
+		columnValue{column, v})
 	return nil
 }
 
@@ -202,7 +204,9 @@ func (d *Decoder) reset() {
 func (d *Decoder) take(column int, f *Field) error {
 	switch column {
 	case toNowhere:
-		return refusal.Errorf(refusal.UnknownField, "table %s has no such column; add it, or a JSON column %s to take all such fields", d.table.Name, schema.ExtraName)
+		return refusal.Errorf(refusal.UnknownField,
+			"table %s has no such column; add it, or a JSON column %s to take all such fields",
+			d.table.Name, schema.ExtraName)
 	case toExtra:
 		return d.takeExtra(f)
 	case toOp:

@@ -11,7 +11,8 @@ import (
 // extra gathers the fields of one record that are not columns, for the column _extra.
 type extra struct {
 	column int
-	// lenient is set for logs. It numbers a name that is repeated and keeps as text what is not JSON, and reworked says that it did.
+	// lenient is set for logs. It numbers a name that is repeated and keeps as text what is not JSON,
+	// and reworked says that it did.
 	lenient, reworked bool
 	object            []byte
 	nested            bool
@@ -53,7 +54,8 @@ func appendName[T string | []byte](dst []byte, name T) []byte {
 	return append(schema.AppendJSONString(append(dst, ','), name), ':')
 }
 
-// appendValue appends a field's value as JSON. With an error, which says that it is none, it has appended it as a string.
+// appendValue appends a field's value as JSON.
+// With an error, which says that it is none, it has appended it as a string.
 func appendValue(dst []byte, f *Field) ([]byte, error) {
 	switch {
 	case f.Kind == Null:

@@ -67,7 +67,8 @@ const (
 type Field struct {
 	Name []byte
 	Kind Kind
-	// Text is UTF-8, with quotes and escapes taken off; for Nested it is JSON as it was written, and null is then no NULL.
+	// Text is UTF-8, with quotes and escapes taken off;
+	// for Nested it is JSON as it was written, and null is then no NULL.
 	Text []byte
 }
 
@@ -83,7 +84,8 @@ type Record struct {
 	Fields []Field
 	// Raw is the record as it was written.
 	Raw []byte
-	// Problem is set if the record is malformed. Fields then has those that came whole before the fault. Reading can go on after it.
+	// Problem is set if the record is malformed. Fields then has those that came whole before the fault.
+	// Reading can go on after it.
 	Problem error
 	End     End
 }
@@ -108,7 +110,8 @@ type Reader interface {
 	Notes() []string
 }
 
-// NewReader returns a reader of a file as people save it: it finds a CSV's header below any title, and its separator from the rows.
+// NewReader returns a reader of a file as people save it:
+// it finds a CSV's header below any title, and its separator from the rows.
 func NewReader(r io.Reader, f Format, e charset.Encoding) (Reader, error) {
 	in, err := newInput(r, e, loadAdvice)
 	if err != nil {
@@ -117,7 +120,8 @@ func NewReader(r io.Reader, f Format, e charset.Encoding) (Reader, error) {
 	return newReader(in, f, newCSVReader)
 }
 
-// NewUploadReader is NewReader for what a machine sends. A CSV's first row is its header, which alone says what the separator is.
+// NewUploadReader is NewReader for what a machine sends.
+// A CSV's first row is its header, which alone says what the separator is.
 func NewUploadReader(r io.Reader, f Format, e charset.Encoding) (Reader, error) {
 	in, err := newInput(r, e, uploadAdvice)
 	if err != nil {

@@ -50,7 +50,8 @@ func decode(d *Decoder, input string, f Format) string {
 	return strings.Join(lines, "\n")
 }
 
-// surveyed reads the input as load does, into a new table if table is nil. It gives the types and then the rows, and the notes.
+// surveyed reads the input as load does, into a new table if table is nil.
+// It gives the types and then the rows, and the notes.
 func surveyed(table *schema.Table, input string) (result, notes string) {
 	s := NewSurvey(table, Times{})
 	if r, err := NewReader(strings.NewReader(input), Unknown, charset.UTF8); err == nil {
@@ -85,15 +86,19 @@ func infer(input string) string {
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const clean = "name,load,at\ncafé,1.5,2006-03-15T00:00:00Z\n\"a, \"\"b\"\"\",1200,2006-03-04T00:00:00Z\n"
-	const want = "TEXT DOUBLE TIMESTAMPTZ\n" + `"café" 1.5 "2006-03-15T00:00:00Z"` + "\n" + `"a, \"b\"" 1200 "2006-03-04T00:00:00Z"`
+	const want = "TEXT DOUBLE TIMESTAMPTZ\n" + `"café" 1.5 "2006-03-15T00:00:00Z"` + "\n" +
+		`"a, \"b\"" 1200 "2006-03-04T00:00:00Z"`
 	utf16, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(clean)
 	separated := func(by string) string { return strings.NewReplacer(", ", ", ", ",", by).Replace(clean) }
 	dated := strings.NewReplacer("2006-03-15T00:00:00Z", "%s", "2006-03-04T00:00:00Z", "%s").Replace(clean)
-	const object1, object2 = `{"name": "caf\u00e9", "load": 1.5, "at": "2006-03-15"}`, `{"at": "2006-03-04", "load": 1.2e3, "NAME": "a, \"b\""}`
+	const object1, object2 = `{"name": "caf\u00e9", "load": 1.5, "at": "2006-03-15"}`,
+		`{"at": "2006-03-04", "load": 1.2e3, "NAME": "a, \"b\""}`
 	for name, input := range map[string]string{
 		"clean": clean, "BOM": "\ufeff" + clean, "UTF-16": utf16,
-		"CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "CR": strings.ReplaceAll(clean, "\n", "\r"), "no last line end": strings.TrimSpace(clean),
-		"semicolons": separated(";"), "tabs": separated("\t"), "bars": separated("|"), "sep=": "sep=;\n" + separated(";"), "padded": separated(", "),
+		"CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "CR": strings.ReplaceAll(clean, "\n", "\r"),
+		"no last line end": strings.TrimSpace(clean),
+		"semicolons":       separated(";"), "tabs": separated("\t"), "bars": separated("|"),
+		"sep=": "sep=;\n" + separated(";"), "padded": separated(", "),
 		"decimal commas":     strings.NewReplacer("1.5", "1,5", "1200", "1.200").Replace(separated(";")),
 		"thousands":          strings.Replace(clean, "1200", `"1,200"`, 1),
 		"title":              "Load report\n" + clean,
@@ -167,8 +172,10 @@ func TestInference(t *testing.T) {
 		"a\n13/01/2006\n01/13/2006":                 `column "a": some dates have the day first, and some the month`,
 		`{"a": "1", "b": 1}` + "\n" + `{"b": [1 ]}`: "TEXT JSON\n\"1\" 1\nnull [1]",
 		"a,A\n1,2":                                  `line 1: the header has "A" twice`,
-		"a,b\n1,2,3\n4":                             "TEXT TEXT\nline 2: the row has 3 fields, but the header has 2\nline 3: the row has 1 field, but the header has 2",
-		"PK\x03\x04":                                "line 1: this is a zip file or a spreadsheet; unpack it, or save it as CSV",
+		"a,b\n1,2,3\n4": "TEXT TEXT\nline 2: the row has 3 fields, but the header has 2\n" +
+			"line 3: the row has 1 field, but the header has 2",
+		"PK\x03\x04": "line 1: this is a zip file or a spreadsheet; " +
+			"unpack it, or save it as CSV",
 	} {
 		if got := infer(input); got != want {
 			t.Errorf("%q:\n%s\nwant:\n%s", input, got, want)
@@ -188,7 +195,9 @@ func decoderFor(t testing.TB, definition, source string) *Decoder {
 }
 
 func TestBadRowsAreNamed(t *testing.T) {
-	d := decoderFor(t, "(s TEXT, k BIGINT, cpu_load DOUBLE NOT NULL CHECK (cpu_load >= 0), PRIMARY KEY (s, k)) WITH (source = 's')", "m1")
+	d := decoderFor(t,
+		"(s TEXT, k BIGINT, cpu_load DOUBLE NOT NULL CHECK (cpu_load >= 0), PRIMARY KEY (s, k)) WITH (source = 's')",
+		"m1")
 	for input, want := range map[string]string{
 		`{"k": 3.0, "CPU Load": "1e3"}`: `"m1" 3 1000`,
 		`{"k": 1, "_op": "delete"}`:     `"m1" 1 null`,
@@ -204,11 +213,13 @@ func TestBadRowsAreNamed(t *testing.T) {
 		`{"_op": "drop"}`:               `line 1, column "_op": "drop" is not "delete" or "upsert"`,
 		`{"x": 1}`:                      `line 1, column "x": table t has no such column`,
 		`{"k": 01}`:                     `line 1: the JSON is malformed at "01}"`,
-		"{}\n{\"k\": \n[]\n{\"k\":1,\"cpu_load\":0}": "needs a value\nline 2: the JSON object is not closed\nline 3: a row must be a JSON object, not \"[]\"\n\"m1\" 1 0",
-		"[{\"k\":1,\"cpu_load\":0},\n":               "\"m1\" 1 0\nstopped: line 2: the JSON ends before",
-		"k,cpu_load\n\"1\n\",1\n2,\"1,5\"":           "\"m1\" 1 1\n" + `line 4, column "cpu_load": "1,5" is not a DOUBLE`,
-		"k,cpu_load\n1,1\n2,\"1":                     "stopped: line 3: a quote is never closed",
-		"k,cpu_load\n\"1\"2,1":                       "line 2: text follows a closing quote",
+		"{}\n{\"k\": \n[]\n{\"k\":1,\"cpu_load\":0}": "needs a value\nline 2: the JSON object is not closed\n" +
+			"line 3: a row must be a JSON object, not \"[]\"\n\"m1\" 1 0",
+		"[{\"k\":1,\"cpu_load\":0},\n": "\"m1\" 1 0\nstopped: line 2: the JSON ends before",
+		"k,cpu_load\n\"1\n\",1\n2,\"1,5\"": "\"m1\" 1 1\n" +
+			`line 4, column "cpu_load": "1,5" is not a DOUBLE`,
+		"k,cpu_load\n1,1\n2,\"1": "stopped: line 3: a quote is never closed",
+		"k,cpu_load\n\"1\"2,1":   "line 2: text follows a closing quote",
 	} {
 		if got := decode(d, input, Unknown); !strings.Contains(got, want) {
 			t.Errorf("%s\n got %s\nwant %s", input, got, want)
@@ -218,8 +229,10 @@ func TestBadRowsAreNamed(t *testing.T) {
 
 func TestExtraTakesOtherFields(t *testing.T) {
 	d := decoderFor(t, "(k BIGINT, _extra JSON)", "")
-	got := decode(d, `{"k": 1, "a": {"b": [1, 2]}, "c": "x"}`+"\n"+`{"k": 2}`+"\n"+`{"a": 1, "a": 2}`+"\n"+`{"a": `+strings.Repeat("[", 600)+strings.Repeat("]", 600)+"}", NDJSON)
-	want := `1 {"a":{"b":[1,2]},"c":"x"}` + "\n2 null\n" + `line 3, column "a": the row has this field twice` + "\n" + `line 4, column "a": the JSON is nested more than 512 deep`
+	got := decode(d, `{"k": 1, "a": {"b": [1, 2]}, "c": "x"}`+"\n"+`{"k": 2}`+"\n"+`{"a": 1, "a": 2}`+"\n"+`{"a": `+
+		strings.Repeat("[", 600)+strings.Repeat("]", 600)+"}", NDJSON)
+	want := `1 {"a":{"b":[1,2]},"c":"x"}` + "\n2 null\n" + `line 3, column "a": the row has this field twice` + "\n" +
+		`line 4, column "a": the JSON is nested more than 512 deep`
 	if got != want {
 		t.Errorf("got\n%s", got)
 	}
@@ -230,21 +243,30 @@ func TestTimes(t *testing.T) {
 	times := Times{Zone: chicago, Now: time.Date(2007, 1, 2, 0, 0, 0, 0, time.UTC)}
 	want := time.Date(2006, 3, 15, 20, 20, 5, 0, time.UTC).UnixMicro()
 	for _, text := range []string{
-		"2006-03-15T20:20:05Z", "2006-03-15 14:20:05-06", "2006-03-15 14:20:05", "2006-03-15 14:20:05,000", "2006/3/15 2:20:05 pm", "2006-03-15 20:20:05 +0000 UTC",
-		"15.03.2006 14:20:05", "Wed, 15 Mar 2006 20:20:05 GMT", "Wed, 15 Mar 2006 14:20:05 CST", "15/Mar/2006:21:20:05 +0100", "Mar 15 14:20:05",
-		"1142454005", "1142454005.0", "1.142454005e9", "1142454005000", "1142454005000000", "1142454005000000000", "20060315142005",
+		"2006-03-15T20:20:05Z", "2006-03-15 14:20:05-06", "2006-03-15 14:20:05", "2006-03-15 14:20:05,000",
+		"2006/3/15 2:20:05 pm", "2006-03-15 20:20:05 +0000 UTC",
+		"15.03.2006 14:20:05", "Wed, 15 Mar 2006 20:20:05 GMT",
+		"Wed, 15 Mar 2006 14:20:05 CST", "15/Mar/2006:21:20:05 +0100", "Mar 15 14:20:05",
+		"1142454005", "1142454005.0", "1.142454005e9", "1142454005000", "1142454005000000", "1142454005000000000",
+		"20060315142005",
 	} {
 		got, err := times.parse([]byte(text))
 		if got != want || err != nil {
 			t.Errorf("%s gave %v, %v", text, time.UnixMicro(got).UTC(), err)
 		}
 	}
-	for _, text := range []string{"03/04/2006", "2006-02-30", "2006-03-15 24:00:00", "Wed, 15 Mar 2006 14:20:05 IST", "15/03/06", "1e300", "-99999999999", "soon"} {
+	for _, text := range []string{
+		"03/04/2006", "2006-02-30", "2006-03-15 24:00:00", "Wed, 15 Mar 2006 14:20:05 IST", "15/03/06", "1e300",
+		"-99999999999", "soon",
+	} {
 		if got, err := times.parse([]byte(text)); err == nil {
 			t.Errorf("%s gave %v", text, time.UnixMicro(got).UTC())
 		}
 	}
-	for format, text := range map[string]string{"%d/%m/%y %H.%M.%S": "15/3/06 14.20.05", "%y%m%d %H%M%S": "060315 142005", "06|01|02 15:04:05": "06|03|15 14:20:05"} {
+	for format, text := range map[string]string{
+		"%d/%m/%y %H.%M.%S": "15/3/06 14.20.05", "%y%m%d %H%M%S": "060315 142005",
+		"06|01|02 15:04:05": "06|03|15 14:20:05",
+	} {
 		times.Layout, _ = ParseLayout(format)
 		got, err := times.parse([]byte(text))
 		if got != want || err != nil {
@@ -259,10 +281,14 @@ func TestRecordsSurviveTheWindowsEdge(t *testing.T) {
 	for _, c := range [][2]string{
 		{"a,b\r\n", ",0\r\n\"x\"\"\r\ny\",12\r\né,3\r\n,?"},
 		{`{"a":"`, `"}` + "\r\n" + `{"a":"x\"\r\ny","b":12}` + "\r\n\r\n" + `{"a":"é","b":3}` + "\r\n" + `{"b":"?"}`},
-		{`[{"a":"`, `"},` + "\r\n" + `{"a":"x\"\r\ny",` + "\r\n" + `"b":12},` + "\r\n" + `{"a":"é","b":3},` + "\r\n" + `{"b":"?"}]`},
+		{
+			`[{"a":"`, `"},` + "\r\n" + `{"a":"x\"\r\ny",` + "\r\n" + `"b":12},` + "\r\n" + `{"a":"é","b":3},` +
+				"\r\n" + `{"b":"?"}]`,
+		},
 	} {
 		for shift := range len(c[1]) + 2 {
-			_, got, _ := strings.Cut(decode(d, c[0]+strings.Repeat("p", windowBytes-len(c[0])-shift)+c[1], Unknown), "\n")
+			_, got, _ := strings.Cut(decode(d, c[0]+strings.Repeat("p", windowBytes-len(c[0])-shift)+c[1], Unknown),
+				"\n")
 			want := `"x\"\u000d\ny" 12` + "\n" + `"é" 3` + "\n" + `line 5, column "b": "?" is not a BIGINT`
 			if c[0][0] == 'a' {
 				want = strings.Replace(want, "line 5", "line 6", 1)
@@ -294,7 +320,10 @@ func TestEndlessRecordIsRefused(t *testing.T) {
 
 // FuzzReaders checks that no input panics, and that what is accepted can be stored and sent back.
 func FuzzReaders(f *testing.F) {
-	for _, seed := range []string{"a;b;t\n\"x\"\"\";1,5;3/4/2006\n", `{"a": "\ud83d\ude00", "j": {"x": ["\ud800"]}, "z": 1e5, "t": 1.5}`, "[{\"b\": 1},\n{}]", "[{}]", "t\n15 Mar 2006 14:20 EST\n200603151420", "\xff\xfea\x00\n\x00"} {
+	for _, seed := range []string{
+		"a;b;t\n\"x\"\"\";1,5;3/4/2006\n", `{"a": "\ud83d\ude00", "j": {"x": ["\ud800"]}, "z": 1e5, "t": 1.5}`,
+		"[{\"b\": 1},\n{}]", "[{}]", "t\n15 Mar 2006 14:20 EST\n200603151420", "\xff\xfea\x00\n\x00",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, input string) {

@@ -69,8 +69,10 @@ func sampleShapes(b []byte, separator byte, rows int) []rowShape {
 	return shapes
 }
 
-// isOneColumn reports whether rows are one column with separators in its text, rather than a title and then a header at rows[header].
-// Unless something sets a title off, it takes two of three signs: a name of one word, a space after each separator, and no numbers.
+// isOneColumn reports whether rows are one column with separators in its text,
+// rather than a title and then a header at rows[header].
+// Unless something sets a title off, it takes two of three signs:
+// a name of one word, a space after each separator, and no numbers.
 func isOneColumn(rows []rowShape, header int) bool {
 	if slices.ContainsFunc(rows[:header], func(s rowShape) bool { return s.width > 1 || s.filled == 0 || s.comment }) {
 		return false
@@ -101,7 +103,8 @@ func findHeader(b []byte, separator byte) layout {
 	for i := first; i < min(len(shapes)-1, maxTitleRows); i++ {
 		s, afterGap := shapes[i], i > first && shapes[i-1].filled == 0
 		isTitle := widest <= 1 || afterGap && widest < s.filled
-		if i > first && isTitle && s.filled > 1 && s.filled >= s.width-1 && !s.value && !s.comment && shapes[i+1].width == s.width {
+		if i > first && isTitle && s.filled > 1 && s.filled >= s.width-1 && !s.value && !s.comment &&
+			shapes[i+1].width == s.width {
 			if isOneColumn(shapes[first:], i-first) {
 				break
 			}
@@ -118,10 +121,14 @@ func findHeader(b []byte, separator byte) layout {
 }
 
 func bestLayout(b []byte) layout {
-	rivals := slices.DeleteFunc([]byte{';', '\t', '|'}, func(separator byte) bool { return bytes.IndexByte(b, separator) < 0 })
-	// The usual file shows by two rows that it has no title. The search would take as long as all the rest of a small upload.
+	rivals := slices.DeleteFunc([]byte{';', '\t', '|'}, func(separator byte) bool {
+		return bytes.IndexByte(b, separator) < 0
+	})
+	// The usual file shows by two rows that it has no title.
+	// The search would take as long as all the rest of a small upload.
 	s := sampleShapes(b, ',', 2)
-	if len(rivals) == 0 && len(s) == 2 && s[0].width > 1 && s[0].filled == s[0].width && s[1].width == s[0].width && !s[0].comment {
+	if len(rivals) == 0 && len(s) == 2 && s[0].width > 1 && s[0].filled == s[0].width && s[1].width == s[0].width &&
+		!s[0].comment {
 		return layout{separator: ',', width: s[0].width}
 	}
 	best := findHeader(b, ',')

@@ -55,7 +55,8 @@ func headerSeparator(b []byte) (separator byte, err error) {
 		case c == separator || c != ',' && c != ';' && c != '\t' && c != '|':
 		case separator != 0:
 			const advice = "put quotes around the names, or start with a line such as sep=;"
-			return 0, errorAt(1+countLines(b[:start]), "the header has both %q and %q, so its separator is not known; %s", separator, c, advice)
+			return 0, errorAt(1+countLines(b[:start]),
+				"the header has both %q and %q, so its separator is not known; %s", separator, c, advice)
 		default:
 			separator = c
 		}
@@ -81,7 +82,8 @@ func (r *csvReader) skipToHeader(titleRows int) (*Record, error) {
 			return nil, err
 		case !anyFilled(record.Fields):
 		case row < titleRows:
-			r.notes = append(r.notes, fmt.Sprintf("line %d, above the header, was skipped: %s", record.Line, refusal.Excerpt(record.Raw)))
+			r.notes = append(r.notes,
+				fmt.Sprintf("line %d, above the header, was skipped: %s", record.Line, refusal.Excerpt(record.Raw)))
 		default:
 			return record, nil
 		}
@@ -131,5 +133,6 @@ func CheckHeader(t *schema.Table, r Reader) error {
 	if csv.oneLine {
 		advice += " (curl -d drops a file's line ends; use --data-binary)"
 	}
-	return errorAt(csv.headerLine, "the input was read as a CSV header with no rows, but table %s has no column %s; %s", t.Name, refusal.Excerpt(unknown[0]), advice)
+	return errorAt(csv.headerLine, "the input was read as a CSV header with no rows, but table %s has no column %s; %s",
+		t.Name, refusal.Excerpt(unknown[0]), advice)
 }

@@ -8,7 +8,8 @@ import (
 )
 
 func TestTitleOrOneColumn(t *testing.T) {
-	const ragged = "TEXT|line 2: the row has 2 fields, but the header has 1|line 3: the row has 2 fields, but the header has 1"
+	const ragged = "TEXT|line 2: the row has 2 fields, but the header has 1|line 3: " +
+		"the row has 2 fields, but the header has 1"
 	checkSurveys(t, []surveyCase{
 		{"", "name|foo, bar|baz, qux", ragged, ""},
 		{"", "name|foo,bar|baz,qux", ragged, ""},
@@ -36,7 +37,8 @@ func readAll(t *testing.T, input string) Reader {
 }
 
 func TestHeaderWithoutRows(t *testing.T) {
-	plain, extra := decoderFor(t, "(host TEXT, cpu_load DOUBLE)", "").table, decoderFor(t, "(host TEXT, cpu_load DOUBLE, _extra JSON)", "").table
+	plain, extra := decoderFor(t, "(host TEXT, cpu_load DOUBLE)", "").table, decoderFor(t,
+		"(host TEXT, cpu_load DOUBLE, _extra JSON)", "").table
 	for input, accepted := range map[string][2]bool{
 		"": {true, true}, "[]": {true, true}, "Host,CPU Load,_op": {true, true}, "host,n\n": {false, true},
 		"hello world\n": {}, "m1,5\n": {}, "host,cpu_loadm1,5": {},
@@ -55,9 +57,10 @@ func TestUploadIsReadAsItsHeaderSays(t *testing.T) {
 		"a\tb\nx,y,z\tw\n":            `"x,y,z" "w"`,
 		"sep=;\na;b\n1;2\n":           `"1" "2"`,
 		"a,\"b\"\nx;y;z,w\n":          `"x;y;z" "w"`,
-		"a\nb,a\n":                    "line 2: the row has 2 fields, but the header has 1; the first line of an upload is its header",
-		"Report\na;b\n":               `line 2, column "Report": table t has no such column`,
-		"\na;b,c\n1;2,3\n":            "line 2: the header has both ';' and ',', so its separator is not known",
+		"a\nb,a\n": "line 2: the row has 2 fields, but the header has 1; " +
+			"the first line of an upload is its header",
+		"Report\na;b\n":    `line 2, column "Report": table t has no such column`,
+		"\na;b,c\n1;2,3\n": "line 2: the header has both ';' and ',', so its separator is not known",
 	} {
 		var got []string
 		d := decoderFor(t, "(a TEXT, b TEXT)", "")

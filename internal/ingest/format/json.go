@@ -30,7 +30,8 @@ func newJSONReader(in *input, f Format) *jsonReader {
 	return &jsonReader{input: in, byLines: isByLines(in.window(), f)}
 }
 
-// JSONDocument returns a reader of the text if that starts as an array or as an object of several lines, and otherwise nil.
+// JSONDocument returns a reader of the text if that starts as an array or as an object of several lines,
+// and otherwise nil.
 func (l *Lines) JSONDocument() Reader {
 	if isByLines(l.window(), NDJSON) {
 		return nil
@@ -132,7 +133,8 @@ func (r *jsonReader) lineSize(b []byte) int {
 	return 0
 }
 
-// ObjectEnd returns the size of the JSON object that b starts with and of the space after it, or len(b) if there is none.
+// ObjectEnd returns the size of the JSON object that b starts with and of the space after it,
+// or len(b) if there is none.
 func ObjectEnd(b []byte) int {
 	object := skipSpace(b)
 	size := valueEnd(object)

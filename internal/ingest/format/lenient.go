@@ -8,8 +8,9 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// ReadAsLog makes the decoder keep what it would refuse a record for, such as a repeated name or a value of another type,
-// in _extra or else in the JSON column named others. It still refuses what breaks a constraint, or has no such column to go to.
+// ReadAsLog makes the decoder keep what it would refuse a record for,
+// such as a repeated name or a value of another type, in _extra or else in the JSON column named others.
+// It still refuses what breaks a constraint, or has no such column to go to.
 func (d *Decoder) ReadAsLog(others string) {
 	d.log, d.extra.lenient = true, true
 	column := d.table.Find(others)
@@ -88,8 +89,10 @@ func (d *Decoder) mustFit(column int, f *Field) bool {
 	})
 	// A number that was kept beside its column would be missing from sums, with nothing to say so.
 	t, text := d.table.Columns[column].Type, bytes.TrimSpace(f.Text)
-	isNumber := isPlainNumber(text) || f.Kind <= Quoted && (digitPatterns[DecimalPoint].Match(text) || digitPatterns[DecimalComma].Match(text))
-	return checked || !d.table.Nullable(column) || (t == schema.BigInt || t == schema.Double) && isNumber && !isAddress(text)
+	isNumber := isPlainNumber(text) ||
+		f.Kind <= Quoted && (digitPatterns[DecimalPoint].Match(text) || digitPatterns[DecimalComma].Match(text))
+	return checked || !d.table.Nullable(column) ||
+		(t == schema.BigInt || t == schema.Double) && isNumber && !isAddress(text)
 }
 
 // differsFromFixed reports whether Fix has given another value to a column of a table with no key.

@@ -40,12 +40,14 @@ func NewLines(r io.Reader, e charset.Encoding) (*Lines, error) {
 	return &Lines{input: in, end: LineEnd(in.window())}, nil
 }
 
-// PieceLines returns the lines of text from anywhere in a file, numbered from first. Offsets are from the start of text.
+// PieceLines returns the lines of text from anywhere in a file, numbered from first.
+// Offsets are from the start of text.
 func PieceLines(text []byte, first int64) *Lines {
 	return &Lines{input: pieceInput(text, first), end: LineEnd(text)}
 }
 
-// LineEnd returns the byte that ends the lines of a text. Progress bars put CRs inside lines, so it is CR only where there is no LF.
+// LineEnd returns the byte that ends the lines of a text.
+// Progress bars put CRs inside lines, so it is CR only where there is no LF.
 func LineEnd(text []byte) byte {
 	if bytes.IndexByte(text, '\n') < 0 && bytes.IndexByte(text, '\r') >= 0 {
 		return '\r'

@@ -27,7 +27,8 @@ func checkSurveys(t *testing.T, cases []surveyCase) {
 }
 
 func TestTextNeverSwaysNumbers(t *testing.T) {
-	const dotDoubt = `column "b": the dot in "1.250" could mark decimals or thousands, since another column seems to have decimal commas`
+	const dotDoubt = `column "b": the dot in "1.250" could mark decimals or thousands, ` +
+		`since another column seems to have decimal commas`
 	checkSurveys(t, []surveyCase{
 		{"(a TEXT, b DOUBLE)", `a,b|"0,1",1.250`, `TEXT DOUBLE|"0,1" 1.25`, ""},
 		{"(a TEXT, b DOUBLE)", `a;b|0,1;1.250`, `TEXT DOUBLE|"0,1" 1.25`, ""},
@@ -47,7 +48,10 @@ func TestTextStaysText(t *testing.T) {
 	checkSurveys(t, []surveyCase{
 		{"", `a;b|192.168.100.101;1.234,5`, `TEXT DOUBLE|"192.168.100.101" 1234.5`, `"b": numbers such as`},
 		{"", `a;b|1.200.300;x`, `TEXT TEXT|"1.200.300" "x"`, ""},
-		{"", `a,b|"80,443",0.5|22,1`, `TEXT DOUBLE|"80,443" 0.5|"22" 1`, `"a": kept as TEXT, because the comma in "80,443"`},
+		{
+			"", `a,b|"80,443",0.5|22,1`, `TEXT DOUBLE|"80,443" 0.5|"22" 1`,
+			`"a": kept as TEXT, because the comma in "80,443"`,
+		},
 		{"", `a|"80,443,993"|8080`, `TEXT|"80,443,993"|"8080"`, "kept as TEXT"},
 		{"", `a|200 404`, `TEXT|"200 404"`, "could be one number or several"},
 		{"", `a|1|2|(3)`, `TEXT|"1"|"2"|"(3)"`, `kept as TEXT, because "(3)" on line 4 is not a number`},
@@ -74,23 +78,36 @@ func TestOnlyADeclaredDoubleRounds(t *testing.T) {
 	checkSurveys(t, []surveyCase{
 		{"", `a|9007199254740993.0|1.00`, `BIGINT|9007199254740993|1`, ""},
 		{"", `{"a": 9007199254740993.0}`, `BIGINT|9007199254740993`, ""},
-		{"", `a|9007199254740993.0|0.5`, `TEXT|"9007199254740993.0"|"0.5"`, `a DOUBLE would round "9007199254740993.0"`},
+		{
+			"", `a|9007199254740993.0|0.5`, `TEXT|"9007199254740993.0"|"0.5"`,
+			`a DOUBLE would round "9007199254740993.0"`,
+		},
 		{"", `a|3.14159265358979323846`, `TEXT|"3.14159265358979323846"`, "a DOUBLE would round"},
 		{"", `a|1e-400`, `TEXT|"1e-400"`, "a DOUBLE would round"},
-		{"", `a|0.10000000000000001|1.000000000000000056e-01|0.100000000000000000|0e0|3.0`, `DOUBLE|0.1|0.1|0.1|0|3`, ""},
-		{"(a DOUBLE)", `a|9007199254740993`, `DOUBLE|9007199254740992`, "more digits than a DOUBLE holds, and are rounded"},
+		{
+			"", `a|0.10000000000000001|1.000000000000000056e-01|0.100000000000000000|0e0|3.0`,
+			`DOUBLE|0.1|0.1|0.1|0|3`, "",
+		},
+		{
+			"(a DOUBLE)", `a|9007199254740993`, `DOUBLE|9007199254740992`,
+			"more digits than a DOUBLE holds, and are rounded",
+		},
 	})
 }
 
 func TestMayBeNumberRulesOutNoNumber(t *testing.T) {
-	pieces := []string{"", "1", "0", "234", ".", ",", "-", "+", "e", "E", " ", "'", "\u00a0", "\u202f", minusSign, "NaN", "inf", "Infinity", "x"}
+	pieces := []string{
+		"", "1", "0", "234", ".", ",", "-", "+", "e", "E", " ", "'", "\u00a0", "\u202f", minusSign, "NaN", "inf",
+		"Infinity", "x",
+	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 200_000 {
 		var text []byte
 		for range 1 + random.IntN(6) {
 			text = append(text, pieces[random.IntN(len(pieces))]...)
 		}
-		if !mayBeNumber(text) && (looseNumber.Match(text) || digitPatterns[DecimalPoint].Match(text) || digitPatterns[DecimalComma].Match(text)) {
+		if !mayBeNumber(text) && (looseNumber.Match(text) || digitPatterns[DecimalPoint].Match(text) ||
+			digitPatterns[DecimalComma].Match(text)) {
 			t.Fatalf("%q is a number", text)
 		}
 	}

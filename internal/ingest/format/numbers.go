@@ -33,7 +33,8 @@ const (
 var digitPatterns = [...]*regexp.Regexp{DecimalPoint: digitPattern(".", ","), DecimalComma: digitPattern(",", ".")}
 
 func digitPattern(decimal, thousand string) *regexp.Regexp {
-	return regexp.MustCompile(`^[-` + minusSign + `]?(0|[1-9]\d*|[1-9]\d{0,2}(([` + thousand + `]\d{3})+|([` + groupSpaces + `]\d{3})+))` +
+	return regexp.MustCompile(`^[-` + minusSign + `]?(0|[1-9]\d*|[1-9]\d{0,2}(([` + thousand + `]\d{3})+|([` +
+		groupSpaces + `]\d{3})+))` +
 		`([` + decimal + `]\d+)?([eE][-+]?\d+)?$`)
 }
 
@@ -138,7 +139,8 @@ func parsePlainInt(b []byte) (int64, bool) {
 	return n * (1 - 2*minus), ok && b[minus] != '0'
 }
 
-// parseDigits is the quick way for the usual integer. It takes eight digits at a time, adding them up in pairs, and those in pairs.
+// parseDigits is the quick way for the usual integer.
+// It takes eight digits at a time, adding them up in pairs, and those in pairs.
 func parseDigits(b []byte) (n int64, ok bool) {
 	if len(b) == 0 || len(b) > 19 {
 		return 0, false
@@ -202,7 +204,8 @@ func doubleHolds(b []byte) bool {
 	var written, printed [32]byte
 	digits := appendSignificant(written[:0], b)
 	printsAs := func(precision int) bool {
-		return bytes.Equal(digits, appendSignificant(printed[:0], strconv.AppendFloat(printed[:0], f, 'e', precision, 64)))
+		return bytes.Equal(digits,
+			appendSignificant(printed[:0], strconv.AppendFloat(printed[:0], f, 'e', precision, 64)))
 	}
 	return printsAs(-1) || printsAs(len(digits)-1)
 }

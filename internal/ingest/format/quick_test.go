@@ -13,7 +13,8 @@ import (
 )
 
 var mixed = &schema.Table{Name: "t", Key: []int{1}, Source: schema.None, Time: schema.None, Columns: []schema.Column{
-	{Name: "a", Type: schema.Text}, {Name: "n", Type: schema.BigInt}, {Name: "x", Type: schema.Double}, {Name: "j", Type: schema.JSON},
+	{Name: "a", Type: schema.Text}, {Name: "n", Type: schema.BigInt}, {Name: "x", Type: schema.Double},
+	{Name: "j", Type: schema.JSON},
 }}
 
 // transcript tells all that comes of reading a file, and how many rows went the quick way.
@@ -25,7 +26,8 @@ func transcript(file string, quick bool) (lines []string, quickRows int) {
 	for d := NewDecoder(mixed, ""); ; {
 		if quick {
 			if row := d.Quick(r); row != nil {
-				lines, quickRows = append(lines, fmt.Sprint(row.Values[0].IsNull(), row.Values, row.Delete)), quickRows+1
+				lines, quickRows = append(lines, fmt.Sprint(row.Values[0].IsNull(), row.Values, row.Delete)), quickRows+
+					1
 				continue
 			}
 		}
@@ -52,7 +54,10 @@ func checkQuick(t *testing.T, file string) (quickRows int) {
 
 func TestQuickChangesNothing(t *testing.T) {
 	r, quickRows := rand.New(rand.NewPCG(1, 0)), 0
-	odd := []string{"", " ", "\t", `""`, `"a""b"`, "\"two\r\nlines\"", `"7"`, ` "7"`, `"7" `, `"7"x`, "7 ", "-0", "3.0", "1.5", "Total", "a", "n", "\u00a0", "\x1a", "1,2", "null"}
+	odd := []string{
+		"", " ", "\t", `""`, `"a""b"`, "\"two\r\nlines\"", `"7"`, ` "7"`, `"7" `, `"7"x`, "7 ", "-0", "3.0", "1.5",
+		"Total", "a", "n", "\u00a0", "\x1a", "1,2", "null",
+	}
 	for round := range 400 {
 		header := []string{"a,n,x,j", "n,a", "n", "a;n", "a, n", "a,n,", "a,n,_op", "a,n,N"}[round%8]
 		var file strings.Builder
@@ -64,7 +69,8 @@ func TestQuickChangesNothing(t *testing.T) {
 					cells[i] = odd[r.IntN(len(odd))]
 				}
 			}
-			file.WriteString(strings.Join(cells, []string{",", ";"}[strings.Count(header, ";")]) + []string{"\n", "\n", "\r\n", "\r", "\n\n"}[r.IntN(5)])
+			file.WriteString(strings.Join(cells, []string{",", ";"}[strings.Count(header, ";")]) +
+				[]string{"\n", "\n", "\r\n", "\r", "\n\n"}[r.IntN(5)])
 		}
 		quickRows += checkQuick(t, file.String()+[]string{"", "total,1", "\xe9,1\n"}[r.IntN(3)])
 	}
@@ -79,11 +85,14 @@ func FuzzQuick(f *testing.F) {
 }
 
 func TestIntegersOfEveryLength(t *testing.T) {
-	for _, digits := range []string{"12345678909876543210", "92233720368547758070", "92233720368547758080", "99999999999999999999"} {
+	for _, digits := range []string{
+		"12345678909876543210", "92233720368547758070", "92233720368547758080", "99999999999999999999",
+	} {
 		for size := range len(digits) + 1 {
 			texts := []string{digits[:size], "-" + digits[:size]}
 			for i := range size {
-				texts = append(texts, digits[:i]+"/"+digits[i+1:size], digits[:i]+":"+digits[i+1:size], digits[:i]+"\xfa"+digits[i+1:size])
+				texts = append(texts, digits[:i]+"/"+digits[i+1:size], digits[:i]+":"+digits[i+1:size],
+					digits[:i]+"\xfa"+digits[i+1:size])
 			}
 			for _, text := range texts {
 				want, err := strconv.ParseInt(text, 10, 64)

@@ -10,7 +10,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// rejectBytes is how much of a record is kept, and the most for its fields. Even with every byte escaped, the reject can then be uploaded.
+// rejectBytes is how much of a record is kept, and the most for its fields.
+// Even with every byte escaped, the reject can then be uploaded.
 const rejectBytes = 2 << 20
 
 // RejectRow returns the row of hitherto.rejects for input that has no fields to retry.
@@ -31,16 +32,21 @@ func RejectRow(at time.Time, source, table, file string, r *Record, problem *Row
 	}
 	raw, cause := r.Raw, problem.Cause.Error()
 	if len(raw) > rejectBytes {
-		raw, cause = raw[:rejectBytes], fmt.Sprintf("%s (only the record's first %d MiB are kept here)", cause, rejectBytes>>20)
+		raw, cause = raw[:rejectBytes], fmt.Sprintf("%s (only the record's first %d MiB are kept here)",
+			cause, rejectBytes>>20)
 	}
 	return []schema.Value{
-		schema.TimeValue(at), text(source), text(table), text(file), line, text(problem.Column), text(cause), text(string(raw)), offset, {}, {},
+		schema.TimeValue(at), text(source), text(table), text(file), line, text(problem.Column), text(cause),
+		text(string(raw)), offset, {}, {},
 	}
 }
 
 // RejectRow returns the row of hitherto.rejects for a record that was refused, with the fields for a retry.
-// Its source is the record's own if that is valid, and otherwise the one given. named is the source in the fields, or nil.
-func (d *Decoder) RejectRow(at time.Time, source, file string, r *Record, problem *RowError) (row []schema.Value, named []byte) {
+// Its source is the record's own if that is valid, and otherwise the one given.
+// named is the source in the fields, or nil.
+func (d *Decoder) RejectRow(
+	at time.Time, source, file string, r *Record, problem *RowError,
+) (row []schema.Value, named []byte) {
 	if r.Problem != nil {
 		return RejectRow(at, source, d.table.Name, file, r, problem), nil
 	}
@@ -60,7 +66,8 @@ func (d *Decoder) RejectRow(at time.Time, source, file string, r *Record, proble
 	return row, named
 }
 
-// fieldsOf returns a record as an object that needs no style and no setting, only a table that fits it. It leaves in d.row what did fit.
+// fieldsOf returns a record as an object that needs no style and no setting, only a table that fits it.
+// It leaves in d.row what did fit.
 func (d *Decoder) fieldsOf(r *Record) []byte {
 	d.reset()
 	clear(d.filled)
@@ -108,7 +115,8 @@ func (d *Decoder) otherStyle(name []byte) Style {
 	return d.otherStyles[""]
 }
 
-// appendPlain appends a value as it was written, unless it is a number or a time that would be read otherwise without the style.
+// appendPlain appends a value as it was written,
+// unless it is a number or a time that would be read otherwise without the style.
 func (s *Style) appendPlain(dst []byte, f *Field) []byte {
 	text := bytes.TrimSpace(f.Text)
 	if f.Kind <= Quoted && s.NullWords && (len(text) == 0 || isNullWord(text)) {

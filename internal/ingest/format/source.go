@@ -12,7 +12,8 @@ func (d *Decoder) TakeSourceFrom(column int, local string) {
 	}
 }
 
-// NameNameless gives a source to the rows that have nothing in the column of TakeSourceFrom, ahead of its local. nil undoes that.
+// NameNameless gives a source to the rows that have nothing in the column of TakeSourceFrom, ahead of its local.
+// nil undoes that.
 func (d *Decoder) NameNameless(source []byte) { d.nameless = source }
 
 // ShareSourceName lets _extra, if the table has it, take a field that is called like the source column but does not
@@ -28,7 +29,8 @@ func (d *Decoder) fillSource(values []schema.Value) {
 		d.row.Plain = d.row.Plain && d.sourceFrom == d.table.Source
 		if len(v.Bytes) == 0 && len(d.nameless) > 0 {
 			*v, d.row.Plain = schema.Value{Type: schema.Text, Bytes: d.nameless}, false
-		} else if d.local != nil && (len(v.Bytes) == 0 || string(v.Bytes) == "localhost" || string(v.Bytes) == "localhost.localdomain") {
+		} else if d.local != nil &&
+			(len(v.Bytes) == 0 || string(v.Bytes) == "localhost" || string(v.Bytes) == "localhost.localdomain") {
 			*v, d.row.Plain = schema.Value{Type: schema.Text, Bytes: d.local}, false
 		}
 	}

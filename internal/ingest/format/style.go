@@ -31,11 +31,13 @@ func (s *Style) parse(v *schema.Value, t schema.Type, f *Field) (err error) {
 			var fits bool
 			text, fits = s.Digits.plain(text)
 			if !fits && s.Digits == DecimalComma && bytes.IndexByte(text, '.') >= 0 {
-				return fmt.Errorf("%s is not a number with a decimal comma, as the others in its column are", refusal.Excerpt(f.Text))
+				return fmt.Errorf("%s is not a number with a decimal comma, as the others in its column are",
+					refusal.Excerpt(f.Text))
 			}
 		}
 	}
-	if s.doubt != nil && (t == schema.Timestamp && isCompactHour(text) || t != schema.Timestamp && bytes.ContainsAny(text, ".,")) {
+	if s.doubt != nil &&
+		(t == schema.Timestamp && isCompactHour(text) || t != schema.Timestamp && bytes.ContainsAny(text, ".,")) {
 		return fmt.Errorf("%s cannot be read: %w", refusal.Excerpt(f.Text), s.doubt)
 	}
 	ok := true

@@ -60,7 +60,8 @@ func NewSurvey(table *schema.Table, times Times) *Survey {
 	return &Survey{table: table, times: times, yearless: yearless, byName: map[string]*FieldSurvey{}}
 }
 
-// AddHeader starts a file. It takes in the names that a reader knows before any record, so that a file with no rows has columns too.
+// AddHeader starts a file. It takes in the names that a reader knows before any record,
+// so that a file with no rows has columns too.
 func (s *Survey) AddHeader(r Reader) {
 	csv, ok := r.(*csvReader)
 	if s.commaSeparated = !ok || csv.separator == ','; ok {
@@ -82,7 +83,8 @@ func (s *Survey) AddColumns(columns []schema.Column) error {
 	for i, c := range columns {
 		f := s.field(i, []byte(c.Name))
 		if f.declared != schema.Null && f.declared != c.Type {
-			return fmt.Errorf("column %s is %s here, and %s in an earlier file; create the table first", refusal.Excerpt(c.Name), c.Type, f.declared)
+			return fmt.Errorf("column %s is %s here, and %s in an earlier file; create the table first",
+				refusal.Excerpt(c.Name), c.Type, f.declared)
 		}
 		f.declared = c.Type
 	}
@@ -101,7 +103,8 @@ func (s *Survey) field(position int, name []byte) *FieldSurvey {
 	return s.byName[key]
 }
 
-// Fork returns a survey for later records, to be taken on another goroutine. It knows what s has ruled out, but has counted nothing.
+// Fork returns a survey for later records, to be taken on another goroutine.
+// It knows what s has ruled out, but has counted nothing.
 func (s *Survey) Fork() *Survey {
 	fork := NewSurvey(s.table, s.times)
 	fork.commaSeparated = s.commaSeparated
@@ -203,7 +206,8 @@ func (s *Survey) Type(f *FieldSurvey) schema.Type {
 	return t
 }
 
-// LogType is Type for a log, whose later records are not known: whole numbers are DOUBLE, unless that would lose digits.
+// LogType is Type for a log, whose later records are not known:
+// whole numbers are DOUBLE, unless that would lose digits.
 func (s *Survey) LogType(f *FieldSurvey) schema.Type {
 	t := s.Type(f)
 	if t == schema.BigInt && !f.numbers.point.long && !f.numbers.comma.long {
@@ -244,7 +248,8 @@ func (s *Survey) isDeclaredNumber(f *FieldSurvey) bool {
 		return false
 	}
 	column := FindColumn(s.table, f.Name)
-	return column != schema.None && (s.table.Columns[column].Type == schema.BigInt || s.table.Columns[column].Type == schema.Double)
+	return column != schema.None &&
+		(s.table.Columns[column].Type == schema.BigInt || s.table.Columns[column].Type == schema.Double)
 }
 
 // Style returns how to read a field as type t, and notes on what was unusual.
@@ -303,7 +308,8 @@ func (s *Survey) numberStyle(f *FieldSurvey, t schema.Type) (digits Digits, note
 	if n.decided != Plain {
 		digits = n.decided
 	} else if digits, err = n.digits(s.convention(), s.table != nil); err != nil {
-		return Plain, nil, fmt.Errorf("%w; write numbers like 1234.5, or create the table first, with TEXT for what is no number", err)
+		return Plain, nil,
+			fmt.Errorf("%w; write numbers like 1234.5, or create the table first, with TEXT for what is no number", err)
 	}
 	if example := n.example(digits); example != "" {
 		plain, _ := digits.plain([]byte(example))
@@ -311,7 +317,8 @@ func (s *Survey) numberStyle(f *FieldSurvey, t schema.Type) (digits Digits, note
 	}
 	rounded := n.as(digits).rounded
 	if rounded != "" && t == schema.Double {
-		notes = append(notes, fmt.Sprintf("numbers such as %s have more digits than a DOUBLE holds, and are rounded", refusal.Excerpt(rounded)))
+		notes = append(notes, fmt.Sprintf("numbers such as %s have more digits than a DOUBLE holds, and are rounded",
+			refusal.Excerpt(rounded)))
 	}
 	return digits, notes, nil
 }

@@ -52,23 +52,27 @@ const (
 var (
 	errNotTime       = errors.New("is not a TIMESTAMPTZ" + timeAdvice)
 	errAmbiguousDate = errors.New("could be day first or month first" + timeAdvice)
-	errNotUnixTime   = errors.New("is not a Unix time from 1980 to 2286, nor a date such as 20060315" + timeAdvice + " (%s for Unix seconds of any size)")
+	errNotUnixTime   = errors.New("is not a Unix time from 1980 to 2286, nor a date such as 20060315" + timeAdvice +
+		" (%s for Unix seconds of any size)")
 
 	earliest = time.Date(1, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
 	latest   = time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro() - 1
 
 	numericDate = regexp.MustCompile(`^(\d{1,2}|\d{4})([-/.])(\d{1,2})([-/.])(\d{4}|\d{1,2})` +
-		`(?:(?:T|,? +)(\d{1,2})[:.](\d\d)(?:[:.](\d\d)(?:[.,](\d+))?)?[ \x{202f}]?(?i:([ap])m)? ?(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?(?: UTC)?)?$`)
+		`(?:(?:T|,? +)(\d{1,2})[:.](\d\d)(?:[:.](\d\d)(?:[.,](\d+))?)?[ \x{202f}]?(?i:([ap])m)? ` +
+		`?(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?(?: UTC)?)?$`)
 
 	trailingZone = regexp.MustCompile(`^(.*:\d\d.*?) +([A-Z]{1,5})$`)
 
 	leapSecond = regexp.MustCompile(`^(.*?\d:\d\d):60(?:[.,]\d+)?((?:[^\d:].*)?)$`)
 
 	wordLayouts = []string{
-		"Mon, 2 Jan 2006 15:04:05 -0700", "Mon, 2 Jan 2006 15:04:05 MST", "Mon, 2 Jan 2006 15:04:05", "Mon, 2 Jan 2006 15:04",
+		"Mon, 2 Jan 2006 15:04:05 -0700", "Mon, 2 Jan 2006 15:04:05 MST", "Mon, 2 Jan 2006 15:04:05",
+		"Mon, 2 Jan 2006 15:04",
 		time.RFC850, time.ANSIC, time.UnixDate, time.RubyDate,
 		accessLayout, "2 Jan 2006 15:04:05", "2 Jan 2006 15:04", "2 Jan 2006", "2-Jan-2006 15:04:05", "2-Jan-2006",
-		"2 January 2006", "Jan 2, 2006 15:04:05", "Jan 2, 2006", "January 2, 2006", "20060102T150405Z0700", "20060102T150405", time.Stamp,
+		"2 January 2006", "Jan 2, 2006 15:04:05", "Jan 2, 2006", "January 2, 2006", "20060102T150405Z0700",
+		"20060102T150405", time.Stamp,
 		"Jan 2 2006 15:04:05", "2006 Jan 2 15:04:05",
 	}
 
@@ -191,7 +195,8 @@ func (t *Times) parseLayout(layout, text string) (w writtenTime, ok bool) {
 		w.zoneName, _ = parsed.Zone()
 	}
 	in := func(year int) time.Time {
-		return time.Date(year, parsed.Month(), parsed.Day(), parsed.Hour(), parsed.Minute(), parsed.Second(), parsed.Nanosecond(), zone)
+		return time.Date(year, parsed.Month(), parsed.Day(), parsed.Hour(), parsed.Minute(), parsed.Second(),
+			parsed.Nanosecond(), zone)
 	}
 	if parsed.Year() > 0 {
 		w.micros = in(parsed.Year()).UnixMicro()
@@ -303,7 +308,8 @@ func (t *Times) parseNumericDate(m [][]byte) (writtenTime, error) {
 		}
 	}
 	offset := strings.NewReplacer("UTC", "Z", "GMT", "Z").Replace(string(m[11]))
-	iso := fmt.Appendf(nil, "%04d-%02d-%02dT%02d:%02d:%02d.%s0%s", year, month, day, hour, number(7), number(8), m[9], offset)
+	iso := fmt.Appendf(nil, "%04d-%02d-%02dT%02d:%02d:%02d.%s0%s",
+		year, month, day, hour, number(7), number(8), m[9], offset)
 	if w, ok := parseISO(iso); ok {
 		return w, nil
 	}

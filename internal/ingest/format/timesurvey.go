@@ -57,7 +57,8 @@ func (s *Survey) timeStyle(f *FieldSurvey) (order DateOrder, notes []string, err
 	case f.dayFirst && f.monthFirst && s.times.Layout == "":
 		return EitherOrder, nil, errors.New("some dates have the day first, and some the month")
 	case f.values > 0 && !f.notCompactHour && s.times.Layout == "":
-		return EitherOrder, nil, errors.New("its numbers could be dates with an hour, or Unix times; give load --time-format %Y%m%d%H or %s")
+		return EitherOrder, nil,
+			errors.New("its numbers could be dates with an hour, or Unix times; give load --time-format %Y%m%d%H or %s")
 	case f.dayFirst:
 		return DayFirst, []string{"dates have the day first"}, nil
 	case f.monthFirst:

@@ -9,7 +9,8 @@ import (
 
 var totalLabel = regexp.MustCompile(`^(?i:(grand ?|sub-?)?totals?|sum)( ?:)?$`)
 
-// Total judges whether the last row of a CSV file sums up the others, as a spreadsheet's does, or is a row that has such a name.
+// Total judges whether the last row of a CSV file sums up the others, as a spreadsheet's does,
+// or is a row that has such a name.
 type Total struct {
 	// Row is a copy of the row.
 	Row     Record

@@ -50,13 +50,15 @@ func (t *Times) instant(w writtenTime) (int64, error) {
 	asOn := func(day int64) (micros int64, fits bool) {
 		name, offset := zoneAt(day)
 		_, actual := zoneAt(clock - offset)
-		return w.micros - offset*microsPerSecond, w.zoneName == "" && actual == offset || w.zoneName != "" && w.zoneName == name
+		return w.micros - offset*microsPerSecond, w.zoneName == "" && actual == offset ||
+			w.zoneName != "" && w.zoneName == name
 	}
 	first, firstFits := asOn(clock - secondsPerDay)
 	if firstFits && t.follows(first) {
 		return first, nil
 	}
-	// Of an hour that the clocks repeat, the second is taken only where the order calls for it, so recency never overclaims.
+	// Of an hour that the clocks repeat, the second is taken only where the order calls for it,
+	// so recency never overclaims.
 	second, secondFits := asOn(clock + secondsPerDay)
 	happened := t.Now.IsZero() || second <= t.Now.Add(disorder).UnixMicro()
 	if secondFits && (!firstFits || t.follows(second) && happened) {
@@ -75,7 +77,8 @@ func (t *Times) instant(w writtenTime) (int64, error) {
 		_, offset := zoneAt(clock - secondsPerDay)
 		return w.micros - offset*microsPerSecond, nil
 	}
-	return 0, fmt.Errorf("does not exist in the zone %s, whose clocks skip it; give load the --timezone in which it was written", zone)
+	return 0, fmt.Errorf(
+		"does not exist in the zone %s, whose clocks skip it; give load the --timezone in which it was written", zone)
 }
 
 // follows reports whether a time is in order after the line before.
@@ -83,7 +86,8 @@ func (t *Times) follows(micros int64) bool {
 	return t.Before.IsNull() || micros >= t.Before.Word-disorder.Microseconds()
 }
 
-// NearChange reports whether the clocks change within two hours of an instant, so that it may take more lines to place it.
+// NearChange reports whether the clocks change within two hours of an instant,
+// so that it may take more lines to place it.
 func (t *Times) NearChange(at time.Time) bool {
 	_, end := at.Add(-2 * time.Hour).In(cmp.Or(t.Zone, time.UTC)).ZoneBounds()
 	return !end.IsZero() && end.Before(at.Add(2*time.Hour))

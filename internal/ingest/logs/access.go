@@ -10,7 +10,8 @@ import (
 	"unicode/utf8"
 )
 
-var errNotAccess = errors.New(`the line is not in the common or combined log format: client - user [time] "request" status bytes`)
+var errNotAccess = errors.New(
+	`the line is not in the common or combined log format: client - user [time] "request" status bytes`)
 
 // access reads the common and combined formats of Apache and nginx. A virtual host may come first, and anything last.
 func (f *fields) access(b []byte) error {
@@ -26,7 +27,8 @@ func (f *fields) access(b []byte) error {
 	request, b, isQuoted := f.escaped(b)
 	status, b := word(bytes.TrimLeft(b, " "))
 	size, b := word(b)
-	if !found || !isQuoted || len(user) == 0 || isAbsent(at) || !isNumber(status) && string(status) != "-" || !isNumber(size) && string(size) != "-" {
+	if !found || !isQuoted || len(user) == 0 || isAbsent(at) || !isNumber(status) && string(status) != "-" ||
+		!isNumber(size) && string(size) != "-" {
 		return errNotAccess
 	}
 	f.text("time", at)
@@ -75,7 +77,8 @@ func (f *fields) escaped(b []byte) (text, rest []byte, ok bool) {
 	return f.unescape(b[1 : len(b)-len(rest)-1]), rest, true
 }
 
-// unescape undoes \", \\ and \xHH. Bytes that are no printable text, as in a TLS handshake, say more as they are written.
+// unescape undoes \", \\ and \xHH.
+// Bytes that are no printable text, as in a TLS handshake, say more as they are written.
 func (f *fields) unescape(b []byte) []byte {
 	if bytes.IndexByte(b, '\\') < 0 {
 		return b
@@ -115,7 +118,8 @@ func hasPort(address []byte) bool {
 	return err == nil
 }
 
-// request splits GET /path HTTP/1.1. Clients send all sorts of things, and what is no request is kept whole as the path.
+// request splits GET /path HTTP/1.1.
+// Clients send all sorts of things, and what is no request is kept whole as the path.
 func (f *fields) request(b []byte) {
 	method, path := word(b)
 	if len(path) == 0 || bytes.ContainsFunc(method, func(r rune) bool { return (r < 'A' || r > 'Z') && r != '-' }) {

@@ -12,7 +12,8 @@ import (
 
 var (
 	errNotCRI    = errors.New("the line is not a CRI log's: time, stdout or stderr, F or P, message")
-	errNotDocker = errors.New(`the object is not from Docker's json-file log, which has "log", "time" and a "stream" of stdout or stderr`)
+	errNotDocker = errors.New(
+		`the object is not from Docker's json-file log, which has "log", "time" and a "stream" of stdout or stderr`)
 
 	streams = [...]string{"stdout", "stderr"}
 )
@@ -178,7 +179,8 @@ func (r *containerReader) close(stream int, end format.End) *format.Record {
 
 // containerPaths are where the kubelet and Docker keep logs. Docker shows 12 digits of an id.
 var containerPaths = []*regexp.Regexp{
-	regexp.MustCompile(`(?:^|/)(?P<namespace>[^/_]+)_(?P<pod>[^/_]+)_[0-9a-f-]{32,36}/(?P<container>[^/]+)/\d+\.log[^/]*$`),
+	regexp.MustCompile(
+		`(?:^|/)(?P<namespace>[^/_]+)_(?P<pod>[^/_]+)_[0-9a-f-]{32,36}/(?P<container>[^/]+)/\d+\.log[^/]*$`),
 	regexp.MustCompile(`(?:^|/)(?P<pod>[^/_]+)_(?P<namespace>[^/_]+)_(?P<container>[^/]+)-[0-9a-f]{64}\.log[^/]*$`),
 	regexp.MustCompile(`(?:^|/)(?P<container>[0-9a-f]{12})[0-9a-f]{52}(?:-json\.log[^/]*|/[^/]+)$`),
 }

@@ -29,12 +29,14 @@ const (
 )
 
 var (
-	errNotEvent = errors.New("the text is not an HTCondor event, which starts like 000 (123.000.000) 2006-03-15 14:20:05")
+	errNotEvent = errors.New(
+		"the text is not an HTCondor event, which starts like 000 (123.000.000) 2006-03-15 14:20:05")
 	errCutEvent = errors.New("the event is cut short: no line of three dots ends it")
 
 	eventStart = regexp.MustCompile(`^(\d{3}) \((-?\d{1,18})\.(-?\d{1,18})\.(-?\d{1,18})\) ` +
 		`(?:(0[1-9]|1[0-2])/(\d\d)|(\d{4}-\d\d-\d\d))[ T](\d\d:\d\d:\d\d(?:\.\d+)?)(Z?) ?`)
-	remoteUsage = regexp.MustCompile(`Usr\W+(\d{1,9})\W+(\d\d):(\d\d):(\d\d)\W+Sys\W+(\d{1,9})\W+(\d\d):(\d\d):(\d\d)\W+(Run|Total)\W+Remote\W+Usage`)
+	remoteUsage = regexp.MustCompile(`Usr\W+(\d{1,9})\W+(\d\d):(\d\d):(\d\d)\W+Sys\W+(\d{1,` +
+		`9})\W+(\d\d):(\d\d):(\d\d)\W+(Run|Total)\W+Remote\W+Usage`)
 	termination = regexp.MustCompile(`termination \((return value|signal) (-?\d{1,18})\)`)
 	ownerLine   = regexp.MustCompile(`(?m)^\s*Owner = "([^"\n]+)"`)
 	// hostNames are the ways in which an event names its machine, best first.
@@ -78,7 +80,10 @@ func ParseEvent(raw []byte) (Event, error) {
 	if isWholeEvent(raw) {
 		body = body[:bytes.LastIndexByte(body, '\n')]
 	}
-	e := Event{Code: int(integer(m[1])), Cluster: integer(m[2]), Proc: integer(m[3]), Subproc: integer(m[4]), Message: string(body)}
+	e := Event{
+		Code: int(integer(m[1])), Cluster: integer(m[2]), Proc: integer(m[3]), Subproc: integer(m[4]),
+		Message: string(body),
+	}
 	if e.Time = fmt.Sprintf("%s %s", m[7], m[8]); m[7] == nil {
 		e.Time = fmt.Sprintf("%s %s %s", months[integer(m[5])-1], m[6], m[8])
 	}

@@ -95,7 +95,8 @@ func journalText(e format.Field, join bool) (text []byte, repeated bool) {
 	}
 }
 
-// journalValues reads an array: the bytes of a value that is not plain text, or the values of a repeated field. It returns nil for anything else.
+// journalValues reads an array: the bytes of a value that is not plain text, or the values of a repeated field.
+// It returns nil for anything else.
 func journalValues(array []byte) []string {
 	var raw []byte
 	if array[0] == '[' && json.Unmarshal(array, &raw) == nil {

@@ -46,7 +46,9 @@ func (r *reader) Next() (*format.Record, error) {
 	if !r.rest.TooLong {
 		problem = r.parse(&r.fields, raw)
 	}
-	r.record = format.Record{Line: r.rest.Number, Offset: r.rest.Offset, Fields: r.fields.finish(), Raw: raw, Problem: problem}
+	r.record = format.Record{
+		Line: r.rest.Number, Offset: r.rest.Offset, Fields: r.fields.finish(), Raw: raw, Problem: problem,
+	}
 	if r.rest.Text = r.rest.Text[len(raw):]; len(r.rest.Text) > 0 {
 		r.rest.Number += int64(bytes.Count(raw, []byte("\n")))
 		if r.rest.Offset += int64(len(raw)); !r.rest.Verbatim {

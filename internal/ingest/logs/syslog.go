@@ -16,15 +16,19 @@ var (
 	severities = []string{"emerg", "alert", "crit", "err", "warning", "notice", "info", "debug"}
 	facilities = []string{
 		"kern", "user", "mail", "daemon", "auth", "syslog", "lpr", "news", "uucp", "cron", "authpriv", "ftp",
-		"ntp", "audit", "alert", "clock", "local0", "local1", "local2", "local3", "local4", "local5", "local6", "local7",
+		"ntp", "audit", "alert", "clock", "local0", "local1", "local2", "local3", "local4", "local5",
+		"local6", "local7",
 	}
 	months = []string{"Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"}
 
-	errNotSyslog = errors.New("the line is not syslog: it does not start with a time such as Mar 15 14:20:05 or 2006-03-15T14:20:05Z")
+	errNotSyslog = errors.New(
+		"the line is not syslog: it does not start with a time such as Mar 15 14:20:05 or 2006-03-15T14:20:05Z")
 
-	// deviceStart is how switches and firewalls begin: a sequence number, a host and a mark for an unset clock, all optional, and a time.
+	// deviceStart is how switches and firewalls begin:
+	// a sequence number, a host and a mark for an unset clock, all optional, and a time.
 	deviceStart = regexp.MustCompile(`^ *(?:(\d*): +)?(?:\d+: +)?(?:([\w.-]+): +)?[*.]?(` +
-		`(?:(?:\d{4} )?(?:` + strings.Join(months, "|") + `) +\d\d?(?: \d{4})? |\d{4}-\d\d-\d\d[T ])\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?)`)
+		`(?:(?:\d{4} )?(?:` + strings.Join(months, "|") +
+		`) +\d\d?(?: \d{4})? |\d{4}-\d\d-\d\d[T ])\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?)`)
 	// earlyClock finds a time near the start of a line, in whatever form.
 	earlyClock = regexp.MustCompile(`^.{0,24}\d\d:\d\d:\d\d`)
 
@@ -105,7 +109,8 @@ func (s *syslogStart) takeDeviceTime(b []byte) bool {
 	return true
 }
 
-// deviceZone returns the size of " UTC" in " UTC: %LINK-3-UPDOWN", or 0. Only the code after it tells a zone from a tag.
+// deviceZone returns the size of " UTC" in " UTC: %LINK-3-UPDOWN", or 0.
+// Only the code after it tells a zone from a tag.
 func deviceZone(b []byte) int {
 	size := bytes.Index(b[:min(len(b), len(" ACWST: %"))], []byte(": %"))
 	if size < 2 || b[0] != ' ' || bytes.ContainsFunc(b[1:size], func(r rune) bool { return r < 'A' || r > 'Z' }) {
@@ -126,12 +131,14 @@ func hasPriority(line []byte) bool {
 
 func isIndented(line []byte) bool { return len(line) == 0 || line[0] == ' ' || line[0] == '\t' }
 
-// startsMessage also holds for a line in an unknown form, if that has a time: it may be from another host than the line before.
+// startsMessage also holds for a line in an unknown form, if that has a time:
+// it may be from another host than the line before.
 func startsMessage(line []byte) bool {
 	return !isIndented(line) && (isSyslog(line) || earlyClock.Match(line))
 }
 
-// continuesSyslog joins any stray line to a message from the wire. Daemons that write to disk escape or indent line ends.
+// continuesSyslog joins any stray line to a message from the wire.
+// Daemons that write to disk escape or indent line ends.
 func continuesSyslog(record, line []byte) bool {
 	return isIndented(line) || !startsMessage(line) && hasPriority(record)
 }
@@ -147,7 +154,8 @@ func wholeSyslog(t text) int {
 const afterHost = " \n<"
 
 // splitUnframed finds where the next message starts, in a capture of the wire with nothing between messages.
-// So that a message may quote another, the next must be from the same host, and follow no space, colon, quote or bracket.
+// So that a message may quote another, the next must be from the same host, and follow no space, colon,
+// quote or bracket.
 func splitUnframed(b []byte) int {
 	first, ok := parseSyslogStart(b)
 	if !ok || !first.canBeUnframed() {
@@ -176,7 +184,8 @@ func (s *syslogStart) canBeUnframed() bool {
 	return s.priority != noPriority && s.time != nil && !s.hostless && len(host) > 0
 }
 
-// syslog reads RFC 5424, RFC 3164, and the latter as daemons write it to disk, without <PRI> and perhaps with an ISO time.
+// syslog reads RFC 5424, RFC 3164, and the latter as daemons write it to disk,
+// without <PRI> and perhaps with an ISO time.
 func (f *fields) syslog(b []byte) error {
 	s, ok := parseSyslogStart(b)
 	if !ok {

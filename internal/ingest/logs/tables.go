@@ -18,16 +18,20 @@ const (
 )
 
 var (
-	syslogColumns   = slices.Concat(texts(HostColumn, "app"), numbers("pid"), texts("severity", "facility", "message"), others, texts("file"))
-	journaldColumns = slices.Concat(texts(HostColumn, "app"), numbers("pid"), texts("unit", "severity", "facility", "message"), others)
-	accessColumns   = slices.Concat(texts("client", "user_name", "method", "path", "protocol"), numbers("status", "bytes"),
+	syslogColumns = slices.Concat(texts(HostColumn, "app"), numbers("pid"), texts("severity", "facility", "message"),
+		others, texts("file"))
+	journaldColumns = slices.Concat(texts(HostColumn, "app"), numbers("pid"),
+		texts("unit", "severity", "facility", "message"), others)
+	accessColumns = slices.Concat(texts("client", "user_name", "method", "path", "protocol"),
+		numbers("status", "bytes"),
 		texts("referer", "user_agent"), others, texts("file"))
 	containerColumns = slices.Concat(texts("namespace", "pod", "container", "stream", "message"), others)
 	plainColumns     = texts("message", "file")
 	eventColumns     = slices.Concat(numbers("cluster", "proc", "subproc", "code"), texts("owner", "execute_host"),
 		numbers("cpu_seconds", "exit_code"), texts("message", "file"))
 	jobColumns = slices.Concat(numbers("cluster", "proc", "subproc"), texts("owner", "status", "execute_host"),
-		numbers("cpu_seconds", "exit_code", "exit_signal"), columns(schema.Timestamp, "submit_time", "end_time", "run_end_time"))
+		numbers("cpu_seconds", "exit_code", "exit_signal"),
+		columns(schema.Timestamp, "submit_time", "end_time", "run_end_time"))
 
 	others = columns(schema.JSON, othersColumn)
 )

@@ -44,7 +44,8 @@ func (d *Dialect) Whole(b, header []byte, atEnd bool) int {
 	return len(t.b)
 }
 
-// MayEnd reports whether b can be the end of a file's records: it ends with a line end, and not inside an HTCondor event.
+// MayEnd reports whether b can be the end of a file's records:
+// it ends with a line end, and not inside an HTCondor event.
 func (d *Dialect) MayEnd(b []byte) bool {
 	t := text{b, format.LineEnd(b)}
 	if len(b) == 0 || b[len(b)-1] != t.end {
@@ -60,7 +61,8 @@ func (d *Dialect) MayEnd(b []byte) bool {
 	return true
 }
 
-// IsBanner reports whether text has lines but no record that names fields. Records are worth a wait then, since a table is made from the first.
+// IsBanner reports whether text has lines but no record that names fields.
+// Records are worth a wait then, since a table is made from the first.
 func (d *Dialect) IsBanner(text []byte) bool {
 	if !d.Infers() || d.name == CSV {
 		return false

@@ -29,7 +29,10 @@ func TestWholeHoldsBackWhatMayGoOn(t *testing.T) {
 		{"csv", "", true, "1;2\r", "3;4\r"},
 		{"htcondor", "", true, "000 x\n...\r\n", "001 y\n..."},
 		{"cri", "", true, at + "stdout F a\n", at + "stdout P b\n" + at + "stderr F c\n"},
-		{"docker", "", true, `{"log":"a\n","stream":"stdout","time":"t"}` + "\n", `{"log":"b","stream":"stderr","time":"t"}` + "\n"},
+		{
+			"docker", "", true, `{"log":"a\n","stream":"stdout","time":"t"}` + "\n",
+			`{"log":"b","stream":"stderr","time":"t"}` + "\n",
+		},
 		{"syslog", "", true, disk + wire, "Mar"},
 		{"syslog", "", false, disk, wire + "more\n"},
 		{"syslog", "", false, wire + disk, "stray\n more\n"},
@@ -90,7 +93,8 @@ func TestBadHeaderIsTheProblemOfEachRow(t *testing.T) {
 func records(t *testing.T, d *Dialect, header, text []byte, line int64, offset int) (shown []string) {
 	each(t, d.Piece(header, text, line), func(r *format.Record) {
 		for _, f := range r.Fields {
-			if r.Problem == nil && (!utf8.Valid(f.Name) || !utf8.Valid(f.Text) || f.Kind == format.Nested && d.name == "syslog" && !json.Valid(f.Text)) {
+			if r.Problem == nil && (!utf8.Valid(f.Name) || !utf8.Valid(f.Text) ||
+				f.Kind == format.Nested && d.name == "syslog" && !json.Valid(f.Text)) {
 				t.Errorf("%q has the field %q=%q", r.Raw, f.Name, f.Text)
 			}
 		}

@@ -68,7 +68,8 @@ func newNode(c *parquet.Column) (n *node, err error) {
 	return n, nil
 }
 
-// assembler makes JSON of a row's values and their levels, as in Dremel. The library's own way loses the types of nested values.
+// assembler makes JSON of a row's values and their levels, as in Dremel.
+// The library's own way loses the types of nested values.
 type assembler struct {
 	// values holds what is left of the row in each column.
 	values [][]parquet.Value

@@ -20,7 +20,8 @@ import (
 func HasMagic(file io.ReaderAt) bool {
 	var start [5]byte
 	_, err := file.ReadAt(start[:], 0)
-	return err == nil && string(start[:4]) == "PAR1" && start[4] < ' ' && start[4] != '\t' && start[4] != '\n' && start[4] != '\r'
+	return err == nil && string(start[:4]) == "PAR1" && start[4] < ' ' && start[4] != '\t' && start[4] != '\n' &&
+		start[4] != '\r'
 }
 
 // Reader gives each row as the record of a JSON object, whose Line is the row's number.
@@ -47,7 +48,9 @@ func Open(file io.ReaderAt, size int64) (r *Reader, err error) {
 		return nil, err
 	}
 	// The library cannot read a row group without rows, which pyarrow writes for an empty table.
-	groups := slices.DeleteFunc(slices.Clone(opened.RowGroups()), func(g parquet.RowGroup) bool { return g.NumRows() == 0 })
+	groups := slices.DeleteFunc(slices.Clone(opened.RowGroups()), func(g parquet.RowGroup) bool {
+		return g.NumRows() == 0
+	})
 	r = &Reader{groups: groups, batch: make([]parquet.Row, 64), record: format.Record{Offset: format.NoOffset}}
 	if r.root, err = newNode(opened.Root()); err != nil {
 		return nil, err

@@ -76,23 +76,32 @@ func read(file []byte) (columns string, rows []string, err error) {
 
 var (
 	flatRow = flat{
-		OK: true, Small: -7, Large: math.MaxUint64, Ratio: 0.1, Mean: new(math.NaN()), Zip: "00123", Hash: []byte{0xff, 1}, ID: [16]byte{15: 1},
+		OK: true, Small: -7, Large: math.MaxUint64, Ratio: 0.1, Mean: new(math.NaN()), Zip: "00123",
+		Hash: []byte{0xff, 1}, ID: [16]byte{15: 1},
 		Price: 900719925474099301, Whole: 12, Wide: [9]byte{255, 255, 255, 255, 255, 255, 255, 255, 251}, Day: 13222,
-		At: time.Unix(1142432405, 123456789), Local: 1142432405123, Spark: deprecated.Int96{1000, 0, julianEpoch + 1}, Details: `{"a":[1]}`,
+		At: time.Unix(1142432405, 123456789), Local: 1142432405123, Spark: deprecated.Int96{1000, 0, julianEpoch + 1},
+		Details: `{"a":[1]}`,
 	}
 	nestedRows = []nested{
-		{Steps: []step{{150, []string{"a", "b"}}, {-5, nil}}, Ports: map[int32]int32{80: 1}, First: &step{1, []string{"c"}}, Bare: []int64{1, 2}},
+		{
+			Steps: []step{{150, []string{"a", "b"}}, {-5, nil}}, Ports: map[int32]int32{80: 1},
+			First: &step{1, []string{"c"}}, Bare: []int64{1, 2},
+		},
 		{},
 	}
 )
 
 func TestTypesComeFromTheFile(t *testing.T) {
 	columns, rows, err := read(write(t, flatRow))
-	wantColumns := "ok BOOLEAN, small BIGINT, large BIGINT, ratio DOUBLE, mean DOUBLE, zip TEXT, hash TEXT, id TEXT, price TEXT, whole BIGINT, " +
+	wantColumns := "ok BOOLEAN, small BIGINT, large BIGINT, ratio DOUBLE, mean DOUBLE, zip TEXT, hash TEXT, id TEXT, " +
+		"price TEXT, whole BIGINT, " +
 		"wide TEXT, day TIMESTAMPTZ, at TIMESTAMPTZ, local TIMESTAMPTZ, spark TIMESTAMPTZ, details JSON, "
-	want := `{"ok":true,"small":-7,"large":18446744073709551615,"ratio":0.1,"mean":"NaN","zip":"00123","hash":"\\xff01",` +
-		`"id":"00000000-0000-0000-0000-000000000001","price":900719925474099.301,"whole":12,"wide":-0.05,"day":"2006-03-15",` +
-		`"at":"2006-03-15T14:20:05.123456Z","local":"2006-03-15T14:20:05.123","spark":"1970-01-02T00:00:00.000001Z","details":{"a":[1]}}`
+	want := `{"ok":true,"small":-7,"large":18446744073709551615,"ratio":0.1,"mean":"NaN","zip":"00123",` +
+		`"hash":"\\xff01",` +
+		`"id":"00000000-0000-0000-0000-000000000001","price":900719925474099.301,"whole":12,"wide":-0.05,` +
+		`"day":"2006-03-15",` +
+		`"at":"2006-03-15T14:20:05.123456Z","local":"2006-03-15T14:20:05.123","spark":"1970-01-02T00:00:00.000001Z",` +
+		`"details":{"a":[1]}}`
 	if err != nil || columns != wantColumns || strings.Join(rows, "\n") != want {
 		t.Errorf("got %v\n%s\n%s", err, columns, rows)
 	}
@@ -100,7 +109,8 @@ func TestTypesComeFromTheFile(t *testing.T) {
 
 func TestNestedValuesBecomeJSON(t *testing.T) {
 	columns, rows, err := read(write(t, nestedRows...))
-	want := `{"steps":[{"cost":1.50,"tags":["a","b"]},{"cost":-0.05,"tags":[]}],"ports":{"80":1},"first":{"cost":0.01,"tags":["c"]},"bare":[1,2]}
+	want := `{"steps":[{"cost":1.50,"tags":["a","b"]},{"cost":-0.05,"tags":[]}],"ports":{"80":1},` +
+		`"first":{"cost":0.01,"tags":["c"]},"bare":[1,2]}
 {"steps":[],"ports":{},"first":null,"bare":[]}`
 	if err != nil || columns != "steps JSON, ports JSON, first JSON, bare JSON, " || strings.Join(rows, "\n") != want {
 		t.Errorf("got %v\n%s\n%s", err, columns, rows)

@@ -33,7 +33,8 @@ const (
 	// julianEpoch is 1 January 1970 as INT96 counts days.
 	julianEpoch   = 2_440_588
 	secondsPerDay = 24 * 60 * 60
-	// Every integer of bigIntDigits fits a BIGINT. maxScale is far beyond any writer's, and bounds the work for a value.
+	// Every integer of bigIntDigits fits a BIGINT.
+	// maxScale is far beyond any writer's, and bounds the work for a value.
 	bigIntDigits = 18
 	maxScale     = 1000
 )
@@ -50,7 +51,9 @@ func valueTypeOf(t parquet.Type) (valueType, error) {
 	case nil:
 		return physicalType(t.Kind()), nil
 	case *thrift.NullType:
-		return valueType{column: schema.Text, append: func(dst []byte, _ parquet.Value) []byte { return append(dst, "null"...) }}, nil
+		return valueType{
+			column: schema.Text, append: func(dst []byte, _ parquet.Value) []byte { return append(dst, "null"...) },
+		}, nil
 	case *thrift.StringType, *thrift.EnumType:
 		return valueType{column: schema.Text, append: appendBinary}, nil
 	case *thrift.JsonType:
@@ -67,7 +70,9 @@ func valueTypeOf(t parquet.Type) (valueType, error) {
 			return decimalType(logical), nil
 		}
 	case *thrift.DateType:
-		return timeType(schema.Timestamp, time.DateOnly, func(days int64) time.Time { return time.Unix(days*secondsPerDay, 0) }), nil
+		return timeType(schema.Timestamp, time.DateOnly, func(days int64) time.Time {
+			return time.Unix(days*secondsPerDay, 0)
+		}), nil
 	case *thrift.TimeType:
 		return timeType(schema.Text, "15:04:05.999999999", sinceEpoch(logical.Unit)), nil
 	case *thrift.TimestampType:
@@ -80,7 +85,8 @@ func valueTypeOf(t parquet.Type) (valueType, error) {
 }
 
 func unsupported(name any) error {
-	return fmt.Errorf("the Parquet type %v cannot be loaded; write the file without it, or with another type in its place", name)
+	return fmt.Errorf(
+		"the Parquet type %v cannot be loaded; write the file without it, or with another type in its place", name)
 }
 
 // checkTypes refuses the types that the library would pass off as plain bytes.
@@ -99,15 +105,26 @@ func checkTypes(elements []thrift.SchemaElement) error {
 func physicalType(kind parquet.Kind) valueType {
 	switch kind {
 	case parquet.Boolean:
-		return valueType{column: schema.Boolean, append: func(dst []byte, v parquet.Value) []byte { return strconv.AppendBool(dst, v.Boolean()) }}
+		return valueType{
+			column: schema.Boolean, append: func(dst []byte, v parquet.Value) []byte {
+				return strconv.AppendBool(dst, v.Boolean())
+			},
+		}
 	case parquet.Int32, parquet.Int64:
-		return valueType{column: schema.BigInt, append: func(dst []byte, v parquet.Value) []byte { return strconv.AppendInt(dst, signed(v), 10) }}
+		return valueType{
+			column: schema.BigInt, append: func(dst []byte, v parquet.Value) []byte {
+				return strconv.AppendInt(dst, signed(v), 10)
+			},
+		}
 	case parquet.Int96:
 		return valueType{column: schema.Timestamp, append: appendInt96}
 	case parquet.Float, parquet.Double:
 		return valueType{column: schema.Double, append: appendFloat}
 	}
-	return valueType{column: schema.Text, append: appendBinary, note: `its bytes are read as text if they are UTF-8, and otherwise as \x and hex digits`}
+	return valueType{
+		column: schema.Text, append: appendBinary,
+		note: `its bytes are read as text if they are UTF-8, and otherwise as \x and hex digits`,
+	}
 }
 
 func signed(v parquet.Value) int64 {
@@ -158,9 +175,14 @@ func appendUUID(dst []byte, v parquet.Value) []byte {
 }
 
 func decimalType(d *thrift.DecimalType) valueType {
-	t := valueType{column: schema.BigInt, append: func(dst []byte, v parquet.Value) []byte { return appendDecimal(dst, v, int(d.Scale)) }}
+	t := valueType{
+		column: schema.BigInt, append: func(dst []byte, v parquet.Value) []byte {
+			return appendDecimal(dst, v, int(d.Scale))
+		},
+	}
 	if d.Scale > 0 || d.Precision > bigIntDigits {
-		t.column, t.note = schema.Text, fmt.Sprintf("%s is TEXT in a new table, to keep it exact; a DOUBLE column takes the nearest value", d)
+		t.column, t.note = schema.Text,
+			fmt.Sprintf("%s is TEXT in a new table, to keep it exact; a DOUBLE column takes the nearest value", d)
 	}
 	return t
 }
@@ -194,13 +216,18 @@ func sinceEpoch(unit thrift.TimeUnit) func(int64) time.Time {
 }
 
 func timeType(column schema.Type, layout string, at func(int64) time.Time) valueType {
-	return valueType{column: column, append: func(dst []byte, v parquet.Value) []byte { return appendTime(dst, at(signed(v)), layout) }}
+	return valueType{
+		column: column, append: func(dst []byte, v parquet.Value) []byte {
+			return appendTime(dst, at(signed(v)), layout)
+		},
+	}
 }
 
 // appendInt96 writes the timestamp of Spark and Impala: nanoseconds in a day, and then the day.
 func appendInt96(dst []byte, v parquet.Value) []byte {
 	words := v.Int96()
-	return appendTime(dst, time.Unix((int64(words[2])-julianEpoch)*secondsPerDay, int64(words[1])<<32|int64(words[0])), localLayout+"Z")
+	return appendTime(dst, time.Unix((int64(words[2])-julianEpoch)*secondsPerDay, int64(words[1])<<32|int64(words[0])),
+		localLayout+"Z")
 }
 
 func appendTime(dst []byte, t time.Time, layout string) []byte {

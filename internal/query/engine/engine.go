@@ -1,7 +1,7 @@
 // Package engine runs SQL on DuckDB, in a child process that package duckdb is the program of.
 //
-// So no query can take the server with it. The process has a hard cap on its memory. If it ends, the queries in it fail,
-// and the next one starts another. It keeps nothing but caches.
+// So no query can take the server with it. The process has a hard cap on its memory.
+// If it ends, the queries in it fail, and the next one starts another. It keeps nothing but caches.
 //
 // The engine can read only the directories that it is given, loads no extensions,
 // and has its configuration locked, but for the time zone. That is the second line of

@@ -51,7 +51,10 @@ var messageKinds = []struct {
 	{regexp.MustCompile(`Function with name|No function matches|Cannot compare`), refusal.NoFunction},
 	{regexp.MustCompile(`Type with name`), refusal.NoType},
 	{regexp.MustCompile(`Ambiguous reference`), refusal.AmbiguousColumn},
-	{regexp.MustCompile(`appear in the GROUP BY|cannot contain aggregates|calls cannot be nested`), refusal.BadGrouping},
+	{
+		regexp.MustCompile(`appear in the GROUP BY|cannot contain aggregates|calls cannot be nested`),
+		refusal.BadGrouping,
+	},
 	{regexp.MustCompile(`not supported`), refusal.Unsupported},
 	{regexp.MustCompile(`syntax error|expected `), refusal.Syntax},
 }

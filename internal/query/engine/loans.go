@@ -13,7 +13,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// loans has what sessions have lent to the engine, which names each by a number. Its methods answer the process's calls.
+// loans has what sessions have lent to the engine, which names each by a number.
+// Its methods answer the process's calls.
 type loans struct {
 	last atomic.Int64
 	byID sync.Map

@@ -107,7 +107,8 @@ func TestFootersOfDeadFilesAreForgotten(t *testing.T) {
 			}
 			checkSum(t, e, paths...)
 			eventually(t, "the footers were "+name, func() bool {
-				size, err := run(t.Context(), e, "SELECT memory_usage_bytes FROM duckdb_memory() WHERE tag = 'OBJECT_CACHE'")
+				size, err := run(t.Context(), e,
+					"SELECT memory_usage_bytes FROM duckdb_memory() WHERE tag = 'OBJECT_CACHE'")
 				must(t, err)
 				n, err := strconv.Atoi(size)
 				must(t, err)
@@ -162,7 +163,8 @@ func TestMemoryIsCapped(t *testing.T) {
 	} {
 		before := e.process
 		_, err := run(t.Context(), e, c.sql)
-		if refusal.CodeOf(err) != refusal.OutOfMemory || runtime.GOOS == "linux" && !strings.Contains(err.Error(), c.want) {
+		if refusal.CodeOf(err) != refusal.OutOfMemory ||
+			runtime.GOOS == "linux" && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s gave %v", c.sql, err)
 		}
 		checkSum(t, e, path)

@@ -53,7 +53,8 @@ func (s *Session) Query(sql string, params []schema.Value) (*Rows, error) {
 }
 
 func errParams(want, got int) error {
-	return refusal.Errorf(refusal.BadRequest, "the number of parameters must be %d for this query, and is %d", want, got)
+	return refusal.Errorf(refusal.BadRequest, "the number of parameters must be %d for this query, and is %d",
+		want, got)
 }
 
 // take reads the page of a reply, if it has one.

@@ -47,7 +47,8 @@ func TestLargeRowsAreSplitIntoPages(t *testing.T) {
 	e, _ := openWithFile(t, Config{})
 	s := session(t.Context(), t, e)
 	defer s.Close()
-	rows, err := s.Query("SELECT range, repeat('a', range), nullif(repeat('b', 3 * range), 'bbb') FROM range(2500)", nil)
+	rows, err := s.Query("SELECT range, repeat('a', range), nullif(repeat('b', 3 * range), 'bbb') FROM range(2500)",
+		nil)
 	must(t, err)
 	defer rows.Close()
 	n := 0

@@ -59,7 +59,9 @@ func (p *process) newSession(ctx context.Context, zone *Zone, closed func()) (*S
 		closed()
 		return nil, err
 	}
-	s := &Session{connection: c, engine: p.engine, ctx: ctx, atClose: []func(){closed}, unsent: map[int64]protocol.Mask{}}
+	s := &Session{
+		connection: c, engine: p.engine, ctx: ctx, atClose: []func(){closed}, unsent: map[int64]protocol.Mask{},
+	}
 	abandoned := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		c.abandon()
@@ -169,7 +171,8 @@ func (s *Session) BindEmptyFunction(name string, columns []schema.Column) error 
 	for i, c := range columns {
 		items[i] = fmt.Sprintf("NULL::%s AS %s", c.Type, schema.QuoteName(c.Name))
 	}
-	return s.exec(fmt.Sprintf("CREATE OR REPLACE TEMP MACRO %s(argument) AS TABLE SELECT %s", schema.QuoteName(name), strings.Join(items, ", ")))
+	return s.exec(fmt.Sprintf("CREATE OR REPLACE TEMP MACRO %s(argument) AS TABLE SELECT %s",
+		schema.QuoteName(name), strings.Join(items, ", ")))
 }
 
 // Check finds the faults that a query shows without being run.
@@ -190,7 +193,8 @@ func (s *Session) Describe(sql string) ([]Column, error) {
 	return reply.Columns, nil
 }
 
-// DescribeExactly is Describe with the types as a cast names them, where an answer would say only JSON or TEXT. The query has no parameters.
+// DescribeExactly is Describe with the types as a cast names them, where an answer would say only JSON or TEXT.
+// The query has no parameters.
 func (s *Session) DescribeExactly(sql string) (columns []Column, _ error) {
 	rows, err := s.Query("DESCRIBE (\n"+sql+"\n)", nil)
 	if err != nil {
@@ -216,7 +220,8 @@ func (s *Session) Unparse(tree []byte) (string, error) {
 
 // Keywords returns the words that are no names unless quoted, or none if the engine fails.
 func (s *Session) Keywords() []string {
-	words, _ := s.text("SELECT string_agg(keyword_name, $1) FROM duckdb_keywords() WHERE keyword_category IN ('reserved', 'type_function')", " ")
+	words, _ := s.text("SELECT string_agg(keyword_name, $1) FROM duckdb_keywords() WHERE keyword_category "+
+		"IN ('reserved', 'type_function')", " ")
 	return strings.Fields(string(words))
 }
 

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	// No zone changed its clocks before firstYear. From ruledYear on, a year's changes follow from its calendar, and 28 years have every calendar.
+	// No zone changed its clocks before firstYear.
+	// From ruledYear on, a year's changes follow from its calendar, and 28 years have every calendar.
 	firstYear, ruledYear, endYear = 1840, 2101, 2101 + 28
 	// No two changes of a zone are as close as this many seconds.
 	shortestSpan = 3 * 24 * 60 * 60
@@ -100,7 +101,8 @@ func (e *Engine) readZone(ctx context.Context, name string) (*Zone, error) {
 	z := &Zone{name: location.String()}
 	s, err := e.SessionIn(ctx, z)
 	if refusal.CodeOf(err) == refusal.BadSQL {
-		return nil, refusal.Errorf(refusal.BadRequest, "the SQL engine does not know the time zone %s; choose another with the same clocks", z)
+		return nil, refusal.Errorf(refusal.BadRequest,
+			"the SQL engine does not know the time zone %s; choose another with the same clocks", z)
 	} else if err != nil {
 		return nil, err
 	}
@@ -111,7 +113,8 @@ func (e *Engine) readZone(ctx context.Context, name string) (*Zone, error) {
 
 // spans finds those of the session's zone roughly, and then their starts by bisection, all at once.
 func (s *Session) spans() ([]span, error) {
-	spans, err := s.offsets(fmt.Sprintf("range(%d, %d, %d)", newYear(firstYear).Unix(), newYear(endYear).Unix(), shortestSpan),
+	spans, err := s.offsets(fmt.Sprintf("range(%d, %d, %d)", newYear(firstYear).Unix(), newYear(endYear).Unix(),
+		shortestSpan),
 		"QUALIFY east IS DISTINCT FROM lag(east) OVER (ORDER BY shown)")
 	for doubt := int64(shortestSpan); err == nil && doubt > 1; {
 		doubt = (doubt + 1) / 2
@@ -132,7 +135,9 @@ func (s *Session) spans() ([]span, error) {
 
 // offsets returns those at some times on the clocks, in their order.
 func (s *Session) offsets(times, filter string) (found []span, err error) {
-	rows, err := s.Query("SELECT shown, shown - epoch(make_timestamp(shown * 1000000)::TIMESTAMPTZ)::BIGINT AS east FROM "+times+" t(shown) "+filter, nil)
+	rows, err := s.Query(
+		"SELECT shown, shown - epoch(make_timestamp(shown * 1000000)::TIMESTAMPTZ)::BIGINT AS east FROM "+times+
+			" t(shown) "+filter, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -153,16 +158,19 @@ var zonedBuckets = strings.NewReplacer(
 	(width, t) AS bucket(width, t),
 	(width, t DATE) AS bucket(width, t),
 	(width, t TIMESTAMP) AS bucket(width, t),
-	(width, t TIMESTAMPTZ) AS if(ELAPSES, bucket(width, t, current_setting('TimeZone')), bucket(width, t::TIMESTAMP)::TIMESTAMPTZ),
+	(width, t TIMESTAMPTZ) AS if(ELAPSES, bucket(width, t, current_setting('TimeZone')),
+		bucket(width, t::TIMESTAMP)::TIMESTAMPTZ),
 	(width, t, shift) AS bucket(width, t, shift),
 	(width, t DATE, origin DATE) AS bucket(width, t, origin),
 	(width, t DATE, shift INTERVAL) AS bucket(width, t, shift),
 	(width, t TIMESTAMP, origin TIMESTAMP) AS bucket(width, t, origin),
 	(width, t TIMESTAMP, shift INTERVAL) AS bucket(width, t, shift),
 	(width, t TIMESTAMPTZ, zone VARCHAR) AS bucket(width, t, zone),
-	(width, t TIMESTAMPTZ, origin TIMESTAMPTZ) AS if(ELAPSES, bucket(width, t, origin), bucket(width, t::TIMESTAMP, origin::TIMESTAMP)::TIMESTAMPTZ),
+	(width, t TIMESTAMPTZ, origin TIMESTAMPTZ) AS if(ELAPSES, bucket(width, t, origin),
+		bucket(width, t::TIMESTAMP, origin::TIMESTAMP)::TIMESTAMPTZ),
 	(width, t TIMESTAMPTZ, shift INTERVAL) AS
-		if(ELAPSES, bucket(width, t - shift, current_setting('TimeZone')) + shift, bucket(width, t::TIMESTAMP, shift)::TIMESTAMPTZ)`)
+		if(ELAPSES, bucket(width, t - shift, current_setting('TimeZone')) + shift,
+			bucket(width, t::TIMESTAMP, shift)::TIMESTAMPTZ)`)
 
 // Zone returns the session's.
 func (s *Session) Zone() *Zone { return s.zone }

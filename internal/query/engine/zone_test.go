@@ -16,7 +16,8 @@ func TestClocksAgreeWithEngine(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer e.Close()
-	names := strings.Fields("america/new_york Australia/Lord_Howe Pacific/Apia America/St_Johns Asia/Gaza -5 5.51 UTC+3 <+03>-03 GMT-02:30 Etc/GMT+5")
+	names := strings.Fields("america/new_york Australia/Lord_Howe Pacific/Apia America/St_Johns Asia/Gaza -5 5.51 " +
+		"UTC+3 <+03>-03 GMT-02:30 Etc/GMT+5")
 	if *allZones {
 		s, err := e.Session(t.Context())
 		if err != nil {
@@ -53,7 +54,8 @@ func compareClocks(t *testing.T, e *Engine, zone *Zone) {
 	}
 	rows, err := s.Query(`SELECT epoch_us(shown), epoch_us(shown::VARCHAR::TIMESTAMPTZ) FROM (
 		SELECT change + to_microseconds(near) + to_years(later)
-		FROM unnest([`+strings.Join(changes, ", ")+`]::TIMESTAMP[]) a(change), unnest([-1, 0]) b(near), unnest([0, 400]) c(later)
+		FROM unnest([`+strings.Join(changes, ", ")+
+		`]::TIMESTAMP[]) a(change), unnest([-1, 0]) b(near), unnest([0, 400]) c(later)
 		UNION ALL FROM range(TIMESTAMP '1970-01-01', TIMESTAMP '2040-01-01', INTERVAL 173 HOUR)
 		UNION ALL FROM range(TIMESTAMP '0001-01-01', TIMESTAMP '9999-12-31', INTERVAL 997 DAY)) t(shown)`, nil)
 	if err != nil {

@@ -26,7 +26,8 @@ func bind(sql string, params []schema.Value) (string, error) {
 		wanted = max(wanted, t.Number())
 	}
 	if wanted != len(params) {
-		return "", refusal.Errorf(refusal.BadRequest, "the number of parameters must be %d for this query, and is %d", wanted, len(params))
+		return "", refusal.Errorf(refusal.BadRequest, "the number of parameters must be %d for this query, and is %d",
+			wanted, len(params))
 	}
 
 	var bound strings.Builder

@@ -1,6 +1,7 @@
 // Package trino runs queries on Trino, through its HTTP protocol.
 //
-// Answers have the type names and the JSON of the local engine's, so that the protocols above need not know which of them ran a query.
+// Answers have the type names and the JSON of the local engine's,
+// so that the protocols above need not know which of them ran a query.
 package trino
 
 import (
@@ -39,13 +40,18 @@ type Client struct {
 // New takes http(s)://[user[:password]@]host:port[/catalog]. Both names are "hitherto" by default. It does not connect.
 func New(address string) (*Client, error) {
 	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.RawQuery != "" || strings.Contains(strings.Trim(u.Path, "/"), "/") {
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.RawQuery != "" ||
+		strings.Contains(strings.Trim(u.Path, "/"), "/") {
 		// The address is not repeated, since it may hold a password.
-		return nil, errors.New("the address of Trino must be of the form http(s)://[user[:password]@]host:port[/catalog]")
+		return nil,
+			errors.New("the address of Trino must be of the form http(s)://[user[:password]@]host:port[/catalog]")
 	}
 	password, _ := u.User.Password()
 	return &Client{
-		http:   &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute}, Timeout: requestTimeout},
+		http: &http.Client{
+			Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute},
+			Timeout:   requestTimeout,
+		},
 		scheme: u.Scheme, host: u.Host,
 		user: cmp.Or(u.User.Username(), defaultName), password: password,
 		catalog: cmp.Or(strings.Trim(u.Path, "/"), defaultName),
@@ -112,8 +118,11 @@ func (c *Client) fetch(ctx context.Context, method, uri, body string, header htt
 	}
 }
 
-// send takes only the path of uri. Behind a proxy Trino may not know its own address, and the password must go to no other.
-func (c *Client) send(ctx context.Context, method, uri, body string, header http.Header) (status int, reply []byte, err error) {
+// send takes only the path of uri.
+// Behind a proxy Trino may not know its own address, and the password must go to no other.
+func (c *Client) send(
+	ctx context.Context, method, uri, body string, header http.Header,
+) (status int, reply []byte, err error) {
 	request, err := http.NewRequestWithContext(ctx, method, uri, strings.NewReader(body))
 	if err != nil {
 		return 0, nil, err

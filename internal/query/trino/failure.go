@@ -25,8 +25,10 @@ var kinds = map[string]refusal.Kind{
 
 func (f *failure) refusal() error {
 	switch f.Name {
-	case "NO_NODES_AVAILABLE", "SERVER_STARTING_UP", "SERVER_SHUTTING_DOWN", "REMOTE_HOST_GONE", "REMOTE_TASK_ERROR", "REMOTE_TASK_FAILED",
-		"REMOTE_TASK_MISMATCH", "TOO_MANY_REQUESTS_FAILED", "PAGE_TRANSPORT_ERROR", "PAGE_TRANSPORT_TIMEOUT", "ABANDONED_TASK", "ABANDONED_QUERY",
+	case "NO_NODES_AVAILABLE", "SERVER_STARTING_UP", "SERVER_SHUTTING_DOWN", "REMOTE_HOST_GONE", "REMOTE_TASK_ERROR",
+		"REMOTE_TASK_FAILED",
+		"REMOTE_TASK_MISMATCH", "TOO_MANY_REQUESTS_FAILED", "PAGE_TRANSPORT_ERROR", "PAGE_TRANSPORT_TIMEOUT",
+		"ABANDONED_TASK", "ABANDONED_QUERY",
 		"USER_CANCELED", "ADMINISTRATIVELY_KILLED", "ADMINISTRATIVELY_PREEMPTED", "GENERIC_INSUFFICIENT_RESOURCES",
 		"ICEBERG_CATALOG_ERROR", "ICEBERG_FILESYSTEM_ERROR":
 		return unavailable("Trino could not finish the query: %s", f.Message)
@@ -55,7 +57,8 @@ func unavailable(format string, args ...any) error {
 
 // mayPass reports whether the protocol asks for a retry after the status.
 func mayPass(status int) bool {
-	return status == http.StatusTooManyRequests || http.StatusBadGateway <= status && status <= http.StatusGatewayTimeout
+	return status == http.StatusTooManyRequests ||
+		http.StatusBadGateway <= status && status <= http.StatusGatewayTimeout
 }
 
 func (c *Client) statusError(method string, status int, reply []byte) error {
@@ -66,5 +69,6 @@ func (c *Client) statusError(method string, status int, reply []byte) error {
 		return unavailable("Trino at %s has lost the query, perhaps in a restart", c.host)
 	}
 	// A wrong password is the server's fault, and not that of the user who asked.
-	return fmt.Errorf("%s answers %d %s: %s; check the server's --trino", c.host, status, http.StatusText(status), refusal.Excerpt(reply))
+	return fmt.Errorf("%s answers %d %s: %s; check the server's --trino",
+		c.host, status, http.StatusText(status), refusal.Excerpt(reply))
 }

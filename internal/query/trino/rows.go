@@ -107,7 +107,8 @@ func (r *Rows) decode(cells []json.RawMessage) (err error) {
 	}
 	for i, cell := range cells {
 		if r.row[i], err = r.types[i].decode(cell); err != nil {
-			return fmt.Errorf("column %q from Trino: %s is not a %s: %w", r.Columns[i].Name, refusal.Excerpt([]byte(cell)), r.Columns[i].Type, err)
+			return fmt.Errorf("column %q from Trino: %s is not a %s: %w",
+				r.Columns[i].Name, refusal.Excerpt([]byte(cell)), r.Columns[i].Type, err)
 		}
 	}
 	return nil

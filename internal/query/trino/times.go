@@ -32,13 +32,15 @@ func parseTime(text string) (schema.Value, error) {
 	if err != nil {
 		return schema.Value{}, err
 	}
-	return schema.TimeValue(time.Date(year, t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), zone)), nil
+	return schema.TimeValue(time.Date(year, t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(),
+		t.Nanosecond(), zone)), nil
 }
 
 // zones has each *time.Location that was asked for, by name, since loading one reads a file.
 var zones sync.Map
 
-// findZone takes an offset or a name. With a name, the hour that repeats in autumn is ambiguous, and Trino sends no more.
+// findZone takes an offset or a name.
+// With a name, the hour that repeats in autumn is ambiguous, and Trino sends no more.
 func findZone(name string) (*time.Location, error) {
 	if name == "" || name == "UTC" {
 		return time.UTC, nil

@@ -110,7 +110,8 @@ func TestRowsComeFromEveryPage(t *testing.T) {
 	}
 	sent := <-m.submitted
 	for name, want := range map[string]string{
-		"X-Trino-User": "ann", "Authorization": "Basic YW5uOnNlY3JldA==", "X-Trino-Catalog": "lake", "X-Trino-Schema": "cut7", "X-Trino-Time-Zone": "UTC",
+		"X-Trino-User": "ann", "Authorization": "Basic YW5uOnNlY3JldA==", "X-Trino-Catalog": "lake",
+		"X-Trino-Schema": "cut7", "X-Trino-Time-Zone": "UTC",
 	} {
 		if got := sent.header.Get(name); got != want {
 			t.Errorf("%s is %q, want %q", name, got, want)
@@ -145,9 +146,15 @@ func TestCells(t *testing.T) {
 		{instant, `"2006-03-15 14:20:05.100000 -03:30"`, "TIMESTAMPTZ", `"2006-03-15T17:50:05.1Z"`},
 		{typed("interval day to second"), `"-3 04:05:06.700"`, "INTERVAL", `"-3 days -04:05:06.7"`},
 		{typed("interval year to month"), `"1-0"`, "INTERVAL", `"1 year"`},
-		{typed("array", typed("array", typed("double"))), `[[1.0,"NaN",null],[],null]`, "DOUBLE[][]", `[[1,"NaN",null],[],null]`},
+		{
+			typed("array", typed("array", typed("double"))), `[[1.0,"NaN",null],[],null]`, "DOUBLE[][]",
+			`[[1,"NaN",null],[],null]`,
+		},
 		{typed("map", typed("varchar"), typed("double")), `{"b":1.0,"a":null}`, "JSON", `{"b":1,"a":null}`},
-		{typed("row", field("n", typed("double")), field("d", typed("date"))), `[2.0,"2006-03-15"]`, "JSON", `{"n":2,"d":"2006-03-15"}`},
+		{
+			typed("row", field("n", typed("double")), field("d", typed("date"))), `[2.0,"2006-03-15"]`, "JSON",
+			`{"n":2,"d":"2006-03-15"}`,
+		},
 		{typed("ipaddress"), `"::1"`, "TEXT", `"::1"`},
 	} {
 		rows := newMock(t, pageOf(c.signature, "["+c.cell+"]")).mustQuery(t.Context(), t)
@@ -165,7 +172,8 @@ func TestCells(t *testing.T) {
 func TestEmptyTextIsNotNull(t *testing.T) {
 	rows := newMock(t, pageOf(typed("varchar"), `[""],[null]`)).mustQuery(t.Context(), t)
 	for _, null := range []bool{false, true} {
-		if !rows.Next() || rows.IsNull(0) != null || rows.Bytes(0) == nil != null || rows.Value(0, schema.Text).IsNull() != null {
+		if !rows.Next() || rows.IsNull(0) != null || rows.Bytes(0) == nil != null ||
+			rows.Value(0, schema.Text).IsNull() != null {
 			t.Errorf("want NULL: %t, got %+v, %v", null, rows.row, rows.Err())
 		}
 	}
@@ -178,7 +186,10 @@ func TestBind(t *testing.T) {
 		params values
 		want   string
 	}{
-		{`SELECT $2, '$1', "$1", $1 -- $3`, values{schema.TextValue(`it's \`), {}}, `SELECT NULL , '$1', "$1", 'it''s \'`},
+		{
+			`SELECT $2, '$1', "$1", $1 -- $3`, values{schema.TextValue(`it's \`), {}},
+			`SELECT NULL , '$1', "$1", 'it''s \'`,
+		},
 		{`SELECT 1-$1 LIMIT $2;`, values{schema.IntValue(-5), schema.IntValue(3)}, `SELECT 1- BIGINT '-5' LIMIT 3`},
 		{`$1 $2`, values{schema.FloatValue(math.Inf(-1)), schema.BoolValue(true)}, `DOUBLE '-Infinity' true`},
 		{`$1`, values{schema.TimeValue(time.UnixMicro(1))}, `TIMESTAMP '1970-01-01 00:00:00.000001 UTC'`},
@@ -191,7 +202,9 @@ func TestBind(t *testing.T) {
 			t.Errorf("%s: got %s, %v; want %s", c.sql, got, err, c.want)
 		}
 	}
-	for sql, want := range map[string]refusal.Code{`SELECT $1`: refusal.BadRequest, `SELECT 'a`: refusal.BadSQL, `SELECT E'\x41'`: refusal.BadSQL} {
+	for sql, want := range map[string]refusal.Code{
+		`SELECT $1`: refusal.BadRequest, `SELECT 'a`: refusal.BadSQL, `SELECT E'\x41'`: refusal.BadSQL,
+	} {
 		if _, err := bind(sql, nil); refusal.CodeOf(err) != want {
 			t.Errorf("%s: got %v, want %s", sql, err, want)
 		}
@@ -208,7 +221,10 @@ func TestFailures(t *testing.T) {
 		code  refusal.Code
 		words string
 	}{
-		{failed("SYNTAX_ERROR", "USER_ERROR"), refusal.BadSQL, "it went wrong\nIts SQL differs from Hitherto's; leave out the engine option"},
+		{
+			failed("SYNTAX_ERROR", "USER_ERROR"), refusal.BadSQL,
+			"it went wrong\nIts SQL differs from Hitherto's; leave out the engine option",
+		},
 		{failed("GENERIC_INSUFFICIENT_RESOURCES", "INSUFFICIENT_RESOURCES"), refusal.Unavailable, "it went wrong"},
 		{failed("EXCEEDED_LOCAL_MEMORY_LIMIT", "INSUFFICIENT_RESOURCES"), refusal.OutOfMemory, "it went wrong"},
 		{failed("ICEBERG_BAD_DATA", "EXTERNAL"), refusal.Internal, "ICEBERG_BAD_DATA"},
@@ -239,7 +255,9 @@ func TestTrinoIsDown(t *testing.T) {
 }
 
 func TestBadAddresses(t *testing.T) {
-	for _, address := range []string{"", "127.0.0.1:8080", "jdbc://ann:secret@host", "http://ann:secret@host:port", "http://host/a/b"} {
+	for _, address := range []string{
+		"", "127.0.0.1:8080", "jdbc://ann:secret@host", "http://ann:secret@host:port", "http://host/a/b",
+	} {
 		_, err := New(address)
 		if err == nil || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q: got %v", address, err)

@@ -38,7 +38,8 @@ func arguments[T any](s signature, atLeast int) ([]T, error) {
 	return all, nil
 }
 
-// dataType turns Trino's cells into values. Those of a type that tables lack become JSON or TEXT, as the local engine would print them.
+// dataType turns Trino's cells into values.
+// Those of a type that tables lack become JSON or TEXT, as the local engine would print them.
 type dataType struct {
 	// name is the local engine's for the like type.
 	name string

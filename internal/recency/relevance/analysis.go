@@ -26,7 +26,8 @@ type analysis struct {
 	links []link
 }
 
-// link says that of some sources, those which matter through one table matter through another, as the two are joined on their sources.
+// link says that of some sources, those which matter through one table matter through another,
+// as the two are joined on their sources.
 type link struct {
 	from, to *schema.Table
 	sources  recency.Set
@@ -49,7 +50,8 @@ func (a *analysis) addGoal(g goal) error {
 		return nil
 	}
 	disjuncts := a.disjuncts(g)
-	given, own := slices.DeleteFunc(slices.Clone(g.given), free), slices.DeleteFunc(slices.Sorted(slices.Values(g.own)), free)
+	given, own :=
+		slices.DeleteFunc(slices.Clone(g.given), free), slices.DeleteFunc(slices.Sorted(slices.Values(g.own)), free)
 	single := a.options.Single && !a.joinsWithItself(own)
 	steps := make([][]step, len(disjuncts))
 	for i, d := range disjuncts {
@@ -95,7 +97,8 @@ func setEarlier(order []step, given []int, single bool) {
 func (a *analysis) joinsWithItself(occurrences []int) bool {
 	for i, occurrence := range occurrences {
 		t := a.table(occurrence)
-		if t.IsSystem() || a.written(occurrence) && slices.ContainsFunc(occurrences[:i], func(other int) bool { return a.table(other) == t }) {
+		if t.IsSystem() || a.written(occurrence) &&
+			slices.ContainsFunc(occurrences[:i], func(other int) bool { return a.table(other) == t }) {
 			return true
 		}
 	}
@@ -109,7 +112,8 @@ type step struct {
 	// writers tests the names that could matter whatever the other tables hold, and admitted holds those that pass.
 	writers  *class
 	admitted recency.Set
-	// earlier are the occurrences whose rows must exist. For the first few, the sources of those rows are listed anyway.
+	// earlier are the occurrences whose rows must exist.
+	// For the first few, the sources of those rows are listed anyway.
 	earlier []int
 	covered int
 }
@@ -212,7 +216,9 @@ func (a *analysis) addStep(s step) error {
 	if naming != nil {
 		a.postpone(s, *naming)
 	} else {
-		a.add(s.occurrence, func(to *recency.Scope) { a.addAdmitted(to, s) }, func() string { return a.recencyQuery(s.writers, nil, others) })
+		a.add(s.occurrence, func(to *recency.Scope) { a.addAdmitted(to, s) }, func() string {
+			return a.recencyQuery(s.writers, nil, others)
+		})
 	}
 	return nil
 }
@@ -240,12 +246,15 @@ func (a *analysis) explain(occurrence int, sources recency.Scope, query func() s
 		return
 	}
 	reason := Reason{a.Occurrences[occurrence], query(), sources}
-	if !slices.ContainsFunc(a.Reasons, func(r Reason) bool { return r.SQL == reason.SQL && r.Occurrence == reason.Occurrence }) {
+	if !slices.ContainsFunc(a.Reasons, func(r Reason) bool {
+		return r.SQL == reason.SQL && r.Occurrence == reason.Occurrence
+	}) {
 		a.Reasons = append(a.Reasons, reason)
 	}
 }
 
-// sameSource returns an earlier occurrence whose sources are listed anyway, and whose rows have the step's source, or None.
+// sameSource returns an earlier occurrence whose sources are listed anyway, and whose rows have the step's source,
+// or None.
 func (a *analysis) sameSource(s step) int {
 	for _, earlier := range s.earlier[:s.covered] {
 		if slices.Contains(s.writers.members, a.sourceOf(earlier)) {

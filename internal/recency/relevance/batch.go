@@ -33,7 +33,9 @@ func (a *analysis) postpone(s step, naming probe) {
 	key := a.probeKey(naming)
 	i := slices.IndexFunc(a.batches, func(b *batch) bool { return b.key == key && b.occurrence == s.occurrence })
 	if i < 0 {
-		i, a.batches = len(a.batches), append(a.batches, &batch{occurrence: s.occurrence, shape: naming, key: key, seen: map[string]bool{}})
+		i, a.batches = len(a.batches), append(a.batches, &batch{
+			occurrence: s.occurrence, shape: naming, key: key, seen: map[string]bool{},
+		})
 	}
 	b := a.batches[i]
 	b.steps = append(b.steps, s)
@@ -83,9 +85,13 @@ func (c *conjunction) learn(named *class, values []schema.Value, occurrences []i
 	inside := probe{occurrences: occurrences}.reads
 	straddles := func(refs []schema.Ref) bool {
 		return slices.ContainsFunc(refs, inside) &&
-			slices.ContainsFunc(refs, func(r schema.Ref) bool { return !inside(r) && !slices.Contains(c.resolved, r.Occurrence) })
+			slices.ContainsFunc(refs, func(r schema.Ref) bool {
+				return !inside(r) && !slices.Contains(c.resolved, r.Occurrence)
+			})
 	}
-	if each && !slices.ContainsFunc(c.classes, func(other *class) bool { return other != named && straddles(other.members) }) &&
+	if each && !slices.ContainsFunc(c.classes, func(other *class) bool {
+		return other != named && straddles(other.members)
+	}) &&
 		!slices.ContainsFunc(c.comparisons, func(p schema.Predicate) bool { return straddles(p.Refs()) }) {
 		c.resolved = append(c.resolved, occurrences...)
 	}

@@ -73,7 +73,9 @@ func (c *class) candidates() ([]schema.Value, bool) {
 
 // has reports whether one of the tests is this comparison.
 func (c *class) has(op schema.Op, v schema.Value) bool {
-	return slices.ContainsFunc(c.tests, func(p schema.Predicate) bool { return p.Op == op && schema.Compare(p.Values[0], v) == 0 })
+	return slices.ContainsFunc(c.tests, func(p schema.Predicate) bool {
+		return p.Op == op && schema.Compare(p.Values[0], v) == 0
+	})
 }
 
 // essentialTests returns as few tests as are quick to find that say the same as all.
@@ -117,7 +119,8 @@ func (c *class) inRange(v schema.Value) bool {
 	})
 }
 
-// leastValues returns the least value of each stretch on which inRange is constant. So if any value is in range, one of these is.
+// leastValues returns the least value of each stretch on which inRange is constant.
+// So if any value is in range, one of these is.
 func (c *class) leastValues() []schema.Value {
 	starts := []schema.Value{{Type: c.kind, Word: math.MinInt64}}
 	if c.kind == schema.Double {

@@ -25,7 +25,9 @@ func (a *analysis) newConjunction(leaves []schema.Predicate) *conjunction {
 	c := &conjunction{byRef: map[schema.Ref]*class{}}
 	classOf := func(r schema.Ref) *class {
 		if t := a.table(r.Occurrence); c.byRef[r] == nil {
-			c.byRef[r] = &class{members: []schema.Ref{r}, kind: t.Columns[r.Column].Type, isSource: r.Column == t.Source}
+			c.byRef[r] = &class{
+				members: []schema.Ref{r}, kind: t.Columns[r.Column].Type, isSource: r.Column == t.Source,
+			}
 			c.classes = append(c.classes, c.byRef[r])
 		}
 		return c.byRef[r]
@@ -45,7 +47,8 @@ func (a *analysis) newConjunction(leaves []schema.Predicate) *conjunction {
 			c.merge(left, right)
 		}
 	}
-	if !c.comparisonsAgree() || slices.ContainsFunc(c.classes, func(cl *class) bool { return !cl.solve() }) || !c.propagate() {
+	if !c.comparisonsAgree() || slices.ContainsFunc(c.classes, func(cl *class) bool { return !cl.solve() }) ||
+		!c.propagate() {
 		return nil
 	}
 	return c
@@ -73,7 +76,8 @@ var excludedOrders = map[schema.Op]int{
 	schema.Ne: equal, schema.Lt: equal | greater, schema.Le: greater, schema.Gt: less | equal, schema.Ge: less,
 }
 
-// comparisonsAgree reports whether some order is left for each pair of classes. It drops the comparisons of a class with itself.
+// comparisonsAgree reports whether some order is left for each pair of classes.
+// It drops the comparisons of a class with itself.
 func (c *conjunction) comparisonsAgree() bool {
 	excluded := map[[2]*class]int{}
 	for _, p := range c.comparisons {
@@ -85,7 +89,9 @@ func (c *conjunction) comparisonsAgree() bool {
 			return false
 		}
 	}
-	c.comparisons = slices.DeleteFunc(c.comparisons, func(p schema.Predicate) bool { return c.classOf(p.Column) == c.classOf(*p.Other) })
+	c.comparisons = slices.DeleteFunc(c.comparisons, func(p schema.Predicate) bool {
+		return c.classOf(p.Column) == c.classOf(*p.Other)
+	})
 	return true
 }
 
@@ -111,7 +117,9 @@ func (c *conjunction) propagate() bool {
 
 // bound adds the tests that follow from "c op other", and reports false if no value is left.
 func (c *class) bound(op schema.Op, other *class) bool {
-	strict := map[schema.Op]schema.Op{schema.Lt: schema.Lt, schema.Le: schema.Lt, schema.Gt: schema.Gt, schema.Ge: schema.Gt}
+	strict := map[schema.Op]schema.Op{
+		schema.Lt: schema.Lt, schema.Le: schema.Lt, schema.Gt: schema.Gt, schema.Ge: schema.Gt,
+	}
 	before := len(c.tests)
 	add := func(op schema.Op, v schema.Value) {
 		if !c.has(op, v) {
@@ -139,5 +147,7 @@ func (c *class) bound(op schema.Op, other *class) bool {
 // decidedBy reports whether probes of these occurrences settle every comparison between columns.
 func (c *conjunction) decidedBy(occurrences []int) bool {
 	p := probe{occurrences: occurrences}
-	return !slices.ContainsFunc(c.comparisons, func(term schema.Predicate) bool { return !p.reads(term.Column) || !p.reads(*term.Other) })
+	return !slices.ContainsFunc(c.comparisons, func(term schema.Predicate) bool {
+		return !p.reads(term.Column) || !p.reads(*term.Other)
+	})
 }

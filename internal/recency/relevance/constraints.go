@@ -21,7 +21,9 @@ func (a *analysis) constraints(g goal) schema.Predicate {
 			}
 		}
 		for _, check := range bindingChecks(t, occurrence, mentioned) {
-			terms = append(terms, check.MapLeaves(func(leaf schema.Predicate) schema.Predicate { return notFalse(leaf, occurrence) }))
+			terms = append(terms, check.MapLeaves(func(leaf schema.Predicate) schema.Predicate {
+				return notFalse(leaf, occurrence)
+			}))
 		}
 	}
 	return schema.AllOf(terms...)
@@ -44,7 +46,9 @@ func bindingChecks(t *schema.Table, occurrence int, mentioned []schema.Ref) []sc
 	}
 	binds := func(check schema.Predicate) bool {
 		return check.Eval(nulls) == schema.False ||
-			slices.ContainsFunc(check.Refs(), func(r schema.Ref) bool { return asked[r.Column] || !t.Nullable(r.Column) })
+			slices.ContainsFunc(check.Refs(), func(r schema.Ref) bool {
+				return asked[r.Column] || !t.Nullable(r.Column)
+			})
 	}
 	var binding []schema.Predicate
 	for rest := slices.Clone(t.Checks); ; {

@@ -14,17 +14,22 @@ import (
 
 func TestRecencyGivesAReportAsRows(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, activityTable, routingTable, "CREATE TABLE racks (host TEXT, rack BIGINT)", "INSERT INTO racks VALUES ('m2', 7)")
-	for name, through := range map[string]string{"m1": "15T14:20:05", "m2": "12T17:23:00", "m3": "15T14:40:05", "a-name-of-some-length": "15T14:30:00"} {
+	h := open(t, db.Options{}, activityTable, routingTable, "CREATE TABLE racks (host TEXT, rack BIGINT)",
+		"INSERT INTO racks VALUES ('m2', 7)")
+	for name, through := range map[string]string{
+		"m1": "15T14:20:05", "m2": "12T17:23:00", "m3": "15T14:40:05", "a-name-of-some-length": "15T14:30:00",
+	} {
 		h.Send(db.UploadOptions{Source: name, Through: new(dbtest.Instant("2006-03-" + through + "Z"))})
 	}
 	h.addPaperRows()
 	const few = "recency($$FROM activity WHERE mach_id IN ('m1', 'm9') AND _seq > 0$$)"
 	h.WantRows("FROM "+few, `["m9",null,false] ["m1","2006-03-15T14:20:05Z",false]`)
 	h.wantRelevant("FROM "+few+" WHERE exceptional", "m1 m9 inexact")
-	h.WantRows("SELECT source, rack, racks.* FROM RECENCY('FROM activity') LEFT JOIN racks ON host = source WHERE exceptional OR len(source) > 2 ORDER BY 1",
+	h.WantRows("SELECT source, rack, racks.* FROM RECENCY('FROM activity') LEFT JOIN racks ON host = source WHERE "+
+		"exceptional OR len(source) > 2 ORDER BY 1",
 		`["a-name-of-some-length",null,null,null] ["m2",7,"m2",7]`)
-	h.WantRows("SELECT (SELECT count(*) FROM "+few+"), (SELECT list(source) FROM recency($$"+neighbours+"$$)), * FROM racks", `[2,["m1","m3"],"m2",7]`)
+	h.WantRows("SELECT (SELECT count(*) FROM "+few+"), (SELECT list(source) FROM recency($$"+neighbours+
+		"$$)), * FROM racks", `[2,["m1","m3"],"m2",7]`)
 	h.WantRows("FROM recency('SELECT 1')", "")
 	for sql, text := range map[string]string{
 		"FROM recency('SELECT nope FROM activity')":  `in recency(): Binder Error: Referenced column "nope"`,

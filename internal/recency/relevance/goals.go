@@ -27,11 +27,15 @@ func goalsOf(b *sqltree.Block, outer goal) []goal {
 	where, inner := b.Where, b.Inner
 	// An outer join is an inner one to whoever has no use for its NULLs.
 	for {
-		needed := func(other *sqltree.Block) bool { return other.Optional && rejectsNulls(schema.AllOf(where...), other) }
+		needed := func(other *sqltree.Block) bool {
+			return other.Optional && rejectsNulls(schema.AllOf(where...), other)
+		}
 		if joined := take(&inner, needed); joined != nil {
-			g.own, where, inner = slices.Concat(g.own, joined.Occurrences), slices.Concat(where, joined.Where), slices.Concat(inner, joined.Inner)
+			g.own, where, inner = slices.Concat(g.own, joined.Occurrences), slices.Concat(where, joined.Where),
+				slices.Concat(inner, joined.Inner)
 		} else if joined := take(&g.optional, needed); joined != nil {
-			g.given, where, g.optional = slices.Concat(g.given, joined.Occurrences), slices.Concat(where, joined.Where), slices.Concat(g.optional, joined.Inner)
+			g.given, where, g.optional = slices.Concat(g.given, joined.Occurrences), slices.Concat(where, joined.Where),
+				slices.Concat(g.optional, joined.Inner)
 		} else {
 			break
 		}
@@ -40,12 +44,13 @@ func goalsOf(b *sqltree.Block, outer goal) []goal {
 	outside := func(r schema.Ref) bool {
 		return !slices.Contains(g.own, r.Occurrence) && !slices.Contains(g.given, r.Occurrence)
 	}
-	g.where = schema.AllOf(supplied(b, outer.where), schema.AllOf(where...)).MapLeaves(func(leaf schema.Predicate) schema.Predicate {
-		if slices.ContainsFunc(leaf.Refs(), outside) {
-			return schema.Predicate{Op: schema.Opaque}
-		}
-		return leaf
-	})
+	g.where = schema.AllOf(supplied(b, outer.where), schema.AllOf(where...)).
+		MapLeaves(func(leaf schema.Predicate) schema.Predicate {
+			if slices.ContainsFunc(leaf.Refs(), outside) {
+				return schema.Predicate{Op: schema.Opaque}
+			}
+			return leaf
+		})
 	goals := []goal{g}
 	for _, block := range inner {
 		goals = append(goals, goalsOf(block, g)...)

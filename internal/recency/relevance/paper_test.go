@@ -17,11 +17,13 @@ import (
 )
 
 const (
-	activityTable = `CREATE TABLE activity (mach_id TEXT, value TEXT CHECK (value IN ('idle', 'busy')), event_time TIMESTAMPTZ,
+	activityTable = `CREATE TABLE activity (mach_id TEXT,
+		value TEXT CHECK (value IN ('idle', 'busy')), event_time TIMESTAMPTZ,
 		PRIMARY KEY (mach_id)) WITH (source = 'mach_id', time = 'event_time')`
 	routingTable = `CREATE TABLE routing (mach_id TEXT, neighbor TEXT, event_time TIMESTAMPTZ,
 		PRIMARY KEY (mach_id)) WITH (source = 'mach_id', time = 'event_time')`
-	neighbours = `SELECT a.mach_id FROM routing r, activity a WHERE r.mach_id = 'm1' AND a.value = 'idle' AND r.neighbor = a.mach_id`
+	neighbours = `SELECT a.mach_id FROM routing r, activity a WHERE r.mach_id = 'm1' AND a.value = 'idle' AND ` +
+		`r.neighbor = a.mach_id`
 )
 
 // relevant returns the names in a report, followed by "open" and "inexact" where they apply.
@@ -76,7 +78,8 @@ func TestPaperQueries(t *testing.T) {
 		}
 		h.wantRelevant(sql, joint)
 	}
-	want("FROM routing r JOIN activity a ON r.event_time = a.event_time WHERE r.mach_id = 'm1' AND a.mach_id = 'm2'", "m1", "")
+	want("FROM routing r JOIN activity a ON r.event_time = a.event_time WHERE r.mach_id = 'm1' AND a.mach_id = 'm2'",
+		"m1", "")
 	want("FROM routing r, routing s WHERE r.mach_id = 'm1' AND s.mach_id = r.neighbor", "m1", "m1")
 	h.addPaperRows()
 	for sql, both := range map[string]string{
@@ -123,7 +126,8 @@ func TestPaperSection42(t *testing.T) {
 func TestPromiseHoldsThroughTheStore(t *testing.T) {
 	dbtest.ForSeeds(t, func(t *testing.T, r *rand.Rand) {
 		g := queryGenerator{r, open(t, db.Options{},
-			"CREATE TABLE owned (src TEXT, peer TEXT, k BIGINT, n BIGINT CHECK (n <> 2 OR k = 1), PRIMARY KEY (src, k)) WITH (source = 'src')",
+			"CREATE TABLE owned (src TEXT, peer TEXT, k BIGINT, n BIGINT CHECK (n <> 2 OR k = 1), PRIMARY KEY (src, "+
+				"k)) WITH (source = 'src')",
 			"CREATE TABLE log (src TEXT, peer TEXT, k BIGINT, n BIGINT) WITH (source = 'src')",
 			"CREATE TABLE shared (src TEXT, peer TEXT, k BIGINT PRIMARY KEY, n BIGINT) WITH (source = 'src')")}
 		_, err := g.Expect(t.Context(), generatorSources)
@@ -132,7 +136,8 @@ func TestPromiseHoldsThroughTheStore(t *testing.T) {
 		narrowed := 0
 		for i := range queries {
 			if i%4 == 0 {
-				g.Run("DROP TABLE log", "CREATE TABLE log (src TEXT, peer TEXT, k BIGINT, n BIGINT) WITH (source = 'src')")
+				g.Run("DROP TABLE log",
+					"CREATE TABLE log (src TEXT, peer TEXT, k BIGINT, n BIGINT) WITH (source = 'src')")
 				g.sendAnything(generatorSources, 3)
 			}
 			sql := g.randomQuery()
@@ -168,7 +173,10 @@ func (g queryGenerator) sendAnything(sources []string, rows int) {
 	for _, table := range []string{"owned", "log", "shared"} {
 		text := ""
 		for range rows {
-			row := map[string]any{"src": dbtest.Pick(g.r, sources...), "peer": dbtest.Pick[any](g.r, nil, "a", "b", "c", "d"), "k": g.r.IntN(3), "n": dbtest.Pick[any](g.r, nil, 0, 1, 2)}
+			row := map[string]any{
+				"src": dbtest.Pick(g.r, sources...), "peer": dbtest.Pick[any](g.r, nil, "a", "b", "c", "d"),
+				"k": g.r.IntN(3), "n": dbtest.Pick[any](g.r, nil, 0, 1, 2),
+			}
 			if table != "log" && g.r.IntN(3) == 0 {
 				row["_op"] = "delete"
 			}
@@ -183,7 +191,8 @@ func (g queryGenerator) randomQuery() string {
 	var from, terms []string
 	n := 1 + g.r.IntN(3)
 	for i := range n {
-		from = append(from, fmt.Sprintf("%s t%d", dbtest.Pick(g.r, "owned", "owned", "owned", "log", "log", "shared"), i))
+		from = append(from,
+			fmt.Sprintf("%s t%d", dbtest.Pick(g.r, "owned", "owned", "owned", "log", "log", "shared"), i))
 		anchor := fmt.Sprintf("t%d.src = ", i)
 		if i > 0 && g.r.IntN(3) > 0 {
 			terms = append(terms, anchor+fmt.Sprintf("t%d.%s", g.r.IntN(i), dbtest.Pick(g.r, "peer", "src")))
@@ -191,12 +200,14 @@ func (g queryGenerator) randomQuery() string {
 			terms = append(terms, anchor+dbtest.Pick(g.r, "'a'", "'b'"))
 		}
 	}
-	return "FROM " + strings.Join(from, ", ") + " WHERE " + strings.Join(append(terms, g.condition(n, 2)), " AND ") + " ORDER BY ALL"
+	return "FROM " + strings.Join(from, ", ") + " WHERE " + strings.Join(append(terms, g.condition(n, 2)), " AND ") +
+		" ORDER BY ALL"
 }
 
 func (g queryGenerator) condition(tables, depth int) string {
 	if depth > 0 && g.r.IntN(2) == 0 {
-		return fmt.Sprintf("%s(%s %s %s)", dbtest.Pick(g.r, "", "NOT "), g.condition(tables, depth-1), dbtest.Pick(g.r, "AND", "OR"), g.condition(tables, depth-1))
+		return fmt.Sprintf("%s(%s %s %s)", dbtest.Pick(g.r, "", "NOT "), g.condition(tables, depth-1),
+			dbtest.Pick(g.r, "AND", "OR"), g.condition(tables, depth-1))
 	}
 	columns, constants := []string{"src", "peer"}, []string{"'a'", "'b'", "'c'", "'a'", "'b'", "NULL"}
 	if g.r.IntN(2) == 0 {
@@ -208,9 +219,12 @@ func (g queryGenerator) condition(tables, depth int) string {
 	case 0:
 		return column() + " IS " + not + "NULL"
 	case 1:
-		return fmt.Sprintf("%s %sIN (%s, %s)", column(), not, dbtest.Pick(g.r, constants...), dbtest.Pick(g.r, constants...))
+		return fmt.Sprintf("%s %sIN (%s, %s)",
+			column(), not, dbtest.Pick(g.r, constants...), dbtest.Pick(g.r, constants...))
 	case 2:
-		return fmt.Sprintf("%s %sBETWEEN %s AND %s", column(), not, dbtest.Pick(g.r, constants...), dbtest.Pick(g.r, constants...))
+		return fmt.Sprintf("%s %sBETWEEN %s AND %s",
+			column(), not, dbtest.Pick(g.r, constants...), dbtest.Pick(g.r, constants...))
 	}
-	return column() + dbtest.Pick(g.r, " = ", " = ", " <> ", " < ", " >= ") + dbtest.Pick(g.r, column(), dbtest.Pick(g.r, constants...), "coalesce("+column()+", "+constants[0]+")")
+	return column() + dbtest.Pick(g.r, " = ", " = ", " <> ", " < ", " >= ") +
+		dbtest.Pick(g.r, column(), dbtest.Pick(g.r, constants...), "coalesce("+column()+", "+constants[0]+")")
 }

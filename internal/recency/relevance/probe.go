@@ -28,7 +28,9 @@ func (p probe) reads(r schema.Ref) bool { return slices.Contains(p.occurrences, 
 // probes returns all that the conjunction asks of these occurrences. Those that no term links get a
 // probe each, which spares the engine their cross product. If one can name the values of a class, it does.
 func (c *conjunction) probes(occurrences []int, named *class) (naming *probe, others []probe) {
-	occurrences = slices.DeleteFunc(slices.Clone(occurrences), func(o int) bool { return slices.Contains(c.resolved, o) })
+	occurrences = slices.DeleteFunc(slices.Clone(occurrences), func(o int) bool {
+		return slices.Contains(c.resolved, o)
+	})
 	probes := make([]probe, len(occurrences))
 	for i, occurrence := range occurrences {
 		probes[i].occurrences = []int{occurrence}

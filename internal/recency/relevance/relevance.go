@@ -95,7 +95,10 @@ func (r *Result) Include(other Result) {
 
 // Analyse returns the relevant sources of a query.
 func Analyse(q sqltree.Query, snapshot Snapshot, options Options) (Result, error) {
-	a := analysis{Query: q, snapshot: snapshot, sources: snapshot.Sources(), options: options, probed: map[string]probeResult{}, work: maxWork}
+	a := analysis{
+		Query: q, snapshot: snapshot, sources: snapshot.Sources(), options: options, probed: map[string]probeResult{},
+		work: maxWork,
+	}
 	if q.Irregular {
 		a.doubt(IrregularShape)
 	}

@@ -11,7 +11,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// A domain stands for all values of a type: it has those that rows and queries use, and fresh ones between and around them.
+// A domain stands for all values of a type:
+// it has those that rows and queries use, and fresh ones between and around them.
 var (
 	usedNames  = append(slices.Clone(sources), "z1")
 	freshNames = []string{"0", "00", "a0", "a1x", "a2x", "b0", "b1x", "b2x", "c1x", "z1x", "z1y"}
@@ -22,7 +23,10 @@ var (
 		}
 		return domain
 	}()
-	numberDomain = []schema.Value{{}, schema.IntValue(-2), schema.IntValue(-1), schema.IntValue(0), schema.IntValue(1), schema.IntValue(2), schema.IntValue(3), schema.IntValue(4)}
+	numberDomain = []schema.Value{
+		{}, schema.IntValue(-2), schema.IntValue(-1), schema.IntValue(0), schema.IntValue(1), schema.IntValue(2),
+		schema.IntValue(3), schema.IntValue(4),
+	}
 )
 
 // block is a select-project-join query, with its predicate in disjunctive normal form.
@@ -34,13 +38,16 @@ type block struct {
 func (w *world) randomBlock() block {
 	var b block
 	for range pick(w.r, 1, 1, 2, 2, 2, 3) {
-		b.tables = append(b.tables, w.tables[pick(w.r, "owned", "owned", "state", "state", "log", "log", "fenced", "shared", "byhand")])
+		b.tables = append(b.tables,
+			w.tables[pick(w.r, "owned", "owned", "state", "state", "log", "log", "fenced", "shared", "byhand")])
 	}
 	for range pick(w.r, 1, 1, 2) {
 		leaves := []schema.Predicate{w.randomLeaf(len(b.tables))}
 		for i := range b.tables {
 			source := schema.Ref{Occurrence: i, Column: src}
-			switch other := (schema.Ref{Occurrence: w.r.IntN(len(b.tables)), Column: pick(w.r, src, peer, peer)}); w.r.IntN(4) {
+			switch other := (schema.Ref{
+				Occurrence: w.r.IntN(len(b.tables)), Column: pick(w.r, src, peer, peer),
+			}); w.r.IntN(4) {
 			case 0:
 				leaves = append(leaves, w.randomLeaf(len(b.tables)))
 			case 1:
@@ -70,7 +77,9 @@ func (w *world) randomLeaf(occurrences int) (leaf schema.Predicate) {
 	case kind == 0:
 		leaf = schema.Predicate{Op: schema.IsNull, Column: column()}
 	case kind <= 2:
-		leaf = schema.InList(column(), []schema.Value{constant(), pick(w.r, constant(), constant(), constant(), schema.Value{})})
+		leaf = schema.InList(column(), []schema.Value{
+			constant(), pick(w.r, constant(), constant(), constant(), schema.Value{}),
+		})
 	case kind <= 4:
 		leaf = schema.Predicate{Op: op, Column: column(), Other: new(column())}
 	case kind <= 6 && columns[0] == src:
@@ -134,7 +143,9 @@ func (s *search) possible() bool {
 	for i, t := range s.tables {
 		_, chosen := s.values[schema.Ref{Occurrence: i, Column: src}]
 		if s.existing[i] && !chosen {
-			return slices.ContainsFunc(s.contents[t.Name], func(r row) bool { return s.possibleWith(i, []int{src, peer, k, n}, r[:]) })
+			return slices.ContainsFunc(s.contents[t.Name], func(r row) bool {
+				return s.possibleWith(i, []int{src, peer, k, n}, r[:])
+			})
 		}
 		if !s.completable(i, row{}, 0) {
 			return false
@@ -160,7 +171,8 @@ func (s *search) possibleWith(occurrence int, columns []int, values []schema.Val
 	return s.possible()
 }
 
-// completable reports whether an occurrence's values can be filled up, from a column on, to a row that its table allows.
+// completable reports whether an occurrence's values can be filled up, from a column on,
+// to a row that its table allows.
 func (s *search) completable(occurrence int, r row, column int) bool {
 	t := s.tables[occurrence]
 	if column == len(r) {
@@ -183,7 +195,8 @@ func (s *search) suppliers(occurrence int, names []string) []string {
 	t := s.tables[occurrence]
 	anyone := t.Kind() == schema.Shared && s.possible()
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		return t.Kind() == schema.Reference || !anyone && !s.possibleWith(occurrence, []int{src}, []schema.Value{schema.TextValue(name)})
+		return t.Kind() == schema.Reference ||
+			!anyone && !s.possibleWith(occurrence, []int{src}, []schema.Value{schema.TextValue(name)})
 	})
 }
 
@@ -227,13 +240,15 @@ func TestSetsAgainstBruteForce(t *testing.T) {
 			// An unknown name is listed only if the query or a row brings it up. Otherwise the report is just open.
 			extra, missing := without(listed, defined), without(without(defined, listed), []string{"z1"})
 			if exact && len(extra)+len(missing) > 0 {
-				t.Errorf("%s: %s\nlists %v as exact, with %v too many and %v too few, on\n%v", mode, sql, listed, extra, missing, w.contents)
+				t.Errorf("%s: %s\nlists %v as exact, with %v too many and %v too few, on\n%v",
+					mode, sql, listed, extra, missing, w.contents)
 			}
 			if listedSources, falsePositives = listedSources+len(listed), falsePositives+len(extra); exact {
 				exactSets++
 			}
 		}
-		t.Logf("%s: %d of %d sets are exact, and %d of %d listed sources are false positives", mode, exactSets, blocks, falsePositives, listedSources)
+		t.Logf("%s: %d of %d sets are exact, and %d of %d listed sources are false positives",
+			mode, exactSets, blocks, falsePositives, listedSources)
 		if falsePositives*50 >= listedSources || exactSets < blocks/2 {
 			t.Error("the false positives must be under 2%, and half the sets exact")
 		}

@@ -23,7 +23,9 @@ func (w *world) randomQuestion() (q question, ok bool) {
 	r := w.r
 	g := &generator{r: r, postgres: w.postgres}
 	parameter := schema.Parameters(&q.params)
-	q.sql = parameterMark.ReplaceAllStringFunc(g.query(pick(r, 0, 1, 1, 1, 2), nil), func(mark string) string { return parameter(schema.TextValue(mark[1:])) })
+	q.sql = parameterMark.ReplaceAllStringFunc(g.query(pick(r, 0, 1, 1, 1, 2), nil), func(mark string) string {
+		return parameter(schema.TextValue(mark[1:]))
+	})
 	if w.postgres {
 		return w.translated(q)
 	}
@@ -47,13 +49,15 @@ func (g *generator) query(depth int, outer []string) string {
 	switch {
 	case depth > 0 && g.chance(12):
 		name := pick(g.r, g.alias("w"), g.alias("w"), g.alias("w"), "log")
-		definition := pick(g.r, "", "", "(peer, src)") + " AS " + pick(g.r, "", "MATERIALIZED ") + "(" + g.query(depth-1, nil) + ")"
+		definition := pick(g.r, "", "", "(peer, src)") + " AS " + pick(g.r, "", "MATERIALIZED ") + "(" +
+			g.query(depth-1, nil) + ")"
 		g.ctes = append(g.ctes, name, name, name, name)
 		defer func() { g.ctes = g.ctes[:len(g.ctes)-4] }()
 		return "WITH " + name + definition + " " + g.selection(depth-1, outer)
 	case g.chance(10):
 		operation := pick(g.r, "UNION", "UNION ALL", "UNION ALL", "INTERSECT", "EXCEPT", "EXCEPT ALL", "UNION BY NAME")
-		return fmt.Sprintf("(%s) %s (%s)", g.selection(max(0, depth-1), outer), operation, g.selection(0, outer)) + pick(g.r, "", "", "", " ORDER BY ALL LIMIT 2")
+		return fmt.Sprintf("(%s) %s (%s)", g.selection(max(0, depth-1), outer), operation, g.selection(0, outer)) +
+			pick(g.r, "", "", "", " ORDER BY ALL LIMIT 2")
 	}
 	return g.selection(depth, outer)
 }
@@ -79,27 +83,34 @@ func (g *generator) selection(depth int, outer []string) string {
 		func() string { return "SELECT " + plain + " FROM <from>" },
 		func() string { return "SELECT " + plain + " FROM <from>" },
 		func() string {
-			return "SELECT " + pick(g.r, "<2> AS peer, <1> AS src", "coalesce(<1>, 'a1') AS src, <2> AS peer") + ", <k> AS k, <n> AS n FROM <from>"
+			return "SELECT " + pick(g.r, "<2> AS peer, <1> AS src", "coalesce(<1>, 'a1') AS src, <2> AS peer") +
+				", <k> AS k, <n> AS n FROM <from>"
 		},
 		func() string {
-			return "SELECT <t>.* " + pick(g.r, "EXCLUDE (n), <n> AS n", "REPLACE (<2> AS src, <n> AS n)") + " FROM <from>"
+			return "SELECT <t>.* " + pick(g.r, "EXCLUDE (n), <n> AS n", "REPLACE (<2> AS src, <n> AS n)") +
+				" FROM <from>"
 		},
 		func() string {
-			return "SELECT " + pick(g.r, "", "DISTINCT ", "DISTINCT ON (<1>) ", "DISTINCT ON (src) ", "DISTINCT ON (2) ") + plain + " FROM <from> ORDER BY ALL" + pick(g.r, "", "", " LIMIT 1", " OFFSET 1")
+			return "SELECT " + pick(g.r, "", "DISTINCT ", "DISTINCT ON (<1>) ", "DISTINCT ON (src) ",
+				"DISTINCT ON (2) ") + plain + " FROM <from> ORDER BY ALL" + pick(g.r, "", "", " LIMIT 1", " OFFSET 1")
 		},
 		func() string {
 			return "SELECT <1> AS src, max(<2>) AS peer, count(*) AS k, min(<n>) AS n FROM <from> GROUP BY " +
 				pick(g.r, "1", "<1>", "<1>, <k>", "ALL", "ROLLUP (<1>)") +
-				pick(g.r, "", "", " HAVING <1> = 'a1'", " HAVING <1> IS NULL", " HAVING src = 'b1'", " HAVING max(<2>) = 'a1' OR <1> = 'a2'")
+				pick(g.r, "", "", " HAVING <1> = 'a1'", " HAVING <1> IS NULL", " HAVING src = 'b1'",
+					" HAVING max(<2>) = 'a1' OR <1> = 'a2'")
 		},
 		func() string {
-			return "SELECT min(<1>) AS src, 'a1' AS peer, count(*) AS k, " + pick(g.r, "max(<n>)", "max(<n>) + (SELECT count(*) FROM state WHERE src = 'c1')") + " AS n FROM <from>"
+			return "SELECT min(<1>) AS src, 'a1' AS peer, count(*) AS k, " +
+				pick(g.r, "max(<n>)", "max(<n>) + (SELECT count(*) FROM state WHERE src = 'c1')") + " AS n FROM <from>"
 		},
 		func() string {
 			window := func() string {
-				return " OVER (" + pick(g.r, "", "PARTITION BY <1>", "PARTITION BY <1>, <k>", "PARTITION BY <2>") + " ORDER BY <k>)"
+				return " OVER (" + pick(g.r, "", "PARTITION BY <1>", "PARTITION BY <1>, <k>", "PARTITION BY <2>") +
+					" ORDER BY <k>)"
 			}
-			return "SELECT <1> AS src, <2> AS peer, count(*)" + window() + " AS k, <n> AS n FROM <from>" + pick(g.r, "", " QUALIFY rank()"+window()+" = 1")
+			return "SELECT <1> AS src, <2> AS peer, count(*)" + window() + " AS k, <n> AS n FROM <from>" +
+				pick(g.r, "", " QUALIFY rank()"+window()+" = 1")
 		},
 	))
 }
@@ -109,7 +120,8 @@ func (g *generator) from(depth int, outer []string) (from string, aliases, where
 	from, first := g.item(depth, nil)
 	aliases, where = []string{first}, []string{g.anchor(first, outer)}
 	for range pick(g.r, 0, 0, 0, 1, 1, 2) {
-		kind := pick(g.r, ",", "JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN", "SEMI JOIN", "ANTI JOIN")
+		kind := pick(g.r, ",", "JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN",
+			"SEMI JOIN", "ANTI JOIN")
 		var lateral []string
 		if (kind == "," || kind == "JOIN") && g.chance(30) {
 			lateral = aliases
@@ -144,7 +156,8 @@ func (g *generator) from(depth int, outer []string) (from string, aliases, where
 	}
 	if len(aliases) > 1 && g.chance(10) {
 		alias := g.alias("j")
-		return fmt.Sprintf("(SELECT * FROM %s) %s(src, peer, k, n)", from, alias), []string{alias}, []string{g.anchor(alias, outer)}
+		return fmt.Sprintf("(SELECT * FROM %s) %s(src, peer, k, n)",
+			from, alias), []string{alias}, []string{g.anchor(alias, outer)}
 	}
 	return from, aliases, where
 }
@@ -163,7 +176,10 @@ func (g *generator) item(depth int, lateral []string) (item, alias string) {
 			func() string { return "(SELECT unnest({'a': " + g.name() + ", 'b': 'b1'}), 1, 1)" },
 		) + " " + alias + "(src, peer, k, n)", alias
 	}
-	table := pick(g.r, append([]string{"owned", "owned", "owned", "owned", "state", "state", "state", "log", "log", "log", "fenced", "byhand"}, g.ctes...)...)
+	table := pick(g.r,
+		append([]string{
+			"owned", "owned", "owned", "owned", "state", "state", "state", "log", "log", "log", "fenced", "byhand",
+		}, g.ctes...)...)
 	if g.chance(5) {
 		table = "shared"
 	}
@@ -233,26 +249,33 @@ func (g *generator) condition(depth, nesting int, aliases []string) string {
 	compare, not := pick(g.r, " = ", " = ", " <> ", " < ", " >= "), pick(g.r, "", "NOT ")
 	switch {
 	case nesting > 0 && g.chance(30):
-		return fmt.Sprintf("%s(%s %s %s)", not, g.condition(depth, nesting-1, aliases), pick(g.r, "AND", "OR", "OR"), g.condition(depth, nesting-1, aliases))
+		return fmt.Sprintf("%s(%s %s %s)", not, g.condition(depth, nesting-1, aliases), pick(g.r, "AND", "OR", "OR"),
+			g.condition(depth, nesting-1, aliases))
 	case g.postgres && g.chance(15):
-		return number() + pick(g.r, " / 2 = 0", " / 2 * 2 = "+number(), " = 3 / 2", " < 1.5::int", " = ANY ('{0,NULL}')")
+		return number() +
+			pick(g.r, " / 2 = 0", " / 2 * 2 = "+number(), " = 3 / 2", " < 1.5::int", " = ANY ('{0,NULL}')")
 	case depth > 0 && g.chance(70):
 		return g.oneOf(
 			func() string { return not + "EXISTS (" + g.query(depth-1, aliases) + ")" },
 			func() string {
-				return not + "EXISTS (" + g.narrow(depth-1, aliases, pick(g.r, "1", "*", "count(*)", pick(g.r, aliases...)+".*, count(*)", "<t>.* RENAME (peer AS other)")) + ")"
+				return not + "EXISTS (" +
+					g.narrow(depth-1, aliases, pick(g.r, "1", "*", "count(*)", pick(g.r, aliases...)+".*, count(*)",
+						"<t>.* RENAME (peer AS other)")) + ")"
 			},
 			func() string {
-				return text() + " " + not + "IN (" + g.narrow(depth-1, nil, pick(g.r, "<t>.src", "<t>.peer", "max(<t>.src)")) + ")"
+				return text() + " " + not + "IN (" +
+					g.narrow(depth-1, nil, pick(g.r, "<t>.src", "<t>.peer", "max(<t>.src)")) + ")"
 			},
 			func() string {
-				return text() + " " + not + "IN (SELECT src FROM " + pick(g.r, "owned", "state", "log") + " WHERE n = 1)"
+				return text() + " " + not + "IN (SELECT src FROM " + pick(g.r, "owned", "state", "log") +
+					" WHERE n = 1)"
 			},
 			func() string {
 				return number() + compare + pick(g.r, "ANY", "ALL") + " (" + g.narrow(depth-1, aliases, "<t>.n") + ")"
 			},
 			func() string {
-				return text() + " = (SELECT " + pick(g.r, "peer", "src", "max(peer)") + " FROM state WHERE src = " + pick(g.r, g.name(), pick(g.r, aliases...)+".peer") + ")"
+				return text() + " = (SELECT " + pick(g.r, "peer", "src", "max(peer)") + " FROM state WHERE src = " +
+					pick(g.r, g.name(), pick(g.r, aliases...)+".peer") + ")"
 			},
 			func() string { return number() + compare + g.scalar(depth-1, aliases) },
 		)
@@ -273,7 +296,8 @@ func (g *generator) narrow(depth int, outer []string, selected string) string {
 	if g.chance(30) {
 		where = append(where, g.condition(depth, 1, slices.Concat(aliases, outer)))
 	}
-	return "SELECT " + strings.ReplaceAll(selected, "<t>", pick(g.r, aliases...)) + " FROM " + from + " WHERE " + strings.Join(where, " AND ")
+	return "SELECT " + strings.ReplaceAll(selected, "<t>", pick(g.r, aliases...)) + " FROM " + from + " WHERE " +
+		strings.Join(where, " AND ")
 }
 
 func (g *generator) scalar(depth int, outer []string) string {

@@ -12,8 +12,10 @@ import (
 
 // postgresTests follow a text, and mean something else to the engine, or nothing.
 var postgresTests = []string{
-	` LIKE '\a_'`, ` LIKE 'b\1'`, ` LIKE ANY ('{a%,_2}')`, ` SIMILAR TO '(a|c)%'`, ` ~ '^[[:alpha:]]\x31'`, ` !~* 'A'`, ` = ANY ('{a1,b2}')`, ` <> ALL ('{a1,NULL}')`,
-	` = substr('b1', -1)`, ` = format('%s1', 'c')`, ` = 'a' || 3 / 2`, `::varchar(1) = 'b'`, ` = (ARRAY['a1', 'b1'])[-1]`, ` = '{"k": "a2"}'::jsonb ->> 'k'`,
+	` LIKE '\a_'`, ` LIKE 'b\1'`, ` LIKE ANY ('{a%,_2}')`, ` SIMILAR TO '(a|c)%'`,
+	` ~ '^[[:alpha:]]\x31'`, ` !~* 'A'`, ` = ANY ('{a1,b2}')`, ` <> ALL ('{a1,NULL}')`,
+	` = substr('b1', -1)`, ` = format('%s1', 'c')`,
+	` = 'a' || 3 / 2`, `::varchar(1) = 'b'`, ` = (ARRAY['a1', 'b1'])[-1]`, ` = '{"k": "a2"}'::jsonb ->> 'k'`,
 	` = 'b' || extract(day FROM '2026-03-01 23:30Z'::timestamptz)`,
 }
 
@@ -45,6 +47,8 @@ func (postgresSession) Catalog() pgcatalog.Catalog { return pgcatalog.Catalog{} 
 func (postgresSession) Began() time.Time { return time.Time{} }
 
 func (s postgresSession) Table(name string) *schema.Table { return s.tables[name] }
+
+func (postgresSession) Interrupted() error { return nil }
 
 func (s postgresSession) Describe(sql string) ([]engine.Column, error) {
 	return s.session.DescribeExactly(sql)

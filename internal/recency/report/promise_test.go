@@ -37,7 +37,8 @@ func (w *world) miss(tr trial, futures ...func()) string {
 		future()
 		answer, err := w.answer(tr.question)
 		if err != nil || !slices.Equal(answer, tr.answer) {
-			return fmt.Sprintf("%v\nwent from %v\nto %v (%v)\nbefore:\n%vafter:\n%v", tr.question, tr.answer, answer, err, tr.before, w.contents)
+			return fmt.Sprintf("%v\nwent from %v\nto %v (%v)\nbefore:\n%vafter:\n%v",
+				tr.question, tr.answer, answer, err, tr.before, w.contents)
 		}
 	}
 	return ""

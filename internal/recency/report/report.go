@@ -104,7 +104,9 @@ func (r *Reporter) Relevant(ctx context.Context, q Question, mode Mode, explain 
 	defer cancel()
 	e := &evaluator{Reporter: r, ctx: patient}
 	defer e.close()
-	environment := sqltree.Environment{Table: r.Table, Params: q.Params, Now: q.Now, Clocks: r.Clocks, Engine: e, Foreign: q.Foreign}
+	environment := sqltree.Environment{
+		Table: r.Table, Params: q.Params, Now: q.Now, Clocks: r.Clocks, Engine: e, Foreign: q.Foreign,
+	}
 	options := relevance.Options{Single: mode == Single, Probes: maxProbes, Explain: explain}
 	if plan, err := q.Tree.Plan(environment); err == nil {
 		if result, err := relevance.Analyse(plan, e, options); err == nil {

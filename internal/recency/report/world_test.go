@@ -73,12 +73,15 @@ func newWorld(t *testing.T) *world {
 	t.Cleanup(session.Close)
 	views := map[string]string{}
 	for name, rest := range definitions {
-		w.tables[name], err = statement.ParseTable("CREATE TABLE "+name+" (src TEXT, peer TEXT, k BIGINT, n BIGINT, "+rest, 1, 1)
+		w.tables[name], err = statement.ParseTable("CREATE TABLE "+name+
+			" (src TEXT, peer TEXT, k BIGINT, n BIGINT, "+rest, 1, 1)
 		w.must(err)
-		views[name] = "FROM " + session.ReadRows(&schema.Rowset{Columns: w.tables[name].Columns, Len: 64, Row: func(i int, cells []schema.Value) bool {
-			rows := w.contents[strings.Replace(name, "twin", "shared", 1)]
-			return i < len(rows) && copy(cells, rows[i][:]) > 0
-		}})
+		views[name] = "FROM " + session.ReadRows(&schema.Rowset{
+			Columns: w.tables[name].Columns, Len: 64, Row: func(i int, cells []schema.Value) bool {
+				rows := w.contents[strings.Replace(name, "twin", "shared", 1)]
+				return i < len(rows) && copy(cells, rows[i][:]) > 0
+			},
+		})
 		w.must(session.Bind(name, views[name]))
 	}
 	edit := recency.NewRegistry().Edit()
@@ -92,8 +95,9 @@ func newWorld(t *testing.T) *world {
 		return second, nil
 	}
 	w.session, w.reporter = session, report.Reporter{
-		Connect: connect, Sources: recency.Fleet{Registry: edit.Done()}, Filters: report.NewFilters(), Patience: time.Hour,
-		Table: func(name string) *schema.Table { return w.tables[name] },
+		Connect: connect, Sources: recency.Fleet{Registry: edit.Done()}, Filters: report.NewFilters(),
+		Patience: time.Hour,
+		Table:    func(name string) *schema.Table { return w.tables[name] },
 	}
 	return w
 }
@@ -109,7 +113,10 @@ func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choic
 
 func (w *world) randomRow(source string) row {
 	name, number := schema.TextValue(pick(w.r, "a1", "a2", "b1", "b2", "c1", "z1")), schema.IntValue(w.r.Int64N(3))
-	return row{schema.TextValue(source), pick(w.r, name, name, name, name, schema.Value{}), schema.IntValue(w.r.Int64N(3)), pick(w.r, number, number, number, schema.Value{})}
+	return row{
+		schema.TextValue(source), pick(w.r, name, name, name, name, schema.Value{}), schema.IntValue(w.r.Int64N(3)),
+		pick(w.r, number, number, number, schema.Value{}),
+	}
 }
 
 // allows reports whether a table's constraints allow a row.
@@ -125,7 +132,8 @@ func (w *world) write(table string, r row, remove bool) {
 		return
 	}
 	rows := slices.DeleteFunc(slices.Clone(w.contents[table]), func(old row) bool {
-		return t.Keyed() && !slices.ContainsFunc(t.Key, func(column int) bool { return schema.Compare(old[column], r[column]) != 0 })
+		return t.Keyed() &&
+			!slices.ContainsFunc(t.Key, func(column int) bool { return schema.Compare(old[column], r[column]) != 0 })
 	})
 	if !remove || !t.Keyed() {
 		rows = append(rows, r)
@@ -225,7 +233,9 @@ func (w *world) listedThrough(relevant relevance.Result, table string) (names []
 			if name == table || name == "twin" && table == "shared" {
 				through = behind
 			}
-			vouch.Tables = append(vouch.Tables, recency.TableVouch{Table: name, Basis: recency.Promised, Through: through})
+			vouch.Tables = append(vouch.Tables, recency.TableVouch{
+				Table: name, Basis: recency.Promised, Through: through,
+			})
 		}
 		edit.Deliver(recency.Delivery{Vouches: []recency.Vouch{vouch}}, 1, current, recency.Never)
 	}

@@ -44,7 +44,8 @@ type part struct {
 // Open starts a feed, which must be closed. It may name items that the node does not hold yet.
 func (n *Node) Open(r wire.FeedRequest) (*Feed, error) {
 	if r.Epoch != n.epoch || r.Node != n.id {
-		return nil, refusal.Errorf(refusal.Unavailable, "this is not the node that the feed names, or it has been restarted")
+		return nil, refusal.Errorf(refusal.Unavailable,
+			"this is not the node that the feed names, or it has been restarted")
 	}
 	terms, err := checkParts(r.Parts)
 	if err != nil {
@@ -53,7 +54,8 @@ func (n *Node) Open(r wire.FeedRequest) (*Feed, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.feeds >= maxNodeFeeds || n.terms+terms > maxNodeTerms {
-		return nil, refusal.Errorf(refusal.Overloaded, "a node serves at most %d feeds, of %d terms in all", maxNodeFeeds, maxNodeTerms)
+		return nil, refusal.Errorf(refusal.Overloaded, "a node serves at most %d feeds, of %d terms in all",
+			maxNodeFeeds, maxNodeTerms)
 	}
 	n.feeds, n.terms = n.feeds+1, n.terms+terms
 	f := &Feed{node: n, terms: terms, wake: make(chan struct{}, 1), parts: make([]part, len(r.Parts)), handovers: -1}
@@ -74,7 +76,8 @@ func (n *Node) Open(r wire.FeedRequest) (*Feed, error) {
 func checkParts(parts []coherency.Part) (terms int, err error) {
 	for i, p := range parts {
 		if len(p.Terms) == 0 || p.Op > coherency.Max || !(p.Bound >= 0) {
-			return 0, refusal.Errorf(refusal.BadRequest, "part %d needs terms, a known operation and a bound from 0 up", i)
+			return 0, refusal.Errorf(refusal.BadRequest, "part %d needs terms, a known operation and a bound from 0 up",
+				i)
 		}
 		terms += len(p.Terms)
 	}

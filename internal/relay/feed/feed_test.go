@@ -67,7 +67,9 @@ func (l link) deliver() {
 	u := l.feed.Take()
 	var copies []feed.Copy
 	for _, r := range u.Readings {
-		copies = append(copies, feed.Copy{Item: coherency.Item(r.Part), Value: float64(r.Value), Bound: float64(r.Bound)})
+		copies = append(copies, feed.Copy{
+			Item: coherency.Item(r.Part), Value: float64(r.Value), Bound: float64(r.Bound),
+		})
 	}
 	l.supply.Set(u.Seq, copies)
 }
@@ -92,12 +94,17 @@ func TestReadingsKeepTheirWordAtAnyDepth(t *testing.T) {
 			}
 		}
 		terms := []coherency.Term{{Item: 0, Weight: 2}, {Item: 1, Weight: -3}, {Item: 2, Weight: 1}}
-		parts := []coherency.Part{{Terms: terms, Bound: 7 * tolerance}, {Op: coherency.Max, Terms: terms, Bound: 4 * tolerance}}
+		parts := []coherency.Part{
+			{Terms: terms, Bound: 7 * tolerance}, {Op: coherency.Max, Terms: terms, Bound: 4 * tolerance},
+		}
 		client, told := open(t, nodes[5], parts...), make([]wire.Reading, 2)
 		source, truth := nodes[0].Supply(), make([]feed.Copy, 3)
 		for seq := range int64(500) {
 			for i := range truth {
-				truth[i] = feed.Copy{Item: items[i], Value: truth[i].Value + float64(random.IntN(5)-2)/8*float64(1+random.IntN(30)/29*99)}
+				truth[i] = feed.Copy{
+					Item:  items[i],
+					Value: truth[i].Value + float64(random.IntN(5)-2)/8*float64(1+random.IntN(30)/29*99),
+				}
 			}
 			source.Set(seq, truth)
 			whole := true
@@ -122,8 +129,10 @@ func TestReadingsKeepTheirWordAtAnyDepth(t *testing.T) {
 			for i, r := range told {
 				want := parts[i].Value(func(item coherency.Item) float64 { return truth[item].Value })
 				bound := float64(r.Bound)
-				if !math.IsInf(bound, 1) && !coherency.Within(float64(r.Value), want, bound) || whole && (bound != parts[i].Bound || u.Seq != seq) {
-					t.Fatalf("seed %d, upload %d: part %d is %v, and the client has %+v as of %d", seed, seq, i, want, r, u.Seq)
+				if !math.IsInf(bound, 1) && !coherency.Within(float64(r.Value), want, bound) ||
+					whole && (bound != parts[i].Bound || u.Seq != seq) {
+					t.Fatalf("seed %d, upload %d: part %d is %v, and the client has %+v as of %d",
+						seed, seq, i, want, r, u.Seq)
 				}
 			}
 		}

@@ -13,7 +13,9 @@ func (c *Counts) Collectors() []prometheus.Collector {
 		return prometheus.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help}, read(n))
 	}
 	return []prometheus.Collector{
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "hitherto_feeds", Help: "Feeds being served, to relays and to clients."}, read(&c.Open)),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "hitherto_feeds", Help: "Feeds being served, to relays and to clients.",
+		}, read(&c.Open)),
 		counter("hitherto_feed_messages_total", "Messages sent on feeds, but for keep-alives.", &c.Messages),
 		counter("hitherto_feed_readings_total", "Values in those messages.", &c.Readings),
 		counter("hitherto_feed_keepalives_total", "Keep-alives sent on feeds.", &c.KeepAlives),

@@ -69,9 +69,15 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func startNode(t *testing.T, address string, start func(address string, log *slog.Logger) (http.Handler, func())) *node {
+func startNode(
+	t *testing.T, address string, start func(address string, log *slog.Logger) (http.Handler, func()),
+) *node {
 	listener := must(new(net.ListenConfig).Listen(t.Context(), "tcp", address))
-	n := &node{Client: &client.Client{Server: "http://" + listener.Addr().String(), HTTP: &http.Client{Transport: new(http.Transport)}}, t: t}
+	n := &node{
+		Client: &client.Client{
+			Server: "http://" + listener.Addr().String(), HTTP: &http.Client{Transport: new(http.Transport)},
+		}, t: t,
+	}
 	handler, stop := start(listener.Addr().String(), slog.New(slog.NewTextHandler(n, nil)))
 	server := &http.Server{Handler: handler}
 	go server.Serve(listener) //nolint:errcheck // it ends by being closed
@@ -102,7 +108,8 @@ func startServer(t *testing.T) *node {
 
 func (n *node) startRelay(fanout int, holds ...wire.Hold) *node {
 	return startNode(n.t, "127.0.0.1:0", func(address string, log *slog.Logger) (http.Handler, func()) {
-		r := relay.Start(context.Background(), relay.Config{Server: n.Server, Fanout: fanout, Holds: holds}, address, log)
+		r := relay.Start(context.Background(), relay.Config{Server: n.Server, Fanout: fanout, Holds: holds},
+			address, log)
 		return httpapi.RelayHandler(r, log), r.Close
 	})
 }
@@ -132,12 +139,15 @@ func (n *node) do(request, body string, headers ...string) (status int, header h
 
 func (n *node) metric(name string) float64 {
 	_, _, text := n.do("GET /metrics", "")
-	return must(strconv.ParseFloat(regexp.MustCompile(`(?m)^hitherto_` + regexp.QuoteMeta(name) + ` (\S+)`).FindStringSubmatch(text)[1], 64))
+	return must(strconv.ParseFloat(
+		regexp.MustCompile(`(?m)^hitherto_` + regexp.QuoteMeta(name) + ` (\S+)`).FindStringSubmatch(text)[1], 64))
 }
 
 func (n *node) awaitMetric(name string, want float64) {
 	n.t.Helper()
-	eventually(n.t, func() error { return unless(n.metric(name) == want, "%s is %v, not %v", name, n.metric(name), want) })
+	eventually(n.t, func() error {
+		return unless(n.metric(name) == want, "%s is %v, not %v", name, n.metric(name), want)
+	})
 }
 
 func (n *node) explain(sql string, tolerance float64) *client.WatchPlan {
@@ -182,7 +192,10 @@ type viewer struct {
 }
 
 func view(t *testing.T, c *client.Client, sql, tolerance string) *viewer {
-	v := &viewer{Watch: client.Watch{SQL: sql, Tolerance: must(client.ParseTolerance(tolerance))}, degraded: "there is no value yet"}
+	v := &viewer{
+		Watch:    client.Watch{SQL: sql, Tolerance: must(client.ParseTolerance(tolerance))},
+		degraded: "there is no value yet",
+	}
 	w := must(c.Watch(t.Context(), v.Watch))
 	t.Cleanup(w.Close)
 	go func() {
@@ -225,7 +238,8 @@ func (v *viewer) agrees(truth [][]string) error {
 			ok = ok && (string(cell) == truth[i][j] || near && !fractional)
 		}
 	}
-	return unless(ok, "%s is %s, and the client has %s, within %v (%v)", v.SQL, truth, value.Rows, value.Bound, v.Tolerance)
+	return unless(ok, "%s is %s, and the client has %s, within %v (%v)",
+		v.SQL, truth, value.Rows, value.Bound, v.Tolerance)
 }
 
 // awaitBounds waits until each viewer is within its bound of the answer on the server.
@@ -262,12 +276,14 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 
 // through returns a client of the node whose requests are first shown to a function, which may change or fail them.
 func (n *node) through(inspect func(*http.Request) error) *client.Client {
-	return &client.Client{Server: n.Server, HTTP: &http.Client{Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
-		if err := inspect(r); err != nil {
-			return nil, err
-		}
-		return n.HTTP.Transport.RoundTrip(r)
-	})}}
+	return &client.Client{
+		Server: n.Server, HTTP: &http.Client{Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
+			if err := inspect(r); err != nil {
+				return nil, err
+			}
+			return n.HTTP.Transport.RoundTrip(r)
+		})},
+	}
 }
 
 // avoiding returns a client that is never sent to these relays. Left alone, it would use those nearest the server.

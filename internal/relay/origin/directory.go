@@ -53,7 +53,8 @@ type market struct {
 func newDirectory(hub *watch.Hub, epoch wire.Epoch, log *slog.Logger) *directory {
 	d := &directory{
 		life: hub.Life(), hub: hub, epoch: epoch, log: log, stale: make(chan struct{}, 1),
-		lastID: coherency.NodeID(epoch), members: map[coherency.NodeID]*member{}, offered: &market{replaced: make(chan struct{})},
+		lastID: coherency.NodeID(epoch), members: map[coherency.NodeID]*member{},
+		offered: &market{replaced: make(chan struct{})},
 	}
 	d.running.Go(d.arrange)
 	return d
@@ -127,8 +128,10 @@ func (d *directory) register(p wire.Poll) (*member, error) {
 	switch {
 	case d.life.Err() != nil:
 		return nil, watch.ErrClosed
-	case p.Fanout < 1 || len(p.Holds) > wire.MaxHolds || slices.ContainsFunc(p.Holds, func(h wire.Hold) bool { return h.Tolerance < 0 }):
-		return nil, refusal.Errorf(refusal.BadRequest, "a relay has a fanout from 1 up, and at most %d holds, with tolerances from 0 up", wire.MaxHolds)
+	case p.Fanout < 1 || len(p.Holds) > wire.MaxHolds ||
+		slices.ContainsFunc(p.Holds, func(h wire.Hold) bool { return h.Tolerance < 0 }):
+		return nil, refusal.Errorf(refusal.BadRequest,
+			"a relay has a fanout from 1 up, and at most %d holds, with tolerances from 0 up", wire.MaxHolds)
 	case len(d.members) >= maxRelays:
 		return nil, refusal.Errorf(refusal.Overloaded, "the server has %d relays, which is its limit", maxRelays)
 	}
@@ -197,7 +200,8 @@ func (d *directory) demands() (demands []demand, ready []tolerances) {
 	var holds [][]hold
 	for _, id := range slices.Sorted(maps.Keys(d.members)) {
 		m := d.members[id]
-		demands, ready, holds = append(demands, demand{Peer: m.Peer, fanout: m.fanout}), append(ready, m.ready), append(holds, m.usableHolds())
+		demands, ready, holds = append(demands, demand{Peer: m.Peer, fanout: m.fanout}), append(ready, m.ready),
+			append(holds, m.usableHolds())
 	}
 	d.mu.Unlock()
 	for i := range demands {
@@ -208,7 +212,10 @@ func (d *directory) demands() (demands []demand, ready []tolerances) {
 
 // newMarket offers what relays have already and are to keep.
 func newMarket(demands []demand, ready []tolerances) *market {
-	k := &market{relays: map[coherency.NodeID]wire.Peer{}, holders: map[coherency.Item][]coherency.Holder{}, replaced: make(chan struct{})}
+	k := &market{
+		relays: map[coherency.NodeID]wire.Peer{}, holders: map[coherency.Item][]coherency.Holder{},
+		replaced: make(chan struct{}),
+	}
 	for i, d := range demands {
 		k.relays[d.ID] = d.Peer
 		for item, wanted := range d.items {

@@ -47,10 +47,14 @@ func (o *Origin) Explain(s *watch.Subscription) (*client.WatchPlan, error) {
 }
 
 func (o *Origin) explainCell(p *plan, c cellPlan) (client.CellPlan, error) {
-	out := client.CellPlan{Row: c.Row, Column: p.formula.Value.Columns[c.Column].Name, Bound: c.plan.Bound, Messages: c.plan.Messages() * ticksPerSecond}
+	out := client.CellPlan{
+		Row: c.Row, Column: p.formula.Value.Columns[c.Column].Name, Bound: c.plan.Bound,
+		Messages: c.plan.Messages() * ticksPerSecond,
+	}
 	for _, part := range c.plan.Parts {
 		shown := client.PartPlan{
-			Relay: p.market.relays[part.Relay].URL, ItemCount: len(part.Terms), Floor: part.Floor, Bound: part.Bound, Messages: part.Messages * ticksPerSecond,
+			Relay: p.market.relays[part.Relay].URL, ItemCount: len(part.Terms), Floor: part.Floor, Bound: part.Bound,
+			Messages: part.Messages * ticksPerSecond,
 		}
 		for _, t := range part.Terms[:min(len(part.Terms), explainedItems)] {
 			shown.Items = append(shown.Items, o.hub.Name(t.Item))
@@ -70,7 +74,8 @@ func (o *Origin) explainCell(p *plan, c cellPlan) (client.CellPlan, error) {
 	return out, err
 }
 
-// perItemMessages predicts the cost of subscribing to each item by itself, at the node that a feasible plan has it from.
+// perItemMessages predicts the cost of subscribing to each item by itself,
+// at the node that a feasible plan has it from.
 // The items of a sum share the slack equally, and a polynomial is planned again at every message.
 func perItemMessages(planner coherency.Planner, cell coherency.Cell, feasible coherency.Plan) (float64, error) {
 	if cell.Polynomial.Degree() > 1 {
@@ -82,7 +87,9 @@ func perItemMessages(planner coherency.Planner, cell coherency.Cell, feasible co
 	var each coherency.Plan
 	for _, part := range feasible.Parts {
 		for _, t := range part.Terms {
-			alone := coherency.Subquery{Relay: part.Relay, Part: coherency.Part{Terms: []coherency.Term{t}, Bound: feasible.Bound}}
+			alone := coherency.Subquery{
+				Relay: part.Relay, Part: coherency.Part{Terms: []coherency.Term{t}, Bound: feasible.Bound},
+			}
 			if cell.Op == coherency.Sum {
 				alone.Bound = share + planner.Floor(alone)
 			}

@@ -53,7 +53,8 @@ func (f forest) regrow(demands []demand) (forest, error) {
 	for _, item := range append(known, newcomers...) {
 		key = key[:0]
 		for _, n := range holders[item] {
-			key = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key, uint64(n.ID)), math.Float64bits(n.Tolerance))
+			key = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key, uint64(n.ID)),
+				math.Float64bits(n.Tolerance))
 		}
 		if groups[string(key)] == nil {
 			tree, err := reshape(f[item], holders[item])

@@ -37,7 +37,9 @@ func TestForestRepairsItself(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		peers, byID := map[coherency.NodeID]wire.Peer{}, map[coherency.NodeID]demand{coherency.Server: {fanout: serverFanout}}
+		peers, byID := map[coherency.NodeID]wire.Peer{}, map[coherency.NodeID]demand{
+			coherency.Server: {fanout: serverFanout},
+		}
 		for _, d := range demands {
 			peers[d.ID], byID[d.ID] = d.Peer, d
 		}
@@ -56,8 +58,10 @@ func TestForestRepairsItself(t *testing.T) {
 					}
 					key := [2]uint64{uint64(l.Parent.ID), uint64(item)}
 					children[key]++
-					if children[key] > byID[l.Parent.ID].fanout || l.Tolerance != d.items[item] || !precedes(l.Parent) ||
-						(l.Standby == nil) != (l.Parent.ID == coherency.Server) || l.Standby != nil && (!precedes(*l.Standby) || *l.Standby == l.Parent) {
+					if children[key] > byID[l.Parent.ID].fanout || l.Tolerance != d.items[item] ||
+						!precedes(l.Parent) ||
+						(l.Standby == nil) != (l.Parent.ID == coherency.Server) ||
+						l.Standby != nil && (!precedes(*l.Standby) || *l.Standby == l.Parent) {
 						t.Fatalf("step %d: relay %d gets item %d by %+v", id, d.ID, item, l)
 					}
 				}

@@ -79,7 +79,9 @@ func (o *Origin) Collectors() []prometheus.Collector {
 	return append(o.sent.Collectors(),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "hitherto_relays", Help: "Relays that are registered."},
 			func() float64 { return float64(len(o.directory.market().relays)) }),
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "hitherto_planned_watches", Help: "Watches that their clients now put together from feeds."},
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "hitherto_planned_watches", Help: "Watches that their clients now put together from feeds.",
+		},
 			func() float64 { return float64(o.planned.Load()) }),
 		prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "hitherto_plans_total", Help: "Plans sent to clients."},
 			func() float64 { return float64(o.plans.Load()) }),

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	q1    = "SELECT sum(w.n * p.price) FROM (VALUES ('S1', 50), ('S2', 200), ('S3', 150)) w(symbol, n) JOIN prices p USING (symbol)"
+	q1 = "SELECT sum(w.n * p.price) FROM (VALUES ('S1', 50), ('S2', 200), ('S3', 150)) w(symbol, " +
+		"n) JOIN prices p USING (symbol)"
 	total = "SELECT sum(price) FROM prices"
 )
 
@@ -57,12 +58,15 @@ func TestPaperExample(t *testing.T) {
 	// The prices creep the same way, so that the errors of relays and client add up.
 	for step := range 60 {
 		x := float64(step)
-		server.exec("INSERT INTO prices (symbol, price) VALUES ('S1', %v), ('S2', %v), ('S3', %v)", 10+x*0.07, 20+x*0.018, 30+x*0.017)
+		server.exec("INSERT INTO prices (symbol, price) VALUES ('S1', %v), ('S2', %v), ('S3', %v)",
+			10+x*0.07, 20+x*0.018, 30+x*0.017)
 		server.awaitBounds(v)
 	}
 	_, _, degradations := v.state()
-	if degradations > 0 || server.metric("planned_watches") != 1 || d1.metric("feed_messages_total") < 5 || d1.metric("feed_messages_total") > 30 {
-		t.Errorf("the watch was degraded %d times, and d1 sent %v messages", degradations, d1.metric("feed_messages_total"))
+	if degradations > 0 || server.metric("planned_watches") != 1 || d1.metric("feed_messages_total") < 5 ||
+		d1.metric("feed_messages_total") > 30 {
+		t.Errorf("the watch was degraded %d times, and d1 sent %v messages",
+			degradations, d1.metric("feed_messages_total"))
 	}
 }
 
@@ -88,11 +92,13 @@ func TestServerEndsPlansThatNoLongerHold(t *testing.T) {
 	}
 }
 
-// startLadder starts relays of fan-out 1, each looser than the last. Four fit under the server, so the ninth is at depth 3.
+// startLadder starts relays of fan-out 1, each looser than the last.
+// Four fit under the server, so the ninth is at depth 3.
 func startLadder(server *node, count int) (relays []*node) {
 	for i := range count {
 		c := 0.1 * float64(i+1)
-		relays = append(relays, server.startRelay(1, prices("", c), wire.Hold{Table: "prices", Column: "volume", Tolerance: c * 3}))
+		relays = append(relays,
+			server.startRelay(1, prices("", c), wire.Hold{Table: "prices", Column: "volume", Tolerance: c * 3}))
 		relays[i].awaitMetric("relay_items_within", 6)
 	}
 	return relays
@@ -104,11 +110,15 @@ func TestBoundsHoldAtAnyDepth(t *testing.T) {
 	t.Parallel()
 	server := startServer(t)
 	relays := startLadder(server, 9)
-	if !slices.ContainsFunc(relays[4:8], func(r *node) bool { return r.Server == parentOf(relays[8]) && parentOf(r) != "" }) {
+	if !slices.ContainsFunc(relays[4:8], func(r *node) bool {
+		return r.Server == parentOf(relays[8]) && parentOf(r) != ""
+	}) {
 		t.Fatalf("the last relay follows %q, and is not at depth 3", parentOf(relays[8]))
 	}
 	var viewers []*viewer
-	for _, c := range []*client.Client{server.Client, server.avoiding(relays[:4]...), server.avoiding(relays[:8]...), relays[8].Client} {
+	for _, c := range []*client.Client{
+		server.Client, server.avoiding(relays[:4]...), server.avoiding(relays[:8]...), relays[8].Client,
+	} {
 		for sql, tolerance := range map[string]string{
 			q1:    "420",
 			total: "8%",
@@ -170,7 +180,8 @@ func TestTreesRepairThemselves(t *testing.T) {
 		server.awaitBounds(v)
 		eventually(t, func() error {
 			parent := last.logged(`following parent="(?:relay )?([^"]+)"`)
-			return unless(round == 1 && parent == "the server" || slices.ContainsFunc(alive, func(r *node) bool { return r.Server == parent }), "it follows %s", parent)
+			return unless(round == 1 && parent == "the server" ||
+				slices.ContainsFunc(alive, func(r *node) bool { return r.Server == parent }), "it follows %s", parent)
 		})
 		last.awaitMetric("relay_items_within", 6)
 	}
@@ -245,8 +256,10 @@ func TestStalledClientSlowsNobody(t *testing.T) {
 	server.awaitLeast(total, 0)
 	// Each message has the same item thousands of times, so the connection is soon full.
 	request := fmt.Sprintf(`{"epoch": %s, "node": %s, "parts": [%s{"Terms": [{"Item": 1, "Weight": 1}]}]}`,
-		relay.logged(`registered.* epoch=(\d+)`), relay.logged(`registered.* id=(\d+)`), strings.Repeat(`{"Terms": [{"Item": 1, "Weight": 0.1234567}]},`, 20_000))
-	stalled, err := relay.HTTP.Post(relay.Server+wire.FeedPath, "application/json", strings.NewReader(request)) //nolint:noctx // closing the body ends it
+		relay.logged(`registered.* epoch=(\d+)`), relay.logged(`registered.* id=(\d+)`),
+		strings.Repeat(`{"Terms": [{"Item": 1, "Weight": 0.1234567}]},`, 20_000))
+	//nolint:noctx // closing the body ends it
+	stalled, err := relay.HTTP.Post(relay.Server+wire.FeedPath, "application/json", strings.NewReader(request))
 	if err != nil || stalled.StatusCode != http.StatusOK {
 		t.Fatal(stalled, err)
 	}

@@ -63,7 +63,8 @@ func (o *Origin) plan(s *watch.Subscription, k *market, avoided func(coherency.N
 		for _, item := range c.Items() {
 			if terms++; holders[item] == nil {
 				items = append(items, item)
-				holders[item] = slices.DeleteFunc(append([]coherency.Holder{}, k.holders[item]...), func(h coherency.Holder) bool { return avoided(h.Relay) })
+				holders[item] = slices.DeleteFunc(append([]coherency.Holder{}, k.holders[item]...),
+					func(h coherency.Holder) bool { return avoided(h.Relay) })
 				held = held || len(holders[item]) > 0
 			}
 		}
@@ -174,7 +175,8 @@ func (p *plan) beats(old *plan) bool {
 	_, direct := p.load()
 	_, wasDirect := old.load()
 	// Predictions are rough, so a small gain is none. A large one must pay for the change before the next review.
-	return math.IsInf(before, 1) || direct < wasDirect || after < 0.75*before && (before-after)*float64(reviewTime/tick) > 2*parts
+	return math.IsInf(before, 1) || direct < wasDirect ||
+		after < 0.75*before && (before-after)*float64(reviewTime/tick) > 2*parts
 }
 
 // message returns the plan as the client gets it, and the value that it starts from.

@@ -59,7 +59,8 @@ func TestPlanHoldsAtItsCorners(t *testing.T) {
 					allowed *= math.Abs(shown) / 100
 				}
 				if math.Abs(shown-c.Value(value)) > min(allowed, promise.Bound)*(1+1e-9) {
-					t.Fatalf("%+v at %v is %v, and is shown as %v within %v", c, values, c.Value(value), shown, tolerance)
+					t.Fatalf("%+v at %v is %v, and is shown as %v within %v",
+						c, values, c.Value(value), shown, tolerance)
 				}
 			}
 			values[random.IntN(2)] += float64(random.IntN(7) - 3)
@@ -85,10 +86,15 @@ func TestPlanIsReplacedWhenStatisticsChange(t *testing.T) {
 			statistics.Tick()
 		}
 	}
-	sum := coherency.Cell{Polynomial: coherency.Polynomial{{Coefficient: 1, Factors: []coherency.Item{0}}, {Coefficient: 1, Factors: []coherency.Item{1}}}}
+	sum := coherency.Cell{
+		Polynomial: coherency.Polynomial{
+			{Coefficient: 1, Factors: []coherency.Item{0}}, {Coefficient: 1, Factors: []coherency.Item{1}},
+		},
+	}
 	newPlan := func() *plan {
 		p := &plan{planner: coherency.Planner{
-			Statistics: statistics.Select(sum.Items()), Value: func(item coherency.Item) float64 { return values[item] },
+			Statistics: statistics.Select(sum.Items()),
+			Value:      func(item coherency.Item) float64 { return values[item] },
 			Holders: func(item coherency.Item) []coherency.Holder {
 				return []coherency.Holder{{Relay: coherency.NodeID(item + 1), Tolerance: 0.05}}
 			},

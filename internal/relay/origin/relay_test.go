@@ -31,7 +31,8 @@ func TestRelayServesViewsAndSharesWatches(t *testing.T) {
 		eventually(t, func() error {
 			_, wantHeader, want := server.do(get, "")
 			_, header, got := relay.do(get, "", "If-None-Match", tag)
-			return unless(got == want && header.Get("ETag") == wantHeader.Get("ETag"), "the relay has %s%v\nwant %s%v", got, header, want, wantHeader)
+			return unless(got == want && header.Get("ETag") == wantHeader.Get("ETag"), "the relay has %s%v\nwant %s%v",
+				got, header, want, wantHeader)
 		})
 		_, header, _ := server.do(get, "")
 		tag = header.Get("ETag")
@@ -39,7 +40,9 @@ func TestRelayServesViewsAndSharesWatches(t *testing.T) {
 			t.Errorf("a value that the client has gave %d", status)
 		}
 	}
-	for _, body := range []string{`{"sql": "SELECT * FROM nowhere"}`, `{"sql": "SELECT 1", "tolerance": -1}`, `{"sql": "SELECT 1", "bound": 1}`} {
+	for _, body := range []string{
+		`{"sql": "SELECT * FROM nowhere"}`, `{"sql": "SELECT 1", "tolerance": -1}`, `{"sql": "SELECT 1", "bound": 1}`,
+	} {
 		wantStatus, _, want := server.do("POST /v1/watch", body)
 		status, _, got := relay.do("POST /v1/watch", body)
 		if status != wantStatus || got != want {
@@ -66,7 +69,9 @@ func TestRelayHasTheServerCheckTokens(t *testing.T) {
 	server := startServer(t)
 	must(0, server.AddView(t.Context(), client.View{Name: "total", SQL: total}))
 	front := startNode(t, "127.0.0.1:0", func(_ string, log *slog.Logger) (http.Handler, func()) {
-		proxy := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(must(url.Parse(server.Server))) }}
+		proxy := &httputil.ReverseProxy{
+			Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(must(url.Parse(server.Server))) },
+		}
 		proxy.Transport, proxy.ErrorLog = server.HTTP.Transport, slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.Header.Get("Authorization") != "Bearer bad" {
@@ -83,7 +88,8 @@ func TestRelayHasTheServerCheckTokens(t *testing.T) {
 	must(good.View(t.Context(), "total"))
 	server.awaitBounds(view(t, good, total, "5"))
 	for request, body := range map[string]string{
-		"GET /v1/views/total": "", "POST /v1/watch": `{"sql": "` + total + `", "tolerance": 5}`, "POST " + wire.FeedPath: "{}",
+		"GET /v1/views/total": "", "POST /v1/watch": `{"sql": "` + total + `", "tolerance": 5}`,
+		"POST " + wire.FeedPath: "{}",
 	} {
 		status, _, reply := relay.do(request, body, "Authorization", "Bearer bad")
 		if status != http.StatusUnauthorized || !strings.Contains(reply, "no such token") {
@@ -96,7 +102,8 @@ func TestRelaySendsOtherRequestsToItsServer(t *testing.T) {
 	t.Parallel()
 	relay := startServer(t).startRelay(4)
 	for request, want := range map[string]int{
-		"GET /v1/views": http.StatusNotFound, "POST /v1/query": http.StatusNotFound, "PUT /v1/views/total": http.StatusMethodNotAllowed,
+		"GET /v1/views": http.StatusNotFound, "POST /v1/query": http.StatusNotFound,
+		"PUT /v1/views/total": http.StatusMethodNotAllowed,
 	} {
 		status, _, reply := relay.do(request, "")
 		if status != want || !strings.Contains(reply, "this is a relay") || !strings.Contains(reply, "ask its server") {
@@ -111,7 +118,9 @@ func TestRelayGuardsItsOwnPort(t *testing.T) {
 	var r *relay.Relay
 	start := func(token string) *node {
 		return startNode(t, "127.0.0.1:0", func(address string, log *slog.Logger) (http.Handler, func()) {
-			r = relay.Start(context.Background(), relay.Config{Server: server.Server, Token: token, Exposed: true, Fanout: 4, Holds: []wire.Hold{prices("", 1)}}, address, log)
+			r = relay.Start(context.Background(), relay.Config{
+				Server: server.Server, Token: token, Exposed: true, Fanout: 4, Holds: []wire.Hold{prices("", 1)},
+			}, address, log)
 			return httpapi.RelayHandler(r, log), r.Close
 		})
 	}

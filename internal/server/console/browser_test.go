@@ -84,14 +84,16 @@ func browse(t testing.TB) *tab {
 	})
 	b.resize(1280, 900)
 	_, err = chromedp.CallBrowser(ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{
-		Behavior: browser.SetDownloadBehaviorBehaviorAllow, BrowserContextID: chromedp.FromContext(ctx).BrowserContextID, DownloadPath: b.downloads,
+		Behavior:         browser.SetDownloadBehaviorBehaviorAllow,
+		BrowserContextID: chromedp.FromContext(ctx).BrowserContextID, DownloadPath: b.downloads,
 	})
 	b.must(err)
 	messages := chromedp.Console(ctx)
 	listening.Go(func() {
 		for m, err := range messages {
 			// The browser also logs each request that is refused, as many are meant to be.
-			if err == nil && (m.IsException() || m.Type == "error" && m.Source != "network") && !b.complaintsExpected.Load() {
+			if err == nil && (m.IsException() || m.Type == "error" && m.Source != "network") &&
+				!b.complaintsExpected.Load() {
 				t.Errorf("the browser complains: %v", m)
 			}
 		}
@@ -181,10 +183,12 @@ func (b *tab) see(selector, text string) {
 // want waits until the elements that a selector finds have just these texts.
 func (b *tab) want(selector string, texts ...string) {
 	b.t.Helper()
-	b.await(fmt.Sprintf("JSON.stringify(texts(%s)) === JSON.stringify(%s ?? []) || texts(%[1]s)", js(selector), js(texts)))
+	b.await(fmt.Sprintf("JSON.stringify(texts(%s)) === JSON.stringify(%s ?? []) || texts(%[1]s)",
+		js(selector), js(texts)))
 }
 
-// click waits for an element that holds some text and that nothing covers. It aims and clicks in one step, in which the page cannot move.
+// click waits for an element that holds some text and that nothing covers.
+// It aims and clicks in one step, in which the page cannot move.
 func (b *tab) click(selector, text string) {
 	b.t.Helper()
 	b.await(fmt.Sprintf(`all(%s).filter((e) => e.textContent.includes(%s)).some((e) => {
@@ -225,7 +229,8 @@ func (b *tab) export(format string) string {
 	deadline := time.Now().Add(patience)
 	for tick := time.Tick(10 * time.Millisecond); time.Now().Before(deadline); <-tick {
 		// A download gets its name, and stops being empty, once it is whole.
-		paths, _ := filepath.Glob(filepath.Join(b.downloads, "hitherto-*."+strings.ToLower(format))) // the pattern is well formed
+		// the pattern is well formed
+		paths, _ := filepath.Glob(filepath.Join(b.downloads, "hitherto-*."+strings.ToLower(format)))
 		if len(paths) > 0 {
 			if content, _ := os.ReadFile(paths[0]); len(content) > 0 {
 				b.must(os.Remove(paths[0]))

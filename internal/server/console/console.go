@@ -21,12 +21,14 @@ const Page = "index.html"
 // policy lets the page load only its own files, and no page frame it. With no trusted types allowed,
 // a script that tries to make markup from a string fails.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; " +
+	"trusted-types 'none'"
 
 //go:embed assets
 var assets embed.FS
 
-// mediaTypes are not left to package mime, which believes the system's tables: a browser runs no module of a wrong type.
+// mediaTypes are not left to package mime, which believes the system's tables:
+// a browser runs no module of a wrong type.
 var mediaTypes = map[string]string{
 	".html": "text/html; charset=utf-8",
 	".css":  "text/css; charset=utf-8",

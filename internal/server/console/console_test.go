@@ -24,18 +24,22 @@ func TestEveryFileIsServedUnderThePolicy(t *testing.T) {
 		want, err := os.ReadFile("assets/" + file)
 		s.must(err)
 		status, header, body := s.get(path)
-		if status != http.StatusOK || body != string(want) || header.Get("Content-Type") == "" || header.Get("X-Content-Type-Options") != "nosniff" {
+		if status != http.StatusOK || body != string(want) || header.Get("Content-Type") == "" ||
+			header.Get("X-Content-Type-Options") != "nosniff" {
 			t.Errorf("%s: got %d, %v", path, status, header)
 		}
 		policy := header.Get("Content-Security-Policy")
-		if !strings.HasPrefix(policy, "default-src 'none';") || !strings.Contains(policy, "frame-ancestors 'none'") || strings.Contains(policy, "unsafe") {
+		if !strings.HasPrefix(policy, "default-src 'none';") || !strings.Contains(policy, "frame-ancestors 'none'") ||
+			strings.Contains(policy, "unsafe") {
 			t.Errorf("%s: the policy is %q", path, policy)
 		}
 		if status, _, _ := s.get(path, "If-None-Match", header.Get("ETag")); status != http.StatusNotModified {
 			t.Errorf("%s: got %d for a file that has not changed", path, status)
 		}
 	}
-	for _, path := range []string{"/console/shell/none.js", "/console/shell", "/console/%2e%2e/console.go", "/index.html"} {
+	for _, path := range []string{
+		"/console/shell/none.js", "/console/shell", "/console/%2e%2e/console.go", "/index.html",
+	} {
 		status, _, body := s.get(path)
 		if status != http.StatusNotFound || !strings.Contains(body, `"not_found"`) {
 			t.Errorf("%s: got %d %s", path, status, body)

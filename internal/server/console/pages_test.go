@@ -18,8 +18,10 @@ func TestHundredThousandSources(t *testing.T) {
 	b.open(s, link("query", "sql", "SELECT count(*) FROM activity"))
 	b.see(".report", "100,000 of 100,000 sources could change this answer.")
 	b.want(".report .legend span", "99,989 normal", "11 far behind")
-	b.want(".lane .name", "node-000000", "node-000001", "node-000002", "node-000003", "node-000004", "node-000005", "99,994 more")
-	b.await(`all('.bins div').reduce((sum, bin) => sum + Number(bin.title.replaceAll(',', '').split(' ')[0]), 0) === 99994`)
+	b.want(".lane .name", "node-000000", "node-000001", "node-000002", "node-000003", "node-000004", "node-000005",
+		"99,994 more")
+	b.await(`all('.bins div').reduce((sum, bin) => sum + Number(bin.title.replaceAll(',', '').split(' ')[0]), ` +
+		`0) === 99994`)
 	b.await(`all('.report *').length < 300`)
 	b.click("button", "Name more")
 	b.see(".lane.shared", "99,944 more")
@@ -97,7 +99,9 @@ func TestPipeline(t *testing.T) {
 		}
 	}
 	const goal = "SELECT sum(size) FROM files"
-	s.must(s.AddGoal(t.Context(), client.Goal{Name: "total", SQL: goal, MaxStaleness: time.Minute, TargetLatency: time.Minute}))
+	s.must(s.AddGoal(t.Context(), client.Goal{
+		Name: "total", SQL: goal, MaxStaleness: time.Minute, TargetLatency: time.Minute,
+	}))
 	b.see(".notice", "The pipeline is paused")
 	b.want("[aria-label=Tables] td:nth-child(n+3):nth-child(-n+6)", "1,000", "2,000", "0", "3,000")
 	b.want("[aria-label=Goals] td:nth-child(-n+5)", "total", "met", "0", "1m", "1m")
@@ -134,10 +138,13 @@ func TestPipeline(t *testing.T) {
 
 func TestWatch(t *testing.T) {
 	b := browse(t)
-	s := newServer(t, "CREATE TABLE prices (symbol TEXT PRIMARY KEY, price BIGINT)", "INSERT INTO prices VALUES ('a', 100), ('b', 200)")
+	s := newServer(t, "CREATE TABLE prices (symbol TEXT PRIMARY KEY, price BIGINT)",
+		"INSERT INTO prices VALUES ('a', 100), ('b', 200)")
 	b.open(s, link("watches"))
 	b.see("main", "No relay has joined")
-	s.must(s.AddView(t.Context(), client.View{Name: "worth", SQL: "SELECT sum(price) AS total FROM prices", Tolerance: client.Tolerance{Amount: 10}}))
+	s.must(s.AddView(t.Context(), client.View{
+		Name: "worth", SQL: "SELECT sum(price) AS total FROM prices", Tolerance: client.Tolerance{Amount: 10},
+	}))
 	b.click(".catalog a", "worth")
 	b.want(".statistic strong", "300", "0", "0", "–")
 	for change := 1; change <= 3; change++ {
@@ -145,7 +152,8 @@ func TestWatch(t *testing.T) {
 		b.want(".statistic strong", "300", "0", fmt.Sprint(change), "100%")
 	}
 	// The band is 290 to 310, about the pushed line, and the true value has gone from 300 to 303.
-	b.await(`(([band, exact, line]) => Math.abs(exact.height / band.height - 3 / 20) < 0.01 && Math.abs(band.y + band.height / 2 - line.y) < 1)(
+	b.await(`(([band, exact, line]) => Math.abs(exact.height / band.height - 3 / 20) <
+		0.01 && Math.abs(band.y + band.height / 2 - line.y) < 1)(
 		all('.plot path').map((path) => path.getBBox()))`)
 	s.exec("INSERT INTO prices VALUES ('a', 150)")
 	b.want(".statistic strong", "350", "1", "4", "75%")
@@ -159,7 +167,8 @@ func TestWatch(t *testing.T) {
 	b.want(".grid td", "9007199254740993")
 	b.want(".notice, .outage")
 
-	const hide = "Object.defineProperty(document, 'hidden', { value: %t, configurable: true }) && document.dispatchEvent(new Event('visibilitychange'))"
+	const hide = "Object.defineProperty(document, 'hidden', { value: %t, configurable: " +
+		"true }) && document.dispatchEvent(new Event('visibilitychange'))"
 	b.do(fmt.Sprintf(hide, true))
 	s.awaitNone("/v1/watch")
 	s.exec("INSERT INTO prices VALUES ('a', 1)")
@@ -173,7 +182,8 @@ func TestWatch(t *testing.T) {
 
 func TestRelayTrees(t *testing.T) {
 	b := browse(t)
-	s := newServer(t, "CREATE TABLE prices (symbol TEXT PRIMARY KEY, price DOUBLE)", "INSERT INTO prices VALUES ('a', 1), ('b', 2)")
+	s := newServer(t, "CREATE TABLE prices (symbol TEXT PRIMARY KEY, price DOUBLE)",
+		"INSERT INTO prices VALUES ('a', 1), ('b', 2)")
 	for tolerance := range 5 {
 		s.startRelay(wire.Hold{Table: "prices", Column: "price", Tolerance: float64(tolerance + 1)})
 	}
@@ -219,11 +229,15 @@ func TestKeysAndThemes(t *testing.T) {
 func TestNoPageIsWiderThanATelephone(t *testing.T) {
 	b := browse(t)
 	long := strings.Repeat("long", 60)
-	s := newServer(t, activityTable, "INSERT INTO activity VALUES ('"+long+"', 'idle', now())", "CREATE TABLE "+long+" (a TEXT)")
+	s := newServer(t, activityTable, "INSERT INTO activity VALUES ('"+long+"', 'idle', now())",
+		"CREATE TABLE "+long+" (a TEXT)")
 	b.resize(360, 700)
-	for page, loaded := range map[string]string{"query": ".lane", "sources": "tbody tr", "pipeline": ".plot svg", "watches": ".plot svg"} {
+	for page, loaded := range map[string]string{
+		"query": ".lane", "sources": "tbody tr", "pipeline": ".plot svg", "watches": ".plot svg",
+	} {
 		b.open(s, link(page, "sql", "SELECT host, 1 AS "+long+" FROM activity"))
 		b.see(loaded, "")
-		b.await(`document.documentElement.scrollWidth <= innerWidth && all('.card').every((card) => card.scrollWidth <= card.clientWidth)`)
+		b.await(`document.documentElement.scrollWidth <= innerWidth && all('.card').every((card) => card.scrollWidth ` +
+			`<= card.clientWidth)`)
 	}
 }

@@ -10,7 +10,8 @@ import (
 )
 
 const threeMachines = `INSERT INTO activity VALUES
-	('m1', 'idle', '2006-03-15 14:20:05Z'), ('m2', 'busy', '2006-03-12 17:23:00Z'), ('m3', 'idle', '2006-03-15 14:40:05Z')`
+	('m1', 'idle', '2006-03-15 14:20:05Z'), ('m2', 'busy', '2006-03-12 17:23:00Z'),
+		('m3', 'idle', '2006-03-15 14:40:05Z')`
 
 func TestQueryFromAnEmptyServerToAReport(t *testing.T) {
 	b := browse(t)
@@ -29,11 +30,13 @@ func TestQueryFromAnEmptyServerToAReport(t *testing.T) {
 	b.keys(" FROM activity WHERE state = 'idle' ORDER BY 1")
 	b.click("button", "Run")
 	b.want(".grid td", "m1", "m3")
-	b.see(".report", "3 of 3 sources could change this answer.It is assumed to be complete through 12 Mar 2006 17:23:00")
+	b.see(".report",
+		"3 of 3 sources could change this answer.It is assumed to be complete through 12 Mar 2006 17:23:00")
 	b.want(".lane.exceptional .name", "m2")
 	b.want(".lane.normal .name", "m1", "m3")
 	// Twenty years on, the three must still be told apart, with the line at the stalest.
-	b.await(`(([line, m2, m1, m3]) => Math.abs(line - m2) < 2 && m2 + 50 < m1 && m1 + 50 < m3)(all('.complete, .dot').map(middle))`)
+	b.await(`(([line, m2, m1, m3]) => Math.abs(line - m2) < 2 && m2 + 50 < m1 && m1 + 50 < m3)(all('.complete, ` +
+		`.dot').map(middle))`)
 
 	s.must(s.Expect(t.Context(), "m4"))
 	b.click("button", "Run")
@@ -105,14 +108,17 @@ func TestNumbersAndJSONStayExact(t *testing.T) {
 	b := browse(t)
 	const document = `{"id": 12345678901234567890, "2": 1.10, "1": "],\"["}`
 	b.open(newServer(t), link("query", "sql",
-		"SELECT 9007199254740993 AS big, -5 AS negative, 1.10 AS decimal, '"+document+"'::JSON AS doc, NULL AS none, '' AS blank"))
+		"SELECT 9007199254740993 AS big, -5 AS negative, 1.10 AS decimal, '"+document+
+			"'::JSON AS doc, NULL AS none, '' AS blank"))
 	b.want(".grid td", "9007199254740993", "-5", "1.10", document, "NULL", "")
-	got, want := b.export("CSV"), "big,negative,decimal,doc,none,blank\n9007199254740993,-5,1.10,\""+strings.ReplaceAll(document, `"`, `""`)+"\",,\"\"\n"
+	got, want := b.export("CSV"), "big,negative,decimal,doc,none,blank\n9007199254740993,-5,1.10,\""+
+		strings.ReplaceAll(document, `"`, `""`)+"\",,\"\"\n"
 	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	exported := b.export("JSON")
-	if !json.Valid([]byte(exported)) || !strings.Contains(exported, `"rows":[[9007199254740993,-5,1.10,`+document+`,null,""]],"snapshot"`) {
+	if !json.Valid([]byte(exported)) ||
+		!strings.Contains(exported, `"rows":[[9007199254740993,-5,1.10,`+document+`,null,""]],"snapshot"`) {
 		t.Errorf("got %s", exported)
 	}
 }
@@ -121,7 +127,8 @@ func TestAnswerMayBeCutAnywhere(t *testing.T) {
 	b := browse(t)
 	b.open(newServer(t), "")
 	rows := []string{`["a\\","\"],[",{"rows":[[1]]}]`, `[[],null,-1e400]`}
-	answer := `{"columns":[{"name":"\"rows\":[","type":"TEXT"}],"rows":[` + strings.Join(rows, ",") + `],"missed":["x"]}`
+	answer := `{"columns":[{"name":"\"rows\":[","type":"TEXT"}],"rows":[` + strings.Join(rows, ",") +
+		`],"missed":["x"]}`
 	b.await(fmt.Sprintf(`import('./console/data/answer.js').then(({ AnswerParser }) => [...%[1]s].every((_, cut) => {
 		const rows = [], parser = new AnswerParser((row) => rows.push(row));
 		parser.push(%[1]s.slice(0, cut));
@@ -130,7 +137,8 @@ func TestAnswerMayBeCutAnywhere(t *testing.T) {
 			return false;
 		} catch (error) {
 			parser.push(%[1]s.slice(cut));
-			return error.code === 'broken' && parser.finish().missed[0] === 'x' && parser.columns[0].name === '"rows":[' && rows.join('|') === %[2]s;
+			return error.code === 'broken' && parser.finish().missed[0] === 'x' &&
+				parser.columns[0].name === '"rows":[' && rows.join('|') === %[2]s;
 		}
 	}))`, js(answer), js(strings.Join(rows, "|"))))
 }
@@ -174,7 +182,8 @@ func TestEndlessAnswerIsStoppedAndNotExported(t *testing.T) {
 func TestAnswerThatBreaksOffIsAnError(t *testing.T) {
 	b := browse(t)
 	s := newServer(t)
-	b.open(s, link("query", "sql", "SELECT CASE WHEN i < 3000000 THEN i ELSE error('too late') END FROM range(4000000) t(i)"))
+	b.open(s, link("query", "sql",
+		"SELECT CASE WHEN i < 3000000 THEN i ELSE error('too late') END FROM range(4000000) t(i)"))
 	b.see(".notice.error", "The answer broke off")
 	b.see(".notice.error", "too late")
 	b.want(".grid, .rows")

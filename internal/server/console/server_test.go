@@ -145,11 +145,13 @@ func (s *server) startRelay(holds ...wire.Hold) string {
 	return address
 }
 
-const activityTable = "CREATE TABLE activity (host TEXT PRIMARY KEY, state TEXT, seen TIMESTAMPTZ) WITH (source = 'host', time = 'seen')"
+const activityTable = "CREATE TABLE activity (host TEXT PRIMARY KEY, state TEXT, " +
+	"seen TIMESTAMPTZ) WITH (source = 'host', time = 'seen')"
 
 // newFleet has so many sources, from node-000000 on. That one is three years behind, the next ten
 // are two days behind, and the others two to four minutes.
 func newFleet(t testing.TB, sources int) *server {
 	return newServer(t, activityTable, fmt.Sprintf(`INSERT INTO activity SELECT printf('node-%%06d', i), 'idle',
-		now() - to_seconds(CASE WHEN i = 0 THEN 3 * 365 * 86400 WHEN i <= 10 THEN 2 * 86400 ELSE 120 + i %% 120 END) FROM range(%d) t(i)`, sources))
+		now() - to_seconds(CASE WHEN i = 0 THEN 3 * 365 * 86400 WHEN i <= 10 THEN 2 * 86400 ELSE 120 + i %% 120 END)
+			FROM range(%d) t(i)`, sources))
 }

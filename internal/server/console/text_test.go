@@ -24,7 +24,9 @@ func TestTextStaysTextOnEveryPage(t *testing.T) {
 	s := newServer(t, fmt.Sprintf("CREATE TABLE %s (host TEXT PRIMARY KEY, %[1]s TEXT) WITH (source = 'host')", quoted))
 	_, err := s.Exec(t.Context(), "INSERT INTO "+quoted+" VALUES ($1, $2)", name, markup+escapes+"\n")
 	s.must(err)
-	_, err = s.Upload(t.Context(), client.Upload{Source: name, Stream: "agent", Interval: time.Hour, Problem: markup + escapes})
+	_, err = s.Upload(t.Context(), client.Upload{
+		Source: name, Stream: "agent", Interval: time.Hour, Problem: markup + escapes,
+	})
 	s.must(err)
 	sql := fmt.Sprintf(`SELECT *, 1 AS "%s" FROM %s`, escapes, quoted)
 	s.must(s.AddGoal(t.Context(), client.Goal{Name: name, SQL: sql, TargetLatency: time.Minute}))
@@ -34,7 +36,8 @@ func TestTextStaysTextOnEveryPage(t *testing.T) {
 		t.Helper()
 		// The editor alone has the text as it is.
 		b.await(`all('#planted').length === 0 && all('main :not(.editor *)').every((e) =>
-			![...e.childNodes].some((n) => /[\x1b\x9b\x07\u202e]/.test(n.data ?? '')) && !/[\x1b\x9b\x07\u202e]/.test(e.title ?? ''))`)
+			![...e.childNodes].some((n) => /[\x1b\x9b\x07\u202e]/.test(n.data ?? ''))
+				&& !/[\x1b\x9b\x07\u202e]/.test(e.title ?? ''))`)
 	}
 	answer := func() {
 		t.Helper()
@@ -82,11 +85,15 @@ func TestExportHoldsNoFormula(t *testing.T) {
 	b := browse(t)
 	s := newServer(t)
 	const sql = `SELECT text AS "=name", -1.5 AS "-n", '=1+1'::BLOB AS blob FROM (VALUES
-		('=1+1'), ('+A1'), ('-A1'), ('@SUM(A1)'), (chr(9) || '=1'), (chr(13) || '=1'), ('a;=1'), ('=1,"2"'), ('-12.5'), ('-'), (' x'), ('<b>' || chr(27))) t(text)`
+		('=1+1'), ('+A1'), ('-A1'), ('@SUM(A1)'), (chr(9) || '=1'), (chr(13) || '=1'), ('a;=1'),
+			('=1,"2"'), ('-12.5'), ('-'), (' x'), ('<b>' || chr(27))) t(text)`
 	b.open(s, link("query", "sql", sql))
 	b.see(".rows", "12 rows")
 	want := "'=name,'-n,blob\n"
-	for _, field := range []string{"'=1+1", "'+A1", "'-A1", "'@SUM(A1)", "\"'\t=1\"", "\"'\r=1\"", `"a;=1"`, `"'=1,""2"""`, "-12.5", "-", `" x"`, "<b>\x1b"} {
+	for _, field := range []string{
+		"'=1+1", "'+A1", "'-A1", "'@SUM(A1)", "\"'\t=1\"", "\"'\r=1\"", `"a;=1"`, `"'=1,""2"""`, "-12.5",
+		"-", `" x"`, "<b>\x1b",
+	} {
 		want += field + ",-1.5,'=1+1\n"
 	}
 	if got := b.export("CSV"); got != want {

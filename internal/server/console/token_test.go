@@ -15,7 +15,10 @@ func TestConsoleAsksForTheToken(t *testing.T) {
 	s.must(err)
 	token, err := s.CreateToken(t.Context(), client.Token{Name: "viewer", Role: "read"})
 	s.must(err)
-	for path, want := range map[string]int{"/": http.StatusOK, "/healthz": http.StatusOK, "/v1/status": http.StatusUnauthorized, "/metrics": http.StatusUnauthorized} {
+	for path, want := range map[string]int{
+		"/": http.StatusOK, "/healthz": http.StatusOK, "/v1/status": http.StatusUnauthorized,
+		"/metrics": http.StatusUnauthorized,
+	} {
 		if status, _, _ := s.get(path); status != want {
 			t.Errorf("%s gives %d without the token, want %d", path, status, want)
 		}

@@ -82,7 +82,9 @@ func summarize(result *db.Result, began time.Time) client.Summary {
 	s.Snapshot, s.Report = snapshot(a.Snapshot), recencyReport(a.Report)
 	s.Stats.ReportMS, s.Stats.PredictedMS = milliseconds(a.Stats.Reporting), milliseconds(a.Stats.Predicted)
 	files := a.Stats.Files
-	s.Stats.Files = client.FileCounts{Authority: files.Authority, Merged: files.Merged, Sorted: files.Sorted, Unsorted: files.Unsorted}
+	s.Stats.Files = client.FileCounts{
+		Authority: files.Authority, Merged: files.Merged, Sorted: files.Sorted, Unsorted: files.Unsorted,
+	}
 	if a.MissedTarget(elapsed - result.Waited) {
 		s.Missed = append(s.Missed, "target_latency")
 	}

@@ -9,21 +9,24 @@ func TestUploadHasNoTitle(t *testing.T) {
 	s := start(t)
 	s.want("200", "POST /v1/query", `{"sql": "CREATE TABLE lines (message TEXT, _extra JSON)"}`)
 	s.want(`"rows":2`, "POST /v1/tables/lines/rows", "message\nstart;ok\nretry;3\n", "Content-Type", "text/csv")
-	s.want("the first line of an upload is its header", "POST /v1/tables/lines/rows", "Report\nmessage,n\nup,1\n", "Content-Type", "text/csv")
+	s.want("the first line of an upload is its header", "POST /v1/tables/lines/rows", "Report\nmessage,n\nup,1\n",
+		"Content-Type", "text/csv")
 	s.wantRows("FROM lines", `[["start;ok",null],["retry;3",null]]`)
 }
 
 func TestRejectIsOfTheRowsOwnSource(t *testing.T) {
 	s := start(t)
 	s.want(`"rejected":2`, "POST /v1/tables/jobs/rows?on_error=quarantine", "host,job\nm1,x\n,1\n")
-	s.wantRows("SELECT source, fields FROM hitherto.rejects ORDER BY line", `[["m1",{"host":"m1","job":"x"}],[null,{"job":1}]]`)
+	s.wantRows("SELECT source, fields FROM hitherto.rejects ORDER BY line",
+		`[["m1",{"host":"m1","job":"x"}],[null,{"job":1}]]`)
 }
 
 func TestUploadEndsWithNoTotal(t *testing.T) {
 	const refused = "is the total of the rows above it"
 	s := start(t)
 	s.wantSQL("200", "CREATE TABLE log (host TEXT, item TEXT, n DOUBLE) WITH (source = 'host')")
-	s.wantSQL("200", "CREATE TABLE owned (host TEXT, item TEXT, n BIGINT, PRIMARY KEY (host, item)) WITH (source = 'host')")
+	s.wantSQL("200",
+		"CREATE TABLE owned (host TEXT, item TEXT, n BIGINT, PRIMARY KEY (host, item)) WITH (source = 'host')")
 	s.wantSQL("200", "CREATE TABLE shared (host TEXT, item TEXT PRIMARY KEY, n BIGINT) WITH (source = 'host')")
 	s.wantSQL("200", "CREATE TABLE reference (item TEXT, n BIGINT)")
 	for _, c := range []struct{ want, table, query, body string }{

@@ -43,16 +43,22 @@ func (a *api) explain(w http.ResponseWriter, r *http.Request) (any, error) {
 		out.Tables = append(out.Tables, client.TableRead{Name: t.Table.Name, Stages: stages(t.Stages)})
 	}
 	for _, p := range e.Curve {
-		out.Curve = append(out.Curve, client.Prediction{Seq: int64(p.Seq), StalenessSeconds: p.Staleness.Seconds(), PredictedMS: milliseconds(p.Time)})
+		out.Curve = append(out.Curve, client.Prediction{
+			Seq: int64(p.Seq), StalenessSeconds: p.Staleness.Seconds(), PredictedMS: milliseconds(p.Time),
+		})
 	}
 	for _, reason := range e.Reasons {
-		out.Reasons = append(out.Reasons, client.Reason{Table: reason.Table.Name, Alias: reason.Alias, SQL: reason.SQL, Group: group(reason.Sources)})
+		out.Reasons = append(out.Reasons, client.Reason{
+			Table: reason.Table.Name, Alias: reason.Alias, SQL: reason.SQL, Group: group(reason.Sources),
+		})
 	}
 	for _, doubt := range e.Doubts {
 		out.Doubts = append(out.Doubts, string(doubt))
 	}
 	if tolerance != nil {
-		out.Watch, err = a.explainWatch(r.Context(), watch.Request{SQL: request.SQL, Params: request.Params, Tolerance: tolerance})
+		out.Watch, err = a.explainWatch(r.Context(), watch.Request{
+			SQL: request.SQL, Params: request.Params, Tolerance: tolerance,
+		})
 	}
 	return out, err
 }

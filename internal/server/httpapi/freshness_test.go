@@ -72,12 +72,15 @@ func TestProgressiveAnswers(t *testing.T) {
 	if err != nil || !slices.Equal(got, []string{"4"}) {
 		t.Errorf("a fresh query gave %v, %v", got, err)
 	}
-	got, err = counts(client.Query{SQL: "SELECT CASE WHEN count(*) = 4 THEN error('only when fresh') ELSE 7 END FROM jobs"}, 9)
+	got, err = counts(client.Query{
+		SQL: "SELECT CASE WHEN count(*) = 4 THEN error('only when fresh') ELSE 7 END FROM jobs",
+	}, 9)
 	if len(got) == 0 || err == nil || !strings.Contains(err.Error(), "only when fresh") {
 		t.Errorf("a late error gave %v, %v", got, err)
 	}
 
-	lines := strings.Split(s.do("POST /v1/query", `{"sql": "SELECT '[1,\n2]'::JSON, count(*) FROM jobs", "progressive": true}`), "\n")
+	lines := strings.Split(s.do("POST /v1/query",
+		`{"sql": "SELECT '[1,\n2]'::JSON, count(*) FROM jobs", "progressive": true}`), "\n")
 	if len(lines) < 2 || slices.ContainsFunc(lines, func(line string) bool { return !strings.HasSuffix(line, "}}") }) {
 		t.Errorf("these are not whole answers: %q", lines)
 	}
@@ -89,14 +92,17 @@ func TestGoalRoutes(t *testing.T) {
 	s.want(`200 {"seq":3}`, "PUT /v1/goals/g", `{"sql": "FROM jobs", "target_latency": "1m", "priority": 2}`)
 	s.want("409", "PUT /v1/goals/g", `{"sql": "FROM jobs", "target_latency": "1m"}`)
 	s.want("needs a target latency", "PUT /v1/goals/h", `{"sql": "FROM jobs"}`)
-	s.want(`{"name":"g","sql":"FROM jobs","max_staleness_seconds":60,"target_latency_ms":60000,"priority":2,"automatic":false,"state":"met","predicted_ms":`, "GET /v1/goals", "")
+	s.want(`{"name":"g","sql":"FROM jobs","max_staleness_seconds":60,"target_latency_ms":60000,"priority":2,`+
+		`"automatic":false,"state":"met","predicted_ms":`, "GET /v1/goals", "")
 	s.want(`200 {"seq":4}`, "DELETE /v1/goals/g", "")
 	s.want("404", "DELETE /v1/goals/g", "")
 }
 
 func TestRowThatNeverExpiresLeavesTheStatusReadable(t *testing.T) {
 	s := start(t)
-	for _, sql := range []string{"CREATE TABLE f (t TIMESTAMPTZ) WITH (time = 't', retain = '30d')", "INSERT INTO f VALUES ('9999-12-31')"} {
+	for _, sql := range []string{
+		"CREATE TABLE f (t TIMESTAMPTZ) WITH (time = 't', retain = '30d')", "INSERT INTO f VALUES ('9999-12-31')",
+	} {
 		_, err := s.Exec(t.Context(), sql)
 		s.must(err)
 	}
@@ -107,14 +113,17 @@ func TestRowThatNeverExpiresLeavesTheStatusReadable(t *testing.T) {
 func TestTableThatIsFarBehindIsRefusedUntilItHasCaughtUp(t *testing.T) {
 	s := startStaged(t, 64)
 	upload := func(table, rows string) error {
-		_, err := s.Upload(t.Context(), client.Upload{Source: "m1", Parts: []client.Part{{Table: table, Body: strings.NewReader(rows)}}})
+		_, err := s.Upload(t.Context(), client.Upload{
+			Source: "m1", Parts: []client.Part{{Table: table, Body: strings.NewReader(rows)}},
+		})
 		return err
 	}
 	s.must(upload("jobs", "job\n100")) // to wait for a paused pipeline would not help
 
 	release := s.holdPipeline()
 	refused, ok := errors.AsType[*client.Error](upload("jobs", "job\n101"))
-	if !ok || refused.Status != http.StatusTooManyRequests || refused.RetryAfter != 5*time.Second || !strings.Contains(refused.Message, "table jobs has 65 update files") {
+	if !ok || refused.Status != http.StatusTooManyRequests || refused.RetryAfter != 5*time.Second ||
+		!strings.Contains(refused.Message, "table jobs has 65 update files") {
 		t.Errorf("got %+v", refused)
 	}
 	s.want(`"refusing":["table jobs has 65 update files"]`, "GET /v1/status", "")
@@ -146,7 +155,8 @@ func TestExplainPredictsEverySnapshot(t *testing.T) {
 	for _, p := range e.Curve {
 		seqs = append(seqs, p.Seq)
 	}
-	if !slices.Equal(seqs, []int64{6, 5, 4, 3}) || e.Curve[3].PredictedMS <= 0 || e.Curve[3].PredictedMS >= e.Curve[0].PredictedMS {
+	if !slices.Equal(seqs, []int64{6, 5, 4, 3}) || e.Curve[3].PredictedMS <= 0 ||
+		e.Curve[3].PredictedMS >= e.Curve[0].PredictedMS {
 		t.Errorf("a fresh query has the curve %+v", e.Curve)
 	}
 }

@@ -14,8 +14,10 @@ func goalStatuses(verdicts []schedule.Verdict) []client.GoalStatus {
 	goals := make([]client.GoalStatus, len(verdicts))
 	for i, v := range verdicts {
 		goals[i] = client.GoalStatus{
-			Name: v.Name, SQL: v.SQL, MaxStalenessSeconds: v.MaxStaleness.Seconds(), TargetLatencyMS: milliseconds(v.TargetLatency),
-			Priority: v.Priority, Automatic: v.Automatic, State: string(v.Standing), Why: v.Why, PredictedMS: milliseconds(v.Predicted),
+			Name: v.Name, SQL: v.SQL, MaxStalenessSeconds: v.MaxStaleness.Seconds(),
+			TargetLatencyMS: milliseconds(v.TargetLatency),
+			Priority:        v.Priority, Automatic: v.Automatic, State: string(v.Standing), Why: v.Why,
+			PredictedMS: milliseconds(v.Predicted),
 		}
 	}
 	return goals

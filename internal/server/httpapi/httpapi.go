@@ -59,7 +59,8 @@ type route struct {
 	handle       handler
 }
 
-// catchesUp reports whether the route needs all that a cluster's other servers have done. A query and a backup know for themselves how much.
+// catchesUp reports whether the route needs all that a cluster's other servers have done.
+// A query and a backup know for themselves how much.
 func (r route) catchesUp() bool {
 	return strings.HasPrefix(r.path, "/v1/") && r.path != "/v1/query" && r.path != "/v1/backup"
 }
@@ -68,7 +69,8 @@ func (r route) catchesUp() bool {
 func Handler(database *db.DB, version string, log *slog.Logger) http.Handler {
 	a := &api{db: database, version: version, log: log}
 	a.admit = a.admitByTokens
-	a.metrics = newMetrics(append(database.Relays().Collectors(), engineMetrics(database), databaseMetrics{database})...)
+	a.metrics = newMetrics(append(database.Relays().Collectors(), engineMetrics(database),
+		databaseMetrics{database})...)
 	return a.handler(a.routes())
 }
 
@@ -123,7 +125,9 @@ func (a *api) handler(routes []route) http.Handler {
 	for path, allowed := range methods {
 		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Allow", strings.Join(allowed, ", "))
-			writeError(w, http.StatusMethodNotAllowed, client.Error{Code: string(refusal.BadRequest), Message: "this route takes " + strings.Join(allowed, ", ") + a.advice})
+			writeError(w, http.StatusMethodNotAllowed, client.Error{
+				Code: string(refusal.BadRequest), Message: "this route takes " + strings.Join(allowed, ", ") + a.advice,
+			})
 		})
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
@@ -164,8 +168,10 @@ func (a *api) serve(route route) http.HandlerFunc {
 			a.fail(w, r, err)
 		} else if reply != nil {
 			// A long list may be going over a slow link.
-			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallTime + time.Duration(body.Len()>>20)*10*time.Second)) // not every writer has deadlines
-			_, _ = body.WriteTo(w)                                                                                                       // a client that has left needs no reply
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().
+				Add(stallTime + time.Duration(body.Len()>>20)*10*time.Second)) // not every writer has deadlines
+			// a client that has left needs no reply
+			_, _ = body.WriteTo(w)
 		}
 	}
 }
@@ -184,7 +190,8 @@ func checkParams(rawQuery string, known []string) error {
 		case len(known) == 0:
 			return badRequest("unknown URL parameter %s: this route takes none", refusal.Excerpt(name))
 		case !slices.Contains(known, name):
-			return badRequest("unknown URL parameter %s: this route takes %s", refusal.Excerpt(name), strings.Join(known, ", "))
+			return badRequest("unknown URL parameter %s: this route takes %s",
+				refusal.Excerpt(name), strings.Join(known, ", "))
 		case len(values) > 1:
 			return badRequest("URL parameter %s is given twice", name)
 		}
@@ -269,7 +276,8 @@ func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	if incomplete, ok := errors.AsType[*query.IncompleteError](err); ok {
 		writeStatus(w, http.StatusPreconditionFailed, map[string]any{
-			"error": a.describe(r, err), "snapshot": snapshot(incomplete.Snapshot), "report": recencyReport(incomplete.Report),
+			"error": a.describe(r, err), "snapshot": snapshot(incomplete.Snapshot),
+			"report": recencyReport(incomplete.Report),
 			"missed": missedWait(incomplete.Report.Rejected > 0),
 		})
 		return

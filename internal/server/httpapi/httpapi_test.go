@@ -45,7 +45,9 @@ func startWithin(t *testing.T, limits db.Limits) server {
 		}
 		return schedule.Default(s)
 	}
-	database, err := db.Open(t.Context(), t.TempDir(), db.Options{Store: storage.Options{Now: now, Policy: policy}, Limits: limits})
+	database, err := db.Open(t.Context(), t.TempDir(), db.Options{
+		Store: storage.Options{Now: now, Policy: policy}, Limits: limits,
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,7 +58,8 @@ func startWithin(t *testing.T, limits db.Limits) server {
 		s.must(database.Close())
 	})
 	for _, sql := range []string{
-		"CREATE TABLE jobs (host TEXT, job BIGINT, at TIMESTAMPTZ, PRIMARY KEY (host, job)) WITH (source = 'host', time = 'at')",
+		"CREATE TABLE jobs (host TEXT, job BIGINT, at TIMESTAMPTZ, PRIMARY KEY (host, job)) WITH (source = 'host', " +
+			"time = 'at')",
 		"CREATE TABLE notes (host TEXT, note TEXT) WITH (source = 'host')",
 	} {
 		_, err := s.Exec(t.Context(), sql)
@@ -106,41 +109,59 @@ func (s server) wantRows(sql, want string) {
 func TestAnswerHasEveryField(t *testing.T) {
 	s := start(t)
 	s.want(`200 {"seq":3,"rows":3,"rejected":0,"late":0,"duplicate":false}`, "POST /v1/tables/jobs/rows",
-		"host,job,at\nm1,1,2006-03-15 20:20:05\nm2,2,2006-03-12 23:23:00\nm3,3,2006-03-15 20:40:05", "Content-Type", "text/csv")
+		"host,job,at\nm1,1,2006-03-15 20:20:05\nm2,2,2006-03-12 23:23:00\nm3,3,2006-03-15 20:40:05",
+		"Content-Type", "text/csv")
 	s.want(`200 {"seq":4}`, "POST /v1/sources/expect", `{"sources": ["m9"]}`)
-	got := s.do("POST /v1/query", `{"sql": "SELECT host FROM jobs WHERE job = $1", "params": [1], "max_staleness": "5m", "after": 4, "list": 1, "timeout": "30s"}`)
+	got := s.do("POST /v1/query", `{"sql": "SELECT host FROM jobs WHERE job = $1", "params": [1], "max_staleness": `+
+		`"5m", "after": 4, "list": 1, "timeout": "30s"}`)
 	want := `200 {"columns":[{"name":"host","type":"TEXT"}],"rows":[["m1"]],` +
 		`"snapshot":{"seq":4,"as_of":"2006-03-15T20:41:00Z","staleness_seconds":0},` +
-		`"report":{"mode":"joint","exact":true,"open":true,"relevant":4,"known":4,"others":0,"rejected":0,"basis":"assumed","complete_through":null,` +
-		`"least_recent":{"source":"m1","recency":"2006-03-15T20:20:05Z"},"most_recent":{"source":"m3","recency":"2006-03-15T20:40:05Z"},"inconsistency_seconds":1200,` +
+		`"report":{"mode":"joint","exact":true,"open":true,"relevant":4,"known":4,"others":0,"rejected":0,` +
+		`"basis":"assumed","complete_through":null,` +
+		`"least_recent":{"source":"m1","recency":"2006-03-15T20:20:05Z"},"most_recent":{"source":"m3",` +
+		`"recency":"2006-03-15T20:40:05Z"},"inconsistency_seconds":1200,` +
 		`"normal":{"count":2,"sources":[{"source":"m1","recency":"2006-03-15T20:20:05Z"}]},` +
 		`"exceptional":{"count":1,"sources":[{"source":"m2","recency":"2006-03-12T23:23:00Z"}]},` +
 		`"never_reported":{"count":1,"sources":[{"source":"m9","recency":null}]}},"missed":[],` +
-		`"stats":{"elapsed_ms":0,"report_ms":0,"predicted_ms":0,"files":{"authority":0,"merged":0,"sorted":0,"unsorted":1}}}`
+		`"stats":{"elapsed_ms":0,"report_ms":0,"predicted_ms":0,"files":{"authority":0,"merged":0,"sorted":0,` +
+		`"unsorted":1}}}`
 	if got = regexp.MustCompile(`_ms":[\d.]+`).ReplaceAllString(got, `_ms":0`); got != want {
 		t.Errorf(" got %s\nwant %s", got, want)
 	}
 	s.want(`"staleness_seconds":0},"missed"`, "POST /v1/query", `{"sql": "FROM jobs", "report": "off"}`)
 	s.want(`"rows":[[9007199254740993,0.5,"x",true,null,2]]`, "POST /v1/query",
-		`{"sql": "SELECT $1, $2, $3, $4, $5, len($6::BIGINT[])", "params": [9007199254740993, 0.5, "x", true, null, [1, 2]]}`)
+		`{"sql": "SELECT $1, $2, $3, $4, $5, len($6::BIGINT[])", "params": [9007199254740993, 0.5, "x", true, `+
+			`null, [1, 2]]}`)
 }
 
 func TestRefusals(t *testing.T) {
 	t.Parallel()
 	s := start(t)
 	for _, c := range [][3]string{
-		{`400 {"error":{"code":"bad_request","message":"the body must be a JSON object: unknown field \"staleness\""}}`, "POST /v1/query", `{"sql": "SELECT 1", "staleness": "5m"}`},
+		{
+			`400 {"error":{"code":"bad_request","message":"the body must be a JSON object: ` +
+				`unknown field \"staleness\""}}`, "POST /v1/query", `{"sql": "SELECT 1", "staleness": "5m"}`,
+		},
 		{`max_staleness: \"5\" is not a duration`, "POST /v1/query", `{"sql": "SELECT 1", "max_staleness": 5}`},
 		{`is not joint, single, all or off`, "POST /v1/query", `{"sql": "SELECT 1", "report": "some"}`},
 		{`wait_through: \"soon\" is not now`, "POST /v1/query", `{"sql": "SELECT 1", "wait_through": "soon"}`},
-		{`412 {"error":{"code":"incomplete","message":"the answer is not complete through 2006-03-15T20:40:30Z: \"m9\" has never reported"},"missed":["wait_through"],"report":{"mode":"joint"`,
-			"POST /v1/query", `{"sql": "FROM jobs WHERE host = 'm9'", "wait_through": "-30s", "timeout": "2s"}`},
-		{`timezone: \"UTC+3\" is not UTC or the name of a zone`, "POST /v1/query", `{"sql": "SELECT 1", "timezone": "UTC+3"}`},
+		{
+			`412 {"error":{"code":"incomplete","message":"the answer is not complete through 2006-03-15T20:40:30Z: ` +
+				`\"m9\" has never reported"},"missed":["wait_through"],"report":{"mode":"joint"`,
+			"POST /v1/query", `{"sql": "FROM jobs WHERE host = 'm9'", "wait_through": "-30s", "timeout": "2s"}`,
+		},
+		{
+			`timezone: \"UTC+3\" is not UTC or the name of a zone`, "POST /v1/query",
+			`{"sql": "SELECT 1", "timezone": "UTC+3"}`,
+		},
 		{`timezone: \"-05\" is not`, "POST /v1/query", `{"sql": "SELECT 1", "timezone": "-05"}`},
 		{`timezone: \"Local\" is not`, "POST /v1/explain", `{"sql": "SELECT 1", "timezone": "Local"}`},
 		{`there is no upload 99`, "POST /v1/query", `{"sql": "SELECT 1", "after": 99}`},
 		{`400 {"error":{"code":"bad_sql"`, "POST /v1/query", `{"sql": "SELEC 1"}`},
-		{`400 {"error":{"code":"timeout"`, "POST /v1/query", `{"sql": "SELECT max(hash(range)) FROM range(10000000000000)", "timeout": "20ms"}`},
+		{
+			`400 {"error":{"code":"timeout"`, "POST /v1/query",
+			`{"sql": "SELECT max(hash(range)) FROM range(10000000000000)", "timeout": "20ms"}`,
+		},
 		{`413 {"error":{"code":"too_large"`, "POST /v1/query", `{"sql": "` + strings.Repeat(" ", 16<<20)},
 		{`404 {"error":{"code":"not_found"`, "POST /v1/tables/nope/rows", "a\n1"},
 		{`404 {"error":{"code":"not_found"`, "GET /v2", ""},
@@ -151,7 +172,10 @@ func TestRefusals(t *testing.T) {
 		{`is not printable`, "POST /v1/heartbeat?source=a%1b", ""},
 		{`through: \"noon\" is not a time`, "POST /v1/heartbeat?source=a&through=noon", ""},
 		{`is not sorted, merged or authority`, "POST /v1/pipeline/flush?to=unsorted", ""},
-		{`400 {"error":{"code":"bad_row","message":"table jobs, line 3, column \"job\": \"x\" is not a BIGINT"}}`, "POST /v1/tables/jobs/rows?source=a", "job\n1\nx"},
+		{
+			`400 {"error":{"code":"bad_row","message":"table jobs, line 3, column \"job\": \"x\" is not a BIGINT"}}`,
+			"POST /v1/tables/jobs/rows?source=a", "job\n1\nx",
+		},
 	} {
 		s.want(c[0], c[1], c[2])
 	}
@@ -180,7 +204,8 @@ func TestUploadIsAllOrNothing(t *testing.T) {
 	s.wantRows("SELECT (SELECT count(*) FROM notes), count(*) FROM hitherto.sources", "[[0,0]]")
 
 	s.want(`"rows":2,"rejected":1`, "POST /v1/upload?source=a&on_error=quarantine", bad, "Content-Type", multipartType)
-	s.wantRows("SELECT * EXCLUDE (time), _seq FROM hitherto.rejects", `[["a","jobs",null,2,"job","\"x\" is not a BIGINT","{\"job\": \"x\"}",null,{"host":"a","job":"x"},null,3]]`)
+	s.wantRows("SELECT * EXCLUDE (time), _seq FROM hitherto.rejects",
+		`[["a","jobs",null,2,"job","\"x\" is not a BIGINT","{\"job\": \"x\"}",null,{"host":"a","job":"x"},null,3]]`)
 }
 
 func TestCompressedBodies(t *testing.T) {
@@ -193,8 +218,10 @@ func TestCompressedBodies(t *testing.T) {
 		return b.String()
 	}
 	s.want(`"rows":1`, "POST /v1/tables/notes/rows?source=a", gzipped("note\n1"), "Content-Encoding", "gzip")
-	s.want(`"rows":1`, "POST /v1/tables/notes/rows?source=a", string(zstd.EncodeTo(nil, []byte(`[{"note": 2}]`))), "Content-Encoding", "zstd")
-	s.want(`"rows":1`, "POST /v1/upload?source=a", gzipped(multipartBody("notes", gzipped("note\n3"))), "Content-Encoding", "gzip", "Content-Type", multipartType)
+	s.want(`"rows":1`, "POST /v1/tables/notes/rows?source=a", string(zstd.EncodeTo(nil, []byte(`[{"note": 2}]`))),
+		"Content-Encoding", "zstd")
+	s.want(`"rows":1`, "POST /v1/upload?source=a", gzipped(multipartBody("notes", gzipped("note\n3"))),
+		"Content-Encoding", "gzip", "Content-Type", multipartType)
 	whole := gzipped("note\n4\n5\n")
 	s.want("400", "POST /v1/tables/notes/rows?source=a", whole[:len(whole)-3], "Content-Encoding", "gzip")
 	s.want("not gzip or zstd", "POST /v1/tables/notes/rows?source=a", "note\n6", "Content-Encoding", "br")
@@ -225,15 +252,19 @@ func TestRecencyFromParameters(t *testing.T) {
 	} {
 		s.want("200", "POST /v1/"+c[0], c[1])
 		source := regexp.MustCompile(`source=(\w+)`).FindStringSubmatch(c[0])[1]
-		s.want(fmt.Sprintf(`{"source":%q,"recency":"2006-03-15T%sZ","last_contact":"2006-03-15T20:41:00Z","state":"reporting"}`, source, c[2]), "GET /v1/sources", "")
+		s.want(fmt.Sprintf(
+			`{"source":%q,"recency":"2006-03-15T%sZ","last_contact":"2006-03-15T20:41:00Z","state":"reporting"}`,
+			source, c[2]), "GET /v1/sources", "")
 	}
 }
 
 func TestRetriesStoreOnce(t *testing.T) {
 	s := start(t)
 	send := func(batch int64, rows string) (client.Receipt, error) {
-		return s.Upload(t.Context(), client.Upload{Source: "a", Stream: "s", Batch: batch, State: "offset 7", Quarantine: true,
-			Parts: []client.Part{{Table: "notes", Format: client.CSV, Body: strings.NewReader(rows)}}})
+		return s.Upload(t.Context(), client.Upload{
+			Source: "a", Stream: "s", Batch: batch, State: "offset 7", Quarantine: true,
+			Parts: []client.Part{{Table: "notes", Format: client.CSV, Body: strings.NewReader(rows)}},
+		})
 	}
 	receipts := make([]client.Receipt, 8)
 	var senders sync.WaitGroup
@@ -261,7 +292,9 @@ func TestRetriesStoreOnce(t *testing.T) {
 
 func TestErrorLateInAnAnswer(t *testing.T) {
 	s := start(t)
-	rows, err := s.Query(t.Context(), client.Query{SQL: "SELECT if(range < 1500000, range, error('late')) FROM range(2000000)"})
+	rows, err := s.Query(t.Context(), client.Query{
+		SQL: "SELECT if(range < 1500000, range, error('late')) FROM range(2000000)",
+	})
 	s.must(err)
 	var last int64
 	for i := 0; i < 1000 && rows.Next(); i++ {
@@ -282,7 +315,9 @@ func TestLeavingCancelsTheQuery(t *testing.T) {
 	rows.Close()
 
 	impatient := client.Client{Server: s.Server, HTTP: &http.Client{Timeout: 100 * time.Millisecond}}
-	_, err = impatient.Query(t.Context(), client.Query{SQL: "SELECT max(hash(range)) FROM range(10000000000000)", Timeout: 24 * time.Hour})
+	_, err = impatient.Query(t.Context(), client.Query{
+		SQL: "SELECT max(hash(range)) FROM range(10000000000000)", Timeout: 24 * time.Hour,
+	})
 	if err == nil {
 		t.Error("an endless query ended")
 	}

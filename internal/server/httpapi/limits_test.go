@@ -36,7 +36,8 @@ func TestUploadSizeIsLimitedOnceDecompressed(t *testing.T) {
 		s.packed(blank + blank + multipartBody("notes", row)),
 		s.packed(multipartBody("_state", blank, "_state", blank)),
 	} {
-		s.want(`413 {"error":{"code":"too_large"`, "POST /v1/upload?source=a&stream=s&batch=1", body, "Content-Type", multipartType)
+		s.want(`413 {"error":{"code":"too_large"`, "POST /v1/upload?source=a&stream=s&batch=1", body, "Content-Type",
+			multipartType)
 	}
 	s.wantRows("SELECT count(*) FROM notes", "[[1]]")
 }
@@ -47,8 +48,10 @@ func TestShapeOfInputIsLimited(t *testing.T) {
 	s.want("a record is longer than 16 MiB", notes, s.packed(`{"note": "`+strings.Repeat("x", 17<<20)))
 	s.want("nested more than 512 deep", notes, `{"note": `+strings.Repeat("[", 600)+strings.Repeat("]", 600)+"}")
 	s.want("window size exceeded", notes, "\x28\xb5\x2f\xfd\x00\x90\x09\x00\x00\n") // zstd, with a window of 256 MiB
-	s.want("_state holds at most 1 MiB", "POST /v1/upload?stream=s&batch=1", s.packed(multipartBody("_state", strings.Repeat("x", 1<<20+1))), "Content-Type", multipartType)
-	s.want("fewer than 10000 parts", "POST /v1/upload?source=a", multipartBody(slices.Repeat([]string{"notes", ""}, 10_000)...), "Content-Type", multipartType)
+	s.want("_state holds at most 1 MiB", "POST /v1/upload?stream=s&batch=1",
+		s.packed(multipartBody("_state", strings.Repeat("x", 1<<20+1))), "Content-Type", multipartType)
+	s.want("fewer than 10000 parts", "POST /v1/upload?source=a",
+		multipartBody(slices.Repeat([]string{"notes", ""}, 10_000)...), "Content-Type", multipartType)
 	columns := "c0 TEXT"
 	for i := range 1000 {
 		columns += fmt.Sprintf(", c%d TEXT", i+1)
@@ -65,7 +68,8 @@ func TestSourcesStreamsAndTablesAreLimited(t *testing.T) {
 	const rows = "POST /v1/tables/notes/rows"
 	s.want("an upload names at most 2 sources", rows, "host,note\na,x\nb,x\nc,x")
 	s.want("200", rows, "host,note\na,x\nb,x")
-	s.want(`429 {"error":{"code":"overloaded","message":"the server has room for 3 sources`, rows, "host,note\nc,x\nd,x")
+	s.want(`429 {"error":{"code":"overloaded","message":"the server has room for 3 sources`,
+		rows, "host,note\nc,x\nd,x")
 	s.want("200", rows, "host,note\na,x\nc,x")
 	s.wantSQL("room for 3 sources", "INSERT INTO notes VALUES ('d', 'x')")
 	s.want("200", "POST /v1/sources/retire", `{"sources": ["c"]}`)
@@ -88,7 +92,8 @@ func TestLargeUploadsShareTheirRoom(t *testing.T) {
 	go func() {
 		defer close(done)
 		defer body.Close() //nolint:errcheck // never fails
-		s.handler.ServeHTTP(first, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "http://localhost/v1/tables/notes/rows?source=a", body))
+		s.handler.ServeHTTP(first, httptest.NewRequestWithContext(t.Context(), http.MethodPost,
+			"http://localhost/v1/tables/notes/rows?source=a", body))
 	}()
 	_, err := io.WriteString(sender, large)
 	s.must(err)

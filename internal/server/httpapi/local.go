@@ -15,11 +15,13 @@ func arrivedLocally(r *http.Request) bool {
 	return wire.IsLocal(address)
 }
 
-// checkLocal refuses a request that arrived on loopback, but may have begun on another machine. With no token, nothing else keeps that out.
+// checkLocal refuses a request that arrived on loopback, but may have begun on another machine.
+// With no token, nothing else keeps that out.
 func checkLocal(r *http.Request) error {
 	if sign := signOfProxy(r); sign != "" {
-		return refusal.Errorf(refusal.Denied, "without a token, this server refuses what a proxy has forwarded, and this request has %s; "+
-			"make one with 'hitherto token create'", sign)
+		return refusal.Errorf(refusal.Denied,
+			"without a token, this server refuses what a proxy has forwarded, and this request has %s; "+
+				"make one with 'hitherto token create'", sign)
 	}
 	// A page's own name can be pointed at loopback.
 	host, _, err := net.SplitHostPort(r.Host)
@@ -30,10 +32,12 @@ func checkLocal(r *http.Request) error {
 	if strings.EqualFold(host, "localhost") || ip.IsLoopback() || ip.IsUnspecified() {
 		return nil
 	}
-	return refusal.Errorf(refusal.Denied, "without a token, this server answers only as localhost or 127.0.0.1, and not as %s", refusal.Excerpt(host))
+	return refusal.Errorf(refusal.Denied,
+		"without a token, this server answers only as localhost or 127.0.0.1, and not as %s", refusal.Excerpt(host))
 }
 
-// proxyWords are in the names of the headers that proxies, tunnels and CDNs add, such as X-Forwarded-For and CF-Connecting-IP.
+// proxyWords are in the names of the headers that proxies, tunnels and CDNs add,
+// such as X-Forwarded-For and CF-Connecting-IP.
 var proxyWords = []string{"forwarded", "via", "ip", "clientip", "original", "envoy", "cdn", "tailscale"}
 
 // signOfProxy returns what shows that a request was forwarded, or "".

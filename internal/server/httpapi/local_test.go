@@ -18,10 +18,13 @@ func (s server) wantForwarded(handler http.Handler, want int) {
 	s.t.Helper()
 	ctx := context.WithValue(s.t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv6loopback})
 	for _, sign := range []string{
-		"", "HTTP/1.0", "Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP", "X-Client-IP", "True-Client-IP",
-		"CF-Connecting-IP", "Fastly-Client-IP", "X-Azure-ClientIP", "X-Original-URI", "X-Envoy-External-Address", "CDN-Loop",
+		"", "HTTP/1.0", "Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP",
+		"X-Client-IP", "True-Client-IP",
+		"CF-Connecting-IP", "Fastly-Client-IP", "X-Azure-ClientIP", "X-Original-URI",
+		"X-Envoy-External-Address", "CDN-Loop",
 	} {
-		request, reply := httptest.NewRequestWithContext(ctx, http.MethodGet, "http://localhost/metrics", nil), httptest.NewRecorder()
+		request, reply := httptest.NewRequestWithContext(ctx, http.MethodGet, "http://localhost/metrics", nil),
+			httptest.NewRecorder()
 		request.Header.Set("Authorization", "Bearer "+s.Token)
 		want := want
 		switch sign {
@@ -47,7 +50,8 @@ func (s server) relay(token string) http.Handler {
 
 func TestForwardedRequestNeedsAToken(t *testing.T) {
 	s := start(t)
-	s.want("refuses what a proxy has forwarded", "POST /v1/query", `{"sql": "FROM jobs"}`, "X-Forwarded-For", "192.0.2.1")
+	s.want("refuses what a proxy has forwarded", "POST /v1/query", `{"sql": "FROM jobs"}`, "X-Forwarded-For",
+		"192.0.2.1")
 	s.want("200", "GET /healthz", "", "X-Forwarded-For", "192.0.2.1")
 	s.wantForwarded(s.handler, http.StatusForbidden)
 	s.wantForwarded(s.relay(""), http.StatusForbidden)

@@ -13,7 +13,8 @@ import (
 
 func newMetrics(own ...prometheus.Collector) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector())
+	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		collectors.NewGoCollector())
 	registry.MustRegister(own...)
 	return registry
 }
@@ -59,7 +60,8 @@ func (m databaseMetrics) pipeline(add sampler) {
 		labels := prometheus.Labels{"kind": string(kind)}
 		add(counter, "steps_total", "Steps that were done.", float64(totals[kind].Steps), labels)
 		add(counter, "seconds_total", "The time that they took.", totals[kind].Took.Seconds(), labels)
-		add(counter, "written_bytes_total", "The size of the files that they wrote.", float64(totals[kind].Written), labels)
+		add(counter, "written_bytes_total",
+			"The size of the files that they wrote.", float64(totals[kind].Written), labels)
 	}
 	goals := map[schedule.Standing]int{schedule.Met: 0, schedule.AtRisk: 0, schedule.GivenUp: 0}
 	for _, v := range m.db.Goals() {
@@ -68,7 +70,8 @@ func (m databaseMetrics) pipeline(add sampler) {
 	for standing, count := range goals {
 		add(gauge, "goals", "Goals, by how they stand.", float64(count), prometheus.Labels{"state": string(standing)})
 	}
-	add(gauge, "refusing", "1 while the pipeline is so far behind that uploads have to wait.", float64(min(1, len(m.db.Pipeline().Refusals()))), nil)
+	add(gauge, "refusing", "1 while the pipeline is so far behind that uploads have to wait.",
+		float64(min(1, len(m.db.Pipeline().Refusals()))), nil)
 }
 
 // backend has whatever the backend measures.
@@ -89,14 +92,16 @@ func (m databaseMetrics) storage(add sampler) {
 		full = 1
 	}
 	add(gauge, "full", "1 while the disk has no room for uploads.", full, nil)
-	add(gauge, "damaged_files", "Table files that are known to be missing or damaged.", float64(len(m.db.Damage())), nil)
+	add(gauge, "damaged_files", "Table files that are known to be missing or damaged.",
+		float64(len(m.db.Damage())), nil)
 }
 
 func (m databaseMetrics) watches(add sampler) {
 	s := m.db.Watches().Stats()
 	add(gauge, "subscriptions", "Open watches and views.", float64(s.Subscriptions), nil)
 	for route, count := range map[string]int{"compiled": s.Compiled, "any": s.Watches - s.Compiled} {
-		add(gauge, "queries", "Different queries that are watched, by route.", float64(count), prometheus.Labels{"route": route})
+		add(gauge, "queries", "Different queries that are watched, by route.", float64(count),
+			prometheus.Labels{"route": route})
 	}
 	add(gauge, "mirror_bytes", "Memory for the rows of watched keyed tables.", float64(s.MirrorBytes), nil)
 	add(counter, "updates_total", "Rows that compiled watches and relays were shown.", float64(s.Updates), nil)
@@ -105,10 +110,12 @@ func (m databaseMetrics) watches(add sampler) {
 		add(counter, "messages_total", "Events for subscribers.", float64(count), prometheus.Labels{"event": event})
 	}
 	add(counter, "seconds_total", "The time of all subscriptions together.", s.WatchedSeconds, nil)
-	add(counter, "out_of_bound_seconds_total", "That part of it in which one was degraded, or had a value on its way.", s.OutSeconds, nil)
+	add(counter, "out_of_bound_seconds_total", "That part of it in which one was degraded, or had a value on its way.",
+		s.OutSeconds, nil)
 	fidelity := 1.0
 	if s.WatchedSeconds > 0 {
 		fidelity -= s.OutSeconds / s.WatchedSeconds
 	}
-	add(gauge, "fidelity", "The share of their time in which subscriptions were within their bounds, since the start.", fidelity, nil)
+	add(gauge, "fidelity", "The share of their time in which subscriptions were within their bounds, since the start.",
+		fidelity, nil)
 }

@@ -14,7 +14,9 @@ const maxLateSeries = 1000
 func (m databaseMetrics) sources(add sampler) {
 	counts, late := m.db.LateSources()
 	add(gauge, "seq", "The latest upload.", float64(m.db.Seq()), nil)
-	for _, state := range []recency.State{recency.Expected, recency.Reporting, recency.Behind, recency.Silent, recency.Retired} {
+	for _, state := range []recency.State{
+		recency.Expected, recency.Reporting, recency.Behind, recency.Silent, recency.Retired,
+	} {
 		labels := prometheus.Labels{"state": string(state)}
 		add(gauge, "sources", "Sources, by their state.", float64(counts[state]), labels)
 	}
@@ -43,5 +45,7 @@ func (m databaseMetrics) sources(add sampler) {
 }
 
 func newRefusalCounts() *prometheus.CounterVec {
-	return prometheus.NewCounterVec(prometheus.CounterOpts{Name: "hitherto_http_refusals_total", Help: "Requests that got an error, by its code."}, []string{"code"})
+	return prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "hitherto_http_refusals_total", Help: "Requests that got an error, by its code.",
+	}, []string{"code"})
 }

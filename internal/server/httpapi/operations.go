@@ -38,7 +38,10 @@ func (a *api) sources(http.ResponseWriter, *http.Request) (any, error) {
 	all := a.db.Sources()
 	sources := make([]client.Source, len(all))
 	for i, s := range all {
-		sources[i] = client.Source{Source: s.Name, Recency: timeOrNil(s.Recency), LastContact: timeOrNil(s.LastContact), State: string(s.State), Problem: s.Problem}
+		sources[i] = client.Source{
+			Source: s.Name, Recency: timeOrNil(s.Recency), LastContact: timeOrNil(s.LastContact),
+			State: string(s.State), Problem: s.Problem,
+		}
 	}
 	return map[string][]client.Source{"sources": sources}, nil
 }

@@ -72,8 +72,10 @@ func (q queryRequest) parse(now time.Time) (r query.Request, timeout time.Durati
 	}
 	r, timeout, err = query.Settings{
 		TimeZone:     q.TimeZone,
-		MaxStaleness: string(q.MaxStaleness), TargetLatency: string(q.TargetLatency), Timeout: string(q.Timeout), WaitThrough: q.WaitThrough,
-		Engine: q.Engine, Progressive: q.Progressive, AllowIncomplete: q.AllowIncomplete, After: q.After, Report: report.Options{Mode: q.Report, Outliers: q.Outliers, List: q.List},
+		MaxStaleness: string(q.MaxStaleness), TargetLatency: string(q.TargetLatency), Timeout: string(q.Timeout),
+		WaitThrough: q.WaitThrough,
+		Engine:      q.Engine, Progressive: q.Progressive, AllowIncomplete: q.AllowIncomplete, After: q.After,
+		Report: report.Options{Mode: q.Report, Outliers: q.Outliers, List: q.List},
 	}.Request(now)
 	r.SQL = q.SQL
 	for _, param := range q.Params {
@@ -137,7 +139,9 @@ func (a *api) ownRows(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	request, err := db.OwnRows{Table: r.PathValue("table"), Source: source, Prefix: params.Get("prefix"), Presence: params.Get("presence")}.Request(a.db)
+	request, err := db.OwnRows{
+		Table: r.PathValue("table"), Source: source, Prefix: params.Get("prefix"), Presence: params.Get("presence"),
+	}.Request(a.db)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +154,9 @@ func (a *api) ownRows(w http.ResponseWriter, r *http.Request) (any, error) {
 }
 
 // answer writes one, and returns the request for a fresher one if that is to follow.
-func (a *api) answer(w http.ResponseWriter, r *http.Request, request query.Request, timeout time.Duration, began time.Time) (next query.Request, more bool, err error) {
+func (a *api) answer(
+	w http.ResponseWriter, r *http.Request, request query.Request, timeout time.Duration, began time.Time,
+) (next query.Request, more bool, err error) {
 	result, err := a.db.ExecAs(r.Context(), grantOf(r), request, timeout)
 	if err != nil {
 		return next, false, err

@@ -14,7 +14,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
-// relayRoutes are those by which relays, clients that follow plans, and the console use the server. They are not public.
+// relayRoutes are those by which relays, clients that follow plans, and the console use the server.
+// They are not public.
 func (a *api) relayRoutes() []route {
 	outOfTouch := func(*http.Request) bool { return a.db.Watches().OutOfTouch() }
 	return []route{
@@ -23,7 +24,11 @@ func (a *api) relayRoutes() []route {
 		{http.MethodPost, wire.PollPath, admins, nil, withBody(a.poll)},
 		{http.MethodGet, wire.AccessPath, readers, []string{wire.ExposedParam}, checkAccess},
 		{http.MethodGet, wire.ViewPath + "{name}", readers, nil, a.followView},
-		{http.MethodGet, "/v1/relay/trees", readers, nil, func(http.ResponseWriter, *http.Request) (any, error) { return a.db.Relays().Survey(), nil }},
+		{
+			http.MethodGet, "/v1/relay/trees", readers, nil, func(http.ResponseWriter, *http.Request) (any, error) {
+				return a.db.Relays().Survey(), nil
+			},
+		},
 	}
 }
 
@@ -48,7 +53,8 @@ func feeding(open func(wire.FeedRequest) (*feed.Feed, error), cutOff func(*http.
 // checkAccess keeps a relay from opening to the network a server that needs no token.
 func checkAccess(_ http.ResponseWriter, r *http.Request) (any, error) {
 	if r.URL.Query().Has(wire.ExposedParam) && grantOf(r).Role == "" {
-		return nil, refusal.Errorf(refusal.Unauthorized, "this relay can be reached from other machines, and its server has no token")
+		return nil, refusal.Errorf(refusal.Unauthorized,
+			"this relay can be reached from other machines, and its server has no token")
 	}
 	return struct{}{}, nil
 }
@@ -59,7 +65,8 @@ func (a *api) poll(_ http.ResponseWriter, r *http.Request, p wire.Poll) (any, er
 		return nil, badRequest("url: a relay needs one that others can reach it at")
 	}
 	if r.TLS != nil && address.Scheme != "https" {
-		return nil, badRequest("this server uses TLS, and so must its relays, to which clients send their tokens; give the relay tls_cert and tls_key")
+		return nil, badRequest("this server uses TLS, and so must its relays, to which clients send their tokens; " +
+			"give the relay tls_cert and tls_key")
 	}
 	host, _, err := net.SplitHostPort(r.RemoteAddr)
 	if err == nil && net.ParseIP(address.Hostname()).IsUnspecified() {

@@ -54,7 +54,9 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.Context().Value(surplusKey{}).(bool) {
 				w.Header().Set("Connection", "close")
-				writeError(w, http.StatusServiceUnavailable, client.Error{Code: string(refusal.Unavailable), Message: "the server has as many connections as it may"})
+				writeError(w, http.StatusServiceUnavailable, client.Error{
+					Code: string(refusal.Unavailable), Message: "the server has as many connections as it may",
+				})
 				return
 			}
 			if r.Body != http.NoBody {
@@ -102,7 +104,8 @@ func (b *steadyBody) Read(p []byte) (n int, err error) {
 	return n, b.err
 }
 
-// drain reads the rest of a refused body for a short while. Many clients read no reply until they have sent everything, and would see only a broken pipe.
+// drain reads the rest of a refused body for a short while.
+// Many clients read no reply until they have sent everything, and would see only a broken pipe.
 func drain(w http.ResponseWriter, r *http.Request) {
 	body := r.Body
 	if steady, ok := body.(*steadyBody); ok {

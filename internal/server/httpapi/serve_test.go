@@ -14,17 +14,20 @@ import (
 	"time"
 )
 
-// serveSlowWork serves a route that reads a number, works for an hour, and replies with as many bytes. dial starts a request with a body of two.
+// serveSlowWork serves a route that reads a number, works for an hour, and replies with as many bytes.
+// dial starts a request with a body of two.
 func serveSlowWork(t *testing.T, limit int64) (dial func() net.Conn) {
 	a, pipe := &api{log: slog.New(slog.DiscardHandler)}, NewPipe()
-	handler := a.handler([]route{{http.MethodPost, "/work", public, nil, func(w http.ResponseWriter, r *http.Request) (any, error) {
-		var size int
-		if err := readJSON(w, r, &size); err != nil {
-			return nil, err
-		}
-		time.Sleep(time.Hour)
-		return strings.Repeat("x", size<<10), r.Context().Err()
-	}}})
+	handler := a.handler([]route{
+		{http.MethodPost, "/work", public, nil, func(w http.ResponseWriter, r *http.Request) (any, error) {
+			var size int
+			if err := readJSON(w, r, &size); err != nil {
+				return nil, err
+			}
+			time.Sleep(time.Hour)
+			return strings.Repeat("x", size<<10), r.Context().Err()
+		}},
+	})
 	ctx, stop := context.WithCancel(context.Background())
 	stopped := make(chan error)
 	go func() { stopped <- serve(ctx, pipe, handler, a.log, limit) }()
@@ -40,7 +43,8 @@ func serveSlowWork(t *testing.T, limit int64) (dial func() net.Conn) {
 			t.Fatal(err)
 		}
 		t.Cleanup(func() { _ = conn.Close() })
-		_, _ = io.WriteString(conn, "POST /work HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n") // reply shows any failure
+		// reply shows any failure
+		_, _ = io.WriteString(conn, "POST /work HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n")
 		return conn
 	}
 }
@@ -134,11 +138,13 @@ func TestShutdownLetsRequestsFinishForAWhile(t *testing.T) {
 func TestHeadersAreLimited(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pipe := NewPipe()
-		go Serve(t.Context(), pipe, http.NotFoundHandler(), slog.New(slog.DiscardHandler)) //nolint:errcheck // reply shows any failure
+		//nolint:errcheck // reply shows any failure
+		go Serve(t.Context(), pipe, http.NotFoundHandler(), slog.New(slog.DiscardHandler))
 		ask := func(rest string) string {
-			conn, _ := pipe.Dial(t.Context(), "", "")                                // it is listening
-			defer conn.Close()                                                       //nolint:errcheck // never fails
-			go io.WriteString(conn, "GET / HTTP/1.1\r\nHost: localhost\r\nX: "+rest) //nolint:errcheck // reply shows any failure
+			conn, _ := pipe.Dial(t.Context(), "", "") // it is listening
+			defer conn.Close()                        //nolint:errcheck // never fails
+			//nolint:errcheck // reply shows any failure
+			go io.WriteString(conn, "GET / HTTP/1.1\r\nHost: localhost\r\nX: "+rest)
 			return reply(conn)
 		}
 		if got := ask(strings.Repeat("x", 2*maxHeaderBytes) + "\r\n\r\n"); !strings.HasPrefix(got, "431") {

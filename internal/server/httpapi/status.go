@@ -13,8 +13,9 @@ import (
 func (a *api) status(_ http.ResponseWriter, r *http.Request) (any, error) {
 	s := a.db.Status()
 	out := client.Status{
-		Version: a.version, Seq: int64(s.Seq), Sources: map[string]int{}, Paused: s.Paused, Tables: []client.TableStatus{},
-		Goals: goalStatuses(s.Goals), Refusing: s.Refusing,
+		Version: a.version, Seq: int64(s.Seq), Sources: map[string]int{}, Paused: s.Paused,
+		Tables: []client.TableStatus{},
+		Goals:  goalStatuses(s.Goals), Refusing: s.Refusing,
 		Done: steps(s, s.Recent), Running: steps(s, s.Running), Next: steps(s, s.Next),
 	}
 	if s.Failure != nil {
@@ -28,7 +29,8 @@ func (a *api) status(_ http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	for _, t := range s.Tables {
 		out.Tables = append(out.Tables, client.TableStatus{
-			Table: describeTable(t.Table), Stages: stages(t.Stages), UnfoldedSeconds: t.Unfolded.Seconds(), BacklogSeconds: t.Backlog.Seconds(),
+			Table: describeTable(t.Table), Stages: stages(t.Stages), UnfoldedSeconds: t.Unfolded.Seconds(),
+			BacklogSeconds: t.Backlog.Seconds(),
 			Terms: client.Terms{
 				UpdateFiles: t.Terms.UpdateRuns, SortSeconds: t.Terms.SortWithin.Seconds(),
 				MergeSeconds: t.Terms.MergeWithin.Seconds(), FoldSeconds: t.Terms.FoldWithin.Seconds(),

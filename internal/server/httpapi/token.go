@@ -76,7 +76,8 @@ func (a *api) tokens(http.ResponseWriter, *http.Request) (any, error) {
 	list := []client.Token{}
 	for _, t := range a.db.Tokens() {
 		list = append(list, client.Token{
-			Name: t.Name, Role: string(t.Role), Source: t.Source, Sources: t.Sources, Created: t.Created.In(time.UTC), Suspended: t.Suspended,
+			Name: t.Name, Role: string(t.Role), Source: t.Source, Sources: t.Sources, Created: t.Created.In(time.UTC),
+			Suspended: t.Suspended,
 		})
 	}
 	return map[string][]client.Token{"tokens": list}, nil
@@ -90,7 +91,9 @@ type tokenRequest struct {
 
 func (a *api) createToken(w http.ResponseWriter, r *http.Request, sent tokenRequest) (any, error) {
 	w.Header().Set("Cache-Control", "no-store")
-	secret, err := a.db.CreateToken(r.Context(), access.Grant{Name: r.PathValue("name"), Role: sent.Role, Source: sent.Source, Sources: sent.Sources})
+	secret, err := a.db.CreateToken(r.Context(), access.Grant{
+		Name: r.PathValue("name"), Role: sent.Role, Source: sent.Source, Sources: sent.Sources,
+	})
 	if err == nil {
 		a.log.Info("a token was made", "name", r.PathValue("name"), "role", sent.Role, "by", grantOf(r).Name)
 	}

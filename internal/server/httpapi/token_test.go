@@ -47,7 +47,8 @@ func TestEveryRouteChecksTheRole(t *testing.T) {
 	for roles, routes := range map[string]string{
 		"write":      "POST /v1/tables/{table}/rows,POST /v1/upload,POST /v1/heartbeat,GET /v1/streams",
 		"read write": "POST /v1/query,GET /v1/tables/{table},GET /v1/tables/{table}/rows",
-		"read": "POST /v1/explain,POST /v1/watch,GET /v1/views,GET /v1/views/{name},GET /v1/goals,GET /v1/sources,GET /v1/status,GET /metrics," +
+		"read": "POST /v1/explain,POST /v1/watch,GET /v1/views,GET /v1/views/{name},GET /v1/goals,GET " +
+			"/v1/sources,GET /v1/status,GET /metrics," +
 			"POST /v1/relay/1/feed,GET /v1/relay/1/access,GET /v1/relay/1/views/{name},GET /v1/relay/trees",
 	} {
 		for route := range strings.SplitSeq(routes, ",") {
@@ -55,7 +56,10 @@ func TestEveryRouteChecksTheRole(t *testing.T) {
 		}
 	}
 	admin := startGuarded(t)
-	holders := map[string]server{"admin": admin, "read": admin.as(client.Token{Name: "r", Role: "read"}), "write": admin.as(client.Token{Name: "w", Role: "write"})}
+	holders := map[string]server{
+		"admin": admin, "read": admin.as(client.Token{Name: "r", Role: "read"}),
+		"write": admin.as(client.Token{Name: "w", Role: "write"}),
+	}
 	for _, secret := range []string{"", "hitherto_wrong"} {
 		holders[secret] = server{Client: &client.Client{Server: admin.Server, Token: secret}, t: t}
 	}
@@ -115,7 +119,9 @@ func TestPatternsShareNoStreams(t *testing.T) {
 	for _, s := range []server{admin, web, other} {
 		s.want(`"batch":0`, "GET /v1/streams?stream=s", "")
 		part := client.Part{Table: "notes", Body: strings.NewReader("host,note\nm1,a\n")}
-		receipt, err := s.Upload(t.Context(), client.Upload{Stream: "s", Batch: 1, State: s.Token, Parts: []client.Part{part}})
+		receipt, err := s.Upload(t.Context(), client.Upload{
+			Stream: "s", Batch: 1, State: s.Token, Parts: []client.Part{part},
+		})
 		if s.must(err); receipt.Duplicate {
 			t.Error("another's batch made this one a duplicate")
 		}
@@ -137,7 +143,8 @@ func TestBoundTokenChangesOnlyItsOwnSources(t *testing.T) {
 		token.Role = "write"
 		own, w := token.Source+strings.TrimSuffix(token.Sources, "%"), admin.as(token)
 		part := func(name, rows string) (body, header, value string) {
-			return "--b\r\nContent-Disposition: form-data; name=" + name + "\r\n\r\n" + rows + "\r\n--b--\r\n", "Content-Type", "multipart/form-data; boundary=b"
+			return "--b\r\nContent-Disposition: form-data; name=" + name + "\r\n\r\n" + rows +
+				"\r\n--b--\r\n", "Content-Type", "multipart/form-data; boundary=b"
 		}
 		w.want("200", "POST /v1/tables/jobs/rows", "host,job\n"+own+",1\n"+own+",2\n")
 		w.want("200", "POST /v1/heartbeat?source="+own, "")
@@ -161,12 +168,14 @@ func TestBoundTokenChangesOnlyItsOwnSources(t *testing.T) {
 			t.Errorf("vouching for another gave %s", got)
 		}
 		// One stranger's line must not hold up a log server.
-		w.want(`"rows":1,"rejected":1`, "POST /v1/tables/notes/rows?on_error=quarantine", "host,note\nm21,a\n"+own+",b\n")
+		w.want(`"rows":1,"rejected":1`, "POST /v1/tables/notes/rows?on_error=quarantine",
+			"host,note\nm21,a\n"+own+",b\n")
 		if token.Source != "" {
 			w.want(`"rows":1`, "POST /v1/tables/notes/rows", `{"note": "filled in"}`)
 		}
 	}
-	admin.wantRows("SELECT host, count(*) FROM (SELECT host FROM jobs UNION ALL SELECT host FROM notes) GROUP BY 1 ORDER BY 1", `[["m21",1],["m_1",4],["m_1_",3]]`)
+	admin.wantRows("SELECT host, count(*) FROM (SELECT host FROM jobs UNION ALL SELECT host FROM notes) GROUP "+
+		"BY 1 ORDER BY 1", `[["m21",1],["m_1",4],["m_1_",3]]`)
 	admin.wantRows("SELECT recency FROM hitherto.sources WHERE source = 'm21'", `[["2006-03-01T00:00:00Z"]]`)
 }
 
@@ -198,11 +207,15 @@ func TestRevokingATokenEndsItsUpload(t *testing.T) {
 
 func TestOwnRows(t *testing.T) {
 	s := start(t)
-	s.wantSQL("200", "CREATE TABLE f (path TEXT, host TEXT, body TEXT, PRIMARY KEY (host, path)) WITH (source = 'host')")
-	s.wantSQL("200", "INSERT INTO f VALUES ('/a%/2', 'm1', NULL), ('/a%/1', 'm1', 'x'), ('/ab/1', 'm1', 'x'), ('/a%/3', 'm2', 'x')")
-	s.want(`"rows":[["/a%/1","m1",true],["/a%/2","m1",false]]`, "GET /v1/tables/f/rows?source=m1&prefix=/a%25/&presence=body", "")
+	s.wantSQL("200",
+		"CREATE TABLE f (path TEXT, host TEXT, body TEXT, PRIMARY KEY (host, path)) WITH (source = 'host')")
+	s.wantSQL("200",
+		"INSERT INTO f VALUES ('/a%/2', 'm1', NULL), ('/a%/1', 'm1', 'x'), ('/ab/1', 'm1', 'x'), ('/a%/3', 'm2', 'x')")
+	s.want(`"rows":[["/a%/1","m1",true],["/a%/2","m1",false]]`,
+		"GET /v1/tables/f/rows?source=m1&prefix=/a%25/&presence=body", "")
 	for request, want := range map[string]string{
-		"f/rows": "source is required", "notes/rows?source=m1": "needs a source and a key", "jobs/rows?source=m1&prefix=1": "has no text", "f/rows?source=m1&presence=x": "no column",
+		"f/rows": "source is required", "notes/rows?source=m1": "needs a source and a key",
+		"jobs/rows?source=m1&prefix=1": "has no text", "f/rows?source=m1&presence=x": "no column",
 	} {
 		s.want(want, "GET /v1/tables/"+request, "")
 	}
@@ -230,13 +243,16 @@ func TestTokensComeAndGo(t *testing.T) {
 		t.Error("a watch with no token outlived the first")
 	}
 	for body, want := range map[string]string{
-		`{"role": "boss"}`: "not admin, read or write", `{"role": "read", "source": "m1"}`: "only a write token", `{"role": "write", "sources": "web-*"}`: "with %",
+		`{"role": "boss"}`: "not admin, read or write", `{"role": "read", "source": "m1"}`: "only a write token",
+		`{"role": "write", "sources": "web-*"}`: "with %",
 	} {
 		admin.want(want, "PUT /v1/tokens/bad", body)
 	}
 	reader := admin.as(client.Token{Name: "r", Role: "read"})
 	admin.want("409", "PUT /v1/tokens/R", `{"role": "read"}`)
-	admin.want(`200 {"tokens":[{"name":"r","role":"read","created":"2006-03-15T20:41:00Z"},{"name":"root","role":"admin",`, "GET /v1/tokens", "")
+	admin.want(
+		`200 {"tokens":[{"name":"r","role":"read","created":"2006-03-15T20:41:00Z"},{"name":"root","role":"admin",`,
+		"GET /v1/tokens", "")
 	ends = watch(reader)
 	if admin.must(admin.RevokeToken(ctx, "r")); !ends() {
 		t.Error("a watch outlived its token")
@@ -253,7 +269,8 @@ func TestTokensAreKeptHashedAndNeverLogged(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		listening := httptest.NewServer(httpapi.Handler(database, "test", slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))))
+		listening := httptest.NewServer(httpapi.Handler(database, "test",
+			slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))))
 		admin := server{Client: &client.Client{Server: listening.URL, Token: "given from outside"}, t: t}
 		for secret, want := range secrets {
 			server{Client: &client.Client{Server: listening.URL, Token: secret}, t: t}.want(want, "GET /v1/status", "")
@@ -283,7 +300,9 @@ func TestTokensAreKeptHashedAndNeverLogged(t *testing.T) {
 
 func TestWithoutATokenOnlyThisMachinesProgramsGetIn(t *testing.T) {
 	s := start(t)
-	for _, header := range [][]string{{"Origin", "https://elsewhere.example"}, {"Sec-Fetch-Site", "cross-site"}, {"Origin", "null"}} {
+	for _, header := range [][]string{
+		{"Origin", "https://elsewhere.example"}, {"Sec-Fetch-Site", "cross-site"}, {"Origin", "null"},
+	} {
 		s.want("403", "GET /v1/status", "", header...)
 	}
 	s.want("200", "GET /v1/status", "", "Origin", s.Server)
@@ -293,7 +312,8 @@ func TestWithoutATokenOnlyThisMachinesProgramsGetIn(t *testing.T) {
 		want            int
 	}{
 		{"localhost:7420", "127.0.0.1", http.StatusOK}, {"[::1]", "::1", http.StatusOK},
-		{"rebound.example:7420", "127.0.0.1", http.StatusForbidden}, {"localhost", "192.0.2.1", http.StatusUnauthorized},
+		{"rebound.example:7420", "127.0.0.1", http.StatusForbidden},
+		{"localhost", "192.0.2.1", http.StatusUnauthorized},
 	} {
 		ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.ParseIP(c.arrivedAt)})
 		request, reply := httptest.NewRequestWithContext(ctx, http.MethodGet, "/v1/status", nil), httptest.NewRecorder()

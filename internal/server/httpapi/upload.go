@@ -27,7 +27,9 @@ import (
 
 const maxParts = 10_000
 
-var uploadParams = []string{"source", "through", "tables", "table_id", "sent", "interval", "stream", "batch", "after", "on_error", "problem"}
+var uploadParams = []string{
+	"source", "through", "tables", "table_id", "sent", "interval", "stream", "batch", "after", "on_error", "problem",
+}
 
 // uploading returns the handler for an upload whose body is read by add.
 func (a *api) uploading(add func(*db.Upload, *http.Request) error) handler {
@@ -60,7 +62,10 @@ func (a *api) uploading(add func(*db.Upload, *http.Request) error) handler {
 			return nil, err
 		}
 		receipt, err := u.Commit(r.Context())
-		return client.Receipt{Seq: int64(receipt.Seq), Rows: receipt.Rows, Rejected: receipt.Rejected, Late: receipt.Late, Duplicate: receipt.Duplicate}, err
+		return client.Receipt{
+			Seq: int64(receipt.Seq), Rows: receipt.Rows, Rejected: receipt.Rejected, Late: receipt.Late,
+			Duplicate: receipt.Duplicate,
+		}, err
 	}
 }
 

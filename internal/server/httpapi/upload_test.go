@@ -9,7 +9,8 @@ func TestLineOfTextIsNoEmptyUpload(t *testing.T) {
 	s := start(t)
 	for _, body := range []string{"host=old&n=5", "hello world", "null", "old,hello\n", "host,noteold,hello"} {
 		for _, onError := range []string{"reject", "quarantine"} {
-			got := s.do("POST /v1/tables/notes/rows?source=old&on_error="+onError, body, "Content-Type", "application/x-www-form-urlencoded")
+			got := s.do("POST /v1/tables/notes/rows?source=old&on_error="+onError, body, "Content-Type",
+				"application/x-www-form-urlencoded")
 			if !strings.HasPrefix(got, "400") || !strings.Contains(got, "table notes has no column") {
 				t.Errorf("%q gave %s", body, got)
 			}

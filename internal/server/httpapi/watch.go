@@ -115,7 +115,8 @@ func (e *events) Send(event watch.Event) error {
 	case event.Value != nil:
 		e.buf = appendValue(append(e.buf[:0], "event: value\ndata: "...), event.Value)
 	case event.Degraded != "":
-		e.buf = append(schema.AppendJSONString(append(e.buf[:0], "event: degraded\ndata: {\"reason\":"...), event.Degraded), '}')
+		e.buf = append(schema.AppendJSONString(append(e.buf[:0], "event: degraded\ndata: {\"reason\":"...),
+			event.Degraded), '}')
 	default:
 		e.buf = append(e.buf[:0], "event: alive\ndata: {}"...)
 	}

@@ -12,7 +12,8 @@ func TestWatchIsAStreamOfEvents(t *testing.T) {
 	s := start(t)
 	s.want("200", "POST /v1/tables/jobs/rows?source=m1", `{"job": 1, "at": "2006-03-15T20:40:00Z"}`)
 	r, err := http.NewRequestWithContext(t.Context(), http.MethodPost, s.Server+"/v1/watch",
-		strings.NewReader(`{"sql": "SELECT count(*) AS n, e'[1,\n2]'::JSON AS j FROM jobs WHERE host = $1", "params": ["m1"], "tolerance": "50%"}`))
+		strings.NewReader(`{"sql": "SELECT count(*) AS n, e'[1,\n2]'::JSON AS j FROM jobs WHERE host = $1", `+
+			`"params": ["m1"], "tolerance": "50%"}`))
 	s.must(err)
 	response, err := http.DefaultClient.Do(r)
 	s.must(err)
@@ -37,14 +38,19 @@ func TestWatchIsAStreamOfEvents(t *testing.T) {
 		}
 	}
 	const columns = `{"columns":[{"name":"n","type":"BIGINT"},{"name":"j","type":"JSON"}],`
-	want("value", columns+`"rows":[[1,[1, 2]]],"bound":0.5,"seq":3,"report":{"mode":"joint","exact":true,"open":false,"relevant":1,"known":1,"others":0,"rejected":0,"basis":"assumed","complete_through":"2006-03-15T20:40:00Z"`)
+	want("value",
+		columns+`"rows":[[1,[1, 2]]],"bound":0.5,"seq":3,"report":{"mode":"joint","exact":true,"open":false,`+
+			`"relevant":1,"known":1,"others":0,"rejected":0,"basis":"assumed",`+
+			`"complete_through":"2006-03-15T20:40:00Z"`)
 	s.want("200", "POST /v1/tables/jobs/rows?source=m1", `{"job": 2}`)
 	want("value", columns+`"rows":[[2,[1, 2]]],"bound":1,"seq":4,`)
 	s.want("200", "POST /v1/tables/jobs/rows?source=m1", `{"job": 3}`)
 	want("alive", "{}")
 	s.want("200", "POST /v1/query", `{"sql": "DROP TABLE jobs"}`)
 	want("degraded", `{"reason":"there is no table \"jobs\"`)
-	for _, metric := range []string{`hitherto_watch_messages_total{event="value"} 2`, "hitherto_watch_subscriptions 1", "hitherto_watch_fidelity "} {
+	for _, metric := range []string{
+		`hitherto_watch_messages_total{event="value"} 2`, "hitherto_watch_subscriptions 1", "hitherto_watch_fidelity ",
+	} {
 		s.want("\n"+metric, "GET /metrics", "")
 	}
 }
@@ -52,9 +58,11 @@ func TestWatchIsAStreamOfEvents(t *testing.T) {
 func TestWrongWatchesAreRefused(t *testing.T) {
 	s := start(t)
 	for _, tolerance := range []string{`-1`, `"-1%"`, `"abc"`, `"1%%"`, `""`, `true`, `[1]`, `"NaN"`, `1e999`} {
-		s.want(`400 {"error":{"code":"bad_request","message":"tolerance: a tolerance is a number`, "POST /v1/watch", `{"sql": "SELECT 1", "tolerance": `+tolerance+`}`)
+		s.want(`400 {"error":{"code":"bad_request","message":"tolerance: a tolerance is a number`, "POST /v1/watch",
+			`{"sql": "SELECT 1", "tolerance": `+tolerance+`}`)
 	}
-	s.want(`400 {"error":{"code":"bad_request","message":"max_delay:`, "POST /v1/watch", `{"sql": "SELECT 1", "max_delay": "-1s"}`)
+	s.want(`400 {"error":{"code":"bad_request","message":"max_delay:`, "POST /v1/watch",
+		`{"sql": "SELECT 1", "max_delay": "-1s"}`)
 	s.want(`unknown field \"bound\"`, "POST /v1/watch", `{"sql": "SELECT 1", "bound": 1}`)
 	s.want("sql is required", "POST /v1/watch", `{}`)
 	s.want(`400 {"error":{"code":"bad_sql"`, "POST /v1/watch", `{"sql": "SELECT nothing FROM jobs"}`)

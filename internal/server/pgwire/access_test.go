@@ -31,7 +31,10 @@ func TestSessionsHaveTheirTokensRole(t *testing.T) {
 	}
 
 	reader.expect(lookup, "idle") // from now on it needs no engine
-	for _, sql := range []string{"INSERT INTO activity VALUES ('m1', 'busy')", "DELETE FROM activity WHERE true", "DROP TABLE activity", "CREATE TABLE t (k BIGINT)"} {
+	for _, sql := range []string{
+		"INSERT INTO activity VALUES ('m1', 'busy')", "DELETE FROM activity WHERE true", "DROP TABLE activity",
+		"CREATE TABLE t (k BIGINT)",
+	} {
 		reader.refused(sql, denied)
 		reader.refused("BEGIN; "+sql, denied)
 		reader.exec("ROLLBACK")
@@ -43,7 +46,8 @@ func TestSessionsHaveTheirTokensRole(t *testing.T) {
 	must(t, copyIn(writer, "m1\tbusy\n"))
 	expectState(t, copyIn(writer, "m1\tidle\nm2\tidle\n"), denied)
 	for _, sql := range []string{
-		lookup, "COPY activity TO STDOUT", "SELECT * FROM recencyReport($$ SELECT 1 FROM activity $$)", "SELECT * FROM hitherto.sources",
+		lookup, "COPY activity TO STDOUT", "SELECT * FROM recencyReport($$ SELECT 1 FROM activity $$)",
+		"SELECT * FROM hitherto.sources",
 		"INSERT INTO activity (mach_id, value) VALUES ('m2', 'idle')", "ALTER TABLE activity ADD more TEXT",
 	} {
 		writer.refused(sql, denied)

@@ -26,7 +26,8 @@ func (s *server) authenticate(ctx context.Context, c *conn) (err error) {
 		err = s.checkProof(ctx, c)
 	} else {
 		if _, known := s.warned.LoadOrStore(name, true); !known {
-			s.Log.Warn("PostgreSQL's clients are asked for their tokens in place of SCRAM, until this one from the last release is used or revoked", "token", name)
+			s.Log.Warn("PostgreSQL's clients are asked for their tokens in place of SCRAM, "+
+				"until this one from the last release is used or revoked", "token", name)
 		}
 		err = s.checkPassword(ctx, c)
 	}
@@ -67,7 +68,8 @@ const scram = "SCRAM-SHA-256"
 
 var errNotSCRAM = errorf(protocolViolation, "expected a message of %s, without channel binding", scram)
 
-// checkProof is the server's side of RFC 5802. The libraries for that find a verifier by the user's name, which here is free.
+// checkProof is the server's side of RFC 5802.
+// The libraries for that find a verifier by the user's name, which here is free.
 func (s *server) checkProof(ctx context.Context, c *conn) error {
 	encode := base64.StdEncoding.EncodeToString
 	reply, err := c.challenge(&pgproto3.AuthenticationSASL{AuthMechanisms: []string{scram}})
@@ -80,7 +82,8 @@ func (s *server) checkProof(ctx context.Context, c *conn) error {
 	}
 	binding, clientFirst, _ := strings.Cut(string(initial.Data), ",,")
 	fields := strings.Split(clientFirst, ",")
-	if binding != "n" && binding != "y" || len(fields) < 2 || !strings.HasPrefix(fields[0], "n=") || !strings.HasPrefix(fields[1], "r=") {
+	if binding != "n" && binding != "y" || len(fields) < 2 || !strings.HasPrefix(fields[0], "n=") ||
+		!strings.HasPrefix(fields[1], "r=") {
 		return errNotSCRAM
 	}
 

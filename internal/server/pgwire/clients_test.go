@@ -37,7 +37,9 @@ func installed(program string) bool {
 }
 
 func (s *server) environment() []string {
-	env := []string{"PGHOST=127.0.0.1", fmt.Sprint("PGPORT=", s.port), "PGUSER=hitherto", "PGDATABASE=hitherto", "LC_ALL=C.UTF-8"}
+	env := []string{
+		"PGHOST=127.0.0.1", fmt.Sprint("PGPORT=", s.port), "PGUSER=hitherto", "PGDATABASE=hitherto", "LC_ALL=C.UTF-8",
+	}
 	if s.token != "" {
 		env = append(env, "PGPASSWORD="+s.token, "PGSSLMODE=verify-full", "PGSSLROOTCERT="+s.certFile)
 	}
@@ -46,12 +48,15 @@ func (s *server) environment() []string {
 
 func (s *server) command(program string, arguments ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.t.Context(), program, arguments...)
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PG") }), s.environment()...)
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PG") }),
+		s.environment()...)
 	return cmd
 }
 
 func (s *server) addView() {
-	_, err := s.db.AddView(s.t.Context(), client.View{Name: "idle", SQL: "SELECT count(*) AS machines FROM activity WHERE value = 'idle'"})
+	_, err := s.db.AddView(s.t.Context(), client.View{
+		Name: "idle", SQL: "SELECT count(*) AS machines FROM activity WHERE value = 'idle'",
+	})
 	must(s.t, err)
 }
 
@@ -106,7 +111,8 @@ func TestCtrlCInPsql(t *testing.T) {
 		}
 	}
 	// The notice comes with the first rows, and the last never do.
-	press("SELECT pg_backend_pid() AS before \\gset\nFROM recencyReport($$FROM range(1000000000000000) t(i) WHERE sqrt(i) < 1500$$);\n")
+	press("SELECT pg_backend_pid() AS before \\gset\n" +
+		"FROM recencyReport($$FROM range(1000000000000000) t(i) WHERE sqrt(i) < 1500$$);\n")
 	see("NOTICE")
 	press("\x03")
 	see("canceling statement due to user request")
@@ -147,7 +153,8 @@ func TestSQLAlchemyPandasAndPolars(t *testing.T) {
 
 func TestNode(t *testing.T) {
 	t.Parallel()
-	need(t, exec.CommandContext(t.Context(), "node", "-e", "require.resolve('pg')").Run() == nil, "node, with pg in NODE_PATH")
+	need(t, exec.CommandContext(t.Context(), "node", "-e", "require.resolve('pg')").Run() == nil,
+		"node, with pg in NODE_PATH")
 	s := start(t, secured)
 	cmd := s.command("node", "testdata/service.js")
 	cmd.Env = append(cmd.Env, "NODE_EXTRA_CA_CERTS="+s.certFile, "TZ=Asia/Kolkata")

@@ -51,7 +51,8 @@ func (s *session) copyFrom(c pgsql.CopyFrom) (tag string, err error) {
 				return binaryRecords(bufio.NewReader(data), columns, s.codec)
 			}
 			records, err := textRecords(data, columns, c)
-			return respelled(records, columns, pgvalue.NewRespeller(s.settings.get("timezone"), s.values().Zone, cmp.Or(s.tx.began, time.Now()))), err
+			return respelled(records, columns,
+				pgvalue.NewRespeller(s.settings.get("timezone"), s.values().Zone, cmp.Or(s.tx.began, time.Now()))), err
 		})
 		tag = fmt.Sprint("COPY ", receipt.Rows)
 		return err
@@ -122,9 +123,12 @@ func textRecords(r io.Reader, columns []schema.Column, c pgsql.CopyFrom) (db.Rec
 		return strings.Split(schema.FoldCase(strings.Join(names, "\x00")), "\x00")
 	}
 	sorted := func(names []string) []string { return slices.Sorted(slices.Values(fold(names))) }
-	// Fields go by their places. So if the header has the table's columns in another order, they would land in the wrong ones.
-	if header != nil && !slices.Equal(fold(header), fold(names)) && (c.MatchHeader || c.Columns == nil && slices.Equal(sorted(header), sorted(names))) {
-		return nil, errorf(badCopyFormat, "the header has %s, and the columns are %s; list them after the table's name, in the file's order",
+	// Fields go by their places. So if the header has the table's columns in another order,
+	// they would land in the wrong ones.
+	if header != nil && !slices.Equal(fold(header), fold(names)) &&
+		(c.MatchHeader || c.Columns == nil && slices.Equal(sorted(header), sorted(names))) {
+		return nil, errorf(badCopyFormat,
+			"the header has %s, and the columns are %s; list them after the table's name, in the file's order",
 			refusal.Excerpt(strings.Join(header, ", ")), strings.Join(names, ", "))
 	}
 	return reader.Next, err
@@ -235,7 +239,9 @@ func (s *session) copyTo(p *portal, c pgsql.CopyTo) (tag string, err error) {
 	} else if c.Header {
 		header := rowEncoder{isNull: func(int) bool { return false }}
 		for _, column := range columns {
-			header.cells = append(header.cells, func(dst []byte) ([]byte, error) { return append(dst, column.name...), nil })
+			header.cells = append(header.cells, func(dst []byte) ([]byte, error) {
+				return append(dst, column.name...), nil
+			})
 		}
 		line, err := header.appendLine(nil, c.CopyStyle)
 		if err != nil {
@@ -243,14 +249,15 @@ func (s *session) copyTo(p *portal, c pgsql.CopyTo) (tag string, err error) {
 		}
 		s.send(&pgproto3.CopyData{Data: line})
 	}
-	sent, err := s.readRows(cursor, math.MaxInt64, columns, formats{int16(all)}, func(dst []byte, row rowEncoder) ([]byte, error) {
-		return appendMessage(dst, 'd', func(dst []byte) ([]byte, error) {
-			if dst, start = append(dst, start...), nil; c.Binary {
-				return row.appendFields(dst)
-			}
-			return row.appendLine(dst, c.CopyStyle)
+	sent, err := s.readRows(cursor, math.MaxInt64, columns, formats{int16(all)},
+		func(dst []byte, row rowEncoder) ([]byte, error) {
+			return appendMessage(dst, 'd', func(dst []byte) ([]byte, error) {
+				if dst, start = append(dst, start...), nil; c.Binary {
+					return row.appendFields(dst)
+				}
+				return row.appendLine(dst, c.CopyStyle)
+			})
 		})
-	})
 	if err != nil {
 		return "", err
 	}

@@ -10,7 +10,8 @@ import (
 func TestCreateTableIsPartOfItsTransaction(t *testing.T) {
 	s := start(t)
 	ctx, other := t.Context(), s.connect()
-	const listed = "SELECT string_agg(relname, ' ' ORDER BY relname) FROM pg_class WHERE relname LIKE 'made_' AND relkind = 'r'"
+	const listed = "SELECT string_agg(relname, ' ' ORDER BY relname) FROM pg_class WHERE relname LIKE 'made_' " +
+		"AND relkind = 'r'"
 	const rows = "SELECT string_agg(n || s, ' ' ORDER BY n), (SELECT sum(twice) FROM made2) FROM made1"
 	before := s.db.Seq()
 	for _, end := range []string{"ROLLBACK", "a lost connection", "COMMIT"} {
@@ -18,9 +19,11 @@ func TestCreateTableIsPartOfItsTransaction(t *testing.T) {
 		c.exec("BEGIN; FROM activity; CREATE TABLE made1 (n BIGINT PRIMARY KEY); ALTER TABLE made1 ADD s TEXT")
 		_, err := c.Exec(ctx, "INSERT INTO made1 VALUES ($1, $2)", 1, "a")
 		must(t, err)
-		_, err = c.CopyFrom(ctx, pgx.Identifier{"made1"}, []string{"n", "s"}, pgx.CopyFromRows([][]any{{2, "b"}, {3, "c"}}))
+		_, err = c.CopyFrom(ctx, pgx.Identifier{"made1"}, []string{"n", "s"},
+			pgx.CopyFromRows([][]any{{2, "b"}, {3, "c"}}))
 		must(t, err)
-		c.exec("DELETE FROM made1 WHERE n = 3; CREATE TABLE made2 AS SELECT 2 * n AS twice FROM made1; CREATE TABLE made3 (n INT); DROP TABLE made3")
+		c.exec("DELETE FROM made1 WHERE n = 3; CREATE TABLE made2 AS SELECT 2 * n AS twice FROM made1; " +
+			"CREATE TABLE made3 (n INT); DROP TABLE made3")
 		c.expect(rows, "1a 2b|6")
 		c.expect("SELECT s FROM made1 WHERE n = 2", "b")
 		c.expect(listed, "made1 made2")
@@ -58,7 +61,8 @@ func TestOnlyOneOfTwoTransactionsCreatesATable(t *testing.T) {
 	s := start(t)
 	first, second := s.connect(), s.connect()
 	first.exec("BEGIN; CREATE TABLE made AS SELECT 1 AS n")
-	second.exec("BEGIN; CREATE TABLE own AS SELECT 2 AS n; CREATE TABLE made AS SELECT 3 AS n; INSERT INTO kinds (id) VALUES (1)")
+	second.exec("BEGIN; CREATE TABLE own AS SELECT 2 AS n; CREATE TABLE made AS SELECT 3 AS n; " +
+		"INSERT INTO kinds (id) VALUES (1)")
 	first.exec("COMMIT")
 	second.expect("FROM made", "3")
 	second.refused("COMMIT", "40001")

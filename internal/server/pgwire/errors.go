@@ -81,7 +81,9 @@ var (
 	errLeft      = errorf(cancelled, "the client has left")
 	errFailed    = errorf(failedTransaction, "the transaction has failed, and takes nothing more until ROLLBACK")
 	// Drivers prepare a statement again if they get these words, which are PostgreSQL's.
-	errChanged = &pgError{state: notSupported, message: "cached plan must not change result type", routine: "RevalidateCachedQuery"}
+	errChanged = &pgError{
+		state: notSupported, message: "cached plan must not change result type", routine: "RevalidateCachedQuery",
+	}
 )
 
 // rewordings take out of a message what is about the translation or the engine, neither of which the client has seen.
@@ -95,12 +97,16 @@ var rewordings = []struct {
 	{regexp.MustCompile(`(?s)\s*Use "SET .*| when casting from source column .*`), ""},
 	{regexp.MustCompile(`(?m)^(Did you mean|Candidate|\t).*hitherto_pg_.*\n?`), ""},
 	{regexp.MustCompile(`"?hitherto_pg_\w*"?(\(.*\))?`), "…"},
-	{regexp.MustCompile(`^(in recency\(\): )?(Binder|Catalog|Conversion|Invalid Input|Out of Range|Parser) Error: `), "$1"},
+	{
+		regexp.MustCompile(`^(in recency\(\): )?(Binder|Catalog|Conversion|Invalid Input|Out of Range|Parser) Error: `),
+		"$1",
+	},
 }
 
 var directories = regexp.MustCompile(`/[^\s"':]+/`)
 
-// describe returns an error as a client sees it. The engine's excerpt of the SQL stays only if it is of what the client sent.
+// describe returns an error as a client sees it.
+// The engine's excerpt of the SQL stays only if it is of what the client sent.
 func describe(err error, sql string) *pgError {
 	if e, ok := errors.AsType[*pgError](err); ok {
 		return e

@@ -55,7 +55,8 @@ func (s *session) executed(c pgsql.Execute) (*prepared, error) {
 		return nil, errorf(notSupported, "an EXECUTE cannot run another")
 	}
 	if len(c.Arguments) != len(p.params) {
-		return nil, errorf(syntaxError, "prepared statement %s takes %d parameters, and got %d", refusal.Excerpt(c.Name), len(p.params), len(c.Arguments))
+		return nil, errorf(syntaxError, "prepared statement %s takes %d parameters, and got %d",
+			refusal.Excerpt(c.Name), len(p.params), len(c.Arguments))
 	}
 	if slices.Contains(p.params, 0) {
 		_, err = s.inferParams(p)

@@ -105,7 +105,8 @@ func (s *session) bind(m *pgproto3.Bind) error {
 	case err != nil:
 		return err
 	case len(m.Parameters) != len(statement.params):
-		return errorf(protocolViolation, "the statement takes %d parameters, and got %d", len(statement.params), len(m.Parameters))
+		return errorf(protocolViolation, "the statement takes %d parameters, and got %d",
+			len(statement.params), len(m.Parameters))
 	}
 	given := formats(m.ParameterFormatCodes)
 	if err := given.check(len(m.Parameters), "parameters"); err != nil {
@@ -179,7 +180,9 @@ func rowDescription(columns []column, f formats) pgproto3.BackendMessage {
 	}
 	fields := make([]pgproto3.FieldDescription, len(columns))
 	for i, c := range columns {
-		fields[i] = (pgproto3.FieldDescription{Name: []byte(c.name), DataTypeOID: c.oid, DataTypeSize: pgvalue.Size(c.oid), TypeModifier: -1})
+		fields[i] = (pgproto3.FieldDescription{
+			Name: []byte(c.name), DataTypeOID: c.oid, DataTypeSize: pgvalue.Size(c.oid), TypeModifier: -1,
+		})
 		if f.binary(i) {
 			fields[i].Format = pgtype.BinaryFormatCode
 		}

@@ -27,13 +27,16 @@ func (s *session) createIndex(c pgsql.CreateIndex) error {
 			return errorf(noColumn, "table %s has no such column as %s", t.Name, refusal.Excerpt(name))
 		}
 	}
-	s.notify(successful, "No index was made. To speed up filters, give the table a PRIMARY KEY or an order, as in ALTER TABLE … SET (order = 'a, b').")
+	s.notify(successful, "No index was made. To speed up filters, give the table a PRIMARY KEY or an order, "+
+		"as in ALTER TABLE … SET (order = 'a, b').")
 	return nil
 }
 
 func (s *session) dropIndex(c pgsql.DropIndex) error {
 	if !c.IfExists {
-		return errorf(noObject, "there is no index %s to drop, since CREATE INDEX makes none; write DROP INDEX IF EXISTS", refusal.Excerpt(c.Name))
+		return errorf(noObject,
+			"there is no index %s to drop, since CREATE INDEX makes none; write DROP INDEX IF EXISTS",
+			refusal.Excerpt(c.Name))
 	}
 	s.notify(successful, "No index was dropped, since CREATE INDEX makes none.")
 	return nil

@@ -20,7 +20,8 @@ func TestStatementsAreLimited(t *testing.T) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
-	_, err := c.PgConn().CopyFrom(t.Context(), strings.NewReader("1\t"+strings.Repeat("x", 17<<20)), "COPY kinds (id, note) FROM STDIN")
+	_, err := c.PgConn().CopyFrom(t.Context(), strings.NewReader("1\t"+strings.Repeat("x", 17<<20)),
+		"COPY kinds (id, note) FROM STDIN")
 	expectState(t, err, tooLarge)
 
 	// A name takes room too, and costs the test no parsing.

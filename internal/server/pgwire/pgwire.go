@@ -19,7 +19,8 @@ import (
 
 const (
 	maxSessions = 1024
-	// maxStarting limits the connections that have not been let in yet. They need no token, and each takes a descriptor.
+	// maxStarting limits the connections that have not been let in yet.
+	// They need no token, and each takes a descriptor.
 	maxStarting = 1024
 	// drainTime is how long statements get to finish at a shutdown, and a client to take the last of an answer.
 	drainTime = 5 * time.Second
@@ -56,7 +57,10 @@ type server struct {
 // Serve serves until ctx ends. It then lets statements finish for a short while, and cancels the rest.
 func Serve(ctx context.Context, listener net.Listener, database *db.DB, options Options) error {
 	ctx, stop := context.WithCancel(ctx)
-	s := &server{Options: options, db: database, stopping: ctx.Done(), waiting: make(chan struct{}, maxWaiting), starting: make(chan struct{}, maxStarting)}
+	s := &server{
+		Options: options, db: database, stopping: ctx.Done(), waiting: make(chan struct{}, maxWaiting),
+		starting: make(chan struct{}, maxStarting),
+	}
 	s.mu.sessions = map[uint32]*session{}
 	life, end := context.WithCancelCause(context.WithoutCancel(ctx))
 	var sessions sync.WaitGroup

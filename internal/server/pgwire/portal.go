@@ -16,7 +16,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgvalue"
 )
 
-// An answer that waits for its client holds one of the engine's few sessions. These limit them, for one client and for all.
+// An answer that waits for its client holds one of the engine's few sessions.
+// These limit them, for one client and for all.
 const maxCursors, maxWaiting = 8, 32
 
 // portal is a statement with its parameters, and then its answer.
@@ -56,7 +57,8 @@ func (s *session) wait(c *cursor) error {
 		c.waiting = s.server.waiting
 		return nil
 	default:
-		c.close(errorf(noResources, "the server has %d answers that wait to be fetched, which is the limit; fetch this one whole", maxWaiting))
+		c.close(errorf(noResources,
+			"the server has %d answers that wait to be fetched, which is the limit; fetch this one whole", maxWaiting))
 		return c.err
 	}
 }
@@ -225,7 +227,9 @@ func (s *session) sendRows(p *portal, most int64) error {
 }
 
 // readRows has up to most rows added to the output.
-func (s *session) readRows(c *cursor, most int64, columns []column, f formats, add func([]byte, rowEncoder) ([]byte, error)) (sent int64, err error) {
+func (s *session) readRows(
+	c *cursor, most int64, columns []column, f formats, add func([]byte, rowEncoder) ([]byte, error),
+) (sent int64, err error) {
 	if c.result == nil {
 		return 0, c.err
 	}
@@ -273,7 +277,8 @@ func (r rowEncoder) appendFields(dst []byte) (_ []byte, err error) {
 		}
 		start := len(dst)
 		if dst, err = encode(dst); err != nil {
-			return nil, errorf(notSupported, "column %d cannot be sent as the type that was announced; cast it to TEXT: %v", i+1, err)
+			return nil, errorf(notSupported,
+				"column %d cannot be sent as the type that was announced; cast it to TEXT: %v", i+1, err)
 		}
 		binary.BigEndian.PutUint32(dst[start-4:], uint32(len(dst)-start))
 	}

@@ -10,11 +10,13 @@ import (
 func TestPrepareAndExecute(t *testing.T) {
 	t.Parallel()
 	c := start(t).connect("timezone=Asia/Kolkata")
-	c.exec(`PREPARE put AS INSERT INTO kinds (id, note, seen) VALUES ($1, $2, $3); PREPARE "Half" (numeric, int[]) AS SELECT $1 / 2, $2`)
+	c.exec(`PREPARE put AS INSERT INTO kinds (id, note, seen) VALUES ($1, $2, $3); ` +
+		`PREPARE "Half" (numeric, int[]) AS SELECT $1 / 2, $2`)
 	if tag := c.exec("EXECUTE put (7 / 2, 'a' || 'b', '2026-03-01 09:00')"); tag.String() != "INSERT 0 1" {
 		t.Error(tag)
 	}
-	c.exec("BEGIN; EXECUTE put (4.5, NULL, TIMESTAMPTZ '2026-03-01 09:00Z' + interval '1 hour'); PREPARE every AS SELECT id, note, seen FROM kinds ORDER BY 1; COMMIT")
+	c.exec("BEGIN; EXECUTE put (4.5, NULL, TIMESTAMPTZ '2026-03-01 09:00Z' + interval '1 hour'); " +
+		"PREPARE every AS SELECT id, note, seen FROM kinds ORDER BY 1; COMMIT")
 	c.expect("EXECUTE every", "3|ab|2026-03-01 09:00:00+05:30;5|∅|2026-03-01 15:30:00+05:30")
 	c.expect(`EXECUTE "Half" (7, ARRAY[1, 2])`, "3.5000000000000000|{1,2}")
 
@@ -33,8 +35,10 @@ func TestPrepareAndExecute(t *testing.T) {
 	expectState(t, err, "0A000")
 
 	for sql, state := range map[string]string{
-		"PREPARE note AS SELECT 1": "42P05", "EXECUTE nothing": "26000", "EXECUTE note": "42601", "EXECUTE note (1, 2)": "42601", "EXECUTE note ('x')": "22P02",
-		"PREPARE p AS SELECT nothing FROM kinds": "42703", "PREPARE p AS DROP TABLE kinds": "42601", "PREPARE p (nothing) AS SELECT $1": "42704",
+		"PREPARE note AS SELECT 1": "42P05", "EXECUTE nothing": "26000", "EXECUTE note": "42601",
+		"EXECUTE note (1, 2)": "42601", "EXECUTE note ('x')": "22P02",
+		"PREPARE p AS SELECT nothing FROM kinds": "42703", "PREPARE p AS DROP TABLE kinds": "42601",
+		"PREPARE p (nothing) AS SELECT $1":           "42704",
 		"DEALLOCATE put; EXECUTE put (1, '', now())": "26000",
 	} {
 		c.refused(sql, state)
@@ -50,7 +54,8 @@ func TestIndexesAreAcceptedAndNotMade(t *testing.T) {
 	c.exec(`BEGIN; CREATE TABLE frame ("index" BIGINT, note TEXT)`)
 	for _, sql := range []string{
 		`CREATE INDEX ix_frame_index ON frame (index)`,
-		`CREATE INDEX CONCURRENTLY IF NOT EXISTS "by note" ON ONLY public.frame USING btree (note DESC NULLS LAST, lower(note)) INCLUDE (index) WHERE index > 0`,
+		`CREATE INDEX CONCURRENTLY IF NOT EXISTS "by note" ON ONLY public.frame USING btree (note DESC NULLS LAST, ` +
+			`lower(note)) INCLUDE (index) WHERE index > 0`,
 		`CREATE INDEX ON frame ((index + 1), note text_pattern_ops)`,
 	} {
 		if tag := c.exec(sql); tag.String() != "CREATE INDEX" {
@@ -60,8 +65,9 @@ func TestIndexesAreAcceptedAndNotMade(t *testing.T) {
 	}
 	c.exec("DROP INDEX IF EXISTS ix_frame_index, public.other CASCADE; COMMIT; FROM frame")
 	for sql, state := range map[string]string{
-		"CREATE INDEX ON nothing (a)": "42P01", "CREATE INDEX ON frame (note, nothing DESC)": "42703", "CREATE INDEX ON frame (note) INCLUDE (nothing)": "42703",
-		"CREATE INDEX ON frame": "42601", "DROP INDEX ix_frame_index": "42704",
+		"CREATE INDEX ON nothing (a)": "42P01", "CREATE INDEX ON frame (note, nothing DESC)": "42703",
+		"CREATE INDEX ON frame (note) INCLUDE (nothing)": "42703",
+		"CREATE INDEX ON frame":                          "42601", "DROP INDEX ix_frame_index": "42704",
 	} {
 		c.refused(sql, state)
 	}

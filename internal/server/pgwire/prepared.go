@@ -62,7 +62,8 @@ func (s *session) sqlOf(command pgsql.Command) (sql string, rows bool) {
 		if c.Name == "" {
 			return "SELECT name, setting, short_desc AS description FROM pg_catalog.pg_settings", true
 		}
-		return "SELECT current_setting(" + schema.QuoteText(c.Name) + ") AS " + schema.QuoteName(cmp.Or(knownSettings[c.Name].name, c.Name)), true
+		return "SELECT current_setting(" + schema.QuoteText(c.Name) + ") AS " +
+			schema.QuoteName(cmp.Or(knownSettings[c.Name].name, c.Name)), true
 	case pgsql.Write:
 		return c.SQL, false
 	case pgsql.Define:

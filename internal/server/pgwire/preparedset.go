@@ -13,8 +13,10 @@ type preparedSet struct {
 
 // add needs a name that is not in use.
 func (set *preparedSet) add(name string, p *prepared) error {
-	if name != "" && (len(set.byName) >= maxPrepared || set.size+p.size > maxPreparedBytes) { // a full session can still run unnamed ones
-		return errorf(limitExceeded, "a session has at most %d prepared statements, of %d MiB in all; close some", maxPrepared, maxPreparedBytes>>20)
+	// a full session can still run unnamed ones
+	if name != "" && (len(set.byName) >= maxPrepared || set.size+p.size > maxPreparedBytes) {
+		return errorf(limitExceeded, "a session has at most %d prepared statements, of %d MiB in all; close some",
+			maxPrepared, maxPreparedBytes>>20)
 	}
 	if set.byName == nil {
 		set.byName = map[string]*prepared{}

@@ -77,39 +77,74 @@ func TestMessages(t *testing.T) {
 		{simple("-- ping"), "EmptyQueryResponse, I"},
 		{simple(";"), "EmptyQueryResponse, I"},
 		{batch(statement("-- ping")), bound + "EmptyQueryResponse, I"},
-		{batch(messages{&pgproto3.Parse{Query: ";"}, &pgproto3.Describe{ObjectType: 'S'}, &pgproto3.Bind{}, &pgproto3.Describe{ObjectType: 'P'}, &pgproto3.Execute{}}),
-			"ParseComplete, ParameterDescription, NoData, BindComplete, NoData, EmptyQueryResponse, I"},
+		{
+			batch(messages{
+				&pgproto3.Parse{Query: ";"}, &pgproto3.Describe{ObjectType: 'S'}, &pgproto3.Bind{},
+				&pgproto3.Describe{ObjectType: 'P'}, &pgproto3.Execute{},
+			}),
+			"ParseComplete, ParameterDescription, NoData, BindComplete, NoData, EmptyQueryResponse, I",
+		},
 
 		{simple("BEGIN"), "BEGIN, T"},
-		{batch(messages{&pgproto3.Parse{Query: "FROM range(3000)"}, &pgproto3.Bind{DestinationPortal: "p"}, page}), bound + "1024 rows, PortalSuspended, T"},
+		{
+			batch(messages{&pgproto3.Parse{Query: "FROM range(3000)"}, &pgproto3.Bind{DestinationPortal: "p"}, page}),
+			bound + "1024 rows, PortalSuspended, T",
+		},
 		{simple("SELECT 1"), "RowDescription, 1 rows, SELECT 1, T"},
 		{batch(messages{page, page, page}), "1024 rows, PortalSuspended, 952 rows, SELECT 952, SELECT 0, T"},
 		{simple("COMMIT"), "COMMIT, I"},
 		{batch(messages{page}), "34000, I"},
 
 		// Up to a Sync, statements are one transaction, and those after an error are skipped.
-		{batch(statement("INSERT INTO kinds (id) VALUES (1)"), statement("INSERT INTO kinds (id) VALUES (NULL)"), statement("SELECT 1")), bound + "INSERT 0 1, " + bound + "23502, I"},
+		{
+			batch(statement("INSERT INTO kinds (id) VALUES (1)"), statement("INSERT INTO kinds (id) VALUES (NULL)"),
+				statement("SELECT 1")), bound + "INSERT 0 1, " + bound + "23502, I",
+		},
 		{simple("INSERT INTO kinds (id) VALUES (1); SELECT nothing; SELECT 1"), "INSERT 0 1, 42703, I"},
 		{simple("FROM kinds"), "RowDescription, SELECT 0, I"},
 		{simple("INSERT INTO kinds (id) VALUES (1); FROM kinds"), "INSERT 0 1, RowDescription, 1 rows, SELECT 1, I"},
 
 		{batch(statement("SELECT 1; SELECT 2")), "42601, I"},
-		{batch(messages{&pgproto3.Parse{Name: "s", Query: "SELECT $1"}, &pgproto3.Parse{Name: "s", Query: "SELECT 2"}}), "ParseComplete, 42P05, I"},
+		{
+			batch(messages{
+				&pgproto3.Parse{Name: "s", Query: "SELECT $1"}, &pgproto3.Parse{Name: "s", Query: "SELECT 2"},
+			}), "ParseComplete, 42P05, I",
+		},
 		{batch(messages{&pgproto3.Bind{PreparedStatement: "s"}}), "08P01, I"},
 		{batch(messages{&pgproto3.Bind{PreparedStatement: "s", Parameters: [][]byte{{0xff}}}}), "22P02, I"},
 		{simple("DEALLOCATE s"), "DEALLOCATE, I"},
 		{batch(messages{&pgproto3.Bind{PreparedStatement: "s"}}), "26000, I"},
-		{batch(messages{&pgproto3.Parse{Name: "s", Query: "SELECT 1"}}, statement("DISCARD ALL"), messages{&pgproto3.Bind{PreparedStatement: "s"}}), "ParseComplete, " + bound + "DISCARD ALL, 26000, I"},
+		{
+			batch(messages{&pgproto3.Parse{Name: "s", Query: "SELECT 1"}}, statement("DISCARD ALL"),
+				messages{&pgproto3.Bind{PreparedStatement: "s"}}), "ParseComplete, " + bound + "DISCARD ALL, 26000, I",
+		},
 
 		{simple("SELECT '" + strings.Repeat("x", 17<<20) + "'"), "54000, I"},
 		{simple("SELECT " + strings.Repeat("(", 100_000) + "1" + strings.Repeat(")", 100_000)), "54001, I"},
 		{simple("SELECT " + strings.Repeat("sign(", 90) + "1 / 3.0" + strings.Repeat(")", 90)), "54001, I"},
 
-		{append(simple("COPY kinds (id) FROM STDIN"), &pgproto3.CopyData{Data: []byte("2\n")}, &pgproto3.CopyFail{}), "CopyInResponse, 57014, I"},
-		{append(simple("COPY kinds (id) FROM STDIN"), &pgproto3.CopyData{Data: []byte("x\n" + strings.Repeat("3\n", 100_000))}, &pgproto3.CopyDone{}), "CopyInResponse, 22P02, I"},
-		{batch(batch(statement("COPY kinds (id) FROM STDIN")), messages{&pgproto3.CopyData{Data: []byte("4")}, &pgproto3.CopyData{Data: []byte("5\n")}, &pgproto3.CopyDone{}}), bound + "CopyInResponse, COPY 1, I"},
-		{append(simple("COPY kinds (id, note) FROM STDIN CSV HEADER"), &pgproto3.CopyData{Data: []byte("\n45,a\n")}, &pgproto3.CopyDone{}), "CopyInResponse, COPY 1, I"},
-		{simple("FROM kinds WHERE id IN (1, 45); SELECT count(*) FROM kinds HAVING count(*) = 2"), "RowDescription, 2 rows, SELECT 2, RowDescription, 1 rows, SELECT 1, I"},
+		{
+			append(simple("COPY kinds (id) FROM STDIN"), &pgproto3.CopyData{Data: []byte("2\n")}, &pgproto3.CopyFail{}),
+			"CopyInResponse, 57014, I",
+		},
+		{
+			append(simple("COPY kinds (id) FROM STDIN"), &pgproto3.CopyData{
+				Data: []byte("x\n" + strings.Repeat("3\n", 100_000)),
+			}, &pgproto3.CopyDone{}), "CopyInResponse, 22P02, I",
+		},
+		{
+			batch(batch(statement("COPY kinds (id) FROM STDIN")), messages{
+				&pgproto3.CopyData{Data: []byte("4")}, &pgproto3.CopyData{Data: []byte("5\n")}, &pgproto3.CopyDone{},
+			}), bound + "CopyInResponse, COPY 1, I",
+		},
+		{
+			append(simple("COPY kinds (id, note) FROM STDIN CSV HEADER"), &pgproto3.CopyData{Data: []byte("\n45,a\n")},
+				&pgproto3.CopyDone{}), "CopyInResponse, COPY 1, I",
+		},
+		{
+			simple("FROM kinds WHERE id IN (1, 45); SELECT count(*) FROM kinds HAVING count(*) = 2"),
+			"RowDescription, 2 rows, SELECT 2, RowDescription, 1 rows, SELECT 1, I",
+		},
 	} {
 		if got := c.exchange(step.send...); got != step.want {
 			t.Errorf("%.100s\n got %s\nwant %s", fmt.Sprint(step.send[0]), got, step.want)
@@ -136,7 +171,9 @@ func TestEncryptionIsDeclinedCleanly(t *testing.T) {
 			t.Fatalf("%T got %q, %v", request, reply, err)
 		}
 	}
-	frontend.Send(&pgproto3.StartupMessage{ProtocolVersion: pgproto3.ProtocolVersion32, Parameters: map[string]string{"user": "anyone"}})
+	frontend.Send(&pgproto3.StartupMessage{
+		ProtocolVersion: pgproto3.ProtocolVersion32, Parameters: map[string]string{"user": "anyone"},
+	})
 	must(t, frontend.Flush())
 	for _, want := range []string{"*pgproto3.NegotiateProtocolVersion", "*pgproto3.AuthenticationOk"} {
 		if m, err := frontend.Receive(); fmt.Sprintf("%T", m) != want {
@@ -156,11 +193,14 @@ func TestAnotherProtocolIsToldSo(t *testing.T) {
 
 func TestTokenAndTLS(t *testing.T) {
 	s := start(t, secured)
-	for settings, state := range map[string]string{"password=wrong": "28P01", "sslmode=disable": "28000", "options='-c hitherto.report=some'": "22023"} {
+	for settings, state := range map[string]string{
+		"password=wrong": "28P01", "sslmode=disable": "28000", "options='-c hitherto.report=some'": "22023",
+	} {
 		_, err := pgx.Connect(t.Context(), s.address()+" "+settings)
 		expectState(t, err, state)
 	}
-	s.connect(`options='-c hitherto.max_staleness=5\\ min --application-name=x'`).expect("SELECT current_setting('hitherto.max_staleness'), current_setting('application_name')", "5 min|x")
+	s.connect(`options='-c hitherto.max_staleness=5\\ min --application-name=x'`).
+		expect("SELECT current_setting('hitherto.max_staleness'), current_setting('application_name')", "5 min|x")
 }
 
 // running starts the endless query, and returns when the server has it.
@@ -179,7 +219,8 @@ func TestCancel(t *testing.T) {
 	c := s.connect()
 	ended := c.running()
 	raw := s.dial()
-	_, err := raw.Write(append(binary.BigEndian.AppendUint32([]byte{0, 0, 0, 16, 4, 210, 22, 46}, c.PgConn().PID()), c.PgConn().SecretKey()[0]+1, 0, 0, 0))
+	_, err := raw.Write(append(binary.BigEndian.AppendUint32([]byte{0, 0, 0, 16, 4, 210, 22, 46}, c.PgConn().PID()),
+		c.PgConn().SecretKey()[0]+1, 0, 0, 0))
 	must(t, err)
 	_, _ = io.ReadAll(raw) // the server hangs up once it has dealt with it
 	select {

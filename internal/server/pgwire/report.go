@@ -77,7 +77,8 @@ func (s *session) sendAlert(r *report.Report) {
 	if r.Rejected > 0 {
 		causes = append(causes, "It may lack "+terminal.Count(r.Rejected, "reject")+" in hitherto.rejects.")
 	}
-	s.notify(successful, "The answer may be incomplete. "+strings.Join(causes, " ")+" For more, SET hitherto.report = 'joint'.")
+	s.notify(successful,
+		"The answer may be incomplete. "+strings.Join(causes, " ")+" For more, SET hitherto.report = 'joint'.")
 }
 
 // span writes microseconds as an interval.
@@ -112,7 +113,9 @@ func (s *session) localTables(described []pgcatalog.View) func(name string) *que
 func (s *session) catalog(tx *transaction, latest *report.Report) pgcatalog.Catalog {
 	catalog := pgcatalog.Catalog{Tables: tx.Readable(), Views: s.views(), Sizes: s.sizes, Grant: s.pass.Grant}
 	if latest != nil {
-		catalog.Temporary = []*schema.Table{schema.NewTable(normalTable, reportColumns...), schema.NewTable(exceptionalTable, reportColumns...)}
+		catalog.Temporary = []*schema.Table{
+			schema.NewTable(normalTable, reportColumns...), schema.NewTable(exceptionalTable, reportColumns...),
+		}
 	}
 	return catalog
 }
@@ -126,11 +129,13 @@ func reportTable(r *report.Report, name string) *query.Local {
 	if name == exceptionalTable {
 		entries = slices.Concat(r.NeverReported.Sources, r.Exceptional.Sources)
 	}
-	return &query.Local{Rowset: &schema.Rowset{Columns: reportColumns, Len: len(entries), Row: func(i int, cells []schema.Value) bool {
-		cells[0].SetText(entries[i].Source)
-		cells[1] = entries[i].Recency.Value()
-		return true
-	}}}
+	return &query.Local{
+		Rowset: &schema.Rowset{Columns: reportColumns, Len: len(entries), Row: func(i int, cells []schema.Value) bool {
+			cells[0].SetText(entries[i].Source)
+			cells[1] = entries[i].Recency.Value()
+			return true
+		}},
+	}
 }
 
 func (s *session) sizes() map[*schema.Table]int64 {

@@ -19,7 +19,8 @@ func (c *conn) expectNotice(words string) {
 	c.notices = nil
 }
 
-const listed = "SELECT string_agg(source, ' ' ORDER BY source) FROM (FROM recency_normal UNION ALL FROM recency_exceptional)"
+const listed = "SELECT string_agg(source, ' ' ORDER BY source) FROM (FROM recency_normal UNION ALL FROM " +
+	"recency_exceptional)"
 
 func TestRecencyReport(t *testing.T) {
 	s := start(t)
@@ -27,7 +28,8 @@ func TestRecencyReport(t *testing.T) {
 	c.expect("SELECT count(*) FROM activity", "11")
 	c.refused("FROM recency_normal", "42P01")
 
-	const q = "$q$SELECT mach_id, 0.1234::DOUBLE FROM activity WHERE mach_id IN ('m1', 'm2', 'new') ORDER BY 1 DESC; -- two$q$"
+	const q = "$q$SELECT mach_id, 0.1234::DOUBLE FROM activity WHERE mach_id IN ('m1', 'm2', 'new') ORDER BY 1 DESC; " +
+		"-- two$q$"
 	for sql, want := range map[string]string{
 		"SELECT * FROM recencyReport(" + q + ")":                                   "m2|0.1234;m1|0.1234",
 		"SELECT * FROM RECENCYREPORT(" + q + ") AS t(a varchar(9), b float)":       "m2|0.1234;m1|0.1234",
@@ -48,7 +50,8 @@ func TestRecencyReport(t *testing.T) {
 	c.expect("SELECT max(recency) < '2007-01-01' FROM hitherto.sources", "t")
 }
 
-// expectAlert runs a query often enough for a lookup to be one. Each run must send one notice with some words, or for "" none.
+// expectAlert runs a query often enough for a lookup to be one.
+// Each run must send one notice with some words, or for "" none.
 func (c *conn) expectAlert(sql, words string) {
 	c.t.Helper()
 	for range 2 {
@@ -65,7 +68,8 @@ func TestQueriesTellOfSourcesThatAreBehind(t *testing.T) {
 	s := start(t)
 	c := s.connect()
 	const m2 = "1 source is far behind: m2 has reported only through 2006-03-12 23:23:00+00"
-	c.exec("CREATE TABLE wanted AS SELECT 'm1' AS name; CREATE TABLE calm (host TEXT PRIMARY KEY, at TIMESTAMPTZ) WITH (source = 'host', time = 'at')")
+	c.exec("CREATE TABLE wanted AS SELECT 'm1' AS name; CREATE TABLE calm (host TEXT PRIMARY KEY, " +
+		"at TIMESTAMPTZ) WITH (source = 'host', time = 'at')")
 	c.exec("INSERT INTO calm VALUES ('c1', '2006-03-15'), ('c2', '2006-03-15')")
 	for sql, words := range map[string]string{
 		"SELECT count(*) FROM activity":                                                               m2,
@@ -124,11 +128,14 @@ func TestReportOnEveryQuery(t *testing.T) {
 	c.exec("SET hitherto.report = 'joint'")
 	c.exec("SELECT value FROM activity WHERE mach_id = $1", "m3")
 	c.expectNotice("1 of 11 sources")
-	for _, sql := range []string{listed, "SELECT 1", "FROM pg_class", "SHOW hitherto.report", "INSERT INTO kinds (id) VALUES (1)"} {
+	for _, sql := range []string{
+		listed, "SELECT 1", "FROM pg_class", "SHOW hitherto.report", "INSERT INTO kinds (id) VALUES (1)",
+	} {
 		c.exec(sql)
 		c.expect(listed, "m3")
 	}
-	c.expect("SELECT a._seq > 0, n.* FROM recency_normal n JOIN activity a ON a.mach_id = n.source", "t|m3|2006-03-15 20:40:05+00")
+	c.expect("SELECT a._seq > 0, n.* FROM recency_normal n JOIN activity a ON a.mach_id = n.source",
+		"t|m3|2006-03-15 20:40:05+00")
 	c.expectNotice("1 of 11 sources")
 	c.exec("SET hitherto.report = 'all'; FROM kinds")
 	c.expect("SELECT count(*) FROM recency_normal", "10")
@@ -143,7 +150,8 @@ func TestWaitThrough(t *testing.T) {
 	if e := c.refused("FROM activity", "55000"); !strings.Contains(e.Message, `"m2" has reported only through`) {
 		t.Error(e.Message)
 	}
-	c.exec("CREATE TABLE behind AS FROM recency_exceptional; INSERT INTO kinds (id) VALUES (1 + 1); CREATE TABLE gone (n INT); DROP TABLE gone")
+	c.exec("CREATE TABLE behind AS FROM recency_exceptional; INSERT INTO kinds (id) VALUES (1 + 1); " +
+		"CREATE TABLE gone (n INT); DROP TABLE gone")
 	c.expect("SELECT source FROM behind", "m2")
 	c.refused("CREATE TABLE nightly AS FROM activity", "55000")
 	c.refused("FROM nightly", "42P01")
@@ -155,7 +163,8 @@ func TestWaitThroughIsInTheSessionsZone(t *testing.T) {
 	t.Parallel()
 	c := start(t).connect()
 	const m1 = "SELECT value FROM activity WHERE mach_id = 'm1'" // which has reported through 20:20 in UTC
-	c.exec("SET hitherto.timeout = '100ms'; SET hitherto.wait_through = '2006-03-15 15:00'; SET TimeZone = 'America/Chicago'")
+	c.exec("SET hitherto.timeout = '100ms'; SET hitherto.wait_through = '2006-03-15 15:00'; " +
+		"SET TimeZone = 'America/Chicago'")
 	c.refused(m1, "55000")
 	c.expect("RESET hitherto.timeout; SET TimeZone = 'America/New_York'; "+m1, "idle")
 }
@@ -189,7 +198,8 @@ func TestSessionNeverGoesBackInTime(t *testing.T) {
 	must(t, s.db.Pipeline().Pause(t.Context()))
 	writer.exec("INSERT INTO kinds (id) FROM range(50000, 150000)")
 
-	const stale, count = "SET hitherto.max_staleness = '1h'; SET hitherto.target_latency = '1ms'; ", "SELECT count(*) FROM kinds"
+	const stale, count = "SET hitherto.max_staleness = '1h'; SET hitherto.target_latency = '1ms'; ",
+		"SELECT count(*) FROM kinds"
 	reader.expect(stale+count, "100000")
 	reader.expect("RESET ALL; "+count, "150000")
 	reader.expect(stale+count, "150000")

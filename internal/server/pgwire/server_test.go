@@ -36,10 +36,13 @@ func TestMain(m *testing.M) {
 
 // paperRows are those behind section 5.1 of TRAC.
 const paperRows = `
-CREATE TABLE activity (mach_id TEXT, value TEXT CHECK (value IN ('idle', 'busy')), event_time TIMESTAMPTZ, PRIMARY KEY (mach_id))
+CREATE TABLE activity (mach_id TEXT, value TEXT CHECK (value IN ('idle', 'busy')),
+	event_time TIMESTAMPTZ, PRIMARY KEY (mach_id))
   WITH (source = 'mach_id', time = 'event_time');
-INSERT INTO activity VALUES ('m1', 'idle', '2006-03-15 14:20:05-06'), ('m2', 'busy', '2006-03-12 17:23:00-06'), ('m3', 'idle', '2006-03-15 14:40:05-06');
-INSERT INTO activity SELECT 'm' || i, 'busy', TIMESTAMPTZ '2006-03-15 14:17:05-06' + to_minutes(i) FROM range(4, 12) t(i);
+INSERT INTO activity VALUES ('m1', 'idle', '2006-03-15 14:20:05-06'), ('m2', 'busy', '2006-03-12 17:23:00-06'),
+	('m3', 'idle', '2006-03-15 14:40:05-06');
+INSERT INTO activity SELECT 'm' || i, 'busy', TIMESTAMPTZ '2006-03-15 14:17:05-06' + to_minutes(i)
+	FROM range(4, 12) t(i);
 CREATE TABLE kinds (id BIGINT PRIMARY KEY, yes BOOLEAN, x DOUBLE, note TEXT, seen TIMESTAMPTZ, doc JSON)`
 
 // endless is a query that only a cancel ends.
@@ -111,7 +114,8 @@ func secured(s *server, options *pgwire.Options) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(s.t, err)
 	template := &x509.Certificate{
-		NotAfter: time.Now().Add(time.Hour), NotBefore: time.Now().Add(-time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true,
+		NotAfter: time.Now().Add(time.Hour), NotBefore: time.Now().Add(-time.Hour),
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true,
 	}
 	template.Subject.CommonName = "127.0.0.1"
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)

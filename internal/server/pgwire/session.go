@@ -47,7 +47,8 @@ type session struct {
 
 	running struct {
 		sync.Mutex
-		// active is set from a message to the next ReadyForQuery. A cancel that comes between two pieces of that work is pending.
+		// active is set from a message to the next ReadyForQuery.
+		// A cancel that comes between two pieces of that work is pending.
 		active, pending bool
 		cancel          context.CancelCauseFunc
 	}
@@ -58,7 +59,8 @@ func (s *server) run(life context.Context, c *conn, parameters map[string]string
 		conn: c, server: s, life: life, codec: pgvalue.NewCodec(),
 		portals: map[string]*portal{},
 	}
-	session.translations, _ = simplelru.NewLRU[translationKey, *dialect.Translation](maxTranslations, nil) // it has room
+	// it has room
+	session.translations, _ = simplelru.NewLRU[translationKey, *dialect.Translation](maxTranslations, nil)
 	if session.settings, err = startSettings(parameters); err != nil {
 		return describe(err, "")
 	}
@@ -102,7 +104,8 @@ func (s *session) next() error {
 		_, err := s.in.Discard(size)
 		return err
 	case size > maxMessageBytes:
-		s.fail(errorf(limitExceeded, "a statement with its parameters holds at most %d MiB; COPY takes more", maxMessageBytes>>20), "")
+		s.fail(errorf(limitExceeded, "a statement with its parameters holds at most %d MiB; COPY takes more",
+			maxMessageBytes>>20), "")
 		if kind == 'Q' {
 			s.sync()
 		} else {
@@ -174,7 +177,9 @@ func (s *session) sync() {
 	s.ready()
 }
 
-var reportedSettings = slices.DeleteFunc(slices.Sorted(maps.Keys(knownSettings)), func(name string) bool { return !knownSettings[name].reported })
+var reportedSettings = slices.DeleteFunc(slices.Sorted(maps.Keys(knownSettings)), func(name string) bool {
+	return !knownSettings[name].reported
+})
 
 func (s *session) ready() {
 	for i := 0; i < len(reportedSettings) && s.told.options != s.settings.options; i++ {

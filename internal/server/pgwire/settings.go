@@ -107,7 +107,8 @@ func searchPath(value string) (string, error) {
 			break
 		}
 	}
-	return "", errorf(notSupported, "a name with no schema is always looked for in %s; write any other schema before the name", pgcatalog.Schema)
+	return "", errorf(notSupported,
+		"a name with no schema is always looked for in %s; write any other schema before the name", pgcatalog.Schema)
 }
 
 var plainLocale = spellings("C", "posix", "c.utf-8", "c.utf8")
@@ -119,19 +120,40 @@ var knownSettings = func() map[string]setting {
 		{name: "hitherto.max_staleness", about: "An answer has every upload that is older than this"},
 		{name: "hitherto.target_latency", about: "The freshest snapshot is taken that is predicted to be this quick"},
 		{name: "hitherto.after", fallback: "0", check: number, about: "An answer includes this seq"},
-		{name: "hitherto.report", fallback: alerting, check: oneOf(alerting, "joint", "single", "all", "off"), about: "Which sources every query reports on"},
-		{name: "hitherto.outliers", fallback: "robust", check: oneOf("robust", "zscore"), about: "The rule for exceptional sources"},
-		{name: "hitherto.list", fallback: "-1", check: number, about: "How many sources of each kind the session's tables hold, or -1 for all"},
+		{
+			name: "hitherto.report", fallback: alerting, check: oneOf(alerting, "joint", "single", "all", "off"),
+			about: "Which sources every query reports on",
+		},
+		{
+			name: "hitherto.outliers", fallback: "robust", check: oneOf("robust", "zscore"),
+			about: "The rule for exceptional sources",
+		},
+		{
+			name: "hitherto.list", fallback: "-1", check: number,
+			about: "How many sources of each kind the session's tables hold, or -1 for all",
+		},
 		{name: "hitherto.wait_through", about: "A query waits until its sources have reported through this time"},
-		{name: "hitherto.allow_incomplete", fallback: "off", check: onOrOff, about: "After waiting in vain, a query is answered with a warning"},
+		{
+			name: "hitherto.allow_incomplete", fallback: "off", check: onOrOff,
+			about: "After waiting in vain, a query is answered with a warning",
+		},
 		{name: "hitherto.timeout", about: "How long a statement may take, if not statement_timeout"},
-		{name: "hitherto.engine", fallback: "local", check: oneOf("local", "trino"), about: "What runs the queries that read tables"},
-		{name: "hitherto.progressive", fallback: "off", check: only("off", "this protocol has one answer to a query; use target_latency, or HTTP")},
+		{
+			name: "hitherto.engine", fallback: "local", check: oneOf("local", "trino"),
+			about: "What runs the queries that read tables",
+		},
+		{
+			name: "hitherto.progressive", fallback: "off",
+			check: only("off", "this protocol has one answer to a query; use target_latency, or HTTP"),
+		},
 		{name: "statement_timeout", fallback: "0", about: "How long a statement may take, or 0 for the server's limit"},
-		{name: "TimeZone", fallback: "UTC", reported: true, about: "The zone in which times are read, shown and truncated", check: func(value string) (string, error) {
-			_, err := pgfunc.LoadZone(value)
-			return value, err
-		}},
+		{
+			name: "TimeZone", fallback: "UTC", reported: true,
+			about: "The zone in which times are read, shown and truncated", check: func(value string) (string, error) {
+				_, err := pgfunc.LoadZone(value)
+				return value, err
+			},
+		},
 		{name: "default_transaction_isolation", fallback: "read committed", check: isolation},
 		{name: "transaction_isolation", check: isolation},
 		{name: "default_transaction_read_only", fallback: "off", reported: true, check: onOrOff},
@@ -140,7 +162,10 @@ var knownSettings = func() map[string]setting {
 		{name: "application_name", reported: true},
 		{name: "search_path", fallback: pgcatalog.Schema, check: searchPath},
 		{name: "extra_float_digits", fallback: "1", check: floatDigits},
-		{name: "DateStyle", fallback: "ISO, MDY", reported: true, check: spellings("ISO, MDY", "iso", "mdy", "us", "noneuro", "noneuropean")},
+		{
+			name: "DateStyle", fallback: "ISO, MDY", reported: true,
+			check: spellings("ISO, MDY", "iso", "mdy", "us", "noneuro", "noneuropean"),
+		},
 		{name: "IntervalStyle", fallback: "postgres", reported: true, check: intervalStyle},
 		{name: "bytea_output", fallback: "hex", check: spellings("hex")},
 		{name: "lc_monetary", fallback: "C", check: plainLocale},
@@ -150,7 +175,10 @@ var knownSettings = func() map[string]setting {
 		{name: "lc_ctype", fallback: "C.UTF-8", check: fixed},
 		{name: "transform_null_equals", fallback: "off", check: only("off", "write IS NULL")},
 		{name: "array_nulls", fallback: "on", check: only("on", `write "NULL" in quotes for the word`)},
-		{name: "standard_conforming_strings", fallback: "on", reported: true, check: only("on", "a backslash is an escape only in E'…'")},
+		{
+			name: "standard_conforming_strings", fallback: "on", reported: true,
+			check: only("on", "a backslash is an escape only in E'…'"),
+		},
 		{name: "client_encoding", fallback: "UTF8", reported: true, check: func(value string) (string, error) {
 			if !pgsql.IsUTF8(value) {
 				return "", errorf(notSupported, "the only encoding is UTF8")
@@ -168,8 +196,10 @@ var knownSettings = func() map[string]setting {
 		{name: "max_index_keys", fallback: "32", check: fixed},
 	}
 	// Drivers and dumps set these, which mean nothing here.
-	for name := range strings.FieldsSeq(`lock_timeout idle_in_transaction_session_timeout idle_session_timeout transaction_timeout synchronous_commit
-		check_function_bodies xmloption row_security default_tablespace default_table_access_method escape_string_warning jit geqo work_mem lc_messages`) {
+	for name := range strings.FieldsSeq(
+		`lock_timeout idle_in_transaction_session_timeout idle_session_timeout transaction_timeout synchronous_commit
+		check_function_bodies xmloption row_security default_tablespace default_table_access_method
+		escape_string_warning jit geqo work_mem lc_messages`) {
 		list = append(list, setting{name: name})
 	}
 	byName := map[string]setting{}
@@ -231,7 +261,8 @@ func startSettings(parameters map[string]string) (s settings, err error) {
 			return s, err
 		}
 	}
-	s.first, s.session = with(s.session, "session_authorization", new(cmp.Or(parameters["user"], pgcatalog.Database))), nil
+	s.first, s.session =
+		with(s.session, "session_authorization", new(cmp.Or(parameters["user"], pgcatalog.Database))), nil
 	return s, s.derive()
 }
 
@@ -333,7 +364,9 @@ func (s settings) duration(name string) string {
 
 func (s settings) list() (list []pgcatalog.Setting) {
 	for _, name := range slices.Sorted(maps.Keys(knownSettings)) {
-		list = append(list, pgcatalog.Setting{Name: knownSettings[name].name, Value: s.get(name), About: knownSettings[name].about})
+		list = append(list, pgcatalog.Setting{
+			Name: knownSettings[name].name, Value: s.get(name), About: knownSettings[name].about,
+		})
 	}
 	return list
 }

@@ -32,7 +32,8 @@ func (s *server) greet(ctx context.Context, c *conn) (map[string]string, error) 
 	case s.starting <- struct{}{}:
 		defer func() { <-s.starting }()
 	default:
-		return nil, errorf(tooManyConnections, "%d connections have not finished starting, which is the limit; try again", maxStarting)
+		return nil, errorf(tooManyConnections,
+			"%d connections have not finished starting, which is the limit; try again", maxStarting)
 	}
 	raw := c.Conn
 	defer time.AfterFunc(startupTime, func() { _ = raw.Close() }).Stop() // the read then fails
@@ -60,7 +61,8 @@ func (s *server) greet(ctx context.Context, c *conn) (map[string]string, error) 
 		case code>>16 != 3:
 			return nil, errorf(notSupported, "this is version 3 of PostgreSQL's protocol, and not %d", code>>16)
 		case s.TLS != nil && !encrypted:
-			return nil, errorf(invalidAuthorization, "this server takes only TLS; set sslmode to require or verify-full")
+			return nil, errorf(invalidAuthorization,
+				"this server takes only TLS; set sslmode to require or verify-full")
 		default:
 			return startupParameters(c, code, body), s.authenticate(ctx, c)
 		}
@@ -94,9 +96,12 @@ func startupParameters(c *conn, version uint32, body []byte) map[string]string {
 		}
 	}
 	if version != pgproto3.ProtocolVersion30 || unknown != nil {
-		c.send(&pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: unknown})
+		c.send(&pgproto3.NegotiateProtocolVersion{
+			NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: unknown,
+		})
 	}
-	// options is a command line, of -c name=value and --name=value, with backslashes before the spaces that belong to a word.
+	// options is a command line, of -c name=value and --name=value,
+	// with backslashes before the spaces that belong to a word.
 	for word := range strings.FieldsSeq(strings.NewReplacer(`\\`, `\`, `\ `, "\x00").Replace(parameters["options"])) {
 		if word = strings.TrimPrefix(strings.TrimPrefix(word, "--"), "-c"); word != "" {
 			name, value, _ := strings.Cut(strings.ReplaceAll(word, "\x00", " "), "=")

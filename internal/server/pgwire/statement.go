@@ -99,7 +99,8 @@ func (s *session) noteAnswer(answer *query.Answer, t translated) error {
 	if answer.Rejected {
 		s.notify(warning, "The answer is incomplete: rows that it needs may be in hitherto.rejects.")
 	} else if answer.Incomplete {
-		s.notify(warning, "The answer is incomplete: the sources had not reported through hitherto.wait_through by the timeout.")
+		s.notify(warning,
+			"The answer is incomplete: the sources had not reported through hitherto.wait_through by the timeout.")
 	}
 	return nil
 }
@@ -122,7 +123,8 @@ func (s *session) change(p *portal, sql string, alone bool) (tag string, err err
 		return "", err
 	}
 	if t.Report || t.Sets != nil {
-		return "", errorf(notSupported, "recencyReport and set_config are for queries; to keep a report, use CREATE TABLE … AS SELECT * FROM recency($$…$$)")
+		return "", errorf(notSupported, "recencyReport and set_config are for queries; "+
+			"to keep a report, use CREATE TABLE … AS SELECT * FROM recency($$…$$)")
 	}
 	// The database then need not catch up again. It must where it tries more than once, as for a definition or a wait.
 	_, isWrite := p.statement.command.(pgsql.Write)
@@ -146,7 +148,9 @@ func (s *session) change(p *portal, sql string, alone bool) (tag string, err err
 	if alone {
 		s.noteCommit(result.Receipt)
 	}
-	prefix := map[string]string{"INSERT": "INSERT 0 ", "DELETE": "DELETE ", "CREATE TABLE AS": "SELECT "}[result.Command]
+	prefix := map[string]string{
+		"INSERT": "INSERT 0 ", "DELETE": "DELETE ", "CREATE TABLE AS": "SELECT ",
+	}[result.Command]
 	if prefix != "" {
 		return fmt.Sprint(prefix, result.Receipt.Rows), nil
 	}
@@ -263,7 +267,8 @@ func (s *session) set(c pgsql.Set) error {
 		if err := s.settings.set(pgsql.Set{Name: mode, Value: &now}); err != nil {
 			return err
 		}
-	case c.Name == "transaction_isolation" && (s.tx.read || s.tx.Writes() > 0) && (c.Value == nil || schema.FoldCase(*c.Value) != now):
+	case c.Name == "transaction_isolation" && (s.tx.read || s.tx.Writes() > 0) &&
+		(c.Value == nil || schema.FoldCase(*c.Value) != now):
 		return errorf(activeTransaction, "the isolation level must be set before the transaction's first query")
 	}
 	if err := s.settings.set(c); err != nil {

@@ -65,7 +65,8 @@ func TestBothFormatsOfEveryType(t *testing.T) {
 			field, data := result.FieldDescriptions[0], result.Rows[0][0]
 			kind, _ := c.TypeMap().TypeForOID(field.DataTypeOID)
 			if kind.Name != cell.typeName || field.Format != format || format == 0 && string(data) != cell.text {
-				t.Errorf("%s is the %s %q in format %d, want the %s %q", cell.sql, kind.Name, data, field.Format, cell.typeName, cell.text)
+				t.Errorf("%s is the %s %q in format %d, want the %s %q",
+					cell.sql, kind.Name, data, field.Format, cell.typeName, cell.text)
 			}
 			value, err := kind.Codec.DecodeValue(c.TypeMap(), kind.OID, format, data)
 			must(t, err)
@@ -85,21 +86,37 @@ func TestParameters(t *testing.T) {
 	seen := time.Date(2006, 3, 15, 20, 20, 5, 1000, time.UTC)
 	for _, mode := range []string{"cache_statement", "cache_describe", "describe_exec", "exec", "simple_protocol"} {
 		c := s.connect("default_query_exec_mode=" + mode)
-		c.exec("INSERT INTO kinds VALUES ($1, $2, $3, $4, $5, $6)", int64(math.MaxInt64), true, 0.1, "'", seen, `{"a":1}`)
+		c.exec("INSERT INTO kinds VALUES ($1, $2, $3, $4, $5, $6)", int64(math.MaxInt64), true, 0.1, "'",
+			seen, `{"a":1}`)
 		c.expect("FROM kinds", `9223372036854775807|t|0.1|'|2006-03-15 20:20:05.000001+00|{"a":1}`)
 		for _, q := range []struct {
 			sql, want string
 			params    []any
 		}{
-			{"SELECT note FROM kinds WHERE id = $2 AND seen = $1 AND x < $3 AND yes = $4 AND note = $5", "[']", []any{seen, int64(math.MaxInt64), 0.5, true, "'"}},
-			{"SELECT mach_id FROM activity WHERE mach_id = ANY($1) ORDER BY 1 LIMIT $2", "[m1]", []any{[]string{"m2", "m1", "'"}, 1}},
+			{
+				"SELECT note FROM kinds WHERE id = $2 AND seen = $1 AND x < $3 AND yes = $4 AND note = $5", "[']",
+				[]any{seen, int64(math.MaxInt64), 0.5, true, "'"},
+			},
+			{
+				"SELECT mach_id FROM activity WHERE mach_id = ANY($1) ORDER BY 1 LIMIT $2",
+				"[m1]", []any{[]string{"m2", "m1", "'"}, 1},
+			},
 			{"SELECT count(*) FROM activity WHERE mach_id <> ALL($1)", "[11]", []any{[]string{}}},
 			{"SELECT count(*) FROM range(5) t(i) WHERE i = ANY($1::int8[])", "[2]", []any{[]int64{1, 2, 9}}},
 			{"SELECT $1, $2::int + 1, $1 || 'b'", "[a 3 ab]", []any{"a", 2}},
-			{"SELECT (TIMESTAMPTZ '2006-03-15' + $1::interval)::TEXT, $2::date::TEXT", "[2006-03-15 01:30:00+00 2006-03-15]", []any{90 * time.Minute, seen}},
-			{"SELECT count(*) FROM activity WHERE event_time > now() - $1::interval AND mach_id LIKE $2", "[0]", []any{time.Hour, "m%"}},
+			{
+				"SELECT (TIMESTAMPTZ '2006-03-15' + $1::interval)::TEXT, $2::date::TEXT",
+				"[2006-03-15 01:30:00+00 2006-03-15]", []any{90 * time.Minute, seen},
+			},
+			{
+				"SELECT count(*) FROM activity WHERE event_time > now() - $1::interval AND mach_id LIKE $2", "[0]",
+				[]any{time.Hour, "m%"},
+			},
 			{"SELECT $1::TEXT IS NULL, len($2::text[])", "[true 2]", []any{nil, []string{"a,b", "c"}}},
-			{"SELECT count(*) FROM range(5) t(i) WHERE i = ANY($1::float8[])", "[1]", []any{[]float64{1.5, 3, math.NaN()}}},
+			{
+				"SELECT count(*) FROM range(5) t(i) WHERE i = ANY($1::float8[])",
+				"[1]", []any{[]float64{1.5, 3, math.NaN()}},
+			},
 			{"SELECT set_config($1, $2, $3)", "[x]", []any{"app.user", "x", false}},
 		} {
 			rows, _ := c.Query(t.Context(), q.sql, q.params...)
@@ -111,7 +128,9 @@ func TestParameters(t *testing.T) {
 		// The simple protocol has no parameters, and pgx writes them into the SQL as strings.
 		if mode != "simple_protocol" {
 			var x float64
-			err := c.QueryRow(t.Context(), "SELECT i * $1::float8 + $3 FROM range($4) t(i) WHERE $2 IS NOT NULL AND i = 1", 0.5, "a", 5, 2).Scan(&x)
+			err := c.QueryRow(t.Context(),
+				"SELECT i * $1::float8 + $3 FROM range($4) t(i) WHERE $2 IS NOT NULL AND i = 1", 0.5,
+				"a", 5, 2).Scan(&x)
 			if x != 5.5 {
 				t.Errorf("%s: got %v, %v", mode, x, err)
 			}
@@ -142,7 +161,10 @@ func (c *conn) run(sql string, types []uint32, params ...string) string {
 
 func TestParametersAreNeverRounded(t *testing.T) {
 	c := start(t).connect()
-	for expression, want := range map[string]string{"coalesce($2, 0.0)": "0.25", "$2 * 1000": "", "$2 * 1000.0": "250", "$2 * 1.8 + 32": "32.45", "$2::float8": "0.25", "coalesce($2, 0)": ""} {
+	for expression, want := range map[string]string{
+		"coalesce($2, 0.0)": "0.25", "$2 * 1000": "", "$2 * 1000.0": "250", "$2 * 1.8 + 32": "32.45",
+		"$2::float8": "0.25", "coalesce($2, 0)": "",
+	} {
 		got := c.run("INSERT INTO kinds (id, x) VALUES ($1, "+expression+")", nil, "1", "+0.25")
 		if (got == "22P02") != (want == "") {
 			t.Errorf("%s: got %s", expression, got)
@@ -176,7 +198,9 @@ func TestPreparedLookup(t *testing.T) {
 	c.exec("CREATE TABLE spans (k BIGINT PRIMARY KEY, low BIGINT, high BIGINT); INSERT INTO spans VALUES (1, 10, 99)")
 	_, err := c.Prepare(t.Context(), "span", "SELECT * FROM public.spans WHERE k = $1")
 	must(t, err)
-	lookUp := messages{&pgproto3.Bind{PreparedStatement: "span", Parameters: [][]byte{[]byte("1")}}, &pgproto3.Execute{}}
+	lookUp := messages{
+		&pgproto3.Bind{PreparedStatement: "span", Parameters: [][]byte{[]byte("1")}}, &pgproto3.Execute{},
+	}
 	expect := func(want string) {
 		t.Helper()
 		for range 3 {
@@ -210,9 +234,10 @@ func TestPreparedStatementNoticesANewDefinition(t *testing.T) {
 
 func TestCopyInBinary(t *testing.T) {
 	c := start(t).connect()
-	n, err := c.CopyFrom(t.Context(), pgx.Identifier{"public", "kinds"}, []string{"id", "yes", "x", "note", "seen", "doc"}, pgx.CopyFromRows([][]any{
-		{1, true, math.NaN(), "", time.Unix(1, 1000), map[string]int{"a": 1}}, {2, nil, nil, nil, nil, nil},
-	}))
+	n, err := c.CopyFrom(t.Context(), pgx.Identifier{"public", "kinds"},
+		[]string{"id", "yes", "x", "note", "seen", "doc"}, pgx.CopyFromRows([][]any{
+			{1, true, math.NaN(), "", time.Unix(1, 1000), map[string]int{"a": 1}}, {2, nil, nil, nil, nil, nil},
+		}))
 	if n != 2 || err != nil {
 		t.Fatal(n, err)
 	}
@@ -222,23 +247,32 @@ func TestCopyInBinary(t *testing.T) {
 func TestSettings(t *testing.T) {
 	c := start(t).connect("application_name=first")
 	for _, sql := range []string{
-		"SET extra_float_digits = 3", "SET application_name = 'x'", "SET TimeZone TO 'UTC'", "SET TIME ZONE -6", "SET DateStyle TO ISO, US", "SET NAMES 'utf8'",
-		`SET search_path TO "$user", public`, "SELECT pg_catalog.set_config('search_path', '', false)", "SET SESSION hitherto.max_staleness = 5m",
-		"SET hitherto.target_latency TO '200ms'", "SET hitherto.outliers = zscore", "SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED",
+		"SET extra_float_digits = 3", "SET application_name = 'x'", "SET TimeZone TO 'UTC'", "SET TIME ZONE -6",
+		"SET DateStyle TO ISO, US", "SET NAMES 'utf8'",
+		`SET search_path TO "$user", public`, "SELECT pg_catalog.set_config('search_path', '', false)",
+		"SET SESSION hitherto.max_staleness = 5m",
+		"SET hitherto.target_latency TO '200ms'", "SET hitherto.outliers = zscore",
+		"SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED",
 	} {
 		c.exec(sql)
 	}
-	c.expect("SELECT TIMESTAMPTZ '2006-03-15 06:00:00Z', current_setting('hitherto.max_staleness'), current_setting('no.such', true)", "2006-03-15 00:00:00-06|5m|∅")
+	c.expect("SELECT TIMESTAMPTZ '2006-03-15 06:00:00Z', current_setting('hitherto.max_staleness'), "+
+		"current_setting('no.such', true)", "2006-03-15 00:00:00-06|5m|∅")
 	c.expect("SHOW TRANSACTION ISOLATION LEVEL", "read committed")
 	if got := c.PgConn().ParameterStatus("application_name"); got != "x" {
 		t.Errorf("the client was told of %q", got)
 	}
 	for sql, state := range map[string]string{
-		"SET hitherto.max_stalenes = '5m'": "42704", "SHOW nothing": "42704", "SET hitherto.max_staleness = '5'": "22023", "SET TimeZone = 'Mars'": "22023",
-		"SET hitherto.wait_through = 'soon'": "22023", "SET server_version = '9'": "55P02", "SET client_encoding = 'LATIN1'": "0A000", "SET hitherto.progressive = on": "0A000",
-		"SET DateStyle TO ISO, DMY": "0A000", "SET DateStyle = German": "0A000", "SET IntervalStyle = sql_standard": "0A000", "SET bytea_output = escape": "0A000",
-		"SET search_path = other": "0A000", "SET search_path = hitherto, public": "0A000", "SET transform_null_equals = on": "0A000", "SET array_nulls = off": "0A000",
-		"SET extra_float_digits = 0": "0A000", "SET lc_numeric = 'de_DE.UTF-8'": "0A000", "SET lc_collate = 'en_US'": "55P02",
+		"SET hitherto.max_stalenes = '5m'": "42704", "SHOW nothing": "42704",
+		"SET hitherto.max_staleness = '5'": "22023", "SET TimeZone = 'Mars'": "22023",
+		"SET hitherto.wait_through = 'soon'": "22023", "SET server_version = '9'": "55P02",
+		"SET client_encoding = 'LATIN1'": "0A000", "SET hitherto.progressive = on": "0A000",
+		"SET DateStyle TO ISO, DMY": "0A000", "SET DateStyle = German": "0A000",
+		"SET IntervalStyle = sql_standard": "0A000", "SET bytea_output = escape": "0A000",
+		"SET search_path = other": "0A000", "SET search_path = hitherto, public": "0A000",
+		"SET transform_null_equals = on": "0A000", "SET array_nulls = off": "0A000",
+		"SET extra_float_digits = 0": "0A000", "SET lc_numeric = 'de_DE.UTF-8'": "0A000",
+		"SET lc_collate = 'en_US'": "55P02",
 	} {
 		c.refused(sql, state)
 	}
@@ -282,7 +316,9 @@ func TestColumnNames(t *testing.T) {
 func TestErrors(t *testing.T) {
 	s := start(t)
 	c := s.connect()
-	internal := regexp.MustCompile(`read_parquet|hitherto_rows|hitherto_pg_|SET error|CAST\(|::VARCHAR|\.parquet|_deleted|temp\.main|` + regexp.QuoteMeta(s.dir))
+	internal := regexp.MustCompile(
+		`read_parquet|hitherto_rows|hitherto_pg_|SET error|CAST\(|::VARCHAR|\.parquet|_deleted|temp\.main|` +
+			regexp.QuoteMeta(s.dir))
 	for _, e := range []struct{ sql, state, words string }{
 		{"SELEC 1", "42601", "SELEC"},
 		{"SELECT 'open", "42601", "not closed"},
@@ -340,7 +376,8 @@ func TestDamageShowsNoPath(t *testing.T) {
 	s := start(t)
 	must(t, s.db.Pipeline().Flush(t.Context(), manifest.Authority))
 	c := s.connect()
-	files, err := filepath.Glob(filepath.Join(s.dir, "data", "tables", c.text("SELECT file FROM hitherto.storage WHERE table_name = 'activity'")))
+	files, err := filepath.Glob(filepath.Join(s.dir, "data", "tables",
+		c.text("SELECT file FROM hitherto.storage WHERE table_name = 'activity'")))
 	if len(files) != 1 {
 		t.Fatal(files, err)
 	}
@@ -358,15 +395,18 @@ func TestSearchPathAsAnArray(t *testing.T) {
 		SELECT quote_ident(table_name) FROM information_schema.tables
 		WHERE quote_ident(table_schema) IN (
 			SELECT CASE trim(path[n]) WHEN '"$user"' THEN user ELSE trim(path[n]) END
-			FROM string_to_array(current_setting('search_path'), ',') path, generate_series(array_lower(path, 1), array_upper(path, 1)) AS n)
+			FROM string_to_array(current_setting('search_path'), ',') path,
+				generate_series(array_lower(path, 1), array_upper(path, 1)) AS n)
 		ORDER BY 1`, "activity;kinds")
 }
 
 func TestCatalogLeavesUsersNamesAlone(t *testing.T) {
 	c := start(t).connect()
-	c.exec(`CREATE TABLE pg_class ("user" TEXT, version TEXT); INSERT INTO pg_class VALUES ('version() public.x $1', 'pg_catalog.')`)
+	c.exec(`CREATE TABLE pg_class ("user" TEXT, version TEXT); INSERT INTO pg_class VALUES ('version() public.x $1', ` +
+		`'pg_catalog.')`)
 	c.refused("SELECT user FROM public.pg_class", "42702")
-	c.expect(`SELECT "user", public.version /* current_user */ FROM public.pg_class public`, "version() public.x $1|pg_catalog.")
+	c.expect(`SELECT "user", public.version /* current_user */ FROM public.pg_class public`,
+		"version() public.x $1|pg_catalog.")
 }
 
 func TestCopyInANamedEncoding(t *testing.T) {
@@ -382,7 +422,8 @@ func TestCopyInANamedEncoding(t *testing.T) {
 		t.Fatal(err)
 	}
 	var out strings.Builder
-	_, err = c.PgConn().CopyTo(t.Context(), &out, "COPY (SELECT id, note FROM kinds WHERE note = '€ é') TO STDOUT"+options)
+	_, err = c.PgConn().CopyTo(t.Context(),
+		&out, "COPY (SELECT id, note FROM kinds WHERE note = '€ é') TO STDOUT"+options)
 	if out.String() != rows || err != nil {
 		t.Errorf("got %q, %v", out.String(), err)
 	}

@@ -84,7 +84,8 @@ func (s *session) checkWritable() error {
 	case s.settings.get("transaction_read_only") == "on":
 		return errorf(readOnlyTransaction, "the transaction is read-only")
 	case s.tx.explicit && s.settings.get("transaction_isolation") == "serializable":
-		return errorf(notSupported, "a SERIALIZABLE transaction can only read: of two that write a key, the later simply wins")
+		return errorf(notSupported,
+			"a SERIALIZABLE transaction can only read: of two that write a key, the later simply wins")
 	}
 	return nil
 }
@@ -97,7 +98,8 @@ func (s *session) commitSoFar() error {
 	return s.briefly(true, func(ctx context.Context) error {
 		if timeout := s.settings.options.timeout; timeout > 0 {
 			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeoutCause(ctx, timeout, errorf(cancelled, "the commit was cancelled at the statement's timeout"))
+			ctx, cancel = context.WithTimeoutCause(ctx, timeout,
+				errorf(cancelled, "the commit was cancelled at the statement's timeout"))
 			defer cancel()
 		}
 		receipt, err := s.tx.Commit(ctx)
@@ -192,7 +194,9 @@ func (tx *transaction) find(name string) (int, error) {
 }
 
 func (s *session) setModes(modes pgsql.Modes, prefix string) error {
-	for name, value := range map[string]string{"transaction_isolation": modes.Isolation, "transaction_read_only": modes.ReadOnly} {
+	for name, value := range map[string]string{
+		"transaction_isolation": modes.Isolation, "transaction_read_only": modes.ReadOnly,
+	} {
 		if value != "" {
 			if err := s.set(pgsql.Set{Name: prefix + name, Value: &value}); err != nil {
 				return err

@@ -53,8 +53,10 @@ func TestWritesAreOneUploadOrNone(t *testing.T) {
 	s := start(t)
 	c, other := s.connect(), s.connect()
 	c.exec("INSERT INTO kinds (id) VALUES (1), (2)")
-	const writes = `BEGIN; INSERT INTO kinds (id, note) VALUES (2, 'a'), (3, 'a'), (4, 'a'); DELETE FROM kinds WHERE id IN (1, 4);
-		INSERT INTO kinds (id, note) SELECT id, note || 'b' FROM kinds WHERE id = 3; INSERT INTO activity VALUES ('m2', 'idle', '2006-03-16 00:00:00')`
+	const writes = `BEGIN; INSERT INTO kinds (id, note) VALUES (2, 'a'), (3, 'a'),
+		(4, 'a'); DELETE FROM kinds WHERE id IN (1, 4);
+		INSERT INTO kinds (id, note) SELECT id, note || 'b' FROM kinds WHERE id = 3; INSERT INTO activity
+			VALUES ('m2', 'idle', '2006-03-16 00:00:00')`
 	before := s.db.Seq()
 	for _, end := range []string{"ROLLBACK", "SELECT nothing", "COMMIT"} {
 		c.exec(writes)
@@ -80,8 +82,10 @@ func TestWritesAreOneUploadOrNone(t *testing.T) {
 
 func TestTransactionReadsWritesThatOutgrewMemory(t *testing.T) {
 	c := start(t).connect()
-	c.exec("BEGIN; INSERT INTO kinds (id, note) SELECT i, repeat('x', 1000) || i FROM range(12000) t(i); DELETE FROM kinds WHERE id % 2 = 0")
-	const check = "SELECT count(*) FROM kinds WHERE id % 2 = 1 AND note = repeat('x', 1000) || id HAVING count(*) = (SELECT count(*) FROM kinds)"
+	c.exec("BEGIN; INSERT INTO kinds (id, note) SELECT i, repeat('x', 1000) || i FROM range(12000) t(i); " +
+		"DELETE FROM kinds WHERE id % 2 = 0")
+	const check = "SELECT count(*) FROM kinds WHERE id % 2 = 1 AND note = repeat('x', " +
+		"1000) || id HAVING count(*) = (SELECT count(*) FROM kinds)"
 	c.expect(check, "6000")
 	c.expect("COMMIT; "+check, "6000")
 }
@@ -137,7 +141,8 @@ func TestDefinitionsInATransaction(t *testing.T) {
 
 func TestCreateAs(t *testing.T) {
 	c := start(t).connect()
-	c.exec("CREATE TABLE copied WITH (source = 'mach_id') AS SELECT mach_id, sum(1) AS n, min(event_time)::DATE AS day, list(value) AS states FROM activity GROUP BY ALL")
+	c.exec("CREATE TABLE copied WITH (source = 'mach_id') AS SELECT mach_id, sum(1) AS n, " +
+		"min(event_time)::DATE AS day, list(value) AS states FROM activity GROUP BY ALL")
 	c.expect("FROM copied WHERE mach_id = 'm2'", `m2|1|2006-03-12 00:00:00+00|["busy"]`)
 	c.expect("SELECT max(recency) < '2007-01-01' FROM hitherto.sources", "t")
 	c.exec("CREATE TABLE IF NOT EXISTS copied AS SELECT 1")
@@ -148,13 +153,16 @@ func TestCreateAs(t *testing.T) {
 
 func TestModesAndSavepoints(t *testing.T) {
 	c := start(t).connect()
-	for begin, state := range map[string]string{"BEGIN READ ONLY; RESET ALL": "25006", "BEGIN; SET TRANSACTION ISOLATION LEVEL SERIALIZABLE": "0A000"} {
+	for begin, state := range map[string]string{
+		"BEGIN READ ONLY; RESET ALL": "25006", "BEGIN; SET TRANSACTION ISOLATION LEVEL SERIALIZABLE": "0A000",
+	} {
 		c.exec(begin + "; FROM kinds")
 		c.refused("INSERT INTO kinds (id) VALUES (1)", state)
 		c.exec("ROLLBACK")
 	}
 	c.refused("BEGIN; FROM kinds; SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "25001")
-	c.exec("ROLLBACK; BEGIN; INSERT INTO kinds (id) VALUES (9); DECLARE ghost CURSOR WITH HOLD FOR FROM kinds; ROLLBACK")
+	c.exec("ROLLBACK; BEGIN; INSERT INTO kinds (id) VALUES (9); DECLARE ghost CURSOR WITH HOLD FOR FROM kinds; " +
+		"ROLLBACK")
 	c.refused("FETCH ghost", "34000")
 	c.refused("SAVEPOINT a", "25P01")
 	c.exec("BEGIN; INSERT INTO kinds (id) VALUES (1); SAVEPOINT a")

@@ -20,8 +20,10 @@ type twins struct{ theirs, ours *pgconn.PgConn }
 
 // Some rows are on the ends of the range that the panels ask for, and some just outside.
 const twinRows = `
-CREATE TABLE samples (host TEXT, at TIMESTAMPTZ, epoch BIGINT, nanos BIGINT, load DOUBLE PRECISION, jobs BIGINT, up BOOLEAN, PRIMARY KEY (host, at));
-INSERT INTO samples SELECT 'web_' || n % 3, to_timestamp(s / 4.0::float8), s / 4, s * 250000000, nullif(n % 7, 0) / 8.0, n * n % 11, n % 5 > 0
+CREATE TABLE samples (host TEXT, at TIMESTAMPTZ, epoch BIGINT, nanos BIGINT, load DOUBLE PRECISION,
+	jobs BIGINT, up BOOLEAN, PRIMARY KEY (host, at));
+INSERT INTO samples SELECT 'web_' || n % 3, to_timestamp(s / 4.0::float8), s / 4,
+	s * 250000000, nullif(n % 7, 0) / 8.0, n * n % 11, n % 5 > 0
   FROM (SELECT n, 7089465600 + n * 361 AS s FROM generate_series(-3, 44) n) steps;
 CREATE TABLE "Disk Use" ("user" TEXT PRIMARY KEY, "Per Cent" DOUBLE PRECISION NOT NULL, labels JSON);
 INSERT INTO "Disk Use" VALUES ('o''brien', 99.96, NULL), ('root', 0.5, NULL);

@@ -29,9 +29,12 @@ func TestCopyReadsValuesAsPostgreSQLDoes(t *testing.T) {
 	theirs, ours := bothServers(t)
 	for _, kind := range []struct{ typ, taken, others string }{
 		{
-			"timestamptz", `2026-07-01 09:00:00|2026-07-01T09:00:00Z|2026-07-01|2026-07-01 09:00|2026-03-29 01:30:00|2026-10-25 01:30:00|` +
-				`2026-07-01 09:00:00.1234567+02|2026-07-01 09:00:00 IST|2026-07-01 09:00:00 CST|7/1/2026 9:00 PM|20260701|1800-01-01 00:00:00|2026-07-01 24:00:00|epoch`,
-			`1700000000||infinity|0044-03-15 12:00:00 BC|13/1/2026|2026-02-30|01/Jul/2026:09:00:00 +0000|Jul  1 09:00:00`,
+			"timestamptz", `2026-07-01 09:00:00|2026-07-01T09:00:00Z|2026-07-01|2026-07-01 09:00|2026-03-29 ` +
+				`01:30:00|2026-10-25 01:30:00|` +
+				`2026-07-01 09:00:00.1234567+02|2026-07-01 09:00:00 IST|2026-07-01 09:00:00 CST|7/1/2026 9:00 ` +
+				`PM|20260701|1800-01-01 00:00:00|2026-07-01 24:00:00|epoch`,
+			`1700000000||infinity|0044-03-15 12:00:00 BC|13/1/2026|2026-02-30|01/Jul/2026:09:00:00 +0000|Jul  ` +
+				`1 09:00:00`,
 		},
 		{"boolean", `t|f|TRUE|on|of|y|0| no |tr`, `|2|o`},
 		{"bigint", `0|-12|+7| 8 |007|9223372036854775807`, `|1.0|1e3|1,000|9223372036854775808|0x10|-`},
@@ -43,7 +46,8 @@ func TestCopyReadsValuesAsPostgreSQLDoes(t *testing.T) {
 		ours.exec(create)
 		for n, field := range strings.Split(kind.taken+"|"+kind.others, "|") {
 			read := func(c *conn) (string, error) {
-				_, err := c.PgConn().CopyFrom(t.Context(), strings.NewReader(fmt.Sprintf("%d\t%s\n", n, field)), "COPY copied FROM STDIN")
+				_, err := c.PgConn().CopyFrom(t.Context(), strings.NewReader(fmt.Sprintf("%d\t%s\n", n, field)),
+					"COPY copied FROM STDIN")
 				return strings.ReplaceAll(c.text(fmt.Sprint("SELECT v FROM copied WHERE n = ", n)), ": ", ":"), err
 			}
 			want, refusal := read(theirs)
@@ -77,12 +81,18 @@ func TestValuesAreSentAsPostgreSQLSendsThem(t *testing.T) {
 			return out.Bytes(), err
 		}
 	}
-	for value := range strings.SplitSeq(`1.50; 1 / 3.0; 0.000; -0.00001234; 100000000::numeric; 1e40 + 0.5; 10000.00; 'NaN'::numeric
-		sum(3::int8); avg(2); ARRAY[1.50, NULL, 1 / 3.0]; '{}'::numeric[]; '{"b": [1, 2.50], "a": "x\ty"}'::jsonb; '{"b":1,  "a":2}'::json; 'null'::jsonb; '"x"'::jsonb
-		ARRAY['{"b": 1, "a": 12345678901234567890.10}'::jsonb, '"x"', 'null', NULL]; ARRAY['{"b":1,  "a":2}'::json]; ARRAY['a b', '', NULL, 'NULL', '"\']
-		interval '1 year -2 days 3 hours'; interval '-1 month 2 days -00:00:01.5'; interval '-14 months'; interval '0'; interval '-1 day +100 hours'
-		ARRAY[interval '-1 day 1 hour', interval '1 month -1 second']; ARRAY[timestamptz '2026-07-01 09:00', 'infinity']; ARRAY[date '2026-07-01']; ARRAY[timestamp '2026-07-01 09:00']
-		timestamptz '1800-01-01'; date 'infinity'; time '24:00'; ARRAY[time '09:00:00.5']; 1.5::float4; ARRAY[1.5::float8, '-Infinity']; ARRAY[true, NULL]; ARRAY[1::int2]; '\x00ff'::bytea`, "\n") {
+	for value := range strings.SplitSeq(
+		`1.50; 1 / 3.0; 0.000; -0.00001234; 100000000::numeric; 1e40 + 0.5; 10000.00; 'NaN'::numeric
+		sum(3::int8); avg(2); ARRAY[1.50, NULL, 1 / 3.0]; '{}'::numeric[]; '{"b": [1, 2.50], "a": "x\ty"}'::jsonb; `+
+			`'{"b":1,  "a":2}'::json; 'null'::jsonb; '"x"'::jsonb
+		ARRAY['{"b": 1, "a": 12345678901234567890.10}'::jsonb, '"x"', 'null', NULL]; ARRAY['{"b":1,  `+
+			`"a":2}'::json]; ARRAY['a b', '', NULL, 'NULL', '"\']
+		interval '1 year -2 days 3 hours'; interval '-1 month 2 days -00:00:01.5'; interval '-14 months'; interval `+
+			`'0'; interval '-1 day +100 hours'
+		ARRAY[interval '-1 day 1 hour', interval '1 month -1 second']; ARRAY[timestamptz '2026-07-01 09:00', `+
+			`'infinity']; ARRAY[date '2026-07-01']; ARRAY[timestamp '2026-07-01 09:00']
+		timestamptz '1800-01-01'; date 'infinity'; time '24:00'; ARRAY[time '09:00:00.5']; 1.5::float4; `+
+			`ARRAY[1.5::float8, '-Infinity']; ARRAY[true, NULL]; ARRAY[1::int2]; '\x00ff'::bytea`, "\n") {
 		for value := range strings.SplitSeq(value, "; ") {
 			for name, way := range ways {
 				want, err := way(theirs, "SELECT "+value)

@@ -95,7 +95,8 @@ func (g generator) value(typ string) string {
 		}
 		return g.between(-3, 3+30*g.IntN(2))
 	case "float4":
-		return g.among(g.of("0|-0|NaN|Infinity|1e6|999999|0.0001|1e-45"), fmt.Sprint(math.Float32frombits(g.Uint32())), g.between(0, 1e9), g.decimal())
+		return g.among(g.of("0|-0|NaN|Infinity|1e6|999999|0.0001|1e-45"), fmt.Sprint(math.Float32frombits(g.Uint32())),
+			g.between(0, 1e9), g.decimal())
 	case "float8":
 		edge := g.of("0|-0|NaN|Infinity|-Infinity|1e15|999999999999999|0.0001|0.00001|1e23|5e-324|0.5|-1|3|0.1")
 		return g.among(edge, fmt.Sprint(math.Float64frombits(g.Uint64())), g.between(0, 1e18),
@@ -113,7 +114,8 @@ func (g generator) value(typ string) string {
 		part := func(most int) string {
 			return g.among("0", "0", g.of("1|-1"), g.between(-most, most), g.between(0, most))
 		}
-		return fmt.Sprintf("%s mon %s days %s hours %s min %s us", part(30+2000*(g.IntN(10)/9)), part(70), part(50), part(70), part(1e8))
+		return fmt.Sprintf("%s mon %s days %s hours %s min %s us",
+			part(30+2000*(g.IntN(10)/9)), part(70), part(50), part(70), part(1e8))
 	case "json":
 		if g.oneIn(30) {
 			return g.of(`{"a":"\u0000","b":1}|["\ud83d",1]|"\\u0000"`)
@@ -158,9 +160,11 @@ func (g generator) spelling(typ string) string {
 	case "bool":
 		return g.space() + g.of("t|TRUE|tr|Yes|y|on|o|of|OFF|no|n|f|fals|1|0|2|") + g.space()
 	case "int2", "int4", "int8":
-		return g.space() + g.among(g.value(typ), g.value(typ), g.of("+1|-0|007|1.0|0x1|1_0|32768|2147483648|9223372036854775808")) + g.space()
+		return g.space() + g.among(g.value(typ), g.value(typ),
+			g.of("+1|-0|007|1.0|0x1|1_0|32768|2147483648|9223372036854775808")) + g.space()
 	case "float4", "float8":
-		return g.space() + g.among(g.value(typ), g.value(typ), g.of("inf|-INF|+infinity|nan|.5|5.|1e|1e400|1e-400|1e39|1e-46|0e-999|1E+2")) + g.space()
+		return g.space() + g.among(g.value(typ), g.value(typ),
+			g.of("inf|-INF|+infinity|nan|.5|5.|1e|1e400|1e-400|1e39|1e-46|0e-999|1E+2")) + g.space()
 	case "date", "timestamp", "timestamptz":
 		return g.space() + g.writtenTime() + g.space()
 	case "time":
@@ -183,7 +187,8 @@ func (g generator) time() time.Time {
 		zone, _ := LoadZone(g.of("Europe/London|Australia/Lord_Howe|America/Sao_Paulo"))
 		_, change := time.Unix(1e9+g.Int64N(5e8), 0).In(zone).ZoneBounds()
 		_, east := change.Zone()
-		t = change.UTC().Add(time.Duration(east*g.IntN(2)+900*(g.IntN(13)-6))*time.Second).AddDate(0, 0, g.IntN(5)/4*(g.IntN(3)-1))
+		t = change.UTC().Add(time.Duration(east*g.IntN(2)+900*(g.IntN(13)-6))*time.Second).AddDate(0,
+			0, g.IntN(5)/4*(g.IntN(3)-1))
 	}
 	return t.Add(time.Duration([]int{0, 0, 500_000, g.IntN(1e6)}[g.IntN(4)]) * time.Microsecond)
 }
@@ -194,7 +199,8 @@ func (g generator) zone() string {
 }
 
 func (g generator) unit() string {
-	return g.among(g.among(slices.Sorted(maps.Keys(timeUnits))...), g.of("second|minute|HOUR|Day|week|month|year|epoch|dow|doy|fortnight"))
+	return g.among(g.among(slices.Sorted(maps.Keys(timeUnits))...),
+		g.of("second|minute|HOUR|Day|week|month|year|epoch|dow|doy|fortnight"))
 }
 
 func (g generator) writtenZone() string {
@@ -211,11 +217,14 @@ func (g generator) writtenClock() string {
 
 func (g generator) writtenTime() string {
 	t := g.time()
-	day := t.Format(g.of("2006-01-02|2006-01-02|2006-1-2|2006/01/02|2006.01.02|1/2/2006|01-02-06|02/01/2006|20060102|Jan 2 2006|January 2, 2006|" +
-		"2 Jan 2006|02-Jan-2006|02-Jan-06|2006-Jan-02|2006 Jan 2|Mon, 02 Jan 2006|Monday January 2 2006"))
+	day := t.Format(
+		g.of("2006-01-02|2006-01-02|2006-1-2|2006/01/02|2006.01.02|1/2/2006|01-02-06|02/01/2006|20060102|Jan 2 " +
+			"2006|January 2, 2006|" +
+			"2 Jan 2006|02-Jan-2006|02-Jan-06|2006-Jan-02|2006 Jan 2|Mon, 02 Jan 2006|Monday January 2 2006"))
 	switch g.IntN(10) {
 	case 0:
-		return g.among(g.of("epoch|Infinity|-infinity|+infinity|2026-02-29|2024-02-29|0000-01-01|"), t.Format(time.UnixDate), t.Format(time.ANSIC))
+		return g.among(g.of("epoch|Infinity|-infinity|+infinity|2026-02-29|2024-02-29|0000-01-01|"),
+			t.Format(time.UnixDate), t.Format(time.ANSIC))
 	case 1:
 		return day + g.writtenZone()
 	case 2:
@@ -241,7 +250,8 @@ func (g generator) writtenInterval() string {
 	words := g.some(1, 3, g.of(" |, "), func() string { return g.of("||||+") + number() + g.of("| ") + g.unit() })
 	clock := g.of("||-|+") + g.between(0, 200) + g.time().Format(g.of(":04|:04:05|:04:05.999999|:04.000"))
 	return g.among(
-		g.of("|||@ ")+words+g.of("||| ago"), words, clock, number(), number()+" "+clock, words+" "+clock, clock+" "+words,
+		g.of("|||@ ")+words+g.of("||| ago"), words, clock, number(), number()+" "+clock, words+" "+clock,
+		clock+" "+words,
 		g.of("|-")+g.between(0, 20)+"-"+g.between(0, 12)+g.among("", " 3 "+clock, " "+words),
 		"P"+designated("YMWD")+g.of("T|T|")+designated("HMS"), designated("ywdhms"),
 		g.of("2147483648 days|178956971 years|9223372036854775808 us|2562047789 hours|.5 s|- 1 day|1 day 5|1hr30min"),
@@ -278,8 +288,10 @@ func (g generator) timeFormat(ofInterval bool) string {
 func (g generator) formattedTime() (text, format string) {
 	t := g.time().In(time.FixedZone("", 1800*(g.IntN(30)-15)))
 	for _, pairs := range []string{
-		"2006-01-02=YYYY-MM-DD|20060102=YYYYMMDD|2/1/06=DD/MM/YY|060102=yymmdd|02 Jan 2006=DD Mon YYYY|02Jan2006=DDMONYYYY|2006-01=YYYY-MM|" +
-			"January 2, 2006=Month DD, YYYY|Mon Jan _2 2006=Dy Mon DD YYYY|2006 002=YYYY DDD|2006/1/2=YYYY-FMMM-FMDD|2nd 1 2006=DDth MM YYYY",
+		"2006-01-02=YYYY-MM-DD|20060102=YYYYMMDD|2/1/06=DD/MM/YY|060102=yymmdd|02 Jan 2006=DD " +
+			"Mon YYYY|02Jan2006=DDMONYYYY|2006-01=YYYY-MM|" +
+			"January 2, 2006=Month DD, YYYY|Mon Jan _2 2006=Dy Mon DD YYYY|2006 002=YYYY " +
+			"DDD|2006/1/2=YYYY-FMMM-FMDD|2nd 1 2006=DDth MM YYYY",
 		`=| 15:04:05= HH24:MI:SS|T15:04:05.000="T"HH24:MI:SS.MS|150405=HH24MISS| 3:04 PM= HH12:MI AM|` +
 			` 15:04= HH:MI|:15:04:05.999999=:HH24:MI:SS.US|= HH24:MI`,
 		`=|=|=|-07:00=TZH:TZM| -0700= TZHTZM| -07=TZH|Z="Z"| UTC=`,
@@ -296,7 +308,8 @@ func (g generator) formattedTime() (text, format string) {
 func (g generator) numberFormat() string {
 	places := func() string { return g.some(1, 3, "", func() string { return g.of("9|9|0") }) }
 	format := g.some(1, 3, g.of(",|G|"), places) + g.among("", g.of(".|.|D")+places())
-	return g.of("|FM|fm") + g.of("|||$") + fmt.Sprintf(g.of("%s|%s|%s|S%s|%sS|MI%s|%sMI"), format) + g.of(`|||%| %|" ms"`)
+	return g.of("|FM|fm") + g.of("|||$") + fmt.Sprintf(g.of("%s|%s|%s|S%s|%sS|MI%s|%sMI"), format) +
+		g.of(`|||%| %|" ms"`)
 }
 
 // pathIn mostly leads to a value.
@@ -320,12 +333,14 @@ func (g generator) space() string { return g.of("|||| |\n\t") }
 func (g generator) json(depth int) string {
 	key := func() string {
 		quoted, _ := json.Marshal(g.word())
-		return g.among(string(quoted), string(quoted), string(quoted), g.of(`"\u0061"|"\/x"|"\ud83d\ude00"|"a\u0001"|"\u0002\b\\"|"}]"`))
+		return g.among(string(quoted), string(quoted), string(quoted),
+			g.of(`"\u0061"|"\/x"|"\ud83d\ude00"|"a\u0001"|"\u0002\b\\"|"}]"`))
 	}
 	item := func() string { return g.space() + g.json(g.IntN(depth)) + g.space() }
 	switch {
 	case depth == 0:
-		return g.among(g.of("null|true|false|1|1.0|2"), key(), g.decimal(), g.of("0|-0|-0.0|0e3|1e2|100|1.50E1|-12e-4|0.05|2.5|-2.5|1e30|2147483647.5"))
+		return g.among(g.of("null|true|false|1|1.0|2"), key(), g.decimal(),
+			g.of("0|-0|-0.0|0e3|1e2|100|1.50E1|-12e-4|0.05|2.5|-2.5|1e30|2147483647.5"))
 	case g.oneIn(2):
 		return "[" + g.some(0, 3, ",", item) + g.space() + "]"
 	}

@@ -8,21 +8,22 @@ func init() {
 	fn1("_text_array(text) text[]", ParseArray)
 	fn1("_array_text(text[]) text", func(items []Value) (string, error) { return string(AppendArray(nil, items)), nil })
 	// _join_texts takes what stands for NULL in a list, since that may be NULL itself.
-	fn3("_join_texts(text[], text, text[]) text", func(items []Value, separator string, forNull []Value) (string, error) {
-		var texts []string
-		for _, item := range items {
-			if item.Null && len(forNull) > 0 {
-				item = forNull[0]
+	fn3("_join_texts(text[], text, text[]) text",
+		func(items []Value, separator string, forNull []Value) (string, error) {
+			var texts []string
+			for _, item := range items {
+				if item.Null && len(forNull) > 0 {
+					item = forNull[0]
+				}
+				if !item.Null {
+					texts = append(texts, item.Text)
+				}
 			}
-			if !item.Null {
-				texts = append(texts, item.Text)
+			if len(separator)*len(texts) > MaxResultBytes {
+				return "", errTooLarge
 			}
-		}
-		if len(separator)*len(texts) > MaxResultBytes {
-			return "", errTooLarge
-		}
-		return strings.Join(texts, separator), nil
-	})
+			return strings.Join(texts, separator), nil
+		})
 }
 
 // ParseArray returns the items of an array such as {a,"b c",NULL}.
@@ -50,7 +51,8 @@ func ParseArray(text string) (items []Value, err error) {
 
 func (r *reader) arrayItem() (item Value, ok bool) {
 	if !r.take('"') {
-		item.Text = strings.TrimRight(r.while(func(c byte) bool { return strings.IndexByte(`{},"\`, c) < 0 }), whiteSpace)
+		item.Text = strings.TrimRight(r.while(func(c byte) bool { return strings.IndexByte(`{},"\`, c) < 0 }),
+			whiteSpace)
 		if strings.EqualFold(item.Text, "null") {
 			return Value{Null: true}, true
 		}

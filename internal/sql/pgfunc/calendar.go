@@ -26,7 +26,9 @@ var errYearRange = Errorf(datetimeOverflow, "date or timestamp out of range: the
 func init() {
 	fn2("::(timestamp) timestamptz", toInstant)
 	fn2("::(timestamptz) timestamp", toWall)
-	fn2("::(date) timestamptz", func(zone *time.Location, d date) (instant, error) { return toInstant(zone, d.midnight()) })
+	fn2("::(date) timestamptz", func(zone *time.Location, d date) (instant, error) {
+		return toInstant(zone, d.midnight())
+	})
 	fn2("::(timestamptz) date", func(zone *time.Location, t instant) (date, error) {
 		wall, err := toWall(zone, t)
 		return wall.date(), err
@@ -124,7 +126,9 @@ func toInstant(zone *time.Location, wall timestamp) (instant, error) {
 	return inYears(t - instant(east))
 }
 
-func atZone[Z, A, R any](load func(Z) (*time.Location, error), convert func(*time.Location, A) (R, error)) func(Z, A) (R, error) {
+func atZone[Z, A, R any](
+	load func(Z) (*time.Location, error), convert func(*time.Location, A) (R, error),
+) func(Z, A) (R, error) {
 	return func(name Z, t A) (none R, _ error) {
 		zone, err := load(name)
 		if err != nil {
@@ -136,7 +140,8 @@ func atZone[Z, A, R any](load func(Z) (*time.Location, error), convert func(*tim
 
 func intervalZone(east interval) (*time.Location, error) {
 	if east.months != 0 || east.days != 0 || east.micros < -perDay || east.micros > perDay {
-		return nil, Errorf(badParameter, "an interval that is a time zone must have no months or days, and at most 24 hours")
+		return nil, Errorf(badParameter,
+			"an interval that is a time zone must have no months or days, and at most 24 hours")
 	}
 	return time.FixedZone("", int(east.micros/perSecond)), nil
 }
@@ -155,7 +160,8 @@ func makeDate(year, month, day int64) (date, error) {
 func makeClock(hour, minute int64, second float64) (clock, error) {
 	micros := math.RoundToEven(second * perSecond)
 	c := clock(hour*perHour + minute*perMinute + int64(micros))
-	if uint64(hour) > 24 || uint64(minute) > 59 || math.IsNaN(micros) || micros < 0 || micros > perMinute || c > perDay {
+	if uint64(hour) > 24 || uint64(minute) > 59 || math.IsNaN(micros) || micros < 0 || micros > perMinute ||
+		c > perDay {
 		return 0, Errorf(datetimeOverflow, "time field value out of range: %d:%02d:%02g", hour, minute, second)
 	}
 	return c, nil

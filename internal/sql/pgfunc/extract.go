@@ -15,7 +15,9 @@ func init() {
 		f, err := fieldOfInstant(zone, unit, t)
 		return f.numeric(), err
 	})
-	fn2("date_part(text, date) float8", asFloat(func(unit string, d date) (timeField, error) { return fieldOfTimestamp(unit, d.midnight()) }))
+	fn2("date_part(text, date) float8", asFloat(func(unit string, d date) (timeField, error) {
+		return fieldOfTimestamp(unit, d.midnight())
+	}))
 	fn2("date_part(text, time) float8", asFloat(fieldOfClock))
 	fn2("date_part(text, timestamp) float8", asFloat(fieldOfTimestamp))
 	fn2("date_part(text, interval) float8", func(unit string, i interval) (float64, error) {
@@ -23,7 +25,9 @@ func init() {
 			return asFloat(fieldOfInterval)(unit, i)
 		}
 		seconds := float64(i.micros) / perSecond
-		for _, part := range [...]int64{i.months / 12 * yearSeconds, i.months % 12 * 30 * daySeconds, i.days * daySeconds} {
+		for _, part := range [...]int64{
+			i.months / 12 * yearSeconds, i.months % 12 * 30 * daySeconds, i.days * daySeconds,
+		} {
 			seconds += float64(part)
 		}
 		return seconds, nil

@@ -30,7 +30,9 @@ func init() {
 		}
 		return checked(power, a == 0 || math.IsInf(a, 0) || math.IsInf(b, 0), a, b)
 	})
-	fn2("_checked_exp(float8, float8) float8", func(exp, f float64) (float64, error) { return checked(exp, math.IsInf(f, 0), f) })
+	fn2("_checked_exp(float8, float8) float8", func(exp, f float64) (float64, error) {
+		return checked(exp, math.IsInf(f, 0), f)
+	})
 	fn1("round(float8) float8", func(f float64) (float64, error) { return math.RoundToEven(f), nil })
 	fn1("degrees(float8) float8", func(f float64) (float64, error) { return checked(f/(math.Pi/180), f == 0, f) })
 	fn1("radians(float8) float8", func(f float64) (float64, error) { return checked(f*(math.Pi/180), f == 0, f) })
@@ -42,13 +44,17 @@ func init() {
 		return f, nil
 	})
 	// _unless_overflow returns a sum, given the least and the greatest of its terms.
-	fn3("_unless_overflow(float8, float8, float8) float8", func(sum, least, most float64) (float64, error) { return checked(sum, true, least, most) })
-	// _moderate takes the extremes of the values of a statistic. Beyond these bounds the engine has other results than PostgreSQL.
+	fn3("_unless_overflow(float8, float8, float8) float8", func(sum, least, most float64) (float64, error) {
+		return checked(sum, true, least, most)
+	})
+	// _moderate takes the extremes of the values of a statistic.
+	// Beyond these bounds the engine has other results than PostgreSQL.
 	fn2("_moderate(float8, float8) bool", func(a, b float64) (bool, error) {
 		if math.Abs(a) < 1e75 && math.Abs(b) < 1e75 {
 			return true, nil
 		}
-		return false, Errorf(numberOutOfRange, "a statistic takes no NaN, and no float beyond 1e75; leave those out with FILTER")
+		return false, Errorf(numberOutOfRange,
+			"a statistic takes no NaN, and no float beyond 1e75; leave those out with FILTER")
 	})
 	fn4("width_bucket(float8, float8, float8, int4) int4", widthBucket)
 }

@@ -1,6 +1,7 @@
 // Package pgfunc has those of PostgreSQL's functions, operators and casts that the engine has no exact equivalent of.
 //
-// Each gives PostgreSQL 15's answer or an error, never another answer. All are deterministic, and give NULL for a NULL argument.
+// Each gives PostgreSQL 15's answer or an error, never another answer.
+// All are deterministic, and give NULL for a NULL argument.
 package pgfunc
 
 import (
@@ -18,7 +19,8 @@ const MaxResultBytes = 64 << 20
 // Function is one entry of PostgreSQL's catalog.
 type Function struct {
 	// Signature is like "to_char(timestamp, text) text", "->>(jsonb, text) text" or, for a cast, "::(text) date".
-	// A result that is "setof" a type is a list. A name that starts with _ is not PostgreSQL's, but a part from which some are built.
+	// A result that is "setof" a type is a list.
+	// A name that starts with _ is not PostgreSQL's, but a part from which some are built.
 	Signature string
 	// Name is the engine's, and is unique.
 	Name string
@@ -27,7 +29,8 @@ type Function struct {
 	Params []Type
 	Result Type
 
-	// OnWords, unless it is nil, is Call for a function whose arguments and result are all of 64 bits. It is several times as quick.
+	// OnWords, unless it is nil, is Call for a function whose arguments and result are all of 64 bits.
+	// It is several times as quick.
 	OnWords func(a, b, c int64) (int64, error)
 
 	call func(args []Value) (Value, error)
@@ -63,7 +66,9 @@ func (f *Function) Recover(err *error) {
 // fn1 and its like declare a function, in an init. Its Go types are those of kindOf, and it returns errNull for NULL.
 // It is Zoned if its first parameter is a *time.Location.
 func fn1[A, R any](signature string, f func(A) (R, error)) {
-	declare[R](signature, func(v []Value) (Value, error) { return put(f(get[A](&v[0]))) }, kindOf[A]()).onWords(func(a, _, _ int64) (int64, error) {
+	declare[R](signature, func(v []Value) (Value, error) {
+		return put(f(get[A](&v[0])))
+	}, kindOf[A]()).onWords(func(a, _, _ int64) (int64, error) {
 		return toWord(f(fromWord[A](a)))
 	})
 }
@@ -71,7 +76,9 @@ func fn1[A, R any](signature string, f func(A) (R, error)) {
 func fn2[A, B, R any](signature string, f func(A, B) (R, error)) {
 	declare[R](signature, func(v []Value) (Value, error) {
 		return put(f(get[A](&v[0]), get[B](&v[1])))
-	}, kindOf[A](), kindOf[B]()).onWords(func(a, b, _ int64) (int64, error) { return toWord(f(fromWord[A](a), fromWord[B](b))) })
+	}, kindOf[A](), kindOf[B]()).onWords(func(a, b, _ int64) (int64, error) {
+		return toWord(f(fromWord[A](a), fromWord[B](b)))
+	})
 }
 
 func fn3[A, B, C, R any](signature string, f func(A, B, C) (R, error)) {

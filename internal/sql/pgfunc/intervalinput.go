@@ -38,7 +38,8 @@ func (s *intervalSum) add(whole int64, fraction float64, u timeUnit) {
 	size := func(have, each int64) float64 {
 		return math.Abs(float64(have)) + math.Abs(float64(whole)*float64(each))
 	}
-	if max(size(s.months, length.months), size(s.days, length.days)) > math.MaxInt32-12000 || size(s.micros, length.micros) > 9.2e18 {
+	if max(size(s.months, length.months), size(s.days, length.days)) > math.MaxInt32-12000 ||
+		size(s.micros, length.micros) > 9.2e18 {
 		s.overflowed = true
 	}
 	s.interval = interval{s.months + whole*length.months, s.days + whole*length.days, s.micros + whole*length.micros}
@@ -86,7 +87,8 @@ func readInterval(text string) (interval, error) {
 		ok = s.readWords(&r)
 	}
 	if !ok {
-		return interval{}, Errorf(badDatetime, "invalid input syntax for type interval: %s; write it as in 1 day 2 hours", refusal.Excerpt(text))
+		return interval{}, Errorf(badDatetime,
+			"invalid input syntax for type interval: %s; write it as in 1 day 2 hours", refusal.Excerpt(text))
 	}
 	return s.total()
 }

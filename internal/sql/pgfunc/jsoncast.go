@@ -16,8 +16,11 @@ func init() {
 	fn1("::(jsonb) json", canonical)
 	fn1("::(jsonb) text", canonical)
 	fn1("::(jsonb) bool", fromJSONB(jsonBool, "boolean", ParseBool))
-	fn1("::(jsonb) numeric", fromJSONB(jsonNumber, "numeric", func(number string) (string, error) { return number, nil }))
-	fn1("::(jsonb) float8", fromJSONB(jsonNumber, floatNames[64], func(number string) (float64, error) { return readFloat(number, 64) }))
+	fn1("::(jsonb) numeric",
+		fromJSONB(jsonNumber, "numeric", func(number string) (string, error) { return number, nil }))
+	fn1("::(jsonb) float8", fromJSONB(jsonNumber, floatNames[64], func(number string) (float64, error) {
+		return readFloat(number, 64)
+	}))
 
 	fn1("to_json(float8) json", func(f float64) (string, error) {
 		if math.IsNaN(f) || math.IsInf(f, 0) {
@@ -68,7 +71,8 @@ func fromJSONB[T any](kind jsonKind, typeName string, read func(string) (T, erro
 			return none, err
 		}
 		if n.kind != kind {
-			return none, Errorf(badParameter, "cannot cast jsonb %s to type %s", jsonTypeName(strings.TrimSpace(doc)), typeName)
+			return none, Errorf(badParameter, "cannot cast jsonb %s to type %s",
+				jsonTypeName(strings.TrimSpace(doc)), typeName)
 		}
 		return read(n.text)
 	}

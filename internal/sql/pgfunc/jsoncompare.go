@@ -114,7 +114,8 @@ func appendStringKey(dst []byte, text string) []byte {
 	return append(dst, 1)
 }
 
-// appendNumberKey writes the sign, how many digits are before the point, and the digits. Those of a negative number are reversed in order.
+// appendNumberKey writes the sign, how many digits are before the point, and the digits.
+// Those of a negative number are reversed in order.
 func appendNumberKey(dst []byte, number string) []byte {
 	number, negative := strings.CutPrefix(withoutTrailingZeros(number), "-")
 	whole, fraction, _ := strings.Cut(number, ".")

@@ -20,28 +20,30 @@ func init() {
 			return nil
 		})
 	})
-	fn4("jsonb_set(jsonb, text[], jsonb, bool) jsonb", func(doc string, path []Value, value string, create bool) (string, error) {
-		return editAt(doc, path, value, create, func(parent *jsonNode, at int, found bool, item jsonNode) error {
-			if found {
-				parent.items[at] = item
-			} else if create {
+	fn4("jsonb_set(jsonb, text[], jsonb, bool) jsonb",
+		func(doc string, path []Value, value string, create bool) (string, error) {
+			return editAt(doc, path, value, create, func(parent *jsonNode, at int, found bool, item jsonNode) error {
+				if found {
+					parent.items[at] = item
+				} else if create {
+					parent.items = slices.Insert(parent.items, at, item)
+				}
+				return nil
+			})
+		})
+	fn4("jsonb_insert(jsonb, text[], jsonb, bool) jsonb",
+		func(doc string, path []Value, value string, after bool) (string, error) {
+			return editAt(doc, path, value, true, func(parent *jsonNode, at int, found bool, item jsonNode) error {
+				if found && parent.kind == jsonObject {
+					return Errorf(badParameter, "cannot replace existing key: use jsonb_set")
+				}
+				if found && after {
+					at++
+				}
 				parent.items = slices.Insert(parent.items, at, item)
-			}
-			return nil
+				return nil
+			})
 		})
-	})
-	fn4("jsonb_insert(jsonb, text[], jsonb, bool) jsonb", func(doc string, path []Value, value string, after bool) (string, error) {
-		return editAt(doc, path, value, true, func(parent *jsonNode, at int, found bool, item jsonNode) error {
-			if found && parent.kind == jsonObject {
-				return Errorf(badParameter, "cannot replace existing key: use jsonb_set")
-			}
-			if found && after {
-				at++
-			}
-			parent.items = slices.Insert(parent.items, at, item)
-			return nil
-		})
-	})
 	fn1("jsonb_pretty(jsonb) text", func(doc string) (string, error) {
 		n, err := parseJSONB(doc)
 		return prettyStyle.text(&n), err
@@ -57,7 +59,9 @@ func init() {
 }
 
 func (n *jsonNode) stripNulls() *jsonNode {
-	n.items = slices.DeleteFunc(n.items, func(item jsonNode) bool { return n.kind == jsonObject && item.kind == jsonNull })
+	n.items = slices.DeleteFunc(n.items, func(item jsonNode) bool {
+		return n.kind == jsonObject && item.kind == jsonNull
+	})
 	for i := range n.items {
 		n.items[i].stripNulls()
 	}
@@ -145,7 +149,8 @@ func editAt(doc string, path []Value, value string, adds bool, edit jsonEdit) (s
 		case n.kind == jsonArray:
 			index, ok := pathIndex(step.Text)
 			if !ok {
-				return "", Errorf(badText, "path element at position %d is not an integer: %s", i+1, refusal.Excerpt(step.Text))
+				return "", Errorf(badText, "path element at position %d is not an integer: %s",
+					i+1, refusal.Excerpt(step.Text))
 			}
 			at, found = n.place(index)
 		default:

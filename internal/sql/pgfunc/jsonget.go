@@ -22,7 +22,9 @@ func init() {
 		fn2(named("JSON_extract_path(JSON, text[]) JSON"), t.pathGetter(t.asJSON))
 		fn2(named("JSON_extract_path_text(JSON, text[]) text"), t.pathGetter(t.asText))
 
-		fn1(named("JSON_typeof(JSON) text"), func(doc string) (string, error) { return jsonTypeName(strings.TrimSpace(doc)), nil })
+		fn1(named("JSON_typeof(JSON) text"), func(doc string) (string, error) {
+			return jsonTypeName(strings.TrimSpace(doc)), nil
+		})
 		fn1(named("JSON_array_length(JSON) int4"), func(doc string) (int64, error) {
 			doc = strings.TrimSpace(doc)
 			return jsonLength(doc), needJSON("array", doc)
@@ -62,7 +64,9 @@ func (t jsonType) asText(value string) (string, error) {
 }
 
 // jsonGetter takes a function that finds a value as it is written, or else nothing.
-func jsonGetter[K any](t jsonType, find func(string, K) string, spell func(string) (string, error)) func(string, K) (string, error) {
+func jsonGetter[K any](
+	t jsonType, find func(string, K) string, spell func(string) (string, error),
+) func(string, K) (string, error) {
 	return func(doc string, where K) (string, error) {
 		if err := t.check(doc); err != nil {
 			return "", err
@@ -85,7 +89,8 @@ func (t jsonType) pathGetter(spell func(string) (string, error)) func(string, []
 		for i, step := range path {
 			index, _ := pathIndex(step.Text)
 			if i > 0 && index < 0 && strings.Count(doc, "[") > 1 {
-				return "", Errorf(notSupported, "a path in json may have a negative index only at its start: cast it to jsonb")
+				return "", Errorf(notSupported,
+					"a path in json may have a negative index only at its start: cast it to jsonb")
 			}
 		}
 		if len(path) == 0 && err == nil && value == strings.TrimSpace(doc) && value[0] != '{' && value[0] != '[' {
@@ -167,7 +172,9 @@ func needJSON(typeName, doc string) error {
 }
 
 // lister lists the values in a container, or the keys if spell is nil.
-func (t jsonType) lister(container string, spell func(string) (string, error), unchecked bool) func(string) ([]Value, error) {
+func (t jsonType) lister(
+	container string, spell func(string) (string, error), unchecked bool,
+) func(string) ([]Value, error) {
 	return func(doc string) (list []Value, err error) {
 		doc = strings.TrimSpace(doc)
 		if t == "jsonb" && container == "object" {

@@ -109,7 +109,8 @@ func unescapeJSON(text string) (string, error) {
 				rest = rest[6:]
 			}
 			if c = int64(utf16.DecodeRune(rune(c), rune(low))); c == utf8.RuneError {
-				return "", Errorf(badText, "invalid input syntax for type json: a Unicode surrogate lacks its other half")
+				return "", Errorf(badText,
+					"invalid input syntax for type json: a Unicode surrogate lacks its other half")
 			}
 		}
 		out = utf8.AppendRune(out, rune(c))

@@ -108,7 +108,9 @@ func (n *jsonNode) sortKeys() {
 
 // find gives the place of a key in a sorted object, or the place that it would have.
 func (n *jsonNode) find(key string) (int, bool) {
-	return slices.BinarySearchFunc(n.items, key, func(item jsonNode, key string) int { return compareKeys(item.key, key) })
+	return slices.BinarySearchFunc(n.items, key, func(item jsonNode, key string) int {
+		return compareKeys(item.key, key)
+	})
 }
 
 // plainNumber spells a JSON number as numeric does: with no exponent, and with all its decimal places.

@@ -30,7 +30,9 @@ func Parse(typ, text, zone string, now time.Time) (string, error) {
 	case "timestamp":
 		return then(timestampText)(readTimestamp(text, now))
 	case "timestamptz":
-		return then(func(t instant) (string, error) { return instantText(time.UTC, t) })(readInstant(location, text, now))
+		return then(func(t instant) (string, error) {
+			return instantText(time.UTC, t)
+		})(readInstant(location, text, now))
 	case "interval":
 		i, err := readInterval(text)
 		return fmt.Sprintf("%d months %d days %d microseconds", i.months, i.days, i.micros), err

@@ -62,7 +62,11 @@ func TestLimits(t *testing.T) {
 		{func([]Value) (Value, error) {
 			return put(canonical(strings.Repeat("[", 1e6) + strings.Repeat("]", 1e6)))
 		}, "54001"},
-		{func([]Value) (Value, error) { return put(timeSeries(time.UTC, -infinity, 0, interval{days: 1})) }, limitExceeded},
+		{
+			func([]Value) (Value, error) {
+				return put(timeSeries(time.UTC, -infinity, 0, interval{days: 1}))
+			}, limitExceeded,
+		},
 	} {
 		if _, err := (&Function{call: c.call}).Call(nil); stateOf(err) != c.want {
 			t.Errorf("got %v, want %s", err, c.want)
@@ -70,13 +74,17 @@ func TestLimits(t *testing.T) {
 	}
 }
 
-// Any query can call a function by the engine's name for it, with text that is no value of the type. It must then end, whatever it gives.
+// Any query can call a function by the engine's name for it, with text that is no value of the type.
+// It must then end, whatever it gives.
 func TestNonsenseEnds(t *testing.T) {
 	r := rand.New(rand.NewPCG(*seed, 0))
 	texts := strings.Split(`||UTC|[|{"a":|[[,|"\|{"a"}|]|-|.|1e|x1|1..2|0|-0.0|\x80|9999999999999999999999`, "|")
 	var value func(depth int) Value
 	value = func(depth int) Value {
-		v := Value{Text: texts[r.IntN(len(texts))], Word: []int64{0, 7, -1, math.MaxInt64, math.MinInt64, r.Int64()}[r.IntN(6)]}
+		v := Value{
+			Text: texts[r.IntN(len(texts))],
+			Word: []int64{0, 7, -1, math.MaxInt64, math.MinInt64, r.Int64()}[r.IntN(6)],
+		}
 		for range depth * r.IntN(8) {
 			v.Items = append(v.Items, value(0))
 		}

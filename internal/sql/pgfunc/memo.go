@@ -12,7 +12,8 @@ const (
 	maxMemoBytes = 1000
 )
 
-// memo remembers what a function gave for short texts, such as zones and formats, which are mostly the same in each row.
+// memo remembers what a function gave for short texts, such as zones and formats,
+// which are mostly the same in each row.
 type memo[T any] struct {
 	compute func(string) (T, error)
 	known   *cache.LRU[string, *remembered[T]]

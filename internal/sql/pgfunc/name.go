@@ -14,7 +14,8 @@ func init() {
 	fn1("_type_key(text) text", func(s string) (string, error) { return TypeKey(s), nil })
 }
 
-// namePart returns a pattern for the first part of a name with dots. It captures the part if quoted, the part if not, and the dot.
+// namePart returns a pattern for the first part of a name with dots.
+// It captures the part if quoted, the part if not, and the dot.
 func namePart(unquoted string) *regexp.Regexp {
 	return regexp.MustCompile(`^\s*(?:"((?:[^"]|"")+)"|(` + unquoted + `))\s*(\.|$)`)
 }
@@ -46,7 +47,8 @@ func parseIdent(s string) ([]string, error) {
 	return parts, nil
 }
 
-// NameKey returns the same for all ways to write the name of a table or a schema. Here those are the same in any case, even in quotes.
+// NameKey returns the same for all ways to write the name of a table or a schema.
+// Here those are the same in any case, even in quotes.
 func NameKey(s string) (string, error) {
 	parts, ok := splitName(s, loosePart)
 	if !ok {

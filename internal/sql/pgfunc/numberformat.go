@@ -23,8 +23,9 @@ type numberFormat struct {
 }
 
 var (
-	numberFormatParts = regexp.MustCompile(`^(FM)?([$#(]*)(S|MI)?((?:[90][90,G]*)?[90])(?:([.D])([90]+))?(S|MI)?([ %)]*)(?:"([^"\\]*)")?$`)
-	numberFormats     = newMemo(readNumberFormat)
+	numberFormatParts = regexp.MustCompile(
+		`^(FM)?([$#(]*)(S|MI)?((?:[90][90,G]*)?[90])(?:([.D])([90]+))?(S|MI)?([ %)]*)(?:"([^"\\]*)")?$`)
+	numberFormats = newMemo(readNumberFormat)
 )
 
 func readNumberFormat(format string) (*numberFormat, error) {
@@ -32,7 +33,8 @@ func readNumberFormat(format string) (*numberFormat, error) {
 	p := numberFormatParts.FindStringSubmatch(strings.ToUpper(format[:unquoted]) + format[unquoted:])
 	if p == nil || p[3] != "" && p[7] != "" || len(format) > maxTimeBytes || mixedCase.MatchString(format[:unquoted]) {
 		return nil, Errorf(notSupported,
-			"the format %s is not supported: write one like FM999,990.00, with S or MI at one end", refusal.Excerpt(format))
+			"the format %s is not supported: write one like FM999,990.00, with S or MI at one end",
+			refusal.Excerpt(format))
 	}
 	return &numberFormat{
 		unpadded: p[1] != "", prefix: p[2], signBefore: p[3], whole: strings.ReplaceAll(p[4], "G", ","),
@@ -53,7 +55,8 @@ func formatNumber(number, format string) (string, error) {
 	return f.apply(roundDigits(number, len(f.fraction))), nil
 }
 
-// formatFloat rounds the binary value, and keeps the sign of one that comes to zero. PostgreSQL drops the places beyond 15 digits.
+// formatFloat rounds the binary value, and keeps the sign of one that comes to zero.
+// PostgreSQL drops the places beyond 15 digits.
 func formatFloat(x float64, format string) (string, error) {
 	f, err := numberFormats.get(format)
 	if err != nil {
@@ -107,7 +110,8 @@ func (f *numberFormat) apply(number string) string {
 	return f.prefix + padding + sign + digits + f.suffix
 }
 
-// layOut puts digits in the places before the point. Those places are blank up to the first digit or the format's first 0.
+// layOut puts digits in the places before the point.
+// Those places are blank up to the first digit or the format's first 0.
 func (f *numberFormat) layOut(whole string, width int) (blanks int, _ string) {
 	var text []byte
 	missing := width - len(whole)

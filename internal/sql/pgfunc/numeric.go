@@ -15,7 +15,9 @@ func init() {
 	for name, f := range map[string]func(a, b number) number{"+": number.plus, "-": number.minus, "*": number.times} {
 		fn2(name+"(numeric, numeric) numeric", onNumbers(func(a, b number) (number, error) { return f(a, b), nil }))
 	}
-	for name, f := range map[string]func(a, b number) (number, error){"%": number.remainder, "div": number.wholeQuotient, "^": power, "log": logarithm} {
+	for name, f := range map[string]func(a, b number) (number, error){
+		"%": number.remainder, "div": number.wholeQuotient, "^": power, "log": logarithm,
+	} {
 		fn2(name+"(numeric, numeric) numeric", onNumbers(f))
 	}
 	divide := onNumbers(number.over)
@@ -51,7 +53,8 @@ const (
 )
 
 var (
-	errNotFinite      = Errorf(notSupported, "a numeric that is NaN or infinite is not supported here; cast it to float8")
+	errNotFinite = Errorf(notSupported,
+		"a numeric that is NaN or infinite is not supported here; cast it to float8")
 	errDivisionByZero = Errorf(divisionByZero, "division by zero")
 	errNumericRange   = Errorf(numberOutOfRange, "value overflows numeric format")
 
@@ -74,7 +77,8 @@ func ParseNumeric(text string) (string, error) {
 		return "", invalidInput(badText, "numeric", text)
 	}
 	// With an exponent, plainNumber drops the zeros that lead.
-	return plainNumber(strings.TrimPrefix(parts[1], "+") + "0" + parts[2] + parts[3] + "e" + strings.TrimLeft(parts[4], "eE"))
+	return plainNumber(strings.TrimPrefix(parts[1], "+") + "0" + parts[2] + parts[3] + "e" +
+		strings.TrimLeft(parts[4], "eE"))
 }
 
 func floatNumeric(f float64, digits int) (string, error) {
@@ -306,7 +310,8 @@ func numberSeries(first, last, step string) (items []string, _ error) {
 	}
 	count := end.minus(parseNumber(first)).quotient(by, 0).digits
 	if most := min(maxSeries, MaxResultBytes/(len(first)+len(last)+len(step))); count.Cmp(big.NewInt(int64(most))) > 0 {
-		return nil, Errorf(limitExceeded, "this series of numerics may have at most %d items: multiply a series of integers", most)
+		return nil, Errorf(limitExceeded,
+			"this series of numerics may have at most %d items: multiply a series of integers", most)
 	}
 	for n := parseNumber(first); n.compare(end) != by.digits.Sign(); n = n.plus(by) {
 		items = append(items, n.String())
@@ -323,7 +328,8 @@ func fit(numeric string, precision, scale int64) (string, error) {
 	if err != nil || rounded == notANumber {
 		return rounded, err
 	}
-	if !isFinite(rounded) || strings.Trim(rounded, "0.") != "" && int64(parseNumber(rounded).exponent()) >= precision-scale {
+	if !isFinite(rounded) ||
+		strings.Trim(rounded, "0.") != "" && int64(parseNumber(rounded).exponent()) >= precision-scale {
 		return "", Errorf(numberOutOfRange, "%s does not fit numeric(%d, %d)", numeric, precision, scale)
 	}
 	return rounded, nil
@@ -337,7 +343,8 @@ func numericKey(numeric string) (string, error) {
 	return string(appendNumberKey(nil, numeric)), nil
 }
 
-// spread takes a count, a sum, a sum of squares, whether those are of a sample, and whether to give the root of their variance.
+// spread takes a count, a sum, a sum of squares, whether those are of a sample,
+// and whether to give the root of their variance.
 func spread(v []Value) (string, error) {
 	count, sample := v[0].Word, v[3].Word
 	if count <= sample {

@@ -7,7 +7,9 @@ import (
 )
 
 func init() {
-	for name, f := range map[string]func(number) (number, error){"sqrt": squareRoot, "exp": exponential, "ln": naturalLog} {
+	for name, f := range map[string]func(number) (number, error){
+		"sqrt": squareRoot, "exp": exponential, "ln": naturalLog,
+	} {
 		both := onNumbers(func(n, _ number) (number, error) { return f(n) })
 		fn1(name+"(numeric) numeric", func(n string) (string, error) { return both(n, "1") })
 	}
@@ -144,7 +146,8 @@ func power(base, exponent number) (number, error) {
 		return base, errHugePower
 	}
 	scale := resultScale(int(digits), base, exponent)
-	return base.ln(scale + guardDigits + max(0, int(digits)) + max(0, exponent.exponent())).times(exponent).exp(scale), nil
+	return base.ln(scale + guardDigits + max(0, int(digits)) + max(0, exponent.exponent())).times(exponent).
+		exp(scale), nil
 }
 
 func wholePower(base number, exponent *big.Int) (number, error) {
@@ -152,7 +155,9 @@ func wholePower(base number, exponent *big.Int) (number, error) {
 	if !count.IsInt64() || float64(count.Int64())*float64(base.digits.BitLen()+base.scale) > 100*mostPlaces {
 		return base, errHugePower
 	}
-	product, scale := number{new(big.Int).Exp(base.digits, count, nil), base.scale * int(count.Int64())}, resultScale(0, base)
+	product, scale := number{
+		new(big.Int).Exp(base.digits, count, nil), base.scale * int(count.Int64()),
+	}, resultScale(0, base)
 	if exponent.Sign() < 0 {
 		return wholeNumber(1).quotient(product, scale), nil
 	}

@@ -87,7 +87,8 @@ func limbs(numeric string) ([]Value, error) {
 	digits, negative := strings.CutPrefix(numeric, "-")
 	whole, fraction, _ := strings.Cut(digits, ".")
 	if !isFinite(numeric) || len(whole) > wholeLimbs*limbDigits || len(fraction) > (limbCount-wholeLimbs)*limbDigits {
-		return nil, Errorf(notSupported, "a sum takes numerics of up to 36 digits before the point and 54 after it; round them, or cast to float8")
+		return nil, Errorf(notSupported,
+			"a sum takes numerics of up to 36 digits before the point and 54 after it; round them, or cast to float8")
 	}
 	add := func(place int, digit byte) {
 		parts[place/limbDigits].Word += int64(digit-'0') * powersOfTen[limbDigits-1-place%limbDigits]

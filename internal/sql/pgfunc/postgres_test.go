@@ -76,7 +76,8 @@ func testFunction(t *testing.T, conn *pgx.Conn, f *Function) {
 		}
 		all, _ := json.Marshal(cases)
 		ask(t, conn, "SELECT set_config('TimeZone', $1, false)", zone)
-		const tryEach = "SELECT pg_temp.try(ARRAY(SELECT json_array_elements_text(c))) FROM json_array_elements($1::json) c"
+		const tryEach = "SELECT pg_temp.try(ARRAY(SELECT json_array_elements_text(c))) " +
+			"FROM json_array_elements($1::json) c"
 		for i, want := range ask(t, conn, tryEach, string(all)) {
 			got, err := callWithTexts(t, f, zone, cases[i])
 			e, _ := errors.AsType[*Error](err)
@@ -222,13 +223,17 @@ func testSortKey(t *testing.T, conn *pgx.Conn) {
 	for i := range docs {
 		docs[i] = g.json(g.IntN(3))
 	}
-	f := Functions[slices.IndexFunc(Functions, func(f *Function) bool { return f.Signature == "_sort_key(jsonb) text" })]
+	f := Functions[slices.IndexFunc(Functions, func(f *Function) bool {
+		return f.Signature == "_sort_key(jsonb) text"
+	})]
 	var last struct{ rank, doc, key string }
-	for i, line := range ask(t, conn, "SELECT rank() OVER (ORDER BY d::jsonb) || ' ' || d FROM unnest($1::text[]) d ORDER BY d::jsonb", docs) {
+	for i, line := range ask(t, conn,
+		"SELECT rank() OVER (ORDER BY d::jsonb) || ' ' || d FROM unnest($1::text[]) d ORDER BY d::jsonb", docs) {
 		rank, doc, _ := strings.Cut(line, " ")
 		key, err := f.Call([]Value{{Text: doc}})
 		if err != nil || i > 0 && (key.Text < last.key || (key.Text == last.key) != (rank == last.rank)) {
-			t.Fatalf("%s has rank %s and key %q; %s has rank %s and key %q, %v", last.doc, last.rank, last.key, doc, rank, key.Text, err)
+			t.Fatalf("%s has rank %s and key %q; %s has rank %s and key %q, %v",
+				last.doc, last.rank, last.key, doc, rank, key.Text, err)
 		}
 		last.rank, last.doc, last.key = rank, doc, key.Text
 	}
@@ -238,7 +243,8 @@ func testZoneNames(t *testing.T, conn *pgx.Conn) {
 	const at, format = "2026-07-01 12:00:00+00", "YYYY-MM-DD HH24:MI:SS TZ OF"
 	moment, _ := readInstant(time.UTC, at, time.Time{})
 	names := ask(t, conn, "SELECT lower(name) FROM pg_timezone_names WHERE name !~ '^(posix|right|localtime)'")
-	for _, name := range append(names, "-5", "5.5", "0", "+3", "UTC+3", "gmt-02:00", "<+03>-03", "+05:30", "ABC3", "Etc/GMT+3") {
+	for _, name := range append(names, "-5", "5.5", "0", "+3", "UTC+3", "gmt-02:00", "<+03>-03", "+05:30", "ABC3",
+		"Etc/GMT+3") {
 		ask(t, conn, "SELECT set_config('TimeZone', $1, false)", name)
 		want := ask(t, conn, "SELECT to_char($1::timestamptz, $2)", at, format)[0]
 		zone, err := LoadZone(name)

@@ -90,5 +90,6 @@ func (r *reader) afterHours(first int64) (hours, minutes, micros int64, ok bool)
 	if hasFraction && !hasSeconds {
 		hours, minutes, seconds = 0, first, minutes
 	}
-	return hours, minutes, seconds*perSecond + int64(math.RoundToEven(fraction*perSecond)), digits > 0 && minutes < 60 && seconds <= 60
+	return hours, minutes, seconds*perSecond + int64(math.RoundToEven(fraction*perSecond)), digits > 0 &&
+		minutes < 60 && seconds <= 60
 }

@@ -11,7 +11,9 @@ import (
 
 func init() {
 	fn2("similar_to_escape(text, text) text", SimilarToRegexp)
-	fn3("regexp_like(text, text, text) bool", withRegexp(func(p *pattern, s string) (bool, error) { return p.MatchString(s), nil }))
+	fn3("regexp_like(text, text, text) bool", withRegexp(func(p *pattern, s string) (bool, error) {
+		return p.MatchString(s), nil
+	}))
 	fn3("regexp_match(text, text, text) text[]", withRegexp((*pattern).firstGroups))
 	fn3("_regexp_count_all(text, text, text) int4", withRegexp(func(p *pattern, s string) (int64, error) {
 		matches, err := p.find(s, -1)
@@ -51,9 +53,10 @@ func countFor(flags string) int {
 
 // pattern is a regular expression that finds what PostgreSQL would.
 //
-// There, the first quantifier decides whether the whole match is the longest or the shortest, and each group then takes all
-// that it can. Go prefers by the order of alternatives instead. For a flat pattern, which has no alternatives and repeats only
-// single characters, that comes to the same. For any other, a match counts only if its groups can be found in no other way.
+// There, the first quantifier decides whether the whole match is the longest or the shortest,
+// and each group then takes all that it can. Go prefers by the order of alternatives instead.
+// For a flat pattern, which has no alternatives and repeats only single characters, that comes to the same.
+// For any other, a match counts only if its groups can be found in no other way.
 type pattern struct {
 	*regexp.Regexp
 	tree *syntax.Regexp
@@ -93,7 +96,8 @@ func compileRegexp(source, flags string) (*pattern, error) {
 }
 
 func isRepeat(re *syntax.Regexp) bool {
-	return re.Op == syntax.OpStar || re.Op == syntax.OpPlus || re.Op == syntax.OpQuest || re.Op == syntax.OpRepeat && re.Min != re.Max
+	return re.Op == syntax.OpStar || re.Op == syntax.OpPlus || re.Op == syntax.OpQuest ||
+		re.Op == syntax.OpRepeat && re.Min != re.Max
 }
 
 func walk(re *syntax.Regexp, visit func(*syntax.Regexp)) {
@@ -114,7 +118,8 @@ func (p *pattern) prefer(hasAlternatives bool) {
 			// Which round of a repeated group is its last differs too, if it may be empty or has alternatives.
 			body := re.Sub[0]
 			if body.MaxCap() > 0 && re.Op != syntax.OpQuest {
-				p.undecided = p.undecided || matchesEmpty(body, ^syntax.EmptyOp(0)) || strings.Contains(body.String(), "|")
+				p.undecided = p.undecided || matchesEmpty(body, ^syntax.EmptyOp(0)) ||
+					strings.Contains(body.String(), "|")
 			}
 			flat = flat && len(re.Sub[0].Sub) == 0 && (re.Sub[0].Op != syntax.OpLiteral || len(re.Sub[0].Rune) == 1)
 		}
@@ -152,8 +157,10 @@ func withRegexp[R any](use func(*pattern, string) (R, error)) func(s, source, fl
 
 var (
 	errUndecided = Errorf(notSupported,
-		"a regular expression here cannot mix *? with * or |, and a repeated group that has | or may be empty must be (?:…); write [^x]*x for .*?x")
-	errAmbiguous = Errorf(notSupported, "a regular expression's groups could divide a match in several ways; make each end at a character that it cannot have")
+		"a regular expression here cannot mix *? with * or |, and a repeated group that has | or may be empty "+
+			"must be (?:…); write [^x]*x for .*?x")
+	errAmbiguous = Errorf(notSupported, "a regular expression's groups could divide a match in several ways; "+
+		"make each end at a character that it cannot have")
 )
 
 // find returns the places of up to count matches and of their groups.
@@ -169,7 +176,8 @@ func (p *pattern) find(s string, count int) (matches [][]int, _ error) {
 	for i, match := range found {
 		end := match[1]
 		matches = append(matches, match)
-		if count > 0 || match[0] == end || i+1 < len(found) && found[i+1][0] == end || !matchesEmpty(p.tree, contextAt(s, end)) {
+		if count > 0 || match[0] == end || i+1 < len(found) && found[i+1][0] == end ||
+			!matchesEmpty(p.tree, contextAt(s, end)) {
 			continue
 		}
 		if p.NumSubexp() > 0 && p.contrary != nil {
@@ -190,8 +198,10 @@ func contextAt(s string, i int) syntax.EmptyOp {
 }
 
 var anchors = map[syntax.Op]syntax.EmptyOp{
-	syntax.OpBeginLine: syntax.EmptyBeginLine, syntax.OpEndLine: syntax.EmptyEndLine, syntax.OpBeginText: syntax.EmptyBeginText,
-	syntax.OpEndText: syntax.EmptyEndText, syntax.OpWordBoundary: syntax.EmptyWordBoundary, syntax.OpNoWordBoundary: syntax.EmptyNoWordBoundary,
+	syntax.OpBeginLine: syntax.EmptyBeginLine, syntax.OpEndLine: syntax.EmptyEndLine,
+	syntax.OpBeginText: syntax.EmptyBeginText,
+	syntax.OpEndText:   syntax.EmptyEndText, syntax.OpWordBoundary: syntax.EmptyWordBoundary,
+	syntax.OpNoWordBoundary: syntax.EmptyNoWordBoundary,
 }
 
 func matchesEmpty(re *syntax.Regexp, at syntax.EmptyOp) bool {
@@ -201,7 +211,8 @@ func matchesEmpty(re *syntax.Regexp, at syntax.EmptyOp) bool {
 	case syntax.OpAlternate:
 		return slices.ContainsFunc(re.Sub, func(sub *syntax.Regexp) bool { return matchesEmpty(sub, at) })
 	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus, syntax.OpRepeat:
-		return re.Op == syntax.OpRepeat && re.Min == 0 || !slices.ContainsFunc(re.Sub, func(sub *syntax.Regexp) bool { return !matchesEmpty(sub, at) })
+		return re.Op == syntax.OpRepeat && re.Min == 0 ||
+			!slices.ContainsFunc(re.Sub, func(sub *syntax.Regexp) bool { return !matchesEmpty(sub, at) })
 	}
 	return at&anchors[re.Op] != 0
 }

@@ -36,7 +36,8 @@ func errRegexp(pattern, problem string) error {
 
 // classes has the inside of a bracket for each class.
 var classes = map[string]string{
-	"alpha": `\pL\p{Nl}`, "digit": `0-9`, "alnum": `\pL\p{Nl}\p{Nd}`, "word": `\pL\p{Nl}\p{Nd}_`, "upper": `\p{Lu}\p{Lt}`, "lower": `\p{Ll}`,
+	"alpha": `\pL\p{Nl}`, "digit": `0-9`, "alnum": `\pL\p{Nl}\p{Nd}`, "word": `\pL\p{Nl}\p{Nd}_`,
+	"upper": `\p{Lu}\p{Lt}`, "lower": `\p{Ll}`,
 	"xdigit": `0-9A-Fa-f`, "ascii": `\x00-\x7f`, "blank": ` \t`,
 	"space": `\t-\r \x{1680}\x{2000}-\x{2006}\x{2008}-\x{200a}\x{2028}\x{2029}\x{205f}\x{3000}`,
 }
@@ -59,7 +60,8 @@ func (p *respelling) setFlags(flags string) error {
 		case 'q':
 			p.literal = true
 		default:
-			return Errorf(badParameter, "a regular expression here takes the flags c, i, m, n, p, q, s and w, and not %q", flag)
+			return Errorf(badParameter,
+				"a regular expression here takes the flags c, i, m, n, p, q, s and w, and not %q", flag)
 		}
 	}
 	return nil
@@ -95,7 +97,8 @@ func (p *respelling) quantifier() (text string) {
 		least, _ := strconv.Atoi(parts[1]) // the pattern has checked these
 		most, _ := strconv.Atoi(parts[2])
 		text = p.next(len(parts[0]))
-		if max(least, most) > 255 || len(parts[1]) > 1 && parts[1][0] == '0' || len(parts[2]) > 1 && parts[2][0] == '0' {
+		if max(least, most) > 255 || len(parts[1]) > 1 && parts[1][0] == '0' ||
+			len(parts[2]) > 1 && parts[2][0] == '0' {
 			return "**"
 		}
 	} else if strings.IndexByte("*+?", p.peek()) >= 0 {
@@ -124,7 +127,8 @@ func (p *respelling) atom() (repeatable bool, problem string) {
 		return true, p.bracket()
 	case len(p.rest) > 1 && p.peek() == '\\' && shorthands[p.rest[1]|0x20] != "":
 		letter := p.next(2)[1]
-		p.out.WriteString(map[bool]string{true: "[^", false: "["}[letter < 'a'] + classes[shorthands[letter|0x20]] + "]")
+		p.out.WriteString(map[bool]string{true: "[^", false: "["}[letter < 'a'] +
+			classes[shorthands[letter|0x20]] + "]")
 		return true, ""
 	case len(p.rest) > 1 && p.peek() == '\\' && strings.IndexByte("AZyY", p.rest[1]) >= 0:
 		letter := p.next(2)[1]
@@ -181,7 +185,8 @@ func (p *respelling) bracket() (problem string) {
 			class = shorthands[p.next(2)[1]]
 		}
 		switch {
-		case class != "" && (classes[class] == "" || p.atRange()), len(p.rest) > 1 && p.peek() == '[' && strings.IndexByte(".=:", p.rest[1]) >= 0 && class == "":
+		case class != "" && (classes[class] == "" || p.atRange()),
+			len(p.rest) > 1 && p.peek() == '[' && strings.IndexByte(".=:", p.rest[1]) >= 0 && class == "":
 			return "has a class that is not supported; list its characters"
 		case class != "":
 			p.out.WriteString(classes[class])
@@ -221,7 +226,8 @@ func SimilarToRegexp(pattern, escape string) (string, error) {
 	escaped, inBracket := false, false
 	for _, r := range pattern {
 		switch {
-		case escaped && r == '"', inBracket && (r == '[' || r == ']' && strings.ContainsAny(b.String()[b.Len()-1:], "[^")):
+		case escaped && r == '"',
+			inBracket && (r == '[' || r == ']' && strings.ContainsAny(b.String()[b.Len()-1:], "[^")):
 			return "", Errorf(notSupported, "this pattern of SIMILAR TO is not supported; use a regular expression")
 		case escaped:
 			b.WriteString(`\` + string(r))

@@ -58,7 +58,8 @@ func readInt(text string, bits int) (int64, error) {
 	case err == nil:
 		return n, nil
 	case errors.Is(err, strconv.ErrRange):
-		return 0, Errorf(numberOutOfRange, "value %s is out of range for type %s", refusal.Excerpt(text), intNames[bits])
+		return 0, Errorf(numberOutOfRange, "value %s is out of range for type %s",
+			refusal.Excerpt(text), intNames[bits])
 	}
 	return 0, invalidInput(badText, intNames[bits], text)
 }
@@ -97,13 +98,15 @@ func FloatText(f float64, bits int) string {
 		return strconv.FormatFloat(f, 'f', -1, bits)
 	}
 	text := strconv.FormatFloat(f, 'e', -1, bits)
-	for places := max(1, strings.IndexByte(text, 'e')-strings.IndexAny(text, "123456789")-1); isHalfway(text, f, bits); places++ {
+	for places := max(1, strings.IndexByte(text, 'e')-strings.IndexAny(text, "123456789")-1); isHalfway(text, f,
+		bits); places++ {
 		text = strconv.FormatFloat(f, 'e', places, bits)
 	}
 	return text
 }
 
-// isHalfway reports whether the digits for f are just as near to the next float. Go writes such digits, and PostgreSQL does not.
+// isHalfway reports whether the digits for f are just as near to the next float.
+// Go writes such digits, and PostgreSQL does not.
 func isHalfway(text string, f float64, bits int) bool {
 	precision := 53
 	if bits == 32 {

@@ -121,14 +121,23 @@ func likeEscape(pattern, escape string) (string, error) {
 var (
 	isPlainName = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`).MatchString
 	// keywords are those of PostgreSQL 15 that are no names in some places.
-	keywords = strings.Fields(`all analyse analyze and any array as asc asymmetric authorization between bigint binary bit boolean both case cast char
-		character check coalesce collate collation column concurrently constraint create cross current_catalog current_date current_role current_schema
-		current_time current_timestamp current_user dec decimal default deferrable desc distinct do else end except exists extract false fetch float for
-		foreign freeze from full grant greatest group grouping having ilike in initially inner inout int integer intersect interval into is isnull join
-		lateral leading least left like limit localtime localtimestamp national natural nchar none normalize not notnull null nullif numeric offset on only
-		or order out outer overlaps overlay placing position precision primary real references returning right row select session_user setof similar smallint
-		some substring symmetric table tablesample then time timestamp to trailing treat trim true union unique user using values varchar variadic verbose
-		when where window with xmlattributes xmlconcat xmlelement xmlexists xmlforest xmlnamespaces xmlparse xmlpi xmlroot xmlserialize xmltable`)
+	keywords = strings.Fields(
+		`all analyse analyze and any array as asc asymmetric authorization
+			between bigint binary bit boolean both case cast char
+		character check coalesce collate collation column concurrently constraint create
+		cross current_catalog current_date current_role current_schema
+		current_time current_timestamp current_user dec decimal default deferrable desc
+		distinct do else end except exists extract false fetch float for
+		foreign freeze from full grant greatest group grouping having ilike in initially
+		inner inout int integer intersect interval into is isnull join
+		lateral leading least left like limit localtime localtimestamp national natural nchar
+		none normalize not notnull null nullif numeric offset on only
+		or order out outer overlaps overlay placing position precision primary real references
+		returning right row select session_user setof similar smallint
+		some substring symmetric table tablesample then time timestamp to trailing treat trim
+		true union unique user using values varchar variadic verbose
+		when where window with xmlattributes xmlconcat xmlelement xmlexists xmlforest
+		xmlnamespaces xmlparse xmlpi xmlroot xmlserialize xmltable`)
 )
 
 // QuoteIdent puts a name in quotes if PostgreSQL needs them.
@@ -162,7 +171,8 @@ func format(pattern string, arguments []Value) (_ string, err error) {
 			next--
 			return "%"
 		case !strings.ContainsAny(parts[4], "sIL"):
-			err = Errorf(badParameter, "format takes %%s, %%I and %%L, with a position and a width in digits, and not %s", spec)
+			err = Errorf(badParameter,
+				"format takes %%s, %%I and %%L, with a position and a width in digits, and not %s", spec)
 		case next < 1 || next > len(arguments):
 			err = Errorf(badParameter, "too few arguments for format()")
 		case parts[4] == "I" && arguments[next-1].Null:

@@ -7,7 +7,9 @@ import (
 )
 
 func init() {
-	fn2("to_char(timestamp, text) text", func(t timestamp, format string) (string, error) { return formatInstant(noZone, instant(t), format) })
+	fn2("to_char(timestamp, text) text", func(t timestamp, format string) (string, error) {
+		return formatInstant(noZone, instant(t), format)
+	})
 	fn3("to_char(timestamptz, text) text", formatInstant)
 	fn2("to_char(interval, text) text", formatInterval)
 }
@@ -25,8 +27,10 @@ type formatItem struct {
 }
 
 // timePatterns may also be written in small letters. Each comes before those that it starts with.
-var timePatterns = strings.Fields(`A.D. A.M. AD AM B.C. BC CC DAY Day DDD DD DY Dy D FF1 FF2 FF3 FF4 FF5 FF6 FX HH24 HH12 HH
-	IDDD ID IW IYYY IYY IY I J MI MM MONTH Month MON Mon MS OF P.M. PM Q RM SSSSS SSSS SS TZH TZM TZ US WW W Y,YYY YYYY YYY YY Y`)
+var timePatterns = strings.Fields(
+	`A.D. A.M. AD AM B.C. BC CC DAY Day DDD DD DY Dy D FF1 FF2 FF3 FF4 FF5 FF6 FX HH24 HH12 HH
+	IDDD ID IW IYYY IYY IY I J MI MM MONTH Month MON Mon MS OF P.M. PM Q RM
+	SSSSS SSSS SS TZH TZM TZ US WW W Y,YYY YYYY YYY YY Y`)
 
 var timeFormats = newMemo(readTimeFormat)
 
@@ -51,7 +55,9 @@ func readTimeFormat(format string) (items []formatItem, _ error) {
 		prefix := strings.ToUpper(word("FM", "TM"))
 		switch text := word(timePatterns...); {
 		case text != "":
-			item := formatItem{pattern: strings.ToUpper(text), text: text, unpadded: prefix == "FM", translated: prefix == "TM"}
+			item := formatItem{
+				pattern: strings.ToUpper(text), text: text, unpadded: prefix == "FM", translated: prefix == "TM",
+			}
 			item.ordinal = word("TH")
 			if item.ordinal == "" && strings.HasPrefix(r.rest, "SP") {
 				r.next(2) // PostgreSQL accepts this suffix, and does nothing for it
@@ -93,7 +99,9 @@ func formatInstant(zone *time.Location, t instant, format string) (string, error
 	}
 	local := time.UnixMicro(int64(t)).In(zone)
 	year, month, day := wall.civil().Date()
-	f := formatted{local, false, int64(year), int64(month), int64(day), int64(wall.civil().YearDay()), int64(wall.clock())}
+	f := formatted{
+		local, false, int64(year), int64(month), int64(day), int64(wall.civil().YearDay()), int64(wall.clock()),
+	}
 	return f.format(format)
 }
 
@@ -123,7 +131,8 @@ func (f *formatted) format(format string) (string, error) {
 		n, digits := f.number(item)
 		switch {
 		case digits == 0 && f.isInterval:
-			return "", Errorf(notSupported, "%s is not supported in the format of an interval: use YYYY, MM, DD, HH24, MI, SS, MS or US", item.text)
+			return "", Errorf(notSupported,
+				"%s is not supported in the format of an interval: use YYYY, MM, DD, HH24, MI, SS, MS or US", item.text)
 		case digits == 0:
 			if n, digits = f.calendarNumber(item.pattern); digits == 0 {
 				text = f.appendWord(text, item)

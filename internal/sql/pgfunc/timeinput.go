@@ -14,18 +14,22 @@ func init() {
 	fn1("::(text) date", func(s string) (date, error) { return readDate(s, time.Time{}) })
 	fn1("::(text) time", func(s string) (clock, error) { return readClock(s, time.Time{}) })
 	fn1("::(text) timestamp", func(s string) (timestamp, error) { return readTimestamp(s, time.Time{}) })
-	fn2("::(text) timestamptz", func(zone *time.Location, s string) (instant, error) { return readInstant(zone, s, time.Time{}) })
+	fn2("::(text) timestamptz", func(zone *time.Location, s string) (instant, error) {
+		return readInstant(zone, s, time.Time{})
+	})
 }
 
 // maxTimeBytes is a little under what PostgreSQL has room for.
 const maxTimeBytes = 100
 
 var (
-	monthNames   = strings.Fields("January February March April May June July August September October November December")
+	monthNames = strings.Fields(
+		"January February March April May June July August September October November December")
 	weekdayNames = strings.Fields("Sunday Monday Tuesday Wednesday Thursday Friday Saturday")
 
 	errSpelling = Errorf(badDatetime, "not a date or time")
-	errNoNow    = Errorf(notSupported, "'now', 'today', 'yesterday' and 'tomorrow' must be constants: use now() or current_date")
+	errNoNow    = Errorf(notSupported,
+		"'now', 'today', 'yesterday' and 'tomorrow' must be constants: use now() or current_date")
 )
 
 // nameNumber finds a word among names, whole or as three letters, and counts from 1.
@@ -122,7 +126,8 @@ func readWritten(text, typeName string, now time.Time) (w written, err error) {
 	}
 	switch {
 	case errors.Is(err, errSpelling) || err == nil && !allowed[string(w.shape)]:
-		err = Errorf(badDatetime, "invalid input syntax for type %s: %s; write it as in 2026-03-01 09:00:00+00", typeName, refusal.Excerpt(text))
+		err = Errorf(badDatetime, "invalid input syntax for type %s: %s; write it as in 2026-03-01 09:00:00+00",
+			typeName, refusal.Excerpt(text))
 	case err == nil && w.shape[0] != 't':
 		w.date, err = makeDate(w.year, w.month, w.day)
 	}
@@ -271,7 +276,8 @@ func (r *reader) zone() (*time.Location, error) {
 		name := r.while(func(c byte) bool { return !isSpace(c) && c != ',' })
 		// Other letters before a number may be a field of another kind.
 		posix := reader{name}
-		if strings.ContainsAny(name, "0123456789") && !posix.takeFold("UTC") && !posix.takeFold("GMT") && !posix.takeFold("Etc/") {
+		if strings.ContainsAny(name, "0123456789") && !posix.takeFold("UTC") && !posix.takeFold("GMT") &&
+			!posix.takeFold("Etc/") {
 			return nil, errSpelling
 		}
 		return argumentZones.get(name)

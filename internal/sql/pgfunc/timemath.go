@@ -8,14 +8,18 @@ import (
 
 func init() {
 	fn2("+(timestamp, interval) timestamp", addToWall)
-	fn2("-(timestamp, interval) timestamp", func(t timestamp, i interval) (timestamp, error) { return addToWall(t, i.negated()) })
+	fn2("-(timestamp, interval) timestamp", func(t timestamp, i interval) (timestamp, error) {
+		return addToWall(t, i.negated())
+	})
 	fn3("+(timestamptz, interval) timestamptz", addInZone)
 	fn3("-(timestamptz, interval) timestamptz", func(zone *time.Location, t instant, i interval) (instant, error) {
 		return addInZone(zone, t, i.negated())
 	})
 	fn2("-(timestamp, timestamp) interval", elapsed[timestamp])
 	fn2("-(timestamptz, timestamptz) interval", elapsed[instant])
-	fn2("age(timestamp, timestamp) interval", func(a, b timestamp) (interval, error) { return age(time.UTC, instant(a), instant(b)) })
+	fn2("age(timestamp, timestamp) interval", func(a, b timestamp) (interval, error) {
+		return age(time.UTC, instant(a), instant(b))
+	})
 	fn3("age(timestamptz, timestamptz) interval", age)
 
 	fn2("*(interval, float8) interval", func(i interval, by float64) (interval, error) {
@@ -37,9 +41,10 @@ func init() {
 		return interval{i.days / 30, i.days % 30, i.micros}, nil
 	})
 
-	fn3("generate_series(timestamp, timestamp, interval) setof timestamp", func(from, to timestamp, step interval) ([]Value, error) {
-		return timeSeries(time.UTC, instant(from), instant(to), step)
-	})
+	fn3("generate_series(timestamp, timestamp, interval) setof timestamp",
+		func(from, to timestamp, step interval) ([]Value, error) {
+			return timeSeries(time.UTC, instant(from), instant(to), step)
+		})
 	fn4("generate_series(timestamptz, timestamptz, interval) setof timestamptz", timeSeries)
 }
 
@@ -143,7 +148,9 @@ func age(zone *time.Location, a, b instant) (interval, error) {
 	}
 	lateYear, lateMonth, lateDay := late.civil().Date()
 	year, month, day := early.civil().Date()
-	i := interval{int64((lateYear-year)*12 + int(lateMonth-month)), int64(lateDay - day), int64(late.clock() - early.clock())}
+	i := interval{
+		int64((lateYear-year)*12 + int(lateMonth-month)), int64(lateDay - day), int64(late.clock() - early.clock()),
+	}
 	if i.micros < 0 {
 		i.days, i.micros = i.days-1, i.micros+perDay
 	}
@@ -167,7 +174,8 @@ func timeSeries(zone *time.Location, t, last instant, step interval) (items []Va
 	}
 	for err == nil && cmp.Compare(t, last) != direction {
 		if len(items) == maxSeries || isInfinite(t) {
-			return nil, Errorf(limitExceeded, "a series of times may have at most %d items: use a longer step", maxSeries)
+			return nil, Errorf(limitExceeded, "a series of times may have at most %d items: use a longer step",
+				maxSeries)
 		}
 		items = append(items, Value{Word: int64(t)})
 		t, err = addInZone(zone, t, step)

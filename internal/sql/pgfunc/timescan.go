@@ -56,7 +56,8 @@ var scanPatterns = map[string]struct {
 	"AM": {scannedAfternoon, 0, []string{"AM", "PM"}}, "A.M.": {scannedAfternoon, 0, []string{"A.M.", "P.M."}},
 	"PM": {scannedAfternoon, 0, []string{"AM", "PM"}}, "P.M.": {scannedAfternoon, 0, []string{"A.M.", "P.M."}},
 	"MI": {scannedMinute, 2, nil}, "SS": {scannedSecond, 2, nil},
-	"MS": {scannedMicros, 3, nil}, "FF3": {scannedMicros, 3, nil}, "US": {scannedMicros, 6, nil}, "FF6": {scannedMicros, 6, nil},
+	"MS": {scannedMicros, 3, nil}, "FF3": {scannedMicros, 3, nil}, "US": {scannedMicros, 6, nil},
+	"FF6": {scannedMicros, 6, nil},
 	"TZH": {scannedZoneHour, 2, nil}, "TZM": {scannedZoneMinute, 2, nil},
 }
 
@@ -118,7 +119,9 @@ func (s *timeScanner) skipCharacter() {
 func (s *timeScanner) field(item *formatItem, later []formatItem, before string) error {
 	p, ok := scanPatterns[item.pattern]
 	if !ok || s.seen[p.field] || item.translated {
-		return Errorf(notSupported, "%s cannot be read here: use YYYY, MM, Mon, DD, HH24, MI, SS, US, TZH and TZM, each at most once", item.text)
+		return Errorf(notSupported,
+			"%s cannot be read here: use YYYY, MM, Mon, DD, HH24, MI, SS, US, TZH and TZM, each at most once",
+			item.text)
 	}
 	s.seen[p.field] = true
 	s.twelveHour = s.twelveHour || p.field == scannedAfternoon || p.field == scannedHour && item.pattern != "HH24"
@@ -138,7 +141,8 @@ func (s *timeScanner) field(item *formatItem, later []formatItem, before string)
 		number.rest = s.rest[:min(len(s.rest), p.digits)]
 	}
 	n, digits := number.number()
-	if p.words != nil || digits == 0 || digits > 9 || fixed && digits < p.digits || p.field == scannedMicros && digits > p.digits {
+	if p.words != nil || digits == 0 || digits > 9 || fixed && digits < p.digits ||
+		p.field == scannedMicros && digits > p.digits {
 		return Errorf(badDatetime, "invalid value %s for %q", refusal.Excerpt(s.rest), item.text)
 	}
 	switch s.next(digits); {
@@ -166,7 +170,8 @@ func (item *formatItem) startsWithDigit() bool {
 func (s *timeScanner) written(text string) (w written, err error) {
 	v := &s.values
 	if !s.seen[scannedYear] {
-		return w, Errorf(notSupported, "%s has no year, which would make it 1 BC: give one, or cast a time of day to time", refusal.Excerpt(text))
+		return w, Errorf(notSupported,
+			"%s has no year, which would make it 1 BC: give one, or cast a time of day to time", refusal.Excerpt(text))
 	}
 	for _, field := range [...]scannedField{scannedMonth, scannedDay} {
 		if !s.seen[field] {
@@ -176,10 +181,12 @@ func (s *timeScanner) written(text string) (w written, err error) {
 	if w.date, err = makeDate(v[scannedYear], v[scannedMonth], v[scannedDay]); err != nil {
 		return w, err
 	}
-	ok := v[scannedMinute] < 60 && v[scannedSecond] < 60 && v[scannedZoneHour] <= maxOffsetHours && v[scannedZoneMinute] < 60
+	ok := v[scannedMinute] < 60 && v[scannedSecond] < 60 && v[scannedZoneHour] <= maxOffsetHours &&
+		v[scannedZoneMinute] < 60
 	if s.seen[scannedDayOfYear] {
 		w.date += date(v[scannedDayOfYear] - 1)
-		ok = ok && !s.seen[scannedMonth] && !s.seen[scannedDay] && int64(w.date.midnight().civil().Year()) == v[scannedYear]
+		ok = ok && !s.seen[scannedMonth] && !s.seen[scannedDay] &&
+			int64(w.date.midnight().civil().Year()) == v[scannedYear]
 	}
 	hour := v[scannedHour]
 	if s.twelveHour {

@@ -71,7 +71,8 @@ func dateBin[T moment](stride interval, t, origin T) (T, error) {
 	case isInfinite(t):
 		return t, nil
 	case stride.months != 0:
-		return 0, Errorf(notSupported, "timestamps cannot be binned into intervals containing months or years: use date_trunc")
+		return 0, Errorf(notSupported,
+			"timestamps cannot be binned into intervals containing months or years: use date_trunc")
 	case micros <= 0:
 		return 0, Errorf(datetimeOverflow, "stride must be greater than zero")
 	case micros > longest:

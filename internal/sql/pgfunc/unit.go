@@ -40,12 +40,16 @@ var timeUnits = func() map[string]timeUnit {
 	for u, names := range [...]string{
 		unitMicrosecond: "microsecond microseconds us usec usecs usecond useconds",
 		unitMillisecond: "millisecond milliseconds ms msec msecs msecond mseconds",
-		unitSecond:      "second seconds s sec secs", unitMinute: "minute minutes m min mins", unitHour: "hour hours h hr hrs",
-		unitDay: "day days d", unitWeek: "week weeks w", unitMonth: "month months mon mons", unitQuarter: "quarter qtr",
-		unitYear: "year years y yr yrs", unitDecade: "decade decades dec decs", unitCentury: "century centuries c cent",
+		unitSecond:      "second seconds s sec secs", unitMinute: "minute minutes m min mins",
+		unitHour: "hour hours h hr hrs",
+		unitDay:  "day days d", unitWeek: "week weeks w", unitMonth: "month months mon mons",
+		unitQuarter: "quarter qtr",
+		unitYear:    "year years y yr yrs", unitDecade: "decade decades dec decs",
+		unitCentury:    "century centuries c cent",
 		unitMillennium: "millennium millenniums millennia mil mils",
-		unitEpoch:      "epoch", unitDayOfWeek: "dow", unitISODayOfWeek: "isodow", unitDayOfYear: "doy", unitISOYear: "isoyear",
-		unitJulian: "julian", unitZone: "timezone", unitZoneHour: "timezone_hour", unitZoneMinute: "timezone_minute",
+		unitEpoch:      "epoch", unitDayOfWeek: "dow", unitISODayOfWeek: "isodow", unitDayOfYear: "doy",
+		unitISOYear: "isoyear",
+		unitJulian:  "julian", unitZone: "timezone", unitZoneHour: "timezone_hour", unitZoneMinute: "timezone_minute",
 	} {
 		for _, name := range strings.Fields(names) {
 			byName[name] = timeUnit(u)

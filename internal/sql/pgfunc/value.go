@@ -30,7 +30,8 @@ const (
 var kinds = map[string]Kind{
 	"bool": BoolKind, "int2": IntKind, "int4": IntKind, "int8": IntKind, "float4": FloatKind, "float8": FloatKind,
 	"text": TextKind, "numeric": TextKind, "json": TextKind, "jsonb": TextKind,
-	"date": DateKind, "time": TimeKind, "timestamp": TimestampKind, "timestamptz": TimestamptzKind, "interval": IntervalKind,
+	"date": DateKind, "time": TimeKind, "timestamp": TimestampKind, "timestamptz": TimestamptzKind,
+	"interval": IntervalKind,
 }
 
 // Type is a kind, or a list of it.
@@ -52,7 +53,8 @@ func (t Type) fits(k Kind) bool { return t.List && k == listKind || !t.List && k
 // Value is an argument or a result, as the engine has it.
 type Value struct {
 	Null bool
-	// Word is 0 or 1, an integer, the bits of a float, or a count of days or microseconds. An interval also has Months and Days.
+	// Word is 0 or 1, an integer, the bits of a float, or a count of days or microseconds.
+	// An interval also has Months and Days.
 	Word         int64
 	Months, Days int32
 	Text         string

@@ -13,7 +13,8 @@ import (
 
 var settingZones, argumentZones = newMemo(settingZone), newMemo(argumentZone)
 
-// LoadZone reads a value of the TimeZone setting: a name in any case, a number of hours east, or POSIX's name and hours west.
+// LoadZone reads a value of the TimeZone setting:
+// a name in any case, a number of hours east, or POSIX's name and hours west.
 func LoadZone(name string) (*time.Location, error) { return settingZones.get(name) }
 
 const maxOffsetHours = 15
@@ -27,7 +28,8 @@ func settingZone(name string) (*time.Location, error) {
 	return namedZone(name)
 }
 
-// argumentZone reads a zone in a value or after AT TIME ZONE. There CET is an offset, and not the zone that has summer time.
+// argumentZone reads a zone in a value or after AT TIME ZONE.
+// There CET is an offset, and not the zone that has summer time.
 func argumentZone(name string) (*time.Location, error) {
 	if minutes, ok := abbreviations[strings.ToUpper(name)]; ok {
 		return time.FixedZone(strings.ToUpper(name), minutes*60), nil
@@ -67,17 +69,20 @@ func namedZone(name string) (*time.Location, error) {
 			return time.FixedZone(parts[1]+parts[2], -int(west.Seconds())), nil
 		}
 	}
-	return nil, Errorf(badParameter, "time zone %s not recognized: use a name such as Europe/London", refusal.Excerpt(name))
+	return nil, Errorf(badParameter, "time zone %s not recognized: use a name such as Europe/London",
+		refusal.Excerpt(name))
 }
 
 // abbreviations have a fixed offset, in minutes east. Those whose meaning has changed over the years are left out.
 var abbreviations = map[string]int{
 	"Z": 0, "ZULU": 0, "UT": 0, "UTC": 0, "UCT": 0, "GMT": 0, "WET": 0,
-	"BST": 60, "CET": 60, "MET": 60, "MEZ": 60, "WAT": 60, "CEST": 120, "MEST": 120, "MESZ": 120, "EET": 120, "SAST": 120, "IST": 120,
+	"BST": 60, "CET": 60, "MET": 60, "MEZ": 60, "WAT": 60, "CEST": 120, "MEST": 120, "MESZ": 120, "EET": 120,
+	"SAST": 120, "IST": 120,
 	"EEST": 180, "EAT": 180, "IDT": 180, "MSD": 240, "PKT": 300, "NPT": 345, "ICT": 420,
 	"HKT": 480, "AWST": 480, "MYT": 480, "PHT": 480, "JST": 540, "KST": 540,
 	"ACST": 570, "ACDT": 630, "AEST": 600, "AEDT": 660, "NZST": 720, "NZDT": 780,
-	"BRST": -120, "BRT": -180, "NDT": -150, "NST": -210, "ADT": -180, "AST": -240, "EDT": -240, "EST": -300, "CDT": -300, "CST": -360,
+	"BRST": -120, "BRT": -180, "NDT": -150, "NST": -210, "ADT": -180, "AST": -240, "EDT": -240, "EST": -300,
+	"CDT": -300, "CST": -360,
 	"MDT": -360, "MST": -420, "PDT": -420, "PST": -480, "AKDT": -480, "AKST": -540, "HST": -600,
 }
 

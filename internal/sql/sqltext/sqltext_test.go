@@ -24,7 +24,9 @@ func TestSplit(t *testing.T) {
 }
 
 func TestConstants(t *testing.T) {
-	for sql, want := range map[string]string{`'a''b\n'`: `a'b\n`, `$x$a'$$b$x$`: `a'$$b`, `E'a\\n''\'\t'`: "a\\n''\t", `E'\x41'`: "", `"a"`: "", `$1`: ""} {
+	for sql, want := range map[string]string{
+		`'a''b\n'`: `a'b\n`, `$x$a'$$b$x$`: `a'$$b`, `E'a\\n''\'\t'`: "a\\n''\t", `E'\x41'`: "", `"a"`: "", `$1`: "",
+	} {
 		tokens, err := Tokens(sql)
 		if err != nil || len(tokens) != 1 || tokens[0].Stop != len(sql) {
 			t.Fatalf("%s gives %v, %v", sql, tokens, err)

@@ -138,7 +138,8 @@ func (w *walker) tableOrClause(n node, s scope) error {
 	case kind == "TABLE_FUNCTION" && schema.FoldCase(n.child("function").name()) == RecencyFunction:
 		arguments := n.child("function").arguments()
 		if len(arguments) != 1 || arguments[0].child("literal").text("kind") != "STRING" {
-			return refusal.Errorf(refusal.BadSQL, "recency takes one query, written out as a string: recency($$SELECT …$$)")
+			return refusal.Errorf(refusal.BadSQL,
+				"recency takes one query, written out as a string: recency($$SELECT …$$)")
 		}
 		if sql := arguments[0].child("literal").text("text"); !slices.Contains(w.reported, sql) {
 			w.reported = append(w.reported, sql)

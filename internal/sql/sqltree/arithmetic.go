@@ -24,7 +24,8 @@ type Arithmetic struct {
 	//
 	// Unless Tally is set, it has a row for each term, which goes on with each occurrence's key and the
 	// constant inputs. With Tally it has a row for each group, which goes on with the columns of GroupBy,
-	// the constant inputs, the number of terms, and for each aggregate the number of its values and their sum or extreme.
+	// the constant inputs, the number of terms,
+	// and for each aggregate the number of its values and their sum or extreme.
 	// Constants, sums and extremes are DOUBLE, and a BOOLEAN in a key or in GroupBy is a BIGINT.
 	Listing string
 	// Tally is set if there is one occurrence, and a row alone shows whether it is a term, and of which group.
@@ -89,7 +90,9 @@ type Aggregate struct {
 	Of       *Expr
 }
 
-var functions = map[string]Function{"sum": Sum, "avg": Avg, "mean": Avg, "count": Count, "count_star": Count, "min": Min, "max": Max}
+var functions = map[string]Function{
+	"sum": Sum, "avg": Avg, "mean": Avg, "count": Count, "count_star": Count, "min": Min, "max": Max,
+}
 
 func isAggregate(n node) bool {
 	return n.text("class") == "FUNCTION" && functions[schema.FoldCase(n.text("function_name"))] != ""
@@ -116,9 +119,16 @@ func (c *compiler) refuse(why string) {
 }
 
 // Arithmetic compiles the query, or says why it cannot be. unparse returns the SQL for a tree.
-func (t *Tree) Arithmetic(table func(string) *schema.Table, params []schema.Value, unparse func([]byte) (string, error)) (*Arithmetic, error) {
-	c := &compiler{planner: &planner{Environment: Environment{Table: table, Params: params}, aliases: map[string]bool{}}, root: t.root, exact: true}
-	for _, step := range []func(){func() { c.checkShape(t) }, func() { c.planFrom(t) }, c.decide, c.compileCells, c.checkOrder} {
+func (t *Tree) Arithmetic(
+	table func(string) *schema.Table, params []schema.Value, unparse func([]byte) (string, error),
+) (*Arithmetic, error) {
+	c := &compiler{
+		planner: &planner{Environment: Environment{Table: table, Params: params}, aliases: map[string]bool{}},
+		root:    t.root, exact: true,
+	}
+	for _, step := range []func(){
+		func() { c.checkShape(t) }, func() { c.planFrom(t) }, c.decide, c.compileCells, c.checkOrder,
+	} {
 		if step(); c.err != nil {
 			return nil, c.err
 		}
@@ -141,7 +151,8 @@ func (c *compiler) checkShape(t *Tree) {
 	case t.Changing() || t.UsesSeq:
 		c.refuse("it uses the time, chance, _seq or recency()")
 	case n.text("type") != "SELECT_NODE" || !(selection{node: n}).plainGroups() ||
-		!n.only("cte_map", "select_list", "from_table", "where_clause", "modifiers", "group_expressions", "group_sets", "aggregate_handling") ||
+		!n.only("cte_map", "select_list", "from_table", "where_clause", "modifiers", "group_expressions", "group_sets",
+			"aggregate_handling") ||
 		slices.ContainsFunc(n.children("modifiers"), func(m node) bool { return m.text("type") != "ORDER_MODIFIER" }):
 		c.refuse("it has more than SELECT, FROM, WHERE, a plain GROUP BY and ORDER BY")
 	}
@@ -184,7 +195,8 @@ func (c *compiler) planFrom(t *Tree) {
 	// A column that is joined with a list of constants can only be one of them.
 	for _, join := range from.block.Where {
 		for _, list := range from.block.Where {
-			if join.Op != schema.Eq || join.Other == nil || list.Op != schema.In || !c.Query.Occurrences[list.Column.Occurrence].Free {
+			if join.Op != schema.Eq || join.Other == nil || list.Op != schema.In ||
+				!c.Query.Occurrences[list.Column.Occurrence].Free {
 				continue
 			}
 			for _, sides := range [][2]schema.Ref{{join.Column, *join.Other}, {*join.Other, join.Column}} {
@@ -225,7 +237,8 @@ func (c *compiler) addFilter(p schema.Predicate) bool {
 		testable = testable && leaf.Op != schema.Opaque && leaf.Op != schema.Holds
 		return leaf
 	})
-	if !testable || len(refs) == 0 || slices.ContainsFunc(refs, func(r schema.Ref) bool { return r.Occurrence != refs[0].Occurrence }) {
+	if !testable || len(refs) == 0 ||
+		slices.ContainsFunc(refs, func(r schema.Ref) bool { return r.Occurrence != refs[0].Occurrence }) {
 		return false
 	}
 	i := slices.Index(c.sites, refs[0].Occurrence)
@@ -250,7 +263,8 @@ func (c *compiler) decide() {
 	}
 }
 
-// markDeciding marks every column that a part of the query might mean. Only in a plain expression does it trust a name to mean one.
+// markDeciding marks every column that a part of the query might mean.
+// Only in a plain expression does it trust a name to mean one.
 func (c *compiler) markDeciding(part node) {
 	plain := part.text("class") != "" && !contains(part, func(n node) bool { return n.text("class") == "SUBQUERY" })
 	walk(part, func(n node) {
@@ -267,8 +281,10 @@ func (c *compiler) markDeciding(part node) {
 				}
 			}
 		}
-		wholeRow := len(path) > 0 && slices.ContainsFunc(c.names.from.items, func(i item) bool { return i.alias == path[len(path)-1] })
-		if wholeRow || n.text("class") == "POSITIONAL_REFERENCE" || n.text("class") == "STAR" && !n.only() || n.text("class") == "COLUMN_REF" && path == nil {
+		wholeRow := len(path) > 0 &&
+			slices.ContainsFunc(c.names.from.items, func(i item) bool { return i.alias == path[len(path)-1] })
+		if wholeRow || n.text("class") == "POSITIONAL_REFERENCE" || n.text("class") == "STAR" && !n.only() ||
+			n.text("class") == "COLUMN_REF" && path == nil {
 			c.refuse("it uses a whole row, or a column without naming it")
 		}
 	})

@@ -12,7 +12,8 @@ type Query struct {
 	// Occurrences are numbered as in schema.Ref.
 	Occurrences []Occurrence
 	Root        *Block
-	// Irregular is set if the query is more than the modes define a set for: blocks, summaries of them, and set operations.
+	// Irregular is set if the query is more than the modes define a set for:
+	// blocks, summaries of them, and set operations.
 	Irregular bool
 }
 
@@ -53,5 +54,6 @@ func Unanalysed(tables []*schema.Table) Query {
 
 // Has reports whether an occurrence is in the block, or in one inside it.
 func (b *Block) Has(occurrence int) bool {
-	return slices.Contains(b.Occurrences, occurrence) || slices.ContainsFunc(b.Inner, func(inner *Block) bool { return inner.Has(occurrence) })
+	return slices.Contains(b.Occurrences, occurrence) ||
+		slices.ContainsFunc(b.Inner, func(inner *Block) bool { return inner.Has(occurrence) })
 }

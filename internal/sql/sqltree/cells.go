@@ -90,10 +90,14 @@ func (c *compiler) compile(n node, leaf func(node) *Expr) *Expr {
 		return c.compile(n.child("child"), leaf)
 	case !isPlainCall(n):
 	case isOperator && len(operands) == 2:
-		return &Expr{Operator: operator, Left: c.compile(operands[0], leaf), Right: c.compile(operands[1], leaf), Exact: !contains(n, c.isFloat)}
+		return &Expr{
+			Operator: operator, Left: c.compile(operands[0], leaf), Right: c.compile(operands[1], leaf),
+			Exact: !contains(n, c.isFloat),
+		}
 	case name == "-" && len(operands) == 1:
 		return &Expr{Operator: Negate, Left: c.compile(operands[0], leaf)}
-	case slices.Contains(powers, name) && len(operands) == 2 && ordinal(operands[1]) >= 1 && ordinal(operands[1]) <= maxExponent:
+	case slices.Contains(powers, name) && len(operands) == 2 && ordinal(operands[1]) >= 1 &&
+		ordinal(operands[1]) <= maxExponent:
 		return &Expr{Operator: Power, Left: c.compile(operands[0], leaf), Index: ordinal(operands[1])}
 	}
 	c.refuse("it computes with more than + - * /, whole powers, and plain sum, avg, count, min and max")
@@ -101,7 +105,8 @@ func (c *compiler) compile(n node, leaf func(node) *Expr) *Expr {
 }
 
 func castsToDouble(n node) bool {
-	return n.text("type") == "OPERATOR_CAST" && slices.Contains([]string{"double", "float8"}, schema.FoldCase(n.child("type_expr").name()))
+	return n.text("type") == "OPERATOR_CAST" &&
+		slices.Contains([]string{"double", "float8"}, schema.FoldCase(n.child("type_expr").name()))
 }
 
 // isFloat reports whether an expression is certainly a DOUBLE, and so makes one of the arithmetic around it.
@@ -114,13 +119,16 @@ func (c *compiler) isFloat(n node) bool {
 }
 
 func isPlainCall(n node) bool {
-	return n.text("class") == "FUNCTION" && n.only("function_name", "qualified_name", "arguments", "is_operator", "order_bys") &&
-		len(n.child("order_bys").list("orders")) == 0 && !slices.ContainsFunc(n.children("arguments"), func(a node) bool { return a.text("name") != "" })
+	return n.text("class") == "FUNCTION" &&
+		n.only("function_name", "qualified_name", "arguments", "is_operator", "order_bys") &&
+		len(n.child("order_bys").list("orders")) == 0 &&
+		!slices.ContainsFunc(n.children("arguments"), func(a node) bool { return a.text("name") != "" })
 }
 
 func mayAggregate(n node) bool {
 	name := schema.FoldCase(n.name())
-	return n.text("class") == "FUNCTION" && !slices.Contains(pureFunctions, name) && !slices.Contains(mathFunctions, name)
+	return n.text("class") == "FUNCTION" && !slices.Contains(pureFunctions, name) &&
+		!slices.Contains(mathFunctions, name)
 }
 
 // outerLeaf takes an aggregate, or what is the same for all groups.
@@ -175,7 +183,8 @@ func (c *compiler) aggregate(function Function, argument node, of *Expr) *Expr {
 
 // chooseTally prefers it where terms would be of no use: for a log, and for counts of keyed rows.
 func (c *compiler) chooseTally() {
-	c.Tally = c.Grouped && c.exact && c.root.child("from_table").text("type") == "BASE_TABLE" && !slices.ContainsFunc(c.constants, hasColumns)
+	c.Tally = c.Grouped && c.exact && c.root.child("from_table").text("type") == "BASE_TABLE" &&
+		!slices.ContainsFunc(c.constants, hasColumns)
 	for _, static := range c.statics {
 		input, ok := c.column(static)
 		c.Tally, c.GroupBy = c.Tally && ok, append(c.GroupBy, input.Column)
@@ -186,9 +195,11 @@ func (c *compiler) chooseTally() {
 	}
 	hasLog := slices.ContainsFunc(c.Occurrences, func(o Joined) bool { return !o.Table.Keyed() })
 	if hasLog && !c.Tally {
-		c.refuse("a log compiles only alone: with aggregates of its columns, simple conditions, and grouped by columns that are selected")
+		c.refuse("a log compiles only alone: with aggregates of its columns, simple conditions, " +
+			"and grouped by columns that are selected")
 	}
-	c.Tally = c.Tally && (hasLog || !slices.ContainsFunc(c.Aggregates, func(a Aggregate) bool { return a.Function != Count }))
+	c.Tally = c.Tally &&
+		(hasLog || !slices.ContainsFunc(c.Aggregates, func(a Aggregate) bool { return a.Function != Count }))
 }
 
 func calling(function string, arguments ...node) node {
@@ -197,8 +208,9 @@ func calling(function string, arguments ...node) node {
 		list[i] = map[string]any{"name": "", "expression": map[string]any(unnamed(argument))}
 	}
 	return node{
-		"class": "FUNCTION", "type": "FUNCTION", "function_name": function, "qualified_name": map[string]any{"path": []any{function}},
-		"arguments": list, "order_bys": map[string]any{"type": "ORDER_MODIFIER", "orders": []any{}},
+		"class": "FUNCTION", "type": "FUNCTION", "function_name": function,
+		"qualified_name": map[string]any{"path": []any{function}},
+		"arguments":      list, "order_bys": map[string]any{"type": "ORDER_MODIFIER", "orders": []any{}},
 	}
 }
 
@@ -212,7 +224,10 @@ func unnamed(n node) node {
 // stored returns a column in the form in which it can be read as a schema.Value.
 func (c *compiler) stored(occurrence, column int) node {
 	definition := c.Occurrences[occurrence].Table.Columns[column]
-	ref := node{"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": []any{c.Query.Occurrences[c.sites[occurrence]].Alias, definition.Name}}
+	ref := node{
+		"class": "COLUMN_REF", "type": "COLUMN_REF",
+		"column_names": []any{c.Query.Occurrences[c.sites[occurrence]].Alias, definition.Name},
+	}
 	if definition.Type == schema.Boolean {
 		return casting(ref, "BIGINT")
 	}
@@ -234,7 +249,8 @@ func (c *compiler) listing(unparse func([]byte) (string, error)) (string, error)
 		items = append(items, casting(unnamed(constant), "DOUBLE"))
 	}
 	query := maps.Clone(c.root)
-	query["modifiers"], query["group_expressions"], query["group_sets"], query["aggregate_handling"] = []any{}, []any{}, []any{}, "STANDARD_HANDLING"
+	query["modifiers"], query["group_expressions"], query["group_sets"], query["aggregate_handling"] =
+		[]any{}, []any{}, []any{}, "STANDARD_HANDLING"
 	if c.Tally {
 		query["aggregate_handling"], items = "FORCE_AGGREGATES", append(items, calling("count_star"))
 		for i, a := range c.Aggregates {
@@ -244,7 +260,8 @@ func (c *compiler) listing(unparse func([]byte) (string, error)) (string, error)
 			}
 			total := count
 			if a.Function != Count {
-				total = calling(string(map[Function]Function{Sum: Sum, Avg: Sum, Min: Min, Max: Max}[a.Function]), c.arguments[i])
+				total = calling(string(map[Function]Function{Sum: Sum, Avg: Sum, Min: Min, Max: Max}[a.Function]),
+					c.arguments[i])
 			}
 			items = append(items, count, casting(total, "DOUBLE"))
 		}

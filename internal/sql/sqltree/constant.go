@@ -43,7 +43,8 @@ func (p *planner) literal(n node, want schema.Type) (schema.Value, bool) {
 		if v, ok := p.parameter(n); ok {
 			return convert(v, want, p.Clocks)
 		}
-	case kind == "OPERATOR_CAST" && n.only("child", "type_expr") && n.child("type_expr").only("type_name", "qualified_name"):
+	case kind == "OPERATOR_CAST" && n.only("child", "type_expr") &&
+		n.child("type_expr").only("type_name", "qualified_name"):
 		name := strings.ToUpper(n.child("type_expr").name())
 		if name == want.String() || want == schema.Text && name == "VARCHAR" {
 			return p.literal(n.child("child"), want)

@@ -15,14 +15,19 @@ var changingFunctions = strings.Fields(`random uuid uuidv4 uuidv7 gen_random_uui
 	current_localtime current_localtimestamp get_current_time txid_current pg_postmaster_start_time pg_conf_load_time`)
 
 // summaries are the aggregates that give numbers, other than those that compile. One that is missing only costs pushes.
-var summaries = strings.Fields(`median mode mad quantile quantile_cont quantile_disc approx_quantile reservoir_quantile approx_count_distinct
-	stddev stddev_pop stddev_samp variance var_pop var_samp sem skewness kurtosis kurtosis_pop entropy corr covar_pop covar_samp
-	regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx regr_sxy regr_syy product fsum favg kahan_sum sumkahan
+var summaries = strings.Fields(
+	`median mode mad quantile quantile_cont quantile_disc approx_quantile reservoir_quantile approx_count_distinct
+	stddev stddev_pop stddev_samp variance var_pop var_samp sem skewness kurtosis
+	kurtosis_pop entropy corr covar_pop covar_samp
+	regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx
+	regr_sxy regr_syy product fsum favg kahan_sum sumkahan
 	geomean geometric_mean wavg weighted_avg count_if countif first last any_value arbitrary
-	arg_min arg_max argmin argmax arg_min_null arg_max_null min_by max_by bit_and bit_or bit_xor list array_agg string_agg histogram`)
+	arg_min arg_max argmin argmax arg_min_null arg_max_null min_by max_by bit_and
+	bit_or bit_xor list array_agg string_agg histogram`)
 
 func summarizes(n node) bool {
-	return isAggregate(n) || n.text("class") == "FUNCTION" && slices.Contains(summaries, schema.FoldCase(n.text("function_name")))
+	return isAggregate(n) ||
+		n.text("class") == "FUNCTION" && slices.Contains(summaries, schema.FoldCase(n.text("function_name")))
 }
 
 // walk visits a node and all below it, inside subqueries too.
@@ -49,7 +54,8 @@ func (t *Tree) Changing() (changing bool) {
 // Ordered reports whether the order of the answer's rows means anything.
 func (t *Tree) Ordered() bool { return ordered(t.root, nil) }
 
-// ordered also takes a query that only passes on the rows of an ordered one, such as a view. The engine keeps their order.
+// ordered also takes a query that only passes on the rows of an ordered one, such as a view.
+// The engine keeps their order.
 func ordered(n node, ctes []node) bool {
 	if slices.ContainsFunc(n.children("modifiers"), func(m node) bool { return m.text("type") == "ORDER_MODIFIER" }) {
 		return true
@@ -167,7 +173,9 @@ func outputName(item node) string {
 }
 
 func isDistinct(n node) bool {
-	return slices.ContainsFunc(n.children("modifiers"), func(m node) bool { return m.text("type") == "DISTINCT_MODIFIER" })
+	return slices.ContainsFunc(n.children("modifiers"), func(m node) bool {
+		return m.text("type") == "DISTINCT_MODIFIER"
+	})
 }
 
 // identifies reports whether an item of a select list is grouped by, or is made only of such columns.
@@ -182,7 +190,8 @@ func identifies(n node, i int, names map[string]bool) bool {
 		if n.text("class") == "FUNCTION" && len(dotted) > 1 {
 			path = dotted[:len(dotted)-1] // as in job.abs()
 		}
-		return path != nil && names[schema.FoldCase(path[len(path)-1])] || n.text("class") == "POSITIONAL_REFERENCE" || n.text("class") == "STAR"
+		return path != nil && names[schema.FoldCase(path[len(path)-1])] || n.text("class") == "POSITIONAL_REFERENCE" ||
+			n.text("class") == "STAR"
 	}
 	// Beside GROUP BY, what has no aggregate, nor the alias of one, can only be made of what is grouped by.
 	isSummary := func(part node) bool {
@@ -195,7 +204,8 @@ func identifies(n node, i int, names map[string]bool) bool {
 		(len(n.list("group_sets")) > 0 || (selection{node: n}).groupsByAll()) && !contains(item, isSummary) ||
 		slices.ContainsFunc(n.children("group_expressions"), func(group node) bool {
 			path := columnPath(group)
-			return ordinal(group) == i+1 || len(path) == 1 && path[0] == outputName(item) || spelling(group) == spelling(item)
+			return ordinal(group) == i+1 || len(path) == 1 && path[0] == outputName(item) ||
+				spelling(group) == spelling(item)
 		})
 }
 
@@ -218,7 +228,8 @@ func spelling(n node) string {
 	return schema.FoldCase(string(text))
 }
 
-// WithViews returns a query's tree with another's WITH queries before its own. Being first, they cannot see the query's names.
+// WithViews returns a query's tree with another's WITH queries before its own.
+// Being first, they cannot see the query's names.
 func WithViews(query, views []byte) ([]byte, error) {
 	var roots [2]node
 	var documents [2]node
@@ -232,6 +243,8 @@ func WithViews(query, views []byte) ([]byte, error) {
 		}
 		roots[i] = documents[i].children("statements")[0].child("node")
 	}
-	roots[0]["cte_map"] = map[string]any{"map": slices.Concat(roots[1].child("cte_map").list("map"), roots[0].child("cte_map").list("map"))}
+	roots[0]["cte_map"] = map[string]any{
+		"map": slices.Concat(roots[1].child("cte_map").list("map"), roots[0].child("cte_map").list("map")),
+	}
 	return json.Marshal(documents[0])
 }

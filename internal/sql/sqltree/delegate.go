@@ -26,16 +26,22 @@ const maxEngineCalls = 24
 
 // pureFunctions give one value for each row, which depends only on their arguments and the time zone.
 var pureFunctions = strings.Fields(`
-	+ - * / // % || ^@ ~~ !~~ ~~* !~~* ~~~ abs ascii ceil chr concat concat_ws contains ends_with floor format hash if ilike_escape
-	instr lcase left len length like_escape list_contains list_value lower lpad ltrim md5 not_ilike_escape not_like_escape nullif
-	position prefix printf regexp_extract regexp_full_match regexp_matches regexp_replace replace reverse right round rpad rtrim
-	split split_part starts_with str_split string_split strip_accents strpos substr substring suffix translate trim trunc ucase upper
+	+ - * / // % || ^@ ~~ !~~ ~~* !~~* ~~~ abs ascii ceil chr concat concat_ws
+	contains ends_with floor format hash if ilike_escape
+	instr lcase left len length like_escape list_contains list_value lower lpad
+	ltrim md5 not_ilike_escape not_like_escape nullif
+	position prefix printf regexp_extract regexp_full_match regexp_matches
+	regexp_replace replace reverse right round rpad rtrim
+	split split_part starts_with str_split string_split strip_accents strpos substr
+	substring suffix translate trim trunc ucase upper
 	date_trunc strftime make_date make_timestamp strptime time_bucket timezone to_timestamp
 	to_days to_hours to_microseconds to_milliseconds to_minutes to_months to_seconds to_weeks to_years
-	greatest least epoch epoch_ms epoch_us date_part date_diff make_time make_timestamptz isfinite isinf isnan sign pow power sqrt mod
+	greatest least epoch epoch_ms epoch_us date_part date_diff make_time
+	make_timestamptz isfinite isinf isnan sign pow power sqrt mod
 	list_extract array_extract list_position array_length char_length character_length strlen octet_length bit_length
 	overlay encode unicode xor & | << >> ^ **
-	ceiling exp ln log log10 decode hex to_hex unhex sha256 string_to_array regexp_split_to_array list_slice list_has_all list_has_any`)
+	ceiling exp ln log log10 decode hex to_hex unhex sha256 string_to_array
+	regexp_split_to_array list_slice list_has_all list_has_any`)
 
 func init() {
 	for _, f := range pgfunc.Functions {
@@ -45,7 +51,8 @@ func init() {
 
 // clockFunctions give the start of the transaction, as these types. The last two can be written like a column.
 var clockFunctions = map[string]string{
-	"now": "TIMESTAMPTZ", "get_current_timestamp": "TIMESTAMPTZ", "transaction_timestamp": "TIMESTAMPTZ", "today": "DATE",
+	"now": "TIMESTAMPTZ", "get_current_timestamp": "TIMESTAMPTZ", "transaction_timestamp": "TIMESTAMPTZ",
+	"today":             "DATE",
 	"current_timestamp": "TIMESTAMPTZ", "current_date": "DATE",
 }
 
@@ -114,7 +121,10 @@ func (t *template) copy(value any) any {
 // hole returns what takes the place of a column, a parameter or the time, or else nil.
 func (t *template) hole(n node) node {
 	numbered := func(hole int) node {
-		return node{"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": []any{holePrefix + strconv.Itoa(hole-schema.ColumnHole)}}
+		return node{
+			"class": "COLUMN_REF", "type": "COLUMN_REF",
+			"column_names": []any{holePrefix + strconv.Itoa(hole-schema.ColumnHole)},
+		}
 	}
 	column := t.names.column(n)
 	if column != nil && !t.constant && (t.column == nil || *t.column == *column) {
@@ -148,15 +158,19 @@ func (t *template) isPure(n node) bool {
 }
 
 func casting(expression node, typeName string) node {
-	return node{"class": "CAST", "type": "OPERATOR_CAST", "child": map[string]any(expression), "type_expr": map[string]any{
-		"class": "TYPE", "type": "TYPE", "type_name": typeName, "qualified_name": map[string]any{"path": []any{typeName}},
-	}}
+	return node{
+		"class": "CAST", "type": "OPERATOR_CAST", "child": map[string]any(expression), "type_expr": map[string]any{
+			"class": "TYPE", "type": "TYPE", "type_name": typeName,
+			"qualified_name": map[string]any{"path": []any{typeName}},
+		},
+	}
 }
 
 // selecting returns the query "SELECT expression".
 func selecting(expression node) node {
 	return node{
-		"type": "SELECT_NODE", "select_list": []any{map[string]any(expression)}, "from_table": map[string]any{"type": "EMPTY"},
+		"type": "SELECT_NODE", "select_list": []any{map[string]any(expression)},
+		"from_table":         map[string]any{"type": "EMPTY"},
 		"aggregate_handling": "STANDARD_HANDLING", "cte_map": map[string]any{},
 	}
 }

@@ -20,7 +20,8 @@ func TestPureFunctionsArePure(t *testing.T) {
 	}
 	defer session.Close()
 	rows, err := session.Query(`SELECT function_name FROM duckdb_functions() WHERE function_type <> 'table' GROUP BY 1
-		HAVING bool_and(function_type = 'scalar' AND stability = 'CONSISTENT' OR function_type = 'macro' AND function_name IN ('if', 'nullif', 'split_part'))`, nil)
+		HAVING bool_and(function_type = 'scalar' AND stability = 'CONSISTENT' OR function_type = 'macro'
+			AND function_name IN ('if', 'nullif', 'split_part'))`, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

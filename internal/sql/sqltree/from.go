@@ -93,10 +93,12 @@ func (p *planner) literalRows(rows [][]node) (relation, bool) {
 	return r, true
 }
 
-// joinKind returns the join_type, or "" for a join that is more than that says: ASOF, POSITIONAL and NEAREST are INNER too.
+// joinKind returns the join_type, or "" for a join that is more than that says:
+// ASOF, POSITIONAL and NEAREST are INNER too.
 func joinKind(n node) string {
 	if n.text("alias") != "" || !slices.Contains([]string{"REGULAR", "CROSS", "NATURAL"}, n.text("ref_type")) ||
-		!n.only("left", "right", "condition", "join_type", "ref_type", "using_columns", "is_implicit", "nearest_count", "nearest_order_type") {
+		!n.only("left", "right", "condition", "join_type", "ref_type", "using_columns", "is_implicit", "nearest_count",
+			"nearest_order_type") {
 		return ""
 	}
 	return n.text("join_type")
@@ -113,7 +115,10 @@ func (p *planner) join(n node, s site) relation {
 	right := p.from(n.child("right"), s.with(&names{from: lateral, outer: s.names}))
 	p.Irregular = p.Irregular || kind != "INNER" || left.summary || right.summary
 
-	r := relation{block: left.block, columns: slices.Concat(left.columns, right.columns), items: slices.Concat(left.items, right.items)}
+	r := relation{
+		block: left.block, columns: slices.Concat(left.columns, right.columns),
+		items: slices.Concat(left.items, right.items),
+	}
 	pairs, terms := p.using(n, left, right)
 	// The condition goes to the side whose rows matter only if they satisfy it.
 	restricted := right.block
@@ -153,10 +158,12 @@ func (p *planner) join(n node, s site) relation {
 	return r
 }
 
-// repeatsAlias reports whether two items have one alias, which confuses the engine as to whose columns USING has merged.
+// repeatsAlias reports whether two items have one alias,
+// which confuses the engine as to whose columns USING has merged.
 func repeatsAlias(items []item) bool {
 	for i, later := range items {
-		if later.alias != "" && slices.ContainsFunc(items[:i], func(earlier item) bool { return earlier.alias == later.alias }) {
+		if later.alias != "" &&
+			slices.ContainsFunc(items[:i], func(earlier item) bool { return earlier.alias == later.alias }) {
 			return true
 		}
 	}

@@ -7,7 +7,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// Lookup is a query that picks columns from the rows of one keyed table that pass some comparisons, one of which bounds its order.
+// Lookup is a query that picks columns from the rows of one keyed table that pass some comparisons,
+// one of which bounds its order.
 // Or it counts those rows, and then has no Columns. With a Search, the table needs no key and no bound.
 type Lookup struct {
 	// Columns has the table's number for each of the answer's, or schema.SeqColumn.
@@ -29,7 +30,8 @@ type Term struct {
 	Param int
 }
 
-// Value returns the parameter as the column's type. It reports false for NULL, and if the engine might see it otherwise.
+// Value returns the parameter as the column's type.
+// It reports false for NULL, and if the engine might see it otherwise.
 func (t Term) Value(table *schema.Table, params []schema.Value, clocks schema.Clocks) (schema.Value, bool) {
 	v, ok := convert(params[t.Param], table.Columns[t.Column].Type, clocks)
 	return v, ok && !v.IsNull()
@@ -46,7 +48,8 @@ type lookupReader struct {
 // Lookup returns the query as one on its only table, or nil.
 func (t *Tree) Lookup(table *schema.Table) *Lookup {
 	n, from := t.root, t.root.child("from_table")
-	if n.text("type") != "SELECT_NODE" || !n.only("modifiers", "cte_map", "select_list", "from_table", "where_clause", "aggregate_handling") ||
+	if n.text("type") != "SELECT_NODE" ||
+		!n.only("modifiers", "cte_map", "select_list", "from_table", "where_clause", "aggregate_handling") ||
 		n.text("aggregate_handling") != "STANDARD_HANDLING" || len(n.child("cte_map").list("map")) > 0 ||
 		from.text("type") != "BASE_TABLE" || !from.only("table_name", "qualified_name") || table.IsSystem() ||
 		slices.ContainsFunc(table.Key, func(column int) bool { return table.Columns[column].Type == schema.Double }) {
@@ -58,7 +61,9 @@ func (t *Tree) Lookup(table *schema.Table) *Lookup {
 	if !counts && !all(items, r.item) || !r.condition(n.child("where_clause")) || !all(modifiers, r.modifier) {
 		return nil
 	}
-	bounded := slices.ContainsFunc(r.Terms, func(t Term) bool { return t.Column == table.SortOrder()[0] && t.Op != schema.Ne })
+	bounded := slices.ContainsFunc(r.Terms, func(t Term) bool {
+		return t.Column == table.SortOrder()[0] && t.Op != schema.Ne
+	})
 	if r.searches && !counts && !r.ordered || !r.searches && table.Keyed() && bounded {
 		return &r.Lookup
 	}
@@ -84,7 +89,8 @@ func (r *lookupReader) name(n node) string {
 func (r *lookupReader) item(n node) bool {
 	r.aliases = append(r.aliases, schema.FoldCase(n.text("alias")))
 	switch name := r.name(n); {
-	case n.text("type") == "STAR" && n.only("relation_name") && slices.Contains([]string{"", r.alias}, schema.FoldCase(n.text("relation_name"))):
+	case n.text("type") == "STAR" && n.only("relation_name") &&
+		slices.Contains([]string{"", r.alias}, schema.FoldCase(n.text("relation_name"))):
 		for column := range r.table.Columns {
 			r.Columns = append(r.Columns, column)
 		}
@@ -103,7 +109,8 @@ func (r *lookupReader) condition(n node) bool {
 	case kind == "CONJUNCTION_AND" && n.only("children"):
 		return all(n.children("children"), r.condition)
 	case kind == "COMPARE_BETWEEN" && n.only("input", "lower", "upper"):
-		return r.compare(n.child("input"), schema.Ge, n.child("lower")) && r.compare(n.child("input"), schema.Le, n.child("upper"))
+		return r.compare(n.child("input"), schema.Ge, n.child("lower")) &&
+			r.compare(n.child("input"), schema.Le, n.child("upper"))
 	case isCall(n, matchesFunction, 2) && !r.searches:
 		arguments := n.arguments()
 		r.Search, r.searches = r.value(arguments[1])
@@ -114,7 +121,8 @@ func (r *lookupReader) condition(n node) bool {
 		return ok && r.table.Columns[r.Terms[len(r.Terms)-1].Column].Type == schema.Text
 	default:
 		op, ok := comparisons[kind]
-		return ok && n.only("left", "right") && (r.compare(n.child("left"), op, n.child("right")) || r.compare(n.child("right"), op.Mirror(), n.child("left")))
+		return ok && n.only("left", "right") && (r.compare(n.child("left"), op, n.child("right")) ||
+			r.compare(n.child("right"), op.Mirror(), n.child("left")))
 	}
 }
 

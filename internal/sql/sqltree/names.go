@@ -7,7 +7,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// names is what the names in an expression can stand for: first what its own SELECT has, then what those around it have.
+// names is what the names in an expression can stand for:
+// first what its own SELECT has, then what those around it have.
 //
 // To take a name for the wrong column would lose a source. So wherever the
 // engine has a rule of precedence that is not plain, the name stands for nothing.
@@ -69,11 +70,13 @@ func columnPath(n node) []string {
 	return path
 }
 
-// own looks in this SELECT alone. It reports whether the name might stand for anything here, such as a field of a column.
+// own looks in this SELECT alone. It reports whether the name might stand for anything here,
+// such as a field of a column.
 func (s *names) own(path []string) (_ *schema.Ref, claimed bool) {
 	alias, isAlias := s.aliases[path[0]]
 	if c := s.inFrom(path); c.name != "" {
-		if len(path) == 1 && s.aliasesCompete && (s.moreAliases || isAlias && (alias == nil || c.ref == nil || *alias != *c.ref)) {
+		if len(path) == 1 && s.aliasesCompete &&
+			(s.moreAliases || isAlias && (alias == nil || c.ref == nil || *alias != *c.ref)) {
 			return nil, true
 		}
 		return c.ref, true
@@ -90,7 +93,8 @@ func (s *names) own(path []string) (_ *schema.Ref, claimed bool) {
 
 // mayHave reports whether a column or an item of FROM has a name, or one whose name is unknown might.
 func (r relation) mayHave(name string) bool {
-	return name == schema.SeqName || !allNamed(r.columns) || slices.ContainsFunc(r.columns, column{name: name}.sameName) ||
+	return name == schema.SeqName || !allNamed(r.columns) ||
+		slices.ContainsFunc(r.columns, column{name: name}.sameName) ||
 		slices.ContainsFunc(r.items, func(i item) bool {
 			return i.alias == name || i.alias == "" && strings.HasPrefix(name, "unnamed_subquery")
 		})

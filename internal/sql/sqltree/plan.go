@@ -28,7 +28,8 @@ type Environment struct {
 	Clocks schema.Clocks
 	// Without an Engine, the terms that need one are opaque.
 	Engine Engine
-	// Foreign is set if another engine runs the query. It may divide integers or rank NaN otherwise, so only plain terms count.
+	// Foreign is set if another engine runs the query.
+	// It may divide integers or rank NaN otherwise, so only plain terms count.
 	Foreign bool
 }
 
@@ -89,14 +90,18 @@ func (p *planner) occur(t *schema.Table, alias string, free bool) relation {
 	p.Occurrences = append(p.Occurrences, Occurrence{Table: t, Alias: unique, Free: free})
 	r := relation{block: &Block{Occurrences: []int{occurrence}}}
 	for i, c := range t.Columns {
-		r.columns = append(r.columns, column{name: schema.FoldCase(c.Name), ref: &schema.Ref{Occurrence: occurrence, Column: i}})
+		r.columns = append(r.columns, column{
+			name: schema.FoldCase(c.Name), ref: &schema.Ref{Occurrence: occurrence, Column: i},
+		})
 	}
 	return r
 }
 
 // supply makes a column that the blocks supply, each from a column of its own. It returns nil unless all have one type.
 func (p *planner) supply(to *Block, blocks []*Block, columns []column) *schema.Ref {
-	if slices.ContainsFunc(columns, func(c column) bool { return c.ref == nil || p.typeOf(*c.ref) != p.typeOf(*columns[0].ref) }) {
+	if slices.ContainsFunc(columns, func(c column) bool {
+		return c.ref == nil || p.typeOf(*c.ref) != p.typeOf(*columns[0].ref)
+	}) {
 		return nil
 	}
 	free := p.freeColumn(to, p.typeOf(*columns[0].ref))
@@ -231,7 +236,8 @@ func (p *planner) linked(n node, s site) (relation, schema.Predicate) {
 	p.Irregular = p.Irregular || len(p.Occurrences) > before
 	op, isComparison := comparisons[n.text("comparison_type")]
 	left := s.names.column(n.child("child"))
-	if n.text("subquery_type") == "ANY" && isComparison && left != nil && len(r.columns) == 1 && r.columns[0].ref != nil {
+	if n.text("subquery_type") == "ANY" && isComparison && left != nil && len(r.columns) == 1 &&
+		r.columns[0].ref != nil {
 		return r, p.compareColumns(*left, op, *r.columns[0].ref)
 	}
 	return r, opaque
@@ -258,7 +264,8 @@ func (p *planner) filter(b *Block, condition node, s site) {
 	}
 }
 
-// joinScalar returns what follows from "column = (SELECT column …)": a row passes only if it joins the subquery, as with IN.
+// joinScalar returns what follows from "column = (SELECT column …)":
+// a row passes only if it joins the subquery, as with IN.
 func (p *planner) joinScalar(b *Block, n node, s site) []schema.Predicate {
 	for _, sides := range [][2]string{{"left", "right"}, {"right", "left"}} {
 		column, subquery := s.names.column(n.child(sides[0])), n.child(sides[1])

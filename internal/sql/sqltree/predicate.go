@@ -121,9 +121,11 @@ func (p *planner) inConstants(n node, s *names) schema.Predicate {
 }
 
 func (p *planner) between(n node, s *names) schema.Predicate {
-	low, high := p.compare(n.child("input"), schema.Ge, n.child("lower"), s), p.compare(n.child("input"), schema.Le, n.child("upper"), s)
+	low, high := p.compare(n.child("input"), schema.Ge, n.child("lower"), s), p.compare(n.child("input"), schema.Le,
+		n.child("upper"), s)
 	// All three are cast to one type, so a strange bound changes the meaning of the other.
-	if low.Op == schema.Opaque || high.Op == schema.Opaque || !n.only("input", "lower", "upper") || p.typeOf(low.Column) != p.typeOf(high.Column) {
+	if low.Op == schema.Opaque || high.Op == schema.Opaque || !n.only("input", "lower", "upper") ||
+		p.typeOf(low.Column) != p.typeOf(high.Column) {
 		return opaque
 	}
 	return schema.AllOf(low, high)
@@ -152,7 +154,8 @@ func (p *planner) notDistinct(n node, s *names) schema.Predicate {
 func (p *planner) like(n node, s *names) schema.Predicate {
 	op, ok := map[string]schema.Op{"~~": schema.Like, "!~~": schema.NotLike}[n.name()]
 	arguments := n.arguments()
-	if !ok || len(arguments) != 2 || !n.only("function_name", "qualified_name", "arguments", "is_operator", "order_bys") {
+	if !ok || len(arguments) != 2 ||
+		!n.only("function_name", "qualified_name", "arguments", "is_operator", "order_bys") {
 		return opaque
 	}
 	column := s.column(arguments[0])
@@ -171,7 +174,8 @@ const UnderFunction = "under"
 func isCall(n node, name string, arguments int) bool {
 	given := n.children("arguments")
 	return n.text("type") == "FUNCTION" && schema.FoldCase(n.name()) == name && len(given) == arguments &&
-		n.only("function_name", "qualified_name", "arguments", "order_bys") && len(n.child("order_bys").list("orders")) == 0 &&
+		n.only("function_name", "qualified_name", "arguments", "order_bys") &&
+		len(n.child("order_bys").list("orders")) == 0 &&
 		all(given, func(argument node) bool { return argument.only("expression") })
 }
 

@@ -49,7 +49,8 @@ func unknown() relation {
 
 // absorb joins another block to b.
 func absorb(b, other *Block) {
-	b.Occurrences, b.Where, b.Inner = append(b.Occurrences, other.Occurrences...), append(b.Where, other.Where...), append(b.Inner, other.Inner...)
+	b.Occurrences, b.Where, b.Inner = append(b.Occurrences, other.Occurrences...), append(b.Where, other.Where...),
+		append(b.Inner, other.Inner...)
 }
 
 // detached returns the relation for rows that depend on r's in some unknown way, and may exist where r has none.

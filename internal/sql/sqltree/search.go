@@ -31,7 +31,8 @@ func (t *Tree) Searches(lookup func(name string) *schema.Table, params []schema.
 	for _, b := range t.searching {
 		for _, mention := range filtered(b.node.child("from_table")) {
 			table := lookup(mention.name())
-			if !slices.ContainsFunc(b.tables, mention.is) || table == nil || len(table.Text) == 0 || t.mentions(table.Name) > 1 {
+			if !slices.ContainsFunc(b.tables, mention.is) || table == nil || len(table.Text) == 0 ||
+				t.mentions(table.Name) > 1 {
 				continue
 			}
 			for _, call := range conjuncts(b.node.child("where_clause")) {
@@ -74,10 +75,12 @@ func filtered(from node) []node {
 	return nil
 }
 
-// mergesColumns reports whether a bare name may be the column of either side of a join. Otherwise the engine would refuse one that both have.
+// mergesColumns reports whether a bare name may be the column of either side of a join.
+// Otherwise the engine would refuse one that both have.
 func mergesColumns(from node) bool {
 	return from.text("type") == "JOIN" &&
-		(len(from.list("using_columns")) > 0 || from.text("ref_type") == "NATURAL" || mergesColumns(from.child("left")) || mergesColumns(from.child("right")))
+		(len(from.list("using_columns")) > 0 || from.text("ref_type") == "NATURAL" ||
+			mergesColumns(from.child("left")) || mergesColumns(from.child("right")))
 }
 
 // searchOf returns what a call searches a table's indexed column for. With bare, that needs no table's name.
@@ -87,14 +90,16 @@ func searchOf(call, mention node, table *schema.Table, bare bool, params []schem
 	}
 	arguments, column := call.arguments(), schema.FoldCase(table.Columns[table.Text[0]].Name)
 	path, search := columnPath(arguments[0]), arguments[1]
-	if (!bare || !slices.Equal(path, []string{column})) && !slices.Equal(path, []string{schema.FoldCase(aliasOf(mention)), column}) {
+	if (!bare || !slices.Equal(path, []string{column})) &&
+		!slices.Equal(path, []string{schema.FoldCase(aliasOf(mention)), column}) {
 		return "", false
 	}
 	number, err := strconv.Atoi(search.text("identifier"))
 	if err == nil && search.text("type") == "VALUE_PARAMETER" && 0 < number && number <= len(params) {
 		return string(params[number-1].Bytes), params[number-1].Type == schema.Text
 	}
-	return search.child("literal").text("text"), search.text("type") == "VALUE_CONSTANT" && search.child("literal").text("kind") == "STRING"
+	return search.child("literal").text("text"), search.text("type") == "VALUE_CONSTANT" &&
+		search.child("literal").text("kind") == "STRING"
 }
 
 // Unsearched returns the name that the engine would give a column, had the query not been changed by Searched.

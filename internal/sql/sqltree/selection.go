@@ -15,7 +15,8 @@ type selection struct {
 }
 
 func (p *planner) selection(n node, s site) relation {
-	if n.child("from_table").text("type") == "EMPTY" && n.only("cte_map", "select_list", "from_table", "aggregate_handling") {
+	if n.child("from_table").text("type") == "EMPTY" &&
+		n.only("cte_map", "select_list", "from_table", "aggregate_handling") {
 		if r, ok := p.literalRows([][]node{n.children("select_list")}); ok {
 			for i, expression := range n.children("select_list") {
 				r.columns[i].name = schema.FoldCase(expression.text("alias"))
@@ -41,7 +42,8 @@ func (p *planner) selection(n node, s site) relation {
 
 	r := relation{block: from.block, columns: sel.columns(), summary: from.summary}
 	// Past WHERE, the engine may prefer a column of the select list to one of FROM.
-	sel.names.aliases, sel.names.moreAliases, sel.names.aliasesCompete = byName(r.columns), slices.ContainsFunc(r.columns, isGap), true
+	sel.names.aliases, sel.names.moreAliases, sel.names.aliasesCompete =
+		byName(r.columns), slices.ContainsFunc(r.columns, isGap), true
 	for _, keys := range sel.partitions() {
 		r.columns, r.summary = keeping(r.columns, keys), true
 	}
@@ -74,7 +76,9 @@ func mentions(subquery, other *Block) bool {
 	if isDetached := len(subquery.Occurrences)+len(subquery.Where) == 0 && len(subquery.Inner) > 0; isDetached {
 		subquery = subquery.Inner[0]
 	}
-	return slices.ContainsFunc(schema.AllOf(subquery.Where...).Refs(), func(r schema.Ref) bool { return other.Has(r.Occurrence) })
+	return slices.ContainsFunc(schema.AllOf(subquery.Where...).Refs(), func(r schema.Ref) bool {
+		return other.Has(r.Occurrence)
+	})
 }
 
 // having adds the terms that keep or drop whole groups by their keys.
@@ -83,7 +87,8 @@ func (p *planner) having(sel selection, b *Block) {
 	for _, n := range conjuncts(sel.child("having")) {
 		byKeys := true
 		term := p.predicate(n, sel.names).MapLeaves(func(leaf schema.Predicate) schema.Predicate {
-			byKeys = byKeys && leaf.Op != schema.Opaque && !slices.ContainsFunc(leaf.Refs(), func(r schema.Ref) bool { return !slices.Contains(keys, r) })
+			byKeys = byKeys && leaf.Op != schema.Opaque &&
+				!slices.ContainsFunc(leaf.Refs(), func(r schema.Ref) bool { return !slices.Contains(keys, r) })
 			return leaf
 		})
 		if byKeys && len(keys) > 0 {
@@ -132,7 +137,9 @@ func (s selection) columns() []column {
 		case contains(expression, expands), expression.text("alias") == "" && borrowsName(expression):
 			columns = append(columns, gap)
 		case path != nil:
-			columns = append(columns, column{name: cmp.Or(schema.FoldCase(expression.text("alias")), path[len(path)-1]), ref: s.bare(expression).ref})
+			columns = append(columns, column{
+				name: cmp.Or(schema.FoldCase(expression.text("alias")), path[len(path)-1]), ref: s.bare(expression).ref,
+			})
 		default:
 			columns = append(columns, column{name: schema.FoldCase(expression.text("alias"))})
 		}
@@ -145,7 +152,8 @@ func (s selection) columns() []column {
 
 // expands reports whether an expression may stand for several columns.
 func expands(n node) bool {
-	return n.text("class") == "STAR" || slices.Contains([]string{"unnest", "unlist"}, schema.FoldCase(n.text("function_name")))
+	return n.text("class") == "STAR" ||
+		slices.Contains([]string{"unnest", "unlist"}, schema.FoldCase(n.text("function_name")))
 }
 
 // borrowsName reports whether an expression that is no name may be called by one, as #1 is.
@@ -155,7 +163,9 @@ func borrowsName(n node) bool {
 
 func (s selection) star(n node) []column {
 	if !n.only("relation_name", "exclude_list", "qualified_exclude_list") || n.text("alias") != "" ||
-		slices.ContainsFunc(n.children("qualified_exclude_list"), func(excluded node) bool { return !isSeq(excluded.text("column")) }) {
+		slices.ContainsFunc(n.children("qualified_exclude_list"), func(excluded node) bool {
+			return !isSeq(excluded.text("column"))
+		}) {
 		return []column{gap}
 	}
 	columns := s.names.from.columns
@@ -168,7 +178,8 @@ func (s selection) star(n node) []column {
 	}
 	excluded := n.texts("exclude_list")
 	// A column of unknown name may be one of those excluded, and one called _seq may be the one that hideSeq meant.
-	if len(excluded) > 0 && !allNamed(columns) || len(n.list("qualified_exclude_list")) > 0 && slices.ContainsFunc(columns, column{name: schema.SeqName}.sameName) {
+	if len(excluded) > 0 && !allNamed(columns) || len(n.list("qualified_exclude_list")) > 0 &&
+		slices.ContainsFunc(columns, column{name: schema.SeqName}.sameName) {
 		return []column{gap}
 	}
 	return slices.DeleteFunc(slices.Clone(columns), func(c column) bool {
@@ -192,7 +203,8 @@ func (s selection) needsCombinations() bool {
 	list := s.children("select_list")
 	for _, n := range list {
 		// A star may stand for no column, or for those of an outer query.
-		if s.bare(n).name != "" || n.text("class") == "STAR" && slices.ContainsFunc(s.star(n), func(c column) bool { return !c.isGap }) {
+		if s.bare(n).name != "" ||
+			n.text("class") == "STAR" && slices.ContainsFunc(s.star(n), func(c column) bool { return !c.isGap }) {
 			return true
 		}
 	}

@@ -23,7 +23,8 @@ func (w *walker) hideSeq(hasSeq func(table string) bool) (changed bool, err erro
 	for _, b := range w.blocks {
 		tables := slices.DeleteFunc(slices.Clone(b.tables), func(t node) bool { return !hasSeq(t.name()) })
 		if b.natural && len(tables) > 0 {
-			return false, refusal.Errorf(refusal.BadSQL, "a query that names _seq cannot use NATURAL JOIN; list the columns with USING")
+			return false, refusal.Errorf(refusal.BadSQL,
+				"a query that names _seq cannot use NATURAL JOIN; list the columns with USING")
 		}
 		for _, star := range b.stars {
 			for _, t := range tables {
@@ -38,11 +39,15 @@ func exclude(star node, table string) bool {
 	const field = "qualified_exclude_list"
 	same := func(name string) bool { return schema.FoldCase(name) == schema.FoldCase(table) }
 	excluded := slices.ContainsFunc(star.texts("exclude_list"), isSeq) ||
-		slices.ContainsFunc(star.children(field), func(n node) bool { return same(n.text("table")) && isSeq(n.text("column")) })
+		slices.ContainsFunc(star.children(field), func(n node) bool {
+			return same(n.text("table")) && isSeq(n.text("column"))
+		})
 	relation := star.text("relation_name")
 	if excluded || relation != "" && !same(relation) || star.child("expr") != nil {
 		return false
 	}
-	star[field] = append(star.list(field), map[string]any{"catalog": "", "schema": "", "table": table, "column": schema.SeqName})
+	star[field] = append(star.list(field), map[string]any{
+		"catalog": "", "schema": "", "table": table, "column": schema.SeqName,
+	})
 	return true
 }

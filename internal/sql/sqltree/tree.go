@@ -45,7 +45,8 @@ func Parse(serialized []byte, hasSeq func(table string) bool) (t *Tree, rewritte
 	switch {
 	case document.text("error_type") == "not implemented":
 		return nil, nil, refusal.Errorf(refusal.Forbidden,
-			"the statements are SELECT, INSERT, DELETE, CREATE TABLE, ALTER TABLE and DROP TABLE; a PIVOT needs its IN list")
+			"the statements are SELECT, INSERT, DELETE, CREATE TABLE, ALTER TABLE and DROP TABLE; "+
+				"a PIVOT needs its IN list")
 	case document.flag("error"):
 		return nil, nil, refusal.Errorf(refusal.Syntax, "%s", document.text("error_message"))
 	case len(statements) != 1:
@@ -57,7 +58,9 @@ func Parse(serialized []byte, hasSeq func(table string) bool) (t *Tree, rewritte
 		return nil, nil, err
 	}
 	t.Tables, t.Reported, t.UsesSeq, t.UsesClock = w.tables, w.reported, w.usesSeq, w.usesClock
-	t.searching = slices.DeleteFunc(slices.Clone(w.blocks), func(b *selectBlock) bool { return !b.searches || b.node["sample"] != nil })
+	t.searching = slices.DeleteFunc(slices.Clone(w.blocks), func(b *selectBlock) bool {
+		return !b.searches || b.node["sample"] != nil
+	})
 	t.Shape = shape(t.root)
 	changed, err := w.hideSeq(hasSeq)
 	if err != nil || !changed {

@@ -11,7 +11,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// Whether the time zone matters to a query depends on its types, and on casts that nobody wrote. So it is read from the engine's plan.
+// Whether the time zone matters to a query depends on its types, and on casts that nobody wrote.
+// So it is read from the engine's plan.
 
 var (
 	zonedType = regexp.MustCompile(`(?i)time zone|timestamptz|timetz`)
@@ -22,7 +23,8 @@ var (
 		epoch epoch_ms epoch_us epoch_ns greatest least isfinite isinf`)
 	// timeMakers can give an instant without taking one.
 	timeMakers = strings.Fields(`make_timestamptz to_timestamp timezone strptime try_strptime uuid_extract_timestamp
-		from_json from_json_strict json_transform json_transform_strict age ago current_localtime current_localtimestamp get_current_time`)
+		from_json from_json_strict json_transform json_transform_strict age ago
+		current_localtime current_localtimestamp get_current_time`)
 )
 
 // Planner is the engine, with the query's tables bound.
@@ -47,7 +49,8 @@ func (t *Tree) ZonedPart(engine Planner) (part string, err error) {
 	if err != nil {
 		return "", err
 	}
-	tree, err := json.Marshal(guardTimes(t.document, guard.children("statements")[0].child("node").children("select_list")[0]))
+	tree, err := json.Marshal(
+		guardTimes(t.document, guard.children("statements")[0].child("node").children("select_list")[0]))
 	if err != nil {
 		return "", err
 	}
@@ -80,7 +83,8 @@ func decode(text []byte, err error) (n node, _ error) {
 	return n, err
 }
 
-// guardTimes copies a tree, with each time that it makes inside a volatile CASE. Otherwise what is done with it is worked out before the plan.
+// guardTimes copies a tree, with each time that it makes inside a volatile CASE.
+// Otherwise what is done with it is worked out before the plan.
 func guardTimes(tree, guard node) any {
 	return rewrite(map[string]any(tree), func(original, n node) node {
 		if !makesTime(original) {
@@ -94,7 +98,8 @@ func guardTimes(tree, guard node) any {
 
 func makesTime(n node) bool {
 	path, function := columnPath(n), schema.FoldCase(n.text("function_name"))
-	return len(path) == 1 && slices.Contains(keywordValues, path[0]) || clockFunctions[function] != "" || slices.Contains(timeMakers, function) ||
+	return len(path) == 1 && slices.Contains(keywordValues, path[0]) || clockFunctions[function] != "" ||
+		slices.Contains(timeMakers, function) ||
 		n.text("class") == "CAST" && hasZone(n["type_expr"])
 }
 

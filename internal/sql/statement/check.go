@@ -130,7 +130,9 @@ func (p *checkParser) operand() operand {
 	default:
 		name := p.Name("a column or a constant")
 		if p.At("(") {
-			p.Refusef(refusal.Unsupported, "functions such as %s are not supported, only comparisons, IN, LIKE, BETWEEN, IS NULL, AND, OR and NOT", refusal.Excerpt(name))
+			p.Refusef(refusal.Unsupported,
+				"functions such as %s are not supported, only comparisons, IN, LIKE, BETWEEN, IS NULL, AND, OR and NOT",
+				refusal.Excerpt(name))
 		}
 		var err error
 		if o.column, err = findColumn(p.table, name); err != nil {

@@ -51,7 +51,8 @@ func TypeNamed(word string) (schema.Type, bool) {
 
 func (p *parser) create() Statement {
 	if p.At("TEMP") || p.At("TEMPORARY") {
-		p.Refusef(refusal.Unsupported, "there are no temporary tables: leave out %s, and drop the table later", strings.ToUpper(p.Token.Text))
+		p.Refusef(refusal.Unsupported, "there are no temporary tables: leave out %s, and drop the table later",
+			strings.ToUpper(p.Token.Text))
 	}
 	p.Expect("TABLE")
 	s := Create{IfNotExists: p.Accept("IF", "NOT", "EXISTS"), Table: schema.NewTable(p.TableName())}
@@ -105,7 +106,8 @@ func (p *parser) alter() Alter {
 			p.Expected("ADD COLUMN or SET (option = 'value')")
 		}
 		if d.key != nil {
-			p.Refusef(refusal.Unsupported, "a table's key cannot be changed: create another table and INSERT … SELECT into it")
+			p.Refusef(refusal.Unsupported,
+				"a table's key cannot be changed: create another table and INSERT … SELECT into it")
 		}
 		s.changes = append(s.changes, d)
 	}
@@ -124,7 +126,8 @@ func (s Alter) Apply(old *schema.Table) (*schema.Table, error) {
 		}
 	}
 	if t.Source != old.Source {
-		return nil, refusal.Errorf(refusal.Unsupported, "a table's source column cannot be changed: create another table and INSERT … SELECT into it")
+		return nil, refusal.Errorf(refusal.Unsupported,
+			"a table's source column cannot be changed: create another table and INSERT … SELECT into it")
 	}
 	return t, nil
 }
@@ -138,7 +141,8 @@ func (p *parser) column(d *definition) {
 			c.NotNull = true
 		case p.Accept("NULL"), p.constraint(d, c.Name):
 		case p.At("DEFAULT"):
-			p.Refusef(refusal.Unsupported, "column %q: DEFAULT is not supported; a field that a row lacks is NULL", c.Name)
+			p.Refusef(refusal.Unsupported, "column %q: DEFAULT is not supported; a field that a row lacks is NULL",
+				c.Name)
 		default:
 			d.columns = append(d.columns, c)
 			return
@@ -151,9 +155,11 @@ func (p *parser) columnType(column string) schema.Type {
 	t, ok := typeNames[name]
 	switch {
 	case name == "decimal" || name == "numeric":
-		p.Refusef(refusal.Unsupported, "column %q: DECIMAL is not supported; use BIGINT in the smallest unit to stay exact, or DOUBLE", column)
+		p.Refusef(refusal.Unsupported,
+			"column %q: DECIMAL is not supported; use BIGINT in the smallest unit to stay exact, or DOUBLE", column)
 	case !ok:
-		p.Failf("column %q: type %s is not one of BOOLEAN, BIGINT, DOUBLE, TEXT, TIMESTAMPTZ and JSON", column, refusal.Excerpt(name))
+		p.Failf("column %q: type %s is not one of BOOLEAN, BIGINT, DOUBLE, TEXT, TIMESTAMPTZ and JSON",
+			column, refusal.Excerpt(name))
 	}
 	_ = p.Accept("PRECISION") || p.Accept("VARYING")
 	if p.At("(") {
@@ -179,7 +185,8 @@ func (p *parser) constraint(d *definition, column string) bool {
 	case p.Accept("CHECK"):
 		d.checks = append(d.checks, p.Parenthesized())
 	case p.At("UNIQUE"), p.At("FOREIGN"), p.At("REFERENCES"):
-		p.Refusef(refusal.Unsupported, "%s is not supported; the constraints are NOT NULL, PRIMARY KEY and CHECK", strings.ToUpper(p.Token.Text))
+		p.Refusef(refusal.Unsupported, "%s is not supported; the constraints are NOT NULL, PRIMARY KEY and CHECK",
+			strings.ToUpper(p.Token.Text))
 	default:
 		return false
 	}
@@ -255,7 +262,8 @@ func (o option) set(t *schema.Table) (err error) {
 		if path, err = column(); path == schema.None {
 			t.Tree = nil
 		} else {
-			t.Tree = append(schema.Order{path}, slices.DeleteFunc(slices.Clone(t.Key), func(c int) bool { return c == path })...)
+			t.Tree = append(schema.Order{path},
+				slices.DeleteFunc(slices.Clone(t.Key), func(c int) bool { return c == path })...)
 		}
 	case "text":
 		var text int

@@ -140,7 +140,8 @@ func parse(sql string, clocks schema.Clocks) (Statement, error) {
 		p.Expect("FROM")
 		return p.delete(), p.Finish()
 	case p.At("UPDATE"):
-		return nil, refusal.Errorf(refusal.Unsupported, "there is no UPDATE: INSERT the whole row, and it replaces the one with its key")
+		return nil, refusal.Errorf(refusal.Unsupported,
+			"there is no UPDATE: INSERT the whole row, and it replaces the one with its key")
 	case p.Accept("SHOW", "TABLES"):
 		return ShowTables{}, p.Finish()
 	case p.Accept("DESCRIBE") || p.Accept("DESC"):
@@ -156,7 +157,8 @@ func (p *parser) insert() Insert {
 	s := Insert{Table: p.TableName()}
 	// A parenthesis opens either the column list or the query.
 	ahead := *p
-	if ahead.Accept("(") && !ahead.At("(") && !ahead.At("SELECT") && !ahead.At("WITH") && !ahead.At("VALUES") && !ahead.At("FROM") {
+	if ahead.Accept("(") && !ahead.At("(") && !ahead.At("SELECT") && !ahead.At("WITH") && !ahead.At("VALUES") &&
+		!ahead.At("FROM") {
 		s.Columns = p.NameList()
 	}
 	if ahead := *p; ahead.Accept("VALUES") {

@@ -6,10 +6,17 @@ import (
 )
 
 var definitions = map[string]string{
-	"create table T (a int primary key, b character varying(10) not null, c double precision null,);":                                               `CREATE TABLE "T" ("a" BIGINT, "b" TEXT NOT NULL, "c" DOUBLE, PRIMARY KEY ("a"))`,
-	`CREATE TABLE t (s TEXT, "a,""b" TIMESTAMP(3) WITHOUT TIME ZONE) /* x /* y */ */ WITH (ORDER = '"a,""b", S', sources = 'it''s%', source = 's')`: `CREATE TABLE "t" ("s" TEXT, "a,""b" TIMESTAMPTZ) WITH (source = 's', sources = 'it''s%', order = '"a,""b", "s"')`,
-	"CREATE TABLE t (a BIGINT CHECK (NOT (a BETWEEN -1 AND 5 OR 9 < a)), b BOOL, CONSTRAINT c CHECK (b OR a NOT IN (2, NULL, 1)))":                  `CREATE TABLE "t" ("a" BIGINT, "b" BOOLEAN, CHECK (("a" < -1 OR "a" > 5) AND "a" <= 9), CHECK ("b" = true OR "a" NOT IN (NULL, 1, 2)))`,
-	"CREATE TABLE t (f FLOAT CHECK (f <> 'NaN' AND f < 1e30), at TIMESTAMPTZ CHECK (at > TIMESTAMPTZ '2006-03-15 01:00:00+01'))":                    `CREATE TABLE "t" ("f" DOUBLE, "at" TIMESTAMPTZ, CHECK ("f" <> 'NaN' AND "f" < 1e+30), CHECK ("at" > '2006-03-15T00:00:00Z'))`,
+	"create table T (a int primary key, b character varying(10) not null, c double precision null,);": `CREATE TABLE ` +
+		`"T" ("a" BIGINT, "b" TEXT NOT NULL, "c" DOUBLE, PRIMARY KEY ("a"))`,
+	`CREATE TABLE t (s TEXT, "a,""b" TIMESTAMP(3) WITHOUT TIME ZONE) /* x /* y */ */ WITH (ORDER = '"a,""b", S', ` +
+		`sources = 'it''s%', source = 's')`: `CREATE TABLE "t" ("s" TEXT, "a,""b" TIMESTAMPTZ) WITH (source = 's', ` +
+		`sources = 'it''s%', order = '"a,""b", "s"')`,
+	"CREATE TABLE t (a BIGINT CHECK (NOT (a BETWEEN -1 AND 5 OR 9 < a)), b BOOL, " +
+		"CONSTRAINT c CHECK (b OR a NOT IN (2, NULL, 1)))": `CREATE TABLE "t" ("a" BIGINT, "b" BOOLEAN, ` +
+		`CHECK (("a" < -1 OR "a" > 5) AND "a" <= 9), CHECK ("b" = true OR "a" NOT IN (NULL, 1, 2)))`,
+	"CREATE TABLE t (f FLOAT CHECK (f <> 'NaN' AND f < 1e30), at TIMESTAMPTZ CHECK (at > TIMESTAMPTZ '2006-03-15 " +
+		"01:00:00+01'))": `CREATE TABLE "t" ("f" DOUBLE, "at" TIMESTAMPTZ, CHECK ("f" <> 'NaN' AND "f" < 1e+30), ` +
+		`CHECK ("at" > '2006-03-15T00:00:00Z'))`,
 }
 
 func TestDefinitionsHaveOneStoredForm(t *testing.T) {

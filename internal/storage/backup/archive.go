@@ -85,10 +85,13 @@ func (s storedContents) parse() (_ Contents, err error) {
 			return Contents{}, err
 		}
 	}
-	m := &manifest.Manifest{Sorted: s.Sorted, Gaps: s.Gaps, Tables: schema.NewTables(tables...), Runs: map[schema.TableID][]manifest.Run{}}
+	m := &manifest.Manifest{
+		Sorted: s.Sorted, Gaps: s.Gaps, Tables: schema.NewTables(tables...), Runs: map[schema.TableID][]manifest.Run{},
+	}
 	for _, run := range s.Runs {
 		if m.Tables.ByID(run.Table) == nil {
-			return Contents{}, fmt.Errorf("the backup has rows of table %d, which this release does not know", run.Table)
+			return Contents{}, fmt.Errorf("the backup has rows of table %d, which this release does not know",
+				run.Table)
 		}
 		m.Runs[run.Table] = append(m.Runs[run.Table], run)
 	}

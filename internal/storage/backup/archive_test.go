@@ -63,7 +63,8 @@ func TestWhatThisReleaseCannotReadIsNamed(t *testing.T) {
 	with := func(manifest string) []byte {
 		return build(t, func(w *Writer) error { return w.put(manifestMember, []byte(manifest)) })
 	}
-	wantRefusal(t, bytes.Replace(with("{}"), []byte("format 2"), []byte("format 9"), 1), `backup format version "9" is unknown: this release reads up to version 2`)
+	wantRefusal(t, bytes.Replace(with("{}"), []byte("format 2"), []byte("format 9"), 1),
+		`backup format version "9" is unknown: this release reads up to version 2`)
 	wantRefusal(t, with(`{"Later": 1}`), `unknown field "Later"`)
 	wantRefusal(t, with(`{"Runs": [{"Table": -99}]}`), "table -99, which this release does not know")
 	wantRefusal(t, bytes.Repeat([]byte("a,b\n"), 1000), "it is not a Hitherto backup")
@@ -71,11 +72,14 @@ func TestWhatThisReleaseCannotReadIsNamed(t *testing.T) {
 
 func TestNamesAreNeverPaths(t *testing.T) {
 	for _, header := range []tar.Header{
-		{Name: "../t1_a.parquet"}, {Name: "/tables/t1_a.parquet"}, {Name: "tables/../t1_a.parquet"}, {Name: "tables/t1_a.parquet/../../x"}, {Name: "log/.."}, {Name: "catalog.sqlite"},
+		{Name: "../t1_a.parquet"}, {Name: "/tables/t1_a.parquet"}, {Name: "tables/../t1_a.parquet"},
+		{Name: "tables/t1_a.parquet/../../x"}, {Name: "log/.."}, {Name: "catalog.sqlite"},
 		{Name: "tables/t1_a.parquet", Typeflag: tar.TypeSymlink, Linkname: "x"},
 	} {
 		backup := build(t, func(w *Writer) error { return w.tar.WriteHeader(&header) })
-		_, err := Read(bytes.NewReader(backup), func(Kind, string, io.Reader) error { return errors.New("it was kept") })
+		_, err := Read(bytes.NewReader(backup), func(Kind, string, io.Reader) error {
+			return errors.New("it was kept")
+		})
 		if err == nil || !strings.Contains(err.Error(), "which no backup has") {
 			t.Errorf("%s gave %v", header.Name, err)
 		}

@@ -33,7 +33,8 @@ func Verify(in io.Reader) (Contents, error) {
 	return Read(in, func(Kind, string, io.Reader) error { return nil })
 }
 
-// Read is Verify, and gives each file to keep. Its name is safe in a path. Its bytes are known to be right only once Read has succeeded.
+// Read is Verify, and gives each file to keep. Its name is safe in a path.
+// Its bytes are known to be right only once Read has succeeded.
 func Read(in io.Reader, keep func(kind Kind, name string, content io.Reader) error) (Contents, error) {
 	r := reader{in: in, sum: sha256.New()}
 	r.tar = tar.NewReader(io.TeeReader(in, r.sum))
@@ -82,7 +83,8 @@ func (r reader) checkFormat() error {
 	case !ours:
 		return errForeign
 	case found != version && found != "1": // which differs only in what its files can hold
-		return fmt.Errorf("backup format version %s is unknown: this release reads up to version %s", refusal.Excerpt(found), version)
+		return fmt.Errorf("backup format version %s is unknown: this release reads up to version %s",
+			refusal.Excerpt(found), version)
 	}
 	return nil
 }

@@ -49,7 +49,9 @@ func (b *Bucket) Put(ctx context.Context, name string, content io.ReaderAt, size
 	}
 	options := minio.PutObjectOptions{
 		DisableContentSha256: true,
-		UserMetadata:         map[string]string{minio.ChecksumCRC32C.Key(): base64.StdEncoding.EncodeToString(sum.Sum(nil))},
+		UserMetadata: map[string]string{
+			minio.ChecksumCRC32C.Key(): base64.StdEncoding.EncodeToString(sum.Sum(nil)),
+		},
 	}
 	return b.failed("put", name, retry(ctx, func() error {
 		body := &loan{reader: io.NewSectionReader(content, 0, size)}
@@ -105,7 +107,9 @@ func (b *Bucket) List(ctx context.Context, prefix string) iter.Seq2[string, erro
 
 // page goes on from a key, since the continuation tokens of SeaweedFS 4.09 drop and repeat keys.
 func (b *Bucket) page(ctx context.Context, prefix, after string) (keys []string, err error) {
-	options := minio.ListObjectsOptions{Prefix: prefix, StartAfter: after, MaxKeys: pageSize, Recursive: true, FetchOwner: new(false)}
+	options := minio.ListObjectsOptions{
+		Prefix: prefix, StartAfter: after, MaxKeys: pageSize, Recursive: true, FetchOwner: new(false),
+	}
 	for object := range b.s3.ListObjectsIter(ctx, b.name, options) {
 		if object.Err != nil {
 			return nil, object.Err

@@ -25,7 +25,8 @@ func pretend(t *testing.T, handler http.HandlerFunc) {
 	t.Cleanup(server.Close)
 	for name, value := range map[string]string{
 		"AWS_ENDPOINT_URL": server.URL, "AWS_ENDPOINT_URL_S3": "", "AWS_REGION": "us-east-1",
-		"AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": "secret", "AWS_SESSION_TOKEN": "", "AWS_EC2_METADATA_DISABLED": "true",
+		"AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": "secret", "AWS_SESSION_TOKEN": "",
+		"AWS_EC2_METADATA_DISABLED": "true",
 	} {
 		t.Setenv(name, value)
 	}
@@ -43,7 +44,8 @@ func everyCall(t *testing.T, b *Bucket) map[string]func() error {
 func TestOpen(t *testing.T) {
 	pretend(t, func(http.ResponseWriter, *http.Request) { t.Error("Open made a request") })
 	for url, want := range map[string]string{
-		"s3://logs": "s3://logs/x", "s3://logs/": "s3://logs/x", "s3://logs/a/b": "s3://logs/a/b/x", "s3://logs/a/": "s3://logs/a/x",
+		"s3://logs": "s3://logs/x", "s3://logs/": "s3://logs/x", "s3://logs/a/b": "s3://logs/a/b/x",
+		"s3://logs/a/": "s3://logs/a/x",
 	} {
 		if got := open(t, url).URL("x"); got != want {
 			t.Errorf("%s: got %s, want %s", url, got, want)
@@ -119,7 +121,8 @@ func TestPutIsSentAgainWhole(t *testing.T) {
 	var requests atomic.Int32
 	pretend(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		if string(body) != "123456789" || r.URL.Path != "/logs/a/x" || r.Header.Get("X-Amz-Checksum-Crc32c") != "4waSgw==" {
+		if string(body) != "123456789" || r.URL.Path != "/logs/a/x" ||
+			r.Header.Get("X-Amz-Checksum-Crc32c") != "4waSgw==" {
 			t.Errorf("%s: %q with %v", r.URL, body, r.Header)
 		}
 		if requests.Add(1) == 1 {

@@ -52,8 +52,9 @@ func newTransport() *watchdog.Transport {
 	return &watchdog.Transport{
 		Patience: func(*http.Request) time.Duration { return 10 * time.Second },
 		Next: &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         (&net.Dialer{Timeout: 3 * time.Second}).DialContext, // all attempts fit in the patience
+			Proxy: http.ProxyFromEnvironment,
+			// all attempts fit in the patience
+			DialContext:         (&net.Dialer{Timeout: 3 * time.Second}).DialContext,
 			TLSHandshakeTimeout: 10 * time.Second,
 			MaxIdleConns:        32,
 			MaxIdleConnsPerHost: 32,
@@ -70,7 +71,8 @@ func parseURL(url string) (name, prefix string, err error) {
 	}
 	name, prefix, _ = strings.Cut(rest, "/")
 	if strings.ContainsAny(name, ":@") {
-		return "", "", errors.New("write it as s3://bucket/prefix, with the server in AWS_ENDPOINT_URL and the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+		return "", "", errors.New("write it as s3://bucket/prefix, with the server in AWS_ENDPOINT_URL and the " +
+			"keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 	}
 	if err := s3utils.CheckValidBucketName(name); err != nil {
 		return "", "", err
@@ -93,8 +95,10 @@ func customEndpoint() (*url.URL, error) {
 			continue
 		}
 		endpoint, err := url.Parse(value)
-		if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" || strings.Trim(endpoint.Path, "/") != "" {
-			return nil, fmt.Errorf("%s is %q: write it as https://host or http://host:port, with no path", variable, value)
+		if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" ||
+			strings.Trim(endpoint.Path, "/") != "" {
+			return nil, fmt.Errorf("%s is %q: write it as https://host or http://host:port, with no path",
+				variable, value)
 		}
 		return endpoint, nil
 	}

@@ -20,7 +20,8 @@ import (
 // followPause is the least time between two looks at the catalog that nobody waits for.
 const followPause = 20 * time.Millisecond
 
-// heard is what a member last heard from the catalog. It is immutable, and its own times are by the local, monotonic clock.
+// heard is what a member last heard from the catalog.
+// It is immutable, and its own times are by the local, monotonic clock.
 type heard struct {
 	catalog.Status
 	// The state has all that was committed before asOf. The latest look began at tried, and gave err.
@@ -32,7 +33,8 @@ type heard struct {
 
 func (h *heard) now() time.Time { return h.remote.Add(time.Since(h.local)) }
 
-// sync returns once the state has all that was committed before a time. Those who wait together share a look, which goes on if they leave.
+// sync returns once the state has all that was committed before a time.
+// Those who wait together share a look, which goes on if they leave.
 func (m *member) sync(ctx context.Context, since time.Time) error {
 	for {
 		looked := m.looked.Next()

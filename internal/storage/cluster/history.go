@@ -12,8 +12,9 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/cluster/catalog"
 )
 
-// A catalog goes back when a standby that lags is promoted, or a backup of it is put back. To go on would give out seqs twice,
-// move recency past lost rows, revive tokens, and remove as orphans the files of the true history. So whoever notices halts the cluster.
+// A catalog goes back when a standby that lags is promoted, or a backup of it is put back.
+// To go on would give out seqs twice, move recency past lost rows, revive tokens,
+// and remove as orphans the files of the true history. So whoever notices halts the cluster.
 // A member notices by what it has seen itself. One that starts has seen nothing, and goes by a note in the bucket.
 
 const progressObject, progressLine = "PROGRESS", "hitherto progress %d %d\n"

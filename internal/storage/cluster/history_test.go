@@ -35,10 +35,13 @@ func (m testMember) send(batch int64) (storage.Receipt, error) {
 	if _, _, err := m.Reach(m.t.Context(), time.Now(), 0); err != nil {
 		return storage.Receipt{}, err
 	}
-	return m.Commit(m.t.Context(), storage.Upload{Body: m.body(1), Delivery: recency.Delivery{Source: "m", Stream: "s", Batch: batch}})
+	return m.Commit(m.t.Context(), storage.Upload{
+		Body: m.body(1), Delivery: recency.Delivery{Source: "m", Stream: "s", Batch: batch},
+	})
 }
 
-// loseStandby has every commit wait for a standby that is not there, and cancels those waits, as a timeout or an admin does.
+// loseStandby has every commit wait for a standby that is not there, and cancels those waits,
+// as a timeout or an admin does.
 func loseStandby(t *testing.T, c Backend) (regain func()) {
 	conn, err := pgx.Connect(t.Context(), c.Catalog)
 	must(t, err)
@@ -47,7 +50,8 @@ func loseStandby(t *testing.T, c Backend) (regain func()) {
 	var cancelling sync.WaitGroup
 	cancelling.Go(func() {
 		for bell.Sleep(ctx, 5*time.Millisecond) == nil {
-			_, _ = conn.Exec(ctx, "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'") // it fails at the end
+			// it fails at the end
+			_, _ = conn.Exec(ctx, "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
 		}
 		_ = conn.Close(ctx)
 	})

@@ -54,7 +54,8 @@ func checkMark(ctx context.Context, c *catalog.Catalog, files *bucket.Bucket) er
 	case missing && hasStore:
 		return errors.New("the catalog has another store")
 	case missing:
-		// The garbage collector would take whatever else is under these names. Another process may have begun meanwhile.
+		// The garbage collector would take whatever else is under these names.
+		// Another process may have begun meanwhile.
 		for _, prefix := range append([]string{progressObject}, catalog.Prefixes...) {
 			for object, err := range files.List(ctx, prefix) {
 				if _, begun, _ := c.Identity(ctx); begun {

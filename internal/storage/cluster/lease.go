@@ -13,7 +13,8 @@ func (m *member) id() catalog.MemberID {
 }
 
 // renew joins anew after an expulsion. Nothing that was begun under the old id can then be committed.
-// One that cannot follow, as for a fault of its disk, lets its lease run out. Or it would keep the lead, and all the garbage.
+// One that cannot follow, as for a fault of its disk, lets its lease run out.
+// Or it would keep the lead, and all the garbage.
 func (m *member) renew() error {
 	s := m.heard.Load()
 	if m.goneBack() || s.err != nil && time.Since(s.asOf) > m.self.Patience {

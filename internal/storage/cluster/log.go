@@ -18,8 +18,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
-// Each server has a sequencer. It stores a group's rows, decides the group against the head that it knows, and commits the
-// frame if that is still the head. If not, it catches up and decides again; the stored rows serve for every try.
+// Each server has a sequencer. It stores a group's rows, decides the group against the head that it knows, and commits
+// the frame if that is still the head. If not, it catches up and decides again; the stored rows serve for every try.
 
 const (
 	// A body of this size gets an object of its own before it joins a group, which it would hold up.
@@ -182,7 +182,8 @@ func (l *log) tryCommit(id catalog.MemberID, oldest int64, requests []*storage.R
 			l.lost.Add(1)
 			return err
 		}
-		return refusal.Errorf(refusal.Unavailable, "%w; this upload may or may not be stored, so only one with a batch number is safe to send again", err)
+		return refusal.Errorf(refusal.Unavailable,
+			"%w; this upload may or may not be stored, so only one with a batch number is safe to send again", err)
 	}
 	l.commits.Add(1)
 	l.stamp, d.Cut = f.Stamp(), f.Cut

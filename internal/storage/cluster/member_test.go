@@ -109,7 +109,9 @@ func joinForTest(t *testing.T, c Backend, o storage.Options) testMember {
 	if s.Head().Seq == 0 {
 		definition, err := statement.ParseTable("CREATE TABLE t (v TEXT)", 1, 1)
 		m.must(err)
-		_, err = s.Commit(t.Context(), storage.Upload{Body: s.NewBody(), Definitions: []storage.Definition{{New: definition}}})
+		_, err = s.Commit(t.Context(), storage.Upload{
+			Body: s.NewBody(), Definitions: []storage.Definition{{New: definition}},
+		})
 		m.must(err)
 	}
 	m.table = s.Head().Tables.ByName("t")
@@ -131,9 +133,11 @@ func (m testMember) upload(body *wal.Body) {
 func TestCluster(t *testing.T) {
 	backends := clustertest.For(t)
 	for name, test := range map[string]func(*testing.T, Backend){
-		"retried body": retriedBody, "two leaders": twoLeaders, "absent standby": absentStandby, "weak commits": weakCommits,
-		"parts": partsMustBelongTogether(backends), "publications": publications,
-		"gone back": goneBack, "gone back and on": goneBackAndOn(1), "gone back and past": goneBackAndOn(2), "gone back unseen": goneBackUnseen,
+		"retried body": retriedBody, "two leaders": twoLeaders, "absent standby": absentStandby,
+		"weak commits": weakCommits,
+		"parts":        partsMustBelongTogether(backends), "publications": publications,
+		"gone back": goneBack, "gone back and on": goneBackAndOn(1), "gone back and past": goneBackAndOn(2),
+		"gone back unseen": goneBackUnseen,
 	} {
 		catalogURL, storeURL, err := backends.NewCluster(t.Context())
 		if err != nil {

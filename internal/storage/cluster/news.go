@@ -11,7 +11,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 )
 
-// news is what one server knows and the others need: its queries for the scheduler, and from the leader how the steps go.
+// news is what one server knows and the others need:
+// its queries for the scheduler, and from the leader how the steps go.
 type news struct {
 	Goals  []schedule.Goal
 	Models *cost.Book

@@ -23,7 +23,8 @@ func (r *runner) claimer() func() error {
 	return func() error {
 		for {
 			mu.Lock()
-			running, sorting := slices.Collect(maps.Keys(urgent)), slices.Contains(slices.Collect(maps.Values(urgent)), true)
+			running, sorting :=
+				slices.Collect(maps.Keys(urgent)), slices.Contains(slices.Collect(maps.Values(urgent)), true)
 			mu.Unlock()
 			full := len(running) >= r.self.Slots
 			if full && sorting {

@@ -7,7 +7,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
-// adopt moves those files of the updates to the base that a fold would only copy. So a bulk load in the table's order is written once.
+// adopt moves those files of the updates to the base that a fold would only copy.
+// So a bulk load in the table's order is written once.
 // Small runs are rewritten all the same, or the authority would come to have many small files.
 func (f *fold) adopt() {
 	if slices.ContainsFunc(f.Updates, func(run manifest.Run) bool { return !slices.Equal(run.Order, f.order) }) {
@@ -34,7 +35,9 @@ func (f *fold) adopt() {
 // canAdopt is for a file of one of the runs.
 func (f *fold) canAdopt(file tablefile.File, own int, runs []manifest.Run) bool {
 	for i, run := range runs {
-		next, _ := slices.BinarySearchFunc(run.Files, file, func(other, file tablefile.File) int { return other.Max.Compare(file.Min) })
+		next, _ := slices.BinarySearchFunc(run.Files, file, func(other, file tablefile.File) int {
+			return other.Max.Compare(file.Min)
+		})
 		if i != own && next < len(run.Files) && run.Files[next].Min.Compare(file.Max) <= 0 {
 			return false
 		}

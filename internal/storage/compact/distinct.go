@@ -14,7 +14,8 @@ const maxDistinctRows = 8 << 20
 // CheckDistinct passes on a stream of so many rows, and sets distinct if it can tell that no key comes twice.
 // That is usual in a first load, whose readers then have no versions to resolve.
 func CheckDistinct(t *schema.Table, rows Stream, count int64, distinct *bool) Stream {
-	if !t.Keyed() || count > maxDistinctRows || slices.ContainsFunc(t.Key, func(column int) bool { return t.Columns[column].Type == schema.Double }) {
+	if !t.Keyed() || count > maxDistinctRows ||
+		slices.ContainsFunc(t.Key, func(column int) bool { return t.Columns[column].Type == schema.Double }) {
 		return rows
 	}
 	return func(yield func(*schema.Batch, error) bool) {

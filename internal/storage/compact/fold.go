@@ -28,7 +28,9 @@ func (w Worker) Divide(t *schema.Table, runs []manifest.Run, shares int) (manife
 	out := span(t, runs, manifest.Authority)
 	whole := fold{Worker: w, table: t, order: out.Order, Share: Share{Expiries: manifest.Expiries(runs)}}
 	for _, run := range runs {
-		run.Files = slices.DeleteFunc(slices.Clone(run.Files), func(f tablefile.File) bool { return run.Fate(f, whole.Expiries) == manifest.Expired })
+		run.Files = slices.DeleteFunc(slices.Clone(run.Files), func(f tablefile.File) bool {
+			return run.Fate(f, whole.Expiries) == manifest.Expired
+		})
 		if run.Stage == manifest.Authority && run.Suits(t) {
 			whole.Base = run
 		} else {
@@ -161,7 +163,8 @@ func (f *fold) untouched(base []tablefile.File, updates *cursor) bool {
 // rangeToRewrite returns how many of the next files to merge with the next updates:
 // none if those fall in the gap before a full file.
 func (f *fold) rangeToRewrite(base []tablefile.File, updates *cursor) int {
-	if len(base) == 0 || updates.batch != nil && !f.isSmall(base[0]) && f.order.CompareKey(updates.batch, updates.row, base[0].Min) < 0 {
+	if len(base) == 0 ||
+		updates.batch != nil && !f.isSmall(base[0]) && f.order.CompareKey(updates.batch, updates.row, base[0].Min) < 0 {
 		return 0
 	}
 	n := 1

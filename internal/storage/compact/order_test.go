@@ -14,18 +14,26 @@ import (
 func awkward(r *rand.Rand, t schema.Type) schema.Value {
 	switch t {
 	case schema.Text:
-		return schema.TextValue(strings.Repeat("a", []int{0, 6, 7, 13, radixDepth + 9}[r.IntN(5)]) + []string{"", "\x00", "a", "\x00\x00", "é", "ab"}[r.IntN(6)])
+		return schema.TextValue(strings.Repeat("a", []int{0, 6, 7, 13, radixDepth + 9}[r.IntN(5)]) +
+			[]string{"", "\x00", "a", "\x00\x00", "é", "ab"}[r.IntN(6)])
 	case schema.Double:
-		return schema.FloatValue([]float64{0, math.Copysign(0, -1), math.NaN(), -math.NaN(), math.Inf(1), math.Inf(-1), -2.5, -1, 1e-300, r.NormFloat64()}[r.IntN(10)])
+		return schema.FloatValue(
+			[]float64{
+				0, math.Copysign(0, -1), math.NaN(), -math.NaN(), math.Inf(1), math.Inf(-1), -2.5, -1,
+				1e-300, r.NormFloat64(),
+			}[r.IntN(10)])
 	}
-	return schema.IntValue([]int64{math.MinInt64, -1, 0, 256, math.MaxInt64, r.Int64N(1000), int64(r.Uint64())}[r.IntN(7)])
+	return schema.IntValue(
+		[]int64{math.MinInt64, -1, 0, 256, math.MaxInt64, r.Int64N(1000), int64(r.Uint64())}[r.IntN(7)])
 }
 
 func TestRadixSortAgreesWithComparing(t *testing.T) {
 	for seed := range uint64(60) {
 		r, table := rand.New(rand.NewPCG(seed, 0)), &schema.Table{Source: schema.None, Time: schema.None}
 		for i := range 1 + r.IntN(3) {
-			table.Columns = append(table.Columns, schema.Column{Type: []schema.Type{schema.Text, schema.Double, schema.BigInt}[r.IntN(3)]})
+			table.Columns = append(table.Columns, schema.Column{
+				Type: []schema.Type{schema.Text, schema.Double, schema.BigInt}[r.IntN(3)],
+			})
 			if seed%2 == 0 {
 				table.Key = append(table.Key, i)
 			} else {

@@ -49,7 +49,8 @@ func (w Worker) paced(ctx context.Context, rows Stream) Stream {
 // batchRows keeps batches well below the size of a file, since files end only between them.
 func (w Worker) batchRows() int { return int(min(4096, 1+w.FileBytes/256)) }
 
-// Sort turns a table's rows, in the order of their arrival, into the files of a sorted run. It reserves memory by their count.
+// Sort turns a table's rows, in the order of their arrival, into the files of a sorted run.
+// It reserves memory by their count.
 func (w Worker) Sort(ctx context.Context, t *schema.Table, rows Stream, count int64) ([]tablefile.File, error) {
 	return w.write(ctx, t, ahead(t, w.sorted(ctx, t, w.paced(ctx, rows), count), count), w.FileBytes)
 }
@@ -58,7 +59,8 @@ func (w Worker) write(ctx context.Context, t *schema.Table, rows Stream, fileByt
 	return writeFiles(ctx, w.Files, t, w.paced(ctx, rows), fileBytes, w.Wrote)
 }
 
-// Merged describes the run that adjacent update runs make, but for its files. Deletes and expiries are kept, as older runs may have their rows.
+// Merged describes the run that adjacent update runs make, but for its files.
+// Deletes and expiries are kept, as older runs may have their rows.
 func Merged(t *schema.Table, runs []manifest.Run) manifest.Run {
 	out := span(t, runs, manifest.Merged)
 	out.Expiries = manifest.Expiries(runs)
@@ -87,7 +89,9 @@ func rowsIn(runs []manifest.Run) (rows int64) {
 
 func span(t *schema.Table, runs []manifest.Run, stage manifest.Stage) manifest.Run {
 	first, last := runs[0], runs[len(runs)-1]
-	return manifest.Run{Table: t.ID, After: first.After, Through: last.Through, Since: first.Since, Stage: stage, Order: t.SortOrder()}
+	return manifest.Run{
+		Table: t.ID, After: first.After, Through: last.Through, Since: first.Since, Stage: stage, Order: t.SortOrder(),
+	}
 }
 
 // readRun streams a run's rows in the table's present order.

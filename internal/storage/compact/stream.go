@@ -122,11 +122,15 @@ func ahead(t *schema.Table, rows Stream, count int64) Stream {
 
 // WriteFiles writes a stream to new files, starting another whenever one holds
 // fileBytes of rows. If it fails, it leaves no file behind.
-func WriteFiles(ctx context.Context, dir *tablefile.Dir, t *schema.Table, rows Stream, fileBytes int64) ([]tablefile.File, error) {
+func WriteFiles(
+	ctx context.Context, dir *tablefile.Dir, t *schema.Table, rows Stream, fileBytes int64,
+) ([]tablefile.File, error) {
 	return writeFiles(ctx, dir, t, rows, fileBytes, nil)
 }
 
-func writeFiles(ctx context.Context, dir *tablefile.Dir, t *schema.Table, rows Stream, fileBytes int64, wrote func(tablefile.File)) (files []tablefile.File, err error) {
+func writeFiles(
+	ctx context.Context, dir *tablefile.Dir, t *schema.Table, rows Stream, fileBytes int64, wrote func(tablefile.File),
+) (files []tablefile.File, err error) {
 	var w *tablefile.Writer
 	finish := func() error {
 		f, err := w.Finish()

@@ -39,7 +39,8 @@ func (m machine) reading() Reading {
 	}
 	updates, unsorted := 2e6*m.r.Float64(), 2e5*m.r.Float64()*float64(m.r.IntN(2))
 	return r.Plus(Reading{
-		Files: float64(1 + m.r.IntN(16)), Rows: updates + unsorted, Branches: 2 + min(1, unsorted), Checked: 20e6, Joined: 20e6,
+		Files: float64(1 + m.r.IntN(16)), Rows: updates + unsorted, Branches: 2 + min(1, unsorted), Checked: 20e6,
+		Joined:   20e6,
 		Versions: updates + unsorted, Unsorted: unsorted, Unconverted: 20 * unsorted * m.r.Float64(),
 	})
 }
@@ -138,7 +139,8 @@ func TestStepModelsAreApartAndSurviveStoring(t *testing.T) {
 
 func TestAbsurdModelIsLearnedAfresh(t *testing.T) {
 	var b Book
-	err := json.Unmarshal([]byte(`{"version": 1, "queries": [{"key": 1, "fit": {"log": [1e30], "runs": 9}}, {"key": 2, "fit": {"log": [1], "runs": 9}}]}`), &b)
+	err := json.Unmarshal([]byte(`{"version": 1, "queries": [{"key": 1, "fit": {"log": [1e30], "runs": 9}}, {"key": `+
+		`2, "fit": {"log": [1], "runs": 9}}]}`), &b)
 	if err != nil || b.Query(1) != Guess() || b.Query(2).Runs != 9 {
 		t.Errorf("got %+v and %+v: %v", b.Query(1), b.Query(2), err)
 	}

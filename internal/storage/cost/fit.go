@@ -65,7 +65,9 @@ type fit struct {
 func (m *fit) plausible() bool {
 	wild := func(x float32) bool { return max(x, -x) > 2*maxLog }
 	return m.Overrun >= 0 && !wild(m.Overrun) && !slices.ContainsFunc(m.Log[:], wild) &&
-		!slices.ContainsFunc(m.Covariance[:], func(row [maxTerms]float32) bool { return slices.ContainsFunc(row[:], wild) })
+		!slices.ContainsFunc(m.Covariance[:], func(row [maxTerms]float32) bool {
+			return slices.ContainsFunc(row[:], wild)
+		})
 }
 
 func (f *form) prices(log *[maxTerms]float32) (prices amounts) {

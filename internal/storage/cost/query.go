@@ -76,7 +76,8 @@ func (q Query) Time(r Reading) time.Duration { return duration(q.prices.dot(r.am
 // Extra returns the seconds that some more work adds to a query.
 func (q Query) Extra(r Reading) float64 { return q.prices.dot(r.amounts()) - q.prices[0] }
 
-// Fits reports whether a query is all but sure to take no longer than a target. That takes more room for work unlike any that was seen.
+// Fits reports whether a query is all but sure to take no longer than a target.
+// That takes more room for work unlike any that was seen.
 func (q Query) Fits(r Reading, target time.Duration) bool {
 	_, slopes := queryForm.linearize(&q.fit.Log, r.amounts())
 	_, variance := q.fit.spread(slopes)
@@ -109,7 +110,10 @@ func (l *Layout) Add(run manifest.Run) {
 
 // Reading returns the work for a query that finds no marks, and nothing converted.
 func (l Layout) Reading() Reading {
-	r := Reading{Files: float64(l.files), Rows: float64(l.rows + l.Unsorted), Unsorted: float64(l.Unsorted), Unconverted: float64(l.UnsortedBytes)}
+	r := Reading{
+		Files: float64(l.files), Rows: float64(l.rows + l.Unsorted), Unsorted: float64(l.Unsorted),
+		Unconverted: float64(l.UnsortedBytes),
+	}
 	reached := l.authority.Files[l.reach.From:l.reach.To]
 	if l.Unsorted > 0 {
 		r.Files, r.Branches, reached = r.Files+1, 1, l.authority.Files

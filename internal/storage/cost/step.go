@@ -46,7 +46,10 @@ func WorkOn(runs []manifest.Run) (w Work) {
 const smallFileBytes = 48 << 20
 
 func (w Work) amounts() amounts {
-	a := amounts{1, float64(w.Runs), w.Bytes, w.Bytes * math.Log2(float64(max(1, w.Runs))), w.Base, 0, w.Parts.Seconds(), w.Crowd * w.Bytes}
+	a := amounts{
+		1, float64(w.Runs), w.Bytes, w.Bytes * math.Log2(float64(max(1, w.Runs))), w.Base, 0, w.Parts.Seconds(),
+		w.Crowd * w.Bytes,
+	}
 	if w.Shares > 1 {
 		a[4], a[5] = 0, w.Base/float64(w.Shares)
 	}
@@ -76,7 +79,8 @@ func newStep(f fit) Step { return Step{f, stepForm.prices(&f.Log)} }
 // Time predicts a step's.
 func (s Step) Time(w Work) time.Duration { return duration(s.prices.dot(w.amounts())) }
 
-// Margin returns the factor by which a step is hardly ever slower than predicted. It is large for work unlike any that was seen.
+// Margin returns the factor by which a step is hardly ever slower than predicted.
+// It is large for work unlike any that was seen.
 func (s Step) Margin(w Work) float64 {
 	const deviations, least, most = 2.5, 1.5, 3
 	if s.fit.Runs == 0 {

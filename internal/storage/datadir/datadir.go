@@ -151,7 +151,8 @@ func (d *Dir) readFormat() (claimed bool, err error) {
 	case len(format) == 0:
 		return false, nil
 	case !ours && strings.HasPrefix(string(format), Data.formatPrefix()):
-		err = errors.New("it holds a database of its own; give a cluster's process an empty directory, or move the data with hitherto migrate")
+		err = errors.New("it holds a database of its own; give a cluster's process an empty directory, " +
+			"or move the data with hitherto migrate")
 	case !ours && strings.HasPrefix(string(format), Cache.formatPrefix()):
 		err = errors.New("it is the cache of a cluster's process, which needs --catalog and --store")
 	case !ours && strings.HasPrefix(string(format), Restoring.formatPrefix()):
@@ -198,7 +199,8 @@ func (d *Dir) prepare() error {
 			return err
 		}
 	}
-	return errors.Join(d.Root.Follow(LogDir, TablesDir, ScratchDir), d.Root.Watch(LockFile, LogDir, TablesDir), d.Root.SyncDir(d.Path))
+	return errors.Join(d.Root.Follow(LogDir, TablesDir, ScratchDir), d.Root.Watch(LockFile, LogDir, TablesDir),
+		d.Root.SyncDir(d.Path))
 }
 
 // empty keeps the directory itself, which could not be made again on a full disk.
@@ -227,7 +229,8 @@ func (d *Dir) taken() string {
 // recognise under our names, so none of them may be somebody else's.
 func (d *Dir) claim() error {
 	if name := d.taken(); name != "" {
-		return fmt.Errorf("it holds %q but no %s file, so it is not Hitherto's; choose an empty directory", name, FormatFile)
+		return fmt.Errorf("it holds %q but no %s file, so it is not Hitherto's; choose an empty directory",
+			name, FormatFile)
 	}
 	f, err := os.Create(d.Join(FormatFile))
 	if err != nil {

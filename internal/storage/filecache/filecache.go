@@ -1,6 +1,7 @@
 // Package filecache keeps copies of a bucket's objects in a directory, under their own names, within a size.
 //
-// It is a disk.FS on which a file is fetched when it is opened to be read. Nothing in it is synced, since all can be fetched again.
+// It is a disk.FS on which a file is fetched when it is opened to be read.
+// Nothing in it is synced, since all can be fetched again.
 package filecache
 
 import (
@@ -38,7 +39,8 @@ type Cache struct {
 	// Life ends the fetches. Scratch is a directory for those in progress, on the same file system as Dir.
 	Life         context.Context
 	Dir, Scratch string
-	// Room is the most bytes that it keeps, unless those in use are more. Evicted is told of each file that goes for that.
+	// Room is the most bytes that it keeps, unless those in use are more.
+	// Evicted is told of each file that goes for that.
 	Room    int64
 	Evicted func(path string)
 	// Lapsed, if it is set, reports whether the bucket may have let go of objects that were still wanted here.
@@ -176,7 +178,8 @@ func (c *Cache) download(path string) (size int64, err error) {
 	content, err := c.Bucket.Get(c.Life, c.name(path))
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && c.Lapsed != nil && c.Lapsed():
-		return 0, refusal.Errorf(refusal.Unavailable, "%s is gone, perhaps since this process was out of touch with its cluster", c.name(path))
+		return 0, refusal.Errorf(refusal.Unavailable,
+			"%s is gone, perhaps since this process was out of touch with its cluster", c.name(path))
 	case missing:
 		return 0, err
 	case err != nil:
@@ -203,7 +206,8 @@ func unavailable(err error) error {
 	if err == nil {
 		return nil
 	}
-	return refusal.Errorf(refusal.Unavailable, "the file store is unavailable: %s", err.Error()) // it must not pass for a missing object
+	// it must not pass for a missing object
+	return refusal.Errorf(refusal.Unavailable, "the file store is unavailable: %s", err.Error())
 }
 
 // Pin fetches files, and keeps them at their paths until release is called, which is needed after an error too.

@@ -44,7 +44,8 @@ func (*bucket) Put(context.Context, string, io.ReaderAt, int64) error { return e
 func newCache(t *testing.T, objects int64) (*filecache.Cache, *bucket) {
 	b := &bucket{}
 	return &filecache.Cache{
-		FS: disk.OS{}, Bucket: b, Life: t.Context(), Dir: t.TempDir(), Scratch: t.TempDir(), Room: objects * objectBytes, Evicted: func(string) {},
+		FS: disk.OS{}, Bucket: b, Life: t.Context(), Dir: t.TempDir(), Scratch: t.TempDir(),
+		Room: objects * objectBytes, Evicted: func(string) {},
 	}, b
 }
 
@@ -74,7 +75,8 @@ func TestPinnedFilesStayAndTheRestFit(t *testing.T) {
 		users.Go(func() {
 			r := rand.New(rand.NewPCG(seed, 0))
 			for i := range 100 {
-				err := use(t, c, []func(string) error{nil, c.Refetch}[i%2], fmt.Sprint(r.IntN(8)), fmt.Sprint(r.IntN(8)))
+				err := use(t, c, []func(string) error{nil, c.Refetch}[i%2], fmt.Sprint(r.IntN(8)),
+					fmt.Sprint(r.IntN(8)))
 				if err != nil {
 					t.Error(err)
 				}

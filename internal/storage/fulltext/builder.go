@@ -51,7 +51,8 @@ func (l *list) measure(n uint32) {
 }
 
 func (l *list) write(dst []byte, n uint32) {
-	l.last, l.end = n, l.end+uint32(binary.PutUvarint(dst[l.end:], uint64(n-l.last))) //nolint:gosec // a varint is short
+	//nolint:gosec // a varint is short
+	l.last, l.end = n, l.end+uint32(binary.PutUvarint(dst[l.end:], uint64(n-l.last)))
 }
 
 // Add indexes the text of a row. Rows must ascend, and one that is left out matches no search.
@@ -108,7 +109,8 @@ func (b *Builder) Full() bool {
 	return len(b.positions) >= segmentWords || len(b.terms) >= segmentTerms
 }
 
-// Finish returns the segment of the rows since the last, which is empty if there are none. Its offset is for the caller to set.
+// Finish returns the segment of the rows since the last, which is empty if there are none.
+// Its offset is for the caller to set.
 func (b *Builder) Finish() ([]byte, Segment) {
 	if len(b.rows) == 0 {
 		return nil, Segment{}
@@ -127,7 +129,8 @@ func (b *Builder) Finish() ([]byte, Segment) {
 	}
 	clear(b.short)
 	clear(b.long)
-	b.terms, b.spellings, b.ends, b.positions, b.rows = b.terms[:0], b.spellings[:0], b.ends[:0], b.positions[:0], b.rows[:0]
+	b.terms, b.spellings, b.ends, b.positions, b.rows =
+		b.terms[:0], b.spellings[:0], b.ends[:0], b.positions[:0], b.rows[:0]
 	data = append(append(data, dictionary...), directory...)
 	return data, Segment{Size: int64(len(data)), Directory: int64(len(directory))}
 }
@@ -146,13 +149,15 @@ func (b *Builder) layOut() (dictionary, directory []byte, listBytes uint32) {
 			for shared < len(previous) && previous[shared] == word[shared] {
 				shared++
 			}
-			dictionary = append(appendNumbers(dictionary, shared, int(t.rows.end), int(t.positions.end), len(word)-shared), word[shared:]...)
+			dictionary = append(appendNumbers(dictionary, shared, int(t.rows.end), int(t.positions.end),
+				len(word)-shared), word[shared:]...)
 			rowBytes, positionBytes := t.rows.end, t.positions.end
 			*t = term{list{end: listBytes}, list{end: listBytes + rowBytes}}
 			previous, listBytes = word, listBytes+rowBytes+positionBytes
 		}
 		first := b.spelling(block[0])
-		directory = append(appendNumbers(directory, len(dictionary)-blockStart, int(listBytes-listStart), len(first)), first...)
+		directory = append(appendNumbers(directory, len(dictionary)-blockStart, int(listBytes-listStart), len(first)),
+			first...)
 	}
 	return dictionary, directory, listBytes
 }

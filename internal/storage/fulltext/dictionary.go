@@ -81,7 +81,8 @@ func readDictionary(file io.ReaderAt, s Segment) (d dictionary, err error) {
 // find calls visit for a word's entry, or with prefix for those of all words that start with it.
 func (d dictionary) find(r *reader, word []byte, prefix bool, visit func(entry)) {
 	after := sort.Search(len(d), func(i int) bool { return bytes.Compare(d[i].first, word) > 0 })
-	for i := max(0, after-1); i < len(d) && (i < after || prefix && bytes.HasPrefix(d[i].first, word)) && r.err == nil; i++ {
+	for i := max(0, after-1); i < len(d) && (i < after || prefix && bytes.HasPrefix(d[i].first, word)) &&
+		r.err == nil; i++ {
 		n, at, term := numbers{rest: r.read(&r.block, d[i].terms)}, d[i].lists, r.term[:0]
 		for len(n.rest) > 0 {
 			shared, rows, positions, suffix := n.next(), n.next(), n.next(), n.bytes()

@@ -94,7 +94,9 @@ func (s *search) starts(d dictionary, p *phrase) (starts []int64) {
 	for i := range words {
 		w := &words[i]
 		w.place = int64(i)
-		d.find(&s.reader, p.words[i], p.isPrefix(i), func(e entry) { w.size, w.lists = w.size+e.positions.size, append(w.lists, e.positions) })
+		d.find(&s.reader, p.words[i], p.isPrefix(i), func(e entry) {
+			w.size, w.lists = w.size+e.positions.size, append(w.lists, e.positions)
+		})
 	}
 	slices.SortFunc(words, func(a, b word) int { return int(a.size - b.size) })
 	for i, w := range words {
@@ -126,7 +128,8 @@ func (s *search) rowsOf(d dictionary, positions []int64, visit func(row int64)) 
 		var starts []int64
 		s.each(e.positions, func(start int64) { starts = append(starts, start) })
 		s.each(e.rows, func(row int64) {
-			for starts = starts[min(1, len(starts)):]; len(positions) > 0 && (len(starts) == 0 || positions[0] < starts[0]); positions = positions[1:] {
+			for starts = starts[min(1, len(starts)):]; len(positions) > 0 &&
+				(len(starts) == 0 || positions[0] < starts[0]); positions = positions[1:] {
 				visit(row)
 			}
 		})

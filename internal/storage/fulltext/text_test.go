@@ -59,9 +59,19 @@ func TestWhatMatches(t *testing.T) {
 		yes, no []string
 	}{
 		{"Disk sda1: READ error, sector 12.",
-			[]string{"disk", "DISK sector", `disk AND "read error"`, "sd*", `"read err"*`, `"read err*"`, "read-error", "net OR disk", "NOT net", "net OR disk 12", "disk NOT (net OR ssd)", "NOT NOT disk"},
-			[]string{"dis", "sda", `"error read"`, `"disk read"`, "disk net", "disk NOT error", "(net OR disk) 13", "disk or net", `disk "AND" read`, `"rea* error"`}},
-		{"ÉCOLE Straße ΟΔΟΣ Ｆｕｌｌ ﬁn", []string{"école", "e\u0301cole", "STRASSE", "οδος", "οδοσ", "full", "fin", "éc*"}, []string{"ecole", "cole"}},
+			[]string{
+				"disk", "DISK sector", `disk AND "read error"`, "sd*", `"read err"*`, `"read err*"`, "read-error",
+				"net OR disk", "NOT net", "net OR disk 12", "disk NOT (net OR ssd)", "NOT NOT disk",
+			},
+			[]string{
+				"dis", "sda", `"error read"`, `"disk read"`, "disk net", "disk NOT error", "(net OR disk) 13",
+				"disk or net", `disk "AND" read`, `"rea* error"`,
+			}},
+		{
+			"ÉCOLE Straße ΟΔΟΣ Ｆｕｌｌ ﬁn", []string{
+				"école", "e\u0301cole", "STRASSE", "οδος", "οδοσ", "full", "fin", "éc*",
+			}, []string{"ecole", "cole"},
+		},
 		{"磁盘读取错误 on node_7", []string{"读取", "错误 node", `"node 7"`, "node_7"}, []string{"取读", "磁读", "node_8"}},
 		{"サーバー1のｶﾞｽ", []string{"サーバー", "ガス"}, []string{"カス"}},
 		{"a a a b", []string{`"a a b"`, `"a a a b"`}, []string{`"a a a a"`, `"b a"`}},
@@ -84,9 +94,11 @@ func TestWhatMatches(t *testing.T) {
 
 func TestBadSearchesAreExplained(t *testing.T) {
 	for search, want := range map[string]string{
-		"": "ends where a word is needed", "a AND": "ends where a word is needed", "OR a": "needed before OR", "()": "needed before )",
+		"": "ends where a word is needed", "a AND": "ends where a word is needed", "OR a": "needed before OR",
+		"()":   "needed before )",
 		`"a b`: "quote is never closed", "(a": "bracket is never closed", "a)": "was not opened",
-		"*": "no letter or digit", "a && b": "no letter or digit", "a -b": "write NOT", "*a": "can only end a word", "a*b": "can only end a word",
+		"*": "no letter or digit", "a && b": "no letter or digit", "a -b": "write NOT", "*a": "can only end a word",
+		"a*b":                      "can only end a word",
 		strings.Repeat("(", 1<<20): "nested more than", strings.Repeat("NOT ", 1<<20): "nested more than",
 		strings.Repeat("a ", 1<<20): "more than 256 words", strings.Repeat("a-", 65): "phrase of more than 64",
 	} {

@@ -1,4 +1,5 @@
-// Package fulltext is full-text search: what a word is, the language of matches(), and an inverted index with positions.
+// Package fulltext is full-text search:
+// what a word is, the language of matches(), and an inverted index with positions.
 //
 // A Query gives the same answer on a text as on its index, since both go by the one splitter of words here.
 package fulltext
@@ -11,7 +12,8 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// Rules names the way in which words are split and folded. An index that was made under other rules must not be searched.
+// Rules names the way in which words are split and folded.
+// An index that was made under other rules must not be searched.
 const Rules = "1 " + unicode.Version + " " + norm.Version + " " + cases.UnicodeVersion
 
 // folded has the lower case of each ASCII letter and digit, and 0 for every other byte.
@@ -24,10 +26,15 @@ var folded = func() (table [256]byte) {
 	return table
 }()
 
-// unspaced are the scripts that put no spaces between words. Each of their characters counts as one, so a phrase finds any stretch.
+// unspaced are the scripts that put no spaces between words.
+// Each of their characters counts as one, so a phrase finds any stretch.
 var unspaced = []*unicode.RangeTable{
 	unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar,
-	{R16: []unicode.Range16{{Lo: '〆', Hi: '〆', Stride: 1}, {Lo: 'ー', Hi: 'ー', Stride: 1}, {Lo: 'ｰ', Hi: 'ｰ', Stride: 1}}}, // Japanese, though Unicode gives them no script
+	{
+		R16: []unicode.Range16{
+			{Lo: '〆', Hi: '〆', Stride: 1}, {Lo: 'ー', Hi: 'ー', Stride: 1}, {Lo: 'ｰ', Hi: 'ｰ', Stride: 1},
+		},
+	}, // Japanese, though Unicode gives them no script
 }
 
 var folder = cases.Fold()
@@ -66,7 +73,8 @@ func (w *words) next() []byte {
 	}
 }
 
-// unicodeWord appends the word that b starts with, and returns how much of b that is. If there is none it skips a character.
+// unicodeWord appends the word that b starts with, and returns how much of b that is.
+// If there is none it skips a character.
 func unicodeWord(dst, b []byte) (word []byte, size int) {
 	for alone := false; size < len(b); {
 		r, width := utf8.DecodeRune(b[size:])

@@ -10,7 +10,8 @@ import (
 // maxBoundBytes keeps long keys from swelling a manifest, which every query reads.
 const maxBoundBytes = 256
 
-// addBounds gives the ranges that are known without opening the file: of the order's first column, and of the time column.
+// addBounds gives the ranges that are known without opening the file:
+// of the order's first column, and of the time column.
 func (d *dataFile) addBounds(t Table, f tablefile.File) {
 	first := schema.SeqColumn
 	if len(t.Order) > 0 {
@@ -22,7 +23,9 @@ func (d *dataFile) addBounds(t Table, f tablefile.File) {
 	}
 	times := f.Times
 	if times != nil && times.Least <= times.Greatest && (times.Column != first || times.Nulls) {
-		least, greatest := schema.Value{Type: schema.Timestamp, Word: times.Least}, schema.Value{Type: schema.Timestamp, Word: times.Greatest}
+		least, greatest := schema.Value{Type: schema.Timestamp, Word: times.Least}, schema.Value{
+			Type: schema.Timestamp, Word: times.Greatest,
+		}
 		d.addRange(tablefile.FieldID(t.Definition, times.Column), least, greatest, times.Nulls)
 	}
 }

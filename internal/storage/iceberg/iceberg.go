@@ -1,4 +1,5 @@
-// Package iceberg describes table files as an Apache Iceberg table of format 2, so that other engines can read them where they lie.
+// Package iceberg describes table files as an Apache Iceberg table of format 2,
+// so that other engines can read them where they lie.
 //
 // A description stands alone: it has one snapshot, and no history. The package does no input or output.
 package iceberg

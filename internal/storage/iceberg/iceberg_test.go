@@ -61,13 +61,20 @@ func records[T any](t *testing.T, file []byte) (all []T) {
 
 func TestMetadataLeadsToTheFiles(t *testing.T) {
 	files := []tablefile.File{{Name: "a.parquet", Rows: 3, Bytes: 100}, {Name: "b.parquet", Rows: 4, Bytes: 200}}
-	objects, m := describe(t, Table{Definition: readings(), Files: files, Seq: 42, At: time.UnixMilli(5), Properties: map[string]string{"k": "v"}}, "s3://b/p/")
-	want := []field{{1, "Host Name", "string", false}, {2, "at", "timestamptz", false}, {3, "load", "double", false}, {4, "up", "boolean", false}, {5, "more", "string", false}}
-	if !reflect.DeepEqual(m.Schemas[0].Fields, want) || m.LastColumnID != 5 || m.Properties["k"] != "v" || m.Snapshots[0].SequenceNumber != 42 || m.Snapshots[0].Millis != 5 {
+	objects, m := describe(t, Table{
+		Definition: readings(), Files: files, Seq: 42, At: time.UnixMilli(5), Properties: map[string]string{"k": "v"},
+	}, "s3://b/p/")
+	want := []field{
+		{1, "Host Name", "string", false}, {2, "at", "timestamptz", false}, {3, "load", "double", false},
+		{4, "up", "boolean", false}, {5, "more", "string", false},
+	}
+	if !reflect.DeepEqual(m.Schemas[0].Fields, want) || m.LastColumnID != 5 || m.Properties["k"] != "v" ||
+		m.Snapshots[0].SequenceNumber != 42 || m.Snapshots[0].Millis != 5 {
 		t.Errorf("metadata: %+v", m)
 	}
 	manifest := records[manifestFile](t, objects[m.Snapshots[0].ManifestList])[0]
-	if manifest.Bytes != len(objects[manifest.Path]) || manifest.AddedFiles != 2 || manifest.AddedRows != 7 || manifest.SnapshotID != m.CurrentSnapshotID {
+	if manifest.Bytes != len(objects[manifest.Path]) || manifest.AddedFiles != 2 || manifest.AddedRows != 7 ||
+		manifest.SnapshotID != m.CurrentSnapshotID {
 		t.Errorf("manifest: %+v", manifest)
 	}
 	var got []string
@@ -87,7 +94,8 @@ func TestOnlyTheUUIDOutlastsADescription(t *testing.T) {
 	_, ofAnother := describe(t, another, "s3://b/p/")
 	_, elsewhere := describe(t, table, "s3://b/q/")
 	if first.UUID != second.UUID || first.UUID == ofAnother.UUID || first.UUID == elsewhere.UUID {
-		t.Errorf("UUIDs: %s, again %s, of another table %s, in another store %s", first.UUID, second.UUID, ofAnother.UUID, elsewhere.UUID)
+		t.Errorf("UUIDs: %s, again %s, of another table %s, in another store %s",
+			first.UUID, second.UUID, ofAnother.UUID, elsewhere.UUID)
 	}
 	for name := range objects {
 		if later[name] != nil || first.CurrentSnapshotID == second.CurrentSnapshotID {
@@ -106,19 +114,32 @@ func TestBoundsAreGivenOnlyWhereSafe(t *testing.T) {
 		times           *tablefile.Times
 		want            string
 	}{
-		"text":           {schema.Order{0}, text("a"), text("b"), nil, "1:61..62 1:no nulls"},
-		"boolean":        {schema.Order{3}, schema.BoolValue(false), schema.BoolValue(true), nil, "4:00..01 4:no nulls"},
-		"long text":      {schema.Order{0}, text("a"), text(strings.Repeat("b", 300)), nil, "1:no nulls"},
-		"double":         {schema.Order{2}, schema.FloatValue(0), schema.FloatValue(1), nil, "3:no nulls"},
-		"NULL first":     {schema.Order{0}, null, text("b"), nil, ""},
-		"unknown order":  {nil, text("a"), text("b"), nil, ""},
-		"log":            {schema.Order{schema.SeqColumn}, schema.IntValue(5), schema.IntValue(6), &tablefile.Times{Column: 1, Least: 1, Greatest: 9}, times + " 2:no nulls"},
-		"by time":        {schema.Order{1}, at(1), at(9), &tablefile.Times{Column: 1, Least: 1, Greatest: 9}, times + " 2:no nulls"},
-		"some NULL time": {schema.Order{1}, null, at(9), &tablefile.Times{Column: 1, Least: 1, Greatest: 9, Nulls: true}, times},
-		"only NULL time": {schema.Order{1}, null, null, &tablefile.Times{Column: 1, Least: 9, Greatest: 1, Nulls: true}, ""},
+		"text": {schema.Order{0}, text("a"), text("b"), nil, "1:61..62 1:no nulls"},
+		"boolean": {
+			schema.Order{3}, schema.BoolValue(false), schema.BoolValue(true), nil, "4:00..01 4:no nulls",
+		},
+		"long text":     {schema.Order{0}, text("a"), text(strings.Repeat("b", 300)), nil, "1:no nulls"},
+		"double":        {schema.Order{2}, schema.FloatValue(0), schema.FloatValue(1), nil, "3:no nulls"},
+		"NULL first":    {schema.Order{0}, null, text("b"), nil, ""},
+		"unknown order": {nil, text("a"), text("b"), nil, ""},
+		"log": {
+			schema.Order{schema.SeqColumn}, schema.IntValue(5), schema.IntValue(6),
+			&tablefile.Times{Column: 1, Least: 1, Greatest: 9}, times + " 2:no nulls",
+		},
+		"by time": {
+			schema.Order{1}, at(1), at(9), &tablefile.Times{Column: 1, Least: 1, Greatest: 9}, times + " 2:no nulls",
+		},
+		"some NULL time": {
+			schema.Order{1}, null, at(9), &tablefile.Times{Column: 1, Least: 1, Greatest: 9, Nulls: true}, times,
+		},
+		"only NULL time": {
+			schema.Order{1}, null, null, &tablefile.Times{Column: 1, Least: 9, Greatest: 1, Nulls: true}, "",
+		},
 	} {
 		var file dataFile
-		file.addBounds(Table{Definition: readings(), Order: c.order}, tablefile.File{Min: schema.Key{c.least}, Max: schema.Key{c.greatest}, Times: c.times})
+		file.addBounds(Table{Definition: readings(), Order: c.order}, tablefile.File{
+			Min: schema.Key{c.least}, Max: schema.Key{c.greatest}, Times: c.times,
+		})
 		var got []string
 		for i, lower := range file.LowerBounds {
 			got = append(got, fmt.Sprintf("%d:%x..%x", lower.ID, lower.Value, file.UpperBounds[i].Value))

@@ -12,7 +12,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// Readers find these fields by their ids, which are from Iceberg's specification. Optional ones that we never fill are left out.
+// Readers find these fields by their ids, which are from Iceberg's specification.
+// Optional ones that we never fill are left out.
 const (
 	manifestSchema = `{"type": "record", "name": "manifest_entry", "fields": [
 	{"field-id": 0, "name": "status", "type": "int"},
@@ -26,12 +27,18 @@ const (
 		{"field-id": 102, "name": "partition", "type": {"type": "record", "name": "r102", "fields": []}},
 		{"field-id": 103, "name": "record_count", "type": "long"},
 		{"field-id": 104, "name": "file_size_in_bytes", "type": "long"},
-		{"field-id": 110, "name": "null_value_counts", "default": null, "type": ["null", {"type": "array", "logicalType": "map", "items":
-			{"type": "record", "name": "k121_v122", "fields": [{"field-id": 121, "name": "key", "type": "int"}, {"field-id": 122, "name": "value", "type": "long"}]}}]},
-		{"field-id": 125, "name": "lower_bounds", "default": null, "type": ["null", {"type": "array", "logicalType": "map", "items":
-			{"type": "record", "name": "k126_v127", "fields": [{"field-id": 126, "name": "key", "type": "int"}, {"field-id": 127, "name": "value", "type": "bytes"}]}}]},
-		{"field-id": 128, "name": "upper_bounds", "default": null, "type": ["null", {"type": "array", "logicalType": "map", "items":
-			{"type": "record", "name": "k129_v130", "fields": [{"field-id": 129, "name": "key", "type": "int"}, {"field-id": 130, "name": "value", "type": "bytes"}]}}]}]}}]}`
+		{"field-id": 110, "name": "null_value_counts", "default": null, "type": ["null",
+			{"type": "array", "logicalType": "map", "items":
+			{"type": "record", "name": "k121_v122", "fields": [{"field-id": 121, "name": "key", "type": "int"},
+				{"field-id": 122, "name": "value", "type": "long"}]}}]},
+		{"field-id": 125, "name": "lower_bounds", "default": null, "type": ["null",
+			{"type": "array", "logicalType": "map", "items":
+			{"type": "record", "name": "k126_v127", "fields": [{"field-id": 126, "name": "key", "type": "int"},
+				{"field-id": 127, "name": "value", "type": "bytes"}]}}]},
+		{"field-id": 128, "name": "upper_bounds", "default": null, "type": ["null",
+			{"type": "array", "logicalType": "map", "items":
+			{"type": "record", "name": "k129_v130", "fields": [{"field-id": 129, "name": "key", "type": "int"},
+				{"field-id": 130, "name": "value", "type": "bytes"}]}}]}]}}]}`
 
 	manifestListSchema = `{"type": "record", "name": "manifest_file", "fields": [
 	{"field-id": 500, "name": "manifest_path", "type": "string"},
@@ -98,14 +105,17 @@ func (d description) manifest() ([]byte, error) {
 	for i, f := range d.Files {
 		file := dataFile{Path: d.url(dataPrefix + f.Name), Format: "PARQUET", Rows: f.Rows, Bytes: f.Bytes}
 		file.addBounds(d.Table, f)
-		entries[i] = manifestEntry{Status: statusAdded, SnapshotID: d.snapshotID, SequenceNumber: d.Seq, FileSequenceNumber: d.Seq, File: file}
+		entries[i] = manifestEntry{
+			Status: statusAdded, SnapshotID: d.snapshotID, SequenceNumber: d.Seq, FileSequenceNumber: d.Seq, File: file,
+		}
 	}
 	columns, err := json.Marshal(schemaOf(d.Definition))
 	if err != nil {
 		return nil, err
 	}
 	return encodeAvro(manifestSchema, entries, map[string]string{
-		"schema": string(columns), "schema-id": "0", "partition-spec": "[]", "partition-spec-id": "0", "content": "data",
+		"schema": string(columns), "schema-id": "0", "partition-spec": "[]", "partition-spec-id": "0",
+		"content": "data",
 	})
 }
 

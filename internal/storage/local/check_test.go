@@ -61,7 +61,13 @@ func TestCheckNamesEveryProblemAndChangesNothing(t *testing.T) {
 		want       []string
 	}{
 		{"sound", s.path, func() { remove(datadir.LockFile) }, nil},
-		{"leftovers of a crash", killed, func() { spoil(newer, "xxx"); write("log/a.spool", ""); write("tables/a.parquet", "") }, nil},
+		{
+			"leftovers of a crash", killed, func() {
+				spoil(newer, "xxx")
+				write("log/a.spool", "")
+				write("tables/a.parquet", "")
+			}, nil,
+		},
 		{"all at once", s.path, func() {
 			write(datadir.FormatFile, "garbage")
 			spoil(older, "needle1")
@@ -69,16 +75,41 @@ func TestCheckNamesEveryProblemAndChangesNothing(t *testing.T) {
 			spoil(newer, "xxx")
 			remove("tables/" + first.Name)
 			spoil("tables/"+second.Name, "PAR1")
-		}, []string{"FORMAT: it is damaged", older + ": damaged at byte 20", older + ": damaged at byte", newer + ": damaged at byte 20",
-			"table keyed: table file " + first.Name + ": it is missing", "table keyed: table file " + second.Name + ": it is damaged"}},
-		{"gap", killed, func() { remove(older); remove(datadir.FormatFile) }, []string{"FORMAT: it is missing", newer + ": the uploads from 4 up to this segment are missing"}},
+		}, []string{
+			"FORMAT: it is damaged", older + ": damaged at byte 20", older + ": damaged at byte",
+			newer + ": damaged at byte 20",
+			"table keyed: table file " + first.Name + ": it is missing",
+			"table keyed: table file " + second.Name + ": it is damaged",
+		}},
+		{
+			"gap", killed, func() {
+				remove(older)
+				remove(datadir.FormatFile)
+			}, []string{"FORMAT: it is missing", newer + ": the uploads from 4 up to this segment are missing"},
+		},
 		{"short log", s.path, func() { remove(newer) }, []string{"it ends at upload 7, but 8 was acknowledged"}},
 		{"header", s.path, func() { spoil(older, "HITHLOG") }, []string{older + ": its header is damaged"}},
 		{"no catalog", s.path, func() { remove(datadir.CatalogFile); spoil(older, "needle2") },
-			[]string{"catalog.sqlite: it is missing", older + ": damaged at byte", "tables: its files cannot be checked"}},
-		{"not a catalog", s.path, func() { spoil(datadir.CatalogFile, "SQLite format") }, []string{"catalog.sqlite: catalog: file is not a database", "tables: its files cannot be checked"}},
-		{"catalog's free list", s.path, func() { flip(t, filepath.Join(dir, datadir.CatalogFile), 39) }, []string{"catalog.sqlite: it is damaged"}},
-		{"empty catalog", s.path, func() { write(datadir.CatalogFile, ""); remove(older); remove(newer) }, []string{"catalog.sqlite is empty or was lost"}},
+			[]string{
+				"catalog.sqlite: it is missing", older + ": damaged at byte", "tables: its files cannot be checked",
+			}},
+		{
+			"not a catalog", s.path, func() {
+				spoil(datadir.CatalogFile, "SQLite format")
+			}, []string{"catalog.sqlite: catalog: file is not a database", "tables: its files cannot be checked"},
+		},
+		{
+			"catalog's free list", s.path, func() {
+				flip(t, filepath.Join(dir, datadir.CatalogFile), 39)
+			}, []string{"catalog.sqlite: it is damaged"},
+		},
+		{
+			"empty catalog", s.path, func() {
+				write(datadir.CatalogFile, "")
+				remove(older)
+				remove(newer)
+			}, []string{"catalog.sqlite is empty or was lost"},
+		},
 	} {
 		dir = t.TempDir()
 		must(t, os.CopyFS(dir, os.DirFS(test.from)))

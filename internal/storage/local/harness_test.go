@@ -84,7 +84,11 @@ type row struct {
 // upload sends the source's next batch.
 func (s *site) upload(rows ...row) error {
 	head := s.Head()
-	u := storage.Upload{Body: s.NewBody(), Delivery: recency.Delivery{Source: "m", Stream: "s", Batch: head.Sources.Position("m", "s").Batch + 1}}
+	u := storage.Upload{
+		Body: s.NewBody(), Delivery: recency.Delivery{
+			Source: "m", Stream: "s", Batch: head.Sources.Position("m", "s").Batch + 1,
+		},
+	}
 	defer u.Body.Close() //nolint:errcheck // the next start removes a spool that stays
 	for _, r := range rows {
 		t := head.Tables.ByName(r.table)

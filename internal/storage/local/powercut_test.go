@@ -56,7 +56,8 @@ var restarts = act{name: "restart", do: (*site).reopen}
 
 // spooled is an upload that outgrows memory. Its large row is replaced at once, so that only the log has it.
 func spooled(k int64) act {
-	return uploads("spooled upload", row{"keyed", k, strings.Repeat("x", 4<<20)}, row{"keyed", k, "small"}, row{"plain", k, "b"})
+	return uploads("spooled upload", row{"keyed", k, strings.Repeat("x", 4<<20)}, row{"keyed", k, "small"},
+		row{"plain", k, "b"})
 }
 
 func script() []act {
@@ -88,7 +89,10 @@ type cutter struct {
 
 func newCutter(t *testing.T) *cutter {
 	empty := content{columns: map[string]int{}, rows: map[string][]int{}}
-	c := &cutter{site: newSite(t), random: rand.New(rand.NewPCG(1, 2)), acknowledged: empty, pending: empty, tried: map[string]bool{}}
+	c := &cutter{
+		site: newSite(t), random: rand.New(rand.NewPCG(1, 2)), acknowledged: empty, pending: empty,
+		tried: map[string]bool{},
+	}
 	must(t, c.reopen())
 	t.Cleanup(func() { c.fs.Intercept(nil) })
 	return c
@@ -112,8 +116,11 @@ func (c *cutter) run(a act) error {
 func (c *cutter) cut(when string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	none, all, some := func() bool { return false }, func() bool { return true }, func() bool { return c.random.IntN(3) > 0 }
-	fates := append([][2]func() bool{{none, none}, {all, none}, {all, all}}, slices.Repeat([][2]func() bool{{some, some}}, *tears)...)
+	none, all, some := func() bool { return false }, func() bool { return true }, func() bool {
+		return c.random.IntN(3) > 0
+	}
+	fates := append([][2]func() bool{{none, none}, {all, none}, {all, all}},
+		slices.Repeat([][2]func() bool{{some, some}}, *tears)...)
 	for i, fate := range fates {
 		if c.t.Failed() {
 			return
@@ -134,7 +141,9 @@ func (c *cutter) isNew(image disktest.Image) bool {
 	key := fmt.Sprint(c.acknowledged, c.pending)
 	for _, name := range slices.Sorted(maps.Keys(image)) {
 		listed := func(catalog string) bool { return strings.Contains(string(image[catalog]), filepath.Base(name)) }
-		if *tears == 1 && (filepath.Ext(name) == ".spool" || filepath.Ext(name) == ".parquet" && !listed(datadir.CatalogFile) && !listed(datadir.CatalogFile+manifest.LogSuffix)) {
+		if *tears == 1 &&
+			(filepath.Ext(name) == ".spool" || filepath.Ext(name) == ".parquet" && !listed(datadir.CatalogFile) &&
+				!listed(datadir.CatalogFile+manifest.LogSuffix)) {
 			continue
 		}
 		key += fmt.Sprint(" ", name, len(image[name]), crc32.ChecksumIEEE(image[name]))
@@ -160,7 +169,8 @@ func (c *cutter) startOn(image disktest.Image) (err error) {
 	found, err := contentOf(s)
 	got := found.String()
 	if err == nil && (got != c.acknowledged.String() && got != c.pending.String() || checked.Seq != found.seq) {
-		err = fmt.Errorf("found %v, checked up to %d\nwant  %v\nor    %v", found, checked.Seq, c.acknowledged, c.pending)
+		err = fmt.Errorf("found %v, checked up to %d\nwant  %v\nor    %v",
+			found, checked.Seq, c.acknowledged, c.pending)
 	}
 	return errors.Join(err, s.Close())
 }
@@ -213,7 +223,8 @@ func TestEachCallFailsInTurn(t *testing.T) {
 			switch ops[fault]++; {
 			case err == nil && fault != "" && fault != disktest.Remove:
 				t.Fatalf("%q succeeded although its %s failed", a.name, fault)
-			case err != nil && (!errors.Is(err, disktest.ErrInjected) || a.effect != nil && refusal.CodeOf(err) != refusal.Unavailable):
+			case err != nil && (!errors.Is(err, disktest.ErrInjected) ||
+				a.effect != nil && refusal.CodeOf(err) != refusal.Unavailable):
 				t.Fatalf("%q, with a failed %s: %v", a.name, fault, err)
 			}
 			if c.Store != nil {
@@ -223,13 +234,17 @@ func TestEachCallFailsInTurn(t *testing.T) {
 				}
 			}
 			c.cut(fmt.Sprintf("after %q, with a failed %s", a.name, fault))
-			if fault == disktest.SyncDir && c.Store != nil { // a small upload may go into the file whose name is in doubt
+			// a small upload may go into the file whose name is in doubt
+			if fault == disktest.SyncDir && c.Store != nil {
 				must(t, c.run(uploads("heartbeat")))
 				c.cut(fmt.Sprintf("after the heartbeat that followed %q", a.name))
 			}
 		}
 	}
-	for _, op := range []disktest.Op{disktest.Open, disktest.Write, disktest.Truncate, disktest.Sync, disktest.Remove, disktest.Rename, disktest.SyncDir} {
+	for _, op := range []disktest.Op{
+		disktest.Open, disktest.Write, disktest.Truncate, disktest.Sync, disktest.Remove, disktest.Rename,
+		disktest.SyncDir,
+	} {
 		if ops[op] == 0 {
 			t.Errorf("no %s was failed", op)
 		}
@@ -239,7 +254,9 @@ func TestEachCallFailsInTurn(t *testing.T) {
 
 // An upload that was written but never acknowledged is seen after a restart, and so has to stay.
 func TestWhatARestartShowsSurvivesAPowerCut(t *testing.T) {
-	for op, a := range map[disktest.Op]act{disktest.Sync: uploads("upload", row{"plain", 1, "a"}), disktest.SyncDir: spooled(1)} {
+	for op, a := range map[disktest.Op]act{
+		disktest.Sync: uploads("upload", row{"plain", 1, "a"}), disktest.SyncDir: spooled(1),
+	} {
 		c := newCutter(t)
 		must(t, errors.Join(c.run(script()[0]), c.run(script()[1])))
 		dead := false
@@ -261,7 +278,8 @@ func TestWhatARestartShowsSurvivesAPowerCut(t *testing.T) {
 func TestCatalogIsSyncedBeforeRecoveryDeletes(t *testing.T) {
 	s, after := newSite(t), newSite(t)
 	must(t, s.reopen())
-	must(t, errors.Join(s.define("plain", "k BIGINT, v TEXT"), s.upload(row{"plain", 1, "a"}), s.flush(manifest.Sorted)))
+	must(t, errors.Join(s.define("plain", "k BIGINT, v TEXT"), s.upload(row{"plain", 1, "a"}),
+		s.flush(manifest.Sorted)))
 	must(t, os.CopyFS(after.path, os.DirFS(s.path))) // as a kill leaves it
 	must(t, os.WriteFile(filepath.Join(after.path, datadir.TablesDir, "replaced.parquet"), nil, 0o600))
 	var calls []string

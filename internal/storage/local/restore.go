@@ -29,7 +29,8 @@ type Restored struct {
 	Suspended int
 }
 
-// Restore makes a data directory from a backup, at a path that is empty or absent. If it fails, it leaves that as it was.
+// Restore makes a data directory from a backup, at a path that is empty or absent.
+// If it fails, it leaves that as it was.
 //
 // It works in place, since the path may be a mount point. Until its last step the FORMAT
 // file is that of an unfinished restore, so what a crash leaves does not open.
@@ -73,7 +74,8 @@ func checkEmpty(path string) (exists bool, _ error) {
 	}
 	// A new file system has that one.
 	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return e.Name() != "lost+found" }); i >= 0 {
-		err = fmt.Errorf("%s holds %q, and a restore replaces nothing; choose an empty directory", path, entries[i].Name())
+		err = fmt.Errorf("%s holds %q, and a restore replaces nothing; choose an empty directory",
+			path, entries[i].Name())
 	}
 	return true, err
 }
@@ -110,7 +112,8 @@ func (r restoration) unpack(ctx context.Context, from io.Reader) (backup.Content
 		return contents, err
 	}
 	// With that mark, a log that falls short is refused.
-	return contents, errors.Join(c.Commit(ctx, &manifest.Manifest{}, contents.Manifest.FromNothing()), c.MarkClosed(ctx, contents.Seq), c.Close())
+	return contents, errors.Join(c.Commit(ctx, &manifest.Manifest{}, contents.Manifest.FromNothing()),
+		c.MarkClosed(ctx, contents.Seq), c.Close())
 }
 
 func (r restoration) write(path string, content io.Reader) error {
@@ -124,9 +127,11 @@ func (r restoration) write(path string, content io.Reader) error {
 	return errors.Join(err, file.Close())
 }
 
-// renumber sorts all uploads, since the log can have no gap, and then moves the head past any seq that can have been given out.
+// renumber sorts all uploads, since the log can have no gap,
+// and then moves the head past any seq that can have been given out.
 //
-// It goes by the clock in microseconds, as nothing else is known of the lost server or of another restore of this backup.
+// It goes by the clock in microseconds,
+// as nothing else is known of the lost server or of another restore of this backup.
 // No server numbers uploads that fast, and JSON's numbers stay exact until the year 2255.
 func (r restoration) renumber(ctx context.Context, contents backup.Contents) (_ manifest.Gap, err error) {
 	s, l, err := open(ctx, r.dir.Path, datadir.Restoring, r.options)
@@ -139,7 +144,9 @@ func (r restoration) renumber(ctx context.Context, contents backup.Contents) (_ 
 	}
 	m, clock := l.replica.State().Manifest, max(s.Now().UnixMicro(), contents.Taken.UnixMicro())
 	gap := manifest.Gap{Backup: contents.Seq, Restore: max(schema.Seq(clock), m.Sorted+1)}
-	return gap, l.catalog.Commit(ctx, m, manifest.Change{Sorted: gap.Restore, Tables: m.Tables, Gaps: []manifest.Gap{gap}})
+	return gap, l.catalog.Commit(ctx, m, manifest.Change{
+		Sorted: gap.Restore, Tables: m.Tables, Gaps: []manifest.Gap{gap},
+	})
 }
 
 // suspendTokens keeps out those that were revoked after the backup, which nothing in it tells from the others.

@@ -23,7 +23,8 @@ import (
 // withFile gives a site a table with one file, and returns that with its path.
 func (s *site) withFile(text string) (tablefile.File, string) {
 	must(s.t, s.reopen())
-	must(s.t, errors.Join(s.define("keyed", "k BIGINT PRIMARY KEY, v TEXT"), s.upload(row{"keyed", 1, text}), s.flush(manifest.Authority)))
+	must(s.t, errors.Join(s.define("keyed", "k BIGINT PRIMARY KEY, v TEXT"), s.upload(row{"keyed", 1, text}),
+		s.flush(manifest.Authority)))
 	f := s.replica.State().Manifest.Runs[s.Head().Tables.ByName("keyed").ID][0].Files[0]
 	return f, filepath.Join(s.TablesDir(), f.Name)
 }
@@ -43,12 +44,14 @@ func (s *site) read(f tablefile.File) (scan, lookup error) {
 	_, scan = v.Lend(s.t.Context(), []tablefile.File{f})
 	key := schema.Key{schema.IntValue(1)}
 	_, _, lookup = v.Lookup(storage.Lookup{
-		Table: s.Head().Tables.ByName("keyed"), Keys: schema.KeyRange{Low: key, High: key}, Vectors: []int{0, 1}, Most: 1,
+		Table: s.Head().Tables.ByName("keyed"), Keys: schema.KeyRange{Low: key, High: key},
+		Vectors: []int{0, 1}, Most: 1,
 	}, v.Head())
 	return scan, lookup
 }
 
-// onFakeClock reopens the store in a bubble. It must write no table file there: the compressors are pooled, and have channels.
+// onFakeClock reopens the store in a bubble.
+// It must write no table file there: the compressors are pooled, and have channels.
 func (s *site) onFakeClock(test func(*testing.T)) {
 	must(s.t, s.close())
 	synctest.Test(s.t, func(t *testing.T) {
@@ -87,7 +90,8 @@ func TestScrubFindsDamageAndItsRepair(t *testing.T) {
 			t.Helper()
 			time.Sleep(d)
 			got := fmt.Sprint(s.Damage())
-			if want == "" && got != "[]" || want != "" && !strings.HasPrefix(got, "[table file "+f.Name+": it is "+want) {
+			if want == "" && got != "[]" ||
+				want != "" && !strings.HasPrefix(got, "[table file "+f.Name+": it is "+want) {
 				t.Fatalf("the damage is %s, want %q", got, want)
 			}
 		}

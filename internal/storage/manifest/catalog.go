@@ -92,7 +92,9 @@ type Catalog struct {
 func Open(ctx context.Context, path string) (*Catalog, error) {
 	// With an exclusive lock SQLite needs no file of shared memory, and so can start on a full disk.
 	dsn := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
-		"_pragma": {"locking_mode(EXCLUSIVE)", "synchronous(FULL)", "fullfsync(ON)", "foreign_keys(ON)", "busy_timeout(5000)"},
+		"_pragma": {
+			"locking_mode(EXCLUSIVE)", "synchronous(FULL)", "fullfsync(ON)", "foreign_keys(ON)", "busy_timeout(5000)",
+		},
 	}.Encode()}
 	db, err := sql.Open("sqlite", dsn.String())
 	if err != nil {
@@ -137,11 +139,13 @@ func (t *transaction) migrate(f Format, getVersion, setVersion string) {
 	case t.err != nil, version == latest:
 		return
 	case version > latest:
-		t.err = fmt.Errorf("%s format version %d is unknown: this release reads up to version %d", f.Name, version, latest)
+		t.err = fmt.Errorf("%s format version %d is unknown: this release reads up to version %d",
+			f.Name, version, latest)
 	case version >= f.Oldest:
 		steps = steps[version-f.Oldest+1:]
 	case version != 0:
-		t.err = fmt.Errorf("%s format version %d was never released: the oldest that can be read is version %d", f.Name, version, f.Oldest)
+		t.err = fmt.Errorf("%s format version %d was never released: the oldest that can be read is version %d",
+			f.Name, version, f.Oldest)
 	}
 	for _, step := range steps {
 		t.exec(step)

@@ -30,7 +30,9 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestOtherVersionsAreRefusedByName(t *testing.T) {
-	for version, want := range map[string]string{"99": "is unknown", "1": "was never released", "3": "was never released"} {
+	for version, want := range map[string]string{
+		"99": "is unknown", "1": "was never released", "3": "was never released",
+	} {
 		ctx, path := t.Context(), filepath.Join(t.TempDir(), "catalog")
 		c, err := Open(ctx, path)
 		if err != nil {
@@ -56,7 +58,8 @@ func TestCommitsAreSyncedToTheLogAlone(t *testing.T) {
 			t.Fatal(err)
 		}
 		var settings string
-		err = c.db.QueryRowContext(t.Context(), "SELECT journal_mode || ' ' || synchronous FROM pragma_journal_mode, pragma_synchronous").Scan(&settings)
+		err = c.db.QueryRowContext(t.Context(),
+			"SELECT journal_mode || ' ' || synchronous FROM pragma_journal_mode, pragma_synchronous").Scan(&settings)
 		shared, _ := filepath.Glob(path + "-shm")
 		err = errors.Join(err, c.Close())
 		if err != nil || settings != "wal 2" || len(shared) > 0 {

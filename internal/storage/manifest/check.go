@@ -11,7 +11,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// Check is Load for a catalog that no process has open, with SQLite's own checks. The manifest is nil if it cannot be read.
+// Check is Load for a catalog that no process has open, with SQLite's own checks.
+// The manifest is nil if it cannot be read.
 //
 // It works on a copy, since SQLite writes to a database that it opens after a crash, and Open migrates one.
 func Check(ctx context.Context, path string) (m *Manifest, closedAt schema.Seq, problems []error) {

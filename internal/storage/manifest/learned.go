@@ -18,7 +18,8 @@ func (c *Catalog) Learned(ctx context.Context) (map[string]string, error) {
 func (c *Catalog) SaveLearned(ctx context.Context, learned map[string]string) error {
 	return c.transact(ctx, func(tx *transaction) {
 		for subject, content := range learned {
-			tx.exec("INSERT INTO learned VALUES ($1, $2) ON CONFLICT (subject) DO UPDATE SET content = excluded.content", subject, content)
+			tx.exec("INSERT INTO learned VALUES ($1, $2) ON CONFLICT (subject) DO UPDATE SET content = "+
+				"excluded.content", subject, content)
 		}
 	})
 }

@@ -44,7 +44,8 @@ func (r Run) Straddles(cut schema.Seq) bool { return r.After < cut && cut < r.Th
 
 // Suits reports whether the run has the order and the text index that a table now wants.
 func (r Run) Suits(t *schema.Table) bool {
-	return slices.Equal(r.Order, t.SortOrder()) && !slices.ContainsFunc(r.Files, func(f tablefile.File) bool { return f.LacksIndex(t) })
+	return slices.Equal(r.Order, t.SortOrder()) &&
+		!slices.ContainsFunc(r.Files, func(f tablefile.File) bool { return f.LacksIndex(t) })
 }
 
 // Size returns the run's rows and its bytes on disk.
@@ -130,7 +131,9 @@ func (m *Manifest) Apply(c Change) (*Manifest, []tablefile.File, error) {
 	}
 	for _, run := range c.Add {
 		runs := next.Runs[run.Table]
-		i, _ := slices.BinarySearchFunc(runs, run.Through, func(r Run, through schema.Seq) int { return int(r.Through - through) })
+		i, _ := slices.BinarySearchFunc(runs, run.Through, func(r Run, through schema.Seq) int {
+			return int(r.Through - through)
+		})
 		next.Runs[run.Table] = slices.Insert(slices.Clone(runs), i, run)
 	}
 	freed = Without(freed, Files(c.Add))
@@ -163,7 +166,8 @@ func (m *Manifest) Cuts() map[schema.Seq]time.Time {
 // Has reports whether the manifest has a run with just these files. A step can give the same uploads other ones.
 func (m *Manifest) Has(run Run) bool {
 	return slices.ContainsFunc(m.Runs[run.Table], func(r Run) bool {
-		return r.Through == run.Through && slices.EqualFunc(r.Files, run.Files, func(a, b tablefile.File) bool { return a.Name == b.Name })
+		return r.Through == run.Through &&
+			slices.EqualFunc(r.Files, run.Files, func(a, b tablefile.File) bool { return a.Name == b.Name })
 	})
 }
 

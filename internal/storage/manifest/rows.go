@@ -46,14 +46,16 @@ func loadTables(tx *transaction) schema.Tables {
 func loadRuns(tx *transaction, runs map[schema.TableID][]Run) {
 	var r Run
 	var since int64
-	tx.each("SELECT table_id, after_seq, through_seq, stage, level, since_us, sort_order, expiries FROM runs ORDER BY through_seq", func() error {
+	tx.each("SELECT table_id, after_seq, through_seq, stage, level, since_us, sort_order, "+
+		"expiries FROM runs ORDER BY through_seq", func() error {
 		r.Since = time.UnixMicro(since)
 		runs[r.Table] = append(runs[r.Table], r)
 		return nil
 	}, &r.Table, &r.After, &r.Through, &r.Stage, &r.Level, &since, asJSON(&r.Order), asJSON(&r.Expiries))
 
 	var f tablefile.File
-	tx.each(`SELECT table_id, through_seq, name, row_count, bytes, raw_bytes, checksum, column_count, min_key, max_key, times, traits
+	tx.each(`SELECT table_id, through_seq, name, row_count, bytes, raw_bytes,
+		checksum, column_count, min_key, max_key, times, traits
 		FROM files ORDER BY position`, func() error {
 		i := slices.IndexFunc(runs[r.Table], func(run Run) bool { return run.Through == r.Through })
 		if i < 0 {
@@ -61,7 +63,8 @@ func loadRuns(tx *transaction, runs map[schema.TableID][]Run) {
 		}
 		runs[r.Table][i].Files = append(runs[r.Table][i].Files, f)
 		return nil
-	}, &r.Table, &r.Through, &f.Name, &f.Rows, &f.Bytes, &f.RawBytes, &f.Checksum, &f.Columns, asJSON(&f.Min), asJSON(&f.Max), asJSON(&f.Times), asJSON(&f.Traits))
+	}, &r.Table, &r.Through, &f.Name, &f.Rows, &f.Bytes, &f.RawBytes, &f.Checksum, &f.Columns, asJSON(&f.Min),
+		asJSON(&f.Max), asJSON(&f.Times), asJSON(&f.Traits))
 }
 
 // Commit stores a change that base.Apply has accepted. It refuses if the catalog has
@@ -76,7 +79,8 @@ func (c *Catalog) CommitWith(ctx context.Context, base *Manifest, change Change,
 		var commits int64
 		tx.each("UPDATE progress SET commits = commits + 1 RETURNING commits", nil, &commits)
 		if tx.err == nil && commits != base.Commits+1 {
-			tx.err = errors.New("it holds a commit that this process does not know of; if that goes on, restart the server")
+			tx.err = errors.New(
+				"it holds a commit that this process does not know of; if that goes on, restart the server")
 		} else if tx.err == nil {
 			tx.err = also(tx.tx)
 		}
@@ -85,10 +89,12 @@ func (c *Catalog) CommitWith(ctx context.Context, base *Manifest, change Change,
 		}
 		for _, r := range change.Add {
 			tx.exec("INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
-				r.Table, r.After, r.Through, r.Stage, r.Level, r.Since.UnixMicro(), asJSON(&r.Order), asJSON(&r.Expiries))
+				r.Table, r.After, r.Through, r.Stage, r.Level, r.Since.UnixMicro(), asJSON(&r.Order),
+				asJSON(&r.Expiries))
 			for i, f := range r.Files {
 				tx.exec("INSERT INTO files VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
-					r.Table, r.Through, i, f.Name, f.Rows, f.Bytes, f.RawBytes, f.Checksum, f.Columns, asJSON(&f.Min), asJSON(&f.Max), asJSON(&f.Times), asJSON(&f.Traits))
+					r.Table, r.Through, i, f.Name, f.Rows, f.Bytes, f.RawBytes, f.Checksum, f.Columns, asJSON(&f.Min),
+					asJSON(&f.Max), asJSON(&f.Times), asJSON(&f.Traits))
 			}
 		}
 		for _, g := range change.Gaps {

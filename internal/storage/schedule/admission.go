@@ -19,7 +19,8 @@ const (
 	maxFoldTime = time.Minute
 )
 
-// maxRetryAfter is short, since a refusal costs little, and a prediction that is too long would leave the pipeline idle.
+// maxRetryAfter is short, since a refusal costs little,
+// and a prediction that is too long would leave the pipeline idle.
 const maxRetryAfter = 5 * time.Second
 
 // Refusal is why uploads have to wait.
@@ -36,7 +37,10 @@ func Refuse(s State) Refusals {
 	refusals := Refusals{}
 	work := s.Predict(Step{Task: Task{Kind: Sort}})
 	if work > maxSortTime && s.Unsorted.Bytes >= sortBytes {
-		refusals[0] = Refusal{fmt.Sprintf("the pipeline has %s of sorting to do", duration.Approx(work)), min(maxRetryAfter, work-maxSortTime+time.Second)}
+		refusals[0] = Refusal{
+			fmt.Sprintf("the pipeline has %s of sorting to do", duration.Approx(work)),
+			min(maxRetryAfter, work-maxSortTime+time.Second),
+		}
 	}
 	for _, t := range s.Tables {
 		if lag, why := s.lag(t); lag >= 1 {
@@ -55,7 +59,8 @@ func (s State) lag(t Table) (share float64, why string) {
 	work := cost.WorkOn(runs)
 	work.Runs = min(work.Runs, MaxFanIn)
 	took := s.Model(Task{Fold, t.ID}).Time(work)
-	if share := min(float64(took)/float64(maxFoldTime), work.Bytes/float64(max(boundBytes, t.authority().RawBytes()))); share > float64(len(runs))/maxRuns {
+	if share := min(float64(took)/float64(maxFoldTime),
+		work.Bytes/float64(max(boundBytes, t.authority().RawBytes()))); share > float64(len(runs))/maxRuns {
 		return share, duration.Approx(took) + " of folding to do"
 	}
 	return float64(len(runs)) / maxRuns, fmt.Sprintf("%d update files", len(runs))

@@ -67,7 +67,9 @@ func (o *outlook) entry(t *table) float64 {
 func (o *outlook) allow() []allowance {
 	var open []*table
 	spent, files := o.floor().Seconds(), o.Model.Extra(cost.Reading{Files: leastRuns})
-	for _, t := range slices.SortedFunc(slices.Values(o.tables), func(a, b *table) int { return cmp.Compare(o.entry(a), o.entry(b)) }) {
+	for _, t := range slices.SortedFunc(slices.Values(o.tables), func(a, b *table) int {
+		return cmp.Compare(o.entry(a), o.entry(b))
+	}) {
 		if t.changing() && (!t.Keyed() || o.spare(spent+o.entry(t)) >= files*float64(len(open)+1)) {
 			open, spent = append(open, t), spent+o.entry(t)
 		}

@@ -70,7 +70,9 @@ func (p *planner) pickRuns(step *Step, w want, t *table, starting []Step) bool {
 			step.Runs = step.Runs[:i]
 		}
 		// It is better to wait for a merge than to rewrite the authority for the little that comes before it.
-		merging := slices.ContainsFunc(slices.Concat(p.Running, starting), func(s Step) bool { return s.Task == Task{Merge, t.ID} })
+		merging := slices.ContainsFunc(slices.Concat(p.Running, starting), func(s Step) bool {
+			return s.Task == Task{Merge, t.ID}
+		})
 		return len(updates(step.Runs)) > 0 && (!merging || 2*cost.WorkOn(step.Runs).Bytes >= cost.WorkOn(t.Runs).Bytes)
 	default:
 		return !p.Busy(step.Task)
@@ -93,7 +95,8 @@ func (p *planner) staff(step *Step, w want, t *table, starting []Step) bool {
 		return idle > min(1, p.Workers-1)
 	case step.Kind == Merge:
 		// One merge can always run, or long folds would let files pile up.
-		return idle > 0 || !slices.ContainsFunc(slices.Concat(p.Running, starting), func(s Step) bool { return s.Kind == Merge })
+		return idle > 0 ||
+			!slices.ContainsFunc(slices.Concat(p.Running, starting), func(s Step) bool { return s.Kind == Merge })
 	}
 	// Sharing a fold adds work, so it gets no more workers than it needs to be on time.
 	most := min(idle, p.mostShares(t))
@@ -108,7 +111,8 @@ func (p *planner) mostShares(t *table) int {
 	return min(p.Workers, int(math.Ceil(p.Capacity)), len(t.authority().Files))
 }
 
-// foldable returns the input of a fold that stops at a cut, unless that is 0. It returns nil if there is no update to take.
+// foldable returns the input of a fold that stops at a cut, unless that is 0.
+// It returns nil if there is no update to take.
 func (t Table) foldable(upTo schema.Seq) []manifest.Run {
 	if len(t.Stretches) == 0 || !t.Stretches[0].First {
 		return nil
@@ -124,19 +128,23 @@ func (t Table) foldable(upTo schema.Seq) []manifest.Run {
 }
 
 // window returns the runs that are best merged: those that cost least for each run that they save.
-// It leaves alone what other steps are starting on, what cannot be read and, unless it is forced, the cuts that goals need.
+// It leaves alone what other steps are starting on, what cannot be read and, unless it is forced,
+// the cuts that goals need.
 func (p *planner) window(t *table, starting []Step, forced bool) (best []manifest.Run) {
 	model, least := p.Model(Task{Merge, t.ID}), math.Inf(1)
 	for _, stretch := range t.Stretches {
 		runs := stretch.Updates()
 		bytes, free := make([]float64, len(runs)), make([]bool, len(runs))
 		for i, run := range runs {
-			bytes[i], free[i] = float64(run.RawBytes()), !taken(run, starting) && !slices.ContainsFunc(run.Files, p.Unreadable)
+			bytes[i], free[i] = float64(run.RawBytes()), !taken(run, starting) &&
+				!slices.ContainsFunc(run.Files, p.Unreadable)
 		}
 		// joins reports whether a run may be merged with the one before it.
 		joins := func(i int) bool {
 			return i > 0 && free[i] && free[i-1] &&
-				(forced || !slices.ContainsFunc(t.cuts, func(cut schema.Seq) bool { return runs[i-1].Through <= cut && cut <= runs[i].After }))
+				(forced || !slices.ContainsFunc(t.cuts, func(cut schema.Seq) bool {
+					return runs[i-1].Through <= cut && cut <= runs[i].After
+				}))
 		}
 		for last := range runs {
 			work := cost.Work{Runs: 1, Bytes: bytes[last]}

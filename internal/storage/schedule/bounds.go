@@ -32,7 +32,10 @@ func (p *planner) wantLogBounds() {
 	case u.Bytes >= sortBytes || u.Uploads >= sortUploads:
 		p.want(sort, want{motive: forBound, start: p.Now, due: p.Now, why: "the upload log is long"})
 	case u.Uploads > 0:
-		p.want(sort, want{motive: forTidiness, start: p.after(u.Since, sortAge), why: "uploads wait at most " + duration.Approx(sortAge)})
+		p.want(sort, want{
+			motive: forTidiness, start: p.after(u.Since, sortAge),
+			why: "uploads wait at most " + duration.Approx(sortAge),
+		})
 	}
 }
 
@@ -46,7 +49,9 @@ func (p *planner) wantBounds(t *table) {
 		}
 	}
 	if idle >= MaxFanIn {
-		p.want(Task{Merge, t.ID}, want{motive: forBound, start: p.Now, due: p.dueUnlessBehind(t), why: "it has many update files"})
+		p.want(Task{Merge, t.ID}, want{
+			motive: forBound, start: p.Now, due: p.dueUnlessBehind(t), why: "it has many update files",
+		})
 	}
 	runs := t.foldable(0)
 	if runs == nil {
@@ -54,20 +59,27 @@ func (p *planner) wantBounds(t *table) {
 	}
 	task, work, since := Task{Fold, t.ID}, cost.WorkOn(runs), updates(runs)[0].Since
 	if (work.Bytes+expiredBytes(runs))*foldShare >= work.Base {
-		w := want{motive: forTidiness, start: p.after(since, foldGathering), why: "its updates are large beside what they change"}
+		w := want{
+			motive: forTidiness, start: p.after(since, foldGathering),
+			why: "its updates are large beside what they change",
+		}
 		if work.Bytes >= boundBytes {
 			w.motive, w.due = forBound, p.dueUnlessBehind(t)
 		}
 		p.want(task, w)
 	}
 	wait := max(foldGathering, foldPatience*p.Model(task).Time(work))
-	p.want(task, want{motive: forTidiness, start: p.after(since, wait), why: "nobody is waiting, so updates gather for " + duration.Approx(wait)})
+	p.want(task, want{
+		motive: forTidiness, start: p.after(since, wait),
+		why: "nobody is waiting, so updates gather for " + duration.Approx(wait),
+	})
 }
 
 // boundBytes is the size from which a table's updates matter to the disk.
 const boundBytes = 256 << 20
 
-// dueUnlessBehind lets the steps that keep a table within bounds give way to queries, until it is half way to refusing uploads.
+// dueUnlessBehind lets the steps that keep a table within bounds give way to queries,
+// until it is half way to refusing uploads.
 func (p *planner) dueUnlessBehind(t *table) time.Time {
 	if lag, _ := p.lag(t.Table); lag >= 0.5 {
 		return p.Now
@@ -129,7 +141,9 @@ func (p *planner) wantExpiry(t *table) {
 			start = later(start, next.Add(ExpiryGrain(t.Retain)))
 		}
 	}
-	p.want(Task{Expire, t.ID}, want{motive: forBound, start: start, why: fmt.Sprintf("it keeps rows for %s", duration.Approx(t.Retain))})
+	p.want(Task{Expire, t.ID}, want{
+		motive: forBound, start: start, why: fmt.Sprintf("it keeps rows for %s", duration.Approx(t.Retain)),
+	})
 }
 
 func later(a, b time.Time) time.Time {

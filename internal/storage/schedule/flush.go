@@ -29,13 +29,16 @@ func Flush(to manifest.Stage, through schema.Seq) Policy {
 					stretch.Runs = stretch.Runs[:later]
 				}
 				switch updates := stretch.Updates(); {
-				case to == manifest.Authority && len(updates) == 0 && len(stretch.Runs) > 0 && !stretch.Runs[0].Suits(t.Table) && s.idle(steps) > 0:
+				case to == manifest.Authority && len(updates) == 0 && len(stretch.Runs) > 0 &&
+					!stretch.Runs[0].Suits(t.Table) && s.idle(steps) > 0:
 					steps = append(steps, Step{Task: Task{Fold, t.ID}, Runs: stretch.Runs, Why: why})
 				case to == manifest.Sorted || len(updates) == 0 || s.idle(steps) <= 0:
 				case to == manifest.Authority && len(updates) <= MaxFanIn:
 					workers := min(s.Workers, len(t.authority().Files))
 					if stretch.First && workers <= s.idle(steps) {
-						steps = append(steps, Step{Task: Task{Fold, t.ID}, Runs: stretch.Runs, Workers: workers, Why: why})
+						steps = append(steps, Step{
+							Task: Task{Fold, t.ID}, Runs: stretch.Runs, Workers: workers, Why: why,
+						})
 					}
 				case len(updates) > 1 || updates[0].Stage == manifest.Sorted:
 					for runs := range slices.Chunk(updates, MaxFanIn) {

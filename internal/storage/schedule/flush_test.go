@@ -23,6 +23,7 @@ func TestLongFlushEndsAndHasNoUploadRefused(t *testing.T) {
 	if len(w.jobs) > 0 || authority.Through < through {
 		t.Errorf("it has folded %d of %d, and runs %d steps", authority.Through, through, len(w.jobs))
 	}
-	within(w, "the longest step", slices.MaxFunc(w.done, func(a, b job) int { return int(a.took - b.took) }).took, minute, 2*minute)
+	within(w, "the longest step", slices.MaxFunc(w.done, func(a, b job) int { return int(a.took - b.took) }).took,
+		minute, 2*minute)
 	within(w, "refused rows", readings.refused, 0, 0)
 }

@@ -15,7 +15,8 @@ const (
 	// AutomaticPrefix starts the names of automatic goals, and of no others.
 	AutomaticPrefix = "auto-"
 
-	// A query is a goal from its habitRuns-th run, until it has been away for patientGaps times its longest recent gap, or leastPatience.
+	// A query is a goal from its habitRuns-th run, until it has been away for patientGaps times its longest recent gap,
+	// or leastPatience.
 	habitRuns     = 3
 	patientGaps   = 3
 	leastPatience = 10 * time.Minute
@@ -87,7 +88,9 @@ func (all *Habits) add(h *habit, now time.Time) {
 // Forget ends an automatic goal, until its query has made a habit again. It reports whether there was one.
 func (all *Habits) Forget(name string, now time.Time) bool {
 	before := len(all.byDemand)
-	maps.DeleteFunc(all.byDemand, func(_ Demand, h *habit) bool { return h.Runs == habitRuns && !h.lapsed(now) && h.name() == name })
+	maps.DeleteFunc(all.byDemand, func(_ Demand, h *habit) bool {
+		return h.Runs == habitRuns && !h.lapsed(now) && h.name() == name
+	})
 	return len(all.byDemand) < before
 }
 
@@ -103,7 +106,9 @@ func (all *Habits) Goals(declared []Goal, now time.Time) []Goal {
 			automatic = append(automatic, Goal{Name: h.name(), Query: h.Query, Automatic: true, Rate: rate})
 		}
 	}
-	slices.SortFunc(automatic, func(a, b Goal) int { return cmp.Or(cmp.Compare(b.Rate, a.Rate), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(automatic, func(a, b Goal) int {
+		return cmp.Or(cmp.Compare(b.Rate, a.Rate), cmp.Compare(a.Name, b.Name))
+	})
 	return append(declared, automatic[:min(len(automatic), maxAutomatic)]...)
 }
 

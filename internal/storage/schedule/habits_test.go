@@ -14,7 +14,9 @@ import (
 var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 
 func shaped(shape int) schedule.Query {
-	return schedule.Query{SQL: "FROM t", Tables: []string{"t"}, Demand: schedule.Demand{Shape: cost.Shape(shape), MaxStaleness: minute}}
+	return schedule.Query{
+		SQL: "FROM t", Tables: []string{"t"}, Demand: schedule.Demand{Shape: cost.Shape(shape), MaxStaleness: minute},
+	}
 }
 
 // repeat notes three runs of a query, and returns the time of the last.

@@ -25,7 +25,10 @@ type rhythm struct {
 }
 
 func (r rhythm) tightest(o rhythm) rhythm {
-	return rhythm{min(r.runs, o.runs), min(r.sortWithin, o.sortWithin), min(r.foldWithin, o.foldWithin), min(r.sortEvery, o.sortEvery), min(r.foldEvery, o.foldEvery)}
+	return rhythm{
+		min(r.runs, o.runs), min(r.sortWithin, o.sortWithin), min(r.foldWithin, o.foldWithin),
+		min(r.sortEvery, o.sortEvery), min(r.foldEvery, o.foldEvery),
+	}
 }
 
 // linear is a step's seconds as a function of the bytes of its updates.
@@ -133,14 +136,16 @@ func (p *planner) admit() {
 			}
 			o.allowances = allowances
 		case p.load(with((*table).lazy)) <= room && len(p.admitted()) > 0:
-			o.Standing, o.Why, p.overloaded = GivenUp, "the workers cannot keep up with it as well as with "+p.admitted()[0].Name, true
+			o.Standing, o.Why, p.overloaded = GivenUp, "the workers cannot keep up with it as well as with "+
+				p.admitted()[0].Name, true
 			if more := len(p.admitted()) - 1; more > 0 {
 				o.Why += fmt.Sprintf(" and %d more", more)
 			}
 		case swamped:
 			o.Standing, o.Why, p.overloaded = GivenUp, "the uploads alone keep the workers busy", true
 		default:
-			o.Standing, o.Why = AtRisk, "no schedule keeps up with it at this rate of uploads; allow it more staleness or more time"
+			o.Standing, o.Why =
+				AtRisk, "no schedule keeps up with it at this rate of uploads; allow it more staleness or more time"
 		}
 	}
 }

@@ -21,7 +21,9 @@ const (
 func TestEachUserGetsTheirMix(t *testing.T) {
 	w := newWorld(t)
 	readings := w.keyed("readings", 20*million, 10_000)
-	users := []*client{w.client(0, second, readings), w.client(30*second, 130*ms, readings), w.client(10*minute, 70*ms, readings)}
+	users := []*client{
+		w.client(0, second, readings), w.client(30*second, 130*ms, readings), w.client(10*minute, 70*ms, readings),
+	}
 	w.warmUp(minute)
 	w.run(20 * minute)
 	for _, c := range users {
@@ -42,7 +44,8 @@ func TestLatencyBoundsTheUpdateFiles(t *testing.T) {
 	within(w, "the targets met", c.met(), 0.99, 1)
 	within(w, "the files allowed for the quick goal", w.plan.Terms[quick.ID].UpdateRuns, 2, 6)
 	within(w, "those that it had", quick.mostRuns, 2, 8)
-	within(w, "the files allowed for the patient goal", w.plan.Terms[patient.ID].UpdateRuns, schedule.MaxFanIn, schedule.MaxFanIn)
+	within(w, "the files allowed for the patient goal", w.plan.Terms[patient.ID].UpdateRuns, schedule.MaxFanIn,
+		schedule.MaxFanIn)
 }
 
 // Section 3.3: its staleness says how soon new data must be transformed. Section 3.4: that is done no sooner.
@@ -73,7 +76,8 @@ func TestFoldsGetTheWorkersThatTheyNeed(t *testing.T) {
 			w.run(10 * minute)
 			within(w, "the targets met", c.met(), 0.99, 1)
 			folds := w.steps(schedule.Fold, readings)
-			within(w, "workers", slices.MaxFunc(folds, func(a, b job) int { return a.Workers - b.Workers }).Workers, want[0], want[1])
+			within(w, "workers", slices.MaxFunc(folds, func(a, b job) int { return a.Workers - b.Workers }).Workers,
+				want[0], want[1])
 		})
 	}
 }

@@ -25,7 +25,9 @@ func (p *planner) wantSavings() {
 	}
 	pays := func(step Step, since time.Time, price float64) {
 		if lost[step.Task] >= price {
-			p.want(step.Task, want{motive: forSaving, start: p.after(since, leastWait), why: "it saves queries more time than it takes"})
+			p.want(step.Task, want{
+				motive: forSaving, start: p.after(since, leastWait), why: "it saves queries more time than it takes",
+			})
 		}
 	}
 	// Rows have to be sorted anyway. Doing it early costs only a step of its own, and its run's part in a merge.
@@ -61,7 +63,8 @@ func (p *planner) addLosses(lost losses, o *outlook, t *table, l cost.Layout) {
 	if l.Unsorted > 0 {
 		lost[Task{Kind: Sort}] += grown(p.Unsorted.Since, cost.Reading{Unsorted: r.Unsorted})
 		// Queries convert each row, but no more than once between them.
-		lost[Task{Kind: Sort}] += min(1, o.Rate*paying(p.Unsorted.Since)) * o.Model.Extra(cost.Reading{Unconverted: r.Unconverted})
+		lost[Task{Kind: Sort}] += min(1,
+			o.Rate*paying(p.Unsorted.Since)) * o.Model.Extra(cost.Reading{Unconverted: r.Unconverted})
 	}
 	if l.Runs == 0 {
 		return
@@ -74,5 +77,7 @@ func (p *planner) addLosses(lost losses, o *outlook, t *table, l cost.Layout) {
 	lost[fold] += grown(runs[0].Since, cost.Reading{Versions: r.Versions - min(r.Versions, r.Unsorted)})
 	// The cost of having any update at all is saved only until the query meets the next.
 	clean := max(0, o.MaxStaleness.Seconds()+t.flow.gap-t.fold.fixed)
-	lost[fold] += o.Rate * o.Model.Extra(cost.Reading{Files: 1, Branches: r.Branches, Checked: r.Checked, Joined: r.Joined}) * min(paying(runs[0].Since), clean)
+	lost[fold] += o.Rate * o.Model.Extra(cost.Reading{
+		Files: 1, Branches: r.Branches, Checked: r.Checked, Joined: r.Joined,
+	}) * min(paying(runs[0].Since), clean)
 }

@@ -189,7 +189,8 @@ func TestOverloadIsRefusedAndDrains(t *testing.T) {
 				}
 			}
 			w.expect(c, schedule.GivenUp, "the uploads alone")
-			within(w, "the share of rows that is taken", float64(readings.accepted)/float64(readings.accepted+readings.refused), 0.1/slowness, 0.5)
+			within(w, "the share of rows that is taken",
+				float64(readings.accepted)/float64(readings.accepted+readings.refused), 0.1/slowness, 0.5)
 			within(w, "update files", readings.mostRuns, 0, 4*schedule.MaxFanIn+1)
 			within(w, "the log's bytes", w.mostLogBytes, 0, 256<<20)
 
@@ -247,7 +248,9 @@ func TestOldRowsGoByWholeFiles(t *testing.T) {
 	within(w, "expiries", len(w.steps(schedule.Expire, events)), 95, int(30*minute/grain)+1)
 	rows, _ := w.manifest.Runs[events.ID][0].Size()
 	within(w, "the minutes of rows that are kept", float64(rows)/20_000/60, 28, 32)
-	most := slices.MaxFunc(w.steps(schedule.Fold, events), func(a, b job) int { return int(a.Work().Base - b.Work().Base) })
+	most := slices.MaxFunc(w.steps(schedule.Fold, events), func(a, b job) int {
+		return int(a.Work().Base - b.Work().Base)
+	})
 	within(w, "the rows that a fold rewrites", most.Work().Base/rowBytes, 0, 2*fileRows)
 }
 
@@ -266,7 +269,8 @@ func TestRandomWorldsStayValidAndBounded(t *testing.T) {
 			w.logTable("log", 0).Retain = 2 * minute
 			for range 4 {
 				w.random.Shuffle(len(w.tables), func(i, j int) { w.tables[i], w.tables[j] = w.tables[j], w.tables[i] })
-				w.client(time.Duration(pick(0, 5, 60))*second, time.Duration(pick(0, 20, 200))*ms, slices.Clone(w.tables[:pick(1, 2)])...)
+				w.client(time.Duration(pick(0, 5, 60))*second, time.Duration(pick(0, 20, 200))*ms,
+					slices.Clone(w.tables[:pick(1, 2)])...)
 			}
 			for range 6 {
 				for _, t := range w.tables {

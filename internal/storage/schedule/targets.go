@@ -10,7 +10,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/cost"
 )
 
-// lead is how long before it is due that a step starts: what it may take at worst, and a little for the plan to be made.
+// lead is how long before it is due that a step starts:
+// what it may take at worst, and a little for the plan to be made.
 func lead(model cost.Step, work cost.Work) time.Duration {
 	return seconds(model.Time(work).Seconds()*model.Margin(work)) + 200*time.Millisecond
 }
@@ -23,7 +24,10 @@ func (p *planner) wantTarget(o *outlook, place int) {
 		by := func(step Step, due, notBefore time.Time, why string) {
 			if due.Sub(p.Now) < forever/2 {
 				start := later(due.Add(-lead(p.Model(step.Task), p.work(step))), notBefore)
-				p.want(step.Task, want{forTarget, place, start, due, fmt.Sprintf("goal %s %s", o.Name, why), p.meetingPlace(o, t), step.After})
+				p.want(step.Task, want{
+					forTarget, place, start, due, fmt.Sprintf("goal %s %s", o.Name, why),
+					p.meetingPlace(o, t), step.After,
+				})
 			}
 		}
 		if t.Unsorted.Rows > 0 {
@@ -31,11 +35,13 @@ func (p *planner) wantTarget(o *outlook, place int) {
 			if !math.IsInf(a.unfolded, 1) {
 				due = earlier(due, later(p.nextFold(o, i, r), p.after(p.Unsorted.Since, seconds(r.leftOut()))))
 			}
-			by(Step{Task: Task{Kind: Sort}}, due, p.rested(p.Unsorted.Since, min(r.sortEvery, r.sortWithin)), "needs "+t.Name+" sorted")
+			by(Step{Task: Task{Kind: Sort}}, due, p.rested(p.Unsorted.Since, min(r.sortEvery, r.sortWithin)),
+				"needs "+t.Name+" sorted")
 		}
 		if t.layout.Runs >= a.runs && a.unfolded > 0 {
 			due := p.deadline(o, i, updateRuns, float64(a.runs-1))
-			by(Step{Task: Task{Merge, t.ID}, Runs: p.window(t, nil, false)}, due, time.Time{}, fmt.Sprintf("has time for %d update files", a.runs))
+			by(Step{Task: Task{Merge, t.ID}, Runs: p.window(t, nil, false)}, due, time.Time{},
+				fmt.Sprintf("has time for %d update files", a.runs))
 		}
 		runs := t.foldable(0)
 		if runs != nil && !math.IsInf(a.unfolded, 1) {
@@ -66,10 +72,12 @@ func (p *planner) nextFold(o *outlook, i int, r rhythm) time.Time {
 	return due.Add(-lead(p.Model(task), t.wholeFold()))
 }
 
-// exposing returns a fold in progress, on another of a goal's tables, after which its query would find too many updates in the i-th.
+// exposing returns a fold in progress, on another of a goal's tables,
+// after which its query would find too many updates in the i-th.
 func (p *planner) exposing(o *outlook, i int) (fold Step, ok bool) {
 	for _, step := range p.Running {
-		if step.Kind == Fold && slices.ContainsFunc(o.tables, func(t *table) bool { return t.ID == step.Table && t != o.tables[i] }) {
+		if step.Kind == Fold &&
+			slices.ContainsFunc(o.tables, func(t *table) bool { return t.ID == step.Table && t != o.tables[i] }) {
 			return step, unfoldedRows(p.firstCommon(o).layouts[i]) > o.allowances[i].unfolded
 		}
 	}
@@ -93,7 +101,8 @@ func earlier(a, b time.Time) time.Time {
 func (p *planner) meetingPlace(o *outlook, t *table) schema.Seq {
 	s := p.firstCommon(o)
 	runs := updates(t.Runs)
-	if len(o.tables) < 2 || len(runs) == 0 || runs[0].Through > s.Seq || p.usableUntil(o, s).Sub(p.Now) < o.MaxStaleness/2 {
+	if len(o.tables) < 2 || len(runs) == 0 || runs[0].Through > s.Seq ||
+		p.usableUntil(o, s).Sub(p.Now) < o.MaxStaleness/2 {
 		return 0
 	}
 	return s.Seq

@@ -77,7 +77,8 @@ type client struct {
 
 // querySeconds is the truth that the scheduler has to learn. A folded table of 20 million rows takes 43 ms.
 func querySeconds(r cost.Reading) float64 {
-	return 0.001 + 300e-6*r.Files + 2e-9*r.Rows + 0.001*r.Branches + 4e-9*r.Checked + 200e-9*r.Versions + 60e-9*r.Unsorted
+	return 0.001 + 300e-6*r.Files + 2e-9*r.Rows + 0.001*r.Branches + 4e-9*r.Checked + 200e-9*r.Versions +
+		60e-9*r.Unsorted
 }
 
 // client adds one that nobody has told the scheduler of.

@@ -40,7 +40,9 @@ func (w *world) start(step schedule.Step) {
 	switch step.Kind {
 	case schedule.Expire:
 		t := w.manifest.Tables.ByID(step.Table)
-		w.commit(upload{expiry: map[schema.TableID]schema.Expiry{t.ID: {Column: t.Time, Before: w.now.Add(-t.Retain).UnixMicro()}}})
+		w.commit(upload{
+			expiry: map[schema.TableID]schema.Expiry{t.ID: {Column: t.Time, Before: w.now.Add(-t.Retain).UnixMicro()}},
+		})
 	case schedule.Sort:
 		for _, u := range w.log {
 			if u.afterCut && work.Bytes >= sortStepBytes {
@@ -69,19 +71,23 @@ func (w *world) checkValid(step schedule.Step) {
 	if step.Kind == schedule.Merge || step.Kind == schedule.Fold {
 		first := slices.IndexFunc(all, func(r manifest.Run) bool { return r.Through == step.Runs[0].Through })
 		valid = valid && first >= 0 && all[first+len(step.Runs)-1].Through == step.Runs[len(step.Runs)-1].Through &&
-			len(updates) > 0 && len(updates) <= schedule.MaxFanIn && (step.Kind == schedule.Fold && first == 0 || step.Kind == schedule.Merge && len(updates) == len(step.Runs))
+			len(updates) > 0 && len(updates) <= schedule.MaxFanIn && (step.Kind == schedule.Fold && first == 0 ||
+			step.Kind == schedule.Merge && len(updates) == len(step.Runs))
 	}
 	for _, j := range w.jobs {
 		if j.Kind == schedule.Fold {
 			busy += max(1, j.Workers)
 		}
 		for _, run := range j.Runs {
-			valid = valid && !slices.ContainsFunc(step.Runs, func(r manifest.Run) bool { return r.Table == run.Table && r.Through == run.Through })
+			valid = valid && !slices.ContainsFunc(step.Runs, func(r manifest.Run) bool {
+				return r.Table == run.Table && r.Through == run.Through
+			})
 		}
 		valid = valid && (j.Task != step.Task || step.Kind == schedule.Merge)
 	}
 	if !valid || step.Kind == schedule.Fold && busy > w.workers {
-		w.Fatalf("at %s, with %d steps running, this is not valid: %v of %d runs on %d workers (%s)", w.now, len(w.jobs), step.Task, len(step.Runs), step.Workers, step.Why)
+		w.Fatalf("at %s, with %d steps running, this is not valid: %v of %d runs on %d workers (%s)",
+			w.now, len(w.jobs), step.Task, len(step.Runs), step.Workers, step.Why)
 	}
 }
 
@@ -95,7 +101,9 @@ func (w *world) finishJobs() {
 			w.finishSort(j)
 		case schedule.Merge, schedule.Fold:
 			w.models.LearnStep(stepKey(j.Task), j.Work(), j.took)
-			w.apply(manifest.Change{Remove: j.Runs, Add: []manifest.Run{combined(w.manifest.Tables.ByID(j.Table), j.Step)}})
+			w.apply(manifest.Change{
+				Remove: j.Runs, Add: []manifest.Run{combined(w.manifest.Tables.ByID(j.Table), j.Step)},
+			})
 		}
 		return true
 	})
@@ -115,13 +123,17 @@ func (w *world) finishSort(j job) {
 	change := manifest.Change{Sorted: to.seq, Tables: w.manifest.Tables}
 	sizes[schema.Streams.ID] = schedule.Size{Rows: 1}
 	for _, t := range w.manifest.Tables.All() {
-		run := manifest.Run{Table: t.ID, After: from.seq - 1, Through: to.seq, Stage: manifest.Sorted, Since: from.at, Order: t.SortOrder(), Expiries: expiriesIn(uploads, t.ID)}
+		run := manifest.Run{
+			Table: t.ID, After: from.seq - 1, Through: to.seq, Stage: manifest.Sorted, Since: from.at,
+			Order: t.SortOrder(), Expiries: expiriesIn(uploads, t.ID),
+		}
 		if size := sizes[t.ID]; size.Rows > 0 {
 			run.Files = []tablefile.File{keyedFile(size.Rows, 0, math.MaxInt64)}
 			if !t.Keyed() {
 				run.Files[0] = logFile(size.Rows, from.at.UnixMicro(), to.at.UnixMicro())
 			}
-			w.models.LearnStep(stepKey(schedule.Task{Kind: schedule.Sort, Table: t.ID}), cost.Work{Bytes: float64(size.Bytes)}, w.vary(w.slowness*(0.005+20e-9*float64(size.Bytes))))
+			w.models.LearnStep(stepKey(schedule.Task{Kind: schedule.Sort, Table: t.ID}),
+				cost.Work{Bytes: float64(size.Bytes)}, w.vary(w.slowness*(0.005+20e-9*float64(size.Bytes))))
 		}
 		if len(run.Files)+len(run.Expiries) > 0 {
 			change.Add = append(change.Add, run)
@@ -148,7 +160,8 @@ func logFile(rows, least, greatest int64) tablefile.File {
 // combined returns the output of a merge or fold. The updates of a keyed table replace rows, all over its authority.
 func combined(t *schema.Table, step schedule.Step) manifest.Run {
 	out, expiries := step.Runs[0], manifest.Expiries(step.Runs)
-	out.Through, out.Stage, out.Files, out.Expiries = step.Runs[len(step.Runs)-1].Through, manifest.Merged, nil, expiries
+	out.Through, out.Stage, out.Files, out.Expiries =
+		step.Runs[len(step.Runs)-1].Through, manifest.Merged, nil, expiries
 	if step.Kind == schedule.Fold {
 		out.Stage, out.Expiries = manifest.Authority, nil
 	}
@@ -161,7 +174,9 @@ func combined(t *schema.Table, step schedule.Step) manifest.Run {
 		for _, f := range run.Files {
 			if step.Kind == schedule.Fold && run.Fate(f, expiries) == manifest.Thinned {
 				before := expiries[len(expiries)-1].Before
-				f = logFile(int64(float64(f.Rows)*float64(f.Times.Greatest-before)/float64(f.Times.Greatest-f.Times.Least+1)), before, f.Times.Greatest)
+				f = logFile(
+					int64(float64(f.Rows)*float64(f.Times.Greatest-before)/float64(f.Times.Greatest-f.Times.Least+1)),
+					before, f.Times.Greatest)
 			}
 			if step.Kind == schedule.Merge || run.Fate(f, expiries) != manifest.Expired {
 				out.Files = appendFile(out.Files, f, t.Keyed())

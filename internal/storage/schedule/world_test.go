@@ -71,7 +71,8 @@ func newWorld(t *testing.T) *world {
 	}
 	t.Parallel()
 	return &world{
-		T: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), random: rand.New(rand.NewPCG(1, 2)), workers: 2, capacity: 1, slowness: 1,
+		T: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), random: rand.New(rand.NewPCG(1, 2)), workers: 2,
+		capacity: 1, slowness: 1,
 		manifest: &manifest.Manifest{Sorted: 1, Tables: schema.NewTables(), Runs: map[schema.TableID][]manifest.Run{}},
 	}
 }
@@ -85,7 +86,8 @@ func (w *world) run(period time.Duration) {
 			w.ask(c)
 		}
 		state := w.state()
-		w.plan, w.refusals, w.mostLogBytes = schedule.NewPlan(state), schedule.Refuse(state), max(w.mostLogBytes, state.Unsorted.Bytes)
+		w.plan, w.refusals, w.mostLogBytes = schedule.NewPlan(state), schedule.Refuse(state), max(w.mostLogBytes,
+			state.Unsorted.Bytes)
 		if w.policy != nil {
 			w.plan.Start = w.policy(state)
 		}
@@ -118,7 +120,8 @@ func (w *world) commit(u upload) {
 	u.seq, u.at, u.afterCut = w.head()+1, w.now, true
 	for _, earlier := range slices.Backward(w.log) {
 		if earlier.afterCut {
-			u.afterCut = w.now.Sub(earlier.at).Abs() >= time.Second || slices.ContainsFunc(w.jobs, func(j job) bool { return j.sortsTo == w.head() })
+			u.afterCut = w.now.Sub(earlier.at).Abs() >= time.Second ||
+				slices.ContainsFunc(w.jobs, func(j job) bool { return j.sortsTo == w.head() })
 			break
 		}
 	}
@@ -182,7 +185,8 @@ func (w *world) state() schedule.State {
 		runs := w.manifest.Runs[t.ID]
 		s.Tables = append(s.Tables, schedule.Table{
 			Table: t.Table, Runs: runs, Stretches: schedule.Stretches(w.manifest, t.ID, s.Running),
-			Unsorted: sizes[t.ID], Expiries: manifest.Expiries(runs).With(expiriesIn(w.log, t.ID)...), Arrivals: t.arrivals,
+			Unsorted: sizes[t.ID], Expiries: manifest.Expiries(runs).With(expiriesIn(w.log, t.ID)...),
+			Arrivals: t.arrivals,
 		})
 		s.Unsorted.Bytes += sizes[t.ID].Bytes
 		t.mostRuns = max(t.mostRuns, w.updateRuns(t.ID))
@@ -200,7 +204,9 @@ func (w *world) updateRuns(id schema.TableID) int {
 
 // steps returns those of a kind that are done, on a table.
 func (w *world) steps(kind schedule.Kind, t *table) []job {
-	return slices.DeleteFunc(slices.Clone(w.done), func(j job) bool { return j.Kind != kind || kind != schedule.Sort && j.Table != t.ID })
+	return slices.DeleteFunc(slices.Clone(w.done), func(j job) bool {
+		return j.Kind != kind || kind != schedule.Sort && j.Table != t.ID
+	})
 }
 
 func (w *world) verdict(c *client) schedule.Verdict {

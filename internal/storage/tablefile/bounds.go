@@ -73,5 +73,6 @@ func (b bounds) statistics() (least, greatest []byte) {
 			b.greatest.Word = 0
 		}
 	}
-	return binary.LittleEndian.AppendUint64(nil, uint64(b.least.Word)), binary.LittleEndian.AppendUint64(nil, uint64(b.greatest.Word))
+	return binary.LittleEndian.AppendUint64(nil, uint64(b.least.Word)), binary.LittleEndian.AppendUint64(nil,
+		uint64(b.greatest.Word))
 }

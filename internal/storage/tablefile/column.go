@@ -56,7 +56,10 @@ func (c *columnWriter) add(v *schema.Vector, from, to int) {
 func (c *columnWriter) endPage() {
 	v, rows := &c.waiting, c.waiting.Len()
 	levels := c.takeNulls(v, c.optional)
-	page := format.DataPageHeaderV2{NumValues: int32(rows), NumRows: int32(rows), NumNulls: int32(rows - v.Len()), DefinitionLevelsByteLength: int32(len(levels))}
+	page := format.DataPageHeaderV2{
+		NumValues: int32(rows), NumRows: int32(rows), NumNulls: int32(rows - v.Len()),
+		DefinitionLevelsByteLength: int32(len(levels)),
+	}
 	var values []byte
 	if v.Type.HasBytes() && c.dictionary.add(v) {
 		page.Encoding, values = c.encodeNumbers(c.dictionary.numbers)
@@ -66,8 +69,11 @@ func (c *columnWriter) endPage() {
 	}
 	start := len(c.data)
 	c.data = c.appendDataPage(c.data, &c.chunk, page, levels, values, c.codec)
-	c.pages = append(c.pages, format.PageLocation{Offset: int64(start), CompressedPageSize: int32(len(c.data) - start), FirstRowIndex: c.chunk.NumValues})
-	c.chunk.NumValues, c.chunk.Statistics.NullCount = c.chunk.NumValues+int64(rows), c.chunk.Statistics.NullCount+int64(page.NumNulls)
+	c.pages = append(c.pages, format.PageLocation{
+		Offset: int64(start), CompressedPageSize: int32(len(c.data) - start), FirstRowIndex: c.chunk.NumValues,
+	})
+	c.chunk.NumValues, c.chunk.Statistics.NullCount = c.chunk.NumValues+int64(rows), c.chunk.Statistics.NullCount+
+		int64(page.NumNulls)
 	c.uses(page.Encoding)
 	v.Reset()
 }

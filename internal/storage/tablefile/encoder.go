@@ -20,7 +20,8 @@ var (
 	levelEncoding = rle.Encoding{BitWidth: 1}
 )
 
-// pageEncoder has the memory that a file's columns share. What it returns is valid until its next page. It keeps any error.
+// pageEncoder has the memory that a file's columns share. What it returns is valid until its next page.
+// It keeps any error.
 type pageEncoder struct {
 	present, levels, values, compressed []byte
 	offsets                             []uint32
@@ -103,27 +104,41 @@ func (e *pageEncoder) compress(data []byte, codec format.CompressionCodec) []byt
 }
 
 // appendDataPage leaves the values as they are unless compression saves an eighth. Then lookups can read them in place.
-func (e *pageEncoder) appendDataPage(dst []byte, chunk *format.ColumnMetaData, page format.DataPageHeaderV2, levels, values []byte, codec format.CompressionCodec) []byte {
+func (e *pageEncoder) appendDataPage(
+	dst []byte, chunk *format.ColumnMetaData, page format.DataPageHeaderV2, levels, values []byte,
+	codec format.CompressionCodec,
+) []byte {
 	stored := e.compress(values, codec)
 	if page.IsCompressed.Set(len(stored) < len(values)*7/8); !page.IsCompressed.V {
 		stored = values
 	}
-	header := format.PageHeader{Type: format.DataPageV2, UncompressedPageSize: int32(len(levels) + len(values)), DataPageHeaderV2: thrift.New(page)}
+	header := format.PageHeader{
+		Type: format.DataPageV2, UncompressedPageSize: int32(len(levels) + len(values)),
+		DataPageHeaderV2: thrift.New(page),
+	}
 	return e.appendPage(dst, chunk, &header, levels, stored)
 }
 
-func (e *pageEncoder) dictionaryPage(chunk *format.ColumnMetaData, entries *schema.Vector, codec format.CompressionCodec) []byte {
+func (e *pageEncoder) dictionaryPage(
+	chunk *format.ColumnMetaData, entries *schema.Vector, codec format.CompressionCodec,
+) []byte {
 	e.values = e.values[:0]
 	for i := range entries.Ends {
-		e.values = append(binary.LittleEndian.AppendUint32(e.values, uint32(len(entries.Bytes(i)))), entries.Bytes(i)...)
+		e.values = append(binary.LittleEndian.AppendUint32(e.values, uint32(len(entries.Bytes(i)))),
+			entries.Bytes(i)...)
 	}
 	header := format.PageHeader{Type: format.DictionaryPage, UncompressedPageSize: int32(len(e.values))}
-	header.DictionaryPageHeader.Set(format.DictionaryPageHeader{NumValues: int32(entries.Len()), Encoding: format.Plain})
+	header.DictionaryPageHeader.Set(format.DictionaryPageHeader{
+		NumValues: int32(entries.Len()), Encoding: format.Plain,
+	})
 	return e.appendPage(nil, chunk, &header, nil, e.compress(e.values, codec))
 }
 
-func (e *pageEncoder) appendPage(dst []byte, chunk *format.ColumnMetaData, header *format.PageHeader, levels, stored []byte) []byte {
-	header.CompressedPageSize, header.CRC = int32(len(levels)+len(stored)), int32(crc32.Update(crc32.ChecksumIEEE(levels), crc32.IEEETable, stored))
+func (e *pageEncoder) appendPage(
+	dst []byte, chunk *format.ColumnMetaData, header *format.PageHeader, levels, stored []byte,
+) []byte {
+	header.CompressedPageSize, header.CRC =
+		int32(len(levels)+len(stored)), int32(crc32.Update(crc32.ChecksumIEEE(levels), crc32.IEEETable, stored))
 	encoded := e.check(thrift.Marshal(new(thrift.CompactProtocol), header))
 	chunk.TotalUncompressedSize += int64(len(encoded)) + int64(header.UncompressedPageSize)
 	return append(append(append(dst, encoded...), levels...), stored...)

@@ -74,7 +74,10 @@ func (d *Dir) openForSearch(f *File) (*openFile, error) {
 	} else if len(d.finder.open) == maxOpen {
 		return nil, errors.Join(errTooManyOpen, file.Close())
 	}
-	opened = &openFile{file: file, cache: &d.finder.cache, rows: f.Rows, columns: f.Columns, groupStarts: []int64{0}, pages: make([]slot[pageTable], f.Columns+2)}
+	opened = &openFile{
+		file: file, cache: &d.finder.cache, rows: f.Rows, columns: f.Columns, groupStarts: []int64{0},
+		pages: make([]slot[pageTable], f.Columns+2),
+	}
 	if opened.parquet, err = openParquet(opened.file, *f); err != nil {
 		return nil, errors.Join(err, opened.file.Close())
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// The layout of every file. A page is the least that can be decompressed, and row groups are what the engine scans in parallel.
+// The layout of every file. A page is the least that can be decompressed,
+// and row groups are what the engine scans in parallel.
 const (
 	pageRows        = 8192
 	pageBytes       = 64 << 10
@@ -51,8 +52,13 @@ func isOptional(t *schema.Table, vector int) bool {
 }
 
 func element(t schema.Type) format.SchemaElement {
-	annotated := func(physical format.Type, converted deprecated.ConvertedType, logical format.LogicalTypeValue) format.SchemaElement {
-		return format.SchemaElement{Type: thrift.New(physical), ConvertedType: thrift.New(converted), LogicalType: format.LogicalType{Value: logical}}
+	annotated := func(
+		physical format.Type, converted deprecated.ConvertedType, logical format.LogicalTypeValue,
+	) format.SchemaElement {
+		return format.SchemaElement{
+			Type: thrift.New(physical), ConvertedType: thrift.New(converted),
+			LogicalType: format.LogicalType{Value: logical},
+		}
 	}
 	switch t {
 	case schema.Boolean:
@@ -62,7 +68,9 @@ func element(t schema.Type) format.SchemaElement {
 	case schema.Double:
 		return format.SchemaElement{Type: thrift.New(format.Double)}
 	case schema.Timestamp:
-		return annotated(format.Int64, deprecated.TimestampMicros, &format.TimestampType{IsAdjustedToUTC: true, Unit: format.TimeUnit{Value: &format.MicroSeconds{}}})
+		return annotated(format.Int64, deprecated.TimestampMicros, &format.TimestampType{
+			IsAdjustedToUTC: true, Unit: format.TimeUnit{Value: &format.MicroSeconds{}},
+		})
 	case schema.Text:
 		return annotated(format.ByteArray, deprecated.UTF8, &format.StringType{})
 	}

@@ -75,7 +75,8 @@ func indexPacked(raw []byte, offset int64, codec format.CompressionCodec) (*pack
 var errMalformed = errors.New("a page is malformed")
 
 func appendPackedHeader(dst []byte, rows int, first int64) []byte {
-	return binary.AppendVarint(binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(dst, blockRows), miniblocks), uint64(rows)), first)
+	return binary.AppendVarint(binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(dst, blockRows),
+		miniblocks), uint64(rows)), first)
 }
 
 // blockSize measures the block that b starts with. The last of a page may be cut short, or missing.

@@ -43,7 +43,8 @@ func (f *openFile) pageTable(column int) (*pageTable, error) {
 					return nil, 0, errMalformed
 				}
 				table = append(table, pageEntry{
-					from: start + index.FirstRowIndex(i), to: to, groupStart: start, group: g, offset: index.Offset(i), size: index.CompressedPageSize(i),
+					from: start + index.FirstRowIndex(i), to: to, groupStart: start, group: g, offset: index.Offset(i),
+					size: index.CompressedPageSize(i),
 				})
 			}
 		}
@@ -57,7 +58,8 @@ func (f *openFile) loadPage(column int, t schema.Type, e *pageEntry) (*page, int
 		if _, err := f.file.ReadAt(raw, e.offset); err != nil {
 			return nil, 0, err
 		}
-		packed, err := indexPacked(raw, e.offset, f.parquet.Metadata().RowGroups[e.group].Columns[column].MetaData.Codec)
+		packed, err := indexPacked(raw, e.offset,
+			f.parquet.Metadata().RowGroups[e.group].Columns[column].MetaData.Codec)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -76,7 +78,8 @@ func (f *openFile) loadPage(column int, t schema.Type, e *pageEntry) (*page, int
 	return p, p.values.Size() * 5 / 4, errors.Join(err, pages.Close())
 }
 
-// maxReadBytes limits the rows that a search gathers, since searches do not wait their turn for memory as the engine's queries do.
+// maxReadBytes limits the rows that a search gathers,
+// since searches do not wait their turn for memory as the engine's queries do.
 const maxReadBytes = 4 << 20
 
 var errTooMuch = errors.New("the rows are too large for a search")

@@ -34,7 +34,8 @@ type Reader struct {
 }
 
 func openParquet(file disk.File, f File) (*parquet.File, error) {
-	pf, err := parquet.OpenFile(file, f.Bytes, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.ReadBufferSize(32<<10))
+	pf, err := parquet.OpenFile(file, f.Bytes, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true),
+		parquet.ReadBufferSize(32<<10))
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +63,10 @@ func (d *Dir) Open(t *schema.Table, f File) (*Reader, error) {
 		return nil, errors.Join(fmt.Errorf("table file %s: %w", f.Name, err), file.Close())
 	}
 	rows := min(readRows, f.Rows, 1+f.Rows*readBytes/max(1, f.RawBytes))
-	return &Reader{meta: f, file: file, parquet: pf, groups: pf.RowGroups(), batch: schema.NewBatch(t), batchRows: rows, columns: make([]columnReader, f.Columns+2)}, nil
+	return &Reader{
+		meta: f, file: file, parquet: pf, groups: pf.RowGroups(), batch: schema.NewBatch(t), batchRows: rows,
+		columns: make([]columnReader, f.Columns+2),
+	}, nil
 }
 
 // Next returns the next rows, which are valid until the next call, or nil at the end.

@@ -23,7 +23,8 @@ func (k keys) size() (size int) {
 	return size
 }
 
-// count returns how many of the keys are before a bound, which may be short. With equal, it counts those that start with it too.
+// count returns how many of the keys are before a bound, which may be short.
+// With equal, it counts those that start with it too.
 func (k keys) count(bound schema.Key, equal bool) int {
 	return sort.Search(k.len(), func(i int) bool {
 		for column := range bound {
@@ -147,7 +148,8 @@ func (s *Search) rowsBefore(f *openFile, bound schema.Key, equal bool) (int64, e
 	return start + int64(extent.count(bound, equal)), nil
 }
 
-// Indexing a row group decodes all of its pages. Bisecting decodes a few, of which the next search needs the first again.
+// Indexing a row group decodes all of its pages.
+// Bisecting decodes a few, of which the next search needs the first again.
 const searchesPerIndex = 64
 
 // extentStart returns the first row of the last extent in a group that starts with a key that counts.

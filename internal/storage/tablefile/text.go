@@ -15,7 +15,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/fulltext"
 )
 
-// A file's text index lies between its row groups, where other readers do not look. So it has the file's checksum, and its life.
+// A file's text index lies between its row groups, where other readers do not look.
+// So it has the file's checksum, and its life.
 const textKey = "hitherto.text"
 
 // textFooter is the value of textKey.

@@ -33,7 +33,8 @@ func (t *Times) include(b *schema.Batch) {
 	}
 }
 
-// TimesOf returns the range of a column. It is as wide as can be unless that was the time column when the file was written.
+// TimesOf returns the range of a column.
+// It is as wide as can be unless that was the time column when the file was written.
 func (f File) TimesOf(column int) Times {
 	if f.Times != nil && f.Times.Column == column {
 		return *f.Times

@@ -51,7 +51,8 @@ func (d *Dir) Verify(f File, pace func(piece []byte) error) error {
 		err = fmt.Errorf("table file %s: %w", f.Name, err)
 	}
 	// These say nothing about the file.
-	if refusal.CodeOf(err) != refusal.Unavailable && !errors.Is(err, context.Canceled) && !errors.Is(err, syscall.EMFILE) {
+	if refusal.CodeOf(err) != refusal.Unavailable && !errors.Is(err, context.Canceled) &&
+		!errors.Is(err, syscall.EMFILE) {
 		d.record(f, err)
 	}
 	return err

@@ -48,8 +48,14 @@ func (d *Dir) Create(t *schema.Table) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{dir: d, table: t, file: file, pending: []byte(magic), written: File{Name: name, Columns: len(t.Columns), Times: newTimes(t), Traits: Traits{NoDeletes: true}}}
-	w.footer = format.FileMetaData{Version: 2, Schema: fileSchema(t), CreatedBy: "hitherto", KeyValueMetadata: []format.KeyValue{{Key: versionKey, Value: version}}}
+	w := &Writer{
+		dir: d, table: t, file: file, pending: []byte(magic),
+		written: File{Name: name, Columns: len(t.Columns), Times: newTimes(t), Traits: Traits{NoDeletes: true}},
+	}
+	w.footer = format.FileMetaData{
+		Version: 2, Schema: fileSchema(t), CreatedBy: "hitherto",
+		KeyValueMetadata: []format.KeyValue{{Key: versionKey, Value: version}},
+	}
 	shared := &pageEncoder{}
 	for i, v := range schema.NewBatch(t).Vectors {
 		w.columns = append(w.columns, newColumnWriter(v.Type, isOptional(t, i), d.durable, shared))
@@ -118,13 +124,16 @@ func (w *Writer) flush(more []byte) {
 		if w.err == nil && len(data) > 0 {
 			_, w.err = w.file.WriteAt(data, w.written.Bytes)
 		}
-		w.written.Bytes, w.written.Checksum = w.written.Bytes+int64(len(data)), crc32.Update(w.written.Checksum, castagnoli, data)
+		w.written.Bytes, w.written.Checksum = w.written.Bytes+int64(len(data)), crc32.Update(w.written.Checksum,
+			castagnoli, data)
 	}
 	w.pending = w.pending[:0]
 }
 
 func (w *Writer) endGroup() {
-	group := format.RowGroup{NumRows: int64(w.groupRows), FileOffset: w.offset(), Ordinal: int16(len(w.footer.RowGroups))}
+	group := format.RowGroup{
+		NumRows: int64(w.groupRows), FileOffset: w.offset(), Ordinal: int16(len(w.footer.RowGroups)),
+	}
 	for i := range w.columns {
 		chunk, pages := w.columns[i].endChunk(w)
 		chunk.Type, chunk.PathInSchema = w.footer.Schema[1+i].Type.V, []string{w.footer.Schema[1+i].Name}

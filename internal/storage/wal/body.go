@@ -85,7 +85,9 @@ func (b *Body) AddInMemory(table schema.TableID, rows *schema.Batch) {
 	start := len(b.tail)
 	b.tail = codec.AppendBatch(b.tail, rows)
 	encoded := b.tail[start:]
-	b.chunks = append(b.chunks, Chunk{Table: table, Rows: rows.Len(), Bytes: len(encoded), checksum: crc32.Checksum(encoded, castagnoli)})
+	b.chunks = append(b.chunks, Chunk{
+		Table: table, Rows: rows.Len(), Bytes: len(encoded), checksum: crc32.Checksum(encoded, castagnoli),
+	})
 }
 
 func (b *Body) spoolTail() error {
@@ -147,7 +149,8 @@ func (b *Body) Batches(t *schema.Table, seq schema.Seq) iter.Seq2[*schema.Batch,
 	}
 }
 
-// Identify says which ids the tables have got whose rows were added under provisional ones. It replaces any earlier call.
+// Identify says which ids the tables have got whose rows were added under provisional ones.
+// It replaces any earlier call.
 func (b *Body) Identify(ids map[schema.TableID]schema.TableID) { b.ids = ids }
 
 // logged returns the chunks as the log is to have them.

@@ -74,10 +74,14 @@ func (h frameHeader) encode(salt uint32) []byte {
 }
 
 func decodeFrameHeader(b []byte, salt uint32) (frameHeader, bool) {
-	if len(b) < frameHeaderSize || string(b[:4]) != frameMagic || binary.LittleEndian.Uint32(b[20:]) != crc32.Update(salt, castagnoli, b[:20]) {
+	if len(b) < frameHeaderSize || string(b[:4]) != frameMagic ||
+		binary.LittleEndian.Uint32(b[20:]) != crc32.Update(salt, castagnoli, b[:20]) {
 		return frameHeader{}, false
 	}
-	return frameHeader{int64(binary.LittleEndian.Uint64(b[4:])), int64(binary.LittleEndian.Uint32(b[12:])), binary.LittleEndian.Uint32(b[16:])}, true
+	return frameHeader{
+		int64(binary.LittleEndian.Uint64(b[4:])), int64(binary.LittleEndian.Uint32(b[12:])),
+		binary.LittleEndian.Uint32(b[16:]),
+	}, true
 }
 
 func encodeFrameIndex(uploads []*Upload) []byte {

@@ -42,7 +42,8 @@ type Log struct {
 type Entry struct {
 	*Upload
 	Body *Body
-	// Added has the rows that the sequencer has made of it. The first are for schema.Streams or schema.Revisions, for which no body has any.
+	// Added has the rows that the sequencer has made of it.
+	// The first are for schema.Streams or schema.Revisions, for which no body has any.
 	Added []Rows
 }
 

@@ -18,7 +18,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/testutil/disktest"
 )
 
-var table = schema.NewTable("t", schema.Column{Name: "text", Type: schema.Text}, schema.Column{Name: "number", Type: schema.Double})
+var table = schema.NewTable("t", schema.Column{Name: "text", Type: schema.Text},
+	schema.Column{Name: "number", Type: schema.Double})
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -42,7 +43,9 @@ func appendGroup(l *Log, first schema.Seq, texts ...string) (err error) {
 		if err := body.Add(1, rows); err != nil {
 			return err
 		}
-		entries = append(entries, Entry{Upload: &Upload{Seq: first + schema.Seq(i), Acknowledged: time.Now()}, Body: body})
+		entries = append(entries, Entry{
+			Upload: &Upload{Seq: first + schema.Seq(i), Acknowledged: time.Now()}, Body: body,
+		})
 	}
 	return l.Append(entries)
 }
@@ -147,7 +150,8 @@ func TestSegmentOfVersion1IsReadButNotWrittenTo(t *testing.T) {
 	segment, _ := twoFrames(t)
 	binary.LittleEndian.PutUint32(segment[8:], 1)
 	binary.LittleEndian.PutUint32(segment[16:], crc32.Checksum(segment[:16], castagnoli))
-	for _, size := range []int{len(segment), segmentHeaderSize + 1} { // the second is empty, once its torn frame is cut off
+	// the second is empty, once its torn frame is cut off
+	for _, size := range []int{len(segment), segmentHeaderSize + 1} {
 		dir := dirWith(t, segment[:size])
 		l, texts, err := reopen(t, dir, 0)
 		must(t, err)
@@ -163,7 +167,8 @@ func TestSegmentOfVersion1IsReadButNotWrittenTo(t *testing.T) {
 func TestTrim(t *testing.T) {
 	dir := t.TempDir()
 	l := wantTexts(t, dir, 0)
-	must(t, errors.Join(appendGroup(l, 1, "a"), appendGroup(l, 2, "large b", "c"), appendGroup(l, 4, "d"), l.Trim(3, 0)))
+	must(t, errors.Join(appendGroup(l, 1, "a"), appendGroup(l, 2, "large b", "c"), appendGroup(l, 4, "d"),
+		l.Trim(3, 0)))
 	if names, _ := (disk.OS{}).List(dir); !slices.Equal(names, []string{segmentName(2)}) {
 		t.Errorf("kept %v", names)
 	}

@@ -58,7 +58,8 @@ func (s *segment) readHeader() error {
 	}
 	version := binary.LittleEndian.Uint32(b[8:])
 	if string(b[:8]) == segmentMagic && version > segmentVersion {
-		return fmt.Errorf("upload log format version %d is unknown: this release reads up to version %d", version, segmentVersion)
+		return fmt.Errorf("upload log format version %d is unknown: this release reads up to version %d",
+			version, segmentVersion)
 	}
 	if binary.LittleEndian.Uint32(b[16:]) != crc32.Checksum(b[:16], castagnoli) {
 		return errTorn

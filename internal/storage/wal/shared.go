@@ -17,7 +17,8 @@ import (
 // Shared is a cluster's log, as one process has it.
 //
 // The rows that users sent are in objects, which are written before their uploads have numbers. All that the
-// sequencer adds is in a frame. So whoever has the frames knows the tables and the sources, and needs no object for that.
+// sequencer adds is in a frame. So whoever has the frames knows the tables and the sources,
+// and needs no object for that.
 // Rows that are too few to be worth an object are in the frame too.
 type Shared struct {
 	// Objects fetches them to their names under Dir. The frames' rows are kept in Own, on the plain Disk.
@@ -57,7 +58,8 @@ func (b *Body) Object() string { return b.object }
 // Unpack forgets that, for a body that may come again. The object may be gone by then, or go with another frame.
 func (b *Body) Unpack() { b.object, b.offset = "", 0 }
 
-// EncodeFrame returns the frame for consecutive uploads, and the objects that it refers to. A body that is not packed must not be spooled.
+// EncodeFrame returns the frame for consecutive uploads, and the objects that it refers to.
+// A body that is not packed must not be spooled.
 func EncodeFrame(entries []Entry) (frame []byte, objects []string) {
 	var places []byte
 	var inline Body
@@ -72,7 +74,8 @@ func EncodeFrame(entries []Entry) (frame []byte, objects []string) {
 		for _, rows := range e.Added {
 			inline.AddInMemory(rows.Table, rows.Batch)
 		}
-		places = binary.AppendUvarint(binary.AppendUvarint(places, uint64(1+slices.Index(objects, e.Body.object))), uint64(e.Body.offset))
+		places = binary.AppendUvarint(binary.AppendUvarint(places, uint64(1+slices.Index(objects, e.Body.object))),
+			uint64(e.Body.offset))
 		e.Chunks, uploads[i] = slices.Concat(e.Body.logged(), inline.chunks), e.Upload
 	}
 	index := encodeFrameIndex(uploads)

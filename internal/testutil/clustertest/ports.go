@@ -8,7 +8,8 @@ import (
 	"net"
 )
 
-// FreeRange returns the first of n ports in a row that are free, as are those that are higher by each of some offsets up to 10,000.
+// FreeRange returns the first of n ports in a row that are free,
+// as are those that are higher by each of some offsets up to 10,000.
 // All are below the ephemeral range, where no outgoing connection can take a port while its server is down.
 func FreeRange(ctx context.Context, n int, offsets ...int) (first int, err error) {
 	for range 20 {

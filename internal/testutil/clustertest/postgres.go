@@ -24,7 +24,8 @@ type postgres struct {
 }
 
 // Postgres starts a PostgreSQL by itself, to compare answers with, and returns its URL. It lasts as long as the test.
-// Text is ordered by its bytes, and has Unicode's letter cases. If none is installed the test is skipped, unless HITHERTO_TEST_CLIENTS is set.
+// Text is ordered by its bytes, and has Unicode's letter cases.
+// If none is installed the test is skipped, unless HITHERTO_TEST_CLIENTS is set.
 func Postgres(t testing.TB) (url string) {
 	t.Helper()
 	_, err := postgresPrograms()

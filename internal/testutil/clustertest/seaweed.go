@@ -37,7 +37,8 @@ type seaweed struct {
 func newSeaweed(dir string, port int) (*seaweed, error) {
 	weed, err := exec.LookPath("weed")
 	if err != nil {
-		return nil, errors.New("SeaweedFS's weed is not on the PATH: install it, for instance as conda-forge's seaweedfs")
+		return nil,
+			errors.New("SeaweedFS's weed is not on the PATH: install it, for instance as conda-forge's seaweedfs")
 	}
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return nil, err
@@ -48,12 +49,14 @@ func newSeaweed(dir string, port int) (*seaweed, error) {
 	args := []string{
 		"server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
 		"-master.peers=none", // or it waits for an election
-		"-master.volumeSizeLimitMB=1024", "-volume.max=200", "-volume.minFreeSpace=100MiB", "-filer.localSocket=filer.sock",
+		"-master.volumeSizeLimitMB=1024", "-volume.max=200", "-volume.minFreeSpace=100MiB",
+		"-filer.localSocket=filer.sock",
 		"-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock",
 	}
 	s := &seaweed{address: loopback(port)}
 	for i, service := range []string{"s3", "master", "volume", "filer"} {
-		args = append(args, fmt.Sprintf("-%s.port=%d", service, port+2*i), fmt.Sprintf("-%s.port.grpc=%d", service, port+2*i+1))
+		args = append(args, fmt.Sprintf("-%s.port=%d", service, port+2*i),
+			fmt.Sprintf("-%s.port.grpc=%d", service, port+2*i+1))
 	}
 	s.daemon = daemon{
 		name: "SeaweedFS",
@@ -92,7 +95,8 @@ func (s *seaweed) writeAndRead(ctx context.Context) error {
 	}
 	const key, text = "probe", "ready"
 	for range 2 { // version 4.18 may take one write, and then none until it is 15 seconds old
-		_, err := s3.PutObject(ctx, bucket, key, strings.NewReader(text), int64(len(text)), "", "", minio.PutObjectOptions{DisableContentSha256: true})
+		_, err := s3.PutObject(ctx, bucket, key, strings.NewReader(text), int64(len(text)),
+			"", "", minio.PutObjectOptions{DisableContentSha256: true})
 		if err != nil {
 			return err
 		}

@@ -33,7 +33,8 @@ type cells struct {
 var readableTypes = map[capi.Type]string{
 	capi.TypeBoolean: "BOOLEAN", capi.TypeVarchar: "TEXT", capi.TypeSQLNull: "TEXT",
 	capi.TypeTinyInt: "TINYINT", capi.TypeSmallInt: "SMALLINT", capi.TypeInteger: "INTEGER", capi.TypeBigInt: "BIGINT",
-	capi.TypeUTinyInt: "UTINYINT", capi.TypeUSmallInt: "USMALLINT", capi.TypeUInteger: "UINTEGER", capi.TypeUBigInt: "UBIGINT",
+	capi.TypeUTinyInt: "UTINYINT", capi.TypeUSmallInt: "USMALLINT", capi.TypeUInteger: "UINTEGER",
+	capi.TypeUBigInt: "UBIGINT",
 	capi.TypeHugeInt: "HUGEINT", capi.TypeDecimal: "DECIMAL", capi.TypeFloat: "FLOAT", capi.TypeDouble: "DOUBLE",
 	capi.TypeDate: "DATE", capi.TypeTimestamp: "TIMESTAMP", capi.TypeTimestampTZ: "TIMESTAMPTZ",
 }
@@ -87,7 +88,8 @@ func newCells(t capi.LogicalType) *cells {
 	case capi.TypeStruct:
 		c.typeName = "JSON"
 		for i := range capi.StructTypeChildCount(t) {
-			c.children, c.names = append(c.children, newCells(capi.StructTypeChildType(t, i))), append(c.names, capi.StructTypeChildName(t, i))
+			c.children, c.names = append(c.children, newCells(capi.StructTypeChildType(t, i))), append(c.names,
+				capi.StructTypeChildName(t, i))
 		}
 	}
 	return c

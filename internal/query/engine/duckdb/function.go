@@ -12,7 +12,9 @@ import (
 )
 
 // defineFunction gives SQL a scalar function. The engine calls back for a vector of rows at a time.
-func (c *connection) defineFunction(name string, callback unsafe.Pointer, returns capi.Type, parameters ...capi.Type) error {
+func (c *connection) defineFunction(
+	name string, callback unsafe.Pointer, returns capi.Type, parameters ...capi.Type,
+) error {
 	var types []capi.LogicalType
 	for _, id := range parameters {
 		types = append(types, capi.CreateLogicalType(id))

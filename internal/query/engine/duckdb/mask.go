@@ -59,7 +59,8 @@ func hithertoUnmasked(info, input, output unsafe.Pointer) {
 	}
 }
 
-// unmasked reports false if a row is in no set's file. Rows mostly come in long stretches, which it does a word at a time.
+// unmasked reports false if a row is in no set's file.
+// Rows mostly come in long stretches, which it does a word at a time.
 func unmasked(rows []uint64, kept []bool) bool {
 	kept[0] = true
 	for done := 1; done < len(kept); {

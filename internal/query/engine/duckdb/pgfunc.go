@@ -21,7 +21,8 @@ var (
 var kindTypes = map[pgfunc.Kind]capi.Type{
 	pgfunc.BoolKind: capi.TypeBoolean, pgfunc.IntKind: capi.TypeBigInt, pgfunc.FloatKind: capi.TypeDouble,
 	pgfunc.TextKind: capi.TypeVarchar, pgfunc.DateKind: capi.TypeDate, pgfunc.TimeKind: capi.TypeTime,
-	pgfunc.TimestampKind: capi.TypeTimestamp, pgfunc.TimestamptzKind: capi.TypeTimestampTZ, pgfunc.IntervalKind: capi.TypeInterval,
+	pgfunc.TimestampKind: capi.TypeTimestamp, pgfunc.TimestamptzKind: capi.TypeTimestampTZ,
+	pgfunc.IntervalKind: capi.TypeInterval,
 }
 
 func logicalType(t pgfunc.Type) capi.LogicalType {
@@ -189,7 +190,8 @@ func (r *results) writeText(row int, text string) error {
 		copy(inline.bytes[:], text)
 		*at[inlineText](r.data, row) = inline
 	default:
-		capi.UnsafeVectorAssignStringElementLen(r.vector, capi.IdxT(row), unsafe.Slice(unsafe.StringData(text), len(text)))
+		capi.UnsafeVectorAssignStringElementLen(r.vector, capi.IdxT(row),
+			unsafe.Slice(unsafe.StringData(text), len(text)))
 	}
 	return nil
 }

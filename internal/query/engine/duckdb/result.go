@@ -28,7 +28,8 @@ func (r *result) prepare(c *connection, sql string) error {
 	}
 	r.params = int(capi.NParams(r.statement))
 	for i := range capi.PreparedStatementColumnCount(r.statement) {
-		r.addColumn(capi.PreparedStatementColumnName(r.statement, i), capi.PreparedStatementColumnLogicalType(r.statement, i))
+		r.addColumn(capi.PreparedStatementColumnName(r.statement, i),
+			capi.PreparedStatementColumnLogicalType(r.statement, i))
 	}
 	return nil
 }

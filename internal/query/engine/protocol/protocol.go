@@ -1,7 +1,9 @@
-// Package protocol has what the server and its engine process say to each other. Both are one binary, so it has no version.
+// Package protocol has what the server and its engine process say to each other.
+// Both are one binary, so it has no version.
 //
 // The process reads its Setup from stdin. For each connection the server passes it a socket, on which
-// it sends requests, one at a time, and gets replies. What the server has lent, the process fetches by calls of its own.
+// it sends requests, one at a time, and gets replies.
+// What the server has lent, the process fetches by calls of its own.
 package protocol
 
 import (

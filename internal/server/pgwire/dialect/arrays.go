@@ -57,7 +57,9 @@ func (c *translator) mapItems(array expr, f func(item expr) expr) expr {
 	if result.sql == name {
 		return expr{sql: array.sql, typ: result.typ.arrayOf()}
 	}
-	return expr{sql: fmt.Sprintf("list_transform(%s, lambda %s: %s)", array.sql, name, result.sql), typ: result.typ.arrayOf()}
+	return expr{
+		sql: fmt.Sprintf("list_transform(%s, lambda %s: %s)", array.sql, name, result.sql), typ: result.typ.arrayOf(),
+	}
 }
 
 // quantified reads the parentheses after ANY or ALL.
@@ -92,9 +94,12 @@ func (c *translator) quantified(left expr, operator string, all bool) expr {
 		operands := fmt.Sprintf("[{'one': %s, 'many': %s}]", left.sql, array.sql)
 		left = expr{sql: pair + ".one", typ: left.typ}
 		tests := c.mapItems(expr{sql: pair + ".many", typ: array.typ}, test)
-		verdict := strings.ReplaceAll("CASE WHEN list_contains(@, %t) THEN %[1]t WHEN list_count(@) = len(@) THEN %t END", "@", "_tests")
-		return expr{typ: boolean, sql: fmt.Sprintf("list_transform(list_transform(%s, lambda %s: %s), lambda _tests: %s)[1]",
-			operands, pair, tests.sql, fmt.Sprintf(verdict, !all, all))}
+		verdict := strings.ReplaceAll(
+			"CASE WHEN list_contains(@, %t) THEN %[1]t WHEN list_count(@) = len(@) THEN %t END", "@", "_tests")
+		return expr{
+			typ: boolean, sql: fmt.Sprintf("list_transform(list_transform(%s, lambda %s: %s), lambda _tests: %s)[1]",
+				operands, pair, tests.sql, fmt.Sprintf(verdict, !all, all)),
+		}
 	})
 }
 

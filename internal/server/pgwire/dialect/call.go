@@ -201,7 +201,8 @@ func (c *translator) apply(f *entry, given *call) expr {
 }
 
 func refuseDistinct(call *call) {
-	failf(notSupported, "DISTINCT is not supported in this aggregate of %s; select the distinct values in a subquery", call.arguments[0].typ)
+	failf(notSupported, "DISTINCT is not supported in this aggregate of %s; select the distinct values in a subquery",
+		call.arguments[0].typ)
 }
 
 // write returns a call whose arguments have the types of its entry.

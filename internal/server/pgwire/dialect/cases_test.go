@@ -14,7 +14,8 @@ const fleet = `
 	INSERT INTO machines VALUES ('web_1', 14, 0.9996, '2026-03-01 23:30Z', '{"disk": {"sda": 5}, "zone": "a"}'),
 		('web-1', 7, 2.5, '2026-03-02 00:10Z', '{"zone": "b", "tags": ["x", "y"]}'), ('db1', NULL, NULL, NULL, NULL)`
 
-// cases has queries with PostgreSQL's answers in Asia/Kolkata: | is between cells and ; between rows, and an error is its SQLSTATE.
+// cases has queries with PostgreSQL's answers in Asia/Kolkata: | is between cells and ;
+// between rows, and an error is its SQLSTATE.
 // Most leave out their SELECT.
 var cases = [][2]string{
 	// The engine has another answer for each of these.
@@ -32,7 +33,10 @@ var cases = [][2]string{
 	{`format('%s has %s cores', 'n1', 14)`, "n1 has 14 cores"},
 	{`regexp_matches('took 153ms', 'took (\d+)ms')`, "{153}"},
 	{`'{"/api/x":3}'::json ->> '/api/x'`, "3"},
-	{`'{"a":1}'::jsonb || '{"b":2}'::jsonb, '{"a":1,"b":2}'::jsonb = '{"b":2.0, "a":1}', '10'::jsonb > '9'`, `{"a": 1, "b": 2}|t|t`},
+	{
+		`'{"a":1}'::jsonb || '{"b":2}'::jsonb, '{"a":1,"b":2}'::jsonb = '{"b":2.0, "a":1}', '10'::jsonb > '9'`,
+		`{"a": 1, "b": 2}|t|t`,
+	},
 	{`'2026-10-25 00:00:00 BST'::timestamptz AT TIME ZONE 'UTC'`, "2026-10-24 23:00:00"},
 	{`'2026-07-25 00:00:00 PST'::timestamptz AT TIME ZONE 'UTC'`, "2026-07-25 08:00:00"},
 	{`substr('abcdef', -2), (ARRAY[1,2,3])[-1], 'abcdef'::varchar(3)`, "abcdef|∅|abc"},
@@ -42,13 +46,28 @@ var cases = [][2]string{
 	{`2 ^ 3 ^ 2, - 2 ^ 2, 1 + 2 || 'a', 5 # 1, 3*-1`, "64|4|3a|4|-3"},
 	{`round(avg(n), 2) FROM (VALUES (2.675), (2.675)) v(n)`, "2.68"},
 	{`count(*) FROM (SELECT 1 / n::numeric * n FROM generate_series(1, 2) n UNION SELECT 1) u`, "1"},
-	{`n % 2 / 2.0, count(*) FROM generate_series(1, 3) n GROUP BY 1 ORDER BY 1`, "0.00000000000000000000|1;0.50000000000000000000|2"},
-	{`WITH RECURSIVE r(n) AS (SELECT 1.0 UNION ALL SELECT n / 4 FROM r WHERE n > 0.5) SELECT n FROM r`, "1.0;0.25000000000000000000"},
+	{
+		`n % 2 / 2.0, count(*) FROM generate_series(1, 3) n GROUP BY 1 ORDER BY 1`,
+		"0.00000000000000000000|1;0.50000000000000000000|2",
+	},
+	{
+		`WITH RECURSIVE r(n) AS (SELECT 1.0 UNION ALL SELECT n / 4 FROM r WHERE n > 0.5) SELECT n FROM r`,
+		"1.0;0.25000000000000000000",
+	},
 	{`WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 0.5 FROM r WHERE n < 2) SELECT n FROM r`, "42804"},
-	{`string_agg(host, NULL ORDER BY host), string_agg(host, cores::text ORDER BY host) FROM machines`, "db1web-1web_1|db17web-114web_1"},
-	{`count(*), row_to_json(ROW(a.*))::jsonb -> 'f1' FROM machines a, machines b WHERE a = b AND a.cores IS NULL GROUP BY a.host`, `1|"db1"`},
+	{
+		`string_agg(host, NULL ORDER BY host), string_agg(host, cores::text ORDER BY host) FROM machines`,
+		"db1web-1web_1|db17web-114web_1",
+	},
+	{
+		`count(*), row_to_json(ROW(a.*))::jsonb -> 'f1' FROM machines a, machines b WHERE a = b AND a.cores IS ` +
+			`NULL GROUP BY a.host`, `1|"db1"`,
+	},
 	{`(1, (2, NULL::int)) = (1, (2, NULL::int))`, "t"},
-	{`md5(string_agg(n::text, ',')) FROM (SELECT n FROM generate_series(1, 400000) n ORDER BY n DESC) s`, "6fb92eb7edb5165a96621f5000709131"},
+	{
+		`md5(string_agg(n::text, ',')) FROM (SELECT n FROM generate_series(1, 400000) n ORDER BY n DESC) s`,
+		"6fb92eb7edb5165a96621f5000709131",
+	},
 	{`md5(string_agg(n::text, c)) FROM (SELECT n FROM generate_series(1, 400000) n ORDER BY n DESC) s,
 		(SELECT ',' AS c) one`,
 		"6fb92eb7edb5165a96621f5000709131"},
@@ -79,40 +98,97 @@ var cases = [][2]string{
 	{`WITH machines AS (SELECT 1) SELECT count(*) FROM machines, public.machines m`, "3"},
 
 	// These go by the session's zone.
-	{`date_trunc('day', seen), count(*) FROM machines WHERE seen >= '2026-03-02 05:00' GROUP BY 1`, "2026-03-02 00:00:00+05:30|2"},
+	{
+		`date_trunc('day', seen), count(*) FROM machines WHERE seen >= '2026-03-02 05:00' GROUP BY 1`,
+		"2026-03-02 00:00:00+05:30|2",
+	},
 	{`seen::date, seen::time, extract(hour FROM seen) FROM machines WHERE host = 'web_1'`, "2026-03-02|05:00:00|5"},
 	{`host FROM machines WHERE host = 'web_1' AND seen = '2026-03-02 05:00'`, "web_1"},
 	{`'yesterday'::date = current_date - 1, 'today'::timestamptz = date_trunc('day', now())`, "t|t"},
 
 	// The engine refuses these.
 	{`host FROM machines WHERE host = 'web_1' AND labels->'disk'->>'sda' = '5'`, "web_1"},
-	{`labels @> '{"zone": "b"}', labels ? 'tags', labels #>> '{tags,1}', labels['tags'][0] FROM machines WHERE cores = 7`, `t|t|y|"x"`},
-	{`jsonb_agg(json_build_object('h', host, 'c', cores) ORDER BY host) FROM machines WHERE host <> 'web-1'`, `[{"c": null, "h": "db1"}, {"c": 14, "h": "web_1"}]`},
-	{`json_agg(m)::jsonb FROM (SELECT host, seen FROM machines WHERE cores = 7) m`, `[{"host": "web-1", "seen": "2026-03-02T05:40:00+05:30"}]`},
+	{
+		`labels @> '{"zone": "b"}', labels ? 'tags', labels #>> '{tags,1}', labels['tags'][0] FROM machines WHERE ` +
+			`cores = 7`, `t|t|y|"x"`,
+	},
+	{
+		`jsonb_agg(json_build_object('h', host, 'c', cores) ORDER BY host) FROM machines WHERE host <> 'web-1'`,
+		`[{"c": null, "h": "db1"}, {"c": 14, "h": "web_1"}]`,
+	},
+	{
+		`json_agg(m)::jsonb FROM (SELECT host, seen FROM machines WHERE cores = 7) m`,
+		`[{"host": "web-1", "seen": "2026-03-02T05:40:00+05:30"}]`,
+	},
 	{`key, value FROM machines, jsonb_each_text(labels) WHERE cores = 7 ORDER BY 1`, `tags|["x", "y"];zone|b`},
-	{`tag, place FROM machines LEFT JOIN LATERAL jsonb_array_elements_text(labels->'tags') WITH ORDINALITY t(tag, place) ON true ORDER BY 2 LIMIT 3`, "x|1;y|2;∅|∅"},
+	{
+		`tag, place FROM machines LEFT JOIN LATERAL jsonb_array_elements_text(labels->'tags') WITH ORDINALITY t(tag, ` +
+			`place) ON true ORDER BY 2 LIMIT 3`, "x|1;y|2;∅|∅",
+	},
 	{`e ->> 'a', n + 1 FROM jsonb_array_elements('[{"a": 1}]') e, generate_series(1, 1) n(x)`, "1|2"},
-	{`jsonb_typeof(labels), jsonb_set(labels, '{zone}', '1') - 'tags', jsonb_array_length(labels->'tags') FROM machines WHERE cores = 7`, `object|{"zone": 1}|2`},
-	{`to_char(seen, 'Dy DD Mon HH24:MI'), to_date('01.03.2026', 'DD.MM.YYYY') FROM machines WHERE cores = 7`, "Mon 02 Mar 05:40|2026-03-01"},
-	{`date_bin('15 min', seen, '2001-01-01'), date_trunc('day', seen, 'UTC') FROM machines WHERE cores = 7`, "2026-03-02 05:30:00+05:30|2026-03-02 05:30:00+05:30"},
-	{`make_interval(days => 1, mins => -30), '2026-07-01 12:00 PDT'::timestamptz - '2026-07-01 12:00 CEST'`, "1 day -00:30:00|09:00:00"},
-	{`sum(d), percentile_cont(0.25) WITHIN GROUP (ORDER BY d) FROM (VALUES (interval '1 hour'), ('1 day')) v(d)`, "1 day 01:00:00|06:45:00"},
-	{`substring('took 153ms' FROM '\d+'), regexp_match('a=1', '(\w)=(\d)'), 'db1' LIKE ANY (ARRAY['web%', 'db%'])`, "153|{a,1}|t"},
+	{
+		`jsonb_typeof(labels), jsonb_set(labels, '{zone}', '1') - 'tags', jsonb_array_length(labels->'tags') FROM ` +
+			`machines WHERE cores = 7`, `object|{"zone": 1}|2`,
+	},
+	{
+		`to_char(seen, 'Dy DD Mon HH24:MI'), to_date('01.03.2026', 'DD.MM.YYYY') FROM machines WHERE cores = 7`,
+		"Mon 02 Mar 05:40|2026-03-01",
+	},
+	{
+		`date_bin('15 min', seen, '2001-01-01'), date_trunc('day', seen, 'UTC') FROM machines WHERE cores = 7`,
+		"2026-03-02 05:30:00+05:30|2026-03-02 05:30:00+05:30",
+	},
+	{
+		`make_interval(days => 1, mins => -30), '2026-07-01 12:00 PDT'::timestamptz - '2026-07-01 12:00 CEST'`,
+		"1 day -00:30:00|09:00:00",
+	},
+	{
+		`sum(d), percentile_cont(0.25) WITHIN GROUP (ORDER BY d) FROM (VALUES (interval '1 hour'), ('1 day')) v(d)`,
+		"1 day 01:00:00|06:45:00",
+	},
+	{
+		`substring('took 153ms' FROM '\d+'), regexp_match('a=1', '(\w)=(\d)'), 'db1' LIKE ANY (ARRAY['web%', 'db%'])`,
+		"153|{a,1}|t",
+	},
 	{`btrim('xax', 'x'), initcap('the WEB_one'), octet_length('é'), width_bucket(5.35, 0, 10, 5)`, "a|The Web_One|2|3"},
-	{`parse_ident('Public."A b"'), 'pg_catalog.pg_class'::regclass::int8, to_regclass('nothing')::text`, `{public,"A b"}|1259|∅`},
+	{
+		`parse_ident('Public."A b"'), 'pg_catalog.pg_class'::regclass::int8, to_regclass('nothing')::text`,
+		`{public,"A b"}|1259|∅`,
+	},
 	{`1 WHERE false AND 'nothing'::regclass > 0`, "42P01"},
 	{`host, load FROM machines GROUP BY host ORDER BY 1 LIMIT 1 OFFSET 1`, "web-1|2.5"},
 	{`count(*) FROM machines GROUP BY ROLLUP (cores > 7) ORDER BY count DESC LIMIT 1`, "3"},
 	{`host, (SELECT m.cores + 1) FROM machines m GROUP BY host HAVING load > 1`, "web-1|8"},
-	{`extract(year FROM seen::date), count(*) FROM machines WHERE cores > 0 GROUP BY ROLLUP (1) ORDER BY 1`, "2026|2;∅|2"},
-	{`count(m), jsonb_agg(to_jsonb(m) -> 'host' ORDER BY n) FROM generate_series(6, 7) n LEFT JOIN machines m ON cores = n`, `1|[null, "web-1"]`},
-	{`jsonb_agg(DISTINCT n / 2 * 1.5), array_agg(DISTINCT to_jsonb(n / 10 + 9)) FROM generate_series(8, 10) n`, "[6.0, 7.5]|{9,10}"},
+	{
+		`extract(year FROM seen::date), count(*) FROM machines WHERE cores > 0 GROUP BY ROLLUP (1) ORDER BY 1`,
+		"2026|2;∅|2",
+	},
+	{
+		`count(m), jsonb_agg(to_jsonb(m) -> 'host' ORDER BY n) FROM generate_series(6, ` +
+			`7) n LEFT JOIN machines m ON cores = n`, `1|[null, "web-1"]`,
+	},
+	{
+		`jsonb_agg(DISTINCT n / 2 * 1.5), array_agg(DISTINCT to_jsonb(n / 10 + 9)) FROM generate_series(8, 10) n`,
+		"[6.0, 7.5]|{9,10}",
+	},
 	{`count(*) FROM machines a LEFT JOIN machines b JOIN machines c ON b.cores = c.cores ON a.host = b.host`, "3"},
-	{`(seen, interval '1 hour') OVERLAPS (t, t), (seen, t) OVERLAPS (t, now()) FROM machines, to_timestamp(1772410800) t WHERE cores = 7`, "t|f"},
-	{`to_char(load, 'FM990.00'), regexp_substr(host, '(b).'), n FROM machines, generate_series(0, 0.5, 0.5) n WHERE cores = 7 ORDER BY n`, "2.50|b-|0;2.50|b-|0.5"},
-	{`* FROM jsonb_to_recordset('[{"a": 1, "b": "x"}, {"b": null}]') AS r(a int, b jsonb), json_to_record('{"c": "1 day"}') AS (c interval)`, `1|"x"|1 day;∅|∅|1 day`},
+	{
+		`(seen, interval '1 hour') OVERLAPS (t, t), (seen, t) OVERLAPS (t, now()) FROM machines, ` +
+			`to_timestamp(1772410800) t WHERE cores = 7`, "t|f",
+	},
+	{
+		`to_char(load, 'FM990.00'), regexp_substr(host, '(b).'), n FROM machines, generate_series(0, 0.5, ` +
+			`0.5) n WHERE cores = 7 ORDER BY n`, "2.50|b-|0;2.50|b-|0.5",
+	},
+	{
+		`* FROM jsonb_to_recordset('[{"a": 1, "b": "x"}, {"b": null}]') AS r(a int, b jsonb), json_to_record('{"c": ` +
+			`"1 day"}') AS (c interval)`, `1|"x"|1 day;∅|∅|1 day`,
+	},
 	{`host FROM machines WHERE (cores, host) > (7, 'web-1')`, "web_1"},
-	{`sum(cores) OVER w FROM machines WINDOW w AS (ORDER BY seen RANGE BETWEEN '1 hour' PRECEDING AND CURRENT ROW) ORDER BY seen`, "14;21;∅"},
+	{
+		`sum(cores) OVER w FROM machines WINDOW w AS (ORDER BY seen RANGE BETWEEN '1 hour' PRECEDING AND CURRENT ` +
+			`ROW) ORDER BY seen`, "14;21;∅",
+	},
 }
 
 // engineCases use what only the engine has, and their parts still mean what they do to PostgreSQL.
@@ -121,9 +197,18 @@ var engineCases = [][2]string{
 	{`FROM machines SELECT host QUALIFY row_number() OVER (ORDER BY cores DESC) = 1`, "db1"},
 	{`* EXCLUDE (load, seen, labels) REPLACE (cores / 2 AS cores) FROM machines WHERE load > 1`, "web-1|3"},
 	{`host[1:3] AS kind, count(*) FROM machines WHERE kind <> '' GROUP BY ALL ORDER BY ALL DESC`, "web|2;db1|1"},
-	{`list_transform([7, 9], lambda n: n / 2), [n / 2 FOR n IN [7, 9] IF n > 7], {'a': 7}.a / 2, 'a'.upper()`, "{3,4}|{4}|3|A"},
-	{`time_bucket(INTERVAL 1 HOUR, seen, 'UTC'), strftime(seen, '%H:%M'), 7 // 2, 1_000 FROM machines WHERE cores = 7`, "2026-03-02 05:30:00+05:30|05:40|3|1000"},
-	{`TRY_CAST(host AS float), TRY_CAST('63988350421' AS float), json_extract_string(labels, '$.zone') FROM machines WHERE cores = 7`, "∅|63988350421|b"},
+	{
+		`list_transform([7, 9], lambda n: n / 2), [n / 2 FOR n IN [7, 9] IF n > 7], {'a': 7}.a / 2, 'a'.upper()`,
+		"{3,4}|{4}|3|A",
+	},
+	{
+		`time_bucket(INTERVAL 1 HOUR, seen, 'UTC'), strftime(seen, '%H:%M'), 7 // 2, ` +
+			`1_000 FROM machines WHERE cores = 7`, "2026-03-02 05:30:00+05:30|05:40|3|1000",
+	},
+	{
+		`TRY_CAST(host AS float), TRY_CAST('63988350421' AS float), json_extract_string(labels, ` +
+			`'$.zone') FROM machines WHERE cores = 7`, "∅|63988350421|b",
+	},
 	{`a.host FROM machines a ASOF JOIN machines b ON a.seen > b.seen ANTI JOIN range(7) r(n) ON n = a.cores`, "web-1"},
 	{`host, median(load) FROM machines WHERE cores = 7 GROUP BY host`, "web-1|2.5"},
 	{`max(COLUMNS('cores|load')) FROM machines`, "14|2.5"},
@@ -187,11 +272,15 @@ func TestWritesHaveTheSameMeaning(t *testing.T) {
 	}
 	must(t, conn.Exec(t.Context(), "SET TimeZone = 'Asia/Kolkata';"+fleet).Close())
 	expect(`DELETE FROM machines WHERE host LIKE 'web\_1'`, "")
-	expect(`INSERT INTO machines (host, cores, load, seen) VALUES ('a', 7 / 2, 1 / 4.0, '2026-03-01 09:00'), ($1, DEFAULT, 0.1, $2)`, "", "b", "2026-03-01")
-	expect(`INSERT INTO machines (host, cores, seen, labels) SELECT 'c', avg(cores), DATE '2026-03-01', jsonb_build_array(1) FROM machines`, "")
+	expect(`INSERT INTO machines (host, cores, load, seen) VALUES ('a', 7 / 2, 1 / 4.0, '2026-03-01 09:00'), ($1, `+
+		`DEFAULT, 0.1, $2)`, "", "b", "2026-03-01")
+	expect(`INSERT INTO machines (host, cores, seen, labels) SELECT 'c', avg(cores), DATE '2026-03-01', `+
+		`jsonb_build_array(1) FROM machines`, "")
 	expect(`SELECT host, cores, load, seen AT TIME ZONE 'UTC', labels FROM machines WHERE host <> 'db1' ORDER BY 1`,
-		`a|3|0.25|2026-03-01 03:30:00|∅;b|∅|0.1|2026-02-28 18:30:00|∅;c|5|∅|2026-02-28 18:30:00|[1];web-1|7|2.5|2026-03-02 00:10:00|{"zone":"b","tags":["x","y"]}`)
-	expect(`CREATE TABLE days AS SELECT seen::date AS day, avg(cores), sum(cores) FROM machines WHERE cores < 6 GROUP BY 1`, "")
+		`a|3|0.25|2026-03-01 03:30:00|∅;b|∅|0.1|2026-02-28 18:30:00|∅;c|5|∅|2026-02-28 `+
+			`18:30:00|[1];web-1|7|2.5|2026-03-02 00:10:00|{"zone":"b","tags":["x","y"]}`)
+	expect(`CREATE TABLE days AS SELECT seen::date AS day, avg(cores), sum(cores) FROM machines WHERE cores < `+
+		`6 GROUP BY 1`, "")
 	expect(`SELECT * FROM days`, "2026-03-01 00:00:00+05:30|4|8")
 
 	expect(`CREATE TABLE docs AS SELECT 1 AS n, 'null'::jsonb AS doc UNION ALL SELECT 2, NULL`, "")
@@ -201,7 +290,8 @@ func TestWritesHaveTheSameMeaning(t *testing.T) {
 	must(t, err)
 	expect(`SELECT doc FROM docs ORDER BY n`, "null;∅;null;null;null;∅")
 
-	expect(`CREATE TABLE shifts (begins TIMESTAMP CHECK (begins >= '2026-03-01 09:00'), load FLOAT, CHECK (load BETWEEN 0 AND 0.1 OR load IN (7)))`, "")
+	expect(`CREATE TABLE shifts (begins TIMESTAMP CHECK (begins >= '2026-03-01 09:00'), load FLOAT, `+
+		`CHECK (load BETWEEN 0 AND 0.1 OR load IN (7)))`, "")
 	expect(`INSERT INTO shifts VALUES ('2026-03-01 03:30Z', 0.1)`, "")
 	expect(`INSERT INTO shifts VALUES ('2026-03-01 03:29Z', 7)`, "23514")
 	expect(`ALTER TABLE shifts ADD COLUMN team TEXT CHECK (team NOT LIKE 'x%' OR begins < '2026-03-02')`, "")
@@ -234,7 +324,10 @@ func TestViewKeepsItsMeaning(t *testing.T) {
 	address, database := serveDatabase(t)
 	conn := connect(t, address)
 	must(t, conn.Exec(t.Context(), "SET TimeZone = 'Asia/Kolkata';"+fleet).Close())
-	_, err := database.AddView(t.Context(), client.View{Name: "days", SQL: "SELECT seen::DATE AS day, cores / 2 AS half, sum(cores) AS total FROM machines GROUP BY ALL"})
+	_, err := database.AddView(t.Context(), client.View{
+		Name: "days",
+		SQL:  "SELECT seen::DATE AS day, cores / 2 AS half, sum(cores) AS total FROM machines GROUP BY ALL",
+	})
 	must(t, err)
 	const want = "2026-03-01|7|3.5000000000000000;2026-03-02|3.5|1.7500000000000000"
 	if got := ask(t, conn, "SELECT day, half, total / 4 FROM days WHERE half > 0 ORDER BY 1"); got.text() != want {

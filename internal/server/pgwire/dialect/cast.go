@@ -15,8 +15,10 @@ var typeNames = func() map[string]Type {
 		names[name] = Type{name: name}
 	}
 	for t, aliases := range map[Type]string{
-		boolean: "boolean", int2: "smallint", int4: "int integer", int8Type: "bigint oid xid", numeric: "decimal dec", float4: "real", float8: "float double",
-		text: "varchar name string", timestamp: "datetime", {name: "int8", array: true, fromZero: true}: "int2vector oidvector",
+		boolean: "boolean", int2: "smallint", int4: "int integer", int8Type: "bigint oid xid", numeric: "decimal dec",
+		float4: "real", float8: "float double",
+		text: "varchar name string", timestamp: "datetime",
+		{name: "int8", array: true, fromZero: true}: "int2vector oidvector",
 	} {
 		for alias := range strings.FieldsSeq(aliases) {
 			names[alias] = t
@@ -158,7 +160,8 @@ func (c *translator) cast(e expr, to Type) expr {
 		return e
 	case from == unknown:
 		return c.typed(e, to)
-	case e.constant != nil && !e.constant.null && e.param == 0 && from.category() != nil && from.widensTo(to) && to.widensTo(float8) && !to.fixed:
+	case e.constant != nil && !e.constant.null && e.param == 0 && from.category() != nil && from.widensTo(to) &&
+		to.widensTo(float8) && !to.fixed:
 		return c.literal(e.constant.text, to)
 	case e.items != nil && from.array && to.array:
 		items := make([]expr, len(e.items))

@@ -76,7 +76,8 @@ func (c *translator) substring(name string) expr {
 }
 
 func (c *translator) trim() expr {
-	name := cmp.Or(map[string]string{"LEADING": "ltrim", "TRAILING": "rtrim"}[c.acceptAny("BOTH", "LEADING", "TRAILING")], "btrim")
+	name := cmp.Or(
+		map[string]string{"LEADING": "ltrim", "TRAILING": "rtrim"}[c.acceptAny("BOTH", "LEADING", "TRAILING")], "btrim")
 	c.accept("FROM")
 	arguments := c.exprs()
 	if c.accept("FROM") {
@@ -165,7 +166,9 @@ func (c *translator) concatenation(operands []expr) (expr, bool) {
 	case left.array || right.array:
 		return c.function("array_cat", operands...), true
 	}
-	return expr{sql: "(" + c.cast(operands[0], text).sql + " || " + c.cast(operands[1], text).sql + ")", typ: text}, true
+	return expr{
+		sql: "(" + c.cast(operands[0], text).sql + " || " + c.cast(operands[1], text).sql + ")", typ: text,
+	}, true
 }
 
 // pick translates coalesce, greatest and least.
@@ -182,7 +185,9 @@ func (c *translator) pick(call *call) expr {
 		all := c.array(values, values[0].typ.arrayOf())
 		extreme := map[string]string{"greatest": "list_max", "least": "list_min"}[call.name]
 		return c.once(all, func(all expr) expr {
-			return expr{sql: fmt.Sprintf("list_extract(%s, list_position(%s, %s(%[2]s)))", all.sql, c.key(all).sql, extreme)}
+			return expr{
+				sql: fmt.Sprintf("list_extract(%s, list_position(%s, %s(%[2]s)))", all.sql, c.key(all).sql, extreme),
+			}
 		}).sql
 	})
 }
@@ -192,7 +197,8 @@ func (c *translator) nullIf(arguments []expr) (expr, bool) {
 		return expr{}, false
 	}
 	value, other := arguments[0], arguments[1]
-	// The result has the type that the comparison takes on its left, which for two integers or two times is the value's own.
+	// The result has the type that the comparison takes on its left,
+	// which for two integers or two times is the value's own.
 	common, _ := commonType(arguments)
 	switch {
 	case value.typ == unknown, common.plain() == numeric:
@@ -204,7 +210,10 @@ func (c *translator) nullIf(arguments []expr) (expr, bool) {
 		if value.typ == common && !common.hasKey() {
 			return expr{sql: "nullif(" + value.sql + ", " + c.cast(other, common).sql + ")", typ: common}
 		}
-		return expr{sql: fmt.Sprintf("CASE WHEN %s THEN NULL ELSE %s END", c.compare(value, "=", other).sql, value.sql), typ: value.typ}
+		return expr{
+			sql: fmt.Sprintf("CASE WHEN %s THEN NULL ELSE %s END", c.compare(value, "=", other).sql, value.sql),
+			typ: value.typ,
+		}
 	}), true
 }
 
@@ -229,7 +238,8 @@ func (c *translator) joined(arguments []expr) (expr, bool) {
 		return expr{}, false
 	}
 	forNull := c.cast(append(slices.Clip(arguments), null)[2], text)
-	return c.function("_join_texts", c.mapItems(arguments[0], c.output), arguments[1], c.array([]expr{forNull}, text.arrayOf())), true
+	return c.function("_join_texts", c.mapItems(arguments[0], c.output), arguments[1],
+		c.array([]expr{forNull}, text.arrayOf())), true
 }
 
 var intervalParts = []string{"years", "months", "weeks", "days", "hours", "mins", "secs"}
@@ -284,7 +294,8 @@ func (c *translator) gathered(given *call) (expr, bool) {
 			call.name = "_string_agg"
 		}
 	}
-	if !call.distinct || call.name != "array_agg" || len(call.arguments) != 1 || value.typ.plain() != numeric && !value.typ.isJSON() {
+	if !call.distinct || call.name != "array_agg" || len(call.arguments) != 1 ||
+		value.typ.plain() != numeric && !value.typ.isJSON() {
 		return c.resolved(&call), true
 	}
 	if call.order[0].sql != c.sortSQL(value) {
@@ -311,7 +322,8 @@ func (c *translator) orderedSet(given *call) (expr, bool) {
 	if given.name == "mode" {
 		sql := inOrder.aggregate("mode", c.key(value).sql)
 		if value.typ.hasKey() {
-			sql = fmt.Sprintf("%s[list_position(%s, %s)]", inOrder.aggregate("list", value.sql), inOrder.aggregate("list", c.key(value).sql), sql)
+			sql = fmt.Sprintf("%s[list_position(%s, %s)]",
+				inOrder.aggregate("list", value.sql), inOrder.aggregate("list", c.key(value).sql), sql)
 		}
 		return expr{sql: sql, typ: value.typ}, true
 	}
@@ -321,11 +333,17 @@ func (c *translator) orderedSet(given *call) (expr, bool) {
 		if value.typ == float8 && given.name == "percentile_cont" && fraction.constant != nil && !by.descending {
 			// This is the common case, and the engine need not sort for it.
 			quick := modifiers{filter: given.filter, over: given.over}
-			return expr{sql: quick.aggregate("quantile_cont", value.sql+", "+c.function("_valid_fraction", fraction).sql), typ: float8}, true
+			return expr{
+				sql: quick.aggregate("quantile_cont", value.sql+", "+c.function("_valid_fraction", fraction).sql),
+				typ: float8,
+			}, true
 		}
 	}
 	value = c.asText(value)
-	sorted := expr{sql: fmt.Sprintf("list_filter(%s, lambda _item: _item IS NOT NULL)", inOrder.aggregate("list", value.sql)), typ: value.typ.arrayOf()}
+	sorted := expr{
+		sql: fmt.Sprintf("list_filter(%s, lambda _item: _item IS NOT NULL)", inOrder.aggregate("list", value.sql)),
+		typ: value.typ.arrayOf(),
+	}
 	name := strings.TrimPrefix(given.name, "percentile") + "_of_sorted"
 	if !fraction.typ.array {
 		return c.function(name, sorted, fraction), true
@@ -337,5 +355,8 @@ func (c *translator) orderedSet(given *call) (expr, bool) {
 	for i, item := range fraction.items {
 		results[i] = c.function(name, sorted, item)
 	}
-	return expr{sql: fmt.Sprintf("CASE WHEN len(%s) > 0 THEN %s END", sorted.sql, c.array(results, sorted.typ).sql), typ: sorted.typ}, true
+	return expr{
+		sql: fmt.Sprintf("CASE WHEN len(%s) > 0 THEN %s END", sorted.sql, c.array(results, sorted.typ).sql),
+		typ: sorted.typ,
+	}, true
 }

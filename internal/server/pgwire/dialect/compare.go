@@ -36,13 +36,15 @@ func (c *translator) key(e expr) expr {
 	return c.function("_sort_key", e)
 }
 
-// comparable returns values in a form in which the engine can compare them with each other. It reports false if PostgreSQL has no way to.
+// comparable returns values in a form in which the engine can compare them with each other.
+// It reports false if PostgreSQL has no way to.
 func (c *translator) comparable(values []expr) ([]expr, bool) {
 	common, ok := commonType(values)
 	if !ok || common.foreign {
 		return nil, false
 	}
-	if common == float4 && slices.ContainsFunc(values, func(v expr) bool { return v.typ != float4 && v.typ != unknown }) {
+	if common == float4 &&
+		slices.ContainsFunc(values, func(v expr) bool { return v.typ != float4 && v.typ != unknown }) {
 		common = float8
 	}
 	if common == numeric {
@@ -226,7 +228,9 @@ func (c *translator) in(e expr, list []expr) expr {
 		}
 		return connect("OR", terms...)
 	}
-	return c.comparing(values, func(sql []string) string { return sql[0] + " IN (" + strings.Join(sql[1:], ", ") + ")" })
+	return c.comparing(values, func(sql []string) string {
+		return sql[0] + " IN (" + strings.Join(sql[1:], ", ") + ")"
+	})
 }
 
 // quantifiedQuery compares a value with any or all of the rows of a subquery.
@@ -256,7 +260,8 @@ func (c *translator) quantifiedQuery(left expr, operator string, all bool, r rel
 	exists := func(outcome string) string {
 		return fmt.Sprintf("EXISTS (SELECT 1 FROM %s WHERE %s IS %s)", from, test.sql, outcome)
 	}
-	return condition("CASE WHEN %s THEN %t WHEN NOT %s THEN %t END", exists(fmt.Sprint(!all)), !all, exists("NULL"), all)
+	return condition("CASE WHEN %s THEN %t WHEN NOT %s THEN %t END",
+		exists(fmt.Sprint(!all)), !all, exists("NULL"), all)
 }
 
 // like translates ~~ and its kin. Without a backslash in the pattern, that is the LIKE which reports know.
@@ -271,7 +276,8 @@ func (c *translator) like(call *call) (expr, bool) {
 		return condition("%s %s %s", subject.sql, word, pattern.sql), true
 	}
 	if c.unqualified {
-		failf(notSupported, "a CHECK cannot have a backslash in a pattern; use comparisons, as in name >= 'web_' AND name < 'web`'")
+		failf(notSupported,
+			"a CHECK cannot have a backslash in a pattern; use comparisons, as in name >= 'web_' AND name < 'web`'")
 	}
 	return condition(`%s %s %s ESCAPE '\'`, subject.sql, word, pattern.sql), true
 }
@@ -300,5 +306,6 @@ func (c *translator) matchRegexp(call *call) (expr, bool) {
 		return expr{}, false
 	}
 	c.cast(call.arguments[1], text)
-	return notIf(call.name[0] == '!', condition("regexp_matches(%s, %s)", c.cast(call.arguments[0], text).sql, quoted(re2).sql)), true
+	return notIf(call.name[0] == '!',
+		condition("regexp_matches(%s, %s)", c.cast(call.arguments[0], text).sql, quoted(re2).sql)), true
 }

@@ -49,7 +49,8 @@ func newCursor(sql string) cursor {
 		}
 	}
 	if len(open) > 0 {
-		failf(syntaxError, "syntax error: a bracket is not closed, at %s", refusal.Excerpt(sql[c.tokens[open[0]].Start:]))
+		failf(syntaxError, "syntax error: a bracket is not closed, at %s",
+			refusal.Excerpt(sql[c.tokens[open[0]].Start:]))
 	}
 	return c
 }
@@ -223,11 +224,16 @@ func wordsOf(text string) words {
 func (w words) has(t sqltext.Token) bool { return t.Kind == sqltext.Word && w[schema.FoldCase(t.Text)] }
 
 var (
-	clauseWords = wordsOf("select from where group having qualify window order limit offset fetch for union except intersect into returning using")
+	clauseWords = wordsOf("select from where group having qualify window order limit offset fetch for union except " +
+		"intersect into returning using")
 	// reserved words are no names unless quoted.
-	reserved = wordsOf(`all and any array as asc asymmetric between both case cast check collate constraint create cross default desc distinct do else end
-		except false fetch for from full group having ilike in inner intersect into is isnull join lateral leading left like limit natural not notnull null
-		offset on only or order outer overlaps placing qualify returning right select similar some symmetric table tablesample then to trailing true union
+	reserved = wordsOf(
+		`all and any array as asc asymmetric between both case cast check collate
+			constraint create cross default desc distinct do else end
+		except false fetch for from full group having ilike in inner intersect into is isnull
+		join lateral leading left like limit natural not notnull null
+		offset on only or order outer overlaps placing qualify returning right select similar
+		some symmetric table tablesample then to trailing true union
 		using variadic when where window with`)
 )
 
@@ -236,7 +242,8 @@ func (c *cursor) atClauseEnd() bool {
 	return t.Kind == sqltext.End || t.Is(")") || t.Is("]") || t.Is("}") || clauseWords.has(t)
 }
 
-// find returns the place of the next token outside brackets for which found holds, or else that of the end of the brackets that it is in.
+// find returns the place of the next token outside brackets for which found holds,
+// or else that of the end of the brackets that it is in.
 func (c *cursor) find(found func(i int) bool) int {
 	i := c.pos
 	for i < len(c.tokens) && !c.tokens[i].Is(")") && !c.tokens[i].Is("]") && !found(i) {

@@ -1,10 +1,13 @@
-// Package dialect translates PostgreSQL's SQL into the engine's, so that a statement gets PostgreSQL's answer or an error.
+// Package dialect translates PostgreSQL's SQL into the engine's,
+// so that a statement gets PostgreSQL's answer or an error.
 //
 // It gives each expression the type that PostgreSQL would, and looks up each operator, cast and function by those
-// types in one table, functions.txt. What PostgreSQL has no meaning for is left to the engine, which then tells its type.
+// types in one table, functions.txt.
+// What PostgreSQL has no meaning for is left to the engine, which then tells its type.
 //
 // PostgreSQL's part of a translation depends on no setting of the engine. So reports, lookups and the text index,
-// which see only the translation, cannot take it in another sense than the query does, and a view keeps the meaning that it was written in.
+// which see only the translation, cannot take it in another sense than the query does,
+// and a view keeps the meaning that it was written in.
 package dialect
 
 import (
@@ -68,7 +71,8 @@ type Translation struct {
 	specific bool
 }
 
-// Describe translates a statement whose parameters have no values yet, and may have the type 0. Its SQL has stand-ins for them.
+// Describe translates a statement whose parameters have no values yet, and may have the type 0.
+// Its SQL has stand-ins for them.
 func Describe(sql string, params []pgvalue.Param, session Session) (*Translation, error) {
 	return translate(sql, &translator{session: session, params: params})
 }
@@ -215,7 +219,9 @@ func translate(sql string, c *translator) (*Translation, error) {
 	if c.ListsColumns = pgcatalog.ListsColumns(c.SQL); c.bound {
 		c.numberSlots()
 	} else {
-		c.SQL = slotMark.ReplaceAllStringFunc(c.SQL, func(mark string) string { return c.sample(c.paramTypes[markedParam(mark)]).sql })
+		c.SQL = slotMark.ReplaceAllStringFunc(c.SQL, func(mark string) string {
+			return c.sample(c.paramTypes[markedParam(mark)]).sql
+		})
 	}
 	return c.Translation, nil
 }

@@ -14,7 +14,8 @@ import (
 
 // What only the engine has stays usable. Its parts are translated, and the engine is asked for the type of the whole.
 
-// errEngineOnly gives up on a query whose columns only the engine can work out, such as a PIVOT. That is then left as it was typed.
+// errEngineOnly gives up on a query whose columns only the engine can work out, such as a PIVOT.
+// That is then left as it was typed.
 var errEngineOnly = errors.New("PIVOT, COLUMNS and their like are for whole queries only")
 
 // forEngine returns a value in the form that the engine's own functions know.
@@ -45,7 +46,9 @@ func fromEngine(sql, engineType string) expr {
 var guesses = []Type{text, float8, int8Type, int4, interval, timestamptz}
 
 // ask returns the SQL for some values, and the columns of a query that write makes from stand-ins for them.
-func (c *translator) ask(values []expr, write func(sql []string, from string) string) (sql []string, columns []engine.Column) {
+func (c *translator) ask(
+	values []expr, write func(sql []string, from string) string,
+) (sql []string, columns []engine.Column) {
 	isOpen := func(v expr) bool { return v.typ == unknown && v.param > 0 }
 	c.NeedsZone = true
 	var first error
@@ -101,12 +104,16 @@ func (c *translator) standIn(v expr, name string) (sql, column string) {
 }
 
 func (e expr) isConstant() bool {
-	return e.param == 0 && (e.constant != nil || e.items != nil && !slices.ContainsFunc(e.items, func(item expr) bool { return !item.isConstant() }))
+	return e.param == 0 &&
+		(e.constant != nil ||
+			e.items != nil && !slices.ContainsFunc(e.items, func(item expr) bool { return !item.isConstant() }))
 }
 
 // engineExpr returns an expression of the engine's own, which write makes from the SQL of some values.
 func (c *translator) engineExpr(values []expr, write func(sql []string) string) expr {
-	sql, columns := c.ask(values, func(sql []string, from string) string { return "SELECT " + write(sql) + " FROM " + from })
+	sql, columns := c.ask(values, func(sql []string, from string) string {
+		return "SELECT " + write(sql) + " FROM " + from
+	})
 	if len(columns) != 1 {
 		panic(failure{errEngineOnly})
 	}
@@ -181,7 +188,10 @@ func (c *translator) tryCast(e expr, spec typeSpec) expr {
 	e = c.cast(e, e.typ.orText())
 	// TRY takes no aggregate, so the value goes in through a list.
 	cast := c.castAs(expr{sql: "_tried", typ: e.typ}, spec)
-	return expr{sql: fmt.Sprintf("list_transform([%s], lambda _tried: TRY(%s))[1]", e.sql, cast.sql), typ: cast.typ, name: e.name}
+	return expr{
+		sql: fmt.Sprintf("list_transform([%s], lambda _tried: TRY(%s))[1]", e.sql, cast.sql), typ: cast.typ,
+		name: e.name,
+	}
 }
 
 func (c *translator) engineSubscript(e expr, bounds []expr) expr {

@@ -234,10 +234,12 @@ func mayRefuse(s signature) bool {
 }
 
 // Of equal values that are spelled differently, an aggregate may give any.
-var withoutTies = strings.NewReplacer("'0.00'", "'0'", "'{1.0}'", "'{1}'", "'-0'", "'0'", "'24 hours'", "'1 day'", "'30 days'", "'1 mon'", "'-1 mon 31 days'", "'1 day'")
+var withoutTies = strings.NewReplacer("'0.00'", "'0'", "'{1.0}'", "'{1}'", "'-0'", "'0'", "'24 hours'", "'1 day'",
+	"'30 days'", "'1 mon'", "'-1 mon 31 days'", "'1 day'")
 
 // One of these decides the result of most aggregates.
-var withoutExtremes = strings.NewReplacer("1e308", "7", "1e-308", "8", "3.4e38", "4", "NaN", "1.25", "Infinity", "3", "12345678901234567890123", "6")
+var withoutExtremes = strings.NewReplacer("1e308", "7", "1e-308", "8", "3.4e38", "4", "NaN", "1.25", "Infinity",
+	"3", "12345678901234567890123", "6")
 
 // mayBeHuge reports whether a call could keep PostgreSQL busy for long.
 func (s signature) mayBeHuge(arguments []string) bool {
@@ -247,7 +249,8 @@ func (s signature) mayBeHuge(arguments []string) bool {
 	}
 	switch s.name {
 	case "generate_series":
-		return s.result != "int4" && s.result != "int8" && !hasAny("1000 hours", "30 days", "'1 mon'") || hasAny("infinity", "21474", "12345", "9007", "9223", "10240")
+		return s.result != "int4" && s.result != "int8" && !hasAny("1000 hours", "30 days", "'1 mon'") ||
+			hasAny("infinity", "21474", "12345", "9007", "9223", "10240")
 	case "repeat", "lpad", "rpad", "factorial":
 		return hasAny("21474", "12345", "9007", "9223")
 	}

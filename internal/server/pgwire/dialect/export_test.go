@@ -12,7 +12,8 @@ import (
 // Names returns those that the table has.
 func Names() []string { return slices.Sorted(maps.Keys(table())) }
 
-// Class returns that of the entry which a call with arguments of these types gets, or "". A cast's result is its last type.
+// Class returns that of the entry which a call with arguments of these types gets, or "".
+// A cast's result is its last type.
 func Class(name string, types ...string) string {
 	arguments := make([]expr, len(types))
 	for i, t := range types {
@@ -24,7 +25,8 @@ func Class(name string, types ...string) string {
 		}
 	}
 	if name == "::" {
-		if arguments[0].typ.widensTo(float8) && arguments[1].typ.widensTo(float8) { // castFixed, and those between integers
+		// castFixed, and those between integers
+		if arguments[0].typ.widensTo(float8) && arguments[1].typ.widensTo(float8) {
 			return string(inCode)
 		}
 		return ""

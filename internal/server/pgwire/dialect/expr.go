@@ -15,7 +15,8 @@ type expr struct {
 	// sql can stand anywhere without parentheses.
 	sql string
 	typ Type
-	// bare, unless it is "", is a constant without its cast. It is enough beside a column, and lookups and reports know only that form.
+	// bare, unless it is "", is a constant without its cast.
+	// It is enough beside a column, and lookups and reports know only that form.
 	bare string
 	// name is that of a column which is only this, or "". A cast replaces a weak one.
 	name        string
@@ -26,7 +27,8 @@ type expr struct {
 	param int
 	// items has those of an array that is written out, or the fields of a row.
 	items []expr
-	// whole is set for a row that is one value, as a table's is, and not a list that is written out. Its NULLs equal each other.
+	// whole is set for a row that is one value, as a table's is, and not a list that is written out.
+	// Its NULLs equal each other.
 	whole bool
 	// absent, unless it is "", is the condition under which such a row is itself NULL.
 	absent string
@@ -44,7 +46,8 @@ var volatileCalls = []string{"random()", "gen_random_uuid()", `"uuid"()`, `"uuid
 
 // isVolatile reports whether a value may differ each time that it is written.
 func (e expr) isVolatile() bool {
-	return e.constant == nil && slices.ContainsFunc(volatileCalls, func(call string) bool { return strings.Contains(e.sql, call) })
+	return e.constant == nil &&
+		slices.ContainsFunc(volatileCalls, func(call string) bool { return strings.Contains(e.sql, call) })
 }
 
 func (e expr) named(name string) expr {
@@ -101,12 +104,15 @@ const (
 
 var (
 	symbolLevels = map[string]int{
-		"=": compareLevel, "==": compareLevel, "<>": compareLevel, "!=": compareLevel, "<": compareLevel, "<=": compareLevel, ">": compareLevel, ">=": compareLevel,
-		"+": addLevel, "-": addLevel, "*": multiplyLevel, "/": multiplyLevel, "//": multiplyLevel, "%": multiplyLevel, "^": powerLevel, "**": powerLevel,
+		"=": compareLevel, "==": compareLevel, "<>": compareLevel, "!=": compareLevel, "<": compareLevel,
+		"<=": compareLevel, ">": compareLevel, ">=": compareLevel,
+		"+": addLevel, "-": addLevel, "*": multiplyLevel, "/": multiplyLevel, "//": multiplyLevel, "%": multiplyLevel,
+		"^": powerLevel, "**": powerLevel,
 	}
 	wordLevels = map[string]int{
 		"or": orLevel, "and": andLevel, "is": isLevel, "isnull": isLevel, "notnull": isLevel, "collate": zoneLevel,
-		"between": patternLevel, "in": patternLevel, "like": patternLevel, "ilike": patternLevel, "similar": patternLevel, "overlaps": patternLevel,
+		"between": patternLevel, "in": patternLevel, "like": patternLevel, "ilike": patternLevel,
+		"similar": patternLevel, "overlaps": patternLevel,
 	}
 )
 
@@ -236,7 +242,8 @@ func (c *translator) collate(e expr) expr {
 	case "nocase", "noaccent", "nfc":
 		return expr{sql: "(" + c.cast(e, text).sql + " COLLATE " + name + ")", typ: text, name: e.name}
 	default:
-		failf(notSupported, `the collation %s is not supported; text is ordered by its bytes, as with "C"`, schema.QuoteName(name))
+		failf(notSupported, `the collation %s is not supported; text is ordered by its bytes, as with "C"`,
+			schema.QuoteName(name))
 		return expr{}
 	}
 }
@@ -273,7 +280,9 @@ func (c *translator) member(e expr, name string) expr {
 	if e.typ == record {
 		return oneNamed(e.items, name)
 	}
-	return c.engineExpr([]expr{e}, func(sql []string) string { return "(" + sql[0] + ")." + schema.QuoteName(name) }).named(name)
+	return c.engineExpr([]expr{e}, func(sql []string) string {
+		return "(" + sql[0] + ")." + schema.QuoteName(name)
+	}).named(name)
 }
 
 // once evaluates a value only once for a use that repeats it, if the repeats could differ.

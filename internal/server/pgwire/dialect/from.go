@@ -33,7 +33,9 @@ func (c *translator) from() string {
 func (c *translator) seeing(visible, beside names, read func()) {
 	block := c.scope
 	defer func() { c.scope = block }()
-	c.scope = &scope{names: visible, outer: &scope{names: beside, beside: true, outer: block.outer}, lambdas: block.lambdas}
+	c.scope = &scope{
+		names: visible, outer: &scope{names: beside, beside: true, outer: block.outer}, lambdas: block.lambdas,
+	}
 	read()
 }
 
@@ -65,7 +67,8 @@ func (c *translator) joins(left source, before names) source {
 // rightOfJoin reads what is joined. In a JOIN b JOIN c ON … ON …, that is itself a join.
 func (c *translator) rightOfJoin(kind []string, before names) source {
 	right := c.fromItem(before)
-	if slices.Contains(kind, "CROSS") || slices.Contains(kind, "NATURAL") || slices.Contains(kind, "POSITIONAL") || c.at("ON") || c.at("USING") {
+	if slices.Contains(kind, "CROSS") || slices.Contains(kind, "NATURAL") || slices.Contains(kind, "POSITIONAL") ||
+		c.at("ON") || c.at("USING") {
 		return right
 	}
 	right = c.joins(right, before)
@@ -297,7 +300,8 @@ func (c *translator) tableColumns(sql, name, alias string) (t *schema.Table, col
 	}
 	for _, column := range described {
 		// The sum in a view is a numeric to the catalog.
-		e := fromEngine(alias+"."+schema.QuoteName(column.Name), strings.Replace(column.Type, "HUGEINT", "DECIMAL(38,0)", 1)).named(column.Name)
+		e := fromEngine(alias+"."+schema.QuoteName(column.Name),
+			strings.Replace(column.Type, "HUGEINT", "DECIMAL(38,0)", 1)).named(column.Name)
 		e.typ.fromZero = t == nil && pgcatalog.IsVector(name, column.Name)
 		if t == nil && pgcatalog.IsRegproc(name, column.Name) {
 			e.typ = regproc

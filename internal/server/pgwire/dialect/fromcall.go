@@ -75,7 +75,9 @@ func (c *translator) recordSource(call *call, a alias) source {
 			failf(notSupported, "%s gives no arrays here; take the column as jsonb", call.name)
 		} else if a.types[i].isJSON() {
 			member := c.function("->", objects[0], textValue(label))
-			value = expr{sql: fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN %s END", value.sql, member.sql), typ: member.typ}
+			value = expr{
+				sql: fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN %s END", value.sql, member.sql), typ: member.typ,
+			}
 		}
 		values[i] = c.castAs(value, a.types[i]).named(label)
 	}
@@ -89,7 +91,10 @@ func (c *translator) setColumns(given *call) (values []expr) {
 	switch doc, each, _ := strings.Cut(name, "_each"); {
 	case (doc == "json" || doc == "jsonb") && len(arguments) == 1:
 		object := c.cast(arguments[0], Type{name: doc})
-		return []expr{c.function(doc+"_object_keys", object).named("key"), c.function("_object_values"+each, object).named("value")}
+		return []expr{
+			c.function(doc+"_object_keys", object).named("key"),
+			c.function("_object_values"+each, object).named("value"),
+		}
 	case name == "unnest" && !slices.ContainsFunc(arguments, func(a expr) bool { return !a.typ.array }):
 		for _, a := range arguments {
 			if values = append(values, c.function(name, a)); len(arguments) > 1 {
@@ -97,7 +102,8 @@ func (c *translator) setColumns(given *call) (values []expr) {
 			}
 		}
 		return values
-	case slices.ContainsFunc(table()[name], func(f *entry) bool { return f.params == nil }) || resolve(name, arguments) != nil:
+	case slices.ContainsFunc(table()[name], func(f *entry) bool { return f.params == nil }) ||
+		resolve(name, arguments) != nil:
 		e := c.dispatch(given).named("")
 		if strings.Contains(name, "_array_elements") {
 			e.name = "value"
@@ -130,7 +136,10 @@ func (c *translator) rowsOf(values []expr, numbered bool) relation {
 	}
 	switch list := listOf(values[0]); {
 	case numbered:
-		values = append(values, expr{sql: "unnest(generate_series(1, greatest(" + strings.Join(lengths, ", ") + ")))", typ: int8Type, name: "ordinality"})
+		values = append(values, expr{
+			sql: "unnest(generate_series(1, greatest(" + strings.Join(lengths, ", ") + ")))", typ: int8Type,
+			name: "ordinality",
+		})
 	case strings.HasPrefix(list, "generate_series("): // which then need not fit in memory
 		from, values[0].sql = " FROM "+list+" AS _series(_number)", castSQL("_number", values[0].typ.engine())
 	}
@@ -163,7 +172,8 @@ func (c *translator) reported(of *call) (r relation) {
 	case len(statements) != 1:
 		failf(syntaxError, "%s takes one query, written out as a string: %[1]s($$SELECT …$$)", name)
 	case pgsql.CountParams(sql) > 0:
-		failf(notSupported, "the query of %s cannot have parameters; SET hitherto.report = 'joint' reports on any query", name)
+		failf(notSupported,
+			"the query of %s cannot have parameters; SET hitherto.report = 'joint' reports on any query", name)
 	}
 	outer := c.scope
 	defer func() { c.scope = outer }()
@@ -183,7 +193,8 @@ func (c *translator) reportSource(call *call, a alias) source {
 		return c.engineSource("("+r.sql+"\n)", must(c.session.Describe(r.sql)), a)
 	}
 	if a.labels != nil && len(a.labels) != len(r.columns) {
-		failf(mismatch, "the query of recencyReport has %d columns, and the list after it has %d", len(r.columns), len(a.labels))
+		failf(mismatch, "the query of recencyReport has %d columns, and the list after it has %d",
+			len(r.columns), len(a.labels))
 	}
 	if len(a.types) == len(r.columns) {
 		r = c.mapColumns(r, func(i int, column expr) expr { return c.castAs(column, a.types[i]) })

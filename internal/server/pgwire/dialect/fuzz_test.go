@@ -15,7 +15,8 @@ import (
 )
 
 var machines = schema.NewTable("machines",
-	schema.Column{Name: "host", Type: schema.Text}, schema.Column{Name: "cores", Type: schema.BigInt}, schema.Column{Name: "load", Type: schema.Double},
+	schema.Column{Name: "host", Type: schema.Text}, schema.Column{Name: "cores", Type: schema.BigInt},
+	schema.Column{Name: "load", Type: schema.Double},
 	schema.Column{Name: "seen", Type: schema.Timestamp}, schema.Column{Name: "labels", Type: schema.JSON})
 
 // session has the table machines, and an engine to which everything is a list of structs.
@@ -46,12 +47,17 @@ func (session) Describe(sql string) ([]engine.Column, error) {
 func TestPlainQueriesStayPlain(t *testing.T) {
 	const from = `SELECT "machines"."host" FROM "machines" AS "machines" WHERE `
 	for where, want := range map[string]string{
-		"host = $1 AND cores >= -2 LIMIT $2":            `(("machines"."host" = $1) AND ("machines"."cores" >= -2)) LIMIT $2`,
-		"seen < '2026-03-01 09:00' OR load = 1":         `(("machines"."seen" < '2026-03-01 03:30:00+00') OR ("machines"."load" = 1))`,
-		"host = ANY ('{a,b}') AND host LIKE 'a%'":       `(("machines"."host" IN ('a', 'b')) AND ("machines"."host" LIKE 'a%'))`,
-		"matches(host, $1) ORDER BY host LIMIT $2::int": `matches("machines"."host", $1) ORDER BY "machines"."host" LIMIT $2`,
+		"host = $1 AND cores >= -2 LIMIT $2": `(("machines"."host" = $1) AND ("machines"."cores" >= ` +
+			`-2)) LIMIT $2`,
+		"seen < '2026-03-01 09:00' OR load = 1": `(("machines"."seen" < '2026-03-01 03:30:00+00') ` +
+			`OR ("machines"."load" = 1))`,
+		"host = ANY ('{a,b}') AND host LIKE 'a%'": `(("machines"."host" IN ('a', ` +
+			`'b')) AND ("machines"."host" LIKE 'a%'))`,
+		"matches(host, $1) ORDER BY host LIMIT $2::int": `matches("machines"."host", ` +
+			`$1) ORDER BY "machines"."host" LIMIT $2`,
 	} {
-		got, err := dialect.Translate("SELECT host FROM machines WHERE "+where, []pgvalue.Param{{Text: "a"}, {Text: "1"}}, session{})
+		got, err := dialect.Translate("SELECT host FROM machines WHERE "+where,
+			[]pgvalue.Param{{Text: "a"}, {Text: "1"}}, session{})
 		must(t, err)
 		if strings.ReplaceAll(got.SQL, "@1", "") != from+want || !got.Reusable(session{}) {
 			t.Errorf("%s\n got %s\nwant %s", where, got.SQL, from+want)
@@ -63,7 +69,8 @@ func TestWorkIsBounded(t *testing.T) {
 	t.Parallel()
 	for _, sql := range []string{
 		strings.Repeat("(", 40) + "true" + strings.Repeat(" BETWEEN true AND true)", 40),
-		strings.Repeat("1, ", 2000) + "1", "1 FROM machines" + strings.Repeat(" CROSS JOIN machines", 2000), strings.Repeat("(", 1000),
+		strings.Repeat("1, ", 2000) + "1", "1 FROM machines" + strings.Repeat(" CROSS JOIN machines", 2000),
+		strings.Repeat("(", 1000),
 	} {
 		_, err := dialect.Translate("SELECT "+sql, nil, session{})
 		e, _ := errors.AsType[*pgfunc.Error](err)
@@ -78,10 +85,13 @@ func FuzzTranslate(f *testing.F) {
 		f.Add("SELECT " + c[0])
 	}
 	for _, sql := range []string{
-		"INSERT INTO machines (host, seen) VALUES ($1, DEFAULT), ('a', $2::date)", "DELETE FROM public.machines m WHERE m.host = ANY ($1)",
+		"INSERT INTO machines (host, seen) VALUES ($1, DEFAULT), ('a', $2::date)",
+		"DELETE FROM public.machines m WHERE m.host = ANY ($1)",
 		"CREATE TABLE public.t (a TIMESTAMP CHECK (a > '2026-01-01'))", "CREATE TABLE t AS TABLE machines",
-		"SELECT set_config($1, 'b', $2), 'a'::regtype FROM pg_type, recencyReport('FROM machines') x(a int), recency($1), f($2) WITH ORDINALITY",
-		"SELECT $1[1:$2], ($1, 1) IN (SELECT $2, $1), make_interval(days => $1), trim($1 FROM $2), CASE $1 WHEN $2 THEN random() END, count(DISTINCT (host, $1)) FROM machines",
+		"SELECT set_config($1, 'b', $2), 'a'::regtype FROM pg_type, recencyReport('FROM machines') x(a int), " +
+			"recency($1), f($2) WITH ORDINALITY",
+		"SELECT $1[1:$2], ($1, 1) IN (SELECT $2, $1), make_interval(days => $1), trim($1 FROM $2), " +
+			"CASE $1 WHEN $2 THEN random() END, count(DISTINCT (host, $1)) FROM machines",
 	} {
 		f.Add(sql)
 	}

@@ -28,7 +28,8 @@ func (c *translator) toJSON(e expr) expr {
 		}
 		sql = e.unlessAbsent(c.jsonObject(arguments, ":", ",").sql)
 	case t.array:
-		sql = "('[' || " + c.function("_join_texts", c.mapItems(e, c.jsonText), textValue(","), c.array(nil, text.arrayOf())).sql + " || ']')"
+		sql = "('[' || " + c.function("_join_texts", c.mapItems(e, c.jsonText), textValue(","),
+			c.array(nil, text.arrayOf())).sql + " || ']')"
 	default:
 		sql = castSQL("to_json("+c.cast(e, text).sql+")", "VARCHAR")
 	}
@@ -75,7 +76,10 @@ func enclosed(open string, parts []expr, comma, end string) expr {
 func (c *translator) jsonCall(given *call) (expr, bool) {
 	arguments := given.arguments
 	gather := func(open string, part expr, end string) expr {
-		return expr{sql: "('" + open + "' || " + given.aggregate("string_agg", part.sql+", ', '") + " || '" + end + "')", typ: json}
+		return expr{
+			sql: "('" + open + "' || " + given.aggregate("string_agg", part.sql+", ', '") + " || '" + end + "')",
+			typ: json,
+		}
 	}
 	var e expr
 	switch name := strings.Replace(given.name, "jsonb", "json", 1); {

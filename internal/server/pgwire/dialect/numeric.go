@@ -8,8 +8,9 @@ import (
 	"strings"
 )
 
-// PostgreSQL's numeric has any size, and each value has a scale of its own. The engine's DECIMAL has neither, and is far
-// quicker than the text on which package pgfunc computes. So it is used wherever the scale is the same for all rows.
+// PostgreSQL's numeric has any size, and each value has a scale of its own.
+// The engine's DECIMAL has neither, and is far quicker than the text on which package pgfunc computes.
+// So it is used wherever the scale is the same for all rows.
 
 // Of the 38 digits of a DECIMAL, this many are before the point and after it.
 const maxWholeDigits, maxScale = 20, 18
@@ -124,7 +125,8 @@ func (c *translator) castFixed(e expr, to Type) (expr, bool) {
 	return expr{}, false
 }
 
-// fixedCall does the arithmetic whose result has a scale that is known beforehand. The arguments have the types of a function of numerics.
+// fixedCall does the arithmetic whose result has a scale that is known beforehand.
+// The arguments have the types of a function of numerics.
 func (c *translator) fixedCall(call *call) (expr, bool) {
 	first := call.arguments[0]
 	if first.floor != "" && call.name == "floor" {
@@ -192,7 +194,8 @@ func (c *translator) extract(field string, from expr) expr {
 		e := fixedExpr(6, "%s * 0.000001", castSQL(micros, "DECIMAL(19,0)"))
 		e.micros = micros
 		return e
-	case dateFields[field], timeFields[field] && from.typ != date: // extract refuses the hour of a date, and date_part does not
+	// extract refuses the hour of a date, and date_part does not
+	case dateFields[field], timeFields[field] && from.typ != date:
 		return fixedExpr(0, "%s", c.cast(c.function("date_part", textValue(field), from), int8Type).sql)
 	}
 	return c.function("extract", textValue(field), from)

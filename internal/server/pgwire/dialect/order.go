@@ -149,7 +149,8 @@ func (c *translator) selectedByName(selected []expr) int {
 	t, end := c.peek(parens), c.pos+2*parens+1
 	after := c.token(end)
 	if !t.IsName() || reserved.has(t) || c.skip(c.pos) != end ||
-		after.Kind != sqltext.End && !after.Is(",") && !after.Is(")") && !clauseWords.has(after) && !directionWords.has(after) {
+		after.Kind != sqltext.End && !after.Is(",") && !after.Is(")") && !clauseWords.has(after) &&
+			!directionWords.has(after) {
 		return -1
 	}
 	name := nameOf(t)

@@ -144,7 +144,8 @@ func (a answer) String() string {
 
 // same allows for the last digits of floats and for the spelling of JSON. Unless ordered, rows may come in any order.
 func (a answer) same(b answer, ordered bool) bool {
-	if a.err != nil || b.err != nil || !slices.Equal(a.names, b.names) || !slices.Equal(a.types, b.types) || len(a.rows) != len(b.rows) {
+	if a.err != nil || b.err != nil || !slices.Equal(a.names, b.names) || !slices.Equal(a.types, b.types) ||
+		len(a.rows) != len(b.rows) {
 		return false
 	}
 	left := slices.Clone(b.rows)
@@ -170,7 +171,8 @@ func sameCell(oid uint32, a, b string) bool {
 	case a == b:
 		return true
 	case oid == pgtype.Float8ArrayOID:
-		return slices.EqualFunc(strings.Split(strings.Trim(a, "{}"), ","), strings.Split(strings.Trim(b, "{}"), ","), sameFloat)
+		return slices.EqualFunc(strings.Split(strings.Trim(a, "{}"), ","),
+			strings.Split(strings.Trim(b, "{}"), ","), sameFloat)
 	case oid == pgtype.Float8OID:
 		return sameFloat(a, b)
 	case oid == pgtype.JSONOID || oid == pgtype.JSONBOID:
@@ -215,6 +217,7 @@ func (p *pair) judge(sql string, theirs answer, ordered bool, params ...string) 
 	case theirs.same(ours, ordered):
 		return agreed
 	}
-	p.t.Errorf("%s %q in %s\nPostgreSQL: %v\n        we: %v", sql, params, p.ours.ParameterStatus("TimeZone"), theirs, ours)
+	p.t.Errorf("%s %q in %s\nPostgreSQL: %v\n        we: %v",
+		sql, params, p.ours.ParameterStatus("TimeZone"), theirs, ours)
 	return differed
 }

@@ -38,7 +38,8 @@ func (c *translator) primary() expr {
 	case c.at("EXISTS", "("):
 		c.pos++
 		return condition("EXISTS (%s)", c.subquery().sql).named("exists")
-	case t.Is("INTERVAL") && (c.peek(1).Kind == sqltext.Number || c.peek(1).Kind == sqltext.Parameter || c.peek(1).Is("(")):
+	case t.Is("INTERVAL") &&
+		(c.peek(1).Kind == sqltext.Number || c.peek(1).Kind == sqltext.Parameter || c.peek(1).Is("(")):
 		return c.countedInterval()
 	case c.atTypedLiteral():
 		return c.typedLiteral()
@@ -89,7 +90,8 @@ func (c *translator) typedLiteral() expr {
 	}
 	if unit := c.intervalUnit(); unit != "" {
 		if !isWhole(strings.TrimSpace(s)) || c.at("TO") {
-			failf(notSupported, "before a unit, an interval is a whole number; put the units in the string: INTERVAL '1 day 2 hours'")
+			failf(notSupported,
+				"before a unit, an interval is a whole number; put the units in the string: INTERVAL '1 day 2 hours'")
 		}
 		s += " " + unit
 	}

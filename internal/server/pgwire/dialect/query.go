@@ -34,7 +34,9 @@ func (c *cursor) startsQuery(i int) bool {
 		i++
 	}
 	t := c.token(i)
-	return queryWords.has(t) && (reserved.has(t) || c.token(i+1).Is("(") || c.token(i+1).IsName() && !reserved.has(c.token(i+1)) || queryWords.has(c.token(i+1)))
+	return queryWords.has(t) &&
+		(reserved.has(t) || c.token(i+1).Is("(") || c.token(i+1).IsName() && !reserved.has(c.token(i+1)) ||
+			queryWords.has(c.token(i+1)))
 }
 
 // wholeQuery reads one that ends at a place. Its columns are nil if it is left to the engine.
@@ -75,7 +77,8 @@ func (c *translator) query(recursive *cte) relation {
 	defer c.leaveScope()
 	with := c.with()
 	r := c.union(recursive)
-	if c.at("ORDER") || c.at("LIMIT") || c.at("OFFSET") || c.at("FETCH") || with != "" && strings.HasPrefix(r.sql, "WITH") {
+	if c.at("ORDER") || c.at("LIMIT") || c.at("OFFSET") || c.at("FETCH") ||
+		with != "" && strings.HasPrefix(r.sql, "WITH") {
 		r = c.ordered(r)
 	}
 	if c.at("FOR") {
@@ -145,7 +148,9 @@ func (c *translator) mapColumns(r relation, f func(i int, column expr) expr) rel
 		if column.typ == unknown && columns[i].typ == text {
 			columns[i] = stored
 		}
-		mapped[i], changed = expr{sql: column.sql, typ: columns[i].typ, name: column.name}, changed || columns[i].sql != stored.sql
+		mapped[i], changed = expr{
+			sql: column.sql, typ: columns[i].typ, name: column.name,
+		}, changed || columns[i].sql != stored.sql
 	}
 	if !changed {
 		r.columns = mapped
@@ -223,5 +228,8 @@ func (c *translator) values() relation {
 	for i, row := range rows {
 		tuples[i] = tupleSQL(row)
 	}
-	return relation{sql: "SELECT * FROM (VALUES " + strings.Join(tuples, ", ") + ") AS _values" + tupleSQL(columns), columns: columns}
+	return relation{
+		sql:     "SELECT * FROM (VALUES " + strings.Join(tuples, ", ") + ") AS _values" + tupleSQL(columns),
+		columns: columns,
+	}
 }

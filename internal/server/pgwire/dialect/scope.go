@@ -52,7 +52,8 @@ type scope struct {
 	// grouped has the SQL of the values that the engine groups by their keys.
 	grouped     map[string]bool
 	inAggregate bool
-	// returnsSets is set once a function of several rows is called, and numbered once an aggregate needs the places of the rows.
+	// returnsSets is set once a function of several rows is called,
+	// and numbered once an aggregate needs the places of the rows.
 	returnsSets, numbered bool
 	// lambdas counts those that are open.
 	lambdas int
@@ -138,7 +139,9 @@ func (s *scope) column(name string) (expr, bool) {
 		return oneNamed(columns, name), true
 	})
 	if ok && column.name != name {
-		_, isOuter := search(s, func(s *scope) (expr, bool) { return expr{}, slices.ContainsFunc(s.columns, isNamed(name)) })
+		_, isOuter := search(s, func(s *scope) (expr, bool) {
+			return expr{}, slices.ContainsFunc(s.columns, isNamed(name))
+		})
 		if isOuter {
 			refuseCases(column.name, name)
 		}
@@ -148,9 +151,11 @@ func (s *scope) column(name string) (expr, bool) {
 
 func isNamed(name string) func(expr) bool { return func(e expr) bool { return e.name == name } }
 
-// refuseCases is for names that PostgreSQL tells apart, unless one was declared without quotes, which a table does not remember.
+// refuseCases is for names that PostgreSQL tells apart, unless one was declared without quotes,
+// which a table does not remember.
 func refuseCases(a, b string) {
-	failf(ambiguousColumn, "the columns %s and %s differ only in case; write the table before each", refusal.Excerpt(a), refusal.Excerpt(b))
+	failf(ambiguousColumn, "the columns %s and %s differ only in case; write the table before each",
+		refusal.Excerpt(a), refusal.Excerpt(b))
 }
 
 func (s *scope) item(name string) (found item, ok bool) {
@@ -219,7 +224,8 @@ func (c *translator) reference() expr {
 	column, isColumn := c.scope.column(name)
 	switch {
 	case unquoted && keywordValues[name] != "" && isColumn:
-		failf(ambiguousColumn, "%s is both a column and a function of PostgreSQL's; for the column, write %s", name, schema.QuoteName(name))
+		failf(ambiguousColumn, "%s is both a column and a function of PostgreSQL's; for the column, write %s",
+			name, schema.QuoteName(name))
 	case unquoted && keywordValues[name] != "":
 		return c.keywordValue(name)
 	case isColumn:
@@ -229,7 +235,9 @@ func (c *translator) reference() expr {
 	case c.at(".") && allNamed(c.scope.selected, name) == nil:
 		failf(noTable, "FROM has no table %s", refusal.Excerpt(name))
 	}
-	selected, ok := search(c.scope, func(s *scope) ([]expr, bool) { return s.selected, allNamed(s.selected, name) != nil })
+	selected, ok := search(c.scope, func(s *scope) ([]expr, bool) {
+		return s.selected, allNamed(s.selected, name) != nil
+	})
 	if ok {
 		return oneNamed(selected, name)
 	}
@@ -252,13 +260,15 @@ func (c *translator) wholeRow(of item) expr {
 }
 
 func refusePadded(row expr) {
-	failf(notSupported, "this use of a whole row of %s, which an outer join may lack, is not supported; name its columns", row.name)
+	failf(notSupported,
+		"this use of a whole row of %s, which an outer join may lack, is not supported; name its columns", row.name)
 }
 
 // numbered returns a name that the engine cannot take for one of the statement's, or for one with another number.
 func numbered(name string, n int) string { return schema.QuoteName(name + "@" + strconv.Itoa(n)) }
 
-// newAlias returns one for an item of FROM or a WITH query, quoted. It is taken until the end of the query that has that.
+// newAlias returns one for an item of FROM or a WITH query, quoted.
+// It is taken until the end of the query that has that.
 func (c *translator) newAlias(name string) string {
 	if c.aliases++; c.aliases > maxAliases {
 		failf(tooComplex, "a query can have at most %d tables", maxAliases)

@@ -36,7 +36,8 @@ func (c *translator) selection(mayOrder bool) relation {
 	}
 	for _, i := range c.scope.items {
 		if c.scope.numbered && i.order == sorted && !i.padded {
-			at := strings.LastIndex(from, i.sql) // an earlier subquery may have had the same alias, and no later one can
+			// an earlier subquery may have had the same alias, and no later one can
+			at := strings.LastIndex(from, i.sql)
 			numbered := "(SELECT *, row_number() OVER () AS _place FROM " + i.sql + ") AS " + i.alias
 			from = from[:at] + numbered + from[at+len(i.sql):]
 		}
@@ -62,7 +63,8 @@ func (c *translator) selection(mayOrder bool) relation {
 	return r
 }
 
-// fromOfSelection reads FROM, wherever that stands. It returns the place after SELECT, or -1, and leaves the cursor after both.
+// fromOfSelection reads FROM, wherever that stands.
+// It returns the place after SELECT, or -1, and leaves the cursor after both.
 func (c *translator) fromOfSelection() (from string, head int) {
 	skipSelect := func() {
 		if head = -1; c.accept("SELECT") {
@@ -199,7 +201,8 @@ func (c *translator) distinctAt(head int, selected []expr) string {
 	var keys []string
 	switch {
 	case c.at("ON") && c.scope.returnsSets:
-		failf(notSupported, "DISTINCT ON cannot go with a function of several rows; call that in FROM, or in an outer query")
+		failf(notSupported,
+			"DISTINCT ON cannot go with a function of several rows; call that in FROM, or in an outer query")
 	case c.accept("ON"):
 		c.parenthesized(func() { keys = append(keys, c.selectedOrKey(selected)) })
 	case slices.ContainsFunc(selected, hasKey):
@@ -242,7 +245,8 @@ type grouping struct {
 	hasSets      bool
 }
 
-// groupBy reads the clause, if it comes next. It also returns the columns that a table's key decides, which the engine wants grouped if they are used.
+// groupBy reads the clause, if it comes next.
+// It also returns the columns that a table's key decides, which the engine wants grouped if they are used.
 func (c *translator) groupBy(selected []expr) (sql string, implied []string) {
 	if !c.accept("GROUP", "BY") {
 		return "", nil
@@ -257,11 +261,13 @@ func (c *translator) groupBy(selected []expr) (sql string, implied []string) {
 	g := &grouping{translator: c, selected: selected, keyed: map[string]bool{}, plain: map[string]bool{}}
 	if sql = " GROUP BY " + g.elements(); len(g.keyed) > 0 {
 		if c.scope.grouped = g.keyed; g.hasSets {
-			failf(notSupported, "grouping sets of JSON, or of a numeric whose scale varies, are not supported; cast it to text or to numeric(20, 6)")
+			failf(notSupported, "grouping sets of JSON, or of a numeric whose scale varies, are not supported; "+
+				"cast it to text or to numeric(20, 6)")
 		}
 	}
 	for _, i := range c.scope.items {
-		if i.table == nil || !i.table.Keyed() || g.hasSets || slices.ContainsFunc(i.table.Key, func(column int) bool { return !g.plain[i.columns[column].sql] }) {
+		if i.table == nil || !i.table.Keyed() || g.hasSets ||
+			slices.ContainsFunc(i.table.Key, func(column int) bool { return !g.plain[i.columns[column].sql] }) {
 			continue
 		}
 		for _, column := range slices.Concat(i.columns, i.hidden) {

@@ -9,9 +9,11 @@ import (
 
 // keywordValues are the functions that are written without parentheses.
 var keywordValues = map[string]string{
-	"current_timestamp": "now()", "localtimestamp": "now()::timestamp", "localtime": "now()::time", "current_date": "now()::date",
+	"current_timestamp": "now()", "localtimestamp": "now()::timestamp", "localtime": "now()::time",
+	"current_date": "now()::date",
 	"current_time": "current_time()", "current_catalog": "current_database()", "current_schema": "current_schema()",
-	"current_user": "current_user()", "session_user": "current_user()", "current_role": "current_user()", "user": "current_user()",
+	"current_user": "current_user()", "session_user": "current_user()", "current_role": "current_user()",
+	"user": "current_user()",
 }
 
 func (c *translator) keywordValue(name string) expr {
@@ -58,7 +60,8 @@ func (c *translator) currentSetting(call *call) expr {
 	return textValue(must(value, err))
 }
 
-// constants returns the texts of a call's arguments, which have the first of some types. That of a parameter is "" until it is bound.
+// constants returns the texts of a call's arguments, which have the first of some types.
+// That of a parameter is "" until it is bound.
 func (c *translator) constants(call *call, types ...Type) (texts []string) {
 	if len(call.arguments) == 0 || len(call.arguments) > len(types) {
 		failf(noFunction, "there is no function %s", signature(call.name, call.arguments))

@@ -60,11 +60,14 @@ var (
 func (t Type) isVariable() bool { return t.item() == someType || t.item() == exactType }
 
 // families are short for a line with each of their types.
-var families = map[string][]string{"INT": {"int2", "int4", "int8"}, "FLOAT": {"float4", "float8"}, "DOC": {"json", "jsonb"}}
+var families = map[string][]string{
+	"INT": {"int2", "int4", "int8"}, "FLOAT": {"float4", "float8"}, "DOC": {"json", "jsonb"},
+}
 
 var goCall = regexp.MustCompile(`\bpg\.\w+\(`)
 
-var entryLine = regexp.MustCompile(`^([^(]+)\(([^)]*)\) +(?:(setof )?(\S+) +)??(same|engine|as|code|refused|go)(?: +(.*))?$`)
+var entryLine = regexp.MustCompile(
+	`^([^(]+)\(([^)]*)\) +(?:(setof )?(\S+) +)??(same|engine|as|code|refused|go)(?: +(.*))?$`)
 
 // table has the entries by name. That of a cast is "::".
 var table = sync.OnceValue(func() map[string][]*entry {
@@ -84,10 +87,13 @@ var table = sync.OnceValue(func() map[string][]*entry {
 		if parts == nil {
 			panic("functions.txt has the line " + line)
 		}
-		template := goCall.ReplaceAllStringFunc(parts[6], func(call string) string { return entries[call[len("pg."):len(call)-1]][0].text + "(" })
+		template := goCall.ReplaceAllStringFunc(parts[6], func(call string) string {
+			return entries[call[len("pg."):len(call)-1]][0].text + "("
+		})
 		for name := range strings.FieldsSeq(parts[1]) {
 			entries[name] = append(entries[name], &entry{
-				name: name, params: typesOf(parts[2]), setOf: parts[3] != "", result: typeOf(parts[4]), class: class(parts[5]), kind: section, zoned: zoned,
+				name: name, params: typesOf(parts[2]), setOf: parts[3] != "", result: typeOf(parts[4]),
+				class: class(parts[5]), kind: section, zoned: zoned,
 				text: strings.ReplaceAll(template, "NAME", name),
 			})
 		}
@@ -157,7 +163,8 @@ func (f *entry) variable(arguments []expr) (t Type, fits bool) {
 	return t.orText(), fits
 }
 
-// resolve chooses among the entries of a name as PostgreSQL does, by the steps of "Type Conversion" in its manual. It may find none.
+// resolve chooses among the entries of a name as PostgreSQL does, by the steps of "Type Conversion" in its manual.
+// It may find none.
 func resolve(name string, arguments []expr) *entry {
 	var candidates []*entry
 	for _, f := range table()[name] {
@@ -196,7 +203,8 @@ func resolve(name string, arguments []expr) *entry {
 	keepBest(func(_ int, a, p Type) bool { return a == p || a != unknown && p.isPreferred() })
 	keepBest(func(_ int, a, p Type) bool { return a == unknown && p == text })
 	keepBest(func(i int, a, p Type) bool {
-		return a == unknown && p.isPreferred() && !slices.ContainsFunc(candidates, func(f *entry) bool { return !f.params[i].widensTo(p) })
+		return a == unknown && p.isPreferred() &&
+			!slices.ContainsFunc(candidates, func(f *entry) bool { return !f.params[i].widensTo(p) })
 	})
 	keepBest(func(_ int, a, p Type) bool { return a == unknown && known != unknown && known.widensTo(p) })
 	switch len(candidates) {

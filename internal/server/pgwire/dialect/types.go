@@ -39,7 +39,8 @@ var (
 // engineTypes has the engine's type for each of PostgreSQL's.
 var engineTypes = map[string]string{
 	"bool": "BOOLEAN", "int2": "SMALLINT", "int4": "INTEGER", "int8": "BIGINT", "float4": "FLOAT", "float8": "DOUBLE",
-	"text": "VARCHAR", "numeric": "VARCHAR", "json": "VARCHAR", "jsonb": "VARCHAR", "unknown": "VARCHAR", "bytea": "BLOB", "uuid": "UUID",
+	"text": "VARCHAR", "numeric": "VARCHAR", "json": "VARCHAR", "jsonb": "VARCHAR", "unknown": "VARCHAR",
+	"bytea": "BLOB", "uuid": "UUID",
 	"date": "DATE", "time": "TIME", "timestamp": "TIMESTAMP", "timestamptz": "TIMESTAMPTZ", "interval": "INTERVAL",
 	"regclass": "BIGINT", "regtype": "BIGINT", "regnamespace": "BIGINT", "regproc": "BIGINT",
 }
@@ -47,7 +48,8 @@ var engineTypes = map[string]string{
 // widenings lists types, each of which becomes any later one with no cast written. The last is the preferred one.
 // That JSON does so is our own rule: a stored column is json, whether it was declared JSON or JSONB.
 var widenings = [][]Type{
-	{int2, int4, int8Type, numeric, float4, float8}, {date, timestamp, timestamptz}, {timeOfDay, interval}, {json, jsonb}, {text}, {boolean},
+	{int2, int4, int8Type, numeric, float4, float8}, {date, timestamp, timestamptz}, {timeOfDay, interval},
+	{json, jsonb}, {text}, {boolean},
 }
 
 // category returns the widenings that a type is among, or nil.
@@ -183,7 +185,8 @@ func typeOfEngine(name string) (t Type, recast bool) {
 		t, recast = int8Type, true
 	case "FLOAT":
 		t = float4
-	case "BOOLEAN", "SMALLINT", "INTEGER", "BIGINT", "DOUBLE", "UUID", "DATE", "TIME", "TIMESTAMP", "TIMESTAMPTZ", "INTERVAL":
+	case "BOOLEAN", "SMALLINT", "INTEGER", "BIGINT", "DOUBLE", "UUID", "DATE", "TIME", "TIMESTAMP",
+		"TIMESTAMPTZ", "INTERVAL":
 		t = typeNames[strings.ToLower(item)]
 	case "TIMESTAMP WITH TIME ZONE":
 		t = timestamptz
@@ -198,7 +201,8 @@ func typeOfEngine(name string) (t Type, recast bool) {
 	return t, recast
 }
 
-// commonType returns the one that some values take together, as the branches of a CASE do. It is unknown if all are, or if there is none.
+// commonType returns the one that some values take together, as the branches of a CASE do.
+// It is unknown if all are, or if there is none.
 func commonType(values []expr) (common Type, ok bool) {
 	common = unknown
 	for _, v := range values {
@@ -220,7 +224,9 @@ func commonType(values []expr) (common Type, ok bool) {
 func (c *translator) unify(values []expr) ([]expr, Type) {
 	common, ok := commonType(values)
 	if !ok {
-		common = c.engineExpr(values, func(sql []string) string { return "coalesce(" + strings.Join(sql, ", ") + ")" }).typ
+		common = c.engineExpr(values, func(sql []string) string {
+			return "coalesce(" + strings.Join(sql, ", ") + ")"
+		}).typ
 	}
 	unified := make([]expr, len(values))
 	for i, v := range values {

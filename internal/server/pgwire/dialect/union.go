@@ -28,8 +28,10 @@ func (c *translator) union(recursive *cte) relation {
 			failf(notSupported, "a recursive UNION of numerics or JSON is not supported; use UNION ALL, or cast them")
 		}
 		r = c.combine(r, operator, right)
-		if recursive != nil && recursive.used && !slices.Equal(typesOfColumns(r.columns), typesOfColumns(recursive.columns)) {
-			failf(mismatch, "the recursive part of %s has wider types than its first part; cast the columns of that", recursive.name)
+		if recursive != nil && recursive.used &&
+			!slices.Equal(typesOfColumns(r.columns), typesOfColumns(recursive.columns)) {
+			failf(mismatch, "the recursive part of %s has wider types than its first part; cast the columns of that",
+				recursive.name)
 		}
 	}
 	return r
@@ -39,7 +41,9 @@ func (c *translator) union(recursive *cte) relation {
 func (c *translator) mentions(name string) bool {
 	end := c.find(func(int) bool { return false })
 	c.work((end - c.pos) / 8)
-	return slices.ContainsFunc(c.tokens[c.pos:end], func(t sqltext.Token) bool { return t.IsName() && sameName(t.Text, name) })
+	return slices.ContainsFunc(c.tokens[c.pos:end], func(t sqltext.Token) bool {
+		return t.IsName() && sameName(t.Text, name)
+	})
 }
 
 func typesOfColumns(columns []expr) []Type {
@@ -90,7 +94,8 @@ func (c *translator) term(first bool) relation {
 
 func (c *translator) combine(left relation, operator string, right relation) relation {
 	if len(left.columns) != len(right.columns) {
-		failf(syntaxError, "the two sides of %s have %d and %d columns", operator, len(left.columns), len(right.columns))
+		failf(syntaxError, "the two sides of %s have %d and %d columns",
+			operator, len(left.columns), len(right.columns))
 	}
 	types := make([]Type, len(left.columns))
 	for i := range types {
@@ -118,10 +123,12 @@ var keptRows = map[string]string{
 	"INTERSECT": "least(1, " + onLeft + ", " + onRight + ")", "INTERSECT ALL": "least(" + onLeft + ", " + onRight + ")",
 }
 
-// combineByKeys is a set operation on values that may be equal though they are spelled differently, as 1.0 and 1.00 are.
+// combineByKeys is a set operation on values that may be equal though they are spelled differently,
+// as 1.0 and 1.00 are.
 func (c *translator) combineByKeys(left relation, operator string, right relation) relation {
 	defer c.freeingAliases()()
-	left.sql = fmt.Sprintf("SELECT *, false AS _right FROM (%s) UNION ALL SELECT *, true FROM (%s)", left.sql, right.sql)
+	left.sql = fmt.Sprintf("SELECT *, false AS _right FROM (%s) UNION ALL SELECT *, true FROM (%s)",
+		left.sql, right.sql)
 	from, columns := c.derived(left, "_rows")
 	keys := make([]expr, len(columns))
 	for i, column := range columns {

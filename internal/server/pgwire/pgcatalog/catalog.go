@@ -55,7 +55,8 @@ type row map[string]string
 
 // table is one of the catalog's.
 type table struct {
-	// columns has a word for each: its name, then :int, :regproc, :bool, :ints, :vector or :texts unless it is text, then any =default.
+	// columns has a word for each: its name, then :int, :regproc, :bool, :ints, :vector or :texts unless it is text,
+	// then any =default.
 	columns string
 	rows    func(c Catalog) []row
 }
@@ -77,12 +78,15 @@ func (t table) fields() (all []field) {
 	for word := range strings.FieldsSeq(t.columns) {
 		word, fallback, _ := strings.Cut(word, "=")
 		name, kind, _ := strings.Cut(word, ":")
-		all = append(all, field{name, fallback, fieldTypes[kind], kind == "ints" || kind == "vector" || kind == "texts"})
+		all = append(all, field{
+			name, fallback, fieldTypes[kind], kind == "ints" || kind == "vector" || kind == "texts",
+		})
 	}
 	return all
 }
 
-// Columns returns those of one of the catalog's tables, as the engine would describe them, or nil if there is none or a view hides it.
+// Columns returns those of one of the catalog's tables, as the engine would describe them,
+// or nil if there is none or a view hides it.
 func (c Catalog) Columns(table string) (columns []engine.Column) {
 	if slices.ContainsFunc(c.Views, func(v View) bool { return schema.FoldCase(v.Name) == table }) {
 		return nil

@@ -9,9 +9,11 @@ import (
 	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 )
 
-// lookup returns a column of the row whose key is given. The names inside are such that none in the argument is taken for them.
+// lookup returns a column of the row whose key is given.
+// The names inside are such that none in the argument is taken for them.
 func lookup(table, key, column, argument string) string {
-	return fmt.Sprintf("(SELECT min(_value) FROM (SELECT %s AS _key, %s AS _value FROM %s) WHERE _key = %s)", key, column, table, argument)
+	return fmt.Sprintf("(SELECT min(_value) FROM (SELECT %s AS _key, %s AS _value FROM %s) WHERE _key = %s)",
+		key, column, table, argument)
 }
 
 // raise returns the engine's SQL for an error, whose text may have $1.
@@ -73,7 +75,8 @@ func Functions() (lines []string) {
 	define("_name_of_regproc", "regproc", "text", "coalesce("+lookup("pg_proc", "oid", "proname", "$1")+", "+number+")")
 	define("pg_function_is_visible", "int8", "bool", lookup("pg_proc", "oid", "true", "$1"))
 	define("format_type", "int8,int8", "text", fmt.Sprintf("if($2 >= 0, %s, %s)",
-		raise(pgfunc.Errorf("0A000", "no column has a length or a precision; give format_type -1")), spelling("if($1 IS NULL, NULL, '???')")))
+		raise(pgfunc.Errorf("0A000", "no column has a length or a precision; give format_type -1")),
+		spelling("if($1 IS NULL, NULL, '???')")))
 	define("pg_type_is_visible", "int8", "bool", lookup("pg_type", "oid", "true", "$1"))
 	define("pg_table_is_visible", "int8", "bool", about("visible"))
 
@@ -81,14 +84,19 @@ func Functions() (lines []string) {
 	define("pg_get_viewdef", "int8, any", "text", about("viewdef"))
 	derive("pg_get_viewdef", "text, bool", "text", "pg_get_viewdef($1::regclass)")
 	define("pg_get_indexdef", "int8", "text", about("indexdef"))
-	define("pg_get_indexdef", "int8,int8,bool", "text", fmt.Sprintf("CASE WHEN $2 = 0 THEN if($3, %s, %s) WHEN %[2]s IS NOT NULL THEN coalesce(pg.quote_ident(%s), '') END",
-		about("prettyindexdef"), about("indexdef"), lookup("pg_attribute", "[attrelid, attnum]", "attname", "[$1, $2]")))
+	define("pg_get_indexdef", "int8,int8,bool", "text",
+		fmt.Sprintf(
+			"CASE WHEN $2 = 0 THEN if($3, %s, %s) WHEN %[2]s IS NOT NULL THEN coalesce(pg.quote_ident(%s), '') END",
+			about("prettyindexdef"), about("indexdef"),
+			lookup("pg_attribute", "[attrelid, attnum]", "attname", "[$1, $2]")))
 	description := lookup("pg_description", "objoid", "description", "$1")
 	define("obj_description", "int8", "text", description)
 	define("obj_description", "int8,text", "text", "CASE $2 WHEN 'pg_class' THEN "+description+" END")
 
-	define("pg_get_userbyid", "int8", "text", fmt.Sprintf("if($1 = %d, 'hitherto', 'unknown (OID=' || $1 || ')')", owner))
-	define("pg_encoding_to_char", "int8", "text", fmt.Sprintf("if($1 <> %d, %s, if($1 IS NULL, NULL, 'UTF8'))", utf8, raise(pgfunc.Errorf("0A000", "the only encoding is UTF8"))))
+	define("pg_get_userbyid", "int8", "text",
+		fmt.Sprintf("if($1 = %d, 'hitherto', 'unknown (OID=' || $1 || ')')", owner))
+	define("pg_encoding_to_char", "int8", "text", fmt.Sprintf("if($1 <> %d, %s, if($1 IS NULL, NULL, 'UTF8'))",
+		utf8, raise(pgfunc.Errorf("0A000", "the only encoding is UTF8"))))
 	define("pg_get_expr", "text,any, any", "text", "$1")
 	define("pg_my_temp_schema", "", "int8", fmt.Sprintf("CAST(%d AS BIGINT)", namespaces[temporary]))
 	define("current_schemas", "bool", "text[]",
@@ -121,7 +129,8 @@ func Functions() (lines []string) {
 	define("_has_column", "regclass,int8", "bool", column("attnum"))
 	define("_has_column", "regclass,text", "bool",
 		fmt.Sprintf("CASE WHEN $2 IS NOT NULL AND %s THEN coalesce(%s, %s) END",
-			about("name")+" IS NOT NULL", column("attname"), raise(pgfunc.Errorf("42703", "the table has no such column"))))
+			about("name")+" IS NOT NULL", column("attname"),
+			raise(pgfunc.Errorf("42703", "the table has no such column"))))
 	for _, params := range []string{"int8,int8", "int8,text", "text,int8", "text,text"} {
 		derive("has_column_privilege", params+",text", "bool",
 			"CASE WHEN _has_column($1::regclass, $2) THEN has_any_column_privilege($1, $3) END")
@@ -146,12 +155,15 @@ func Functions() (lines []string) {
 
 	// These are about things of which there are none.
 	define("pg_partition_ancestors", "any", "setof regclass", "CAST([] AS BIGINT[])")
-	define(`pg_collation_is_visible pg_conversion_is_visible pg_opclass_is_visible pg_operator_is_visible pg_opfamily_is_visible
-		pg_ts_config_is_visible pg_ts_dict_is_visible pg_ts_parser_is_visible pg_ts_template_is_visible`, "any", "bool", "CAST(NULL AS BOOLEAN)")
+	define(`pg_collation_is_visible pg_conversion_is_visible pg_opclass_is_visible
+		pg_operator_is_visible pg_opfamily_is_visible
+		pg_ts_config_is_visible pg_ts_dict_is_visible pg_ts_parser_is_visible pg_ts_template_is_visible`, "any",
+		"bool", "CAST(NULL AS BOOLEAN)")
 	const noText = "CAST(NULL AS VARCHAR)"
 	define("col_description shobj_description", "any,any", "text", noText)
 	define("pg_get_triggerdef pg_get_ruledef", "any, any", "text", noText)
 	define("pg_get_statisticsobjdef_columns pg_get_partkeydef pg_get_function_result pg_get_function_arguments",
 		"any", "text", noText)
-	return append(lines, "_pg_expandarray(int8[]) setof expanded engine list_transform($1, lambda _item, _place: {'x': _item, 'n': _place})")
+	return append(lines, "_pg_expandarray(int8[]) setof expanded engine list_transform($1, lambda _item, _place: "+
+		"{'x': _item, 'n': _place})")
 }

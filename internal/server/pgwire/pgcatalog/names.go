@@ -20,7 +20,11 @@ var namings = map[string]naming{
 	"regclass":     {"table", "42P01", pgfunc.NameKey, "pg._name_key", Catalog.classOIDs},
 	"regnamespace": {"schema", "3F000", pgfunc.NameKey, "pg._name_key", Catalog.namespaceOIDs},
 	"regproc":      {"function", "42883", pgfunc.NameKey, "pg._name_key", Catalog.procOIDs},
-	"regtype":      {"type", "42704", func(name string) (string, error) { return pgfunc.TypeKey(name), nil }, "pg._type_key", Catalog.typeOIDs},
+	"regtype": {
+		"type", "42704", func(name string) (string, error) {
+			return pgfunc.TypeKey(name), nil
+		}, "pg._type_key", Catalog.typeOIDs,
+	},
 }
 
 // OID reads a value of a type such as regclass. With numbers, the text may be the OID itself.

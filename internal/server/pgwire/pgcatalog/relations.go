@@ -18,7 +18,8 @@ const (
 	system    = "hitherto"
 	temporary = "pg_temp_1"
 	// The OIDs of each kind of thing start here. Those of stored tables are the same for as long as they exist.
-	firstOwn, firstSystem, firstTemporary, firstView, firstTable, firstCheck = 11_100, 12_000, 12_100, 13_000, 16_384, 1 << 31
+	firstOwn, firstSystem, firstTemporary, firstView, firstTable, firstCheck = 11_100, 12_000, 12_100,
+		13_000, 16_384, 1 << 31
 	// PostgreSQL's numbers for its first role and for the encoding.
 	owner, utf8 = 10, 6
 )
@@ -47,13 +48,19 @@ type column struct {
 	notNull bool
 }
 
-// fixedOIDs are the same in every PostgreSQL, so clients may know them by heart. The catalog's other tables are views there.
+// fixedOIDs are the same in every PostgreSQL, so clients may know them by heart.
+// The catalog's other tables are views there.
 var fixedOIDs = map[string]int64{
-	"pg_am": 2601, "pg_attrdef": 2604, "pg_attribute": 1249, "pg_auth_members": 1261, "pg_class": 1259, "pg_collation": 3456, "pg_constraint": 2606,
-	"pg_database": 1262, "pg_depend": 2608, "pg_description": 2609, "pg_enum": 3501, "pg_extension": 3079, "pg_index": 2610, "pg_inherits": 2611,
-	"pg_namespace": 2615, "pg_opclass": 2616, "pg_policy": 3256, "pg_proc": 1255, "pg_publication": 6104, "pg_publication_namespace": 6237,
-	"pg_publication_rel": 6106, "pg_range": 3541, "pg_rewrite": 2618, "pg_sequence": 2224, "pg_statistic_ext": 3381, "pg_tablespace": 1213,
-	"pg_trigger": 2620, "pg_type": 1247,
+	"pg_am": 2601, "pg_attrdef": 2604, "pg_attribute": 1249, "pg_auth_members": 1261, "pg_class": 1259,
+	"pg_collation": 3456, "pg_constraint": 2606,
+	"pg_database": 1262, "pg_depend": 2608, "pg_description": 2609, "pg_enum": 3501, "pg_extension": 3079,
+	"pg_index": 2610, "pg_inherits": 2611,
+	"pg_namespace": 2615, "pg_opclass": 2616, "pg_policy": 3256, "pg_proc": 1255, "pg_publication": 6104,
+	"pg_publication_namespace": 6237,
+	"pg_publication_rel":       6106, "pg_range": 3541, "pg_rewrite": 2618, "pg_sequence": 2224,
+	"pg_statistic_ext": 3381,
+	"pg_tablespace":    1213,
+	"pg_trigger":       2620, "pg_type": 1247,
 }
 
 // own has the catalog's own tables. It is filled late, since those list it.
@@ -104,7 +111,10 @@ func (c Catalog) relations() []relation {
 		}
 	}
 	for i, v := range c.Views {
-		all = append(all, relation{oid: firstView + int64(i), space: Schema, name: v.Name, kind: viewKind, columns: columnsOf(v.Columns), sql: v.SQL})
+		all = append(all, relation{
+			oid: firstView + int64(i), space: Schema, name: v.Name, kind: viewKind,
+			columns: columnsOf(v.Columns), sql: v.SQL,
+		})
 	}
 	for i, t := range c.Temporary {
 		add(firstTemporary+2*int64(i), temporary, t.Name, t)
@@ -149,7 +159,8 @@ func (r relation) keyColumns() string {
 }
 
 func (r relation) indexDefinition(tableName string) string {
-	return fmt.Sprintf("CREATE UNIQUE INDEX %s ON %s USING sorted %s", pgfunc.QuoteIdent(r.keyName()), tableName, r.keyColumns())
+	return fmt.Sprintf("CREATE UNIQUE INDEX %s ON %s USING sorted %s",
+		pgfunc.QuoteIdent(r.keyName()), tableName, r.keyColumns())
 }
 
 // each returns the rows of a table that has some for each relation.
@@ -199,7 +210,10 @@ func (c Catalog) constraints() (all []constraint) {
 			all = append(all, constraint{r, r.oid + 1, r.keyName(), "PRIMARY KEY " + r.keyColumns(), true})
 		}
 		for i, check := range r.table.Checks {
-			all = append(all, constraint{r, firstCheck + int64(len(all)), fmt.Sprintf("%s_check%d", r.name, i+1), "CHECK (" + r.table.CheckSQL(check) + ")", false})
+			all = append(all, constraint{
+				r, firstCheck + int64(len(all)), fmt.Sprintf("%s_check%d", r.name, i+1),
+				"CHECK (" + r.table.CheckSQL(check) + ")", false,
+			})
 		}
 	}
 	return all

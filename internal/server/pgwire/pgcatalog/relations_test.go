@@ -9,7 +9,9 @@ import (
 func TestTablesMadeAfterARestoreHaveOIDsOfTheirOwn(t *testing.T) {
 	const restored = 1_700_000 * tableSlots
 	var c Catalog
-	for _, id := range []schema.TableID{1, restored + 1, restored + 2, restored + tableSlots - 1, restored + 2*tableSlots - 1} {
+	for _, id := range []schema.TableID{
+		1, restored + 1, restored + 2, restored + tableSlots - 1, restored + 2*tableSlots - 1,
+	} {
 		c.Tables = append(c.Tables, &schema.Table{ID: id})
 	}
 	seen := map[int64]bool{}

@@ -19,7 +19,8 @@ func typeNames(oid uint32) (name, spelling string) {
 
 // typeAliases are SQL's words for types, beside their spellings.
 var typeAliases = map[string][]string{
-	"int4": {"int"}, "float8": {"float"}, "numeric": {"decimal", "dec"}, "varchar": {"char varying"}, "bpchar": {"char"},
+	"int4": {"int"}, "float8": {"float"}, "numeric": {"decimal", "dec"}, "varchar": {"char varying"},
+	"bpchar": {"char"},
 }
 
 func (Catalog) typeOIDs() map[string]int64 {
@@ -45,10 +46,13 @@ func codecs(oid uint32) row {
 	stem := t.Name
 	if array {
 		stem = "array_"
-	} else if t.Category == "D" || t.Category == "T" || slices.Contains([]string{"json", "jsonb", "numeric", "uuid"}, stem) {
+	} else if t.Category == "D" || t.Category == "T" ||
+		slices.Contains([]string{"json", "jsonb", "numeric", "uuid"}, stem) {
 		stem += "_"
 	}
-	return row{"typinput": stem + "in", "typoutput": stem + "out", "typreceive": stem + "recv", "typsend": stem + "send"}
+	return row{
+		"typinput": stem + "in", "typoutput": stem + "out", "typreceive": stem + "recv", "typsend": stem + "send",
+	}
 }
 
 // procs are all the functions that the catalog lists. Their OIDs count from firstProc.
@@ -78,7 +82,9 @@ func typeRows(Catalog) (rows []row) {
 		r["oid"], rows = str(oid), append(rows, r)
 	}
 	for _, t := range pgvalue.Types {
-		add(t.OID, row{"typname": t.Name, "typlen": str(t.Size), "typcategory": t.Category, "typarray": str(t.ArrayOID)})
+		add(t.OID, row{
+			"typname": t.Name, "typlen": str(t.Size), "typcategory": t.Category, "typarray": str(t.ArrayOID),
+		})
 		add(t.ArrayOID, row{"typname": "_" + t.Name, "typcategory": "A", "typelem": str(t.OID)})
 	}
 	return rows

@@ -137,7 +137,8 @@ func (p *parser) command(sql string) Command {
 	case p.Accept("CREATE", "INDEX"):
 		return p.createIndex()
 	case p.Accept("CREATE", "UNIQUE", "INDEX"):
-		p.Refusef(refusal.Unsupported, "a unique index is not supported; give the table a PRIMARY KEY, and a row then replaces the one with its key")
+		p.Refusef(refusal.Unsupported, "a unique index is not supported; give the table a PRIMARY KEY, "+
+			"and a row then replaces the one with its key")
 	case p.Accept("DROP", "INDEX"):
 		return p.dropIndex()
 	case p.Accept("DEALLOCATE"):
@@ -228,7 +229,8 @@ func (p *parser) modes() (m Modes) {
 	for {
 		switch {
 		case p.Accept("ISOLATION", "LEVEL"):
-			m.Isolation = strings.ToLower(p.oneOf("READ UNCOMMITTED", "READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"))
+			m.Isolation = strings.ToLower(p.oneOf("READ UNCOMMITTED", "READ COMMITTED", "REPEATABLE READ",
+				"SERIALIZABLE"))
 		case p.Accept("READ", "ONLY"):
 			m.ReadOnly = "on"
 		case p.Accept("READ", "WRITE"):

@@ -60,7 +60,8 @@ func (p *parser) copy() Command {
 		p.Expect("TO")
 	}
 	if !p.Accept("STDIN") && !p.Accept("STDOUT") {
-		p.Refusef(refusal.Unsupported, `COPY takes STDIN or STDOUT, and never a file of the server's; in psql, use \copy`)
+		p.Refusef(refusal.Unsupported,
+			`COPY takes STDIN or STDOUT, and never a file of the server's; in psql, use \copy`)
 	}
 	if from.CopyFormat = p.copyFormat(); in {
 		return from
@@ -125,7 +126,8 @@ func (p *parser) copyFormat() (f CopyFormat) {
 				p.Failf("ENCODING: %v", err)
 			}
 		case "delimiter", "quote", "escape":
-			if len(value) != 1 || value == "\n" || value == "\r" || !f.CSV && (name != "delimiter" || strings.ContainsAny(value, `\.abcdefghijklmnopqrstuvwxyz0123456789`)) {
+			if len(value) != 1 || value == "\n" || value == "\r" || !f.CSV &&
+				(name != "delimiter" || strings.ContainsAny(value, `\.abcdefghijklmnopqrstuvwxyz0123456789`)) {
 				p.Failf("%q cannot be the %s of this format", value, strings.ToUpper(name))
 			} else {
 				*characters[name] = value[0]

@@ -49,7 +49,9 @@ func plainBinary(oid uint32, data []byte) (schema.Value, bool) {
 	case pgtype.Float8OID:
 		return schema.Value{Type: schema.Double, Word: word}, true
 	case pgtype.TimestamptzOID:
-		return schema.Value{Type: schema.Timestamp, Word: word + epochMicros}, word > math.MinInt64 && word < math.MaxInt64-epochMicros
+		return schema.Value{
+			Type: schema.Timestamp, Word: word + epochMicros,
+		}, word > math.MinInt64 && word < math.MaxInt64-epochMicros
 	}
 	return schema.Value{}, false
 }
@@ -75,7 +77,8 @@ func (c *Codec) Text(oid uint32, data []byte) ([]byte, error) {
 	return text, nil
 }
 
-// Field returns as text a binary field of a COPY. It goes by the field's size, since clients send the type that the column was declared with.
+// Field returns as text a binary field of a COPY.
+// It goes by the field's size, since clients send the type that the column was declared with.
 func (c *Codec) Field(column schema.Type, data []byte) ([]byte, error) {
 	oid := OID(column.String())
 	switch {

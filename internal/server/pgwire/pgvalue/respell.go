@@ -54,7 +54,8 @@ func (r *Respeller) Respell(t schema.Type, text []byte) ([]byte, error) {
 	return []byte(parsed), err
 }
 
-// isPlainNumber reports whether text is a few digits, with perhaps a minus, no needless zero, and up to so many points between them.
+// isPlainNumber reports whether text is a few digits, with perhaps a minus, no needless zero,
+// and up to so many points between them.
 func isPlainNumber(text []byte, points int) bool {
 	text = bytes.TrimPrefix(text, []byte("-"))
 	for i, c := range text {

@@ -38,7 +38,10 @@ var Types = []Type{
 	{pgtype.DateOID, pgtype.DateArrayOID, "date", "date", 4, "D", "DATE"},
 	{pgtype.TimeOID, pgtype.TimeArrayOID, "time", "time without time zone", 8, "D", "TIME"},
 	{pgtype.TimestampOID, pgtype.TimestampArrayOID, "timestamp", "timestamp without time zone", 8, "D", "TIMESTAMP"},
-	{pgtype.TimestamptzOID, pgtype.TimestamptzArrayOID, "timestamptz", "timestamp with time zone", 8, "D", "TIMESTAMPTZ"},
+	{
+		pgtype.TimestamptzOID, pgtype.TimestamptzArrayOID, "timestamptz", "timestamp with time zone",
+		8, "D", "TIMESTAMPTZ",
+	},
 	{pgtype.IntervalOID, pgtype.IntervalArrayOID, "interval", "interval", 16, "T", "INTERVAL"},
 	{pgtype.NumericOID, pgtype.NumericArrayOID, "numeric", "numeric", -1, "N", "DECIMAL HUGEINT UBIGINT"},
 	{pgtype.UUIDOID, pgtype.UUIDArrayOID, "uuid", "uuid", 16, "U", "UUID"},

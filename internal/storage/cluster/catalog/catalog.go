@@ -119,7 +119,8 @@ func Open(ctx context.Context, url string) (*Catalog, error) {
 	// A step's commit is the one transaction of several statements. This frees its locks if its sender freezes.
 	config.ConnConfig.RuntimeParams["idle_in_transaction_session_timeout"] = fmt.Sprint(quick.Milliseconds())
 	config.ConnConfig.RuntimeParams["default_transaction_isolation"] = "read committed"
-	// A table of one row is taken for one of thousands until it is analysed, and a join of them would then be compiled at each run.
+	// A table of one row is taken for one of thousands until it is analysed,
+	// and a join of them would then be compiled at each run.
 	config.ConnConfig.RuntimeParams["jit"] = "off"
 	config.ConnConfig.RuntimeParams["application_name"] = "hitherto"
 	c := &Catalog{}
@@ -175,7 +176,8 @@ func (c *Catalog) run(ctx context.Context, limit time.Duration, statements func(
 	defer cancel()
 	before := c.cancelled.Load()
 	err := statements(limited)
-	if err == nil && c.cancelled.Load() != before { // it may have been another statement's, but every caller is ready for an outage
+	// it may have been another statement's, but every caller is ready for an outage
+	if err == nil && c.cancelled.Load() != before {
 		err = errNoStandby
 	}
 	return c.unavailable(ctx, err)
@@ -193,11 +195,15 @@ func (c *Catalog) exec(ctx context.Context, sql string, args ...any) (changed bo
 
 // row scans the one row of a quick statement, or returns pgx.ErrNoRows.
 func (c *Catalog) row(ctx context.Context, sql string, args []any, dest ...any) error {
-	return c.run(ctx, quick, func(ctx context.Context) error { return c.pool.QueryRow(ctx, sql, args...).Scan(dest...) })
+	return c.run(ctx, quick, func(ctx context.Context) error {
+		return c.pool.QueryRow(ctx, sql, args...).Scan(dest...)
+	})
 }
 
 // collect returns all the rows of a slow statement.
-func collect[T any](ctx context.Context, c *Catalog, scan pgx.RowToFunc[T], sql string, args ...any) (found []T, err error) {
+func collect[T any](
+	ctx context.Context, c *Catalog, scan pgx.RowToFunc[T], sql string, args ...any,
+) (found []T, err error) {
 	err = c.run(ctx, slow, func(ctx context.Context) (err error) {
 		rows, _ := c.pool.Query(ctx, sql, args...) // the rows have any error
 		found, err = pgx.CollectRows(rows, scan)

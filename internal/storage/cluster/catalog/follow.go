@@ -50,7 +50,8 @@ type Follower struct {
 	Visit func(Frame) error
 }
 
-// Follow returns the status and the later changes, and visits the later frames. It passes on none that a failover could undo.
+// Follow returns the status and the later changes, and visits the later frames.
+// It passes on none that a failover could undo.
 // It reads in that order, so the frames reach at least as far as the changes and the status.
 func (c *Catalog) Follow(ctx context.Context, by Follower) (s Status, changes []Change, err error) {
 	limited, cancel := context.WithCancel(ctx)
@@ -78,27 +79,29 @@ func (c *Catalog) Follow(ctx context.Context, by Follower) (s Status, changes []
 		refused = by.Check(s)
 		return refused
 	})
-	batch.Queue("SELECT commits, change FROM changes WHERE commits > $1 ORDER BY commits", by.Commits).Query(func(rows pgx.Rows) (err error) {
-		changes, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (change Change, err error) {
-			var text []byte
-			if err = row.Scan(&change.Commits, &text); err == nil {
-				err = json.Unmarshal(text, &change)
-			}
-			return change, err
+	batch.Queue("SELECT commits, change FROM changes WHERE commits > $1 ORDER BY commits", by.Commits).
+		Query(func(rows pgx.Rows) (err error) {
+			changes, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (change Change, err error) {
+				var text []byte
+				if err = row.Scan(&change.Commits, &text); err == nil {
+					err = json.Unmarshal(text, &change)
+				}
+				return change, err
+			})
+			return err
 		})
-		return err
-	})
-	batch.Queue("SELECT last_seq, cut, objects, content FROM frames WHERE last_seq > $1 ORDER BY last_seq", by.After).Query(func(rows pgx.Rows) error {
-		var f Frame
-		_, err := pgx.ForEachRow(rows, []any{&f.Last, &f.Cut, &f.Objects, &f.Content}, func() error {
-			patience.Reset(slow)
-			if refused = confirm(); refused == nil {
-				refused = by.Visit(f)
-			}
-			return refused
+	batch.Queue("SELECT last_seq, cut, objects, content FROM frames WHERE last_seq > $1 ORDER BY last_seq", by.After).
+		Query(func(rows pgx.Rows) error {
+			var f Frame
+			_, err := pgx.ForEachRow(rows, []any{&f.Last, &f.Cut, &f.Objects, &f.Content}, func() error {
+				patience.Reset(slow)
+				if refused = confirm(); refused == nil {
+					refused = by.Visit(f)
+				}
+				return refused
+			})
+			return err
 		})
-		return err
-	})
 	err = c.pool.SendBatch(limited, &batch).Close()
 	if err == nil && len(changes) > 0 {
 		refused = confirm()
@@ -110,8 +113,11 @@ func (c *Catalog) Follow(ctx context.Context, by Follower) (s Status, changes []
 }
 
 const statusSQL = `
-	SELECT clock_timestamp(), seq, progress.commits, (SELECT ` + stampSQL + ` FROM frames WHERE last_seq = $2), turn_until = 'infinity',
+	SELECT clock_timestamp(), seq, progress.commits, (SELECT ` + stampSQL +
+	` FROM frames WHERE last_seq = $2), turn_until = 'infinity',
 		current_setting('synchronous_standby_names') <> '', NOT EXISTS (SELECT FROM members WHERE id = $1),
-		coalesce((SELECT id FROM live_members WHERE id = leader), 0), coalesce((SELECT id FROM live_members WHERE id = wanted_by), 0), paused,
+		coalesce((SELECT id FROM live_members WHERE id = leader), 0),
+			coalesce((SELECT id FROM live_members WHERE id = wanted_by), 0), paused,
 		live.*, ARRAY(SELECT unnest(gates) FROM live_members WHERE id <> $1)
-	FROM head, progress, pipeline, (SELECT coalesce(sum(slots), 0)::BIGINT, coalesce(sum(capacity), 0) FROM live_members) AS live`
+	FROM head, progress, pipeline, (SELECT coalesce(sum(slots), 0)::BIGINT,
+		coalesce(sum(capacity), 0) FROM live_members) AS live`

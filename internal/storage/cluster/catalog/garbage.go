@@ -29,12 +29,14 @@ func (c *Catalog) Release(ctx context.Context) ([]string, error) {
 		freed AS (DELETE FROM changes WHERE commits <= (SELECT min(commits) FROM members) RETURNING freed),
 		sorted AS (DELETE FROM frames WHERE last_seq <= (SELECT min(sorted) FROM members) RETURNING objects),
 		lapsed AS (DELETE FROM holds WHERE until <= statement_timestamp() RETURNING holder),
-		withdrawn AS (DELETE FROM iceberg_tables WHERE catalog_name = '`+iceberg.CatalogName+`' AND table_namespace IN (SELECT namespace FROM publications JOIN lapsed USING (holder)))
+		withdrawn AS (DELETE FROM iceberg_tables WHERE catalog_name = '`+iceberg.CatalogName+
+		`' AND table_namespace IN (SELECT namespace FROM publications JOIN lapsed USING (holder)))
 		SELECT unnest(freed) FROM freed UNION SELECT unnest(objects) FROM sorted EXCEPT `+held)
 }
 
 // Orphans returns those of some objects, which are known to exist, that nothing refers to or ever can.
-// It goes by no clock: an object is announced before it is written, by a job, a hold or a member's numbers, and a commit checks that this still stands.
+// It goes by no clock: an object is announced before it is written, by a job, a hold or a member's numbers,
+// and a commit checks that this still stands.
 func (c *Catalog) Orphans(ctx context.Context, objects []string) ([]string, error) {
 	return collect(ctx, c, pgx.RowTo[string], `
 		SELECT name FROM (
@@ -50,6 +52,7 @@ func (c *Catalog) Orphans(ctx context.Context, objects []string) ([]string, erro
 
 // Hold keeps objects for some time, in the name of a holder that has no others. They need not exist yet.
 func (c *Catalog) Hold(ctx context.Context, holder string, objects []string, long time.Duration) error {
-	_, err := c.exec(ctx, "INSERT INTO holds VALUES ($1, coalesce($2::TEXT[], '{}'), statement_timestamp() + $3)", holder, objects, long)
+	_, err := c.exec(ctx, "INSERT INTO holds VALUES ($1, coalesce($2::TEXT[], '{}'), statement_timestamp() + $3)",
+		holder, objects, long)
 	return err
 }

@@ -29,7 +29,9 @@ func (c *Catalog) Queue(ctx context.Context, leader MemberID, jobs []Job) ([]Job
 	}
 	ids, err := collect(ctx, c, pgx.RowTo[JobID], `WITH queued AS (
 			INSERT INTO jobs (leader, task, urgent, preferred)
-			SELECT $1, task, urgent, preferred FROM unnest($2::TEXT[], $3::BOOLEAN[], $4::BIGINT[]) WITH ORDINALITY AS j(task, urgent, preferred, place) ORDER BY place
+			SELECT $1, task, urgent, preferred
+				FROM unnest($2::TEXT[], $3::BOOLEAN[], $4::BIGINT[]) WITH ORDINALITY AS j(task,
+					urgent, preferred, place) ORDER BY place
 			RETURNING id)
 		SELECT id FROM queued, pg_notify('`+Jobs+`', '')`, leader, tasks, urgent, preferred)
 	slices.Sort(ids)
@@ -44,17 +46,21 @@ type Attempt struct {
 	Task   []byte
 }
 
-// Claim gives a member the next job, or nil. It first puts back those that the member has, but not in running: the reply to a claim can get lost.
+// Claim gives a member the next job, or nil.
+// It first puts back those that the member has, but not in running: the reply to a claim can get lost.
 func (c *Catalog) Claim(ctx context.Context, by MemberID, running []JobID, urgentOnly bool) (*Attempt, error) {
 	var a Attempt
 	err := c.row(ctx, `
 		UPDATE jobs SET worker = $1, attempt = attempt + 1, objects = '{}' WHERE id = (
 			SELECT id FROM jobs AS j
-			WHERE result IS NULL AND id <> ALL(coalesce($2::BIGINT[], '{}')) AND (urgent OR NOT $3) AND (worker = $1 OR worker IS NULL AND (
+			WHERE result IS NULL AND id <> ALL(coalesce($2::BIGINT[], '{}'))
+				AND (urgent OR NOT $3) AND (worker = $1 OR worker IS NULL AND (
 				preferred = $1 OR queued < statement_timestamp() - INTERVAL '1 second' OR NOT EXISTS (
-					SELECT FROM live_members AS m WHERE m.id = j.preferred AND slots > (SELECT count(*) FROM jobs WHERE worker = m.id AND result IS NULL))))
+					SELECT FROM live_members AS m WHERE m.id = j.preferred
+						AND slots > (SELECT count(*) FROM jobs WHERE worker = m.id AND result IS NULL))))
 			ORDER BY urgent DESC, preferred = $1 DESC, id LIMIT 1 FOR UPDATE SKIP LOCKED)
-		RETURNING id, attempt, urgent, task, pg_notify('`+Jobs+`', '')`, []any{by, running, urgentOnly}, &a.Job, &a.Number, &a.Urgent, &a.Task, nil)
+		RETURNING id, attempt, urgent, task, pg_notify('`+Jobs+`', '')`, []any{by, running, urgentOnly}, &a.Job,
+		&a.Number, &a.Urgent, &a.Task, nil)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, nil
 	} else if err != nil {
@@ -74,7 +80,8 @@ func givenUpUnless(changed bool, err error) error {
 
 // Announce must come before an attempt stores an object, which is then safe for as long as the attempt counts.
 func (c *Catalog) Announce(ctx context.Context, a *Attempt, object string) error {
-	return givenUpUnless(c.exec(ctx, "UPDATE jobs SET objects = objects || $3::TEXT"+ofAttempt, a.Job, a.Number, object))
+	return givenUpUnless(c.exec(ctx, "UPDATE jobs SET objects = objects || $3::TEXT"+ofAttempt, a.Job,
+		a.Number, object))
 }
 
 // Wanted returns storage.ErrGivenUp if an attempt no longer counts.
@@ -84,7 +91,8 @@ func (c *Catalog) Wanted(ctx context.Context, a *Attempt) error {
 
 // Finish ends an attempt, well or not.
 func (c *Catalog) Finish(ctx context.Context, a *Attempt, result []byte) error {
-	return givenUpUnless(c.exec(ctx, "UPDATE jobs SET result = $3"+ofAttempt+" RETURNING pg_notify('"+Jobs+"', '')", a.Job, a.Number, string(result)))
+	return givenUpUnless(c.exec(ctx, "UPDATE jobs SET result = $3"+ofAttempt+" RETURNING pg_notify('"+Jobs+"', '')",
+		a.Job, a.Number, string(result)))
 }
 
 // Outcome has no Result while its job is not finished.
@@ -95,7 +103,8 @@ type Outcome struct {
 
 // Outcomes returns those of some jobs, by their ids.
 func (c *Catalog) Outcomes(ctx context.Context, jobs []JobID) ([]Outcome, error) {
-	outcomes, err := collect(ctx, c, pgx.RowToStructByPos[Outcome], "SELECT coalesce(worker, 0), result FROM jobs WHERE id = ANY($1) ORDER BY id", jobs)
+	outcomes, err := collect(ctx, c, pgx.RowToStructByPos[Outcome],
+		"SELECT coalesce(worker, 0), result FROM jobs WHERE id = ANY($1) ORDER BY id", jobs)
 	return outcomes, givenUpUnless(len(outcomes) == len(jobs), err)
 }
 
@@ -105,10 +114,12 @@ func (c *Catalog) GiveUp(ctx context.Context, jobs []JobID) error {
 	return err
 }
 
-// Tidy is for the leader. It gives up all jobs but those that it awaits, and with requeue puts back those whose workers have fallen silent.
+// Tidy is for the leader. It gives up all jobs but those that it awaits,
+// and with requeue puts back those whose workers have fallen silent.
 func (c *Catalog) Tidy(ctx context.Context, leader MemberID, awaited []JobID, requeue bool) error {
 	_, err := c.exec(ctx, `WITH
-		unwanted AS (DELETE FROM jobs WHERE id <> ALL(coalesce($2::BIGINT[], '{}')) AND (SELECT leader FROM pipeline) = $1)
+		unwanted AS (DELETE FROM jobs WHERE id <> ALL(coalesce($2::BIGINT[], '{}'))
+			AND (SELECT leader FROM pipeline) = $1)
 		UPDATE jobs SET worker = NULL WHERE id = ANY($2) AND result IS NULL AND worker IS NOT NULL
 			AND (worker NOT IN (SELECT id FROM members) OR $3 AND worker NOT IN (SELECT id FROM live_members))
 		RETURNING pg_notify('`+Jobs+`', '')`, leader, awaited, requeue)

@@ -25,7 +25,8 @@ type Frame struct {
 	Content []byte
 }
 
-// Stamp tells a frame from any other with the same Last, as there can be if the catalog has gone back. It is "" for none.
+// Stamp tells a frame from any other with the same Last, as there can be if the catalog has gone back.
+// It is "" for none.
 type Stamp string
 
 // Stamp returns the checksum with which the frame's content ends.
@@ -36,11 +37,14 @@ const stampSQL = "substring(content FROM octet_length(content) - 3)"
 // ErrLost means that the head was not where a frame was to follow it, or that the member may not write now.
 var ErrLost = errors.New("another commit came first")
 
-// Append commits a frame after the head, whose own frame has a stamp, and may set its Cut. oldest is the least number among its objects.
+// Append commits a frame after the head, whose own frame has a stamp, and may set its Cut.
+// oldest is the least number among its objects.
 // After another error than ErrLost, the frame may have been committed or not.
 //
 // A sequence would not do for the numbers: they must become visible in order.
-func (c *Catalog) Append(ctx context.Context, by MemberID, after schema.Seq, stamp Stamp, oldest int64, f *Frame) error {
+func (c *Catalog) Append(
+	ctx context.Context, by MemberID, after schema.Seq, stamp Stamp, oldest int64, f *Frame,
+) error {
 	err := c.run(ctx, quick+time.Duration(len(f.Content))*time.Second/1e6, func(ctx context.Context) error {
 		return c.pool.QueryRow(ctx, `
 			WITH moved AS (
@@ -49,7 +53,8 @@ func (c *Catalog) Append(ctx context.Context, by MemberID, after schema.Seq, sta
 					AND EXISTS (SELECT FROM members WHERE id = $3 AND settled <= $4 FOR SHARE)
 					AND NOT EXISTS (SELECT FROM frames WHERE last_seq = $1 AND `+stampSQL+` <> $8)
 				RETURNING $5 OR sort_target = $1 AS cut)
-			INSERT INTO frames SELECT $2, cut, coalesce($6::TEXT[], '{}'), $7 FROM moved RETURNING cut, pg_notify('`+Uploads+`', '')`,
+			INSERT INTO frames SELECT $2, cut, coalesce($6::TEXT[], '{}'), $7 FROM moved RETURNING cut, pg_notify('`+
+			Uploads+`', '')`,
 			after, f.Last, by, oldest, f.Cut, f.Objects, f.Content, []byte(stamp)).Scan(&f.Cut, nil)
 	})
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -58,9 +63,12 @@ func (c *Catalog) Append(ctx context.Context, by MemberID, after schema.Seq, sta
 	return err
 }
 
-// ClaimTurn keeps the others from committing until the member has, or some time has passed. It does nothing in another's turn.
+// ClaimTurn keeps the others from committing until the member has, or some time has passed.
+// It does nothing in another's turn.
 func (c *Catalog) ClaimTurn(ctx context.Context, by MemberID, long time.Duration) error {
-	_, err := c.exec(ctx, "UPDATE head SET turn = $1, turn_until = statement_timestamp() + $2 WHERE turn_until < statement_timestamp()", by, long)
+	_, err := c.exec(ctx,
+		"UPDATE head SET turn = $1, turn_until = statement_timestamp() + $2 WHERE turn_until < statement_timestamp()",
+		by, long)
 	return err
 }
 
@@ -84,7 +92,9 @@ func TableObjects(files []tablefile.File) []string {
 
 // CommitStep stores a change that base.Apply has accepted, whose files are those of some jobs.
 // It is refused if any of those has been given up, since its files may then be gone.
-func (c *Catalog) CommitStep(ctx context.Context, base *manifest.Manifest, change manifest.Change, freed []tablefile.File, jobs []JobID) error {
+func (c *Catalog) CommitStep(
+	ctx context.Context, base *manifest.Manifest, change manifest.Change, freed []tablefile.File, jobs []JobID,
+) error {
 	told := Change{Sorted: change.Sorted, Add: change.Add}
 	for _, r := range change.Remove {
 		told.Remove = append(told.Remove, manifest.Run{Table: r.Table, After: r.After, Through: r.Through})
@@ -97,8 +107,10 @@ func (c *Catalog) CommitStep(ctx context.Context, base *manifest.Manifest, chang
 		return c.CommitWith(ctx, base, change, func(tx *sql.Tx) error {
 			var ended int
 			err := tx.QueryRowContext(ctx, `
-				WITH ended AS (DELETE FROM jobs WHERE id = ANY($4) RETURNING id), told AS (INSERT INTO changes VALUES ($1, $2, $3))
-				SELECT (SELECT count(*) FROM ended) FROM pg_notify('`+Steps+`', '')`, base.Commits+1, string(text), TableObjects(freed), jobs).Scan(&ended)
+				WITH ended AS (DELETE FROM jobs WHERE id = ANY($4) RETURNING id),
+					told AS (INSERT INTO changes VALUES ($1, $2, $3))
+				SELECT (SELECT count(*) FROM ended) FROM pg_notify('`+Steps+`', '')`, base.Commits+1, string(text),
+				TableObjects(freed), jobs).Scan(&ended)
 			if err == nil && ended != len(jobs) {
 				return storage.ErrGivenUp
 			}
@@ -110,7 +122,8 @@ func (c *Catalog) CommitStep(ctx context.Context, base *manifest.Manifest, chang
 // Import gives a cluster that has had no upload the sorted state of another database.
 func (c *Catalog) Import(ctx context.Context, m *manifest.Manifest) error {
 	err := c.CommitWith(ctx, &manifest.Manifest{}, m.FromNothing(), func(tx *sql.Tx) error {
-		err := tx.QueryRowContext(ctx, "UPDATE head SET seq = $1 WHERE seq = 0 RETURNING seq", m.Sorted).Scan(new(int64))
+		err := tx.QueryRowContext(ctx, "UPDATE head SET seq = $1 WHERE seq = 0 RETURNING seq", m.Sorted).
+			Scan(new(int64))
 		if errors.Is(err, sql.ErrNoRows) {
 			return ErrNotEmpty
 		}

@@ -35,13 +35,15 @@ type Needs struct {
 // Join adds a member, which needs everything until it says otherwise.
 func (c *Catalog) Join(ctx context.Context, m Member) (id MemberID, err error) {
 	err = c.row(ctx, `INSERT INTO members (name, slots, capacity, live_until, held_until)
-		VALUES ($1, $2, $3, statement_timestamp() + $4, statement_timestamp() + $5) RETURNING id`, []any{m.Name, m.Slots, m.Capacity, m.Patience, m.Lease}, &id)
+		VALUES ($1, $2, $3, statement_timestamp() + $4, statement_timestamp() + $5) RETURNING id`,
+		[]any{m.Name, m.Slots, m.Capacity, m.Patience, m.Lease}, &id)
 	return id, err
 }
 
 // Renew reports false if the member has been expelled.
 func (c *Catalog) Renew(ctx context.Context, id MemberID, m Member, n Needs) (bool, error) {
-	return c.exec(ctx, `UPDATE members SET live_until = statement_timestamp() + $2, held_until = statement_timestamp() + $3,
+	return c.exec(ctx,
+		`UPDATE members SET live_until = statement_timestamp() + $2, held_until = statement_timestamp() + $3,
 		commits = $4, sorted = $5, settled = greatest(settled, $6) WHERE id = $1`,
 		id, m.Patience, m.Lease, n.Commits, n.Sorted, n.FirstPending)
 }
@@ -54,7 +56,8 @@ func (c *Catalog) Leave(ctx context.Context, id MemberID) error {
 
 // Expel ends those whose leases have run out, and returns their names.
 func (c *Catalog) Expel(ctx context.Context) ([]string, error) {
-	return collect(ctx, c, pgx.RowTo[string], "DELETE FROM members WHERE held_until < statement_timestamp() RETURNING name")
+	return collect(ctx, c, pgx.RowTo[string],
+		"DELETE FROM members WHERE held_until < statement_timestamp() RETURNING name")
 }
 
 // Members lists them in the order of their joining.
@@ -65,7 +68,8 @@ func (c *Catalog) Members(ctx context.Context) ([]storage.Member, error) {
 
 // SetGates asks the others to delay their uploads to some tables.
 func (c *Catalog) SetGates(ctx context.Context, id MemberID, tables []schema.TableID) error {
-	_, err := c.exec(ctx, "UPDATE members SET gates = wanted FROM coalesce($2::BIGINT[], '{}') AS wanted WHERE id = $1 AND gates <> wanted", id, tables)
+	_, err := c.exec(ctx, "UPDATE members SET gates = wanted FROM coalesce($2::BIGINT[], "+
+		"'{}') AS wanted WHERE id = $1 AND gates <> wanted", id, tables)
 	return err
 }
 
@@ -77,14 +81,16 @@ type News struct {
 
 // Exchange replaces a member's news, and returns that of the other live ones.
 func (c *Catalog) Exchange(ctx context.Context, own News) ([]News, error) {
-	return collect(ctx, c, pgx.RowToStructByPos[News], `WITH told AS (UPDATE members SET news = $2 WHERE id = $1 AND news IS DISTINCT FROM $2)
+	return collect(ctx, c, pgx.RowToStructByPos[News],
+		`WITH told AS (UPDATE members SET news = $2 WHERE id = $1 AND news IS DISTINCT FROM $2)
 		SELECT id, news FROM live_members WHERE id <> $1 AND news IS NOT NULL ORDER BY id`, own.From, string(own.Text))
 }
 
 // Lead makes a member the leader if no live one is, and else asks the leader to give way.
 func (c *Catalog) Lead(ctx context.Context, id MemberID, ask bool) error {
 	_, err := c.exec(ctx, `WITH changed AS (
-			UPDATE pipeline SET leader = coalesce((SELECT id FROM live_members WHERE id = leader), $1), wanted_by = CASE WHEN $2 THEN $1 ELSE wanted_by END)
+			UPDATE pipeline SET leader = coalesce((SELECT id FROM live_members WHERE id = leader), $1),
+				wanted_by = CASE WHEN $2 THEN $1 ELSE wanted_by END)
 		SELECT pg_notify('`+Steps+`', '')`, id, ask)
 	return err
 }
@@ -97,7 +103,8 @@ func (c *Catalog) Unask(ctx context.Context, id MemberID) error {
 
 // GiveWay passes the lead to whoever has asked for it.
 func (c *Catalog) GiveWay(ctx context.Context, id MemberID) error {
-	_, err := c.exec(ctx, "UPDATE pipeline SET leader = wanted_by, wanted_by = NULL WHERE leader = $1 AND wanted_by IS NOT NULL RETURNING pg_notify('"+Steps+"', '')", id)
+	_, err := c.exec(ctx, "UPDATE pipeline SET leader = wanted_by, wanted_by = NULL WHERE leader = $1 AND wanted_by "+
+		"IS NOT NULL RETURNING pg_notify('"+Steps+"', '')", id)
 	return err
 }
 
@@ -114,7 +121,8 @@ const (
 	Jobs    = "hitherto_jobs"
 )
 
-// Listen calls wake for each notice on some channels, until it fails. Notices get lost, so whoever waits for one must also poll.
+// Listen calls wake for each notice on some channels, until it fails.
+// Notices get lost, so whoever waits for one must also poll.
 func (c *Catalog) Listen(ctx context.Context, channels []string, wake func(channel string)) error {
 	conn, err := pgx.ConnectConfig(ctx, c.pool.Config().ConnConfig)
 	if err != nil {

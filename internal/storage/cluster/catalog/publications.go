@@ -20,7 +20,9 @@ type Publication struct {
 
 // Publish replaces all the tables of its namespaces at once, unless those are of a later seq.
 // With lasting, they stay until they are replaced in their turn. The ones before them are kept for grace.
-func (c *Catalog) Publish(ctx context.Context, p Publication, namespaces []string, lasting bool, grace time.Duration) error {
+func (c *Catalog) Publish(
+	ctx context.Context, p Publication, namespaces []string, lasting bool, grace time.Duration,
+) error {
 	limited, cancel := context.WithTimeout(ctx, slow)
 	defer cancel()
 	return c.unavailable(ctx, pgx.BeginFunc(limited, c.pool, func(tx pgx.Tx) error {
@@ -28,22 +30,28 @@ func (c *Catalog) Publish(ctx context.Context, p Publication, namespaces []strin
 		if _, err := tx.Exec(limited, "LOCK publications IN SHARE ROW EXCLUSIVE MODE"); err != nil {
 			return err
 		}
-		err := tx.QueryRow(limited, "SELECT EXISTS (SELECT FROM publications WHERE namespace = ANY($1) AND seq > $2)", namespaces, p.Seq).Scan(&overtaken)
+		err := tx.QueryRow(limited, "SELECT EXISTS (SELECT FROM publications WHERE namespace = ANY($1) AND seq > $2)",
+			namespaces, p.Seq).Scan(&overtaken)
 		if err != nil {
 			return err
 		} else if overtaken {
 			_, err := tx.Exec(limited, withdraw, p.Holder)
 			return err
 		}
-		kept, err := tx.Exec(limited, "UPDATE holds SET until = CASE WHEN $2 THEN 'infinity' ELSE until END WHERE holder = $1 AND until > statement_timestamp()", p.Holder, lasting)
+		kept, err := tx.Exec(limited, "UPDATE holds SET until = CASE WHEN $2 THEN 'infinity' ELSE until END WHERE "+
+			"holder = $1 AND until > statement_timestamp()", p.Holder, lasting)
 		if err = givenUpUnless(kept.RowsAffected() > 0, err); err != nil {
 			return err
 		}
 		var batch pgx.Batch
-		batch.Queue("UPDATE holds SET until = statement_timestamp() + $2 WHERE holder IN (SELECT holder FROM publications WHERE namespace = ANY($1))", namespaces, grace)
-		batch.Queue("INSERT INTO publications SELECT unnest($1::TEXT[]), $2, $3 ON CONFLICT (namespace) DO UPDATE SET holder = $2, seq = $3", namespaces, p.Holder, p.Seq)
-		batch.Queue("DELETE FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = ANY($2)", iceberg.CatalogName, namespaces)
-		batch.Queue("INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location) SELECT $1, * FROM unnest($2::TEXT[], $3::TEXT[], $4::TEXT[])",
+		batch.Queue("UPDATE holds SET until = statement_timestamp() + $2 WHERE holder IN (SELECT holder "+
+			"FROM publications WHERE namespace = ANY($1))", namespaces, grace)
+		batch.Queue("INSERT INTO publications SELECT unnest($1::TEXT[]), $2, $3 ON CONFLICT (namespace) DO UPDATE "+
+			"SET holder = $2, seq = $3", namespaces, p.Holder, p.Seq)
+		batch.Queue("DELETE FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = ANY($2)",
+			iceberg.CatalogName, namespaces)
+		batch.Queue("INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, "+
+			"metadata_location) SELECT $1, * FROM unnest($2::TEXT[], $3::TEXT[], $4::TEXT[])",
 			iceberg.CatalogName, p.Namespaces, p.Names, p.Locations)
 		return tx.SendBatch(limited, &batch).Close()
 	}))
