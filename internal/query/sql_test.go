@@ -43,11 +43,18 @@ func TestValuesOfAnswers(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{})
 	for expression, want := range map[string]string{
-		"1::TINYINT, 65535::USMALLINT, 18446744073709551615::UBIGINT, -170141183460469231731687303715884105727": "1,65535,18446744073709551615,-170141183460469231731687303715884105727",
-		"-0.05, 12.30, 1.5::DECIMAL(38, 20), 0.1::FLOAT, 1e21, 'nan'::FLOAT":                                    `-0.05,12.30,1.50000000000000000000,0.1,1e+21,"NaN"`,
-		"DATE '2006-03-15', TIMESTAMP '2006-03-15 01:02:03', 'infinity'::TIMESTAMPTZ, '-infinity'::DATE":        `"2006-03-15","2006-03-15T01:02:03Z","Infinity","-Infinity"`,
-		"[[1, NULL], NULL, []], {'a': 'more than twelve bytes', 'b': [true]}, NULL":                             `[[1,null],null,[]],{"a":"more than twelve bytes","b":[true]},null`,
-		"INTERVAL 90 MINUTE, TIME '01:02:03', 'a'::BLOB, MAP {'k': 1}, [INTERVAL 1 DAY], 'x'::ENUM('x')":        `"01:30:00","01:02:03","a",{"k":1},["1 day"],"x"`,
+		"1::TINYINT, 65535::USMALLINT, 18446744073709551615::UBIGINT, " +
+			"-170141183460469231731687303715884105727": "1,65535,18446744073709551615," +
+			"-170141183460469231731687303715884105727",
+		"-0.05, 12.30, 1.5::DECIMAL(38, 20), 0.1::FLOAT, 1e21, " +
+			"'nan'::FLOAT": `-0.05,12.30,1.50000000000000000000,0.1,1e+21,"NaN"`,
+		"DATE '2006-03-15', TIMESTAMP '2006-03-15 01:02:03', " +
+			"'infinity'::TIMESTAMPTZ, '-infinity'::DATE": `"2006-03-15","2006-03-15T01:02:03Z","Infinity","-Infinity"`,
+		"[[1, NULL], NULL, []], {'a': 'more than twelve bytes', 'b': " +
+			"[true]}, NULL": `[[1,null],null,[]],{"a":"more than twelve ` +
+			`bytes","b":[true]},null`,
+		"INTERVAL 90 MINUTE, TIME '01:02:03', 'a'::BLOB, MAP {'k': 1}, " +
+			"[INTERVAL 1 DAY], 'x'::ENUM('x')": `"01:30:00","01:02:03","a",{"k":1},["1 day"],"x"`,
 		"to_json('nan'::DOUBLE)": `"NaN"`,
 	} {
 		h.WantRows("SELECT "+expression+" -- a comment", "["+want+"]")

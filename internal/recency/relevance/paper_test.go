@@ -93,8 +93,10 @@ func TestPaperQueries(t *testing.T) {
 		"FROM activity WHERE mach_id = 'm99'":                           "m99",
 		"FROM routing WHERE mach_id = neighbor AND neighbor = 'm2'":     "m2",
 		neighbours: "m1 m3",
-		"FROM routing r LEFT JOIN activity a ON a.mach_id = r.neighbor WHERE r.mach_id = 'm1' AND a.mach_id IS NULL": "m1 m3 inexact",
-		"FROM (SELECT * FROM activity ORDER BY event_time LIMIT 1) WHERE mach_id = 'm1'":                             all + " inexact",
+		"FROM routing r LEFT JOIN activity a ON a.mach_id = r.neighbor " +
+			"WHERE r.mach_id = 'm1' AND a.mach_id IS NULL": "m1 m3 inexact",
+		"FROM (SELECT * FROM activity ORDER BY event_time LIMIT 1) WHERE " +
+			"mach_id = 'm1'": all + " inexact",
 		"FROM owners WHERE host = 'm1'": all + " inexact",
 	} {
 		want(sql, both, both)

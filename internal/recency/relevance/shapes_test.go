@@ -143,24 +143,32 @@ func TestShapes(t *testing.T) {
 		"FROM activity a LEFT JOIN routing r ON r.neighbor = a.mach_id WHERE r.mach_id = 'm1'": "m1 m3 inexact",
 		"FROM racks k LEFT JOIN routing r ON r.mach_id = k.host LEFT JOIN activity a ON a.mach_id = r.neighbor " +
 			"WHERE rack = 1": "m2 m3 m9 inexact",
-		"FROM routing r ANTI JOIN activity a ON a.mach_id = r.neighbor WHERE r.mach_id = 'm2'":            "m2 m3 inexact",
-		"FROM routing r, LATERAL (FROM activity WHERE mach_id = neighbor LIMIT 1) WHERE r.mach_id = 'm2'": "m2 m3 inexact",
+		"FROM routing r ANTI JOIN activity a ON a.mach_id = r.neighbor " +
+			"WHERE r.mach_id = 'm2'": "m2 m3 inexact",
+		"FROM routing r, LATERAL (FROM activity WHERE mach_id = neighbor " +
+			"LIMIT 1) WHERE r.mach_id = 'm2'": "m2 m3 inexact",
 
-		"FROM activity WHERE mach_id IN (SELECT neighbor FROM routing WHERE mach_id = 'm1')":             "m1 m3 inexact",
-		"FROM routing WHERE mach_id = 'm1' AND neighbor NOT IN (SELECT mach_id FROM activity)":           "m1 m3 inexact",
-		"FROM routing WHERE mach_id = 'm1' AND NOT EXISTS (FROM activity WHERE mach_id = neighbor)":      "m1 m3 inexact",
-		"SELECT (SELECT value FROM activity WHERE mach_id = neighbor) FROM routing WHERE mach_id = 'm2'": "m2 m3 inexact",
+		"FROM activity WHERE mach_id IN (SELECT neighbor FROM routing " +
+			"WHERE mach_id = 'm1')": "m1 m3 inexact",
+		"FROM routing WHERE mach_id = 'm1' AND neighbor NOT IN (SELECT " +
+			"mach_id FROM activity)": "m1 m3 inexact",
+		"FROM routing WHERE mach_id = 'm1' AND NOT EXISTS (FROM activity " +
+			"WHERE mach_id = neighbor)": "m1 m3 inexact",
+		"SELECT (SELECT value FROM activity WHERE mach_id = neighbor) FROM " +
+			"routing WHERE mach_id = 'm2'": "m2 m3 inexact",
 		"SELECT (SELECT count(*) FROM routing) FROM activity WHERE mach_id = 'm1'": all +
 			" inexact",
-		"SELECT count(*), (SELECT count(*) FROM routing WHERE mach_id = 'm1') FROM activity WHERE mach_id = 'm4'": "m1 m4 inexact",
+		"SELECT count(*), (SELECT count(*) FROM routing WHERE mach_id = " +
+			"'m1') FROM activity WHERE mach_id = 'm4'": "m1 m4 inexact",
 
-		"SELECT value, count(*) FROM activity WHERE mach_id = 'm2' GROUP BY 1 LIMIT 1":                      "m2",
-		"SELECT mach_id FROM activity GROUP BY 1 HAVING mach_id = 'm2' AND count(*) > 1":                    "m2",
-		"SELECT count(*) FROM activity GROUP BY ROLLUP (mach_id) HAVING mach_id IS NULL":                    all,
-		"WITH n AS (SELECT count(*), mach_id AS m FROM activity GROUP BY m) FROM n WHERE m = 'm2'":          "m2",
-		"SELECT (SELECT count(*) FROM activity WHERE mach_id = neighbor) FROM routing WHERE mach_id = 'm2'": "m2 m3 inexact",
-		"FROM (SELECT mach_id, count(*) FROM activity GROUP BY ALL) WHERE mach_id = 'm2'":                   "m2",
-		"FROM " + fmt.Sprintf(latest, "mach_id") + " WHERE mach_id = 'm2'":                                  "m2",
+		"SELECT value, count(*) FROM activity WHERE mach_id = 'm2' GROUP BY 1 LIMIT 1":             "m2",
+		"SELECT mach_id FROM activity GROUP BY 1 HAVING mach_id = 'm2' AND count(*) > 1":           "m2",
+		"SELECT count(*) FROM activity GROUP BY ROLLUP (mach_id) HAVING mach_id IS NULL":           all,
+		"WITH n AS (SELECT count(*), mach_id AS m FROM activity GROUP BY m) FROM n WHERE m = 'm2'": "m2",
+		"SELECT (SELECT count(*) FROM activity WHERE mach_id = neighbor) " +
+			"FROM routing WHERE mach_id = 'm2'": "m2 m3 inexact",
+		"FROM (SELECT mach_id, count(*) FROM activity GROUP BY ALL) WHERE mach_id = 'm2'": "m2",
+		"FROM " + fmt.Sprintf(latest, "mach_id") + " WHERE mach_id = 'm2'":                "m2",
 		"FROM " + fmt.Sprintf(latest, "value") + " WHERE mach_id = 'm2'": all +
 			" inexact",
 		"FROM activity WHERE mach_id = 'm1' USING SAMPLE 1 ROWS": all +

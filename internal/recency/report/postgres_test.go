@@ -48,7 +48,7 @@ func (postgresSession) Began() time.Time { return time.Time{} }
 
 func (s postgresSession) Table(name string) *schema.Table { return s.tables[name] }
 
-func (postgresSession) Interrupted() error { return nil }
+func (postgresSession) Interrupted(time.Duration) error { return nil }
 
 func (s postgresSession) Describe(sql string) ([]engine.Column, error) {
 	return s.session.DescribeExactly(sql)

@@ -294,11 +294,13 @@ func TestNoSessionStartsInAnUnknownZone(t *testing.T) {
 func TestColumnNames(t *testing.T) {
 	c := start(t).connect()
 	for sql, want := range map[string]string{
-		"SELECT count(*), max(id) AS top, min(id) low, sum(id) FILTER (id > 1)::int, 1 + 1 FROM kinds": "count|top|low|sum|?column?",
-		"SELECT DISTINCT ON (1) version(), k.*, id::text, current_user FROM kinds k":                   "version|id|yes|x|note|seen|doc|id|current_user",
-		`SELECT max(COLUMNS('id|x')), lower('a') AS "lower(a)" FROM kinds`:                             "id|x|lower(a)",
-		"WITH a AS (SELECT 1 n) SELECT max(n) FROM a UNION SELECT 2":                                   "max",
-		"SELECT * FROM recencyReport($$SELECT count(*) FROM activity$$)":                               "count",
+		"SELECT count(*), max(id) AS top, min(id) low, sum(id) FILTER (id " +
+			"> 1)::int, 1 + 1 FROM kinds": "count|top|low|sum|?column?",
+		"SELECT DISTINCT ON (1) version(), k.*, id::text, current_user " +
+			"FROM kinds k": "version|id|yes|x|note|seen|doc|id|current_user",
+		`SELECT max(COLUMNS('id|x')), lower('a') AS "lower(a)" FROM kinds`: "id|x|lower(a)",
+		"WITH a AS (SELECT 1 n) SELECT max(n) FROM a UNION SELECT 2":       "max",
+		"SELECT * FROM recencyReport($$SELECT count(*) FROM activity$$)":   "count",
 		"SHOW timezone": "TimeZone",
 	} {
 		described, err := c.Prepare(t.Context(), "", sql)
