@@ -21,6 +21,14 @@ func AppendFloat(dst []byte, f float64, bits int) []byte {
 	return strconv.AppendFloat(dst, f, 'f', -1, bits)
 }
 
+// AppendJSONFloat is AppendFloat with quotes around NaN and the infinities.
+func AppendJSONFloat(dst []byte, f float64, bits int) []byte {
+	if IsFinite(f) {
+		return AppendFloat(dst, f, bits)
+	}
+	return append(AppendFloat(append(dst, '"'), f, bits), '"')
+}
+
 // AppendJSON appends v as JSON. Times, NaN and the infinities are strings.
 func (v Value) AppendJSON(dst []byte) []byte {
 	switch {
@@ -28,7 +36,9 @@ func (v Value) AppendJSON(dst []byte) []byte {
 		return append(dst, "null"...)
 	case v.Type == Text:
 		return AppendJSONString(dst, v.Bytes)
-	case v.Type == Timestamp, v.Type == Double && !IsFinite(v.Float()):
+	case v.Type == Double:
+		return AppendJSONFloat(dst, v.Float(), 64)
+	case v.Type == Timestamp:
 		return append(v.AppendText(append(dst, '"')), '"')
 	}
 	return v.AppendText(dst)

@@ -155,7 +155,14 @@ func (r *Rows) Time(column int) (_ time.Time, infinity int) {
 
 // AppendJSON appends a cell of the current row as JSON.
 func (r *Rows) AppendJSON(dst []byte, column int) []byte {
-	return r.forms[column].AppendJSON(dst, r.page[column].At(r.row))
+	switch v := &r.page[column]; {
+	case v.IsNull(r.row):
+		return append(dst, "null"...)
+	case v.Type.HasBytes():
+		return r.forms[column].AppendBytes(dst, v.Bytes(r.row))
+	default:
+		return r.forms[column].AppendWord(dst, v.Words[r.row])
+	}
 }
 
 // Close abandons what is left of the query.

@@ -195,21 +195,17 @@ func (c *cells) fill(v *schema.Vector, from, to, room int) (end int) {
 }
 
 func (c *cells) appendJSON(dst []byte, row int) []byte {
-	switch t := c.form.Type(); {
+	switch {
 	case c.isNull(row):
 		return append(dst, "null"...)
-	case !t.HasBytes():
-		return c.form.AppendJSON(dst, schema.Value{Type: t, Word: c.word(row)})
+	case !c.form.Type().HasBytes():
+		return c.form.AppendWord(dst, c.word(row))
 	case c.form != protocol.Printed:
-		return c.form.AppendJSON(dst, schema.Value{Type: t, Bytes: c.bytes(row)})
+		return c.form.AppendBytes(dst, c.bytes(row))
 	}
 	switch c.id {
 	case capi.TypeFloat:
-		f := float64(*at[float32](c.data, row))
-		if schema.IsFinite(f) {
-			return schema.AppendFloat(dst, f, 32)
-		}
-		return schema.FloatValue(f).AppendJSON(dst)
+		return schema.AppendJSONFloat(dst, float64(*at[float32](c.data, row)), 32)
 	case capi.TypeList, capi.TypeStruct:
 		return c.appendNested(dst, row)
 	case capi.TypeDecimal:

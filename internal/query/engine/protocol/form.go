@@ -43,26 +43,36 @@ func (f Form) Time(word int64) (_ time.Time, infinity int) {
 	return time.UnixMicro(word).UTC(), int(word / math.MaxInt64)
 }
 
-// AppendJSON appends a value of this form as JSON.
-func (f Form) AppendJSON(dst []byte, v schema.Value) []byte {
-	switch {
-	case v.IsNull():
-	case f == Integer:
-		return strconv.AppendInt(dst, v.Word, 10)
-	case f == Timestamp:
-		return f.appendTime(dst, v.Word, time.RFC3339Nano)
-	case f == Date:
-		return f.appendTime(dst, v.Word, time.DateOnly)
-	case f == JSON:
-		return appendEngineJSON(dst, v.Bytes)
+// AppendWord appends as JSON a value of a form whose vectors have words.
+func (f Form) AppendWord(dst []byte, word int64) []byte {
+	switch f {
+	case Boolean:
+		return strconv.AppendBool(dst, word != 0)
+	case Double:
+		return schema.AppendJSONFloat(dst, math.Float64frombits(uint64(word)), 64)
+	case Timestamp:
+		return f.appendTime(dst, word, time.RFC3339Nano)
+	case Date:
+		return f.appendTime(dst, word, time.DateOnly)
 	}
-	return v.AppendJSON(dst)
+	return strconv.AppendInt(dst, word, 10)
+}
+
+// AppendBytes is AppendWord for the other forms.
+func (f Form) AppendBytes(dst, text []byte) []byte {
+	switch f {
+	case Text:
+		return schema.AppendJSONString(dst, text)
+	case JSON:
+		return appendEngineJSON(dst, text)
+	}
+	return append(dst, text...)
 }
 
 func (f Form) appendTime(dst []byte, word int64, layout string) []byte {
 	t, infinity := f.Time(word)
 	if infinity != 0 {
-		return schema.FloatValue(math.Inf(infinity)).AppendJSON(dst)
+		return schema.AppendJSONFloat(dst, math.Inf(infinity), 64)
 	}
 	return append(t.AppendFormat(append(dst, '"'), layout), '"')
 }
