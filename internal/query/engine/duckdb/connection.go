@@ -77,7 +77,9 @@ func (d *database) serve(c *connection) {
 	_ = c.Answer(&protocol.Reply{Number: c.number}, nil) // if the server has hung up, receive sees that
 	for j := range jobs {
 		done := d.work()
-		_ = c.Answer(c.do(j), nil)
+		var r result
+		_ = c.Answer(c.do(j, &r), nil)
+		r.close() // only now, so that nobody waits for it
 		done()
 	}
 }
@@ -86,7 +88,7 @@ func (d *database) serve(c *connection) {
 const maxMessage = 16 << 10
 
 // do returns the last reply.
-func (c *connection) do(j job) *protocol.Reply {
+func (c *connection) do(j job, r *result) *protocol.Reply {
 	defer c.interruptAtEnd(j.ctx)()
 	c.setMasks(j.Masks)
 	reply := &protocol.Reply{}
@@ -95,14 +97,13 @@ func (c *connection) do(j job) *protocol.Reply {
 	case protocol.Exec:
 		err = c.exec(j.SQL)
 	case protocol.Prepare:
-		var r result
-		defer r.close()
 		err = r.prepare(c, j.SQL)
 		reply.Columns, reply.Params = r.columns, r.params
 	default:
-		err = c.query(j.ctx, j.Request, reply)
+		err = c.query(j.ctx, r, j.Request, reply)
 	}
 	if reply.Last = true; err != nil {
+		r.close() // it may have all the memory
 		reply.Failure = fmt.Sprintf("%.*s", maxMessage, err)
 	}
 	return reply

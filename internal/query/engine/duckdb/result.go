@@ -89,9 +89,7 @@ func (r *result) close() {
 }
 
 // query sends all replies but the last, which it fills in.
-func (c *connection) query(ctx context.Context, request *protocol.Request, reply *protocol.Reply) error {
-	var r result
-	defer r.close()
+func (c *connection) query(ctx context.Context, r *result, request *protocol.Request, reply *protocol.Reply) error {
 	err := r.start(c, request.SQL, request)
 	reply.Params = r.params
 	if err != nil || r.params != len(request.Params) {
