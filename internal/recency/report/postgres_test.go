@@ -29,7 +29,7 @@ func (w *world) translated(q question) (question, bool) {
 	if err != nil {
 		return q, false
 	}
-	values, err := t.Values(params)
+	values, err := t.Values(params, postgresSession{w})
 	w.must(err)
 	return question{t.SQL, values}, true
 }
