@@ -39,8 +39,8 @@ func TestWaitGrowsWithTheRequest(t *testing.T) {
 			r, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, c.path,
 				strings.NewReader(strings.Repeat("x", c.size)))
 			began := time.Now()
-			_, err := newClient(&config.Config{}, blackHole{}).HTTP.Transport.RoundTrip(r)
-			//nolint:bodyclose // there is no response
+			transport := newClient(&config.Config{}, blackHole{}).HTTP.Transport
+			_, err := transport.RoundTrip(r) //nolint:bodyclose // there is no response
 			if !errors.Is(err, watchdog.ErrSilent) || time.Since(began) != c.want {
 				t.Errorf("%+v: got %v after %v", c, err, time.Since(began))
 			}

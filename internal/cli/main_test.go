@@ -15,10 +15,15 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
 )
 
 // TestMain puts this binary on the PATH as hitherto.
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"hitherto": Main}) }
+func TestMain(m *testing.M) {
+	duckdb.Main()
+	testscript.Main(m, map[string]func(){"hitherto": Main})
+}
 
 // TestCommands runs the scripts in testdata. Besides testscript's own commands they have
 //

@@ -1,6 +1,7 @@
 package tail
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -24,7 +25,7 @@ func (p *Position) unmounted() error {
 	}
 	defer d.Close() //nolint:errcheck // nothing was written
 	_, err = d.Readdirnames(1)
-	if err == io.EOF && !isOn(d, p.Device) {
+	if errors.Is(err, io.EOF) && !isOn(d, p.Device) {
 		return fmt.Errorf("%s is empty, and is not the file system that had %s; "+
 			"mount that, or make any file there if it is gone for good", dir, p.Name)
 	}

@@ -88,12 +88,16 @@ func (w *walker) visit(n node, s scope) (err error) {
 			inner = s.with(n.text("cte_name"))
 		case field == "right" && (n.text("join_type") == "SEMI" || n.text("join_type") == "ANTI"), kind == "PIVOT":
 			inner.block = &selectBlock{} // no star outside sees these tables' columns
-		case field == "orders" && len(n.children(field)) == 1 && n.children(field)[0].text("class") == "STAR":
-			inner.block = &selectBlock{} // this is ORDER BY ALL, which is of the answer's columns
+		case field == "orders" && isOrderByAll(n.children(field)):
+			inner.block = &selectBlock{} // that is of the answer's columns
 		}
 		err = w.visitValue(n[field], inner)
 	}
 	return err
+}
+
+func isOrderByAll(orders []node) bool {
+	return len(orders) == 1 && orders[0].child("expression").text("class") == "STAR"
 }
 
 // visitCTEs returns the scope inside n. Each WITH query sees those before it, and not itself.

@@ -44,11 +44,12 @@ func (c *translator) jsonText(e expr) expr {
 // jsonMember returns the text of one of an object's.
 func (c *translator) jsonMember(key, value expr, colon string) expr {
 	s, ok := c.textOf(key)
-	if ok && key.typ.orText() == text && key.param == 0 {
+	switch {
+	case ok && key.typ.orText() == text && key.param == 0:
 		key = textValue(string(schema.AppendJSONString(nil, s)))
-	} else if key.typ.isJSON() {
+	case key.typ.isJSON():
 		failf(badValue, "the key of an object cannot be JSON; take its text with ->>")
-	} else {
+	default:
 		key = c.function("_json_key", c.jsonText(key))
 	}
 	return expr{sql: key.sql + " || '" + colon + "' || " + c.jsonText(value).sql, typ: text}

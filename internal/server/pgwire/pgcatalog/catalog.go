@@ -113,7 +113,7 @@ func IsVector(table, column string) bool {
 
 // IsRegproc reports whether a column has the OIDs of functions, which are shown by their names.
 func IsRegproc(table, column string) bool {
-	return strings.Contains(tables[table].columns, " "+column+":regproc")
+	return slices.Contains(strings.Fields(tables[table].columns), column+":regproc")
 }
 
 // Table returns one, or nil.
