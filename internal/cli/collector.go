@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/base/ballast"
 )
 
 // This much more garbage may gather between collections: always, and for each open watch.
@@ -19,14 +21,7 @@ func paceCollector(ctx context.Context, watches func() int) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	// The ballast counts as live, but is never touched, and so takes no memory itself.
-	// It is in pieces, since the runtime clears the whole of one that overlaps any memory that it has used.
-	const piece = 1 << 20
-	ballast := make([][]byte, garbageAlways/piece)
-	for i := range ballast {
-		ballast[i] = make([]byte, piece)
-	}
-	defer runtime.KeepAlive(ballast)
+	defer runtime.KeepAlive(ballast.New(garbageAlways))
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}

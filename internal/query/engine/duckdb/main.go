@@ -13,14 +13,19 @@ import (
 	"net/rpc"
 	"os"
 	"os/signal"
+	"runtime"
 	"sync"
 	"syscall"
 
 	capi "github.com/duckdb/duckdb-go-bindings"
 
+	"github.com/hitherto-db/hitherto/internal/base/ballast"
 	"github.com/hitherto-db/hitherto/internal/query/engine/protocol"
 	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 )
+
+// garbageBytes may gather. Functions in Go make much garbage and keep little, and each collection stops them all.
+const garbageBytes = 48 << 20
 
 // server takes the calls for what it has lent.
 var server *rpc.Client
@@ -60,6 +65,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
+	defer runtime.KeepAlive(ballast.New(garbageBytes))
 	d.checkMemory()
 	go d.watchMemory()
 	for err == nil {
