@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,10 +15,15 @@ import (
 
 // embedded is a peer that is a library. A small program in peers/ holds it, and answers each line with a line.
 type embedded struct {
+	session
 	process *exec.Cmd
-	in      io.WriteCloser
-	out     *bufio.Reader
 	dir     string
+}
+
+// session asks a peer one thing at a time.
+type session struct {
+	in  io.WriteCloser
+	out *bufio.Reader
 }
 
 // startEmbedded adds a directory for the peer's data to its command.
@@ -37,7 +43,7 @@ func startEmbedded(ctx context.Context, s setup, program string, args ...string)
 }
 
 // ask returns the answer to the last line.
-func (e *embedded) ask(lines ...string) (answer string, err error) {
+func (e session) ask(lines ...string) (answer string, err error) {
 	for _, line := range lines {
 		if _, err = io.WriteString(e.in, line+"\n"); err == nil {
 			answer, err = e.out.ReadString('\n')
@@ -65,6 +71,15 @@ func writeSynced(path string, content io.Reader) error {
 
 func startClickHouse(ctx context.Context, s setup) (*embedded, error) {
 	return startEmbedded(ctx, s, "node", "peers/clickhouse.js")
+}
+
+// connect opens another session of a ClickHouse. It has to be closed before the peer is stopped.
+func (e *embedded) connect(ctx context.Context) (session, error) {
+	if _, err := e.ask("SELECT 1"); err != nil { // once it answers, it listens
+		return session{}, err
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", e.dir+".sock")
+	return session{conn, bufio.NewReader(conn)}, err
 }
 
 // clickHouseDurable makes an insert as durable as an upload.

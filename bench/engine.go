@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
@@ -58,40 +56,16 @@ func benchEngine(ctx context.Context, s setup) (err error) {
 	} {
 		var contenders []*contender
 		for i, h := range servers {
-			contenders = append(contenders, &contender{name: builds[i].name, run: func() (time.Duration, error) {
-				return timed(func() (err error) {
-					for n := 0; n < q.times && err == nil; n++ {
-						err = h.fetch(ctx, &answer, q.sql, q.rows)
-					}
-					return err
-				})
-			}})
+			contenders = append(contenders, repeating(builds[i].name, q.times, func() error {
+				err := h.fetch(ctx, &answer, q.sql)
+				return errors.Join(err, expect(bytes.Count(answer.Bytes(), []byte("],["))+1, q.rows))
+			}))
 		}
-		if err := errors.Join(race(3*s.runs, contenders...), printTable(q.title, contenders...)); err != nil {
+		if err := compare(q.title, 3*s.runs, contenders...); err != nil {
 			return err
 		}
 	}
 	return servers[0].uploadThroughDeaths(ctx, s)
-}
-
-// fetch reads an answer without decoding it, which would take the client longer than the server.
-func (h *server) fetch(ctx context.Context, into *bytes.Buffer, sql string, wantRows int) error {
-	body := strings.NewReader(fmt.Sprintf(`{"sql": %q}`, sql))
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+h.Server+"/v1/query", body)
-	if err != nil {
-		return err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close() //nolint:errcheck // it has only been read
-	into.Reset()
-	if _, err := into.ReadFrom(response.Body); err != nil {
-		return err
-	}
-	return errors.Join(expect(response.StatusCode, http.StatusOK),
-		expect(bytes.Count(into.Bytes(), []byte("],["))+1, wantRows))
 }
 
 // uploadThroughDeaths keeps uploading while queries fail in each way, and gives the longest wait.
@@ -141,7 +115,7 @@ func (h *server) uploadThroughDeaths(ctx context.Context, s setup) error {
 		var stored int
 		err := group.Wait()
 		if err == nil {
-			_, err = h.queryRow(ctx, client.Query{SQL: "SELECT count(*) FROM beats"}, &stored)
+			err = h.scan(ctx, "SELECT count(*) FROM beats", &stored)
 		}
 		if err := errors.Join(err, expect(stored, sent), expect(failure != nil, true)); err != nil {
 			return fmt.Errorf("%s: %w", f.name, err)

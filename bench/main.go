@@ -28,6 +28,8 @@ type setup struct {
 	dir, binary string
 	// other is another build of the server, or "".
 	other string
+	// keep, unless it is "", is where the data of each server is left.
+	keep string
 }
 
 func (s setup) scaled(n int) int { return max(1, int(float64(n)*s.scale)) }
@@ -42,6 +44,7 @@ var workloads = map[string]workload{
 	"dialect":   besidePostgres(benchDialect),
 	"engine":    benchEngine,
 	"files":     benchFiles,
+	"fleet":     besideClickHouse(benchFleet),
 	"goals":     benchGoals,
 	"overload":  onServer(benchOverload),
 	"load":      onServer(benchLoad),
@@ -63,6 +66,8 @@ func main() {
 	flag.IntVar(&s.runs, "runs", 5, "how many times each system runs")
 	flag.Uint64Var(&s.seed, "seed", 1, "the seed of the data")
 	flag.BoolVar(&s.peers, "peers", true, "also run the peers that need installing")
+	flag.StringVar(&s.binary, "binary", "", "the build of hitherto to measure, instead of this checkout's")
+	flag.StringVar(&s.keep, "keep", "", "leave the server's data in this directory, and print fleet's and json's queries")
 	flag.StringVar(&s.other, "other", "", "another build of hitherto, as the peer for engine")
 	flag.Parse()
 	if flag.NArg() == 0 || s.runs < 1 ||
@@ -80,11 +85,11 @@ func main() {
 func run(s setup, names []string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if s.dir, err = os.MkdirTemp("", "hitherto-bench-"); err != nil {
+	if s.dir, err = os.MkdirTemp(s.keep, "hitherto-bench-"); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(s.dir)) }()
-	if !slices.Equal(names, []string{"coherency"}) { // a simulation needs no server
+	if s.binary == "" && !slices.Equal(names, []string{"coherency"}) { // a simulation needs no server
 		if s.binary, err = build(ctx, s.dir, "hitherto"); err != nil {
 			return err
 		}

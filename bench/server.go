@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,6 +26,7 @@ type server struct {
 	process *exec.Cmd
 	command []string
 	dir     string
+	keep    string
 }
 
 func waitUntil(ctx context.Context, ready func() error) (err error) {
@@ -45,6 +47,7 @@ func newServer(ctx context.Context, s setup) (*server, error) {
 		return nil, err
 	}
 	h := &server{Client: &client.Client{Server: fmt.Sprintf("127.0.0.1:%d", port)}, dir: filepath.Join(s.dir, "data")}
+	h.keep = s.keep
 	h.command = []string{s.binary, "serve", "--data", h.dir, "--http", h.Server}
 	return h, nil
 }
@@ -136,13 +139,18 @@ func (h *server) uploadPatiently(ctx context.Context, table, header string, rows
 	}
 }
 
-// stop ends the server, prints its peak memory, and removes its data.
+// stop ends the server, prints its peak memory, and removes its data unless that is to be kept.
 func (h *server) stop() error {
 	peak, known := peakMemory(h.process.Process.Pid)
 	if known {
 		fmt.Printf("Peak memory of the Hitherto server: %d MB\n", peak/1e6)
 	}
-	return errors.Join(h.end(), os.RemoveAll(h.dir))
+	if h.keep == "" {
+		return errors.Join(h.end(), os.RemoveAll(h.dir))
+	}
+	kept := filepath.Join(h.keep, fmt.Sprint("data-", h.process.Process.Pid))
+	fmt.Println("Its data is kept in", kept)
+	return errors.Join(h.end(), os.Rename(h.dir, kept))
 }
 
 // queryRow scans the one row of an answer.
@@ -173,4 +181,32 @@ func (h *server) execAll(ctx context.Context, statements ...string) error {
 		}
 	}
 	return nil
+}
+
+// request returns the body of a 200 response.
+func (h *server) request(ctx context.Context, method, path string, body io.Reader) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+h.Server+path, body)
+	if err != nil {
+		return nil, err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		text, err := io.ReadAll(response.Body)
+		return nil, errors.Join(fmt.Errorf("%s: %s: %s", path, response.Status, text), err, response.Body.Close())
+	}
+	return response.Body, nil
+}
+
+// fetch reads an answer without decoding it, which would take the client longer than the server.
+func (h *server) fetch(ctx context.Context, into *bytes.Buffer, sql string) error {
+	body, err := h.request(ctx, http.MethodPost, "/v1/query", strings.NewReader(fmt.Sprintf(`{"sql": %q}`, sql)))
+	if err != nil {
+		return err
+	}
+	into.Reset()
+	_, err = into.ReadFrom(body)
+	return errors.Join(err, body.Close())
 }

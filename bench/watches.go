@@ -150,20 +150,3 @@ func (h *server) metrics(ctx context.Context) (map[string]float64, error) {
 	}
 	return samples, errors.Join(err, body.Close())
 }
-
-// request returns the body of a 200 response.
-func (h *server) request(ctx context.Context, method, path string, body io.Reader) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, "http://"+h.Server+path, body)
-	if err != nil {
-		return nil, err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	if response.StatusCode != http.StatusOK {
-		text, err := io.ReadAll(response.Body)
-		return nil, errors.Join(fmt.Errorf("%s: %s: %s", path, response.Status, text), err, response.Body.Close())
-	}
-	return response.Body, nil
-}
