@@ -38,13 +38,15 @@ func benchCluster(ctx context.Context, s setup) (err error) {
 			return err
 		}
 	}
-	if *clusterParts != "backlog" {
-		err := benchClusterUploads(ctx, s, backends)
-		if err != nil || *clusterParts == "uploads" {
-			return err
+	for _, part := range []struct {
+		name string
+		run  func(context.Context, setup, *clustertest.Backends) error
+	}{{"uploads", benchClusterUploads}, {"backlog", benchBacklog}, {"cold", benchCold}} {
+		if err == nil && (*clusterParts == "" || *clusterParts == part.name) {
+			err = part.run(ctx, s, backends)
 		}
 	}
-	return benchBacklog(ctx, s, backends)
+	return err
 }
 
 // startCluster returns one that has to be stopped, after an error too.

@@ -91,7 +91,7 @@ func (d *duel) whileUploading(upload, work func() error) error {
 		}
 		select {
 		case err := <-done:
-			fmt.Printf("Meanwhile: %d uploads in %.1f s\n", sent, time.Since(began).Seconds())
+			fmt.Printf("While queries ran: %d uploads in %.1f s\n", sent, time.Since(began).Seconds())
 			return err
 		case <-ticker.C:
 		}
@@ -121,11 +121,11 @@ type system struct {
 	ask func(sql string) (rows []string, took time.Duration, err error)
 }
 
-// ours asks with the defaults: at a staleness of 0, and with a report.
-func (d *duel) ours(ctx context.Context, name string) system {
+// system asks with the defaults: at a staleness of 0, and with a report.
+func (h *server) system(ctx context.Context, name string) system {
 	var body bytes.Buffer
 	return system{name, func(sql string) ([]string, time.Duration, error) {
-		took, err := timed(func() error { return d.server.fetch(ctx, &body, sql) })
+		took, err := timed(func() error { return h.fetch(ctx, &body, sql) })
 		if err != nil {
 			return nil, 0, err
 		}
@@ -263,7 +263,7 @@ func printMedians(title string, systems []system, questions []question, medians 
 
 // tableBytes returns the size of a table, at all stages.
 func (h *server) tableBytes(ctx context.Context, table string) (bytes float64, err error) {
-	err = h.scan(ctx, fmt.Sprintf("SELECT sum(bytes)::BIGINT FROM hitherto.storage WHERE table_name = '%s'", table), &bytes)
+	err = h.scan(ctx, "SELECT sum(bytes)::BIGINT FROM hitherto.storage WHERE table_name = '"+table+"'", &bytes)
 	return bytes, err
 }
 
@@ -272,7 +272,7 @@ func (d *duel) peerBytes(table string) (float64, error) {
 	if d.peer == nil {
 		return math.NaN(), nil
 	}
-	answer, err := d.peer.ask(fmt.Sprintf("SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND table = '%s'", table))
+	answer, err := d.peer.ask("SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND table = '" + table + "'")
 	if err != nil {
 		return 0, err
 	}

@@ -15,21 +15,21 @@ import (
 )
 
 // benchEngine times what it costs that the engine is a process, and what its death costs the uploads.
-func benchEngine(ctx context.Context, s setup) (err error) {
-	rows, small := s.scaled(1_000_000), s.scaled(200)
-	builds := []struct{ name, binary string }{{"this build", s.binary}}
-	if s.other != "" {
-		builds = append(builds, struct{ name, binary string }{"the other build", s.other})
+func benchEngine(ctx context.Context, s setup, h *server) error {
+	if s.other == "" {
+		return compareEngines(ctx, s, h)
 	}
-	var servers []*server
-	for i, build := range builds {
-		own := s
-		own.binary, own.dir = build.binary, filepath.Join(s.dir, fmt.Sprint(i))
-		h, startErr := startServer(ctx, own)
-		if startErr != nil {
-			return startErr
-		}
-		defer func() { err = errors.Join(err, h.stop()) }()
+	own := s
+	own.binary, own.dir = s.other, filepath.Join(s.dir, "other")
+	return onServer(func(ctx context.Context, _ setup, other *server) error {
+		return compareEngines(ctx, s, h, other)
+	})(ctx, own)
+}
+
+func compareEngines(ctx context.Context, s setup, servers ...*server) error {
+	rows, small := s.scaled(1_000_000), s.scaled(200)
+	builds := []string{"this build", "the other build"}
+	for _, h := range servers {
 		if err := h.execAll(ctx,
 			"CREATE TABLE small (host TEXT PRIMARY KEY, load DOUBLE) WITH (source = 'host')",
 			"INSERT INTO small SELECT 'h' || range, range / 7 FROM range(100)",
@@ -43,7 +43,6 @@ func benchEngine(ctx context.Context, s setup) (err error) {
 		if err := h.Flush(ctx, client.Authority); err != nil {
 			return err
 		}
-		servers = append(servers, h)
 	}
 	var answer bytes.Buffer
 	for _, q := range []struct {
@@ -56,7 +55,7 @@ func benchEngine(ctx context.Context, s setup) (err error) {
 	} {
 		var contenders []*contender
 		for i, h := range servers {
-			contenders = append(contenders, repeating(builds[i].name, q.times, func() error {
+			contenders = append(contenders, repeating(builds[i], q.times, func() error {
 				err := h.fetch(ctx, &answer, q.sql)
 				return errors.Join(err, expect(bytes.Count(answer.Bytes(), []byte("],["))+1, q.rows))
 			}))

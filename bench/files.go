@@ -48,22 +48,17 @@ func logsFile(s setup) csvFile {
 
 // benchFiles times the commands with which people load a file.
 func benchFiles(ctx context.Context, s setup) error {
-	if err := pairsFile(s).race(ctx, s); err != nil {
+	if err := onServer(pairsFile(s).race)(ctx, s); err != nil {
 		return err
 	}
-	return logsFile(s).race(ctx, s)
+	return onServer(logsFile(s).race)(ctx, s)
 }
 
-func (f csvFile) race(ctx context.Context, s setup) (err error) {
+func (f csvFile) race(ctx context.Context, s setup, h *server) (err error) {
 	path := filepath.Join(s.dir, f.table+".csv")
 	if err := writeSynced(path, bytes.NewReader(f.content)); err != nil {
 		return err
 	}
-	h, err := startServer(ctx, s)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, h.stop()) }()
 	var contenders []*contender
 	if s.peers {
 		p, c, startErr := startLoadPeers(ctx, s)
@@ -74,11 +69,8 @@ func (f csvFile) race(ctx context.Context, s setup) (err error) {
 		contenders = append(contenders, f.byPsql(ctx, p, path), f.byClickHouse(c, path, false),
 			f.byClickHouse(c, path, true))
 	}
-	contenders = append(contenders, f.byLoad(ctx, s, h, path))
-	if err := race(s.runs, contenders...); err != nil {
-		return err
-	}
-	return printTable(fmt.Sprintf("Loading %s from %d MB of CSV", f.title, len(f.content)/1e6), contenders...)
+	return compare(fmt.Sprintf("Loading %s from %d MB of CSV", f.title, len(f.content)/1e6), s.runs,
+		append(contenders, f.byLoad(ctx, s, h, path))...)
 }
 
 func command(ctx context.Context, program string, args ...string) error {
@@ -98,7 +90,7 @@ func (f csvFile) byLoad(ctx context.Context, s setup, h *server, path string) *c
 			return 0, err
 		}
 		var got [3]int64
-		_, err = h.queryRow(ctx, client.Query{SQL: f.check}, &got[0], &got[1], &got[2])
+		err = h.scan(ctx, f.check, &got[0], &got[1], &got[2])
 		return took, errors.Join(err, expect(got, f.answer), h.execAll(ctx, "DROP TABLE "+f.table))
 	}}
 }

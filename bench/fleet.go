@@ -20,7 +20,7 @@ func benchFleet(ctx context.Context, d *duel) error {
 	g := newGaugeFleet(d.setup)
 	put := func(rows []byte) error { return d.put(ctx, "gauges", gaugeHeader, rows) }
 	tick := func() error { return put(g.next(1)) }
-	queries, systems := newFleetQueries(d.setup, g), d.andPeer(d.ours(ctx, "Hitherto"))
+	queries, systems := newFleetQueries(d.setup, g), d.andPeer(d.server.system(ctx, "Hitherto"))
 	latest := []question{queries.lastHour(), lastPoint()}
 
 	// The same figures are taken at a tenth of the history, and at all of it.
@@ -59,10 +59,17 @@ func benchFleet(ctx context.Context, d *duel) error {
 		return err
 	}
 	var stored int
-	err = d.server.scan(ctx, "SELECT count(*) FROM gauges", &stored)
-	return errors.Join(err, expect(stored, g.sent), printMedians(
-		fmt.Sprintf("Queries on %d rows of %d hosts, fresh, while uploads run", stored, len(g.hosts)),
-		systems, questions, medians))
+	if err := errors.Join(d.server.scan(ctx, "SELECT count(*) FROM gauges", &stored), d.settle(ctx)); err != nil {
+		return err
+	}
+	figures, err := storageFigures(ctx, d)
+	var final string
+	for _, f := range figures {
+		final += fmt.Sprintf("%s\t%.2f\t\n", f.name, f.value)
+	}
+	title := fmt.Sprintf("Queries on %d rows of %d hosts, fresh, while uploads run", stored, len(g.hosts))
+	return errors.Join(err, expect(stored, g.sent),
+		printMedians(title, systems, questions, medians), printCells("At the end", final))
 }
 
 type figure struct {

@@ -46,12 +46,13 @@ func alike(title string, sql func() string) question {
 }
 
 func peaks(unit string, gauges int, condition string) string {
-	return fmt.Sprintf("SELECT date_trunc('%s', time) AS bucket, %s FROM gauges WHERE %s GROUP BY bucket ORDER BY bucket",
-		unit, ofGauges("max", gauges), condition)
+	return fmt.Sprintf("SELECT date_trunc('%s', time) AS bucket, %s FROM gauges WHERE %s "+
+		"GROUP BY bucket ORDER BY bucket", unit, ofGauges("max", gauges), condition)
 }
 
 func (f fleetQueries) peaks(hosts, hours int, unit string, gauges int) question {
-	return alike(fmt.Sprintf("%d of the hosts, %d h by %s, %d of the gauges", hosts, hours, unit, gauges), func() string {
+	title := fmt.Sprintf("%d of the hosts, %d h by %s, %d of the gauges", hosts, hours, unit, gauges)
+	return alike(title, func() string {
 		return peaks(unit, gauges, f.someHosts(hosts)+" AND "+f.someHours(hours))
 	})
 }
@@ -74,7 +75,8 @@ func lastPoint() question {
 	return question{"the last point of each host", func() []string {
 		return []string{
 			"SELECT DISTINCT ON (host) " + gaugeHeader + " FROM gauges ORDER BY host, time DESC",
-			"SELECT * FROM gauges WHERE (host, time) IN (SELECT host, max(time) FROM gauges GROUP BY host) ORDER BY host",
+			"SELECT * FROM gauges WHERE (host, time) IN (SELECT host, max(time) FROM gauges GROUP BY host) " +
+				"ORDER BY host",
 		}
 	}}
 }

@@ -42,17 +42,18 @@ var workloads = map[string]workload{
 	"coherency": benchCoherency,
 	"curve":     onServer(benchCurve),
 	"dialect":   besidePostgres(benchDialect),
-	"engine":    benchEngine,
+	"engine":    onServer(benchEngine),
 	"files":     benchFiles,
 	"fleet":     besideClickHouse(benchFleet),
 	"goals":     benchGoals,
+	"json":      besideClickHouse(benchJSON),
 	"overload":  onServer(benchOverload),
 	"load":      onServer(benchLoad),
 	"lookup":    besidePostgres(benchLookup, lookupCache),
 	"pairs":     besidePostgres(benchPairs),
 	"text":      benchText,
 	"upserts":   besidePostgres(benchUpserts),
-	"scan":      onServer(benchScan),
+	"scan":      besideClickHouse(benchScan),
 	"recency":   benchRecency,
 	"soak":      onServer(benchSoak),
 	"sources":   benchSources,
@@ -67,7 +68,7 @@ func main() {
 	flag.Uint64Var(&s.seed, "seed", 1, "the seed of the data")
 	flag.BoolVar(&s.peers, "peers", true, "also run the peers that need installing")
 	flag.StringVar(&s.binary, "binary", "", "the build of hitherto to measure, instead of this checkout's")
-	flag.StringVar(&s.keep, "keep", "", "leave the server's data in this directory, and print fleet's and json's queries")
+	flag.StringVar(&s.keep, "keep", "", "a directory to leave the server's data in; fleet and json print their SQL too")
 	flag.StringVar(&s.other, "other", "", "another build of hitherto, as the peer for engine")
 	flag.Parse()
 	if flag.NArg() == 0 || s.runs < 1 ||

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	_ "github.com/duckdb/duckdb-go/v2" // the peer's driver
@@ -17,23 +19,24 @@ import (
 )
 
 const (
-	scanHosts   = 1000
-	updateFiles = 16
-	scanQuery   = "SELECT sum(value)::BIGINT FROM readings"
+	scanHosts        = 1000
+	upsertsPerSecond = 10_000
+	scanQuery        = "SELECT sum(value)::BIGINT FROM readings"
 )
 
 // readings is a table whose row i belongs to host i % scanHosts.
 type readings struct {
 	server *server
-	// peer, if it is set, is a ClickHouse that is given the same rows.
-	peer   *embedded
+	upload func(ctx context.Context, table, header string, rows []byte) error
 	random *rand.Rand
 	values []int32
 	sum    int64
 }
 
 func newReadings(s setup, h *server, rows int) *readings {
-	return &readings{server: h, random: rand.New(rand.NewPCG(s.seed, 0)), values: make([]int32, rows)}
+	return &readings{
+		server: h, upload: h.uploadPatiently, random: rand.New(rand.NewPCG(s.seed, 0)), values: make([]int32, rows),
+	}
 }
 
 // put gives rows new values, in one upload.
@@ -44,23 +47,7 @@ func (r *readings) put(ctx context.Context, rows []int) error {
 		r.sum, r.values[i] = r.sum+int64(value-r.values[i]), value
 		body = fmt.Appendf(body, "node-%04d,%d,%d\n", i%scanHosts, i/scanHosts, value)
 	}
-	const header = "host,sensor,value"
-	err := r.server.uploadPatiently(ctx, "readings", header, body)
-	if err != nil || r.peer == nil {
-		return err
-	}
-	path := r.peer.dir + ".csv"
-	if err = os.WriteFile(path, append([]byte(header+"\n"), body...), 0o600); err == nil {
-		_, err = r.peer.ask(fmt.Sprintf("INSERT INTO readings SELECT * FROM file('%s', CSVWithNames)", path))
-	}
-	return err
-}
-
-func (r *readings) tellPeer(statements ...string) (err error) {
-	if r.peer != nil {
-		_, err = r.peer.ask(statements...)
-	}
-	return err
+	return r.upload(ctx, "readings", "host,sensor,value", body)
 }
 
 // fill uploads every row with the pipeline running, and folds them.
@@ -80,39 +67,69 @@ func (r *readings) fill(ctx context.Context) error {
 	return errors.Join(r.server.Pause(ctx), r.server.Flush(ctx, client.Authority))
 }
 
-// change replaces one key in a hundred, picked at random, and leaves them in sorted files.
-func (r *readings) change(ctx context.Context) error {
-	picked := r.random.Perm(len(r.values))[:len(r.values)/100]
-	for i := range updateFiles {
-		if err := r.put(ctx, picked[i*len(picked)/updateFiles:(i+1)*len(picked)/updateFiles]); err != nil {
-			return err
-		}
-		if err := r.server.Flush(ctx, client.Sorted); err != nil {
-			return err
-		}
-	}
-	return nil
+// sums is what the sum has been after each upload.
+type sums struct {
+	sync.Mutex
+	all []int64
+	// acknowledged is the last of them that both systems are known to have.
+	acknowledged int
 }
 
-// benchScan times a sum over a table with 1% of its keys changed: stale beside DuckDB, and fresh beside ClickHouse.
-func benchScan(ctx context.Context, s setup, h *server) (err error) {
-	r := newReadings(s, h, s.scaled(20_000_000))
-	if s.peers {
-		if r.peer, err = startClickHouse(ctx, s); err != nil {
-			return err
+// put has a sum count as possible before its upload is sent, and as certain afterwards.
+func (s *sums) put(sum int64, upload func() error) error {
+	s.Lock()
+	s.all = append(s.all, sum)
+	s.Unlock()
+	err := upload()
+	s.Lock()
+	defer s.Unlock()
+	s.acknowledged = len(s.all) - 1
+	return err
+}
+
+// contender checks that an answer is the sum after some upload.
+// A fresh one must have all those that were acknowledged before it was asked for.
+func (s *sums) contender(name string, fresh bool, ask func(sum *int64) error) *contender {
+	return repeating(name, 1, func() error {
+		var oldest int
+		if fresh {
+			s.Lock()
+			oldest = s.acknowledged
+			s.Unlock()
 		}
-		defer func() { err = errors.Join(err, r.peer.stop()) }()
-	}
-	if err := r.tellPeer("CREATE TABLE readings (host LowCardinality(String), sensor Int64, " +
-		"value Int64) ENGINE = ReplacingMergeTree ORDER BY (host, sensor)"); err != nil {
+		var sum int64
+		err := ask(&sum)
+		s.Lock()
+		defer s.Unlock()
+		if err == nil && !slices.Contains(s.all[oldest:], sum) {
+			return fmt.Errorf("wrong answer: got %d, want one of %d", sum, s.all[oldest:])
+		}
 		return err
+	})
+}
+
+// upserter returns an upload of as many random keys as are due, so that a slow one does not lower the rate.
+func (r *readings) upserter(ctx context.Context) func() error {
+	began, sent := time.Now().Add(-uploadEvery), 0
+	return func() error {
+		rows := make([]int, int(time.Since(began).Seconds()*upsertsPerSecond)-sent)
+		for i := range rows {
+			rows[i] = r.random.IntN(len(r.values))
+		}
+		sent += len(rows)
+		return r.put(ctx, rows)
 	}
-	if err := errors.Join(r.fill(ctx),
-		r.tellPeer("OPTIMIZE TABLE readings FINAL", "SYSTEM STOP MERGES readings")); err != nil {
-		return err
-	}
-	folded := r.sum
-	if err := r.change(ctx); err != nil {
+}
+
+// benchScan times a sum over a keyed table under steady upserts: stale, fresh, and beside ClickHouse and DuckDB.
+func benchScan(ctx context.Context, d *duel) (err error) {
+	h, r := d.server, newReadings(d.setup, d.server, d.scaled(20_000_000))
+	r.upload = d.put
+	if err := errors.Join(
+		d.tellPeer("CREATE TABLE readings (host LowCardinality(String), sensor Int64, value Int64) "+
+			"ENGINE = ReplacingMergeTree ORDER BY (host, sensor)"+clickHouseDurable),
+		r.fill(ctx), d.tellPeer("OPTIMIZE TABLE readings FINAL"),
+	); err != nil {
 		return err
 	}
 	duck, err := openDuckDB(ctx, h)
@@ -121,43 +138,47 @@ func benchScan(ctx context.Context, s setup, h *server) (err error) {
 	}
 	defer func() { err = errors.Join(err, duck.Close()) }()
 
-	// The server may take a fresher snapshot if that costs little, as it does at a small scale.
-	scan := func(name string, maxStaleness time.Duration) *contender {
-		return repeating(name, 1, func() error {
-			var sum int64
-			summary, err := h.queryRow(ctx, client.Query{SQL: scanQuery, MaxStaleness: maxStaleness}, &sum)
-			switch sorted := summary.Stats.Files.Sorted; {
-			case err != nil:
-				return err
-			case maxStaleness == 0:
-				return errors.Join(expect(sum, r.sum), expect(sorted, updateFiles))
-			case sorted > 0 && s.scale < 0.1:
-				return nil
-			}
-			return expect(sum, folded)
-		})
+	folded, history := r.sum, &sums{all: []int64{r.sum}}
+	r.upload = func(ctx context.Context, table, header string, rows []byte) error {
+		return history.put(r.sum, func() error { return d.put(ctx, table, header, rows) })
 	}
-	first := scan("Hitherto, fresh, first time", 0)
 	contenders := []*contender{
-		repeating("DuckDB on its own Parquet file", 1, func() error {
+		history.contender("Hitherto, stale", false, func(sum *int64) error {
+			_, err := h.queryRow(ctx, client.Query{SQL: scanQuery, MaxStaleness: time.Hour}, sum)
+			return err
+		}),
+		history.contender("Hitherto, fresh", true, func(sum *int64) error { return h.scan(ctx, scanQuery, sum) }),
+		repeating("DuckDB on its own Parquet file, with no upserts", 1, func() error {
 			var sum int64
 			err := duck.QueryRowContext(ctx, scanQuery).Scan(&sum)
 			return errors.Join(err, expect(sum, folded))
 		}),
-		scan("Hitherto, stale", time.Hour),
-		scan("Hitherto, fresh", 0),
 	}
-	if r.peer != nil {
-		contenders = append(contenders, repeating("ClickHouse, FINAL", 1, func() error {
-			sum, err := r.peer.ask(scanQuery + " FINAL")
-			return errors.Join(err, expect(sum, fmt.Sprint(r.sum)))
+	if d.peer != nil {
+		contenders = append(contenders, history.contender("ClickHouse, FINAL", true, func(sum *int64) error {
+			answer, err := d.peer.ask(scanQuery + " FINAL")
+			if err == nil {
+				*sum, err = strconv.ParseInt(answer, 10, 64)
+			}
+			return err
 		}))
 	}
-	if err := errors.Join(race(1, first), race(3*s.runs, contenders...)); err != nil {
+	if err := h.Resume(ctx); err != nil {
 		return err
 	}
-	return printTable(fmt.Sprintf("A sum over %d rows, with 1%% of the keys changed in %d files",
-		len(r.values), updateFiles), append(contenders, first)...)
+	// Timing starts once as many upserts as 1% of the keys have come, and spans several rounds of compaction.
+	warmUp := time.Duration(len(r.values)) * time.Second / 100 / upsertsPerSecond
+	if err := d.whileUploading(r.upserter(ctx), func() (err error) {
+		time.Sleep(warmUp)
+		for began := time.Now(); err == nil && time.Since(began) < 3*warmUp; {
+			err = race(d.runs, contenders...)
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	return printTable(fmt.Sprintf("A sum over %d keyed rows, under %d upserts a second, %d times",
+		len(r.values), upsertsPerSecond, len(contenders[0].times)), contenders...)
 }
 
 // openDuckDB returns a DuckDB in this process, in which readings is a file that it has made of the server's authority.

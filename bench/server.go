@@ -126,11 +126,16 @@ func (h *server) upload(ctx context.Context, u client.Upload, table string, body
 	return err
 }
 
-// uploadPatiently obeys each refusal that says when to try again.
+// uploadPatiently is sendPatiently for CSV.
 func (h *server) uploadPatiently(ctx context.Context, table, header string, rows []byte) error {
+	return h.sendPatiently(ctx, table, client.CSV, append([]byte(header+"\n"), rows...))
+}
+
+// sendPatiently obeys each refusal that says when to try again.
+func (h *server) sendPatiently(ctx context.Context, table string, format client.Format, body []byte) error {
 	for {
-		body := io.MultiReader(strings.NewReader(header+"\n"), bytes.NewReader(rows))
-		_, err := h.Upload(ctx, client.Upload{Parts: []client.Part{{Table: table, Format: client.CSV, Body: body}}})
+		part := client.Part{Table: table, Format: format, Body: bytes.NewReader(body)}
+		_, err := h.Upload(ctx, client.Upload{Parts: []client.Part{part}})
 		refusal, ok := errors.AsType[*client.Error](err)
 		if !ok || refusal.RetryAfter == 0 {
 			return err
