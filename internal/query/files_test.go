@@ -21,15 +21,18 @@ func TestFilesKeepEveryValue(t *testing.T) {
 		if(i % 3 = 0, NULL, i % 11 = 1) AS flag, [-9223372036854775808,
 			9223372036854775807, NULL, 0][i % 4 + 1]::BIGINT AS wide,
 		CASE WHEN i = 130000 THEN 'NaN'::DOUBLE WHEN i = 5 THEN '-inf' WHEN i % 2 = 0 THEN '-0' ELSE i / 4 END AS x,
-		to_timestamp(i * 86400 - 2e9) AS seen, if(i % 2 = 0, NULL, to_json([i % 3])) AS doc FROM range(140000) t(i))`
+		to_timestamp(i * 86400 - 2e9) AS seen, if(i % 2 = 0, NULL, to_json([i % 3])) AS doc,
+		(50 + 20 * sin(i / 50) + hash(i) % 3)::BIGINT AS gauge, gauge::DOUBLE AS whole, 1 + hash(i) / 1e19 AS noise
+		FROM range(140000) t(i))`
 	h := open(t, db.Options{},
 		`CREATE TABLE t (k BIGINT PRIMARY KEY, absent TEXT, empty TEXT, few TEXT,
 			many TEXT, outgrown TEXT, late TEXT, huge TEXT,
-		flag BOOLEAN, wide BIGINT, x DOUBLE, seen TIMESTAMPTZ, doc JSON)`, "INSERT INTO t FROM "+made)
+		flag BOOLEAN, wide BIGINT, x DOUBLE, seen TIMESTAMPTZ, doc JSON, gauge BIGINT, whole DOUBLE, noise DOUBLE)`,
+		"INSERT INTO t FROM "+made)
 	filters := []string{
 		"true", "absent IS NULL AND empty = ''", "few >= 'v4'", "many > 'fff'", "outgrown = 'r69999'", "late IS NULL",
 		"late < 'é3'", "huge > 'y'",
-		"flag", "wide < 0", "x > 1e300", "x < 0", "x = 0", "seen < '1910-01-01'",
+		"flag", "wide < 0", "x > 1e300", "x < 0", "x = 0", "seen < '1910-01-01'", "whole = 31",
 	}
 	const digest = "SELECT count(*), bit_xor(hash(COLUMNS(*)::TEXT, k)) FROM %s WHERE %s"
 	var want []string

@@ -14,7 +14,8 @@ import (
 type columnWriter struct {
 	*pageEncoder
 	optional bool
-	codec    format.CompressionCodec
+	// compressor is that of texts, and of dictionaries.
+	compressor compressor
 	// waiting has the values of the next page.
 	waiting schema.Vector
 
@@ -24,16 +25,14 @@ type columnWriter struct {
 	pages      []format.PageLocation
 	bounds     bounds
 	dictionary dictionary
+	// best and plain are as from choose.
+	best, plain method
 }
 
 func newColumnWriter(t schema.Type, optional, compress bool, encoder *pageEncoder) columnWriter {
 	c := columnWriter{pageEncoder: encoder, optional: optional, waiting: schema.Vector{Type: t}}
-	switch {
-	case !compress:
-	case t.HasBytes():
-		c.codec = format.Zstd
-	default:
-		c.codec = format.Snappy
+	if compress {
+		c.compressor = repeating
 	}
 	return c
 }
@@ -60,15 +59,19 @@ func (c *columnWriter) endPage() {
 		NumValues: int32(rows), NumRows: int32(rows), NumNulls: int32(rows - v.Len()),
 		DefinitionLevelsByteLength: int32(len(levels)),
 	}
-	var values []byte
-	if v.Type.HasBytes() && c.dictionary.add(v) {
-		page.Encoding, values = c.encodeNumbers(c.dictionary.numbers)
-	} else {
-		c.bounds.include(v)
-		page.Encoding, values = c.encode(v)
+	if v.Len() > 0 && c.chunk.NumValues == c.chunk.Statistics.NullCount { // these are its first values
+		c.best, c.plain = c.choose(v, rows)
 	}
+	m := c.best
+	if v.Len() == 0 {
+		m = method{encoding: format.Plain}
+	} else if m.encoding != format.RLEDictionary || !c.dictionary.add(v) {
+		m = c.plain
+		c.bounds.include(v)
+	}
+	page.Encoding = m.encoding
 	start := len(c.data)
-	c.data = c.appendDataPage(c.data, &c.chunk, page, levels, values, c.codec)
+	c.data = c.appendDataPage(c.data, &c.chunk, page, levels, c.encode(v, &c.dictionary, m), m.compressor)
 	c.pages = append(c.pages, format.PageLocation{
 		Offset: int64(start), CompressedPageSize: int32(len(c.data) - start), FirstRowIndex: c.chunk.NumValues,
 	})
@@ -93,12 +96,14 @@ func (c *columnWriter) endChunk(w *Writer) (format.ColumnMetaData, format.Offset
 	if entries := &c.dictionary.entries; entries.Len() > 0 {
 		c.bounds.include(entries)
 		c.uses(format.Plain)
-		w.put(c.dictionaryPage(&c.chunk, entries, c.codec))
+		w.put(c.dictionaryPage(&c.chunk, entries, c.compressor))
 		c.chunk.DictionaryPageOffset = start
 	}
 	c.uses(format.RLE)
 	chunk, pages := c.chunk, c.pages
-	chunk.Codec, chunk.DataPageOffset = c.codec, w.offset()
+	if chunk.DataPageOffset = w.offset(); c.compressor != uncompressed {
+		chunk.Codec = format.Zstd
+	}
 	for i := range pages {
 		pages[i].Offset += chunk.DataPageOffset
 	}

@@ -19,7 +19,7 @@ import (
 const (
 	extension  = ".parquet"
 	versionKey = "hitherto.version"
-	version    = "1"
+	version    = "2"
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)

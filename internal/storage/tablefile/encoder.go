@@ -4,10 +4,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"math/bits"
+	"slices"
 
-	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/huff0"
+	"github.com/parquet-go/bitpack/unsafecast"
 	"github.com/parquet-go/parquet-go"
-	"github.com/parquet-go/parquet-go/compress/zstd"
 	"github.com/parquet-go/parquet-go/encoding/rle"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
@@ -15,16 +17,15 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-var (
-	textCodec     = zstd.Codec{Level: zstd.SpeedFastest}
-	levelEncoding = rle.Encoding{BitWidth: 1}
-)
+var levelEncoding = rle.Encoding{BitWidth: 1}
 
 // pageEncoder has the memory that a file's columns share. What it returns is valid until its next page.
 // It keeps any error.
 type pageEncoder struct {
 	present, levels, values, compressed []byte
 	offsets                             []uint32
+	differences                         []int64
+	huffman                             huff0.Scratch
 	err                                 error
 }
 
@@ -60,14 +61,28 @@ func (e *pageEncoder) takeNulls(v *schema.Vector, optional bool) []byte {
 	return e.levels
 }
 
-// encode takes a vector with no NULLs.
-func (e *pageEncoder) encode(v *schema.Vector) (format.Encoding, []byte) {
+// encode takes a vector with no NULLs, which is the last that the dictionary has numbered if the method uses that.
+func (e *pageEncoder) encode(v *schema.Vector, d *dictionary, m method) []byte {
 	switch e.values = e.values[:0]; {
-	case v.Len() == 0:
-	case v.Type.HasBytes():
+	case m.encoding == format.RLEDictionary:
+		numbers := rle.Encoding{BitWidth: max(1, bits.Len(uint(d.entries.Len()-1)))}
+		if m.aligned {
+			numbers.BitWidth = (numbers.BitWidth + 7) &^ 7
+		}
+		e.values = slices.Insert(e.check(numbers.EncodeInt32(e.values, d.numbers)), 0, byte(numbers.BitWidth))
+	case m.encoding == format.DeltaBinaryPacked && m.aligned:
+		e.values = e.appendAligned(e.values, v.Words)
+	case m.encoding == format.DeltaBinaryPacked:
+		e.values = e.check(parquet.DeltaBinaryPacked.EncodeInt64(e.values, v.Words))
+	case m.encoding == format.ByteStreamSplit:
+		e.values = e.check(parquet.ByteStreamSplit.EncodeDouble(e.values, unsafecast.Slice[float64](v.Words)))
+	case m.encoding == format.DeltaLengthByteArray:
 		e.offsets = append(append(e.offsets[:0], 0), v.Ends...)
 		e.values = e.check(parquet.DeltaLengthByteArray.EncodeByteArray(e.values, v.Data, e.offsets))
-		return format.DeltaLengthByteArray, e.values
+	case v.Type.HasBytes():
+		for i := range v.Ends {
+			e.values = append(binary.LittleEndian.AppendUint32(e.values, uint32(len(v.Bytes(i)))), v.Bytes(i)...)
+		}
 	case v.Type == schema.Boolean:
 		e.values = append(e.values, make([]byte, (len(v.Words)+7)/8)...)
 		for i, word := range v.Words {
@@ -75,41 +90,18 @@ func (e *pageEncoder) encode(v *schema.Vector) (format.Encoding, []byte) {
 				e.values[i/8] |= 1 << (i % 8)
 			}
 		}
-	case v.Type == schema.Double:
-		for _, word := range v.Words {
-			e.values = binary.LittleEndian.AppendUint64(e.values, uint64(word))
-		}
 	default:
-		e.values = e.check(parquet.DeltaBinaryPacked.EncodeInt64(e.values, v.Words))
-		return format.DeltaBinaryPacked, e.values
+		e.values = append(e.values, unsafecast.Slice[byte](v.Words)...)
 	}
-	return format.Plain, e.values
+	return e.values
 }
 
-func (e *pageEncoder) encodeNumbers(numbers []int32) (format.Encoding, []byte) {
-	e.values = e.check(parquet.RLEDictionary.EncodeInt32(e.values, numbers))
-	return format.RLEDictionary, e.values
-}
-
-func (e *pageEncoder) compress(data []byte, codec format.CompressionCodec) []byte {
-	if codec == format.Uncompressed {
-		return data
-	}
-	if codec == format.Snappy {
-		e.compressed = s2.EncodeSnappy(e.compressed[:cap(e.compressed)], data)
-	} else {
-		e.compressed = e.check(textCodec.Encode(e.compressed[:0], data))
-	}
-	return e.compressed
-}
-
-// appendDataPage leaves the values as they are unless compression saves an eighth. Then lookups can read them in place.
+// appendDataPage leaves the values as they are unless compression saves a tenth. Then lookups can read them in place.
 func (e *pageEncoder) appendDataPage(
-	dst []byte, chunk *format.ColumnMetaData, page format.DataPageHeaderV2, levels, values []byte,
-	codec format.CompressionCodec,
+	dst []byte, chunk *format.ColumnMetaData, page format.DataPageHeaderV2, levels, values []byte, c compressor,
 ) []byte {
-	stored := e.compress(values, codec)
-	if page.IsCompressed.Set(len(stored) < len(values)*7/8); !page.IsCompressed.V {
+	stored := e.compress(values, c)
+	if page.IsCompressed.Set(float64(len(stored)) < float64(len(values))*worthwhile); !page.IsCompressed.V {
 		stored = values
 	}
 	header := format.PageHeader{
@@ -119,19 +111,13 @@ func (e *pageEncoder) appendDataPage(
 	return e.appendPage(dst, chunk, &header, levels, stored)
 }
 
-func (e *pageEncoder) dictionaryPage(
-	chunk *format.ColumnMetaData, entries *schema.Vector, codec format.CompressionCodec,
-) []byte {
-	e.values = e.values[:0]
-	for i := range entries.Ends {
-		e.values = append(binary.LittleEndian.AppendUint32(e.values, uint32(len(entries.Bytes(i)))),
-			entries.Bytes(i)...)
-	}
-	header := format.PageHeader{Type: format.DictionaryPage, UncompressedPageSize: int32(len(e.values))}
+func (e *pageEncoder) dictionaryPage(chunk *format.ColumnMetaData, entries *schema.Vector, c compressor) []byte {
+	values := e.encode(entries, nil, method{encoding: format.Plain})
+	header := format.PageHeader{Type: format.DictionaryPage, UncompressedPageSize: int32(len(values))}
 	header.DictionaryPageHeader.Set(format.DictionaryPageHeader{
 		NumValues: int32(entries.Len()), Encoding: format.Plain,
 	})
-	return e.appendPage(nil, chunk, &header, nil, e.compress(e.values, codec))
+	return e.appendPage(nil, chunk, &header, nil, e.compress(values, c))
 }
 
 func (e *pageEncoder) appendPage(

@@ -64,6 +64,12 @@ func write(t testing.TB, rows int) sample {
 	for i := range rows {
 		s.rows.Append(row(i), i%100 == 99)
 	}
+	s.store(t)
+	return s
+}
+
+func (s *sample) store(t testing.TB) {
+	rows := s.rows.Len()
 	s.rows.Seqs().Reset()
 	s.rows.Seqs().AppendRepeated(schema.IntValue(7), rows)
 	w, err := s.Create(s.table)
@@ -71,7 +77,6 @@ func write(t testing.TB, rows int) sample {
 	must(t, w.Write(s.rows))
 	s.file, err = w.Finish()
 	must(t, err)
-	return s
 }
 
 func openDir(t testing.TB, path string) *Dir {

@@ -41,6 +41,21 @@ type openFile struct {
 	text      slot[textIndex]
 }
 
+func newOpenFile(file disk.File, f File) (*openFile, error) {
+	pf, err := openParquet(file, f)
+	if err != nil {
+		return nil, err
+	}
+	opened := &openFile{
+		file: file, parquet: pf, rows: f.Rows, columns: f.Columns, groupStarts: []int64{0},
+		extents: make([]extentIndex, len(pf.RowGroups())), pages: make([]slot[pageTable], f.Columns+2),
+	}
+	for i, group := range pf.RowGroups() {
+		opened.groupStarts = append(opened.groupStarts, opened.groupStarts[i]+group.NumRows())
+	}
+	return opened, nil
+}
+
 // extentIndex is that of one row group. misses counts the searches that have found it empty.
 type extentIndex struct {
 	keys   slot[keys]
@@ -74,17 +89,10 @@ func (d *Dir) openForSearch(f *File) (*openFile, error) {
 	} else if len(d.finder.open) == maxOpen {
 		return nil, errors.Join(errTooManyOpen, file.Close())
 	}
-	opened = &openFile{
-		file: file, cache: &d.finder.cache, rows: f.Rows, columns: f.Columns, groupStarts: []int64{0},
-		pages: make([]slot[pageTable], f.Columns+2),
+	if opened, err = newOpenFile(file, *f); err != nil {
+		return nil, errors.Join(err, file.Close())
 	}
-	if opened.parquet, err = openParquet(opened.file, *f); err != nil {
-		return nil, errors.Join(err, opened.file.Close())
-	}
-	for i, group := range opened.parquet.RowGroups() {
-		opened.groupStarts = append(opened.groupStarts, opened.groupStarts[i]+group.NumRows())
-	}
-	if opened.extents = make([]extentIndex, len(opened.groupStarts)-1); d.finder.open == nil {
+	if opened.cache = &d.finder.cache; d.finder.open == nil {
 		d.finder.open = map[string]*openFile{}
 	}
 	d.finder.open[f.Name] = opened

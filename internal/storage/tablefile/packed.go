@@ -3,107 +3,122 @@ package tablefile
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"hash/crc32"
 	"io"
+	"math/bits"
+	"slices"
 
+	"github.com/parquet-go/bitpack"
 	"github.com/parquet-go/parquet-go"
-	"github.com/parquet-go/parquet-go/encoding/thrift"
-	"github.com/parquet-go/parquet-go/format"
 )
 
-// Integers are stored as differences, in blocks of blockRows that each have miniblocks of one bit width.
+// Integers are stored as differences, in blocks that each have miniblocks of one bit width.
 const (
-	blockRows  = 128
-	miniblocks = 4
+	blockRows = 128
+	// alignedRows is the size of an aligned block, and of its one miniblock. Headers would spoil the code of its bytes.
+	alignedRows = 512
 )
+
+type blocking struct{ rows, miniblocks int }
+
+func (b blocking) appendHeader(dst []byte, rows int, first int64) []byte {
+	for _, n := range []int{b.rows, b.miniblocks, rows} {
+		dst = binary.AppendUvarint(dst, uint64(n))
+	}
+	return binary.AppendVarint(dst, first)
+}
+
+// appendAligned takes the same amount from every difference, so that equal ones are equal bytes in all the page.
+func (e *pageEncoder) appendAligned(dst []byte, words []int64) []byte {
+	dst = blocking{alignedRows, 1}.appendHeader(dst, len(words), words[0])
+	if len(words) == 1 {
+		return dst
+	}
+	e.differences = slices.Grow(e.differences[:0], len(words)+alignedRows)[:len(words)-1]
+	least := words[1] - words[0]
+	for i := range e.differences {
+		e.differences[i] = words[i+1] - words[i]
+		least = min(least, e.differences[i])
+	}
+	for from := 0; from < len(e.differences); from += alignedRows {
+		block, rows := e.differences[from:from+alignedRows], min(alignedRows, len(e.differences)-from)
+		var all int64
+		for i := range block[:rows] {
+			block[i] -= least
+			all |= block[i]
+		}
+		clear(block[rows:])
+		width := (bits.Len64(uint64(all)) + 7) &^ 7
+		dst = append(binary.AppendVarint(dst, least), byte(width))
+		size := width * alignedRows / 8
+		dst = slices.Grow(dst, size+64)
+		bitpack.Pack(dst[len(dst):cap(dst)], block, uint(width))
+		dst = dst[:len(dst)+size]
+	}
+	return dst
+}
+
+func decodePacked(dst []int64, data []byte) ([]int64, error) {
+	clear(dst[:cap(dst)]) // the library leaves alone what has no bits
+	return parquet.DeltaBinaryPacked.DecodeInt64(dst, data)
+}
 
 // packedPage is an index of the blocks of a page of integers, with which a few can be read without the rest.
 // Pages are large for the sake of scans, and to decode a whole one would take longer than all else in a lookup.
 type packedPage struct {
-	rows int
+	blocking
 	// before has the value that each block's differences start from, and starts has where each is, and the last ends.
 	before []int64
 	starts []uint32
 	// The blocks are at offset in the file, unless compression changed them. Then they are data.
 	offset int64
 	data   []byte
-	// sums has the checksum of each block, since it may be read long after the file was verified.
+	// sums has the checksum of each block in the file, since it may be read long after that was verified.
 	sums []uint32
 }
 
-// indexPacked returns nil for a page of another kind, or with NULLs.
-func indexPacked(raw []byte, offset int64, codec format.CompressionCodec) (*packedPage, error) {
-	var header format.PageHeader
-	err := thrift.NewDecoder(new(thrift.CompactProtocol).NewReader(bytes.NewReader(raw))).Decode(&header)
-	if err != nil {
+// indexPacked takes a page with no NULLs.
+func indexPacked(page encodedPage, s *scratch) (_ *packedPage, err error) {
+	if s.words, err = decodePacked(s.words, page.values); err != nil {
 		return nil, err
-	}
-	page := header.DataPageHeaderV2.V
-	if header.Type != format.DataPageV2 || page.Encoding != format.DeltaBinaryPacked || page.NumNulls > 0 {
-		return nil, nil
-	}
-	size := int(header.CompressedPageSize - page.DefinitionLevelsByteLength - page.RepetitionLevelsByteLength)
-	start := len(raw) - int(header.CompressedPageSize)
-	if size < 0 || start < 0 || start+size > len(raw) || int32(crc32.ChecksumIEEE(raw[start:])) != header.CRC {
+	} else if len(s.words) != page.rows {
 		return nil, errMalformed
 	}
-	data, err := raw[len(raw)-size:], error(nil)
-	if !page.IsCompressed.Valid || page.IsCompressed.V {
-		data, err = parquet.LookupCompressionCodec(codec).Decode(nil, data)
+	rows, n := binary.Uvarint(page.values)
+	p := &packedPage{blocking: blocking{int(rows), int(page.values[n])}, offset: page.offset}
+	at, blocks := len(p.appendHeader(nil, page.rows, s.words[0])), 1+page.rows/p.rows
+	p.before, p.starts = make([]int64, 0, blocks), make([]uint32, 0, blocks+1)
+	for first := 0; first < page.rows; first += p.rows {
+		p.before, p.starts = append(p.before, s.words[first]), append(p.starts, uint32(at))
+		block := page.values[at:][:p.blockSize(page.values[at:])]
+		if at += len(block); p.offset != 0 {
+			p.sums = append(p.sums, crc32.Checksum(block, castagnoli))
+		}
 	}
-	var values []int64
-	if err == nil {
-		values, err = parquet.DeltaBinaryPacked.DecodeInt64(nil, data)
-	}
-	if err != nil || len(values) == 0 || !bytes.HasPrefix(data, appendPackedHeader(nil, len(values), values[0])) {
-		return nil, err
-	}
-	p := &packedPage{rows: len(values), offset: offset + int64(len(raw)-len(data))}
-	at := len(appendPackedHeader(nil, len(values), values[0]))
-	for first := 0; first < len(values); first += blockRows {
-		p.before, p.starts = append(p.before, values[first]), append(p.starts, uint32(at))
-		block := data[at:][:blockSize(data[at:])]
-		p.sums, at = append(p.sums, crc32.Checksum(block, castagnoli)), at+len(block)
-	}
-	if p.starts = append(p.starts, uint32(at)); !bytes.HasSuffix(raw, data) {
-		p.data = bytes.Clone(data)
+	if p.starts = append(p.starts, uint32(at)); p.offset == 0 {
+		p.data = bytes.Clone(page.values)
 	}
 	return p, nil
 }
 
-var errMalformed = errors.New("a page is malformed")
-
-func appendPackedHeader(dst []byte, rows int, first int64) []byte {
-	return binary.AppendVarint(binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(dst, blockRows),
-		miniblocks), uint64(rows)), first)
-}
-
-// blockSize measures the block that b starts with. The last of a page may be cut short, or missing.
-func blockSize(b []byte) int {
-	_, size := binary.Varint(b)
-	widths := b[max(0, size):]
-	for _, width := range widths[:min(miniblocks, len(widths))] {
-		size += 1 + int(width)*blockRows/miniblocks/8
+// blockSize measures the block that data starts with. The last of a page may be cut short, or missing.
+func (b blocking) blockSize(data []byte) int {
+	_, size := binary.Varint(data)
+	widths := data[max(0, size):]
+	for _, width := range widths[:min(b.miniblocks, len(widths))] {
+		size += 1 + int(width)*b.rows/b.miniblocks/8
 	}
-	return min(max(0, size), len(b))
+	return min(max(0, size), len(data))
 }
 
 func (p *packedPage) size() int { return 8*len(p.before) + 8*len(p.starts) + len(p.data) }
 
-// scratch is memory that one reader uses again and again.
-type scratch struct {
-	bytes []byte
-	words []int64
-	rows  []int32
-}
-
 // read returns the values from one place up to another, in the scratch memory.
 func (p *packedPage) read(file io.ReaderAt, from, to int, s *scratch) (_ []int64, err error) {
 	// The blocks are made into a page of their own, for the library to decode.
-	first, last := from/blockRows, (to-1)/blockRows
-	start, end := p.starts[first], p.starts[last+1]
-	s.bytes = appendPackedHeader(s.bytes[:0], to-first*blockRows, p.before[first])
+	first, last := from/p.rows, (to-1)/p.rows
+	start, end, rows := p.starts[first], p.starts[last+1], to-first*p.rows
+	s.bytes = p.appendHeader(s.bytes[:0], rows, p.before[first])
 	if head := len(s.bytes); p.data != nil {
 		s.bytes = append(s.bytes, p.data[start:end]...)
 	} else {
@@ -115,13 +130,13 @@ func (p *packedPage) read(file io.ReaderAt, from, to int, s *scratch) (_ []int64
 			}
 		}
 	}
-	if err == nil {
-		// The library leaves alone what has no bits.
-		clear(s.words)
-		s.words, err = parquet.DeltaBinaryPacked.DecodeInt64(s.words, s.bytes)
-	}
 	if err != nil {
 		return nil, err
 	}
-	return s.words[from-first*blockRows:], nil
+	s.words = slices.Grow(s.words[:0], rows)
+	words, err := decodePacked(s.words[:0:rows], s.bytes)
+	if err != nil {
+		return nil, err
+	}
+	return words[from-first*p.rows:], nil
 }
