@@ -89,17 +89,11 @@ func (c *Client) send(
 	if contentType != "" {
 		request.Header.Set("Content-Type", contentType)
 	}
-	if c.Token != "" {
-		request.Header.Set("Authorization", "Bearer "+c.Token)
-	}
-	response, err := cmp.Or(c.HTTP, http.DefaultClient).Do(request)
-	if err != nil {
-		return nil, err
-	}
-	if response.StatusCode != http.StatusOK {
-		return nil, readError(response)
-	}
-	return response.Body, nil
+	return c.caller().Do(request)
+}
+
+func (c *Client) caller() wire.Caller {
+	return wire.Caller{HTTP: c.HTTP, Token: c.Token, Refusal: readError}
 }
 
 func readError(response *http.Response) error {

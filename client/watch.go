@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/coherency"
-	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 )
 
 // Watch is a query to be kept up to date. Only SQL is required: every change is then sent at once.
@@ -87,7 +86,7 @@ type Watcher struct {
 func (c *Client) Watch(ctx context.Context, watch Watch) (*Watcher, error) {
 	w := &Watcher{done: make(chan struct{}), ready: make(chan struct{}, 1)}
 	w.ctx, w.stop = context.WithCancelCause(ctx)
-	caller := wire.Caller{HTTP: c.HTTP, Token: c.Token, Refusal: readError}
+	caller := c.caller()
 	s := &watchStream{client: c, caller: caller, watch: watch, out: w, avoided: map[coherency.NodeID]avoidance{}}
 	events, err := s.connect(w.ctx)
 	if err != nil {

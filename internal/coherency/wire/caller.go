@@ -70,6 +70,11 @@ func (c Caller) Open(
 		r.Header = header
 	}
 	r.Header.Set("Content-Type", "application/json")
+	return c.Do(r)
+}
+
+// Do sends a request with the token, and returns the body of a 200 response.
+func (c Caller) Do(r *http.Request) (io.ReadCloser, error) {
 	if c.Token != "" {
 		r.Header.Set("Authorization", "Bearer "+c.Token)
 	}
