@@ -49,16 +49,7 @@ func (r *foundRows) Time(column int) (time.Time, int)         { return r.at(colu
 func (r *foundRows) AppendJSON(dst []byte, column int) []byte { return r.at(column).AppendJSON(dst) }
 func (r *foundRows) Close()                                   {}
 
-func (r *foundRows) Bytes(column int) []byte {
-	switch v := r.vector(column); {
-	case v.IsNull(r.row):
-		return nil
-	case v.Data == nil:
-		return []byte{}
-	default:
-		return v.Bytes(r.row)
-	}
-}
+func (r *foundRows) Bytes(column int) []byte { return r.vector(column).BytesOrNil(r.row) }
 
 func (r *foundRows) Value(column int, _ schema.Type) schema.Value {
 	v := r.at(column)

@@ -37,6 +37,17 @@ func (v *Vector) start(i int) uint32 {
 // Bytes returns value i of a type with bytes, without copying it.
 func (v *Vector) Bytes(i int) []byte { return v.Data[v.start(i):v.Ends[i]] }
 
+// BytesOrNil is Bytes for a value that may be NULL. Only that gives nil.
+func (v *Vector) BytesOrNil(i int) []byte {
+	switch {
+	case v.IsNull(i):
+		return nil
+	case v.Data == nil:
+		return []byte{}
+	}
+	return v.Bytes(i)
+}
+
 // At returns value i. Its bytes are the vector's own.
 func (v *Vector) At(i int) Value {
 	switch {

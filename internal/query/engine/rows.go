@@ -122,16 +122,7 @@ func (r *Rows) Err() error { return r.err }
 func (r *Rows) IsNull(column int) bool { return r.page[column].IsNull(r.row) }
 
 // Bytes returns a TEXT cell of the current row, or nil for NULL. It is valid until the next call of Next.
-func (r *Rows) Bytes(column int) []byte {
-	switch v := &r.page[column]; {
-	case v.IsNull(r.row):
-		return nil
-	case v.Data == nil:
-		return []byte{}
-	default:
-		return v.Bytes(r.row)
-	}
-}
+func (r *Rows) Bytes(column int) []byte { return r.page[column].BytesOrNil(r.row) }
 
 // Int returns a BIGINT cell of the current row, which must not be NULL.
 func (r *Rows) Int(column int) int64 { return r.page[column].Words[r.row] }
