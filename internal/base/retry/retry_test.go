@@ -26,6 +26,8 @@ func TestDelaysDoubleAndObeyTheOtherSide(t *testing.T) {
 		waits(4*time.Second, 4*time.Second, 5*time.Second)
 		b.Reset()
 		waits(0, 25*ms, 50*ms)
+		b = Backoff{First: 2 * ms, Limit: time.Second}
+		waits(0, ms, 2*ms)
 
 		stopped := errors.New("stopped")
 		ctx, cancel := context.WithTimeoutCause(t.Context(), time.Second, stopped)

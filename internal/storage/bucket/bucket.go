@@ -15,9 +15,11 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/minio/minio-go/v7"
 
+	"github.com/hitherto-db/hitherto/internal/base/retry"
 	"github.com/hitherto-db/hitherto/internal/base/watchdog"
 )
 
@@ -53,7 +55,7 @@ func (b *Bucket) Put(ctx context.Context, name string, content io.ReaderAt, size
 			minio.ChecksumCRC32C.Key(): base64.StdEncoding.EncodeToString(sum.Sum(nil)),
 		},
 	}
-	return b.failed("put", name, retry(ctx, func() error {
+	return b.failed("put", name, persist(ctx, func() error {
 		body := &loan{reader: io.NewSectionReader(content, 0, size)}
 		defer body.end()
 		_, err := b.s3.PutObject(ctx, b.name, b.prefix+name, body, size, "", "", options)
@@ -64,7 +66,7 @@ func (b *Bucket) Put(ctx context.Context, name string, content io.ReaderAt, size
 // Get returns an object's content. The error is [fs.ErrNotExist] only if S3 says that the bucket has no such key.
 func (b *Bucket) Get(ctx context.Context, name string) (io.ReadCloser, error) {
 	var content io.ReadCloser
-	err := retry(ctx, func() (err error) {
+	err := persist(ctx, func() (err error) {
 		content, _, _, err = b.s3.GetObject(ctx, b.name, b.prefix+name, minio.GetObjectOptions{})
 		return err
 	})
@@ -85,7 +87,7 @@ func (b *Bucket) List(ctx context.Context, prefix string) iter.Seq2[string, erro
 	return func(yield func(string, error) bool) {
 		for after := ""; ; {
 			var keys []string
-			err := retry(ctx, func() (err error) {
+			err := persist(ctx, func() (err error) {
 				keys, err = b.page(ctx, b.prefix+prefix, after)
 				return err
 			})
@@ -131,7 +133,7 @@ func (b *Bucket) Remove(ctx context.Context, names ...string) error {
 		}
 	}
 	var culprit string
-	err := retry(ctx, func() error {
+	err := persist(ctx, func() error {
 		results, err := b.s3.RemoveObjectsWithIter(ctx, b.name, objects, minio.RemoveObjectsOptions{})
 		if err != nil {
 			return err
@@ -154,20 +156,22 @@ func (b *Bucket) failed(verb, name string, err error) error {
 	return fmt.Errorf("%s %s: %w", verb, b.URL(name), err)
 }
 
-// retry replaces the library's retries, which would wait out a stall again, and rewind a body that is still being sent.
-// The library still pauses after a failure that may pass.
-func retry(ctx context.Context, attempt func() error) error {
+// persist replaces the library's retries, which would wait out a stall again, and rewind a body that is being sent.
+func persist(ctx context.Context, attempt func() error) error {
+	backoff := retry.Backoff{Limit: time.Second}
 	for n := 1; ; n++ {
 		err := attempt()
-		if err == nil || n == attempts || ctx.Err() != nil || errors.Is(err, watchdog.ErrSilent) {
-			return err
-		}
-		refusal := minio.ToErrorResponse(err)
-		busy := refusal.StatusCode == http.StatusTooManyRequests || refusal.Code == "RequestTimeout"
-		if refusal.StatusCode/100 == 4 && !busy || refusal.StatusCode/100 == 3 {
+		if err == nil || n == attempts || !mayPass(err) || backoff.Wait(ctx, 0) != nil {
 			return err
 		}
 	}
+}
+
+func mayPass(err error) bool {
+	refusal := minio.ToErrorResponse(err)
+	busy := refusal.StatusCode == http.StatusTooManyRequests || refusal.Code == "RequestTimeout"
+	final := refusal.StatusCode/100 == 4 && !busy || refusal.StatusCode/100 == 3
+	return !final && !errors.Is(err, watchdog.ErrSilent)
 }
 
 // loan lends a reader to net/http, which may go on reading after a request has failed.

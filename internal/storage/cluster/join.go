@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"path/filepath"
 	"strings"
 	"time"
@@ -16,13 +17,23 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/bucket"
 	"github.com/hitherto-db/hitherto/internal/storage/cluster/catalog"
 	"github.com/hitherto-db/hitherto/internal/storage/datadir"
+	"github.com/hitherto-db/hitherto/internal/storage/filecache"
 )
 
 // markObject says whose a store is. Two catalogs on one would each remove the other's files as orphans.
 const markObject = "CLUSTER"
 
+// objectStore keeps whole objects by their names. Its methods promise what those of a [bucket.Bucket] do.
+type objectStore interface {
+	filecache.Bucket
+	List(ctx context.Context, prefix string) iter.Seq2[string, error]
+	Remove(ctx context.Context, names ...string) error
+	URL(name string) string
+	Close()
+}
+
 // connect opens a cluster's two parts, and checks that they belong together.
-func (b Backend) connect(ctx context.Context) (*catalog.Catalog, *bucket.Bucket, error) {
+func (b Backend) connect(ctx context.Context) (*catalog.Catalog, objectStore, error) {
 	files, err := bucket.Open(ctx, b.Store)
 	if err != nil {
 		return nil, nil, err
@@ -38,7 +49,7 @@ func (b Backend) connect(ctx context.Context) (*catalog.Catalog, *bucket.Bucket,
 	return nil, nil, err
 }
 
-func checkMark(ctx context.Context, c *catalog.Catalog, files *bucket.Bucket) error {
+func checkMark(ctx context.Context, c *catalog.Catalog, files objectStore) error {
 	name, hasStore, err := c.Identity(ctx)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/retry"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/cluster/catalog"
@@ -139,6 +140,7 @@ func (l *log) checkObjects(requests []*storage.Request) (id catalog.MemberID, ol
 }
 
 func (l *log) commitUntilFirst(id catalog.MemberID, oldest int64, requests []*storage.Request) error {
+	backoff := retry.Backoff{First: time.Millisecond, Limit: followPause}
 	for try, deadline := 1, time.Now().Add(commitTime); time.Now().Before(deadline); try++ {
 		began, head := time.Now(), l.replica.State().Head.Seq
 		err := l.tryCommit(id, oldest, requests)
@@ -156,7 +158,7 @@ func (l *log) commitUntilFirst(id catalog.MemberID, oldest int64, requests []*st
 		case l.heard.Load().Expelled || l.id() != id:
 			return errExpelled
 		case l.replica.State().Head.Seq == head: // it is another's turn
-			time.Sleep(min(time.Duration(try)*time.Millisecond, followPause))
+			_ = backoff.Wait(l.replica.Life, 0) // at the end of the life, following fails
 		}
 	}
 	return errCrowded

@@ -15,7 +15,6 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/base/bell"
 	"github.com/hitherto-db/hitherto/internal/storage"
-	"github.com/hitherto-db/hitherto/internal/storage/bucket"
 	"github.com/hitherto-db/hitherto/internal/storage/cluster/catalog"
 	"github.com/hitherto-db/hitherto/internal/storage/datadir"
 	"github.com/hitherto-db/hitherto/internal/storage/filecache"
@@ -88,7 +87,7 @@ type member struct {
 	replica *storage.Replica
 	self    catalog.Member
 	catalog *catalog.Catalog
-	bucket  *bucket.Bucket
+	bucket  objectStore
 	cache   *filecache.Cache
 	wal     wal.Shared
 

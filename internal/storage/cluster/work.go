@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/bell"
+	"github.com/hitherto-db/hitherto/internal/base/retry"
 	"github.com/hitherto-db/hitherto/internal/sql/statement"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/cluster/catalog"
@@ -67,9 +68,9 @@ func (r *runner) attempt(a *catalog.Attempt) {
 		got.Error = r.self.Name + ": " + err.Error()
 	}
 	text, _ := json.Marshal(got) // it has nothing that JSON cannot hold
-	for {
+	for backoff := (retry.Backoff{Limit: r.beat()}); ; {
 		err := r.catalog.Finish(ctx, a, text)
-		if err == nil || errors.Is(err, storage.ErrGivenUp) || bell.Sleep(ctx, r.beat()) != nil {
+		if err == nil || errors.Is(err, storage.ErrGivenUp) || backoff.Wait(ctx, 0) != nil {
 			return
 		}
 	}
