@@ -17,11 +17,10 @@ func explainCommand() *cobra.Command {
 	var output string
 	var tolerance *client.Tolerance
 	cmd := &cobra.Command{
-		Use:   "explain SQL",
-		Short: "Say what a query would read, and why each source matters to it",
-		Example: "  hitherto explain \"SELECT * FROM routing r JOIN activity a ON a.host = r.neighbor WHERE r.host " +
-			"= 'm1'\"",
-		Args: cobra.ExactArgs(1),
+		Use:     "explain SQL",
+		Short:   "Say what a query would read, and why each source matters to it",
+		Example: `  hitherto explain "FROM routing r JOIN activity a ON a.host = r.neighbor WHERE r.host = 'm1'"`,
+		Args:    cobra.ExactArgs(1),
 		RunE: conn.action(func(ctx context.Context, c *client.Client, args []string) error {
 			q.SQL = args[0]
 			var e client.Explanation

@@ -28,8 +28,8 @@ func goalCommand() *cobra.Command {
 	var goal client.Goal
 	add := &cobra.Command{
 		Use: "add NAME SQL", Short: "Have the pipeline keep a query quick", Args: cobra.ExactArgs(2),
-		Example: "  hitherto goal add idle \"SELECT count(*) FROM activity WHERE state = 'idle'\" --max-staleness " +
-			"5m --target-latency 200ms",
+		Example: `  hitherto goal add idle "SELECT count(*) FROM activity WHERE state = 'idle'" \
+    --max-staleness 5m --target-latency 200ms`,
 		RunE: conn.action(func(ctx context.Context, c *client.Client, args []string) error {
 			goal.Name, goal.SQL = args[0], args[1]
 			return addGoal(ctx, c, goal)

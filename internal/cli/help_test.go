@@ -16,7 +16,7 @@ func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
 	for queue := []*cobra.Command{rootCommand()}; len(queue) > 0; queue = queue[1:] {
 		cmd := queue[0]
 		queue = append(queue, cmd.Commands()...)
-		calls := regexp.MustCompile(`\bhitherto ((?:"[^"]*"|'[^']*'|[^\n#|<>&)"'])+)`).
+		calls := regexp.MustCompile(`\bhitherto ((?:"[^"]*"|'[^']*'|\\\n|[^\n#|<>&)"'])+)`).
 			FindAllStringSubmatch(cmd.Example, -1)
 		if len(calls) == 0 {
 			t.Errorf("%s has no example", cmd.CommandPath())

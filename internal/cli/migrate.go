@@ -17,8 +17,8 @@ func migrateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate --data DIR --catalog URL --store URL",
 		Short: "Copy a data directory into a new cluster",
-		Example: "  hitherto migrate --data /var/lib/hitherto --catalog postgres://hitherto@db/hitherto --store " +
-			"s3://fleet/hitherto",
+		Example: `  hitherto migrate --data /var/lib/hitherto \
+    --catalog postgres://hitherto@db/hitherto --store s3://fleet/hitherto`,
 		Args: cobra.NoArgs,
 		RunE: interruptibleAction(func(ctx context.Context, _ []string) error {
 			if _, err := os.Stat(dir); err != nil { // or an empty one would be made

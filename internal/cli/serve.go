@@ -35,8 +35,8 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve --data DIR",
 		Short: "Run the server",
-		Example: "  hitherto serve --data /var/lib/hitherto\n  hitherto serve --data d --pg 127.0.0.1:7432   # then: " +
-			"psql -h 127.0.0.1 -p 7432",
+		Example: "  hitherto serve --data /var/lib/hitherto\n" +
+			"  hitherto serve --data d --pg 127.0.0.1:7432   # then: psql -h 127.0.0.1 -p 7432",
 		Args: cobra.NoArgs,
 		RunE: interruptibleAction(func(ctx context.Context, _ []string) (err error) {
 			if options.Backend, err = joining.apply(&options.Store, "server "+ports.http); err != nil {

@@ -28,9 +28,9 @@ func watchCommand() *cobra.Command {
 		Long: "Keep a query's answer up to date until Ctrl-C. In a terminal it changes in place.\n" +
 			"Otherwise each new answer goes to standard output, and its recency report to standard error.\n" +
 			"While the answer cannot be kept within its bound, the watch says DEGRADED, and goes on trying.",
-		Example: "  hitherto watch 'SELECT sum(h.shares * p.price) FROM holdings h JOIN prices p USING (symbol)' " +
-			"--tolerance 1%\n" +
-			"  hitherto watch --output json \"SELECT source FROM hitherto.sources WHERE state = 'silent'\"",
+		Example: `  hitherto watch --tolerance 1% \
+    'SELECT sum(h.shares * p.price) FROM holdings h JOIN prices p USING (symbol)'
+  hitherto watch --output json "SELECT source FROM hitherto.sources WHERE state = 'silent'"`,
 		Args: cobra.ExactArgs(1),
 		RunE: conn.action(func(ctx context.Context, c *client.Client, args []string) error {
 			watch.SQL = args[0]

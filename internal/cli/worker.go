@@ -20,8 +20,8 @@ func workerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "worker --catalog URL --store URL --data DIR",
 		Short: "Sort, merge and fold for a cluster",
-		Example: "  hitherto worker --catalog postgres://hitherto@db/hitherto --store s3://fleet/hitherto --data " +
-			"/var/cache/hitherto",
+		Example: `  hitherto worker --data /var/cache/hitherto \
+    --catalog postgres://hitherto@db/hitherto --store s3://fleet/hitherto`,
 		Args: cobra.NoArgs,
 		RunE: interruptibleAction(func(ctx context.Context, _ []string) error {
 			joining.workers = cmp.Or(joining.workers, runtime.GOMAXPROCS(0))
