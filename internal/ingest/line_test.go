@@ -47,7 +47,7 @@ func TestTimesFollowTheLineBefore(t *testing.T) {
 
 	var lines []ingest.Piece
 	from := 0
-	for _, to := range append(o.Cuts(whole), len(text)) {
+	for _, to := range append(o.Seams(whole), len(text)) {
 		lines, from = append(lines, whole.Slice(from, to)), to
 	}
 	expect(t, clocks(convert(t, o, tables, lines...)), want)

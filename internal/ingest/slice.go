@@ -2,23 +2,23 @@ package ingest
 
 import "bytes"
 
-// Cuts returns the places at which a piece can be parted without changing its records, in order and all above 0.
+// Seams returns the places at which a piece can be parted without changing its records, in order and all above 0.
 // They count bytes of its decoded text, or in a Whole piece records. There, the last comes after all of them.
-func (o Options) Cuts(p Piece) (cuts []int) {
+func (o Options) Seams(p Piece) (seams []int) {
 	if !p.Whole {
-		return o.Dialect.Cuts(p.Header, p.Decoded())
+		return o.Dialect.Seams(p.Header, p.Decoded())
 	}
 	records := 0
 	for range o.records(p, nil) {
 		records++
 		if records > p.First && (p.End == 0 || records < p.End) {
-			cuts = append(cuts, records)
+			seams = append(seams, records)
 		}
 	}
-	return cuts
+	return seams
 }
 
-// Slice returns what lies between two of Cuts. 0 stands for the piece's start, or its end.
+// Slice returns what lies between two of Seams. 0 stands for the piece's start, or its end.
 func (p Piece) Slice(from, to int) Piece {
 	if p.Whole {
 		// Its text can be read only from the start, and so is kept.

@@ -91,7 +91,7 @@ func (r *Runner) Await(ctx context.Context, e *IncompleteError) error {
 
 // mayPass spares most uploads an analysis: while the same sources matter, the stalest of them has to move.
 func (e *IncompleteError) mayPass(head storage.Cut, now time.Time) bool {
-	return e.probed || !e.roster.Holds(head.Sources) || head.Sources.Rejected() != e.rejects ||
+	return e.probed || !e.roster.IsCurrent(head.Sources) || head.Sources.Rejected() != e.rejects ||
 		!head.Fleet(now).HoldsBack(e.scope, e.Report.Stalest.Source, e.Through) ||
 		slices.ContainsFunc(e.tables, func(t *schema.Table) bool {
 			return !t.IsSystem() && head.Tables.ByID(t.ID) != t

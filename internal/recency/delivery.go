@@ -69,7 +69,7 @@ func ownerOf(stream string) string {
 // Vouch says how far a source has got.
 type Vouch struct {
 	Source string
-	// Through is a promise for all that the upload's open stream feeds, or with no such stream for all tables.
+	// Through is a promise for all that the upload's open stream writes, or with no such stream for all tables.
 	// It is Never if there is none.
 	Through Instant
 	// Tables are those that the upload writes or names.
@@ -87,7 +87,7 @@ type TableVouch struct {
 	Through Instant
 	// Earliest is the time of its earliest row, from which lateness is learned. It is Never if there is none.
 	Earliest Instant
-	// Named is set if the sender has said that it feeds the table.
+	// Named is set if the sender has said that it writes the table.
 	Named bool
 }
 
@@ -224,8 +224,8 @@ func (s *source) meet(v Vouch, now, restored Instant) {
 	for i := range s.tables {
 		t := &s.tables[i]
 		t.lateness = t.lateness.at(now)
-		for k := range t.feeds {
-			f := &t.feeds[k]
+		for k := range t.courses {
+			f := &t.courses[k]
 			f.promised, f.latest = believed(f.promised, now), believed(f.latest, now)
 		}
 	}
@@ -256,7 +256,7 @@ func (e *Edit) vouch(s *source, o *stream, v Vouch, now Instant) {
 		if o == nil && tv.Basis == "" {
 			continue
 		}
-		f := t.addFeed(via, before)
+		f := t.addCourse(via, before)
 		f.inherited = false
 		switch tv.Basis {
 		case "":
@@ -285,7 +285,7 @@ func (e *Edit) vouch(s *source, o *stream, v Vouch, now Instant) {
 		o.promised = max(o.promised, through)
 	default:
 		for i := range s.tables {
-			f := s.tables[i].feed(via)
+			f := s.tables[i].course(via)
 			if f != nil && !slices.Contains(own, s.tables[i].id) {
 				f.promised = max(f.promised, through)
 			}

@@ -123,7 +123,7 @@ func (e *Edit) Retire(names []string, tables ...string) error {
 			}
 			for _, table := range tables {
 				t := s.table(e.next.tableID(table))
-				t.tableFacts, t.feeds = tableFacts{reached: s.highest(t), counts: t.counts}, t.feeds[:0]
+				t.tableFacts, t.courses = tableFacts{reached: s.highest(t), counts: t.counts}, t.courses[:0]
 			}
 		})
 	}
@@ -156,8 +156,8 @@ func (s *source) retire() {
 	for i := range s.tables {
 		if t := &s.tables[i]; t.member {
 			m := s.in(t)
-			t.feeds, promised = t.feeds[:0], min(promised, m.Recency)
-			if f := t.addFeed(noStream, m.Promised); m.Basis() == Assumed {
+			t.courses, promised = t.courses[:0], min(promised, m.Recency)
+			if f := t.addCourse(noStream, m.Promised); m.Basis() == Assumed {
 				f.latest = m.Recency + t.lateness.most()
 			}
 		}
@@ -186,6 +186,6 @@ func (e *Edit) each(id tableID, test func(p *tablePage, i int, member bool) bool
 func (e *Edit) Drop(name string) {
 	remembered := func(p *tablePage, i int, member bool) bool { return member || p.reached.get(i) != noMark }
 	e.each(e.next.tableID(name), remembered, func(t *table) {
-		t.tableFacts, t.feeds = tableFacts{reached: noMark, counts: t.counts}, t.feeds[:0]
+		t.tableFacts, t.courses = tableFacts{reached: noMark, counts: t.counts}, t.courses[:0]
 	})
 }

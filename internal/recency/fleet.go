@@ -156,7 +156,7 @@ func (f Fleet) SourceTables() (count int, at func(int) (SourceTable, bool)) {
 		add(f.tableID(t.Name), t.Name, t)
 	}
 	for id := range tableID(len(f.tables)) {
-		if name := f.tableName(id); f.Tables.ByName(name) == nil { // a stream may feed one that is not made yet
+		if name := f.tableName(id); f.Tables.ByName(name) == nil { // a stream may write one that is not made yet
 			add(id, name, nil)
 		}
 	}

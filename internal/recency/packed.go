@@ -42,13 +42,13 @@ type tablePage struct {
 	reached  column[Mark]
 	lateness column[lateness]
 	counts   column[counts]
-	// Few have more than the first feed.
-	feeder           column[feeder]
+	// Few have more than the first course.
+	courseID         column[courseID]
 	promised, latest column[Instant]
-	moreFeeds        column[*[]feed]
+	moreCourses      column[*[]course]
 }
 
-var noFeed = feed{promised: Never, latest: Never}
+var noCourse = course{promised: Never, latest: Never}
 
 func (p *tablePage) countsOf(i int) counts {
 	if !has(p.used, i) {
@@ -63,7 +63,7 @@ type tablePages struct {
 	rejected int64
 }
 
-// tableID is a table's name, as a dense number. Names stand for tables, as a stream may feed one that is not made yet.
+// tableID is a table's name, as a dense number. Names stand for tables, as a stream may write one that is not made yet.
 type tableID ID
 
 // tableList has the tables of which something is known for a source. Sources that have the same ones share it.
@@ -157,10 +157,10 @@ func (r *Registry) unpack(s *source, id ID) {
 		t := s.appendTable(id)
 		p, members := r.tablePage(id, number)
 		t.tableFacts = tableFacts{has(members, i), p.reached.get(i), p.lateness.get(i), p.counts.get(i)}
-		if first := (feed{p.feeder.get(i), p.promised.get(i), p.latest.get(i)}); first != noFeed {
-			t.feeds = append(t.feeds, first)
+		if first := (course{p.courseID.get(i), p.promised.get(i), p.latest.get(i)}); first != noCourse {
+			t.courses = append(t.courses, first)
 		}
-		t.feeds = append(t.feeds, deref(p.moreFeeds.get(i))...)
+		t.courses = append(t.courses, deref(p.moreCourses.get(i))...)
 	}
 }
 
@@ -199,7 +199,7 @@ func (e *Edit) pack(id ID, old, s *source) {
 		t := &s.tables[k]
 		if k < len(old.tables) {
 			was := &old.tables[k]
-			if t.tableFacts == was.tableFacts && slices.Equal(t.feeds, was.feeds) && s.in(t) == old.in(was) {
+			if t.tableFacts == was.tableFacts && slices.Equal(t.courses, was.courses) && s.in(t) == old.in(was) {
 				continue
 			}
 		}
@@ -225,14 +225,14 @@ func (e *Edit) packTable(id ID, t *table, reached progress) {
 	p.reached.set(at, t.reached)
 	p.lateness.set(at, t.lateness)
 	p.counts.set(at, t.counts)
-	first, rest := noFeed, t.feeds
+	first, rest := noCourse, t.courses
 	if len(rest) > 0 {
 		first, rest = rest[0], rest[1:]
 	}
-	p.feeder.set(at, first.feeder)
+	p.courseID.set(at, first.courseID)
 	p.promised.set(at, first.promised)
 	p.latest.set(at, first.latest)
-	setList(&p.moreFeeds, at, rest)
+	setList(&p.moreCourses, at, rest)
 }
 
 func (e *Edit) ownTable(id tableID) *tablePages {
@@ -269,7 +269,7 @@ func (e *Edit) seal() {
 			p, members := table.page(number)
 			p.seal(members)
 			for _, c := range []interface{ seal() }{
-				&p.reached, &p.lateness, &p.counts, &p.feeder, &p.promised, &p.latest, &p.moreFeeds,
+				&p.reached, &p.lateness, &p.counts, &p.courseID, &p.promised, &p.latest, &p.moreCourses,
 			} {
 				c.seal()
 			}

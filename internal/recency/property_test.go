@@ -191,8 +191,8 @@ func dump(r *Registry, name string) string {
 			fmt.Sprint(o.name.Value(), o.interval, o.promised, o.narrowed, o.position, o.problem != nil))
 	}
 	for _, t := range s.tables {
-		lines = append(lines, fmt.Sprint(r.tableName(t.id), t.tableFacts, t.ownFeed()))
-		for _, f := range t.feeds {
+		lines = append(lines, fmt.Sprint(r.tableName(t.id), t.tableFacts, t.ownCourse()))
+		for _, f := range t.courses {
 			if f.stream != noStream {
 				lines = append(lines,
 					fmt.Sprint(r.tableName(t.id), f.stream.Value(), f.inherited, f.promised, f.latest))

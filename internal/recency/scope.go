@@ -117,8 +117,8 @@ type Roster struct {
 // Roster returns who is known now.
 func (r *Registry) Roster() Roster { return Roster{r.Everyone(), r.IDs(), r.roll} }
 
-// Holds reports whether the same sources are still known, and of the same tables.
-func (r Roster) Holds(now *Registry) bool { return r.roll == now.roll }
+// IsCurrent reports whether the same sources are still known, and of the same tables.
+func (r Roster) IsCurrent(now *Registry) bool { return r.roll == now.roll }
 
 // Carry brings up to date a scope that was made with an earlier roster, and reports whether it had to guess.
 // Where it is open it admits all who are new. It names those who are back from retirement, as it may have named them.

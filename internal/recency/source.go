@@ -76,7 +76,7 @@ const (
 	retired
 )
 
-// scope says which tables have a source among theirs, whatever its open streams feed. The numbers are stored on disk.
+// scope says which tables have a source among theirs, whatever its open streams write. The numbers are stored on disk.
 type scope uint8
 
 const (
@@ -96,7 +96,7 @@ type notice struct {
 type stream struct {
 	name     streamName
 	interval time.Duration
-	// It feeds all tables, and has vouched for them up to promised,
+	// It writes all tables, and has vouched for them up to promised,
 	// until it is narrowed to those that it names or writes.
 	promised Instant
 	narrowed bool
@@ -117,7 +117,7 @@ func (o stream) grace() Instant { return 3 * Instant(o.interval.Microseconds()) 
 type table struct {
 	id tableID
 	tableFacts
-	feeds []feed
+	courses []course
 }
 
 type tableFacts struct {
@@ -139,20 +139,20 @@ type counts struct {
 
 var noFacts = tableFacts{reached: noMark}
 
-// feed is how far one open stream, or noStream, has got in a table.
-type feed struct {
-	feeder
+// course is how far one open stream, or noStream, has got in a table.
+type course struct {
+	courseID
 	// latest is the time of its latest row, or how far it has read. Less the lateness, that is assumed.
 	promised, latest Instant
 }
 
-type feeder struct {
+type courseID struct {
 	stream streamName
 	// inherited is set if the stream may never have written the table. See Edit.Split.
 	inherited bool
 }
 
-func (f feed) mark(l lateness) Mark {
+func (f course) mark(l lateness) Mark {
 	return Mark{max(f.promised, f.latest.Less(l.most())), f.promised}
 }
 
@@ -198,7 +198,7 @@ func (p progress) least(other progress) progress {
 }
 
 // in returns how far the source has got in a table:
-// as far as the slowest open stream that feeds it, or else as its other uploads.
+// as far as the slowest open stream that writes it, or else as its other uploads.
 // Each stream is due by its own interval, so that an hourly one neither raises a false alarm nor hides a stalled one.
 func (s *source) in(t *table) progress {
 	if !t.member && !s.everywhere() {
@@ -210,7 +210,7 @@ func (s *source) in(t *table) progress {
 			open, fed = open.least(progress{promise(o.promised), o.promised + o.grace()}), true
 		}
 	}
-	for _, f := range t.feeds {
+	for _, f := range t.courses {
 		if f.stream == noStream {
 			others = others.most(f.mark(t.lateness))
 		} else if o := s.stream(f.stream); o != nil {
@@ -262,8 +262,8 @@ func (s *source) table(id tableID) *table {
 	return find(s.tables, func(t *table) bool { return t.id == id })
 }
 
-func (t *table) feed(stream streamName) *feed {
-	return find(t.feeds, func(f *feed) bool { return f.stream == stream })
+func (t *table) course(stream streamName) *course {
+	return find(t.courses, func(f *course) bool { return f.stream == stream })
 }
 
 func find[T any](all []T, test func(*T) bool) *T {
@@ -286,17 +286,17 @@ func (s *source) addTable(id tableID) *table {
 func (s *source) appendTable(id tableID) *table {
 	s.tables = slices.Grow(s.tables, 1)[:len(s.tables)+1]
 	t := &s.tables[len(s.tables)-1]
-	*t = table{id, noFacts, t.feeds[:0]} // which uses the memory of an earlier source's
+	*t = table{id, noFacts, t.courses[:0]} // which uses the memory of an earlier source's
 	return t
 }
 
-// addFeed is feed, for one that is to be changed. A new one starts with a promise.
-func (t *table) addFeed(stream streamName, promised Instant) *feed {
-	if f := t.feed(stream); f != nil {
+// addCourse is course, for one that is to be changed. A new one starts with a promise.
+func (t *table) addCourse(stream streamName, promised Instant) *course {
+	if f := t.course(stream); f != nil {
 		return f
 	}
-	t.feeds = append(t.feeds, feed{feeder{stream: stream}, promised, Never})
-	return &t.feeds[len(t.feeds)-1]
+	t.courses = append(t.courses, course{courseID{stream: stream}, promised, Never})
+	return &t.courses[len(t.courses)-1]
 }
 
-func (t *table) empty() bool { return t.tableFacts == noFacts && len(t.feeds) == 0 }
+func (t *table) empty() bool { return t.tableFacts == noFacts && len(t.courses) == 0 }

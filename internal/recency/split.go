@@ -34,15 +34,15 @@ func (e *Edit) Split(name string, tables []string) {
 		}
 		for _, table := range tables {
 			t := s.addTable(e.tableID(table))
-			f := t.addFeed(noStream, Never)
+			f := t.addCourse(noStream, Never)
 			t.member, f.latest = true, max(f.latest, s.promised)
 			for _, o := range s.streams {
 				if !o.narrowed {
-					t.feeds = append(t.feeds, feed{feeder{o.name, true}, Never, o.promised})
+					t.courses = append(t.courses, course{courseID{o.name, true}, Never, o.promised})
 				}
 			}
 		}
-		// With no rows the streams still feed all tables,
+		// With no rows the streams still write all tables,
 		// and the source leaves with them those that they turn out not to write.
 		for i := 0; len(tables) > 0 && i < len(s.streams); i++ {
 			s.streams[i].narrowed, s.streams[i].promised = true, Never
@@ -67,13 +67,13 @@ func (e *Edit) CopyStreams(patterns []string) {
 	})
 }
 
-// carryInherited moves the feeds that are only inherited.
+// carryInherited moves the courses that are only inherited.
 // A stream that sends nothing but rows would else hold those tables back for ever.
-// Such a feed follows its stream's rows for other tables, but gets no further than those who do write its table.
+// Such a course follows its stream's rows for other tables, but gets no further than those who do write its table.
 func (s *source) carryInherited() {
 	for i := range s.tables {
-		for k := range s.tables[i].feeds {
-			if f := &s.tables[i].feeds[k]; f.inherited {
+		for k := range s.tables[i].courses {
+			if f := &s.tables[i].courses[k]; f.inherited {
 				f.latest = max(f.latest, min(s.latestOf(f.stream), max(s.promised, s.tables[i].furthest())))
 			}
 		}
@@ -84,7 +84,7 @@ func (s *source) carryInherited() {
 func (s *source) latestOf(stream streamName) Instant {
 	latest := Never
 	for i := range s.tables {
-		f := s.tables[i].feed(stream)
+		f := s.tables[i].course(stream)
 		if f != nil && !f.inherited {
 			latest = max(latest, f.latest)
 		}
@@ -92,10 +92,10 @@ func (s *source) latestOf(stream streamName) Instant {
 	return latest
 }
 
-// furthest returns how far the furthest feed has got that is not inherited.
+// furthest returns how far the furthest course has got that is not inherited.
 func (t *table) furthest() Instant {
 	furthest := Never
-	for _, f := range t.feeds {
+	for _, f := range t.courses {
 		if !f.inherited {
 			furthest = max(furthest, f.promised, f.latest)
 		}
@@ -103,11 +103,11 @@ func (t *table) furthest() Instant {
 	return furthest
 }
 
-// disinherit ends the feeds that a stream has only inherited.
+// disinherit ends the courses that a stream has only inherited.
 func (s *source) disinherit(stream streamName) {
 	for i := range s.tables {
-		s.tables[i].feeds = slices.DeleteFunc(s.tables[i].feeds, func(f feed) bool {
-			return f.feeder == feeder{stream, true}
+		s.tables[i].courses = slices.DeleteFunc(s.tables[i].courses, func(f course) bool {
+			return f.courseID == courseID{stream, true}
 		})
 	}
 }

@@ -61,7 +61,7 @@ func (e *Edit) addRow(id ID, key string, r *row, deleted bool) {
 	e.rows.Append(r[:], deleted)
 }
 
-// record adds the source's own row, and one for each of its streams, tables and feeds that has changed.
+// record adds the source's own row, and one for each of its streams, tables and courses that has changed.
 func (e *Edit) record(id ID, old, s *source) {
 	r := row{
 		recencyColumn: s.promised.Value(), contactColumn: s.contact.Value(), latestColumn: s.unnumbered.Value(),
@@ -110,18 +110,18 @@ func (e *Edit) recordStream(id ID, o stream, began Instant) {
 	e.addRow(id, o.name.Value(), &r, false)
 }
 
-// ownFeed returns that of noStream, which is stored in the table's row.
-func (t *table) ownFeed() feed {
-	if f := t.feed(noStream); f != nil {
+// ownCourse returns that of noStream, which is stored in the table's row.
+func (t *table) ownCourse() course {
+	if f := t.course(noStream); f != nil {
 		return *f
 	}
-	return noFeed
+	return noCourse
 }
 
 func (e *Edit) recordTable(id ID, old, t *table) {
 	key := func(stream string) string { return stream + inTable + e.next.tableName(t.id) }
-	own := t.ownFeed()
-	if t.tableFacts != old.tableFacts || own != old.ownFeed() {
+	own := t.ownCourse()
+	if t.tableFacts != old.tableFacts || own != old.ownCourse() {
 		r := row{
 			scopeColumn: bit(t.member), recencyColumn: own.promised.Value(), latestColumn: own.latest.Value(),
 			reachedColumn: t.reached.Recency.Value(), reachedPromiseColumn: t.reached.Promised.Value(),
@@ -132,15 +132,15 @@ func (e *Edit) recordTable(id ID, old, t *table) {
 		}
 		e.addRow(id, key(""), &r, t.empty())
 	}
-	for _, f := range t.feeds {
-		if f.stream != noStream && !slices.Contains(old.feeds, f) {
+	for _, f := range t.courses {
+		if f.stream != noStream && !slices.Contains(old.courses, f) {
 			e.addRow(id, key(f.stream.Value()), &row{
 				recencyColumn: f.promised.Value(), latestColumn: f.latest.Value(), scopeColumn: bit(f.inherited),
 			}, false)
 		}
 	}
-	for _, f := range old.feeds {
-		if f.stream != noStream && t.feed(f.stream) == nil {
+	for _, f := range old.courses {
+		if f.stream != noStream && t.course(f.stream) == nil {
 			e.addRow(id, key(f.stream.Value()), &row{}, true)
 		}
 	}
@@ -235,10 +235,10 @@ func (e *Edit) restoreStream(id ID, s *source, name streamName, r storedRow) {
 }
 
 func (t *table) restore(stream string, r storedRow) {
-	f := feed{feeder{}, r.instant(recencyColumn), r.instant(latestColumn)}
+	f := course{courseID{}, r.instant(recencyColumn), r.instant(latestColumn)}
 	switch {
 	case stream != "":
-		f.feeder = feeder{unique.Make(stream), r.number(scopeColumn) != 0}
+		f.courseID = courseID{unique.Make(stream), r.number(scopeColumn) != 0}
 	case r.IsDelete(r.i):
 		t.tableFacts = noFacts
 	default:
@@ -250,8 +250,8 @@ func (t *table) restore(stream string, r storedRow) {
 		}
 		t.tableFacts = tableFacts{r.number(scopeColumn) != 0, r.reached(), late, counted}
 	}
-	t.feeds = slices.DeleteFunc(t.feeds, func(other feed) bool { return other.stream == f.stream })
-	if f != noFeed && !r.IsDelete(r.i) {
-		t.feeds = append(t.feeds, f)
+	t.courses = slices.DeleteFunc(t.courses, func(other course) bool { return other.stream == f.stream })
+	if f != noCourse && !r.IsDelete(r.i) {
+		t.courses = append(t.courses, f)
 	}
 }

@@ -99,7 +99,7 @@ func (w *watch) asOf() asOf {
 		w.all.roster = new(head.Sources.Roster())
 	}
 	// A source that is new must not be missing from a report while the analysis is done again.
-	if !w.known.Holds(head.Sources) {
+	if !w.known.IsCurrent(head.Sources) {
 		var guessed bool
 		if w.relevant.Scope, guessed = head.Sources.Carry(w.relevant.Scope, *w.known); guessed {
 			w.relevant.Doubts, w.guessed = []relevance.Doubt{newSources}, true

@@ -90,7 +90,7 @@ func (ws *watches) compute(seq schema.Seq) {
 
 // offer shows the subscribers what compute has found, once the head has moved.
 func (ws *watches) offer() {
-	if ws.roster != nil && (len(ws.byKey) == 0 || !ws.roster.Holds(ws.follower.head.Sources)) {
+	if ws.roster != nil && (len(ws.byKey) == 0 || !ws.roster.IsCurrent(ws.follower.head.Sources)) {
 		ws.roster = nil
 		ws.voidForNewSources()
 	}

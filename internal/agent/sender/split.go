@@ -57,7 +57,7 @@ func marks(b *spool.Batch, in *config.Input, after spool.Mark) iter.Seq[spool.Ma
 			}
 			places := []int{0}
 			if cause == "" {
-				places = append(places, in.Rows.Cuts(p)...)
+				places = append(places, in.Rows.Seams(p)...)
 			}
 			for _, at := range places {
 				if (entry > after.Entry || at > after.At) && !yield(spool.Mark{Entry: entry, At: at}) {
@@ -73,7 +73,7 @@ func (s *sender) nextPart(b *spool.Batch, in *config.Input) (*spool.Batch, error
 	if left := s.allowed.records; left > 0 {
 		for upto := range marks(b, in, s.upto) {
 			if left--; left == 0 {
-				return b.Cut(in, s.upto, upto)
+				return b.EarlyPart(in, s.upto, upto)
 			}
 		}
 	}

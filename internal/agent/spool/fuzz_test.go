@@ -57,7 +57,7 @@ func FuzzSpool(f *testing.F) {
 			if stored.Upto == (Mark{}) {
 				stored.Upto.Entry = 1
 			}
-			first, err := b.Cut(in, Mark{}, stored.Upto)
+			first, err := b.EarlyPart(in, Mark{}, stored.Upto)
 			must(t, err)
 			parts := append(textOf(first), textOf(b.Part(stored.Upto, Mark{}))...)
 			if whole := textOf(b); !bytes.Equal(parts, whole) {

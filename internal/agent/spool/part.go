@@ -5,7 +5,7 @@ import "github.com/hitherto-db/hitherto/internal/agent/config"
 // Mark is a place between two records of a batch. The zero Mark is its start, or as the end of a part, its end.
 type Mark struct {
 	Entry int `json:"entry"`
-	// At is a place in that entry, as ingest.Options.Cuts gives it, or 0.
+	// At is a place in that entry, as ingest.Options.Seams gives it, or 0.
 	At int `json:"at"`
 }
 
@@ -46,8 +46,8 @@ func (b *Batch) Part(from, upto Mark) *Batch {
 	return part
 }
 
-// Cut is Part for one that stops short of the batch's end. Its checkpoint has an input's positions after the part.
-func (b *Batch) Cut(in *config.Input, from, upto Mark) (*Batch, error) {
+// EarlyPart is Part for one that stops short of the batch's end. Its checkpoint has an input's positions after it.
+func (b *Batch) EarlyPart(in *config.Input, from, upto Mark) (*Batch, error) {
 	c, err := DecodeCheckpoint(b.State)
 	if err != nil {
 		return nil, err

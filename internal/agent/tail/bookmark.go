@@ -24,7 +24,7 @@ type Bookmark struct {
 
 func (p *Position) bookmark() Bookmark { return Bookmark{p.Device, p.Inode, p.Head.Sum, p.Last} }
 
-// From returns what is left of a piece after a place that ingest.Options.Cuts has given, or 0.
+// From returns what is left of a piece after a place that ingest.Options.Seams has given, or 0.
 func (p Piece) From(at int) Piece {
 	rest := Piece{p.Slice(at, 0), p.Bookmark}
 	// A batch from the first release does not have the very bytes of UTF-16,

@@ -154,7 +154,7 @@ func (t *Tailer) step(c *cursor, out Outlet) error {
 		if err := t.stopAtHole(c, &w); err != nil {
 			return err
 		}
-		if t.cut(c, w, size > windowBytes, out) {
+		if t.passOn(c, w, size > windowBytes, out) {
 			return nil
 		}
 	}
@@ -193,8 +193,8 @@ func (t *Tailer) stopAtHole(c *cursor, w *window) error {
 	return err
 }
 
-// cut passes on the whole records of a window. It reports false if it needs a wider one.
-func (t *Tailer) cut(c *cursor, w window, widest bool, out Outlet) bool {
+// passOn passes on the whole records of a window. It reports false if it needs a wider one.
+func (t *Tailer) passOn(c *cursor, w window, widest bool, out Outlet) bool {
 	text := w.text
 	if c.Skipping {
 		line, _, ended := bytes.Cut(text, []byte("\n"))

@@ -55,7 +55,7 @@ type block struct {
 // run does jobs for the records that are to be loaded, and then checks that the file is as it was in earlier passes.
 func (r *records) run(jobs ...job) (err error) {
 	blocks := make([]block, 1)
-	if r.cutter != nil {
+	if r.divider != nil {
 		blocks = make([]block, 2*min(runtime.GOMAXPROCS(0), maxCores))
 	}
 	defer func() {
@@ -81,8 +81,8 @@ func (r *records) run(jobs ...job) (err error) {
 // begin has a block read, and reports whether more may follow.
 func (r *records) begin(b *block, number int, jobs []job) (more bool, err error) {
 	b.file, b.number, b.before, b.workers = r.file, number, r.file.recordsBefore(number), b.workers[:0]
-	if r.cutter != nil {
-		if b.open, more, err = r.cutter.Cut(&b.text, r.blockBytes); err != nil {
+	if r.divider != nil {
+		if b.open, more, err = r.divider.Take(&b.text, r.blockBytes); err != nil {
 			return false, err
 		}
 	}
@@ -93,14 +93,14 @@ func (r *records) begin(b *block, number int, jobs []job) (more bool, err error)
 		}
 		b.workers = append(b.workers, w)
 	}
-	if r.cutter == nil {
+	if r.divider == nil {
 		return b.read(r.Reader, r.blockBytes, b.workers...)
 	}
 	b.reading.Go(func() { b.err = b.readPiece() })
 	return more, nil
 }
 
-// readPiece reads a block that was cut: as a grid where that will do, and otherwise record by record.
+// readPiece reads a block that was divided off: as a grid where that will do, and otherwise record by record.
 func (b *block) readPiece() error {
 	workers := b.workers
 	b.reader = b.open()
@@ -148,8 +148,8 @@ func (r *records) finish(b *block) error {
 	if b.reading.Wait(); b.err != nil {
 		return b.err
 	}
-	if r.cutter != nil {
-		r.cutter.Join(b.reader)
+	if r.divider != nil {
+		r.divider.Join(b.reader)
 	}
 	if f := r.file; b.number == len(f.blockEnds) {
 		f.blockEnds = append(f.blockEnds, f.recordsBefore(b.number)+b.records)

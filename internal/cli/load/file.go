@@ -181,7 +181,7 @@ func (l *loader) readFile(ctx context.Context, f *file, progress func(int64), re
 		return err
 	}
 	if l.Dialect == nil {
-		r.cutter = format.CutterOf(r.Reader)
+		r.divider = format.DividerOf(r.Reader)
 	}
 	return read(f, r)
 }
@@ -210,8 +210,8 @@ type records struct {
 	format.Reader
 	ctx  context.Context
 	file *file
-	// cutter is nil unless blocks can be read side by side.
-	cutter     format.Cutter
+	// divider is nil unless blocks can be read side by side.
+	divider    format.Divider
 	blockBytes int
 	sum        hash.Hash64
 	// undigested is a file that is not read in order, and so takes a reading of its own for its sum.

@@ -26,7 +26,7 @@ type GridRow struct {
 // Field returns one, without its name.
 func (g *Grid) Field(row, column int) *Field { return &g.fields[row*len(g.Names)+column] }
 
-// Read uses up a reader that a Cutter has opened, and reports whether that had a grid.
+// Read uses up a reader that a Divider has opened, and reports whether that had a grid.
 func (g *Grid) Read(piece Reader) bool {
 	r, ok := piece.(*csvReader)
 	if !ok || r.padded || r.width != len(r.names) || r.width == 0 {

@@ -19,19 +19,19 @@ func readInPieces(t *testing.T, file string, size int, table *schema.Table) (lin
 		if err != nil {
 			return []string{err.Error()}
 		}
-		cutter := CutterOf(r)
-		if size == 0 || cutter == nil {
+		divider := DividerOf(r)
+		if size == 0 || divider == nil {
 			visit(func() Reader { return r })
 			return r.Notes()
 		}
 		for more := true; more; {
 			var open func() Reader
-			if open, more, err = cutter.Cut(new([]byte), size); err != nil {
+			if open, more, err = divider.Take(new([]byte), size); err != nil {
 				t.Fatal(err)
 			}
 			var piece Reader
 			visit(func() Reader { piece = open(); return piece })
-			cutter.Join(piece)
+			divider.Join(piece)
 		}
 		return r.Notes()
 	}

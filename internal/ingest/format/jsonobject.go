@@ -22,8 +22,8 @@ func skipSpace(b []byte) []byte {
 	return b
 }
 
-// cut takes a byte off b, with the space around it.
-func cut(b []byte, c byte) ([]byte, bool) {
+// skipByte takes a byte off b, with the space around it.
+func skipByte(b []byte, c byte) ([]byte, bool) {
 	b = skipSpace(b)
 	if len(b) == 0 || b[0] != c {
 		return b, false
@@ -49,15 +49,15 @@ func (p *ObjectParser) Parse(object []byte) ([]Field, error) {
 
 func (p *ObjectParser) parse(b []byte) error {
 	p.fields, p.unescaped = p.fields[:0], p.unescaped[:0]
-	b, ok := cut(b, '{')
+	b, ok := skipByte(b, '{')
 	if !ok {
 		return fmt.Errorf("a row must be a JSON object, not %s", refusal.Excerpt(b))
 	}
-	for more := len(b) == 0 || b[0] != '}'; more; b, more = cut(b, ',') {
+	for more := len(b) == 0 || b[0] != '}'; more; b, more = skipByte(b, ',') {
 		p.fields = append(p.fields, Field{})
 		f := &p.fields[len(p.fields)-1]
 		if f.Name, b, ok = p.text(b); ok {
-			b, ok = cut(b, ':')
+			b, ok = skipByte(b, ':')
 		}
 		if ok {
 			b, ok = p.value(b, f)
@@ -66,7 +66,7 @@ func (p *ObjectParser) parse(b []byte) error {
 			return malformed(b)
 		}
 	}
-	b, ok = cut(b, '}')
+	b, ok = skipByte(b, '}')
 	if !ok || len(b) > 0 {
 		return malformed(b)
 	}

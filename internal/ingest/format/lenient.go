@@ -76,7 +76,7 @@ func (d *Decoder) takeUnusual(column int, f *Field) error {
 		_ = d.keep(earlier) // nothing is refused of a log
 	}
 	// The column has the nearest value, for sums, and the digits are kept beside it.
-	if canKeep && mayBeRounded(v) && !doubleHolds(f.Text) {
+	if canKeep && mayBeRounded(v) && !fitsDouble(f.Text) {
 		return d.keep(f)
 	}
 	return nil

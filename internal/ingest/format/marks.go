@@ -194,7 +194,7 @@ func (r *reading) add(plain []byte) {
 		_, fits := parseInt(plain)
 		r.notBigInt = !fits
 	}
-	if r.rounded == "" && !doubleHolds(plain) {
+	if r.rounded == "" && !fitsDouble(plain) {
 		r.rounded = string(plain)
 	}
 }

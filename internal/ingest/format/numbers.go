@@ -191,9 +191,9 @@ func parseFloat(b []byte) (float64, bool) {
 	return f, err == nil && (len(b) < 5 || b[1]|0x20 != 'x' && b[2]|0x20 != 'x') && bytes.IndexByte(b, '_') < 0
 }
 
-// doubleHolds reports whether a DOUBLE gives back every digit of a number. It does for
+// fitsDouble reports whether a DOUBLE gives back every digit of a number. It does for
 // 0.10000000000000001, which is how programs print the DOUBLE nearest to 0.1.
-func doubleHolds(b []byte) bool {
+func fitsDouble(b []byte) bool {
 	if len(b) <= doubleDigits && !bytes.ContainsAny(b, "eE") {
 		return true
 	}

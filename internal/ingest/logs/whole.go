@@ -77,18 +77,18 @@ func (d *Dialect) IsBanner(text []byte) bool {
 	return first != nil
 }
 
-// Cuts returns the places between the records of a piece, at which it can be parted without changing any.
-func (d *Dialect) Cuts(header, b []byte) (cuts []int) {
+// Seams returns the places between the records of a piece, at which it can be parted without changing any.
+func (d *Dialect) Seams(header, b []byte) (seams []int) {
 	records, last := d.Piece(header, b, 1), 0
 	_, _ = records.Next() // what comes before the first record goes with it
 	for r, _ := records.Next(); r != nil; r, _ = records.Next() {
 		// The lines of a container's two streams can lie between each other.
 		at, mingled := int(r.Offset), d.fragments != nil
 		if at > last && (!mingled || d.Whole(b[last:at], header, false) == at-last) {
-			cuts, last = append(cuts, at), at
+			seams, last = append(seams, at), at
 		}
 	}
-	return cuts
+	return seams
 }
 
 // text is whole lines, each closed by the byte end.

@@ -107,8 +107,8 @@ func records(t *testing.T, d *Dialect, header, text []byte, line int64, offset i
 	return shown
 }
 
-// checkCuts follows a file that grows by step bytes at a time. Its pieces must give the records that it gives in one.
-func checkCuts(t *testing.T, d *Dialect, text []byte, step int) {
+// checkSeams follows a file that grows by step bytes at a time. Its pieces must give the records that it gives in one.
+func checkSeams(t *testing.T, d *Dialect, text []byte, step int) {
 	text = append(bytes.Clone(text), '\n') // so that the last piece too has the file's kind of line end
 	header, start, ok := d.Header(text, nil, true)
 	if !ok {
@@ -134,11 +134,11 @@ func checkCuts(t *testing.T, d *Dialect, text []byte, step int) {
 
 	// So must the smallest pieces into which it can be parted afterwards.
 	got, line, start = nil, 1, first
-	for _, cut := range d.Cuts(header, text[first:]) {
-		send(first + cut)
+	for _, seam := range d.Seams(header, text[first:]) {
+		send(first + seam)
 	}
 	if send(len(text)); !slices.Equal(got, want) {
-		t.Errorf("at each cut\n got %q\nwant %q", got, want)
+		t.Errorf("at each seam\n got %q\nwant %q", got, want)
 	}
 }
 
@@ -152,7 +152,7 @@ func TestUnframedMessagesAreCutOnlyWhereThatChangesNone(t *testing.T) {
 		message + "x\n\v" + message,
 		message + "x<14>May 1 00:00:00 h" + message,
 	} {
-		checkCuts(t, dialect(t, "syslog", "", ""), []byte(text), 1)
+		checkSeams(t, dialect(t, "syslog", "", ""), []byte(text), 1)
 	}
 }
 
@@ -163,7 +163,7 @@ func fuzz(f *testing.F, d *Dialect, examples []example) {
 	}
 	f.Fuzz(func(t *testing.T, text []byte, step uint8) {
 		text = text[:min(len(text), 2048)]
-		checkCuts(t, d, text, 1+int(step))
+		checkSeams(t, d, text, 1+int(step))
 		r, err := d.Open(bytes.NewReader(text), charset.UTF8)
 		for n := 0; err == nil; n++ {
 			var record *format.Record

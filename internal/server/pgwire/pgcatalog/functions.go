@@ -27,8 +27,8 @@ func unless(test, value, state, message string) string {
 		test, value, raise(pgfunc.Errorf(state, "%s", message)))
 }
 
-// holds returns whether any of the privileges in the list $2 is among some words. None can be granted on.
-func holds(words, known string) string {
+// anyPrivilege returns whether any of the privileges in the list $2 is among some words. None can be granted on.
+func anyPrivilege(words, known string) string {
 	one := `\s*(` + known + `)( with (grant|admin) option)?\s*`
 	return fmt.Sprintf(`CASE WHEN NOT regexp_full_match(lower($2), '%s(,%[1]s)*') THEN %s `+
 		`ELSE list_has_any(regexp_split_to_array(trim(lower($2)), '\s*,\s*'), string_split(%s, ' ')) END`,
@@ -117,7 +117,7 @@ func Functions() (lines []string) {
 		{"has_schema_privilege", "_schema($1)", "nspprivileges", "create|usage"},
 		{"has_database_privilege", "_database($1)", "datprivileges", "create|connect|temporary|temp"},
 	} {
-		define(f.name, "int8,text", "bool", holds(about(f.held), f.known))
+		define(f.name, "int8,text", "bool", anyPrivilege(about(f.held), f.known))
 		derive(f.name, "text,text", "bool", "NAME("+f.oid+", $2)")
 		for _, object := range []string{"int8", "text"} {
 			derive(f.name, "any,"+object+",text", "bool", "CASE WHEN _is_session($1) THEN NAME($2, $3) END")
@@ -142,7 +142,7 @@ func Functions() (lines []string) {
 	define("_is_session", "int8", "bool", unless(fmt.Sprint("$1 = ", owner), "true", "42704", noRole))
 	define("_is_role", "text,text", "bool", unless("$1 IN ($2, 'hitherto')", "true", "42704", noRole))
 	derive("_is_session", "text", "bool", "_is_role($1, current_user())")
-	define("_role_privilege", "bool,text", "bool", holds("if($1, 'usage member', NULL)", "usage|member"))
+	define("_role_privilege", "bool,text", "bool", anyPrivilege("if($1, 'usage member', NULL)", "usage|member"))
 	derive("pg_has_role", "any,text", "bool", "_role_privilege(_is_session($1), $2)")
 	derive("pg_has_role", "any,any,text", "bool", "_role_privilege(_is_session($1) = _is_session($2), $3)")
 

@@ -2,28 +2,28 @@ package format
 
 import "bytes"
 
-// Cutter is a Reader whose input can be cut into pieces of whole records, to be read on several cores.
-type Cutter interface {
+// Divider is a Reader whose input can be divided into pieces of whole records, to be read on several cores.
+type Divider interface {
 	Reader
-	// Cut takes about so many bytes of the input into buf, and reports whether more may follow.
+	// Take takes about so many bytes of the input into buf, and reports whether more may follow.
 	// Each call of open returns a reader of them, which any goroutine can use.
-	Cut(buf *[]byte, size int) (open func() Reader, more bool, err error)
+	Take(buf *[]byte, size int) (open func() Reader, more bool, err error)
 	// Join takes in what the reader of a piece has found, for Notes and CheckHeader.
 	Join(piece Reader)
 }
 
-// CutterOf returns nil unless a reader from NewReader has CSV, or JSON with a record to a line.
-func CutterOf(r Reader) Cutter {
+// DividerOf returns nil unless a reader from NewReader has CSV, or JSON with a record to a line.
+func DividerOf(r Reader) Divider {
 	json, ok := r.(*jsonReader)
 	if ok && !json.byLines {
 		return nil
 	}
-	cutter, _ := r.(Cutter)
-	return cutter
+	divider, _ := r.(Divider)
+	return divider
 }
 
-// cut takes what whole says are whole records, or at the end all that is left.
-func (in *input) cut(buf *[]byte, size int, whole func([]byte) int) (piece input, more bool, err error) {
+// takeWhole takes what whole says are whole records, or at the end all that is left.
+func (in *input) takeWhole(buf *[]byte, size int, whole func([]byte) int) (piece input, more bool, err error) {
 	end := 0
 	for end == 0 && (!in.eof || len(in.window()) > 0) {
 		b := in.window()
@@ -47,8 +47,8 @@ func (in *input) cut(buf *[]byte, size int, whole func([]byte) int) (piece input
 	return piece, !in.eof || len(in.window()) > 0, nil
 }
 
-func (r *csvReader) Cut(buf *[]byte, size int) (open func() Reader, more bool, err error) {
-	text, more, err := r.cut(buf, size, r.whole)
+func (r *csvReader) Take(buf *[]byte, size int) (open func() Reader, more bool, err error) {
+	text, more, err := r.takeWhole(buf, size, r.whole)
 	model := *r
 	model.csvSplitter, model.repeats = csvSplitter{separator: r.separator, padded: r.padded}, 0
 	return func() Reader {
@@ -82,8 +82,8 @@ func (r *csvReader) whole(b []byte) (whole int) {
 	}
 }
 
-func (r *jsonReader) Cut(buf *[]byte, size int) (open func() Reader, more bool, err error) {
-	text, more, err := r.cut(buf, size, func(b []byte) int {
+func (r *jsonReader) Take(buf *[]byte, size int) (open func() Reader, more bool, err error) {
+	text, more, err := r.takeWhole(buf, size, func(b []byte) int {
 		return bytes.LastIndexAny(bytes.TrimSuffix(b, []byte("\r")), "\r\n") + 1
 	})
 	return func() Reader { return &jsonReader{input: new(text), byLines: true} }, more, err
