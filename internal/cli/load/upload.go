@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
@@ -25,6 +26,11 @@ func isRefusal(err error, code refusal.Code) bool {
 	return ok && refused.Code == string(code)
 }
 
+// isFromOlderServer goes by the words of the refusal, since a version may be only a commit's name.
+func isFromOlderServer(err error) bool {
+	return isRefusal(err, refusal.BadRequest) && strings.HasPrefix(err.Error(), "unknown URL parameter")
+}
+
 // upload sends a batch that leaves recency alone, until the server stores or refuses it.
 func (l *loader) upload(ctx context.Context, u client.Upload) error {
 	u.Source, u.KeepRecency, u.TableIDs = l.Source, true, l.tableIDs()
@@ -34,6 +40,9 @@ func (l *loader) upload(ctx context.Context, u client.Upload) error {
 		if err == nil {
 			l.totals.Late += receipt.Late
 			return nil
+		}
+		if isFromOlderServer(err) {
+			return fmt.Errorf("%w\nThe server is older than this command. Upgrade it, and then load again", err)
 		}
 		delay, behind := time.Duration(0), false
 		if refused, ok := errors.AsType[*client.Error](err); ok {

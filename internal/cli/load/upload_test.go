@@ -2,6 +2,9 @@ package load_test
 
 import (
 	"fmt"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -62,5 +65,23 @@ func TestLoadVouchesForItsOwnTable(t *testing.T) {
 	totals := run(t, c, cpu.options, cpu.write("b.log", at(2024, 9)+at(2024, 7)+at(2024, 10)))
 	if totals.Late != 1 || totals.Earlier != 1 {
 		t.Errorf("got %+v", totals)
+	}
+}
+
+func TestOlderServerIsNamed(t *testing.T) {
+	server, err := url.Parse(serve(t, nil).Server)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// To this one, as to the release, the table's id is a parameter that it does not know.
+	older := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(server)
+		r.Out.URL.RawQuery = strings.Replace(r.Out.URL.RawQuery, "table_id=", "unheard_of=", 1)
+	}})
+	defer older.Close()
+	d := newDesk(t, &client.Client{Server: older.URL}, "t", "")
+	_, err = load.Run(t.Context(), d.server, []string{d.write("a.csv", "n\n1\n")}, d.options, &console{})
+	if err == nil || !strings.HasSuffix(err.Error(), "Upgrade it, and then load again") {
+		t.Errorf("got %v", err)
 	}
 }
