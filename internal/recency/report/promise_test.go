@@ -34,7 +34,9 @@ func (w *world) miss(tr trial, futures ...func()) string {
 	defer func() { w.contents = tr.before }()
 	for _, future := range futures {
 		w.contents = tr.before
-		future()
+		if future(); w.contents.sameFor(tr.sql, tr.before) {
+			continue
+		}
 		answer, err := w.answer(tr.question)
 		if err != nil || !slices.Equal(answer, tr.answer) {
 			return fmt.Sprintf("%v\nwent from %v\nto %v (%v)\nbefore:\n%vafter:\n%v",
@@ -65,11 +67,10 @@ func testPromises(w *world, queries int) {
 	t.Parallel()
 	for i := range queries {
 		tr := w.newTrial(nil)
-		listed, _ := w.listed(tr.question, report.Joint)
-		if len(without(sources, listed)) > 0 {
+		relevant, unlisted := w.relevant(tr.question, report.Joint), senders{}
+		if len(without(sources, w.namesIn(relevant))) > 0 {
 			narrowed++
 		}
-		relevant, unlisted := w.relevant(tr.question, report.Joint), senders{}
 		for _, table := range writable {
 			unlisted[table] = without(sources, w.listedThrough(relevant, table))
 		}
@@ -79,7 +80,7 @@ func testPromises(w *world, queries int) {
 		if i%5 != 0 {
 			continue
 		}
-		listed, _ = w.listed(tr.question, report.Single)
+		listed, _ := w.listed(tr.question, report.Single)
 		if unlisted := without(sources, listed); len(unlisted) > 0 {
 			oneRow := func() { w.write(pick(w.r, writable...), w.randomRow(pick(w.r, unlisted...)), w.r.IntN(4) == 0) }
 			if miss := w.miss(tr, slices.Repeat([]func(){oneRow}, 5)...); miss != "" {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -215,11 +216,15 @@ func (w *world) relevant(q question, mode report.Mode) relevance.Result {
 func (w *world) listed(q question, mode report.Mode) (names []string, exact bool) {
 	w.t.Helper()
 	relevant := w.relevant(q, mode)
+	return w.namesIn(relevant), relevant.Exact()
+}
+
+func (w *world) namesIn(relevant relevance.Result) (names []string) {
 	// No source has reported here.
 	for _, e := range w.reporter.Describe(relevant, report.Options{List: -1}).NeverReported.Sources {
 		names = append(names, e.Source)
 	}
-	return names, relevant.Exact()
+	return names
 }
 
 // listedThrough returns the sources whose recency in one table a report goes by.
@@ -249,6 +254,17 @@ func (w *world) listedThrough(relevant relevance.Result, table string) (names []
 
 func without(all, some []string) []string {
 	return slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(some, name) })
+}
+
+// sameFor reports whether each table whose name is anywhere in a query has the same rows in other.
+func (c contents) sameFor(sql string, other contents) bool {
+	sql = strings.ReplaceAll(strings.ToLower(sql), "twin", "shared")
+	for table := range definitions {
+		if strings.Contains(sql, table) && !reflect.DeepEqual(c[table], other[table]) {
+			return false
+		}
+	}
+	return true
 }
 
 func (c contents) String() string {
