@@ -25,13 +25,13 @@ import (
 	"github.com/hitherto-db/hitherto/internal/agent"
 	"github.com/hitherto-db/hitherto/internal/agent/config"
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
 	"github.com/hitherto-db/hitherto/internal/server/httpapi"
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/testutil/enginetest"
 )
 
 func TestMain(m *testing.M) {
-	duckdb.Main()
+	enginetest.Use()
 	// These tests mostly wait for heartbeats, so more can run at once than there are cores.
 	testing.Init()
 	_ = flag.Set("test.parallel", fmt.Sprint(max(4, runtime.GOMAXPROCS(0)))) // the flag exists

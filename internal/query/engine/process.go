@@ -58,8 +58,8 @@ func socketPair() (ours *net.UnixConn, theirs *os.File, _ error) {
 	return ours, theirs, nil
 }
 
-// program returns the running one, even if an upgrade has put another at its path.
-func program() (string, error) {
+// Program returns the running one, even if an upgrade has put another at its path. Only tests replace it.
+var Program = func() (string, error) {
 	if runtime.GOOS == "linux" {
 		return "/proc/self/exe", nil
 	}
@@ -91,7 +91,7 @@ func (e *Engine) start() (_ *process, err error) {
 	theirs = append(theirs, scratch)
 	spillDir := spillPrefix + rand.Text()
 	setup, _ := json.Marshal(e.config.setup(spillDir)) // of numbers and a string
-	path, err := program()
+	path, err := Program()
 	if err != nil {
 		return nil, err
 	}

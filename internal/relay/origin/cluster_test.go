@@ -21,13 +21,15 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
 	"github.com/hitherto-db/hitherto/internal/relay"
 	"github.com/hitherto-db/hitherto/internal/server/httpapi"
+	"github.com/hitherto-db/hitherto/internal/testutil/disktest"
+	"github.com/hitherto-db/hitherto/internal/testutil/enginetest"
 )
 
 func TestMain(m *testing.M) {
-	duckdb.Main()
+	enginetest.Use()
+	disktest.TempInMemory()
 	goleak.VerifyTestMain(m)
 }
 

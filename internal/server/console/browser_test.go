@@ -20,7 +20,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
+	"github.com/hitherto-db/hitherto/internal/testutil/disktest"
+	"github.com/hitherto-db/hitherto/internal/testutil/enginetest"
 )
 
 // patience is only for a test that fails: each wait ends as soon as its condition holds.
@@ -49,7 +50,8 @@ var chromium = sync.OnceValues(func() (context.Context, error) {
 })
 
 func TestMain(m *testing.M) {
-	duckdb.Main()
+	enginetest.Use()
+	disktest.TempInMemory()
 	defer func() { stopChromium() }()
 	m.Run()
 }

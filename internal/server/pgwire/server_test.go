@@ -25,12 +25,14 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/db/access"
-	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire"
+	"github.com/hitherto-db/hitherto/internal/testutil/disktest"
+	"github.com/hitherto-db/hitherto/internal/testutil/enginetest"
 )
 
 func TestMain(m *testing.M) {
-	duckdb.Main()
+	enginetest.Use()
+	disktest.TempInMemory()
 	goleak.VerifyTestMain(m)
 }
 

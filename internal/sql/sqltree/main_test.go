@@ -3,10 +3,10 @@ package sqltree
 import (
 	"testing"
 
-	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
+	"github.com/hitherto-db/hitherto/internal/testutil/enginetest"
 )
 
 func TestMain(m *testing.M) {
-	duckdb.Main()
+	enginetest.Use()
 	m.Run()
 }

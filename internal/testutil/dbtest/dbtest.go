@@ -7,7 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -16,25 +16,22 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/hitherto-db/hitherto/internal/base/ballast"
 	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
-	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/storage/disk"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/testutil/disktest"
+	"github.com/hitherto-db/hitherto/internal/testutil/enginetest"
 )
 
 // Main is the TestMain of a package that opens databases.
 func Main(m *testing.M) {
-	duckdb.Main()
-	// No test here can see a sync, and the tests spend a seventh of their time on those if their files are on a disk.
-	const memory, room = "/dev/shm", 4 << 30
-	space, err := disk.OS{}.Space(memory)
-	if err == nil && space.Free > room && os.Getenv("GOTMPDIR") == "" {
-		_ = os.Setenv("GOTMPDIR", memory) // it fails only for a bad name
-	}
+	enginetest.Use()
+	disktest.TempInMemory()
+	defer runtime.KeepAlive(ballast.New(32 << 20)) // as a server has
 	goleak.VerifyTestMain(m)
 }
 

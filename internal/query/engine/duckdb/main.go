@@ -31,7 +31,7 @@ const garbageBytes = 48 << 20
 var server *rpc.Client
 
 // Main returns at once, unless the process was started as an engine. Then it serves, and exits.
-// Every program that opens an engine calls it first, and so does the TestMain of every such test.
+// Every program that opens an engine calls it first.
 // An init function could not, since DuckDB's threads cannot call Go until all of those have returned.
 func Main() {
 	if len(os.Args) != 2 || os.Args[1] != protocol.Flag {

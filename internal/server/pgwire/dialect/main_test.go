@@ -3,10 +3,12 @@ package dialect
 import (
 	"testing"
 
-	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
+	"github.com/hitherto-db/hitherto/internal/testutil/disktest"
+	"github.com/hitherto-db/hitherto/internal/testutil/enginetest"
 )
 
 func TestMain(m *testing.M) {
-	duckdb.Main()
+	enginetest.Use()
+	disktest.TempInMemory()
 	m.Run()
 }
