@@ -32,6 +32,8 @@ type TableRead struct {
 	Name string `json:"name"`
 	// Stages leaves out those that hold nothing.
 	Stages map[Stage]StageSize `json:"stages"`
+	// Skipped is the files that are not opened, since the query's conditions rule them out.
+	Skipped StageSize `json:"skipped"`
 }
 
 // Reason is the sources that matter through one mention of a table.

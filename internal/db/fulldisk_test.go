@@ -99,11 +99,6 @@ func TestReserveIsForMakingRoom(t *testing.T) {
 	if !h.Send(first, "t", "v\nneedle").Duplicate {
 		t.Error("a retry was not recognised")
 	}
-	h.WantRows("FROM t", `["needle"]`)
-	scratch, err := os.ReadDir(filepath.Join(h.Dir, "scratch"))
-	if err != nil || len(scratch) > 0 {
-		t.Errorf("the query wrote %v, %v", scratch, err)
-	}
 
 	segment := filepath.Join(h.Dir, "log", fmt.Sprintf("%020d.log", 1))
 	content, err := os.ReadFile(segment)
@@ -111,6 +106,11 @@ func TestReserveIsForMakingRoom(t *testing.T) {
 	h.Must(os.WriteFile(segment, []byte(strings.Replace(string(content), "needle", "noodle", 1)), 0o600))
 	h.Refuse("FROM t", refusal.Internal, filepath.Base(segment))
 	h.Must(os.WriteFile(segment, content, 0o600))
+	h.WantRows("FROM t", `["needle"]`)
+	scratch, err := os.ReadDir(filepath.Join(h.Dir, "scratch"))
+	if err != nil || len(scratch) > 0 {
+		t.Errorf("the query wrote %v, %v", scratch, err)
+	}
 
 	h.Run("DROP TABLE old")
 	h.Flush(manifest.Authority)

@@ -62,7 +62,7 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 			Store: storage.Options{
 				FS: &m.disk, SortBytes: 1 << r.IntN(12), FileBytes: 256 << r.IntN(4), CacheBytes: 1 << r.IntN(20),
 			},
-			Query: query.Options{MarkRows: 1, Leeway: 1},
+			Query: query.Options{Leeway: 1},
 		})
 		for _, name := range modelTableNames {
 			m.create(name)

@@ -81,8 +81,6 @@ func (a *Answer) ailing() *checkup {
 	return nil
 }
 
-func (a *Answer) mayAlert() bool { return a.request.alerts() && a.ailing() != nil }
-
 // alert fills in the answer's Alert, if one is wanted. If ctx ends first, it takes more sources for relevant.
 func (a *Answer) alert(ctx context.Context, request Request) {
 	s := &a.snapshot
@@ -93,11 +91,8 @@ func (a *Answer) alert(ctx context.Context, request Request) {
 	if c == nil {
 		return
 	}
-	// The table's own stands if the analysis fails, or lacks the query's now().
+	// The table's own stands if the analysis fails.
 	a.Alert = &c.Report
-	if s.query.tree.UsesClock && s.now.IsNull() && request.Engine != Trino {
-		return
-	}
 	if request.Engine == Trino { // a probe would have to fetch the files
 		s.reporter.Connect = noEngine
 	}

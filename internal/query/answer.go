@@ -49,9 +49,8 @@ type Stats struct {
 	Predicted, Reporting time.Duration
 	// Files counts the snapshot's files of each stage, for the tables that were read.
 	Files FileCounts
-	// Marked is set if superseded rows were known beforehand, Indexed if a text index narrowed a scan,
-	// and LookedUp if the engine had no part in the answer.
-	Marked, Indexed, LookedUp bool
+	// Indexed is set if a text index narrowed a scan, and LookedUp if the engine had no part in the answer.
+	Indexed, LookedUp bool
 }
 
 // FileCounts has a number for each stage.

@@ -40,23 +40,19 @@ func (s *snapshot) options(request Request, now time.Time, model cost.Query) []o
 
 func (s *snapshot) addReadings(t *schema.Table, options []option) {
 	runs, converted := s.stored.Runs(t, s.stored.Head()), s.stored.Converted(t)
-	marks, _ := s.marker.find(t, runs, false)
 	layout := cost.Layout{Table: t}
-	var counted, lastRun schema.Seq
+	var counted schema.Seq
 	var ready int64
 	for i, o := range options {
 		for ; len(runs) > 0 && runs[0].Through <= o.Seq; runs = runs[1:] {
 			layout.Add(runs[0])
-			lastRun = runs[0].Through
 		}
 		more := s.stored.UnsortedSize(t, counted, o.Seq)
 		layout.Unsorted, layout.UnsortedBytes = layout.Unsorted+more.Rows, layout.UnsortedBytes+more.Bytes
 		ready, counted = ready+s.stored.UnsortedSize(t, min(counted, converted), min(o.Seq, converted)).Bytes, o.Seq
 		r := layout.Reading()
 		r.Unconverted -= float64(ready)
-		if marks != nil && marks.through == lastRun && layout.Unsorted == 0 {
-			r.Joined = 0
-		}
+		r.Unmarked = float64(s.stored.Unmarked(t, o.Cut))
 		options[i].reading = o.reading.Plus(r)
 	}
 }

@@ -22,7 +22,7 @@ func (r *Runner) Describe(ctx context.Context, request Request, exact bool) ([]e
 	}
 	for _, t := range s.tables {
 		if !s.isLocal(t) {
-			s.scans = append(s.scans, &scan{table: t})
+			s.scans = append(s.scans, noRows(t))
 		}
 	}
 	if err := s.bind(session, s.query.tree.UsesSeq); err != nil {

@@ -37,6 +37,8 @@ type Prediction struct {
 type TableRead struct {
 	Table  *schema.Table
 	Stages map[manifest.Stage]storage.StageSize
+	// Skipped is the files that the conditions rule out.
+	Skipped storage.StageSize
 }
 
 // Reason is the sources that matter through one mention of a table, and a query that finds them.
@@ -62,7 +64,11 @@ func (r *Runner) Explain(ctx context.Context, request Request) (*Explanation, er
 	}
 	e := &Explanation{Snapshot: a.Snapshot, Curve: r.curve(a)}
 	for _, t := range s.tables {
-		e.Tables = append(e.Tables, TableRead{t, s.stored.Stages(t, s.cut)})
+		read := TableRead{Table: t, Stages: s.stored.Stages(t, s.cut)}
+		if i := slices.IndexFunc(s.scans, func(sc scan) bool { return sc.table == t }); i >= 0 {
+			read.Skipped = s.scans[i].Skipped
+		}
+		e.Tables = append(e.Tables, read)
 	}
 	if request.Report.Mode == report.Off {
 		return e, nil

@@ -10,7 +10,7 @@ import (
 func TestMain(m *testing.M) { dbtest.Main(m) }
 
 func TestCluster(t *testing.T) {
-	dbtest.OnCluster(t, TestEveryTypeAtEveryStage, TestMatches, TestUnder, TestMarksChangeNoAnswer,
+	dbtest.OnCluster(t, TestEveryTypeAtEveryStage, TestMatches, TestUnder, TestBitmapsFollowUploadsAndSteps,
 		TestPaperSection51, TestWaitThrough)
 }
 

@@ -93,7 +93,7 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 		return nil
 	}
 	a := &Answer{
-		Columns: plan.columns, request: request, snapshot: snapshot{marker: &r.marker, Private: request.Private},
+		Columns: plan.columns, request: request, snapshot: snapshot{Private: request.Private},
 		timing: timing{began: time.Now()},
 	}
 	zone, err := r.engine.Zone(ctx, request.TimeZone)

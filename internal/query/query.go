@@ -10,7 +10,6 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,24 +40,18 @@ type Runner struct {
 	parsed           parseCache
 	plans            *cache.LRU[string, *lookupPlan]
 	views            atomic.Pointer[map[string]string]
-	marker           marker
 	filters          *report.Filters
 	checkups         *cache.LRU[checkupKey, *checkup]
 	leeway, patience time.Duration
 	trino            *trino.Client
 	// zoneless has the views that are the same in every zone, by their queries and the definitions of their tables.
 	zoneless *cache.LRU[string, struct{}]
-
-	stop       context.CancelFunc
-	goroutines sync.WaitGroup
 }
 
 // Options configure a runner. The zero value of each gives its default.
 type Options struct {
-	// MemoryBytes is shared by all running queries. An eighth as much again may hold marks of superseded rows.
+	// MemoryBytes is shared by all running queries.
 	MemoryBytes int64
-	// MarkRows is the size of an authority from which its superseded rows are marked.
-	MarkRows int64
 	// A fresher snapshot is preferred if it costs at most a tenth more, or at most Leeway more.
 	Leeway time.Duration
 	// Patience is how long the probes for a report on small tables may take.
@@ -83,28 +76,18 @@ func NewRunner(s *storage.Store, options Options) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, stop := context.WithCancel(context.Background())
 	r := &Runner{
-		store: s, engine: e, trino: options.Trino, stop: stop,
+		store: s, engine: e, trino: options.Trino,
 		leeway: cmp.Or(options.Leeway, defaultLeeway), patience: cmp.Or(options.Patience, defaultPatience),
 		parsed: newParseCache(), plans: cache.New[string, *lookupPlan](maxPlans), filters: report.NewFilters(),
 		checkups: cache.New[checkupKey, *checkup](maxCheckups), zoneless: cache.New[string, struct{}](maxZoneless),
 	}
 	r.SetViews(nil)
-	r.marker = marker{
-		runner: r, minRows: cmp.Or(options.MarkRows, defaultMarkRows), maxRows: memoryBytes,
-		wanted: make(chan schema.TableID, 4), byTable: map[schema.TableID]*superseded{},
-	}
-	r.goroutines.Go(func() { r.marker.run(ctx) })
 	return r, nil
 }
 
 // Close waits until every Answer is closed, and stops the engine.
-func (r *Runner) Close() {
-	r.stop()
-	r.goroutines.Wait()
-	r.engine.Close()
-}
+func (r *Runner) Close() { r.engine.Close() }
 
 // EnginePID returns the process ID that the engine has, or last had.
 func (r *Runner) EnginePID() int { return r.engine.PID() }
@@ -169,7 +152,18 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 	if err := r.checkViews(s); err != nil {
 		return nil, err
 	}
-	if err := r.take(ctx, a, request, now); err != nil {
+	if err := r.take(a, request, now); err != nil {
+		return nil, err
+	}
+	if s.query.tree.UsesClock {
+		if s.now, err = session.StopClock(); err != nil {
+			return nil, err
+		}
+	}
+	if s.readsStored() && !request.Unpruned {
+		s.plan = s.reporter.Plan(ctx, s.question(request))
+	}
+	if err := s.gather(ctx, &a.Stats); err != nil {
 		return nil, err
 	}
 	if len(s.reported) > 0 {
@@ -183,11 +177,6 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 	a.Stats.Indexed = s.sql != s.query.sql
 	if err := s.bind(session, s.query.tree.UsesSeq); err != nil {
 		return nil, err
-	}
-	if s.query.tree.UsesClock && (request.Report.Mode != report.Off || request.WaitThrough != nil || a.mayAlert()) {
-		if s.now, err = session.StopClock(); err != nil {
-			return nil, err
-		}
 	}
 	return a, nil
 }
@@ -213,8 +202,8 @@ func (r *Runner) parseAll(s *snapshot, sql string) (err error) {
 	return s.checkPrivate()
 }
 
-// take chooses the answer's cut, and gathers the files of its tables.
-func (r *Runner) take(ctx context.Context, a *Answer, request Request, now time.Time) error {
+// take chooses the answer's cut.
+func (r *Runner) take(a *Answer, request Request, now time.Time) error {
 	s := &a.snapshot
 	if s.Pin.Held() && request.After > s.Pin.cut.Seq {
 		return refusal.Errorf(refusal.InTransaction, "upload %d is after the transaction's snapshot, which is at %d",
@@ -232,7 +221,7 @@ func (r *Runner) take(ctx context.Context, a *Answer, request Request, now time.
 	a.timing.start(request.TargetLatency, model, s.session)
 	a.Snapshot = r.describeCut(s, now)
 	s.reporter = r.reporter(a, cost.Guess().Extra(chosen.reading))
-	return s.gather(ctx, &a.Stats)
+	return nil
 }
 
 func (r *Runner) describeCut(s *snapshot, now time.Time) Snapshot {

@@ -79,13 +79,17 @@ func reportRows(r *report.Report) *schema.Rowset {
 	}}
 }
 
+func (s *snapshot) question(request Request) report.Question {
+	return report.Question{
+		Tree: s.query.tree, Params: request.Params, Now: s.now, Foreign: request.Engine == Trino, Plan: s.plan,
+	}
+}
+
 // relevant returns the sources that a mode lists for the user's query.
 func (s *snapshot) relevant(
 	ctx context.Context, request Request, mode report.Mode, explain bool,
 ) (relevance.Result, error) {
-	result, err := s.reporter.Relevant(ctx, report.Question{
-		Tree: s.query.tree, Params: request.Params, Now: s.now, Foreign: request.Engine == Trino,
-	}, mode, explain)
+	result, err := s.reporter.Relevant(ctx, s.question(request), mode, explain)
 	if result.Exact() {
 		result.Doubts = nil
 	}

@@ -29,6 +29,8 @@ type Request struct {
 	Engine        Engine
 	// Derived is set if no user wrote the query as it is, so that it is not to become a goal.
 	Derived bool
+	// Unpruned has every row of the tables read, whatever the conditions. The answer is the same.
+	Unpruned bool
 
 	Private
 

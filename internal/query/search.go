@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/base/bitset"
-	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 	"github.com/hitherto-db/hitherto/internal/storage"
@@ -25,19 +24,22 @@ func (s *snapshot) planSearches(ctx context.Context, params []schema.Value) (str
 	var done []sqltree.Search
 	for _, wanted := range s.query.tree.Searches(s.lookup, params) {
 		t := wanted.Table
-		i := slices.IndexFunc(s.scans, func(sc *scan) bool { return sc.table == t })
-		if i < 0 || t.Find(engine.FileNumber) != schema.None {
+		i := slices.IndexFunc(s.scans, func(sc scan) bool { return sc.table == t })
+		if i < 0 {
 			continue
 		}
 		q, err := fulltext.Parse(wanted.Text)
 		if err != nil {
 			return "", err
 		}
-		sc, found := s.scans[i], &search{matching: map[string]bitset.Set{}}
+		sc, found := &s.scans[i], &search{matching: map[string]bitset.Set{}}
 		// SQL cannot hold a NUL, which to a search is punctuation.
 		found.condition = "matches(" + t.QuotedNames(t.Text) + ", " +
 			schema.QuoteText(strings.ReplaceAll(wanted.Text, "\x00", "-")) + ")"
-		for _, f := range slices.Concat(sc.intact, sc.thinned, sc.base, sc.updates) {
+		for _, f := range sc.Files {
+			if f.Unsorted {
+				continue
+			}
 			if found.matching[f.Name], err = s.stored.Matching(ctx, t, &f.File, q); err != nil {
 				return "", err
 			}
@@ -55,4 +57,4 @@ func (s *snapshot) planSearches(ctx context.Context, params []schema.Value) (str
 }
 
 // indexed reports whether a file's matching rows are known. The search may be nil.
-func (s *search) indexed(f storage.LocalFile) bool { return s != nil && s.matching[f.Name] != nil }
+func (s *search) indexed(f storage.ScanFile) bool { return s != nil && s.matching[f.Name] != nil }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
@@ -84,7 +83,7 @@ var searchForms = []string{
 // The index changes no answer, wherever the call stands, while rows change and the option comes and goes.
 func TestSearchesAgainstTheUnindexed(t *testing.T) {
 	dbtest.ForSeeds(t, func(t *testing.T, r *rand.Rand) {
-		h := open(t, db.Options{Store: storage.Options{FileBytes: 512 << r.IntN(4)}, Query: query.Options{MarkRows: 1}},
+		h := open(t, db.Options{Store: storage.Options{FileBytes: 512 << r.IntN(4)}},
 			"CREATE TABLE docs (k BIGINT PRIMARY KEY, body TEXT, other TEXT, tag BIGINT) WITH (text = 'body')")
 		words := func() string { return dbtest.Pick(r, "a", "B", "c") + " " + dbtest.Pick(r, "a", "b", "cd") }
 		indexed, used := "body", map[string]bool{}

@@ -3,7 +3,6 @@ package query
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -15,8 +14,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/recency/relevance"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 	"github.com/hitherto-db/hitherto/internal/storage"
-	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 // snapshot is the tables that a query reads, at one cut.
@@ -24,7 +23,6 @@ type snapshot struct {
 	stored   *storage.Snapshot
 	session  *engine.Session
 	zone     *engine.Zone
-	marker   *marker
 	checkups *cache.LRU[checkupKey, *checkup]
 	Private
 	// latest has the definitions as they are now, which a pinned snapshot may not.
@@ -41,20 +39,20 @@ type snapshot struct {
 	// lag is how long before the query the snapshot may end, while a cluster cannot be reached.
 	lag time.Duration
 	// scans has one for each stored table, and derived the SQL of each other.
-	scans   []*scan
+	scans   []scan
 	derived map[string]string
 	// now is the query's now(), if it has one and a report.
 	now      schema.Value
 	reporter report.Reporter
 	// behindReports is who could change the rows of recency().
 	behindReports relevance.Result
-	// toMark lists the tables that had to be joined with their updates.
-	toMark []schema.TableID
+	// plan is the query's blocks, or nil if it has not been analysed.
+	plan *sqltree.Query
 }
 
 func (r *Runner) newSnapshot(session *engine.Session, private Private) snapshot {
 	s := snapshot{
-		session: session, zone: session.Zone(), marker: &r.marker, checkups: r.checkups, Private: private,
+		session: session, zone: session.Zone(), checkups: r.checkups, Private: private,
 		derived: map[string]string{},
 	}
 	r.lease(&s)
@@ -69,13 +67,9 @@ func (r *Runner) lease(s *snapshot) {
 	}
 }
 
-// close asks for marks only now, so that making them does not slow the query that lacked them.
 func (s *snapshot) close() {
 	s.stored.Leave() // first, since the store may close once the last session has
 	s.session.Close()
-	for _, table := range s.toMark {
-		s.marker.want(table)
-	}
 }
 
 func (s *snapshot) lookup(name string) *schema.Table {
@@ -121,11 +115,9 @@ func (s *snapshot) gather(ctx context.Context, stats *Stats) error {
 			s.derived[t.Name] = "FROM " + s.session.ReadRows(rows)
 			continue
 		}
-		scan, err := s.scan(ctx, t, &stats.Files)
-		if err != nil {
+		if err := s.scan(ctx, t, stats); err != nil {
 			return err
 		}
-		s.scans, stats.Marked = append(s.scans, scan), stats.Marked || scan.superseded != nil
 	}
 	return nil
 }
@@ -134,11 +126,10 @@ func (s *snapshot) gather(ctx context.Context, stats *Stats) error {
 func (s *snapshot) bind(session *engine.Session, withSeq bool) error {
 	views := maps.Clone(s.derived)
 	for _, scan := range s.scans {
-		r := reading{scan, session, nil}
-		if session == s.session { // a report's probes need all the rows
-			r.search = scan.search
+		if session != s.session { // a report's probes are not narrowed by a search
+			scan.search = nil
 		}
-		views[scan.table.Name] = r.sql(withSeq)
+		views[scan.table.Name] = reading{scan, session, withSeq}.sql()
 	}
 	for _, l := range s.locals {
 		views[l.table.Name] = l.sql(withSeq)
@@ -164,42 +155,22 @@ func (s *snapshot) beside(ctx context.Context) (report.Session, error) {
 	return session, nil
 }
 
-func (s *snapshot) scan(ctx context.Context, t *schema.Table, counts *FileCounts) (*scan, error) {
-	unsorted, distinct, err := s.stored.UnsortedFiles(ctx, t, s.cut)
-	sc := &scan{
-		table: t, unsorted: unsorted, distinct: distinct, through: s.cut.Seq, expiries: s.stored.Expiries(t, s.cut),
+// scan adds a stored table's, which has only what the query's conditions may need.
+func (s *snapshot) scan(ctx context.Context, t *schema.Table, stats *Stats) error {
+	want := storage.Want{Table: t, Cut: s.cut}
+	if s.plan != nil && len(s.reported) == 0 {
+		want.Where = s.plan.Condition(t)
 	}
-	if errors.Is(err, storage.ErrNoScratch) {
-		sc.logged = s.stored.LoggedRows(t, s.cut)
-	} else if err != nil {
-		return nil, err
-	}
-	counts.add(manifest.Unsorted, len(unsorted))
 	if s.Uncommitted != nil {
-		if sc.uncommitted, err = s.stored.UncommittedFiles(ctx, t, s.Uncommitted.Body); err != nil {
-			return nil, err
-		}
+		want.Own = s.Uncommitted.Body
 	}
-	runs := s.stored.Runs(t, s.cut)
-	for _, run := range runs {
-		counts.add(run.Stage, len(run.Files))
+	planned, err := s.stored.Scan(ctx, want)
+	if err != nil {
+		return err
 	}
-	err = sc.addRuns(ctx, s.stored, runs)
-	if err != nil || len(sc.base) == 0 {
-		return sc, err
+	s.scans = append(s.scans, scan{Scan: planned, table: t})
+	for stage, size := range s.stored.Stages(t, s.cut) {
+		stats.Files.add(stage, max(1, int(size.Files)))
 	}
-	// Marks cover all of the authority, so they pay only if the updates reach most of it.
-	untouched, touched := sc.untouched(runs)
-	if len(touched) > len(untouched) {
-		marks, outdated := s.marker.find(t, runs, sc.hasUnsorted())
-		if outdated {
-			s.toMark = append(s.toMark, t.ID)
-		}
-		if marks != nil {
-			sc.useMarks(marks)
-			return sc, nil
-		}
-	}
-	sc.intact, sc.base = untouched, touched
-	return sc, nil
+	return nil
 }

@@ -86,7 +86,7 @@ func (r *Runner) zonedPart(outer *snapshot, sql string) (part string, err error)
 		return "", nil
 	}
 	for _, t := range s.tables {
-		s.scans = append(s.scans, &scan{table: t})
+		s.scans = append(s.scans, noRows(t))
 	}
 	s.locals = nil
 	if len(s.reported) > 0 {

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"hash/maphash"
+	"math"
 	"math/bits"
 )
 
@@ -68,9 +69,12 @@ func (o Order) RangeOf(tests []Predicate) (r KeyRange, exact bool) {
 
 var keySeed = maphash.MakeSeed()
 
-// Hash is the same for equal keys with no DOUBLE, within one process.
+// Hash is the same for equal keys, within one process.
 func (k Key) Hash() (hash uint64) {
 	for _, v := range k {
+		if f := v.Float(); v.Type == Double && (f == 0 || math.IsNaN(f)) { // each has several words
+			v.Word = 0
+		}
 		if hash = bits.RotateLeft64(hash, 23); v.Type.HasBytes() {
 			hash ^= maphash.Bytes(keySeed, v.Bytes)
 		} else {

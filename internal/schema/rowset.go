@@ -5,9 +5,9 @@ type Rowset struct {
 	Columns []Column
 	Len     int
 	Row     RowFunc
-	// Page takes the place of Row for rows that have to be read first.
-	// It returns a function for row i and those after it, up to end.
-	Page func(i int) (row RowFunc, end int, err error)
+	// Read takes the place of Row for rows that are stored by columns. It returns some columns of the rows
+	// from one up to end, which is at most to. It may leave rows out, and is called from several goroutines.
+	Read func(from, to int, columns []int) (page []Vector, end int, err error)
 }
 
 // RowFunc fills in row i, for each i below a rowset's Len, or reports false to leave it out.

@@ -158,7 +158,7 @@ func (s *site) want(want rows) {
 	s.t.Helper()
 	v := s.Snapshot()
 	defer v.Release()
-	s.wantIn(v.Versions(s.table()), want)
+	s.wantIn(v.Rows(s.t.Context(), s.table()), want)
 }
 
 func batch(source string, n int64) storage.Upload {
@@ -284,7 +284,7 @@ func snapshotKeepsItsFiles(s *site) {
 	path := s.lend(old)[0].Path
 	s.put(rows{1: "new", 2: "new"})
 	s.flush(manifest.Authority)
-	s.wantIn(old.Versions(s.table()), rows{1: "sorted", 2: "unsorted"})
+	s.wantIn(old.Rows(s.t.Context(), s.table()), rows{1: "sorted", 2: "unsorted"})
 	old.Release()
 	s.want(rows{1: "new", 2: "new"})
 	s.close() // a job may still have had a snapshot
@@ -302,7 +302,7 @@ func damagedFileIsNeverRead(s *site) {
 	f := s.lend(v)[0]
 	data, err := os.ReadFile(f.Path)
 	must(s.t, errors.Join(err, os.WriteFile(f.Path, bytes.ReplaceAll(data, []byte("needle"), []byte("noodle")), 0o600)))
-	found, err := read(v.Versions(s.table()))
+	found, err := read(v.Rows(s.t.Context(), s.table()))
 	mended := err == nil && found[1] == "needle" && s.Damage() == nil
 	named := strings.Contains(fmt.Sprint(err), f.Name+": it is damaged") && len(s.Damage()) == 1
 	if !mended && !named {

@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"sort"
 	"sync"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -14,14 +13,12 @@ const (
 	keptPages = 4
 )
 
-// LoggedRows reads a table's unsorted rows straight from the log, a page at a time, in the order of their arrival.
-// That is slower than UnsortedFiles, but needs no room on the disk. It lasts as long as its snapshot.
-type LoggedRows struct {
+// loggedRows reads a table's unsorted rows straight from the log, a page at a time, in the order of their arrival.
+// That is slower than a scratch file, but needs no room on the disk. It lasts as long as its snapshot.
+type loggedRows struct {
 	replica *Replica
 	table   *schema.Table
 	pages   []loggedPage
-	// Len counts the rows.
-	Len int
 
 	mu sync.Mutex
 	// kept is oldest first.
@@ -29,49 +26,48 @@ type LoggedRows struct {
 }
 
 type loggedPage struct {
-	first int
+	first, len int
 	// uploads have only the page's chunks.
 	uploads []*wal.Upload
 	// rows is set while the page is kept.
 	rows *schema.Batch
 }
 
-// LoggedRows returns a table's up to a cut.
-func (v *Snapshot) LoggedRows(t *schema.Table, cut Cut) *LoggedRows {
-	l, size := &LoggedRows{replica: v.replica, table: t}, pageBytes
+// loggedRows returns a table's up to a cut.
+func (v *Snapshot) loggedRows(t *schema.Table, cut Cut) *loggedRows {
+	l, size, rows := &loggedRows{replica: v.replica, table: t}, pageBytes, 0
 	for _, u := range v.state.uploads(0, cut.Seq) {
 		for i, c := range u.Chunks {
 			if c.Table != t.ID {
 				continue
 			}
 			if size >= pageBytes {
-				l.pages, size = append(l.pages, loggedPage{first: l.Len}), 0
+				l.pages, size = append(l.pages, loggedPage{first: rows}), 0
 			}
 			page := &l.pages[len(l.pages)-1]
 			page.uploads = append(page.uploads, &wal.Upload{Seq: u.Seq, Chunks: u.Chunks[i : i+1]})
-			l.Len, size = l.Len+c.Rows, size+c.Bytes
+			page.len, rows, size = page.len+c.Rows, rows+c.Rows, size+c.Bytes
 		}
 	}
 	return l
 }
 
-// Page returns rows that include a given one, and the number of their first. They must not be changed.
-func (l *LoggedRows) Page(row int) (rows *schema.Batch, first int, err error) {
-	page := &l.pages[sort.Search(len(l.pages), func(i int) bool { return l.pages[i].first > row })-1]
+// read returns a page's rows, which must not be changed.
+func (l *loggedRows) read(page *loggedPage) (rows *schema.Batch, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if page.rows != nil {
-		return page.rows, page.first, nil
+		return page.rows, nil
 	}
 	rows = schema.NewBatch(l.table)
 	for b, err := range l.replica.readUploads(l.table, page.uploads) {
 		if err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 		rows.AppendRange(b, 0, b.Len())
 	}
 	if page.rows, l.kept = rows, append(l.kept, page); len(l.kept) > keptPages {
 		l.kept[0].rows, l.kept = nil, l.kept[1:]
 	}
-	return rows, page.first, nil
+	return rows, nil
 }

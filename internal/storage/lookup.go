@@ -9,7 +9,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
-// Lookup asks for the rows of a keyed table that are in a range of its order. Its key must have no DOUBLE.
+// Lookup asks for the rows of a keyed table that are in a range of its order.
 type Lookup struct {
 	Table *schema.Table
 	Keys  schema.KeyRange
@@ -116,14 +116,13 @@ func lookUpRun(l Lookup, run *manifest.Run, search *tablefile.Search, found *sch
 		if span.Len() == 0 {
 			continue
 		}
-		for _, vector := range l.Vectors {
-			if err := search.Read(span, found, vector); err != nil {
-				return false, err
-			}
-		}
-		if !updates {
+		vectors := l.Vectors
+		if updates {
+			vectors = append(slices.Clip(vectors), len(found.Vectors)-1)
+		} else {
 			found.Deletes().AppendRepeated(schema.BoolValue(false), span.Len())
-		} else if err := search.Read(span, found, len(found.Vectors)-1); err != nil {
+		}
+		if err := search.Read(&files[i], span, found, vectors); err != nil {
 			return false, err
 		}
 	}

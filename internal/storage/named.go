@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -23,8 +22,8 @@ func (r NamedRow) Text(column int) string { return string(r[column].Bytes) }
 func (s *Store) NamedRows(t *schema.Table) ([]NamedRow, schema.Seq, error) {
 	v := s.Snapshot()
 	defer v.Release()
-	byName := map[string]NamedRow{}
-	for b, err := range v.Versions(t) {
+	var rows []NamedRow
+	for b, err := range v.Rows(s.replica.Life, t) {
 		if err != nil {
 			return nil, 0, fmt.Errorf("read %s: %w", t.Name, err)
 		}
@@ -34,13 +33,11 @@ func (s *Store) NamedRows(t *schema.Table) ([]NamedRow, schema.Seq, error) {
 				row[column] = b.Vectors[column].At(i)
 				row[column].Bytes = bytes.Clone(row[column].Bytes)
 			}
-			if byName[row.Name()] = row; b.IsDelete(i) {
-				delete(byName, row.Name())
-			}
+			rows = append(rows, row)
 		}
 	}
-	byOrder := func(a, b NamedRow) int { return schema.Compare(a[0], b[0]) }
-	return slices.SortedFunc(maps.Values(byName), byOrder), v.Head().Seq, nil
+	slices.SortFunc(rows, func(a, b NamedRow) int { return schema.Compare(a[0], b[0]) })
+	return rows, v.Head().Seq, nil
 }
 
 // EditNamedRows stores some rows and deletes others, as one upload. A name that is in both is stored.

@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"maps"
 	"path/filepath"
 	"sync"
 	"time"
@@ -44,6 +45,7 @@ type Replica struct {
 		followers []*follower
 		arrivals  map[schema.TableID]schedule.Arrivals
 		changed   map[schema.TableID]schema.Seq
+		deletions map[schema.TableID]*deletions
 	}
 }
 
@@ -62,6 +64,7 @@ func NewReplica(ctx context.Context, dir *datadir.Dir, files Files, options Opti
 	r.mu.state = &State{Manifest: &manifest.Manifest{}, cache: &unsortedCache{}}
 	r.mu.state.Head.Sources = recency.NewRegistry()
 	r.mu.arrivals, r.mu.changed = map[schema.TableID]schedule.Arrivals{}, map[schema.TableID]schema.Seq{}
+	r.mu.deletions = map[schema.TableID]*deletions{}
 	return r
 }
 
@@ -121,6 +124,9 @@ func (r *Replica) ApplyStep(change manifest.Change, release Release) error {
 		r.saveForFollowers(next.Sorted)
 		before := r.mu.state
 		r.mu.state = before.withManifest(next)
+		maps.DeleteFunc(r.mu.deletions, func(id schema.TableID, _ *deletions) bool {
+			return r.mu.state.Head.Tables.ByID(id) == nil
+		})
 		g.retire(func() error {
 			err := r.Worker.Files.Remove(freed...)
 			if next.Sorted > before.Manifest.Sorted {

@@ -2,12 +2,10 @@ package storage
 
 import (
 	"context"
-	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/base/bitset"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/fulltext"
-	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
@@ -25,78 +23,52 @@ func (v *Snapshot) Matching(
 func (v *Snapshot) Search(
 	ctx context.Context, l Lookup, q *fulltext.Query, cut Cut,
 ) (found *schema.Batch, rows []int, err error) {
-	t, runs := l.Table, v.Runs(l.Table, cut)
-	if !t.Keyed() && len(v.Expiries(t, cut)) > 0 {
+	t := l.Table
+	if len(v.Expiries(t, cut)) > 0 {
 		return nil, nil, nil
 	}
-	found = schema.NewBatch(t)
-	if ok, err := v.searchUnsorted(l, q, cut, found); !ok {
+	files := filesOf(v.Runs(t, cut))
+	tail, err := v.mark(ctx, t, cut, files)
+	if err != nil {
 		return nil, nil, err
 	}
-	for row := range found.Deletes().Len() {
-		rows = append(rows, row)
+	found = schema.NewBatch(t)
+	if ok, err := v.searchUnsorted(l, q, cut, tail.Dead, found); !ok {
+		return nil, nil, err
 	}
-	for i := range runs {
-		first := found.Deletes().Len()
-		if ok, err := v.searchRun(ctx, l, q, &runs[i], found); !ok {
+	reader := v.replica.Worker.Files.Search(t, schema.KeyRange{})
+	defer reader.Close()
+	n := found.Deletes().Len()
+	for _, f := range files {
+		matching, err := v.Matching(ctx, t, f.File, q)
+		if matching == nil {
 			return nil, nil, err
 		}
-		rows = slices.Grow(rows, found.Deletes().Len()-first)
-		last := !t.Keyed() || i == len(runs)-1 && cut.Seq <= v.state.Manifest.Sorted
-		for row := first; row < found.Deletes().Len(); row++ {
-			if !last {
-				key := t.SortOrder().Key(found, row)
-				newer, versions, err := v.newestVersions(Lookup{t, schema.KeyRange{Low: key, High: key}, t.Key, 1},
-					cut, runs[i+1:])
-				if newer == nil {
-					return nil, nil, err
-				} else if len(versions) > 0 {
-					continue
-				}
-			}
-			rows = append(rows, row)
+		if n += matching.Without(f.dead).Len(); n > l.Most {
+			return nil, nil, nil
+		}
+		if err := reader.ReadRows(f.File, matching, found, l.Vectors); err != nil {
+			return nil, nil, err
 		}
 	}
-	return found, slices.DeleteFunc(rows, found.IsDelete), nil
+	rows = make([]int, n)
+	for i := range rows {
+		rows[i] = i
+	}
+	return found, rows, nil
 }
 
-func (v *Snapshot) searchRun(
-	ctx context.Context, l Lookup, q *fulltext.Query, run *manifest.Run, found *schema.Batch,
+func (v *Snapshot) searchUnsorted(
+	l Lookup, q *fulltext.Query, cut Cut, dead bitset.Set, found *schema.Batch,
 ) (ok bool, err error) {
-	reader := v.replica.Worker.Files.Search(l.Table, schema.KeyRange{})
-	defer reader.Close()
-	for i := range run.Files {
-		matching, err := v.Matching(ctx, l.Table, &run.Files[i], q)
-		n, vectors := matching.Len(), l.Vectors
-		if matching == nil || found.Deletes().Len()+n > l.Most {
-			return false, err
-		}
-		if run.Stage == manifest.Authority {
-			found.Deletes().AppendRepeated(schema.BoolValue(false), n)
-		} else {
-			vectors = append(slices.Clip(vectors), len(found.Vectors)-1)
-		}
-		if err := reader.ReadRows(&run.Files[i], matching, found, vectors); err != nil {
-			return false, err
-		}
-	}
-	return true, nil
-}
-
-func (v *Snapshot) searchUnsorted(l Lookup, q *fulltext.Query, cut Cut, found *schema.Batch) (ok bool, err error) {
-	return v.withMemtable(l.Table, cut, func(mem *memtable) bool {
-		b, matcher := mem.rows, q.Matcher()
-		texts := &b.Vectors[l.Table.Text[0]]
-		for row := 0; row < b.Len() && schema.Seq(b.Seqs().Words[row]) <= cut.Seq &&
-			found.Deletes().Len() <= l.Most; row++ {
-			if texts.IsNull(row) || !matcher.Matches(texts.Bytes(row)) {
-				continue
-			}
-			order := l.Table.SortOrder()
-			if !l.Table.Keyed() || mem.latest(order, order.Key(b, row), cut.Seq) == row {
+	return v.withMemtable(l.Table, cut, 0, func(mem *memtable) bool {
+		matcher, texts := q.Matcher(), &mem.rows.Vectors[l.Table.Text[0]]
+		mem.visit(nil, schema.KeyRange{}, cut.Seq, func(row int) bool {
+			if !texts.IsNull(row) && !dead.Has(int64(row)) && matcher.Matches(texts.Bytes(row)) {
 				mem.give(row, l.Vectors, found)
 			}
-		}
+			return found.Deletes().Len() <= l.Most
+		})
 		return found.Deletes().Len() <= l.Most
 	})
 }

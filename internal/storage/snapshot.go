@@ -7,7 +7,6 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/storage/compact"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
@@ -124,22 +123,6 @@ func (v *Snapshot) Runs(t *schema.Table, cut Cut) []manifest.Run {
 // Expiries returns a table's up to one of its cuts, except for those that a fold has carried out.
 func (v *Snapshot) Expiries(t *schema.Table, cut Cut) schema.Expiries {
 	return manifest.Expiries(v.Runs(t, cut)).With(expiriesIn(t, v.state.uploads(0, cut.Seq))...)
-}
-
-// Versions streams every version and delete of a table's rows. Of those with one key, the latest comes last.
-func (v *Snapshot) Versions(t *schema.Table) compact.Stream {
-	return func(yield func(*schema.Batch, error) bool) {
-		files := manifest.Files(v.Runs(t, v.Head()))
-		for _, rows := range []compact.Stream{
-			compact.ReadFiles(v.replica.Worker.Files, t, files...), v.replica.readUploads(t, v.state.Unsorted),
-		} {
-			for b, err := range rows {
-				if !yield(b, err) || err != nil {
-					return
-				}
-			}
-		}
-	}
 }
 
 // Folded reports whether all of a table's rows at one of its cuts, and no others, are in its authority.

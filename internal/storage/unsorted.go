@@ -122,8 +122,6 @@ type piece struct {
 	after schema.Seq
 	bytes int64
 	file  tablefile.File
-	// distinct is set if it is known to have no key twice.
-	distinct bool
 }
 
 func (c *unsortedCache) table(t *schema.Table) *cachedTable {
@@ -149,33 +147,27 @@ func (c *unsortedCache) remove(scratch *tablefile.Dir) error {
 	return err
 }
 
-// ErrNoScratch means that a scratch file could not be made, as on a full disk.
-var ErrNoScratch = errors.New("cannot make a scratch file")
+// errNoScratch means that a scratch file could not be made, as on a full disk.
+var errNoScratch = errors.New("cannot make a scratch file")
 
-// Converted returns the upload up to which UnsortedFiles has a table's rows ready.
+// Converted returns the upload up to which a table's rows are in scratch files.
 func (v *Snapshot) Converted(t *schema.Table) schema.Seq {
 	return schema.Seq(v.state.cache.table(t).converted.Load())
 }
 
-// UnsortedFiles returns files that hold a table's unsorted rows up to a cut, in the order
-// of their arrival. No upload spans two files. The last may hold rows past the cut too.
-// If they are distinct, they have no key twice. After ErrNoScratch, the rows can still be had from LoggedRows.
-func (v *Snapshot) UnsortedFiles(
-	ctx context.Context, t *schema.Table, cut Cut,
-) (_ []LocalFile, distinct bool, err error) {
-	if cut.Seq <= v.state.Manifest.Sorted {
-		return nil, false, nil
-	}
+// unsortedFiles returns files that hold a table's unsorted rows up to a cut, in the order of their arrival.
+// The last may hold rows past the cut too. After errNoScratch, the rows can still be had from loggedRows.
+func (v *Snapshot) unsortedFiles(ctx context.Context, t *schema.Table, cut Cut) ([]LocalFile, error) {
 	cached := v.state.cache.table(t)
 	select {
 	case cached.lock <- struct{}{}:
 		defer func() { <-cached.lock }()
 	case <-ctx.Done():
-		return nil, false, context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	}
 	if cached.through < cut.Seq {
 		if err := v.extend(ctx, cached, t, cut.Seq); err != nil {
-			return nil, false, err
+			return nil, err
 		}
 		cached.converted.Store(int64(cached.through))
 	}
@@ -185,13 +177,12 @@ func (v *Snapshot) UnsortedFiles(
 			files = append(files, p.file)
 		}
 	}
-	local, err := v.lend(ctx, v.replica.Worker.Scratch, files)
-	return local, len(files) == 1 && cached.pieces[0].distinct, err
+	return v.lend(ctx, v.replica.Worker.Scratch, files)
 }
 
-// UncommittedFiles returns at most one file,
+// uncommittedFiles returns at most one file,
 // which has a body's rows for a table as if it were the snapshot's next upload. It lasts as long as the snapshot.
-func (v *Snapshot) UncommittedFiles(ctx context.Context, t *schema.Table, body *wal.Body) ([]LocalFile, error) {
+func (v *Snapshot) uncommittedFiles(ctx context.Context, t *schema.Table, body *wal.Body) ([]LocalFile, error) {
 	scratch := v.replica.Worker.Scratch
 	files, err := compact.WriteFiles(ctx, scratch, t, body.Batches(t, v.Head().Seq+1), math.MaxInt64)
 	if err != nil && ctx.Err() == nil {
@@ -220,16 +211,12 @@ func (v *Snapshot) extend(ctx context.Context, cached *cachedTable, t *schema.Ta
 		kept, replaced = kept[:len(kept)-1], append(replaced, last.file)
 	}
 	if v.replica.room() < added.bytes {
-		return ErrNoScratch
+		return errNoScratch
 	}
-	uploads := v.state.uploads(added.after, through)
-	rows := v.replica.readUploads(t, uploads)
-	if len(kept) == 0 {
-		rows = compact.CheckDistinct(t, rows, sizeOf(t, uploads).Rows, &added.distinct)
-	}
+	rows := v.replica.readUploads(t, v.state.uploads(added.after, through))
 	files, err := compact.WriteFiles(ctx, v.replica.Worker.Scratch, t, rows, math.MaxInt64)
 	if err != nil && ctx.Err() == nil && refusal.CodeOf(err) != refusal.Unavailable {
-		return errors.Join(ErrNoScratch, err)
+		return errors.Join(errNoScratch, err)
 	} else if err != nil {
 		return err
 	}

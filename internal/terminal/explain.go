@@ -21,6 +21,10 @@ func Explanation(e client.Explanation, now time.Time) string {
 		} else {
 			fmt.Fprintf(&b, "  %s: no files.\n", Escape(t.Name))
 		}
+		if t.Skipped.Files > 0 {
+			fmt.Fprintf(&b, "    The conditions skip %s, with %s.\n",
+				Count(t.Skipped.Files, "file"), Count(t.Skipped.Rows, "row"))
+		}
 	}
 	if e.Report == nil {
 		return b.String()

@@ -15,6 +15,31 @@ func New(rows int64) Set { return make(Set, (rows+63)/64) }
 // Add adds a row.
 func (s Set) Add(row int64) { s[row>>6] |= 1 << (row & 63) }
 
+// Has reports whether a row is in the set, which may be nil.
+func (s Set) Has(row int64) bool { return row>>6 < int64(len(s)) && s[row>>6]&(1<<(row&63)) != 0 }
+
+// Slice returns a set for so many rows from one on, or nil if that would be empty.
+func (s Set) Slice(from, rows int64) Set {
+	if s == nil {
+		return nil
+	}
+	part, shift, all := New(rows), from&63, uint64(0)
+	s = s[min(from>>6, int64(len(s))):]
+	for i := range min(len(part), len(s)) {
+		if part[i] = s[i] >> shift; i+1 < len(s) {
+			part[i] |= s[i+1] << (64 - shift)
+		}
+		if i == len(part)-1 {
+			part[i] &= ^uint64(0) >> (-rows & 63)
+		}
+		all |= part[i]
+	}
+	if all == 0 {
+		return nil
+	}
+	return part
+}
+
 // Len counts the rows.
 func (s Set) Len() (n int) {
 	for _, word := range s {

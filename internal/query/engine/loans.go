@@ -71,27 +71,28 @@ func (s *Session) lendRows(rows *schema.Rowset) (literal string) {
 // Read is protocol.ReadCall.
 func (ls *loans) Read(from protocol.Place, fetched *protocol.Fetched) error {
 	return ls.use(from.Loan, func(l *loan) (err error) {
-		row, end := l.rows.Row, l.rows.Len
-		if l.rows.Page != nil {
-			if row, end, err = l.rows.Page(from.Row); err != nil {
-				return err
-			}
+		read := l.rows.Read
+		if read == nil {
+			read = l.readByRows
 		}
-		page, cells := make(protocol.Page, len(l.rows.Columns)), make([]schema.Value, len(l.rows.Columns))
-		for i, c := range l.rows.Columns {
-			page[i].Type = c.Type
-		}
-		next := from.Row
-		for ; next < min(end, from.Row+protocol.PageRows); next++ {
-			if row(next, cells) {
-				for i := range page {
-					page[i].Append(cells[i])
-				}
-			}
-		}
-		fetched.Page, fetched.End = page, next
-		return nil
+		fetched.Page, fetched.End, err = read(from.Row, min(from.Row+protocol.PageRows, l.rows.Len), from.Columns)
+		return err
 	})
+}
+
+func (l *loan) readByRows(from, to int, columns []int) (page []schema.Vector, end int, err error) {
+	page, cells := make([]schema.Vector, len(columns)), make([]schema.Value, len(l.rows.Columns))
+	for i, column := range columns {
+		page[i].Type = l.rows.Columns[column].Type
+	}
+	for row := from; row < to; row++ {
+		if l.rows.Row(row, cells) {
+			for i, column := range columns {
+				page[i].Append(cells[column])
+			}
+		}
+	}
+	return page, to, nil
 }
 
 // GiveWay has the session's queries call a function between their tasks, which can hold them up.
@@ -117,6 +118,7 @@ type Mask []bitset.Set
 func unknownSet() bitset.Set { return bitset.New(1) }
 
 // Unmasked returns a condition on the rows of ReadFiles that holds, in this session, for those which are not in m.
+// For one file it does not use FileNumber.
 func (s *Session) Unmasked(m Mask) string {
 	// The next session on the connection fills the same slots, and so can keep the views, and mostly the sets.
 	first := s.number<<protocol.SlotBits + int64(s.masked)
@@ -129,6 +131,9 @@ func (s *Session) Unmasked(m Mask) string {
 			s.masks[s.masked], s.unsent[int64(s.masked)] = set, protocol.Bytes(set)
 		}
 		s.masked++
+	}
+	if len(m) == 1 {
+		return fmt.Sprintf("%s(%d | %s)", protocol.MaskFunction, first<<protocol.RowBits, RowNumber)
 	}
 	return fmt.Sprintf("%s(((%d + %s::BIGINT) << %d) | %s)",
 		protocol.MaskFunction, first, FileNumber, protocol.RowBits, RowNumber)

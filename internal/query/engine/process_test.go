@@ -225,13 +225,13 @@ func TestManyScansHaveFewPagesInTheServer(t *testing.T) {
 	var reading atomic.Int64
 	scan := "FROM " + s.ReadRows(&schema.Rowset{
 		Columns: []schema.Column{{Name: "n", Type: schema.BigInt}}, Len: 1,
-		Page: func(int) (schema.RowFunc, int, error) {
+		Read: func(int, int, []int) ([]schema.Vector, int, error) {
 			defer reading.Add(-1)
 			if n := reading.Add(1); n > protocol.MaxReads {
 				return nil, 0, fmt.Errorf("%d pages are read at once", n)
 			}
 			time.Sleep(5 * time.Millisecond) // for others to come, if they can
-			return func(int, []schema.Value) bool { return true }, 1, nil
+			return []schema.Vector{{Type: schema.BigInt, Words: []int64{1}}}, 1, nil
 		},
 	})
 	got, err := lines(s, "SELECT count(*) FROM ("+strings.Repeat(scan+" UNION ALL ", 63)+scan+")")

@@ -103,9 +103,10 @@ func TestRowsetsAreFetchedAsTheyAreRead(t *testing.T) {
 	wantLines(t, s, `SELECT sum("it's"), sum(len(t)) FROM `+sparse, "30057 57")
 	wantLines(t, s, "SELECT t FROM "+s.ReadRows(&schema.Rowset{Columns: columns, Len: 1 << 50, Row: row})+" LIMIT 1",
 		`"xxxxxxxxxxxxxxxxxxx"`)
-	unreadable := &schema.Rowset{Columns: columns, Len: 1, Page: func(int) (schema.RowFunc, int, error) {
+	unreadable := &schema.Rowset{Columns: columns, Len: 1}
+	unreadable.Read = func(int, int, []int) ([]schema.Vector, int, error) {
 		return nil, 0, errors.New("the disk is gone")
-	}}
+	}
 	_, err := lines(s, "FROM "+s.ReadRows(unreadable))
 	if refusal.CodeOf(err) != refusal.Internal || !strings.Contains(err.Error(), "the disk is gone") {
 		t.Errorf("rows that cannot be read gave %v", err)

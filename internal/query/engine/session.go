@@ -22,7 +22,9 @@ type Session struct {
 	// disarm keeps the end of ctx from abandoning the connection, unless it has.
 	disarm        func()
 	inTransaction bool
-	atClose       []func()
+	// undone has the names that the end of the transaction unbinds.
+	undone  []string
+	atClose []func()
 	// masked counts the connection's slots that it has filled. The next request carries those that are unsent.
 	masked int
 	unsent map[int64]protocol.Mask
@@ -94,6 +96,9 @@ func (s *Session) Close() {
 	if s.inTransaction {
 		s.post("ROLLBACK")
 	}
+	for _, name := range s.undone {
+		delete(s.views, name)
+	}
 	s.disarm()
 	for slot := range s.unsent {
 		s.masks[slot] = unknownSet()
@@ -152,6 +157,9 @@ func (s *Session) Bind(name, query string) error {
 		return err
 	}
 	s.views[schema.FoldCase(name)] = query
+	if s.inTransaction {
+		s.undone = append(s.undone, schema.FoldCase(name))
+	}
 	return nil
 }
 
@@ -254,7 +262,6 @@ func (s *Session) Scan(sql string, params []schema.Value, visit func(page []sche
 }
 
 // StopClock returns now(), and keeps it so until Close: the engine takes it from the start of the transaction.
-// No name may be bound afterwards, as Close would undo that.
 func (s *Session) StopClock() (schema.Value, error) {
 	s.inTransaction = true
 	s.post("BEGIN")

@@ -93,6 +93,35 @@ type Question struct {
 	Now schema.Value
 	// Foreign is set if another engine runs it.
 	Foreign bool
+	// Plan, if it is set, is what the Reporter has made of the rest.
+	Plan *sqltree.Query
+}
+
+func (r *Reporter) environment(q Question, engine sqltree.Engine) sqltree.Environment {
+	return sqltree.Environment{
+		Table: r.Table, Params: q.Params, Now: q.Now, Clocks: r.Clocks, Engine: engine, Foreign: q.Foreign,
+	}
+}
+
+// Plan returns the blocks of a query. It reads no table.
+func (r *Reporter) Plan(ctx context.Context, q Question) *sqltree.Query {
+	patient, cancel := context.WithTimeout(ctx, r.Patience)
+	defer cancel()
+	e := &evaluator{Reporter: r, ctx: patient}
+	defer e.close()
+	if plan, err := q.Tree.Plan(r.environment(q, e)); err == nil {
+		return &plan
+	}
+	return r.plainPlan(q)
+}
+
+// plainPlan is Plan without the engine.
+func (r *Reporter) plainPlan(q Question) *sqltree.Query {
+	plan, err := q.Tree.Plan(r.environment(q, nil))
+	if err != nil {
+		plan = sqltree.Unanalysed(r.tablesOf(q))
+	}
+	return &plan
 }
 
 // Relevant returns the sources that a mode lists for a query. The mode is not Off.
@@ -100,28 +129,22 @@ func (r *Reporter) Relevant(ctx context.Context, q Question, mode Mode, explain 
 	if mode == All {
 		return relevance.Everyone(r.Sources.Registry, r.tablesOf(q)), nil
 	}
+	if q.Plan == nil {
+		q.Plan = r.Plan(ctx, q)
+	}
 	patient, cancel := context.WithTimeout(ctx, r.Patience)
 	defer cancel()
 	e := &evaluator{Reporter: r, ctx: patient}
 	defer e.close()
-	environment := sqltree.Environment{
-		Table: r.Table, Params: q.Params, Now: q.Now, Clocks: r.Clocks, Engine: e, Foreign: q.Foreign,
-	}
 	options := relevance.Options{Single: mode == Single, Probes: maxProbes, Explain: explain}
-	if plan, err := q.Tree.Plan(environment); err == nil {
-		if result, err := relevance.Analyse(plan, e, options); err == nil {
-			return result, nil
-		}
+	if result, err := relevance.Analyse(*q.Plan, e, options); err == nil {
+		return result, nil
 	}
 	if ctx.Err() != nil {
 		return relevance.Result{}, context.Cause(ctx)
 	}
-	environment.Engine, options.Probes = nil, 0
-	plan, err := q.Tree.Plan(environment)
-	if err != nil {
-		plan = sqltree.Unanalysed(r.tablesOf(q))
-	}
-	return relevance.Analyse(plan, e, options)
+	options.Probes = 0
+	return relevance.Analyse(*r.plainPlan(q), e, options)
 }
 
 func (r *Reporter) tablesOf(q Question) []*schema.Table {

@@ -40,7 +40,9 @@ func (a *api) explain(w http.ResponseWriter, r *http.Request) (any, error) {
 		Tables: []client.TableRead{}, Reasons: []client.Reason{}, Doubts: []string{},
 	}
 	for _, t := range e.Tables {
-		out.Tables = append(out.Tables, client.TableRead{Name: t.Table.Name, Stages: stages(t.Stages)})
+		out.Tables = append(out.Tables, client.TableRead{
+			Name: t.Table.Name, Stages: stages(t.Stages), Skipped: client.StageSize(t.Skipped),
+		})
 	}
 	for _, p := range e.Curve {
 		out.Curve = append(out.Curve, client.Prediction{

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/hitherto-db/hitherto/internal/base/gallop"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -38,14 +39,9 @@ func (c *cursor) moveTo(row int) error {
 	return nil
 }
 
-// extent returns the end of the cursor's next rows that pass a test, which fails
-// from some row on. It gallops, so its cost follows the length of the answer.
+// extent returns the end of the cursor's next rows that pass a test, which fails from some row on.
 func (c *cursor) extent(passes func(row int) bool) int {
-	from, step := c.row, 1
-	for from+step <= c.batch.Len() && passes(from+step-1) {
-		from, step = from+step, 2*step
-	}
-	return from + sort.Search(min(step-1, c.batch.Len()-from), func(i int) bool { return !passes(from + i) })
+	return gallop.Search(c.row, c.batch.Len(), passes)
 }
 
 // merge combines sorted streams, given oldest first, into one. Of the rows that share

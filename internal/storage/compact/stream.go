@@ -41,6 +41,19 @@ func readFile(dir *tablefile.Dir, t *schema.Table, f tablefile.File, yield func(
 	}
 }
 
+// Concat streams the rows of one stream after another's.
+func Concat(streams ...Stream) Stream {
+	return func(yield func(*schema.Batch, error) bool) {
+		for _, rows := range streams {
+			for b, err := range rows {
+				if !yield(b, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
+}
+
 // fail yields an error, and reports that the stream is over.
 func fail(yield func(*schema.Batch, error) bool, err error) bool {
 	yield(nil, err)

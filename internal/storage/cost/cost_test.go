@@ -16,9 +16,9 @@ type machine struct {
 }
 
 var truths = map[string]amounts{
-	"a sum":        {2e-3, 100e-6, 2.5e-9, 1e-3, 5e-9, 6e-9, 150e-9, 20e-9, 10e-9},
-	"a key lookup": {1.2e-3, 150e-6, 1e-11, 1.5e-3, 1e-11, 1e-11, 2e-9, 8e-9, 10e-9},
-	"a heavy one":  {3e-3, 100e-6, 120e-9, 1e-3, 8e-9, 10e-9, 200e-9, 20e-9, 10e-9},
+	"a sum":        {2e-3, 100e-6, 2.5e-9, 1e-3, 5e-9, 260e-9, 150e-9, 20e-9, 10e-9},
+	"a key lookup": {1.2e-3, 150e-6, 1e-11, 1.5e-3, 1e-11, 1e-9, 2e-9, 8e-9, 10e-9},
+	"a heavy one":  {3e-3, 100e-6, 120e-9, 1e-3, 8e-9, 400e-9, 200e-9, 20e-9, 10e-9},
 }
 
 func (m machine) mean(r Reading) float64 { return m.prices.dot(r.amounts()) }
@@ -40,7 +40,7 @@ func (m machine) reading() Reading {
 	updates, unsorted := 2e6*m.r.Float64(), 2e5*m.r.Float64()*float64(m.r.IntN(2))
 	return r.Plus(Reading{
 		Files: float64(1 + m.r.IntN(16)), Rows: updates + unsorted, Branches: 2 + min(1, unsorted), Checked: 20e6,
-		Joined:   20e6,
+		Unmarked: unsorted * m.r.Float64(),
 		Versions: updates + unsorted, Unsorted: unsorted, Unconverted: 20 * unsorted * m.r.Float64(),
 	})
 }
@@ -84,7 +84,7 @@ func TestQueryModelsLearnAndFollowChanges(t *testing.T) {
 // TestOneFoldedRunTellsWhatUpdatesCost is what lets the scheduler plan for a query that has never met an update.
 func TestOneFoldedRunTellsWhatUpdatesCost(t *testing.T) {
 	folded := Reading{Files: 9, Rows: 20e6}
-	updated := folded.Plus(Reading{Files: 4, Rows: 2e5, Branches: 2, Checked: 20e6, Joined: 20e6, Versions: 2e5})
+	updated := folded.Plus(Reading{Files: 4, Rows: 2e5, Branches: 2, Checked: 20e6, Versions: 2e5})
 	for name, prices := range truths {
 		var b Book
 		m := machine{prices: prices}

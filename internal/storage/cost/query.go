@@ -14,8 +14,9 @@ type Reading struct {
 	Files, Rows float64
 	// Branches counts the parts that updates add to the engine's plan.
 	Branches float64
-	// Checked counts the authority's rows that an update may supersede. Marks can spare them being Joined to find out.
-	Checked, Joined float64
+	// Checked counts the authority's rows that an update may replace, which are read through deletion bitmaps.
+	// Unmarked counts the updates whose keys have yet to be looked up for those.
+	Checked, Unmarked float64
 	// Versions counts the updates of keyed tables, and Unsorted the rows that are still in the log.
 	Versions, Unsorted float64
 	// Unconverted is the bytes of those that have yet to be written out for the engine.
@@ -25,13 +26,13 @@ type Reading struct {
 // Plus returns the work of both readings.
 func (r Reading) Plus(o Reading) Reading {
 	return Reading{
-		r.Files + o.Files, r.Rows + o.Rows, r.Branches + o.Branches, r.Checked + o.Checked, r.Joined + o.Joined,
+		r.Files + o.Files, r.Rows + o.Rows, r.Branches + o.Branches, r.Checked + o.Checked, r.Unmarked + o.Unmarked,
 		r.Versions + o.Versions, r.Unsorted + o.Unsorted, r.Unconverted + o.Unconverted,
 	}
 }
 
 func (r Reading) amounts() amounts {
-	return amounts{1, r.Files, r.Rows, r.Branches, r.Checked, r.Joined, r.Versions, r.Unsorted, r.Unconverted}
+	return amounts{1, r.Files, r.Rows, r.Branches, r.Checked, r.Unmarked, r.Versions, r.Unsorted, r.Unconverted}
 }
 
 // The first guess is a scan of one column. A query that is quicker than that filters by key, and so has
@@ -42,7 +43,7 @@ var queryForm = form{leader: 2, ceiling: 0, terms: [maxTerms]term{
 	{price: 3e-9, doubt: 3},
 	{price: 700e-6, doubt: 0.7},
 	{price: 5e-9, doubt: 1, follows: true},
-	{price: 7e-9, doubt: 1, follows: true},
+	{price: 300e-9, doubt: 1, follows: true},
 	{price: 100e-9, doubt: 1.2, follows: true},
 	{price: 30e-9, doubt: 1},
 	{price: 8e-9, doubt: 0.7},
@@ -108,7 +109,7 @@ func (l *Layout) Add(run manifest.Run) {
 	l.Runs, l.Updates, l.reach = l.Runs+1, l.Updates+rows, l.reach.With(l.authority.ReachOf(run))
 }
 
-// Reading returns the work for a query that finds no marks, and nothing converted.
+// Reading returns the work for a query that finds the bitmaps ready, and nothing converted.
 func (l Layout) Reading() Reading {
 	r := Reading{
 		Files: float64(l.files), Rows: float64(l.rows + l.Unsorted), Unsorted: float64(l.Unsorted),
@@ -130,6 +131,5 @@ func (l Layout) Reading() Reading {
 	for _, f := range reached {
 		r.Checked += float64(f.Rows)
 	}
-	r.Joined = r.Checked
 	return r
 }

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -148,7 +149,7 @@ func contentOf(s *storage.Store) (content, error) {
 			continue
 		}
 		c.columns[t.Name] = len(t.Columns)
-		for b, err := range v.Versions(t) {
+		for b, err := range v.Rows(context.Background(), t) {
 			if err != nil {
 				return c, err
 			}

@@ -42,6 +42,11 @@ type Run struct {
 // Straddles reports whether the run mixes uploads from both sides of the cut.
 func (r Run) Straddles(cut schema.Seq) bool { return r.After < cut && cut < r.Through }
 
+// InOrder reports whether one of the run's files is in a table's present order.
+func (r Run) InOrder(f *tablefile.File, t *schema.Table) bool {
+	return f.Traits.Layout != tablefile.Unordered && slices.Equal(r.Order, t.SortOrder())
+}
+
 // Suits reports whether the run has the order and the text index that a table now wants.
 func (r Run) Suits(t *schema.Table) bool {
 	return slices.Equal(r.Order, t.SortOrder()) &&

@@ -59,7 +59,7 @@ func (o *outlook) entry(t *table) float64 {
 		return 0
 	}
 	rows := float64(t.authorityRows)
-	return o.Model.Extra(cost.Reading{Branches: 2, Checked: rows, Joined: rows})
+	return o.Model.Extra(cost.Reading{Branches: 2, Checked: rows})
 }
 
 // allow decides which tables a goal's query has time to find updates in, starting

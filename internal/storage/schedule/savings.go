@@ -78,6 +78,6 @@ func (p *planner) addLosses(lost losses, o *outlook, t *table, l cost.Layout) {
 	// The cost of having any update at all is saved only until the query meets the next.
 	clean := max(0, o.MaxStaleness.Seconds()+t.flow.gap-t.fold.fixed)
 	lost[fold] += o.Rate * o.Model.Extra(cost.Reading{
-		Files: 1, Branches: r.Branches, Checked: r.Checked, Joined: r.Joined,
+		Files: 1, Branches: r.Branches, Checked: r.Checked,
 	}) * min(paying(runs[0].Since), clean)
 }

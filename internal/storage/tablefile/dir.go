@@ -35,17 +35,39 @@ type File struct {
 	Columns int
 	// Min and Max are the keys of the first and last rows, in the table's sort order.
 	Min, Max schema.Key
-	// Times is nil unless the table had a time column and no key.
+	// Times is nil unless the table had a time column.
 	Times  *Times
 	Traits Traits
 }
 
-// Traits are what a fold has to know of a file without reading it. The zero value promises nothing.
+// Reaches reports whether a range overlaps the keys of a file that is in their order.
+func (f *File) Reaches(keys schema.KeyRange) bool {
+	return !keys.Follows(f.Max) && !keys.Precedes(f.Min)
+}
+
+// Traits are what a step or a scan has to know of a file without reading it. The zero value promises nothing.
 type Traits struct {
 	NoDeletes bool `json:"no_deletes,omitempty"`
 	// Index names its text index, if it has one.
 	Index string `json:"index,omitempty"`
+	// Sources is nil unless the table had a source column.
+	Sources *Sources `json:"sources,omitempty"`
+	Layout  Layout   `json:"layout,omitempty"`
 }
+
+// Layout says how a file lies among the others of its run.
+type Layout string
+
+// Either all of a run's files are Chained, or none is.
+const (
+	// Chained files are in the run's order, and so is each after the one before.
+	Chained Layout = ""
+	// A Window has the rows of a stretch of time, in the run's order.
+	Window Layout = "window"
+	// The others are from before the table had its present windows. Only an Ordered one is in the run's order.
+	Ordered   Layout = "ordered"
+	Unordered Layout = "unordered"
+)
 
 // Dir is a directory of table files.
 type Dir struct {

@@ -107,7 +107,7 @@ func (s sample) lookUp(low, high int) (*schema.Batch, error) {
 	defer search.Close()
 	span, err := search.Find(&s.file, true)
 	for vector := 0; err == nil && span.Len() > 0 && vector < len(found.Vectors); vector++ {
-		err = search.Read(span, found, vector)
+		err = search.Read(&s.file, span, found, []int{vector})
 	}
 	return found, err
 }

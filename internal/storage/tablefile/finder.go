@@ -24,6 +24,9 @@ type finder struct {
 
 // openFile is a file, and what is derived from it as searches need it.
 type openFile struct {
+	name string
+	// kept is false if the finder has too many. Whoever has opened it then closes it.
+	kept    bool
 	file    disk.File
 	parquet *parquet.File
 	cache   *cache
@@ -65,7 +68,12 @@ type extentIndex struct {
 // SetCache says how many bytes searches may keep. Call it before the first.
 func (d *Dir) SetCache(bytes int64) { d.finder.cache.room = bytes }
 
-var errTooManyOpen = errors.New("too many files are open for searches")
+// close takes a file that may be nil, or kept.
+func (f *openFile) close() {
+	if f != nil && !f.kept {
+		_ = f.file.Close() // nothing was written
+	}
+}
 
 func (d *Dir) openForSearch(f *File) (*openFile, error) {
 	d.finder.mu.RLock()
@@ -86,16 +94,17 @@ func (d *Dir) openForSearch(f *File) (*openFile, error) {
 	defer d.finder.mu.Unlock()
 	if opened = d.finder.open[f.Name]; opened != nil {
 		return opened, file.Close()
-	} else if len(d.finder.open) == maxOpen {
-		return nil, errors.Join(errTooManyOpen, file.Close())
 	}
 	if opened, err = newOpenFile(file, *f); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
+	opened.name, opened.kept = f.Name, len(d.finder.open) < maxOpen
 	if opened.cache = &d.finder.cache; d.finder.open == nil {
 		d.finder.open = map[string]*openFile{}
 	}
-	d.finder.open[f.Name] = opened
+	if opened.kept {
+		d.finder.open[f.Name] = opened
+	}
 	return opened, nil
 }
 

@@ -2,6 +2,9 @@ package tablefile
 
 import (
 	"cmp"
+	"fmt"
+	"math"
+	"slices"
 	"sort"
 	"sync"
 
@@ -45,13 +48,16 @@ func (k keys) add(other keys, step int) {
 	}
 }
 
-// Search looks for a range of keys in the files of a keyed table, which must be in its present order. Close it.
+// Search looks for a range of keys in the files of a table, which must be in its present order. Close it.
 type Search struct {
 	dir   *Dir
 	table *schema.Table
 	order schema.Order
 	keys  schema.KeyRange
 	hash  uint64
+
+	// opened is a file that the directory has no room to keep open, or nil.
+	opened *openFile
 
 	scratch scratch
 	// extent has the keys that were read last: those of extentOf from the row extentFrom.
@@ -77,7 +83,8 @@ func (d *Dir) Search(t *schema.Table, r schema.KeyRange) *Search {
 
 // Close ends the search.
 func (s *Search) Close() {
-	s.dir, s.extentOf = nil, nil
+	s.opened.close()
+	s.dir, s.extentOf, s.opened = nil, nil, nil
 	searches.Put(s)
 }
 
@@ -89,18 +96,45 @@ func (s *Search) newKeys() keys {
 	return k
 }
 
-// Span is the rows of a file that are in a search's range.
-type Span struct {
-	file     *openFile
-	from, to int64
+// open returns a file that is valid until the next call.
+func (s *Search) open(file *File) (*openFile, error) {
+	if s.opened != nil && s.opened.name == file.Name {
+		return s.opened, nil
+	}
+	f, err := s.dir.openForSearch(file)
+	if err == nil && !f.kept {
+		s.opened.close()
+		s.opened = f
+	}
+	return f, err
 }
 
+// Span is the rows of a file From one up To another.
+type Span struct{ From, To int64 }
+
 // Len counts them.
-func (s Span) Len() int { return int(s.to - s.from) }
+func (s Span) Len() int { return int(s.To - s.From) }
+
+// Spans returns a file's for some ranges of keys. It leaves out those that are empty.
+func (d *Dir) Spans(t *schema.Table, file *File, ranges []schema.KeyRange) (spans []Span, err error) {
+	s := d.Search(t, schema.KeyRange{})
+	defer s.Close()
+	for _, s.keys = range ranges {
+		if !file.Reaches(s.keys) {
+			continue
+		}
+		if span, err := s.Find(file, false); err != nil {
+			return nil, err
+		} else if span.Len() > 0 {
+			spans = append(spans, span)
+		}
+	}
+	return spans, nil
+}
 
 // Find returns a file's span. For a file of updates, which will mostly lack a given key, a filter saves the search.
 func (s *Search) Find(file *File, updates bool) (span Span, err error) {
-	f, err := s.dir.openForSearch(file)
+	f, err := s.open(file)
 	if err != nil {
 		return span, err
 	}
@@ -109,16 +143,28 @@ func (s *Search) Find(file *File, updates bool) (span Span, err error) {
 			return span, err
 		}
 	}
-	span.file = f
-	if span.from, err = s.rowsBefore(f, s.keys.Low, s.keys.LowOpen); err == nil {
-		span.to, err = s.rowsBefore(f, s.keys.High, !s.keys.HighOpen)
+	if span.From, err = s.rowsBefore(f, s.keys.Low, s.keys.LowOpen); err == nil {
+		span.To, err = s.rowsBefore(f, s.keys.High, !s.keys.HighOpen)
 	}
-	span.to = max(span.from, span.to)
+	span.To = max(span.From, span.To)
 	return span, err
 }
 
 // rowsBefore is keys.count for a whole file.
 func (s *Search) rowsBefore(f *openFile, bound schema.Key, equal bool) (int64, error) {
+	start, end, err := s.extentOfKey(f, bound, equal)
+	if start == end {
+		return 0, err
+	}
+	extent, err := s.readKeys(f, start, end)
+	if err != nil {
+		return 0, err
+	}
+	return start + int64(extent.count(bound, equal)), nil
+}
+
+// extentOfKey returns the last extent that starts with a key that counts, or an empty one.
+func (s *Search) extentOfKey(f *openFile, bound schema.Key, equal bool) (start, end int64, err error) {
 	groups, err := f.groupKeys.get(f.cache, func() (*keys, int, error) {
 		sample := s.newKeys()
 		for _, start := range f.groupStarts[:len(f.extents)] {
@@ -131,21 +177,16 @@ func (s *Search) rowsBefore(f *openFile, bound schema.Key, equal bool) (int64, e
 		return &sample, sample.size(), nil
 	})
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	group := groups.count(bound, equal) - 1
 	if group < 0 {
-		return 0, nil
+		return 0, 0, nil
 	}
-	start, err := s.extentStart(f, group, bound, equal)
-	if err != nil {
-		return 0, err
+	if start, err = s.extentStart(f, group, bound, equal); err != nil {
+		return 0, 0, err
 	}
-	extent, err := s.readKeys(f, start, min(start+extentRows, f.groupStarts[group+1]))
-	if err != nil {
-		return 0, err
-	}
-	return start + int64(extent.count(bound, equal)), nil
+	return start, min(start+extentRows, f.groupStarts[group+1]), nil
 }
 
 // Indexing a row group decodes all of its pages.
@@ -188,8 +229,10 @@ func (s *Search) readKeys(f *openFile, from, to int64) (keys, error) {
 	}
 	s.extentOf = nil
 	for i, column := range s.order {
-		s.extent[i].Reset()
-		if err := f.read(&s.extent[i], maxReadBytes, column, from, to, &s.scratch); err != nil {
+		if s.extent[i].Reset(); column == schema.SeqColumn {
+			column = f.columns
+		}
+		if err := f.read(&s.extent[i], math.MaxInt, column, from, to, &s.scratch); err != nil {
 			return nil, err
 		}
 	}
@@ -205,22 +248,32 @@ func (s *Search) column(f *openFile, vector int) (int, bool) {
 	return vector, vector < f.columns
 }
 
-// Read appends a span's values to one of the vectors of a batch.
-func (s *Search) Read(span Span, b *schema.Batch, vector int) error {
-	f, v := span.file, &b.Vectors[vector]
-	column, stored := s.column(f, vector)
-	if !stored {
-		v.AppendRepeated(schema.Value{}, span.Len())
-		return nil
+// Read appends a span's values to some vectors of a batch, unless that would grow too large for a lookup.
+func (s *Search) Read(file *File, span Span, b *schema.Batch, vectors []int) error {
+	return s.read(file, span, b, vectors, func(v *schema.Vector) int { return room(b, v) })
+}
+
+// ReadRange is Read for a caller who has limited the rows by their size.
+func (s *Search) ReadRange(file *File, from, to int64, b *schema.Batch, vectors []int) error {
+	return s.read(file, Span{from, to}, b, vectors, func(*schema.Vector) int { return math.MaxInt })
+}
+
+func (s *Search) read(file *File, span Span, b *schema.Batch, vectors []int, most func(*schema.Vector) int) error {
+	f, err := s.open(file)
+	if err != nil {
+		return err
 	}
-	from := int(span.from - s.extentFrom)
-	if s.extentOf == f && from >= 0 && from+span.Len() <= s.extent.len() {
-		for i, key := range s.order {
-			if key == vector {
-				v.AppendRange(&s.extent[i], from, from+span.Len())
-				return nil
-			}
+	from := int(span.From - s.extentFrom)
+	inExtent := s.extentOf == f && from >= 0 && from+span.Len() <= s.extent.len()
+	for _, vector := range vectors {
+		v, key := &b.Vectors[vector], slices.Index(s.order, vector)
+		if column, stored := s.column(f, vector); !stored {
+			v.AppendRepeated(schema.Value{}, span.Len())
+		} else if inExtent && key >= 0 {
+			v.AppendRange(&s.extent[key], from, from+span.Len())
+		} else if err := f.read(v, most(v), column, span.From, span.To, &s.scratch); err != nil {
+			return fmt.Errorf("table file %s: %w", file.Name, err)
 		}
 	}
-	return f.read(v, room(b, v), column, span.from, span.to, &s.scratch)
+	return nil
 }

@@ -108,11 +108,10 @@ func (f *openFile) textIndex() (*textIndex, error) {
 // Matching returns the rows of a file whose text in a column matches, or nil if there is no index to tell.
 func (d *Dir) Matching(file *File, column int, q *fulltext.Query) (rows bitset.Set, err error) {
 	f, err := d.openForSearch(file)
-	if errors.Is(err, errTooManyOpen) {
-		return nil, nil
-	} else if err != nil {
+	if err != nil {
 		return nil, err
 	}
+	defer f.close()
 	index, err := f.textIndex()
 	if err == nil && index.Index != nil && index.column == column {
 		rows, err = index.Search(q)
@@ -125,7 +124,7 @@ func (d *Dir) Matching(file *File, column int, q *fulltext.Query) (rows bitset.S
 
 // ReadRows appends some rows of a file to the listed vectors of a batch.
 func (s *Search) ReadRows(file *File, rows bitset.Set, b *schema.Batch, vectors []int) error {
-	f, err := s.dir.openForSearch(file)
+	f, err := s.open(file)
 	if err != nil {
 		return err
 	}

@@ -50,7 +50,10 @@ func (d *Dir) Create(t *schema.Table) (*Writer, error) {
 	}
 	w := &Writer{
 		dir: d, table: t, file: file, pending: []byte(magic),
-		written: File{Name: name, Columns: len(t.Columns), Times: newTimes(t), Traits: Traits{NoDeletes: true}},
+		written: File{
+			Name: name, Columns: len(t.Columns), Times: NewTimes(t),
+			Traits: Traits{NoDeletes: true, Sources: newSources(t)},
+		},
 	}
 	w.footer = format.FileMetaData{
 		Version: 2, Schema: fileSchema(t), CreatedBy: "hitherto",
@@ -88,9 +91,8 @@ func (w *Writer) Write(b *schema.Batch) error {
 	w.written.Rows += int64(rows)
 	w.written.Traits.NoDeletes = w.written.Traits.NoDeletes && !slices.Contains(b.Deletes().Words, 1)
 	w.written.RawBytes += int64(b.Size())
-	if w.written.Times != nil {
-		w.written.Times.include(b)
-	}
+	w.written.Times.Include(b)
+	w.written.Traits.Sources = w.written.Traits.Sources.with(b)
 	for from, to := 0, 0; from < rows; from = to {
 		to = min(rows, from+rowGroupRows-w.groupRows)
 		for i := range w.columns {

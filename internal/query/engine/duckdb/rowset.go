@@ -29,6 +29,7 @@ func (c *connection) defineRowsFunction() error {
 	defer capi.DestroyLogicalType(&text)
 	capi.TableFunctionSetName(f, protocol.RowsFunction)
 	capi.TableFunctionAddParameter(f, text)
+	capi.TableFunctionSupportsProjectionPushdown(f, true)
 	capi.TableFunctionSetBind(f, C.hithertoBindRows)
 	capi.TableFunctionSetInit(f, C.hithertoInitRows)
 	capi.TableFunctionSetFunction(f, C.hithertoReadRows)
@@ -60,7 +61,8 @@ func hithertoBindRows(pointer unsafe.Pointer) {
 // rowScan always has the next page on its way, if there is one.
 type rowScan struct {
 	*protocol.Rowset
-	next chan *rpc.Call
+	columns []int
+	next    chan *rpc.Call
 }
 
 // reads counts the calls that are under way.
@@ -74,7 +76,8 @@ func (s *rowScan) fetch(row int) {
 	s.next = next
 	go func() {
 		reads <- struct{}{}
-		next <- <-server.Go(protocol.ReadCall, protocol.Place{Loan: s.Loan, Row: row}, &protocol.Fetched{}, nil).Done
+		place := protocol.Place{Loan: s.Loan, Row: row, Columns: s.columns}
+		next <- <-server.Go(protocol.ReadCall, place, &protocol.Fetched{}, nil).Done
 		<-reads
 	}()
 }
@@ -83,6 +86,10 @@ func (s *rowScan) fetch(row int) {
 func hithertoInitRows(pointer unsafe.Pointer) {
 	info := capi.InitInfo{Ptr: pointer}
 	scan := &rowScan{Rowset: valueOf[protocol.Rowset](capi.InitGetBindData(info))}
+	for i := range capi.InitGetColumnCount(info) {
+		// To count rows, it asks for a column that the rowset does not have, and does not look at it.
+		scan.columns = append(scan.columns, int(min(capi.InitGetColumnIndex(info, i), capi.IdxT(len(scan.Columns)-1))))
+	}
 	scan.fetch(0)
 	capi.InitSetInitData(info, newHandle(scan), C.hithertoForget)
 }

@@ -122,10 +122,11 @@ const (
 // and the server holds a page for each call until it has been sent.
 const MaxReads = 8
 
-// Place is a row of a lent rowset.
+// Place is a row of a lent rowset, and the columns that are wanted from there on.
 type Place struct {
-	Loan int64
-	Row  int
+	Loan    int64
+	Row     int
+	Columns []int
 }
 
 // PageRows is the most that a Fetched has, which is the size of DuckDB's vectors.

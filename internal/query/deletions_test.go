@@ -7,16 +7,15 @@ import (
 	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 )
 
-// TestMarksChangeNoAnswer asks until a query has used marks of superseded rows, and then lets them fall behind.
-func TestMarksChangeNoAnswer(t *testing.T) {
+// TestBitmapsFollowUploadsAndSteps has each query start from the bitmaps of the one before.
+func TestBitmapsFollowUploadsAndSteps(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{Store: storage.Options{FileBytes: 64 << 10}, Query: query.Options{MarkRows: 1}},
+	h := open(t, db.Options{Store: storage.Options{FileBytes: 64 << 10}},
 		"CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT)", "INSERT INTO t SELECT range, 1 FROM range(20000)")
 	h.Flush(manifest.Authority)
 	h.Run("ALTER TABLE t ADD note TEXT", "INSERT INTO t VALUES (0, 1, 'one file is now wider')")
@@ -24,25 +23,18 @@ func TestMarksChangeNoAnswer(t *testing.T) {
 	h.Run("INSERT INTO t (k, v) SELECT range, 2 FROM range(0, 20000, 10)", "DELETE FROM t WHERE k % 10 = 1")
 	h.Flush(manifest.Sorted)
 
-	check := func(want string) (marked bool) {
+	check := func(want string) {
 		t.Helper()
 		a := h.Query("SELECT count(*), sum(v), count(*) FILTER (k = 19990), (SELECT sum(v) FROM t WHERE k BETWEEN " +
 			"15000 AND 15002) FROM t")
 		if fmt.Sprint(a.Rows) != want {
 			t.Fatalf("got %v, want %s", a.Rows, want)
 		}
-		return a.Answer.Stats.Marked
 	}
-	for tries := 0; !check("[[18000,20000,1,3]]"); tries++ {
-		if tries == 2000 {
-			t.Fatal("no query used marks")
-		}
-	}
+	check("[[18000,20000,1,3]]")
 	h.Run("INSERT INTO t (k, v) VALUES (15000, 10), (15001, 10), (15002, 10)")
 	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Merged, manifest.Authority} {
-		if !check("[[18001,20027,1,30]]") {
-			t.Errorf("the marks were dropped before the flush to %s", stage)
-		}
+		check("[[18001,20027,1,30]]")
 		h.Flush(stage)
 	}
 	h.Run("DELETE FROM t WHERE k % 10 = 2")
@@ -50,10 +42,10 @@ func TestMarksChangeNoAnswer(t *testing.T) {
 	check("[[16001,18018,1,20]]")
 }
 
-// A merge takes the marks from the older updates, while a newer run, which deletes their rows, still has them.
-func TestDeletesOutlastMarks(t *testing.T) {
+// A merge takes the bitmaps from the older updates, while a newer run, which deletes their rows, still has them.
+func TestDeletesOutlastBitmaps(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{Query: query.Options{MarkRows: 1}}, "CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT)",
+	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, v BIGINT)",
 		"INSERT INTO t SELECT range, 1 FROM range(20000)")
 	h.Flush(manifest.Authority)
 	h.Run("INSERT INTO t SELECT range, 2 FROM range(0, 20000, 10)")
@@ -62,11 +54,7 @@ func TestDeletesOutlastMarks(t *testing.T) {
 	// a DELETE would read the table, and have it marked too soon
 	h.Run("INSERT INTO t (k, _op) SELECT range, 'delete' FROM range(0, 20000, 10)")
 	h.Flush(manifest.Sorted)
-	for tries := 0; !h.Query("SELECT count(*) FROM t").Answer.Stats.Marked; tries++ {
-		if tries == 2000 {
-			t.Fatal("no query used marks")
-		}
-	}
+	h.WantRows("SELECT count(*) FROM t", "[18000]")
 	h.Must(h.Pipeline().Advance(t.Context(), schedule.Flush(manifest.Merged, older)))
 	h.WantRows("SELECT count(*) FROM t", "[18000]")
 }

@@ -1,0 +1,261 @@
+package storage
+
+import (
+	"context"
+	"slices"
+	"sort"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/base/bell"
+	"github.com/hitherto-db/hitherto/internal/base/bitset"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/compact"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
+)
+
+const (
+	// A table's bitmaps follow its uploads and steps for markingLasts after it was last scanned whole.
+	markingLasts = time.Minute
+	// They are brought up to date at most this often, and in at most 1/markingPause of the time.
+	markingInterval = 50 * time.Millisecond
+	markingPause    = 5
+	// keptVersions is how many bitmaps are kept of a file.
+	keptVersions = 5
+)
+
+// deletions has the deletion bitmaps of a keyed table. Each is that of one file as of one upload, so it holds
+// however the later uploads are sorted and merged, and the next is made from it by looking up only their keys.
+//
+// They follow from the files, and so are not stored: a step need not agree with those beside it on where rows are.
+type deletions struct {
+	// lock is a mutex for which a query can stop waiting.
+	lock   chan struct{}
+	byFile map[string]*history[bitset.Set]
+	// tail is for the unsorted rows of tailOf, the cache that the table had last.
+	tail   history[compact.Tail]
+	tailOf *cachedTable
+
+	// marked is the latest upload up to which all files were marked.
+	marked atomic.Int64
+
+	following struct {
+		sync.Mutex
+		// until is zero unless a goroutine does.
+		until time.Time
+	}
+}
+
+func (r *Replica) deletionsOf(t *schema.Table) *deletions {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.mu.deletions[t.ID] == nil {
+		r.mu.deletions[t.ID] = &deletions{lock: make(chan struct{}, 1)}
+	}
+	return r.mu.deletions[t.ID]
+}
+
+// history has some versions of a value, each as of an upload, oldest first.
+type history[T any] []version[T]
+
+type version[T any] struct {
+	seq   schema.Seq
+	value T
+}
+
+// at returns the latest that is not after an upload.
+func (h history[T]) at(seq schema.Seq) (_ version[T], ok bool) {
+	n := sort.Search(len(h), func(i int) bool { return h[i].seq > seq })
+	if n == 0 {
+		return version[T]{}, false
+	}
+	return h[n-1], true
+}
+
+// add keeps versions further apart the older they are, so that a stale query finds one not far before its cut.
+func (h *history[T]) add(seq schema.Seq, value T) {
+	all := *h
+	place := sort.Search(len(all), func(i int) bool { return all[i].seq >= seq })
+	if place < len(all) && all[place].seq == seq {
+		return
+	}
+	if all = slices.Insert(all, place, version[T]{seq, value}); len(all) > keptVersions {
+		gap := func(i int) float64 {
+			return float64(all[i+1].seq-all[i-1].seq) / float64(all[len(all)-1].seq-all[i-1].seq)
+		}
+		least := 1
+		for i := 2; i < len(all)-1; i++ {
+			if gap(i) < gap(least) {
+				least = i
+			}
+		}
+		all = slices.Delete(all, least, least+1)
+	}
+	*h = all
+}
+
+// stored is a file of a run.
+type stored struct {
+	*tablefile.File
+	run *manifest.Run
+	// dead is its deletion bitmap at the cut that is being read.
+	dead bitset.Set
+}
+
+func filesOf(runs []manifest.Run) (files []stored) {
+	for i := range runs {
+		for j := range runs[i].Files {
+			files = append(files, stored{File: &runs[i].Files[j], run: &runs[i]})
+		}
+	}
+	return files
+}
+
+// mark gives some of a table's files their bitmaps at a cut, and returns that of its unsorted rows.
+// This is the one place that says which version of a key a scan sees.
+func (v *Snapshot) mark(ctx context.Context, t *schema.Table, cut Cut, files []stored) (compact.Tail, error) {
+	if !t.Keyed() || v.Folded(t, cut) {
+		return compact.Tail{Rows: v.UnsortedSize(t, 0, cut.Seq).Rows}, nil
+	}
+	d := v.replica.deletionsOf(t)
+	select {
+	case d.lock <- struct{}{}:
+		defer func() { <-d.lock }()
+	case <-ctx.Done():
+		return compact.Tail{}, context.Cause(ctx)
+	}
+	through := v.lastChange(t, cut)
+	if err := v.markFiles(ctx, d, t, v.Runs(t, cut), through, files); err != nil {
+		return compact.Tail{}, err
+	}
+	return v.markTail(ctx, d, t, through)
+}
+
+// lastChange returns an upload up to a cut after which a table has no rows. Those of other tables need no new bitmaps.
+func (v *Snapshot) lastChange(t *schema.Table, cut Cut) schema.Seq {
+	uploads := v.state.uploads(0, cut.Seq)
+	for i := len(uploads) - 1; i >= 0; i-- {
+		if sizeOf(t, uploads[i:i+1]).Rows > 0 {
+			return uploads[i].Seq
+		}
+	}
+	if runs := v.Runs(t, cut); len(runs) > 0 {
+		return runs[len(runs)-1].Through
+	}
+	return 0
+}
+
+func (v *Snapshot) markFiles(
+	ctx context.Context, d *deletions, t *schema.Table, runs []manifest.Run, through schema.Seq, files []stored,
+) error {
+	worker, all := v.replica.Worker, filesOf(v.state.Manifest.Runs[t.ID])
+	if len(d.byFile) > len(all) || d.byFile == nil {
+		kept := make(map[string]*history[bitset.Set], len(all))
+		for _, f := range all {
+			kept[f.Name] = d.byFile[f.Name]
+		}
+		d.byFile = kept
+	}
+	bitmaps := make([]*compact.Bitmap, len(files))
+	for i, f := range files {
+		if d.byFile[f.Name] == nil {
+			d.byFile[f.Name] = &history[bitset.Set]{}
+		}
+		last, ok := d.byFile[f.Name].at(through)
+		// A step that has carried the file over has left no key of it in another of the run's.
+		bitmaps[i] = &compact.Bitmap{
+			File: f.File, Sorted: f.run.InOrder(f.File, t), Dead: last.value, Through: max(last.seq, f.run.Through),
+		}
+		if !ok && !f.Traits.NoDeletes && f.run.Stage != manifest.Authority {
+			if err := worker.MarkDeletes(t, bitmaps[i]); err != nil {
+				return err
+			}
+		}
+	}
+	err := worker.Mark(ctx, t, bitmaps, through, func(after, through schema.Seq) compact.Stream {
+		return compact.Concat(worker.RunKeys(t, runs, bitmaps, after, through),
+			compact.KeysOf(t, v.replica.readUploads(t, v.state.uploads(after, through))))
+	})
+	if err != nil {
+		return err
+	}
+	for i, m := range bitmaps {
+		files[i].dead = m.Dead
+		d.byFile[m.File.Name].add(through, m.Dead)
+	}
+	if len(files) == len(all) {
+		d.marked.Store(max(d.marked.Load(), int64(through)))
+	}
+	return nil
+}
+
+func (v *Snapshot) markTail(
+	ctx context.Context, d *deletions, t *schema.Table, through schema.Seq,
+) (tail compact.Tail, err error) {
+	if cached := v.state.cache.table(t); d.tailOf != cached {
+		d.tailOf, d.tail = cached, nil
+	}
+	last, _ := d.tail.at(through)
+	if last.seq == through {
+		return last.value, nil
+	} else if !last.value.Extensible() {
+		last = version[compact.Tail]{}
+	}
+	uploads := v.state.uploads(last.seq, through)
+	tail, err = v.replica.Worker.Extend(ctx, t, last.value, v.replica.readUploads(t, uploads), sizeOf(t, uploads).Rows)
+	if err == nil {
+		// A tail has its keys, and so only the latest are kept.
+		d.tail.add(through, tail)
+		d.tail = slices.Delete(d.tail, 0, max(0, len(d.tail)-2))
+	}
+	return tail, err
+}
+
+// Unmarked counts a keyed table's updates up to a cut whose keys a scan would have to look up first.
+func (v *Snapshot) Unmarked(t *schema.Table, cut Cut) int64 {
+	if !t.Keyed() {
+		return 0
+	}
+	marked := min(cut.Seq, schema.Seq(v.replica.deletionsOf(t).marked.Load()))
+	rows := v.UnsortedSize(t, marked, cut.Seq).Rows
+	for i, run := range v.Runs(t, cut) {
+		if i > 0 && run.After >= marked {
+			more, _ := run.Size()
+			rows += more
+		}
+	}
+	return rows
+}
+
+// follow keeps a table's bitmaps up with its uploads and steps for a while, so that its next scans find them ready.
+// A table that nobody scans fresh so pays nothing.
+func (r *Replica) follow(t *schema.Table) {
+	f := &r.deletionsOf(t).following
+	f.Lock()
+	defer f.Unlock()
+	idle := f.until.IsZero()
+	if f.until = time.Now().Add(markingLasts); !idle {
+		return
+	}
+	wanted := func() bool {
+		f.Lock()
+		defer f.Unlock()
+		if time.Now().After(f.until) {
+			f.until = time.Time{}
+		}
+		return !f.until.IsZero()
+	}
+	r.Go(func() {
+		var last *State
+		for pause := markingInterval; bell.Sleep(r.Life, pause) == nil && wanted(); {
+			began, v := time.Now(), r.Snapshot()
+			if t := v.Head().Tables.ByID(t.ID); t != nil && v.state != last {
+				_, _ = v.mark(r.Life, t, v.Head(), filesOf(v.Runs(t, v.Head()))) // a scan will meet any fault itself
+			}
+			last, pause = v.state, max(markingInterval, markingPause*time.Since(began))
+			v.Release()
+		}
+	})
+}
