@@ -101,7 +101,8 @@ func (c *checker) checkFile(ctx context.Context, f *file, r *records, others ...
 		}
 		return nil
 	}
-	if err := p.run(r, others...); err != nil {
+	err = p.run(r, others...)
+	if stashing = c.stash.isWhole() && stashing; err != nil {
 		return err
 	}
 	f.firstRow, f.firstTime, f.lastTime = p.firstRow, p.firstTime, p.lastTime

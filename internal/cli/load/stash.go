@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"sync"
 )
 
 // These bound what a load stashes: rows in a temporary file, and rejects in memory.
@@ -17,6 +18,9 @@ const (
 type stash struct {
 	file          *os.File
 	size, rejects int64
+	// The cores go on checking while a batch is written. broken is set once one could not be.
+	writing sync.WaitGroup
+	broken  bool
 }
 
 // stashedBatch has its rows in the stash.
@@ -26,13 +30,13 @@ type stashedBatch struct {
 	length int
 }
 
-// put reports false if there is no room.
+// put reports false if there is no room. It uses the batch's rows until the next call of any method.
 func (s *stash) put(b *batch) (_ stashedBatch, ok bool) {
-	if s.size >= maxStashedRows || s.rejects >= maxStashedRejects {
+	if !s.isWhole() || s.size >= maxStashedRows || s.rejects >= maxStashedRejects {
 		return stashedBatch{}, false
 	}
-	var err error
 	if s.file == nil {
+		var err error
 		if s.file, err = os.CreateTemp("", "hitherto-load-"); err != nil {
 			return stashedBatch{}, false
 		}
@@ -40,9 +44,18 @@ func (s *stash) put(b *batch) (_ stashedBatch, ok bool) {
 	}
 	stashed := stashedBatch{*b, s.size, len(b.rows)}
 	stashed.rows = nil
-	_, err = s.file.WriteAt(b.rows, s.size)
+	s.writing.Go(func() {
+		_, err := s.file.WriteAt(b.rows, stashed.offset)
+		s.broken = err != nil
+	})
 	s.size, s.rejects = s.size+int64(len(b.rows)), s.rejects+int64(b.Size())
-	return stashed, err == nil
+	return stashed, true
+}
+
+// isWhole reports whether all that was put has been written.
+func (s *stash) isWhole() bool {
+	s.writing.Wait()
+	return !s.broken
 }
 
 // get reads a batch's rows back into buf.
@@ -53,6 +66,7 @@ func (s *stash) get(stashed stashedBatch, buf []byte) (*batch, error) {
 }
 
 func (s *stash) clear() {
+	s.writing.Wait()
 	if s.file != nil {
 		_ = errors.Join(s.file.Close(), os.Remove(s.file.Name())) // it may be gone already
 	}
