@@ -51,6 +51,8 @@ type Stats struct {
 	Files FileCounts
 	// Indexed is set if a text index narrowed a scan, and LookedUp if the engine had no part in the answer.
 	Indexed, LookedUp bool
+	// Paths is set if JSON paths were read from columns of their own.
+	Paths bool
 }
 
 // FileCounts has a number for each stage.
@@ -98,12 +100,20 @@ func (a *Answer) start(ctx context.Context, request Request, execute func() erro
 	return cmp.Or(err, <-reported)
 }
 
-func (a *Answer) execute() error {
-	rows, err := a.snapshot.session.Query(a.snapshot.sql, a.request.Params)
+func (a *Answer) execute() (err error) {
+	var rows *engine.Rows
+	if !a.request.Unpruned {
+		rows, err = a.snapshot.queryPaths(a.request.Params)
+	}
+	if a.Stats.Paths = rows != nil; rows == nil && err == nil {
+		rows, err = a.snapshot.session.Query(a.snapshot.sql, a.request.Params)
+	}
 	if err != nil {
 		return err
 	}
-	a.Rows, a.Columns = rows, rows.Columns
+	if a.Rows, a.Columns = rows, rows.Columns; a.Stats.Paths {
+		a.Rows = rewrittenRows{rows}
+	}
 	for i := 0; a.Stats.Indexed && i < len(a.Columns); i++ {
 		a.Columns[i].Name = sqltree.Unsearched(a.Columns[i].Name)
 	}

@@ -7,7 +7,9 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
 // scan is a stored table of a query.
@@ -27,6 +29,8 @@ type reading struct {
 	scan
 	session *engine.Session
 	withSeq bool
+	// paths has those that the view has hidden columns for.
+	paths []sqltree.HiddenPath
 }
 
 func (r reading) sql() string {
@@ -41,10 +45,11 @@ func (r reading) sql() string {
 				items[i] += "::JSON AS " + items[i]
 			}
 		}
+		items = append(items, r.pathItems(tablefile.Traits{}, len(r.table.Columns))...)
 		parts = append(parts, selecting(items, r.session.ReadRows(r.Rows), r.unindexed()))
 	}
 	if len(parts) == 0 {
-		return selecting(r.columns(0), "(SELECT NULL::BIGINT AS "+schema.SeqName+")", []string{"false"})
+		return selecting(r.columns(tablefile.File{}), "(SELECT NULL::BIGINT AS "+schema.SeqName+")", []string{"false"})
 	}
 	return strings.Join(parts, " UNION ALL ")
 }
@@ -64,11 +69,14 @@ type form struct {
 	indexed         bool
 	masked, thinned bool
 	alone           string
+	// paths is the SQL of the hidden columns.
+	paths string
 }
 
 func (r reading) formOf(f storage.ScanFile) form {
 	indexed := r.search.indexed(f)
 	own := form{columns: f.Columns, indexed: indexed, masked: indexed || f.Dead != nil, thinned: f.Thinned}
+	own.paths = strings.Join(r.pathItems(f.Traits, f.Columns), ", ")
 	if own.masked && r.table.Find(engine.FileNumber) != schema.None { // which hides the engine's
 		own.alone = f.Name
 	}
@@ -111,7 +119,7 @@ func (r reading) readFiles(files []storage.ScanFile) string {
 	if !form.indexed {
 		conditions = append(conditions, r.unindexed()...)
 	}
-	return selecting(r.columns(form.columns), engine.ReadFiles(paths), conditions)
+	return selecting(r.columns(files[0].File), engine.ReadFiles(paths), conditions)
 }
 
 // unindexed returns the search's condition, if there is one.
@@ -133,11 +141,11 @@ func (r reading) names() (names []string) {
 	return names
 }
 
-// columns is names, with NULL for all of the table's after the first few.
-func (r reading) columns(present int) []string {
-	items := r.names()
+// columns is names, with NULL for those that a file lacks, and then the hidden ones.
+func (r reading) columns(f tablefile.File) []string {
+	items, present := r.names(), f.Columns
 	for i, c := range r.table.Columns[present:] {
 		items[present+i] = fmt.Sprintf("NULL::%s AS %s", c.Type, items[present+i])
 	}
-	return items
+	return append(items, r.pathItems(f.Traits, present)...)
 }

@@ -29,7 +29,7 @@ type Request struct {
 	Engine        Engine
 	// Derived is set if no user wrote the query as it is, so that it is not to become a goal.
 	Derived bool
-	// Unpruned has every row of the tables read, whatever the conditions. The answer is the same.
+	// Unpruned has every row and JSON value of the tables read, whatever the query needs. The answer is the same.
 	Unpruned bool
 
 	Private

@@ -129,7 +129,7 @@ func (s *snapshot) bind(session *engine.Session, withSeq bool) error {
 		if session != s.session { // a report's probes are not narrowed by a search
 			scan.search = nil
 		}
-		views[scan.table.Name] = reading{scan, session, withSeq}.sql()
+		views[scan.table.Name] = reading{scan, session, withSeq, nil}.sql()
 	}
 	for _, l := range s.locals {
 		views[l.table.Name] = l.sql(withSeq)

@@ -36,10 +36,12 @@ func forbidden(format string, args ...any) error {
 
 // walker visits every node of a query, and so finds every table that it could read.
 type walker struct {
-	tables             []string
-	reported           []string
-	blocks             []*selectBlock
-	usesSeq, usesClock bool
+	tables                        []string
+	reported                      []string
+	blocks                        []*selectBlock
+	usesSeq, usesClock, usesPaths bool
+	// rewritten is set for a query that was allowed, and may have been given our own functions since.
+	rewritten bool
 }
 
 // scope is what surrounds a node.
@@ -119,6 +121,7 @@ func isSeq(name string) bool { return schema.FoldCase(name) == schema.SeqName }
 
 func (w *walker) expression(n node, s scope) error {
 	w.usesClock = w.usesClock || clockType(n) != ""
+	w.usesPaths = w.usesPaths || mayExtract(n)
 	switch n.text("class") {
 	case "COLUMN_REF":
 		w.usesSeq = w.usesSeq || slices.ContainsFunc(n.texts("column_names"), isSeq)
@@ -127,7 +130,8 @@ func (w *walker) expression(n node, s scope) error {
 	case "FUNCTION":
 		s.block.searches = s.block.searches || isCall(n, matchesFunction, 2)
 	}
-	if name := schema.FoldCase(n.text("function_name")); slices.Contains(forbiddenFunctions, name) {
+	name := schema.FoldCase(n.text("function_name"))
+	if slices.Contains(forbiddenFunctions, name) && !w.rewritten {
 		return forbidden("the function %s is not available", name)
 	}
 	return nil

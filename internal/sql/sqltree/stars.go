@@ -28,26 +28,27 @@ func (w *walker) hideSeq(hasSeq func(table string) bool) (changed bool, err erro
 		}
 		for _, star := range b.stars {
 			for _, t := range tables {
-				changed = exclude(star, aliasOf(t)) || changed
+				changed = exclude(star, aliasOf(t), schema.SeqName) || changed
 			}
 		}
 	}
 	return changed, nil
 }
 
-func exclude(star node, table string) bool {
+func exclude(star node, table, column string) bool {
 	const field = "qualified_exclude_list"
 	same := func(name string) bool { return schema.FoldCase(name) == schema.FoldCase(table) }
-	excluded := slices.ContainsFunc(star.texts("exclude_list"), isSeq) ||
+	isIt := func(name string) bool { return schema.FoldCase(name) == column }
+	excluded := slices.ContainsFunc(star.texts("exclude_list"), isIt) ||
 		slices.ContainsFunc(star.children(field), func(n node) bool {
-			return same(n.text("table")) && isSeq(n.text("column"))
+			return same(n.text("table")) && isIt(n.text("column"))
 		})
 	relation := star.text("relation_name")
 	if excluded || relation != "" && !same(relation) || star.child("expr") != nil {
 		return false
 	}
 	star[field] = append(star.list(field), map[string]any{
-		"catalog": "", "schema": "", "table": table, "column": schema.SeqName,
+		"catalog": "", "schema": "", "table": table, "column": column,
 	})
 	return true
 }

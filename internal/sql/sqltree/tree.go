@@ -26,6 +26,8 @@ type Tree struct {
 	UsesSeq bool
 	// UsesClock is set if its plan may need Environment.Now.
 	UsesClock bool
+	// UsesPaths is set if it may follow a path into JSON.
+	UsesPaths bool
 	// Shape is the same for queries that differ only in the values that they compare with.
 	Shape uint64
 
@@ -58,6 +60,7 @@ func Parse(serialized []byte, hasSeq func(table string) bool) (t *Tree, rewritte
 		return nil, nil, err
 	}
 	t.Tables, t.Reported, t.UsesSeq, t.UsesClock = w.tables, w.reported, w.usesSeq, w.usesClock
+	t.UsesPaths = w.usesPaths
 	t.searching = slices.DeleteFunc(slices.Clone(w.blocks), func(b *selectBlock) bool {
 		return !b.searches || b.node["sample"] != nil
 	})

@@ -50,6 +50,8 @@ type Traits struct {
 	NoDeletes bool `json:"no_deletes,omitempty"`
 	// Index names its text index, if it has one.
 	Index string `json:"index,omitempty"`
+	// Paths has those of its JSON columns that are columns too.
+	Paths map[Path]Kind `json:"paths,omitempty"`
 	// Sources is nil unless the table had a source column.
 	Sources *Sources `json:"sources,omitempty"`
 	Layout  Layout   `json:"layout,omitempty"`

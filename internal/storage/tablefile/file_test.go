@@ -229,6 +229,7 @@ func TestDescriptionMustBeTheFiles(t *testing.T) {
 	for name, change := range map[string]func(*File){
 		"rows": func(f *File) { f.Rows-- }, "no rows": func(f *File) { f.Rows = 0 },
 		"bytes":   func(f *File) { f.Bytes = -9 },
+		"paths":   func(f *File) { f.Traits.Paths = map[Path]Kind{"1\ta": Texts} },
 		"columns": func(f *File) { f.Columns-- }, "no columns": func(f *File) { f.Columns = -9 },
 	} {
 		s := whole

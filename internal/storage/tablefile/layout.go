@@ -25,16 +25,20 @@ func fileSchema(t *schema.Table) []format.SchemaElement {
 	columns := append(slices.Clone(t.Columns),
 		schema.Column{Name: schema.SeqName, Type: schema.BigInt},
 		schema.Column{Name: schema.DeletedName, Type: schema.Boolean})
-	elements := []format.SchemaElement{{Name: "hitherto", NumChildren: thrift.New(int32(len(columns)))}}
+	elements := []format.SchemaElement{{Name: "hitherto"}}
 	for i, c := range columns {
-		e := element(c.Type)
-		e.Name, e.FieldID, e.RepetitionType = c.Name, int32(FieldID(t, i)), thrift.New(format.Required)
-		if isOptional(t, i) {
-			e.RepetitionType.Set(format.Optional)
-		}
-		elements = append(elements, e)
+		elements = append(elements, columnElement(c.Name, c.Type, FieldID(t, i), isOptional(t, i)))
 	}
 	return elements
+}
+
+func columnElement(name string, t schema.Type, id int, optional bool) format.SchemaElement {
+	e := element(t)
+	e.Name, e.FieldID, e.RepetitionType = name, int32(id), thrift.New(format.Required)
+	if optional {
+		e.RepetitionType.Set(format.Optional)
+	}
+	return e
 }
 
 // FieldID gives each column a number that outlasts its name, and the adding of others.

@@ -37,8 +37,14 @@ func openParquet(file disk.File, f File) (*parquet.File, error) {
 		return nil, fmt.Errorf("table file format version %q is unknown: this release reads versions 1 and %s",
 			found, version)
 	}
-	if pf.NumRows() != f.Rows || len(pf.Root().Columns()) != f.Columns+2 {
+	last, _ := pf.Schema().Lookup(schema.DeletedName)
+	if pf.NumRows() != f.Rows || last.ColumnIndex != f.Columns+1 {
 		return nil, errDamaged
+	}
+	for path, kind := range f.Traits.Paths {
+		if pf.Root().Column(path.Column(kind)) == nil {
+			return nil, errDamaged
+		}
 	}
 	return pf, nil
 }

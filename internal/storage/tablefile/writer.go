@@ -27,6 +27,8 @@ type Writer struct {
 	table   *schema.Table
 	file    disk.File
 	columns []columnWriter
+	encoder pageEncoder
+	paths   []*pathWriter
 	indexer *indexer
 	// pending is what comes next in the file, and err the first failure.
 	pending []byte
@@ -49,7 +51,7 @@ func (d *Dir) Create(t *schema.Table) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{
-		dir: d, table: t, file: file, pending: []byte(magic),
+		dir: d, table: t, file: file, pending: []byte(magic), paths: newPathWriters(t),
 		written: File{
 			Name: name, Columns: len(t.Columns), Times: NewTimes(t),
 			Traits: Traits{NoDeletes: true, Sources: newSources(t)},
@@ -59,15 +61,21 @@ func (d *Dir) Create(t *schema.Table) (*Writer, error) {
 		Version: 2, Schema: fileSchema(t), CreatedBy: "hitherto",
 		KeyValueMetadata: []format.KeyValue{{Key: versionKey, Value: version}},
 	}
-	shared := &pageEncoder{}
 	for i, v := range schema.NewBatch(t).Vectors {
-		w.columns = append(w.columns, newColumnWriter(v.Type, isOptional(t, i), d.durable, shared))
-		w.footer.ColumnOrders = append(w.footer.ColumnOrders, format.ColumnOrder{Value: &format.TypeDefinedOrder{}})
+		w.columns = append(w.columns, newColumnWriter(v.Type, isOptional(t, i), d.durable, &w.encoder))
 	}
 	if d.durable && len(t.Text) > 0 {
 		w.indexer, w.written.Traits.Index = newIndexer(t.Text[0]), indexName(t)
 	}
 	return w, nil
+}
+
+// addColumn adds one that is not the table's, and returns its place.
+func (w *Writer) addColumn(name string, t schema.Type) int {
+	place := len(w.columns)
+	w.columns = append(w.columns, newColumnWriter(t, true, w.dir.durable, &w.encoder))
+	w.footer.Schema = append(w.footer.Schema, columnElement(name, t, FieldID(w.table, place), true))
+	return place
 }
 
 // Written describes the file so far.
@@ -95,8 +103,11 @@ func (w *Writer) Write(b *schema.Batch) error {
 	w.written.Traits.Sources = w.written.Traits.Sources.with(b)
 	for from, to := 0, 0; from < rows; from = to {
 		to = min(rows, from+rowGroupRows-w.groupRows)
-		for i := range w.columns {
+		for i := range b.Vectors {
 			w.columns[i].add(&b.Vectors[i], from, to)
+		}
+		for _, p := range w.paths {
+			p.add(w, &b.Vectors[p.column], from, to)
 		}
 		w.groupRows += to - from
 		w.groupedSize += (to - from) * (b.Size() / rows)
@@ -133,6 +144,9 @@ func (w *Writer) flush(more []byte) {
 }
 
 func (w *Writer) endGroup() {
+	for _, p := range w.paths {
+		p.choose(w)
+	}
 	group := format.RowGroup{
 		NumRows: int64(w.groupRows), FileOffset: w.offset(), Ordinal: int16(len(w.footer.RowGroups)),
 	}
@@ -165,7 +179,11 @@ func (w *Writer) putFooter() {
 		chunk.OffsetIndexOffset = w.offset()
 		chunk.OffsetIndexLength = w.putThrift(&w.pages[i])
 	}
-	w.footer.NumRows = w.written.Rows
+	for _, p := range w.paths {
+		p.describe(&w.written.Traits)
+	}
+	w.footer.NumRows, w.footer.Schema[0].NumChildren = w.written.Rows, thrift.New(int32(len(w.columns)))
+	w.footer.ColumnOrders = slices.Repeat([]format.ColumnOrder{{Value: &format.TypeDefinedOrder{}}}, len(w.columns))
 	w.put(append(binary.LittleEndian.AppendUint32(nil, uint32(w.putThrift(&w.footer))), magic...))
 	w.flush(nil)
 }

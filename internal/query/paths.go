@@ -1,0 +1,116 @@
+package query
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
+)
+
+// suppliers has, for each type that a query may want of a path, the type of its hidden column
+// and the kinds of stored values that give just what the document would.
+var suppliers = map[sqltree.Wanted]struct {
+	schema.Type
+	kinds []tablefile.Kind
+}{
+	sqltree.WantsText: {
+		schema.Text, []tablefile.Kind{tablefile.Texts, tablefile.Booleans, tablefile.Int32s, tablefile.Int64s},
+	},
+	sqltree.WantsBoolean: {schema.Boolean, []tablefile.Kind{tablefile.Booleans}},
+	sqltree.WantsInteger: {schema.BigInt, []tablefile.Kind{tablefile.Int32s}},
+	sqltree.WantsBigInt:  {schema.BigInt, []tablefile.Kind{tablefile.Int32s, tablefile.Int64s}},
+	sqltree.WantsDouble:  {schema.Double, []tablefile.Kind{tablefile.Int32s, tablefile.Int64s, tablefile.Numbers}},
+}
+
+// storedColumn returns the name of a file's column for a path, or "" if it has none that will do.
+func storedColumn(traits tablefile.Traits, p sqltree.HiddenPath) string {
+	path := tablefile.PathTo(p.Column, p.Keys)
+	if kind := traits.Paths[path]; slices.Contains(suppliers[p.Wanted].kinds, kind) {
+		return path.Column(kind)
+	}
+	return ""
+}
+
+// pathItems returns the hidden columns, for rows of which the first few columns are present.
+func (r reading) pathItems(traits tablefile.Traits, present int) (items []string) {
+	for _, p := range r.paths {
+		value, document := storedColumn(traits, p), schema.QuoteName(r.table.Columns[p.Column].Name)
+		switch {
+		case value != "":
+			document = "NULL"
+		case p.Column >= present:
+			value, document = "NULL", "NULL"
+		case p.Document != "":
+			value = "NULL"
+		default:
+			value = fmt.Sprintf("(%s ->> %s)", document, schema.QuoteText(`$."`+strings.Join(p.Keys, `"."`)+`"`))
+		}
+		items = append(items, fmt.Sprintf("%s::%s AS %s", value, suppliers[p.Wanted].Type, p.Value))
+		if p.Document != "" {
+			items = append(items, document+"::JSON AS "+p.Document)
+		}
+	}
+	return items
+}
+
+// queryPaths runs the query on the columns that files have for JSON paths. It returns nil if that cannot be done.
+func (s *snapshot) queryPaths(params []schema.Value) (*engine.Rows, error) {
+	scanOf := func(t *schema.Table) scan {
+		if i := slices.IndexFunc(s.scans, func(sc scan) bool { return sc.table == t }); i >= 0 {
+			return s.scans[i]
+		}
+		return noRows(t)
+	}
+	hasPaths := func(f storage.ScanFile) bool { return len(f.Traits.Paths) > 0 }
+	if !s.query.tree.UsesPaths ||
+		!slices.ContainsFunc(s.scans, func(sc scan) bool { return slices.ContainsFunc(sc.Files, hasPaths) }) {
+		return nil, nil
+	}
+	sql, views, err := sqltree.WithPaths(s.session, s.sql, s.lookup, func(t *schema.Table, p sqltree.HiddenPath) bool {
+		return slices.ContainsFunc(scanOf(t).Files, func(f storage.ScanFile) bool {
+			return storedColumn(f.Traits, p) != ""
+		})
+	})
+	if err != nil || views == nil {
+		return nil, err
+	}
+	for _, view := range views {
+		r := reading{scanOf(view.Table), s.session, s.query.tree.UsesSeq, view.Paths}
+		if err := s.session.Bind(view.Name, r.sql()); err != nil {
+			return nil, err
+		}
+	}
+	rows, err := s.session.Query(sql, params)
+	if err != nil && unbound.MatchString(err.Error()) {
+		return nil, nil
+	}
+	return rows, hideRewriting(err)
+}
+
+// unbound matches the engine's errors from before it reads any row.
+var unbound = regexp.MustCompile(`^(Binder|Catalog|Parser|Not implemented) Error`)
+
+// rewriting matches what an error may say of SQL that the user did not write.
+var rewriting = regexp.MustCompile(`(?s)\n\nLINE .*| when casting from source column ` + sqltree.HiddenPrefix + `\d+`)
+
+type rewrittenError struct{ error }
+
+func (e rewrittenError) Unwrap() error { return e.error }
+func (e rewrittenError) Error() string { return rewriting.ReplaceAllString(e.error.Error(), "") }
+
+func hideRewriting(err error) error {
+	if err == nil {
+		return nil
+	}
+	return rewrittenError{err}
+}
+
+type rewrittenRows struct{ *engine.Rows }
+
+func (r rewrittenRows) Err() error { return hideRewriting(r.Rows.Err()) }
