@@ -11,7 +11,7 @@ func TestMain(m *testing.M) { dbtest.Main(m) }
 
 func TestCluster(t *testing.T) {
 	dbtest.OnCluster(t, TestEveryTypeAtEveryStage, TestMatches, TestUnder, TestBitmapsFollowUploadsAndSteps,
-		TestPaperSection51, TestWaitThrough)
+		TestPaperSection51, TestWaitThrough, TestPathsAgainstEachOddValue)
 }
 
 // harness takes the methods that only these tests need.

@@ -226,7 +226,7 @@ func TestPathsAgainstEachOddValue(t *testing.T) {
 	h := open(t, db.Options{}, "CREATE TABLE t AS SELECT "+strings.Join(columns, ", ")+" FROM range(100)")
 	h.Flush(manifest.Sorted)
 	check := func(i int, items ...string) string {
-		request := query.Request{SQL: "SELECT DISTINCT " + strings.Join(items, ", ") + " FROM t", Report: dbtest.ListAll}
+		request := query.Request{SQL: "FROM t SELECT DISTINCT " + strings.Join(items, ", "), Report: dbtest.ListAll}
 		got, _ := h.outcome(request)
 		request.Unpruned = true
 		if want, _ := h.outcome(request); got != want {

@@ -27,7 +27,7 @@ type HiddenPath struct {
 	Column int
 	Keys   []string
 	Wanted Wanted
-	// Value and Document name its columns. Each row has its value, or else the column's document, and NULL in the other.
+	// Value and Document name its columns. A row has its value or else its whole document, and NULL in the other.
 	// So a function that may fail stays where the query has it, and sees only the rows that it would have.
 	// With no Document, every row has the value of the engine's ->>, which cannot fail.
 	Value, Document string
