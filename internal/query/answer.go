@@ -105,7 +105,8 @@ func (a *Answer) execute() (err error) {
 	if !a.request.Unpruned {
 		rows, err = a.snapshot.queryPaths(a.request.Params)
 	}
-	if a.Stats.Paths = rows != nil; rows == nil && err == nil {
+	a.Stats.Paths = rows != nil
+	if rows == nil && err == nil {
 		rows, err = a.snapshot.session.Query(a.snapshot.sql, a.request.Params)
 	}
 	if err != nil {

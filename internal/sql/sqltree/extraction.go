@@ -155,7 +155,8 @@ func (g getter) keys(path node) (keys []string) {
 }
 
 func stringOf(n node) (text string, ok bool) {
-	if literal := n.child("literal"); n.text("type") == "VALUE_CONSTANT" && literal.text("kind") == "STRING" {
+	literal := n.child("literal")
+	if n.text("type") == "VALUE_CONSTANT" && literal.text("kind") == "STRING" {
 		return literal.text("text"), true
 	}
 	return "", false

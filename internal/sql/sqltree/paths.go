@@ -49,7 +49,8 @@ func WithPaths(
 		return "", nil, err
 	}
 	root, w := document.children("statements")[0].child("node"), walker{rewritten: true}
-	if err := w.visit(root, scope{block: &selectBlock{}}); err != nil || !namesItsColumns(root) {
+	err = w.visit(root, scope{block: &selectBlock{}})
+	if err != nil || !namesItsColumns(root) {
 		return "", nil, err
 	}
 	r := pathRewriter{lookup: lookup, stored: stored}
@@ -212,7 +213,8 @@ func (r *pathRewriter) use(n node, b *selectBlock, mentions []*mention) bool {
 		}
 		key := fmt.Sprint(path.Column, wording(n))
 		if _, known := m.byWording[key]; !known {
-			if path.Value = fmt.Sprint(HiddenPrefix, len(r.uses)); e.postgres || e.wanted != WantsText {
+			path.Value = fmt.Sprint(HiddenPrefix, len(r.uses))
+			if e.postgres || e.wanted != WantsText {
 				path.Document = path.Value + "_document"
 			}
 			m.byWording[key], m.view.Paths = len(m.view.Paths), append(m.view.Paths, path)
@@ -241,7 +243,8 @@ func (m *mention) jsonColumn(name []string) int {
 	}
 	bare := len(name) == 1 && m.alone(last) && !slices.ContainsFunc(m.block.node.children("select_list"), isAlias)
 	qualified := len(name) == 2 && name[0] == schema.FoldCase(aliasOf(m.node)) && name[0] != "alias"
-	if column := t.Find(last); (bare || qualified) && column != schema.None && t.Columns[column].Type == schema.JSON {
+	column := t.Find(last)
+	if (bare || qualified) && column != schema.None && t.Columns[column].Type == schema.JSON {
 		return column
 	}
 	return schema.None

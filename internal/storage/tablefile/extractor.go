@@ -228,7 +228,8 @@ func scalar(text []byte) (Kind, schema.Value) {
 		return Booleans, schema.BoolValue(text[0] == 't')
 	case len(text) == 0 || text[0] == '[' || string(text) == "-0":
 	case !slices.ContainsFunc(text, func(c byte) bool { return c == '.' || c|' ' == 'e' }):
-		if n, err := strconv.ParseInt(string(text), 10, 64); err == nil && n == int64(int32(n)) {
+		n, err := strconv.ParseInt(string(text), 10, 64)
+		if err == nil && n == int64(int32(n)) {
 			return Int32s, schema.IntValue(n)
 		} else if err == nil {
 			return Int64s, schema.IntValue(n)

@@ -56,7 +56,8 @@ func TestSeriesAreSmallAndComeBackWhole(t *testing.T) {
 			s.want(t, all, 0, rows)
 			s.want(t, found, pageRows-700, 2*pageRows+701)
 			size := s.finder.open[s.file.Name].parquet.Metadata().RowGroups[0].Columns[2].MetaData.TotalCompressedSize
-			if got := float64(size) / rows; !nulls && got > series.bytesPerRow {
+			got := float64(size) / rows
+			if !nulls && got > series.bytesPerRow {
 				t.Errorf("%s take %.2f bytes each, want at most %v", series.name, got, series.bytesPerRow)
 			}
 		}

@@ -135,7 +135,8 @@ func (p *pathWriter) add(w *Writer, documents *schema.Vector, from, to int) {
 // choose adds the columns, unless it has done so. That must be before the first row group ends.
 func (p *pathWriter) choose(w *Writer) {
 	early := p.early
-	if p.early = nil; early == nil || early.Len() < tooFewDocuments {
+	p.early = nil
+	if early == nil || early.Len() < tooFewDocuments {
 		return
 	}
 	survey, sampled := extractor{room: maxMembers}, 0

@@ -33,7 +33,8 @@ func openParquet(file disk.File, f File) (*parquet.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if found, _ := pf.Lookup(versionKey); found != version && found != "1" {
+	found, _ := pf.Lookup(versionKey)
+	if found != version && found != "1" {
 		return nil, fmt.Errorf("table file format version %q is unknown: this release reads versions 1 and %s",
 			found, version)
 	}

@@ -23,7 +23,8 @@ func TestPathsAreReadFromTheirColumns(t *testing.T) {
 	} {
 		translation, err := dialect.Translate("SELECT DISTINCT "+expression+" FROM machines", nil, session{})
 		must(t, err)
-		if a := h.Query(translation.SQL); a.Rows[0] != want || !a.Answer.Stats.Paths {
+		a := h.Query(translation.SQL)
+		if a.Rows[0] != want || !a.Answer.Stats.Paths {
 			t.Errorf("%s gave %s, with %+v", expression, a.Rows, a.Answer.Stats)
 		}
 	}
