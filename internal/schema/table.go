@@ -124,8 +124,17 @@ func (t *Table) SortOrder() Order {
 		return t.Tree
 	case t.Keyed():
 		return t.Key
+	case t.Time != None && t.Source != None:
+		return Order{t.Source, t.Time}
+	case t.Time != None:
+		return Order{t.Time}
 	}
 	return Order{SeqColumn}
+}
+
+// Windowed reports whether the table's files are windows of time: whether a row's time says where all its versions are.
+func (t *Table) Windowed() bool {
+	return t.Time != None && (!t.Keyed() || slices.Contains(t.Key, t.Time))
 }
 
 // Find returns the number of the named column, or None.

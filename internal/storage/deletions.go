@@ -168,7 +168,7 @@ func (v *Snapshot) markFiles(
 		bitmaps[i] = &compact.Bitmap{
 			File: f.File, Sorted: f.run.InOrder(f.File, t), Dead: last.value, Through: max(last.seq, f.run.Through),
 		}
-		if !ok && !f.Traits.NoDeletes && f.run.Stage != manifest.Authority {
+		if !ok && f.run.MayHaveDeletes(f.File) {
 			if err := worker.MarkDeletes(t, bitmaps[i]); err != nil {
 				return err
 			}

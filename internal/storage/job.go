@@ -14,12 +14,13 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
-// Job is one worker's part of a step. It has one of Sort, Merge and Fold, and can travel as JSON.
+// Job is one worker's part of a step. It has one of Sort, Merge, Fold and Rewrite, and can travel as JSON.
 type Job struct {
-	Table *schema.Table  `json:"-"`
-	Sort  *stretch       `json:",omitempty"`
-	Merge []manifest.Run `json:",omitempty"`
-	Fold  *compact.Share `json:",omitempty"`
+	Table   *schema.Table    `json:"-"`
+	Sort    *stretch         `json:",omitempty"`
+	Merge   []manifest.Run   `json:",omitempty"`
+	Fold    *compact.Share   `json:",omitempty"`
+	Rewrite *compact.Rewrite `json:",omitempty"`
 
 	// ID is for a Runner that has to tell the Log which job this was.
 	ID     int64 `json:"-"`
@@ -72,6 +73,8 @@ func (j *Job) write(ctx context.Context, v *Snapshot, worker compact.Worker) ([]
 		return worker.Merge(ctx, j.Table, j.Merge)
 	case j.Fold != nil:
 		return worker.Fold(ctx, j.Table, *j.Fold)
+	case j.Rewrite != nil:
+		return worker.Rewrite(ctx, j.Table, *j.Rewrite)
 	case j.Sort.After < v.state.Manifest.Sorted || j.Sort.Through > v.state.Head.Seq:
 		return nil, fmt.Errorf("uploads %d to %d are not in the log", j.Sort.After+1, j.Sort.Through)
 	}

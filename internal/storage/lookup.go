@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"math"
 	"slices"
 	"sort"
 
@@ -38,14 +39,15 @@ func (v *Snapshot) Count(l Lookup, cut Cut) (n int64, ok bool, err error) {
 		authority, runs = runs[0], runs[1:]
 	}
 	updates, rows, err := v.newestVersions(l, cut, runs)
-	if updates == nil || !inOrder(&authority, l.Table) {
+	_, ok = reached(&authority, l.Table, l.Keys)
+	if updates == nil || !ok {
 		return 0, false, err
 	}
-	n, err = v.countIn(authority.Files, l.Table, l.Keys)
+	n, err = v.countIn(&authority, l.Table, l.Keys)
 	for i := 0; i < len(rows) && err == nil; i++ {
 		var replaced int64
 		key := l.Table.SortOrder().Key(updates, rows[i])
-		replaced, err = v.countIn(authority.Files, l.Table, schema.KeyRange{Low: key, High: key})
+		replaced, err = v.countIn(&authority, l.Table, schema.KeyRange{Low: key, High: key})
 		if !updates.IsDelete(rows[i]) {
 			n++
 		}
@@ -54,10 +56,10 @@ func (v *Snapshot) Count(l Lookup, cut Cut) (n int64, ok bool, err error) {
 	return n, err == nil, err
 }
 
-func (v *Snapshot) countIn(files []tablefile.File, t *schema.Table, keys schema.KeyRange) (n int64, err error) {
+func (v *Snapshot) countIn(run *manifest.Run, t *schema.Table, keys schema.KeyRange) (n int64, err error) {
 	search := v.replica.Worker.Files.Search(t, keys)
 	defer search.Close()
-	for files = reached(files, keys); len(files) > 0 && err == nil; files = files[1:] {
+	for files, _ := reached(run, t, keys); len(files) > 0 && err == nil; files = files[1:] {
 		if keys.Has(files[0].Min) && keys.Has(files[0].Max) {
 			n += files[0].Rows
 			continue
@@ -69,14 +71,32 @@ func (v *Snapshot) countIn(files []tablefile.File, t *schema.Table, keys schema.
 	return n, err
 }
 
-// reached returns those of a run's files whose keys overlap a range.
-func reached(files []tablefile.File, keys schema.KeyRange) []tablefile.File {
-	files = files[sort.Search(len(files), func(i int) bool { return !keys.Follows(files[i].Max) }):]
-	return files[:sort.Search(len(files), func(i int) bool { return keys.Precedes(files[i].Min) })]
-}
-
-func inOrder(run *manifest.Run, t *schema.Table) bool {
-	return len(run.Files) == 0 || slices.Equal(run.Order, t.SortOrder())
+// reached returns those of a run's files that may have keys in a range, or false if some are in another order.
+func reached(run *manifest.Run, t *schema.Table, keys schema.KeyRange) (files []tablefile.File, ok bool) {
+	order := t.SortOrder()
+	if run.ChainedIn(order) {
+		files = run.Files[sort.Search(len(run.Files), func(i int) bool { return !keys.Follows(run.Files[i].Max) }):]
+		return files[:sort.Search(len(files), func(i int) bool { return keys.Precedes(files[i].Min) })], true
+	}
+	times := tablefile.Times{Least: math.MinInt64, Greatest: math.MaxInt64}
+	if i := slices.Index(order, t.Time); 0 <= i && i <= keys.Fixed() {
+		if i < len(keys.Low) {
+			times.Least = keys.Low[i].Word
+		}
+		if i < len(keys.High) {
+			times.Greatest = keys.High[i].Word
+		}
+	}
+	for i := range run.Files {
+		switch f := &run.Files[i]; {
+		case f.Times != nil && f.Times.Column == t.Time && !f.Times.Nulls && !f.Times.Overlaps(times):
+		case !run.InOrder(f, t):
+			return nil, false
+		case f.Reaches(keys):
+			files = append(files, *f)
+		}
+	}
+	return files, true
 }
 
 // newestVersions is Lookup in some runs and the unsorted rows, with the deletes.
@@ -104,10 +124,11 @@ func (v *Snapshot) newestVersions(l Lookup, cut Cut, runs []manifest.Run) (found
 }
 
 func lookUpRun(l Lookup, run *manifest.Run, search *tablefile.Search, found *schema.Batch) (ok bool, err error) {
-	if !inOrder(run, l.Table) {
+	files, ok := reached(run, l.Table, l.Keys)
+	if !ok {
 		return false, nil
 	}
-	files, updates := reached(run.Files, l.Keys), run.Stage != manifest.Authority
+	updates := run.Stage != manifest.Authority
 	for i := range files {
 		span, err := search.Find(&files[i], updates)
 		if err != nil || found.Deletes().Len()+span.Len() > l.Most {

@@ -8,9 +8,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/compact"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/schedule"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
 // A step that is shorter than longStep mostly waits for the disk, and so is in no query's way.
@@ -80,19 +82,17 @@ func (s *stepper) combine(
 	if t == nil {
 		return change, nil // dropped since the step was chosen
 	}
-	run, jobs := compact.Merged(t, step.Runs), []*Job{{Table: t, Merge: step.Runs}}
-	if step.Kind == schedule.Fold {
-		var shares []compact.Share
-		run, shares = worker.Divide(t, step.Runs, step.Workers)
-		jobs = make([]*Job, len(shares))
-		for i := range shares {
-			jobs[i] = &Job{Table: t, Fold: &shares[i]}
-		}
+	run, jobs, err := divide(ctx, worker, t, step.Step)
+	if err != nil {
+		return change, fmt.Errorf("table %s: %w", t.Name, err)
 	}
 	end, err := s.runner.Run(ctx, v, worker, jobs)
 	defer end()
 	for _, j := range jobs {
 		run.Files = append(run.Files, j.Files...)
+	}
+	if t.Windowed() {
+		slices.SortStableFunc(run.Files, tablefile.ByTime)
 	}
 	change = manifest.Change{Remove: step.Runs, Add: []manifest.Run{run}}
 	if err != nil {
@@ -111,6 +111,29 @@ func (s *stepper) combine(
 	}
 	s.learning.learnStep(step.Task, step.Work(), time.Since(began))
 	return change, nil
+}
+
+// divide returns the output of a merge or a fold, but for the files of its jobs.
+func divide(
+	ctx context.Context, worker compact.Worker, t *schema.Table, step schedule.Step,
+) (run manifest.Run, jobs []*Job, err error) {
+	switch {
+	case t.Windowed():
+		var rewrites []compact.Rewrite
+		run, rewrites, err = worker.Arrange(ctx, t, step.Runs, step.Kind == schedule.Fold)
+		for i := range rewrites {
+			jobs = append(jobs, &Job{Table: t, Rewrite: &rewrites[i]})
+		}
+	case step.Kind == schedule.Fold:
+		var shares []compact.Share
+		run, shares = worker.Divide(t, step.Runs, step.Workers)
+		for i := range shares {
+			jobs = append(jobs, &Job{Table: t, Fold: &shares[i]})
+		}
+	default:
+		run, jobs = compact.Merged(t, step.Runs), []*Job{{Table: t, Merge: step.Runs}}
+	}
+	return run, jobs, err
 }
 
 // commit makes a step's output durable and then visible, and retires its input.

@@ -11,7 +11,7 @@ import (
 // So a bulk load in the table's order is written once.
 // Small runs are rewritten all the same, or the authority would come to have many small files.
 func (f *fold) adopt() {
-	if slices.ContainsFunc(f.Updates, func(run manifest.Run) bool { return !slices.Equal(run.Order, f.order) }) {
+	if slices.ContainsFunc(f.Updates, func(run manifest.Run) bool { return !run.ChainedIn(f.order) }) {
 		return
 	}
 	runs := append(slices.Clone(f.Updates), f.Base)

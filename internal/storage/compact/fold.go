@@ -104,7 +104,7 @@ func (f *fold) run(ctx context.Context) error {
 func (f *fold) readUpdates(ctx context.Context) Stream {
 	streams := make([]Stream, len(f.Updates))
 	for i, run := range f.Updates {
-		if slices.Equal(run.Order, f.order) {
+		if run.ChainedIn(f.order) {
 			run.Files = slices.DeleteFunc(slices.Clone(run.Files), func(file tablefile.File) bool {
 				return f.From != nil && file.Max.Compare(f.From) < 0 || f.To != nil && file.Min.Compare(f.To) >= 0
 			})

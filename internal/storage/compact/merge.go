@@ -51,7 +51,7 @@ func (w Worker) merge(t *schema.Table, streams ...Stream) Stream {
 		return streams[0]
 	}
 	return func(yield func(*schema.Batch, error) bool) {
-		m := merger{order: t.SortOrder(), keyed: t.Keyed()}
+		m := merger{order: fullOrder(t), keyed: t.Keyed()}
 		for age, rows := range streams {
 			c, err := newCursor(rows)
 			defer c.stop()

@@ -18,7 +18,7 @@ const (
 
 // sortedRows returns the numbers of b's rows in the table's order, without those that a later row replaces.
 func sortedRows(t *schema.Table, b *schema.Batch) []int32 {
-	s := sorter{batch: b, order: t.SortOrder(), keyed: t.Keyed()}
+	s := sorter{batch: b, order: fullOrder(t), keyed: t.Keyed()}
 	rows := make([]int32, b.Len())
 	for i := range rows {
 		rows[i] = int32(i)
@@ -28,6 +28,14 @@ func sortedRows(t *schema.Table, b *schema.Batch) []int32 {
 }
 
 const replaced = -1
+
+// fullOrder is the table's, with ties in the order of their uploads. Windows can be read in any other.
+func fullOrder(t *schema.Table) schema.Order {
+	if t.Windowed() && !t.Keyed() {
+		return append(slices.Clip(t.SortOrder()), schema.SeqColumn)
+	}
+	return t.SortOrder()
+}
 
 // sorter sorts stably, by a word of the keys at a time, and then sorts each stretch that is still tied by the next.
 // So it reads little of each key, and only once, where comparisons would miss the cache again and again.

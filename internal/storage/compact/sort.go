@@ -18,10 +18,6 @@ func (w Worker) sorted(ctx context.Context, t *schema.Table, rows Stream, count 
 		defer s.remove(0) //nolint:errcheck // the next start empties the scratch directory
 		buffered := schema.NewBatch(t)
 		for b, err := range rows {
-			if err == nil && buffered.Len() == 0 && b.Len() > 0 {
-				// A little extra saves growing when later rows are longer.
-				buffered.Reserve(b, 1.1*min(float64(count)/float64(b.Len()), 1+float64(w.SortBytes)/float64(b.Size())))
-			}
 			if err == nil && buffered.Size() >= w.SortBytes {
 				err = s.add(ctx, w.sortInMemory(t, buffered))
 				buffered.Reset()
@@ -30,15 +26,28 @@ func (w Worker) sorted(ctx context.Context, t *schema.Table, rows Stream, count 
 				fail(yield, err)
 				return
 			}
+			reserve(buffered, b, count, w.SortBytes)
 			buffered.AppendRange(b, 0, b.Len())
 		}
 		w.merge(t, append(s.streams(0), w.sortInMemory(t, buffered))...)(yield)
 	}
 }
 
+// reserve gives a buffer that is empty room for so many rows like those of a batch, or for so many bytes.
+func reserve(buffer, like *schema.Batch, count int64, bytes int) {
+	if buffer.Len() == 0 && like.Len() > 0 {
+		// A little extra saves growing when later rows are longer.
+		buffer.Reserve(like, 1.1*min(float64(count)/float64(like.Len()), 1+float64(bytes)/float64(like.Size())))
+	}
+}
+
 func (w Worker) sortInMemory(t *schema.Table, b *schema.Batch) Stream {
+	return w.pick(t, b, sortedRows(t, b))
+}
+
+// pick streams some rows of a batch.
+func (w Worker) pick(t *schema.Table, b *schema.Batch, rows []int32) Stream {
 	return func(yield func(*schema.Batch, error) bool) {
-		rows := sortedRows(t, b)
 		perBatch := min(w.batchRows(), 1+b.Len()*batchBytes/(1+b.Size()))
 		out := schema.NewBatch(t)
 		for some := range slices.Chunk(rows, perBatch) {

@@ -7,7 +7,6 @@ package compact
 
 import (
 	"context"
-	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
@@ -52,6 +51,9 @@ func (w Worker) batchRows() int { return int(min(4096, 1+w.FileBytes/256)) }
 // Sort turns a table's rows, in the order of their arrival, into the files of a sorted run.
 // It reserves memory by their count.
 func (w Worker) Sort(ctx context.Context, t *schema.Table, rows Stream, count int64) ([]tablefile.File, error) {
+	if t.Windowed() {
+		return w.writeWindows(ctx, t, rows, count, t.Keyed())
+	}
 	return w.write(ctx, t, ahead(t, w.sorted(ctx, t, w.paced(ctx, rows), count), count), w.FileBytes)
 }
 
@@ -97,7 +99,7 @@ func span(t *schema.Table, runs []manifest.Run, stage manifest.Stage) manifest.R
 // readRun streams a run's rows in the table's present order.
 func (w Worker) readRun(ctx context.Context, t *schema.Table, run manifest.Run) Stream {
 	rows := ReadFiles(w.Files, t, run.Files...)
-	if slices.Equal(run.Order, t.SortOrder()) {
+	if run.ChainedIn(t.SortOrder()) {
 		return rows
 	}
 	count, _ := run.Size()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
 // Work is the size of a step on one table.
@@ -33,7 +34,8 @@ func WorkOn(runs []manifest.Run) (w Work) {
 	}
 	for i, f := range authority.Files {
 		// Rows that come after all others join the last file, unless it is full.
-		appended := i == len(authority.Files)-1 && w.Bytes > 0 && reach.From == reach.To && f.RawBytes < smallFileBytes
+		appended := i == len(authority.Files)-1 && w.Bytes > 0 && reach.From == reach.To &&
+			f.Traits.Layout == tablefile.Chained && f.RawBytes < smallFileBytes
 		fate := authority.Fate(f, expiries)
 		if fate == manifest.Thinned || fate == manifest.Spared && (appended || reach.From <= i && i < reach.To) {
 			w.Base += float64(f.RawBytes)

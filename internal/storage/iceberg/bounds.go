@@ -14,7 +14,7 @@ const maxBoundBytes = 256
 // of the order's first column, and of the time column.
 func (d *dataFile) addBounds(t Table, f tablefile.File) {
 	first := schema.SeqColumn
-	if len(t.Order) > 0 {
+	if len(t.Order) > 0 && f.Traits.Layout != tablefile.Unordered {
 		first = t.Order[0]
 	}
 	// NULL sorts first, and then hides the least value.

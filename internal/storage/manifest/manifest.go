@@ -22,7 +22,7 @@ const (
 )
 
 // Run holds a table's rows from the uploads after one cut and up to another.
-// It has one version of each key, and its files have disjoint, ascending ranges.
+// It has one version of each key, and its files are either a chain of ranges of keys, or windows in order of time.
 // A run is identified by its table and Through.
 type Run struct {
 	Table          schema.TableID
@@ -41,17 +41,6 @@ type Run struct {
 
 // Straddles reports whether the run mixes uploads from both sides of the cut.
 func (r Run) Straddles(cut schema.Seq) bool { return r.After < cut && cut < r.Through }
-
-// InOrder reports whether one of the run's files is in a table's present order.
-func (r Run) InOrder(f *tablefile.File, t *schema.Table) bool {
-	return f.Traits.Layout != tablefile.Unordered && slices.Equal(r.Order, t.SortOrder())
-}
-
-// Suits reports whether the run has the order and the text index that a table now wants.
-func (r Run) Suits(t *schema.Table) bool {
-	return slices.Equal(r.Order, t.SortOrder()) &&
-		!slices.ContainsFunc(r.Files, func(f tablefile.File) bool { return f.LacksIndex(t) })
-}
 
 // Size returns the run's rows and its bytes on disk.
 func (r Run) Size() (rows, bytes int64) {

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"slices"
 	"sort"
 )
 
@@ -24,7 +23,9 @@ func (r Run) ReachOf(updates Run) Reach {
 	switch {
 	case len(updates.Files) == 0:
 		return Reach{}
-	case !slices.Equal(r.Order, updates.Order):
+	case !r.chained():
+		return r.reachInTime(updates)
+	case !updates.ChainedIn(r.Order):
 		return Reach{0, len(r.Files)}
 	}
 	least, greatest := updates.Files[0].Min, updates.Files[len(updates.Files)-1].Max
@@ -32,4 +33,16 @@ func (r Run) ReachOf(updates Run) Reach {
 		sort.Search(len(r.Files), func(i int) bool { return r.Files[i].Max.Compare(least) >= 0 }),
 		sort.Search(len(r.Files), func(i int) bool { return r.Files[i].Min.Compare(greatest) > 0 }),
 	}
+}
+
+// reachInTime is ReachOf for windows. New rows leave those alone, unless they can replace rows.
+func (r Run) reachInTime(updates Run) (reach Reach) {
+	for _, f := range updates.Files {
+		if f.Traits.Keyed && f.Times != nil {
+			reach = reach.With(Reach{sort.Search(len(r.Files), func(i int) bool {
+				return r.Files[i].TimesOf(f.Times.Column).Greatest >= f.Times.Least
+			}), len(r.Files)})
+		}
+	}
+	return reach
 }

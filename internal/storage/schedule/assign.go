@@ -65,7 +65,10 @@ func (p *planner) pickRuns(step *Step, w want, t *table, starting []Step) bool {
 		if w.motive > forTarget && len(t.sharedCuts) > 0 {
 			w.upTo = slices.Min(t.sharedCuts)
 		}
-		step.Runs = t.foldable(w.upTo)
+		if step.Runs = t.foldable(w.upTo); w.alone && step.Runs == nil {
+			step.Runs = t.Runs[:1]
+			return !p.Busy(step.Task)
+		}
 		if i := slices.IndexFunc(step.Runs, func(run manifest.Run) bool { return taken(run, starting) }); i >= 0 {
 			step.Runs = step.Runs[:i]
 		}

@@ -74,5 +74,7 @@ func ExpireOnce() Policy {
 // Settle is Default for a process that is about to end: it has no goals, and does not wait for more uploads to gather.
 func Settle(s State) []Step {
 	s.Now, s.Goals = s.Now.Add(foldGathering), nil
-	return slices.DeleteFunc(Default(s), func(step Step) bool { return step.Kind == Expire })
+	return slices.DeleteFunc(Default(s), func(step Step) bool {
+		return step.Kind == Expire || step.Kind == Fold && len(updates(step.Runs)) == 0
+	})
 }

@@ -143,6 +143,8 @@ type want struct {
 	// upTo is where a fold should stop, or 0, and after is as in a Step.
 	upTo  schema.Seq
 	after schema.TableID
+	// alone is set for a fold that needs no updates.
+	alone bool
 }
 
 // compare puts what is ready first, by importance, and the rest by time.

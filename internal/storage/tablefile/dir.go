@@ -54,7 +54,9 @@ type Traits struct {
 	Paths map[Path]Kind `json:"paths,omitempty"`
 	// Sources is nil unless the table had a source column.
 	Sources *Sources `json:"sources,omitempty"`
-	Layout  Layout   `json:"layout,omitempty"`
+	// Keyed is set if its rows can replace others.
+	Keyed  bool   `json:"keyed,omitempty"`
+	Layout Layout `json:"layout,omitempty"`
 }
 
 // Layout says how a file lies among the others of its run.
@@ -64,8 +66,11 @@ type Layout string
 const (
 	// Chained files are in the run's order, and so is each after the one before.
 	Chained Layout = ""
-	// A Window has the rows of a stretch of time, in the run's order.
-	Window Layout = "window"
+	// A Window has rows of a stretch of time, in the run's order. A Partial one has too few to stay as it is.
+	Window  Layout = "window"
+	Partial Layout = "partial"
+	// A Wide file has a range of the keys of several old windows.
+	Wide Layout = "wide"
 	// The others are from before the table had its present windows. Only an Ordered one is in the run's order.
 	Ordered   Layout = "ordered"
 	Unordered Layout = "unordered"

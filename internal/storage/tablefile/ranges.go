@@ -2,6 +2,7 @@ package tablefile
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -62,6 +63,17 @@ func (f File) TimesOf(column int) Times {
 		return *f.Times
 	}
 	return Times{column, math.MinInt64, math.MaxInt64, true}
+}
+
+// ByTime orders files by their latest times. Those that have none come first.
+func ByTime(a, b File) int {
+	latest := func(f File) int64 {
+		if f.Times == nil {
+			return math.MinInt64
+		}
+		return f.Times.Greatest
+	}
+	return cmp.Compare(latest(a), latest(b))
 }
 
 // Sources is the range of a file's source column.

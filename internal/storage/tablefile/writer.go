@@ -54,7 +54,7 @@ func (d *Dir) Create(t *schema.Table) (*Writer, error) {
 		dir: d, table: t, file: file, pending: []byte(magic), paths: newPathWriters(t),
 		written: File{
 			Name: name, Columns: len(t.Columns), Times: NewTimes(t),
-			Traits: Traits{NoDeletes: true, Sources: newSources(t)},
+			Traits: Traits{NoDeletes: true, Sources: newSources(t), Keyed: t.Keyed()},
 		},
 	}
 	w.footer = format.FileMetaData{

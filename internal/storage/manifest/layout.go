@@ -1,0 +1,67 @@
+package manifest
+
+import (
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
+)
+
+// Widens reports whether a fold makes the oldest of an authority's windows one, if it has so many.
+// With a retention it never does, since each expiry would have all of a wide one rewritten.
+func Widens(t *schema.Table, windows int) bool {
+	const most = 11
+	return windows > most && t.Retain == 0
+}
+
+// InOrder reports whether one of the run's files is in a table's present order.
+func (r Run) InOrder(f *tablefile.File, t *schema.Table) bool {
+	return f.Traits.Layout != tablefile.Unordered && slices.Equal(r.Order, t.SortOrder())
+}
+
+func (r Run) chained() bool {
+	return len(r.Files) == 0 || r.Files[0].Traits.Layout == tablefile.Chained
+}
+
+// ChainedIn reports whether the run's files, one after another, are in an order.
+func (r Run) ChainedIn(order schema.Order) bool { return r.chained() && slices.Equal(r.Order, order) }
+
+// MayHaveDeletes is for one of the run's files.
+func (r Run) MayHaveDeletes(f *tablefile.File) bool {
+	return r.Stage != Authority && !f.Traits.NoDeletes
+}
+
+// FileSuits reports whether one of the run's files has the order, layout and text index that a table now wants.
+func (r Run) FileSuits(f *tablefile.File, t *schema.Table) bool {
+	if !r.InOrder(f, t) || f.LacksIndex(t) {
+		return false
+	}
+	switch f.Traits.Layout {
+	case tablefile.Chained:
+		return !t.Windowed()
+	case tablefile.Window, tablefile.Partial, tablefile.Wide:
+		return t.Windowed() && f.Times.Column == t.Time
+	default:
+		return false
+	}
+}
+
+// Suits reports whether all do.
+func (r Run) Suits(t *schema.Table) bool {
+	return !slices.ContainsFunc(r.Files, func(f tablefile.File) bool { return !r.FileSuits(&f, t) })
+}
+
+// Untidy reports whether a fold would improve the authority of a table with windows, even with no updates.
+// It would leave alone the files that are unreadable.
+func (r Run) Untidy(t *schema.Table, unreadable func(tablefile.File) bool) bool {
+	narrow := 0
+	for i := 0; t.Windowed() && i < len(r.Files); i++ {
+		switch f := &r.Files[i]; {
+		case !r.FileSuits(f, t) && !unreadable(*f):
+			return true
+		case f.Traits.Layout == tablefile.Window && !unreadable(*f):
+			narrow++
+		}
+	}
+	return Widens(t, narrow)
+}
