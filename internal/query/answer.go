@@ -49,6 +49,8 @@ type Stats struct {
 	Predicted, Reporting time.Duration
 	// Files counts the snapshot's files of each stage, for the tables that were read.
 	Files FileCounts
+	// Skipped counts those of them that the conditions have ruled out.
+	Skipped int64
 	// Indexed is set if a text index narrowed a scan, and LookedUp if the engine had no part in the answer.
 	Indexed, LookedUp bool
 	// Paths is set if JSON paths were read from columns of their own.

@@ -168,7 +168,7 @@ func (s *snapshot) scan(ctx context.Context, t *schema.Table, stats *Stats) erro
 	if err != nil {
 		return err
 	}
-	s.scans = append(s.scans, scan{Scan: planned, table: t})
+	s.scans, stats.Skipped = append(s.scans, scan{Scan: planned, table: t}), stats.Skipped+planned.Skipped.Files
 	for stage, size := range s.stored.Stages(t, s.cut) {
 		stats.Files.add(stage, max(1, int(size.Files)))
 	}

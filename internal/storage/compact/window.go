@@ -13,7 +13,7 @@ import (
 
 // windowBytes is the size of a window. One of half that is full, and no step takes it for being small.
 // So a window is as wide as its table is slow, and its width needs no setting.
-func (w Worker) windowBytes() int64 { return w.FileBytes / 2 }
+func (w Worker) windowBytes() int64 { return (w.FileBytes + 1) / 2 }
 
 // writeWindows writes so many rows of a table as windows. If it fails, it leaves no file behind.
 //

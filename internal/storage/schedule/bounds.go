@@ -53,7 +53,8 @@ func (p *planner) wantBounds(t *table) {
 			motive: forBound, start: p.Now, due: p.dueUnlessBehind(t), why: "it has many update files",
 		})
 	}
-	if t.authority().Untidy(t.Table.Table, p.Unreadable) {
+	// A fold goes by the definition that is sorted.
+	if t.Version <= p.Sorted && t.authority().Untidy(t.Table.Table, p.Unreadable) {
 		p.want(Task{Fold, t.ID}, want{
 			motive: forTidiness, start: p.Now, why: "its windows of time need arranging", alone: true,
 		})

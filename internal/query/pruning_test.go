@@ -1,0 +1,150 @@
+package query_test
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
+)
+
+// timeline uploads rows whose times go on through a change of the clocks, some of them late, and keeps them in maps.
+type timeline struct {
+	*harness
+	r   *rand.Rand
+	now time.Time
+	// rows has each table's values of v, which are all different, by their keys.
+	rows   map[string]map[string]int
+	serial int
+}
+
+var timelineTables = map[string]string{
+	"log":     ") WITH (source = 'host', time = 'at')",
+	"ordered": ") WITH (source = 'host', time = 'at', order = 'k, host')",
+	"timed":   ") WITH (time = 'at')",
+	"series":  ", PRIMARY KEY (host, at)) WITH (source = 'host', time = 'at')",
+	"state":   ", PRIMARY KEY (k, host)) WITH (source = 'host')",
+}
+
+var timelineNames = slices.Sorted(maps.Keys(timelineTables))
+
+func (l *timeline) host() string { return fmt.Sprintf("h%02d", l.r.IntN(12)) }
+
+// past returns a time up to so many minutes ago.
+func (l *timeline) past(minutes int) time.Time {
+	return l.now.Add(-time.Duration(l.r.IntN(minutes)) * time.Minute)
+}
+
+func (l *timeline) upload(name string) {
+	csv := "host,at,k,v,_op\n"
+	for range 1 + l.r.IntN(60) {
+		host, k, op := l.host(), l.r.IntN(9), ""
+		at := l.past(dbtest.Pick(l.r, 5, 5, 5, 5, 5, 5, 60, 3000)).Format(time.RFC3339)
+		l.serial++
+		key := map[string]string{"series": host + at, "state": fmt.Sprint(host, k)}[name]
+		switch {
+		case key != "" && l.r.IntN(8) == 0:
+			op = "delete"
+			delete(l.rows[name], key)
+		case key != "":
+			l.rows[name][key] = l.serial
+		default:
+			l.rows[name][fmt.Sprint(l.serial)] = l.serial
+		}
+		if name != "series" && l.r.IntN(30) == 0 {
+			at = ""
+		}
+		csv += fmt.Sprintf("%s,%s,%d,%d,%s\n", host, at, k, l.serial, op)
+	}
+	l.Send(db.UploadOptions{}, name, csv)
+}
+
+func (l *timeline) instant() string {
+	at := l.past(dbtest.Pick(l.r, 20, 600, 3000))
+	return dbtest.Pick(l.r, at.Format("'2006-01-02 15:04:05'"), at.Format("'2006-01-02T15:04:05Z'"),
+		at.Format("TIMESTAMP '2006-01-02 15:04'"), at.Format("DATE '2006-01-02'"), at.Format("'2006-01-02'"),
+		at.Format("TIMESTAMPTZ '2006-01-02 15:04:05-03'")+" + INTERVAL 1 DAY",
+		at.Format("'2006-01-02 15:04:05Z'::TIMESTAMPTZ")+" - INTERVAL '90 minutes'", "NULL")
+}
+
+func (l *timeline) condition(alias string, depth int) string {
+	if depth > 0 && l.r.IntN(4) > 0 {
+		return fmt.Sprintf(dbtest.Pick(l.r, "(%s AND %s)", "(%s AND %s)", "(%s OR %s)", "NOT (%s OR %s)"),
+			l.condition(alias, depth-1), l.condition(alias, depth-1))
+	}
+	op := dbtest.Pick(l.r, "=", "<", "<=", ">", ">=", "<>", "IS DISTINCT FROM")
+	return alias + dbtest.Pick(l.r, "at "+op+" "+l.instant(), "at "+op+" "+l.instant(),
+		"at BETWEEN "+l.instant()+" AND "+l.instant(), "at IS NULL", "at IS NOT NULL",
+		"host = '"+l.host()+"'", "host "+op+" '"+l.host()+"'", "host IN ('"+l.host()+"', '"+l.host()+"', NULL)",
+		"host NOT IN ('"+l.host()+"')", "host LIKE '"+dbtest.Pick(l.r, "h0%", "h1_", "%3", "h04")+"'",
+		fmt.Sprint("k ", op, " ", l.r.IntN(9)), fmt.Sprint("v % 3 ", op, " 1"))
+}
+
+func (l *timeline) query() string {
+	a, b := dbtest.Pick(l.r, timelineNames...), dbtest.Pick(l.r, timelineNames...)
+	plain := "SELECT v, _seq, at FROM " + a + " WHERE " + l.condition("", 2)
+	return dbtest.Pick(l.r, plain, plain,
+		"SELECT count(*) FROM "+a+" WHERE host = '"+l.host()+"' AND "+l.condition("", 1),
+		fmt.Sprintf("SELECT count(*), sum(a.v), sum(b.v) FROM %s a %s JOIN %s b ON a.v %% 50 = b.v %% 50 AND %s WHERE %s",
+			a, dbtest.Pick(l.r, "", "LEFT", "RIGHT", "FULL"), b, l.condition(dbtest.Pick(l.r, "a.", "b."), 1),
+			l.condition(dbtest.Pick(l.r, "a.", "b."), 1)),
+		fmt.Sprintf("SELECT v FROM (FROM %s WHERE %s UNION ALL FROM %s) WHERE %s",
+			a, l.condition("", 1), b, l.condition("", 1)),
+		fmt.Sprintf("SELECT v FROM (FROM %s ORDER BY v LIMIT 100) WHERE %s", a, l.condition("", 1)))
+}
+
+// check returns how many files were skipped.
+func (l *timeline) check() int64 {
+	request := query.Request{SQL: l.query(), TimeZone: dbtest.Pick(l.r, "", "Europe/Berlin", "America/St_Johns")}
+	pruned, err := l.Try(request)
+	l.Must(err)
+	request.Unpruned = true
+	whole, err := l.Try(request)
+	l.Must(err)
+	slices.Sort(pruned.Rows)
+	if slices.Sort(whole.Rows); !slices.Equal(pruned.Rows, whole.Rows) || whole.Answer.Stats.Skipped > 0 {
+		l.T.Fatalf("%s in %q\n got %v\nwant %v", request.SQL, request.TimeZone, pruned.Rows, whole.Rows)
+	}
+	return pruned.Answer.Stats.Skipped
+}
+
+// TestPruningChangesNoAnswer also holds the rows to plain maps, through every step and some changes of layout.
+func TestPruningChangesNoAnswer(t *testing.T) {
+	dbtest.ForSeeds(t, func(t *testing.T, r *rand.Rand) {
+		l := &timeline{r: r, now: time.Date(2026, 3, 28, 12, 0, 0, 0, time.UTC), rows: map[string]map[string]int{}}
+		l.harness = open(t, db.Options{Store: storage.Options{FileBytes: 2048 << r.IntN(3), SortBytes: 4096}})
+		for name, rest := range timelineTables {
+			l.Run("CREATE TABLE " + name + " (host TEXT, at TIMESTAMPTZ, k BIGINT, v BIGINT" + rest)
+			l.rows[name] = map[string]int{}
+		}
+		var skipped int64
+		for round := range 60 {
+			l.now = l.now.Add(time.Duration(r.IntN(60)) * time.Minute)
+			for _, name := range timelineNames {
+				l.upload(name)
+			}
+			if r.IntN(3) > 0 {
+				l.Flush(dbtest.Pick(r, manifest.Sorted, manifest.Sorted, manifest.Merged, manifest.Authority))
+			}
+			if round%20 == 15 {
+				l.Run(dbtest.Pick(r, "ALTER TABLE series SET (order = 'at, host')", "ALTER TABLE log SET (order = 'v')",
+					"ALTER TABLE timed SET (time = '')", "ALTER TABLE ordered SET (order = '')"))
+			}
+			skipped += l.check() + l.check()
+			name := dbtest.Pick(r, timelineNames...)
+			want := strings.ReplaceAll(fmt.Sprint(slices.Sorted(maps.Values(l.rows[name]))), " ", "] [")
+			l.WantRows("SELECT v FROM "+name+" ORDER BY v", strings.Replace(want, "[]", "", 1))
+		}
+		if skipped < 100 {
+			t.Errorf("only %d files were skipped, which proves too little", skipped)
+		}
+	})
+}
