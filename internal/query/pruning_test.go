@@ -27,10 +27,10 @@ type timeline struct {
 }
 
 var timelineTables = map[string]string{
-	"log":     ") WITH (source = 'host', time = 'at')",
-	"ordered": ") WITH (source = 'host', time = 'at', order = 'k, host')",
-	"timed":   ") WITH (time = 'at')",
-	"series":  ", PRIMARY KEY (host, at)) WITH (source = 'host', time = 'at')",
+	"log":     ") WITH (source = 'host', time = 'ts')",
+	"ordered": ") WITH (source = 'host', time = 'ts', order = 'k, host')",
+	"timed":   ") WITH (time = 'ts')",
+	"series":  ", PRIMARY KEY (host, ts)) WITH (source = 'host', time = 'ts')",
 	"state":   ", PRIMARY KEY (k, host)) WITH (source = 'host')",
 }
 
@@ -44,7 +44,7 @@ func (l *timeline) past(minutes int) time.Time {
 }
 
 func (l *timeline) upload(name string) {
-	csv := "host,at,k,v,_op\n"
+	csv := "host,ts,k,v,_op\n"
 	for range 1 + l.r.IntN(60) {
 		host, k, op := l.host(), l.r.IntN(9), ""
 		at := l.past(dbtest.Pick(l.r, 5, 5, 5, 5, 5, 5, 60, 3000)).Format(time.RFC3339)
@@ -81,8 +81,8 @@ func (l *timeline) condition(alias string, depth int) string {
 			l.condition(alias, depth-1), l.condition(alias, depth-1))
 	}
 	op := dbtest.Pick(l.r, "=", "<", "<=", ">", ">=", "<>", "IS DISTINCT FROM")
-	return alias + dbtest.Pick(l.r, "at "+op+" "+l.instant(), "at "+op+" "+l.instant(),
-		"at BETWEEN "+l.instant()+" AND "+l.instant(), "at IS NULL", "at IS NOT NULL",
+	return alias + dbtest.Pick(l.r, "ts "+op+" "+l.instant(), "ts "+op+" "+l.instant(),
+		"ts BETWEEN "+l.instant()+" AND "+l.instant(), "ts IS NULL", "ts IS NOT NULL",
 		"host = '"+l.host()+"'", "host "+op+" '"+l.host()+"'", "host IN ('"+l.host()+"', '"+l.host()+"', NULL)",
 		"host NOT IN ('"+l.host()+"')", "host LIKE '"+dbtest.Pick(l.r, "h0%", "h1_", "%3", "h04")+"'",
 		fmt.Sprint("k ", op, " ", l.r.IntN(9)), fmt.Sprint("v % 3 ", op, " 1"))
@@ -90,7 +90,7 @@ func (l *timeline) condition(alias string, depth int) string {
 
 func (l *timeline) query() string {
 	a, b := dbtest.Pick(l.r, timelineNames...), dbtest.Pick(l.r, timelineNames...)
-	plain := "SELECT v, _seq, at FROM " + a + " WHERE " + l.condition("", 2)
+	plain := "SELECT v, _seq, ts FROM " + a + " WHERE " + l.condition("", 2)
 	return dbtest.Pick(l.r, plain, plain,
 		"SELECT count(*) FROM "+a+" WHERE host = '"+l.host()+"' AND "+l.condition("", 1),
 		fmt.Sprintf("SELECT count(*), sum(a.v), sum(b.v) FROM %s a %s JOIN %s b ON a.v %% 50 = b.v %% 50 AND %s WHERE %s",
@@ -122,7 +122,7 @@ func TestPruningChangesNoAnswer(t *testing.T) {
 		l := &timeline{r: r, now: time.Date(2026, 3, 28, 12, 0, 0, 0, time.UTC), rows: map[string]map[string]int{}}
 		l.harness = open(t, db.Options{Store: storage.Options{FileBytes: 2048 << r.IntN(3), SortBytes: 4096}})
 		for name, rest := range timelineTables {
-			l.Run("CREATE TABLE " + name + " (host TEXT, at TIMESTAMPTZ, k BIGINT, v BIGINT" + rest)
+			l.Run("CREATE TABLE " + name + " (host TEXT, ts TIMESTAMPTZ, k BIGINT, v BIGINT" + rest)
 			l.rows[name] = map[string]int{}
 		}
 		var skipped int64
@@ -135,7 +135,7 @@ func TestPruningChangesNoAnswer(t *testing.T) {
 				l.Flush(dbtest.Pick(r, manifest.Sorted, manifest.Sorted, manifest.Merged, manifest.Authority))
 			}
 			if round%20 == 15 {
-				l.Run(dbtest.Pick(r, "ALTER TABLE series SET (order = 'at, host')", "ALTER TABLE log SET (order = 'v')",
+				l.Run(dbtest.Pick(r, "ALTER TABLE series SET (order = 'ts, host')", "ALTER TABLE log SET (order = 'v')",
 					"ALTER TABLE timed SET (time = '')", "ALTER TABLE ordered SET (order = '')"))
 			}
 			skipped += l.check() + l.check()
