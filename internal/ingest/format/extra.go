@@ -42,7 +42,7 @@ func (e *extra) add(f *Field) error {
 		e.reworked = true
 		return e.add(&Field{Name: fmt.Appendf(nil, "%s_%d", f.Name, e.names[hash]), Kind: f.Kind, Text: f.Text})
 	}
-	object, err := appendValue(appendName(e.object, f.Name), f)
+	object, err := appendValue(AppendName(e.object, f.Name), f)
 	if err != nil && !e.lenient {
 		return err
 	}
@@ -50,7 +50,8 @@ func (e *extra) add(f *Field) error {
 	return nil
 }
 
-func appendName[T string | []byte](dst []byte, name T) []byte {
+// AppendName appends a comma, and the start of a JSON object's member.
+func AppendName[T string | []byte](dst []byte, name T) []byte {
 	return append(schema.AppendJSONString(append(dst, ','), name), ':')
 }
 

@@ -82,23 +82,23 @@ func (d *Decoder) fieldsOf(r *Record) []byte {
 			_ = d.keep(f) // nothing is refused of a log
 		case column >= 0 && !errors.Is(err, errRepeated):
 			d.row.Values[column], hasUnfit[column] = schema.Value{}, true
-			unfit = d.styles[column].appendPlain(appendName(unfit, d.table.Columns[column].Name), f)
+			unfit = d.styles[column].appendPlain(AppendName(unfit, d.table.Columns[column].Name), f)
 		default:
 			style := d.otherStyle(f.Name)
-			unfit = style.appendPlain(appendName(unfit, f.Name), f)
+			unfit = style.appendPlain(AppendName(unfit, f.Name), f)
 		}
 	}
 	_, _ = d.fill() // the reject has its cause
 	if d.row.Delete {
-		members = append(appendName(members, schema.OpName), `"delete"`...)
+		members = append(AppendName(members, schema.OpName), `"delete"`...)
 	}
 	for column, v := range d.row.Values {
 		if !v.IsNull() && !hasUnfit[column] {
-			members = v.AppendJSON(appendName(members, d.table.Columns[column].Name))
+			members = v.AppendJSON(AppendName(members, d.table.Columns[column].Name))
 		}
 	}
 	if d.extra.column == schema.None && len(d.extra.object) > 0 {
-		members = append(appendName(members, schema.ExtraName), closeObject(d.extra.object)...)
+		members = append(AppendName(members, schema.ExtraName), closeObject(d.extra.object)...)
 	}
 	return closeObject(append(members, unfit...))
 }

@@ -65,7 +65,7 @@ func (p *dockerParser) parse(line []byte) (fragment, error) {
 		case name == "stream" && isString && f.stream < 0:
 			f.stream = slices.Index(streams[:], string(e.Text))
 		default:
-			p.others = appendValue(appendKey(p.others, e.Name), e)
+			p.others = appendValue(format.AppendName(p.others, e.Name), e)
 		}
 	}
 	if f.stream < 0 || f.text == nil || len(f.time) == 0 {

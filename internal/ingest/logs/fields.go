@@ -64,12 +64,8 @@ func (f *fields) number(name string, digits []byte) {
 // other adds text that has no column, unless the record lacks it.
 func (f *fields) other(name string, text []byte) {
 	if !isAbsent(text) {
-		f.others = schema.AppendJSONString(appendKey(f.others, name), text)
+		f.others = schema.AppendJSONString(format.AppendName(f.others, name), text)
 	}
-}
-
-func appendKey[T string | []byte](dst []byte, name T) []byte {
-	return append(schema.AppendJSONString(append(dst, ','), name), ':')
 }
 
 func isAbsent(text []byte) bool { return len(text) == 0 || string(text) == "-" }

@@ -50,7 +50,7 @@ func (f *fields) journald(b []byte) error {
 		}
 	}
 	for _, e := range entry {
-		f.others = appendJournalValue(appendKey(f.others, e.Name), e)
+		f.others = appendJournalValue(format.AppendName(f.others, e.Name), e)
 	}
 	return nil
 }

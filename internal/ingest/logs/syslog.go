@@ -273,7 +273,7 @@ func (f *fields) structuredData(b []byte) (rest []byte, ok bool) {
 	for ; len(b) > 0 && b[0] == '['; b, ok = b[1:], true {
 		var id []byte
 		id, b = until(b[1:], " ]")
-		f.others = append(appendKey(f.others, id), '{')
+		f.others = append(format.AppendName(f.others, id), '{')
 		for start := len(f.others); len(b) > 0 && b[0] == ' '; {
 			name, value, _ := bytes.Cut(b[1:], []byte("="))
 			if value, b, ok = f.quoted(value, `"\]`, `"\]`); !ok {
