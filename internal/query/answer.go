@@ -102,19 +102,13 @@ func (a *Answer) start(ctx context.Context, request Request, execute func() erro
 	return cmp.Or(err, <-reported)
 }
 
-func (a *Answer) execute() (err error) {
-	var rows *engine.Rows
-	if !a.request.Unpruned {
-		rows, err = a.snapshot.queryPaths(a.request.Params)
-	}
-	a.Stats.Paths = rows != nil
-	if rows == nil && err == nil {
-		rows, err = a.snapshot.session.Query(a.snapshot.sql, a.request.Params)
-	}
+func (a *Answer) execute() error {
+	rows, err := a.snapshot.run(a.request.Params)
 	if err != nil {
 		return err
 	}
-	if a.Rows, a.Columns = rows, rows.Columns; a.Stats.Paths {
+	a.Rows, a.Columns, a.Stats.Paths = rows, rows.Columns, a.snapshot.paths.Views != nil
+	if a.Stats.Paths {
 		a.Rows = rewrittenRows{rows}
 	}
 	for i := 0; a.Stats.Indexed && i < len(a.Columns); i++ {

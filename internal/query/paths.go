@@ -53,44 +53,63 @@ func (r reading) pathItems(traits tablefile.Traits, present int) (items []string
 		}
 		items = append(items, fmt.Sprintf("%s::%s AS %s", value, suppliers[p.Wanted].Type, p.Value))
 		if p.Document != "" {
-			items = append(items, document+"::JSON AS "+p.Document)
+			items = append(items, document+"::TEXT AS "+p.Document) // a cast to JSON would parse it
 		}
 	}
 	return items
 }
 
-// queryPaths runs the query on the columns that files have for JSON paths. It returns nil if that cannot be done.
-func (s *snapshot) queryPaths(params []schema.Value) (*engine.Rows, error) {
-	scanOf := func(t *schema.Table) scan {
-		if i := slices.IndexFunc(s.scans, func(sc scan) bool { return sc.table == t }); i >= 0 {
-			return s.scans[i]
-		}
-		return noRows(t)
-	}
+// planPaths has the query read JSON paths from the columns that files have for them, if there are any.
+func (s *snapshot) planPaths() (err error) {
 	hasPaths := func(f storage.ScanFile) bool { return len(f.Traits.Paths) > 0 }
 	if !s.query.tree.UsesPaths ||
 		!slices.ContainsFunc(s.scans, func(sc scan) bool { return slices.ContainsFunc(sc.Files, hasPaths) }) {
-		return nil, nil
+		return nil
 	}
-	sql, views, err := sqltree.WithPaths(s.session, s.sql, s.lookup, func(t *schema.Table, p sqltree.HiddenPath) bool {
-		return slices.ContainsFunc(scanOf(t).Files, func(f storage.ScanFile) bool {
-			return storedColumn(f.Traits, p) != ""
+	s.paths, err = sqltree.WithPaths(s.session, s.sql, s.lookup, func(t *schema.Table, p sqltree.HiddenPath) bool {
+		supplies := func(f storage.ScanFile) bool { return storedColumn(f.Traits, p) != "" }
+		return slices.ContainsFunc(s.scans, func(sc scan) bool {
+			return sc.table == t && slices.ContainsFunc(sc.Files, supplies)
 		})
 	})
-	if err != nil || views == nil {
-		return nil, err
-	}
-	for _, view := range views {
-		r := reading{scanOf(view.Table), s.session, s.query.tree.UsesSeq, view.Paths}
-		if err := s.session.Bind(view.Name, r.sql()); err != nil {
-			return nil, err
+	return err
+}
+
+// addViews adds the SQL of those that the query reads a table through. Each takes time to bind.
+func (s *snapshot) addViews(views map[string]string, r reading) {
+	mentions := s.query.tree.Mentions(r.table.Name)
+	for _, view := range s.paths.Views {
+		if view.Table == r.table {
+			views[view.Name] = reading{r.scan, r.session, r.withSeq, view.Paths}.sql()
+			mentions--
 		}
 	}
-	rows, err := s.session.Query(sql, params)
-	if err != nil && unbound.MatchString(err.Error()) {
-		return nil, nil
+	if mentions > 0 || s.paths.Views == nil {
+		views[r.table.Name] = r.sql()
 	}
-	return rows, hideRewriting(err)
+}
+
+// run starts the query: with its paths if the engine takes that, and otherwise as it was.
+func (s *snapshot) run(params []schema.Value) (*engine.Rows, error) {
+	if s.paths.Views != nil {
+		rows, err := s.session.Query(s.paths.SQL, params)
+		if err == nil || !unbound.MatchString(err.Error()) {
+			return rows, hideRewriting(err)
+		}
+	}
+	if err := s.dropPaths(); err != nil {
+		return nil, err
+	}
+	return s.session.Query(s.sql, params)
+}
+
+// dropPaths readies the session for the query as it was.
+func (s *snapshot) dropPaths() error {
+	if s.paths.Views == nil {
+		return nil
+	}
+	s.paths = sqltree.PathQuery{}
+	return s.bind(s.session, s.query.tree.UsesSeq)
 }
 
 // unbound matches the engine's errors from before it reads any row.

@@ -252,3 +252,14 @@ func TestPathsAgainstEachOddValue(t *testing.T) {
 		check(i, theirs...)
 	}
 }
+
+// The table's own view is not bound for such a query, until the wait has it checked.
+func TestWaitOnPathsIsIncomplete(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{Alone: true}, "CREATE TABLE t (host TEXT, j JSON) WITH (source = 'host')")
+	h.Send(db.UploadOptions{}, "t", strings.Repeat(`{"host":"m1","j":{"a":1}}`+"\n", 100))
+	h.Flush(manifest.Sorted)
+	later := dbtest.Instant("2200-01-01T00:00:00Z")
+	_, err := h.Try(query.Request{SQL: "SELECT j ->> 'a' FROM t", WaitThrough: &later})
+	h.WantRefusal(err, refusal.Incomplete, "m1")
+}

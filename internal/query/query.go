@@ -175,6 +175,11 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 		return nil, err
 	}
 	a.Stats.Indexed = s.sql != s.query.sql
+	if !explain && !request.Unpruned {
+		if err := s.planPaths(); err != nil {
+			return nil, err
+		}
+	}
 	if err := s.bind(session, s.query.tree.UsesSeq); err != nil {
 		return nil, err
 	}

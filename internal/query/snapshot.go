@@ -32,6 +32,8 @@ type snapshot struct {
 	query  parsed
 	// sql is what the engine runs for it.
 	sql string
+	// paths is run in its place, if it can be.
+	paths sqltree.PathQuery
 	// reported has the queries that it passes to recency().
 	reported []parsed
 	tables   []*schema.Table
@@ -126,10 +128,13 @@ func (s *snapshot) gather(ctx context.Context, stats *Stats) error {
 func (s *snapshot) bind(session *engine.Session, withSeq bool) error {
 	views := maps.Clone(s.derived)
 	for _, scan := range s.scans {
-		if session != s.session { // a report's probes are not narrowed by a search
-			scan.search = nil
+		r := reading{scan, session, withSeq, nil}
+		if session == s.session {
+			s.addViews(views, r)
+		} else { // a report's probes are not narrowed by a search
+			r.search = nil
+			views[scan.table.Name] = r.sql()
 		}
-		views[scan.table.Name] = reading{scan, session, withSeq, nil}.sql()
 	}
 	for _, l := range s.locals {
 		views[l.table.Name] = l.sql(withSeq)

@@ -67,7 +67,7 @@ func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 	}
 	// Nobody should wait for a query that could never run.
 	if request.Engine != Trino {
-		if err := s.session.Check(s.query.sql, len(request.Params)); err != nil {
+		if err := cmp.Or(s.dropPaths(), s.session.Check(s.query.sql, len(request.Params))); err != nil {
 			return err
 		}
 	}

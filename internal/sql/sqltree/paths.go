@@ -15,6 +15,12 @@ const HiddenPrefix = "hitherto_path"
 
 func mayBeHidden(names string) bool { return strings.Contains(schema.FoldCase(names), HiddenPrefix) }
 
+// PathQuery is a query that reads paths from hidden columns. It has no views if there is no such query.
+type PathQuery struct {
+	SQL   string
+	Views []PathView
+}
+
 // PathView stands in the place of one mention of a table. It has the table's columns, and then hidden ones.
 type PathView struct {
 	Name  string
@@ -36,36 +42,36 @@ type HiddenPath struct {
 // Stored tells which paths are worth having in a view.
 type Stored func(t *schema.Table, path HiddenPath) bool
 
-// WithPaths changes a query to read paths from hidden columns. It returns no views if it has changed nothing.
+// WithPaths changes a query to read paths from hidden columns.
 //
 // The new query has the same answer, or the engine's binder refuses it: a hidden column is not grouped by its
 // JSON column, for one. Then run the old.
 func WithPaths(
 	engine Planner, sql string, lookup func(name string) *schema.Table, stored Stored,
-) (rewritten string, views []PathView, err error) {
+) (q PathQuery, err error) {
 	serialized, err := engine.Parse(sql)
 	document, err := decode(serialized, err)
 	if err != nil || document.flag("error") || mayBeHidden(string(serialized)) {
-		return "", nil, err
+		return q, err
 	}
 	root, w := document.children("statements")[0].child("node"), walker{rewritten: true}
 	err = w.visit(root, scope{block: &selectBlock{}})
 	if err != nil || !namesItsColumns(root) {
-		return "", nil, err
+		return q, err
 	}
 	r := pathRewriter{lookup: lookup, stored: stored}
 	for _, b := range w.blocks {
 		r.plan(b)
 	}
 	if len(r.uses) == 0 {
-		return "", nil, nil
+		return q, nil
 	}
 	if err := r.keepNames(engine, w.blocks); err != nil {
-		return "", nil, err
+		return q, err
 	}
-	views = r.apply()
-	rewritten, err = unparse(engine, document)
-	return rewritten, views, err
+	q.Views = r.apply()
+	q.SQL, err = unparse(engine, document)
+	return q, err
 }
 
 func unparse(engine Planner, document node) (string, error) {

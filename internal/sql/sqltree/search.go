@@ -32,7 +32,7 @@ func (t *Tree) Searches(lookup func(name string) *schema.Table, params []schema.
 		for _, mention := range filtered(b.node.child("from_table")) {
 			table := lookup(mention.name())
 			if !slices.ContainsFunc(b.tables, mention.is) || table == nil || len(table.Text) == 0 ||
-				t.mentions(table.Name) > 1 {
+				t.Mentions(table.Name) > 1 {
 				continue
 			}
 			for _, call := range conjuncts(b.node.child("where_clause")) {
@@ -47,7 +47,8 @@ func (t *Tree) Searches(lookup func(name string) *schema.Table, params []schema.
 	return searches
 }
 
-func (t *Tree) mentions(table string) (n int) {
+// Mentions counts those of a table.
+func (t *Tree) Mentions(table string) (n int) {
 	for _, name := range t.Tables {
 		if schema.FoldCase(name) == schema.FoldCase(table) {
 			n++

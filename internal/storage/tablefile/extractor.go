@@ -29,6 +29,8 @@ type extractor struct {
 
 // member is a key under its parent's.
 type member struct {
+	// key is the last of the keys.
+	key      string
 	keys     []string
 	children []*member
 	// next is the child to try first, since documents mostly keep to one order.
@@ -57,22 +59,20 @@ func (x *extractor) member(keys []string) *member {
 }
 
 func (x *extractor) addChild(parent *member, key string) *member {
-	m := &member{keys: append(slices.Clip(parent.keys), key)}
+	m := &member{key: key, keys: append(slices.Clip(parent.keys), key)}
 	parent.children, x.members = append(parent.children, m), append(x.members, m)
 	return m
 }
 
 func (m *member) child(key []byte) *member {
-	for range m.children {
-		child := m.children[m.next]
-		if m.next++; m.next == len(m.children) {
-			m.next = 0
-		}
-		if child.keys[len(m.keys)] == string(key) {
-			return child
+	i := m.next
+	if i == len(m.children) || m.children[i].key != string(key) {
+		if i = slices.IndexFunc(m.children, func(child *member) bool { return child.key == string(key) }); i < 0 {
+			return nil
 		}
 	}
-	return nil
+	m.next = i + 1
+	return m.children[i]
 }
 
 // spoil gives up a path and all below it.
@@ -83,7 +83,11 @@ func (m *member) spoil() {
 	}
 }
 
-func (m *member) padTo(rows int) { m.values.AppendRepeated(schema.Value{}, rows-m.values.Len()) }
+func (m *member) padTo(rows int) {
+	for m.values.Len() < rows {
+		m.values.Append(schema.Value{})
+	}
+}
 
 // extract takes an empty document for NULL.
 func (x *extractor) extract(document []byte, row int) {
