@@ -9,14 +9,16 @@ func TestStashTellsOfAWriteThatFailed(t *testing.T) {
 	if !ok || !s.isWhole() {
 		t.Fatal("there was no room")
 	}
-	if b, err := s.get(first, nil); err != nil || string(b.rows) != "first" {
+	b, err := s.get(first, nil)
+	if err != nil || string(b.rows) != "first" {
 		t.Errorf("got %q, %v", b.rows, err)
 	}
 	if err := s.file.Close(); err != nil {
 		t.Fatal(err)
 	}
 	s.put(&batch{rows: []byte("second")})
-	if _, ok := s.put(&batch{rows: []byte("third")}); ok || s.isWhole() {
+	_, ok = s.put(&batch{rows: []byte("third")})
+	if ok || s.isWhole() {
 		t.Error("the loss of a batch went unnoticed")
 	}
 }
