@@ -238,6 +238,7 @@ func (u *Upload) flush() error {
 			return storage.Unwritable(err)
 		}
 		a.total.Add(a.rows)
+		u.contest.Enter(a.table, a.rows)
 		chunks.Put(a.rows)
 		a.rows = nil
 	}

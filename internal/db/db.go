@@ -62,6 +62,7 @@ type DB struct {
 	gates        gates
 	limits       Limits
 	late         lateCounts
+	superseded   supersededCounts
 	// held is what the uploads in progress have taken of Limits.HeldBytes.
 	held atomic.Int64
 

@@ -37,11 +37,6 @@ func (g *gates) of(t *schema.Table) *semaphore.Weighted {
 	return g.byTable[t.ID]
 }
 
-// pass lets an upload through the gates of different tables.
-func (g *gates) pass(ctx context.Context, tables []*schema.Table) (leave func(), err error) {
-	return g.take(ctx, tables, nil)
-}
-
 // shut holds back uploads to a table.
 func (g *gates) shut(ctx context.Context, t *schema.Table) (open func(), err error) {
 	return g.take(ctx, []*schema.Table{t}, []*schema.Table{t})

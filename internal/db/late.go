@@ -69,8 +69,24 @@ func (u *Upload) revisions(highest func(source, table string) recency.Mark) (rev
 	return revisions, nil
 }
 
+// recountLate counts a table's anew, once its rows are other than those that were read.
+func (u *Upload) recountLate(t *schema.Table) error {
+	tallies := map[string]*tally{}
+	for _, c := range u.vouches.claims {
+		for i := range c.tables {
+			if tc := &c.tables[i]; tc.table == t {
+				tc.tally, tallies[c.source] = newTally(tc.mark), &tc.tally
+			}
+		}
+	}
+	if len(tallies) == 0 {
+		return nil
+	}
+	return u.recount(t, tallies)
+}
+
 func (u *Upload) recount(t *schema.Table, tallies map[string]*tally) error {
-	for rows, err := range u.body.Batches(t, 0) {
+	for rows, err := range u.verdict.Body.Batches(t, 0) {
 		if err != nil {
 			return err
 		}

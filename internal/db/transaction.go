@@ -20,7 +20,7 @@ import (
 // Transaction is statements whose rows and definitions take effect together, or not at all. Its queries see them.
 // It is for one goroutine at a time. Close it.
 //
-// It takes no locks. A row that it inserts replaces whatever has that key at the commit, as in any upload.
+// It takes no locks. A row that it inserts meets whatever has that key at the commit, as in any upload.
 // But a DELETE must not remove a row that it never saw, so then the commit is refused.
 type Transaction struct {
 	db *DB
@@ -77,15 +77,23 @@ func (tx *Transaction) Close() {
 	}
 }
 
-func (tx *Transaction) uncommitted() *query.Uncommitted {
-	if tx.upload == nil {
-		return nil
+// uncommitted returns what the transaction would store if it were committed now, or nil.
+func (tx *Transaction) uncommitted(ctx context.Context) (*query.Uncommitted, error) {
+	u := tx.upload
+	if u == nil {
+		return nil, nil
 	}
-	return &query.Uncommitted{Body: tx.upload.body, Tables: tx.upload.tables, Defined: tx.draft.byName}
+	if err := u.judge(ctx); err != nil {
+		return nil, err
+	}
+	return &query.Uncommitted{Body: u.verdict.Body, Tables: u.tables, Defined: tx.draft.byName}, nil
 }
 
-func (tx *Transaction) run(ctx context.Context, request query.Request) (*query.Answer, error) {
-	request.Pin, request.Uncommitted = tx.pin, tx.uncommitted()
+func (tx *Transaction) run(ctx context.Context, request query.Request) (_ *query.Answer, err error) {
+	request.Pin = tx.pin
+	if request.Uncommitted, err = tx.uncommitted(ctx); err != nil {
+		return nil, err
+	}
 	if request.Barred = tx.by.Need("reading a table", access.Read); request.Barred != nil {
 		request.Report = noReport // which could list every source
 	}
@@ -128,7 +136,7 @@ func (tx *Transaction) beginUpload() (err error) {
 		return errMixed
 	}
 	if tx.upload == nil {
-		tx.upload, err = tx.db.NewUpload(UploadOptions{By: tx.by, statement: true})
+		tx.upload, err = tx.db.NewUpload(UploadOptions{By: tx.by, Undelete: true, statement: true})
 	}
 	return err
 }
@@ -199,11 +207,8 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 	for _, d := range tx.draft.alterations() {
 		passed, shut = append(passed, d.Old), append(shut, d.Old)
 	}
-	if tx.openGate, err = tx.db.gates.take(ctx, passed, shut); err != nil {
-		return Receipt{}, err
-	}
 	u.definitions = tx.draft.definitions
-	return untilUndisturbed(func() (Receipt, error) {
+	attempt := func() (Receipt, error) {
 		head, read := tx.db.Seq(), storage.ReadAt{}
 		if err := tx.checkDeletes(ctx, head); err != nil {
 			return Receipt{}, err
@@ -215,7 +220,8 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 			read[t] = head
 		}
 		return u.commit(ctx, vouches, read)
-	})
+	}
+	return u.behindGates(ctx, passed, shut, func() (Receipt, error) { return untilUndisturbed(attempt) })
 }
 
 func (tx *Transaction) vouches() ([]recency.Vouch, error) {
@@ -245,8 +251,12 @@ func (tx *Transaction) checkDeletes(ctx context.Context, head schema.Seq) error 
 		if seq == head {
 			continue
 		}
+		own, err := tx.uncommitted(ctx)
+		if err != nil {
+			return err
+		}
 		var counts [2]int64
-		for i, uncommitted := range []*query.Uncommitted{nil, tx.uncommitted()} {
+		for i, uncommitted := range []*query.Uncommitted{nil, own} {
 			request := derived(fmt.Sprintf("SELECT count(*) FROM %s WHERE %s > $1 AND %[2]s <= $2",
 				schema.QuoteName(t.Name), schema.SeqName), query.Request{})
 			request.Params, request.Uncommitted = []schema.Value{

@@ -33,6 +33,9 @@ type Upload struct {
 	named   string
 	body    *wal.Body
 	tables  []*schema.Table
+	contest *storage.Contest
+	// verdict is the latest that was reached, or nil.
+	verdict *storage.Verdict
 	vouches *vouches
 	state   *string
 	// definitions are those of its transaction.
@@ -85,7 +88,7 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 	}
 	u := &Upload{
 		db: db, options: options, named: named, body: db.store.NewBody(), vouches: db.newVouches(options.Sent),
-		digest: xxhash.New(),
+		digest: xxhash.New(), contest: db.store.NewContest(options.terms()),
 	}
 	u.appenders = map[schema.TableID]*Appender{}
 	// The sequencer decides again. Looking now keeps a bad row from hiding a wrong number.
@@ -109,6 +112,7 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 // Close drops what was not committed.
 func (u *Upload) Close() {
 	_ = u.body.Close() // the next start removes a spool that is left
+	u.verdict.Close()
 	u.release()
 }
 
@@ -135,12 +139,7 @@ func (u *Upload) Commit(ctx context.Context) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, err
 	}
-	leave, err := u.db.gates.pass(ctx, u.tables)
-	if err != nil {
-		return Receipt{}, err
-	}
-	defer leave()
-	return u.commit(ctx, vouches, nil)
+	return u.behindGates(ctx, u.tables, nil, func() (Receipt, error) { return u.commit(ctx, vouches, nil) })
 }
 
 func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read storage.ReadAt) (Receipt, error) {
@@ -151,16 +150,22 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 	if err := u.db.limits.checkSources(u.db.store.Head().Sources, vouches, o); err != nil {
 		return Receipt{}, err
 	}
-	u.content.Digest = u.digest.Sum64()
+	if err := u.judge(ctx); err != nil {
+		return Receipt{}, err
+	}
+	u.content.Digest, u.content.Superseded = u.digest.Sum64(), u.verdict.Count()
 	delivery := recency.Delivery{
 		Source: o.Source, Stream: o.Stream, Pattern: o.By.Sources, Batch: o.Batch, Content: u.content, State: u.state,
 		Interval: o.Interval, Vouches: vouches, Problem: u.vouches.problem(o),
 		Rejects: u.rejectCounts, Replaces: u.replaces, Retried: u.retried, Edits: u.edits, Deletes: u.deletes,
 	}
 	receipt, err := u.db.store.Commit(ctx, storage.Upload{
-		Body: u.body, Definitions: u.definitions, Tables: u.tables, Read: read, Needs: o.TableIDs, Delivery: delivery,
-		Late: u.revisions,
+		Body: u.verdict.Body, Definitions: u.definitions, Tables: u.tables, Read: read, Needs: o.TableIDs,
+		Delivery: delivery, Late: u.revisions, Verdict: u.verdict,
 	})
 	u.db.late.add(receipt.Revisions)
+	if err == nil && !receipt.Duplicate {
+		u.db.superseded.add(u.verdict.Superseded)
+	}
 	return Receipt{receipt, u.content.Rows, u.content.Rejected}, err
 }

@@ -28,11 +28,22 @@ type UploadOptions struct {
 	After      schema.Seq
 	Quarantine bool
 	Problem    string
+	// UploadWins and Undelete are as in storage.Terms.
+	UploadWins, Undelete bool
 	// By is who sends it.
 	By access.Grant
 
 	// statement is set if SQL makes it.
 	statement bool
+}
+
+func (o UploadOptions) terms() storage.Terms {
+	terms := storage.Terms{ByUpload: o.UploadWins, Undelete: o.Undelete}
+	if o.Batch > 0 {
+		owner, stream := recency.PositionKey(o.By.Sources, o.Source, o.Stream)
+		terms.Stream = owner + "\t" + stream
+	}
+	return terms
 }
 
 func (o UploadOptions) validate() error {

@@ -15,8 +15,6 @@ import (
 const (
 	fastClock = 2 * time.Second
 	slowClock = 30 * time.Second
-	// farFuture is how far ahead of its sender's clock a row must be to say nothing of how far that has got.
-	farFuture = 5 * time.Minute
 )
 
 // vouches works out, from an upload's rows, up to when each of its sources has delivered for each table.
@@ -147,7 +145,7 @@ func (v *vouches) addRow(t *schema.Table, row []schema.Value, copied bool) error
 	}
 	tc.add(at)
 	if at > v.horizon { // which moves on while a long upload comes in
-		v.horizon = recency.At(v.db.store.Now().Add(farFuture)) + v.ahead
+		v.horizon = recency.At(v.db.store.Now().Add(storage.FarFuture)) + v.ahead
 	}
 	switch {
 	case copied:

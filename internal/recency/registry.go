@@ -39,7 +39,7 @@ type Position struct {
 // Content sums up an upload's rows, so that a retry can be recognised and given the same receipt.
 type Content struct {
 	Digest               uint64
-	Rows, Rejected, Late int64
+	Rows, Rejected, Late, Superseded int64
 }
 
 // NewRegistry returns a registry that knows nobody.

@@ -31,6 +31,7 @@ const (
 	lateColumn
 	lateBeforeColumn
 	sinceColumn
+	supersededColumn
 	columnCount
 )
 
@@ -103,6 +104,7 @@ func (e *Edit) recordStream(id ID, o stream, began Instant) {
 		r[digestColumn], r[stateColumn] = schema.IntValue(int64(p.Digest)), schema.TextValue(p.State)
 		r[rowsColumn], r[rejectedColumn], r[lateColumn] = schema.IntValue(p.Rows), schema.IntValue(p.Rejected),
 			schema.IntValue(p.Late)
+		r[supersededColumn] = schema.IntValue(p.Superseded)
 	}
 	if o.problem != nil {
 		r[problemColumn] = schema.TextValue(*o.problem)
@@ -223,6 +225,7 @@ func (e *Edit) restoreStream(id ID, s *source, name streamName, r storedRow) {
 	if batch := r.number(batchColumn); batch > 0 {
 		content := Content{
 			uint64(r.number(digestColumn)), r.number(rowsColumn), r.number(rejectedColumn), r.number(lateColumn),
+			r.number(supersededColumn),
 		}
 		o.position = &Position{batch, schema.Seq(r.number(batchSeqColumn)), content, r.text(stateColumn)}
 	}

@@ -1,5 +1,7 @@
 package schema
 
+import "time"
+
 // Rejects is the system table of quarantined rows. It is stored like any log.
 var Rejects = systemTable(-2, "hitherto.rejects",
 	Column{Name: "time", Type: Timestamp},
@@ -90,7 +92,18 @@ var Streams = systemTable(-1, "hitherto.streams",
 	Column{Name: "late", Type: BigInt},
 	Column{Name: "late_before", Type: BigInt},
 	Column{Name: "since", Type: Timestamp},
+	Column{Name: "superseded", Type: BigInt},
 ).withKey(0, 1)
+
+// Deletes is the system table of the deletes that keep older rows out of the tables that go ByTime.
+// Package storage gives its rows their meaning.
+var Deletes = systemTable(-12, "hitherto.deletes",
+	Column{Name: "table_name", Type: Text},
+	Column{Name: "key", Type: Text},
+	Column{Name: "time", Type: Timestamp},
+	Column{Name: "latest", Type: Timestamp},
+	Column{Name: "stream", Type: Text},
+).withKey(0, 1).retaining("latest", 24*time.Hour)
 
 func systemTable(id TableID, name string, columns ...Column) *Table {
 	t := NewTable(name, columns...)
@@ -103,8 +116,13 @@ func (t *Table) withKey(columns ...int) *Table {
 	return t
 }
 
+func (t *Table) retaining(column string, retain time.Duration) *Table {
+	t.Time, t.Retain = t.Find(column), retain
+	return t
+}
+
 // Hidden reports whether it is one that users can neither read nor write.
-func (t *Table) Hidden() bool { return t == Streams || t == Tokens }
+func (t *Table) Hidden() bool { return t == Streams || t == Tokens || t == Deletes }
 
 // IsSystem reports whether the table is one of Hitherto's own.
 func (t *Table) IsSystem() bool { return t.ID < 0 }

@@ -69,6 +69,8 @@ type Table struct {
 	Text []int
 	// Retain is how long after its time a row is kept, or 0 for ever.
 	Retain time.Duration
+	// UploadWins says that the time is not that of the report, and so does not decide which row a key has.
+	UploadWins bool
 }
 
 // Kind says who can change which rows.
@@ -96,6 +98,11 @@ func (t *Table) Clone() *Table {
 
 // Keyed reports whether rows replace each other.
 func (t *Table) Keyed() bool { return len(t.Key) > 0 }
+
+// ByTime reports whether a row can lose to an earlier one with its key, by having the older time.
+func (t *Table) ByTime() bool {
+	return t.Keyed() && t.Time != None && !t.UploadWins && !slices.Contains(t.Key, t.Time)
+}
 
 // Admits reports whether a source may write to the table.
 func (t *Table) Admits(source string) bool {
@@ -207,6 +214,9 @@ func (t *Table) SQL() string {
 	if t.Retain > 0 {
 		options = append(options, "retain = "+QuoteText(duration.Exact(t.Retain)))
 	}
+	if t.UploadWins {
+		options = append(options, "wins = 'upload'")
+	}
 	sql := "CREATE TABLE " + QuoteName(t.Name) + " (" + strings.Join(items, ", ") + ")"
 	if len(options) > 0 {
 		sql += " WITH (" + strings.Join(options, ", ") + ")"
@@ -242,6 +252,8 @@ func (t *Table) Validate() error {
 		return fmt.Errorf("the text column %q must be TEXT", t.Columns[t.Text[0]].Name)
 	case t.Sources != "" && t.Source == None:
 		return errors.New("the sources option needs a source column")
+	case t.UploadWins && !t.Keyed():
+		return errors.New("the wins option is for tables with a key")
 	case t.Retain > 0 && t.Keyed():
 		return errors.New("the retain option is for tables with no key; DELETE … WHERE removes the old rows of others")
 	case t.Retain > 0 && t.Time == None:

@@ -36,6 +36,8 @@ type Upload struct {
 	Needs []schema.TableID
 	// Read has the tables that it rests on. Their gates must be shut.
 	Read ReadAt
+	// Verdict is the one that has given the Body. It may be nil.
+	Verdict *Verdict
 }
 
 // ReadAt has the upload as of which each of some tables was read.
@@ -48,6 +50,8 @@ type Receipt struct {
 	// Revisions has the late rows of one that is new, and Late counts them for a duplicate too.
 	Revisions []recency.Revision
 	Late      int64
+	// Superseded counts the rows that were not stored, since their keys had later ones.
+	Superseded int64
 }
 
 // NewBody returns an empty body for an upload. Close it after the commit.
@@ -59,14 +63,14 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		return Receipt{}, Unwritable(err)
 	}
 	var revisions []recency.Revision
-	var late int64
+	var late, superseded int64
 	receipt, err := s.sequencer.submit(ctx, u.Body, func(g *group, next *wal.Upload) (_ schema.Seq, err error) {
 		if slices.ContainsFunc(u.Needs, func(id schema.TableID) bool { return g.tables.ByID(id) == nil }) {
 			return 0, ErrDropped
 		}
 		original, err := g.sources.Duplicate(u.Delivery)
 		if original.Seq != 0 || err != nil {
-			revisions, late = nil, original.Late
+			revisions, late, superseded = nil, original.Late, original.Superseded
 			return original.Seq, err
 		}
 		if err := s.admit(g, u); err != nil {
@@ -86,6 +90,9 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		if seen != nil && *seen != g.sources.Rejected() {
 			return 0, ErrOvertaken
 		}
+		if err := u.Verdict.uphold(g); err != nil {
+			return 0, err
+		}
 		if u.Late != nil {
 			if revisions, err = u.Late(defined.highest(g.sources)); err != nil {
 				return 0, Unwritable(err)
@@ -93,11 +100,12 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		}
 		defined.apply(g, next, u.Body)
 		g.room -= 2 * u.Body.Size() // in the log, and sorted
-		late = g.deliver(u.Delivery, revisions, next)
+		u.Verdict.record(g, next.Seq)
+		late, superseded = g.deliver(u.Delivery, revisions, next), u.Delivery.Superseded
 		return 0, nil
 	})
 	if err == nil {
-		receipt.Revisions, receipt.Late = revisions, late
+		receipt.Revisions, receipt.Late, receipt.Superseded = revisions, late, superseded
 	}
 	return receipt, err
 }

@@ -134,7 +134,7 @@ func (p *Pipeline) Settle(ctx context.Context) error {
 
 func (p *Pipeline) expire(ctx context.Context) error {
 	head := p.replica.State().Head
-	if !slices.ContainsFunc(head.Tables.All(), func(t *schema.Table) bool { return t.Retain > 0 }) {
+	if !slices.ContainsFunc(head.Tables.All(), func(t *schema.Table) bool { return t.Retain > 0 && !t.IsSystem() }) {
 		return nil
 	}
 	if err := p.Advance(ctx, schedule.Flush(manifest.Sorted, head.Seq)); err != nil {

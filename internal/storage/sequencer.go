@@ -27,7 +27,9 @@ type group struct {
 	// preceding has the uploads, with no rows, that the request being decided puts before its own.
 	preceding []*wal.Upload
 	// added has the rows that the request being decided adds to system tables, besides those of the sources.
-	added   []wal.Rows
+	added []wal.Rows
+	// written has the keys that the accepted requests write, in the tables that go by time.
+	written []groupWrites
 	logFull bool
 	// room is what the disk has left for uploads.
 	room int64
@@ -153,6 +155,9 @@ func (r *Replica) Decide(requests []*Request) Decided {
 
 // ApplyDecided moves the replica by uploads that it has decided, as the Log now has them.
 func (r *Replica) ApplyDecided(d Decided, uploads []*wal.Upload) {
+	for _, w := range d.group.written {
+		w.cache.add(w.table, w.seq, w.writes)
+	}
 	r.advance(uploads, d.group.sources.Done(), d.group.tables, d.Cut)
 }
 

@@ -81,6 +81,7 @@ type Store struct {
 	log       Log
 	sequencer *sequencer
 	pipeline  *Pipeline
+	ledgers   *ledgers
 	// backingUp is shared by the backups, so that Close can wait for their snapshots.
 	backingUp sync.RWMutex
 }
@@ -91,7 +92,7 @@ func Open(ctx context.Context, r *Replica, log Log, runner Runner) (*Store, erro
 		r.clock = log.Now
 	}
 	s := &Store{Peers: log, replica: r, log: log, sequencer: &sequencer{r, log, make(chan *Request)}}
-	s.pipeline = newPipeline(r, log, runner, s.sequencer)
+	s.pipeline, s.ledgers = newPipeline(r, log, runner, s.sequencer), newLedgers(r.Options)
 	err := log.Recover(ctx)
 	if err == nil {
 		err = s.pipeline.load(ctx)

@@ -280,8 +280,13 @@ func (o option) set(t *schema.Table) (err error) {
 		if err == nil && t.Retain < time.Second {
 			err = errors.New("rows must be kept for at least a second; '' keeps them for ever")
 		}
+	case "wins":
+		t.UploadWins = o.value == "upload"
+		if !t.UploadWins && o.value != "time" && o.value != "" {
+			err = errors.New("it is 'time' or 'upload'")
+		}
 	default:
-		err = errors.New("the options are source, sources, time, order, tree, text and retain")
+		err = errors.New("the options are source, sources, time, wins, order, tree, text and retain")
 	}
 	return err
 }

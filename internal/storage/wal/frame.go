@@ -103,11 +103,15 @@ func encodeFrameIndex(uploads []*Upload) []byte {
 }
 
 // appendTableChange tells an expiry from a definition by the sign of its table, which is a user's and so positive.
-// A system table can only be emptied, and follows a 0.
+// A system table follows a 0. It can only be emptied, unless it is the one that has a time.
 func (u *Upload) appendTableChange(b []byte) []byte {
 	e := u.Expiry
 	if e != nil && e.Table < 0 {
-		return binary.AppendUvarint(binary.AppendVarint(b, 0), uint64(-e.Table))
+		b = binary.AppendUvarint(binary.AppendVarint(b, 0), uint64(-e.Table))
+		if e.Table == schema.Deletes.ID {
+			b = binary.AppendVarint(b, e.Before)
+		}
+		return b
 	}
 	if e := u.Expiry; e != nil {
 		b = binary.AppendVarint(b, -int64(e.Table))
@@ -128,8 +132,10 @@ func (u *Upload) decodeTableChange(d *codec.Decoder) {
 	case table > 0:
 		u.Definition = &Definition{table, string(d.Bytes(d.Count()))}
 	default:
-		if emptied := -schema.TableID(d.Uvarint()); emptied < 0 {
-			u.Expiry = &Expiry{emptied, schema.Expiry{Seq: u.Seq, Before: schema.Everything}}
+		if system := -schema.TableID(d.Uvarint()); system == schema.Deletes.ID {
+			u.Expiry = &Expiry{system, schema.Expiry{Seq: u.Seq, Column: schema.Deletes.Time, Before: d.Varint()}}
+		} else if system < 0 {
+			u.Expiry = &Expiry{system, schema.Expiry{Seq: u.Seq, Before: schema.Everything}}
 		}
 	}
 }

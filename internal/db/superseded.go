@@ -1,0 +1,92 @@
+package db
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage"
+)
+
+// judge finds out which of the rows so far are superseded. Those change no answer, and so are not late.
+func (u *Upload) judge(ctx context.Context) error {
+	verdict, err := u.contest.Judge(ctx, u.body, u.tables)
+	if err != nil {
+		return err
+	}
+	earlier := u.verdict
+	u.verdict = verdict
+	defer earlier.Close()
+	for _, t := range u.tables {
+		if verdict.Superseded[t] == 0 && (earlier == nil || earlier.Superseded[t] == 0) {
+			continue
+		}
+		if err := u.recountLate(t); err != nil {
+			return storage.Unwritable(err)
+		}
+	}
+	return nil
+}
+
+// A small upload is judged so often beside others, before those have to wait for it.
+const openTries = 4
+
+// behindGates commits with the gates of some tables passed, and of those among them shut.
+// While other uploads get in between with the same keys it tries again, and in the end shuts those out.
+func (u *Upload) behindGates(
+	ctx context.Context, tables, shut []*schema.Table, commit func() (Receipt, error),
+) (Receipt, error) {
+	attempt := func(shut []*schema.Table, tries int) (receipt Receipt, err error) {
+		release, err := u.db.gates.take(ctx, tables, shut)
+		if err != nil {
+			return Receipt{}, err
+		}
+		defer release()
+		for range tries {
+			if receipt, err = commit(); !errors.Is(err, storage.ErrContested) {
+				break
+			}
+		}
+		return receipt, err
+	}
+	tries := openTries
+	if u.body.Spooled() {
+		tries = 1
+	}
+	receipt, err := attempt(shut, tries)
+	if !errors.Is(err, storage.ErrContested) {
+		return receipt, err
+	}
+	contested := slices.DeleteFunc(slices.Clone(tables), func(t *schema.Table) bool { return !t.ByTime() })
+	// Other servers hear of the gates a little later, and their uploads that are past them still commit.
+	return attempt(slices.Concat(shut, contested), math.MaxInt)
+}
+
+type supersededCounts struct {
+	mu   sync.Mutex
+	rows map[string]int64
+}
+
+func (c *supersededCounts) add(rows map[*schema.Table]int64) {
+	if len(rows) == 0 {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.rows == nil {
+		c.rows = map[string]int64{}
+	}
+	for t, n := range rows {
+		c.rows[t.Name] += n
+	}
+}
+
+// SupersededRows counts those that this process has been sent, for each table.
+func (db *DB) SupersededRows() map[string]int64 {
+	db.superseded.mu.Lock()
+	defer db.superseded.mu.Unlock()
+	return maps.Clone(db.superseded.rows)
+}
