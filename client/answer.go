@@ -14,8 +14,9 @@ type Summary struct {
 	// Affected counts the rows that it wrote or deleted, and Snapshot.Seq is its upload.
 	Command  string `json:"command,omitempty"`
 	Affected int64  `json:"affected,omitempty"`
-	// Late counts those of its rows that are late, as in a Receipt.
-	Late int64 `json:"late,omitempty"`
+	// Late and Superseded count some of its rows, as in a Receipt.
+	Late       int64 `json:"late,omitempty"`
+	Superseded int64 `json:"superseded,omitempty"`
 
 	Snapshot Snapshot `json:"snapshot"`
 	// Report is nil if it was turned off, or the statement is not a query.

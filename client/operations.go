@@ -41,10 +41,11 @@ func (c *Client) ExpectFor(ctx context.Context, tables []string, sources ...stri
 // Retried says what became of the rejects that were tried again.
 type Retried struct {
 	Seq int64 `json:"seq"`
-	// Rows are now in their tables, where some are Late. Those that are Left are still in hitherto.rejects.
-	Rows int64 `json:"rows"`
-	Late int64 `json:"late"`
-	Left int64 `json:"left"`
+	// Rows have gone to their tables, where some are Late or Superseded. Those Left are still in hitherto.rejects.
+	Rows       int64 `json:"rows"`
+	Late       int64 `json:"late"`
+	Superseded int64 `json:"superseded"`
+	Left       int64 `json:"left"`
 }
 
 // RetryRejects moves the rejects that now fit into their tables, in one upload.

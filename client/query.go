@@ -182,6 +182,7 @@ func (r *Rows) readFields() error {
 		target, known := map[json.Token]any{
 			"columns": &r.Columns, "error": failure, "command": &s.Command, "affected": &s.Affected,
 			"snapshot": &s.Snapshot, "report": &s.Report, "missed": &s.Missed, "stats": &s.Stats, "late": &s.Late,
+			"superseded": &s.Superseded,
 		}[name]
 		if !known {
 			target = new(json.RawMessage)

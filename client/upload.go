@@ -46,7 +46,21 @@ type Upload struct {
 
 	// Quarantine puts bad rows in hitherto.rejects. Otherwise one refuses the whole upload.
 	Quarantine bool
+
+	// Wins may be left empty. Undelete stores rows even if their keys have been deleted since their times.
+	Wins     Wins
+	Undelete bool
 }
+
+// Wins says whether a row replaces one with its key and a later time.
+type Wins string
+
+const (
+	// AsInTable leaves that to the table's option. It is the default, except on the streams of agents.
+	AsInTable Wins = "table"
+	// LaterUpload has it do so.
+	LaterUpload Wins = "upload"
+)
 
 // Part is rows for one table.
 type Part struct {
@@ -75,6 +89,8 @@ type Receipt struct {
 	Rejected int64 `json:"rejected"`
 	// Late counts the rows from before a time up to which their source had delivered everything.
 	Late int64 `json:"late"`
+	// Superseded counts those of the Rows that were not stored, since their keys had a later time.
+	Superseded int64 `json:"superseded"`
 	// Duplicate is set if this batch had been stored before, and was not stored again.
 	Duplicate bool `json:"duplicate"`
 }
@@ -131,6 +147,8 @@ func (u Upload) params() url.Values {
 	set(len(u.Tables) > 0, "tables", strings.Join(u.Tables, ","))
 	set(u.Interval != 0, "interval", u.Interval.String())
 	set(u.Problem != "", "problem", u.Problem)
+	set(u.Wins != "", "wins", string(u.Wins))
+	set(u.Undelete, "undelete", "true")
 	set(u.Stream != "", "stream", u.Stream)
 	set(u.Batch != 0, "batch", strconv.FormatInt(u.Batch, 10))
 	set(u.After != 0, "after", strconv.FormatInt(u.After, 10))

@@ -154,6 +154,9 @@ func printTotals(t load.Totals) {
 		line += "; see hitherto.rejects"
 	}
 	fmt.Println(line + ".")
+	if t.Superseded > 0 {
+		fmt.Println(terminal.Superseded(t.Superseded))
+	}
 	if t.Late > 0 {
 		fmt.Printf("%s came late, from before a time that was reported as complete; see hitherto.revisions.\n",
 			terminal.Count(t.Late, "row"))

@@ -73,7 +73,10 @@ func (r *rejects) retry(ctx context.Context, c *client.Client, _ []string) error
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(os.Stderr, "Stored %s.\n", terminal.Count(retried.Rows, "row"))
+	fmt.Fprintf(os.Stderr, "Stored %s.\n", terminal.Count(retried.Rows-retried.Superseded, "row"))
+	if retried.Superseded > 0 {
+		fmt.Fprintln(os.Stderr, terminal.Superseded(retried.Superseded))
+	}
 	if retried.Left > 0 {
 		return errors.New(terminal.Count(retried.Left, "reject") +
 			" could not be stored; 'hitherto rejects list' says why")

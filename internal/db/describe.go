@@ -23,7 +23,7 @@ func (tx *Transaction) Columns(ctx context.Context, request query.Request, exact
 	if err := tx.db.catchUp(ctx, time.Now(), query.AnyStaleness); err != nil {
 		return nil, err
 	}
-	request.Uncommitted = tx.uncommitted()
+	request.Uncommitted = tx.uncommitted(ctx)
 	return tx.db.queries.Describe(ctx, tx.asQuery(s, request), exact)
 }
 

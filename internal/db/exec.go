@@ -104,8 +104,8 @@ func (tx *Transaction) permit(s statement.Statement, request query.Request) erro
 // Lookup is Exec for a query that is known to ask only for a few keys, and so takes microseconds.
 // For any other statement it returns nil.
 func (tx *Transaction) Lookup(ctx context.Context, request query.Request, timeout time.Duration) *Result {
-	request.Pin = tx.pin
-	if tx.upload != nil || tx.clearing != nil || !tx.by.Is(access.Read) {
+	request.Pin, request.Uncommitted = tx.pin, tx.uncommitted(ctx)
+	if tx.clearing != nil || !tx.by.Is(access.Read) {
 		return nil
 	}
 	answer := tx.db.queries.Lookup(ctx, request)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/bell"
@@ -15,6 +16,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
 // Transaction is statements whose rows and definitions take effect together, or not at all. Its queries see them.
@@ -78,22 +80,22 @@ func (tx *Transaction) Close() {
 }
 
 // uncommitted returns what the transaction would store if it were committed now, or nil.
-func (tx *Transaction) uncommitted(ctx context.Context) (*query.Uncommitted, error) {
+func (tx *Transaction) uncommitted(ctx context.Context) *query.Uncommitted {
 	u := tx.upload
 	if u == nil {
-		return nil, nil
+		return nil
 	}
-	if err := u.judge(ctx); err != nil {
-		return nil, err
-	}
-	return &query.Uncommitted{Body: u.verdict.Body, Tables: u.tables, Defined: tx.draft.byName}, nil
+	body := sync.OnceValues(func() (*wal.Body, error) {
+		if err := u.judge(ctx); err != nil {
+			return nil, err
+		}
+		return u.verdict.Body, nil
+	})
+	return &query.Uncommitted{Body: body, Tables: u.tables, Defined: tx.draft.byName}
 }
 
-func (tx *Transaction) run(ctx context.Context, request query.Request) (_ *query.Answer, err error) {
-	request.Pin = tx.pin
-	if request.Uncommitted, err = tx.uncommitted(ctx); err != nil {
-		return nil, err
-	}
+func (tx *Transaction) run(ctx context.Context, request query.Request) (*query.Answer, error) {
+	request.Pin, request.Uncommitted = tx.pin, tx.uncommitted(ctx)
 	if request.Barred = tx.by.Need("reading a table", access.Read); request.Barred != nil {
 		request.Report = noReport // which could list every source
 	}
@@ -251,12 +253,8 @@ func (tx *Transaction) checkDeletes(ctx context.Context, head schema.Seq) error 
 		if seq == head {
 			continue
 		}
-		own, err := tx.uncommitted(ctx)
-		if err != nil {
-			return err
-		}
 		var counts [2]int64
-		for i, uncommitted := range []*query.Uncommitted{nil, own} {
+		for i, uncommitted := range []*query.Uncommitted{nil, tx.uncommitted(ctx)} {
 			request := derived(fmt.Sprintf("SELECT count(*) FROM %s WHERE %s > $1 AND %[2]s <= $2",
 				schema.QuoteName(t.Name), schema.SeqName), query.Request{})
 			request.Params, request.Uncommitted = []schema.Value{

@@ -9,6 +9,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 const maxProblem = 1000

@@ -26,6 +26,9 @@ func (o Options) TableNames() []string {
 	return []string{name}
 }
 
+// DerivesRows reports whether some rows are worked out from those that they replace, and so win whatever their times.
+func (o Options) DerivesRows() bool { return o.is(logs.HTCondor) }
+
 // NewTables returns a definition for each of TableNames: the format's own, or one inferred from a sample.
 // It returns nil if that takes a record and the sample has none that can be a row.
 func (o Options) NewTables(sample iter.Seq[Piece]) ([]*schema.Table, error) {

@@ -24,7 +24,8 @@ type Private struct {
 
 // Uncommitted is an upload that is still being put together. A query sees it as if it came after its snapshot.
 type Uncommitted struct {
-	Body   *wal.Body
+	// Body is called only if a table that it writes is read.
+	Body   func() (*wal.Body, error)
 	Tables []*schema.Table
 	// Defined has the tables that it creates or alters, by their folded names, and nil for those that it drops.
 	Defined map[string]*schema.Table

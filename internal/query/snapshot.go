@@ -166,8 +166,13 @@ func (s *snapshot) scan(ctx context.Context, t *schema.Table, stats *Stats) erro
 	if s.plan != nil && len(s.reported) == 0 {
 		want.Where = s.plan.Condition(t)
 	}
-	if s.Uncommitted != nil {
-		want.Own = s.Uncommitted.Body
+	same := func(written *schema.Table) bool { return written.ID == t.ID }
+	if s.Uncommitted != nil && slices.ContainsFunc(s.Uncommitted.Tables, same) {
+		own, err := s.Uncommitted.Body()
+		if err != nil {
+			return err
+		}
+		want.Own = own
 	}
 	planned, err := s.stored.Scan(ctx, want)
 	if err != nil {

@@ -38,7 +38,7 @@ type Position struct {
 
 // Content sums up an upload's rows, so that a retry can be recognised and given the same receipt.
 type Content struct {
-	Digest               uint64
+	Digest                           uint64
 	Rows, Rejected, Late, Superseded int64
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/hex"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/hitherto-db/hitherto/internal/schema"

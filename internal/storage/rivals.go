@@ -1,12 +1,13 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"sort"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/compact"
-	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
 // setBars gives each contender the time of its stored row or remembered delete, if that is after its first row's.

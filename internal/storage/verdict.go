@@ -2,9 +2,12 @@ package storage
 
 import (
 	"context"
+	"math"
 	"slices"
 
+	"github.com/hitherto-db/hitherto/internal/base/bitset"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/compact"
 	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 

@@ -24,6 +24,9 @@ func Summary(s client.Summary, rows int64, now time.Time, list bool) string {
 		if s.Late > 0 {
 			text += Late(s.Late) + "\n"
 		}
+		if s.Superseded > 0 {
+			text += Superseded(s.Superseded) + "\n"
+		}
 		return text
 	default:
 		return Escape(s.Command) + ": done.\n"
@@ -76,6 +79,11 @@ func (r report) headline() string {
 func Late(count int64) string {
 	return Count(count, "row") +
 		" came late, so answers that were called complete may have changed; see hitherto.revisions."
+}
+
+// Superseded tells of an upload's rows that were not stored.
+func Superseded(count int64) string {
+	return Count(count, "row") + " superseded: the table keeps the later time of each key."
 }
 
 // Rejected warns of a report's rejects.

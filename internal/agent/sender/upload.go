@@ -167,6 +167,10 @@ func (s *sender) send(ctx context.Context, u *upload) (client.Receipt, error) {
 	r.Source, r.Stream, r.Batch, r.KeepRecency = s.stream.Source, s.stream.inUse(), s.batch+1, true
 	r.After = s.seq     // after a restore, the batch numbers may agree by chance
 	r.Quarantine = true // a row that no longer fits a table that was just altered must not hold up the rest
+	// A scan or a command keeps its table equal to what it finds, whatever the times in that.
+	if u.input != nil && u.input.Kind == config.Tail && !u.input.Rows.DerivesRows() {
+		r.Wins = client.AsInTable
+	}
 	// A stream that is opened without a word of its tables is taken to fill all.
 	problem, interval := s.describe()
 	if u.vouches {

@@ -72,7 +72,7 @@ func (c *checker) conclude(ctx context.Context) (ingest.Latest, error) {
 				"The first is %s", t.count, t.first))
 	}
 	if c.keys.replaced > 0 {
-		l.console.Note(c.keys.describe())
+		l.console.Note(c.keys.describe(l.tables[0]))
 	}
 	return latest, nil
 }

@@ -104,10 +104,13 @@ func (k *keyTracker) put(row keyTime) {
 	}
 }
 
-func (k *keyTracker) describe() string {
+func (k *keyTracker) describe(t *schema.Table) string {
 	count := fmt.Sprint(k.replaced)
 	if k.used == trackedKeys {
 		count = "at least " + count
+	}
+	if t.ByTime() {
+		return fmt.Sprintf("rows that share a key: the latest time wins, over %s more", count)
 	}
 	text := fmt.Sprintf("rows that share a key: the last wins, and replaces %s before it", count)
 	if k.older > 0 {

@@ -54,6 +54,8 @@ type Totals struct {
 	Earlier int64
 	// Late is how many of the rows now stored are from before their source's recency.
 	Late int64
+	// Superseded is how many of them have not replaced a row with a later time.
+	Superseded int64
 }
 
 type loader struct {

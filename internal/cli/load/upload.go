@@ -34,11 +34,15 @@ func isFromOlderServer(err error) bool {
 // upload sends a batch that leaves recency alone, until the server stores or refuses it.
 func (l *loader) upload(ctx context.Context, u client.Upload) error {
 	u.Source, u.KeepRecency, u.TableIDs = l.Source, true, l.tableIDs()
+	if u.Undelete = true; l.DerivesRows() {
+		u.Wins = client.LaterUpload
+	}
 	backoff := retry.Backoff{Limit: time.Second}
 	for attempt := 1; ; attempt++ {
 		receipt, err := l.client.Upload(ctx, u)
 		if err == nil {
 			l.totals.Late += receipt.Late
+			l.totals.Superseded += receipt.Superseded
 			return nil
 		}
 		if isFromOlderServer(err) {

@@ -76,6 +76,7 @@ func summarize(result *db.Result, began time.Time) client.Summary {
 	a := result.Answer
 	if a == nil {
 		s.Command, s.Affected, s.Late = result.Command, result.Receipt.Rows, result.Receipt.Late
+		s.Superseded = result.Receipt.Superseded
 		s.Snapshot = client.Snapshot{Seq: int64(result.Receipt.Seq), AsOf: recency.At(time.Now()).Time()}
 		return s
 	}

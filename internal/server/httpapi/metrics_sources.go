@@ -24,6 +24,10 @@ func (m databaseMetrics) sources(add sampler) {
 		add(counter, "late_rows_total", "Rows from before their source's recency.", float64(rows),
 			prometheus.Labels{"table": kind.Table, "basis": string(kind.Basis)})
 	}
+	for table, rows := range m.db.SupersededRows() {
+		add(counter, "superseded_rows_total", "Rows that were not stored, since their keys had a later time.",
+			float64(rows), prometheus.Labels{"table": table})
+	}
 	// The series for no table is always there, so that a sum is 0 and not absent.
 	rejects := map[string]int64{"": 0}
 	maps.Insert(rejects, m.db.Rejected())

@@ -63,7 +63,10 @@ func (a *api) retire(_ http.ResponseWriter, r *http.Request, sent sourceNames) (
 
 func (a *api) retryRejects(_ http.ResponseWriter, r *http.Request) (any, error) {
 	retried, err := a.db.RetryRejects(r.Context(), r.URL.Query().Get("table"), r.URL.Query().Get("source"))
-	return client.Retried{Seq: int64(retried.Seq), Rows: retried.Rows, Late: retried.Late, Left: retried.Left}, err
+	return client.Retried{
+		Seq: int64(retried.Seq), Rows: retried.Rows, Late: retried.Late, Superseded: retried.Superseded,
+		Left: retried.Left,
+	}, err
 }
 
 func (a *api) pipelineState() any { return map[string]bool{"paused": a.db.Pipeline().Paused()} }

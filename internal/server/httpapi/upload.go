@@ -29,12 +29,14 @@ const maxParts = 10_000
 
 var uploadParams = []string{
 	"source", "through", "tables", "table_id", "sent", "interval", "stream", "batch", "after", "on_error", "problem",
+	"wins", "undelete",
 }
 
 // uploading returns the handler for an upload whose body is read by add.
 func (a *api) uploading(add func(*db.Upload, *http.Request) error) handler {
 	return func(_ http.ResponseWriter, r *http.Request) (any, error) {
-		options := db.UploadOptions{By: grantOf(r)}
+		// An agent's rows are mostly the state of its machine, whose times need not be those of the report.
+		options := db.UploadOptions{By: grantOf(r), UploadWins: strings.HasPrefix(r.URL.Query().Get("stream"), "agent:")}
 		for name, values := range r.URL.Query() {
 			if err := setUploadOption(&options, name, values[0]); err != nil {
 				return nil, badRequest("%s: %w", name, err)
@@ -64,7 +66,7 @@ func (a *api) uploading(add func(*db.Upload, *http.Request) error) handler {
 		receipt, err := u.Commit(r.Context())
 		return client.Receipt{
 			Seq: int64(receipt.Seq), Rows: receipt.Rows, Rejected: receipt.Rejected, Late: receipt.Late,
-			Duplicate: receipt.Duplicate,
+			Superseded: receipt.Superseded, Duplicate: receipt.Duplicate,
 		}, err
 	}
 }
@@ -123,6 +125,16 @@ func setUploadOption(o *db.UploadOptions, name, value string) (err error) {
 			var t time.Time
 			t, err = parseTime(value)
 			*o.Through = recency.At(t)
+		}
+	case "wins":
+		o.UploadWins = value == "upload"
+		if !o.UploadWins && value != "table" {
+			return fmt.Errorf("%s is not table or upload", refusal.Excerpt(value))
+		}
+	case "undelete":
+		o.Undelete = value == "true"
+		if !o.Undelete && value != "false" {
+			return fmt.Errorf("%s is not true or false", refusal.Excerpt(value))
 		}
 	case "on_error":
 		o.Quarantine = value == "quarantine"

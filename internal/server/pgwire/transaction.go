@@ -114,6 +114,9 @@ func (s *session) noteCommit(receipt db.Receipt) {
 	if s.seen = max(s.seen, receipt.Seq); receipt.Late > 0 {
 		s.notify(successful, terminal.Late(receipt.Late))
 	}
+	if receipt.Superseded > 0 {
+		s.notify(successful, terminal.Superseded(receipt.Superseded))
+	}
 }
 
 // end begins the next transaction, even if the commit fails.

@@ -232,6 +232,9 @@ func (r relation) description() string {
 	if t.Time != schema.None {
 		text += "; time: " + t.Columns[t.Time].Name
 	}
+	if t.UploadWins {
+		text += "; wins: upload"
+	}
 	if t.Retain > 0 {
 		text += "; retain: " + duration.Exact(t.Retain)
 	}
