@@ -56,7 +56,7 @@ type Upload struct {
 type Wins string
 
 const (
-	// AsInTable leaves that to the table's option. It is the default, except on the streams of agents.
+	// AsInTable leaves that to the table's option. It is the default.
 	AsInTable Wins = "table"
 	// LaterUpload has it do so.
 	LaterUpload Wins = "upload"

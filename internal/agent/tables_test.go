@@ -289,3 +289,16 @@ func TestLastOfACommandsRowsForAKeyHoldsAtEachRun(t *testing.T) {
 		m.want("SELECT v FROM app ORDER BY n", "new back")
 	}
 }
+
+func TestOnlyATailsRowsGoByTheirTimes(t *testing.T) {
+	m := newSite(t).machine(`
+- {exec: cat output, format: json, table: app, key: n, time: at}
+- {tail: output, format: json, table: tailed, key: n, time: at}
+- {tail: job.log, format: htcondor}`)
+	for _, step := range []struct{ v, event, at string }{{"first", "000", "14:20"}, {"second", "012", "13:20"}} {
+		m.append("output", fmt.Sprintf(`{"n": 1, "v": %q, "at": "2006-03-15T%s:00Z"}`+"\n", step.v, step.at))
+		m.append("job.log", fmt.Sprintf("%s (042.000.000) 2006-03-15 %s:00 Job\n...\n", step.event, step.at))
+		m.once()
+	}
+	m.want("SELECT app.v, tailed.v, status FROM app, tailed, condor_jobs", "second,first,held")
+}

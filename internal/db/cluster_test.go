@@ -20,7 +20,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/bucket"
 	"github.com/hitherto-db/hitherto/internal/storage/cluster"
@@ -33,6 +32,7 @@ func TestCluster(t *testing.T) {
 		TestModel, TestModelUnderTheScheduler, TestDefinitions, TestDeleteSparesReplacedRows, TestExpiryHasASeqOfItsOwn,
 		TestLateRowIsRecorded, TestWatchReportsOnItsOwnTables, TestDeleteOfRejectsSparesThoseThatItNeverSaw,
 		TestRejectsAreRetriedOnceTheTableIsMended, TestTransactionDefinesTablesAndFillsThem, TestBackupIsOfOneSeq,
+		TestLaterTimeWins, TestDeleteIsRememberedForADay, TestConcurrentUploadsAreJudgedInTheirOrder,
 		backupLeavesAndEntersACluster, serversAgree, tokensReachEveryServer, deletesAndAltersSeeOtherServers,
 		cacheKeepsItsSize, workStaysNearItsFiles, directoryMovesIn, samplesOfClustersOpen, nameIsTakenOnce,
 		memberLeavesAloneWhatIsAtItsCachesPath, brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache,
@@ -74,8 +74,7 @@ func (h *harness) awaitBucket(files []string) {
 		var found []string
 		for name, err := range objects.List(h.T.Context(), "") {
 			h.Must(err)
-			if name != "CLUSTER" && name != "PROGRESS" &&
-				!strings.HasPrefix(name, fmt.Sprintf("tables/t%d_", schema.Streams.ID)) {
+			if name != "CLUSTER" && name != "PROGRESS" && !isOfHiddenTable(strings.TrimPrefix(name, "tables/")) {
 				found = append(found, dbtest.JSON([]string{strings.TrimPrefix(name, "tables/")}))
 			}
 		}

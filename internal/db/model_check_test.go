@@ -212,6 +212,11 @@ func (m *model) checkBackup() {
 	}
 }
 
+func isOfHiddenTable(file string) bool {
+	return strings.HasPrefix(file, fmt.Sprintf("t%d_", schema.Streams.ID)) ||
+		strings.HasPrefix(file, fmt.Sprintf("t%d_", schema.Deletes.ID))
+}
+
 // checkNothingIsLeftOver folds everything, after which only authority files may remain.
 func (m *model) checkNothingIsLeftOver() {
 	m.Flush(manifest.Authority)
@@ -226,7 +231,7 @@ func (m *model) checkNothingIsLeftOver() {
 		entries, err := os.ReadDir(filepath.Join(m.Dir, dir))
 		m.Must(err)
 		for _, e := range entries {
-			if !strings.HasPrefix(e.Name(), fmt.Sprintf("t%d_", schema.Streams.ID)) {
+			if !isOfHiddenTable(e.Name()) {
 				found = append(found, dbtest.JSON([]string{e.Name()}))
 			}
 		}

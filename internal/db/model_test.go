@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -30,6 +31,7 @@ var modelTables = map[string]struct {
 		[]string{"k, src", "src, k"},
 	},
 	"shared":    {", PRIMARY KEY (k)) WITH (source = 'src')", []string{"k"}, nil},
+	"timed":     {", PRIMARY KEY (k)) WITH (source = 'src', time = 'at')", []string{"k"}, nil},
 	"log":       {") WITH (source = 'src', time = 'at', text = 'v')", nil, []string{"v, k", "src", ""}},
 	"reference": {", PRIMARY KEY (k, src))", []string{"k", "src"}, nil},
 }
@@ -80,7 +82,8 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 		}
 		for _, what := range []string{
 			"stale", "duplicate", "expiry", "authority", "sorted", "unsorted", "lookup", "indexed",
-			"late after a report", "in time", "others", alsoSeen,
+			"late after a report", "in time", "others", "superseded row", "superseded delete", "kept out",
+			alsoSeen,
 		} {
 			if m.seen[what] == 0 {
 				t.Errorf("no case of %q came up: %v", what, m.seen)
@@ -107,8 +110,7 @@ type model struct {
 type sentBatch struct {
 	options db.UploadOptions
 	parts   []string
-	seq     schema.Seq
-	late    int64
+	receipt db.Receipt
 }
 
 func (m *model) act() {
@@ -156,6 +158,7 @@ func (m *model) create(name string) {
 		modelTables[name].definition)
 	w.tables[name] = &plainTable{
 		columns: []string{"src", "k", "v", "at"}, key: modelTables[name].key, rows: map[string]plainRow{},
+		byTime: name == "owned" || name == "timed", deletes: map[string]plainDelete{},
 	}
 	if name == "log" {
 		m.retain(40 * time.Second)
@@ -176,6 +179,9 @@ func (m *model) redefine(name string) {
 		m.create(name)
 	case n < 3 && name == "log":
 		m.retain(dbtest.Pick(m.r, 10*time.Second, 40*time.Second, time.Hour))
+	case n < 4 && name == "timed":
+		wins := map[bool]string{true: "upload", false: "time"}[m.head().tables[name].byTime]
+		m.statement("ALTER TABLE timed SET (wins = '" + wins + "')").tables[name].byTime = wins == "time"
 	case n < 4 && modelTables[name].orders != nil:
 		sql := fmt.Sprintf("ALTER TABLE %s SET (order = '%s')", name, dbtest.Pick(m.r, modelTables[name].orders...))
 		if seq := m.Query(sql).Receipt.Seq; int(seq) >= len(m.history) {
@@ -195,7 +201,7 @@ func (m *model) someTime() recency.Instant {
 func (m *model) randomRow(table, source string) plainRow {
 	row := plainRow{"src": source, "k": m.r.IntN(24)}
 	if modelTables[table].key != nil && m.r.IntN(4) == 0 {
-		row["_op"] = "delete"
+		row["_op"], row["at"] = "delete", dbtest.Pick[any](m.r, nil, m.someTime().Time())
 		return row
 	}
 	for _, column := range m.head().tables[table].columns[2:] {
@@ -217,6 +223,7 @@ func (m *model) randomOptions() db.UploadOptions {
 		Source: dbtest.Pick(m.r, append([]string{""}, modelSources...)...), Stream: dbtest.Pick(m.r, "", "s1", "s2"),
 	}
 	o.Through = dbtest.Pick(m.r, nil, nil, new(recency.Never), new(m.someTime()))
+	o.UploadWins, o.Undelete = m.r.IntN(12) == 0, m.r.IntN(6) == 0
 	if m.r.IntN(3) == 0 {
 		o.Tables = slices.Compact([]string{dbtest.Pick(m.r, sourcedTables...), dbtest.Pick(m.r, sourcedTables...)})
 	}
@@ -249,7 +256,7 @@ func (m *model) uploadRows() {
 		return
 	}
 	receipt := m.Send(o, parts...)
-	m.batches[[2]string{o.Source, o.Stream}] = sentBatch{o, parts, receipt.Seq, receipt.Late}
+	m.batches[[2]string{o.Source, o.Stream}] = sentBatch{o, parts, receipt}
 	m.apply(m.next(receipt.Seq), o, rows, receipt)
 }
 
@@ -258,26 +265,41 @@ func (m *model) apply(w world, o db.UploadOptions, rows map[string][]plainRow, r
 	if o.Source != "" {
 		times[o.Source] = map[string][]recency.Instant{}
 	}
+	by := plainSender{seq: receipt.Seq, received: m.Now(), uploadWins: o.UploadWins, undelete: o.Undelete}
+	if o.Batch > 0 {
+		by.stream = o.Source + "/" + o.Stream
+	}
+	stored, superseded := map[string]map[string][]recency.Instant{}, int64(0)
 	for table, sent := range rows {
 		for _, row := range sent {
 			row["_seq"] = len(m.history) - 1
-			w.tables[table].put(row)
-			source := row["src"].(string)
+			won, source := w.tables[table].put(row, by), row["src"].(string)
+			if !won {
+				superseded++
+				m.noteSuperseded(w.tables[table], row)
+			}
 			if table == "reference" {
 				continue
 			}
 			if times[source] == nil {
 				times[source] = map[string][]recency.Instant{}
 			}
+			if stored[source] == nil {
+				stored[source] = map[string][]recency.Instant{}
+			}
 			its := times[source][table]
 			at, ok := row["at"].(time.Time)
 			if ok && table != "shared" {
-				its = append(its, recency.At(at))
+				if its = append(its, recency.At(at)); won {
+					stored[source][table] = append(stored[source][table], recency.At(at))
+				}
 			}
 			times[source][table] = its
 		}
 	}
-	m.checkLate(w, times, receipt)
+	if m.checkLate(w, stored, receipt); receipt.Superseded != superseded {
+		m.T.Errorf("upload %d has %d rows superseded, want %d", receipt.Seq, receipt.Superseded, superseded)
+	}
 	through := o.Through
 	if through == nil && len(rows) == 0 {
 		through = new(recency.At(m.Now()))
@@ -287,14 +309,25 @@ func (m *model) apply(w world, o db.UploadOptions, rows map[string][]plainRow, r
 	}
 }
 
+func (m *model) noteSuperseded(t *plainTable, row plainRow) {
+	switch {
+	case row["_op"] == "delete":
+		m.seen["superseded delete"]++
+	case t.rows[t.values(row, t.key)] == nil:
+		m.seen["kept out"]++
+	default:
+		m.seen["superseded row"]++
+	}
+}
+
 func (m *model) retry() {
 	sent, ok := m.batches[[2]string{dbtest.Pick(m.r, modelSources...), dbtest.Pick(m.r, "s1", "s2")}]
 	if !ok {
 		return
 	}
-	receipt := m.Send(sent.options, sent.parts...)
-	if !receipt.Duplicate || receipt.Seq != sent.seq || receipt.Late != sent.late {
-		m.T.Errorf("a retry of upload %d gave %+v", sent.seq, receipt)
+	receipt, want := m.Send(sent.options, sent.parts...), sent.receipt
+	if want.Duplicate, want.Revisions = true, nil; !reflect.DeepEqual(receipt, want) {
+		m.T.Errorf("a retry gave %+v, want %+v", receipt, want)
 	}
 	sent.options.Batch += 2
 	_, err := m.Upload(sent.options, sent.parts...)
@@ -303,9 +336,13 @@ func (m *model) retry() {
 }
 
 func (m *model) deleteWhere() {
-	table, v := dbtest.Pick(m.r, "owned", "shared", "reference"), dbtest.Pick(m.r, "x", "y")
+	table, v := dbtest.Pick(m.r, "owned", "shared", "timed", "reference"), dbtest.Pick(m.r, "x", "y")
 	w := m.statement(fmt.Sprintf("DELETE FROM %s WHERE v = '%s'", table, v))
-	maps.DeleteFunc(w.tables[table].rows, func(_ string, row plainRow) bool { return row["v"] == v })
+	for _, row := range w.tables[table].rows {
+		if row["v"] == v {
+			w.tables[table].put(plainRow{"src": row["src"], "k": row["k"], "_op": "delete"}, plainSender{received: m.Now()})
+		}
+	}
 }
 
 func (m *model) expectOrRetire() {

@@ -15,7 +15,7 @@ const (
 	allTables = "*"
 )
 
-var sourcedTables = []string{"log", "owned", "shared"}
+var sourcedTables = []string{"log", "owned", "shared", "timed"}
 
 type plainSource struct {
 	retired bool

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 )
 
@@ -23,12 +24,30 @@ type plainTable struct {
 	rows   map[string]plainRow
 	added  int
 	retain time.Duration
+	// byTime is set while the later "at" wins. deletes has the last of each key that was deleted meanwhile.
+	byTime  bool
+	deletes map[string]plainDelete
+}
+
+// plainSender is what the rule has to know of an upload.
+type plainSender struct {
+	seq                  schema.Seq
+	received             time.Time
+	stream               string
+	uploadWins, undelete bool
+}
+
+type plainDelete struct {
+	at any
+	by plainSender
 }
 
 func (w world) clone() world {
 	next := world{tables: map[string]*plainTable{}, sources: map[string]*plainSource{}}
 	for name, t := range w.tables {
-		next.tables[name] = &plainTable{slices.Clone(t.columns), t.key, maps.Clone(t.rows), t.added, t.retain}
+		c := *t
+		c.columns, c.rows, c.deletes = slices.Clone(t.columns), maps.Clone(t.rows), maps.Clone(t.deletes)
+		next.tables[name] = &c
 	}
 	for name, s := range w.sources {
 		next.sources[name] = s.clone()
@@ -44,15 +63,39 @@ func (t *plainTable) values(row plainRow, columns []string) string {
 	return dbtest.JSON(values)
 }
 
-func (t *plainTable) put(row plainRow) {
-	switch key := t.values(row, t.key); {
+// timeOf returns the one that a sender's row has to reach, or nil.
+func (t *plainTable) timeOf(key string, by plainSender) any {
+	if row, stored := t.rows[key]; stored {
+		return row["at"]
+	}
+	switch d, deleted := t.deletes[key]; {
+	case !deleted || d.at != nil:
+		return d.at
+	case by.undelete || by.seq == d.by.seq || by.stream != "" && by.stream == d.by.stream:
+		return nil
+	default:
+		return d.by.received
+	}
+}
+
+// put reports false for a row that is superseded.
+func (t *plainTable) put(row plainRow, by plainSender) bool {
+	key := t.values(row, t.key)
+	at, dated := row["at"].(time.Time)
+	bar, barred := t.timeOf(key, by).(time.Time)
+	switch {
+	case t.byTime && !by.uploadWins && dated && barred && at.Before(bar):
+		return false
 	case t.key == nil:
 		t.rows[dbtest.JSON(t.added)], t.added = row, t.added+1
 	case row["_op"] == "delete":
-		delete(t.rows, key)
+		if delete(t.rows, key); t.byTime {
+			t.deletes[key] = plainDelete{row["at"], by}
+		}
 	default:
 		t.rows[key] = row
 	}
+	return true
 }
 
 func (t *plainTable) expire(now time.Time) {

@@ -168,6 +168,7 @@ func (s *sender) send(ctx context.Context, u *upload) (client.Receipt, error) {
 	r.After = s.seq     // after a restore, the batch numbers may agree by chance
 	r.Quarantine = true // a row that no longer fits a table that was just altered must not hold up the rest
 	// A scan or a command keeps its table equal to what it finds, whatever the times in that.
+	r.Wins = client.LaterUpload
 	if u.input != nil && u.input.Kind == config.Tail && !u.input.Rows.DerivesRows() {
 		r.Wins = client.AsInTable
 	}

@@ -251,3 +251,22 @@ func TestLoadSurvivesInterruptions(t *testing.T) {
 		}
 	}
 }
+
+func TestOlderRowsAreLoadedOnlyAfterADelete(t *testing.T) {
+	c := serve(t, nil)
+	options := load.Options{Options: ingest.Options{Table: "t", Key: []string{"k"}, TimeColumn: "at"}}
+	run := func(row string, superseded int64, want string) {
+		t.Helper()
+		totals, err := load.Run(t.Context(), c, []string{"-"}, options, &console{input: "k,v,at\n" + row + "\n"})
+		if err != nil || totals.Superseded != superseded {
+			t.Fatalf("got %+v, %v", totals, err)
+		}
+		expect(t, c, "SELECT v FROM t", want)
+	}
+	run("1,wrong,2006-03-15T12:00:00Z", 0, "wrong")
+	run("1,older,2006-03-15T11:00:00Z", 1, "wrong")
+	if _, err := c.Exec(t.Context(), "DELETE FROM t"); err != nil {
+		t.Fatal(err)
+	}
+	run("1,mended,2006-03-15T10:00:00Z", 0, "mended")
+}

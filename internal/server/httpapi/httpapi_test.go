@@ -108,7 +108,7 @@ func (s server) wantRows(sql, want string) {
 
 func TestAnswerHasEveryField(t *testing.T) {
 	s := start(t)
-	s.want(`200 {"seq":3,"rows":3,"rejected":0,"late":0,"duplicate":false}`, "POST /v1/tables/jobs/rows",
+	s.want(`200 {"seq":3,"rows":3,"rejected":0,"late":0,"superseded":0,"duplicate":false}`, "POST /v1/tables/jobs/rows",
 		"host,job,at\nm1,1,2006-03-15 20:20:05\nm2,2,2006-03-12 23:23:00\nm3,3,2006-03-15 20:40:05",
 		"Content-Type", "text/csv")
 	s.want(`200 {"seq":4}`, "POST /v1/sources/expect", `{"sources": ["m9"]}`)

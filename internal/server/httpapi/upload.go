@@ -10,6 +10,7 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"sync"
@@ -35,9 +36,9 @@ var uploadParams = []string{
 // uploading returns the handler for an upload whose body is read by add.
 func (a *api) uploading(add func(*db.Upload, *http.Request) error) handler {
 	return func(_ http.ResponseWriter, r *http.Request) (any, error) {
-		// An agent's rows are mostly the state of its machine, whose times need not be those of the report.
-		options := db.UploadOptions{By: grantOf(r), UploadWins: strings.HasPrefix(r.URL.Query().Get("stream"), "agent:")}
-		for name, values := range r.URL.Query() {
+		params := r.URL.Query()
+		options := db.UploadOptions{By: grantOf(r), UploadWins: isFromAgent(params)}
+		for name, values := range params {
 			if err := setUploadOption(&options, name, values[0]); err != nil {
 				return nil, badRequest("%s: %w", name, err)
 			}
@@ -69,6 +70,12 @@ func (a *api) uploading(add func(*db.Upload, *http.Request) error) handler {
 			Superseded: receipt.Superseded, Duplicate: receipt.Duplicate,
 		}, err
 	}
+}
+
+// isFromAgent knows one that does not say which rows win. It may be keeping a table equal to a command's output.
+func isFromAgent(params url.Values) bool {
+	program, _, _ := strings.Cut(params.Get("stream"), ":")
+	return program == "agent" && params.Get("on_error") == "quarantine"
 }
 
 // cancellableBody ends with its request, so that a token that is revoked cannot go on filling the disk.

@@ -1,6 +1,7 @@
 package httpapi_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -22,5 +23,23 @@ func TestLineOfTextIsNoEmptyUpload(t *testing.T) {
 	}
 	if got := s.do("POST /v1/tables/notes/rows?source=old", "host,note\n"); !strings.HasPrefix(got, "200") {
 		t.Errorf("the table's own header gave %s", got)
+	}
+}
+
+func TestParametersSayWhichRowsWin(t *testing.T) {
+	s := start(t)
+	hour := 12
+	for _, c := range []struct{ params, want string }{
+		{"", `"superseded":0`}, {"", `"superseded":1`}, {"&wins=upload", `"superseded":0`},
+		{"&stream=agent", `"superseded":1`}, {"&stream=agent&on_error=quarantine", `"superseded":0`},
+		{"&stream=agent&on_error=quarantine&wins=table", `"superseded":1`},
+		{"&wins=time", "is not table or upload"}, {"&undelete=yes", "is not true or false"},
+	} {
+		hour--
+		s.want(c.want, "POST /v1/tables/jobs/rows?source=a"+c.params, fmt.Sprintf("job,at\n1,2006-03-15 %02d:00", hour))
+	}
+	summary, err := s.Exec(t.Context(), "INSERT INTO jobs VALUES ('a', 1, '2006-03-14')")
+	if s.must(err); summary.Superseded != 1 {
+		t.Errorf("got %+v", summary)
 	}
 }

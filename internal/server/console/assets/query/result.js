@@ -33,7 +33,8 @@ export function result(answer) {
   }
   if (summary.command) {
     const done = ['INSERT', 'DELETE'].includes(summary.command) ? count(summary.affected ?? 0, 'row') : 'done';
-    return notice('info', `${summary.command}: ${done}.`, h('p', `Queries see it from upload ${number(summary.snapshot.seq)} on.`));
+    return notice('info', `${summary.command}: ${done}.`, h('p', `Queries see it from upload ${number(summary.snapshot.seq)} on.`,
+      summary.superseded ? ` ${count(summary.superseded, 'row')} superseded: the table keeps the later time of each key.` : ''));
   }
   const report = reportCard(), trouble = h('div.stack');
   report.draw(summary.report, Date.parse(summary.snapshot.as_of));
