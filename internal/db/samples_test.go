@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 
 	"github.com/hitherto-db/hitherto/client"
@@ -123,6 +124,10 @@ func TestSamplesOfEveryFormatOpen(t *testing.T) {
 		for range 2 {
 			h.Reopen()
 			h.checkFullSample()
+			older := "k,ts\n0,2006-03-01\n1,2006-03-01\n2,2006-03-01\n3,2006-03-01"
+			if n := h.Send(db.UploadOptions{Source: "m2", Through: new(recency.Never)}, "owned", older).Superseded; n != 4 {
+				t.Errorf("%s has superseded %d older rows of 4", sample, n)
+			}
 			h.Flush(manifest.Authority)
 		}
 		h.Shut()

@@ -273,7 +273,7 @@ func TestRetriesStoreOnce(t *testing.T) {
 	}
 	senders.Wait()
 	text := fmt.Sprint(receipts)
-	if strings.Count(text, "{3 1 1 0 true}") != 7 || strings.Count(text, "{3 1 1 0 false}") != 1 {
+	if strings.Count(text, "{3 1 1 0 0 true}") != 7 || strings.Count(text, "{3 1 1 0 0 false}") != 1 {
 		t.Errorf("eight copies of one batch gave %s", text)
 	}
 	for _, batch := range []int64{1, 3} {
