@@ -33,7 +33,7 @@ func (h *harness) report(o db.UploadOptions, state, seen, want string) db.Receip
 	op := map[bool]string{true: "delete"}[state == ""]
 	receipt := h.Send(o, "states", fmt.Sprintf("host,state,seen,_op\na,%s,%s,%s\n", state, seen, op))
 	h.WantRows("SELECT coalesce(max(state), '') FROM states", dbtest.JSON([]string{want}))
-	if superseded := receipt.Superseded == 1; superseded != (state != want) || receipt.Rows != 1 {
+	if (receipt.Superseded == 1) != (state != want) || receipt.Rows != 1 {
 		h.T.Errorf("%q at %s got %+v", state, seen, receipt)
 	}
 	return receipt
@@ -92,7 +92,8 @@ func TestDeleteIsRememberedForADay(t *testing.T) {
 	h.Reopen()
 	h.Flush(manifest.Authority)
 	for _, table := range h.Pipeline().State().Tables {
-		if files := manifest.Files(table.Runs); table.Table == schema.Deletes && len(files) > 0 {
+		files := manifest.Files(table.Runs)
+		if table.Table == schema.Deletes && len(files) > 0 {
 			t.Errorf("the delete is still in %v", files)
 		}
 	}
@@ -143,7 +144,8 @@ func TestTransactionReadsOnlyItsRowsThatWin(t *testing.T) {
 		h.Must(err)
 	}
 	receipt, err := tx.Commit(t.Context())
-	if h.Must(err); fmt.Sprint(answer.Rows) != `[["up"] ["up"]]` || receipt.Superseded != 2 {
+	h.Must(err)
+	if fmt.Sprint(answer.Rows) != `[["up"] ["up"]]` || receipt.Superseded != 2 {
 		t.Errorf("it read %v, and got %+v", answer.Rows, receipt)
 	}
 }

@@ -163,7 +163,8 @@ func (r *ruling) stampWinners(slice *schema.Batch) {
 		if c.winner < 0 {
 			continue
 		}
-		if c.time, c.deleted = c.bar, slice.IsDelete(int(c.winner)); c.deleted && c.time == noTime {
+		c.time, c.deleted = c.bar, slice.IsDelete(int(c.winner))
+		if c.deleted && c.time == noTime {
 			c.time = r.now
 		}
 		if w.latest = max(w.latest, c.time); w.listed {
