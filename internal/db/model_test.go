@@ -340,7 +340,8 @@ func (m *model) deleteWhere() {
 	w := m.statement(fmt.Sprintf("DELETE FROM %s WHERE v = '%s'", table, v))
 	for _, row := range w.tables[table].rows {
 		if row["v"] == v {
-			w.tables[table].put(plainRow{"src": row["src"], "k": row["k"], "_op": "delete"}, plainSender{received: m.Now()})
+			deleted := plainRow{"src": row["src"], "k": row["k"], "_op": "delete"}
+			w.tables[table].put(deleted, plainSender{received: m.Now()})
 		}
 	}
 }

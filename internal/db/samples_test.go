@@ -125,7 +125,8 @@ func TestSamplesOfEveryFormatOpen(t *testing.T) {
 			h.Reopen()
 			h.checkFullSample()
 			older := "k,ts\n0,2006-03-01\n1,2006-03-01\n2,2006-03-01\n3,2006-03-01"
-			if n := h.Send(db.UploadOptions{Source: "m2", Through: new(recency.Never)}, "owned", older).Superseded; n != 4 {
+			backfill := db.UploadOptions{Source: "m2", Through: new(recency.Never)}
+			if n := h.Send(backfill, "owned", older).Superseded; n != 4 {
 				t.Errorf("%s has superseded %d older rows of 4", sample, n)
 			}
 			h.Flush(manifest.Authority)

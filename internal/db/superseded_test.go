@@ -224,7 +224,9 @@ func TestConcurrentUploadsAreJudgedInTheirOrder(t *testing.T) {
 			})
 		}
 		senders.Wait()
-		want := &plainTable{key: []string{"k"}, byTime: true, rows: map[string]plainRow{}, deletes: map[string]plainDelete{}}
+		want := &plainTable{
+			key: []string{"k"}, byTime: true, rows: map[string]plainRow{}, deletes: map[string]plainDelete{},
+		}
 		for _, s := range slices.SortedFunc(slices.Values(slices.Concat(all...)), func(a, b sent) int {
 			return int(a.Seq - b.Seq)
 		}) {

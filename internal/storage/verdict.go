@@ -111,7 +111,8 @@ func (v *Verdict) uphold(g *group) error {
 		if r.terms.ByUpload || r.earliest == math.MaxInt64 {
 			continue
 		}
-		if slices.ContainsFunc(g.written, func(w groupWrites) bool { return w.table == r.table && r.upsetBy(w.writes) }) {
+		upsets := func(w groupWrites) bool { return w.table == r.table && r.upsetBy(w.writes) }
+		if slices.ContainsFunc(g.written, upsets) {
 			return ErrContested
 		}
 		if v.store.replica.Changed(r.table) > v.seen {
@@ -133,7 +134,8 @@ func (v *Verdict) upholdInLog(r *ruling) error {
 		return ErrContested
 	}
 	for _, u := range now.state.uploads(v.seen, now.Head().Seq) {
-		if sizeOf(r.table, []*wal.Upload{u}).Bytes > maxUnknownBytes && ledgers.latestWrites.get(r.table, u.Seq) == nil {
+		large := sizeOf(r.table, []*wal.Upload{u}).Bytes > maxUnknownBytes
+		if large && ledgers.latestWrites.get(r.table, u.Seq) == nil {
 			return ErrContested
 		}
 		w, err := ledgers.writesOf(now, r.table, u)
