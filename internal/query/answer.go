@@ -51,6 +51,8 @@ type Stats struct {
 	Files FileCounts
 	// Skipped counts those of them that the conditions have ruled out.
 	Skipped int64
+	// Series is set if that package gave the rows.
+	Series bool
 	// Indexed is set if a text index narrowed a scan, and LookedUp if the engine had no part in the answer.
 	Indexed, LookedUp bool
 	// Paths is set if JSON paths were read from columns of their own.

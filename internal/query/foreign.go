@@ -11,7 +11,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/query/trino"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/cost"
@@ -75,25 +74,18 @@ func (r *Runner) takeFolded(ctx context.Context, s *snapshot, request Request, n
 }
 
 func (r *Runner) runOnTrino(ctx context.Context, request Request) (_ *Answer, err error) {
-	now, lag, err := r.reach(ctx, request)
+	a, now, err := r.begin(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	session, err := r.session(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	a := &Answer{
-		request: request, snapshot: r.newSnapshot(session, request.Private),
-		timing: timing{store: r.store, began: request.Asked},
-	}
+	a.timing.began = request.Asked
 	defer func() {
 		if err != nil {
 			a.Close()
 		}
 	}()
 	s := &a.snapshot
-	if s.lag, err = lag, r.parseAll(s, request.SQL); err != nil {
+	if err := r.parseAll(s, request.SQL); err != nil {
 		return nil, err
 	}
 	switch {
@@ -128,13 +120,7 @@ func (r *Runner) runOnTrino(ctx context.Context, request Request) (_ *Answer, er
 	}
 	// The files come to this server only if the report has to read rows.
 	s.reporter = r.reporter(a, cost.Guess().Extra(reading))
-	s.reporter.Connect = func(ctx context.Context) (report.Session, error) {
-		s.scans = nil
-		if err := s.gather(ctx, &Stats{}); err != nil {
-			return nil, err
-		}
-		return s.beside(ctx)
-	}
+	s.reporter.Connect = s.gatherBeside
 	if err := a.start(ctx, request, func() error { return a.executeOn(ctx, r.trino) }); err != nil {
 		return nil, err
 	}

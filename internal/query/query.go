@@ -16,6 +16,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/cache"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/query/series"
 	"github.com/hitherto-db/hitherto/internal/query/trino"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
@@ -39,6 +40,7 @@ type Runner struct {
 	engine           *engine.Engine
 	parsed           parseCache
 	plans            *cache.LRU[string, *lookupPlan]
+	series           *cache.LRU[string, *seriesPlan]
 	views            atomic.Pointer[map[string]string]
 	filters          *report.Filters
 	checkups         *cache.LRU[checkupKey, *checkup]
@@ -80,6 +82,7 @@ func NewRunner(s *storage.Store, options Options) (*Runner, error) {
 		store: s, engine: e, trino: options.Trino,
 		leeway: cmp.Or(options.Leeway, defaultLeeway), patience: cmp.Or(options.Patience, defaultPatience),
 		parsed: newParseCache(), plans: cache.New[string, *lookupPlan](maxPlans), filters: report.NewFilters(),
+		series:   cache.New[string, *seriesPlan](maxPlans),
 		checkups: cache.New[checkupKey, *checkup](maxCheckups), zoneless: cache.New[string, struct{}](maxZoneless),
 	}
 	r.SetViews(nil)
@@ -104,6 +107,19 @@ func (r *Runner) Run(ctx context.Context, request Request) (*Answer, error) {
 	if a := r.Lookup(ctx, request); a != nil {
 		return a, nil
 	}
+	a, err := r.runSeries(ctx, request)
+	if errors.Is(err, series.ErrDeclined) {
+		a, err = r.runOnEngine(ctx, request)
+	}
+	if err != nil {
+		return nil, err
+	}
+	a.noteDemand()
+	request.Pin.take(a)
+	return a, nil
+}
+
+func (r *Runner) runOnEngine(ctx context.Context, request Request) (*Answer, error) {
 	a, err := r.open(ctx, request, false)
 	if err != nil {
 		return nil, err
@@ -118,34 +134,42 @@ func (r *Runner) Run(ctx context.Context, request Request) (*Answer, error) {
 		plan.columns = a.Columns
 		r.plans.Add(template, plan)
 	}
-	a.noteDemand()
-	request.Pin.take(a)
+	r.planSeries(ctx, a)
 	return a, nil
 }
 
-// open returns an answer that has its snapshot, and no report or rows yet.
-func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *Answer, err error) {
+// begin returns an answer that has the store's present state, and the time at which it was asked for.
+func (r *Runner) begin(ctx context.Context, request Request) (*Answer, time.Time, error) {
 	began := time.Now()
 	// The time is read first, so that the snapshot has every upload acknowledged by then.
 	now, lag, err := r.reach(ctx, request)
 	if err != nil {
-		return nil, err
+		return nil, now, err
 	}
 	session, err := r.session(ctx, request)
 	if err != nil {
-		return nil, err
+		return nil, now, err
 	}
 	a := &Answer{
 		request: request, snapshot: r.newSnapshot(session, request.Private),
 		timing: timing{store: r.store, began: began},
 	}
 	a.snapshot.lag = lag
+	return a, now, nil
+}
+
+// open returns an answer that has its snapshot, and no report or rows yet.
+func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *Answer, err error) {
+	a, now, err := r.begin(ctx, request)
+	if err != nil {
+		return nil, err
+	}
 	defer func() {
 		if err != nil {
 			a.Close()
 		}
 	}()
-	s := &a.snapshot
+	s, session := &a.snapshot, a.snapshot.session
 	if err := r.parseAll(s, request.SQL); err != nil {
 		return nil, err
 	}

@@ -80,6 +80,9 @@ func reportRows(r *report.Report) *schema.Rowset {
 }
 
 func (s *snapshot) question(request Request) report.Question {
+	if s.params != nil {
+		request.Params = s.params
+	}
 	return report.Question{
 		Tree: s.query.tree, Params: request.Params, Now: s.now, Foreign: request.Engine == Trino, Plan: s.plan,
 	}

@@ -30,6 +30,8 @@ type snapshot struct {
 	// locals has the Local tables that were looked up.
 	locals []localTable
 	query  parsed
+	// params are those of a template that stands for the user's query, or nil.
+	params []schema.Value
 	// sql is what the engine runs for it.
 	sql string
 	// paths is run in its place, if it can be.
@@ -117,9 +119,15 @@ func (s *snapshot) gather(ctx context.Context, stats *Stats) error {
 			s.derived[t.Name] = "FROM " + s.session.ReadRows(rows)
 			continue
 		}
-		if err := s.scan(ctx, t, stats); err != nil {
+		want := storage.Want{Table: t}
+		if s.plan != nil && len(s.reported) == 0 {
+			want.Where, want.Last = s.plan.Condition(t), s.plan.Last(t)
+		}
+		planned, err := s.scan(ctx, want, stats)
+		if err != nil {
 			return err
 		}
+		s.scans = append(s.scans, scan{Scan: planned, table: t})
 	}
 	return nil
 }
@@ -160,27 +168,22 @@ func (s *snapshot) beside(ctx context.Context) (report.Session, error) {
 	return session, nil
 }
 
-// scan adds a stored table's, which has only what the query's conditions may need.
-func (s *snapshot) scan(ctx context.Context, t *schema.Table, stats *Stats) error {
-	want := storage.Want{Table: t, Cut: s.cut}
-	if s.plan != nil && len(s.reported) == 0 {
-		want.Where = s.plan.Condition(t)
-	}
-	same := func(written *schema.Table) bool { return written.ID == t.ID }
+// scan plans a read of a stored table at the cut.
+func (s *snapshot) scan(ctx context.Context, want storage.Want, stats *Stats) (_ *storage.Scan, err error) {
+	want.Cut = s.cut
+	same := func(written *schema.Table) bool { return written.ID == want.Table.ID }
 	if s.Uncommitted != nil && slices.ContainsFunc(s.Uncommitted.Tables, same) {
-		own, err := s.Uncommitted.Body()
-		if err != nil {
-			return err
+		if want.Own, err = s.Uncommitted.Body(); err != nil {
+			return nil, err
 		}
-		want.Own = own
 	}
 	planned, err := s.stored.Scan(ctx, want)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s.scans, stats.Skipped = append(s.scans, scan{Scan: planned, table: t}), stats.Skipped+planned.Skipped.Files
-	for stage, size := range s.stored.Stages(t, s.cut) {
+	stats.Skipped += planned.Skipped.Files
+	for stage, size := range s.stored.Stages(want.Table, s.cut) {
 		stats.Files.add(stage, max(1, int(size.Files)))
 	}
-	return nil
+	return planned, nil
 }

@@ -37,8 +37,9 @@ type timing struct {
 	ended  bool
 	// unhurry is nil unless the query has claimed the cores.
 	unhurry func()
-	// vacate is nil unless it is a long one.
-	vacate func()
+	// These are nil unless it is a long one.
+	giveWay func(context.Context)
+	vacate  func()
 }
 
 // start decides who gives way to whom: a query does to those that are due before it, for as long as it can spare.
@@ -51,7 +52,8 @@ func (t *timing) start(target time.Duration, model cost.Query, session *engine.S
 		t.unhurry = t.store.Cores().Hurry(t.began.Add(target))
 	}
 	if predicted >= longQuery {
-		session.GiveWay(t.store.Cores().Begin(t.began.Add(target), slack).GiveWay)
+		t.giveWay = t.store.Cores().Begin(t.began.Add(target), slack).GiveWay
+		session.GiveWay(t.giveWay)
 		t.vacate = t.store.Cores().Occupy()
 	}
 }

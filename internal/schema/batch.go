@@ -156,7 +156,7 @@ type Order []int
 // Compare orders row i of a and row j of b.
 func (o Order) Compare(a *Batch, i int, b *Batch, j int) int {
 	for _, column := range o {
-		if c := a.Column(column).compare(i, b.Column(column), j); c != 0 {
+		if c := a.Column(column).Compare(i, b.Column(column), j); c != 0 {
 			return c
 		}
 	}

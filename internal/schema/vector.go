@@ -3,6 +3,7 @@ package schema
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"slices"
 )
 
@@ -172,8 +173,8 @@ func (v *Vector) Reset() {
 	v.Nulls, v.Words, v.Ends, v.Data = v.Nulls[:0], v.Words[:0], v.Ends[:0], v.Data[:0]
 }
 
-// compare is Compare(v.At(i), w.At(j)), without building the values in the common cases.
-func (v *Vector) compare(i int, w *Vector, j int) int {
+// Compare is Compare(v.At(i), w.At(j)), without building the values in the common cases.
+func (v *Vector) Compare(i int, w *Vector, j int) int {
 	switch {
 	case i < len(v.Nulls) || j < len(w.Nulls) || v.Type == Double:
 		return Compare(v.At(i), w.At(j))
@@ -181,4 +182,15 @@ func (v *Vector) compare(i int, w *Vector, j int) int {
 		return bytes.Compare(v.Bytes(i), w.Bytes(j))
 	}
 	return cmp.Compare(v.Words[i], w.Words[j])
+}
+
+// AppendKey appends bytes that stand for value i. Those of several values can follow one another.
+func (v *Vector) AppendKey(key []byte, i int) []byte {
+	switch {
+	case v.IsNull(i):
+		return append(key, 0)
+	case v.Type.HasBytes():
+		return append(binary.AppendUvarint(key, 1+uint64(len(v.Bytes(i)))), v.Bytes(i)...)
+	}
+	return binary.LittleEndian.AppendUint64(append(key, 1), uint64(v.Words[i]))
 }

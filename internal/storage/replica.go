@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/bell"
+	"github.com/hitherto-db/hitherto/internal/base/cache"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/compact"
@@ -37,6 +38,7 @@ type Replica struct {
 	clock      func() time.Time
 	// advanced rings when the head has moved.
 	advanced bell.Bell
+	lasts    *cache.LRU[lastKey, *lastCache]
 
 	mu struct {
 		sync.Mutex
@@ -64,6 +66,7 @@ func NewReplica(ctx context.Context, dir *datadir.Dir, files Files, options Opti
 	r.mu.state = &State{Manifest: &manifest.Manifest{}, cache: &unsortedCache{}}
 	r.mu.state.Head.Sources = recency.NewRegistry()
 	r.mu.arrivals, r.mu.changed = map[schema.TableID]schedule.Arrivals{}, map[schema.TableID]schema.Seq{}
+	r.lasts = cache.New[lastKey, *lastCache](keptLasts)
 	r.mu.deletions = map[schema.TableID]*deletions{}
 	return r
 }

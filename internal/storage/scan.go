@@ -19,6 +19,8 @@ type Want struct {
 	Cut   Cut
 	// Where is true of all the rows that are needed. Others may come too.
 	Where schema.Predicate
+	// Last, if it is set, says that only those of the rows are needed.
+	Last *schema.Last
 	// Own, if it is set, is an upload that is not committed. It counts as the next.
 	Own *wal.Body
 }
@@ -33,6 +35,9 @@ type Scan struct {
 	Expiries schema.Expiries
 	// Skipped measures the files that the condition has ruled out unopened.
 	Skipped StageSize
+
+	table *schema.Table
+	where schema.Predicate
 }
 
 // ScanFile is a file for the engine to read.
@@ -43,6 +48,9 @@ type ScanFile struct {
 	Thinned bool
 	// Unsorted is set for a scratch file.
 	Unsorted bool
+
+	dir    *tablefile.Dir
+	sorted bool
 }
 
 // scanner makes a Scan.
@@ -64,8 +72,18 @@ const maxRanges = 64
 func (v *Snapshot) Scan(ctx context.Context, w Want) (*Scan, error) {
 	t := w.Table
 	s := &scanner{Snapshot: v, Want: w, ranges: t.SortOrder().Ranges(w.Where, maxRanges)}
-	s.Scan.Expiries = v.Expiries(t, w.Cut)
+	s.Scan = Scan{Expiries: v.Expiries(t, w.Cut), table: t, where: w.Where}
 	s.excerpt = excerpt{table: t, expiries: s.Scan.Expiries}
+	if w.Last != nil && w.Own == nil {
+		if rows, err := v.lastRows(ctx, t, w.Cut, w.Last); rows != nil || err != nil {
+			s.excerpt.addBatch(rows)
+			s.Scan.Rows = s.excerpt.rowset()
+			for _, f := range filesOf(v.Runs(t, w.Cut)) {
+				s.Skipped = s.Skipped.with(f.File)
+			}
+			return &s.Scan, err
+		}
+	}
 	s.domains = map[int]schema.Domain{}
 	for _, column := range []int{t.Time, t.Source} {
 		if column != schema.None {
@@ -118,7 +136,7 @@ func (s *scanner) skips(f stored) bool {
 	if s.mayHave(f.File) && (!inOrder || slices.ContainsFunc(s.ranges, f.Reaches)) {
 		return false
 	}
-	s.Skipped = StageSize{s.Skipped.Files + 1, s.Skipped.Rows + f.Rows, s.Skipped.Bytes + f.Bytes}
+	s.Skipped = s.Skipped.with(f.File)
 	return true
 }
 
@@ -151,7 +169,9 @@ func (s *scanner) addFile(f stored, local LocalFile) error {
 			return nil
 		}
 	}
-	s.Files = append(s.Files, ScanFile{LocalFile: local, Dead: f.dead, Thinned: thinned})
+	s.Files = append(s.Files, ScanFile{
+		LocalFile: local, Dead: f.dead, Thinned: thinned, dir: s.replica.Worker.Files, sorted: f.run.InOrder(f.File, s.Table),
+	})
 	return nil
 }
 
@@ -188,7 +208,9 @@ func (s *scanner) addScratch(files []LocalFile, dead bitset.Set, from, to int64)
 			}
 		}
 		if from += f.Rows; s.mayHave(&f.File) {
-			s.Files = append(s.Files, ScanFile{f, mask, len(s.Scan.Expiries) > 0, true})
+			s.Files = append(s.Files, ScanFile{
+				LocalFile: f, Dead: mask, Thinned: len(s.Scan.Expiries) > 0, Unsorted: true, dir: s.replica.Worker.Scratch,
+			})
 		}
 	}
 }

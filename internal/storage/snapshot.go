@@ -165,6 +165,10 @@ func (v *Snapshot) lend(ctx context.Context, dir *tablefile.Dir, files []tablefi
 // StageSize measures one stage of a table. Rows counts versions and deletes.
 type StageSize struct{ Files, Rows, Bytes int64 }
 
+func (s StageSize) with(f *tablefile.File) StageSize {
+	return StageSize{s.Files + 1, s.Rows + f.Rows, s.Bytes + f.Bytes}
+}
+
 // Stages measures a table up to one of its cuts. It leaves out the stages that hold nothing.
 func (v *Snapshot) Stages(t *schema.Table, cut Cut) map[manifest.Stage]StageSize {
 	stages := map[manifest.Stage]StageSize{}

@@ -24,6 +24,8 @@ type Occurrence struct {
 	Alias string
 	// A Free occurrence is no stored table. It stands for columns that inner blocks supply.
 	Free bool
+	// Last is set if the mention needs only those rows.
+	Last *schema.Last
 }
 
 // Block selects the combinations of its occurrences' rows that satisfy all of Where.

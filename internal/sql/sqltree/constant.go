@@ -13,6 +13,9 @@ func (p *planner) constant(n node, s *names, want schema.Type) (schema.Value, bo
 	if ok || !p.step() {
 		return v, ok
 	}
+	if v, ok := p.instant(n); ok && want == schema.Timestamp && !p.Foreign {
+		return v, true
+	}
 	_, isText := p.literal(n, schema.Text)
 	if isText && want == schema.Timestamp && n.text("class") != "CAST" {
 		// The engine reads a string as the type beside it, and knows more ways to write a time than package schema.

@@ -11,6 +11,9 @@ func (p *planner) from(n node, s site) relation {
 	if !p.step() {
 		return unknown()
 	}
+	if !n.only("subquery", "table_name", "qualified_name") {
+		s.filter = nil
+	}
 	var r relation
 	var understood bool
 	switch n.text("type") {
@@ -44,7 +47,10 @@ func (p *planner) table(n node, s site) relation {
 		case c.definition == nil:
 			return unknown()
 		default:
-			r := p.query(c.definition.child("query_node"), site{c.outer, c.before})
+			if len(c.definition.texts("aliases")) > 0 {
+				s.filter = nil
+			}
+			r := p.query(c.definition.child("query_node"), site{c.outer, c.before, s.filter})
 			r.columns = renamed(r.columns, c.definition.texts("aliases"))
 			return r
 		}

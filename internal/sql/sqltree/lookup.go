@@ -51,7 +51,7 @@ func (t *Tree) Lookup(table *schema.Table) *Lookup {
 	if n.text("type") != "SELECT_NODE" ||
 		!n.only("modifiers", "cte_map", "select_list", "from_table", "where_clause", "aggregate_handling") ||
 		n.text("aggregate_handling") != "STANDARD_HANDLING" || len(n.child("cte_map").list("map")) > 0 ||
-		from.text("type") != "BASE_TABLE" || !from.only("table_name", "qualified_name") || table.IsSystem() ||
+		!isPlainTable(from) || table.IsSystem() ||
 		slices.ContainsFunc(table.Key, func(column int) bool { return table.Columns[column].Type == schema.Double }) {
 		return nil
 	}
@@ -74,10 +74,12 @@ func all(nodes []node, read func(node) bool) bool {
 	return !slices.ContainsFunc(nodes, func(n node) bool { return !read(n) })
 }
 
-// name returns that of a column of the table, or "".
-func (r *lookupReader) name(n node) string {
+func (r *lookupReader) name(n node) string { return columnName(n, r.table, r.alias) }
+
+// columnName returns that of a column of a query's only table, or "".
+func columnName(n node, table *schema.Table, alias string) string {
 	path := columnPath(n)
-	if len(path) == 2 && path[0] == r.alias && r.table.Find(r.alias) == schema.None {
+	if len(path) == 2 && path[0] == alias && table.Find(alias) == schema.None {
 		path = path[1:]
 	}
 	if len(path) != 1 {

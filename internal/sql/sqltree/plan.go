@@ -56,6 +56,8 @@ type planner struct {
 type site struct {
 	names *names
 	ctes  *cte
+	// filter is the WHERE of the SELECT whose whole FROM the part is, or nil.
+	filter node
 }
 
 // cte is a WITH query, and those before it.
@@ -68,7 +70,11 @@ type cte struct {
 	before *cte
 }
 
-func (s site) with(n *names) site { return site{n, s.ctes} }
+func (c *cte) has(name string) bool {
+	return c != nil && (c.name == schema.FoldCase(name) || c.before.has(name))
+}
+
+func (s site) with(n *names) site { return site{names: n, ctes: s.ctes} }
 
 // step reports whether planning may go on.
 func (p *planner) step() bool {
@@ -135,13 +141,14 @@ func (p *planner) query(n node, s site) relation {
 			s.ctes.outer = unknownNames
 		}
 	}
-	switch n.text("type") {
-	case "SELECT_NODE":
+	if n.text("type") == "SELECT_NODE" {
 		return p.selection(n, s)
+	}
+	switch s.filter = nil; n.text("type") {
 	case "SET_OPERATION_NODE":
 		return p.setOperation(n, s)
 	case "RECURSIVE_CTE_NODE":
-		itself := site{s.names, &cte{name: schema.FoldCase(n.text("cte_name")), before: s.ctes}}
+		itself := site{names: s.names, ctes: &cte{name: schema.FoldCase(n.text("cte_name")), before: s.ctes}}
 		r := p.unanalysed(n, s, "right")
 		r.block.Inner = append(r.block.Inner, p.query(n.child("right"), itself).block)
 		return r

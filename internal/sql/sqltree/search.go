@@ -64,7 +64,7 @@ func (n node) is(other node) bool {
 
 // filtered returns the tables in FROM for which a filter before the joins is the same as one after.
 func filtered(from node) []node {
-	if from.text("type") == "BASE_TABLE" && from.only("table_name", "qualified_name") {
+	if isPlainTable(from) {
 		return []node{from}
 	}
 	switch joinKind(from) {

@@ -28,7 +28,14 @@ func (p *planner) selection(n node, s site) relation {
 	for _, expression := range n.children("select_list") {
 		aliases[schema.FoldCase(expression.text("alias"))] = nil
 	}
-	from := p.from(n.child("from_table"), s.with(&names{aliases: aliases, outer: s.names}))
+	inFrom, filter := s.with(&names{aliases: aliases, outer: s.names}), s.filter
+	inFrom.filter, s.filter = n.child("where_clause"), nil
+	if n.child("sample") != nil {
+		inFrom.filter = nil
+	}
+	before := len(p.Occurrences)
+	from := p.from(n.child("from_table"), inFrom)
+	direct := len(p.Occurrences) == before+1 && !s.ctes.has(n.child("from_table").name())
 	if !n.only("cte_map", "select_list", "from_table", "where_clause", "modifiers",
 		"group_expressions", "group_sets", "aggregate_handling", "having", "qualify") {
 		// A sample, for one, is drawn before WHERE applies.
@@ -44,6 +51,9 @@ func (p *planner) selection(n node, s site) relation {
 	// Past WHERE, the engine may prefer a column of the select list to one of FROM.
 	sel.names.aliases, sel.names.moreAliases, sel.names.aliasesCompete =
 		byName(r.columns), slices.ContainsFunc(r.columns, isGap), true
+	if direct {
+		p.noteLast(sel, from.block, filter)
+	}
 	for _, keys := range sel.partitions() {
 		r.columns, r.summary = keeping(r.columns, keys), true
 	}

@@ -35,6 +35,18 @@ type page struct {
 	values  schema.Vector
 }
 
+// find returns the place of the page that has a row.
+func (t pageTable) find(row int64) int {
+	return sort.Search(len(t), func(i int) bool { return t[i].to > row })
+}
+
+func (f *openFile) pageTable(column int) (*pageTable, error) {
+	return f.pages[column].get(f.cache, func() (*pageTable, int, error) {
+		table, err := f.listPages(column)
+		return &table, 64 * len(table), err
+	})
+}
+
 func (f *openFile) listPages(column int) (table pageTable, _ error) {
 	for g, group := range f.parquet.RowGroups() {
 		index, err := group.ColumnChunks()[column].OffsetIndex()
@@ -122,17 +134,13 @@ func room(b *schema.Batch, v *schema.Vector) int { return maxReadBytes - b.Size(
 
 // pageOf returns the page of a column that has one of the file's rows, for appending to v, unless that is past a size.
 func (f *openFile) pageOf(v *schema.Vector, most, column int, row int64, s *scratch) (*pageEntry, *page, error) {
-	table, err := f.pages[column].get(f.cache, func() (*pageTable, int, error) {
-		table, err := f.listPages(column)
-		return &table, 64 * len(table), err
-	})
+	table, err := f.pageTable(column)
 	if err != nil {
 		return nil, nil, err
 	} else if v.Size() > most {
 		return nil, nil, errTooMuch
 	}
-	pages := *table
-	e := &pages[sort.Search(len(pages), func(i int) bool { return pages[i].to > row })]
+	e := &(*table)[table.find(row)]
 	p, err := e.content.get(f.cache, func() (*page, int, error) { return f.loadPage(e, v.Type, s) })
 	return e, p, err
 }

@@ -1,0 +1,280 @@
+// Package series answers the commonest queries on a fleet without the engine: those that filter one table,
+// and aggregate it by source and by buckets of time.
+//
+// Files are sorted by just those, so a group is a stretch of rows, and costs one search of a table where the engine
+// would hash each row. Whatever is not that plain, by its form or by its values, it declines.
+package series
+
+import (
+	"context"
+	"errors"
+	"math"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
+	"github.com/hitherto-db/hitherto/internal/storage"
+)
+
+// ErrDeclined means that the engine has to answer.
+var ErrDeclined = errors.New("the query is left to the engine")
+
+const (
+	// maxBytes limits the groups or rows of one query. The engine can spill more.
+	maxBytes = 16 << 20
+	// From manyRows in files, the engine is quicker unless the query suits their order.
+	manyRows = 1 << 16
+)
+
+// cores is shared by the reads of files, so that queries beyond their number wait.
+var cores = semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
+
+// Query is one run of a sqltree.Series.
+type Query struct {
+	*sqltree.Series
+	Table *schema.Table
+	Where schema.Predicate
+	Now   time.Time
+	// Scan plans a read of the rows that satisfy a condition.
+	Scan func(where schema.Predicate) (*storage.Scan, error)
+	// GiveWay, if it is set, is called between row groups, and can hold the query up.
+	GiveWay func(context.Context)
+}
+
+// Answer is the rows of a query, in their order.
+type Answer struct {
+	// Batch has only a vector for each item.
+	Batch *schema.Batch
+	Rows  []int32
+}
+
+// Run returns the whole answer.
+func (q Query) Run(ctx context.Context) (Answer, error) {
+	if newest, ok := q.newest(); ok {
+		if a, err := q.run(ctx, schema.AllOf(q.Where, newest)); err != nil || len(a.Rows) == q.Limit {
+			return a, err
+		}
+	}
+	return q.run(ctx, q.Where)
+}
+
+// newest returns a condition that has the last buckets of the query's range, if it asks for only so many.
+// They are its answer, unless some are empty.
+func (q Query) newest() (_ schema.Predicate, ok bool) {
+	const mostBuckets = 10_000
+	if q.Limit <= 0 || q.Limit > mostBuckets || len(q.Order) == 0 || !q.Order[0].Descending || q.Order[0].NullsFirst {
+		return schema.Predicate{}, false
+	}
+	item := q.Items[q.Order[0].Item]
+	if item.Function != sqltree.Bucket || item.Width > math.MaxInt64/2/mostBuckets {
+		return schema.Predicate{}, false
+	}
+	end := schema.TimeValue(q.Now)
+	if times := q.Where.Domain(item.Column).Intervals; len(times) > 0 && !times[len(times)-1].High.IsNull() {
+		end = times[len(times)-1].High
+	}
+	end.Word = bucketOf(item, end.Word) - int64(q.Limit)*item.Width
+	return schema.Against(schema.Ref{Column: item.Column}, schema.Ge, end), true
+}
+
+// sink is what one core makes of its pages.
+type sink interface {
+	add(page storage.Page)
+	size() int
+}
+
+func (q Query) run(ctx context.Context, where schema.Predicate) (a Answer, err error) {
+	scan, err := q.Scan(where)
+	if err != nil {
+		return a, err
+	}
+	var inFiles int64
+	for _, f := range scan.Files {
+		inFiles += f.Rows
+	}
+	if inFiles > manyRows && !q.suitsFiles(where) {
+		return a, ErrDeclined
+	}
+	pieces, err := scan.Pieces(q.columns(where))
+	if err != nil {
+		return a, err
+	}
+	if q.Grouped {
+		a.Batch, err = q.aggregate(ctx, where, pieces)
+	} else {
+		a.Batch, err = q.pick(ctx, where, pieces)
+	}
+	if err != nil {
+		return a, err
+	}
+	a.Rows = q.sorted(a.Batch)
+	q.widen(a.Batch)
+	return a, nil
+}
+
+// suitsFiles reports whether groups are stretches of the table's order, and the filter is quick on any row.
+func (q Query) suitsFiles(where schema.Predicate) bool {
+	order, keys := q.Table.SortOrder(), 0
+	for _, item := range q.Items {
+		if item.Function == sqltree.Itself && q.Grouped && item.Column != order[0] ||
+			item.Function == sqltree.Bucket && !slices.Contains(order[:min(2, len(order))], item.Column) {
+			return false
+		}
+		if item.Function == sqltree.Itself {
+			keys++
+		}
+	}
+	// A column that is the whole key has a group for each row.
+	return q.Grouped && (keys == 0 || len(order) > 1) && isQuick(where, q.Table)
+}
+
+// columns lists those that the query reads.
+func (q Query) columns(where schema.Predicate) (columns []int) {
+	for _, item := range q.Items {
+		if item.Column != schema.None {
+			columns = append(columns, item.Column)
+		}
+	}
+	for _, ref := range where.Refs() {
+		columns = append(columns, ref.Column)
+	}
+	slices.Sort(columns)
+	return slices.Compact(columns)
+}
+
+// read gives the rows of some pieces that satisfy a condition to sinks, one for each core that it uses.
+func read[S sink](
+	ctx context.Context, q Query, where schema.Predicate, pieces []storage.Piece, newSink func() S,
+) ([]S, error) {
+	sinks := make([]S, max(1, min(len(pieces), runtime.GOMAXPROCS(0))))
+	var next, size atomic.Int64
+	var turn sync.Mutex
+	work := func(ctx context.Context, s S) error {
+		f := filter{table: q.Table}
+		for i := next.Add(1) - 1; i < int64(len(pieces)); i = next.Add(1) - 1 {
+			if q.GiveWay != nil {
+				turn.Lock()
+				q.GiveWay(ctx)
+				turn.Unlock()
+			}
+			before := s.size()
+			if err := readPiece(ctx, pieces[i], len(pieces) > 1, func(page storage.Page) bool {
+				page.Live = f.apply(&where, page)
+				s.add(page)
+				return size.Load()+int64(s.size()-before) <= maxBytes
+			}); err != nil {
+				return err
+			}
+			size.Add(int64(s.size() - before))
+		}
+		return nil
+	}
+	for i := range sinks {
+		sinks[i] = newSink()
+	}
+	if len(sinks) == 1 {
+		return sinks, work(ctx, sinks[0])
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, s := range sinks {
+		group.Go(func() error { return work(ctx, s) })
+	}
+	return sinks, group.Wait()
+}
+
+func readPiece(ctx context.Context, piece storage.Piece, large bool, fits func(storage.Page) bool) (err error) {
+	// Outside the request's goroutine, a fault over one query would end the server.
+	defer func() {
+		if recover() != nil {
+			err = ErrDeclined
+		}
+	}()
+	if large {
+		if cores.Acquire(ctx, 1) != nil {
+			return context.Cause(ctx)
+		}
+		defer cores.Release(1)
+	}
+	for page, err := range piece {
+		if err != nil {
+			return err
+		} else if !fits(page) {
+			return ErrDeclined
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// picked is the rows of a query that has no groups.
+type picked struct {
+	schema.Batch
+	items []sqltree.Item
+}
+
+func (p *picked) size() int { return p.Size() }
+
+func (p *picked) add(page storage.Page) {
+	for i, item := range p.items {
+		p.Vectors[i].AppendRows(&page.Vectors[item.Column], page.Live)
+	}
+}
+
+func (q Query) pick(ctx context.Context, where schema.Predicate, pieces []storage.Piece) (*schema.Batch, error) {
+	p := &picked{schema.Batch{Vectors: make([]schema.Vector, len(q.Items))}, q.Items}
+	for i, item := range q.Items {
+		p.Vectors[i].Type = q.Table.Columns[item.Column].Type
+	}
+	// One piece after another, so that rows with no order asked for come as they are stored.
+	whole := func(yield func(storage.Page, error) bool) {
+		for _, piece := range pieces {
+			for page, err := range piece {
+				if !yield(page, err) {
+					return
+				}
+			}
+		}
+	}
+	_, err := read(ctx, q, where, []storage.Piece{whole}, func() *picked { return p })
+	return &p.Batch, err
+}
+
+// sorted returns the rows of an answer in the query's order, up to its limit.
+func (q Query) sorted(b *schema.Batch) []int32 {
+	rows := make([]int32, b.Vectors[0].Len())
+	for i := range rows {
+		rows[i] = int32(i)
+	}
+	if len(q.Order) > 0 {
+		slices.SortFunc(rows, func(i, j int32) int {
+			for _, by := range q.Order {
+				v := &b.Vectors[by.Item]
+				if c := compare(v.At(int(i)), v.At(int(j)), by); c != 0 {
+					return c
+				}
+			}
+			return int(i - j)
+		})
+	}
+	if q.Limit >= 0 {
+		rows = rows[:min(len(rows), q.Limit)]
+	}
+	return rows
+}
+
+func compare(a, b schema.Value, by sqltree.Ordering) int {
+	reversed := by.Descending
+	if a.IsNull() || b.IsNull() {
+		reversed = !by.NullsFirst
+	}
+	if reversed {
+		return schema.Compare(b, a)
+	}
+	return schema.Compare(a, b)
+}

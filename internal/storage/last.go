@@ -1,0 +1,371 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/base/bitset"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
+)
+
+const (
+	// Series whose last rows take more than maxLastBytes are scanned for.
+	maxLastBytes = 16 << 20
+	// keptLasts is for how many tables and kinds of series the last rows are kept.
+	keptLasts = 8
+)
+
+var errManySeries = errors.New("the last rows are too many to keep")
+
+// lastRows are those of some files or uploads, whether or not they are dead.
+type lastRows struct {
+	*schema.Batch
+	// origins has where each is from. In the log that is the file "", whose rows are the unsorted ones.
+	origins []origin
+}
+
+type origin struct {
+	file string
+	row  int64
+}
+
+// lastCache has the last rows of each of a table's runs, and of its unsorted rows.
+type lastCache struct {
+	lock chan struct{}
+	// byRun is by the names of each run's files. authority is the latest of that stage, which the next is made from.
+	byRun     map[string]lastRows
+	authority struct {
+		lastRows
+		files map[string]bool
+	}
+	tail struct {
+		lastRows
+		of      *cachedTable
+		through schema.Seq
+		rows    int64
+	}
+	// tooMany is set for good once they have been.
+	tooMany bool
+}
+
+type lastKey struct {
+	table *schema.Table
+	last  string
+}
+
+// lastFinder gathers the last rows of what it is shown.
+type lastFinder struct {
+	table *schema.Table
+	last  *schema.Last
+	lastRows
+	// series has the greatest time of each so far. Rows that it has passed stay until tidy.
+	series map[string]*series
+	key    []byte
+}
+
+type series struct {
+	time int64
+	// rows has those with that time in what is being shown.
+	rows []int64
+}
+
+func newLastFinder(t *schema.Table, last *schema.Last) *lastFinder {
+	return &lastFinder{table: t, last: last, lastRows: lastRows{Batch: schema.NewBatch(t)}, series: map[string]*series{}}
+}
+
+// seriesOf returns that of a row, and its time.
+func (f *lastFinder) seriesOf(b *schema.Batch, row int) (*series, int64) {
+	f.key = f.key[:0]
+	for _, column := range f.last.Series {
+		f.key = b.Vectors[column].AppendKey(f.key, row)
+	}
+	for _, column := range f.last.Values {
+		f.key = append(f.key, byte(b.Vectors[column].At(row).Type))
+	}
+	time := b.Vectors[f.table.Time].At(row)
+	f.key = append(f.key, byte(time.Type))
+	s := f.series[string(f.key)]
+	if s == nil {
+		s = &series{time: time.Word}
+		f.series[string(f.key)] = s
+	}
+	return s, time.Word
+}
+
+// find returns the rows of some pages that are not before the last of their series.
+func (f *lastFinder) find(pages func(yield func(tablefile.Page, error) bool)) (rows []int64, _ error) {
+	var raised []*series
+	for page, err := range pages {
+		if err != nil {
+			return nil, err
+		}
+		// Where time ascends, to go backwards raises each series once.
+		for row := page.Rows - 1; row >= 0; row-- {
+			s, time := f.seriesOf(page.Batch, row)
+			if time < s.time {
+				continue
+			} else if len(s.rows) == 0 {
+				raised = append(raised, s)
+			} else if time > s.time {
+				s.rows = s.rows[:0]
+			}
+			s.time, s.rows = time, append(s.rows, page.First+int64(row))
+		}
+		if len(f.series) > maxExcerptRows {
+			return nil, errManySeries
+		}
+	}
+	for _, s := range raised {
+		rows, s.rows = append(rows, s.rows...), s.rows[:0]
+	}
+	slices.Sort(rows)
+	return rows, nil
+}
+
+// add shows the finder a batch, and where its rows are from.
+func (f *lastFinder) add(b *schema.Batch, originOf func(row int64) origin) error {
+	rows, err := f.find(func(yield func(tablefile.Page, error) bool) {
+		yield(tablefile.Page{Batch: b, Rows: b.Len()}, nil)
+	})
+	picked := make([]int32, len(rows))
+	for i, row := range rows {
+		picked[i], f.origins = int32(row), append(f.origins, originOf(row))
+	}
+	f.AppendRows(b, picked)
+	return errors.Join(err, f.limit())
+}
+
+func (f *lastFinder) addLast(l lastRows) error {
+	if l.Batch == nil {
+		return nil
+	}
+	return f.add(l.Batch, func(row int64) origin { return l.origins[row] })
+}
+
+// addFile reads only the columns that tell, and then the rows that it has found.
+func (f *lastFinder) addFile(ctx context.Context, dir *tablefile.Dir, file *tablefile.File) error {
+	columns := slices.Concat(f.last.Series, f.last.Values, []int{f.table.Time})
+	slices.Sort(columns)
+	rows, err := f.find(dir.ReadGroup(f.table, file, tablefile.Span{To: file.Rows}, slices.Compact(columns)))
+	search, vectors := dir.Search(f.table, schema.KeyRange{}), make([]int, len(f.Vectors))
+	defer search.Close()
+	for i := range vectors {
+		vectors[i] = i
+	}
+	for _, row := range rows {
+		if err = errors.Join(err, search.ReadRange(file, row, row+1, f.Batch, vectors)); err == nil {
+			f.origins = append(f.origins, origin{file.Name, row})
+			err = f.limit()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return errors.Join(err, context.Cause(ctx))
+}
+
+func (f *lastFinder) limit() error {
+	if f.Size() > 2*maxLastBytes {
+		if f.tidy(); f.Size() > maxLastBytes {
+			return errManySeries
+		}
+	}
+	return nil
+}
+
+// tidy drops the rows that have been passed, and returns the others.
+func (f *lastFinder) tidy() lastRows {
+	f.lastRows = f.keep(func(row int) bool {
+		s, time := f.seriesOf(f.Batch, row)
+		return time == s.time
+	})
+	return f.lastRows
+}
+
+func (f *lastFinder) keep(wanted func(row int) bool) lastRows {
+	var rows []int32
+	kept := lastRows{Batch: schema.NewBatch(f.table)}
+	for row, from := range f.origins {
+		if wanted(row) {
+			rows, kept.origins = append(rows, int32(row)), append(kept.origins, from)
+		}
+	}
+	kept.AppendRows(f.Batch, rows)
+	return kept
+}
+
+// lastRows returns the live ones of a table at a cut, or nil if they have to be scanned for.
+// Once a run's are known, it reads only the files and uploads that are new, and so costs by the series.
+func (v *Snapshot) lastRows(ctx context.Context, t *schema.Table, cut Cut, last *schema.Last) (*schema.Batch, error) {
+	key, c := lastKey{t, fmt.Sprint(*last)}, &lastCache{lock: make(chan struct{}, 1)}
+	if known, ok, _ := v.replica.lasts.PeekOrAdd(key, c); ok {
+		c = known
+		v.replica.lasts.Get(key) // for it to stay
+	}
+	select {
+	case c.lock <- struct{}{}:
+		defer func() { <-c.lock }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	if c.tooMany {
+		return nil, nil
+	}
+	all, err := v.gatherLast(ctx, c, t, cut, last)
+	if errors.Is(err, errManySeries) {
+		*c = lastCache{lock: c.lock, tooMany: true}
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return v.liveOf(ctx, t, cut, all)
+}
+
+func (v *Snapshot) gatherLast(
+	ctx context.Context, c *lastCache, t *schema.Table, cut Cut, last *schema.Last,
+) (*lastFinder, error) {
+	all, byRun := newLastFinder(t, last), map[string]lastRows{}
+	if err := v.extendLast(c, t, cut, last); err != nil {
+		return nil, err
+	} else if err := all.addLast(c.tail.lastRows); err != nil {
+		return nil, err
+	}
+	for _, run := range slices.Backward(v.state.Manifest.Runs[t.ID]) {
+		name := namesOf(run.Files)
+		rows, known := c.byRun[name]
+		if known {
+			byRun[name] = rows
+		}
+		if run.Through > cut.Seq {
+			continue
+		}
+		var err error
+		if !known {
+			if rows, err = v.lastOfRun(ctx, c, run, newLastFinder(t, last)); err != nil {
+				return nil, err
+			}
+		}
+		if byRun[name], err = rows, all.addLast(rows); err != nil {
+			return nil, err
+		}
+	}
+	c.byRun = byRun
+	return all, nil
+}
+
+func namesOf(files []tablefile.File) string {
+	var names []byte
+	for i := range files {
+		names = append(names, files[i].Name...)
+	}
+	return string(names)
+}
+
+// lastOfRun starts an authority's from those of the one before, if the files that are gone have left it nothing to miss.
+func (v *Snapshot) lastOfRun(ctx context.Context, c *lastCache, run manifest.Run, f *lastFinder) (lastRows, error) {
+	files, old := map[string]bool{}, newLastFinder(f.table, f.last)
+	for _, file := range run.Files {
+		files[file.Name] = true
+	}
+	var seen map[string]bool
+	if run.Stage == manifest.Authority {
+		seen = c.authority.files
+		err := old.addLast(c.authority.lastRows)
+		if err == nil {
+			err = f.addLast(old.keep(func(row int) bool { return files[old.origins[row].file] }))
+		}
+		if err != nil {
+			return lastRows{}, err
+		}
+	}
+	addFiles := func(wereSeen bool) (err error) {
+		for i := len(run.Files) - 1; i >= 0 && err == nil; i-- {
+			if seen[run.Files[i].Name] == wereSeen {
+				err = f.addFile(ctx, v.replica.Worker.Files, &run.Files[i])
+			}
+		}
+		return err
+	}
+	err := addFiles(false)
+	for key, before := range old.series {
+		if now := f.series[key]; err == nil && (now == nil || now.time < before.time) {
+			f = newLastFinder(f.table, f.last)
+			err = errors.Join(addFiles(false), addFiles(true))
+			break
+		}
+	}
+	if err != nil {
+		return lastRows{}, err
+	}
+	rows := f.tidy()
+	if run.Stage == manifest.Authority {
+		c.authority.lastRows, c.authority.files = rows, files
+	}
+	return rows, nil
+}
+
+// extendLast brings those of the unsorted rows to a cut.
+func (v *Snapshot) extendLast(c *lastCache, t *schema.Table, cut Cut, last *schema.Last) error {
+	tail, f := c.tail, newLastFinder(t, last)
+	if cached := v.state.cache.table(t); tail.of != cached || tail.through > cut.Seq {
+		tail.lastRows, tail.of, tail.through, tail.rows = lastRows{}, cached, 0, 0
+	}
+	if uploads := v.state.uploads(tail.through, cut.Seq); sizeOf(t, uploads).Rows > 0 {
+		if err := f.addLast(tail.lastRows); err != nil {
+			return err
+		}
+		for b, err := range v.replica.readUploads(t, uploads) {
+			if err == nil {
+				err = f.add(b, func(row int64) origin { return origin{row: tail.rows + row} })
+			}
+			if err != nil {
+				return err
+			}
+			tail.rows += int64(b.Len())
+		}
+		tail.lastRows = f.tidy()
+	}
+	tail.through = cut.Seq
+	c.tail = tail
+	return nil
+}
+
+// liveOf returns those of the last rows that are live, or nil if that leaves a series with none.
+// It may then have an earlier row, which is known again after the next fold.
+func (v *Snapshot) liveOf(ctx context.Context, t *schema.Table, cut Cut, f *lastFinder) (*schema.Batch, error) {
+	f.tidy()
+	dead := map[string]bitset.Set{}
+	for _, from := range f.origins {
+		dead[from.file] = nil
+	}
+	files := slices.DeleteFunc(filesOf(v.Runs(t, cut)), func(file stored) bool {
+		_, needed := dead[file.Name]
+		return !needed
+	})
+	tail, err := v.mark(ctx, t, cut, files)
+	if err != nil {
+		return nil, err
+	}
+	dead[""] = tail.Dead
+	for _, file := range files {
+		dead[file.Name] = file.dead
+	}
+	expiries, left := v.Expiries(t, cut), map[*series]bool{}
+	live := f.keep(func(row int) bool {
+		from := f.origins[row]
+		if dead[from.file].Has(from.row) || expiries.Remove(f.Batch, row) {
+			return false
+		}
+		s, _ := f.seriesOf(f.Batch, row)
+		left[s] = true
+		return true
+	})
+	if len(left) < len(f.series) {
+		return nil, nil
+	}
+	return live.Batch, nil
+}

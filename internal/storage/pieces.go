@@ -1,0 +1,108 @@
+package storage
+
+import (
+	"iter"
+
+	"github.com/hitherto-db/hitherto/internal/base/bitset"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
+)
+
+// Page is some rows of a scan, with only some of their columns. It is valid until the next.
+type Page struct {
+	*schema.Batch
+	// Live lists the rows that count. The reader may change it.
+	Live []int32
+	// Sorted is set if they are in the table's order.
+	Sorted bool
+}
+
+// Piece is a part of a scan that can be read beside the others.
+type Piece = iter.Seq2[Page, error]
+
+// Pieces divides all of a scan's rows, for a reader in this process that wants some columns.
+func (s *Scan) Pieces(columns []int) (pieces []Piece, _ error) {
+	t := s.table
+	domains := map[int]schema.Domain{}
+	for _, ref := range s.where.Refs() {
+		domains[ref.Column] = s.where.Domain(ref.Column)
+	}
+	for i := range s.Files {
+		f := &s.Files[i]
+		groups, err := f.dir.Groups(t, &f.File, domains)
+		if err != nil {
+			return nil, err
+		}
+		for _, group := range groups {
+			if f.Thinned {
+				pieces = append(pieces, s.readExcerpt(s.thinned(f, group), columns))
+			} else {
+				pieces = append(pieces, live(f, f.dir.ReadGroup(t, &f.File, group, columns)))
+			}
+		}
+	}
+	if s.Rows != nil {
+		pieces = append(pieces, s.readExcerpt(s.Rows, columns))
+	}
+	return pieces, nil
+}
+
+// thinned returns what the expiries have left of some of a file's rows.
+func (s *Scan) thinned(f *ScanFile, span tablefile.Span) *schema.Rowset {
+	e := &excerpt{table: s.table, expiries: s.Expiries}
+	e.addSpans(f.dir, stored{File: &f.File, dead: f.Dead}, []tablefile.Span{span}, true)
+	return e.rowset()
+}
+
+func (s *Scan) readExcerpt(rows *schema.Rowset, columns []int) Piece {
+	const pageRows = 8192
+	if len(columns) == 0 {
+		columns = []int{len(s.table.Columns)} // the seqs, by which to count
+	}
+	return func(yield func(Page, error) bool) {
+		page := Page{Batch: schema.NewBatch(s.table)}
+		for from := 0; from < rows.Len; {
+			vectors, end, err := rows.Read(from, min(from+pageRows, rows.Len), columns)
+			if err != nil {
+				yield(page, err)
+				return
+			}
+			for i, column := range columns {
+				page.Vectors[column] = vectors[i]
+			}
+			if page.Live, from = liveRows(page.Live, nil, 0, vectors[0].Len()), end; !yield(page, nil) {
+				return
+			}
+		}
+	}
+}
+
+func live(f *ScanFile, pages iter.Seq2[tablefile.Page, error]) Piece {
+	return func(yield func(Page, error) bool) {
+		var rows []int32
+		for page, err := range pages {
+			rows = liveRows(rows, f.Dead, page.First, page.Rows)
+			if !yield(Page{page.Batch, rows, f.sorted}, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// ascending counts from 0, further than any page has rows.
+var ascending = func() (rows [1 << 13]int32) {
+	for i := range rows {
+		rows[i] = int32(i)
+	}
+	return rows
+}()
+
+// liveRows lists which of so many rows, counted from a first one, are not dead. It reuses a list's memory.
+func liveRows(list []int32, dead bitset.Set, first int64, rows int) []int32 {
+	list = list[:0]
+	next := int64(0)
+	for row := range dead.Slice(first, int64(rows)).All() {
+		list, next = append(list, ascending[next:row]...), row+1
+	}
+	return append(list, ascending[next:rows]...)
+}
