@@ -133,7 +133,8 @@ func (h *server) system(ctx context.Context, name string) system {
 			Rows   json.RawMessage
 			Report *client.Report
 		}
-		if err := json.Unmarshal(body.Bytes(), &answer); err != nil || answer.Report == nil {
+		err = json.Unmarshal(body.Bytes(), &answer)
+		if err != nil || answer.Report == nil {
 			return nil, 0, fmt.Errorf("no whole answer with a report: %s", body.Bytes()[max(0, body.Len()-300):])
 		}
 		return strings.Split(strings.Trim(string(answer.Rows), "[]"), "],["), took, nil

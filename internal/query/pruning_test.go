@@ -38,13 +38,21 @@ var timelineNames = slices.Sorted(maps.Keys(timelineTables))
 
 func (l *timeline) host() string { return fmt.Sprintf("h%02d", l.r.IntN(12)) }
 
+// gauge returns values whose sums are exact in any order.
+func (l *timeline) gauge() string {
+	if l.r.IntN(1000) == 0 {
+		return dbtest.Pick(l.r, "NaN", "Infinity", "-Infinity")
+	}
+	return dbtest.Pick(l.r, "", fmt.Sprint(l.r.IntN(9)-4), fmt.Sprint(float64(l.r.IntN(99))/4))
+}
+
 // past returns a time up to so many minutes ago.
 func (l *timeline) past(minutes int) time.Time {
 	return l.now.Add(-time.Duration(l.r.IntN(minutes)) * time.Minute)
 }
 
 func (l *timeline) upload(name string) {
-	csv := "host,ts,k,v,_op\n"
+	csv := "host,ts,k,v,f,_op\n"
 	for range 1 + l.r.IntN(60) {
 		host, k, op := l.host(), l.r.IntN(9), ""
 		at := l.past(dbtest.Pick(l.r, 5, 5, 5, 5, 5, 5, 60, 3000)).Format(time.RFC3339)
@@ -62,7 +70,7 @@ func (l *timeline) upload(name string) {
 		if name != "series" && l.r.IntN(30) == 0 {
 			at = ""
 		}
-		csv += fmt.Sprintf("%s,%s,%d,%d,%s\n", host, at, k, l.serial, op)
+		csv += fmt.Sprintf("%s,%s,%d,%d,%s,%s\n", host, at, k, l.serial, l.gauge(), op)
 	}
 	l.Send(db.UploadOptions{}, name, csv)
 }
@@ -85,7 +93,8 @@ func (l *timeline) condition(alias string, depth int) string {
 		"ts BETWEEN "+l.instant()+" AND "+l.instant(), "ts IS NULL", "ts IS NOT NULL",
 		"host = '"+l.host()+"'", "host "+op+" '"+l.host()+"'", "host IN ('"+l.host()+"', '"+l.host()+"', NULL)",
 		"host NOT IN ('"+l.host()+"')", "host LIKE '"+dbtest.Pick(l.r, "h0%", "h1_", "%3", "h04")+"'",
-		fmt.Sprint("k ", op, " ", l.r.IntN(9)), fmt.Sprint("v % 3 ", op, " 1"))
+		fmt.Sprint("k ", op, " ", l.r.IntN(9)), fmt.Sprint("v % 3 ", op, " 1"),
+		fmt.Sprint("f ", op, dbtest.Pick(l.r, " 0", " -2", " 7.25", " -0.0")), "k "+op+" "+alias+"v")
 }
 
 func (l *timeline) query() string {
@@ -93,7 +102,8 @@ func (l *timeline) query() string {
 	plain := "SELECT v, _seq, ts FROM " + a + " WHERE " + l.condition("", 2)
 	return dbtest.Pick(l.r, plain, plain,
 		"SELECT count(*) FROM "+a+" WHERE host = '"+l.host()+"' AND "+l.condition("", 1),
-		fmt.Sprintf("SELECT count(*), sum(a.v), sum(b.v) FROM %s a %s JOIN %s b ON a.v %% 50 = b.v %% 50 AND %s WHERE %s",
+		fmt.Sprintf("SELECT count(*), sum(a.v), sum(b.v) FROM %s a %s JOIN %s b ON a.v %% 50 = b.v %% 50 AND %s "+
+			"WHERE %s",
 			a, dbtest.Pick(l.r, "", "LEFT", "RIGHT", "FULL"), b, l.condition(dbtest.Pick(l.r, "a.", "b."), 1),
 			l.condition(dbtest.Pick(l.r, "a.", "b."), 1)),
 		fmt.Sprintf("SELECT v FROM (FROM %s WHERE %s UNION ALL FROM %s) WHERE %s",
@@ -101,19 +111,56 @@ func (l *timeline) query() string {
 		fmt.Sprintf("SELECT v FROM (FROM %s ORDER BY v LIMIT 100) WHERE %s", a, l.condition("", 1)))
 }
 
-// check returns how many files were skipped.
-func (l *timeline) check() int64 {
-	request := query.Request{SQL: l.query(), TimeZone: dbtest.Pick(l.r, "", "Europe/Berlin", "America/St_Johns")}
-	pruned, err := l.Try(request)
-	l.Must(err)
+// series returns a query that package series may take, in an order that leaves no ties.
+func (l *timeline) series() string {
+	bucket := dbtest.Pick(l.r, "date_trunc('hour', ts)", "date_trunc('DAY', ts)", "date_trunc('week', ts)",
+		"time_bucket(INTERVAL '7 minutes', ts)", "time_bucket(INTERVAL 2 DAY, ts)")
+	values := dbtest.Pick(l.r, "count(*), sum(v), avg(f)", "min(f), max(f), count(f), sum(f)",
+		"min(ts), max(k), avg(k)")
+	from := " FROM " + dbtest.Pick(l.r, timelineNames...) + " WHERE " + l.condition("", l.r.IntN(3))
+	direction := dbtest.Pick(l.r, "", " DESC", " DESC", " DESC NULLS FIRST", " NULLS FIRST")
+	return dbtest.Pick(l.r, "SELECT "+values+from,
+		"SELECT "+bucket+" AS b, "+values+from+" GROUP BY b ORDER BY b"+direction+" LIMIT 3",
+		"SELECT "+bucket+" AS ts, "+values+from+" GROUP BY 1 ORDER BY ts"+direction,
+		"SELECT host, "+values+", "+bucket+from+" GROUP BY ALL ORDER BY "+bucket+direction+", 1 LIMIT 20",
+		"SELECT k, host, "+values+from+" GROUP BY host, k ORDER BY host"+direction+", k",
+		"SELECT *"+from+" ORDER BY f"+direction+", v LIMIT 40")
+}
+
+// last returns a query for the last rows, or one that only looks like that.
+func (l *timeline) last() string {
+	from := " FROM " + dbtest.Pick(l.r, "log", "series", "series", "ordered", "timed") +
+		dbtest.Pick(l.r, "", "", "", " WHERE k < 4", " WHERE "+l.condition("", 1))
+	by := dbtest.Pick(l.r, "host", "host", "k", "host, k")
+	newest := "ts" + dbtest.Pick(l.r, " DESC", " DESC NULLS FIRST", "")
+	rank := "row_number() OVER (PARTITION BY " + by + " ORDER BY " + newest + ", v)"
+	first := dbtest.Pick(l.r, " = 1", " = 1", " = 1", " = 2")
+	return dbtest.Pick(l.r, "SELECT DISTINCT ON ("+by+") *"+from+" ORDER BY "+by+", "+newest+", v",
+		"SELECT "+by+", max(ts), arg_max(host, ts) IS NULL, arg_max(f, ts) IS NULL"+
+			dbtest.Pick(l.r, "", "", ", count(*)")+from+" GROUP BY "+by+" ORDER BY ALL",
+		"SELECT v"+from+" QUALIFY "+rank+first+" ORDER BY v",
+		"SELECT v FROM (SELECT *, "+rank+" AS n"+from+") WHERE f > 0 AND n"+first+" ORDER BY v",
+		"WITH r AS (SELECT v, "+rank+" AS n"+from+") SELECT v FROM r WHERE n"+first+" ORDER BY v")
+}
+
+// check compares a query's answer with that from all the rows, by the engine alone.
+func (l *timeline) check(sql string) query.Stats {
+	request := query.Request{SQL: sql, TimeZone: dbtest.Pick(l.r, "", "", "Europe/Berlin", "America/St_Johns")}
 	request.Unpruned = true
 	whole, err := l.Try(request)
 	l.Must(err)
-	slices.Sort(pruned.Rows)
-	if slices.Sort(whole.Rows); !slices.Equal(pruned.Rows, whole.Rows) || whole.Answer.Stats.Skipped > 0 {
+	request.Unpruned = false
+	pruned, err := l.Try(request)
+	l.Must(err)
+	if !strings.Contains(sql, "ORDER BY") || strings.Contains(sql, "LIMIT 100") {
+		slices.Sort(pruned.Rows)
+		slices.Sort(whole.Rows)
+	}
+	if !slices.Equal(pruned.Rows, whole.Rows) || !slices.Equal(pruned.Answer.Columns, whole.Answer.Columns) ||
+		!maps.Equal(pruned.Listed(), whole.Listed()) || whole.Answer.Stats.Skipped > 0 || whole.Answer.Stats.Series {
 		l.T.Fatalf("%s in %q\n got %v\nwant %v", request.SQL, request.TimeZone, pruned.Rows, whole.Rows)
 	}
-	return pruned.Answer.Stats.Skipped
+	return pruned.Answer.Stats
 }
 
 // TestPruningChangesNoAnswer also holds the rows to plain maps, through every step and some changes of layout.
@@ -122,10 +169,10 @@ func TestPruningChangesNoAnswer(t *testing.T) {
 		l := &timeline{r: r, now: time.Date(2026, 3, 28, 12, 0, 0, 0, time.UTC), rows: map[string]map[string]int{}}
 		l.harness = open(t, db.Options{Store: storage.Options{FileBytes: 2048 << r.IntN(3), SortBytes: 4096}})
 		for name, rest := range timelineTables {
-			l.Run("CREATE TABLE " + name + " (host TEXT, ts TIMESTAMPTZ, k BIGINT, v BIGINT" + rest)
+			l.Run("CREATE TABLE " + name + " (host TEXT, ts TIMESTAMPTZ, k BIGINT, v BIGINT, f DOUBLE" + rest)
 			l.rows[name] = map[string]int{}
 		}
-		var skipped int64
+		seen := map[string]int64{}
 		for round := range 60 {
 			l.now = l.now.Add(time.Duration(r.IntN(60)) * time.Minute)
 			for _, name := range timelineNames {
@@ -138,13 +185,19 @@ func TestPruningChangesNoAnswer(t *testing.T) {
 				l.Run(dbtest.Pick(r, "ALTER TABLE series SET (order = 'ts, host')", "ALTER TABLE log SET (order = 'v')",
 					"ALTER TABLE timed SET (time = '')", "ALTER TABLE ordered SET (order = '')"))
 			}
-			skipped += l.check() + l.check()
+			seen["skipped files"] += l.check(l.query()).Skipped
+			seen["files skipped for last rows"] += l.check(l.last()).Skipped
+			if l.check(l.series()).Series {
+				seen["series queries"]++
+			}
 			name := dbtest.Pick(r, timelineNames...)
 			want := strings.ReplaceAll(fmt.Sprint(slices.Sorted(maps.Values(l.rows[name]))), " ", "] [")
 			l.WantRows("SELECT v FROM "+name+" ORDER BY v", strings.Replace(want, "[]", "", 1))
 		}
-		if skipped < 100 {
-			t.Errorf("only %d files were skipped, which proves too little", skipped)
+		for _, what := range []string{"skipped files", "files skipped for last rows", "series queries"} {
+			if seen[what] < 15 {
+				t.Errorf("too few %s to prove much: %v", what, seen)
+			}
 		}
 	})
 }

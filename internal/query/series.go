@@ -30,7 +30,8 @@ func (r *Runner) planSeries(ctx context.Context, a *Answer) {
 		return
 	}
 	form, params := whereTemplate(a.request.SQL, a.request.Params)
-	if plan, known := r.series.Peek(form); form == "" || known && plan.table == s.tables[0] {
+	plan, known := r.series.Peek(form)
+	if form == "" || known && plan.table == s.tables[0] {
 		return
 	}
 	// The answer's own session is busy with its rows.

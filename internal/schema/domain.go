@@ -105,7 +105,8 @@ func (o Op) interval(v Value) Interval {
 func coalesce(intervals []Interval) (joined []Interval) {
 	slices.SortFunc(intervals, func(a, b Interval) int { return Compare(a.Low, b.Low) })
 	for _, next := range intervals {
-		if last := len(joined) - 1; last < 0 || joined[last].endsBefore(next.Low) {
+		last := len(joined) - 1
+		if last < 0 || joined[last].endsBefore(next.Low) {
 			joined = append(joined, next)
 		} else if next.High.IsNull() || joined[last].endsBefore(next.High) {
 			joined[last].High = next.High

@@ -72,7 +72,8 @@ var keySeed = maphash.MakeSeed()
 // Hash is the same for equal keys, within one process.
 func (k Key) Hash() (hash uint64) {
 	for _, v := range k {
-		if f := v.Float(); v.Type == Double && (f == 0 || math.IsNaN(f)) { // each has several words
+		f := v.Float()
+		if v.Type == Double && (f == 0 || math.IsNaN(f)) { // each has several words
 			v.Word = 0
 		}
 		if hash = bits.RotateLeft64(hash, 23); v.Type.HasBytes() {

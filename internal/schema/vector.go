@@ -83,16 +83,32 @@ func (v *Vector) PadNulls() {
 
 // AppendRepeated adds value n times.
 func (v *Vector) AppendRepeated(value Value, n int) {
-	if value.Type == Null || v.Type.HasBytes() {
+	if value.Type == Null {
 		for range n {
 			v.append(&value)
 		}
+		return
+	} else if v.Type.HasBytes() {
+		v.appendRepeatedBytes(value.Bytes, n)
 		return
 	}
 	v.Words = grow(v.Words, n)[:len(v.Words)+n]
 	words := v.Words[len(v.Words)-n:]
 	for i := range words {
 		words[i] = value.Word
+	}
+}
+
+func (v *Vector) appendRepeatedBytes(text []byte, n int) {
+	start, first := len(v.Data), len(v.Ends)
+	v.Data, v.Ends = grow(v.Data, n*len(text))[:start+n*len(text)], grow(v.Ends, n)[:first+n]
+	data, ends := v.Data[start:], v.Ends[first:]
+	for done := copy(data, text); done < len(data); {
+		done += copy(data[done:], data[:done])
+	}
+	for i := range ends {
+		start += len(text)
+		ends[i] = uint32(start)
 	}
 }
 

@@ -31,8 +31,7 @@ const (
 //
 // They follow from the files, and so are not stored: a step need not agree with those beside it on where rows are.
 type deletions struct {
-	// lock is a mutex for which a query can stop waiting.
-	lock   chan struct{}
+	lock   mutex
 	byFile map[string]*history[bitset.Set]
 	// tail is for the unsorted rows of tailOf, the cache that the table had last.
 	tail   history[compact.Tail]
@@ -52,7 +51,7 @@ func (r *Replica) deletionsOf(t *schema.Table) *deletions {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.mu.deletions[t.ID] == nil {
-		r.mu.deletions[t.ID] = &deletions{lock: make(chan struct{}, 1)}
+		r.mu.deletions[t.ID] = &deletions{lock: newMutex()}
 	}
 	return r.mu.deletions[t.ID]
 }
@@ -120,12 +119,10 @@ func (v *Snapshot) mark(ctx context.Context, t *schema.Table, cut Cut, files []s
 		return compact.Tail{Rows: v.UnsortedSize(t, 0, cut.Seq).Rows}, nil
 	}
 	d := v.replica.deletionsOf(t)
-	select {
-	case d.lock <- struct{}{}:
-		defer func() { <-d.lock }()
-	case <-ctx.Done():
-		return compact.Tail{}, context.Cause(ctx)
+	if err := d.lock.acquire(ctx); err != nil {
+		return compact.Tail{}, err
 	}
+	defer d.lock.release()
 	through := v.lastChange(t, cut)
 	if err := v.markFiles(ctx, d, t, v.Runs(t, cut), through, files); err != nil {
 		return compact.Tail{}, err
@@ -251,7 +248,8 @@ func (r *Replica) follow(t *schema.Table) {
 		var last *State
 		for pause := markingInterval; bell.Sleep(r.Life, pause) == nil && wanted(); {
 			began, v := time.Now(), r.Snapshot()
-			if t := v.Head().Tables.ByID(t.ID); t != nil && v.state != last {
+			t := v.Head().Tables.ByID(t.ID)
+			if t != nil && v.state != last {
 				_, _ = v.mark(r.Life, t, v.Head(), filesOf(v.Runs(t, v.Head()))) // a scan will meet any fault itself
 			}
 			last, pause = v.state, max(markingInterval, markingPause*time.Since(began))

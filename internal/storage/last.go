@@ -35,7 +35,11 @@ type origin struct {
 
 // lastCache has the last rows of each of a table's runs, and of its unsorted rows.
 type lastCache struct {
-	lock chan struct{}
+	lock  mutex
+	known lastKnown
+}
+
+type lastKnown struct {
 	// byRun is by the names of each run's files. authority is the latest of that stage, which the next is made from.
 	byRun     map[string]lastRows
 	authority struct {
@@ -74,7 +78,9 @@ type series struct {
 }
 
 func newLastFinder(t *schema.Table, last *schema.Last) *lastFinder {
-	return &lastFinder{table: t, last: last, lastRows: lastRows{Batch: schema.NewBatch(t)}, series: map[string]*series{}}
+	return &lastFinder{
+		table: t, last: last, lastRows: lastRows{Batch: schema.NewBatch(t)}, series: map[string]*series{},
+	}
 }
 
 // seriesOf returns that of a row, and its time.
@@ -201,23 +207,21 @@ func (f *lastFinder) keep(wanted func(row int) bool) lastRows {
 // lastRows returns the live ones of a table at a cut, or nil if they have to be scanned for.
 // Once a run's are known, it reads only the files and uploads that are new, and so costs by the series.
 func (v *Snapshot) lastRows(ctx context.Context, t *schema.Table, cut Cut, last *schema.Last) (*schema.Batch, error) {
-	key, c := lastKey{t, fmt.Sprint(*last)}, &lastCache{lock: make(chan struct{}, 1)}
+	key, c := lastKey{t, fmt.Sprint(*last)}, &lastCache{lock: newMutex()}
 	if known, ok, _ := v.replica.lasts.PeekOrAdd(key, c); ok {
 		c = known
 		v.replica.lasts.Get(key) // for it to stay
 	}
-	select {
-	case c.lock <- struct{}{}:
-		defer func() { <-c.lock }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	if err := c.lock.acquire(ctx); err != nil {
+		return nil, err
 	}
-	if c.tooMany {
+	defer c.lock.release()
+	if c.known.tooMany {
 		return nil, nil
 	}
-	all, err := v.gatherLast(ctx, c, t, cut, last)
+	all, err := v.gatherLast(ctx, &c.known, t, cut, last)
 	if errors.Is(err, errManySeries) {
-		*c = lastCache{lock: c.lock, tooMany: true}
+		c.known = lastKnown{tooMany: true}
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -226,7 +230,7 @@ func (v *Snapshot) lastRows(ctx context.Context, t *schema.Table, cut Cut, last 
 }
 
 func (v *Snapshot) gatherLast(
-	ctx context.Context, c *lastCache, t *schema.Table, cut Cut, last *schema.Last,
+	ctx context.Context, c *lastKnown, t *schema.Table, cut Cut, last *schema.Last,
 ) (*lastFinder, error) {
 	all, byRun := newLastFinder(t, last), map[string]lastRows{}
 	if err := v.extendLast(c, t, cut, last); err != nil {
@@ -265,8 +269,8 @@ func namesOf(files []tablefile.File) string {
 	return string(names)
 }
 
-// lastOfRun starts an authority's from those of the one before, if the files that are gone have left it nothing to miss.
-func (v *Snapshot) lastOfRun(ctx context.Context, c *lastCache, run manifest.Run, f *lastFinder) (lastRows, error) {
+// lastOfRun makes an authority's from those of the one before, unless a series has lost its last row.
+func (v *Snapshot) lastOfRun(ctx context.Context, c *lastKnown, run manifest.Run, f *lastFinder) (lastRows, error) {
 	files, old := map[string]bool{}, newLastFinder(f.table, f.last)
 	for _, file := range run.Files {
 		files[file.Name] = true
@@ -292,7 +296,8 @@ func (v *Snapshot) lastOfRun(ctx context.Context, c *lastCache, run manifest.Run
 	}
 	err := addFiles(false)
 	for key, before := range old.series {
-		if now := f.series[key]; err == nil && (now == nil || now.time < before.time) {
+		now := f.series[key]
+		if err == nil && (now == nil || now.time < before.time) {
 			f = newLastFinder(f.table, f.last)
 			err = errors.Join(addFiles(false), addFiles(true))
 			break
@@ -309,9 +314,10 @@ func (v *Snapshot) lastOfRun(ctx context.Context, c *lastCache, run manifest.Run
 }
 
 // extendLast brings those of the unsorted rows to a cut.
-func (v *Snapshot) extendLast(c *lastCache, t *schema.Table, cut Cut, last *schema.Last) error {
+func (v *Snapshot) extendLast(c *lastKnown, t *schema.Table, cut Cut, last *schema.Last) error {
 	tail, f := c.tail, newLastFinder(t, last)
-	if cached := v.state.cache.table(t); tail.of != cached || tail.through > cut.Seq {
+	cached := v.state.cache.table(t)
+	if tail.of != cached || tail.through > cut.Seq {
 		tail.lastRows, tail.of, tail.through, tail.rows = lastRows{}, cached, 0, 0
 	}
 	if uploads := v.state.uploads(tail.through, cut.Seq); sizeOf(t, uploads).Rows > 0 {

@@ -79,7 +79,8 @@ func reached(run *manifest.Run, t *schema.Table, keys schema.KeyRange) (files []
 		return files[:sort.Search(len(files), func(i int) bool { return keys.Precedes(files[i].Min) })], true
 	}
 	times := tablefile.Times{Least: math.MinInt64, Greatest: math.MaxInt64}
-	if i := slices.Index(order, t.Time); 0 <= i && i <= keys.Fixed() {
+	i := slices.Index(order, t.Time)
+	if 0 <= i && i <= keys.Fixed() {
 		if i < len(keys.Low) {
 			times.Least = keys.Low[i].Word
 		}

@@ -37,7 +37,8 @@ func (v *Snapshot) withMemtable(t *schema.Table, cut Cut, indexed int, use func(
 		return true, nil
 	}
 	mem := &v.state.cache.table(t).memtable
-	if mem.RLock(); mem.through < cut.Seq || indexed > 0 && mem.rows != nil && mem.chains[indexed] == nil {
+	mem.RLock()
+	if mem.through < cut.Seq || indexed > 0 && mem.rows != nil && mem.chains[indexed] == nil {
 		mem.RUnlock()
 		if err := v.fill(mem, t, cut.Seq, indexed); err != nil {
 			return false, err
@@ -48,7 +49,7 @@ func (v *Snapshot) withMemtable(t *schema.Table, cut Cut, indexed int, use func(
 	return mem.rows != nil && use(mem), nil
 }
 
-// visit calls a function with each row up to an upload that is in a range of keys, newest first, while that reports true.
+// visit shows the rows up to an upload that are in a range of keys, newest first, while more reports true.
 func (m *memtable) visit(order schema.Order, keys schema.KeyRange, through schema.Seq, more func(row int) bool) {
 	row, fixed := m.rows.Len()-1, keys.Fixed()
 	index := m.chains[fixed]

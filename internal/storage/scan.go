@@ -74,8 +74,9 @@ func (v *Snapshot) Scan(ctx context.Context, w Want) (*Scan, error) {
 	s := &scanner{Snapshot: v, Want: w, ranges: t.SortOrder().Ranges(w.Where, maxRanges)}
 	s.Scan = Scan{Expiries: v.Expiries(t, w.Cut), table: t, where: w.Where}
 	s.excerpt = excerpt{table: t, expiries: s.Scan.Expiries}
-	if w.Last != nil && w.Own == nil {
-		if rows, err := v.lastRows(ctx, t, w.Cut, w.Last); rows != nil || err != nil {
+	if w.Last != nil && w.Own == nil && t.Windowed() {
+		rows, err := v.lastRows(ctx, t, w.Cut, w.Last)
+		if rows != nil || err != nil {
 			s.excerpt.addBatch(rows)
 			s.Scan.Rows = s.excerpt.rowset()
 			for _, f := range filesOf(v.Runs(t, w.Cut)) {
@@ -170,7 +171,8 @@ func (s *scanner) addFile(f stored, local LocalFile) error {
 		}
 	}
 	s.Files = append(s.Files, ScanFile{
-		LocalFile: local, Dead: f.dead, Thinned: thinned, dir: s.replica.Worker.Files, sorted: f.run.InOrder(f.File, s.Table),
+		LocalFile: local, Dead: f.dead, Thinned: thinned,
+		dir: s.replica.Worker.Files, sorted: f.run.InOrder(f.File, s.Table),
 	})
 	return nil
 }
@@ -209,7 +211,8 @@ func (s *scanner) addScratch(files []LocalFile, dead bitset.Set, from, to int64)
 		}
 		if from += f.Rows; s.mayHave(&f.File) {
 			s.Files = append(s.Files, ScanFile{
-				LocalFile: f, Dead: mask, Thinned: len(s.Scan.Expiries) > 0, Unsorted: true, dir: s.replica.Worker.Scratch,
+				LocalFile: f, Dead: mask, Thinned: len(s.Scan.Expiries) > 0, Unsorted: true,
+				dir: s.replica.Worker.Scratch,
 			})
 		}
 	}
@@ -256,7 +259,8 @@ func (v *Snapshot) Rows(ctx context.Context, t *schema.Table) compact.Stream {
 		}
 		var parts []compact.Stream
 		for _, f := range files {
-			parts = append(parts, compact.Live(t, compact.ReadFiles(v.replica.Worker.Files, t, *f.File), f.dead, expiries))
+			rows := compact.ReadFiles(v.replica.Worker.Files, t, *f.File)
+			parts = append(parts, compact.Live(t, rows, f.dead, expiries))
 		}
 		unsorted := compact.Live(t, v.replica.readUploads(t, v.state.Unsorted), tail.Dead, expiries)
 		compact.Concat(append(parts, unsorted)...)(yield)

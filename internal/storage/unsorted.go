@@ -107,8 +107,7 @@ type unsortedCache struct {
 }
 
 type cachedTable struct {
-	// lock is a mutex for which a query can stop waiting.
-	lock chan struct{}
+	lock mutex
 	// pieces cover the uploads up to through, oldest first.
 	pieces  []piece
 	through schema.Seq
@@ -131,7 +130,7 @@ func (c *unsortedCache) table(t *schema.Table) *cachedTable {
 		c.tables = map[*schema.Table]*cachedTable{}
 	}
 	if c.tables[t] == nil {
-		c.tables[t] = &cachedTable{lock: make(chan struct{}, 1)}
+		c.tables[t] = &cachedTable{lock: newMutex()}
 	}
 	return c.tables[t]
 }
@@ -159,12 +158,10 @@ func (v *Snapshot) Converted(t *schema.Table) schema.Seq {
 // The last may hold rows past the cut too. After errNoScratch, the rows can still be had from loggedRows.
 func (v *Snapshot) unsortedFiles(ctx context.Context, t *schema.Table, cut Cut) ([]LocalFile, error) {
 	cached := v.state.cache.table(t)
-	select {
-	case cached.lock <- struct{}{}:
-		defer func() { <-cached.lock }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	if err := cached.lock.acquire(ctx); err != nil {
+		return nil, err
 	}
+	defer cached.lock.release()
 	if cached.through < cut.Seq {
 		if err := v.extend(ctx, cached, t, cut.Seq); err != nil {
 			return nil, err

@@ -227,6 +227,7 @@ const earliest = -62135596800e6
 func (g *groups) finish() (*schema.Batch, error) {
 	for i, item := range g.items {
 		v, floats := &g.keys[i], g.keys[i].Type == schema.Double
+		sums := item.Function == sqltree.Sum || item.Function == sqltree.Avg
 		switch item.Function {
 		case sqltree.Bucket:
 			if len(v.Words) > 0 && slices.Min(v.Words) < earliest {
@@ -245,7 +246,7 @@ func (g *groups) finish() (*schema.Batch, error) {
 				value.Word = s.count
 			case s.count == 0:
 				value = schema.Value{}
-			case g.overflow < 0, floats && (item.Function == sqltree.Sum || item.Function == sqltree.Avg) && !schema.IsFinite(value.Float()):
+			case g.overflow < 0, floats && sums && !schema.IsFinite(value.Float()):
 				return nil, ErrDeclined
 			case item.Function == sqltree.Avg && floats:
 				value = schema.FloatValue(value.Float() / float64(s.count))
@@ -261,7 +262,8 @@ func (g *groups) finish() (*schema.Batch, error) {
 // widen gives the sums of integers the form in which the engine has them: the digits of a HUGEINT.
 func (q Query) widen(b *schema.Batch) {
 	for i, item := range q.Items {
-		if sums := b.Vectors[i]; item.Function == sqltree.Sum && sums.Type == schema.BigInt {
+		sums := b.Vectors[i]
+		if item.Function == sqltree.Sum && sums.Type == schema.BigInt {
 			b.Vectors[i] = schema.Vector{Type: schema.JSON, Nulls: sums.Nulls}
 			for _, sum := range sums.Words {
 				v := &b.Vectors[i]

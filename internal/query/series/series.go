@@ -58,7 +58,8 @@ type Answer struct {
 // Run returns the whole answer.
 func (q Query) Run(ctx context.Context) (Answer, error) {
 	if newest, ok := q.newest(); ok {
-		if a, err := q.run(ctx, schema.AllOf(q.Where, newest)); err != nil || len(a.Rows) == q.Limit {
+		a, err := q.run(ctx, schema.AllOf(q.Where, newest))
+		if err != nil || len(a.Rows) == q.Limit {
 			return a, err
 		}
 	}
@@ -77,7 +78,8 @@ func (q Query) newest() (_ schema.Predicate, ok bool) {
 		return schema.Predicate{}, false
 	}
 	end := schema.TimeValue(q.Now)
-	if times := q.Where.Domain(item.Column).Intervals; len(times) > 0 && !times[len(times)-1].High.IsNull() {
+	times := q.Where.Domain(item.Column).Intervals
+	if len(times) > 0 && !times[len(times)-1].High.IsNull() {
 		end = times[len(times)-1].High
 	}
 	end.Word = bucketOf(item, end.Word) - int64(q.Limit)*item.Width

@@ -22,9 +22,10 @@ func (q Query) Condition(t *schema.Table) schema.Predicate {
 		}
 		for _, occurrence := range b.Occurrences {
 			if q.Occurrences[occurrence].Table == t {
-				mentions = append(mentions, schema.AllOf(asked...).MapLeaves(func(leaf schema.Predicate) schema.Predicate {
+				own := schema.AllOf(asked...).MapLeaves(func(leaf schema.Predicate) schema.Predicate {
 					return keptIf(leaf.Column.Occurrence == occurrence, leaf)
-				}))
+				})
+				mentions = append(mentions, own)
 			}
 		}
 		for _, inner := range b.Inner {

@@ -13,7 +13,8 @@ func (p *planner) constant(n node, s *names, want schema.Type) (schema.Value, bo
 	if ok || !p.step() {
 		return v, ok
 	}
-	if v, ok := p.instant(n); ok && want == schema.Timestamp && !p.Foreign {
+	v, ok = p.instant(n)
+	if ok && want == schema.Timestamp && !p.Foreign {
 		return v, true
 	}
 	_, isText := p.literal(n, schema.Text)

@@ -25,7 +25,8 @@ type span struct {
 // spanOf reads INTERVAL '5 minutes' and INTERVAL 5 MINUTE. Other ways to write one are left to the engine.
 func spanOf(n node) (span, bool) {
 	text := castFrom(n, "INTERVAL").child("literal").text("text")
-	if unit, ok := strings.CutPrefix(n.name(), "to_"); ok && isCall(n, n.name(), 1) {
+	unit, ok := strings.CutPrefix(n.name(), "to_")
+	if ok && isCall(n, n.name(), 1) {
 		if whole := castFrom(n.arguments()[0], "BIGINT", "INTEGER"); isCall(whole, "trunc", 1) {
 			text = castFrom(whole.arguments()[0], "DOUBLE").child("literal").text("text") + unit
 		}

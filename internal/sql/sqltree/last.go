@@ -157,7 +157,8 @@ func (r *lastReader) byRank(filter node) bool {
 			!r.names.from.mayHave(alias)
 	}
 	for _, test := range tests {
-		if left := test.child("left"); test.text("type") == "COMPARE_EQUAL" &&
+		left := test.child("left")
+		if test.text("type") == "COMPARE_EQUAL" &&
 			test.child("right").child("literal").text("text") == "1" {
 			if window == nil && left.text("class") == "WINDOW" && r.child("qualify") != nil {
 				return r.isFirst(left)

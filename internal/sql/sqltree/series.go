@@ -89,7 +89,8 @@ func (s *Series) Condition(environment Environment) (where schema.Predicate, ok 
 
 // isPlain reports whether Go can evaluate a predicate.
 func isPlain(p schema.Predicate) bool {
-	return p.Op < schema.Holds && !slices.ContainsFunc(p.Terms, func(term schema.Predicate) bool { return !isPlain(term) })
+	return p.Op < schema.Holds &&
+		!slices.ContainsFunc(p.Terms, func(term schema.Predicate) bool { return !isPlain(term) })
 }
 
 func (r *seriesReader) addItem(n node) bool {
@@ -182,7 +183,8 @@ func (r *seriesReader) groups(s selection) bool {
 		return false
 	}
 	// Each key is an item, and the engine has seen to it that the other items follow from those.
-	return s.plainGroups() && all(s.children("group_expressions"), func(n node) bool { return r.place(n, false) >= 0 }) &&
+	isItem := func(n node) bool { return r.place(n, false) >= 0 }
+	return s.plainGroups() && all(s.children("group_expressions"), isItem) &&
 		!slices.ContainsFunc(r.Items, func(item Item) bool {
 			if !r.Grouped {
 				return item.Function == Bucket
@@ -202,7 +204,10 @@ func (r *seriesReader) modifier(n node) bool {
 	}
 	return n.text("type") == "ORDER_MODIFIER" && n.only("orders") && all(n.children("orders"), func(by node) bool {
 		place := r.place(by.child("expression"), true)
-		r.Order = append(r.Order, Ordering{place, by.text("type") == "DESCENDING", by.text("null_order") == "NULLS FIRST"})
+		r.Order = append(r.Order, Ordering{
+			Item: place, Descending: by.text("type") == "DESCENDING",
+			NullsFirst: by.text("null_order") == "NULLS FIRST",
+		})
 		return place >= 0 && by.only("null_order", "expression") &&
 			(r.Items[place].Function != Itself || r.table.Columns[r.Items[place].Column].Type != schema.JSON)
 	})

@@ -59,7 +59,8 @@ func (w Worker) bitmapsOf(
 	for _, run := range runs {
 		for i := range run.Files {
 			m := &Bitmap{File: &run.Files[i], Sorted: run.InOrder(&run.Files[i], t), Through: run.Through}
-			if bitmaps = append(bitmaps, m); deletes && run.MayHaveDeletes(m.File) {
+			bitmaps = append(bitmaps, m)
+			if deletes && run.MayHaveDeletes(m.File) {
 				if err := w.MarkDeletes(t, m); err != nil {
 					return nil, err
 				}

@@ -114,7 +114,8 @@ func (w Worker) windowEnds(times *schema.Vector, size int64) (ends []int64) {
 	for i := 1; i < n; i++ {
 		ends = append(ends, sample[i*sampled/n])
 	}
-	if low, high := sample[sampled/4], sample[sampled*3/4]; low < high && low > math.MinInt64 {
+	low, high := sample[sampled/4], sample[sampled*3/4]
+	if low < high && low > math.MinInt64 {
 		margin := int64(fence*float64(high-low)) + 1
 		ends = append(ends, low-margin, high+margin)
 	}

@@ -65,7 +65,8 @@ func (p *planner) pickRuns(step *Step, w want, t *table, starting []Step) bool {
 		if w.motive > forTarget && len(t.sharedCuts) > 0 {
 			w.upTo = slices.Min(t.sharedCuts)
 		}
-		if step.Runs = t.foldable(w.upTo); w.alone && step.Runs == nil {
+		step.Runs = t.foldable(w.upTo)
+		if w.alone && step.Runs == nil {
 			step.Runs = t.Runs[:1]
 			return !p.Busy(step.Task)
 		}

@@ -25,8 +25,8 @@ func (p *planner) wantTarget(o *outlook, place int) {
 			if due.Sub(p.Now) < forever/2 {
 				start := later(due.Add(-lead(p.Model(step.Task), p.work(step))), notBefore)
 				p.want(step.Task, want{
-					motive: forTarget, place: place, start: start, due: due, why: fmt.Sprintf("goal %s %s", o.Name, why),
-					upTo: p.meetingPlace(o, t), after: step.After,
+					motive: forTarget, place: place, start: start, due: due, after: step.After,
+					why: fmt.Sprintf("goal %s %s", o.Name, why), upTo: p.meetingPlace(o, t),
 				})
 			}
 		}

@@ -91,7 +91,7 @@ func (s *scratch) decode(v *schema.Vector, p encodedPage, dictionary *schema.Vec
 	case n == 0:
 	case p.encoding == format.RLEDictionary:
 		if err = s.decodeNumbers(p, dictionary); err == nil {
-			v.AppendRows(dictionary, s.rows)
+			appendNumbered(v, dictionary, s.rows)
 		}
 	case p.encoding == format.DeltaBinaryPacked:
 		v.Words, err = decodePacked(v.Words, p.values)
@@ -128,6 +128,21 @@ func (s *scratch) decode(v *schema.Vector, p encodedPage, dictionary *schema.Vec
 		spread(v, s.levels[:p.rows])
 	}
 	return err
+}
+
+// appendNumbered appends entries of a dictionary. A sorted column has long runs of one.
+func appendNumbered(v, dictionary *schema.Vector, numbers []int32) {
+	const longRun = 16
+	all := len(numbers)
+	for runs := 0; v.Type.HasBytes() && len(numbers) > 0 && runs <= 1+(all-len(numbers))/longRun; runs++ {
+		n := 1
+		for n < len(numbers) && numbers[n] == numbers[0] {
+			n++
+		}
+		v.AppendRepeated(dictionary.At(int(numbers[0])), n)
+		numbers = numbers[n:]
+	}
+	v.AppendRows(dictionary, numbers)
 }
 
 // decodeNumbers puts a page's places in its dictionary in s.rows.

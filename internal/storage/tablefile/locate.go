@@ -72,7 +72,9 @@ func (s *Search) locateByScan(
 		}
 		stored := &schema.Batch{Vectors: stretch}
 		for row := range stretch.len() {
-			i, equal := sort.Find(len(rows), func(i int) int { return order.Compare(stored, row, wanted, int(rows[i])) })
+			i, equal := sort.Find(len(rows), func(i int) int {
+				return order.Compare(stored, row, wanted, int(rows[i]))
+			})
 			if equal {
 				found(start+int64(row), rows[i])
 			}

@@ -178,7 +178,7 @@ func (f *openFile) read(v *schema.Vector, most, column int, from, to int64, s *s
 func (f *openFile) appendEntries(v *schema.Vector, c *pageGroup, s *scratch) error {
 	dictionary, err := f.dictionary(c, v.Type, s)
 	if err == nil {
-		v.AppendRows(dictionary, s.rows)
+		appendNumbered(v, dictionary, s.rows)
 	}
 	return err
 }

@@ -117,7 +117,8 @@ func (f *File) Domain(column int) schema.Domain {
 		return f.Times.Domain()
 	case s != nil && s.Column == column:
 		return schema.Domain{Intervals: []schema.Interval{{
-			Low: schema.Value{Type: schema.Text, Bytes: s.Least}, High: schema.Value{Type: schema.Text, Bytes: s.Greatest},
+			Low:  schema.Value{Type: schema.Text, Bytes: s.Least},
+			High: schema.Value{Type: schema.Text, Bytes: s.Greatest},
 		}}}
 	}
 	return schema.AnyValue()

@@ -118,6 +118,10 @@ func (r *Reader) read(v *schema.Vector, column, rows int) error {
 			}
 		}
 		n := min(rows, c.page.Len()-c.used)
+		if n == c.page.Len() && v.Len() == 0 { // which saves copying it
+			*v, c.page, rows = c.page, *v, rows-n
+			continue
+		}
 		v.AppendRange(&c.page, c.used, c.used+n)
 		c.used, rows = c.used+n, rows-n
 	}
