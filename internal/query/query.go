@@ -72,8 +72,10 @@ func NewRunner(s *storage.Store, options Options) (*Runner, error) {
 		SpillBytes:  spillBytes,
 		ReadDirs:    []string{s.TablesDir(), s.ScratchDir()},
 		Qualified:   qualifiedNames(),
-		Macros:      []string{sqltree.UnderFunction + "(path, root) AS " + schema.UnderSQL, sqltree.SearchedMacro},
-		Log:         options.Log,
+		Macros: []string{
+			sqltree.UnderFunction + "(path, root) AS " + schema.UnderSQL, sqltree.SearchedMacro, engine.QuickTrunc,
+		},
+		Log: options.Log,
 	})
 	if err != nil {
 		return nil, err

@@ -66,7 +66,7 @@ func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 		return nil
 	}
 	// Nobody should wait for a query that could never run.
-	if request.Engine != Trino {
+	if request.Engine != Trino && !a.Stats.Series {
 		if err := cmp.Or(s.dropPaths(), s.session.Check(s.query.sql, len(request.Params))); err != nil {
 			return err
 		}

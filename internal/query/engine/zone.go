@@ -172,6 +172,17 @@ var zonedBuckets = strings.NewReplacer(
 		if(ELAPSES, bucket(width, t - shift, current_setting('TimeZone')) + shift,
 			bucket(width, t::TIMESTAMP, shift)::TIMESTAMPTZ)`)
 
+// QuickTrunc is a macro that hides the engine's date_trunc, which goes through a calendar even in UTC, and so
+// takes five times as long. The infinities have no epoch, and still go that way.
+var QuickTrunc = "date_trunc" + strings.ReplaceAll(`
+	(part, t) AS trunc(part, t),
+	(part, t DATE) AS trunc(part, t),
+	(part, t TIMESTAMP) AS trunc(part, t),
+	(part, t TIMESTAMPTZ) AS
+		if(current_setting('TimeZone') = 'UTC' AND part IN ('second', 'minute', 'hour', 'day'),
+			coalesce(make_timestamptz(epoch_us(trunc(part, make_timestamp(epoch_us(t))))), trunc(part, t)),
+			trunc(part, t))`, "trunc(", "system.main.date_trunc(")
+
 // Zone returns the session's.
 func (s *Session) Zone() *Zone { return s.zone }
 
