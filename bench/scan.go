@@ -22,6 +22,8 @@ const (
 	scanHosts        = 1000
 	upsertsPerSecond = 10_000
 	scanQuery        = "SELECT sum(value)::BIGINT FROM readings"
+	// The cast makes that one a query for the engine. This is a series query.
+	seriesQuery = "SELECT sum(value) FROM readings"
 )
 
 // readings is a table whose row i belongs to host i % scanHosts.
@@ -142,12 +144,15 @@ func benchScan(ctx context.Context, d *duel) (err error) {
 	r.upload = func(ctx context.Context, table, header string, rows []byte) error {
 		return history.put(r.sum, func() error { return d.put(ctx, table, header, rows) })
 	}
-	contenders := []*contender{
-		history.contender("Hitherto, stale", false, func(sum *int64) error {
-			_, err := h.queryRow(ctx, client.Query{SQL: scanQuery, MaxStaleness: time.Hour}, sum)
+	ours := func(name, sql string, staleness time.Duration) *contender {
+		return history.contender(name, staleness == 0, func(sum *int64) error {
+			_, err := h.queryRow(ctx, client.Query{SQL: sql, MaxStaleness: staleness}, sum)
 			return err
-		}),
-		history.contender("Hitherto, fresh", true, func(sum *int64) error { return h.scan(ctx, scanQuery, sum) }),
+		})
+	}
+	contenders := []*contender{
+		ours("Hitherto, stale", seriesQuery, time.Hour), ours("Hitherto, fresh", seriesQuery, 0),
+		ours("Hitherto's engine, stale", scanQuery, time.Hour), ours("Hitherto's engine, fresh", scanQuery, 0),
 		repeating("DuckDB on its own Parquet file, with no upserts", 1, func() error {
 			var sum int64
 			err := duck.QueryRowContext(ctx, scanQuery).Scan(&sum)
