@@ -25,6 +25,8 @@ var modelFilters = map[string]func(plainRow) bool{
 	"k >= 0":                  func(plainRow) bool { return true },
 	"v = 'x'":                 func(row plainRow) bool { return row["v"] == "x" },
 	"k = 3":                   func(row plainRow) bool { return row["k"] == 3 },
+	"src IN ('a', 'c')":       func(row plainRow) bool { return row["src"] == "a" || row["src"] == "c" },
+	`"at" IS NULL`:            func(row plainRow) bool { return row["at"] == nil },
 	"_seq > 100":              func(row plainRow) bool { return row["_seq"].(int) > 100 },
 	"matches(v, 'X OR lon*')": func(row plainRow) bool { return row["v"] != nil && row["v"] != "" && row["v"] != "y" },
 	"matches(v, 'NOT x')":     func(row plainRow) bool { return row["v"] != nil && row["v"] != "x" },
@@ -108,6 +110,7 @@ func (m *model) check() {
 		TargetLatency: dbtest.Pick(m.r, 0, 0, time.Microsecond, 10*time.Millisecond),
 		After:         dbtest.Pick(m.r, 0, m.Seq()-schema.Seq(m.r.IntN(min(30, len(m.history))))),
 	}
+	request.Unpruned = m.r.IntN(4) == 0
 	if m.seen["query"]++; m.seen["query"]%4 == 0 { // which then reads unsorted rows from the log
 		m.disk.SetSpace(inReserve)
 	}

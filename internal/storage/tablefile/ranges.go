@@ -92,7 +92,7 @@ func newSources(t *schema.Table) *Sources {
 }
 
 // with returns the range, which may be nil, widened to the rows of a batch.
-// It gives up at a value that is no name, from before the column was the source.
+// It gives up at a value that is no name, as a system table may have.
 func (s *Sources) with(b *schema.Batch) *Sources {
 	for i := 0; s != nil && i < b.Len(); i++ {
 		name := b.Vectors[s.Column].Bytes(i)
