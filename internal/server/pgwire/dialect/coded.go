@@ -114,6 +114,8 @@ func (c *translator) coded(call *call) (expr, bool) {
 		return expr{sql: "(" + joinSQL(tests, " + ") + ")", typ: int4}, true
 	case "make_interval":
 		return c.makeInterval(call), true
+	case "date_trunc":
+		return c.plainTrunc(arguments)
 	case "pg_typeof":
 		if len(arguments) == 1 {
 			// The argument stays, since it may be an aggregate.
@@ -141,6 +143,17 @@ func (c *translator) coded(call *call) (expr, bool) {
 		return c.sessionCall(call)
 	}
 	return expr{}, false
+}
+
+// plainTrunc leaves to the engine what it does as PostgreSQL does, and several times as fast as a function in Go.
+func (c *translator) plainTrunc(arguments []expr) (expr, bool) {
+	zone, _ := settingsOf(c.session)
+	if len(arguments) != 2 || arguments[1].typ != timestamptz || zone != "UTC" {
+		return expr{}, false
+	}
+	unit, _ := c.textOf(arguments[0])
+	return expr{sql: "date_trunc('" + unit + "', " + arguments[1].sql + ")", typ: timestamptz},
+		slices.Contains([]string{"second", "minute", "hour", "day"}, unit)
 }
 
 func (c *translator) transactionStart() expr {
