@@ -8,6 +8,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/cost"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 const defaultLeeway = 3 * time.Millisecond
@@ -40,19 +41,24 @@ func (s *snapshot) options(request Request, now time.Time, model cost.Query) []o
 
 func (s *snapshot) addReadings(t *schema.Table, options []option) {
 	runs, converted := s.stored.Runs(t, s.stored.Head()), s.stored.Converted(t)
-	layout := cost.Layout{Table: t}
+	layout, marked := cost.Layout{Table: t}, s.stored.Marked(t)
 	var counted schema.Seq
-	var ready int64
+	var ready, unmarked int64
 	for i, o := range options {
 		for ; len(runs) > 0 && runs[0].Through <= o.Seq; runs = runs[1:] {
 			layout.Add(runs[0])
+			if runs[0].Stage != manifest.Authority && runs[0].After >= marked {
+				rows, _ := runs[0].Size()
+				unmarked += rows
+			}
 		}
 		more := s.stored.UnsortedSize(t, counted, o.Seq)
 		layout.Unsorted, layout.UnsortedBytes = layout.Unsorted+more.Rows, layout.UnsortedBytes+more.Bytes
+		unmarked += s.stored.UnsortedSize(t, max(counted, min(marked, o.Seq)), o.Seq).Rows
 		ready, counted = ready+s.stored.UnsortedSize(t, min(counted, converted), min(o.Seq, converted)).Bytes, o.Seq
 		r := layout.Reading()
 		r.Unconverted -= float64(ready)
-		r.Unmarked = float64(s.stored.Unmarked(t, o.Cut))
+		r.Unmarked = float64(unmarked)
 		options[i].reading = o.reading.Plus(r)
 	}
 }

@@ -33,9 +33,6 @@ const (
 type deletions struct {
 	lock   mutex
 	byFile map[string]*history[bitset.Set]
-	// tail is for the unsorted rows of tailOf, the cache that the table had last.
-	tail   history[compact.Tail]
-	tailOf *cachedTable
 
 	// marked is the latest upload up to which all files were marked.
 	marked atomic.Int64
@@ -127,7 +124,7 @@ func (v *Snapshot) mark(ctx context.Context, t *schema.Table, cut Cut, files []s
 	if err := v.markFiles(ctx, d, t, v.Runs(t, cut), through, files); err != nil {
 		return compact.Tail{}, err
 	}
-	return v.markTail(ctx, d, t, through)
+	return v.markTail(ctx, t, through)
 }
 
 // lastChange returns an upload up to a cut after which a table has no rows. Those of other tables need no new bitmaps.
@@ -188,13 +185,10 @@ func (v *Snapshot) markFiles(
 	return nil
 }
 
-func (v *Snapshot) markTail(
-	ctx context.Context, d *deletions, t *schema.Table, through schema.Seq,
-) (tail compact.Tail, err error) {
-	if cached := v.state.cache.table(t); d.tailOf != cached {
-		d.tailOf, d.tail = cached, nil
-	}
-	last, _ := d.tail.at(through)
+// markTail needs the lock of the table's deletions.
+func (v *Snapshot) markTail(ctx context.Context, t *schema.Table, through schema.Seq) (tail compact.Tail, err error) {
+	cached := v.state.cache.table(t)
+	last, _ := cached.tails.at(through)
 	if last.seq == through {
 		return last.value, nil
 	} else if !last.value.Extensible() {
@@ -204,32 +198,25 @@ func (v *Snapshot) markTail(
 	tail, err = v.replica.Worker.Extend(ctx, t, last.value, v.replica.readUploads(t, uploads), sizeOf(t, uploads).Rows)
 	if err == nil {
 		// A tail has its keys, and so only the latest are kept.
-		d.tail.add(through, tail)
-		d.tail = slices.Delete(d.tail, 0, max(0, len(d.tail)-2))
+		cached.tails.add(through, tail)
+		cached.tails = slices.Delete(cached.tails, 0, max(0, len(cached.tails)-2))
 	}
 	return tail, err
 }
 
-// Unmarked counts a keyed table's updates up to a cut whose keys a scan would have to look up first.
-func (v *Snapshot) Unmarked(t *schema.Table, cut Cut) int64 {
+// Marked returns the upload up to which all of a keyed table's files have their bitmaps ready.
+func (v *Snapshot) Marked(t *schema.Table) schema.Seq {
 	if !t.Keyed() {
-		return 0
+		return v.Head().Seq
 	}
-	marked := min(cut.Seq, schema.Seq(v.replica.deletionsOf(t).marked.Load()))
-	rows := v.UnsortedSize(t, marked, cut.Seq).Rows
-	for i, run := range v.Runs(t, cut) {
-		if i > 0 && run.After >= marked {
-			more, _ := run.Size()
-			rows += more
-		}
-	}
-	return rows
+	return schema.Seq(v.replica.deletionsOf(t).marked.Load())
 }
 
 // follow keeps a table's bitmaps up with its uploads and steps for a while, so that its next scans find them ready.
 // A table that nobody scans fresh so pays nothing.
 func (r *Replica) follow(t *schema.Table) {
-	f := &r.deletionsOf(t).following
+	d := r.deletionsOf(t)
+	f := &d.following
 	f.Lock()
 	defer f.Unlock()
 	idle := f.until.IsZero()
@@ -255,5 +242,19 @@ func (r *Replica) follow(t *schema.Table) {
 			last, pause = v.state, max(markingInterval, markingPause*time.Since(began))
 			v.Release()
 		}
+		d.forgetOlder(r.Life)
 	})
+}
+
+// forgetOlder keeps only the latest bitmap of each file.
+func (d *deletions) forgetOlder(ctx context.Context) {
+	if d.lock.acquire(ctx) != nil {
+		return
+	}
+	defer d.lock.release()
+	for _, h := range d.byFile {
+		if h != nil {
+			*h = slices.Delete(*h, 0, max(0, len(*h)-1))
+		}
+	}
 }

@@ -48,9 +48,9 @@ type lastKnown struct {
 	}
 	tail struct {
 		lastRows
-		of      *cachedTable
-		through schema.Seq
-		rows    int64
+		// It has so many rows, from the uploads after one and up to another.
+		after, through schema.Seq
+		rows           int64
 	}
 	// tooMany is set for good once they have been.
 	tooMany bool
@@ -316,9 +316,9 @@ func (v *Snapshot) lastOfRun(ctx context.Context, c *lastKnown, run manifest.Run
 // extendLast brings those of the unsorted rows to a cut.
 func (v *Snapshot) extendLast(c *lastKnown, t *schema.Table, cut Cut, last *schema.Last) error {
 	tail, f := c.tail, newLastFinder(t, last)
-	cached := v.state.cache.table(t)
-	if tail.of != cached || tail.through > cut.Seq {
-		tail.lastRows, tail.of, tail.through, tail.rows = lastRows{}, cached, 0, 0
+	sorted := v.state.Manifest.Sorted
+	if tail.after != sorted || tail.through > cut.Seq {
+		tail.lastRows, tail.after, tail.through, tail.rows = lastRows{}, sorted, 0, 0
 	}
 	if uploads := v.state.uploads(tail.through, cut.Seq); sizeOf(t, uploads).Rows > 0 {
 		if err := f.addLast(tail.lastRows); err != nil {

@@ -115,6 +115,8 @@ type cachedTable struct {
 	converted atomic.Int64
 
 	memtable memtable
+	// tails has the latest deletion bitmaps of the rows.
+	tails history[compact.Tail]
 }
 
 type piece struct {
