@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -22,8 +23,9 @@ type ledgers struct {
 	young, old generation
 	// ceilings has, by a hash of table and owner, the latest time of the keys that were dropped so.
 	// Those were written by uploads up to dropped.
-	ceilings []int64
-	dropped  schema.Seq
+	// latestOf has that of all keys.
+	ceilings, latestOf []int64
+	dropped            schema.Seq
 
 	latestWrites writeCache
 
@@ -66,6 +68,9 @@ func (all *ledgers) ledgerOf(ctx context.Context, v *Snapshot, t *schema.Table) 
 	all.mu.Lock()
 	l := all.byTable[t]
 	if l == nil {
+		if all.ceilings == nil {
+			all.ceilings, all.latestOf = slices.Repeat([]int64{noTime}, 1<<16), slices.Repeat([]int64{noTime}, 1<<16)
+		}
 		maps.DeleteFunc(all.byTable, func(t *schema.Table, _ *ledger) bool { return v.Head().Tables.ByID(t.ID) != t })
 		l = &ledger{table: t, lock: make(chan struct{}, 1), salt: rand.Uint64(), ceiling: noTime, latest: noTime}
 		all.byTable[t] = l
@@ -124,13 +129,21 @@ func (all *ledgers) take(l *ledger, seq schema.Seq, w *writes) {
 		return
 	}
 	l.latest = max(l.latest, w.latest)
-	for _, s := range w.stamps {
-		if all.young.len >= all.generationKeys {
+	for some := range slices.Chunk(w.stamps, warmedKeys) {
+		if all.young.len+len(some) > all.generationKeys {
 			all.age()
 		}
-		s = l.salted(s)
-		known, _ := all.young.put(s.key)
-		*known, all.young.through = s.standing, max(all.young.through, seq)
+		var sum uint64
+		for i := range some {
+			sum += all.young.warm(l.salted(some[i]).key)
+		}
+		runtime.KeepAlive(sum)
+		for _, s := range some {
+			s = l.salted(s)
+			known, _ := all.young.put(s.key)
+			*known, all.latestOf[s.owner] = s.standing, max(all.latestOf[s.owner], s.time)
+		}
+		all.young.through = max(all.young.through, seq)
 	}
 }
 
@@ -140,9 +153,6 @@ func (l *ledger) salted(s stamp) stamp {
 }
 
 func (all *ledgers) age() {
-	if all.ceilings == nil {
-		all.ceilings = slices.Repeat([]int64{noTime}, 1<<16)
-	}
 	for i := range all.old.slots {
 		if slot := &all.old.slots[i]; slot.key != (fingerprint{}) {
 			all.ceilings[slot.value.owner] = max(all.ceilings[slot.value.owner], slot.value.time)
@@ -165,11 +175,18 @@ func (all *ledgers) latest(l *ledger) int64 {
 func (all *ledgers) consult(l *ledger, contenders []contender) (deleted, unknown []int32, _ schema.Seq) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
+	var doubtful []int32
 	for i := range contenders {
-		c := &contenders[i]
-		if c.time == noTime || c.time >= max(l.ceiling, l.latest) {
-			continue
+		s := l.salted(contenders[i].stamp)
+		if s.time != noTime && s.time < max(l.ceiling, min(l.latest, all.latestOf[s.owner])) {
+			doubtful = append(doubtful, int32(i))
 		}
+	}
+	for n, i := range doubtful {
+		if n%warmedKeys == 0 {
+			all.warm(l, contenders, doubtful[n:min(n+warmedKeys, len(doubtful))])
+		}
+		c := &contenders[i]
 		s := l.salted(c.stamp)
 		known := all.young.get(s.key)
 		if known == nil {
@@ -177,16 +194,25 @@ func (all *ledgers) consult(l *ledger, contenders []contender) (deleted, unknown
 		}
 		switch {
 		case known == nil:
-			if c.time < l.ceiling || all.ceilings != nil && c.time < all.ceilings[s.owner] {
-				unknown = append(unknown, int32(i))
+			if c.time < max(l.ceiling, all.ceilings[s.owner]) {
+				unknown = append(unknown, i)
 			}
 		case !known.deleted:
 			c.bar = known.time
 		case c.time < known.time:
-			deleted = append(deleted, int32(i))
+			deleted = append(deleted, i)
 		}
 	}
 	return deleted, unknown, max(l.unlisted, all.dropped)
+}
+
+func (all *ledgers) warm(l *ledger, contenders []contender, some []int32) {
+	var sum uint64
+	for _, i := range some {
+		key := l.salted(contenders[i].stamp).key
+		sum += all.young.warm(key) + all.old.warm(key)
+	}
+	runtime.KeepAlive(sum)
 }
 
 // writes is what one upload has written to a table.

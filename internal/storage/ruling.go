@@ -3,7 +3,10 @@ package storage
 import (
 	"context"
 	"math"
+	"math/bits"
+	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/bitset"
@@ -32,9 +35,30 @@ type ruling struct {
 	// lost has the rows that are superseded, or is nil.
 	lost   bitset.Set
 	writes *writes
-	// contenders has one for each key of the last slice, and byKey their places.
+	// field is that of the last slice.
+	*field
+}
+
+// field has a contender for each key of a slice.
+type field struct {
 	contenders []contender
-	byKey      keyMap[int32]
+	// contenderOf has that of each row.
+	contenderOf []int32
+	// places is a hash table that is small enough for the processor's cache. Each counts from 1, after a tag.
+	places []struct{ tag, place uint32 }
+}
+
+// fields has those of past uploads. New memory would cost as much as the work that is done in it.
+var fields = sync.Pool{New: func() any { return new(field) }}
+
+// find returns a key's contender. If there is none, it returns where to note one.
+func (f *field) find(key fingerprint) (contender int32, slot uint64) {
+	for mask, slot := uint64(len(f.places)-1), key.Lo; ; slot++ {
+		p := f.places[slot&mask]
+		if p.place == 0 || p.tag == uint32(key.Hi) && f.contenders[p.place-1].key == key {
+			return int32(p.place) - 1, slot & mask
+		}
+	}
 }
 
 // contender is the rows of one key.
@@ -53,7 +77,7 @@ type contender struct {
 func newRuling(c *Contest, e *entries, v *Snapshot, verdict *Verdict) *ruling {
 	return &ruling{
 		entries: e, contest: c, terms: c.terms, snapshot: v, verdict: verdict, now: v.Now().UnixMicro(),
-		writes: &writes{latest: noTime},
+		writes: &writes{latest: noTime}, field: fields.Get().(*field),
 	}
 }
 
@@ -101,7 +125,7 @@ func (r *ruling) judge(ctx context.Context, slice *schema.Batch) error {
 	if n := len(r.contenders); n > 0 {
 		carried = r.contenders[n-1]
 	}
-	contenderOf := r.gather(slice)
+	r.gather(slice)
 	if r.ledger != nil {
 		if err := r.setBars(ctx, slice); err != nil {
 			return err
@@ -111,7 +135,7 @@ func (r *ruling) judge(ctx context.Context, slice *schema.Batch) error {
 		first.bar = carried.bar
 	}
 	times := slice.Column(r.timeColumn())
-	for row, i := range contenderOf {
+	for row, i := range r.contenderOf {
 		switch c, at := &r.contenders[i], timeAt(times, row); {
 		case r.supersedes(c.bar, at):
 			if c.winner < 0 {
@@ -132,25 +156,49 @@ func (r *ruling) judge(ctx context.Context, slice *schema.Batch) error {
 	return r.rememberDeletes(slice)
 }
 
-// gather makes the contenders of a slice, and returns that of each row.
-func (r *ruling) gather(slice *schema.Batch) []int32 {
-	stamper := r.stamper()
-	contenderOf, times := make([]int32, slice.Len()), slice.Column(r.timeColumn())
-	r.contenders, r.byKey = slices.Grow(r.contenders[:0], slice.Len()), keyMap[int32]{}
-	r.byKey.reserve(slice.Len())
-	for row := range contenderOf {
-		key := stamper.fingerprint(slice, row)
-		place, added := r.byKey.put(key)
-		if added {
-			*place = int32(len(r.contenders))
+// gather makes the field of a slice.
+func (r *ruling) gather(slice *schema.Batch) {
+	rows, stamper, times := slice.Len(), r.stamper(), slice.Column(r.timeColumn())
+	places := 2 << bits.Len(uint(rows))
+	r.contenders, r.contenderOf = slices.Grow(r.contenders[:0], rows), slices.Grow(r.contenderOf[:0], rows)
+	r.places = slices.Grow(r.places[:0], places)[:places]
+	clear(r.places)
+	var keys [warmedKeys]fingerprint
+	for row := range rows {
+		if row%warmedKeys == 0 {
+			r.warm(keys[:min(warmedKeys, rows-row)], stamper, slice, row)
+		}
+		key := keys[row%warmedKeys]
+		i, slot := r.find(key)
+		if i < 0 {
+			i = int32(len(r.contenders))
+			r.places[slot].tag, r.places[slot].place = uint32(key.Hi), uint32(i+1)
 			r.contenders = append(r.contenders, contender{
 				stamp: stamp{key, standing{time: timeAt(times, row), owner: stamper.ownerOf(slice, row)}},
 				first: int32(row), winner: -1, bar: noTime, lostAt: noTime, wonAt: math.MaxInt64,
 			})
 		}
-		contenderOf[row] = *place
+		r.contenderOf = append(r.contenderOf, i)
 	}
-	return contenderOf
+}
+
+// warm fills keys with those of the rows from one on, and reads their places as keyMap's does.
+func (f *field) warm(keys []fingerprint, stamper *stamper, slice *schema.Batch, from int) {
+	for i := range keys {
+		keys[i] = stamper.fingerprint(slice, from+i)
+	}
+	var sum uint32
+	for _, key := range keys {
+		sum += f.places[key.Lo&uint64(len(f.places)-1)].tag
+	}
+	runtime.KeepAlive(sum)
+}
+
+// close gives up the field, after which the ruling cannot be upheld.
+func (r *ruling) close() {
+	r.contenders = r.contenders[:0]
+	fields.Put(r.field)
+	r.field = nil
 }
 
 func (r *ruling) stampWinners(slice *schema.Batch) {
@@ -185,11 +233,11 @@ func (r *ruling) upsetBy(w *writes) bool {
 		if harmless(s.time) {
 			return false
 		}
-		place := r.byKey.get(s.key)
-		if place == nil {
+		i, _ := r.find(s.key)
+		if i < 0 {
 			return false
 		}
-		c := &r.contenders[*place]
+		c := &r.contenders[i]
 		return s.time > c.wonAt || c.lostAt != noTime && (s.time <= c.lostAt || s.deleted || r.isFar(s.time))
 	})
 }

@@ -3,7 +3,6 @@ package storage
 import (
 	"encoding/binary"
 	"math"
-	"math/bits"
 	"math/rand/v2"
 	"slices"
 
@@ -127,6 +126,17 @@ func (m *keyMap[V]) slot(key fingerprint) *keySlot[V] {
 	}
 }
 
+// A map that is too large for the processor's caches is warmed for so many keys at a time.
+const warmedKeys = 32
+
+// warm reads a key's slot. With no branch on the results of several calls, their misses of the cache overlap.
+func (m *keyMap[V]) warm(key fingerprint) uint64 {
+	if m.len == 0 {
+		return 0
+	}
+	return m.slots[key.Lo&uint64(len(m.slots)-1)].key.Hi
+}
+
 // get returns nil for a key that is not there.
 func (m *keyMap[V]) get(key fingerprint) *V {
 	if m.len == 0 {
@@ -140,7 +150,9 @@ func (m *keyMap[V]) get(key fingerprint) *V {
 
 // put adds a key unless it is there. The pointer is valid until the next call.
 func (m *keyMap[V]) put(key fingerprint) (value *V, added bool) {
-	m.reserve(m.len + 1)
+	if 2*m.len >= len(m.slots) {
+		m.grow()
+	}
 	slot := m.slot(key)
 	if added = slot.key != key; added {
 		slot.key = key
@@ -149,15 +161,9 @@ func (m *keyMap[V]) put(key fingerprint) (value *V, added bool) {
 	return &slot.value, added
 }
 
-func (m *keyMap[V]) reserve(keys int) {
-	if 2*keys > len(m.slots) {
-		m.grow(2 * keys)
-	}
-}
-
-func (m *keyMap[V]) grow(least int) {
+func (m *keyMap[V]) grow() {
 	old := m.slots
-	m.slots = make([]keySlot[V], 1<<bits.Len(uint(least-1)))
+	m.slots = make([]keySlot[V], max(8, 4*len(old)))
 	for _, slot := range old {
 		if slot.key != (fingerprint{}) {
 			*m.slot(slot.key) = slot

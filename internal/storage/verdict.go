@@ -55,7 +55,13 @@ func (c *Contest) Judge(ctx context.Context, body *wal.Body, tables []*schema.Ta
 
 // Close leaves the upload's own body open. The verdict may be nil.
 func (v *Verdict) Close() {
-	if v != nil && v.Body != v.sent {
+	if v == nil {
+		return
+	}
+	for _, r := range v.rulings {
+		r.close()
+	}
+	if v.rulings = nil; v.Body != v.sent {
 		_ = v.Body.Close() // the next start removes a spool that is left
 	}
 }
