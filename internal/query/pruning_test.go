@@ -201,3 +201,13 @@ func TestPruningChangesNoAnswer(t *testing.T) {
 		}
 	})
 }
+
+func TestSeriesAveragesLargeIntegersAsTheEngineDoes(t *testing.T) {
+	dbtest.Parallel(t)
+	l := &timeline{r: rand.New(rand.NewPCG(0, 0))}
+	l.harness = open(t, db.Options{}, "CREATE TABLE t (k BIGINT, v BIGINT)",
+		"INSERT INTO t SELECT range % 20, 1700000000000000 + range * 7919 % 1013 FROM range(1000)")
+	if !l.check("SELECT k, avg(v) FROM t GROUP BY k ORDER BY k").Series {
+		t.Error("the engine has answered")
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"math"
+	"math/big"
 	"slices"
 	"strconv"
 
@@ -29,6 +30,13 @@ type groups struct {
 
 // state is an aggregate of count values, as a word of their type.
 type state struct{ word, count int64 }
+
+// mean is for a sum of integers. Like the engine, it divides before it rounds that to a float.
+func (s state) mean() float64 {
+	var sum, count big.Float
+	mean, _ := sum.SetInt64(s.word).Quo(&sum, count.SetInt64(s.count)).Float64()
+	return mean
+}
 
 func (q Query) newGroups() *groups {
 	g := &groups{
@@ -251,7 +259,7 @@ func (g *groups) finish() (*schema.Batch, error) {
 			case item.Function == sqltree.Avg && floats:
 				value = schema.FloatValue(value.Float() / float64(s.count))
 			case item.Function == sqltree.Avg:
-				value = schema.FloatValue(float64(s.word) / float64(s.count))
+				value = schema.FloatValue(s.mean())
 			}
 			v.Append(value)
 		}
