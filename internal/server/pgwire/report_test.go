@@ -173,6 +173,9 @@ func TestLateRowsAndRejectsAreTold(t *testing.T) {
 	s := start(t)
 	c := s.connect()
 	const late = "INSERT INTO activity VALUES ('m1', 'busy', '2006-01-01')"
+	c.exec(late)
+	c.expectNotice("1 row superseded")
+	c.exec("ALTER TABLE activity SET (wins = 'upload')")
 	for _, sql := range []string{late, "BEGIN; " + late + "; COMMIT"} {
 		c.exec(sql)
 		c.expectNotice("1 row came late")
