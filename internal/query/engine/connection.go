@@ -16,8 +16,8 @@ import (
 
 const (
 	maxIdle = 8
-	// maxViews is how many views an idle connection keeps for the next query.
-	maxViews = 32
+	// An idle connection keeps so many views and numbers of loans for the next query.
+	maxViews, maxLoans = 32, 128
 	// dyingTime is how long a process that has hung up may take to end by itself, and so to tell why.
 	dyingTime = time.Second
 )
@@ -31,6 +31,8 @@ type connection struct {
 	number  int64
 	// views maps the folded name of each temporary view to its SQL.
 	views map[string]string
+	// loans has the numbers under which its sessions have lent rowsets.
+	loans map[loanKey]int64
 	masks []bitset.Set
 	zone  *Zone
 	// owed counts the replies to statements that nobody has waited for.
@@ -58,7 +60,8 @@ func (p *process) connect(zone *Zone) (_ *connection, isNew bool, _ error) {
 	if _, _, err := p.control.WriteMsgUnix([]byte{0}, syscall.UnixRights(int(theirs.Fd())), nil); err != nil {
 		return nil, false, errors.Join(p.lost(), ours.Close())
 	}
-	return &connection{Conn: protocol.NewConn(ours), process: p, views: map[string]string{}}, true, nil
+	c := &connection{Conn: protocol.NewConn(ours), process: p, views: map[string]string{}, loans: map[loanKey]int64{}}
+	return c, true, nil
 }
 
 // lost is called when a socket has failed. It returns once the next query would start another process.
@@ -79,6 +82,9 @@ func (c *connection) abandon() {
 
 // release keeps the connection for another session, if it is fit for one.
 func (c *connection) release() {
+	if len(c.loans) > maxLoans {
+		clear(c.loans)
+	}
 	p := c.process
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/bits"
 	"sync"
 	"sync/atomic"
 
@@ -27,20 +28,24 @@ type loan struct {
 	giveWay func()
 }
 
+// loanKey is a rowset's place among those that its session lends, and its columns.
+type loanKey struct {
+	place   int
+	columns string
+}
+
 var errNotLent = errors.New("the session has ended")
 
 // lend makes a loan until the session closes.
-func (s *Session) lend(l *loan) int64 {
+func (s *Session) lend(id int64, l *loan) {
 	all := &s.engine.loans
-	id := all.last.Add(1)
 	all.byID.Store(id, l)
 	s.atClose = append(s.atClose, func() {
-		all.byID.Delete(id)
+		all.byID.CompareAndDelete(id, l) // the next session may have the number already
 		l.Lock()
 		defer l.Unlock()
 		l.rows, l.giveWay = nil, nil
 	})
-	return id
 }
 
 func (ls *loans) use(id int64, use func(*loan) error) error {
@@ -62,20 +67,32 @@ func (s *Session) ReadRows(rows *schema.Rowset) string {
 	return protocol.RowsFunction + "(" + s.lendRows(rows) + ")"
 }
 
+// lendRows mostly returns what it did for the connection's last session, so that the views need not be made again.
+// A number is used again only for the same columns, since a read by an abandoned query may come late.
 func (s *Session) lendRows(rows *schema.Rowset) (literal string) {
-	described := protocol.Rowset{Loan: s.lend(&loan{rows: rows}), Len: rows.Len, Columns: rows.Columns}
-	text, _ := json.Marshal(described) // of numbers and strings
+	columns, _ := json.Marshal(rows.Columns) // of numbers and strings
+	key := loanKey{s.lent, string(columns)}
+	if s.lent++; s.loans[key] == 0 {
+		s.loans[key] = s.engine.loans.last.Add(1)
+	}
+	s.lend(s.loans[key], &loan{rows: rows})
+	described := protocol.Rowset{Loan: s.loans[key], MaxLen: 1<<bits.Len(uint(rows.Len)) - 1, Columns: rows.Columns}
+	text, _ := json.Marshal(described)
 	return schema.QuoteText(string(text))
 }
 
 // Read is protocol.ReadCall.
 func (ls *loans) Read(from protocol.Place, fetched *protocol.Fetched) error {
 	return ls.use(from.Loan, func(l *loan) (err error) {
+		if from.Row >= l.rows.Len { // the read was meant for an earlier loan
+			return errNotLent
+		}
 		read := l.rows.Read
 		if read == nil {
 			read = l.readByRows
 		}
 		fetched.Page, fetched.End, err = read(from.Row, min(from.Row+protocol.PageRows, l.rows.Len), from.Columns)
+		fetched.Last = fetched.End >= l.rows.Len
 		return err
 	})
 }
@@ -99,7 +116,8 @@ func (l *loan) readByRows(from, to int, columns []int) (page []schema.Vector, en
 // The engine's shared threads go on with them, but then serve other queries in turn.
 func (s *Session) GiveWay(giveWay func(context.Context)) {
 	ctx, cancel := context.WithCancel(s.ctx)
-	s.turns = s.lend(&loan{giveWay: func() { giveWay(ctx) }})
+	s.turns = s.engine.loans.last.Add(1)
+	s.lend(s.turns, &loan{giveWay: func() { giveWay(ctx) }})
 	s.atClose = append(s.atClose, cancel)
 }
 

@@ -36,9 +36,13 @@ type Rows struct {
 
 // Query starts a query, with params as $1, $2 and so on.
 func (s *Session) Query(sql string, params []schema.Value) (*Rows, error) {
-	reply, err := s.call(&protocol.Request{Op: protocol.Query, SQL: sql, Params: params, Turns: s.turns})
-	if err == nil && reply.Params != len(params) {
-		err = errParams(reply.Params, len(params))
+	return s.query(&protocol.Request{Op: protocol.Query, SQL: sql, Params: params, Turns: s.turns})
+}
+
+func (s *Session) query(request *protocol.Request) (*Rows, error) {
+	reply, err := s.call(request)
+	if err == nil && reply.Params != len(request.Params) {
+		err = errParams(reply.Params, len(request.Params))
 	}
 	if err != nil {
 		return nil, err

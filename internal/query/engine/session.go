@@ -22,9 +22,11 @@ type Session struct {
 	// disarm keeps the end of ctx from abandoning the connection, unless it has.
 	disarm        func()
 	inTransaction bool
-	// undone has the names that the end of the transaction unbinds.
-	undone  []string
-	atClose []func()
+	// uncommitted is set if it has bound a name in the transaction.
+	uncommitted bool
+	atClose     []func()
+	// lent counts its rowsets.
+	lent int
 	// masked counts the connection's slots that it has filled. The next request carries those that are unsent.
 	masked int
 	unsent map[int64]protocol.Mask
@@ -93,11 +95,11 @@ func (p *process) newSession(ctx context.Context, zone *Zone, closed func()) (*S
 
 // Close ends the session. Its Rows must be closed first.
 func (s *Session) Close() {
-	if s.inTransaction {
+	if s.uncommitted {
+		// A transaction that has failed would take a COMMIT for a ROLLBACK, but it refuses a query.
+		s.spoiled = s.exec("SELECT 1; COMMIT") != nil
+	} else if s.inTransaction {
 		s.post("ROLLBACK")
-	}
-	for _, name := range s.undone {
-		delete(s.views, name)
 	}
 	s.disarm()
 	for slot := range s.unsent {
@@ -157,9 +159,7 @@ func (s *Session) Bind(name, query string) error {
 		return err
 	}
 	s.views[schema.FoldCase(name)] = query
-	if s.inTransaction {
-		s.undone = append(s.undone, schema.FoldCase(name))
-	}
+	s.uncommitted = s.inTransaction
 	return nil
 }
 
@@ -238,14 +238,18 @@ func (s *Session) text(sql, argument string) ([]byte, error) {
 	return v.Bytes, err
 }
 
-// value returns the one cell of an answer.
-func (s *Session) value(sql string, params ...schema.Value) (v schema.Value, err error) {
-	err = s.Scan(sql, params, func(page []schema.Vector) bool {
-		v = page[0].At(0)
+// value returns the one cell of the answer to a fixed query.
+func (s *Session) value(sql string, params ...schema.Value) (v schema.Value, _ error) {
+	rows, err := s.query(&protocol.Request{Op: protocol.Query, SQL: sql, Params: params, Kept: true})
+	if err != nil {
+		return v, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		v = rows.page[0].At(0)
 		v.Bytes = slices.Clone(v.Bytes)
-		return true
-	})
-	return v, err
+	}
+	return v, rows.Err()
 }
 
 // Scan runs a query, and shows its rows a page at a time, until visit reports false.

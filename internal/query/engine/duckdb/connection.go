@@ -20,13 +20,15 @@ type connection struct {
 	number int64
 	// slots is past the last that has a mask.
 	slots int64
+	// kept has the statements of the requests that were Kept, by their SQL.
+	kept map[string]capi.PreparedStatement
 }
 
 // numbers has those in use. They are used again, since a mask has few bits for one.
 var numbers sync.Map
 
 func (d *database) connect() (*connection, error) {
-	c := &connection{}
+	c := &connection{kept: map[string]capi.PreparedStatement{}}
 	if capi.Connect(d.handle, &c.handle) == capi.StateError {
 		return nil, errors.New("cannot connect to DuckDB")
 	}
@@ -39,6 +41,9 @@ func (d *database) connect() (*connection, error) {
 
 // close hangs up last, which tells the server that all work has stopped.
 func (c *connection) close() {
+	for _, statement := range c.kept {
+		capi.DestroyPrepare(&statement)
+	}
 	capi.Disconnect(&c.handle)
 	c.dropMasks()
 	numbers.Delete(c.number)
@@ -97,7 +102,7 @@ func (c *connection) do(j job, r *result) *protocol.Reply {
 	case protocol.Exec:
 		err = c.exec(j.SQL)
 	case protocol.Prepare:
-		err = r.prepare(c, j.SQL)
+		err = r.prepare(c, j.SQL, false)
 		reply.Columns, reply.Params = r.columns, r.params
 	default:
 		err = c.query(j.ctx, r, j.Request, reply)

@@ -16,15 +16,23 @@ import (
 // result is a prepared query, and then its answer, which is computed as it is fetched.
 type result struct {
 	statement capi.PreparedStatement
-	handle    capi.Result
-	params    int
-	columns   []protocol.Column
-	cells     []*cells
+	// kept is set if the statement is the connection's.
+	kept    bool
+	handle  capi.Result
+	params  int
+	columns []protocol.Column
+	cells   []*cells
 }
 
-func (r *result) prepare(c *connection, sql string) error {
-	if capi.Prepare(c.handle, sql, &r.statement) == capi.StateError {
+func (r *result) prepare(c *connection, sql string, keep bool) error {
+	if keep {
+		r.statement, r.kept = c.kept[sql]
+	}
+	if !r.kept && capi.Prepare(c.handle, sql, &r.statement) == capi.StateError {
 		return errors.New(capi.PrepareError(r.statement))
+	}
+	if keep {
+		c.kept[sql], r.kept = r.statement, true
 	}
 	r.params = int(capi.NParams(r.statement))
 	for i := range capi.PreparedStatementColumnCount(r.statement) {
@@ -45,7 +53,7 @@ func (r *result) readable() bool {
 
 // start runs a query, unless it can tell beforehand that its parameters are wrong or that it could not read the answer.
 func (r *result) start(c *connection, sql string, request *protocol.Request) error {
-	if err := r.prepare(c, sql); err != nil {
+	if err := r.prepare(c, sql, request.Kept); err != nil {
 		return err
 	}
 	if r.params != len(request.Params) || r.params == 0 && !r.readable() {
@@ -84,7 +92,11 @@ func bind(statement capi.PreparedStatement, index capi.IdxT, v schema.Value) cap
 
 func (r *result) close() {
 	capi.DestroyResult(&r.handle)
-	capi.DestroyPrepare(&r.statement)
+	if r.kept {
+		capi.ClearBindings(r.statement)
+	} else {
+		capi.DestroyPrepare(&r.statement)
+	}
 	*r = result{}
 }
 

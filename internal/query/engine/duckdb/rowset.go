@@ -54,7 +54,7 @@ func hithertoBindRows(pointer unsafe.Pointer) {
 		capi.BindAddResultColumn(info, c.Name, t)
 		capi.DestroyLogicalType(&t)
 	}
-	capi.BindSetCardinality(info, capi.IdxT(rows.Len), false)
+	capi.BindSetCardinality(info, capi.IdxT(rows.MaxLen), false)
 	capi.BindSetBindData(info, newHandle(&rows), C.hithertoForget)
 }
 
@@ -69,9 +69,6 @@ type rowScan struct {
 var reads = make(chan struct{}, protocol.MaxReads)
 
 func (s *rowScan) fetch(row int) {
-	if s.next = nil; row >= s.Len {
-		return
-	}
 	next := make(chan *rpc.Call, 1)
 	s.next = next
 	go func() {
@@ -90,7 +87,9 @@ func hithertoInitRows(pointer unsafe.Pointer) {
 		// To count rows, it asks for a column that the rowset does not have, and does not look at it.
 		scan.columns = append(scan.columns, int(min(capi.InitGetColumnIndex(info, i), capi.IdxT(len(scan.Columns)-1))))
 	}
-	scan.fetch(0)
+	if scan.MaxLen > 0 {
+		scan.fetch(0)
+	}
 	capi.InitSetInitData(info, newHandle(scan), C.hithertoForget)
 }
 
@@ -101,13 +100,14 @@ func hithertoReadRows(pointer, output unsafe.Pointer) {
 	// A chunk with no rows would end the scan.
 	for size == 0 && scan.next != nil {
 		call := <-scan.next
-		if call.Error != nil {
-			scan.next = nil
+		if scan.next = nil; call.Error != nil {
 			capi.FunctionSetError(info, protocol.UnreadRows+call.Error.Error())
 			return
 		}
 		fetched := call.Reply.(*protocol.Fetched)
-		scan.fetch(fetched.End)
+		if !fetched.Last {
+			scan.fetch(fetched.End)
+		}
 		size = fetched.Page[0].Len()
 		for i, column := range fetched.Page {
 			v := capi.DataChunkGetVector(chunk, capi.IdxT(i))

@@ -67,6 +67,8 @@ type Request struct {
 	Masks map[int64]Mask
 	// Turns is the loan that a query must ask for its turns, or 0.
 	Turns int64
+	// Kept has the connection keep the query prepared. It is for the few fixed ones that name no view.
+	Kept bool
 }
 
 // Mask is the bytes of a bitset.Set of the rows to leave out of a file.
@@ -103,10 +105,10 @@ const RowsFunction = "hitherto_rows"
 // UnreadRows starts the failure of a query whose rowset the server could not read.
 const UnreadRows = "cannot read stored rows: "
 
-// Rowset describes a lent one.
+// Rowset describes a lent one, which has at most MaxLen rows.
 type Rowset struct {
 	Loan    int64
-	Len     int
+	MaxLen  int
 	Columns []schema.Column
 }
 
@@ -136,4 +138,5 @@ const PageRows = 2048
 type Fetched struct {
 	Page Page
 	End  int
+	Last bool
 }
