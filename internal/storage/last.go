@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/hitherto-db/hitherto/internal/base/bitset"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -15,8 +16,8 @@ import (
 const (
 	// Series whose last rows take more than maxLastBytes are scanned for.
 	maxLastBytes = 16 << 20
-	// keptLasts is for how many tables and kinds of series the last rows are kept.
-	keptLasts = 8
+	// keptLasts is for how many tables and kinds of series the last rows are kept, as far as CacheBytes has room.
+	keptLasts = 256
 )
 
 var errManySeries = errors.New("the last rows are too many to keep")
@@ -28,6 +29,14 @@ type lastRows struct {
 	origins []origin
 }
 
+func (l lastRows) bytes() int64 {
+	const originBytes = 24
+	if l.Batch == nil {
+		return 0
+	}
+	return int64(l.Size() + originBytes*len(l.origins))
+}
+
 type origin struct {
 	file string
 	row  int64
@@ -37,6 +46,8 @@ type origin struct {
 type lastCache struct {
 	lock  mutex
 	known lastKnown
+	// bytes is the size of that, for those who do not have the lock.
+	bytes atomic.Int64
 }
 
 type lastKnown struct {
@@ -54,6 +65,27 @@ type lastKnown struct {
 	}
 	// tooMany is set for good once they have been.
 	tooMany bool
+}
+
+func (k *lastKnown) bytes() int64 {
+	bytes := k.tail.bytes()
+	for _, rows := range k.byRun {
+		bytes += rows.bytes()
+	}
+	return bytes
+}
+
+// trimLasts drops those that were used longest ago, until the rest fit.
+func (r *Replica) trimLasts() {
+	room := r.Options.CacheBytes
+	for _, key := range slices.Backward(r.lasts.Keys()) {
+		if c, ok := r.lasts.Peek(key); ok {
+			room -= c.bytes.Load()
+		}
+		if room < 0 {
+			r.lasts.Remove(key)
+		}
+	}
 }
 
 type lastKey struct {
@@ -77,10 +109,13 @@ func (v *Snapshot) lastRows(ctx context.Context, t *schema.Table, cut Cut, last 
 		return nil, nil
 	}
 	all, err := v.gatherLast(ctx, &c.known, t, cut, last)
-	if errors.Is(err, errManySeries) {
-		c.known = lastKnown{tooMany: true}
-		return nil, nil
-	} else if err != nil {
+	if errors.Is(err, errManySeries) || c.known.bytes() > v.replica.Options.CacheBytes {
+		c.known, err = lastKnown{tooMany: true}, nil
+	}
+	if bytes := c.known.bytes(); bytes > c.bytes.Swap(bytes) {
+		v.replica.trimLasts()
+	}
+	if c.known.tooMany || err != nil {
 		return nil, err
 	}
 	return v.liveOf(ctx, t, cut, all)

@@ -40,7 +40,7 @@ type Options struct {
 	FileBytes int64
 	// BacklogBytes is the size of the unsorted uploads at which new ones are refused.
 	BacklogBytes int64
-	// CacheBytes holds the indexes, filters and pages of lookups.
+	// CacheBytes holds the indexes, filters and pages of lookups. Last rows may take as much again.
 	CacheBytes int64
 	// ScrubEvery is the time from the start of one pass of the scrub to that of the next.
 	ScrubEvery time.Duration
