@@ -51,8 +51,7 @@ type generation struct {
 // ledger is what is known of one definition of a table. It changes under both its own lock and that of the ledgers.
 type ledger struct {
 	table *schema.Table
-	// lock is a mutex for which an upload can stop waiting.
-	lock chan struct{}
+	lock  mutex
 	// salt sets its keys apart from those of other tables, and from those that it has forgotten.
 	salt uint64
 	// It has taken in the uploads up to through, but not the keys of those up to unlisted.
@@ -72,7 +71,7 @@ func (all *ledgers) ledgerOf(ctx context.Context, v *Snapshot, t *schema.Table) 
 			all.ceilings, all.latestOf = slices.Repeat([]int64{noTime}, 1<<16), slices.Repeat([]int64{noTime}, 1<<16)
 		}
 		maps.DeleteFunc(all.byTable, func(t *schema.Table, _ *ledger) bool { return v.Head().Tables.ByID(t.ID) != t })
-		l = &ledger{table: t, lock: make(chan struct{}, 1), salt: rand.Uint64(), ceiling: noTime, latest: noTime}
+		l = &ledger{table: t, lock: newMutex(), salt: rand.Uint64(), ceiling: noTime, latest: noTime}
 		all.byTable[t] = l
 	}
 	all.mu.Unlock()
