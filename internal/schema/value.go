@@ -91,6 +91,16 @@ func Compare(a, b Value) int {
 	return cmp.Compare(a.Word, b.Word)
 }
 
+// FloatRank returns, for a float's bits, an integer that is ordered as Compare orders those: -0 as 0, and NaN last.
+func FloatRank(word int64) int64 {
+	const infinity = 0x7ff << 52
+	size, sign := word&math.MaxInt64, word>>63
+	if size > infinity {
+		return math.MaxInt64
+	}
+	return (size ^ sign) - sign
+}
+
 // AppendText appends v as users write it in a file, without quotes.
 func (v Value) AppendText(dst []byte) []byte {
 	switch v.Type {

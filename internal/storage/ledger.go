@@ -75,13 +75,11 @@ func (all *ledgers) ledgerOf(ctx context.Context, v *Snapshot, t *schema.Table) 
 		all.byTable[t] = l
 	}
 	all.mu.Unlock()
-	select {
-	case l.lock <- struct{}{}:
-		defer func() { <-l.lock }()
-		return l, all.catchUp(v, l)
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	if err := l.lock.acquire(ctx); err != nil {
+		return nil, err
 	}
+	defer l.lock.release()
+	return l, all.catchUp(v, l)
 }
 
 func (all *ledgers) catchUp(v *Snapshot, l *ledger) error {

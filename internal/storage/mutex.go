@@ -2,7 +2,7 @@ package storage
 
 import "context"
 
-// mutex is one for which a query can stop waiting.
+// mutex is one for which a request can stop waiting.
 type mutex chan struct{}
 
 func newMutex() mutex { return make(mutex, 1) }

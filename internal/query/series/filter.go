@@ -91,7 +91,7 @@ func inRange(p *schema.Predicate, v *schema.Vector, rows []int32) []int32 {
 	low, high := int64(math.MinInt64), int64(math.MaxInt64)
 	bound, isFloat := p.Values[0].Word, v.Type == schema.Double
 	if isFloat {
-		bound = rank(bound)
+		bound = schema.FloatRank(bound)
 	}
 	switch {
 	case p.Op == schema.Lt && bound == low, p.Op == schema.Gt && bound == high:
@@ -111,7 +111,7 @@ func inRange(p *schema.Predicate, v *schema.Vector, rows []int32) []int32 {
 	for _, row := range rows {
 		word := words[row]
 		if isFloat {
-			word = rank(word)
+			word = schema.FloatRank(word)
 		}
 		rows[n] = row
 		if uint64(word-low) <= width {
@@ -119,15 +119,4 @@ func inRange(p *schema.Predicate, v *schema.Vector, rows []int32) []int32 {
 		}
 	}
 	return rows[:n]
-}
-
-// rank is an integer that is ordered as the engine orders a float's bits: -0 as 0, and NaN last.
-func rank(word int64) int64 {
-	const infinity = 0x7ff << 52
-	size := word & math.MaxInt64
-	if size > infinity {
-		return math.MaxInt64
-	}
-	sign := word >> 63
-	return (size ^ sign) - sign
 }

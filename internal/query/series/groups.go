@@ -182,7 +182,7 @@ func extreme(words []int64, rows []int32, floats bool, flip int64) int64 {
 	for _, row := range rows {
 		place := words[row]
 		if floats {
-			place = rank(place)
+			place = schema.FloatRank(place)
 		}
 		if place ^= flip; place > most {
 			best, most = words[row], place

@@ -237,7 +237,7 @@ func (q Query) pick(ctx context.Context, where schema.Predicate, pieces []storag
 	whole := func(yield func(storage.Page, error) bool) {
 		for _, piece := range pieces {
 			for page, err := range piece {
-				if !yield(page, err) {
+				if !yield(page, err) || len(q.Order) == 0 && q.Limit >= 0 && p.Vectors[0].Len() >= q.Limit {
 					return
 				}
 			}

@@ -88,11 +88,16 @@ func columnName(n node, table *schema.Table, alias string) string {
 	return path[0]
 }
 
+// isWholeStar reports whether n stands for all the columns of a query's only table.
+func isWholeStar(n node, alias string) bool {
+	return n.text("type") == "STAR" && n.only("relation_name") &&
+		slices.Contains([]string{"", alias}, schema.FoldCase(n.text("relation_name")))
+}
+
 func (r *lookupReader) item(n node) bool {
 	r.aliases = append(r.aliases, schema.FoldCase(n.text("alias")))
 	switch name := r.name(n); {
-	case n.text("type") == "STAR" && n.only("relation_name") &&
-		slices.Contains([]string{"", r.alias}, schema.FoldCase(n.text("relation_name"))):
+	case isWholeStar(n, r.alias):
 		for column := range r.table.Columns {
 			r.Columns = append(r.Columns, column)
 		}

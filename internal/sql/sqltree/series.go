@@ -94,8 +94,7 @@ func isPlain(p schema.Predicate) bool {
 }
 
 func (r *seriesReader) addItem(n node) bool {
-	if n.text("type") == "STAR" && n.only("relation_name") &&
-		slices.Contains([]string{"", r.alias}, schema.FoldCase(n.text("relation_name"))) {
+	if isWholeStar(n, r.alias) {
 		for column := range r.table.Columns {
 			r.Items, r.aliases = append(r.Items, Item{Column: column}), append(r.aliases, "")
 		}

@@ -2,7 +2,6 @@ package compact
 
 import (
 	"encoding/binary"
-	"math"
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -113,21 +112,11 @@ func fill(words []uint64, v *schema.Vector, rows []int32, depth int) {
 			}
 			words[i] = binary.BigEndian.Uint64(word[:])&^0xff | uint64(min(len(rest), wordBytes+1))
 		case v.Type == schema.Double:
-			words[i] = floatWord(math.Float64frombits(uint64(v.Words[row])))
+			words[i] = uint64(schema.FloatRank(v.Words[row])) ^ sign
 		default:
 			words[i] = uint64(v.Words[row]) ^ sign
 		}
 	}
-}
-
-func floatWord(f float64) uint64 {
-	switch {
-	case math.IsNaN(f):
-		return math.MaxUint64
-	case f < 0:
-		return ^math.Float64bits(f)
-	}
-	return math.Float64bits(f) | 1<<63
 }
 
 // radix sorts by each byte in which the words differ, from the lowest.
