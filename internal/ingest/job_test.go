@@ -50,7 +50,8 @@ func (p pool) send(source string, events ...string) {
 			}
 		}
 	}
-	must(p.Upload(p.Context(), client.Upload{Source: source, Parts: out.List()}))
+	// A job's row has all its events so far, so the agent and load have the later upload win.
+	must(p.Upload(p.Context(), client.Upload{Source: source, Parts: out.List(), Wins: client.LaterUpload}))
 }
 
 func (p pool) query(sql string) (result string) {

@@ -52,7 +52,8 @@ func TestLastRowsAreKeptByTheirSize(t *testing.T) {
 		}
 		return fs.reads.Load() - before
 	}
-	if first, second := dashboard(), dashboard(); first == 0 || second > 0 {
+	first, second := dashboard(), dashboard()
+	if first == 0 || second > 0 {
 		t.Errorf("a panel for each gauge takes %d reads, and then %d", first, second)
 	}
 	if h.Query("SELECT g0, max(ts) FROM t GROUP BY g0").Answer.Stats.Skipped > 0 {

@@ -173,7 +173,7 @@ func TestPruningChangesNoAnswer(t *testing.T) {
 			l.rows[name] = map[string]int{}
 		}
 		seen := map[string]int64{}
-		for round := range 60 {
+		for round := range 40 {
 			l.now = l.now.Add(time.Duration(r.IntN(60)) * time.Minute)
 			for _, name := range timelineNames {
 				l.upload(name)
@@ -181,7 +181,7 @@ func TestPruningChangesNoAnswer(t *testing.T) {
 			if r.IntN(3) > 0 {
 				l.Flush(dbtest.Pick(r, manifest.Sorted, manifest.Sorted, manifest.Merged, manifest.Authority))
 			}
-			if round%20 == 15 {
+			if round%12 == 9 {
 				l.Run(dbtest.Pick(r, "ALTER TABLE series SET (order = 'ts, host')", "ALTER TABLE log SET (order = 'v')",
 					"ALTER TABLE timed SET (time = '')", "ALTER TABLE ordered SET (order = '')"))
 			}

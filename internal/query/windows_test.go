@@ -33,7 +33,8 @@ func TestOldFilesBecomeWindowsInTheBackground(t *testing.T) {
 		}))
 		e, err := h.Explain(t.Context(), query.Request{SQL: lastHour}, 0)
 		h.Must(err)
-		if skipped := e.Tables[0].Skipped; folds < 3 || skipped.Rows < 5000 {
+		skipped := e.Tables[0].Skipped
+		if folds < 3 || skipped.Rows < 5000 {
 			t.Errorf("with the key %q, %+v are skipped after %d folds", key, skipped, folds)
 		}
 	}

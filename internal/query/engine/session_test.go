@@ -86,11 +86,13 @@ func TestKeptStatementsGiveEachItsOwnAnswer(t *testing.T) {
 		}
 		tree, err := s.Parse("SELECT my_" + column)
 		must(t, err)
-		if sql, err := s.Unparse(tree); err != nil || sql != "SELECT my_"+column {
+		sql, err := s.Unparse(tree)
+		if err != nil || sql != "SELECT my_"+column {
 			t.Errorf("the query came back as %q, %v", sql, err)
 		}
 		must(t, s.Bind("a", "SELECT 1 AS "+column))
-		if plan, err := s.Plan("FROM a"); err != nil || !strings.Contains(string(plan), column) {
+		plan, err := s.Plan("FROM a")
+		if err != nil || !strings.Contains(string(plan), column) {
 			t.Errorf("the plan is %s, %v", plan, err)
 		}
 	}

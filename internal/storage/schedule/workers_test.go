@@ -153,7 +153,10 @@ func keyedFile(rows, least, greatest int64) tablefile.File {
 // logFile has rows that came in the order of their times.
 func logFile(rows, least, greatest int64) tablefile.File {
 	f := keyedFile(rows, least, greatest)
-	f.Times = &tablefile.Times{Least: least, Greatest: greatest}
+	f.Times, f.Traits.Layout = &tablefile.Times{Least: least, Greatest: greatest}, tablefile.Window
+	if rows < fileRows/2 {
+		f.Traits.Layout = tablefile.Partial
+	}
 	return f
 }
 
@@ -183,8 +186,13 @@ func combined(t *schema.Table, step schedule.Step) manifest.Run {
 			}
 		}
 	}
+	for i := 0; step.Kind == schedule.Fold && out.Untidy(t, isUnreadable); i++ {
+		out.Files[i].Traits.Layout = tablefile.Wide
+	}
 	return out
 }
+
+func isUnreadable(tablefile.File) bool { return false }
 
 func appendFile(files []tablefile.File, f tablefile.File, keyed bool) []tablefile.File {
 	if len(files) == 0 || !keyed && files[len(files)-1].Rows >= fileRows/2 {
