@@ -22,6 +22,9 @@ const (
 	// They are brought up to date at most this often, and in at most 1/markingPause of the time.
 	markingInterval = 50 * time.Millisecond
 	markingPause    = 5
+	// They stop following once that has taken markingStart, and 1/markingShare of the time, since the last scan.
+	// At such a rate of uploads, it is cheaper for the next scan to look up all their keys at once.
+	markingStart, markingShare = 250 * time.Millisecond, 20
 	// keptVersions is how many bitmaps are kept of a file.
 	keptVersions = 5
 )
@@ -39,8 +42,9 @@ type deletions struct {
 
 	following struct {
 		sync.Mutex
-		// until is zero unless a goroutine does.
-		until time.Time
+		// scanned is zero unless a goroutine does. It has spent so long on that since.
+		scanned time.Time
+		spent   time.Duration
 	}
 }
 
@@ -219,27 +223,30 @@ func (r *Replica) follow(t *schema.Table) {
 	f := &d.following
 	f.Lock()
 	defer f.Unlock()
-	idle := f.until.IsZero()
-	if f.until = time.Now().Add(markingLasts); !idle {
+	idle := f.scanned.IsZero()
+	if f.scanned, f.spent = time.Now(), 0; !idle {
 		return
 	}
-	wanted := func() bool {
+	wanted := func(took time.Duration) bool {
 		f.Lock()
 		defer f.Unlock()
-		if time.Now().After(f.until) {
-			f.until = time.Time{}
+		f.spent += took
+		since := time.Since(f.scanned)
+		if since > markingLasts || f.spent > markingStart+since/markingShare {
+			f.scanned = time.Time{}
 		}
-		return !f.until.IsZero()
+		return !f.scanned.IsZero()
 	}
 	r.Go(func() {
 		var last *State
-		for pause := markingInterval; bell.Sleep(r.Life, pause) == nil && wanted(); {
+		var took time.Duration
+		for bell.Sleep(r.Life, max(markingInterval, markingPause*took)) == nil && wanted(took) {
 			began, v := time.Now(), r.Snapshot()
 			t := v.Head().Tables.ByID(t.ID)
 			if t != nil && v.state != last {
 				_, _ = v.mark(r.Life, t, v.Head(), filesOf(v.Runs(t, v.Head()))) // a scan will meet any fault itself
 			}
-			last, pause = v.state, max(markingInterval, markingPause*time.Since(began))
+			last, took = v.state, time.Since(began)
 			v.Release()
 		}
 		d.forgetOlder(r.Life)
