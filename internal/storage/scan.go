@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/hitherto-db/hitherto/internal/base/bitset"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -99,6 +100,13 @@ func (v *Snapshot) Scan(ctx context.Context, w Want) (*Scan, error) {
 	local, err := v.Lend(ctx, described)
 	if err != nil {
 		return nil, err
+	}
+	// After a load, to convert its rows takes as long as to mark them, so each gets a core.
+	var converting sync.WaitGroup
+	defer converting.Wait()
+	converted := min(v.Converted(t), w.Cut.Seq)
+	if t.Keyed() && !s.selective() && v.UnsortedSize(t, converted, w.Cut.Seq).Rows > maxExcerptRows {
+		converting.Go(func() { _, _ = v.unsortedFiles(ctx, t, w.Cut) }) // addUnsorted meets any fault again
 	}
 	tail, err := v.mark(ctx, t, w.Cut, files)
 	if err != nil {
