@@ -50,6 +50,7 @@ func compareEngines(ctx context.Context, s setup, servers ...*server) error {
 		rows, times int
 	}{
 		{fmt.Sprint("a small query, times ", small), "SELECT count(*), avg(load) FROM small WHERE load > 1", 1, small},
+		{"the same, but no series query", "SELECT count(*), avg(load + 0) FROM small WHERE load > 1", 1, small},
 		{"the same with now()", "SELECT count(*), now() FROM small WHERE load > 1", 1, small},
 		{fmt.Sprintf("an answer of %d rows", rows), "FROM large", rows, 1},
 	} {
@@ -73,7 +74,7 @@ func (h *server) uploadThroughDeaths(ctx context.Context, s setup) error {
 	failures := []struct{ name, sql string }{
 		{"a value of 2 GB", "SELECT repeat('x', 2000000000)"},
 		{"JSON nested 100,000 deep", "SELECT json_contains(" + deep + ", " + deep + ")"},
-		{"kill -9", "SELECT count(*) + 0 FROM range(10000000000000) WHERE hash(range) = 1"},
+		{"kill -9", "SELECT count(*) FROM range(10000000000000) WHERE hash(range) = 1"},
 		{"a cross join into list()", "SELECT list(a.range + b.range) FROM range(100000) a, range(100000) b"},
 		{"many values of 100 MB", "SELECT sum(len(repeat('x', 100000000 + range))) FROM range(100)"},
 	}
@@ -114,7 +115,7 @@ func (h *server) uploadThroughDeaths(ctx context.Context, s setup) error {
 		var stored int
 		err := group.Wait()
 		if err == nil {
-			err = h.scan(ctx, "SELECT count(*) + 0 FROM beats", &stored)
+			err = h.scan(ctx, "SELECT count(*) FROM beats", &stored)
 		}
 		if err := errors.Join(err, expect(stored, sent), expect(failure != nil, true)); err != nil {
 			return fmt.Errorf("%s: %w", f.name, err)
