@@ -40,6 +40,8 @@ type plainSender struct {
 type plainDelete struct {
 	at any
 	by plainSender
+	// before is the last of an earlier upload, or nil.
+	before *plainDelete
 }
 
 func (w world) clone() world {
@@ -90,12 +92,29 @@ func (t *plainTable) put(row plainRow, by plainSender) bool {
 		t.rows[dbtest.JSON(t.added)], t.added = row, t.added+1
 	case row["_op"] == "delete":
 		if delete(t.rows, key); t.byTime {
-			t.deletes[key] = plainDelete{row["at"], by}
+			t.undoDelete(key, by.seq)
+			next := plainDelete{at: row["at"], by: by}
+			if before, ok := t.deletes[key]; ok {
+				next.before = &before
+			}
+			t.deletes[key] = next
 		}
 	default:
+		t.undoDelete(key, by.seq)
 		t.rows[key] = row
 	}
 	return true
+}
+
+// undoDelete forgets one that its own upload has written over. Only those that an upload ends with are remembered.
+func (t *plainTable) undoDelete(key string, seq schema.Seq) {
+	switch d, deleted := t.deletes[key]; {
+	case !deleted || d.by.seq != seq:
+	case d.before == nil:
+		delete(t.deletes, key)
+	default:
+		t.deletes[key] = *d.before
+	}
 }
 
 func (t *plainTable) expire(now time.Time) {
