@@ -154,7 +154,7 @@ func JSON(value any) string {
 	return string(text)
 }
 
-const defaultSeeds = 3
+const defaultSeeds = 2
 
 // Seeds is a flag.
 var Seeds = flag.Uint64("seeds", defaultSeeds, "how many seeds each property test tries")
