@@ -70,7 +70,7 @@ func startCluster(
 func (c *cluster) addServer(ctx context.Context) error {
 	own := c.setup
 	own.dir = filepath.Join(c.dir, fmt.Sprint("server-", len(c.servers)))
-	h, err := newServer(ctx, own)
+	h, err := newServer(own)
 	if err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func benchGoals(ctx context.Context, s setup) error {
 	}
 	var trials []*trial
 	for pipeline := range strings.SplitSeq(*pipelines, ",") {
-		h, err := newServer(ctx, s)
+		h, err := newServer(s)
 		if err == nil {
 			err = os.CopyFS(h.dir, os.DirFS(filepath.Join(s.dir, "folded")))
 		}

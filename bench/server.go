@@ -17,7 +17,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/hitherto-db/hitherto/client"
-	"github.com/hitherto-db/hitherto/internal/testutil/clustertest"
+	"github.com/hitherto-db/hitherto/internal/testutil/porttest"
 )
 
 // server is a Hitherto server in a process of its own, with default settings.
@@ -41,8 +41,8 @@ func waitUntil(ctx context.Context, ready func() error) (err error) {
 }
 
 // newServer returns one that is yet to be started.
-func newServer(ctx context.Context, s setup) (*server, error) {
-	port, err := clustertest.FreeRange(ctx, 1)
+func newServer(s setup) (*server, error) {
+	port, err := porttest.Reserve(1)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func newServer(ctx context.Context, s setup) (*server, error) {
 }
 
 func startServer(ctx context.Context, s setup) (*server, error) {
-	h, err := newServer(ctx, s)
+	h, err := newServer(s)
 	if err != nil {
 		return nil, err
 	}
@@ -73,9 +73,9 @@ func onServer(work func(context.Context, setup, *server) error) workload {
 
 // startWithProtocol also returns a session of the PostgreSQL protocol.
 func startWithProtocol(ctx context.Context, s setup) (h *server, conn *pgx.Conn, err error) {
-	port, err := clustertest.FreeRange(ctx, 1)
+	port, err := porttest.Reserve(1)
 	if err == nil {
-		h, err = newServer(ctx, s)
+		h, err = newServer(s)
 	}
 	if err != nil {
 		return nil, nil, err

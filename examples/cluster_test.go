@@ -16,6 +16,7 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/query/trino"
 	"github.com/hitherto-db/hitherto/internal/testutil/clustertest"
+	"github.com/hitherto-db/hitherto/internal/testutil/porttest"
 )
 
 // scripted is a cluster that packaging/cluster.sh runs.
@@ -28,7 +29,7 @@ type scripted struct {
 
 func startScripted(t *testing.T, flags ...string) *scripted {
 	check(t, build())
-	port, err := clustertest.FreeRange(t.Context(), 11, 10000)
+	port, err := porttest.Reserve(11, 10000)
 	check(t, err)
 	dir, err := os.MkdirTemp("", "hitherto cluster ")
 	check(t, errors.Join(err, os.Chmod(dir, 0o711))) // PostgreSQL may run as another user

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/porttest"
 )
 
 func TestPortfolio(t *testing.T) {
@@ -26,7 +28,7 @@ func TestPortfolio(t *testing.T) {
 
 	// The second starts once the first is in the plan, so that they come in the page's order.
 	relay := func(name, written, items string) (*exec.Cmd, string) {
-		address := "127.0.0.1:" + freePort(t)
+		address := porttest.Address(t)
 		page.replace(written, address)
 		cmd := s.command(hitherto, "relay", "--config",
 			s.machine(name).install("portfolio/"+name+".yaml", "http://127.0.0.1:7420", s.server, written, address))

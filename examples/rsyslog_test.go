@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/porttest"
 )
 
 const centralLog = "/var/log/central/all.log"
@@ -29,7 +31,7 @@ func TestRsyslog(t *testing.T) {
 	if missing != nil {
 		loghost.write(centralLog, lines)
 	} else {
-		port = freePort(t)
+		_, port, _ = strings.Cut(porttest.Address(t), ":")
 		loghost.startRsyslog(rsyslogd,
 			loghost.install("rsyslog/rsyslog.conf", `"0.0.0.0"`, `"127.0.0.1"`, `"514"`, `"`+port+`"`))
 		eventually(t, func() error { return send(t, port, lines) })
@@ -78,13 +80,6 @@ func (m *machine) logged(text string) error {
 		return fmt.Errorf("%q is not in the log:\n%s", text, log)
 	}
 	return err
-}
-
-func freePort(t *testing.T) string {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	check(t, err)
-	check(t, listener.Close())
-	return fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
 }
 
 func send(t *testing.T, port, lines string) error {

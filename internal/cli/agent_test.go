@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/testutil/porttest"
 )
 
 var (
@@ -168,7 +169,7 @@ func TestKilledAgentLosesNothing(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	server, err := startServer(ctx, filepath.Join(dir, "data"))
+	server, err := startServerAt(ctx, filepath.Join(dir, "data"), porttest.Address(t))
 	must(err)
 	defer func() { server.kill() }()
 	c := &client.Client{Server: server.url}

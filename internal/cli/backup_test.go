@@ -21,6 +21,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/backup"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/testutil/porttest"
 )
 
 func succeed(t *testing.T, err error) {
@@ -46,7 +47,7 @@ func TestClientsOutliveARestore(t *testing.T) {
 	dir := t.TempDir()
 	backup, restored, config := filepath.Join(dir, "backup"), filepath.Join(dir, "restored"), filepath.Join(dir,
 		"relay.yaml")
-	server, err := startServer(ctx, t.TempDir())
+	server, err := startServerAt(ctx, t.TempDir(), porttest.Address(t))
 	succeed(t, err)
 	defer server.kill()
 	succeed(t, os.WriteFile(config,

@@ -22,6 +22,7 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/storage/bucket"
 	"github.com/hitherto-db/hitherto/internal/testutil/clustertest"
+	"github.com/hitherto-db/hitherto/internal/testutil/porttest"
 )
 
 var (
@@ -59,7 +60,7 @@ func (c *testCluster) start(n *node) {
 		c.must(err)
 		return
 	}
-	address := "127.0.0.1:0"
+	address := porttest.Address(c)
 	if n.process != nil {
 		address = strings.TrimPrefix(n.url, "http://")
 	}

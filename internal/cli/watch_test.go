@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/testutil/porttest"
 )
 
 // output is what a running command prints, to be read by and by.
@@ -55,7 +56,7 @@ type watchedServer struct {
 
 func newWatchedServer(t *testing.T) *watchedServer {
 	t.Parallel()
-	s := &watchedServer{process: &process{url: "127.0.0.1:0"}, t: t, dir: t.TempDir()}
+	s := &watchedServer{process: &process{url: porttest.Address(t)}, t: t, dir: t.TempDir()}
 	s.start()
 	s.exec("CREATE TABLE prices (symbol TEXT PRIMARY KEY, price BIGINT)")
 	s.exec("INSERT INTO prices VALUES ('a', 100)")

@@ -11,16 +11,14 @@ import (
 )
 
 const (
-	activityTable = `CREATE TABLE activity (mach_id TEXT,
-		value TEXT CHECK (value IN ('idle', 'busy')), event_time TIMESTAMPTZ,
-		PRIMARY KEY (mach_id)) WITH (source = 'mach_id', time = 'event_time')`
 	recencies      = "SELECT source, strftime(recency, '%d %H:%M'), state FROM hitherto.sources ORDER BY 1"
 	tableRecencies = "SELECT source, table_name, strftime(recency, '%d %H:%M'), " +
 		"basis FROM hitherto.source_tables ORDER BY 1, 2"
 )
 
 func openVouching(t *testing.T) *harness {
-	return open(t, db.Options{}, activityTable, "CREATE TABLE notes (host TEXT, n BIGINT) WITH (source = 'host')",
+	return open(t, db.Options{}, dbtest.ActivityTable,
+		"CREATE TABLE notes (host TEXT, n BIGINT) WITH (source = 'host')",
 		"INSERT INTO activity VALUES ('m1', 'idle', '2006-03-01 12:00:00Z')")
 }
 

@@ -17,19 +17,9 @@ import (
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 )
 
-const (
-	activityTable = `CREATE TABLE activity (mach_id TEXT,
-		value TEXT CHECK (value IN ('idle', 'busy')), event_time TIMESTAMPTZ,
-		PRIMARY KEY (mach_id)) WITH (source = 'mach_id', time = 'event_time')`
-	routingTable = `CREATE TABLE routing (mach_id TEXT, neighbor TEXT, event_time TIMESTAMPTZ,
-		PRIMARY KEY (mach_id)) WITH (source = 'mach_id', time = 'event_time')`
-	neighbours = `SELECT a.mach_id FROM routing r, activity a WHERE r.mach_id = 'm1' AND a.value = 'idle' AND ` +
-		`r.neighbor = a.mach_id`
-)
-
 func TestPaperSection51(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, activityTable)
+	h := open(t, db.Options{}, dbtest.ActivityTable)
 	h.Send(db.UploadOptions{}, "activity", `mach_id,value,event_time
 m1,idle,2006-03-15 14:20:05-06
 m2,busy,2006-03-12 17:23:00-06
@@ -59,7 +49,7 @@ m3,idle,2006-03-15 14:40:05-06`)
 
 func TestSourcesTableNamesTheSilent(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, activityTable)
+	h := open(t, db.Options{}, dbtest.ActivityTable)
 	var rows strings.Builder
 	for i := range 5000 {
 		fmt.Fprintf(&rows, `{"mach_id": "node-with-a-long-name-%d"}`+"\n", i)
@@ -85,7 +75,7 @@ func TestSourcesTableNamesTheSilent(t *testing.T) {
 func TestWaitThrough(t *testing.T) {
 	dbtest.Parallel(t)
 	const noon = "2006-03-15T12:00:00Z"
-	h := open(t, db.Options{Alone: true}, activityTable, routingTable)
+	h := open(t, db.Options{Alone: true}, dbtest.ActivityTable, dbtest.RoutingTable)
 	beat := func(source, through string) {
 		h.Send(db.UploadOptions{Source: source, Through: new(dbtest.Instant(through))})
 	}
@@ -101,7 +91,7 @@ func TestWaitThrough(t *testing.T) {
 		return dbtest.Drain(result)
 	}
 	for sql, want := range map[string]string{
-		neighbours: `not complete through 2006-03-15T12:00:00Z: ` +
+		dbtest.IdleNeighbours: `not complete through 2006-03-15T12:00:00Z: ` +
 			`"m3" has reported only through 2006-03-15T11:00:00Z`,
 		"FROM activity WHERE mach_id = 'm9'":    `"m9" has never reported`,
 		"FROM activity WHERE mach_id LIKE 'x%'": "a new one could",
@@ -110,7 +100,8 @@ func TestWaitThrough(t *testing.T) {
 		h.WantRefusal(err, refusal.Incomplete, want)
 	}
 	for sql, incomplete := range map[string]bool{
-		neighbours: true, "FROM activity WHERE mach_id = 'm1'": false, "FROM activity WHERE value = 'off'": false,
+		dbtest.IdleNeighbours:                true,
+		"FROM activity WHERE mach_id = 'm1'": false, "FROM activity WHERE value = 'off'": false,
 	} {
 		a, err := ask(t.Context(), query.Request{SQL: sql, AllowIncomplete: true}, time.Hour)
 		if err != nil || a.Answer.Incomplete != incomplete {
@@ -121,7 +112,7 @@ func TestWaitThrough(t *testing.T) {
 	h.Options.Alone = false
 	h.Reopen()
 	const brief = 100 * time.Millisecond
-	_, err := ask(t.Context(), query.Request{SQL: neighbours}, 2*time.Second)
+	_, err := ask(t.Context(), query.Request{SQL: dbtest.IdleNeighbours}, 2*time.Second)
 	h.WantRefusal(err, refusal.Incomplete, "m3")
 	_, err = ask(t.Context(), query.Request{SQL: "SELECT nope FROM activity"}, time.Hour)
 	h.WantRefusal(err, refusal.BadSQL, "nope")
@@ -129,7 +120,8 @@ func TestWaitThrough(t *testing.T) {
 	h.WantRefusal(err, refusal.BadRequest, "only a query")
 	ctx, cancel := context.WithTimeout(t.Context(), brief)
 	defer cancel()
-	if _, err = ask(ctx, query.Request{SQL: neighbours}, time.Hour); !errors.Is(err, context.DeadlineExceeded) {
+	_, err = ask(ctx, query.Request{SQL: dbtest.IdleNeighbours}, time.Hour)
+	if !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a query whose client left gave %v", err)
 	}
 
@@ -138,7 +130,7 @@ func TestWaitThrough(t *testing.T) {
 		sql, want string
 		release   func()
 	}{
-		{neighbours, "", func() { h.Send(db.UploadOptions{}, "routing", "mach_id,neighbor\nm1,m1") }},
+		{dbtest.IdleNeighbours, "", func() { h.Send(db.UploadOptions{}, "routing", "mach_id,neighbor\nm1,m1") }},
 		{"SELECT value FROM activity WHERE mach_id = 'm3'", `["idle"]`, func() {
 			beat("m3", "2006-03-15T11:59:59Z")
 			h.Send(db.UploadOptions{}, "activity", "mach_id,value,event_time\nm3,idle,"+noon)

@@ -14,7 +14,7 @@ import (
 
 func TestRecencyGivesAReportAsRows(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, activityTable, routingTable, "CREATE TABLE racks (host TEXT, rack BIGINT)",
+	h := open(t, db.Options{}, dbtest.ActivityTable, dbtest.RoutingTable, "CREATE TABLE racks (host TEXT, rack BIGINT)",
 		"INSERT INTO racks VALUES ('m2', 7)")
 	for name, through := range map[string]string{
 		"m1": "15T14:20:05", "m2": "12T17:23:00", "m3": "15T14:40:05", "a-name-of-some-length": "15T14:30:00",
@@ -28,7 +28,7 @@ func TestRecencyGivesAReportAsRows(t *testing.T) {
 	h.WantRows("SELECT source, rack, racks.* FROM RECENCY('FROM activity') LEFT JOIN racks ON host = source WHERE "+
 		"exceptional OR len(source) > 2 ORDER BY 1",
 		`["a-name-of-some-length",null,null,null] ["m2",7,"m2",7]`)
-	h.WantRows("SELECT (SELECT count(*) FROM "+few+"), (SELECT list(source) FROM recency($$"+neighbours+
+	h.WantRows("SELECT (SELECT count(*) FROM "+few+"), (SELECT list(source) FROM recency($$"+dbtest.IdleNeighbours+
 		"$$)), * FROM racks", `[2,["m1","m3"],"m2",7]`)
 	h.WantRows("FROM recency('SELECT 1')", "")
 	for sql, text := range map[string]string{
@@ -47,7 +47,7 @@ func TestRecencyGivesAReportAsRows(t *testing.T) {
 func TestExplainedQueriesFindTheirSources(t *testing.T) {
 	dbtest.Parallel(t)
 	h := openShapes(t)
-	e, err := h.Explain(t.Context(), query.Request{Report: dbtest.ListAll, SQL: neighbours + `
+	e, err := h.Explain(t.Context(), query.Request{Report: dbtest.ListAll, SQL: dbtest.IdleNeighbours + `
 		UNION SELECT src FROM odd, racks WHERE upper(src) <> 'M4' AND rack = 2
 		UNION SELECT file FROM owners, racks WHERE rack = 3`}, 0)
 	h.Must(err)

@@ -16,16 +16,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-const (
-	activityTable = `CREATE TABLE activity (mach_id TEXT,
-		value TEXT CHECK (value IN ('idle', 'busy')), event_time TIMESTAMPTZ,
-		PRIMARY KEY (mach_id)) WITH (source = 'mach_id', time = 'event_time')`
-	routingTable = `CREATE TABLE routing (mach_id TEXT, neighbor TEXT, event_time TIMESTAMPTZ,
-		PRIMARY KEY (mach_id)) WITH (source = 'mach_id', time = 'event_time')`
-	neighbours = `SELECT a.mach_id FROM routing r, activity a WHERE r.mach_id = 'm1' AND a.value = 'idle' AND ` +
-		`r.neighbor = a.mach_id`
-)
-
 // relevant returns the names in a report, followed by "open" and "inexact" where they apply.
 func (h *harness) relevant(sql string, mode report.Mode, params ...schema.Value) string {
 	h.T.Helper()
@@ -53,7 +43,7 @@ func (h *harness) wantRelevant(sql, want string, params ...schema.Value) {
 const all = "m1 m2 m3 m4 open"
 
 func openPaperGrid(t *testing.T, statements ...string) *harness {
-	h := open(t, db.Options{}, append([]string{activityTable, routingTable}, statements...)...)
+	h := open(t, db.Options{}, append([]string{dbtest.ActivityTable, dbtest.RoutingTable}, statements...)...)
 	for _, name := range []string{"m1", "m2", "m3", "m4"} {
 		h.Send(db.UploadOptions{Source: name})
 	}
@@ -92,7 +82,7 @@ func TestPaperQueries(t *testing.T) {
 		"FROM activity WHERE mach_id NOT IN ('m1', NULL)":               "",
 		"FROM activity WHERE mach_id = 'm99'":                           "m99",
 		"FROM routing WHERE mach_id = neighbor AND neighbor = 'm2'":     "m2",
-		neighbours: "m1 m3",
+		dbtest.IdleNeighbours:                                           "m1 m3",
 		"FROM routing r LEFT JOIN activity a ON a.mach_id = r.neighbor " +
 			"WHERE r.mach_id = 'm1' AND a.mach_id IS NULL": "m1 m3 inexact",
 		"FROM (SELECT * FROM activity ORDER BY event_time LIMIT 1) WHERE " +
@@ -105,7 +95,7 @@ func TestPaperQueries(t *testing.T) {
 		t.Errorf("m99 is not among those that never reported: %v", never)
 	}
 	h.Run("INSERT INTO activity (mach_id, value) SELECT mach_id, 'busy' FROM activity")
-	want(neighbours, "m1 m3", "m3")
+	want(dbtest.IdleNeighbours, "m1 m3", "m3")
 }
 
 // TestPaperSection42 follows a job from its scheduler to the machine that runs it.

@@ -283,7 +283,7 @@ func TestHugeQueriesGetCompleteReports(t *testing.T) {
 // where the query finds no row at once.
 func TestCostlyProbeIsAbandoned(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{Query: query.Options{Patience: time.Millisecond}}, activityTable,
+	h := open(t, db.Options{Query: query.Options{Patience: time.Millisecond}}, dbtest.ActivityTable,
 		"CREATE TABLE l (src TEXT, k BIGINT, peer TEXT) WITH (source = 'src')",
 		"INSERT INTO l SELECT 'm1', 1, 'm2' FROM range(5000)")
 	h.Send(db.UploadOptions{Source: "m3"})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/coherency/wire"
+	"github.com/hitherto-db/hitherto/internal/testutil/porttest"
 )
 
 const (
@@ -200,7 +201,7 @@ func TestTreesRepairThemselves(t *testing.T) {
 func TestRelaysOutliveTheServerAndItsTables(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	server := startServerAt(t, dir, "127.0.0.1:0")
+	server := startServerAt(t, dir, porttest.Address(t))
 	relay := server.startRelay(4, prices("", 1))
 	eventually(t, func() error { return unless(relay.logged(`prices.price: there is no table`) != "", "no warning") })
 	server.exec(pricesTable)

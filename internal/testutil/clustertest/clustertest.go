@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/porttest"
 )
 
 // Need skips a test unless those with backends are asked for. They then fail if a program is missing.
@@ -51,7 +53,7 @@ type Backends struct {
 
 // Start returns once both backends serve reads and writes. They outlive ctx, until Close.
 func Start(ctx context.Context) (_ *Backends, err error) {
-	port, err := FreeRange(ctx, 1+seaweedPorts)
+	port, err := porttest.Reserve(1 + seaweedPorts)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/porttest"
 )
 
 // nobody runs PostgreSQL in the place of root, which it refuses.
@@ -47,7 +49,7 @@ func Postgres(t testing.TB) (url string) {
 
 // StartPostgres starts one by itself, with options for initdb and for the server. Stopping it removes its data.
 func StartPostgres(ctx context.Context, initdb []string, options ...string) (url string, stop func() error, err error) {
-	port, err := FreeRange(ctx, 1)
+	port, err := porttest.Reserve(1)
 	if err != nil {
 		return "", nil, err
 	}
@@ -132,7 +134,7 @@ func (p *postgres) initialize(ctx context.Context, options ...string) error {
 }
 
 func (p *postgres) url(database string) string {
-	return "postgres://hitherto@" + loopback(p.port) + "/" + database + "?sslmode=disable"
+	return "postgres://hitherto@" + porttest.Loopback(p.port) + "/" + database + "?sslmode=disable"
 }
 
 func (p *postgres) exec(ctx context.Context, sql string) error {

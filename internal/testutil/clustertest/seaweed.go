@@ -15,6 +15,8 @@ import (
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/porttest"
 )
 
 const (
@@ -53,7 +55,7 @@ func newSeaweed(dir string, port int) (*seaweed, error) {
 		"-filer.localSocket=filer.sock",
 		"-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock",
 	}
-	s := &seaweed{address: loopback(port)}
+	s := &seaweed{address: porttest.Loopback(port)}
 	for i, service := range []string{"s3", "master", "volume", "filer"} {
 		args = append(args, fmt.Sprintf("-%s.port=%d", service, port+2*i),
 			fmt.Sprintf("-%s.port.grpc=%d", service, port+2*i+1))
