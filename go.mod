@@ -85,5 +85,3 @@ require (
 	modernc.org/mathutil v1.7.1 // indirect
 	modernc.org/memory v1.12.1 // indirect
 )
-
-tool github.com/hitherto-db/hitherto/internal/testutil/enginetest/test-engine

@@ -28,7 +28,6 @@ type scripted struct {
 }
 
 func startScripted(t *testing.T, flags ...string) *scripted {
-	check(t, build())
 	port, err := porttest.Reserve(11, 10000)
 	check(t, err)
 	dir, err := os.MkdirTemp("", "hitherto cluster ")
@@ -200,7 +199,7 @@ func TestTrinoAgreesWithTheLocalEngine(t *testing.T) {
 			t.Errorf("%s gave %v, want %q", sql, err, want)
 		}
 	}
-	out := c.run(c.command(filepath.Join(bin, "hitherto"), "query", "--engine", "trino", "SELECT version()"))
+	out := c.run(c.command(hitherto.Path(), "query", "--engine", "trino", "SELECT version()"))
 	if !strings.Contains(out, " 4") {
 		t.Errorf("it was not Trino that answered:\n%s", out)
 	}

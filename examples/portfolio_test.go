@@ -20,8 +20,8 @@ import (
 func TestPortfolio(t *testing.T) {
 	s := newSite(t)
 	page := s.open("portfolio")
-	hitherto, feeder := filepath.Join(bin, "hitherto"), filepath.Join(t.TempDir(), "feeder")
-	s.run(s.command("go", "build", "-o", feeder, "./portfolio"))
+	hitherto, feeder := hitherto.Path(), filepath.Join(t.TempDir(), "feeder")
+	s.run(s.command("go", "build", "-ldflags=-s -w", "-o", feeder, "./portfolio"))
 	q1, err := os.ReadFile("portfolio/q1.sql")
 	check(t, err)
 	page.show("CREATE TABLE")

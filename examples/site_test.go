@@ -3,47 +3,25 @@ package examples_test
 
 import (
 	"bufio"
-	"context"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/testutil/programtest"
 )
 
-// bin holds the programs.
-var bin string
+var hitherto, hithertoAgent programtest.Program
 
 func TestMain(m *testing.M) {
-	var err error
-	if bin, err = os.MkdirTemp("", "hitherto-examples-"); err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(bin) //nolint:errcheck // it is temporary
+	hitherto, hithertoAgent = programtest.Build("cmd/hitherto"), programtest.Build("cmd/hitherto-agent")
 	m.Run()
 }
-
-var build = sync.OnceValue(func() error {
-	// go test reuses a result unless a file that the test itself looked at has changed.
-	for _, dir := range []string{"../client", "../cmd", "../internal"} {
-		if err := filepath.WalkDir(dir, func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
-			return err
-		}
-	}
-	// Linking takes half as long without symbols.
-	out, err := exec.CommandContext(context.Background(), "go", "build", "-ldflags=-s -w", "-o", bin, "../cmd/...").
-		CombinedOutput()
-	if err != nil {
-		return fmt.Errorf("%w\n%s", err, out)
-	}
-	return nil
-})
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -72,11 +50,9 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	t.Parallel()
-	check(t, build())
 	machines, err := filepath.EvalSymlinks(t.TempDir())
 	check(t, err)
-	serve := exec.CommandContext(t.Context(), filepath.Join(bin, "hitherto"), "serve", "--data", t.TempDir(), "--http",
-		"127.0.0.1:0")
+	serve := exec.CommandContext(t.Context(), hitherto.Path(), "serve", "--data", t.TempDir(), "--http", "127.0.0.1:0")
 	log, err := serve.StderrPipe()
 	check(t, err)
 	start(t, serve)
@@ -97,10 +73,10 @@ func start(t *testing.T, cmd *exec.Cmd) {
 	t.Cleanup(func() { _ = cmd.Wait() }) // it reports only that it was killed
 }
 
-// command returns a command that finds the site's programs and its server.
+// command returns a command that finds the site's server.
 func (s *site) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.t.Context(), program, args...)
-	cmd.Env = append(os.Environ(), "PATH="+bin+":"+os.Getenv("PATH"), "HITHERTO_SERVER="+s.server, "no_proxy=127.0.0.1")
+	cmd.Env = append(os.Environ(), "HITHERTO_SERVER="+s.server, "no_proxy=127.0.0.1")
 	return cmd
 }
 
@@ -116,7 +92,7 @@ func (s *site) run(cmd *exec.Cmd) string {
 
 // answers returns an error unless a query's rows, as CSV, are those wanted.
 func (s *site) answers(sql, want string) error {
-	out, err := s.command(filepath.Join(bin, "hitherto"), "query", "--output", "csv", sql).Output()
+	out, err := s.command(hitherto.Path(), "query", "--output", "csv", sql).Output()
 	_, got, _ := strings.Cut(strings.TrimSpace(string(out)), "\n")
 	if err == nil && got != want {
 		return fmt.Errorf("%s: got %q, want %q", sql, got, want)
@@ -166,7 +142,7 @@ func (m *machine) install(file string, pairs ...string) string {
 // report has the machine's agent send what there is. Its commands find those in the machine's /bin first.
 func (m *machine) report(config string) {
 	m.t.Helper()
-	cmd := m.command(filepath.Join(bin, "hitherto-agent"), "--config", m.install(config), "--once",
+	cmd := m.command(hithertoAgent.Path(), "--config", m.install(config), "--once",
 		"--server", m.server, "--source", m.name, "--state", m.path("/state"), "--interval", m.interval)
 	cmd.Env = append(cmd.Env, "PATH="+m.path("/bin")+":"+os.Getenv("PATH"))
 	if log := m.run(cmd); !strings.Contains(log, "rejected=0") {

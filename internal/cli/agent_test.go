@@ -164,11 +164,7 @@ func TestKilledAgentLosesNothing(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	binary := filepath.Join(dir, "hitherto-agent")
-	out, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "../../cmd/hitherto-agent").CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	binary := hithertoAgent.Path()
 	server, err := startServerAt(ctx, filepath.Join(dir, "data"), porttest.Address(t))
 	must(err)
 	defer func() { server.kill() }()

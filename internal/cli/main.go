@@ -16,7 +16,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hitherto-db/hitherto/client"
-	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
 	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
@@ -29,7 +28,6 @@ const (
 
 // Main runs the command in os.Args, and exits.
 func Main() {
-	duckdb.Main()
 	// A panic would else exit with 2, which a supervisor takes for wrong usage.
 	debug.SetTraceback("crash")
 	os.Exit(run())

@@ -16,13 +16,14 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
+	"github.com/hitherto-db/hitherto/internal/testutil/programtest"
 )
 
-// TestMain puts this binary on the PATH as hitherto.
+var hitherto, hithertoAgent programtest.Program
+
 func TestMain(m *testing.M) {
-	duckdb.Main()
-	testscript.Main(m, map[string]func(){"hitherto": Main})
+	hitherto, hithertoAgent = programtest.Build("cmd/hitherto"), programtest.Build("cmd/hitherto-agent")
+	m.Run()
 }
 
 // TestCommands runs the scripts in testdata. Besides testscript's own commands they have
@@ -84,7 +85,7 @@ func startListening(ctx context.Context, args ...string) (*process, error) {
 }
 
 func startUntil(ctx context.Context, logged string, args ...string) (*process, error) {
-	p := &process{cmd: exec.CommandContext(ctx, "hitherto", args...)}
+	p := &process{cmd: exec.CommandContext(ctx, hitherto.Path(), args...)}
 	pipe, err := p.cmd.StderrPipe()
 	if err != nil {
 		return nil, err

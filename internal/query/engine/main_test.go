@@ -1,12 +1,12 @@
-package engine
+package engine_test
 
 import (
 	"testing"
 
-	"github.com/hitherto-db/hitherto/internal/query/engine/duckdb"
+	"github.com/hitherto-db/hitherto/internal/testutil/enginetest"
 )
 
 func TestMain(m *testing.M) {
-	duckdb.Main()
+	enginetest.Use()
 	m.Run()
 }
