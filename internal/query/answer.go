@@ -104,14 +104,9 @@ func (a *Answer) start(ctx context.Context, request Request, execute func() erro
 	return cmp.Or(err, <-reported)
 }
 
-func (a *Answer) execute() error {
-	rows, err := a.snapshot.run(a.request.Params)
-	if err != nil {
+func (a *Answer) execute(ctx context.Context) error {
+	if err := a.run(ctx); err != nil {
 		return err
-	}
-	a.Rows, a.Columns, a.Stats.Paths = rows, rows.Columns, a.snapshot.paths.Views != nil
-	if a.Stats.Paths {
-		a.Rows = rewrittenRows{rows}
 	}
 	for i := 0; a.Stats.Indexed && i < len(a.Columns); i++ {
 		a.Columns[i].Name = sqltree.Unsearched(a.Columns[i].Name)

@@ -3,18 +3,20 @@ package query
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
+
+// syntaxState is that of refusal.Syntax.
+const syntaxState = "42601"
 
 var wordOrQuote = regexp.MustCompile(`'[^']*'|"[^"]*"|\w+`)
 
 // explainSyntax adds to a syntax error its likeliest cause: a name that the engine takes for a keyword.
 // The engine's own message points at the word after it.
 func (s *snapshot) explainSyntax(err error, sql string) error {
-	if !strings.Contains(err.Error(), "syntax error") {
+	if refusal.StateOf(err) != syntaxState {
 		return err
 	}
 	words := wordOrQuote.FindAllString(schema.FoldCase(sql), -1)

@@ -1,8 +1,8 @@
 package query
 
 import (
+	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -90,17 +90,22 @@ func (s *snapshot) addViews(views map[string]string, r reading) {
 }
 
 // run starts the query: with its paths if the engine takes that, and otherwise as it was.
-func (s *snapshot) run(params []schema.Value) (*engine.Rows, error) {
+func (a *Answer) run(ctx context.Context) error {
+	s := &a.snapshot
 	if s.paths.Views != nil {
-		rows, err := s.session.Query(s.paths.SQL, params)
-		if err == nil || !unbound.MatchString(err.Error()) {
-			return rows, hideRewriting(err)
+		err := a.runRewritten(ctx, s.paths.SQL, a.request.Params)
+		if a.Stats.Paths = err == nil; !engine.Unbound(err) {
+			return err
 		}
 	}
 	if err := s.dropPaths(); err != nil {
-		return nil, err
+		return err
 	}
-	return s.session.Query(s.sql, params)
+	rows, err := s.session.Query(s.sql, a.request.Params)
+	if err == nil {
+		a.Rows, a.Columns = rows, rows.Columns
+	}
+	return err
 }
 
 // dropPaths readies the session for the query as it was.
@@ -111,25 +116,3 @@ func (s *snapshot) dropPaths() error {
 	s.paths = sqltree.PathQuery{}
 	return s.bind(s.session, s.query.tree.UsesSeq)
 }
-
-// unbound matches the engine's errors from before it reads any row.
-var unbound = regexp.MustCompile(`^(Binder|Catalog|Parser|Not implemented) Error`)
-
-// rewriting matches what an error may say of SQL that the user did not write.
-var rewriting = regexp.MustCompile(`(?s)\n\nLINE .*| when casting from source column ` + sqltree.HiddenPrefix + `\d+`)
-
-type rewrittenError struct{ error }
-
-func (e rewrittenError) Unwrap() error { return e.error }
-func (e rewrittenError) Error() string { return rewriting.ReplaceAllString(e.error.Error(), "") }
-
-func hideRewriting(err error) error {
-	if err == nil {
-		return nil
-	}
-	return rewrittenError{err}
-}
-
-type rewrittenRows struct{ *engine.Rows }
-
-func (r rewrittenRows) Err() error { return hideRewriting(r.Rows.Err()) }

@@ -263,3 +263,20 @@ func TestWaitOnPathsIsIncomplete(t *testing.T) {
 	_, err := h.Try(query.Request{SQL: "SELECT j ->> 'a' FROM t", WaitThrough: &later})
 	h.WantRefusal(err, refusal.Incomplete, "m1")
 }
+
+// The first rows are on their way before the engine meets the last.
+func TestPathsFailAsTheDocumentsDo(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{}, "CREATE TABLE t AS SELECT range AS k, "+
+		`if(range = 19999, '{"s":"x"}', '{"s":"5"}')::JSON AS j FROM range(20000)`)
+	h.Flush(manifest.Sorted)
+	for _, sql := range []string{
+		"SELECT sum((j->>'s')::HUGEINT), now() FROM t", "SELECT (j->>'s')::HUGEINT, repeat('wide', 200 + k % 2) FROM t",
+	} {
+		_, got := h.Try(query.Request{SQL: sql})
+		_, want := h.Try(query.Request{SQL: sql, Unpruned: true})
+		if want == nil || !strings.Contains(want.Error(), "LINE 1") || fmt.Sprint(got) != want.Error() {
+			t.Errorf("%s\n got %v\nwant %v", sql, got, want)
+		}
+	}
+}

@@ -127,7 +127,7 @@ func (r *Runner) runOnEngine(ctx context.Context, request Request) (*Answer, err
 		return nil, err
 	}
 	plan, template := r.planLookup(&a.snapshot, request)
-	if err := a.start(ctx, request, a.execute); err != nil {
+	if err := a.start(ctx, request, func() error { return a.execute(ctx) }); err != nil {
 		a.timing.end(false, err)
 		a.Close()
 		return nil, err

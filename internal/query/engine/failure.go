@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
@@ -32,7 +33,18 @@ func classify(message string, config Config) error {
 		return fmt.Errorf("SQL engine: %s", message)
 	}
 	rest, _, _ = strings.Cut(rest, "\n\nLINE ")
-	return refusal.Errorf(kindOf(class+": "+rest), "%s", strings.TrimSpace(message))
+	return refusal.Errorf(kindOf(class+": "+rest), "%w", fault{class, strings.TrimSpace(message)})
+}
+
+// fault is one that the engine has found in a query, with its own name for that class of them.
+type fault struct{ class, message string }
+
+func (f fault) Error() string { return f.message }
+
+// Unbound reports whether the engine has refused a query before it read any row.
+func Unbound(err error) bool {
+	f, _ := errors.AsType[fault](err)
+	return slices.Contains([]string{"Binder", "Catalog", "Parser", "Not implemented"}, f.class)
 }
 
 // messageKinds go by the engine's words, as it gives nothing else. The first that matches counts.

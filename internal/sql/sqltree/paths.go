@@ -334,7 +334,12 @@ func (u pathUse) apply() {
 		if u.wanted == WantsInteger && !u.postgres {
 			value = casting(value, "INTEGER")
 		}
-		value = operator("OPERATOR", "OPERATOR_COALESCE", value, original)
+		// Where a file has the column this is just the value, which COALESCE would copy row by row.
+		stored := operator("OPERATOR", "OPERATOR_IS_NULL", columnNamed(u.path.Document))
+		value = node{
+			"class": "CASE", "type": "CASE_EXPR", "else_expr": original,
+			"case_checks": []node{{"when_expr": stored, "then_expr": value}},
+		}
 	}
 	clear(u.node)
 	maps.Copy(u.node, value)
