@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/query/series"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/recency/relevance"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
@@ -34,6 +35,8 @@ type Answer struct {
 	request  Request
 	snapshot snapshot
 	timing   timing
+	// claim is nil unless it has been tried as a series query.
+	claim *series.Claim
 }
 
 // Snapshot says which uploads an answer includes.
@@ -134,6 +137,9 @@ func (a *Answer) Close() {
 	a.timing.end(false, nil)
 	if a.Rows != nil {
 		a.Rows.Close()
+	}
+	if a.claim != nil {
+		a.claim.Release()
 	}
 	if !a.Stats.LookedUp {
 		a.snapshot.close()

@@ -49,7 +49,7 @@ func (r *Runner) planLookup(s *snapshot, request Request) (*lookupPlan, string) 
 		return nil, ""
 	}
 	t := s.tables[0]
-	form, params := template(request.SQL, request.Params)
+	form, params := template(request.SQL, request.Params, everywhere)
 	if form == "" || r.isPlanned(form, t) {
 		return nil, ""
 	}
@@ -85,7 +85,7 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 	plan, known := r.plans.Get(request.SQL)
 	if !known {
 		var form string
-		form, params = template(request.SQL, params)
+		form, params = template(request.SQL, params, everywhere)
 		plan, _ = r.plans.Get(form)
 	}
 	if plan == nil || len(params) != plan.params || request.Engine == Trino || request.WaitThrough != nil ||

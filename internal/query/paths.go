@@ -13,25 +13,20 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
-// suppliers has, for each type that a query may want of a path, the type of its hidden column
-// and the kinds of stored values that give just what the document would.
-var suppliers = map[sqltree.Wanted]struct {
-	schema.Type
-	kinds []tablefile.Kind
-}{
-	sqltree.WantsText: {
-		schema.Text, []tablefile.Kind{tablefile.Texts, tablefile.Booleans, tablefile.Int32s, tablefile.Int64s},
-	},
-	sqltree.WantsBoolean: {schema.Boolean, []tablefile.Kind{tablefile.Booleans}},
-	sqltree.WantsInteger: {schema.BigInt, []tablefile.Kind{tablefile.Int32s}},
-	sqltree.WantsBigInt:  {schema.BigInt, []tablefile.Kind{tablefile.Int32s, tablefile.Int64s}},
-	sqltree.WantsDouble:  {schema.Double, []tablefile.Kind{tablefile.Int32s, tablefile.Int64s, tablefile.Numbers}},
+// suppliers has, for each type that a query may want of a path, the kinds of stored values
+// that give just what the document would.
+var suppliers = map[sqltree.Wanted][]tablefile.Kind{
+	sqltree.WantsText:    {tablefile.Texts, tablefile.Booleans, tablefile.Int32s, tablefile.Int64s},
+	sqltree.WantsBoolean: {tablefile.Booleans},
+	sqltree.WantsInteger: {tablefile.Int32s},
+	sqltree.WantsBigInt:  {tablefile.Int32s, tablefile.Int64s},
+	sqltree.WantsDouble:  {tablefile.Int32s, tablefile.Int64s, tablefile.Numbers},
 }
 
 // storedColumn returns the name of a file's column for a path, or "" if it has none that will do.
 func storedColumn(traits tablefile.Traits, p sqltree.HiddenPath) string {
 	path := tablefile.PathTo(p.Column, p.Keys)
-	if kind := traits.Paths[path]; slices.Contains(suppliers[p.Wanted].kinds, kind) {
+	if kind := traits.Paths[path]; slices.Contains(suppliers[p.Wanted], kind) {
 		return path.Column(kind)
 	}
 	return ""
@@ -51,7 +46,7 @@ func (r reading) pathItems(traits tablefile.Traits, present int) (items []string
 		default:
 			value = fmt.Sprintf("(%s ->> %s)", document, schema.QuoteText(`$."`+strings.Join(p.Keys, `"."`)+`"`))
 		}
-		items = append(items, fmt.Sprintf("%s::%s AS %s", value, suppliers[p.Wanted].Type, p.Value))
+		items = append(items, fmt.Sprintf("%s::%s AS %s", value, p.Wanted.Type(), p.Value))
 		if p.Document != "" {
 			items = append(items, document+"::TEXT AS "+p.Document) // a cast to JSON would parse it
 		}

@@ -124,6 +124,10 @@ func (l *timeline) series() string {
 		"SELECT "+bucket+" AS ts, "+values+from+" GROUP BY 1 ORDER BY ts"+direction,
 		"SELECT host, "+values+", "+bucket+from+" GROUP BY ALL ORDER BY "+bucket+direction+", 1 LIMIT 20",
 		"SELECT k, host, "+values+from+" GROUP BY host, k ORDER BY host"+direction+", k",
+		"SELECT k, "+bucket+", "+values+from+" GROUP BY 1, 2 ORDER BY 3"+direction+", 1, 2 LIMIT 4",
+		"SELECT round(avg(f), 1) AS f, sum(v)::TEXT, count(*) + 1"+from,
+		"SELECT host, max(v) - min(v) AS v"+from+" GROUP BY ALL HAVING count(f) > 1 ORDER BY v"+direction+", host",
+		"SELECT epoch("+bucket+") AS e, sum(sum(k)) OVER (ORDER BY "+bucket+")"+from+" GROUP BY "+bucket+" ORDER BY e",
 		"SELECT *"+from+" ORDER BY f"+direction+", v LIMIT 40")
 }
 

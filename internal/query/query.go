@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/hitherto-db/hitherto/internal/base/cache"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
@@ -41,6 +43,7 @@ type Runner struct {
 	parsed           parseCache
 	plans            *cache.LRU[string, *lookupPlan]
 	series           *cache.LRU[string, *seriesPlan]
+	seriesBytes      *semaphore.Weighted
 	views            atomic.Pointer[map[string]string]
 	filters          *report.Filters
 	checkups         *cache.LRU[checkupKey, *checkup]
@@ -84,7 +87,7 @@ func NewRunner(s *storage.Store, options Options) (*Runner, error) {
 		store: s, engine: e, trino: options.Trino,
 		leeway: cmp.Or(options.Leeway, defaultLeeway), patience: cmp.Or(options.Patience, defaultPatience),
 		parsed: newParseCache(), plans: cache.New[string, *lookupPlan](maxPlans), filters: report.NewFilters(),
-		series:   cache.New[string, *seriesPlan](maxPlans),
+		series: cache.New[string, *seriesPlan](maxPlans), seriesBytes: semaphore.NewWeighted(memoryBytes / 4),
 		checkups: cache.New[checkupKey, *checkup](maxCheckups), zoneless: cache.New[string, struct{}](maxZoneless),
 	}
 	r.SetViews(nil)

@@ -32,11 +32,14 @@ func (a *Answer) retell(ctx context.Context, fault error) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, retellWithin)
 	defer cancel()
-	s := &a.snapshot
-	session, err := s.reporter.Connect(ctx)
+	sql := a.snapshot.query.sql
+	if a.Stats.Series { // for which that is a template
+		sql = a.request.SQL
+	}
+	session, err := a.snapshot.reporter.Connect(ctx)
 	if err == nil {
 		defer session.Close()
-		err = session.Scan(s.query.sql, s.question(a.request).Params, func([]schema.Vector) bool { return true })
+		err = session.Scan(sql, a.request.Params, func([]schema.Vector) bool { return true })
 	}
 	if refusal.StateOf(err) == refusal.StateOf(fault) {
 		return err
@@ -45,7 +48,7 @@ func (a *Answer) retell(ctx context.Context, fault error) error {
 }
 
 // rewriting matches what an error may say of SQL that the user did not write.
-var rewriting = regexp.MustCompile(`(?s)\n\nLINE .*| when casting from source column ` + sqltree.HiddenPrefix + `\d+`)
+var rewriting = regexp.MustCompile(`(?s)\n\nLINE .*| when casting from source column \S*` + sqltree.HiddenPrefix + `\S*`)
 
 // unplaced is an error without that.
 type unplaced struct{ error }

@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -21,17 +22,20 @@ type seriesPlan struct {
 	params  int
 	table   *schema.Table
 	columns []engine.Column
+	// rest is the SQL of the Series' Rest, if it has one.
+	rest string
 }
 
 // planSeries remembers the plan for a query that the engine has started, if it can have one.
 func (r *Runner) planSeries(ctx context.Context, a *Answer) {
 	s := &a.snapshot
-	if len(s.tables) != 1 || len(s.query.views) > 0 || len(s.locals) > 0 || s.query.tree.Series(s.tables[0]) == nil {
+	if len(s.tables) != 1 || len(s.query.views) > 0 || len(s.locals) > 0 {
 		return
 	}
-	form, params := whereTemplate(a.request.SQL, a.request.Params)
+	t := s.tables[0]
+	form, params := template(a.request.SQL, a.request.Params, compared)
 	plan, known := r.series.Peek(form)
-	if form == "" || known && plan.table == s.tables[0] {
+	if form == "" || known && plan.table == t || s.query.tree.Series(t) == nil {
 		return
 	}
 	// The answer's own session is busy with its rows.
@@ -40,14 +44,22 @@ func (r *Runner) planSeries(ctx context.Context, a *Answer) {
 		return
 	}
 	defer session.Close()
-	if query, err := r.parsed.get(session, form); err == nil {
-		r.series.Add(form, &seriesPlan{query.tree.Series(s.tables[0]), query, len(params), s.tables[0], a.Columns})
+	query, err := r.parsed.get(session, form)
+	if err != nil {
+		return
+	}
+	plan = &seriesPlan{Series: query.tree.Series(t), query: query, params: len(params), table: t, columns: a.Columns}
+	if plan.Series != nil && plan.HasRest {
+		plan.rest, err = plan.Rest(session)
+	}
+	if err == nil {
+		r.series.Add(form, plan)
 	}
 }
 
 // runSeries returns series.ErrDeclined unless it has a plan for the request, and that serves.
 func (r *Runner) runSeries(ctx context.Context, request Request) (_ *Answer, err error) {
-	form, params := whereTemplate(request.SQL, request.Params)
+	form, params := template(request.SQL, request.Params, compared)
 	plan, _ := r.series.Get(form)
 	if plan == nil || plan.Series == nil || len(params) != plan.params || request.Unpruned {
 		return nil, series.ErrDeclined
@@ -68,7 +80,7 @@ func (r *Runner) runSeries(ctx context.Context, request Request) (_ *Answer, err
 		slices.ContainsFunc(plan.Items, func(item sqltree.Item) bool { return item.Function == sqltree.Bucket }) {
 		return nil, series.ErrDeclined
 	}
-	where, ok := plan.Condition(sqltree.Environment{Table: s.lookup, Params: params, Now: s.now, Clocks: a.Clocks()})
+	where, ok := plan.Condition(sqltree.Environment{Params: params, Now: s.now, Clocks: a.Clocks()})
 	if !ok {
 		return nil, series.ErrDeclined
 	}
@@ -83,8 +95,9 @@ func (r *Runner) runSeries(ctx context.Context, request Request) (_ *Answer, err
 	if s.plan.Last(plan.table) != nil {
 		return nil, series.ErrDeclined
 	}
+	a.claim = &series.Claim{Shared: r.seriesBytes}
 	answer, err := series.Query{
-		Series: plan.Series, Table: plan.table, Where: where, Now: s.now.Time(), GiveWay: a.timing.giveWay,
+		Series: plan.Series, Where: where, Now: s.now.Time(), GiveWay: a.timing.giveWay, Claim: a.claim,
 		Scan: func(where schema.Predicate) (*storage.Scan, error) {
 			a.Stats.Files, a.Stats.Skipped = FileCounts{}, 0
 			return s.scan(ctx, storage.Want{Table: plan.table, Where: where}, &a.Stats)
@@ -93,16 +106,51 @@ func (r *Runner) runSeries(ctx context.Context, request Request) (_ *Answer, err
 	if err != nil {
 		return nil, err
 	}
+	a.Stats.Series, s.reporter.Connect = true, s.gatherBeside
+	if plan.HasRest {
+		err = plan.runRest(ctx, a, answer.Batch)
+	} else {
+		a.Rows = rowsOf(answer)
+	}
+	if err != nil {
+		return nil, err
+	}
+	a.Columns = plan.columns
+	return a, a.start(ctx, request, func() error { return nil })
+}
+
+func rowsOf(answer series.Answer) *foundRows {
 	rows := &foundRows{left: make([]foundRow, len(answer.Rows))}
 	for i, row := range answer.Rows {
 		rows.left[i] = foundRow{answer.Batch, int(row)}
 	}
-	for i := range plan.Items {
+	for i := range answer.Batch.Vectors {
 		rows.columns = append(rows.columns, i)
 	}
-	a.Rows, a.Columns, a.Stats.Series = rows, plan.columns, true
-	s.reporter.Connect = s.gatherBeside
-	return a, a.start(ctx, request, func() error { return nil })
+	return rows
+}
+
+// runRest lends the groups to the engine, under the table's name.
+func (p *seriesPlan) runRest(ctx context.Context, a *Answer, groups *schema.Batch) error {
+	rows := &schema.Rowset{Len: groups.Vectors[0].Len()}
+	for i, v := range groups.Vectors {
+		rows.Columns = append(rows.Columns, schema.Column{Name: p.Name(i), Type: v.Type})
+	}
+	rows.Read = func(from, to int, columns []int) ([]schema.Vector, int, error) {
+		page := make([]schema.Vector, len(columns))
+		for i, column := range columns {
+			page[i].Type = groups.Vectors[column].Type
+			page[i].AppendRange(&groups.Vectors[column], from, to)
+		}
+		return page, to, nil
+	}
+	sql := fmt.Sprintf("WITH %s AS (FROM %s) %s", schema.QuoteName(p.table.Name), a.snapshot.session.ReadRows(rows), p.rest)
+	err := a.runRewritten(ctx, sql, nil)
+	sameType := func(got, want engine.Column) bool { return got.Type == want.Type }
+	if engine.Unbound(err) || err == nil && !slices.EqualFunc(a.Columns, p.columns, sameType) {
+		return series.ErrDeclined
+	}
+	return err
 }
 
 // gatherBeside is beside for a snapshot whose tables are read only if the report needs rows.

@@ -13,70 +13,79 @@ import (
 // maxTemplateBytes is the size of the longest SQL that could be a lookup.
 const maxTemplateBytes = 4096
 
-// template returns a query with parameters for its strings and integers, so that one plan serves
-// the clients that write values into their SQL. It is "" if the query cannot be a lookup.
-func template(sql string, params []schema.Value) (string, []schema.Value) {
-	return templateOf(sql, params, func([]sqltext.Token, int) bool { return true })
-}
-
-// whereTemplate is template for only the values in WHERE. Others have a part in the plan, or in the columns' names.
-func whereTemplate(sql string, params []schema.Value) (string, []schema.Value) {
-	inWhere := false
-	return templateOf(sql, params, func(tokens []sqltext.Token, i int) bool {
-		t := tokens[i]
-		inWhere = t.Is("WHERE") || inWhere && !t.Is("GROUP") && !t.Is("ORDER") && !t.Is("LIMIT")
-		// After a word such as INTERVAL, a value is part of the syntax.
-		return inWhere && (tokens[i-1].Kind != sqltext.Word || slices.ContainsFunc(beforeValues, tokens[i-1].Is)) &&
-			(t.Kind != sqltext.Number || !strings.ContainsAny(t.Text, ".eE")) &&
-			(!t.Is("-") || i+1 < len(tokens) && !strings.ContainsAny(tokens[i+1].Text, ".eE"))
-	})
-}
-
-var beforeValues = strings.Fields(`WHERE AND OR NOT BETWEEN LIKE`)
-
-// templateOf asks of each token in turn whether it may become a parameter.
-func templateOf(
-	sql string, params []schema.Value, variable func(tokens []sqltext.Token, i int) bool,
-) (string, []schema.Value) {
+// template returns a query with parameters for some of its strings and integers, so that one plan serves
+// the clients that write values into their SQL. It is "" if the query can have no plan.
+func template(sql string, params []schema.Value, choose func([]sqltext.Token) []sqltext.Token) (string, []schema.Value) {
 	if len(sql) > maxTemplateBytes || !utf8.ValidString(sql) || strings.Contains(sql, "\x00") {
 		return "", nil
 	}
 	tokens, err := sqltext.Tokens(sql)
-	if err != nil || len(tokens) == 0 || !tokens[0].Is("SELECT") && !tokens[0].Is("FROM") {
+	if err != nil || len(tokens) == 0 || !tokens[0].Is("SELECT") && !tokens[0].Is("FROM") ||
+		slices.ContainsFunc(tokens, func(t sqltext.Token) bool { return t.Number() > len(params) }) {
 		return "", nil
 	}
 	if tokens[len(tokens)-1].Is(";") {
 		tokens = tokens[:len(tokens)-1]
 	}
 	var text strings.Builder
-	given, end := len(params), tokens[0].Start
-	params = slices.Clip(params)
-	parameter := schema.Parameters(&params)
-	for i := 0; i < len(tokens); i++ {
-		t := tokens[i]
-		text.WriteString(sql[end:t.Start])
-		if !variable(tokens, i) {
-			t.Kind = sqltext.Word
-		} else if t.Is("-") && i+1 < len(tokens) && tokens[i+1].Kind == sqltext.Number &&
-			strings.ContainsAny(sql[t.Start-1:t.Start], " (") {
-			i++
-			t.Kind, t.Text, t.Stop = sqltext.Number, "-"+tokens[i].Text, tokens[i].Stop
-		}
-		switch end = t.Stop; t.Kind {
-		case sqltext.String:
-			text.WriteString(" " + parameter(schema.TextValue(t.Text)) + " ")
-		case sqltext.Number:
-			n, err := strconv.ParseInt(t.Text, 10, 64)
-			if err != nil {
-				return "", nil
-			}
-			text.WriteString(" " + parameter(schema.IntValue(n)) + " ")
-		default:
-			if tokens[i].Number() > given {
-				return "", nil
-			}
-			text.WriteString(sql[t.Start:t.Stop])
+	from, to, all := tokens[0].Start, tokens[len(tokens)-1].Stop, slices.Clip(params)
+	parameter := schema.Parameters(&all)
+	for _, t := range choose(withSigns(sql, tokens)) {
+		if value, ok := valueOf(t); ok {
+			text.WriteString(sql[from:t.Start] + " " + parameter(value) + " ")
+			from = t.Stop
 		}
 	}
-	return text.String(), params
+	text.WriteString(sql[from:to])
+	return text.String(), all
+}
+
+// withSigns makes one token of a number and its minus, in the memory of the list.
+func withSigns(sql string, tokens []sqltext.Token) []sqltext.Token {
+	joined := tokens[:1]
+	for _, t := range tokens[1:] {
+		last := &joined[len(joined)-1]
+		if t.Kind == sqltext.Number && last.Is("-") && strings.ContainsAny(sql[last.Start-1:last.Start], " (") {
+			last.Kind, last.Text, last.Stop = t.Kind, "-"+t.Text, t.Stop
+		} else {
+			joined = append(joined, t)
+		}
+	}
+	return joined
+}
+
+func valueOf(t sqltext.Token) (_ schema.Value, ok bool) {
+	switch t.Kind {
+	case sqltext.String:
+		return schema.TextValue(t.Text), true
+	case sqltext.Number:
+		n, err := strconv.ParseInt(t.Text, 10, 64)
+		return schema.IntValue(n), err == nil
+	default:
+		return schema.Value{}, false
+	}
+}
+
+// everywhere chooses a lookup's values.
+func everywhere(tokens []sqltext.Token) []sqltext.Token { return tokens }
+
+var (
+	afterWhere  = strings.Fields(`GROUP HAVING WINDOW QUALIFY ORDER LIMIT`)
+	beforeValue = strings.Fields(`= == <> != < <= > >= ( AND BETWEEN LIKE`)
+)
+
+// compared chooses a series query's values: those that its WHERE compares with.
+// Others, such as an interval or a JSON path, have a part in the plan or in the columns' names.
+func compared(tokens []sqltext.Token) (values []sqltext.Token) {
+	where := slices.IndexFunc(tokens, func(t sqltext.Token) bool { return t.Is("WHERE") })
+	chosen := 0
+	for i := where + 1; where > 0 && i < len(tokens) && !slices.ContainsFunc(afterWhere, tokens[i].Is); i++ {
+		isPath := tokens[i-1].Is(">") && (tokens[i-2].Is("-") || tokens[i-2].Is(">"))
+		inList := tokens[i-1].Is(",") && chosen == i-2
+		_, isValue := valueOf(tokens[i])
+		if isValue && !isPath && (inList || slices.ContainsFunc(beforeValue, tokens[i-1].Is)) {
+			values, chosen = append(values, tokens[i]), i
+		}
+	}
+	return values
 }

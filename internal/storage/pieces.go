@@ -2,6 +2,7 @@ package storage
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/base/bitset"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -21,12 +22,13 @@ type Page struct {
 type Piece = iter.Seq2[Page, error]
 
 // Pieces divides all of a scan's rows, for a reader in this process that wants some columns.
-func (s *Scan) Pieces(columns []int) (pieces []Piece, _ error) {
-	t := s.table
-	domains := map[int]schema.Domain{}
+// Those past the table's own are the paths.
+func (s *Scan) Pieces(columns []int, paths []tablefile.PathColumn) (pieces []Piece, _ error) {
+	t, domains := s.table, map[int]schema.Domain{}
 	for _, ref := range s.where.Refs() {
 		domains[ref.Column] = s.where.Domain(ref.Column)
 	}
+	p := projection{len(t.Columns), columns, paths}
 	for i := range s.Files {
 		f := &s.Files[i]
 		groups, err := f.dir.Groups(t, &f.File, domains)
@@ -34,17 +36,74 @@ func (s *Scan) Pieces(columns []int) (pieces []Piece, _ error) {
 			return nil, err
 		}
 		for _, group := range groups {
-			if f.Thinned {
-				pieces = append(pieces, s.readExcerpt(s.thinned(f, group), columns))
-			} else {
-				pieces = append(pieces, live(f, f.dir.ReadGroup(t, &f.File, group, columns)))
+			switch {
+			case f.Thinned:
+				pieces = append(pieces, p.extracting(s.readExcerpt(s.thinned(f, group), p.documents())))
+			case p.isIn(f):
+				pieces = append(pieces, live(f, f.dir.ReadGroup(t, &f.File, group, columns, paths...)))
+			default:
+				pieces = append(pieces, p.extracting(live(f, f.dir.ReadGroup(t, &f.File, group, p.documents()))))
 			}
 		}
 	}
 	if s.Rows != nil {
-		pieces = append(pieces, s.readExcerpt(s.Rows, columns))
+		pieces = append(pieces, p.extracting(s.readExcerpt(s.Rows, p.documents())))
 	}
 	return pieces, nil
+}
+
+// Unextracted counts the rows in files whose documents those pieces would have to look into.
+func (s *Scan) Unextracted(columns []int, paths []tablefile.PathColumn) (rows int64) {
+	for i := range s.Files {
+		if f := &s.Files[i]; !(projection{len(s.table.Columns), columns, paths}).isIn(f) {
+			rows += f.Rows
+		}
+	}
+	return rows
+}
+
+// projection is some columns, of which those past the table's own are paths.
+type projection struct {
+	own     int
+	columns []int
+	paths   []tablefile.PathColumn
+}
+
+func (p projection) isIn(f *ScanFile) bool {
+	return !slices.ContainsFunc(p.columns, func(c int) bool { return c >= p.own && !p.paths[c-p.own].IsIn(&f.File) })
+}
+
+// documents returns the columns, with each path's JSON column in its place.
+func (p projection) documents() (columns []int) {
+	for _, column := range p.columns {
+		if column >= p.own {
+			column = p.paths[column-p.own].Column
+		}
+		if !slices.Contains(columns, column) {
+			columns = append(columns, column)
+		}
+	}
+	return columns
+}
+
+// extracting adds the paths to pages that have the documents.
+func (p projection) extracting(piece Piece) Piece {
+	return func(yield func(Page, error) bool) {
+		b := &schema.Batch{Vectors: make([]schema.Vector, p.own+len(p.paths))}
+		for page, err := range piece {
+			for i := 0; i < len(p.columns) && err == nil; i++ {
+				if column := p.columns[i]; column < p.own {
+					b.Vectors[column] = page.Vectors[column]
+				} else {
+					path := p.paths[column-p.own]
+					b.Vectors[column], err = path.Extract(&page.Vectors[path.Column])
+				}
+			}
+			if page.Batch = b; !yield(page, err) || err != nil {
+				return
+			}
+		}
+	}
 }
 
 // thinned returns what the expiries have left of some of a file's rows.

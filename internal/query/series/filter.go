@@ -23,13 +23,13 @@ func isQuick(p schema.Predicate, t *schema.Table) bool {
 	return p.IsLeaf() && p.Other == nil && (isRange(&p) || p.Column.Column == t.SortOrder()[0])
 }
 
-// isRange reports whether a leaf compares a column with a number or a time.
+// isRange reports whether a leaf compares a column with a value that is a word.
 func isRange(p *schema.Predicate) bool {
 	if p.Op < schema.Eq || p.Op > schema.Le || p.Op == schema.Ne || p.Other != nil {
 		return false
 	}
 	v := p.Values[0]
-	return v.Type == schema.BigInt || v.Type == schema.Timestamp || v.Type == schema.Double && !math.IsNaN(v.Float())
+	return !v.IsNull() && !v.Type.HasBytes() && (v.Type != schema.Double || !math.IsNaN(v.Float()))
 }
 
 // apply returns the page's live rows that satisfy a predicate, in the memory of that list.

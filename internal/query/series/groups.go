@@ -2,7 +2,6 @@ package series
 
 import (
 	"context"
-	"encoding/binary"
 	"math"
 	"math/big"
 	"slices"
@@ -15,17 +14,22 @@ import (
 
 // groups has the keys of those that one core has met, and the state of each aggregate in them.
 type groups struct {
-	table *schema.Table
 	items []sqltree.Item
-	// keys and states have a place for each item, of which each uses one.
-	keys   []schema.Vector
-	states [][]state
-	byKey  map[string]int
+	// first is the first column of the table's order. If inOrder, a group is mostly a long stretch of rows.
+	first   int
+	inOrder bool
+	// These have a place for each item. A key uses the first two, and an aggregate the last.
+	keys    []schema.Vector
+	indexes []index
+	states  [][]state
+	count   int32
 	// overflow is negative once a sum of integers has.
 	overflow int64
 
-	key   []byte
-	spare []int32
+	// A page's live rows are cut into stretches that are each of one group.
+	// These have where each starts among those, with the end of the last; its first row; and its group.
+	starts, firsts, numbers []int32
+	spare                   []int32
 }
 
 // state is an aggregate of count values, as a word of their type.
@@ -39,13 +43,14 @@ func (s state) mean() float64 {
 }
 
 func (q Query) newGroups() *groups {
+	n := len(q.Items)
 	g := &groups{
-		table: q.Table, items: q.Items, byKey: map[string]int{},
-		keys: make([]schema.Vector, len(q.Items)), states: make([][]state, len(q.Items)),
+		items: q.Items, first: q.Table.SortOrder()[0], inOrder: q.groupsInOrder(),
+		keys: make([]schema.Vector, n), indexes: make([]index, n), states: make([][]state, n),
 	}
 	for i, item := range q.Items {
 		if item.Column != schema.None {
-			g.keys[i].Type = q.Table.Columns[item.Column].Type
+			g.keys[i].Type, g.indexes[i].texts = q.Table.Columns[item.Column].Type, map[string]int64{}
 		}
 	}
 	return g
@@ -53,9 +58,9 @@ func (q Query) newGroups() *groups {
 
 func (g *groups) size() (size int) {
 	for i := range g.items {
-		size += 3*g.keys[i].Size() + 16*len(g.states[i])
+		size += 2*g.keys[i].Size() + g.indexes[i].size() + 16*len(g.states[i])
 	}
-	return size + 32*len(g.byKey)
+	return size
 }
 
 func bucketOf(item sqltree.Item, time int64) int64 {
@@ -66,22 +71,25 @@ func bucketOf(item sqltree.Item, time int64) int64 {
 	return time - into
 }
 
-// find returns the number of a row's group. The vector of each item's key is given.
-func (g *groups) find(vectorOf func(item int) *schema.Vector, row int) int {
-	g.key = g.key[:0]
+// number returns the group of each of some rows, and adds those that are new. The vector of each item's key is given.
+func (g *groups) number(vectorOf func(item int) *schema.Vector, rows []int32) []int32 {
+	g.numbers = append(g.numbers[:0], make([]int32, len(rows))...)
 	for i, item := range g.items {
-		if item.Function == sqltree.Itself || item.Function == sqltree.Bucket && vectorOf(i).IsNull(row) {
-			g.key = vectorOf(i).AppendKey(g.key, row)
-		} else if item.Function == sqltree.Bucket {
-			g.key = binary.LittleEndian.AppendUint64(append(g.key, 1), uint64(bucketOf(item, vectorOf(i).Words[row])))
+		if !item.IsAggregate() {
+			g.indexes[i].refine(g.numbers, item, vectorOf(i), rows)
 		}
 	}
-	number, known := g.byKey[string(g.key)]
-	if known {
-		return number
+	for k, number := range g.numbers {
+		if number == g.count {
+			g.open(vectorOf, int(rows[k]))
+		}
 	}
-	number = len(g.byKey)
-	g.byKey[string(g.key)] = number
+	return g.numbers
+}
+
+// open adds the group of a row.
+func (g *groups) open(vectorOf func(item int) *schema.Vector, row int) {
+	g.count++
 	for i, item := range g.items {
 		if item.IsAggregate() {
 			g.states[i] = append(g.states[i], state{})
@@ -93,17 +101,48 @@ func (g *groups) find(vectorOf func(item int) *schema.Vector, row int) int {
 		}
 		g.keys[i].Append(key)
 	}
-	return number
 }
 
 func (g *groups) add(page storage.Page) {
-	vectorOf, first := func(i int) *schema.Vector { return &page.Vectors[g.items[i].Column] }, g.table.SortOrder()[0]
+	vectorOf := func(i int) *schema.Vector { return &page.Vectors[g.items[i].Column] }
+	firsts := page.Live
+	if g.inOrder {
+		g.cut(page, vectorOf)
+		firsts = g.firsts
+	}
+	numbers := g.number(vectorOf, firsts)
+	for i, item := range g.items {
+		if !item.IsAggregate() {
+			continue
+		}
+		v, states, fold := &schema.Vector{}, g.states[i], g.foldOf(i)
+		if item.Column != schema.None {
+			v = vectorOf(i)
+		}
+		for k, number := range numbers {
+			rows := page.Live[k : k+1]
+			if g.inOrder {
+				rows = page.Live[g.starts[k]:g.starts[k+1]]
+			}
+			if len(v.Nulls) > 0 {
+				g.spare = withoutNulls(v, append(g.spare[:0], rows...))
+				rows = g.spare
+			}
+			fold(&states[number], v.Words, rows)
+			states[number].count += int64(len(rows))
+		}
+	}
+}
+
+// cut finds a page's stretches.
+func (g *groups) cut(page storage.Page, vectorOf func(item int) *schema.Vector) {
+	g.starts, g.firsts = append(g.starts[:0], 0), g.firsts[:0]
 	for rows := page.Live; len(rows) > 0; {
 		// The columns come first, since to find where they change may take only a search.
 		same := rows
 		for i, item := range g.items {
 			if item.Function == sqltree.Itself {
-				same = same[:stretch(vectorOf(i), same, page.Sorted && item.Column == first)]
+				same = same[:stretch(vectorOf(i), same, page.Sorted && item.Column == g.first)]
 			}
 		}
 		for rows = rows[len(same):]; len(same) > 0; {
@@ -113,13 +152,8 @@ func (g *groups) add(page storage.Page) {
 					group = group[:inBucket(item, vectorOf(i), group)]
 				}
 			}
-			number := g.find(vectorOf, int(group[0]))
-			for i, item := range g.items {
-				if item.IsAggregate() {
-					g.join(i, number, g.reduce(item, page.Batch, group))
-				}
-			}
 			same = same[len(group):]
+			g.starts, g.firsts = append(g.starts, int32(len(page.Live)-len(rows)-len(same))), append(g.firsts, group[0])
 		}
 	}
 }
@@ -138,70 +172,78 @@ func inBucket(item sqltree.Item, v *schema.Vector, rows []int32) int {
 	return len(rows)
 }
 
-// reduce aggregates some rows.
-func (g *groups) reduce(item sqltree.Item, b *schema.Batch, rows []int32) state {
-	if item.Column == schema.None {
-		return state{count: int64(len(rows))}
+// fold takes some words into a state, whose count it leaves to the caller.
+type fold func(s *state, words []int64, rows []int32)
+
+func (g *groups) foldOf(item int) fold {
+	switch f, floats := g.items[item].Function, g.keys[item].Type == schema.Double; {
+	case f == sqltree.Count:
+		return func(*state, []int64, []int32) {}
+	case f == sqltree.Min:
+		return extreme(floats, -1)
+	case f == sqltree.Max:
+		return extreme(floats, 0)
+	case floats:
+		return addFloats
 	}
-	v := &b.Vectors[item.Column]
-	if len(v.Nulls) > 0 {
-		g.spare = withoutNulls(v, append(g.spare[:0], rows...))
-		rows = g.spare
-	}
-	if len(rows) == 0 || item.Function == sqltree.Count {
-		return state{count: int64(len(rows))}
-	}
-	return state{g.reduceWords(item.Function, v.Type == schema.Double, v.Words, rows), int64(len(rows))}
+	return g.addIntegers
 }
 
-func (g *groups) reduceWords(f sqltree.Function, floats bool, words []int64, rows []int32) int64 {
-	switch {
-	case f == sqltree.Min:
-		return extreme(words, rows, floats, -1)
-	case f == sqltree.Max:
-		return extreme(words, rows, floats, 0)
-	case floats:
-		var sum float64
-		for _, row := range rows {
-			sum += math.Float64frombits(uint64(words[row]))
-		}
-		return int64(math.Float64bits(sum))
+func addFloats(s *state, words []int64, rows []int32) {
+	sum := math.Float64frombits(uint64(s.word))
+	for _, row := range rows {
+		sum += math.Float64frombits(uint64(words[row]))
 	}
-	var sum, overflow int64
+	s.word = int64(math.Float64bits(sum))
+}
+
+func (g *groups) addIntegers(s *state, words []int64, rows []int32) {
+	sum, overflow := s.word, g.overflow
 	for _, row := range rows {
 		next := sum + words[row]
 		sum, overflow = next, overflow|(sum^next)&(words[row]^next)
 	}
-	g.overflow |= overflow
-	return sum
+	s.word, g.overflow = sum, overflow
 }
 
-// extreme returns the greatest of some words, or with a flip of -1 the least.
-func extreme(words []int64, rows []int32, floats bool, flip int64) int64 {
-	best, most := words[rows[0]], int64(math.MinInt64)
-	for _, row := range rows {
-		place := words[row]
+// extreme keeps the greatest word, or with a flip of -1 the least.
+func extreme(floats bool, flip int64) fold {
+	rank := func(word int64) int64 {
 		if floats {
-			place = schema.FloatRank(place)
+			word = schema.FloatRank(word)
 		}
-		if place ^= flip; place > most {
-			best, most = words[row], place
-		}
+		return word ^ flip
 	}
-	return best
+	return func(s *state, words []int64, rows []int32) {
+		best := s.word
+		if s.count == 0 && len(rows) > 0 {
+			best = words[rows[0]]
+		}
+		most := rank(best)
+		for _, row := range rows {
+			if place := rank(words[row]); place > most {
+				best, most = words[row], place
+			}
+		}
+		s.word = best
+	}
 }
 
-var pair = []int32{0, 1}
-
-// join adds an aggregate of more rows to a group's.
-func (g *groups) join(i, number int, more state) {
-	s, item := &g.states[i][number], g.items[i]
-	if s.count == 0 {
-		s.word = more.word
-	} else if more.count > 0 && item.Function != sqltree.Count {
-		s.word = g.reduceWords(item.Function, g.keys[i].Type == schema.Double, []int64{s.word, more.word}, pair)
+// join adds the groups of another core.
+func (g *groups) join(other *groups) {
+	g.overflow |= other.overflow
+	numbers := g.number(func(i int) *schema.Vector { return &other.keys[i] }, ascending(int(other.count)))
+	word, first := []int64{0}, []int32{0}
+	for i, states := range other.states {
+		fold := g.foldOf(i)
+		for k, more := range states {
+			if s := &g.states[i][numbers[k]]; more.count > 0 {
+				word[0] = more.word
+				fold(s, word, first)
+				s.count += more.count
+			}
+		}
 	}
-	s.count += more.count
 }
 
 func (q Query) aggregate(ctx context.Context, where schema.Predicate, pieces []storage.Piece) (*schema.Batch, error) {
@@ -211,19 +253,11 @@ func (q Query) aggregate(ctx context.Context, where schema.Predicate, pieces []s
 	}
 	g := all[0]
 	for _, other := range all[1:] {
-		g.overflow |= other.overflow
-		for row := range len(other.byKey) {
-			number := g.find(func(i int) *schema.Vector { return &other.keys[i] }, row)
-			for i, states := range other.states {
-				if states != nil {
-					g.join(i, number, states[row])
-				}
-			}
-		}
+		g.join(other)
 	}
 	// With no key there is a row even if there were none.
-	if !slices.ContainsFunc(q.Items, func(item sqltree.Item) bool { return !item.IsAggregate() }) {
-		g.find(nil, 0)
+	if g.count == 0 && !slices.ContainsFunc(q.Items, func(item sqltree.Item) bool { return !item.IsAggregate() }) {
+		g.open(nil, 0)
 	}
 	return g.finish()
 }

@@ -2,7 +2,8 @@
 // and aggregate it by source and by buckets of time.
 //
 // Files are sorted by just those, so a group is a stretch of rows, and costs one search of a table where the engine
-// would hash each row. Whatever is not that plain, by its form or by its values, it declines.
+// would hash each row. Other groups are quick too, unless by a text.
+// Whatever is not that plain, by its form or by its values, it declines.
 package series
 
 import (
@@ -21,13 +22,14 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
 // ErrDeclined means that the engine has to answer.
 var ErrDeclined = errors.New("the query is left to the engine")
 
 const (
-	// maxBytes limits the groups or rows of one query. The engine can spill more.
+	// maxBytes limits the groups or rows that a query has on one core. The engine can spill more.
 	maxBytes = 16 << 20
 	// From manyRows in files, the engine is quicker unless the query suits their order.
 	manyRows = 1 << 16
@@ -39,14 +41,32 @@ var cores = semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
 // Query is one run of a sqltree.Series.
 type Query struct {
 	*sqltree.Series
-	Table *schema.Table
 	Where schema.Predicate
 	Now   time.Time
+	// Claim gets the memory of the groups or rows.
+	Claim *Claim
 	// Scan plans a read of the rows that satisfy a condition.
 	Scan func(where schema.Predicate) (*storage.Scan, error)
 	// GiveWay, if it is set, is called between row groups, and can hold the query up.
 	GiveWay func(context.Context)
 }
+
+// Claim is one query's part of the bytes that all share. One that gets too few is declined.
+type Claim struct {
+	Shared *semaphore.Weighted
+	held   atomic.Int64
+}
+
+func (c *Claim) add(bytes int) bool {
+	got := bytes == 0 || c.Shared.TryAcquire(int64(bytes))
+	if got {
+		c.held.Add(int64(bytes))
+	}
+	return got
+}
+
+// Release is for when the answer has been read.
+func (c *Claim) Release() { c.Shared.Release(c.held.Swap(0)) }
 
 // Answer is the rows of a query, in their order.
 type Answer struct {
@@ -101,10 +121,11 @@ func (q Query) run(ctx context.Context, where schema.Predicate) (a Answer, err e
 	for _, f := range scan.Files {
 		inFiles += f.Rows
 	}
-	if inFiles > manyRows && !q.suitsFiles(where) {
+	columns, paths := q.columns(where), q.paths()
+	if inFiles > manyRows && !q.suitsFiles(where) || scan.Unextracted(columns, paths) > manyRows {
 		return a, ErrDeclined
 	}
-	pieces, err := scan.Pieces(q.columns(where))
+	pieces, err := scan.Pieces(columns, paths)
 	if err != nil {
 		return a, err
 	}
@@ -117,24 +138,36 @@ func (q Query) run(ctx context.Context, where schema.Predicate) (a Answer, err e
 		return a, err
 	}
 	a.Rows = q.sorted(a.Batch)
-	q.widen(a.Batch)
+	if !q.HasRest {
+		q.widen(a.Batch)
+	}
 	return a, nil
 }
 
-// suitsFiles reports whether groups are stretches of the table's order, and the filter is quick on any row.
+// groupsInOrder reports whether they are stretches of the table's order.
+func (q Query) groupsInOrder() bool {
+	order := q.Table.SortOrder()
+	return !slices.ContainsFunc(q.Items, func(item sqltree.Item) bool {
+		return item.Function == sqltree.Itself && item.Column != order[0] ||
+			item.Function == sqltree.Bucket && !slices.Contains(order[:min(2, len(order))], item.Column)
+	})
+}
+
+// suitsFiles reports whether the groups and the filter are quick on any row.
 func (q Query) suitsFiles(where schema.Predicate) bool {
-	order, keys := q.Table.SortOrder(), 0
-	for _, item := range q.Items {
-		if item.Function == sqltree.Itself && q.Grouped && item.Column != order[0] ||
-			item.Function == sqltree.Bucket && !slices.Contains(order[:min(2, len(order))], item.Column) {
-			return false
-		}
-		if item.Function == sqltree.Itself {
-			keys++
-		}
+	order, inOrder := q.Table.SortOrder(), q.groupsInOrder()
+	return q.Grouped && isQuick(where, q.Table) && !slices.ContainsFunc(q.Items, func(item sqltree.Item) bool {
+		// A column that is the whole order has a group for each row.
+		return item.Function == sqltree.Itself && (slices.Equal(order, schema.Order{item.Column}) ||
+			!inOrder && q.Table.Columns[item.Column].Type == schema.Text)
+	})
+}
+
+func (q Query) paths() (paths []tablefile.PathColumn) {
+	for _, p := range q.Paths {
+		paths = append(paths, tablefile.PathColumn{Column: p.Column, Keys: p.Keys, Type: p.Wanted.Type()})
 	}
-	// A column that is the whole key has a group for each row.
-	return q.Grouped && (keys == 0 || len(order) > 1) && isQuick(where, q.Table)
+	return paths
 }
 
 // columns lists those that the query reads.
@@ -156,7 +189,7 @@ func read[S sink](
 	ctx context.Context, q Query, where schema.Predicate, pieces []storage.Piece, newSink func() S,
 ) ([]S, error) {
 	sinks := make([]S, max(1, min(len(pieces), runtime.GOMAXPROCS(0))))
-	var next, size atomic.Int64
+	var next atomic.Int64
 	var turn sync.Mutex
 	work := func(ctx context.Context, s S) error {
 		f := filter{table: q.Table}
@@ -166,15 +199,14 @@ func read[S sink](
 				q.GiveWay(ctx)
 				turn.Unlock()
 			}
-			before := s.size()
 			if err := readPiece(ctx, pieces[i], len(pieces) > 1, func(page storage.Page) bool {
+				before := s.size()
 				page.Live = f.apply(&where, page)
 				s.add(page)
-				return size.Load()+int64(s.size()-before) <= maxBytes
+				return s.size() <= maxBytes && q.Claim.add(s.size()-before)
 			}); err != nil {
 				return err
 			}
-			size.Add(int64(s.size() - before))
 		}
 		return nil
 	}
@@ -205,10 +237,10 @@ func readPiece(ctx context.Context, piece storage.Piece, large bool, fits func(s
 		defer cores.Release(1)
 	}
 	for page, err := range piece {
-		if err != nil {
-			return err
-		} else if !fits(page) {
+		if errors.Is(err, tablefile.ErrIrregular) || err == nil && !fits(page) {
 			return ErrDeclined
+		} else if err != nil {
+			return err
 		}
 	}
 	return context.Cause(ctx)
@@ -247,27 +279,43 @@ func (q Query) pick(ctx context.Context, where schema.Predicate, pieces []storag
 	return &p.Batch, err
 }
 
-// sorted returns the rows of an answer in the query's order, up to its limit.
-func (q Query) sorted(b *schema.Batch) []int32 {
-	rows := make([]int32, b.Vectors[0].Len())
+func ascending(n int) []int32 {
+	rows := make([]int32, n)
 	for i := range rows {
 		rows[i] = int32(i)
 	}
-	if len(q.Order) > 0 {
-		slices.SortFunc(rows, func(i, j int32) int {
-			for _, by := range q.Order {
-				v := &b.Vectors[by.Item]
-				if c := compare(v.At(int(i)), v.At(int(j)), by); c != 0 {
-					return c
-				}
-			}
-			return int(i - j)
-		})
-	}
-	if q.Limit >= 0 {
-		rows = rows[:min(len(rows), q.Limit)]
-	}
 	return rows
+}
+
+// sorted returns the rows of an answer in the query's order, up to its limit.
+func (q Query) sorted(b *schema.Batch) []int32 {
+	rows := ascending(b.Vectors[0].Len())
+	order := func(i, j int32) int {
+		for _, by := range q.Order {
+			v := &b.Vectors[by.Item]
+			if c := compare(v.At(int(i)), v.At(int(j)), by); c != 0 {
+				return c
+			}
+		}
+		return int(i - j)
+	}
+	if q.Limit < 0 || q.Limit >= len(rows) {
+		slices.SortFunc(rows, order)
+		return rows
+	}
+	// Most rows come after all those that are kept so far, and cost one comparison.
+	kept, trimmed := rows[:0], false
+	for _, row := range rows {
+		if !trimmed || order(row, kept[q.Limit]) < 0 {
+			kept = append(kept, row)
+		}
+		if len(kept) > 2*q.Limit+1 {
+			slices.SortFunc(kept, order)
+			kept, trimmed = kept[:q.Limit+1], true
+		}
+	}
+	slices.SortFunc(kept, order)
+	return kept[:q.Limit]
 }
 
 func compare(a, b schema.Value, by sqltree.Ordering) int {

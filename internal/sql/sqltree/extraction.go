@@ -20,6 +20,11 @@ const (
 	WantsDouble
 )
 
+// Type returns the one of ours that holds such values.
+func (w Wanted) Type() schema.Type {
+	return [...]schema.Type{schema.Text, schema.Boolean, schema.BigInt, schema.BigInt, schema.Double}[w]
+}
+
 // extraction is an expression that follows constant keys into a named column.
 type extraction struct {
 	column node

@@ -70,8 +70,8 @@ func (t *Tree) Lookup(table *schema.Table) *Lookup {
 	return nil
 }
 
-func all(nodes []node, read func(node) bool) bool {
-	return !slices.ContainsFunc(nodes, func(n node) bool { return !read(n) })
+func all[T any](list []T, read func(T) bool) bool {
+	return !slices.ContainsFunc(list, func(each T) bool { return !read(each) })
 }
 
 func (r *lookupReader) name(n node) string { return columnName(n, r.table, r.alias) }

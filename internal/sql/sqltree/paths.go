@@ -185,7 +185,7 @@ func mayHide(b *selectBlock, table node, items []node, t *schema.Table) bool {
 	isIt := func(name string) bool { return schema.FoldCase(name) == schema.FoldCase(aliasOf(table)) }
 	hides := table.only("table_name", "qualified_name") &&
 		all(items, func(other node) bool { return other.is(table) || !isIt(aliasOf(other)) }) &&
-		!slices.ContainsFunc(t.Columns, func(c schema.Column) bool { return mayBeHidden(c.Name) })
+		!slices.ContainsFunc(t.Columns, isHidden)
 	walk(b.node, func(n node) {
 		// A whole row is t, or is in t.f() or in the t.* of a subquery.
 		names := n.texts("column_names")

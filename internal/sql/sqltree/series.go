@@ -1,6 +1,7 @@
 package sqltree
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -11,15 +12,20 @@ import (
 // Series is a query on one table that filters its rows, and either picks columns or aggregates them
 // by columns and buckets of time.
 type Series struct {
+	// Table has, after its own columns, one for each of the Paths.
+	Table *schema.Table
+	Paths []HiddenPath
 	Items []Item
 	// Grouped is set if it has a row for each value of those of its items that are no aggregates.
 	Grouped bool
 	Order   []Ordering
 	// Limit is -1 if there is none.
 	Limit int
+	// HasRest is set if the items are not yet the answer, but what the Rest makes it from.
+	HasRest bool
 
-	table *schema.Table
 	root  node
+	alias string
 }
 
 // Item is a column of a Series' answer.
@@ -35,10 +41,14 @@ type Item struct {
 const (
 	Itself Function = ""
 	Bucket Function = "bucket"
+	// other is for an expression that cannot be an item.
+	other Function = "other"
 )
 
-// IsAggregate reports whether it has neither.
-func (i Item) IsAggregate() bool { return i.Function != Itself && i.Function != Bucket }
+// IsAggregate reports whether it has none of those.
+func (i Item) IsAggregate() bool {
+	return i.Function != Itself && i.Function != Bucket && i.Function != other
+}
 
 // Ordering sorts by an item.
 type Ordering struct {
@@ -51,7 +61,6 @@ var bucketOrigin = time.Date(2000, 1, 3, 0, 0, 0, 0, time.UTC).UnixMicro()
 
 type seriesReader struct {
 	Series
-	alias string
 	// aliases has that of each item, or "".
 	aliases []string
 }
@@ -61,16 +70,61 @@ func (t *Tree) Series(table *schema.Table) *Series {
 	n, from := t.root, t.root.child("from_table")
 	if n.text("type") != "SELECT_NODE" || len(t.Tables) != 1 || t.UsesSeq || table.IsSystem() ||
 		!n.only("modifiers", "cte_map", "select_list", "from_table", "where_clause", "aggregate_handling",
-			"group_expressions", "group_sets") ||
+			"group_expressions", "group_sets", "having", "qualify") ||
 		len(n.child("cte_map").list("map")) > 0 || !isPlainTable(from) {
 		return nil
 	}
-	r := &seriesReader{Series: Series{Limit: -1, table: table, root: n}, alias: schema.FoldCase(aliasOf(from))}
-	if !all(n.children("select_list"), r.addItem) || !r.groups(selection{node: n}) ||
-		!all(n.children("modifiers"), r.modifier) {
+	r := &seriesReader{Series: Series{Table: table, Limit: -1, root: n, alias: schema.FoldCase(aliasOf(from))}}
+	if t.UsesPaths && !r.addPaths() {
 		return nil
 	}
-	return &r.Series
+	s := selection{node: r.root}
+	for _, n := range s.children("select_list") {
+		r.addItem(n, len(table.Columns))
+	}
+	if r.isWhole(s) || !slices.ContainsFunc(table.Columns, isHidden) && r.split(s) {
+		return &r.Series
+	}
+	return nil
+}
+
+func isHidden(c schema.Column) bool { return mayBeHidden(c.Name) }
+
+// addPaths puts a column in the place of each path whose value has one of our types.
+func (r *seriesReader) addPaths() bool {
+	own, plain := r.Table, !slices.ContainsFunc(r.Table.Columns, isHidden)
+	r.Table = own.Clone()
+	r.root = rewrite(map[string]any(r.root), func(original, copied node) node {
+		// An alias could hide the document.
+		alias := original.text("alias")
+		column := own.Find(alias)
+		plain = plain && !mayBeHidden(alias) && (column == schema.None || own.Columns[column].Type != schema.JSON)
+		e := extractionOf(original)
+		if e == nil || e.wanted == WantsInteger {
+			return copied
+		}
+		path := HiddenPath{Column: own.Find(columnName(e.column, own, r.alias)), Keys: e.keys, Wanted: e.wanted}
+		if path.Column == schema.None || own.Columns[path.Column].Type != schema.JSON {
+			return copied
+		}
+		ref := columnNamed(r.pathColumn(path))
+		ref["alias"] = alias
+		return ref
+	}).(map[string]any)
+	return plain
+}
+
+// pathColumn returns the name of a path's, which it adds if need be.
+func (r *seriesReader) pathColumn(path HiddenPath) string {
+	for _, known := range r.Paths {
+		if known.Column == path.Column && known.Wanted == path.Wanted && slices.Equal(known.Keys, path.Keys) {
+			return known.Value
+		}
+	}
+	path.Value = fmt.Sprint(HiddenPrefix, len(r.Table.Columns))
+	r.Paths = append(r.Paths, path)
+	r.Table.Columns = append(r.Table.Columns, schema.Column{Name: path.Value, Type: path.Wanted.Type()})
+	return path.Value
 }
 
 func isPlainTable(from node) bool {
@@ -79,6 +133,7 @@ func isPlainTable(from node) bool {
 
 // Condition returns the query's, or false if it has a part that only the engine can evaluate.
 func (s *Series) Condition(environment Environment) (where schema.Predicate, ok bool) {
+	environment.Table = func(string) *schema.Table { return s.Table }
 	p := &planner{Environment: environment, aliases: map[string]bool{}}
 	from := p.from(s.root.child("from_table"), site{})
 	for _, n := range conjuncts(s.root.child("where_clause")) {
@@ -93,41 +148,41 @@ func isPlain(p schema.Predicate) bool {
 		!slices.ContainsFunc(p.Terms, func(term schema.Predicate) bool { return !isPlain(term) })
 }
 
-func (r *seriesReader) addItem(n node) bool {
-	if isWholeStar(n, r.alias) {
-		for column := range r.table.Columns {
-			r.Items, r.aliases = append(r.Items, Item{Column: column}), append(r.aliases, "")
-		}
-		return true
+// addItem takes one of the select list, in which a star stands for so many columns.
+func (r *seriesReader) addItem(n node, columns int) {
+	if !isWholeStar(n, r.alias) {
+		r.Items, r.aliases = append(r.Items, r.item(n)), append(r.aliases, schema.FoldCase(n.text("alias")))
+		return
 	}
-	item, ok := r.item(n)
-	r.Items, r.aliases = append(r.Items, item), append(r.aliases, schema.FoldCase(n.text("alias")))
-	return ok
+	for column := range columns {
+		r.Items, r.aliases = append(r.Items, Item{Column: column}), append(r.aliases, "")
+	}
 }
 
-func (r *seriesReader) item(n node) (item Item, ok bool) {
-	name, arguments := schema.FoldCase(n.name()), n.arguments()
-	item.Column = r.table.Find(columnName(n, r.table, r.alias))
+func (s *Series) item(n node) Item {
+	name, arguments, named := schema.FoldCase(n.name()), n.arguments(), n
 	if len(arguments) > 0 {
-		item.Column = r.table.Find(columnName(arguments[len(arguments)-1], r.table, r.alias))
+		named = arguments[len(arguments)-1]
 	}
-	if item.Column == schema.None {
-		return Item{Function: Count, Column: schema.None}, isCall(n, "count_star", 0)
-	}
-	switch kind := r.table.Columns[item.Column].Type; {
+	item := Item{Function: other, Column: s.Table.Find(columnName(named, s.Table, s.alias))}
+	switch {
+	case isCall(n, "count_star", 0):
+		item.Function = Count
+	case item.Column == schema.None:
 	case len(arguments) == 0:
-		return item, true
+		item.Function = Itself
 	case isCall(n, "date_trunc", 2):
 		item.Width = units[schema.FoldCase(arguments[0].child("literal").text("text"))].Microseconds()
 	case isCall(n, "time_bucket", 2):
 		width, _ := spanOf(arguments[0])
 		item.Width, item.Origin = width.Microseconds(), bucketOrigin
-	default:
+	case isCall(n, name, 1) && slices.Contains(aggregatesOf(s.Table.Columns[item.Column].Type), Function(name)):
 		item.Function = Function(name)
-		return item, isCall(n, name, 1) && slices.Contains(aggregatesOf(kind), item.Function)
 	}
-	item.Function = Bucket
-	return item, item.Width > 0 && r.table.Columns[item.Column].Type == schema.Timestamp
+	if item.Width > 0 && s.Table.Columns[item.Column].Type == schema.Timestamp {
+		item.Function = Bucket
+	}
+	return item
 }
 
 func aggregatesOf(t schema.Type) []Function {
@@ -144,24 +199,16 @@ func aggregatesOf(t schema.Type) []Function {
 // place returns the item that an expression of GROUP BY or ORDER BY stands for, or -1.
 // A name that is both an alias and a column is taken for the alias only with aliasFirst.
 func (r *seriesReader) place(n node, aliasFirst bool) int {
-	if n.child("literal").text("kind") == "INTEGER" {
-		number, err := strconv.Atoi(n.child("literal").text("text"))
-		if err != nil || number > len(r.Items) {
-			return -1
-		}
+	if number := ordinal(n); number > 0 && number <= len(r.Items) {
 		return number - 1
 	}
 	place := -1
-	if item, ok := r.item(n); ok {
+	if item := r.item(n); item.Function != other {
 		place = slices.Index(r.Items, item)
 	}
-	// Inside an expression, the engine's rules for such a name are not plain.
-	isAlias := func(inner node) bool {
-		path := columnPath(inner)
-		return len(path) == 1 && slices.Contains(r.aliases, path[0])
-	}
-	if !isAlias(n) {
-		if aliasFirst && contains(n, isAlias) {
+	if !r.isAlias(n) {
+		// Inside an expression, the engine's rules for such a name are not plain.
+		if aliasFirst && contains(n, r.isAlias) {
 			return -1
 		}
 		return place
@@ -169,31 +216,38 @@ func (r *seriesReader) place(n node, aliasFirst bool) int {
 	name := columnPath(n)[0]
 	aliased := slices.Index(r.aliases, name)
 	if slices.Contains(r.aliases[aliased+1:], name) ||
-		!aliasFirst && r.table.Find(name) != schema.None && place != aliased {
+		!aliasFirst && r.Table.Find(name) != schema.None && place != aliased {
 		return -1
 	}
 	return aliased
 }
 
-func (r *seriesReader) groups(s selection) bool {
-	r.Grouped = len(s.list("group_sets")) > 0 ||
-		slices.ContainsFunc(r.Items, Item.IsAggregate)
-	if s.groupsByAll() && !r.Grouped {
-		return false
+func (r *seriesReader) isAlias(n node) bool {
+	path := columnPath(n)
+	return len(path) == 1 && slices.Contains(r.aliases, path[0])
+}
+
+// isWhole reports whether the items, in some order and up to some limit, are the answer.
+func (r *seriesReader) isWhole(s selection) bool {
+	r.Grouped = len(s.list("group_sets")) > 0 || slices.ContainsFunc(r.Items, Item.IsAggregate)
+	fits := func(item Item) bool {
+		return r.Grouped && (item.IsAggregate() || r.isKey(item)) || !r.Grouped && item.Function == Itself
 	}
 	// Each key is an item, and the engine has seen to it that the other items follow from those.
 	isItem := func(n node) bool { return r.place(n, false) >= 0 }
-	return s.plainGroups() && all(s.children("group_expressions"), isItem) &&
-		!slices.ContainsFunc(r.Items, func(item Item) bool {
-			if !r.Grouped {
-				return item.Function == Bucket
-			}
-			return item.Function == Itself && !isKeyType(r.table.Columns[item.Column].Type)
-		})
+	return s.child("having") == nil && s.child("qualify") == nil && (r.Grouped || !s.groupsByAll()) &&
+		s.plainGroups() && all(r.Items, fits) && all(s.children("group_expressions"), isItem) &&
+		all(s.children("modifiers"), r.modifier)
 }
 
-// isKeyType reports whether values are equal just if their bytes are.
-func isKeyType(t schema.Type) bool { return t != schema.Double && t != schema.JSON }
+// isKey takes only columns whose values are equal just if their bytes are.
+func (r *seriesReader) isKey(item Item) bool {
+	if item.Function != Itself {
+		return item.Function == Bucket
+	}
+	t := r.Table.Columns[item.Column].Type
+	return t != schema.Double && t != schema.JSON
+}
 
 func (r *seriesReader) modifier(n node) bool {
 	if n.text("type") == "LIMIT_MODIFIER" && n.only("limit", "limit_type") && n.text("limit_type") == "ROW_COUNT" {
@@ -208,6 +262,6 @@ func (r *seriesReader) modifier(n node) bool {
 			NullsFirst: by.text("null_order") == "NULLS FIRST",
 		})
 		return place >= 0 && by.only("null_order", "expression") &&
-			(r.Items[place].Function != Itself || r.table.Columns[r.Items[place].Column].Type != schema.JSON)
+			(r.Items[place].Function != Itself || r.Table.Columns[r.Items[place].Column].Type != schema.JSON)
 	})
 }

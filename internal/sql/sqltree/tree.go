@@ -138,7 +138,7 @@ func rewrite(value any, change func(original, copied node) node) any {
 		for field := range copied {
 			copied[field] = rewrite(copied[field], change)
 		}
-		return change(v, copied)
+		return map[string]any(change(v, copied))
 	}
 	return value
 }

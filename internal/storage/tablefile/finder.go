@@ -51,7 +51,8 @@ func newOpenFile(file disk.File, f File) (*openFile, error) {
 	}
 	opened := &openFile{
 		file: file, parquet: pf, rows: f.Rows, columns: f.Columns, groupStarts: []int64{0},
-		extents: make([]extentIndex, len(pf.RowGroups())), pages: make([]slot[pageTable], f.Columns+2),
+		extents: make([]extentIndex, len(pf.RowGroups())),
+		pages:   make([]slot[pageTable], len(pf.Schema().Columns())),
 	}
 	for i, group := range pf.RowGroups() {
 		opened.groupStarts = append(opened.groupStarts, opened.groupStarts[i]+group.NumRows())

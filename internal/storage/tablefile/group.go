@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -45,8 +46,10 @@ func boundOf(stored []byte, t schema.Type) schema.Value {
 }
 
 // ReadGroup yields the rows of a span that starts with a row group, with only some of the table's columns.
-// It goes past the cache, which a scan would only empty.
-func (d *Dir) ReadGroup(t *schema.Table, file *File, group Span, columns []int) iter.Seq2[Page, error] {
+// Those past its own are paths, which the file must have. It goes past the cache, which a scan would only empty.
+func (d *Dir) ReadGroup(
+	t *schema.Table, file *File, group Span, columns []int, paths ...PathColumn,
+) iter.Seq2[Page, error] {
 	return func(yield func(Page, error) bool) {
 		f, err := d.openForSearch(file)
 		if err != nil {
@@ -54,15 +57,29 @@ func (d *Dir) ReadGroup(t *schema.Table, file *File, group Span, columns []int) 
 			return
 		}
 		defer f.close()
-		r := &Reader{file: f, columns: make([]columnReader, f.columns)}
+		r := &Reader{file: f, columns: make([]columnReader, len(f.pages))}
 		page, step := Page{Batch: schema.NewBatch(t)}, min(pageRows, 1+file.Rows*2*readBytes/max(1, file.RawBytes))
+		places := slices.Clone(columns)
+		page.Vectors = page.Columns()
+		for _, p := range paths {
+			page.Vectors = append(page.Vectors, schema.Vector{Type: p.Type})
+		}
+		for i, column := range columns {
+			if column >= len(t.Columns) {
+				p := paths[column-len(t.Columns)]
+				leaf, _ := f.parquet.Schema().Lookup(p.path().Column(file.Traits.Paths[p.path()]))
+				places[i] = leaf.ColumnIndex
+			} else if column >= f.columns {
+				places[i] = schema.None
+			}
+		}
 		for page.First = group.From; page.First < group.To; page.First += step {
 			page.Reset()
 			page.Rows = int(min(step, group.To-page.First))
-			for _, column := range columns {
-				if v := &page.Vectors[column]; column >= f.columns {
+			for i, column := range columns {
+				if v := &page.Vectors[column]; places[i] == schema.None {
 					v.AppendRepeated(schema.Value{}, page.Rows)
-				} else if err := r.readFrom(v, column, page.First, page.Rows); err != nil {
+				} else if err := r.readFrom(v, places[i], page.First, page.Rows); err != nil {
 					yield(page, fmt.Errorf("table file %s: %w", file.Name, err))
 					return
 				}
