@@ -2,8 +2,10 @@ package query
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine"
@@ -24,7 +26,12 @@ type seriesPlan struct {
 	columns []engine.Column
 	// rest is the SQL of the Series' Rest, if it has one.
 	rest string
+	// pause counts the next runs that are left to the engine untried.
+	pause atomic.Int64
 }
+
+// After a run has found too many groups, so many are spared the attempt.
+const pauseRuns = 16
 
 // planSeries remembers the plan for a query that the engine has started, if it can have one.
 func (r *Runner) planSeries(ctx context.Context, a *Answer) {
@@ -61,7 +68,7 @@ func (r *Runner) planSeries(ctx context.Context, a *Answer) {
 func (r *Runner) runSeries(ctx context.Context, request Request) (_ *Answer, err error) {
 	form, params := template(request.SQL, request.Params, compared)
 	plan, _ := r.series.Get(form)
-	if plan == nil || plan.Series == nil || len(params) != plan.params || request.Unpruned {
+	if plan == nil || plan.Series == nil || len(params) != plan.params || request.Unpruned || plan.pause.Add(-1) >= 0 {
 		return nil, series.ErrDeclined
 	}
 	a, now, err := r.begin(ctx, request)
@@ -103,6 +110,9 @@ func (r *Runner) runSeries(ctx context.Context, request Request) (_ *Answer, err
 			return s.scan(ctx, storage.Want{Table: plan.table, Where: where}, &a.Stats)
 		},
 	}.Run(ctx)
+	if errors.Is(err, series.ErrTooMany) {
+		plan.pause.Store(pauseRuns)
+	}
 	if err != nil {
 		return nil, err
 	}

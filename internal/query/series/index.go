@@ -31,13 +31,15 @@ var seed = rand.Uint64()
 func (x *index) size() int { return 16*len(x.slots) + 32*len(x.texts) }
 
 // slotOf returns the one that has a key, or else the one for it.
+// The first that it tries keeps ids apart and in their order. Its steps from there are at random.
 func (x *index) slotOf(word int64, before int32) *slot {
-	high, low := bits.Mul64(uint64(word)^seed, 0x9e3779b97f4a7c15+uint64(before)<<20)
-	for i := high ^ low>>32; ; i++ {
+	for i := uint64(word) + uint64(before)*0x9e3779b1; ; {
 		s := &x.slots[i&uint64(len(x.slots)-1)]
 		if s.word == word && s.before == before || s.number == 0 {
 			return s
 		}
+		step, _ := bits.Mul64(uint64(word)^seed, 0x9e3779b97f4a7c15)
+		i += step | 1
 	}
 }
 

@@ -9,6 +9,7 @@ package series
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"runtime"
 	"slices"
@@ -25,11 +26,15 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
-// ErrDeclined means that the engine has to answer.
-var ErrDeclined = errors.New("the query is left to the engine")
+var (
+	// ErrDeclined means that the engine has to answer.
+	ErrDeclined = errors.New("the query is left to the engine")
+	// ErrTooMany is that for a query whose groups or rows have turned out to be.
+	ErrTooMany = fmt.Errorf("%w, which can spill", ErrDeclined)
+)
 
 const (
-	// maxBytes limits the groups or rows that a query has on one core. The engine can spill more.
+	// maxBytes limits the groups or rows that a query has on one core.
 	maxBytes = 16 << 20
 	// From manyRows in files, the engine is quicker unless the query suits their order.
 	manyRows = 1 << 16
@@ -57,12 +62,12 @@ type Claim struct {
 	held   atomic.Int64
 }
 
-func (c *Claim) add(bytes int) bool {
-	got := bytes == 0 || c.Shared.TryAcquire(int64(bytes))
-	if got {
-		c.held.Add(int64(bytes))
+func (c *Claim) add(bytes int) error {
+	if bytes > 0 && !c.Shared.TryAcquire(int64(bytes)) {
+		return ErrDeclined
 	}
-	return got
+	c.held.Add(int64(bytes))
+	return nil
 }
 
 // Release is for when the answer has been read.
@@ -199,11 +204,14 @@ func read[S sink](
 				q.GiveWay(ctx)
 				turn.Unlock()
 			}
-			if err := readPiece(ctx, pieces[i], len(pieces) > 1, func(page storage.Page) bool {
+			if err := readPiece(ctx, pieces[i], len(pieces) > 1, func(page storage.Page) error {
 				before := s.size()
 				page.Live = f.apply(&where, page)
 				s.add(page)
-				return s.size() <= maxBytes && q.Claim.add(s.size()-before)
+				if s.size() > maxBytes {
+					return ErrTooMany
+				}
+				return q.Claim.add(s.size() - before)
 			}); err != nil {
 				return err
 			}
@@ -223,7 +231,7 @@ func read[S sink](
 	return sinks, group.Wait()
 }
 
-func readPiece(ctx context.Context, piece storage.Piece, large bool, fits func(storage.Page) bool) (err error) {
+func readPiece(ctx context.Context, piece storage.Piece, large bool, take func(storage.Page) error) (err error) {
 	// Outside the request's goroutine, a fault over one query would end the server.
 	defer func() {
 		if recover() != nil {
@@ -237,7 +245,10 @@ func readPiece(ctx context.Context, piece storage.Piece, large bool, fits func(s
 		defer cores.Release(1)
 	}
 	for page, err := range piece {
-		if errors.Is(err, tablefile.ErrIrregular) || err == nil && !fits(page) {
+		if err == nil {
+			err = take(page)
+		}
+		if errors.Is(err, tablefile.ErrIrregular) {
 			return ErrDeclined
 		} else if err != nil {
 			return err
