@@ -154,8 +154,8 @@ func (p *seriesPlan) runRest(ctx context.Context, a *Answer, groups *schema.Batc
 		}
 		return page, to, nil
 	}
-	sql := fmt.Sprintf("WITH %s AS (FROM %s) %s", schema.QuoteName(p.table.Name), a.snapshot.session.ReadRows(rows), p.rest)
-	err := a.runRewritten(ctx, sql, nil)
+	with := fmt.Sprintf("WITH %s AS (FROM %s) ", schema.QuoteName(p.table.Name), a.snapshot.session.ReadRows(rows))
+	err := a.runRewritten(ctx, with+p.rest, nil)
 	sameType := func(got, want engine.Column) bool { return got.Type == want.Type }
 	if engine.Unbound(err) || err == nil && !slices.EqualFunc(a.Columns, p.columns, sameType) {
 		return series.ErrDeclined

@@ -15,7 +15,9 @@ const maxTemplateBytes = 4096
 
 // template returns a query with parameters for some of its strings and integers, so that one plan serves
 // the clients that write values into their SQL. It is "" if the query can have no plan.
-func template(sql string, params []schema.Value, choose func([]sqltext.Token) []sqltext.Token) (string, []schema.Value) {
+func template(
+	sql string, params []schema.Value, choose func([]sqltext.Token) []sqltext.Token,
+) (string, []schema.Value) {
 	if len(sql) > maxTemplateBytes || !utf8.ValidString(sql) || strings.Contains(sql, "\x00") {
 		return "", nil
 	}

@@ -99,7 +99,8 @@ func (p projection) extracting(piece Piece) Piece {
 					b.Vectors[column], err = path.Extract(&page.Vectors[path.Column])
 				}
 			}
-			if page.Batch = b; !yield(page, err) || err != nil {
+			page.Batch = b
+			if !yield(page, err) || err != nil {
 				return
 			}
 		}

@@ -133,7 +133,8 @@ func (a *aggregate) join(other *aggregate, numbers []int32) {
 	}
 }
 
-// finish fills a vector that has the type of its argument. It declines values for which the engine has rules of its own.
+// finish fills a vector that has the type of its argument.
+// It declines values for which the engine has rules of its own.
 func (a *aggregate) finish(v *schema.Vector) error {
 	sums := a.function == sqltree.Sum || a.function == sqltree.Avg
 	if a.function == sqltree.Count {

@@ -199,7 +199,8 @@ func aggregatesOf(t schema.Type) []Function {
 // place returns the item that an expression of GROUP BY or ORDER BY stands for, or -1.
 // A name that is both an alias and a column is taken for the alias only with aliasFirst.
 func (r *seriesReader) place(n node, aliasFirst bool) int {
-	if number := ordinal(n); number > 0 && number <= len(r.Items) {
+	number := ordinal(n)
+	if number > 0 && number <= len(r.Items) {
 		return number - 1
 	}
 	place := -1

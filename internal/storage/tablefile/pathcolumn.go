@@ -36,7 +36,8 @@ func (p PathColumn) Extract(documents *schema.Vector) (schema.Vector, error) {
 	for row := range documents.Len() {
 		x.extract(documents.Bytes(row), row)
 	}
-	if m.padTo(documents.Len()); m.kind == "" || p.path() == "" {
+	m.padTo(documents.Len())
+	if m.kind == "" || p.path() == "" {
 		return m.values, ErrIrregular
 	}
 	return m.values, nil
