@@ -5,14 +5,12 @@ package agent_test
 import (
 	"bytes"
 	"context"
-	"flag"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -27,14 +25,13 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/server/httpapi"
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 	"github.com/hitherto-db/hitherto/internal/testutil/enginetest"
 )
 
 func TestMain(m *testing.M) {
 	enginetest.Use()
-	// These tests mostly wait for heartbeats, so more can run at once than there are cores.
-	testing.Init()
-	_ = flag.Set("test.parallel", fmt.Sprint(max(4, runtime.GOMAXPROCS(0)))) // the flag exists
+	dbtest.MostlyWaiting()
 	goleak.VerifyTestMain(m)
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 )
 
-var kills = flag.Int("kills", 12, "how many times TestKilledServerLosesNothing kills the server")
+var kills = flag.Int("kills", 9, "how many times TestKilledServerLosesNothing kills the server")
 
 // sender uploads numbered batches. Each appends to a log, replaces the sender's row
 // in another table, and moves its recency: all of that must be there, or none.

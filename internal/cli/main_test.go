@@ -16,6 +16,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 	"github.com/hitherto-db/hitherto/internal/testutil/enginetest"
 	"github.com/hitherto-db/hitherto/internal/testutil/programtest"
 )
@@ -25,6 +26,7 @@ var hitherto, hithertoAgent programtest.Program
 func TestMain(m *testing.M) {
 	hitherto, hithertoAgent = programtest.Build("cmd/hitherto"), programtest.Build("cmd/hitherto-agent")
 	enginetest.Use()
+	dbtest.MostlyWaiting()
 	m.Run()
 }
 

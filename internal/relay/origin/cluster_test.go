@@ -16,21 +16,17 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/relay"
 	"github.com/hitherto-db/hitherto/internal/server/httpapi"
-	"github.com/hitherto-db/hitherto/internal/testutil/disktest"
-	"github.com/hitherto-db/hitherto/internal/testutil/enginetest"
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 )
 
 func TestMain(m *testing.M) {
-	enginetest.Use()
-	disktest.TempInMemory()
-	goleak.VerifyTestMain(m)
+	dbtest.MostlyWaiting()
+	dbtest.Main(m)
 }
 
 const pricesTable = "CREATE TABLE prices (symbol TEXT PRIMARY KEY, sector TEXT, price DOUBLE, volume BIGINT)"

@@ -144,6 +144,7 @@ func TestReportOnEveryQuery(t *testing.T) {
 }
 
 func TestWaitThrough(t *testing.T) {
+	t.Parallel()
 	c := start(t).connect()
 	c.exec("SET hitherto.wait_through = '2006-03-15T00:00:00Z'; SET hitherto.timeout = '1s'")
 	c.expect("SELECT value FROM activity WHERE mach_id = 'm1'", "idle")

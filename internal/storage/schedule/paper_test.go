@@ -19,7 +19,7 @@ const (
 
 // Section 2: users of one table want different mixes of freshness and speed, and each gets theirs.
 func TestEachUserGetsTheirMix(t *testing.T) {
-	w := newWorld(t)
+	w := newLongWorld(t)
 	readings := w.keyed("readings", 20*million, 10_000)
 	users := []*client{
 		w.client(0, second, readings), w.client(30*second, 130*ms, readings), w.client(10*minute, 70*ms, readings),
@@ -52,7 +52,7 @@ func TestLatencyBoundsTheUpdateFiles(t *testing.T) {
 func TestStalenessSetsThePaceOfFolds(t *testing.T) {
 	for _, staleness := range []time.Duration{15 * second, minute, 3 * minute} {
 		t.Run(staleness.String(), func(t *testing.T) {
-			w := newWorld(t)
+			w := newLongWorld(t)
 			readings := w.keyed("readings", 20*million, 10_000)
 			c := w.client(staleness, 80*ms, readings) // no time for any update
 			w.warmUp(2 * staleness)
@@ -68,7 +68,7 @@ func TestStalenessSetsThePaceOfFolds(t *testing.T) {
 func TestFoldsGetTheWorkersThatTheyNeed(t *testing.T) {
 	for staleness, want := range map[time.Duration][2]int{5 * minute: {1, 1}, 20 * second: {2, 8}} {
 		t.Run(staleness.String(), func(t *testing.T) {
-			w := newWorld(t)
+			w := newLongWorld(t)
 			w.workers, w.capacity = 8, 8
 			readings := w.keyed("readings", 100*million, 10_000) // one worker folds it in 13 s
 			c := w.client(staleness, 400*ms, readings)
@@ -84,7 +84,7 @@ func TestFoldsGetTheWorkersThatTheyNeed(t *testing.T) {
 
 // Section 4.2: the time of a step is measured on the worker, so a slow one starts sooner.
 func TestScheduleFollowsTheMachine(t *testing.T) {
-	w := newWorld(t)
+	w := newLongWorld(t)
 	readings := w.keyed("readings", 20*million, 10_000)
 	c := w.client(minute, 80*ms, readings)
 	leads := map[float64]time.Duration{}

@@ -21,7 +21,7 @@ func (w *world) expect(c *client, standing schedule.Standing, why string) {
 }
 
 func TestLazyButBoundedWhereNobodyWaits(t *testing.T) {
-	w := newWorld(t)
+	w := newLongWorld(t)
 	readings := w.keyed("readings", 100*million, 1000)
 	w.warmUp(30 * minute)
 	w.run(time.Hour)
@@ -118,7 +118,7 @@ func TestGoalsThatCannotBeMetCostLittle(t *testing.T) {
 }
 
 func TestJoinKeepsACommonCut(t *testing.T) {
-	w := newWorld(t)
+	w := newLongWorld(t)
 	files, hosts := w.keyed("files", 20*million, 10_000), w.keyed("hosts", 5*million, 2000)
 	join := w.client(minute, 90*ms, files, hosts)
 	w.warmUp(3 * minute)
@@ -139,7 +139,7 @@ func TestBurstsAreFoldedOnce(t *testing.T) {
 }
 
 func TestFrequentQueriesEarnFoldsWithoutATarget(t *testing.T) {
-	w := newWorld(t)
+	w := newLongWorld(t)
 	busy, quiet := w.keyed("busy", 20*million, 10_000), w.keyed("quiet", 20*million, 10_000)
 	often, seldom := w.client(0, 0, busy), w.client(0, 0, quiet)
 	seldom.every = 2 * minute
@@ -151,7 +151,7 @@ func TestFrequentQueriesEarnFoldsWithoutATarget(t *testing.T) {
 }
 
 func TestHabitsBecomeGoalsAndExpire(t *testing.T) {
-	w := newWorld(t)
+	w := newLongWorld(t)
 	readings := w.keyed("readings", 20*million, 1000)
 	c := w.client(30*second, 80*ms, readings)
 	c.every = 20 * second
@@ -237,7 +237,7 @@ func TestClockThatIsSetBackStallsNothing(t *testing.T) {
 }
 
 func TestOldRowsGoByWholeFiles(t *testing.T) {
-	w := newWorld(t)
+	w := newLongWorld(t)
 	events := w.logTable("events", 20_000)
 	events.Retain, events.every = 30*minute, second
 	w.run(30 * minute)

@@ -39,6 +39,8 @@ type world struct {
 	slowness float64
 	// failed tasks have just failed, for as long as they are listed.
 	failed []schedule.Task
+	// pause is the time between two plans while no step ends. A pipeline's is from a tick to a second.
+	pause time.Duration
 
 	tables   []*table
 	clients  []*client
@@ -72,18 +74,29 @@ func newWorld(t *testing.T) *world {
 	t.Parallel()
 	return &world{
 		T: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), random: rand.New(rand.NewPCG(1, 2)), workers: 2,
-		capacity: 1, slowness: 1,
+		capacity: 1, slowness: 1, pause: tick,
 		manifest: &manifest.Manifest{Sorted: 1, Tables: schema.NewTables(), Runs: map[schema.TableID][]manifest.Run{}},
 	}
 }
 
+// newLongWorld is for a scenario whose steps are many seconds apart. Planning is nearly all that a world costs.
+func newLongWorld(t *testing.T) *world {
+	w := newWorld(t)
+	w.pause = 5 * tick
+	return w
+}
+
 func (w *world) run(period time.Duration) {
-	for range period / tick {
+	for n := range period / tick {
 		w.now = w.now.Add(tick)
+		running := len(w.jobs)
 		w.finishJobs()
 		w.takeUploads()
 		for _, c := range w.clients {
 			w.ask(c)
+		}
+		if n*tick%w.pause > 0 && len(w.jobs) == running {
+			continue
 		}
 		state := w.state()
 		w.plan, w.refusals, w.mostLogBytes = schedule.NewPlan(state), schedule.Refuse(state), max(w.mostLogBytes,

@@ -16,7 +16,6 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/hitherto-db/hitherto/internal/base/ballast"
 	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
@@ -31,8 +30,13 @@ import (
 func Main(m *testing.M) {
 	enginetest.Use()
 	disktest.TempInMemory()
-	defer runtime.KeepAlive(ballast.New(32 << 20)) // as a server has
 	goleak.VerifyTestMain(m)
+}
+
+// MostlyWaiting is for a TestMain. It lets more tests run at once than there are cores.
+func MostlyWaiting() {
+	testing.Init()
+	_ = flag.Set("test.parallel", fmt.Sprint(max(4, runtime.GOMAXPROCS(0)))) // the flag exists
 }
 
 // Harness is a database whose methods fail the test.

@@ -2,12 +2,17 @@
 package enginetest
 
 import (
+	"github.com/hitherto-db/hitherto/internal/base/ballast"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/testutil/programtest"
 )
 
+// spare is as a server has. Without it a test's small heap is collected hundreds of times a second.
+var spare [][]byte
+
 // Use is called by the TestMain of each package that opens a database or an engine.
 func Use() {
+	spare = append(spare, ballast.New(32<<20)...)
 	program := programtest.Build("internal/testutil/enginetest/test-engine")
 	engine.Program = func() (string, error) { return program.Path(), nil }
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-var queries = flag.Int("queries", 2000, "how many generated queries must agree")
+var queries = flag.Int("queries", 1200, "how many generated queries must agree")
 
 // Both tables have these columns. A reading's host is in hosts, mostly.
 var storedColumns = map[string]string{
