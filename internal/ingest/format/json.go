@@ -178,7 +178,7 @@ func valueEnd(b []byte) int {
 
 // stringEnd returns the size of the string that b starts with, quotes included, or -1.
 func stringEnd(b []byte) int {
-	for i := 1; i < len(b); i++ {
+	for i := plainTextEnd(b, 1); i < len(b); i = plainTextEnd(b, i+1) {
 		switch b[i] {
 		case '"':
 			return i + 1

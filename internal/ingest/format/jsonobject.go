@@ -1,10 +1,8 @@
 package format
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"math/bits"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 )
@@ -105,14 +103,7 @@ func (p *ObjectParser) text(b []byte) (text, rest []byte, ok bool) {
 	if len(b) == 0 || b[0] != '"' {
 		return nil, b, false
 	}
-	for i := 1; i < len(b); i++ {
-		for ; i+8 < len(b); i += 8 {
-			word := binary.LittleEndian.Uint64(b[i:])
-			if found := firstBelow(word^ones*'"', 1) | firstBelow(word^ones*'\\', 1); found != 0 {
-				i += bits.TrailingZeros64(found) / 8
-				break
-			}
-		}
+	for i := plainTextEnd(b, 1); i < len(b); i = plainTextEnd(b, i+1) {
 		switch b[i] {
 		case '"':
 			return b[1:i], b[i+1:], true
