@@ -5,29 +5,16 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"sync"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/schema/batchpool"
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // chunkBytes is how many bytes of decoded rows an upload holds.
 const chunkBytes = 1 << 20
-
-// chunks has the batches of past uploads. To grow one anew costs a small upload as much as to fill it.
-var chunks sync.Pool
-
-func emptyChunk(t *schema.Table) *schema.Batch {
-	b, ok := chunks.Get().(*schema.Batch)
-	sameType := func(v schema.Vector, c schema.Column) bool { return v.Type == c.Type }
-	if !ok || !slices.EqualFunc(b.Columns(), t.Columns, sameType) {
-		return schema.NewBatch(t)
-	}
-	b.Reset()
-	return b
-}
 
 // Appender is the one way for rows to get into an upload. It holds each to its table's types and rules and to the
 // sender's token, and notes what it says of its source. A bad row is an error, or with Quarantine a reject.
@@ -144,8 +131,8 @@ func (a *Appender) AppendBatch(rows *schema.Batch) error {
 // readBatches adds rows in the format Batches.
 func (a *Appender) readBatches(r io.Reader) error {
 	var buf bytes.Buffer
-	rows := emptyChunk(a.table)
-	defer chunks.Put(rows)
+	rows := batchpool.Get(a.table)
+	defer batchpool.Put(rows)
 	for {
 		err := format.ReadBatch(r, &buf, rows)
 		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a body that was cut off
@@ -216,7 +203,7 @@ func (a *Appender) add(row *format.Row) error {
 // buffer returns the batch to append to. Call grown after that.
 func (a *Appender) buffer() *schema.Batch {
 	if a.rows == nil {
-		a.rows, a.upload.buffering = emptyChunk(a.table), append(a.upload.buffering, a)
+		a.rows, a.upload.buffering = batchpool.Get(a.table), append(a.upload.buffering, a)
 	}
 	return a.rows
 }
@@ -239,7 +226,7 @@ func (u *Upload) flush() error {
 		}
 		a.total.Add(a.rows)
 		u.contest.Enter(a.table, a.rows)
-		chunks.Put(a.rows)
+		batchpool.Put(a.rows)
 		a.rows = nil
 	}
 	u.buffering, u.buffered = u.buffering[:0], 0

@@ -13,7 +13,8 @@ import (
 
 // tally counts the late ones among the rows of one source for one table.
 type tally struct {
-	mark        recency.Mark
+	mark recency.Mark
+	// times has all that were sent, and late only those that are not superseded.
 	times, late span
 }
 
@@ -26,12 +27,13 @@ func (t *tally) add(at recency.Instant) {
 }
 
 // moveTo holds the rows to another mark, and reports false if they must be counted again for that.
-func (t *tally) moveTo(mark recency.Mark) bool {
+// With thinned, some may be superseded.
+func (t *tally) moveTo(mark recency.Mark, thinned bool) bool {
 	moved := mark.Recency != t.mark.Recency
 	switch t.mark = mark; {
 	case mark.Recency <= t.times.earliest:
 		t.late = noSpan
-	case mark.Recency > t.times.latest:
+	case mark.Recency > t.times.latest && !thinned:
 		t.late = t.times
 	case moved:
 		return false
@@ -41,23 +43,11 @@ func (t *tally) moveTo(mark recency.Mark) bool {
 
 // revisions tells which of the upload's rows are late. It runs in the sequencer, in a cluster perhaps several times.
 func (u *Upload) revisions(highest func(source, table string) recency.Mark) (revisions []recency.Revision, _ error) {
-	outdated := map[*schema.Table]map[string]*tally{}
-	for _, c := range u.vouches.claims {
-		for i := range c.tables {
-			tc := &c.tables[i]
-			if tc.times.count > 0 && !tc.moveTo(highest(c.source, tc.name)) {
-				if outdated[tc.table] == nil {
-					outdated[tc.table] = map[string]*tally{}
-				}
-				tc.tally = newTally(tc.mark)
-				outdated[tc.table][c.source] = &tc.tally
-			}
-		}
-	}
-	for t, tallies := range outdated {
-		if err := u.recount(t, tallies); err != nil {
-			return nil, err
-		}
+	err := u.recount(func(source string, tc *tableClaim) bool {
+		return !tc.moveTo(highest(source, tc.name), u.verdict.Superseded[tc.table] > 0)
+	})
+	if err != nil {
+		return nil, err
 	}
 	for _, c := range u.vouches.claims {
 		for i := range c.tables {
@@ -69,32 +59,37 @@ func (u *Upload) revisions(highest func(source, table string) recency.Mark) (rev
 	return revisions, nil
 }
 
-// recountLate counts a table's anew, once its rows are other than those that were read.
-func (u *Upload) recountLate(t *schema.Table) error {
-	tallies := map[string]*tally{}
+// recount goes through the rows that are to be stored, for the tallies that are outdated.
+func (u *Upload) recount(outdated func(source string, tc *tableClaim) bool) error {
+	tallies := map[*schema.Table]map[string]*tally{}
 	for _, c := range u.vouches.claims {
 		for i := range c.tables {
-			if tc := &c.tables[i]; tc.table == t {
-				tc.tally, tallies[c.source] = newTally(tc.mark), &tc.tally
+			if tc := &c.tables[i]; tc.times.count > 0 && outdated(c.source, tc) {
+				if tallies[tc.table] == nil {
+					tallies[tc.table] = map[string]*tally{}
+				}
+				tc.late, tallies[tc.table][c.source] = noSpan, &tc.tally
 			}
 		}
 	}
-	if len(tallies) == 0 {
-		return nil
+	for t, bySource := range tallies {
+		if err := u.countLate(t, bySource); err != nil {
+			return err
+		}
 	}
-	return u.recount(t, tallies)
+	return nil
 }
 
-func (u *Upload) recount(t *schema.Table, tallies map[string]*tally) error {
+func (u *Upload) countLate(t *schema.Table, tallies map[string]*tally) error {
 	for rows, err := range u.verdict.Body.Batches(t, 0) {
 		if err != nil {
 			return err
 		}
 		sources, times := rows.Column(t.Source), rows.Column(t.Time)
 		for i := range rows.Len() {
-			tally := tallies[string(sources.Bytes(i))]
-			if tally != nil && !times.IsNull(i) {
-				tally.add(recency.Instant(times.Words[i]))
+			tally, at := tallies[string(sources.Bytes(i))], recency.Instant(times.Words[i])
+			if tally != nil && !times.IsNull(i) && at < tally.mark.Recency {
+				tally.late.add(at)
 			}
 		}
 	}

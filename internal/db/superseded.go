@@ -21,13 +21,12 @@ func (u *Upload) judge(ctx context.Context) error {
 	earlier := u.verdict
 	u.verdict = verdict
 	defer earlier.Close()
-	for _, t := range u.tables {
-		if verdict.Superseded[t] == 0 && (earlier == nil || earlier.Superseded[t] == 0) {
-			continue
-		}
-		if err := u.recountLate(t); err != nil {
-			return storage.Unwritable(err)
-		}
+	err = u.recount(func(_ string, tc *tableClaim) bool {
+		thinned := verdict.Superseded[tc.table] > 0 || earlier != nil && earlier.Superseded[tc.table] > 0
+		return thinned && tc.times.earliest < tc.mark.Recency
+	})
+	if err != nil {
+		return storage.Unwritable(err)
 	}
 	return nil
 }

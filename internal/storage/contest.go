@@ -126,13 +126,6 @@ func (e *entries) appendTo(to, rows *schema.Batch, first int64) {
 // those of a key are in the order of their arrival, and no other key comes between.
 func (c *Contest) inSlices(ctx context.Context, e *entries, body *wal.Body) compact.Stream {
 	return func(yield func(*schema.Batch, error) bool) {
-		select {
-		case c.store.ledgers.sorting <- struct{}{}:
-			defer func() { <-c.store.ledgers.sorting }()
-		case <-ctx.Done():
-			yield(nil, context.Cause(ctx))
-			return
-		}
 		worker := c.store.replica.Worker
 		worker.Files = worker.Scratch
 		files, err := worker.Sort(ctx, e.form, e.reread(body), e.rows)

@@ -31,15 +31,15 @@ type ledgers struct {
 
 	// A generation has so many keys, and so many rows of an upload are judged at once.
 	generationKeys, sliceRows int
-	// sorting is held by the upload whose rows are sorted for that.
-	sorting chan struct{}
+	// large is held by the one upload of more rows that is being judged, which takes as much memory as a sort.
+	large mutex
 }
 
 func newLedgers(o Options) *ledgers {
 	keys := max(1, int(o.CacheBytes/512))
 	return &ledgers{
 		byTable: map[*schema.Table]*ledger{}, latestWrites: writeCache{writes: map[writesID]*writes{}, room: keys},
-		generationKeys: keys, sliceRows: max(8, o.SortBytes/entryBytes), sorting: make(chan struct{}, 1),
+		generationKeys: keys, sliceRows: max(8, o.SortBytes/entryBytes), large: newMutex(),
 	}
 }
 
@@ -137,8 +137,7 @@ func (all *ledgers) take(l *ledger, seq schema.Seq, w *writes) {
 		runtime.KeepAlive(sum)
 		for _, s := range some {
 			s = l.salted(s)
-			known, _ := all.young.put(s.key)
-			*known, all.latestOf[s.owner] = s.standing, max(all.latestOf[s.owner], s.time)
+			*all.young.put(s.key), all.latestOf[s.owner] = s.standing, max(all.latestOf[s.owner], s.time)
 		}
 		all.young.through = max(all.young.through, seq)
 	}

@@ -79,14 +79,15 @@ func (r *ruling) recallDeletes(ctx context.Context, slice *schema.Batch, contend
 		vectors: []int{deleteTime, deleteLatest, deleteStream, len(schema.Deletes.Columns)},
 	}
 	table := deletedFrom(r.table)
-	for _, i := range contenders {
-		if c := &r.contenders[i]; c.time < latest {
-			s.wanted = append(s.wanted, rival{contender: i, row: int32(s.keys.Len()), from: c.time + 1})
-			s.keys.Append([]schema.Value{table, r.deletedKey(slice, c.first)}, false)
-		}
+	contenders = slices.DeleteFunc(contenders, func(i int32) bool { return r.contenders[i].time >= latest })
+	for key, i := range contenders {
+		c := &r.contenders[i]
+		s.wanted, s.from = append(s.wanted, int32(key)), append(s.from, c.time+1)
+		s.keys.Append([]schema.Value{table, r.deletedKey(slice, c.first)}, false)
 	}
 	times := map[int32]int64{}
-	s.found = func(i int32, b *schema.Batch, row int) {
+	s.found = func(key int32, b *schema.Batch, row int) {
+		i := contenders[key]
 		if times[i] = r.timeOfDelete(b, row); times[i] == noTime {
 			delete(times, i)
 		}

@@ -3,6 +3,7 @@ package storage
 import (
 	"cmp"
 	"context"
+	"math/bits"
 	"slices"
 	"sort"
 
@@ -24,15 +25,18 @@ func (r *ruling) setBars(ctx context.Context, slice *schema.Batch) error {
 		r.contenders[i].bar = at
 	}
 	s := rivalSearch{Snapshot: r.snapshot, table: r.table, keys: slice, vectors: []int{r.table.Time}}
+	if len(unknown) > 0 {
+		s.from = make([]int64, slice.Len())
+	}
 	for _, i := range unknown {
 		c := &r.contenders[i]
-		wanted := rival{contender: i, row: c.first, from: c.time + 1}
+		s.wanted, s.from[c.first] = append(s.wanted, c.first), c.time+1
 		if c.bar != noTime { // a row that is there has come since the delete, however old it is
-			wanted.from = noTime
+			s.from[c.first] = noTime
 		}
-		s.wanted = append(s.wanted, wanted)
 	}
-	s.found = func(i int32, b *schema.Batch, row int) {
+	s.found = func(key int32, b *schema.Batch, row int) {
+		i := r.contenderOf[key]
 		at, remembered := recalled[i]
 		if !b.IsDelete(row) {
 			at = timeAt(b.Column(r.table.Time), row)
@@ -48,21 +52,15 @@ func (r *ruling) setBars(ctx context.Context, slice *schema.Batch) error {
 type rivalSearch struct {
 	*Snapshot
 	table *schema.Table
-	// keys starts with the columns of the table's order.
+	// keys starts with the columns of the table's order, and some of its rows are wanted.
 	keys   *schema.Batch
-	wanted []rival
+	wanted []int32
+	// from has, by row, the earliest time that is of interest. Once a version is found, so is any that has replaced it.
+	from     []int64
+	earliest int64
 	// found is shown some vectors, and the deletes. Of several versions of a key, the newest comes last.
 	vectors []int
-	found   func(contender int32, b *schema.Batch, row int)
-
-	// byRow is made when the wanted ones are sorted, which is when a file is first needed.
-	byRow []*rival
-}
-
-type rival struct {
-	contender, row int32
-	// from is the earliest time that is of interest. Once a version is found, so is any that has replaced it.
-	from int64
+	found   func(key int32, b *schema.Batch, row int)
 }
 
 // run leaves out the unsorted uploads after one.
@@ -70,25 +68,21 @@ func (s *rivalSearch) run(ctx context.Context, through schema.Seq) error {
 	if len(s.wanted) == 0 {
 		return nil
 	}
-	order := compact.Keys(s.table).SortOrder()
-	earliest := slices.MinFunc(s.wanted, func(a, b rival) int { return cmp.Compare(a.from, b.from) }).from
+	order, sorted := compact.Keys(s.table).SortOrder(), false
+	s.earliest = s.from[slices.MinFunc(s.wanted, func(a, b int32) int { return cmp.Compare(s.from[a], s.from[b]) })]
 	for _, f := range filesOf(s.Runs(s.table, s.Head())) {
-		if f.TimesOf(s.table.Time).Greatest < earliest {
+		if f.TimesOf(s.table.Time).Greatest < s.earliest {
 			continue
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if s.byRow == nil {
-			s.byRow = make([]*rival, s.keys.Len())
-			slices.SortFunc(s.wanted, func(a, b rival) int {
-				return order.Compare(s.keys, int(a.row), s.keys, int(b.row))
-			})
+		if !sorted {
+			compact.SortRows(order, s.keys, s.wanted)
+			sorted = true
 		}
-		if found, err := s.inFile(f, order); err != nil {
+		if err := s.inFile(f, order); err != nil {
 			return err
-		} else if found {
-			earliest = noTime
 		}
 	}
 	return s.inUnsorted(order, min(through, s.Head().Seq))
@@ -97,32 +91,27 @@ func (s *rivalSearch) run(ctx context.Context, through schema.Seq) error {
 // nearRows is how far apart two rows of a file may be to be read at once.
 const nearRows = 1024
 
-func (s *rivalSearch) inFile(f stored, order schema.Order) (found bool, err error) {
+func (s *rivalSearch) inFile(f stored, order schema.Order) error {
 	wanted, inOrder := s.wanted, f.run.InOrder(f.File, s.table)
 	if inOrder {
 		past := func(bound schema.Key, least int) int {
 			return sort.Search(len(wanted), func(i int) bool {
-				return order.CompareKey(s.keys, int(wanted[i].row), bound) >= least
+				return order.CompareKey(s.keys, int(wanted[i]), bound) >= least
 			})
 		}
 		wanted = wanted[past(f.Min, 0):past(f.Max, 1)]
 	}
-	var rows []int32
 	latest := f.TimesOf(s.table.Time).Greatest
-	for i, w := range wanted {
-		if w.from <= latest {
-			rows, s.byRow[w.row] = append(rows, w.row), &wanted[i]
-		}
-	}
+	wanted = slices.DeleteFunc(slices.Clone(wanted), func(key int32) bool { return s.from[key] > latest })
 	search := s.replica.Worker.Files.Search(s.table, schema.KeyRange{})
 	defer search.Close()
 	var places []int64
 	var asked []int32
-	err = search.Locate(f.File, inOrder, s.keys, rows, func(place int64, row int32) {
-		places, asked = append(places, place), append(asked, row)
+	err := search.Locate(f.File, inOrder, s.keys, wanted, func(place int64, key int32) {
+		places, asked = append(places, place), append(asked, key)
 	})
 	if err != nil || len(places) == 0 {
-		return false, err
+		return err
 	}
 	b, vectors := schema.NewBatch(s.table), append(slices.Clip(s.vectors), len(s.table.Columns)+1)
 	var from, to int64
@@ -132,53 +121,56 @@ func (s *rivalSearch) inFile(f stored, order schema.Order) (found bool, err erro
 			from, to = place, places[near-1]+1
 			b.Reset()
 			if err := search.ReadRange(f.File, from, to, b, vectors); err != nil {
-				return false, err
+				return err
 			}
 		}
-		w := s.byRow[asked[i]]
-		w.from = noTime
-		s.found(w.contender, b, int(place-from))
+		s.from[asked[i]], s.earliest = noTime, noTime
+		s.found(asked[i], b, int(place-from))
 	}
-	return true, nil
+	return nil
 }
 
+// inUnsorted passes over the log for many keys, since to index it would take longer.
 func (s *rivalSearch) inUnsorted(order schema.Order, through schema.Seq) error {
 	if through <= s.state.Manifest.Sorted {
 		return nil
 	}
-	indexed, err := s.withMemtable(s.table, Cut{Seq: through}, len(order), func(mem *memtable) bool {
-		key := make(schema.Key, len(order))
-		for _, w := range s.wanted {
-			for column := range key {
-				key[column] = s.keys.Vectors[column].At(int(w.row))
-			}
-			mem.visit(s.table.SortOrder(), schema.KeyRange{Low: key, High: key}, through, func(row int) bool {
-				s.found(w.contender, mem.rows, row)
-				return false
-			})
+	if len(s.wanted) <= manyRows {
+		if indexed, err := s.inMemtable(len(order), through); indexed || err != nil {
+			return err
 		}
-		return true
-	})
-	if indexed || err != nil {
-		return err
 	}
-	var contenders keyMap[int32]
+	wanted := keyMap[int32]{slots: make([]keySlot[int32], 2<<bits.Len(uint(len(s.wanted))))}
 	keys, rows := &stamper{key: order}, newStamper(s.table, noTime)
-	for _, w := range s.wanted {
-		contender, _ := contenders.put(keys.fingerprint(s.keys, int(w.row)))
-		*contender = w.contender
+	for _, key := range s.wanted {
+		*wanted.put(keys.fingerprint(s.keys, int(key))) = key
 	}
 	for b, err := range s.replica.readUploads(s.table, s.state.uploads(0, through)) {
 		if err != nil {
 			return err
 		}
 		for row := range b.Len() {
-			if contender := contenders.get(rows.fingerprint(b, row)); contender != nil {
-				s.found(*contender, b, row)
+			if key := wanted.get(rows.fingerprint(b, row)); key != nil {
+				s.found(*key, b, row)
 			}
 		}
 	}
 	return nil
+}
+
+// inMemtable reports false if the unsorted rows are too many for that.
+func (s *rivalSearch) inMemtable(columns int, through schema.Seq) (bool, error) {
+	return s.withMemtable(s.table, Cut{Seq: through}, columns, func(mem *memtable) bool {
+		values := make(schema.Key, columns)
+		for _, key := range s.wanted {
+			s.keys.Row(int(key), values)
+			mem.visit(s.table.SortOrder(), schema.KeyRange{Low: values, High: values}, through, func(row int) bool {
+				s.found(key, mem.rows, row)
+				return false
+			})
+		}
+		return true
+	})
 }
 
 // latestInFiles returns a time that no sorted row of a table is after, in a range of its keys.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/base/bitset"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/compact"
 )
 
 const (
@@ -107,6 +108,14 @@ func (r *ruling) make(ctx context.Context) (err error) {
 	case r.kept != nil:
 		r.writes.listed = true
 		return r.judge(ctx, r.kept)
+	}
+	if err := ledgers.large.acquire(ctx); err != nil {
+		return err
+	}
+	defer ledgers.large.release()
+	if r.earliest >= latestStored && compact.AreDistinct(r.table, r.verdict.sent.Batches(r.table, 0), r.rows) {
+		r.writes.latest = r.latest
+		return nil
 	}
 	for slice, err := range r.contest.inSlices(ctx, r.entries, r.verdict.sent) {
 		if err == nil {

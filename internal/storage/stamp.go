@@ -84,7 +84,8 @@ func (s *stamper) ownerOf(b *schema.Batch, row int) uint16 {
 	return uint16(xxh3.Hash(b.Vectors[s.owner].Bytes(row)))
 }
 
-// appendKey gives the same bytes for keys that are equal, and only for those.
+// appendKey gives the same bytes for keys that are equal, and only for those. They are stored, in schema.Deletes.
+// Vector.AppendKey would tell -0 from 0.
 func appendKey(to []byte, b *schema.Batch, columns []int, row int) []byte {
 	for _, column := range columns {
 		v := &b.Vectors[column]
@@ -149,16 +150,16 @@ func (m *keyMap[V]) get(key fingerprint) *V {
 }
 
 // put adds a key unless it is there. The pointer is valid until the next call.
-func (m *keyMap[V]) put(key fingerprint) (value *V, added bool) {
+func (m *keyMap[V]) put(key fingerprint) *V {
 	if 2*m.len >= len(m.slots) {
 		m.grow()
 	}
 	slot := m.slot(key)
-	if added = slot.key != key; added {
+	if slot.key != key {
 		slot.key = key
 		m.len++
 	}
-	return &slot.value, added
+	return &slot.value
 }
 
 func (m *keyMap[V]) grow() {

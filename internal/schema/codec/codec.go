@@ -17,7 +17,7 @@ var ErrMalformed = errors.New("malformed record")
 // AppendBatch encodes a batch's columns and deletes. Its seqs are left out:
 // rows are encoded before the sequencer numbers their upload.
 func AppendBatch(dst []byte, b *schema.Batch) []byte {
-	dst = slices.Grow(dst, b.Size()/2)
+	dst = slices.Grow(dst, b.Size()/2+binary.MaxVarintLen64*b.Len())
 	dst = binary.AppendUvarint(dst, uint64(b.Len()))
 	dst = binary.AppendUvarint(dst, uint64(len(b.Columns())))
 	for i := range b.Columns() {
@@ -166,6 +166,7 @@ func (d *Decoder) vector(v *schema.Vector, rows int) {
 	switch {
 	case v.Type.HasBytes():
 		end := len(v.Data)
+		v.Ends = slices.Grow(v.Ends, rows)
 		for range rows {
 			end += d.Count()
 			v.Ends = append(v.Ends, uint32(end))

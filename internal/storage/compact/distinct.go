@@ -11,15 +11,16 @@ import (
 // Between these numbers of rows, to hash them is worth trying before a sort. It takes 12 bytes a row.
 const leastHashed, mostHashed = 1 << 18, 8 << 20
 
-// areDistinct reports whether so many Keys surely have no delete, and no key twice. That is usual in a first load.
-func areDistinct(keys *schema.Table, rows Stream, count int64) bool {
+// AreDistinct reports whether so many rows surely have no delete, and no key twice. That is usual in a first load.
+func AreDistinct(t *schema.Table, rows Stream, count int64) bool {
+	keys := Keys(t)
 	if count < leastHashed || count > mostHashed ||
 		slices.ContainsFunc(keys.Columns, func(c schema.Column) bool { return c.Type == schema.Double }) {
 		return false
 	}
 	seen, seed := make(hashSet, 1+count*3/2), maphash.MakeSeed()
 	var hashes []uint64
-	for b, err := range rows {
+	for b, err := range KeysOf(t, rows) {
 		if err != nil || slices.Contains(b.Deletes().Words, 1) {
 			return false
 		}

@@ -223,7 +223,7 @@ func (w Worker) Extend(ctx context.Context, t *schema.Table, tail Tail, rows Str
 		return tail, nil
 	}
 	keys := Keys(t)
-	if tail.Rows == 0 && areDistinct(keys, KeysOf(t, rows), count) {
+	if tail.Rows == 0 && AreDistinct(t, rows, count) {
 		return Tail{Rows: count}, nil
 	}
 	sorted := w.sorted(ctx, keys, numbered(KeysOf(t, rows), tail.Rows), count)

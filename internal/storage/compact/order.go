@@ -28,6 +28,12 @@ func sortedRows(t *schema.Table, b *schema.Batch) []int32 {
 
 const replaced = -1
 
+// SortRows sorts some numbers of a batch's rows.
+func SortRows(order schema.Order, b *schema.Batch, rows []int32) {
+	s := sorter{batch: b, order: order}
+	s.sort(rows, make([]uint64, len(rows)), 0, 0)
+}
+
 // fullOrder is the table's, with ties in the order of their uploads. Windows can be read in any other.
 func fullOrder(t *schema.Table) schema.Order {
 	if t.Windowed() && !t.Keyed() {

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"iter"
 	"runtime"
+	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/schema/batchpool"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
-// Stream yields a table's rows in batches, each valid until the next. An error ends it.
+// Stream yields a table's rows in batches, each valid until the next, or the end. An error ends it.
 type Stream = iter.Seq2[*schema.Batch, error]
 
 // ReadFiles streams the rows of files, one file after another.
@@ -63,14 +65,15 @@ func fail(yield func(*schema.Batch, error) bool, err error) bool {
 // filter streams the rows that pass a test.
 func filter(t *schema.Table, rows Stream, keep func(b *schema.Batch, row int) bool) Stream {
 	return func(yield func(*schema.Batch, error) bool) {
-		kept := schema.NewBatch(t)
+		kept := batchpool.Get(t)
+		defer batchpool.Put(kept)
 		var live []int32
 		for b, err := range rows {
 			if err != nil {
 				fail(yield, err)
 				return
 			}
-			live = live[:0]
+			live = slices.Grow(live[:0], b.Len())
 			for i := range b.Len() {
 				if keep(b, i) {
 					live = append(live, int32(i))

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/schema/batchpool"
 	"github.com/hitherto-db/hitherto/internal/schema/codec"
 	"github.com/hitherto-db/hitherto/internal/storage/disk"
 )
@@ -121,10 +122,11 @@ func (b *Body) spoolTail() error {
 func (b *Body) Wait() error { return b.writing.Wait() }
 
 // Batches yields the rows that were added for a table, as if the body had been committed at seq.
-// Each batch is valid until the next.
+// Each batch is valid until the next, or the end.
 func (b *Body) Batches(t *schema.Table, seq schema.Seq) iter.Seq2[*schema.Batch, error] {
 	return func(yield func(*schema.Batch, error) bool) {
-		batch, err := schema.NewBatch(t), b.Wait()
+		batch, err := batchpool.Get(t), b.Wait()
+		defer batchpool.Put(batch)
 		var buf []byte
 		var end int64
 		for _, c := range b.chunks {

@@ -1,0 +1,45 @@
+package db_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+)
+
+const timedKeys = "CREATE TABLE t (k BIGINT PRIMARY KEY, seen TIMESTAMPTZ) WITH (time = 'seen')"
+
+// sendKeys sends the keys below a number, each on its day of a month, and then some more rows.
+func (h *harness) sendKeys(keys int, day func(k int) int, more string, superseded int64) {
+	h.T.Helper()
+	text := []byte("k,seen\n")
+	for k := range keys {
+		text = fmt.Appendf(text, "%d,2006-01-%02d\n", k, day(k))
+	}
+	if receipt := h.Send(plainly, "t", string(text)+more); receipt.Superseded != superseded {
+		h.T.Errorf("got %+v, want %d superseded", receipt, superseded)
+	}
+}
+
+// The uploads are too large to be judged at once, and large enough to be searched for a key that comes twice.
+func TestLargeUploadInNoOrderWinsOnlyIfItsKeysDiffer(t *testing.T) {
+	t.Parallel()
+	const keys = 1 << 18
+	h := open(t, db.Options{Store: storage.Options{SortBytes: 32 << 20}}, timedKeys)
+	h.sendKeys(keys, func(k int) int { return 10 - k%2 }, "", 0)
+	h.sendKeys(2, func(int) int { return 9 }, "", 1)
+	h.sendKeys(keys, func(k int) int { return 20 - k%2 }, "0,2006-01-19\n", 1)
+}
+
+// The cache is too small to know any of the keys.
+func TestManyRivalsAreFoundInTheLogAndInFiles(t *testing.T) {
+	t.Parallel()
+	const keys = 20_000
+	h := open(t, db.Options{Store: storage.Options{CacheBytes: 1 << 16}}, timedKeys)
+	h.sendKeys(keys, func(k int) int { return 20 - k%2*10 }, "", 0)
+	h.sendKeys(keys, func(int) int { return 15 }, "", keys/2)
+	h.Flush(manifest.Sorted)
+	h.sendKeys(keys, func(k int) int { return 14 + k%4 }, "", keys/2)
+}
