@@ -2,11 +2,15 @@ package db_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
+	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 )
 
 const timedKeys = "CREATE TABLE t (k BIGINT PRIMARY KEY, seen TIMESTAMPTZ) WITH (time = 'seen')"
@@ -42,4 +46,23 @@ func TestManyRivalsAreFoundInTheLogAndInFiles(t *testing.T) {
 	h.sendKeys(keys, func(int) int { return 15 }, "", keys/2)
 	h.Flush(manifest.Sorted)
 	h.sendKeys(keys, func(k int) int { return 14 + k%4 }, "", keys/2)
+}
+
+// The mark moves between the reading of an upload's rows and its commit.
+func TestSupersededRowsAreNotLateWhereverTheMarkGoes(t *testing.T) {
+	t.Parallel()
+	for day, want := range map[string]int64{"01": 0, "04": 1, "09": 2} {
+		h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, host TEXT, seen TIMESTAMPTZ) "+
+			"WITH (source = 'host', time = 'seen')")
+		h.Send(from("b"), "t", "k,seen\n1,2006-01-20\n")
+		u, err := h.NewUpload(from("a"))
+		h.Must(err)
+		const rows = "k,seen\n1,2006-01-02\n2,2006-01-03\n3,2006-01-05\n"
+		h.Must(u.AddRows("t", format.CSV, charset.UTF8, strings.NewReader(rows)))
+		h.Send(db.UploadOptions{Source: "a", Through: new(dbtest.Instant("2006-01-" + day + "T00:00:00Z"))})
+		receipt, err := u.Commit(t.Context())
+		u.Close()
+		h.Must(err)
+		h.wantLate(receipt, want)
+	}
 }
