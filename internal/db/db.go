@@ -61,8 +61,8 @@ type DB struct {
 	alone        bool
 	gates        gates
 	limits       Limits
-	late         lateCounts
-	superseded   supersededCounts
+	late         rowCounts[LateKind]
+	superseded   rowCounts[string]
 	// held is what the uploads in progress have taken of Limits.HeldBytes.
 	held atomic.Int64
 

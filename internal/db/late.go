@@ -1,9 +1,6 @@
 package db
 
 import (
-	"maps"
-	"sync"
-
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -105,39 +102,4 @@ func (tc *tableClaim) revision(source string) recency.Revision {
 		r.Basis = recency.Promised
 	}
 	return r
-}
-
-// LateRows counts the late rows that this process has taken, for each table and basis.
-type LateRows map[LateKind]int64
-
-// LateKind is a table, and the basis of the recency that rows for it came behind.
-type LateKind struct {
-	Table string
-	Basis recency.Basis
-}
-
-type lateCounts struct {
-	mu   sync.Mutex
-	rows LateRows
-}
-
-func (c *lateCounts) add(revisions []recency.Revision) {
-	if len(revisions) == 0 {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.rows == nil {
-		c.rows = LateRows{}
-	}
-	for _, r := range revisions {
-		c.rows[LateKind{r.Table, r.Basis}] += r.Rows
-	}
-}
-
-// LateRows returns the counts so far.
-func (db *DB) LateRows() LateRows {
-	db.late.mu.Lock()
-	defer db.late.mu.Unlock()
-	return maps.Clone(db.late.rows)
 }

@@ -3,10 +3,8 @@ package db
 import (
 	"context"
 	"errors"
-	"maps"
 	"math"
 	"slices"
-	"sync"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
@@ -63,30 +61,4 @@ func (u *Upload) behindGates(
 	contested := slices.DeleteFunc(slices.Clone(tables), func(t *schema.Table) bool { return !t.ByTime() })
 	// Other servers hear of the gates a little later, and their uploads that are past them still commit.
 	return attempt(slices.Concat(shut, contested), math.MaxInt)
-}
-
-type supersededCounts struct {
-	mu   sync.Mutex
-	rows map[string]int64
-}
-
-func (c *supersededCounts) add(rows map[*schema.Table]int64) {
-	if len(rows) == 0 {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.rows == nil {
-		c.rows = map[string]int64{}
-	}
-	for t, n := range rows {
-		c.rows[t.Name] += n
-	}
-}
-
-// SupersededRows counts those that this process has been sent, for each table.
-func (db *DB) SupersededRows() map[string]int64 {
-	db.superseded.mu.Lock()
-	defer db.superseded.mu.Unlock()
-	return maps.Clone(db.superseded.rows)
 }

@@ -66,3 +66,17 @@ func TestSupersededRowsAreNotLateWhereverTheMarkGoes(t *testing.T) {
 		h.wantLate(receipt, want)
 	}
 }
+
+// The second run of each could take a quicker way, on which values are told apart by their bits.
+func TestDoublesThatAreEqualAreOneSeries(t *testing.T) {
+	t.Parallel()
+	h := open(t, db.Options{}, "CREATE TABLE t (k DOUBLE, seen TIMESTAMPTZ, n BIGINT) WITH (time = 'seen')")
+	h.Send(plainly, "t", "k,seen,n\n0.0,2006-01-01,1\n-0.0,2006-01-02,2\nNaN,2006-01-01,3\n")
+	h.Run("INSERT INTO t SELECT -('NaN'::DOUBLE), TIMESTAMPTZ '2006-01-02', 4")
+	for range 3 {
+		h.WantRows("SELECT DISTINCT ON (k) n FROM t ORDER BY k, seen DESC", "[2] [4]")
+		h.WantRows("SELECT arg_max(n, seen) FROM t GROUP BY k ORDER BY 1", "[2] [4]")
+		h.WantRows("SELECT count(*) FROM t GROUP BY k", "[2] [2]")
+		h.Flush(manifest.Authority)
+	}
+}

@@ -163,9 +163,13 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 		Body: u.verdict.Body, Definitions: u.definitions, Tables: u.tables, Read: read, Needs: o.TableIDs,
 		Delivery: delivery, Late: u.revisions, Verdict: u.verdict,
 	})
-	u.db.late.add(receipt.Revisions)
 	if err == nil && !receipt.Duplicate {
-		u.db.superseded.add(u.verdict.Superseded)
+		for _, r := range receipt.Revisions {
+			u.db.late.add(LateKind{r.Table, r.Basis}, r.Rows)
+		}
+		for t, rows := range u.verdict.Superseded {
+			u.db.superseded.add(t.Name, rows)
+		}
 	}
 	return Receipt{receipt, u.content.Rows, u.content.Rejected}, err
 }

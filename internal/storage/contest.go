@@ -92,7 +92,7 @@ func isFull(slice *schema.Batch, sliceRows int) bool {
 func (e *entries) add(rows *schema.Batch, sliceRows int) {
 	times := rows.Column(e.table.Time)
 	for row := range rows.Len() {
-		if at := timeAt(times, row); at != noTime {
+		if at := compact.TimeAt(times, row); at != noTime {
 			e.plain = e.plain && at >= e.latest
 			e.earliest, e.latest = min(e.earliest, at), max(e.latest, at)
 		}

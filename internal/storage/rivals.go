@@ -39,7 +39,7 @@ func (r *ruling) setBars(ctx context.Context, slice *schema.Batch) error {
 		i := r.contenderOf[key]
 		at, remembered := recalled[i]
 		if !b.IsDelete(row) {
-			at = timeAt(b.Column(r.table.Time), row)
+			at = compact.TimeAt(b.Column(r.table.Time), row)
 		} else if !remembered {
 			at = noTime
 		}

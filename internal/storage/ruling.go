@@ -145,7 +145,7 @@ func (r *ruling) judge(ctx context.Context, slice *schema.Batch) error {
 	}
 	times := slice.Column(r.timeColumn())
 	for row, i := range r.contenderOf {
-		switch c, at := &r.contenders[i], timeAt(times, row); {
+		switch c, at := &r.contenders[i], compact.TimeAt(times, row); {
 		case r.supersedes(c.bar, at):
 			if c.winner < 0 {
 				c.lostAt = max(c.lostAt, at)
@@ -182,8 +182,9 @@ func (r *ruling) gather(slice *schema.Batch) {
 		if i < 0 {
 			i = int32(len(r.contenders))
 			r.places[slot].tag, r.places[slot].place = uint32(key.Hi), uint32(i+1)
+			first := standing{time: compact.TimeAt(times, row), owner: stamper.ownerOf(slice, row)}
 			r.contenders = append(r.contenders, contender{
-				stamp: stamp{key, standing{time: timeAt(times, row), owner: stamper.ownerOf(slice, row)}},
+				stamp: stamp{key, first},
 				first: int32(row), winner: -1, bar: noTime, lostAt: noTime, wonAt: math.MaxInt64,
 			})
 		}

@@ -9,17 +9,11 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/compact"
 )
 
 // noTime is that of a row which has none, and of a key which has no row. It supersedes nothing.
-const noTime = math.MinInt64
-
-func timeAt(times *schema.Vector, row int) int64 {
-	if times.IsNull(row) {
-		return noTime
-	}
-	return times.Words[row]
-}
+const noTime = compact.NoTime
 
 // fingerprint stands for a key within one process. Its seed is secret, so no sender can make two that are the same.
 type fingerprint = xxh3.Uint128
@@ -70,7 +64,7 @@ func (s *stamper) fingerprint(b *schema.Batch, row int) fingerprint {
 }
 
 func (s *stamper) standing(b *schema.Batch, row int) standing {
-	st := standing{time: timeAt(&b.Vectors[s.time], row), deleted: b.IsDelete(row), owner: s.ownerOf(b, row)}
+	st := standing{time: compact.TimeAt(&b.Vectors[s.time], row), deleted: b.IsDelete(row), owner: s.ownerOf(b, row)}
 	if st.deleted && st.time == noTime {
 		st.time = s.received
 	}

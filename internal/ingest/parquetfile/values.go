@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/big"
 	"strconv"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/parquet-go/parquet-go/deprecated"
 	thrift "github.com/parquet-go/parquet-go/format"
 
+	"github.com/hitherto-db/hitherto/internal/base/decimal"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -194,15 +194,7 @@ func appendDecimal(dst []byte, v parquet.Value, scale int) []byte {
 	} else if b := v.ByteArray(); n.SetBytes(b).BitLen() == max(1, 8*len(b)) {
 		n.Sub(&n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(b)))) // two's complement
 	}
-	if n.Sign() < 0 {
-		dst = append(dst, '-')
-	}
-	digits := n.Abs(&n).String()
-	if scale == 0 {
-		return append(dst, digits...)
-	}
-	digits = strings.Repeat("0", max(0, scale+1-len(digits))) + digits
-	return fmt.Appendf(dst, "%s.%s", digits[:len(digits)-scale], digits[len(digits)-scale:])
+	return decimal.Append(dst, n.String(), scale)
 }
 
 func sinceEpoch(unit thrift.TimeUnit) func(int64) time.Time {

@@ -75,7 +75,7 @@ type spill struct {
 func (s *spills) add(ctx context.Context, rows Stream) error {
 	first := len(s.list)
 	for level := 0; ; level++ {
-		files, err := WriteFiles(ctx, s.worker.Scratch, s.table, rows, math.MaxInt64)
+		files, err := WriteFiles(ctx, s.worker.Scratch, withoutPaths(s.table), rows, math.MaxInt64)
 		if err = errors.Join(err, s.remove(first)); err != nil {
 			return err
 		}
@@ -86,6 +86,17 @@ func (s *spills) add(ctx context.Context, rows Stream) error {
 		}
 		rows = s.worker.merge(s.table, s.streams(first)...)
 	}
+}
+
+// withoutPaths has texts for a table's JSON, so that its files get no columns of paths, which only a query would read.
+func withoutPaths(t *schema.Table) *schema.Table {
+	t = t.Clone()
+	for i, c := range t.Columns {
+		if c.Type == schema.JSON {
+			t.Columns[i].Type = schema.Text
+		}
+	}
+	return t
 }
 
 func (s *spills) streams(first int) []Stream {

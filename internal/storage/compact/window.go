@@ -66,7 +66,7 @@ func (w Worker) cutByTime(ctx context.Context, t *schema.Table, b *schema.Batch)
 	ends := w.windowEnds(times, int64(b.Size()))
 	windows := make([][]int32, len(ends)+1)
 	for _, row := range sortedRows(t, b) {
-		i, _ := slices.BinarySearch(ends, timeOf(times, int(row)))
+		i, _ := slices.BinarySearch(ends, TimeAt(times, int(row)))
 		windows[i] = append(windows[i], row)
 	}
 	for _, rows := range windows {
@@ -84,10 +84,13 @@ func (w Worker) cutByTime(ctx context.Context, t *schema.Table, b *schema.Batch)
 	return files, nil
 }
 
-// timeOf puts NULL first.
-func timeOf(times *schema.Vector, row int) int64 {
+// NoTime stands for NULL, and is before every time.
+const NoTime = math.MinInt64
+
+// TimeAt returns a time, or NoTime.
+func TimeAt(times *schema.Vector, row int) int64 {
 	if times.IsNull(row) {
-		return math.MinInt64
+		return NoTime
 	}
 	return times.Words[row]
 }
@@ -107,7 +110,7 @@ func (w Worker) windowEnds(times *schema.Vector, size int64) (ends []int64) {
 	}
 	sample := make([]int64, sampled)
 	for i := range sample {
-		sample[i] = timeOf(times, i*times.Len()/sampled)
+		sample[i] = TimeAt(times, i*times.Len()/sampled)
 	}
 	slices.Sort(sample)
 	n := max(1, int(size/w.windowBytes()))
@@ -115,7 +118,7 @@ func (w Worker) windowEnds(times *schema.Vector, size int64) (ends []int64) {
 		ends = append(ends, sample[i*sampled/n])
 	}
 	low, high := sample[sampled/4], sample[sampled*3/4]
-	if low < high && low > math.MinInt64 {
+	if low < high && low > NoTime {
 		margin := int64(fence*float64(high-low)) + 1
 		ends = append(ends, low-margin, high+margin)
 	}

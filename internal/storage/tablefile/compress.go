@@ -31,9 +31,10 @@ var (
 	zstdDecoder, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true))
 )
 
+// newZstdEncoder sets the window before the level, which would else halve the blocks, and so split a full page.
 func newZstdEncoder(level zstd.EncoderLevel) *zstd.Encoder {
-	e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(level), zstd.WithEncoderCRC(false),
-		zstd.WithAllLitEntropyCompression(true), zstd.WithWindowSize(1<<20))
+	e, _ := zstd.NewWriter(nil, zstd.WithWindowSize(1<<20), zstd.WithEncoderLevel(level), zstd.WithEncoderCRC(false),
+		zstd.WithAllLitEntropyCompression(true))
 	return e
 }
 

@@ -5,11 +5,11 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
-	"strings"
 	"unsafe"
 
 	capi "github.com/duckdb/duckdb-go-bindings"
 
+	"github.com/hitherto-db/hitherto/internal/base/decimal"
 	"github.com/hitherto-db/hitherto/internal/query/engine/protocol"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -209,7 +209,7 @@ func (c *cells) appendJSON(dst []byte, row int) []byte {
 	case capi.TypeList, capi.TypeStruct:
 		return c.appendNested(dst, row)
 	case capi.TypeDecimal:
-		return appendDecimal(dst, string(c.appendInteger(nil, row)), c.scale)
+		return decimal.Append(dst, string(c.appendInteger(nil, row)), c.scale)
 	}
 	return c.appendInteger(dst, row)
 }
@@ -227,19 +227,6 @@ func (c *cells) appendInteger(dst []byte, row int) []byte {
 		return huge.Add(huge, new(big.Int).SetUint64(uint64(low))).Append(dst, 10)
 	}
 	return strconv.AppendInt(dst, c.word(row), 10)
-}
-
-func appendDecimal(dst []byte, integer string, scale int) []byte {
-	if scale == 0 {
-		return append(dst, integer...)
-	}
-	digits, negative := strings.CutPrefix(integer, "-")
-	if negative {
-		dst = append(dst, '-')
-	}
-	digits = strings.Repeat("0", max(0, scale+1-len(digits))) + digits
-	point := len(digits) - scale
-	return append(append(append(dst, digits[:point]...), '.'), digits[point:]...)
 }
 
 // appendNested writes a struct as an object, and a list or a struct without names as an array.
