@@ -61,7 +61,8 @@ func (u *Upload) recount(outdated func(source string, tc *tableClaim) bool) erro
 	tallies := map[*schema.Table]map[string]*tally{}
 	for _, c := range u.vouches.claims {
 		for i := range c.tables {
-			if tc := &c.tables[i]; tc.times.count > 0 && outdated(c.source, tc) {
+			tc := &c.tables[i]
+			if tc.times.count > 0 && outdated(c.source, tc) {
 				if tallies[tc.table] == nil {
 					tallies[tc.table] = map[string]*tally{}
 				}

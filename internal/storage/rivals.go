@@ -136,7 +136,8 @@ func (s *rivalSearch) inUnsorted(order schema.Order, through schema.Seq) error {
 		return nil
 	}
 	if len(s.wanted) <= manyRows {
-		if indexed, err := s.inMemtable(len(order), through); indexed || err != nil {
+		indexed, err := s.inMemtable(len(order), through)
+		if indexed || err != nil {
 			return err
 		}
 	}
