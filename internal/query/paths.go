@@ -96,7 +96,11 @@ func (a *Answer) run(ctx context.Context) error {
 	if err := s.dropPaths(); err != nil {
 		return err
 	}
-	rows, err := s.session.Query(s.sql, a.request.Params)
+	query := s.session.Query
+	if len(s.tables) > 0 {
+		query = s.session.QueryViews
+	}
+	rows, err := query(s.sql, a.request.Params)
 	if err == nil {
 		a.Rows, a.Columns = rows, rows.Columns
 	}

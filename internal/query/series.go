@@ -18,6 +18,7 @@ import (
 
 // seriesPlan answers a query by package series. Like a lookup's, it is made from a run on the engine.
 type seriesPlan struct {
+	// Series is nil for a query that is known to be none.
 	*sqltree.Series
 	// query has parameters for the values in the WHERE, and so many in all.
 	query   parsed
@@ -33,7 +34,7 @@ type seriesPlan struct {
 // After a run has found too many groups, so many are spared the attempt.
 const pauseRuns = 16
 
-// planSeries remembers the plan for a query that the engine has started, if it can have one.
+// planSeries remembers the plan for a query that the engine has started.
 func (r *Runner) planSeries(ctx context.Context, a *Answer) {
 	s := &a.snapshot
 	if len(s.tables) != 1 || len(s.query.views) > 0 || len(s.locals) > 0 {
@@ -42,26 +43,30 @@ func (r *Runner) planSeries(ctx context.Context, a *Answer) {
 	t := s.tables[0]
 	form, params := template(a.request.SQL, a.request.Params, compared)
 	plan, known := r.series.Peek(form)
-	if form == "" || known && plan.table == t || s.query.tree.Series(t) == nil {
+	if form == "" || known && plan.table == t {
 		return
 	}
-	// The answer's own session is busy with its rows.
-	session, err := s.session.Beside(ctx)
-	if err != nil {
-		return
-	}
-	defer session.Close()
-	query, err := r.parsed.get(session, form)
-	if err != nil {
-		return
-	}
-	plan = &seriesPlan{Series: query.tree.Series(t), query: query, params: len(params), table: t, columns: a.Columns}
-	if plan.Series != nil && plan.HasRest {
-		plan.rest, err = plan.Rest(session)
-	}
-	if err == nil {
+	plan = &seriesPlan{params: len(params), table: t, columns: a.Columns}
+	if s.query.tree.Series(t) == nil || plan.read(ctx, r, s.session, form) == nil {
 		r.series.Add(form, plan)
 	}
+}
+
+// read parses the template beside a session that is busy with its rows.
+func (p *seriesPlan) read(ctx context.Context, r *Runner, busy *engine.Session, form string) error {
+	session, err := busy.Beside(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	if p.query, err = r.parsed.get(session, form); err != nil {
+		return err
+	}
+	p.Series = p.query.tree.Series(p.table)
+	if p.Series != nil && p.HasRest {
+		p.rest, err = p.Rest(session)
+	}
+	return err
 }
 
 // runSeries returns series.ErrDeclined unless it has a plan for the request, and that serves.

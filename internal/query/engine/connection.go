@@ -35,6 +35,8 @@ type connection struct {
 	loans map[loanKey]int64
 	masks []bitset.Set
 	zone  *Zone
+	// changes counts the statements that may have changed what a query means. DuckDB itself overlooks a new view.
+	changes int
 	// owed counts the replies to statements that nobody has waited for.
 	owed int
 	// spoiled is set if nobody knows what state it is in.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -37,6 +38,19 @@ type Rows struct {
 // Query starts a query, with params as $1, $2 and so on.
 func (s *Session) Query(sql string, params []schema.Value) (*Rows, error) {
 	return s.query(&protocol.Request{Op: protocol.Query, SQL: sql, Params: params, Turns: s.turns})
+}
+
+// maxKeptBytes is the size of the longest SQL that is kept prepared.
+const maxKeptBytes = 4 << 10
+
+// QueryViews is Query for one that reads names which are bound, and may well come again.
+// DuckDB plans such a query anew each time that it runs, so to keep it prepared only saves the parse and a bind.
+func (s *Session) QueryViews(sql string, params []schema.Value) (*Rows, error) {
+	request := &protocol.Request{Op: protocol.Query, SQL: sql, Params: params, Turns: s.turns}
+	if len(sql) <= maxKeptBytes {
+		request.Kept = fmt.Sprint(s.changes, " ", sql)
+	}
+	return s.query(request)
 }
 
 func (s *Session) query(request *protocol.Request) (*Rows, error) {

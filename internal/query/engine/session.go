@@ -240,7 +240,7 @@ func (s *Session) text(sql, argument string) ([]byte, error) {
 
 // value returns the one cell of the answer to a fixed query.
 func (s *Session) value(sql string, params ...schema.Value) (v schema.Value, _ error) {
-	rows, err := s.query(&protocol.Request{Op: protocol.Query, SQL: sql, Params: params, Kept: true})
+	rows, err := s.query(&protocol.Request{Op: protocol.Query, SQL: sql, Params: params, Kept: sql})
 	if err != nil {
 		return v, err
 	}
@@ -273,6 +273,7 @@ func (s *Session) StopClock() (schema.Value, error) {
 }
 
 func (s *Session) exec(sql string) error {
+	s.changes++
 	_, err := s.call(&protocol.Request{Op: protocol.Exec, SQL: sql})
 	return err
 }

@@ -97,3 +97,30 @@ func TestKeptStatementsGiveEachItsOwnAnswer(t *testing.T) {
 		}
 	}
 }
+
+func TestKeptQueryReadsWhatItsViewIsNow(t *testing.T) {
+	e, path := openWithFile(t, Config{})
+	s := session(t.Context(), t, e)
+	defer s.Close()
+	for _, view := range []string{
+		"SELECT 1 AS n WHERE false", "SELECT 2 AS n", "SELECT 'x' AS word, count(*) FROM " + ReadFiles([]string{path}),
+		"SELECT '101'::BIT AS bits", "FROM " + s.ReadRows(repeated(2, schema.IntValue(7))), "SELECT 3 AS n",
+	} {
+		must(t, s.Bind("a", view))
+		var answers []string
+		for _, query := range []func(string, []schema.Value) (*Rows, error){s.Query, s.QueryViews, s.QueryViews} {
+			rows, err := query("FROM a", nil)
+			must(t, err)
+			answer := fmt.Append(nil, rows.Columns)
+			for rows.Next() {
+				answer = rows.AppendJSON(answer, 0)
+			}
+			must(t, rows.Err())
+			rows.Close()
+			answers = append(answers, string(answer))
+		}
+		if answers[1] != answers[0] || answers[2] != answers[0] {
+			t.Errorf("%s gave %q", view, answers)
+		}
+	}
+}

@@ -20,7 +20,7 @@ type connection struct {
 	number int64
 	// slots is past the last that has a mask.
 	slots int64
-	// kept has the statements of the requests that were Kept, by their SQL.
+	// kept has the statements of the requests that were Kept, by those names.
 	kept map[string]capi.PreparedStatement
 }
 
@@ -41,13 +41,21 @@ func (d *database) connect() (*connection, error) {
 
 // close hangs up last, which tells the server that all work has stopped.
 func (c *connection) close() {
-	for _, statement := range c.kept {
-		capi.DestroyPrepare(&statement)
-	}
+	c.dropKept()
 	capi.Disconnect(&c.handle)
 	c.dropMasks()
 	numbers.Delete(c.number)
 	_ = c.Close() // the server has hung up already
+}
+
+// maxKept is how many statements a connection keeps before it starts again.
+const maxKept = 64
+
+func (c *connection) dropKept() {
+	for _, statement := range c.kept {
+		capi.DestroyPrepare(&statement)
+	}
+	clear(c.kept)
 }
 
 // job is a request, and a context that ends if the server wants no more of it.
@@ -102,7 +110,7 @@ func (c *connection) do(j job, r *result) *protocol.Reply {
 	case protocol.Exec:
 		err = c.exec(j.SQL)
 	case protocol.Prepare:
-		err = r.prepare(c, j.SQL, false)
+		err = r.prepare(c, j.SQL, "")
 		reply.Columns, reply.Params = r.columns, r.params
 	default:
 		err = c.query(j.ctx, r, j.Request, reply)

@@ -24,15 +24,16 @@ type result struct {
 	cells   []*cells
 }
 
-func (r *result) prepare(c *connection, sql string, keep bool) error {
-	if keep {
-		r.statement, r.kept = c.kept[sql]
-	}
+func (r *result) prepare(c *connection, sql, keepAs string) error {
+	r.statement, r.kept = c.kept[keepAs]
 	if !r.kept && capi.Prepare(c.handle, sql, &r.statement) == capi.StateError {
 		return errors.New(capi.PrepareError(r.statement))
 	}
-	if keep {
-		c.kept[sql], r.kept = r.statement, true
+	if keepAs != "" && !r.kept {
+		if len(c.kept) == maxKept {
+			c.dropKept()
+		}
+		c.kept[keepAs], r.kept = r.statement, true
 	}
 	r.params = int(capi.NParams(r.statement))
 	for i := range capi.PreparedStatementColumnCount(r.statement) {
@@ -114,6 +115,7 @@ func (c *connection) query(ctx context.Context, r *result, request *protocol.Req
 			items[i] = c.readableAs(fmt.Sprintf("#%d", i+1))
 		}
 		r.close()
+		request.Kept = ""
 		if err := r.start(c, "SELECT "+strings.Join(items, ", ")+" FROM (\n"+request.SQL+"\n)", request); err != nil {
 			return err
 		}

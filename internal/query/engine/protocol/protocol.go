@@ -67,8 +67,8 @@ type Request struct {
 	Masks map[int64]Mask
 	// Turns is the loan that a query must ask for its turns, or 0.
 	Turns int64
-	// Kept has the connection keep the query prepared. It is for the few fixed ones that name no view.
-	Kept bool
+	// Kept, unless it is "", is the name under which the connection keeps the query prepared.
+	Kept string
 }
 
 // Mask is the bytes of a bitset.Set of the rows to leave out of a file.
