@@ -22,8 +22,9 @@ const (
 	scanHosts        = 1000
 	upsertsPerSecond = 10_000
 	scanQuery        = "SELECT sum(value)::BIGINT FROM readings"
-	// The cast makes that one a query for the engine. This is a series query.
-	seriesQuery = "SELECT sum(value) FROM readings"
+	seriesQuery      = "SELECT sum(value) FROM readings"
+	// In scanQuery the engine only casts the sum, and in engineQuery it does all.
+	engineQuery = "SELECT sum(value + 0)::BIGINT FROM readings"
 )
 
 // readings is a table whose row i belongs to host i % scanHosts.
@@ -152,7 +153,8 @@ func benchScan(ctx context.Context, d *duel) (err error) {
 	}
 	contenders := []*contender{
 		ours("Hitherto, stale", seriesQuery, time.Hour), ours("Hitherto, fresh", seriesQuery, 0),
-		ours("Hitherto's engine, stale", scanQuery, time.Hour), ours("Hitherto's engine, fresh", scanQuery, 0),
+		ours("Hitherto with a cast, stale", scanQuery, time.Hour), ours("Hitherto with a cast, fresh", scanQuery, 0),
+		ours("Hitherto's engine, stale", engineQuery, time.Hour), ours("Hitherto's engine, fresh", engineQuery, 0),
 		repeating("DuckDB on its own Parquet file, with no upserts", 1, func() error {
 			var sum int64
 			err := duck.QueryRowContext(ctx, scanQuery).Scan(&sum)

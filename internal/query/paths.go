@@ -97,7 +97,7 @@ func (a *Answer) run(ctx context.Context) error {
 		return err
 	}
 	query := s.session.Query
-	if len(s.tables) > 0 {
+	if s.plan != nil && slices.ContainsFunc(s.plan.Occurrences, func(o sqltree.Occurrence) bool { return !o.Free }) {
 		query = s.session.QueryViews
 	}
 	rows, err := query(s.sql, a.request.Params)

@@ -53,11 +53,8 @@ type lastCache struct {
 type lastKnown struct {
 	// byRun is by the names of each run's files. authority is the latest of that stage, which the next is made from.
 	byRun     map[string]lastRows
-	authority struct {
-		lastRows
-		files map[string]bool
-	}
-	tail struct {
+	authority lastFolded
+	tail      struct {
 		lastRows
 		// It has so many rows, from the uploads after one and up to another.
 		after, through schema.Seq
@@ -65,6 +62,12 @@ type lastKnown struct {
 	}
 	// tooMany is set for good once they have been.
 	tooMany bool
+}
+
+// lastFolded are the last rows of an authority with these files.
+type lastFolded struct {
+	lastRows
+	files map[string]bool
 }
 
 func (k *lastKnown) bytes() int64 {
@@ -140,12 +143,17 @@ func (v *Snapshot) gatherLast(
 			continue
 		}
 		var err error
-		if !known {
-			if rows, err = v.lastOfRun(ctx, c, run, newLastFinder(t, last)); err != nil {
-				return nil, err
-			}
+		switch f, dir := newLastFinder(t, last), v.replica.Worker.Files; {
+		case known:
+		case run.Stage == manifest.Authority:
+			rows, err = c.authority.refold(ctx, f, dir, run.Files)
+		default:
+			rows, err = f.addFiles(ctx, dir, run.Files)
 		}
-		if byRun[name], err = rows, all.addLast(rows); err != nil {
+		if err == nil {
+			byRun[name], err = rows, all.addLast(rows)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -161,48 +169,29 @@ func namesOf(files []tablefile.File) string {
 	return string(names)
 }
 
-// lastOfRun makes an authority's from those of the one before, unless a series has lost its last row.
-func (v *Snapshot) lastOfRun(ctx context.Context, c *lastKnown, run manifest.Run, f *lastFinder) (lastRows, error) {
-	files, old := map[string]bool{}, newLastFinder(f.table, f.last)
-	for _, file := range run.Files {
-		files[file.Name] = true
+// refold moves on to the next authority. It reads only the files that are new, unless a series has lost its last row.
+func (a *lastFolded) refold(
+	ctx context.Context, f *lastFinder, dir *tablefile.Dir, files []tablefile.File,
+) (lastRows, error) {
+	names, before := map[string]bool{}, newLastFinder(f.table, f.last)
+	for _, file := range files {
+		names[file.Name] = true
 	}
-	var seen map[string]bool
-	if run.Stage == manifest.Authority {
-		seen = c.authority.files
-		err := old.addLast(c.authority.lastRows)
-		if err == nil {
-			err = f.addLast(old.keep(func(row int) bool { return files[old.origins[row].file] }))
-		}
-		if err != nil {
-			return lastRows{}, err
-		}
-	}
-	addFiles := func(wereSeen bool) (err error) {
-		for i := len(run.Files) - 1; i >= 0 && err == nil; i-- {
-			if seen[run.Files[i].Name] == wereSeen {
-				err = f.addFile(ctx, v.replica.Worker.Files, &run.Files[i])
-			}
-		}
-		return err
-	}
-	err := addFiles(false)
-	for key, before := range old.series {
-		now := f.series[key]
-		if err == nil && (now == nil || now.time < before.time) {
-			f = newLastFinder(f.table, f.last)
-			err = errors.Join(addFiles(false), addFiles(true))
-			break
-		}
-	}
-	if err != nil {
+	if err := before.addLast(a.lastRows); err != nil {
 		return lastRows{}, err
 	}
-	rows := f.tidy()
-	if run.Stage == manifest.Authority {
-		c.authority.lastRows, c.authority.files = rows, files
+	if err := f.addLast(before.keep(func(row int) bool { return names[before.origins[row].file] })); err != nil {
+		return lastRows{}, err
 	}
-	return rows, nil
+	added := slices.DeleteFunc(slices.Clone(files), func(file tablefile.File) bool { return a.files[file.Name] })
+	rows, err := f.addFiles(ctx, dir, added)
+	if err == nil && f.isBehind(before) {
+		rows, err = newLastFinder(f.table, f.last).addFiles(ctx, dir, files)
+	}
+	if err == nil {
+		*a = lastFolded{rows, names}
+	}
+	return rows, err
 }
 
 // extendLast brings those of the unsorted rows to a cut.

@@ -102,6 +102,26 @@ func (f *lastFinder) addLast(l lastRows) error {
 	return f.add(l.Batch, func(row int64) origin { return l.origins[row] })
 }
 
+// addFiles returns all the last rows that the finder then has. The later files come first, as they have most of those.
+func (f *lastFinder) addFiles(ctx context.Context, dir *tablefile.Dir, files []tablefile.File) (lastRows, error) {
+	for i := range slices.Backward(files) {
+		if err := f.addFile(ctx, dir, &files[i]); err != nil {
+			return lastRows{}, err
+		}
+	}
+	return f.tidy(), nil
+}
+
+// isBehind reports whether some series has got further in another finder.
+func (f *lastFinder) isBehind(other *lastFinder) bool {
+	for key, theirs := range other.series {
+		if f.series[key] == nil || f.series[key].time < theirs.time {
+			return true
+		}
+	}
+	return false
+}
+
 // addFile reads only the columns that tell, and then the rows that it has found.
 func (f *lastFinder) addFile(ctx context.Context, dir *tablefile.Dir, file *tablefile.File) error {
 	columns := slices.Concat(f.last.Series, f.last.Values, []int{f.table.Time})

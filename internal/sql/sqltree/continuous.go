@@ -2,7 +2,6 @@ package sqltree
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,10 +32,8 @@ func summarizes(n node) bool {
 // walk visits a node and all below it, inside subqueries too.
 func walk(n node, visit func(node)) {
 	visit(n)
-	for _, field := range slices.Sorted(maps.Keys(n)) {
-		for inner := range nodesIn(n[field]) {
-			walk(inner, visit)
-		}
+	for _, inner := range n.inside() {
+		walk(inner, visit)
 	}
 }
 

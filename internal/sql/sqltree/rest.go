@@ -51,17 +51,8 @@ func (r *seriesReader) groupKeys(s selection) (keys []Item, ok bool) {
 
 // hasLooseColumn reports whether an expression has one outside its aggregates.
 func (r *seriesReader) hasLooseColumn(n node) bool {
-	return !r.item(n).IsAggregate() && (n.text("class") == "COLUMN_REF" || !all(inside(n), func(inner node) bool {
-		return !r.hasLooseColumn(inner)
-	}))
-}
-
-// inside returns the nodes in a node's fields.
-func inside(n node) (nodes []node) {
-	for _, field := range slices.Sorted(maps.Keys(n)) {
-		nodes = slices.AppendSeq(nodes, nodesIn(n[field]))
-	}
-	return nodes
+	return !r.item(n).IsAggregate() &&
+		(n.text("class") == "COLUMN_REF" || slices.ContainsFunc(n.inside(), r.hasLooseColumn))
 }
 
 // addAggregates reports false if an expression may have another, or needs more than the groups.
@@ -79,7 +70,7 @@ func (r *seriesReader) addAggregates(n node, aliasesCompete bool) bool {
 			!slices.Contains(keywordValues, name)
 	}
 	return class != "SUBQUERY" && class != "PARAMETER" && !mayAggregate(n) &&
-		all(inside(n), func(inner node) bool { return r.addAggregates(inner, aliasesCompete) })
+		all(n.inside(), func(inner node) bool { return r.addAggregates(inner, aliasesCompete) })
 }
 
 // Name returns that under which the Rest reads an item.

@@ -124,6 +124,14 @@ func (n node) arguments() (expressions []node) {
 	return expressions
 }
 
+// inside returns the nodes in all fields.
+func (n node) inside() (nodes []node) {
+	for _, field := range slices.Sorted(maps.Keys(n)) {
+		nodes = slices.AppendSeq(nodes, nodesIn(n[field]))
+	}
+	return nodes
+}
+
 // rewrite copies a part of a tree from the leaves up. In each node's place comes what change makes of its copy.
 func rewrite(value any, change func(original, copied node) node) any {
 	switch v := value.(type) {
