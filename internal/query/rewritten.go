@@ -48,7 +48,8 @@ func (a *Answer) retell(ctx context.Context, fault error) error {
 }
 
 // rewriting matches what an error may say of SQL that the user did not write.
-var rewriting = regexp.MustCompile(`(?s)\n\nLINE .*| when casting from source column \S*` + sqltree.HiddenPrefix + `\S*`)
+var rewriting = regexp.MustCompile(
+	`(?s)\n\nLINE .*| when casting from source column \S*` + sqltree.HiddenPrefix + `\S*`)
 
 // unplaced is an error without that.
 type unplaced struct{ error }

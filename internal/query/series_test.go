@@ -118,3 +118,17 @@ func TestSeriesQueriesShareAQuarterOfTheMemory(t *testing.T) {
 		t.Error("a closed answer has kept its memory")
 	}
 }
+
+// Ids that are far apart all try the same slot first.
+func TestSeriesGroupsManyRowsByNumbers(t *testing.T) {
+	dbtest.Parallel(t)
+	l := &timeline{harness: open(t, db.Options{}, "CREATE TABLE t AS SELECT range AS v, range % 2 = 0 AS b, "+
+		"nullif(range * 7919 % 5000 - 9, 0) * 1048576 AS id, range % 9 || 'x' AS word FROM range(70000)")}
+	l.Flush(manifest.Sorted)
+	l.Run("INSERT INTO t FROM t WHERE v < 3000")
+	wantSeries(l, map[string]bool{
+		"SELECT id, sum(v), min(v) FROM t GROUP BY id ORDER BY 2 DESC, 1 LIMIT 10": true,
+		"SELECT b, id, max(v) + count(id) FROM t WHERE v > 9 GROUP BY ALL":         true,
+		"SELECT word, count(*) FROM t GROUP BY word":                               false,
+	})
+}

@@ -137,10 +137,12 @@ func (a *aggregate) join(other *aggregate, numbers []int32) {
 // It declines values for which the engine has rules of its own.
 func (a *aggregate) finish(v *schema.Vector) error {
 	sums := a.function == sqltree.Sum || a.function == sqltree.Avg
-	if a.function == sqltree.Count {
+	switch a.function {
+	case sqltree.Count:
 		v.Type = schema.BigInt
-	} else if a.function == sqltree.Avg {
+	case sqltree.Avg:
 		v.Type = schema.Double
+	default:
 	}
 	for _, s := range a.states {
 		value := schema.Value{Type: v.Type, Word: s.word}

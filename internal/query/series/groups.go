@@ -59,7 +59,8 @@ func bucketOf(item sqltree.Item, time int64) int64 {
 
 // number returns the group of each of some rows, and adds those that are new. The vector of each item's key is given.
 func (g *groups) number(vectorOf func(item int) *schema.Vector, rows []int32) []int32 {
-	numbers := append(g.page.numbers[:0], make([]int32, len(rows))...)
+	numbers := slices.Grow(g.page.numbers[:0], len(rows))[:len(rows)]
+	clear(numbers)
 	for i, item := range g.items {
 		if !item.IsAggregate() {
 			g.indexes[i].refine(numbers, item, vectorOf(i), rows)

@@ -29,7 +29,7 @@ import (
 var (
 	// ErrDeclined means that the engine has to answer.
 	ErrDeclined = errors.New("the query is left to the engine")
-	// ErrTooMany is that for a query whose groups or rows have turned out to be.
+	// ErrTooMany declines a query only once it has gathered too many groups or rows.
 	ErrTooMany = fmt.Errorf("%w, which can spill", ErrDeclined)
 )
 
