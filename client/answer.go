@@ -22,7 +22,7 @@ type Summary struct {
 	// Report is nil if it was turned off, or the statement is not a query.
 	Report *Report `json:"report,omitempty"`
 	// Missed names the goals of the query that were not met:
-	// "target_latency" and "wait_through", and with the latter "rejected" if rejects are a cause.
+	// "target_latency", "wait_through" and "wait_final", and with a wait "rejected" if rejects are a cause.
 	Missed []string `json:"missed"`
 	Stats  Stats    `json:"stats"`
 }
@@ -35,8 +35,16 @@ type Snapshot struct {
 	StalenessSeconds float64   `json:"staleness_seconds"`
 }
 
-// Report names the sources that could change an answer, and says how far behind they are.
+// Report says whether an answer is final, which sources could change it, and how far behind they are.
 type Report struct {
+	// Final promises that no upload without late rows, from any source of the tables, changes the answer.
+	Final bool `json:"final"`
+	// Pending has the sources that could still change it without a late row.
+	Pending Group `json:"pending"`
+	// Bound is the latest time that matters. If there is none, Unbounded says why, unless no source matters.
+	Bound     *time.Time `json:"bound"`
+	Unbounded string     `json:"unbounded,omitempty"`
+
 	Mode string `json:"mode"`
 	// Exact is set if no source is listed needlessly. None is ever missing.
 	Exact bool `json:"exact"`

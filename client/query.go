@@ -47,7 +47,9 @@ type Query struct {
 	// WaitThrough holds a query until the sources that matter have reported through an instant: "now", a time
 	// in RFC 3339, or a time ago such as "-30s". At the timeout it fails with the code "incomplete".
 	WaitThrough string `json:"wait_through,omitempty"`
-	// AllowIncomplete gives an answer then instead, with "wait_through" in its Missed.
+	// WaitFinal likewise holds it until its answer is final. One that can never be is refused at once.
+	WaitFinal bool `json:"wait_final,omitempty"`
+	// AllowIncomplete gives an answer at the timeout instead, with the wait's name in its Missed.
 	AllowIncomplete bool `json:"allow_incomplete,omitempty"`
 
 	progressive bool

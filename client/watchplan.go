@@ -231,6 +231,6 @@ func (a *assembler) show(v *Value) {
 }
 
 func sameExceptions(a, b *Report) bool {
-	return a == b || a != nil && b != nil && reflect.DeepEqual(a.Exceptional, b.Exceptional) &&
-		reflect.DeepEqual(a.NeverReported, b.NeverReported)
+	return a == b || a != nil && b != nil && a.Final == b.Final && a.Pending.Count == b.Pending.Count &&
+		reflect.DeepEqual(a.Exceptional, b.Exceptional) && reflect.DeepEqual(a.NeverReported, b.NeverReported)
 }

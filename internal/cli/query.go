@@ -40,8 +40,8 @@ func queryCommand() *cobra.Command {
 			"  hitherto query --max-staleness 5m --output csv 'SELECT host, count(*) FROM logs GROUP BY 1'",
 		Args: cobra.MaximumNArgs(1),
 		PreRunE: func(*cobra.Command, []string) error {
-			if a.query.AllowIncomplete && a.query.WaitThrough == "" {
-				return errors.New("--allow-incomplete goes with --wait-through")
+			if a.query.AllowIncomplete && a.query.WaitThrough == "" && !a.query.WaitFinal {
+				return errors.New("--allow-incomplete goes with --wait-final or --wait-through")
 			}
 			return nil
 		},
@@ -61,8 +61,10 @@ func queryCommand() *cobra.Command {
 			a.query.WaitThrough = text // the server's clock says when now is
 			return err
 		})
+	cmd.Flags().BoolVar(&a.query.WaitFinal, "wait-final", false,
+		"wait until the answer is final; exit with 3 at the timeout")
 	cmd.Flags().BoolVar(&a.query.AllowIncomplete, "allow-incomplete", false,
-		"answer at the timeout of --wait-through, with a warning")
+		"answer at the timeout of a wait, with a warning")
 	cmd.Flags().BoolVar(&a.progressive, "progressive", false,
 		"print the cheapest answer first, and a fresh one last; Ctrl-C stops early")
 	choiceFlag(cmd, &a.query.Engine, "engine", "what runs a query: the server, or its cluster's Trino",
@@ -87,7 +89,7 @@ func addQueryFlags(cmd *cobra.Command, q *client.Query) {
 	choiceFlag(cmd, &q.Report, "report", "which sources the report lists", "joint", "single", "all", "off")
 	choiceFlag(cmd, &q.Outliers, "outliers", "the rule for who is far behind", "robust", "zscore")
 	cmd.Flags().Int64Var(&q.After, "after", 0, "include at least the upload with this `seq`")
-	addFlag(cmd, "list", "N", "list up to N sources of each group, stalest first; -1 lists all",
+	addFlag(cmd, "list", "N", "give the report in full, with up to N sources of each group; -1 lists all",
 		func(text string) (err error) {
 			q.List, err = strconv.Atoi(text)
 			if err != nil || q.List < -1 {

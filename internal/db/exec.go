@@ -38,7 +38,7 @@ func (r *Result) Close() {
 }
 
 // Exec runs one statement of any kind, for at most timeout, or the default if that is 0.
-// A query with WaitThrough may first wait for as long again.
+// A query with a Wait may first wait for as long again.
 func (db *DB) Exec(ctx context.Context, request query.Request, timeout time.Duration) (*Result, error) {
 	return db.ExecAs(ctx, access.Grant{}, request, timeout)
 }
@@ -73,7 +73,7 @@ func (tx *Transaction) Exec(ctx context.Context, request query.Request, timeout 
 		return nil, err
 	}
 	timeout = cmp.Or(timeout, tx.db.queryTimeout)
-	if request.WaitThrough == nil {
+	if !request.Waits() {
 		return tx.exec(ctx, s, request, timeout)
 	}
 	_, isQuery := s.(statement.Query)
@@ -122,7 +122,7 @@ func (db *DB) Explain(ctx context.Context, request query.Request, timeout time.D
 		return nil, err
 	}
 	q, isQuery := s.(statement.Query)
-	if !isQuery || request.WaitThrough != nil {
+	if !isQuery || request.Waits() {
 		return nil, refusal.Errorf(refusal.BadRequest,
 			"only a query can be explained, and it does not wait for sources")
 	}

@@ -2,6 +2,7 @@ package db
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"iter"
 
@@ -27,11 +28,27 @@ func (u *Upload) addReject(row []schema.Value) error {
 	if u.rejectCounts == nil {
 		u.rejectCounts = recency.Rejects{}
 	}
-	u.rejectCounts[recency.Pair{
-		Source: string(row[schema.RejectSource].Bytes), Table: string(row[schema.RejectTable].Bytes),
-	}]++
+	by := recency.Pair{Source: string(row[schema.RejectSource].Bytes), Table: string(row[schema.RejectTable].Bytes)}
+	own := recency.Tally{Count: 1, Period: periodOf(row, u.db.Tables().ByName(by.Table))}
+	u.rejectCounts[by] = u.rejectCounts[by].Plus(own)
 	a.buffer().Append(row, false)
 	return u.grown(format.SizeOf(row))
+}
+
+// periodOf returns when the rows that a reject stands for may lie. Its table may be nil.
+func periodOf(reject []schema.Value, t *schema.Table) recency.Period {
+	var fields map[string]any
+	if t != nil && t.Time != schema.None && json.Unmarshal(reject[schema.RejectFields].Bytes, &fields) == nil {
+		text, _ := fields[t.Columns[t.Time].Name].(string)
+		at, ok := schema.ParseTime([]byte(text), nil)
+		if ok && schema.HasOffset([]byte(text)) {
+			return recency.Period{First: recency.Instant(at), Last: recency.Instant(at)}
+		}
+	}
+	if reject[schema.RejectTime].IsNull() {
+		return recency.Always
+	}
+	return recency.Period{First: recency.Never, Last: recency.At(reject[schema.RejectTime].Time().Add(storage.FarFuture))}
 }
 
 // addSentReject is addReject for one that the sender has made.

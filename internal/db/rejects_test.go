@@ -44,13 +44,13 @@ func TestRejectsShowInTheReportAndEndAWait(t *testing.T) {
 	for _, sql := range []string{"SELECT sum(n) FROM errs", "FROM cpu WHERE host IN ('a', 'absent')"} {
 		var sender sync.WaitGroup
 		sender.Go(func() { h.Send(quarantined("a"), "cpu", "n\nx") })
-		_, err := h.Exec(t.Context(), query.Request{SQL: sql, WaitThrough: at("20:00")}, time.Hour)
+		_, err := h.Exec(t.Context(), query.Request{SQL: sql, Wait: query.Wait{WaitThrough: at("20:00")}}, time.Hour)
 		h.WantRefusal(err, refusal.Incomplete, "hitherto rejects list")
 		sender.Wait()
 	}
-	a, err := h.Try(query.Request{SQL: "FROM errs", WaitThrough: at("20:00"), AllowIncomplete: true})
+	a, err := h.Try(query.Request{SQL: "FROM errs", Wait: query.Wait{WaitThrough: at("20:00")}, AllowIncomplete: true})
 	h.Must(err)
-	if !a.Answer.Incomplete || !a.Answer.Rejected {
+	if !slices.Equal(a.Answer.Missed, []string{"wait_through", "rejected"}) {
 		t.Errorf("got %+v", a.Answer)
 	}
 
@@ -72,7 +72,7 @@ func TestRejectsEndAWaitThatWouldTakeAStaleAnswer(t *testing.T) {
 	h.Send(quarantined("a"), "errs", "n\nx")
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
-	_, err := h.Exec(ctx, query.Request{SQL: "FROM errs", WaitThrough: at("20:00"), MaxStaleness: time.Minute},
+	_, err := h.Exec(ctx, query.Request{SQL: "FROM errs", Wait: query.Wait{WaitThrough: at("20:00")}, MaxStaleness: time.Minute},
 		time.Hour)
 	h.WantRefusal(err, refusal.Incomplete, "hitherto rejects list")
 }

@@ -1,6 +1,7 @@
 package db
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -12,12 +13,15 @@ import (
 // After an analysis, a waiting query rests this many times as long. So a flood of uploads does not keep it busy.
 const waitingPause = 4
 
-// execWhenComplete runs a query once its report reaches the request's WaitThrough, or the timeout has passed.
+// execWhenComplete runs a query once its report says what the request waits for, or the timeout has passed.
 // It holds no snapshot and no session while it waits.
 func (tx *Transaction) execWhenComplete(
 	ctx context.Context, s statement.Statement, request query.Request, timeout time.Duration,
 ) (*Result, error) {
 	db, first := tx.db, time.Now()
+	if request.WaitFinal {
+		request.Now = cmp.Or(request.Now, first)
+	}
 	try := func(request query.Request) (*Result, error) {
 		waited := time.Since(first)
 		result, err := tx.exec(ctx, s, request, timeout)

@@ -89,7 +89,7 @@ func namesOrAll(t *schema.Table, names []string) []string {
 // Rows that are known to be incomplete are never stored.
 func derived(sql string, whole query.Request) query.Request {
 	request := query.Request{
-		SQL: sql, Params: whole.Params, Derived: true, Report: noReport, WaitThrough: whole.WaitThrough,
+		SQL: sql, Params: whole.Params, Derived: true, Report: noReport, Wait: whole.Wait,
 	}
 	request.Local, request.TimeZone = whole.Local, whole.TimeZone
 	return request

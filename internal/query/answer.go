@@ -12,7 +12,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/recency/relevance"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
@@ -23,14 +22,14 @@ type Answer struct {
 	Snapshot Snapshot
 	// Report is nil if the request turned it off.
 	Report *report.Report
-	// Alert is nil unless the request asked, and a relevant source is exceptional, has never reported or has rejects.
+	// Warning is nil unless the request asked, and a relevant source is exceptional, has never reported or has rejects.
 	// It lists none.
-	Alert *report.Report
+	Warning *report.Report
 	// Relevant is the sources that it describes.
 	Relevant relevance.Result
-	// Incomplete is set if the answer falls short of the request's WaitThrough, and Rejected if rejects are a cause.
-	Incomplete, Rejected bool
-	Stats                Stats
+	// Missed is that of the IncompleteError which AllowIncomplete has kept back, or nil.
+	Missed []string
+	Stats  Stats
 
 	request  Request
 	snapshot snapshot
@@ -80,7 +79,7 @@ func (c *FileCounts) add(stage manifest.Stage, n int) {
 
 // start makes the report while the engine works towards the first rows.
 func (a *Answer) start(ctx context.Context, request Request, execute func() error) (err error) {
-	if request.WaitThrough != nil {
+	if request.Waits() {
 		if err := a.checkComplete(ctx, request); err != nil {
 			return err
 		}
@@ -95,26 +94,16 @@ func (a *Answer) start(ctx context.Context, request Request, execute func() erro
 				reported <- fmt.Errorf("the recency report failed: %v", fault)
 			}
 		}()
-		a.alert(ctx, request)
+		a.warn(ctx, request)
 		reported <- a.report(ctx, request)
 	}()
 	if err = execute(); err != nil {
 		cancel()
-	} else if request.alerts() {
-		grace := time.AfterFunc(max(alertGrace, time.Since(a.timing.began)), cancel)
+	} else if request.warns() {
+		grace := time.AfterFunc(max(warningGrace, time.Since(a.timing.began)), cancel)
 		defer grace.Stop()
 	}
 	return cmp.Or(err, <-reported)
-}
-
-func (a *Answer) execute(ctx context.Context) error {
-	if err := a.run(ctx); err != nil {
-		return err
-	}
-	for i := 0; a.Stats.Indexed && i < len(a.Columns); i++ {
-		a.Columns[i].Name = sqltree.Unsearched(a.Columns[i].Name)
-	}
-	return nil
 }
 
 // Tables returns the tables that the query reads.

@@ -88,7 +88,7 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 		form, params = template(request.SQL, params, everywhere)
 		plan, _ = r.plans.Get(form)
 	}
-	if plan == nil || len(params) != plan.params || request.Engine == Trino || request.WaitThrough != nil ||
+	if plan == nil || len(params) != plan.params || request.Engine == Trino || request.Wait != (Wait{}) ||
 		request.Uncommitted != nil || request.Local != nil && request.Local(plan.name) != nil {
 		return nil
 	}
@@ -126,8 +126,8 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 	if request.Report.Mode != report.Off && !r.reportWithoutEngine(ctx, a, params) {
 		return nil
 	}
-	if request.alerts() {
-		r.alertLookup(ctx, plan, a, params)
+	if request.warns() {
+		r.warnOfLookup(ctx, plan, a, params)
 	}
 	r.learn(plan, a)
 	request.Pin.take(a)

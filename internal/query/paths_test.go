@@ -260,7 +260,7 @@ func TestWaitOnPathsIsIncomplete(t *testing.T) {
 	h.Send(db.UploadOptions{}, "t", strings.Repeat(`{"host":"m1","j":{"a":1}}`+"\n", 100))
 	h.Flush(manifest.Sorted)
 	later := dbtest.Instant("2200-01-01T00:00:00Z")
-	_, err := h.Try(query.Request{SQL: "SELECT j ->> 'a' FROM t", WaitThrough: &later})
+	_, err := h.Try(query.Request{SQL: "SELECT j ->> 'a' FROM t", Wait: query.Wait{WaitThrough: &later}})
 	h.WantRefusal(err, refusal.Incomplete, "m1")
 }
 

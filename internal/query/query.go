@@ -77,6 +77,7 @@ func NewRunner(s *storage.Store, options Options) (*Runner, error) {
 		Qualified:   qualifiedNames(),
 		Macros: []string{
 			sqltree.UnderFunction + "(path, root) AS " + schema.UnderSQL, sqltree.SearchedMacro, engine.QuickTrunc,
+			sqltree.CompletenessMacro,
 		},
 		Log: options.Log,
 	})
@@ -130,7 +131,7 @@ func (r *Runner) runOnEngine(ctx context.Context, request Request) (*Answer, err
 		return nil, err
 	}
 	plan, template := r.planLookup(&a.snapshot, request)
-	if err := a.start(ctx, request, func() error { return a.execute(ctx) }); err != nil {
+	if err := a.start(ctx, request, func() error { return a.run(ctx) }); err != nil {
 		a.timing.end(false, err)
 		a.Close()
 		return nil, err
@@ -181,6 +182,9 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 	if err := r.checkViews(s); err != nil {
 		return nil, err
 	}
+	if err := r.stopClock(s, request.Now); err != nil {
+		return nil, err
+	}
 	if err := r.take(a, request, now); err != nil {
 		return nil, err
 	}
@@ -200,10 +204,9 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 			return nil, err
 		}
 	}
-	if s.sql, err = s.planSearches(ctx, request.Params); err != nil {
+	if err := a.edit(ctx); err != nil {
 		return nil, err
 	}
-	a.Stats.Indexed = s.sql != s.query.sql
 	if !explain && !request.Unpruned {
 		if err := s.planPaths(); err != nil {
 			return nil, err
@@ -213,6 +216,36 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 		return nil, err
 	}
 	return a, nil
+}
+
+// stopClock has the query's now() give a time, unless that is zero.
+func (r *Runner) stopClock(s *snapshot, now time.Time) error {
+	if now.IsZero() || !s.query.tree.UsesClock {
+		return nil
+	}
+	sql, err := s.query.tree.Edited(s.session, s.query.tree.StoppedClock(now, s.lookup))
+	if err != nil {
+		return err
+	}
+	views := s.query.views
+	s.query, err = parse(s.session, sql)
+	s.query.views = views
+	return err
+}
+
+// edit makes the SQL that the engine runs.
+func (a *Answer) edit(ctx context.Context) error {
+	s := &a.snapshot
+	searches, err := s.planSearches(ctx, a.request.Params)
+	if err != nil {
+		return err
+	}
+	shares, err := s.planCompleteness(ctx, a.request)
+	if s.sql, a.Stats.Indexed = s.query.sql, searches != nil; err != nil || len(searches)+len(shares) == 0 {
+		return err
+	}
+	s.sql, err = s.query.tree.Edited(s.session, append(searches, shares...))
+	return err
 }
 
 // reach has the store catch up with its cluster, as far as a request needs.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/recency/relevance"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -14,7 +15,7 @@ import (
 
 var recencyColumns = []schema.Column{
 	{Name: "source", Type: schema.Text}, {Name: "recency", Type: schema.Timestamp},
-	{Name: "exceptional", Type: schema.Boolean},
+	{Name: "exceptional", Type: schema.Boolean}, {Name: "pending", Type: schema.Boolean},
 }
 
 // parseReported parses the queries that a query passes to recency().
@@ -63,6 +64,8 @@ func (s *snapshot) bindReported(
 			relevant = relevance.Everyone(s.cut.Sources, s.tables)
 			relevant.Doubts = []relevance.Doubt{relevance.IrregularShape}
 		}
+		// Their recencies are among the rows, and never stop moving.
+		relevant.Scope = relevant.During(recency.Always)
 		s.behindReports.Include(relevant)
 	}
 	return s.session.BindFunction(sqltree.RecencyFunction, results)
@@ -72,9 +75,14 @@ func (s *snapshot) bindReported(
 func reportRows(r *report.Report) *schema.Rowset {
 	entries := slices.Concat(r.NeverReported.Sources, r.Exceptional.Sources, r.Normal.Sources)
 	firstExceptional, firstNormal := r.NeverReported.Count, r.NeverReported.Count+r.Exceptional.Count
+	pending := map[string]bool{}
+	for _, e := range r.Pending.Sources {
+		pending[e.Source] = true
+	}
 	return &schema.Rowset{Columns: recencyColumns, Len: len(entries), Row: func(i int, cells []schema.Value) bool {
 		cells[0].SetText(entries[i].Source)
 		cells[1], cells[2] = entries[i].Recency.Value(), schema.BoolValue(firstExceptional <= i && i < firstNormal)
+		cells[3] = schema.BoolValue(pending[entries[i].Source])
 		return true
 	}}
 }

@@ -104,7 +104,7 @@ func TestWaitThrough(t *testing.T) {
 		"FROM activity WHERE mach_id = 'm1'": false, "FROM activity WHERE value = 'off'": false,
 	} {
 		a, err := ask(t.Context(), query.Request{SQL: sql, AllowIncomplete: true}, time.Hour)
-		if err != nil || a.Answer.Incomplete != incomplete {
+		if err != nil || (a.Answer.Missed != nil) != incomplete {
 			t.Errorf("%s: want incomplete to be %v, got %v", sql, incomplete, err)
 		}
 	}
@@ -148,7 +148,7 @@ func TestWaitThrough(t *testing.T) {
 		})
 		a, err := ask(t.Context(), query.Request{SQL: c.sql, MaxStaleness: time.Hour}, time.Hour)
 		<-released
-		if err != nil || a.Answer.Incomplete || strings.Join(a.Rows, " ") != c.want {
+		if err != nil || a.Answer.Missed != nil || strings.Join(a.Rows, " ") != c.want {
 			t.Errorf("%s gave %v, %v", c.sql, a.Rows, err)
 		}
 	}

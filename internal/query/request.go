@@ -35,13 +35,24 @@ type Request struct {
 	Private
 
 	Report report.Options
-	// Alert asks for an answer's Alert, if the Report is off.
-	Alert bool
-	// WaitThrough is an instant that the joint report must reach. If it does not, the
-	// query is refused with an IncompleteError, unless AllowIncomplete is set.
-	WaitThrough     *recency.Instant
+	// Warn asks for an answer's Warning, if the Report is off.
+	Warn bool
+	Wait
 	AllowIncomplete bool
 }
+
+// Wait is what the joint report of a query must say. If it does not,
+// the query is refused with an IncompleteError, unless AllowIncomplete is set.
+type Wait struct {
+	// WaitThrough is an instant that it must reach.
+	WaitThrough *recency.Instant
+	WaitFinal   bool
+	// Now, unless it is zero, is the query's now(). A bound that moved with the clock would never be passed.
+	Now time.Time
+}
+
+// Waits reports whether it asks for anything.
+func (w Wait) Waits() bool { return w.WaitThrough != nil || w.WaitFinal }
 
 // Tolerance returns how far behind a head may be, and still serve the request.
 func (r Request) Tolerance(head schema.Seq) time.Duration {

@@ -19,9 +19,8 @@ type search struct {
 	condition string
 }
 
-// planSearches has the indexes answer the query's searches, and returns the SQL that is left for the engine.
-func (s *snapshot) planSearches(ctx context.Context, params []schema.Value) (string, error) {
-	var done []sqltree.Search
+// planSearches has the indexes answer the query's searches, and returns the edits that spare the engine those.
+func (s *snapshot) planSearches(ctx context.Context, params []schema.Value) (edits []sqltree.Edit, _ error) {
 	for _, wanted := range s.query.tree.Searches(s.lookup, params) {
 		t := wanted.Table
 		i := slices.IndexFunc(s.scans, func(sc scan) bool { return sc.table == t })
@@ -30,7 +29,7 @@ func (s *snapshot) planSearches(ctx context.Context, params []schema.Value) (str
 		}
 		q, err := fulltext.Parse(wanted.Text)
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 		sc, found := &s.scans[i], &search{matching: map[string]bitset.Set{}}
 		// SQL cannot hold a NUL, which to a search is punctuation.
@@ -41,19 +40,12 @@ func (s *snapshot) planSearches(ctx context.Context, params []schema.Value) (str
 				continue
 			}
 			if found.matching[f.Name], err = s.stored.Matching(ctx, t, &f.File, q); err != nil {
-				return "", err
+				return nil, err
 			}
 		}
-		sc.search, done = found, append(done, wanted)
+		sc.search, edits = found, append(edits, wanted.Edit())
 	}
-	if len(done) == 0 {
-		return s.query.sql, nil
-	}
-	tree, err := s.query.tree.Searched(done)
-	if err != nil {
-		return "", err
-	}
-	return s.session.Unparse(tree)
+	return edits, nil
 }
 
 // indexed reports whether a file's matching rows are known. The search may be nil.

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,7 +88,8 @@ func (r *Runner) runSeries(ctx context.Context, request Request) (_ *Answer, err
 		}
 	}()
 	s := &a.snapshot
-	s.query, s.params, s.tables, s.now = plan.query, params, []*schema.Table{plan.table}, schema.TimeValue(time.Now())
+	s.query, s.params, s.tables = plan.query, params, []*schema.Table{plan.table}
+	s.now = schema.TimeValue(cmp.Or(request.Now, time.Now()))
 	if s.lookup(plan.table.Name) != plan.table || s.zone != nil &&
 		slices.ContainsFunc(plan.Items, func(item sqltree.Item) bool { return item.Function == sqltree.Bucket }) {
 		return nil, series.ErrDeclined
@@ -109,7 +111,7 @@ func (r *Runner) runSeries(ctx context.Context, request Request) (_ *Answer, err
 	}
 	a.claim = &series.Claim{Shared: r.seriesBytes}
 	answer, err := series.Query{
-		Series: plan.Series, Where: where, Now: s.now.Time(), GiveWay: a.timing.giveWay, Claim: a.claim,
+		Series: counting(plan.Series), Where: where, Now: s.now.Time(), GiveWay: a.timing.giveWay, Claim: a.claim,
 		Scan: func(where schema.Predicate) (*storage.Scan, error) {
 			a.Stats.Files, a.Stats.Skipped = FileCounts{}, 0
 			return s.scan(ctx, storage.Want{Table: plan.table, Where: where}, &a.Stats)
@@ -122,6 +124,9 @@ func (r *Runner) runSeries(ctx context.Context, request Request) (_ *Answer, err
 		return nil, err
 	}
 	a.Stats.Series, s.reporter.Connect = true, s.gatherBeside
+	if err := s.fillShares(ctx, request, plan.Series, answer.Batch); err != nil {
+		return nil, err
+	}
 	if plan.HasRest {
 		err = plan.runRest(ctx, a, answer.Batch)
 	} else {

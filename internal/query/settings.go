@@ -17,7 +17,7 @@ import (
 type Settings struct {
 	MaxStaleness, TargetLatency, Timeout, WaitThrough string
 	TimeZone                                          string
-	Progressive, AllowIncomplete                      bool
+	Progressive, WaitFinal, AllowIncomplete           bool
 	After                                             schema.Seq
 	Report                                            report.Options
 	Engine                                            Engine
@@ -27,6 +27,7 @@ type Settings struct {
 func (s Settings) Request(now time.Time) (r Request, timeout time.Duration, err error) {
 	r = Request{
 		TimeZone: s.TimeZone, Engine: s.Engine, After: s.After, Report: s.Report, AllowIncomplete: s.AllowIncomplete,
+		Wait: Wait{WaitFinal: s.WaitFinal},
 	}
 	bad := func(format string, args ...any) (Request, time.Duration, error) {
 		return r, 0, refusal.Errorf(refusal.BadRequest, format, args...)

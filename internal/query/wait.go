@@ -14,15 +14,19 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
-// IncompleteError refuses a query whose joint report does not reach the request's WaitThrough.
+// IncompleteError refuses a query whose joint report does not say what the request waits for.
 type IncompleteError struct {
-	Through  recency.Instant
+	// Missed names the options that it falls short of.
+	Missed   []string
 	Snapshot Snapshot
 	Report   *report.Report
 
-	tables []*schema.Table
-	scope  recency.Scope
-	roster recency.Roster
+	// goal is one of those in words. The source that is furthest from it holds back the scope.
+	goal     string
+	furthest recency.Entry
+	scope    recency.Scope
+	tables   []*schema.Table
+	roster   recency.Roster
 	// rejects counts those of all tables.
 	rejects int64
 	// probed is set if other rows could make other sources relevant.
@@ -30,9 +34,8 @@ type IncompleteError struct {
 }
 
 func (e *IncompleteError) Error() string {
-	stamp := func(i recency.Instant) string { return i.Time().Format(time.RFC3339Nano) }
 	cause := "no known source matters to it, but a new one could"
-	switch stalest := e.Report.Stalest; {
+	switch stalest := e.furthest; {
 	case e.Report.Rejected > 0:
 		cause = fmt.Sprintf("it lacks rejected rows or has gaps (%d in hitherto.rejects); see hitherto rejects list",
 			e.Report.Rejected)
@@ -41,13 +44,15 @@ func (e *IncompleteError) Error() string {
 	case stalest.Source != "":
 		cause = fmt.Sprintf("%q has never reported", stalest.Source)
 	}
-	return fmt.Sprintf("the answer is not complete through %s: %s", stamp(e.Through), cause)
+	return fmt.Sprintf("the answer is not %s: %s", e.goal, cause)
 }
+
+func stamp(i recency.Instant) string { return i.Time().Format(time.RFC3339Nano) }
 
 // Code returns refusal.Incomplete.
 func (e *IncompleteError) Code() refusal.Code { return refusal.Incomplete }
 
-// checkComplete holds the answer to the request's WaitThrough.
+// checkComplete holds the answer to the request's Wait.
 func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 	s, began := &a.snapshot, time.Now()
 	relevant, err := s.relevant(ctx, request, report.Joint, false)
@@ -60,9 +65,23 @@ func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 	if cmp.Or(request.Report.Mode, report.Joint) == report.Joint {
 		a.Report, a.Stats.Reporting = joint, time.Since(began)
 	}
-	a.Rejected = joint.Rejected > 0
-	a.Incomplete = !joint.Reaches(*request.WaitThrough)
-	if !a.Incomplete || request.AllowIncomplete {
+	e := &IncompleteError{
+		Snapshot: a.Snapshot, Report: joint, tables: s.tables, roster: s.cut.Sources.Roster(),
+		rejects: s.cut.Sources.Rejected(), probed: relevant.Probed,
+	}
+	if through := request.WaitThrough; through != nil && !joint.Reaches(*through) {
+		e.Missed, e.goal, e.furthest = []string{"wait_through"}, "complete through "+stamp(*through), joint.Stalest
+		e.scope = relevant.During(recency.Period{First: recency.Never, Last: through.Less(1)})
+	}
+	if request.WaitFinal && !joint.Final {
+		e.Missed, e.goal, e.furthest = append(e.Missed, "wait_final"), "final", joint.Pending.Stalest
+		e.scope = relevant.Scope
+	}
+	if e.Missed != nil && joint.Rejected > 0 {
+		e.Missed = append(e.Missed, "rejected")
+	}
+	hopeless := request.WaitFinal && joint.Unbounded != ""
+	if a.Missed = e.Missed; !hopeless && (e.Missed == nil || request.AllowIncomplete) {
 		return nil
 	}
 	// Nobody should wait for a query that could never run.
@@ -71,11 +90,11 @@ func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 			return err
 		}
 	}
-	sources := s.cut.Sources
-	return &IncompleteError{
-		*request.WaitThrough, a.Snapshot, joint, s.tables, relevant.Scope, sources.Roster(), sources.Rejected(),
-		relevant.Probed,
+	if hopeless {
+		return refusal.Errorf(refusal.BadRequest, "the answer can never be final, as %s; "+
+			"limit the time of every table in the query, or wait through a time", joint.Unbounded)
 	}
+	return e
 }
 
 // Await returns once there is an upload after which the refused query may be complete.
@@ -92,7 +111,7 @@ func (r *Runner) Await(ctx context.Context, e *IncompleteError) error {
 // mayPass spares most uploads an analysis: while the same sources matter, the stalest of them has to move.
 func (e *IncompleteError) mayPass(head storage.Cut, now time.Time) bool {
 	return e.probed || !e.roster.IsCurrent(head.Sources) || head.Sources.Rejected() != e.rejects ||
-		!head.Fleet(now).HoldsBack(e.scope, e.Report.Stalest.Source, e.Through) ||
+		!head.Fleet(now).Awaits(e.scope, e.furthest.Source) ||
 		slices.ContainsFunc(e.tables, func(t *schema.Table) bool {
 			return !t.IsSystem() && head.Tables.ByID(t.ID) != t
 		})

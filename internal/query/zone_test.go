@@ -204,7 +204,7 @@ func TestWaitingInAZone(t *testing.T) {
 		request.SQL = "FROM t"
 		result, err := tx.Exec(t.Context(), request, 0)
 		h.Must(err)
-		if result.Answer.Incomplete != c.incomplete {
+		if (result.Answer.Missed != nil) != c.incomplete {
 			t.Errorf("%+v: it is not so", c)
 		}
 		result.Close()

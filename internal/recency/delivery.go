@@ -161,7 +161,7 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps 
 		e.change(v.Source, now, func(s *source) {
 			if (d.Batch == 0 || isNew) && v.moves() && s.passes(restored, now) {
 				gaps = append(gaps, v.Source)
-				s.addTable(e.tableID("")).rejected++
+				s.addTable(e.tableID("")).reject(Tally{1, Period{Never, now}})
 			}
 			s.meet(v, now, restored)
 			if d.Interval > 0 {

@@ -60,6 +60,14 @@ func (i Instant) Time() time.Time {
 	return time.UnixMicro(int64(i)).UTC()
 }
 
+// OrNil is Time, but gives nil for Never.
+func (i Instant) OrNil() *time.Time {
+	if i == Never {
+		return nil
+	}
+	return new(i.Time())
+}
+
 // Less moves an instant back. Never stays.
 func (i Instant) Less(span Instant) Instant {
 	if i == Never {

@@ -218,7 +218,7 @@ func (e *Edit) packTable(id ID, t *table, reached progress) {
 	if setBit(members, i, t.member) != 0 {
 		e.next.roll = e.id
 	}
-	more := t.rejected - p.countsOf(i).rejected
+	more := t.rejected.Count - p.countsOf(i).rejected.Count
 	at := use(&p.used, i)
 	all.rejected, e.next.rejected = all.rejected+more, e.next.rejected+more
 	p.set(at, reached)

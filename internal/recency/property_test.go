@@ -44,7 +44,7 @@ func newTrial(t *testing.T, seed uint64) *trial {
 		tr.alone[tr.names[i]] = tr.all.Emptied()
 	}
 	for i, name := range []string{"a", "b", "c"} {
-		tr.tables = append(tr.tables, &schema.Table{ID: schema.TableID(i + 1), Name: name})
+		tr.tables = append(tr.tables, &schema.Table{ID: schema.TableID(i + 1), Name: name, Time: schema.None})
 	}
 	return tr
 }
@@ -108,7 +108,7 @@ func (tr *trial) randomUpload(names, tables []string, rejects Rejects) change {
 	}
 	rejected, count := pick(tr.r, "", "a", "b"), pick[int64](tr.r, 0, 0, 0, 2)
 	for _, name := range names {
-		rejects[Pair{name, rejected}] += count
+		rejects[Pair{name, rejected}] = rejects[Pair{name, rejected}].Plus(Tally{count, Always})
 	}
 	return func(e *Edit, names []string) {
 		d.Vouches, d.Rejects = nil, Rejects{}
@@ -119,7 +119,7 @@ func (tr *trial) randomUpload(names, tables []string, rejects Rejects) change {
 				v.Tables[i].Through = v.Tables[i].Through.Less(behind)
 			}
 			if d.Vouches = append(d.Vouches, v); count > 0 {
-				d.Rejects[Pair{name, rejected}] = count
+				d.Rejects[Pair{name, rejected}] = Tally{count, Always}
 			}
 		}
 		e.Deliver(d, seq, now, Never)
@@ -265,17 +265,20 @@ func (v version) check(what string, r *Registry) {
 	}
 }
 
-// randomScope also works out whom that lists, with what progress, and its basis, rejects and others.
+// randomScope also works out whom that lists, with what progress, and its basis, rejects, others and verdict.
 func (v version) randomScope(r *Registry) (scope Scope, listed map[string]progress, want Report) {
 	listed, asked := map[string]progress{}, map[string]bool{}
+	pending := map[string]Instant{}
+	want.Bound = Never
 	for _, i := range v.r.Perm(len(v.tables))[:1+v.r.IntN(len(v.tables))] {
 		t, names, byName := v.tables[i], pick(v.r, v.names, v.someNames()), v.r.IntN(4) == 0
 		var set Set
+		rows := Rows{t, Period{Never, pick(v.r, forever, v.now-minute(1), v.now-minute(5), v.now-minute(50))}}
 		for _, name := range v.names {
 			p, belongs := v.in(name, t.Name)
 			inScope := v.known(name) && slices.Contains(names, name)
 			if v.known(name) && (inScope || !belongs) {
-				want.Rejected += v.rejects[Pair{name, t.Name}]
+				want.Rejected += v.rejects[Pair{name, t.Name}].Count
 			}
 			if !inScope {
 				continue
@@ -285,6 +288,13 @@ func (v version) randomScope(r *Registry) (scope Scope, listed map[string]progre
 			if (belongs || byName) && want.Basis != Assumed {
 				want.Basis = cmp.Or(p.Basis(), want.Basis)
 			}
+			if belongs || byName {
+				want.Bound = max(want.Bound, rows.Last)
+				least, ok := pending[name]
+				if p.Recency <= rows.Last && (!ok || p.Recency < least) {
+					pending[name] = p.Recency
+				}
+			}
 			earlier, ok := listed[name]
 			if ok && (belongs || byName) {
 				listed[name] = p.least(earlier)
@@ -293,15 +303,21 @@ func (v version) randomScope(r *Registry) (scope Scope, listed map[string]progre
 			}
 		}
 		if byName {
-			scope.Name(t, set)
+			scope.Name(rows, set)
 		} else {
-			scope.Admit(t, set)
+			scope.Admit(rows, set)
 		}
 	}
 	for name := range listed {
-		want.Rejected += v.rejects[Pair{name, ""}]
+		want.Rejected += v.rejects[Pair{name, ""}].Count
 	}
 	want.Others = len(asked) - len(listed)
+	for name, recency := range pending {
+		want.Pending.Sources = append(want.Pending.Sources, Entry{name, recency})
+	}
+	slices.SortFunc(want.Pending.Sources, stalestFirst)
+	want.Pending.Count = len(pending)
+	want.Final = len(pending) == 0 && want.Rejected == 0 && (len(listed) > 0 || !scope.Open())
 	return scope, listed, want
 }
 
@@ -314,8 +330,8 @@ func (v version) checkReport(what string, f Fleet) {
 		if entries = append(entries, Entry{name, p.Recency}); p.Recency != Never {
 			recencies = append(recencies, p.Recency)
 		}
-		if through := v.now - minute(5); f.HoldsBack(scope, name, through) != (p.Recency < through) {
-			v.Fatalf("%s is wrong on whether %s holds a report back", what, name)
+		if f.Awaits(scope, name) != slices.ContainsFunc(want.Pending.Sources, func(e Entry) bool { return e.Source == name }) {
+			v.Fatalf("%s is wrong on whether %s is pending", what, name)
 		}
 	}
 	slices.SortFunc(entries, stalestFirst)
@@ -341,6 +357,9 @@ func (v version) checkReport(what string, f Fleet) {
 		if group.Count++; group.Count <= list {
 			group.Sources = append(group.Sources, e)
 		}
+		if group.Count == 1 {
+			group.Stalest = e
+		}
 		if i == 0 {
 			want.Stalest = e
 		}
@@ -350,7 +369,14 @@ func (v version) checkReport(what string, f Fleet) {
 			want.Known++
 		}
 	}
-	if got := f.Report(scope, Robust, list, v.now); fmt.Sprint(got) != fmt.Sprint(want) {
+	if p := &want.Pending; p.Count > 0 {
+		p.Stalest, p.Sources = p.Sources[0], p.Sources[:min(list, p.Count)]
+	}
+	got := f.Report(scope, Robust, list, v.now)
+	if want.Unbounded = got.Unbounded; len(listed) == 0 || want.Bound == forever && got.Unbounded != "" {
+		want.Bound = got.Bound
+	}
+	if fmt.Sprint(got) != fmt.Sprint(want) {
 		v.Fatalf("%s reports\n%+v\nwant\n%+v", what, got, want)
 	}
 }

@@ -23,7 +23,7 @@ func forAll(through Instant, sources ...string) (vouches []Vouch) {
 // reportOn reports on a set of sources, with the least recency of each.
 func reportOn(r *Registry, set Set, rule OutlierRule, list int, asOf Instant) Report {
 	var scope Scope
-	scope.Name(nil, set)
+	scope.Name(AllRows(nil), set)
 	return Fleet{Registry: r, Now: minute(1e6)}.Report(scope, rule, list, asOf)
 }
 
@@ -162,7 +162,7 @@ func TestStoredSourceWithNoRowsFollowsItsOpenStream(t *testing.T) {
 		t.Helper()
 		var scope Scope
 		r := e.Done()
-		scope.Admit(&schema.Table{ID: 1, Name: "errs"}, r.Everyone())
+		scope.Admit(AllRows(schema.NewTable("errs")), r.Everyone())
 		got := (Fleet{Registry: r, Now: minute(2)}).Report(scope, Robust, 0, minute(2))
 		if got.Normal.Count != listed || got.Others != others {
 			t.Errorf("got %+v, want %d listed and %d others", got, listed, others)
@@ -222,11 +222,18 @@ func TestReportAgreesWithSorting(t *testing.T) {
 		list := r.IntN(30)
 		group := func(entries []Entry) Group {
 			slices.SortFunc(entries, stalestFirst)
-			return Group{len(entries), entries[:min(list, len(entries))]}
+			g := Group{Count: len(entries), Sources: entries[:min(list, len(entries))]}
+			if g.Count > 0 {
+				g.Stalest = entries[0]
+			}
+			return g
 		}
 		want := Report{Known: len(minutes), Basis: Promised, Normal: group(normal), Exceptional: group(exceptional)}
 		want.Stalest, want.LeastRecent, want.MostRecent =
 			append(exceptional, normal...)[0], normal[0], normal[len(normal)-1]
+		want.Verdict = Verdict{
+			Pending: group(slices.Concat(normal, exceptional)), Bound: Never, Unbounded: AllRows(nil).whyUnbounded(),
+		}
 		sources := fleet(minutes...)
 		if got := reportOn(sources, sources.Everyone(), Robust, list, 0); fmt.Sprint(got) != fmt.Sprint(want) {
 			t.Fatalf("of %d sources:\n got %v\nwant %v", len(minutes), got, want)

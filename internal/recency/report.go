@@ -26,10 +26,13 @@ func stalestFirst(a, b Entry) int {
 type Group struct {
 	Count   int
 	Sources []Entry
+	// Stalest is the first, even if none is listed.
+	Stalest Entry
 }
 
 // Report says how far behind the relevant sources are.
 type Report struct {
+	Verdict
 	// Others counts the known sources that would be relevant, had they ever written or vouched for the tables.
 	Known, Others                      int
 	Normal, Exceptional, NeverReported Group
@@ -52,10 +55,13 @@ func (r Report) Relevant() int { return r.Normal.Count + r.Exceptional.Count + r
 //
 // It makes a few passes over the recencies, and sorts only what it lists.
 func (f Fleet) Report(scope Scope, rule OutlierRule, list int, asOf Instant) Report {
-	report := Report{Known: f.Known(), Stalest: Entry{Recency: Never}, Rejected: f.rejected(scope)}
-	sheets, survey := f.sheets(scope), surveys.Get().(*survey)
+	report := Report{Known: f.Known(), Stalest: Entry{Recency: Never}}
+	for _, rejects := range f.rejects(scope) {
+		report.Rejected += rejects.Count
+	}
+	sheets, survey, jury := f.sheets(scope), surveys.Get().(*survey), f.newJury(scope, list)
 	defer survey.release()
-	survey.take(sheets, &report)
+	survey.take(sheets, jury, &report)
 	limit := survey.limit(rule)
 	if rule == ZScore {
 		asOf = Never // the paper's rule knows no intervals
@@ -88,10 +94,7 @@ func (f Fleet) Report(scope Scope, rule OutlierRule, list int, asOf Instant) Rep
 			}
 		}
 	}
-	for name := range scope.Set.strangers {
-		never.count++
-		never.offer(Entry{name, Never})
-	}
+	never.addStrangers(scope.Set)
 	report.Normal, report.Exceptional, report.NeverReported = normal.group(), exceptional.group(), never.group()
 	if normal.count > 0 {
 		report.LeastRecent, report.MostRecent = normal.entries[0], latest
@@ -101,6 +104,7 @@ func (f Fleet) Report(scope Scope, rule OutlierRule, list int, asOf Instant) Rep
 			report.Stalest = group.entries[0]
 		}
 	}
+	report.Verdict = jury.verdict(&report, list)
 	return report
 }
 
@@ -108,11 +112,18 @@ func (f Fleet) Report(scope Scope, rule OutlierRule, list int, asOf Instant) Rep
 // or all if list is negative.
 func (f Fleet) Stalest(scope Scope, list int) Group {
 	report := f.Report(scope, ZScore, list, Never)
-	entries := slices.Concat(report.NeverReported.Sources, report.Exceptional.Sources, report.Normal.Sources)
-	if list >= 0 {
+	return report.stalest(list)
+}
+
+func (r *Report) stalest(list int) Group {
+	entries := slices.Concat(r.NeverReported.Sources, r.Exceptional.Sources, r.Normal.Sources)
+	if slices.SortFunc(entries, stalestFirst); list >= 0 {
 		entries = entries[:min(list, len(entries))]
 	}
-	return Group{report.Relevant(), entries}
+	if r.Relevant() == 0 {
+		return Group{}
+	}
+	return Group{r.Relevant(), entries, r.Stalest}
 }
 
 // survey is the first pass of a report. A pool spares one on a million sources from allocating megabytes.
@@ -159,8 +170,8 @@ func (v *survey) recenciesOf(s *sheet) *[pageSize]Instant {
 	return all
 }
 
-// take also fills in a report's Basis and Others.
-func (v *survey) take(sheets *sheets, report *Report) {
+// take also fills in a report's Basis and Others, and lets the jury hear each sheet.
+func (v *survey) take(sheets *sheets, jury *jury, report *Report) {
 	v.latest = Never
 	var assumed uint64
 	for number, word := range sheets.scope.Set.words {
@@ -171,6 +182,7 @@ func (v *survey) take(sheets *sheets, report *Report) {
 		if report.Others += bits.OnesCount64(s.others); s.listed == 0 {
 			continue
 		}
+		jury.hear(s)
 		for _, p := range s.parts {
 			assumed |= p.assumed & p.sources
 		}
@@ -259,7 +271,18 @@ func (s *shortlist) offer(e Entry) {
 	}
 }
 
+func (s *shortlist) addStrangers(set Set) {
+	for name := range set.strangers {
+		s.count++
+		s.offer(Entry{name, Never})
+	}
+}
+
 func (s *shortlist) group() Group {
 	slices.SortFunc(s.entries, stalestFirst)
-	return Group{s.count, s.entries[:min(s.listed, len(s.entries))]}
+	g := Group{Count: s.count, Sources: s.entries[:min(s.listed, len(s.entries))]}
+	if s.count > 0 {
+		g.Stalest = s.entries[0]
+	}
+	return g
 }

@@ -17,10 +17,9 @@ type Scope struct {
 	reaches []reach
 }
 
-// reach is who could change an answer through one table.
+// reach is who could change an answer through some rows. Any upload changes the system tables.
 type reach struct {
-	// table is nil for the system tables, which any upload changes.
-	table *schema.Table
+	Rows
 	// The query or its rows name some, which a report lists in any case.
 	// It lists the admitted ones only if they are the table's.
 	named, admitted Set
@@ -28,49 +27,54 @@ type reach struct {
 	open bool
 }
 
-func (s *Scope) reach(t *schema.Table) *reach {
-	if t != nil && t.IsSystem() {
-		t = nil
+func (s *Scope) reach(rows Rows) *reach {
+	if rows.Table != nil && rows.Table.IsSystem() {
+		rows.Table = nil
 	}
-	if r := find(s.reaches, func(r *reach) bool { return r.table == t }); r != nil {
+	if r := find(s.reaches, func(r *reach) bool { return r.Rows == rows }); r != nil {
 		return r
 	}
-	s.reaches = append(s.reaches, reach{table: t})
+	s.reaches = append(s.reaches, reach{Rows: rows})
 	return &s.reaches[len(s.reaches)-1]
 }
 
-// Name adds sources that are asked for by name in a table. With none, it adds only the table, for its rejects.
-func (s *Scope) Name(t *schema.Table, sources Set) {
-	s.reach(t).named.Include(sources)
+// Name adds sources that are asked for by name. With none, it adds only the rows, for their rejects.
+func (s *Scope) Name(rows Rows, sources Set) {
+	s.reach(rows).named.Include(sources)
 	s.Set.Include(sources)
 }
 
 // Admit adds the known sources that pass a table's conditions, as new ones might.
 // With no table, each counts with its least recency.
-func (s *Scope) Admit(t *schema.Table, sources Set) {
-	r := s.reach(t)
+func (s *Scope) Admit(rows Rows, sources Set) {
+	r := s.reach(rows)
 	r.admitted.Include(sources)
 	r.open = true
 	s.Set.Include(sources)
 }
 
 // Has reports whether Name, or with admitted Admit, would add nothing.
-func (s *Scope) Has(t *schema.Table, sources Set, admitted bool) bool {
-	r := s.reach(t)
-	if admitted {
-		return r.open && r.admitted.Covers(sources)
-	}
-	return r.named.Covers(sources)
+func (s *Scope) Has(rows Rows, sources Set, admitted bool) bool {
+	rows = s.reach(rows).Rows
+	return slices.ContainsFunc(s.reaches, func(r reach) bool {
+		return r.Table == rows.Table && r.covers(rows.Period) &&
+			(admitted && r.open && r.admitted.Covers(sources) || !admitted && r.named.Covers(sources))
+	})
 }
 
-// Through returns those of some sources that matter through one table, as if they did so through another.
-func (s *Scope) Through(from, to *schema.Table, sources Set) (through Scope) {
-	r := s.reach(from)
-	named, admitted := r.named.Clone(), r.admitted.Clone()
-	named.Keep(sources)
-	admitted.Keep(sources)
-	if through.Name(to, named); r.open {
-		through.Admit(to, admitted)
+// Through returns those of some sources that matter through one table, as if they did so through other rows.
+func (s *Scope) Through(from *schema.Table, to Rows, sources Set) (through Scope) {
+	through.Name(to, Set{})
+	for _, r := range s.reaches {
+		if r.Table != from {
+			continue
+		}
+		named, admitted := r.named.Clone(), r.admitted.Clone()
+		named.Keep(sources)
+		admitted.Keep(sources)
+		if through.Name(to, named); r.open {
+			through.Admit(to, admitted)
+		}
 	}
 	return through
 }
@@ -78,10 +82,19 @@ func (s *Scope) Through(from, to *schema.Table, sources Set) (through Scope) {
 // Include adds another scope.
 func (s *Scope) Include(other Scope) {
 	for _, r := range other.reaches {
-		if s.Name(r.table, r.named); r.open {
-			s.Admit(r.table, r.admitted)
+		if s.Name(r.Rows, r.named); r.open {
+			s.Admit(r.Rows, r.admitted)
 		}
 	}
+}
+
+// During returns the scope as if in each table the rows of one period mattered.
+func (s Scope) During(p Period) Scope {
+	s.reaches = slices.Clone(s.reaches)
+	for i := range s.reaches {
+		s.reaches[i].Period = p
+	}
+	return s
 }
 
 // Open reports whether a source that is neither known nor named could matter too.
@@ -92,7 +105,7 @@ func (s Scope) Open() bool {
 // Equal reports whether two scopes were made alike.
 func (s Scope) Equal(other Scope) bool {
 	return slices.EqualFunc(s.reaches, other.reaches, func(a, b reach) bool {
-		return a.table == b.table && a.open == b.open && a.named.Equal(b.named) && a.admitted.Equal(b.admitted)
+		return a.Rows == b.Rows && a.open == b.open && a.named.Equal(b.named) && a.admitted.Equal(b.admitted)
 	})
 }
 
@@ -100,9 +113,9 @@ func (s Scope) Equal(other Scope) bool {
 func (s Scope) Sum(seed maphash.Seed) (sum uint64) {
 	for _, r := range s.reaches {
 		sum += maphash.Comparable(seed, struct {
-			table           *schema.Table
+			rows            Rows
 			named, admitted uint64
-		}{r.table, r.named.Sum(seed), r.admitted.Sum(seed)})
+		}{r.Rows, r.named.Sum(seed), r.admitted.Sum(seed)})
 	}
 	return sum
 }
@@ -131,8 +144,8 @@ func (r *Registry) Carry(s Scope, then Roster) (carried Scope, guessed bool) {
 		back.words[id/pageSize] &^= 1 << (id % pageSize)
 	}
 	for _, old := range s.reaches {
-		if old.table != nil && old.table.Source == schema.None {
-			carried.Name(old.table, Set{})
+		if old.Table != nil && old.Table.Source == schema.None {
+			carried.Name(old.Rows, Set{})
 			continue
 		}
 		named, admitted := Set{words: slices.Clone(old.named.words)}, old.admitted.Clone()
@@ -144,9 +157,9 @@ func (r *Registry) Carry(s Scope, then Roster) (carried Scope, guessed bool) {
 		if named.Include(back); old.open {
 			admitted.Keep(known)
 			admitted.Include(joined)
-			carried.Admit(old.table, admitted)
+			carried.Admit(old.Rows, admitted)
 		}
-		carried.Name(old.table, named)
+		carried.Name(old.Rows, named)
 	}
 	return carried, guessed
 }

@@ -57,6 +57,8 @@ func (s *Set) Put(id ID) {
 	s.words[id/pageSize] |= 1 << (id % pageSize)
 }
 
+func (s *Set) has(id ID) bool { return id != noID && has(s.word(int(id/pageSize)), int(id%pageSize)) }
+
 // word returns the bits of a page's sources.
 func (s *Set) word(number int) uint64 {
 	if number >= len(s.words) {
@@ -151,5 +153,5 @@ func (s Set) Sum(seed maphash.Seed) (sum uint64) {
 // Excludes reports whether a source is known, and not in a set that is up to date.
 func (r *Registry) Excludes(s Set, name string) bool {
 	id := r.names.find(name)
-	return r.isKnown(id) && !has(s.word(int(id/pageSize)), int(id%pageSize))
+	return r.isKnown(id) && !s.has(id)
 }

@@ -18,11 +18,15 @@ type sheet struct {
 type part struct {
 	*lane
 	sources uint64
+	// reach is the number of the one that they are from, and last the end of its period.
+	reach int
+	last  Instant
 }
 
-func (s *sheet) add(l *lane, sources uint64) {
-	if sources != 0 {
-		s.parts, s.listed = append(s.parts, part{l, sources}), s.listed|sources
+// add puts some sources of a reach on the last sheet.
+func (all *sheets) add(reach int, l *lane, sources uint64) {
+	if s := &all.last; sources != 0 {
+		s.parts, s.listed = append(s.parts, part{l, sources, reach, all.scope.reaches[reach].Last}), s.listed|sources
 	}
 }
 
@@ -41,12 +45,12 @@ func (f Fleet) sheets(scope Scope) *sheets {
 	all := &sheets{Fleet: f, scope: scope, tables: make([]tableID, len(scope.reaches)), overall: -1}
 	for k, r := range scope.reaches {
 		switch {
-		case r.table == nil:
+		case r.Table == nil:
 			all.overall, all.laggards = k, f.laggards()
-		case r.table.ID.Provisional() && f.Tables.ByName(r.table.Name) != nil:
+		case r.Table.ID.Provisional() && f.Tables.ByName(r.Table.Name) != nil:
 			all.tables[k] = tableID(noID) // what is known under its name is of the table that it replaces
 		default:
-			all.tables[k] = f.tableID(r.table.Name)
+			all.tables[k] = f.tableID(r.Table.Name)
 		}
 	}
 	return all
@@ -59,27 +63,27 @@ func (all *sheets) at(number int) *sheet {
 	if all.overall >= 0 {
 		r := &reaches[all.overall]
 		p, _ := all.sourcePage(number)
-		s.add(&p.least, r.named.word(number)|r.admitted.word(number))
-		s.add(&p.elsewhere, s.listed&all.laggards(p, number))
+		all.add(all.overall, &p.least, r.named.word(number)|r.admitted.word(number))
+		all.add(all.overall, &p.elsewhere, s.listed&all.laggards(p, number))
 	}
 	// Those have the least recency of all their tables already.
 	for k, counted := 0, s.listed; k < len(reaches); k++ {
 		if k != all.overall {
-			all.addTable(s, all.tables[k], reaches[k].named.word(number), reaches[k].admitted.word(number)&^counted)
+			all.addTable(k, reaches[k].named.word(number), reaches[k].admitted.word(number)&^counted)
 		}
 	}
 	s.others = all.scope.Set.word(number) &^ s.listed
 	return s
 }
 
-func (r *Registry) addTable(s *sheet, id tableID, named, admitted uint64) {
+func (all *sheets) addTable(reach int, named, admitted uint64) {
 	if named|admitted == 0 {
 		return
 	}
-	t, members := r.tablePage(id, s.number)
-	if s.add(&t.lane, (named|admitted)&members); (named|admitted)&^members != 0 {
-		p, _ := r.sourcePage(s.number)
-		s.add(&p.elsewhere, (named|admitted&p.everywhere)&^members)
+	t, members := all.tablePage(all.tables[reach], all.last.number)
+	if all.add(reach, &t.lane, (named|admitted)&members); (named|admitted)&^members != 0 {
+		p, _ := all.sourcePage(all.last.number)
+		all.add(reach, &p.elsewhere, (named|admitted&p.everywhere)&^members)
 	}
 }
 
@@ -146,18 +150,6 @@ func (f Fleet) Listed(scope Scope) Set {
 	return listed
 }
 
-// HoldsBack reports whether a source of a scope is sure to keep its report from reaching an instant.
-func (f Fleet) HoldsBack(scope Scope, name string, through Instant) bool {
-	id := f.names.find(name)
-	phase := f.phase(id)
-	if phase == unknown || phase == retired {
-		return phase == unknown
-	}
-	number, i := place(id)
-	s := f.sheets(scope).at(number)
-	return has(s.listed, i) && s.recencies(new([pageSize]Instant))[i] < through
-}
-
 // Untroubled reports whether a source is unknown,
 // or sure to be normal and to have no rejects in a report on it alone in a table.
 // Unlike that report, it takes the same time in a fleet of any size.
@@ -170,5 +162,5 @@ func (f Fleet) Untroubled(name []byte, t *schema.Table, asOf Instant) bool {
 	own, members := f.tablePage(f.tableID(t.Name), number)
 	anywhere, _ := f.tablePage(f.tableID(""), number)
 	return has(members, i) && believed(own.recency.get(i), f.Now) != Never && own.dueOf(i) >= asOf &&
-		own.countsOf(i).rejected+anywhere.countsOf(i).rejected == 0
+		own.countsOf(i).rejected.Count+anywhere.countsOf(i).rejected.Count == 0
 }

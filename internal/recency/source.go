@@ -130,7 +130,7 @@ type tableFacts struct {
 }
 
 type counts struct {
-	rejected int64
+	rejected Tally
 	// edited is kept under the empty source. See Registry.Edited.
 	edited schema.Seq
 	// deleted is as in Registry.Deleted.

@@ -129,8 +129,13 @@ func (e *Edit) recordTable(id ID, old, t *table) {
 			reachedColumn: t.reached.Recency.Value(), reachedPromiseColumn: t.reached.Promised.Value(),
 			lateColumn:       schema.IntValue(int64(t.lateness.recent)),
 			lateBeforeColumn: schema.IntValue(int64(t.lateness.earlier)),
-			sinceColumn:      t.lateness.since.Value(), rejectedColumn: schema.IntValue(t.rejected),
+			sinceColumn:      t.lateness.since.Value(), rejectedColumn: schema.IntValue(t.rejected.Count),
 			batchSeqColumn: schema.IntValue(int64(t.edited)), batchColumn: schema.IntValue(int64(t.deleted)),
+		}
+		if p := t.rejected.Period; t.rejected.Count > 0 && p.Last != forever {
+			if r[contactColumn] = p.Last.Value(); p.First != Never {
+				r[intervalColumn] = schema.IntValue(int64(p.Last - p.First))
+			}
 		}
 		e.addRow(id, key(""), &r, t.empty())
 	}
@@ -179,6 +184,19 @@ func (r storedRow) instant(column int) Instant {
 
 func (r storedRow) reached() Mark {
 	return Mark{r.instant(reachedColumn), r.instant(reachedPromiseColumn)}
+}
+
+func (r storedRow) rejected() Tally {
+	count, last := r.number(rejectedColumn), r.instant(contactColumn)
+	switch {
+	case count == 0:
+		return Tally{}
+	case last == Never:
+		return Tally{count, Always}
+	case r.isNull(intervalColumn):
+		return Tally{count, Period{Never, last}}
+	}
+	return Tally{count, Period{last - Instant(r.number(intervalColumn)), last}}
 }
 
 // Restore applies stored rows.
@@ -248,9 +266,7 @@ func (t *table) restore(stream string, r storedRow) {
 		late := lateness{
 			Instant(r.number(lateColumn)), Instant(r.number(lateBeforeColumn)), Instant(r.number(sinceColumn)),
 		}
-		counted := counts{
-			r.number(rejectedColumn), schema.Seq(r.number(batchSeqColumn)), schema.Seq(r.number(batchColumn)),
-		}
+		counted := counts{r.rejected(), schema.Seq(r.number(batchSeqColumn)), schema.Seq(r.number(batchColumn))}
 		t.tableFacts = tableFacts{r.number(scopeColumn) != 0, r.reached(), late, counted}
 	}
 	t.courses = slices.DeleteFunc(t.courses, func(other course) bool { return other.stream == f.stream })

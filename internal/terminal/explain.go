@@ -29,7 +29,8 @@ func Explanation(e client.Explanation, now time.Time) string {
 	if e.Report == nil {
 		return b.String()
 	}
-	b.WriteString("\n" + Report(e.Report, e.Snapshot, now, false))
+	r := report{e.Report, e.Snapshot.AsOf, now}
+	b.WriteString("\n" + r.verdict() + r.detail())
 	if len(e.Reasons) == 0 && e.Report.Relevant == 0 && !e.Report.Open {
 		b.WriteString("No row that a source may send could satisfy the conditions.\n")
 	}

@@ -15,7 +15,7 @@ import (
 const namedSources = 5
 
 // Summary describes an answer of so many rows: its snapshot, and its recency report.
-// Times are in now's zone. With list, it has a line for every source that the report lists.
+// Times are in now's zone. With list, it has the report in full.
 func Summary(s client.Summary, rows int64, now time.Time, list bool) string {
 	switch s.Command {
 	case "":
@@ -34,7 +34,7 @@ func Summary(s client.Summary, rows int64, now time.Time, list bool) string {
 	text := fmt.Sprintf("%s in %s, %s.\n", Count(rows, "row"), seconds(s.Stats.ElapsedMS/1000), freshness(s.Snapshot))
 	if slices.Contains(s.Missed, "rejected") {
 		text += "The answer is INCOMPLETE.\n"
-	} else if slices.Contains(s.Missed, "wait_through") {
+	} else if slices.Contains(s.Missed, "wait_through") || slices.Contains(s.Missed, "wait_final") {
 		text += "The answer is INCOMPLETE: the sources had not caught up by the timeout.\n"
 	}
 	if slices.Contains(s.Missed, "target_latency") {
@@ -54,25 +54,50 @@ func freshness(s client.Snapshot) string {
 }
 
 // Report is the part of a Summary that describes the recency report.
-// It has a few lines, however many sources there are.
+// It has the verdict in two lines at most, and with list all the rest.
 func Report(sources *client.Report, s client.Snapshot, now time.Time, list bool) string {
-	r := report{sources, s.AsOf, now, "--list -1"}
-	text := r.headline() + r.groups()
+	r := report{sources, s.AsOf, now}
 	if list {
-		text += r.listing()
+		return r.verdict() + r.detail() + r.listing()
 	}
-	return text
+	return r.verdict() + r.cause()
 }
 
 type report struct {
 	*client.Report
 	asOf, now time.Time
-	// namesAll is what to type for the sources that are left out.
-	namesAll string
 }
 
-func (r report) headline() string {
-	return Headline(r.Mode, r.Relevant, r.Known, r.Exact, r.Open) + "\n"
+func (r report) clock(t time.Time) string { return clock(t, r.now) }
+
+func (r report) verdict() string { return Escape(r.Verdict(r.clock)) + "\n" }
+
+// cause is the one line that best tells what to do about an answer that is not final.
+func (r report) cause() string {
+	behind := client.Group{
+		Count:   r.NeverReported.Count + r.Exceptional.Count,
+		Sources: slices.Concat(r.NeverReported.Sources, r.Exceptional.Sources),
+	}
+	switch {
+	case r.Rejected > 0:
+		return Rejected(r.Rejected) + "\n"
+	case r.Pending.Count == 0:
+		return ""
+	case r.Bound != nil:
+		return "It will be final once they have reported past " + r.clock(*r.Bound) + ".\n"
+	case behind.Count > 0:
+		return "Far behind: " + Escape(behind.Names(r.clock)) + ".\n"
+	case r.Normal.Count > 0:
+		return "Reported through " + r.span() + ".\n"
+	}
+	return ""
+}
+
+func (r report) detail() string {
+	if r.Unbounded != "" || r.Relevant == 0 { // the verdict has counted them
+		return r.groups()
+	}
+	return Headline(r.Mode, r.Relevant, r.Known, r.Exact, r.Open) + "\n" + r.groups()
 }
 
 // Late tells of an upload's late rows.
@@ -151,7 +176,7 @@ func (r report) stalest(indent string) string {
 	case r.Exceptional.Count == 1:
 		return ": " + lines[0] + "."
 	case more > 0:
-		lines = append(lines, fmt.Sprintf("and %d more; %s names all", more, r.namesAll))
+		lines = append(lines, fmt.Sprintf("and %d more", more))
 	}
 	return ":\n" + indent + strings.Join(lines, "\n"+indent)
 }
@@ -195,10 +220,15 @@ func (r report) listing() string {
 		return ""
 	}
 	var b strings.Builder
-	g := newGrid(&b, []string{"source", "recency", "group"}, nil)
+	g := newGrid(&b, []string{"source", "recency", "group", "pending"}, nil)
+	pending := map[string]string{}
+	for _, s := range r.Pending.Sources {
+		pending[s.Source] = "yes"
+	}
 	for i, group := range []client.Group{r.NeverReported, r.Exceptional, r.Normal} {
 		for _, s := range group.Sources {
-			g.add(s.Source, clockOrNever(s.Recency, r.now), []string{"never reported", "far behind", "normal"}[i])
+			g.add(s.Source, clockOrNever(s.Recency, r.now), []string{"never reported", "far behind", "normal"}[i],
+				pending[s.Source])
 		}
 	}
 	_ = g.flush() // a builder takes any write

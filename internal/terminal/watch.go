@@ -157,6 +157,5 @@ func valueReport(v *client.Value, arrived, now time.Time) string {
 	if v.Report == nil {
 		return ""
 	}
-	r := report{Report: v.Report, asOf: arrived, now: now, namesAll: "'hitherto sources'"}
-	return r.headline() + r.groups()
+	return Report(v.Report, client.Snapshot{AsOf: arrived}, now, false)
 }

@@ -155,11 +155,16 @@ func (rs *reports) exceptionsOf(s asOf, now time.Time) uint64 {
 }
 
 // exceptionsIn returns a hash of the sources that are far behind, or have never reported,
-// and of whether there are rejects.
+// of whether there are rejects, and of the verdict.
 func (rs *reports) exceptionsIn(r recency.Report) uint64 {
 	sum := uint64(r.Exceptional.Count)<<32 + uint64(r.NeverReported.Count) + uint64(min(r.Rejected, 1))<<63
 	for _, e := range slices.Concat(r.Exceptional.Sources, r.NeverReported.Sources) {
 		sum += maphash.String(rs.seed, e.Source)
+	}
+	if r.Final {
+		sum += 1 << 62
+	} else if r.Bound != recency.Never { // so a watch counts down the last few that it waits for
+		sum += uint64(min(r.Pending.Count, listedSources)) << 56
 	}
 	return sum
 }

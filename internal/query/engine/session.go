@@ -173,6 +173,11 @@ func (s *Session) BindFunction(name string, results map[string]*schema.Rowset) e
 		schema.QuoteName(name), protocol.RowsFunction, cases))
 }
 
+// BindMacro makes a function stand for an expression of its parameters, in this session.
+func (s *Session) BindMacro(name, parameters, expression string) error {
+	return s.exec(fmt.Sprintf("CREATE OR REPLACE TEMP MACRO %s(%s) AS %s", name, parameters, expression))
+}
+
 // BindEmptyFunction is BindFunction for a query that is only planned.
 func (s *Session) BindEmptyFunction(name string, columns []schema.Column) error {
 	items := make([]string, len(columns))

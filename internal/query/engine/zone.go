@@ -72,20 +72,30 @@ func calendar(year int) [2]time.Weekday {
 
 // Zone returns the one that pgfunc.LoadZone reads, or UTC for "". The first time, it waits for a session.
 func (e *Engine) Zone(ctx context.Context, name string) (*Zone, error) {
+	return e.zone(name, func(z *Zone) (*Session, error) { return e.SessionIn(ctx, z) })
+}
+
+// Clocks returns those of any zone, and does not wait for another session.
+func (s *Session) Clocks(name string) (schema.Clocks, error) {
+	z, err := s.engine.zone(name, func(z *Zone) (*Session, error) { return s.process.newSession(s.ctx, z, func() {}) })
+	return z.Clocks(), err
+}
+
+func (e *Engine) zone(name string, enter func(*Zone) (*Session, error)) (*Zone, error) {
 	if name == "" || name == "UTC" {
 		return nil, nil
 	}
 	if z, known := e.zones.Get(name); known {
 		return z, nil
 	}
-	z, err := e.readZone(ctx, name)
+	z, err := readZone(name, enter)
 	if err == nil {
 		e.zones.Add(name, z)
 	}
 	return z, err
 }
 
-func (e *Engine) readZone(ctx context.Context, name string) (*Zone, error) {
+func readZone(name string, enter func(*Zone) (*Session, error)) (*Zone, error) {
 	location, err := pgfunc.LoadZone(name)
 	if err != nil {
 		return nil, refusal.Errorf(refusal.BadRequest, "%w", err)
@@ -99,7 +109,7 @@ func (e *Engine) readZone(ctx context.Context, name string) (*Zone, error) {
 		return &Zone{time.Unix(0, 0).In(location).Format("GMT-07:00:00"), []span{{east: int64(east)}}}, nil
 	}
 	z := &Zone{name: location.String()}
-	s, err := e.SessionIn(ctx, z)
+	s, err := enter(z)
 	if refusal.CodeOf(err) == refusal.BadSQL {
 		return nil, refusal.Errorf(refusal.BadRequest,
 			"the SQL engine does not know the time zone %s; choose another with the same clocks", z)

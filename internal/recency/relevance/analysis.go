@@ -24,14 +24,54 @@ type analysis struct {
 	work int
 	// links are followed at the end.
 	links []link
+	// firsts has the earliest time that matters in each table.
+	firsts map[*schema.Table]recency.Instant
+	stakes []stake
 }
 
-// link says that of some sources, those which matter through one table matter through another,
+// link says that of the sources that a step admits, those which matter through some table matter through it too,
 // as the two are joined on their sources.
 type link struct {
-	from, to *schema.Table
-	sources  recency.Set
+	from *schema.Table
+	to   step
 }
+
+func newAnalysis(q sqltree.Query, snapshot Snapshot, options Options) *analysis {
+	return &analysis{
+		Query: q, snapshot: snapshot, sources: snapshot.Sources(), options: options, work: maxWork,
+		probed: map[string]probeResult{}, firsts: map[*schema.Table]recency.Instant{},
+	}
+}
+
+func (a *analysis) addAll() error {
+	if a.Irregular {
+		a.doubt(IrregularShape)
+	}
+	for _, g := range goalsOf(a.Root, goal{}) {
+		if err := a.addGoal(g); err != nil {
+			return err
+		}
+	}
+	// One pass would do, but for a link to an occurrence whose own comes later.
+	for range min(len(a.links), len(a.Occurrences)-1) {
+		for _, l := range a.links {
+			a.Scope.Include(a.follow(l))
+		}
+	}
+	for _, l := range a.links {
+		if a.options.stakes {
+			a.stakes = append(a.stakes, stake{l.to, a.follow(l)})
+		}
+	}
+	for i, o := range a.Occurrences {
+		if !o.Free && o.Table.ID > 0 && o.Table.Kind() == schema.Reference {
+			a.add([]step{{occurrence: i}}, func(to *recency.Scope) { to.Name(recency.AllRows(o.Table), recency.Set{}) }, nil)
+		}
+	}
+	return nil
+}
+
+func (a *analysis) follow(l link) recency.Scope { return a.Through(l.from, l.to.rows, l.to.admitted) }
 
 func (a *analysis) table(occurrence int) *schema.Table { return a.Occurrences[occurrence].Table }
 
@@ -109,6 +149,9 @@ func (a *analysis) joinsWithItself(occurrences []int) bool {
 type step struct {
 	disjunct   *conjunction
 	occurrence int
+	// rows are those that could matter, and floors what their time implies for other columns.
+	rows   recency.Rows
+	floors map[schema.Ref]floor
 	// writers tests the names that could matter whatever the other tables hold, and admitted holds those that pass.
 	writers  *class
 	admitted recency.Set
@@ -127,6 +170,7 @@ func (a *analysis) order(d *conjunction, occurrences []int) ([]step, error) {
 			continue
 		}
 		s.writers = a.writers(d, occurrence)
+		a.timeRows(s)
 		var err error
 		if s.admitted, err = a.admit(s.writers); err != nil {
 			return nil, err
@@ -203,20 +247,22 @@ func (a *analysis) addStep(s step) error {
 		a.link(s, earlier, func() string { return a.recencyQuery(s.writers, naming, others) })
 		return nil
 	}
-	if !a.options.Explain && a.addsNothing(s, naming) {
+	if !a.options.Explain && !a.options.stakes && a.addsNothing(s, naming) {
 		return nil
 	}
 	for _, p := range others {
 		result, err := a.run(p)
 		if err != nil || result.whole && len(result.values) == 0 {
-			a.explain(s.occurrence, recency.Scope{}, func() string { return a.recencyQuery(s.writers, naming, others) })
+			a.add([]step{s}, func(to *recency.Scope) { to.Name(s.rows, recency.Set{}) }, func() string {
+				return a.recencyQuery(s.writers, naming, others)
+			})
 			return err
 		}
 	}
 	if naming != nil {
 		a.postpone(s, *naming)
 	} else {
-		a.add(s.occurrence, func(to *recency.Scope) { a.addAdmitted(to, s) }, func() string {
+		a.add([]step{s}, func(to *recency.Scope) { a.addAdmitted(to, s) }, func() string {
 			return a.recencyQuery(s.writers, nil, others)
 		})
 	}
@@ -226,18 +272,24 @@ func (a *analysis) addStep(s step) error {
 // addAdmitted adds the sources that matter through a step if no probe narrows it.
 func (a *analysis) addAdmitted(to *recency.Scope, s step) {
 	if s.writers.finite {
-		to.Name(a.table(s.occurrence), s.admitted)
+		to.Name(s.rows, s.admitted)
 	} else {
-		to.Admit(a.table(s.occurrence), s.admitted)
+		to.Admit(s.rows, s.admitted)
 	}
 }
 
-// add lists the sources that matter through an occurrence. It asks for the query that finds them only to explain.
-func (a *analysis) add(occurrence int, sources func(to *recency.Scope), query func() string) {
-	if sources(&a.Scope); a.options.Explain {
-		var alone recency.Scope
-		sources(&alone)
-		a.explain(occurrence, alone, query)
+// add lists the sources that matter through some steps of one occurrence.
+// It asks for the query that finds them only to explain, and if there is one.
+func (a *analysis) add(steps []step, sources func(to *recency.Scope), query func() string) {
+	if sources(&a.Scope); !a.options.Explain && !a.options.stakes {
+		return
+	}
+	var alone recency.Scope
+	if sources(&alone); query != nil {
+		a.explain(steps[0].occurrence, alone, query)
+	}
+	for _, s := range steps {
+		a.stakes = append(a.stakes, stake{s, alone})
 	}
 }
 
@@ -266,17 +318,14 @@ func (a *analysis) sameSource(s step) int {
 
 // link spares such a step its probes.
 func (a *analysis) link(s step, earlier int, query func() string) {
-	l := link{a.table(earlier), a.table(s.occurrence), s.admitted}
-	if l.from != l.to {
-		a.links = append(a.links, l)
-	}
-	if a.options.Explain {
-		a.explain(s.occurrence, a.Through(l.from, l.to, l.sources), query)
+	l := link{a.table(earlier), s}
+	if a.links = append(a.links, l); a.options.Explain {
+		a.explain(s.occurrence, a.follow(l), query)
 	}
 }
 
 // addsNothing reports whether all that a step could find is listed anyway, so that its probes can be spared.
 func (a *analysis) addsNothing(s step, naming *probe) bool {
 	// Rows may name sources that nobody has heard of.
-	return (s.writers.finite || naming == nil) && a.Has(a.table(s.occurrence), s.admitted, !s.writers.finite)
+	return (s.writers.finite || naming == nil) && a.Has(s.rows, s.admitted, !s.writers.finite)
 }

@@ -10,7 +10,6 @@ import (
 // batch is the naming probes of several disjuncts that differ only in what they ask of single columns.
 // They run as one, so the tables are read and joined once.
 type batch struct {
-	occurrence int
 	// shape is the probe with only its terms between columns, and key its SQL.
 	shape probe
 	key   string
@@ -31,11 +30,11 @@ func (a *analysis) postpone(s step, naming probe) {
 	}
 	naming.where = schema.AllOf(links...)
 	key := a.probeKey(naming)
-	i := slices.IndexFunc(a.batches, func(b *batch) bool { return b.key == key && b.occurrence == s.occurrence })
+	i := slices.IndexFunc(a.batches, func(b *batch) bool {
+		return b.key == key && b.steps[0].occurrence == s.occurrence && b.steps[0].rows == s.rows
+	})
 	if i < 0 {
-		i, a.batches = len(a.batches), append(a.batches, &batch{
-			occurrence: s.occurrence, shape: naming, key: key, seen: map[string]bool{},
-		})
+		i, a.batches = len(a.batches), append(a.batches, &batch{shape: naming, key: key, seen: map[string]bool{}})
 	}
 	b := a.batches[i]
 	b.steps = append(b.steps, s)
@@ -62,8 +61,8 @@ func (a *analysis) runBatches(passOn bool) error {
 				s.disjunct.learn(s.writers, result.values, p.occurrences, len(b.alternatives) == 1)
 			}
 		}
-		a.add(b.occurrence, func(to *recency.Scope) {
-			to.Name(a.table(b.occurrence), result.names)
+		a.add(b.steps, func(to *recency.Scope) {
+			to.Name(b.steps[0].rows, result.names)
 			for i := 0; !result.whole && i < len(b.steps); i++ {
 				a.addAdmitted(to, b.steps[i])
 			}

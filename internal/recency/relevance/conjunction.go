@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
 // conjunction is one disjunct, with the columns that it makes equal gathered into classes.
@@ -12,6 +13,9 @@ type conjunction struct {
 	byRef   map[schema.Ref]*class
 	// comparisons are the terms between two classes.
 	comparisons []schema.Predicate
+	// leaves has all its terms, of which those on loose columns say only what is not NULL. supplies is its goal's.
+	leaves   []schema.Predicate
+	supplies map[schema.Ref]schema.Ref
 
 	// As probes run, the tests come to say all that the rows of the resolved occurrences do.
 	resolved []int
@@ -22,7 +26,7 @@ type conjunction struct {
 // newConjunction returns nil if the leaves certainly cannot all hold.
 func (a *analysis) newConjunction(leaves []schema.Predicate) *conjunction {
 	a.work -= weight(leaves)
-	c := &conjunction{byRef: map[schema.Ref]*class{}}
+	c := &conjunction{leaves: leaves, byRef: map[schema.Ref]*class{}}
 	classOf := func(r schema.Ref) *class {
 		if t := a.table(r.Occurrence); c.byRef[r] == nil {
 			c.byRef[r] = &class{
@@ -33,6 +37,15 @@ func (a *analysis) newConjunction(leaves []schema.Predicate) *conjunction {
 		return c.byRef[r]
 	}
 	for _, leaf := range leaves {
+		if a.isLoose(leaf.Column) || leaf.Other != nil && a.isLoose(*leaf.Other) {
+			a.doubt(OpaqueTerm)
+			for _, r := range leaf.Refs() {
+				if stored := classOf(a.Stored(r)); leaf.Op != schema.IsNull {
+					stored.tests = append(stored.tests, schema.Predicate{Op: schema.NotNull})
+				}
+			}
+			continue
+		}
 		left := classOf(leaf.Column)
 		if leaf.Other == nil {
 			left.tests = append(left.tests, leaf)
@@ -52,6 +65,12 @@ func (a *analysis) newConjunction(leaves []schema.Predicate) *conjunction {
 		return nil
 	}
 	return c
+}
+
+// isLoose reports whether a column is a time of which only bounds are worked out.
+func (a *analysis) isLoose(r schema.Ref) bool {
+	return sqltree.IsDerived(r) ||
+		a.Occurrences[r.Occurrence].Free && a.table(r.Occurrence).Columns[r.Column].Type == schema.Timestamp
 }
 
 func (c *conjunction) classOf(column schema.Ref) *class { return c.byRef[column] }

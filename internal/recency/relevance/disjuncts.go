@@ -18,7 +18,7 @@ func (a *analysis) disjuncts(g goal) []*conjunction {
 	var disjuncts []*conjunction
 	for _, leaves := range a.expand(schema.AllOf(g.where, a.constraints(g))) {
 		if c := a.newConjunction(leaves); c != nil {
-			disjuncts = append(disjuncts, c)
+			c.supplies, disjuncts = g.supplies, append(disjuncts, c)
 		}
 	}
 	return disjuncts

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
 const (
@@ -21,6 +22,8 @@ type probe struct {
 	where       schema.Predicate
 	// selected is the TEXT column whose values are wanted. Without it the probe asks only whether there is a row.
 	selected *schema.Ref
+	// labels are columns whose texts are wanted after each of those, as in a label.
+	labels []schema.Ref
 }
 
 func (p probe) reads(r schema.Ref) bool { return slices.Contains(p.occurrences, r.Occurrence) }
@@ -50,7 +53,7 @@ func (c *conjunction) probes(occurrences []int, named *class) (naming *probe, ot
 	}
 	for _, member := range named.members {
 		if i := find(member); i >= 0 {
-			naming = &probe{probes[i].occurrences, probes[i].where, &member}
+			naming = &probe{occurrences: probes[i].occurrences, where: probes[i].where, selected: &member}
 			return naming, slices.Delete(probes, i, i+1)
 		}
 	}
@@ -132,6 +135,9 @@ func (a *analysis) probeSQL(p probe, constant func(schema.Value) string) string 
 	selected := "''"
 	if p.selected != nil {
 		selected = a.columnSQL(*p.selected)
+		for _, label := range p.labels {
+			selected += " || " + schema.QuoteText(sqltree.LabelSeparator) + " || " + a.columnSQL(label) + "::VARCHAR"
+		}
 		// With at most a row for each source, looking them all up costs less than removing repeats.
 		t := a.table(p.occurrences[0])
 		if len(p.occurrences) > 1 || !slices.Equal(t.Key, []int{t.Source}) {

@@ -10,6 +10,9 @@
 // The single set is TRAC's: rows must exist now for all the other occurrences. It promises
 // only that no one row from another source changes the answer.
 //
+// Each source is listed with the last time at which its rows could matter there. A first new row that is not late
+// has a time from its source's recency on, so once all have passed theirs, the answer is final.
+//
 // Where it cannot tell, the package lists more, and says why. It is pure: the caller runs
 // the probes that read tables.
 package relevance
@@ -39,6 +42,8 @@ type Options struct {
 	Probes int
 	// Explain asks for Reasons, even for those that add no source.
 	Explain bool
+	// stakes asks for the sources of each step, likewise.
+	stakes bool
 }
 
 // Result is the relevant sources of a query.
@@ -49,6 +54,8 @@ type Result struct {
 	Reasons []Reason
 	// Probed is set if the result depends on rows.
 	Probed bool
+	// Joint is set beside the single set, which is too weak for a verdict.
+	Joint *recency.Scope
 }
 
 // Reason is the sources that matter through one occurrence, in one disjunct.
@@ -89,34 +96,22 @@ func (r *Result) Include(other Result) {
 			r.doubt(d)
 		}
 	}
-	r.Scope.Include(other.Scope)
+	if r.Scope.Include(other.Scope); r.Joint != nil {
+		r.Joint.Include(other.Scope)
+	}
 	r.Probed, r.Reasons = r.Probed || other.Probed, append(r.Reasons, other.Reasons...)
 }
 
 // Analyse returns the relevant sources of a query.
 func Analyse(q sqltree.Query, snapshot Snapshot, options Options) (Result, error) {
-	a := analysis{
-		Query: q, snapshot: snapshot, sources: snapshot.Sources(), options: options, probed: map[string]probeResult{},
-		work: maxWork,
+	a := newAnalysis(q, snapshot, options)
+	if err := a.addAll(); err != nil {
+		return Result{}, err
 	}
-	if q.Irregular {
-		a.doubt(IrregularShape)
-	}
-	for _, g := range goalsOf(q.Root, goal{}) {
-		if err := a.addGoal(g); err != nil {
-			return Result{}, err
-		}
-	}
-	// One pass would do, but for a link to an occurrence whose own comes later.
-	for range min(len(a.links), len(q.Occurrences)-1) {
-		for _, l := range a.links {
-			a.Scope.Include(a.Through(l.from, l.to, l.sources))
-		}
-	}
-	for _, o := range q.Occurrences {
-		if !o.Free && o.Table.ID > 0 && o.Table.Kind() == schema.Reference {
-			a.Name(o.Table, recency.Set{})
-		}
+	if options.Single {
+		joint, err := Analyse(q, snapshot, Options{Probes: options.Probes})
+		a.Joint = &joint.Scope
+		return a.Result, err
 	}
 	return a.Result, nil
 }
@@ -124,14 +119,14 @@ func Analyse(q sqltree.Query, snapshot Snapshot, options Options) (Result, error
 // Everyone returns the result that leaves nobody out, for a query of these tables.
 func Everyone(sources *recency.Registry, tables []*schema.Table) (r Result) {
 	everyone := sources.Everyone()
-	r.Admit(nil, everyone)
+	r.Admit(recency.AllRows(nil), everyone)
 	for _, t := range tables {
 		switch {
 		case t.ID <= 0:
 		case t.Kind() == schema.Reference:
-			r.Name(t, recency.Set{})
+			r.Name(recency.AllRows(t), recency.Set{})
 		default:
-			r.Admit(t, everyone)
+			r.Admit(recency.AllRows(t), everyone)
 		}
 	}
 	return r

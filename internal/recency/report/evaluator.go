@@ -48,6 +48,14 @@ func (e *evaluator) Unparse(tree []byte) (string, error) {
 	return session.Unparse(tree)
 }
 
+func (e *evaluator) Clocks(zone string) (schema.Clocks, error) {
+	session, err := e.session()
+	if err != nil {
+		return nil, err
+	}
+	return session.Clocks(zone)
+}
+
 // castBeside lists, for each type, the engine's types that it casts to that one to compare them.
 var castBeside = map[schema.Type][]string{
 	schema.Boolean:   {"BOOLEAN"},

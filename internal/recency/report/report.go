@@ -66,6 +66,8 @@ type Session interface {
 	ReadRows(*schema.Rowset) string
 	// Unparse returns the SQL for a syntax tree.
 	Unparse(tree []byte) (string, error)
+	// Clocks returns those of a time zone.
+	Clocks(zone string) (schema.Clocks, error)
 	Close()
 }
 
@@ -129,6 +131,15 @@ func (r *Reporter) Relevant(ctx context.Context, q Question, mode Mode, explain 
 	if mode == All {
 		return relevance.Everyone(r.Sources.Registry, r.tablesOf(q)), nil
 	}
+	return analyse(ctx, r, q, func(plan *sqltree.Query, e *evaluator, probes int) (relevance.Result, error) {
+		return relevance.Analyse(*plan, e, relevance.Options{Single: mode == Single, Probes: probes, Explain: explain})
+	})
+}
+
+// analyse runs an analysis with the engine, and if that fails or takes too long, without.
+func analyse[T any](
+	ctx context.Context, r *Reporter, q Question, run func(plan *sqltree.Query, e *evaluator, probes int) (T, error),
+) (T, error) {
 	if q.Plan == nil {
 		q.Plan = r.Plan(ctx, q)
 	}
@@ -136,15 +147,14 @@ func (r *Reporter) Relevant(ctx context.Context, q Question, mode Mode, explain 
 	defer cancel()
 	e := &evaluator{Reporter: r, ctx: patient}
 	defer e.close()
-	options := relevance.Options{Single: mode == Single, Probes: maxProbes, Explain: explain}
-	if result, err := relevance.Analyse(*q.Plan, e, options); err == nil {
+	result, err := run(q.Plan, e, maxProbes)
+	switch {
+	case err == nil:
 		return result, nil
+	case ctx.Err() != nil:
+		return result, context.Cause(ctx)
 	}
-	if ctx.Err() != nil {
-		return relevance.Result{}, context.Cause(ctx)
-	}
-	options.Probes = 0
-	return relevance.Analyse(*r.plainPlan(q), e, options)
+	return run(r.plainPlan(q), e, 0)
 }
 
 func (r *Reporter) tablesOf(q Question) []*schema.Table {
@@ -158,5 +168,11 @@ func (r *Reporter) tablesOf(q Question) []*schema.Table {
 // Describe says how far behind the relevant sources are.
 func (r *Reporter) Describe(relevant relevance.Result, options Options) *Report {
 	sources := r.Sources.Report(relevant.Scope, options.Outliers, options.List, r.AsOf)
+	if relevant.Joint != nil {
+		sources.Verdict = r.Sources.Report(*relevant.Joint, options.Outliers, options.List, r.AsOf).Verdict
+	}
+	if options.Mode == All {
+		sources.Final, sources.Unbounded = false, "a report on all sources does not analyse the query"
+	}
 	return &Report{sources, cmp.Or(options.Mode, Joint), relevant.Exact(), relevant.Open()}
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
-	"github.com/hitherto-db/hitherto/internal/recency/report"
 )
 
 // heldBytes is how much of an answer is gathered before it is sent. Until the first
@@ -80,7 +79,7 @@ func summarize(result *db.Result, began time.Time) client.Summary {
 		s.Snapshot = client.Snapshot{Seq: int64(result.Receipt.Seq), AsOf: recency.At(time.Now()).Time()}
 		return s
 	}
-	s.Snapshot, s.Report = snapshot(a.Snapshot), recencyReport(a.Report)
+	s.Snapshot, s.Report = snapshot(a.Snapshot), a.Report.Public()
 	s.Stats.ReportMS, s.Stats.PredictedMS = milliseconds(a.Stats.Reporting), milliseconds(a.Stats.Predicted)
 	files := a.Stats.Files
 	s.Stats.Files = client.FileCounts{
@@ -89,55 +88,10 @@ func summarize(result *db.Result, began time.Time) client.Summary {
 	if a.MissedTarget(elapsed - result.Waited) {
 		s.Missed = append(s.Missed, "target_latency")
 	}
-	if a.Incomplete {
-		s.Missed = append(s.Missed, missedWait(a.Rejected)...)
-	}
+	s.Missed = append(s.Missed, a.Missed...)
 	return s
-}
-
-func missedWait(rejected bool) []string {
-	if rejected {
-		return []string{"wait_through", "rejected"}
-	}
-	return []string{"wait_through"}
 }
 
 func snapshot(s query.Snapshot) client.Snapshot {
 	return client.Snapshot{Seq: int64(s.Seq), AsOf: recency.At(s.AsOf).Time(), StalenessSeconds: s.Staleness.Seconds()}
-}
-
-func recencyReport(r *report.Report) *client.Report {
-	if r == nil {
-		return nil
-	}
-	out := &client.Report{
-		Mode: string(r.Mode), Exact: r.Exact, Open: r.Open, Relevant: r.Relevant(), Known: r.Known,
-		Others: r.Others, Rejected: r.Rejected, Basis: string(r.Basis),
-		CompleteThrough: timeOrNil(r.Stalest.Recency),
-		Normal:          group(r.Normal), Exceptional: group(r.Exceptional), NeverReported: group(r.NeverReported),
-	}
-	if r.Normal.Count > 0 {
-		out.LeastRecent, out.MostRecent = new(entry(r.LeastRecent)), new(entry(r.MostRecent))
-		out.InconsistencySeconds = new(float64(r.MostRecent.Recency-r.LeastRecent.Recency) / 1e6)
-	}
-	return out
-}
-
-func group(g recency.Group) client.Group {
-	out := client.Group{Count: g.Count, Sources: make([]client.Recency, len(g.Sources))}
-	for i, e := range g.Sources {
-		out.Sources[i] = entry(e)
-	}
-	return out
-}
-
-func entry(e recency.Entry) client.Recency {
-	return client.Recency{Source: e.Source, Recency: timeOrNil(e.Recency)}
-}
-
-func timeOrNil(i recency.Instant) *time.Time {
-	if i == recency.Never {
-		return nil
-	}
-	return new(i.Time())
 }

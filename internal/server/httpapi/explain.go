@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
@@ -36,7 +37,7 @@ func (a *api) explain(w http.ResponseWriter, r *http.Request) (any, error) {
 		return nil, err
 	}
 	out := client.Explanation{
-		Snapshot: snapshot(e.Snapshot), Report: recencyReport(e.Report),
+		Snapshot: snapshot(e.Snapshot), Report: e.Report.Public(),
 		Tables: []client.TableRead{}, Reasons: []client.Reason{}, Doubts: []string{},
 	}
 	for _, t := range e.Tables {
@@ -51,7 +52,7 @@ func (a *api) explain(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	for _, reason := range e.Reasons {
 		out.Reasons = append(out.Reasons, client.Reason{
-			Table: reason.Table.Name, Alias: reason.Alias, SQL: reason.SQL, Group: group(reason.Sources),
+			Table: reason.Table.Name, Alias: reason.Alias, SQL: reason.SQL, Group: report.PublicGroup(reason.Sources),
 		})
 	}
 	for _, doubt := range e.Doubts {

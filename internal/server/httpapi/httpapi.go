@@ -277,8 +277,8 @@ func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if incomplete, ok := errors.AsType[*query.IncompleteError](err); ok {
 		writeStatus(w, http.StatusPreconditionFailed, map[string]any{
 			"error": a.describe(r, err), "snapshot": snapshot(incomplete.Snapshot),
-			"report": recencyReport(incomplete.Report),
-			"missed": missedWait(incomplete.Report.Rejected > 0),
+			"report": incomplete.Report.Public(),
+			"missed": incomplete.Missed,
 		})
 		return
 	}

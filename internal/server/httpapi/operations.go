@@ -39,7 +39,7 @@ func (a *api) sources(http.ResponseWriter, *http.Request) (any, error) {
 	sources := make([]client.Source, len(all))
 	for i, s := range all {
 		sources[i] = client.Source{
-			Source: s.Name, Recency: timeOrNil(s.Recency), LastContact: timeOrNil(s.LastContact),
+			Source: s.Name, Recency: s.Recency.OrNil(), LastContact: s.LastContact.OrNil(),
 			State: string(s.State), Problem: s.Problem,
 		}
 	}

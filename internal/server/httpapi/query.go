@@ -35,6 +35,7 @@ type queryRequest struct {
 	Engine        query.Engine        `json:"engine"`
 
 	WaitThrough     string `json:"wait_through"`
+	WaitFinal       bool   `json:"wait_final"`
 	AllowIncomplete bool   `json:"allow_incomplete"`
 }
 
@@ -73,8 +74,8 @@ func (q queryRequest) parse(now time.Time) (r query.Request, timeout time.Durati
 	r, timeout, err = query.Settings{
 		TimeZone:     q.TimeZone,
 		MaxStaleness: string(q.MaxStaleness), TargetLatency: string(q.TargetLatency), Timeout: string(q.Timeout),
-		WaitThrough: q.WaitThrough,
-		Engine:      q.Engine, Progressive: q.Progressive, AllowIncomplete: q.AllowIncomplete, After: q.After,
+		WaitThrough: q.WaitThrough, WaitFinal: q.WaitFinal,
+		Engine: q.Engine, Progressive: q.Progressive, AllowIncomplete: q.AllowIncomplete, After: q.After,
 		Report: report.Options{Mode: q.Report, Outliers: q.Outliers, List: q.List},
 	}.Request(now)
 	r.SQL = q.SQL

@@ -119,5 +119,5 @@ func (e *events) SendPlan(p wire.Plan, v *watch.Value) error {
 func (e *events) SendVoid() error { return e.sendJSON(wire.VoidEvent, struct{}{}) }
 
 func (e *events) SendReport(r *report.Report) error {
-	return e.sendJSON(wire.ReportEvent, recencyReport(r))
+	return e.sendJSON(wire.ReportEvent, r.Public())
 }

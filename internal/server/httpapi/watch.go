@@ -151,7 +151,7 @@ func appendValue(dst []byte, v *watch.Value) []byte {
 	dst = strconv.AppendInt(append(dst, `,"seq":`...), int64(v.Seq), 10)
 	last := lastReport.Load()
 	if last == nil || last.Report != v.Report {
-		last = &encodedReport{v.Report, appendJSON(nil, recencyReport(v.Report))}
+		last = &encodedReport{v.Report, appendJSON(nil, v.Report.Public())}
 		lastReport.Store(last)
 	}
 	return append(append(append(dst, `,"report":`...), last.json...), '}')

@@ -43,6 +43,7 @@ func (s *session) sendReport(r *report.Report, snapshot query.Snapshot, keep boo
 		}
 		return terminal.Escape(e.Source) + ", " + s.values().Time(e.Recency.Time())
 	}
+	say("%s", terminal.Escape(r.Public().Verdict(s.values().Time)))
 	say("%s", terminal.Headline(string(r.Mode), r.Relevant(), r.Known, r.Exact, r.Open))
 	if r.Rejected > 0 {
 		s.notify(warning, terminal.Rejected(r.Rejected))
@@ -61,8 +62,8 @@ func (s *session) sendReport(r *report.Report, snapshot query.Snapshot, keep boo
 	}
 }
 
-// sendAlert says in one notice why an answer may lack rows.
-func (s *session) sendAlert(r *report.Report) {
+// sendWarning says in one notice why an answer may lack rows.
+func (s *session) sendWarning(r *report.Report) {
 	var causes []string
 	if n := r.Exceptional.Count + r.NeverReported.Count; n > 0 {
 		who, progress := "1 source is far behind: ", " has never reported."

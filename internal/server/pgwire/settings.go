@@ -134,6 +134,10 @@ var knownSettings = func() map[string]setting {
 		},
 		{name: "hitherto.wait_through", about: "A query waits until its sources have reported through this time"},
 		{
+			name: "hitherto.wait_final", fallback: "off", check: onOrOff,
+			about: "A query waits until its answer is final",
+		},
+		{
 			name: "hitherto.allow_incomplete", fallback: "off", check: onOrOff,
 			about: "After waiting in vain, a query is answered with a warning",
 		},
@@ -343,10 +347,11 @@ func (s settings) parse(now time.Time) (query.Request, time.Duration, error) {
 		Timeout:  cmp.Or(s.duration("hitherto.timeout"), s.duration("statement_timeout")),
 		Engine:   query.Engine(s.get("hitherto.engine")),
 		TimeZone: s.get("timezone"), WaitThrough: s.get("hitherto.wait_through"),
+		WaitFinal:       s.get("hitherto.wait_final") == "on",
 		AllowIncomplete: s.get("hitherto.allow_incomplete") == "on", After: schema.Seq(after),
 		Report: report.Options{Mode: mode, Outliers: recency.OutlierRule(s.get("hitherto.outliers")), List: list},
 	}.Request(now)
-	request.Alert = s.get("hitherto.report") == alerting
+	request.Warn = s.get("hitherto.report") == alerting
 	return request, timeout, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -93,14 +94,14 @@ func (s *session) noteAnswer(answer *query.Answer, t translated) error {
 	if answer.Report != nil && (answer.ReadsStored() || t.Report) {
 		s.sendReport(answer.Report, answer.Snapshot, t.Report || !answer.ReadsLocal())
 	}
-	if answer.Alert != nil {
-		s.sendAlert(answer.Alert)
+	if answer.Warning != nil {
+		s.sendWarning(answer.Warning)
 	}
-	if answer.Rejected {
+	if slices.Contains(answer.Missed, "rejected") {
 		s.notify(warning, "The answer is incomplete: rows that it needs may be in hitherto.rejects.")
-	} else if answer.Incomplete {
-		s.notify(warning,
-			"The answer is incomplete: the sources had not reported through hitherto.wait_through by the timeout.")
+	} else if answer.Missed != nil {
+		s.notify(warning, "The answer is incomplete: the sources had not reported as far as hitherto."+
+			answer.Missed[0]+" asks by the timeout.")
 	}
 	return nil
 }
@@ -128,13 +129,13 @@ func (s *session) change(p *portal, sql string, alone bool) (tag string, err err
 	}
 	// The database then need not catch up again. It must where it tries more than once, as for a definition or a wait.
 	_, isWrite := p.statement.command.(pgsql.Write)
-	if isWrite && t.request.WaitThrough == nil {
+	if isWrite && !t.request.Waits() {
 		t.request.Asked = asked
 	}
 	var result *db.Result
 	if err := s.briefly(true, func(ctx context.Context) (err error) {
 		// Only in a transaction can a write wait for the sources of what it reads.
-		if alone = alone && t.request.WaitThrough == nil; alone {
+		if alone = alone && !t.request.Waits(); alone {
 			result, err = s.server.db.ExecAs(ctx, s.pass.Grant, t.request, t.timeout)
 		} else {
 			result, err = s.tx.Exec(ctx, t.request, t.timeout)

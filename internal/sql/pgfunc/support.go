@@ -20,6 +20,8 @@ func init() {
 	fn1("_read_uuid(text) text", ParseUUID)
 	fn1("_epoch_micros(timestamp) int8", epochMicros[timestamp])
 	fn1("_epoch_micros(timestamptz) int8", epochMicros[instant])
+	fn2("_epoch_floor(timestamp, int8) int8", epochFloor[timestamp])
+	fn2("_epoch_floor(timestamptz, int8) int8", epochFloor[instant])
 	fn2("_round_seconds(timestamp, int4) timestamp", roundSeconds[timestamp])
 	fn2("_round_seconds(timestamptz, int4) timestamptz", roundSeconds[instant])
 }
@@ -39,6 +41,15 @@ func epochMicros[T moment](t T) (int64, error) {
 		return 0, Errorf(notSupported, "the epoch of an infinite time is not supported here; use date_part")
 	}
 	return int64(t), nil
+}
+
+// epochFloor is floor(extract(epoch FROM t) / seconds).
+func epochFloor[T moment](t T, seconds int64) (int64, error) {
+	micros, err := epochMicros(t)
+	if seconds <= 0 || seconds > math.MaxInt32 {
+		return 0, Errorf(notSupported, "a bucket cannot have %d seconds", seconds)
+	}
+	return (micros - floorMod(micros, seconds*1e6)) / (seconds * 1e6), err
 }
 
 var uuidSpelling = regexp.MustCompile(`^(?:[[:xdigit:]]{4}-?){7}[[:xdigit:]]{4}$`)

@@ -129,9 +129,12 @@ func (w *walker) expression(n node, s scope) error {
 		s.block.stars = append(s.block.stars, n)
 	case "FUNCTION":
 		s.block.searches = s.block.searches || isCall(n, matchesFunction, 2)
+		if isCall(n, CompletenessFunction, 0) {
+			s.block.completeness = append(s.block.completeness, n)
+		}
 	}
 	name := schema.FoldCase(n.text("function_name"))
-	if slices.Contains(forbiddenFunctions, name) && !w.rewritten {
+	if (slices.Contains(forbiddenFunctions, name) || strings.HasPrefix(name, sharePrefix)) && !w.rewritten {
 		return forbidden("the function %s is not available", name)
 	}
 	return nil

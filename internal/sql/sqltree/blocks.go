@@ -11,7 +11,12 @@ import (
 type Query struct {
 	// Occurrences are numbered as in schema.Ref.
 	Occurrences []Occurrence
+	Derived     []Derived
 	Root        *Block
+	// Rows is the grouping of the answer's rows by their own values.
+	Rows Grouping
+	// Groupings has those of each SELECT that calls completeness(), one for each time that it is used.
+	Groupings map[int][]Grouping
 	// Irregular is set if the query is more than the modes define a set for:
 	// blocks, summaries of them, and set operations.
 	Irregular bool
@@ -39,6 +44,9 @@ type Block struct {
 	Inner       []*Block
 	// An Optional block is the side of an outer join whose columns are NULL where it has no combination.
 	Optional bool
+	// A side of a full join has the Rest of its blocks. Where its columns are not NULL, the join is a left one,
+	// and has AsLeft in their place.
+	Rest, AsLeft []*Block
 	// Supplies maps columns of a free occurrence to this block's own. What the
 	// blocks around it ask of the former, this block's rows must satisfy to matter.
 	Supplies map[schema.Ref]schema.Ref
@@ -46,7 +54,7 @@ type Block struct {
 
 // Unanalysed returns a query that depends on all rows of these tables.
 func Unanalysed(tables []*schema.Table) Query {
-	q := Query{Root: &Block{}, Irregular: true}
+	q := Query{Root: &Block{}, Rows: Grouping{End: len(tables)}, Irregular: true}
 	for i, t := range tables {
 		q.Occurrences = append(q.Occurrences, Occurrence{Table: t, Alias: t.Name})
 		q.Root.Inner = append(q.Root.Inner, &Block{Occurrences: []int{i}})

@@ -44,7 +44,7 @@ func (q Query) Condition(t *schema.Table) schema.Predicate {
 
 // keptIf returns a leaf that tests one column against values, or else a predicate that is true.
 func keptIf(kept bool, leaf schema.Predicate) schema.Predicate {
-	if kept && leaf.Other == nil && leaf.Op < schema.Holds {
+	if kept && leaf.Other == nil && leaf.Op < schema.Holds && !IsDerived(leaf.Column) {
 		return leaf
 	}
 	return schema.AllOf()

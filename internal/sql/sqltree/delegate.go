@@ -19,6 +19,8 @@ type Engine interface {
 	// Constants runs a query for one column. It reports false unless comparing its values with a
 	// column of type want is comparing in that type.
 	Constants(sql string, params []schema.Value, want schema.Type) ([]schema.Value, bool, error)
+	// Clocks returns those of a time zone.
+	Clocks(zone string) (schema.Clocks, error)
 }
 
 // maxEngineCalls bounds the time for a query with very many such parts. The rest are opaque.
@@ -164,6 +166,10 @@ func casting(expression node, typeName string) node {
 			"qualified_name": map[string]any{"path": []any{typeName}},
 		},
 	}
+}
+
+func constantOf(kind, text string) node {
+	return node{"class": "CONSTANT", "type": "VALUE_CONSTANT", "literal": map[string]any{"kind": kind, "text": text}}
 }
 
 // selecting returns the query "SELECT expression".

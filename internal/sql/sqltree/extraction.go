@@ -141,14 +141,13 @@ func (g getter) keys(path node) (keys []string) {
 			return nil
 		}
 		for _, item := range list.arguments() {
-			key, _ := stringOf(item)
-			keys = append(keys, key)
+			keys = append(keys, stringOf(item))
 		}
 		return keys
 	}
-	text, ok := stringOf(path)
+	text := stringOf(path)
 	switch {
-	case !ok:
+	case text == "":
 		return nil
 	case g.postgres || !strings.HasPrefix(text, "$") || !wholePath.MatchString(text):
 		return []string{text}
@@ -157,12 +156,4 @@ func (g getter) keys(path node) (keys []string) {
 		keys = append(keys, step[1]+step[2])
 	}
 	return keys
-}
-
-func stringOf(n node) (text string, ok bool) {
-	literal := n.child("literal")
-	if n.text("type") == "VALUE_CONSTANT" && literal.text("kind") == "STRING" {
-		return literal.text("text"), true
-	}
-	return "", false
 }

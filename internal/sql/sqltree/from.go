@@ -150,6 +150,11 @@ func (p *planner) join(n node, s site) relation {
 	restricted.Where = append(restricted.Where, terms...)
 	p.filter(restricted, n.child("condition"), s.with(&names{from: r, outer: s.names}))
 
+	if kind == "FULL" {
+		left.block.face(right.block, restricted)
+		right.block.face(left.block, restricted)
+	}
+
 	switch {
 	case pairs == nil || repeatsAlias(r.items):
 		r.columns = []column{mergedGap}
@@ -162,6 +167,14 @@ func (p *planner) join(n node, s site) relation {
 		r.items = left.items
 	}
 	return r
+}
+
+// face tells a side of a full join of the other, and of the block with the condition.
+func (b *Block) face(other, condition *Block) {
+	optional := &Block{Optional: true}
+	absorb(optional, other)
+	absorb(optional, condition)
+	b.Rest, b.AsLeft = []*Block{other, condition}, []*Block{optional}
 }
 
 // repeatsAlias reports whether two items have one alias,

@@ -1,42 +1,91 @@
 package sqltree
 
 import (
+	"cmp"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-const day = 24 * time.Hour
+// interval has parts whose lengths depend on the month and the zone.
+type interval struct{ months, days, micros int64 }
 
-// units are those that are always as long in UTC.
-var units = map[string]time.Duration{"second": time.Second, "minute": time.Minute, "hour": time.Hour, "day": day}
-
-var intervalText = regexp.MustCompile(`^(\d{1,5}) ?(second|minute|hour|day)s?$`)
-
-// span is the length of an interval. One that is inDays has that length only in UTC.
-type span struct {
-	time.Duration
-	inDays bool
+var units = map[string]interval{
+	"microsecond": {micros: 1}, "millisecond": {micros: 1000}, "second": {micros: second},
+	"minute": {micros: 60 * second}, "hour": {micros: hour},
+	"day": {days: 1}, "week": {days: 7}, "month": {months: 1}, "quarter": {months: 3}, "year": {months: 12},
 }
 
-// spanOf reads INTERVAL '5 minutes' and INTERVAL 5 MINUTE. Other ways to write one are left to the engine.
-func spanOf(n node) (span, bool) {
-	text := castFrom(n, "INTERVAL").child("literal").text("text")
+var (
+	abbreviations = map[string]string{"": "second", "sec": "second", "m": "minute", "min": "minute", "h": "hour", "d": "day"}
+	intervalPart  = regexp.MustCompile(`^(-?\d{1,15}) ?([a-z]+) ?`)
+	signs         = map[string]int64{"+": 1, "-": -1}
+)
+
+// longest keeps sums of times and intervals from overflowing.
+const longest = 1000 * 366 * 24 * hour
+
+func (i interval) times(n int64) interval { return interval{i.months * n, i.days * n, i.micros * n} }
+
+// nominal returns the length in UTC, if there are no months.
+func (i interval) nominal() int64 { return i.days*24*hour + i.micros }
+
+// isWidth reports whether just one part is set, and is positive.
+func (i interval) isWidth() bool {
+	parts := slices.Sorted(slices.Values([]int64{i.months, i.days, i.micros}))
+	return parts[0] == 0 && parts[1] == 0 && parts[2] > 0
+}
+
+// grid returns that of buckets of this width, in UTC.
+func (i interval) grid() grid {
+	if i.months > 0 {
+		return everyMonths(i.months)
+	}
+	return every(i.nominal(), bucketOrigin)
+}
+
+// intervalOf reads INTERVAL '5 minutes' and INTERVAL 5 MINUTE. Other ways to write one are left to the engine.
+func intervalOf(n node) (interval, bool) {
+	text := stringOf(castFrom(n, "INTERVAL"))
 	unit, ok := strings.CutPrefix(n.name(), "to_")
 	if ok && isCall(n, n.name(), 1) {
-		if whole := castFrom(n.arguments()[0], "BIGINT", "INTEGER"); isCall(whole, "trunc", 1) {
-			text = castFrom(whole.arguments()[0], "DOUBLE").child("literal").text("text") + unit
+		count := n.arguments()[0]
+		if whole := castFrom(count, "BIGINT", "INTEGER"); isCall(whole, "trunc", 1) {
+			count = whole.arguments()[0]
 		}
+		text = castFrom(count, "DOUBLE").child("literal").text("text") + unit
 	}
-	parts := intervalText.FindStringSubmatch(strings.ToLower(text))
-	if parts == nil {
-		return span{}, false
+	return parseInterval(text)
+}
+
+func parseInterval(text string) (sum interval, ok bool) {
+	for text = strings.ToLower(text); text != "" || !ok; {
+		parts := intervalPart.FindStringSubmatch(text)
+		if parts == nil {
+			return sum, false
+		}
+		count, _ := strconv.ParseInt(parts[1], 10, 64) // the pattern has checked it
+		name := strings.TrimSuffix(parts[2], "s")
+		unit, known := units[cmp.Or(abbreviations[name], name)]
+		if !known || parts[2] == "ms" || max(count, -count) > longest/(unit.months*31*24*hour+unit.nominal()) {
+			return sum, false
+		}
+		part := unit.times(count)
+		sum = interval{sum.months + part.months, sum.days + part.days, sum.micros + part.micros}
+		text, ok = text[len(parts[0]):], true
 	}
-	count, _ := strconv.Atoi(parts[1]) // the pattern has checked it
-	return span{time.Duration(count) * units[parts[2]], parts[2] == "day"}, true
+	return sum, true
+}
+
+// spanOf returns the length of an interval in UTC, or 0 if that is not known.
+func spanOf(n node) int64 {
+	if i, ok := intervalOf(n); ok && i.isWidth() {
+		return i.nominal()
+	}
+	return 0
 }
 
 // castFrom returns what is cast to one of some types, or nil.
@@ -54,20 +103,20 @@ func castFrom(n node, types ...string) node {
 // instant is constant for the usual bounds of a range of time, such as now() - INTERVAL 1 HOUR, which so cost
 // a query no calls to the engine.
 func (p *planner) instant(n node) (schema.Value, bool) {
-	sign := map[string]int64{"+": 1, "-": -1}[n.name()]
+	sign := signs[n.name()]
 	switch {
 	case n.text("class") == "FUNCTION" && clockType(n) == "TIMESTAMPTZ" && isCall(n, schema.FoldCase(n.name()), 0):
 		return p.Now, !p.Now.IsNull()
 	case castFrom(n, "TIMESTAMPTZ") != nil:
 		v, ok := p.literal(n, schema.Timestamp)
 		return v, ok && !v.IsNull()
-	case sign == 0 || len(n.list("arguments")) != 2 ||
-		!n.only("function_name", "qualified_name", "arguments", "is_operator", "order_bys"):
+	case sign == 0 || !isOperator(n, n.name()):
 		return schema.Value{}, false
 	}
 	v, known := p.instant(n.arguments()[0])
-	s, ok := spanOf(n.arguments()[1])
-	v.Word += sign * s.Microseconds()
+	by, ok := intervalOf(n.arguments()[1])
+	v.Word += sign * by.nominal()
 	// Before the Gregorian calendar, the engine's days are not plain either.
-	return v, known && ok && (!s.inDays || p.Clocks == nil) && 1600 < v.Time().Year() && v.Time().Year() <= 9999
+	return v, known && ok && by.months == 0 && (by.days == 0 || p.Clocks == nil) &&
+		1600 < v.Time().Year() && v.Time().Year() <= 9999
 }

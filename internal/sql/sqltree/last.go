@@ -47,7 +47,7 @@ func (p *planner) noteLast(s selection, b *Block, filter node) {
 
 func (r *lastReader) addSeries(refs []schema.Ref) bool {
 	for _, ref := range refs {
-		if ref.Occurrence != r.time.Occurrence || ref == r.time {
+		if ref.Occurrence != r.time.Occurrence || ref == r.time || IsDerived(ref) {
 			return false
 		}
 		r.Series = append(r.Series, ref.Column)

@@ -30,8 +30,17 @@ var unknownNames = &names{from: unknown()}
 var keywordValues = strings.Fields(`current_catalog current_date current_role current_schema current_time
 	current_timestamp current_user localtime localtimestamp session_user user`)
 
-// column returns the column that an expression is, or nil.
+// column returns the stored column that an expression is, or nil.
 func (s *names) column(n node) *schema.Ref {
+	ref := s.value(n)
+	if ref == nil || IsDerived(*ref) {
+		return nil
+	}
+	return ref
+}
+
+// value is column for a name that may stand for a derived one too.
+func (s *names) value(n node) *schema.Ref {
 	path := columnPath(n)
 	if s == nil || path == nil {
 		return nil

@@ -38,8 +38,9 @@ func (t *Tree) Plan(environment Environment) (Query, error) {
 	if environment.Foreign {
 		environment.Engine = nil
 	}
-	p := &planner{Environment: environment, aliases: map[string]bool{}}
-	p.Root = p.query(t.root, site{}).block
+	p := &planner{Environment: environment, aliases: map[string]bool{}, derives: !environment.Foreign, tree: t}
+	answer := p.query(t.root, site{})
+	p.Root, p.Rows = answer.block, p.rowsOf(answer)
 	return p.Query, p.err
 }
 
@@ -50,6 +51,10 @@ type planner struct {
 	aliases            map[string]bool
 	steps, engineCalls int
 	err                error
+	// derives is set if it may make Derived columns.
+	derives bool
+	// tree is nil if no Groupings are wanted, as inside a recursive query, whose rows depend on its others.
+	tree *Tree
 }
 
 // site is where in the query a part stands.
@@ -106,7 +111,7 @@ func (p *planner) occur(t *schema.Table, alias string, free bool) relation {
 // supply makes a column that the blocks supply, each from a column of its own. It returns nil unless all have one type.
 func (p *planner) supply(to *Block, blocks []*Block, columns []column) *schema.Ref {
 	if slices.ContainsFunc(columns, func(c column) bool {
-		return c.ref == nil || p.typeOf(*c.ref) != p.typeOf(*columns[0].ref)
+		return c.ref == nil || p.typeOf(*c.ref) != p.typeOf(*columns[0].ref) || p.typeOf(*c.ref) >= dateType
 	}) {
 		return nil
 	}
@@ -128,6 +133,9 @@ func (p *planner) freeColumn(b *Block, t schema.Type) *schema.Ref {
 }
 
 func (p *planner) typeOf(r schema.Ref) schema.Type {
+	if IsDerived(r) {
+		return p.Derived[r.Column-firstDerived].kind
+	}
 	return p.Occurrences[r.Occurrence].Table.Columns[r.Column].Type
 }
 
@@ -148,6 +156,8 @@ func (p *planner) query(n node, s site) relation {
 	case "SET_OPERATION_NODE":
 		return p.setOperation(n, s)
 	case "RECURSIVE_CTE_NODE":
+		defer func(tree *Tree) { p.tree = tree }(p.tree)
+		p.tree = nil
 		itself := site{names: s.names, ctes: &cte{name: schema.FoldCase(n.text("cte_name")), before: s.ctes}}
 		r := p.unanalysed(n, s, "right")
 		r.block.Inner = append(r.block.Inner, p.query(n.child("right"), itself).block)
@@ -242,7 +252,7 @@ func (p *planner) linked(n node, s site) (relation, schema.Predicate) {
 	r := p.query(n.child("subquery").child("node"), s)
 	p.Irregular = p.Irregular || len(p.Occurrences) > before
 	op, isComparison := comparisons[n.text("comparison_type")]
-	left := s.names.column(n.child("child"))
+	left := p.operand(n.child("child"), s.names.value)
 	if n.text("subquery_type") == "ANY" && isComparison && left != nil && len(r.columns) == 1 &&
 		r.columns[0].ref != nil {
 		return r, p.compareColumns(*left, op, *r.columns[0].ref)

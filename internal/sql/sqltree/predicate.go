@@ -75,7 +75,7 @@ func (p *planner) leaf(n node, s *names) schema.Predicate {
 	if len(operands) == 0 || !n.only("children") {
 		return opaque
 	}
-	switch column := s.column(operands[0]); {
+	switch column := p.operand(operands[0], s.value); {
 	case column == nil:
 	case kind == "OPERATOR_IS_NULL":
 		return schema.Predicate{Op: schema.IsNull, Column: *column}
@@ -93,7 +93,7 @@ func (p *planner) in(column schema.Ref, list []node, s *names) schema.Predicate 
 	values := make([]schema.Value, len(list))
 	for i, n := range list {
 		var ok bool
-		if values[i], ok = p.constant(n, s, p.typeOf(column)); !ok {
+		if values[i], ok = p.constantFor(column, n, s); !ok {
 			return opaque
 		}
 	}
@@ -154,8 +154,7 @@ func (p *planner) notDistinct(n node, s *names) schema.Predicate {
 func (p *planner) like(n node, s *names) schema.Predicate {
 	op, ok := map[string]schema.Op{"~~": schema.Like, "!~~": schema.NotLike}[n.name()]
 	arguments := n.arguments()
-	if !ok || len(arguments) != 2 ||
-		!n.only("function_name", "qualified_name", "arguments", "is_operator", "order_bys") {
+	if !ok || !isOperator(n, n.name()) {
 		return opaque
 	}
 	column := s.column(arguments[0])
@@ -179,6 +178,12 @@ func isCall(n node, name string, arguments int) bool {
 		all(given, func(argument node) bool { return argument.only("expression") })
 }
 
+// isOperator is isCall for one that stands between its two arguments.
+func isOperator(n node, name string) bool {
+	return n.name() == name && len(n.list("arguments")) == 2 &&
+		n.only("function_name", "qualified_name", "arguments", "is_operator", "order_bys")
+}
+
 func (p *planner) under(arguments []node, s *names) schema.Predicate {
 	column := s.column(arguments[0])
 	if column != nil && p.typeOf(*column) == schema.Text {
@@ -192,13 +197,13 @@ func (p *planner) under(arguments []node, s *names) schema.Predicate {
 }
 
 func (p *planner) compare(left node, op schema.Op, right node, s *names) schema.Predicate {
-	switch column, other := s.column(left), s.column(right); {
+	switch column, other := p.operand(left, s.value), p.operand(right, s.value); {
 	case column != nil && other != nil:
 		return p.compareColumns(*column, op, *other)
 	case other != nil:
 		return p.compare(right, op.Mirror(), left, s)
 	case column != nil:
-		if v, ok := p.constant(right, s, p.typeOf(*column)); ok {
+		if v, ok := p.constantFor(*column, right, s); ok {
 			return schema.Against(*column, op, v)
 		}
 	}

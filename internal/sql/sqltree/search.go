@@ -1,11 +1,9 @@
 package sqltree
 
 import (
-	"encoding/json"
 	"reflect"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -103,17 +101,5 @@ func searchOf(call, mention node, table *schema.Table, bare bool, params []schem
 		search.child("literal").text("kind") == "STRING"
 }
 
-// Unsearched returns the name that the engine would give a column, had the query not been changed by Searched.
-func Unsearched(name string) string {
-	return strings.ReplaceAll(name, searchedFunction+"(", matchesFunction+"(")
-}
-
-// Searched returns the tree, serialized, for tables that hold only the rows which pass their searches.
-func (t *Tree) Searched(searches []Search) ([]byte, error) {
-	return json.Marshal(rewrite(map[string]any(t.document), func(original, n node) node {
-		if slices.ContainsFunc(searches, func(s Search) bool { return s.call.is(original) }) {
-			n["function_name"], n["qualified_name"] = searchedFunction, node{"path": []string{searchedFunction}}
-		}
-		return n
-	}))
-}
+// Edit returns what the query needs once the table holds only the rows which pass the search.
+func (s Search) Edit() Edit { return Edit{s.call, calling(searchedFunction, s.call.arguments()...)} }

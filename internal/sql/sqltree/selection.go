@@ -12,6 +12,8 @@ import (
 type selection struct {
 	node
 	names *names
+	// planner may be nil.
+	planner *planner
 }
 
 func (p *planner) selection(n node, s site) relation {
@@ -43,7 +45,7 @@ func (p *planner) selection(n node, s site) relation {
 		r.block.Inner, p.Irregular = append(r.block.Inner, from.block), true
 		return r
 	}
-	sel := selection{n, &names{from: from, outer: s.names}}
+	sel := selection{n, &names{from: from, outer: s.names}, p}
 	sel.names.aliases, sel.names.moreAliases = sel.aliases()
 	p.filter(from.block, n.child("where_clause"), s.with(sel.names))
 
@@ -54,8 +56,9 @@ func (p *planner) selection(n node, s site) relation {
 	if direct {
 		p.noteLast(sel, from.block, filter)
 	}
-	for _, keys := range sel.partitions() {
-		r.columns, r.summary = keeping(r.columns, keys), true
+	defer p.noteGrouping(sel, before)
+	for _, keys := range slices.Concat(sel.partitions(), sel.choices()) {
+		r.columns, r.summary = p.keepingTimes(r, keys), true
 	}
 	if !sel.plainGroups() {
 		r = r.detached()
@@ -78,6 +81,18 @@ func (p *planner) selection(n node, s site) relation {
 		parent.Inner = append(parent.Inner, subquery)
 	}
 	return r
+}
+
+// keepingTimes is keeping, but a time that is no key becomes a free column. A condition on it no longer reaches in,
+// and still bounds the times that it is joined to.
+func (p *planner) keepingTimes(r relation, keys []schema.Ref) []column {
+	kept := keeping(r.columns, keys)
+	for i, c := range r.columns {
+		if p.derives && c.ref != nil && kept[i].ref == nil && p.typeOf(*c.ref) == schema.Timestamp {
+			kept[i].ref = p.freeColumn(r.block, schema.Timestamp)
+		}
+	}
+	return kept
 }
 
 // mentions reports whether a subquery's own WHERE uses a column of another block. One that is
@@ -110,6 +125,11 @@ func (p *planner) having(sel selection, b *Block) {
 // bare returns the column of FROM that an expression is, or one with no name.
 func (s selection) bare(expression node) column { return s.names.inFrom(columnPath(expression)) }
 
+// value is bare for the ref alone, which may be of a derived column.
+func (s selection) value(expression node) *schema.Ref {
+	return s.planner.operand(expression, func(name node) *schema.Ref { return s.bare(name).ref })
+}
+
 // aliases returns those of the select list, and whether a star may make more.
 func (s selection) aliases() (_ map[string]*schema.Ref, more bool) {
 	var aliased []column
@@ -119,7 +139,7 @@ func (s selection) aliases() (_ map[string]*schema.Ref, more bool) {
 		} else {
 			more = more || contains(expression, func(n node) bool { return n.text("class") == "STAR" })
 		}
-		aliased = append(aliased, column{name: schema.FoldCase(expression.text("alias")), ref: s.bare(expression).ref})
+		aliased = append(aliased, column{name: schema.FoldCase(expression.text("alias")), ref: s.value(expression)})
 	}
 	return byName(aliased), more
 }
@@ -151,7 +171,7 @@ func (s selection) columns() []column {
 				name: cmp.Or(schema.FoldCase(expression.text("alias")), path[len(path)-1]), ref: s.bare(expression).ref,
 			})
 		default:
-			columns = append(columns, column{name: schema.FoldCase(expression.text("alias"))})
+			columns = append(columns, column{name: schema.FoldCase(expression.text("alias")), ref: s.value(expression)})
 		}
 	}
 	if i := slices.IndexFunc(columns, isGap); i >= 0 {
@@ -213,7 +233,7 @@ func (s selection) needsCombinations() bool {
 	list := s.children("select_list")
 	for _, n := range list {
 		// A star may stand for no column, or for those of an outer query.
-		if s.bare(n).name != "" ||
+		if s.bare(n).name != "" || s.value(n) != nil ||
 			n.text("class") == "STAR" && slices.ContainsFunc(s.star(n), func(c column) bool { return !c.isGap }) {
 			return true
 		}
@@ -223,8 +243,8 @@ func (s selection) needsCombinations() bool {
 		!slices.ContainsFunc(s.children("modifiers"), func(n node) bool { return n.text("type") != "LIMIT_MODIFIER" })
 }
 
-// partitions returns the keys of each clause that makes rows from several combinations, or chooses among them.
-// A condition on the result can be applied first only if it is on keys of them all.
+// partitions returns the keys of each clause that makes a row from several combinations.
+// A condition on the result can be applied first only if it is on keys of them all, and of the choices.
 func (s selection) partitions() [][]schema.Ref {
 	var partitions [][]schema.Ref
 	if len(s.list("group_sets")) > 0 || s.groupsByAll() {
@@ -240,6 +260,11 @@ func (s selection) partitions() [][]schema.Ref {
 			})
 		}
 	}
+	return partitions
+}
+
+// choices returns the keys of each clause that chooses among rows.
+func (s selection) choices() (partitions [][]schema.Ref) {
 	for _, modifier := range s.children("modifiers") {
 		switch targets := modifier.children("distinct_on_targets"); {
 		case modifier.text("type") == "ORDER_MODIFIER":
@@ -266,11 +291,14 @@ func (s selection) groupKeys() []schema.Ref {
 // keys returns the columns of FROM that are among the expressions, where a number may be a place in the select list.
 func (s selection) keys(expressions []node, numbered bool) []schema.Ref {
 	var keys []column
+	own := func(name node) *schema.Ref {
+		ref, _ := s.names.own(columnPath(name))
+		return ref
+	}
 	for _, n := range expressions {
-		if path := columnPath(n); path != nil {
-			ref, _ := s.names.own(path)
-			keys = append(keys, column{ref: ref})
-		} else if numbered && n.child("literal").text("kind") == "INTEGER" {
+		if n.child("literal").text("kind") != "INTEGER" {
+			keys = append(keys, column{ref: s.planner.operand(n, own)})
+		} else if numbered {
 			i, err := strconv.Atoi(n.child("literal").text("text"))
 			if err == nil && i >= 1 && i <= len(s.columns()) {
 				keys = append(keys, s.columns()[i-1])

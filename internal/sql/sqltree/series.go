@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -55,9 +54,6 @@ type Ordering struct {
 	Item                   int
 	Descending, NullsFirst bool
 }
-
-// time_bucket counts from this Monday.
-var bucketOrigin = time.Date(2000, 1, 3, 0, 0, 0, 0, time.UTC).UnixMicro()
 
 type seriesReader struct {
 	Series
@@ -168,14 +164,15 @@ func (s *Series) item(n node) Item {
 	switch {
 	case isCall(n, "count_star", 0):
 		item.Function = Count
+	case isCall(n, CompletenessFunction, 0):
+		item.Function = CompletenessFunction
 	case item.Column == schema.None:
 	case len(arguments) == 0:
 		item.Function = Itself
 	case isCall(n, "date_trunc", 2):
-		item.Width = units[schema.FoldCase(arguments[0].child("literal").text("text"))].Microseconds()
+		item.Width, item.Origin = units[schema.FoldCase(stringOf(arguments[0]))].nominal(), bucketOrigin
 	case isCall(n, "time_bucket", 2):
-		width, _ := spanOf(arguments[0])
-		item.Width, item.Origin = width.Microseconds(), bucketOrigin
+		item.Width, item.Origin = spanOf(arguments[0]), bucketOrigin
 	case isCall(n, name, 1) && slices.Contains(aggregatesOf(s.Table.Columns[item.Column].Type), Function(name)):
 		item.Function = Function(name)
 	}
@@ -184,6 +181,9 @@ func (s *Series) item(n node) Item {
 	}
 	return item
 }
+
+// Place returns the item that has a key of the query's grouping.
+func (s *Series) Place(k Key) int { return slices.Index(s.Items, s.item(k.expression)) }
 
 func aggregatesOf(t schema.Type) []Function {
 	switch t {
@@ -262,7 +262,7 @@ func (r *seriesReader) modifier(n node) bool {
 			Item: place, Descending: by.text("type") == "DESCENDING",
 			NullsFirst: by.text("null_order") == "NULLS FIRST",
 		})
-		return place >= 0 && by.only("null_order", "expression") &&
+		return place >= 0 && r.Items[place].Function != CompletenessFunction && by.only("null_order", "expression") &&
 			(r.Items[place].Function != Itself || r.Table.Columns[r.Items[place].Column].Type != schema.JSON)
 	})
 }

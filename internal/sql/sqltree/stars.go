@@ -9,8 +9,10 @@ import (
 
 // selectBlock is what belongs to one SELECT, and not to its subqueries.
 type selectBlock struct {
-	node              node
-	tables, stars     []node
+	node          node
+	tables, stars []node
+	// completeness has its calls of that.
+	completeness      []node
 	natural, searches bool
 }
 

@@ -34,6 +34,8 @@ type Tree struct {
 	document, root node
 	// searching has the SELECTs that call matches.
 	searching []*selectBlock
+	// completing has those that call completeness.
+	completing []*selectBlock
 }
 
 // Parse checks a query's tree, given as the engine serializes it. If the SQL must
@@ -64,6 +66,7 @@ func Parse(serialized []byte, hasSeq func(table string) bool) (t *Tree, rewritte
 	t.searching = slices.DeleteFunc(slices.Clone(w.blocks), func(b *selectBlock) bool {
 		return !b.searches || b.node["sample"] != nil
 	})
+	t.completing = slices.DeleteFunc(slices.Clone(w.blocks), func(b *selectBlock) bool { return b.completeness == nil })
 	t.Shape = shape(t.root)
 	changed, err := w.hideSeq(hasSeq)
 	if err != nil || !changed {

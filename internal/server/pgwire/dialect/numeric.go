@@ -19,8 +19,9 @@ const maxWholeDigits, maxScale = 20, 18
 type shortcuts struct {
 	// decimal is a numeric that is not fixed, with zeros added until it is.
 	decimal *expr
-	// micros is the number as a count of millionths, and floor its floor. Dashboards make their buckets of time so.
-	micros, floor string
+	// epoch is the time whose epoch the number is, and floor the number's floor. Dashboards make their buckets so.
+	epoch *expr
+	floor string
 	// integer is the one that a fixed numeric was cast from.
 	integer string
 	// finite is set if it is never NaN or infinite.
@@ -164,7 +165,7 @@ func (c *translator) fixedPair(name string, first, second expr) (expr, bool) {
 		return fixedExpr(max(scale, second.typ.scale), "%s %s %s", first.sql, name, second.sql), true
 	case name == "*" && second.typ.fixed && scale+second.typ.scale <= maxScale:
 		return fixedExpr(scale+second.typ.scale, "%s * %s", first.sql, second.sql), true
-	case name != "round" && name != "trunc" && (name != "/" || first.micros == ""):
+	case name != "round" && name != "trunc" && (name != "/" || first.epoch == nil):
 		return expr{}, false
 	}
 	digits, _ := c.textOf(second)
@@ -174,7 +175,7 @@ func (c *translator) fixedPair(name string, first, second expr) (expr, bool) {
 	case name == "/":
 		// The quotient has so many digits that it is never rounded up to a whole number.
 		quotient := c.function("/", c.asText(expr{sql: first.sql, typ: first.typ}), second)
-		quotient.floor = fmt.Sprintf("(%s // %d - CAST(%[1]s %% %[2]d < 0 AS BIGINT))", first.micros, n*1e6)
+		quotient.floor = c.function("_epoch_floor", *first.epoch, c.literal(digits, int8Type)).sql
 		return quotient, true
 	case n <= maxScale:
 		return fixedExpr(int(n), "%s(%s, %d)", name, first.sql, n), true
@@ -192,7 +193,7 @@ func (c *translator) extract(field string, from expr) expr {
 	case field == "epoch" && (from.typ == timestamptz || from.typ == timestamp) && from.constant == nil:
 		micros := c.function("_epoch_micros", from).sql
 		e := fixedExpr(6, "%s * 0.000001", castSQL(micros, "DECIMAL(19,0)"))
-		e.micros = micros
+		e.epoch = &from
 		return e
 	// extract refuses the hour of a date, and date_part does not
 	case dateFields[field], timeFields[field] && from.typ != date:

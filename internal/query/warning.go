@@ -12,23 +12,23 @@ import (
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
-// An alert is a report that nobody asked for, so it must cost next to nothing,
+// A warning is a report that nobody asked for, so it must cost next to nothing,
 // and makes do with what the engine gives in time.
 // A query is analysed only if something is wrong with some source of its tables, which one checkup tells all queries.
 
 const (
-	// alertGrace is how long an analysis may go on once the first rows are ready, or as long as those took.
-	alertGrace = 25 * time.Millisecond
+	// warningGrace is how long an analysis may go on once the first rows are ready, or as long as those took.
+	warningGrace = 25 * time.Millisecond
 	// A checkup holds for checkupLife, or until the next upload if there are fewer sources than largeFleet.
 	checkupLife = time.Second
 	largeFleet  = 2000
 	maxCheckups = 1024
 )
 
-func (r *Request) alerts() bool { return r.Alert && r.Report.Mode == report.Off }
+func (r *Request) warns() bool { return r.Warn && r.Report.Mode == report.Off }
 
 func alarming(r *recency.Report) bool {
-	return r.Exceptional.Count+r.NeverReported.Count > 0 || r.Rejected > 0
+	return !r.Final && (r.Exceptional.Count+r.NeverReported.Count > 0 || r.Rejected > 0)
 }
 
 // checkup is the report on all the sources of a table.
@@ -53,11 +53,11 @@ func (a *Answer) checkup(t *schema.Table) *checkup {
 		return c
 	}
 	var nobody, everyone recency.Scope
-	nobody.Name(t, recency.Set{})
+	nobody.Name(recency.AllRows(t), recency.Set{})
 	if t.Source == schema.None {
 		everyone = nobody
 	} else {
-		everyone.Admit(t, s.cut.Sources.Everyone())
+		everyone.Admit(recency.AllRows(t), s.cut.Sources.Everyone())
 	}
 	fleet, asOf := s.fleet(), recency.At(a.Snapshot.AsOf)
 	c = &checkup{
@@ -81,10 +81,10 @@ func (a *Answer) ailing() *checkup {
 	return nil
 }
 
-// alert fills in the answer's Alert, if one is wanted. If ctx ends first, it takes more sources for relevant.
-func (a *Answer) alert(ctx context.Context, request Request) {
+// warn fills in the answer's Warning, if one is wanted. If ctx ends first, it takes more sources for relevant.
+func (a *Answer) warn(ctx context.Context, request Request) {
 	s := &a.snapshot
-	if !request.alerts() {
+	if !request.warns() {
 		return
 	}
 	c := a.ailing()
@@ -92,7 +92,7 @@ func (a *Answer) alert(ctx context.Context, request Request) {
 		return
 	}
 	// The table's own stands if the analysis fails.
-	a.Alert = &c.Report
+	a.Warning = &c.Report
 	if request.Engine == Trino { // a probe would have to fetch the files
 		s.reporter.Connect = noEngine
 	}
@@ -102,14 +102,14 @@ func (a *Answer) alert(ctx context.Context, request Request) {
 		relevant, err = s.relevant(context.WithoutCancel(ctx), request, report.Joint, false)
 	}
 	if err == nil && !relevant.Equal(c.scope) {
-		a.Alert = s.alertOf(relevant, request.Report.Outliers)
+		a.Warning = s.warningOf(relevant, request.Report.Outliers)
 	}
 }
 
 func noEngine(context.Context) (report.Session, error) { return nil, errNoEngine }
 
-// alertOf leaves out the names that no source has: to ask for a key that is not there is no cause for alarm.
-func (s *snapshot) alertOf(relevant relevance.Result, rule recency.OutlierRule) *report.Report {
+// warningOf leaves out the names that no source has: to ask for a key that is not there is no cause for alarm.
+func (s *snapshot) warningOf(relevant relevance.Result, rule recency.OutlierRule) *report.Report {
 	relevant.Set = relevant.Set.Known()
 	if r := s.reporter.Describe(relevant, report.Options{Outliers: rule}); alarming(&r.Report) {
 		return r
@@ -117,15 +117,15 @@ func (s *snapshot) alertOf(relevant relevance.Result, rule recency.OutlierRule) 
 	return nil
 }
 
-// alertLookup spares most lookups the analysis, whose work grows with the number of sources.
-func (r *Runner) alertLookup(ctx context.Context, plan *lookupPlan, a *Answer, params []schema.Value) {
+// warnOfLookup spares most lookups the analysis, whose work grows with the number of sources.
+func (r *Runner) warnOfLookup(ctx context.Context, plan *lookupPlan, a *Answer, params []schema.Value) {
 	c, t := a.ailing(), plan.tables[0]
 	if c == nil {
 		return
 	}
 	if t.Sources == "" &&
 		!slices.ContainsFunc(plan.Terms, func(term sqltree.Term) bool { return term.Column == t.Source }) {
-		a.Alert = &c.Report
+		a.Warning = &c.Report
 		return
 	}
 	for _, term := range plan.Terms {
@@ -140,5 +140,5 @@ func (r *Runner) alertLookup(ctx context.Context, plan *lookupPlan, a *Answer, p
 	request := a.request
 	a.snapshot.reporter, request.Params = r.reporter(a, 0), params
 	a.snapshot.reporter.Connect = noEngine
-	a.alert(ctx, request)
+	a.warn(ctx, request)
 }

@@ -27,18 +27,18 @@ func TestLookupsAlertOnceTheirSourceFallsSilent(t *testing.T) {
 		h.Must(err)
 		u.Close()
 	}
-	expect := func(host string, alert bool) {
+	expect := func(host string, warning bool) {
 		t.Helper()
 		request := query.Request{
-			SQL: "SELECT n FROM load WHERE host = $1", Params: []schema.Value{schema.TextValue(host)}, Alert: true,
+			SQL: "SELECT n FROM load WHERE host = $1", Params: []schema.Value{schema.TextValue(host)}, Warn: true,
 		}
 		request.Report.Mode = report.Off
 		for i := range 2 {
 			result, err := h.Exec(t.Context(), request, 0)
 			h.Must(err)
 			a := result.Answer
-			if (a.Alert != nil) != alert || i > 0 && !a.Stats.LookedUp {
-				t.Errorf("%s has the alert %+v, and %+v", host, a.Alert, a.Stats)
+			if (a.Warning != nil) != warning || i > 0 && !a.Stats.LookedUp {
+				t.Errorf("%s has the warning %+v, and %+v", host, a.Warning, a.Stats)
 			}
 			result.Close()
 		}

@@ -1,0 +1,73 @@
+package sqltree
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// Edit puts one expression in the place of another.
+type Edit struct{ old, replacement node }
+
+// Edited returns the SQL of the query with some edits. Its columns keep their names.
+func (t *Tree) Edited(engine Planner, edits []Edit) (string, error) {
+	var err error
+	edited := rewrite(map[string]any(t.document), func(original, n node) node {
+		if i := slices.IndexFunc(edits, func(e Edit) bool { return e.old.is(original) }); i >= 0 {
+			n = maps.Clone(edits[i].replacement)
+			n["alias"] = original.text("alias")
+		}
+		for i, item := range original.children("select_list") {
+			if err == nil && item.text("alias") == "" && !contains(item, expands) && isEdited(item, edits) {
+				n.children("select_list")[i]["alias"], err = nameOf(engine, item)
+			}
+		}
+		return n
+	})
+	if err != nil {
+		return "", err
+	}
+	return unparse(engine, edited.(map[string]any))
+}
+
+func isEdited(item node, edits []Edit) (found bool) {
+	walk(item, func(n node) { found = found || slices.ContainsFunc(edits, func(e Edit) bool { return e.old.is(n) }) })
+	return found
+}
+
+// nameOf returns the name that the engine gives the column of an expression.
+func nameOf(engine Planner, item node) (string, error) {
+	sql, err := unparse(engine, node{"error": false, "statements": []node{{"node": selecting(item)}}})
+	return strings.TrimPrefix(sql, "SELECT "), err
+}
+
+// StoppedClock returns the edits after which now() and its like always give one time.
+func (t *Tree) StoppedClock(now time.Time, lookup func(name string) *schema.Table) (edits []Edit) {
+	var aliases []string
+	walk(t.root, func(n node) {
+		aliases = slices.Concat(aliases, n.texts("column_name_alias"), n.texts("aliases"))
+		if alias := n.text("alias"); alias != "" {
+			aliases = append(aliases, alias)
+		}
+	})
+	isColumn := func(name string) bool {
+		return slices.ContainsFunc(aliases, func(alias string) bool { return schema.FoldCase(alias) == name }) ||
+			slices.ContainsFunc(t.Tables, func(table string) bool {
+				return lookup(table) != nil && lookup(table).Find(name) != schema.None
+			})
+	}
+	instant := casting(constantOf("STRING", now.UTC().Format("2006-01-02 15:04:05.999999Z")), "TIMESTAMPTZ")
+	walk(t.root, func(n node) {
+		switch kind, path := clockType(n), columnPath(n); {
+		case kind == "" || path != nil && isColumn(path[0]):
+		case kind == "TIMESTAMPTZ":
+			edits = append(edits, Edit{n, instant})
+		default:
+			edits = append(edits, Edit{n, casting(instant, kind)})
+		}
+	})
+	return edits
+}
