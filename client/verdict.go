@@ -39,12 +39,13 @@ func (r *Report) Verdict(clock func(time.Time) string) string {
 	case r.Bound != nil:
 		return "Not final: waiting for " + r.Pending.Names(clock) + "."
 	}
-	return fmt.Sprintf("Not final: %s could change this answer, as %s.", r.who(), r.Unbounded)
+	return fmt.Sprintf("Not final: %s could change this answer, as %s.", r.Counted(), r.Unbounded)
 }
 
-func (r *Report) who() string {
+// Counted says how many sources could change the answer.
+func (r *Report) Counted() string {
 	count := r.Relevant
-	if r.Mode == "single" {
+	if r.Mode == "single" && r.Unbounded != "" {
 		count = r.Pending.Count
 	}
 	who := fmt.Sprintf("%d of %s", count, sources(r.Known))

@@ -116,7 +116,7 @@ func TestPipedWatchPrintsEachValueOnce(t *testing.T) {
 	cmd := s.watch("SELECT sum(price) AS total FROM prices", "--tolerance", "10")
 	stdout, stderr := s.pipe(cmd)
 	stdout.next(` total\n +100\n`)
-	stderr.next(`1 row, pushed at [\d:]+, kept within 10\.\nNo source could change this answer\.\n`)
+	stderr.next(`1 row, pushed at [\d:]+, kept within 10\.\nFinal: no source could change this answer\.\n`)
 
 	s.exec("INSERT INTO prices VALUES ('a', 105)")
 	s.exec("INSERT INTO prices VALUES ('a', 120)")

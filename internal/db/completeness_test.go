@@ -75,7 +75,8 @@ func (h *harness) wantReport(sql, want string) {
 // waitThroughEight gives up after a moment, or after longer on a machine that is too slow to run the query in that.
 func (h *harness) waitThroughEight(sql string) error {
 	for timeout := 100 * time.Millisecond; ; timeout *= 2 {
-		result, err := h.Exec(h.T.Context(), query.Request{SQL: sql, Wait: query.Wait{WaitThrough: at("08:00")}}, timeout)
+		result, err := h.Exec(h.T.Context(), query.Request{SQL: sql, Wait: query.Wait{WaitThrough: at("08:00")}},
+			timeout)
 		if err == nil {
 			result.Close()
 		}

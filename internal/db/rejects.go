@@ -48,7 +48,8 @@ func periodOf(reject []schema.Value, t *schema.Table) recency.Period {
 	if reject[schema.RejectTime].IsNull() {
 		return recency.Always
 	}
-	return recency.Period{First: recency.Never, Last: recency.At(reject[schema.RejectTime].Time().Add(storage.FarFuture))}
+	latest := reject[schema.RejectTime].Time().Add(storage.FarFuture)
+	return recency.Period{First: recency.Never, Last: recency.At(latest)}
 }
 
 // addSentReject is addReject for one that the sender has made.

@@ -72,7 +72,8 @@ func TestRejectsEndAWaitThatWouldTakeAStaleAnswer(t *testing.T) {
 	h.Send(quarantined("a"), "errs", "n\nx")
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
-	_, err := h.Exec(ctx, query.Request{SQL: "FROM errs", Wait: query.Wait{WaitThrough: at("20:00")}, MaxStaleness: time.Minute},
+	_, err := h.Exec(ctx,
+		query.Request{SQL: "FROM errs", Wait: query.Wait{WaitThrough: at("20:00")}, MaxStaleness: time.Minute},
 		time.Hour)
 	h.WantRefusal(err, refusal.Incomplete, "hitherto rejects list")
 }

@@ -51,13 +51,15 @@ func (g *timedGenerator) query() timedQuery {
 	from += g.where(aliases, 1)
 	q := timedQuery{grouped: g.chance(65)}
 	if items := strings.Join(append(keys, ""), ", "); q.grouped {
-		q.SQL = "SELECT " + items + "count(*), sum(" + strings.Join(aliases, ".n), sum(") + ".n), " + g.extra(aliases) + "completeness() AS c FROM " +
+		q.SQL = "SELECT " + items + "count(*), sum(" + strings.Join(aliases, ".n), sum(") + ".n), " + g.extra(aliases) +
+			"completeness() AS c FROM " +
 			from + g.groupBy(keys)
 		if g.chance(10) {
 			q.SQL = "FROM (" + q.SQL + ") WHERE c >= 0"
 		}
 	} else {
-		q.SQL = "SELECT " + items + t + ".src AS s, " + t + ".time AS t, " + strings.Join(aliases, ".n, ") + ".n FROM " + from
+		q.SQL = "SELECT " + items + t + ".src AS s, " + t + ".time AS t, " + strings.Join(aliases, ".n, ") +
+			".n FROM " + from
 	}
 	q.Params, q.TimeZone, q.Report = g.params, g.pick(timedZones...), dbtest.ListAll
 	return q

@@ -231,7 +231,8 @@ func (w *timedWorld) play(count *finality, wanted *regexp.Regexp, mistake func(*
 	w.shuffle()
 	var claims []*claim
 	for len(claims) < queriesPerWorld {
-		if q := w.query(); wanted == nil || wanted.MatchString(q.SQL) {
+		q := w.query()
+		if wanted == nil || wanted.MatchString(q.SQL) {
 			claims = append(claims, w.ask(q, mistake))
 		}
 	}
@@ -274,7 +275,9 @@ func (w *timedWorld) tally(count *finality, claims []*claim) {
 			c.rows = w.rowsNow(c)
 		}
 		w.future()
-		missed = slices.DeleteFunc(missed, func(c *claim) bool { return !slices.Equal(c.plain(c.rows), c.plain(w.rowsNow(c))) })
+		missed = slices.DeleteFunc(missed, func(c *claim) bool {
+			return !slices.Equal(c.plain(c.rows), c.plain(w.rowsNow(c)))
+		})
 	}
 	for _, c := range missed {
 		w.T.Log("not called final:", c)

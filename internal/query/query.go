@@ -241,7 +241,8 @@ func (a *Answer) edit(ctx context.Context) error {
 		return err
 	}
 	shares, err := s.planCompleteness(ctx, a.request)
-	if s.sql, a.Stats.Indexed = s.query.sql, searches != nil; err != nil || len(searches)+len(shares) == 0 {
+	s.sql, a.Stats.Indexed = s.query.sql, searches != nil
+	if err != nil || len(searches)+len(shares) == 0 {
 		return err
 	}
 	s.sql, err = s.query.tree.Edited(s.session, append(searches, shares...))

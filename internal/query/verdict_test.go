@@ -21,7 +21,8 @@ func openRacks(t *testing.T) *harness {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{},
 		"CREATE TABLE logs (host TEXT, time TIMESTAMPTZ, n BIGINT) WITH (source = 'host', time = 'time')",
-		"CREATE TABLE cpu (host TEXT, time TIMESTAMPTZ, PRIMARY KEY (host, time)) WITH (source = 'host', time = 'time')",
+		"CREATE TABLE cpu (host TEXT, time TIMESTAMPTZ, PRIMARY KEY (host, time)) WITH (source = 'host', "+
+			"time = 'time')",
 		"CREATE TABLE state (host TEXT PRIMARY KEY, time TIMESTAMPTZ) WITH (source = 'host', time = 'time')",
 		"CREATE TABLE racks (host TEXT, rack BIGINT)", "INSERT INTO racks VALUES ('a', 7), ('b', 7), ('c', 8)")
 	for i, host := range []string{"c", "b", "a"} {
@@ -95,7 +96,8 @@ func TestSingleModeDoesNotMakeAnAnswerFinal(t *testing.T) {
 	request := query.Request{SQL: "FROM state s JOIN logs l ON l.time = s.time WHERE s.host = 'a' AND l.n = 1"}
 	request.Report.Mode = "single"
 	a, err := h.Try(request)
-	if h.Must(err); a.Answer.Report.Relevant() != 0 || a.Answer.Report.Final {
+	h.Must(err)
+	if a.Answer.Report.Relevant() != 0 || a.Answer.Report.Final {
 		t.Errorf("the report is %+v", a.Answer.Report)
 	}
 }
@@ -111,7 +113,10 @@ func TestCompleteness(t *testing.T) {
 		{"SELECT count(*) FROM logs GROUP BY date_trunc('hour', time) HAVING completeness() = 1", "[3]"},
 		{"SELECT host, completeness() FROM logs GROUP BY host, time_bucket('2 hours', time) ORDER BY ALL",
 			`["a",1] ["a",1] ["b",0] ["b",1] ["c",1]`},
-		{"SELECT host, completeness() FROM logs WHERE time < @13:00 GROUP BY ALL ORDER BY 1", `["a",1] ["b",1] ["c",0]`},
+		{
+			"SELECT host, completeness() FROM logs WHERE time < @13:00 GROUP BY ALL ORDER BY 1",
+			`["a",1] ["b",1] ["c",0]`,
+		},
 		{"SELECT rack, completeness() FROM logs JOIN racks USING (host) WHERE time < @14:00 GROUP BY 1 ORDER BY 1",
 			"[7,0.5] [8,0]"},
 		{"SELECT rack, completeness() FROM logs LEFT JOIN racks USING (host) " +
@@ -134,7 +139,8 @@ func TestCompleteness(t *testing.T) {
 	for run := range 2 {
 		a := h.Query("SELECT host, time_bucket(INTERVAL 2 HOUR, time), completeness(), 1 - completeness() " +
 			"FROM logs WHERE host = 'b' GROUP BY ALL ORDER BY 2 DESC LIMIT 1")
-		if names := a.Answer.Columns[2].Name + a.Answer.Columns[3].Name; a.Answer.Stats.Series != (run == 1) ||
+		names := a.Answer.Columns[2].Name + a.Answer.Columns[3].Name
+		if a.Answer.Stats.Series != (run == 1) ||
 			names != "completeness()(1 - completeness())" || a.Rows[0] != `["b","2006-03-15T12:00:00Z",0,1]` {
 			t.Errorf("run %d has %v in %s, and %+v", run, a.Rows, names, a.Answer.Stats)
 		}
@@ -151,7 +157,8 @@ func TestRejectsCountOnlyForTheirTimes(t *testing.T) {
 	want := func(where string, rejected int64) {
 		t.Helper()
 		a := h.Query(withTimes("SELECT completeness() FROM logs WHERE host = 'a' AND " + where))
-		if r := a.Answer.Report; r.Rejected != rejected || r.Final != (rejected == 0) || r.Final != (a.Rows[0] == "[1]") {
+		r := a.Answer.Report
+		if r.Rejected != rejected || r.Final != (rejected == 0) || r.Final != (a.Rows[0] == "[1]") {
 			t.Errorf("%s has %v, and %+v", where, a.Rows, r)
 		}
 	}
@@ -216,7 +223,8 @@ func TestWaitFinal(t *testing.T) {
 			case <-time.After(20 * time.Millisecond):
 			}
 		}
-		if h.Must(err); !a.Answer.Report.Final || a.Rows[0] != "[6]" && a.Rows[0] != "[8,false]" {
+		h.Must(err)
+		if !a.Answer.Report.Final || a.Rows[0] != "[6]" && a.Rows[0] != "[8,false]" {
 			t.Errorf("%s has %v, and %+v", sql, a.Rows, a.Answer.Report)
 		}
 	}

@@ -69,7 +69,8 @@ func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 		Snapshot: a.Snapshot, Report: joint, tables: s.tables, roster: s.cut.Sources.Roster(),
 		rejects: s.cut.Sources.Rejected(), probed: relevant.Probed,
 	}
-	if through := request.WaitThrough; through != nil && !joint.Reaches(*through) {
+	through := request.WaitThrough
+	if through != nil && !joint.Reaches(*through) {
 		e.Missed, e.goal, e.furthest = []string{"wait_through"}, "complete through "+stamp(*through), joint.Stalest
 		e.scope = relevant.During(recency.Period{First: recency.Never, Last: through.Less(1)})
 	}
@@ -81,7 +82,8 @@ func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 		e.Missed = append(e.Missed, "rejected")
 	}
 	hopeless := request.WaitFinal && joint.Unbounded != ""
-	if a.Missed = e.Missed; !hopeless && (e.Missed == nil || request.AllowIncomplete) {
+	a.Missed = e.Missed
+	if !hopeless && (e.Missed == nil || request.AllowIncomplete) {
 		return nil
 	}
 	// Nobody should wait for a query that could never run.

@@ -330,7 +330,9 @@ func (v version) checkReport(what string, f Fleet) {
 		if entries = append(entries, Entry{name, p.Recency}); p.Recency != Never {
 			recencies = append(recencies, p.Recency)
 		}
-		if f.Awaits(scope, name) != slices.ContainsFunc(want.Pending.Sources, func(e Entry) bool { return e.Source == name }) {
+		if f.Awaits(scope, name) != slices.ContainsFunc(want.Pending.Sources, func(e Entry) bool {
+			return e.Source == name
+		}) {
 			v.Fatalf("%s is wrong on whether %s is pending", what, name)
 		}
 	}
@@ -373,7 +375,8 @@ func (v version) checkReport(what string, f Fleet) {
 		p.Stalest, p.Sources = p.Sources[0], p.Sources[:min(list, p.Count)]
 	}
 	got := f.Report(scope, Robust, list, v.now)
-	if want.Unbounded = got.Unbounded; len(listed) == 0 || want.Bound == forever && got.Unbounded != "" {
+	want.Unbounded = got.Unbounded
+	if len(listed) == 0 || want.Bound == forever && got.Unbounded != "" {
 		want.Bound = got.Bound
 	}
 	if fmt.Sprint(got) != fmt.Sprint(want) {

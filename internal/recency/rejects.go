@@ -72,7 +72,8 @@ func (f Fleet) rejects(scope Scope) iter.Seq2[ID, Tally] {
 		for _, t := range tables {
 			for id, tally := range f.rejectsIn(f.tableID(t.Name)) {
 				missing := func(r reach) bool {
-					return r.Table == t && r.meets(tally.Period) && (r.named.has(id) || r.admitted.has(id) || !f.isOf(id, t))
+					return r.Table == t && r.meets(tally.Period) &&
+						(r.named.has(id) || r.admitted.has(id) || !f.isOf(id, t))
 				}
 				if slices.ContainsFunc(scope.reaches, missing) && !yield(id, tally) {
 					return

@@ -132,7 +132,8 @@ func (e *Edit) recordTable(id ID, old, t *table) {
 			sinceColumn:      t.lateness.since.Value(), rejectedColumn: schema.IntValue(t.rejected.Count),
 			batchSeqColumn: schema.IntValue(int64(t.edited)), batchColumn: schema.IntValue(int64(t.deleted)),
 		}
-		if p := t.rejected.Period; t.rejected.Count > 0 && p.Last != forever {
+		p := t.rejected.Period
+		if t.rejected.Count > 0 && p.Last != forever {
 			if r[contactColumn] = p.Last.Value(); p.First != Never {
 				r[intervalColumn] = schema.IntValue(int64(p.Last - p.First))
 			}

@@ -60,7 +60,8 @@ func (j *jury) hear(s *sheet) {
 			continue
 		}
 		own := p.waiting(s.now)
-		if waiting |= own; p.stalest > j.pending.bar.Recency && p.latest <= s.now {
+		waiting |= own
+		if p.stalest > j.pending.bar.Recency && p.latest <= s.now {
 			continue
 		}
 		for i := range eachBit(own) {

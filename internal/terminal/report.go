@@ -97,7 +97,7 @@ func (r report) detail() string {
 	if r.Unbounded != "" || r.Relevant == 0 { // the verdict has counted them
 		return r.groups()
 	}
-	return Headline(r.Mode, r.Relevant, r.Known, r.Exact, r.Open) + "\n" + r.groups()
+	return "It depends on " + r.Counted() + ".\n" + r.groups()
 }
 
 // Late tells of an upload's late rows.
@@ -115,28 +115,6 @@ func Superseded(count int64) string {
 func Rejected(count int64) string {
 	return fmt.Sprintf("Rows may be MISSING: %s for it in hitherto.rejects. See 'hitherto rejects list'.",
 		Count(count, "reject"))
-}
-
-// Headline says how many sources a report lists.
-func Headline(mode string, relevant, known int, exact, open bool) string {
-	who, what := fmt.Sprintf("%d of %s", relevant, Count(known, "source")), " could change this answer"
-	if mode == "single" {
-		what += " with one row"
-	}
-	switch {
-	case relevant == 0 && open:
-		return "No known source" + what + ", but a new one could."
-	case relevant == 0:
-		return "No source" + what + "."
-	case mode == "all":
-		return "The report covers every source: " + strconv.Itoa(relevant) + "."
-	case relevant > known: // names that the query brings up count as relevant without being known
-		who = Count(relevant, "source")
-	}
-	if !exact {
-		who = "Up to " + who
-	}
-	return who + what + "."
 }
 
 func (r report) groups() string {

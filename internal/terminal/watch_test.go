@@ -18,9 +18,8 @@ func pushOf(rows int, bound float64) client.Event {
 	v := &client.Value{
 		Columns: []client.Column{{Name: "n", Type: "BIGINT"}, {Name: "note", Type: "TEXT"}}, Bound: bound,
 		Report: &client.Report{
-			Exact: true, Relevant: 1, Known: 2, NeverReported: client.Group{
-				Count: 1, Sources: []client.Recency{{Source: "m\x1b1"}},
-			},
+			Exact: true, Relevant: 1, Known: 2, Bound: &noon,
+			Pending: client.Group{Count: 1, Sources: []client.Recency{{Source: "m\x1b1"}}},
 		},
 	}
 	for i := range rows {
@@ -51,8 +50,8 @@ answer may be out of date: no answer yet`},
  … and 5 more
 9 rows, pushed at 12:00:01, kept within
 80.
-1 of 2 sources could change this answer.
-  1 has never reported: m\x1b1.`},
+Not final: waiting for m\x1b1 (never
+reported).`},
 		{degradation("lost\nit"), `
 DEGRADED since 12:00:02, so the last
 answer may be out of date: lost\nit
@@ -62,8 +61,8 @@ answer may be out of date: lost\nit
  … and 7 more
 9 rows, pushed at 12:00:01 and NOT kept
 up to date.
-1 of 2 sources could change this answer.
-  1 has never reported: m\x1b1.`},
+Not final: waiting for m\x1b1 (never
+reported).`},
 		{degradation("still down"), `
 DEGRADED since 12:00:02, so the last
 answer may be out of date: still down
@@ -73,14 +72,14 @@ answer may be out of date: still down
  … and 7 more
 9 rows, pushed at 12:00:01 and NOT kept
 up to date.
-1 of 2 sources could change this answer.
-  1 has never reported: m\x1b1.`},
+Not final: waiting for m\x1b1 (never
+reported).`},
 		{pushOf(0, 0), `
  n | note
 0 rows, pushed at 12:00:04, following
 every change.
-1 of 2 sources could change this answer.
-  1 has never reported: m\x1b1.`},
+Not final: waiting for m\x1b1 (never
+reported).`},
 	} {
 		w.Note(step.event, noon.Add(time.Duration(i)*time.Second))
 		if got := "\n" + strings.Join(w.Frame(40, 10), "\n"); got != step.want {

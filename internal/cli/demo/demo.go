@@ -1,5 +1,5 @@
 // Package demo runs a small compute grid, with real logs, agents and a real server,
-// and shows with real queries what recency reports, staleness and watches are for.
+// and shows with real queries what final answers, recency reports, staleness and watches are for.
 package demo
 
 import (
@@ -69,32 +69,39 @@ func Run(ctx context.Context, o Options) error {
 func (d *demo) mysteryJob(ctx context.Context) {
 	const unsubmitted = "SELECT job, machine FROM running WHERE job NOT IN (SELECT cluster FROM condor_jobs)"
 	submission := fmt.Sprintf("SELECT source, owner FROM condor_jobs WHERE cluster = %d", mysteryJob)
-	d.say("\n1. A job seems to run without having been submitted\n")
 	scheduler := d.named(cutScheduler)
 	scheduler.link.cut()
 	d.do(func() error {
 		return d.await(ctx, 1, "FROM hitherto.sources WHERE source = $1 AND state = 'silent'", cutScheduler)
 	})
 	d.do(func() error { return d.run(scheduler, d.named("exec-05"), time.Now()) })
+	count := fmt.Sprintf("SELECT count(*) AS events FROM condor_events WHERE time < '%s'",
+		time.Now().Add(time.Second).Format(time.RFC3339))
 	// Every agent then has rows to send, and so reports without waiting for its next heartbeat.
 	d.do(d.runEverywhere)
 	d.do(func() error { return d.awaitJobs(ctx, 1) })
-	d.ask(ctx, unsubmitted, 0)
+	d.do(func() error {
+		return d.await(ctx, schedulers-1, "FROM recency($$"+count+"$$) WHERE NOT pending")
+	})
+	d.say("\n1. Can this number be used yet?\n")
+	d.ask(ctx, client.Query{SQL: count})
+	d.say("The demo has cut the link of %s. Meanwhile a job seems to run without having been submitted:\n",
+		cutScheduler)
+	d.ask(ctx, client.Query{SQL: unsubmitted})
 	d.say("An intruder? Ask for its submission, and read the report:\n")
-	d.ask(ctx, submission, 0)
-	d.say("Only a scheduler could change that answer, and %s, which promised to report every %s, has not reported",
-		cutScheduler, cutInterval)
-	d.say("the moment at which the job began. The answer is not wrong, but early: " +
-		"the demo has cut that machine's link.")
-	d.say("Once the link is back, its agent catches up:\n")
+	d.ask(ctx, client.Query{SQL: submission})
+	d.say("Only a scheduler could change that answer, and %s is behind. The answer is not wrong, but early.",
+		cutScheduler)
+	d.say("Once the link is back, its agent catches up, and the count is final:\n")
 	scheduler.link.mend()
+	d.ask(ctx, client.Query{SQL: count, WaitFinal: true, Timeout: time.Minute})
 	d.do(func() error { return d.awaitJobs(ctx, 0) })
-	d.ask(ctx, submission, 0)
+	d.ask(ctx, client.Query{SQL: submission})
 }
 
 func (d *demo) oneMachine(ctx context.Context) {
 	d.say("2. A question about one machine lists only that machine\n")
-	d.ask(ctx, "SELECT count(*) AS jobs FROM running WHERE machine = 'exec-05'", 0)
+	d.ask(ctx, client.Query{SQL: "SELECT count(*) AS jobs FROM running WHERE machine = 'exec-05'"})
 	d.say("%s is dead, but it cannot change this answer, so it is not in the report.\n", deadMachine)
 }
 
@@ -113,7 +120,8 @@ func (d *demo) freshAndStale(ctx context.Context) {
 		_, err := d.client.Exec(ctx, total)
 		return err
 	})
-	fresh, stale := d.ask(ctx, total, 0), d.ask(ctx, total, 5*time.Minute)
+	fresh := d.ask(ctx, client.Query{SQL: total})
+	stale := d.ask(ctx, client.Query{SQL: total, MaxStaleness: 5 * time.Minute})
 	d.do(func() error { return d.client.Resume(ctx) })
 	d.say("Fresh took %.0f ms, and stale %.0f ms. Each is the exact answer as of its own snapshot, "+
 		"and each report is too.",
@@ -134,15 +142,17 @@ func (d *demo) say(format string, args ...any) {
 }
 
 // ask shows a query and its answer as hitherto query would.
-func (d *demo) ask(ctx context.Context, sql string, maxStaleness time.Duration) (summary client.Summary) {
+func (d *demo) ask(ctx context.Context, q client.Query) (summary client.Summary) {
 	flag := ""
-	if maxStaleness > 0 {
-		flag = fmt.Sprintf(" --max-staleness %.0fm", maxStaleness.Minutes())
+	if q.WaitFinal {
+		flag = " --wait-final"
+	} else if q.MaxStaleness > 0 {
+		flag = fmt.Sprintf(" --max-staleness %.0fm", q.MaxStaleness.Minutes())
 	}
-	d.say("$ hitherto query%s %q", flag, sql)
+	d.say("$ hitherto query%s %q", flag, q.SQL)
 	var count int64
 	d.do(func() error {
-		rows, err := d.client.Query(ctx, client.Query{SQL: sql, MaxStaleness: maxStaleness})
+		rows, err := d.client.Query(ctx, q)
 		if err != nil {
 			return err
 		}

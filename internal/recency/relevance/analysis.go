@@ -65,7 +65,9 @@ func (a *analysis) addAll() error {
 	}
 	for i, o := range a.Occurrences {
 		if !o.Free && o.Table.ID > 0 && o.Table.Kind() == schema.Reference {
-			a.add([]step{{occurrence: i}}, func(to *recency.Scope) { to.Name(recency.AllRows(o.Table), recency.Set{}) }, nil)
+			a.add([]step{{occurrence: i}}, func(to *recency.Scope) {
+				to.Name(recency.AllRows(o.Table), recency.Set{})
+			}, nil)
 		}
 	}
 	return nil
@@ -281,7 +283,8 @@ func (a *analysis) addAdmitted(to *recency.Scope, s step) {
 // add lists the sources that matter through some steps of one occurrence.
 // It asks for the query that finds them only to explain, and if there is one.
 func (a *analysis) add(steps []step, sources func(to *recency.Scope), query func() string) {
-	if sources(&a.Scope); !a.options.Explain && !a.options.stakes {
+	sources(&a.Scope)
+	if !a.options.Explain && !a.options.stakes {
 		return
 	}
 	var alone recency.Scope

@@ -76,7 +76,8 @@ func (t *timing) floors(start schema.Ref) map[schema.Ref]floor {
 	floors := map[schema.Ref]floor{start: same}
 	for queue := []schema.Ref{start}; len(queue) > 0; queue = queue[1:] {
 		for _, next := range t.implications {
-			if before := floors[queue[0]]; next.from == queue[0] && floors[next.to] == nil {
+			before := floors[queue[0]]
+			if next.from == queue[0] && floors[next.to] == nil {
 				floors[next.to] = func(instant int64) int64 { return next.floor(before(instant)) }
 				queue = append(queue, next.to)
 			}
@@ -109,7 +110,8 @@ func (t *timing) last(floors map[schema.Ref]floor) recency.Instant {
 // Unless the time is in the key, a row of any time can replace one that matters.
 func (a *analysis) timeRows(s *step) {
 	t := a.table(s.occurrence)
-	if s.rows = recency.AllRows(t); !t.Windowed() || t.IsSystem() {
+	s.rows = recency.AllRows(t)
+	if !t.Windowed() || t.IsSystem() {
 		return
 	}
 	timing := a.timing(s.disjunct)

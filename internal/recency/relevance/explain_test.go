@@ -23,7 +23,7 @@ func TestRecencyGivesAReportAsRows(t *testing.T) {
 	}
 	h.addPaperRows()
 	const few = "recency($$FROM activity WHERE mach_id IN ('m1', 'm9') AND _seq > 0$$)"
-	h.WantRows("FROM "+few, `["m9",null,false] ["m1","2006-03-15T14:20:05Z",false]`)
+	h.WantRows("FROM "+few, `["m9",null,false,true] ["m1","2006-03-15T14:20:05Z",false,true]`)
 	h.wantRelevant("FROM "+few+" WHERE exceptional", "m1 m9 inexact")
 	h.WantRows("SELECT source, rack, racks.* FROM RECENCY('FROM activity') LEFT JOIN racks ON host = source WHERE "+
 		"exceptional OR len(source) > 2 ORDER BY 1",

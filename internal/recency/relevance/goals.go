@@ -47,7 +47,9 @@ func goalsOf(b *sqltree.Block, outer goal) []goal {
 			g.own, where, inner = slices.Concat(g.own, joined.Occurrences), slices.Concat(where, joined.Where),
 				slices.Concat(inner, joined.Inner)
 		} else if side := take(&inner, keptSide); side != nil {
-			inner = slices.DeleteFunc(inner, func(other *sqltree.Block) bool { return slices.Contains(side.Rest, other) })
+			inner = slices.DeleteFunc(inner, func(other *sqltree.Block) bool {
+				return slices.Contains(side.Rest, other)
+			})
 			g.supply(side)
 			g.own, inner = slices.Concat(g.own, side.Occurrences), slices.Concat(inner, side.Inner, side.AsLeft)
 			where = append(slices.Clone(side.Where), supplied(side, schema.AllOf(where...)))

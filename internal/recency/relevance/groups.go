@@ -57,7 +57,8 @@ func Group(q sqltree.Query, groupings []sqltree.Grouping, snapshot Snapshot, pro
 	}
 	for _, places := range a.labelChoices(keys) {
 		l := labeller{analysis: newAnalysis(q, snapshot, a.options), places: places}
-		if g.Labels, err = l.labels(groupings); err != nil || l.fits {
+		g.Labels, err = l.labels(groupings)
+		if err != nil || l.fits {
 			for _, i := range places {
 				g.Label = append(g.Label, keys[i])
 			}

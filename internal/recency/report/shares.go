@@ -59,7 +59,9 @@ func (r *Reporter) RowShares(ctx context.Context, q Question) (*Shares, error) {
 	return r.shares(ctx, q, func(plan *sqltree.Query) []sqltree.Grouping { return []sqltree.Grouping{plan.Rows} })
 }
 
-func (r *Reporter) shares(ctx context.Context, q Question, of func(*sqltree.Query) []sqltree.Grouping) (*Shares, error) {
+func (r *Reporter) shares(
+	ctx context.Context, q Question, of func(*sqltree.Query) []sqltree.Grouping,
+) (*Shares, error) {
 	g, err := analyse(ctx, r, q, func(plan *sqltree.Query, e *evaluator, probes int) (relevance.Groups, error) {
 		return relevance.Group(*plan, of(plan), e, probes)
 	})

@@ -31,7 +31,8 @@ func TestQueryFromAnEmptyServerToAReport(t *testing.T) {
 	b.click("button", "Run")
 	b.want(".grid td", "m1", "m3")
 	b.see(".report",
-		"3 of 3 sources could change this answer.It is assumed to be complete through 12 Mar 2006 17:23:00")
+		"Not final: rows of activity can always be replaced."+
+			"3 of 3 sources could change this answer. It is assumed to be complete through 12 Mar 2006 17:23:00")
 	b.want(".lane.exceptional .name", "m2")
 	b.want(".lane.normal .name", "m1", "m3")
 	// Twenty years on, the three must still be told apart, with the line at the stalest.

@@ -147,7 +147,7 @@ func TestRefusals(t *testing.T) {
 		{`wait_through: \"soon\" is not now`, "POST /v1/query", `{"sql": "SELECT 1", "wait_through": "soon"}`},
 		{
 			`412 {"error":{"code":"incomplete","message":"the answer is not complete through 2006-03-15T20:40:30Z: ` +
-				`\"m9\" has never reported"},"missed":["wait_through"],"report":{"mode":"joint"`,
+				`\"m9\" has never reported"},"missed":["wait_through"],"report":{"final":false`,
 			"POST /v1/query", `{"sql": "FROM jobs WHERE host = 'm9'", "wait_through": "-30s", "timeout": "2s"}`,
 		},
 		{

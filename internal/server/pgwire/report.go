@@ -44,7 +44,6 @@ func (s *session) sendReport(r *report.Report, snapshot query.Snapshot, keep boo
 		return terminal.Escape(e.Source) + ", " + s.values().Time(e.Recency.Time())
 	}
 	say("%s", terminal.Escape(r.Public().Verdict(s.values().Time)))
-	say("%s", terminal.Headline(string(r.Mode), r.Relevant(), r.Known, r.Exact, r.Open))
 	if r.Rejected > 0 {
 		s.notify(warning, terminal.Rejected(r.Rejected))
 	}

@@ -188,7 +188,8 @@ func (p *planner) bucket(arguments []node) *application {
 	z, third := zone(p.Clocks), ""
 	origin, isElapsed := z.instant(bucketOrigin), width == interval{micros: width.micros}
 	if len(arguments) == 3 {
-		if third = stringOf(arguments[2]); isZoneName(third) && p.Engine != nil {
+		third = stringOf(arguments[2])
+		if isZoneName(third) && p.Engine != nil {
 			clocks, err := p.Engine.Clocks(third)
 			z, ok = zone(clocks), ok && err == nil
 			origin = z.instant(bucketOrigin)

@@ -20,9 +20,12 @@ var units = map[string]interval{
 }
 
 var (
-	abbreviations = map[string]string{"": "second", "sec": "second", "m": "minute", "min": "minute", "h": "hour", "d": "day"}
-	intervalPart  = regexp.MustCompile(`^(-?\d{1,15}) ?([a-z]+) ?`)
-	signs         = map[string]int64{"+": 1, "-": -1}
+	// abbreviations are without a last s.
+	abbreviations = map[string]string{
+		"": "second", "sec": "second", "m": "minute", "min": "minute", "h": "hour", "d": "day",
+	}
+	intervalPart = regexp.MustCompile(`^(-?\d{1,15}) ?([a-z]+) ?`)
+	signs        = map[string]int64{"+": 1, "-": -1}
 )
 
 // longest keeps sums of times and intervals from overflowing.
@@ -82,7 +85,8 @@ func parseInterval(text string) (sum interval, ok bool) {
 
 // spanOf returns the length of an interval in UTC, or 0 if that is not known.
 func spanOf(n node) int64 {
-	if i, ok := intervalOf(n); ok && i.isWidth() {
+	i, ok := intervalOf(n)
+	if ok && i.isWidth() {
 		return i.nominal()
 	}
 	return 0

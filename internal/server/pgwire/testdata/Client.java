@@ -129,7 +129,7 @@ public class Client {
     static void reportsAndCancelling(Connection c) throws SQLException {
         Statement s = c.createStatement();
         expect(text(s.executeQuery("SELECT * FROM recencyReport($$SELECT value FROM activity WHERE mach_id = 'm1'$$)"), "value"), "idle");
-        expect(s.getWarnings().getMessage(), "1 of 11 sources could change this answer.");
+        expect(s.getWarnings().getMessage(), "Not final: 1 of 11 sources could change this answer, as rows of activity can always be replaced.");
         expect(s.execute("-- ping"), false);
         s.setQueryTimeout(1);
         expect(stateOf(s, "SELECT count(*) FROM range(1000000000000000) t(i) WHERE i % 1000003 = 7"), "57014");

@@ -43,7 +43,7 @@ async function notices(client) {
   const messages = [];
   client.on("notice", (notice) => messages.push(notice.message));
   assert.deepEqual(await rows(client, "SELECT * FROM recencyReport($1)", ["SELECT value FROM activity WHERE mach_id = 'm1'"]), [{ value: "idle" }]);
-  assert.equal(messages[0], "1 of 11 sources could change this answer.");
+  assert.equal(messages[0], "Not final: 1 of 11 sources could change this answer, as rows of activity can always be replaced.");
 }
 
 async function main() {
