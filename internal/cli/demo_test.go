@@ -68,7 +68,7 @@ func TestDemoCanBeLeftInTheMiddle(t *testing.T) {
 		out.CloseWithError(err)
 		ended <- err
 	}()
-	(&output{t: t, from: said}).until("1. A job seems to run")
+	(&output{t: t, from: said}).until("1. Can this number")
 	stop()
 	_, err := io.Copy(io.Discard, said)
 	if err != nil || <-ended != nil {

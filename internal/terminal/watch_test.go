@@ -46,12 +46,12 @@ answer may be out of date: no answer yet`},
  0 | \x1b[2J 世界 and more than will fit
  1 | \x1b[2J 世界 and more than will fit
  2 | \x1b[2J 世界 and more than will fit
- 3 | \x1b[2J 世界 and more than will fit
- … and 5 more
+ … and 6 more
 9 rows, pushed at 12:00:01, kept within
 80.
 Not final: waiting for m\x1b1 (never
-reported).`},
+reported).
+It will be final once they have reporte…`},
 		{degradation("lost\nit"), `
 DEGRADED since 12:00:02, so the last
 answer may be out of date: lost\nit
@@ -62,7 +62,7 @@ answer may be out of date: lost\nit
 9 rows, pushed at 12:00:01 and NOT kept
 up to date.
 Not final: waiting for m\x1b1 (never
-reported).`},
+reported). …`},
 		{degradation("still down"), `
 DEGRADED since 12:00:02, so the last
 answer may be out of date: still down
@@ -73,13 +73,15 @@ answer may be out of date: still down
 9 rows, pushed at 12:00:01 and NOT kept
 up to date.
 Not final: waiting for m\x1b1 (never
-reported).`},
+reported). …`},
 		{pushOf(0, 0), `
  n | note
 0 rows, pushed at 12:00:04, following
 every change.
 Not final: waiting for m\x1b1 (never
-reported).`},
+reported).
+It will be final once they have reported
+past 12:00:00.`},
 	} {
 		w.Note(step.event, noon.Add(time.Duration(i)*time.Second))
 		if got := "\n" + strings.Join(w.Frame(40, 10), "\n"); got != step.want {

@@ -116,7 +116,9 @@ func TestAnswerHasEveryField(t *testing.T) {
 		`"5m", "after": 4, "list": 1, "timeout": "30s"}`)
 	want := `200 {"columns":[{"name":"host","type":"TEXT"}],"rows":[["m1"]],` +
 		`"snapshot":{"seq":4,"as_of":"2006-03-15T20:41:00Z","staleness_seconds":0},` +
-		`"report":{"mode":"joint","exact":true,"open":true,"relevant":4,"known":4,"others":0,"rejected":0,` +
+		`"report":{"final":false,"pending":{"count":4,"sources":[{"source":"m9","recency":null}]},"bound":null,` +
+		`"unbounded":"rows of jobs can always be replaced",` +
+		`"mode":"joint","exact":true,"open":true,"relevant":4,"known":4,"others":0,"rejected":0,` +
 		`"basis":"assumed","complete_through":null,` +
 		`"least_recent":{"source":"m1","recency":"2006-03-15T20:20:05Z"},"most_recent":{"source":"m3",` +
 		`"recency":"2006-03-15T20:40:05Z"},"inconsistency_seconds":1200,` +

@@ -39,7 +39,9 @@ func TestWatchIsAStreamOfEvents(t *testing.T) {
 	}
 	const columns = `{"columns":[{"name":"n","type":"BIGINT"},{"name":"j","type":"JSON"}],`
 	want("value",
-		columns+`"rows":[[1,[1, 2]]],"bound":0.5,"seq":3,"report":{"mode":"joint","exact":true,"open":false,`+
+		columns+`"rows":[[1,[1, 2]]],"bound":0.5,"seq":3,"report":{"final":false,`+
+			`"pending":{"count":1,"sources":[{"source":"m1","recency":"2006-03-15T20:40:00Z"}]},"bound":null,`+
+			`"unbounded":"rows of jobs can always be replaced","mode":"joint","exact":true,"open":false,`+
 			`"relevant":1,"known":1,"others":0,"rejected":0,"basis":"assumed",`+
 			`"complete_through":"2006-03-15T20:40:00Z"`)
 	s.want("200", "POST /v1/tables/jobs/rows?source=m1", `{"job": 2}`)

@@ -69,7 +69,7 @@ class Notebook(unittest.TestCase):
             self.conn.notices = notices
         ask(self.conn, "SELECT set_config('hitherto.report', %s, false)", ("joint",))
         self.assertEqual(ask(self.conn, "SELECT value FROM activity WHERE mach_id = ANY(%s) ORDER BY 1", (["m1", "m2"],)), [("busy",), ("idle",)])
-        self.assertRegex(notices[0], r"^(NOTICE: +)?2 of 11 sources")
+        self.assertRegex(notices[0], r"^(NOTICE: +)?Not final: 2 of 11 sources")
         self.assertEqual(ask(self.conn, "SELECT value FROM activity WHERE mach_id = ANY(%s)", ([],)), [])
         self.assertEqual(ask(self.conn, "SELECT * FROM recencyReport(%s)", ("SELECT count(*) FROM activity WHERE value <> '\\'",)), [(11,)])
         self.assertEqual(ask(self.conn, "SELECT source FROM recency_exceptional"), [("m2",)])
