@@ -16,6 +16,7 @@ type timedGenerator struct {
 	r *rand.Rand
 	// times are those that its constants are chosen from.
 	times   []time.Time
+	zone    string
 	aliases int
 	params  []schema.Value
 }
@@ -61,7 +62,7 @@ func (g *timedGenerator) query() timedQuery {
 		q.SQL = "SELECT " + items + t + ".src AS s, " + t + ".time AS t, " + strings.Join(aliases, ".n, ") +
 			".n FROM " + from
 	}
-	q.Params, q.TimeZone, q.Report = g.params, g.pick(timedZones...), dbtest.ListAll
+	q.Params, q.TimeZone, q.Report = g.params, g.zone, dbtest.ListAll
 	return q
 }
 

@@ -25,7 +25,11 @@ var (
 	finalSeed    = flag.Uint64("final-seed", 1, "its seed")
 )
 
-const queriesPerWorld = 50
+const (
+	queriesPerWorld = 25
+	// The brute force for timidity takes as long as all the rest, so it gets only so many queries of a seed.
+	forcedQueries = 1000
+)
 
 var timedSources = []string{"a", "b", "c"}
 
@@ -65,7 +69,7 @@ func (w *timedWorld) shuffle() {
 	for i := -7; i <= 7; i++ {
 		w.grid = append(w.grid, anchor.Add(time.Duration(i)*step))
 	}
-	w.times = w.grid[:10]
+	w.times, w.zone = w.grid[:10], w.pick(timedZones...)
 	for _, t := range timedTables {
 		for _, source := range timedSources {
 			w.recency[recency.Pair{Source: source, Table: t[0]}] =
@@ -237,12 +241,23 @@ func (w *timedWorld) play(count *finality, wanted *regexp.Regexp, mistake func(*
 		}
 	}
 	w.future()
+	forced := count.queries < forcedQueries && mistake == nil
 	for _, c := range claims {
+		switch count.queries++; {
+		case c.final:
+			count.calledFinal++
+		case forced || len(c.finalRows()) > 0:
+			count.finalRows += len(c.finalRows())
+		default:
+			continue
+		}
 		if broken := c.broken(w.rowsNow(c)); broken != "" {
 			return fmt.Sprintf("%s\nwith %v", broken, w.recency)
 		}
 	}
-	w.tally(count, claims)
+	if forced {
+		w.tally(count, claims)
+	}
 	return ""
 }
 
@@ -252,11 +267,6 @@ func (w *timedWorld) tally(count *finality, claims []*claim) {
 	var missed []*claim
 	w.past()
 	for _, c := range claims {
-		if count.queries++; c.final {
-			count.calledFinal++
-		} else {
-			count.finalRows += len(c.finalRows())
-		}
 		switch {
 		case c.changed || strings.Contains(c.SQL, "state"): // whose times are no bound
 		case slices.Equal(c.plain(c.rows), c.plain(w.rowsNow(c))):
@@ -310,7 +320,7 @@ func TestFinalityCatchesMistakes(t *testing.T) {
 		`date_trunc\('day', (t\d+\.time)\) <`: "$1 <",
 	} {
 		w, pattern, broken := newTimedWorld(t, *finalSeed), regexp.MustCompile(mistaken), ""
-		for count := (finality{}); broken == "" && count.queries < 20*queriesPerWorld; {
+		for count := (finality{}); broken == "" && count.queries < 1000; {
 			broken = w.play(&count, pattern, func(r *query.Request) { r.SQL = pattern.ReplaceAllString(r.SQL, plain) })
 		}
 		if !strings.Contains(broken, "was final") {

@@ -82,6 +82,21 @@ func TestVerdicts(t *testing.T) {
 	h.WantRows(withTimes("SELECT source FROM recency($$FROM logs WHERE time < @13:00$$) WHERE pending"), `["c"]`)
 }
 
+// Havana has two midnights that day. The engine takes the day to start at the second, but not in this condition.
+func TestBoundAllowsForARepeatedMidnight(t *testing.T) {
+	h := openRacks(t)
+	h.SetClock(dbtest.Instant("2026-01-01T00:00:00Z").Time())
+	h.Send(db.UploadOptions{Source: "a", Through: new(dbtest.Instant("2025-11-02T12:00:00Z"))})
+	for zone, final := range map[string]bool{"America/Havana": false, "America/New_York": true} {
+		a, err := h.Try(query.Request{
+			SQL: "FROM logs WHERE host = 'a' AND date_trunc('day', time) < '2025-11-02 04:00:00Z'", TimeZone: zone,
+		})
+		if h.Must(err); a.Answer.Report.Final != final {
+			t.Errorf("in %s the report is %+v", zone, a.Answer.Report)
+		}
+	}
+}
+
 // withTimes spells out each @12:00.
 func withTimes(sql string) string {
 	parts := strings.Split(sql, "@")

@@ -88,22 +88,22 @@ func (z zone) later(by interval) Curve {
 // binned takes a time to the start of its cell, whatever the clocks show.
 func binned(cells grid) Curve { return Curve{cells, func(value int64) int64 { return value }} }
 
-// truncated takes a time to when the clocks show the start of its cell.
+// truncated takes a time to when the clocks show the start of its cell. Where they show that twice or never,
+// the engine takes either side of the change, even for one function: its optimizer has a way of its own.
 func (z zone) truncated(cells grid) Curve {
 	if z == nil {
 		return binned(cells)
 	}
-	return Curve{
-		func(t int64) int64 { return z.instant(z.begun(cells, t)) },
-		func(value int64) int64 { return value - z.drift(value) },
+	least := func(t int64) int64 {
+		shown := z.begun(cells, t)
+		start := z.instant(shown)
+		drift := z.drift(start)
+		if z.east(shown-drift) > z.east(shown) || z.east(shown+drift) > z.east(shown) {
+			return start - drift - 1
+		}
+		return start
 	}
-}
-
-// counted is truncated for cells of days, whose starts are found by adding days to an origin.
-// Where the clocks change at midnight, that can end on either side of the change.
-func (z zone) counted(cells grid) Curve {
-	c := z.truncated(cells)
-	return Curve{func(t int64) int64 { return c.Least(t) - z.drift(c.Least(t)) }, c.Earliest}
+	return Curve{least, func(value int64) int64 { return value - z.drift(value) }}
 }
 
 // trimmed takes from a time what its clocks show beyond a whole unit.

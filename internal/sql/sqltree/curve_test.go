@@ -114,7 +114,7 @@ func checkCurve(p *planner, column schema.Ref, rows *engine.Rows) string {
 		case floor > lowest || earliest > t:
 			return fmt.Sprintf("is %d at %d and %d later, but its curve has %d and %d",
 				value, t, lowest, floor, earliest)
-		case floor == value || value-floor <= 2*hour && least(column, t+hour) == floor:
+		case floor == value || value-floor <= longestChange && least(column, t+hour) == floor:
 			exact++
 		}
 	}

@@ -204,7 +204,7 @@ func (p *planner) bucket(arguments []node) *application {
 	case isElapsed:
 		return applied(arguments[1], binned(every(width.micros, origin)), "time_bucket", width, origin)
 	}
-	return applied(arguments[1], z.counted(width.grid()), "time_bucket", width, third)
+	return applied(arguments[1], z.truncated(width.grid()), "time_bucket", width, third)
 }
 
 // epochBucket reads floor(epoch(t) / n) * n, which is how dashboards make their buckets.
