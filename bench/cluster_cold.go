@@ -16,7 +16,7 @@ func benchCold(ctx context.Context, s setup, backends *clustertest.Backends) (er
 	if err != nil {
 		return err
 	}
-	warm, g := &duel{setup: s, server: c.servers[0]}, newGaugeFleet(s)
+	warm, g := &duel{setup: s, server: c.servers[0]}, newGaugeFleet(s, 1000, 20_000)
 	if err := errors.Join(
 		warm.server.execAll(ctx, gaugeTable),
 		g.load(g.history, func(rows []byte) error { return warm.put(ctx, "gauges", gaugeHeader, rows) }),

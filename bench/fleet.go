@@ -17,7 +17,7 @@ func benchFleet(ctx context.Context, d *duel) error {
 	)); err != nil {
 		return err
 	}
-	g := newGaugeFleet(d.setup)
+	g := newGaugeFleet(d.setup, 1000, 20_000)
 	put := func(rows []byte) error { return d.put(ctx, "gauges", gaugeHeader, rows) }
 	tick := func() error { return put(g.next(1)) }
 	queries, systems := newFleetQueries(d.setup, g), d.andPeer(d.server.system(ctx, "Hitherto"))

@@ -42,11 +42,11 @@ type gaugeFleet struct {
 }
 
 // newGaugeFleet scales the hosts and the history alike, so that a small fleet still has hours.
-func newGaugeFleet(s setup) *gaugeFleet {
+func newGaugeFleet(s setup, hosts, ticks int) *gaugeFleet {
 	s.scale = math.Sqrt(s.scale)
 	g := &gaugeFleet{
-		random: rand.New(rand.NewPCG(s.seed, 0)), walks: make([][10]float64, s.scaled(1000)),
-		history: s.scaled(20_000), delayed: map[int][]byte{},
+		random: rand.New(rand.NewPCG(s.seed, 0)), walks: make([][10]float64, s.scaled(hosts)),
+		history: s.scaled(ticks), delayed: map[int][]byte{},
 	}
 	for host := range g.walks {
 		g.hosts = append(g.hosts, fmt.Sprintf("node-%04d", host))

@@ -46,6 +46,7 @@ var workloads = map[string]workload{
 	"files":     benchFiles,
 	"fleet":     besideClickHouse(benchFleet),
 	"goals":     benchGoals,
+	"verdict":   onServer(benchVerdict),
 	"json":      besideClickHouse(benchJSON),
 	"overload":  onServer(benchOverload),
 	"load":      onServer(benchLoad),

@@ -191,6 +191,9 @@ func (g *timedGenerator) limit(t string) string {
 	if g.chance(40) {
 		value = g.bucket(value, false)
 	}
+	if g.chance(5) {
+		value = "date_trunc('hour', " + t + ".time AT TIME ZONE '" + g.pick(timedZones...) + "')"
+	}
 	switch g.r.IntN(10) {
 	case 0:
 		return value + " BETWEEN '2000-01-01' AND " + g.constant()

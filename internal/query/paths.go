@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -103,6 +104,8 @@ func (a *Answer) run(ctx context.Context) error {
 	rows, err := query(s.sql, a.request.Params)
 	if err == nil {
 		a.Rows, a.Columns = rows, rows.Columns
+	} else if engine.Unbound(err) && s.sql != s.query.sql { // which is better told in the user's own words
+		return cmp.Or(s.session.Check(s.query.sql, len(a.request.Params)), err)
 	}
 	return err
 }

@@ -68,9 +68,12 @@ func TestVerdicts(t *testing.T) {
 		{"FROM logs WHERE host IN (SELECT host FROM racks WHERE rack = 7) AND time < @13:00", rackSeven},
 		{"SELECT rack, count(*) FROM logs JOIN racks USING (host) WHERE time < @13:00 GROUP BY 1 HAVING rack = 7",
 			rackSeven},
+		{"FROM logs WHERE date_trunc('hour', time AT TIME ZONE 'Europe/Paris') < '2006-03-15 13:00'", final},
+		{"FROM range(@11:00::TIMESTAMPTZ, @12:00::TIMESTAMPTZ, INTERVAL 1 MINUTE) g(t) " +
+			"LEFT JOIN logs ON date_trunc('minute', time) = t", final},
 		{"FROM racks", "Final: no source could change this answer."},
-		{"FROM logs", all + "the query has no upper limit on logs.time."},
-		{"FROM logs WHERE time < @12:00 OR time IS NULL", all + "the query has no upper limit on logs.time."},
+		{"FROM logs", all + "no upper limit on logs.time was found."},
+		{"FROM logs WHERE time < @12:00 OR time IS NULL", all + "no upper limit on logs.time was found."},
 		{"FROM state WHERE time < @12:00", all + "rows of state can always be replaced."},
 		{"FROM logs WHERE host LIKE 'z%' AND time < @12:00",
 			"Not final: no known source could change this answer, but a new one could."},
@@ -139,6 +142,22 @@ func TestCompleteness(t *testing.T) {
 		{"SELECT r.host, count(l.time), completeness() FROM racks r LEFT JOIN logs l " +
 			"ON l.host = r.host AND time >= @12:00 AND time < @13:00 GROUP BY 1 ORDER BY 1",
 			`["a",1,1] ["b",1,1] ["c",0,0]`},
+		{
+			"SELECT count(time), " + third +
+				" FROM generate_series(@11:00::TIMESTAMPTZ, @14:00::TIMESTAMPTZ, INTERVAL 1 HOUR) " +
+				"g(t) LEFT JOIN logs ON date_trunc('hour', time) = t GROUP BY t ORDER BY t",
+			"[3,1] [2,0.7] [1,0.3] [0,0]",
+		},
+		// A later hour would take its place, and a later row change what the outer query gives it.
+		{"SELECT DISTINCT ON (host) completeness() FROM logs WHERE host = 'a' " +
+			"GROUP BY host, date_trunc('hour', time) ORDER BY host, max(time) DESC", "[0]"},
+		{"SELECT c FROM (SELECT max(time) AS top FROM cpu), " +
+			"(SELECT completeness() AS c FROM logs WHERE time < @12:00 AND n < epoch(top))", "[0]"},
+		{
+			"SELECT c FROM (SELECT max(time) AS top FROM cpu), (SELECT completeness() AS c FROM logs l WHERE l.time " +
+				"< @12:00)",
+			"[1]",
+		},
 		// A text of the hour could be that of any day, and a total depends on all groups.
 		{"SELECT DISTINCT completeness() FROM logs GROUP BY " + hour, "[0]"},
 		{"SELECT DISTINCT sum(count(*)) OVER (), completeness() FROM logs GROUP BY date_trunc('hour', time)", "[6,0]"},
@@ -160,7 +179,8 @@ func TestCompleteness(t *testing.T) {
 			t.Errorf("run %d has %v in %s, and %+v", run, a.Rows, names, a.Answer.Stats)
 		}
 	}
-	h.Refuse("SELECT host, completeness() FROM logs", refusal.BadSQL, "GROUP BY")
+	h.Refuse("SELECT host, completeness() FROM logs", refusal.BadSQL, "SELECT host, completeness() FROM logs\n ")
+	h.Refuse("SELECT sum(n), (SELECT completeness()) FROM logs", refusal.BadSQL, "has no FROM")
 	h.Refuse("SELECT hitherto_completeness_0('', 1)", refusal.Forbidden, "not available")
 }
 
@@ -206,21 +226,27 @@ func TestWaitFinal(t *testing.T) {
 	}
 	for sql, reason := range map[string]string{
 		"FROM logs": "no upper limit on logs.time", "FROM state WHERE time < @12:00": "can always be replaced",
-		"FROM hitherto.sources": "any upload",
+		"FROM hitherto.sources":                          "any upload",
+		"SELECT localtime FROM logs WHERE time < @12:00": "localtime would move on",
 	} {
 		_, err := wait(sql, time.Hour, true)
 		h.WantRefusal(err, refusal.BadRequest, reason)
 	}
+	_, err := wait("FROM logs WHERE time < @12:00 AND host LIKE 'z%'", time.Second, false)
+	h.WantRefusal(err, refusal.Incomplete, "no known source matters")
 	const count = "SELECT count(*) FROM logs WHERE time < @13:00"
-	_, err := wait(count, 2*time.Second, false)
+	_, err = wait(count, time.Second, false)
 	h.WantRefusal(err, refusal.Incomplete, `not final: "c" has reported only through 2006-03-15T12:00:00Z`)
-	a, err := wait(count, 2*time.Second, true)
+	a, err := wait(count, time.Second, true)
 	if h.Must(err); !slices.Equal(a.Answer.Missed, []string{"wait_final"}) {
 		t.Errorf("it missed %v", a.Answer.Missed)
 	}
 
 	// The second has a bound that would move on with each attempt, were its clock not stopped.
-	for _, sql := range []string{count, "SELECT count(*), now() IS NULL FROM logs WHERE time < now()"} {
+	for _, sql := range []string{
+		count, "SELECT count(*), now() IS NULL FROM logs WHERE time < ago(INTERVAL 0 SECOND) " +
+			"AND ago('0s') = now() AND localtimestamp = now()",
+	} {
 		done := make(chan struct{})
 		go func() {
 			defer close(done)

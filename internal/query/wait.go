@@ -39,9 +39,10 @@ func (e *IncompleteError) Error() string {
 	case e.Report.Rejected > 0:
 		cause = fmt.Sprintf("it lacks rejected rows or has gaps (%d in hitherto.rejects); see hitherto rejects list",
 			e.Report.Rejected)
+	case stalest.Source == "":
 	case stalest.Recency != recency.Never:
 		cause = fmt.Sprintf("%q has reported only through %s", stalest.Source, stamp(stalest.Recency))
-	case stalest.Source != "":
+	default:
 		cause = fmt.Sprintf("%q has never reported", stalest.Source)
 	}
 	return fmt.Sprintf("the answer is not %s: %s", e.goal, cause)
@@ -55,6 +56,11 @@ func (e *IncompleteError) Code() refusal.Code { return refusal.Incomplete }
 // checkComplete holds the answer to the request's Wait.
 func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 	s, began := &a.snapshot, time.Now()
+	clock := s.query.tree.RunningClock()
+	if request.WaitFinal && clock != "" {
+		return refusal.Errorf(refusal.BadRequest, "%s would move on while the query waits to be final; use now()",
+			clock)
+	}
 	relevant, err := s.relevant(ctx, request, report.Joint, false)
 	if err != nil {
 		return err

@@ -35,6 +35,6 @@ func (r Rows) whyUnbounded() string {
 	case t.Time == schema.None:
 		return t.Name + " has no time column"
 	default:
-		return fmt.Sprintf("the query has no upper limit on %s.%s", t.Name, t.Columns[t.Time].Name)
+		return fmt.Sprintf("no upper limit on %s.%s was found", t.Name, t.Columns[t.Time].Name)
 	}
 }

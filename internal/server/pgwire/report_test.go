@@ -160,6 +160,34 @@ func TestWaitThrough(t *testing.T) {
 	c.expectNotice("The answer is incomplete")
 }
 
+func TestFinalAnswers(t *testing.T) {
+	t.Parallel()
+	c := start(t).connect()
+	c.exec("CREATE TABLE hits (host TEXT, time TIMESTAMPTZ) WITH (source = 'host', time = 'time')")
+	c.exec("INSERT INTO hits VALUES ('a', '2006-03-15 11:30Z'), ('a', '2006-03-15 12:30Z'), ('a', " +
+		"'2006-03-15 13:00Z'), " +
+		"('b', '2006-03-15 11:30Z'), ('b', '2006-03-15 12:00Z')")
+	for _, zone := range []string{"UTC", "Japan", "America/Chicago"} {
+		c.exec("SET TimeZone = '" + zone + "'")
+		for _, bucket := range []string{
+			"date_trunc('hour', time)", "floor(extract(epoch FROM time) / 3600) * 3600",
+			"date_bin('1 hour', time, '2001-01-01')", "date_trunc('hour', time AT TIME ZONE 'Europe/Paris')",
+		} {
+			c.expect("SELECT string_agg(c::text, ' ' ORDER BY c DESC) FROM "+
+				"(SELECT completeness() AS c FROM hits GROUP BY "+bucket+") shares", "1 0.5 0")
+		}
+		c.expect("SELECT sum(c) FROM (SELECT completeness() AS c FROM generate_series('2006-03-15 "+
+			"10:00Z'::timestamptz, "+
+			"'2006-03-15 14:00Z', '1 hour') g LEFT JOIN hits ON date_trunc('hour', time) = g GROUP BY g) shares", "2.5")
+	}
+	c.exec("SET hitherto.wait_final = on; SET hitherto.timeout = '1s'; SET hitherto.report = 'joint'")
+	c.expect("SELECT count(*) FROM hits WHERE time < '2006-03-15 12:00Z'", "2")
+	c.expectNotice("Final: all 2 sources have reported past 2006-03-15 06:00:00-06")
+	c.refused("FROM hits WHERE time < '2006-03-15 13:00Z'", "55000")
+	c.expectNotice("Not final: waiting for b (through 2006-03-15 06:00:00-06).")
+	c.expect("SELECT count(*) > 0 FROM pg_class", "t")
+}
+
 func TestWaitThroughIsInTheSessionsZone(t *testing.T) {
 	t.Parallel()
 	c := start(t).connect()

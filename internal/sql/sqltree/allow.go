@@ -120,7 +120,7 @@ func (w *walker) visitCTEs(n node, s scope) (scope, error) {
 func isSeq(name string) bool { return schema.FoldCase(name) == schema.SeqName }
 
 func (w *walker) expression(n node, s scope) error {
-	w.usesClock = w.usesClock || clockType(n) != ""
+	w.usesClock = w.usesClock || clockType(n) != "" || isCall(n, "ago", 1)
 	w.usesPaths = w.usesPaths || mayExtract(n)
 	switch n.text("class") {
 	case "COLUMN_REF":
@@ -131,6 +131,10 @@ func (w *walker) expression(n node, s scope) error {
 		s.block.searches = s.block.searches || isCall(n, matchesFunction, 2)
 		if isCall(n, CompletenessFunction, 0) {
 			s.block.completeness = append(s.block.completeness, n)
+			if s.block.node.child("from_table").text("type") == "EMPTY" {
+				return refusal.Errorf(refusal.BadSQL,
+					"completeness() is an aggregate of the rows of its own SELECT, and this one has no FROM")
+			}
 		}
 	}
 	name := schema.FoldCase(n.text("function_name"))

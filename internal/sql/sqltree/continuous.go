@@ -10,8 +10,8 @@ import (
 )
 
 // changingFunctions give another value each time, like the clockFunctions.
-var changingFunctions = strings.Fields(`random uuid uuidv4 uuidv7 gen_random_uuid age ago
-	current_localtime current_localtimestamp get_current_time txid_current pg_postmaster_start_time pg_conf_load_time`)
+var changingFunctions = slices.Concat(otherClocks, strings.Fields(`random uuid uuidv4 uuidv7 gen_random_uuid age ago
+	txid_current pg_postmaster_start_time pg_conf_load_time`))
 
 // summaries are the aggregates that give numbers, other than those that compile. One that is missing only costs pushes.
 var summaries = strings.Fields(
@@ -43,7 +43,7 @@ func (t *Tree) Changing() (changing bool) {
 		// UsesClock leaves out a function that is named with its schema.
 		path, function := columnPath(n), schema.FoldCase(n.text("function_name"))
 		changing = changing || slices.Contains(changingFunctions, function) || clockFunctions[function] != "" ||
-			len(path) == 1 && slices.Contains([]string{"current_time", "localtime", "localtimestamp"}, path[0])
+			len(path) == 1 && slices.Contains(otherClocks, path[0])
 	})
 	return changing || t.UsesClock || len(t.Reported) > 0 || t.Completenesses() > 0
 }

@@ -116,10 +116,10 @@ func (z zone) trimmed(unit int64) Curve {
 	})
 }
 
-// dated takes a time to its date, as the time that the clocks show at midnight.
-func (z zone) dated() Curve {
+// shown takes a time to what the clocks show at the start of its cell.
+func (z zone) shown(cells grid) Curve {
 	return Curve{
-		func(t int64) int64 { return z.begun(every(24*hour, 0), t) },
+		func(t int64) int64 { return z.begun(cells, t) },
 		func(shown int64) int64 { return z.instant(shown) - z.drift(z.instant(shown)) },
 	}
 }

@@ -36,6 +36,9 @@ var curved = []string{
 	"time_bucket('1 hour', t, 'Asia/Kolkata')", "time_bucket('1 day', t, 'America/Havana')",
 	"time_bucket('1 hour', t, TIMESTAMPTZ '2030-01-01 00:20:00Z')",
 	"t + INTERVAL 90 MINUTE", "INTERVAL 1 DAY + t", "t - INTERVAL '1 day 2 hours'", "t::DATE",
+	"t::TIMESTAMP", "date_trunc('day', t AT TIME ZONE <zone>)", "time_bucket('2 hours', t::TIMESTAMP + INTERVAL 1 DAY)",
+	"(t AT TIME ZONE 'America/Havana')::DATE", "time_bucket('500ms', t)", "t + INTERVAL '1 day 01:30:00'",
+	pgWallTrunc + "('day', " + pgWallIn + "(<zone>, t))", pgWall + "(<zone>, t)",
 	"floor(epoch(t) / 900) * 900", "to_timestamp(floor(extract(epoch FROM t) / 60) * 60)",
 	pgTrunc + "(<zone>, 'hour', t)", pgTrunc + "(<zone>, 'day', t)", pgTrunc + "(<zone>, 'week', t)",
 	pgTruncIn + "('month', t, <zone>)", pgDate + "(<zone>, t)", pgEpochFloor + "(t, 300) * 300",
@@ -114,7 +117,8 @@ func checkCurve(p *planner, column schema.Ref, rows *engine.Rows) string {
 		case floor > lowest || earliest > t:
 			return fmt.Sprintf("is %d at %d and %d later, but its curve has %d and %d",
 				value, t, lowest, floor, earliest)
-		case floor == value || value-floor <= longestChange && least(column, t+hour) == floor:
+		case floor == value || value-floor < 60*second && p.typeOf(column) == wallType ||
+			value-floor <= longestChange && least(column, t+hour) == floor:
 			exact++
 		}
 	}

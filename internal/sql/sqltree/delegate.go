@@ -42,7 +42,7 @@ var pureFunctions = strings.Fields(`
 	make_timestamptz isfinite isinf isnan sign pow power sqrt mod
 	list_extract array_extract list_position array_length char_length character_length strlen octet_length bit_length
 	overlay encode unicode xor & | << >> ^ **
-	ceiling exp ln log log10 decode hex to_hex unhex sha256 string_to_array
+	ceiling exp ln log log10 decode hex to_hex typeof unhex sha256 string_to_array
 	regexp_split_to_array list_slice list_has_all list_has_any`)
 
 func init() {
@@ -51,11 +51,19 @@ func init() {
 	}
 }
 
-// clockFunctions give the start of the transaction, as these types. The last two can be written like a column.
+// clockFunctions give the start of the transaction, as these types. The keywordValues are written like a column.
 var clockFunctions = map[string]string{
 	"now": "TIMESTAMPTZ", "get_current_timestamp": "TIMESTAMPTZ", "transaction_timestamp": "TIMESTAMPTZ",
-	"today":             "DATE",
-	"current_timestamp": "TIMESTAMPTZ", "current_date": "DATE",
+	"current_timestamp": "TIMESTAMPTZ", "today": "DATE", "current_date": "DATE",
+	"current_localtimestamp": "TIMESTAMP", "localtimestamp": "TIMESTAMP",
+}
+
+// spelledOut returns what a call of ago stands for, at an instant. For any other expression it is nil.
+func spelledOut(n, now node) node {
+	if !isCall(n, "ago", 1) {
+		return nil
+	}
+	return calling("-", now, casting(n.arguments()[0], "INTERVAL"))
 }
 
 // clockType returns the type of an expression that may be one of the clockFunctions, or "".
@@ -136,6 +144,10 @@ func (t *template) hole(n node) node {
 	if v, ok := t.parameter(n); ok {
 		t.values = append(t.values, v)
 		return numbered(len(t.values) - 1)
+	}
+	if spelled := spelledOut(n, calling("now")); spelled != nil {
+		copied, _ := t.copy(map[string]any(spelled)).(map[string]any)
+		return copied
 	}
 	kind := clockType(n)
 	if kind != "" && !t.Now.IsNull() && (n.text("class") == "FUNCTION" || !t.names.claims(columnPath(n))) {

@@ -35,9 +35,10 @@ func (q Query) Stored(r schema.Ref) schema.Ref {
 	return r
 }
 
-// Only derived columns have these types. A date's value is the time on the clocks at its start.
+// Only derived columns have these types. A wall time is what the clocks show, and a date that at its start.
 const (
 	dateType schema.Type = 100 + iota
+	wallType
 	secondsType
 )
 
@@ -50,6 +51,10 @@ const (
 	pgMinus      = "hitherto_pg_minus_timestamptz_interval_timestamptz"
 	pgDate       = "hitherto_pg_cast_timestamptz_date"
 	pgEpochFloor = "hitherto_pg__epoch_floor_timestamptz_int8_int8"
+	pgWall       = "hitherto_pg_cast_timestamptz_timestamp"
+	pgWallIn     = "hitherto_pg_timezone_text_timestamptz_timestamp"
+	pgWallTrunc  = "hitherto_pg_date_trunc_text_timestamp_timestamp"
+	pgSeries     = "hitherto_pg_generate_series_timestamptz_timestamptz_interval_setof_timestamptz"
 	pgFromEpoch  = "hitherto_pg_to_timestamp_float8_timestamptz"
 )
 
@@ -79,12 +84,15 @@ func (p *planner) operand(n node, column func(node) *schema.Ref) *schema.Ref {
 	if p == nil || !p.derives {
 		return nil
 	}
-	a := p.application(n)
+	a := p.application(n, zone(p.Clocks))
 	if a == nil {
 		return nil
 	}
 	of := p.operand(a.argument, column)
-	if of == nil || p.typeOf(*of) != a.from {
+	if of != nil && p.typeOf(*of) == wallType {
+		a = p.onWall(n)
+	}
+	if a == nil || of == nil || p.typeOf(*of) != a.from {
 		return nil
 	}
 	i := slices.IndexFunc(p.Derived, func(d Derived) bool { return d.Of == *of && d.function == a.function })
@@ -96,10 +104,34 @@ func (p *planner) operand(n node, column func(node) *schema.Ref) *schema.Ref {
 	return new(p.Derived[i].Column)
 }
 
-func (p *planner) application(n node) *application {
-	name, arguments, own := schema.FoldCase(n.name()), n.arguments(), zone(p.Clocks)
+// onWall is application for a wall time, to which functions do what they do to an instant in UTC.
+func (p *planner) onWall(n node) *application {
+	switch a := p.application(n, nil); {
+	case castFrom(n, "DATE") != nil:
+		return a.typed(wallType, dateType)
+	case len(n.arguments()) == 2 && a.to == schema.Timestamp:
+		return a.typed(wallType, wallType)
+	}
+	return nil
+}
+
+func (z zone) date(t node, name string) *application {
+	return applied(t, z.shown(every(24*hour, 0)), "date", name).typed(schema.Timestamp, dateType)
+}
+
+// wall goes by whole minutes, as a search for the second would be slow.
+func (z zone) wall(t node, name string) *application {
+	return applied(t, z.shown(every(60*second, 0)), "wall", name).typed(schema.Timestamp, wallType)
+}
+
+// application takes the query's own zone.
+func (p *planner) application(n node, own zone) *application {
+	name, arguments := schema.FoldCase(n.name()), n.arguments()
 	if of := castFrom(n, "DATE"); of != nil {
-		return applied(of, own.dated(), "date").typed(schema.Timestamp, dateType)
+		return own.date(of, "")
+	}
+	if of := castFrom(n, "TIMESTAMP"); of != nil {
+		return own.wall(of, "")
 	}
 	if a := epochBucket(n); a != nil {
 		return a
@@ -113,7 +145,13 @@ func (p *planner) application(n node) *application {
 	case is("date_trunc", 2):
 		return truncation(arguments[1], stringOf(arguments[0]), own, time.Minute, "")
 	case is("time_bucket", 2), is("time_bucket", 3):
-		return p.bucket(arguments)
+		return p.bucket(arguments, own)
+	case is("timezone", 2):
+		if z, ok := p.zoneNamed(stringOf(arguments[0])); ok {
+			return z.wall(arguments[1], stringOf(arguments[0]))
+		}
+	case is(pgWallTrunc, 2):
+		return truncation(arguments[1], stringOf(arguments[0]), nil, 0, "")
 	case is("to_timestamp", 1), is(pgFromEpoch, 1):
 		return applied(withoutNumericCasts(arguments[0]), Curve{
 			func(seconds int64) int64 { return seconds * second }, func(t int64) int64 { return t/second - 1 },
@@ -124,9 +162,12 @@ func (p *planner) application(n node) *application {
 		if ok && known && width.months == 0 && width.nominal() > 0 {
 			return applied(arguments[1], binned(every(width.nominal(), origin.Word)), name, width, origin.Word)
 		}
-	case is(pgTruncIn, 3):
+	// As an argument, an abbreviation or an offset means something else than as a setting.
+	case is(pgWallIn, 2) && isZoneName(stringOf(arguments[0])):
+		return inPostgresZone(pgWall, arguments)
+	case is(pgTruncIn, 3) && isZoneName(stringOf(arguments[2])):
 		return inPostgresZone(pgTrunc, []node{arguments[2], arguments[0], arguments[1]})
-	case is(pgTrunc, 3), is(pgPlus, 3), is(pgMinus, 3), is(pgDate, 2):
+	case is(pgTrunc, 3), is(pgPlus, 3), is(pgMinus, 3), is(pgDate, 2), is(pgWall, 2):
 		return inPostgresZone(name, arguments)
 	}
 	return nil
@@ -135,8 +176,7 @@ func (p *planner) application(n node) *application {
 func inPostgresZone(function string, arguments []node) *application {
 	name := stringOf(arguments[0])
 	location, err := pgfunc.LoadZone(name)
-	// As an argument, an abbreviation or an offset means something else than as a setting.
-	if err != nil || !isZoneName(name) {
+	if err != nil || name == "" {
 		return nil
 	}
 	switch z := zone(schema.ClocksOf(location)); function {
@@ -146,12 +186,23 @@ func inPostgresZone(function string, arguments []node) *application {
 		return shifted(arguments[1], arguments[2], 1, z, name)
 	case pgMinus:
 		return shifted(arguments[1], arguments[2], -1, z, name)
+	case pgWall:
+		return z.wall(arguments[1], "port "+name)
 	default:
-		return applied(arguments[1], z.dated(), "date", name).typed(schema.Timestamp, dateType)
+		return z.date(arguments[1], "port "+name)
 	}
 }
 
 func isZoneName(name string) bool { return name == "UTC" || strings.Contains(name, "/") }
+
+// zoneNamed returns one that is an argument of the engine's own functions.
+func (p *planner) zoneNamed(name string) (zone, bool) {
+	if !isZoneName(name) || p.Engine == nil {
+		return nil, false
+	}
+	clocks, err := p.Engine.Clocks(name)
+	return zone(clocks), err == nil
+}
 
 func isInterval(n node) bool {
 	_, ok := intervalOf(n)
@@ -180,19 +231,17 @@ func truncation(t node, unit string, z zone, keepsOffset time.Duration, zoneName
 }
 
 // bucket is time_bucket, whose third argument may be a zone or an origin.
-func (p *planner) bucket(arguments []node) *application {
+func (p *planner) bucket(arguments []node, z zone) *application {
 	width, ok := intervalOf(arguments[0])
 	if !ok {
 		width, ok = parseInterval(stringOf(arguments[0]))
 	}
-	z, third := zone(p.Clocks), ""
+	var third string
 	origin, isElapsed := z.instant(bucketOrigin), width == interval{micros: width.micros}
 	if len(arguments) == 3 {
 		third = stringOf(arguments[2])
-		if isZoneName(third) && p.Engine != nil {
-			clocks, err := p.Engine.Clocks(third)
-			z, ok = zone(clocks), ok && err == nil
-			origin = z.instant(bucketOrigin)
+		if named, known := p.zoneNamed(third); known {
+			z, origin = named, named.instant(bucketOrigin)
 		} else {
 			given, known := p.instant(arguments[2])
 			origin, ok = given.Word, ok && known && isElapsed
@@ -272,8 +321,9 @@ func (p *planner) constantFor(column schema.Ref, n node, s *names) (schema.Value
 	switch kind := p.typeOf(column); kind {
 	case secondsType:
 		return p.constant(n, s, schema.BigInt)
-	case dateType:
-		if _, isText := p.literal(n, schema.Text); isText {
+	case dateType, wallType:
+		_, isText := p.literal(n, schema.Text)
+		if isText && kind == dateType {
 			n = casting(n, "DATE")
 		}
 		return p.constant(numberOf(n, kind), s, schema.BigInt)
@@ -287,7 +337,7 @@ func numberOf(n node, kind schema.Type) node {
 	switch kind {
 	case secondsType:
 		return casting(n, "BIGINT")
-	case dateType:
+	case dateType, wallType:
 		n = casting(n, "TIMESTAMP")
 	default:
 	}

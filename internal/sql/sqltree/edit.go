@@ -9,19 +9,24 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// Edit puts one expression in the place of another.
-type Edit struct{ old, replacement node }
+// Edit puts one expression in the place of another, which replace gets with the edits inside it made.
+type Edit struct {
+	old     node
+	replace func(edited node) node
+}
+
+func replacing(old, replacement node) Edit { return Edit{old, func(node) node { return replacement }} }
 
 // Edited returns the SQL of the query with some edits. Its columns keep their names.
 func (t *Tree) Edited(engine Planner, edits []Edit) (string, error) {
 	var err error
 	edited := rewrite(map[string]any(t.document), func(original, n node) node {
 		if i := slices.IndexFunc(edits, func(e Edit) bool { return e.old.is(original) }); i >= 0 {
-			n = maps.Clone(edits[i].replacement)
+			n = maps.Clone(edits[i].replace(n))
 			n["alias"] = original.text("alias")
 		}
 		for i, item := range original.children("select_list") {
-			if err == nil && item.text("alias") == "" && !contains(item, expands) && isEdited(item, edits) {
+			if err == nil && item.text("alias") == "" && !contains(item, isStar) && isEdited(item, edits) {
 				n.children("select_list")[i]["alias"], err = nameOf(engine, item)
 			}
 		}
@@ -62,12 +67,35 @@ func (t *Tree) StoppedClock(now time.Time, lookup func(name string) *schema.Tabl
 	instant := casting(constantOf("STRING", now.UTC().Format("2006-01-02 15:04:05.999999Z")), "TIMESTAMPTZ")
 	walk(t.root, func(n node) {
 		switch kind, path := clockType(n), columnPath(n); {
+		case isCall(n, "ago", 1):
+			edits = append(edits, Edit{n, func(call node) node { return spelledOut(call, instant) }})
 		case kind == "" || path != nil && isColumn(path[0]):
 		case kind == "TIMESTAMPTZ":
-			edits = append(edits, Edit{n, instant})
+			edits = append(edits, replacing(n, instant))
 		default:
-			edits = append(edits, Edit{n, casting(instant, kind)})
+			edits = append(edits, replacing(n, casting(instant, kind)))
 		}
 	})
 	return edits
+}
+
+func isStar(n node) bool { return n.text("class") == "STAR" }
+
+// otherClocks read the time in ways that StoppedClock does not change.
+var otherClocks = strings.Fields(`localtime current_localtime current_time get_current_time`)
+
+// RunningClock names a function that tells the time even after those edits, or returns "".
+func (t *Tree) RunningClock() (name string) {
+	walk(t.root, func(n node) {
+		own, path := schema.FoldCase(n.text("function_name")), columnPath(n)
+		if len(path) == 1 && slices.Contains(keywordValues, path[0]) {
+			own = path[0]
+		}
+		isQualified := path == nil && own != schema.FoldCase(n.name())
+		if slices.Contains(otherClocks, own) || isCall(n, "age", 1) ||
+			isQualified && (own == "ago" || clockFunctions[own] != "") {
+			name = own
+		}
+	})
+	return name
 }

@@ -32,7 +32,11 @@ func (p *planner) from(n node, s site) relation {
 		if n.text("show_type") == "DESCRIBE" {
 			return unknown() // no upload changes a definition
 		}
-		return p.unanalysed(n, s).aliased(n.text("alias"), nil)
+		r, understood = p.timeSeries(n.child("function"), s)
+		if !understood || !n.only("function", "column_name_alias", "with_ordinality") ||
+			len(n.list("column_name_alias")) != 1 || n.text("with_ordinality") == "WITH_ORDINALITY" {
+			return p.unanalysed(n, s).aliased(n.text("alias"), nil)
+		}
 	}
 	if !understood { // a sample, say
 		r, p.Irregular = r.detached(), true
@@ -96,6 +100,39 @@ func (p *planner) literalRows(rows [][]node) (relation, bool) {
 			r.block.Where = append(r.block.Where, schema.InList(*r.columns[i].ref, values))
 		}
 	}
+	return r, true
+}
+
+// timeSeries returns the relation for a series of instants, with which a chart fills its gaps. Its column has no name.
+func (p *planner) timeSeries(call node, s site) (relation, bool) {
+	ends := call.arguments()
+	switch {
+	case !p.derives:
+		return relation{}, false
+	case isCall(call, pgSeries, 4):
+		ends = ends[1:]
+	case !isCall(call, "generate_series", 3) && !isCall(call, "range", 3):
+		return relation{}, false
+	default:
+		kind, _ := p.constant(calling("typeof", calling("least", ends[:2]...)), s.names, schema.Text)
+		name := string(kind.Bytes)
+		if name != "TIMESTAMP WITH TIME ZONE" && (name == "" || p.Clocks != nil) {
+			return relation{}, false
+		}
+	}
+	first, known := p.constant(ends[0], s.names, schema.Timestamp)
+	last, ok := p.constant(ends[1], s.names, schema.Timestamp)
+	if !known || !ok || first.IsNull() || last.IsNull() || !isInterval(ends[2]) {
+		return relation{}, false
+	}
+	r, op := relation{block: &Block{}, summary: true}, schema.Le
+	if first.Word >= last.Word {
+		last = first
+	} else if call.name() == "range" {
+		op = schema.Lt
+	}
+	r.columns = []column{{ref: p.freeColumn(r.block, schema.Timestamp)}}
+	r.block.Where = []schema.Predicate{schema.Against(*r.columns[0].ref, op, last)}
 	return r, true
 }
 

@@ -1,6 +1,7 @@
 package sqltree
 
 import (
+	"math"
 	"slices"
 	"strconv"
 
@@ -88,10 +89,28 @@ func (p *planner) noteGrouping(s selection, first int) {
 		}
 		g.Keys = append(g.Keys, p.key(*ref, schema.None, expression))
 	}
+	if s.isCorrelated() {
+		g = Grouping{End: math.MaxInt}
+	}
 	if p.Groupings == nil {
 		p.Groupings = map[int][]Grouping{}
 	}
 	p.Groupings[number] = append(p.Groupings[number], g)
+}
+
+// isCorrelated reports whether a SELECT may use a column of another, so that its groups depend on that one's rows.
+func (s selection) isCorrelated() (correlated bool) {
+	walk(s.node, func(n node) {
+		path := columnPath(n)
+		if path == nil {
+			return
+		}
+		_, own := s.names.own(path)
+		for outer := s.names.outer; outer != nil && !correlated; outer = outer.outer {
+			correlated = outer.from.mayHave(path[0]) && (!own || !contains(s.node, n.is))
+		}
+	})
+	return correlated
 }
 
 // ShareMacro returns the name of the macro that stands for the calls in one of those SELECTs.
@@ -112,7 +131,7 @@ func (t *Tree) ShareEdits(number int, label []Key, time *Key, anyTime int64) (ed
 		instant = numberOf(calling("min", time.expression), time.kind)
 	}
 	for _, call := range t.completing[number].completeness {
-		edits = append(edits, Edit{call, calling(ShareMacro(number), text, instant)})
+		edits = append(edits, replacing(call, calling(ShareMacro(number), text, instant)))
 	}
 	return edits
 }

@@ -20,11 +20,12 @@ var units = map[string]interval{
 }
 
 var (
-	// abbreviations are without a last s.
 	abbreviations = map[string]string{
-		"": "second", "sec": "second", "m": "minute", "min": "minute", "h": "hour", "d": "day",
+		"ms": "millisecond", "s": "second", "sec": "second", "secs": "second",
+		"m": "minute", "min": "minute", "mins": "minute", "h": "hour", "d": "day",
 	}
 	intervalPart = regexp.MustCompile(`^(-?\d{1,15}) ?([a-z]+) ?`)
+	clockPart    = regexp.MustCompile(`(^| )(\d+):(\d\d):(\d\d)$`)
 	signs        = map[string]int64{"+": 1, "-": -1}
 )
 
@@ -65,15 +66,15 @@ func intervalOf(n node) (interval, bool) {
 }
 
 func parseInterval(text string) (sum interval, ok bool) {
-	for text = strings.ToLower(text); text != "" || !ok; {
+	text = clockPart.ReplaceAllString(strings.ToLower(text), "$1${2}h ${3}m ${4}s")
+	for text != "" || !ok {
 		parts := intervalPart.FindStringSubmatch(text)
 		if parts == nil {
 			return sum, false
 		}
 		count, _ := strconv.ParseInt(parts[1], 10, 64) // the pattern has checked it
-		name := strings.TrimSuffix(parts[2], "s")
-		unit, known := units[cmp.Or(abbreviations[name], name)]
-		if !known || parts[2] == "ms" || max(count, -count) > longest/(unit.months*31*24*hour+unit.nominal()) {
+		unit, known := units[cmp.Or(abbreviations[parts[2]], strings.TrimSuffix(parts[2], "s"))]
+		if !known || max(count, -count) > longest/(unit.months*31*24*hour+unit.nominal()) {
 			return sum, false
 		}
 		part := unit.times(count)

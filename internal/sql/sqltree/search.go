@@ -102,4 +102,6 @@ func searchOf(call, mention node, table *schema.Table, bare bool, params []schem
 }
 
 // Edit returns what the query needs once the table holds only the rows which pass the search.
-func (s Search) Edit() Edit { return Edit{s.call, calling(searchedFunction, s.call.arguments()...)} }
+func (s Search) Edit() Edit {
+	return Edit{s.call, func(call node) node { return calling(searchedFunction, call.arguments()...) }}
+}

@@ -17,14 +17,8 @@ type selection struct {
 }
 
 func (p *planner) selection(n node, s site) relation {
-	if n.child("from_table").text("type") == "EMPTY" &&
-		n.only("cte_map", "select_list", "from_table", "aggregate_handling") {
-		if r, ok := p.literalRows([][]node{n.children("select_list")}); ok {
-			for i, expression := range n.children("select_list") {
-				r.columns[i].name = schema.FoldCase(expression.text("alias"))
-			}
-			return r
-		}
+	if r, ok := p.tableless(n, s); ok {
+		return r
 	}
 	aliases := map[string]*schema.Ref{}
 	for _, expression := range n.children("select_list") {
@@ -81,6 +75,23 @@ func (p *planner) selection(n node, s site) relation {
 		parent.Inner = append(parent.Inner, subquery)
 	}
 	return r
+}
+
+// tableless plans a SELECT that is only a row of constants, or a series of times.
+func (p *planner) tableless(n node, s site) (r relation, ok bool) {
+	items := n.children("select_list")
+	if n.child("from_table").text("type") != "EMPTY" ||
+		!n.only("cte_map", "select_list", "from_table", "aggregate_handling") {
+		return r, false
+	}
+	r, ok = p.literalRows([][]node{items})
+	if !ok && len(items) == 1 && isCall(items[0], "unnest", 1) {
+		r, ok = p.timeSeries(items[0].arguments()[0], s)
+	}
+	for i := 0; ok && i < len(items); i++ {
+		r.columns[i].name = schema.FoldCase(items[i].text("alias"))
+	}
+	return r, ok
 }
 
 // keepingTimes is keeping, but a time that is no key becomes a free column. A condition on it no longer reaches in,
@@ -243,7 +254,7 @@ func (s selection) needsCombinations() bool {
 		!slices.ContainsFunc(s.children("modifiers"), func(n node) bool { return n.text("type") != "LIMIT_MODIFIER" })
 }
 
-// partitions returns the keys of each clause that makes a row from several combinations.
+// partitions returns the keys of each clause that makes one row of several.
 // A condition on the result can be applied first only if it is on keys of them all, and of the choices.
 func (s selection) partitions() [][]schema.Ref {
 	var partitions [][]schema.Ref
@@ -260,18 +271,21 @@ func (s selection) partitions() [][]schema.Ref {
 			})
 		}
 	}
+	for _, modifier := range s.children("modifiers") {
+		if targets := modifier.children("distinct_on_targets"); len(targets) > 0 {
+			partitions = append(partitions, s.keys(targets, true))
+		}
+	}
 	return partitions
 }
 
-// choices returns the keys of each clause that chooses among rows.
+// choices returns the keys of each other clause that leaves rows out.
 func (s selection) choices() (partitions [][]schema.Ref) {
 	for _, modifier := range s.children("modifiers") {
-		switch targets := modifier.children("distinct_on_targets"); {
-		case modifier.text("type") == "ORDER_MODIFIER":
+		switch {
+		case modifier.text("type") == "ORDER_MODIFIER", len(modifier.list("distinct_on_targets")) > 0:
 		case modifier.text("type") != "DISTINCT_MODIFIER":
 			partitions = append(partitions, nil)
-		case len(targets) > 0:
-			partitions = append(partitions, s.keys(targets, true))
 		default:
 			partitions = append(partitions, refsOf(s.columns()))
 		}
