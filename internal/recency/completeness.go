@@ -69,14 +69,14 @@ func (f Fleet) Completeness(stakes []Stake, labels Labels) *Completeness {
 		c.add(f, s)
 		mayGrow = mayGrow || s.Scope.Open()
 	}
-	var everyone []Instant
+	everyone := make([]Instant, 0, c.listed.Len())
 	for number, word := range c.listed.words {
 		for i := range eachBit(word) {
 			everyone = append(everyone, c.open[number*pageSize+i])
 		}
 	}
 	everyone = append(everyone, slices.Repeat([]Instant{Never}, c.listed.Strangers())...)
-	if c.ceiling == forever && (everyone != nil || !mayGrow) {
+	if c.ceiling == forever && (len(everyone) > 0 || !mayGrow) {
 		c.Sourceless = 1
 	}
 	whole := c.stepsOf(everyone)
@@ -85,7 +85,13 @@ func (f Fleet) Completeness(stakes []Stake, labels Labels) *Completeness {
 		c.steps[""] = whole
 	}
 	for label, names := range labels.Members {
-		c.steps[label] = c.stepsOf(c.openOf(names...))
+		var members []Instant
+		for _, name := range names {
+			if open, listed := c.openOf(name); listed {
+				members = append(members, open)
+			}
+		}
+		c.steps[label] = c.stepsOf(members)
 	}
 	return c
 }
@@ -116,15 +122,12 @@ func (c *Completeness) add(f Fleet, stake Stake) {
 	}
 }
 
-func (c *Completeness) openOf(names ...string) (open []Instant) {
-	for _, name := range names {
-		if id := c.names.names.find(name); c.listed.has(id) {
-			open = append(open, c.open[id])
-		} else if _, isStranger := c.listed.strangers[name]; isStranger {
-			open = append(open, Never)
-		}
+func (c *Completeness) openOf(name string) (_ Instant, listed bool) {
+	if id := c.names.names.find(name); c.listed.has(id) {
+		return c.open[id], true
 	}
-	return open
+	_, listed = c.listed.strangers[name]
+	return Never, listed
 }
 
 func (c *Completeness) stepsOf(open []Instant) (steps []Step) {
@@ -156,10 +159,13 @@ func (c *Completeness) Of(label string, time int64) float64 {
 	if !c.BySource {
 		return c.share(c.steps[label], time)
 	}
-	if open := c.openOf(label); open != nil {
-		return c.share([]Step{{min(open[0], c.ceiling), 1}}, time)
+	switch open, listed := c.openOf(label); {
+	case !listed:
+		return c.Sourceless
+	case min(open, c.ceiling) > Instant(time):
+		return 1
 	}
-	return c.Sourceless
+	return 0
 }
 
 // Steps yields those of every label that has a source.
