@@ -60,7 +60,7 @@ func (e *Edit) clearRejects() {
 // and those that name none, or one that is not the table's, since then it is not known whose they are.
 func (f Fleet) rejects(scope Scope) iter.Seq2[ID, Tally] {
 	return func(yield func(ID, Tally) bool) {
-		if f.Registry.rejected == 0 {
+		if f.rejected == 0 {
 			return
 		}
 		var tables []*schema.Table
