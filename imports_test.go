@@ -15,7 +15,7 @@ var layers = [][]string{
 	{"cli"},
 	{"server", "agent"},
 	{"db"},
-	{"relay"},
+	{"relay", "alert"},
 	{"watch"},
 	{"query"},
 	{"storage"},

@@ -44,7 +44,8 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(demoCommand(), serveCommand(), workerCommand(), migrateCommand(), relayCommand(), loadCommand(),
 		queryCommand(), explainCommand(),
-		watchCommand(), viewCommand(), goalCommand(), sourcesCommand(), rejectsCommand(), statusCommand(),
+		watchCommand(), viewCommand(), goalCommand(), alertCommand(), sourcesCommand(), rejectsCommand(),
+		statusCommand(),
 		pipelineCommand(),
 		tokenCommand(), backupCommand(), restoreCommand(), checkCommand(), versionCommand())
 	return root

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/hitherto-db/hitherto/internal/alert"
 	"github.com/hitherto-db/hitherto/internal/base/bytesize"
 	"github.com/hitherto-db/hitherto/internal/base/version"
 	"github.com/hitherto-db/hitherto/internal/db"
@@ -31,6 +32,7 @@ func serveCommand() *cobra.Command {
 	var ports ports
 	var options db.Options
 	var joining membership
+	var receivers []alert.Receiver
 	var log func() *slog.Logger
 	cmd := &cobra.Command{
 		Use:   "serve --data DIR",
@@ -46,7 +48,7 @@ func serveCommand() *cobra.Command {
 				return errors.New("--trino and --publish are for a cluster, which needs --catalog and --store")
 			}
 			options.Store.Log = log()
-			return serve(ctx, dir, ports, options)
+			return serve(ctx, dir, ports, options, receivers)
 		}),
 	}
 	cmd.Flags().StringVar(&dir, "data", "",
@@ -67,6 +69,8 @@ func serveCommand() *cobra.Command {
 			}
 			return err
 		})
+	receiverFlag(cmd, &receivers, "alertmanager", "an Alertmanager to send alerts to", alert.Alertmanager)
+	receiverFlag(cmd, &receivers, "alert-webhook", "where to post alerts as they fire and resolve", alert.Webhook)
 	log = logFlag(cmd)
 	joining.addFlags(cmd)
 	addFlag(cmd, "trino", "URL", "a cluster's Trino, for queries with --engine trino", func(text string) (err error) {
@@ -79,7 +83,7 @@ func serveCommand() *cobra.Command {
 	return cmd
 }
 
-func serve(ctx context.Context, dir string, ports ports, options db.Options) error {
+func serve(ctx context.Context, dir string, ports ports, options db.Options, receivers []alert.Receiver) error {
 	log := options.Store.Log
 	guard := &guard{log: log}
 	err := guard.useCertificate(ports.certFile, ports.keyFile)
@@ -102,6 +106,10 @@ func serve(ctx context.Context, dir string, ports ports, options db.Options) err
 	}
 	servers, ctx := errgroup.WithContext(ctx)
 	servers.Go(func() error { return keepCache(ctx, database.CacheLost()) })
+	servers.Go(func() error {
+		database.Alerting().Run(ctx, receivers)
+		return nil
+	})
 	if ports.pg != "" {
 		servers.Go(func() error {
 			listener, err := guard.listen(ctx, ports.pg)

@@ -38,10 +38,11 @@ func (u *Upload) Table(name string) (*Appender, error) {
 	if err != nil {
 		return nil, err
 	}
-	if command, own := map[*schema.Table]string{schema.Views: "view", schema.Goals: "goal"}[t]; own {
+	commands := map[*schema.Table]string{schema.Views: "view", schema.Goals: "goal", schema.Alerts: "alert"}
+	if command, own := commands[t]; own {
 		return nil, refusal.Errorf(refusal.BadRequest, "%s cannot be uploaded to; use hitherto %s", t.Name, command)
 	}
-	if t == schema.Revisions {
+	if t == schema.Revisions || t == schema.AlertHistory {
 		return nil, refusal.Errorf(refusal.BadRequest, "%s cannot be uploaded to", t.Name)
 	}
 	if err := u.db.store.Admit(t); err != nil {

@@ -24,9 +24,9 @@ func (db *DB) catchUp(ctx context.Context, asked time.Time, tolerance time.Durat
 	return db.reloadChanged(ctx)
 }
 
-// reloadChanged reads the tokens, the views and the goals again, if another server may have changed them.
+// reloadChanged reads the registries again, if another server may have changed them.
 func (db *DB) reloadChanged(ctx context.Context) error {
-	return errors.Join(db.tokens.reload(ctx), db.views.reload(ctx), db.goals.reload(ctx))
+	return errors.Join(db.tokens.reload(ctx), db.views.reload(ctx), db.goals.reload(ctx), db.alerts.reload(ctx))
 }
 
 // followOthers does that for the watches and the scheduler, on a server that gets no requests.

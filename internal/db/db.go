@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/alert"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -54,7 +55,10 @@ type DB struct {
 	tokens  *registry[*Pass]
 	views   *registry[*view]
 	goals   *registry[Goal]
+	alerts  *registry[*alert.Rule]
 	passes  passes
+	// alerting is the rules as they last were, and what they run on.
+	alerting *alert.Rules
 	// declaring is held while the scheduler is told of the goals.
 	declaring    sync.Mutex
 	queryTimeout time.Duration
@@ -89,9 +93,11 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	db.watches = watch.NewHub(s, queries, options.Watch)
 	db.relays = origin.New(db.watches, db.watches.Log)
 	db.tokens, db.views, db.goals, db.gates.store = db.newTokens(options.AdminToken), db.newViews(), db.newGoals(), s
+	db.alerts, db.alerting = db.newAlerts(), &alert.Rules{Store: s, Queries: queries, Log: db.watches.Log}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	db.stop = stop
-	if err := errors.Join(db.tokens.load(ctx), db.views.load(ctx), db.goals.load(ctx)); err != nil {
+	err = errors.Join(db.tokens.load(ctx), db.views.load(ctx), db.goals.load(ctx), db.alerts.load(ctx))
+	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	// A full disk or a damaged file must not keep the rest from being served.

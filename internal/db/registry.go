@@ -13,7 +13,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
-// registry has the named objects of one kind: tokens, views or goals. They are the rows of a system table.
+// registry has the named objects of one kind: tokens, views, goals or alerts. They are a system table's rows.
 //
 // Names are stored as they were given, and compared as SQL's are. So that none is stored in two spellings, an edit is
 // refused unless memory is up to date, and then tried again. Data of format 1 can still have two, which go together.

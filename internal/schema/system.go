@@ -57,6 +57,33 @@ var Goals = systemTable(-6, "hitherto.goals",
 	Column{Name: "priority", Type: BigInt},
 ).withKey(0)
 
+// Alerts is the system table of the rules of alerts. Its durations are as users write them.
+var Alerts = systemTable(-13, "hitherto.alerts",
+	Column{Name: "name", Type: Text},
+	Column{Name: "sql", Type: Text},
+	Column{Name: "window", Type: Text},
+	Column{Name: "every", Type: Text},
+	Column{Name: "deadline", Type: Text},
+	Column{Name: "created", Type: Timestamp},
+).withKey(0)
+
+// AlertHistory is the system table with a row for each time that an alert fired or was resolved.
+var AlertHistory = systemTable(-14, "hitherto.alert_history",
+	Column{Name: "time", Type: Timestamp},
+	Column{Name: "name", Type: Text},
+	Column{Name: "rule", Type: Text},
+	Column{Name: "state", Type: Text},
+	Column{Name: "labels", Type: JSON},
+	Column{Name: "annotations", Type: JSON},
+	Column{Name: "window_end", Type: Timestamp},
+).retaining("time", 90*24*time.Hour)
+
+// AlertState is the system table of what is firing, and who sends it. Package alert gives its rows their meaning.
+var AlertState = systemTable(-15, "hitherto.alert_state",
+	Column{Name: "key", Type: Text},
+	Column{Name: "value", Type: Text},
+).withKey(0)
+
 // Tokens is the system table of what clients may do. No query can read it.
 var Tokens = systemTable(-8, "hitherto.tokens",
 	Column{Name: "name", Type: Text},
@@ -122,7 +149,7 @@ func (t *Table) retaining(column string, retain time.Duration) *Table {
 }
 
 // Hidden reports whether it is one that users can neither read nor write.
-func (t *Table) Hidden() bool { return t == Streams || t == Tokens || t == Deletes }
+func (t *Table) Hidden() bool { return t == Streams || t == Tokens || t == Deletes || t == AlertState }
 
 // IsSystem reports whether the table is one of Hitherto's own.
 func (t *Table) IsSystem() bool { return t.ID < 0 }

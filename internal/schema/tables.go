@@ -16,7 +16,8 @@ type Tables struct {
 // NewTables returns the set of the given tables and the stored system tables.
 func NewTables(tables ...*Table) Tables {
 	s := Tables{byID: map[TableID]*Table{}, byName: map[string]*Table{}}
-	for _, t := range append([]*Table{Streams, Rejects, Revisions, Views, Goals, Tokens, Deletes}, tables...) {
+	system := []*Table{Streams, Rejects, Revisions, Views, Goals, Tokens, Deletes, Alerts, AlertHistory, AlertState}
+	for _, t := range append(system, tables...) {
 		if s.byID[t.ID] = t; !t.Hidden() {
 			s.byName[FoldCase(t.Name)] = t
 		}

@@ -42,7 +42,7 @@ func (p *Pipeline) Refusals() schedule.Refusals {
 // Commit does so too, but only once they are decoded.
 func (s *Store) Admit(t *schema.Table) error {
 	refusals := s.pipeline.Refusals()
-	if len(refusals) == 0 || t == schema.Views || t == schema.Goals || t == schema.Tokens {
+	if len(refusals) == 0 || t.IsSystem() && t != schema.Rejects {
 		return nil
 	}
 	for _, id := range []schema.TableID{0, t.ID} {

@@ -125,6 +125,9 @@ type Member struct {
 	Name  string
 	Slots int
 	Leads bool
+	// No ID is used twice in a cluster. Self is set for the process that asks.
+	ID   int64
+	Self bool
 }
 
 var (

@@ -9,7 +9,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// NamedRow is a row of the tokens, the views or the goals. Its first column is a name, and its key.
+// NamedRow is a row of a system table such as the tokens or the views. Its first column is a name, and its key.
 type NamedRow []schema.Value
 
 // Name returns the row's.
@@ -45,6 +45,14 @@ func (s *Store) NamedRows(t *schema.Table) ([]NamedRow, schema.Seq, error) {
 func (s *Store) EditNamedRows(
 	ctx context.Context, t *schema.Table, read schema.Seq, put []NamedRow, remove []string,
 ) (Receipt, error) {
+	return s.EditAndLog(ctx, t, read, put, remove, nil)
+}
+
+// EditAndLog is EditNamedRows for an upload that also adds rows to other system tables.
+func (s *Store) EditAndLog(
+	ctx context.Context, t *schema.Table, read schema.Seq, put []NamedRow, remove []string,
+	logged map[*schema.Table]*schema.Batch,
+) (Receipt, error) {
 	batch := schema.NewBatch(t)
 	for _, name := range remove {
 		key := make(NamedRow, len(t.Columns))
@@ -56,5 +64,13 @@ func (s *Store) EditNamedRows(
 	}
 	body := s.NewBody()
 	body.AddInMemory(t.ID, batch)
-	return s.Commit(ctx, Upload{Body: body, Tables: []*schema.Table{t}, Read: ReadAt{t: read}})
+	tables := []*schema.Table{t}
+	for other, rows := range logged {
+		body.AddInMemory(other.ID, rows)
+		tables = append(tables, other)
+	}
+	return s.Commit(ctx, Upload{Body: body, Tables: tables, Read: ReadAt{t: read}})
 }
+
+// Written returns no less than the last upload with rows for a table, of those since the store was opened.
+func (s *Store) Written(t *schema.Table) schema.Seq { return s.replica.Changed(t) }

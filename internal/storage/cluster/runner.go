@@ -59,7 +59,7 @@ func (r *runner) Crew() storage.Crew {
 }
 
 func (r *runner) Members(ctx context.Context) ([]storage.Member, error) {
-	return r.catalog.Members(ctx)
+	return r.catalog.Members(ctx, r.id())
 }
 
 func (r *runner) SetPaused(ctx context.Context, paused bool) error {

@@ -61,9 +61,10 @@ func (c *Catalog) Expel(ctx context.Context) ([]string, error) {
 }
 
 // Members lists them in the order of their joining.
-func (c *Catalog) Members(ctx context.Context) ([]storage.Member, error) {
+func (c *Catalog) Members(ctx context.Context, self MemberID) ([]storage.Member, error) {
 	return collect(ctx, c, pgx.RowToStructByPos[storage.Member],
-		"SELECT name, slots, id IS NOT DISTINCT FROM leader FROM live_members, pipeline ORDER BY id")
+		"SELECT name, slots, id IS NOT DISTINCT FROM leader, id, id = $1 FROM live_members, pipeline ORDER BY id",
+		self)
 }
 
 // SetGates asks the others to delay their uploads to some tables.
