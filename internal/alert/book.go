@@ -104,7 +104,8 @@ func (b *book) resolve(rule string, end, now time.Time, isOver func(key string, 
 	defer b.mu.Unlock()
 	for key, r := range b.byRule[rule] {
 		if r.State() == client.Firing && !end.Before(r.WindowEnd) && isOver(key, r) {
-			if b.end(key, r, now); !end.IsZero() && end.Equal(r.WindowEnd) {
+			b.end(key, r, now)
+			if !end.IsZero() && end.Equal(r.WindowEnd) {
 				r.WindowEnd = end.Add(-1) // it has been revised, and may be again
 			}
 		}

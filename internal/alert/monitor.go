@@ -170,7 +170,8 @@ func (m *Monitor) follow(present live, now time.Time) (runners []*runner) {
 			continue
 		}
 		// Only alerts that were loaded from the store can belong to the rule that has the name now.
-		if delete(m.runners, name); rules[name] == nil || r.book != nil {
+		delete(m.runners, name)
+		if rules[name] == nil || r.book != nil {
 			m.book.disown(name, now.Add(1), now)
 		}
 	}

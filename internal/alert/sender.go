@@ -60,7 +60,8 @@ func (rules *Rules) claim(ctx context.Context, known *stored, hasReceivers bool)
 		return false, err
 	}
 	s, err := rules.load()
-	if known.sender = s.sender; err != nil || stays(s.sender) {
+	known.sender = s.sender
+	if err != nil || stays(s.sender) {
 		return false, err
 	}
 	if s.sender == me {

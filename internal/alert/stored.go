@@ -108,7 +108,8 @@ func (m *Monitor) save(ctx context.Context) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for key, r := range changed {
-		if _, again := b.changed[key]; r != nil && !again {
+		_, again := b.changed[key]
+		if r != nil && !again {
 			r.fresh = false
 		}
 	}

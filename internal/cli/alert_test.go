@@ -119,8 +119,9 @@ func startAlertmanager(t *testing.T, webhook string) string {
 	ctx, stop := context.WithCancel(t.Context())
 	cmd := exec.CommandContext(ctx, program, "--config.file="+filepath.Join(dir, "config"), "--storage.path="+dir,
 		"--web.listen-address="+address, "--cluster.listen-address=", "--log.level=error")
-	if cmd.Stderr = os.Stderr; cmd.Start() != nil {
-		t.Fatal("Alertmanager did not start: ", err)
+	cmd.Stderr = os.Stderr
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
 	}
 	t.Cleanup(func() {
 		stop()
@@ -144,7 +145,8 @@ func TestAlertmanagerHearsOfBothEndsAcrossAKill(t *testing.T) {
 	server.kill()
 	server, err = startListening(t.Context(), args...)
 	p.must(nil, err)
-	if rule, err := c.Alert(t.Context(), "errors"); err != nil || rule.State != client.Firing {
+	rule, err := c.Alert(t.Context(), "errors")
+	if err != nil || rule.State != client.Firing {
 		t.Errorf("got %+v, %v", rule, err)
 	}
 	p.keepReporting(c, "a")

@@ -32,7 +32,8 @@ func (sent alertRequest) parse(name string) (client.AlertRule, error) {
 		return rule, errNoSQL
 	}
 	read := func(name string, field durationField, d *time.Duration) (err error) {
-		if *d, err = field.parse(name); err == nil && field != "" && *d <= 0 {
+		*d, err = field.parse(name)
+		if err == nil && field != "" && *d <= 0 {
 			return badRequest("%s must be more than 0", name)
 		}
 		return err

@@ -132,7 +132,8 @@ func (l lasting) resolved(n node) node {
 
 // aggregate returns the name of the function that an expression calls, if it does.
 func (l lasting) aggregate(n node) string {
-	if n = l.resolved(n); n.text("class") != "FUNCTION" || len(n.arguments()) > 1 || !isSimple(n) {
+	n = l.resolved(n)
+	if n.text("class") != "FUNCTION" || len(n.arguments()) > 1 || !isSimple(n) {
 		return ""
 	}
 	return schema.FoldCase(n.name())
