@@ -38,6 +38,7 @@ type workload func(context.Context, setup) error
 
 var workloads = map[string]workload{
 	"agent":     benchAgent,
+	"alerts":    benchAlerts,
 	"cluster":   benchCluster,
 	"coherency": benchCoherency,
 	"curve":     onServer(benchCurve),
