@@ -181,6 +181,8 @@ func TestCompleteness(t *testing.T) {
 	}
 	h.Refuse("SELECT host, completeness() FROM logs", refusal.BadSQL, "SELECT host, completeness() FROM logs\n ")
 	h.Refuse("SELECT sum(n), (SELECT completeness()) FROM logs", refusal.BadSQL, "has no FROM")
+	h.Refuse("SELECT hitherto_pg_date_trunc_text_timestamptz_text_timestamptz('day', time) FROM logs", refusal.BadSQL,
+		"No function matches")
 	h.Refuse("SELECT hitherto_completeness_0('', 1)", refusal.Forbidden, "not available")
 }
 

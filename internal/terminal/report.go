@@ -198,15 +198,21 @@ func (r report) listing() string {
 		return ""
 	}
 	var b strings.Builder
-	g := newGrid(&b, []string{"source", "recency", "group", "pending"}, nil)
+	columns := []string{"source", "recency", "group", "pending"}
+	// That column would mislead if the list were cut short, and say nothing if it had all or none.
+	n := r.Pending.Count
+	if n == 0 || n == r.Relevant || n > len(r.Pending.Sources) {
+		columns = columns[:3]
+	}
 	pending := map[string]string{}
 	for _, s := range r.Pending.Sources {
 		pending[s.Source] = "yes"
 	}
+	g := newGrid(&b, columns, nil)
 	for i, group := range []client.Group{r.NeverReported, r.Exceptional, r.Normal} {
 		for _, s := range group.Sources {
-			g.add(s.Source, clockOrNever(s.Recency, r.now), []string{"never reported", "far behind", "normal"}[i],
-				pending[s.Source])
+			name := []string{"never reported", "far behind", "normal"}[i]
+			g.add([]string{s.Source, clockOrNever(s.Recency, r.now), name, pending[s.Source]}[:len(columns)]...)
 		}
 	}
 	_ = g.flush() // a builder takes any write

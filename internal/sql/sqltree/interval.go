@@ -66,6 +66,9 @@ func intervalOf(n node) (interval, bool) {
 }
 
 func parseInterval(text string) (sum interval, ok bool) {
+	if len(text) > 100 { // so that its parts cannot add up to an overflow either
+		return sum, false
+	}
 	text = clockPart.ReplaceAllString(strings.ToLower(text), "$1${2}h ${3}m ${4}s")
 	for text != "" || !ok {
 		parts := intervalPart.FindStringSubmatch(text)
