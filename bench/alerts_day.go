@@ -50,8 +50,8 @@ type dayHost struct {
 
 // request returns the one that the host serves at a time, if it does.
 func (h *dayHost) request(t int) (status, ms int, exists bool) {
-	n, ill := t/requestGap, h.incident.has(t)
-	if t%requestGap != h.number%requestGap || ill && dayRules[h.rule].name == "traffic" && n%3 != 0 {
+	n, ill := (t+windowLength)/requestGap, h.incident.has(t)
+	if (t+windowLength-h.number%requestGap)%requestGap != 0 || ill && dayRules[h.rule].name == "traffic" && n%3 != 0 {
 		return 0, 0, false
 	}
 	status, ms = 200, 100
@@ -79,9 +79,12 @@ func (h *dayHost) reach(t int) int {
 }
 
 // holds reports whether a rule has a row for the host, once all is delivered.
-func (h *dayHost) holds(rule dayRule, end int) bool {
+func (h *dayHost) holds(rule dayRule, end int) bool { return h.holdsThrough(rule, end, end) }
+
+// holdsThrough is that for the rows from before a time.
+func (h *dayHost) holdsThrough(rule dayRule, end, through int) bool {
 	var requests, errors, total int
-	for t := end - windowLength; t < end; t++ {
+	for t := end - windowLength + h.number%requestGap; t < min(end, through); t += requestGap {
 		if status, ms, exists := h.request(t); exists {
 			requests, errors, total = requests+1, errors+status/500, total+ms
 		}

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -36,10 +35,14 @@ type page struct {
 	host, end, at int
 }
 
-// timerPager runs each window once, a fixed time after its end.
+const pagesSQL = `SELECT name, coalesce(labels->>'source', labels->>'host', 'h-1')[2:]::BIGINT,
+	epoch(coalesce(window_end, time) - $1)::BIGINT, epoch(time - $1)::BIGINT
+	FROM hitherto.alert_history WHERE state = 'firing' ORDER BY time`
+
+// timerPager runs each window once, a fixed time after its end, on the rows that have been delivered by then.
 type timerPager struct {
 	wait   int
-	firing map[string]map[int]bool
+	firing map[page]bool
 	pages  []page
 }
 
@@ -62,14 +65,15 @@ func simulateAlerts(ctx context.Context, s setup) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, sim.Close(), os.RemoveAll(dir)) }()
-	timers := []*timerPager{{wait: 0}, {wait: 60}, {wait: 300}}
+	var timers []*timerPager
+	for _, wait := range []int{0, 60, 300} {
+		timers = append(timers, &timerPager{wait: wait, firing: map[page]bool{}})
+	}
 	if err := sim.live(ctx, length, timers); err != nil {
 		return err
 	}
 	var ours []page
-	err = sim.each(ctx, `SELECT name, coalesce(try_cast((labels->>'source')[2:] AS BIGINT),
-			try_cast((labels->>'host')[2:] AS BIGINT), -1), epoch(coalesce(window_end, time) - $1)::BIGINT,
-		epoch(time - $1)::BIGINT FROM hitherto.alert_history WHERE state = 'firing' ORDER BY time`, func(row *query.Answer) {
+	err = sim.each(ctx, pagesSQL, func(row *query.Answer) {
 		ours = append(ours, page{string(row.Bytes(0)), int(row.Int(1)), int(row.Int(2)), int(row.Int(3))})
 	}, schema.TimeValue(dayStart))
 	if err != nil {
@@ -83,7 +87,8 @@ func simulateAlerts(ctx context.Context, s setup) (err error) {
 	}
 	title := fmt.Sprintf("%d hosts for %d minutes, with %d incidents and %d deaths",
 		len(sim.hosts), length/60, own.missed+len(own.delays), own.dead)
-	return errors.Join(printCells(title, table), expect([3]int{own.wrong, own.missed, own.named}, [3]int{0, 0, own.dead}))
+	return errors.Join(printCells(title, table),
+		expect(own.wrong, 0), expect(own.missed, 0), expect(own.named, own.dead))
 }
 
 func (sim *simulation) live(ctx context.Context, length int, timers []*timerPager) error {
@@ -102,10 +107,10 @@ func (sim *simulation) live(ctx context.Context, length int, timers []*timerPage
 		for _, timer := range timers {
 			end := t - dayStep - timer.wait
 			if end >= 0 && end%windowSpacing == 0 {
-				err = errors.Join(err, timer.run(ctx, sim, end, t))
+				timer.run(sim.hosts, end, t)
 			}
 		}
-		if t%(10*60) == 0 {
+		if t%(5*60) == 0 {
 			err = errors.Join(err, sim.Pipeline().Flush(ctx, manifest.Sorted))
 		}
 	}
@@ -157,21 +162,16 @@ func (sim *simulation) each(ctx context.Context, sql string, visit func(*query.A
 	return result.Answer.Err()
 }
 
-func (p *timerPager) run(ctx context.Context, sim *simulation, end, now int) (err error) {
-	was := p.firing
-	p.firing = map[string]map[int]bool{}
+func (p *timerPager) run(hosts []*dayHost, end, now int) {
 	for _, r := range dayRules {
-		p.firing[r.name] = map[int]bool{}
-		sql := strings.NewReplacer("$from", "$1", "$to", "$2").Replace(r.sql())
-		err = errors.Join(err, sim.each(ctx, sql, func(row *query.Answer) {
-			var host int
-			_, _ = fmt.Sscanf(string(row.Bytes(0)), "h%d", &host) // they are all named so
-			if p.firing[r.name][host] = true; !was[r.name][host] {
-				p.pages = append(p.pages, page{r.name, host, end, now})
+		for _, h := range hosts {
+			alert, holds := page{name: r.name, host: h.number}, h.holdsThrough(r, end, h.through)
+			if holds && !p.firing[alert] {
+				p.pages = append(p.pages, page{r.name, h.number, end, now})
 			}
-		}, schema.TimeValue(dayTime(end-windowLength)), schema.TimeValue(dayTime(end))))
+			p.firing[alert] = holds
+		}
 	}
-	return err
 }
 
 type pageScore struct {

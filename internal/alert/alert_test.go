@@ -47,6 +47,16 @@ func TestLaggingHostRaisesNoAlarm(t *testing.T) {
 	h.after(3*minute, "")
 }
 
+func TestFirstRunWaitsForALargeFleetButNotForEver(t *testing.T) {
+	h := open(t, strings.Fields("a b c d e f g h i j")...)
+	h.add("idle", idle)
+	h.log("a", 0, 1)
+	h.pass(10 * second)
+	h.up = map[string]time.Duration{"a": 0}
+	h.after(minute+10*second, "")
+	h.after(10*second, "+idle/a")
+}
+
 func TestDeadHostNeverLooksHealthy(t *testing.T) {
 	h := open(t, "a", "b", "c")
 	h.add("idle", idle)
@@ -245,7 +255,7 @@ func TestBadRulesAreRefused(t *testing.T) {
 		{client.AlertRule{Name: "r", SQL: "FROM logs WHERE time < $1"}, refusal.BadSQL, "$from and $to"},
 		{client.AlertRule{Name: "r", SQL: "FROM logs WHERE time < $end"}, refusal.BadSQL, "$from and $to"},
 		{client.AlertRule{Name: "r", SQL: "DROP TABLE logs"}, refusal.BadRequest, "only a query"},
-		{client.AlertRule{Name: "r", SQL: "FROM logs WHERE time > $from"}, refusal.BadRequest, "upper limit on logs.time"},
+		{client.AlertRule{Name: "r", SQL: "FROM logs WHERE time > $from"}, refusal.BadRequest, "limit on logs.time"},
 		{client.AlertRule{Name: "r", SQL: "FROM disks WHERE used > 0.9"}, refusal.BadRequest, "can always be replaced"},
 	} {
 		_, err := h.AddAlert(t.Context(), c.rule)
@@ -260,8 +270,8 @@ func TestBadRulesAreRefused(t *testing.T) {
 
 func TestColumnsBecomeLabelsAndAnnotations(t *testing.T) {
 	h := open(t, "a")
-	h.add("r", `SELECT '$to' AS "my host", 'b' AS my_host, 'c' AS alertname, 'd' AS "9", '' AS empty, NULL::TEXT AS none,
-		repeat('é', 600) AS __long, $TO AS "to", now() = $to AS stopped, count(*) -- $x
+	h.add("r", `SELECT '$to' AS "my host", 'b' AS my_host, 'c' AS alertname, 'd' AS "9", '' AS empty,
+		NULL::TEXT AS none, repeat('é', 600) AS __long, $TO AS "to", now() = $to AS stopped, count(*) -- $x
 		FROM logs WHERE time >= now() - INTERVAL 1 MINUTE AND time < now();`)
 	h.pass(10 * second)
 	n := h.take()[0]
@@ -336,6 +346,9 @@ func TestRestartNeitherRepeatsNorForgets(t *testing.T) {
 	h.log("a", 0, 1)
 	h.pass(2 * minute)
 	h.refuse(false)
+	if h.Alerting().Refused.Load() == 0 {
+		t.Error("no failure was counted")
+	}
 	h.restart(0)
 	h.after(minute, "+idle/a -idle/a -idle/b")
 }
@@ -351,6 +364,21 @@ func TestDowntimeIsNotReplayed(t *testing.T) {
 	h.log("a", 4*time.Hour, 1)
 	h.up["a"] = 0
 	h.after(5*minute, "")
+
+	h.SetClock(h.Now().Add(30 * minute))
+	delete(h.up, "a")
+	h.after(minute, "")
+}
+
+func TestClockThatIsSetBackStopsNothing(t *testing.T) {
+	h := open(t, "a")
+	h.add("busy", busy)
+	h.log("a", 0, 1, 1, 1)
+	h.after(minute, "+busy/a")
+	h.SetClock(h.Now().Add(-time.Hour))
+	h.after(minute, "-busy/a")
+	h.log("a", 0, 1, 1, 1)
+	h.after(minute, "+busy/a")
 }
 
 func TestAlertmanagerIsRemindedAndSeesAShortAlert(t *testing.T) {

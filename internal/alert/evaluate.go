@@ -80,11 +80,11 @@ func (rules *Rules) evaluate(ctx context.Context, r *Rule, end time.Time) (*outc
 	o := &outcome{rows: map[string]client.Alert{}, isFinal: reader.isFinal, standing: standing{
 		final: answer.Report.Final, lasting: answer.Lasting(reader.labels),
 		grouped: len(reader.labels) > 0 || len(answer.Columns) > 1,
-		reads:   answer.Relevant.Scope.Rows(), seq: answer.Snapshot.Seq, roll: answer.Sources().Roll(),
+		reads:   answer.Relevant.Rows(), seq: answer.Snapshot.Seq, roll: answer.Sources().Roll(),
+		scope: answer.Relevant.Scope,
 	}}
 	if !o.final {
-		o.scope, o.holdup = answer.Relevant.Scope, answer.Sources().Holdup(answer.Relevant.Scope)
-		o.waiting = waiting(r, answer.Report)
+		o.holdup, o.waiting = answer.Sources().Holdup(o.scope), waiting(r, answer.Report)
 		if reader.shares, err = answer.RowShares(ctx); err != nil {
 			return nil, err
 		}

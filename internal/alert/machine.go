@@ -15,6 +15,8 @@ const (
 	looks = 30
 	// A query that fails is tried again, as the engine may have been ended by another. The second failure fires.
 	tries = 3
+	// The first run of a window does not wait for so few sources, nor for those that the last still waits for.
+	few = 8
 )
 
 // world is what a machine runs in.
@@ -39,6 +41,8 @@ type machine struct {
 	next    time.Time
 	// awake is since when the sources have had a server to report to. No deadline counts from before that.
 	awake time.Time
+	// expected is whom the next window will probably wait for, or nobody if it is to be run as soon as it ends.
+	expected recency.Scope
 }
 
 type window struct {
@@ -72,9 +76,12 @@ func (m *machine) wake(now time.Time) {
 // step does all that is due.
 func (m *machine) step(revisions []revision) {
 	now := m.now()
-	// The process has been frozen, or the clock was set.
+	// The process may have been frozen or cut off from its cluster, or the clock was set.
 	if now.Sub(m.next) > m.horizon() || m.next.Sub(now) > 2*m.Every+time.Minute {
 		m.wake(now)
+	}
+	if now.Sub(m.next) > m.Deadline {
+		m.awake = now
 	}
 	for ; !m.next.After(now); m.next = m.next.Add(m.Every) {
 		m.windows = append(m.windows, &window{end: m.next})
@@ -100,13 +107,16 @@ func (m *machine) isPastDeadline(w *window, now time.Time) bool {
 }
 
 // isDue reports whether a run could change anything, and has not been made too lately.
-// While all goes well, a window is run when it ends and when its last source has passed.
+// While all goes well, a window is run when its last source has passed, and if its rows are lasting, when it ends.
 func (m *machine) isDue(w *window, fleet recency.Fleet, now time.Time) bool {
 	age, rested := now.Sub(w.end), now.Sub(w.ran)
 	// The first rows of a new source are not late, but the answer lacks them all the same.
 	joined := w.roll != fleet.Roll() && rested >= m.Every/2
 	switch {
-	case w.ran.IsZero(), w.revised && rested >= max(m.Every/6, age/4), joined && age < m.Every:
+	case w.ran.IsZero():
+		return age >= m.Every/2 || len(m.windows) == 1 ||
+			fleet.Holdup(m.expected).Pending <= m.windows[len(m.windows)-2].glimpsed+few
+	case w.revised && rested >= max(m.Every/6, age/4), joined && age < m.Every:
 		return true
 	case w.failures > 0:
 		return w.failures < tries && rested >= m.Every/6
@@ -147,6 +157,12 @@ func (m *machine) run(w *window) {
 		}
 	case o != nil:
 		*w = window{end: w.end, standing: o.standing, ran: now, overdue: w.overdue, glimpsed: o.holdup.Pending}
+		if !o.lasting && m.next.Sub(w.end) == m.Every {
+			m.expected = o.scope.Later(recency.Instant(m.Every.Microseconds()))
+		}
+		if w.final {
+			w.scope = recency.Scope{}
+		}
 		m.decide(w, o, now)
 		// Were any final window to resolve it, it would flap for a source that stays a little too far behind.
 		if o.final && (!m.isPastDeadline(w, now) || w == m.windows[len(m.windows)-1]) {

@@ -24,6 +24,10 @@ type Rules struct {
 	Store   *storage.Store
 	Queries *query.Runner
 	Log     *slog.Logger
+	// CatchUp returns when the store and the rules are as the rest of the cluster has them.
+	CatchUp func(context.Context) error
+	// Refused counts the deliveries that have failed.
+	Refused atomic.Int64
 	current atomic.Pointer[[]*Rule]
 }
 

@@ -96,6 +96,7 @@ func (m *Monitor) tell(ctx context.Context, receiver int) (sent int, _ error) {
 	}
 	for batch := range slices.Chunk(notices, maxBatch) {
 		if err := to.post(ctx, batch); err != nil {
+			m.Refused.Add(1)
 			return sent, fmt.Errorf("%s: %w", to.url.Host, err)
 		}
 		m.book.acknowledge(batch, receiver, now)
@@ -178,7 +179,7 @@ func (to Receiver) post(ctx context.Context, notices []notice) error {
 	if err != nil {
 		return errors.Unwrap(err) // without the URL, which may have a secret
 	}
-	defer reply.Body.Close()
+	defer reply.Body.Close() //nolint:errcheck // it is only read
 	if said, _ := io.ReadAll(io.LimitReader(reply.Body, maxText)); reply.StatusCode/100 != 2 {
 		return fmt.Errorf("%s: %s", reply.Status, bytes.TrimSpace(said))
 	}

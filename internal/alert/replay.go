@@ -32,7 +32,7 @@ func (p *past) evaluate(r *Rule, end time.Time) (o *outcome, _ error) {
 		o, p.err = p.rules.evaluate(p.ctx, r, end)
 	}
 	if p.err != nil {
-		return nil, nil
+		return nil, p.err
 	}
 	// Sources that go on reporting meanwhile are no reason to run it again.
 	p.final[end], o.roll, o.holdup = o.final, p.sources.Roll(), p.sources.Holdup(o.scope)
@@ -54,6 +54,7 @@ func (rules *Rules) Replay(ctx context.Context, r *Rule, from, to time.Time) (cl
 	}
 	m := machine{Rule: r, world: p, book: newBook(nil), next: p.clock, awake: p.clock}
 	for ; !p.clock.After(to) && p.err == nil; p.clock = p.clock.Add(r.Every) {
+		m.expected = recency.Scope{} // no source is worth waiting for
 		if m.step(nil); len(m.book.history) > 2*maxReplayed {
 			return test, refusal.Errorf(refusal.TooLarge, "it fires over %d times; test a shorter time", maxReplayed)
 		}

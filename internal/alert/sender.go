@@ -56,7 +56,7 @@ func (rules *Rules) claim(ctx context.Context, known *stored, hasReceivers bool)
 	if stays(known.sender) {
 		return false, nil
 	}
-	if _, _, err := rules.Store.Reach(ctx, time.Now(), 0); err != nil {
+	if err := rules.CatchUp(ctx); err != nil {
 		return false, err
 	}
 	s, err := rules.load()
@@ -96,8 +96,11 @@ func (rules *Rules) lead(ctx context.Context, receivers []Receiver, me sender) e
 		if err != nil && !failing && ctx.Err() == nil {
 			m.Log.Warn("the state of the alerts cannot be stored; they are still sent", "error", err)
 		}
-		failing = err != nil
-		if news.Ring(); bell.Sleep(ctx, round) != nil {
+		pause := round
+		if failing = err != nil; failing {
+			pause = time.Second
+		}
+		if news.Ring(); bell.Sleep(ctx, pause) != nil {
 			return nil
 		}
 	}
@@ -108,7 +111,7 @@ func (m *Monitor) round(ctx context.Context) error {
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if m.Store.OutOfTouch() {
-		if _, _, err := m.Store.Reach(limited, time.Now(), 0); err != nil {
+		if err := m.CatchUp(limited); err != nil {
 			return err
 		}
 	}

@@ -113,5 +113,6 @@ func (w *watchman) fireForAll(fleet recency.Fleet, c census, now time.Time) {
 }
 
 func (w *watchman) fire(now time.Time, labels, annotations map[string]string) {
-	w.book.fire(record{Rule: silence.Name, Alert: client.Alert{Labels: labels, Annotations: annotations, StartsAt: now}})
+	a := client.Alert{Labels: labels, Annotations: annotations, StartsAt: now}
+	w.book.fire(record{Alert: a, Rule: silence.Name})
 }

@@ -23,8 +23,8 @@ func alertCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "alert",
 		Short: "Add, list, show, test or remove alerts",
-		Long: "An alert is a query over a window, from $from to $to. Each row that it returns fires, labelled by its\n" +
-			"text columns, once data that is still on its way cannot take that row away.",
+		Long: "An alert is a query over a window, from $from to $to. Each row that it returns fires, labelled by\n" +
+			"its text columns, once data that is still on its way cannot take that row away.",
 		Example: "  hitherto alert add errors " + exampleAlert + "\n  hitherto alert list",
 		Args:    cobra.NoArgs,
 		RunE:    showHelp,
@@ -44,7 +44,8 @@ func alertCommand() *cobra.Command {
 
 	var output string
 	list := &cobra.Command{
-		Use: "list", Short: "List the alerts, and how each stands", Example: "  hitherto alert list", Args: cobra.NoArgs,
+		Use: "list", Short: "List the alerts, and how each stands", Args: cobra.NoArgs,
+		Example: "  hitherto alert list",
 		RunE: listing(&conn, "alerts", &output, (*client.Client).Alerts, func(rules []client.AlertRule) error {
 			defer fmt.Fprintf(os.Stderr, "%s, besides the built-in %s.\n",
 				terminal.Count(len(rules), "alert"), client.AlertSourceSilent)

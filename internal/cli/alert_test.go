@@ -82,7 +82,8 @@ func (p *pager) must(_ any, err error) {
 
 // addRule adds one that fires for a row of the last second.
 func (p *pager) addRule(c *client.Client) {
-	p.must(c.Exec(p.Context(), "CREATE TABLE errors (time TIMESTAMPTZ, host TEXT) WITH (source = 'host', time = 'time')"))
+	p.must(c.Exec(p.Context(),
+		"CREATE TABLE errors (time TIMESTAMPTZ, host TEXT) WITH (source = 'host', time = 'time')"))
 	p.must(nil, c.AddAlert(p.Context(), client.AlertRule{
 		Name: "errors", SQL: "SELECT host FROM errors WHERE time >= $from AND time < $to",
 		Window: time.Second, Every: 200 * time.Millisecond,
@@ -111,9 +112,9 @@ func startAlertmanager(t *testing.T, webhook string) string {
 		t.Skip(err)
 	}
 	dir, address := t.TempDir(), porttest.Address(t)
-	config := fmt.Sprintf(`{"route": {"receiver": "r", "group_by": ["..."], "group_wait": "0s", "group_interval": "100ms"},
-		"receivers": [{"name": "r", "webhook_configs": [{"url": %q}]}]}`, webhook)
-	if err := os.WriteFile(filepath.Join(dir, "config"), []byte(strings.ReplaceAll(config, "\t", "")), 0o600); err != nil {
+	config := "route: {receiver: r, group_by: ['...'], group_wait: 0s, group_interval: 100ms}\n" +
+		"receivers: [{name: r, webhook_configs: [{url: '" + webhook + "'}]}]\n"
+	if err := os.WriteFile(filepath.Join(dir, "config"), []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	ctx, stop := context.WithCancel(t.Context())

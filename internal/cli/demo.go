@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -68,6 +69,11 @@ func runDemo(ctx context.Context, dir, address string, options demo.Options) err
 		transport := &http.Transport{}
 		defer transport.CloseIdleConnections()
 		options.Client = &client.Client{Server: listener.Addr().String(), HTTP: &http.Client{Transport: transport}}
+		alerting, stop := context.WithCancel(ctx)
+		var alerts sync.WaitGroup
+		alerts.Go(func() { database.Alerting().Run(alerting, nil) })
+		defer alerts.Wait()
+		defer stop()
 		if err := demo.Run(ctx, options); ctx.Err() == nil {
 			return err
 		}

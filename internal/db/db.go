@@ -93,7 +93,8 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	db.watches = watch.NewHub(s, queries, options.Watch)
 	db.relays = origin.New(db.watches, db.watches.Log)
 	db.tokens, db.views, db.goals, db.gates.store = db.newTokens(options.AdminToken), db.newViews(), db.newGoals(), s
-	db.alerts, db.alerting = db.newAlerts(), &alert.Rules{Store: s, Queries: queries, Log: db.watches.Log}
+	db.alerts = db.newAlerts()
+	db.alerting = &alert.Rules{Store: s, Queries: queries, Log: db.watches.Log, CatchUp: db.CatchUp}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	db.stop = stop
 	err = errors.Join(db.tokens.load(ctx), db.views.load(ctx), db.goals.load(ctx), db.alerts.load(ctx))

@@ -53,6 +53,15 @@ func (s Scope) Rows() (rows []Rows) {
 	return rows
 }
 
+// Later returns the scope as if the end of each period were some time later.
+func (s Scope) Later(span Instant) Scope {
+	s.reaches = slices.Clone(s.reaches)
+	for i, r := range s.reaches {
+		s.reaches[i].Last = min(r.Last, forever-span) + span
+	}
+	return s
+}
+
 // Revises reports whether some of the late rows may be among those.
 func (r Revision) Revises(rows Rows) bool {
 	return rows.Table != nil && rows.Table.Name == r.Table && rows.meets(Period{r.Earliest, r.Latest})

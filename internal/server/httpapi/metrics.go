@@ -52,6 +52,8 @@ func (m databaseMetrics) Collect(out chan<- prometheus.Metric) {
 	m.storage(under("hitherto_storage_"))
 	m.pipeline(under("hitherto_pipeline_"))
 	m.watches(under("hitherto_watch_"))
+	under("hitherto_alerts_")(counter, "failed_deliveries_total", "Requests to receivers of alerts that failed.",
+		float64(m.db.Alerting().Refused.Load()), nil)
 }
 
 func (m databaseMetrics) pipeline(add sampler) {
