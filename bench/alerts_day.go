@@ -44,8 +44,8 @@ type dayHost struct {
 	cutOff            []spell
 	// death is 0 for one that lives.
 	death int
-	// through is how far it has delivered.
-	through int
+	// through is how far it has delivered, and contact when it last did.
+	through, contact int
 }
 
 // request returns the one that the host serves at a time, if it does.

@@ -124,6 +124,7 @@ func (sim *simulation) deliver(ctx context.Context, now int) error {
 		if h.isAway(now) {
 			continue
 		}
+		h.contact = now
 		for reach := h.reach(now); h.through < reach; h.through++ {
 			if status, ms, exists := h.request(h.through); exists {
 				rows = dayTime(h.through).AppendFormat(rows, time.RFC3339)
@@ -199,7 +200,7 @@ func (sim *simulation) score(pages []page, slack int) (s pageScore) {
 			right = right || h.holds(dayRules[rule], end)
 		}
 		switch {
-		case h.death > 0 && p.at >= h.death && (slack > 0 || rule < 0):
+		case h.death > 0 && p.at > h.contact && (slack > 0 || rule < 0):
 			named[p.host] = true
 		case p.name == client.AlertSourceSilent && h.isAway(p.at):
 			s.silence++
