@@ -54,8 +54,9 @@ type simulation struct {
 }
 
 func simulateAlerts(ctx context.Context, s setup) (err error) {
-	length := 60 * max(30, s.scaled(1440))
-	sim := &simulation{hosts: newDay(rand.New(rand.NewPCG(s.seed, 0)), max(3*partitionHosts, s.scaled(1000)), length)}
+	// A smaller scale shortens the day first, and only then the fleet.
+	length, hosts := 60*max(30, s.scaled(1440)), min(max(3*partitionHosts, s.scaled(4000)), 1000)
+	sim := &simulation{hosts: newDay(rand.New(rand.NewPCG(s.seed, 0)), hosts, length)}
 	engine.Program = func() (string, error) { return s.binary, nil }
 	dir := filepath.Join(s.dir, "day")
 	sim.DB, err = db.Open(ctx, dir, db.Options{Store: storage.Options{
@@ -110,7 +111,9 @@ func (sim *simulation) live(ctx context.Context, length int, timers []*timerPage
 				timer.run(sim.hosts, end, t)
 			}
 		}
-		if t%(5*60) == 0 {
+		if t%3600 == 0 {
+			err = errors.Join(err, sim.Pipeline().Flush(ctx, manifest.Merged))
+		} else if t%300 == 0 {
 			err = errors.Join(err, sim.Pipeline().Flush(ctx, manifest.Sorted))
 		}
 	}
