@@ -14,7 +14,7 @@ import (
 // timedGenerator writes a random query with conditions on time. Each table in it has the columns src, time and n.
 type timedGenerator struct {
 	r *rand.Rand
-	// times are those that its constants are chosen from.
+	// times are those that its constants stand for. Rows have them too, so that each condition can be put to the test.
 	times   []time.Time
 	zone    string
 	aliases int
@@ -216,9 +216,10 @@ func (g *timedGenerator) constant() string {
 		g.params = append(g.params, dbtest.Pick(g.r, schema.TimeValue(t), schema.TextValue(t.Format(time.RFC3339))))
 		return fmt.Sprint("$", len(g.params), g.pick("", "::TIMESTAMPTZ"))
 	case 1:
-		return t.Format("'2006-01-02 15:04:05'")
+		zone, _ := time.LoadLocation(g.zone) // all are known
+		return t.In(zone).Format("'2006-01-02 15:04:05'")
 	case 2:
-		return t.Format("TIMESTAMPTZ '2006-01-02 15:04:05Z' - ") + g.interval()
+		return t.Add(2*time.Hour).Format("TIMESTAMPTZ '2006-01-02 15:04:05Z'") + " - INTERVAL 2 HOUR"
 	}
 	return t.Format("'2006-01-02 15:04:05Z'")
 }

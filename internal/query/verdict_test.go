@@ -71,6 +71,8 @@ func TestVerdicts(t *testing.T) {
 		{"FROM logs WHERE date_trunc('hour', time AT TIME ZONE 'Europe/Paris') < '2006-03-15 13:00'", final},
 		{"FROM range(@11:00::TIMESTAMPTZ, @12:00::TIMESTAMPTZ, INTERVAL 1 MINUTE) g(t) " +
 			"LEFT JOIN logs ON date_trunc('minute', time) = t", final},
+		{"FROM logs WHERE date_trunc('hour', time) IN (@11:00, @13:30)", final},
+		{"FROM logs WHERE date_trunc('hour', time) <> @13:30 AND time < @12:30", waitsForC},
 		{"FROM racks", "Final: no source could change this answer."},
 		{"FROM logs", all + "no upper limit on logs.time was found."},
 		{"FROM logs WHERE time < @12:00 OR time IS NULL", all + "no upper limit on logs.time was found."},

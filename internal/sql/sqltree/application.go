@@ -97,7 +97,8 @@ func (p *planner) application(n node, own zone) *application {
 		return truncation(arguments[1], stringOf(arguments[0]), nil, 0, "")
 	case is("to_timestamp", 1), is(pgFromEpoch, 1):
 		return applied(withoutNumericCasts(arguments[0]), Curve{
-			func(seconds int64) int64 { return seconds * second }, func(t int64) int64 { return t/second - 1 },
+			Least:    func(seconds int64) int64 { return seconds * second },
+			Earliest: func(t int64) int64 { return t/second - 1 },
 		}, "instant").typed(secondsType, schema.Timestamp)
 	case is(pgBin, 3):
 		width, ok := intervalOf(arguments[0])
@@ -216,9 +217,9 @@ func epochBucket(n node) *application {
 		return nil
 	}
 	return applied(t, Curve{
-		func(t int64) int64 { return every(width*second, 0)(t) / second },
+		Least: func(t int64) int64 { return every(width*second, 0)(t) / second },
 		// A quotient may be rounded up to a whole number.
-		func(seconds int64) int64 { return seconds*second - 1 },
+		Earliest: func(seconds int64) int64 { return seconds*second - 1 },
 	}, "epoch", width).typed(schema.Timestamp, secondsType)
 }
 

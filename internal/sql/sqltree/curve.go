@@ -13,6 +13,8 @@ type Curve struct {
 	Least func(t int64) int64
 	// Earliest returns a time before which the function is always below a value.
 	Earliest func(value int64) int64
+	// skips, if it is set, reports whether the function is sure never to have a value.
+	skips func(value int64) bool
 }
 
 const (
@@ -80,13 +82,17 @@ func (z zone) later(by interval) Curve {
 		z = nil
 	}
 	return Curve{
-		func(t int64) int64 { return t + shift - z.drift(t, t+shift) },
-		func(value int64) int64 { return value - shift - z.drift(value, value-shift) },
+		Least:    func(t int64) int64 { return t + shift - z.drift(t, t+shift) },
+		Earliest: func(value int64) int64 { return value - shift - z.drift(value, value-shift) },
 	}
 }
 
 // binned takes a time to the start of its cell, whatever the clocks show.
-func binned(cells grid) Curve { return Curve{cells, func(value int64) int64 { return value }} }
+func binned(cells grid) Curve {
+	return Curve{
+		cells, func(value int64) int64 { return value }, func(value int64) bool { return cells(value) != value },
+	}
+}
 
 // truncated takes a time to when the clocks show the start of its cell. Where they show that twice or never,
 // the engine takes either side of the change, even for one function: its optimizer has a way of its own.
@@ -103,23 +109,28 @@ func (z zone) truncated(cells grid) Curve {
 		}
 		return start
 	}
-	return Curve{least, func(value int64) int64 { return value - z.drift(value) }}
+	return Curve{
+		least, func(value int64) int64 { return value - z.drift(value) },
+		func(value int64) bool { return least(value) != value && z.drift(value, least(value)) == 0 },
+	}
 }
 
 // trimmed takes from a time what its clocks show beyond a whole unit.
 func (z zone) trimmed(unit int64) Curve {
-	return binned(func(t int64) int64 {
+	c := binned(func(t int64) int64 {
 		if z.drift(t)%unit != 0 {
 			return t - unit + 1
 		}
 		return every(unit, -z.east(t+z.east(t)))(t)
 	})
+	c.skips = func(value int64) bool { return c.Least(value) != value && z.drift(value) == 0 }
+	return c
 }
 
 // shown takes a time to what the clocks show at the start of its cell.
 func (z zone) shown(cells grid) Curve {
 	return Curve{
-		func(t int64) int64 { return z.begun(cells, t) },
-		func(shown int64) int64 { return z.instant(shown) - z.drift(z.instant(shown)) },
+		Least:    func(t int64) int64 { return z.begun(cells, t) },
+		Earliest: func(shown int64) int64 { return z.instant(shown) - z.drift(z.instant(shown)) },
 	}
 }

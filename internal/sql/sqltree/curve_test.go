@@ -114,6 +114,8 @@ func checkCurve(p *planner, column schema.Ref, rows *engine.Rows) string {
 			earliest = p.Derived[r.Column-firstDerived].Earliest(earliest)
 		}
 		switch floor := least(column, t); {
+		case p.skips(column, schema.Value{Type: schema.Timestamp, Word: value}):
+			return fmt.Sprintf("is %d at %d, which its curve skips", value, t)
 		case floor > lowest || earliest > t:
 			return fmt.Sprintf("is %d at %d and %d later, but its curve has %d and %d",
 				value, t, lowest, floor, earliest)

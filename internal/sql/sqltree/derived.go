@@ -81,6 +81,15 @@ func (p *planner) constantFor(column schema.Ref, n node, s *names) (schema.Value
 	}
 }
 
+// skips reports whether a column can never equal a value, as an hour cannot be half past.
+func (p *planner) skips(column schema.Ref, v schema.Value) bool {
+	if !IsDerived(column) || v.IsNull() || v.Time().Year() < 1970 || v.Time().Year() > 9999 {
+		return false
+	}
+	skips := p.Derived[column.Column-firstDerived].skips
+	return skips != nil && skips(v.Word)
+}
+
 // numberOf returns an expression for the number that stands for a time on a Curve.
 func numberOf(n node, kind schema.Type) node {
 	switch kind {

@@ -97,7 +97,7 @@ func (p *planner) in(column schema.Ref, list []node, s *names) schema.Predicate 
 			return opaque
 		}
 	}
-	return oneOf(column, values)
+	return oneOf(column, slices.DeleteFunc(values, func(v schema.Value) bool { return p.skips(column, v) }))
 }
 
 func oneOf(column schema.Ref, values []schema.Value) schema.Predicate {
@@ -134,7 +134,7 @@ func (p *planner) between(n node, s *names) schema.Predicate {
 // notDistinct spells out the cases of NULL, so that the predicate is never unknown and its negation is right.
 func (p *planner) notDistinct(n node, s *names) schema.Predicate {
 	equal := p.compare(n.child("left"), schema.Eq, n.child("right"), s)
-	if equal.Op == schema.Opaque || !n.only("left", "right") {
+	if equal.Op != schema.Eq || !n.only("left", "right") {
 		return opaque
 	}
 	allNull, noneNull := schema.AllOf(), schema.AllOf(equal)
@@ -203,7 +203,10 @@ func (p *planner) compare(left node, op schema.Op, right node, s *names) schema.
 	case other != nil:
 		return p.compare(right, op.Mirror(), left, s)
 	case column != nil:
-		if v, ok := p.constantFor(*column, right, s); ok {
+		v, ok := p.constantFor(*column, right, s)
+		if ok && op == schema.Eq && p.skips(*column, v) {
+			return schema.AnyOf()
+		} else if ok {
 			return schema.Against(*column, op, v)
 		}
 	}
