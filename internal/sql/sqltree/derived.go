@@ -81,6 +81,17 @@ func (p *planner) constantFor(column schema.Ref, n node, s *names) (schema.Value
 	}
 }
 
+// mixes reports whether some constants, which are cast to one type, may have a text read otherwise than
+// beside the column alone: as an instant, where the column has a date or a wall time.
+func (p *planner) mixes(column schema.Ref, constants ...node) bool {
+	isText := func(n node) bool {
+		_, ok := p.literal(n, schema.Text)
+		return ok
+	}
+	kind := p.typeOf(column)
+	return (kind == dateType || kind == wallType) && slices.ContainsFunc(constants, isText) && !all(constants, isText)
+}
+
 // skips reports whether a column can never equal a value, as an hour cannot be half past.
 func (p *planner) skips(column schema.Ref, v schema.Value) bool {
 	if !IsDerived(column) || v.IsNull() || v.Time().Year() < 1970 || v.Time().Year() > 9999 {

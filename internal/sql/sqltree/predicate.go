@@ -90,6 +90,9 @@ func (p *planner) leaf(n node, s *names) schema.Predicate {
 }
 
 func (p *planner) in(column schema.Ref, list []node, s *names) schema.Predicate {
+	if p.mixes(column, list...) {
+		return opaque
+	}
 	values := make([]schema.Value, len(list))
 	for i, n := range list {
 		var ok bool
@@ -125,7 +128,7 @@ func (p *planner) between(n node, s *names) schema.Predicate {
 		n.child("upper"), s)
 	// All three are cast to one type, so a strange bound changes the meaning of the other.
 	if low.Op == schema.Opaque || high.Op == schema.Opaque || !n.only("input", "lower", "upper") ||
-		p.typeOf(low.Column) != p.typeOf(high.Column) {
+		p.typeOf(low.Column) != p.typeOf(high.Column) || p.mixes(low.Column, n.child("lower"), n.child("upper")) {
 		return opaque
 	}
 	return schema.AllOf(low, high)
