@@ -75,7 +75,7 @@ func TestVerdicts(t *testing.T) {
 		{"FROM logs WHERE date_trunc('hour', time) <> @13:30 AND time < @12:30", waitsForC},
 		// Beside an instant, the text is one too, and so at 15:00 on the clocks.
 		{"FROM logs WHERE time::TIMESTAMP IN ('2006-03-15 10:00:00-05', @11:00::TIMESTAMPTZ)",
-			all + "no upper limit on logs.time was found."},
+			"Not final: up to 3 of 3 sources could change this answer, as no upper limit on logs.time was found."},
 		{"FROM racks", "Final: no source could change this answer."},
 		{"FROM logs", all + "no upper limit on logs.time was found."},
 		{"FROM logs WHERE time < @12:00 OR time IS NULL", all + "no upper limit on logs.time was found."},
