@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -27,7 +28,7 @@ var (
 
 const (
 	queriesPerWorld = 25
-	// The brute force for timidity takes as long as all the rest, so it gets only so many queries of a seed.
+	// The brute force for timidity takes as long as all the rest, so it gets only a fifth of a long run.
 	forcedQueries = 1000
 )
 
@@ -138,8 +139,8 @@ type claim struct {
 	rows  []string
 	final bool
 	// shares speaks of the rows of a query that is not grouped.
-	shares  *report.Shares
-	changed bool
+	shares            *report.Shares
+	changed, mistaken bool
 }
 
 // ask takes the verdict from the query as a mistake would see it.
@@ -156,7 +157,7 @@ func (w *timedWorld) ask(q timedQuery, mistake func(*query.Request)) *claim {
 	w.Must(cmp.Or(err, drainErr))
 	if c.rows = a.Rows; mistake != nil {
 		mistake(&q.Request)
-		c.final = w.ask(q, nil).final
+		c.final, c.mistaken = w.ask(q, nil).final, true
 	}
 	return c
 }
@@ -219,7 +220,7 @@ func (c *claim) broken(now []string) string {
 	switch {
 	case c.final && c.changed:
 		return fmt.Sprintf("%v\nwas final with %v\nand now has %v", c, c.rows, now)
-	case c.final && c.grouped && len(c.finalRows()) < len(c.rows):
+	case c.final && !c.mistaken && c.grouped && len(c.finalRows()) < len(c.rows):
 		return fmt.Sprintf("%v\nis final, and has incomplete rows: %v", c, c.rows)
 	case !slices.Equal(was, is):
 		return fmt.Sprintf("%v\nhad the final rows %v\nand now has %v", c, was, is)
@@ -241,7 +242,7 @@ func (w *timedWorld) play(count *finality, wanted *regexp.Regexp, mistake func(*
 		}
 	}
 	w.future()
-	forced := count.queries < forcedQueries && mistake == nil
+	forced := count.queries%(5*forcedQueries) < forcedQueries && mistake == nil
 	for _, c := range claims {
 		switch count.queries++; {
 		case c.final:
@@ -307,7 +308,12 @@ func TestFinalAnswersDoNotChange(t *testing.T) {
 	if count.calledFinal < count.queries/5 || count.finalRows < count.queries {
 		t.Error("so few claims prove too little")
 	}
-	if count.missedByTime*19 > count.foundByTime {
+	sample := float64(count.foundByTime + count.missedByTime)
+	allowed := 0.05 * sample
+	if sample < 1000 { // too few to tell 95% from what is two standard errors below
+		allowed += 2 * math.Sqrt(0.95*allowed)
+	}
+	if float64(count.missedByTime) > allowed {
 		t.Error("under 95% of the answers that are final by their times are called so")
 	}
 }
