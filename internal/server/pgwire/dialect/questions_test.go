@@ -82,6 +82,8 @@ var questions = []string{
 	`«coalesce|greatest|least|nullif»(cores, 7) FROM machines`,
 	`(labels -> 'disk' -> 'sda')::«int2|int4|int8|float8|numeric», (labels -> 'none')::bool FROM machines`,
 	`extract(epoch FROM seen), extract(epoch FROM seen::timestamp) FROM machines`,
+	`floor(extract(epoch FROM seen) / 300), floor(extract(epoch FROM seen::timestamp - interval '99 years') / 7) ` +
+		`FROM machines`,
 	`(seen + '0.45 s')::«timestamp|timestamptz»(1) FROM machines`,
 	`date(seen::«date|text») FROM machines`,
 	`load::numeric(4, 2), to_json(seen::timestamp),
@@ -130,9 +132,10 @@ func (e *examination) askQuestions() {
 			e.t.Errorf("%s\nPostgreSQL: %v\n        we: %v", question, ask(e.t, e.theirs, sql), ask(e.t, e.ours, sql))
 		}
 	}
-	const own = "SELECT matches('disk full', 'full'), matches('disk full', 'ful'), under('a/b', 'a'), under('ab', 'a')"
+	const own = "SELECT matches('disk full', 'full'), matches('disk full', 'ful'), under('a/b', 'a'), " +
+		"under('ab', 'a'), (SELECT completeness() FROM (VALUES (1)) v)"
 	dialect.TakeUsed()
-	if got := ask(e.t, e.ours, own); got.text() != "t|f|t|f" { // PostgreSQL has neither
+	if got := ask(e.t, e.ours, own); got.text() != "t|f|t|f|1" { // PostgreSQL has none of them
 		e.t.Errorf("%s: %v", own, got)
 	}
 	e.note(signature{}, agreed, 1)
