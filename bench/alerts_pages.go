@@ -190,11 +190,11 @@ func (sim *simulation) score(pages []page, slack int) (s pageScore) {
 	paged, named := map[int]int{}, map[int]bool{}
 	for _, p := range pages {
 		rule := slices.IndexFunc(dayRules, func(r dayRule) bool { return r.name == p.name })
-		switch {
-		case p.name == client.AlertIncomplete:
+		switch p.name {
+		case client.AlertIncomplete:
 			s.incomplete++
 			continue
-		case p.name == client.AlertFleetSilent:
+		case client.AlertFleetSilent:
 			s.silence++
 			continue
 		}
