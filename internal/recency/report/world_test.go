@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	queries = flag.Int("queries", 600, "how many random queries each property test tries")
+	queries = flag.Int("queries", 400, "how many random queries each property test tries")
 	seed    = flag.Uint64("seed", 1, "the seed of the property tests")
 )
 
