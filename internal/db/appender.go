@@ -24,6 +24,8 @@ type Appender struct {
 	decoder *format.Decoder
 	// copied is set while the rows are no news of their sources.
 	copied bool
+	// widened is set once the upload has added a column.
+	widened bool
 	// appended numbers the typed rows, as if they were lines.
 	appended int64
 
@@ -34,6 +36,9 @@ type Appender struct {
 
 // Table returns the appender for a table. Read what its rows are made from through Open.
 func (u *Upload) Table(name string) (*Appender, error) {
+	if t := u.draft.byName[schema.FoldCase(name)]; t != nil {
+		return u.appenders[t.ID], nil
+	}
 	t, err := u.db.Table(name)
 	if err != nil {
 		return nil, err
@@ -243,13 +248,34 @@ func (a *Appender) reject(record *format.Record, problem *format.RowError) error
 	default:
 		return inputError(t.Name, problem)
 	}
-	u.content.Rejected++
+	u.countReject(t.Name, problem)
 	row, named := a.decoder.RejectRow(u.vouches.received, u.options.Source, "", record, problem)
 	if named != nil && u.options.By.SpeakFor(named) != nil {
 		// Neither the reject nor a retry of it may speak for a source that the sender cannot.
 		row = format.RejectRow(u.vouches.received, u.options.Source, t.Name, "", record, problem)
 	}
 	return u.addReject(row)
+}
+
+// Reject keeps input that cannot be a row at all. Its table and its source are "" if they are not known.
+func (u *Upload) Reject(table, source string, line int64, raw []byte, cause error) error {
+	problem := &format.RowError{Line: line, Cause: cause}
+	if !u.options.Quarantine {
+		return inputError(table, problem)
+	}
+	if schema.CheckName("source", source) != nil || u.options.By.SpeakFor([]byte(source)) != nil {
+		source = u.options.Source
+	}
+	u.countReject(table, problem)
+	return u.addReject(format.RejectRow(u.vouches.received, source, table, "", &format.Record{Raw: raw}, problem))
+}
+
+func (u *Upload) countReject(table string, problem *format.RowError) {
+	if u.content.Rejected++; u.problem == nil {
+		if u.problem = problem; table != "" {
+			u.problem = inputError(table, problem)
+		}
+	}
 }
 
 // noteEdit tells the senders that keep a table equal to something, as a scan does, to look at their rows again.

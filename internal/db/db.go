@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/hitherto-db/hitherto/internal/alert"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db/access"
@@ -69,6 +71,8 @@ type DB struct {
 	superseded   rowCounts[string]
 	// held is what the uploads in progress have taken of Limits.HeldBytes.
 	held atomic.Int64
+	// redoing gives turns to the uploads that Collect has to fill again and again.
+	redoing *semaphore.Weighted
 
 	stop      context.CancelFunc
 	following sync.WaitGroup
@@ -87,7 +91,7 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	}
 	db := &DB{
 		store: s, queries: queries, queryTimeout: cmp.Or(options.QueryTimeout, DefaultQueryTimeout),
-		alone: options.Alone, limits: options.Limits.orDefaults(),
+		alone: options.Alone, limits: options.Limits.orDefaults(), redoing: semaphore.NewWeighted(1),
 	}
 	options.Watch.Timeout, options.Watch.Log = db.queryTimeout, options.Store.Log
 	db.watches = watch.NewHub(s, queries, options.Watch)

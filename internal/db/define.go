@@ -41,9 +41,7 @@ func (tx *Transaction) addTable(t *schema.Table) (*schema.Table, error) {
 	if err := tx.db.limits.checkTables(tx.tables()); err != nil {
 		return nil, err
 	}
-	t = t.Clone()
-	t.ID = schema.FirstProvisional + tx.draft.created
-	tx.draft.created++
+	t = tx.draft.provisional(t)
 	return t, tx.define(nil, t)
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
-// draft is the tables that a transaction creates, alters and drops.
+// draft is the tables that a transaction or an upload creates, alters and drops.
 // Only it sees them so, until they are committed with its rows.
 type draft struct {
 	// definitions has one for each table, from what is stored to what the transaction has made of it.
@@ -19,6 +19,14 @@ type draft struct {
 	// byName has the same by folded names, with nil for a table that is dropped.
 	byName  map[string]*schema.Table
 	created schema.TableID
+}
+
+// provisional returns a table that is to be created, under the id that it has until then.
+func (d *draft) provisional(t *schema.Table) *schema.Table {
+	t = t.Clone()
+	t.ID = schema.FirstProvisional + d.created
+	d.created++
+	return t
 }
 
 // replace takes tables as in a store.Definition, but old is as the transaction sees it.

@@ -52,21 +52,38 @@ const (
 var errCrowded = refusal.Later(time.Second,
 	refusal.Errorf(refusal.Overloaded, "too many large uploads are in progress; send this again"))
 
-// reserve accounts for an upload's input so far.
-// Waiting for room could deadlock, as the others may all be waiting for more.
-func (u *Upload) reserve(size int64) error {
-	if more := min(size-freeBytes, maxHeldBytes) - u.held; more > 0 {
-		if u.held += more; u.db.held.Add(more) > u.db.limits.HeldBytes {
-			u.release() // at once, or those that could have had its room would be refused too
+// Share is the part of Limits.HeldBytes that one request has. Release it.
+type Share struct {
+	db   *DB
+	held int64
+}
+
+// NewShare returns an empty one.
+func (db *DB) NewShare() Share { return Share{db: db} }
+
+// Grow makes it so many bytes in all. Waiting for room could deadlock, as the others may all be waiting for more.
+func (s *Share) Grow(size int64) error {
+	if more := size - freeBytes - s.held; more > 0 {
+		if s.held += more; s.db.held.Add(more) > s.db.limits.HeldBytes {
+			s.Release() // at once, or those that could have had its room would be refused too
 			return errCrowded
 		}
 	}
-	return u.db.CheckUploadSize(size)
+	return nil
 }
 
-func (u *Upload) release() {
-	u.db.held.Add(-u.held)
-	u.held = 0
+// Release gives it all back.
+func (s *Share) Release() {
+	s.db.held.Add(-s.held)
+	s.held = 0
+}
+
+// reserve accounts for an upload's input so far.
+func (u *Upload) reserve(size int64) error {
+	if err := u.share.Grow(min(size, freeBytes+maxHeldBytes)); err != nil {
+		return err
+	}
+	return u.db.CheckUploadSize(size)
 }
 
 // checkSources refuses an upload that brings sources or open streams for which there is no room.
@@ -97,14 +114,17 @@ func noRoom(format string, args ...any) error {
 	return refusal.Later(10*time.Second, refusal.Errorf(refusal.Overloaded, format, args...))
 }
 
-func (l Limits) checkTables(tables []*schema.Table) error {
-	var n int
+func countUserTables(tables []*schema.Table) (n int) {
 	for _, t := range tables {
 		if !t.IsSystem() {
 			n++
 		}
 	}
-	if n >= l.Tables {
+	return n
+}
+
+func (l Limits) checkTables(tables []*schema.Table) error {
+	if n := countUserTables(tables); n >= l.Tables {
 		return refusal.Errorf(refusal.BadSQL, "there are %d tables, which is the limit; drop some", n)
 	}
 	return nil

@@ -209,7 +209,7 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 	for _, d := range tx.draft.alterations() {
 		passed, shut = append(passed, d.Old), append(shut, d.Old)
 	}
-	u.definitions = tx.draft.definitions
+	u.draft = tx.draft
 	attempt := func() (Receipt, error) {
 		head, read := tx.db.Seq(), storage.ReadAt{}
 		if err := tx.checkDeletes(ctx, head); err != nil {

@@ -22,6 +22,8 @@ const MaxStateBytes = 1 << 20
 type Receipt struct {
 	storage.Receipt
 	Rows, Rejected int64
+	// Problem is what was wrong with the first row that was rejected.
+	Problem error
 }
 
 // Upload is an upload being put together. None of it is visible before Commit,
@@ -38,8 +40,10 @@ type Upload struct {
 	verdict *storage.Verdict
 	vouches *vouches
 	state   *string
-	// definitions are those of its transaction.
-	definitions []storage.Definition
+	// draft has the tables that it makes or changes, or that its transaction does.
+	draft draft
+	// storedCount is the number of the users' tables, once Make has needed it.
+	storedCount int
 	// unmade counts the names that it vouches for, and that the registry has yet to hear of.
 	unmade int
 
@@ -50,6 +54,8 @@ type Upload struct {
 	buffered  int
 
 	rejectCounts recency.Rejects
+	// problem is that of its first reject.
+	problem error
 	// replaces is nil unless its rejects take the place of all earlier ones, which are then so many.
 	replaces *int64
 	// These are as in a recency.Delivery.
@@ -59,10 +65,9 @@ type Upload struct {
 	// lastEdited spares noteEdit a look for each row.
 	lastEdited *schema.Table
 
-	digest *xxhash.Digest
-	read   int64
-	// held is its share of Limits.HeldBytes.
-	held    int64
+	digest  *xxhash.Digest
+	read    int64
+	share   Share
 	content recency.Content
 	// repeat is set if the batch has the number of the stream's last. It is then only digested:
 	// it was stored, even if its tables have since changed so as to refuse it.
@@ -88,7 +93,7 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 	}
 	u := &Upload{
 		db: db, options: options, named: named, body: db.store.NewBody(), vouches: db.newVouches(options.Sent),
-		digest: xxhash.New(), contest: db.store.NewContest(options.terms()),
+		digest: xxhash.New(), share: db.NewShare(), contest: db.store.NewContest(options.terms()),
 	}
 	u.appenders = map[schema.TableID]*Appender{}
 	// The sequencer decides again. Looking now keeps a bad row from hiding a wrong number.
@@ -113,7 +118,7 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 func (u *Upload) Close() {
 	_ = u.body.Close() // the next start removes a spool that is left
 	u.verdict.Close()
-	u.release()
+	u.share.Release()
 }
 
 // SetState takes the sender's own bookkeeping, to be committed with the rows.
@@ -139,7 +144,7 @@ func (u *Upload) Commit(ctx context.Context) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, err
 	}
-	return u.behindGates(ctx, u.tables, nil, func() (Receipt, error) { return u.commit(ctx, vouches, nil) })
+	return u.behindGates(ctx, u.storedTables(), nil, func() (Receipt, error) { return u.commit(ctx, vouches, nil) })
 }
 
 func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read storage.ReadAt) (Receipt, error) {
@@ -160,7 +165,7 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 		Rejects: u.rejectCounts, Replaces: u.replaces, Retried: u.retried, Edits: u.edits, Deletes: u.deletes,
 	}
 	receipt, err := u.db.store.Commit(ctx, storage.Upload{
-		Body: u.verdict.Body, Definitions: u.definitions, Tables: u.tables, Read: read, Needs: o.TableIDs,
+		Body: u.verdict.Body, Definitions: u.draft.definitions, Tables: u.tables, Read: read, Needs: o.TableIDs,
 		Delivery: delivery, Late: u.revisions, Verdict: u.verdict,
 	})
 	if err == nil && !receipt.Duplicate {
@@ -171,5 +176,5 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 			u.db.superseded.add(t.Name, rows)
 		}
 	}
-	return Receipt{receipt, u.content.Rows, u.content.Rejected}, err
+	return Receipt{receipt, u.content.Rows, u.content.Rejected, u.problem}, err
 }

@@ -124,6 +124,17 @@ func (c *claim) of(t *schema.Table) *tableClaim {
 	return tc
 }
 
+// redefine follows a table to which the upload adds a column.
+func (v *vouches) redefine(old, t *schema.Table) {
+	for _, c := range v.claims {
+		for i := range c.tables {
+			if c.tables[i].table == old {
+				c.tables[i].table = t
+			}
+		}
+	}
+}
+
 // addRow notes a row, which its source has sent unless it is copied.
 func (v *vouches) addRow(t *schema.Table, row []schema.Value, copied bool) error {
 	if t.Source == schema.None {

@@ -121,7 +121,9 @@ func (s *Store) admit(g *group, u Upload) error {
 		return errDiskFull
 	}
 	for _, t := range u.Tables {
-		if !t.ID.Provisional() && g.tables.ByID(t.ID) != t {
+		// That the Old of a definition is still there, redefine sees to.
+		defined := func(d Definition) bool { return d.New == t }
+		if g.tables.ByID(t.ID) != t && !slices.ContainsFunc(u.Definitions, defined) {
 			return ErrRedefined
 		}
 		if err := s.Admit(t); err != nil {

@@ -76,7 +76,7 @@ func Handler(database *db.DB, version string, log *slog.Logger) http.Handler {
 
 func (a *api) routes() []route {
 	const get, post = http.MethodGet, http.MethodPost
-	return append([]route{
+	return slices.Concat([]route{
 		{post, "/v1/tables/{table}/rows", writers, uploadParams, a.uploading(addTableRows)},
 		{post, "/v1/upload", writers, uploadParams, a.uploading(addParts)},
 		{post, "/v1/heartbeat", writers, uploadParams, a.uploading(addNothing)},
@@ -115,7 +115,7 @@ func (a *api) routes() []route {
 		{get, "/console/{dir}/{file}", public, nil, consoleFile},
 		{get, "/healthz", public, nil, a.health},
 		{get, "/metrics", readers, nil, a.serveMetrics},
-	}, a.relayRoutes()...)
+	}, a.relayRoutes(), a.collectorRoutes())
 }
 
 func (a *api) handler(routes []route) http.Handler {
@@ -156,7 +156,7 @@ func (a *api) serve(route route) http.HandlerFunc {
 				defer done()
 			}
 		}
-		if err == nil {
+		if err == nil && route.audience.protocol == nil {
 			err = checkParams(r.URL.RawQuery, route.params)
 		}
 		if err == nil && a.db != nil && route.catchesUp() {
@@ -169,7 +169,9 @@ func (a *api) serve(route route) http.HandlerFunc {
 		if err == nil && reply != nil {
 			err = encodeJSON(&body, reply)
 		}
-		if err != nil {
+		if err != nil && route.audience.protocol != nil {
+			a.refuseCollector(w, r, route.audience.protocol, err)
+		} else if err != nil {
 			a.fail(w, r, err)
 		} else if reply != nil {
 			// A long list may be going over a slow link.
@@ -263,7 +265,8 @@ func (a *api) describe(r *http.Request, err error) client.Error {
 	return e
 }
 
-func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
+// settle returns the true cause of a request's failure, and its status, once the client is ready for a reply.
+func settle(w http.ResponseWriter, r *http.Request, err error) (int, error) {
 	body, ok := r.Body.(*steadyBody)
 	if ok && errors.Is(body.err, errStalled) {
 		err = errStalled // whatever its reader made of that
@@ -275,6 +278,11 @@ func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if status != http.StatusRequestEntityTooLarge {
 		drain(w, r)
 	}
+	return status, err
+}
+
+func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
+	status, err := settle(w, r, err)
 	if passedOn, ok := errors.AsType[*client.Error](err); ok {
 		writeError(w, passedOn.Status, *passedOn)
 		return

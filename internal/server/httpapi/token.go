@@ -16,6 +16,8 @@ type audience struct {
 	roles []access.Role
 	// public routes tell nothing of the data.
 	public bool
+	// protocol is set for the routes of collectors.
+	protocol *protocol
 }
 
 var (
@@ -43,7 +45,11 @@ type admitter func(*http.Request, route) (_ *http.Request, done func(), _ error)
 
 // admitByTokens gives a request its grant, and ends it if its token is revoked.
 func (a *api) admitByTokens(r *http.Request, route route) (*http.Request, func(), error) {
-	pass, err := a.db.Admit(r.Context(), bearer(r), arrivedLocally(r))
+	secret := bearer(r)
+	if secret == "" && route.audience.protocol != nil {
+		secret = collectorSecret(r)
+	}
+	pass, err := a.db.Admit(r.Context(), secret, arrivedLocally(r))
 	if err == nil && pass.Role == "" {
 		err = checkLocal(r)
 	}

@@ -1,0 +1,146 @@
+package db
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage"
+)
+
+// An upload may make the tables and the columns that its rows need, which are committed with them.
+// Of uploads that race to do so the sequencer takes one. The others are filled again, and then find what they need.
+
+// eagerTries is how often an upload is filled before it takes turns with the others that keep losing.
+const eagerTries = 2
+
+// Collect commits the upload that fill makes. It starts anew whenever another upload has got in its way,
+// so fill must be repeatable.
+func (db *DB) Collect(ctx context.Context, options UploadOptions, fill func(*Upload) error) (Receipt, error) {
+	for try := 1; ; try++ {
+		receipt, err := db.collectOnce(ctx, options, fill)
+		if !errors.Is(err, storage.ErrRedefined) {
+			return receipt, err
+		}
+		if try == eagerTries {
+			if db.redoing.Acquire(ctx, 1) != nil {
+				return Receipt{}, context.Cause(ctx)
+			}
+			defer db.redoing.Release(1)
+		}
+		if err := errors.Join(context.Cause(ctx), db.CatchUp(ctx)); err != nil {
+			return Receipt{}, err
+		}
+	}
+}
+
+func (db *DB) collectOnce(ctx context.Context, options UploadOptions, fill func(*Upload) error) (Receipt, error) {
+	u, err := db.NewUpload(options)
+	if err != nil {
+		return Receipt{}, err
+	}
+	defer u.Close()
+	switch err := fill(u); {
+	case err != nil:
+		return Receipt{}, err
+	case u.content.Rows+u.content.Rejected == 0 && options.Batch == 0:
+		return db.unchanged(), nil
+	}
+	// Rows are judged against stored definitions only, so a table that goes by time gets its columns just before them.
+	if slices.ContainsFunc(u.tables, func(t *schema.Table) bool { return t.ByTime() && u.appenders[t.ID].widened }) {
+		return Receipt{}, u.defineAlone(ctx)
+	}
+	return u.Commit(ctx)
+}
+
+// defineAlone commits the definitions without the rows. It returns storage.ErrRedefined if that went well.
+func (u *Upload) defineAlone(ctx context.Context) error {
+	body := u.db.store.NewBody()
+	defer body.Close() //nolint:errcheck // an empty one has no spool
+	if _, err := u.db.store.Commit(ctx, storage.Upload{Body: body, Definitions: u.draft.definitions}); err != nil {
+		return err
+	}
+	return storage.ErrRedefined
+}
+
+// ErrUnmade is in the error for a table or a column that an upload cannot make.
+// Only the rows that need it are lost to it, and the upload can go on.
+var ErrUnmade = errors.New("cannot be made")
+
+func unmade(what, name string, cause error) error {
+	return refusal.Errorf(refusal.BadRequest, "%s %s %w: %w", what, refusal.Excerpt(name), ErrUnmade, cause)
+}
+
+// Make is Table, but makes the table if there is none of its name. One that is there may have any other columns.
+func (u *Upload) Make(t *schema.Table) (*Appender, error) {
+	if _, drafted := u.draft.byName[schema.FoldCase(t.Name)]; drafted || u.db.exists(t.Name) {
+		return u.Table(t.Name)
+	}
+	if err := errors.Join(t.Validate(), u.db.checkNoView(t.Name), u.checkRoomForTable()); err != nil {
+		return nil, unmade("table", t.Name, err)
+	}
+	t = u.draft.provisional(t)
+	a, err := u.appender(t)
+	if err == nil {
+		u.draft.replace(nil, t)
+	}
+	return a, err
+}
+
+// checkRoomForTable keeps half of the limit on tables for those that are made by hand.
+func (u *Upload) checkRoomForTable() error {
+	if u.storedCount == 0 {
+		u.storedCount = countUserTables(u.db.Tables().All())
+	}
+	if limit := u.db.limits.Tables / 2; u.storedCount+int(u.draft.created) >= limit {
+		return fmt.Errorf("uploads make tables only while there are fewer than %d; create it, or drop some", limit)
+	}
+	return nil
+}
+
+// Column returns the number of the table's column of that name, whose type may be another. If there is none it adds c,
+// and later rows need a value for it too.
+func (a *Appender) Column(c schema.Column) (int, error) {
+	u, old := a.upload, a.table
+	if column := old.Find(c.Name); column != schema.None {
+		return column, nil
+	}
+	switch source := u.options.By.Source; {
+	case old.IsSystem():
+		return schema.None, unmade("column", c.Name, fmt.Errorf("%s is the system's", old.Name))
+	case source != "" && !old.Admits(source):
+		return schema.None, unmade("column", c.Name, fmt.Errorf("source %q may not write to %s", source, old.Name))
+	case len(old.Columns) == schema.MaxColumns:
+		return schema.None, unmade("column", c.Name,
+			fmt.Errorf("table %s has %d, which is the limit", old.Name, schema.MaxColumns))
+	}
+	t := old.Clone()
+	t.Columns = append(t.Columns, schema.Column{Name: c.Name, Type: c.Type})
+	if err := t.Validate(); err != nil {
+		return schema.None, unmade("column", c.Name, err)
+	}
+	// The rows so far are stored as they are, as if they had come before the column.
+	if err := u.flush(); err != nil {
+		return schema.None, err
+	}
+	u.draft.replace(old, t)
+	u.vouches.redefine(old, t)
+	u.tables[slices.Index(u.tables, old)] = t
+	a.table, a.decoder, a.widened = t, u.newDecoder(t), true
+	return len(old.Columns), nil
+}
+
+// storedTables returns those that its rows are for and that were there before it, as they were then.
+func (u *Upload) storedTables() []*schema.Table {
+	if len(u.draft.definitions) == 0 {
+		return u.tables
+	}
+	tables := slices.Clone(u.tables)
+	for _, d := range u.draft.alterations() {
+		tables[slices.Index(tables, d.New)] = d.Old
+	}
+	return slices.DeleteFunc(tables, func(t *schema.Table) bool { return t.ID.Provisional() })
+}

@@ -1,0 +1,77 @@
+package httpapi
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/db"
+)
+
+// Collectors are other people's programs, which speak other databases' protocols: see docs/collectors.md.
+// Their routes take any URL parameter, and a token in any of the places where those databases do.
+
+// protocol is what sets the routes of one apart.
+type protocol struct {
+	// snappy says that a body with no Content-Encoding is one of snappy's blocks, if this reports true. It may be nil.
+	snappy func(*http.Request) bool
+	// refuse writes the status and the body of an error.
+	refuse func(w http.ResponseWriter, r *http.Request, status int, e client.Error)
+}
+
+// senders returns the audience of a protocol's routes that write.
+func senders(p *protocol) audience { return audience{roles: writers.roles, protocol: p} }
+
+func (a *api) collectorRoutes() []route {
+	return slices.Concat[[]route]()
+}
+
+// collectorSecret finds a token that is not a bearer's. A user's name means nothing.
+func collectorSecret(r *http.Request) string {
+	if _, password, ok := r.BasicAuth(); ok {
+		return password
+	}
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Token") {
+		return token[strings.LastIndexByte(token, ':')+1:] // InfluxDB 1 has user:password there
+	}
+	return r.URL.Query().Get("p")
+}
+
+// sourceField returns the name of the field that a request takes its sources from, or "" for the protocol's own.
+func sourceField(r *http.Request) string { return r.URL.Query().Get("source_field") }
+
+// collect commits the rows that fill makes of a request's unpacked body, and sets aside those that are bad.
+// fill may be called several times, and must keep none of the body.
+func (a *api) collect(r *http.Request, p *protocol, fill func(u *db.Upload, body []byte) error) (db.Receipt, error) {
+	body, err := a.readBody(r, p.snappy != nil && p.snappy(r))
+	if err != nil {
+		return db.Receipt{}, err
+	}
+	defer body.release()
+	options := db.UploadOptions{By: grantOf(r), Quarantine: true}
+	return a.db.Collect(r.Context(), options, func(u *db.Upload) error { return fill(u, body.bytes) })
+}
+
+// refuseCollector makes a 503 of all that is not the sender's fault: some collectors drop a batch for a 429 or a 500.
+func (a *api) refuseCollector(w http.ResponseWriter, r *http.Request, p *protocol, err error) {
+	status, err := settle(w, r, err)
+	e := a.describe(r, err)
+	switch {
+	case status == http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", `Basic realm="hitherto"`)
+	case status >= http.StatusTooManyRequests, status == http.StatusConflict:
+		status = http.StatusServiceUnavailable
+		w.Header().Set("Retry-After", fmt.Sprintf("%.0f", max(1, e.RetryAfter.Seconds())))
+	}
+	p.refuse(w, r, status, e)
+}
+
+// refuseInText is for the protocols whose errors are a line of text.
+func refuseInText(w http.ResponseWriter, _ *http.Request, status int, e client.Error) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, e.Message+"\n") // a client that has left needs no reply
+}
