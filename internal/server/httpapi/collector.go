@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -71,7 +70,17 @@ func (a *api) refuseCollector(w http.ResponseWriter, r *http.Request, p *protoco
 
 // refuseInText is for the protocols whose errors are a line of text.
 func refuseInText(w http.ResponseWriter, _ *http.Request, status int, e client.Error) {
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	writeBytes(w, status, "text/plain; charset=utf-8", []byte(e.Message+"\n"))
+}
+
+func writeBytes(w http.ResponseWriter, status int, contentType string, body []byte) {
+	w.Header().Set("Content-Type", contentType)
 	w.WriteHeader(status)
-	_, _ = io.WriteString(w, e.Message+"\n") // a client that has left needs no reply
+	_, _ = w.Write(body) // a client that has left needs no reply
+}
+
+// rejectsOf tells a sender what became of its bad rows.
+func rejectsOf(receipt db.Receipt) string {
+	return fmt.Sprintf("%d of %d rows are in hitherto.rejects, and the others are stored; the first: %v",
+		receipt.Rejected, receipt.Rows+receipt.Rejected, receipt.Problem)
 }

@@ -1,0 +1,189 @@
+package otlp
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+)
+
+// message has the fields that a decoder reads, by their names in JSON. Others are skipped.
+type message map[string]member
+
+// member is one of those. It is a message if it is of one, and any may be repeated.
+type member struct {
+	number protowire.Number
+	kind   kind
+	of     message
+}
+
+type kind uint8
+
+const (
+	nested kind = iota
+	text
+	// base64Bytes is the usual way to write bytes, but the ids of traces and spans are hexBytes.
+	base64Bytes
+	hexBytes
+	// varint is also for booleans and enumerations.
+	varint
+	zigzag
+	fixed32
+	fixed64
+	double
+)
+
+var (
+	anyValue = message{
+		"stringValue": {stringValue, text, nil}, "boolValue": {boolValue, varint, nil},
+		"intValue": {intValue, varint, nil}, "doubleValue": {doubleValue, double, nil},
+		"bytesValue": {bytesValue, base64Bytes, nil},
+	}
+	keyValue        = message{"key": {1, text, nil}, "value": {2, nested, anyValue}}
+	resourceMessage = message{"attributes": {1, nested, keyValue}}
+	scopeMessage    = message{"name": {1, text, nil}, "version": {2, text, nil}, "attributes": {3, nested, keyValue}}
+)
+
+func init() {
+	anyValue["arrayValue"] = member{arrayValue, nested, message{"values": {1, nested, anyValue}}}
+	anyValue["kvlistValue"] = member{listValue, nested, message{"values": {1, nested, keyValue}}}
+}
+
+// transcoder writes JSON as protobuf, with no field packed.
+type transcoder struct {
+	*json.Decoder
+	out   []byte
+	depth int
+}
+
+func (m message) fromJSON(body []byte) ([]byte, error) {
+	t := &transcoder{Decoder: json.NewDecoder(bytes.NewReader(body))}
+	t.UseNumber()
+	token, err := t.Token()
+	if err == nil && token != json.Delim('{') {
+		return nil, errors.New("the body is not a JSON object")
+	}
+	if err == nil {
+		err = t.object(m)
+	}
+	if errors.Is(err, io.EOF) {
+		return nil, errors.New("the JSON is cut short")
+	}
+	if err == nil && len(bytes.TrimSpace(body[t.InputOffset():])) > 0 {
+		err = errors.New("the body has more than one JSON object")
+	}
+	return t.out, err
+}
+
+// object goes on from the opening brace.
+func (t *transcoder) object(m message) error {
+	for t.More() {
+		token, err := t.Token()
+		if err != nil {
+			return err
+		}
+		name, _ := token.(string)
+		if field, known := m[name]; known {
+			err = t.value(name, field)
+		} else {
+			err = t.Decode(new(json.RawMessage))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	_, err := t.Token()
+	return err
+}
+
+func (t *transcoder) value(name string, field member) error {
+	t.depth++
+	defer func() { t.depth-- }()
+	token, err := t.Token()
+	switch {
+	case err != nil || token == nil:
+		return err
+	case t.depth > maxDepth:
+		return errTooDeep
+	case token == json.Delim('['):
+		for t.More() {
+			if err := t.value(name, field); err != nil {
+				return err
+			}
+		}
+		_, err = t.Token()
+		return err
+	case token == json.Delim('{') && field.kind == nested:
+		// A varint may be padded, so room for the size can be left before that is known.
+		t.out = append(protowire.AppendTag(t.out, field.number, protowire.BytesType), 0, 0, 0, 0)
+		start := len(t.out)
+		err = t.object(field.of)
+		size := len(t.out) - start
+		copy(t.out[start-4:], []byte{byte(size) | 0x80, byte(size>>7) | 0x80, byte(size>>14) | 0x80, byte(size >> 21)})
+		return err
+	}
+	written := fmt.Sprint(token)
+	if _, opens := token.(json.Delim); opens || !t.scalar(field, written) {
+		return fmt.Errorf("field %s cannot be %s", name, refusal.Excerpt(written))
+	}
+	return nil
+}
+
+// scalar reports whether the value is one of the field's kind.
+func (t *transcoder) scalar(field member, written string) bool {
+	tag := func(kind protowire.Type) []byte { return protowire.AppendTag(t.out, field.number, kind) }
+	var content []byte
+	var word uint64
+	var err error
+	switch field.kind {
+	case nested:
+		return false
+	case text:
+		content = []byte(written)
+	case hexBytes:
+		content, err = hex.DecodeString(written)
+	case base64Bytes:
+		content, err = base64.StdEncoding.DecodeString(written)
+	case double:
+		var number float64
+		number, err = strconv.ParseFloat(written, 64)
+		word = math.Float64bits(number)
+	default:
+		word, err = parseWord(written)
+	}
+	switch field.kind {
+	case varint:
+		t.out = protowire.AppendVarint(tag(protowire.VarintType), word)
+	case zigzag:
+		t.out = protowire.AppendVarint(tag(protowire.VarintType), protowire.EncodeZigZag(int64(word)))
+	case fixed32:
+		t.out = protowire.AppendFixed32(tag(protowire.Fixed32Type), uint32(word))
+	case fixed64, double:
+		t.out = protowire.AppendFixed64(tag(protowire.Fixed64Type), word)
+	default:
+		t.out = protowire.AppendBytes(tag(protowire.BytesType), content)
+	}
+	return err == nil
+}
+
+func parseWord(written string) (uint64, error) {
+	switch {
+	case written == "true":
+		return 1, nil
+	case written == "false":
+		return 0, nil
+	}
+	if signed, err := strconv.ParseInt(written, 10, 64); err == nil {
+		return uint64(signed), nil
+	}
+	return strconv.ParseUint(written, 10, 64)
+}
