@@ -55,6 +55,8 @@ type Report struct {
 	// Others counts the known sources that are not listed only because they have never written these tables,
 	// or vouched or been expected for them.
 	Others int `json:"others"`
+	// Ended counts the sources that are not listed because they have ended. Any row that they still send is late.
+	Ended int `json:"ended,omitempty"`
 	// Rejected counts the rows of hitherto.rejects that may be missing from the answer, whatever CompleteThrough says.
 	Rejected int64 `json:"rejected"`
 	// Basis is "promised" if every recency is its source's own word, "assumed" if one is worked out from rows,

@@ -13,14 +13,14 @@ type Source struct {
 	// Recency is the least of its tables'.
 	Recency     *time.Time `json:"recency"`
 	LastContact *time.Time `json:"last_contact"`
-	// State is "expected", "reporting", "behind", "silent" or "retired".
+	// State is "expected", "reporting", "behind", "silent", "ended" or "retired".
 	State string `json:"state"`
 	// Problem is what the source last said was wrong, or what the server has seen:
 	// a clock that is off, or a broken promise.
 	Problem string `json:"problem,omitempty"`
 }
 
-// Sources lists every source, stalest first, with the retired ones last.
+// Sources lists every source, stalest first, and then those that have ended or are retired.
 func (c *Client) Sources(ctx context.Context) ([]Source, error) {
 	reply, err := call[struct{ Sources []Source }](ctx, c, http.MethodGet, "/v1/sources", nil, nil)
 	return reply.Sources, err
@@ -66,6 +66,26 @@ func (c *Client) RetireFrom(ctx context.Context, tables []string, sources ...str
 		return c.Retire(ctx, sources...)
 	}
 	return c.command(ctx, http.MethodPost, "/v1/sources/retire", nil, lists{"sources": sources, "tables": tables})
+}
+
+// Retirement says which sources to retire.
+type Retirement struct {
+	// Sources are names, or patterns as for LIKE that have a % or a *. With none, SilentFor alone chooses.
+	Sources []string
+	// Tables are those to retire them from, or none for all.
+	Tables []string
+	// SilentFor leaves out the sources that have been in contact within that time, unless it is 0.
+	SilentFor time.Duration
+}
+
+// RetireMatching is Retire for the sources that it chooses, which it counts.
+func (c *Client) RetireMatching(ctx context.Context, r Retirement) (retired int, _ error) {
+	request := map[string]any{"sources": r.Sources, "tables": r.Tables}
+	if r.SilentFor != 0 {
+		request["silent_for"] = r.SilentFor.String()
+	}
+	reply, err := call[struct{ Retired int }](ctx, c, http.MethodPost, "/v1/sources/retire", nil, request)
+	return reply.Retired, err
 }
 
 // Table is a table's definition.

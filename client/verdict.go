@@ -16,7 +16,16 @@ func (r *Report) String() string {
 
 // Verdict says in one sentence whether the answer is final, and if not, why.
 func (r *Report) Verdict(clock func(time.Time) string) string {
+	if r.Ended == 0 {
+		return r.verdict(clock)
+	}
+	return strings.TrimSuffix(r.verdict(clock), ".") + "; not counting " + sources(r.Ended) + " that ended."
+}
+
+func (r *Report) verdict(clock func(time.Time) string) string {
 	switch {
+	case r.Final && r.Relevant == 0 && r.Ended > 0:
+		return "Final: no source is left to wait for."
 	case r.Final && r.Bound == nil:
 		return "Final: no source could change this answer."
 	case r.Final:

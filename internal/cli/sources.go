@@ -32,34 +32,46 @@ func sourcesCommand() *cobra.Command {
 	conn.addFlagsWithData(cmd)
 	choiceFlag(cmd, &output, "output", "how to print the list", "table", "json")
 
-	change := func(
-		verb, done, short string, apply func(context.Context, *client.Client, []string) error,
-	) *cobra.Command {
-		sub := &cobra.Command{
-			Use:     verb + " NAME...",
-			Short:   short,
-			Example: "  hitherto sources " + verb + " node17 node18",
-			Args:    cobra.MinimumNArgs(1),
-			RunE: conn.action(func(ctx context.Context, c *client.Client, names []string) error {
-				return confirm(apply(ctx, c, names), "%s %s.", done, terminal.Count(len(names), "source"))
-			}),
-		}
-		cmd.AddCommand(sub)
-		return sub
-	}
+	cmd.AddCommand(expectCommand(&conn), retireCommand(&conn))
+	return cmd
+}
+
+func expectCommand(conn *connection) *cobra.Command {
 	var tables []string
-	expect := func(ctx context.Context, c *client.Client, names []string) error {
-		return c.ExpectFor(ctx, tables, names...)
+	cmd := &cobra.Command{
+		Use:     "expect NAME...",
+		Short:   "Make sources known before they report, so that reports name them as missing",
+		Example: "  hitherto sources expect node17 node18",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: conn.action(func(ctx context.Context, c *client.Client, names []string) error {
+			return confirm(c.ExpectFor(ctx, tables, names...), "Expecting %s.", terminal.Count(len(names), "source"))
+		}),
 	}
-	retire := func(ctx context.Context, c *client.Client, names []string) error {
-		return c.RetireFrom(ctx, tables, names...)
-	}
-	change("expect", "Expecting",
-		"Make sources known before they report, so that reports name them as missing", expect).
-		Flags().StringArrayVar(&tables, "table", nil,
+	cmd.Flags().StringArrayVar(&tables, "table", nil,
 		"expect them only for this `table`; it can be repeated (default: for all)")
-	change("retire", "Retired", "Leave sources out of reports until they report again; their rows stay", retire).
-		Flags().StringArrayVar(&tables, "table", nil,
+	return cmd
+}
+
+func retireCommand(conn *connection) *cobra.Command {
+	var r client.Retirement
+	cmd := &cobra.Command{
+		Use:     "retire NAME|PATTERN...",
+		Short:   "Leave sources out of reports until they report again; their rows stay",
+		Example: "  hitherto sources retire node17 node18\n  hitherto sources retire 'pod-%' --silent-for 1h",
+		Args: func(cmd *cobra.Command, names []string) error {
+			if r.SilentFor > 0 {
+				return nil
+			}
+			return cobra.MinimumNArgs(1)(cmd, names)
+		},
+		RunE: conn.action(func(ctx context.Context, c *client.Client, names []string) error {
+			r.Sources = names
+			retired, err := c.RetireMatching(ctx, r)
+			return confirm(err, "Retired %s.", terminal.Count(retired, "source"))
+		}),
+	}
+	cmd.Flags().StringArrayVar(&r.Tables, "table", nil,
 		"retire them only from this `table`; it can be repeated (default: from all)")
+	durationFlag(cmd, &r.SilentFor, "silent-for", "retire only those that have been out of contact for this `time`")
 	return cmd
 }

@@ -65,6 +65,7 @@ type DB struct {
 	declaring    sync.Mutex
 	queryTimeout time.Duration
 	alone        bool
+	opened       time.Time
 	gates        gates
 	limits       Limits
 	late         rowCounts[LateKind]
@@ -111,6 +112,9 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 			"error", err)
 	}
 	db.following.Go(func() { db.followOthers(life) })
+	if db.opened = db.Now(); !db.alone {
+		db.following.Go(func() { db.keepEndingSources(life) })
+	}
 	if options.PublishEvery > 0 {
 		db.following.Go(func() { db.keepPublishing(life, options.PublishEvery) })
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/recency"
@@ -11,20 +12,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
-// Sources lists every source, stalest first, with the retired ones last.
-func (db *DB) Sources() []recency.Source {
-	var live, retired []recency.Source
-	for s := range db.store.Head().Fleet(db.Now()).All() {
-		if s.State == recency.Retired {
-			retired = append(retired, s)
-		} else {
-			live = append(live, s)
-		}
-	}
-	slices.SortFunc(live, stalestFirst)
-	slices.SortFunc(retired, stalestFirst)
-	return append(live, retired...)
-}
+// Sources lists every source, stalest first, and then those that have ended or are retired.
+func (db *DB) Sources() []recency.Source { return db.store.Head().Fleet(db.Now()).Ranked() }
 
 func stalestFirst(a, b recency.Source) int {
 	return cmp.Or(cmp.Compare(a.Recency, b.Recency), cmp.Compare(a.Name, b.Name))
@@ -66,6 +55,7 @@ func (db *DB) Expect(ctx context.Context, names []string, tables ...string) (sto
 				return err
 			}
 		}
+		e.Recall(names, tables, recency.At(db.Now()))
 		e.Expect(names, tables)
 		return nil
 	})
@@ -90,10 +80,32 @@ func checkExpected(tables schema.Tables, table string, names []string) error {
 // Retire leaves sources out of the reports on some tables, or with none on all, until they report again there.
 // Their rows stay.
 func (db *DB) Retire(ctx context.Context, names []string, tables ...string) (storage.Receipt, error) {
-	if err := checkSources(names); err != nil {
-		return storage.Receipt{}, err
+	receipt, _, err := db.RetireSilent(ctx, 0, names, tables...)
+	return receipt, err
+}
+
+// RetireSilent is Retire for only those that have been out of contact for some time, unless that is 0.
+// The names are as in a recency.Choice.
+func (db *DB) RetireSilent(
+	ctx context.Context, silentFor time.Duration, names []string, tables ...string,
+) (_ storage.Receipt, retired int, _ error) {
+	choice := recency.Choice{Names: names, Tables: tables, SilentSince: recency.Never}
+	if silentFor > 0 {
+		choice.SilentSince = recency.At(db.Now().Add(-silentFor))
 	}
-	return db.store.EditSources(ctx, func(e *recency.Edit, _ schema.Tables) error { return e.Retire(names, tables...) })
+	if silentFor == 0 || len(names) > 0 {
+		if err := checkSources(names); err != nil {
+			return storage.Receipt{}, 0, err
+		}
+	}
+	receipt, err := db.store.EditSources(ctx, func(e *recency.Edit, _ schema.Tables) error {
+		chosen, err := e.Choose(choice)
+		if retired = len(chosen); err != nil {
+			return err
+		}
+		return e.Retire(chosen, tables...)
+	})
+	return receipt, retired, err
 }
 
 func checkSources(names []string) error {

@@ -36,6 +36,8 @@ type claim struct {
 	source string
 	// sent is set unless the upload only copies rows that the source had sent before.
 	sent bool
+	// overheard is set if the upload has hearsay of it.
+	overheard bool
 	// stated is from a row of _through that names no table.
 	stated *saying
 	tables []tableClaim
@@ -57,6 +59,8 @@ type tableClaim struct {
 	sent      bool
 	sentTimes span
 	future    recency.Instant
+	// about is the time of the latest row that is only about the source, and end that at which it ended.
+	about, end recency.Instant
 	tally
 }
 
@@ -109,7 +113,9 @@ func (c *claim) in(table string) *tableClaim {
 			return &c.tables[i]
 		}
 	}
-	c.tables = append(c.tables, tableClaim{name: table, sentTimes: noSpan, future: recency.Never})
+	c.tables = append(c.tables, tableClaim{
+		name: table, sentTimes: noSpan, future: recency.Never, about: recency.Never, end: recency.Never,
+	})
 	return &c.tables[len(c.tables)-1]
 }
 
@@ -201,7 +207,7 @@ func (v *vouches) resolve(o UploadOptions, written []*schema.Table, heartbeat bo
 			return nil, err
 		}
 		// A part is for its table even if it is empty, or its rows were all rejected.
-		c.sent = true
+		c.sent = c.sent || !c.overheard
 		for _, t := range written {
 			if t.Source != schema.None && t.Admits(o.Source) {
 				c.in(t.Name).table = t
@@ -216,7 +222,7 @@ func (v *vouches) resolve(o UploadOptions, written []*schema.Table, heartbeat bo
 		switch {
 		case c.sent:
 			resolved = append(resolved, v.vouch(c, o, heartbeat, len(written) > 0))
-		case !v.sources.Exists(c.source): // every row's source must be known
+		case !v.sources.Exists(c.source) && !c.overheard: // every row's source must be known
 			resolved = append(resolved, recency.Vouch{Source: c.source, Through: recency.Never})
 		}
 	}
@@ -254,12 +260,12 @@ func (v *vouches) vouch(c *claim, o UploadOptions, heartbeat, hasParts bool) rec
 	// The rows speak for a table only if the sender has not.
 	spoken := said != nil && (only == nil || said.through == recency.Never)
 	for _, tc := range c.tables {
-		if o.statement && !tc.sent {
+		if !tc.sent && (o.statement || tc.isOverheard()) {
 			continue
 		}
 		tv := recency.TableVouch{
 			Table: tc.name, Through: recency.Never, Earliest: tc.sentTimes.earliest.Less(v.ahead),
-			Named: tc.stated != nil,
+			Latest: tc.sentTimes.latest.Less(v.ahead), Named: tc.stated != nil,
 		}
 		switch {
 		case tc.stated != nil:

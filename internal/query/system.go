@@ -27,6 +27,8 @@ var (
 			{Name: "recency", Type: schema.Timestamp},
 			{Name: "basis", Type: schema.Text},
 			{Name: "lateness_seconds", Type: schema.Double},
+			{Name: "period_seconds", Type: schema.Double},
+			{Name: "ended", Type: schema.Boolean},
 		},
 	}
 	storageTable = &schema.Table{
@@ -107,6 +109,9 @@ func sourceTableRows(sources recency.Fleet) *schema.Rowset {
 		cells[1].SetText(row.Table)
 		cells[2], cells[4] = row.Recency.Value(), schema.FloatValue(row.Lateness)
 		setUnlessEmpty(&cells[3], string(row.Basis))
+		if cells[5], cells[6] = (schema.Value{}), schema.BoolValue(row.Ended); row.Period > 0 {
+			cells[5] = schema.FloatValue(row.Period)
+		}
 		return exists
 	}}
 }

@@ -25,6 +25,7 @@ type Delivery struct {
 	// Interval opens the stream for each source in Vouches, unless it is 0.
 	Interval time.Duration
 	Vouches  []Vouch
+	Hearsay  []Hearsay
 	// Problem says what is wrong at Source, if its stream is open. It stands until that stream's next upload.
 	Problem string
 
@@ -85,8 +86,8 @@ type TableVouch struct {
 	Basis Basis
 	// Through is a promise, or if it is Assumed the latest that the source has sent or read. It may be Never.
 	Through Instant
-	// Earliest is the time of its earliest row, from which lateness is learned. It is Never if there is none.
-	Earliest Instant
+	// Earliest and Latest span the times of its rows, or are Never. Lateness is learned from the first.
+	Earliest, Latest Instant
 	// Named is set if the sender has said that it writes the table.
 	Named bool
 }
@@ -169,6 +170,7 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps 
 			}
 			o := s.stream(name)
 			e.vouch(s, o, v, now)
+			e.attend(s, o, v, now)
 			if o != nil && v.Source == d.Source {
 				o.problem = unlessEmpty(d.Problem)
 				if position != nil {
@@ -180,6 +182,9 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps 
 	}
 	if position != nil {
 		e.setPosition(owner, unique.Make(key), position, began)
+	}
+	for _, h := range d.Hearsay {
+		e.overhear(h, now)
 	}
 	for _, p := range d.Retried {
 		e.change(p.Source, forever, func(s *source) { s.addTable(e.tableID(p.Table)).member = true })

@@ -1,7 +1,6 @@
 package recency
 
 import (
-	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -82,12 +81,21 @@ func (e *Edit) change(name string, limit Instant, rule func(*source)) {
 			was = &e.old.tables[i]
 		}
 		if t := &s.tables[i]; t.member {
-			t.reached = above(e.old.highest(was), s.in(t))
+			t.reached = above(e.old.spokenFor(was, t.ended, limit), s.in(t))
 		}
 	}
-	s.reached = above(e.old.highest(nil), s.elsewhere())
+	s.reached = above(e.old.spokenFor(nil, s.hasEnded(), limit), s.elsewhere())
 	e.record(id, &e.old, s)
 	e.pack(id, &e.old, s)
+}
+
+// spokenFor is highest, for a source that may be back at now. Reports have taken it to have nothing until then.
+func (s *source) spokenFor(t *table, stillEnded bool, now Instant) Mark {
+	highest := s.highest(t)
+	if !stillEnded && now != forever && s.hasLeft(t) {
+		highest.Recency = now
+	}
+	return highest
 }
 
 // Expect makes sources known before they report, and brings retired ones back.
@@ -95,7 +103,7 @@ func (e *Edit) change(name string, limit Instant, rule func(*source)) {
 func (e *Edit) Expect(names, tables []string) {
 	for _, name := range names {
 		e.change(name, forever, func(s *source) {
-			if s.phase = active; s.contact == Never {
+			if s.phase, s.wanted = active, true; s.contact == Never {
 				s.phase = expected
 			}
 			if len(tables) == 0 && s.scope == ownTables {
@@ -108,63 +116,9 @@ func (e *Edit) Expect(names, tables []string) {
 	}
 }
 
-// Retire leaves sources out of the reports on some tables, or with none on all, until they report again there.
-// If it fails it has changed nothing.
-func (e *Edit) Retire(names []string, tables ...string) error {
-	for _, name := range names {
-		if err := e.checkRetire(name, tables); err != nil {
-			return err
-		}
-	}
-	for _, name := range names {
-		e.change(name, forever, func(s *source) {
-			if len(tables) == 0 {
-				s.retire()
-			}
-			for _, table := range tables {
-				t := s.table(e.next.tableID(table))
-				t.tableFacts, t.courses = tableFacts{reached: s.highest(t), counts: t.counts}, t.courses[:0]
-			}
-		})
-	}
-	return nil
-}
-
-func (e *Edit) checkRetire(name string, tables []string) error {
-	if !e.next.Exists(name) {
-		return refusal.Errorf(refusal.NotFound,
-			"there is no source %q; to retire one that never reported, expect it first", name)
-	}
-	_, s := e.take(name)
-	if len(tables) > 0 && s.everywhere() {
-		return refusal.Errorf(refusal.BadRequest,
-			"source %q vouches or is expected for all tables; retire it from all first", name)
-	}
-	for _, table := range tables {
-		t := s.table(e.next.tableID(table))
-		if t == nil || !t.member {
-			return refusal.Errorf(refusal.NotFound, "%q is not a source of table %s", name, refusal.Excerpt(table))
-		}
-	}
-	return nil
-}
-
-// retire closes the streams, and ends the source's place in the tables that are not its own.
-// Its recency in those that are stays.
-func (s *source) retire() {
-	promised := s.in(&table{tableFacts: tableFacts{member: true}}).Recency
-	for i := range s.tables {
-		if t := &s.tables[i]; t.member {
-			m := s.in(t)
-			t.courses, promised = t.courses[:0], min(promised, m.Recency)
-			if f := t.addCourse(noStream, m.Promised); m.Basis() == Assumed {
-				f.latest = m.Recency + t.lateness.most()
-			}
-		}
-	}
-	if s.phase, s.promised, s.streams = retired, promised, s.streams[:0]; s.scope == allTables {
-		s.scope = ownTables
-	}
+// without returns what is left of a table's facts when the source is no longer one of its own.
+func (t *table) without(reached Mark) tableFacts {
+	return tableFacts{reached: reached, presence: noPresence, counts: t.counts}
 }
 
 // each changes the sources of a table that pass a test.
@@ -186,6 +140,6 @@ func (e *Edit) each(id tableID, test func(p *tablePage, i int, member bool) bool
 func (e *Edit) Drop(name string) {
 	remembered := func(p *tablePage, i int, member bool) bool { return member || p.reached.get(i) != noMark }
 	e.each(e.next.tableID(name), remembered, func(t *table) {
-		t.tableFacts, t.courses = tableFacts{reached: noMark, counts: t.counts}, t.courses[:0]
+		t.tableFacts, t.courses = t.without(noMark), t.courses[:0]
 	})
 }

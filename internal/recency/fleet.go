@@ -2,6 +2,7 @@ package recency
 
 import (
 	"iter"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -37,6 +38,7 @@ const (
 	Reporting State = "reporting"
 	Behind    State = "behind"
 	Silent    State = "silent"
+	Ended     State = "ended"
 	Retired   State = "retired"
 )
 
@@ -87,9 +89,11 @@ func (f Fleet) describe(id ID, p *sourcePage, lagging bool, now Instant) (Source
 	switch s.Recency = believed(s.Recency, f.Now); {
 	case life.phase == retired:
 		s.State = Retired
+	case has(p.ended, i):
+		s.State = Ended
 	case life.phase == expected:
 		s.State = Expected
-	case slices.ContainsFunc(streams, func(o stream) bool { return s.LastContact+o.grace() < now }):
+	case p.grace.get(i) < now-s.LastContact:
 		s.State = Silent
 	case due < now:
 		s.State = Behind
@@ -128,6 +132,9 @@ type SourceTable struct {
 	Basis         Basis
 	// Lateness is in seconds, since a row with the zero time comes later than a Duration can hold.
 	Lateness float64
+	// Period is that of its rhythm in seconds, or 0 if it has none.
+	Period float64
+	Ended  bool
 }
 
 // SourceTables numbers the tables of all known sources. For some of the numbers below count, at reports false.
@@ -167,12 +174,15 @@ func (f Fleet) SourceTables() (count int, at func(int) (SourceTable, bool)) {
 		}
 		name := f.Name(ID(s.number*pageSize + i))
 		p, members := f.tablePage(s.id, s.number)
-		l, late := &p.lane, p.lateness.get(i).most()
+		l, late, ended := &p.lane, p.lateness.get(i).most(), has(p.ended, i)
 		if !has(members, i) {
 			sources, _ := f.sourcePage(s.number)
-			l, late = &sources.elsewhere, 0
+			l, late, ended = &sources.elsewhere, 0, has(sources.ended, i)
 		}
-		row := SourceTable{name, s.name, believed(l.recency.get(i), f.Now), Promised, float64(late) / 1e6}
+		row := SourceTable{name, s.name, believed(l.recency.get(i), f.Now), Promised, float64(late) / 1e6, 0, ended}
+		if has(members, i) && p.rhythm.get(i).regular() {
+			row.Period = math.Round(float64(p.rhythm.get(i).beat())*10) / 10
+		}
 		switch {
 		case row.Recency == Never:
 			row.Basis = ""

@@ -67,7 +67,7 @@ func (r Revision) Revises(rows Rows) bool {
 	return rows.Table != nil && rows.Table.Name == r.Table && rows.meets(Period{r.Earliest, r.Latest})
 }
 
-// Pulse is what is known of a source that has promised to keep in contact.
+// Pulse is what is known of a source that is expected to keep in contact.
 type Pulse struct {
 	ID      ID
 	Contact Instant
@@ -75,18 +75,14 @@ type Pulse struct {
 	Grace Instant
 }
 
-// Pulses yields those of the sources that have an open stream.
+// Pulses yields those of the sources that have an open stream or a rhythm.
 func (r *Registry) Pulses() iter.Seq[Pulse] {
 	return func(yield func(Pulse) bool) {
 		for number := range r.sources.count() {
 			p, known := r.sourcePage(number)
 			for i := range eachBit(known) {
-				streams := deref(p.streams.get(i))
-				if len(streams) == 0 {
-					continue
-				}
-				keenest := slices.MinFunc(streams, func(a, b stream) int { return int(a.grace() - b.grace()) })
-				if !yield(Pulse{ID(number*pageSize + i), p.contact.get(i), keenest.grace()}) {
+				grace := p.grace.get(i)
+				if grace != forever && !yield(Pulse{ID(number*pageSize + i), p.contact.get(i), grace}) {
 					return
 				}
 			}

@@ -17,7 +17,10 @@ type sourcePage struct {
 	everywhere       uint64
 	// lagging has a bit for each source that is further behind elsewhere than in its own tables.
 	lagging uint64
-	used    uint64
+	// ended, grace and first have source.hasEnded, source.grace and source.first.
+	ended        uint64
+	grace, first column[Instant]
+	used         uint64
 
 	life                          column[life]
 	contact, unnumbered, promised column[Instant]
@@ -30,6 +33,7 @@ var (
 	never           = column[Instant]{all: Never}
 	blankSourcePage = sourcePage{
 		life: column[life]{all: life{reached: noMark}}, contact: never, unnumbered: never, promised: never,
+		grace: column[Instant]{all: forever}, first: never,
 		tables: column[tableList]{all: new(lists).of(nil)},
 	}
 	blankTablePage tablePage
@@ -42,6 +46,10 @@ type tablePage struct {
 	reached  column[Mark]
 	lateness column[lateness]
 	counts   column[counts]
+	// These are a presence.
+	heard, first, last column[Instant]
+	rhythm             column[rhythm]
+	closing, ended     uint64
 	// Few have more than the first course.
 	courseID         column[courseID]
 	promised, latest column[Instant]
@@ -49,6 +57,10 @@ type tablePage struct {
 }
 
 var noCourse = course{promised: Never, latest: Never}
+
+func (p *tablePage) presence(i int) presence {
+	return presence{p.heard.get(i), p.first.get(i), p.last.get(i), p.rhythm.get(i), has(p.closing, i), has(p.ended, i)}
+}
 
 func (p *tablePage) countsOf(i int) counts {
 	if !has(p.used, i) {
@@ -156,7 +168,7 @@ func (r *Registry) unpack(s *source, id ID) {
 	for id := range p.tables.get(i).all() {
 		t := s.appendTable(id)
 		p, members := r.tablePage(id, number)
-		t.tableFacts = tableFacts{has(members, i), p.reached.get(i), p.lateness.get(i), p.counts.get(i)}
+		t.tableFacts = tableFacts{has(members, i), p.reached.get(i), p.lateness.get(i), p.presence(i), p.counts.get(i)}
 		if first := (course{p.courseID.get(i), p.promised.get(i), p.latest.get(i)}); first != noCourse {
 			t.courses = append(t.courses, first)
 		}
@@ -189,6 +201,9 @@ func (e *Edit) pack(id ID, old, s *source) {
 	if setBit(&p.everywhere, i, s.everywhere()) != 0 || joined != 0 {
 		e.next.roll = e.id
 	}
+	setBit(&p.ended, i, s.hasEnded())
+	p.grace.set(at, s.grace())
+	p.first.set(at, s.first())
 	p.life.set(at, s.life)
 	p.contact.set(at, s.contact)
 	p.unnumbered.set(at, s.unnumbered)
@@ -215,7 +230,7 @@ func (e *Edit) packTable(id ID, t *table, reached progress) {
 	number, i := place(id)
 	all := e.ownTable(t.id)
 	p, members := all.own(number)
-	if setBit(members, i, t.member) != 0 {
+	if setBit(members, i, t.member)|setBit(&p.ended, i, t.ended) != 0 {
 		e.next.roll = e.id
 	}
 	more := t.rejected.Count - p.countsOf(i).rejected.Count
@@ -225,6 +240,11 @@ func (e *Edit) packTable(id ID, t *table, reached progress) {
 	p.reached.set(at, t.reached)
 	p.lateness.set(at, t.lateness)
 	p.counts.set(at, t.counts)
+	p.heard.set(at, t.heard)
+	p.first.set(at, t.first)
+	p.last.set(at, t.last)
+	p.rhythm.set(at, t.rhythm)
+	setBit(&p.closing, i, t.closing)
 	first, rest := noCourse, t.courses
 	if len(rest) > 0 {
 		first, rest = rest[0], rest[1:]
@@ -255,11 +275,11 @@ func (e *Edit) ownTable(id tableID) *tablePages {
 func (e *Edit) seal() {
 	for _, number := range e.next.sources.changed {
 		p, known := e.next.sources.page(number)
-		p.elsewhere.seal(known)
-		p.least.seal(known)
+		p.elsewhere.seal(known &^ (p.ended & p.everywhere))
+		p.least.seal(known &^ p.ended)
 		p.least.recency.share(&p.elsewhere.recency)
 		for _, c := range []interface{ seal() }{
-			&p.life, &p.contact, &p.unnumbered, &p.promised, &p.streams, &p.tables,
+			&p.life, &p.contact, &p.unnumbered, &p.promised, &p.streams, &p.tables, &p.grace, &p.first,
 		} {
 			c.seal()
 		}
@@ -267,9 +287,10 @@ func (e *Edit) seal() {
 	for _, table := range e.changed {
 		for _, number := range table.changed {
 			p, members := table.page(number)
-			p.seal(members)
+			p.seal(members &^ p.ended)
 			for _, c := range []interface{ seal() }{
 				&p.reached, &p.lateness, &p.counts, &p.courseID, &p.promised, &p.latest, &p.moreCourses,
+				&p.heard, &p.first, &p.last, &p.rhythm,
 			} {
 				c.seal()
 			}
@@ -278,6 +299,9 @@ func (e *Edit) seal() {
 			p.recency.share(&sources.least.recency)
 			p.latest.share(&p.recency)
 			p.promised.share(&p.recency)
+			p.last.share(&p.recency)
+			p.heard.share(&sources.contact)
+			p.first.share(&sources.first)
 		}
 		table.changed = nil
 	}

@@ -100,7 +100,7 @@ func (tr *trial) randomUpload(names, tables []string, rejects Rejects) change {
 	like := Vouch{Through: pick(tr.r, Never, ago()), Notice: pick(tr.r, "", "", "odd")}
 	for _, table := range tables {
 		like.Tables = append(like.Tables, TableVouch{
-			table, pick(tr.r, "", Promised, Assumed), ago(), ago(), tr.r.IntN(2) == 0,
+			table, pick(tr.r, "", Promised, Assumed), ago(), ago(), ago(), tr.r.IntN(2) == 0,
 		})
 	}
 	if len(names) == 1 && d.Stream != "" {
@@ -183,7 +183,7 @@ func sourceIn(r *Registry, name string) *source {
 func dump(r *Registry, name string) string {
 	s := sourceIn(r, name)
 	lines := []string{
-		fmt.Sprint(name, s.phase, s.scope, s.reached, s.notice, s.contact, s.unnumbered, s.promised,
+		fmt.Sprint(name, s.phase, s.scope, s.wanted, s.reached, s.notice, s.contact, s.unnumbered, s.promised,
 			r.Position(name, "x")),
 	}
 	for _, o := range s.streams {
@@ -321,6 +321,16 @@ func (v version) randomScope(r *Registry) (scope Scope, listed map[string]progre
 	return scope, listed, want
 }
 
+// crowdsFront returns the latest of some recencies if they are a crowd's, or else Never.
+func crowdsFront(recencies []Instant) Instant {
+	front := slices.Max(append([]Instant{Never}, recencies...))
+	stopped := slices.DeleteFunc(slices.Clone(recencies), func(r Instant) bool { return r >= front-day })
+	if !isCrowd(len(stopped), len(recencies)) {
+		return Never
+	}
+	return front
+}
+
 func (v version) checkReport(what string, f Fleet) {
 	v.Helper()
 	scope, listed, want := v.randomScope(f.Registry)
@@ -338,8 +348,9 @@ func (v version) checkReport(what string, f Fleet) {
 	}
 	slices.SortFunc(entries, stalestFirst)
 	limit, list := Never, pick(v.r, 0, 3, 1000)
+	front := crowdsFront(recencies)
 	if len(recencies) > 0 {
-		limit = Robust.limit(recencies)
+		limit = max(Robust.limit(recencies), front.Less(hour))
 	} else {
 		want.Basis = ""
 	}
@@ -356,13 +367,7 @@ func (v version) checkReport(what string, f Fleet) {
 		default:
 			want.MostRecent = e
 		}
-		if group.Count++; group.Count <= list {
-			group.Sources = append(group.Sources, e)
-		}
-		if group.Count == 1 {
-			group.Stalest = e
-		}
-		if i == 0 {
+		if group.Count, group.Sources = group.Count+1, append(group.Sources, e); i == 0 {
 			want.Stalest = e
 		}
 	}
@@ -371,8 +376,22 @@ func (v version) checkReport(what string, f Fleet) {
 			want.Known++
 		}
 	}
-	if p := &want.Pending; p.Count > 0 {
-		p.Stalest, p.Sources = p.Sources[0], p.Sources[:min(list, p.Count)]
+	for _, g := range []*Group{&want.Pending, &want.Exceptional} {
+		strays := func(e Entry) bool { return e.Recency != Never && e.Recency < front.Less(stray) }
+		slices.SortStableFunc(g.Sources, func(a, b Entry) int {
+			if !strays(a) || !strays(b) {
+				return stalestFirst(a, b)
+			}
+			x := f.straggler(f.names.find(a.Source), listed[a.Source].Recency, front)
+			y := f.straggler(f.names.find(b.Source), listed[b.Source].Recency, front)
+			x.recency, y.recency = a.Recency, b.Recency
+			return worstFirst(x, y)
+		})
+	}
+	for _, g := range []*Group{&want.Pending, &want.Normal, &want.Exceptional, &want.NeverReported} {
+		if g.Count > 0 {
+			g.Stalest, g.Sources = g.Sources[0], g.Sources[:min(list, g.Count)]
+		}
 	}
 	got := f.Report(scope, Robust, list, v.now)
 	want.Unbounded = got.Unbounded

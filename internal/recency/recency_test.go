@@ -199,7 +199,7 @@ func TestReportAgreesWithSorting(t *testing.T) {
 	for round := range 200 {
 		minutes, distinct := make([]float64, 1+r.IntN(1<<r.IntN(15))), 1<<r.IntN(16)
 		for i := range minutes {
-			minutes[i] = float64(5e5 - r.IntN(distinct)*(1+9*(r.IntN(10)/9)))
+			minutes[i] = 5e5 - float64(r.IntN(distinct)*(1+9*(r.IntN(10)/9)))/256 // within a day, so no crowd
 		}
 		// In every other fleet most are within a minute, and the rest at some distance.
 		for i, behind, share := 0, r.IntN(40), r.IntN(7); round%2 == 1 && i < len(minutes); i++ {

@@ -112,11 +112,17 @@ var unpacked = sync.Pool{New: func() any { return new(source) }}
 
 // Highest returns the highest mark that a source has ever had in a table. A row from before it is late.
 // That is not always the present one, which a new stream or more lateness can set back.
+// All rows of a source that has ended are late.
 func (r *Registry) Highest(name, table string) Mark {
 	s := unpacked.Get().(*source)
 	defer unpacked.Put(s)
 	r.unpack(s, r.names.find(name))
-	return s.highest(s.table(r.tableID(table)))
+	t := s.table(r.tableID(table))
+	highest := s.highest(t)
+	if s.hasLeft(t) {
+		highest.Recency = forever
+	}
+	return highest
 }
 
 // Edited returns the last upload that had a table among its Delivery.Edits, or 0.

@@ -80,7 +80,7 @@ func (f Fleet) rejects(scope Scope) iter.Seq2[ID, Tally] {
 				}
 			}
 		}
-		listed := sync.OnceValue(func() *Set { return new(f.Listed(scope)) })
+		listed := sync.OnceValue(func() *Set { return new(f.gather(scope, true)) })
 		for id, tally := range f.rejectsIn(f.tableID("")) {
 			inTime := slices.ContainsFunc(scope.reaches, func(r reach) bool {
 				return r.Table != nil && r.meets(tally.Period)

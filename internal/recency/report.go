@@ -22,7 +22,7 @@ func stalestFirst(a, b Entry) int {
 	return strings.Compare(a.Source, b.Source)
 }
 
-// Group counts sources, and lists the stalest of them.
+// Group counts sources, and lists the stalest of them, or where they come and go the likeliest to be stuck.
 type Group struct {
 	Count   int
 	Sources []Entry
@@ -36,6 +36,10 @@ type Report struct {
 	// Others counts the known sources that would be relevant, had they ever written or vouched for the tables.
 	Known, Others                      int
 	Normal, Exceptional, NeverReported Group
+	// Ended counts those that would be relevant through some table, and are assumed to send no more for it.
+	Ended int
+	// EndedThrough is the time up to which a row of theirs would be late.
+	EndedThrough Instant
 	// Stalest is the least recent of all relevant sources, or has no name if none is relevant.
 	// The answer is complete through its recency.
 	Stalest Entry
@@ -63,6 +67,10 @@ func (f Fleet) Report(scope Scope, rule OutlierRule, list int, asOf Instant) Rep
 	defer survey.release()
 	survey.take(sheets, jury, &report)
 	limit := survey.limit(rule)
+	front := survey.crowd(report.Ended)
+	if front != Never && rule != ZScore {
+		limit = max(limit, front-hour) // the median may be one that has gone
+	}
 	if rule == ZScore {
 		asOf = Never // the paper's rule knows no intervals
 	}
@@ -104,7 +112,9 @@ func (f Fleet) Report(scope Scope, rule OutlierRule, list int, asOf Instant) Rep
 			report.Stalest = group.entries[0]
 		}
 	}
-	report.Verdict = jury.verdict(&report, list)
+	if report.Verdict = jury.verdict(&report, list); front != Never {
+		f.triage(&report, sheets, survey, front, limit, asOf)
+	}
 	return report
 }
 
@@ -179,6 +189,7 @@ func (v *survey) take(sheets *sheets, jury *jury, report *Report) {
 			continue
 		}
 		s := sheets.at(number)
+		report.Ended += bits.OnesCount64(s.ended)
 		if report.Others += bits.OnesCount64(s.others); s.listed == 0 {
 			continue
 		}
@@ -201,6 +212,9 @@ func (v *survey) take(sheets *sheets, jury *jury, report *Report) {
 		if report.Basis = Promised; assumed != 0 {
 			report.Basis = Assumed
 		}
+	}
+	if report.Ended > 0 {
+		report.Basis, report.EndedThrough = Assumed, sheets.Now
 	}
 }
 

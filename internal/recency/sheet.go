@@ -9,10 +9,10 @@ import (
 // sheet is one page's share of a report. A source's progress is the least in the parts that have it.
 type sheet struct {
 	number int
-	// listed has the relevant sources, and others the rest of the scope.
-	listed, others uint64
-	parts          []part
-	now            Instant
+	// listed has the relevant sources, ended those that would be had they not ended, and others the rest of the scope.
+	listed, ended, others uint64
+	parts                 []part
+	now                   Instant
 }
 
 type part struct {
@@ -24,8 +24,9 @@ type part struct {
 }
 
 // add puts some sources of a reach on the last sheet.
-func (all *sheets) add(reach int, l *lane, sources uint64) {
-	if s := &all.last; sources != 0 {
+func (all *sheets) add(reach int, l *lane, sources, ended uint64) {
+	s := &all.last
+	if s.ended, sources = s.ended|sources&ended, sources&^ended; sources != 0 {
 		s.parts, s.listed = append(s.parts, part{l, sources, reach, all.scope.reaches[reach].Last}), s.listed|sources
 	}
 }
@@ -63,8 +64,8 @@ func (all *sheets) at(number int) *sheet {
 	if all.overall >= 0 {
 		r := &reaches[all.overall]
 		p, _ := all.sourcePage(number)
-		all.add(all.overall, &p.least, r.named.word(number)|r.admitted.word(number))
-		all.add(all.overall, &p.elsewhere, s.listed&all.laggards(p, number))
+		all.add(all.overall, &p.least, r.named.word(number)|r.admitted.word(number), p.ended)
+		all.add(all.overall, &p.elsewhere, s.listed&all.laggards(p, number), 0)
 	}
 	// Those have the least recency of all their tables already.
 	for k, counted := 0, s.listed; k < len(reaches); k++ {
@@ -72,7 +73,7 @@ func (all *sheets) at(number int) *sheet {
 			all.addTable(k, reaches[k].named.word(number), reaches[k].admitted.word(number)&^counted)
 		}
 	}
-	s.others = all.scope.Set.word(number) &^ s.listed
+	s.others = all.scope.Set.word(number) &^ (s.listed | s.ended)
 	return s
 }
 
@@ -81,9 +82,9 @@ func (all *sheets) addTable(reach int, named, admitted uint64) {
 		return
 	}
 	t, members := all.tablePage(all.tables[reach], all.last.number)
-	if all.add(reach, &t.lane, (named|admitted)&members); (named|admitted)&^members != 0 {
+	if all.add(reach, &t.lane, (named|admitted)&members, t.ended); (named|admitted)&^members != 0 {
 		p, _ := all.sourcePage(all.last.number)
-		all.add(reach, &p.elsewhere, (named|admitted&p.everywhere)&^members)
+		all.add(reach, &p.elsewhere, (named|admitted&p.everywhere)&^members, p.ended&p.everywhere)
 	}
 }
 
@@ -139,12 +140,17 @@ func (s *sheet) bounds() bounds {
 }
 
 // Listed returns the known sources that a report on a scope lists.
-func (f Fleet) Listed(scope Scope) Set {
+func (f Fleet) Listed(scope Scope) Set { return f.gather(scope, false) }
+
+func (f Fleet) gather(scope Scope, withEnded bool) Set {
 	listed := Set{words: make([]uint64, len(scope.Set.words))}
 	sheets := f.sheets(scope)
 	for number, word := range scope.Set.words {
 		if word != 0 {
-			listed.words[number] = sheets.at(number).listed
+			s := sheets.at(number)
+			if listed.words[number] = s.listed; withEnded {
+				listed.words[number] |= s.ended
+			}
 		}
 	}
 	return listed

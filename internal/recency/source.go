@@ -61,6 +61,8 @@ type source struct {
 type life struct {
 	phase phase
 	scope scope
+	// wanted is set if somebody has expected it. It then ends only by being retired.
+	wanted bool
 	// reached is the highest mark that it has had for all tables, if that is above the present one.
 	reached Mark
 	notice  *notice
@@ -126,6 +128,7 @@ type tableFacts struct {
 	// reached is the highest mark that it has had there, if that is above the present one.
 	reached  Mark
 	lateness lateness
+	presence
 	counts
 }
 
@@ -137,7 +140,7 @@ type counts struct {
 	deleted schema.Seq
 }
 
-var noFacts = tableFacts{reached: noMark}
+var noFacts = tableFacts{reached: noMark, presence: noPresence}
 
 // course is how far one open stream, or noStream, has got in a table.
 type course struct {
@@ -218,7 +221,7 @@ func (s *source) in(t *table) progress {
 		}
 	}
 	if !fed {
-		open.Mark = others
+		open = progress{others, t.due()}
 	}
 	if s.scope == unsplit {
 		open.Promised = Never
@@ -230,10 +233,12 @@ func (s *source) in(t *table) progress {
 func (s *source) elsewhere() progress { return s.in(&table{}) }
 
 // least returns the least progress in the tables that it is a member of, or what it has said of all if there are none.
+// Those in which it has ended count only if it has in all.
 func (s *source) least() progress {
-	least, member := progress{promise(forever), forever}, false
+	least, member, ended := progress{promise(forever), forever}, false, s.hasEnded()
 	for i := range s.tables {
-		if t := &s.tables[i]; t.member {
+		t := &s.tables[i]
+		if t.member && (ended || !t.ended) {
 			least, member = least.least(s.in(t)), true
 		}
 	}

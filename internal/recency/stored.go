@@ -1,6 +1,7 @@
 package recency
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +33,9 @@ const (
 	lateBeforeColumn
 	sinceColumn
 	supersededColumn
+	heardColumn
+	firstColumn
+	lastColumn
 	columnCount
 )
 
@@ -68,6 +72,7 @@ func (e *Edit) record(id ID, old, s *source) {
 		recencyColumn: s.promised.Value(), contactColumn: s.contact.Value(), latestColumn: s.unnumbered.Value(),
 		standingColumn: schema.IntValue(int64(s.phase)), scopeColumn: schema.IntValue(int64(s.scope)),
 		reachedColumn: s.reached.Recency.Value(), reachedPromiseColumn: s.reached.Promised.Value(),
+		batchColumn: bit(s.wanted),
 	}
 	if s.notice != nil {
 		r[problemColumn], r[sinceColumn] = schema.TextValue(s.notice.text), s.notice.at.Value()
@@ -132,6 +137,7 @@ func (e *Edit) recordTable(id ID, old, t *table) {
 			sinceColumn:      t.lateness.since.Value(), rejectedColumn: schema.IntValue(t.rejected.Count),
 			batchSeqColumn: schema.IntValue(int64(t.edited)), batchColumn: schema.IntValue(int64(t.deleted)),
 		}
+		t.presence.record(&r)
 		p := t.rejected.Period
 		if t.rejected.Count > 0 && p.Last != forever {
 			if r[contactColumn] = p.Last.Value(); p.First != Never {
@@ -152,6 +158,35 @@ func (e *Edit) recordTable(id ID, old, t *table) {
 			e.addRow(id, key(f.stream.Value()), &row{}, true)
 		}
 	}
+}
+
+// The bits of a table's standing.
+const (
+	closingBit = 1 << iota
+	endedBit
+)
+
+func (p presence) record(r *row) {
+	r[heardColumn], r[firstColumn], r[lastColumn] = p.heard.Value(), p.first.Value(), p.last.Value()
+	r[standingColumn] = schema.IntValue(bit(p.closing).Word*closingBit | bit(p.ended).Word*endedBit)
+	pair := func(high, low float32) schema.Value {
+		return schema.IntValue(int64(math.Float32bits(high))<<32 | int64(math.Float32bits(low)))
+	}
+	r[digestColumn], r[rowsColumn] = pair(p.rhythm.period, p.rhythm.longest), pair(p.rhythm.kept, p.rhythm.owed)
+}
+
+func (r storedRow) presence() presence {
+	standing := r.number(standingColumn)
+	p := presence{
+		heard: r.instant(heardColumn), first: r.instant(firstColumn), last: r.instant(lastColumn),
+		closing: standing&closingBit != 0, ended: standing&endedBit != 0,
+	}
+	pair := func(column int) (high, low float32) {
+		return math.Float32frombits(uint32(r.number(column) >> 32)), math.Float32frombits(uint32(r.number(column)))
+	}
+	p.rhythm.period, p.rhythm.longest = pair(digestColumn)
+	p.rhythm.kept, p.rhythm.owed = pair(rowsColumn)
+	return p
 }
 
 // storedRow is one row of a batch.
@@ -226,6 +261,7 @@ func (e *Edit) Restore(rows *schema.Batch) {
 
 func (s *source) restore(r storedRow) {
 	s.life = life{phase: phase(r.number(standingColumn)), scope: scope(r.number(scopeColumn)), reached: r.reached()}
+	s.wanted = r.number(batchColumn) != 0
 	s.promised, s.contact, s.unnumbered = r.instant(recencyColumn), r.instant(contactColumn), r.instant(latestColumn)
 	if r.isNull(scopeColumn) {
 		s.scope, s.unnumbered = unsplit, s.contact
@@ -268,7 +304,7 @@ func (t *table) restore(stream string, r storedRow) {
 			Instant(r.number(lateColumn)), Instant(r.number(lateBeforeColumn)), Instant(r.number(sinceColumn)),
 		}
 		counted := counts{r.rejected(), schema.Seq(r.number(batchSeqColumn)), schema.Seq(r.number(batchColumn))}
-		t.tableFacts = tableFacts{r.number(scopeColumn) != 0, r.reached(), late, counted}
+		t.tableFacts = tableFacts{r.number(scopeColumn) != 0, r.reached(), late, r.presence(), counted}
 	}
 	t.courses = slices.DeleteFunc(t.courses, func(other course) bool { return other.stream == f.stream })
 	if f != noCourse && !r.IsDelete(r.i) {

@@ -93,10 +93,13 @@ func (j *jury) verdict(r *Report, list int) Verdict {
 	}
 	// With no source at all, nobody has said that there are no rows.
 	unspoken := r.Relevant() == 0 && j.scope.Open()
+	if r.Ended > 0 { // those are taken to have had nothing so far, but may come back
+		unspoken = r.Relevant() == 0 && slices.ContainsFunc(j.scope.reaches, func(r reach) bool { return r.Last >= j.Now })
+	}
 	v.Final = v.Pending.Count == 0 && r.Rejected == 0 && !unspoken
 	for k, reach := range j.scope.reaches {
 		switch {
-		case !j.listing[k] && reach.named.Strangers() == 0 && (!unspoken || !reach.open):
+		case !j.listing[k] && reach.named.Strangers() == 0 && (!unspoken || !reach.open && r.Ended == 0):
 		case reach.Last != forever:
 			v.Bound = max(v.Bound, reach.Last)
 		case v.Unbounded == "" || reach.Table != nil:

@@ -120,6 +120,9 @@ var Streams = systemTable(-1, "hitherto.streams",
 	Column{Name: "late_before", Type: BigInt},
 	Column{Name: "since", Type: Timestamp},
 	Column{Name: "superseded", Type: BigInt},
+	Column{Name: "heard", Type: Timestamp},
+	Column{Name: "first", Type: Timestamp},
+	Column{Name: "last", Type: Timestamp},
 ).withKey(0, 1)
 
 // Deletes is the system table of the deletes that keep older rows out of the tables that go ByTime.

@@ -34,7 +34,7 @@ func Sources(w io.Writer, sources []client.Source, now time.Time) error {
 // States sums up how many sources are in each state.
 func States(counts map[string]int) string {
 	total, states := 0, []string(nil)
-	for _, state := range []string{"reporting", "behind", "silent", "expected", "retired"} {
+	for _, state := range []string{"reporting", "behind", "silent", "expected", "ended", "retired"} {
 		if n := counts[state]; n > 0 {
 			total, states = total+n, append(states, fmt.Sprintf("%d %s", n, state))
 		}

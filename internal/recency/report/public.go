@@ -13,8 +13,9 @@ func (r *Report) Public() *client.Report {
 	out := &client.Report{
 		Final: r.Final, Pending: PublicGroup(r.Pending), Bound: r.Shown().OrNil(), Unbounded: r.Unbounded,
 		Mode: string(r.Mode), Exact: r.Exact, Open: r.Open, Relevant: r.Relevant(), Known: r.Known,
-		Others: r.Others, Rejected: r.Rejected, Basis: string(r.Basis), CompleteThrough: r.Stalest.Recency.OrNil(),
-		Normal: PublicGroup(r.Normal), Exceptional: PublicGroup(r.Exceptional),
+		Others: r.Others, Ended: r.Ended, Rejected: r.Rejected, Basis: string(r.Basis),
+		CompleteThrough: r.Stalest.Recency.OrNil(),
+		Normal:          PublicGroup(r.Normal), Exceptional: PublicGroup(r.Exceptional),
 		NeverReported: PublicGroup(r.NeverReported),
 	}
 	if r.Normal.Count > 0 {

@@ -44,6 +44,8 @@ func (r *Report) Reaches(through recency.Instant) bool {
 	switch {
 	case r.Rejected > 0:
 		return false
+	case r.Relevant() == 0 && r.Ended > 0:
+		return through <= r.EndedThrough
 	case r.Relevant() == 0:
 		return !r.Open
 	}

@@ -15,7 +15,7 @@ func (m databaseMetrics) sources(add sampler) {
 	counts, late := m.db.LateSources()
 	add(gauge, "seq", "The latest upload.", float64(m.db.Seq()), nil)
 	for _, state := range []recency.State{
-		recency.Expected, recency.Reporting, recency.Behind, recency.Silent, recency.Retired,
+		recency.Expected, recency.Reporting, recency.Behind, recency.Silent, recency.Ended, recency.Retired,
 	} {
 		labels := prometheus.Labels{"state": string(state)}
 		add(gauge, "sources", "Sources, by their state.", float64(counts[state]), labels)

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"net/http"
 	"path"
+	"time"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/duration"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/server/console"
@@ -56,9 +58,22 @@ func (a *api) expect(_ http.ResponseWriter, r *http.Request, sent sourceNames) (
 	return map[string]schema.Seq{"seq": receipt.Seq}, err
 }
 
-func (a *api) retire(_ http.ResponseWriter, r *http.Request, sent sourceNames) (any, error) {
-	receipt, err := a.db.Retire(r.Context(), sent.Sources, sent.Tables...)
-	return map[string]schema.Seq{"seq": receipt.Seq}, err
+type retirement struct {
+	sourceNames
+	SilentFor string `json:"silent_for"`
+}
+
+func (a *api) retire(_ http.ResponseWriter, r *http.Request, sent retirement) (_ any, err error) {
+	var silentFor time.Duration
+	if sent.SilentFor != "" {
+		silentFor, err = duration.Parse(sent.SilentFor)
+		if err != nil || silentFor <= 0 {
+			return nil, refusal.Errorf(refusal.BadRequest, "silent_for is a time such as 12h, and not %s",
+				refusal.Excerpt(sent.SilentFor))
+		}
+	}
+	receipt, retired, err := a.db.RetireSilent(r.Context(), silentFor, sent.Sources, sent.Tables...)
+	return map[string]int64{"seq": int64(receipt.Seq), "retired": int64(retired)}, err
 }
 
 func (a *api) retryRejects(_ http.ResponseWriter, r *http.Request) (any, error) {

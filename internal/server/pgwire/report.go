@@ -51,7 +51,7 @@ func (s *session) sendReport(r *report.Report, snapshot query.Snapshot, keep boo
 		say("The answer leaves out the uploads of the last %s.", duration.Approx(snapshot.Staleness))
 	}
 	if n := r.Exceptional.Count + r.NeverReported.Count; n > 0 {
-		say("Exceptional data sources: %d%s. The furthest behind: %s", n, inExceptional, entry(r.Stalest))
+		say("Exceptional data sources: %d%s. The furthest behind: %s", n, inExceptional, entry(r.Exceptional.Stalest))
 	}
 	if r.Normal.Count > 0 {
 		say("The least recent data source: %s", entry(r.LeastRecent))
@@ -69,10 +69,12 @@ func (s *session) sendWarning(r *report.Report) {
 		if n > 1 {
 			who = fmt.Sprintf("%d sources are far behind: ", n)
 		}
-		if r.Stalest.Recency != recency.Never {
-			progress = " has reported only through " + s.values().Time(r.Stalest.Recency.Time()) + "."
+		first := r.NeverReported.Stalest
+		if r.NeverReported.Count == 0 {
+			first = r.Exceptional.Stalest
+			progress = " has reported only through " + s.values().Time(first.Recency.Time()) + "."
 		}
-		causes = append(causes, who+terminal.Escape(r.Stalest.Source)+progress)
+		causes = append(causes, who+terminal.Escape(first.Source)+progress)
 	}
 	if r.Rejected > 0 {
 		causes = append(causes, "It may lack "+terminal.Count(r.Rejected, "reject")+" in hitherto.rejects.")

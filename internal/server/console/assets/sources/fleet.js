@@ -11,7 +11,7 @@ export const bands = [
 ].map(([name, seconds]) => ({ name, seconds, label: `< ${name}` })).concat({ name: 'older', label: '≥ 1y' }, { name: 'never', label: 'never' });
 
 export const orders = new Map([
-  ['', { label: 'Stalest first', sql: "state = 'retired', recency NULLS FIRST, source" }],
+  ['', { label: 'Stalest first', sql: "state = 'retired', state = 'ended', recency NULLS FIRST, source" }],
   ['recent', { label: 'Most recent first', sql: 'recency DESC NULLS LAST, source' }],
   ['name', { label: 'By name', sql: 'source' }],
 ]);

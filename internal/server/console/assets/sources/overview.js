@@ -10,6 +10,7 @@ export const states = new Map([
   ['behind', { tone: 'warning', meaning: 'in contact, but late' }],
   ['silent', { tone: 'bad', meaning: 'three reports missed' }],
   ['expected', { tone: 'awaited', meaning: 'nothing sent yet' }],
+  ['ended', { tone: 'neutral', meaning: 'no longer waited for' }],
   ['retired', { tone: 'neutral', meaning: 'left out of reports' }],
 ]);
 

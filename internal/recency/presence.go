@@ -1,0 +1,161 @@
+package recency
+
+// presence is how a source comes and goes in one table.
+type presence struct {
+	// heard is its last upload there on no open stream.
+	heard Instant
+	// first and last span the times of its rows, and of what it has vouched for on no open stream.
+	first, last Instant
+	rhythm      rhythm
+	// closing is set if it is said to have nothing after last.
+	closing bool
+	// ended is set once reports no longer wait for it. Whatever it then sends is late, and brings it back.
+	ended bool
+}
+
+var noPresence = presence{heard: Never, first: Never, last: Never}
+
+// grace is how long after it was heard the source is missed.
+func (p presence) grace() Instant {
+	if p.closing || p.ended {
+		return forever
+	}
+	return p.rhythm.grace()
+}
+
+func (p presence) due() Instant {
+	if grace := p.grace(); grace != forever {
+		return p.heard + grace
+	}
+	return forever
+}
+
+// earlier returns the earlier of two instants that are not Never.
+func earlier(a, b Instant) Instant {
+	if a == Never || b == Never {
+		return max(a, b)
+	}
+	return min(a, b)
+}
+
+// hear notes an upload that has rows from earliest on, and moves the recency to through. Either may be Never.
+func (p *presence) hear(earliest, through, now Instant) {
+	switch gap := seconds(now - p.heard); {
+	case p.heard == Never || now <= p.heard:
+	case through == Never || p.last == Never:
+		p.rhythm.longest = max(p.rhythm.longest, gap)
+	default:
+		p.rhythm = p.rhythm.after(gap, seconds(through-p.last), seconds(earlier(earliest, through)-p.last))
+	}
+	p.heard = now
+}
+
+// extend notes a time at which the source was there.
+func (p *presence) extend(to Instant) {
+	if to > p.last {
+		p.last, p.closing = to, false
+	}
+}
+
+// attend notes what a vouch shows of the source's presence in its tables. Its open stream is o, or nil.
+func (e *Edit) attend(s *source, o *stream, v Vouch, now Instant) {
+	for _, tv := range v.Tables {
+		through := v.Through
+		if tv.Basis != "" {
+			through = tv.Through
+		}
+		s.table(e.tableID(tv.Table)).attend(o, tv, through, now)
+	}
+	if v.Through == Never && o == nil {
+		return
+	}
+	for i := range s.tables {
+		t := &s.tables[i]
+		if t.member && (o == nil || !o.narrowed || t.course(o.name) != nil) {
+			t.attend(o, TableVouch{Earliest: Never, Latest: Never}, v.Through, now)
+		}
+	}
+}
+
+func (p *presence) attend(o *stream, tv TableVouch, through, now Instant) {
+	p.ended, p.first = false, earlier(p.first, earlier(tv.Earliest, through))
+	if o == nil {
+		p.hear(tv.Earliest, through, now)
+		p.extend(max(tv.Latest, min(through, now)))
+	}
+}
+
+// Hearsay is what an upload says about a source in a table, which is no word from the source itself.
+type Hearsay struct {
+	Pair
+	// Latest is the time of the latest row about it, and End that at which it ceased to be. Either may be Never.
+	Latest, End Instant
+}
+
+func (e *Edit) overhear(h Hearsay, now Instant) {
+	if h.Latest == Never && !e.next.Exists(h.Source) {
+		return
+	}
+	e.change(h.Source, now, func(s *source) {
+		if s.phase == unknown {
+			s.phase = expected
+		}
+		t := s.addTable(e.tableID(h.Table))
+		if h.Latest != Never {
+			t.member, t.ended = true, false
+			t.extend(min(h.Latest, now+hour))
+		}
+		end := min(h.End, now+hour)
+		if t.member && end != Never && end >= t.last {
+			t.last, t.closing, t.heard = end, true, now
+		}
+	})
+}
+
+// hasEnded reports whether the source has ended in all its own tables. It has then left all others too.
+func (s *source) hasEnded() (ended bool) {
+	for i := range s.tables {
+		if t := &s.tables[i]; t.member {
+			if ended = t.ended; !ended {
+				return false
+			}
+		}
+	}
+	return ended && len(s.streams) == 0
+}
+
+// hasLeft reports whether reports on a table, which may be nil, count the source as ended.
+func (s *source) hasLeft(t *table) bool {
+	if t != nil && t.member {
+		return t.ended
+	}
+	return s.everywhere() && s.hasEnded()
+}
+
+// isFed reports whether an open stream writes a table.
+func (s *source) isFed(t *table) bool {
+	return find(s.streams, func(o *stream) bool { return !o.narrowed || t.course(o.name) != nil }) != nil
+}
+
+// grace is how long the source may be out of contact before it is silent.
+func (s *source) grace() Instant {
+	grace := forever
+	for _, o := range s.streams {
+		grace = min(grace, o.grace())
+	}
+	for i := range s.tables {
+		if t := &s.tables[i]; t.member && !s.isFed(t) {
+			grace = min(grace, t.grace())
+		}
+	}
+	return grace
+}
+
+// first returns the earliest time that is known of the source, or Never.
+func (s *source) first() Instant {
+	first := Never
+	for i := range s.tables {
+		first = earlier(first, s.tables[i].first)
+	}
+	return first
+}
