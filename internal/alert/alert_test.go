@@ -63,10 +63,12 @@ func TestDeadHostNeverLooksHealthy(t *testing.T) {
 	h.log("a", 0, 1)
 	h.after(minute, "+idle/a")
 	delete(h.up, "a")
-	h.after(3*minute+50*second, "")
+	h.after(30*second, "")
+	h.after(10*second, "+HithertoSourceSilent/a") // it gave no interval, but had kept a rhythm
+	h.after(3*minute+10*second, "")
 	h.wantAnnotation(h.after(10*second, "+HithertoIncomplete/idle")[0], "summary", "after 3m: it is waiting for a")
 	delete(h.up, "c")
-	h.after(5*minute, "")
+	h.after(5*minute, "+HithertoSourceSilent/c")
 	rule, err := h.Alert("IDLE")
 	h.Must(err)
 	if rule.State != "firing" || len(rule.Firing) != 2 || rule.Firing[1].Annotations["sources"] != "a, c" {
@@ -74,7 +76,7 @@ func TestDeadHostNeverLooksHealthy(t *testing.T) {
 	}
 	_, err = h.Retire(t.Context(), []string{"a", "c"})
 	h.Must(err)
-	h.after(minute, "-HithertoIncomplete/idle -idle/a")
+	h.after(minute, "-HithertoIncomplete/idle -HithertoSourceSilent/a -HithertoSourceSilent/c -idle/a")
 }
 
 func TestIncidentBehindAPartitionFiresWhenItsRowsCome(t *testing.T) {
@@ -337,7 +339,7 @@ func TestRestartNeitherRepeatsNorForgets(t *testing.T) {
 	h.log("b", 0, 1)
 	h.after(minute, "+idle/a +idle/b")
 	delete(h.up, "b")
-	h.after(minute, "-idle/a")
+	h.after(minute, "+HithertoSourceSilent/b -idle/a")
 	h.restart(0)
 	h.after(10*second, "")
 
@@ -350,7 +352,7 @@ func TestRestartNeitherRepeatsNorForgets(t *testing.T) {
 		t.Error("no failure was counted")
 	}
 	h.restart(0)
-	h.after(minute, "+idle/a -idle/a -idle/b")
+	h.after(minute, "+idle/a -HithertoSourceSilent/b -idle/a -idle/b")
 }
 
 func TestDowntimeIsNotReplayed(t *testing.T) {

@@ -188,7 +188,7 @@ func TestStuckHostIsNamedBeforeThoseThatEnded(t *testing.T) {
 	// While nobody is heard from, nobody is given up.
 	h.pass(time.Hour)
 	h.Must(h.EndSources(t.Context()))
-	wantFirst("2998 more.")
+	wantFirst("3017 more.")
 	h.later(0, live...)
 	wantFirst("not counting 2905 sources that ended.")
 	h.wantVerdict(h.until(25*time.Hour), "Final", "2905 sources that ended.")

@@ -1,5 +1,7 @@
 package recency
 
+import "slices"
+
 // presence is how a source comes and goes in one table.
 type presence struct {
 	// heard is its last upload there on no open stream.
@@ -57,6 +59,8 @@ func (p *presence) extend(to Instant) {
 	}
 }
 
+var noRows = TableVouch{Earliest: Never, Latest: Never}
+
 // attend notes what a vouch shows of the source's presence in its tables. Its open stream is o, or nil.
 func (e *Edit) attend(s *source, o *stream, v Vouch, now Instant) {
 	for _, tv := range v.Tables {
@@ -66,13 +70,20 @@ func (e *Edit) attend(s *source, o *stream, v Vouch, now Instant) {
 		}
 		s.table(e.tableID(tv.Table)).attend(o, tv, through, now)
 	}
+	if s.hasOwnTable() || o != nil {
+		if t := s.tableless(); t != nil {
+			t.presence = noPresence
+		}
+	} else if v.Through != Never {
+		s.addTable(e.tableID("")).attend(nil, noRows, v.Through, now)
+	}
 	if v.Through == Never && o == nil {
 		return
 	}
 	for i := range s.tables {
 		t := &s.tables[i]
 		if t.member && (o == nil || !o.narrowed || t.course(o.name) != nil) {
-			t.attend(o, TableVouch{Earliest: Never, Latest: Never}, v.Through, now)
+			t.attend(o, noRows, v.Through, now)
 		}
 	}
 }
@@ -83,6 +94,15 @@ func (p *presence) attend(o *stream, tv TableVouch, through, now Instant) {
 		p.hear(tv.Earliest, through, now)
 		p.extend(max(tv.Latest, min(through, now)))
 	}
+}
+
+func (s *source) hasOwnTable() bool {
+	return slices.ContainsFunc(s.tables, func(t table) bool { return t.member })
+}
+
+// tableless returns the table with no name, if that has the presence of a source which has sent only heartbeats.
+func (s *source) tableless() *table {
+	return find(s.tables, func(t *table) bool { return !t.member && t.heard != Never })
 }
 
 // Hearsay is what an upload says about a source in a table, which is no word from the source itself.
@@ -144,7 +164,7 @@ func (s *source) grace() Instant {
 		grace = min(grace, o.grace())
 	}
 	for i := range s.tables {
-		if t := &s.tables[i]; t.member && !s.isFed(t) {
+		if t := &s.tables[i]; !s.isFed(t) {
 			grace = min(grace, t.grace())
 		}
 	}

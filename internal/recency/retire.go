@@ -109,9 +109,9 @@ func (s *source) retire() {
 	s.wanted = false
 	promised := s.in(&table{tableFacts: tableFacts{member: true}}).Recency
 	for i := range s.tables {
-		if t := &s.tables[i]; t.member {
+		t := &s.tables[i]
+		if t.rhythm = (rhythm{}); t.member {
 			m := s.in(t)
-			t.rhythm = rhythm{}
 			t.courses, promised = t.courses[:0], min(promised, m.Recency)
 			if f := t.addCourse(noStream, m.Promised); m.Basis() == Assumed {
 				f.latest = m.Recency + t.lateness.most()

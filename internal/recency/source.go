@@ -222,6 +222,9 @@ func (s *source) in(t *table) progress {
 	}
 	if !fed {
 		open = progress{others, t.due()}
+		if beating := s.tableless(); beating != nil {
+			open.due = beating.due()
+		}
 	}
 	if s.scope == unsplit {
 		open.Promised = Never
