@@ -65,7 +65,8 @@ func (f Fleet) leaversOf(t *schema.Table, awake Instant) (leavers []Leaver) {
 				continue
 			}
 			source := ID(number*pageSize + i)
-			if f.unpack(s, source); s.wanted || s.isFed(s.table(id)) {
+			f.unpack(s, source)
+			if s.wanted || s.isFed(s.table(id)) {
 				continue
 			}
 			if leaver := (Leaver{Pair{f.Name(source), t.Name}, seen}); over {

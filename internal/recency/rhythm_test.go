@@ -54,7 +54,8 @@ func TestRegularSourcesAreMissedAfterThreePeriods(t *testing.T) {
 		"after an outage":    {newSender().send(every(1000, 15)...).send(600, 15), 15, 1},
 		"after ours":         {heldUp.send(15), 15, 1},
 	} {
-		if got := float64(seconds(c.due()-c.now)) / c.period; got < 2.4 || got > 3.1 || c.missed != c.sender.missed {
+		got := float64(seconds(c.due()-c.now)) / c.period
+		if got < 2.4 || got > 3.1 || c.missed != c.sender.missed {
 			t.Errorf("%s: due in %.2f periods, and missed %d times, want %d", name, got, c.sender.missed, c.missed)
 		}
 	}
