@@ -34,6 +34,8 @@ type TableRead struct {
 	Stages map[Stage]StageSize `json:"stages"`
 	// Skipped is the files that are not opened, since the query's conditions rule them out.
 	Skipped StageSize `json:"skipped"`
+	// RowsRead counts the rows of the rest that are in the row groups or ranges of keys which the conditions allow.
+	RowsRead int64 `json:"rows_read"`
 }
 
 // Reason is the sources that matter through one mention of a table.

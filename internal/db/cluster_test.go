@@ -36,7 +36,7 @@ func TestCluster(t *testing.T) {
 		backupLeavesAndEntersACluster, serversAgree, tokensReachEveryServer, deletesAndAltersSeeOtherServers,
 		cacheKeepsItsSize, workStaysNearItsFiles, directoryMovesIn, samplesOfClustersOpen, nameIsTakenOnce,
 		memberLeavesAloneWhatIsAtItsCachesPath, brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache,
-		outagesRefuse, TestUploadsRaceToMakeTablesAndColumns)
+		outagesRefuse, TestUploadsRaceToMakeTablesAndColumns, TestEverySampleHasItsSeries)
 }
 
 // roam changes servers, as a client may at any time.

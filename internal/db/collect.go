@@ -46,7 +46,7 @@ func (db *DB) collectOnce(ctx context.Context, options UploadOptions, fill func(
 	switch err := fill(u); {
 	case err != nil:
 		return Receipt{}, err
-	case u.content.Rows+u.content.Rejected == 0 && options.Batch == 0:
+	case u.isEmpty() && options.Batch == 0:
 		return db.unchanged(), nil
 	}
 	// Rows are judged against stored definitions only, so a table that goes by time gets its columns just before them.
@@ -54,6 +54,12 @@ func (db *DB) collectOnce(ctx context.Context, options UploadOptions, fill func(
 		return Receipt{}, u.defineAlone(ctx)
 	}
 	return u.Commit(ctx)
+}
+
+// isEmpty reports whether the upload neither stores anything nor says anything of a source.
+func (u *Upload) isEmpty() bool {
+	return u.content.Rows+u.content.Rejected == 0 && len(u.vouches.claims) == 0 &&
+		!slices.ContainsFunc(u.onceWriters, func(w *onceWriter) bool { return len(w.fresh) > 0 })
 }
 
 // defineAlone commits the definitions without the rows. It returns storage.ErrRedefined if that went well.

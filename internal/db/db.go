@@ -70,6 +70,10 @@ type DB struct {
 	limits       Limits
 	late         rowCounts[LateKind]
 	superseded   rowCounts[string]
+	// These spare the senders of metrics rows that are stored.
+	knownSeries, knownMetadata knownRows
+	// warned has the warnings that are given only once.
+	warned sync.Map
 	// held is what the uploads in progress have taken of Limits.HeldBytes.
 	held atomic.Int64
 	// redoing gives turns to the uploads that Collect has to fill again and again.

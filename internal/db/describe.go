@@ -1,6 +1,7 @@
 package db
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -35,6 +36,9 @@ func (tx *Transaction) showTables() (string, []schema.Value) {
 			rows = append(rows, []string{t.Name, string(t.Kind()), t.SQL()})
 		}
 	}
+	if tx.db.metricsView(schema.MetricsName) != nil {
+		rows = append(rows, []string{schema.MetricsName, "view", schema.MetricsSQL})
+	}
 	slices.SortFunc(rows, slices.Compare)
 	return literalQuery(rows, "name", "kind", "definition")
 }
@@ -42,7 +46,7 @@ func (tx *Transaction) showTables() (string, []schema.Value) {
 // describe returns a query that lists a table's columns.
 // The engine would describe the view through which it reads them.
 func (tx *Transaction) describe(s statement.Describe) (string, []schema.Value) {
-	t := tx.Table(s.Table)
+	t := cmp.Or(tx.Table(s.Table), tx.db.metricsView(s.Table))
 	if t == nil {
 		return s.SQL, nil
 	}

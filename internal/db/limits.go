@@ -22,6 +22,8 @@ type Limits struct {
 	// OpenStreams is for each source, whose uploads go through them all.
 	OpenStreams int
 	Tables      int
+	// Series counts those of metrics that have come to this server within an hour or two.
+	Series int
 }
 
 func (l Limits) orDefaults() Limits {
@@ -29,7 +31,7 @@ func (l Limits) orDefaults() Limits {
 		UploadBytes: cmp.Or(l.UploadBytes, 2<<30), HeldBytes: cmp.Or(l.HeldBytes, 1<<30),
 		UploadSources: cmp.Or(l.UploadSources, 2_000_000),
 		Sources:       cmp.Or(l.Sources, 10_000_000), OpenStreams: cmp.Or(l.OpenStreams, 1000),
-		Tables: cmp.Or(l.Tables, 10_000),
+		Tables: cmp.Or(l.Tables, 10_000), Series: cmp.Or(l.Series, 10_000_000),
 	}
 }
 

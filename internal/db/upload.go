@@ -52,6 +52,8 @@ type Upload struct {
 	appenders map[schema.TableID]*Appender
 	buffering []*Appender
 	buffered  int
+	// onceWriters have rows that later uploads need not repeat.
+	onceWriters []*onceWriter
 
 	rejectCounts recency.Rejects
 	// problem is that of its first reject.
@@ -169,6 +171,9 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 		Delivery: delivery, Late: u.revisions, Verdict: u.verdict,
 	})
 	if err == nil && !receipt.Duplicate {
+		for _, w := range u.onceWriters {
+			w.committed()
+		}
 		for _, r := range receipt.Revisions {
 			u.db.late.add(LateKind{r.Table, r.Basis}, r.Rows)
 		}

@@ -69,7 +69,26 @@ func (db *DB) viewsChanged(ctx context.Context, seq schema.Seq, removed, added [
 	db.declareGoals(ctx) // their queries may read views
 }
 
-func (db *DB) isView(name string) bool { return db.views.entries(name) != nil }
+func (db *DB) isView(name string) bool {
+	return db.views.entries(name) != nil || db.metricsView(name) != nil
+}
+
+// metricsView returns the view of metrics, if it has that name and nothing of the user's hides it.
+func (db *DB) metricsView(name string) *schema.Table {
+	if schema.FoldCase(name) != schema.MetricsName || db.exists(name) || db.views.entries(name) != nil {
+		return nil
+	}
+	tables := db.Tables()
+	return schema.NewMetrics(tables.ByName(schema.Samples.Name), tables.ByName(schema.Series.Name))
+}
+
+// Selectable lists the views that a query can read: the user's, and that of metrics.
+func (db *DB) Selectable() []client.View {
+	if db.metricsView(schema.MetricsName) == nil {
+		return db.Views()
+	}
+	return append(db.Views(), client.View{Name: schema.MetricsName, SQL: schema.MetricsSQL})
+}
 
 // View returns a running view.
 func (db *DB) View(name string) (*watch.View, error) {
@@ -106,7 +125,7 @@ func (db *DB) AddView(ctx context.Context, v client.View) (_ Receipt, err error)
 		}
 	}()
 	return db.views.add(ctx, textRow(v.Name, v.SQL, v.Tolerance.String(), v.MaxDelay.String()), func() (err error) {
-		if db.exists(v.Name) {
+		if db.exists(v.Name) || db.metricsView(v.Name) != nil {
 			return refusal.Errorf(refusal.Exists, "there is a table %q", v.Name)
 		}
 		if trial == nil {

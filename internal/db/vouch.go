@@ -28,6 +28,9 @@ type vouches struct {
 	sources  *recency.Registry
 	bySource map[string]*claim
 	claims   []*claim
+	// byRows is set if the upload says nothing of a source but through its rows, and sharded if other rows from
+	// the same stretch of time may come later.
+	byRows, sharded bool
 	// last spares a lookup, since rows of one source come together.
 	last *claim
 }
@@ -201,7 +204,7 @@ func (v *vouches) problem(o UploadOptions) string {
 // resolve gives what the upload says of each source.
 // It has parts for the tables written, and with heartbeat those are all empty.
 func (v *vouches) resolve(o UploadOptions, written []*schema.Table, heartbeat bool) ([]recency.Vouch, error) {
-	if o.Source != "" && !o.statement {
+	if o.Source != "" && !o.statement && !v.byRows {
 		c, err := v.claim([]byte(o.Source))
 		if err != nil {
 			return nil, err
@@ -273,6 +276,8 @@ func (v *vouches) vouch(c *claim, o UploadOptions, heartbeat, hasParts bool) rec
 		case spoken || !tc.sent:
 		case tc.table.Time == schema.None:
 			tv.Basis, tv.Through = recency.Assumed, now
+		case v.sharded:
+			tv.Basis, tv.Through = recency.Assumed, tc.sentTimes.earliest
 		default:
 			tv.Basis, tv.Through = recency.Assumed, tc.sentTimes.latest
 		}

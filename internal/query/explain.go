@@ -39,6 +39,8 @@ type TableRead struct {
 	Stages map[manifest.Stage]storage.StageSize
 	// Skipped is the files that the conditions rule out.
 	Skipped storage.StageSize
+	// RowsRead counts those of the rest that are in the row groups or the ranges of keys which the conditions allow.
+	RowsRead int64
 }
 
 // Reason is the sources that matter through one mention of a table, and a query that finds them.
@@ -67,6 +69,9 @@ func (r *Runner) Explain(ctx context.Context, request Request) (*Explanation, er
 		read := TableRead{Table: t, Stages: s.stored.Stages(t, s.cut)}
 		if i := slices.IndexFunc(s.scans, func(sc scan) bool { return sc.table == t }); i >= 0 {
 			read.Skipped = s.scans[i].Skipped
+			if read.RowsRead, err = s.scans[i].RowsRead(); err != nil {
+				return nil, err
+			}
 		}
 		e.Tables = append(e.Tables, read)
 	}

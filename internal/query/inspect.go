@@ -28,9 +28,9 @@ func (r *Runner) Inspect(ctx context.Context, sql string, params []schema.Value)
 	if err != nil {
 		return nil, err
 	}
-	s := &snapshot{stored: r.store.Snapshot(), session: session}
+	s := r.newSnapshot(session, Private{})
 	defer s.close()
-	if err := r.parseAll(s, sql); err != nil {
+	if err := r.parseAll(&s, sql); err != nil {
 		return nil, err
 	}
 	tree := s.query.tree
@@ -38,7 +38,7 @@ func (r *Runner) Inspect(ctx context.Context, sql string, params []schema.Value)
 		Tables: s.tables, Changing: tree.Changing() || len(s.reported) > 0, Ordered: tree.Ordered(),
 		Identifies: tree.Identifying(s.lookup),
 	}
-	n.ReadsViews = len(s.query.views) > 0 || len(s.reported) > 0
+	n.ReadsViews = len(s.query.views) > 0 || len(s.reported) > 0 || s.metrics != nil
 	for _, t := range s.tables {
 		n.Changing = n.Changing || derivedTable(t.Name) != nil
 	}

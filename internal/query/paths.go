@@ -58,13 +58,13 @@ func (r reading) pathItems(traits tablefile.Traits, present int) (items []string
 // planPaths has the query read JSON paths from the columns that files have for them, if there are any.
 func (s *snapshot) planPaths() (err error) {
 	hasPaths := func(f storage.ScanFile) bool { return len(f.Traits.Paths) > 0 }
-	if !s.query.tree.UsesPaths ||
+	if !s.query.tree.UsesPaths || s.metrics == nil &&
 		!slices.ContainsFunc(s.scans, func(sc scan) bool { return slices.ContainsFunc(sc.Files, hasPaths) }) {
 		return nil
 	}
 	s.paths, err = sqltree.WithPaths(s.session, s.sql, s.lookup, func(t *schema.Table, p sqltree.HiddenPath) bool {
 		supplies := func(f storage.ScanFile) bool { return storedColumn(f.Traits, p) != "" }
-		return slices.ContainsFunc(s.scans, func(sc scan) bool {
+		return t == s.metrics || slices.ContainsFunc(s.scans, func(sc scan) bool {
 			return sc.table == t && slices.ContainsFunc(sc.Files, supplies)
 		})
 	})
@@ -80,7 +80,7 @@ func (s *snapshot) addViews(views map[string]string, r reading) {
 			mentions--
 		}
 	}
-	if mentions > 0 || s.paths.Views == nil {
+	if mentions > 0 || s.paths.Views == nil && !s.behindMetrics(r.table) {
 		views[r.table.Name] = r.sql()
 	}
 }

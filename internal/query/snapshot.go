@@ -29,7 +29,12 @@ type snapshot struct {
 	latest schema.Tables
 	// locals has the Local tables that were looked up.
 	locals []localTable
-	query  parsed
+	// views has the SQL of the user's, by their folded names.
+	views map[string]string
+	// metrics is nil unless the query reads that view. matched is true of the samples that the query needs of it.
+	metrics *schema.Table
+	matched schema.Predicate
+	query   parsed
 	// params are those of a template that stands for the user's query, or nil.
 	params []schema.Value
 	// sql is what the engine runs for it.
@@ -57,7 +62,7 @@ type snapshot struct {
 func (r *Runner) newSnapshot(session *engine.Session, private Private) snapshot {
 	s := snapshot{
 		session: session, zone: session.Zone(), checkups: r.checkups, Private: private,
-		derived: map[string]string{},
+		derived: map[string]string{}, views: *r.views.Load(),
 	}
 	r.lease(&s)
 	return s
@@ -77,7 +82,10 @@ func (s *snapshot) close() {
 }
 
 func (s *snapshot) lookup(name string) *schema.Table {
-	return cmp.Or(s.local(name), derivedTable(name), s.storedTable(name))
+	if t := cmp.Or(s.local(name), derivedTable(name), s.storedTable(name)); t != nil {
+		return t
+	}
+	return s.metricsView(name)
 }
 
 func (s *snapshot) storedTable(name string) *schema.Table {
@@ -102,7 +110,9 @@ func (s *snapshot) resolve(names []string) error {
 			return refusal.Errorf(refusal.NoTable, "there is no table %s; SHOW TABLES lists them",
 				refusal.Excerpt(name))
 		}
-		if !slices.Contains(s.tables, t) {
+		if t.Parts != nil {
+			s.resolveMetrics(t)
+		} else if !slices.Contains(s.tables, t) {
 			s.tables = append(s.tables, t)
 		}
 	}
@@ -121,7 +131,9 @@ func (s *snapshot) gather(ctx context.Context, stats *Stats) error {
 		}
 		want := storage.Want{Table: t}
 		if s.plan != nil && len(s.reported) == 0 {
-			want.Where, want.Last = s.plan.Condition(t), s.plan.Last(t)
+			if want.Where, want.Last = s.plan.Condition(t), s.plan.Last(t); s.behindMetrics(t) {
+				s.narrowByMetrics(ctx, &want)
+			}
 		}
 		planned, err := s.scan(ctx, want, stats)
 		if err != nil {
@@ -143,6 +155,9 @@ func (s *snapshot) bind(session *engine.Session, withSeq bool) error {
 			r.search = nil
 			views[scan.table.Name] = r.sql()
 		}
+	}
+	if s.metrics != nil && s.scans != nil { // planning has a session before that
+		s.addMetricsViews(views, session, withSeq)
 	}
 	for _, l := range s.locals {
 		views[l.table.Name] = l.sql(withSeq)

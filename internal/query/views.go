@@ -23,13 +23,12 @@ func (r *Runner) parse(s *snapshot, sql string) (parsed, error) {
 	if err != nil {
 		return p, s.explainSyntax(err, sql)
 	}
-	defined := *r.views.Load()
 	var views []view
 	var definitions []string
 	var add func(tables []string, depth int) error
 	add = func(tables []string, depth int) error {
 		for _, name := range tables {
-			text, isView := defined[schema.FoldCase(name)]
+			text, isView := s.views[schema.FoldCase(name)]
 			if !isView || s.lookup(name) != nil || slices.Contains(views, view{schema.FoldCase(name), text}) {
 				continue
 			}

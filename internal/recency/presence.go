@@ -91,6 +91,9 @@ func (e *Edit) attend(s *source, o *stream, v Vouch, now Instant) {
 func (p *presence) attend(o *stream, tv TableVouch, through, now Instant) {
 	p.ended, p.first = false, earlier(p.first, earlier(tv.Earliest, through))
 	if o == nil {
+		if through != Never { // an upload may vouch for less than it has
+			through = max(through, tv.Latest)
+		}
 		p.hear(tv.Earliest, through, now)
 		p.extend(max(tv.Latest, min(through, now)))
 	}
@@ -123,7 +126,7 @@ func (e *Edit) overhear(h Hearsay, now Instant) {
 		t := s.addTable(e.tableID(h.Table))
 		if h.Latest != Never {
 			t.member, t.ended = true, false
-			t.extend(min(h.Latest, now+hour))
+			t.extend(min(h.Latest, now+hour) - 1) // so that its own rows of that time are still an advance
 		}
 		end := min(h.End, now+hour)
 		if t.member && end != Never && end >= t.last {

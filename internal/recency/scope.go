@@ -12,7 +12,7 @@ import (
 // It does not depend on which tables a source has written so far.
 // A report sorts that out, so a scope stays true while that changes.
 type Scope struct {
-	// Set has the sources of all the reaches.
+	// Set has the sources of all the reaches, and perhaps others.
 	Set     Set
 	reaches []reach
 }
@@ -28,6 +28,7 @@ type reach struct {
 }
 
 func (s *Scope) reach(rows Rows) *reach {
+	rows.Table = rows.Table.Written()
 	if rows.Table != nil && rows.Table.IsSystem() {
 		rows.Table = nil
 	}
@@ -53,6 +54,14 @@ func (s *Scope) Admit(rows Rows, sources Set) {
 	s.Set.Include(sources)
 }
 
+// AdmitBut is Admit, but that some sources count as if they were not the table's.
+func (s *Scope) AdmitBut(rows Rows, sources, others Set) {
+	own := sources.Clone()
+	own.Remove(others)
+	s.Admit(rows, own)
+	s.Set.Include(sources)
+}
+
 // Has reports whether Name, or with admitted Admit, would add nothing.
 func (s *Scope) Has(rows Rows, sources Set, admitted bool) bool {
 	rows = s.reach(rows).Rows
@@ -66,7 +75,7 @@ func (s *Scope) Has(rows Rows, sources Set, admitted bool) bool {
 func (s *Scope) Through(from *schema.Table, to Rows, sources Set) (through Scope) {
 	through.Name(to, Set{})
 	for _, r := range s.reaches {
-		if r.Table != from {
+		if r.Table != from.Written() {
 			continue
 		}
 		named, admitted := r.named.Clone(), r.admitted.Clone()
@@ -81,6 +90,7 @@ func (s *Scope) Through(from *schema.Table, to Rows, sources Set) (through Scope
 
 // Include adds another scope.
 func (s *Scope) Include(other Scope) {
+	s.Set.Include(other.Set)
 	for _, r := range other.reaches {
 		if s.Name(r.Rows, r.named); r.open {
 			s.Admit(r.Rows, r.admitted)
@@ -161,5 +171,7 @@ func (r *Registry) Carry(s Scope, then Roster) (carried Scope, guessed bool) {
 		}
 		carried.Name(old.Rows, named)
 	}
+	known.Keep(s.Set)
+	carried.Set.Include(known)
 	return carried, guessed
 }

@@ -26,6 +26,20 @@ func (r *Registry) Everyone() Set {
 	return s
 }
 
+// Writers returns the sources that a table has heard from or of, and so leaves out those that are only expected.
+func (r *Registry) Writers(table string) Set {
+	s, id := Set{words: make([]uint64, (r.IDs()+pageSize-1)/pageSize)}, r.tableID(table)
+	for number := range s.words {
+		p, members := r.tablePage(id, number)
+		for i := range eachBit(members) {
+			if p.recency.get(i) != Never || p.presence(i).last != Never {
+				s.words[number] |= 1 << i
+			}
+		}
+	}
+	return s
+}
+
 func (r *Registry) isKnown(id ID) bool {
 	if id == noID {
 		return false

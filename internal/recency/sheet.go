@@ -51,7 +51,7 @@ func (f Fleet) sheets(scope Scope) *sheets {
 		case r.Table.ID.Provisional() && f.Tables.ByName(r.Table.Name) != nil:
 			all.tables[k] = tableID(noID) // what is known under its name is of the table that it replaces
 		default:
-			all.tables[k] = f.tableID(r.Table.Name)
+			all.tables[k] = f.tableID(r.Table.VouchedAs())
 		}
 	}
 	return all

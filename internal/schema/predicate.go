@@ -69,7 +69,7 @@ type Predicate struct {
 	Other *Ref
 	// Values is the right side otherwise. It is sorted: see InList.
 	Values []Value
-	// Expression is a condition on a TEXT column, as SQL with holes for the column and the Values.
+	// Expression is a condition on one column, as SQL with holes for the column and the Values.
 	Expression []Piece
 }
 

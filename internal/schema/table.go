@@ -71,6 +71,8 @@ type Table struct {
 	Retain time.Duration
 	// UploadWins says that the time is not that of the report, and so does not decide which row a key has.
 	UploadWins bool
+	// Parts is nil but for the view of metrics, which is not stored.
+	Parts *Parts
 }
 
 // Kind says who can change which rows.

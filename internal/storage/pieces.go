@@ -24,10 +24,7 @@ type Piece = iter.Seq2[Page, error]
 // Pieces divides all of a scan's rows, for a reader in this process that wants some columns.
 // Those past the table's own are the paths.
 func (s *Scan) Pieces(columns []int, paths []tablefile.PathColumn) (pieces []Piece, _ error) {
-	t, domains := s.table, map[int]schema.Domain{}
-	for _, ref := range s.where.Refs() {
-		domains[ref.Column] = s.where.Domain(ref.Column)
-	}
+	t, domains := s.table, s.wantedValues()
 	p := projection{len(t.Columns), columns, paths}
 	for i := range s.Files {
 		f := &s.Files[i]
@@ -50,6 +47,32 @@ func (s *Scan) Pieces(columns []int, paths []tablefile.PathColumn) (pieces []Pie
 		pieces = append(pieces, p.extracting(s.readExcerpt(s.Rows, p.documents())))
 	}
 	return pieces, nil
+}
+
+func (s *Scan) wantedValues() map[int]schema.Domain {
+	domains := map[int]schema.Domain{}
+	for _, ref := range s.where.Refs() {
+		domains[ref.Column] = s.where.Domain(ref.Column)
+	}
+	return domains
+}
+
+// RowsRead counts the rows that the store reads itself, and those of the row groups that the condition allows.
+func (s *Scan) RowsRead() (rows int64, _ error) {
+	if s.Rows != nil {
+		rows = int64(s.Rows.Len)
+	}
+	domains := s.wantedValues()
+	for i := range s.Files {
+		groups, err := s.Files[i].dir.Groups(s.table, &s.Files[i].File, domains)
+		if err != nil {
+			return 0, err
+		}
+		for _, group := range groups {
+			rows += int64(group.Len())
+		}
+	}
+	return rows, nil
 }
 
 // Unextracted counts the rows in files whose documents those pieces would have to look into.

@@ -25,6 +25,14 @@ func Explanation(e client.Explanation, now time.Time) string {
 			fmt.Fprintf(&b, "    The conditions skip %s, with %s.\n",
 				Count(t.Skipped.Files, "file"), Count(t.Skipped.Rows, "row"))
 		}
+		left := -t.Skipped.Rows
+		for _, stage := range t.Stages {
+			left += stage.Rows
+		}
+		if t.RowsRead < left/2 {
+			fmt.Fprintf(&b, "    Within the files, they narrow %s to %s.\n",
+				Count(left, "row"), Count(t.RowsRead, "row"))
+		}
 	}
 	if e.Report == nil {
 		return b.String()

@@ -4,6 +4,7 @@ package protobuf
 import (
 	"errors"
 	"iter"
+	"math"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -54,6 +55,47 @@ func (r *Reader) Last(message []byte, number protowire.Number) (last Field) {
 		}
 	}
 	return last
+}
+
+// Varints yields those of a repeated field, whether or not they are packed.
+func (r *Reader) Varints(message []byte, number protowire.Number) iter.Seq[uint64] {
+	return r.words(message, number, protowire.ConsumeVarint)
+}
+
+// Fixed64s is Varints for words of eight bytes.
+func (r *Reader) Fixed64s(message []byte, number protowire.Number) iter.Seq[uint64] {
+	return r.words(message, number, protowire.ConsumeFixed64)
+}
+
+// Doubles returns those of a repeated field.
+func (r *Reader) Doubles(message []byte, number protowire.Number) (all []float64) {
+	for word := range r.Fixed64s(message, number) {
+		all = append(all, math.Float64frombits(word))
+	}
+	return all
+}
+
+func (r *Reader) words(message []byte, number protowire.Number, consume func([]byte) (uint64, int)) iter.Seq[uint64] {
+	return func(yield func(uint64) bool) {
+		for f := range r.Fields(message) {
+			if f.Number != number {
+				continue
+			}
+			if f.Bytes == nil && !yield(f.Word) {
+				return
+			}
+			for packed := f.Bytes; len(packed) > 0; {
+				word, size := consume(packed)
+				if size < 0 {
+					r.Err = ErrMalformed
+				}
+				if size < 0 || !yield(word) {
+					return
+				}
+				packed = packed[size:]
+			}
+		}
+	}
 }
 
 // first returns a negative size for a field that is malformed.

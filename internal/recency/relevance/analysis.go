@@ -157,6 +157,8 @@ type step struct {
 	// writers tests the names that could matter whatever the other tables hold, and admitted holds those that pass.
 	writers  *class
 	admitted recency.Set
+	// senders is nil unless series narrow those.
+	senders *senders
 	// earlier are the occurrences whose rows must exist.
 	// For the first few, the sources of those rows are listed anyway.
 	earlier []int
@@ -175,6 +177,9 @@ func (a *analysis) order(d *conjunction, occurrences []int) ([]step, error) {
 		a.timeRows(s)
 		var err error
 		if s.admitted, err = a.admit(s.writers); err != nil {
+			return nil, err
+		}
+		if err := a.findSenders(s); err != nil {
 			return nil, err
 		}
 		if sizes[occurrence] = s.admitted.Len(); !s.writers.finite {
@@ -265,6 +270,9 @@ func (a *analysis) addStep(s step) error {
 		a.postpone(s, *naming)
 	} else {
 		a.add([]step{s}, func(to *recency.Scope) { a.addAdmitted(to, s) }, func() string {
+			if s.senders != nil {
+				return s.senders.sql + a.existing(others)
+			}
 			return a.recencyQuery(s.writers, nil, others)
 		})
 	}
@@ -273,9 +281,12 @@ func (a *analysis) addStep(s step) error {
 
 // addAdmitted adds the sources that matter through a step if no probe narrows it.
 func (a *analysis) addAdmitted(to *recency.Scope, s step) {
-	if s.writers.finite {
+	switch {
+	case s.writers.finite:
 		to.Name(s.rows, s.admitted)
-	} else {
+	case s.senders != nil:
+		to.AdmitBut(s.rows, s.admitted, s.senders.absent)
+	default:
 		to.Admit(s.rows, s.admitted)
 	}
 }

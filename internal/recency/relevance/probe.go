@@ -1,6 +1,7 @@
 package relevance
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -24,6 +25,8 @@ type probe struct {
 	selected *schema.Ref
 	// labels are columns whose texts are wanted after each of those, as in a label.
 	labels []schema.Ref
+	// from, if it is set, is read in the place of its one occurrence's table. It has the columns by the same names.
+	from *schema.Table
 }
 
 func (p probe) reads(r schema.Ref) bool { return slices.Contains(p.occurrences, r.Occurrence) }
@@ -147,7 +150,8 @@ func (a *analysis) probeSQL(p probe, constant func(schema.Value) string) string 
 	from := make([]string, len(p.occurrences))
 	for i, occurrence := range p.occurrences {
 		o := a.Occurrences[occurrence]
-		if from[i] = schema.QuoteName(o.Table.Name); o.Alias != o.Table.Name {
+		name := cmp.Or(p.from, o.Table).Name
+		if from[i] = schema.QuoteName(name); o.Alias != name {
 			from[i] += " " + schema.QuoteName(o.Alias)
 		}
 	}

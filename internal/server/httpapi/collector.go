@@ -25,7 +25,7 @@ type protocol struct {
 func senders(p *protocol) audience { return audience{roles: writers.roles, protocol: p} }
 
 func (a *api) collectorRoutes() []route {
-	return slices.Concat[[]route]()
+	return slices.Concat(a.remoteWriteRoutes(), a.otlpMetricsRoutes())
 }
 
 // collectorSecret finds a token that is not a bearer's. A user's name means nothing.

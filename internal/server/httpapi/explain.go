@@ -42,7 +42,7 @@ func (a *api) explain(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	for _, t := range e.Tables {
 		out.Tables = append(out.Tables, client.TableRead{
-			Name: t.Table.Name, Stages: stages(t.Stages), Skipped: client.StageSize(t.Skipped),
+			Name: t.Table.Name, Stages: stages(t.Stages), Skipped: client.StageSize(t.Skipped), RowsRead: t.RowsRead,
 		})
 	}
 	for _, p := range e.Curve {

@@ -2,10 +2,12 @@ package httpapi
 
 import "github.com/hitherto-db/hitherto/internal/db"
 
-// Routes lists a server's, as "METHOD /path".
+// Routes lists a server's, as "METHOD /path", but for those of collectors.
 func Routes() (all []string) {
 	for _, r := range (&api{db: new(db.DB)}).routes() {
-		all = append(all, r.method+" "+r.path)
+		if r.audience.protocol == nil {
+			all = append(all, r.method+" "+r.path)
+		}
 	}
 	return all
 }

@@ -151,7 +151,7 @@ func (s *session) sizes() map[*schema.Table]int64 {
 }
 
 func (s *session) views() (views []pgcatalog.View) {
-	for _, v := range s.server.db.Views() {
+	for _, v := range s.server.db.Selectable() {
 		views = append(views, pgcatalog.View{Name: v.Name, SQL: v.SQL})
 	}
 	return views

@@ -187,8 +187,8 @@ func (c *compiler) planFrom(t *Tree) {
 		if o.Free {
 			continue
 		}
-		if o.Table.IsSystem() {
-			c.refuse("it reads a system table")
+		if o.Table.IsSystem() || o.Table.Parts != nil {
+			c.refuse("it reads a system table, or the view of metrics")
 		}
 		c.Occurrences, c.sites = append(c.Occurrences, Joined{Table: o.Table}), append(c.sites, site)
 	}

@@ -42,9 +42,9 @@ func (q Query) Condition(t *schema.Table) schema.Predicate {
 	return schema.AnyOf(mentions...)
 }
 
-// keptIf returns a leaf that tests one column against values, or else a predicate that is true.
+// keptIf returns a leaf that tests one column, or else a predicate that is true.
 func keptIf(kept bool, leaf schema.Predicate) schema.Predicate {
-	if kept && leaf.Other == nil && leaf.Op < schema.Holds && !IsDerived(leaf.Column) {
+	if kept && leaf.Other == nil && leaf.Op != schema.Opaque && !IsDerived(leaf.Column) {
 		return leaf
 	}
 	return schema.AllOf()

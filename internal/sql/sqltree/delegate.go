@@ -43,7 +43,8 @@ var pureFunctions = strings.Fields(`
 	list_extract array_extract list_position array_length char_length character_length strlen octet_length bit_length
 	overlay encode unicode xor & | << >> ^ **
 	ceiling exp ln log log10 decode hex to_hex typeof unhex sha256 string_to_array
-	regexp_split_to_array list_slice list_has_all list_has_any`)
+	regexp_split_to_array list_slice list_has_all list_has_any
+	->> json_extract_string json_extract_path_text json_exists`)
 
 func init() {
 	for _, f := range pgfunc.Functions {
@@ -199,7 +200,7 @@ func (t *template) unparse(query node) []schema.Piece {
 		return nil
 	}
 	copied := t.copy(map[string]any(query))
-	if t.unfit || t.err != nil || !t.constant && (t.column == nil || t.typeOf(*t.column) != schema.Text) {
+	if t.unfit || t.err != nil || !t.constant && (t.column == nil || !t.isTested(*t.column)) {
 		return nil
 	}
 	t.engineCalls++
@@ -224,7 +225,13 @@ func (t *template) unparse(query node) []schema.Piece {
 	return pieces
 }
 
-// expression returns a leaf that the engine evaluates, for a condition on one TEXT column.
+// isTested reports whether conditions on a column are worth the engine's while: they may narrow sources or series.
+func (p *planner) isTested(column schema.Ref) bool {
+	kind := p.typeOf(column)
+	return kind == schema.Text || kind == schema.JSON && p.Occurrences[column.Occurrence].Table.Parts != nil
+}
+
+// expression returns a leaf that the engine evaluates, for a condition on one such column.
 func (p *planner) expression(n node, s *names) schema.Predicate {
 	t := template{planner: p, names: s}
 	pieces := t.unparse(selecting(n))
