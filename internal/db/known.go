@@ -22,8 +22,16 @@ type knownRows struct {
 	sync.RWMutex
 	of edition
 	// young has those that have come since turned, and old those of the generation before.
-	young, old map[xxh3.Uint128]struct{}
+	young, old keySet
 	turned     time.Time
+}
+
+// keySet has the lower half of each key by the upper, which is quicker than by both. A clash costs only a write.
+type keySet map[uint64]uint64
+
+func (s keySet) has(key xxh3.Uint128) bool {
+	lower, found := s[key.Hi]
+	return found && lower == key.Lo
 }
 
 // edition is a table from one edit to the next.
@@ -38,9 +46,9 @@ func (k *knownRows) open(e edition, now time.Time) {
 	defer k.Unlock()
 	switch {
 	case k.of != e:
-		k.of, k.young, k.old, k.turned = e, map[xxh3.Uint128]struct{}{}, nil, now
+		k.of, k.young, k.old, k.turned = e, keySet{}, nil, now
 	case now.Sub(k.turned).Abs() > generationLife:
-		k.young, k.old, k.turned = map[xxh3.Uint128]struct{}{}, k.young, now
+		k.young, k.old, k.turned = keySet{}, k.young, now
 	}
 }
 
@@ -50,14 +58,14 @@ type onceWriter struct {
 	known   *knownRows
 	edition edition
 	// fresh has the rows that will be young once the upload is committed.
-	fresh map[xxh3.Uint128]struct{}
+	fresh keySet
 	row   []schema.Value
 }
 
 func (u *Upload) newOnceWriter(a *Appender, known *knownRows) *onceWriter {
 	w := &onceWriter{
 		Appender: a, known: known, edition: edition{a.table.ID, u.db.Edited(a.table)},
-		fresh: map[xxh3.Uint128]struct{}{}, row: make([]schema.Value, len(a.table.Columns)),
+		fresh: keySet{}, row: make([]schema.Value, len(a.table.Columns)),
 	}
 	known.open(w.edition, u.db.Now())
 	u.onceWriters = append(u.onceWriters, w)
@@ -70,15 +78,13 @@ func (w *onceWriter) lacks(key xxh3.Uint128) bool {
 	k.RLock()
 	defer k.RUnlock()
 	if k.of == w.edition {
-		if _, young := k.young[key]; young {
+		if k.young.has(key) {
 			return false
-		}
-		if _, old := k.old[key]; old {
-			w.fresh[key] = struct{}{}
+		} else if k.old.has(key) {
+			w.fresh[key.Hi] = key.Lo
 		}
 	}
-	_, fresh := w.fresh[key]
-	return !fresh
+	return !w.fresh.has(key)
 }
 
 func (w *onceWriter) hasRoom(limit int) bool {
@@ -94,7 +100,7 @@ func (w *onceWriter) add(key xxh3.Uint128, values ...schema.Value) (*format.RowE
 	if problem != nil {
 		return problem, nil
 	}
-	w.fresh[key] = struct{}{}
+	w.fresh[key.Hi] = key.Lo
 	w.buffer().Append(row.Values, false)
 	return nil, w.upload.grown(format.SizeOf(row.Values))
 }

@@ -105,19 +105,26 @@ func (d *Decoder) fail(err error) {
 
 func (d *Decoder) seriesV1(message []byte) error {
 	d.series.Reset()
+	message = d.shortLabels(message)
 	for pair := range d.Each(message, labelsField) {
-		var name, value []byte
-		for f := range d.Fields(pair) {
-			switch f.Number {
-			case 1:
-				name = f.Bytes
-			case 2:
-				value = f.Bytes
-			}
-		}
-		d.addLabel(name, value)
+		d.addLabel(d.Last(pair, 1).Bytes, d.Last(pair, 2).Bytes)
 	}
 	return d.points(message, 4, 3, nil)
+}
+
+// shortLabels takes those that a TimeSeries starts with and whose sizes are single bytes, and returns the rest of it.
+// They are most of a request.
+func (d *Decoder) shortLabels(m []byte) []byte {
+	const first, second = 1<<3 | byte(protowire.BytesType), 2<<3 | byte(protowire.BytesType)
+	for len(m) > 4 && m[0] == first && m[1] < 0x80 && m[2] == first {
+		nameEnd, end := 4+int(m[3]), 2+int(m[1])
+		if end > len(m) || nameEnd+2 > end || m[nameEnd] != second || nameEnd+2+int(m[nameEnd+1]) != end {
+			break
+		}
+		d.addLabel(m[4:nameEnd], m[nameEnd+2:end])
+		m = m[end:]
+	}
+	return m
 }
 
 func (d *Decoder) addLabel(name, value []byte) {

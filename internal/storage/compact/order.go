@@ -18,6 +18,9 @@ const (
 // sortedRows returns the numbers of b's rows in the table's order, without those that a later row replaces.
 func sortedRows(t *schema.Table, b *schema.Batch) []int32 {
 	s := sorter{batch: b, order: fullOrder(t), keyed: t.Keyed()}
+	for _, column := range s.order {
+		s.ranks = append(s.ranks, ranksOf(b.Column(column)))
+	}
 	rows := make([]int32, b.Len())
 	for i := range rows {
 		rows[i] = int32(i)
@@ -30,7 +33,7 @@ const replaced = -1
 
 // SortRows sorts some numbers of a batch's rows.
 func SortRows(order schema.Order, b *schema.Batch, rows []int32) {
-	s := sorter{batch: b, order: order}
+	s := sorter{batch: b, order: order, ranks: make([][]uint16, len(order))}
 	s.sort(rows, make([]uint64, len(rows)), 0, 0)
 }
 
@@ -48,6 +51,8 @@ type sorter struct {
 	batch *schema.Batch
 	order schema.Order
 	keyed bool
+	// ranks has, for each column of the order, what stands for its texts, or nil.
+	ranks [][]uint16
 
 	spareRows  []int32
 	spareWords []uint64
@@ -61,13 +66,17 @@ func (s *sorter) sort(rows []int32, words []uint64, column, depth int) {
 		}
 		return
 	}
-	v := s.batch.Column(s.order[column])
-	if len(rows) < radixRows || depth > radixDepth {
+	v, ranks := s.batch.Column(s.order[column]), s.ranks[column]
+	byBytes := v.Type.HasBytes() && ranks == nil
+	if byBytes && (len(rows) < radixRows || depth > radixDepth) {
 		s.compare(rows, s.order[column:])
 		return
 	}
-	fill(words, v, rows, depth)
-	s.radix(rows, words)
+	if fill(words, v, ranks, rows, depth); len(rows) < radixRows {
+		insert(rows, words)
+	} else {
+		s.radix(rows, words)
+	}
 	for len(rows) > 0 {
 		n := 1
 		for n < len(rows) && words[n] == words[0] {
@@ -77,7 +86,7 @@ func (s *sorter) sort(rows []int32, words []uint64, column, depth int) {
 		case n == 1:
 		case words[0] == 0 && len(v.Nulls) > 0:
 			s.compare(rows[:n], s.order[column:]) // NULL is tied with the least value
-		case v.Type.HasBytes() && byte(words[0]) > wordBytes:
+		case byBytes && byte(words[0]) > wordBytes:
 			s.sort(rows[:n], words[:n], column, depth+wordBytes)
 		default:
 			s.sort(rows[:n], words[:n], column+1, 0)
@@ -102,12 +111,14 @@ func (s *sorter) compare(rows []int32, order schema.Order) {
 }
 
 // fill gives each row a word that is ordered as its value is.
-func fill(words []uint64, v *schema.Vector, rows []int32, depth int) {
+func fill(words []uint64, v *schema.Vector, ranks []uint16, rows []int32, depth int) {
 	const sign = 1 << 63
 	for i, row := range rows {
 		switch {
 		case v.IsNull(int(row)):
 			words[i] = 0
+		case ranks != nil:
+			words[i] = uint64(ranks[row])
 		case v.Type.HasBytes():
 			var word [8]byte
 			rest := v.Bytes(int(row))[depth:]
@@ -122,6 +133,17 @@ func fill(words []uint64, v *schema.Vector, rows []int32, depth int) {
 		default:
 			words[i] = uint64(v.Words[row]) ^ sign
 		}
+	}
+}
+
+// insert sorts a few rows by their words.
+func insert(rows []int32, words []uint64) {
+	for i, word := range words {
+		row := rows[i]
+		for ; i > 0 && words[i-1] > word; i-- {
+			rows[i], words[i] = rows[i-1], words[i-1]
+		}
+		rows[i], words[i] = row, word
 	}
 }
 
