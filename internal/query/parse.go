@@ -54,5 +54,10 @@ func parse(session *engine.Session, sql string) (parsed, error) {
 	if rewritten != nil {
 		sql, err = session.Unparse(rewritten)
 	}
+	if err == nil && tree.FillsGaps {
+		if sql, err = tree.WithGapsFilled(session); err == nil {
+			return parse(session, sql)
+		}
+	}
 	return parsed{tree: tree, sql: sql}, err
 }

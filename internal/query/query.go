@@ -75,10 +75,10 @@ func NewRunner(s *storage.Store, options Options) (*Runner, error) {
 		SpillBytes:  spillBytes,
 		ReadDirs:    []string{s.TablesDir(), s.ScratchDir()},
 		Qualified:   qualifiedNames(),
-		Macros: []string{
+		Macros: append([]string{
 			sqltree.UnderFunction + "(path, root) AS " + schema.UnderSQL, sqltree.SearchedMacro, engine.QuickTrunc,
-			sqltree.CompletenessMacro,
-		},
+			sqltree.CompletenessMacro, sqltree.QuantileMacro,
+		}, sqltree.CounterMacros...),
 		Log: options.Log,
 	})
 	if err != nil {
@@ -240,12 +240,16 @@ func (a *Answer) edit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	shares, err := s.planCompleteness(ctx, a.request)
-	s.sql, a.Stats.Indexed = s.query.sql, searches != nil
-	if err != nil || len(searches)+len(shares) == 0 {
+	counters, err := s.query.tree.CounterEdits(s.session, s.lookup)
+	if err != nil {
 		return err
 	}
-	s.sql, err = s.query.tree.Edited(s.session, append(searches, shares...))
+	shares, err := s.planCompleteness(ctx, a.request)
+	s.sql, a.Stats.Indexed = s.query.sql, searches != nil
+	if err != nil || len(searches)+len(shares)+len(counters) == 0 {
+		return err
+	}
+	s.sql, err = s.query.tree.Edited(s.session, slices.Concat(searches, shares, counters))
 	return err
 }
 

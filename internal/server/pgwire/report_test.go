@@ -237,3 +237,17 @@ func TestSessionNeverGoesBackInTime(t *testing.T) {
 	reader.expect(stale+count, "150000")
 	writer.expect(stale+count, "150000")
 }
+
+func TestFunctionsForMetrics(t *testing.T) {
+	t.Parallel()
+	c := start(t).connect()
+	c.exec("CREATE TABLE net (host TEXT, time TIMESTAMPTZ, bytes BIGINT) WITH (source = 'host', time = 'time')")
+	c.exec("INSERT INTO net VALUES ('a', '2006-03-15 12:00:00Z', 0), ('a', '2006-03-15 12:00:30Z', 60), " +
+		"('a', '2006-03-15 12:02:30Z', 24), ('b', '2006-03-15 12:00:10Z', 5), ('b', '2006-03-15 12:00:20Z', 15)")
+	c.exec("SET TimeZone = 'Asia/Kolkata'")
+	c.expect("SELECT increase(bytes, time) FROM net", "94")
+	c.expect("SELECT string_agg(concat_ws(' ', to_char(m, 'MI'), r, l, n, a), ', ' ORDER BY m) FROM "+
+		"(SELECT time_bucket_gapfill('1 minute', time) AS m, coalesce(rate(bytes, time), 0) AS r, "+
+		"locf(max(bytes)) AS l, count(*) AS n, round(avg(bytes)) AS a FROM net GROUP BY 1 ORDER BY 1) filled",
+		"30 3 60 4 20, 31 0 60 0, 32 0.2 24 1 24")
+}

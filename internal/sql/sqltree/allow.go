@@ -40,6 +40,7 @@ type walker struct {
 	reported                      []string
 	blocks                        []*selectBlock
 	usesSeq, usesClock, usesPaths bool
+	usesCounters, fillsGaps       bool
 	// rewritten is set for a query that was allowed, and may have been given our own functions since.
 	rewritten bool
 }
@@ -122,6 +123,7 @@ func isSeq(name string) bool { return schema.FoldCase(name) == schema.SeqName }
 func (w *walker) expression(n node, s scope) error {
 	w.usesClock = w.usesClock || clockType(n) != "" || isCall(n, "ago", 1)
 	w.usesPaths = w.usesPaths || mayExtract(n)
+	w.usesCounters, w.fillsGaps = w.usesCounters || isCounter(n), w.fillsGaps || isGapfill(n)
 	switch n.text("class") {
 	case "COLUMN_REF":
 		w.usesSeq = w.usesSeq || slices.ContainsFunc(n.texts("column_names"), isSeq)

@@ -22,7 +22,7 @@ var summaries = strings.Fields(
 	regr_sxy regr_syy product fsum favg kahan_sum sumkahan
 	geomean geometric_mean wavg weighted_avg count_if countif first last any_value arbitrary
 	arg_min arg_max argmin argmax arg_min_null arg_max_null min_by max_by bit_and
-	bit_or bit_xor list array_agg string_agg histogram`)
+	bit_or bit_xor list array_agg string_agg histogram rate increase histogram_quantile`)
 
 func summarizes(n node) bool {
 	return isAggregate(n) ||

@@ -59,7 +59,9 @@ func (p *planner) selection(n node, s site) relation {
 		r.block.Inner = append(r.block.Inner, p.nested(n, s.with(unknownNames), "from_table", "where_clause")...)
 		return r
 	}
-	p.having(sel, from.block)
+	if counterCalls(n) == nil {
+		p.having(sel, from.block)
+	}
 	subqueries := p.nested(n, s.with(sel.names), "from_table", "where_clause")
 	if sel.needsCombinations() {
 		r.block.Inner = append(r.block.Inner, subqueries...)
@@ -280,7 +282,11 @@ func (s selection) partitions() [][]schema.Ref {
 }
 
 // choices returns the keys of each other clause that leaves rows out.
+// A counter's step begins in whichever group has the row before, so no group may be left unread.
 func (s selection) choices() (partitions [][]schema.Ref) {
+	if counterCalls(s.node) != nil {
+		partitions = append(partitions, nil)
+	}
 	for _, modifier := range s.children("modifiers") {
 		switch {
 		case modifier.text("type") == "ORDER_MODIFIER", len(modifier.list("distinct_on_targets")) > 0:

@@ -28,10 +28,13 @@ type Tree struct {
 	UsesClock bool
 	// UsesPaths is set if it may follow a path into JSON.
 	UsesPaths bool
+	// FillsGaps is set if it must be spelled out by WithGapsFilled.
+	FillsGaps bool
 	// Shape is the same for queries that differ only in the values that they compare with.
 	Shape uint64
 
 	document, root node
+	usesCounters   bool
 	// searching has the SELECTs that call matches.
 	searching []*selectBlock
 	// completing has those that call completeness.
@@ -62,7 +65,7 @@ func Parse(serialized []byte, hasSeq func(table string) bool) (t *Tree, rewritte
 		return nil, nil, err
 	}
 	t.Tables, t.Reported, t.UsesSeq, t.UsesClock = w.tables, w.reported, w.usesSeq, w.usesClock
-	t.UsesPaths = w.usesPaths
+	t.UsesPaths, t.FillsGaps, t.usesCounters = w.usesPaths, w.fillsGaps, w.usesCounters
 	t.searching = slices.DeleteFunc(slices.Clone(w.blocks), func(b *selectBlock) bool {
 		return !b.searches || b.node["sample"] != nil
 	})
