@@ -25,7 +25,10 @@ const (
 )
 
 // ports say how a server is reached.
-type ports struct{ http, pg, tokenFile, certFile, keyFile string }
+type ports struct {
+	http, pg, tokenFile, certFile, keyFile string
+	syslog                                 syslogPort
+}
 
 func serveCommand() *cobra.Command {
 	var dir string
@@ -57,9 +60,10 @@ func serveCommand() *cobra.Command {
 	cmd.Flags().StringVar(&ports.pg, "pg", "", "an `address` on which to serve PostgreSQL's protocol too")
 	cmd.Flags().StringVar(&ports.tokenFile, "token-file", "", "a `file` with an admin's token, which is not stored")
 	cmd.Flags().StringVar(&ports.certFile, "tls-cert", "",
-		"a PEM `file` with the certificate for TLS, which both ports then require")
+		"a PEM `file` with the certificate for TLS, which all ports then require")
 	cmd.Flags().StringVar(&ports.keyFile, "tls-key", "", "a PEM `file` with its private key")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	ports.syslog.addFlags(cmd)
 	durationFlag(cmd, &options.QueryTimeout, "query-timeout", "the limit for statements that set none (default 5m)")
 	addFlag(cmd, "query-memory", "size", "the memory that all running queries share (default 1GB)",
 		func(text string) (err error) {
@@ -110,6 +114,7 @@ func serve(ctx context.Context, dir string, ports ports, options db.Options, rec
 		database.Alerting().Run(ctx, receivers)
 		return nil
 	})
+	servers.Go(func() error { return ports.syslog.serve(ctx, guard, database) })
 	if ports.pg != "" {
 		servers.Go(func() error {
 			listener, err := guard.listen(ctx, ports.pg)

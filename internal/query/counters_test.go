@@ -1,11 +1,14 @@
 package query_test
 
 import (
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 )
@@ -105,4 +108,27 @@ func TestGapsAreFilled(t *testing.T) {
 		t.Errorf("got %+v", r)
 	}
 	h.Refuse("SELECT "+gaps+" FROM net", refusal.BadSQL, "what its SELECT groups by")
+}
+
+func TestManualOnMetrics(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{}, schema.Samples.SQL(), schema.Series.SQL(), `INSERT INTO series VALUES
+		('http_requests_total', 'a', 1, '{"code":"200"}'), ('http_requests_total', 'a', 2, '{"code":"500"}'),
+		('http_requests_total', 'b', 3, '{}'), ('node_load1', 'a', 4, '{}'),
+		('http_request_duration_seconds_bucket', 'a', 5, '{"le":"1"}'),
+		('http_request_duration_seconds_bucket', 'a', 10, '{"le":"2"}'),
+		('http_request_duration_seconds_bucket', 'b', 10, '{"le":"+Inf"}')`,
+		`INSERT INTO samples SELECT name, instance, series_id, TIMESTAMPTZ '2006-03-15 12:00:00Z' + to_minutes(m),
+			60 * m * series_id FROM series, range(11) r(m) WHERE name <> 'node_load1' OR m IN (1, 3)`)
+	page, err := os.ReadFile("../../docs/metrics.md")
+	h.Must(err)
+	_, text, _ := strings.Cut(string(page), "## Counters")
+	examples := regexp.MustCompile("(?s)```sql\n(.*?);").FindAllStringSubmatch(text, -1)
+	for i, want := range []string{
+		`["a",3] ["b",3]`, "[1800]", "[1.8]",
+		`["2006-03-15T12:01:00Z","a",240,240,240] ["2006-03-15T12:02:00Z","a",null,0,240] ` +
+			`["2006-03-15T12:03:00Z","a",720,720,720]`,
+	} {
+		h.WantRows(strings.ReplaceAll(examples[i][1], "now()", "TIMESTAMPTZ '2006-03-15 12:10:00Z'"), want)
+	}
 }

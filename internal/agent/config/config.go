@@ -159,7 +159,7 @@ func (c *Config) AddInput(settings map[string][]string) error {
 func (c *Config) Validate(needsState bool) error {
 	switch {
 	case len(c.Inputs) == 0:
-		return errors.New("there is no input: give one of tail, scan and exec")
+		return errors.New("there is no input: give one of tail, scan, exec and journal")
 	case needsState && c.State == "":
 		return errors.New("state is required: it names a directory for the agent's positions")
 	case c.Source == "":

@@ -14,6 +14,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/hitherto-db/hitherto/internal/agent/journal"
 	"github.com/hitherto-db/hitherto/internal/agent/scan"
 	"github.com/hitherto-db/hitherto/internal/agent/tail"
 	"github.com/hitherto-db/hitherto/internal/base/charset"
@@ -26,9 +27,10 @@ import (
 
 // The kinds of input. Each is also the setting that says what to read.
 const (
-	Tail = "tail"
-	Scan = "scan"
-	Exec = "exec"
+	Tail    = "tail"
+	Scan    = "scan"
+	Exec    = "exec"
+	Journal = "journal"
 )
 
 const (
@@ -42,6 +44,7 @@ var InputSettings = []Setting{
 	{Name: Tail, Usage: "follow the files that match this `glob`"},
 	{Name: Scan, Usage: "list the files below this `directory`"},
 	{Name: Exec, Usage: "run this shell `command` on a timer", Shape: List},
+	{Name: Journal, Usage: "follow systemd's journal: 'system', or that in a `directory`"},
 	{Name: "format", Usage: "the `format`: " + strings.Join(logs.Names(), ", ")},
 	{Name: "table", Usage: "the `table` to fill, which is made if need be (default: the format's own)"},
 	{Name: "pattern", Usage: "for the format regex, an `expression` with a named group for each field"},
@@ -74,7 +77,8 @@ var InputSettings = []Setting{
 // onlyFor lists the settings that not every kind takes.
 var onlyFor = map[string][]string{
 	"format": {Tail, Exec}, "pattern": {Tail, Exec}, "multiline": {Tail, Exec},
-	"source_column": {Tail, Exec}, "time": {Tail, Exec}, "key": {Tail, Exec}, "lateness": {Tail, Exec},
+	"source_column": {Tail, Exec}, "time": {Tail, Exec}, "key": {Tail, Exec}, "lateness": {Tail, Exec, Journal},
+	"encoding": {Tail, Scan, Exec}, "time_format": {Tail, Scan, Exec},
 	"exclude": {Tail, Scan}, "hold": {Tail}, "every": {Scan, Exec}, "timeout": {Exec}, "text": {Scan},
 }
 
@@ -95,6 +99,17 @@ func (in *Input) Get(name string) string { return strings.Join(in.Settings[name]
 
 // Target is the glob, the directory or the command.
 func (in *Input) Target() string { return in.Get(in.Kind) }
+
+// systemJournal stands for the machine's own.
+const systemJournal = "system"
+
+// Journal returns the one that an input of that kind follows.
+func (in *Input) Journal() journal.Journal {
+	if in.Target() == systemJournal {
+		return journal.Journal{}
+	}
+	return journal.Journal{Directory: in.Target()}
+}
 
 // Table returns the folded name of the first that it fills.
 func (in *Input) Table() string { return in.Tables()[0] }
@@ -149,7 +164,7 @@ func (in *Input) ScanTable() *schema.Table {
 func (c *Config) NewInput(settings map[string][]string) (*Input, error) {
 	in := &Input{Settings: maps.Clone(settings), Hold: defaultHold, Timeout: defaultTimeout}
 	in.Rows.Times.Zone = time.Local
-	for _, kind := range []string{Tail, Scan, Exec} {
+	for _, kind := range []string{Tail, Scan, Exec, Journal} {
 		_, given := settings[kind]
 		if given && in.Kind != "" {
 			return nil, &SettingError{kind, fmt.Errorf("an input is either %s or %s", in.Kind, kind)}
@@ -159,11 +174,11 @@ func (c *Config) NewInput(settings map[string][]string) (*Input, error) {
 	}
 	switch {
 	case in.Kind == "":
-		return nil, errors.New("an input needs one of tail, scan and exec")
+		return nil, errors.New("an input needs one of tail, scan, exec and journal")
 	case in.Target() == "":
 		return nil, &SettingError{in.Kind, errors.New("it is empty")}
-	case in.Kind == Scan:
-		in.Settings[Scan] = []string{filepath.Clean(c.path(in.Target()))}
+	case in.Kind == Scan, in.Kind == Journal && in.Target() != systemJournal:
+		in.Settings[in.Kind] = []string{filepath.Clean(c.path(in.Target()))}
 	case in.Kind == Tail && !filepath.IsAbs(in.Target()):
 		in.Settings[Tail] = []string{filepath.Join(tail.Escape(c.Dir), in.Target())}
 	}
@@ -254,6 +269,8 @@ func (in *Input) setDialect() (err error) {
 	name := in.Get("format")
 	if in.Kind == Scan {
 		name, in.Rows.Table = logs.JSON, cmp.Or(in.Rows.Table, scan.Table("").Name)
+	} else if in.Kind == Journal {
+		name = "journald"
 	} else if name == "" {
 		return &SettingError{"format", errors.New("it is required: one of " + strings.Join(logs.Names(), ", "))}
 	}

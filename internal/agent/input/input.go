@@ -1,4 +1,4 @@
-// Package input owns the reading of an agent's inputs: it follows files, scans directories and runs commands.
+// Package input owns the reading of an agent's inputs: it follows files and the journal, scans directories and runs commands.
 //
 // What it reads goes into a spool as it was written, with the positions after it, so tails and commands need no server.
 // It reports progress only for what is spooled, and stops reading while the spool is full.
@@ -43,7 +43,9 @@ type reader struct {
 
 // run starts an input that fails again.
 func (r *reader) run(ctx context.Context) {
-	kinds := map[string]func(context.Context) error{config.Tail: r.follow, config.Scan: r.scan, config.Exec: r.exec}
+	kinds := map[string]func(context.Context) error{
+		config.Tail: r.follow, config.Scan: r.scan, config.Exec: r.exec, config.Journal: r.followJournal,
+	}
 	for {
 		r.batch.Reset()
 		err := kinds[r.input.Kind](ctx)

@@ -25,6 +25,8 @@ func Preview(ctx context.Context, env *config.Env, in *config.Input, show func(*
 	switch in.Kind {
 	case config.Tail:
 		return previewTail(ctx, env, in, show)
+	case config.Journal:
+		return previewJournal(ctx, in.Journal(), showPiece)
 	case config.Exec:
 		output, err := runCommand(ctx, in, env.Dir)
 		if err != nil {

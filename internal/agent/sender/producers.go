@@ -128,7 +128,7 @@ func (w *watermarks) unmendedTables(ctx context.Context) (tables []string, _ err
 		}
 		loses := func(in *config.Input) bool {
 			keyed := len(in.Rows.Key) > 0 || d.Table != nil && d.Keyed()
-			return in.Fills(table) && (in.Kind == config.Tail || in.Kind == config.Exec && !keyed)
+			return in.Fills(table) && in.Kind != config.Scan && (in.Kind != config.Exec || !keyed)
 		}
 		// An input that has been removed mends nothing, and nothing is known of another run's.
 		if !w.fills(table) || w.others[table] != nil || slices.ContainsFunc(w.stream.Inputs, loses) {

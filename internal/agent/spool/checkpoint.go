@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/agent/config"
+	"github.com/hitherto-db/hitherto/internal/agent/journal"
 	"github.com/hitherto-db/hitherto/internal/agent/scan"
 	"github.com/hitherto-db/hitherto/internal/agent/tail"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -44,6 +45,8 @@ type Checkpoint struct {
 	Tails []Tail `json:"tails,omitempty"`
 	// Scans has what each scan knows of its file systems, by its input's key.
 	Scans map[string]scan.Mounts `json:"scans,omitempty"`
+	// Cursors has the last entry that was read of each journal, likewise.
+	Cursors map[string]journal.Cursor `json:"cursors,omitempty"`
 	Carryover
 }
 
@@ -148,6 +151,7 @@ func copyOf[V any](m map[string]V) map[string]V { return maps.Collect(maps.All(m
 // clone returns a copy whose maps and lists can be edited. The positions within a Tail can only be replaced.
 func (c Checkpoint) clone() Checkpoint {
 	c.Tables, c.Kept, c.Scans, c.Tails = copyOf(c.Tables), copyOf(c.Kept), copyOf(c.Scans), slices.Clone(c.Tails)
+	c.Cursors = copyOf(c.Cursors)
 	for table, producers := range c.Tables {
 		c.Tables[table] = slices.Clone(producers)
 	}

@@ -1,6 +1,9 @@
 package spool
 
-import "github.com/hitherto-db/hitherto/internal/agent/config"
+import (
+	"github.com/hitherto-db/hitherto/internal/agent/config"
+	"github.com/hitherto-db/hitherto/internal/agent/journal"
+)
 
 // Mark is a place between two records of a batch. The zero Mark is its start, or as the end of a part, its end.
 type Mark struct {
@@ -58,7 +61,9 @@ func (b *Batch) EarlyPart(in *config.Input, from, upto Mark) (*Batch, error) {
 		rest.text = rest.text[e.Bytes:]
 	}
 	part := b.Part(from, upto)
-	c.Batch = part.ID
+	if c.Batch = part.ID; in.Kind == config.Journal {
+		c.Cursors[in.Key()] = journal.LastCursor(part.text)
+	}
 	part.State, err = c.Encode()
 	return part, err
 }

@@ -35,6 +35,7 @@ Usage:
   hitherto-agent --state DIR --tail GLOB --format F [flags]
   hitherto-agent --state DIR --scan DIR [flags]
   hitherto-agent --state DIR --exec COMMAND --format F [flags]
+  hitherto-agent --state DIR --journal system [flags]
 
 Examples:
   hitherto-agent --check --tail '/var/log/nginx/access.log' --format access

@@ -246,6 +246,8 @@ func TestFunctionsForMetrics(t *testing.T) {
 		"('a', '2006-03-15 12:02:30Z', 24), ('b', '2006-03-15 12:00:10Z', 5), ('b', '2006-03-15 12:00:20Z', 15)")
 	c.exec("SET TimeZone = 'Asia/Kolkata'")
 	c.expect("SELECT increase(bytes, time) FROM net", "94")
+	c.expect("SELECT min(day) FROM (SELECT time_bucket_gapfill('1 day', time, '2006-03-14 12:00', '2006-03-16') "+
+		"AS day FROM net GROUP BY 1) filled", "2006-03-14 00:00:00+05:30")
 	c.expect("SELECT string_agg(concat_ws(' ', to_char(m, 'MI'), r, l, n, a), ', ' ORDER BY m) FROM "+
 		"(SELECT time_bucket_gapfill('1 minute', time) AS m, coalesce(rate(bytes, time), 0) AS r, "+
 		"locf(max(bytes)) AS l, count(*) AS n, round(avg(bytes)) AS a FROM net GROUP BY 1 ORDER BY 1) filled",

@@ -235,6 +235,8 @@ func (c *counters) seriesColumns(item node) (columns []string, visible bool) {
 func seriesOf(t *schema.Table) (names []string) {
 	switch {
 	case t == nil || t.Time == schema.None:
+	case t.Parts != nil:
+		return []string{"name", "instance", "labels"}
 	case slices.Contains(t.Key, t.Time):
 		for _, column := range t.Key {
 			if column != t.Time {

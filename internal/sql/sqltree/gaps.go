@@ -51,7 +51,7 @@ func (t *Tree) WithGapsFilled(engine Planner) (string, error) {
 // gapsSQL has each series with each bucket. The steps of the grid may miss one that the clocks have shortened.
 const gapsSQL = `WITH hitherto_groups AS (SELECT 1) SELECT 1
 	FROM (SELECT time_bucket(WIDTH, hitherto_step) AS hitherto_key_0
-		FROM (SELECT unnest(generate_series(time_bucket(WIDTH, START), FINISH, WIDTH::INTERVAL)) AS hitherto_step RANGE)
+		FROM (SELECT unnest(generate_series(START, FINISH, WIDTH::INTERVAL)) AS hitherto_step RANGE)
 		WHERE BEFORE UNION SELECT hitherto_key_0 FROM hitherto_groups WHERE hitherto_key_0 IS NOT NULL) hitherto_buckets
 	SERIES LEFT JOIN hitherto_groups ON MATCH`
 
@@ -121,7 +121,8 @@ func (c *composer) fillGaps(query node, keys []node) node {
 func (c *composer) gridSQL(arguments []node, series []string, match string) string {
 	start, finish, within, before := "min(hitherto_key_0)", "max(hitherto_key_0)", "FROM hitherto_groups", "true"
 	if len(arguments) == 4 {
-		start, finish = c.name(arguments[2])+"::TIMESTAMPTZ", c.name(arguments[3])+"::TIMESTAMPTZ"
+		start = fmt.Sprintf("time_bucket(%s, %s::TIMESTAMPTZ)", c.name(arguments[0]), c.name(arguments[2]))
+		finish = c.name(arguments[3]) + "::TIMESTAMPTZ"
 		within, before = "", "hitherto_step < "+finish
 	}
 	each := ""

@@ -167,6 +167,7 @@ func (c *translator) apply(f *entry, given *call) expr {
 	if f.kind == scalar && (given.distinct || given.order != nil || given.filter+given.over != "") {
 		failf("42809", "%s is not an aggregate or a window function", f.name)
 	}
+	c.NeedsZone = c.NeedsZone || f.name == "time_bucket_gapfill" // which becomes the engine's time_bucket
 	variable, _ := f.variable(given.arguments)
 	concrete := func(t Type) Type {
 		switch {

@@ -134,10 +134,12 @@ func (e *examination) askQuestions() {
 	}
 	const own = "SELECT matches('disk full', 'full'), matches('disk full', 'ful'), under('a/b', 'a'), " +
 		"under('ab', 'a'), (SELECT completeness() FROM (VALUES (1)) v), rate(n, t), increase(n, t), " +
-		"rate(n, t, 1), increase(n, t, 1), histogram_quantile(0.5, le, n) FROM (VALUES " +
-		"(2, to_timestamp(0), '1'), (4, to_timestamp(2), '+Inf')) v(n, t, le)"
+		"rate(n, t, 1), increase(n, t, 1), histogram_quantile(0.5, le, n), " +
+		"(SELECT locf(count(*)) FROM to_timestamp(0) t GROUP BY time_bucket_gapfill('1s', t)), " +
+		"(SELECT count(*) FROM to_timestamp(0) t GROUP BY time_bucket_gapfill('1s', t, 'epoch', 'epoch')) " +
+		"FROM (VALUES (2, to_timestamp(0), '1'), (4, to_timestamp(2), '+Inf')) v(n, t, le)"
 	dialect.TakeUsed()
-	if got := ask(e.t, e.ours, own); got.text() != "t|f|t|f|1|1|2|1|2|1" { // PostgreSQL has none of them
+	if got := ask(e.t, e.ours, own); got.text() != "t|f|t|f|1|1|2|1|2|1|1|1" { // PostgreSQL has none of them
 		e.t.Errorf("%s: %v", own, got)
 	}
 	e.note(signature{}, agreed, 1)
