@@ -135,7 +135,8 @@ func TestSourceLeavesWithItsRows(t *testing.T) {
 	h := open(t, db.Options{}, beatsTable, "ALTER TABLE beats SET (retain = '1h')")
 	h.beat(0, "gone", "wanted", "quiet")
 	h.Send(db.UploadOptions{Source: "promised", Interval: time.Minute}, "beats", "host,time\n"+h.beatOf("promised", 0))
-	h.Send(db.UploadOptions{Source: "all", Through: new(recency.At(h.Now()))}, "beats", "host,time\n"+h.beatOf("all", 0))
+	forAll := db.UploadOptions{Source: "all", Through: new(recency.At(h.Now()))}
+	h.Send(forAll, "beats", "host,time\n"+h.beatOf("all", 0))
 	_, err := h.Expect(t.Context(), []string{"wanted"}, "beats")
 	h.Must(err)
 	h.Run("CREATE TABLE other (host TEXT) WITH (source = 'host')")
@@ -172,10 +173,12 @@ func TestStuckHostIsNamedBeforeThoseThatEnded(t *testing.T) {
 		t.Helper()
 		h.wantVerdict(h.until(time.Second), "Not final: waiting for stuck", end)
 		r := h.Query("FROM beats").Answer.Report
-		if first := []string{r.Exceptional.Sources[0].Source, h.Sources()[0].Name}; fmt.Sprint(first) != "[stuck stuck]" {
+		first := []string{r.Exceptional.Sources[0].Source, h.Sources()[0].Name}
+		if fmt.Sprint(first) != "[stuck stuck]" {
 			t.Errorf("the report and the list begin with %q", first)
 		}
-		answer, err := h.Try(query.Request{SQL: "FROM beats LIMIT 1", Warn: true, Report: report.Options{Mode: report.Off}})
+		unasked := report.Options{Mode: report.Off}
+		answer, err := h.Try(query.Request{SQL: "FROM beats LIMIT 1", Warn: true, Report: unasked})
 		if h.Must(err); answer.Answer.Warning.Exceptional.Stalest.Source != "stuck" {
 			t.Errorf("the warning names %v", answer.Answer.Warning.Exceptional.Stalest)
 		}

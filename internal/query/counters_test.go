@@ -34,8 +34,8 @@ func TestRateAndIncrease(t *testing.T) {
 	const both = "round(rate(bytes, time), 6), increase(bytes, time)"
 	h.Flush(manifest.Authority)
 	for sql, want := range map[string]string{
-		"SELECT host, nic, " + both + " FROM net GROUP BY ALL ORDER BY ALL": `["a","eth0",1,160] ["a","eth1",10,1600] ` +
-			`["b","eth0",100,16000]`,
+		"SELECT host, nic, " + both + " FROM net GROUP BY ALL ORDER BY ALL": `["a","eth0",1,160] ` +
+			`["a","eth1",10,1600] ["b","eth0",100,16000]`,
 		// Series that share a group add up, and so do buckets.
 		"SELECT " + both + " FROM net":                                              "[111,17760]",
 		"SELECT " + both + " FROM net GROUP BY " + byMinute + " ORDER BY min(time)": "[111,4440] [111,6660] [111,6660]",
@@ -43,11 +43,12 @@ func TestRateAndIncrease(t *testing.T) {
 			"[1,11,660] [2,11,660]",
 		"SELECT i FROM (SELECT " + byMinute + " AS m, increase(bytes, time) AS i FROM net GROUP BY 1) " +
 			"WHERE m >= '2006-03-15 12:02:00Z'": "[6660]",
-		"SELECT r.rack, rate(n.bytes, n.time) FROM net n JOIN racks r ON n.host = r.host GROUP BY r.rack": "[1,111]",
-		"SELECT rack, " + both + " FROM net JOIN racks USING (host) WHERE nic = 'eth0' GROUP BY 1":        "[1,101,16160]",
-		"WITH net AS (FROM net WHERE nic = 'eth0') SELECT " + both + " FROM net":                          "[101,16160]",
-		"SELECT increase(v, time, (h, n)) FROM (SELECT host h, nic n, time, bytes v FROM net)":            "[17760]",
-		"SELECT host FROM net GROUP BY host HAVING rate(bytes, time) > 50":                                `["b"]`,
+		"SELECT r.rack, rate(n.bytes, n.time) FROM net n JOIN racks r ON n.host = r.host GROUP BY r.rack": "" +
+			"[1,111]",
+		"SELECT rack, " + both + " FROM net JOIN racks USING (host) WHERE nic = 'eth0' GROUP BY 1": "[1,101,16160]",
+		"WITH net AS (FROM net WHERE nic = 'eth0') SELECT " + both + " FROM net":                   "[101,16160]",
+		"SELECT increase(v, time, (h, n)) FROM (SELECT host h, nic n, time, bytes v FROM net)":     "[17760]",
+		"SELECT host FROM net GROUP BY host HAVING rate(bytes, time) > 50":                         `["b"]`,
 		"SELECT increase(bytes, time) FILTER (minute(time) = 1), rate(bytes, time) FILTER (minute(time) = 1) " +
 			"FROM net": "[6660,111]",
 		"SELECT " + both + " FROM net WHERE time < '2006-03-15 12:00:10Z'": "[null,null]",
@@ -101,7 +102,8 @@ func TestGapsAreFilled(t *testing.T) {
 		"FROM net n GROUP BY n.host, "+gaps+" ORDER BY host, m",
 		`["a",0,6,1000,1000,1000] ["a",1,0,null,-1,1000] ["a",2,6,1120,1120,1120] `+
 			`["b",0,0,null,-1,null] ["b",1,3,106000,106000,106000] ["b",2,3,2000,2000,2000]`)
-	const ranged = "SELECT time_bucket_gapfill(INTERVAL 1 MINUTE, time, '2006-03-15 11:59:30Z', '2006-03-15 12:04:00Z') " +
+	const ranged = "SELECT time_bucket_gapfill(INTERVAL 1 MINUTE, time, '2006-03-15 11:59:30Z', " +
+		"'2006-03-15 12:04:00Z') " +
 		"AS m, rate(bytes, time) AS r FROM net WHERE host = 'a' AND time < '2006-03-15 12:02:30Z' GROUP BY ALL"
 	h.WantRows("SELECT minute(m), r FROM ("+ranged+") ORDER BY m", "[59,null] [0,11] [1,null] [2,11] [3,null]")
 	if r := h.Query(ranged).Answer.Report; !r.Final || r.Relevant() != 1 {

@@ -94,7 +94,8 @@ func (j *jury) verdict(r *Report, list int) Verdict {
 	// With no source at all, nobody has said that there are no rows.
 	unspoken := r.Relevant() == 0 && j.scope.Open()
 	if r.Ended > 0 { // those are taken to have had nothing so far, but may come back
-		unspoken = r.Relevant() == 0 && slices.ContainsFunc(j.scope.reaches, func(r reach) bool { return r.Last >= j.Now })
+		ahead := func(r reach) bool { return r.Last >= j.Now }
+		unspoken = r.Relevant() == 0 && slices.ContainsFunc(j.scope.reaches, ahead)
 	}
 	v.Final = v.Pending.Count == 0 && r.Rejected == 0 && !unspoken
 	for k, reach := range j.scope.reaches {

@@ -185,7 +185,8 @@ func (c *Config) NewInput(settings map[string][]string) (*Input, error) {
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		kinds, limited := onlyFor[name]
 		if limited && !slices.Contains(kinds, in.Kind) {
-			return nil, &SettingError{name, fmt.Errorf("it is for %s, not %s", strings.Join(kinds, " and "), in.Kind)}
+			those := strings.Replace(strings.Join(kinds, " and "), " and ", ", ", max(0, len(kinds)-2))
+			return nil, &SettingError{name, fmt.Errorf("it is for %s, not %s", those, in.Kind)}
 		}
 		if err := in.set(name); err != nil {
 			return nil, &SettingError{name, err}

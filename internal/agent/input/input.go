@@ -1,4 +1,4 @@
-// Package input owns the reading of an agent's inputs: it follows files and the journal, scans directories and runs commands.
+// Package input owns the reading of an agent's inputs: files, the journal, directories and commands.
 //
 // What it reads goes into a spool as it was written, with the positions after it, so tails and commands need no server.
 // It reports progress only for what is spooled, and stops reading while the spool is full.

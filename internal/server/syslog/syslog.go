@@ -1,6 +1,6 @@
 // Package syslog takes syslog over TCP or TLS into the table syslog.
 //
-// The protocol has no acknowledgement, so what has been read is never dropped: while it cannot be stored, reading stops.
+// The protocol has no acknowledgement, so nothing that is read is dropped: while it cannot be stored, reading stops.
 package syslog
 
 import (

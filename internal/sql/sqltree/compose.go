@@ -74,8 +74,8 @@ func aggregates(n node) bool {
 	return summarizes(n) || n.text("class") == "FUNCTION" && slices.Contains(otherAggregates, schema.FoldCase(n.name()))
 }
 
-// substitute copies an expression from the top down, with what change returns in the place of a node, unless that is nil.
-// It leaves subqueries alone.
+// substitute copies an expression from the top down, with what change returns in the place of a node,
+// unless that is nil. It leaves subqueries alone.
 func substitute(value any, change func(node) node) any {
 	switch v := value.(type) {
 	case []any:

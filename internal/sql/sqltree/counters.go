@@ -24,7 +24,7 @@ func counterMacro(name string) string {
 // QuantileMacro finds a quantile in cumulative buckets, within each of which it takes the values to be even.
 // Buckets with the same limit add up, and none is taken to have fewer than one below it.
 const QuantileMacro = `histogram_quantile(q, le, n) AS
-	list_transform([list({'top': le::DOUBLE, 'rows': n::DOUBLE}) FILTER (le IS NOT NULL AND n IS NOT NULL)], lambda given:
+	list_transform([list({'top': le::DOUBLE, 'rows': n::DOUBLE}) FILTER (le::DOUBLE + n IS NOT NULL)], lambda given:
 	list_transform([list_sort(list_distinct([b.top FOR b IN given]))], lambda limits:
 	list_transform([[list_sum([b.rows FOR b IN given IF b.top = l]) FOR l IN limits]], lambda sums:
 	list_transform([[list_max(sums[:i]) FOR i IN range(1, len(sums) + 1)]], lambda counts:
@@ -34,7 +34,8 @@ const QuantileMacro = `histogram_quantile(q, le, n) AS
 		WHEN i = len(limits) THEN limits[-2]
 		WHEN i = 1 AND limits[1] <= 0 THEN limits[1]
 		WHEN i = 1 THEN limits[1] * q * counts[-1] / counts[1]
-		ELSE limits[i - 1] + (limits[i] - limits[i - 1]) * (q * counts[-1] - counts[i - 1]) / (counts[i] - counts[i - 1])
+		ELSE limits[i - 1] +
+			(limits[i] - limits[i - 1]) * (q * counts[-1] - counts[i - 1]) / (counts[i] - counts[i - 1])
 	END)[1])[1])[1])[1])[1]::DOUBLE`
 
 func isCounter(n node) bool {

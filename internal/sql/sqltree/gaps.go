@@ -38,8 +38,8 @@ func (t *Tree) WithGapsFilled(engine Planner) (string, error) {
 	}).(map[string]any)
 	walk(filled, func(n node) {
 		if isGapfill(n) {
-			c.refuse("%s() must be what its SELECT groups by, as in SELECT %[1]s(INTERVAL '1 minute', time) AS minute, "+
-				"avg(value) FROM … GROUP BY minute", gapfillFunction)
+			c.refuse("%s() must be what its SELECT groups by, as in "+
+				"SELECT %[1]s(INTERVAL '1 minute', time) AS minute, avg(value) FROM … GROUP BY minute", gapfillFunction)
 		}
 	})
 	if c.err != nil {
@@ -72,7 +72,8 @@ func (c *composer) fillGaps(query node, keys []node) node {
 		name := fmt.Sprint("hitherto_key_", i)
 		items, places = append(items, c.name(keys[i])+" AS "+name), append(places, fmt.Sprint(i+1))
 		match += fmt.Sprintf(" AND hitherto_series.%s IS NOT DISTINCT FROM hitherto_groups.%[1]s", name)
-		series, columns = append(series, "hitherto_series."+name), append(columns, c.expression("hitherto_series."+name))
+		series = append(series, "hitherto_series."+name)
+		columns = append(columns, c.expression(series[i-1]))
 	}
 	// What follows the groups is taken of the filled rows, so coalesce gives an empty bucket a constant.
 	var filled func(node) node
