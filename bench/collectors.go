@@ -111,7 +111,7 @@ func (c collector) benchRate(ctx context.Context, s setup) error {
 
 func benchManySeries(ctx context.Context, s setup) (err error) {
 	f := newNodeFleet(s.seed, s.scaled(1000), 20)
-	fmt.Printf("\n%d series, each scraped %d times, compacted and counted\n", f.series(), f.scrapes)
+	fmt.Printf("\n%d series, each scraped %d times, compacted, counted, and asked for the time of all CPUs by mode\n", f.series(), f.scrapes)
 	h, err := startServer(ctx, s)
 	if err != nil {
 		return err
@@ -123,10 +123,14 @@ func benchManySeries(ctx context.Context, s setup) (err error) {
 	if err := errors.Join(err, h.Flush(ctx, client.Authority)); err != nil {
 		return err
 	}
-	peak, _ := peakMemory(h.process.Process.Pid) // stop leaves it out where it is not known
-	fmt.Printf("Peak memory before the query: %d MB\n", peak/1e6)
-	count, err := remoteWrite.count(ctx, h)
-	return errors.Join(err, expect(count, f.samples()))
+	var samples, series, modes int
+	var bytes float64
+	err = errors.Join(h.scan(ctx, "SELECT count(*), (SELECT count(*) FROM series) FROM samples", &samples, &series),
+		h.scan(ctx, "SELECT count(*) FROM (SELECT labels->>'duty', sum(value) FROM metrics "+
+			"WHERE name = 'node_cpu_0_seconds_total' GROUP BY 1)", &modes),
+		h.scan(ctx, "SELECT sum(bytes) FROM hitherto.storage WHERE table_name = 'samples'", &bytes))
+	fmt.Printf("%.1f bytes a sample\n", bytes/float64(f.samples()))
+	return errors.Join(err, expect([3]int{samples, series, modes}, [3]int{f.samples(), f.series(), 8}))
 }
 
 // send has each sender send its bodies in order, and each again until it is taken.

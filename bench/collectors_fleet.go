@@ -91,7 +91,7 @@ var remoteWrite = collector{
 	name: "remote write", path: "/api/v1/write", requests: remoteWrites,
 	header: http.Header{"Content-Encoding": {"snappy"}, "Content-Type": {"application/x-protobuf"}},
 	count: func(ctx context.Context, h *server) (n int, err error) {
-		err = h.scan(ctx, "SELECT count(*) FROM metrics", &n)
+		err = h.scan(ctx, "SELECT count(*) FROM samples", &n)
 		return n, err
 	},
 }

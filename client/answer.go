@@ -53,7 +53,7 @@ type Report struct {
 	Relevant int  `json:"relevant"`
 	Known    int  `json:"known"`
 	// Others counts the known sources that are not listed only because they have never written these tables,
-	// or vouched or been expected for them.
+	// or vouched or been expected for them, or have never sent a series of metrics that the query asks for.
 	Others int `json:"others"`
 	// Ended counts the sources that are not listed because they have ended. Any row that they still send is late.
 	Ended int `json:"ended,omitempty"`
