@@ -38,7 +38,8 @@ func benchCollectors(ctx context.Context, s setup) error {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 	}
-	if err := benchManySeries(ctx, s); err != nil || !s.peers {
+	err := benchManySeries(ctx, s)
+	if err != nil || !s.peers {
 		return err
 	}
 	return benchRealSamples(ctx, s)
@@ -73,6 +74,7 @@ func (c collector) benchRate(ctx context.Context, s setup) error {
 	for i := range bodies {
 		bodies[i] = slices.Collect(c.requests(f, i, len(bodies)))
 	}
+	prepared := func(sender int) iter.Seq[[]byte] { return slices.Values(bodies[sender]) }
 	var racing, settled, used []*contender
 	enter := func(name string, start func(context.Context, setup) (receiver, error)) {
 		sorted, cpu := &contender{name: name}, &contender{name: name}
@@ -84,9 +86,7 @@ func (c collector) benchRate(ctx context.Context, s setup) error {
 			}
 			defer func() { err = errors.Join(err, r.stop()) }()
 			idle, idleErr := cpuTime(r.pid)
-			took, sendErr := timed(func() error {
-				return c.send(ctx, r.address, func(sender int) iter.Seq[[]byte] { return slices.Values(bodies[sender]) })
-			})
+			took, sendErr := timed(func() error { return c.send(ctx, r.address, prepared) })
 			more, settleErr := timed(r.settle)
 			busy, busyErr := cpuTime(r.pid)
 			sorted.times, cpu.times = append(sorted.times, took+more), append(cpu.times, busy-idle)
@@ -103,15 +103,16 @@ func (c collector) benchRate(ctx context.Context, s setup) error {
 	table := "\tacknowledged a second\tin files a second\tCPU ns a sample\t\n"
 	for i, r := range racing {
 		n := float64(f.samples())
-		table += fmt.Sprintf("%s\t%.0f\t%.0f\t%.0f\t\n", r.name, n/r.median().Seconds(), n/settled[i].median().Seconds(),
-			float64(used[i].median())/n)
+		table += fmt.Sprintf("%s\t%.0f\t%.0f\t%.0f\t\n", r.name, n/r.median().Seconds(),
+			n/settled[i].median().Seconds(), float64(used[i].median())/n)
 	}
 	return printCells(fmt.Sprintf("%d samples of %d series by %s", f.samples(), f.series(), c.name), table)
 }
 
 func benchManySeries(ctx context.Context, s setup) (err error) {
 	f := newNodeFleet(s.seed, s.scaled(1000), 20)
-	fmt.Printf("\n%d series, each scraped %d times, compacted, counted, and asked for the time of all CPUs by mode\n", f.series(), f.scrapes)
+	fmt.Printf("\n%d series, each scraped %d times, compacted, counted, and asked for the time of all CPUs by mode\n",
+		f.series(), f.scrapes)
 	h, err := startServer(ctx, s)
 	if err != nil {
 		return err

@@ -54,7 +54,9 @@ func newNodeFleet(seed uint64, instances, scrapes int) nodeFleet {
 	})
 	add(110, "node_memory_Active_%d_bytes", 1, func(int) []string { return nil })
 	add(130, "node_netstat_TcpExt_%d", 1, func(int) []string { return nil })
-	add(35, "node_network_receive_%d_total", 8, func(i int) []string { return []string{"device", fmt.Sprint("eth", i)} })
+	add(35, "node_network_receive_%d_total", 8, func(i int) []string {
+		return []string{"device", fmt.Sprint("eth", i)}
+	})
 	return f
 }
 

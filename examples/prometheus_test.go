@@ -51,7 +51,6 @@ func TestPrometheus(t *testing.T) {
 	}
 	serve := func() (kill func()) { return running(hitherto.Path(), "serve", "--data", data, "--http", address) }
 
-	// The ports ascend as the page's names do.
 	first, err := porttest.Reserve(3)
 	check(t, err)
 	edits := []string{
@@ -64,29 +63,33 @@ func TestPrometheus(t *testing.T) {
 		edits = append(edits, name, porttest.Loopback(first+i))
 		page.replace(name, porttest.Loopback(first+i))
 		stops = append(stops, running("prometheus-node-exporter", "--web.listen-address", porttest.Loopback(first+i),
-			"--web.disable-exporter-metrics", "--collector.disable-defaults", "--collector.time", "--collector.textfile",
-			"--collector.textfile.directory", filepath.Dir(m.write("/text/odd.prom", oddMetrics))))
+			"--web.disable-exporter-metrics", "--collector.disable-defaults", "--collector.time",
+			"--collector.textfile", "--collector.textfile.directory",
+			filepath.Dir(m.write("/text/odd.prom", oddMetrics))))
 	}
 	kill := serve()
 	running("prometheus", "--config.file", m.install("prometheus/prometheus.yml", edits...),
 		"--storage.tsdb.path", t.TempDir(), "--web.listen-address", own)
 	p := monitoring{t, &client.Client{Server: s.server}, own}
-	scraped := func(times int, up int) {
+	scraped := func(times int) {
 		eventually(t, func() error {
-			return s.answers(fmt.Sprintf("SELECT count(*) >= %d FROM metrics WHERE name = 'up' AND value = %d", times, up),
-				"true")
+			return s.answers(fmt.Sprintf("SELECT count(*) FROM (SELECT instance FROM metrics WHERE name = 'up' AND "+
+				"value = 1 GROUP BY 1 HAVING count(*) >= %d)", times), "3")
 		})
 	}
 
-	scraped(9, 1)
+	scraped(3)
 	kill()
 	serve()
-	scraped(30, 1)
+	scraped(10)
 	stops[0]()
-	scraped(3, 0)
-	page.show("DISTINCT ON")
-	p.wantBehind(porttest.Loopback(first))
+	p.wantBehind(porttest.Loopback(first), time.Now())
+	page.show("furthest_behind")
 	now := time.Now().Truncate(time.Millisecond)
+	eventually(t, func() error {
+		return s.answers("SELECT value FROM metrics WHERE name = 'up' AND instance = '"+porttest.Loopback(first)+
+			"' ORDER BY time DESC LIMIT 1", "0")
+	})
 	eventually(t, func() error { return p.compareSamples(now) })
 	p.compareRates(now)
 	eventually(t, func() error {
@@ -119,21 +122,17 @@ func (m monitoring) each(sql string, params []any, visit func(), into ...any) *c
 	return summary.Report
 }
 
-// wantBehind checks that an instance alone holds up an answer that reaches to its third failed scrape.
-func (m monitoring) wantBehind(instance string) {
-	var last, third time.Time
-	var up float64
-	m.each("SELECT max(time) FILTER (value = 1), (min(time, 3) FILTER (value = 0))[3] FROM metrics "+
-		"WHERE name = 'up' AND instance = $1", []any{instance}, func() {}, &last, &third)
+// wantBehind checks that a stopped instance alone holds up an answer that reaches three scrapes further.
+func (m monitoring) wantBehind(instance string, stopped time.Time) {
+	bound := []any{stopped.Add(3 * scrapeInterval).Truncate(time.Microsecond)}
 	eventually(m.t, func() error {
-		r := m.each("SELECT avg(value) FROM metrics WHERE name = 'node_time_seconds' AND time <= $1", []any{third},
-			func() {}, &up)
-		if r.Pending.Count != 1 {
+		r := m.each("SELECT count(*) FROM metrics WHERE name = 'node_time_seconds' AND time < $1", bound, func() {},
+			new(int))
+		if r.Pending.Count > 1 {
 			return fmt.Errorf("pending are %+v", r.Pending)
 		}
-		behind := r.Pending.Sources[0]
-		if behind.Source != instance || behind.Recency.After(last) {
-			m.t.Fatalf("%s was last scraped at %v, but pending is %s at %v", instance, last, behind.Source, behind.Recency)
+		if r.Final || r.Pending.Sources[0].Source != instance || r.Pending.Sources[0].Recency.After(stopped) {
+			m.t.Fatalf("%s stopped at %v, but pending are %+v", instance, stopped, r.Pending)
 		}
 		return nil
 	})
@@ -174,7 +173,8 @@ func (m monitoring) compareSamples(until time.Time) error {
 	all := len(counts)
 	var at time.Time
 	var instance, name, labels, value string
-	m.each("SELECT time, instance, name, labels::TEXT, value::TEXT FROM metrics WHERE time <= $1", []any{until}, func() {
+	const sql = "SELECT time, instance, name, labels::TEXT, value::TEXT FROM metrics WHERE time <= $1"
+	m.each(sql, []any{until}, func() {
 		series := map[string]string{"__name__": name}
 		check(m.t, json.Unmarshal([]byte(labels), &series))
 		if series["instance"] != instance {
