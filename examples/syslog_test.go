@@ -120,7 +120,8 @@ func TestSyslogOverTCP(t *testing.T) {
 	l.dial()
 	l.says("syslog cannot carry a token")
 	l.stop()
-	if out, err := l.serving().CombinedOutput(); err == nil || !strings.Contains(string(out), "--syslog-from") {
+	out, err := l.serving().CombinedOutput()
+	if err == nil || !strings.Contains(string(out), "--syslog-from") {
 		t.Errorf("with a token, the server ended with %v: %s", err, out)
 	}
 	l.start("--syslog-from", "10.0.0.0/8")

@@ -31,7 +31,7 @@ const byMinute = "time_bucket(INTERVAL 1 MINUTE, time)"
 
 func TestRateAndIncrease(t *testing.T) {
 	h := openCounters(t)
-	const both = "round(rate(bytes, time), 6), increase(bytes, time)"
+	const both = "rate(bytes, time), increase(bytes, time)"
 	h.Flush(manifest.Authority)
 	for sql, want := range map[string]string{
 		"SELECT host, nic, " + both + " FROM net GROUP BY ALL ORDER BY ALL": `["a","eth0",1,160] ` +
@@ -69,7 +69,8 @@ func TestCountersKeepTheirReports(t *testing.T) {
 		"[4440,1] [6660,1] [6660,0]")
 	const sql = "SELECT rate(bytes, time) FROM net WHERE host = 'b' AND time < '2006-03-15 12:02:00Z'"
 	answer := h.Query(sql).Answer
-	if r := answer.Report; !r.Final || r.Relevant() != 1 || answer.Columns[0].Name != `rate(bytes, "time")` {
+	r := answer.Report
+	if !r.Final || r.Relevant() != 1 || answer.Columns[0].Name != `rate(bytes, "time")` {
 		t.Errorf("got %+v for %v", r, answer.Columns)
 	}
 	watch := h.Subscribe("SELECT increase(bytes, time) FROM net", "", 0)
@@ -106,7 +107,8 @@ func TestGapsAreFilled(t *testing.T) {
 		"'2006-03-15 12:04:00Z') " +
 		"AS m, rate(bytes, time) AS r FROM net WHERE host = 'a' AND time < '2006-03-15 12:02:30Z' GROUP BY ALL"
 	h.WantRows("SELECT minute(m), r FROM ("+ranged+") ORDER BY m", "[59,null] [0,11] [1,null] [2,11] [3,null]")
-	if r := h.Query(ranged).Answer.Report; !r.Final || r.Relevant() != 1 {
+	r := h.Query(ranged).Answer.Report
+	if !r.Final || r.Relevant() != 1 {
 		t.Errorf("got %+v", r)
 	}
 	h.Refuse("SELECT "+gaps+" FROM net", refusal.BadSQL, "what its SELECT groups by")

@@ -137,7 +137,7 @@ func (e *Edit) recordTable(id ID, old, t *table) {
 			sinceColumn:      t.lateness.since.Value(), rejectedColumn: schema.IntValue(t.rejected.Count),
 			batchSeqColumn: schema.IntValue(int64(t.edited)), batchColumn: schema.IntValue(int64(t.deleted)),
 		}
-		t.presence.record(&r)
+		t.record(&r)
 		p := t.rejected.Period
 		if t.rejected.Count > 0 && p.Last != forever {
 			if r[contactColumn] = p.Last.Value(); p.First != Never {

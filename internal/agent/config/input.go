@@ -268,11 +268,12 @@ func (in *Input) Excludes(path string) bool {
 
 func (in *Input) setDialect() (err error) {
 	name := in.Get("format")
-	if in.Kind == Scan {
+	switch {
+	case in.Kind == Scan:
 		name, in.Rows.Table = logs.JSON, cmp.Or(in.Rows.Table, scan.Table("").Name)
-	} else if in.Kind == Journal {
+	case in.Kind == Journal:
 		name = "journald"
-	} else if name == "" {
+	case name == "":
 		return &SettingError{"format", errors.New("it is required: one of " + strings.Join(logs.Names(), ", "))}
 	}
 	if in.Rows.Dialect, err = logs.New(name, in.Get("pattern"), in.Get("multiline")); err != nil {

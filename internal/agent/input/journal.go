@@ -93,7 +93,8 @@ func (j *journalReader) add(e journal.Entry) {
 	if j.cursor = e.Cursor; e.Text == nil {
 		j.reject(e.Cursor, journal.ErrTooLong.Error())
 	}
-	if j.text = append(j.text, e.Text...); j.sighted != "" && j.sighted.Is(e.Cursor) {
+	j.text = append(j.text, e.Text...)
+	if j.sighted != "" && j.sighted.Is(e.Cursor) {
 		j.sighted, j.through = "", j.looked
 	}
 }

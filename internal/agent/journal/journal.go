@@ -147,7 +147,8 @@ func readEntries(r io.Reader, take func(Entry)) {
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return
 		}
-		if e.Text = append(e.Text, chunk...); err == nil || len(e.Text) > maxEntryBytes {
+		e.Text = append(e.Text, chunk...)
+		if err == nil || len(e.Text) > maxEntryBytes {
 			e.Cursor = cmp.Or(e.Cursor, LastCursor(e.Text))
 		}
 		if len(e.Text) > maxEntryBytes {

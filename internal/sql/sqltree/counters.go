@@ -92,13 +92,17 @@ const stepSQL = `SERIES AS hitherto_series_N,
 		WHEN VALUE < lag(VALUE) OVER WINDOW THEN VALUE::DOUBLE
 		ELSE (VALUE - lag(VALUE) OVER WINDOW)::DOUBLE END AS hitherto_step_N`
 
+// rateSQL gives the rate of a series in a group to one of its rows there.
+const rateSQL = `if(row_number() OVER WINDOW = 1, sum(hitherto_step_N) OVER WINDOW /
+	sum(if(hitherto_step_N IS NULL, NULL, hitherto_seconds_N)) OVER WINDOW, NULL) AS hitherto_rate_N`
+
 func (c *counters) edits(query node) (edits []Edit) {
 	calls, from := counterCalls(query), query.child("from_table")
 	if calls == nil {
 		return nil
 	}
 	items := fromItems(from)
-	steps, spans, alias := []string{"*"}, []string{"*"}, aliasOf(from)
+	steps, rates, alias := []string{"*"}, []string{"*"}, aliasOf(from)
 	if len(items) > 1 {
 		for _, item := range items {
 			// As a struct, a table still lends its name to its columns.
@@ -125,9 +129,9 @@ func (c *counters) edits(query node) (edits []Edit) {
 			partition = append(partition, c.name(filter))
 		}
 		if function == "rate" {
-			total = "fsum(hitherto_step_N / hitherto_span_N)"
-			spans = append(spans, numbered.Replace("sum(if(hitherto_step_N IS NULL, 0, hitherto_seconds_N)) "+
-				"OVER (PARTITION BY "+strings.Join(partition, ", ")+") AS hitherto_span_N"))
+			total = "fsum(hitherto_rate_N)"
+			window := "(PARTITION BY " + strings.Join(partition, ", ") + ")"
+			rates = append(rates, numbered.Replace(strings.ReplaceAll(rateSQL, "WINDOW", window)))
 		}
 		sum := c.expression(numbered.Replace(total))
 		edits = append(edits, Edit{call, func(edited node) node {
@@ -135,7 +139,7 @@ func (c *counters) edits(query node) (edits []Edit) {
 			return sum
 		}})
 	}
-	inner, outer := c.query("SELECT "+strings.Join(steps, ", ")), c.query("SELECT "+strings.Join(spans, ", "))
+	inner, outer := c.query("SELECT "+strings.Join(steps, ", ")), c.query("SELECT "+strings.Join(rates, ", "))
 	return append(edits, Edit{query, func(edited node) node {
 		inner["from_table"], inner["where_clause"] = edited["from_table"], edited["where_clause"]
 		outer["from_table"], edited = subqueryOf(inner, alias), maps.Clone(edited)
