@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
@@ -22,7 +24,7 @@ const eagerTries = 2
 func (db *DB) Collect(ctx context.Context, options UploadOptions, fill func(*Upload) error) (Receipt, error) {
 	for try := 1; ; try++ {
 		receipt, err := db.collectOnce(ctx, options, fill)
-		if !errors.Is(err, storage.ErrRedefined) {
+		if !errors.Is(err, storage.ErrRedefined) && !errors.Is(err, storage.ErrOvertaken) {
 			return receipt, err
 		}
 		if try == eagerTries {
@@ -46,12 +48,16 @@ func (db *DB) collectOnce(ctx context.Context, options UploadOptions, fill func(
 	switch err := fill(u); {
 	case err != nil:
 		return Receipt{}, err
-	case u.isEmpty() && options.Batch == 0:
+	case u.isEmpty() && options.Batch == 0 && u.named == "":
 		return db.unchanged(), nil
+	case len(u.tables) == 0: // it is no heartbeat, only for a table that is not made yet
+		u.options.Through = new(recency.Never)
 	}
-	// Rows are judged against stored definitions only, so a table that goes by time gets its columns just before them.
-	if slices.ContainsFunc(u.tables, func(t *schema.Table) bool { return t.ByTime() && u.appenders[t.ID].widened }) {
+	if slices.ContainsFunc(u.tables, u.mustBeStored) {
 		return Receipt{}, u.defineAlone(ctx)
+	}
+	if u.logs.recognisable() {
+		u.logs.remember()
 	}
 	return u.Commit(ctx)
 }
@@ -60,6 +66,12 @@ func (db *DB) collectOnce(ctx context.Context, options UploadOptions, fill func(
 func (u *Upload) isEmpty() bool {
 	return u.content.Rows+u.content.Rejected == 0 && len(u.vouches.claims) == 0 &&
 		!slices.ContainsFunc(u.onceWriters, func(w *onceWriter) bool { return len(w.fresh) > 0 })
+}
+
+// mustBeStored reports whether a table's definition has to come just before the rows, and not with them.
+// Rows are judged by time against stored definitions only, and a body is remembered with its tables' lasting ids.
+func (u *Upload) mustBeStored(t *schema.Table) bool {
+	return t.ByTime() && u.appenders[t.ID].widened || t.ID.Provisional() && u.logs.recognisable()
 }
 
 // defineAlone commits the definitions without the rows. It returns storage.ErrRedefined if that went well.
@@ -82,7 +94,7 @@ func unmade(what, name string, cause error) error {
 
 // Make is Table, but makes the table if there is none of its name. One that is there may have any other columns.
 func (u *Upload) Make(t *schema.Table) (*Appender, error) {
-	if _, drafted := u.draft.byName[schema.FoldCase(t.Name)]; drafted || u.db.exists(t.Name) {
+	if u.has(t.Name) {
 		return u.Table(t.Name)
 	}
 	if err := errors.Join(t.Validate(), u.db.checkNoView(t.Name), u.checkRoomForTable()); err != nil {
@@ -95,6 +107,15 @@ func (u *Upload) Make(t *schema.Table) (*Appender, error) {
 	}
 	return a, err
 }
+
+func (u *Upload) has(table string) bool {
+	return u.draft.byName[schema.FoldCase(table)] != nil || u.db.exists(table)
+}
+
+var unfitInTableName = strings.NewReplacer(".", "_", "/", "_", `\`, "_")
+
+// TableName returns that of the table for another database's measurement or index.
+func TableName(name string) string { return strings.TrimLeft(unfitInTableName.Replace(name), "_") }
 
 // checkRoomForTable keeps half of the limit on tables for those that are made by hand.
 func (u *Upload) checkRoomForTable() error {
@@ -137,6 +158,20 @@ func (a *Appender) Column(c schema.Column) (int, error) {
 	u.tables[slices.Index(u.tables, old)] = t
 	a.table, a.decoder, a.widened = t, u.newDecoder(t), true
 	return len(old.Columns), nil
+}
+
+// Offer is Column for a value that _extra can take instead. It returns schema.None if there can be no such column,
+// and keeps a table's last for _extra.
+func (a *Appender) Offer(c schema.Column) (int, error) {
+	t := a.table
+	if len(t.Columns) == schema.MaxColumns-1 && c.Name != schema.ExtraName && t.Find(schema.ExtraName) == schema.None {
+		return t.Find(c.Name), nil
+	}
+	column, err := a.Column(c)
+	if errors.Is(err, ErrUnmade) {
+		return schema.None, nil
+	}
+	return column, err
 }
 
 // storedTables returns those that its rows are for and that were there before it, as they were then.

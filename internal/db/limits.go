@@ -1,6 +1,7 @@
 package db
 
 import (
+	"bytes"
 	"cmp"
 	"time"
 
@@ -56,8 +57,9 @@ var errCrowded = refusal.Later(time.Second,
 
 // Share is the part of Limits.HeldBytes that one request has. Release it.
 type Share struct {
-	db   *DB
-	held int64
+	db *DB
+	// Of its size, it has held all but the free bytes.
+	size, held int64
 }
 
 // NewShare returns an empty one.
@@ -65,6 +67,7 @@ func (db *DB) NewShare() Share { return Share{db: db} }
 
 // Grow makes it so many bytes in all. Waiting for room could deadlock, as the others may all be waiting for more.
 func (s *Share) Grow(size int64) error {
+	s.size = max(s.size, size)
 	if more := size - freeBytes - s.held; more > 0 {
 		if s.held += more; s.db.held.Add(more) > s.db.limits.HeldBytes {
 			s.Release() // at once, or those that could have had its room would be refused too
@@ -74,10 +77,28 @@ func (s *Share) Grow(size int64) error {
 	return nil
 }
 
+// add makes it so many bytes more.
+func (s *Share) add(more int64) error { return s.Grow(s.size + more) }
+
 // Release gives it all back.
 func (s *Share) Release() {
 	s.db.held.Add(-s.held)
 	s.held = 0
+}
+
+// maxLines limits a body that is held whole, for each line of which an upload needs about lineBytes more.
+const (
+	maxLines  = 1 << 20
+	lineBytes = 128
+)
+
+// ReserveLines accounts for those.
+func (u *Upload) ReserveLines(body []byte) error {
+	lines := int64(bytes.Count(body, []byte("\n")))
+	if lines > maxLines {
+		return refusal.Errorf(refusal.TooLarge, "a request holds at most %d lines; send smaller batches", maxLines)
+	}
+	return u.share.Grow(lines * lineBytes)
 }
 
 // reserve accounts for an upload's input so far.

@@ -40,6 +40,9 @@ type Upload struct {
 	verdict *storage.Verdict
 	vouches *vouches
 	state   *string
+	recalls []*storage.Recall
+	// logs is set if a collector sends those.
+	logs *Logs
 	// draft has the tables that it makes or changes, or that its transaction does.
 	draft draft
 	// storedCount is the number of the users' tables, once Make has needed it.
@@ -160,6 +163,9 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 	if err := u.judge(ctx); err != nil {
 		return Receipt{}, err
 	}
+	if u.verdict.Superseded[schema.Bodies] > 0 {
+		return u.receipt(storage.Receipt{Seq: u.db.Seq(), Duplicate: true}), nil
+	}
 	u.content.Digest, u.content.Superseded = u.digest.Sum64(), u.verdict.Count()
 	delivery := recency.Delivery{
 		Source: o.Source, Stream: o.Stream, Pattern: o.By.Sources, Batch: o.Batch, Content: u.content, State: u.state,
@@ -168,7 +174,7 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 	}
 	receipt, err := u.db.store.Commit(ctx, storage.Upload{
 		Body: u.verdict.Body, Definitions: u.draft.definitions, Tables: u.tables, Read: read, Needs: o.TableIDs,
-		Delivery: delivery, Late: u.revisions, Verdict: u.verdict,
+		Delivery: delivery, Late: u.revisions, Verdict: u.verdict, Recalls: u.recalls,
 	})
 	if err == nil && !receipt.Duplicate {
 		for _, w := range u.onceWriters {
@@ -181,5 +187,9 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 			u.db.superseded.add(t.Name, rows)
 		}
 	}
-	return Receipt{receipt, u.content.Rows, u.content.Rejected, u.problem}, err
+	return u.receipt(receipt), err
+}
+
+func (u *Upload) receipt(stored storage.Receipt) Receipt {
+	return Receipt{stored, u.content.Rows, u.content.Rejected, u.problem}
 }

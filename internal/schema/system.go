@@ -135,6 +135,28 @@ var Deletes = systemTable(-12, "hitherto.deletes",
 	Column{Name: "stream", Type: Text},
 ).withKey(0, 1).retaining("latest", 24*time.Hour)
 
+// Bodies is the system table of the digests of the bodies that collectors have sent lately.
+// Package db gives its rows their meaning.
+var Bodies = systemTable(-20, "hitherto.bodies",
+	Column{Name: "high", Type: BigInt},
+	Column{Name: "low", Type: BigInt},
+	Column{Name: "time", Type: Timestamp},
+).withKey(0, 1).retaining("time", time.Hour)
+
+var systemTables = []*Table{
+	Streams, Rejects, Revisions, Views, Goals, Tokens, Deletes, Alerts, AlertHistory, AlertState, Bodies,
+}
+
+// Expiring returns the system table of an id if that keeps its rows only for a time, or else nil.
+func Expiring(id TableID) *Table {
+	for _, t := range systemTables {
+		if t.ID == id && t.Retain > 0 {
+			return t
+		}
+	}
+	return nil
+}
+
 func systemTable(id TableID, name string, columns ...Column) *Table {
 	t := NewTable(name, columns...)
 	t.ID = id
@@ -152,7 +174,9 @@ func (t *Table) retaining(column string, retain time.Duration) *Table {
 }
 
 // Hidden reports whether it is one that users can neither read nor write.
-func (t *Table) Hidden() bool { return t == Streams || t == Tokens || t == Deletes || t == AlertState }
+func (t *Table) Hidden() bool {
+	return t == Streams || t == Tokens || t == Deletes || t == AlertState || t == Bodies
+}
 
 // IsSystem reports whether the table is one of Hitherto's own.
 func (t *Table) IsSystem() bool { return t.ID < 0 }

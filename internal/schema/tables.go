@@ -16,8 +16,7 @@ type Tables struct {
 // NewTables returns the set of the given tables and the stored system tables.
 func NewTables(tables ...*Table) Tables {
 	s := Tables{byID: map[TableID]*Table{}, byName: map[string]*Table{}}
-	system := []*Table{Streams, Rejects, Revisions, Views, Goals, Tokens, Deletes, Alerts, AlertHistory, AlertState}
-	for _, t := range append(system, tables...) {
+	for _, t := range slices.Concat(systemTables, tables) {
 		if s.byID[t.ID] = t; !t.Hidden() {
 			s.byName[FoldCase(t.Name)] = t
 		}

@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	// ErrOvertaken means that another server has changed a table since the caller read it.
+	// ErrOvertaken means that another upload has changed what the caller had read.
 	ErrOvertaken = refusal.Errorf(refusal.Unavailable, "other servers keep changing the table; send this again")
 	// ErrRedefined means that a table was altered, dropped or created since the caller looked.
 	ErrRedefined = refusal.Errorf(refusal.Redefined, "the table's definition changed meanwhile; send this again")
@@ -38,6 +38,8 @@ type Upload struct {
 	Read ReadAt
 	// Verdict is the one that has given the Body. It may be nil.
 	Verdict *Verdict
+	// Recalls have the keys whose stored rows it has taken values from.
+	Recalls []*Recall
 }
 
 // ReadAt has the upload as of which each of some tables was read.
@@ -93,6 +95,11 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		if err := u.Verdict.uphold(g); err != nil {
 			return 0, err
 		}
+		for _, r := range u.Recalls {
+			if err := r.uphold(s, g); err != nil {
+				return 0, err
+			}
+		}
 		if u.Late != nil {
 			if revisions, err = u.Late(defined.highest(g.sources)); err != nil {
 				return 0, Unwritable(err)
@@ -101,6 +108,7 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		defined.apply(g, next, u.Body)
 		g.room -= 2 * u.Body.Size() // in the log, and sorted
 		u.Verdict.record(g, next.Seq)
+		g.bodies = append(g.bodies, groupBody{Body: u.Body})
 		late, superseded = g.deliver(u.Delivery, revisions, next), u.Delivery.Superseded
 		return 0, nil
 	})

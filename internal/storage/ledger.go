@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/compact"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
@@ -228,9 +229,17 @@ func (all *ledgers) writesOf(v *Snapshot, t *schema.Table, u *wal.Upload) (*writ
 	if w := all.latestWrites.get(t, u.Seq); w != nil {
 		return w, nil
 	}
-	w := &writes{latest: noTime, listed: rows <= int64(all.sliceRows)}
-	stamper := newStamper(t, u.Acknowledged.UnixMicro())
-	for b, err := range v.replica.readUploads(t, []*wal.Upload{u}) {
+	w, err := stampAll(newStamper(t, u.Acknowledged.UnixMicro()), v.replica.readUploads(t, []*wal.Upload{u}),
+		rows <= int64(all.sliceRows))
+	if err == nil {
+		all.latestWrites.add(t, u.Seq, w)
+	}
+	return w, err
+}
+
+func stampAll(stamper *stamper, rows compact.Stream, listed bool) (*writes, error) {
+	w := &writes{latest: noTime, listed: listed}
+	for b, err := range rows {
 		if err != nil {
 			return nil, err
 		}
@@ -241,7 +250,6 @@ func (all *ledgers) writesOf(v *Snapshot, t *schema.Table, u *wal.Upload) (*writ
 			}
 		}
 	}
-	all.latestWrites.add(t, u.Seq, w)
 	return w, nil
 }
 

@@ -30,6 +30,8 @@ type group struct {
 	added []wal.Rows
 	// written has the keys that the accepted requests write, in the tables that go by time.
 	written []groupWrites
+	// bodies are those of the accepted uploads.
+	bodies  []groupBody
 	logFull bool
 	// room is what the disk has left for uploads.
 	room int64

@@ -48,9 +48,9 @@ type Decoder struct {
 	local      []byte
 	// nameless is the source of rows that name none, or nil.
 	nameless []byte
-	// log is set by ReadAsLog. date is what Date gave.
-	log  bool
-	date columnValue
+	// log is set by ReadAsLog, and documents by ReadAsDocuments. date is what Date gave.
+	log, documents bool
+	date           columnValue
 	// sharesSource is set if a field with the source column's name may mean something else.
 	sharesSource    bool
 	fixed, defaults []columnValue

@@ -1,14 +1,18 @@
 package format
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"iter"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 )
 
 // ObjectParser splits one JSON object into fields.
 type ObjectParser struct {
+	// MaxFields limits an object, unless it is 0.
+	MaxFields int
 	fields    []Field
 	unescaped []byte
 }
@@ -52,7 +56,9 @@ func (p *ObjectParser) parse(b []byte) error {
 		return fmt.Errorf("a row must be a JSON object, not %s", refusal.Excerpt(b))
 	}
 	for more := len(b) == 0 || b[0] != '}'; more; b, more = skipByte(b, ',') {
-		p.fields = append(p.fields, Field{})
+		if p.fields = append(p.fields, Field{}); p.MaxFields > 0 && len(p.fields) > p.MaxFields {
+			return fmt.Errorf("the object has more than %d fields", p.MaxFields)
+		}
 		f := &p.fields[len(p.fields)-1]
 		if f.Name, b, ok = p.text(b); ok {
 			b, ok = skipByte(b, ':')
@@ -69,6 +75,25 @@ func (p *ObjectParser) parse(b []byte) error {
 		return malformed(b)
 	}
 	return nil
+}
+
+// Elements yields those of an array as fields with no names, each valid until the next. An error is the last.
+func (p *ObjectParser) Elements(array []byte) iter.Seq2[Field, error] {
+	return func(yield func(Field, error) bool) {
+		b, ok := skipByte(array, '[')
+		for more := ok && !bytes.HasPrefix(b, []byte("]")); more; b, more = skipByte(b, ',') {
+			var f Field
+			p.unescaped = p.unescaped[:0]
+			if b, ok = p.value(b, &f); !ok {
+				break
+			} else if !yield(f, nil) {
+				return
+			}
+		}
+		if rest, closed := skipByte(b, ']'); !ok || !closed || len(rest) > 0 {
+			yield(Field{}, fmt.Errorf("the JSON array is malformed at %s", refusal.Excerpt(b)))
+		}
+	}
 }
 
 func (p *ObjectParser) value(b []byte, f *Field) (rest []byte, ok bool) {

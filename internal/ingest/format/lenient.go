@@ -19,6 +19,22 @@ func (d *Decoder) ReadAsLog(others string) {
 	}
 }
 
+// ReadAsDocuments is ReadAsLog for records whose senders know nothing of tables, and so mean nothing by _op.
+func (d *Decoder) ReadAsDocuments() {
+	d.ReadAsLog("")
+	d.documents = true
+}
+
+// Unplaced appends those of a record's fields that have a value, but no column.
+func (d *Decoder) Unplaced(dst []Field, r *Record) []Field {
+	for i := range r.Fields {
+		if f := &r.Fields[i]; d.target(i, f.Name) < 0 && f.Kind != Null {
+			dst = append(dst, *f)
+		}
+	}
+	return dst
+}
+
 // keep puts a field among the extra ones, where the server would not have put it.
 func (d *Decoder) keep(f *Field) error {
 	d.row.Plain = false
@@ -27,7 +43,7 @@ func (d *Decoder) keep(f *Field) error {
 
 // isOp reports whether a log's field _op says what to do with a row, rather than being the application's own.
 func (d *Decoder) isOp(f *Field) bool {
-	return d.table.Keyed() && slices.Contains([]string{"", "upsert", "insert", "delete"}, string(f.Text))
+	return d.table.Keyed() && !d.documents && slices.Contains([]string{"", "upsert", "insert", "delete"}, string(f.Text))
 }
 
 func (d *Decoder) takeFromLog(column int, f *Field) error {

@@ -20,6 +20,14 @@ func (s *Survey) TimeField() string {
 	return ""
 }
 
+// CallTimes says which fields are called like a record's time, before any is added.
+// TimeField prefers them in that order.
+func (s *Survey) CallTimes(names []string) {
+	for i, name := range names {
+		s.field(i, []byte(name)).timeName = true
+	}
+}
+
 // CalledTime reports whether the field has a name such as time or ts.
 func (f *FieldSurvey) CalledTime() bool { return f.timeName }
 

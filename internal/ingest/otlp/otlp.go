@@ -5,6 +5,7 @@ package otlp
 import (
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -16,8 +17,11 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// maxDepth limits how far values, and the messages of a request in JSON, may nest.
-const maxDepth = 200
+const (
+	// maxDepth limits how far values, and the messages of a request in JSON, may nest.
+	maxDepth      = 200
+	maxAttributes = 10_000
+)
 
 var errTooDeep = errors.New("the request is nested too deeply")
 
@@ -41,7 +45,9 @@ const (
 // attributes appends those that a message has under a number.
 func (r *reader) attributes(dst []attribute, message []byte, number protowire.Number) []attribute {
 	for pair := range r.Each(message, number) {
-		dst = append(dst, attribute{r.Last(pair, 1).Bytes, r.Last(pair, 2).Bytes})
+		if dst = append(dst, attribute{r.Last(pair, 1).Bytes, r.Last(pair, 2).Bytes}); len(dst) > maxAttributes {
+			r.Err = fmt.Errorf("a message has more than %d attributes", maxAttributes)
+		}
 	}
 	return dst
 }

@@ -1,12 +1,15 @@
 package httpapi
 
 import (
+	"cmp"
 	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 )
 
@@ -24,8 +27,12 @@ type protocol struct {
 // senders returns the audience of a protocol's routes that write.
 func senders(p *protocol) audience { return audience{roles: writers.roles, protocol: p} }
 
+// probers returns that of the routes by which its clients ask whether the server is there.
+func probers(p *protocol) audience { return audience{public: true, protocol: p} }
+
 func (a *api) collectorRoutes() []route {
-	return slices.Concat(a.remoteWriteRoutes(), a.otlpMetricsRoutes())
+	return slices.Concat(a.remoteWriteRoutes(), a.otlpMetricsRoutes(), a.otlpLogRoutes(), a.influxRoutes(),
+		a.elasticRoutes(), a.lokiRoutes())
 }
 
 // collectorSecret finds a token that is not a bearer's. A user's name means nothing.
@@ -42,15 +49,25 @@ func collectorSecret(r *http.Request) string {
 // sourceField returns the name of the field that a request takes its sources from, or "" for the protocol's own.
 func sourceField(r *http.Request) string { return r.URL.Query().Get("source_field") }
 
+func senderOf(r *http.Request) db.Sender {
+	address, _, _ := net.SplitHostPort(r.RemoteAddr)
+	return db.Sender{URL: r.URL.RequestURI(), Source: r.URL.Query().Get("source"), Address: cmp.Or(address, "localhost")}
+}
+
 // collect commits the rows that fill makes of a request's unpacked body, and sets aside those that are bad.
 // fill may be called several times, and must keep none of the body.
 func (a *api) collect(r *http.Request, p *protocol, fill func(u *db.Upload, body []byte) error) (db.Receipt, error) {
+	return a.collectWith(db.UploadOptions{By: grantOf(r), Quarantine: true}, r, p, fill)
+}
+
+func (a *api) collectWith(
+	options db.UploadOptions, r *http.Request, p *protocol, fill func(*db.Upload, []byte) error,
+) (db.Receipt, error) {
 	body, err := a.readBody(r, p.snappy != nil && p.snappy(r))
 	if err != nil {
 		return db.Receipt{}, err
 	}
 	defer body.release()
-	options := db.UploadOptions{By: grantOf(r), Quarantine: true}
 	return a.db.Collect(r.Context(), options, func(u *db.Upload) error { return fill(u, body.bytes) })
 }
 
@@ -77,6 +94,18 @@ func writeBytes(w http.ResponseWriter, status int, contentType string, body []by
 	w.Header().Set("Content-Type", contentType)
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // a client that has left needs no reply
+}
+
+// acknowledge replies with no content. If rows were rejected it refuses, as Telegraf knows a partial write,
+// which is not to be sent again.
+func acknowledge(w http.ResponseWriter, receipt db.Receipt, err error) (any, error) {
+	if err == nil && receipt.Rejected > 0 {
+		err = refusal.Errorf(refusal.BadRow, "partial write: %s", rejectsOf(receipt))
+	}
+	if err == nil {
+		w.WriteHeader(http.StatusNoContent)
+	}
+	return nil, err
 }
 
 // rejectsOf tells a sender what became of its bad rows.

@@ -49,7 +49,7 @@ func (a *api) newBody() *heldBody {
 	return &heldBody{bytes: *bodyBuffers.Get().(*[]byte), db: a.db, share: a.db.NewShare()}
 }
 
-// readBody takes one with no Content-Encoding for a block of snappy, if it is told so.
+// readBody takes one with no Content-Encoding for a block of snappy if it is told so, and else by its first bytes.
 func (a *api) readBody(r *http.Request, isSnappy bool) (*heldBody, error) {
 	sent := a.newBody()
 	err := sent.check(r.ContentLength)
@@ -64,8 +64,14 @@ func (a *api) readBody(r *http.Request, isSnappy bool) (*heldBody, error) {
 		return nil, blame(err, "reading the body")
 	}
 	encoding := strings.ToLower(r.Header.Get("Content-Encoding"))
-	if encoding == "" && isSnappy {
+	switch {
+	case encoding != "":
+	case isSnappy:
 		encoding = "snappy"
+	case bytes.HasPrefix(sent.bytes, []byte("\x1f\x8b")):
+		encoding = "gzip"
+	case bytes.HasPrefix(sent.bytes, []byte("\x28\xb5\x2f\xfd")):
+		encoding = "zstd"
 	}
 	if encoding == "" || encoding == "identity" || len(sent.bytes) == 0 {
 		return sent, nil

@@ -60,9 +60,10 @@ type route struct {
 }
 
 // catchesUp reports whether the route needs all that a cluster's other servers have done.
-// A query and a backup know for themselves how much.
+// A query and a backup know for themselves how much, and a collector's upload is made again if it has missed any.
 func (r route) catchesUp() bool {
-	return strings.HasPrefix(r.path, "/v1/") && r.path != "/v1/query" && r.path != "/v1/backup"
+	return strings.HasPrefix(r.path, "/v1/") && r.path != "/v1/query" && r.path != "/v1/backup" &&
+		(r.audience.protocol == nil || r.path == rowsPath)
 }
 
 // Handler returns the handler for all routes.
@@ -77,7 +78,7 @@ func Handler(database *db.DB, version string, log *slog.Logger) http.Handler {
 func (a *api) routes() []route {
 	const get, post = http.MethodGet, http.MethodPost
 	return slices.Concat([]route{
-		{post, "/v1/tables/{table}/rows", writers, uploadParams, a.uploading(addTableRows)},
+		{post, rowsPath, writers, uploadParams, a.uploading(addTableRows)},
 		{post, "/v1/upload", writers, uploadParams, a.uploading(addParts)},
 		{post, "/v1/heartbeat", writers, uploadParams, a.uploading(addNothing)},
 		{get, "/v1/streams", writers, []string{"source", "stream"}, a.stream},
@@ -143,6 +144,7 @@ func (a *api) handler(routes []route) http.Handler {
 
 func (a *api) serve(route route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		route := a.unlessCreating(route, r)
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		var reply any
@@ -156,7 +158,7 @@ func (a *api) serve(route route) http.HandlerFunc {
 				defer done()
 			}
 		}
-		if err == nil && route.audience.protocol == nil {
+		if err == nil && (route.audience.protocol == nil || route.params != nil) {
 			err = checkParams(r.URL.RawQuery, route.params)
 		}
 		if err == nil && a.db != nil && route.catchesUp() {

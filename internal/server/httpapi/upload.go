@@ -36,12 +36,9 @@ var uploadParams = []string{
 // uploading returns the handler for an upload whose body is read by add.
 func (a *api) uploading(add func(*db.Upload, *http.Request) error) handler {
 	return func(_ http.ResponseWriter, r *http.Request) (any, error) {
-		params := r.URL.Query()
-		options := db.UploadOptions{By: grantOf(r), UploadWins: isFromAgent(params)}
-		for name, values := range params {
-			if err := setUploadOption(&options, name, values[0]); err != nil {
-				return nil, badRequest("%s: %w", name, err)
-			}
+		options := db.UploadOptions{By: grantOf(r), UploadWins: isFromAgent(r.URL.Query())}
+		if err := setUploadOptions(&options, r); err != nil {
+			return nil, err
 		}
 		// The readers recognise both encodings by their first bytes.
 		encoding := strings.ToLower(r.Header.Get("Content-Encoding"))
@@ -65,10 +62,14 @@ func (a *api) uploading(add func(*db.Upload, *http.Request) error) handler {
 			return nil, err
 		}
 		receipt, err := u.Commit(r.Context())
-		return client.Receipt{
-			Seq: int64(receipt.Seq), Rows: receipt.Rows, Rejected: receipt.Rejected, Late: receipt.Late,
-			Superseded: receipt.Superseded, Duplicate: receipt.Duplicate,
-		}, err
+		return publicReceipt(receipt), err
+	}
+}
+
+func publicReceipt(receipt db.Receipt) client.Receipt {
+	return client.Receipt{
+		Seq: int64(receipt.Seq), Rows: receipt.Rows, Rejected: receipt.Rejected, Late: receipt.Late,
+		Superseded: receipt.Superseded, Duplicate: receipt.Duplicate,
 	}
 }
 
@@ -89,6 +90,15 @@ func (b cancellableBody) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	return b.ReadCloser.Read(p)
+}
+
+func setUploadOptions(o *db.UploadOptions, r *http.Request) error {
+	for name, values := range r.URL.Query() {
+		if err := setUploadOption(o, name, values[0]); err != nil {
+			return badRequest("%s: %w", name, err)
+		}
+	}
+	return nil
 }
 
 func setUploadOption(o *db.UploadOptions, name, value string) (err error) {

@@ -103,12 +103,12 @@ func encodeFrameIndex(uploads []*Upload) []byte {
 }
 
 // appendTableChange tells an expiry from a definition by the sign of its table, which is a user's and so positive.
-// A system table follows a 0. It can only be emptied, unless it is the one that has a time.
+// A system table follows a 0. It can only be emptied, unless it keeps its rows for a time.
 func (u *Upload) appendTableChange(b []byte) []byte {
 	e := u.Expiry
 	if e != nil && e.Table < 0 {
 		b = binary.AppendUvarint(binary.AppendVarint(b, 0), uint64(-e.Table))
-		if e.Table == schema.Deletes.ID {
+		if schema.Expiring(e.Table) != nil {
 			b = binary.AppendVarint(b, e.Before)
 		}
 		return b
@@ -132,8 +132,9 @@ func (u *Upload) decodeTableChange(d *codec.Decoder) {
 	case table > 0:
 		u.Definition = &Definition{table, string(d.Bytes(d.Count()))}
 	default:
-		if system := -schema.TableID(d.Uvarint()); system == schema.Deletes.ID {
-			u.Expiry = &Expiry{system, schema.Expiry{Seq: u.Seq, Column: schema.Deletes.Time, Before: d.Varint()}}
+		system := -schema.TableID(d.Uvarint())
+		if t := schema.Expiring(system); t != nil {
+			u.Expiry = &Expiry{system, schema.Expiry{Seq: u.Seq, Column: t.Time, Before: d.Varint()}}
 		} else if system < 0 {
 			u.Expiry = &Expiry{system, schema.Expiry{Seq: u.Seq, Before: schema.Everything}}
 		}
