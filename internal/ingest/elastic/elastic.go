@@ -34,6 +34,9 @@ type Item struct {
 	Line     int64
 }
 
+// Adds reports whether it brings a whole document.
+func (item Item) Adds() bool { return item.Action == "index" || item.Action == "create" }
+
 var (
 	actions = []string{"index", "create", "update", "delete"}
 	// dateSuffix is as in logs-2006.03.15, logs_2006-03 and logs-20060315.
@@ -124,7 +127,7 @@ func Records(items []Item, isKeyed func() bool) iter.Seq2[*format.Record, error]
 				r.Raw = charset.Mend(r.Raw) // rsyslog passes on whatever bytes it was given
 			}
 			switch r.Fields, r.Problem = parser.Parse(r.Raw); {
-			case item.Action == "update" || item.Action == "delete":
+			case !item.Adds():
 				r.Problem = fmt.Errorf("the action %s is not supported, only index and create", item.Action)
 			case len(r.Raw) > format.MaxRecordBytes:
 				r.Problem = format.ErrTooLong

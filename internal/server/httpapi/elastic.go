@@ -130,7 +130,7 @@ func documentsOf(u *db.Upload, items []elastic.Item, sourceField string) (all []
 	}
 	for _, name := range names {
 		d := db.Documents{Table: name, SourceColumn: "source", SourceField: sourceField, UsualFields: elastic.SourceFields}
-		if slices.ContainsFunc(byTable[name], func(item elastic.Item) bool { return item.ID != "" }) {
+		if slices.ContainsFunc(byTable[name], func(item elastic.Item) bool { return item.Adds() && item.ID != "" }) {
 			d.Key = []string{elastic.IndexField, elastic.IDField}
 		}
 		d.Records = elastic.Records(byTable[name], func() bool {
