@@ -27,7 +27,7 @@ type collector struct {
 	count func(context.Context, *server) (int, error)
 }
 
-var collectors = []collector{remoteWrite}
+var collectors = []collector{remoteWrite, lineProtocol}
 
 // collectorSenders is how many requests are in flight.
 const collectorSenders = 8

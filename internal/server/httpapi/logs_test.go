@@ -14,6 +14,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/db"
 )
 
@@ -201,8 +202,7 @@ func TestCollectorsNeedTokens(t *testing.T) {
 	s.Token = token("root", `{"role":"admin"}`)
 	own, other := token("own", `{"role":"write","source":"h"}`), token("other", `{"role":"write","source":"g"}`)
 	reader, anyone := token("reader", `{"role":"read"}`), s
-	anyone.Client = new(*s.Client)
-	anyone.Token = ""
+	anyone.Client = &client.Client{Server: s.Server}
 	basic := "Basic " + base64.StdEncoding.EncodeToString([]byte("anybody:"+own))
 	for _, d := range doors {
 		for authorization, want := range map[string]string{
