@@ -18,8 +18,6 @@ const (
 	// A Rewrite has about rewriteFiles times FileBytes of rows. So much is also the most that one fold
 	// brings into a new layout, which so needs little room on the disk, and holds up no update for long.
 	rewriteFiles = 8
-	// widenedWindows become one.
-	widenedWindows = 8
 	// New windows are tangled if, at an average instant, more than so many overlap.
 	tangledDepth = 3
 )
@@ -168,8 +166,8 @@ func (a *arrangement) widen() {
 		a.keep(a.old...)
 		return
 	}
-	a.keep(a.old[widenedWindows:]...)
-	oldest := a.old[:widenedWindows]
+	oldest := a.old[:manifest.Widening(a.table)]
+	a.keep(a.old[len(oldest):]...)
 	slices.SortFunc(oldest, func(x, y Input) int { return cmp.Compare(width(x), width(y)) })
 	// One of late rows is wide already, and would stretch the range of all the others.
 	for usual := width(oldest[len(oldest)/2]); width(oldest[len(oldest)-1]) > tangledDepth*usual; {

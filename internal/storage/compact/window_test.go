@@ -1,6 +1,7 @@
 package compact
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -90,8 +91,45 @@ func TestWindowsCostTheSameHoweverLongTheHistory(t *testing.T) {
 				read += f.Rows
 			}
 		}
-		if windows := read / (windowTicks * tickerHosts); windows > widenedWindows+4 {
+		if windows := read / (windowTicks * tickerHosts); windows > int64(manifest.Widening(k.table))+4 {
 			t.Errorf("a query for the tick %d reads as much as %d windows", instant, windows)
 		}
+	}
+}
+
+func TestSamplesOfASeriesComeTogether(t *testing.T) {
+	t.Parallel()
+	const series, scrapes, rowBytes = 500, 40, 50
+	b, table := newBench(t), schema.Samples
+	b.worker.FileBytes = 2 * series * rowBytes // so a window has one scrape
+	var authority manifest.Run
+	for scrape := range int64(scrapes) {
+		rows := schema.NewBatch(table)
+		for id := range int64(series) {
+			rows.Append([]schema.Value{
+				schema.TextValue("m"), schema.TextValue("a"), schema.IntValue(id),
+				{Type: schema.Timestamp, Word: scrape}, schema.FloatValue(0),
+			}, false)
+		}
+		files, err := b.worker.Sort(t.Context(), table,
+			func(yield func(*schema.Batch, error) bool) { yield(rows, nil) }, series)
+		sorted := manifest.Run{
+			Stage: manifest.Sorted, Order: table.SortOrder(), Files: files,
+			After: schema.Seq(scrape), Through: schema.Seq(scrape + 1),
+		}
+		run, rewrites, arrangeErr := b.worker.Arrange(t.Context(), table, []manifest.Run{authority, sorted}, true)
+		for _, r := range rewrites {
+			files, rewriteErr := b.worker.Rewrite(t.Context(), table, r)
+			run.Files, err = append(run.Files, files...), errors.Join(err, rewriteErr)
+		}
+		if authority, err = run, errors.Join(err, arrangeErr); err != nil {
+			t.Fatal(err)
+		}
+	}
+	oldest := slices.MinFunc(authority.Files, tablefile.ByTime)
+	if rows, _ := authority.Size(); rows != series*scrapes {
+		t.Errorf("there are %d rows", rows)
+	} else if *oldest.Times != (tablefile.Times{Column: table.Time, Greatest: 31}) {
+		t.Errorf("the oldest file has the times %v", oldest.Times)
 	}
 }

@@ -10,8 +10,17 @@ import (
 // Widens reports whether a fold makes the oldest of an authority's windows one, if it has so many.
 // With a retention it never does, since each expiry would have all of a wide one rewritten.
 func Widens(t *schema.Table, windows int) bool {
-	const most = 11
-	return windows > most && t.Retain == 0
+	const spared = 4
+	return windows >= Widening(t)+spared && t.Retain == 0
+}
+
+// Widening returns how many windows become one.
+// One of samples pays for each series' id and first value, and in a large fleet has only a few samples of each.
+func Widening(t *schema.Table) int {
+	if t.Extends(schema.Samples) {
+		return 32
+	}
+	return 8
 }
 
 // InOrder reports whether one of the run's files is in a table's present order.
