@@ -14,6 +14,8 @@ import (
 type columnWriter struct {
 	*pageEncoder
 	optional bool
+	// mixed is set if it holds series of every kind, so that its first page says nothing of the others.
+	mixed bool
 	// compressor is that of texts, and of dictionaries.
 	compressor compressor
 	// waiting has the values of the next page.

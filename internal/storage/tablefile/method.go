@@ -32,6 +32,8 @@ var (
 		{format.ByteStreamSplit, false, huffmanByEighths}, // noise
 		{format.Plain, false, repeating},                  // many decimals
 	}
+	// mixedMethod is never far from the best for constants, counters or gauges.
+	mixedMethod = method{format.Plain, false, thorough}
 )
 
 const (
@@ -54,6 +56,9 @@ func (c *columnWriter) choose(v *schema.Vector, rows int) (best, plain method) {
 		best = method{format.Plain, false, compressor}
 		return best, best
 	case schema.Double:
+		if c.mixed && compressor != uncompressed {
+			return mixedMethod, mixedMethod
+		}
 		methods = doubleMethods
 	}
 	if compressor == uncompressed || rows < sampleRows {

@@ -64,6 +64,9 @@ func (d *Dir) Create(t *schema.Table) (*Writer, error) {
 	for i, v := range schema.NewBatch(t).Vectors {
 		w.columns = append(w.columns, newColumnWriter(v.Type, isOptional(t, i), d.durable, &w.encoder))
 	}
+	if t.Extends(schema.Samples) {
+		w.columns[schema.SampleValue].mixed = true
+	}
 	if d.durable && len(t.Text) > 0 {
 		w.indexer, w.written.Traits.Index = newIndexer(t.Text[0]), indexName(t)
 	}
