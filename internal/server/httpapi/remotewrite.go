@@ -49,9 +49,5 @@ func (a *api) remoteWrite(w http.ResponseWriter, r *http.Request) (any, error) {
 	for what, count := range map[string]int64{"Samples": d.Samples, "Histograms": d.Histograms, "Exemplars": 0} {
 		w.Header().Set("X-Prometheus-Remote-Write-"+what+"-Written", strconv.FormatInt(count, 10))
 	}
-	if receipt.Rejected > 0 { // the protocol has no other way to say so, and such a request is not sent again
-		return nil, badRequest("%s", rejectsOf(receipt))
-	}
-	w.WriteHeader(http.StatusNoContent)
-	return nil, nil
+	return acknowledge(w, receipt, nil)
 }

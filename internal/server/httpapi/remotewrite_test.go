@@ -66,7 +66,7 @@ func TestRemoteWriteRefusesOnlyWhatIsBad(t *testing.T) {
 	s.want("415 the message", remoteWrite, good, "Content-Type", "application/x-protobuf;proto=v3")
 	s.wantSQL("there is no table", "FROM samples")
 
-	s.want("400 4 of 7 rows are in hitherto.rejects", remoteWrite, written(
+	s.want("400 partial write: 4 of 7 rows are in hitherto.rejects", remoteWrite, written(
 		sampleAt(1, "load instance=a", 1), sampleAt(1, "load instance=a x=1 x=2", 2),
 		sampleAt(1, "load instance="+strings.Repeat("a", 256), 3), metrictest.Sample{Series: "old", Millis: -1e18},
 		sampleAt(1, "load instance=b", 4), sampleAt(1, "load instance=c", 5), sampleAt(1, "many instance=c", 6)))
@@ -87,7 +87,7 @@ func TestRemoteWriteKeepsToItsToken(t *testing.T) {
 	bound := admin.as(client.Token{Name: "a", Role: "write", Source: "a"})
 	admin.want("204", remoteWrite, written(sampleAt(1, "load instance=b", 1)))
 	admin.want("204", remoteWrite, written(sampleAt(1, "load instance=b", 1))) // the series is known by now
-	bound.want("400 1 of 3 rows", remoteWrite, written(
+	bound.want("400 partial write: 1 of 3 rows", remoteWrite, written(
 		sampleAt(2, "load instance=a", 2), sampleAt(2, "load instance=b", 3), sampleAt(2, "rule", 4),
 		sampleAt(2, "up instance=b", metric.Stale)))
 	admin.wantRows("SELECT instance, value FROM metrics ORDER BY 2", `[["b",1],["a",2],["a",4]]`)
