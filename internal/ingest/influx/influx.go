@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/bits"
 	"time"
 	"unicode/utf8"
 
@@ -179,8 +178,8 @@ func (r *Reader) tags(b []byte) ([]byte, error) {
 				return nil, fmt.Errorf("the line has the tag %s twice", refusal.Excerpt(tag.Name))
 			}
 		}
-		high, low := bits.Mul64(name, xxh3.Hash(tag.Value))
-		p.Tags, r.tagNames, series = append(p.Tags, tag), append(r.tagNames, name), series+(high^low)
+		p.Tags, r.tagNames = append(p.Tags, tag), append(r.tagNames, name)
+		series += xxh3.HashSeed(tag.Value, name)
 	}
 	p.Series = int64(series)
 	return b, nil

@@ -60,7 +60,7 @@ func TestSeriesStaysAsItIs(t *testing.T) {
 		r, _ := NewReader([]byte(line+" v=1"), "", time.Time{})
 		return r.Next().Series
 	}
-	const want = 8493492786755517159
+	const want = -4187115861562282171
 	if series("m,a=x,b=y") != want || series("m,b=y,a=x") != want {
 		t.Errorf("got %d and %d", series("m,a=x,b=y"), series("m,b=y,a=x"))
 	}
