@@ -87,7 +87,8 @@ func TestDeadTargetStaysBehindUntilItIsRemoved(t *testing.T) {
 	scrape := func(instance string, up float64) {
 		// The samples of one scrape are in several requests.
 		h.WriteMetrics(h.sample("scrape_duration_seconds instance="+instance, 0.1))
-		h.WriteMetrics(h.sample("up instance="+instance, up), h.sample("ALERTS alertname=Down instance="+instance, 1))
+		h.WriteMetrics(h.sample("up instance="+instance, up), h.sample("ALERTS alertname=Down instance="+instance, 1),
+			h.sample("instance:load:avg5m instance="+instance, 1))
 		if up == 1 {
 			h.WriteMetrics(h.sample("load instance="+instance, 1))
 		}
@@ -121,4 +122,10 @@ func TestDeadTargetStaysBehindUntilItIsRemoved(t *testing.T) {
 		t.Errorf("after a target is removed, up lists %s", up)
 	}
 	h.WantRows("SELECT count(*) FROM metrics WHERE isnan(value)", "[0]")
+
+	// A rule that is slow to run teaches lateness all the same.
+	slow := h.sample("instance:load:avg5m instance=live", 2)
+	slow.Millis -= 3000
+	h.WriteMetrics(slow, h.sample("load instance=live", 2))
+	h.WantRows("SELECT lateness_seconds FROM hitherto.source_tables WHERE source = 'live'", "[3]")
 }

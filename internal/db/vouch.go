@@ -266,8 +266,12 @@ func (v *vouches) vouch(c *claim, o UploadOptions, heartbeat, hasParts bool) rec
 		if !tc.sent && (o.statement || tc.isOverheard()) {
 			continue
 		}
+		earliest := tc.sentTimes.earliest
+		if c.overheard { // rows about a source can be as late as its own
+			earliest = min(earliest, tc.times.earliest)
+		}
 		tv := recency.TableVouch{
-			Table: tc.name, Through: recency.Never, Earliest: tc.sentTimes.earliest.Less(v.ahead),
+			Table: tc.name, Through: recency.Never, Earliest: earliest.Less(v.ahead),
 			Latest: tc.sentTimes.latest.Less(v.ahead), Named: tc.stated != nil,
 		}
 		switch {
@@ -277,7 +281,7 @@ func (v *vouches) vouch(c *claim, o UploadOptions, heartbeat, hasParts bool) rec
 		case tc.table.Time == schema.None:
 			tv.Basis, tv.Through = recency.Assumed, now
 		case v.sharded:
-			tv.Basis, tv.Through = recency.Assumed, tc.sentTimes.earliest
+			tv.Basis, tv.Through = recency.Assumed, earliest
 		default:
 			tv.Basis, tv.Through = recency.Assumed, tc.sentTimes.latest
 		}

@@ -2,6 +2,7 @@
 package metric
 
 import (
+	"bytes"
 	"math"
 	"slices"
 )
@@ -50,11 +51,7 @@ var hearsay = []string{
 // IsHearsay reports whether a sample is only about its instance, and no sign that it is alive.
 // The samples of one scrape come in several requests, so each is judged alone.
 func (s *Series) IsHearsay(value float64) bool {
-	switch s.Name[0] {
-	case 'u':
-		return value == 0 && string(s.Name) == Target
-	case 's', 'A':
-		return !s.Unowned && slices.Contains(hearsay, string(s.Name))
-	}
-	return false
+	isRule := bytes.IndexByte(s.Name, ':') >= 0 // a recording rule goes on for as long as it looks back
+	isOwn := (s.Name[0] == 's' || s.Name[0] == 'A') && slices.Contains(hearsay, string(s.Name))
+	return !s.Unowned && (isRule || isOwn || value == 0 && string(s.Name) == Target)
 }
