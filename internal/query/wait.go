@@ -69,7 +69,7 @@ func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 		Mode: report.Joint, Outliers: request.Report.Outliers, List: request.Report.List,
 	})
 	if cmp.Or(request.Report.Mode, report.Joint) == report.Joint {
-		a.Report, a.Stats.Reporting = joint, time.Since(began)
+		a.Relevant, a.Report, a.Stats.Reporting = relevant, joint, time.Since(began)
 	}
 	e := &IncompleteError{
 		Snapshot: a.Snapshot, Report: joint, tables: s.tables, roster: s.cut.Sources.Roster(),

@@ -2,7 +2,6 @@ package recency
 
 import (
 	"iter"
-	"maps"
 	"slices"
 	"sort"
 )
@@ -106,9 +105,14 @@ func (c *Completeness) add(f Fleet, stake Stake) {
 		s := sheets.at(number)
 		own.words[number] = s.listed
 		for _, p := range s.parts {
+			// Neighbours mostly have one recency, and a bucket is dear to work out.
+			recency, before := Never, stake.open(Never, p.last)
+			open := c.open[number*pageSize:]
 			for i := range eachBit(p.waiting(s.now)) {
-				open := &c.open[number*pageSize+i]
-				*open = min(*open, stake.open(believed(p.recency.get(i), s.now), p.last))
+				if own := believed(p.recency.get(i), s.now); own != recency {
+					recency, before = own, stake.open(own, p.last)
+				}
+				open[i] = min(open[i], before)
 			}
 		}
 	}
@@ -130,15 +134,18 @@ func (c *Completeness) openOf(name string) (_ Instant, listed bool) {
 	return Never, listed
 }
 
+// stepsOf overwrites the times.
 func (c *Completeness) stepsOf(open []Instant) (steps []Step) {
-	counts := map[Instant]int{}
-	for _, before := range open {
-		counts[min(before, c.ceiling)]++
+	all := len(open)
+	open = slices.DeleteFunc(open, func(before Instant) bool { return before >= c.ceiling })
+	slices.Sort(open)
+	for i, before := range open {
+		if i == 0 || before != open[i-1] {
+			steps = append(steps, Step{before, float64(all-i) / float64(all)})
+		}
 	}
-	passed := len(open)
-	for _, before := range slices.Sorted(maps.Keys(counts)) {
-		steps = append(steps, Step{before, float64(passed) / float64(len(open))})
-		passed -= counts[before]
+	if len(open) < all {
+		steps = append(steps, Step{c.ceiling, float64(all-len(open)) / float64(all)})
 	}
 	return steps
 }
@@ -155,11 +162,11 @@ func (c *Completeness) share(steps []Step, time int64) float64 {
 }
 
 // Of returns the share for a row. It is 1 just if the row is final.
-func (c *Completeness) Of(label string, time int64) float64 {
+func (c *Completeness) Of(label []byte, time int64) float64 {
 	if !c.BySource {
-		return c.share(c.steps[label], time)
+		return c.share(c.steps[string(label)], time)
 	}
-	switch open, listed := c.openOf(label); {
+	switch open, listed := c.openOf(string(label)); {
 	case !listed:
 		return c.Sourceless
 	case min(open, c.ceiling) > Instant(time):

@@ -26,3 +26,8 @@ func (e *Edit) Revise(revisions []Revision, now Instant) {
 		}
 	}
 }
+
+// Revises reports whether some of the late rows may be among those.
+func (r Revision) Revises(rows Rows) bool {
+	return rows.Table != nil && rows.Table.Name == r.Table && rows.meets(Period{r.Earliest, r.Latest})
+}

@@ -107,6 +107,23 @@ func (s Scope) During(p Period) Scope {
 	return s
 }
 
+// Rows returns those that could matter.
+func (s Scope) Rows() (rows []Rows) {
+	for _, r := range s.reaches {
+		rows = append(rows, r.Rows)
+	}
+	return rows
+}
+
+// Later returns the scope as if the end of each period were some time later.
+func (s Scope) Later(span Instant) Scope {
+	s.reaches = slices.Clone(s.reaches)
+	for i, r := range s.reaches {
+		s.reaches[i].Last = min(r.Last, forever-span) + span
+	}
+	return s
+}
+
 // Open reports whether a source that is neither known nor named could matter too.
 func (s Scope) Open() bool {
 	return slices.ContainsFunc(s.reaches, func(r reach) bool { return r.open })
@@ -139,6 +156,9 @@ type Roster struct {
 
 // Roster returns who is known now.
 func (r *Registry) Roster() Roster { return Roster{r.Everyone(), r.IDs(), r.roll} }
+
+// Roll changes whenever a source joins or leaves the known ones, or those of a table.
+func (r *Registry) Roll() int64 { return r.roll }
 
 // IsCurrent reports whether the same sources are still known, and of the same tables.
 func (r Roster) IsCurrent(now *Registry) bool { return r.roll == now.roll }

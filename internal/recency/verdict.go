@@ -26,12 +26,13 @@ func (p part) waiting(now Instant) (sources uint64) {
 	case p.stalest > p.last && p.latest <= now:
 		return 0
 	}
-	for i := range eachBit(p.sources) {
-		if believed(p.recency.get(i), now) <= p.last {
+	var spare [pageSize]Instant
+	for i, recency := range p.recency.values(&spare) {
+		if believed(recency, now) <= p.last {
 			sources |= 1 << i
 		}
 	}
-	return sources
+	return sources & p.sources
 }
 
 // jury gathers a verdict, a sheet at a time.

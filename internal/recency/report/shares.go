@@ -28,15 +28,15 @@ func (s *Shares) Keys() []sqltree.Key {
 
 // Of takes a row's values for the Keys. Any may be NULL, which stands for all values.
 func (s *Shares) Of(keys []schema.Value) float64 {
-	label, time := "", recency.AnyTime
+	label, time := make([]byte, 0, 64), recency.AnyTime
 	for i, v := range keys[:len(s.Label)] {
 		switch {
 		case v.IsNull():
 			return s.Whole
 		case i > 0:
-			label += sqltree.LabelSeparator
+			label = append(label, sqltree.LabelSeparator...)
 		}
-		label += v.String()
+		label = v.AppendText(label)
 	}
 	if s.Time != nil && !keys[len(s.Label)].IsNull() {
 		time = keys[len(s.Label)].Word

@@ -2,6 +2,7 @@ package sqltree
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -79,8 +80,9 @@ func TestCurvesHoldInTheEngine(t *testing.T) {
 			if c.ref == nil {
 				t.Fatalf("%s has no curve", curved[i])
 			}
-			number, err := nameOf(session, numberOf(tree.root.children("select_list")[i], p.typeOf(*c.ref)))
-			must(err)
+			item := []node{maps.Clone(numberOf(tree.root.children("select_list")[i], p.typeOf(*c.ref)))}
+			must(keepNames(session, item, item))
+			number := item[0].text("alias")
 			for _, change := range changes {
 				rows, err := session.Query(fmt.Sprintf("SELECT epoch_us(t), %s FROM (SELECT '%s'::TIMESTAMP "+
 					"AT TIME ZONE 'UTC' + to_minutes(10 * i) - to_microseconds(j) AS t "+

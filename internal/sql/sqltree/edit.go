@@ -1,6 +1,8 @@
 package sqltree
 
 import (
+	"bytes"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -19,34 +21,56 @@ func replacing(old, replacement node) Edit { return Edit{old, func(node) node { 
 
 // Edited returns the SQL of the query with some edits. Its columns keep their names.
 func (t *Tree) Edited(engine Planner, edits []Edit) (string, error) {
-	var err error
+	find := func(n node) int { return slices.IndexFunc(edits, func(e Edit) bool { return e.old.is(n) }) }
+	var originals, items []node
 	edited := rewrite(map[string]any(t.document), func(original, n node) node {
-		if i := slices.IndexFunc(edits, func(e Edit) bool { return e.old.is(original) }); i >= 0 {
+		if i := find(original); i >= 0 {
 			n = maps.Clone(edits[i].replace(n))
 			n["alias"] = original.text("alias")
 		}
 		for i, item := range original.children("select_list") {
-			if err == nil && item.text("alias") == "" && !contains(item, isStar) && isEdited(item, edits) {
-				n.children("select_list")[i]["alias"], err = nameOf(engine, item)
+			if !contains(item, isStar) && losesName(item, func(n node) bool { return find(n) >= 0 }) {
+				originals, items = append(originals, item), append(items, n.children("select_list")[i])
 			}
 		}
 		return n
 	})
-	if err != nil {
+	if err := keepNames(engine, originals, items); err != nil {
 		return "", err
 	}
 	return unparse(engine, edited.(map[string]any))
 }
 
-func isEdited(item node, edits []Edit) (found bool) {
-	walk(item, func(n node) { found = found || slices.ContainsFunc(edits, func(e Edit) bool { return e.old.is(n) }) })
-	return found
+// losesName reports whether an item of a select list is named after its text, some of which changes.
+func losesName(item node, changes func(node) bool) (loses bool) {
+	walk(item, func(n node) { loses = loses || changes(n) })
+	return loses && item.text("alias") == ""
 }
 
-// nameOf returns the name that the engine gives the column of an expression.
-func nameOf(engine Planner, item node) (string, error) {
-	sql, err := unparse(engine, node{"error": false, "statements": []node{{"node": selecting(item)}}})
-	return strings.TrimPrefix(sql, "SELECT "), err
+// keepNames gives items of select lists the names that the engine makes of the originals.
+func keepNames(engine Planner, originals, items []node) error {
+	if items == nil {
+		return nil
+	}
+	separator := HiddenPrefix
+	for text, _ := json.Marshal(originals); bytes.Contains(text, []byte(separator)); { // they came from JSON
+		separator += "_"
+	}
+	var marked []any
+	for _, original := range originals {
+		marked = append(marked, original, columnNamed(separator))
+	}
+	list := selecting(nil)
+	list["select_list"] = marked
+	sql, err := unparse(engine, node{"error": false, "statements": []node{{"node": list}}})
+	if err != nil {
+		return err
+	}
+	names := strings.Split(strings.TrimPrefix(sql, "SELECT ")+", ", ", "+separator+", ")
+	for i, item := range items {
+		item["alias"] = names[i]
+	}
+	return nil
 }
 
 // StoppedClock returns the edits after which now() and its like always give one time.

@@ -66,7 +66,8 @@ func WithPaths(
 	if len(r.uses) == 0 {
 		return q, nil
 	}
-	if err := r.keepNames(engine, w.blocks); err != nil {
+	items := r.renamed(w.blocks)
+	if err := keepNames(engine, items, items); err != nil {
 		return q, err
 	}
 	q.Views = r.apply()
@@ -267,38 +268,17 @@ func wording(n node) string {
 	return string(text)
 }
 
-// keepNames gives each item of a select list that is going to change the name which the engine makes of it now.
-func (r *pathRewriter) keepNames(engine Planner, blocks []*selectBlock) error {
-	var items []node
-	var marked []any
+// renamed returns the items of select lists whose names would change.
+func (r *pathRewriter) renamed(blocks []*selectBlock) (items []node) {
+	isUse := func(n node) bool { return slices.ContainsFunc(r.uses, func(u pathUse) bool { return u.node.is(n) }) }
 	for _, b := range blocks {
 		for _, item := range b.node.children("select_list") {
-			if item.text("alias") == "" && item.text("class") != "STAR" && r.changes(item) {
-				items, marked = append(items, item), append(marked, item, columnNamed(HiddenPrefix))
+			if !isStar(item) && losesName(item, isUse) {
+				items = append(items, item)
 			}
 		}
 	}
-	if items == nil {
-		return nil
-	}
-	list := selecting(nil)
-	list["select_list"] = marked
-	sql, err := unparse(engine, node{"error": false, "statements": []node{{"node": list}}})
-	if err != nil {
-		return err
-	}
-	names := strings.Split(strings.TrimPrefix(sql, "SELECT ")+", ", ", "+HiddenPrefix+", ")
-	for i, item := range items {
-		item["alias"] = names[i]
-	}
-	return nil
-}
-
-func (r *pathRewriter) changes(item node) (changes bool) {
-	walk(item, func(n node) {
-		changes = changes || slices.ContainsFunc(r.uses, func(u pathUse) bool { return u.node.is(n) })
-	})
-	return changes
+	return items
 }
 
 func (r *pathRewriter) apply() (views []PathView) {

@@ -1,0 +1,26 @@
+package recency
+
+import "iter"
+
+// Pulse is what is known of a source that is expected to keep in contact.
+type Pulse struct {
+	ID      ID
+	Contact Instant
+	// Grace is how long after that it becomes Silent.
+	Grace Instant
+}
+
+// Pulses yields those of the sources that have an open stream or a rhythm.
+func (r *Registry) Pulses() iter.Seq[Pulse] {
+	return func(yield func(Pulse) bool) {
+		for number := range r.sources.count() {
+			p, known := r.sourcePage(number)
+			for i := range eachBit(known) {
+				grace := p.grace.get(i)
+				if grace != forever && !yield(Pulse{ID(number*pageSize + i), p.contact.get(i), grace}) {
+					return
+				}
+			}
+		}
+	}
+}
