@@ -475,3 +475,14 @@ func TestHistoryExpires(t *testing.T) {
 	h.Must(h.Pipeline().Settle(t.Context()))
 	h.WantRows("SELECT count(*) FROM hitherto.alert_history", "[0]")
 }
+
+func TestRuleOnARate(t *testing.T) {
+	h := open(t, "a", "b")
+	h.add("fast", "SELECT host, rate(x, time) AS rate FROM logs WHERE"+inWindow+"GROUP BY host HAVING rate > 1")
+	h.pass(30 * second)
+	for i, ago := range []time.Duration{20 * second, 10 * second, 0} {
+		h.log("a", ago, []int{100, 130, 10}[i])
+		h.log("b", ago, i)
+	}
+	h.wantAnnotation(h.after(40*second, "+fast/a")[0], "rate", "2")
+}

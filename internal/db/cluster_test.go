@@ -33,6 +33,7 @@ func TestCluster(t *testing.T) {
 		TestLateRowIsRecorded, TestWatchReportsOnItsOwnTables, TestDeleteOfRejectsSparesThoseThatItNeverSaw,
 		TestRejectsAreRetriedOnceTheTableIsMended, TestTransactionDefinesTablesAndFillsThem, TestBackupIsOfOneSeq,
 		TestLaterTimeWins, TestDeleteIsRememberedForADay, TestConcurrentUploadsAreJudgedInTheirOrder,
+		TestSourceThatKeptARhythmFallsSilent, TestEndedSourceLeavesOnceItsStragglersAreIn,
 		backupLeavesAndEntersACluster, serversAgree, tokensReachEveryServer, deletesAndAltersSeeOtherServers,
 		cacheKeepsItsSize, workStaysNearItsFiles, directoryMovesIn, samplesOfClustersOpen, nameIsTakenOnce,
 		memberLeavesAloneWhatIsAtItsCachesPath, brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache,

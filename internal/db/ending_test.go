@@ -88,11 +88,22 @@ func TestSourceThatKeptARhythmFallsSilent(t *testing.T) {
 		h.tell(down)
 	}
 	h.WantRows(states, `["a","reporting"] ["b","silent"] ["once","reporting"]`)
+	if h.Peer != nil {
+		h.Peer.WantRows(states, `["a","reporting"] ["b","silent"] ["once","reporting"]`)
+	}
 	h.WantRows("SELECT source FROM recency('FROM beats') WHERE exceptional", `["b"]`)
 	h.WantRows("SELECT period_seconds FROM hitherto.source_tables ORDER BY source", "[15] [15] [null]")
 	h.WantRows("SELECT count(*) FROM beats WHERE host = 'b'", "[9]")
 	h.beat(0, "b")
 	h.WantRows(states, `["a","reporting"] ["b","reporting"] ["once","reporting"]`)
+
+	// The server's own absence costs nobody their rhythm.
+	h.pass(time.Hour)
+	h.Reopen()
+	h.beat(0, "a", "b")
+	h.WantRows(states, `["a","reporting"] ["b","reporting"] ["once","reporting"]`)
+	h.later(time.Minute, "b")
+	h.WantRows(states, `["a","silent"] ["b","reporting"] ["once","reporting"]`)
 }
 
 func TestEndedSourceLeavesOnceItsStragglersAreIn(t *testing.T) {

@@ -169,7 +169,8 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 	u.content.Digest, u.content.Superseded = u.digest.Sum64(), u.verdict.Count()
 	delivery := recency.Delivery{
 		Source: o.Source, Stream: o.Stream, Pattern: o.By.Sources, Batch: o.Batch, Content: u.content, State: u.state,
-		Interval: o.Interval, Vouches: vouches, Hearsay: u.vouches.hearsay(), Problem: u.vouches.problem(o),
+		Interval: o.Interval, Vouches: vouches, Hearsay: u.vouches.hearsay(), Awake: recency.At(u.db.opened),
+		Problem: u.vouches.problem(o),
 		Rejects: u.rejectCounts, Replaces: u.replaces, Retried: u.retried, Edits: u.edits, Deletes: u.deletes,
 	}
 	receipt, err := u.db.store.Commit(ctx, storage.Upload{

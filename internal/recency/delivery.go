@@ -26,6 +26,8 @@ type Delivery struct {
 	Interval time.Duration
 	Vouches  []Vouch
 	Hearsay  []Hearsay
+	// Awake is when the server started. What it has missed before is not held against a rhythm.
+	Awake Instant
 	// Problem says what is wrong at Source, if its stream is open. It stands until that stream's next upload.
 	Problem string
 
@@ -170,7 +172,7 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps 
 			}
 			o := s.stream(name)
 			e.vouch(s, o, v, now)
-			e.attend(s, o, v, now)
+			e.attend(s, o, v, arrival{now, d.Awake})
 			if o != nil && v.Source == d.Source {
 				o.problem = unlessEmpty(d.Problem)
 				if position != nil {

@@ -40,16 +40,21 @@ func earlier(a, b Instant) Instant {
 	return min(a, b)
 }
 
+// arrival is when an upload comes, and since when the server has been there to take it.
+type arrival struct{ now, awake Instant }
+
 // hear notes an upload that has rows from earliest on, and moves the recency to through. Either may be Never.
-func (p *presence) hear(earliest, through, now Instant) {
-	switch gap := seconds(now - p.heard); {
-	case p.heard == Never || now <= p.heard:
+func (p *presence) hear(earliest, through Instant, at arrival) {
+	switch gap := seconds(at.now - p.heard); {
+	case p.heard == Never || at.now <= p.heard:
 	case through == Never || p.last == Never:
 		p.rhythm.longest = max(p.rhythm.longest, gap)
+	case p.heard < at.awake:
+		p.rhythm = p.rhythm.after(gap, seconds(through-p.last), 0)
 	default:
 		p.rhythm = p.rhythm.after(gap, seconds(through-p.last), seconds(earlier(earliest, through)-p.last))
 	}
-	p.heard = now
+	p.heard = at.now
 }
 
 // extend notes a time at which the source was there.
@@ -62,20 +67,20 @@ func (p *presence) extend(to Instant) {
 var noRows = TableVouch{Earliest: Never, Latest: Never}
 
 // attend notes what a vouch shows of the source's presence in its tables. Its open stream is o, or nil.
-func (e *Edit) attend(s *source, o *stream, v Vouch, now Instant) {
+func (e *Edit) attend(s *source, o *stream, v Vouch, at arrival) {
 	for _, tv := range v.Tables {
 		through := v.Through
 		if tv.Basis != "" {
 			through = tv.Through
 		}
-		s.table(e.tableID(tv.Table)).attend(o, tv, through, now)
+		s.table(e.tableID(tv.Table)).attend(o, tv, through, at)
 	}
 	if s.hasOwnTable() || o != nil {
 		if t := s.tableless(); t != nil {
 			t.presence = noPresence
 		}
 	} else if v.Through != Never {
-		s.addTable(e.tableID("")).attend(nil, noRows, v.Through, now)
+		s.addTable(e.tableID("")).attend(nil, noRows, v.Through, at)
 	}
 	if v.Through == Never && o == nil {
 		return
@@ -83,19 +88,19 @@ func (e *Edit) attend(s *source, o *stream, v Vouch, now Instant) {
 	for i := range s.tables {
 		t := &s.tables[i]
 		if t.member && (o == nil || !o.narrowed || t.course(o.name) != nil) {
-			t.attend(o, noRows, v.Through, now)
+			t.attend(o, noRows, v.Through, at)
 		}
 	}
 }
 
-func (p *presence) attend(o *stream, tv TableVouch, through, now Instant) {
+func (p *presence) attend(o *stream, tv TableVouch, through Instant, at arrival) {
 	p.ended, p.first = false, earlier(p.first, earlier(tv.Earliest, through))
 	if o == nil {
 		if through != Never { // an upload may vouch for less than it has
 			through = max(through, tv.Latest)
 		}
-		p.hear(tv.Earliest, through, now)
-		p.extend(max(tv.Latest, min(through, now)))
+		p.hear(tv.Earliest, through, at)
+		p.extend(max(tv.Latest, min(through, at.now)))
 	}
 }
 

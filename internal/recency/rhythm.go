@@ -31,7 +31,9 @@ func spanOf(seconds float32) Instant { return Instant(float64(seconds) * float64
 
 func (r rhythm) beat() float32 { return max(r.period, 1) }
 
-func (r rhythm) regular() bool { return r.kept >= max((leastBeats-0.5)*r.beat(), r.owed) }
+func (r rhythm) needed() float32 { return max((leastBeats-0.5)*r.beat(), r.owed) }
+
+func (r rhythm) regular() bool { return r.kept >= r.needed() }
 
 // grace is how long the source may keep quiet.
 func (r rhythm) grace() Instant {
@@ -46,13 +48,8 @@ func (r rhythm) grace() Instant {
 func (r rhythm) after(gap, advance, hole float32) rhythm {
 	r.longest = max(r.longest, gap)
 	switch pause := gap > 3*r.beat(); {
-	case pause && r.regular() && hole <= 3*r.beat():
-		// The source went on, and its rows were held up: the server or the way to it was down.
 	case pause && r.regular():
-		// One that pauses for much of its time works in bursts, and has to outlast those before it is believed again.
-		if r.kept < 10*gap {
-			r.kept, r.owed = 0, 4*r.kept
-		}
+		r.kept, r.owed = r.afterPause(gap, hole)
 	case pause && r.owed > 0 && r.kept >= leastBeats*r.beat():
 		r.kept, r.owed = 0, max(r.owed, 4*r.kept)
 	case advance > 3*max(gap, r.beat()):
@@ -63,6 +60,19 @@ func (r rhythm) after(gap, advance, hole float32) rhythm {
 		r.period, r.kept = max(gap, r.sunk(gap)), r.kept+r.credit(gap, advance)
 	}
 	return r
+}
+
+// afterPause returns kept and owed for a source that has been silent, and is back.
+func (r rhythm) afterPause(gap, hole float32) (kept, owed float32) {
+	first, heldUp := r.owed == 0, hole <= 3*r.beat()
+	switch {
+	case !first && r.kept < r.needed()+r.beat()/2: // with no beat since the last one, it has slowed down
+		return 0, r.owed
+	case heldUp, r.kept >= 10*gap, first && r.kept > gap: // an outage: the network's, the server's or its own
+		return r.needed(), max(r.owed, r.beat())
+	}
+	// One that pauses for much of its time works in bursts, and has to outlast those before it is believed again.
+	return 0, 4 * r.kept
 }
 
 // sunk returns the period after a shorter gap. One that is believed sinks slowly, as a long gap may be rare but usual.

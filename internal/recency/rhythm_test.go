@@ -29,7 +29,7 @@ func (s *sender) sendRows(gap, from, until float64) {
 		s.missed++
 	}
 	earliest, latest := s.now-minute(from/60), s.now-minute(until/60)
-	s.attend(nil, TableVouch{Earliest: earliest, Latest: latest}, latest, s.now)
+	s.attend(nil, TableVouch{Earliest: earliest, Latest: latest}, latest, arrival{now: s.now})
 }
 
 func every(times int, gaps ...float64) []float64 { return slices.Repeat(gaps, times) }
@@ -37,6 +37,10 @@ func every(times int, gaps ...float64) []float64 { return slices.Repeat(gaps, ti
 func TestRegularSourcesAreMissedAfterThreePeriods(t *testing.T) {
 	heldUp := newSender().send(every(10, 15)...)
 	heldUp.sendRows(3600, 3585, 0)
+	batching := newSender().send(every(9000, 10)...)
+	for range 9 {
+		batching.sendRows(60, 50, 0)
+	}
 	for name, c := range map[string]struct {
 		*sender
 		period float64
@@ -50,8 +54,10 @@ func TestRegularSourcesAreMissedAfterThreePeriods(t *testing.T) {
 		"without a break":    {newSender().send(every(700, 0.1)...), 1, 0},
 		"quicker than once":  {newSender().send(every(9, 60)...).send(every(1200, 10)...), 10, 0},
 		"after a first try":  {newSender().send(1, 1e5).send(every(1000, 10)...), 10, 0},
-		"slower than once":   {newSender().send(every(9, 10)...).send(every(40, 60)...), 60, 1},
+		"slower than once":   {newSender().send(every(9000, 10)...).send(every(9, 60)...), 60, 2},
+		"in larger batches":  {batching, 60, 2},
 		"after an outage":    {newSender().send(every(1000, 15)...).send(600, 15), 15, 1},
+		"after an early one": {newSender().send(every(10, 15)...).send(60, 15), 15, 1},
 		"after ours":         {heldUp.send(15), 15, 1},
 	} {
 		got := float64(seconds(c.due()-c.now)) / c.period
@@ -77,6 +83,7 @@ func TestIrregularSourcesDoNotFlap(t *testing.T) {
 		"quick bursts": {bursts(200, 0.1, 600), 0},
 		"short bursts": {bursts(3, 5, 600), 0},
 		"long bursts":  {bursts(60, 1, 600), 1},
+		"short pauses": {bursts(60, 1, 20), 2},
 		"office hours": {bursts(480, 60, 16*3600), 1},
 		"a backfill":   {backfill.send(1e6), 0},
 	} {
