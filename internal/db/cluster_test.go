@@ -37,7 +37,8 @@ func TestCluster(t *testing.T) {
 		backupLeavesAndEntersACluster, serversAgree, tokensReachEveryServer, deletesAndAltersSeeOtherServers,
 		cacheKeepsItsSize, workStaysNearItsFiles, directoryMovesIn, samplesOfClustersOpen, nameIsTakenOnce,
 		memberLeavesAloneWhatIsAtItsCachesPath, brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache,
-		outagesRefuse, TestUploadsRaceToMakeTablesAndColumns, TestEverySampleHasItsSeries)
+		outagesRefuse, TestUploadsRaceToMakeTablesAndColumns,
+		TestBodyIsRememberedForAnHour, TestServersMergeFields, TestEverySampleHasItsSeries)
 }
 
 // roam changes servers, as a client may at any time.

@@ -57,7 +57,9 @@ func (db *DB) collectOnce(ctx context.Context, options UploadOptions, fill func(
 		return Receipt{}, u.defineAlone(ctx)
 	}
 	if u.logs.recognisable() {
-		u.logs.remember()
+		if err := u.logs.remember(); err != nil {
+			return Receipt{}, err
+		}
 	}
 	return u.Commit(ctx)
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/db/access"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
+	"github.com/hitherto-db/hitherto/internal/ingest/influx"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
@@ -108,4 +110,66 @@ func TestTableIsMadeWithItsRowsOrNotAtAll(t *testing.T) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
+}
+
+func TestBodyIsRememberedForAnHour(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{})
+	h.SetClock(time.Date(2006, 3, 15, 14, 0, 0, 0, time.UTC))
+	send := func(to *db.DB, n int, wantDuplicate bool) {
+		t.Helper()
+		body := fmt.Appendf(nil, `{"host": "h", "time": "2006-03-15T13:00:00.5Z", "n": %d}`, n)
+		receipt, err := to.Collect(t.Context(), db.UploadOptions{}, func(u *db.Upload) error {
+			return u.Logs(body, db.Sender{}).AddDocuments(db.Documents{
+				Table: "app", SourceColumn: "host", Records: format.Records(body, format.NDJSON, ""),
+			})
+		})
+		if h.Must(err); receipt.Duplicate != wantDuplicate {
+			t.Errorf("body %d at %v gave %+v", n, h.Now(), receipt)
+		}
+	}
+	other := func() *db.DB {
+		if h.Peer != nil {
+			return h.Peer.DB
+		}
+		return h.DB
+	}
+	send(h.DB, 1, false)
+	send(other(), 1, true)
+	h.SetClock(h.Now().Add(59 * time.Minute))
+	h.Flush(manifest.Authority)
+	h.Reopen()
+	send(h.DB, 1, true)
+	send(other(), 2, false)
+	h.SetClock(h.Now().Add(30 * time.Minute))
+	h.Run("ALTER TABLE app SET (retain = '30d')")
+	h.Must(h.Pipeline().Settle(t.Context()))
+	h.Reopen()
+	send(h.DB, 2, true)
+	send(h.DB, 1, false)
+	h.WantRows("SELECT n FROM app ORDER BY n", "[1] [1] [2]")
+}
+
+func TestServersMergeFields(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{})
+	servers := []*db.DB{h.DB}
+	if h.Peer != nil {
+		servers = append(servers, h.Peer.DB)
+	}
+	const times = 5
+	var racing errgroup.Group
+	for field := range 4 {
+		racing.Go(func() (err error) {
+			for at := 0; at < times && err == nil; at++ {
+				_, err = servers[field%len(servers)].Collect(t.Context(), db.UploadOptions{}, func(u *db.Upload) error {
+					points, _ := influx.NewReader(fmt.Appendf(nil, "m,host=h f%d=1 %d", field, at), "s", h.Now())
+					return u.AddPoints(t.Context(), points, "", "")
+				})
+			}
+			return err
+		})
+	}
+	h.Must(racing.Wait())
+	h.WantRows("SELECT count(*), sum(f0 + f1 + f2 + f3) FROM m", fmt.Sprintf("[%d,%d]", times, 4*times))
 }

@@ -104,6 +104,7 @@ func (l *Logs) addDocument(a *Appender, d Documents, record format.Record, sourc
 	if t.Time != schema.None && !row.Undated {
 		l.noteTime(row.Values[t.Time])
 	}
+	l.noteDocument(t, row.Values)
 	return a.add(row)
 }
 

@@ -2,21 +2,12 @@ package db
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
-	"fmt"
 	"time"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
-
-// Collectors send a body again if its reply was lost, and their logs have neither keys nor batch numbers.
-// So an upload also writes its body's digest to schema.Bodies, twice: dated as long ago as bodies are remembered,
-// and dated now. If the first is superseded, the body has been stored since, and the upload is a duplicate.
-// That holds across restarts, among a cluster's servers, and for a retry that overtakes its original.
 
 // Logs is the part of an upload that one body of a collector's makes.
 type Logs struct {
@@ -28,6 +19,8 @@ type Logs struct {
 	// times has the rows' own, and precise is set if one of them has a fraction of a second.
 	times   span
 	precise bool
+	// documents has their digests, if the sender is Piecemeal.
+	documents []digest
 }
 
 // Sender is what a request says besides its body.
@@ -36,6 +29,8 @@ type Sender struct {
 	URL string
 	// The rows that name no source have the first that there is of Source, the token's, and Address.
 	Source, Address string
+	// Piecemeal is set for one that retries a body's documents one by one, as rsyslog does. It names its connection.
+	Piecemeal string
 }
 
 // Logs starts them. It is for an upload of Collect, and at most once.
@@ -53,33 +48,6 @@ func (l *Logs) nameless() string {
 func (l *Logs) noteTime(v schema.Value) {
 	l.times.add(recency.Instant(v.Word))
 	l.precise = l.precise || v.Word%time.Second.Microseconds() != 0
-}
-
-// recognisable reports whether the same body can only be a retry. l may be nil.
-// With no time, or with one whole second, a program may well say the same thing twice.
-func (l *Logs) recognisable() bool {
-	return l != nil && l.upload.options.Batch == 0 && (l.precise || l.times.earliest != l.times.latest)
-}
-
-// remember adds the body's rows of schema.Bodies. A table that is dropped and made again has seen no body.
-func (l *Logs) remember() {
-	u, t := l.upload, schema.Bodies
-	body := xxh3.Hash128(l.body).Bytes()
-	what := fmt.Appendf(body[:], "%q %q", l.sender.URL, u.options.By.Name)
-	if l.usedAddress {
-		what = append(what, l.sender.Address...)
-	}
-	for _, written := range u.tables {
-		what = binary.AppendVarint(what, int64(written.ID))
-	}
-	digest, now := xxh3.Hash128(what), u.vouches.received
-	a := &Appender{upload: u, table: t}
-	u.tables = append(u.tables, t)
-	for _, at := range []time.Time{now.Add(-t.Retain), now} {
-		a.buffer().Append([]schema.Value{
-			schema.IntValue(int64(digest.Hi)), schema.IntValue(int64(digest.Lo)), schema.TimeValue(at),
-		}, false)
-	}
 }
 
 // LogTable takes the rows of a protocol that has a table of its own, which the user may have made with more columns.

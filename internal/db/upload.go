@@ -163,10 +163,10 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 	if err := u.judge(ctx); err != nil {
 		return Receipt{}, err
 	}
-	if u.verdict.Superseded[schema.Bodies] > 0 {
+	if u.logs.isRetry() {
 		return u.receipt(storage.Receipt{Seq: u.db.Seq(), Duplicate: true}), nil
 	}
-	u.content.Digest, u.content.Superseded = u.digest.Sum64(), u.verdict.Count()
+	u.content.Digest, u.content.Superseded = u.digest.Sum64(), u.verdict.Count()-u.verdict.Superseded[schema.Bodies]
 	delivery := recency.Delivery{
 		Source: o.Source, Stream: o.Stream, Pattern: o.By.Sources, Batch: o.Batch, Content: u.content, State: u.state,
 		Interval: o.Interval, Vouches: vouches, Hearsay: u.vouches.hearsay(), Awake: recency.At(u.db.opened),
@@ -185,7 +185,9 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 			u.db.late.add(LateKind{r.Table, r.Basis}, r.Rows)
 		}
 		for t, rows := range u.verdict.Superseded {
-			u.db.superseded.add(t.Name, rows)
+			if !t.Hidden() {
+				u.db.superseded.add(t.Name, rows)
+			}
 		}
 	}
 	return u.receipt(receipt), err

@@ -74,6 +74,11 @@ func (v *Verdict) Count() (rows int64) {
 	return rows
 }
 
+// Lost reports whether one of the upload's rows for a table, counted from 0, is superseded.
+func (v *Verdict) Lost(t *schema.Table, row int64) bool {
+	return slices.ContainsFunc(v.rulings, func(r *ruling) bool { return r.table == t && r.lost.Has(row) })
+}
+
 func (v *Verdict) ownBody() *wal.Body {
 	if v.Body == v.sent {
 		v.Body = v.store.NewBody()

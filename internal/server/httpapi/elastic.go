@@ -83,7 +83,10 @@ type bulkReply struct {
 
 func (a *api) elasticBulk(_ http.ResponseWriter, r *http.Request) (any, error) {
 	var items []elastic.Item
-	problems := map[int64]error{}
+	problems, sender := map[int64]error{}, senderOf(r)
+	if r.UserAgent() == "" || strings.Contains(r.UserAgent(), "rsyslog") { // which has none so far
+		sender.Piecemeal = r.RemoteAddr
+	}
 	_, err := a.collect(r, elasticProtocol, func(u *db.Upload, body []byte) (err error) {
 		if err := u.ReserveLines(body); err != nil {
 			return err
@@ -92,7 +95,7 @@ func (a *api) elasticBulk(_ http.ResponseWriter, r *http.Request) (any, error) {
 			return badRequest("%w", err)
 		}
 		clear(problems)
-		logs := u.Logs(body, senderOf(r))
+		logs := u.Logs(body, sender)
 		for _, d := range documentsOf(u, items, sourceField(r)) {
 			d.Rejected = func(line int64, cause error) { problems[line] = cause }
 			if err := logs.AddDocuments(d); err != nil {

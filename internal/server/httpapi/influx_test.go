@@ -3,7 +3,6 @@ package httpapi_test
 import (
 	"fmt"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/hitherto-db/hitherto/client"
@@ -72,19 +71,6 @@ func TestFieldsMergeAndNoneIsLost(t *testing.T) {
 	s.wantRows("SELECT t, v, n, _extra FROM odd ORDER BY _nanos", `[["x",7,8,`+
 		`{"V":2,"_seq":4,"host":5,"n":18446744073709551615,"t":"field","time":3,"v":"text"}],`+
 		`[null,null,null,{"n":0.5,"v::tag":"tag"}]]`)
-
-	// Each sender has a field of its own, for the same points.
-	var senders sync.WaitGroup
-	const fields, times = 6, 8
-	for field := range fields {
-		senders.Go(func() {
-			for at := range times {
-				write(fmt.Sprintf("race,host=h f%d=1 %d", field, at))
-			}
-		})
-	}
-	senders.Wait()
-	s.wantRows("SELECT count(*), sum(f0 + f1 + f2 + f3 + f4 + f5) FROM race", fmt.Sprintf("[[%d,%d]]", times, fields*times))
 }
 
 func TestPointsPastTheLimitsCostNoOthers(t *testing.T) {

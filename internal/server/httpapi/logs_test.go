@@ -2,8 +2,12 @@ package httpapi_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
 	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -60,6 +64,34 @@ func TestRepeatedBodyIsStoredOnce(t *testing.T) {
 		s.want("200", rows, body)
 	}
 	s.wantRows("SELECT count(*) FROM app", "[[5]]")
+}
+
+// rsyslog gives the lines of a burst one time, so the same body is a retry only on another connection.
+func TestRsyslogMayRepeatItself(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	send := func(connection string, messages ...string) {
+		var body string
+		for _, m := range messages {
+			body += `{"index":{}}` + "\n" + `{"fromhost":"h","timereported":"2006-03-15T14:20:05.1Z","m":"` + m + "\"}\n"
+		}
+		r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, s.Server+"/es/system/_bulk", strings.NewReader(body))
+		r = r.WithContext(context.WithValue(r.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv6loopback}))
+		r.RemoteAddr = "127.0.0.1:" + connection
+		reply := httptest.NewRecorder()
+		if s.handler.ServeHTTP(reply, r); reply.Code != http.StatusOK {
+			t.Fatal(reply.Body)
+		}
+	}
+	send("1", "a", "a")
+	send("1", "a", "a")
+	send("1", "a")
+	send("1", "b", "c")
+	send("2", "b", "c")
+	send("2", "b")
+	send("2", "c")
+	send("2", "d")
+	s.wantRows(`SELECT string_agg(m, '' ORDER BY m) FROM "system"`, `[["aaaaabcd"]]`)
 }
 
 func TestElasticBulk(t *testing.T) {

@@ -22,7 +22,7 @@ func sendPoints(ctx context.Context, url, token string) error {
 	for n := range batches * batchRows {
 		writer.WritePoint(influx.NewPoint("go_points",
 			map[string]string{"host": fmt.Sprint("m", n%3), "disk, name": `a=b c`},
-			map[string]any{"n": n, "half": float64(n) / 2, "big": uint64(n), "odd": n%2 == 1, "note": "say \"hi\"\n\\"},
+			map[string]any{"n": n, "half": float64(n) / 2, "big": uint64(n), "odd": n%2 == 1, "note": `say "hi", \`},
 			start.Add(time.Duration(n)*time.Millisecond+7)))
 	}
 	writer.Flush()
