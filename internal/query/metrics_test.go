@@ -123,7 +123,7 @@ func TestMetricsIsLikeATable(t *testing.T) {
 	waited := make(chan string)
 	go func() {
 		a, err := h.Try(query.Request{
-			SQL: "SELECT count(*) FROM metrics WHERE name = 'load' AND time < '2006-03-15 12:02'",
+			SQL:  "SELECT count(*) FROM metrics WHERE name = 'load' AND time < '2006-03-15 12:02'",
 			Wait: query.Wait{WaitFinal: true},
 		})
 		waited <- fmt.Sprint(a.Rows, err)
