@@ -143,7 +143,7 @@ func (c *composer) columnName(item node) string {
 	if item.text("alias") != "" || c.err != nil {
 		return item.text("alias")
 	}
-	var name string
-	name, c.err = nameOf(c.engine, item)
-	return name
+	named := node{}
+	c.err = keepNames(c.engine, []node{item}, []node{named})
+	return named.text("alias")
 }
