@@ -114,7 +114,8 @@ func (f *frail) answer(sql string) (text string) {
 	if rows.Next() {
 		err = rows.Scan(&text)
 	}
-	if _, broken := rows.Summary(); err != nil || broken != nil {
+	_, broken := rows.Summary()
+	if err != nil || broken != nil {
 		return errors.Join(err, broken).Error()
 	}
 	return text

@@ -106,7 +106,8 @@ func TestTableIsMadeWithItsRowsOrNotAtAll(t *testing.T) {
 		`column "f994" cannot be made: table t has 1000`: sending("t", "web", nil, many...),
 		`column name "_seq" is reserved`:                 sending("t", "web", nil, "_seq"),
 	} {
-		if err := collect(writer, fill); !errors.Is(err, db.ErrUnmade) || !strings.Contains(err.Error(), want) {
+		err := collect(writer, fill)
+		if !errors.Is(err, db.ErrUnmade) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

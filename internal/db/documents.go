@@ -53,7 +53,8 @@ func (l *Logs) AddDocuments(d Documents) error {
 		if err != nil {
 			return inputError(t.Name, err)
 		}
-		if unplaced = a.decoder.Unplaced(unplaced[:0], record); len(unplaced) > 0 && !surveyed {
+		unplaced = a.decoder.Unplaced(unplaced[:0], record)
+		if len(unplaced) > 0 && !surveyed {
 			if surveyed, err = true, a.addColumnsFor(d.Records); err != nil {
 				return err
 			}

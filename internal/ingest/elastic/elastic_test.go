@@ -24,7 +24,8 @@ func FuzzBulk(f *testing.F) {
 			for _, field := range r.Fields {
 				hasID = hasID || string(field.Name) == IDField
 			}
-			if records++; r.Problem == nil && !hasID {
+			records++
+			if r.Problem == nil && !hasID {
 				t.Errorf("line %d has no id", r.Line)
 			}
 		}

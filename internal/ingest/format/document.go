@@ -68,7 +68,8 @@ func Records(body []byte, f Format, e charset.Encoding) iter.Seq2[*Record, error
 		reader, err := NewUploadReader(bytes.NewReader(body), f, e)
 		for err == nil {
 			var record *Record
-			if record, err = reader.Next(); err == nil && (record == nil || !yield(record, nil)) {
+			record, err = reader.Next()
+			if err == nil && (record == nil || !yield(record, nil)) {
 				return
 			}
 		}

@@ -56,7 +56,8 @@ func (p *ObjectParser) parse(b []byte) error {
 		return fmt.Errorf("a row must be a JSON object, not %s", refusal.Excerpt(b))
 	}
 	for more := len(b) == 0 || b[0] != '}'; more; b, more = skipByte(b, ',') {
-		if p.fields = append(p.fields, Field{}); p.MaxFields > 0 && len(p.fields) > p.MaxFields {
+		p.fields = append(p.fields, Field{})
+		if p.MaxFields > 0 && len(p.fields) > p.MaxFields {
 			return fmt.Errorf("the object has more than %d fields", p.MaxFields)
 		}
 		f := &p.fields[len(p.fields)-1]
@@ -90,7 +91,8 @@ func (p *ObjectParser) Elements(array []byte) iter.Seq2[Field, error] {
 				return
 			}
 		}
-		if rest, closed := skipByte(b, ']'); !ok || !closed || len(rest) > 0 {
+		rest, closed := skipByte(b, ']')
+		if !ok || !closed || len(rest) > 0 {
 			yield(Field{}, fmt.Errorf("the JSON array is malformed at %s", refusal.Excerpt(b)))
 		}
 	}

@@ -28,7 +28,8 @@ func (d *Decoder) ReadAsDocuments() {
 // Unplaced appends those of a record's fields that have a value, but no column.
 func (d *Decoder) Unplaced(dst []Field, r *Record) []Field {
 	for i := range r.Fields {
-		if f := &r.Fields[i]; d.target(i, f.Name) < 0 && f.Kind != Null {
+		f := &r.Fields[i]
+		if d.target(i, f.Name) < 0 && f.Kind != Null {
 			dst = append(dst, *f)
 		}
 	}

@@ -98,7 +98,8 @@ func (r *Reader) Seek(to Place) { r.next = to }
 func (r *Reader) Next() *Point {
 	for p := &r.point; int(r.next.Offset) < len(r.body); {
 		text := r.body[r.next.Offset:]
-		if c := text[0]; c == ' ' || c == '\t' || c == '\r' {
+		c := text[0]
+		if c == ' ' || c == '\t' || c == '\r' {
 			r.next.Offset++
 			continue
 		}
@@ -134,7 +135,8 @@ func (r *Reader) read(text []byte, firstLine int) (size int) {
 	} else if size > firstLine {
 		r.next.Line += int32(bytes.Count(text[:size], []byte("\n")))
 	}
-	if p.Raw, p.Problem = text[:size], err; err == nil && !r.sound && !utf8.Valid(p.Raw) {
+	p.Raw, p.Problem = text[:size], err
+	if err == nil && !r.sound && !utf8.Valid(p.Raw) {
 		p.Problem = errors.New("the line is not valid UTF-8")
 	}
 	return size
@@ -163,7 +165,8 @@ func (r *Reader) tags(b []byte) ([]byte, error) {
 	series := xxh3.Hash(p.Measurement)
 	for r.tagNames = r.tagNames[:0]; startsWith(b, ','); {
 		var tag Tag
-		if tag.Name, b = r.name(b[1:], endsName); len(tag.Name) == 0 || !startsWith(b, '=') {
+		tag.Name, b = r.name(b[1:], endsName)
+		if len(tag.Name) == 0 || !startsWith(b, '=') {
 			return nil, fmt.Errorf("tag %s is not name=value", refusal.Excerpt(tag.Name))
 		}
 		if tag.Value, b = r.name(b[1:], endsTagValue); len(tag.Value) == 0 {
@@ -192,7 +195,8 @@ func (r *Reader) fields(b []byte) (_ []byte, err error) {
 	for p := &r.point; len(p.Fields) < maxFields; b = b[1:] {
 		p.Fields = append(p.Fields, Field{})
 		f := &p.Fields[len(p.Fields)-1]
-		if f.Name, b = r.name(b, endsName); len(f.Name) == 0 || !startsWith(b, '=') {
+		f.Name, b = r.name(b, endsName)
+		if len(f.Name) == 0 || !startsWith(b, '=') {
 			return nil, fmt.Errorf("field %s is not name=value", refusal.Excerpt(f.Name))
 		}
 		if b, err = r.value(b[1:], &f.Value); err != nil {

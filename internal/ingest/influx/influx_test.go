@@ -93,7 +93,8 @@ func FuzzPoints(f *testing.F) {
 		rows := NewRows(table, "", "nameless")
 		for p := r.Next(); p != nil; p = r.Next() {
 			first := describe(p)
-			if r.Seek(p.Place); p.Problem == nil && describe(r.Next()) != first {
+			r.Seek(p.Place)
+			if p.Problem == nil && describe(r.Next()) != first {
 				t.Fatalf("%s is read otherwise the second time", first)
 			} else if p.Problem != nil {
 				r.Next()
@@ -101,11 +102,13 @@ func FuzzPoints(f *testing.F) {
 			}
 			rows.Begin(nil)
 			err := rows.Add(p)
-			if ok, _ := rows.Finish(); err != nil || !ok {
+			ok, _ := rows.Finish()
+			if err != nil || !ok {
 				t.Fatalf("%s has no row: %v", first, err)
 			}
 			for i, v := range rows.Values {
-				if c := table.Columns[i]; !v.IsNull() && v.Type != c.Type {
+				c := table.Columns[i]
+				if !v.IsNull() && v.Type != c.Type {
 					t.Fatalf("%s has a %s for %v", first, v.Type, c)
 				}
 			}
@@ -120,7 +123,8 @@ func FuzzNumbers(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		want, err := strconv.ParseFloat(text, 64)
 		valid := err == nil && strings.Trim(text, "0123456789.eE+-") == ""
-		if got, ok := parseFloat([]byte(text)); ok != valid || ok && math.Float64bits(got) != math.Float64bits(want) {
+		got, ok := parseFloat([]byte(text))
+		if ok != valid || ok && math.Float64bits(got) != math.Float64bits(want) {
 			t.Errorf("%q gave %v, %v", text, got, ok)
 		}
 	})

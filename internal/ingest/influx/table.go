@@ -186,7 +186,8 @@ func (r *Rows) target(last *[]target, position int, name []byte, t schema.Type) 
 		if err != nil {
 			return schema.None, err
 		}
-		if r.fit(); column != schema.None && r.table.Definition().Columns[column].Name != string(name) {
+		r.fit()
+		if column != schema.None && r.table.Definition().Columns[column].Name != string(name) {
 			column = schema.None
 		}
 		if found = (target{string(name), column}); len(r.byName) < maxFields {
@@ -244,7 +245,8 @@ func (r *Rows) Finish() (ok bool, err error) {
 // Whole reports whether the row leaves nothing of any other with its key, and so has no need of that.
 func (r *Rows) Whole() bool {
 	for i := range r.Values {
-		if t := r.Values[i].Type; t == schema.Null || t == schema.JSON {
+		t := r.Values[i].Type
+		if t == schema.Null || t == schema.JSON {
 			return false
 		}
 	}

@@ -64,7 +64,8 @@ func wordSize(b []byte) int {
 func (r *Reader) value(b []byte, v *schema.Value) (rest []byte, err error) {
 	if startsWith(b, '"') {
 		v.Type = schema.Text
-		if v.Bytes, b, err = r.quoted(b[1:]); err == nil && wordSize(b) > 0 {
+		v.Bytes, b, err = r.quoted(b[1:])
+		if err == nil && wordSize(b) > 0 {
 			err = errors.New("the string goes on after its closing quote")
 		}
 		return b, err

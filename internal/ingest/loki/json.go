@@ -62,7 +62,8 @@ func (r *jsonReader) readStream(object []byte) error {
 		if err != nil {
 			return malformed(err)
 		}
-		if e, ok := r.readEntry(value.Text); ok && problem == nil {
+		e, ok := r.readEntry(value.Text)
+		if ok && problem == nil {
 			err = r.sink.Append(s.row(e.at, e.line, e.metadata))
 		} else {
 			raw := slices.Concat(member(fields, "stream"), []byte(" "), value.Text)

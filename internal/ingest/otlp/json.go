@@ -132,7 +132,8 @@ func (t *transcoder) value(name string, field member) error {
 		return err
 	}
 	written := fmt.Sprint(token)
-	if _, opens := token.(json.Delim); opens || !t.scalar(field, written) {
+	_, opens := token.(json.Delim)
+	if opens || !t.scalar(field, written) {
 		return fmt.Errorf("field %s cannot be %s", name, refusal.Excerpt(written))
 	}
 	return nil

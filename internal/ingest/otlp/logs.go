@@ -116,7 +116,8 @@ func (r *reader) logRecord(row []schema.Value, record []byte, sourceField string
 	if row[logSource].IsNull() {
 		row[logSource] = textOrNull(r.source(attributes, sourceField))
 	}
-	if n := row[logSeverityNumber].Word - 1; row[logSeverity].IsNull() && uint64(n) < uint64(4*len(severities)) {
+	n := row[logSeverityNumber].Word - 1
+	if row[logSeverity].IsNull() && uint64(n) < uint64(4*len(severities)) {
 		row[logSeverity] = schema.TextValue(severities[n/4])
 	}
 }

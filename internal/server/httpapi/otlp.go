@@ -27,7 +27,8 @@ var grpcCodes = map[int]int64{
 // otlpEncoding returns JSON with an error, for its reply.
 func otlpEncoding(r *http.Request) (otlp.Encoding, error) {
 	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-	if e := otlp.Encoding(mediaType); e == otlp.Protobuf || e == otlp.JSON {
+	e := otlp.Encoding(mediaType)
+	if e == otlp.Protobuf || e == otlp.JSON {
 		return e, nil
 	}
 	return otlp.JSON, badRequest("Content-Type %s is not %s or %s", refusal.Excerpt(mediaType), otlp.Protobuf, otlp.JSON)

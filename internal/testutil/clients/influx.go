@@ -15,7 +15,8 @@ func sendPoints(ctx context.Context, url, token string) error {
 	if _, err := client.Ping(ctx); err != nil {
 		return err
 	}
-	if health, err := client.Health(ctx); err != nil || health.Status != "pass" {
+	health, err := client.Health(ctx)
+	if err != nil || health.Status != "pass" {
 		return fmt.Errorf("health %+v: %w", health, err)
 	}
 	writer := client.WriteAPI("org", "bucket")
