@@ -137,9 +137,20 @@ func TestSyslogIsStoredAtShutdown(t *testing.T) {
 	for i := range count {
 		fmt.Fprintf(&lines, "<14>1 - m%d app - - - %d\n", i%3, i)
 	}
-	_, err := io.WriteString(l.dial(), lines.String()+"<14>1 - m0 app - - - unfini")
-	check(t, err)
-	l.stop()
+	conn, rest := l.dial(), lines.String()+"<14>1 - m0 app - - - unfini"
+	write := func(size int) {
+		_, err := io.WriteString(conn, rest[:size])
+		check(t, err)
+		rest = rest[size:]
+	}
+	write(len(rest) - 1000)
+	check(t, l.serve.Process.Signal(syscall.SIGTERM))
+	_, _ = io.Copy(io.Discard, conn) // which ends when the server asks for no more
+	for rest != "" {                 // this stands for what a slow network still holds
+		write(50)
+		time.Sleep(20 * time.Millisecond)
+	}
+	check(t, l.serve.Wait())
 	out := l.run(l.command(hitherto.Path(), "query", "--data", l.path("/data"), "--output", "csv",
 		"SELECT count(*), count(DISTINCT message), (SELECT any_value(source) FROM hitherto.rejects) FROM syslog"))
 	if want := fmt.Sprintf("\n%d,%[1]d,m0\n", count); !strings.Contains(out, want) {

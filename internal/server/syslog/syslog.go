@@ -27,8 +27,7 @@ import (
 const (
 	maxConnections = 10_000
 	handshakeTime  = 10 * time.Second
-	// At a shutdown, what is on its way has lastCall to arrive, and then drainTime to be stored.
-	lastCall  = 250 * time.Millisecond
+	// At a shutdown, senders have drainTime to finish, and what they sent has as long again to be stored.
 	drainTime = 10 * time.Second
 )
 
@@ -60,9 +59,13 @@ func Serve(ctx context.Context, listener net.Listener, database *db.DB, options 
 	defer stop()
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
+	serving, windDown := context.WithCancel(life)
+	defer windDown()
 	context.AfterFunc(ctx, func() {
+		_ = bell.Sleep(life, linger) // for those who have connected and sent, but are not accepted yet
+		windDown()
 		_ = listener.Close() // Accept then fails
-		_ = bell.Sleep(life, drainTime)
+		_ = bell.Sleep(life, 2*drainTime)
 		end()
 	})
 	if options.TLS != nil {
@@ -73,7 +76,7 @@ func Serve(ctx context.Context, listener net.Listener, database *db.DB, options 
 	s := &server{options, database, newQueue()}
 	stored := make(chan error)
 	go func() { stored <- s.queue.store(life, database, options.Log) }()
-	err := s.accept(ctx, life, listener, stop)
+	err := s.accept(serving, life, listener, stop)
 	close(s.queue.messages)
 	return errors.Join(err, <-stored)
 }
@@ -132,11 +135,12 @@ func (s *server) serve(serving, life context.Context, raw net.Conn) error {
 		return err
 	}
 	defer context.AfterFunc(admitted, hangUp)()
-	defer context.AfterFunc(serving, func() { windDown(raw) })()
-	conn := raw
+	link := &link{Conn: raw}
+	defer context.AfterFunc(serving, link.windDown)()
+	var conn net.Conn = link
 	if s.TLS != nil {
-		secure := tls.Server(raw, s.TLS)
-		ctx, cancel := context.WithTimeout(serving, handshakeTime)
+		secure := tls.Server(link, s.TLS)
+		ctx, cancel := context.WithTimeout(life, handshakeTime)
 		defer cancel()
 		if err := secure.HandshakeContext(ctx); err != nil {
 			return err
@@ -144,14 +148,6 @@ func (s *server) serve(serving, life context.Context, raw net.Conn) error {
 		conn = secure
 	}
 	return s.read(serving, life, bufio.NewReader(conn), peer.String())
-}
-
-// windDown tells a sender to keep what it has for the next server, and ends the input after what it has sent.
-func windDown(conn net.Conn) {
-	if tcp, ok := conn.(*net.TCPConn); ok {
-		_ = tcp.CloseWrite() // it may be closed already
-		time.AfterFunc(lastCall, func() { _ = tcp.CloseRead() })
-	}
 }
 
 // Any web page can have a browser post to a local port.
@@ -164,6 +160,8 @@ func (s *server) read(serving, life context.Context, r *bufio.Reader, peer strin
 	for first := true; ; first = false {
 		frame, err := logs.ReadFrame(r)
 		switch {
+		case errors.Is(err, errStillSending):
+			return err
 		case err != nil:
 			return nil //nolint:nilerr // to hang up is how a sender ends, and it does so in many ways
 		case first && httpRequest.Match(frame.Text):
