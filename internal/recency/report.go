@@ -54,6 +54,14 @@ type Report struct {
 // Relevant counts the sources in the report.
 func (r Report) Relevant() int { return r.Normal.Count + r.Exceptional.Count + r.NeverReported.Count }
 
+// Worst returns the source to name first, if some are exceptional or have never reported.
+func (r Report) Worst() Entry {
+	if r.NeverReported.Count > 0 {
+		return r.NeverReported.Stalest
+	}
+	return r.Exceptional.Stalest
+}
+
 // Report describes the relevant sources of a scope at the snapshot's time asOf.
 // Each group lists at most list sources, or all if list is negative.
 //

@@ -29,7 +29,7 @@ func TestHundredThousandSources(t *testing.T) {
 	s.must(s.Expect(t.Context(), "newcomer"))
 	s.must(s.Retire(t.Context(), "node-000001"))
 	b.click("nav a", "Sources")
-	b.want(".statistic strong", "100,001", "99,999", "0", "0", "1", "1")
+	b.want(".statistic strong", "100,001", "99,999", "0", "0", "1", "0", "1")
 	b.want("tbody tr:nth-child(-n+3) .name", "newcomer", "node-000000", "node-000002")
 	b.see(".pager", "1–50 of 100,001")
 	b.click(".histogram button", "< 7d")

@@ -51,7 +51,7 @@ func (s *session) sendReport(r *report.Report, snapshot query.Snapshot, keep boo
 		say("The answer leaves out the uploads of the last %s.", duration.Approx(snapshot.Staleness))
 	}
 	if n := r.Exceptional.Count + r.NeverReported.Count; n > 0 {
-		say("Exceptional data sources: %d%s. The furthest behind: %s", n, inExceptional, entry(r.Exceptional.Stalest))
+		say("Exceptional data sources: %d%s. The furthest behind: %s", n, inExceptional, entry(r.Worst()))
 	}
 	if r.Normal.Count > 0 {
 		say("The least recent data source: %s", entry(r.LeastRecent))
@@ -69,9 +69,8 @@ func (s *session) sendWarning(r *report.Report) {
 		if n > 1 {
 			who = fmt.Sprintf("%d sources are far behind: ", n)
 		}
-		first := r.NeverReported.Stalest
-		if r.NeverReported.Count == 0 {
-			first = r.Exceptional.Stalest
+		first := r.Worst()
+		if first.Recency != recency.Never {
 			progress = " has reported only through " + s.values().Time(first.Recency.Time()) + "."
 		}
 		causes = append(causes, who+terminal.Escape(first.Source)+progress)
