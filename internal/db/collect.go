@@ -94,6 +94,11 @@ func unmade(what, name string, cause error) error {
 	return refusal.Errorf(refusal.BadRequest, "%s %s %w: %w", what, refusal.Excerpt(name), ErrUnmade, cause)
 }
 
+// costsOnlyItsRows reports whether Make has refused a table for good, so that its rows can be set aside.
+func (u *Upload) costsOnlyItsRows(err error) bool {
+	return errors.Is(err, ErrUnmade) || err != nil && u.options.Quarantine && refusal.CodeOf(err) == refusal.Denied
+}
+
 // Make is Table, but makes the table if there is none of its name. One that is there may have any other columns.
 func (u *Upload) Make(t *schema.Table) (*Appender, error) {
 	if u.has(t.Name) {
@@ -130,6 +135,9 @@ func (u *Upload) checkRoomForTable() error {
 	return nil
 }
 
+// maxNewColumns bounds an upload's work, since each column copies its table's definition.
+const maxNewColumns = 20_000
+
 // Column returns the number of the table's column of that name, whose type may be another. If there is none it adds c,
 // and later rows need a value for it too.
 func (a *Appender) Column(c schema.Column) (int, error) {
@@ -138,7 +146,7 @@ func (a *Appender) Column(c schema.Column) (int, error) {
 		return column, nil
 	}
 	switch source := u.options.By.Source; {
-	case old.IsSystem():
+	case old.IsSystem(), holdsMetrics(old):
 		return schema.None, unmade("column", c.Name, fmt.Errorf("%s is the system's", old.Name))
 	case source != "" && !old.Admits(source):
 		return schema.None, unmade("column", c.Name, fmt.Errorf("source %q may not write to %s", source, old.Name))
@@ -151,6 +159,10 @@ func (a *Appender) Column(c schema.Column) (int, error) {
 	if err := t.Validate(); err != nil {
 		return schema.None, unmade("column", c.Name, err)
 	}
+	if u.newColumns++; u.newColumns > maxNewColumns {
+		return schema.None, refusal.Errorf(refusal.TooLarge, "a request adds at most %d columns; send smaller batches",
+			maxNewColumns)
+	}
 	// The rows so far are stored as they are, as if they had come before the column.
 	if err := u.flush(); err != nil {
 		return schema.None, err
@@ -160,6 +172,12 @@ func (a *Appender) Column(c schema.Column) (int, error) {
 	u.tables[slices.Index(u.tables, old)] = t
 	a.table, a.decoder, a.widened = t, u.newDecoder(t), true
 	return len(old.Columns), nil
+}
+
+// holdsMetrics reports whether it is a table of theirs, which a measurement or an index may happen to be named for.
+func holdsMetrics(t *schema.Table) bool {
+	theirs := []*schema.Table{schema.Samples, schema.Series, schema.MetricMetadata}
+	return slices.ContainsFunc(theirs, func(own *schema.Table) bool { return t.Name == own.Name && t.Extends(own) })
 }
 
 // Offer is Column for a value that _extra can take instead. It returns schema.None if there can be no such column,

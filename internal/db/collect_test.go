@@ -119,7 +119,7 @@ func TestBodyIsRememberedForAnHour(t *testing.T) {
 	h.SetClock(time.Date(2006, 3, 15, 14, 0, 0, 0, time.UTC))
 	send := func(to *db.DB, n int, wantDuplicate bool) {
 		t.Helper()
-		body := fmt.Appendf(nil, `{"host": "h", "time": "2006-03-15T13:00:00.5Z", "n": %d}`, n)
+		body := fmt.Appendf(nil, `{"host": "h", "time": "2006-03-15T13:00:00.0005Z", "n": %d}`, n)
 		receipt, err := to.Collect(t.Context(), db.UploadOptions{}, func(u *db.Upload) error {
 			return u.Logs(body, db.Sender{}).AddDocuments(db.Documents{
 				Table: "app", SourceColumn: "host", Records: format.Records(body, format.NDJSON, ""),

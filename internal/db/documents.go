@@ -2,7 +2,6 @@ package db
 
 import (
 	"cmp"
-	"errors"
 	"iter"
 	"slices"
 
@@ -21,19 +20,24 @@ type Documents struct {
 	// Key has TEXT columns, which with the source are its key.
 	SourceColumn, TimeColumn string
 	Key                      []string
-	// SourceField is where a record names its source, as in format.Finder. Without it that is the source column's
-	// own field, or else the first that there is of the UsualFields. A column that is made for those has no field.
+	// SourceField is where a record names its source, as in format.Finder. Without it that is the first that there is
+	// of the hostFields, after the source column's own field if the column is not SourceColumn.
 	SourceField string
-	UsualFields []string
 	// Rejected, unless it is nil, is told of each record that is.
 	Rejected func(line int64, cause error)
 }
+
+// hostFields and timeFields are what collectors call a record's machine and its time, best first.
+var (
+	hostFields = []string{"host.name", "host", "hostname", "fromhost"}
+	timeFields = []string{"@timestamp", "timestamp", "time", "ts", "timereported", "date"}
+)
 
 // AddDocuments adds a row for each of them.
 func (l *Logs) AddDocuments(d Documents) error {
 	u := l.upload
 	a, err := l.tableFor(d)
-	if errors.Is(err, ErrUnmade) {
+	if u.costsOnlyItsRows(err) {
 		return l.rejectAll(d, err)
 	} else if a == nil {
 		return err
@@ -52,6 +56,9 @@ func (l *Logs) AddDocuments(d Documents) error {
 	for record, err := range d.Records {
 		if err != nil {
 			return inputError(t.Name, err)
+		}
+		if err := l.admit(len(record.Raw)); err != nil {
+			return err
 		}
 		unplaced = a.decoder.Unplaced(unplaced[:0], record)
 		if len(unplaced) > 0 && !surveyed {
@@ -80,10 +87,10 @@ func (d Documents) sourceFields(column string) []string {
 	switch {
 	case d.SourceField != "":
 		return []string{d.SourceField}
-	case column == d.SourceColumn && d.UsualFields != nil:
-		return d.UsualFields
+	case column == d.SourceColumn:
+		return hostFields
 	}
-	return append([]string{column}, d.UsualFields...)
+	return append([]string{column}, hostFields...)
 }
 
 func (d Documents) tell(line int64, cause error) {
@@ -115,6 +122,9 @@ func (l *Logs) rejectAll(d Documents, cause error) error {
 		if err != nil {
 			return inputError(d.Table, err)
 		}
+		if err := l.admit(len(record.Raw)); err != nil {
+			return err
+		}
 		source := cmp.Or(string(finder.Text(record.Fields, d.sourceFields(d.SourceColumn))), l.nameless())
 		d.tell(record.Line, cause)
 		if err := l.upload.Reject(d.Table, source, record.Line, record.Raw, cause); err != nil {
@@ -123,9 +133,6 @@ func (l *Logs) rejectAll(d Documents, cause error) error {
 	}
 	return nil
 }
-
-// timeFields are what collectors call a record's time, best first.
-var timeFields = []string{"@timestamp", "timestamp", "time", "ts", "timereported", "date"}
 
 // tableFor returns nil if there is neither a table nor a record.
 func (l *Logs) tableFor(d Documents) (*Appender, error) {

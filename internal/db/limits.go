@@ -86,19 +86,26 @@ func (s *Share) Release() {
 	s.held = 0
 }
 
-// maxLines limits a body that is held whole, for each line of which an upload needs about lineBytes more.
+// maxRows limits a collector's body. For each line of some protocols, an upload needs about lineBytes more.
 const (
-	maxLines  = 1 << 20
+	maxRows   = 1 << 20
 	lineBytes = 128
 )
 
 // ReserveLines accounts for those.
 func (u *Upload) ReserveLines(body []byte) error {
 	lines := int64(bytes.Count(body, []byte("\n")))
-	if lines > maxLines {
-		return refusal.Errorf(refusal.TooLarge, "a request holds at most %d lines; send smaller batches", maxLines)
+	if err := checkRows(lines); err != nil {
+		return err
 	}
 	return u.share.Grow(lines * lineBytes)
+}
+
+func checkRows(n int64) error {
+	if n > maxRows {
+		return refusal.Errorf(refusal.TooLarge, "a request holds at most %d rows or lines; send smaller batches", maxRows)
+	}
+	return nil
 }
 
 // reserve accounts for an upload's input so far.

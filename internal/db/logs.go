@@ -3,8 +3,12 @@ package db
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"time"
 
+	"github.com/zeebo/xxh3"
+
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -14,13 +18,15 @@ type Logs struct {
 	upload *Upload
 	body   []byte
 	sender Sender
-	// usedAddress is set once a row has got its source from that.
-	usedAddress bool
-	// times has the rows' own, and precise is set if one of them has a fraction of a second.
+	// identity is a hash of the sender and its token. The same body from another is no retry.
+	identity uint64
+	// times has the rows' own, and precise is set if one of them is finer than a millisecond.
 	times   span
 	precise bool
-	// documents has their digests, if the sender is Piecemeal.
-	documents []digest
+	// documents counts those that have each digest, if the sender is Piecemeal.
+	documents map[digest]int
+	// size is that of the rows so far, in which a stream's labels or a resource count each time.
+	size int64
 }
 
 // Sender is what a request says besides its body.
@@ -35,19 +41,26 @@ type Sender struct {
 
 // Logs starts them. It is for an upload of Collect, and at most once.
 func (u *Upload) Logs(body []byte, sender Sender) *Logs {
-	u.logs = &Logs{upload: u, body: body, sender: sender, times: noSpan}
+	u.logs = &Logs{
+		upload: u, body: body, sender: sender, times: noSpan, documents: map[digest]int{},
+		identity: xxh3.Hash(fmt.Appendf(nil, "%q %q %q", sender.URL, sender.Address, u.options.By.Name)),
+	}
 	return u.logs
 }
 
 func (l *Logs) nameless() string {
-	source := cmp.Or(l.sender.Source, l.upload.options.Source)
-	l.usedAddress = l.usedAddress || source == ""
-	return cmp.Or(source, l.sender.Address)
+	return cmp.Or(l.sender.Source, l.upload.options.Source, l.sender.Address)
+}
+
+// admit holds the next row or reject to the limits, which a small body can unpack to far more than.
+func (l *Logs) admit(size int) error {
+	l.size += int64(size)
+	return cmp.Or(checkRows(l.upload.content.Rows+l.upload.content.Rejected+1), l.upload.db.CheckUploadSize(l.size))
 }
 
 func (l *Logs) noteTime(v schema.Value) {
 	l.times.add(recency.Instant(v.Word))
-	l.precise = l.precise || v.Word%time.Second.Microseconds() != 0
+	l.precise = l.precise || v.Word%time.Millisecond.Microseconds() != 0
 }
 
 // LogTable takes the rows of a protocol that has a table of its own, which the user may have made with more columns.
@@ -78,6 +91,9 @@ func (l *Logs) Table(t *schema.Table) (*LogTable, error) {
 
 // Append adds a row of the protocol's table, whose source and time may be NULL.
 func (t *LogTable) Append(row []schema.Value) error {
+	if err := t.logs.admit(format.SizeOf(row)); err != nil {
+		return err
+	}
 	for i, column := range t.columns {
 		t.row[column] = row[i]
 	}
@@ -94,6 +110,9 @@ func (t *LogTable) Append(row []schema.Value) error {
 
 // Reject keeps the next entry, which cannot be a row. Its source may be nil.
 func (t *LogTable) Reject(source, raw []byte, cause error) error {
+	if err := t.logs.admit(len(raw)); err != nil {
+		return err
+	}
 	if t.appender.appended++; source == nil {
 		source = []byte(t.logs.nameless())
 	}

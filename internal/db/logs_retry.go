@@ -2,7 +2,8 @@ package db
 
 import (
 	"encoding/binary"
-	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -19,6 +20,7 @@ import (
 // A Piecemeal sender also leaves a digest of each document, which is that of a body with no other.
 // It gives a whole burst one time, and so may truly repeat itself. But a retry follows a broken connection,
 // so each of its digests is written once more with the connection, and one that is found so too is no retry.
+// Nor is a document that it has shown itself to repeat, by having it twice in a body.
 
 type digest = xxh3.Uint128
 
@@ -29,9 +31,14 @@ const (
 )
 
 // recognisable reports whether the same body can only be a retry. l may be nil.
-// With no time, or with one whole second, a program may well say the same thing twice.
+// With no time, or within one millisecond, a program may well say the same thing twice.
 func (l *Logs) recognisable() bool {
-	return l != nil && l.upload.options.Batch == 0 && (l.precise || l.times.earliest != l.times.latest)
+	return l != nil && l.upload.options.Batch == 0 && (l.precise || l.times.earliest != l.times.latest) &&
+		(len(l.documents) == 0 || len(l.uniqueDocuments()) > 0)
+}
+
+func (l *Logs) uniqueDocuments() []digest {
+	return slices.DeleteFunc(slices.Collect(maps.Keys(l.documents)), func(d digest) bool { return l.documents[d] > 1 })
 }
 
 // isRetry reads the upload's verdict. l may be nil.
@@ -47,6 +54,11 @@ func (l *Logs) noteDocument(t *schema.Table, row []schema.Value) {
 	if l.sender.Piecemeal == "" || t.Keyed() {
 		return
 	}
+	// What rsyslog relays may be dated to the second, but it adds when it got that.
+	column := t.Find("timegenerated")
+	if column != schema.None && row[column].Type == schema.Timestamp {
+		l.noteTime(row[column])
+	}
 	var room [1024]byte
 	what := binary.AppendVarint(room[:0], int64(t.ID))
 	for column, v := range row {
@@ -55,19 +67,16 @@ func (l *Logs) noteDocument(t *schema.Table, row []schema.Value) {
 			what = append(binary.AppendVarint(what, int64(len(v.Bytes))), v.Bytes...)
 		}
 	}
-	l.documents = append(l.documents, xxh3.Hash128(what))
+	l.documents[xxh3.Hash128Seed(what, l.identity)]++
 }
 
 // digest returns the body's. A table that is dropped and made again has seen no body.
 func (l *Logs) digest() digest {
 	u := l.upload
 	if len(l.documents) == 1 && u.content.Rows+u.content.Rejected == 1 {
-		return l.documents[0]
+		return l.uniqueDocuments()[0]
 	}
-	what := fmt.Appendf(nil, "%q %q", l.sender.URL, u.options.By.Name)
-	if l.usedAddress {
-		what = append(what, l.sender.Address...)
-	}
+	what := binary.AppendUvarint(nil, l.identity)
 	for _, t := range u.tables {
 		what = binary.AppendVarint(what, int64(t.ID))
 	}
@@ -89,7 +98,7 @@ func (l *Logs) remember() error {
 	}
 	now := u.vouches.received
 	err := write(own, now.Add(-a.table.Retain))
-	for _, d := range append(l.documents, own) {
+	for _, d := range append(l.uniqueDocuments(), own) {
 		if err == nil {
 			err = write(d, now)
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -112,7 +111,7 @@ func (all *points) tableOf(measurement []byte) (*pointTable, error) {
 	}
 	u, t := all.upload, &pointTable{}
 	a, err := u.Make(influx.NewTable(TableName(string(measurement)), cmp.Or(all.sourceTag, influx.HostTag)))
-	if errors.Is(err, ErrUnmade) {
+	if u.costsOnlyItsRows(err) {
 		return &pointTable{unmade: err}, nil
 	} else if err != nil {
 		return nil, err

@@ -47,6 +47,7 @@ type Upload struct {
 	draft draft
 	// storedCount is the number of the users' tables, once Make has needed it.
 	storedCount int
+	newColumns  int
 	// unmade counts the names that it vouches for, and that the registry has yet to hear of.
 	unmade int
 

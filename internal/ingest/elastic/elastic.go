@@ -22,9 +22,6 @@ const (
 	IDField    = "_id"
 )
 
-// SourceFields are where documents name their machine, best first. The last is rsyslog's.
-var SourceFields = []string{"host.name", "host", "hostname", "fromhost"}
-
 // Item is an action.
 type Item struct {
 	// ID is "" if it has none.

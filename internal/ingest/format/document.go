@@ -28,14 +28,18 @@ func (f *Finder) Text(fields []Field, paths []string) []byte {
 	return nil
 }
 
-func (f *Finder) at(fields []Field, path string) []byte {
-	for i := range fields {
+// at prefers the very name to one in another case, and the last of a name, which is where filters add theirs.
+func (f *Finder) at(fields []Field, path string) (otherCase []byte) {
+	for i := range slices.Backward(fields) {
 		field := &fields[i]
 		n := len(field.Name)
 		switch {
 		case n > len(path) || !strings.EqualFold(path[:n], string(field.Name)):
 		case n == len(path) && field.Kind != Nested && len(field.Text) > 0:
-			return field.Text
+			if string(field.Name) == path {
+				return field.Text
+			}
+			otherCase = field.Text
 		case n < len(path) && path[n] == '.' && field.Kind == Nested:
 			if f.inner == nil {
 				f.inner = &innerFinder{}
@@ -46,7 +50,7 @@ func (f *Finder) at(fields []Field, path string) []byte {
 			}
 		}
 	}
-	return nil
+	return otherCase
 }
 
 // Give adds a field, unless the last of that name has the text already. In a log, it takes the column from any other.

@@ -39,6 +39,7 @@ type Table interface {
 type Rows struct {
 	table     Table
 	sourceTag string
+	orHost    bool
 	nameless  []byte
 	// These are columns, or schema.None in a table that was made by hand.
 	source, time, series, nanos int
@@ -64,7 +65,8 @@ type target struct {
 // member is one of the object in _extra.
 type member struct{ name, json []byte }
 
-// NewRows takes the sources from a tag, by default the one that the source column is named for, or else from nameless.
+// NewRows takes the sources from a tag, by default the one that the source column is named for or else HostTag.
+// Points that have none get nameless.
 func NewRows(table Table, sourceTag, nameless string) *Rows {
 	t := table.Definition()
 	r := &Rows{
@@ -73,6 +75,7 @@ func NewRows(table Table, sourceTag, nameless string) *Rows {
 	}
 	if t.Source != schema.None && sourceTag == "" {
 		r.sourceTag = t.Columns[t.Source].Name
+		r.orHost = r.sourceTag != HostTag
 	}
 	if t.Time == schema.None {
 		r.time = t.Find("time")
@@ -127,6 +130,9 @@ func (r *Rows) Begin(stored []schema.Value) {
 func (r *Rows) Add(p *Point) error {
 	clear(r.tagged)
 	r.set(r.source, schema.Value{Type: schema.Text, Bytes: r.nameless})
+	if r.orHost && p.Tag(HostTag) != nil {
+		r.Values[r.source].Bytes = p.Tag(HostTag)
+	}
 	if string(p.Measurement) != r.table.Definition().Name {
 		p.Tags = append(p.Tags, Tag{measurementTag, p.Measurement})
 	}

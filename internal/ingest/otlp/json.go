@@ -10,6 +10,7 @@ import (
 	"io"
 	"math"
 	"strconv"
+	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -92,7 +93,7 @@ func (t *transcoder) object(m message) error {
 			return err
 		}
 		name, _ := token.(string)
-		if field, known := m[name]; known {
+		if field, known := m[camelCase(name)]; known {
 			err = t.value(name, field)
 		} else {
 			err = t.Decode(new(json.RawMessage))
@@ -103,6 +104,19 @@ func (t *transcoder) object(m message) error {
 	}
 	_, err := t.Token()
 	return err
+}
+
+// camelCase takes a field's name in protobuf too, as the Collector does. Skipped, its rows would be lost unnoticed.
+func camelCase(name string) string {
+	if !strings.Contains(name, "_") {
+		return name
+	}
+	words := strings.Split(name, "_")
+	for i := 1; i < len(words); i++ {
+		first := min(1, len(words[i]))
+		words[i] = strings.ToUpper(words[i][:first]) + words[i][first:]
+	}
+	return strings.Join(words, "")
 }
 
 func (t *transcoder) value(name string, field member) error {

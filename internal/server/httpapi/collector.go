@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"encoding/base64"
 	"fmt"
 	"net"
 	"net/http"
@@ -40,10 +41,16 @@ func collectorSecret(r *http.Request) string {
 	if _, password, ok := r.BasicAuth(); ok {
 		return password
 	}
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Token") {
-		return token[strings.LastIndexByte(token, ':')+1:] // InfluxDB 1 has user:password there
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	switch strings.ToLower(scheme) {
+	case "token": // InfluxDB 1 has user:password there
+	case "apikey": // Elasticsearch has id:key
+		pair, _ := base64.StdEncoding.DecodeString(token) // what is left is then no token
+		token = string(pair)
+	default:
+		return r.URL.Query().Get("p")
 	}
-	return r.URL.Query().Get("p")
+	return token[strings.LastIndexByte(token, ':')+1:]
 }
 
 // sourceField returns the name of the field that a request takes its sources from, or "" for the protocol's own.

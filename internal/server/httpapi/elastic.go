@@ -1,6 +1,9 @@
 package httpapi
 
 import (
+	"encoding/json"
+	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -42,6 +45,11 @@ func (a *api) elasticRoutes() (routes []route) {
 	return routes
 }
 
+// elasticSetUps are the APIs without which Beats and Logstash do not start to write.
+var elasticSetUps = []string{
+	"_xpack", "_ilm", "_template", "_index_template", "_component_template", "_data_stream", "_ingest",
+}
+
 // elastic answers the questions that clients ask before they write, and says yes to whatever they would set up.
 func (a *api) elastic(w http.ResponseWriter, r *http.Request) (any, error) {
 	path := strings.Split(strings.Trim(r.PathValue("path"), "/"), "/")
@@ -60,7 +68,7 @@ func (a *api) elastic(w http.ResponseWriter, r *http.Request) (any, error) {
 		return map[string]string{"cluster_name": "hitherto", "status": "green"}, a.db.Health()
 	case first == "_license":
 		return map[string]any{"license": map[string]string{"status": "active", "type": "basic"}}, nil
-	case slices.Contains([]string{"_xpack", "_ilm", "_template", "_index_template", "_data_stream"}, first):
+	case slices.Contains(elasticSetUps, first):
 		return map[string]bool{"acknowledged": true}, nil
 	}
 	return nil, refusal.Errorf(refusal.NotFound, "of Elasticsearch's API this server has only _bulk, and not %s",
@@ -75,13 +83,7 @@ type bulkResult struct {
 	Error  *elasticError `json:"error,omitempty"`
 }
 
-type bulkReply struct {
-	Took   int                     `json:"took"`
-	Errors bool                    `json:"errors"`
-	Items  []map[string]bulkResult `json:"items"`
-}
-
-func (a *api) elasticBulk(_ http.ResponseWriter, r *http.Request) (any, error) {
+func (a *api) elasticBulk(w http.ResponseWriter, r *http.Request) (any, error) {
 	var items []elastic.Item
 	problems, sender := map[int64]error{}, senderOf(r)
 	if r.UserAgent() == "" || strings.Contains(r.UserAgent(), "rsyslog") { // which has none so far
@@ -104,16 +106,33 @@ func (a *api) elasticBulk(_ http.ResponseWriter, r *http.Request) (any, error) {
 		}
 		return nil
 	})
-	reply := bulkReply{Errors: len(problems) > 0, Items: []map[string]bulkResult{}}
+	if err != nil {
+		return nil, err
+	}
+	// After any error Fluent Bit sends the whole bulk again, with its good rows, and may never stop.
+	if strings.HasPrefix(r.UserAgent(), "Fluent-Bit") {
+		clear(problems)
+	}
+	writeBulkReply(w, items, problems)
+	return nil, nil
+}
+
+// writeBulkReply streams it, since it may be many times as large as its request.
+func writeBulkReply(w http.ResponseWriter, items []elastic.Item, problems map[int64]error) {
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = fmt.Fprintf(w, `{"took":0,"errors":%t,"items":[`, len(problems) > 0) // a client that has left needs no reply
+	separator := ""
 	for _, item := range items {
 		result := bulkResult{Index: item.Index, ID: item.ID, Status: http.StatusCreated, Result: "created"}
 		if problem := problems[item.Line]; problem != nil {
 			result.Status, result.Result = http.StatusBadRequest, ""
 			result.Error = &elasticError{"document_parsing_exception", problem.Error() + "; it is in hitherto.rejects"}
 		}
-		reply.Items = append(reply.Items, map[string]bulkResult{item.Action: result})
+		text, _ := json.Marshal(result) // texts and numbers cannot fail
+		_, _ = fmt.Fprintf(w, `%s{"%s":%s}`, separator, item.Action, text)
+		separator = ","
 	}
-	return reply, err
+	_, _ = io.WriteString(w, "]}")
 }
 
 // documentsOf parts items by table. A table whose first documents have ids is keyed by those.
@@ -132,7 +151,7 @@ func documentsOf(u *db.Upload, items []elastic.Item, sourceField string) (all []
 		byTable[name] = append(byTable[name], item)
 	}
 	for _, name := range names {
-		d := db.Documents{Table: name, SourceColumn: "source", SourceField: sourceField, UsualFields: elastic.SourceFields}
+		d := db.Documents{Table: name, SourceColumn: "source", SourceField: sourceField}
 		if slices.ContainsFunc(byTable[name], func(item elastic.Item) bool { return item.Adds() && item.ID != "" }) {
 			d.Key = []string{elastic.IndexField, elastic.IDField}
 		}

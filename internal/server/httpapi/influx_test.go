@@ -38,6 +38,8 @@ net.io in=1 -1`
 	s.want("204", "POST /api/v2/write?precision=h", "mem,node=m free=2\r\n")
 	s.wantRows("SELECT node, time, host FROM mem ORDER BY free",
 		`[["n","1970-01-01T00:00:01Z","h"],["m","2006-03-15T20:00:00Z",null]]`)
+	s.want("204", "POST /write", "mem,host=k free=3 1")
+	s.wantRows("SELECT node, host FROM mem WHERE free = 3", `[["k","k"]]`)
 	s.want(`400 {"code":"invalid","message":"precision \"d\"`, "POST /api/v2/write?precision=d", "mem free=1")
 
 	s.want(`400 {"error":"partial write: 2 of 4 rows are in hitherto.rejects`, "POST /write",
@@ -45,6 +47,11 @@ net.io in=1 -1`
 	s.wantRows("SELECT sum(v) FROM ok", "[[5]]")
 	s.wantRows("SELECT source, table_name, line, record FROM hitherto.rejects ORDER BY line",
 		`[["b","ok",2,"ok,host=b v=\"open 2"],["a","ok",3,"ok,host=a v=NaN 3"]]`)
+
+	s.want("200", "POST /v1/metrics", `{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"name":"n","gauge":`+
+		`{"dataPoints":[{"timeUnixNano":"1000","asInt":"1"}]}}]}]}]}`, "Content-Type", "application/json")
+	s.want("partial write: 1 of 1 rows", "POST /write", "samples,host=a taken=1")
+	s.wantRows("SELECT count(*) FROM (DESCRIBE samples)", "[[5]]")
 }
 
 func TestFieldsMergeAndNoneIsLost(t *testing.T) {

@@ -43,55 +43,72 @@ not JSON
 	s.want(`unknown URL parameter \"time_colum\"`, "POST /v1/tables/app/rows?create=true&time_colum=t", "{}")
 	s.want(`400 {"error":{"code":"bad_row"`, rows+"&on_error=reject", "{}\n{")
 	s.want("404", "POST /v1/tables/other/rows", "{}")
+
+	s.want(`"rows":4`, "POST /v1/tables/hosts/rows?create=true", `[{"host":"client","host":"a"},`+
+		`{"Host":"site","host":"b","HOST":"site"},{"host":{"name":"c"}},{"hostname":"d"}]`)
+	s.wantRows("SELECT string_agg(host, '' ORDER BY host) FROM hosts", `[["abcd"]]`)
+}
+
+// postFrom sends a request as if it came from an address.
+func (s server) postFrom(address, path, body string) {
+	r := httptest.NewRequestWithContext(s.t.Context(), http.MethodPost, s.Server+path, strings.NewReader(body))
+	r = r.WithContext(context.WithValue(r.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv6loopback}))
+	r.RemoteAddr = address
+	reply := httptest.NewRecorder()
+	if s.handler.ServeHTTP(reply, r); reply.Code != http.StatusOK {
+		s.t.Fatal(reply.Body)
+	}
 }
 
 func TestRepeatedBodyIsStoredOnce(t *testing.T) {
 	t.Parallel()
 	s := start(t)
-	const rows, dated = "POST /v1/tables/app/rows?create=true", `{"host":"a","time":"2006-03-15T14:20:05.1Z"}`
+	const path, dated = "/v1/tables/app/rows?create=true", `{"host":"a","time":"2006-03-15T14:20:05.0001Z"}`
 	var retries sync.WaitGroup
 	for range 8 {
-		retries.Go(func() { s.want(`"rows":1`, rows, dated) })
+		retries.Go(func() { s.want(`"rows":1`, "POST "+path, dated) })
 	}
 	retries.Wait()
-	s.want(`"duplicate":true`, rows, dated)
+	s.want(`"duplicate":true`, "POST "+path, dated)
 	s.wantRows("SELECT count(*) FROM app", "[[1]]")
 	_, err := s.Exec(t.Context(), "DROP TABLE app")
 	s.must(err)
-	// The last two may well be said twice.
-	for _, body := range []string{dated, `{"host":"a"}`, `{"host":"a","time":"2006-03-15T14:20:05Z"}`} {
-		s.want("200", rows, body)
-		s.want("200", rows, body)
+	// All but the first may well be said twice.
+	for _, body := range []string{
+		dated, `{"host":"a"}`, `{"host":"a","time":"2006-03-15T14:20:05Z"}`, `{"host":"a","time":"2006-03-15T14:20:05.123Z"}`,
+	} {
+		s.want("200", "POST "+path, body)
+		s.want("200", "POST "+path, body)
 	}
-	s.wantRows("SELECT count(*) FROM app", "[[5]]")
-}
+	s.wantRows("SELECT count(*) FROM app", "[[7]]")
 
-// rsyslog gives the lines of a burst one time, so the same body is a retry only on another connection.
-func TestRsyslogMayRepeatItself(t *testing.T) {
-	t.Parallel()
-	s := start(t)
-	send := func(connection string, messages ...string) {
+	const nightly = `{"host":"localhost","time":"2006-03-15T00:00:00Z"}` + "\n" +
+		`{"host":"localhost","time":"2006-03-15T00:00:01Z"}`
+	for _, machine := range []string{"127.0.0.2:1", "127.0.0.2:2", "127.0.0.3:1"} {
+		s.postFrom(machine, path, nightly)
+	}
+	s.wantRows("SELECT count(*) FROM app WHERE host = 'localhost'", "[[4]]")
+
+	// rsyslog gives the lines of a burst one time, so the same body is a retry only on another connection.
+	rsyslog := func(connection string, messages ...string) {
 		var body string
 		for _, m := range messages {
-			body += `{"index":{}}` + "\n" + `{"fromhost":"h","timereported":"2006-03-15T14:20:05.1Z","m":"` + m + "\"}\n"
+			body += `{"index":{}}` + "\n" + `{"fromhost":"h","timereported":"2006-03-15T14:20:05Z",` +
+				`"timegenerated":"2006-03-15T14:20:05.0001Z","m":"` + m + "\"}\n"
 		}
-		r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, s.Server+"/es/system/_bulk", strings.NewReader(body))
-		r = r.WithContext(context.WithValue(r.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv6loopback}))
-		r.RemoteAddr = "127.0.0.1:" + connection
-		reply := httptest.NewRecorder()
-		if s.handler.ServeHTTP(reply, r); reply.Code != http.StatusOK {
-			t.Fatal(reply.Body)
-		}
+		s.postFrom("127.0.0."+connection, "/es/system/_bulk", body)
 	}
-	send("1", "a", "a")
-	send("1", "a", "a")
-	send("1", "a")
-	send("1", "b", "c")
-	send("2", "b", "c")
-	send("2", "b")
-	send("2", "c")
-	send("2", "d")
-	s.wantRows(`SELECT string_agg(m, '' ORDER BY m) FROM "system"`, `[["aaaaabcd"]]`)
+	rsyslog("1:1", "a", "a")
+	rsyslog("1:2", "a", "a")
+	rsyslog("1:3", "a")
+	rsyslog("1:3", "a")
+	rsyslog("1:1", "b", "c")
+	rsyslog("1:2", "b", "c")
+	rsyslog("1:2", "b")
+	rsyslog("1:2", "c")
+	rsyslog("1:2", "d")
+	rsyslog("2:1", "d")
+	s.wantRows(`SELECT string_agg(m, '' ORDER BY m) FROM "system"`, `[["aaaaaabcdd"]]`)
 }
 
 func TestElasticBulk(t *testing.T) {
@@ -101,6 +118,7 @@ func TestElasticBulk(t *testing.T) {
 	s.want(`"number":"8.`, "GET /es/", "")
 	s.want(`"status":"green"`, "GET /es/_cluster/health", "")
 	s.want("200", "HEAD /es/_index_template/filebeat", "")
+	s.want("200", "PUT /es/_ingest/pipeline/nginx", "{}")
 	s.want(`404 {"error":{"type":"not_found"`, "POST /es/logs/_search", "{}")
 
 	s.want(`200 {"took":0,"errors":true,"items":[{"index":{"_index":"logs-2006.03.15","status":201,"result":"created"}},`+
@@ -125,6 +143,9 @@ func TestElasticBulk(t *testing.T) {
 	s.want(`"errors":false`, "POST /_bulk", item(`,"_id":"x"`, 1)+item(`,"_id":"y"`, 2))
 	s.want(`"errors":false`, "PUT /es/_bulk", item(`,"_id":"y"`, 4)+item("", 8)+item("", 8))
 	s.wantRows("SELECT count(*), sum(n) FROM ids", "[[4,21]]")
+
+	s.want(`"errors":false,"items":[`, "POST /es/ids/_bulk", "{\"create\":{}}\n{\n", "User-Agent", "Fluent-Bit")
+	s.wantRows("SELECT count(*) FROM hitherto.rejects WHERE table_name = 'ids'", "[[1]]")
 
 	whole := item("", 16)
 	for _, cut := range []string{whole[:10], whole[:strings.Index(whole, "\n")+1], whole[:len(whole)-3]} {
@@ -168,7 +189,7 @@ func TestLogRecordsInJSON(t *testing.T) {
 	s.want(`200 {"partialSuccess":{"rejectedLogRecords":"1","errorMessage":"1 of 3 rows`, "POST /v1/logs",
 		`{"resourceLogs":[`+resource("service.name", "shop", `{"timeUnixNano":"1142432405000000000","severityNumber":17,
 		"traceId":"0A0b","future":{"x":[1]},"body":{"kvlistValue":{"values":[{"key":"n","value":{"intValue":"-1"}}]}}},
-		{"observedTimeUnixNano":1142432406000000000,"attributes":[{"key":"d","value":{"doubleValue":0.5}}]}`)+","+
+		{"observed_time_unix_nano":1142432406000000000,"attributes":[{"key":"d","value":{"double_value":0.5}}]}`)+","+
 			resource("host.name", `a\u0000`, "{}")+`]}`, "Content-Type", "application/json")
 	s.wantRows("SELECT source, time, severity, trace_id, body, attributes FROM otel_logs ORDER BY time",
 		`[["shop","2006-03-15T14:20:05Z","ERROR","0a0b","{\"n\":-1}",null],`+
@@ -220,6 +241,9 @@ func TestCollectorsBodiesAreHeldToLimits(t *testing.T) {
 			crowded.want("503 "+d.refusal, d.request, bomb, headers...)
 		}
 	}
+	// Each entry has all its stream's labels.
+	s.want("413", "POST /loki/api/v1/push", `{"streams":[{"stream":{"a":"`+strings.Repeat("x", 1<<19)+`"},`+
+		`"values":[["1",""],["2",""],["3",""]]}]}`, "Content-Type", "application/json")
 	s.want("413", "POST /write", "\xff\xff\xff\xff\x07", "Content-Encoding", "snappy")
 	s.wantRows("SELECT (SELECT count(*) FROM i), (SELECT count(*) FROM j), count(*) FROM otel_logs", "[[3,3,3]]")
 }
@@ -248,8 +272,15 @@ func TestCollectorsNeedTokens(t *testing.T) {
 		}
 	}
 	anyone.want("204", "POST /write?u=me&p="+other, "m v=2 1")
+	anyone.want("200", "GET /es", "", "Authorization", "ApiKey "+base64.StdEncoding.EncodeToString([]byte("id:"+own)))
 	anyone.want("401", "POST /v1/tables/j/rows?p="+own, "{}")
 	s.wantRows("SELECT host, v FROM m ORDER BY v", `[["h",1],["g",2]]`)
 	s.wantRows("SELECT source, count(*) FROM hitherto.rejects GROUP BY 1", `[["g",6]]`)
+
+	_, err := s.Exec(t.Context(), "CREATE TABLE prices (v DOUBLE)")
+	s.must(err)
+	anyone.want("partial write: 1 of 2 rows", "POST /write?p="+own, "prices v=1\nm v=3 3")
+	anyone.want(`has no source, and token \"own\" is bound to its own; it is in hitherto.rejects`, "POST /es/prices/_bulk",
+		"{\"index\":{}}\n{}\n", "Authorization", basic)
 	s.wantRows("SELECT (SELECT count(*) FROM i), (SELECT count(*) FROM j), count(*) FROM otel_logs", "[[3,3,3]]")
 }
