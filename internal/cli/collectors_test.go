@@ -79,7 +79,7 @@ func startFrail(t *testing.T) *frail {
 		return errors.Join(start(), io.ErrUnexpectedEOF)
 	}
 	proxy.ErrorHandler = func(w http.ResponseWriter, r *http.Request, _ error) {
-		if r.URL.Path == "/v1/logs" { // its exporter retries only what a proxy says
+		if r.URL.Path == "/v1/logs" || r.URL.Path == "/v1/metrics" { // their exporters retry only what a proxy says
 			w.WriteHeader(http.StatusBadGateway)
 			return
 		}
@@ -158,6 +158,8 @@ func TestRealCollectors(t *testing.T) {
 	t.Run("InfluxData's Go client", influxClientDelivers)
 	t.Run("influx", influxCommandDelivers)
 	t.Run("OpenTelemetry's log exporter", logExporterDelivers)
+	t.Run("OpenTelemetry's metric exporter", metricExporterDelivers)
+	t.Run("Prometheus's Go client", remoteWriteClientDelivers)
 	t.Run("rsyslog", rsyslogDeliversBulks)
 }
 

@@ -17,8 +17,10 @@ const batches, batchRows = 3, 10
 var start = time.Date(2006, 3, 15, 14, 20, 5, 0, time.UTC)
 
 var clients = map[string]func(ctx context.Context, url, token string) error{
-	"influx":    sendPoints,
-	"otlp-logs": sendLogs,
+	"influx":       sendPoints,
+	"otlp-logs":    sendLogs,
+	"otlp-metrics": sendMetrics,
+	"remote-write": sendSeries,
 }
 
 func main() {
