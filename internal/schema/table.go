@@ -256,10 +256,11 @@ func (t *Table) Validate() error {
 		return errors.New("the sources option needs a source column")
 	case t.UploadWins && !t.Keyed():
 		return errors.New("the wins option is for tables with a key")
-	case t.Retain > 0 && t.Keyed():
-		return errors.New("the retain option is for tables with no key; DELETE … WHERE removes the old rows of others")
 	case t.Retain > 0 && t.Time == None:
 		return errors.New("the retain option needs the time option, which names the column that says how old a row is")
+	case t.Retain > 0 && !t.Windowed(): // a key's versions must expire together, or an older one would come back
+		return errors.New("the retain option is for tables with no key, or with their time in it; " +
+			"DELETE … WHERE removes the old rows of others")
 	case t.Keyed() && len(t.Order) > 0 && !slices.Equal(sorted(t.Key), sorted(t.Order)):
 		return fmt.Errorf("the order of a keyed table must list exactly its key: %s", t.QuotedNames(t.Key))
 	}

@@ -102,6 +102,9 @@ func reached(run *manifest.Run, t *schema.Table, keys schema.KeyRange) (files []
 
 // newestVersions is Lookup in some runs and the unsorted rows, with the deletes.
 func (v *Snapshot) newestVersions(l Lookup, cut Cut, runs []manifest.Run) (found *schema.Batch, rows []int, err error) {
+	if len(v.Expiries(l.Table, cut)) > 0 {
+		return nil, nil, nil
+	}
 	// Versions are gathered newest first, so of those with one key the first counts.
 	order, found := l.Table.SortOrder(), schema.NewBatch(l.Table)
 	point, deletes := l.Keys.IsPoint(order), found.Deletes()

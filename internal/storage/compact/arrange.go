@@ -124,6 +124,8 @@ func (a *arrangement) place(run manifest.Run, in Input) {
 		a.keep(in)
 	case layout == tablefile.Partial:
 		a.partial = append(a.partial, in)
+	case !manifest.MayWiden(a.table, &in.File):
+		a.keep(in)
 	default:
 		a.old = append(a.old, in)
 	}

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
@@ -100,7 +101,11 @@ func TestWindowsCostTheSameHoweverLongTheHistory(t *testing.T) {
 func TestSamplesOfASeriesComeTogether(t *testing.T) {
 	t.Parallel()
 	const series, scrapes, rowBytes = 500, 40, 50
-	b, table := newBench(t), schema.Samples
+	b, table := newBench(t), schema.Samples.Clone()
+	table.Retain = 100 * time.Hour // whose expiries are an hour apart
+	if manifest.MayWiden(table, &tablefile.File{Times: &tablefile.Times{Greatest: 2 * time.Minute.Microseconds()}}) {
+		t.Error("windows are to be joined into one that two expiries cut into")
+	}
 	b.worker.FileBytes = 2 * series * rowBytes // so a window has one scrape
 	var authority manifest.Run
 	for scrape := range int64(scrapes) {

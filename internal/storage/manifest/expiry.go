@@ -1,9 +1,17 @@
 package manifest
 
 import (
+	"time"
+
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
+
+// ExpiryGrain is how long past its table's retention a row may stay. Each expiry makes
+// the table's watches start over, and has a file rewritten, so they are kept that far apart.
+func ExpiryGrain(retain time.Duration) time.Duration {
+	return max(time.Second, min(time.Hour, retain/100))
+}
 
 // Fate is what expiries do to a file.
 type Fate int

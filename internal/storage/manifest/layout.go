@@ -8,10 +8,16 @@ import (
 )
 
 // Widens reports whether a fold makes the oldest of an authority's windows one, if it has so many.
-// With a retention it never does, since each expiry would have all of a wide one rewritten.
 func Widens(t *schema.Table, windows int) bool {
 	const spared = 4
-	return windows >= Widening(t)+spared && t.Retain == 0
+	return windows >= Widening(t)+spared
+}
+
+// MayWiden reports whether a window counts among those. Each expiry that cuts into a wide one has all of it rewritten,
+// so with a retention it may be no wider than the time from one expiry to the next.
+func MayWiden(t *schema.Table, f *tablefile.File) bool {
+	width := float64(f.Times.Greatest) - float64(f.Times.Least)
+	return t.Retain == 0 || width*float64(Widening(t)) <= float64(ExpiryGrain(t.Retain).Microseconds())
 }
 
 // Widening returns how many windows become one.
@@ -68,7 +74,7 @@ func (r Run) Untidy(t *schema.Table, unreadable func(tablefile.File) bool) bool 
 		switch f := &r.Files[i]; {
 		case !r.FileSuits(f, t) && !unreadable(*f):
 			return true
-		case f.Traits.Layout == tablefile.Window && !unreadable(*f):
+		case f.Traits.Layout == tablefile.Window && !unreadable(*f) && MayWiden(t, f):
 			narrow++
 		}
 	}

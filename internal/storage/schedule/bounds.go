@@ -103,12 +103,6 @@ func expiredBytes(runs []manifest.Run) (bytes float64) {
 	return bytes
 }
 
-// ExpiryGrain is how long past its table's retention a row may stay. Each expiry makes
-// the table's watches start over, and has a file rewritten, so they are kept that far apart.
-func ExpiryGrain(retain time.Duration) time.Duration {
-	return max(time.Second, min(time.Hour, retain/100))
-}
-
 // oldest returns the least time of the table's sorted rows that have not expired, or an earlier one.
 func (t Table) oldest() (oldest time.Time, ok bool) {
 	least := int64(math.MaxInt64)
@@ -137,14 +131,14 @@ func (p *planner) wantExpiry(t *table) {
 	if !ok {
 		return
 	}
-	start := oldest.Add(t.Retain).Add(ExpiryGrain(t.Retain))
+	start := oldest.Add(t.Retain).Add(manifest.ExpiryGrain(t.Retain))
 	if start.Sub(p.Now) > forever {
 		return
 	}
 	// Rows that come already too old wait for the next round.
 	for _, e := range t.Expiries {
 		if next := time.UnixMicro(e.Before).Add(t.Retain); !next.After(p.Now) {
-			start = later(start, next.Add(ExpiryGrain(t.Retain)))
+			start = later(start, next.Add(manifest.ExpiryGrain(t.Retain)))
 		}
 	}
 	p.want(Task{Expire, t.ID}, want{

@@ -244,7 +244,7 @@ func TestOldRowsGoByWholeFiles(t *testing.T) {
 	within(w, "early expiries", len(w.steps(schedule.Expire, events)), 0, 0)
 	w.warmUp(minute)
 	w.run(30 * minute)
-	grain := schedule.ExpiryGrain(events.Retain)
+	grain := manifest.ExpiryGrain(events.Retain)
 	within(w, "expiries", len(w.steps(schedule.Expire, events)), 95, int(30*minute/grain)+1)
 	rows, _ := w.manifest.Runs[events.ID][0].Size()
 	within(w, "the minutes of rows that are kept", float64(rows)/20_000/60, 28, 32)
