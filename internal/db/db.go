@@ -72,6 +72,7 @@ type DB struct {
 	superseded   rowCounts[string]
 	// These spare the senders of metrics rows that are stored.
 	knownSeries, knownMetadata knownRows
+	shards                     shards
 	// warned has the warnings that are given only once.
 	warned sync.Map
 	// held is what the uploads in progress have taken of Limits.HeldBytes.

@@ -180,7 +180,7 @@ func (w *MetricWriter) Omit(what string) {
 }
 
 // Shard says that other requests carry the same stretch of time for the same sources, and may come later.
-// The upload then vouches only up to the earliest of its samples from each.
+// The upload then vouches no further than the earliest of its samples from each.
 func (w *MetricWriter) Shard() { w.upload.vouches.sharded = true }
 
 func (db *DB) warnOnce(text string) {

@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/ingest/metric"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 	"github.com/hitherto-db/hitherto/internal/testutil/metrictest"
 )
@@ -71,8 +73,8 @@ func TestShardsDoNotClaimEachOthersSamples(t *testing.T) {
 		for back := range int64(5) {
 			samples = append(samples, metrictest.Sample{Series: series, Millis: h.Now().UnixMilli() - 1000*back})
 		}
-		h.WriteMetrics(samples...)
-		h.WriteMetrics(samples...) // a retry
+		h.WriteShard(samples...)
+		h.WriteShard(samples...) // a retry
 	}
 	h.WantRows("SELECT count(*) FROM hitherto.revisions", "[0]")
 	h.WantRows(fmt.Sprintf("SELECT (epoch(recency) - %d)::INT, lateness_seconds FROM hitherto.source_tables",
@@ -81,16 +83,88 @@ func TestShardsDoNotClaimEachOthersSamples(t *testing.T) {
 	h.WantRows("SELECT state FROM hitherto.sources", `["silent"]`)
 }
 
+// After an outage, one shard can send all that it has queued while another still waits to retry.
+func TestShardsCatchUpAtTheirOwnPace(t *testing.T) {
+	t.Parallel()
+	h := open(t, db.Options{})
+	began := h.Now()
+	// send has a shard send some scrapes, which are 15 s apart, at a second.
+	send := func(second int, series string, scrapes ...int) {
+		h.SetClock(began.Add(time.Duration(second) * time.Second))
+		for _, n := range scrapes {
+			h.WriteShard(metrictest.Sample{Series: series + " instance=a", Millis: began.UnixMilli() + 15_000*int64(n)})
+		}
+	}
+	want := func(second int) {
+		t.Helper()
+		h.WantRows(fmt.Sprintf("SELECT (epoch(recency) - %d)::INT, lateness_seconds, "+
+			"(SELECT count(*) FROM hitherto.revisions) FROM hitherto.source_tables", began.Unix()),
+			fmt.Sprintf("[%d,0,0]", second))
+	}
+	send(1, "x", 0)
+	send(61, "x", 1, 2, 3, 4)
+	send(66, "y", 0, 1, 2, 3, 4)
+	want(0)
+	send(77, "x", 5)
+	send(78, "y", 5)
+	want(75)
+
+	// A sender that is always behind gets on all the same.
+	for n := 6; n < 10; n++ {
+		send(15*n+100, "x", n)
+		send(15*n+101, "y", n)
+	}
+	want(120)
+}
+
+func TestSamplesExpire(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{})
+	began := h.Now()
+	write := func(hour int, value float64) {
+		h.WriteMetrics(metrictest.Sample{
+			Series: "load instance=a", Millis: began.Add(time.Duration(hour) * time.Hour).UnixMilli(), Value: value,
+		})
+	}
+	// Each has a version in the authority, and a later one.
+	for value, stage := range []manifest.Stage{manifest.Authority, manifest.Sorted} {
+		write(-30, float64(10+value))
+		write(-1, float64(20+value))
+		h.Flush(stage)
+	}
+	id := strings.Trim(h.Query("SELECT series_id FROM series").Rows[0], `[]"`)
+	want := func(values, count string) {
+		t.Helper()
+		h.WantRows("SELECT value FROM metrics ORDER BY time", values)
+		for range 2 { // the second time they are looked up
+			ofSeries := " FROM samples WHERE name = 'load' AND instance = 'a' AND series_id = " + id
+			h.WantRows("SELECT value"+ofSeries+" ORDER BY time", values)
+			h.WantRows("SELECT count(*)"+ofSeries, count)
+		}
+	}
+	h.Run("ALTER TABLE samples SET (retain = '1d')")
+	want("[11] [21]", "[2]")
+	h.expire()
+	want("[21]", "[1]")
+	write(-30, 12) // it stays until the next expiry
+	for _, stage := range []manifest.Stage{manifest.Sorted, manifest.Merged} {
+		h.Flush(stage)
+		want("[12] [21]", "[2]")
+	}
+	h.Flush(manifest.Authority)
+	want("[21]", "[1]")
+}
+
 func TestDeadTargetStaysBehindUntilItIsRemoved(t *testing.T) {
 	t.Parallel()
 	h := open(t, db.Options{})
 	scrape := func(instance string, up float64) {
 		// The samples of one scrape are in several requests.
-		h.WriteMetrics(h.sample("scrape_duration_seconds instance="+instance, 0.1))
-		h.WriteMetrics(h.sample("up instance="+instance, up), h.sample("ALERTS alertname=Down instance="+instance, 1),
+		h.WriteShard(h.sample("scrape_duration_seconds instance="+instance, 0.1))
+		h.WriteShard(h.sample("up instance="+instance, up), h.sample("ALERTS alertname=Down instance="+instance, 1),
 			h.sample("instance:load:avg5m instance="+instance, 1))
 		if up == 1 {
-			h.WriteMetrics(h.sample("load instance="+instance, 1))
+			h.WriteShard(h.sample("load instance="+instance, 1))
 		}
 	}
 	began := h.Now()
@@ -114,7 +188,7 @@ func TestDeadTargetStaysBehindUntilItIsRemoved(t *testing.T) {
 	}
 
 	h.SetClock(h.Now().Add(15 * time.Second))
-	h.WriteMetrics(h.sample("up instance=dying", metric.Stale), h.sample("load instance=dead", metric.Stale))
+	h.WriteShard(h.sample("up instance=dying", metric.Stale), h.sample("load instance=dead", metric.Stale))
 	h.SetClock(h.Now().Add(2 * time.Minute))
 	scrape("live", 1)
 	h.Must(h.EndSources(t.Context()))
@@ -126,6 +200,6 @@ func TestDeadTargetStaysBehindUntilItIsRemoved(t *testing.T) {
 	// A rule that is slow to run teaches lateness all the same.
 	slow := h.sample("instance:load:avg5m instance=live", 2)
 	slow.Millis -= 3000
-	h.WriteMetrics(slow, h.sample("load instance=live", 2))
+	h.WriteShard(slow, h.sample("load instance=live", 2))
 	h.WantRows("SELECT lateness_seconds FROM hitherto.source_tables WHERE source = 'live'", "[3]")
 }

@@ -281,7 +281,7 @@ func (v *vouches) vouch(c *claim, o UploadOptions, heartbeat, hasParts bool) rec
 		case tc.table.Time == schema.None:
 			tv.Basis, tv.Through = recency.Assumed, now
 		case v.sharded:
-			tv.Basis, tv.Through = recency.Assumed, earliest
+			tv.Basis, tv.Through = recency.Assumed, v.db.shards.through(c.source, earliest, now)
 		default:
 			tv.Basis, tv.Through = recency.Assumed, tc.sentTimes.latest
 		}

@@ -45,8 +45,6 @@ type Decoder struct {
 
 	// Samples and Histograms count those that were given to the sink, and not rejected.
 	Samples, Histograms int64
-	// Batched is set if some series came with more than one sample, which Prometheus's own queues never send.
-	Batched bool
 
 	protobuf.Reader
 	series  metric.Series
@@ -205,7 +203,7 @@ func typeName(number uint64) []byte {
 
 // points takes a TimeSeries whose labels have been read, perhaps with a problem. The versions number its fields apart.
 func (d *Decoder) points(message []byte, histograms, exemplars protowire.Number, problem error) (err error) {
-	s, count := &d.series, 0
+	s := &d.series
 	if s.Source = s.Label(d.SourceLabel); s.Source == nil {
 		s.Source, s.Unowned = d.Sender, true
 	}
@@ -224,11 +222,10 @@ func (d *Decoder) points(message []byte, histograms, exemplars protowire.Number,
 		default:
 			err = d.counting(&d.Histograms, func() error { return d.histogram(f.Bytes) })
 		}
-		if count++; err != nil {
+		if err != nil {
 			return err
 		}
 	}
-	d.Batched = d.Batched || count > 1
 	return nil
 }
 

@@ -37,11 +37,8 @@ func (a *api) remoteWrite(w http.ResponseWriter, r *http.Request) (any, error) {
 		d = remotewrite.Decoder{
 			Sink: sink, SourceLabel: cmp.Or(sourceField(r), "instance"), Sender: metricSender(r, "prometheus"),
 		}
-		err = d.Decode(version, body)
-		if !d.Batched {
-			sink.Shard()
-		}
-		return err
+		sink.Shard()
+		return d.Decode(version, body)
 	})
 	if err != nil {
 		return nil, err

@@ -17,9 +17,9 @@ import (
 
 const remoteWrite = "POST /api/v1/write"
 
-// sampleAt takes the second after 20:40.
+// sampleAt takes the second after 20:40:50, which is lately enough to be no backlog.
 func sampleAt(second int, series string, value float64) metrictest.Sample {
-	at := time.Date(2006, 3, 15, 20, 40, second, 0, time.UTC)
+	at := time.Date(2006, 3, 15, 20, 40, 50+second, 0, time.UTC)
 	return metrictest.Sample{Series: series, Millis: at.UnixMilli(), Value: value}
 }
 
@@ -40,9 +40,9 @@ func TestRemoteWrite(t *testing.T) {
 	s.want("204", remoteWrite, string(snappy.Encode(nil, metrictest.V2(samples...))),
 		"Content-Type", "application/x-protobuf;proto=io.prometheus.write.v2.Request")
 	s.wantRows("FROM metrics ORDER BY instance",
-		`[["2006-03-15T20:40:01Z","a","load",{"instance":"a","job":"node"},0.25],`+
-			`["2006-03-15T20:40:01Z","b","load",{"instance":"b"},"Infinity"],`+
-			`["2006-03-15T20:40:02Z","prometheus","job:load",{"job":"node"},"NaN"]]`)
+		`[["2006-03-15T20:40:51Z","a","load",{"instance":"a","job":"node"},0.25],`+
+			`["2006-03-15T20:40:51Z","b","load",{"instance":"b"},"Infinity"],`+
+			`["2006-03-15T20:40:52Z","prometheus","job:load",{"job":"node"},"NaN"]]`)
 	s.wantRows("SELECT count(*) FROM series", "[[3]]")
 	s.wantRows("SELECT DISTINCT table_name, basis FROM hitherto.source_tables", `[["samples","assumed"]]`)
 
@@ -72,7 +72,7 @@ func TestRemoteWriteRefusesOnlyWhatIsBad(t *testing.T) {
 		sampleAt(1, "load instance=b", 4), sampleAt(1, "load instance=c", 5), sampleAt(1, "many instance=c", 6)))
 	s.wantRows("SELECT list(value ORDER BY value), (SELECT count(*) FROM series) FROM metrics", "[[[1,4,5],3]]")
 	s.wantRows("SELECT source, record, error FROM hitherto.rejects WHERE line = 7",
-		`[["c","many{\"instance\":\"c\"} 6 2006-03-15T20:40:01Z",`+
+		`[["c","many{\"instance\":\"c\"} 6 2006-03-15T20:40:51Z",`+
 			`"the server has room for 3 series that are in use, and \"many\" would be one more"]]`)
 }
 
@@ -91,7 +91,7 @@ func TestRemoteWriteKeepsToItsToken(t *testing.T) {
 		sampleAt(2, "load instance=a", 2), sampleAt(2, "load instance=b", 3), sampleAt(2, "rule", 4),
 		sampleAt(2, "up instance=b", metric.Stale)))
 	admin.wantRows("SELECT instance, value FROM metrics ORDER BY 2", `[["b",1],["a",2],["a",4]]`)
-	admin.wantRows("SELECT source, second(recency) FROM hitherto.sources ORDER BY 1", `[["a",2],["b",1]]`)
+	admin.wantRows("SELECT source, second(recency) FROM hitherto.sources ORDER BY 1", `[["a",52],["b",51]]`)
 }
 
 func TestUsersTablesStandInTheWayOfMetrics(t *testing.T) {
