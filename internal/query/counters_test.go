@@ -8,6 +8,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
@@ -54,12 +55,21 @@ func TestRateAndIncrease(t *testing.T) {
 		"SELECT " + both + " FROM net WHERE time < '2006-03-15 12:00:10Z'": "[null,null]",
 		"SELECT increase(v, to_timestamp(s)), rate(v, to_timestamp(s)) " +
 			"FROM (VALUES (3, 5), (0, 10), (1, 20), (1, 20), (2, NULL), (NULL, 1), (5, 15)) t(s, v)": "[25,5]",
+		"SELECT minute(time) AS m, increase(bytes, time) FROM net WHERE m = 1 GROUP BY m": "[1,4440]",
+		// A NaN is no sample, and so no reason to take the next for a reset.
+		"SELECT increase(v, to_timestamp(s)) FROM (VALUES (0, 100), (1, 101), (2, 'nan'::DOUBLE), (3, 103)) t(s, v) " +
+			"GROUP BY s // 3 ORDER BY 1": "[1] [2]",
+		// One process takes over from another, half way through.
+		"SELECT rate(10 * s, to_timestamp(s), s // 150) FROM range(0, 300, 15) t(s)":                   "[10]",
+		"SELECT increase(bytes, time, n) FROM (SELECT host, nic AS n, time, bytes FROM net)":           "[17760]",
+		"SELECT i FROM (SELECT host, increase(bytes, time) AS i FROM net GROUP BY 1) WHERE host = 'a'": "[1760]",
 	} {
 		h.WantRows(sql, want)
 	}
 	h.Refuse("SELECT rate(bytes, time) FROM (SELECT time, bytes FROM net)", refusal.BadSQL, "columns host, nic")
 	h.Refuse("SELECT rate(v, now()) FROM (VALUES (1), (2)) t(v)", refusal.BadSQL, "of several series")
 	h.Refuse("SELECT rate(bytes, time) FROM net, range(2)", refusal.BadSQL, "of several series")
+	h.Refuse("SELECT rate(bytes, time) OVER () FROM net", refusal.BadSQL, "takes no OVER")
 	h.Refuse("SELECT rate(nothing, time) FROM net", refusal.BadSQL, "nothing")
 }
 
@@ -67,6 +77,19 @@ func TestCountersKeepTheirReports(t *testing.T) {
 	h := openCounters(t)
 	h.WantRows("SELECT increase(bytes, time), completeness() FROM net GROUP BY "+byMinute+" ORDER BY min(time)",
 		"[4440,1] [6660,1] [6660,0]")
+	// Later rows come first by this time, and so change the steps of earlier buckets.
+	h.WantRows("SELECT DISTINCT completeness() FROM net GROUP BY "+byMinute+
+		" HAVING increase(bytes, to_timestamp(-epoch(time))) >= 0", "[0]")
+	// Only b has passed the bound. Its steps start from a's rows too if nothing tells the two apart.
+	const until = " WHERE time < '2006-03-15 12:02:45Z' AND nic = 'eth0'"
+	for name, want := range map[string]string{"host": `["a",0] ["b",1]`, "h": `["a",0.5] ["b",0.5]`} {
+		h.WantRows("SELECT "+name+", completeness() FROM (SELECT host AS "+name+", time, bytes FROM net"+until+") "+
+			"GROUP BY 1 HAVING increase(bytes, time, 0) > 0 ORDER BY 1", want)
+	}
+	const ofOne = "FROM (SELECT host, rate(bytes, time) FROM net GROUP BY host) WHERE host = 'b'"
+	if listed := h.Query(ofOne).Listed(); len(listed) != 1 {
+		t.Errorf("one host's rate lists %v", listed)
+	}
 	const sql = "SELECT rate(bytes, time) FROM net WHERE host = 'b' AND time < '2006-03-15 12:02:00Z'"
 	answer := h.Query(sql).Answer
 	r := answer.Report
@@ -110,6 +133,18 @@ func TestGapsAreFilled(t *testing.T) {
 	r := h.Query(ranged).Answer.Report
 	if !r.Final || r.Relevant() != 1 {
 		t.Errorf("got %+v", r)
+	}
+	const ofB = " FROM net WHERE host = 'b' GROUP BY 1 ORDER BY 1)"
+	h.WantRows("SELECT c FROM (SELECT "+gaps+", completeness() AS c, locf(count(*))"+ofB, "[1] [0]")
+	h.WantRows("SELECT c FROM (SELECT "+gaps+", completeness() AS c, sum(count(*)) OVER ()"+ofB, "[0] [0]")
+	h.WantRows("SELECT max(bytes) AS host FROM net WHERE minute(time) = 2 GROUP BY net.host, "+gaps+" ORDER BY host",
+		"[6000] [11600]")
+	h.Refuse("SELECT locf(max(bytes)) FROM net", refusal.BadSQL, "a SELECT that groups by time_bucket_gapfill")
+	// The clocks go back on the first of these days.
+	zoned, err := h.Try(query.Request{TimeZone: "America/New_York", SQL: "SELECT hour(b) FROM (SELECT " +
+		"time_bucket_gapfill(INTERVAL 1 DAY, time, '2006-10-29', '2006-10-31 00:30') AS b FROM net WHERE false GROUP BY 1)"})
+	if got := strings.Join(zoned.Rows, " "); err != nil || got != "[0] [0] [0]" {
+		t.Errorf("got %s, %v", got, err)
 	}
 	h.Refuse("SELECT "+gaps+" FROM net", refusal.BadSQL, "what its SELECT groups by")
 }

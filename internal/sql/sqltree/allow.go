@@ -123,12 +123,16 @@ func isSeq(name string) bool { return schema.FoldCase(name) == schema.SeqName }
 func (w *walker) expression(n node, s scope) error {
 	w.usesClock = w.usesClock || clockType(n) != "" || isCall(n, "ago", 1)
 	w.usesPaths = w.usesPaths || mayExtract(n)
-	w.usesCounters, w.fillsGaps = w.usesCounters || isCounter(n), w.fillsGaps || isGapfill(n)
+	w.usesCounters, w.fillsGaps = w.usesCounters || isCounter(n), w.fillsGaps || isGapfill(n) || isCarry(n)
 	switch n.text("class") {
 	case "COLUMN_REF":
 		w.usesSeq = w.usesSeq || slices.ContainsFunc(n.texts("column_names"), isSeq)
 	case "STAR":
 		s.block.stars = append(s.block.stars, n)
+	case "WINDOW":
+		if name := n.text("function_name"); isCounterName(name) {
+			return refusal.Errorf(refusal.BadSQL, "%s() takes no OVER; group by a bucket of time, or by time itself", name)
+		}
 	case "FUNCTION":
 		s.block.searches = s.block.searches || isCall(n, matchesFunction, 2)
 		if isCall(n, CompletenessFunction, 0) {

@@ -38,9 +38,14 @@ const QuantileMacro = `histogram_quantile(q, le, n) AS
 			(limits[i] - limits[i - 1]) * (q * counts[-1] - counts[i - 1]) / (counts[i] - counts[i - 1])
 	END)[1])[1])[1])[1])[1]::DOUBLE`
 
+func isCounterName(name string) bool {
+	name = schema.FoldCase(name)
+	return name == "rate" || name == "increase"
+}
+
 func isCounter(n node) bool {
-	name, arguments := schema.FoldCase(n.name()), len(n.list("arguments"))
-	return n.text("class") == "FUNCTION" && (name == "rate" || name == "increase") && (arguments == 2 || arguments == 3)
+	arguments := len(n.list("arguments"))
+	return n.text("class") == "FUNCTION" && isCounterName(n.name()) && (arguments == 2 || arguments == 3)
 }
 
 // counterCalls returns those of one SELECT.
@@ -83,18 +88,28 @@ type counters struct {
 	ctes  map[string]node
 }
 
-// stepSQL gives a row its series, and its step and the seconds that this took. Rows with a NULL are a series apart.
-const stepSQL = `SERIES AS hitherto_series_N,
-	nullif(epoch_us(TIME) - epoch_us(lag(TIME) OVER WINDOW), 0) / 1e6 AS hitherto_seconds_N,
-	CASE WHEN VALUE IS NULL OR hitherto_seconds_N IS NULL AND lag(TIME) OVER WINDOW IS NULL THEN NULL
-		WHEN hitherto_seconds_N IS NULL THEN if(REPEATS, NULL, error('FUNCTION() got two samples for ' || TIME::TEXT ||
+// stepSQL gives a row its series, its time unless it is no sample, and its step and the microseconds that this took.
+// The rows that are no samples are a series apart.
+const stepSQL = `SERIES AS hitherto_series_N, if(MISSING, NULL, epoch_us(TIME)) AS hitherto_time_N,
+	nullif(hitherto_time_N - epoch_us(lag(TIME) OVER WINDOW), 0) AS hitherto_took_N,
+	CASE WHEN hitherto_time_N IS NULL OR lag(TIME) OVER WINDOW IS NULL THEN NULL
+		WHEN hitherto_took_N IS NULL THEN if(REPEATS, NULL, error('FUNCTION() got two samples for ' || TIME::TEXT ||
 			', so these rows are of several series; give it what tells them apart: FUNCTION(value, time, series)'))
 		WHEN VALUE < lag(VALUE) OVER WINDOW THEN VALUE::DOUBLE
 		ELSE (VALUE - lag(VALUE) OVER WINDOW)::DOUBLE END AS hitherto_step_N`
 
 // rateSQL gives the rate of a series in a group to one of its rows there.
-const rateSQL = `if(row_number() OVER WINDOW = 1, sum(hitherto_step_N) OVER WINDOW /
-	sum(if(hitherto_step_N IS NULL, NULL, hitherto_seconds_N)) OVER WINDOW, NULL) AS hitherto_rate_N`
+//
+// It is scaled down by the share of the group's time for which the series was absent, or a process and the one that
+// replaced it would count twice. As in PromQL, a series that starts or ends is there for half a step beyond its samples.
+const rateSQL = `avg(hitherto_took_N) OVER OWN AS hitherto_pace_N,
+	min(hitherto_time_N) OVER OWN - min(hitherto_time_N) OVER GROUP AS hitherto_before_N,
+	max(hitherto_time_N) OVER GROUP - max(hitherto_time_N) OVER OWN AS hitherto_after_N,
+	if(hitherto_before_N > 1.1 * hitherto_pace_N, hitherto_before_N - hitherto_pace_N / 2, 0) +
+	if(hitherto_after_N > 1.1 * hitherto_pace_N, hitherto_after_N - hitherto_pace_N / 2, 0) AS hitherto_absent_N,
+	if(row_number() OVER OWN = 1, sum(hitherto_step_N) OVER OWN / (sum(hitherto_took_N) OVER OWN / 1e6) *
+		(1 - hitherto_absent_N / greatest(max(hitherto_time_N) OVER GROUP - min(hitherto_time_N) OVER GROUP, 1)),
+		NULL) AS hitherto_rate_N`
 
 func (c *counters) edits(query node) (edits []Edit) {
 	calls, from := counterCalls(query), query.child("from_table")
@@ -116,22 +131,24 @@ func (c *counters) edits(query node) (edits []Edit) {
 		function, arguments := schema.FoldCase(call.name()), call.arguments()
 		c.check(query, call)
 		value, time, series := c.name(arguments[0]), c.name(arguments[1]), c.series(function, arguments, items)
-		window := fmt.Sprintf("(PARTITION BY %s, %s IS NULL OR %s IS NULL ORDER BY %[3]s)", series, value, time)
+		missing := fmt.Sprintf("isnan(%s::DOUBLE) IS NOT FALSE OR %s IS NULL", value, time)
+		window := fmt.Sprintf("(PARTITION BY %s, %s ORDER BY %s)", series, missing, time)
 		repeats := fmt.Sprintf("%s = lag(%[1]s) OVER %s", value, window)
 		if len(items) > 1 { // the copies that a join makes may be in different groups
 			repeats = "false"
 		}
 		numbered := strings.NewReplacer("_N", fmt.Sprint("_", number))
 		steps = append(steps, strings.NewReplacer("SERIES", series, "TIME", time, "VALUE", value, "WINDOW", window,
-			"REPEATS", repeats, "FUNCTION", function).Replace(numbered.Replace(stepSQL)))
-		total, partition := "sum(hitherto_step_N)", append([]string{"hitherto_series_N"}, keys...)
+			"MISSING", missing, "REPEATS", repeats, "FUNCTION", function).Replace(numbered.Replace(stepSQL)))
+		total, partition := "sum(hitherto_step_N)", append([]string{"true"}, keys...)
 		if filter := call.child("filter"); filter != nil {
 			partition = append(partition, c.name(filter))
 		}
 		if function == "rate" {
 			total = "fsum(hitherto_rate_N)"
-			window := "(PARTITION BY " + strings.Join(partition, ", ") + ")"
-			rates = append(rates, numbered.Replace(strings.ReplaceAll(rateSQL, "WINDOW", window)))
+			group := "(PARTITION BY " + strings.Join(partition, ", ")
+			windows := strings.NewReplacer("GROUP", group+")", "OWN", group+", hitherto_series_N)")
+			rates = append(rates, numbered.Replace(windows.Replace(rateSQL)))
 		}
 		sum := c.expression(numbered.Replace(total))
 		edits = append(edits, Edit{call, func(edited node) node {
@@ -142,6 +159,9 @@ func (c *counters) edits(query node) (edits []Edit) {
 	inner, outer := c.query("SELECT "+strings.Join(steps, ", ")), c.query("SELECT "+strings.Join(rates, ", "))
 	return append(edits, Edit{query, func(edited node) node {
 		inner["from_table"], inner["where_clause"] = edited["from_table"], edited["where_clause"]
+		if all(items, func(item node) bool { return c.stored(item) != nil }) { // any other name is then an alias
+			inner["where_clause"] = unaliased(query, edited["where_clause"], c.isColumnOf(items))
+		}
 		outer["from_table"], edited = subqueryOf(inner, alias), maps.Clone(edited)
 		edited["from_table"], edited["where_clause"] = subqueryOf(outer, alias), nil
 		return edited
@@ -172,15 +192,27 @@ func fromItems(from node) []node {
 	return append(fromItems(from.child("left")), fromItems(from.child("right"))...)
 }
 
-// keys returns the names of what a SELECT groups by.
-func (c *counters) keys(query node, items []node) (names []string) {
-	isColumn := func(name string) bool {
+// stored returns the table that an item of FROM is, with its own columns, or nil.
+func (c *counters) stored(item node) *schema.Table {
+	if c.ctes[schema.FoldCase(item.name())] != nil || len(item.list("column_name_alias")) > 0 {
+		return nil
+	}
+	return c.table(item.name())
+}
+
+// isColumnOf returns a test for the names of the columns that some items of FROM are known to have.
+func (c *counters) isColumnOf(items []node) func(string) bool {
+	return func(name string) bool {
 		return slices.ContainsFunc(items, func(item node) bool {
-			t := c.table(item.name())
+			t := c.stored(item)
 			return t != nil && t.Find(name) != schema.None
 		})
 	}
-	for _, key := range groupExpressions(query, isColumn) {
+}
+
+// keys returns the names of what a SELECT groups by.
+func (c *counters) keys(query node, items []node) (names []string) {
+	for _, key := range groupExpressions(query, c.isColumnOf(items)) {
 		names = append(names, c.name(key))
 	}
 	return names
@@ -193,13 +225,13 @@ func (c *counters) series(function string, arguments, items []node) string {
 		parts[0] = c.name(arguments[2])
 	}
 	for _, item := range items {
-		columns, visible := c.seriesColumns(item)
-		if !visible && len(arguments) == 2 {
+		columns, hidden := c.seriesColumns(item)
+		if hidden != nil && len(arguments) == 2 {
 			c.refuse("%s() cannot tell the series apart in these rows; select the columns %s for it, "+
-				"or say what does: %[1]s(value, time, series)", function, strings.Join(columns, ", "))
+				"or say what does: %[1]s(value, time, series)", function, strings.Join(hidden, ", "))
 		}
-		for i := 0; visible && i < len(columns); i++ {
-			name := schema.QuoteName(columns[i])
+		for _, column := range columns {
+			name := schema.QuoteName(column)
 			if aliasOf(item) != "" {
 				name = schema.QuoteName(aliasOf(item)) + "." + name
 			}
@@ -209,30 +241,59 @@ func (c *counters) series(function string, arguments, items []node) string {
 	return "hash(" + strings.Join(parts, ", ") + ")"
 }
 
-// seriesColumns returns those that tell the series apart in the tables behind an item of FROM,
-// and whether the item has them all under those names.
-func (c *counters) seriesColumns(item node) (columns []string, visible bool) {
+// seriesColumns returns those that tell the series apart in the tables behind an item of FROM:
+// the ones that it has under the same names, and the others.
+func (c *counters) seriesColumns(item node) (columns, hidden []string) {
 	query := item.child("subquery").child("node")
 	if item.text("type") == "BASE_TABLE" {
 		name := schema.FoldCase(item.name())
 		if query = c.ctes[name]; query == nil {
 			columns = seriesOf(c.table(name))
-			return columns, columns == nil || len(item.list("column_name_alias")) == 0
 		}
 		// A WITH query may have the name of the table that it reads.
 		delete(c.ctes, name)
 		defer func() { c.ctes[name] = query }()
 	}
-	visible = true
 	for _, part := range selects(query) {
 		for _, inner := range fromItems(part.child("from_table")) {
-			own, passed := c.seriesColumns(inner)
-			visible = visible && passed && all(own, func(name string) bool { return passes(part, name) })
-			columns = append(columns, own...)
+			own, lost := c.seriesColumns(inner)
+			columns, hidden = append(columns, own...), append(hidden, lost...)
+			hidden = append(hidden, slices.DeleteFunc(own, func(name string) bool { return passes(part, name) })...)
 		}
 	}
+	if len(item.list("column_name_alias")) > 0 {
+		hidden = append(hidden, columns...)
+	}
 	slices.Sort(columns)
-	return slices.Compact(columns), visible
+	slices.Sort(hidden)
+	isHidden := func(name string) bool { return slices.Contains(hidden, name) }
+	return slices.DeleteFunc(slices.Compact(columns), isHidden), slices.Compact(hidden)
+}
+
+// seriesKeys returns the columns of a SELECT's FROM in which each row agrees with the one that its step starts from.
+func (s selection) seriesKeys() (keys []schema.Ref) {
+	for _, c := range s.names.from.columns {
+		if s.planner == nil || c.ref == nil || IsDerived(*c.ref) {
+			continue
+		}
+		t := s.planner.Occurrences[c.ref.Occurrence].Table
+		if t.Find(c.name) == c.ref.Column && slices.Contains(seriesOf(t), t.Columns[c.ref.Column].Name) {
+			keys = append(keys, *c.ref)
+		}
+	}
+	return keys
+}
+
+// holdsSteps reports whether the sources that have passed a group's key have also sent the rows that its steps start
+// from. Those are earlier by the counter's own time, and are of the same source unless a subquery has hidden that.
+func (s selection) holdsSteps(k Key) bool {
+	return all(counterCalls(s.node), func(call node) bool {
+		if k.Type != schema.Timestamp {
+			return len(call.arguments()) == 2 || slices.Contains(s.seriesKeys(), k.Ref)
+		}
+		time := s.bare(call.arguments()[1]).ref
+		return time != nil && *time == s.planner.Stored(k.Ref)
+	})
 }
 
 // seriesOf returns the columns that tell a table's series apart: its key but for the time, or else its source.

@@ -20,6 +20,8 @@ func isGapfill(n node) bool {
 	return n.text("class") == "FUNCTION" && schema.FoldCase(n.name()) == gapfillFunction
 }
 
+func isCarry(n node) bool { return isCall(n, carryFunction, 1) }
+
 func noColumns(string) bool { return false }
 
 // WithGapsFilled returns the SQL of a query that FillsGaps, in which no SELECT does.
@@ -40,6 +42,8 @@ func (t *Tree) WithGapsFilled(engine Planner) (string, error) {
 		if isGapfill(n) {
 			c.refuse("%s() must be what its SELECT groups by, as in "+
 				"SELECT %[1]s(INTERVAL '1 minute', time) AS minute, avg(value) FROM … GROUP BY minute", gapfillFunction)
+		} else if isCarry(n) {
+			c.refuse("%s() is for a SELECT that groups by %s(), and goes around an aggregate", carryFunction, gapfillFunction)
 		}
 	})
 	if c.err != nil {
@@ -81,7 +85,7 @@ func (c *composer) fillGaps(query node, keys []node) node {
 		switch i := slices.IndexFunc(keys, func(key node) bool { return alike(key, n) }); {
 		case i >= 0 && n.text("class") != "CONSTANT":
 			return columns[i]
-		case isCall(n, carryFunction, 1):
+		case isCarry(n):
 			value := substitute(map[string]any(n.arguments()[0]), filled).(map[string]any)
 			return c.expression(fmt.Sprintf("last_value(%s IGNORE NULLS) OVER (PARTITION BY %s ORDER BY %s)",
 				c.name(value), strings.Join(append(series, "true"), ", "), c.name(columns[0])))
@@ -95,8 +99,16 @@ func (c *composer) fillGaps(query node, keys []node) node {
 		return c.expression(name)
 	}
 	result := c.query(c.gridSQL(arguments, series, match))
-	for _, field := range []string{"select_list", "qualify", "modifiers"} {
-		result[field] = substitute(query[field], filled)
+	result["select_list"] = substitute(query["select_list"], filled)
+	result["qualify"] = substitute(query["qualify"], filled)
+	result["modifiers"] = substitute(query["modifiers"], func(n node) node {
+		if isAlias(query, n.child("expression")) { // in ORDER BY, that goes before a column of its name
+			return n
+		}
+		return filled(n)
+	})
+	if comparesRows(query) { // completeness() is taken among the groups, and must see that there too
+		items = append(items, "count(*) OVER () AS hitherto_all")
 	}
 	groups := c.query("SELECT " + strings.Join(items, ", ") + " GROUP BY " + strings.Join(places, ", "))
 	if c.err != nil {
@@ -116,6 +128,22 @@ func (c *composer) fillGaps(query node, keys []node) node {
 		result.children("select_list")[i]["alias"] = c.columnName(item)
 	}
 	return result
+}
+
+// isAlias reports whether an expression is the bare name of an item of a SELECT.
+func isAlias(query, expression node) bool {
+	path := columnPath(expression)
+	return len(path) == 1 && slices.ContainsFunc(query.children("select_list"), func(item node) bool {
+		return schema.FoldCase(item.text("alias")) == path[0]
+	})
+}
+
+// comparesRows reports whether a SELECT has a window function or DISTINCT ON.
+func comparesRows(query node) bool {
+	after := node{"select_list": query["select_list"], "qualify": query["qualify"], "modifiers": query["modifiers"]}
+	return contains(after, func(n node) bool {
+		return n.text("class") == "WINDOW" || len(n.list("distinct_on_targets")) > 0
+	})
 }
 
 // gridSQL takes the arguments of the call.

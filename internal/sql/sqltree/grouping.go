@@ -87,7 +87,9 @@ func (p *planner) noteGrouping(s selection, first int) {
 			slices.ContainsFunc(partitions, func(keys []schema.Ref) bool { return !slices.Contains(keys, *ref) }) {
 			continue
 		}
-		g.Keys = append(g.Keys, p.key(*ref, schema.None, expression))
+		if k := p.key(*ref, schema.None, expression); s.holdsSteps(k) {
+			g.Keys = append(g.Keys, k)
+		}
 	}
 	if s.isCorrelated() {
 		g = Grouping{End: math.MaxInt}

@@ -282,10 +282,10 @@ func (s selection) partitions() [][]schema.Ref {
 }
 
 // choices returns the keys of each other clause that leaves rows out.
-// A counter's step begins in whichever group has the row before, so no group may be left unread.
+// A counter's step begins in whichever group has the row before, so only whole series may be left unread.
 func (s selection) choices() (partitions [][]schema.Ref) {
 	if counterCalls(s.node) != nil {
-		partitions = append(partitions, nil)
+		partitions = append(partitions, s.seriesKeys())
 	}
 	for _, modifier := range s.children("modifiers") {
 		switch {
