@@ -55,6 +55,8 @@ func (s *snapshot) narrowByMetrics(ctx context.Context, want *storage.Want) {
 	if want.Table == s.metrics.Parts.Samples {
 		s.matched = s.matchingSeries(ctx, where)
 		where = schema.AllOf(s.wantedByMetrics(schema.Samples), s.matched)
+	} else if slices.Contains(where.Refs(), schema.Ref{Column: schema.SeriesLabels}) {
+		where = schema.AllOf() // the report judges an instance's labels by all of its series
 	}
 	if s.query.tree.Mentions(want.Table.Name) > 0 {
 		where = schema.AnyOf(where, want.Where)
