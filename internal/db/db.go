@@ -79,6 +79,8 @@ type DB struct {
 	held atomic.Int64
 	// redoing gives turns to the uploads that Collect has to fill again and again.
 	redoing *semaphore.Weighted
+	// decoding has the bytes of the collectors' bodies whose turn it is.
+	decoding *semaphore.Weighted
 
 	stop      context.CancelFunc
 	following sync.WaitGroup
@@ -98,6 +100,7 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	db := &DB{
 		store: s, queries: queries, queryTimeout: cmp.Or(options.QueryTimeout, DefaultQueryTimeout),
 		alone: options.Alone, limits: options.Limits.orDefaults(), redoing: semaphore.NewWeighted(1),
+		decoding: semaphore.NewWeighted(maxDecodingBytes),
 	}
 	options.Watch.Timeout, options.Watch.Log = db.queryTimeout, options.Store.Log
 	db.watches = watch.NewHub(s, queries, options.Watch)

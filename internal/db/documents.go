@@ -51,6 +51,10 @@ func (l *Logs) AddDocuments(d Documents) error {
 			return err
 		}
 	}
+	var timeName string // is set if records may call their time otherwise
+	if t.Time != schema.None && d.TimeColumn == "" && slices.Contains(timeFields, t.Columns[t.Time].Name) {
+		timeName = t.Columns[t.Time].Name
+	}
 	var finder format.Finder
 	var unplaced []format.Field
 	for record, err := range d.Records {
@@ -65,6 +69,9 @@ func (l *Logs) AddDocuments(d Documents) error {
 			if surveyed, err = true, a.addColumnsFor(d.Records); err != nil {
 				return err
 			}
+		}
+		if timeName != "" && finder.Text(record.Fields, []string{timeName}) == nil {
+			giveTime(record, timeName, finder.Text(record.Fields, timeFields))
 		}
 		source := finder.Text(record.Fields, sourceFields)
 		if t.Source != schema.None && source == nil {
@@ -91,6 +98,16 @@ func (d Documents) sourceFields(column string) []string {
 		return hostFields
 	}
 	return append([]string{column}, hostFields...)
+}
+
+// giveTime spares a record the time of its arrival, which would say that its source has got that far.
+func giveTime(record *format.Record, name string, text []byte) {
+	if text == nil {
+		return
+	}
+	if _, err := new(format.Times).Parse(string(text)); err == nil {
+		record.Give(name, text)
+	}
 }
 
 func (d Documents) tell(line int64, cause error) {

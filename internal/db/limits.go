@@ -3,6 +3,7 @@ package db
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
@@ -86,10 +87,31 @@ func (s *Share) Release() {
 	s.held = 0
 }
 
+// Decoding a collector's body may take several times its size, so only so many bytes of them have their turn at once.
+const (
+	MaxBodyBytes     = 64 << 20
+	maxDecodingBytes = MaxBodyBytes * 3 / 2
+	// maxTurnWait is within the time that collectors wait for a reply.
+	maxTurnWait = 4 * time.Second
+)
+
+// AwaitTurn waits until a body of at most MaxBodyBytes may be decoded. Call done once it is stored.
+func (db *DB) AwaitTurn(ctx context.Context, size int64) (done func(), err error) {
+	if size <= freeBytes {
+		return func() {}, nil
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, maxTurnWait, errCrowded)
+	defer cancel()
+	if db.decoding.Acquire(ctx, size) != nil {
+		return nil, context.Cause(ctx)
+	}
+	return func() { db.decoding.Release(size) }, nil
+}
+
 // maxRows limits a collector's body. For each line of some protocols, an upload needs about lineBytes more.
 const (
 	maxRows   = 1 << 20
-	lineBytes = 128
+	lineBytes = 256
 )
 
 // ReserveLines accounts for those.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -91,7 +92,12 @@ func (l *Logs) Table(t *schema.Table) (*LogTable, error) {
 
 // Append adds a row of the protocol's table, whose source and time may be NULL.
 func (t *LogTable) Append(row []schema.Value) error {
-	if err := t.logs.admit(format.SizeOf(row)); err != nil {
+	size := format.SizeOf(row)
+	if size > format.MaxRecordBytes { // the appender would first write it all as JSON
+		longest := slices.MaxFunc(row, func(a, b schema.Value) int { return len(a.Bytes) - len(b.Bytes) })
+		return t.Reject(row[t.own.Source].Bytes, longest.Bytes, format.ErrTooLong)
+	}
+	if err := t.logs.admit(size); err != nil {
 		return err
 	}
 	for i, column := range t.columns {

@@ -113,9 +113,11 @@ func (p *actionParser) parse(item *Item) error {
 	return nil
 }
 
+var errNoAddition = errors.New("only the actions index and create are supported")
+
 // Records yields the documents of some items, with the ids that they have.
 // If their table is keyed, all get one, and also their index, within which it counts.
-func Records(items []Item, isKeyed func() bool) iter.Seq2[*format.Record, error] {
+func Records(items []*Item, isKeyed func() bool) iter.Seq2[*format.Record, error] {
 	return func(yield func(*format.Record, error) bool) {
 		parser, keyed := newParser(), isKeyed()
 		for _, item := range items {
@@ -125,7 +127,7 @@ func Records(items []Item, isKeyed func() bool) iter.Seq2[*format.Record, error]
 			}
 			switch r.Fields, r.Problem = parser.Parse(r.Raw); {
 			case !item.Adds():
-				r.Problem = fmt.Errorf("the action %s is not supported, only index and create", item.Action)
+				r.Problem = errNoAddition
 			case len(r.Raw) > format.MaxRecordBytes:
 				r.Problem = format.ErrTooLong
 			case item.ID != "":

@@ -18,8 +18,11 @@ func FuzzBulk(f *testing.F) {
 	f.Add("{\"index\":null}\n{}")
 	f.Fuzz(func(t *testing.T, body string) {
 		items, _ := Parse([]byte(body), "i")
-		records := 0
-		for r := range Records(items, func() bool { return true }) {
+		records, all := 0, []*Item(nil)
+		for i := range items {
+			all = append(all, &items[i])
+		}
+		for r := range Records(all, func() bool { return true }) {
 			hasID := false
 			for _, field := range r.Fields {
 				hasID = hasID || string(field.Name) == IDField

@@ -16,6 +16,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -136,7 +137,10 @@ func (r *Reader) read(text []byte, firstLine int) (size int) {
 		r.next.Line += int32(bytes.Count(text[:size], []byte("\n")))
 	}
 	p.Raw, p.Problem = text[:size], err
-	if err == nil && !r.sound && !utf8.Valid(p.Raw) {
+	switch {
+	case size > format.MaxRecordBytes:
+		p.Problem = format.ErrTooLong
+	case err == nil && !r.sound && !utf8.Valid(p.Raw):
 		p.Problem = errors.New("the line is not valid UTF-8")
 	}
 	return size
@@ -195,7 +199,7 @@ func (r *Reader) fields(b []byte) (_ []byte, err error) {
 	for p := &r.point; len(p.Fields) < maxFields; b = b[1:] {
 		p.Fields = append(p.Fields, Field{})
 		f := &p.Fields[len(p.Fields)-1]
-		f.Name, b = r.name(b, endsName)
+		f.Name, b = r.name(b, endsFieldName)
 		if len(f.Name) == 0 || !startsWith(b, '=') {
 			return nil, fmt.Errorf("field %s is not name=value", refusal.Excerpt(f.Name))
 		}

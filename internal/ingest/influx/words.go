@@ -16,8 +16,11 @@ const (
 	endsMeasurement = 1 << iota
 	endsName
 	endsWord
+	// escapesQuotes ends nothing. InfluxDB reads \" as a quote in a field's name, but in no other.
+	escapesQuotes
 
-	endsTagValue = endsMeasurement
+	endsTagValue  = endsMeasurement
+	endsFieldName = endsName | escapesQuotes
 )
 
 var ends = [256]uint8{
@@ -41,9 +44,12 @@ func (r *Reader) name(b []byte, end uint8) (name, rest []byte) {
 
 // escapedName keeps a backslash that has nothing to escape, as in C:\temp.
 func (r *Reader) escapedName(b []byte, end uint8) (name, rest []byte) {
-	start := len(r.unescaped)
+	start, escaped := len(r.unescaped), ", ="
+	if end&escapesQuotes != 0 {
+		escaped = `, ="`
+	}
 	for ; len(b) > 0 && (b[0] == '\\' || ends[b[0]]&end == 0); b = b[1:] {
-		if b[0] == '\\' && len(b) > 1 && strings.IndexByte(", =", b[1]) >= 0 {
+		if b[0] == '\\' && len(b) > 1 && strings.IndexByte(escaped, b[1]) >= 0 {
 			b = b[1:]
 		}
 		r.unescaped = append(r.unescaped, b[0])

@@ -31,6 +31,8 @@ type kind uint8
 
 const (
 	nested kind = iota
+	// separate is a message that costs no other if it is bad. It is then written with only the two fields below.
+	separate
 	text
 	// base64Bytes is the usual way to write bytes, but the ids of traces and spans are hexBytes.
 	base64Bytes
@@ -41,6 +43,12 @@ const (
 	fixed32
 	fixed64
 	double
+)
+
+// These are fields of our own, for what was wrong with some JSON, and that JSON.
+const (
+	problemField = protowire.MaxValidNumber - iota
+	rawField
 )
 
 var (
@@ -71,12 +79,12 @@ func (m message) fromJSON(body []byte) ([]byte, error) {
 	t.UseNumber()
 	token, err := t.Token()
 	if err == nil && token != json.Delim('{') {
-		return nil, errors.New("the body is not a JSON object")
+		return nil, errors.New("a message is not a JSON object")
 	}
 	if err == nil {
 		err = t.object(m)
 	}
-	if errors.Is(err, io.EOF) {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, errors.New("the JSON is cut short")
 	}
 	if err == nil && len(bytes.TrimSpace(body[t.InputOffset():])) > 0 {
@@ -130,7 +138,12 @@ func (t *transcoder) value(name string, field member) error {
 		return errTooDeep
 	case token == json.Delim('['):
 		for t.More() {
-			if err := t.value(name, field); err != nil {
+			if field.kind == separate {
+				err = t.separate(field)
+			} else {
+				err = t.value(name, field)
+			}
+			if err != nil {
 				return err
 			}
 		}
@@ -153,6 +166,23 @@ func (t *transcoder) value(name string, field member) error {
 	return nil
 }
 
+func (t *transcoder) separate(field member) error {
+	var raw json.RawMessage
+	if err := t.Decode(&raw); err != nil {
+		return err
+	}
+	written, problem := field.of.fromJSON(raw)
+	if problem != nil {
+		written = appendBytes(appendBytes(nil, problemField, []byte(problem.Error())), rawField, raw)
+	}
+	t.out = appendBytes(t.out, field.number, written)
+	return nil
+}
+
+func appendBytes(dst []byte, number protowire.Number, content []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(dst, number, protowire.BytesType), content)
+}
+
 // scalar reports whether the value is one of the field's kind.
 func (t *transcoder) scalar(field member, written string) bool {
 	tag := func(kind protowire.Type) []byte { return protowire.AppendTag(t.out, field.number, kind) }
@@ -160,7 +190,7 @@ func (t *transcoder) scalar(field member, written string) bool {
 	var word uint64
 	var err error
 	switch field.kind {
-	case nested:
+	case nested, separate:
 		return false
 	case text:
 		content = []byte(written)
@@ -185,7 +215,7 @@ func (t *transcoder) scalar(field member, written string) bool {
 	case fixed64, double:
 		t.out = protowire.AppendFixed64(tag(protowire.Fixed64Type), word)
 	default:
-		t.out = protowire.AppendBytes(tag(protowire.BytesType), content)
+		t.out = appendBytes(t.out, field.number, content)
 	}
 	return err == nil
 }

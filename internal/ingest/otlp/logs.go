@@ -2,10 +2,13 @@ package otlp
 
 import (
 	"cmp"
+	"encoding/base64"
 	"encoding/hex"
+	"errors"
 
 	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -47,7 +50,7 @@ var Logs = Signal{rejected: "rejectedLogRecords", request: message{"resourceLogs
 	"resource": {1, nested, resourceMessage},
 	"scopeLogs": {2, nested, message{
 		"scope": {1, nested, scopeMessage},
-		"logRecords": {2, nested, message{
+		"logRecords": {2, separate, message{
 			"timeUnixNano": {1, fixed64, nil}, "severityNumber": {2, varint, nil}, "severityText": {3, text, nil},
 			"body": {5, nested, anyValue}, "attributes": {6, nested, keyValue}, "flags": {8, fixed32, nil},
 			"traceId": {9, hexBytes, nil}, "spanId": {10, hexBytes, nil}, "observedTimeUnixNano": {11, fixed64, nil},
@@ -56,8 +59,15 @@ var Logs = Signal{rejected: "rejectedLogRecords", request: message{"resourceLogs
 	}},
 }}}}
 
-// ReadLogs gives add a row of LogTable for each record of a request. Its source and its time may be NULL.
-func ReadLogs(request []byte, sourceField string, add func(row []schema.Value) error) error {
+// LogSink takes the records.
+type LogSink interface {
+	// Append takes a row of LogTable, whose source and time may be NULL.
+	Append(row []schema.Value) error
+	Reject(source, raw []byte, cause error) error
+}
+
+// ReadLogs reads a request.
+func ReadLogs(request []byte, sourceField string, sink LogSink) error {
 	var r reader
 	shared, row := make([]schema.Value, len(LogTable.Columns)), make([]schema.Value, len(LogTable.Columns))
 	for resourceLogs := range r.Each(request, 1) {
@@ -71,8 +81,7 @@ func ReadLogs(request []byte, sourceField string, add func(row []schema.Value) e
 			shared[logScopeAttributes] = r.object(r.attributes(nil, scope, 3))
 			for record := range r.Each(scopeLogs, 2) {
 				copy(row, shared)
-				r.logRecord(row, record, sourceField)
-				if err := add(row); err != nil {
+				if err := addLogRecord(sink, row, record, sourceField); err != nil {
 					return err
 				}
 			}
@@ -82,6 +91,22 @@ func ReadLogs(request []byte, sourceField string, add func(row []schema.Value) e
 		return refusal.Errorf(refusal.BadRequest, "%w", r.Err)
 	}
 	return nil
+}
+
+// addLogRecord fills the rest of a row. Of a bad record in protobuf, the reject has base64.
+func addLogRecord(sink LogSink, row []schema.Value, record []byte, sourceField string) error {
+	var r reader
+	source := row[logSource].Bytes
+	if problem := r.Last(record, problemField).Bytes; problem != nil {
+		return sink.Reject(source, r.Last(record, rawField).Bytes, errors.New(string(problem)))
+	}
+	if len(record) > format.MaxRecordBytes {
+		r.Err = format.ErrTooLong
+	}
+	if r.logRecord(row, record, sourceField); r.Err != nil {
+		return sink.Reject(source, base64.StdEncoding.AppendEncode(nil, record), r.Err)
+	}
+	return sink.Append(row)
 }
 
 func (r *reader) logRecord(row []schema.Value, record []byte, sourceField string) {

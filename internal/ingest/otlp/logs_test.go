@@ -26,14 +26,20 @@ func FuzzLogs(f *testing.F) {
 		if request, err := Logs.AsProtobuf(JSON, body); err == nil {
 			body = request
 		}
-		_ = ReadLogs(body, "", func(row []schema.Value) error {
-			for i, v := range row {
-				wrongType := !v.IsNull() && v.Type != LogTable.Columns[i].Type
-				if wrongType || !utf8.Valid(v.Bytes) || v.Type == schema.JSON && !json.Valid(v.Bytes) {
-					t.Errorf("column %d has the %s %q", i, v.Type, v.Bytes)
-				}
-			}
-			return nil
-		})
+		_ = ReadLogs(body, "", logChecker{t})
 	})
 }
+
+type logChecker struct{ *testing.T }
+
+func (c logChecker) Append(row []schema.Value) error {
+	for i, v := range row {
+		wrongType := !v.IsNull() && v.Type != LogTable.Columns[i].Type
+		if wrongType || !utf8.Valid(v.Bytes) || v.Type == schema.JSON && !json.Valid(v.Bytes) {
+			c.Errorf("column %d has the %s %q", i, v.Type, v.Bytes)
+		}
+	}
+	return nil
+}
+
+func (logChecker) Reject([]byte, []byte, error) error { return nil }

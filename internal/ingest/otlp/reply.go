@@ -43,7 +43,7 @@ func (s Signal) Reply(e Encoding, rejected int64, why string) []byte {
 	case e == JSON:
 		return fmt.Appendf(nil, `{"partialSuccess":{"%s":"%d","errorMessage":%s}}`, s.rejected, rejected, quote(why))
 	}
-	return protowire.AppendBytes(protowire.AppendTag(nil, 1, protowire.BytesType), numberAndText(rejected, why))
+	return appendBytes(nil, 1, numberAndText(rejected, why))
 }
 
 // Status returns the body of a refusal, with one of gRPC's codes.
@@ -58,5 +58,5 @@ func quote(text string) []byte { return schema.AppendJSONString(nil, charset.Men
 
 func numberAndText(number int64, text string) []byte {
 	b := protowire.AppendVarint(protowire.AppendTag(nil, 1, protowire.VarintType), uint64(number))
-	return protowire.AppendBytes(protowire.AppendTag(b, 2, protowire.BytesType), charset.Mend([]byte(text)))
+	return appendBytes(b, 2, charset.Mend([]byte(text)))
 }

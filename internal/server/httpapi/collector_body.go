@@ -19,19 +19,21 @@ import (
 )
 
 const (
-	// maxBodyBytes limits a collector's body, packed or not. It is held whole, so that its upload can be made again.
-	maxBodyBytes = 64 << 20
+	// unmeasuredBytes is what is unpacked of a body before its size is known: all of most, in a buffer of 2 MiB.
+	unmeasuredBytes = 2<<20 - 1
 	// Buffers start at the first size, and are kept for other requests up to the second.
 	firstBufferBytes, maxPooledBytes = 32 << 10, 8 << 20
 	// A block of snappy cannot unpack to more than so many times its size.
 	maxSnappyRatio = 22
 )
 
-// heldBody is a request's unpacked body. Release it.
+// heldBody is a request's unpacked body, held whole so that its upload can be made again. Release it.
 type heldBody struct {
 	bytes []byte
 	db    *db.DB
 	share db.Share
+	// endTurn is nil until it has its turn.
+	endTurn func()
 }
 
 var (
@@ -40,6 +42,9 @@ var (
 )
 
 func (b *heldBody) release() {
+	if b.endTurn != nil {
+		b.endTurn()
+	}
 	if b.share.Release(); cap(b.bytes) <= maxPooledBytes {
 		bodyBuffers.Put(new(b.bytes[:0]))
 	}
@@ -73,12 +78,15 @@ func (a *api) readBody(r *http.Request, isSnappy bool) (*heldBody, error) {
 	case bytes.HasPrefix(sent.bytes, []byte("\x28\xb5\x2f\xfd")):
 		encoding = "zstd"
 	}
+	body := sent
 	if encoding == "" || encoding == "identity" || len(sent.bytes) == 0 {
-		return sent, nil
+		err = body.resize(r.Context(), len(body.bytes))
+	} else {
+		body = a.newBody()
+		err = body.unpack(r.Context(), encoding, sent.bytes)
+		sent.release()
 	}
-	defer sent.release()
-	body := a.newBody()
-	if err := body.unpack(encoding, sent.bytes); err != nil {
+	if err != nil {
 		body.release()
 		return nil, blame(err, "the body is not whole and sound "+encoding)
 	}
@@ -93,23 +101,45 @@ func blame(err error, what string) error {
 	return err
 }
 
-func (b *heldBody) unpack(encoding string, packed []byte) error {
+// unpack fills it, in its turn. A body that proves large is first only measured, so that a bomb takes little memory.
+func (b *heldBody) unpack(ctx context.Context, encoding string, packed []byte) error {
+	if encoding == "snappy" {
+		return b.unpackSnappy(ctx, packed)
+	}
+	var rest int64
+	err := decompress(encoding, packed, func(r io.Reader) (err error) {
+		if err = b.readFrom(io.LimitReader(r, unmeasuredBytes)); err == nil {
+			rest, err = io.Copy(io.Discard, io.LimitReader(r, db.MaxBodyBytes))
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := b.resize(ctx, len(b.bytes)+int(rest)); err != nil || rest == 0 {
+		return err
+	}
+	return decompress(encoding, packed, func(r io.Reader) error {
+		_, err := io.ReadFull(r, b.bytes)
+		return err
+	})
+}
+
+func decompress(encoding string, packed []byte, read func(io.Reader) error) error {
 	switch encoding {
-	case "snappy":
-		return b.unpackSnappy(packed)
 	case "gzip", "x-gzip":
 		r := gzipReaders.Get().(*gzip.Reader)
 		defer gzipReaders.Put(r)
 		if err := r.Reset(bytes.NewReader(packed)); err != nil {
 			return err
 		}
-		return b.readFrom(r)
+		return read(r)
 	case "deflate":
 		r, err := zlib.NewReader(bytes.NewReader(packed))
 		if err != nil {
 			return err
 		}
-		return b.readFrom(r)
+		return read(r)
 	case "zstd":
 		// HTTP allows it no larger window.
 		r, err := zstd.NewReader(bytes.NewReader(packed), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8<<20))
@@ -117,39 +147,44 @@ func (b *heldBody) unpack(encoding string, packed []byte) error {
 			return err
 		}
 		defer r.Close()
-		return b.readFrom(r)
+		return read(r)
 	}
 	return badRequest("Content-Encoding %s is not gzip, deflate, snappy or zstd", refusal.Excerpt(encoding))
 }
 
-func (b *heldBody) unpackSnappy(packed []byte) error {
+func (b *heldBody) unpackSnappy(ctx context.Context, packed []byte) error {
 	size, err := snappy.DecodedLen(packed)
 	if err != nil {
 		return err
 	}
-	if size <= maxBodyBytes && size > maxSnappyRatio*len(packed) {
+	if size <= db.MaxBodyBytes && size > maxSnappyRatio*len(packed) {
 		return io.ErrUnexpectedEOF
 	}
-	if err := b.grow(size, size); err != nil {
+	if err := b.resize(ctx, size); err != nil {
 		return err
 	}
-	unpacked, err := snappy.Decode(b.bytes[:size], packed)
-	b.bytes = b.bytes[:len(unpacked)]
+	_, err = snappy.Decode(b.bytes, packed)
 	return err
 }
 
 // readFrom takes memory only as bytes come, so that a size which is merely claimed costs nothing.
 func (b *heldBody) readFrom(r io.Reader) error {
 	for {
-		held := len(b.bytes)
-		room := min(max(2*held, firstBufferBytes), maxBodyBytes+1)
-		if err := b.grow(held, room); err != nil {
+		if err := b.check(int64(len(b.bytes))); err != nil {
 			return err
 		}
-		for len(b.bytes) < room {
+		room := max(2*len(b.bytes), firstBufferBytes)
+		if room >= db.MaxBodyBytes {
+			room = db.MaxBodyBytes + 1
+		}
+		// The buffers that it has outgrown come to as much again, until they are collected.
+		if err := b.share.Grow(2 * int64(room)); err != nil {
+			return err
+		}
+		for b.reserve(room); len(b.bytes) < room; {
 			n, err := r.Read(b.bytes[len(b.bytes):room])
 			if b.bytes = b.bytes[:len(b.bytes)+n]; err == io.EOF { //nolint:errorlint // a wrapped EOF is a cut body
-				return b.check(int64(len(b.bytes)))
+				return nil
 			} else if err != nil {
 				return err
 			}
@@ -157,24 +192,32 @@ func (b *heldBody) readFrom(r io.Reader) error {
 	}
 }
 
-// grow makes room for so many bytes in all, for a body that has at least a size.
-func (b *heldBody) grow(size, room int) error {
+// resize gives it its final size, once it has its turn to be decoded.
+func (b *heldBody) resize(ctx context.Context, size int) (err error) {
 	if err := b.check(int64(size)); err != nil {
 		return err
 	}
-	if err := b.share.Grow(int64(room)); err != nil {
+	if b.endTurn, err = b.db.AwaitTurn(ctx, int64(size)); err != nil {
 		return err
 	}
-	if room > cap(b.bytes) {
-		b.bytes = append(make([]byte, 0, room), b.bytes...)
+	if err := b.share.Grow(int64(size)); err != nil {
+		return err
 	}
+	b.reserve(size)
+	b.bytes = b.bytes[:size]
 	return nil
 }
 
+func (b *heldBody) reserve(room int) {
+	if room > cap(b.bytes) {
+		b.bytes = append(make([]byte, 0, room), b.bytes...)
+	}
+}
+
 func (b *heldBody) check(size int64) error {
-	if size > maxBodyBytes {
+	if size > db.MaxBodyBytes {
 		return refusal.Errorf(refusal.TooLarge, "a request holds at most %d MiB once unpacked; send smaller batches",
-			maxBodyBytes>>20)
+			db.MaxBodyBytes>>20)
 	}
 	return b.db.CheckUploadSize(size)
 }

@@ -138,8 +138,8 @@ func writeBulkReply(w http.ResponseWriter, items []elastic.Item, problems map[in
 // documentsOf parts items by table. A table whose first documents have ids is keyed by those.
 func documentsOf(u *db.Upload, items []elastic.Item, sourceField string) (all []db.Documents) {
 	var names []string
-	byTable, tableOf := map[string][]elastic.Item{}, map[string]string{}
-	for _, item := range items {
+	byTable, tableOf := map[string][]*elastic.Item{}, map[string]string{}
+	for i, item := range items {
 		name, known := tableOf[item.Index]
 		if !known {
 			name = schema.FoldCase(db.TableName(elastic.Undated(item.Index)))
@@ -148,11 +148,11 @@ func documentsOf(u *db.Upload, items []elastic.Item, sourceField string) (all []
 		if byTable[name] == nil {
 			names = append(names, name)
 		}
-		byTable[name] = append(byTable[name], item)
+		byTable[name] = append(byTable[name], &items[i])
 	}
 	for _, name := range names {
 		d := db.Documents{Table: name, SourceColumn: "source", SourceField: sourceField}
-		if slices.ContainsFunc(byTable[name], func(item elastic.Item) bool { return item.Adds() && item.ID != "" }) {
+		if slices.ContainsFunc(byTable[name], func(item *elastic.Item) bool { return item.Adds() && item.ID != "" }) {
 			d.Key = []string{elastic.IndexField, elastic.IDField}
 		}
 		d.Records = elastic.Records(byTable[name], func() bool {

@@ -1,9 +1,14 @@
 package httpapi_test
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
+
+	"github.com/klauspost/compress/gzip"
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/db"
@@ -47,6 +52,14 @@ net.io in=1 -1`
 	s.wantRows("SELECT sum(v) FROM ok", "[[5]]")
 	s.wantRows("SELECT source, table_name, line, record FROM hitherto.rejects ORDER BY line",
 		`[["b","ok",2,"ok,host=b v=\"open 2"],["a","ok",3,"ok,host=a v=NaN 3"]]`)
+
+	// So large a body is measured before it is unpacked.
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, err := io.WriteString(w, "long v=1 1\nlong s=\""+strings.Repeat("x", 16<<20)+"\"\nlong v=2 2")
+	s.must(errors.Join(err, w.Close()))
+	s.want("line 2: the record is longer than 16 MiB", "POST /write", packed.String())
+	s.wantRows("SELECT sum(v) FROM long", "[[3]]")
 
 	s.want("200", "POST /v1/metrics", `{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"name":"n","gauge":`+
 		`{"dataPoints":[{"timeUnixNano":"1000","asInt":"1"}]}}]}]}]}`, "Content-Type", "application/json")

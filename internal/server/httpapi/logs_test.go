@@ -40,6 +40,8 @@ not JSON
 	s.want(`"rows":1`, "POST /v1/tables/bare/rows?create=true&stream=s&batch=1", `{"date":1142432405.25,"host":"h"}`)
 	s.want(`"duplicate":true`, "POST /v1/tables/bare/rows?create=true&stream=s&batch=1", `{"date":1142432405.25,"host":"h"}`)
 	s.wantRows("SELECT host, date FROM bare", `[["h","2006-03-15T14:20:05.25Z"]]`)
+	s.want(`"rows":2`, "POST /v1/tables/bare/rows?create=true", `[{"ts":1142432406,"host":"g"},{"ts":0.5,"host":"g"}]`)
+	s.wantRows("SELECT date FROM bare WHERE host = 'g' ORDER BY 1", `[["2006-03-15T14:20:06Z"],["2006-03-15T20:41:00Z"]]`)
 	s.want(`unknown URL parameter \"time_colum\"`, "POST /v1/tables/app/rows?create=true&time_colum=t", "{}")
 	s.want(`400 {"error":{"code":"bad_row"`, rows+"&on_error=reject", "{}\n{")
 	s.want("404", "POST /v1/tables/other/rows", "{}")
@@ -194,6 +196,12 @@ func TestLogRecordsInJSON(t *testing.T) {
 	s.wantRows("SELECT source, time, severity, trace_id, body, attributes FROM otel_logs ORDER BY time",
 		`[["shop","2006-03-15T14:20:05Z","ERROR","0a0b","{\"n\":-1}",null],`+
 			`["shop","2006-03-15T14:20:06Z",null,null,null,{"d":0.5}]]`)
+	s.want(`"1 of 2 rows`, "POST /v1/logs", `{"resourceLogs":[`+resource("host.name", "b", `{"spanId":"AQI="},{}`)+`]}`,
+		"Content-Type", "application/json")
+	s.want("1 of 2 rows", "POST /v1/logs", nest(1, nest(2, nest(2, "\x2a\x05a"), nest(2))),
+		"Content-Type", "application/x-protobuf")
+	s.wantRows("SELECT source, record FROM hitherto.rejects WHERE line = 1 ORDER BY 1",
+		`[["127.0.0.1","KgVh"],["b","{\"spanId\":\"AQI=\"}"]]`)
 	s.want(`400 {"code":3,"message":"the JSON is cut short"}`, "POST /v1/logs", `{"resourceLogs":[{`,
 		"Content-Type", "application/json")
 	s.want("the protobuf is malformed", "POST /v1/logs", "\x0a\x05ab", "Content-Type", "application/x-protobuf")

@@ -16,5 +16,5 @@ func addLogRecords(u *db.Upload, r *http.Request, request []byte) error {
 	if err != nil {
 		return err
 	}
-	return otlp.ReadLogs(request, sourceField(r), table.Append)
+	return otlp.ReadLogs(request, sourceField(r), table)
 }
