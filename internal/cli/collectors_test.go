@@ -170,7 +170,7 @@ func influxClientDelivers(t *testing.T) {
 	f.run(clients, "influx", f.url, collectorToken)
 	f.want(`SELECT concat_ws(' ', count(*), count(DISTINCT n), bool_and(host = 'm' || n % 3 AND half = n / 2 AND big = n
 		AND odd = (n % 2 = 1) AND epoch_us(time) = 1142432405000000 + 1000 * n AND _nanos = 7
-		AND "disk, name" = 'a=b c' AND note = 'say "hi", \')) FROM go_points`, "30 30 true")
+		AND "disk, name" = 'a=b c' AND note = 'say "hi",\n\')) FROM go_points`, "30 30 true")
 }
 
 func influxCommandDelivers(t *testing.T) {

@@ -86,6 +86,7 @@ func NewReader(body []byte, precision string, now time.Time) (*Reader, error) {
 	if !known {
 		return nil, fmt.Errorf("precision %s is not ns, us, ms, s, m or h", refusal.Excerpt(precision))
 	}
+	body = bytes.TrimPrefix(body, []byte("\ufeff")) // or a file from Windows would have a measurement of its own
 	return &Reader{
 		body: body, next: Place{Line: 1}, unit: int64(unit), now: now.Truncate(unit).UnixNano(),
 		sound: utf8.Valid(body),

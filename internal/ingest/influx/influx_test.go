@@ -44,6 +44,7 @@ var examples = map[string]string{
 	"m,a=1,a=2 v=1\nm,a v=1\nm,a= v=1":       `1: the line has the tag "a" twice; 2: tag "a" is not name=value; 3: tag "a" has no value`,
 	"m\nm v=\nm v=1, 1":                      `1: the line has no fields; 2: field "v": it has no value; 3: field "" is not name=value`,
 	`m,t\"=\" f\"=1`:                         `1: m|t\":\"|f" DOUBLE 1|9`,
+	"\ufeffm v=1":                            "1: m|v DOUBLE 1|9",
 	"m v=1 1 2\nm,t=\xff v=1":                `1: "1 2" is not a time; 2: the line is not valid UTF-8`,
 }
 
