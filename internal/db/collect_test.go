@@ -1,6 +1,7 @@
 package db_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -111,6 +112,26 @@ func TestTableIsMadeWithItsRowsOrNotAtAll(t *testing.T) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
+}
+
+func TestLargeBodiesTakeTurns(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{})
+	turn := func(size int64) (func(), error) {
+		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		defer cancel()
+		return h.AwaitTurn(ctx, size)
+	}
+	done, err := h.AwaitTurn(t.Context(), db.MaxBodyBytes)
+	h.Must(err)
+	if _, err := turn(db.MaxBodyBytes); err == nil {
+		t.Error("two of the largest bodies have their turn at once")
+	}
+	_, err = turn(1000)
+	h.Must(err)
+	done()
+	_, err = h.AwaitTurn(t.Context(), db.MaxBodyBytes)
+	h.Must(err)
 }
 
 func TestBodyIsRememberedForAnHour(t *testing.T) {

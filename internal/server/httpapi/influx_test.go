@@ -53,6 +53,12 @@ net.io in=1 -1`
 	s.wantRows("SELECT source, table_name, line, record FROM hitherto.rejects ORDER BY line",
 		`[["b","ok",2,"ok,host=b v=\"open 2"],["a","ok",3,"ok,host=a v=NaN 3"]]`)
 
+	var wide []byte
+	for i := range 20_001 {
+		wide = fmt.Appendf(wide, "wide%d f%d=1\n", i/30, i%30)
+	}
+	s.want(`413 {"error":"a request adds at most 20000 columns`, "POST /write", string(wide))
+
 	// So large a body is measured before it is unpacked.
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
