@@ -2,16 +2,19 @@ package db_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/terminal"
 	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 )
 
@@ -104,6 +107,12 @@ func TestSourceThatKeptARhythmFallsSilent(t *testing.T) {
 	h.WantRows(states, `["a","reporting"] ["b","reporting"] ["once","reporting"]`)
 	h.later(time.Minute, "b")
 	h.WantRows(states, `["a","silent"] ["b","reporting"] ["once","reporting"]`)
+
+	// A rhythm that it has given up does not make it silent between its other uploads.
+	h.Run("CREATE TABLE rare (host TEXT, time TIMESTAMPTZ) WITH (source = 'host', time = 'time')")
+	h.Send(db.UploadOptions{}, "rare", "host,time\n"+h.beatOf("a", 0))
+	h.later(time.Minute, "b")
+	h.WantRows(states, `["a","behind"] ["b","reporting"] ["once","reporting"]`)
 }
 
 func TestEndedSourceLeavesOnceItsStragglersAreIn(t *testing.T) {
@@ -172,26 +181,27 @@ func TestStuckHostIsNamedBeforeThoseThatEnded(t *testing.T) {
 	rows := []string{"host,time\n", h.beatOf("stuck", 30*oneDay), h.beatOf("stuck", 2*time.Hour)}
 	for i := range 3000 {
 		pod, ago := fmt.Sprint("pod", i), 30*oneDay*time.Duration(i+1)/3000
-		rows = append(rows, h.beatOf(pod, ago), h.beatOf(pod, ago+time.Duration(i%24)*time.Hour))
+		rows = append(rows, h.beatOf(pod, ago), h.beatOf(pod, ago+time.Duration(i*7%168)*time.Hour))
 	}
-	var live []string
-	for i := range 19 {
-		live = append(live, fmt.Sprint("host", i))
-	}
+	live := hosts("host", 19)
 	h.Send(db.UploadOptions{}, "beats", strings.Join(rows, ""))
 	h.beat(0, live...)
 	wantFirst := func(end string) {
 		t.Helper()
 		h.wantVerdict(h.until(time.Second), "Not final: waiting for stuck", end)
 		r := h.Query("FROM beats").Answer.Report
-		first := []string{r.Exceptional.Sources[0].Source, h.Sources()[0].Name}
-		if fmt.Sprint(first) != "[stuck stuck]" {
-			t.Errorf("the report and the list begin with %q", first)
+		first := []string{r.Exceptional.Sources[0].Source, r.Worst().Source, h.Sources()[0].Name}
+		if fmt.Sprint(first) != "[stuck stuck stuck]" {
+			t.Errorf("the report, the notice and the list begin with %q", first)
+		}
+		said := terminal.Report(r.Public(), client.Snapshot{}, h.Now(), false)
+		if !strings.Contains(said, "\nFar behind: stuck (") {
+			t.Errorf("the terminal says %q", said)
 		}
 		unasked := report.Options{Mode: report.Off}
 		answer, err := h.Try(query.Request{SQL: "FROM beats LIMIT 1", Warn: true, Report: unasked})
-		if h.Must(err); answer.Answer.Warning.Exceptional.Stalest.Source != "stuck" {
-			t.Errorf("the warning names %v", answer.Answer.Warning.Exceptional.Stalest)
+		if h.Must(err); answer.Answer.Warning.Worst().Source != "stuck" {
+			t.Errorf("the warning names %v", answer.Answer.Warning.Worst())
 		}
 	}
 	wantFirst("2998 more.")
@@ -204,18 +214,38 @@ func TestStuckHostIsNamedBeforeThoseThatEnded(t *testing.T) {
 	h.Must(h.EndSources(t.Context()))
 	wantFirst("3017 more.")
 	h.later(0, live...)
-	wantFirst("not counting 2905 sources that ended.")
-	h.wantVerdict(h.until(25*time.Hour), "Final", "2905 sources that ended.")
-	h.later(6*oneDay, live...)
+	wantFirst("sources that ended.")
+	h.wantVerdict(h.until(7*oneDay+time.Hour), "Final", "sources that ended.")
+
+	// The last pods leave once others have come in their place. The host is waited for as long as it had been there.
+	live = append(live, hosts("new", 32)...)
+	h.later(20*oneDay, live...)
 	h.wantVerdict(h.until(time.Second), "Not final: waiting for stuck", "); not counting 3000 sources that ended.")
 }
 
-func TestDeadMachineOfAFixedFleetStays(t *testing.T) {
+func hosts(prefix string, count int) (names []string) {
+	for i := range count {
+		names = append(names, fmt.Sprint(prefix, i))
+	}
+	return names
+}
+
+func TestMachinesThatAreCutOffStay(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, beatsTable)
-	h.beat(0, "a", "dead")
-	h.later(100*oneDay, "a")
-	h.wantVerdict(h.until(time.Second), "Not final: waiting for dead", ").")
+	east, west := hosts("east", 50), hosts("west", 50)
+	h.beat(0, slices.Concat(east, west)...)
+	h.later(100*oneDay, west...)
+	h.wantVerdict(h.until(time.Second), "Not final: waiting for east", "47 more.")
+	if late := h.beat(50*oneDay, east...).Late; late != 0 {
+		t.Errorf("%d rows are late", late)
+	}
+
+	// Nor does their rows' expiry end them, while nobody at all is heard from.
+	h.Run("ALTER TABLE beats SET (retain = '1h')")
+	h.pass(1000 * oneDay)
+	h.Must(h.EndSources(t.Context()))
+	h.wantVerdict(h.until(time.Second), "Not final: waiting for east", "97 more.")
 }
 
 func TestRetireByPatternAndSilence(t *testing.T) {

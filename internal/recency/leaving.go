@@ -2,6 +2,7 @@ package recency
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -15,29 +16,36 @@ type Leaver struct {
 	seen presence
 }
 
-// patience is how far a source with a life so long may fall behind the rest, before it looks as if it had ended.
-func patience(life Instant) Instant { return min(max(life, day), 7*day) }
+// crowdSize is how many sources must have gone, and come, to show that a table's sources come and go.
+const crowdSize = 32
 
-// isCrowd reports whether so many of some sources have stopped that they evidently come and go.
+// isCrowd reports whether so many of some sources have stopped that they may well come and go.
 // Among others, one that stops is a fault, however long that lasts.
-func isCrowd(stopped, all int) bool { return stopped >= 32 && 10*stopped >= all }
+func isCrowd(stopped, all int) bool { return stopped >= crowdSize && 10*stopped >= all }
 
-// Leavers returns the sources that have ended, but are still waited for. Their silence counts only from awake.
+// Leavers returns the sources that have ended, but are still waited for. Their silence counts only from awake,
+// and until the last contact of any other, so that nobody ends while all are cut off.
 func (f Fleet) Leavers(awake Instant) (leavers []Leaver) {
+	lastHeard := Never
+	for number := range f.sources.count() {
+		p, known := f.sourcePage(number)
+		for i := range eachBit(known) {
+			lastHeard = max(lastHeard, p.contact.get(i))
+		}
+	}
 	for _, t := range f.Tables.Sourced() {
-		leavers = append(leavers, f.leaversOf(t, awake)...)
+		leavers = append(leavers, f.leaversOf(t, awake, min(lastHeard, f.Now))...)
 	}
 	return leavers
 }
 
-func (f Fleet) leaversOf(t *schema.Table, awake Instant) (leavers []Leaver) {
+func (f Fleet) leaversOf(t *schema.Table, awake, lastHeard Instant) (leavers []Leaver) {
 	id, s := f.tableID(t.Name), new(source)
-	front, lastHeard := f.front(id)
-	expiry := Never
+	turnover, expiry := f.turnover(id), Never
 	if t.Retain > 0 {
 		expiry = f.Now - Instant(t.Retain.Microseconds())
 	}
-	var lapsed []Leaver
+	var replaced []Leaver
 	var all, ended int
 	for number := range f.pagesOf(id).count() {
 		p, members := f.tablePage(id, number)
@@ -51,17 +59,15 @@ func (f Fleet) leaversOf(t *schema.Table, awake Instant) (leavers []Leaver) {
 				heard = sources.contact.get(i)
 			}
 			// Rows may be on their way still, by another path than those that have come.
-			usual := 3 * spanOf(seen.rhythm.longest)
+			usual, until := 3*spanOf(seen.rhythm.longest), lastHeard
 			if seen.closing {
-				usual = 3 * spanOf(seen.rhythm.period)
+				usual, until = 3*spanOf(seen.rhythm.period), f.Now
 			}
-			quietSince := max(heard, awake)
-			if last == Never || quietSince+max(oneMinute, usual, p.lateness.get(i).most()) >= f.Now {
+			if last == Never || max(heard, awake)+max(oneMinute, usual, p.lateness.get(i).most()) >= until {
 				continue
 			}
 			over := seen.closing || last < expiry
-			life := last - earlier(seen.first, last)
-			if !over && (last+patience(life) >= front || quietSince+10*oneMinute >= lastHeard) {
+			if !over && !turnover.hasReplaced(seen.first, last) {
 				continue
 			}
 			source := ID(number*pageSize + i)
@@ -72,28 +78,52 @@ func (f Fleet) leaversOf(t *schema.Table, awake Instant) (leavers []Leaver) {
 			if leaver := (Leaver{Pair{f.Name(source), t.Name}, seen}); over {
 				leavers = append(leavers, leaver)
 			} else {
-				lapsed = append(lapsed, leaver)
+				replaced = append(replaced, leaver)
 			}
 		}
 	}
-	if isCrowd(len(lapsed)+ended, all) {
-		return append(leavers, lapsed...)
+	if isCrowd(len(replaced)+ended, all) {
+		return append(leavers, replaced...)
 	}
 	return leavers
 }
 
-// front returns how far the furthest source of a table has got, and when the last was in contact.
-// Others are measured by that, so that nobody ends while all are cut off, or in a table that is only history.
-func (f Fleet) front(id tableID) (front, contact Instant) {
-	front, contact = Never, Never
+// turnover is how a table has gone on. Its sources are measured by that, so that none ends in one that is only history.
+type turnover struct {
+	// front is how far the furthest has got.
+	front Instant
+	// newcomers has the times at which the last of them began, in order.
+	newcomers [crowdSize]Instant
+}
+
+func (f Fleet) turnover(id tableID) turnover {
+	t := turnover{front: Never}
+	for k := range t.newcomers {
+		t.newcomers[k] = Never
+	}
 	for number := range f.pagesOf(id).count() {
 		p, members := f.tablePage(id, number)
-		sources, _ := f.sourcePage(number)
 		for i := range eachBit(members) {
-			front, contact = max(front, believed(p.recency.get(i), f.Now)), max(contact, sources.contact.get(i))
+			t.front = max(t.front, believed(p.recency.get(i), f.Now))
+			if first := p.first.get(i); first > t.newcomers[0] {
+				place, _ := slices.BinarySearch(t.newcomers[:], first)
+				copy(t.newcomers[:], t.newcomers[1:place])
+				t.newcomers[place-1] = first
+			}
 		}
 	}
-	return front, contact
+	return t
+}
+
+// hasReplaced reports whether the table has gone on without a source that was there from first to last,
+// for longer than with it, and with others in its place. Nobody takes the place of a machine that is only cut off.
+// The first release did not keep first.
+func (t *turnover) hasReplaced(first, last Instant) bool {
+	const (
+		leastWait = 2 * day // a nightly job may be late
+		overlap   = hour    // a successor may start before it stops
+	)
+	return first != Never && t.newcomers[0] > max(first, last-overlap) && last+max(last-first, leastWait) < t.front
 }
 
 // End takes leavers out of the reports on their tables.

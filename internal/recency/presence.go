@@ -130,11 +130,11 @@ func (e *Edit) overhear(h Hearsay, now Instant) {
 		}
 		t := s.addTable(e.tableID(h.Table))
 		if h.Latest != Never {
-			t.member, t.ended = true, false
+			t.member, t.ended, t.first = true, false, earlier(t.first, min(h.Latest, now))
 			t.extend(min(h.Latest, now+hour) - 1) // so that its own rows of that time are still an advance
 		}
 		end := min(h.End, now+hour)
-		if t.member && end != Never && end >= t.last {
+		if t.member && !s.wanted && end != Never && end >= t.last {
 			t.last, t.closing, t.heard = end, true, now
 		}
 	})
@@ -172,7 +172,9 @@ func (s *source) grace() Instant {
 		grace = min(grace, o.grace())
 	}
 	for i := range s.tables {
-		if t := &s.tables[i]; !s.isFed(t) {
+		// The rhythm of a table that it has stopped writing says nothing of its other contacts.
+		t := &s.tables[i]
+		if !s.isFed(t) && s.contact <= t.due() {
 			grace = min(grace, t.grace())
 		}
 	}

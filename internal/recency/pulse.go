@@ -6,7 +6,8 @@ import "iter"
 type Pulse struct {
 	ID      ID
 	Contact Instant
-	// Grace is how long after that it becomes Silent.
+	// Grace is how long after that it is worth an alert: once it is Silent, but for a mere rhythm a minute at least,
+	// since a busy log has its lulls.
 	Grace Instant
 }
 
@@ -16,7 +17,11 @@ func (r *Registry) Pulses() iter.Seq[Pulse] {
 		for number := range r.sources.count() {
 			p, known := r.sourcePage(number)
 			for i := range eachBit(known) {
-				grace := p.grace.get(i)
+				least := oneMinute
+				for _, o := range deref(p.streams.get(i)) {
+					least = min(least, o.grace())
+				}
+				grace := max(p.grace.get(i), least)
 				if grace != forever && !yield(Pulse{ID(number*pageSize + i), p.contact.get(i), grace}) {
 					return
 				}

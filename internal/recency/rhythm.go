@@ -23,6 +23,8 @@ const (
 	leastBeats = 4
 	// Quicker uploads are often a burst. They must go on for a minute, and are then held to a period of a second.
 	quickest = 0.75
+	// A long gap is forgotten over so many times its length.
+	memory = 200
 )
 
 func seconds(span Instant) float32 { return float32(span) / float32(oneSecond) }
@@ -49,7 +51,7 @@ func (r rhythm) after(gap, advance, hole float32) rhythm {
 	r.longest = max(r.longest, gap)
 	switch pause := gap > 3*r.beat(); {
 	case pause && r.regular():
-		r.kept, r.owed = r.afterPause(gap, hole)
+		r = r.afterPause(gap, hole)
 	case pause && r.owed > 0 && r.kept >= leastBeats*r.beat():
 		r.kept, r.owed = 0, max(r.owed, 4*r.kept)
 	case advance > 3*max(gap, r.beat()):
@@ -62,24 +64,28 @@ func (r rhythm) after(gap, advance, hole float32) rhythm {
 	return r
 }
 
-// afterPause returns kept and owed for a source that has been silent, and is back.
-func (r rhythm) afterPause(gap, hole float32) (kept, owed float32) {
+// afterPause is for a source that has been silent, and is back. So kept then counts from its last pause.
+func (r rhythm) afterPause(gap, hole float32) rhythm {
 	first, heldUp := r.owed == 0, hole <= 3*r.beat()
 	switch {
 	case !first && r.kept < r.needed()+r.beat()/2: // with no beat since the last one, it has slowed down
-		return 0, r.owed
+		r.kept = 0
+	case !first && !heldUp && r.kept >= 10*gap && r.kept < memory*gap: // a lull, such as it has now and then
+		r.period = gap
+		r.kept = r.needed()
 	case heldUp, r.kept >= 10*gap, first && r.kept > gap: // an outage: the network's, the server's or its own
-		return r.needed(), max(r.owed, r.beat())
+		r.kept, r.owed = r.needed(), max(r.owed, r.beat())
+	default: // it pauses for much of its time, and has to outlast such a burst before it is believed again
+		r.kept, r.owed = 0, 4*r.kept
 	}
-	// One that pauses for much of its time works in bursts, and has to outlast those before it is believed again.
-	return 0, 4 * r.kept
+	return r
 }
 
 // sunk returns the period after a shorter gap. One that is believed sinks slowly, as a long gap may be rare but usual.
 func (r rhythm) sunk(gap float32) float32 {
 	switch {
 	case r.regular():
-		return r.period - gap/200
+		return r.period - gap/memory
 	case gap < r.period/20:
 		return r.period * (1 - min(gap, 1)/20)
 	}

@@ -85,6 +85,8 @@ func TestIrregularSourcesDoNotFlap(t *testing.T) {
 		"long bursts":  {bursts(60, 1, 600), 1},
 		"short pauses": {bursts(60, 1, 20), 2},
 		"office hours": {bursts(480, 60, 16*3600), 1},
+		"lulls":        {bursts(1500, 0.2, 5), 2},
+		"long lulls":   {bursts(1500, 1, 90), 2},
 		"a backfill":   {backfill.send(1e6), 0},
 	} {
 		if c.missed > c.most {

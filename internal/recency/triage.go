@@ -26,11 +26,11 @@ func (f Fleet) straggler(id ID, recency, front Instant) straggler {
 	switch {
 	case grace != forever && p.contact.get(i)+grace >= f.Now: // it is there
 		return straggler{id, recency, lag}
-	case lag > patience(life):
+	case lag > min(max(life, day), 7*day): // it has probably gone
 		return straggler{id, recency, -lag}
 	}
-	// The longer it had been there, the less likely it is to have just run its course.
-	return straggler{id, recency, min(lag, life/24)}
+	// The longer it had been there, the less likely it is to have just run its course. A week counts for an hour.
+	return straggler{id, recency, min(lag, life/(7*24))}
 }
 
 func worstFirst(a, b straggler) int {
