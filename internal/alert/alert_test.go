@@ -3,6 +3,7 @@ package alert_test
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
+	"github.com/hitherto-db/hitherto/internal/testutil/metrictest"
 )
 
 const minute, second = time.Minute, time.Second
@@ -63,9 +65,9 @@ func TestDeadHostNeverLooksHealthy(t *testing.T) {
 	h.log("a", 0, 1)
 	h.after(minute, "+idle/a")
 	delete(h.up, "a")
-	h.after(30*second, "")
+	h.after(minute, "")
 	h.after(10*second, "+HithertoSourceSilent/a") // it gave no interval, but had kept a rhythm
-	h.after(3*minute+10*second, "")
+	h.after(2*minute+40*second, "")
 	h.wantAnnotation(h.after(10*second, "+HithertoIncomplete/idle")[0], "summary", "after 3m: it is waiting for a")
 	delete(h.up, "c")
 	h.after(5*minute, "+HithertoSourceSilent/c")
@@ -88,6 +90,17 @@ func TestIncidentBehindAPartitionFiresWhenItsRowsCome(t *testing.T) {
 	h.log("a", 14*minute, 1)
 	h.up["a"] = 0
 	h.after(3*minute, "+idle/a -HithertoIncomplete/idle -idle/a")
+
+	// A restart forgets none of the windows that wait.
+	h.interval = 10 * second
+	h.beat()
+	delete(h.up, "a")
+	h.after(10*minute, "+HithertoIncomplete/idle +HithertoSourceSilent/a")
+	h.restart(0)
+	h.after(10*second, "")
+	h.log("a", 10*minute, 1)
+	h.up["a"] = 0
+	h.after(3*minute, "+idle/a -HithertoIncomplete/idle -HithertoSourceSilent/a -idle/a")
 }
 
 func TestIncompleteDoesNotFlap(t *testing.T) {
@@ -339,7 +352,7 @@ func TestRestartNeitherRepeatsNorForgets(t *testing.T) {
 	h.log("b", 0, 1)
 	h.after(minute, "+idle/a +idle/b")
 	delete(h.up, "b")
-	h.after(minute, "+HithertoSourceSilent/b -idle/a")
+	h.after(70*second, "+HithertoSourceSilent/b -idle/a")
 	h.restart(0)
 	h.after(10*second, "")
 
@@ -485,4 +498,37 @@ func TestRuleOnARate(t *testing.T) {
 		h.log("b", ago, i)
 	}
 	h.wantAnnotation(h.after(40*second, "+fast/a")[0], "rate", "2")
+}
+
+func TestRulesOnMetrics(t *testing.T) {
+	h := open(t)
+	const staleMarker = 0x7ff0000000000002
+	var requests float64
+	scrape := func(times int, series ...string) {
+		for range times {
+			var samples []metrictest.Sample
+			requests += 20
+			for _, s := range series {
+				value := map[byte]float64{'+': 1, '-': 0, '#': requests, '?': math.Float64frombits(staleMarker)}[s[0]]
+				samples = append(samples, metrictest.Sample{Series: s[1:], Millis: h.Now().UnixMilli(), Value: value})
+			}
+			h.WriteMetrics(samples...)
+			h.pass(10 * second)
+		}
+	}
+	scrape(1, "+up instance=a", "+up instance=b")
+	const window = " FROM metrics WHERE" + inWindow
+	h.add("down", "SELECT instance"+window+"AND name = 'up' AND value = 0")
+	h.add("fast", "SELECT instance, rate(value, time) AS r"+window+"AND name = 'requests' GROUP BY 1 HAVING r > 1")
+	scrape(7, "+up instance=a", "+up instance=b", "#requests instance=a", "#requests instance=b")
+	h.wantAnnotation(h.after(0, "+fast/a +fast/b")[0], "r", "2")
+
+	// A target that is down has no recency to wait for. Once it is removed, nothing waits for it any more.
+	scrape(30, "+up instance=a", "-up instance=b")
+	h.after(0, "+HithertoIncomplete/down +HithertoIncomplete/fast +HithertoSourceSilent/b +down/b -fast/a")
+	scrape(1, "+up instance=a", "?up instance=b")
+	scrape(7, "+up instance=a")
+	h.Must(h.EndSources(t.Context()))
+	scrape(12, "+up instance=a")
+	h.after(0, "-HithertoIncomplete/down -HithertoIncomplete/fast -HithertoSourceSilent/b -down/b -fast/b")
 }

@@ -90,12 +90,15 @@ func (b *book) fire(next record) bool {
 	return true
 }
 
-func (b *book) isFiring(rule string, labels map[string]string) bool {
+func (b *book) firingSince(rule string, labels map[string]string) (_ time.Time, firing bool) {
 	key := keyOf(labels)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	r := b.byRule[rule][key]
-	return r != nil && r.State() == client.Firing
+	if r == nil {
+		return time.Time{}, false
+	}
+	return r.StartsAt, r.State() == client.Firing
 }
 
 // resolve ends those alerts of a rule that a window says are over, unless a newer one has them.

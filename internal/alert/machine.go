@@ -63,9 +63,14 @@ type revision struct {
 	seq schema.Seq
 }
 
-// wake starts afresh. It does not go back further than a deadline, since the rest is history by now.
+// wake starts afresh. It goes back a deadline, or to the windows that have been undecided for longer.
+// The rest is history by now.
 func (m *machine) wake(now time.Time) {
 	first := now.Add(-m.Deadline)
+	if since, firing := m.book.firingSince(m.Name, m.own(client.AlertIncomplete)); firing {
+		// After an earlier restart, the deadline may have counted from that.
+		first = first.Add(-min(max(0, now.Sub(since))+m.Deadline, lateWindows*m.Every))
+	}
 	if first.Before(m.Created) && !m.Created.After(now) {
 		first = m.Created
 	}
@@ -87,8 +92,13 @@ func (m *machine) step(revisions []revision) {
 		m.windows = append(m.windows, &window{end: m.next})
 	}
 	m.windows = slices.DeleteFunc(m.windows, func(w *window) bool { return now.Sub(w.end) > m.horizon() })
-	fleet := m.fleet()
+	fleet, backlog := m.fleet(), 0
 	for _, w := range m.windows {
+		if w.ran.IsZero() && now.Sub(w.end) > m.Deadline+2*m.Every {
+			if backlog++; backlog > 1 { // one at a time, so that the present does not wait for them
+				continue
+			}
+		}
 		for _, r := range revisions {
 			w.revised = w.revised || r.seq > w.seq && slices.ContainsFunc(w.reads, r.Revises)
 		}
@@ -131,7 +141,8 @@ func (m *machine) isDue(w *window, fleet recency.Fleet, now time.Time) bool {
 	w.looked, w.glimpsed = now, h.Pending
 	switch {
 	case atDeadline: // only a run is sure enough to begin an alert
-		return h != was || !m.book.isFiring(m.Name, m.own(client.AlertIncomplete))
+		_, firing := m.book.firingSince(m.Name, m.own(client.AlertIncomplete))
+		return h != was || !firing
 	case h.Rejected < was.Rejected, h.Pending == 0 && (was.Pending > 0 || joined):
 		return true
 	case h.Pending < was.Pending && w.grouped:
@@ -156,6 +167,8 @@ func (m *machine) run(w *window) {
 			m.fail(w, now, err)
 		}
 	case o != nil:
+		m.runOlder(w, o.holdup.Pending)
+		now = m.now()
 		*w = window{end: w.end, standing: o.standing, ran: now, overdue: w.overdue, glimpsed: o.holdup.Pending}
 		if !o.lasting && m.next.Sub(w.end) == m.Every {
 			m.expected = o.scope.Later(recency.Instant(m.Every.Microseconds()))
@@ -167,6 +180,19 @@ func (m *machine) run(w *window) {
 		// Were any final window to resolve it, it would flap for a source that stays a little too far behind.
 		if o.final && (!m.isPastDeadline(w, now) || w == m.windows[len(m.windows)-1]) {
 			m.resolveOwn(client.AlertIncomplete, w, now)
+		}
+	}
+}
+
+// runOlder comes before a window is decided that waits for so many sources. Older ones are looked at less often,
+// so when a source is back, they would fire again what that one has just resolved.
+func (m *machine) runOlder(than *window, pending int) {
+	for _, w := range m.windows[:slices.Index(m.windows, than)] {
+		if w.glimpsed <= pending {
+			continue
+		}
+		if w.looked = (time.Time{}); m.isDue(w, m.fleet(), m.now()) {
+			m.run(w)
 		}
 	}
 }
