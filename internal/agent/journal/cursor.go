@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -10,20 +11,25 @@ import (
 type Cursor string
 
 // Within a value, the quotes would be escaped.
-const cursorKey = `"__CURSOR":"`
+const cursorKey = `"__CURSOR"`
+
+// Older versions of journalctl put spaces around the colon.
+var cursorValue = regexp.MustCompile(`^ ?: ?"([^"]*)"`)
 
 // LastCursor returns the last that is whole in some entries' JSON, or "".
 func LastCursor(text []byte) Cursor {
-	if start := bytes.LastIndex(text, []byte(cursorKey)); start >= 0 {
-		if cursor, _, whole := bytes.Cut(text[start+len(cursorKey):], []byte(`"`)); whole {
-			return Cursor(cursor)
+	for start := len(text); ; {
+		if start = bytes.LastIndex(text[:start], []byte(cursorKey)); start < 0 {
+			return ""
+		}
+		if value := cursorValue.FindSubmatch(text[start+len(cursorKey):]); value != nil {
+			return Cursor(value[1])
 		}
 	}
-	return ""
 }
 
 // JSON returns an entry that has nothing else.
-func (c Cursor) JSON() []byte { return []byte("{" + cursorKey + string(c) + `"}`) }
+func (c Cursor) JSON() []byte { return []byte("{" + cursorKey + `:"` + string(c) + `"}`) }
 
 func (c Cursor) field(name string) string {
 	_, rest, _ := strings.Cut(";"+string(c), ";"+name+"=")

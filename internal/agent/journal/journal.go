@@ -118,7 +118,10 @@ func (j Journal) run(ctx context.Context, options []string, take func(Entry)) er
 		return fmt.Errorf("the journal cannot be read: %w", err)
 	}
 	defer context.AfterFunc(ctx, func() { _ = printed.Close() })() // a wrapper's child may hold the other end
-	readEntries(printed, take)
+	if err := readEntries(printed, take); err != nil {
+		_, _ = cmd.Process.Kill(), cmd.Wait() // it is of no more use, however it ends
+		return err
+	}
 	if err = cmd.Wait(); err != nil {
 		first, _, _ := bytes.Cut(bytes.TrimSpace(said), []byte("\n"))
 		return fmt.Errorf("journalctl failed: %w: %.200s", cmp.Or(ctx.Err(), err), first)
@@ -138,14 +141,14 @@ func (c *complaints) Write(p []byte) (int, error) {
 }
 
 // readEntries leaves out a last line that has no end, as from a journalctl that was killed.
-func readEntries(r io.Reader, take func(Entry)) {
+func readEntries(r io.Reader, take func(Entry)) error {
 	const cursorBytes = 512
 	var e Entry
 	var long bool
 	for lines := bufio.NewReaderSize(r, 64<<10); ; {
 		chunk, err := lines.ReadSlice('\n')
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-			return
+			return nil
 		}
 		e.Text = append(e.Text, chunk...)
 		if err == nil || len(e.Text) > maxEntryBytes {
@@ -160,8 +163,11 @@ func readEntries(r io.Reader, take func(Entry)) {
 		if long {
 			e.Text = nil
 		}
-		if e.Cursor != "" { // or else it is a remark, such as that there are no entries
+		switch {
+		case e.Cursor != "":
 			take(e)
+		case long || e.Text[0] == '{': // or else it is a remark, such as that there are no entries
+			return fmt.Errorf("journalctl has printed an entry with no cursor: %.80q", e.Text)
 		}
 		e, long = Entry{}, false
 	}
