@@ -9,6 +9,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -92,7 +93,8 @@ func (s *server) accept(ctx, life context.Context, listener net.Listener, stop f
 		case err == nil:
 			connections.Go(func() {
 				defer places.Release(1)
-				if err := s.serve(ctx, life, conn); err != nil {
+				err := s.serve(ctx, life, conn)
+				if err != nil && !errors.Is(err, io.EOF) { // as from a check of the port
 					s.Log.Warn("a sender of syslog was turned away", "from", conn.RemoteAddr().String(), "error", err)
 				}
 			})

@@ -8,14 +8,18 @@ import { legend } from './widgets.js';
 const firstLanes = 6, moreLanes = 50, mostLanes = 1000;
 
 function verdict({ final, pending, bound, unbounded, relevant, rejected }) {
-  if (final) return bound ? `Final: ${relevant === 1 ? 'its one source has' : `all ${number(relevant)} sources have`} reported past ${clock(bound)}.` : 'Final.';
+  if (final) return bound && relevant > 0 ? `Final: ${relevant === 1 ? 'its one source has' : `all ${number(relevant)} sources have`} reported past ${clock(bound)}.` : 'Final.';
   if (pending.count === 0) return rejected > 0 ? 'Not final: rows that it needs may have been rejected.' : 'Not final.';
   if (!bound) return `Not final: ${unbounded}.`;
   const named = pending.sources.slice(0, 3).map(({ source }) => source), more = pending.count - named.length;
   return `Not final: waiting for ${named.join(', ')}${more > 0 ? ` and ${number(more)} more` : ''} to pass ${clock(bound)}.`;
 }
 
-function headline({ relevant, known, exact, open }) {
+/** The verdict leaves out no source in silence. */
+const fullVerdict = (report) => (report.ended > 0 ? `${verdict(report).slice(0, -1)}; not counting ${count(report.ended, 'source')} that ended.` : verdict(report));
+
+function headline({ relevant, known, exact, open, ended }) {
+  if (relevant === 0 && ended > 0) return 'No source is left to wait for.';
   if (relevant === 0) return open ? 'No known source could change this answer, but a new one could.' : 'No source could change this answer.';
   // Names that the query brings up count as relevant without being known.
   const who = relevant > known ? count(relevant, 'source') : `${number(relevant)} of ${count(known, 'source')}`;
@@ -37,7 +41,7 @@ export function reportCard() {
     const resize = (text, to) => h('button.quiet', { type: 'button', onclick: () => { lanes = to; draw(report, asOf); } }, text);
     const { picture, caption, unnamed } = report.relevant > 0 ? timeline(report, asOf, lanes) : {};
     update(element,
-      h('div.card-head', h('div', h('h2', verdict(report)), h('p.note', headline(report), ' ', completeness(report, asOf))),
+      h('div.card-head', h('div', h('h2', fullVerdict(report)), h('p.note', headline(report), ' ', completeness(report, asOf))),
         legend(key('normal', report.normal, 'normal'), key('exceptional', report.exceptional, 'far behind'), key('never', report.never_reported, 'never reported'))),
       picture,
       picture && h('div.caption', h('span', caption),
