@@ -165,6 +165,17 @@ func TestRejectsLeaveAWindowUndecided(t *testing.T) {
 	h.wantAnnotation(h.after(4*minute, "+HithertoIncomplete/idle")[0], "summary", "hitherto rejects list")
 	h.Run("DELETE FROM hitherto.rejects")
 	h.after(minute, "+idle/a -HithertoIncomplete/idle -idle/a")
+
+	// One reject is one page, however many windows have it.
+	_, err := h.AddAlert(t.Context(), client.AlertRule{
+		Name: "wide", SQL: idle, Window: 3 * minute, Deadline: 4 * minute,
+	})
+	h.Must(err)
+	h.pass(5 * minute)
+	h.take()
+	h.Send(db.UploadOptions{Source: "a", Quarantine: true}, "logs", "time,x\n"+h.Now().Format(time.RFC3339)+",nine")
+	h.after(9*minute,
+		"+HithertoIncomplete/idle +HithertoIncomplete/wide -HithertoIncomplete/idle -HithertoIncomplete/wide")
 }
 
 func TestGroupsOfAJoinAreDecidedApart(t *testing.T) {

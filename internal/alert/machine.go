@@ -57,6 +57,9 @@ type window struct {
 	glimpsed int
 }
 
+// isDoomed reports whether it will be undecided at its deadline, unless somebody sees to its rejects.
+func (w *window) isDoomed() bool { return !w.overdue && w.failures == 0 && w.holdup.Rejected > 0 }
+
 // revision is some late rows, the last of which came with an upload.
 type revision struct {
 	recency.Revision
@@ -177,8 +180,10 @@ func (m *machine) run(w *window) {
 			w.scope = recency.Scope{}
 		}
 		m.decide(w, o, now)
-		// Were any final window to resolve it, it would flap for a source that stays a little too far behind.
-		if o.final && (!m.isPastDeadline(w, now) || w == m.windows[len(m.windows)-1]) {
+		// Were any final window to resolve it, it would flap for a source that stays a little too far behind,
+		// and once for each window that has the same reject.
+		inTime := !m.isPastDeadline(w, now) || w == m.windows[len(m.windows)-1]
+		if o.final && inTime && !slices.ContainsFunc(m.windows, (*window).isDoomed) {
 			m.resolveOwn(client.AlertIncomplete, w, now)
 		}
 	}
