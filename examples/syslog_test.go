@@ -103,12 +103,14 @@ func TestSyslogOverTCP(t *testing.T) {
 			"--tcp", "--server", "127.0.0.1", "--port", l.port, "-t", "app", "--id=7", "-p", "mail.err",
 		}, form...)...))
 	}
-	check(t, send(t, l.port, "<11>1 2006-03-15T14:20:05.5Z db-1 disk - - [a b=\"c\"] caf\xe9\nnonsense\n<11>no host\n"))
+	check(t, send(t, l.port, "<11>1 2006-03-15T14:20:05.5Z db-1 disk - - [a b=\"c\"] caf\xe9\n"+
+		"<11>1 2006-13-45T14:20:05Z db-2 clock - - - no date\nnonsense\n<11>no host\n"))
 	l.eventually("SELECT pid, facility, severity, replace(message, chr(10), '+') FROM syslog "+
 		"WHERE app = 'app' AND abs(epoch(now() - time)) < 600 ORDER BY ALL", "7,mail,err,old\n7,mail,err,two+lines")
 	l.eventually("SELECT source, epoch(time), fields->>'$.a.b', message FROM syslog WHERE app = 'disk'",
 		"db-1,1142432405.5,c,caf\ufffd")
-	l.eventually("SELECT source FROM syslog WHERE message = 'no host' AND time > '2020-01-01'", "127.0.0.1")
+	l.eventually("SELECT source FROM syslog WHERE message LIKE 'no %' AND time > '2020-01-01' ORDER BY 1",
+		"127.0.0.1\ndb-2")
 	l.eventually("SELECT table_name, error LIKE '%not syslog%' FROM hitherto.rejects", "syslog,true")
 	l.eventually("SELECT bool_or(message LIKE '%MARK%' AND time <= recency) FROM syslog JOIN "+
 		"hitherto.sources USING (source) WHERE source = 'web-1'", "true")

@@ -120,14 +120,14 @@ func fill(u *db.Upload, batch []message) error {
 	if err != nil {
 		return fmt.Errorf("table %s: %w", t.Name, err)
 	}
-	// The time of arrival gives a message its year, or all of its time if it has none.
+	// The time of arrival gives a message its year.
 	var started time.Time
 	for _, m := range batch {
 		if !utf8.Valid(m.Text) {
 			m.Text = bytes.ToValidUTF8(m.Text, []byte("\ufffd"))
 		}
 		record := parse(m.Text)
-		if m.received.Sub(started) > time.Minute || !hasTime(record) {
+		if m.received.Sub(started) > time.Minute {
 			started = m.received
 			if err := rows.Start(ingest.File{Read: m.received, Written: m.received}); err != nil {
 				return err
@@ -149,8 +149,6 @@ func field(r *format.Record, name string) []byte {
 	return nil
 }
 
-func hasTime(r *format.Record) bool { return len(field(r, logs.TimeColumn)) > len("-") }
-
 func appendTo(u *db.Upload, a *db.Appender, rows *ingest.Converter, record *format.Record, m message) error {
 	t, cause := a.Definition(), cmp.Or(m.Problem, record.Problem)
 	if cause == nil {
@@ -158,6 +156,9 @@ func appendTo(u *db.Upload, a *db.Appender, rows *ingest.Converter, record *form
 		if problem == nil {
 			if string(row.Values[t.Source].Bytes) == unnamed {
 				row.Values[t.Source] = schema.TextValue(m.peer)
+			}
+			if row.Undated && t.Time != schema.None { // it has that of the last message, which may be another's
+				row.Values[t.Time] = schema.TimeValue(m.received)
 			}
 			return a.Append(row.Values, false)
 		}
