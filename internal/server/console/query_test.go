@@ -43,13 +43,13 @@ func TestQueryFromAnEmptyServerToAReport(t *testing.T) {
 	b.click("button", "Run")
 	b.want(".lane.never .name", "m4")
 	b.want(".complete")
-	b.do(`window.realFetch = fetch; window.fetch = async (...request) => {
+	b.do(`window.realFetch = fetch, window.fetch = async (...request) => {
 		const reply = await realFetch(...request);
 		return new Response((await reply.text()).replace('"others":', '"ended":2,"others":'), reply);
-	}; true`)
+	}, true`)
 	b.click("button", "Run")
 	b.see(".report", "can always be replaced; not counting 2 sources that ended.")
-	b.do(`window.fetch = realFetch; true`)
+	b.do(`window.fetch = realFetch, true`)
 
 	b.run("SELECT nothing FROM activity")
 	b.see(".notice.error", `"nothing"`)
