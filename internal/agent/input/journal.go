@@ -55,6 +55,8 @@ func (j *journalReader) read(ctx context.Context, follow bool) error {
 			if !open {
 				if entries.Err() == nil {
 					j.through = began
+				} else if len(j.text)+len(j.batch.Entries) == 0 { // to report progress would clear the problem
+					return entries.Err()
 				}
 				return errors.Join(j.spool(ctx), entries.Err())
 			}
