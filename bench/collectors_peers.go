@@ -118,26 +118,34 @@ func benchRealSamples(ctx context.Context, s setup) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, victoria.remove()) }()
-	scrapes := max(3, s.scaled(600))
+	scrapes := max(3, s.scaled(120))
+	// So each system ends with one file. By itself, ours would take half an hour to gather a full window.
+	if err := h.Pause(ctx); err != nil {
+		return err
+	}
 	if err := scrapeNode(ctx, s, scrapes, h, victoria); err != nil {
 		return err
 	}
 
-	var samples, series, bytes, seriesBytes float64
+	// The two counts may differ: VictoriaMetrics stores the stale markers of a scrape that has failed.
+	// So ours is checked against what Prometheus says of each scrape, to which it adds five samples of its own.
+	var samples, scraped, series, bytes, seriesBytes float64
 	err = errors.Join(h.Flush(ctx, client.Authority), victoria.get(ctx, "/internal/force_flush", io.Discard),
 		victoria.get(ctx, "/internal/force_merge", io.Discard))
 	err = errors.Join(err,
-		h.scan(ctx, "SELECT count(*), count(DISTINCT series_id) FROM samples", &samples, &series),
+		h.scan(ctx, "SELECT count(*), sum(value + 5) FILTER (name = 'scrape_samples_scraped'), "+
+			"count(DISTINCT series_id) FROM samples", &samples, &scraped, &series),
 		h.scan(ctx, "SELECT sum(bytes) FILTER (table_name = 'samples'), sum(bytes) FILTER (table_name = 'series') "+
 			"FROM hitherto.storage", &bytes, &seriesBytes))
 	time.Sleep(3 * ownMetricsLife) // its merge runs in the background
 	rows, rowsErr := victoria.sum(ctx, `vm_rows{type="storage/`)
 	theirs, dataErr := victoria.sum(ctx, `vm_data_size_bytes{type="storage/`)
 	index, indexErr := victoria.sum(ctx, `vm_data_size_bytes{type="indexdb`)
-	if err := errors.Join(err, rowsErr, dataErr, indexErr, expect(samples, rows)); err != nil {
+	if err := errors.Join(err, rowsErr, dataErr, indexErr, expect(samples, scraped)); err != nil {
 		return err
 	}
-	return printCells(fmt.Sprintf("%.0f samples of a node exporter's %.0f series, a second apart", samples, series),
+	return printCells(fmt.Sprintf("%.0f samples of a node exporter's %.0f series, a second apart, in one file",
+		samples, series),
 		fmt.Sprintf("\tbytes a sample\twith the series\t\nHitherto\t%.2f\t%.2f\t\nVictoriaMetrics\t%.2f\t%.2f\t\n",
 			bytes/samples, (bytes+seriesBytes)/samples, theirs/rows, (theirs+index)/rows))
 }
