@@ -35,15 +35,19 @@ func (w Worker) writeWindows(
 		return err
 	}
 	for b, err := range w.paced(ctx, rows) {
-		if err == nil && int64(buffered.Size()) >= w.FileBytes {
-			if byTime {
-				buffered = nil
-				return w.writeWindows(ctx, t, w.sorted(ctx, inTimeOrder(t), rows, count), count, false)
-			}
-			err = flush()
-		}
 		if err != nil {
 			return files, err
+		}
+		full := int64(buffered.Size()) >= w.FileBytes
+		// The first rows mostly show that all will not fit, which saves filling a buffer in vain.
+		if byTime && (full || buffered.Len() == 0 && count*int64(b.Size()) > 5*w.FileBytes/4*int64(b.Len())) {
+			buffered, w.SortBytes = nil, (w.SortBytes+1)/2 // the sort's buffer comes on top of the windows'
+			return w.writeWindows(ctx, t, w.sorted(ctx, inTimeOrder(t), rows, count), count, false)
+		}
+		if full {
+			if err := flush(); err != nil {
+				return files, err
+			}
 		}
 		reserve(buffered, b, count, int(w.FileBytes))
 		buffered.AppendRange(b, 0, b.Len())
