@@ -163,6 +163,10 @@ func (db *DB) Table(name string) (*schema.Table, error) {
 }
 
 func (db *DB) errNoTable(name string) error {
+	if db.metricsView(name) != nil {
+		return refusal.Errorf(refusal.NotFound, "metrics is a view, which can only be selected from; "+
+			"its rows are in the table samples, and their labels in series")
+	}
 	if db.isView(name) {
 		return refusal.Errorf(refusal.NotFound, "%s is a view, which can only be selected from; see hitherto view",
 			refusal.Excerpt(name))

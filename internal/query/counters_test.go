@@ -1,6 +1,7 @@
 package query_test
 
 import (
+	"errors"
 	"os"
 	"regexp"
 	"strings"
@@ -85,6 +86,17 @@ func TestCountersKeepTheirReports(t *testing.T) {
 	for name, want := range map[string]string{"host": `["a",0] ["b",1]`, "h": `["a",0.5] ["b",0.5]`} {
 		h.WantRows("SELECT "+name+", completeness() FROM (SELECT host AS "+name+", time, bytes FROM net"+until+") "+
 			"GROUP BY 1 HAVING increase(bytes, time, 0) > 0 ORDER BY 1", want)
+	}
+	// An alert goes by these shares, and so does not wait for a to judge b.
+	byHost := query.Request{SQL: "SELECT host, rate(bytes, time) FROM net" + until + " GROUP BY 1"}
+	result, err := h.Exec(t.Context(), byHost, 0)
+	h.Must(err)
+	shares, err := result.Answer.RowShares(t.Context())
+	_, drainErr := dbtest.Drain(result)
+	h.Must(errors.Join(err, drainErr))
+	a, b := shares.Of([]schema.Value{schema.TextValue("a")}), shares.Of([]schema.Value{schema.TextValue("b")})
+	if a != 0 || b != 1 {
+		t.Errorf("the shares of the rows are %v and %v", a, b)
 	}
 	const ofOne = "FROM (SELECT host, rate(bytes, time) FROM net GROUP BY host) WHERE host = 'b'"
 	if listed := h.Query(ofOne).Listed(); len(listed) != 1 {

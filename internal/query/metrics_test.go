@@ -113,6 +113,7 @@ func TestMetricsIsLikeATable(t *testing.T) {
 	if len(rows) != 3 || !strings.HasPrefix(rows[0], `["metrics","view",`) {
 		t.Errorf("the tables are %v", rows)
 	}
+	h.Refuse("ALTER TABLE metrics SET (retain = '1d')", refusal.BadSQL, "in the table samples")
 	h.Refuse("CREATE TABLE metrics (a TEXT)", refusal.BadSQL, "there is a view")
 	h.Refuse("FROM metrics WHERE labels->>'job' = 1 + 'x'", refusal.BadSQL, "")
 
