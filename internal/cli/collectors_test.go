@@ -56,10 +56,11 @@ func startFrail(t *testing.T) *frail {
 	key, err := x509.MarshalPKCS8PrivateKey(front.TLS.Certificates[0].PrivateKey)
 	f.must(err)
 	flags := []string{
-		"serve", "--data", filepath.Join(f.dir, "d"), "--http", address, "--token-file", f.write("token", collectorToken),
+		"serve", "--data", filepath.Join(f.dir, "d"), "--http", address,
+		"--token-file", f.write("token", collectorToken),
 		"--tls-key", f.write("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))),
-		"--tls-cert",
-		f.write("cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}))),
+		"--tls-cert", f.write("cert.pem",
+			string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}))),
 	}
 	start := func() (err error) {
 		f.server, err = startUntil(t.Context(), `https://\S+`, flags...)
@@ -222,7 +223,8 @@ func rsyslogDeliversBulks(t *testing.T) {
 	}
 	config := fmt.Sprintf(rsyslogConfig, f.dir, f.write("app.log", lines+"last\n"), f.url, collectorToken,
 		filepath.Join(f.dir, "cert.pem"))
-	rsyslogd := &process{cmd: f.command("/usr/sbin/rsyslogd", "-n", "-f", f.write("rsyslog.conf", config), "-i", "NONE")}
+	path := f.write("rsyslog.conf", config)
+	rsyslogd := &process{cmd: f.command("/usr/sbin/rsyslogd", "-n", "-f", path, "-i", "NONE")}
 	rsyslogd.cmd.Stderr = os.Stderr
 	f.must(rsyslogd.cmd.Start())
 	defer rsyslogd.kill()
@@ -232,5 +234,6 @@ func rsyslogDeliversBulks(t *testing.T) {
 	}
 	f.want(`SELECT count(*) || ' ' || count(DISTINCT message) FROM "system"`, "31 31")
 	f.want(`SELECT concat_ws(' ', source, fromhost, facility, priority, abs(epoch(now() - timereported)) < 600,
-		timegenerated = timereported, _extra) FROM "system" WHERE message = 'line "7"'`, "web1 web1 local3 warning true true")
+		timegenerated = timereported, _extra) FROM "system" WHERE message = 'line "7"'`,
+		"web1 web1 local3 warning true true")
 }

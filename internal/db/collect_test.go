@@ -117,18 +117,18 @@ func TestTableIsMadeWithItsRowsOrNotAtAll(t *testing.T) {
 func TestLargeBodiesTakeTurns(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{})
-	turn := func(size int64) (func(), error) {
+	turn := func(size int64) error {
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 		defer cancel()
-		return h.AwaitTurn(ctx, size)
+		_, err := h.AwaitTurn(ctx, size)
+		return err
 	}
 	done, err := h.AwaitTurn(t.Context(), db.MaxBodyBytes)
 	h.Must(err)
-	if _, err := turn(db.MaxBodyBytes); err == nil {
+	if turn(db.MaxBodyBytes) == nil {
 		t.Error("two of the largest bodies have their turn at once")
 	}
-	_, err = turn(1000)
-	h.Must(err)
+	h.Must(turn(1000))
 	done()
 	_, err = h.AwaitTurn(t.Context(), db.MaxBodyBytes)
 	h.Must(err)

@@ -175,7 +175,8 @@ func (l *Logs) tableFor(d Documents) (*Appender, error) {
 		t.Key, t.UploadWins = []int{t.Source}, true
 	}
 	for _, name := range d.Key {
-		t.Key, t.Columns = append(t.Key, len(t.Columns)), append(t.Columns, schema.Column{Name: name, Type: schema.Text})
+		t.Key = append(t.Key, len(t.Columns))
+		t.Columns = append(t.Columns, schema.Column{Name: name, Type: schema.Text})
 	}
 	return l.upload.Make(t)
 }

@@ -125,7 +125,8 @@ func (u *Upload) ReserveLines(body []byte) error {
 
 func checkRows(n int64) error {
 	if n > maxRows {
-		return refusal.Errorf(refusal.TooLarge, "a request holds at most %d rows or lines; send smaller batches", maxRows)
+		return refusal.Errorf(refusal.TooLarge, "a request holds at most %d rows or lines; send smaller batches",
+			maxRows)
 	}
 	return nil
 }

@@ -44,7 +44,8 @@ func (d *Decoder) keep(f *Field) error {
 
 // isOp reports whether a log's field _op says what to do with a row, rather than being the application's own.
 func (d *Decoder) isOp(f *Field) bool {
-	return d.table.Keyed() && !d.documents && slices.Contains([]string{"", "upsert", "insert", "delete"}, string(f.Text))
+	return d.table.Keyed() && !d.documents &&
+		slices.Contains([]string{"", "upsert", "insert", "delete"}, string(f.Text))
 }
 
 func (d *Decoder) takeFromLog(column int, f *Field) error {

@@ -38,14 +38,18 @@ var examples = map[string]string{
 	"  m  v=-1.5e2,i=-3i,b=F  -5 \r\n":       "1: m|v DOUBLE -150|i BIGINT -3|b BOOLEAN false|-5",
 	`a\ b\,c=,k\==x\ y=z,p=C:\t f\ 1=4u 1`:   `1: a b,c=|k=:x y=z|p:C:\t|f 1 BIGINT 4|1`,
 	"#x\n\nm s=\"a\n\\\"b\\\\\\n, \"\nm v=t": "3: m|s TEXT a\n\"b\\\\n, |9; 5: m|v BOOLEAN true|9",
-	"m s=\"open\nm s=\"shut\"":               `1: field "s": the string goes on after its closing quote; 2: m|s TEXT shut|9`,
-	"m v=9223372036854775808i":               `1: field "v": "9223372036854775808i" is not a number, a boolean or a quoted string`,
-	"m v=-9223372036854775808i":              "1: m|v BIGINT -9223372036854775808|9",
-	"m,a=1,a=2 v=1\nm,a v=1\nm,a= v=1":       `1: the line has the tag "a" twice; 2: tag "a" is not name=value; 3: tag "a" has no value`,
-	"m\nm v=\nm v=1, 1":                      `1: the line has no fields; 2: field "v": it has no value; 3: field "" is not name=value`,
-	`m,t\"=\" f\"=1`:                         `1: m|t\":\"|f" DOUBLE 1|9`,
-	"\ufeffm v=1":                            "1: m|v DOUBLE 1|9",
-	"m v=1 1 2\nm,t=\xff v=1":                `1: "1 2" is not a time; 2: the line is not valid UTF-8`,
+	"m s=\"open\nm s=\"shut\"": `1: field "s": the string goes on after its closing quote; ` +
+		`2: m|s TEXT shut|9`,
+	"m v=9223372036854775808i": `1: field "v": "9223372036854775808i" is not a number, ` +
+		`a boolean or a quoted string`,
+	"m v=-9223372036854775808i": "1: m|v BIGINT -9223372036854775808|9",
+	"m,a=1,a=2 v=1\nm,a v=1\nm,a= v=1": `1: the line has the tag "a" twice; ` +
+		`2: tag "a" is not name=value; 3: tag "a" has no value`,
+	"m\nm v=\nm v=1, 1": `1: the line has no fields; ` +
+		`2: field "v": it has no value; 3: field "" is not name=value`,
+	`m,t\"=\" f\"=1`:          `1: m|t\":\"|f" DOUBLE 1|9`,
+	"\ufeffm v=1":             "1: m|v DOUBLE 1|9",
+	"m v=1 1 2\nm,t=\xff v=1": `1: "1 2" is not a time; 2: the line is not valid UTF-8`,
 }
 
 func TestExamples(t *testing.T) {
@@ -119,7 +123,7 @@ func FuzzPoints(f *testing.F) {
 }
 
 func FuzzNumbers(f *testing.F) {
-	for _, seed := range []string{"0.1", "123456789.012345", "1.", ".5", ".", "-0", "1e400", "9007199254740993", "1.2.3"} {
+	for seed := range strings.FieldsSeq("0.1 123456789.012345 1. .5 . -0 1e400 9007199254740993 1.2.3") {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -221,10 +221,10 @@ func (t *transcoder) scalar(field member, written string) bool {
 }
 
 func parseWord(written string) (uint64, error) {
-	switch {
-	case written == "true":
+	switch written {
+	case "true":
 		return 1, nil
-	case written == "false":
+	case "false":
 		return 0, nil
 	}
 	if signed, err := strconv.ParseInt(written, 10, 64); err == nil {

@@ -135,7 +135,8 @@ func (r *reader) logRecord(row []schema.Value, record []byte, sourceField string
 			row[logEvent] = textOrNull(f.Bytes)
 		}
 	}
-	attributes := r.attributes(nil, record, 6)
+	var room [16]attribute
+	attributes := r.attributes(room[:0], record, 6)
 	row[logTime], row[logObserved] = timeOrNull(cmp.Or(nanos, observed)), timeOrNull(observed)
 	row[logAttributes] = r.object(attributes)
 	if row[logSource].IsNull() {

@@ -11,7 +11,8 @@ import (
 
 func FuzzLogs(f *testing.F) {
 	withBody := func(value string) []byte {
-		return []byte(`{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"spanId":"0a","severityNumber":24,"body":` + value +
+		return []byte(`{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"spanId":"0a","severityNumber":24,"body":` +
+			value +
 			`,"attributes":[{"key":"k","value":` + value + `}]}]}]}]}`)
 	}
 	seed := withBody(`{"arrayValue":{"values":[{"doubleValue":"NaN"},{"bytesValue":"AQI="},{}]}}`)

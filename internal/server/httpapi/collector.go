@@ -58,7 +58,8 @@ func sourceField(r *http.Request) string { return r.URL.Query().Get("source_fiel
 
 func senderOf(r *http.Request) db.Sender {
 	address, _, _ := net.SplitHostPort(r.RemoteAddr)
-	return db.Sender{URL: r.URL.RequestURI(), Source: r.URL.Query().Get("source"), Address: cmp.Or(address, "localhost")}
+	address = cmp.Or(address, "localhost")
+	return db.Sender{URL: r.URL.RequestURI(), Source: r.URL.Query().Get("source"), Address: address}
 }
 
 // collect commits the rows that fill makes of a request's unpacked body, and sets aside those that are bad.

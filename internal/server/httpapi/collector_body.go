@@ -116,7 +116,8 @@ func (b *heldBody) unpack(ctx context.Context, encoding string, packed []byte) e
 	if err != nil {
 		return err
 	}
-	if err := b.resize(ctx, len(b.bytes)+int(rest)); err != nil || rest == 0 {
+	err = b.resize(ctx, len(b.bytes)+int(rest))
+	if err != nil || rest == 0 {
 		return err
 	}
 	return decompress(encoding, packed, func(r io.Reader) error {
@@ -142,7 +143,8 @@ func decompress(encoding string, packed []byte, read func(io.Reader) error) erro
 		return read(r)
 	case "zstd":
 		// HTTP allows it no larger window.
-		r, err := zstd.NewReader(bytes.NewReader(packed), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8<<20))
+		r, err := zstd.NewReader(bytes.NewReader(packed),
+			zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8<<20))
 		if err != nil {
 			return err
 		}
@@ -183,7 +185,7 @@ func (b *heldBody) readFrom(r io.Reader) error {
 		}
 		for b.reserve(room); len(b.bytes) < room; {
 			n, err := r.Read(b.bytes[len(b.bytes):room])
-			if b.bytes = b.bytes[:len(b.bytes)+n]; err == io.EOF { //nolint:errorlint // a wrapped EOF is a cut body
+			if b.bytes = b.bytes[:len(b.bytes)+n]; err == io.EOF { // a wrapped EOF is a cut body
 				return nil
 			} else if err != nil {
 				return err

@@ -171,11 +171,12 @@ func (a *api) serve(route route) http.HandlerFunc {
 		if err == nil && reply != nil {
 			err = encodeJSON(&body, reply)
 		}
-		if err != nil && route.audience.protocol != nil {
+		switch {
+		case err != nil && route.audience.protocol != nil:
 			a.refuseCollector(w, r, route.audience.protocol, err)
-		} else if err != nil {
+		case err != nil:
 			a.fail(w, r, err)
-		} else if reply != nil {
+		case reply != nil:
 			// A long list may be going over a slow link.
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().
 				Add(stallTime + time.Duration(body.Len()>>20)*10*time.Second)) // not every writer has deadlines

@@ -74,7 +74,8 @@ func influxQuery(w http.ResponseWriter, r *http.Request) (any, error) {
 	w.Header().Set("X-Influxdb-Version", influxVersion)
 	r.Body = http.MaxBytesReader(w, r.Body, maxHeaderBytes)
 	if !preparation.MatchString(r.FormValue("q")) {
-		return nil, badRequest("this server takes InfluxDB's writes, but not its queries; use SQL, as with hitherto query")
+		return nil, badRequest(
+			"this server takes InfluxDB's writes, but not its queries; use SQL, as with hitherto query")
 	}
 	return map[string]any{"results": []any{map[string]int{"statement_id": 0}}}, nil
 }

@@ -35,13 +35,16 @@ not JSON
 	s.wantRows("FROM app ORDER BY ts", `[["a","2006-03-15T14:20:05.5Z",1,"x",null,null,{"none":null},null,null],`+
 		`["b","2006-03-15T14:20:06Z",1.5,null,true,{"pod":"p"},null,null,null],`+
 		`["a","2006-03-15T14:20:07Z",null,"y",null,null,{"n":"many","Msg":"z"},7,null],`+
-		`["127.0.0.1","2006-03-15T20:41:00Z",null,null,null,null,{"ts":"soon","_seq":1,"_op":"delete","":2,"own":4},null,3]]`)
+		`["127.0.0.1","2006-03-15T20:41:00Z",null,null,null,null,`+
+		`{"ts":"soon","_seq":1,"_op":"delete","":2,"own":4},null,3]]`)
 
 	s.want(`"rows":1`, "POST /v1/tables/bare/rows?create=true&stream=s&batch=1", `{"date":1142432405.25,"host":"h"}`)
-	s.want(`"duplicate":true`, "POST /v1/tables/bare/rows?create=true&stream=s&batch=1", `{"date":1142432405.25,"host":"h"}`)
+	s.want(`"duplicate":true`, "POST /v1/tables/bare/rows?create=true&stream=s&batch=1",
+		`{"date":1142432405.25,"host":"h"}`)
 	s.wantRows("SELECT host, date FROM bare", `[["h","2006-03-15T14:20:05.25Z"]]`)
 	s.want(`"rows":2`, "POST /v1/tables/bare/rows?create=true", `[{"ts":1142432406,"host":"g"},{"ts":0.5,"host":"g"}]`)
-	s.wantRows("SELECT date FROM bare WHERE host = 'g' ORDER BY 1", `[["2006-03-15T14:20:06Z"],["2006-03-15T20:41:00Z"]]`)
+	s.wantRows("SELECT date FROM bare WHERE host = 'g' ORDER BY 1",
+		`[["2006-03-15T14:20:06Z"],["2006-03-15T20:41:00Z"]]`)
 	s.want(`unknown URL parameter \"time_colum\"`, "POST /v1/tables/app/rows?create=true&time_colum=t", "{}")
 	s.want(`400 {"error":{"code":"bad_row"`, rows+"&on_error=reject", "{}\n{")
 	s.want("404", "POST /v1/tables/other/rows", "{}")
@@ -77,7 +80,8 @@ func TestRepeatedBodyIsStoredOnce(t *testing.T) {
 	s.must(err)
 	// All but the first may well be said twice.
 	for _, body := range []string{
-		dated, `{"host":"a"}`, `{"host":"a","time":"2006-03-15T14:20:05Z"}`, `{"host":"a","time":"2006-03-15T14:20:05.123Z"}`,
+		dated, `{"host":"a"}`, `{"host":"a","time":"2006-03-15T14:20:05Z"}`,
+		`{"host":"a","time":"2006-03-15T14:20:05.123Z"}`,
 	} {
 		s.want("200", "POST "+path, body)
 		s.want("200", "POST "+path, body)
@@ -123,9 +127,11 @@ func TestElasticBulk(t *testing.T) {
 	s.want("200", "PUT /es/_ingest/pipeline/nginx", "{}")
 	s.want(`404 {"error":{"type":"not_found"`, "POST /es/logs/_search", "{}")
 
-	s.want(`200 {"took":0,"errors":true,"items":[{"index":{"_index":"logs-2006.03.15","status":201,"result":"created"}},`+
+	s.want(`200 {"took":0,"errors":true,"items":[`+
+		`{"index":{"_index":"logs-2006.03.15","status":201,"result":"created"}},`+
 		`{"create":{"_index":"logs-2006.03.16","status":400,"error":{"type":"document_parsing_exception","reason":`+
-		`"the JSON object is not closed; it is in hitherto.rejects"}}},{"delete":{"_index":"logs","_id":"1","status":400`,
+		`"the JSON object is not closed; it is in hitherto.rejects"}}},`+
+		`{"delete":{"_index":"logs","_id":"1","status":400`,
 		"POST /es/logs/_bulk?refresh=false", `{"index":{"_index":"logs-2006.03.15"}}
 {"@timestamp":"2006-03-15T14:20:05Z","host":{"name":"a","os":"linux"},"source":{"ip":"::1"}}
 {"create":{"_index":"logs-2006.03.16"}}
@@ -158,7 +164,8 @@ func TestElasticBulk(t *testing.T) {
 
 // nest returns the field of a protobuf that has some bytes.
 func nest(number protowire.Number, parts ...string) string {
-	return string(protowire.AppendString(protowire.AppendTag(nil, number, protowire.BytesType), strings.Join(parts, "")))
+	tag := protowire.AppendTag(nil, number, protowire.BytesType)
+	return string(protowire.AppendString(tag, strings.Join(parts, "")))
 }
 
 func TestLokiPush(t *testing.T) {
@@ -239,7 +246,8 @@ func TestCollectorsBodiesAreHeldToLimits(t *testing.T) {
 	for encoding, pack := range packers {
 		bomb := string(pack(huge))
 		for _, d := range doors {
-			headers, packed := []string{"Content-Type", d.contentType, "Content-Encoding", encoding}, string(pack([]byte(d.body)))
+			headers := []string{"Content-Type", d.contentType, "Content-Encoding", encoding}
+			packed := string(pack([]byte(d.body)))
 			if got := s.do(d.request, packed, headers...); !strings.HasPrefix(got, "20") {
 				t.Errorf("%s in %s: %s", d.request, encoding, got)
 			}
@@ -288,7 +296,7 @@ func TestCollectorsNeedTokens(t *testing.T) {
 	_, err := s.Exec(t.Context(), "CREATE TABLE prices (v DOUBLE)")
 	s.must(err)
 	anyone.want("partial write: 1 of 2 rows", "POST /write?p="+own, "prices v=1\nm v=3 3")
-	anyone.want(`has no source, and token \"own\" is bound to its own; it is in hitherto.rejects`, "POST /es/prices/_bulk",
-		"{\"index\":{}}\n{}\n", "Authorization", basic)
+	anyone.want(`has no source, and token \"own\" is bound to its own; it is in hitherto.rejects`,
+		"POST /es/prices/_bulk", "{\"index\":{}}\n{}\n", "Authorization", basic)
 	s.wantRows("SELECT (SELECT count(*) FROM i), (SELECT count(*) FROM j), count(*) FROM otel_logs", "[[3,3,3]]")
 }

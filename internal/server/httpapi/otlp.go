@@ -31,7 +31,8 @@ func otlpEncoding(r *http.Request) (otlp.Encoding, error) {
 	if e == otlp.Protobuf || e == otlp.JSON {
 		return e, nil
 	}
-	return otlp.JSON, badRequest("Content-Type %s is not %s or %s", refusal.Excerpt(mediaType), otlp.Protobuf, otlp.JSON)
+	return otlp.JSON, badRequest("Content-Type %s is not %s or %s",
+		refusal.Excerpt(mediaType), otlp.Protobuf, otlp.JSON)
 }
 
 // exporting returns the handler of a signal. fill is as for collect, but always gets protobuf.
