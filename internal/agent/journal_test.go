@@ -76,6 +76,12 @@ func TestVacuumedJournalLeavesAGap(t *testing.T) {
 	s := newJournalSite(t)
 	m := s.machine(followJournal)
 	m.fails("No journal files")
+	stop := m.start()
+	m.says("recency stops")
+	time.Sleep(3 * m.config().Interval) // in which it tries again
+	if stop(); strings.Contains(m.logged(), "the problem is gone") {
+		t.Errorf("it said %s", m.logged())
+	}
 	s.journal("a", 1, 5, 10)
 	m.once()
 	s.journal("a", 6, 10, 10)

@@ -55,8 +55,6 @@ func (j *journalReader) read(ctx context.Context, follow bool) error {
 			if !open {
 				if entries.Err() == nil {
 					j.through = began
-				} else if len(j.text)+len(j.batch.Entries) == 0 { // to report progress would clear the problem
-					return entries.Err()
 				}
 				return errors.Join(j.spool(ctx), entries.Err())
 			}
@@ -121,7 +119,9 @@ func (j *journalReader) reject(at journal.Cursor, cause string) {
 func (j *journalReader) spool(ctx context.Context) error {
 	progress := spool.Progress{Through: j.through}
 	if j.endPiece(); len(j.batch.Entries) == 0 {
-		j.report(progress)
+		if !j.through.IsZero() { // or else the problem of the last try still stands
+			j.report(progress)
+		}
 		return nil
 	}
 	err := j.flush(ctx, j.input, progress, func(c *spool.Checkpoint) { c.Cursors[j.input.Key()] = j.cursor })
