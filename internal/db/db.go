@@ -70,6 +70,8 @@ type DB struct {
 	limits       Limits
 	late         rowCounts[LateKind]
 	superseded   rowCounts[string]
+	// cutOff is when all sources were last seen to be out of contact, in microseconds.
+	cutOff atomic.Int64
 	// These spare the senders of metrics rows that are stored.
 	knownSeries, knownMetadata knownRows
 	shards                     shards

@@ -72,9 +72,19 @@ func (v *vouches) hearsay() (all []recency.Hearsay) {
 
 // EndSources takes the sources that have ended out of the reports. A server does so by itself.
 func (db *DB) EndSources(ctx context.Context) error {
-	const atOnce = 10_000 // so that uploads do not wait long
-	leavers := db.store.Head().Fleet(db.Now()).Leavers(recency.At(db.opened))
-	for some := range slices.Chunk(leavers, atOnce) {
+	const (
+		atOnce = 10_000 // so that uploads do not wait long
+		// When the first is back from an outage of all, the others have a while to follow.
+		outage, comeback = 5 * time.Minute, 2 * time.Minute
+	)
+	now := db.Now()
+	fleet := db.store.Head().Fleet(now)
+	if fleet.LastHeard() < recency.At(now.Add(-outage)) {
+		db.cutOff.Store(now.UnixMicro())
+	} else if now.Sub(time.UnixMicro(db.cutOff.Load())).Abs() < comeback {
+		return nil
+	}
+	for some := range slices.Chunk(fleet.Leavers(recency.At(db.opened)), atOnce) {
 		_, err := db.store.EditSources(ctx, func(e *recency.Edit, _ schema.Tables) error {
 			e.End(some)
 			return nil

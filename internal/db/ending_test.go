@@ -213,7 +213,7 @@ func TestStuckHostIsNamedBeforeThoseThatEnded(t *testing.T) {
 	h.pass(time.Hour)
 	h.Must(h.EndSources(t.Context()))
 	wantFirst("3017 more.")
-	h.later(0, live...)
+	h.later(3*time.Minute, live...)
 	wantFirst("sources that ended.")
 	h.wantVerdict(h.until(7*oneDay+time.Hour), "Final", "sources that ended.")
 
@@ -246,6 +246,10 @@ func TestMachinesThatAreCutOffStay(t *testing.T) {
 	h.pass(1000 * oneDay)
 	h.Must(h.EndSources(t.Context()))
 	h.wantVerdict(h.until(time.Second), "Not final: waiting for east", "97 more.")
+	h.later(time.Second, west...)
+	h.wantVerdict(h.until(time.Second), "Not final: waiting for east", "47 more.")
+	h.later(3*time.Minute, west...)
+	h.wantVerdict(h.until(time.Second), "Final", "not counting 50 sources that ended.")
 }
 
 func TestRetireByPatternAndSilence(t *testing.T) {

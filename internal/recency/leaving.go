@@ -26,17 +26,23 @@ func isCrowd(stopped, all int) bool { return stopped >= crowdSize && 10*stopped 
 // Leavers returns the sources that have ended, but are still waited for. Their silence counts only from awake,
 // and until the last contact of any other, so that nobody ends while all are cut off.
 func (f Fleet) Leavers(awake Instant) (leavers []Leaver) {
-	lastHeard := Never
+	lastHeard := f.LastHeard()
+	for _, t := range f.Tables.Sourced() {
+		leavers = append(leavers, f.leaversOf(t, awake, lastHeard)...)
+	}
+	return leavers
+}
+
+// LastHeard returns the last contact of any source, or Never.
+func (f Fleet) LastHeard() Instant {
+	last := Never
 	for number := range f.sources.count() {
 		p, known := f.sourcePage(number)
 		for i := range eachBit(known) {
-			lastHeard = max(lastHeard, p.contact.get(i))
+			last = max(last, p.contact.get(i))
 		}
 	}
-	for _, t := range f.Tables.Sourced() {
-		leavers = append(leavers, f.leaversOf(t, awake, min(lastHeard, f.Now))...)
-	}
-	return leavers
+	return min(last, f.Now)
 }
 
 func (f Fleet) leaversOf(t *schema.Table, awake, lastHeard Instant) (leavers []Leaver) {
