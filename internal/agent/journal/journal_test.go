@@ -13,7 +13,7 @@ func TestNoEntryIsPassedOver(t *testing.T) {
 		`{ "__CURSOR" : "a", "MESSAGE" : "__CURSOR" }|`:                      "a <nil>",
 		`{"__CURSOR":"a","MESSAGE":"\"__CURSOR\":\"b\""}|`:                   "a <nil>",
 		`{"__CURSOR":"a",LONG}|{LONG,"__CURSOR":"b"}|`:                       "a b <nil>",
-		`{"__CURSOR":"a"}|{"MESSAGE":"b"}|{"__CURSOR":"c"}|`:                 "a journalctl has printed an entry with no",
+		`{"__CURSOR":"a"}|{"MESSAGE":"b"}|{"__CURSOR":"c"}|`:                 "a journalctl has printed an entry",
 	} {
 		var got string
 		text := strings.NewReplacer("|", "\n", "LONG", long).Replace(printed)
