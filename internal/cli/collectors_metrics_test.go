@@ -31,8 +31,8 @@ func metricExporterDelivers(t *testing.T) {
 	f.wantSeries(`{"code":"200","host.name":"m0","otel_scope_name":"cart","otel_scope_version":"1.2"}`,
 		"cart.size -7, "+listedBuckets+"listed_max 9, listed_min 0.25, listed_sum 20, "+nativeParts+
 			"paid 1.5, stock_delta -7, wait 0.9 3, wait_count 4, wait_sum 8")
-	f.want(described,
-		"cart.size gauge {item} Items., listed histogram, native histogram, paid counter, stock_delta delta, wait summary")
+	f.want(described, "cart.size gauge {item} Items., listed histogram, native histogram, paid counter, "+
+		"stock_delta delta, wait summary")
 }
 
 func remoteWriteClientDelivers(t *testing.T) {

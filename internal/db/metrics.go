@@ -103,7 +103,7 @@ func (w *MetricWriter) Add(s *metric.Series, sample metric.Sample) error {
 // end takes a stale marker. That on up says that Prometheus no longer has the target.
 func (w *MetricWriter) end(s *metric.Series, at int64) error {
 	if string(s.Name) != metric.Target || s.Unowned || w.upload.options.By.SpeakFor(s.Source) != nil {
-		return nil
+		return nil //nolint:nilerr // a marker is no row, so one for another's source leaves no reject
 	}
 	return w.samples.End(s.Source, recency.Instant(at))
 }

@@ -11,11 +11,10 @@ import (
 // than a request apart. But after an outage, one can send minutes of samples while another still waits to retry.
 // So while a source's samples come from a backlog, each request vouches only for what had arrived a while before it.
 
-const (
-	// shardSlack is twice the time for which a shard by default gathers samples, or waits to retry, in microseconds.
-	shardSlack  recency.Instant = 10e6
-	maxBacklogs                 = 100_000
-)
+// shardSlack is twice the time for which a shard by default gathers samples, or waits to retry, in microseconds.
+const shardSlack recency.Instant = 10e6
+
+const maxBacklogs = 100_000
 
 // shards has the sources whose samples have lately come from a backlog.
 type shards struct {

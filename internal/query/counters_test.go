@@ -154,7 +154,8 @@ func TestGapsAreFilled(t *testing.T) {
 	h.Refuse("SELECT locf(max(bytes)) FROM net", refusal.BadSQL, "a SELECT that groups by time_bucket_gapfill")
 	// The clocks go back on the first of these days.
 	zoned, err := h.Try(query.Request{TimeZone: "America/New_York", SQL: "SELECT hour(b) FROM (SELECT " +
-		"time_bucket_gapfill(INTERVAL 1 DAY, time, '2006-10-29', '2006-10-31 00:30') AS b FROM net WHERE false GROUP BY 1)"})
+		"time_bucket_gapfill(INTERVAL 1 DAY, time, '2006-10-29', '2006-10-31 00:30') AS b " +
+		"FROM net WHERE false GROUP BY 1)"})
 	h.Must(err)
 	if got := strings.Join(zoned.Rows, " "); got != "[0] [0] [0]" {
 		t.Errorf("the days start at the hours %s", got)

@@ -26,7 +26,7 @@ func (a *api) remoteWrite(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil { // a sender that gets this status tries an earlier version
 		drain(w, r)
 		refuseInText(w, r, http.StatusUnsupportedMediaType, client.Error{Message: err.Error()})
-		return nil, nil
+		return nil, nil //nolint:nilerr // the reply has it
 	}
 	var d remotewrite.Decoder
 	receipt, err := a.collect(r, remoteWriteProtocol, func(u *db.Upload, body []byte) error {

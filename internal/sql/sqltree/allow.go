@@ -131,7 +131,7 @@ func (w *walker) expression(n node, s scope) error {
 		s.block.stars = append(s.block.stars, n)
 	case "WINDOW":
 		if name := n.text("function_name"); isCounterName(name) {
-			return refusal.Errorf(refusal.BadSQL, "%s() takes no OVER; group by a bucket of time, or by time itself", name)
+			return refusal.Errorf(refusal.BadSQL, "%s() takes no OVER; group by a bucket of time", name)
 		}
 	case "FUNCTION":
 		s.block.searches = s.block.searches || isCall(n, matchesFunction, 2)

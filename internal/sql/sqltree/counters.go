@@ -101,7 +101,7 @@ const stepSQL = `SERIES AS hitherto_series_N, if(MISSING, NULL, epoch_us(TIME)) 
 // rateSQL gives the rate of a series in a group to one of its rows there.
 //
 // It is scaled down by the share of the group's time for which the series was absent, or a process and the one that
-// replaced it would count twice. As in PromQL, a series that starts or ends is there for half a step beyond its samples.
+// replaced it would count twice. As in PromQL, a series that starts or ends lasts half a step beyond its samples.
 const rateSQL = `avg(hitherto_took_N) OVER OWN AS hitherto_pace_N,
 	min(hitherto_time_N) OVER OWN - min(hitherto_time_N) OVER GROUP AS hitherto_before_N,
 	max(hitherto_time_N) OVER GROUP - max(hitherto_time_N) OVER OWN AS hitherto_after_N,

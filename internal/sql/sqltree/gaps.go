@@ -43,7 +43,7 @@ func (t *Tree) WithGapsFilled(engine Planner) (string, error) {
 			c.refuse("%s() must be what its SELECT groups by, as in "+
 				"SELECT %[1]s(INTERVAL '1 minute', time) AS minute, avg(value) FROM … GROUP BY minute", gapfillFunction)
 		} else if isCarry(n) {
-			c.refuse("%s() is for a SELECT that groups by %s(), and goes around an aggregate", carryFunction, gapfillFunction)
+			c.refuse("%s() is for a SELECT that groups by %s()", carryFunction, gapfillFunction)
 		}
 	})
 	if c.err != nil {

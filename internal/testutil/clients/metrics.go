@@ -44,10 +44,12 @@ func eachKind(at time.Time) []data.Metrics {
 		{Name: "cart.size", Description: "Items.", Unit: "{item}", Data: data.Gauge[int64]{DataPoints: whole}},
 		{Name: "paid", Data: data.Sum[float64]{Temporality: total, IsMonotonic: true, DataPoints: fraction}},
 		{Name: "stock", Data: data.Sum[int64]{Temporality: change, DataPoints: whole}},
-		{Name: "listed", Data: data.Histogram[float64]{Temporality: total, DataPoints: []data.HistogramDataPoint[float64]{{
-			Attributes: own, Time: at, Count: 6, Sum: 20, Min: data.NewExtrema(0.25), Max: data.NewExtrema(9.0),
-			Bounds: []float64{0.5, 2}, BucketCounts: []uint64{1, 2, 3},
-		}}}},
+		{Name: "listed", Data: data.Histogram[float64]{
+			Temporality: total, DataPoints: []data.HistogramDataPoint[float64]{{
+				Attributes: own, Time: at, Count: 6, Sum: 20, Min: data.NewExtrema(0.25), Max: data.NewExtrema(9.0),
+				Bounds: []float64{0.5, 2}, BucketCounts: []uint64{1, 2, 3},
+			}},
+		}},
 		{Name: "native", Data: data.ExponentialHistogram[float64]{
 			Temporality: total, DataPoints: []data.ExponentialHistogramDataPoint[float64]{{
 				Attributes: own, Time: at, Count: 10, Sum: 30, Scale: -1, ZeroCount: 2, ZeroThreshold: 0.125,

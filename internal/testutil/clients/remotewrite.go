@@ -41,19 +41,22 @@ func request(millis int64) *v2.Request {
 		LabelsRefs: named("paid"), Samples: []*v2.Sample{{Value: 1.5, Timestamp: millis}},
 		Exemplars: []*v2.Exemplar{{Value: 1, Timestamp: millis}},
 		Metadata: &v2.Metadata{
-			Type: v2.Metadata_METRIC_TYPE_COUNTER, HelpRef: symbols.Symbolize("Money."), UnitRef: symbols.Symbolize("euros"),
+			Type:    v2.Metadata_METRIC_TYPE_COUNTER,
+			HelpRef: symbols.Symbolize("Money."), UnitRef: symbols.Symbolize("euros"),
 		},
 	}, {
 		LabelsRefs: named("listed"), Histograms: []*v2.Histogram{{
 			Timestamp: millis, Count: &v2.Histogram_CountFloat{CountFloat: 6}, Sum: 20, Schema: customBuckets,
-			CustomValues: []float64{0.5, 2}, PositiveSpans: []*v2.BucketSpan{{Length: 3}}, PositiveCounts: []float64{1, 2, 3},
+			CustomValues: []float64{0.5, 2}, PositiveSpans: []*v2.BucketSpan{{Length: 3}},
+			PositiveCounts: []float64{1, 2, 3},
 		}},
 	}, {
 		LabelsRefs: named("native"), Histograms: []*v2.Histogram{{
 			Timestamp: millis, Count: &v2.Histogram_CountInt{CountInt: 10}, Sum: 30, Schema: -1,
 			ZeroCount: &v2.Histogram_ZeroCountInt{ZeroCountInt: 2}, ZeroThreshold: 0.125,
 			NegativeSpans: []*v2.BucketSpan{{Length: 1}}, NegativeDeltas: []int64{1},
-			PositiveSpans: []*v2.BucketSpan{{Offset: 1, Length: 1}, {Offset: 1, Length: 1}}, PositiveDeltas: []int64{3, 1},
+			PositiveSpans:  []*v2.BucketSpan{{Offset: 1, Length: 1}, {Offset: 1, Length: 1}},
+			PositiveDeltas: []int64{3, 1},
 		}},
 	}}
 	return &v2.Request{Symbols: symbols.Symbols(), Timeseries: series}
