@@ -58,7 +58,8 @@ func eachKind(at time.Time) []data.Metrics {
 			}},
 		}},
 		{Name: "wait", Data: data.Summary{DataPoints: []data.SummaryDataPoint{{
-			Attributes: own, Time: at, Count: 4, Sum: 8, QuantileValues: []data.QuantileValue{{Quantile: 0.9, Value: 3}},
+			Attributes: own, Time: at, Count: 4, Sum: 8,
+			QuantileValues: []data.QuantileValue{{Quantile: 0.9, Value: 3}},
 		}}}},
 	}
 }
