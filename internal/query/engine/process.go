@@ -101,7 +101,7 @@ func (e *Engine) start() (_ *process, err error) {
 	cmd.Args[0], cmd.Stdin, cmd.Stderr, cmd.ExtraFiles = os.Args[0], bytes.NewReader(setup), said, theirs
 	// In a group of its own it misses a Ctrl-C, and serves the requests that get to finish.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := cmd.Start(); err != nil {
+	if err := startWithSlack(cmd); err != nil {
 		kill(err)
 		return nil, err
 	}

@@ -27,6 +27,8 @@ import (
 // garbageBytes may gather. Functions in Go make much garbage and keep little, and each collection stops them all.
 const garbageBytes = 48 << 20
 
+const spareProcessors = 4
+
 // server takes the calls for what it has lent.
 var server *rpc.Client
 
@@ -48,6 +50,8 @@ func run() error {
 	// A supervisor signals all of a service's processes, and the server still needs this one while it drains.
 	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	introduce()
+	// A call to DuckDB holds one of Go's processors until the monitor thread, which is slow here, takes it back.
+	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + spareProcessors)
 	control, err := protocol.Socket(os.NewFile(protocol.ControlFD, "control"))
 	if err != nil {
 		return fmt.Errorf("only a server can start it: %w", err)

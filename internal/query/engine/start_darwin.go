@@ -1,0 +1,5 @@
+package engine
+
+import "os/exec"
+
+func startWithSlack(cmd *exec.Cmd) error { return cmd.Start() }
