@@ -19,6 +19,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 	"github.com/hitherto-db/hitherto/internal/sql/statement"
+	"github.com/hitherto-db/hitherto/internal/testutil/enginetest"
 )
 
 var (
@@ -66,7 +67,7 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	w := &world{t: t, r: rand.New(rand.NewPCG(*seed, 0)), tables: map[string]*schema.Table{}}
-	e, err := engine.Open(engine.Config{MemoryBytes: 1 << 30, ScratchDir: t.TempDir(), SpillBytes: 1 << 30})
+	e, err := engine.Open(engine.Config{MemoryBytes: enginetest.OneThread, ScratchDir: t.TempDir()})
 	w.must(err)
 	t.Cleanup(e.Close)
 	session, err := e.Session(t.Context())

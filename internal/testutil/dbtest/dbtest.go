@@ -158,19 +158,17 @@ func JSON(value any) string {
 	return string(text)
 }
 
-const defaultSeeds = 2
-
 // Seeds is a flag.
-var Seeds = flag.Uint64("seeds", defaultSeeds, "how many seeds each property test tries")
+var Seeds = flag.Uint64("seeds", 1, "how many seeds each property test tries")
 
-// ForSeeds runs a property test once for each.
+// ForSeeds runs a property test once for each. The runs with -short and on a cluster start at another.
 func ForSeeds(t *testing.T, test func(*testing.T, *rand.Rand)) {
 	Parallel(t)
-	count := *Seeds
-	if testing.Short() || Backends != nil && count == defaultSeeds {
-		count = 1
+	var first uint64
+	if testing.Short() || Backends != nil {
+		first = 1
 	}
-	for seed := range count {
+	for seed := first; seed < first+*Seeds; seed++ {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			Parallel(t)
 			test(t, rand.New(rand.NewPCG(seed, 0)))

@@ -7,6 +7,9 @@ import (
 	"github.com/hitherto-db/hitherto/internal/testutil/programtest"
 )
 
+// OneThread is memory for no more than one. With a handful of rows, a second only spins while it waits for the first.
+const OneThread = 120 << 20
+
 // spare is as a server has. Without it a test's small heap is collected hundreds of times a second.
 var spare [][]byte
 

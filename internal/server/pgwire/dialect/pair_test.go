@@ -20,8 +20,10 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire"
 	"github.com/hitherto-db/hitherto/internal/testutil/clustertest"
+	"github.com/hitherto-db/hitherto/internal/testutil/enginetest"
 )
 
 var (
@@ -53,7 +55,8 @@ func serve(t *testing.T) string {
 }
 
 func serveDatabase(t *testing.T) (string, *db.DB) {
-	database, err := db.Open(t.Context(), filepath.Join(t.TempDir(), "data"), db.Options{})
+	options := db.Options{Query: query.Options{MemoryBytes: enginetest.OneThread}}
+	database, err := db.Open(t.Context(), filepath.Join(t.TempDir(), "data"), options)
 	must(t, err)
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	must(t, err)
