@@ -16,8 +16,8 @@ type Documents struct {
 	// Records is gone through again if they have new fields.
 	Records iter.Seq2[*format.Record, error]
 
-	// A table that is made gets these. With no TimeColumn it is a field that holds times, or else a column time.
-	// Key has TEXT columns, which with the source are its key.
+	// A table that is made gets these. With no TimeColumn it is a field that holds times, or else a column for
+	// the time of arrival. Key has TEXT columns, which with the source are its key.
 	SourceColumn, TimeColumn string
 	Key                      []string
 	// SourceField is where a record names its source, as in format.Finder. Without it that is the first that there is
@@ -168,8 +168,12 @@ func (l *Logs) tableFor(d Documents) (*Appender, error) {
 	if empty {
 		return nil, nil
 	}
+	arrival := "time"
+	if slices.ContainsFunc(survey.Fields, func(f *format.FieldSurvey) bool { return f.Name == arrival && f.HasValues() }) {
+		arrival = "received"
+	}
 	t := schema.NewTable(d.Table, schema.Column{Name: d.SourceColumn, Type: schema.Text},
-		schema.Column{Name: cmp.Or(d.TimeColumn, survey.TimeField(), "time"), Type: schema.Timestamp})
+		schema.Column{Name: cmp.Or(d.TimeColumn, survey.TimeField(), arrival), Type: schema.Timestamp})
 	t.Source, t.Time = 0, 1
 	if d.Key != nil {
 		t.Key, t.UploadWins = []int{t.Source}, true

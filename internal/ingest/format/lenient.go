@@ -109,7 +109,9 @@ func (d *Decoder) mustFit(column int, f *Field) bool {
 	t, text := d.table.Columns[column].Type, bytes.TrimSpace(f.Text)
 	isNumber := isPlainNumber(text) ||
 		f.Kind <= Quoted && (digitPatterns[DecimalPoint].Match(text) || digitPatterns[DecimalComma].Match(text))
-	return checked || !d.table.Nullable(column) ||
+	// A document would be dated by its arrival, and say that its source has got that far.
+	misdated := d.documents && column == d.table.Time && len(text) > 0
+	return checked || misdated || !d.table.Nullable(column) ||
 		(t == schema.BigInt || t == schema.Double) && isNumber && !isAddress(text)
 }
 

@@ -29,14 +29,18 @@ func TestJSONMakesItsTable(t *testing.T) {
 	s.want(`"rows":0`, rows, "")
 	s.want(`"rows":2,"rejected":0`, rows, `[{"host":"a","ts":1142432405.5,"n":1,"msg":"x","none":null},
 		{"host":"b","ts":"2006-03-15T14:20:06Z","n":1.5,"ok":true,"k8s":{"pod":"p"}}]`)
-	s.want(`"rows":2,"rejected":1`, rows, `{"host":"a","ts":1142432407,"n":"many","msg":"y","Msg":"z","new":7}
+	s.want(`"rows":2,"rejected":2`, rows, `{"host":"a","ts":1142432407,"n":"many","msg":"y","Msg":"z","new":7}
 not JSON
-{"ts":"soon","_seq":1,"_op":"delete","":2,"a b":3,"_extra":{"own":4}}`, "Content-Type", "application/x-ndjson")
+{"host":"a","ts":"soon"}
+{"_seq":1,"_op":"delete","":2,"a b":3,"_extra":{"own":4}}`, "Content-Type", "application/x-ndjson")
 	s.wantRows("FROM app ORDER BY ts", `[["a","2006-03-15T14:20:05.5Z",1,"x",null,null,{"none":null},null,null],`+
 		`["b","2006-03-15T14:20:06Z",1.5,null,true,{"pod":"p"},null,null,null],`+
 		`["a","2006-03-15T14:20:07Z",null,"y",null,null,{"n":"many","Msg":"z"},7,null],`+
 		`["127.0.0.1","2006-03-15T20:41:00Z",null,null,null,null,`+
-		`{"ts":"soon","_seq":1,"_op":"delete","":2,"own":4},null,3]]`)
+		`{"_seq":1,"_op":"delete","":2,"own":4},null,3]]`)
+	s.wantRows("SELECT source, column_name FROM hitherto.rejects WHERE record LIKE '%soon%'", `[["a","ts"]]`)
+	s.want(`"rows":1`, "POST /v1/tables/laps/rows?create=true", `{"host":"a","time":"12 ms"}`)
+	s.wantRows("SELECT received, time FROM laps", `[["2006-03-15T20:41:00Z","12 ms"]]`)
 
 	s.want(`"rows":1`, "POST /v1/tables/bare/rows?create=true&stream=s&batch=1", `{"date":1142432405.25,"host":"h"}`)
 	s.want(`"duplicate":true`, "POST /v1/tables/bare/rows?create=true&stream=s&batch=1",
