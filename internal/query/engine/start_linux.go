@@ -9,7 +9,7 @@ import (
 )
 
 // timerSlack is how late the process's timers may be. For some milliseconds after each request, Go's monitor thread
-// would otherwise wake every 70 µs, which on a virtual machine adds a sixth to the cost of a small query.
+// would otherwise wake every 70 µs, and on a virtual machine each waking is dear.
 const timerSlack = time.Millisecond
 
 // startWithSlack passes the slack on from the calling thread, as no process can set that of its own other threads.
