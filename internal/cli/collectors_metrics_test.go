@@ -5,9 +5,8 @@ import "testing"
 // Both clients send the same two histograms, each in its protocol's way.
 const (
 	listedBuckets = "listed_bucket 0.5 1, listed_bucket 2 3, listed_bucket +Inf 6, listed_count 6, "
-	nativeParts   = "native_bucket -1 0, native_bucket -0.25 1, native_bucket 0.125 3, native_bucket 1 3, " +
-		"native_bucket 4 6, native_bucket 16 6, native_bucket 64 10, native_bucket +Inf 10, native_count 10, " +
-		"native_sum 30, "
+	nativeParts   = "native_bucket -1...-0.25 1, native_bucket 0...0 2, native_bucket 1...4 3, " +
+		"native_bucket 16...64 4, native_count 10, native_sum 30, "
 )
 
 // wantSeries checks that each has one sample from each of the three batches. The labels are those that all have.
@@ -16,7 +15,8 @@ func (f *frail) wantSeries(labels, series string) {
 	f.want(`SELECT string_agg(DISTINCT instance || ' ' || json_merge_patch(labels, '{"le": null, "quantile": null}'))
 		FROM metrics`, "m0 "+labels)
 	f.want(`SELECT string_agg(concat_ws(' ', name, part, printf('%g', value), nullif(times, [0, 1, 2])::TEXT), ', '
-		ORDER BY name, part::DOUBLE) FROM (SELECT name, coalesce(labels->>'le', labels->>'quantile') AS part, value,
+		ORDER BY name, split(part, '...')[1]::DOUBLE) FROM (
+		SELECT name, coalesce(labels->>'le', labels->>'quantile') AS part, value,
 		list_sort(list(epoch_ms(time) - 1142432405000)) AS times FROM metrics GROUP BY ALL)`, series)
 }
 

@@ -122,12 +122,16 @@ func TestHistogramQuantile(t *testing.T) {
 		"('1', 5), ('1', 5), ('2', 8), ('3', 20), ('+Inf', 20)": "[0.2,1,2.98]",
 		"('-1', 50), ('1', 100), ('Inf', 100), ('5', NULL)":     "[-1,-1,0.96]",
 		"('1', 5), ('2', 10)":                                   "[null,null,null]",
-		"('1', 0), ('+Inf', 0)":                                 "[null,null,null]",
+		// Two series, of which the second has finer buckets, and a gap.
+		"('1...2', 40), ('2...4', 10), ('1...1.5', 20), ('8...16', 30)": "[1.125,1.75,15.733333333333334]",
+		"('-2...-1', 5), ('0...0', 90), ('1...2', 5)":                   "[0,0,1.8]",
+		"('1', 0), ('+Inf', 0)":                                         "[null,null,null]",
 	} {
 		h.WantRows("SELECT histogram_quantile(0.1, le, n), histogram_quantile(0.5, le, n), "+
 			"histogram_quantile(0.99, le, n) FROM (VALUES "+buckets+") b(le, n)", want)
 	}
 	h.Refuse("SELECT histogram_quantile(99, 1, 1)", refusal.BadSQL, "from 0 to 1")
+	h.Refuse("SELECT histogram_quantile(0.5, le, 1) FROM unnest(['1', '1...2']) t(le)", refusal.BadSQL, "mixed")
 }
 
 func TestGapsAreFilled(t *testing.T) {

@@ -14,20 +14,21 @@ const MaxBuckets = 10_000
 // ErrBuckets is for a histogram whose counts do not go with its layout.
 var ErrBuckets = errors.New("the histogram's buckets are malformed")
 
-// Histogram is any kind of one, at one time. It is stored as Prometheus's classic kind is.
+// Histogram is any kind of one, at one time.
 type Histogram struct {
 	Time  int64
 	Count float64
 	// These are nil if they are not known.
 	Sum, Min, Max *float64
 	buckets       []bucket
+	// sparse is set for an exponential one, which has only the buckets that are in use.
+	sparse bool
 }
 
 // bucket counts the values above one bound, up to the other.
 type bucket struct{ lower, upper, count float64 }
 
-// AddBucket takes them in any order.
-func (h *Histogram) AddBucket(lower, upper, count float64) {
+func (h *Histogram) add(lower, upper, count float64) {
 	if len(h.buckets) <= MaxBuckets {
 		h.buckets = append(h.buckets, bucket{lower, upper, count})
 	}
@@ -42,7 +43,7 @@ func (h *Histogram) AddBounded(bounds []float64, index int, count float64) {
 	if index < len(bounds) {
 		upper = bounds[index]
 	}
-	h.AddBucket(lower, upper, count)
+	h.add(lower, upper, count)
 }
 
 // IsScale reports whether an exponential histogram can have a scale.
@@ -54,20 +55,21 @@ func (h *Histogram) AddExponential(scale int, index int64, negative bool, count 
 	switch {
 	case count == 0:
 	case negative:
-		h.AddBucket(-bound(index), -bound(index-1), count)
+		h.add(-bound(index), -bound(index-1), count)
 	default:
-		h.AddBucket(bound(index-1), bound(index), count)
+		h.add(bound(index-1), bound(index), count)
 	}
 }
 
-// AddZero adds the bucket of an exponential histogram that lies around zero.
-func (h *Histogram) AddZero(threshold, count float64) {
-	if count != 0 {
-		h.AddBucket(threshold, threshold, count)
+// AddZero makes the histogram an exponential one, with so many values that are taken for 0.
+func (h *Histogram) AddZero(count float64) {
+	if h.sparse = true; count != 0 {
+		h.add(0, 0, count)
 	}
 }
 
 // Store gives a sink the series name_count, name_sum and so on. A name_bucket counts the values up to its label le.
+// Such sums would not add up over series whose buckets differ, so a sparse one's count only the values in a range.
 func (h *Histogram) Store(sink Sink, s *Series) error {
 	slices.SortFunc(h.buckets, func(a, b bucket) int { return cmp.Compare(a.upper, b.upper) })
 	switch {
@@ -83,17 +85,19 @@ func (h *Histogram) Store(sink Sink, s *Series) error {
 			parts.Add([]string{"_sum", "_min", "_max"}[i], *value)
 		}
 	}
-	reached, total := math.Inf(-1), 0.0
+	total := 0.0
 	for i, b := range h.buckets {
-		// A gap gets a bound too, or a quantile would spread the bucket's values over it.
-		if reached < b.lower && b.lower < b.upper {
-			parts.AddLabelled("_bucket", b.lower, total)
-		}
-		reached, total = b.upper, total+b.count
-		if !math.IsInf(reached, 1) && (i+1 == len(h.buckets) || h.buckets[i+1].upper > reached) {
-			parts.AddLabelled("_bucket", reached, total)
+		switch total += b.count; {
+		case i+1 < len(h.buckets) && h.buckets[i+1].upper == b.upper:
+		case h.sparse:
+			parts.AddLabelled("_bucket", total, b.lower, b.upper)
+			total = 0
+		case !math.IsInf(b.upper, 1):
+			parts.AddLabelled("_bucket", total, b.upper)
 		}
 	}
-	parts.AddLabelled("_bucket", math.Inf(1), h.Count)
+	if !h.sparse {
+		parts.AddLabelled("_bucket", h.Count, math.Inf(1))
+	}
 	return parts.Err
 }

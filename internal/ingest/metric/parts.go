@@ -33,9 +33,12 @@ func NewParts(sink Sink, whole *Series, time int64, label string) *Parts {
 // Add adds the one whose name has a suffix.
 func (p *Parts) Add(suffix string, value float64) { p.add(suffix, nil, value) }
 
-// AddLabelled is Add for one that has the label, with a number in it.
-func (p *Parts) AddLabelled(suffix string, number, value float64) {
-	p.text = strconv.AppendFloat(p.text[:0], number, 'g', -1, 64)
+// AddLabelled is Add for one that has the label, with a number in it, or the two ends of a range.
+func (p *Parts) AddLabelled(suffix string, value float64, numbers ...float64) {
+	p.text = strconv.AppendFloat(p.text[:0], numbers[0], 'g', -1, 64)
+	if len(numbers) > 1 {
+		p.text = strconv.AppendFloat(append(p.text, "..."...), numbers[1], 'g', -1, 64)
+	}
 	p.add(suffix, p.text, value)
 }
 

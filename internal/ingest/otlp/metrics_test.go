@@ -80,14 +80,10 @@ reject m: the histogram's buckets are malformed
 			"timeUnixNano": 1000, "count": 7, "scale": -1, "zeroCount": 1,
 			"positive": {"offset": -1, "bucketCounts": [2, 0, 3]}, "negative": {"bucketCounts": [1]}}]}`),
 		`self: m_delta_count{} 7 at 1
-self: m_delta_bucket{"le":"-4"} 0 at 1
-self: m_delta_bucket{"le":"-1"} 1 at 1
-self: m_delta_bucket{"le":"0"} 2 at 1
-self: m_delta_bucket{"le":"0.25"} 2 at 1
-self: m_delta_bucket{"le":"1"} 4 at 1
-self: m_delta_bucket{"le":"4"} 4 at 1
-self: m_delta_bucket{"le":"16"} 7 at 1
-self: m_delta_bucket{"le":"+Inf"} 7 at 1
+self: m_delta_bucket{"le":"-4...-1"} 1 at 1
+self: m_delta_bucket{"le":"0...0"} 1 at 1
+self: m_delta_bucket{"le":"0.25...1"} 2 at 1
+self: m_delta_bucket{"le":"4...16"} 3 at 1
 {m_delta delta  }`,
 	},
 	"a summary": {

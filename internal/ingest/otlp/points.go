@@ -20,7 +20,7 @@ var (
 	exponentialPoint = message{
 		"count": {pointCount, fixed64, nil}, "sum": {pointSum, double, nil}, "scale": {6, zigzag, nil},
 		"zeroCount": {7, fixed64, nil}, "positive": {8, nested, buckets}, "negative": {9, nested, buckets},
-		"min": {12, double, nil}, "max": {13, double, nil}, "zeroThreshold": {14, double, nil},
+		"min": {12, double, nil}, "max": {13, double, nil},
 	}
 	buckets      = message{"offset": {1, zigzag, nil}, "bucketCounts": {2, varint, nil}}
 	summaryPoint = message{
@@ -67,7 +67,7 @@ func (d *metricDecoder) exponential(point []byte, micros int64) error {
 	if !metric.IsScale(scale) {
 		return d.sink.Reject(&d.series, metric.ErrBuckets)
 	}
-	h.AddZero(math.Float64frombits(field("zeroThreshold").Word), float64(field("zeroCount").Word))
+	h.AddZero(float64(field("zeroCount").Word))
 	for _, side := range []string{"negative", "positive"} {
 		counts := field(side).Bytes
 		index := protowire.DecodeZigZag(d.Last(counts, buckets["offset"].number).Word)
@@ -87,7 +87,7 @@ func (d *metricDecoder) summary(point []byte, micros int64) error {
 	parts.Add("_count", float64(d.Last(point, pointCount).Word))
 	parts.Add("_sum", float(point, pointSum))
 	for quantile := range d.Each(point, summaryPoint["quantileValues"].number) {
-		parts.AddLabelled("", float(quantile, 1), float(quantile, 2))
+		parts.AddLabelled("", float(quantile, 2), float(quantile, 1))
 	}
 	return parts.Err
 }

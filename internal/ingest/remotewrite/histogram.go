@@ -14,7 +14,7 @@ const (
 	countFloat
 	sumField
 	schemaField
-	zeroThreshold
+	_ // the threshold of zero
 	zeroCountInt
 	zeroCountFloat
 	negativeSpans
@@ -52,7 +52,7 @@ func (d *Decoder) histogram(message []byte) error {
 			h.AddBounded(bounds, i, count)
 		}
 	case metric.IsScale(scale):
-		h.AddZero(float(zeroThreshold), float64(word(zeroCountInt))+float(zeroCountFloat))
+		h.AddZero(float64(word(zeroCountInt)) + float(zeroCountFloat))
 		add := func(spans protowire.Number) bool {
 			return d.side(message, spans, func(index int64, count float64) bool {
 				h.AddExponential(scale, index, spans == negativeSpans, count)

@@ -71,15 +71,11 @@ var cases = map[string]struct {
 			span(8, 1, 1), pb.Zigzag(9, 2), span(11, 0, 2), span(11, 1, 1), pb.Bytes(12, "\x02\x04\x00")),
 		`self: h_count{} 10 at 1000
 self: h_sum{} 9 at 1000
-self: h_bucket{"le":"-2"} 0 at 1000
-self: h_bucket{"le":"-1"} 2 at 1000
-self: h_bucket{"le":"0.125"} 3 at 1000
-self: h_bucket{"le":"0.5"} 3 at 1000
-self: h_bucket{"le":"1"} 4 at 1000
-self: h_bucket{"le":"2"} 7 at 1000
-self: h_bucket{"le":"4"} 7 at 1000
-self: h_bucket{"le":"8"} 10 at 1000
-self: h_bucket{"le":"+Inf"} 10 at 1000`,
+self: h_bucket{"le":"-2...-1"} 2 at 1000
+self: h_bucket{"le":"0...0"} 1 at 1000
+self: h_bucket{"le":"0.5...1"} 1 at 1000
+self: h_bucket{"le":"1...2"} 3 at 1000
+self: h_bucket{"le":"4...8"} 3 at 1000`,
 	},
 	"a histogram of floats with its own bounds": {
 		remotewrite.V1,

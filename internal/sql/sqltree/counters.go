@@ -21,22 +21,31 @@ func counterMacro(name string) string {
 		THEN error('` + name + `() is not available here') END::DOUBLE`
 }
 
-// QuantileMacro finds a quantile in cumulative buckets, within each of which it takes the values to be even.
+// QuantileMacro finds a quantile in buckets, within each of which it takes the values to be even.
+// They are cumulative, or else ranges such as '1...2', which are first summed up to the ends of them all.
 // Buckets with the same limit add up, and none is taken to have fewer than one below it.
 const QuantileMacro = `histogram_quantile(q, le, n) AS
-	list_transform([list({'top': le::DOUBLE, 'rows': n::DOUBLE}) FILTER (le::DOUBLE + n IS NOT NULL)], lambda given:
-	list_transform([list_sort(list_distinct([b.top FOR b IN given]))], lambda limits:
-	list_transform([[list_sum([b.rows FOR b IN given IF b.top = l]) FOR l IN limits]], lambda sums:
+	list_transform([list({'ends': split(le::TEXT, '...')::DOUBLE[], 'rows': n::DOUBLE})
+		FILTER (le IS NOT NULL AND n IS NOT NULL)], lambda buckets:
+	list_transform([[{'top': b.ends[-1], 'rows': b.rows, 'low':
+		if(b.ends[-2] = b.ends[-1], nextafter(b.ends[-1], '-inf'::DOUBLE), b.ends[-2])} FOR b IN buckets]], lambda given:
+	list_transform([list_sort(list_distinct(flatten(
+		[[b.top, b.low, if(b.low IS NULL, NULL, 'inf'::DOUBLE)] FOR b IN given])))], lambda limits:
+	list_transform([[list_sum([b.rows * CASE WHEN b.low IS NULL THEN (b.top = l)::INT WHEN l >= b.top THEN 1
+		WHEN l > b.low THEN (l - b.low) / (b.top - b.low) ELSE 0 END FOR b IN given]) FOR l IN limits]], lambda sums:
 	list_transform([[list_max(sums[:i]) FOR i IN range(1, len(sums) + 1)]], lambda counts:
 	list_transform([list_position([c > 0 AND c >= q * counts[-1] FOR c IN counts], true)], lambda i: CASE
 		WHEN q < 0 OR q > 1 THEN error('a quantile is from 0 to 1, such as 0.99')
+		WHEN list_unique([len(b.ends) FOR b IN buckets]) > 1
+			THEN error('cumulative buckets and ranges cannot be mixed in one quantile; group them apart')
 		WHEN len(limits) < 2 OR limits[-1] <> 'inf'::DOUBLE OR i IS NULL THEN NULL
 		WHEN i = len(limits) THEN limits[-2]
 		WHEN i = 1 AND limits[1] <= 0 THEN limits[1]
+		WHEN limits[i - 1] = nextafter(limits[i], '-inf'::DOUBLE) THEN limits[i]
 		WHEN i = 1 THEN limits[1] * q * counts[-1] / counts[1]
 		ELSE limits[i - 1] +
 			(limits[i] - limits[i - 1]) * (q * counts[-1] - counts[i - 1]) / (counts[i] - counts[i - 1])
-	END)[1])[1])[1])[1])[1]::DOUBLE`
+	END)[1])[1])[1])[1])[1])[1]::DOUBLE`
 
 func isCounterName(name string) bool {
 	name = schema.FoldCase(name)
