@@ -30,8 +30,10 @@ func benchVerdict(ctx context.Context, s setup, h *server) error {
 		plain, reported := asking("off", withAggregate("count(*)")), asking("joint", withAggregate("count(*)"))
 		complete := asking("joint", withAggregate("completeness()"))
 		contenders := []*contender{plain, reported, complete}
-		for run := range 9 * s.runs {
-			if sql = q.sql()[0]; run%9 == 0 {
+		// A quick query gets more rounds, which it needs for a difference of a millisecond to show.
+		enough := time.Now().Add(time.Duration(s.scaled(s.runs*2000)) * time.Millisecond)
+		for run := 0; run < 9*s.runs || run < 90*s.runs && time.Now().Before(enough); run++ {
+			if sql = q.sql()[0]; run%9 == 0 && run < 9*s.runs {
 				if err := put(g.next(1)); err != nil {
 					return err
 				}

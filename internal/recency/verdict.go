@@ -28,9 +28,11 @@ func (p part) waiting(now Instant) (sources uint64) {
 	}
 	var spare [pageSize]Instant
 	for i, recency := range p.recency.values(&spare) {
+		var bit uint64 // is set with no branch, which would often be mispredicted
 		if believed(recency, now) <= p.last {
-			sources |= 1 << i
+			bit = 1
 		}
+		sources |= bit << (i % pageSize)
 	}
 	return sources & p.sources
 }
