@@ -35,7 +35,8 @@ func lineWrites(f nodeFleet, sender, senders int) iter.Seq[[]byte] {
 					line%lineMeasurements, line/lineMeasurements, f.instance(instance))
 				for field, separator := 0, " "; field < lineFields; field, separator = field+1, "," {
 					request = fmt.Appendf(request, "%susage_%d=", separator, field)
-					request = strconv.AppendFloat(request, f.value(scrape, instance, line*lineFields+field), 'f', -1, 64)
+					value := f.value(scrape, instance, line*lineFields+field)
+					request = strconv.AppendFloat(request, value, 'f', -1, 64)
 				}
 				request = fmt.Appendf(request, " %d\n", f.at(scrape, instance).UnixNano())
 				if lines++; lines%1000 != 0 {

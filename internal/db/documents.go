@@ -169,7 +169,8 @@ func (l *Logs) tableFor(d Documents) (*Appender, error) {
 		return nil, nil
 	}
 	arrival := "time"
-	if slices.ContainsFunc(survey.Fields, func(f *format.FieldSurvey) bool { return f.Name == arrival && f.HasValues() }) {
+	takesName := func(f *format.FieldSurvey) bool { return f.Name == arrival && f.HasValues() }
+	if slices.ContainsFunc(survey.Fields, takesName) {
 		arrival = "received"
 	}
 	t := schema.NewTable(d.Table, schema.Column{Name: d.SourceColumn, Type: schema.Text},

@@ -11,7 +11,7 @@ func IsFinite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }
 // AppendFloat appends the shortest text that reads back as f.
 func AppendFloat(dst []byte, f float64, bits int) []byte {
 	switch size := math.Abs(f); {
-	case 1 <= size && size < 1<<24 && f == math.Trunc(f): // as most gauges are
+	case size < 1<<24 && f == math.Trunc(f) && (f != 0 || !math.Signbit(f)): // as most gauges are
 		return strconv.AppendInt(dst, int64(f), 10)
 	case math.IsInf(f, 1):
 		return append(dst, "Infinity"...)

@@ -27,8 +27,8 @@ func counterMacro(name string) string {
 const QuantileMacro = `histogram_quantile(q, le, n) AS
 	list_transform([list({'ends': split(le::TEXT, '...')::DOUBLE[], 'rows': n::DOUBLE})
 		FILTER (le IS NOT NULL AND n IS NOT NULL)], lambda buckets:
-	list_transform([[{'top': b.ends[-1], 'rows': b.rows, 'low':
-		if(b.ends[-2] = b.ends[-1], nextafter(b.ends[-1], '-inf'::DOUBLE), b.ends[-2])} FOR b IN buckets]], lambda given:
+	list_transform([[{'top': b.ends[-1], 'rows': b.rows, 'low': if(b.ends[-2] = b.ends[-1],
+		nextafter(b.ends[-1], '-inf'::DOUBLE), b.ends[-2])} FOR b IN buckets]], lambda given:
 	list_transform([list_sort(list_distinct(flatten(
 		[[b.top, b.low, if(b.low IS NULL, NULL, 'inf'::DOUBLE)] FOR b IN given])))], lambda limits:
 	list_transform([[list_sum([b.rows * CASE WHEN b.low IS NULL THEN (b.top = l)::INT WHEN l >= b.top THEN 1
