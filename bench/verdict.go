@@ -33,7 +33,8 @@ func benchVerdict(ctx context.Context, s setup, h *server) error {
 		// A quick query gets more rounds, which it needs for a difference of a millisecond to show.
 		enough := time.Now().Add(time.Duration(s.scaled(s.runs*2000)) * time.Millisecond)
 		for run := 0; run < 9*s.runs || run < 90*s.runs && time.Now().Before(enough); run++ {
-			if sql = q.sql()[0]; run%9 == 0 && run < 9*s.runs {
+			sql = q.sql()[0]
+			if run%9 == 0 && run < 9*s.runs {
 				if err := put(g.next(1)); err != nil {
 					return err
 				}

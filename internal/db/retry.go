@@ -70,7 +70,7 @@ type retry struct {
 
 type retryTarget struct {
 	// decoders has one for each source.
-	decoders *cache.LRU[string, *format.Decoder]
+	decoders cache.LRU[string, *format.Decoder]
 	// rivals has, for the keys of the rejects, the rows that are stored.
 	rivals map[string]rival
 }

@@ -19,7 +19,7 @@ const maxBacklogs = 100_000
 // shards has the sources whose samples have lately come from a backlog.
 type shards struct {
 	mu       sync.Mutex
-	backlogs *cache.LRU[string, backlog]
+	backlogs cache.LRU[string, backlog]
 }
 
 type backlog struct {

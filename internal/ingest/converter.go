@@ -53,7 +53,7 @@ type Converter struct {
 	follows schema.Value
 	before  before
 	// ends remembers how recent pieces ended. It goes by place, since a piece may be converted again.
-	ends *cache.LRU[place, before]
+	ends cache.LRU[place, before]
 }
 
 // NewConverter returns a converter for tables in the order of TableNames. It refuses options that they cannot take.

@@ -131,8 +131,11 @@ func (s *snapshot) scanOf(t *schema.Table) scan {
 // addMetricsViews adds the SQL of the view, and of those that stand for its mentions.
 func (s *snapshot) addMetricsViews(views map[string]string, session *engine.Session, withSeq bool) {
 	views[schema.MetricsName] = s.metricsSQL(session, withSeq, nil)
+	if session != s.session { // a report's, which is bound while the query may drop its paths
+		return
+	}
 	for _, view := range s.paths.Views {
-		if view.Table == s.metrics && session == s.session {
+		if view.Table == s.metrics {
 			views[view.Name] = s.metricsSQL(session, withSeq, view.Paths)
 		}
 	}

@@ -21,7 +21,7 @@ type parsed struct {
 }
 
 // parseCache remembers queries by their text.
-type parseCache struct{ short, long *cache.LRU[string, parsed] }
+type parseCache struct{ short, long cache.LRU[string, parsed] }
 
 func newParseCache() parseCache {
 	return parseCache{cache.New[string, parsed](shortQueries), cache.New[string, parsed](longQueries)}

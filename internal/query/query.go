@@ -41,16 +41,16 @@ type Runner struct {
 	store            *storage.Store
 	engine           *engine.Engine
 	parsed           parseCache
-	plans            *cache.LRU[string, *lookupPlan]
-	series           *cache.LRU[string, *seriesPlan]
+	plans            cache.LRU[string, *lookupPlan]
+	series           cache.LRU[string, *seriesPlan]
 	seriesBytes      *semaphore.Weighted
 	views            atomic.Pointer[map[string]string]
-	filters          *report.Filters
-	checkups         *cache.LRU[checkupKey, *checkup]
+	filters          report.Filters
+	checkups         cache.LRU[checkupKey, *checkup]
 	leeway, patience time.Duration
 	trino            *trino.Client
 	// zoneless has the views that are the same in every zone, by their queries and the definitions of their tables.
-	zoneless *cache.LRU[string, struct{}]
+	zoneless cache.LRU[string, struct{}]
 }
 
 // Options configure a runner. The zero value of each gives its default.

@@ -23,7 +23,7 @@ type snapshot struct {
 	stored   *storage.Snapshot
 	session  *engine.Session
 	zone     *engine.Zone
-	checkups *cache.LRU[checkupKey, *checkup]
+	checkups cache.LRU[checkupKey, *checkup]
 	Private
 	// latest has the definitions as they are now, which a pinned snapshot may not.
 	latest schema.Tables

@@ -21,10 +21,10 @@ const (
 
 // access remembers when the server last accepted each token.
 type access struct {
-	accepted *cache.LRU[credential, time.Time]
+	accepted cache.LRU[credential, time.Time]
 	// rechecks has those of the feeds that have outlasted that. mu makes one step of reading an entry and replacing it.
 	mu       sync.Mutex
-	rechecks *cache.LRU[string, recheck]
+	rechecks cache.LRU[string, recheck]
 }
 
 // credential is a token, and whether it may have come from another machine.

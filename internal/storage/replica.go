@@ -38,7 +38,7 @@ type Replica struct {
 	clock      func() time.Time
 	// advanced rings when the head has moved.
 	advanced bell.Bell
-	lasts    *cache.LRU[lastKey, *lastCache]
+	lasts    cache.LRU[lastKey, *lastCache]
 
 	mu struct {
 		sync.Mutex

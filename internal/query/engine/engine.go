@@ -68,7 +68,7 @@ type Engine struct {
 	// slots counts the sessions in use, and largePages the bytes of those pages that are being read.
 	slots, largePages *semaphore.Weighted
 	loans             loans
-	zones             *cache.LRU[string, *Zone]
+	zones             cache.LRU[string, *Zone]
 	goroutines        sync.WaitGroup
 
 	mu      sync.Mutex

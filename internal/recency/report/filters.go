@@ -14,7 +14,7 @@ const maxFilters = 128
 type Filters = cache.LRU[string, filter]
 
 // NewFilters returns those of a database that has had no query.
-func NewFilters() *Filters { return cache.New[string, filter](maxFilters) }
+func NewFilters() Filters { return cache.New[string, filter](maxFilters) }
 
 // filter is immutable. It covers the IDs below tested.
 type filter struct {

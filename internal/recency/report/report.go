@@ -80,7 +80,7 @@ type Reporter struct {
 	Table   func(name string) *schema.Table
 	Sources recency.Fleet
 	AsOf    recency.Instant
-	Filters *Filters
+	Filters Filters
 	// Zone names the time zone of the queries, and of the sessions from Connect. Clocks are its clocks.
 	Zone   string
 	Clocks schema.Clocks

@@ -16,7 +16,7 @@ const (
 // which are mostly the same in each row.
 type memo[T any] struct {
 	compute func(string) (T, error)
-	known   *cache.LRU[string, *remembered[T]]
+	known   cache.LRU[string, *remembered[T]]
 	// last spares most rows the cache's lock, which all the engine's threads would want.
 	last atomic.Pointer[remembered[T]]
 }
