@@ -78,7 +78,7 @@ func (p Predicate) Domain(column int) Domain {
 // interval has the values that compare so with one.
 func (o Op) interval(v Value) Interval {
 	// So a range that ends where a file begins leaves that out.
-	if v.Type == Timestamp || v.Type == BigInt {
+	if v.Type == Timestamp || v.Type == BigInt || v.Type == Date {
 		if o == Lt && v.Word > math.MinInt64 {
 			v.Word--
 		} else if o == Gt && v.Word < math.MaxInt64 {

@@ -31,17 +31,26 @@ func AppendJSONFloat(dst []byte, f float64, bits int) []byte {
 	return append(AppendFloat(append(dst, '"'), f, bits), '"')
 }
 
-// AppendJSON appends v as JSON. Times, NaN and the infinities are strings.
+// AppendJSON appends v as JSON. What JSON lacks is a string: a time, a UUID, a BYTEA, NaN or an infinity.
 func (v Value) AppendJSON(dst []byte) []byte {
-	switch {
-	case v.IsNull():
+	switch v.Type {
+	case Null:
 		return append(dst, "null"...)
-	case v.Type == Text:
+	case BigInt:
+		return strconv.AppendInt(dst, v.Word, 10)
+	case Text:
 		return AppendJSONString(dst, v.Bytes)
-	case v.Type == Double:
+	case Double:
 		return AppendJSONFloat(dst, v.Float(), 64)
-	case v.Type == Timestamp:
+	case Timestamp, Date:
+		if sign := v.Infinity(); sign != 0 {
+			return AppendJSONFloat(dst, math.Inf(sign), 64)
+		}
+		fallthrough
+	case UUID:
 		return append(v.AppendText(append(dst, '"')), '"')
+	case Bytea:
+		return AppendJSONString(dst, v.AppendText(nil))
 	}
 	return v.AppendText(dst)
 }

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/base/decimal"
 )
 
 // NumberLiteral reads an SQL number as a value of type t. It reports false
@@ -21,7 +23,20 @@ func NumberLiteral(text string, t Type) (Value, bool) {
 		f, err := strconv.ParseFloat(text, 64)
 		return FloatValue(f), err == nil && (digits <= 15 || strings.ContainsAny(text, "eE"))
 	}
-	return Value{}, false
+	// With an exponent, or too many digits, the engine reads a DOUBLE.
+	whole, fraction, _ := strings.Cut(strings.TrimLeft(text, "+-"), ".")
+	if !t.IsDecimal() || strings.ContainsAny(text, "eE") || len(whole)+max(len(fraction), t.Scale()) > decimal.MaxDigits {
+		return Value{}, false
+	}
+	// A bound may be larger than any value of the column, so long as it is held in the same way.
+	room := wordDigits
+	if t.HasBytes() {
+		room = decimal.MaxDigits
+	}
+	var v Value
+	n, err := decimal.Parse([]byte(text), room, t.Scale())
+	v.SetDecimal(t, n)
+	return v, err == nil
 }
 
 // StringLiteral is NumberLiteral for a quoted literal, in UTC.
@@ -35,10 +50,15 @@ func StringLiteralIn(text string, t Type, clocks Clocks) (Value, bool) {
 	case Timestamp:
 		micros, ok := ParseTime([]byte(text), clocks)
 		v := Value{Type: Timestamp, Word: micros}
-		// In other years it could not be written out and read again.
-		return v, ok && v.Time().Year() >= 1 && v.Time().Year() <= 9999
+		return v, ok && v.Validate() == nil
+	case Bytea:
+		if IsHexBytea([]byte(text)) {
+			return Value{}, false
+		}
 	}
-	return Value{}, false
+	var v Value
+	ok := (t == Date || t == UUID || t == Bytea || t.IsDecimal()) && v.Parse(t, []byte(text)) == nil
+	return v, ok
 }
 
 // Clocks gives the instant at which those of a zone show a time, which is given as if it were UTC.

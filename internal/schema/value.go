@@ -7,40 +7,24 @@ package schema
 import (
 	"bytes"
 	"cmp"
+	"errors"
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
+
+	"github.com/hitherto-db/hitherto/internal/base/decimal"
 )
 
 // Seq numbers uploads, from 1, in the one order in which they are applied.
 type Seq int64
 
-// Type is a column's type. The numbers are stored on disk.
-type Type uint8
-
-// The types. Null is the type of the NULL value only.
-const (
-	Null Type = iota
-	Boolean
-	BigInt
-	Double
-	Text
-	Timestamp
-	JSON
-)
-
-func (t Type) String() string {
-	return [...]string{"NULL", "BOOLEAN", "BIGINT", "DOUBLE", "TEXT", "TIMESTAMPTZ", "JSON"}[t]
-}
-
-// HasBytes reports whether values of the type are held as bytes and not as a word.
-func (t Type) HasBytes() bool { return t == Text || t == JSON }
-
 // Value is one cell. The zero Value is NULL.
 type Value struct {
 	Type Type `json:"type"`
-	// Word is 0 or 1, an integer, a float's bits, or microseconds since 1970.
+	// Word is 0 or 1, an integer, a float's bits, a DECIMAL's digits, or microseconds or days since 1970.
 	Word  int64  `json:"word,omitempty"`
 	Bytes []byte `json:"bytes,omitempty"`
 }
@@ -74,8 +58,42 @@ func (v Value) IsNull() bool { return v.Type == Null }
 // Float returns the number in a DOUBLE.
 func (v Value) Float() float64 { return math.Float64frombits(uint64(v.Word)) }
 
-// Time returns the instant in a TIMESTAMPTZ.
-func (v Value) Time() time.Time { return time.UnixMicro(v.Word).UTC() }
+// Time returns the instant in a TIMESTAMPTZ, or the start of a DATE in UTC.
+func (v Value) Time() time.Time {
+	if v.Type == Date {
+		return time.Unix(v.Word*secondsPerDay, 0).UTC()
+	}
+	return time.UnixMicro(v.Word).UTC()
+}
+
+// The days of the years 1 to 9999, in which all stored times are. Others could not be written out and read again.
+const firstDay, lastDay = -719_162, 2_932_896
+
+// ErrNotUTF8 is for a value that comes apart from any file, and so has no encoding to name.
+var ErrNotUTF8 = errors.New("the text is not valid UTF-8")
+
+// Validate refuses a value that no column may hold. Of JSON it checks only the encoding.
+func (v Value) Validate() error {
+	switch t := v.Type; {
+	case t == Text || t == JSON:
+		if !utf8.Valid(v.Bytes) {
+			return ErrNotUTF8
+		}
+	case t == Boolean && uint64(v.Word) > 1:
+		return fmt.Errorf("%d is not a BOOLEAN", v.Word)
+	case t == Timestamp && (v.Word < firstDay*microsPerDay || v.Word >= (lastDay+1)*microsPerDay):
+		return errors.New("the time is not in the years 1 to 9999")
+	case t == Date && (v.Word < firstDay || v.Word > lastDay):
+		return errors.New("the date is not in the years 1 to 9999")
+	case t.FixedSize() > 0 && len(v.Bytes) != t.FixedSize():
+		return fmt.Errorf("%d bytes are not a %s", len(v.Bytes), t)
+	case t.IsDecimal() && !v.Int128().Fits(t.Precision()):
+		return fmt.Errorf("%s is too large for a %s", v, t)
+	case t.IsList():
+		return v.validateItems()
+	}
+	return nil
+}
 
 // Compare orders two values of one type, with NULL first.
 func Compare(a, b Value) int {
@@ -114,15 +132,32 @@ func (v Value) AppendText(dst []byte) []byte {
 		return AppendFloat(dst, v.Float(), 64)
 	case Timestamp:
 		return v.Time().AppendFormat(dst, time.RFC3339Nano)
+	case Text, JSON:
+		return append(dst, v.Bytes...)
+	case Date:
+		return v.Time().AppendFormat(dst, time.DateOnly)
+	case Bytea:
+		return appendByteaText(dst, v.Bytes)
 	}
-	return append(dst, v.Bytes...)
+	switch {
+	case v.Type.IsList():
+		return v.appendList(dst)
+	case len(v.Bytes) != v.Type.FixedSize(): // as in a row that is being refused
+		return appendByteaText(dst, v.Bytes)
+	case v.Type == UUID:
+		return appendUUIDText(dst, v.Bytes)
+	}
+	return decimal.Append(dst, v.Int128().String(), v.Type.Scale())
 }
 
 func (v Value) String() string { return string(v.AppendText(nil)) }
 
-// SQL returns v as a literal.
+// SQL returns v as a literal, to stand beside a column of its type.
 func (v Value) SQL() string {
-	if v.Type.HasBytes() || v.Type == Timestamp || v.Type == Double && !IsFinite(v.Float()) {
+	switch t := v.Type; {
+	case t == Null, t == Boolean, t == BigInt, t == Double && IsFinite(v.Float()):
+	case t.IsDecimal() && t.Scale() < decimal.MaxDigits: // with one more digit the engine would read a DOUBLE
+	default:
 		return QuoteText(v.String())
 	}
 	return v.String()

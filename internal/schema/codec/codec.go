@@ -27,7 +27,7 @@ func AppendBatch(dst []byte, b *schema.Batch) []byte {
 }
 
 func appendVector(dst []byte, v *schema.Vector) []byte {
-	dst = append(dst, byte(v.Type))
+	dst = binary.AppendUvarint(dst, uint64(v.Type))
 	dst = binary.AppendUvarint(dst, uint64(len(v.Nulls)))
 	for _, null := range v.Nulls {
 		dst = append(dst, byte(schema.BoolValue(null).Word))
