@@ -47,7 +47,7 @@ func (u *Upload) Table(name string) (*Appender, error) {
 	if command, own := commands[t]; own {
 		return nil, refusal.Errorf(refusal.BadRequest, "%s cannot be uploaded to; use hitherto %s", t.Name, command)
 	}
-	if t == schema.Revisions || t == schema.AlertHistory {
+	if t.IsSystem() && t != schema.Rejects {
 		return nil, refusal.Errorf(refusal.BadRequest, "%s cannot be uploaded to", t.Name)
 	}
 	if err := u.db.store.Admit(t); err != nil {

@@ -80,7 +80,8 @@ func (u *Upload) mustBeStored(t *schema.Table) bool {
 func (u *Upload) defineAlone(ctx context.Context) error {
 	body := u.db.store.NewBody()
 	defer body.Close() //nolint:errcheck // an empty one has no spool
-	if _, err := u.db.store.Commit(ctx, storage.Upload{Body: body, Definitions: u.draft.definitions}); err != nil {
+	alone := storage.Upload{Body: body, Definitions: u.draft.definitions, Audit: u.definitionEntries()}
+	if _, err := u.db.store.Commit(ctx, alone); err != nil {
 		return err
 	}
 	return storage.ErrRedefined

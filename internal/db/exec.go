@@ -141,7 +141,7 @@ func (tx *Transaction) exec(
 	ctx context.Context, s statement.Statement, request query.Request, timeout time.Duration,
 ) (_ *Result, err error) {
 	r := &Result{Deadline: time.Now().Add(timeout)}
-	ctx, r.cancel = withTimeout(ctx, timeout)
+	ctx, r.cancel = withTimeout(access.With(ctx, tx.by), timeout)
 	request.Asked, request.Pin = cmp.Or(request.Asked, time.Now()), tx.pin
 	var tolerance time.Duration
 	_, isQuery := s.(statement.Query)

@@ -169,7 +169,8 @@ func (r *registry[T]) edit(
 		}
 		// What is stored must be what is in memory, even if the client leaves.
 		ctx := context.WithoutCancel(ctx)
-		receipt, err := r.db.store.EditNamedRows(ctx, r.table, schema.Seq(r.loaded.Load()), rows, remove)
+		receipt, err := r.db.store.EditNamedRows(ctx, r.table, schema.Seq(r.loaded.Load()), rows, remove,
+			r.auditEntries(ctx, names, rows)...)
 		if err == nil {
 			err = r.replace(ctx, receipt.Seq, names, rows)
 		}

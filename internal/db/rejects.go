@@ -7,6 +7,7 @@ import (
 	"iter"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
@@ -119,7 +120,7 @@ func (db *DB) rewriteRejects(
 		for _, t := range tables {
 			readAt[t] = db.Seq()
 		}
-		u, err := db.NewUpload(UploadOptions{statement: true})
+		u, err := db.NewUpload(UploadOptions{By: access.From(ctx), statement: true})
 		if err != nil {
 			return Receipt{}, err
 		}
@@ -142,6 +143,7 @@ func (db *DB) clearRejects(ctx context.Context, choice rejectChoice, through sch
 	var cleared int64
 	receipt, err := db.rewriteRejects(ctx, nil, func(u *Upload) (*query.Answer, error) {
 		cleared = 0
+		u.audit("DELETE", schema.Rejects.Name)
 		return db.readRejects(ctx, choice, func(row []schema.Value, chosen bool) error {
 			if chosen && schema.Seq(row[schema.RejectSeq].Word) <= through {
 				cleared++

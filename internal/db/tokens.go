@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -45,7 +46,39 @@ func newPass(t Token, digest access.Digest, verifier *access.Verifier) *Pass {
 
 func (t Token) row(digest access.Digest, verifier *access.Verifier) storage.NamedRow {
 	row := textRow(t.Name, string(t.Role), t.Source, t.Sources, string(digest))
-	return append(row, schema.TimeValue(t.Created), schema.BoolValue(t.Suspended), schema.TextValue(verifier.String()))
+	var expires schema.Value
+	if !t.Expires.IsZero() {
+		expires = schema.TimeValue(t.Expires)
+	}
+	return append(row, schema.TimeValue(t.Created), schema.BoolValue(t.Suspended), schema.TextValue(verifier.String()),
+		schema.TextValue(t.Tables), expires)
+}
+
+func tokenOf(row storage.NamedRow) Token {
+	t := Token{Created: row[5].Time(), Suspended: row[6].Word != 0, Grant: access.Grant{
+		Name: row.Name(), Role: access.Role(row.Text(1)), Source: row.Text(2), Sources: row.Text(3), Tables: row.Text(8),
+	}}
+	if !row[9].IsNull() {
+		t.Expires = row[9].Time()
+	}
+	return t
+}
+
+// terms says what a token may do, for people.
+func (t Token) terms() string {
+	terms := []string{"role " + string(t.Role)}
+	for _, limit := range [][2]string{{"tables", t.Tables}, {"source", t.Source}, {"sources", t.Sources}} {
+		if limit[1] != "" {
+			terms = append(terms, limit[0]+" "+schema.QuoteText(limit[1]))
+		}
+	}
+	if !t.Expires.IsZero() {
+		terms = append(terms, "expires "+t.Expires.UTC().Format(time.RFC3339))
+	}
+	if t.Suspended {
+		terms = append(terms, "suspended")
+	}
+	return strings.Join(terms, ", ")
 }
 
 // The errors of admission.
@@ -83,8 +116,7 @@ func (db *DB) newTokens(adminSecret string) *registry[*Pass] {
 
 // passOf lets a token that has only gained its verifier keep its pass, and so its clients.
 func (db *DB) passOf(row storage.NamedRow) (*Pass, error) {
-	grant := access.Grant{Name: row.Name(), Role: access.Role(row.Text(1)), Source: row.Text(2), Sources: row.Text(3)}
-	token := Token{grant, row[5].Time(), row[6].Word != 0}
+	token := tokenOf(row)
 	digest, verifier := access.Digest(row.Text(4)), access.ParseVerifier(row.Text(7))
 	for _, known := range objects(db.tokens.entries(row.Name())) {
 		if known.digest == digest && known.Suspended == token.Suspended {

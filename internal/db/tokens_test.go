@@ -111,7 +111,7 @@ func TestNameThatIsStoredInTwoCases(t *testing.T) {
 		for table, row := range map[*schema.Table]storage.NamedRow{
 			schema.Tokens: {
 				text(name), text("read"), text(""), text(""), text(string(access.DigestOf(name))),
-				schema.TimeValue(h.Now()), {}, {},
+				schema.TimeValue(h.Now()), {}, {}, {}, {},
 			},
 			schema.Views: {text(name), text("SELECT 1"), text("0"), text("0s")},
 			schema.Goals: {text(name), text("SELECT 1"), text("0s"), text("1s"), schema.IntValue(0)},

@@ -184,7 +184,7 @@ func (tx *Transaction) write(
 
 // Commit makes the transaction's changes durable and visible. If there are none, the receipt has the latest seq.
 func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
-	u := tx.upload
+	u, ctx := tx.upload, access.With(ctx, tx.by)
 	switch {
 	case tx.spoiled != nil:
 		return Receipt{}, tx.spoiled

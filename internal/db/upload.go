@@ -41,6 +41,8 @@ type Upload struct {
 	vouches *vouches
 	state   *string
 	recalls []*storage.Recall
+	// erasures are its entries of hitherto.audit, besides those of its definitions.
+	erasures []storage.AuditEntry
 	// logs is set if a collector sends those.
 	logs *Logs
 	// draft has the tables that it makes or changes, or that its transaction does.
@@ -177,6 +179,7 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 	receipt, err := u.db.store.Commit(ctx, storage.Upload{
 		Body: u.verdict.Body, Definitions: u.draft.definitions, Tables: u.tables, Read: read, Needs: o.TableIDs,
 		Delivery: delivery, Late: u.revisions, Verdict: u.verdict, Recalls: u.recalls,
+		Audit: append(u.definitionEntries(), u.erasures...),
 	})
 	if err == nil && !receipt.Duplicate {
 		for _, w := range u.onceWriters {

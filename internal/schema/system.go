@@ -40,6 +40,16 @@ var Revisions = systemTable(-9, "hitherto.revisions",
 	Column{Name: "basis", Type: Text},
 )
 
+// Audit is the system table of changes to definitions and tokens, and of erasures.
+var Audit = systemTable(-21, "hitherto.audit",
+	Column{Name: "time", Type: Timestamp},
+	Column{Name: "seq", Type: BigInt},
+	Column{Name: "token", Type: Text},
+	Column{Name: "action", Type: Text},
+	Column{Name: "name", Type: Text},
+	Column{Name: "definition", Type: Text},
+)
+
 // Views is the system table of named watches. Its durations and tolerances are as users write them.
 var Views = systemTable(-5, "hitherto.views",
 	Column{Name: "name", Type: Text},
@@ -94,6 +104,8 @@ var Tokens = systemTable(-8, "hitherto.tokens",
 	Column{Name: "created", Type: Timestamp},
 	Column{Name: "suspended", Type: Boolean},
 	Column{Name: "verifier", Type: Text},
+	Column{Name: "tables", Type: Text},
+	Column{Name: "expires", Type: Timestamp},
 ).withKey(0)
 
 // Streams is the system table in which what is known of sources and their
@@ -144,7 +156,7 @@ var Bodies = systemTable(-20, "hitherto.bodies",
 ).withKey(0, 1).retaining("time", time.Hour)
 
 var systemTables = []*Table{
-	Streams, Rejects, Revisions, Views, Goals, Tokens, Deletes, Alerts, AlertHistory, AlertState, Bodies,
+	Streams, Rejects, Revisions, Views, Goals, Tokens, Deletes, Alerts, AlertHistory, AlertState, Bodies, Audit,
 }
 
 // Expiring returns the system table of an id if that keeps its rows only for a time, or else nil.

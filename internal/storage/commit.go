@@ -40,6 +40,7 @@ type Upload struct {
 	Verdict *Verdict
 	// Recalls have the keys whose stored rows it has taken values from.
 	Recalls []*Recall
+	Audit   []AuditEntry
 }
 
 // ReadAt has the upload as of which each of some tables was read.
@@ -106,6 +107,7 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 			}
 		}
 		defined.apply(g, next, u.Body)
+		g.audit(u.Audit, next)
 		g.room -= 2 * u.Body.Size() // in the log, and sorted
 		u.Verdict.record(g, next.Seq)
 		g.bodies = append(g.bodies, groupBody{Body: u.Body})

@@ -43,15 +43,15 @@ func (s *Store) NamedRows(t *schema.Table) ([]NamedRow, schema.Seq, error) {
 // EditNamedRows stores some rows and deletes others, as one upload. A name that is in both is stored.
 // It gives ErrOvertaken if another server has changed the table since it was read.
 func (s *Store) EditNamedRows(
-	ctx context.Context, t *schema.Table, read schema.Seq, put []NamedRow, remove []string,
+	ctx context.Context, t *schema.Table, read schema.Seq, put []NamedRow, remove []string, audit ...AuditEntry,
 ) (Receipt, error) {
-	return s.EditAndLog(ctx, t, read, put, remove, nil)
+	return s.EditAndLog(ctx, t, read, put, remove, nil, audit...)
 }
 
 // EditAndLog is EditNamedRows for an upload that also adds rows to other system tables.
 func (s *Store) EditAndLog(
 	ctx context.Context, t *schema.Table, read schema.Seq, put []NamedRow, remove []string,
-	logged map[*schema.Table]*schema.Batch,
+	logged map[*schema.Table]*schema.Batch, audit ...AuditEntry,
 ) (Receipt, error) {
 	batch := schema.NewBatch(t)
 	for _, name := range remove {
@@ -69,7 +69,7 @@ func (s *Store) EditAndLog(
 		body.AddInMemory(other.ID, rows)
 		tables = append(tables, other)
 	}
-	return s.Commit(ctx, Upload{Body: body, Tables: tables, Read: ReadAt{t: read}})
+	return s.Commit(ctx, Upload{Body: body, Tables: tables, Read: ReadAt{t: read}, Audit: audit})
 }
 
 // Written returns no less than the last upload with rows for a table, of those since the store was opened.

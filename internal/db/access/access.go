@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -31,6 +32,10 @@ type Grant struct {
 	Role Role
 	// A writer may be bound to one Source, or to the Sources that match a LIKE pattern.
 	Source, Sources string
+	// Tables, if it is set, is as in a schema.Limit.
+	Tables string
+	// Expires is when it ends, or zero for never.
+	Expires time.Time
 }
 
 // Validate checks one that is to be stored.

@@ -28,10 +28,8 @@ var (
 	public  = audience{public: true}
 )
 
-type grantKey struct{}
-
-// grantOf panics on a public route, which has none.
-func grantOf(r *http.Request) access.Grant { return *r.Context().Value(grantKey{}).(*access.Grant) }
+// grantOf is not for a public route, which has none.
+func grantOf(r *http.Request) access.Grant { return access.From(r.Context()) }
 
 func bearer(r *http.Request) string {
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
@@ -59,7 +57,7 @@ func (a *api) admitByTokens(r *http.Request, route route) (*http.Request, func()
 	if err != nil {
 		return r, nil, err
 	}
-	ctx, cancel := context.WithCancelCause(context.WithValue(r.Context(), grantKey{}, &pass.Grant))
+	ctx, cancel := context.WithCancelCause(access.With(r.Context(), pass.Grant))
 	stop := context.AfterFunc(pass.Life, func() { cancel(context.Cause(pass.Life)) })
 	return r.WithContext(ctx), func() {
 		stop()

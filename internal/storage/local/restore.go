@@ -160,10 +160,12 @@ func (r restoration) suspendTokens(ctx context.Context) (_ int, err error) {
 	if len(tokens) == 0 {
 		return 0, err
 	}
+	var audit []storage.AuditEntry
 	for _, row := range tokens {
 		row[schema.Tokens.Find("suspended")] = schema.BoolValue(true)
+		audit = append(audit, storage.AuditEntry{Action: "SUSPEND TOKEN", Name: row.Name()})
 	}
-	_, err = s.EditNamedRows(ctx, schema.Tokens, seq, tokens, nil)
+	_, err = s.EditNamedRows(ctx, schema.Tokens, seq, tokens, nil, audit...)
 	return len(tokens), err
 }
 

@@ -43,7 +43,7 @@ type Entry struct {
 	*Upload
 	Body *Body
 	// Added has the rows that the sequencer has made of it.
-	// The first are for schema.Streams or schema.Revisions, for which no body has any.
+	// The first are for schema.Streams, schema.Audit or schema.Revisions, for which no body has any.
 	Added []Rows
 }
 

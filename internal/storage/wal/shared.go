@@ -104,7 +104,8 @@ func (l *Shared) Take(frame []byte, objects []string) ([]*Upload, error) {
 		object, offset := d.Uvarint(), int64(d.Uvarint())
 		for i := range u.Chunks {
 			c := &u.Chunks[i]
-			if c.Table == schema.Streams.ID || c.Table == schema.Revisions.ID { // from here on they are the sequencer's
+			switch c.Table {
+			case schema.Streams.ID, schema.Audit.ID, schema.Revisions.ID: // from here on they are the sequencer's
 				object = 0
 			}
 			switch {
