@@ -97,6 +97,8 @@ type Table struct {
 	Kind string `json:"kind"`
 	// Definition is a CREATE TABLE statement.
 	Definition string `json:"definition"`
+	// Stored is set if the table was renamed or has dropped columns. It is Definition with what load needs of that.
+	Stored string `json:"stored,omitempty"`
 	// EditedSeq is the last upload in which a SQL statement, or a delete with no Interval, changed its rows,
 	// if it has a key and a source.
 	// If it has no key, it is the first such upload.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -57,7 +58,14 @@ func (tx *Transaction) drop(ctx context.Context, s statement.Drop) (Receipt, err
 }
 
 func (tx *Transaction) alter(ctx context.Context, s statement.Alter) (Receipt, error) {
-	return tx.change(ctx, s.Table, s.IfExists, s.Apply)
+	return tx.change(ctx, s.Table, s.IfExists, func(old *schema.Table) (*schema.Table, error) {
+		altered, err := s.Apply(old, tx.db.Now())
+		if err == nil && (len(altered.Using) > 0 || !strings.HasPrefix(altered.SQL(), strings.SplitN(old.SQL(), "(", 2)[0]) ||
+			len(altered.Checks) < len(old.Checks) || !slices.Equal(altered.Columns[:len(old.Columns)], old.Columns)) {
+			err = refusal.Errorf(refusal.Unsupported, "only ADD and SET are supported")
+		}
+		return altered.Table, err
+	})
 }
 
 // change replaces a table that is there, or with ifExists need not be, with what apply makes of it.
@@ -125,7 +133,7 @@ func (db *DB) checkStoredRows(ctx context.Context, old, t *schema.Table) error {
 	columns := "*"
 	for i := len(old.Columns); i < len(t.Columns); i++ {
 		c := t.Columns[i]
-		columns += fmt.Sprintf(", NULL::%s AS %s", c.Type, schema.QuoteName(c.Name))
+		columns += fmt.Sprintf(", %s AS %s", c.UnstoredSQL(), schema.QuoteName(c.Name))
 		if c.NotNull {
 			added.Terms = append(added.Terms, schema.Predicate{Op: schema.NotNull, Column: schema.Ref{Column: i}})
 		}

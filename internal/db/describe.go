@@ -50,8 +50,8 @@ func (tx *Transaction) describe(s statement.Describe) (string, []schema.Value) {
 	if t == nil {
 		return s.SQL, nil
 	}
-	rows := make([][]string, len(t.Columns))
-	for i, c := range t.Columns {
+	var rows [][]string
+	for i, c := range t.Visible() {
 		null, key := "NO", ""
 		if t.Nullable(i) {
 			null = "YES"
@@ -59,7 +59,7 @@ func (tx *Transaction) describe(s statement.Describe) (string, []schema.Value) {
 		if slices.Contains(t.Key, i) {
 			key = "PRI"
 		}
-		rows[i] = []string{c.Name, c.Type.String(), null, key}
+		rows = append(rows, []string{c.Name, c.Type.String(), null, key})
 	}
 	return literalQuery(rows, "column_name", "column_type", "null", "key")
 }

@@ -2,6 +2,7 @@ package db
 
 import (
 	"cmp"
+	"crypto/rand"
 	"slices"
 	"strings"
 
@@ -21,11 +22,17 @@ type draft struct {
 	created schema.TableID
 }
 
+// tagLength gives 65 random bits.
+const tagLength = 13
+
 // provisional returns a table that is to be created, under the id that it has until then.
 func (d *draft) provisional(t *schema.Table) *schema.Table {
 	t = t.Clone()
 	t.ID = schema.FirstProvisional + d.created
 	d.created++
+	if t.Keyed() && t.Tag == "" {
+		t.Tag = rand.Text()[:tagLength]
+	}
 	return t
 }
 

@@ -96,6 +96,7 @@ func (w *onceWriter) hasRoom(limit int) bool {
 // add takes the values of the first columns.
 func (w *onceWriter) add(key xxh3.Uint128, values ...schema.Value) (*format.RowError, error) {
 	copy(w.row, values)
+	w.decoder.FillNulls(w.row)
 	row, problem := w.decoder.DecodeValues(w.row, false, 0)
 	if problem != nil {
 		return problem, nil

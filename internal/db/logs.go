@@ -111,6 +111,7 @@ func (t *LogTable) Append(row []schema.Value) error {
 	} else {
 		t.logs.noteTime(*at)
 	}
+	t.appender.decoder.FillNulls(t.row)
 	return t.appender.Append(t.row, false)
 }
 

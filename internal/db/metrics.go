@@ -81,6 +81,7 @@ func (w *MetricWriter) Add(s *metric.Series, sample metric.Sample) error {
 	row[schema.MetricSeries] = schema.IntValue(int64(s.Key.Lo))
 	row[schema.SampleTime] = schema.Value{Type: schema.Timestamp, Word: sample.Time}
 	row[schema.SampleValue] = schema.FloatValue(sample.Value)
+	a.decoder.FillNulls(row)
 	// A reject has no fields, since a retry would store the sample without its series.
 	decoded, problem := a.decoder.DecodeValues(row, false, 0)
 	if problem == nil && isNew {

@@ -138,6 +138,7 @@ func (all *points) append(t *pointTable, p *influx.Point) error {
 		return all.reject(p, fmt.Errorf("a value has no column, and %s %w", schema.ExtraName, ErrUnmade))
 	}
 	t.appended = int64(p.Line) - 1
+	t.decoder.FillNulls(t.rows.Values)
 	return t.Append(t.rows.Values, false)
 }
 

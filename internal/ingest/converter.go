@@ -119,7 +119,7 @@ func (c *Converter) Learn(survey *format.Survey) (notes []string, doubt error) {
 
 // Agrees reports whether two converters that have only learnt would make the same of every record.
 func (c *Converter) Agrees(other *Converter) bool {
-	return c.table.SQL() == other.table.SQL() && reflect.DeepEqual(c.options, other.options) &&
+	return c.table.StoredSQL() == other.table.StoredSQL() && reflect.DeepEqual(c.options, other.options) &&
 		reflect.DeepEqual(c.styles, other.styles) && reflect.DeepEqual(c.otherStyles, other.otherStyles)
 }
 
@@ -155,6 +155,7 @@ func (c *Converter) Start(f File) error {
 	}
 	c.options.Times.Now = cmp.Or(f.Written, c.options.Times.Now)
 	c.decoder.Unset()
+	c.decoder.SetNow(c.read)
 	// Settings and what is added here are not spelled as the file is.
 	for column := range c.table.Columns {
 		c.decoder.SetStyle(column, format.Style{Times: c.options.Times})

@@ -6,6 +6,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -116,5 +117,5 @@ func FetchTable(ctx context.Context, c *client.Client, name string) (*schema.Tab
 	if err != nil {
 		return nil, err
 	}
-	return statement.ParseTable(t.Definition, schema.TableID(t.ID), 0)
+	return statement.ParseTable(cmp.Or(t.Stored, t.Definition), schema.TableID(t.ID), 0)
 }

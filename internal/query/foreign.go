@@ -51,7 +51,7 @@ func (r *Runner) takeFolded(ctx context.Context, s *snapshot, request Request, n
 		for _, c := range slices.Backward(s.stored.Cuts(s.tables)) {
 			age := now.Sub(c.LeftOut)
 			if (c.Seq >= head || c.Seq >= request.After && age >= 0 && age < request.MaxStaleness) &&
-				!slices.ContainsFunc(s.tables, func(t *schema.Table) bool { return !s.stored.Folded(t, c) }) {
+				!slices.ContainsFunc(s.tables, func(t *schema.Table) bool { return !s.stored.Publishable(t, c) }) {
 				if s.cut = c; c.Seq >= head {
 					age = s.lag
 				}

@@ -37,11 +37,12 @@ func storedColumn(traits tablefile.Traits, p sqltree.HiddenPath) string {
 func (r reading) pathItems(traits tablefile.Traits, present int) (items []string) {
 	for _, p := range r.paths {
 		value, document := storedColumn(traits, p), schema.QuoteName(r.table.Columns[p.Column].Name)
+		if p.Column >= present {
+			document = r.table.Columns[p.Column].UnstoredSQL()
+		}
 		switch {
 		case value != "":
 			document = "NULL"
-		case p.Column >= present:
-			value, document = "NULL", "NULL"
 		case p.Document != "":
 			value = "NULL"
 		default:

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -40,7 +39,7 @@ func (r reading) sql() string {
 	}
 	if r.Rows != nil {
 		items := r.names()
-		for i, c := range r.table.Columns {
+		for i, c := range r.table.VisibleColumns() {
 			if c.Type == schema.JSON { // which comes as text
 				items[i] += "::JSON AS " + items[i]
 			}
@@ -66,6 +65,7 @@ func selecting(items []string, from string, conditions []string) string {
 type form struct {
 	// Older ones may lack the index, or the columns that were added since.
 	columns         int
+	names           string
 	indexed         bool
 	masked, thinned bool
 	alone           string
@@ -75,7 +75,8 @@ type form struct {
 
 func (r reading) formOf(f storage.ScanFile) form {
 	indexed := r.search.indexed(f)
-	own := form{columns: f.Columns, indexed: indexed, masked: indexed || f.Dead != nil, thinned: f.Thinned}
+	own := form{columns: f.Columns, names: f.Traits.Names, indexed: indexed, thinned: f.Thinned}
+	own.masked = indexed || f.Dead != nil
 	own.paths = strings.Join(r.pathItems(f.Traits, f.Columns), ", ")
 	if own.masked && r.table.Find(engine.FileNumber) != schema.None { // which hides the engine's
 		own.alone = f.Name
@@ -119,7 +120,19 @@ func (r reading) readFiles(files []storage.ScanFile) string {
 	if !form.indexed {
 		conditions = append(conditions, r.unindexed()...)
 	}
-	return selecting(r.columns(files[0].File), engine.ReadFiles(paths), conditions)
+	return selecting(r.columns(files[0].File), engine.ReadFiles(paths)+r.alias(files[0].File), conditions)
+}
+
+// alias gives a file's columns the names that they have now, if those may be others.
+func (r reading) alias(f tablefile.File) string {
+	if f.HasNamesOf(r.table) {
+		return ""
+	}
+	names := make([]string, f.Columns)
+	for i := range names {
+		names[i] = schema.QuoteName(r.table.Columns[i].Name)
+	}
+	return " AS file(" + strings.Join(names, ", ") + ")"
 }
 
 // unindexed returns the search's condition, if there is one.
@@ -132,7 +145,7 @@ func (r reading) unindexed() []string {
 
 // names lists the view's columns.
 func (r reading) names() (names []string) {
-	for _, c := range r.table.Columns {
+	for _, c := range r.table.Visible() {
 		names = append(names, schema.QuoteName(c.Name))
 	}
 	if r.withSeq {
@@ -141,11 +154,14 @@ func (r reading) names() (names []string) {
 	return names
 }
 
-// columns is names, with NULL for those that a file lacks, and then the hidden ones.
+// columns is names, with a constant for each that a file lacks, and then the hidden ones.
 func (r reading) columns(f tablefile.File) []string {
-	items, present := r.names(), f.Columns
-	for i, c := range r.table.Columns[present:] {
-		items[present+i] = fmt.Sprintf("NULL::%s AS %s", c.Type, items[present+i])
+	items, place := r.names(), 0
+	for i, c := range r.table.Visible() {
+		if i >= f.Columns {
+			items[place] = c.UnstoredSQL() + " AS " + items[place]
+		}
+		place++
 	}
-	return append(items, r.pathItems(f.Traits, present)...)
+	return append(items, r.pathItems(f.Traits, f.Columns)...)
 }

@@ -94,8 +94,15 @@ func (s *snapshot) storedTable(name string) *schema.Table {
 			return t
 		}
 	}
-	// A table that was made after a pinned snapshot has no rows in it.
-	return cmp.Or(s.stored.Head().Tables.ByName(name), s.latest.ByName(name))
+	tables := s.stored.Head().Tables
+	if t := tables.ByName(name); t != nil {
+		return t
+	}
+	// A table that was made after a pinned snapshot has no rows in it. One that was renamed has its old name there.
+	if t := s.latest.ByName(name); t != nil && !tables.Has(t.FirstID()) {
+		return t
+	}
+	return nil
 }
 
 func (s *snapshot) fleet() recency.Fleet {

@@ -9,6 +9,8 @@ import (
 type Batch struct {
 	// Vectors holds the table's columns, then _seq and _deleted.
 	Vectors []Vector
+	// Table is the definition that it was made for, which says what stored rows lack.
+	Table *Table
 }
 
 // SeqColumn stands for _seq in a list of column numbers.
@@ -16,7 +18,7 @@ const SeqColumn = -1
 
 // NewBatch returns an empty batch for the table.
 func NewBatch(t *Table) *Batch {
-	b := &Batch{Vectors: make([]Vector, len(t.Columns)+2)}
+	b := &Batch{Vectors: make([]Vector, len(t.Columns)+2), Table: t}
 	for i, c := range t.Columns {
 		b.Vectors[i].Type = c.Type
 	}

@@ -50,8 +50,9 @@ var (
 // Extends reports whether a table, which may be nil, has the columns, key, source and time of another.
 // It may have more columns.
 func (t *Table) Extends(base *Table) bool {
+	alike := func(a, b Column) bool { return a.Name == b.Name && a.Type == b.Type && a.NotNull == b.NotNull }
 	return t != nil && len(t.Columns) >= len(base.Columns) &&
-		slices.Equal(t.Columns[:len(base.Columns)], base.Columns) &&
+		slices.EqualFunc(t.Columns[:len(base.Columns)], base.Columns, alike) &&
 		slices.Equal(t.Key, base.Key) && t.Source == base.Source && t.Time == base.Time
 }
 

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,8 +9,6 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/hitherto-db/hitherto/internal/base/duration"
 )
 
 // TableID identifies a table for good: one that is dropped and made again has a new id.
@@ -39,19 +38,20 @@ const (
 // None is the number of a column that a table does not have.
 const None = -1
 
-// Column is one column of a table.
-type Column struct {
-	Name    string
-	Type    Type
-	NotNull bool
-}
-
 // Table is a table's definition. It is never changed once in use: ALTER makes a new one.
-// Columns are only ever added at the end, so their numbers are stable.
+// Columns are only ever added at the end, and a dropped one keeps its place, so their numbers are stable.
 type Table struct {
 	ID TableID
 	// Version is the seq of the statement that made this definition.
 	Version Seq
+	// Origin is 0 unless a change of a type has moved the rows to this id. It is then the table's first.
+	Origin TableID
+	// FirstName is "" unless the table has been renamed. What load remembers goes by it.
+	FirstName string
+	// Tag tells the remembered deletes of a keyed table from those of all others. It outlasts the name,
+	// and is there before the id. A table of format 1 has none, and goes by its first id.
+	Tag string
+
 	Name    string
 	Columns []Column
 	Key     []int
@@ -97,6 +97,9 @@ func (t *Table) Clone() *Table {
 	c.Columns, c.Checks = slices.Clone(t.Columns), slices.Clone(t.Checks)
 	return &c
 }
+
+// FirstID returns the id by which senders know the table.
+func (t *Table) FirstID() TableID { return cmp.Or(t.Origin, t.ID) }
 
 // Keyed reports whether rows replace each other.
 func (t *Table) Keyed() bool { return len(t.Key) > 0 }
@@ -150,7 +153,7 @@ func (t *Table) Windowed() bool {
 func (t *Table) Find(name string) int {
 	name = FoldCase(name)
 	return slices.IndexFunc(t.Columns, func(c Column) bool {
-		return len(c.Name) == len(name) && FoldCase(c.Name) == name
+		return len(c.Name) == len(name) && FoldCase(c.Name) == name && !c.Dropped
 	})
 }
 
@@ -176,54 +179,6 @@ func (t *Table) QuotedNames(columns []int) string {
 // CheckSQL returns a predicate over this table alone as SQL.
 func (t *Table) CheckSQL(p Predicate) string {
 	return p.SQL(func(r Ref) string { return QuoteName(t.Columns[r.Column].Name) }, Value.SQL)
-}
-
-// SQL returns the CREATE TABLE statement that makes this definition.
-// It is also the form in which definitions are stored.
-func (t *Table) SQL() string {
-	var items, options []string
-	for _, c := range t.Columns {
-		item := QuoteName(c.Name) + " " + c.Type.String()
-		if c.NotNull {
-			item += " NOT NULL"
-		}
-		items = append(items, item)
-	}
-	if t.Keyed() {
-		items = append(items, "PRIMARY KEY ("+t.QuotedNames(t.Key)+")")
-	}
-	for _, check := range t.Checks {
-		items = append(items, "CHECK ("+t.CheckSQL(check)+")")
-	}
-	if t.Source != None {
-		options = append(options, "source = "+QuoteText(t.Columns[t.Source].Name))
-	}
-	if t.Sources != "" {
-		options = append(options, "sources = "+QuoteText(t.Sources))
-	}
-	if t.Time != None {
-		options = append(options, "time = "+QuoteText(t.Columns[t.Time].Name))
-	}
-	if len(t.Order) > 0 {
-		options = append(options, "order = "+QuoteText(t.QuotedNames(t.Order)))
-	}
-	if len(t.Tree) > 0 {
-		options = append(options, "tree = "+QuoteText(t.Columns[t.Tree[0]].Name))
-	}
-	if len(t.Text) > 0 {
-		options = append(options, "text = "+QuoteText(t.Columns[t.Text[0]].Name))
-	}
-	if t.Retain > 0 {
-		options = append(options, "retain = "+QuoteText(duration.Exact(t.Retain)))
-	}
-	if t.UploadWins {
-		options = append(options, "wins = 'upload'")
-	}
-	sql := "CREATE TABLE " + QuoteName(t.Name) + " (" + strings.Join(items, ", ") + ")"
-	if len(options) > 0 {
-		sql += " WITH (" + strings.Join(options, ", ") + ")"
-	}
-	return sql
 }
 
 // Validate checks a user's definition.
@@ -252,6 +207,9 @@ func (t *Table) Validate() error {
 		return fmt.Errorf("the tree column %q must be TEXT, and in the key if there is one", t.Columns[t.Tree[0]].Name)
 	case len(t.Text) > 0 && t.Columns[t.Text[0]].Type != Text:
 		return fmt.Errorf("the text column %q must be TEXT", t.Columns[t.Text[0]].Name)
+	case t.Source != None && t.Columns[t.Source].Default != nil:
+		return fmt.Errorf("the source column %q cannot have a DEFAULT, as a row that names none has its upload's",
+			t.Columns[t.Source].Name)
 	case t.Sources != "" && t.Source == None:
 		return errors.New("the sources option needs a source column")
 	case t.UploadWins && !t.Keyed():
@@ -268,11 +226,15 @@ func (t *Table) Validate() error {
 }
 
 func (t *Table) validateColumns() error {
-	if len(t.Columns) == 0 || len(t.Columns) > MaxColumns {
-		return fmt.Errorf("a table has 1 to %d columns, not %d", MaxColumns, len(t.Columns))
+	switch visible := len(t.VisibleColumns()); {
+	case visible == 0 || visible > MaxColumns:
+		return fmt.Errorf("a table has 1 to %d columns, not %d", MaxColumns, visible)
+	case len(t.Columns) > MaxColumns:
+		return fmt.Errorf("a table has at most %d columns, with those that were dropped; copy it to a new one",
+			MaxColumns)
 	}
 	seen := map[string]bool{}
-	for _, c := range t.Columns {
+	for _, c := range t.Visible() {
 		if err := CheckName("column", c.Name); err != nil {
 			return err
 		}

@@ -33,6 +33,11 @@ func (s Tables) ByID(id TableID) *Table { return s.byID[id] }
 // ByName returns the table with the name, or nil.
 func (s Tables) ByName(name string) *Table { return s.byName[FoldCase(name)] }
 
+// Has reports whether there is a table with this FirstID.
+func (s Tables) Has(first TableID) bool {
+	return s.byID[first] != nil || slices.ContainsFunc(s.All(), func(t *Table) bool { return t.FirstID() == first })
+}
+
 // All returns every table, ordered by id.
 func (s Tables) All() []*Table {
 	return slices.SortedFunc(maps.Values(s.byID), func(a, b *Table) int { return cmp.Compare(a.ID, b.ID) })

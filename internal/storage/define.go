@@ -45,7 +45,7 @@ func redefine(tables schema.Tables, definitions []Definition, next *wal.Upload) 
 			return r, ErrRedefined
 		}
 		if d.New != nil {
-			u.Definition.SQL = d.New.SQL()
+			u.Definition.SQL = d.New.StoredSQL()
 		} else {
 			r.dropped = append(r.dropped, schema.FoldCase(d.Old.Name))
 		}

@@ -3,11 +3,14 @@ package storage
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/compact"
 	"github.com/hitherto-db/hitherto/internal/storage/iceberg"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
 // Publisher is what Files have besides, if other engines can reach them.
@@ -25,7 +28,13 @@ type Publication struct {
 	Tables []iceberg.Table
 }
 
-// Publication describes tables that are Folded at a cut, and returns who can publish them.
+// Publishable reports whether a table is Folded at a cut, and its files need no definition to be read right.
+func (v *Snapshot) Publishable(t *schema.Table, cut Cut) bool {
+	lacks := func(f tablefile.File) bool { return f.LacksInitial(t) }
+	return v.Folded(t, cut) && !slices.ContainsFunc(manifest.Files(v.Runs(t, cut)), lacks)
+}
+
+// Publication describes tables that are Publishable at a cut, and returns who can publish them.
 func (v *Snapshot) Publication(cut Cut, at time.Time, tables []*schema.Table) (Publisher, Publication, error) {
 	p := Publication{Seq: cut.Seq, At: at}
 	for _, t := range tables {

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"math"
@@ -22,10 +23,9 @@ const (
 	deleteStream
 )
 
-// deletedFrom goes by the name, since a table that is made in the same upload has no id yet.
-// The times of one column say nothing of another's.
+// deletedFrom names the time column too, since the times of one say nothing of another's.
 func deletedFrom(t *schema.Table) schema.Value {
-	return schema.TextValue(schema.FoldCase(t.Name) + "\n" + strconv.Itoa(t.Time))
+	return schema.TextValue(cmp.Or(t.Tag, strconv.FormatInt(int64(t.FirstID()), 10)) + "\n" + strconv.Itoa(t.Time))
 }
 
 func deletesFrom(t *schema.Table) schema.KeyRange {
@@ -76,7 +76,7 @@ func (r *ruling) recallDeletes(ctx context.Context, slice *schema.Batch, contend
 	}
 	s := rivalSearch{
 		Snapshot: r.snapshot, table: schema.Deletes, keys: schema.NewBatch(compact.Keys(schema.Deletes)),
-		vectors: []int{deleteTime, deleteLatest, deleteStream, len(schema.Deletes.Columns)},
+		vectors: []int{deleteTime, deleteLatest, deleteStream},
 	}
 	table := deletedFrom(r.table)
 	contenders = slices.DeleteFunc(contenders, func(i int32) bool { return r.contenders[i].time >= latest })
@@ -100,7 +100,6 @@ func (r *ruling) timeOfDelete(b *schema.Batch, row int) int64 {
 	latest := b.Column(deleteLatest).Words[row]
 	switch {
 	case latest < r.now-schema.Deletes.Retain.Microseconds():
-	case b.Seqs().Words[row] < int64(r.table.ID): // it was from an earlier table of that name
 	case !b.Column(deleteTime).IsNull(row):
 		return b.Column(deleteTime).Words[row]
 	case r.terms.Undelete:

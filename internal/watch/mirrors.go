@@ -224,7 +224,10 @@ func (m *mirror) read() (rows map[string]*row, size int64, seq schema.Seq, err e
 	ms, t := m.all, m.table
 	columns := make([]string, len(t.Columns))
 	for i, c := range t.Columns {
-		if columns[i] = schema.QuoteName(c.Name); c.Type == schema.Boolean {
+		if columns[i] = schema.QuoteName(c.Name); c.Dropped {
+			columns[i] = c.UnstoredSQL()
+		}
+		if c.Type == schema.Boolean {
 			columns[i] += "::BIGINT"
 		}
 	}

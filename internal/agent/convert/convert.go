@@ -175,7 +175,7 @@ func (c *Converter) fetchTables(ctx context.Context, b *spool.Batch) (err error)
 		}
 	}
 	c.Fetched = time.Now()
-	same := func(a, b *schema.Table) bool { return a.ID == b.ID && a.SQL() == b.SQL() }
+	same := func(a, b *schema.Table) bool { return a.ID == b.ID && a.StoredSQL() == b.StoredSQL() }
 	if c.rows != nil && slices.EqualFunc(tables, c.Tables, same) {
 		return nil
 	}

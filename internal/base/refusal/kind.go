@@ -51,6 +51,9 @@ var (
 	OutOfRange       Kind = finer{BadSQL, "22003"}
 	BadCast          Kind = finer{BadSQL, "22P02"}
 	BadArgument      Kind = finer{BadSQL, "22023"}
+	DependedOn       Kind = finer{BadSQL, "2BP01"}
+	WrongKind        Kind = finer{BadSQL, "42809"}
+	BadDefinition    Kind = finer{BadSQL, "42P16"}
 	UnsatisfiedCheck Kind = finer{BadSQL, "23514"}
 )
 

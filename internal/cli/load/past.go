@@ -2,6 +2,7 @@ package load
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -79,7 +80,7 @@ type nameState struct {
 // streamFor names a stream. Other tables, options and dialects have other rows, and so other streams.
 func (l *loader) streamFor(f *file, owner string, parts ...any) string {
 	digest := sha256.Sum256(fmt.Appendf(nil, "%q %v %q %q %v",
-		schema.FoldCase(l.tables[0].Name), l.Dialect, l.Source, l.Settings(f.name), parts))
+		schema.FoldCase(cmp.Or(l.tables[0].FirstName, l.tables[0].Name)), l.Dialect, l.Source, l.Settings(f.name), parts))
 	if owner != "" {
 		return fmt.Sprintf("load:%s:%.16x", owner, digest)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
@@ -20,6 +21,8 @@ type Row struct {
 	Plain bool
 	// Undated is set if the row's time is not the record's own, but the one given to Date.
 	Undated bool
+	// Defaulted lists the columns that have their DEFAULT, since the record lacks them.
+	Defaulted []int
 	// Misfit tells of the first value of a log's record that was kept beside its column, since it does not fit there.
 	Misfit *RowError
 }
@@ -54,6 +57,8 @@ type Decoder struct {
 	// sharesSource is set if a field with the source column's name may mean something else.
 	sharesSource    bool
 	fixed, defaults []columnValue
+	// declared has the table's own DEFAULTs, which count last.
+	declared []columnValue
 
 	// targets remembers where each field of the last record went: records mostly repeat their names.
 	targets []target
@@ -87,7 +92,7 @@ func NewDecoder(t *schema.Table, source string) *Decoder {
 		otherStyles: map[string]Style{}, Check: t.Rules(source).Check,
 		row: Row{Values: make([]schema.Value, n)}, filled: make([]*Field, n+1),
 	}
-	if source != "" {
+	if d.SetNow(time.Now()); source != "" {
 		d.source = []byte(source)
 	}
 	return d
@@ -188,7 +193,7 @@ func (d *Decoder) Decode(r *Record) (*Row, *RowError) {
 	if d.direct = direct; d.row.Misfit != nil {
 		d.row.Misfit.Line = r.Line
 	}
-	if column, err := d.complete(); err != nil {
+	if column, err := d.completeRecord(); err != nil {
 		return nil, &RowError{r.Line, d.table.Columns[column].Name, err}
 	}
 	return &d.row, nil
@@ -197,7 +202,7 @@ func (d *Decoder) Decode(r *Record) (*Row, *RowError) {
 func (d *Decoder) reset() {
 	clear(d.row.Values)
 	d.row.Delete, d.row.Plain, d.made = false, len(d.fixed) == 0, d.made[:0]
-	d.row.Undated, d.row.Misfit = false, nil
+	d.row.Undated, d.row.Misfit, d.row.Defaulted = false, nil, d.row.Defaulted[:0]
 	d.extra.reset()
 }
 
@@ -298,6 +303,15 @@ func (d *Decoder) complete() (int, error) {
 	if column, err := d.fill(); err != nil {
 		return column, err
 	}
+	return d.Check(d.row.Values, d.row.Delete)
+}
+
+// completeRecord is complete for a row that was made of fields, and so can lack some.
+func (d *Decoder) completeRecord() (int, error) {
+	if column, err := d.fill(); err != nil {
+		return column, err
+	}
+	d.fillLacking()
 	return d.Check(d.row.Values, d.row.Delete)
 }
 

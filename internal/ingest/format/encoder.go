@@ -1,16 +1,24 @@
 package format
 
-import "github.com/hitherto-db/hitherto/internal/schema"
+import (
+	"slices"
 
-// RowEncoder writes rows as NDJSON. It holds `,"name":` for each column, or nil for one that is left out.
-type RowEncoder [][]byte
+	"github.com/hitherto-db/hitherto/internal/schema"
+)
+
+// RowEncoder writes rows as NDJSON. It leaves the DEFAULTs to the server.
+type RowEncoder struct {
+	table *schema.Table
+	// names holds `,"name":` for each column, or nil for one that is left out.
+	names [][]byte
+}
 
 // NewRowEncoder returns one for the rows of t.
 func NewRowEncoder(t *schema.Table, withSource bool) RowEncoder {
-	e := make(RowEncoder, len(t.Columns))
-	for i, c := range t.Columns {
+	e := RowEncoder{t, make([][]byte, len(t.Columns))}
+	for i, c := range t.Visible() {
 		if withSource || i != t.Source {
-			e[i] = append(schema.AppendJSONString([]byte{','}, c.Name), ':')
+			e.names[i] = AppendName(nil, c.Name)
 		}
 	}
 	return e
@@ -24,8 +32,8 @@ func (e RowEncoder) Append(dst []byte, row *Row) []byte {
 	}
 	for i := range row.Values {
 		v := &row.Values[i]
-		if !v.IsNull() && e[i] != nil {
-			dst = v.AppendJSON(append(dst, e[i]...))
+		if e.names[i] != nil && (!v.IsNull() || row.saysNull(e.table, i)) && !slices.Contains(row.Defaulted, i) {
+			dst = v.AppendJSON(append(dst, e.names[i]...))
 		}
 	}
 	if len(dst) == start {

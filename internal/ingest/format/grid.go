@@ -115,7 +115,10 @@ func (d *Decoder) DecodeGrid(g *Grid, sequence int, rows *schema.Batch) bool {
 	}
 	// What an empty record gets is what each of these gets in the other columns.
 	d.reset()
+	clear(d.filled)
 	_, _ = d.fill() // only values of its own can fail
+	d.direct = false
+	d.fillLacking()
 	rows.Seqs().AppendRepeated(schema.IntValue(0), len(g.Rows))
 	rows.Deletes().AppendRepeated(schema.BoolValue(false), len(g.Rows))
 	for column, v := range d.row.Values {

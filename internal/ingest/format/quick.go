@@ -28,7 +28,7 @@ func (d *Decoder) Quick(reader Reader) *Row {
 			return nil
 		}
 	}
-	if _, err := d.complete(); err != nil {
+	if _, err := d.completeRecord(); err != nil {
 		return nil
 	}
 	r.pass(raw)

@@ -93,7 +93,7 @@ func (d *Decoder) fieldsOf(r *Record) []byte {
 		members = append(AppendName(members, schema.OpName), `"delete"`...)
 	}
 	for column, v := range d.row.Values {
-		if !v.IsNull() && !hasUnfit[column] {
+		if !hasUnfit[column] && (!v.IsNull() || d.filled[column] != nil && d.row.saysNull(d.table, column)) {
 			members = v.AppendJSON(AppendName(members, d.table.Columns[column].Name))
 		}
 	}

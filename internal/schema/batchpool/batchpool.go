@@ -14,6 +14,7 @@ var pool = sync.Pool{New: func() any { return new(schema.Batch) }}
 func Get(t *schema.Table) *schema.Batch {
 	b, vectors := pool.Get().(*schema.Batch), len(t.Columns)+2
 	b.Vectors = slices.Grow(b.Vectors[:0], vectors)[:vectors]
+	b.Table = t
 	for i, c := range t.Columns {
 		b.Vectors[i].Type = c.Type
 	}

@@ -75,7 +75,7 @@ func appendDifferences(dst []byte, words []int64) []byte {
 	return dst[:at]
 }
 
-// DecodeBatch adds the encoded rows to b. Columns that were added to the table since are NULL.
+// DecodeBatch adds the encoded rows to b, whose table may have gained and dropped columns since.
 // After an error b must be reset.
 func DecodeBatch(b *schema.Batch, data []byte, seq schema.Seq) error {
 	d := Decoder{data: data}
@@ -84,11 +84,15 @@ func DecodeBatch(b *schema.Batch, data []byte, seq schema.Seq) error {
 		return ErrMalformed
 	}
 	for i := range b.Columns() {
-		if i < columns {
+		c := &b.Table.Columns[i]
+		if i < columns && !c.Dropped {
 			d.vector(&b.Vectors[i], rows)
-		} else {
-			b.Vectors[i].AppendRepeated(schema.Value{}, rows)
+			continue
 		}
+		if i < columns {
+			d.vector(&schema.Vector{Type: c.Type}, rows)
+		}
+		b.Vectors[i].AppendRepeated(c.Unstored(), rows)
 	}
 	d.vector(b.Deletes(), rows)
 	b.Seqs().AppendRepeated(schema.IntValue(int64(seq)), rows)

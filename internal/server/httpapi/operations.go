@@ -23,7 +23,11 @@ func consoleFile(w http.ResponseWriter, r *http.Request) (any, error) {
 }
 
 func describeTable(t *schema.Table) client.Table {
-	return client.Table{Name: t.Name, ID: int64(t.ID), Kind: string(t.Kind()), Definition: t.SQL()}
+	described := client.Table{Name: t.Name, ID: int64(t.FirstID()), Kind: string(t.Kind()), Definition: t.SQL()}
+	if len(t.VisibleColumns()) < len(t.Columns) || t.FirstName != "" {
+		described.Stored = t.StoredSQL()
+	}
+	return described
 }
 
 func (a *api) table(_ http.ResponseWriter, r *http.Request) (any, error) {

@@ -98,7 +98,7 @@ func (r *lookupReader) item(n node) bool {
 	r.aliases = append(r.aliases, schema.FoldCase(n.text("alias")))
 	switch name := r.name(n); {
 	case isWholeStar(n, r.alias):
-		for column := range r.table.Columns {
+		for column := range r.table.Visible() {
 			r.Columns = append(r.Columns, column)
 		}
 	case name == schema.SeqName:

@@ -100,7 +100,7 @@ func (p *planner) occur(t *schema.Table, alias string, free bool) relation {
 	occurrence := len(p.Occurrences)
 	p.Occurrences = append(p.Occurrences, Occurrence{Table: t, Alias: unique, Free: free})
 	r := relation{block: &Block{Occurrences: []int{occurrence}}}
-	for i, c := range t.Columns {
+	for i, c := range t.Visible() {
 		r.columns = append(r.columns, column{
 			name: schema.FoldCase(c.Name), ref: &schema.Ref{Occurrence: occurrence, Column: i},
 		})

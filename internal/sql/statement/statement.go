@@ -41,17 +41,12 @@ type CreateAs struct {
 	options     []option
 }
 
-// Alter is ALTER TABLE. Apply gives its result.
-type Alter struct {
-	Table    string
-	IfExists bool
-	changes  []*definition
-}
-
 // Drop is DROP TABLE.
 type Drop struct {
 	Table    string
 	IfExists bool
+	// Cascade drops the views that read it too.
+	Cascade bool
 }
 
 func (Query) statement()      {}
@@ -67,16 +62,16 @@ func Parse(sql string) (Statement, error) { return ParseIn(sql, nil) }
 
 // ParseIn is Parse in a time zone, which decides the times in a CHECK.
 func ParseIn(sql string, clocks schema.Clocks) (Statement, error) {
-	s, err := parse(sql, clocks)
+	s, err := parse(sql, clocks, false)
 	if err != nil {
 		return nil, refusal.Errorf(refusal.BadSQL, "%w", err)
 	}
 	return s, nil
 }
 
-// ParseTable reads a definition as schema.Table.SQL writes it.
+// ParseTable reads a definition as schema.Table.StoredSQL writes it.
 func ParseTable(sql string, id schema.TableID, version schema.Seq) (*schema.Table, error) {
-	s, err := parse(sql, nil)
+	s, err := parse(sql, nil, true)
 	if err != nil {
 		return nil, refusal.Errorf(refusal.Internal, "table definition: %w", err)
 	}
@@ -92,11 +87,13 @@ func ParseTable(sql string, id schema.TableID, version schema.Seq) (*schema.Tabl
 type parser struct {
 	sqltext.Parser
 	clocks schema.Clocks
+	// stored is set for a definition that the server has written.
+	stored bool
 }
 
 func newParser(sql string) *parser { return &parser{Parser: *sqltext.NewParser(sql)} }
 
-func parse(sql string, clocks schema.Clocks) (Statement, error) {
+func parse(sql string, clocks schema.Clocks, stored bool) (Statement, error) {
 	// The engine would take a NUL for the end of the statement.
 	if !utf8.ValidString(sql) || strings.Contains(sql, "\x00") {
 		return nil, errors.New("SQL must be UTF-8 text without NUL bytes")
@@ -106,15 +103,14 @@ func parse(sql string, clocks schema.Clocks) (Statement, error) {
 		return nil, fmt.Errorf("send one statement at a time, not %d", len(all))
 	}
 	p := newParser(all[0])
-	p.clocks = clocks
+	p.clocks, p.stored = clocks, stored
 	switch {
 	case p.Accept("CREATE"):
 		return p.create(), p.Finish()
 	case p.Accept("ALTER"):
 		return p.alter(), p.Finish()
 	case p.Accept("DROP"):
-		p.Expect("TABLE")
-		return Drop{IfExists: p.Accept("IF", "EXISTS"), Table: p.TableName()}, p.Finish()
+		return p.drop(), p.Finish()
 	case p.Accept("INSERT"):
 		return p.insert(), p.Finish()
 	case p.Accept("DELETE"):
@@ -123,6 +119,8 @@ func parse(sql string, clocks schema.Clocks) (Statement, error) {
 	case p.At("UPDATE"):
 		return nil, refusal.Errorf(refusal.Unsupported,
 			"there is no UPDATE: INSERT the whole row, and it replaces the one with its key")
+	case p.Accept("SHOW", "CREATE"):
+		return p.showCreate(), p.Finish()
 	case p.Accept("SHOW", "TABLES"):
 		return ShowTables{}, p.Finish()
 	case p.Accept("DESCRIBE") || p.Accept("DESC"):

@@ -57,7 +57,7 @@ func TestRefusals(t *testing.T) {
 		"a JSON PRIMARY KEY)":                           "cannot be in a key",
 		"a TEXT, PRIMARY KEY (a, a))":                   "listed twice",
 		"a TEXT UNIQUE)":                                "UNIQUE is not supported",
-		"a TEXT DEFAULT 'x')":                           "DEFAULT is not supported",
+		"a TEXT DEFAULT lower('x'))":                    "a constant or now()",
 		"a TEXT CHECK (lower(a) = 'x'))":                `functions such as "lower"`,
 		"a BIGINT CHECK (a > 1.5))":                     `"1.5" is not a BIGINT`,
 		"a BIGINT CHECK (b > 1))":                       `no column "b"`,

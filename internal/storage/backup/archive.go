@@ -72,7 +72,7 @@ func (c Contents) stored() storedContents {
 	s := storedContents{Seq: c.Seq, Sorted: m.Sorted, Taken: c.Taken.UTC(), Gaps: m.Gaps}
 	for _, t := range m.Tables.All() {
 		if s.Runs = append(s.Runs, m.Runs[t.ID]...); !t.IsSystem() {
-			s.Tables = append(s.Tables, storedTable{t.ID, t.Version, t.SQL()})
+			s.Tables = append(s.Tables, storedTable{t.ID, t.Version, t.StoredSQL()})
 		}
 	}
 	return s

@@ -104,7 +104,7 @@ func (r *runner) queue(ctx context.Context, jobs []*storage.Job) (ids []catalog.
 		places = append(places, place{t.ID, shares[t.ID]})
 		shares[t.ID]++
 		queue[i] = catalog.Job{Urgent: j.Sort != nil, Preferred: r.jobs.last[places[i]]}
-		if queue[i].Task, err = json.Marshal(task{j, t.ID, t.Version, t.SQL()}); err != nil {
+		if queue[i].Task, err = json.Marshal(task{j, t.ID, t.Version, t.StoredSQL()}); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -17,12 +17,13 @@ func (d *dataFile) addBounds(t Table, f tablefile.File) {
 	if len(t.Order) > 0 && f.Traits.Layout != tablefile.Unordered {
 		first = t.Order[0]
 	}
+	visible := func(column int) bool { return column != schema.SeqColumn && !t.Definition.Columns[column].Dropped }
 	// NULL sorts first, and then hides the least value.
-	if first != schema.SeqColumn && len(f.Min) > 0 && !f.Min[0].IsNull() {
+	if visible(first) && len(f.Min) > 0 && !f.Min[0].IsNull() {
 		d.addRange(tablefile.FieldID(t.Definition, first), f.Min[0], f.Max[0], false)
 	}
 	times := f.Times
-	if times != nil && times.Least <= times.Greatest && (times.Column != first || times.Nulls) {
+	if times != nil && visible(times.Column) && times.Least <= times.Greatest && (times.Column != first || times.Nulls) {
 		least, greatest := schema.Value{Type: schema.Timestamp, Word: times.Least}, schema.Value{
 			Type: schema.Timestamp, Word: times.Greatest,
 		}

@@ -84,7 +84,7 @@ var typeNames = map[schema.Type]string{
 
 func schemaOf(t *schema.Table) tableSchema {
 	s := tableSchema{Type: "struct"}
-	for i, c := range t.Columns {
+	for i, c := range t.Visible() {
 		s.Fields = append(s.Fields, field{ID: tablefile.FieldID(t, i), Name: c.Name, Type: typeNames[c.Type]})
 	}
 	return s
@@ -92,7 +92,7 @@ func schemaOf(t *schema.Table) tableSchema {
 
 func (d description) metadata(manifestList Object) metadata {
 	columns := schemaOf(d.Definition)
-	location := d.url(fmt.Sprintf("%st%d", metadataPrefix, d.Definition.ID))
+	location := d.url(fmt.Sprintf("%st%d", metadataPrefix, d.Definition.FirstID()))
 	// This keeps Spark's PURGE and its clean-ups away from files that are ours to delete.
 	properties := map[string]string{"gc.enabled": "false"}
 	maps.Copy(properties, d.Properties)
@@ -104,7 +104,7 @@ func (d description) metadata(manifestList Object) metadata {
 		Location:           location,
 		LastSequenceNumber: d.Seq,
 		LastUpdatedMillis:  taken.Millis,
-		LastColumnID:       columns.Fields[len(columns.Fields)-1].ID,
+		LastColumnID:       tablefile.FieldID(d.Definition, len(d.Definition.Columns)-1),
 		Schemas:            [1]tableSchema{columns},
 		LastPartitionID:    noPartitionID,
 		Properties:         properties,

@@ -46,9 +46,9 @@ func (r Run) MayHaveDeletes(f *tablefile.File) bool {
 	return r.Stage != Authority && !f.Traits.NoDeletes
 }
 
-// FileSuits reports whether one of the run's files has the order, layout and text index that a table now wants.
+// FileSuits reports whether one of the run's files has the order, layout, text index and values that a table now wants.
 func (r Run) FileSuits(f *tablefile.File, t *schema.Table) bool {
-	if !r.InOrder(f, t) || f.LacksIndex(t) {
+	if !r.InOrder(f, t) || f.LacksIndex(t) || f.LacksInitial(t) {
 		return false
 	}
 	switch f.Traits.Layout {

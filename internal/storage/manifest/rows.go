@@ -107,7 +107,7 @@ func (c *Catalog) CommitWith(ctx context.Context, base *Manifest, change Change,
 		tx.exec("DELETE FROM tables")
 		for _, t := range change.Tables.All() {
 			if !t.IsSystem() {
-				tx.exec("INSERT INTO tables VALUES ($1, $2, $3)", t.ID, t.Version, t.SQL())
+				tx.exec("INSERT INTO tables VALUES ($1, $2, $3)", t.ID, t.Version, t.StoredSQL())
 			}
 		}
 		tx.exec("DELETE FROM runs WHERE table_id > 0 AND table_id NOT IN (SELECT id FROM tables)")

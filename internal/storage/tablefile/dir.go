@@ -57,6 +57,10 @@ type Traits struct {
 	// Keyed is set if its rows can replace others.
 	Keyed  bool   `json:"keyed,omitempty"`
 	Layout Layout `json:"layout,omitempty"`
+	// Names is a hash of what its columns are called inside it.
+	Names string `json:"names,omitempty"`
+	// Dropped counts the columns that had been dropped when it was written, and so are all NULL.
+	Dropped int `json:"dropped,omitempty"`
 }
 
 // Layout says how a file lies among the others of its run.

@@ -69,7 +69,7 @@ func (d *Dir) ReadGroup(
 				p := paths[column-len(t.Columns)]
 				leaf, _ := f.parquet.Schema().Lookup(p.path().Column(file.Traits.Paths[p.path()]))
 				places[i] = leaf.ColumnIndex
-			} else if column >= f.columns {
+			} else if _, stored := f.column(t, column); !stored {
 				places[i] = schema.None
 			}
 		}
@@ -78,7 +78,7 @@ func (d *Dir) ReadGroup(
 			page.Rows = int(min(step, group.To-page.First))
 			for i, column := range columns {
 				if v := &page.Vectors[column]; places[i] == schema.None {
-					v.AppendRepeated(schema.Value{}, page.Rows)
+					v.AppendRepeated(t.Columns[column].Unstored(), page.Rows)
 				} else if err := r.readFrom(v, places[i], page.First, page.Rows); err != nil {
 					yield(page, fmt.Errorf("table file %s: %w", file.Name, err))
 					return

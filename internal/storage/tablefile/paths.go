@@ -103,7 +103,7 @@ type pathWriter struct {
 }
 
 func newPathWriters(t *schema.Table) (writers []*pathWriter) {
-	for i, c := range t.Columns {
+	for i, c := range t.Visible() {
 		if c.Type == schema.JSON {
 			writers = append(writers, &pathWriter{column: i, early: &schema.Vector{Type: schema.JSON}})
 		}

@@ -50,7 +50,7 @@ func openParquet(file disk.File, f File) (*parquet.File, error) {
 	return pf, nil
 }
 
-// Open starts reading a file as rows of t, which may have gained columns since.
+// Open starts reading a file as rows of t, which may have gained and dropped columns since.
 // It verifies the file anew, or a step would copy recent damage into a file with a good checksum.
 func (d *Dir) Open(t *schema.Table, f File) (*Reader, error) {
 	if err := d.Verify(f, nil); err != nil {
@@ -79,16 +79,11 @@ func (r *Reader) Next() (*schema.Batch, error) {
 	rows := min(r.left, r.batchRows)
 	r.left -= rows
 	r.batch.Reset()
-	added := len(r.batch.Columns()) - r.meta.Columns
-	for i := range added {
-		r.batch.Vectors[r.meta.Columns+i].AppendRepeated(schema.Value{}, int(rows))
-	}
-	for i := range r.columns {
-		vector := i
-		if i >= r.meta.Columns {
-			vector += added
-		}
-		if err := r.read(&r.batch.Vectors[vector], i, int(rows)); err != nil {
+	for vector := range r.batch.Vectors {
+		v := &r.batch.Vectors[vector]
+		if column, stored := r.file.column(r.batch.Table, vector); !stored {
+			v.AppendRepeated(r.batch.Table.Columns[vector].Unstored(), int(rows))
+		} else if err := r.read(v, column, int(rows)); err != nil {
 			return nil, fmt.Errorf("table file %s: %w", r.meta.Name, err)
 		}
 	}

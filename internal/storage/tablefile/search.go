@@ -240,14 +240,6 @@ func (s *Search) readKeys(f *openFile, from, to int64) (keys, error) {
 	return s.extent, nil
 }
 
-// column returns the file's for a vector of a batch, or false if the table has gained that since.
-func (s *Search) column(f *openFile, vector int) (int, bool) {
-	if width := len(s.table.Columns); vector >= width {
-		return vector + f.columns - width, true
-	}
-	return vector, vector < f.columns
-}
-
 // Read appends a span's values to some vectors of a batch, unless that would grow too large for a lookup.
 func (s *Search) Read(file *File, span Span, b *schema.Batch, vectors []int) error {
 	return s.read(file, span, b, vectors, func(v *schema.Vector) int { return room(b, v) })
@@ -267,8 +259,8 @@ func (s *Search) read(file *File, span Span, b *schema.Batch, vectors []int, mos
 	inExtent := s.extentOf == f && from >= 0 && from+span.Len() <= s.extent.len()
 	for _, vector := range vectors {
 		v, key := &b.Vectors[vector], slices.Index(s.order, vector)
-		if column, stored := s.column(f, vector); !stored {
-			v.AppendRepeated(schema.Value{}, span.Len())
+		if column, stored := f.column(s.table, vector); !stored {
+			v.AppendRepeated(s.table.Columns[vector].Unstored(), span.Len())
 		} else if inExtent && key >= 0 {
 			v.AppendRange(&s.extent[key], from, from+span.Len())
 		} else if err := f.read(v, most(v), column, span.From, span.To, &s.scratch); err != nil {

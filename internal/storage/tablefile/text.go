@@ -130,8 +130,8 @@ func (s *Search) ReadRows(file *File, rows bitset.Set, b *schema.Batch, vectors 
 	}
 	list := slices.AppendSeq(make([]int64, 0, rows.Len()), rows.All())
 	for _, vector := range vectors {
-		if column, stored := s.column(f, vector); !stored {
-			b.Vectors[vector].AppendRepeated(schema.Value{}, len(list))
+		if column, stored := f.column(s.table, vector); !stored {
+			b.Vectors[vector].AppendRepeated(s.table.Columns[vector].Unstored(), len(list))
 		} else if err := f.pick(&b.Vectors[vector], room(b, &b.Vectors[vector]), column, list, &s.scratch); err != nil {
 			return err
 		}

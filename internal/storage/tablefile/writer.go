@@ -54,7 +54,10 @@ func (d *Dir) Create(t *schema.Table) (*Writer, error) {
 		dir: d, table: t, file: file, pending: []byte(magic), paths: newPathWriters(t),
 		written: File{
 			Name: name, Columns: len(t.Columns), Times: NewTimes(t),
-			Traits: Traits{NoDeletes: true, Sources: newSources(t), Keyed: t.Keyed()},
+			Traits: Traits{
+				NoDeletes: true, Sources: newSources(t), Keyed: t.Keyed(),
+				Names: hashNames(t.Columns), Dropped: countDropped(t.Columns),
+			},
 		},
 	}
 	w.footer = format.FileMetaData{

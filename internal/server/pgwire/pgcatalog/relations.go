@@ -46,6 +46,9 @@ type column struct {
 	name    string
 	oid     uint32
 	notNull bool
+	// declared is its DEFAULT, or "". A dropped one only keeps the others' numbers.
+	declared string
+	dropped  bool
 }
 
 // fixedOIDs are the same in every PostgreSQL, so clients may know them by heart.
@@ -81,7 +84,7 @@ func init() {
 
 func columnsOf(described []engine.Column) (columns []column) {
 	for _, c := range described {
-		columns = append(columns, column{c.Name, pgvalue.OID(c.Type), false})
+		columns = append(columns, column{name: c.Name, oid: pgvalue.OID(c.Type)})
 	}
 	return columns
 }
@@ -92,7 +95,11 @@ func (c Catalog) relations() []relation {
 	add := func(oid int64, space, name string, t *schema.Table) {
 		r := relation{oid: oid, space: space, name: name, kind: tableKind, table: t}
 		for i, c := range t.Columns {
-			r.columns = append(r.columns, column{c.Name, pgvalue.OID(c.Type.String()), !t.Nullable(i)})
+			own := column{name: c.Name, oid: pgvalue.OID(c.Type.String()), notNull: !t.Nullable(i), dropped: c.Dropped}
+			if c.Default != nil {
+				own.declared = c.Default.SQL()
+			}
+			r.columns = append(r.columns, own)
 		}
 		all = append(all, r)
 	}
@@ -102,7 +109,7 @@ func (c Catalog) relations() []relation {
 			add(firstSystem-2*int64(t.ID), system, name, t)
 		} else {
 			// An OID has 32 bits, and the id of a table that was made after a restore has more.
-			slot := int64(t.ID) % tableSlots
+			slot := int64(t.FirstID()) % tableSlots
 			for taken[slot] {
 				slot = (slot + 1) % tableSlots
 			}

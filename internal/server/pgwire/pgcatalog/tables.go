@@ -165,7 +165,7 @@ var tables = map[string]table{
 	"pg_user":       {`usename=hitherto usesysid:int=10 usecreatedb:bool=false usesuper:bool=false`, oneRow},
 	"pg_tablespace": {`oid:int=1663 spcname=pg_default spcowner:int=10`, oneRow},
 
-	"pg_attrdef":              {columns: `oid:int adrelid:int adnum:int adbin`},
+	"pg_attrdef":              {`oid:int adrelid:int adnum:int adbin`, each(defaultRows)},
 	"pg_auth_members":         {columns: `roleid:int member:int`},
 	"pg_available_extensions": {columns: `name default_version comment`},
 	"pg_collation":            {columns: `oid:int collname collnamespace:int`},
@@ -277,9 +277,18 @@ func attributeRows(r relation) (rows []row) {
 	for i, c := range r.columns {
 		rows = append(rows, row{
 			"attrelid": str(r.oid), "attname": c.name, "atttypid": str(c.oid), "attlen": str(pgvalue.Size(c.oid)),
-			"attnum":     str(i + 1),
+			"attnum": str(i + 1), "attisdropped": str(c.dropped), "atthasdef": str(c.declared != ""),
 			"attnotnull": str(c.notNull && r.kind != indexKind),
 		})
+	}
+	return rows
+}
+
+func defaultRows(r relation) (rows []row) {
+	for i, c := range r.columns {
+		if c.declared != "" {
+			rows = append(rows, row{"adrelid": str(r.oid), "adnum": str(i + 1), "adbin": c.declared})
+		}
 	}
 	return rows
 }
@@ -316,12 +325,18 @@ func (c Catalog) privileges(r relation) string {
 
 func columnRows(r relation) (rows []row) {
 	for i, c := range r.columns {
+		if c.dropped {
+			continue
+		}
 		name, spelling := typeNames(c.oid)
 		rows = append(rows, row{
 			"table_schema": r.space, "table_name": r.name, "column_name": c.name, "ordinal_position": str(i + 1),
 			"is_nullable": when(c.notNull, "NO", "YES"), "data_type": when(name[0] == '_', "ARRAY", spelling),
 			"udt_name": name,
 		})
+		if c.declared != "" {
+			rows[len(rows)-1]["column_default"] = c.declared
+		}
 	}
 	return rows
 }

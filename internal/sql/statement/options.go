@@ -1,0 +1,109 @@
+package statement
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/base/duration"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
+)
+
+type option struct {
+	name, value string
+	// stored is as in the parser.
+	stored bool
+}
+
+func (p *parser) options(d *definition) {
+	p.List(func() {
+		name := strings.ToLower(p.Name("an option name"))
+		p.Expect("=")
+		if p.Token.Kind != sqltext.String {
+			p.Expected("a value in single quotes")
+		}
+		if slices.ContainsFunc(d.options, func(o option) bool { return o.name == name }) {
+			p.Failf("option %s is given twice", name)
+		}
+		d.options = append(d.options, option{name, p.Advance().Text, p.stored})
+	})
+}
+
+// set applies the option. An empty value takes it away.
+func (o option) set(t *schema.Table) (err error) {
+	column := func() (int, error) {
+		if o.value == "" {
+			return schema.None, nil
+		}
+		return findColumn(t, o.value)
+	}
+	switch o.name {
+	case "source":
+		t.Source, err = column()
+	case "time":
+		t.Time, err = column()
+	case "sources":
+		t.Sources = o.value
+	case "order":
+		if t.Order = nil; o.value == "" {
+			return nil
+		}
+		p := newParser("(" + o.value + ")")
+		names := p.NameList()
+		if err := p.Finish(); err != nil {
+			return err
+		}
+		t.Order, err = findColumns(t, names)
+	case "tree":
+		var path int
+		if path, err = column(); path == schema.None {
+			t.Tree = nil
+		} else {
+			t.Tree = append(schema.Order{path},
+				slices.DeleteFunc(slices.Clone(t.Key), func(c int) bool { return c == path })...)
+		}
+	case "text":
+		var text int
+		if text, err = column(); text == schema.None {
+			t.Text = nil
+		} else {
+			t.Text = []int{text}
+		}
+	case "retain":
+		if t.Retain = 0; o.value == "" {
+			return nil
+		}
+		t.Retain, err = duration.Parse(o.value)
+		if err == nil && t.Retain < time.Second {
+			err = errors.New("rows must be kept for at least a second; '' keeps them for ever")
+		}
+	case "wins":
+		t.UploadWins = o.value == "upload"
+		if !t.UploadWins && o.value != "time" && o.value != "" {
+			err = errors.New("it is 'time' or 'upload'")
+		}
+	default:
+		err = o.setPast(t)
+	}
+	return err
+}
+
+// setPast is set for the options that only a stored definition has.
+func (o option) setPast(t *schema.Table) error {
+	switch {
+	case o.stored && o.name == "origin":
+		origin, err := strconv.ParseInt(o.value, 10, 64)
+		t.Origin = schema.TableID(origin)
+		return err
+	case o.stored && o.name == "first_name":
+		t.FirstName = o.value
+	case o.stored && o.name == "tag":
+		t.Tag = o.value
+	default:
+		return errors.New("the options are source, sources, time, wins, order, tree, text and retain")
+	}
+	return nil
+}
