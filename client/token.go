@@ -11,10 +11,15 @@ type Token struct {
 	Name string `json:"name"`
 	// Role is "admin", "read" or "write".
 	Role string `json:"role"`
-	// A write token may be bound to one Source, or to the Sources that match a LIKE pattern.
+	// A read or a write token may be limited to one Source, or to the Sources that match a LIKE pattern,
+	// and to the Tables that match such patterns, with commas between them.
 	Source  string    `json:"source,omitempty"`
 	Sources string    `json:"sources,omitempty"`
+	Tables  string    `json:"tables,omitempty"`
 	Created time.Time `json:"created"`
+	// Expires is zero for never. CreateToken also takes ExpiresIn, which counts by the server's clock.
+	Expires   time.Time     `json:"expires,omitzero"`
+	ExpiresIn time.Duration `json:"-"`
 	// A restore leaves each token Suspended, until it is resumed.
 	Suspended bool `json:"suspended,omitempty"`
 }
@@ -24,9 +29,19 @@ func tokenPath(name string) string { return "/v1/tokens/" + segment(name) }
 // CreateToken returns the secret of a new token, which the server does not keep.
 // From its first token on, a server needs one.
 func (c *Client) CreateToken(ctx context.Context, t Token) (secret string, err error) {
-	reply, err := call[struct{ Token string }](ctx, c, http.MethodPut, tokenPath(t.Name), nil, map[string]string{
-		"role": t.Role, "source": t.Source, "sources": t.Sources,
-	})
+	request := struct {
+		Role    string `json:"role"`
+		Source  string `json:"source,omitempty"`
+		Sources string `json:"sources,omitempty"`
+		Tables  string `json:"tables,omitempty"`
+		Expires string `json:"expires,omitempty"`
+	}{t.Role, t.Source, t.Sources, t.Tables, ""}
+	if t.ExpiresIn != 0 {
+		request.Expires = t.ExpiresIn.String()
+	} else if !t.Expires.IsZero() {
+		request.Expires = t.Expires.Format(time.RFC3339Nano)
+	}
+	reply, err := call[struct{ Token string }](ctx, c, http.MethodPut, tokenPath(t.Name), nil, request)
 	return reply.Token, err
 }
 

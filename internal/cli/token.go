@@ -5,10 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/duration"
+	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
@@ -29,7 +33,8 @@ func tokenCommand() *cobra.Command {
 	create := &cobra.Command{
 		Use: "create NAME --role ROLE", Short: "Make a token, and print it", Args: cobra.ExactArgs(1),
 		Example: "  export HITHERTO_TOKEN=$(hitherto token create ann --role admin)\n" +
-			"  hitherto token create node17 --role write --source node17",
+			"  hitherto token create node17 --role write --source node17\n" +
+			"  hitherto token create finance --role read --tables 'billing%' --expires 90d",
 		RunE: conn.action(func(ctx context.Context, c *client.Client, args []string) error {
 			token.Name = args[0]
 			secret, err := c.CreateToken(ctx, token)
@@ -43,9 +48,25 @@ func tokenCommand() *cobra.Command {
 		}),
 	}
 	create.Flags().StringVar(&token.Role, "role", "", "admin, read or write")
-	create.Flags().StringVar(&token.Source, "source", "", "the one source that a write token is for, by its `name`")
+	create.Flags().StringVar(&token.Source, "source", "", "the one source that it is for, by its `name`")
 	create.Flags().StringVar(&token.Sources, "sources", "",
 		"the sources that it is for, as a LIKE `pattern` such as 'web-%'")
+	addFlag(create, "tables", "patterns", "the tables that it is for, as LIKE patterns such as 'billing%,users'",
+		func(text string) error {
+			if text == "" {
+				return errNoPattern
+			}
+			token.Tables = strings.TrimPrefix(token.Tables+","+text, ",")
+			return nil
+		})
+	addFlag(create, "expires", "when", "when it ends: after a duration such as 90d, or at a time", expiryOf(&token))
+	// A variable that is not set must not make a token that is for everything.
+	create.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if token.Source+token.Sources == "" && (cmd.Flags().Changed("source") || cmd.Flags().Changed("sources")) {
+			return errNoPattern
+		}
+		return nil
+	}
 	completeWith(create, "role", "admin", "read", "write")
 	create.MarkFlagsMutuallyExclusive("source", "sources")
 	requireFlags(create, "role")
@@ -68,6 +89,22 @@ func tokenCommand() *cobra.Command {
 		}),
 	})
 	return cmd
+}
+
+var errNoPattern = errors.New("a token's tables or sources cannot be empty; leave the flag out for all")
+
+func expiryOf(token *client.Token) func(string) error {
+	return func(text string) error {
+		if life, err := duration.Parse(text); err == nil && life > 0 {
+			token.ExpiresIn = life
+			return nil
+		}
+		micros, ok := schema.ParseTime([]byte(text), nil)
+		if token.Expires = time.UnixMicro(micros).UTC(); !ok || token.Expires.IsZero() {
+			return errors.New("give a duration such as 90d, or a time such as 2030-01-01T00:00:00Z")
+		}
+		return nil
+	}
 }
 
 func resumeCommand(conn *connection) *cobra.Command {

@@ -43,6 +43,9 @@ func (db *DB) RemoveAlert(ctx context.Context, name string) (Receipt, error) {
 
 // Alerts lists the rules by name, with what is firing. The built-in one is not among them.
 func (db *DB) Alerts() ([]client.AlertRule, error) {
+	if db.Limited() {
+		return []client.AlertRule{}, nil
+	}
 	rules, err := db.alerting.Describe()
 	return rules[:len(rules)-1], err
 }
@@ -51,7 +54,7 @@ func (db *DB) Alerts() ([]client.AlertRule, error) {
 func (db *DB) Alert(name string) (client.AlertRule, error) {
 	rules, err := db.alerting.Describe()
 	for _, r := range rules {
-		if schema.FoldCase(r.Name) == schema.FoldCase(name) {
+		if schema.FoldCase(r.Name) == schema.FoldCase(name) && !db.Limited() {
 			return r, err
 		}
 	}

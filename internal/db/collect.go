@@ -105,6 +105,9 @@ func (u *Upload) Make(t *schema.Table) (*Appender, error) {
 	if u.has(t.Name) {
 		return u.Table(t.Name)
 	}
+	if err := u.db.checkOwnName(t.Name); err != nil {
+		return nil, err
+	}
 	if err := errors.Join(t.Validate(), u.db.checkNoView(t.Name), u.checkRoomForTable()); err != nil {
 		return nil, unmade("table", t.Name, err)
 	}
@@ -128,7 +131,7 @@ func TableName(name string) string { return strings.TrimLeft(unfitInTableName.Re
 // checkRoomForTable keeps half of the limit on tables for those that are made by hand.
 func (u *Upload) checkRoomForTable() error {
 	if u.storedCount == 0 {
-		u.storedCount = countUserTables(u.db.Tables().All())
+		u.storedCount = countUserTables(u.db.whole.Tables().All())
 	}
 	if limit := u.db.limits.Tables / 2; u.storedCount+int(u.draft.created) >= limit {
 		return fmt.Errorf("uploads make tables only while there are fewer than %d; create it, or drop some", limit)

@@ -48,10 +48,18 @@ type Options struct {
 	Alone bool
 }
 
-// DB is an open database.
+// DB is an open database, or the part of one that a client sees. See For.
 type DB struct {
-	store   *storage.Store
+	*shared
+	limit   schema.Limit
 	queries *query.Runner
+}
+
+// shared is the same for all clients.
+type shared struct {
+	// whole has no limit.
+	whole   *DB
+	store   *storage.Store
 	watches *watch.Hub
 	relays  *origin.Origin
 	tokens  *registry[*Pass]
@@ -99,11 +107,12 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	db := &DB{
-		store: s, queries: queries, queryTimeout: cmp.Or(options.QueryTimeout, DefaultQueryTimeout),
+	db := &DB{queries: queries, shared: &shared{
+		store: s, queryTimeout: cmp.Or(options.QueryTimeout, DefaultQueryTimeout),
 		alone: options.Alone, limits: options.Limits.orDefaults(), redoing: semaphore.NewWeighted(1),
 		decoding: semaphore.NewWeighted(maxDecodingBytes),
-	}
+	}}
+	db.whole = db
 	options.Watch.Timeout, options.Watch.Log = db.queryTimeout, options.Store.Log
 	db.watches = watch.NewHub(s, queries, options.Watch)
 	db.relays = origin.New(db.watches, db.watches.Log)
@@ -122,6 +131,7 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 			"error", err)
 	}
 	db.following.Go(func() { db.followOthers(life) })
+	db.following.Go(func() { db.keepExpiring(life) })
 	if db.opened = db.Now(); !db.alone {
 		db.following.Go(func() { db.keepEndingSources(life) })
 	}
@@ -158,7 +168,7 @@ func (db *DB) Pipeline() *storage.Pipeline { return db.store.Pipeline() }
 
 // Table returns a table's current definition.
 func (db *DB) Table(name string) (*schema.Table, error) {
-	if t := db.store.Head().Tables.ByName(name); t != nil {
+	if t := db.Tables().ByName(name); t != nil {
 		return t, nil
 	}
 	return nil, db.errNoTable(name)
@@ -177,7 +187,7 @@ func (db *DB) errNoTable(name string) error {
 }
 
 // Tables returns the current definitions.
-func (db *DB) Tables() schema.Tables { return db.store.Head().Tables }
+func (db *DB) Tables() schema.Tables { return db.store.Head().Tables.Within(db.limit) }
 
 // Position returns a stream's last numbered upload, with Batch 0 if it has none.
 func (db *DB) Position(source, stream string) recency.Position {

@@ -20,7 +20,7 @@ var ErrWritten = refusal.Errorf(refusal.InTransaction,
 // unchanged is the receipt of a statement that had nothing to do.
 func (db *DB) unchanged() Receipt { return Receipt{Receipt: storage.Receipt{Seq: db.Seq()}} }
 
-func (db *DB) exists(table string) bool { return db.store.Head().Tables.ByName(table) != nil }
+func (db *DB) exists(table string) bool { return db.Tables().ByName(table) != nil }
 
 func (tx *Transaction) create(ctx context.Context, s statement.Create) (Receipt, error) {
 	if !s.IfNotExists || tx.Table(s.Table.Name) == nil {
@@ -39,7 +39,7 @@ func (tx *Transaction) addTable(t *schema.Table) (*schema.Table, error) {
 	if tx.Table(t.Name) != nil {
 		return nil, refusal.Errorf(refusal.NameTaken, "table %q exists already", t.Name)
 	}
-	if err := tx.db.limits.checkTables(tx.tables()); err != nil {
+	if err := tx.db.limits.checkTables(append(tx.tables(), tx.db.hiddenTables()...)); err != nil {
 		return nil, err
 	}
 	t = tx.draft.provisional(t)
@@ -47,7 +47,10 @@ func (tx *Transaction) addTable(t *schema.Table) (*schema.Table, error) {
 }
 
 func (db *DB) checkNoView(name string) error {
-	if db.isView(name) {
+	if err := db.checkOwnName(name); err != nil {
+		return err
+	}
+	if db.whole.isView(name) {
 		return refusal.Errorf(refusal.NameTaken, "there is a view %q", name)
 	}
 	return nil

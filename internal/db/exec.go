@@ -48,7 +48,7 @@ func (db *DB) ExecAs(
 	ctx context.Context, by access.Grant, request query.Request, timeout time.Duration,
 ) (*Result, error) {
 	for {
-		tx := &Transaction{db: db, by: by, single: true}
+		tx := &Transaction{db: db.For(by), by: by, single: true}
 		result, err := tx.Exec(ctx, request, timeout)
 		tx.Close()
 		// A definition starts again if another has got in first.

@@ -30,6 +30,9 @@ func (u *Upload) addReject(row []schema.Value) error {
 		u.rejectCounts = recency.Rejects{}
 	}
 	by := recency.Pair{Source: string(row[schema.RejectSource].Bytes), Table: string(row[schema.RejectTable].Bytes)}
+	if !u.db.limit.HasTable(by.Table) { // a retry must write nothing that the token could not
+		row[schema.RejectFields] = schema.Value{}
+	}
 	own := recency.Tally{Count: 1, Period: periodOf(row, u.db.Tables().ByName(by.Table))}
 	u.rejectCounts[by] = u.rejectCounts[by].Plus(own)
 	a.buffer().Append(row, false)
@@ -67,7 +70,7 @@ func (u *Upload) addSentReject(row []schema.Value) error {
 }
 
 // Rejected yields the number of rejects of each table that has any. Those that name no table are under "".
-func (db *DB) Rejected() iter.Seq2[string, int64] { return db.store.Head().Sources.RejectedByTable() }
+func (db *DB) Rejected() iter.Seq2[string, int64] { return db.head().Sources.RejectedByTable() }
 
 // RejectsOf is the condition for the rejects of the table $1 and the source $2. Either may be empty for all.
 const RejectsOf = "($1 = '' OR lower(table_name) = lower($1)) AND ($2 = '' OR source = $2)"

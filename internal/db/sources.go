@@ -13,7 +13,7 @@ import (
 )
 
 // Sources lists every source, stalest first, and then those that have ended or are retired.
-func (db *DB) Sources() []recency.Source { return db.store.Head().Fleet(db.Now()).Ranked() }
+func (db *DB) Sources() []recency.Source { return db.head().Fleet(db.Now()).Ranked() }
 
 func stalestFirst(a, b recency.Source) int {
 	return cmp.Or(cmp.Compare(a.Recency, b.Recency), cmp.Compare(a.Name, b.Name))
@@ -22,7 +22,7 @@ func stalestFirst(a, b recency.Source) int {
 // LateSources counts the sources in each state, and lists those that are silent or behind, stalest first.
 func (db *DB) LateSources() (counts map[recency.State]int, late []recency.Source) {
 	counts = map[recency.State]int{}
-	for s := range db.store.Head().Fleet(db.Now()).All() {
+	for s := range db.head().Fleet(db.Now()).All() {
 		counts[s.State]++
 		if s.State == recency.Silent || s.State == recency.Behind {
 			late = append(late, s)
@@ -37,7 +37,7 @@ func (db *DB) LateSources() (counts map[recency.State]int, late []recency.Source
 // For a table with no key it is the first. It is 0 if there is none.
 func (db *DB) Edited(t *schema.Table) schema.Seq {
 	// A table's ID is the upload that made it, and what came before was done to another of its name.
-	if seq := db.store.Head().Sources.Edited(t.Name); seq >= schema.Seq(t.ID) {
+	if seq := db.store.Head().Sources.Edited(t.Name); seq >= schema.Seq(t.ID) && !db.limit.Sifts(t) {
 		return seq
 	}
 	return 0

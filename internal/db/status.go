@@ -43,7 +43,12 @@ type TableStatus struct {
 }
 
 // Goals says how each goal stands.
-func (db *DB) Goals() []schedule.Verdict { return schedule.NewPlan(db.Pipeline().State()).Verdicts }
+func (db *DB) Goals() []schedule.Verdict {
+	if db.Limited() {
+		return nil
+	}
+	return schedule.NewPlan(db.Pipeline().State()).Verdicts
+}
 
 // Damage is as in Status.
 func (db *DB) Damage() []error { return db.store.Damage() }
@@ -56,8 +61,11 @@ func (db *DB) DiskFull() bool { return db.store.DiskFull() }
 
 // Status describes the database as it is now.
 func (db *DB) Status() Status {
-	v := db.store.Snapshot()
+	v := db.store.SnapshotWithin(db.limit, db.hasView)
 	defer v.Release()
+	if db.Limited() {
+		return db.limitedStatus(v)
+	}
 	head, state := v.Head(), db.Pipeline().State()
 	plan := schedule.NewPlan(state)
 	status := Status{
@@ -93,6 +101,21 @@ func (db *DB) Status() Status {
 		}
 		if !t.IsSystem() || t.Table == schema.Rejects && len(table.Stages) > 0 {
 			status.Tables = append(status.Tables, table)
+		}
+	}
+	return status
+}
+
+// limitedStatus has only the sources and the tables. The pipeline works on all of the database, and would tell of it.
+func (db *DB) limitedStatus(v *storage.Snapshot) Status {
+	head := v.Head()
+	status := Status{Seq: head.Seq, Sources: map[recency.State]int{}, Paused: db.Pipeline().Paused()}
+	for s := range head.Fleet(db.Now()).All() {
+		status.Sources[s.State]++
+	}
+	for _, t := range head.Tables.All() {
+		if !t.IsSystem() || t == schema.Rejects && head.Sources.Rejected() > 0 {
+			status.Tables = append(status.Tables, TableStatus{Table: t, Stages: v.Stages(t, head)})
 		}
 	}
 	return status

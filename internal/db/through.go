@@ -76,19 +76,18 @@ func (u *Upload) addThrough(row []schema.Value) error {
 // vouchedTable checks the name of a table that the upload vouches for, and returns it as the table spells it.
 // Only an open stream has reason to name one that is not there: it may feed a table that is made with its first rows.
 func (u *Upload) vouchedTable(name string) (string, error) {
-	head := u.db.store.Head()
-	switch t := head.Tables.ByName(name); {
+	switch t := u.db.Tables().ByName(name); {
 	case t != nil && t.Source != schema.None:
 		return t.Name, nil
 	case t != nil:
 		return "", refusal.Errorf(refusal.BadRequest, "table %s has no source column, so nobody vouches for it", t.Name)
-	case u.options.Interval == 0 || strings.HasPrefix(schema.FoldCase(name), "hitherto."):
+	case u.options.Interval == 0 || strings.HasPrefix(schema.FoldCase(name), "hitherto.") || !u.db.limit.HasTable(name):
 		return "", refusal.Errorf(refusal.NotFound, "there is no table %s to vouch for", refusal.Excerpt(name))
 	}
 	if err := schema.CheckName("table", name); err != nil {
 		return "", refusal.Errorf(refusal.BadRequest, "%w", err)
 	}
-	if names, known := head.Sources.TableNames(name); !known {
+	if names, known := u.db.store.Head().Sources.TableNames(name); !known {
 		u.unmade++
 		if u.unmade > maxUnmade || names+u.unmade > maxTableNames*u.db.limits.Tables {
 			return "", refusal.Errorf(refusal.TooLarge,

@@ -85,7 +85,8 @@ func (t Token) terms() string {
 var (
 	ErrNoToken = refusal.Errorf(refusal.Unauthorized,
 		"this server needs one of its tokens: give it with --token or HITHERTO_TOKEN")
-	ErrRevoked = refusal.Errorf(refusal.Unauthorized, "the token has been revoked, or the server now needs one")
+	ErrRevoked = refusal.Errorf(refusal.Unauthorized,
+		"the token has been revoked or has expired, or the server now needs one")
 
 	errSuspended = refusal.Errorf(refusal.Unauthorized,
 		"the token is suspended, since the database was restored; an admin ends that with 'hitherto token resume'")
@@ -95,12 +96,13 @@ var (
 type passes struct {
 	mu       sync.RWMutex
 	byDigest map[access.Digest]*Pass
+	expiring map[*Pass]struct{}
 	// open is everybody's while there is no token, and else nil.
 	open *Pass
 }
 
 func (db *DB) newTokens(adminSecret string) *registry[*Pass] {
-	db.passes.byDigest = map[access.Digest]*Pass{}
+	db.passes.byDigest, db.passes.expiring = map[access.Digest]*Pass{}, map[*Pass]struct{}{}
 	var given []*Pass
 	if adminSecret != "" {
 		token := Token{Grant: access.Grant{Name: "the token file's", Role: access.Admin}}
@@ -134,9 +136,12 @@ func (all *passes) replace(removed, added []*Pass) {
 	for _, p := range removed {
 		p.end(ErrRevoked)
 		delete(all.byDigest, p.digest)
+		delete(all.expiring, p)
 	}
 	for _, p := range added {
-		all.byDigest[p.digest] = p
+		if all.byDigest[p.digest] = p; !p.Expires.IsZero() {
+			all.expiring[p] = struct{}{}
+		}
 	}
 	switch none := len(all.byDigest) == 0; {
 	case none && all.open == nil:
@@ -202,6 +207,8 @@ func (db *DB) admit(ctx context.Context, find func() *Pass) (*Pass, error) {
 		return nil, ErrNoToken
 	case p.Suspended:
 		return nil, errSuspended
+	case !p.Expires.IsZero() && p.expired(db.Now()):
+		return nil, errExpired
 	}
 	return p, nil
 }

@@ -23,10 +23,13 @@ func (db *DB) Tokens() (list []Token) {
 
 // keepsAnAdmin reports whether somebody could still manage the tokens without some of them.
 func (db *DB) keepsAnAdmin(without []*Pass) bool {
-	return db.alone || db.passes.first(func(p *Pass) bool { return isAdmin(p) && !slices.Contains(without, p) }) != nil
+	return db.alone ||
+		db.passes.first(func(p *Pass) bool { return db.isAdmin(p) && !slices.Contains(without, p) }) != nil
 }
 
-func isAdmin(p *Pass) bool { return p.Role == access.Admin && !p.Suspended }
+func (db *DB) isAdmin(p *Pass) bool {
+	return p.Role == access.Admin && !p.Suspended && !p.expired(db.Now())
+}
 
 // CreateToken returns a new token's secret, which is not kept.
 func (db *DB) CreateToken(ctx context.Context, g access.Grant) (secret string, err error) {
@@ -35,6 +38,10 @@ func (db *DB) CreateToken(ctx context.Context, g access.Grant) (secret string, e
 	}
 	secret = access.NewSecret()
 	token := Token{Grant: g, Created: db.Now().UTC().Truncate(time.Second)}
+	if token.expired(db.Now()) {
+		return "", refusal.Errorf(refusal.BadRequest, "the token would have expired already, at %s",
+			g.Expires.UTC().Format(time.RFC3339))
+	}
 	_, err = db.tokens.add(ctx, token.row(access.DigestOf(secret), access.VerifierOf(secret)), func() error {
 		if g.Role != access.Admin && !db.keepsAnAdmin(nil) {
 			return refusal.Errorf(refusal.BadRequest,
@@ -48,7 +55,7 @@ func (db *DB) CreateToken(ctx context.Context, g access.Grant) (secret string, e
 // RevokeToken removes a token, and cuts off whoever is using it.
 func (db *DB) RevokeToken(ctx context.Context, name string) error {
 	_, err := db.tokens.remove(ctx, name, func(old []*Pass) error {
-		if slices.ContainsFunc(old, isAdmin) && !db.keepsAnAdmin(old) {
+		if slices.ContainsFunc(old, db.isAdmin) && !db.keepsAnAdmin(old) {
 			return refusal.Errorf(refusal.BadRequest, "token %q is the last admin's; make another first", old[0].Name)
 		}
 		return nil

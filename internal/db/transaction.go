@@ -46,7 +46,7 @@ type Transaction struct {
 }
 
 // Begin starts a transaction, in which each query takes a snapshot of its own.
-func (db *DB) Begin(by access.Grant) *Transaction { return &Transaction{db: db, by: by} }
+func (db *DB) Begin(by access.Grant) *Transaction { return &Transaction{db: db.For(by), by: by} }
 
 // KeepSnapshot says whether the queries from now on share a snapshot. One that is kept already stays.
 func (tx *Transaction) KeepSnapshot(keep bool) {

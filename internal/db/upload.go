@@ -84,12 +84,15 @@ type Upload struct {
 
 // NewUpload starts an upload. Close it after use.
 func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
-	named := options.Source
+	db, named := db.For(options.By), options.Source
 	if options.Source, err = options.By.SourceFor(options.Source); err != nil {
 		return nil, err
 	}
 	if err := options.validate(); err != nil {
 		return nil, refusal.Errorf(refusal.BadRequest, "%w", err)
+	}
+	if err := db.CheckStream(options.Source, options.Stream); err != nil {
+		return nil, err
 	}
 	if slices.ContainsFunc(options.TableIDs, func(id schema.TableID) bool { return db.Tables().ByID(id) == nil }) {
 		return nil, storage.ErrDropped

@@ -70,12 +70,12 @@ func (db *DB) viewsChanged(ctx context.Context, seq schema.Seq, removed, added [
 }
 
 func (db *DB) isView(name string) bool {
-	return db.views.entries(name) != nil || db.metricsView(name) != nil
+	return db.hasView(name) || db.metricsView(name) != nil
 }
 
 // metricsView returns the view of metrics, if it has that name and nothing of the user's hides it.
 func (db *DB) metricsView(name string) *schema.Table {
-	if schema.FoldCase(name) != schema.MetricsName || db.exists(name) || db.views.entries(name) != nil {
+	if schema.FoldCase(name) != schema.MetricsName || db.exists(name) || db.hasView(name) {
 		return nil
 	}
 	tables := db.Tables()
@@ -90,11 +90,14 @@ func (db *DB) Selectable() []client.View {
 	return append(db.Views(), client.View{Name: schema.MetricsName, SQL: schema.MetricsSQL})
 }
 
-// View returns a running view.
-func (db *DB) View(name string) (*watch.View, error) {
+// View returns a running view, for use until ctx ends.
+func (db *DB) View(ctx context.Context, name string) (*watch.View, error) {
 	v, found := db.views.find(name)
-	if !found || v.live.Load() == nil {
+	if !found || v.live.Load() == nil || !db.hasView(name) {
 		return nil, db.views.errMissing(name)
+	}
+	if db.Limited() {
+		return db.ownView(ctx, requestFor(v.View), v.live.Load()), nil
 	}
 	return v.live.Load(), nil
 }
@@ -103,7 +106,9 @@ func (db *DB) View(name string) (*watch.View, error) {
 func (db *DB) Views() []client.View {
 	list := []client.View{}
 	for _, v := range db.views.list() {
-		list = append(list, v.View)
+		if db.hasView(v.Name) {
+			list = append(list, v.View)
+		}
 	}
 	return list
 }

@@ -224,7 +224,13 @@ func (v *vouches) resolve(o UploadOptions, written []*schema.Table, heartbeat bo
 	for _, c := range v.claims {
 		switch {
 		case c.sent:
-			resolved = append(resolved, v.vouch(c, o, heartbeat, len(written) > 0))
+			vouch := v.vouch(c, o, heartbeat, len(written) > 0)
+			if o.Interval > 0 && len(vouch.Tables) == 0 && v.db.Limited() &&
+				v.sources.StreamTables(c.source, o.Stream) == nil { // it would be one of all tables
+				return nil, refusal.Errorf(refusal.BadRequest,
+					"the token is for only some tables, so a new stream must name those that it writes")
+			}
+			resolved = append(resolved, vouch)
 		case !v.sources.Exists(c.source) && !c.overheard: // every row's source must be known
 			resolved = append(resolved, recency.Vouch{Source: c.source, Through: recency.Never})
 		}
@@ -248,6 +254,9 @@ func (v *vouches) vouch(c *claim, o UploadOptions, heartbeat, hasParts bool) rec
 				only = append(only, tc.name)
 			}
 		}
+	}
+	if only == nil && said != nil && said.through != recency.Never && v.db.Limited() {
+		only = v.allTables(c, o)
 	}
 	for _, name := range only {
 		if tc := c.in(name); tc.stated == nil {

@@ -21,6 +21,7 @@ func (db *DB) Watch(ctx context.Context, r watch.Request) (_ *watch.Subscription
 	if r.SQL, err = watchable(r.SQL); err != nil {
 		return nil, err
 	}
+	r.Limit = db.limit
 	return db.watches.Subscribe(ctx, r)
 }
 

@@ -11,7 +11,7 @@ import (
 // Describe returns a query's columns. With exact, their types are as a cast names them.
 // It reads no rows, and takes no Pin.
 func (r *Runner) Describe(ctx context.Context, request Request, exact bool) ([]engine.Column, error) {
-	session, err := r.engine.Session(ctx)
+	session, err := r.session(ctx, Request{})
 	if err != nil {
 		return nil, err
 	}

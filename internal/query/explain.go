@@ -67,7 +67,8 @@ func (r *Runner) Explain(ctx context.Context, request Request) (*Explanation, er
 	e := &Explanation{Snapshot: a.Snapshot, Curve: r.curve(a)}
 	for _, t := range s.tables {
 		read := TableRead{Table: t, Stages: s.stored.Stages(t, s.cut)}
-		if i := slices.IndexFunc(s.scans, func(sc scan) bool { return sc.table == t }); i >= 0 {
+		i := slices.IndexFunc(s.scans, func(sc scan) bool { return sc.table == t })
+		if i >= 0 && !r.limit.Sifts(t) {
 			read.Skipped = s.scans[i].Skipped
 			if read.RowsRead, err = s.scans[i].RowsRead(); err != nil {
 				return nil, err

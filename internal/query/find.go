@@ -44,6 +44,15 @@ func (p *lookupPlan) find(ctx context.Context, s *snapshot, params []schema.Valu
 		return nil
 	}
 	l := storage.Lookup{Table: p.tables[0], Vectors: p.vectors, Most: maxLookupRows}
+	var within []schema.Predicate
+	// A lookup reads the store past Scan, so it has to keep to the snapshot's limit itself.
+	if limit := s.stored.Limit(); limit.Sifts(l.Table) {
+		if p.Columns == nil || l.Table.IsSystem() {
+			return nil
+		}
+		l.Vectors = slices.Compact(slices.Sorted(slices.Values(append(slices.Clip(l.Vectors), l.Table.Source))))
+		within = append(within, limit.SourceTest(l.Table.Source))
+	}
 	if p.Columns == nil {
 		return count(s, l, alternatives)
 	}
@@ -55,7 +64,7 @@ func (p *lookupPlan) find(ctx context.Context, s *snapshot, params []schema.Valu
 		}
 		found.left = slices.Grow(found.left, len(rows))
 		for _, row := range rows {
-			if passes(batch, row, tests) {
+			if passes(batch, row, tests) && passes(batch, row, within) {
 				found.left = append(found.left, foundRow{batch, row})
 			}
 		}

@@ -91,6 +91,8 @@ func (r *Runner) runOnTrino(ctx context.Context, request Request) (_ *Answer, er
 	switch {
 	case request.Local != nil && !s.readsStored():
 		return nil, errSessionsOwn
+	case r.limit.Any(): // it reads the query in its own way, and can reach all that is published
+		return nil, refusal.Errorf(refusal.Denied, "a token with a limit cannot use Trino; leave out the engine option")
 	case r.trino == nil:
 		return nil, refusal.Errorf(refusal.BadRequest,
 			"this server has no Trino; it needs a cluster, and serve --trino URL")

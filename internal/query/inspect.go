@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
@@ -24,7 +25,7 @@ type Nature struct {
 
 // Inspect works out a query's nature. It does not run it, and so does not find all errors.
 func (r *Runner) Inspect(ctx context.Context, sql string, params []schema.Value) (*Nature, error) {
-	session, err := r.engine.Session(ctx)
+	session, err := r.session(ctx, Request{})
 	if err != nil {
 		return nil, err
 	}
@@ -44,6 +45,8 @@ func (r *Runner) Inspect(ctx context.Context, sql string, params []schema.Value)
 	}
 	if n.Arithmetic, err = tree.Arithmetic(s.lookup, params, session.Unparse); err != nil {
 		n.Arithmetic, n.Why = nil, err.Error()
+	} else if slices.ContainsFunc(s.tables, r.limit.Sifts) { // a program would follow all the rows of the uploads
+		n.Arithmetic, n.Why = nil, "its token sees only some of the rows"
 	}
 	return n, nil
 }

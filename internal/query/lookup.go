@@ -120,8 +120,10 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 		return nil
 	}
 	a.Rows, a.Snapshot, a.Stats.LookedUp = rows, r.describeCut(s, now), true
-	for _, run := range s.stored.Runs(s.tables[0], s.cut) {
-		a.Stats.Files.add(run.Stage, len(run.Files))
+	if !r.limit.Sifts(s.tables[0]) {
+		for _, run := range s.stored.Runs(s.tables[0], s.cut) {
+			a.Stats.Files.add(run.Stage, len(run.Files))
+		}
 	}
 	if request.Report.Mode != report.Off && !r.reportWithoutEngine(ctx, a, params) {
 		return nil

@@ -44,13 +44,16 @@ type Runner struct {
 	plans            cache.LRU[string, *lookupPlan]
 	series           cache.LRU[string, *seriesPlan]
 	seriesBytes      *semaphore.Weighted
-	views            atomic.Pointer[map[string]string]
+	views            *atomic.Pointer[map[string]string]
+	viewsWithin      cache.LRU[string, viewsWithin]
 	filters          report.Filters
 	checkups         cache.LRU[checkupKey, *checkup]
 	leeway, patience time.Duration
 	trino            *trino.Client
 	// zoneless has the views that are the same in every zone, by their queries and the definitions of their tables.
 	zoneless cache.LRU[string, struct{}]
+	// limit is all that differs in the runners that Within makes.
+	limit schema.Limit
 }
 
 // Options configure a runner. The zero value of each gives its default.
@@ -90,6 +93,7 @@ func NewRunner(s *storage.Store, options Options) (*Runner, error) {
 		parsed: newParseCache(), plans: cache.New[string, *lookupPlan](maxPlans), filters: report.NewFilters(),
 		series: cache.New[string, *seriesPlan](maxPlans), seriesBytes: semaphore.NewWeighted(memoryBytes / 4),
 		checkups: cache.New[checkupKey, *checkup](maxCheckups), zoneless: cache.New[string, struct{}](maxZoneless),
+		views: new(atomic.Pointer[map[string]string]), viewsWithin: cache.New[string, viewsWithin](maxLimits),
 	}
 	r.SetViews(nil)
 	return r, nil
@@ -289,7 +293,7 @@ func (r *Runner) take(a *Answer, request Request, now time.Time) error {
 	}
 	model := r.store.Models().Query(a.timing.shape)
 	chosen := choose(s.options(request, now, model), request, model, r.leeway)
-	s.cut, a.timing.chosen, a.Stats.Predicted = chosen.Cut, chosen, chosen.predicted
+	s.cut, a.timing.chosen, a.Stats.Predicted = s.stored.Narrow(chosen.Cut), chosen, chosen.predicted
 	a.timing.start(request.TargetLatency, model, s.session)
 	a.Snapshot = r.describeCut(s, now)
 	s.reporter = r.reporter(a, cost.Guess().Extra(chosen.reading))

@@ -62,7 +62,7 @@ type snapshot struct {
 func (r *Runner) newSnapshot(session *engine.Session, private Private) snapshot {
 	s := snapshot{
 		session: session, zone: session.Zone(), checkups: r.checkups, Private: private,
-		derived: map[string]string{}, views: *r.views.Load(),
+		derived: map[string]string{}, views: r.shownViews(),
 	}
 	r.lease(&s)
 	return s
@@ -70,9 +70,9 @@ func (r *Runner) newSnapshot(session *engine.Session, private Private) snapshot 
 
 func (r *Runner) lease(s *snapshot) {
 	if s.Pin.Held() {
-		s.stored, s.latest = s.Pin.stored.Again(), r.store.Head().Tables
+		s.stored, s.latest = s.Pin.stored.Again(), r.store.Head().Tables.Within(r.limit)
 	} else {
-		s.stored = r.store.Snapshot()
+		s.stored = r.store.SnapshotWithin(r.limit, r.HasView)
 	}
 }
 
@@ -199,7 +199,7 @@ func (s *snapshot) scan(ctx context.Context, want storage.Want, stats *Stats) (_
 			return nil, err
 		}
 	}
-	planned, err := s.stored.Scan(ctx, want)
+	planned, err := s.stored.ScanWithin(ctx, want)
 	if err != nil {
 		return nil, err
 	}

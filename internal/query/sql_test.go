@@ -90,7 +90,7 @@ func TestFullSQL(t *testing.T) {
 		"SELECT hour(TIMESTAMPTZ '2006-03-15 14:00:00-06'), u FROM unnest([7]) x(u)": `[20,7]`,
 		"SHOW TABLES": `["t","reference","CREATE TABLE \"t\" (\"k\" BIGINT, \"v\" TEXT, PRIMARY KEY (\"k\"))"]`,
 		"DESCRIBE T":  `["k","BIGINT","NO","PRI"] ["v","TEXT","YES",""]`,
-		"SELECT stage, rows FROM hitherto.storage": `["unsorted",3]`,
+		"SELECT stage, rows FROM hitherto.storage WHERE table_name = 't'": `["unsorted",3]`,
 	} {
 		h.WantRows(sql, want)
 	}
@@ -110,7 +110,7 @@ func TestQueriesCannotReachFiles(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (1)")
 	h.Flush(manifest.Authority)
-	file := filepath.Join(h.Dir, "tables", strings.Trim(h.Query("SELECT file FROM hitherto.storage").Rows[0], `["]`))
+	file := filepath.Join(h.Dir, "tables", strings.Trim(h.Query("SELECT file FROM hitherto.storage WHERE table_name = 't'").Rows[0], `["]`))
 	written := filepath.Join(h.Dir, "scratch", "out.csv")
 	expand := strings.NewReplacer("$file", schema.QuoteText(file), "$name", schema.QuoteName(file), "$out",
 		schema.QuoteText(written))

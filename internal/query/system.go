@@ -128,7 +128,7 @@ func (s *snapshot) storageRows(yield func([]schema.Value) bool) {
 	head := s.stored.Head()
 	sorted := head.Seq - schema.Seq(s.stored.Backlog().Uploads)
 	for _, t := range head.Tables.All() {
-		if t.Hidden() {
+		if t.Hidden() || s.stored.Limit().Sifts(t) {
 			continue
 		}
 		for _, run := range s.stored.Runs(t, head) {

@@ -44,10 +44,11 @@ type checkup struct {
 type checkupKey struct {
 	table *schema.Table
 	rule  recency.OutlierRule
+	limit schema.Limit
 }
 
 func (a *Answer) checkup(t *schema.Table) *checkup {
-	s, key := &a.snapshot, checkupKey{t, a.request.Report.Outliers}
+	s, key := &a.snapshot, checkupKey{t, a.request.Report.Outliers, a.snapshot.stored.Limit()}
 	c, _ := s.checkups.Get(key)
 	if c != nil && a.Snapshot.AsOf.Sub(c.asOf).Abs() < checkupLife && (c.seq == s.cut.Seq || c.Known >= largeFleet) {
 		return c

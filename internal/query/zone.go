@@ -40,7 +40,7 @@ func (r *Runner) session(ctx context.Context, request Request) (*engine.Session,
 	if err != nil {
 		return nil, err
 	}
-	return r.engine.SessionIn(ctx, zone)
+	return r.engine.SessionFor(ctx, zone, r.audience())
 }
 
 // checkViews refuses a query outside UTC if one of its views, which are in UTC, could have other rows there.

@@ -25,6 +25,11 @@ type Rows struct {
 // AllRows returns a table's, of any time.
 func AllRows(t *schema.Table) Rows { return Rows{t, Always} }
 
+// Contested reports whether sources that the registry has left out can replace a table's rows, whatever their time.
+func (r *Registry) Contested(t *schema.Table) bool {
+	return t != nil && r.limit.OnSources() && t.Kind() == schema.Shared
+}
+
 // whyUnbounded is for rows whose period has no end.
 func (r Rows) whyUnbounded() string {
 	switch t := r.Table; {

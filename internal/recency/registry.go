@@ -25,6 +25,8 @@ type Registry struct {
 	rejected int64
 	// roll is the edit that last changed who is known, or whose a table is.
 	roll int64
+	// limit is set if a Lens has made it.
+	limit schema.Limit
 }
 
 // Position is a stream's last numbered upload.

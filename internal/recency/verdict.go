@@ -106,6 +106,8 @@ func (j *jury) verdict(r *Report, list int) Verdict {
 		case !j.listing[k] && reach.named.Strangers() == 0 && (!unspoken || !reach.open && r.Ended == 0):
 		case reach.Last != forever:
 			v.Bound = max(v.Bound, reach.Last)
+		case j.Contested(reach.Table):
+			v.Unbounded = "rows of " + reach.Table.Name + " can always be replaced"
 		case v.Unbounded == "" || reach.Table != nil:
 			v.Unbounded = reach.whyUnbounded()
 		}

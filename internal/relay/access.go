@@ -32,6 +32,8 @@ type access struct {
 type credential struct {
 	token   string
 	exposed bool
+	// limited is set in the entry of one that the server knows, but does not let read everything.
+	limited bool
 }
 
 type recheck struct {
@@ -57,7 +59,7 @@ func (r *Relay) Guarded() bool { return r.config.Token != "" }
 // The server is asked in the background, so that no feed waits for it.
 func (r *Relay) Revoked(ctx context.Context, token string) bool {
 	a := &r.access
-	if a.trusts(credential{token, r.config.Exposed}) {
+	if a.trusts(credential{token: token, exposed: r.config.Exposed}) {
 		return false
 	}
 	a.mu.Lock()
@@ -78,10 +80,26 @@ func (r *Relay) recheck(ctx context.Context, token string) {
 	r.access.rechecks.Add(token, recheck{time.Now(), refused})
 }
 
-// CheckAccess has the server say whether a token may read.
+// CheckToken is CheckAccess for what the relay asks of the server with the caller's own token.
+// That need only be one of the server's, which then decides what it sees.
+func (r *Relay) CheckToken(ctx context.Context, token string, forwarded bool) error {
+	c := credential{token, forwarded || r.config.Exposed, true}
+	if r.access.trusts(c) {
+		return nil
+	}
+	err := r.CheckAccess(ctx, token, forwarded)
+	e, answered := errors.AsType[*client.Error](err)
+	if answered && e.Status == http.StatusForbidden {
+		r.access.accepted.Add(c, time.Now())
+		return nil
+	}
+	return err
+}
+
+// CheckAccess has the server say whether a token may read everything.
 // forwarded is set for a request that may have begun on another machine.
 func (r *Relay) CheckAccess(ctx context.Context, token string, forwarded bool) error {
-	c := credential{token, forwarded || r.config.Exposed}
+	c := credential{token: token, exposed: forwarded || r.config.Exposed}
 	if r.access.trusts(c) {
 		return nil
 	}

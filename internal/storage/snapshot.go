@@ -21,6 +21,7 @@ type Snapshot struct {
 	own []tablefile.File
 	// unpin lets go of the files that it has lent.
 	unpin []func()
+	narrowing
 }
 
 // LocalFile is a table file at a path where the engine can read it.
@@ -48,7 +49,7 @@ func (v *Snapshot) Again() *Snapshot {
 	v.replica.mu.Lock()
 	defer v.replica.mu.Unlock()
 	v.epoch.snapshots++
-	return &Snapshot{replica: v.replica, state: v.state, epoch: v.epoch}
+	return &Snapshot{replica: v.replica, state: v.state, epoch: v.epoch, narrowing: v.narrowing}
 }
 
 // Release unpins the state.
@@ -75,7 +76,12 @@ func (v *Snapshot) end() (due []*epoch) {
 }
 
 // Head returns the cut after the snapshot's last upload.
-func (v *Snapshot) Head() Cut { return v.state.Head }
+func (v *Snapshot) Head() Cut {
+	if v.head != nil {
+		return *v.head
+	}
+	return v.state.Head
+}
 
 // Manifest lists all the files that the snapshot has.
 func (v *Snapshot) Manifest() *manifest.Manifest { return v.state.Manifest }
@@ -108,7 +114,7 @@ func (v *Snapshot) Cuts(tables []*schema.Table) []Cut {
 			return c.Seq < t.Version || v.state.Manifest.Straddles(t.ID, c.Seq)
 		})
 	})
-	return append(cuts, v.state.Head)
+	return append(cuts, v.Head())
 }
 
 // Runs returns a table's runs up to one of its cuts, oldest first.
@@ -169,9 +175,13 @@ func (s StageSize) with(f *tablefile.File) StageSize {
 	return StageSize{s.Files + 1, s.Rows + f.Rows, s.Bytes + f.Bytes}
 }
 
-// Stages measures a table up to one of its cuts. It leaves out the stages that hold nothing.
+// Stages measures a table up to one of its cuts. It leaves out the stages that hold nothing,
+// and all of them if they would count rows outside the snapshot's limit.
 func (v *Snapshot) Stages(t *schema.Table, cut Cut) map[manifest.Stage]StageSize {
 	stages := map[manifest.Stage]StageSize{}
+	if v.limit.Sifts(t) {
+		return stages
+	}
 	if size := v.UnsortedSize(t, 0, cut.Seq); size.Rows > 0 {
 		stages[manifest.Unsorted] = StageSize{Rows: size.Rows, Bytes: size.Bytes}
 	}

@@ -17,6 +17,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/cache"
+	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/cost"
 	"github.com/hitherto-db/hitherto/internal/storage/datadir"
@@ -82,6 +84,7 @@ type Store struct {
 	sequencer *sequencer
 	pipeline  *Pipeline
 	ledgers   *ledgers
+	lenses    cache.LRU[schema.Limit, *recency.Lens]
 	// backingUp is shared by the backups, so that Close can wait for their snapshots.
 	backingUp sync.RWMutex
 }
@@ -93,6 +96,7 @@ func Open(ctx context.Context, r *Replica, log Log, runner Runner) (*Store, erro
 	}
 	s := &Store{Peers: log, replica: r, log: log, sequencer: &sequencer{r, log, make(chan *Request)}}
 	s.pipeline, s.ledgers = newPipeline(r, log, runner, s.sequencer), newLedgers(r.Options)
+	s.lenses = cache.New[schema.Limit, *recency.Lens](maxLenses)
 	err := log.Recover(ctx)
 	if err == nil {
 		err = s.pipeline.load(ctx)

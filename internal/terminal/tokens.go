@@ -9,7 +9,7 @@ import (
 
 // Tokens prints a line for each.
 func Tokens(w io.Writer, tokens []client.Token) error {
-	g := newGrid(w, []string{"token", "role", "sources", "created"}, nil)
+	g := newGrid(w, []string{"token", "role", "sources", "created", "tables", "expires"}, nil)
 	for _, t := range tokens {
 		sources := t.Source
 		if t.Sources != "" {
@@ -20,7 +20,11 @@ func Tokens(w io.Writer, tokens []client.Token) error {
 		if t.Suspended {
 			t.Role += " (suspended)"
 		}
-		g.add(t.Name, t.Role, sources, t.Created.Format(time.RFC3339))
+		expires := ""
+		if !t.Expires.IsZero() {
+			expires = t.Expires.Format(time.RFC3339)
+		}
+		g.add(t.Name, t.Role, sources, t.Created.Format(time.RFC3339), t.Tables, expires)
 	}
 	return g.flush()
 }

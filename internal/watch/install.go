@@ -55,7 +55,7 @@ func (w *watch) list(ctx context.Context, a *sqltree.Arithmetic) (_ *listing, er
 		}
 	}()
 	request := query.Request{SQL: a.Listing, Params: w.params, Derived: true, Report: report.Options{Mode: report.Off}}
-	answer, err := w.all.queries.Run(ctx, request)
+	answer, err := w.queries().Run(ctx, request)
 	if err != nil {
 		return nil, err
 	}

@@ -94,9 +94,15 @@ func (w *watch) asOf() asOf {
 	if !w.current() {
 		return w.frozen
 	}
-	head := &w.all.follower.head
+	head := w.all.follower.head
 	if w.all.roster == nil {
 		w.all.roster = new(head.Sources.Roster())
+	}
+	roster := w.all.roster
+	if w.limit.Any() {
+		if head, roster = w.all.store.Within(head, w.limit), w.known; !roster.IsCurrent(head.Sources) {
+			roster = new(head.Sources.Roster())
+		}
 	}
 	// A source that is new must not be missing from a report while the analysis is done again.
 	if !w.known.IsCurrent(head.Sources) {
@@ -105,7 +111,7 @@ func (w *watch) asOf() asOf {
 			w.relevant.Doubts, w.guessed = []relevance.Doubt{newSources}, true
 		}
 	}
-	w.known = w.all.roster
+	w.known = roster
 	return asOf{head.Seq, head.Fleet(w.all.store.Now()), w.relevant}
 }
 
@@ -232,9 +238,13 @@ func (ws *watches) lookOver(checks []check) []check {
 }
 
 func (ws *watches) checkSources(checks []check) {
-	now, bySet := ws.store.Now(), map[uint64]uint64{}
+	type sources struct {
+		limit schema.Limit
+		sum   uint64
+	}
+	now, bySet := ws.store.Now(), map[sources]uint64{}
 	for i, c := range checks {
-		set := c.relevant.Sum(ws.reports.seed)
+		set := sources{c.watch.limit, c.relevant.Sum(ws.reports.seed)}
 		if _, done := bySet[set]; !done {
 			bySet[set] = ws.reports.exceptionsOf(c.asOf, now)
 		}

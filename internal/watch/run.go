@@ -154,7 +154,7 @@ func (w *watch) begin() (nature *query.Nature, compile bool) {
 // inspect sets the nature, unless a definition changes meanwhile.
 func (w *watch) inspect(ctx context.Context) error {
 	follower, viewChanges := w.all.follower, w.all.viewChanges.Load()
-	nature, err := w.all.queries.Inspect(ctx, w.sql, w.params)
+	nature, err := w.queries().Inspect(ctx, w.sql, w.params)
 	if err != nil {
 		return err
 	}
@@ -208,7 +208,7 @@ func (w *watch) ask(ctx context.Context, nature *query.Nature) (r result, err er
 		}
 	}()
 	request := query.Request{SQL: w.sql, Params: w.params, Report: report.Options{Mode: report.Joint}}
-	a, err := w.all.queries.Run(ctx, request)
+	a, err := w.queries().Run(ctx, request)
 	if err != nil {
 		return r, err
 	}

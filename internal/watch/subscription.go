@@ -28,6 +28,8 @@ type Request struct {
 	// With a MaxDelay and a nil Tolerance, no change is pushed at once.
 	Tolerance *client.Tolerance
 	MaxDelay  time.Duration
+	// Limit is its client's.
+	Limit schema.Limit
 }
 
 // bound returns how far a cell may move from the value that was last sent.
@@ -50,7 +52,7 @@ func (r Request) patience() time.Duration {
 }
 
 func (r Request) key() string {
-	parts := []string{r.SQL}
+	parts := []string{r.Limit.Tables, r.Limit.Source, r.Limit.Sources, r.SQL}
 	for _, p := range r.Params {
 		parts = append(parts, p.Key())
 	}

@@ -15,6 +15,7 @@ type watch struct {
 	key    string
 	sql    string
 	params []schema.Value
+	limit  schema.Limit
 	life   context.Context
 	cancel context.CancelFunc
 	kicked chan struct{}
@@ -49,7 +50,8 @@ type watch struct {
 
 func (ws *watches) open(key string, r Request) *watch {
 	w := &watch{
-		all: ws, key: key, sql: r.SQL, params: r.Params, kicked: make(chan struct{}, 1), ready: make(chan struct{}),
+		all: ws, key: key, sql: r.SQL, params: r.Params, limit: r.Limit,
+		kicked: make(chan struct{}, 1), ready: make(chan struct{}),
 	}
 	w.life, w.cancel = context.WithCancel(ws.life)
 	ws.byKey[key], ws.uncompiled[w] = w, struct{}{}
@@ -63,6 +65,8 @@ func (w *watch) close() {
 	w.release()
 	delete(w.all.uncompiled, w)
 }
+
+func (w *watch) queries() *query.Runner { return w.all.queries.Within(w.limit) }
 
 func (w *watch) closed() bool { return w.all.byKey[w.key] != w }
 

@@ -322,7 +322,7 @@ func TestViews(t *testing.T) {
 	}
 	wantView := func(name, rows string) {
 		t.Helper()
-		v, err := h.View(name)
+		v, err := h.View(t.Context(), name)
 		for h.Must(err); ; {
 			latest, changed, err := v.Latest(t.Context())
 			h.Must(err)

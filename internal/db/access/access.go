@@ -1,4 +1,4 @@
-// Package access says what a client may do: the roles, and the sources that a writer is bound to. It is pure.
+// Package access says what a client may do: its role, and its tables and sources. It is pure.
 package access
 
 import (
@@ -30,7 +30,7 @@ type Grant struct {
 	// Name is its token's.
 	Name string
 	Role Role
-	// A writer may be bound to one Source, or to the Sources that match a LIKE pattern.
+	// It may be bound to one Source, or to the Sources that match a LIKE pattern.
 	Source, Sources string
 	// Tables, if it is set, is as in a schema.Limit.
 	Tables string
@@ -43,18 +43,33 @@ func (g Grant) Validate() error {
 	switch {
 	case g.Role != Admin && g.Role != Read && g.Role != Write:
 		return fmt.Errorf("the role %s is not admin, read or write", refusal.Excerpt(string(g.Role)))
-	case g.Bound() && g.Role != Write:
-		return errors.New("only a write token can be bound to sources")
+	case g.Role == Admin && (g.Bound() || g.Tables != ""):
+		return errors.New("only a read or a write token can be limited to tables or sources")
 	case g.Source != "" && g.Sources != "":
 		return errors.New("a token is bound to one source or to a pattern, not both")
-	case strings.Contains(g.Sources, "*"):
+	case strings.Contains(g.Sources+g.Tables, "*"):
 		return errors.New("a pattern is that of LIKE, with % for any text and not *")
 	case g.Bound():
 		if err := schema.CheckName("source", g.Source+g.Sources); err != nil {
 			return err
 		}
 	}
+	if g.Tables != "" {
+		for pattern := range strings.SplitSeq(g.Tables, ",") {
+			if err := schema.CheckName("table", strings.TrimSpace(pattern)); err != nil {
+				return fmt.Errorf("the patterns of tables: %w", err)
+			}
+		}
+	}
 	return schema.CheckName("token", g.Name)
+}
+
+// Limit returns what it sees. A writer's sources say only whom it speaks for, since it reads no rows.
+func (g Grant) Limit() schema.Limit {
+	if g.Role == Write {
+		return schema.Limit{Tables: g.Tables}
+	}
+	return schema.Limit{Tables: g.Tables, Source: g.Source, Sources: g.Sources}
 }
 
 // Is reports whether the grant has one of some roles, or is an admin's.

@@ -35,6 +35,8 @@ type connection struct {
 	loans map[loanKey]int64
 	masks []bitset.Set
 	zone  *Zone
+	// audience is that of all its sessions, or "" if any had none.
+	audience string
 	// changes counts the statements that may have changed what a query means. DuckDB itself overlooks a new view.
 	changes int
 	// owed counts the replies to statements that nobody has waited for.
@@ -44,11 +46,12 @@ type connection struct {
 }
 
 // connect prefers an idle connection, and one that is in the zone already. A new one has yet to read its number.
-func (p *process) connect(zone *Zone) (_ *connection, isNew bool, _ error) {
+// A session with an audience gets none that has served another.
+func (p *process) connect(zone *Zone, audience string) (_ *connection, isNew bool, _ error) {
 	p.mu.Lock()
 	for i, c := range slices.Backward(p.idle) {
-		if c.zone.String() == zone.String() || i == 0 {
-			p.idle = slices.Delete(p.idle, i, i+1)
+		if c.audience == audience && c.zone.String() == zone.String() || i == 0 && audience == "" {
+			p.idle, c.audience = slices.Delete(p.idle, i, i+1), audience
 			p.mu.Unlock()
 			return c, false, nil
 		}
@@ -63,6 +66,7 @@ func (p *process) connect(zone *Zone) (_ *connection, isNew bool, _ error) {
 		return nil, false, errors.Join(p.lost(), ours.Close())
 	}
 	c := &connection{Conn: protocol.NewConn(ours), process: p, views: map[string]string{}, loans: map[loanKey]int64{}}
+	c.audience = audience
 	return c, true, nil
 }
 

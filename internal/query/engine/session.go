@@ -39,6 +39,11 @@ func (e *Engine) Session(ctx context.Context) (*Session, error) { return e.Sessi
 
 // SessionIn is Session in a time zone.
 func (e *Engine) SessionIn(ctx context.Context, zone *Zone) (*Session, error) {
+	return e.SessionFor(ctx, zone, "")
+}
+
+// SessionFor is SessionIn for an audience. No name is bound in it but by sessions that had the same.
+func (e *Engine) SessionFor(ctx context.Context, zone *Zone, audience string) (*Session, error) {
 	if e.slots.Acquire(ctx, 1) != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -47,18 +52,27 @@ func (e *Engine) SessionIn(ctx context.Context, zone *Zone) (*Session, error) {
 		e.slots.Release(1)
 		return nil, err
 	}
-	return p.newSession(ctx, zone, func() { e.slots.Release(1) })
+	return p.newSession(ctx, zone, audience, func() { e.slots.Release(1) })
+}
+
+// SessionAtOnce is Session for a moment's work by a caller that may have one. Like Beside, it does not wait its turn.
+func (e *Engine) SessionAtOnce(ctx context.Context) (*Session, error) {
+	p, err := e.running()
+	if err != nil {
+		return nil, err
+	}
+	return p.newSession(ctx, nil, "", func() {})
 }
 
 // Beside returns a session that can work while s does, and read what s has been lent. Close it first.
 // It does not wait its turn, or sessions that all wanted a second would wait for ever.
 func (s *Session) Beside(ctx context.Context) (*Session, error) {
-	return s.process.newSession(ctx, s.zone, func() {})
+	return s.process.newSession(ctx, s.zone, s.audience, func() {})
 }
 
 // newSession calls closed at the session's end, or if there is none.
-func (p *process) newSession(ctx context.Context, zone *Zone, closed func()) (*Session, error) {
-	c, isNew, err := p.connect(zone)
+func (p *process) newSession(ctx context.Context, zone *Zone, audience string, closed func()) (*Session, error) {
+	c, isNew, err := p.connect(zone, audience)
 	if err != nil {
 		closed()
 		return nil, err

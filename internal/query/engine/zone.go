@@ -77,7 +77,9 @@ func (e *Engine) Zone(ctx context.Context, name string) (*Zone, error) {
 
 // Clocks returns those of any zone, and does not wait for another session.
 func (s *Session) Clocks(name string) (schema.Clocks, error) {
-	z, err := s.engine.zone(name, func(z *Zone) (*Session, error) { return s.process.newSession(s.ctx, z, func() {}) })
+	z, err := s.engine.zone(name, func(z *Zone) (*Session, error) {
+		return s.process.newSession(s.ctx, z, "", func() {})
+	})
 	return z.Clocks(), err
 }
 

@@ -111,7 +111,7 @@ func (t *timing) last(floors map[schema.Ref]floor) recency.Instant {
 func (a *analysis) timeRows(s *step) {
 	t := a.table(s.occurrence)
 	s.rows = recency.AllRows(t)
-	if !t.Windowed() || t.IsSystem() {
+	if !t.Windowed() || t.IsSystem() || a.sources.Contested(t) {
 		return
 	}
 	timing := a.timing(s.disjunct)

@@ -1,6 +1,8 @@
 package report
 
 import (
+	"fmt"
+
 	"github.com/hitherto-db/hitherto/internal/base/cache"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -27,6 +29,9 @@ func nameColumn(schema.Ref) string { return "name" }
 func (e *evaluator) Passing(test schema.Predicate) (recency.Set, error) {
 	key := e.Zone + " " + test.SQL(nameColumn, schema.Value.Key)
 	sources := e.Sources()
+	if sources.Limit().Any() { // only its own names are tested, which stay the same for as long as its roll does
+		key = fmt.Sprintf("%q %d %s", sources.Limit(), sources.Roll(), key)
+	}
 	old, _ := e.Filters.Get(key)
 	if old.tested >= sources.IDs() {
 		return old.passed, nil
@@ -61,7 +66,8 @@ func (e *evaluator) testInEngine(test schema.Predicate, first recency.ID, passed
 			id := first + recency.ID(i)
 			cells[0] = schema.IntValue(int64(id))
 			cells[1].SetText(sources.Name(id))
-			return true
+			// An error over a name outside the limit would show in the report.
+			return !sources.Limit().Any() || sources.Exists(sources.Name(id))
 		},
 	})
 	var params []schema.Value

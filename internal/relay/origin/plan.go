@@ -40,6 +40,8 @@ type cellPlan struct {
 // unplannable says why a watch never goes through relays, or is nil.
 func unplannable(r watch.Request) error {
 	switch {
+	case r.Limit.Any():
+		return errors.New("its token has a limit, and a relay's feeds have none")
 	case r.MaxDelay > 0:
 		return errors.New("it has a max_delay, and relays pass on only large changes")
 	case r.Tolerance == nil || r.Tolerance.Amount == 0:

@@ -10,13 +10,13 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-func (a *api) alerts(http.ResponseWriter, *http.Request) (any, error) {
-	rules, err := a.db.Alerts()
+func (a *api) alerts(_ http.ResponseWriter, r *http.Request) (any, error) {
+	rules, err := a.dbFor(r).Alerts()
 	return map[string][]client.AlertRule{"alerts": rules}, err
 }
 
 func (a *api) alert(_ http.ResponseWriter, r *http.Request) (any, error) {
-	return a.db.Alert(r.PathValue("name"))
+	return a.dbFor(r).Alert(r.PathValue("name"))
 }
 
 type alertRequest struct {

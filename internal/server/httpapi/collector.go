@@ -26,7 +26,7 @@ type protocol struct {
 }
 
 // senders returns the audience of a protocol's routes that write.
-func senders(p *protocol) audience { return audience{roles: writers.roles, protocol: p} }
+func senders(p *protocol) audience { return audience{roles: writers.roles, limited: true, protocol: p} }
 
 // probers returns that of the routes by which its clients ask whether the server is there.
 func probers(p *protocol) audience { return audience{public: true, protocol: p} }

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"context"
 	"net/http"
 	"strings"
 
@@ -32,7 +31,7 @@ func (a *api) explain(w http.ResponseWriter, r *http.Request) (any, error) {
 	if tolerance != nil && request.TimeZone != "" && !strings.EqualFold(request.TimeZone, "UTC") {
 		return nil, badRequest("a watch is in UTC, so tolerance does not go with timezone")
 	}
-	e, err := a.db.Explain(r.Context(), request, timeout)
+	e, err := a.dbFor(r).Explain(r.Context(), request, timeout)
 	if err != nil {
 		return nil, err
 	}
@@ -59,15 +58,15 @@ func (a *api) explain(w http.ResponseWriter, r *http.Request) (any, error) {
 		out.Doubts = append(out.Doubts, string(doubt))
 	}
 	if tolerance != nil {
-		out.Watch, err = a.explainWatch(r.Context(), watch.Request{
+		out.Watch, err = a.explainWatch(r, watch.Request{
 			SQL: request.SQL, Params: request.Params, Tolerance: tolerance,
 		})
 	}
 	return out, err
 }
 
-func (a *api) explainWatch(ctx context.Context, request watch.Request) (*client.WatchPlan, error) {
-	s, err := a.db.Watch(ctx, request)
+func (a *api) explainWatch(r *http.Request, request watch.Request) (*client.WatchPlan, error) {
+	s, err := a.dbFor(r).Watch(r.Context(), request)
 	if err != nil {
 		return nil, err
 	}

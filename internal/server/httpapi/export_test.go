@@ -3,8 +3,8 @@ package httpapi
 import "github.com/hitherto-db/hitherto/internal/db"
 
 // Routes lists a server's, as "METHOD /path", but for those of collectors.
-func Routes() (all []string) {
-	for _, r := range (&api{db: new(db.DB)}).routes() {
+func Routes(database *db.DB) (all []string) {
+	for _, r := range (&api{db: database}).routes() {
 		if r.audience.protocol == nil {
 			all = append(all, r.method+" "+r.path)
 		}

@@ -23,8 +23,8 @@ func goalStatuses(verdicts []schedule.Verdict) []client.GoalStatus {
 	return goals
 }
 
-func (a *api) goals(http.ResponseWriter, *http.Request) (any, error) {
-	return map[string][]client.GoalStatus{"goals": goalStatuses(a.db.Goals())}, nil
+func (a *api) goals(_ http.ResponseWriter, r *http.Request) (any, error) {
+	return map[string][]client.GoalStatus{"goals": goalStatuses(a.dbFor(r).Goals())}, nil
 }
 
 type goalRequest struct {

@@ -96,7 +96,7 @@ func (a *api) routes() []route {
 		{get, "/v1/alerts/{name}", readers, nil, a.alert},
 		{http.MethodPut, "/v1/alerts/{name}", admins, nil, withBody(a.addAlert)},
 		{http.MethodDelete, "/v1/alerts/{name}", admins, nil, a.removeAlert},
-		{post, "/v1/test-alert", readers, []string{"from", "to"}, withBody(a.testAlert)},
+		{post, "/v1/test-alert", unlimitedReaders, []string{"from", "to"}, withBody(a.testAlert)},
 		{get, "/v1/tables/{table}", holders, nil, a.table},
 		{get, "/v1/tables/{table}/rows", holders, []string{"source", "prefix", "presence", "timeout"}, a.ownRows},
 		{get, "/v1/sources", readers, nil, a.sources},

@@ -26,7 +26,12 @@ func engineMetrics(database *db.DB) prometheus.Collector {
 }
 
 func (a *api) serveMetrics(w http.ResponseWriter, r *http.Request) (any, error) {
-	promhttp.HandlerFor(a.metrics, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	metrics := a.metrics
+	if grantOf(r).Limit().Any() {
+		metrics = prometheus.NewRegistry()
+		metrics.MustRegister(databaseMetrics{a.dbFor(r)})
+	}
+	promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}).ServeHTTP(w, r)
 	return nil, nil
 }
 
@@ -48,6 +53,9 @@ func (m databaseMetrics) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	m.sources(under("hitherto_"))
+	if m.db.Limited() { // the rest measure all of it
+		return
+	}
 	m.backend(under("hitherto_"))
 	m.storage(under("hitherto_storage_"))
 	m.pipeline(under("hitherto_pipeline_"))

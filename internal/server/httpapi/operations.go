@@ -31,17 +31,17 @@ func describeTable(t *schema.Table) client.Table {
 }
 
 func (a *api) table(_ http.ResponseWriter, r *http.Request) (any, error) {
-	t, err := a.db.Table(r.PathValue("table"))
+	t, err := a.dbFor(r).Table(r.PathValue("table"))
 	if err != nil {
 		return nil, err
 	}
 	described := describeTable(t)
-	described.EditedSeq = int64(a.db.Edited(t))
+	described.EditedSeq = int64(a.dbFor(r).Edited(t))
 	return described, nil
 }
 
-func (a *api) sources(http.ResponseWriter, *http.Request) (any, error) {
-	all := a.db.Sources()
+func (a *api) sources(_ http.ResponseWriter, r *http.Request) (any, error) {
+	all := a.dbFor(r).Sources()
 	sources := make([]client.Source, len(all))
 	for i, s := range all {
 		sources[i] = client.Source{

@@ -142,11 +142,11 @@ func (a *api) ownRows(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	request, err := db.OwnRows{
 		Table: r.PathValue("table"), Source: source, Prefix: params.Get("prefix"), Presence: params.Get("presence"),
-	}.Request(a.db)
+	}.Request(a.dbFor(r))
 	if err != nil {
 		return nil, err
 	}
-	result, err := a.db.Exec(r.Context(), request, timeout)
+	result, err := a.dbFor(r).Exec(r.Context(), request, timeout)
 	if err != nil {
 		return nil, err
 	}

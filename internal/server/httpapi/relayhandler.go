@@ -21,8 +21,8 @@ func RelayHandler(r *relay.Relay, log *slog.Logger) http.Handler {
 		{http.MethodPost, "/v1/watch", readers, nil, withBody(relayAPI{r}.watch)},
 		{http.MethodGet, "/v1/views/{name}", readers, nil, relayAPI{r}.view},
 		{http.MethodGet, "/healthz", public, nil, health},
-		{http.MethodGet, "/metrics", readers, nil, a.serveMetrics},
-		{http.MethodPost, wire.FeedPath, readers, nil, feeding(r.Feed, relayAPI{r}.revoked)},
+		{http.MethodGet, "/metrics", unlimitedReaders, nil, a.serveMetrics},
+		{http.MethodPost, wire.FeedPath, unlimitedReaders, nil, feeding(r.Feed, relayAPI{r}.revoked)},
 	})
 }
 
@@ -31,6 +31,9 @@ func (a relayAPI) admit(r *http.Request, route route) (*http.Request, func(), er
 	stranger := checkLocal(r)
 	if !a.relay.Guarded() && (stranger != nil || route.path == "/metrics") {
 		return r, func() {}, stranger
+	}
+	if route.audience.limited {
+		return r, func() {}, a.relay.CheckToken(r.Context(), bearer(r), stranger != nil)
 	}
 	return r, func() {}, a.relay.CheckAccess(r.Context(), bearer(r), stranger != nil)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/coherency/wire"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/relay/feed"
+	"github.com/hitherto-db/hitherto/internal/relay/origin"
 	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
@@ -19,17 +20,22 @@ import (
 func (a *api) relayRoutes() []route {
 	outOfTouch := func(*http.Request) bool { return a.db.Watches().OutOfTouch() }
 	return []route{
-		{http.MethodPost, wire.FeedPath, readers, nil, feeding(a.db.Relays().Feed, outOfTouch)},
+		{http.MethodPost, wire.FeedPath, unlimitedReaders, nil, feeding(a.db.Relays().Feed, outOfTouch)},
 		// A relay is sent its clients' tokens, and can tell them what it likes.
 		{http.MethodPost, wire.PollPath, admins, nil, withBody(a.poll)},
-		{http.MethodGet, wire.AccessPath, readers, []string{wire.ExposedParam}, checkAccess},
+		// A relay serves its feeds to whoever gets past this.
+		{http.MethodGet, wire.AccessPath, unlimitedReaders, []string{wire.ExposedParam}, checkAccess},
 		{http.MethodGet, wire.ViewPath + "{name}", readers, nil, a.followView},
-		{
-			http.MethodGet, "/v1/relay/trees", readers, nil, func(http.ResponseWriter, *http.Request) (any, error) {
-				return a.db.Relays().Survey(), nil
-			},
-		},
+		{http.MethodGet, "/v1/relay/trees", readers, nil, a.relayTrees},
 	}
+}
+
+// relayTrees has none for a token with a limit, whose watches use none.
+func (a *api) relayTrees(_ http.ResponseWriter, r *http.Request) (any, error) {
+	if a.dbFor(r).Limited() {
+		return origin.Survey{Relays: []origin.SurveyedRelay{}, Trees: []origin.SurveyedTree{}}, nil
+	}
+	return a.db.Relays().Survey(), nil
 }
 
 func feeding(open func(wire.FeedRequest) (*feed.Feed, error), cutOff func(*http.Request) bool) handler {
@@ -77,7 +83,7 @@ func (a *api) poll(_ http.ResponseWriter, r *http.Request, p wire.Poll) (any, er
 }
 
 func (a *api) followView(w http.ResponseWriter, r *http.Request) (any, error) {
-	v, err := a.db.View(r.PathValue("name"))
+	v, err := a.dbFor(r).View(r.Context(), r.PathValue("name"))
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 func (a *api) status(_ http.ResponseWriter, r *http.Request) (any, error) {
-	s := a.db.Status()
+	s := a.dbFor(r).Status()
 	out := client.Status{
 		Version: a.version, Seq: int64(s.Seq), Sources: map[string]int{}, Paused: s.Paused,
 		Tables: []client.TableStatus{},

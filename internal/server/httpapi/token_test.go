@@ -18,6 +18,7 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/server/httpapi"
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 )
 
 // startGuarded has an admin's token.
@@ -64,7 +65,7 @@ func TestEveryRouteChecksTheRole(t *testing.T) {
 	for _, secret := range []string{"", "hitherto_wrong"} {
 		holders[secret] = server{Client: &client.Client{Server: admin.Server, Token: secret}, t: t}
 	}
-	for _, route := range httpapi.Routes() {
+	for _, route := range httpapi.Routes(dbtest.Open(t, db.Options{}).DB) {
 		roles, named := open[route]
 		// The parameter is unknown, so whoever is let in is refused for that, and nothing is done.
 		request := strings.NewReplacer("{$}", "", "{", "", "}", "").Replace(route) + "?unknown=1"
@@ -244,7 +245,7 @@ func TestTokensComeAndGo(t *testing.T) {
 		t.Error("a watch with no token outlived the first")
 	}
 	for body, want := range map[string]string{
-		`{"role": "boss"}`: "not admin, read or write", `{"role": "read", "source": "m1"}`: "only a write token",
+		`{"role": "boss"}`: "not admin, read or write", `{"role": "admin", "source": "m1"}`: "only a read or",
 		`{"role": "write", "sources": "web-*"}`: "with %",
 	} {
 		admin.want(want, "PUT /v1/tokens/bad", body)

@@ -294,6 +294,9 @@ func (a *api) stream(_ http.ResponseWriter, r *http.Request) (any, error) {
 		return nil, badRequest("the URL parameter stream is required")
 	}
 	source, err := grantOf(r).SourceFor(params.Get("source"))
+	if err == nil {
+		err = a.dbFor(r).CheckStream(source, params.Get("stream"))
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
-func (a *api) views(http.ResponseWriter, *http.Request) (any, error) {
-	return map[string][]client.View{"views": a.db.Views()}, nil
+func (a *api) views(_ http.ResponseWriter, r *http.Request) (any, error) {
+	return map[string][]client.View{"views": a.dbFor(r).Views()}, nil
 }
 
 func (a *api) addView(_ http.ResponseWriter, r *http.Request, sent watchRequest) (any, error) {
@@ -37,7 +37,7 @@ func (a *api) removeView(_ http.ResponseWriter, r *http.Request) (any, error) {
 }
 
 func (a *api) view(w http.ResponseWriter, r *http.Request) (any, error) {
-	v, err := a.db.View(r.PathValue("name"))
+	v, err := a.dbFor(r).View(r.Context(), r.PathValue("name"))
 	if err != nil {
 		return nil, err
 	}

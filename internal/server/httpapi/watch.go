@@ -75,7 +75,7 @@ func (a *api) watch(w http.ResponseWriter, r *http.Request, sent watchRequest) (
 	if err != nil {
 		return nil, err
 	}
-	s, err := a.db.Watch(r.Context(), request)
+	s, err := a.dbFor(r).Watch(r.Context(), request)
 	if err != nil {
 		return nil, err
 	}

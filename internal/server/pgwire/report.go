@@ -141,7 +141,7 @@ func reportTable(r *report.Report, name string) *query.Local {
 
 func (s *session) sizes() map[*schema.Table]int64 {
 	sizes := map[*schema.Table]int64{}
-	for _, t := range s.server.db.Status().Tables {
+	for _, t := range s.server.db.For(s.pass.Grant).Status().Tables {
 		for _, stage := range t.Stages {
 			sizes[t.Table] += stage.Bytes
 		}
@@ -150,7 +150,7 @@ func (s *session) sizes() map[*schema.Table]int64 {
 }
 
 func (s *session) views() (views []pgcatalog.View) {
-	for _, v := range s.server.db.Selectable() {
+	for _, v := range s.server.db.For(s.pass.Grant).Selectable() {
 		views = append(views, pgcatalog.View{Name: v.Name, SQL: v.SQL})
 	}
 	return views
