@@ -98,6 +98,11 @@ func (r *Rule) number(sql string) error {
 	return err
 }
 
+// Sample returns the query with a time for each parameter, so that it can be described.
+func (r *Rule) Sample() string {
+	return strings.NewReplacer("$1", "now()", "$2", "now()").Replace(r.query)
+}
+
 func (r *Rule) paramsAt(end time.Time) (values []schema.Value) {
 	for _, name := range r.params {
 		values = append(values, schema.TimeValue(map[string]time.Time{"from": end.Add(-r.Window), "to": end}[name]))

@@ -2,6 +2,7 @@ package db
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/schema/batchpool"
+	"github.com/hitherto-db/hitherto/internal/schema/codec"
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
@@ -87,6 +89,7 @@ func (u *Upload) newDecoder(t *schema.Table) *format.Decoder {
 	if u.named != u.options.Source || t == schema.Rejects && u.named != "" {
 		_ = d.Default(source, u.options.Source) // any name is a text
 	}
+	d.SetNow(u.vouches.received)
 	if rules := d.Check; by.Bound() {
 		d.Check = func(row []schema.Value, deleted bool) (int, error) {
 			column, err := rules(row, deleted)
@@ -137,12 +140,15 @@ func (a *Appender) AppendBatch(rows *schema.Batch) error {
 // readBatches adds rows in the format Batches.
 func (a *Appender) readBatches(r io.Reader) error {
 	var buf bytes.Buffer
-	rows := batchpool.Get(a.table)
+	rows := batchpool.Get(asSent(a.table, a.upload.vouches.received))
 	defer batchpool.Put(rows)
 	for {
 		err := format.ReadBatch(r, &buf, rows)
 		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a body that was cut off
 			return nil
+		}
+		if errors.Is(err, codec.ErrMalformed) {
+			err = fmt.Errorf("%w; if a column's type has just been changed, load the file again", err)
 		}
 		if err != nil {
 			return inputError(a.table.Name, err)

@@ -1,7 +1,6 @@
 package db
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -38,11 +37,11 @@ func (u *Upload) definitionEntries() (entries []storage.AuditEntry) {
 }
 
 // auditEntries lists an edit that is about to put rows in the place of some names.
-func (r *registry[T]) auditEntries(ctx context.Context, names []string, rows []storage.NamedRow) []storage.AuditEntry {
+func (r *registry[T]) auditEntries(by access.Grant, names []string, rows []storage.NamedRow) []storage.AuditEntry {
 	var entries []storage.AuditEntry
 	add := func(verb, name, definition string) {
 		entries = append(entries, storage.AuditEntry{
-			Token: access.From(ctx).Name, Action: verb + " " + strings.ToUpper(r.noun), Name: name,
+			Token: by.Name, Action: verb + " " + strings.ToUpper(r.noun), Name: name,
 			Definition: definition,
 		})
 	}

@@ -34,6 +34,8 @@ func TestCluster(t *testing.T) {
 		TestRejectsAreRetriedOnceTheTableIsMended, TestTransactionDefinesTablesAndFillsThem, TestBackupIsOfOneSeq,
 		TestLaterTimeWins, TestDeleteIsRememberedForADay, TestConcurrentUploadsAreJudgedInTheirOrder,
 		TestSourceThatKeptARhythmFallsSilent, TestEndedSourceLeavesOnceItsStragglersAreIn,
+		TestDropAndRenamesRewriteNothing, TestRenameKeepsReports, TestChangeOfTypeLosesNoUpload,
+		TestTransactionConvertsAtItsCommit, TestPlainViews,
 		backupLeavesAndEntersACluster, serversAgree, tokensReachEveryServer, deletesAndAltersSeeOtherServers,
 		cacheKeepsItsSize, workStaysNearItsFiles, directoryMovesIn, samplesOfClustersOpen, nameIsTakenOnce,
 		memberLeavesAloneWhatIsAtItsCachesPath, brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache,

@@ -2,9 +2,7 @@ package db
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -33,17 +31,42 @@ func (tx *Transaction) create(ctx context.Context, s statement.Create) (Receipt,
 
 // addTable returns the table under its provisional id.
 func (tx *Transaction) addTable(t *schema.Table) (*schema.Table, error) {
-	if err := tx.db.checkNoView(t.Name); err != nil {
+	if err := tx.checkFree(t.Name); err != nil {
 		return nil, err
-	}
-	if tx.Table(t.Name) != nil {
-		return nil, refusal.Errorf(refusal.NameTaken, "table %q exists already", t.Name)
 	}
 	if err := tx.db.limits.checkTables(append(tx.tables(), tx.db.hiddenTables()...)); err != nil {
 		return nil, err
 	}
+	if err := tx.beginUpload(); err != nil {
+		return nil, err
+	}
 	t = tx.draft.provisional(t)
-	return t, tx.define(nil, t)
+	tx.draft.replace(nil, t)
+	tx.writes++
+	return t, nil
+}
+
+// checkFree refuses a name that a table or a view has.
+func (tx *Transaction) checkFree(name string) error {
+	err := tx.checkNoView(name)
+	if err == nil && tx.Table(name) != nil {
+		return refusal.Errorf(refusal.NameTaken, "table %q exists already", name)
+	}
+	return err
+}
+
+func (tx *Transaction) checkNoView(name string) error {
+	switch v, drafted := tx.draft.views[schema.FoldCase(name)]; {
+	case !drafted:
+		return tx.db.checkNoView(name)
+	case v != nil:
+		return errViewExists(name)
+	}
+	return nil
+}
+
+func errViewExists(name string) error {
+	return refusal.Errorf(refusal.NameTaken, "there is a view %q", name)
 }
 
 func (db *DB) checkNoView(name string) error {
@@ -51,31 +74,49 @@ func (db *DB) checkNoView(name string) error {
 		return err
 	}
 	if db.whole.isView(name) {
-		return refusal.Errorf(refusal.NameTaken, "there is a view %q", name)
+		return errViewExists(name)
 	}
 	return nil
 }
 
 func (tx *Transaction) drop(ctx context.Context, s statement.Drop) (Receipt, error) {
-	return tx.change(ctx, s.Table, s.IfExists, func(*schema.Table) (*schema.Table, error) { return nil, nil })
-}
-
-func (tx *Transaction) alter(ctx context.Context, s statement.Alter) (Receipt, error) {
-	return tx.change(ctx, s.Table, s.IfExists, func(old *schema.Table) (*schema.Table, error) {
-		altered, err := s.Apply(old, tx.db.Now())
-		if err == nil && (len(altered.Using) > 0 || !strings.HasPrefix(altered.SQL(), strings.SplitN(old.SQL(), "(", 2)[0]) ||
-			len(altered.Checks) < len(old.Checks) || !slices.Equal(altered.Columns[:len(old.Columns)], old.Columns)) {
-			err = refusal.Errorf(refusal.Unsupported, "only ADD and SET are supported")
-		}
-		return altered.Table, err
+	return tx.change(ctx, s.Table, s.IfExists, func(old *schema.Table) error {
+		before := tx.draft.clone()
+		tx.draft.replace(old, nil)
+		return tx.spare(ctx, &before, harm{
+			what: "table " + old.Name + " cannot be dropped", name: old.Name, onlyPlain: true, cascade: s.Cascade,
+		})
 	})
 }
 
-// change replaces a table that is there, or with ifExists need not be, with what apply makes of it.
-// That is nil to drop it.
+func (tx *Transaction) alter(ctx context.Context, s statement.Alter, request query.Request) (Receipt, error) {
+	return tx.change(ctx, s.Table, s.IfExists, func(old *schema.Table) error {
+		altered, err := s.Apply(old, tx.db.Now())
+		t := altered.Table
+		if err != nil || len(altered.Using) == 0 && t.SQL() == old.SQL() && len(t.Columns) == len(old.Columns) {
+			return err
+		}
+		if schema.FoldCase(t.Name) != schema.FoldCase(old.Name) {
+			if err := tx.checkFree(t.Name); err != nil {
+				return err
+			}
+		}
+		if len(altered.Using) > 0 {
+			if t, err = tx.planRewrite(ctx, old, altered, request); err != nil {
+				return err
+			}
+		}
+		return tx.replaceSparing(ctx, old, t, altered)
+	})
+}
+
+// change has edit change a table that is there, or with ifExists need not be.
 func (tx *Transaction) change(
-	ctx context.Context, name string, ifExists bool, apply func(*schema.Table) (*schema.Table, error),
+	ctx context.Context, name string, ifExists bool, edit func(*schema.Table) error,
 ) (Receipt, error) {
+	if tx.Table(name) == nil && tx.isView(name) {
+		return Receipt{}, refusal.Errorf(refusal.WrongKind, "%s is a view, not a table", refusal.Excerpt(name))
+	}
 	if ifExists && tx.Table(name) == nil {
 		return tx.finish(ctx)
 	}
@@ -83,83 +124,109 @@ func (tx *Transaction) change(
 	if err != nil {
 		return Receipt{}, err
 	}
-	t, err := apply(old)
-	if err == nil && (t == nil || t.SQL() != old.SQL()) {
-		err = tx.define(old, t)
-	}
-	if err != nil {
+	return tx.redraft(ctx, func() error {
+		err := edit(old)
+		written := func(t *schema.Table) bool { return t.ID == old.ID }
+		if err == nil && tx.Table(name) != old && slices.ContainsFunc(tx.upload.tables, written) {
+			return ErrWritten
+		}
+		return err
+	})
+}
+
+// redraft ends a statement whose edit changes the draft. If that fails, the draft is as it was.
+func (tx *Transaction) redraft(ctx context.Context, edit func() error) (Receipt, error) {
+	if err := tx.beginUpload(); err != nil {
 		return Receipt{}, err
+	}
+	before := tx.draft.clone()
+	if err := edit(); err != nil {
+		tx.draft = before
+		return Receipt{}, err
+	}
+	if tx.draft.edits > before.edits {
+		tx.writes++
 	}
 	return tx.finish(ctx)
 }
 
-func (tx *Transaction) define(old, t *schema.Table) error {
-	if err := tx.beginUpload(); err != nil {
+// settle does at the commit what the draft has left for that, and makes sure of what the sequencer cannot.
+// The gates of the draft's tables must be shut. It is called again if the commit has to be tried again.
+func (tx *Transaction) settle(ctx context.Context) (err error) {
+	d := &tx.draft
+	if d.viewsAt > 0 && tx.db.store.Written(schema.Views) >= d.viewsAt {
+		return storage.ErrRedefined
+	}
+	for _, v := range d.views {
+		if v != nil && tx.Table(v.Name) != nil {
+			return storage.ErrRedefined
+		}
+	}
+	for _, t := range d.viewed {
+		if tx.db.Tables().ByID(t.ID) != t {
+			return storage.ErrRedefined
+		}
+	}
+	for _, def := range d.definitions {
+		if def.Old != nil && tx.db.Tables().ByID(def.Old.ID) != def.Old {
+			return storage.ErrRedefined
+		}
+		if def.New != nil && (def.Old == nil || def.Old.Name != def.New.Name) {
+			err = tx.checkNoView(def.New.Name)
+		}
+		if err == nil && def.Old != nil && def.New != nil && !def.Rewrites() {
+			err = tx.db.checkStored(ctx, def.Old, def.New)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return tx.addDraftRows(ctx)
+}
+
+// addDraftRows adds the rows that follow from the draft, in the place of any from an earlier try.
+func (tx *Transaction) addDraftRows(ctx context.Context) error {
+	u, d := tx.upload, &tx.draft
+	if len(d.views)+len(d.rewrites) == 0 && !d.touchesRejects() {
+		return nil
+	}
+	if err := u.restart(); err != nil {
 		return err
 	}
-	if old != nil &&
-		slices.ContainsFunc(tx.upload.tables, func(written *schema.Table) bool { return written.ID == old.ID }) {
-		return ErrWritten
+	if err := tx.carryRejects(ctx); err != nil {
+		return err
 	}
-	tx.draft.replace(old, t)
-	tx.writes++
-	return nil
-}
-
-// checkDefinitions makes sure at the commit of what the sequencer cannot. The gates of the altered tables must be shut.
-func (tx *Transaction) checkDefinitions(ctx context.Context) (err error) {
-	for _, d := range tx.draft.definitions {
-		switch {
-		case d.Old == nil:
-			err = tx.db.checkNoView(d.New.Name)
-		case tx.db.Tables().ByID(d.Old.ID) != d.Old:
-			err = storage.ErrRedefined
-		case d.New != nil:
-			err = tx.db.checkStoredRows(ctx, d.Old, d.New)
+	tx.addViewRows()
+	for _, def := range d.definitions {
+		if !def.Rewrites() {
+			continue
 		}
-		if err != nil {
+		if err := tx.rewrite(ctx, def.Old, def.New); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// checkStoredRows refuses constraints that t adds and stored rows break.
-// The relevance analysis relies on them for all rows, not only for new ones.
-func (db *DB) checkStoredRows(ctx context.Context, old, t *schema.Table) error {
-	added := schema.AllOf()
-	added.Terms = append(added.Terms, t.Checks[len(old.Checks):]...)
-	if t.Sources != old.Sources && t.Sources != "" {
-		added.Terms = append(added.Terms,
-			schema.Against(schema.Ref{Column: t.Source}, schema.Like, schema.TextValue(t.Sources)))
-	}
-	columns := "*"
-	for i := len(old.Columns); i < len(t.Columns); i++ {
-		c := t.Columns[i]
-		columns += fmt.Sprintf(", %s AS %s", c.UnstoredSQL(), schema.QuoteName(c.Name))
-		if c.NotNull {
-			added.Terms = append(added.Terms, schema.Predicate{Op: schema.NotNull, Column: schema.Ref{Column: i}})
-		}
-	}
-	for _, constraint := range added.Terms {
-		request := query.Request{Derived: true, Report: noReport}
-		broken := constraint.Not().SQL(func(r schema.Ref) string {
-			return schema.QuoteName(t.Columns[r.Column].Name)
-		}, schema.Parameters(&request.Params))
-		request.SQL = fmt.Sprintf("SELECT 1 FROM (SELECT %s FROM %s) WHERE %s LIMIT 1",
-			columns, schema.QuoteName(t.Name), broken)
-		answer, err := db.queries.Run(ctx, request)
-		if err != nil {
+// restart gives the upload a body with only the rows that it had at the first call.
+func (u *Upload) restart() error {
+	if u.written == nil {
+		if err := u.flush(); err != nil {
 			return err
 		}
-		found, err := answer.Next(), answer.Err()
-		answer.Close()
-		if found {
-			return refusal.Errorf(refusal.UnsatisfiedCheck, "table %s holds rows that do not satisfy %s",
-				t.Name, t.CheckSQL(constraint))
-		}
-		if err != nil {
-			return err
+		u.written = u.body
+	} else {
+		_ = u.body.Close() // the next start removes a spool that is left
+	}
+	u.body = u.db.store.NewBody()
+	for _, t := range u.tables {
+		for rows, err := range u.written.Batches(t, 0) {
+			if err == nil {
+				err = u.body.Add(t.ID, rows)
+			}
+			if err != nil {
+				return storage.Unwritable(err)
+			}
 		}
 	}
 	return nil

@@ -28,7 +28,7 @@ func (tx *Transaction) Columns(ctx context.Context, request query.Request, exact
 	return tx.db.queries.Describe(ctx, tx.asQuery(s, request), exact)
 }
 
-// showTables returns a query that lists the user's tables.
+// showTables returns a query that lists the user's tables and views.
 func (tx *Transaction) showTables() (string, []schema.Value) {
 	var rows [][]string
 	for _, t := range tx.tables() {
@@ -36,11 +36,25 @@ func (tx *Transaction) showTables() (string, []schema.Value) {
 			rows = append(rows, []string{t.Name, string(t.Kind()), t.SQL()})
 		}
 	}
-	if tx.db.metricsView(schema.MetricsName) != nil {
-		rows = append(rows, []string{schema.MetricsName, "view", schema.MetricsSQL})
+	for _, v := range tx.Selectable() {
+		rows = append(rows, []string{v.Name, "view", v.SQL})
 	}
 	slices.SortFunc(rows, slices.Compare)
 	return literalQuery(rows, "name", "kind", "definition")
+}
+
+// showCreate returns a query for the statement that makes a table or a view.
+// If there is none of the name, it is one that fails for that.
+func (tx *Transaction) showCreate(name string) (string, []schema.Value) {
+	if t := tx.Table(name); t != nil {
+		return literalQuery([][]string{{t.SQL()}}, "statement")
+	}
+	for _, v := range tx.Selectable() {
+		if schema.FoldCase(v.Name) == schema.FoldCase(name) {
+			return literalQuery([][]string{{"CREATE VIEW " + schema.QuoteName(v.Name) + " AS " + v.SQL}}, "statement")
+		}
+	}
+	return "FROM " + schema.QuoteName(name), nil
 }
 
 // describe returns a query that lists a table's columns.

@@ -3,6 +3,7 @@ package db
 import (
 	"cmp"
 	"crypto/rand"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,10 +21,58 @@ type draft struct {
 	// byName has the same by folded names, with nil for a table that is dropped.
 	byName  map[string]*schema.Table
 	created schema.TableID
+	// rewrites has one for each table in which it changes a type, by the new id.
+	rewrites map[schema.TableID]rewrite
+
+	// views has those that it changes by their folded names, with nil for one that is dropped.
+	views map[string]*view
+	// viewed has the stored tables that those read.
+	viewed []*schema.Table
+	// viewsAt is 0, or else the first upload that it may not have seen when it looked at the stored views.
+	viewsAt schema.Seq
+	edits   int
 }
 
-// tagLength gives 65 random bits.
-const tagLength = 13
+func (d *draft) isEmpty() bool { return len(d.definitions)+len(d.views) == 0 }
+
+// clone returns a copy that changes of the draft do not reach.
+func (d *draft) clone() draft {
+	c := *d
+	c.definitions, c.viewed = slices.Clone(d.definitions), slices.Clip(d.viewed)
+	c.byName, c.rewrites, c.views = maps.Clone(d.byName), maps.Clone(d.rewrites), maps.Clone(d.views)
+	return c
+}
+
+// setView takes nil to drop one.
+func (d *draft) setView(name string, v *view) {
+	if d.views == nil {
+		d.views = map[string]*view{}
+	}
+	d.views[schema.FoldCase(name)] = v
+	d.edits++
+}
+
+// restOnViews has the commit refused if the stored views change from now on.
+func (d *draft) restOnViews(db *DB) {
+	d.viewsAt = cmp.Or(d.viewsAt, schema.Seq(db.views.loaded.Load())+1)
+}
+
+// restsOn returns the stored tables that must not get rows between the commit's checks and its end.
+func (d *draft) restsOn() (tables []*schema.Table) {
+	for _, def := range d.alterations() {
+		tables = append(tables, def.Old)
+	}
+	if d.viewsAt > 0 {
+		tables = append(tables, schema.Views)
+	}
+	if d.touchesRejects() {
+		tables = append(tables, schema.Rejects)
+	}
+	return tables
+}
+
+// newTag has 65 random bits.
+func newTag() string { return rand.Text()[:13] }
 
 // provisional returns a table that is to be created, under the id that it has until then.
 func (d *draft) provisional(t *schema.Table) *schema.Table {
@@ -31,7 +80,7 @@ func (d *draft) provisional(t *schema.Table) *schema.Table {
 	t.ID = schema.FirstProvisional + d.created
 	d.created++
 	if t.Keyed() && t.Tag == "" {
-		t.Tag = rand.Text()[:tagLength]
+		t.Tag = newTag()
 	}
 	return t
 }
@@ -41,7 +90,12 @@ func (d *draft) replace(old, t *schema.Table) {
 	if d.byName == nil {
 		d.byName = map[string]*schema.Table{}
 	}
-	d.byName[schema.FoldCase(cmp.Or(old, t).Name)] = t
+	if d.edits++; old != nil {
+		d.byName[schema.FoldCase(old.Name)] = nil
+	}
+	if t != nil {
+		d.byName[schema.FoldCase(t.Name)] = t
+	}
 	switch i := slices.IndexFunc(d.definitions, func(earlier storage.Definition) bool {
 		return old != nil && earlier.New == old
 	}); {
@@ -63,7 +117,7 @@ func (d *draft) alterations() []storage.Definition {
 
 // checkNotAltered refuses the use of a table whose stored rows are held to its new constraints only at the commit.
 func (d *draft) checkNotAltered(t *schema.Table) error {
-	if d.byName[schema.FoldCase(t.Name)] == t && !t.ID.Provisional() {
+	if d.byName[schema.FoldCase(t.Name)] == t && (!t.ID.Provisional() || t.Origin != 0) {
 		return refusal.Errorf(refusal.InTransaction,
 			"table %s is altered only at the end of this transaction; commit first", t.Name)
 	}
@@ -71,11 +125,23 @@ func (d *draft) checkNotAltered(t *schema.Table) error {
 }
 
 // Table returns the definition of a table as the transaction sees it, or nil.
-func (tx *Transaction) Table(name string) *schema.Table {
-	if t, defined := tx.draft.byName[schema.FoldCase(name)]; defined {
+func (tx *Transaction) Table(name string) *schema.Table { return tx.draft.table(tx.db, name) }
+
+func (d *draft) table(db *DB, name string) *schema.Table {
+	if t, defined := d.byName[schema.FoldCase(name)]; defined {
 		return t
 	}
-	return tx.db.Tables().ByName(name)
+	return db.Tables().ByName(name)
+}
+
+// stored returns the definition that the transaction has made one of its own from.
+func (tx *Transaction) stored(t *schema.Table) *schema.Table {
+	for _, d := range tx.draft.definitions {
+		if d.New == t {
+			return d.Old
+		}
+	}
+	return t
 }
 
 // tables returns all of those, by their ids.
@@ -95,7 +161,7 @@ func (tx *Transaction) tables() []*schema.Table {
 
 // Has reports whether there is a table or a view of the name.
 func (tx *Transaction) Has(name string) bool {
-	return tx.Table(name) != nil || tx.db.isView(name)
+	return tx.Table(name) != nil || tx.isView(name)
 }
 
 // Readable lists the tables that a query can read, the system's too.
@@ -111,6 +177,9 @@ func (tx *Transaction) userTable(name string) (*schema.Table, error) {
 	}
 	if t := tx.Table(name); t != nil {
 		return t, nil
+	}
+	if tx.viewIn(&tx.draft, name) != nil {
+		return nil, refusal.Errorf(refusal.WrongKind, "%s is a view, which cannot be written to", refusal.Excerpt(name))
 	}
 	return nil, refusal.Errorf(refusal.NoTable, "%w", tx.db.errNoTable(name))
 }

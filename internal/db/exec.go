@@ -52,7 +52,7 @@ func (db *DB) ExecAs(
 		result, err := tx.Exec(ctx, request, timeout)
 		tx.Close()
 		// A definition starts again if another has got in first.
-		if len(tx.draft.definitions) == 0 || !errors.Is(err, storage.ErrRedefined) {
+		if tx.draft.isEmpty() || !errors.Is(err, storage.ErrRedefined) {
 			return result, err
 		}
 	}
@@ -91,12 +91,14 @@ func (tx *Transaction) permit(s statement.Statement, request query.Request) erro
 			return nil
 		}
 		return tx.by.Need("a query", access.Read)
-	case statement.ShowTables, statement.Describe:
+	case statement.ShowTables, statement.Describe, statement.ShowCreate:
 		return nil
 	case statement.Insert, statement.Delete:
 		return tx.by.Need("writing", access.Write)
 	case statement.Create, statement.CreateAs: // an agent makes its own
 		return tx.by.Need("creating a table", access.Write)
+	case statement.CreateView, statement.DropView:
+		return tx.by.Need("changing a view")
 	}
 	return tx.by.Need("altering or dropping a table")
 }
@@ -160,7 +162,7 @@ func (tx *Transaction) exec(
 		return nil, err
 	}
 	switch s := s.(type) {
-	case statement.Query, statement.ShowTables, statement.Describe:
+	case statement.Query, statement.ShowTables, statement.Describe, statement.ShowCreate:
 		r.Answer, err = tx.run(ctx, tx.asQuery(s, request))
 	case statement.Create:
 		r.Command = "CREATE TABLE"
@@ -170,10 +172,16 @@ func (tx *Transaction) exec(
 		r.Receipt, err = tx.createAs(ctx, s, request)
 	case statement.Alter:
 		r.Command = "ALTER TABLE"
-		r.Receipt, err = tx.alter(ctx, s)
+		r.Receipt, err = tx.alter(ctx, s, request)
 	case statement.Drop:
 		r.Command = "DROP TABLE"
 		r.Receipt, err = tx.drop(ctx, s)
+	case statement.CreateView:
+		r.Command = "CREATE VIEW"
+		r.Receipt, err = tx.createView(ctx, s, request)
+	case statement.DropView:
+		r.Command = "DROP VIEW"
+		r.Receipt, err = tx.dropView(ctx, s)
 	case statement.Insert:
 		r.Command = "INSERT"
 		r.Receipt, err = tx.insert(ctx, s, request)
@@ -197,6 +205,8 @@ func (tx *Transaction) asQuery(s statement.Statement, request query.Request) que
 		request.SQL, request.Params = tx.showTables()
 	case statement.Describe:
 		request.SQL, request.Params = tx.describe(s)
+	case statement.ShowCreate:
+		request.SQL, request.Params = tx.showCreate(s.Name)
 	}
 	return request
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
@@ -95,9 +96,9 @@ func (r *registry[T]) load(ctx context.Context) error {
 	return r.replace(ctx, seq, r.names(), rows)
 }
 
-// reload loads them if another server may have changed them.
+// reload loads them if another server, or a statement, may have changed them.
 func (r *registry[T]) reload(ctx context.Context) error {
-	if int64(r.db.store.Changed(r.table)) <= r.loaded.Load() {
+	if int64(r.db.store.Written(r.table)) <= r.loaded.Load() {
 		return nil
 	}
 	return r.load(ctx)
@@ -154,6 +155,12 @@ func (r *registry[T]) objectOf(row storage.NamedRow) (T, error) {
 func (r *registry[T]) edit(
 	ctx context.Context, decide func() (names []string, rows []storage.NamedRow, _ error),
 ) (Receipt, error) {
+	// A statement that changes views, or rests on them, shuts their gate.
+	release, err := r.db.gates.take(ctx, []*schema.Table{r.table}, nil)
+	if err != nil {
+		return Receipt{}, err
+	}
+	defer release()
 	return r.db.whenCurrent(ctx, func() (Receipt, error) {
 		r.editing.Lock()
 		defer r.editing.Unlock()
@@ -161,21 +168,25 @@ func (r *registry[T]) edit(
 		if err != nil || len(names) == 0 {
 			return r.db.unchanged(), err
 		}
-		var remove []string
-		for _, name := range names {
-			for _, e := range r.entries(name) {
-				remove = append(remove, e.row.Name())
-			}
-		}
 		// What is stored must be what is in memory, even if the client leaves.
 		ctx := context.WithoutCancel(ctx)
-		receipt, err := r.db.store.EditNamedRows(ctx, r.table, schema.Seq(r.loaded.Load()), rows, remove,
-			r.auditEntries(ctx, names, rows)...)
+		receipt, err := r.db.store.EditNamedRows(ctx, r.table, schema.Seq(r.loaded.Load()), rows, r.spellings(names),
+			r.auditEntries(access.From(ctx), names, rows)...)
 		if err == nil {
 			err = r.replace(ctx, receipt.Seq, names, rows)
 		}
 		return Receipt{Receipt: receipt}, err
 	})
+}
+
+// spellings returns some names as they are stored.
+func (r *registry[T]) spellings(names []string) (stored []string) {
+	for _, name := range names {
+		for _, e := range r.entries(name) {
+			stored = append(stored, e.row.Name())
+		}
+	}
+	return stored
 }
 
 func (r *registry[T]) checkRoom(name string) error {

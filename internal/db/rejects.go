@@ -33,7 +33,7 @@ func (u *Upload) addReject(row []schema.Value) error {
 	if !u.db.limit.HasTable(by.Table) { // a retry must write nothing that the token could not
 		row[schema.RejectFields] = schema.Value{}
 	}
-	own := recency.Tally{Count: 1, Period: periodOf(row, u.db.Tables().ByName(by.Table))}
+	own := recency.Tally{Count: 1, Period: periodOf(row, u.draft.table(u.db, by.Table))}
 	u.rejectCounts[by] = u.rejectCounts[by].Plus(own)
 	a.buffer().Append(row, false)
 	return u.grown(format.SizeOf(row))

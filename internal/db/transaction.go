@@ -91,7 +91,7 @@ func (tx *Transaction) uncommitted(ctx context.Context) *query.Uncommitted {
 		}
 		return u.verdict.Body, nil
 	})
-	return &query.Uncommitted{Body: body, Tables: u.tables, Defined: tx.draft.byName}
+	return &query.Uncommitted{Body: body, Tables: u.tables, Defined: tx.draft.byName, Views: tx.queriesIn(&tx.draft)}
 }
 
 func (tx *Transaction) run(ctx context.Context, request query.Request) (*query.Answer, error) {
@@ -190,7 +190,7 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 		return Receipt{}, tx.spoiled
 	case tx.clearing != nil:
 		return tx.db.clearRejects(ctx, tx.clearing.choice, tx.clearing.through)
-	case u == nil || u.content.Rows == 0 && len(tx.deletedAt) == 0 && len(tx.draft.definitions) == 0:
+	case u == nil || u.content.Rows == 0 && len(tx.deletedAt) == 0 && tx.draft.isEmpty():
 		return tx.db.unchanged(), nil
 	}
 	vouches, err := tx.vouches()
@@ -206,8 +206,9 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 	// Nobody else can write to the tables that it creates, so those need no gates.
 	passed := slices.DeleteFunc(slices.Clone(u.tables), func(t *schema.Table) bool { return t.ID.Provisional() })
 	shut := slices.Collect(maps.Keys(tx.deletedAt))
-	for _, d := range tx.draft.alterations() {
-		passed, shut = append(passed, d.Old), append(shut, d.Old)
+	passed, shut = append(passed, tx.draft.restsOn()...), append(shut, tx.draft.restsOn()...)
+	if len(tx.draft.views) > 0 {
+		defer tx.db.views.reload(context.WithoutCancel(ctx)) //nolint:errcheck // the next statement tries again
 	}
 	u.draft = tx.draft
 	attempt := func() (Receipt, error) {
@@ -215,7 +216,7 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 		if err := tx.checkDeletes(ctx, head); err != nil {
 			return Receipt{}, err
 		}
-		if err := tx.checkDefinitions(ctx); err != nil {
+		if err := tx.settle(ctx); err != nil {
 			return Receipt{}, err
 		}
 		for _, t := range shut {

@@ -32,8 +32,10 @@ type Upload struct {
 	db      *DB
 	options UploadOptions
 	// named is the source that the sender gave. The options may have that of its token instead.
-	named   string
-	body    *wal.Body
+	named string
+	body  *wal.Body
+	// written is nil until restart is called. It then has the rows that statements wrote.
+	written *wal.Body
 	tables  []*schema.Table
 	contest *storage.Contest
 	// verdict is the latest that was reached, or nil.
@@ -94,7 +96,8 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 	if err := db.CheckStream(options.Source, options.Stream); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(options.TableIDs, func(id schema.TableID) bool { return db.Tables().ByID(id) == nil }) {
+	gone := func(id schema.TableID) bool { return db.Tables().ByFirstID(id) == nil }
+	if slices.ContainsFunc(options.TableIDs, gone) {
 		return nil, storage.ErrDropped
 	}
 	if options.After > 0 {
@@ -128,6 +131,9 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 // Close drops what was not committed.
 func (u *Upload) Close() {
 	_ = u.body.Close() // the next start removes a spool that is left
+	if u.written != nil {
+		_ = u.written.Close()
+	}
 	u.verdict.Close()
 	u.share.Release()
 }

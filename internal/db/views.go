@@ -7,6 +7,7 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/base/duration"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/watch"
@@ -14,10 +15,11 @@ import (
 
 const maxViews = 1000
 
-// view is a named watch.
+// view is a query that has a name. Unless it is plain, it is also watched.
 type view struct {
 	client.View
-	// live is nil if there is no server, since nobody could then ask for its value.
+	plain bool
+	// live is nil too if there is no server, since nobody could then ask for its value.
 	live atomic.Pointer[watch.View]
 }
 
@@ -29,7 +31,10 @@ func (db *DB) newViews() *registry[*view] {
 }
 
 func viewOf(row storage.NamedRow) (v *view, err error) {
-	v = &view{View: client.View{Name: row.Name(), SQL: row.Text(1)}}
+	v = &view{View: client.View{Name: row.Name(), SQL: row.Text(1)}, plain: row[2].IsNull()}
+	if v.plain {
+		return v, nil
+	}
 	if v.Tolerance, err = client.ParseTolerance(row.Text(2)); err == nil {
 		v.MaxDelay, err = duration.Parse(row.Text(3))
 	}
@@ -52,21 +57,25 @@ func requestFor(v client.View) watch.Request {
 
 func (db *DB) viewsChanged(ctx context.Context, seq schema.Seq, removed, added []*view) {
 	// All have to be known first, since one may read another.
-	queries := map[string]string{}
-	for _, v := range db.views.list() {
-		queries[schema.FoldCase(v.Name)] = v.SQL
-	}
-	db.queries.SetViews(queries)
+	db.queries.SetViews(queriesOf(db.views.list()))
 	for _, v := range removed {
 		v.close()
 	}
 	for _, v := range added {
-		if !db.alone {
+		if !db.alone && !v.plain {
 			v.live.Store(db.watches.OpenView(requestFor(v.View)))
 		}
 	}
 	db.watches.ViewsChanged(seq)
 	db.declareGoals(ctx) // their queries may read views
+}
+
+func queriesOf(views []*view) map[string]string {
+	queries := map[string]string{}
+	for _, v := range views {
+		queries[schema.FoldCase(v.Name)] = v.SQL
+	}
+	return queries
 }
 
 func (db *DB) isView(name string) bool {
@@ -82,17 +91,13 @@ func (db *DB) metricsView(name string) *schema.Table {
 	return schema.NewMetrics(tables.ByName(schema.Samples.Name), tables.ByName(schema.Series.Name))
 }
 
-// Selectable lists the views that a query can read: the user's, and that of metrics.
-func (db *DB) Selectable() []client.View {
-	if db.metricsView(schema.MetricsName) == nil {
-		return db.Views()
-	}
-	return append(db.Views(), client.View{Name: schema.MetricsName, SQL: schema.MetricsSQL})
-}
-
 // View returns a running view, for use until ctx ends.
 func (db *DB) View(ctx context.Context, name string) (*watch.View, error) {
 	v, found := db.views.find(name)
+	if found && v.plain && db.hasView(name) {
+		return nil, refusal.Errorf(refusal.NotFound,
+			"view %q is not watched; select from it, or watch a query of it", v.Name)
+	}
 	if !found || v.live.Load() == nil || !db.hasView(name) {
 		return nil, db.views.errMissing(name)
 	}
@@ -102,22 +107,29 @@ func (db *DB) View(ctx context.Context, name string) (*watch.View, error) {
 	return v.live.Load(), nil
 }
 
-// Views lists the views by name.
+// Views lists the watched views by name.
 func (db *DB) Views() []client.View {
 	list := []client.View{}
 	for _, v := range db.views.list() {
-		if db.hasView(v.Name) {
+		if !v.plain && db.hasView(v.Name) {
 			list = append(list, v.View)
 		}
 	}
 	return list
 }
 
+// checkViewName refuses one that SQL could not select from.
+func checkViewName(name string) error {
+	if err := schema.NewTable(name, schema.Column{Name: "any"}).Validate(); err != nil {
+		return refusal.Errorf(refusal.BadRequest, "a view is named as a table is: %w", err)
+	}
+	return nil
+}
+
 // AddView stores a view and starts it, if its query can be watched.
 func (db *DB) AddView(ctx context.Context, v client.View) (_ Receipt, err error) {
-	// It has to be a name that SQL can select from.
-	if err := schema.NewTable(v.Name, schema.Column{Name: "any"}).Validate(); err != nil {
-		return Receipt{}, refusal.Errorf(refusal.BadRequest, "a view is named as a table is: %w", err)
+	if err := checkViewName(v.Name); err != nil {
+		return Receipt{}, err
 	}
 	if v.SQL, err = watchable(v.SQL); err != nil {
 		return Receipt{}, err
@@ -142,5 +154,7 @@ func (db *DB) AddView(ctx context.Context, v client.View) (_ Receipt, err error)
 
 // RemoveView stops a view, and forgets it.
 func (db *DB) RemoveView(ctx context.Context, name string) (Receipt, error) {
-	return db.views.remove(ctx, name, func([]*view) error { return nil })
+	return db.views.remove(ctx, name, func([]*view) error {
+		return db.Begin(access.From(ctx)).draftDrop(ctx, name, false) // only to be refused
+	})
 }

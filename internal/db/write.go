@@ -31,6 +31,7 @@ func (tx *Transaction) insert(ctx context.Context, s statement.Insert, request q
 		return Receipt{}, err
 	}
 	names := namesOrAll(t, s.Columns)
+	s.Rows = withDefaults(t, names, s.Rows, tx.db.Now())
 	if records, ok := plainRecords(t, names, s.Rows, request.Params); ok {
 		return tx.write(ctx, t, true, func(a *Appender) error { return a.appendRecords(records, nil, clocks) })
 	}
@@ -78,7 +79,7 @@ func (tx *Transaction) Copy(
 
 func namesOrAll(t *schema.Table, names []string) []string {
 	if names == nil {
-		for _, c := range t.Columns {
+		for _, c := range t.Visible() {
 			names = append(names, c.Name)
 		}
 	}
@@ -220,6 +221,7 @@ func sameTypes(t *schema.Table, names []string, answer *query.Answer) (columns [
 
 func appendAnswer(a *Appender, columns []int, answer *query.Answer) error {
 	row := make([]schema.Value, len(a.table.Columns))
+	a.decoder.FillNulls(row) // which stay in the columns that the answer lacks
 	for answer.Next() {
 		for i, column := range columns {
 			row[column] = answer.Value(i, a.table.Columns[column].Type)

@@ -29,6 +29,8 @@ type Uncommitted struct {
 	Tables []*schema.Table
 	// Defined has the tables that it creates or alters, by their folded names, and nil for those that it drops.
 	Defined map[string]*schema.Table
+	// Views is nil unless it changes any. It is then as for SetViews.
+	Views map[string]string
 }
 
 // Local is a table in memory. To a report it is a reference table.

@@ -64,6 +64,9 @@ func (r *Runner) newSnapshot(session *engine.Session, private Private) snapshot 
 		session: session, zone: session.Zone(), checkups: r.checkups, Private: private,
 		derived: map[string]string{}, views: r.shownViews(),
 	}
+	if s.Uncommitted != nil && s.Uncommitted.Views != nil {
+		s.views = s.Uncommitted.Views
+	}
 	r.lease(&s)
 	return s
 }
@@ -99,7 +102,7 @@ func (s *snapshot) storedTable(name string) *schema.Table {
 		return t
 	}
 	// A table that was made after a pinned snapshot has no rows in it. One that was renamed has its old name there.
-	if t := s.latest.ByName(name); t != nil && !tables.Has(t.FirstID()) {
+	if t := s.latest.ByName(name); t != nil && tables.ByFirstID(t.FirstID()) == nil {
 		return t
 	}
 	return nil

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -15,6 +16,23 @@ type view struct{ name, sql string }
 
 // SetViews gives the SQL of each view, by its folded name. It keeps the map.
 func (r *Runner) SetViews(views map[string]string) { r.views.Store(&views) }
+
+// Check returns the tables that a query reads, or why it could not run. It reads no rows.
+func (r *Runner) Check(ctx context.Context, request Request) ([]*schema.Table, error) {
+	if _, err := r.Describe(ctx, request, false); err != nil {
+		return nil, err
+	}
+	session, err := r.session(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	s := r.newSnapshot(session, request.Private)
+	defer s.close()
+	if err := r.parseAll(&s, request.SQL); err != nil {
+		return nil, err
+	}
+	return s.tables, r.checkViews(&s)
+}
 
 // parse parses a query, in which each view stands for its own query. So its rows come from
 // the same snapshot as the rest, and its sources are in the report. A table hides a view.

@@ -1,9 +1,11 @@
 package schema
 
 import (
+	"encoding/hex"
 	"iter"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -35,17 +37,30 @@ func (c Column) Unstored() Value {
 }
 
 // UnstoredSQL is Unstored for the engine.
-func (c Column) UnstoredSQL() string {
-	if c.Initial == nil {
-		return "NULL::" + c.Type.String()
+func (c Column) UnstoredSQL() string { return typedSQL(c.Unstored(), c.Type) }
+
+func typedSQL(v Value, t Type) string {
+	sql := QuoteText(v.String())
+	switch {
+	case v.IsNull():
+		sql = "NULL"
+	case t == Bytea:
+		sql = "unhex('" + hex.EncodeToString(v.Bytes) + "')"
+	case t.IsList():
+		var items []string
+		for item := range v.Items() {
+			items = append(items, typedSQL(item, t.Item()))
+		}
+		sql = "[" + strings.Join(items, ", ") + "]"
 	}
-	return QuoteText(c.Initial.String()) + "::" + c.Type.String()
+	return sql + "::" + t.String()
 }
 
 // Default is what a column gets in a row that has no field for it.
 type Default struct {
-	// Constant is NULL for now().
+	// Constant is NULL for now(), which with Today is only its date in UTC.
 	Constant Value
+	Today    bool
 }
 
 // At returns the value for a row that comes at some time. The default may be nil.
@@ -53,6 +68,9 @@ func (d *Default) At(now time.Time) Value {
 	switch {
 	case d == nil:
 		return Value{}
+	case d.Today:
+		today, _ := DateOf(now.UnixMicro())
+		return today
 	case d.Constant.IsNull():
 		return TimeValue(now)
 	}
@@ -64,6 +82,8 @@ func (d *Default) SQL() string {
 	switch {
 	case d == nil:
 		return "NULL"
+	case d.Today:
+		return "current_date"
 	case d.Constant.IsNull():
 		return "now()"
 	}

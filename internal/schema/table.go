@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -100,6 +101,9 @@ func (t *Table) Clone() *Table {
 
 // FirstID returns the id by which senders know the table.
 func (t *Table) FirstID() TableID { return cmp.Or(t.Origin, t.ID) }
+
+// DeletesTag returns what its remembered deletes go by.
+func (t *Table) DeletesTag() string { return cmp.Or(t.Tag, strconv.FormatInt(int64(t.FirstID()), 10)) }
 
 // Keyed reports whether rows replace each other.
 func (t *Table) Keyed() bool { return len(t.Key) > 0 }

@@ -33,9 +33,17 @@ func (s Tables) ByID(id TableID) *Table { return s.byID[id] }
 // ByName returns the table with the name, or nil.
 func (s Tables) ByName(name string) *Table { return s.byName[FoldCase(name)] }
 
-// Has reports whether there is a table with this FirstID.
-func (s Tables) Has(first TableID) bool {
-	return s.byID[first] != nil || slices.ContainsFunc(s.All(), func(t *Table) bool { return t.FirstID() == first })
+// ByFirstID returns the table that senders know by the id, or nil.
+func (s Tables) ByFirstID(id TableID) *Table {
+	if t := s.byID[id]; t != nil {
+		return t
+	}
+	for _, t := range s.byID {
+		if t.FirstID() == id {
+			return t
+		}
+	}
+	return nil
 }
 
 // All returns every table, ordered by id.

@@ -19,7 +19,7 @@ var (
 	ErrRedefined = refusal.Errorf(refusal.Redefined, "the table's definition changed meanwhile; send this again")
 	// ErrDropped refuses an upload that is for a table which is gone.
 	ErrDropped = refusal.Errorf(refusal.Conflict,
-		"a table that this upload is for has been dropped, with the rows that were sent to it before")
+		"a table that this upload is for has been dropped or renamed, with the rows that were sent to it before")
 )
 
 // Upload is a checked upload, ready to commit.
@@ -68,7 +68,7 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 	var revisions []recency.Revision
 	var late, superseded int64
 	receipt, err := s.sequencer.submit(ctx, u.Body, func(g *group, next *wal.Upload) (_ schema.Seq, err error) {
-		if slices.ContainsFunc(u.Needs, func(id schema.TableID) bool { return g.tables.ByID(id) == nil }) {
+		if u.missesTable(g.tables) {
 			return 0, ErrDropped
 		}
 		original, err := g.sources.Duplicate(u.Delivery)
@@ -79,7 +79,7 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		if err := s.admit(g, u); err != nil {
 			return 0, err
 		}
-		defined, err := redefine(g.tables, u.Definitions, next)
+		defined, err := redefine(g.tables, u.Definitions, next, u.Delivery.Replaces != nil)
 		if err != nil {
 			return 0, err
 		}
@@ -118,6 +118,34 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		receipt.Revisions, receipt.Late, receipt.Superseded = revisions, late, superseded
 	}
 	return receipt, err
+}
+
+// missesTable reports whether one that the upload needs is gone, or is not under the name that the sender has for it.
+// The sender would else vouch there for rows that went with the table.
+func (u Upload) missesTable(tables schema.Tables) bool {
+	if len(u.Needs) == 0 {
+		return false
+	}
+	named, stranger := map[schema.TableID]bool{}, false
+	note := func(t *schema.Table) {
+		if t != nil && slices.Contains(u.Needs, t.FirstID()) {
+			named[t.FirstID()] = true
+		} else if t == nil || !t.IsSystem() {
+			stranger = true
+		}
+	}
+	for _, t := range u.Tables {
+		note(t)
+	}
+	for _, v := range u.Delivery.Vouches {
+		for _, in := range v.Tables {
+			note(tables.ByName(in.Table))
+		}
+	}
+	return slices.ContainsFunc(u.Needs, func(id schema.TableID) bool {
+		t := tables.ByFirstID(id)
+		return t == nil || t.FirstName != "" && stranger && !named[id]
+	})
 }
 
 // admit refuses an upload for which there is no room, or whose rows were checked against a definition that is gone.

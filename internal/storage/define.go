@@ -16,54 +16,104 @@ import (
 // Definition replaces Old with New. With no Old it creates a table, and with no New it drops one.
 type Definition struct{ Old, New *schema.Table }
 
+// Rewrites reports whether New has another id, and so only the rows of this upload. It keeps Old's sources.
+func (d Definition) Rewrites() bool { return d.Old != nil && d.New != nil && d.Old.ID != d.New.ID }
+
 // redefinition is what some definitions would do to a group. Its zero value does nothing.
 type redefinition struct {
+	// uploads starts at the seq first.
+	first   schema.Seq
 	uploads []*wal.Upload
 	tables  schema.Tables
 	// ids has the lasting id of each table that is created, by its provisional one.
-	ids     map[schema.TableID]schema.TableID
+	ids map[schema.TableID]schema.TableID
+	// These have folded names. renamed gives the new one for the old.
 	dropped []string
+	renamed map[string]string
 }
 
 // redefine numbers the definitions from the upload next on.
-func redefine(tables schema.Tables, definitions []Definition, next *wal.Upload) (r redefinition, err error) {
+// With expires the rows get an upload of their own, since one cannot be both a definition and an expiry.
+func redefine(
+	tables schema.Tables, definitions []Definition, next *wal.Upload, expires bool,
+) (r redefinition, err error) {
 	if len(definitions) == 0 {
 		return r, nil
 	}
-	r.tables, r.ids = tables, map[schema.TableID]schema.TableID{}
-	for i, d := range definitions {
-		u := &wal.Upload{Seq: next.Seq + schema.Seq(i), Acknowledged: next.Acknowledged, Definition: &wal.Definition{}}
-		switch {
-		case d.Old == nil && r.tables.ByName(d.New.Name) == nil:
-			u.Definition.Table = schema.TableID(u.Seq)
-			if d.New.ID.Provisional() {
-				r.ids[d.New.ID] = u.Definition.Table
-			}
-		case d.Old != nil && r.tables.ByID(d.Old.ID) == d.Old:
-			u.Definition.Table = d.Old.ID
-		default:
+	r = redefinition{
+		first: next.Seq, tables: tables, ids: map[schema.TableID]schema.TableID{}, renamed: map[string]string{},
+	}
+	for _, d := range definitions {
+		if d.Old != nil && r.tables.ByID(d.Old.ID) != d.Old {
 			return r, ErrRedefined
 		}
-		if d.New != nil {
-			u.Definition.SQL = d.New.StoredSQL()
-		} else {
-			r.dropped = append(r.dropped, schema.FoldCase(d.Old.Name))
-		}
-		if r.tables, err = define(r.tables, u); err != nil {
+		if err := r.add(d); err != nil {
 			return r, refusal.Errorf(refusal.BadSQL, "%w", err)
 		}
-		r.uploads = append(r.uploads, u)
+	}
+	// Only the outcome counts, as tables may swap their names.
+	taken := map[string]bool{}
+	for _, t := range r.tables.All() {
+		if taken[schema.FoldCase(t.Name)] {
+			return r, ErrRedefined
+		}
+		taken[schema.FoldCase(t.Name)] = true
+	}
+	if expires {
+		r.uploads = append(r.uploads, &wal.Upload{Seq: r.nextSeq()})
+	}
+	for _, u := range r.uploads {
+		u.Acknowledged = next.Acknowledged
 	}
 	return r, nil
 }
 
+func (r *redefinition) nextSeq() schema.Seq { return r.first + schema.Seq(len(r.uploads)) }
+
+func (r *redefinition) add(d Definition) error {
+	switch {
+	case d.Old == nil:
+		return r.create(d.New)
+	case d.New == nil:
+		r.dropped = append(r.dropped, schema.FoldCase(d.Old.Name))
+		return r.log(d.Old.ID, "")
+	}
+	if old, name := schema.FoldCase(d.Old.Name), schema.FoldCase(d.New.Name); old != name {
+		r.renamed[old] = name
+	}
+	if !d.Rewrites() {
+		return r.log(d.Old.ID, d.New.StoredSQL())
+	}
+	if err := r.log(d.Old.ID, ""); err != nil {
+		return err
+	}
+	return r.create(d.New)
+}
+
+func (r *redefinition) create(t *schema.Table) error {
+	id := schema.TableID(r.nextSeq())
+	if t.ID.Provisional() {
+		r.ids[t.ID] = id
+	}
+	return r.log(id, t.StoredSQL())
+}
+
+func (r *redefinition) log(id schema.TableID, sql string) (err error) {
+	u := &wal.Upload{Seq: r.nextSeq(), Definition: &wal.Definition{Table: id, SQL: sql}}
+	r.uploads = append(r.uploads, u)
+	r.tables, err = define(r.tables, u)
+	return err
+}
+
 // highest is the sources' own, as it will be after apply. A table that is made anew has only what holds for any table.
-func (r redefinition) highest(sources *recency.Edit) func(source, table string) recency.Mark {
-	if len(r.dropped) == 0 {
+// An upload has no rows from sources for one that it renames.
+func (r *redefinition) highest(sources *recency.Edit) func(source, table string) recency.Mark {
+	if len(r.dropped)+len(r.renamed) == 0 {
 		return sources.Highest
 	}
 	return func(source, table string) recency.Mark {
-		if slices.Contains(r.dropped, schema.FoldCase(table)) {
+		name := schema.FoldCase(table)
+		if slices.Contains(r.dropped, name) || r.renamed[name] != "" {
 			table = ""
 		}
 		return sources.Highest(source, table)
@@ -71,7 +121,7 @@ func (r redefinition) highest(sources *recency.Edit) func(source, table string) 
 }
 
 // apply makes next the last of the uploads, whose rows are in body.
-func (r redefinition) apply(g *group, next *wal.Upload, body *wal.Body) {
+func (r *redefinition) apply(g *group, next *wal.Upload, body *wal.Body) {
 	last := len(r.uploads) - 1
 	if last < 0 {
 		return
@@ -81,4 +131,5 @@ func (r redefinition) apply(g *group, next *wal.Upload, body *wal.Body) {
 	for _, name := range r.dropped {
 		g.sources.Drop(name)
 	}
+	g.sources.Rename(r.renamed)
 }

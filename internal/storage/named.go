@@ -53,6 +53,18 @@ func (s *Store) EditAndLog(
 	ctx context.Context, t *schema.Table, read schema.Seq, put []NamedRow, remove []string,
 	logged map[*schema.Table]*schema.Batch, audit ...AuditEntry,
 ) (Receipt, error) {
+	body := s.NewBody()
+	body.AddInMemory(t.ID, NamedBatch(t, put, remove))
+	tables := []*schema.Table{t}
+	for other, rows := range logged {
+		body.AddInMemory(other.ID, rows)
+		tables = append(tables, other)
+	}
+	return s.Commit(ctx, Upload{Body: body, Tables: tables, Read: ReadAt{t: read}, Audit: audit})
+}
+
+// NamedBatch returns the rows of such an edit.
+func NamedBatch(t *schema.Table, put []NamedRow, remove []string) *schema.Batch {
 	batch := schema.NewBatch(t)
 	for _, name := range remove {
 		key := make(NamedRow, len(t.Columns))
@@ -62,14 +74,7 @@ func (s *Store) EditAndLog(
 	for _, row := range put {
 		batch.Append(row, false)
 	}
-	body := s.NewBody()
-	body.AddInMemory(t.ID, batch)
-	tables := []*schema.Table{t}
-	for other, rows := range logged {
-		body.AddInMemory(other.ID, rows)
-		tables = append(tables, other)
-	}
-	return s.Commit(ctx, Upload{Body: body, Tables: tables, Read: ReadAt{t: read}, Audit: audit})
+	return batch
 }
 
 // Written returns no less than the last upload with rows for a table, of those since the store was opened.

@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"cmp"
 	"context"
 	"encoding/hex"
 	"math"
@@ -25,7 +24,7 @@ const (
 
 // deletedFrom names the time column too, since the times of one say nothing of another's.
 func deletedFrom(t *schema.Table) schema.Value {
-	return schema.TextValue(cmp.Or(t.Tag, strconv.FormatInt(int64(t.FirstID()), 10)) + "\n" + strconv.Itoa(t.Time))
+	return schema.TextValue(t.DeletesTag() + "\n" + strconv.Itoa(t.Time))
 }
 
 func deletesFrom(t *schema.Table) schema.KeyRange {

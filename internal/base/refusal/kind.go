@@ -37,24 +37,26 @@ var (
 	UnknownField Kind = finer{BadRow, "42703"}
 	BadCopy      Kind = finer{BadRow, "22P04"}
 
-	Syntax           Kind = finer{BadSQL, "42601"}
-	Unsupported      Kind = finer{BadSQL, "0A000"}
-	NoTable          Kind = finer{BadSQL, "42P01"}
-	NoColumn         Kind = finer{BadSQL, "42703"}
-	NoFunction       Kind = finer{BadSQL, "42883"}
-	NoType           Kind = finer{BadSQL, "42704"}
-	NameTaken        Kind = finer{BadSQL, "42P07"}
-	AmbiguousColumn  Kind = finer{BadSQL, "42702"}
-	BadGrouping      Kind = finer{BadSQL, "42803"}
-	TooManyRows      Kind = finer{BadSQL, "21000"}
-	DivisionByZero   Kind = finer{BadSQL, "22012"}
-	OutOfRange       Kind = finer{BadSQL, "22003"}
-	BadCast          Kind = finer{BadSQL, "22P02"}
-	BadArgument      Kind = finer{BadSQL, "22023"}
-	DependedOn       Kind = finer{BadSQL, "2BP01"}
-	WrongKind        Kind = finer{BadSQL, "42809"}
-	BadDefinition    Kind = finer{BadSQL, "42P16"}
-	UnsatisfiedCheck Kind = finer{BadSQL, "23514"}
+	Syntax             Kind = finer{BadSQL, "42601"}
+	Unsupported        Kind = finer{BadSQL, "0A000"}
+	NoTable            Kind = finer{BadSQL, "42P01"}
+	NoColumn           Kind = finer{BadSQL, "42703"}
+	NoFunction         Kind = finer{BadSQL, "42883"}
+	NoType             Kind = finer{BadSQL, "42704"}
+	NameTaken          Kind = finer{BadSQL, "42P07"}
+	AmbiguousColumn    Kind = finer{BadSQL, "42702"}
+	BadGrouping        Kind = finer{BadSQL, "42803"}
+	TooManyRows        Kind = finer{BadSQL, "21000"}
+	DivisionByZero     Kind = finer{BadSQL, "22012"}
+	OutOfRange         Kind = finer{BadSQL, "22003"}
+	BadCast            Kind = finer{BadSQL, "22P02"}
+	BadArgument        Kind = finer{BadSQL, "22023"}
+	DependedOn         Kind = finer{BadSQL, "2BP01"}
+	WrongKind          Kind = finer{BadSQL, "42809"}
+	DuplicateColumn    Kind = finer{BadSQL, "42701"}
+	DuplicateKey       Kind = finer{BadSQL, "23505"}
+	UnsatisfiedNotNull Kind = finer{BadSQL, "23502"}
+	UnsatisfiedCheck   Kind = finer{BadSQL, "23514"}
 )
 
 // StateOf returns the SQLSTATE of a refusal, or "". To wrap one with the same code keeps its finer kind.

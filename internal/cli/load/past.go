@@ -79,8 +79,9 @@ type nameState struct {
 
 // streamFor names a stream. Other tables, options and dialects have other rows, and so other streams.
 func (l *loader) streamFor(f *file, owner string, parts ...any) string {
+	table := cmp.Or(l.tables[0].FirstName, l.tables[0].Name)
 	digest := sha256.Sum256(fmt.Appendf(nil, "%q %v %q %q %v",
-		schema.FoldCase(cmp.Or(l.tables[0].FirstName, l.tables[0].Name)), l.Dialect, l.Source, l.Settings(f.name), parts))
+		schema.FoldCase(table), l.Dialect, l.Source, l.Settings(f.name), parts))
 	if owner != "" {
 		return fmt.Sprintf("load:%s:%.16x", owner, digest)
 	}

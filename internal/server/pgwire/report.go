@@ -112,7 +112,7 @@ func (s *session) localTables(described []pgcatalog.View) func(name string) *que
 
 // catalog lacks the settings, and the columns of views.
 func (s *session) catalog(tx *transaction, latest *report.Report) pgcatalog.Catalog {
-	catalog := pgcatalog.Catalog{Tables: tx.Readable(), Views: s.views(), Sizes: s.sizes, Grant: s.pass.Grant}
+	catalog := pgcatalog.Catalog{Tables: tx.Readable(), Views: viewsOf(tx), Sizes: s.sizes, Grant: s.pass.Grant}
 	if latest != nil {
 		catalog.Temporary = []*schema.Table{
 			schema.NewTable(normalTable, reportColumns...), schema.NewTable(exceptionalTable, reportColumns...),
@@ -149,15 +149,15 @@ func (s *session) sizes() map[*schema.Table]int64 {
 	return sizes
 }
 
-func (s *session) views() (views []pgcatalog.View) {
-	for _, v := range s.server.db.For(s.pass.Grant).Selectable() {
+func viewsOf(tx *transaction) (views []pgcatalog.View) {
+	for _, v := range tx.Selectable() {
 		views = append(views, pgcatalog.View{Name: v.Name, SQL: v.SQL})
 	}
 	return views
 }
 
 func (s *session) describeViews() []pgcatalog.View {
-	views := s.views()
+	views := viewsOf(s.tx)
 	for i, v := range views {
 		views[i].Columns, _ = s.columns(v.SQL, false) // one that cannot run has none
 	}

@@ -158,7 +158,7 @@ func (s *session) request(of *dialect.Translation, params []pgvalue.Param, isQue
 	}
 	t.request.SQL = t.SQL
 	// Views can then be read in any zone, and keep their own meaning.
-	if isQuery && !t.NeedsZone {
+	if (isQuery || t.DefinesView) && !t.NeedsZone {
 		t.request.TimeZone = ""
 	}
 	if t.request.Local = s.localTables(nil); t.ListsColumns {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -239,6 +240,15 @@ func WithViews(query, views []byte) ([]byte, error) {
 			return nil, forbidden("a view cannot be read here: %s", documents[i].text("error_message"))
 		}
 		roots[i] = documents[i].children("statements")[0].child("node")
+	}
+	// Of two with one name the engine would take the query's, also inside the other views.
+	for _, own := range roots[0].child("cte_map").children("map") {
+		same := func(view node) bool { return schema.FoldCase(view.text("key")) == schema.FoldCase(own.text("key")) }
+		if slices.ContainsFunc(roots[1].child("cte_map").children("map"), same) {
+			return nil, refusal.Errorf(refusal.BadSQL,
+				"the WITH query %s has the name of a view that this query reads; call it something else",
+				refusal.Excerpt(own.text("key")))
+		}
 	}
 	roots[0]["cte_map"] = map[string]any{
 		"map": slices.Concat(roots[1].child("cte_map").list("map"), roots[0].child("cte_map").list("map")),

@@ -92,7 +92,8 @@ func (p *parser) add() action {
 		p.column(d)
 	}
 	if d.key != nil {
-		p.Refusef(refusal.Unsupported, "a table's key cannot be changed: create another table and INSERT … SELECT into it")
+		p.Refusef(refusal.Unsupported,
+			"a table's key cannot be changed: create another table and INSERT … SELECT into it")
 	}
 	return func(a *Altered) error {
 		if ifNotExists && a.Find(d.columns[0].Name) != schema.None {
@@ -101,7 +102,8 @@ func (p *parser) add() action {
 		if err := d.addTo(a.Table); err != nil {
 			return err
 		}
-		if c := &a.Columns[len(a.Columns)-1]; d.columns != nil && c.Default != nil {
+		c := &a.Columns[len(a.Columns)-1]
+		if d.columns != nil && c.Default != nil {
 			c.Initial = new(c.Default.At(a.now))
 		}
 		return nil
@@ -232,7 +234,8 @@ func (d defaultText) set(a *Altered, column int) (err error) {
 
 func (a *Altered) allowNull(column int) error {
 	if a.Identifies(column) {
-		return refusal.Errorf(refusal.DependedOn, "column %q cannot be NULL: %s", a.Columns[column].Name, a.useOf(column))
+		return refusal.Errorf(refusal.DependedOn, "column %q cannot be NULL: %s",
+			a.Columns[column].Name, a.useOf(column))
 	}
 	a.Columns[column].NotNull = false
 	return nil

@@ -16,8 +16,10 @@ import (
 type defaultText struct {
 	// now is set for the time of the upload, and null for NULL. Otherwise text is the constant.
 	now, null bool
-	text      string
-	clocks    schema.Clocks
+	// today is set with now if only its date is meant.
+	today  bool
+	text   string
+	clocks schema.Clocks
 }
 
 func (p *parser) columnDefault(c schema.Column) *schema.Default {
@@ -39,7 +41,8 @@ func (p *parser) value(c schema.Column) schema.Value {
 // defaultText passes over casts, since the constant has to be one of its column's type anyway.
 func (p *parser) defaultText(depth int) (d defaultText) {
 	ahead := *p
-	if _, isType := TypeNamed(ahead.Advance().Text); isType && ahead.Token.Kind == sqltext.String {
+	_, isType := TypeNamed(ahead.Advance().Text)
+	if isType && ahead.Token.Kind == sqltext.String {
 		p.Advance()
 	}
 	switch {
@@ -51,6 +54,10 @@ func (p *parser) defaultText(depth int) (d defaultText) {
 	case p.Accept("now", "(", ")"), p.Accept("CURRENT_TIMESTAMP", "(", ")"), p.Accept("CURRENT_TIMESTAMP"),
 		p.Accept("transaction_timestamp", "(", ")"), p.Accept("statement_timestamp", "(", ")"):
 		d.now = true
+	case p.Accept("CURRENT_DATE"):
+		d.now, d.today = true, true
+	case depth == 0 && (p.Accept("ARRAY", "[") || p.Accept("[")):
+		d.text = p.listText()
 	case p.At("-"), p.At("+"):
 		if d.text = p.Advance().Text; p.Token.Kind != sqltext.Number {
 			p.Expected("a number")
@@ -70,12 +77,27 @@ func (p *parser) defaultText(depth int) (d defaultText) {
 	return d
 }
 
+// listText reads the constants of a list up to its end, and returns them as JSON.
+func (p *parser) listText() string {
+	items := []*string{}
+	for more := !p.At("]"); more; more = p.Accept(",") {
+		if item := p.defaultText(1); item.null {
+			items = append(items, nil)
+		} else if items = append(items, &item.text); item.now {
+			p.Refusef(refusal.Unsupported, "a list as the DEFAULT takes only constants")
+		}
+	}
+	p.Expect("]")
+	text, _ := json.Marshal(items) // strings always can be
+	return string(text)
+}
+
 // textOf returns what would be typed for a default, which may be nil.
 func textOf(d *schema.Default) defaultText {
 	if d == nil {
 		return defaultText{null: true}
 	}
-	return defaultText{now: d.Constant.IsNull(), text: d.Constant.String()}
+	return defaultText{now: d.Constant.IsNull(), today: d.Today, text: d.Constant.String()}
 }
 
 // of returns the default that it is for a column, or nil for NULL.
@@ -83,10 +105,11 @@ func (d defaultText) of(c schema.Column) (*schema.Default, error) {
 	switch {
 	case d.null:
 		return nil, nil
-	case d.now && c.Type == schema.Timestamp:
-		return &schema.Default{}, nil
+	case d.now && (c.Type == schema.Timestamp && !d.today || c.Type == schema.Date):
+		return &schema.Default{Today: c.Type == schema.Date}, nil
 	case d.now:
-		return nil, fmt.Errorf("column %q: DEFAULT now() is not a %s", c.Name, c.Type)
+		return nil, fmt.Errorf("column %q: DEFAULT %s is not a %s",
+			c.Name, (&schema.Default{Today: d.today}).SQL(), c.Type)
 	}
 	v, ok := constantOf(d.text, c.Type, d.clocks)
 	if !ok || strings.Contains(d.text, "\x00") {
@@ -109,6 +132,31 @@ func constantOf(text string, t schema.Type, clocks schema.Clocks) (schema.Value,
 		var compact bytes.Buffer
 		err := json.Compact(&compact, []byte(text))
 		return schema.Value{Type: t, Bytes: compact.Bytes()}, err == nil
+	case schema.Text, schema.Timestamp:
+		return schema.StringLiteralIn(text, t, clocks)
 	}
-	return schema.StringLiteralIn(text, t, clocks)
+	if t.IsList() {
+		return listOf(text, t, clocks)
+	}
+	var v schema.Value
+	err := v.Parse(t, []byte(text))
+	return v, err == nil
+}
+
+// listOf reads a list as JSON has it, or an empty one as PostgreSQL does.
+func listOf(text string, t schema.Type, clocks schema.Clocks) (list schema.Value, ok bool) {
+	var items []json.RawMessage
+	list.Type, ok = t, text == "{}" || strings.HasPrefix(text, "[") && json.Unmarshal([]byte(text), &items) == nil
+	for _, raw := range items {
+		var v schema.Value
+		if item := string(raw); item != "null" {
+			_ = json.Unmarshal(raw, &item) // what is no string stays as it is written
+			v, ok = constantOf(item, t.Item(), clocks)
+			if !ok || strings.Contains(item, "\x00") {
+				return list, false
+			}
+		}
+		list.Bytes = schema.AppendItem(list.Bytes, v)
+	}
+	return list, ok
 }

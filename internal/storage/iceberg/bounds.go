@@ -23,7 +23,8 @@ func (d *dataFile) addBounds(t Table, f tablefile.File) {
 		d.addRange(tablefile.FieldID(t.Definition, first), f.Min[0], f.Max[0], false)
 	}
 	times := f.Times
-	if times != nil && visible(times.Column) && times.Least <= times.Greatest && (times.Column != first || times.Nulls) {
+	if times != nil && visible(times.Column) && times.Least <= times.Greatest &&
+		(times.Column != first || times.Nulls) {
 		least, greatest := schema.Value{Type: schema.Timestamp, Word: times.Least}, schema.Value{
 			Type: schema.Timestamp, Word: times.Greatest,
 		}

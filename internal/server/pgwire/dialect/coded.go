@@ -157,7 +157,8 @@ func (c *translator) plainTrunc(arguments []expr) (expr, bool) {
 }
 
 func (c *translator) transactionStart() expr {
-	if c.specific = true; c.session.Began().IsZero() {
+	c.specific = true
+	if c.session.Began().IsZero() || c.DefinesView {
 		return expr{sql: "now()", typ: timestamptz}
 	}
 	return c.literal(c.session.Began().UTC().Truncate(time.Microsecond).Format(time.RFC3339Nano), timestamptz)

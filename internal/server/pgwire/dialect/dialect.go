@@ -59,6 +59,8 @@ type Translation struct {
 	ListsColumns bool
 	// NeedsZone is set if a part of it is the engine's own, and so may go by the engine's time zone.
 	NeedsZone bool
+	// DefinesView is set for CREATE VIEW.
+	DefinesView bool
 	// Sets has its calls of set_config.
 	Sets []pgsql.Set
 

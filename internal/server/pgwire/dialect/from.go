@@ -289,7 +289,7 @@ func (c *translator) tableColumns(sql, name, alias string) (t *schema.Table, col
 	var described []engine.Column
 	if t = c.table(name); t != nil {
 		c.readsStored = true
-		for _, column := range t.Columns {
+		for _, column := range t.Visible() {
 			described = append(described, engine.Column{Name: column.Name, Type: column.Type.String()})
 		}
 	} else {

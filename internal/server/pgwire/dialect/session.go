@@ -24,7 +24,9 @@ func (c *translator) keywordValue(name string) expr {
 
 // sessionCall puts in the value of a function that asks about the session.
 func (c *translator) sessionCall(call *call) (expr, bool) {
-	c.specific = true
+	if c.specific = true; c.DefinesView {
+		failf(notSupported, "a view cannot ask about the session, as %s does", call.name)
+	}
 	switch call.name {
 	case "version":
 		return textValue(pgcatalog.Banner), true

@@ -19,7 +19,9 @@ func (c *translator) statement(sql string) (translated string) {
 			translated = c.delete()
 		case c.at("CREATE"), c.at("ALTER"):
 			translated = c.definition()
-		case c.at("DROP"), c.at("UPDATE"):
+		case c.at("DROP"):
+			translated = c.withoutSchema(len(c.tokens))
+		case c.at("UPDATE"):
 			translated = c.rest()
 		default:
 			translated = c.answer()
@@ -97,10 +99,11 @@ func (c *translator) target() (sql, name string, t *schema.Table) {
 
 func (c *translator) insert() string {
 	sql, _, t := c.target()
-	if sql = "INSERT INTO " + sql + " "; t == nil {
+	sql = "INSERT INTO " + sql + " "
+	if t == nil || c.at("DEFAULT", "VALUES") {
 		return sql + c.rest()
 	}
-	columns := t.Columns
+	columns := t.VisibleColumns()
 	start := c.pos
 	if c.at("(") && !c.startsQuery(c.pos) && !c.startsQuery(c.pos+1) {
 		columns = nil
@@ -129,7 +132,7 @@ func (c *translator) insert() string {
 	c.rows(func(i int) expr {
 		if c.accept("DEFAULT") {
 			c.work(heldSteps)
-			return null
+			return expr{sql: "DEFAULT", typ: unknown}
 		}
 		e := assign(i, c.expr())
 		// An upload reads a bare constant itself, a hundred times as fast as the engine.
@@ -184,9 +187,12 @@ func (c *translator) delete() string {
 	return "DELETE FROM " + sql + " AS " + from.items[0].alias + c.filter("WHERE") + c.refusedTail()
 }
 
-// definition reads CREATE or ALTER, and translates only its query or its CHECKs.
+// definition reads CREATE or ALTER, and translates only its query, its CHECKs or its USINGs.
 func (c *translator) definition() string {
 	as := c.find(func(i int) bool { return c.token(i).Is("AS") })
+	if c.at("CREATE", "VIEW") || c.at("CREATE", "OR", "REPLACE", "VIEW") {
+		return c.view(as)
+	}
 	if c.at("CREATE") && as < len(c.tokens) {
 		head := c.withoutSchema(as + 1)
 		return head + " " + c.stored(func(_ int, column expr) expr { return c.storable(column) })
@@ -197,17 +203,21 @@ func (c *translator) definition() string {
 		if c.token(i).Is("CHECK") && c.token(i+1).Is("(") {
 			sql = c.written(sql + c.withoutSchema(i+2) + c.asCondition(c.expr()).sql)
 			i = c.pos
+		} else if c.token(0).Is("ALTER") {
+			sql, i = c.conversion(sql, i)
 		}
 	}
 	return sql + c.withoutSchema(len(c.tokens))
 }
+
+var beforeTable = []string{"TABLE", "VIEW", "EXISTS", "ONLY"}
 
 // withoutSchema takes the tokens up to a place, less the public before the name of the table.
 func (c *translator) withoutSchema(end int) (sql string) {
 	start := c.pos
 	for i := start; i < end; i++ {
 		before := c.token(i - 1)
-		if nameOf(c.token(i)) == "public" && c.token(i+1).Is(".") && (before.Is("TABLE") || before.Is("EXISTS")) {
+		if nameOf(c.token(i)) == "public" && c.token(i+1).Is(".") && slices.ContainsFunc(beforeTable, before.Is) {
 			sql, start = c.verbatim(start, i)+" ", i+2
 		}
 	}
@@ -229,8 +239,8 @@ func (c *translator) definedColumns() (columns []expr) {
 			continue
 		}
 		altered := c.table(token.Text)
-		if altered != nil && c.at("ALTER") && slices.ContainsFunc([]string{"TABLE", "EXISTS", "."}, before.Is) {
-			for _, column := range altered.Columns {
+		if altered != nil && c.at("ALTER") && slices.ContainsFunc([]string{"TABLE", "EXISTS", "ONLY", "."}, before.Is) {
+			for _, column := range altered.Visible() {
 				add(column.Name, column.Type)
 			}
 		}

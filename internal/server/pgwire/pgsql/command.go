@@ -125,7 +125,7 @@ func (p *parser) command(sql string) Command {
 		return p.set()
 	case p.Accept("RESET"):
 		return Set{Name: p.settingOrAll()}
-	case p.At("SHOW") && !p.ahead("SHOW", "TABLES"):
+	case p.At("SHOW") && !p.ahead("SHOW", "TABLES") && !p.ahead("SHOW", "CREATE"):
 		p.Advance()
 		return Show{p.settingOrAll()}
 	case p.Accept("DISCARD"):
