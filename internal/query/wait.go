@@ -109,7 +109,7 @@ func (a *Answer) checkComplete(ctx context.Context, request Request) error {
 func (r *Runner) Await(ctx context.Context, e *IncompleteError) error {
 	for seq := e.Snapshot.Seq; ; {
 		head, err := r.store.HeadAfter(ctx, seq)
-		if err != nil || e.mayPass(head, r.store.Now()) {
+		if err != nil || e.mayPass(r.store.Within(head, r.limit), r.store.Now()) {
 			return err
 		}
 		seq = head.Seq

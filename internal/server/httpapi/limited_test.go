@@ -38,7 +38,7 @@ func (w twins) differences(limited, unlimited, twin holder) (found []string) {
 
 func TestLimitedTokenSeesADatabaseOfItsOwn(t *testing.T) {
 	dbtest.ForSeeds(t, func(t *testing.T, r *rand.Rand) {
-		for _, s := range sights {
+		for _, s := range []sight{sights[0], dbtest.Pick(r, sights[1:]...)} {
 			t.Run(s.Tables+" "+s.Source+s.Sources, func(t *testing.T) {
 				w := openTwins(t, r, s)
 				limited, twin := w.whole.holder(reader(s.Token)), w.part.holder(reader(client.Token{}))
@@ -113,7 +113,7 @@ func (w twins) checkClosedTables(limited holder) {
 
 func TestLeakIsCaught(t *testing.T) {
 	t.Parallel()
-	s := sights[2]
+	s := sights[0]
 	w := openTwins(t, rand.New(rand.NewPCG(1, 0)), s)
 	for range 60 {
 		w.step()

@@ -90,12 +90,12 @@ const (
 )
 
 var sights = []sight{
-	{client.Token{Tables: "BILL%, ref"}, "bill_log bill_keyed bill_shared ref", allSources},
-	{client.Token{Sources: "web-%"}, allTables, "web-1 web-2 web-3"},
 	{
 		client.Token{Tables: "bill%,samples,series", Sources: "%-1"},
 		"bill_log bill_keyed bill_shared samples series", "db-1 web-1 xeb-1",
 	},
+	{client.Token{Tables: "BILL%, ref"}, "bill_log bill_keyed bill_shared ref", allSources},
+	{client.Token{Sources: "web-%"}, allTables, "web-1 web-2 web-3"},
 	{client.Token{Tables: "%log", Source: "web-2"}, "bill_log other_log", "web-2"},
 }
 
@@ -112,6 +112,8 @@ type twins struct {
 	// steady has the sources with an open stream or a heartbeat in the second.
 	// Their last contact is not kept by table, so the second has to hear of each.
 	steady map[string]bool
+	// beats has each source's last heartbeat.
+	beats map[string]time.Time
 }
 
 func (w twins) each(shown bool, do func(site)) {
@@ -121,7 +123,7 @@ func (w twins) each(shown bool, do func(site)) {
 }
 
 func openTwins(t *testing.T, r *rand.Rand, s sight) twins {
-	w := twins{s, openSite(t), openSite(t), r, map[string]bool{}}
+	w := twins{s, openSite(t), openSite(t), r, map[string]bool{}, map[string]time.Time{}}
 	const columns, options = "(host TEXT, k BIGINT, time TIMESTAMPTZ, note TEXT, doc JSON", "source = 'host', time = 'time'"
 	for _, table := range [][2]string{
 		{"other_log", ") WITH (" + options + ")"},
@@ -190,7 +192,7 @@ func (w twins) step() {
 		stage := dbtest.Pick(w.r, manifest.Sorted, manifest.Merged, manifest.Authority)
 		w.each(true, func(s site) { s.Flush(stage) })
 	case n < 3 && source != "web-3":
-		w.steady[source] = w.has("", source)
+		w.steady[source], w.beats[source] = w.has("", source), now
 		w.each(w.has("", source), func(s site) { s.Send(db.UploadOptions{Source: source}) })
 	case n < 5:
 		w.each(shown, func(s site) {
@@ -221,16 +223,20 @@ func (w twins) upload(source, table string, number int, shown bool) (db.UploadOp
 		note += " " + marker
 	}
 	switch w.r.IntN(6) {
-	case 0:
-		options.Through, options.Tables = new(recency.At(now)), []string{table}
+	case 0, 2:
+		// A source has one notice of a broken promise, so each breaks them in only one table.
+		if table == []string{"bill_log", "other_keyed"}[number%2] {
+			options.Through, options.Tables = new(recency.At(now)), []string{table}
+		}
 	case 1:
 		options.Stream, options.Interval, options.Problem = table, time.Minute, "stuck at "+note
 	}
 	var rows strings.Builder
 	for range 1 + w.r.IntN(4) {
+		age := min(time.Duration(w.r.IntN(100))*time.Second, now.Sub(w.beats[source]))
 		// No two sources have one key, since in a shared table the second database would keep the replaced row.
 		fmt.Fprintf(&rows, `{"k": %d, "time": %q, "note": %q, "doc": {"a": %[3]q}}`+"\n", 10*number+w.r.IntN(4),
-			now.Add(-time.Duration(w.r.IntN(100))*time.Second).UTC().Format(time.RFC3339), note)
+			now.Add(-age).UTC().Format(time.RFC3339), note)
 	}
 	if w.r.IntN(12) == 0 {
 		fmt.Fprintf(&rows, `{"k": "bad", "note": %q}`+"\n", note)
