@@ -28,7 +28,9 @@ func TestLogServerGoesOnUnderAnyToken(t *testing.T) {
 	m, n := newSite(t).machine(tailCentral), 1
 	m.append("app.log", hostLine("m1", 1))
 	m.once()
-	for _, bound := range []client.Token{{Sources: "m%"}, {Sources: "m_"}, {}, {Source: "m1"}, {Sources: "m%"}} {
+	for _, bound := range []client.Token{
+		{Sources: "m%"}, {Sources: "m_"}, {}, {Tables: "app"}, {Source: "m1"}, {Sources: "m%"},
+	} {
 		m.loseReply(hostLine("m1", n+1))
 		m.give(bound)
 		m.append("app.log", hostLine("m1", n+2))

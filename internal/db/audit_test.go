@@ -42,7 +42,12 @@ func TestAuditListsChanges(t *testing.T) {
 	last(seq(h.AddGoal(ctx, db.Goal{Name: "g", SQL: "FROM t", TargetLatency: time.Second})),
 		`["ann","CREATE GOAL","g","FROM t"]`)
 	last(exec("DELETE FROM hitherto.rejects WHERE record = 'marker'"), `["ann","DELETE","hitherto.rejects",null]`)
-	last(exec("DROP TABLE t"), `["ann","DROP TABLE","t",null]`)
+	last(seq(h.RemoveGoal(ctx, "g")), `["ann","DROP GOAL","g",null]`)
+	last(exec("ALTER TABLE t DROP COLUMN b"), `["ann","ALTER TABLE","t","CREATE TABLE \"t\" (\"a\" TEXT)"]`)
+	last(exec("ALTER TABLE t RENAME TO u"), `["ann","ALTER TABLE","t","CREATE TABLE \"u\" (\"a\" TEXT)"]`)
+	last(exec("CREATE VIEW p AS FROM u"), `["ann","CREATE VIEW","p","FROM u"]`)
+	last(exec("CREATE OR REPLACE VIEW p AS SELECT a FROM u"), `["ann","ALTER VIEW","p","SELECT a FROM u"]`)
+	last(exec("DROP TABLE u CASCADE"), `["ann","DROP TABLE","u",null] ["ann","DROP VIEW","p",null]`)
 
 	_, err := h.CreateToken(t.Context(), ann)
 	h.Must(err)
@@ -60,5 +65,5 @@ func TestAuditListsChanges(t *testing.T) {
 		}
 		return a.Append([]schema.Value{schema.IntValue(1)}, false)
 	})), `["c","CREATE TABLE","made","CREATE TABLE \"made\" (\"n\" BIGINT)"]`)
-	h.WantRows("SELECT count(*), count(time) FROM hitherto.audit", "[11,11]")
+	h.WantRows("SELECT count(*), count(time) FROM hitherto.audit", "[17,17]")
 }

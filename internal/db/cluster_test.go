@@ -35,7 +35,7 @@ func TestCluster(t *testing.T) {
 		TestLaterTimeWins, TestDeleteIsRememberedForADay, TestConcurrentUploadsAreJudgedInTheirOrder,
 		TestSourceThatKeptARhythmFallsSilent, TestEndedSourceLeavesOnceItsStragglersAreIn,
 		TestDropAndRenamesRewriteNothing, TestRenameKeepsReports, TestChangeOfTypeLosesNoUpload,
-		TestTransactionConvertsAtItsCommit, TestPlainViews,
+		TestTransactionConvertsAtItsCommit, TestPlainViews, TestAuditListsChanges,
 		backupLeavesAndEntersACluster, serversAgree, tokensReachEveryServer, deletesAndAltersSeeOtherServers,
 		cacheKeepsItsSize, workStaysNearItsFiles, directoryMovesIn, samplesOfClustersOpen, nameIsTakenOnce,
 		memberLeavesAloneWhatIsAtItsCachesPath, brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache,

@@ -97,12 +97,11 @@ func (s *snapshot) storedTable(name string) *schema.Table {
 			return t
 		}
 	}
-	tables := s.stored.Head().Tables
-	if t := tables.ByName(name); t != nil {
+	if t := s.stored.Head().Tables.ByName(name); t != nil {
 		return t
 	}
 	// A table that was made after a pinned snapshot has no rows in it. One that was renamed has its old name there.
-	if t := s.latest.ByName(name); t != nil && tables.ByFirstID(t.FirstID()) == nil {
+	if t := s.latest.ByName(name); t != nil && !s.stored.Had(t) {
 		return t
 	}
 	return nil

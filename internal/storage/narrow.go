@@ -45,5 +45,10 @@ func (s *Store) SnapshotWithin(limit schema.Limit, hasView func(name string) boo
 // Limit returns the one that the snapshot is narrowed to.
 func (v *Snapshot) Limit() schema.Limit { return v.limit }
 
+// Had reports whether the snapshot has a table under any name, even one outside its limit.
+func (v *Snapshot) Had(t *schema.Table) bool {
+	return v.state.Head.Tables.ByFirstID(t.FirstID()) != nil
+}
+
 // Narrow returns one of Cuts as the snapshot has it. Those come whole, as most are never used.
 func (v *Snapshot) Narrow(c Cut) Cut { return v.store.Within(c, v.limit) }

@@ -13,7 +13,7 @@ func TestConsoleAsksForTheToken(t *testing.T) {
 	var err error
 	s.Token, err = s.CreateToken(t.Context(), client.Token{Name: "admin", Role: "admin"})
 	s.must(err)
-	token, err := s.CreateToken(t.Context(), client.Token{Name: "viewer", Role: "read"})
+	token, err := s.CreateToken(t.Context(), client.Token{Name: "viewer", Role: "read", Tables: "act%", Sources: "%2"})
 	s.must(err)
 	for path, want := range map[string]int{
 		"/": http.StatusOK, "/healthz": http.StatusOK, "/v1/status": http.StatusUnauthorized,
@@ -37,4 +37,11 @@ func TestConsoleAsksForTheToken(t *testing.T) {
 	if err != nil || strings.Contains(address, token) {
 		t.Errorf("the address is %s, %v", address, err)
 	}
+	// Each page works with only what the token sees.
+	b.follow(link("sources"))
+	b.want("tbody .name", "node-000002")
+	b.follow(link("pipeline"))
+	b.see("main", "activity")
+	b.follow(link("watches", "sql", "SELECT count(*) FROM activity"))
+	b.see("main", "No relay has joined")
 }

@@ -92,6 +92,8 @@ var routeAsks = map[string]string{
 	"GET /v1/relay/1/views/{name}": "GET /v1/relay/1/views/{V}",
 }
 
+var views = strings.Fields("bill_view bill_plain bill_peek bill_sly bill_deep bill_told other_view metrics")
+
 // fill gives random values to the holes of a shape. S is a source within the sight.
 func (w twins) fill(r *rand.Rand, shape string) string {
 	table := func() string {
@@ -100,7 +102,7 @@ func (w twins) fill(r *rand.Rand, shape string) string {
 	return strings.NewReplacer(
 		"{T}", table(), "{U}", table(), "{H}", "'"+dbtest.Pick(r, strings.Fields(allSources)...)+"'",
 		"{S}", dbtest.Pick(r, strings.Fields(w.sources)...), "{N}", fmt.Sprint(10*r.IntN(6)+r.IntN(4)),
-		"{V}", dbtest.Pick(r, "bill_view", "bill_view", "bill_peek", "bill_deep", "bill_told", "other_view", "metrics"),
+		"{V}", dbtest.Pick(r, views...),
 		"{AT}", "'"+w.whole.Now().UTC().Add(-dbtest.Pick(r, 0, 3*time.Minute, 9*time.Minute)).Format(time.RFC3339)+"'",
 	).Replace(shape)
 }
@@ -156,7 +158,7 @@ func (h holder) statement(sql string) string {
 	for _, result := range results {
 		fmt.Fprintf(&text, "%s\n", result.Rows)
 	}
-	if h.postgres.TxStatus() != 'I' {
+	if h.postgres.TxStatus() == 'E' {
 		h.must(h.postgres.Exec(h.t.Context(), "ROLLBACK").Close())
 	}
 	return seqInText.ReplaceAllString(fmt.Sprint(text.String(), err, *h.notices), "")

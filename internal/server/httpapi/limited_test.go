@@ -16,6 +16,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/server/httpapi"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 )
 
@@ -277,5 +278,44 @@ func TestExpiryLeavesNoServerOpen(t *testing.T) {
 		if _, err := h.Admit(t.Context(), offered, true); err == nil || !h.Guarded() {
 			t.Errorf("%q was let in", offered)
 		}
+	}
+}
+
+func TestLimitGoesByThePresentName(t *testing.T) {
+	s := openSite(t)
+	s.Run("CREATE TABLE bill (k BIGINT)", "CREATE TABLE other (host TEXT, k BIGINT) WITH (source = 'host')",
+		"INSERT INTO other VALUES ('m1', 7)")
+	r := s.holder(reader(client.Token{Tables: "bill%"}))
+	r.statement("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT * FROM bill")
+	s.Run("ALTER TABLE other RENAME TO bill_2")
+	// In the transaction's snapshot, its sources are still those of a hidden table.
+	if got := r.statement("SELECT k FROM bill_2"); !strings.Contains(got, "there is no table") {
+		t.Error(got)
+	}
+	r.wantRows("SELECT k FROM bill_2", "[[7]]")
+	r.wantSQL(`"least_recent":{"source":"m1"`, "FROM bill_2")
+	s.Run("ALTER TABLE bill_2 RENAME TO other")
+	r.wantSQL("there is no table", "FROM bill_2")
+	r.wantSQL("there is no table", "FROM other")
+	r.wantRows("SELECT count(*) FROM hitherto.sources", "[[0]]")
+}
+
+// The engine is given a file only if all its sources are the token's. It reads the others through the store.
+func TestLargeFilesAreSifted(t *testing.T) {
+	s := openSite(t)
+	for table, order := range map[string]string{"by_host": "host, k", "by_k": "k"} {
+		s.Run("CREATE TABLE " + table + " (host TEXT, k BIGINT, note TEXT) WITH (source = 'host', order = '" + order + "')")
+		for _, hosts := range []string{"'a1', 'a2', 'a3'", "'a1', 'a1', 'a1'", "'a3', 'b1', 'a1'"} {
+			s.Run("INSERT INTO " + table + " SELECT h, range, if(h = 'a2', 'classified', '1') " +
+				"FROM range(9000), unnest([" + hosts + "]) t(h)")
+			s.Flush(manifest.Sorted)
+		}
+	}
+	r := s.admin.as(reader(client.Token{Sources: "_1"}))
+	for _, table := range []string{"by_host", "by_k", "by_host"} {
+		r.wantRows("SELECT count(*), sum(note::INT), count(DISTINCT host) FROM "+table+" WHERE note::INT = 1",
+			"[[54000,54000,2]]")
+		r.wantRows("SELECT host, count(*) FROM "+table+" WHERE k >= 8000 GROUP BY 1 ORDER BY 1",
+			`[["a1",5000],["b1",1000]]`)
 	}
 }

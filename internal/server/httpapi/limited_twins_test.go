@@ -159,6 +159,8 @@ func (w twins) define() {
 			s.Must(err)
 		})
 	}
+	w.each(bills, func(s site) { s.Run("CREATE VIEW bill_plain AS SELECT k FROM bill_keyed") })
+	w.each(others, func(s site) { s.Run("CREATE VIEW bill_sly AS SELECT k FROM other_keyed") })
 	const sql = "SELECT count(*) FROM bill_log WHERE note = '" + marker + "'"
 	w.whole.Must(w.whole.admin.AddGoal(t.Context(), client.Goal{Name: "g", SQL: sql, TargetLatency: time.Hour}))
 	w.whole.Must(w.whole.admin.AddAlert(t.Context(), client.AlertRule{
