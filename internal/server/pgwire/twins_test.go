@@ -44,6 +44,8 @@ func TestBesidePostgreSQL(t *testing.T) {
 	t.Run("names", both.names)
 	t.Run("unknown names", both.unknownNames)
 	t.Run("ISO intervals", both.isoIntervals)
+	t.Run("alterations", both.alterations)
+	t.Run("views", both.views)
 }
 
 func (w twins) isoIntervals(t *testing.T) {
