@@ -127,6 +127,8 @@ func (m *model) act() {
 		m.expectOrRetire()
 	case n < 50:
 		m.Reopen()
+	case n < 55:
+		m.alter(dbtest.Pick(m.r, modelTableNames...))
 	case n < 70:
 		m.step()
 	case n < 80:
@@ -207,6 +209,8 @@ func (m *model) randomRow(table, source string) plainRow {
 	for _, column := range m.head().tables[table].columns[2:] {
 		switch {
 		case m.r.IntN(5) == 0:
+		case m.head().tables[table].defaults[column] != nil && m.r.IntN(3) == 0:
+			row[column] = nil
 		case column == "v":
 			row[column] = dbtest.Pick(m.r, "", "x", "y", "a longer text, é")
 		case column == "at":

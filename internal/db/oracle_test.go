@@ -27,6 +27,8 @@ type plainTable struct {
 	// byTime is set while the later "at" wins. deletes has the last of each key that was deleted meanwhile.
 	byTime  bool
 	deletes map[string]plainDelete
+	// defaults is never changed, only replaced.
+	defaults plainRow
 }
 
 // plainSender is what the rule has to know of an upload.
@@ -82,6 +84,7 @@ func (t *plainTable) timeOf(key string, by plainSender) any {
 
 // put reports false for a row that is superseded.
 func (t *plainTable) put(row plainRow, by plainSender) bool {
+	t.fillDefaults(row)
 	key := t.values(row, t.key)
 	at, dated := row["at"].(time.Time)
 	bar, barred := t.timeOf(key, by).(time.Time)

@@ -217,9 +217,9 @@ func (o Options) applyRoles(t *schema.Table) (err error) {
 	find := func(option, name string) int {
 		column := format.FindColumn(t, name)
 		if column == schema.None && err == nil {
-			names := make([]string, len(t.Columns))
-			for i, c := range t.Columns {
-				names[i] = c.Name
+			var names []string
+			for _, c := range t.Visible() {
+				names = append(names, c.Name)
 			}
 			err = &OptionError{option, fmt.Errorf("there is no column %q, only %s", name, strings.Join(names, ", "))}
 		}

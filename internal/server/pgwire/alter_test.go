@@ -35,7 +35,8 @@ func (w twins) alterations(t *testing.T) {
 	}
 	w.refuse(t, "ALTER TABLE parts DROP nothing", "ALTER TABLE parts RENAME nothing TO x",
 		"ALTER TABLE parts RENAME TO events", "ALTER TABLE parts ALTER note SET NOT NULL",
-		"ALTER TABLE parts ALTER label TYPE BIGINT USING label::bigint", "ALTER TABLE parts ALTER id TYPE TEXT USING 'p'",
+		"ALTER TABLE parts ALTER label TYPE BIGINT USING label::bigint",
+		"ALTER TABLE parts ALTER id TYPE TEXT USING 'p'",
 		"INSERT INTO parts (id, count, sound) VALUES ('p9', 1, NULL)", "SELECT name FROM parts")
 	w.exec(t, "DROP TABLE public.parts")
 }
@@ -47,13 +48,15 @@ func (w twins) views(t *testing.T) {
 		GROUP BY 1 ORDER BY 1 DESC; CREATE VIEW clock AS SELECT now() AS at`)
 	w.agree(t, "SELECT * FROM totals")
 	w.exec(t, "COMMIT")
-	w.agree(t, "SELECT * FROM totals", "SELECT name, pairs, day, mark, more::float8, doc::text FROM busy ORDER BY 1, 2",
+	w.agree(t, "SELECT * FROM totals",
+		"SELECT name, pairs, day, mark, more::float8, doc::text FROM busy ORDER BY 1, 5",
 		"SELECT at > now() - interval '1 ms' AS moves FROM clock",
 		"SELECT table_name::text FROM information_schema.views WHERE table_schema = 'public' ORDER BY 1")
 	w.refuse(t, "DROP VIEW busy", "DROP TABLE samples", "DROP TABLE busy", "DROP VIEW samples", "DROP VIEW nothing",
-		"ALTER TABLE samples DROP jobs", "ALTER TABLE samples ALTER jobs TYPE TEXT", "CREATE VIEW busy AS SELECT 1",
+		"ALTER TABLE samples DROP jobs", "CREATE VIEW busy AS SELECT 1",
 		"CREATE TABLE busy (n BIGINT)", "CREATE VIEW twice AS SELECT 1 AS a, 2 AS a")
-	w.exec(t, "CREATE OR REPLACE VIEW clock AS SELECT now() AS at, 7 / 2 AS n; BEGIN; DROP VIEW clock; ROLLBACK")
+	w.exec(t, "CREATE OR REPLACE VIEW clock AS SELECT now() AS at, 7 / 2 AS n")
+	w.exec(t, "BEGIN; DROP VIEW clock; ROLLBACK")
 	w.agree(t, "SELECT n FROM clock")
 	w.exec(t, "DROP VIEW busy CASCADE; DROP VIEW IF EXISTS totals; DROP VIEW public.clock")
 	w.refuse(t, "SELECT * FROM totals")

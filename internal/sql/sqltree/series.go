@@ -76,7 +76,7 @@ func (t *Tree) Series(table *schema.Table) *Series {
 	}
 	s := selection{node: r.root}
 	for _, n := range s.children("select_list") {
-		r.addItem(n, len(table.Columns))
+		r.addItem(n, table)
 	}
 	if r.isWhole(s) || !slices.ContainsFunc(table.Columns, isHidden) && r.split(s) {
 		return &r.Series
@@ -144,13 +144,13 @@ func isPlain(p schema.Predicate) bool {
 		!slices.ContainsFunc(p.Terms, func(term schema.Predicate) bool { return !isPlain(term) })
 }
 
-// addItem takes one of the select list, in which a star stands for so many columns.
-func (r *seriesReader) addItem(n node, columns int) {
+// addItem takes one of the select list, in which a star stands for the columns of the stored table.
+func (r *seriesReader) addItem(n node, stored *schema.Table) {
 	if !isWholeStar(n, r.alias) {
 		r.Items, r.aliases = append(r.Items, r.item(n)), append(r.aliases, schema.FoldCase(n.text("alias")))
 		return
 	}
-	for column := range columns {
+	for column := range stored.Visible() {
 		r.Items, r.aliases = append(r.Items, Item{Column: column}), append(r.aliases, "")
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -118,6 +119,8 @@ func (d defaultText) of(c schema.Column) (*schema.Default, error) {
 	return &schema.Default{Constant: v}, nil
 }
 
+var withoutSeconds = regexp.MustCompile(`^(.{10}[ T]\d\d:\d\d)($|[-+Z])`)
+
 func constantOf(text string, t schema.Type, clocks schema.Clocks) (schema.Value, bool) {
 	switch t {
 	case schema.Boolean:
@@ -132,8 +135,10 @@ func constantOf(text string, t schema.Type, clocks schema.Clocks) (schema.Value,
 		var compact bytes.Buffer
 		err := json.Compact(&compact, []byte(text))
 		return schema.Value{Type: t, Bytes: compact.Bytes()}, err == nil
-	case schema.Text, schema.Timestamp:
-		return schema.StringLiteralIn(text, t, clocks)
+	case schema.Text:
+		return schema.TextValue(text), true
+	case schema.Timestamp:
+		return schema.StringLiteralIn(withoutSeconds.ReplaceAllString(text, "${1}:00$2"), t, clocks)
 	}
 	if t.IsList() {
 		return listOf(text, t, clocks)

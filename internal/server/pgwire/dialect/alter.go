@@ -11,7 +11,12 @@ func (c *translator) view(as int) string {
 	if c.DefinesView = true; as == len(c.tokens) {
 		return c.rest()
 	}
+	named, seen := c.token(as-1).Is(")"), map[string]bool{}
 	return c.withoutSchema(as+1) + " " + c.stored(func(_ int, e expr) expr {
+		if seen[e.name] && !named {
+			failf("42701", "the view would have two columns %q; rename one", e.name)
+		}
+		seen[e.name] = true
 		switch t := e.typ; {
 		case t == unknown || t.isNamedOID():
 			return c.cast(e, text)
