@@ -7,7 +7,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 )
 
-// A column's type is changed by making its table anew, and filling that from a copy. So streams go by a table's name,
+// A key is changed by making its table anew, and filling that from a copy. So streams go by a table's first name,
 // and what they say of an earlier table still holds if a statement has written to this one,
 // and the rows are found there.
 
