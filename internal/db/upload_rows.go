@@ -1,6 +1,7 @@
 package db
 
 import (
+	"context"
 	"fmt"
 	"io"
 
@@ -63,6 +64,20 @@ func inputError(table string, err error) error {
 		return refusal.Errorf(refusal.BadRequest, "table %s: reading the body: %w", table, err)
 	}
 	return fmt.Errorf("table %s, %w", table, err)
+}
+
+// AwaitDefinition waits while a table's gate is shut, as it is for long when a type is changed.
+// Rows that were read by the definition that is on its way out would have to be sent again.
+func (u *Upload) AwaitDefinition(ctx context.Context, table string) error {
+	t := u.db.Tables().ByName(table)
+	if t == nil || u.appenders[t.ID] != nil {
+		return nil
+	}
+	release, err := u.db.gates.take(ctx, []*schema.Table{t}, nil)
+	if err == nil {
+		release()
+	}
+	return err
 }
 
 // AddRows decodes rows for a table, and appends them. The input may be compressed.

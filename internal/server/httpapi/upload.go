@@ -207,6 +207,9 @@ func addTableRows(u *db.Upload, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if err := u.AwaitDefinition(r.Context(), r.PathValue("table")); err != nil {
+		return err
+	}
 	return u.AddRows(r.PathValue("table"), f, e, r.Body)
 }
 
@@ -246,7 +249,7 @@ func addParts(u *db.Upload, r *http.Request) (err error) {
 		if err != nil {
 			return badRequest("reading the body: %w", err)
 		}
-		if err := addPart(u, part); err != nil {
+		if err := addPart(r.Context(), u, part); err != nil {
 			return err
 		}
 	}
@@ -271,7 +274,7 @@ func (b *closedBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func addPart(u *db.Upload, part *multipart.Part) error {
+func addPart(ctx context.Context, u *db.Upload, part *multipart.Part) error {
 	if part.FormName() == "_state" {
 		return u.SetState(part)
 	}
@@ -284,6 +287,9 @@ func addPart(u *db.Upload, part *multipart.Part) error {
 	}
 	if part.FormName() == "_through" {
 		return u.AddThrough(f, e, part)
+	}
+	if err := u.AwaitDefinition(ctx, part.FormName()); err != nil {
+		return err
 	}
 	return u.AddRows(part.FormName(), f, e, part)
 }
