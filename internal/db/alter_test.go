@@ -14,6 +14,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/db/access"
+	"github.com/hitherto-db/hitherto/internal/ingest/influx"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
@@ -320,6 +321,31 @@ func TestDefaults(t *testing.T) {
 	h.everywhere(check)
 	h.Flush(manifest.Authority)
 	check(h)
+
+	// Other engines see only the files.
+	h.Run("ALTER TABLE t ADD y BIGINT DEFAULT 1")
+	lacks := func(f tablefile.File) bool { return f.LacksInitial(h.Tables().ByName("t")) }
+	before := slices.ContainsFunc(h.filesOf("t"), lacks)
+	h.Must(h.Pipeline().Fold(t.Context(), []*schema.Table{h.Tables().ByName("t")}))
+	if !before || slices.ContainsFunc(h.filesOf("t"), lacks) {
+		t.Errorf("a fold has not written the column's first value into %v", h.filesOf("t"))
+	}
+}
+
+func TestPointsGetDefaults(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{})
+	send := func(lines string) {
+		_, err := h.Collect(t.Context(), db.UploadOptions{}, func(u *db.Upload) error {
+			points, _ := influx.NewReader([]byte(lines), "s", h.Now())
+			return u.AddPoints(t.Context(), points, "", "")
+		})
+		h.Must(err)
+	}
+	send("m,host=h a=1,b=1,c=1 1")
+	h.Run("ALTER TABLE m DROP a, ALTER b SET DEFAULT 7")
+	send("m,host=h c=2 1\nm,host=h c=3 2\nm,host=h a=4,b=4 3")
+	h.WantRows("SELECT a, b, c FROM m ORDER BY time", "[null,1,2] [null,7,3] [4,4,null]")
 }
 
 func TestPlainViews(t *testing.T) {
@@ -378,7 +404,7 @@ func TestPlainViews(t *testing.T) {
 		"DROP VIEW cpu":                                "is a table",
 		"DROP VIEW w":                                  "no view",
 		"SHOW CREATE TABLE w":                          "no table",
-		"INSERT INTO v VALUES ('x', now(), 1)":         "cannot be written",
+		"INSERT INTO v VALUES ('x', now(), 1)":         "view",
 	} {
 		h.Refuse(sql, refusal.BadSQL, why)
 	}

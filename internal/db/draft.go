@@ -178,8 +178,5 @@ func (tx *Transaction) userTable(name string) (*schema.Table, error) {
 	if t := tx.Table(name); t != nil {
 		return t, nil
 	}
-	if tx.viewIn(&tx.draft, name) != nil {
-		return nil, refusal.Errorf(refusal.WrongKind, "%s is a view, which cannot be written to", refusal.Excerpt(name))
-	}
 	return nil, refusal.Errorf(refusal.NoTable, "%w", tx.db.errNoTable(name))
 }

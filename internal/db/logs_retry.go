@@ -60,7 +60,7 @@ func (l *Logs) noteDocument(t *schema.Table, row []schema.Value) {
 		l.noteTime(row[column])
 	}
 	var room [1024]byte
-	what := binary.AppendVarint(room[:0], int64(t.ID))
+	what := binary.AppendVarint(room[:0], int64(t.FirstID()))
 	for column, v := range row {
 		if !v.IsNull() { // the table may get more columns before the retry
 			what = binary.AppendVarint(binary.AppendVarint(what, int64(column)), v.Word)
@@ -78,7 +78,7 @@ func (l *Logs) digest() digest {
 	}
 	what := binary.AppendUvarint(nil, l.identity)
 	for _, t := range u.tables {
-		what = binary.AppendVarint(what, int64(t.ID))
+		what = binary.AppendVarint(what, int64(t.FirstID()))
 	}
 	return xxh3.Hash128Seed(l.body, xxh3.Hash(what))
 }

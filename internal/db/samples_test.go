@@ -132,5 +132,13 @@ func TestSamplesOfEveryFormatOpen(t *testing.T) {
 			h.Flush(manifest.Authority)
 		}
 		h.Shut()
+
+		h.Dir = t.TempDir()
+		h.Must(os.CopyFS(h.Dir, os.DirFS(sample)))
+		h.Reopen()
+		h.Run("ALTER TABLE owned DROP b, ADD b BOOLEAN", "ALTER TABLE owned RENAME k TO id",
+			"ALTER TABLE owned RENAME f TO k")
+		h.WantRows("SELECT sum(id), count(b), min(k) FROM owned WHERE id + 1 > 0", `[19,0,"NaN"]`)
+		h.Shut()
 	}
 }

@@ -52,6 +52,19 @@ func (d *desk) remake(kept string) {
 	}
 }
 
+func TestLoadFollowsAnAlteredTable(t *testing.T) {
+	d := newDesk(t, serve(t, nil), "t", "")
+	query(t, d.server, "CREATE TABLE t (gone BIGINT, n BIGINT, m BIGINT DEFAULT 7, seen TIMESTAMPTZ DEFAULT now())")
+	query(t, d.server, "ALTER TABLE t DROP gone")
+	d.load("a.csv", "n\n1\n2\n", "")
+	d.load("b.json", `{"n":10,"m":null}`+"\n"+`{"n":20}`+"\n", "")
+	query(t, d.server, "ALTER TABLE t RENAME TO u")
+	query(t, d.server, "ALTER TABLE u ALTER n TYPE DOUBLE")
+	d.options.Table = "u"
+	d.load("a.csv", "n\n1\n2\n3\n", "resumed after the 2 records")
+	d.has("count(seen), sum(n), sum(m)", "5|36|28")
+}
+
 func TestFileIsKnownAfterItsTableWasRefilledFromACopy(t *testing.T) {
 	const line, unsure = `{"n":%d}`, "!was loaded into an earlier table"
 	admin := serve(t, nil)

@@ -56,6 +56,22 @@ func TestTypedRowsAreNotTrusted(t *testing.T) {
 	}
 }
 
+// An agent sends what the encoder writes, and sends it again with the same digest. So it cannot have now() in it.
+func TestDefaultsAreLeftToTheServer(t *testing.T) {
+	d := decoderFor(t, "(k BIGINT, n BIGINT DEFAULT 1, at TIMESTAMPTZ NOT NULL DEFAULT now())", "")
+	for sent, want := range map[string]string{`{"k":null}`: "{}\n", `{"k":1,"n":null}`: `{"k":1,"n":null}` + "\n"} {
+		r := &Record{Raw: []byte(sent)}
+		r.Fields, r.Problem = new(ObjectParser).Parse(r.Raw)
+		row, problem := d.Decode(r)
+		if problem != nil {
+			t.Fatal(problem)
+		}
+		if got := string(NewRowEncoder(d.table, true).Append(nil, row)); got != want {
+			t.Errorf("%s became %s", sent, got)
+		}
+	}
+}
+
 // FuzzBatches holds what passes to the standard of text: written as JSON, it must give the same row.
 func FuzzBatches(f *testing.F) {
 	rows := schema.NewBatch(mixed)

@@ -250,9 +250,10 @@ func (r *Rows) Finish() (ok bool, err error) {
 
 // Whole reports whether the row leaves nothing of any other with its key, and so has no need of that.
 func (r *Rows) Whole() bool {
+	columns := r.table.Definition().Columns
 	for i := range r.Values {
 		t := r.Values[i].Type
-		if t == schema.Null || t == schema.JSON {
+		if t == schema.Null && !columns[i].Dropped || t == schema.JSON {
 			return false
 		}
 	}

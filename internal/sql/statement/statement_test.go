@@ -6,6 +6,9 @@ import (
 )
 
 var definitions = map[string]string{
+	`CREATE TABLE t (a TEXT DEFAULT ('it''s')::text NOT NULL, b INT DEFAULT NULL, c JSON DEFAULT '{ "a": 1 }', ` +
+		"d TIMESTAMP DEFAULT CURRENT_TIMESTAMP, e FLOAT DEFAULT -.5)": `CREATE TABLE "t" ("a" TEXT NOT NULL DEFAULT ` +
+		`'it''s', "b" BIGINT, "c" JSON DEFAULT '{"a":1}', "d" TIMESTAMPTZ DEFAULT now(), "e" DOUBLE DEFAULT -0.5)`,
 	"create table T (a int primary key, b character varying(10) not null, c double precision null,);": `CREATE TABLE ` +
 		`"T" ("a" BIGINT, "b" TEXT NOT NULL, "c" DOUBLE, PRIMARY KEY ("a"))`,
 	`CREATE TABLE t (s TEXT, "a,""b" TIMESTAMP(3) WITHOUT TIME ZONE) /* x /* y */ */ WITH (ORDER = '"a,""b", S', ` +
@@ -33,6 +36,8 @@ func FuzzParse(f *testing.F) {
 	for sql := range definitions {
 		f.Add(sql)
 	}
+	f.Add("ALTER TABLE t ALTER a TYPE TEXT USING f(a, [b]) -- c\n, DROP IF EXISTS b CASCADE, ALTER c SET DEFAULT -1")
+	f.Add("CREATE OR REPLACE VIEW v (a) AS SELECT 1")
 	f.Add("DELETE FROM t x WHERE a = $tag$;$tag$ -- c")
 	f.Add("ALTER TABLE t ADD b TEXT CHECK (b LIKE 'x'), SET (time = '')")
 	f.Fuzz(func(t *testing.T, sql string) {
