@@ -62,8 +62,9 @@ func TestDropAndRenamesRewriteNothing(t *testing.T) {
 		"ALTER TABLE t RENAME k TO id", "ALTER TABLE t RENAME file_index TO place", "ALTER TABLE t RENAME TO u",
 		`ALTER TABLE u ADD COLUMN since JSON DEFAULT '{"n": 2}'`)
 	check := func(h *harness) {
-		for range 2 { // the second is a lookup
+		for range 2 { // the second does without the engine
 			h.WantRows("SELECT * FROM u WHERE host = 'h' AND id = 5", `["h",5,"a5","b5",{"n":5},7,null,{"n":2}]`)
+			h.WantRows("SELECT * FROM u WHERE under(b, 'a5')", `["h",5,"a5","b5",{"n":5},7,null,{"n":2}]`)
 			h.WantRows("SELECT count(secret), min(a), max(b), count(since) FROM u", `[0,"b0","a99",410]`)
 		}
 		h.WantRows("SELECT count(*), sum(place) FROM u WHERE secret ->> 's' IS NULL AND b || '' LIKE 'a%'",

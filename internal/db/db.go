@@ -180,7 +180,7 @@ func (db *DB) errNoTable(name string) error {
 			"its rows are in the table samples, and their labels in series")
 	}
 	if db.isView(name) {
-		return refusal.Errorf(refusal.NotFound, "%s is a view, which can only be selected from; see hitherto view",
+		return refusal.Errorf(refusal.NotFound, "%s is a view, which can only be selected from",
 			refusal.Excerpt(name))
 	}
 	return refusal.Errorf(refusal.NotFound, "there is no table %s", refusal.Excerpt(name))
