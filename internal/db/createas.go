@@ -4,7 +4,6 @@ import (
 	"context"
 	"strings"
 
-	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -31,11 +30,6 @@ func (tx *Transaction) createAs(ctx context.Context, s statement.CreateAs, reque
 func (tx *Transaction) createFor(s statement.CreateAs, from []engine.Column) (*schema.Table, error) {
 	columns := make([]schema.Column, len(from))
 	for i, c := range from {
-		if strings.HasPrefix(c.Type, "DECIMAL") && !strings.HasSuffix(c.Type, "]") {
-			return nil, refusal.Errorf(refusal.BadSQL,
-				"column %q is a DECIMAL, which a table cannot hold; "+
-					"cast it to DOUBLE, or to BIGINT in the smallest unit", c.Name)
-		}
 		columns[i] = schema.Column{Name: c.Name, Type: storedType(c.Type)}
 	}
 	create, err := s.With(columns)
@@ -47,16 +41,20 @@ func (tx *Transaction) createFor(s statement.CreateAs, from []engine.Column) (*s
 
 // storedType returns the type of column that holds values of one of the engine's types.
 func storedType(name string) schema.Type {
-	switch {
-	case name == "JSON" || strings.HasSuffix(name, "]"):
+	if t, ok := schema.ParseType(name); ok {
+		return t
+	}
+	switch item, isList := strings.CutSuffix(name, "[]"); {
+	case isList:
+		if t, ok := schema.ListOf(storedType(item)); ok {
+			return t
+		}
 		return schema.JSON
-	case name == "BOOLEAN":
-		return schema.Boolean
 	case strings.HasSuffix(name, "INT") || strings.HasSuffix(name, "INTEGER"):
 		return schema.BigInt
-	case name == "DOUBLE" || name == "FLOAT":
+	case name == "FLOAT":
 		return schema.Double
-	case name == "DATE" || strings.HasPrefix(name, "TIMESTAMP"):
+	case name == "TIMESTAMP":
 		return schema.Timestamp
 	}
 	return schema.Text

@@ -1,9 +1,12 @@
 package db
 
 import (
+	"errors"
 	"slices"
 	"strconv"
+	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/base/decimal"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
@@ -21,8 +24,13 @@ func plainRecords(t *schema.Table, names []string, rows [][]string, params []sch
 		r.Line = int64(i + 1)
 		for j, expression := range row {
 			column := t.Find(names[j])
+			if column == schema.None {
+				return nil, false
+			}
 			v, ok := plainValue(expression, params, used)
-			if !ok || column == schema.None {
+			if digits := numberIn(expression, t.Columns[column].Type); digits != "" {
+				v = schema.TextValue(digits)
+			} else if !ok {
 				return nil, false
 			}
 			f := format.Field{Name: []byte(names[j]), Kind: format.String, Text: v.AppendText(nil)}
@@ -31,7 +39,8 @@ func plainRecords(t *schema.Table, names []string, rows [][]string, params []sch
 				f.Kind, f.Text = format.Null, nil
 			case v.Type == schema.Text && want == schema.JSON:
 				f.Kind = format.Nested
-			case v.Type != schema.Text && v.Type != want && (v.Type != schema.BigInt || want != schema.Double):
+			case v.Type.IsNumber() && want.IsDecimal(), v.Type == schema.BigInt && want == schema.Double:
+			case v.Type != schema.Text && v.Type != want:
 				return nil, false
 			}
 			r.Fields, r.Raw = append(r.Fields, f), append(r.Raw, f.Text...)
@@ -47,6 +56,18 @@ func plainRecords(t *schema.Table, names []string, rows [][]string, params []sch
 		}
 		return &records[next-1], nil
 	}, len(rows) > 0 && !slices.Contains(used, false)
+}
+
+// numberIn returns the number that an expression for a DECIMAL is, or "". The engine would round a long one.
+func numberIn(expression string, t schema.Type) string {
+	if !t.IsDecimal() {
+		return ""
+	}
+	_, err := decimal.Parse([]byte(strings.TrimSpace(expression)), t.Precision(), t.Scale())
+	if errors.Is(err, decimal.ErrSyntax) {
+		return ""
+	}
+	return strings.TrimSpace(expression)
 }
 
 func plainValue(expression string, params []schema.Value, used []bool) (schema.Value, bool) {

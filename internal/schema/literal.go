@@ -35,7 +35,7 @@ func NumberLiteral(text string, t Type) (Value, bool) {
 	}
 	var v Value
 	n, err := decimal.Parse([]byte(text), room, t.Scale())
-	v.SetDecimal(t, n)
+	v.SetInt128(t, n)
 	return v, err == nil
 }
 

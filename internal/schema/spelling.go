@@ -31,9 +31,9 @@ func (v Value) Infinity() int {
 	return int(v.Word / math.MaxInt64)
 }
 
-// SetDecimal makes v a DECIMAL with the digits of n, and reuses its bytes.
+// SetInt128 undoes Int128, and reuses v's bytes.
 // Those start with the highest, whose sign is flipped so that they are ordered as the numbers are.
-func (v *Value) SetDecimal(t Type, n decimal.Int128) {
+func (v *Value) SetInt128(t Type, n decimal.Int128) {
 	if *v = (Value{Type: t, Bytes: v.Bytes[:0]}); !t.HasBytes() {
 		v.Word = int64(n.Low)
 		return
@@ -67,7 +67,7 @@ func (v *Value) Parse(t Type, text []byte) (err error) {
 	default:
 		var n decimal.Int128
 		n, err = decimal.Parse(text, t.Precision(), t.Scale())
-		v.SetDecimal(t, n)
+		v.SetInt128(t, n)
 	}
 	return err
 }

@@ -197,8 +197,8 @@ func (t *Table) Validate() error {
 		return err
 	}
 	for _, column := range slices.Concat(t.Key, t.Order) {
-		if c := t.Columns[column]; c.Type == JSON {
-			return fmt.Errorf("column %q is JSON, which cannot be in a key or an order", c.Name)
+		if c := t.Columns[column]; !c.Type.Ordered() {
+			return fmt.Errorf("column %q is %s, which cannot be in a key or an order", c.Name, c.Type)
 		}
 	}
 	sorted := func(columns []int) []int { return slices.Sorted(slices.Values(columns)) }

@@ -116,6 +116,9 @@ func (t Type) Item() Type { return t &^ inList }
 // IsDecimal reports whether t is a DECIMAL of any size.
 func (t Type) IsDecimal() bool { return t&(kindMask|inList) == anyDecimal }
 
+// IsNumber reports whether t is a BIGINT, a DOUBLE or a DECIMAL.
+func (t Type) IsNumber() bool { return t == BigInt || t == Double || t.IsDecimal() }
+
 // Precision returns how many digits a DECIMAL has.
 func (t Type) Precision() int { return int(uint8(t >> precisionShift)) }
 

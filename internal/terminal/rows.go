@@ -102,7 +102,7 @@ func CSV(w io.Writer, rows *client.Rows, zone *time.Location, escape bool) (coun
 		for i, cell := range rows.Values() {
 			text, present := cellText(cell, rows.Columns[i], zone)
 			kind := rows.Columns[i].Type
-			if kind == "TEXT" || kind == "BLOB" {
+			if kind == "TEXT" || kind == "BYTEA" {
 				text = defuse(text)
 			}
 			if fields[i] = ""; present {

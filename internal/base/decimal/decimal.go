@@ -51,6 +51,11 @@ func (n Int128) Fits(digits int) bool {
 	return uint64(n.High) < uint64(limit.High) || n.High == limit.High && n.Low < limit.Low
 }
 
+// Float returns about the same number.
+func (n Int128) Float() float64 {
+	return float64(n.High+int64(n.Low>>63))*(1<<64) + float64(int64(n.Low))
+}
+
 func (n Int128) String() string {
 	if n.High == int64(n.Low)>>63 {
 		return strconv.FormatInt(int64(n.Low), 10)

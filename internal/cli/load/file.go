@@ -170,6 +170,11 @@ func (l *loader) readFile(ctx context.Context, f *file, progress func(int64), re
 		if err != nil {
 			return err
 		}
+		if len(l.tables) > 0 {
+			typed.Into(l.tables[0])
+		} else if l.existing[0] != nil {
+			typed.Into(l.existing[0])
+		}
 		r.Reader, r.undigested = typed, stored
 		return errors.Join(read(f, r), typed.Close())
 	}

@@ -38,7 +38,7 @@ func (l *loader) newFirstRow(f *file, row *format.Row) *firstRow {
 		switch v := row.Values[i]; {
 		case l.Dialect != nil && c.Name == "file" && string(v.Bytes) == f.name:
 			first.pathColumn = i
-		case c.Type == schema.JSON, len(v.Bytes) >= comparedBytes, c.Type == schema.Timestamp && row.Undated:
+		case !c.Type.Ordered(), len(v.Bytes) >= comparedBytes, c.Type == schema.Timestamp && row.Undated:
 		case slices.Contains(row.Defaulted, i):
 		default:
 			v.Bytes = bytes.Clone(v.Bytes)

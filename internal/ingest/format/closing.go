@@ -49,12 +49,16 @@ func (c *totalColumn) addVector(v *schema.Vector) {
 		}
 	}
 	var sum float64
-	switch v.Type {
-	case schema.BigInt:
+	switch {
+	case v.Type.IsDecimal():
+		for i := range v.Len() {
+			sum += v.At(i).Int128().Float() / math.Pow10(v.Type.Scale())
+		}
+	case v.Type == schema.BigInt:
 		for _, word := range v.Words {
 			sum += float64(word)
 		}
-	case schema.Double:
+	case v.Type == schema.Double:
 		for _, word := range v.Words {
 			sum += math.Float64frombits(uint64(word))
 		}

@@ -71,6 +71,9 @@ type Decoder struct {
 	filled []*Field
 	extra  extra
 	made   []byte
+	// items reads those of a list, and item has the bytes of the last.
+	items ObjectParser
+	item  []byte
 }
 
 type columnValue struct {
@@ -322,10 +325,12 @@ func (d *Decoder) convert(v *schema.Value, column int, f *Field) error {
 	case f.Kind == Null:
 	case t == schema.Text && f.Kind != Nested:
 		v.Type, v.Bytes = t, f.Text
-	case t.HasBytes():
+	case t == schema.Text, t == schema.JSON:
 		return d.convertJSON(v, t, f)
+	case t.HasBytes():
+		return d.convertToBytes(v, t, &d.styles[column], f)
 	default:
-		if f.Kind <= Quoted || t == schema.Timestamp && !d.styles[column].Times.changesNothing(f) {
+		if f.Kind <= Quoted || t == schema.Date || t == schema.Timestamp && !d.styles[column].Times.changesNothing(f) {
 			d.row.Plain = false
 		}
 		return d.styles[column].parse(v, t, f)

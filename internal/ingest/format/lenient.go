@@ -112,7 +112,7 @@ func (d *Decoder) mustFit(column int, f *Field) bool {
 	// A document would be dated by its arrival, and say that its source has got that far.
 	misdated := d.documents && column == d.table.Time && len(text) > 0
 	return checked || misdated || !d.table.Nullable(column) ||
-		(t == schema.BigInt || t == schema.Double) && isNumber && !isAddress(text)
+		t.IsNumber() && isNumber && !isAddress(text)
 }
 
 // differsFromFixed reports whether Fix has given another value to a column of a table with no key.

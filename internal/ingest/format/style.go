@@ -19,7 +19,7 @@ type Style struct {
 	doubt error
 }
 
-// parse sets v, which is NULL, to a field's value of a type without bytes.
+// parse sets v, which is NULL, to a field's value of a type that is not text or a list. It reuses v's bytes.
 func (s *Style) parse(v *schema.Value, t schema.Type, f *Field) (err error) {
 	text := f.Text
 	if f.Kind <= Quoted {
@@ -36,8 +36,8 @@ func (s *Style) parse(v *schema.Value, t schema.Type, f *Field) (err error) {
 			}
 		}
 	}
-	if s.doubt != nil &&
-		(t == schema.Timestamp && isCompactHour(text) || t != schema.Timestamp && bytes.ContainsAny(text, ".,")) {
+	isTime := t == schema.Timestamp || t == schema.Date
+	if s.doubt != nil && (isTime && isCompactHour(text) || !isTime && bytes.ContainsAny(text, ".,")) {
 		return fmt.Errorf("%s cannot be read: %w", refusal.Excerpt(f.Text), s.doubt)
 	}
 	ok := true
@@ -52,12 +52,18 @@ func (s *Style) parse(v *schema.Value, t schema.Type, f *Field) (err error) {
 		var number float64
 		number, ok = parseFloat(text)
 		v.Word = int64(math.Float64bits(number))
+	case schema.Timestamp:
+		v.Word, err = s.Times.parse(text)
+	case schema.Date:
+		v.Word, err = s.Times.parseDate(text)
 	default:
-		if v.Word, err = s.Times.parse(text); err != nil {
-			return fmt.Errorf("%s %w", refusal.Excerpt(f.Text), err)
+		if err = v.Parse(t, text); err != nil {
+			err = fmt.Errorf("is not a %s: %w", t, err)
 		}
 	}
-	if !ok {
+	if err != nil {
+		return fmt.Errorf("%s %w", refusal.Excerpt(f.Text), err)
+	} else if !ok {
 		return fmt.Errorf("%s is not a %s", refusal.Excerpt(f.Text), t)
 	}
 	return nil

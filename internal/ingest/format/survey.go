@@ -248,27 +248,26 @@ func (s *Survey) isDeclaredNumber(f *FieldSurvey) bool {
 		return false
 	}
 	column := FindColumn(s.table, f.Name)
-	return column != schema.None &&
-		(s.table.Columns[column].Type == schema.BigInt || s.table.Columns[column].Type == schema.Double)
+	return column != schema.None && s.table.Columns[column].Type.IsNumber()
 }
 
 // Style returns how to read a field as type t, and notes on what was unusual.
 // With an error, the style takes only the values that are not in doubt.
 func (s *Survey) Style(f *FieldSurvey, t schema.Type) (style Style, notes []string, err error) {
 	style = Style{Times: s.times, NullWords: true}
-	switch t {
-	case schema.Text:
+	switch {
+	case t == schema.Text:
 		if s.table == nil && f.declared == schema.Null && f.values > 0 {
 			if _, why := s.numberType(f); why != "" {
 				notes = append(notes, "kept as TEXT, because "+why)
 			}
 		}
-	case schema.BigInt, schema.Double:
+	case t.IsNumber():
 		style.Digits, notes, err = s.numberStyle(f, t)
-	case schema.Timestamp:
+	case t == schema.Timestamp, t == schema.Date:
 		style.Times.Order, notes, err = s.timeStyle(f)
 	}
-	if f.nullWords > 0 && !t.HasBytes() {
+	if f.nullWords > 0 && t != schema.Text && t != schema.JSON && t != schema.Bytea {
 		notes = append(notes, fmt.Sprintf("words such as NA and NULL were read as NULL (values: %d)", f.nullWords))
 	}
 	for i, note := range notes {

@@ -68,6 +68,31 @@ func newNode(c *parquet.Column) (n *node, err error) {
 	return n, nil
 }
 
+// columnType returns the type that holds the node's values in a new table.
+func (n *node) columnType() schema.Type {
+	t := schema.JSON
+	if n.Leaf() {
+		t = n.value.column
+	} else if n.shape == wrapper {
+		t = n.children[0].columnType()
+	}
+	if !n.Repeated() {
+		return t
+	} else if list, ok := schema.ListOf(t); ok {
+		return list
+	}
+	return schema.JSON
+}
+
+func (n *node) readBytesAsText() {
+	if n.value.column == schema.Bytea {
+		n.value = unmarkedText
+	}
+	for _, child := range n.children {
+		child.readBytesAsText()
+	}
+}
+
 // assembler makes JSON of a row's values and their levels, as in Dremel.
 // The library's own way loses the types of nested values.
 type assembler struct {

@@ -66,16 +66,23 @@ func blameFile(err *error) {
 	}
 }
 
-// Columns returns a column for each of the file's. Lists, maps and structures are JSON.
+// Columns returns a column for each of the file's. Maps, structures, and lists of those or of lists are JSON.
 func (r *Reader) Columns() []schema.Column {
 	columns := make([]schema.Column, len(r.root.children))
 	for i, n := range r.root.children {
-		columns[i] = (schema.Column{Name: n.Name(), Type: schema.JSON})
-		if n.Leaf() && !n.Repeated() {
-			columns[i].Type = n.value.column
-		}
+		columns[i] = schema.Column{Name: n.Name(), Type: n.columnType()}
 	}
 	return columns
+}
+
+// Into says which table the rows are for, if that may not have the file's own types.
+func (r *Reader) Into(t *schema.Table) {
+	for _, n := range r.root.children {
+		column := format.FindColumn(t, n.Name())
+		if column == schema.None || t.Columns[column].Type.Item() != schema.Bytea {
+			n.readBytesAsText()
+		}
+	}
 }
 
 // Notes tells which columns have types that Hitherto lacks.

@@ -12,6 +12,8 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/deprecated"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 type flat struct {
@@ -93,11 +95,11 @@ var (
 
 func TestTypesComeFromTheFile(t *testing.T) {
 	columns, rows, err := read(write(t, flatRow))
-	wantColumns := "ok BOOLEAN, small BIGINT, large BIGINT, ratio DOUBLE, mean DOUBLE, zip TEXT, hash TEXT, id TEXT, " +
-		"price TEXT, whole BIGINT, " +
-		"wide TEXT, day TIMESTAMPTZ, at TIMESTAMPTZ, local TIMESTAMPTZ, spark TIMESTAMPTZ, details JSON, "
+	wantColumns := "ok BOOLEAN, small BIGINT, large BIGINT, ratio DOUBLE, mean DOUBLE, zip TEXT, hash BYTEA, id UUID, " +
+		"price DECIMAL(18,3), whole DECIMAL(9,0), wide DECIMAL(20,2), " +
+		"day DATE, at TIMESTAMPTZ, local TIMESTAMPTZ, spark TIMESTAMPTZ, details JSON, "
 	want := `{"ok":true,"small":-7,"large":18446744073709551615,"ratio":0.1,"mean":"NaN","zip":"00123",` +
-		`"hash":"\\xff01",` +
+		`"hash":"\\xFF\\x01",` +
 		`"id":"00000000-0000-0000-0000-000000000001","price":900719925474099.301,"whole":12,"wide":-0.05,` +
 		`"day":"2006-03-15",` +
 		`"at":"2006-03-15T14:20:05.123456Z","local":"2006-03-15T14:20:05.123","spark":"1970-01-02T00:00:00.000001Z",` +
@@ -112,8 +114,24 @@ func TestNestedValuesBecomeJSON(t *testing.T) {
 	want := `{"steps":[{"cost":1.50,"tags":["a","b"]},{"cost":-0.05,"tags":[]}],"ports":{"80":1},` +
 		`"first":{"cost":0.01,"tags":["c"]},"bare":[1,2]}
 {"steps":[],"ports":{},"first":null,"bare":[]}`
-	if err != nil || columns != "steps JSON, ports JSON, first JSON, bare JSON, " || strings.Join(rows, "\n") != want {
+	if err != nil || columns != "steps JSON, ports JSON, first JSON, bare BIGINT[], " ||
+		strings.Join(rows, "\n") != want {
 		t.Errorf("got %v\n%s\n%s", err, columns, rows)
+	}
+}
+
+func TestUnmarkedBytesFollowTheirColumn(t *testing.T) {
+	type row struct{ B []byte }
+	file := write(t, row{[]byte(`é\x41`)})
+	for kind, want := range map[schema.Type]string{schema.Text: `é\x41`, schema.Bytea: `\xC3\xA9\x5Cx41`} {
+		r, err := Open(bytes.NewReader(file), int64(len(file)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		r.Into(schema.NewTable("t", schema.Column{Name: "b", Type: kind}))
+		if record, err := r.Next(); err != nil || string(record.Fields[0].Text) != want {
+			t.Errorf("for a %s it gave %s, %v", kind, record.Raw, err)
+		}
 	}
 }
 

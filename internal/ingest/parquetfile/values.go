@@ -33,10 +33,8 @@ const (
 	// julianEpoch is 1 January 1970 as INT96 counts days.
 	julianEpoch   = 2_440_588
 	secondsPerDay = 24 * 60 * 60
-	// Every integer of bigIntDigits fits a BIGINT.
 	// maxScale is far beyond any writer's, and bounds the work for a value.
-	bigIntDigits = 18
-	maxScale     = 1000
+	maxScale = 1000
 )
 
 func logicalType(t parquet.Type) any {
@@ -59,7 +57,7 @@ func valueTypeOf(t parquet.Type) (valueType, error) {
 	case *thrift.JsonType:
 		return valueType{column: schema.JSON, append: appendJSON}, nil
 	case *thrift.UUIDType:
-		return valueType{column: schema.Text, append: appendUUID}, nil
+		return valueType{column: schema.UUID, append: appendUUID}, nil
 	case *thrift.IntType:
 		if logical.IsSigned {
 			return physicalType(t.Kind()), nil
@@ -70,7 +68,7 @@ func valueTypeOf(t parquet.Type) (valueType, error) {
 			return decimalType(logical), nil
 		}
 	case *thrift.DateType:
-		return timeType(schema.Timestamp, time.DateOnly, func(days int64) time.Time {
+		return timeType(schema.Date, time.DateOnly, func(days int64) time.Time {
 			return time.Unix(days*secondsPerDay, 0)
 		}), nil
 	case *thrift.TimeType:
@@ -122,9 +120,16 @@ func physicalType(kind parquet.Kind) valueType {
 		return valueType{column: schema.Double, append: appendFloat}
 	}
 	return valueType{
-		column: schema.Text, append: appendBinary,
-		note: `its bytes are read as text if they are UTF-8, and otherwise as \x and hex digits`,
+		column: schema.Bytea, append: func(dst []byte, v parquet.Value) []byte {
+			return schema.Value{Type: schema.Bytea, Bytes: v.ByteArray()}.AppendJSON(dst)
+		},
 	}
+}
+
+// unmarkedText is for bytes that go to a column of another type.
+var unmarkedText = valueType{
+	column: schema.Text, append: appendBinary,
+	note: `its bytes are read as text if they are UTF-8, and otherwise as \x and hex digits`,
 }
 
 func signed(v parquet.Value) int64 {
@@ -170,17 +175,17 @@ func appendJSON(dst []byte, v parquet.Value) []byte {
 }
 
 func appendUUID(dst []byte, v parquet.Value) []byte {
-	b := v.ByteArray()
-	return fmt.Appendf(dst, `"%x-%x-%x-%x-%x"`, b[:4], b[4:6], b[6:8], b[8:10], b[10:])
+	return schema.Value{Type: schema.UUID, Bytes: v.ByteArray()}.AppendJSON(dst)
 }
 
 func decimalType(d *thrift.DecimalType) valueType {
+	column, ok := schema.DecimalOf(int(d.Precision), int(d.Scale))
 	t := valueType{
-		column: schema.BigInt, append: func(dst []byte, v parquet.Value) []byte {
+		column: column, append: func(dst []byte, v parquet.Value) []byte {
 			return appendDecimal(dst, v, int(d.Scale))
 		},
 	}
-	if d.Scale > 0 || d.Precision > bigIntDigits {
+	if !ok {
 		t.column, t.note = schema.Text,
 			fmt.Sprintf("%s is TEXT in a new table, to keep it exact; a DOUBLE column takes the nearest value", d)
 	}

@@ -139,7 +139,7 @@ func (r *Rows) Err() error { return r.err }
 // IsNull reports whether a cell of the current row is NULL.
 func (r *Rows) IsNull(column int) bool { return r.page[column].IsNull(r.row) }
 
-// Bytes returns a TEXT cell of the current row, or nil for NULL. It is valid until the next call of Next.
+// Bytes returns a TEXT, UUID or BYTEA cell of the current row, or nil for NULL. It is valid until the next call of Next.
 func (r *Rows) Bytes(column int) []byte { return r.page[column].BytesOrNil(r.row) }
 
 // Int returns a BIGINT cell of the current row, which must not be NULL.
@@ -159,19 +159,13 @@ func (r *Rows) Value(column int, t schema.Type) schema.Value {
 // Time returns a DATE, TIMESTAMP or TIMESTAMPTZ cell of the current row, which must not be NULL.
 // For an infinity it returns only the sign.
 func (r *Rows) Time(column int) (_ time.Time, infinity int) {
-	return r.forms[column].Time(r.Int(column))
+	v := r.page[column].At(r.row)
+	return v.Time(), v.Infinity()
 }
 
 // AppendJSON appends a cell of the current row as JSON.
 func (r *Rows) AppendJSON(dst []byte, column int) []byte {
-	switch v := &r.page[column]; {
-	case v.IsNull(r.row):
-		return append(dst, "null"...)
-	case v.Type.HasBytes():
-		return r.forms[column].AppendBytes(dst, v.Bytes(r.row))
-	default:
-		return r.forms[column].AppendWord(dst, v.Words[r.row])
-	}
+	return r.forms[column].AppendJSON(dst, r.page[column].At(r.row))
 }
 
 // Close abandons what is left of the query.

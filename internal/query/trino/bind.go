@@ -1,6 +1,7 @@
 package trino
 
 import (
+	"encoding/hex"
 	"slices"
 	"strings"
 
@@ -62,6 +63,12 @@ var beforeCounts = []string{"LIMIT", "OFFSET", "FIRST", "NEXT"}
 
 func literal(v schema.Value, previous sqltext.Token) string {
 	switch {
+	case v.Type == schema.Bytea:
+		return "X'" + hex.EncodeToString(v.Bytes) + "'"
+	case v.Type.IsDecimal():
+		return "DECIMAL '" + v.String() + "'"
+	case v.Type == schema.Date, v.Type == schema.UUID:
+		return v.Type.String() + " " + v.SQL()
 	case v.Type.HasBytes():
 		return schema.QuoteText(string(v.Bytes))
 	case v.Type == schema.Timestamp:

@@ -120,7 +120,7 @@ func (r *Rows) Err() error { return r.err }
 // IsNull reports whether a cell of the current row is NULL.
 func (r *Rows) IsNull(column int) bool { return r.row[column].IsNull() }
 
-// Bytes returns a TEXT cell of the current row, or nil for NULL.
+// Bytes returns a TEXT, UUID or BYTEA cell of the current row, or nil for NULL.
 func (r *Rows) Bytes(column int) []byte { return r.row[column].Bytes }
 
 // Int returns an integer cell of the current row, a DOUBLE's bits or a time's microseconds.
@@ -140,7 +140,7 @@ func (r *Rows) Value(column int, t schema.Type) schema.Value {
 
 // AppendJSON appends a cell of the current row as JSON.
 func (r *Rows) AppendJSON(dst []byte, column int) []byte {
-	return r.types[column].appendJSON(dst, r.row[column])
+	return r.row[column].AppendJSON(dst)
 }
 
 // Close abandons what is left of the query.

@@ -4,8 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"math/big"
 	"strconv"
 	"strings"
 
@@ -39,14 +37,17 @@ func parseReal(text string) (schema.Value, error) {
 	return schema.Value{Type: schema.JSON, Bytes: schema.AppendFloat(nil, f, 32)}, err
 }
 
-func decimalParser(scale int) func(string) (schema.Value, error) {
-	return func(text string) (schema.Value, error) {
-		exact, ok := new(big.Rat).SetString(text)
-		if !ok {
-			return schema.Value{}, errMalformed
-		}
-		return schema.Value{Type: schema.JSON, Bytes: []byte(exact.FloatString(scale))}, nil
+func parserOf(t schema.Type) func(string) (schema.Value, error) {
+	return func(text string) (v schema.Value, err error) {
+		err = v.Parse(t, []byte(text))
+		return v, err
 	}
+}
+
+func parseDate(text string) (schema.Value, error) {
+	midnight, err := parseTime(text)
+	date, _ := schema.DateOf(midnight.Word)
+	return date, err
 }
 
 // In valid JSON a line end is only spacing, and answers are sent a line each.
@@ -61,13 +62,5 @@ func parseJSON(text string) (schema.Value, error) {
 
 func parseBlob(text string) (schema.Value, error) {
 	blob, err := base64.StdEncoding.DecodeString(text)
-	printed := make([]byte, 0, len(blob))
-	for _, b := range blob {
-		if b < ' ' || b > '~' || b == '\\' || b == '\'' || b == '"' {
-			printed = fmt.Appendf(printed, `\x%02X`, b)
-		} else {
-			printed = append(printed, b)
-		}
-	}
-	return schema.Value{Type: schema.Text, Bytes: printed}, err
+	return schema.Value{Type: schema.Bytea, Bytes: blob}, err
 }

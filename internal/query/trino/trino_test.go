@@ -138,7 +138,7 @@ func TestCells(t *testing.T) {
 		{typed("decimal", "12", "10"), `"0E-10"`, "DECIMAL(12,10)", `0.0000000000`},
 		{typed("varchar", "9"), `"\u00e9\r\n\"<"`, "TEXT", `"é\u000d\n\"<"`},
 		{typed("json"), `"{\"a\":\n1}"`, "JSON", `{"a": 1}`},
-		{typed("varbinary"), `"YQBc"`, "BLOB", `"a\\x00\\x5C"`},
+		{typed("varbinary"), `"YQBc"`, "BYTEA", `"a\\x00\\x5C"`},
 		{typed("date"), `"0001-01-01"`, "DATE", `"0001-01-01"`},
 		{typed("date"), `"+10000-02-29"`, "DATE", `"10000-02-29"`},
 		{typed("date"), `null`, "DATE", `null`},

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -57,9 +56,9 @@ var scalarTypes = map[string]*dataType{
 	"real":                     {name: "FLOAT", parse: parseReal},
 	"double":                   {name: "DOUBLE", parse: parseDouble},
 	"json":                     {name: "JSON", parse: parseJSON},
-	"uuid":                     {name: "UUID", parse: parseText},
-	"varbinary":                {name: "BLOB", parse: parseBlob},
-	"date":                     dateType,
+	"uuid":                     {name: "UUID", parse: parserOf(schema.UUID)},
+	"varbinary":                {name: "BYTEA", parse: parseBlob},
+	"date":                     {name: "DATE", parse: parseDate},
 	"time":                     {name: "TIME", parse: parseClock},
 	"timestamp":                {name: "TIMESTAMP", parse: parseTime},
 	"timestamp with time zone": {name: "TIMESTAMPTZ", parse: parseTime},
@@ -67,10 +66,7 @@ var scalarTypes = map[string]*dataType{
 	"interval year to month":   {name: "INTERVAL", parse: parseYearInterval},
 }
 
-var (
-	dateType = &dataType{name: "DATE", parse: parseTime}
-	textType = &dataType{name: "TEXT", parse: parseText}
-)
+var textType = &dataType{name: "TEXT", parse: parseText}
 
 func newDataType(s signature) (*dataType, error) {
 	switch s.Name {
@@ -79,7 +75,11 @@ func newDataType(s signature) (*dataType, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &dataType{name: fmt.Sprintf("DECIMAL(%d,%d)", size[0], size[1]), parse: decimalParser(size[1])}, nil
+		t, ok := schema.DecimalOf(size[0], size[1])
+		if !ok {
+			return nil, errMalformed
+		}
+		return &dataType{name: t.String(), parse: parserOf(t)}, nil
 	case "array":
 		item, err := argumentType(s, 0)
 		if err != nil {
@@ -128,13 +128,6 @@ func (t *dataType) decode(cell []byte) (schema.Value, error) {
 	return t.parse(text)
 }
 
-func (t *dataType) appendJSON(dst []byte, v schema.Value) []byte {
-	if t == dateType && !v.IsNull() {
-		return append(v.Time().AppendFormat(append(dst, '"'), time.DateOnly), '"')
-	}
-	return v.AppendJSON(dst)
-}
-
 // appendMember adds a cell to an array or object that has been opened, under its name if it has one.
 func (t *dataType) appendMember(dst []byte, name *string, cell []byte) ([]byte, error) {
 	if len(dst) > 1 {
@@ -144,7 +137,7 @@ func (t *dataType) appendMember(dst []byte, name *string, cell []byte) ([]byte, 
 		dst = append(schema.AppendJSONString(dst, *name), ':')
 	}
 	v, err := t.decode(cell)
-	return t.appendJSON(dst, v), err
+	return v.AppendJSON(dst), err
 }
 
 func (t *dataType) composeArray(cell []byte) ([]byte, error) {

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"math"
 	"slices"
-	"unicode/utf8"
 
+	"github.com/hitherto-db/hitherto/internal/base/decimal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -32,8 +32,11 @@ func (c *class) admits(v schema.Value) bool {
 			return false
 		}
 	}
-	return utf8.Valid(v.Bytes) && (!c.isSource || schema.CheckName("source", v.Bytes) == nil)
+	return (!v.Type.HasBytes() && !isSparse(v.Type) || v.Validate() == nil) && (!c.isSource || schema.CheckName("source", v.Bytes) == nil)
 }
+
+// isSparse reports whether some words between the bounds of a condition may be no values of a type.
+func isSparse(t schema.Type) bool { return t == schema.Date || t.IsDecimal() }
 
 // solve reports false if it is certain that no value passes.
 func (c *class) solve() bool {
@@ -122,7 +125,7 @@ func (c *class) inRange(v schema.Value) bool {
 // leastValues returns the least value of each stretch on which inRange is constant.
 // So if any value is in range, one of these is.
 func (c *class) leastValues() []schema.Value {
-	starts := []schema.Value{{Type: c.kind, Word: math.MinInt64}}
+	starts := []schema.Value{{Type: c.kind, Word: math.MinInt64, Bytes: make([]byte, c.kind.FixedSize())}}
 	if c.kind == schema.Double {
 		starts[0] = schema.FloatValue(math.Inf(-1))
 	}
@@ -146,7 +149,14 @@ func (c *class) leastValues() []schema.Value {
 
 func successor(v schema.Value) schema.Value {
 	switch {
-	case v.Type == schema.Text:
+	case v.Type.FixedSize() > 0: // the greatest goes round to the least, which does no harm
+		v.Bytes = slices.Clone(v.Bytes)
+		for i := len(v.Bytes) - 1; i >= 0; i-- {
+			if v.Bytes[i]++; v.Bytes[i] != 0 {
+				break
+			}
+		}
+	case v.Type.HasBytes():
 		v.Bytes = append(slices.Clip(v.Bytes), 0)
 	case v.Type != schema.Double:
 		v.Word++
@@ -161,7 +171,11 @@ func successor(v schema.Value) schema.Value {
 // guesses returns values that are likely to pass, and that could be names.
 func (c *class) guesses() []schema.Value {
 	if c.kind != schema.Text {
-		return []schema.Value{{Type: c.kind}}
+		zero := schema.Value{Type: c.kind}
+		if c.kind.FixedSize() > 0 {
+			zero.SetInt128(c.kind, decimal.Int128{})
+		}
+		return []schema.Value{zero}
 	}
 	guesses := []schema.Value{schema.TextValue(" ")}
 	var matchingAll []byte

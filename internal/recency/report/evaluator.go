@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hitherto-db/hitherto/internal/base/decimal"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -63,21 +64,38 @@ var castBeside = map[schema.Type][]string{
 	schema.Double:    {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "DOUBLE"},
 	schema.Text:      {"VARCHAR"},
 	schema.Timestamp: {"DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE"},
+	schema.Date:      {"DATE"},
+	schema.UUID:      {"UUID"},
+	schema.Bytea:     {"BLOB"},
+}
+
+// castsBeside reports whether the engine compares one of its types with one of ours as if it were cast to that.
+func castsBeside(name string, want schema.Type) bool {
+	if !want.IsDecimal() {
+		return slices.Contains(castBeside[want], name)
+	}
+	// Where two have more digits between them than a DECIMAL holds, the engine may round.
+	t, _ := schema.ParseType(name)
+	if slices.Contains(castBeside[schema.BigInt], name) {
+		t, _ = schema.DecimalOf(len("9223372036854775807"), 0)
+	}
+	return t.IsDecimal() && t.Scale() <= want.Scale() && t.Precision()-t.Scale()+want.Scale() <= decimal.MaxDigits
 }
 
 const maxConstants = 100_000
 
 func (e *evaluator) Constants(sql string, params []schema.Value, want schema.Type) ([]schema.Value, bool, error) {
-	if castBeside[want] == nil {
+	if castBeside[want] == nil && !want.IsDecimal() {
 		return nil, false, nil
 	}
 	var values []schema.Value
 	fit := true
-	sql = fmt.Sprintf("SELECT typeof(v), TRY_CAST(v AS %s) FROM (%s) t(v)", want, sql)
+	sql = fmt.Sprintf("SELECT typeof(v), TRY_CAST(v AS %s), v IS NULL FROM (%s) t(v)", want, sql)
 	err := e.scan(sql, params, func(page []schema.Vector) bool {
-		fit = len(values)+page[0].Len() <= maxConstants && slices.Contains(castBeside[want], string(page[0].Bytes(0)))
+		fit = len(values)+page[0].Len() <= maxConstants && castsBeside(string(page[0].Bytes(0)), want)
 		for i := range page[1].Len() {
 			v := page[1].At(i)
+			fit = fit && v.IsNull() == (page[2].Words[i] != 0) // or it is beyond the type's range
 			v.Bytes = slices.Clone(v.Bytes)
 			values = append(values, v)
 		}

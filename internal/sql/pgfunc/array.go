@@ -2,6 +2,8 @@ package pgfunc
 
 import (
 	"strings"
+
+	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 )
 
 func init() {
@@ -28,44 +30,18 @@ func init() {
 
 // ParseArray returns the items of an array such as {a,"b c",NULL}.
 func ParseArray(text string) (items []Value, err error) {
-	bad := invalidInput(badText, "array of one dimension", text)
-	r := reader{strings.Trim(text, whiteSpace)}
-	if !r.take('{') {
-		return nil, bad
+	texts, ok := sqltext.ArrayItems(text)
+	if !ok {
+		return nil, invalidInput(badText, "array of one dimension", text)
 	}
-	for r.while(isSpace); items != nil || !r.take('}'); r.while(isSpace) {
-		item, ok := r.arrayItem()
-		items = append(items, item)
-		if ok && r.take('}') {
-			break
+	for _, item := range texts {
+		if item == nil {
+			items = append(items, Value{Null: true})
+		} else {
+			items = append(items, Value{Text: *item})
 		}
-		if !ok || !r.take(',') {
-			return nil, bad
-		}
-	}
-	if r.rest != "" {
-		return nil, bad
 	}
 	return items, nil
-}
-
-func (r *reader) arrayItem() (item Value, ok bool) {
-	if !r.take('"') {
-		item.Text = strings.TrimRight(r.while(func(c byte) bool { return strings.IndexByte(`{},"\`, c) < 0 }),
-			whiteSpace)
-		if strings.EqualFold(item.Text, "null") {
-			return Value{Null: true}, true
-		}
-		return item, item.Text != ""
-	}
-	var text strings.Builder
-	for r.rest != "" && r.peek() != '"' {
-		r.take('\\')
-		text.WriteString(r.next(min(1, len(r.rest))))
-	}
-	ok = r.take('"')
-	r.while(isSpace)
-	return Value{Text: text.String()}, ok
 }
 
 var arrayEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)

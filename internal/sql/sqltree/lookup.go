@@ -135,7 +135,7 @@ func (r *lookupReader) condition(n node) bool {
 
 func (r *lookupReader) compare(left node, op schema.Op, right node) bool {
 	column := r.table.Find(r.name(left))
-	if column == schema.None || r.table.Columns[column].Type == schema.JSON {
+	if column == schema.None || !r.table.Columns[column].Type.Ordered() {
 		return false
 	}
 	param, ok := r.value(right)

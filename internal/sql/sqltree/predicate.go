@@ -34,7 +34,7 @@ func (p *planner) predicate(n node, s *names) schema.Predicate {
 		return p.predicate(operands[0], s).Not()
 	}
 	leaf := p.leaf(n, s)
-	if p.Foreign && slices.ContainsFunc(leaf.Refs(), func(r schema.Ref) bool { return p.typeOf(r) == schema.Double }) {
+	if p.Foreign && slices.ContainsFunc(leaf.Refs(), p.mayDifferAbroad) {
 		return opaque
 	} else if leaf.Op != schema.Opaque {
 		return leaf
@@ -44,6 +44,12 @@ func (p *planner) predicate(n node, s *names) schema.Predicate {
 		return map[int64]schema.Predicate{0: schema.AnyOf(), 1: schema.AllOf()}[v.Word]
 	}
 	return p.expression(n, s)
+}
+
+// mayDifferAbroad reports whether another engine may order or spell a column's values otherwise.
+func (p *planner) mayDifferAbroad(column schema.Ref) bool {
+	t := p.typeOf(column)
+	return t == schema.Double || t == schema.UUID || t == schema.Bytea
 }
 
 func (p *planner) leaf(n node, s *names) schema.Predicate {
@@ -217,7 +223,7 @@ func (p *planner) compare(left node, op schema.Op, right node, s *names) schema.
 }
 
 func (p *planner) compareColumns(left schema.Ref, op schema.Op, right schema.Ref) schema.Predicate {
-	if p.typeOf(left) != p.typeOf(right) || p.typeOf(left) == schema.JSON {
+	if p.typeOf(left) != p.typeOf(right) || !p.typeOf(left).Ordered() {
 		return opaque
 	}
 	return schema.Predicate{Op: op, Column: left, Other: &right}

@@ -189,7 +189,7 @@ func aggregatesOf(t schema.Type) []Function {
 	switch t {
 	case schema.BigInt, schema.Double:
 		return []Function{Count, Min, Max, Sum, Avg}
-	case schema.Timestamp:
+	case schema.Timestamp, schema.Date:
 		return []Function{Count, Min, Max}
 	default:
 		return []Function{Count}
@@ -247,7 +247,7 @@ func (r *seriesReader) isKey(item Item) bool {
 		return item.Function == Bucket
 	}
 	t := r.Table.Columns[item.Column].Type
-	return t != schema.Double && t != schema.JSON
+	return t != schema.Double && t.Ordered()
 }
 
 func (r *seriesReader) modifier(n node) bool {
@@ -263,6 +263,6 @@ func (r *seriesReader) modifier(n node) bool {
 			NullsFirst: by.text("null_order") == "NULLS FIRST",
 		})
 		return place >= 0 && r.Items[place].Function != CompletenessFunction && by.only("null_order", "expression") &&
-			(r.Items[place].Function != Itself || r.Table.Columns[r.Items[place].Column].Type != schema.JSON)
+			(r.Items[place].Function != Itself || r.Table.Columns[r.Items[place].Column].Type.Ordered())
 	})
 }

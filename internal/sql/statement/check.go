@@ -112,10 +112,8 @@ func (p *checkParser) test(left operand) schema.Predicate {
 func (p *checkParser) operand() operand {
 	o := operand{column: schema.None}
 	ahead := *p.parser
-	if ahead.Accept("TIMESTAMPTZ") || ahead.Accept("TIMESTAMP") {
-		if ahead.Token.Kind == sqltext.String {
-			p.Advance()
-		}
+	if _, isType := TypeNamed(ahead.Advance().Text); isType && ahead.Token.Kind == sqltext.String {
+		p.Advance()
 	}
 	switch {
 	case p.At("-") || p.At("+"):
@@ -155,7 +153,7 @@ func (p *checkParser) compare(left operand, op schema.Op, right operand) schema.
 		return schema.Against(ref, op, p.constant(right, c.Type))
 	}
 	other := p.table.Columns[right.column]
-	if other.Type != c.Type || c.Type == schema.JSON {
+	if other.Type != c.Type || !c.Type.Ordered() {
 		p.Failf("cannot compare %q (%s) with %q (%s)", c.Name, c.Type, other.Name, other.Type)
 	}
 	return schema.Predicate{Op: op, Column: ref, Other: &schema.Ref{Column: right.column}}

@@ -39,6 +39,8 @@ func FuzzParse(f *testing.F) {
 	f.Add("ALTER TABLE t ALTER a TYPE TEXT USING f(a, [b]) -- c\n, DROP IF EXISTS b CASCADE, ALTER c SET DEFAULT -1")
 	f.Add("CREATE OR REPLACE VIEW v (a) AS SELECT 1")
 	f.Add("DELETE FROM t x WHERE a = $tag$;$tag$ -- c")
+	f.Add(`CREATE TABLE t (a NUMERIC(38,38) CHECK (a > -0.0 OR a < '0.5'), b DEC CHECK (b IN (1, -2.50)), c INT[3] ` +
+		`DEFAULT '{}', d DATE CHECK (d > DATE '2006-03-15'), e BLOB DEFAULT '\x006162', f UUID ARRAY)`)
 	f.Add("ALTER TABLE t ADD b TEXT CHECK (b LIKE 'x'), SET (time = '')")
 	f.Fuzz(func(t *testing.T, sql string) {
 		s, _ := Parse(sql)
@@ -54,8 +56,12 @@ func FuzzParse(f *testing.F) {
 
 func TestRefusals(t *testing.T) {
 	for columns, want := range map[string]string{
-		"a DECIMAL(10, 2))":                             "DECIMAL is not supported",
-		"a UUID)":                                       `type "uuid" is not one of`,
+		"a DECIMAL(39, 2))":                             "1 to 38 digits",
+		"a DECIMAL(2, 3))":                              "1 to 38 digits",
+		"a TEXT[][])":                                   "no lists of TEXT[]",
+		"a JSON ARRAY)":                                 "no lists of JSON",
+		"a DATE[] PRIMARY KEY)":                         "cannot be in a key",
+		"a INET)":                                       `type "inet" is not one of`,
 		"a TEXT, A TEXT)":                               `already a column "A"`,
 		"_seq BIGINT)":                                  "reserved",
 		"_extra TEXT)":                                  "must be JSON",

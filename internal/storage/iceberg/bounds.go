@@ -37,16 +37,28 @@ func (d *dataFile) addRange(id int, least, greatest schema.Value, nulls bool) {
 		d.NullCounts = append(d.NullCounts, perField[int64]{id, 0})
 	}
 	// Iceberg orders doubles otherwise: -0 comes before 0, and NaN is never a bound.
-	if least.Type != schema.Double && max(len(least.Bytes), len(greatest.Bytes)) <= maxBoundBytes {
+	// Its readers disagree on the order of UUIDs.
+	agreed := least.Type != schema.Double && least.Type != schema.UUID
+	if agreed && max(len(least.Bytes), len(greatest.Bytes)) <= maxBoundBytes {
 		d.LowerBounds = append(d.LowerBounds, perField[[]byte]{id, boundBytes(least)})
 		d.UpperBounds = append(d.UpperBounds, perField[[]byte]{id, boundBytes(greatest)})
 	}
 }
 
 func boundBytes(v schema.Value) []byte {
+	if v.Type.IsDecimal() { // in as few bytes as keep its sign
+		n := v.Int128()
+		b := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(n.High)), n.Low)
+		for len(b) > 1 && int8(b[0]) == int8(b[1])>>7 {
+			b = b[1:]
+		}
+		return b
+	}
 	switch v.Type {
-	case schema.Text:
+	case schema.Text, schema.Bytea:
 		return v.Bytes
+	case schema.Date:
+		return binary.LittleEndian.AppendUint32(nil, uint32(v.Word))
 	case schema.Boolean:
 		return []byte{byte(v.Word)}
 	}

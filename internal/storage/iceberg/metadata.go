@@ -44,7 +44,8 @@ type tableSchema struct {
 type field struct {
 	ID   int    `json:"id"`
 	Name string `json:"name"`
-	Type string `json:"type"`
+	// Type is a name, or a listType.
+	Type any `json:"type"`
 	// Required stays false, even for NOT NULL. Spark refuses a required column that an older file lacks.
 	Required bool `json:"required"`
 }
@@ -80,12 +81,42 @@ type reference struct {
 var typeNames = map[schema.Type]string{
 	schema.Boolean: "boolean", schema.BigInt: "long", schema.Double: "double",
 	schema.Text: "string", schema.Timestamp: "timestamptz", schema.JSON: "string",
+	schema.Date: "date", schema.UUID: "uuid", schema.Bytea: "binary",
+}
+
+type listType struct {
+	Type     string `json:"type"`
+	ID       int    `json:"element-id"`
+	Element  any    `json:"element"`
+	Required bool   `json:"element-required"`
+}
+
+// typeOf returns that of the field with an id.
+func typeOf(t schema.Type, id int) any {
+	switch {
+	case t.IsList():
+		return listType{Type: "list", ID: tablefile.ItemID(id), Element: typeOf(t.Item(), id)}
+	case t.IsDecimal():
+		return fmt.Sprintf("decimal(%d, %d)", t.Precision(), t.Scale())
+	}
+	return typeNames[t]
+}
+
+// lastID returns the highest that the table has given, so that it never falls.
+func lastID(t *schema.Table) (last int) {
+	for i, c := range t.Columns {
+		if last = max(last, tablefile.FieldID(t, i)); c.Type.IsList() {
+			last = tablefile.ItemID(tablefile.FieldID(t, i))
+		}
+	}
+	return last
 }
 
 func schemaOf(t *schema.Table) tableSchema {
 	s := tableSchema{Type: "struct"}
 	for i, c := range t.Visible() {
-		s.Fields = append(s.Fields, field{ID: tablefile.FieldID(t, i), Name: c.Name, Type: typeNames[c.Type]})
+		id := tablefile.FieldID(t, i)
+		s.Fields = append(s.Fields, field{ID: id, Name: c.Name, Type: typeOf(c.Type, id)})
 	}
 	return s
 }
@@ -104,7 +135,7 @@ func (d description) metadata(manifestList Object) metadata {
 		Location:           location,
 		LastSequenceNumber: d.Seq,
 		LastUpdatedMillis:  taken.Millis,
-		LastColumnID:       tablefile.FieldID(d.Definition, len(d.Definition.Columns)-1),
+		LastColumnID:       lastID(d.Definition),
 		Schemas:            [1]tableSchema{columns},
 		LastPartitionID:    noPartitionID,
 		Properties:         properties,

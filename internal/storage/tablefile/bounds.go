@@ -21,8 +21,8 @@ func (b *bounds) include(v *schema.Vector) {
 		return
 	}
 	least, greatest := v.At(0), v.At(0)
-	switch v.Type {
-	case schema.Text:
+	switch {
+	case v.Type.HasBytes():
 		for i := range v.Ends {
 			if text := v.Bytes(i); bytes.Compare(text, greatest.Bytes) > 0 {
 				greatest.Bytes = text
@@ -30,7 +30,7 @@ func (b *bounds) include(v *schema.Vector) {
 				least.Bytes = text
 			}
 		}
-	case schema.Double:
+	case v.Type == schema.Double:
 		// Both give NaN if they see one, and put -0 before 0.
 		low, high := least.Float(), least.Float()
 		for _, word := range v.Words {
@@ -51,12 +51,15 @@ func (b *bounds) include(v *schema.Vector) {
 
 // statistics returns the bounds as Parquet stores them, or neither.
 func (b bounds) statistics() (least, greatest []byte) {
+	if plainSize(b.least.Type) > 0 {
+		return appendPlain(nil, b.least), appendPlain(nil, b.greatest)
+	}
 	switch b.least.Type {
 	case schema.Null:
 		return nil, nil
 	case schema.Boolean:
 		return []byte{byte(b.least.Word)}, []byte{byte(b.greatest.Word)}
-	case schema.Text:
+	case schema.Text, schema.Bytea:
 		if len(b.least.Bytes) == 0 || max(len(b.least.Bytes), len(b.greatest.Bytes)) > maxBoundBytes {
 			return nil, nil
 		}

@@ -23,6 +23,7 @@ type columnWriter struct {
 
 	// These belong to the chunk: the column's part of the row group.
 	chunk      format.ColumnMetaData
+	rows       int64
 	data       []byte
 	pages      []format.PageLocation
 	bounds     bounds
@@ -55,14 +56,18 @@ func (c *columnWriter) add(v *schema.Vector, from, to int) {
 }
 
 func (c *columnWriter) endPage() {
-	v, rows := &c.waiting, c.waiting.Len()
-	levels := c.takeNulls(v, c.optional)
-	page := format.DataPageHeaderV2{
-		NumValues: int32(rows), NumRows: int32(rows), NumNulls: int32(rows - v.Len()),
-		DefinitionLevelsByteLength: int32(len(levels)),
+	v, rows := &c.waiting, int32(c.waiting.Len())
+	page := format.DataPageHeaderV2{NumValues: rows, NumRows: rows}
+	var levels []byte
+	if v.Type.IsList() {
+		v, levels = c.takeItems(v, &page)
+	} else {
+		levels = c.takeNulls(v, c.optional)
 	}
+	page.NumNulls = page.NumValues - int32(v.Len())
+	page.DefinitionLevelsByteLength = int32(len(levels)) - page.RepetitionLevelsByteLength
 	if v.Len() > 0 && c.chunk.NumValues == c.chunk.Statistics.NullCount { // these are its first values
-		c.best, c.plain = c.choose(v, rows)
+		c.best, c.plain = c.choose(v, int(page.NumValues))
 	}
 	m := c.best
 	if v.Len() == 0 {
@@ -75,12 +80,13 @@ func (c *columnWriter) endPage() {
 	start := len(c.data)
 	c.data = c.appendDataPage(c.data, &c.chunk, page, levels, c.encode(v, &c.dictionary, m), m.compressor)
 	c.pages = append(c.pages, format.PageLocation{
-		Offset: int64(start), CompressedPageSize: int32(len(c.data) - start), FirstRowIndex: c.chunk.NumValues,
+		Offset: int64(start), CompressedPageSize: int32(len(c.data) - start), FirstRowIndex: c.rows,
 	})
-	c.chunk.NumValues, c.chunk.Statistics.NullCount = c.chunk.NumValues+int64(rows), c.chunk.Statistics.NullCount+
-		int64(page.NumNulls)
+	c.rows += int64(rows)
+	c.chunk.NumValues += int64(page.NumValues)
+	c.chunk.Statistics.NullCount += int64(page.NumNulls)
 	c.uses(page.Encoding)
-	v.Reset()
+	c.waiting.Reset()
 }
 
 func (c *columnWriter) uses(encoding format.Encoding) {
@@ -114,7 +120,7 @@ func (c *columnWriter) endChunk(w *Writer) (format.ColumnMetaData, format.Offset
 	chunk.Statistics.MinValue, chunk.Statistics.MaxValue = c.bounds.statistics()
 
 	w.err = errors.Join(w.err, c.err)
-	c.chunk, c.data, c.pages, c.bounds = format.ColumnMetaData{}, c.data[:0], nil, bounds{}
+	c.chunk, c.rows, c.data, c.pages, c.bounds = format.ColumnMetaData{}, 0, c.data[:0], nil, bounds{}
 	c.dictionary.reset()
 	return chunk, format.OffsetIndex{PageLocations: pages}
 }

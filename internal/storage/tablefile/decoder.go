@@ -30,6 +30,9 @@ type encodedPage struct {
 	rows, nulls int
 	levels      []byte
 	values      []byte
+	// A page of lists has slots, which is what its levels and its nulls count.
+	slots       int
+	repetitions []byte
 	// offset is where the values are in the file, or 0 if compression changed them.
 	offset int64
 }
@@ -40,6 +43,8 @@ type scratch struct {
 	words                 []int64
 	rows                  []int32
 	offsets               []uint32
+	repetitions           []byte
+	items                 schema.Vector
 }
 
 // sized returns memory of a size, whose contents are arbitrary. The library's decoders read a little past the end.
@@ -56,15 +61,17 @@ func (s *scratch) readPage(file io.ReaderAt, at place) (p encodedPage, err error
 		return p, err
 	}
 	data, start := header.DataPageHeaderV2.V, len(s.stored)-int(header.CompressedPageSize)
-	levels := int(data.DefinitionLevelsByteLength)
+	repetitions := int(data.RepetitionLevelsByteLength)
+	levels := repetitions + int(data.DefinitionLevelsByteLength)
 	size := int(header.UncompressedPageSize) - levels
-	if start < 0 || levels < 0 || start+levels > len(s.stored) || size < 0 ||
+	if start < 0 || repetitions < 0 || levels < repetitions || start+levels > len(s.stored) || size < 0 ||
 		int64(size) > at.chunk.TotalUncompressedSize || int32(crc32.ChecksumIEEE(s.stored[start:])) != header.CRC {
 		return p, errMalformed
 	}
 	p = encodedPage{
-		encoding: data.Encoding, rows: int(data.NumRows), nulls: int(data.NumNulls),
-		levels: s.stored[start:][:levels], values: s.stored[start+levels:],
+		encoding: data.Encoding, rows: int(data.NumRows), nulls: int(data.NumNulls), slots: int(data.NumValues),
+		repetitions: s.stored[start:][:repetitions], levels: s.stored[start:][repetitions:levels],
+		values: s.stored[start+levels:],
 	}
 	if header.Type == format.DictionaryPage {
 		p.rows = int(header.DictionaryPageHeader.V.NumValues)
@@ -79,7 +86,7 @@ func (s *scratch) readPage(file io.ReaderAt, at place) (p encodedPage, err error
 		s.bytes = sized(s.bytes, size)
 		p.values, err = zstdDecoder.DecodeAll(p.values, s.bytes[:0])
 	}
-	if err == nil && (len(p.values) != size || p.nulls < 0 || p.nulls > p.rows) {
+	if err == nil && (len(p.values) != size || p.nulls < 0 || p.nulls > max(p.rows, p.slots)) {
 		err = errMalformed
 	}
 	return p, err
@@ -87,6 +94,9 @@ func (s *scratch) readPage(file io.ReaderAt, at place) (p encodedPage, err error
 
 // decode fills an empty vector with a page's values. The dictionary is that of its chunk.
 func (s *scratch) decode(v *schema.Vector, p encodedPage, dictionary *schema.Vector) (err error) {
+	if v.Type.IsList() {
+		return s.decodeLists(v, p, dictionary)
+	}
 	switch n := p.rows - p.nulls; {
 	case n == 0:
 	case p.encoding == format.RLEDictionary:
@@ -103,6 +113,12 @@ func (s *scratch) decode(v *schema.Vector, p encodedPage, dictionary *schema.Vec
 		v.Data, s.offsets, err = parquet.DeltaLengthByteArray.DecodeByteArray(v.Data, p.values, s.offsets)
 		if err == nil {
 			v.Ends = append(v.Ends, s.offsets[1:]...)
+		}
+	case plainSize(v.Type) > 0:
+		value := schema.Value{Type: v.Type}
+		for stored := range slices.Chunk(p.values, plainSize(v.Type)) {
+			setPlain(&value, stored)
+			v.Append(value)
 		}
 	case v.Type.HasBytes():
 		for rest := p.values; len(rest) > 0; {

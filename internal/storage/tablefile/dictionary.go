@@ -20,7 +20,7 @@ var textSeed = maphash.MakeSeed()
 
 // add numbers a page's values, or reports false if it is better off without.
 func (d *dictionary) add(v *schema.Vector) bool {
-	if d.closed || v.Len() == 0 {
+	if d.closed || v.Len() == 0 || d.entries.Len()+v.Len() >= 1<<16 { // only lists put so many in a page
 		return false
 	}
 	first := d.entries.Len() == 0

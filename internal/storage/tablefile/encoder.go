@@ -25,6 +25,8 @@ type pageEncoder struct {
 	present, levels, values, compressed []byte
 	offsets                             []uint32
 	differences                         []int64
+	items                               schema.Vector
+	repetitions                         []byte
 	huffman                             huff0.Scratch
 	err                                 error
 }
@@ -79,6 +81,10 @@ func (e *pageEncoder) encode(v *schema.Vector, d *dictionary, m method) []byte {
 	case m.encoding == format.DeltaLengthByteArray:
 		e.offsets = append(append(e.offsets[:0], 0), v.Ends...)
 		e.values = e.check(parquet.DeltaLengthByteArray.EncodeByteArray(e.values, v.Data, e.offsets))
+	case plainSize(v.Type) > 0:
+		for i := range v.Len() {
+			e.values = appendPlain(e.values, v.At(i))
+		}
 	case v.Type.HasBytes():
 		for i := range v.Ends {
 			e.values = append(binary.LittleEndian.AppendUint32(e.values, uint32(len(v.Bytes(i)))), v.Bytes(i)...)

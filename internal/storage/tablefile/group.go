@@ -37,7 +37,11 @@ func (d *Dir) Groups(t *schema.Table, file *File, domains map[int]schema.Domain)
 // boundOf reads one of a chunk's statistics. It is NULL if there is none.
 func boundOf(stored []byte, t schema.Type) schema.Value {
 	switch {
-	case len(stored) > 0 && t == schema.Text:
+	case len(stored) > 0 && len(stored) == plainSize(t):
+		v := schema.Value{Type: t}
+		setPlain(&v, stored)
+		return v
+	case len(stored) > 0 && (t == schema.Text || t == schema.Bytea):
 		return schema.Value{Type: t, Bytes: stored}
 	case len(stored) == 8 && !t.HasBytes():
 		return schema.Value{Type: t, Word: int64(binary.LittleEndian.Uint64(stored))}

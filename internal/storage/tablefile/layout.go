@@ -33,7 +33,7 @@ func fileSchema(t *schema.Table) []format.SchemaElement {
 }
 
 func columnElement(name string, t schema.Type, id int, optional bool) format.SchemaElement {
-	e := element(t)
+	e := element(t.Item()) // nestLists does the rest
 	e.Name, e.FieldID, e.RepetitionType = name, int32(id), thrift.New(format.Required)
 	if optional {
 		e.RepetitionType.Set(format.Optional)
@@ -64,6 +64,17 @@ func element(t schema.Type) format.SchemaElement {
 			LogicalType: format.LogicalType{Value: logical},
 		}
 	}
+	if t.IsDecimal() {
+		precision, scale := int32(t.Precision()), int32(t.Scale())
+		e := annotated(format.Int64, deprecated.Decimal, &format.DecimalType{Precision: precision, Scale: scale})
+		e.Precision, e.Scale = thrift.New(precision), thrift.New(scale)
+		if t.HasBytes() {
+			e.Type, e.TypeLength = thrift.New(format.FixedLenByteArray), thrift.New(int32(plainSize(t)))
+		} else if isInt32(t) {
+			e.Type = thrift.New(format.Int32)
+		}
+		return e
+	}
 	switch t {
 	case schema.Boolean:
 		return format.SchemaElement{Type: thrift.New(format.Boolean)}
@@ -75,6 +86,15 @@ func element(t schema.Type) format.SchemaElement {
 		return annotated(format.Int64, deprecated.TimestampMicros, &format.TimestampType{
 			IsAdjustedToUTC: true, Unit: format.TimeUnit{Value: &format.MicroSeconds{}},
 		})
+	case schema.Date:
+		return annotated(format.Int32, deprecated.Date, &format.DateType{})
+	case schema.UUID:
+		return format.SchemaElement{
+			Type: thrift.New(format.FixedLenByteArray), TypeLength: thrift.New(int32(t.FixedSize())),
+			LogicalType: format.LogicalType{Value: &format.UUIDType{}},
+		}
+	case schema.Bytea:
+		return format.SchemaElement{Type: thrift.New(format.ByteArray)}
 	case schema.Text:
 		return annotated(format.ByteArray, deprecated.UTF8, &format.StringType{})
 	}

@@ -49,13 +49,15 @@ const (
 func (c *columnWriter) choose(v *schema.Vector, rows int) (best, plain method) {
 	compressor := c.compressor
 	methods := integerMethods
-	switch v.Type {
-	case schema.Text, schema.JSON:
+	switch t := v.Type; {
+	case t.FixedSize() > 0:
+		return method{format.RLEDictionary, false, compressor}, method{format.Plain, false, compressor}
+	case t.HasBytes():
 		return method{format.RLEDictionary, false, compressor}, method{format.DeltaLengthByteArray, false, compressor}
-	case schema.Boolean:
+	case t == schema.Boolean:
 		best = method{format.Plain, false, compressor}
 		return best, best
-	case schema.Double:
+	case t == schema.Double:
 		if c.mixed && compressor != uncompressed {
 			return mixedMethod, mixedMethod
 		}

@@ -76,7 +76,7 @@ func (f *openFile) listPages(column int) (table pageTable, _ error) {
 }
 
 func (f *openFile) readDictionary(c *pageGroup, t schema.Type, s *scratch) (schema.Vector, error) {
-	entries := schema.Vector{Type: t}
+	entries := schema.Vector{Type: t.Item()}
 	if c.size == 0 {
 		return entries, nil
 	}
@@ -106,6 +106,7 @@ func (f *openFile) loadPage(e *pageEntry, t schema.Type, s *scratch) (*page, int
 		return nil, 0, err
 	case encoded.rows != int(e.to-e.from):
 		return nil, 0, errMalformed
+	case t.IsList():
 	case encoded.nulls == 0 && encoded.encoding == format.DeltaBinaryPacked:
 		if p.packed, err = indexPacked(encoded, s); err != nil {
 			return nil, 0, err

@@ -188,6 +188,7 @@ func (w *Writer) putFooter() {
 	for _, p := range w.paths {
 		p.describe(&w.written.Traits)
 	}
+	nestLists(&w.footer, w.columns)
 	w.footer.NumRows, w.footer.Schema[0].NumChildren = w.written.Rows, thrift.New(int32(len(w.columns)))
 	w.footer.ColumnOrders = slices.Repeat([]format.ColumnOrder{{Value: &format.TypeDefinedOrder{}}}, len(w.columns))
 	w.put(append(binary.LittleEndian.AppendUint32(nil, uint32(w.putThrift(&w.footer))), magic...))

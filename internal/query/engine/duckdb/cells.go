@@ -1,8 +1,6 @@
 package duckdb
 
 import (
-	"fmt"
-	"math/big"
 	"slices"
 	"strconv"
 	"unsafe"
@@ -19,14 +17,15 @@ type cells struct {
 	id       capi.Type
 	typeName string
 	form     protocol.Form
-	// A DECIMAL is an integer of the type storage, with scale digits after the point.
+	// storage differs from id for a DECIMAL, which is one of the integers.
 	storage capi.Type
-	scale   int
 	// A list has one child, and a struct one for each name.
 	children []*cells
 	names    []string
 
 	data, validity unsafe.Pointer
+	// made has the bytes of the last value, if those are not the engine's own.
+	made []byte
 }
 
 // readableTypes are the scalar types that Go formats, by the names that answers give them.
@@ -37,38 +36,30 @@ var readableTypes = map[capi.Type]string{
 	capi.TypeUBigInt: "UBIGINT",
 	capi.TypeHugeInt: "HUGEINT", capi.TypeDecimal: "DECIMAL", capi.TypeFloat: "FLOAT", capi.TypeDouble: "DOUBLE",
 	capi.TypeDate: "DATE", capi.TypeTimestamp: "TIMESTAMP", capi.TypeTimestampTZ: "TIMESTAMPTZ",
+	capi.TypeUUID: "UUID", capi.TypeBlob: "BYTEA",
 }
 
 // otherTypes names those that the engine formats. Any not listed is called TEXT.
 var otherTypes = map[capi.Type]string{
-	capi.TypeInterval: "INTERVAL", capi.TypeTime: "TIME", capi.TypeUUID: "UUID", capi.TypeBlob: "BLOB",
+	capi.TypeInterval: "INTERVAL", capi.TypeTime: "TIME",
 	capi.TypeMap: "JSON", capi.TypeArray: "JSON", capi.TypeUnion: "JSON", capi.TypeVariant: "JSON",
 }
 
-func formOf(id capi.Type) protocol.Form {
-	switch id {
-	case capi.TypeBoolean:
-		return protocol.Boolean
-	case capi.TypeTinyInt, capi.TypeSmallInt, capi.TypeInteger, capi.TypeBigInt,
-		capi.TypeUTinyInt, capi.TypeUSmallInt, capi.TypeUInteger:
-		return protocol.Integer
-	case capi.TypeDouble:
-		return protocol.Double
-	case capi.TypeTimestamp, capi.TypeTimestampTZ:
-		return protocol.Timestamp
-	case capi.TypeDate:
-		return protocol.Date
-	case capi.TypeVarchar, capi.TypeSQLNull:
-		return protocol.Text
-	}
-	return protocol.Printed
+// heldAs has our type for each of the engine's that takes no arguments, and whose values it can hold.
+var heldAs = map[capi.Type]schema.Type{
+	capi.TypeBoolean: schema.Boolean, capi.TypeDouble: schema.Double,
+	capi.TypeTinyInt: schema.BigInt, capi.TypeSmallInt: schema.BigInt, capi.TypeInteger: schema.BigInt,
+	capi.TypeBigInt: schema.BigInt, capi.TypeUTinyInt: schema.BigInt, capi.TypeUSmallInt: schema.BigInt,
+	capi.TypeUInteger: schema.BigInt, capi.TypeVarchar: schema.Text, capi.TypeSQLNull: schema.Text,
+	capi.TypeTimestamp: schema.Timestamp, capi.TypeTimestampTZ: schema.Timestamp, capi.TypeDate: schema.Date,
+	capi.TypeUUID: schema.UUID, capi.TypeBlob: schema.Bytea,
 }
 
 // newCells takes over t.
 func newCells(t capi.LogicalType) *cells {
 	defer capi.DestroyLogicalType(&t)
 	c := &cells{id: capi.GetTypeId(t), typeName: "TEXT"}
-	c.storage, c.form = c.id, formOf(c.id)
+	c.storage, c.form = c.id, protocol.Form(heldAs[c.id])
 	for _, names := range []map[capi.Type]string{readableTypes, otherTypes} {
 		if name, ok := names[c.id]; ok {
 			c.typeName = name
@@ -77,14 +68,17 @@ func newCells(t capi.LogicalType) *cells {
 	switch c.id {
 	case capi.TypeVarchar:
 		if capi.LogicalTypeGetAlias(t) == "JSON" {
-			c.typeName, c.form = "JSON", protocol.JSON
+			c.typeName, c.form = "JSON", protocol.Form(schema.JSON)
 		}
 	case capi.TypeDecimal:
-		c.storage, c.scale = capi.DecimalInternalType(t), int(capi.DecimalScale(t))
-		c.typeName = fmt.Sprintf("DECIMAL(%d,%d)", capi.DecimalWidth(t), c.scale)
+		own, _ := schema.DecimalOf(int(capi.DecimalWidth(t)), int(capi.DecimalScale(t))) // its limits are ours
+		c.storage, c.typeName, c.form = capi.DecimalInternalType(t), own.String(), protocol.Form(own)
 	case capi.TypeList:
 		c.children = []*cells{newCells(capi.ListTypeChildType(t))}
 		c.typeName = c.children[0].typeName + "[]"
+		if own, ok := schema.ListOf(c.children[0].form.Type()); ok {
+			c.form = protocol.Form(own)
+		}
 	case capi.TypeStruct:
 		c.typeName = "JSON"
 		for i := range capi.StructTypeChildCount(t) {
@@ -164,6 +158,39 @@ func (c *cells) word(row int) int64 {
 	return *at[int64](c.data, row)
 }
 
+func (c *cells) int128(row int) decimal.Int128 {
+	halves := at[[2]int64](c.data, row)
+	return decimal.Int128{High: halves[1], Low: uint64(halves[0])}
+}
+
+// items returns where a list's are in its child.
+func (c *cells) items(row int) (first, count int) {
+	entry := at[[2]uint64](c.data, row)
+	return int(entry[0]), int(entry[1])
+}
+
+// value returns a cell that is not Printed. It is valid until the next call.
+func (c *cells) value(row int) schema.Value {
+	v := schema.Value{Type: c.form.Type(), Bytes: c.made[:0]}
+	switch {
+	case c.isNull(row):
+		return schema.Value{}
+	case v.Type.IsList():
+		first, count := c.items(row)
+		for i := range count {
+			v.Bytes = schema.AppendItem(v.Bytes, c.children[0].value(first+i))
+		}
+	case v.Type.FixedSize() > 0:
+		v.SetInt128(v.Type, c.int128(row))
+	case v.Type.HasBytes():
+		return schema.Value{Type: v.Type, Bytes: c.bytes(row)}
+	default:
+		v.Word = c.word(row)
+	}
+	c.made = v.Bytes
+	return v
+}
+
 // fill replaces a vector's values by the cells from one row on, and returns where they end:
 // at to, or when their text has filled the room.
 func (c *cells) fill(v *schema.Vector, from, to, room int) (end int) {
@@ -171,15 +198,19 @@ func (c *cells) fill(v *schema.Vector, from, to, room int) (end int) {
 	switch {
 	case c.form.Type().HasBytes():
 		for end = from; end < to && len(v.Data) < room; end++ {
-			if c.form == protocol.Printed {
-				v.Data = c.appendJSON(v.Data, end)
-			} else if !c.isNull(end) {
+			switch {
+			case c.isNull(end):
+			case c.id == capi.TypeVarchar:
 				v.Data = append(v.Data, c.bytes(end)...)
+			case c.form == protocol.Printed:
+				v.Data = c.appendJSON(v.Data, end)
+			default:
+				v.Data = append(v.Data, c.value(end).Bytes...)
 			}
 			v.Ends = append(v.Ends, uint32(len(v.Data)))
 		}
 		to = end
-	case c.id == capi.TypeBigInt || c.form == protocol.Double || c.form == protocol.Timestamp:
+	case c.storage == capi.TypeBigInt || c.id == capi.TypeDouble || c.form.Type() == schema.Timestamp:
 		v.Words = append(v.Words, unsafe.Slice(at[int64](c.data, from), to-from)...)
 	default:
 		for row := from; row < to; row++ {
@@ -198,43 +229,25 @@ func (c *cells) appendJSON(dst []byte, row int) []byte {
 	switch {
 	case c.isNull(row):
 		return append(dst, "null"...)
-	case !c.form.Type().HasBytes():
-		return c.form.AppendWord(dst, c.word(row))
 	case c.form != protocol.Printed:
-		return c.form.AppendBytes(dst, c.bytes(row))
+		return c.form.AppendJSON(dst, c.value(row))
 	}
 	switch c.id {
 	case capi.TypeFloat:
 		return schema.AppendJSONFloat(dst, float64(*at[float32](c.data, row)), 32)
-	case capi.TypeList, capi.TypeStruct:
-		return c.appendNested(dst, row)
-	case capi.TypeDecimal:
-		return decimal.Append(dst, string(c.appendInteger(nil, row)), c.scale)
-	}
-	return c.appendInteger(dst, row)
-}
-
-func (c *cells) appendInteger(dst []byte, row int) []byte {
-	switch c.storage {
 	case capi.TypeUBigInt:
 		return strconv.AppendUint(dst, *at[uint64](c.data, row), 10)
 	case capi.TypeHugeInt:
-		low, high := at[[2]int64](c.data, row)[0], at[[2]int64](c.data, row)[1]
-		if high == low>>63 {
-			return strconv.AppendInt(dst, low, 10)
-		}
-		huge := new(big.Int).Lsh(big.NewInt(high), 64)
-		return huge.Add(huge, new(big.Int).SetUint64(uint64(low))).Append(dst, 10)
+		return append(dst, c.int128(row).String()...)
 	}
-	return strconv.AppendInt(dst, c.word(row), 10)
+	return c.appendNested(dst, row)
 }
 
 // appendNested writes a struct as an object, and a list or a struct without names as an array.
 func (c *cells) appendNested(dst []byte, row int) []byte {
 	first, count := 0, len(c.children)
 	if c.id == capi.TypeList {
-		entry := at[[2]uint64](c.data, row)
-		first, count = int(entry[0]), int(entry[1])
+		first, count = c.items(row)
 	}
 	brackets := "[]"
 	if len(c.names) > 0 && c.names[0] != "" {

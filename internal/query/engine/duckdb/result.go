@@ -10,7 +10,6 @@ import (
 	capi "github.com/duckdb/duckdb-go-bindings"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine/protocol"
-	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // result is a prepared query, and then its answer, which is computed as it is fetched.
@@ -73,22 +72,6 @@ func (r *result) start(c *connection, sql string, request *protocol.Request) err
 		r.addColumn(capi.ColumnName(&r.handle, i), capi.ColumnLogicalType(&r.handle, i))
 	}
 	return nil
-}
-
-func bind(statement capi.PreparedStatement, index capi.IdxT, v schema.Value) capi.State {
-	switch v.Type {
-	case schema.Null:
-		return capi.BindNull(statement, index)
-	case schema.Boolean:
-		return capi.BindBoolean(statement, index, v.Word != 0)
-	case schema.BigInt:
-		return capi.BindInt64(statement, index, v.Word)
-	case schema.Double:
-		return capi.BindDouble(statement, index, v.Float())
-	case schema.Timestamp:
-		return capi.BindTimestampTZ(statement, index, capi.NewTimestamp(v.Word))
-	}
-	return capi.BindVarcharLength(statement, index, string(v.Bytes), capi.IdxT(len(v.Bytes)))
 }
 
 func (r *result) close() {

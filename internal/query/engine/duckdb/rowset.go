@@ -15,13 +15,7 @@ import (
 	capi "github.com/duckdb/duckdb-go-bindings"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine/protocol"
-	"github.com/hitherto-db/hitherto/internal/schema"
 )
-
-var typeIDs = map[schema.Type]capi.Type{
-	schema.Boolean: capi.TypeBoolean, schema.BigInt: capi.TypeBigInt, schema.Double: capi.TypeDouble,
-	schema.Text: capi.TypeVarchar, schema.JSON: capi.TypeVarchar, schema.Timestamp: capi.TypeTimestampTZ,
-}
 
 func (c *connection) defineRowsFunction() error {
 	f, text := capi.CreateTableFunction(), capi.CreateLogicalType(capi.TypeVarchar)
@@ -50,7 +44,7 @@ func hithertoBindRows(pointer unsafe.Pointer) {
 		return
 	}
 	for _, c := range rows.Columns {
-		t := capi.CreateLogicalType(typeIDs[c.Type])
+		t := columnType(c.Type)
 		capi.BindAddResultColumn(info, c.Name, t)
 		capi.DestroyLogicalType(&t)
 	}
@@ -110,35 +104,11 @@ func hithertoReadRows(pointer, output unsafe.Pointer) {
 		}
 		size = fetched.Page[0].Len()
 		for i, column := range fetched.Page {
-			v := capi.DataChunkGetVector(chunk, capi.IdxT(i))
-			capi.VectorEnsureValidityWritable(v)
-			out := outputVector{v, capi.VectorGetData(v), capi.VectorGetValidity(v)}
-			for row := range size {
-				out.put(row, column.At(row))
+			if !putAll(capi.DataChunkGetVector(chunk, capi.IdxT(i)), &column) {
+				capi.FunctionSetError(info, protocol.UnreadRows+"there is no memory for their lists")
+				return
 			}
 		}
 	}
 	capi.DataChunkSetSize(chunk, capi.IdxT(size))
-}
-
-type outputVector struct {
-	capi.Vector
-	data, validity unsafe.Pointer
-}
-
-func (o *outputVector) put(row int, v schema.Value) {
-	switch {
-	case v.IsNull():
-		*at[uint64](o.validity, row/64) &^= 1 << (row % 64)
-	case v.Type == schema.Boolean:
-		*at[byte](o.data, row) = byte(v.Word)
-	case !v.Type.HasBytes():
-		*at[int64](o.data, row) = v.Word
-	case len(v.Bytes) > inlineBytes:
-		capi.UnsafeVectorAssignStringElementLen(o.Vector, capi.IdxT(row), v.Bytes)
-	default:
-		s := at[[16]byte](o.data, row)
-		*s = [16]byte{}
-		*at[uint32](unsafe.Pointer(s), 0) = uint32(copy(s[4:], v.Bytes))
-	}
 }

@@ -2,79 +2,31 @@ package protocol
 
 import (
 	"encoding/json"
-	"math"
-	"strconv"
-	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// Form says what the vectors of a column hold.
-type Form uint8
+// Form says what the vectors of a column hold: values of one of our types, or else those that are Printed.
+// Unlike a table's, a time may be infinite, and JSON is only what DuckDB takes for that, and need not be valid.
+type Form schema.Type
 
-// The forms.
-const (
-	Boolean Form = iota
-	Integer
-	Double
-	// Timestamp is in microseconds and Date in days, since 1970. The extremes of int64 and int32 are infinite.
-	Timestamp
-	Date
-	Text
-	// JSON is text that DuckDB takes for JSON, which is not to say that it is valid.
-	JSON
-	// Printed is any other value, as JSON.
-	Printed
-)
+// Printed is any other value, as JSON.
+const Printed = Form(schema.Null)
 
 // Type returns that of the vectors.
 func (f Form) Type() schema.Type {
-	return [...]schema.Type{
-		Boolean: schema.Boolean, Integer: schema.BigInt, Double: schema.Double, Timestamp: schema.Timestamp,
-		Date: schema.BigInt, Text: schema.Text, JSON: schema.JSON, Printed: schema.JSON,
-	}[f]
+	if f == Printed {
+		return schema.JSON
+	}
+	return schema.Type(f)
 }
 
-// Time reads a Timestamp or a Date. For an infinity it returns only the sign.
-func (f Form) Time(word int64) (_ time.Time, infinity int) {
-	if f == Date {
-		return time.Unix(word*24*60*60, 0).UTC(), int(word / math.MaxInt32)
+// AppendJSON appends a value of the form.
+func (f Form) AppendJSON(dst []byte, v schema.Value) []byte {
+	if v.Type == schema.JSON && f != Printed {
+		return appendEngineJSON(dst, v.Bytes)
 	}
-	return time.UnixMicro(word).UTC(), int(word / math.MaxInt64)
-}
-
-// AppendWord appends as JSON a value of a form whose vectors have words.
-func (f Form) AppendWord(dst []byte, word int64) []byte {
-	switch f {
-	case Boolean:
-		return strconv.AppendBool(dst, word != 0)
-	case Double:
-		return schema.AppendJSONFloat(dst, math.Float64frombits(uint64(word)), 64)
-	case Timestamp:
-		return f.appendTime(dst, word, time.RFC3339Nano)
-	case Date:
-		return f.appendTime(dst, word, time.DateOnly)
-	}
-	return strconv.AppendInt(dst, word, 10)
-}
-
-// AppendBytes is AppendWord for the other forms.
-func (f Form) AppendBytes(dst, text []byte) []byte {
-	switch f {
-	case Text:
-		return schema.AppendJSONString(dst, text)
-	case JSON:
-		return appendEngineJSON(dst, text)
-	}
-	return append(dst, text...)
-}
-
-func (f Form) appendTime(dst []byte, word int64, layout string) []byte {
-	t, infinity := f.Time(word)
-	if infinity != 0 {
-		return schema.AppendJSONFloat(dst, math.Inf(infinity), 64)
-	}
-	return append(t.AppendFormat(append(dst, '"'), layout), '"')
+	return v.AppendJSON(dst)
 }
 
 // appendEngineJSON sends as a string what has a NaN or a trailing comma.

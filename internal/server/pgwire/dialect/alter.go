@@ -22,8 +22,8 @@ func (c *translator) view(as int) string {
 			return c.cast(e, text)
 		case t == numeric:
 			return c.cast(e, float8)
-		case t == numeric.arrayOf():
-			return c.cast(e, float8.arrayOf())
+		case t.plain() == numeric.arrayOf():
+			return expr{sql: c.forEngine(e), typ: t}
 		case t.isJSON():
 			return c.assign(e, json)
 		}

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 )
 
@@ -88,7 +89,7 @@ func (c *translator) typeSpec() typeSpec {
 			c.pos = c.skip(c.pos)
 		}
 		if c.at("[") || spec.modifiers != nil {
-			failf(notSupported, "an array has one dimension, and its items have no precision or length")
+			failf(notSupported, "an array has one dimension, and in a cast its items have no precision or length")
 		}
 	}
 	return spec
@@ -156,7 +157,8 @@ func (c *translator) cast(e expr, to Type) expr {
 	defer c.descend()()
 	from := e.typ
 	switch {
-	case from == to, from.plain() == to && (from.fixed || from.fromZero), from.plain() == to.plain() && to.fromZero:
+	case from == to, from.plain() == to && (from.fixed || from.fromZero),
+		from.plain() == to.plain() && to.fromZero:
 		return e
 	case from == unknown:
 		return c.typed(e, to)
@@ -245,6 +247,21 @@ func (c *translator) readOID(e expr, to Type, numbers bool) expr {
 	return expr{sql: castSQL(e.sql, to.engine()), typ: to}
 }
 
+// assignArray writes one whose items are known as a string, which an upload reads without the engine.
+func (c *translator) assignArray(e expr) expr {
+	items := make([]pgfunc.Value, len(e.items))
+	for i, item := range e.items {
+		if item.constant == nil || item.param > 0 {
+			return e
+		}
+		items[i] = pgfunc.Value{Text: item.constant.text, Null: item.constant.null}
+	}
+	if e.items != nil {
+		e.bare = quoted(string(pgfunc.AppendArray(nil, items))).sql
+	}
+	return e
+}
+
 // assign gives a value the type of the column that it is stored in. An upload then refuses what that would round.
 func (c *translator) assign(e expr, to Type) expr {
 	switch from := e.typ.plain(); {
@@ -254,7 +271,16 @@ func (c *translator) assign(e expr, to Type) expr {
 		return expr{sql: c.forEngine(e), typ: json, bare: e.bare}
 	case to == json:
 		return c.assign(c.toJSON(e), to)
+	case to.fixed && e.constant != nil && !e.constant.null && e.param == 0 && from.widensTo(float8):
+		return quoted(must(pgfunc.ParseNumeric(e.constant.text)))
+	case to.fixed && from == unknown:
+		return c.assign(c.cast(e, numeric), to)
+	case to.fixed:
+		return e
 	case from.widensTo(to) || to == text && !from.foreign:
+		if to.array {
+			return c.assignArray(c.cast(e, to.plain()))
+		}
 		return c.cast(e, to)
 	case from == numeric:
 		return c.asText(c.function("trim_scale", e))

@@ -47,7 +47,13 @@ func (c *translator) comparable(values []expr) ([]expr, bool) {
 		slices.ContainsFunc(values, func(v expr) bool { return v.typ != float4 && v.typ != unknown }) {
 		common = float8
 	}
-	if common == numeric {
+	if common.plain() == numeric {
+		values = slices.Clone(values)
+		for i, v := range values {
+			if v.typ == unknown {
+				values[i] = c.cast(v, numeric)
+			}
+		}
 		if padded, ok := c.padded(values); ok {
 			values, common = padded, padded[0].typ
 		}

@@ -25,6 +25,8 @@ func (c *translator) forEngine(e expr) string {
 		return c.cast(e, float8).sql
 	case e.typ.fixed && e.constant != nil && !e.constant.null:
 		return "(" + e.constant.text + ")"
+	case e.typ.decimals != "":
+		return castSQL(e.sql, e.typ.decimals)
 	case e.typ == numeric.arrayOf():
 		return c.cast(e, float8.arrayOf()).sql
 	case e.typ.isJSON():
@@ -36,7 +38,9 @@ func (c *translator) forEngine(e expr) string {
 // fromEngine returns a value that the engine has made.
 func fromEngine(sql, engineType string) expr {
 	t, recast := typeOfEngine(engineType)
-	if recast {
+	if t.decimals != "" {
+		sql = "list_transform(" + sql + ", lambda _decimal: " + decimalText("_decimal") + ")"
+	} else if recast {
 		sql = castSQL(sql, t.engine())
 	}
 	return expr{sql: sql, typ: t}

@@ -13,7 +13,9 @@ func (c *translator) toJSON(e expr) expr {
 	switch t := e.typ.plain(); {
 	case t.isJSON():
 		sql = e.sql
-	case t == boolean || t.isInteger() || e.typ.fixed:
+	case e.typ.fixed:
+		sql = c.asText(e).sql
+	case t == boolean || t.isInteger():
 		sql = castSQL(e.sql, "VARCHAR")
 	case t == numeric || t == float8 || t == timestamp || t == timestamptz:
 		return c.resolved(&call{name: "to_json", arguments: []expr{e}})

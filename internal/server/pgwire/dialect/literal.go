@@ -1,14 +1,12 @@
 package dialect
 
 import (
-	"encoding/hex"
 	"math"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgvalue"
 	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
@@ -121,7 +119,7 @@ func (c *translator) literal(s string, t Type) expr {
 	case t.isNamedOID():
 		return c.readOID(textValue(s), t, true)
 	case t == bytea:
-		return expr{sql: "unhex('" + hex.EncodeToString(byteaOf(s)) + "')", typ: t}
+		s = schema.Value{Type: schema.Bytea, Bytes: must(pgvalue.ParseBytea(s))}.String()
 	case t == uuid:
 		s = must(pgfunc.ParseUUID(s))
 	case t == record:
@@ -138,7 +136,7 @@ func (c *translator) literal(s string, t Type) expr {
 		e.bare = floatSQL(s)
 	case t == boolean:
 		return truth(s == "true")
-	case t != timestamptz && !t.isJSON():
+	case !isBindable(t):
 		e.bare = ""
 	}
 	return e
@@ -162,18 +160,6 @@ func now(session Session) time.Time {
 	return time.Now()
 }
 
-func byteaOf(s string) []byte {
-	digits, isHex := strings.CutPrefix(s, `\x`)
-	data, err := hex.DecodeString(digits)
-	switch {
-	case isHex && err == nil:
-		return data
-	case strings.Contains(s, `\`):
-		failf(badText, `%s is not a bytea; write \x and two hex digits for each byte`, refusal.Excerpt(s))
-	}
-	return []byte(s)
-}
-
 // array is one whose items are written out, and have its type.
 func (c *translator) array(items []expr, t Type) expr {
 	sql := make([]string, len(items))
@@ -185,7 +171,8 @@ func (c *translator) array(items []expr, t Type) expr {
 
 // isBindable reports whether the engine takes a parameter of the type. Others are written into the SQL.
 func isBindable(t Type) bool {
-	return t.isInteger() || t == boolean || t == float8 || t == text || t == timestamptz || t.isJSON()
+	return t.isInteger() || t == boolean || t == float8 || t == text || t == timestamptz || t.isJSON() ||
+		t == date || t == uuid || t == bytea
 }
 
 // parameter returns $n.
@@ -230,12 +217,19 @@ func engineValue(p pgvalue.Param, t Type, zone string, now time.Time) (v schema.
 		return v, nil
 	}
 	s := p.Text
-	if t = t.orText(); t != text {
-		if s, err = pgfunc.Parse(t.name, s, zone, now); err != nil {
-			return v, err
-		}
+	switch t = t.orText(); t {
+	case text:
+	case bytea:
+		data, err := pgvalue.ParseBytea(s)
+		return schema.Value{Type: schema.Bytea, Bytes: data}, err
+	case uuid:
+		s, err = pgfunc.ParseUUID(s)
+	default:
+		s, err = pgfunc.Parse(t.name, s, zone, now)
 	}
 	switch {
+	case err != nil:
+		return v, err
 	case t.isInteger():
 		n, err := strconv.ParseInt(s, 10, 64)
 		return schema.IntValue(n), err
@@ -244,8 +238,9 @@ func engineValue(p pgvalue.Param, t Type, zone string, now time.Time) (v schema.
 		return schema.FloatValue(f), err
 	case t == boolean:
 		return schema.BoolValue(s == "true"), nil
-	case t == timestamptz:
-		if v, finite := schema.StringLiteral(s, schema.Timestamp); finite {
+	case t == timestamptz, t == date, t == uuid:
+		own, _ := schema.ParseType(t.engine())
+		if v, finite := schema.StringLiteral(s, own); finite {
 			return v, nil
 		}
 	}

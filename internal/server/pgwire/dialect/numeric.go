@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/hitherto-db/hitherto/internal/base/decimal"
 )
 
 // PostgreSQL's numeric has any size, and each value has a scale of its own.
@@ -59,14 +61,33 @@ func (c *translator) asText(e expr) expr {
 	case e.constant != nil && !e.constant.null && e.param == 0:
 		e.sql = quoted(e.constant.text).sql
 	default:
-		e.decimal, e.sql = &expr{sql: e.sql, typ: e.typ}, castSQL(cmp.Or(e.integer, e.sql), "VARCHAR")
+		e.decimal, e.sql = &expr{sql: e.sql, typ: e.typ}, castSQL(cmp.Or(e.integer, widened(e)), "VARCHAR")
+		if e.typ.scale == decimal.MaxDigits {
+			e.sql = decimalText(e.sql)
+		}
 	}
 	e.typ, e.bare, e.finite = numeric, "", true
 	return e
 }
 
+// decimalText spells a DECIMAL of any size. The engine puts no 0 before the point of one that has no room there.
+func decimalText(sql string) string {
+	return "regexp_replace(" + castSQL(sql, "VARCHAR") + `, '^(-?)\.', '\10.')`
+}
+
+// widened returns a fixed numeric with room for arithmetic. A column is compared as it is, so that files are skipped.
+func widened(e expr) string {
+	if strings.HasSuffix(e.sql, " AS "+e.typ.engine()+")") {
+		return e.sql
+	}
+	return castSQL(e.sql, e.typ.engine())
+}
+
+// isQuick reports whether the engine computes with numerics of the type. Only a column can be fixed, and not that.
+func (t Type) isQuick() bool { return t.fixed && t.scale <= maxScale }
+
 // scaleOf returns that of a number whose scale is the same for all rows.
-func scaleOf(e expr) (scale int, ok bool) { return e.typ.scale, e.typ.fixed || e.typ.isInteger() }
+func scaleOf(e expr) (scale int, ok bool) { return e.typ.scale, e.typ.isQuick() || e.typ.isInteger() }
 
 func isNull(e expr) bool { return e.constant != nil && e.constant.null && e.param == 0 }
 
@@ -104,6 +125,11 @@ func (c *translator) padded(values []expr) ([]expr, bool) {
 		if v.typ != fixedAt(most) {
 			values[i] = fixedExpr(most, "%s", v.bareSQL())
 		}
+		if v.typ.isInteger() {
+			values[i].bare = v.bare
+		} else if v.typ.fixed && v.constant != nil && !v.constant.null {
+			values[i].bare = v.constant.text
+		}
 	}
 	return values, true
 }
@@ -133,16 +159,19 @@ func (c *translator) fixedCall(call *call) (expr, bool) {
 	if first.floor != "" && call.name == "floor" {
 		return fixedExpr(0, "%s", first.floor), true
 	}
-	if first.decimal != nil && !first.typ.fixed && call.name == "sum" && !call.distinct {
+	if first.decimal != nil && first.decimal.typ.isQuick() && !first.typ.fixed && call.name == "sum" && !call.distinct {
 		padded, greatest := *call, *call
 		padded.arguments = []expr{*first.decimal}
 		greatest.name, greatest.arguments = "max", []expr{c.function("scale", first)}
 		return c.function("round", c.asText(c.resolved(&padded)), c.dispatch(&greatest)), true
 	}
-	if !first.typ.fixed {
+	if !first.typ.isQuick() {
 		return expr{}, false
 	}
 	scale := first.typ.scale
+	if call.name != "sum" {
+		first.sql = widened(first)
+	}
 	if len(call.arguments) == 1 {
 		switch call.name {
 		case "-":
@@ -161,7 +190,7 @@ func (c *translator) fixedCall(call *call) (expr, bool) {
 
 func (c *translator) fixedPair(name string, first, second expr) (expr, bool) {
 	switch scale := first.typ.scale; {
-	case (name == "+" || name == "-") && second.typ.fixed:
+	case (name == "+" || name == "-") && second.typ.isQuick():
 		return fixedExpr(max(scale, second.typ.scale), "%s %s %s", first.sql, name, second.sql), true
 	case name == "*" && second.typ.fixed && scale+second.typ.scale <= maxScale:
 		return fixedExpr(scale+second.typ.scale, "%s * %s", first.sql, second.sql), true

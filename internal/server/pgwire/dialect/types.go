@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgvalue"
 )
 
@@ -15,8 +16,11 @@ type Type struct {
 	foreign bool
 	array   bool
 	// A numeric is a DECIMAL if it is fixed, which means that all its values have the same scale. Otherwise it is text.
+	// One that the engine has made keeps its own precision until it is widened.
 	fixed bool
 	scale int
+	// decimals is the engine's type for an array of numerics that was a list of DECIMALs, and is text here too.
+	decimals string
 	// fromZero is set for the catalog's vectors, whose first subscript is 0.
 	fromZero bool
 }
@@ -167,7 +171,6 @@ func typeOfOID(oid uint32) Type {
 // typeOfEngine returns the type for values that the engine has made, and whether they need a cast to be in its form.
 func typeOfEngine(name string) (t Type, recast bool) {
 	item, array := strings.CutSuffix(name, "[]")
-	var width int
 	switch item {
 	case "VARCHAR", "TEXT":
 		t = text
@@ -175,7 +178,7 @@ func typeOfEngine(name string) (t Type, recast bool) {
 		t, recast = text, true
 	case "JSON":
 		t, recast = json, array
-	case "BLOB":
+	case "BLOB", "BYTEA":
 		t = bytea
 	case "TINYINT", "UTINYINT":
 		t, recast = int2, true
@@ -191,11 +194,13 @@ func typeOfEngine(name string) (t Type, recast bool) {
 	case "TIMESTAMP WITH TIME ZONE":
 		t = timestamptz
 	default:
-		_, err := fmt.Sscanf(item, "DECIMAL(%d,%d)", &width, &t.scale)
-		if err != nil || array {
+		own, _ := schema.ParseType(item)
+		if !own.IsDecimal() {
 			return Type{name: name, foreign: true}, false
+		} else if array {
+			return Type{name: numeric.name, array: true, decimals: name}, true
 		}
-		return fixedAt(t.scale), true
+		return Type{name: numeric.name, fixed: true, scale: own.Scale()}, false
 	}
 	t.array = array
 	return t, recast

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgvalue"
 	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
@@ -74,9 +76,12 @@ func Functions() (lines []string) {
 		"coalesce("+lookup("pg_namespace", "oid", "nspname", "$1")+", "+number+")")
 	define("_name_of_regproc", "regproc", "text", "coalesce("+lookup("pg_proc", "oid", "proname", "$1")+", "+number+")")
 	define("pg_function_is_visible", "int8", "bool", lookup("pg_proc", "oid", "true", "$1"))
-	define("format_type", "int8,int8", "text", fmt.Sprintf("if($2 >= 0, %s, %s)",
-		raise(pgfunc.Errorf("0A000", "no column has a length or a precision; give format_type -1")),
-		spelling("if($1 IS NULL, NULL, '???')")))
+	const sized = "format('numeric({},{})', ($2 - 4) >> 16, ($2 - 4) & 65535)"
+	define("format_type", "int8,int8", "text", fmt.Sprintf(
+		"CASE WHEN coalesce($2, -1) < 0 THEN %s WHEN $1 = %d AND $2 >= 4 THEN %s WHEN $1 = %d AND $2 >= 4 "+
+			"THEN %[3]s || '[]' ELSE %[5]s END",
+		spelling("if($1 IS NULL, NULL, '???')"), pgtype.NumericOID, sized, pgtype.NumericArrayOID,
+		raise(pgfunc.Errorf("0A000", "only a numeric column has a size; give format_type -1"))))
 	define("pg_type_is_visible", "int8", "bool", lookup("pg_type", "oid", "true", "$1"))
 	define("pg_table_is_visible", "int8", "bool", about("visible"))
 

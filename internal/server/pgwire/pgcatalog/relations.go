@@ -43,9 +43,10 @@ type relation struct {
 }
 
 type column struct {
-	name    string
-	oid     uint32
-	notNull bool
+	name     string
+	oid      uint32
+	modifier int
+	notNull  bool
 	// declared is its DEFAULT, or "". A dropped one only keeps the others' numbers.
 	declared string
 	dropped  bool
@@ -82,9 +83,13 @@ func init() {
 	}
 }
 
+func columnOf(name, engineType string) column {
+	return column{name: name, oid: pgvalue.OID(engineType), modifier: pgvalue.Modifier(engineType)}
+}
+
 func columnsOf(described []engine.Column) (columns []column) {
 	for _, c := range described {
-		columns = append(columns, column{name: c.Name, oid: pgvalue.OID(c.Type)})
+		columns = append(columns, columnOf(c.Name, c.Type))
 	}
 	return columns
 }
@@ -95,8 +100,8 @@ func (c Catalog) relations() []relation {
 	add := func(oid int64, space, name string, t *schema.Table) {
 		r := relation{oid: oid, space: space, name: name, kind: tableKind, table: t}
 		for i, c := range t.Columns {
-			own := column{name: c.Name, oid: pgvalue.OID(c.Type.String()), notNull: !t.Nullable(i), dropped: c.Dropped}
-			if c.Default != nil {
+			own := columnOf(c.Name, c.Type.String())
+			if own.notNull, own.dropped = !t.Nullable(i), c.Dropped; c.Default != nil {
 				own.declared = c.Default.SQL()
 			}
 			r.columns = append(r.columns, own)

@@ -44,7 +44,7 @@ var tables = map[string]table{
 	},
 	"pg_attribute": {
 		`attrelid:int attname atttypid:int attstattarget:int=-1 attlen:int attnum:int
-			attndims:int=0 atttypmod:int=-1 attstorage=p attcompression=''
+			attndims:int=0 atttypmod:int attstorage=p attcompression=''
 		attnotnull:bool atthasdef:bool=false attidentity='' attgenerated='' attisdropped:bool=false
 		attislocal:bool=true attinhcount:int=0 attcollation:int=0
 		attacl:texts attoptions:texts attfdwoptions:texts`, eachClass(attributeRows),
@@ -278,7 +278,7 @@ func attributeRows(r relation) (rows []row) {
 		rows = append(rows, row{
 			"attrelid": str(r.oid), "attname": c.name, "atttypid": str(c.oid), "attlen": str(pgvalue.Size(c.oid)),
 			"attnum": str(i + 1), "attisdropped": str(c.dropped), "atthasdef": str(c.declared != ""),
-			"attnotnull": str(c.notNull && r.kind != indexKind),
+			"attnotnull": str(c.notNull && r.kind != indexKind), "atttypmod": str(c.modifier),
 		})
 	}
 	return rows
@@ -334,8 +334,13 @@ func columnRows(r relation) (rows []row) {
 			"is_nullable": when(c.notNull, "NO", "YES"), "data_type": when(name[0] == '_', "ARRAY", spelling),
 			"udt_name": name,
 		})
+		added, size := rows[len(rows)-1], c.modifier-pgvalue.ModifierBase
 		if c.declared != "" {
-			rows[len(rows)-1]["column_default"] = c.declared
+			added["column_default"] = c.declared
+		}
+		if name == "numeric" && size > 0 {
+			added["numeric_precision"], added["numeric_scale"] = str(size>>16), str(size&0xffff)
+			added["numeric_precision_radix"] = "10"
 		}
 	}
 	return rows

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"encoding/hex"
 	"encoding/json"
 	"math"
 	"strconv"
@@ -51,6 +50,8 @@ func (c *Codec) Encoder(rows *query.Answer, column int, oid uint32, inBinary boo
 		return func(dst []byte) ([]byte, error) {
 			return binary.BigEndian.AppendUint64(dst, uint64(rows.Int(column))), nil
 		}
+	case oid == pgtype.UUIDOID, oid == pgtype.ByteaOID:
+		return func(dst []byte) ([]byte, error) { return append(dst, rows.Bytes(column)...), nil }
 	case oid == pgtype.TimestamptzOID, oid == pgtype.TimestampOID:
 		return func(dst []byte) ([]byte, error) {
 			micros := rows.Int(column)
@@ -75,8 +76,10 @@ func (c *Codec) Encoder(rows *query.Answer, column int, oid uint32, inBinary boo
 
 func (c *Codec) appendText(dst []byte, rows query.Rows, column int, oid uint32) ([]byte, error) {
 	switch oid {
-	case pgtype.TextOID, pgtype.TimeOID, pgtype.UUIDOID:
+	case pgtype.TextOID, pgtype.TimeOID:
 		return append(dst, rows.Bytes(column)...), nil
+	case pgtype.UUIDOID:
+		return schema.Value{Type: schema.UUID, Bytes: rows.Bytes(column)}.AppendText(dst), nil
 	case pgtype.IntervalOID:
 		return append(dst, c.interval(string(rows.Bytes(column)))...), nil
 	case pgtype.ByteaOID:
@@ -128,6 +131,10 @@ func (c *Codec) appendArray(dst []byte, items []json.RawMessage, oid uint32) []b
 			text = floatText(string(item), 8*int(Size(oid)))
 		case json.Unmarshal(item, &text) != nil:
 			text = string(item)
+		case oid == pgtype.ByteaOID:
+			var v schema.Value
+			_ = v.Parse(schema.Bytea, []byte(text)) // we wrote it
+			text = string(appendBytea(nil, v.Bytes))
 		case oid == pgtype.IntervalOID:
 			text = c.interval(text)
 		case oid == pgtype.DateOID || oid == pgtype.TimestampOID || oid == pgtype.TimestamptzOID:
@@ -207,17 +214,4 @@ func isoInterval(words []string) string {
 		}
 	}
 	return "P" + cmp.Or(days+clock, "T0S")
-}
-
-// appendBytea takes a blob as the engine prints it, with \xNN for what is not plain.
-func appendBytea(dst, printed []byte) []byte {
-	dst = append(dst, `\x`...)
-	for len(printed) > 0 {
-		if len(printed) >= 4 && printed[0] == '\\' {
-			dst, printed = append(dst, bytes.ToLower(printed[2:4])...), printed[4:]
-		} else {
-			dst, printed = hex.AppendEncode(dst, printed[:1]), printed[1:]
-		}
-	}
-	return dst
 }

@@ -90,6 +90,10 @@ func (c *Codec) Field(column schema.Type, data []byte) ([]byte, error) {
 		oid = pgtype.Int4OID
 	case column == schema.Double && len(data) == 4:
 		oid = pgtype.Float4OID
+	case column.IsList() && len(data) >= emptyArrayBytes: // an array names the type of its items
+		if item, _ := Lookup(binary.BigEndian.Uint32(data[8:])); item.OID != 0 {
+			oid = item.ArrayOID
+		}
 	}
 	return c.Text(oid, data)
 }

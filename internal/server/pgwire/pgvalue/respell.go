@@ -28,6 +28,15 @@ func (r *Respeller) Reset() { r.made = r.made[:0] }
 
 // Respell is for any type but TEXT. The usual spellings are passed on, since to parse them twice would slow a COPY.
 func (r *Respeller) Respell(t schema.Type, text []byte) ([]byte, error) {
+	switch {
+	case t.IsList():
+		return r.list(t.Item(), text)
+	case t.IsDecimal() && isPlainNumber(text, 1):
+		return text, nil
+	case t.IsDecimal():
+		number, err := pgfunc.ParseNumeric(string(text))
+		return []byte(number), err
+	}
 	name := "json"
 	switch t {
 	case schema.Boolean:
@@ -45,6 +54,22 @@ func (r *Respeller) Respell(t schema.Type, text []byte) ([]byte, error) {
 		}
 	case schema.Timestamp:
 		return r.time(text)
+	case schema.Date:
+		if name = "date"; new(schema.Value).Parse(t, text) == nil {
+			return text, nil
+		}
+	case schema.UUID:
+		if new(schema.Value).Parse(t, text) == nil {
+			return text, nil
+		}
+		digits, err := pgfunc.ParseUUID(string(text))
+		return []byte(digits), err
+	case schema.Bytea:
+		if schema.IsHexBytea(text) {
+			return text, nil
+		}
+		data, err := ParseBytea(string(text))
+		return appendBytea(nil, data), err
 	default:
 		if len(bytes.TrimSpace(text)) > 0 { // an upload checks it
 			return text, nil
@@ -52,6 +77,20 @@ func (r *Respeller) Respell(t schema.Type, text []byte) ([]byte, error) {
 	}
 	parsed, err := pgfunc.Parse(name, string(text), r.zoneName, r.now)
 	return []byte(parsed), err
+}
+
+func (r *Respeller) list(item schema.Type, text []byte) ([]byte, error) {
+	if item == schema.Text && bytes.HasPrefix(text, []byte("{")) { // an upload checks it
+		return text, nil
+	}
+	items, err := pgfunc.ParseArray(string(text))
+	for i := 0; i < len(items) && err == nil && item != schema.Text; i++ {
+		if !items[i].Null {
+			text, err = r.Respell(item, []byte(items[i].Text))
+			items[i].Text = string(text)
+		}
+	}
+	return pgfunc.AppendArray(nil, items), err
 }
 
 // isPlainNumber reports whether text is a few digits, with perhaps a minus, no needless zero,

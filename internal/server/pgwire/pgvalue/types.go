@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // Type is one of PostgreSQL's.
@@ -23,7 +25,7 @@ type Type struct {
 // Types are those that answers have or parameters take, other than arrays.
 var Types = []Type{
 	{pgtype.BoolOID, pgtype.BoolArrayOID, "bool", "boolean", 1, "B", "BOOLEAN"},
-	{pgtype.ByteaOID, pgtype.ByteaArrayOID, "bytea", "bytea", -1, "U", "BLOB"},
+	{pgtype.ByteaOID, pgtype.ByteaArrayOID, "bytea", "bytea", -1, "U", "BYTEA BLOB"},
 	{pgtype.NameOID, pgtype.NameArrayOID, "name", "name", 64, "S", ""},
 	{pgtype.Int8OID, pgtype.Int8ArrayOID, "int8", "bigint", 8, "N", "BIGINT UINTEGER"},
 	{pgtype.Int2OID, pgtype.Int2ArrayOID, "int2", "smallint", 2, "N", "SMALLINT TINYINT UTINYINT"},
@@ -63,7 +65,7 @@ func OID(engineType string) uint32 {
 	item, isList := strings.CutSuffix(engineType, "[]")
 	name, _, _ := strings.Cut(item, "(")
 	switch t, known := byEngineName[name]; {
-	case isList && (strings.HasSuffix(item, "]") || !known || name == "JSON" || name == "BLOB"):
+	case isList && (strings.HasSuffix(item, "]") || !known || name == "JSON"):
 		return pgtype.JSONOID
 	case isList:
 		return t.ArrayOID
@@ -72,6 +74,17 @@ func OID(engineType string) uint32 {
 	}
 	return pgtype.TextOID
 }
+
+// Modifier returns the typmod of a column with one of the engine's types: a DECIMAL's size, or else -1.
+func Modifier(engineType string) int {
+	if t, _ := schema.ParseType(engineType); t.Item().IsDecimal() {
+		return t.Precision()<<16 + t.Scale() + ModifierBase
+	}
+	return -1
+}
+
+// ModifierBase is added to every one.
+const ModifierBase = 4
 
 // Lookup returns the type with an OID, or that of the items of an array with it. For any other it is the zero Type.
 func Lookup(oid uint32) (t Type, array bool) {

@@ -12,7 +12,7 @@ const field = (text) => /^$|[,;\t"\r\n]|^\p{White_Space}|\p{White_Space}$/u.test
 function cellField(json, column) {
   const text = cellText(json, column);
   if (text === null) return '';
-  return field(column.type === 'TEXT' || column.type === 'BLOB' ? defuse(text) : text);
+  return field(column.type === 'TEXT' || column.type === 'BYTEA' ? defuse(text) : text);
 }
 
 /**
