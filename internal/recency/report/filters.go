@@ -66,7 +66,7 @@ func (e *evaluator) testInEngine(test schema.Predicate, first recency.ID, passed
 			id := first + recency.ID(i)
 			cells[0] = schema.IntValue(int64(id))
 			cells[1].SetText(sources.Name(id))
-			// An error over a name outside the limit would show in the report.
+			// A test that ran out of memory or time on a name outside the limit would show in the report.
 			return !sources.Limit().Any() || sources.Exists(sources.Name(id))
 		},
 	})
