@@ -95,12 +95,14 @@ var errNoPattern = errors.New("a token's tables or sources cannot be empty; leav
 
 func expiryOf(token *client.Token) func(string) error {
 	return func(text string) error {
-		if life, err := duration.Parse(text); err == nil && life > 0 {
+		life, err := duration.Parse(text)
+		if err == nil && life > 0 {
 			token.ExpiresIn = life
 			return nil
 		}
 		micros, ok := schema.ParseTime([]byte(text), nil)
-		if token.Expires = time.UnixMicro(micros).UTC(); !ok || token.Expires.IsZero() {
+		token.Expires = time.UnixMicro(micros).UTC()
+		if !ok || token.Expires.IsZero() {
 			return errors.New("give a duration such as 90d, or a time such as 2030-01-01T00:00:00Z")
 		}
 		return nil

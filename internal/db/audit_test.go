@@ -58,7 +58,8 @@ func TestAuditListsChanges(t *testing.T) {
 	h.Must(h.RevokeToken(ctx, "w"))
 	last(h.Seq(), `["ann","DROP TOKEN","w",null]`)
 
-	last(seq(h.Collect(ctx, db.UploadOptions{By: access.Grant{Name: "c", Role: access.Write}}, func(u *db.Upload) error {
+	collector := db.UploadOptions{By: access.Grant{Name: "c", Role: access.Write}}
+	last(seq(h.Collect(ctx, collector, func(u *db.Upload) error {
 		a, err := u.Make(schema.NewTable("made", schema.Column{Name: "n", Type: schema.BigInt}))
 		if err != nil {
 			return err

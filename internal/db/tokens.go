@@ -56,7 +56,8 @@ func (t Token) row(digest access.Digest, verifier *access.Verifier) storage.Name
 
 func tokenOf(row storage.NamedRow) Token {
 	t := Token{Created: row[5].Time(), Suspended: row[6].Word != 0, Grant: access.Grant{
-		Name: row.Name(), Role: access.Role(row.Text(1)), Source: row.Text(2), Sources: row.Text(3), Tables: row.Text(8),
+		Name: row.Name(), Role: access.Role(row.Text(1)), Source: row.Text(2), Sources: row.Text(3),
+		Tables: row.Text(8),
 	}}
 	if !row[9].IsNull() {
 		t.Expires = row[9].Time()

@@ -101,7 +101,8 @@ func (s *snapshot) storedTable(name string) *schema.Table {
 		return t
 	}
 	// A table that was made after a pinned snapshot has no rows in it. One that was renamed has its old name there.
-	if t := s.latest.ByName(name); t != nil && !s.stored.Had(t) {
+	t := s.latest.ByName(name)
+	if t != nil && !s.stored.Had(t) {
 		return t
 	}
 	return nil

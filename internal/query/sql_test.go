@@ -110,7 +110,8 @@ func TestQueriesCannotReachFiles(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)", "INSERT INTO t VALUES (1)")
 	h.Flush(manifest.Authority)
-	file := filepath.Join(h.Dir, "tables", strings.Trim(h.Query("SELECT file FROM hitherto.storage WHERE table_name = 't'").Rows[0], `["]`))
+	listed := h.Query("SELECT file FROM hitherto.storage WHERE table_name = 't'").Rows[0]
+	file := filepath.Join(h.Dir, "tables", strings.Trim(listed, `["]`))
 	written := filepath.Join(h.Dir, "scratch", "out.csv")
 	expand := strings.NewReplacer("$file", schema.QuoteText(file), "$name", schema.QuoteName(file), "$out",
 		schema.QuoteText(written))
@@ -192,7 +193,7 @@ func TestDamagedFileIsNamed(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)", "INSERT INTO t SELECT hash(range) % 1000 FROM range(1000)")
 	h.Flush(manifest.Authority)
-	name := strings.Trim(h.Query("SELECT file FROM hitherto.storage").Rows[0], `["]`)
+	name := strings.Trim(h.Query("SELECT file FROM hitherto.storage WHERE table_name = 't'").Rows[0], `["]`)
 	path := filepath.Join(h.Dir, "tables", name)
 	data, err := os.ReadFile(path)
 	h.Must(err)

@@ -54,7 +54,8 @@ func (l *Lens) Narrow(whole *Registry) *Registry {
 	l.pages = append(l.pages, make([]weak.Pointer[sourcePage], count-len(l.pages))...)
 	for number := range count {
 		// No source changes without its page.
-		if p, _ := whole.sources.page(number); p == nil || p != l.pages[number].Value() {
+		p, _ := whole.sources.page(number)
+		if p == nil || p != l.pages[number].Value() {
 			l.narrowPage(e, whole, number)
 			l.pages[number] = weak.Make(p)
 		}

@@ -37,7 +37,7 @@ var shapes = []string{
 	"SELECT count(*) FROM {T} WHERE CASE WHEN host = {H} THEN error(host) ELSE true END",
 	"SELECT count(*) FROM bill_log WHERE CASE WHEN host = {H} THEN host::INT > 0 ELSE true END AND k < 0",
 	"SELECT count(*) FROM {T} WHERE upper(host) LIKE '%-1'",
-	"SELECT bool_or(stats(note) LIKE '%clas%') IS TRUE FROM {T}",
+	"SELECT bool_or(stats(note) LIKE '%class%') IS TRUE FROM {T}",
 	"SELECT a.host, count(*) FROM {T} a JOIN {U} b USING (host) GROUP BY 1 ORDER BY 1",
 	"SELECT count(*) FROM {T} WHERE host IN (SELECT host FROM {U} WHERE k = {N})",
 	"SELECT count(*) FROM {T} WHERE host = {H} AND time < {AT}",
@@ -92,12 +92,15 @@ var routeAsks = map[string]string{
 	"GET /v1/relay/1/views/{name}": "GET /v1/relay/1/views/{V}",
 }
 
-var views = strings.Fields("bill_view bill_plain bill_peek bill_sly bill_deep bill_told other_view metrics")
+var (
+	tables = strings.Fields("bill_log bill_log bill_keyed bill_shared ref other_log other_keyed none")
+	views  = strings.Fields("bill_view bill_plain bill_peek bill_sly bill_deep bill_told other_view metrics")
+)
 
 // fill gives random values to the holes of a shape. S is a source within the sight.
 func (w twins) fill(r *rand.Rand, shape string) string {
 	table := func() string {
-		return dbtest.Pick(r, "bill_log", "bill_log", "bill_keyed", "bill_shared", "ref", "other_log", "other_keyed", "none")
+		return dbtest.Pick(r, tables...)
 	}
 	return strings.NewReplacer(
 		"{T}", table(), "{U}", table(), "{H}", "'"+dbtest.Pick(r, strings.Fields(allSources)...)+"'",

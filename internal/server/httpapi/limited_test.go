@@ -129,7 +129,8 @@ func TestLeakIsCaught(t *testing.T) {
 
 func TestEverySystemTableIsDecided(t *testing.T) {
 	for _, table := range append(schema.NewTables().All(), query.DerivedTables()...) {
-		if _, decided := systemAsks[table.Name]; !decided && !table.Hidden() {
+		_, decided := systemAsks[table.Name]
+		if !decided && !table.Hidden() {
 			t.Errorf("add %s to systemAsks, which says what a token with a limit sees of it", table.Name)
 		}
 	}
@@ -163,7 +164,8 @@ func TestHiddenSourceCanReplaceSharedRows(t *testing.T) {
 	s := openSite(t)
 	s.Run("CREATE TABLE t (host TEXT, time TIMESTAMPTZ, PRIMARY KEY (time)) WITH (source = 'host', time = 'time')")
 	web := s.admin.as(reader(client.Token{Sources: "web%"}))
-	const row, ask = `{"time": "2006-03-15T20:00:00Z"}`, `{"sql": "SELECT host FROM t WHERE time < '2006-03-15 20:30Z'"}`
+	const row = `{"time": "2006-03-15T20:00:00Z"}`
+	const ask = `{"sql": "SELECT host FROM t WHERE time < '2006-03-15 20:30Z'"}`
 	s.Send(db.UploadOptions{Source: "web"}, "t", row)
 	s.Send(db.UploadOptions{Source: "web"})
 	s.admin.want(`"final":true`, "POST /v1/query", ask)
@@ -180,11 +182,12 @@ func TestWaitIsForOwnSources(t *testing.T) {
 		s.Send(db.UploadOptions{Source: source}, "t", `{"time": "2006-03-15T20:00:00Z"}`)
 	}
 	web := s.admin.as(reader(client.Token{Sources: "web%"}))
-	const ask = `{"sql": "SELECT count(*) FROM t WHERE time < '2006-03-15 20:30Z'", "wait_final": true, "timeout": "1m"}`
+	const ask = `{"sql": "SELECT count(*) FROM t WHERE time < '2006-03-15 20:30Z'", "wait_final": true}`
 	done := make(chan string)
 	go func() { done <- web.do("POST /v1/query", ask) }()
 	s.Send(db.UploadOptions{Source: "web"})
-	if got := <-done; !strings.Contains(got, `"rows":[[1]]`) || !strings.Contains(got, `"final":true`) {
+	got := <-done
+	if !strings.Contains(got, `"rows":[[1]]`) || !strings.Contains(got, `"final":true`) {
 		t.Error(got)
 	}
 }
@@ -214,7 +217,8 @@ func TestWriterKeepsToItsTables(t *testing.T) {
 			got := w.do(strings.ReplaceAll(c[0], "%s", table), strings.ReplaceAll(c[1], "%s", table))
 			return strings.ReplaceAll(got, table, "T")
 		}
-		if hidden, missing := ask("other"), ask("absent"); hidden != missing || hidden[0] != '4' {
+		hidden, missing := ask("other"), ask("absent")
+		if hidden != missing || hidden[0] != '4' {
 			t.Errorf("%s\n got %s\nwant %s", c, hidden, missing)
 		}
 	}
@@ -241,8 +245,10 @@ func TestTokenExpires(t *testing.T) {
 	brief := s.holder(client.Token{Name: "r", Role: "read", ExpiresIn: time.Hour})
 	s.admin.want(`"expires":"2006-03-15T21:41:00Z"`, "GET /v1/tokens", "")
 	for body, want := range map[string]string{
-		`"role": "read", "expires": "2006-01-01"`: "expired already", `"role": "read", "expires": "soon"`: "such as 90d",
-		`"role": "admin", "tables": "t"`: "only a read or a write token", `"role": "read", "tables": "t,"`: "empty",
+		`"role": "read", "expires": "2006-01-01"`: "expired already",
+		`"role": "read", "expires": "soon"`:       "such as 90d",
+		`"role": "admin", "tables": "t"`:          "only a read or a write token",
+		`"role": "read", "tables": "t,"`:          "empty",
 	} {
 		s.admin.want(want, "PUT /v1/tokens/bad", "{"+body+"}")
 	}
@@ -270,12 +276,14 @@ func TestTokenExpires(t *testing.T) {
 
 func TestExpiryLeavesNoServerOpen(t *testing.T) {
 	h := dbtest.Open(t, db.Options{})
-	secret, err := h.CreateToken(t.Context(), access.Grant{Name: "a", Role: access.Admin, Expires: h.Now().Add(time.Hour)})
+	only := access.Grant{Name: "a", Role: access.Admin, Expires: h.Now().Add(time.Hour)}
+	secret, err := h.CreateToken(t.Context(), only)
 	h.Must(err)
 	h.SetClock(h.Now().Add(time.Hour))
 	h.Reopen()
 	for _, offered := range []string{secret, ""} {
-		if _, err := h.Admit(t.Context(), offered, true); err == nil || !h.Guarded() {
+		_, err := h.Admit(t.Context(), offered, true)
+		if err == nil || !h.Guarded() {
 			t.Errorf("%q was let in", offered)
 		}
 	}
@@ -304,7 +312,8 @@ func TestLimitGoesByThePresentName(t *testing.T) {
 func TestLargeFilesAreSifted(t *testing.T) {
 	s := openSite(t)
 	for table, order := range map[string]string{"by_host": "host, k", "by_k": "k"} {
-		s.Run("CREATE TABLE " + table + " (host TEXT, k BIGINT, note TEXT) WITH (source = 'host', order = '" + order + "')")
+		s.Run("CREATE TABLE " + table + " (host TEXT, k BIGINT, note TEXT) " +
+			"WITH (source = 'host', order = '" + order + "')")
 		for _, hosts := range []string{"'a1', 'a2', 'a3'", "'a1', 'a1', 'a1'", "'a3', 'b1', 'a1'"} {
 			s.Run("INSERT INTO " + table + " SELECT h, range, if(h = 'a2', 'classified', '1') " +
 				"FROM range(9000), unnest([" + hosts + "]) t(h)")

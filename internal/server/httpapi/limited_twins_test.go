@@ -124,7 +124,8 @@ func (w twins) each(shown bool, do func(site)) {
 
 func openTwins(t *testing.T, r *rand.Rand, s sight) twins {
 	w := twins{s, openSite(t), openSite(t), r, map[string]bool{}, map[string]time.Time{}}
-	const columns, options = "(host TEXT, k BIGINT, time TIMESTAMPTZ, note TEXT, doc JSON", "source = 'host', time = 'time'"
+	const columns = "(host TEXT, k BIGINT, time TIMESTAMPTZ, note TEXT, doc JSON"
+	const options = "source = 'host', time = 'time'"
 	for _, table := range [][2]string{
 		{"other_log", ") WITH (" + options + ")"},
 		{"bill_log", ") WITH (text = 'note', " + options + ")"},

@@ -117,7 +117,8 @@ func (sent tokenRequest) expiry(now time.Time) (time.Time, error) {
 		return now.Add(life), nil
 	}
 	micros, ok := schema.ParseTime([]byte(sent.Expires), nil)
-	if at := time.UnixMicro(micros); ok && !at.IsZero() {
+	at := time.UnixMicro(micros)
+	if ok && !at.IsZero() {
 		return at, nil
 	}
 	return time.Time{}, badRequest("expires: %s is not a duration such as 90d, or a time such as 2030-01-01T00:00:00Z",
