@@ -17,7 +17,7 @@ import (
 // Query is a statement and its options. Only SQL is required.
 type Query struct {
 	SQL string `json:"sql"`
-	// Params are $1, $2 and so on: numbers, strings, booleans, times or nil.
+	// Params are $1, $2 and so on: numbers, strings, booleans, times, []byte or nil.
 	Params []any `json:"params,omitempty"`
 	// TimeZone, such as "Europe/Paris", is that of days and hours, and of times that have no offset.
 	// The default is UTC.
@@ -87,6 +87,7 @@ func stalenessText(d time.Duration) string {
 // MarshalJSON writes the request as the server reads it.
 func (q Query) MarshalJSON() ([]byte, error) {
 	type fields Query
+	q.Params = sendable(q.Params)
 	return json.Marshal(struct {
 		fields
 		MaxStaleness  string     `json:"max_staleness,omitempty"`
@@ -235,12 +236,13 @@ func (r *Rows) Values() []json.RawMessage { return r.row }
 
 // Scan decodes the current row into dest, as json.Unmarshal does. Use a pointer to
 // a pointer for a cell that may be NULL. NaN and the infinities are strings.
+// A BYTEA also goes into a []byte, and a DATE into a time.Time. For all of a DECIMAL's digits, use a json.Number.
 func (r *Rows) Scan(dest ...any) error {
 	if len(dest) != len(r.row) {
 		return fmt.Errorf("the row has %d columns, not %d", len(r.row), len(dest))
 	}
 	for i, cell := range r.row {
-		if err := json.Unmarshal(cell, dest[i]); err != nil {
+		if err := scanCell(cell, r.Columns[i], dest[i]); err != nil {
 			return fmt.Errorf("column %q: %w", r.Columns[i].Name, err)
 		}
 	}

@@ -24,6 +24,7 @@ type Watch struct {
 // MarshalJSON writes the request as the server reads it.
 func (w Watch) MarshalJSON() ([]byte, error) {
 	type fields Watch
+	w.Params = sendable(w.Params)
 	return json.Marshal(struct {
 		fields
 		MaxDelay durationText `json:"max_delay,omitzero"`

@@ -198,7 +198,10 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 		}
 	}
 	if s.readsStored() && !request.Unpruned {
-		s.plan = s.reporter.Plan(ctx, s.question(request))
+		if s.plan = s.reporter.Plan(ctx, s.question(request)); s.plan.HexBytea != "" {
+			return nil, refusal.Errorf(refusal.BadSQL, `in a query \x stands before each byte, so %s is not in hex; `+
+				`write it like '\x00\xFF' or unhex('00ff')`, refusal.Excerpt(s.plan.HexBytea))
+		}
 	}
 	if err := s.gather(ctx, &a.Stats); err != nil {
 		return nil, err

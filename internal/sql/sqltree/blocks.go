@@ -20,6 +20,8 @@ type Query struct {
 	// Irregular is set if the query is more than the modes define a set for:
 	// blocks, summaries of them, and set operations.
 	Irregular bool
+	// HexBytea is a string that a BYTEA is compared with, if the engine would not read it as an upload does.
+	HexBytea string
 }
 
 // Occurrence is one mention of a table.

@@ -37,6 +37,8 @@ const (
 	secondsType
 )
 
+func isDerivedType(t schema.Type) bool { return dateType <= t && t <= secondsType }
+
 // operand returns the column that an expression is, stored or derived, or nil. column resolves a name.
 func (p *planner) operand(n node, column func(node) *schema.Ref) *schema.Ref {
 	if columnPath(n) != nil {

@@ -60,7 +60,7 @@ func (p *planner) rowsOf(answer relation) Grouping {
 		if c.isGap {
 			break
 		}
-		if c.ref != nil && !slices.Contains([]schema.Type{dateType, wallType, secondsType}, p.typeOf(*c.ref)) {
+		if c.ref != nil && !isDerivedType(p.typeOf(*c.ref)) {
 			g.Keys = append(g.Keys, p.key(*c.ref, i, nil))
 		}
 	}

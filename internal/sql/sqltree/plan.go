@@ -111,7 +111,7 @@ func (p *planner) occur(t *schema.Table, alias string, free bool) relation {
 // supply makes a column that the blocks supply, each from a column of its own. It returns nil unless all have one type.
 func (p *planner) supply(to *Block, blocks []*Block, columns []column) *schema.Ref {
 	if slices.ContainsFunc(columns, func(c column) bool {
-		return c.ref == nil || p.typeOf(*c.ref) != p.typeOf(*columns[0].ref) || p.typeOf(*c.ref) >= dateType
+		return c.ref == nil || p.typeOf(*c.ref) != p.typeOf(*columns[0].ref) || isDerivedType(p.typeOf(*c.ref))
 	}) {
 		return nil
 	}
