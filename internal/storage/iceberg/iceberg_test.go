@@ -86,6 +86,23 @@ func TestMetadataLeadsToTheFiles(t *testing.T) {
 	}
 }
 
+func TestTypesAndBoundsAreIcebergs(t *testing.T) {
+	for _, c := range []struct{ name, value, want, bound string }{
+		{"DATE", "1969-12-31", `"date"`, "ffffffff"}, {"BYTEA", `\x00ff`, `"binary"`, "00ff"},
+		{"DECIMAL(9,2)", "1.28", `"decimal(9, 2)"`, "0080"}, {"DECIMAL(38,0)", "-128", `"decimal(38, 0)"`, "80"},
+		{"UUID[]", "", `{"type":"list","element-id":100001,"element":"uuid","element-required":false}`, ""},
+	} {
+		kind, _ := schema.ParseType(c.name)
+		if got, _ := json.Marshal(typeOf(kind, 1)); string(got) != c.want {
+			t.Errorf("%s is %s", c.name, got)
+		}
+		var v schema.Value
+		if c.value != "" && (v.Parse(kind, []byte(c.value)) != nil || fmt.Sprintf("%x", boundBytes(v)) != c.bound) {
+			t.Errorf("the bound %s is %x", c.value, boundBytes(v))
+		}
+	}
+}
+
 func TestOnlyTheUUIDOutlastsADescription(t *testing.T) {
 	table, another := Table{Definition: readings()}, Table{Definition: readings()}
 	another.Definition.ID++
