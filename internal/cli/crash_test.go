@@ -92,6 +92,7 @@ func TestKilledServerLosesNothing(t *testing.T) {
 	senders := []*sender{
 		{name: "a"}, {name: "b"}, {name: "c"}, {name: "d", padding: 100}, {name: "large", padding: 300_000},
 	}
+	var edited editor
 	for round := range *kills + 1 {
 		server, err := startServer(ctx, dir)
 		if err != nil {
@@ -104,6 +105,9 @@ func TestKilledServerLosesNothing(t *testing.T) {
 			"CREATE TABLE IF NOT EXISTS latest (source TEXT PRIMARY KEY, batch BIGINT) WITH (source = 'source')")
 		for _, s := range senders {
 			err = errors.Join(logErr, err, s.resume(ctx, c))
+		}
+		if err == nil {
+			err = edited.resume(ctx, c)
 		}
 		if err != nil {
 			server.kill()
@@ -139,6 +143,7 @@ func TestKilledServerLosesNothing(t *testing.T) {
 			_, err := senders[n%len(senders)].check(ctx, c, time.Duration(n%2)*time.Hour)
 			return err
 		})
+		untilKilled(func(n int) error { return edited.next(ctx, c, n) })
 		time.Sleep(time.Duration(r.IntN(400)) * time.Millisecond)
 		server.kill()
 		load.Wait()
@@ -149,6 +154,7 @@ func TestKilledServerLosesNothing(t *testing.T) {
 	for _, s := range senders {
 		t.Logf("%s: %d uploads acknowledged", s.name, s.acknowledged)
 	}
+	t.Logf("%d statements acknowledged", edited.acknowledged)
 }
 
 // tearLog adds what a power cut might leave of a write that had begun.

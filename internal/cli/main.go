@@ -47,6 +47,7 @@ func rootCommand() *cobra.Command {
 		watchCommand(), viewCommand(), goalCommand(), alertCommand(), sourcesCommand(), rejectsCommand(),
 		statusCommand(),
 		pipelineCommand(),
+		purgeCommand(),
 		tokenCommand(), backupCommand(), restoreCommand(), checkCommand(), versionCommand())
 	return root
 }

@@ -26,6 +26,10 @@ type Appender struct {
 	decoder *format.Decoder
 	// copied is set while the rows are no news of their sources.
 	copied bool
+	// revising is set while they take the place of stored ones, and so are counted as that and not as late.
+	revising bool
+	// keys has those of the rows in the body, once a statement has asked.
+	keys *storage.KeySet
 	// widened is set once the upload has added a column.
 	widened bool
 	// appended numbers the typed rows, as if they were lines.
@@ -205,7 +209,13 @@ func (a *Appender) add(row *format.Row) error {
 	if row.Delete {
 		u.noteDelete(t, row.Values)
 	}
-	if err := u.vouches.addRow(t, row.Values, a.copied); err != nil {
+	var err error
+	if !a.revising {
+		err = u.vouches.addRow(t, row.Values, a.copied)
+	} else if t.Source != schema.None {
+		_, err = u.vouches.claim(row.Values[t.Source].Bytes)
+	}
+	if err != nil {
 		return err
 	}
 	a.buffer().Append(row.Values, row.Delete)
@@ -237,6 +247,7 @@ func (u *Upload) flush() error {
 			return storage.Unwritable(err)
 		}
 		a.total.Add(a.rows)
+		a.noteKeys(a.rows)
 		u.contest.Enter(a.table, a.rows)
 		batchpool.Put(a.rows)
 		a.rows = nil

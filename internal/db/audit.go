@@ -28,7 +28,12 @@ func (u *Upload) definitionEntries() (entries []storage.AuditEntry) {
 			entry.Action, entry.Name, entry.Definition = "CREATE TABLE", d.New.Name, d.New.SQL()
 		case d.New == nil:
 			entry.Action, entry.Name = "DROP TABLE", d.Old.Name
+		case d.Empties() && d.New.SQL() == d.Old.SQL():
+			entry.Action, entry.Name = "TRUNCATE", d.Old.Name
 		default:
+			if d.Empties() {
+				entries = append(entries, storage.AuditEntry{Token: entry.Token, Action: "TRUNCATE", Name: d.Old.Name})
+			}
 			entry.Action, entry.Name, entry.Definition = "ALTER TABLE", d.Old.Name, d.New.SQL()
 		}
 		entries = append(entries, entry)

@@ -29,7 +29,8 @@ import (
 // TestCluster runs tests of the embedded database on a cluster, and then those that need one.
 func TestCluster(t *testing.T) {
 	dbtest.OnCluster(t,
-		TestModel, TestDefinitions, TestDeleteSparesReplacedRows, TestExpiryHasASeqOfItsOwn,
+		TestModel, TestConcurrentEditsLoseNothing, TestPurgeLeavesNoByteOfWhatWasDeleted,
+		TestDefinitions, TestDeleteSparesReplacedRows, TestExpiryHasASeqOfItsOwn,
 		TestLateRowIsRecorded, TestWatchReportsOnItsOwnTables, TestDeleteOfRejectsSparesThoseThatItNeverSaw,
 		TestRejectsAreRetriedOnceTheTableIsMended, TestTransactionDefinesTablesAndFillsThem, TestBackupIsOfOneSeq,
 		TestLaterTimeWins, TestDeleteIsRememberedForADay, TestConcurrentUploadsAreJudgedInTheirOrder,

@@ -198,7 +198,7 @@ func (tx *Transaction) addDraftRows(ctx context.Context) error {
 	}
 	tx.addViewRows()
 	for _, def := range d.definitions {
-		if !def.Rewrites() {
+		if !def.Rewrites() || def.Empties() {
 			continue
 		}
 		if err := tx.rewrite(ctx, def.Old, def.New); err != nil {

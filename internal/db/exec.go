@@ -10,13 +10,14 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 	"github.com/hitherto-db/hitherto/internal/sql/statement"
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // Result is the outcome of a statement. Close it.
 type Result struct {
-	// Answer is set for a query, and the fields below for any other statement.
+	// Answer is set for a query or a RETURNING, and the fields below for any statement that is not a query.
 	Answer *query.Answer
 	// Command names what was done, such as CREATE TABLE or INSERT.
 	Command string
@@ -27,12 +28,18 @@ type Result struct {
 	// Waited is how long it waited for sources before it ran.
 	Waited time.Duration
 	cancel context.CancelFunc
+	// lent has the rows that a RETURNING reads.
+	lent *edits
 }
 
 // Close ends the statement.
 func (r *Result) Close() {
 	if r.Answer != nil {
 		r.Answer.Close()
+	}
+	if r.lent != nil {
+		r.lent.close()
+		r.lent = nil
 	}
 	r.cancel()
 }
@@ -93,8 +100,10 @@ func (tx *Transaction) permit(s statement.Statement, request query.Request) erro
 		return tx.by.Need("a query", access.Read)
 	case statement.ShowTables, statement.Describe, statement.ShowCreate:
 		return nil
-	case statement.Insert, statement.Delete:
+	case statement.Insert, statement.Update, statement.Delete:
 		return tx.by.Need("writing", access.Write)
+	case statement.Truncate:
+		return tx.by.Need("emptying a table")
 	case statement.Create, statement.CreateAs: // an agent makes its own
 		return tx.by.Need("creating a table", access.Write)
 	case statement.CreateView, statement.DropView:
@@ -184,10 +193,16 @@ func (tx *Transaction) exec(
 		r.Receipt, err = tx.dropView(ctx, s)
 	case statement.Insert:
 		r.Command = "INSERT"
-		r.Receipt, err = tx.insert(ctx, s, request)
+		err = tx.insert(ctx, s, request, r)
+	case statement.Update:
+		r.Command = "UPDATE"
+		err = tx.update(ctx, s, request, r)
+	case statement.Truncate:
+		r.Command = "TRUNCATE TABLE"
+		r.Receipt, err = tx.truncate(ctx, s)
 	case statement.Delete:
 		r.Command = "DELETE"
-		r.Receipt, err = tx.delete(ctx, s, request)
+		err = tx.delete(ctx, s, request, r)
 	}
 	if err != nil {
 		r.Close()
@@ -201,6 +216,8 @@ func (tx *Transaction) asQuery(s statement.Statement, request query.Request) que
 	switch s := s.(type) {
 	case statement.Query:
 		request.SQL = s.SQL
+	case interface{ Returned() string }: // only to be described
+		request.SQL, _ = sqltext.Renumber(s.Returned())
 	case statement.ShowTables:
 		request.SQL, request.Params = tx.showTables()
 	case statement.Describe:

@@ -123,16 +123,16 @@ func TestUploadCanLeaveAShutGate(t *testing.T) {
 	const endless = "SELECT count(*) FROM range(10000000000000) WHERE hash(range) = 1"
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
 	ctx, cancel := context.WithCancel(t.Context())
-	var deleting sync.WaitGroup
-	defer deleting.Wait()
+	var altering sync.WaitGroup
+	defer altering.Wait()
 	defer cancel()
-	deleting.Go(func() {
-		_, err := h.Exec(ctx, query.Request{SQL: "DELETE FROM t WHERE k IN (" + endless + ")"}, time.Hour)
+	altering.Go(func() {
+		_, err := h.Exec(ctx, query.Request{SQL: "ALTER TABLE t ALTER k TYPE TEXT USING (" + endless + ")"}, time.Hour)
 		if err == nil {
-			t.Error("an endless DELETE ended")
+			t.Error("an endless ALTER ended")
 		}
 	})
-	// An upload succeeds until the DELETE has shut the gate.
+	// An upload succeeds until the ALTER has shut the gate.
 	var err error
 	for err == nil {
 		var result *db.Result

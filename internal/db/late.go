@@ -53,6 +53,9 @@ func (u *Upload) revisions(highest func(source, table string) recency.Mark) (rev
 			}
 		}
 	}
+	for _, r := range u.revised {
+		revisions = append(revisions, *r)
+	}
 	return revisions, nil
 }
 

@@ -26,7 +26,7 @@ func (m *model) alter(name string) {
 func (m *model) checkWhole(table, as string, columns []string) {
 	switch m.r.IntN(8) {
 	case 0:
-		m.Reopen()
+		m.restart()
 	case 1, 2:
 		if as == table { // the model's expiries go by the names
 			m.step()

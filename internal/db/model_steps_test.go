@@ -16,6 +16,10 @@ import (
 // step runs a policy, and follows the expiries that it makes.
 func (m *model) step() {
 	m.Must(m.Pipeline().Advance(m.T.Context(), m.policy(m)))
+	m.followExpiries()
+}
+
+func (m *model) followExpiries() {
 	for int(m.Seq()) >= len(m.history) {
 		m.next(schema.Seq(len(m.history))).tables["log"].expire(m.Now())
 		m.seen["expiry"]++

@@ -83,6 +83,7 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 		for _, what := range []string{
 			"stale", "duplicate", "expiry", "authority", "sorted", "unsorted", "lookup", "indexed",
 			"late after a report", "in time", "others", "superseded row", "superseded delete", "kept out",
+			"retracted", "updated by key", "conflict", "kill",
 			alsoSeen,
 		} {
 			if m.seen[what] == 0 {
@@ -115,18 +116,18 @@ type sentBatch struct {
 
 func (m *model) act() {
 	switch n := m.r.IntN(100); {
-	case n < 36:
+	case n < 34:
 		m.uploadRows()
-	case n < 39:
+	case n < 36:
 		m.retry()
-	case n < 42:
-		m.deleteWhere()
-	case n < 45:
+	case n < 43:
+		m.edit(dbtest.Pick(m.r, append(modelTableNames, "log", "log")...))
+	case n < 46:
 		m.redefine(dbtest.Pick(m.r, modelTableNames...))
 	case n < 48:
 		m.expectOrRetire()
 	case n < 50:
-		m.Reopen()
+		m.restart()
 	case n < 55:
 		m.alter(dbtest.Pick(m.r, modelTableNames...))
 	case n < 70:
@@ -337,17 +338,6 @@ func (m *model) retry() {
 	_, err := m.Upload(sent.options, sent.parts...)
 	m.WantRefusal(err, refusal.WrongBatch, fmt.Sprint("the last was ", sent.options.Batch-2))
 	m.seen["duplicate"]++
-}
-
-func (m *model) deleteWhere() {
-	table, v := dbtest.Pick(m.r, "owned", "shared", "timed", "reference"), dbtest.Pick(m.r, "x", "y")
-	w := m.statement(fmt.Sprintf("DELETE FROM %s WHERE v = '%s'", table, v))
-	for _, row := range w.tables[table].rows {
-		if row["v"] == v {
-			deleted := plainRow{"src": row["src"], "k": row["k"], "_op": "delete"}
-			w.tables[table].put(deleted, plainSender{received: m.Now()})
-		}
-	}
 }
 
 func (m *model) expectOrRetire() {

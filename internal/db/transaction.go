@@ -2,8 +2,6 @@ package db
 
 import (
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -23,7 +21,7 @@ import (
 // It is for one goroutine at a time. Close it.
 //
 // It takes no locks. A row that it inserts meets whatever has that key at the commit, as in any upload.
-// But a DELETE must not remove a row that it never saw, so then the commit is refused.
+// But a statement must not change a row that it never saw, so then the commit is refused.
 type Transaction struct {
 	db *DB
 	by access.Grant
@@ -34,9 +32,9 @@ type Transaction struct {
 
 	upload *Upload
 	draft  draft
-	// deletedAt has the snapshot of the first DELETE from each table. A single one has shut the table's gate instead.
-	deletedAt storage.ReadAt
-	openGate  func()
+	// edits has those of its statements. addEdits puts the latest into the upload.
+	edits    []*edits
+	addEdits func(*edits) error
 
 	// clearing is its DELETE from hitherto.rejects, which cannot be part of an upload with other rows.
 	clearing *clearing
@@ -71,12 +69,18 @@ func (tx *Transaction) Writes() int { return tx.writes }
 // Close drops what was not committed. Answers that are still being read are not affected.
 func (tx *Transaction) Close() {
 	tx.pin.Release()
+	tx.dropUpload()
+	for _, e := range tx.edits {
+		e.close()
+	}
+	tx.edits = nil
+}
+
+func (tx *Transaction) dropUpload() {
 	if tx.upload != nil {
 		tx.upload.Close()
 	}
-	if tx.openGate != nil {
-		tx.openGate()
-	}
+	tx.upload = nil
 }
 
 // uncommitted returns what the transaction would store if it were committed now, or nil.
@@ -154,12 +158,21 @@ func (tx *Transaction) finish(ctx context.Context) (Receipt, error) {
 // Records gives one at each call, and nil at their end.
 type Records func() (*format.Record, error)
 
-// write has fill append rows, which vouch for their sources if they are news.
+// write ends a statement with rows that fill appends, which vouch for their sources if they are news.
 func (tx *Transaction) write(
 	ctx context.Context, t *schema.Table, news bool, fill func(*Appender) error,
 ) (Receipt, error) {
+	rows, err := tx.add(t, news, fill)
+	if err == nil && tx.single {
+		return tx.Commit(ctx)
+	}
+	return Receipt{Rows: rows}, err
+}
+
+// add puts such rows into the upload, and counts them.
+func (tx *Transaction) add(t *schema.Table, news bool, fill func(*Appender) error) (int64, error) {
 	if err := tx.beginUpload(); err != nil {
-		return Receipt{}, err
+		return 0, err
 	}
 	u := tx.upload
 	before := u.content.Rows
@@ -174,12 +187,9 @@ func (tx *Transaction) write(
 	}
 	if err != nil {
 		tx.spoiled = err
-		return Receipt{}, err
+		return 0, err
 	}
-	if tx.single {
-		return tx.Commit(ctx)
-	}
-	return Receipt{Rows: u.content.Rows - before}, nil
+	return u.content.Rows - before, nil
 }
 
 // Commit makes the transaction's changes durable and visible. If there are none, the receipt has the latest seq.
@@ -190,22 +200,20 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 		return Receipt{}, tx.spoiled
 	case tx.clearing != nil:
 		return tx.db.clearRejects(ctx, tx.clearing.choice, tx.clearing.through)
-	case u == nil || u.content.Rows == 0 && len(tx.deletedAt) == 0 && tx.draft.isEmpty():
+	case tx.isEmpty():
 		return tx.db.unchanged(), nil
-	}
-	vouches, err := tx.vouches()
-	if err != nil {
-		return Receipt{}, err
-	}
-	if tx.openGate != nil {
-		return u.commit(ctx, vouches, tx.deletedAt)
 	}
 	if err := tx.awaitRoom(ctx); err != nil {
 		return Receipt{}, err
 	}
 	// Nobody else can write to the tables that it creates, so those need no gates.
 	passed := slices.DeleteFunc(slices.Clone(u.tables), func(t *schema.Table) bool { return t.ID.Provisional() })
-	shut := slices.Collect(maps.Keys(tx.deletedAt))
+	var shut []*schema.Table
+	for _, e := range tx.edits {
+		if e.rests() && !slices.Contains(shut, e.table) {
+			shut = append(shut, e.table)
+		}
+	}
 	passed, shut = append(passed, tx.draft.restsOn()...), append(shut, tx.draft.restsOn()...)
 	if len(tx.draft.views) > 0 {
 		defer tx.db.views.reload(context.WithoutCancel(ctx)) //nolint:errcheck // the next statement tries again
@@ -213,7 +221,13 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 	u.draft = tx.draft
 	attempt := func() (Receipt, error) {
 		head, read := tx.db.Seq(), storage.ReadAt{}
-		if err := tx.checkDeletes(ctx, head); err != nil {
+		if err := tx.checkEdits(ctx); err != nil {
+			return Receipt{}, err
+		} else if tx.isEmpty() {
+			return tx.db.unchanged(), nil
+		}
+		vouches, err := tx.vouches()
+		if err != nil {
 			return Receipt{}, err
 		}
 		if err := tx.settle(ctx); err != nil {
@@ -222,9 +236,13 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 		for _, t := range shut {
 			read[t] = head
 		}
-		return u.commit(ctx, vouches, read)
+		return tx.upload.commit(ctx, vouches, read) // the check may have made it anew
 	}
 	return u.behindGates(ctx, passed, shut, func() (Receipt, error) { return untilUndisturbed(attempt) })
+}
+
+func (tx *Transaction) isEmpty() bool {
+	return tx.upload == nil || tx.upload.content.Rows == 0 && tx.draft.isEmpty()
 }
 
 func (tx *Transaction) vouches() ([]recency.Vouch, error) {
@@ -243,39 +261,6 @@ func (tx *Transaction) awaitRoom(ctx context.Context) error {
 			if err := bell.Sleep(ctx, time.Second); err != nil {
 				return err
 			}
-		}
-	}
-	return nil
-}
-
-// checkDeletes refuses the commit if it would take away a row that came after a DELETE had looked.
-func (tx *Transaction) checkDeletes(ctx context.Context, head schema.Seq) error {
-	for t, seq := range tx.deletedAt {
-		if seq == head {
-			continue
-		}
-		var counts [2]int64
-		for i, uncommitted := range []*query.Uncommitted{nil, tx.uncommitted(ctx)} {
-			request := derived(fmt.Sprintf("SELECT count(*) FROM %s WHERE %s > $1 AND %[2]s <= $2",
-				schema.QuoteName(t.Name), schema.SeqName), query.Request{})
-			request.Params, request.Uncommitted = []schema.Value{
-				schema.IntValue(int64(seq)), schema.IntValue(int64(head)),
-			}, uncommitted
-			answer, err := tx.db.queries.Run(ctx, request)
-			if err != nil {
-				return err
-			}
-			if answer.Next() {
-				counts[i] = answer.Int(0)
-			}
-			err = answer.Err()
-			if answer.Close(); err != nil {
-				return err
-			}
-		}
-		if counts[0] != counts[1] {
-			return refusal.Errorf(refusal.Conflict, "another upload has replaced rows of table %s that "+
-				"this transaction changes, since its DELETE read them; run it again", t.Name)
 		}
 	}
 	return nil

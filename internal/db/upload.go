@@ -43,6 +43,9 @@ type Upload struct {
 	vouches *vouches
 	state   *string
 	recalls []*storage.Recall
+	// revised has what its statements change of stored rows, for each source and table.
+	revised   []*recency.Revision
+	revisedBy map[recency.Pair]*recency.Revision
 	// erasures are its entries of hitherto.audit, besides those of its definitions.
 	erasures []storage.AuditEntry
 	// logs is set if a collector sends those.
@@ -195,7 +198,9 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 			w.committed()
 		}
 		for _, r := range receipt.Revisions {
-			u.db.late.add(LateKind{r.Table, r.Basis}, r.Rows)
+			if r.Basis != recency.Statement {
+				u.db.late.add(LateKind{r.Table, r.Basis}, r.Rows)
+			}
 		}
 		for t, rows := range u.verdict.Superseded {
 			if !t.Hidden() {

@@ -13,38 +13,60 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 	"github.com/hitherto-db/hitherto/internal/sql/statement"
-	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 var noReport = report.Options{Mode: report.Off}
 
-// insert uploads the rows of a query. Values of another type than their column are decoded from
-// their text, so that one is refused where the engine's casts would have rounded it.
-func (tx *Transaction) insert(ctx context.Context, s statement.Insert, request query.Request) (Receipt, error) {
+func (tx *Transaction) insert(ctx context.Context, s statement.Insert, request query.Request, r *Result) error {
+	if s.OnConflict != nil || s.Returning != "" {
+		return tx.upsert(ctx, s, request, r)
+	}
 	t, err := tx.writable(s.Table)
 	if err != nil {
-		return Receipt{}, err
+		return err
 	}
+	rows, err := tx.rowsOf(ctx, t, s, request)
+	if err == nil {
+		defer rows.close()
+		r.Receipt, err = tx.write(ctx, t, rows.news, rows.fill)
+	}
+	return err
+}
+
+// insertion is rows that are ready to be appended.
+type insertion struct {
+	// news is set if they vouch for their sources.
+	news  bool
+	fill  func(*Appender) error
+	close func()
+}
+
+// rowsOf starts the query of an INSERT. Values of another type than their column are decoded from
+// their text, so that one is refused where the engine's casts would have rounded it.
+func (tx *Transaction) rowsOf(
+	ctx context.Context, t *schema.Table, s statement.Insert, request query.Request,
+) (insertion, error) {
 	clocks, err := tx.db.queries.Clocks(ctx, request.TimeZone)
 	if err != nil {
-		return Receipt{}, err
+		return insertion{}, err
 	}
 	names := namesOrAll(t, s.Columns)
 	s.Rows = withDefaults(t, names, s.Rows, tx.db.Now())
 	if records, ok := plainRecords(t, names, s.Rows, request.Params); ok {
-		return tx.write(ctx, t, true, func(a *Appender) error { return a.appendRecords(records, nil, clocks) })
+		return insertion{true, func(a *Appender) error { return a.appendRecords(records, nil, clocks) }, func() {}}, nil
 	}
 	if s.Rows != nil {
 		if s.Query, err = valuesAsText(t, names, s.Rows, clocks != nil); err != nil {
-			return Receipt{}, err
+			return insertion{}, err
 		}
 	}
 	answer, err := tx.run(ctx, derived(s.Query, request))
 	if err != nil {
-		return Receipt{}, err
+		return insertion{}, err
 	}
-	return tx.writeAnswer(ctx, t, names, answer)
+	return rowsFrom(t, names, answer)
 }
 
 // Copy uploads the records that read gives for some columns of a table, or for all.
@@ -66,8 +88,7 @@ func (tx *Transaction) Copy(
 		case name == schema.OpName:
 			fields = append(fields, schema.Column{Name: name, Type: schema.Text})
 		default:
-			return Receipt{}, refusal.Errorf(refusal.NoColumn, "table %s has no such column as %s",
-				t.Name, refusal.Excerpt(name))
+			return Receipt{}, errNoColumn(t, name)
 		}
 	}
 	records, err := read(fields)
@@ -75,6 +96,10 @@ func (tx *Transaction) Copy(
 		return Receipt{}, err
 	}
 	return tx.write(ctx, t, true, func(a *Appender) error { return a.appendRecords(records, nil, nil) })
+}
+
+func errNoColumn(t *schema.Table, name string) error {
+	return refusal.Errorf(refusal.NoColumn, "table %s has no such column as %s", t.Name, refusal.Excerpt(name))
 }
 
 func namesOrAll(t *schema.Table, names []string) []string {
@@ -93,6 +118,24 @@ func derived(sql string, whole query.Request) query.Request {
 		SQL: sql, Params: whole.Params, Derived: true, Report: noReport, Wait: whole.Wait,
 	}
 	request.Local, request.TimeZone = whole.Local, whole.TimeZone
+	return request
+}
+
+// part is derived for a query that may have only some of the statement's parameters.
+func part(sql string, whole query.Request) query.Request {
+	request := derived(sql, whole)
+	if len(whole.Params) == 0 {
+		return request
+	}
+	_, all := sqltext.Renumber(whole.SQL)
+	if len(all) != len(whole.Params) || slices.Min(all) < 1 || slices.Max(all) > len(all) {
+		return request // the engine will say what is amiss
+	}
+	renumbered, numbers := sqltext.Renumber(sql)
+	request.SQL, request.Params = renumbered, nil
+	for _, number := range numbers {
+		request.Params = append(request.Params, whole.Params[number-1])
+	}
 	return request
 }
 
@@ -123,83 +166,39 @@ func valuesAsText(t *schema.Table, names []string, rows [][]string, zoned bool) 
 	return "VALUES " + strings.Join(tuples, ",\n"), nil
 }
 
-// delete uploads a delete for each row that matches.
-func (tx *Transaction) delete(ctx context.Context, s statement.Delete, request query.Request) (Receipt, error) {
-	if schema.FoldCase(s.Table) == schema.Rejects.Name {
-		return tx.deleteRejects(ctx, s, request)
-	}
-	t, err := tx.writable(s.Table)
-	if err != nil {
-		return Receipt{}, err
-	}
-	if !t.Keyed() {
-		return Receipt{}, refusal.Errorf(refusal.Unsupported, "table %s has no key, so its rows cannot be deleted",
-			t.Name)
-	}
-	columns := t.Key
-	if t.Kind() == schema.Shared {
-		columns = append(slices.Clip(columns), t.Source)
-	}
-	names := []string{schema.OpName}
-	for _, column := range columns {
-		names = append(names, t.Columns[column].Name)
-	}
-	request = derived("SELECT 'delete', "+t.QuotedNames(columns)+" "+s.From(), request)
-	if !tx.single {
-		return tx.deleteRows(ctx, t, names, request)
-	}
-	if tx.openGate, err = tx.db.gates.shut(ctx, t); err != nil {
-		return Receipt{}, err
-	}
-	return untilUndisturbed(func() (Receipt, error) {
-		if tx.upload != nil {
-			tx.upload.Close()
-		}
-		tx.upload, tx.deletedAt = nil, nil
-		return tx.deleteRows(ctx, t, names, request)
-	})
-}
-
-func (tx *Transaction) deleteRows(
-	ctx context.Context, t *schema.Table, names []string, request query.Request,
-) (Receipt, error) {
-	answer, err := tx.run(ctx, request)
-	if err != nil {
-		return Receipt{}, err
-	}
-	_, known := tx.deletedAt[t]
-	if !known && !t.ID.Provisional() {
-		if tx.deletedAt == nil {
-			tx.deletedAt = storage.ReadAt{}
-		}
-		tx.deletedAt[t] = answer.Snapshot.Seq
-	}
-	return tx.writeAnswer(ctx, t, names, answer)
-}
-
 // writeAnswer writes an answer's rows, whose columns get the given names, and closes it.
 func (tx *Transaction) writeAnswer(
 	ctx context.Context, t *schema.Table, names []string, answer *query.Answer,
 ) (Receipt, error) {
+	rows, err := rowsFrom(t, names, answer)
+	if err != nil {
+		return Receipt{}, err
+	}
+	defer rows.close()
+	return tx.write(ctx, t, rows.news, rows.fill)
+}
+
+// rowsFrom takes over an answer.
+func rowsFrom(t *schema.Table, names []string, answer *query.Answer) (insertion, error) {
 	// Its session is given back before the commit, which may have to wait for one.
 	done := sync.OnceFunc(answer.Close)
-	defer done()
 	if len(answer.Columns) != len(names) {
-		return Receipt{}, refusal.Errorf(refusal.Syntax, "each row needs one value for each of %s, and has %d",
+		defer done()
+		return insertion{}, refusal.Errorf(refusal.Syntax, "each row needs one value for each of %s, and has %d",
 			strings.Join(names, ", "), len(answer.Columns))
 	}
-	// Deletes, and rows made from what sources sent earlier, are no news of those sources.
+	// Rows made from what sources sent earlier are no news of those sources.
 	news := !answer.ReadsLocal() && !slices.ContainsFunc(answer.Tables(), func(t *schema.Table) bool {
 		return t.Kind() != schema.Reference || t.IsSystem()
 	})
-	return tx.write(ctx, t, news, func(a *Appender) error {
+	return insertion{news: news, close: done, fill: func(a *Appender) error {
 		defer done()
 		if columns := sameTypes(t, names, answer); columns != nil {
 			return appendAnswer(a, columns, answer)
 		}
 		rows := answerRecords{answer: answer, table: t, names: names}
 		return a.appendRecords(rows.next, nil, answer.Clocks())
-	})
+	}}, nil
 }
 
 // sameTypes returns the column for each of an answer's, if its values need no conversion, and otherwise nil.

@@ -47,7 +47,6 @@ func TestDefinitions(t *testing.T) {
 		"ALTER TABLE t ADD d BIGINT NOT NULL":       `do not satisfy "d" IS NOT NULL`,
 		"ALTER TABLE t ADD d BIGINT CHECK (n > 1)":  `do not satisfy "n" > 1`,
 		"ALTER TABLE t SET (source = 'c')":          "cannot be changed",
-		"DELETE FROM t":                             "has no key",
 		"INSERT INTO t VALUES (1)":                  "row 1 needs one value for each of s, n, c, and has 1",
 		"INSERT INTO t SELECT 1":                    "each row needs one value for each of s, n, c, and has 1",
 		"DELETE FROM t WHERE true) UNION SELECT (1": "expected nothing more",

@@ -16,6 +16,14 @@ type Revision struct {
 	Copied bool
 }
 
+// Include widens its times to one more, unless that is Never.
+func (r *Revision) Include(at Instant) {
+	if at != Never && (r.Earliest == Never || at < r.Earliest) {
+		r.Earliest = at
+	}
+	r.Latest = max(r.Latest, at)
+}
+
 // Revise has broken promises show among their sources' problems.
 func (e *Edit) Revise(revisions []Revision, now Instant) {
 	for _, r := range revisions {

@@ -17,6 +17,8 @@ const (
 	Promised Basis = "promised"
 	// Assumed is worked out from how far the sender has got, and how late its rows have come.
 	Assumed Basis = "assumed"
+	// Statement is that of a revision which SQL has made, however far the source had got.
+	Statement Basis = "statement"
 )
 
 // Mark is a recency, and how much of it is promised.

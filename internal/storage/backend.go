@@ -52,6 +52,9 @@ type Log interface {
 	CommitStep(base *manifest.Manifest, change manifest.Change, freed []tablefile.File, jobs []*Job) error
 	// Trim frees at once what it has of sorted uploads, as it would in time.
 	Trim()
+	// Scrub returns once it has no trace of the files that steps have freed, nor of the uploads that are sorted.
+	// A file that has later uploads too may stay, but takes no more. The replica has removed its own by then.
+	Scrub(ctx context.Context) error
 	// Now reads the clock that all replicas go by.
 	Now() time.Time
 	// Close is called last, even if Recover has failed.

@@ -83,8 +83,21 @@ func (c Changes) Missed() bool { return c.After < c.state.Manifest.Sorted }
 // Tables returns the size of the rows for each table that has any.
 func (c Changes) Tables() map[schema.TableID]Size { return sizesIn(c.uploads()) }
 
-// Expired returns the tables that have lost old rows.
-func (c Changes) Expired() []schema.TableID { return expiredIn(c.uploads()) }
+// Thinned returns the tables that have lost rows to an expiry or a retraction, which Rows does not tell of.
+func (c Changes) Thinned() []schema.TableID {
+	tables := expiredIn(c.uploads())
+	for _, u := range c.uploads() {
+		for _, chunk := range u.Chunks {
+			if !chunk.Deletes {
+				continue
+			}
+			if t := c.Head().Tables.ByID(chunk.Table); t != nil && !t.Keyed() {
+				tables = append(tables, t.ID)
+			}
+		}
+	}
+	return tables
+}
 
 func (c Changes) uploads() []*wal.Upload { return c.state.uploads(c.After, c.Head().Seq) }
 

@@ -19,6 +19,9 @@ type Definition struct{ Old, New *schema.Table }
 // Rewrites reports whether New has another id, and so only the rows of this upload. It keeps Old's sources.
 func (d Definition) Rewrites() bool { return d.Old != nil && d.New != nil && d.Old.ID != d.New.ID }
 
+// Empties reports whether that is to be rid of Old's rows, and not to convert them.
+func (d Definition) Empties() bool { return d.Rewrites() && d.New.Origin != d.Old.FirstID() }
+
 // redefinition is what some definitions would do to a group. Its zero value does nothing.
 type redefinition struct {
 	// uploads starts at the seq first.

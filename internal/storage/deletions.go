@@ -29,13 +29,15 @@ const (
 	keptVersions = 5
 )
 
-// deletions has the deletion bitmaps of a keyed table. Each is that of one file as of one upload, so it holds
+// deletions has the deletion bitmaps of a table. With a key, each is that of one file as of one upload, so it holds
 // however the later uploads are sorted and merged, and the next is made from it by looking up only their keys.
 //
 // They follow from the files, and so are not stored: a step need not agree with those beside it on where rows are.
 type deletions struct {
 	lock   mutex
 	byFile map[string]*history[bitset.Set]
+	// retracted stands in for those if the table has no key.
+	retracted []retracted
 
 	// marked is the latest upload up to which all files were marked.
 	marked atomic.Int64
@@ -114,9 +116,11 @@ func filesOf(runs []manifest.Run) (files []stored) {
 }
 
 // mark gives some of a table's files their bitmaps at a cut, and returns that of its unsorted rows.
-// This is the one place that says which version of a key a scan sees.
+// This is the one place that says which rows a scan sees.
 func (v *Snapshot) mark(ctx context.Context, t *schema.Table, cut Cut, files []stored) (compact.Tail, error) {
-	if !t.Keyed() || v.Folded(t, cut) {
+	if !t.Keyed() {
+		return v.markRetracted(ctx, t, cut, files)
+	} else if v.Folded(t, cut) {
 		return compact.Tail{Rows: v.UnsortedSize(t, 0, cut.Seq).Rows}, nil
 	}
 	d := v.replica.deletionsOf(t)

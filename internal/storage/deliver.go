@@ -16,9 +16,14 @@ func (g *group) deliver(d recency.Delivery, revisions []recency.Revision, next *
 	if len(revisions) > 0 {
 		rows := g.add(schema.Revisions)
 		for _, r := range revisions {
-			d.Late += r.Rows
+			source := schema.TextValue(r.Source)
+			if r.Basis != recency.Statement {
+				d.Late += r.Rows
+			} else if r.Source == "" {
+				source = schema.Value{}
+			}
 			rows.Append([]schema.Value{
-				schema.IntValue(int64(next.Seq)), schema.TextValue(r.Source), schema.TextValue(r.Table),
+				schema.IntValue(int64(next.Seq)), source, schema.TextValue(r.Table),
 				schema.IntValue(r.Rows),
 				r.Earliest.Value(), r.Latest.Value(), schema.TextValue(string(r.Basis)),
 			}, false)

@@ -1,5 +1,16 @@
 package storage
 
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/hitherto-db/hitherto/internal/base/bell"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+)
+
 // garbage delays the removal of files until no Snapshot can read them.
 //
 // Time is divided into epochs, and each removal starts a new one. A Snapshot pins the
@@ -9,6 +20,9 @@ package storage
 type garbage struct {
 	// epochs are oldest first, and the last is the current one.
 	epochs []*epoch
+	// removing counts those that were due, and are not removed yet. failure is the latest of any.
+	removing int
+	failure  error
 }
 
 type epoch struct {
@@ -37,7 +51,7 @@ func (g *garbage) due() []*epoch {
 		n++
 	}
 	due := g.epochs[:n]
-	g.epochs = g.epochs[n:]
+	g.epochs, g.removing = g.epochs[n:], g.removing+n
 	return due
 }
 
@@ -56,8 +70,37 @@ func (r *Replica) changeGarbage(change func(*garbage)) (due []*epoch) {
 
 func (r *Replica) remove(due []*epoch) {
 	for _, e := range due {
-		if err := e.remove(); err != nil {
+		err := e.remove()
+		if err != nil {
 			r.Options.Log.Warn("a replaced file stays until the next start", "error", err)
+		}
+		r.mu.Lock()
+		g := &r.mu.garbage
+		g.removing, g.failure = g.removing-1, cmp.Or(err, g.failure)
+		r.mu.Unlock()
+	}
+}
+
+// awaitRemoval returns once all that has been retired so far is gone.
+func (r *Replica) awaitRemoval(ctx context.Context) error {
+	var due atomic.Bool
+	r.Retire(func() error {
+		due.Store(true)
+		return nil
+	})
+	for {
+		passed := due.Load()
+		r.mu.Lock()
+		removing, failure := r.mu.garbage.removing, r.mu.garbage.failure
+		r.mu.Unlock()
+		if failure != nil {
+			return refusal.Errorf(refusal.Unavailable,
+				"a file could not be removed, and stays until the server is started again: %w", failure)
+		} else if passed && removing == 0 {
+			return nil
+		}
+		if err := bell.Sleep(ctx, 10*time.Millisecond); err != nil {
+			return fmt.Errorf("a query, a transaction or a backup is still reading the old files: %w", err)
 		}
 	}
 }

@@ -70,6 +70,15 @@ func (l *Learning) Forget(name string) bool {
 	return l.habits.Forget(name, l.replica.Now())
 }
 
+// forgetTable ends the automatic goals that read a table, since their SQL may have values of its rows.
+func (l *Learning) forgetTable(name string) {
+	l.mu.Lock()
+	l.saved = -1
+	l.habits.ForgetTable(name)
+	l.mu.Unlock()
+	l.save()
+}
+
 // goals counts the runs on all servers. Each goal has the model of the one that runs it most.
 func (l *Learning) goals(now time.Time) []schedule.Goal {
 	goals := l.OwnGoals(now)

@@ -102,7 +102,7 @@ func (s *scanner) fromMemtable(rows int64, dead bitset.Set) (found *schema.Batch
 	_, err = s.withMemtable(t, s.Cut, fixed, func(mem *memtable) bool {
 		var wanted []int32
 		take := func(row int) bool {
-			if !dead.Has(int64(row)) {
+			if !dead.Has(int64(row)) && !mem.rows.IsDelete(row) { // a retraction from past the cut has an earlier seq
 				wanted = append(wanted, int32(row))
 			}
 			return s.excerpt.hasRoom(int64(len(wanted)))

@@ -19,6 +19,8 @@ type Publisher interface {
 	PublishBriefly(ctx context.Context, p Publication) (namespace string, withdraw func(), err error)
 	// Publish makes them the lasting ones, with a table of the sources. Those before stay readable for grace.
 	Publish(ctx context.Context, p Publication, sources *schema.Table, rows compact.Stream, grace time.Duration) error
+	// Published reports whether there are lasting ones.
+	Published(ctx context.Context) (bool, error)
 }
 
 // Publication is some tables as Iceberg is to have them. Its snapshot must last until it is published.

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/hex"
 	"math"
 	"slices"
@@ -31,13 +32,15 @@ func deletesFrom(t *schema.Table) schema.KeyRange {
 	return schema.KeyRange{Low: schema.Key{deletedFrom(t)}, High: schema.Key{deletedFrom(t)}}
 }
 
-// deletedKey has the columns in the order of the table's key, which unlike its sort order never changes.
+// deletedKey is a digest, so that a purge leaves nothing of a key.
+// It has the columns in the order of the table's key, which unlike its sort order never changes.
 func (r *ruling) deletedKey(slice *schema.Batch, row int32) schema.Value {
 	var key []byte
 	for _, column := range r.table.Key {
 		key = appendKey(key, slice, []int{slices.Index(r.table.SortOrder(), column)}, int(row))
 	}
-	return schema.Value{Type: schema.Text, Bytes: hex.AppendEncode(nil, key)}
+	digest := sha256.Sum256(key)
+	return schema.Value{Type: schema.Text, Bytes: hex.AppendEncode(nil, digest[:sha256.Size/2])}
 }
 
 // rememberDeletes adds a row for each key of a slice that ends up deleted.

@@ -47,6 +47,8 @@ type Replica struct {
 		followers []*follower
 		arrivals  map[schema.TableID]schedule.Arrivals
 		changed   map[schema.TableID]schema.Seq
+		// deleted is changed for deletes alone.
+		deleted   map[schema.TableID]schema.Seq
 		deletions map[schema.TableID]*deletions
 	}
 }
@@ -67,7 +69,7 @@ func NewReplica(ctx context.Context, dir *datadir.Dir, files Files, options Opti
 	r.mu.state.Head.Sources = recency.NewRegistry()
 	r.mu.arrivals, r.mu.changed = map[schema.TableID]schedule.Arrivals{}, map[schema.TableID]schema.Seq{}
 	r.lasts = cache.New[lastKey, *lastCache](keptLasts)
-	r.mu.deletions = map[schema.TableID]*deletions{}
+	r.mu.deleted, r.mu.deletions = map[schema.TableID]schema.Seq{}, map[schema.TableID]*deletions{}
 	return r
 }
 
@@ -91,6 +93,13 @@ func (r *Replica) Changed(t *schema.Table) schema.Seq {
 	return r.mu.changed[t.ID]
 }
 
+// Retracted is Changed for the deletes of a table with no key.
+func (r *Replica) Retracted(t *schema.Table) schema.Seq {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.mu.deleted[t.ID]
+}
+
 // ApplyUploads moves the replica by uploads that another process has decided. With cut, it leaves one before them.
 func (r *Replica) ApplyUploads(uploads []*wal.Upload, cut bool) error {
 	sources, tables, err := r.State().Head.after(uploads)
@@ -110,6 +119,9 @@ func (r *Replica) advance(uploads []*wal.Upload, sources *recency.Registry, tabl
 			arrivals := r.mu.arrivals[c.Table]
 			arrivals.Add(u.Acknowledged, chunkSize(c))
 			r.mu.arrivals[c.Table], r.mu.changed[c.Table] = arrivals, u.Seq
+			if c.Deletes {
+				r.mu.deleted[c.Table] = u.Seq
+			}
 		}
 	}
 }
@@ -148,7 +160,7 @@ func (r *Replica) Reset(st *State, release Release) {
 		old := r.mu.state
 		r.mu.state = st
 		for _, t := range st.Head.Tables.All() {
-			r.mu.changed[t.ID] = st.Head.Seq
+			r.mu.changed[t.ID], r.mu.deleted[t.ID] = st.Head.Seq, st.Head.Seq
 		}
 		g.retire(func() error {
 			err := r.Worker.Files.Remove(manifest.Without(old.Manifest.Files(), st.Manifest.Files())...)

@@ -48,7 +48,7 @@ func (r *ruling) setBars(ctx context.Context, slice *schema.Batch) error {
 	return s.run(ctx, through)
 }
 
-// rivalSearch looks for the stored versions of many keys of a table with a time.
+// rivalSearch looks for the stored versions of many keys of a table.
 type rivalSearch struct {
 	*Snapshot
 	table *schema.Table
@@ -141,12 +141,17 @@ func (s *rivalSearch) inUnsorted(order schema.Order, through schema.Seq) error {
 			return err
 		}
 	}
+	return s.among(s.replica.readUploads(s.table, s.state.uploads(0, through)))
+}
+
+// among passes over rows that are in the order of their arrival.
+func (s *rivalSearch) among(arrivals compact.Stream) error {
 	wanted := keyMap[int32]{slots: make([]keySlot[int32], 2<<bits.Len(uint(len(s.wanted))))}
-	keys, rows := &stamper{key: order}, newStamper(s.table, noTime)
+	keys, rows := &stamper{key: compact.Keys(s.table).SortOrder()}, newStamper(s.table, noTime)
 	for _, key := range s.wanted {
 		*wanted.put(keys.fingerprint(s.keys, int(key))) = key
 	}
-	for b, err := range s.replica.readUploads(s.table, s.state.uploads(0, through)) {
+	for b, err := range arrivals {
 		if err != nil {
 			return err
 		}

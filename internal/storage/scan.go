@@ -228,32 +228,41 @@ func (s *scanner) addScratch(files []LocalFile, dead bitset.Set, from, to int64)
 
 // addOwn adds the uncommitted rows, and marks those that they replace. It returns the tail with them at its end.
 func (s *scanner) addOwn(ctx context.Context, files []stored, tail compact.Tail) (compact.Tail, error) {
-	t, worker, committed := s.Table, s.replica.Worker, tail.Rows
-	own, err := s.uncommittedFiles(ctx, t, s.Own)
+	own, err := s.uncommittedFiles(ctx, s.Table, s.Own)
 	if err != nil || len(own) == 0 {
 		return tail, err
 	}
-	if t.Keyed() {
-		rows, count := s.Own.Batches(t, 0), own[0].Rows
-		bitmaps := make([]*compact.Bitmap, len(files))
-		for i, f := range files {
-			bitmaps[i] = &compact.Bitmap{File: f.File, Sorted: f.run.InOrder(f.File, t), Dead: f.dead}
-		}
-		err = worker.Mark(ctx, t, bitmaps, 1, func(_, _ schema.Seq) compact.Stream { return compact.KeysOf(t, rows) })
-		if err != nil {
-			return tail, err
-		}
-		for i, m := range bitmaps {
-			files[i].dead = m.Dead
-		}
-		if !tail.Extensible() {
-			rows = compact.Concat(s.replica.readUploads(t, s.state.uploads(0, s.Cut.Seq)), rows)
-			tail, count = compact.Tail{}, committed+count
-		}
-		tail, err = worker.Extend(ctx, t, tail, rows, count)
+	committed, bitmaps, mark := tail.Rows, bitmapsOf(s.Table, files), s.markOwn
+	if !s.Table.Keyed() {
+		mark = s.retractOwn
+	}
+	if tail, err = mark(ctx, bitmaps, tail, own[0].Rows); err != nil {
+		return tail, err
+	}
+	for i, m := range bitmaps {
+		files[i].dead = m.Dead
 	}
 	s.addScratch(own, tail.Dead, committed, committed+own[0].Rows)
-	return tail, err
+	return tail, nil
+}
+
+// markOwn takes the number of the uncommitted rows.
+func (s *scanner) markOwn(
+	ctx context.Context, bitmaps []*compact.Bitmap, tail compact.Tail, count int64,
+) (compact.Tail, error) {
+	t, worker, rows := s.Table, s.replica.Worker, s.Own.Batches(s.Table, 0)
+	for _, m := range bitmaps {
+		m.Through = 0
+	}
+	err := worker.Mark(ctx, t, bitmaps, 1, func(_, _ schema.Seq) compact.Stream { return compact.KeysOf(t, rows) })
+	if err != nil {
+		return tail, err
+	}
+	if !tail.Extensible() {
+		rows = compact.Concat(s.replica.readUploads(t, s.state.uploads(0, s.Cut.Seq)), rows)
+		tail, count = compact.Tail{}, tail.Rows+count
+	}
+	return worker.Extend(ctx, t, tail, rows, count)
 }
 
 // Rows streams all of a table's rows at the head.

@@ -64,7 +64,8 @@ func (v *Snapshot) searchUnsorted(
 	return v.withMemtable(l.Table, cut, 0, func(mem *memtable) bool {
 		matcher, texts := q.Matcher(), &mem.rows.Vectors[l.Table.Text[0]]
 		mem.visit(nil, schema.KeyRange{}, cut.Seq, func(row int) bool {
-			if !texts.IsNull(row) && !dead.Has(int64(row)) && matcher.Matches(texts.Bytes(row)) {
+			live := !dead.Has(int64(row)) && !mem.rows.IsDelete(row)
+			if live && !texts.IsNull(row) && matcher.Matches(texts.Bytes(row)) {
 				mem.give(row, l.Vectors, found)
 			}
 			return found.Deletes().Len() <= l.Most

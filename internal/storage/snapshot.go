@@ -66,7 +66,11 @@ func (v *Snapshot) end() (due []*epoch) {
 	for _, unpin := range v.unpin {
 		unpin()
 	}
-	due = v.replica.changeGarbage(func(*garbage) { v.epoch.snapshots-- })
+	due = v.replica.changeGarbage(func(g *garbage) {
+		if v.epoch.snapshots--; len(v.own) > 0 {
+			g.removing++
+		}
+	})
 	if len(v.own) > 0 {
 		due = append(slices.Clip(due), &epoch{
 			remove: func() error { return v.replica.Worker.Scratch.Remove(v.own...) },

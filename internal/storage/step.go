@@ -49,6 +49,7 @@ func (s *stepper) predict(state schedule.State, step schedule.Step) time.Duratio
 
 func (s *stepper) run(ctx context.Context, step Progress) (o outcome) {
 	began, worker := time.Now(), s.replica.Worker
+	worker.Purge = step.Purge
 	left := step.Due.Sub(step.Start)
 	if left > 0 && step.Predicted >= longStep {
 		worker.GiveWay = s.replica.Cores.Begin(began.Add(left), left-step.Predicted).GiveWay
@@ -126,7 +127,7 @@ func divide(
 		}
 	case step.Kind == schedule.Fold:
 		var shares []compact.Share
-		run, shares = worker.Divide(t, step.Runs, step.Workers)
+		run, shares, err = worker.Divide(ctx, t, step.Runs, step.Workers)
 		for i := range shares {
 			jobs = append(jobs, &Job{Table: t, Fold: &shares[i]})
 		}

@@ -19,7 +19,7 @@ const namedSources = 5
 func Summary(s client.Summary, rows int64, now time.Time, list bool) string {
 	switch s.Command {
 	case "":
-	case "INSERT", "DELETE":
+	case "INSERT", "UPDATE", "DELETE":
 		text := fmt.Sprintf("%s: %s.\n", s.Command, Count(s.Affected, "row"))
 		if s.Late > 0 {
 			text += Late(s.Late) + "\n"

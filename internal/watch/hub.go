@@ -169,14 +169,14 @@ func (h *Hub) apply(changes storage.Changes, arrivals []arrival) {
 	h.items.tell()
 }
 
-// applyDefinitions starts over with what reads a table that was redefined, or whose rows expired or were missed.
+// applyDefinitions starts over with what reads a table that was redefined, or whose rows were thinned or missed.
 func (h *Hub) applyDefinitions(changes storage.Changes) {
-	head, expired := changes.Head(), changes.Expired()
-	if !changes.Missed() && len(expired) == 0 && slices.Equal(head.Tables.All(), h.follower.head.Tables.All()) {
+	head, thinned := changes.Head(), changes.Thinned()
+	if !changes.Missed() && len(thinned) == 0 && slices.Equal(head.Tables.All(), h.follower.head.Tables.All()) {
 		return
 	}
 	outdated := func(t *schema.Table) bool {
-		return changes.Missed() || slices.Contains(expired, t.ID) || redefined(t, head)
+		return changes.Missed() || slices.Contains(thinned, t.ID) || redefined(t, head)
 	}
 	for _, m := range h.mirrors.byID {
 		if outdated(m.table) {

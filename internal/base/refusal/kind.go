@@ -43,6 +43,7 @@ var (
 	NoColumn           Kind = finer{BadSQL, "42703"}
 	NoFunction         Kind = finer{BadSQL, "42883"}
 	NoType             Kind = finer{BadSQL, "42704"}
+	NoKey              Kind = finer{BadSQL, "42P10"}
 	NameTaken          Kind = finer{BadSQL, "42P07"}
 	AmbiguousColumn    Kind = finer{BadSQL, "42702"}
 	BadGrouping        Kind = finer{BadSQL, "42803"}

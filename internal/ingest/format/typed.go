@@ -58,7 +58,10 @@ func ReadBatch(r io.Reader, buf *bytes.Buffer, rows *schema.Batch) error {
 		return codec.ErrMalformed
 	}
 	rows.Reset()
-	return codec.DecodeBatch(rows, buf.Bytes(), 0)
+	err := codec.DecodeBatch(rows, buf.Bytes(), 0)
+	*rows.Seqs() = schema.Vector{Type: schema.BigInt, Words: rows.Seqs().Words}
+	clear(rows.Seqs().Words) // they are not the sender's to give
+	return err
 }
 
 // DecodeValues is Decode for a row that is typed already, with a value for each column. It trusts none of them.

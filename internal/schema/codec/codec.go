@@ -14,8 +14,8 @@ import (
 // ErrMalformed is for bytes that are not what was written.
 var ErrMalformed = errors.New("malformed record")
 
-// AppendBatch encodes a batch's columns and deletes. Its seqs are left out:
-// rows are encoded before the sequencer numbers their upload.
+// AppendBatch encodes a batch's columns and deletes. Rows are encoded before the sequencer numbers their upload,
+// so seqs are left out, unless a delete has that of the row which it retracts.
 func AppendBatch(dst []byte, b *schema.Batch) []byte {
 	dst = slices.Grow(dst, b.Size()/2+binary.MaxVarintLen64*b.Len())
 	dst = binary.AppendUvarint(dst, uint64(b.Len()))
@@ -23,7 +23,13 @@ func AppendBatch(dst []byte, b *schema.Batch) []byte {
 	for i := range b.Columns() {
 		dst = appendVector(dst, &b.Vectors[i])
 	}
-	return appendVector(dst, b.Deletes())
+	dst = appendVector(dst, b.Deletes())
+	for i, deleted := range b.Deletes().Words {
+		if deleted != 0 && b.Seqs().Words[i] != 0 {
+			return appendVector(dst, b.Seqs())
+		}
+	}
+	return dst
 }
 
 func appendVector(dst []byte, v *schema.Vector) []byte {
@@ -95,7 +101,17 @@ func DecodeBatch(b *schema.Batch, data []byte, seq schema.Seq) error {
 		b.Vectors[i].AppendRepeated(c.Unstored(), rows)
 	}
 	d.vector(b.Deletes(), rows)
-	b.Seqs().AppendRepeated(schema.IntValue(int64(seq)), rows)
+	if len(d.data) == 0 {
+		b.Seqs().AppendRepeated(schema.IntValue(int64(seq)), rows)
+		return d.Finish()
+	}
+	first := b.Len()
+	d.vector(b.Seqs(), rows)
+	for i := first; i < b.Len() && !d.failed; i++ {
+		if own := &b.Seqs().Words[i]; *own == 0 || !b.IsDelete(i) {
+			*own = int64(seq)
+		}
+	}
 	return d.Finish()
 }
 

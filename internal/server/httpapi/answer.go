@@ -73,7 +73,7 @@ func summarize(result *db.Result, began time.Time) client.Summary {
 	elapsed := time.Since(began)
 	s := client.Summary{Missed: []string{}, Stats: client.Stats{ElapsedMS: milliseconds(elapsed)}}
 	a := result.Answer
-	if a == nil {
+	if result.Command != "" {
 		s.Command, s.Affected, s.Late = result.Command, result.Receipt.Rows, result.Receipt.Late
 		s.Superseded = result.Receipt.Superseded
 		s.Snapshot = client.Snapshot{Seq: int64(result.Receipt.Seq), AsOf: recency.At(time.Now()).Time()}

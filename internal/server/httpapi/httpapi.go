@@ -99,6 +99,7 @@ func (a *api) routes() []route {
 		{post, "/v1/test-alert", unlimitedReaders, []string{"from", "to"}, withBody(a.testAlert)},
 		{get, "/v1/tables/{table}", holders, nil, a.table},
 		{get, "/v1/tables/{table}/rows", holders, []string{"source", "prefix", "presence", "timeout"}, a.ownRows},
+		{post, "/v1/tables/{table}/purge", admins, []string{"dropped"}, a.purge},
 		{get, "/v1/sources", readers, nil, a.sources},
 		{post, "/v1/sources/expect", admins, nil, withBody(a.expect)},
 		{post, "/v1/sources/retire", admins, nil, withBody(a.retire)},

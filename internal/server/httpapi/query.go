@@ -164,7 +164,7 @@ func (a *api) answer(
 	}
 	defer result.Close()
 	err = a.writeAnswer(w, r, result, began)
-	if err == nil && result.Answer != nil {
+	if err == nil && result.Command == "" {
 		next, more = result.Answer.Refinement()
 	}
 	return next, more, err

@@ -34,6 +34,8 @@ type portal struct {
 	borrowed bool
 	columns  []column
 	left     int64
+	// tag follows the rows of a RETURNING.
+	tag string
 }
 
 // cursor is an answer that is being read.
@@ -146,6 +148,9 @@ func (s *session) open(p *portal) (err error) {
 	if c, ok := p.statement.command.(pgsql.Execute); ok {
 		return s.openExecuted(p, c)
 	}
+	if c, ok := p.statement.command.(pgsql.Write); ok && c.Returns {
+		return s.describeReturning(p)
+	}
 	var actual []column
 	if fetch, ok := p.statement.command.(pgsql.Fetch); ok {
 		from := s.portals[fetch.Name]
@@ -181,23 +186,45 @@ func (s *session) execute(p *portal, most int64, last bool) error {
 		s.send(&pgproto3.EmptyQueryResponse{})
 		return nil
 	case p.cursor != nil:
-		return s.sendRows(p, most)
+		return s.sendRows(p, most, last)
 	case p.started:
 		return errorf(noCursor, "the portal has been run already")
 	}
 	p.started = true
 	tag, err := s.perform(p, last)
-	// A client is not told of success before the commit, if that can be helped.
-	if err == nil && last && !s.tx.explicit && s.tx.Writes() > 0 {
-		err = s.end(true)
+	switch {
+	case err != nil:
+		return err
+	case p.cursor != nil:
+		p.tag, p.left = tag, math.MaxInt64
+		return s.sendRows(p, most, last)
 	}
-	if err == nil {
-		s.send(&pgproto3.CommandComplete{CommandTag: []byte(tag)})
-	}
-	return err
+	return s.complete(tag, last)
 }
 
-func (s *session) sendRows(p *portal, most int64) error {
+// complete ends a command that has effects. A client is not told of success before the commit, if that can be helped.
+func (s *session) complete(tag string, last bool) error {
+	if last && !s.tx.explicit && s.tx.Writes() > 0 {
+		if err := s.end(true); err != nil {
+			return err
+		}
+	}
+	s.send(&pgproto3.CommandComplete{CommandTag: []byte(tag)})
+	return nil
+}
+
+// describeReturning gives a portal the columns of a write, without its effects.
+func (s *session) describeReturning(p *portal) error {
+	if p.statement.columns == nil {
+		if err := s.describe(p.statement); err != nil {
+			return err
+		}
+	}
+	p.columns = p.statement.columns
+	return p.formats.check(len(p.columns), "columns")
+}
+
+func (s *session) sendRows(p *portal, most int64, last bool) error {
 	suspends := most > 0 && most <= p.left
 	if !suspends {
 		most = p.left
@@ -217,6 +244,8 @@ func (s *session) sendRows(p *portal, most int64) error {
 	}
 	tag := fmt.Sprint("SELECT ", sent)
 	switch p.statement.command.(type) {
+	case pgsql.Write:
+		return s.complete(p.tag, last)
 	case pgsql.Show:
 		tag = "SHOW"
 	case pgsql.Fetch:

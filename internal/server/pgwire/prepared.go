@@ -65,7 +65,7 @@ func (s *session) sqlOf(command pgsql.Command) (sql string, rows bool) {
 		return "SELECT current_setting(" + schema.QuoteText(c.Name) + ") AS " +
 			schema.QuoteName(cmp.Or(knownSettings[c.Name].name, c.Name)), true
 	case pgsql.Write:
-		return c.SQL, false
+		return c.SQL, c.Returns
 	case pgsql.Define:
 		return c.SQL, false
 	case pgsql.Declare:
@@ -115,14 +115,19 @@ func (s *session) describe(p *prepared) error {
 	if _, rows := s.sqlOf(p.command); !rows {
 		return nil
 	}
+	p.columns, err = s.columnsFor(t)
+	return err
+}
+
+// columnsFor asks the engine only for what a translation does not know.
+func (s *session) columnsFor(t *dialect.Translation) (_ []column, err error) {
 	actual := make([]engine.Column, len(t.Columns))
 	if t.Columns == nil || slices.ContainsFunc(t.Columns, func(c dialect.Column) bool { return c.OID == 0 }) {
 		if actual, err = s.columns(t.SQL, false); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	p.columns = columnsOf(t.Columns, actual)
-	return nil
+	return columnsOf(t.Columns, actual), nil
 }
 
 // expects returns the columns as which an answer is sent.

@@ -160,7 +160,7 @@ func (s *session) simpleStatement(sql string, last bool) error {
 	if err := s.open(p); err != nil {
 		return err
 	}
-	if p.cursor != nil {
+	if p.columns != nil {
 		s.send(rowDescription(p.columns, nil))
 	}
 	return s.execute(p, 0, last)

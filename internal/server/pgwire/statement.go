@@ -61,13 +61,20 @@ func (s *session) start(c *cursor, p *portal, sql string) (t translated, err err
 	return t, nil
 }
 
-func (s *session) runOnEngine(c *cursor, t translated) (err error) {
+func (s *session) checkCursors() error {
 	open := 0
 	for range s.cursors {
 		open++
 	}
 	if open >= maxCursors {
 		return errorf(limitExceeded, "a session has at most %d unfinished answers; fetch or close one", maxCursors)
+	}
+	return nil
+}
+
+func (s *session) runOnEngine(c *cursor, t translated) (err error) {
+	if err := s.checkCursors(); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithCancelCause(s.life)
 	c.cancel = cancel
@@ -128,34 +135,56 @@ func (s *session) change(p *portal, sql string, alone bool) (tag string, err err
 			"to keep a report, use CREATE TABLE … AS SELECT * FROM recency($$…$$)")
 	}
 	// The database then need not catch up again. It must where it tries more than once, as for a definition or a wait.
-	_, isWrite := p.statement.command.(pgsql.Write)
+	write, isWrite := p.statement.command.(pgsql.Write)
 	if isWrite && !t.request.Waits() {
 		t.request.Asked = asked
 	}
-	var result *db.Result
-	if err := s.briefly(true, func(ctx context.Context) (err error) {
-		// Only in a transaction can a write wait for the sources of what it reads.
-		if alone = alone && !t.request.Waits(); alone {
-			result, err = s.server.db.ExecAs(ctx, s.pass.Grant, t.request, t.timeout)
-		} else {
-			result, err = s.tx.Exec(ctx, t.request, t.timeout)
+	if write.Returns {
+		if err := s.checkReturning(p, t); err != nil {
+			return "", err
 		}
-		return err
-	}); err != nil {
+	}
+	ctx, cancel := context.WithCancelCause(s.life)
+	c, done := &cursor{began: time.Now(), cancel: cancel}, s.busy(cancel, true)
+	// Only in a transaction can a write wait for the sources of what it reads.
+	if alone = alone && !t.request.Waits(); alone {
+		c.result, err = s.server.db.ExecAs(ctx, s.pass.Grant, t.request, t.timeout)
+	} else {
+		c.result, err = s.tx.Exec(ctx, t.request, t.timeout)
+	}
+	if done(); err != nil {
+		cancel(nil)
 		s.noteIncomplete(err)
 		return "", err
 	}
-	result.Close()
+	result := c.result
+	if result.Answer != nil {
+		p.cursor = c
+	} else {
+		c.close(nil)
+	}
 	if alone {
 		s.noteCommit(result.Receipt)
 	}
 	prefix := map[string]string{
-		"INSERT": "INSERT 0 ", "DELETE": "DELETE ", "CREATE TABLE AS": "SELECT ",
+		"INSERT": "INSERT 0 ", "UPDATE": "UPDATE ", "DELETE": "DELETE ", "CREATE TABLE AS": "SELECT ",
 	}[result.Command]
 	if prefix != "" {
 		return fmt.Sprint(prefix, result.Receipt.Rows), nil
 	}
 	return result.Command, nil
+}
+
+// checkReturning refuses, before it has any effect, a write whose rows would not be as the client was told.
+func (s *session) checkReturning(p *portal, t translated) error {
+	if err := s.checkCursors(); err != nil {
+		return err
+	}
+	columns, err := s.columnsFor(t.Translation)
+	if err == nil {
+		_, err = p.statement.expects(columns, query.LocalEngine)
+	}
+	return err
 }
 
 // isAlone reports whether a statement is all that its transaction changes.

@@ -41,6 +41,7 @@ func TestBesidePostgreSQL(t *testing.T) {
 	t.Run("Grafana's macros", both.grafanaMacros)
 	t.Run("Grafana's builder", both.grafanaBuilder)
 	t.Run("Grafana's editor", both.grafanaEditor)
+	t.Run("edits", both.edits)
 	t.Run("names", both.names)
 	t.Run("unknown names", both.unknownNames)
 	t.Run("ISO intervals", both.isoIntervals)

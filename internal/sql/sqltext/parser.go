@@ -146,6 +146,9 @@ func (p *Parser) Until(ends ...string) string {
 	return p.sql[start:p.Token.Start]
 }
 
+// Between returns the text from one token up to and with another.
+func (p *Parser) Between(first, last Token) string { return p.sql[first.Start:last.Stop] }
+
 // Rest takes all that remains, for the engine to parse.
 func (p *Parser) Rest() string {
 	if p.Token.Kind == End {

@@ -1,5 +1,5 @@
 // Package statement parses the SQL that is Hitherto's own: table definitions,
-// and the heads of INSERT and DELETE. Queries are left whole for the engine.
+// and the clauses of those that write rows. Queries are left whole for the engine.
 //
 // It needs no cgo, so clients can read a definition and check rows against it.
 package statement
@@ -112,13 +112,13 @@ func parse(sql string, clocks schema.Clocks, stored bool) (Statement, error) {
 	case p.Accept("DROP"):
 		return p.drop(), p.Finish()
 	case p.Accept("INSERT"):
-		return p.insert(), p.Finish()
+		return p.insert(all[0]), p.Finish()
+	case p.Accept("UPDATE"):
+		return p.update(), p.Finish()
 	case p.Accept("DELETE"):
-		p.Expect("FROM")
 		return p.delete(), p.Finish()
-	case p.At("UPDATE"):
-		return nil, refusal.Errorf(refusal.Unsupported,
-			"there is no UPDATE: INSERT the whole row, and it replaces the one with its key")
+	case p.Accept("TRUNCATE"):
+		return p.truncate(), p.Finish()
 	case p.Accept("SHOW", "CREATE"):
 		return p.showCreate(), p.Finish()
 	case p.Accept("SHOW", "TABLES"):

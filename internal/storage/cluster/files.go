@@ -102,6 +102,8 @@ func (f files) PublishBriefly(ctx context.Context, of storage.Publication) (stri
 	return namespace, p.withdraw, nil
 }
 
+func (f files) Published(ctx context.Context) (bool, error) { return f.member.catalog.Published(ctx) }
+
 func (f files) Publish(
 	ctx context.Context, of storage.Publication, sources *schema.Table, rows compact.Stream, grace time.Duration,
 ) (err error) {

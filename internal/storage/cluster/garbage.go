@@ -1,8 +1,12 @@
 package cluster
 
 import (
+	"context"
+	"fmt"
+	"strings"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 	"github.com/hitherto-db/hitherto/internal/storage/cluster/catalog"
 )
 
@@ -30,15 +34,43 @@ func (m *member) collector() func() error {
 				m.replica.Options.Log.Warn("a process has fallen silent, and is expelled", "name", name)
 			}
 		}
-		released, err := m.catalog.Release(m.replica.Life)
-		if err == nil && len(released) > 0 {
-			err = m.bucket.Remove(m.replica.Life, released...)
-		}
+		err := m.removeReleased(m.replica.Life)
 		if err == nil && time.Since(swept) > sweepLeases*m.self.Lease {
 			swept, err = time.Now(), m.sweep()
 		}
 		return err
 	}
+}
+
+func (m *member) removeReleased(ctx context.Context) error {
+	released, err := m.catalog.Release(ctx)
+	if err != nil || len(released) == 0 {
+		return err
+	}
+	return m.bucket.Remove(ctx, released...)
+}
+
+// Scrub waits for every member, each of which removes its own copies before it says that it needs them no more.
+func (l *log) Scrub(ctx context.Context) error {
+	listed := l.replica.State().Manifest
+	for {
+		behind, err := l.catalog.Needing(ctx, listed.Commits)
+		if err != nil {
+			return err
+		} else if len(behind) == 0 {
+			break
+		}
+		if err := bell.Sleep(ctx, 5*followPause); err != nil {
+			return fmt.Errorf("the old files are still in use on %s: %w", strings.Join(behind, ", "), err)
+		}
+	}
+	if err := l.catalog.EndGraces(ctx); err != nil {
+		return err
+	}
+	if err := l.removeReleased(ctx); err != nil {
+		return err
+	}
+	return l.sweep()
 }
 
 // sweep removes the objects that were never committed, or whose removal failed.

@@ -42,5 +42,5 @@ func (f *fold) canAdopt(file tablefile.File, own int, runs []manifest.Run) bool 
 			return false
 		}
 	}
-	return f.Base.Fate(file, f.Expiries) == manifest.Spared && file.Traits.NoDeletes && !file.LacksIndex(f.table)
+	return !f.loses(f.Base, file) && file.Traits.NoDeletes && !file.LacksIndex(f.table)
 }

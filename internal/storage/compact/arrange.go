@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/hitherto-db/hitherto/internal/base/bitset"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
@@ -33,7 +34,7 @@ func (w Worker) Arrange(
 	if fold {
 		a.out, a.expiries = span(t, runs, manifest.Authority), manifest.Expiries(runs)
 	}
-	bitmaps, err := w.bitmapsOf(ctx, t, runs, fold)
+	bitmaps, err := w.marked(ctx, t, runs, fold)
 	if err != nil {
 		return a.out, nil, err
 	}
@@ -50,27 +51,36 @@ func (w Worker) Arrange(
 	return a.out, a.rewrites, nil
 }
 
-// bitmapsOf returns one for each file of some runs, as of the last. With deletes, those are in it too.
-func (w Worker) bitmapsOf(
-	ctx context.Context, t *schema.Table, runs []manifest.Run, deletes bool,
-) (bitmaps []*Bitmap, err error) {
+// marked returns a bitmap for each file of some runs, as of the last.
+// For a fold, their deletes are in it too, and only a fold carries out retractions.
+func (w Worker) marked(ctx context.Context, t *schema.Table, runs []manifest.Run, fold bool) ([]*Bitmap, error) {
+	bitmaps := BitmapsOf(t, runs)
+	for _, m := range bitmaps {
+		if w.Purge && m.File.HoldsDropped(t) {
+			m.Dead = bitset.Set{} // any file that has one is rewritten
+		}
+	}
+	switch {
+	case !t.Keyed() && fold:
+		_, err := w.Retract(ctx, t, w.RetractionsIn(t, runs, bitmaps), bitmaps, Logged{})
+		return bitmaps, err
+	case !t.Keyed() || !t.Windowed(): // a merge of its files tells the versions of a key apart
+		return bitmaps, nil
+	}
+	rest := bitmaps
 	for _, run := range runs {
-		for i := range run.Files {
-			m := &Bitmap{File: &run.Files[i], Sorted: run.InOrder(&run.Files[i], t), Through: run.Through}
-			bitmaps = append(bitmaps, m)
-			if deletes && run.MayHaveDeletes(m.File) {
+		for _, m := range rest[:len(run.Files)] {
+			if fold && run.MayHaveDeletes(m.File) {
 				if err := w.MarkDeletes(t, m); err != nil {
 					return nil, err
 				}
 			}
 		}
+		rest = rest[len(run.Files):]
 	}
-	if t.Keyed() {
-		err = w.Mark(ctx, t, bitmaps, runs[len(runs)-1].Through, func(after, through schema.Seq) Stream {
-			return w.RunKeys(t, runs, bitmaps, after, through)
-		})
-	}
-	return bitmaps, err
+	return bitmaps, w.Mark(ctx, t, bitmaps, runs[len(runs)-1].Through, func(after, through schema.Seq) Stream {
+		return w.RunKeys(t, runs, bitmaps, after, through)
+	})
 }
 
 type arrangement struct {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/hitherto-db/hitherto/internal/base/bitset"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
@@ -17,6 +18,8 @@ type Share struct {
 	Updates  []manifest.Run
 	Expiries schema.Expiries
 	From, To schema.Key
+	// Dead has the rows that are retracted, by the names of their files.
+	Dead map[string]bitset.Set `json:",omitempty"`
 }
 
 // Divide plans a fold of a table's oldest runs, the first of which may be the old authority.
@@ -24,9 +27,21 @@ type Share struct {
 //
 // Files whose ranges get no update are carried over as they are, as are large updates
 // that change nothing else, and files whose rows have all expired are not read.
-func (w Worker) Divide(t *schema.Table, runs []manifest.Run, shares int) (manifest.Run, []Share) {
+func (w Worker) Divide(
+	ctx context.Context, t *schema.Table, runs []manifest.Run, shares int,
+) (manifest.Run, []Share, error) {
 	out := span(t, runs, manifest.Authority)
 	whole := fold{Worker: w, table: t, order: out.Order, Share: Share{Expiries: manifest.Expiries(runs)}}
+	bitmaps, err := w.marked(ctx, t, runs, true)
+	if err != nil {
+		return out, nil, err
+	}
+	whole.Dead = map[string]bitset.Set{}
+	for _, m := range bitmaps {
+		if m.Dead != nil {
+			whole.Dead[m.File.Name] = m.Dead
+		}
+	}
 	for _, run := range runs {
 		run.Files = slices.DeleteFunc(slices.Clone(run.Files), func(f tablefile.File) bool {
 			return run.Fate(f, whole.Expiries) == manifest.Expired
@@ -38,7 +53,7 @@ func (w Worker) Divide(t *schema.Table, runs []manifest.Run, shares int) (manife
 		}
 	}
 	whole.adopt()
-	return out, whole.divide(shares)
+	return out, whole.divide(shares), nil
 }
 
 // divide gives each share about as many of the files that the updates reach.
@@ -92,7 +107,7 @@ func (f *fold) run(ctx context.Context) error {
 		if base = base[n:]; len(base) > 0 {
 			end = base[0].Min
 		}
-		rows := f.live(f.merge(f.table, ReadFiles(f.Files, f.table, old...), updates.before(f.table, end)))
+		rows := f.live(f.merge(f.table, f.readLive(f.table, old, f.Dead), updates.before(f.table, end)))
 		var files []tablefile.File
 		files, err = f.write(ctx, f.table, ahead(f.table, rows, rowsIn(f.Updates)), f.fileBytesFor(old))
 		f.written, f.files = append(f.written, files...), append(f.files, files...)
@@ -109,7 +124,7 @@ func (f *fold) readUpdates(ctx context.Context) Stream {
 				return f.From != nil && file.Max.Compare(f.From) < 0 || f.To != nil && file.Min.Compare(f.To) >= 0
 			})
 		}
-		streams[i] = f.within(f.readRun(ctx, f.table, run))
+		streams[i] = f.within(f.readRun(ctx, f.table, run, f.Dead))
 	}
 	return f.merge(f.table, streams...)
 }
@@ -147,10 +162,15 @@ func (f *fold) live(rows Stream) Stream {
 // so that a trickle of new keys does not leave a file behind for every fold.
 func (w Worker) isSmall(f tablefile.File) bool { return f.RawBytes < w.FileBytes/2 }
 
+// loses reports whether one of a run's files may have rows that the fold drops.
+func (f *fold) loses(run manifest.Run, file tablefile.File) bool {
+	return run.Fate(file, f.Expiries) != manifest.Spared || f.Dead[file.Name] != nil
+}
+
 // untouched reports whether base[0] can stay as it is, and comes before the next update.
 func (f *fold) untouched(base []tablefile.File, updates *cursor) bool {
 	switch {
-	case f.Base.Fate(base[0], f.Expiries) != manifest.Spared:
+	case f.loses(f.Base, base[0]):
 		return false
 	case updates.batch == nil:
 		return true

@@ -12,17 +12,29 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
-// Bitmap is the deletion bitmap of a file of a keyed table, as of one upload.
+// Bitmap is the deletion bitmap of a file, as of one upload.
 type Bitmap struct {
 	File *tablefile.File
 	// Sorted is set if the file is in the table's present order.
 	Sorted bool
 	// Dead has the rows that the uploads up to Through have replaced. It is nil if there are none.
-	Dead    bitset.Set
-	Through schema.Seq
+	// In a table with no key, the file's rows are those of the uploads After one and up to Through.
+	Dead           bitset.Set
+	After, Through schema.Seq
 
 	// own is set once Dead is a copy, which no reader has.
 	own bool
+}
+
+// BitmapsOf returns an empty one for each file of some runs.
+func BitmapsOf(t *schema.Table, runs []manifest.Run) (bitmaps []*Bitmap) {
+	for _, run := range runs {
+		for i := range run.Files {
+			f := &run.Files[i]
+			bitmaps = append(bitmaps, &Bitmap{File: f, Sorted: run.InOrder(f, t), After: run.After, Through: run.Through})
+		}
+	}
+	return bitmaps
 }
 
 func (m *Bitmap) add(row int64, _ int32) {
@@ -38,7 +50,11 @@ func (m *Bitmap) add(row int64, _ int32) {
 func Keys(t *schema.Table) *schema.Table {
 	keys := schema.NewTable(t.Name)
 	for i, column := range t.SortOrder() {
-		keys.Columns, keys.Key = append(keys.Columns, t.Columns[column]), append(keys.Key, i)
+		c := schema.Column{Name: schema.SeqName, Type: schema.BigInt}
+		if column != schema.SeqColumn {
+			c = t.Columns[column]
+		}
+		keys.Columns, keys.Key = append(keys.Columns, c), append(keys.Key, i)
 	}
 	keys.ID = t.ID
 	return keys

@@ -8,6 +8,7 @@ package compact
 import (
 	"context"
 
+	"github.com/hitherto-db/hitherto/internal/base/bitset"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
@@ -29,6 +30,8 @@ type Worker struct {
 	GiveWay func(context.Context)
 	// Wrote, if it is set, is told of each new file in Files as soon as that is complete.
 	Wrote func(tablefile.File)
+	// Purge has the folds that it plans rewrite the files which hold dropped columns.
+	Purge bool
 }
 
 // paced is a stream that gives way.
@@ -76,7 +79,7 @@ func Merged(t *schema.Table, runs []manifest.Run) manifest.Run {
 func (w Worker) Merge(ctx context.Context, t *schema.Table, runs []manifest.Run) ([]tablefile.File, error) {
 	streams := make([]Stream, len(runs))
 	for i, run := range runs {
-		streams[i] = w.readRun(ctx, t, run)
+		streams[i] = w.readRun(ctx, t, run, nil)
 	}
 	return w.write(ctx, t, ahead(t, w.merge(t, streams...), rowsIn(runs)), w.FileBytes)
 }
@@ -97,11 +100,20 @@ func span(t *schema.Table, runs []manifest.Run, stage manifest.Stage) manifest.R
 }
 
 // readRun streams a run's rows in the table's present order.
-func (w Worker) readRun(ctx context.Context, t *schema.Table, run manifest.Run) Stream {
-	rows := ReadFiles(w.Files, t, run.Files...)
+func (w Worker) readRun(ctx context.Context, t *schema.Table, run manifest.Run, dead map[string]bitset.Set) Stream {
+	rows := w.readLive(t, run.Files, dead)
 	if run.ChainedIn(t.SortOrder()) {
 		return rows
 	}
 	count, _ := run.Size()
 	return w.sorted(ctx, t, rows, count)
+}
+
+// readLive streams the rows of files, less those of the bitmaps that they have by their names.
+func (w Worker) readLive(t *schema.Table, files []tablefile.File, dead map[string]bitset.Set) Stream {
+	streams := make([]Stream, len(files))
+	for i, f := range files {
+		streams[i] = Live(t, ReadFiles(w.Files, t, f), dead[f.Name], nil)
+	}
+	return Concat(streams...)
 }

@@ -60,7 +60,10 @@ func (b *bench) sort(keys ...int64) {
 // fold checks the new authority against the map, and returns how many of its files are new.
 func (b *bench) fold() (written int) {
 	b.Helper()
-	run, shares := b.worker.Divide(pairs, b.runs, b.shares)
+	run, shares, err := b.worker.Divide(b.Context(), pairs, b.runs, b.shares)
+	if err != nil {
+		b.Fatal(err)
+	}
 	for _, share := range shares {
 		files, err := b.worker.Fold(b.Context(), pairs, share)
 		if err != nil {

@@ -104,6 +104,8 @@ func (l *log) Trim() {
 	l.replica.Retire(func() error { return l.wal.Trim(sorted, 0) })
 }
 
+func (l *log) Scrub(ctx context.Context) error { return l.catalog.Vacuum(ctx) }
+
 func (l *log) Close() (err error) {
 	if r := l.replica; l.recovered {
 		// Without the mark, as on a full disk, the next start is like one after a crash.

@@ -111,6 +111,14 @@ func Open(ctx context.Context, path string) (*Catalog, error) {
 	})
 }
 
+// Vacuum leaves nothing in SQLite's files of the rows that were deleted, such as the keys of old table files.
+func (c *Catalog) Vacuum(ctx context.Context) error {
+	if _, err := c.db.ExecContext(ctx, "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"); err != nil {
+		return fmt.Errorf("catalog: %w", err)
+	}
+	return nil
+}
+
 // OpenPostgres is Open for a database that a cluster shares, which has more tables. It takes over db.
 func OpenPostgres(ctx context.Context, db *sql.DB, ofCluster Format) (*Catalog, error) {
 	c := &Catalog{db: db, reading: &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}}

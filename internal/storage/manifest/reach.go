@@ -35,10 +35,10 @@ func (r Run) ReachOf(updates Run) Reach {
 	}
 }
 
-// reachInTime is ReachOf for windows. New rows leave those alone, unless they can replace rows.
+// reachInTime is ReachOf for windows. New rows leave those alone, unless they can replace or retract rows.
 func (r Run) reachInTime(updates Run) (reach Reach) {
 	for _, f := range updates.Files {
-		if f.Traits.Keyed && f.Times != nil {
+		if (f.Traits.Keyed || !f.Traits.NoDeletes) && f.Times != nil {
 			reach = reach.With(Reach{sort.Search(len(r.Files), func(i int) bool {
 				return r.Files[i].TimesOf(f.Times.Column).Greatest >= f.Times.Least
 			}), len(r.Files)})

@@ -5,6 +5,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
 // Flush returns the policy that takes every upload up to through to a stage, and then asks for nothing.
@@ -49,6 +50,23 @@ func Flush(to manifest.Stage, through schema.Seq) Policy {
 				}
 			}
 		}
+		return steps
+	}
+}
+
+// PurgeOnce returns the policy that rewrites the files of a table's authority which hold dropped columns.
+func PurgeOnce(id schema.TableID) Policy {
+	asked := false
+	return func(s State) (steps []Step) {
+		for _, t := range s.Tables {
+			holds := func(f tablefile.File) bool { return f.HoldsDropped(t.Table) }
+			if !asked && t.ID == id && slices.ContainsFunc(t.authority().Files, holds) {
+				steps = append(steps, Step{
+					Task: Task{Fold, id}, Runs: t.Runs[:1], Purge: true, Why: "a purge was asked for",
+				})
+			}
+		}
+		asked = true
 		return steps
 	}
 }

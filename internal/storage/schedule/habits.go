@@ -94,6 +94,13 @@ func (all *Habits) Forget(name string, now time.Time) bool {
 	return len(all.byDemand) < before
 }
 
+// ForgetTable ends all those that read a table.
+func (all *Habits) ForgetTable(name string) {
+	maps.DeleteFunc(all.byDemand, func(_ Demand, h *habit) bool {
+		return slices.ContainsFunc(h.Tables, func(table string) bool { return strings.EqualFold(table, name) })
+	})
+}
+
 // Goals returns the declared goals with their rates, and then the most frequent habits that none of them covers.
 func (all *Habits) Goals(declared []Goal, now time.Time) []Goal {
 	var automatic []Goal

@@ -31,8 +31,12 @@ type Chunk struct {
 	Table schema.TableID
 	Rows  int
 	// Bytes is the size in the log.
-	Bytes    int
+	Bytes int
+	// Deletes is set if some of the rows are. Version 1, in which only keys were deleted, did not say so.
+	Deletes  bool
 	checksum uint32
+	// start is where it is in its body.
+	start int64
 	// These say where the chunk is, once it is in the log.
 	segment *segment
 	offset  int64
@@ -88,6 +92,7 @@ func (b *Body) AddInMemory(table schema.TableID, rows *schema.Batch) {
 	encoded := b.tail[start:]
 	b.chunks = append(b.chunks, Chunk{
 		Table: table, Rows: rows.Len(), Bytes: len(encoded), checksum: crc32.Checksum(encoded, castagnoli),
+		Deletes: slices.Contains(rows.Deletes().Words, 1), start: b.spooled + int64(start),
 	})
 }
 
@@ -125,30 +130,38 @@ func (b *Body) Wait() error { return b.writing.Wait() }
 // Each batch is valid until the next, or the end.
 func (b *Body) Batches(t *schema.Table, seq schema.Seq) iter.Seq2[*schema.Batch, error] {
 	return func(yield func(*schema.Batch, error) bool) {
-		batch, err := batchpool.Get(t), b.Wait()
+		batch := batchpool.Get(t)
 		defer batchpool.Put(batch)
 		var buf []byte
-		var end int64
 		for _, c := range b.chunks {
-			start := end
-			if end += int64(c.Bytes); c.Table != t.ID {
+			if c.Table != t.ID {
 				continue
 			}
-			switch batch.Reset(); {
-			case err != nil:
-			case start >= b.spooled:
-				err = codec.DecodeBatch(batch, b.tail[start-b.spooled:end-b.spooled], seq)
-			default:
-				buf, err = b.spool.readChecked(buf, segmentHeaderSize+frameHeaderSize+start, end-start, c.checksum)
-				if err == nil {
-					err = codec.DecodeBatch(batch, buf, seq)
-				}
-			}
+			batch.Reset()
+			err := b.read(batch, c, seq, &buf)
 			if !yield(batch, err) || err != nil {
 				return
 			}
 		}
 	}
+}
+
+// ReadChunk adds to a batch the rows of one call of Add, counted from 0. Several goroutines may read at once.
+func (b *Body) ReadChunk(batch *schema.Batch, chunk int) error {
+	return b.read(batch, b.chunks[chunk], 0, new([]byte))
+}
+
+func (b *Body) read(batch *schema.Batch, c Chunk, seq schema.Seq, buf *[]byte) (err error) {
+	if c.start >= b.spooled {
+		return codec.DecodeBatch(batch, b.tail[c.start-b.spooled:][:c.Bytes], seq)
+	}
+	if err = b.Wait(); err == nil {
+		*buf, err = b.spool.readChecked(*buf, segmentHeaderSize+frameHeaderSize+c.start, int64(c.Bytes), c.checksum)
+	}
+	if err != nil {
+		return err
+	}
+	return codec.DecodeBatch(batch, *buf, seq)
 }
 
 // Identify says which ids the tables have got whose rows were added under provisional ones.

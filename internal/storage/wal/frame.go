@@ -16,6 +16,8 @@ const (
 	frameHeaderSize = 4 + 8 + 4 + 4 + 4
 	// maxChunkBytes is past any batch, and keeps a sum of sizes from overflowing.
 	maxChunkBytes = 1 << 36
+	// deletesFlag is added to the checksum of a chunk that has any.
+	deletesFlag = 1 << 32
 )
 
 // Upload is an entry of the log.
@@ -96,7 +98,11 @@ func encodeFrameIndex(uploads []*Upload) []byte {
 			b = binary.AppendVarint(b, int64(c.Table))
 			b = binary.AppendUvarint(b, uint64(c.Rows))
 			b = binary.AppendUvarint(b, uint64(c.Bytes))
-			b = binary.AppendUvarint(b, uint64(c.checksum))
+			checksum := uint64(c.checksum)
+			if c.Deletes {
+				checksum += deletesFlag
+			}
+			b = binary.AppendUvarint(b, checksum)
 		}
 	}
 	return b
@@ -153,7 +159,8 @@ func decodeFrameIndex(index []byte) ([]*Upload, error) {
 		u.decodeTableChange(d)
 		for range d.Count() {
 			c := Chunk{Table: schema.TableID(d.Varint()), Rows: int(d.Uvarint()), Bytes: int(d.Uvarint())}
-			c.checksum = uint32(d.Uvarint())
+			checksum := d.Uvarint()
+			c.checksum, c.Deletes = uint32(checksum), checksum&deletesFlag != 0
 			if c.Rows <= 0 || c.Rows > c.Bytes || c.Bytes > maxChunkBytes { // a row takes a byte at least
 				return nil, codec.ErrMalformed
 			}

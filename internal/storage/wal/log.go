@@ -174,6 +174,10 @@ func (l *Log) detach(through schema.Seq, keepBytes int64) (detached []*segment) 
 		detached = append(detached, l.segments[0])
 		l.segments = slices.Delete(l.segments, 0, 1)
 	}
+	// Or later uploads would keep those before them on the disk until the segment was full.
+	if keepBytes == 0 && len(l.segments) > 0 && l.last().size > segmentHeaderSize {
+		l.sealed = true
+	}
 	return detached
 }
 

@@ -25,13 +25,17 @@ type stashFile struct {
 	size int64
 	// frames has those whose rows are still needed.
 	frames map[*segment]bool
+	// sealed is set once it has others too. It then takes no more, so that the next sort removes it.
+	sealed bool
 }
+
+func (f *stashFile) full() bool { return f.sealed || f.size >= stashFileBytes }
 
 // add returns a segment of their own for a frame's rows, and their offset in it.
 func (s *stash) add(fs disk.FS, dir string, rows []byte) (_ *segment, offset int64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.files) == 0 || s.files[len(s.files)-1].size >= stashFileBytes {
+	if len(s.files) == 0 || s.files[len(s.files)-1].full() {
 		f := &stashFile{path: filepath.Join(dir, rand.Text()+".rows"), frames: map[*segment]bool{}}
 		if f.File, err = fs.Open(f.path, disk.Create); err != nil {
 			return nil, 0, err
@@ -55,6 +59,7 @@ func (s *stash) drop(fs disk.FS, uploads []*Upload) (err error) {
 	for _, f := range s.files {
 		for _, u := range uploads {
 			for _, c := range u.Chunks {
+				f.sealed = f.sealed || f.frames[c.segment]
 				delete(f.frames, c.segment)
 			}
 		}

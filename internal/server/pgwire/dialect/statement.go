@@ -1,12 +1,9 @@
 package dialect
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 	"github.com/hitherto-db/hitherto/internal/sql/statement"
 )
 
@@ -21,8 +18,10 @@ func (c *translator) statement(sql string) (translated string) {
 			translated = c.definition()
 		case c.at("DROP"):
 			translated = c.withoutSchema(len(c.tokens))
-		case c.at("UPDATE"):
-			translated = c.rest()
+		case c.accept("UPDATE"):
+			translated = c.update()
+		case c.accept("TRUNCATE"):
+			translated = c.truncate()
 		default:
 			translated = c.answer()
 		}
@@ -63,16 +62,19 @@ func (c *translator) answer() string {
 	if len(r.columns) == 0 {
 		failf(notSupported, "an answer needs a column")
 	}
-	r = c.mapColumns(r, func(_ int, column expr) expr {
-		if column.typ == unknown || column.typ.isNamedOID() {
-			return c.cast(column, text)
-		}
-		return column
-	})
+	r = c.mapColumns(r, func(_ int, column expr) expr { return c.forClient(column) })
 	for _, column := range r.columns {
 		c.Columns = append(c.Columns, Column{column.name, column.typ.oid()})
 	}
 	return r.sql
+}
+
+// forClient gives a column of an answer a type that can be sent.
+func (c *translator) forClient(column expr) expr {
+	if column.typ == unknown || column.typ.isNamedOID() {
+		return c.cast(column, text)
+	}
+	return column
 }
 
 // loneReport takes a statement that is only SELECT * FROM recencyReport(query), so that the query can run as it is.
@@ -90,75 +92,6 @@ func (c *translator) loneReport() *call {
 	return nil
 }
 
-// target reads the name of a table that is written to. The table is nil if there is none, which the database will say.
-func (c *translator) target() (sql, name string, t *schema.Table) {
-	space, name := c.tableName()
-	sql, known := tableSQL(space, name)
-	return sql, name, c.table(known)
-}
-
-func (c *translator) insert() string {
-	sql, _, t := c.target()
-	sql = "INSERT INTO " + sql + " "
-	if t == nil || c.at("DEFAULT", "VALUES") {
-		return sql + c.rest()
-	}
-	columns := t.VisibleColumns()
-	start := c.pos
-	if c.at("(") && !c.startsQuery(c.pos) && !c.startsQuery(c.pos+1) {
-		columns = nil
-		c.parenthesized(func() {
-			column := schema.Column{Type: schema.Text}
-			if i := t.Find(c.name()); i != schema.None {
-				column = t.Columns[i]
-			}
-			columns = append(columns, column)
-			checkColumns(len(columns))
-		})
-		sql += c.verbatim(start, c.pos) + " "
-	}
-	assign := func(i int, e expr) expr {
-		if i >= len(columns) {
-			return e
-		}
-		return c.assign(e, fromEngine("", columns[i].Type.String()).typ)
-	}
-	clause := c.token(c.find(c.startsClause))
-	if !c.at("VALUES") || clause.Kind != sqltext.End && !clause.Is("RETURNING") {
-		return sql + c.stored(assign) + c.refusedTail()
-	}
-	c.pos++
-	var tuples []string
-	c.rows(func(i int) expr {
-		if c.accept("DEFAULT") {
-			c.work(heldSteps)
-			return expr{sql: "DEFAULT", typ: unknown}
-		}
-		e := assign(i, c.expr())
-		// An upload reads a bare constant itself, a hundred times as fast as the engine.
-		e.sql = e.bareSQL()
-		if e.param == 0 && e.constant != nil && !e.constant.null && (e.typ == float8 || e.typ == boolean) {
-			e.sql = quoted(e.constant.text).sql
-		}
-		return e
-	}, func(row []expr) {
-		tuples = append(tuples, tupleSQL(row))
-		c.work(-heldSteps * len(row)) // only their text is kept
-	})
-	return sql + "VALUES " + strings.Join(tuples, ", ") + c.refusedTail()
-}
-
-// refusedTail refuses what may follow the rows of a write in PostgreSQL.
-func (c *translator) refusedTail() string {
-	switch {
-	case c.at("ON", "CONFLICT"):
-		failf(notSupported, "there is no ON CONFLICT: a row always replaces the one with its key")
-	case c.at("RETURNING"):
-		failf(notSupported, "there is no RETURNING: a row is stored as it was given")
-	}
-	return ""
-}
-
 // stored reads a query whose rows go into a table.
 func (c *translator) stored(convert func(i int, column expr) expr) string {
 	r := c.wholeQuery(len(c.tokens))
@@ -166,25 +99,6 @@ func (c *translator) stored(convert func(i int, column expr) expr) string {
 		return r.sql
 	}
 	return c.mapColumns(r, convert).sql
-}
-
-func (c *translator) delete() string {
-	c.accept("ONLY")
-	start := c.pos
-	sql, name, t := c.target()
-	if t == nil {
-		c.pos = start
-		return "DELETE FROM " + c.rest()
-	}
-	a := c.alias()
-	a.name = cmp.Or(a.name, name)
-	space, _, _ := strings.Cut(strings.TrimSuffix(schema.FoldCase(t.Name), schema.FoldCase(name)), ".")
-	from := c.tableSource(space, name, a)
-	c.scope.names = from.names
-	if c.at("USING") {
-		failf(notSupported, "DELETE … USING is not supported; use WHERE EXISTS (SELECT …)")
-	}
-	return "DELETE FROM " + sql + " AS " + from.items[0].alias + c.filter("WHERE") + c.refusedTail()
 }
 
 // definition reads CREATE or ALTER, and translates only its query, its CHECKs or its USINGs.

@@ -17,8 +17,11 @@ type Command interface{ command() }
 type (
 	// Query only reads. It and the next two are left for package dialect.
 	Query struct{ SQL string }
-	// Write adds or deletes rows.
-	Write struct{ SQL string }
+	// Write adds, changes or deletes rows. It Returns some if it has RETURNING.
+	Write struct {
+		SQL     string
+		Returns bool
+	}
 	// Define makes, changes or drops a table.
 	Define struct {
 		SQL    string
@@ -156,11 +159,22 @@ func (p *parser) command(sql string) Command {
 	first := p.Token
 	switch p.Rest(); {
 	case first.Is("INSERT"), first.Is("DELETE"), first.Is("UPDATE"):
-		return Write{sql}
-	case first.Is("CREATE"), first.Is("ALTER"), first.Is("DROP"):
+		return Write{sql, returns(sql)}
+	case first.Is("CREATE"), first.Is("ALTER"), first.Is("DROP"), first.Is("TRUNCATE"):
 		return Define{sql, first.Is("ALTER")}
 	}
 	return Query{sql}
+}
+
+// returns looks for a reserved word, which is a name only after AS or a dot.
+func returns(sql string) bool {
+	var before sqltext.Token
+	for p := sqltext.NewParser(sql); p.Token.Kind != sqltext.End; before = p.Advance() {
+		if p.At("RETURNING") && !before.Is(".") && !before.Is("AS") {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *parser) ahead(texts ...string) bool {

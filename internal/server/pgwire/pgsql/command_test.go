@@ -14,7 +14,7 @@ func TestCommands(t *testing.T) {
 	for sql, want := range map[string]Command{
 		"show tables":          Query{"show tables"},
 		"ALTER TABLE t ADD x":  Define{"ALTER TABLE t ADD x", true},
-		"delete from t":        Write{"delete from t"},
+		"delete from t":        Write{SQL: "delete from t"},
 		"ABORT WORK":           End{},
 		`ROLLBACK TO "A b"`:    RollbackTo{"A b"},
 		"RELEASE SAVEPOINT Up": Release{"up"},

@@ -34,6 +34,11 @@ func (c *Catalog) Release(ctx context.Context) ([]string, error) {
 		SELECT unnest(freed) FROM freed UNION SELECT unnest(objects) FROM sorted EXCEPT `+held)
 }
 
+// Needing names the members that may still read what so many commits have freed.
+func (c *Catalog) Needing(ctx context.Context, commits int64) ([]string, error) {
+	return collect(ctx, c, pgx.RowTo[string], "SELECT name FROM members WHERE commits < $1 ORDER BY id", commits)
+}
+
 // Orphans returns those of some objects, which are known to exist, that nothing refers to or ever can.
 // It goes by no clock: an object is announced before it is written, by a job, a hold or a member's numbers,
 // and a commit checks that this still stands.

@@ -57,6 +57,21 @@ func (c *Catalog) Publish(
 	}))
 }
 
+// Published reports whether there is a lasting publication.
+func (c *Catalog) Published(ctx context.Context) (published bool, err error) {
+	err = c.row(ctx, "SELECT EXISTS (SELECT FROM holds WHERE until = 'infinity')", nil, &published)
+	return published, err
+}
+
+// EndGraces lets go at once of the publications that were replaced, and have files that no table has any more.
+func (c *Catalog) EndGraces(ctx context.Context) error {
+	_, err := c.exec(ctx, `UPDATE holds SET until = '-infinity'
+		WHERE until < 'infinity' AND holder NOT IN (SELECT holder FROM publications) AND EXISTS (
+			SELECT name FROM unnest(objects) AS name WHERE starts_with(name, $1)
+			EXCEPT SELECT $1 || name FROM files)`, tablesPrefix)
+	return err
+}
+
 const withdraw = "UPDATE holds SET until = '-infinity' WHERE holder = $1 AND until < 'infinity'"
 
 // Withdraw ends a hold, and with it any publication of that holder, unless that is lasting.

@@ -1,0 +1,233 @@
+package db
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/hitherto-db/hitherto/internal/base/bitset"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/ingest/format"
+	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/statement"
+)
+
+func (tx *Transaction) update(ctx context.Context, s statement.Update, request query.Request, r *Result) error {
+	t, err := tx.writable(s.Table)
+	if err != nil {
+		return err
+	}
+	set, err := assignmentsTo(t, s.Set)
+	if err != nil {
+		return err
+	}
+	c := choice{from: s.From(), alias: s.Alias, where: s.Where, set: set, whole: true}
+	if s.Using != "" {
+		c = c.joined(s.Using)
+	}
+	return tx.choose(ctx, t, c, s.Target, request, r)
+}
+
+func (tx *Transaction) delete(ctx context.Context, s statement.Delete, request query.Request, r *Result) (err error) {
+	if schema.FoldCase(s.Table) == schema.Rejects.Name && s.Returning == "" {
+		r.Receipt, err = tx.deleteRejects(ctx, s, request)
+		return err
+	}
+	t, err := tx.writable(s.Table)
+	if err != nil {
+		return err
+	}
+	c := choice{from: s.From(), alias: s.Alias, where: s.Where, whole: !t.Keyed() || s.Returning != ""}
+	return tx.choose(ctx, t, c, s.Target, request, r)
+}
+
+// choose ends an UPDATE or a DELETE.
+func (tx *Transaction) choose(
+	ctx context.Context, t *schema.Table, c choice, target statement.Target, request query.Request, r *Result,
+) error {
+	// A key's row is known to be stored unless it may be the transaction's own. _seq would rule out a NATURAL JOIN.
+	seq := schema.QuoteName(c.alias) + "." + schema.SeqName
+	if c.seq, c.place = seq, "0"; t.Keyed() && tx.upload == nil {
+		c.seq = "1"
+	}
+	e := tx.db.newEdits(t, c.set == nil)
+	e.moves = c.set.moves(t)
+	e.again = func(ctx context.Context, e *edits, lost bitset.Set) (*edits, error) {
+		next, since := e.anew(), c
+		since.where = fmt.Sprintf("(%s) AND %s > %d", c.where, seq, e.seen)
+		err := next.addKept(e, lost)
+		if err == nil {
+			_, err = tx.readChoice(ctx, next, since, request)
+		}
+		if err != nil {
+			next.close()
+		}
+		return next, err
+	}
+	var err error
+	if e.seen, err = tx.readChoice(ctx, e, c, request); err != nil {
+		e.close()
+		return err
+	}
+	return tx.edit(ctx, e, target, request, r)
+}
+
+// choice is a query for the rows that a statement changes, and for their new values.
+type choice struct {
+	// The table's columns are those of an alias in from.
+	from, alias, where string
+	set                assignments
+	// whole is set if more is needed of a row than its key, source and time.
+	whole bool
+	// These are the expressions for the first columns of the edits.
+	place, seq string
+}
+
+// assignments are those of SET.
+type assignments []assignment
+
+type assignment struct {
+	column int
+	value  string
+}
+
+func assignmentsTo(t *schema.Table, given []statement.Assignment) (set assignments, _ error) {
+	for _, a := range given {
+		column := t.Find(a.Column)
+		switch {
+		case column == schema.None:
+			return nil, errNoColumn(t, a.Column)
+		case slices.ContainsFunc(set, func(earlier assignment) bool { return earlier.column == column }):
+			return nil, refusal.Errorf(refusal.Syntax, "column %q is set twice", a.Column)
+		case strings.EqualFold(a.Value, "DEFAULT"):
+			a.Value = t.Columns[column].Default.SQL()
+		}
+		set = append(set, assignment{column, a.Value})
+	}
+	return set, nil
+}
+
+func (set assignments) moves(t *schema.Table) bool {
+	return slices.ContainsFunc(set, func(a assignment) bool { return slices.Contains(t.Key, a.column) })
+}
+
+// joined gives each row the values from one of the rows of some tables that it meets, as UPDATE … FROM does.
+func (c choice) joined(tables string) choice {
+	const alias = "_joined"
+	items, set := make([]string, len(c.set)), slices.Clone(c.set)
+	for i, a := range c.set {
+		items[i], set[i].value = fmt.Sprintf("(%s) AS %s", a.value, formName(i)), alias+"."+formName(i)
+	}
+	c.from += fmt.Sprintf(", LATERAL (SELECT %s FROM %s WHERE %s LIMIT 1) AS %s",
+		strings.Join(items, ", "), tables, c.condition(), alias)
+	c.set, c.where = set, "true"
+	return c
+}
+
+// condition has the engine refuse a value that would make more rows or fewer, as it does in any WHERE.
+func (c choice) condition() string {
+	sql := "(" + c.where + ")"
+	for _, a := range c.set {
+		if strings.Contains(a.value, "(") {
+			sql += fmt.Sprintf(" AND (true OR (%s) IS NULL)", a.value)
+		}
+	}
+	return sql
+}
+
+// readChoice adds to some edits, and returns the upload as of which it has read.
+func (tx *Transaction) readChoice(
+	ctx context.Context, e *edits, c choice, request query.Request,
+) (schema.Seq, error) {
+	t, assigned := e.table, schema.NewTable(e.table.Name)
+	var items []string
+	for _, a := range c.set {
+		column := t.Columns[a.column]
+		items = append(items, "("+a.value+")")
+		assigned.Columns = append(assigned.Columns, schema.Column{Name: column.Name, Type: column.Type})
+	}
+	items = append(items, c.place+"::BIGINT", c.seq+"::BIGINT")
+	var read []int
+	for i, column := range t.Visible() {
+		if c.whole || t.Identifies(i) || i == t.Time {
+			item := schema.QuoteName(c.alias) + "." + schema.QuoteName(column.Name)
+			if column.Type == schema.Boolean { // which an answer does not give as a value
+				item += "::BIGINT"
+			}
+			items, read = append(items, item), append(read, i)
+		}
+	}
+	sql := fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(items, ", "), c.from, c.condition())
+	answer, err := tx.run(ctx, part(sql, request))
+	if err != nil {
+		return 0, err
+	}
+	defer answer.Close()
+	if len(answer.Columns) != len(items) {
+		return 0, refusal.Errorf(refusal.Syntax, "SET needs one value for each column")
+	}
+	before, after := make([]schema.Value, len(t.Columns)), make([]schema.Value, len(t.Columns))
+	for values, err := range convertedRows(assigned, answer) {
+		if err != nil {
+			return 0, err
+		}
+		for i, column := range read {
+			before[column] = answer.Value(len(c.set)+beforeColumn+i, t.Columns[column].Type)
+		}
+		copy(after, before)
+		for i, a := range c.set {
+			after[a.column] = values[i]
+		}
+		seq := schema.Seq(answer.Int(len(c.set) + seqColumn))
+		if seq > answer.Snapshot.Seq {
+			seq = ownRow
+		}
+		if err := e.add(answer.Int(len(c.set)+placeColumn), seq, before, after); err != nil {
+			return 0, err
+		}
+	}
+	return answer.Snapshot.Seq, e.flush()
+}
+
+// convertedRows moves through an answer, and yields its first values as those of a table's columns.
+// Like an INSERT, it refuses what the engine's casts would have rounded.
+func convertedRows(t *schema.Table, answer *query.Answer) iter.Seq2[[]schema.Value, error] {
+	return func(yield func([]schema.Value, error) bool) {
+		names := namesOrAll(t, nil)
+		if len(names) == 0 || sameTypes(t, names, answer) != nil {
+			for values := make([]schema.Value, len(names)); answer.Next(); {
+				for i, c := range t.Columns {
+					values[i] = answer.Value(i, c.Type)
+				}
+				if !yield(values, nil) {
+					return
+				}
+			}
+			if err := answer.Err(); err != nil {
+				yield(nil, err)
+			}
+			return
+		}
+		records, decoder := answerRecords{answer: answer, table: t, names: names}, format.NewDecoder(t, "")
+		for decoder.Begin(answer.Clocks()); ; {
+			record, err := records.next()
+			if record == nil {
+				if err != nil {
+					yield(nil, err)
+				}
+				return
+			}
+			row, problem := decoder.Decode(record)
+			if problem != nil {
+				yield(nil, inputError(t.Name, problem))
+				return
+			}
+			if !yield(row.Values, nil) {
+				return
+			}
+		}
+	}
+}
