@@ -224,6 +224,7 @@ func TestChangeOfTypeLosesNoUpload(t *testing.T) {
 		`INSERT INTO t VALUES ('old', '2006-03-15 05:00Z', 1, false, 'null'), ('old', NULL, 1, NULL, '"x"')`)
 	_, err := h.Expect(t.Context(), []string{"absent"}, "t")
 	h.Must(err)
+	edited := h.Edited(h.Tables().ByName("t"))
 	first, before := h.Tables().ByName("t").ID, h.Query("FROM t").Listed()
 	sender := h.Harness
 	if h.Peer != nil {
@@ -262,6 +263,9 @@ func TestChangeOfTypeLosesNoUpload(t *testing.T) {
 			fmt.Sprintf(`[%d,"1",true]`, sent.Load()))
 		h.WantRows("SELECT up, doc::TEXT FROM t WHERE host = 'old' ORDER BY 1", `[false,"null"] [null,"\"x\""]`)
 		h.WantRows("FROM hitherto.revisions", "")
+		if now := h.Edited(h.Tables().ByName("t")); edited == 0 || now != edited {
+			t.Errorf("its first edit is upload %d, and was %d", now, edited)
+		}
 		after := h.Query("FROM t").Listed()
 		if delete(after, "busy"); !maps.Equal(after, before) {
 			t.Errorf("the recency is %v, and was %v", after, before)
@@ -331,6 +335,27 @@ func TestDefaults(t *testing.T) {
 	if !before || slices.ContainsFunc(h.filesOf("t"), lacks) {
 		t.Errorf("a fold has not written the column's first value into %v", h.filesOf("t"))
 	}
+}
+
+func TestAlterWithEveryType(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT, gone TEXT[])", "INSERT INTO t VALUES (1, '{x}')")
+	h.Flush(manifest.Sorted)
+	h.Run("INSERT INTO t VALUES (2, '{y}')", `ALTER TABLE t DROP gone, ADD cost DECIMAL(30, 2) DEFAULT -1.5,
+		ADD small DECIMAL(4, 1) DEFAULT '2', ADD day DATE DEFAULT current_date, ADD raw BYTEA DEFAULT '\x00ff27',
+		ADD id UUID DEFAULT 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'::uuid, ADD tags TEXT[] DEFAULT '{a,"b, ''c''",NULL}',
+		ADD none BIGINT[] DEFAULT '{}', ADD flags BOOLEAN[] DEFAULT ARRAY[true, NULL], ADD nan DOUBLE DEFAULT 'NaN'`,
+		"INSERT INTO t (k) VALUES (3)")
+	h.Run("INSERT INTO t VALUES (4" + strings.Repeat(", DEFAULT", 9) + ")")
+	const sql = "SELECT count(*), cost::TEXT, small::TEXT, day, hex(raw), id, tags, none, flags, nan FROM t GROUP BY ALL"
+	const want = `[4,"-1.50","2.0","2006-03-15","00FF27","a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11",["a","b, 'c'",null],` +
+		`[],[true,null],"NaN"]`
+	h.everywhere(func(h *harness) { h.WantRows(sql, want) })
+	h.Run("ALTER TABLE t ALTER k TYPE DECIMAL(5, 2)", "ALTER TABLE t ALTER cost TYPE TEXT, ALTER id TYPE TEXT",
+		"ALTER TABLE t ALTER id TYPE UUID, ALTER tags TYPE JSON", "ALTER TABLE t ALTER tags TYPE TEXT[]")
+	h.WantRows(sql, want)
+	h.Refuse("ALTER TABLE t ALTER k TYPE DECIMAL(5, 1) USING k * 0.25", refusal.BadRow, "0.25")
+	h.Refuse("ALTER TABLE t ADD late DECIMAL(4, 1) DEFAULT 0.25", refusal.BadSQL, "is not a DECIMAL(4,1)")
 }
 
 func TestPointsGetDefaults(t *testing.T) {

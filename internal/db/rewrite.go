@@ -78,6 +78,9 @@ func (tx *Transaction) rewrite(ctx context.Context, old, t *schema.Table) error 
 	if _, err := u.appender(t); err != nil {
 		return err
 	}
+	if t.Keyed() {
+		u.noteEdit(t)
+	}
 	c := newConverter(t, r.converted)
 	request := derived("SELECT "+c.selectList()+" FROM "+rowsAs(t, r.as, r.rows, nil), query.Request{})
 	request.TimeZone = r.timeZone

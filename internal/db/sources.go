@@ -36,9 +36,9 @@ func (db *DB) LateSources() (counts map[recency.State]int, late []recency.Source
 // changed a table that has a key and a source.
 // For a table with no key it is the first. It is 0 if there is none.
 func (db *DB) Edited(t *schema.Table) schema.Seq {
-	// A table's ID is the upload that made it, and what came before was done to another of its name.
+	// A table's first ID is the upload that made it, and what came before was done to another of its name.
 	seq := db.store.Head().Sources.Edited(t.Name)
-	if seq >= schema.Seq(t.ID) && !db.limit.Sifts(t) {
+	if seq >= schema.Seq(t.FirstID()) && !db.limit.Sifts(t) {
 		return seq
 	}
 	return 0

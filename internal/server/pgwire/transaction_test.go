@@ -119,7 +119,7 @@ func TestDefinitionsInATransaction(t *testing.T) {
 		"INSERT INTO made VALUES (1); ALTER TABLE made ADD m INT":       "25001",
 		"ALTER TABLE made ADD m INT; INSERT INTO made VALUES (1, 2)":    "25001",
 		"ALTER TABLE made ADD m INT; FROM made":                         "25001",
-		"DROP TABLE made; ALTER TABLE activity ADD m INT NOT NULL; END": "23514",
+		"DROP TABLE made; ALTER TABLE activity ADD m INT NOT NULL; END": "23502",
 	} {
 		c.refused("BEGIN; "+sql, state)
 		c.expect("ROLLBACK; FROM made", "")

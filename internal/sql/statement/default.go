@@ -148,20 +148,33 @@ func constantOf(text string, t schema.Type, clocks schema.Clocks) (schema.Value,
 	return v, err == nil
 }
 
-// listOf reads a list as JSON has it, or an empty one as PostgreSQL does.
+// listOf reads a list as JSON or PostgreSQL has it.
 func listOf(text string, t schema.Type, clocks schema.Clocks) (list schema.Value, ok bool) {
-	var items []json.RawMessage
-	list.Type, ok = t, text == "{}" || strings.HasPrefix(text, "[") && json.Unmarshal([]byte(text), &items) == nil
-	for _, raw := range items {
-		var v schema.Value
-		if item := string(raw); item != "null" {
-			_ = json.Unmarshal(raw, &item) // what is no string stays as it is written
-			v, ok = constantOf(item, t.Item(), clocks)
-			if !ok || strings.Contains(item, "\x00") {
-				return list, false
-			}
+	items, ok := sqltext.ArrayItems(text)
+	if strings.HasPrefix(text, "[") {
+		items, ok = jsonItems(text)
+	}
+	list.Type = t
+	for _, item := range items {
+		v, fits := schema.Value{}, item == nil
+		if item != nil && !strings.Contains(*item, "\x00") {
+			v, fits = constantOf(*item, t.Item(), clocks)
+		}
+		if !fits {
+			return list, false
 		}
 		list.Bytes = schema.AppendItem(list.Bytes, v)
 	}
 	return list, ok
+}
+
+func jsonItems(text string) (items []*string, ok bool) {
+	var all []json.RawMessage
+	ok = json.Unmarshal([]byte(text), &all) == nil
+	for _, raw := range all {
+		item := new(string(raw))
+		_ = json.Unmarshal(raw, &item) // null gives nil, and what is no string stays as it is written
+		items = append(items, item)
+	}
+	return items, ok
 }
