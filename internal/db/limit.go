@@ -6,6 +6,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db/access"
+	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/watch"
@@ -67,7 +68,7 @@ func (db *DB) CheckStream(source, stream string) error {
 	if !db.Limited() {
 		return nil
 	}
-	for _, table := range db.store.Head().Sources.StreamTables(source, stream) {
+	for _, table := range db.store.Head().Sources.StreamTables(recency.PositionKey("", source, stream)) {
 		if !db.limit.HasTable(table) {
 			return refusal.Errorf(refusal.Denied, "stream %s is not for this token; give yours another name",
 				refusal.Excerpt(stream))

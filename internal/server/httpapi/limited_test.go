@@ -196,7 +196,7 @@ func TestWriterKeepsToItsTables(t *testing.T) {
 	s := openSite(t)
 	const columns = " (host TEXT, k BIGINT, PRIMARY KEY (host, k)) WITH (source = 'host')"
 	s.Run("CREATE TABLE bill"+columns, "CREATE TABLE other"+columns)
-	s.admin.want("200 {", "POST /v1/tables/other/rows?source=m1&stream=theirs&batch=1&interval=1m", `{"k": 1}`)
+	s.admin.want("200 {", "POST /v1/tables/other/rows?source=m1&stream=agent:m1:x&batch=1&interval=1m", `{"k": 1}`)
 	const others = "SELECT source, recency FROM hitherto.source_tables WHERE table_name = 'other'"
 	before := s.Query(others).Rows
 	s.SetClock(s.Now().Add(time.Minute))
@@ -222,8 +222,9 @@ func TestWriterKeepsToItsTables(t *testing.T) {
 			t.Errorf("%s\n got %s\nwant %s", c, hidden, missing)
 		}
 	}
-	w.want("403", "GET /v1/streams?source=m1&stream=theirs", "")
-	w.want("403", "POST /v1/heartbeat?source=m1&stream=theirs&interval=1m", "")
+	w.want("403", "GET /v1/streams?source=m1&stream=agent:m1:x", "")
+	w.want("403", "GET /v1/streams?stream=agent:m1:x", "")
+	w.want("403", "POST /v1/heartbeat?source=m1&stream=agent:m1:x&interval=1m", "")
 	w.wantRows("SHOW TABLES", fmt.Sprintf(`[["bill","owned",%q]]`, s.Tables().ByName("bill").SQL()))
 	w.wantSQL("200 {", "CREATE TABLE bill_2 (k BIGINT)")
 	w.want(`"rows":1`, "POST /v1/tables/bill/rows?source=m1&through=2006-03-15T20:42:00Z", `{"k": 2}`)
