@@ -202,7 +202,7 @@ func (s *snapshot) scan(ctx context.Context, want storage.Want, stats *Stats) (_
 			return nil, err
 		}
 	}
-	planned, err := s.stored.ScanWithin(ctx, want)
+	planned, err := s.stored.Scan(ctx, want)
 	if err != nil {
 		return nil, err
 	}

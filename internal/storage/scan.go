@@ -69,8 +69,8 @@ type scanner struct {
 // maxRanges bounds the searches of one file.
 const maxRanges = 64
 
-// Scan plans a read. It opens no file that the condition rules out.
-func (v *Snapshot) Scan(ctx context.Context, w Want) (*Scan, error) {
+// scanWhole is Scan, but for the snapshot's limit. It opens no file that the condition rules out.
+func (v *Snapshot) scanWhole(ctx context.Context, w Want) (*Scan, error) {
 	t := w.Table
 	s := &scanner{Snapshot: v, Want: w, ranges: t.SortOrder().Ranges(w.Where, maxRanges)}
 	s.Scan = Scan{Expiries: v.Expiries(t, w.Cut), table: t, where: w.Where}

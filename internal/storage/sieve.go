@@ -13,11 +13,11 @@ import (
 // The rows outside a snapshot's limit are left out here, and never by the engine, which runs a query's conditions
 // in any order and quotes values in its errors. So it gets a file only if all of its rows are within the limit.
 
-// ScanWithin plans a read of the rows that are within the snapshot's limit.
-func (v *Snapshot) ScanWithin(ctx context.Context, w Want) (*Scan, error) {
+// Scan plans a read of the rows that are within the snapshot's limit.
+func (v *Snapshot) Scan(ctx context.Context, w Want) (*Scan, error) {
 	t := w.Table
 	if !v.limit.Sifts(t) {
-		return v.Scan(ctx, w)
+		return v.scanWhole(ctx, w)
 	}
 	tests := v.sieve(t)
 	if tests == nil {
@@ -26,7 +26,7 @@ func (v *Snapshot) ScanWithin(ctx context.Context, w Want) (*Scan, error) {
 	if w.Last = nil; !t.IsSystem() { // the last row of all may be another source's
 		w.Where = schema.AllOf(w.Where, v.limit.SourceTest(t.Source))
 	}
-	s, err := v.Scan(ctx, w)
+	s, err := v.scanWhole(ctx, w)
 	if err != nil {
 		return nil, err
 	}

@@ -202,7 +202,10 @@ func (w twins) step() {
 			_, err := s.Expect(s.T.Context(), []string{source}, table)
 			s.Must(err)
 		})
-	case n < 9:
+	case n < 7:
+		edit := dbtest.Pick(w.r, "DELETE FROM "+table, "UPDATE "+table+" SET doc = NULL")
+		w.each(shown, func(s site) { s.Run(edit + " WHERE host = '" + source + "' AND k % 2 = 0") })
+	case n < 10:
 		w.sendMetrics(source)
 	default:
 		options, rows := w.upload(source, table, number, shown)
