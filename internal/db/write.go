@@ -3,7 +3,6 @@ package db
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -150,16 +149,11 @@ func valuesAsText(t *schema.Table, names []string, rows [][]string, zoned bool) 
 		}
 		values := make([]string, len(row))
 		for j, expression := range row {
-			pattern := "(%s)::VARCHAR"
-			switch column := t.Find(names[j]); {
-			case column == schema.None:
-			case t.Columns[column].Type == schema.JSON:
-				pattern = "if(typeof(%[1]s) = 'VARCHAR', (%[1]s)::VARCHAR, to_json(%[1]s)::VARCHAR)"
-			case t.Columns[column].Type == schema.Timestamp && zoned: // the engine prints an offset without its seconds
-				pattern = "if(typeof(%[1]s) = 'TIMESTAMP WITH TIME ZONE', timezone('UTC', " +
-					"(%[1]s)::TIMESTAMPTZ) || 'Z', (%[1]s)::VARCHAR)"
+			want := schema.Text
+			if column := t.Find(names[j]); column != schema.None {
+				want = t.Columns[column].Type
 			}
-			values[j] = fmt.Sprintf(pattern, expression)
+			values[j] = asText(expression, want, zoned)
 		}
 		tuples[i] = "(" + strings.Join(values, ", ") + ")"
 	}
@@ -268,11 +262,13 @@ func (a *answerRecords) next() (*format.Record, error) {
 		switch f, from := &r.Fields[i], a.answer.Columns[i].Type; {
 		case f.Kind == format.Null && from == "JSON" && a.goesTo(i, schema.JSON) && !a.answer.IsNull(i):
 			f.Kind, f.Text = format.Nested, []byte("null")
+		case from == "TIMESTAMP[]" && !a.goesTo(i, schema.JSON) && !a.goesTo(i, schema.Text): // see below
+			f.Text = bytes.ReplaceAll(f.Text, []byte(`Z"`), []byte(`"`))
 		case f.Kind != format.String:
 		case from == "TEXT" && a.goesTo(i, schema.JSON): // in SQL, as in CSV, that is the JSON itself
 			f.Kind = format.Nested
 		// it is in the query's zone, though JSON writes it as UTC
-		case from == "TIMESTAMP" && a.goesTo(i, schema.Timestamp):
+		case from == "TIMESTAMP" && (a.goesTo(i, schema.Timestamp) || a.goesTo(i, schema.Date)):
 			f.Text = bytes.TrimSuffix(f.Text, []byte("Z"))
 		}
 	}

@@ -3,7 +3,6 @@ package format
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -24,9 +23,6 @@ const (
 	maxBatchBytes = 4*BatchBytes + MaxRecordBytes
 	maxBatchCells = BatchBytes
 )
-
-// ErrNotUTF8 is for a value that comes apart from any file, and so has no encoding to name.
-var ErrNotUTF8 = errors.New("the text is not valid UTF-8")
 
 // AppendBatch appends rows in the format Batches:
 // each batch's size, in four bytes that no compressed file starts with, and its encoding.
@@ -93,17 +89,13 @@ func (d *Decoder) takeValue(v, given *schema.Value, t schema.Type) error {
 		*v = schema.Value{}
 	case v.Type != t:
 		return fmt.Errorf("a %s is not a %s", v.Type, t)
-	case t.HasBytes() && !utf8.Valid(v.Bytes):
-		return ErrNotUTF8
-	case t == schema.JSON:
+	case t == schema.JSON && utf8.Valid(v.Bytes):
 		*v = schema.Value{}
 		return d.convertJSON(v, t, &Field{Kind: Nested, Text: given.Bytes})
-	case t == schema.Boolean && uint64(v.Word) > 1:
-		return fmt.Errorf("%d is not a BOOLEAN", v.Word)
 	case t == schema.Double && math.IsNaN(v.Float()):
 		*v = schema.FloatValue(math.NaN()) // so that equal keys have equal bits
-	case t == schema.Timestamp && (v.Word < earliest || v.Word > latest):
-		return errors.New("the time is not in the years 1 to 9999")
+	case t != schema.BigInt:
+		return v.Validate()
 	}
 	return nil
 }
@@ -144,8 +136,15 @@ func isSound(v *schema.Vector) bool {
 		return utf8.Valid(v.Data) && !slices.ContainsFunc(v.Ends, splits)
 	case schema.JSON:
 		return len(v.Nulls) == v.Len() && !slices.Contains(v.Nulls, false)
+	case schema.BigInt:
+		return true
 	}
-	return v.Type == schema.BigInt
+	for i := range v.Len() {
+		if v.At(i).Validate() != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // keepsRules reports whether every row passes Check, and needs nothing filled in.
@@ -181,7 +180,7 @@ func (d *Decoder) RecordOf(values []schema.Value, deleted bool) *Record {
 	row := &Row{Values: values[:min(len(values), len(d.table.Columns))], Delete: deleted}
 	r := &Record{Offset: NoOffset, Raw: TrimLine(NewRowEncoder(d.table, true).Append(nil, row))}
 	if r.Fields, r.Problem = new(ObjectParser).Parse(r.Raw); !utf8.Valid(r.Raw) {
-		r.Problem = ErrNotUTF8
+		r.Problem = schema.ErrNotUTF8
 	}
 	return r
 }

@@ -134,6 +134,9 @@ func TestAnswerHasEveryField(t *testing.T) {
 	s.want(`"rows":[[9007199254740993,0.5,"x",true,null,2]]`, "POST /v1/query",
 		`{"sql": "SELECT $1, $2, $3, $4, $5, len($6::BIGINT[])", "params": [9007199254740993, 0.5, "x", true, `+
 			`null, [1, 2]]}`)
+	s.want(`"rows":[[999999999999999.12,0.1000000000000000000001,0.1,19.99]]`, "POST /v1/query",
+		`{"sql": "SELECT $1, $2, $3, $4", `+
+			`"params": [999999999999999.12, 0.1000000000000000000001, 0.10000000000000001, 19.990]}`)
 }
 
 func TestRefusals(t *testing.T) {

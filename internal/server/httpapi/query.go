@@ -3,11 +3,14 @@ package httpapi
 import (
 	"bytes"
 	"encoding/json"
+	"math"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/decimal"
 	"github.com/hitherto-db/hitherto/internal/base/duration"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -99,10 +102,29 @@ func parameter(raw json.RawMessage) schema.Value {
 	}
 	f, err := strconv.ParseFloat(text, 64)
 	if err == nil && bytes.ContainsAny(raw, ".eE") {
-		return schema.FloatValue(f)
+		return fraction(text, f)
 	}
 	_ = json.Unmarshal(raw, &text) // it stays as it is unless it is a string
 	return schema.Value{Type: schema.Text, Bytes: bytes.ToValidUTF8([]byte(text), []byte("\ufffd"))}
+}
+
+// fraction returns a DOUBLE, unless that would lose digits which the sender may have meant for a DECIMAL.
+func fraction(text string, f float64) schema.Value {
+	_, digits, _ := strings.Cut(text, ".")
+	t, ok := schema.DecimalOf(decimal.MaxDigits, len(digits))
+	var exact, rounded schema.Value
+	if !ok || exact.Parse(t, []byte(text)) != nil {
+		return schema.FloatValue(f)
+	}
+	is := func(places int) bool {
+		return rounded.Parse(t, strconv.AppendFloat(nil, f, 'e', places, 64)) == nil &&
+			schema.Compare(rounded, exact) == 0
+	}
+	// Some programs write every float with 17 digits. For a small one the last are surely noise.
+	if is(-1) || math.Abs(f) < 1e9 && is(16) {
+		return schema.FloatValue(f)
+	}
+	return exact
 }
 
 func (a *api) query(w http.ResponseWriter, r *http.Request) (any, error) {

@@ -211,7 +211,7 @@ func binaryRecords(r *bufio.Reader, columns []schema.Column, codec *pgvalue.Code
 			}
 			text, err := codec.Field(column.Type, data[:size])
 			if err == nil && !utf8.Valid(text) {
-				err = format.ErrNotUTF8
+				err = schema.ErrNotUTF8
 			}
 			if err != nil {
 				record.Problem = fmt.Errorf("column %q: %w", column.Name, err)

@@ -281,7 +281,7 @@ func TestWritesHaveTheSameMeaning(t *testing.T) {
 			`18:30:00|[1];web-1|7|2.5|2026-03-02 00:10:00|{"zone":"b","tags":["x","y"]}`)
 	expect(`CREATE TABLE days AS SELECT seen::date AS day, avg(cores), sum(cores) FROM machines WHERE cores < `+
 		`6 GROUP BY 1`, "")
-	expect(`SELECT * FROM days`, "2026-03-01 00:00:00+05:30|4|8")
+	expect(`SELECT * FROM days`, "2026-03-01|4|8")
 
 	expect(`CREATE TABLE docs AS SELECT 1 AS n, 'null'::jsonb AS doc UNION ALL SELECT 2, NULL`, "")
 	expect(`INSERT INTO docs VALUES (3, 'null')`, "")

@@ -170,14 +170,16 @@ func (c *translator) definedColumns() (columns []expr) {
 // storable returns a value in a type from which a new table gets the right column.
 func (c *translator) storable(e expr) expr {
 	switch t := e.typ; {
-	case t == date || t == timestamp:
+	case t == timestamp:
 		return c.cast(e, timestamptz)
-	case t.fixed && t.scale == 0:
-		return c.cast(e, int8Type)
 	case t == numeric:
 		return c.cast(e, float8)
-	case t.isJSON() || t.array:
+	case t.plain() == numeric.arrayOf():
+		return expr{sql: c.forEngine(e), typ: t}
+	case t.item().isJSON():
 		return c.assign(e, json)
+	case t.array && (t.item() == interval || t.item().isNamedOID()):
+		return c.cast(e, text.arrayOf())
 	case t == unknown || t == interval || t.isNamedOID():
 		return c.cast(e, text)
 	}
