@@ -57,7 +57,8 @@ func (v *Value) Parse(t Type, text []byte) (err error) {
 	switch *v = (Value{Type: t, Bytes: v.Bytes[:0]}); t {
 	case Date:
 		micros, ok := ParseISOTime(text, time.UTC)
-		if *v, _ = DateOf(micros); !ok || len(text) != len(time.DateOnly) {
+		*v, _ = DateOf(micros)
+		if !ok || len(text) != len(time.DateOnly) {
 			err = errors.New("write it like 2006-03-15")
 		}
 	case UUID:

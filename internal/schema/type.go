@@ -76,7 +76,8 @@ func ParseType(name string) (_ Type, ok bool) {
 	}
 	var precision, scale int
 	_, err := fmt.Sscanf(name, "DECIMAL(%d,%d)", &precision, &scale)
-	if t, ok := DecimalOf(precision, scale); err == nil && ok {
+	t, ok := DecimalOf(precision, scale)
+	if err == nil && ok {
 		return t, name == t.String()
 	}
 	return Null, false

@@ -129,7 +129,8 @@ func TestUnmarkedBytesFollowTheirColumn(t *testing.T) {
 			t.Fatal(err)
 		}
 		r.Into(schema.NewTable("t", schema.Column{Name: "b", Type: kind}))
-		if record, err := r.Next(); err != nil || string(record.Fields[0].Text) != want {
+		record, err := r.Next()
+		if err != nil || string(record.Fields[0].Text) != want {
 			t.Errorf("for a %s it gave %s, %v", kind, record.Raw, err)
 		}
 	}

@@ -112,7 +112,8 @@ func (p *checkParser) test(left operand) schema.Predicate {
 func (p *checkParser) operand() operand {
 	o := operand{column: schema.None}
 	ahead := *p.parser
-	if _, isType := TypeNamed(ahead.Advance().Text); isType && ahead.Token.Kind == sqltext.String {
+	_, isType := TypeNamed(ahead.Advance().Text)
+	if isType && ahead.Token.Kind == sqltext.String {
 		p.Advance()
 	}
 	switch {

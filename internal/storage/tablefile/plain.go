@@ -31,7 +31,8 @@ func appendPlain(dst []byte, v schema.Value) []byte {
 		return binary.LittleEndian.AppendUint32(dst, uint32(v.Word))
 	}
 	start, spare := len(dst), len(v.Bytes)-plainSize(v.Type)
-	if dst = append(dst, v.Bytes[spare:]...); v.Type.IsDecimal() && spare == 0 {
+	dst = append(dst, v.Bytes[spare:]...)
+	if v.Type.IsDecimal() && spare == 0 {
 		dst[start] ^= signBit
 	}
 	return dst

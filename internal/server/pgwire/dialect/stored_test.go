@@ -131,7 +131,8 @@ func TestStoredTypesAreAsInPostgreSQL(t *testing.T) {
 		"(n, price) SELECT 9, rate FROM stored WHERE n = 2", "(n, prices) VALUES (9, '{1.005}')",
 		"(n, prices) SELECT 9, ARRAY[rate] FROM stored WHERE n = 2", "(n, day) VALUES (9, now())",
 	} {
-		if a := ask(t, p.ours, "INSERT INTO stored "+values); a.err == nil || !strings.HasPrefix(a.err.Code, "22") {
+		a := ask(t, p.ours, "INSERT INTO stored "+values)
+		if a.err == nil || !strings.HasPrefix(a.err.Code, "22") {
 			t.Errorf("%s gave %v", values, a)
 		}
 	}
