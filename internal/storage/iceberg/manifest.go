@@ -2,6 +2,7 @@ package iceberg
 
 import (
 	"bytes"
+	"compress/flate"
 	"encoding/json"
 	"errors"
 	"strconv"
@@ -141,7 +142,8 @@ func encodeAvro[T any](schemaJSON string, records []T, properties map[string]str
 		header[key] = []byte(value)
 	}
 	var file bytes.Buffer
-	w, err := ocf.NewWriter(&file, parsed, ocf.WithMetadata(header))
+	// PyIceberg cannot read a file that names no codec.
+	w, err := ocf.NewWriter(&file, parsed, ocf.WithMetadata(header), ocf.WithCodec(ocf.DeflateCodec(flate.BestSpeed)))
 	if err != nil {
 		return nil, err
 	}

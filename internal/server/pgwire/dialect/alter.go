@@ -20,10 +20,8 @@ func (c *translator) view(as int) string {
 		switch t := e.typ; {
 		case t == unknown || t.isNamedOID():
 			return c.cast(e, text)
-		case t == numeric:
-			return c.cast(e, float8)
-		case t.plain() == numeric.arrayOf():
-			return expr{sql: c.forEngine(e), typ: t}
+		case t.item() == numeric:
+			return c.asColumn(e)
 		case t.isJSON():
 			return c.assign(e, json)
 		}

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 )
@@ -88,8 +89,8 @@ func (c *translator) typeSpec() typeSpec {
 		if spec.Type = spec.arrayOf(); c.at("[") {
 			c.pos = c.skip(c.pos)
 		}
-		if c.at("[") || spec.modifiers != nil {
-			failf(notSupported, "an array has one dimension, and in a cast its items have no precision or length")
+		if c.at("[") {
+			failf(notSupported, "an array has one dimension")
 		}
 	}
 	return spec
@@ -128,17 +129,25 @@ func (c *translator) limit(e expr, modifiers []int) expr {
 	if modifiers == nil {
 		return e
 	}
-	first := integer(modifiers[0])
+	first, scale := integer(modifiers[0]), append(modifiers, 0)[1]
+	size, isDecimal := schema.DecimalOf(modifiers[0], scale)
+	if e.typ.array {
+		e = c.mapItems(e, func(item expr) expr { return c.limit(item, modifiers) })
+		if isDecimal && e.typ.item() == numeric {
+			e.typ.decimals = size.String() + "[]"
+		}
+		return e
+	}
 	switch e.typ.plain() {
 	case text:
 		return c.function("left", e, first)
 	case numeric:
-		scale := append(modifiers, 0)[1]
 		e = c.function("_fit_numeric", e, first, integer(scale))
 		to := fixedAt(max(0, scale))
 		if to.fixed && modifiers[0]-scale <= maxWholeDigits && e.finite {
-			return c.cast(e, to)
+			e = c.cast(e, to)
 		}
+		e.size = size
 		return e
 	case timestamp, timestamptz:
 		if modifiers[0] >= 6 {

@@ -22,6 +22,9 @@ type expr struct {
 	name        string
 	weaklyNamed bool
 
+	// size is a DECIMAL that holds all values of a numeric, or Null if none is known. A new table or view gets it.
+	size schema.Type
+
 	constant *constant
 	// param is the number of the parameter that it is, or 0.
 	param int

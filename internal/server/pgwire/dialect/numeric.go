@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/base/decimal"
+	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // PostgreSQL's numeric has any size, and each value has a scale of its own.
@@ -86,6 +87,33 @@ func widened(e expr) string {
 // isQuick reports whether the engine computes with numerics of the type. Only a column can be fixed, and not that.
 func (t Type) isQuick() bool { return t.fixed && t.scale <= maxScale }
 
+// commonSize returns that of a value of some type, which is any one of some others.
+func commonSize(t Type, values ...expr) schema.Type {
+	most := 0
+	for _, v := range values {
+		switch {
+		case t != numeric:
+			return schema.Null
+		case v.size != schema.Null:
+			most = max(most, v.size.Scale())
+		case v.typ.fixed:
+			most = max(most, v.typ.scale)
+		case !v.typ.isInteger() && !isNull(v):
+			return schema.Null
+		}
+	}
+	size, _ := schema.DecimalOf(decimal.MaxDigits, most) // no scale is greater
+	return size
+}
+
+// asColumn returns a numeric, or an array of them, in a type that the engine has.
+func (c *translator) asColumn(e expr) expr {
+	if e.size != schema.Null {
+		return expr{sql: castSQL(e.sql, e.size.String()), typ: e.typ}
+	}
+	return expr{sql: c.forEngine(e), typ: e.typ}
+}
+
 // scaleOf returns that of a number whose scale is the same for all rows.
 func scaleOf(e expr) (scale int, ok bool) { return e.typ.scale, e.typ.isQuick() || e.typ.isInteger() }
 
@@ -163,7 +191,9 @@ func (c *translator) fixedCall(call *call) (expr, bool) {
 		padded, greatest := *call, *call
 		padded.arguments = []expr{*first.decimal}
 		greatest.name, greatest.arguments = "max", []expr{c.function("scale", first)}
-		return c.function("round", c.asText(c.resolved(&padded)), c.dispatch(&greatest)), true
+		sum := c.function("round", c.asText(c.resolved(&padded)), c.dispatch(&greatest))
+		sum.size = commonSize(numeric, *first.decimal)
+		return sum, true
 	}
 	if !first.typ.isQuick() {
 		return expr{}, false

@@ -195,7 +195,7 @@ func (c *translator) branches(test func(expr) expr) expr {
 // choice is an expression whose value is one of some others.
 func (c *translator) choice(values []expr, write func([]expr) string) expr {
 	unified, t := c.unify(values)
-	e := expr{sql: write(unified), typ: t}
+	e := expr{sql: write(unified), typ: t, size: commonSize(t, values...)}
 	if t == numeric {
 		if padded, ok := c.padded(values); ok {
 			e.decimal = &expr{sql: write(padded), typ: padded[0].typ}

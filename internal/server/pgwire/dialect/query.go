@@ -170,7 +170,7 @@ func selectList(values []expr) (sql string, columns []expr) {
 	taken := map[string]bool{}
 	for i, v := range values {
 		name := cmp.Or(v.name, "?column?")
-		column := expr{sql: schema.QuoteName(name), typ: v.typ, name: name}
+		column := expr{sql: schema.QuoteName(name), typ: v.typ, name: name, size: v.size}
 		for n := i + 1; taken[schema.FoldCase(column.sql)]; n += len(values) {
 			column.sql = schema.QuoteName(name + "_" + strconv.Itoa(n))
 		}
@@ -217,12 +217,12 @@ func (c *translator) values() relation {
 		for i := range rows {
 			values[i] = rows[i][j]
 		}
-		values, t := c.unify(values)
+		unified, t := c.unify(values)
 		for i := range rows {
-			rows[i][j] = values[i]
+			rows[i][j] = unified[i]
 		}
 		name := "column" + strconv.Itoa(j+1)
-		columns[j] = expr{sql: name, typ: t, name: name}
+		columns[j] = expr{sql: name, typ: t, name: name, size: commonSize(t, values...)}
 	}
 	tuples := make([]string, len(rows))
 	for i, row := range rows {

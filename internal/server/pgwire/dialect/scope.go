@@ -286,7 +286,7 @@ func (c *translator) freeingAliases() func() {
 func qualified(alias string, columns []expr) []expr {
 	all := make([]expr, len(columns))
 	for i, column := range columns {
-		all[i] = expr{sql: alias + "." + column.sql, typ: column.typ.orText(), name: column.name}
+		all[i] = expr{sql: alias + "." + column.sql, typ: column.typ.orText(), name: column.name, size: column.size}
 	}
 	return all
 }

@@ -172,10 +172,8 @@ func (c *translator) storable(e expr) expr {
 	switch t := e.typ; {
 	case t == timestamp:
 		return c.cast(e, timestamptz)
-	case t == numeric:
-		return c.cast(e, float8)
-	case t.plain() == numeric.arrayOf():
-		return expr{sql: c.forEngine(e), typ: t}
+	case t.item() == numeric:
+		return c.asColumn(e)
 	case t.item().isJSON():
 		return c.assign(e, json)
 	case t.array && (t.item() == interval || t.item().isNamedOID()):

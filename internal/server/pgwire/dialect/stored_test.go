@@ -118,6 +118,14 @@ func TestStoredTypesAreAsInPostgreSQL(t *testing.T) {
 		p.judge("SELECT * FROM "+table+" ORDER BY n", ask(t, p.theirs, storedQueries[0]), true)
 	}
 
+	p.both(`CREATE TABLE sized AS SELECT * FROM (SELECT avg(big)::numeric(30,2) AS a, max(price)::numeric(12,1) AS b,
+		'{1.005,NULL}'::numeric(5,2)[] AS c, (1 / 3.0)::numeric(25,20) AS d FROM stored) s`)
+	p.both(`CREATE TABLE mixed AS SELECT a, v, coalesce(v::numeric(4,1), 0) AS w
+		FROM (SELECT 1::numeric(2,1) AS a UNION ALL SELECT 100.5) u, (VALUES (2::numeric(2,1)), (200.5)) r(v)`)
+	agree("SELECT *, '{abc}'::varchar(2)[] FROM sized, mixed ORDER BY mixed.a, v")
+	agree("SELECT format_type(atttypid, atttypmod) FROM pg_attribute " +
+		"WHERE attrelid = 'sized'::regclass AND attnum > 0 ORDER BY attnum")
+
 	p.both(`UPDATE stored SET price = round(price * 0.9, 2), big = big - 0.5, fine = '1.5', day = day - 1, data = '\x0a0b',
 		tags = tags || 'new'::text, prices = prices || 2.5, rates = '{0.25}', id = '{00000000000000000000000000000001}'
 		WHERE price > 0`)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 )
 
@@ -97,11 +98,15 @@ func (c *translator) combine(left relation, operator string, right relation) rel
 		failf(syntaxError, "the two sides of %s have %d and %d columns",
 			operator, len(left.columns), len(right.columns))
 	}
-	types := make([]Type, len(left.columns))
+	types, sizes := make([]Type, len(left.columns)), make([]schema.Type, len(left.columns))
 	for i := range types {
 		_, types[i] = c.unify([]expr{left.columns[i], right.columns[i]})
+		sizes[i] = commonSize(types[i], left.columns[i], right.columns[i])
 	}
 	left, right = c.converted(left, types), c.converted(right, types)
+	for i, size := range sizes {
+		left.columns[i].size = size
+	}
 	if operator != "UNION ALL" && slices.ContainsFunc(left.columns, hasKey) {
 		return c.combineByKeys(left, operator, right)
 	}
@@ -142,5 +147,8 @@ func (c *translator) combineByKeys(left relation, operator string, right relatio
 
 // converted gives a query's columns some types.
 func (c *translator) converted(r relation, types []Type) relation {
-	return c.mapColumns(r, func(i int, column expr) expr { return c.conform(column, types[i]) })
+	return c.mapColumns(r, func(i int, column expr) expr {
+		column.size = schema.Null // the other rows may not fit it
+		return c.conform(column, types[i])
+	})
 }
