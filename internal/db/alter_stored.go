@@ -84,13 +84,15 @@ func rowsAs(t, old *schema.Table, from string, using map[int]string) string {
 // endExpiries has those carried out that go by a column which t drops. Their rows would otherwise come back.
 func (db *DB) endExpiries(ctx context.Context, old, t *schema.Table) error {
 	drops := func(column int) bool { return t.Columns[column].Dropped && !old.Columns[column].Dropped }
-	if old.Retain > 0 && drops(old.Time) { // another could come at any moment
-		return refusal.Errorf(refusal.DependedOn, "column %q cannot be dropped until retain has been taken away, "+
-			"by a statement of its own", old.Columns[old.Time].Name)
+	if next := old.ExpiryAt(db.Now()); old.LeastRetention() > 0 { // which could come at any moment
+		if i := slices.IndexFunc(next.Columns(), drops); i >= 0 {
+			return refusal.Errorf(refusal.DependedOn, "column %q cannot be dropped until retain has been taken away, "+
+				"by a statement of its own", old.Columns[next.Columns()[i]].Name)
+		}
 	}
 	v := db.store.Snapshot()
 	pending := slices.ContainsFunc(v.Expiries(old, v.Head()), func(e schema.Expiry) bool {
-		return e.Before != schema.Everything && drops(e.Column)
+		return e.Before != schema.Everything && slices.ContainsFunc(e.Columns(), drops)
 	})
 	if v.Release(); !pending {
 		return nil

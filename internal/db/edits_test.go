@@ -67,17 +67,31 @@ func TestEachDeleteTakesOneOfRowsThatAreTheSame(t *testing.T) {
 
 func TestEditsKeepEveryValue(t *testing.T) {
 	dbtest.Parallel(t)
-	const columns = "n BIGINT, ok BOOLEAN, f DOUBLE, s TEXT, seen TIMESTAMPTZ, j JSON"
+	const columns = "n BIGINT, ok BOOLEAN, f DOUBLE, s TEXT, seen TIMESTAMPTZ, j JSON, " +
+		"d DECIMAL(9, 2), wide DECIMAL(38, 9), day DATE, u UUID, b BYTEA, words TEXT[], ns BIGINT[], oks BOOLEAN[], " +
+		"fs DOUBLE[], times TIMESTAMPTZ[]"
 	h := open(t, db.Options{}, "CREATE TABLE kept (k BIGINT, "+columns+")",
-		`INSERT INTO kept VALUES (1, -9223372036854775807, true, 'NaN', '', '0001-01-01', 'null'),
+		`INSERT INTO kept (k, n, ok, f, s, seen, j) VALUES (1, -9223372036854775807, true, 'NaN', '', '0001-01-01', 'null'),
 		(2, 0, false, '-0', 'é''\', '9999-12-31 23:59:59.999999Z', '{"a":1.50,"a":[1e400]}'),
 		(3, NULL, NULL, NULL, NULL, NULL, NULL), (4, 1, true, 0.1, 'NULL', '2006-03-15', '"text"')`,
+		`INSERT INTO kept (k, d, wide, day, u, b, words, ns, oks, fs, times) VALUES
+		(5, -1.5, -12345678901234567890.123456789, '0001-01-01', 'f0000000-0000-0000-0000-000000000001', unhex('00ff5c'),
+			['', NULL, 'a"b'], [NULL, -1], [true, NULL], ['NaN'::DOUBLE, '-0', 0.1], ['2006-03-15 01:02:03.4Z']),
+		(6, 0, 1, '9999-12-31', '00000000-0000-0000-0000-000000000000', unhex(''), [], [], [], [], [])`,
 		"CREATE TABLE log (k BIGINT, "+columns+")", "CREATE TABLE keyed (k BIGINT PRIMARY KEY, "+columns+")")
 	want := strings.Join(h.Query("FROM kept ORDER BY k").Rows, " ")
+	var sets []string
+	for _, c := range h.Tables().ByName("kept").Columns[1:] {
+		sets = append(sets, c.Name+" = "+c.Name)
+	}
+	itself := strings.Join(sets, ", ")
 	for _, table := range []string{"log", "keyed"} {
 		h.Run("INSERT INTO " + table + " FROM kept")
 		for range 2 {
-			h.wantCount("UPDATE "+table+" SET k = k::INTEGER", 4)
+			h.wantCount("UPDATE "+table+" SET k = k::INTEGER", 6)
+			h.wantCount("UPDATE "+table+" SET "+itself, 6)
+			h.wantCount("INSERT INTO keyed FROM "+table+" ON CONFLICT DO UPDATE SET n = keyed.n + 0", 6)
+			h.wantCount("UPDATE "+table+" SET k = k::INTEGER, "+itself, 6)
 			h.WantRows("FROM "+table+" ORDER BY k", want)
 			h.Flush(manifest.Authority)
 		}

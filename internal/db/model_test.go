@@ -30,9 +30,12 @@ var modelTables = map[string]struct {
 		", PRIMARY KEY (src, k)) WITH (source = 'src', time = 'at', text = 'v')", []string{"src", "k"},
 		[]string{"k, src", "src, k"},
 	},
-	"shared":    {", PRIMARY KEY (k)) WITH (source = 'src')", []string{"k"}, nil},
-	"timed":     {", PRIMARY KEY (k)) WITH (source = 'src', time = 'at')", []string{"k"}, nil},
-	"log":       {") WITH (source = 'src', time = 'at', text = 'v')", nil, []string{"v, k", "src", ""}},
+	"shared": {", PRIMARY KEY (k)) WITH (source = 'src')", []string{"k"}, nil},
+	"timed":  {", PRIMARY KEY (k)) WITH (source = 'src', time = 'at')", []string{"k"}, nil},
+	"log": {
+		") WITH (source = 'src', time = 'at', text = 'v', retain = '20s' WHERE v = 'x' OR src = 'b')", nil,
+		[]string{"v, k", "src", ""},
+	},
 	"reference": {", PRIMARY KEY (k, src))", []string{"k", "src"}, nil},
 }
 

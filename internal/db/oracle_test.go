@@ -123,6 +123,9 @@ func (t *plainTable) undoDelete(key string, seq schema.Seq) {
 func (t *plainTable) expire(now time.Time) {
 	maps.DeleteFunc(t.rows, func(_ string, row plainRow) bool {
 		at, timed := row["at"].(time.Time)
+		if row["v"] == "x" || row["src"] == "b" {
+			return timed && at.Before(now.Add(-20*time.Second))
+		}
 		return timed && at.Before(now.Add(-t.retain))
 	})
 }

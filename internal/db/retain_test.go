@@ -133,12 +133,60 @@ func TestWrongRetention(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, createEvents)
 	for options, why := range map[string]string{
-		`(k BIGINT PRIMARY KEY, t TIMESTAMPTZ) WITH (time = 't', retain = '1d')`: "for tables with no key",
-		`(t TIMESTAMPTZ) WITH (retain = '1d')`:                                   "needs the time option",
-		`(t TIMESTAMPTZ) WITH (time = 't', retain = '30')`:                       "is not a duration",
-		`(t TIMESTAMPTZ) WITH (time = 't', retain = '0')`:                        "retain",
+		`(t TIMESTAMPTZ) WITH (time = 't', retain = '1d' WHERE u = 1)`:   "no column",
+		`(t TIMESTAMPTZ) WITH (time = 't', retain = '' WHERE t IS NULL)`: "does not have this one",
+		`(n BIGINT) WITH (retain = '1d' WHERE n = 1)`:                    "needs the time option",
+		`(t TIMESTAMPTZ) WITH (retain = '1d')`:                           "needs the time option",
+		`(t TIMESTAMPTZ) WITH (time = 't', retain = '30')`:               "is not a duration",
+		`(t TIMESTAMPTZ) WITH (time = 't', retain = '0')`:                "retain",
 	} {
 		h.Refuse("CREATE TABLE other "+options, refusal.BadSQL, why)
 	}
 	h.Refuse("ALTER TABLE events SET (time = '')", refusal.BadSQL, "needs the time option")
+}
+
+func TestRetentionWithAConditionRewritesEachFileOnce(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{Store: storage.Options{FileBytes: 4 << 10}}, `CREATE TABLE lines (level TEXT, t TIMESTAMPTZ)
+		WITH (time = 't', retain = '90d', retain = '3d' WHERE level IN ('debug', 'trace'))`)
+	h.Run(`INSERT INTO lines SELECT ['debug', 'info', NULL][1 + i % 3], '` + h.Now().Format(time.RFC3339) +
+		`'::TIMESTAMPTZ - to_hours(i // 3) FROM range(7200) r(i)`)
+	const counts = "SELECT level, count(*) FROM lines GROUP BY 1 ORDER BY 1"
+	const files = "SELECT file FROM hitherto.storage WHERE table_name = 'lines'"
+	h.Flush(manifest.Authority)
+	h.WantRows(counts, `["debug",73] ["info",2161] [null,2161]`)
+
+	before := h.Query(files).Rows
+	h.SetClock(h.Now().Add(2 * time.Hour))
+	h.Must(h.Pipeline().Advance(t.Context(), schedule.ExpireOnce()))
+	h.Run("ALTER TABLE lines RENAME level TO severity", "ALTER TABLE lines RENAME severity TO level")
+	h.wantAtEachStage(counts, `["debug",71] ["info",2159] [null,2159]`)
+	written := slices.DeleteFunc(h.Query(files).Rows, func(file string) bool { return slices.Contains(before, file) })
+	if len(written) > 6 || len(before) < 30 {
+		t.Errorf("an expiry has had %d of %d files rewritten", len(written), len(before))
+	}
+
+	h.Refuse("ALTER TABLE lines DROP level", refusal.BadSQL, "retain")
+	h.Run("ALTER TABLE lines SET (retain = '', retain = '1d' WHERE level = 'info')")
+	h.SetClock(h.Now().Add(1000 * time.Hour))
+	h.Must(h.Pipeline().Advance(t.Context(), schedule.ExpireOnce()))
+	h.Run("ALTER TABLE lines SET (retain = '' WHERE level = 'info', retain = '' WHERE level IN ('trace', 'debug'))",
+		"ALTER TABLE lines DROP level")
+	h.wantAtEachStage("SELECT count(*) FROM lines", "[2159]")
+}
+
+func TestKeyDoesNotComeBackWhenItsRowExpires(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{}, `CREATE TABLE jobs (id BIGINT PRIMARY KEY, state TEXT, t TIMESTAMPTZ)
+		WITH (time = 't', wins = 'upload', retain = '30d', retain = '1h' WHERE state = 'done')`)
+	h.Send(db.UploadOptions{}, "jobs", "id,state,t\n1,running,\n2,running,2006-03-15T10:00Z\n3,running,2006-03-15T10:00Z")
+	h.Flush(manifest.Authority)
+	for _, row := range []string{"1,running,2005-01-01T00:00Z", "2,done,2006-03-15T11:00Z"} {
+		h.Send(db.UploadOptions{}, "jobs", "id,state,t\n"+row)
+		h.Flush(manifest.Sorted)
+	}
+	h.Must(h.Pipeline().Advance(t.Context(), schedule.ExpireOnce()))
+	h.WantRows("SELECT id FROM jobs WHERE id = 2", "")
+	h.WantRows("INSERT INTO jobs (id) VALUES (1), (3) ON CONFLICT DO NOTHING RETURNING id", "[1]")
+	h.wantAtEachStage("SELECT id FROM jobs ORDER BY 1", "[1] [3]")
 }

@@ -115,7 +115,7 @@ func (r reading) readFiles(files []storage.ScanFile) string {
 		conditions = append(conditions, r.session.Unmasked(mask))
 	}
 	if form.thinned {
-		conditions = append(conditions, r.Expiries.SpareSQL(r.table))
+		conditions = append(conditions, r.Expiries.SpareSQL(r.table, form.columns))
 	}
 	if !form.indexed {
 		conditions = append(conditions, r.unindexed()...)

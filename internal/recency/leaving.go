@@ -48,8 +48,8 @@ func (f Fleet) LastHeard() Instant {
 func (f Fleet) leaversOf(t *schema.Table, awake, lastHeard Instant) (leavers []Leaver) {
 	id, s := f.tableID(t.Name), new(source)
 	turnover, expiry := f.turnover(id), Never
-	if t.Retain > 0 {
-		expiry = f.Now - Instant(t.Retain.Microseconds())
+	if kept := t.GreatestRetention(); kept > 0 {
+		expiry = f.Now - Instant(kept.Microseconds())
 	}
 	var replaced []Leaver
 	var all, ended int

@@ -74,6 +74,9 @@ func (t *Table) options(stored bool) (options []string) {
 	if t.Retain > 0 {
 		add("retain", duration.Exact(t.Retain))
 	}
+	for _, r := range t.RetainWhere {
+		options = append(options, "retain = "+QuoteText(duration.Exact(r.For))+" WHERE "+t.CheckSQL(r.Where))
+	}
 	if t.UploadWins {
 		add("wins", "upload")
 	}

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,6 +39,19 @@ func (o Op) String() string {
 		"AND", "OR", "=", "<>", "<", ">=", ">", "<=", "IN", "NOT IN", "LIKE", "NOT LIKE", "IS NULL", "IS NOT NULL",
 		"IS TRUE", "IS FALSE", "?",
 	}[o]
+}
+
+// MarshalText gives the op as SQL has it, so that a stored predicate does not depend on their numbers.
+func (o Op) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
+
+// UnmarshalText reads that.
+func (o *Op) UnmarshalText(text []byte) error {
+	for *o = And; o.String() != string(text); *o++ {
+		if *o == Opaque {
+			return fmt.Errorf("%q is no operator", text)
+		}
+	}
+	return nil
 }
 
 // Mirror returns the comparison that holds with its sides swapped.
@@ -182,6 +196,25 @@ func (p *Predicate) Eval(row []Value) Truth {
 		return p.Op.compare(row[p.Column.Column], row[p.Other.Column])
 	}
 	return p.Test(row[p.Column.Column])
+}
+
+// EvalAt is Eval for row i of a batch, which needs only the vectors that the predicate reads.
+func (p *Predicate) EvalAt(b *Batch, i int) Truth {
+	switch {
+	case p.Other != nil:
+		return p.Op.compare(b.Column(p.Column.Column).At(i), b.Column(p.Other.Column).At(i))
+	case p.IsLeaf():
+		return p.Test(b.Column(p.Column.Column).At(i))
+	}
+	result := truth(p.Op == And)
+	for k := range p.Terms {
+		if term := p.Terms[k].EvalAt(b, i); p.Op == And {
+			result = min(result, term)
+		} else {
+			result = max(result, term)
+		}
+	}
+	return result
 }
 
 // Test evaluates a leaf over one column, other than an Expression, on a value of that column.

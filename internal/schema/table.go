@@ -68,8 +68,9 @@ type Table struct {
 	Tree Order
 	// Text has the column that the text option indexes, or is empty.
 	Text []int
-	// Retain is how long after its time a row is kept, or 0 for ever.
-	Retain time.Duration
+	// Retain is how long after its time a row is kept, or 0 for ever, unless it meets one of RetainWhere.
+	Retain      time.Duration
+	RetainWhere []Retention
 	// UploadWins says that the time is not that of the report, and so does not decide which row a key has.
 	UploadWins bool
 	// Parts is nil but for the view of metrics, which is not stored.
@@ -96,6 +97,7 @@ func NewTable(name string, columns ...Column) *Table {
 func (t *Table) Clone() *Table {
 	c := *t
 	c.Columns, c.Checks = slices.Clone(t.Columns), slices.Clone(t.Checks)
+	c.RetainWhere = slices.Clone(t.RetainWhere)
 	return &c
 }
 
@@ -218,11 +220,8 @@ func (t *Table) Validate() error {
 		return errors.New("the sources option needs a source column")
 	case t.UploadWins && !t.Keyed():
 		return errors.New("the wins option is for tables with a key")
-	case t.Retain > 0 && t.Time == None:
+	case t.LeastRetention() > 0 && t.Time == None:
 		return errors.New("the retain option needs the time option, which names the column that says how old a row is")
-	case t.Retain > 0 && !t.Windowed(): // a key's versions must expire together, or an older one would come back
-		return errors.New("the retain option is for tables with no key, or with their time in it; " +
-			"DELETE … WHERE removes the old rows of others")
 	case t.Keyed() && len(t.Order) > 0 && !slices.Equal(sorted(t.Key), sorted(t.Order)):
 		return fmt.Errorf("the order of a keyed table must list exactly its key: %s", t.QuotedNames(t.Key))
 	}

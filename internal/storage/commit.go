@@ -171,15 +171,14 @@ func (s *Store) admit(g *group, u Upload) error {
 	return nil
 }
 
-// expire removes the rows of a table whose time is before an instant, unless the table has been redefined.
-func (q *sequencer) expire(ctx context.Context, t *schema.Table, before time.Time) error {
+// expire removes the rows of a table that are past their retention at some time, unless it has been redefined.
+func (q *sequencer) expire(ctx context.Context, t *schema.Table, now time.Time) error {
 	_, err := q.submit(ctx, q.log.NewBody(), func(g *group, next *wal.Upload) (schema.Seq, error) {
 		if g.tables.ByID(t.ID) != t {
 			return 0, ErrRedefined
 		}
-		next.Expiry = &wal.Expiry{
-			Table: t.ID, Expiry: schema.Expiry{Seq: next.Seq, Column: t.Time, Before: before.UnixMicro()},
-		}
+		next.Expiry = &wal.Expiry{Table: t.ID, Expiry: t.ExpiryAt(now)}
+		next.Expiry.Seq = next.Seq
 		return 0, nil
 	})
 	if errors.Is(err, ErrRedefined) {

@@ -111,7 +111,7 @@ func (e *excerpt) rowset() *schema.Rowset {
 func (e *excerpt) read(from, to int, columns []int) (page []schema.Vector, end int, err error) {
 	vectors := slices.Clone(columns)
 	for _, expiry := range e.expiries {
-		vectors = append(vectors, expiry.Column, len(e.table.Columns))
+		vectors = append(append(vectors, expiry.Columns()...), len(e.table.Columns))
 	}
 	slices.Sort(vectors)
 	vectors = slices.Compact(vectors)

@@ -46,7 +46,7 @@ func (p *Pipeline) State() schedule.State {
 			Table: t, Runs: st.Manifest.Runs[t.ID], Stretches: schedule.Stretches(st.Manifest, t.ID, running),
 			Unsorted: unsorted[t.ID], Arrivals: arrivals[t.ID],
 		}
-		if t.Retain > 0 {
+		if t.LeastRetention() > 0 {
 			table.Expiries = manifest.Expiries(table.Runs).With(expiriesIn(t, st.Unsorted)...)
 		}
 		state.Tables = append(state.Tables, table)

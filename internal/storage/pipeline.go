@@ -134,7 +134,8 @@ func (p *Pipeline) Settle(ctx context.Context) error {
 
 func (p *Pipeline) expire(ctx context.Context) error {
 	head := p.replica.State().Head
-	if !slices.ContainsFunc(head.Tables.All(), func(t *schema.Table) bool { return t.Retain > 0 && !t.IsSystem() }) {
+	expires := func(t *schema.Table) bool { return t.LeastRetention() > 0 && !t.IsSystem() }
+	if !slices.ContainsFunc(head.Tables.All(), expires) {
 		return nil
 	}
 	if err := p.Advance(ctx, schedule.Flush(manifest.Sorted, head.Seq)); err != nil {

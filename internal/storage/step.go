@@ -62,8 +62,8 @@ func (s *stepper) run(ctx context.Context, step Progress) (o outcome) {
 		change, o.err = s.sort(ctx, v, worker)
 	case schedule.Expire:
 		t := v.Head().Tables.ByID(step.Table)
-		if t != nil && t.Retain > 0 {
-			o.err = s.sequencer.expire(ctx, t, v.Now().Add(-t.Retain))
+		if t != nil && t.LeastRetention() > 0 {
+			o.err = s.sequencer.expire(ctx, t, v.Now())
 		}
 	default:
 		change, o.err = s.combine(ctx, v, worker, step)

@@ -193,6 +193,8 @@ func (a *Altered) useOf(column int) string {
 		return fmt.Sprintf(option, "tree")
 	case slices.Contains(a.Order, column):
 		return fmt.Sprintf(option, "order")
+	case slices.ContainsFunc(a.RetainWhere, func(r schema.Retention) bool { return reads(r.Where, column) }):
+		return "a retain has it in its condition; first take that away, with SET (retain = '' WHERE …)"
 	}
 	return ""
 }
@@ -276,6 +278,12 @@ func (a *Altered) convert(column int, t schema.Type, using string) (err error) {
 		if a.Checks[i], err = ParseCheck(a.CheckSQL(check), a.Table); err != nil {
 			return refusal.Errorf(refusal.DependedOn, "column %q cannot be a %s with CHECK (%s): %s",
 				c.Name, t, a.CheckSQL(check), err.Error())
+		}
+	}
+	for i, r := range a.RetainWhere {
+		if a.RetainWhere[i].Where, err = ParseCheck(a.CheckSQL(r.Where), a.Table); err != nil {
+			return refusal.Errorf(refusal.DependedOn, "column %q cannot be a %s with a retain WHERE %s: %s",
+				c.Name, t, a.CheckSQL(r.Where), err.Error())
 		}
 	}
 	return nil

@@ -14,6 +14,9 @@ import (
 
 type option struct {
 	name, value string
+	// where is the condition of a retain that is for some rows only. Its times are by the clocks.
+	where  string
+	clocks schema.Clocks
 	// stored is as in the parser.
 	stored bool
 }
@@ -25,10 +28,14 @@ func (p *parser) options(d *definition) {
 		if p.Token.Kind != sqltext.String {
 			p.Expected("a value in single quotes")
 		}
-		if slices.ContainsFunc(d.options, func(o option) bool { return o.name == name }) {
+		o := option{name: name, value: p.Advance().Text, clocks: p.clocks, stored: p.stored}
+		if name == "retain" && p.Accept("WHERE") {
+			o.where = p.clause("a condition", ",", ")")
+		}
+		if slices.ContainsFunc(d.options, func(other option) bool { return other.name == name && other.where == o.where }) {
 			p.Failf("option %s is given twice", name)
 		}
-		d.options = append(d.options, option{name, p.Advance().Text, p.stored})
+		d.options = append(d.options, o)
 	})
 }
 
@@ -73,13 +80,7 @@ func (o option) set(t *schema.Table) (err error) {
 			t.Text = []int{text}
 		}
 	case "retain":
-		if t.Retain = 0; o.value == "" {
-			return nil
-		}
-		t.Retain, err = duration.Parse(o.value)
-		if err == nil && t.Retain < time.Second {
-			err = errors.New("rows must be kept for at least a second; '' keeps them for ever")
-		}
+		err = o.setRetention(t)
 	case "wins":
 		t.UploadWins = o.value == "upload"
 		if !t.UploadWins && o.value != "time" && o.value != "" {
@@ -89,6 +90,38 @@ func (o option) set(t *schema.Table) (err error) {
 		err = o.setPast(t)
 	}
 	return err
+}
+
+// setRetention leaves the table's others alone, since without one of them rows might go that it had kept.
+func (o option) setRetention(t *schema.Table) (err error) {
+	var keep time.Duration
+	if o.value != "" {
+		if keep, err = duration.Parse(o.value); err != nil {
+			return err
+		} else if keep < time.Second {
+			return errors.New("rows must be kept for at least a second; '' keeps them for ever")
+		}
+	}
+	if o.where == "" {
+		t.Retain = keep
+		return nil
+	}
+	where, err := parseCheck(o.where, t, o.clocks)
+	if err != nil {
+		return err
+	}
+	same := func(r schema.Retention) bool { return t.CheckSQL(r.Where) == t.CheckSQL(where) }
+	switch i := slices.IndexFunc(t.RetainWhere, same); {
+	case i < 0 && keep == 0:
+		return errors.New("'' takes a condition away, and the table does not have this one")
+	case i < 0:
+		t.RetainWhere = append(t.RetainWhere, schema.Retention{Where: where, For: keep})
+	case keep == 0:
+		t.RetainWhere = slices.Delete(t.RetainWhere, i, i+1)
+	default:
+		t.RetainWhere[i].For = keep
+	}
+	return nil
 }
 
 // setPast is set for the options that only a stored definition has.

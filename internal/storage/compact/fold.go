@@ -44,7 +44,8 @@ func (w Worker) Divide(
 	}
 	for _, run := range runs {
 		run.Files = slices.DeleteFunc(slices.Clone(run.Files), func(f tablefile.File) bool {
-			return run.Fate(f, whole.Expiries) == manifest.Expired
+			// An update that has expired still replaces the older versions of its keys.
+			return run.Fate(f, whole.Expiries) == manifest.Expired && (!t.Keyed() || run.Stage == manifest.Authority)
 		})
 		if run.Stage == manifest.Authority && run.Suits(t) {
 			whole.Base = run

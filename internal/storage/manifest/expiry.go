@@ -28,13 +28,18 @@ const (
 func (r Run) Fate(f tablefile.File, expiries schema.Expiries) Fate {
 	fate := Spared
 	for _, e := range expiries {
-		switch times := f.TimesOf(e.Column); {
+		times, reaches, passes := f.TimesOf(e.Column), false, true
+		for number := range len(e.Cases) + 1 {
+			oldest, before := f.OldestIn(&e, number), e.BeforeIn(number)
+			reaches, passes = reaches || oldest < before, passes && (times.Greatest < before || oldest > times.Greatest)
+		}
+		switch {
 		case e.Before == schema.Everything && e.Seq > r.Through:
 			return Expired
 		case e.Before == schema.Everything && e.Seq > r.After: // its own upload may have brought rows
 			fate = Thinned
-		case e.Seq <= r.After || e.Before <= times.Least:
-		case e.Seq >= r.Through && times.Greatest < e.Before && !times.Nulls:
+		case e.Seq <= r.After || !reaches:
+		case e.Seq >= r.Through && passes && !times.Nulls:
 			return Expired
 		default:
 			fate = Thinned

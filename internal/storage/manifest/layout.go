@@ -17,7 +17,8 @@ func Widens(t *schema.Table, windows int) bool {
 // so with a retention it may be no wider than the time from one expiry to the next.
 func MayWiden(t *schema.Table, f *tablefile.File) bool {
 	width := float64(f.Times.Greatest) - float64(f.Times.Least)
-	return t.Retain == 0 || width*float64(Widening(t)) <= float64(ExpiryGrain(t.Retain).Microseconds())
+	kept := t.LeastRetention()
+	return kept == 0 || width*float64(Widening(t)) <= float64(ExpiryGrain(kept).Microseconds())
 }
 
 // Widening returns how many windows become one.

@@ -103,46 +103,51 @@ func expiredBytes(runs []manifest.Run) (bytes float64) {
 	return bytes
 }
 
-// oldest returns the least time of the table's sorted rows that have not expired, or an earlier one.
-func (t Table) oldest() (oldest time.Time, ok bool) {
-	least := int64(math.MaxInt64)
-	for _, run := range t.Runs {
-		for _, f := range run.Files {
-			times := f.TimesOf(t.Time)
-			for _, e := range t.Expiries {
-				if e.Column == t.Time && e.Seq >= run.Through {
-					times.Least = max(times.Least, e.Before)
+// firstExpiry returns when the first of the table's sorted rows is past its retention, or an earlier time.
+// It leaves out those that have expired.
+func (t Table) firstExpiry() (first time.Time, ok bool) {
+	next, least := t.ExpiryAt(time.Time{}), int64(math.MaxInt64)
+	for number, kept := range t.Retentions() {
+		for _, run := range t.Runs {
+			for i := 0; kept > 0 && i < len(run.Files); i++ {
+				oldest := run.Files[i].OldestIn(&next, number)
+				for _, e := range t.Expiries {
+					if e.Column == t.Time && e.Conditions == next.Conditions && e.Seq >= run.Through {
+						oldest = max(oldest, e.BeforeIn(number))
+					}
 				}
-			}
-			if times.Least <= times.Greatest {
-				least = min(least, times.Least)
+				if oldest <= run.Files[i].TimesOf(t.Time).Greatest && oldest < math.MaxInt64 {
+					// The least of an unknown range is before any time that a row can have.
+					least = min(least, max(oldest, time.Time{}.UnixMicro())+kept.Microseconds())
+				}
 			}
 		}
 	}
-	// The least of an unknown range is before any time that a row can have.
-	return time.UnixMicro(max(least, time.Time{}.UnixMicro())), least < math.MaxInt64
+	return time.UnixMicro(least), least < math.MaxInt64
 }
 
 func (p *planner) wantExpiry(t *table) {
-	if t.Retain == 0 {
+	kept := t.LeastRetention()
+	if kept == 0 {
 		return
 	}
-	oldest, ok := t.oldest()
-	if !ok {
-		return
-	}
-	start := oldest.Add(t.Retain).Add(manifest.ExpiryGrain(t.Retain))
-	if start.Sub(p.Now) > forever {
+	first, ok := t.firstExpiry()
+	start := first.Add(manifest.ExpiryGrain(kept))
+	if !ok || start.Sub(p.Now) > forever {
 		return
 	}
 	// Rows that come already too old wait for the next round.
 	for _, e := range t.Expiries {
-		if next := time.UnixMicro(e.Before).Add(t.Retain); !next.After(p.Now) {
-			start = later(start, next.Add(manifest.ExpiryGrain(t.Retain)))
+		latest := e.Before
+		for _, c := range e.Cases {
+			latest = max(latest, c.Before)
+		}
+		if last := time.UnixMicro(latest).Add(kept); !last.After(p.Now) {
+			start = later(start, last.Add(manifest.ExpiryGrain(kept)))
 		}
 	}
 	p.want(Task{Expire, t.ID}, want{
-		motive: forBound, start: start, why: fmt.Sprintf("it keeps rows for %s", duration.Approx(t.Retain)),
+		motive: forBound, start: start, why: fmt.Sprintf("it keeps rows for %s", duration.Approx(kept)),
 	})
 }
 

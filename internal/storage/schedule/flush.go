@@ -76,11 +76,11 @@ func ExpireOnce() Policy {
 	asked := false
 	return func(s State) (steps []Step) {
 		for _, t := range s.Tables {
-			if asked || t.Retain == 0 {
+			if asked || t.LeastRetention() == 0 {
 				continue
 			}
-			oldest, ok := t.oldest()
-			if ok && oldest.Add(t.Retain).Before(s.Now) {
+			first, ok := t.firstExpiry()
+			if ok && first.Before(s.Now) {
 				steps = append(steps, Step{Task: Task{Expire, t.ID}, Why: "a flush was asked for"})
 			}
 		}

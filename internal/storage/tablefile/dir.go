@@ -54,6 +54,8 @@ type Traits struct {
 	Paths map[Path]Kind `json:"paths,omitempty"`
 	// Sources is nil unless the table had a source column.
 	Sources *Sources `json:"sources,omitempty"`
+	// Oldest is nil unless the table had a retain with a condition.
+	Oldest *Oldest `json:"oldest,omitempty"`
 	// Keyed is set if its rows can replace others.
 	Keyed  bool   `json:"keyed,omitempty"`
 	Layout Layout `json:"layout,omitempty"`

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -63,6 +64,38 @@ func (f File) TimesOf(column int) Times {
 		return *f.Times
 	}
 	return Times{column, math.MinInt64, math.MaxInt64, true}
+}
+
+// Oldest has the least time of a file's rows in each case of an expiry with some Conditions.
+// Without it, every expiry would rewrite all the files from before the shortest retention.
+type Oldest struct {
+	Conditions string  `json:"conditions"`
+	Times      []int64 `json:"times"`
+}
+
+func newOldest(e *schema.Expiry) *Oldest {
+	if e.Cases == nil {
+		return nil
+	}
+	return &Oldest{e.Conditions, slices.Repeat([]int64{math.MaxInt64}, len(e.Cases)+1)}
+}
+
+func (o *Oldest) include(e *schema.Expiry, b *schema.Batch) {
+	for i := 0; o != nil && i < b.Len(); i++ {
+		if times := b.Column(e.Column); !times.IsNull(i) {
+			least := &o.Times[e.CaseOf(b, i)]
+			*least = min(*least, times.Words[i])
+		}
+	}
+}
+
+// OldestIn returns a time that no row of one of an expiry's cases is before.
+func (f File) OldestIn(e *schema.Expiry, number int) int64 {
+	o := f.Traits.Oldest
+	if o != nil && o.Conditions == e.Conditions && f.Times.Column == e.Column {
+		return o.Times[number]
+	}
+	return f.TimesOf(e.Column).Least
 }
 
 // ByTime orders files by their latest times. Those that have none come first.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
@@ -23,6 +24,9 @@ const magic = "PAR1"
 //
 // It takes Parquet's encodings and structures from the library, but not its writer, which boxes every value.
 type Writer struct {
+	// expiry is there for its conditions.
+	expiry schema.Expiry
+
 	dir     *Dir
 	table   *schema.Table
 	file    disk.File
@@ -60,6 +64,8 @@ func (d *Dir) Create(t *schema.Table) (*Writer, error) {
 			},
 		},
 	}
+	w.expiry = t.ExpiryAt(time.Time{})
+	w.written.Traits.Oldest = newOldest(&w.expiry)
 	w.footer = format.FileMetaData{
 		Version: 2, Schema: fileSchema(t), CreatedBy: "hitherto",
 		KeyValueMetadata: []format.KeyValue{{Key: versionKey, Value: version}},
@@ -106,6 +112,7 @@ func (w *Writer) Write(b *schema.Batch) error {
 	w.written.Traits.NoDeletes = w.written.Traits.NoDeletes && !slices.Contains(b.Deletes().Words, 1)
 	w.written.RawBytes += int64(b.Size())
 	w.written.Times.Include(b)
+	w.written.Traits.Oldest.include(&w.expiry, b)
 	w.written.Traits.Sources = w.written.Traits.Sources.with(b)
 	for from, to := 0, 0; from < rows; from = to {
 		to = min(rows, from+rowGroupRows-w.groupRows)

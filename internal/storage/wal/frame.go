@@ -2,6 +2,7 @@ package wal
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"hash/crc32"
 	"time"
 
@@ -18,6 +19,8 @@ const (
 	maxChunkBytes = 1 << 36
 	// deletesFlag is added to the checksum of a chunk that has any.
 	deletesFlag = 1 << 32
+	// expiryInJSON stands for the column of an expiry that has cases.
+	expiryInJSON = 1 << 16
 )
 
 // Upload is an entry of the log.
@@ -121,7 +124,11 @@ func (u *Upload) appendTableChange(b []byte) []byte {
 	}
 	if e := u.Expiry; e != nil {
 		b = binary.AppendVarint(b, -int64(e.Table))
-		return binary.AppendVarint(binary.AppendUvarint(b, uint64(e.Column)), e.Before)
+		if e.Cases == nil {
+			return binary.AppendVarint(binary.AppendUvarint(b, uint64(e.Column)), e.Before)
+		}
+		text, _ := json.Marshal(e.Expiry) // it has nothing that JSON cannot say
+		return append(binary.AppendUvarint(binary.AppendUvarint(b, expiryInJSON), uint64(len(text))), text...)
 	}
 	var definition Definition
 	if u.Definition != nil {
@@ -131,10 +138,14 @@ func (u *Upload) appendTableChange(b []byte) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(definition.SQL))), definition.SQL...)
 }
 
-func (u *Upload) decodeTableChange(d *codec.Decoder) {
+func (u *Upload) decodeTableChange(d *codec.Decoder) error {
 	switch table := schema.TableID(d.Varint()); {
 	case table < 0:
-		u.Expiry = &Expiry{-table, schema.Expiry{Seq: u.Seq, Column: int(d.Uvarint()), Before: d.Varint()}}
+		u.Expiry = &Expiry{-table, schema.Expiry{Seq: u.Seq, Column: int(d.Uvarint())}}
+		if u.Expiry.Column == expiryInJSON {
+			return json.Unmarshal(d.Bytes(d.Count()), &u.Expiry.Expiry)
+		}
+		u.Expiry.Before = d.Varint()
 	case table > 0:
 		u.Definition = &Definition{table, string(d.Bytes(d.Count()))}
 	default:
@@ -145,6 +156,7 @@ func (u *Upload) decodeTableChange(d *codec.Decoder) {
 			u.Expiry = &Expiry{system, schema.Expiry{Seq: u.Seq, Before: schema.Everything}}
 		}
 	}
+	return nil
 }
 
 func decodeFrameIndex(index []byte) ([]*Upload, error) {
@@ -156,7 +168,9 @@ func decodeFrameIndex(index []byte) ([]*Upload, error) {
 	}
 	for i := range uploads {
 		u := &Upload{Seq: first + schema.Seq(i), Acknowledged: time.UnixMicro(d.Varint())}
-		u.decodeTableChange(d)
+		if u.decodeTableChange(d) != nil {
+			return nil, codec.ErrMalformed
+		}
 		for range d.Count() {
 			c := Chunk{Table: schema.TableID(d.Varint()), Rows: int(d.Uvarint()), Bytes: int(d.Uvarint())}
 			checksum := d.Uvarint()

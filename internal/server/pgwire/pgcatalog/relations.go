@@ -250,5 +250,8 @@ func (r relation) description() string {
 	if t.Retain > 0 {
 		text += "; retain: " + duration.Exact(t.Retain)
 	}
+	for _, r := range t.RetainWhere {
+		text += "; retain: " + duration.Exact(r.For) + " where " + t.CheckSQL(r.Where)
+	}
 	return text
 }
