@@ -45,6 +45,7 @@ var workloads = map[string]workload{
 	"curve":      onServer(benchCurve),
 	"dialect":    besidePostgres(benchDialect),
 	"engine":     onServer(benchEngine),
+	"erase":      onServer(benchErase),
 	"files":      benchFiles,
 	"fleet":      besideClickHouse(benchFleet),
 	"goals":      benchGoals,
