@@ -17,7 +17,7 @@ func benchErase(ctx context.Context, s setup, h *server) error {
 	var deletes, counts []*contender
 	for _, rows := range []int{100 * each, 1000 * each} {
 		table, gone := fmt.Sprint("logs", rows), 0
-		if err := fillToErase(ctx, h, table, rows, each, s.runs+1); err != nil {
+		if err := fillToErase(ctx, h, table, rows, each, s.runs); err != nil {
 			return err
 		}
 		name := fmt.Sprintf("of %d rows", rows)
@@ -40,13 +40,14 @@ func benchErase(ctx context.Context, s setup, h *server) error {
 	}
 	err := errors.Join(printTable(fmt.Sprintf("Deleting a source's %d rows", each), deletes...),
 		printTable("The first query after that", counts...))
+	larger := fmt.Sprint("logs", 1000*each)
 	for _, sql := range []string{"DROP COLUMN level", "RENAME COLUMN bytes TO size"} {
-		took, failure := timed(func() error { return h.execAll(ctx, fmt.Sprint("ALTER TABLE logs", 1000*each, " ", sql)) })
+		took, failure := timed(func() error { return h.execAll(ctx, "ALTER TABLE "+larger+" "+sql) })
 		err = errors.Join(err, failure)
 		fmt.Printf("%s: %.1f ms\n", sql, milliseconds(took))
 	}
 	took, failure := timed(func() error {
-		_, err := h.Purge(ctx, fmt.Sprint("logs", 1000*each), false)
+		_, err := h.Purge(ctx, larger, false)
 		return err
 	})
 	fmt.Printf("A purge of the larger table, which rewrites all of it: %.1f s\n", took.Seconds())
@@ -63,7 +64,8 @@ func fillToErase(ctx context.Context, h *server, table string, rows, each, leave
 			if(i %% %[2]d < %d, 'leaver-' || i %% %[2]d, 'node-' || hash(i) %% 1000), to_timestamp(1.7e9 + i // 100),
 			['info', 'debug', 'warning'][1 + i %% 3], (hash(i, 1) %% 9999)::BIGINT FROM range(%[4]d, %d) r(i)`,
 			table, rows/each, leavers, from, min(from+step, rows)))
-		if refused, ok := errors.AsType[*client.Error](err); ok && refused.Status == http.StatusTooManyRequests {
+		refused, ok := errors.AsType[*client.Error](err)
+		if ok && refused.Status == http.StatusTooManyRequests {
 			err = nil
 			time.Sleep(time.Second)
 			continue

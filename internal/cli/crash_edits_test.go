@@ -49,7 +49,8 @@ func (e *editor) resume(ctx context.Context, c *client.Client) error {
 		}
 		defer rows.Close()
 		if !rows.Next() {
-			return rows.Err()
+			_, err := rows.Summary()
+			return err
 		} else if err := rows.Scan(&state); err != nil {
 			return err
 		}

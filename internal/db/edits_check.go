@@ -71,7 +71,8 @@ func (e *edits) lost(ctx context.Context) (lost bitset.Set, _ error) {
 		for _, side := range []*schema.Batch{s.before, s.after} {
 			fetch := storage.Fetch{Table: e.table, Rows: side}
 			for row := range s.before.Len() {
-				if seq := s.seq(row); side == s.before && seq > noRow || side == s.after && seq == noRow {
+				seq := s.seq(row)
+				if side == s.before && seq > noRow || side == s.after && seq == noRow {
 					fetch.Wanted = append(fetch.Wanted, int32(row))
 				}
 			}
@@ -83,7 +84,8 @@ func (e *edits) lost(ctx context.Context) (lost bitset.Set, _ error) {
 				return err
 			}
 			for _, row := range fetch.Wanted {
-				if now := versions[row].Seq; now > e.seen || now == noRow && side == s.before {
+				now := versions[row].Seq
+				if now > e.seen || now == noRow && side == s.before {
 					lose(s.first + int64(row))
 				}
 			}

@@ -71,12 +71,14 @@ func TestEditsKeepEveryValue(t *testing.T) {
 		"d DECIMAL(9, 2), wide DECIMAL(38, 9), day DATE, u UUID, b BYTEA, words TEXT[], ns BIGINT[], oks BOOLEAN[], " +
 		"fs DOUBLE[], times TIMESTAMPTZ[]"
 	h := open(t, db.Options{}, "CREATE TABLE kept (k BIGINT, "+columns+")",
-		`INSERT INTO kept (k, n, ok, f, s, seen, j) VALUES (1, -9223372036854775807, true, 'NaN', '', '0001-01-01', 'null'),
+		`INSERT INTO kept (k, n, ok, f, s, seen, j) VALUES
+		(1, -9223372036854775807, true, 'NaN', '', '0001-01-01', 'null'),
 		(2, 0, false, '-0', 'é''\', '9999-12-31 23:59:59.999999Z', '{"a":1.50,"a":[1e400]}'),
 		(3, NULL, NULL, NULL, NULL, NULL, NULL), (4, 1, true, 0.1, 'NULL', '2006-03-15', '"text"')`,
 		`INSERT INTO kept (k, d, wide, day, u, b, words, ns, oks, fs, times) VALUES
-		(5, -1.5, -12345678901234567890.123456789, '0001-01-01', 'f0000000-0000-0000-0000-000000000001', unhex('00ff5c'),
-			['', NULL, 'a"b'], [NULL, -1], [true, NULL], ['NaN'::DOUBLE, '-0', 0.1], ['2006-03-15 01:02:03.4Z']),
+		(5, -1.5, -12345678901234567890.123456789, '0001-01-01', 'f0000000-0000-0000-0000-000000000001',
+			unhex('00ff5c'), ['', NULL, 'a"b'], [NULL, -1], [true, NULL], ['NaN'::DOUBLE, '-0', 0.1],
+			['2006-03-15 01:02:03.4Z']),
 		(6, 0, 1, '9999-12-31', '00000000-0000-0000-0000-000000000000', unhex(''), [], [], [], [], [])`,
 		"CREATE TABLE log (k BIGINT, "+columns+")", "CREATE TABLE keyed (k BIGINT PRIMARY KEY, "+columns+")")
 	want := strings.Join(h.Query("FROM kept ORDER BY k").Rows, " ")
@@ -117,7 +119,8 @@ func TestUpdate(t *testing.T) {
 	h.WantRows(recency, "[11]")
 	h.WantRows(fmt.Sprint("SELECT source, rows, hour(earliest), hour(latest), basis FROM hitherto.revisions "+
 		"WHERE seq = ", updated.Receipt.Seq), `["a",2,6,15,"statement"]`)
-	if r := updated.Receipt; r.Late != 0 || r.Superseded != 0 {
+	r := updated.Receipt
+	if r.Late != 0 || r.Superseded != 0 {
 		t.Errorf("the receipt is %+v", r)
 	}
 
@@ -158,7 +161,8 @@ func TestOnConflict(t *testing.T) {
 			"SET n = h.n + excluded.n WHERE h.page <> $1 RETURNING page, n + $2",
 		Params: []schema.Value{schema.TextValue("x"), schema.IntValue(100), schema.IntValue(5)},
 	})
-	if h.Must(err); strings.Join(a.Rows, " ") != `["y",107] ["z",101]` || a.Receipt.Rows != 2 {
+	h.Must(err)
+	if strings.Join(a.Rows, " ") != `["y",107] ["z",101]` || a.Receipt.Rows != 2 {
 		t.Errorf("got %v, and a count of %d", a.Rows, a.Receipt.Rows)
 	}
 	// It takes effect though it is older, and is no news of its source though it is later.
@@ -180,8 +184,8 @@ func TestOnConflict(t *testing.T) {
 	writer := access.Grant{Name: "w", Role: access.Write}
 	for sql, allowed := range map[string]bool{
 		"ON CONFLICT DO NOTHING RETURNING n": true, "ON CONFLICT DO UPDATE SET n = excluded.n": true,
-		"ON CONFLICT DO UPDATE SET n = h.n + 1": false, "ON CONFLICT DO UPDATE SET n = excluded.n RETURNING seen": false,
-		"RETURNING (SELECT max(n) FROM hits)": false,
+		"ON CONFLICT DO UPDATE SET n = h.n + 1": false, "RETURNING (SELECT max(n) FROM hits)": false,
+		"ON CONFLICT DO UPDATE SET n = excluded.n RETURNING seen": false,
 	} {
 		result, err := h.ExecAs(t.Context(), writer, query.Request{SQL: insert + "('a', 'x', 1) " + sql}, 0)
 		if !allowed {
@@ -232,7 +236,8 @@ func TestTransactionEditsItsOwnRows(t *testing.T) {
 // TestConcurrentEditsLoseNothing has statements add to the same counts at once, while uploads and steps go on.
 func TestConcurrentEditsLoseNothing(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, "CREATE TABLE log (k BIGINT, n BIGINT)", "CREATE TABLE keyed (k BIGINT PRIMARY KEY, n BIGINT)",
+	h := open(t, db.Options{}, "CREATE TABLE log (k BIGINT, n BIGINT)",
+		"CREATE TABLE keyed (k BIGINT PRIMARY KEY, n BIGINT)",
 		"INSERT INTO log VALUES (1, 0), (1, 0)", "INSERT INTO keyed VALUES (1, 0)")
 	const racers, rounds = 4, 6
 	var all sync.WaitGroup
@@ -288,7 +293,8 @@ func TestUploadsGoOnWhileAStatementReads(t *testing.T) {
 	}
 	var updating sync.WaitGroup
 	updating.Go(func() {
-		if a, err := h.Try(request); err != nil || len(a.Rows) != 2 || a.Receipt.Rows != 2 {
+		a, err := h.Try(request)
+		if err != nil || len(a.Rows) != 2 || a.Receipt.Rows != 2 {
 			t.Errorf("the UPDATE returned %v, %v", a.Rows, err)
 		}
 	})

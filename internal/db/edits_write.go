@@ -52,7 +52,8 @@ func (tx *Transaction) edit(
 		tx.dropUpload()
 	}
 	e.users.Add(1)
-	if r.Answer, err = returned(e); err != nil && tx.single {
+	r.Answer, err = returned(e)
+	if err != nil && tx.single {
 		err = fmt.Errorf("the statement has taken effect as upload %d, but its rows cannot be returned: %w",
 			r.Receipt.Seq, err)
 	}
@@ -170,7 +171,8 @@ func (u *Upload) revise(t *schema.Table, s sides, row int) {
 
 // revisionOf returns the upload's count of what statements have changed of a source's rows.
 func (u *Upload) revisionOf(t *schema.Table, source []byte) *recency.Revision {
-	if n := len(u.revised); n > 0 && u.revised[n-1].Table == t.Name && u.revised[n-1].Source == string(source) {
+	n := len(u.revised)
+	if n > 0 && u.revised[n-1].Table == t.Name && u.revised[n-1].Source == string(source) {
 		return u.revised[n-1]
 	}
 	by := recency.Pair{Source: string(source), Table: t.Name}

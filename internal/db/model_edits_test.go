@@ -95,7 +95,8 @@ func (m *model) write(name, sql string, rows []plainRow, revised int) *plainTabl
 		want = append(want, t.values(rows[i], t.columns))
 	}
 	slices.Sort(want)
-	if slices.Sort(a.Rows); !slices.Equal(a.Rows, want) || a.Receipt.Rows != int64(len(rows)) {
+	slices.Sort(a.Rows)
+	if !slices.Equal(a.Rows, want) || a.Receipt.Rows != int64(len(rows)) {
 		m.T.Errorf("%s\n got %d %v\nwant %d %v", sql, a.Receipt.Rows, a.Rows, len(rows), want)
 	}
 	if len(rows) == 0 {

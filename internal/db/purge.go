@@ -47,7 +47,8 @@ func (db *DB) Purge(ctx context.Context, table string, dropped bool) (p Purged, 
 		p = Purged{}
 		u.options.By.Name = access.From(ctx).Name
 		u.audit("PURGE", table)
-		return db.readRejects(ctx, rejectChoice{alias: "rejects", where: "true"}, func(row []schema.Value, _ bool) error {
+		all := rejectChoice{alias: "rejects", where: "true"}
+		return db.readRejects(ctx, all, func(row []schema.Value, _ bool) error {
 			switch name := string(row[schema.RejectTable].Bytes); {
 			case row[rejectRecord].IsNull() && row[schema.RejectFields].IsNull():
 			case name == "":

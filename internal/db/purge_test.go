@@ -224,7 +224,8 @@ func TestPurgeWaitsForThoseWhoStillRead(t *testing.T) {
 		}
 		return nil
 	})
-	if got := inTransaction(t, reader, "FROM t"); len(ended) > 0 || !strings.Contains(got, marker) {
+	got := inTransaction(t, reader, "FROM t")
+	if len(ended) > 0 || !strings.Contains(got, marker) {
 		t.Errorf("the purge has not waited for a transaction, which now sees %s", got)
 	}
 	reader.Close()

@@ -179,7 +179,8 @@ func TestKeyDoesNotComeBackWhenItsRowExpires(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, `CREATE TABLE jobs (id BIGINT PRIMARY KEY, state TEXT, t TIMESTAMPTZ)
 		WITH (time = 't', wins = 'upload', retain = '30d', retain = '1h' WHERE state = 'done')`)
-	h.Send(db.UploadOptions{}, "jobs", "id,state,t\n1,running,\n2,running,2006-03-15T10:00Z\n3,running,2006-03-15T10:00Z")
+	h.Send(db.UploadOptions{}, "jobs",
+		"id,state,t\n1,running,\n2,running,2006-03-15T10:00Z\n3,running,2006-03-15T10:00Z")
 	h.Flush(manifest.Authority)
 	for _, row := range []string{"1,running,2005-01-01T00:00Z", "2,done,2006-03-15T11:00Z"} {
 		h.Send(db.UploadOptions{}, "jobs", "id,state,t\n"+row)

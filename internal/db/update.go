@@ -50,7 +50,8 @@ func (tx *Transaction) choose(
 ) error {
 	// A key's row is known to be stored unless it may be the transaction's own. _seq would rule out a NATURAL JOIN.
 	seq := schema.QuoteName(c.alias) + "." + schema.SeqName
-	if c.seq, c.place = seq, "0"; t.Keyed() && tx.upload == nil {
+	c.seq, c.place = seq, "0"
+	if t.Keyed() && tx.upload == nil {
 		c.seq = "1"
 	}
 	e := tx.db.newEdits(t, c.set == nil)

@@ -81,7 +81,8 @@ func (u *upsert) check() (err error) {
 		return refusal.Errorf(refusal.NoKey, "ON CONFLICT must name the key of table %s, which is (%s)",
 			t.Name, t.QuotedNames(t.Key))
 	}
-	if u.set, err = assignmentsTo(t, c.Set); err != nil || u.set == nil {
+	u.set, err = assignmentsTo(t, c.Set)
+	if err != nil || u.set == nil {
 		return err
 	}
 	u.copies = c.Where == "true" && !slices.ContainsFunc(u.set, func(a assignment) bool {

@@ -3,13 +3,12 @@ package schema
 import (
 	"encoding/json"
 	"fmt"
+	"hash/fnv"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
 )
 
 // Retention is how long the rows that meet a condition are kept. Of a table's, the first that is true decides.
@@ -76,7 +75,7 @@ func (t *Table) ExpiryAt(now time.Time) Expiry {
 	if len(t.RetainWhere) == 0 {
 		return e
 	}
-	hash := xxhash.New()
+	hash := fnv.New64a()
 	for _, r := range t.RetainWhere {
 		e.Cases = append(e.Cases, Case{r.Where, now.Add(-r.For).UnixMicro()})
 		_ = json.NewEncoder(hash).Encode(r.Where) // a hash takes any write
@@ -170,7 +169,8 @@ func (all Expiries) SpareSQL(t *Table, stored int) string {
 		}
 		spared := since(e.Before)
 		for _, c := range slices.Backward(e.Cases) {
-			spared = fmt.Sprintf("CASE WHEN %s THEN %s ELSE %s END", c.Where.SQL(column, Value.SQL), since(c.Before), spared)
+			spared = fmt.Sprintf("CASE WHEN %s THEN %s ELSE %s END",
+				c.Where.SQL(column, Value.SQL), since(c.Before), spared)
 		}
 		terms[i] = fmt.Sprintf("(%s OR %s IS NULL OR %s)", terms[i], at, spared)
 	}

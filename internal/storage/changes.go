@@ -91,7 +91,8 @@ func (c Changes) Thinned() []schema.TableID {
 			if !chunk.Deletes {
 				continue
 			}
-			if t := c.Head().Tables.ByID(chunk.Table); t != nil && !t.Keyed() {
+			t := c.Head().Tables.ByID(chunk.Table)
+			if t != nil && !t.Keyed() {
 				tables = append(tables, t.ID)
 			}
 		}

@@ -63,7 +63,8 @@ func (v *Snapshot) Fetch(ctx context.Context, f Fetch) ([]Version, error) {
 		s.vectors = append(s.vectors, column)
 	}
 	s.found = func(key int32, b *schema.Batch, row int) {
-		if versions[key] = (Version{}); b.IsDelete(row) || expiries.Remove(b, row) {
+		versions[key] = (Version{})
+		if b.IsDelete(row) || expiries.Remove(b, row) {
 			return
 		}
 		if versions[key].Seq = schema.Seq(b.Seqs().Words[row]); f.Whole {
@@ -74,7 +75,8 @@ func (v *Snapshot) Fetch(ctx context.Context, f Fetch) ([]Version, error) {
 			versions[key].Values = values
 		}
 	}
-	if err := s.run(ctx, v.Head().Seq); err != nil || f.Own == nil {
+	err := s.run(ctx, v.Head().Seq)
+	if err != nil || f.Own == nil {
 		return versions, err
 	}
 	return versions, s.among(f.Own.Batches(t, v.Head().Seq+1))

@@ -108,7 +108,8 @@ func DecodeBatch(b *schema.Batch, data []byte, seq schema.Seq) error {
 	first := b.Len()
 	d.vector(b.Seqs(), rows)
 	for i := first; i < b.Len() && !d.failed; i++ {
-		if own := &b.Seqs().Words[i]; *own == 0 || !b.IsDelete(i) {
+		own := &b.Seqs().Words[i]
+		if *own == 0 || !b.IsDelete(i) {
 			*own = int64(seq)
 		}
 	}

@@ -28,7 +28,8 @@ func (a *api) purge(_ http.ResponseWriter, r *http.Request) (any, error) {
 	if p.Strays > 0 {
 		unreached = append(unreached, strconv.FormatInt(p.Strays, 10)+" of hitherto.rejects that name no table")
 	}
-	if members, err := a.db.Pipeline().Members(r.Context()); err != nil || len(members) > 0 {
+	members, err := a.db.Pipeline().Members(r.Context())
+	if err != nil || len(members) > 0 {
 		unreached = append(unreached,
 			"PostgreSQL's own files and archives, until it has vacuumed and reused them",
 			"old versions of objects, if the bucket keeps those",

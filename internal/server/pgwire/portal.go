@@ -148,7 +148,8 @@ func (s *session) open(p *portal) (err error) {
 	if c, ok := p.statement.command.(pgsql.Execute); ok {
 		return s.openExecuted(p, c)
 	}
-	if c, ok := p.statement.command.(pgsql.Write); ok && c.Returns {
+	c, ok := p.statement.command.(pgsql.Write)
+	if ok && c.Returns {
 		return s.describeReturning(p)
 	}
 	var actual []column

@@ -82,7 +82,8 @@ func (w twins) edits(t *testing.T) {
 	}
 	same("INSERT INTO stock (id, name) VALUES ($2, $1) ON CONFLICT (id) DO UPDATE SET n = $3 RETURNING id + $4",
 		[]byte("it's"), []byte("1"), []byte("2"), []byte("3"))
-	same("UPDATE stock SET n = $1, seen = $3 WHERE name = $2 RETURNING *", []byte("4"), []byte("it's"), []byte("2026-01-01Z"))
+	same("UPDATE stock SET n = $1, seen = $3 WHERE name = $2 RETURNING *",
+		[]byte("4"), []byte("it's"), []byte("2026-01-01Z"))
 
 	for range 80 {
 		table := dbtest.Pick(r, "stock", "moves")
@@ -97,8 +98,12 @@ func (w twins) edits(t *testing.T) {
 			"UPDATE "+table+" SET name = chr(97 + (id % 3)::int), n = id"+where,
 			"DELETE FROM "+table+where,
 		) + dbtest.Pick(r, "", " RETURNING id, name, n"))
-		if r.IntN(6) == 0 {
-			same(map[bool]string{true: "BEGIN", false: dbtest.Pick(r, "COMMIT", "COMMIT", "ROLLBACK")}[w.ours.TxStatus() == 'I'])
+		switch {
+		case r.IntN(6) > 0:
+		case w.ours.TxStatus() == 'I':
+			same("BEGIN")
+		default:
+			same(dbtest.Pick(r, "COMMIT", "COMMIT", "ROLLBACK"))
 		}
 	}
 	same("SELECT * FROM stock")

@@ -32,7 +32,8 @@ func (p *parser) options(d *definition) {
 		if name == "retain" && p.Accept("WHERE") {
 			o.where = p.clause("a condition", ",", ")")
 		}
-		if slices.ContainsFunc(d.options, func(other option) bool { return other.name == name && other.where == o.where }) {
+		same := func(other option) bool { return other.name == name && other.where == o.where }
+		if slices.ContainsFunc(d.options, same) {
 			p.Failf("option %s is given twice", name)
 		}
 		d.options = append(d.options, o)

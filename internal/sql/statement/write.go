@@ -84,7 +84,8 @@ func (p *parser) insert(sql string) Insert {
 	if s.Columns == nil && p.Accept("DEFAULT", "VALUES") {
 		s.Columns, s.Rows = []string{}, [][]string{{}}
 	} else if ahead := *p; ahead.Accept("VALUES") {
-		if rows := ahead.tuples(); !ahead.Failed() && ahead.endsClause(ends) {
+		rows := ahead.tuples()
+		if !ahead.Failed() && ahead.endsClause(ends) {
 			s.Rows, *p = rows, ahead
 		}
 	}

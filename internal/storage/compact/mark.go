@@ -31,7 +31,9 @@ func BitmapsOf(t *schema.Table, runs []manifest.Run) (bitmaps []*Bitmap) {
 	for _, run := range runs {
 		for i := range run.Files {
 			f := &run.Files[i]
-			bitmaps = append(bitmaps, &Bitmap{File: f, Sorted: run.InOrder(f, t), After: run.After, Through: run.Through})
+			bitmaps = append(bitmaps, &Bitmap{
+				File: f, Sorted: run.InOrder(f, t), After: run.After, Through: run.Through,
+			})
 		}
 	}
 	return bitmaps

@@ -107,7 +107,8 @@ var digestSeed = rand.Uint64()
 func (r *retractor) digest(b *schema.Batch, row int) xxh3.Uint128 {
 	r.encoded = r.encoded[:0]
 	for i := range b.Vectors[:len(b.Vectors)-1] {
-		if v := &b.Vectors[i]; v.Type == schema.Double && !v.IsNull(row) { // an engine may give 0 for -0, and any NaN
+		v := &b.Vectors[i]
+		if v.Type == schema.Double && !v.IsNull(row) { // an engine may give 0 for -0, and any NaN
 			r.encoded = binary.LittleEndian.AppendUint64(append(r.encoded, 1), uint64(schema.FloatRank(v.Words[row])))
 		} else {
 			r.encoded = v.AppendKey(r.encoded, row)
@@ -225,7 +226,8 @@ func (r *retractor) inFile(ctx context.Context, m *Bitmap, order schema.Order, r
 
 // ranges covers the keys that a file may have: each by itself if they are few, and else by their first columns.
 func (r *retractor) ranges(f *tablefile.File, order schema.Order, rows []int32) (ranges []schema.KeyRange) {
-	if column := slices.Index(r.table.SortOrder(), r.table.Time); column >= 0 && r.times != nil && !r.times.Nulls {
+	column := slices.Index(r.table.SortOrder(), r.table.Time)
+	if column >= 0 && r.times != nil && !r.times.Nulls {
 		rows = during(f.TimesOf(r.table.Time), r.keys.Vectors[column].Words, rows)
 	}
 	for shared := len(order); len(rows) > 0; shared-- {
