@@ -247,6 +247,14 @@ func TestChangeOfTypeLosesNoUpload(t *testing.T) {
 			}
 		})
 	}
+	senders.Go(func() {
+		for ; !done.Load(); sent.Add(1) {
+			if _, err := sender.Try(query.Request{SQL: "INSERT INTO t (host, n) VALUES ('busy', 1)"}); err != nil {
+				t.Error(err)
+				return
+			}
+		}
+	})
 	for _, to := range []string{"TEXT", "DOUBLE USING n::BIGINT", "BIGINT", "TEXT"} {
 		for target := sent.Load() + 3; sent.Load() < target && !t.Failed(); {
 			time.Sleep(time.Millisecond)
@@ -303,7 +311,9 @@ func TestTransactionConvertsAtItsCommit(t *testing.T) {
 
 func TestDefaults(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, n BIGINT DEFAULT -1, "+
+	// With such small files a fold would take them over as they are.
+	h := open(t, db.Options{Store: storage.Options{FileBytes: 256}}, "CREATE TABLE t (k BIGINT PRIMARY KEY, "+
+		"n BIGINT DEFAULT -1, "+
 		`"at" TIMESTAMPTZ NOT NULL DEFAULT now(), doc JSON DEFAULT '{"a": 1}', up BOOLEAN DEFAULT true)`)
 	h.Send(db.UploadOptions{}, "t", `{"k": 1}`+"\n"+`{"k": 2, "n": null, "doc": null}`, "t", "k,n\n3,\n4,\n5,5\n")
 	h.Run("INSERT INTO t (k) VALUES (6)", "INSERT INTO t VALUES (7, DEFAULT, default, NULL, DEFAULT)",
@@ -326,6 +336,11 @@ func TestDefaults(t *testing.T) {
 	h.everywhere(check)
 	h.Flush(manifest.Authority)
 	check(h)
+
+	h.Run("UPDATE t SET x = DEFAULT WHERE k = 1", "CREATE TABLE one (n BIGINT DEFAULT 1)",
+		"INSERT INTO one DEFAULT VALUES")
+	h.WantRows("SELECT x, one.n FROM t, one WHERE k = 1", "[2,1]")
+	h.Flush(manifest.Authority)
 
 	// Other engines see only the files.
 	h.Run("ALTER TABLE t ADD y BIGINT DEFAULT 1")
@@ -355,6 +370,7 @@ func TestAlterWithEveryType(t *testing.T) {
 		"ALTER TABLE t ALTER id TYPE UUID, ALTER tags TYPE JSON", "ALTER TABLE t ALTER tags TYPE TEXT[]")
 	h.WantRows(sql, want)
 	h.Refuse("ALTER TABLE t ALTER k TYPE DECIMAL(5, 1) USING k * 0.25", refusal.BadRow, "0.25")
+	h.Refuse("ALTER TABLE t ALTER k TYPE TIMESTAMPTZ USING 'infinity'::TIMESTAMPTZ", refusal.BadRow, "years")
 	h.Refuse("ALTER TABLE t ADD late DECIMAL(4, 1) DEFAULT 0.25", refusal.BadSQL, "is not a DECIMAL(4,1)")
 }
 

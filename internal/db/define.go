@@ -114,7 +114,7 @@ func (tx *Transaction) alter(ctx context.Context, s statement.Alter, request que
 func (tx *Transaction) change(
 	ctx context.Context, name string, ifExists bool, edit func(*schema.Table) error,
 ) (Receipt, error) {
-	if tx.Table(name) == nil && tx.isView(name) {
+	if tx.Table(name) == nil && tx.viewIn(&tx.draft, name) != nil {
 		return Receipt{}, refusal.Errorf(refusal.WrongKind, "%s is a view, not a table", refusal.Excerpt(name))
 	}
 	if ifExists && tx.Table(name) == nil {

@@ -58,8 +58,8 @@ func (db *DB) ExecAs(
 		tx := &Transaction{db: db.For(by), by: by, single: true}
 		result, err := tx.Exec(ctx, request, timeout)
 		tx.Close()
-		// A definition starts again if another has got in first.
-		if tx.draft.isEmpty() || !errors.Is(err, storage.ErrRedefined) {
+		// It starts again if a definition has got in first, unless it is a session's write, translated for the old one.
+		if tx.draft.isEmpty() && request.Local != nil || !errors.Is(err, storage.ErrRedefined) {
 			return result, err
 		}
 	}

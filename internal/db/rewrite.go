@@ -151,61 +151,53 @@ func (c converter) selectList() string {
 }
 
 // copy counts the rows.
-func (c converter) copy(answer *query.Answer, body *wal.Body) (count int64, err error) {
-	t, rows, rules := c.table, schema.NewBatch(c.table), c.table.Rules("")
-	next, row, size := c.reader(answer), make([]schema.Value, len(t.Columns)), 0
-	for ; ; count++ {
-		more, err := next(row)
+func (c converter) copy(answer *query.Answer, body *wal.Body) (count int64, _ error) {
+	t, narrow := c.table, schema.NewTable(c.table.Name)
+	for _, column := range c.converted {
+		own := t.Columns[column]
+		narrow.Columns = append(narrow.Columns, schema.Column{Name: own.Name, Type: own.Type})
+	}
+	rows, row, rules, size := schema.NewBatch(t), make([]schema.Value, len(t.Columns)), t.Rules(""), 0
+	flush := func() error {
+		defer rows.Reset()
+		if err := body.Add(t.ID, rows); err != nil {
+			return storage.Unwritable(err)
+		}
+		return nil
+	}
+	for values, err := range convertedRows(narrow, answer) {
 		if err != nil {
 			return 0, err
 		}
-		if size += format.SizeOf(row); !more || size >= chunkBytes {
-			if err := body.Add(t.ID, rows); err != nil {
-				return 0, storage.Unwritable(err)
-			}
-			rows.Reset()
-			size = 0
+		for i, column := range c.converted {
+			row[column] = values[i]
 		}
-		if !more {
-			return count, nil
+		for i, column := range c.kept {
+			row[column] = answer.Value(len(c.converted)+i, t.Columns[column].Type)
 		}
-		if column, err := rules.Check(row, false); err != nil {
+		if column, err := c.check(rules, row); err != nil {
 			return 0, &format.RowError{Column: t.Columns[column].Name, Cause: err}
 		}
 		rows.Append(row, false)
+		if count, size = count+1, size+format.SizeOf(row); size >= chunkBytes {
+			if err := flush(); err != nil {
+				return 0, err
+			}
+			size = 0
+		}
 	}
+	return count, flush()
 }
 
-// reader returns what fills in the next row, or reports false at the end.
-func (c converter) reader(answer *query.Answer) func(row []schema.Value) (bool, error) {
-	narrow := schema.NewTable(c.table.Name)
+// check returns the column to blame. The engine has values that no column may hold, such as infinite times.
+func (c converter) check(rules *schema.Rules, row []schema.Value) (int, error) {
 	for _, column := range c.converted {
-		own := c.table.Columns[column]
-		narrow.Columns = append(narrow.Columns, schema.Column{Name: own.Name, Type: own.Type})
+		if err := row[column].Validate(); err != nil {
+			return column, err
+		}
 	}
-	records := answerRecords{answer: answer, table: narrow, names: namesOrAll(narrow, nil)}
-	decoder := format.NewDecoder(narrow, "")
-	decoder.Begin(answer.Clocks())
-	return func(row []schema.Value) (bool, error) {
-		if c.converted == nil && !answer.Next() { // they have all been dropped since
-			return false, answer.Err()
-		}
-		if c.converted != nil {
-			record, err := records.next()
-			if record == nil {
-				return false, err
-			}
-			decoded, problem := decoder.Decode(record)
-			if problem != nil {
-				return false, problem
-			}
-			for i, column := range c.converted {
-				row[column] = decoded.Values[i]
-			}
-		}
-		for i, column := range c.kept {
-			row[column] = answer.Value(len(c.converted)+i, c.table.Columns[column].Type)
-		}
-		return true, nil
+	if format.SizeOf(row) > format.MaxRecordBytes {
+		return slices.Concat(c.converted, c.kept)[0], format.ErrTooLong
 	}
+	return rules.Check(row, false)
 }

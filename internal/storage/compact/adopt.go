@@ -42,5 +42,6 @@ func (f *fold) canAdopt(file tablefile.File, own int, runs []manifest.Run) bool 
 			return false
 		}
 	}
-	return !f.loses(f.Base, file) && file.Traits.NoDeletes && !file.LacksIndex(f.table)
+	return !f.loses(f.Base, file) && file.Traits.NoDeletes && !file.LacksIndex(f.table) &&
+		!file.LacksInitial(f.table)
 }
