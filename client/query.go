@@ -60,11 +60,8 @@ type Query struct {
 const queryPath = "/v1/query"
 
 func (q Query) onlyReads() bool {
-	switch s, _ := statement.Parse(q.SQL); s.(type) {
-	case statement.Query, statement.ShowTables, statement.Describe:
-		return true
-	}
-	return false
+	s, _ := statement.Parse(q.SQL)
+	return statement.OnlyReads(s)
 }
 
 // Fresh is the MaxStaleness that allows none.

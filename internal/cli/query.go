@@ -43,6 +43,12 @@ func queryCommand() *cobra.Command {
 			if a.query.AllowIncomplete && a.query.WaitThrough == "" && !a.query.WaitFinal {
 				return errors.New("--allow-incomplete goes with --wait-final or --wait-through")
 			}
+			if a.progressive && (a.output == "parquet" || a.output == "ndjson") {
+				return errors.New("--progressive gives several answers, and --output " + a.output + " holds one")
+			}
+			if a.output == "parquet" && isTerminal(os.Stdout) {
+				return errors.New("a Parquet file is not text; send it to a file with >, or into a pipe")
+			}
 			return nil
 		},
 		RunE: action(func(ctx context.Context, args []string) error {
@@ -69,7 +75,7 @@ func queryCommand() *cobra.Command {
 		"print the cheapest answer first, and a fresh one last; Ctrl-C stops early")
 	choiceFlag(cmd, &a.query.Engine, "engine", "what runs a query: the server, or its cluster's Trino",
 		"local", "trino")
-	choiceFlag(cmd, &a.output, "output", "how to print the answer", "table", "csv", "json")
+	choiceFlag(cmd, &a.output, "output", "how to print the answer", "table", "csv", "json", "ndjson", "parquet")
 	return cmd
 }
 
@@ -112,7 +118,7 @@ func (a *asker) run(ctx context.Context, args []string) error {
 	switch {
 	case len(args) == 1:
 		return a.script(ctx, args[0])
-	case isTerminal(os.Stdin):
+	case isTerminal(os.Stdin) && a.output != "parquet":
 		return a.prompt(ctx)
 	}
 	script, err := io.ReadAll(os.Stdin)
@@ -130,10 +136,17 @@ func (a *asker) script(ctx context.Context, script string) error {
 	if len(statements) == 0 {
 		return errors.New("there is no statement to run")
 	}
+	if len(statements) > 1 && a.output == "parquet" {
+		return fmt.Errorf("a Parquet file holds the answer to one query, not to %d statements", len(statements))
+	}
 	for _, sql := range statements {
 		if err := a.ask(ctx, sql); err != nil {
 			if ctx.Err() != nil {
 				return errors.New("cancelled")
+			}
+			refused, ok := errors.AsType[*client.Error](err)
+			if ok && refused.Report != nil && refused.Snapshot != nil {
+				return errors.Join(err, a.printIncomplete(refused))
 			}
 			return err
 		}
@@ -153,16 +166,19 @@ func (a *asker) printIncomplete(e *client.Error) error {
 func (a *asker) ask(ctx context.Context, sql string) error {
 	q := a.query
 	q.SQL = sql
+	if a.output == "parquet" {
+		exported, err := a.client.Export(ctx, q, client.Parquet, os.Stdout)
+		if err != nil {
+			return err
+		}
+		return a.printSummary(exported.Summary, exported.Rows)
+	}
 	answers := a.client.Progressive(ctx, q)
 	if !a.progressive {
 		answers = func(yield func(*client.Rows, error) bool) { yield(a.client.Query(ctx, q)) }
 	}
 	printed := 0
 	for rows, err := range answers {
-		refused, ok := errors.AsType[*client.Error](err)
-		if ok && refused.Report != nil && refused.Snapshot != nil {
-			return errors.Join(err, a.printIncomplete(refused))
-		}
 		if err != nil && printed > 0 && ctx.Err() != nil {
 			fmt.Fprintln(os.Stderr, "Stopped before the fresh answer.")
 			return nil
@@ -187,8 +203,19 @@ func (a *asker) print(rows *client.Rows, follows bool) error {
 		return err
 	}
 	summary, err := rows.Summary()
-	if err == nil && a.output != "json" {
-		_, err = fmt.Fprint(os.Stderr, terminal.Summary(summary, count, nowFor(a.query), a.query.List != 0))
+	if err != nil {
+		return err
+	}
+	return a.printSummary(summary, count)
+}
+
+func (a *asker) printSummary(summary client.Summary, rows int64) (err error) {
+	switch {
+	case a.output == "json":
+	case a.output == "ndjson" && !isTerminal(os.Stderr): // it has no place among the rows
+		err = terminal.JSONLine(os.Stderr, summary)
+	default:
+		_, err = fmt.Fprint(os.Stderr, terminal.Summary(summary, rows, nowFor(a.query), a.query.List != 0))
 	}
 	return err
 }
@@ -199,7 +226,13 @@ func printRows(rows *client.Rows, output string, zone *time.Location) (int64, er
 	case "json":
 		return 0, terminal.JSON(os.Stdout, rows)
 	case "csv":
-		return terminal.CSV(os.Stdout, rows, zone, isTerminal(os.Stdout))
+		count, disarmed, err := terminal.CSV(os.Stdout, rows, zone, isTerminal(os.Stdout))
+		if disarmed > 0 {
+			fmt.Fprint(os.Stderr, terminal.Disarmed(disarmed))
+		}
+		return count, err
+	case "ndjson":
+		return terminal.NDJSON(os.Stdout, rows)
 	}
 	return terminal.Table(os.Stdout, rows, zone)
 }

@@ -2,7 +2,6 @@ package db
 
 import (
 	"context"
-	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
@@ -30,32 +29,11 @@ func (tx *Transaction) createAs(ctx context.Context, s statement.CreateAs, reque
 func (tx *Transaction) createFor(s statement.CreateAs, from []engine.Column) (*schema.Table, error) {
 	columns := make([]schema.Column, len(from))
 	for i, c := range from {
-		columns[i] = schema.Column{Name: c.Name, Type: storedType(c.Type)}
+		columns[i] = schema.Column{Name: c.Name, Type: query.StoredType(c.Type)}
 	}
 	create, err := s.With(columns)
 	if err != nil {
 		return nil, err
 	}
 	return tx.addTable(create.Table)
-}
-
-// storedType returns the type of column that holds values of one of the engine's types.
-func storedType(name string) schema.Type {
-	if t, ok := schema.ParseType(name); ok {
-		return t
-	}
-	switch item, isList := strings.CutSuffix(name, "[]"); {
-	case isList:
-		if t, ok := schema.ListOf(storedType(item)); ok {
-			return t
-		}
-		return schema.JSON
-	case strings.HasSuffix(name, "INT") || strings.HasSuffix(name, "INTEGER"):
-		return schema.BigInt
-	case name == "FLOAT":
-		return schema.Double
-	case name == "TIMESTAMP":
-		return schema.Timestamp
-	}
-	return schema.Text
 }

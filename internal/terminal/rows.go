@@ -80,11 +80,18 @@ func tableCells(row []json.RawMessage, columns []client.Column, zone *time.Locat
 	return cells
 }
 
-// CSV prints rows with a header, and returns their number. NULL is an empty field, and
+// CSV prints rows with a header, and counts them and the cells that it has disarmed. NULL is an empty field, and
 // the empty string is "". If w is a terminal, set escape.
-func CSV(w io.Writer, rows *client.Rows, zone *time.Location, escape bool) (count int64, err error) {
+func CSV(w io.Writer, rows *client.Rows, zone *time.Location, escape bool) (count, disarmed int64, err error) {
 	if len(rows.Columns) == 0 {
-		return 0, nil
+		return 0, 0, nil
+	}
+	disarm := func(text string) string {
+		if !isFormula(text) {
+			return text
+		}
+		disarmed++
+		return "'" + text
 	}
 	out := bufio.NewWriter(w)
 	fields := make([]string, len(rows.Columns))
@@ -96,14 +103,14 @@ func CSV(w io.Writer, rows *client.Rows, zone *time.Location, escape bool) (coun
 		_, err = out.WriteString(line + "\n")
 	}
 	for i, c := range rows.Columns {
-		fields[i] = csvField(defuse(c.Name))
+		fields[i] = csvField(disarm(c.Name))
 	}
 	for writeLine(); err == nil && rows.Next(); count++ {
 		for i, cell := range rows.Values() {
 			text, present := cellText(cell, rows.Columns[i], zone)
 			kind := rows.Columns[i].Type
 			if kind == "TEXT" || kind == "BYTEA" {
-				text = defuse(text)
+				text = disarm(text)
 			}
 			if fields[i] = ""; present {
 				fields[i] = csvField(text)
@@ -111,15 +118,18 @@ func CSV(w io.Writer, rows *client.Rows, zone *time.Location, escape bool) (coun
 		}
 		writeLine()
 	}
-	return count, cmp.Or(err, out.Flush())
+	return count, disarmed, cmp.Or(err, out.Flush())
 }
 
-// defuse puts a quote before text that a spreadsheet would run as a formula.
-func defuse(text string) string {
-	if text != "" && strings.ContainsAny(text[:1], "=+-@\t\r") && !harmless.MatchString(text) {
-		return "'" + text
-	}
-	return text
+// isFormula reports whether a spreadsheet would run a text.
+func isFormula(text string) bool {
+	return text != "" && strings.ContainsAny(text[:1], "=+-@\t\r") && !harmless.MatchString(text)
+}
+
+// Disarmed tells of the cells that CSV has changed.
+func Disarmed(cells int64) string {
+	return "Put a ' before " + Count(cells, "cell") + " that a spreadsheet would run as a formula. " +
+		"For exact values, use --output parquet, ndjson or json.\n"
 }
 
 func csvField(text string) string {

@@ -133,6 +133,12 @@ func (r *Rows) Next() bool {
 	return true
 }
 
+// TakePage returns the page that Next has just begun, and has Next go on to the one after. It is valid until then.
+func (r *Rows) TakePage() []schema.Vector {
+	r.row = r.size
+	return r.page
+}
+
 // Err returns the error that ended the rows early, if any.
 func (r *Rows) Err() error { return r.err }
 

@@ -103,7 +103,7 @@ func TestExportHoldsNoFormula(t *testing.T) {
 	rows, err := s.Query(t.Context(), client.Query{SQL: sql})
 	s.must(err)
 	var printed strings.Builder
-	_, err = terminal.CSV(&printed, rows, nil, false)
+	_, _, err = terminal.CSV(&printed, rows, nil, false)
 	if err != nil || printed.String() != want {
 		t.Errorf("the command printed %q, %v", printed.String(), err)
 	}

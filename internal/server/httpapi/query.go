@@ -136,6 +136,9 @@ func (a *api) query(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	if e, ok := acceptedExport(r); ok {
+		return nil, a.export(w, r, e, request, timeout, began)
+	}
 	if request.Progress == 0 {
 		_, _, err := a.answer(w, r, request, timeout, began)
 		return nil, err

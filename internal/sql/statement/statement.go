@@ -57,6 +57,15 @@ func (CreateAs) statement()   {}
 func (Alter) statement()      {}
 func (Drop) statement()       {}
 
+// OnlyReads reports whether a statement changes nothing.
+func OnlyReads(s Statement) bool {
+	switch s.(type) {
+	case Query, ShowTables, Describe, ShowCreate:
+		return true
+	}
+	return false
+}
+
 // Parse reads one statement. Its errors have the code refusal.BadSQL.
 func Parse(sql string) (Statement, error) { return ParseIn(sql, nil) }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -30,6 +31,7 @@ type Writer struct {
 	dir     *Dir
 	table   *schema.Table
 	file    disk.File
+	out     io.Writer
 	columns []columnWriter
 	encoder pageEncoder
 	paths   []*pathWriter
@@ -55,7 +57,7 @@ func (d *Dir) Create(t *schema.Table) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{
-		dir: d, table: t, file: file, pending: []byte(magic), paths: newPathWriters(t),
+		dir: d, table: t, file: file, out: io.NewOffsetWriter(file, 0), pending: []byte(magic), paths: newPathWriters(t),
 		written: File{
 			Name: name, Columns: len(t.Columns), Times: NewTimes(t),
 			Traits: Traits{
@@ -148,7 +150,7 @@ func (w *Writer) put(data []byte) {
 func (w *Writer) flush(more []byte) {
 	for _, data := range [][]byte{w.pending, more} {
 		if w.err == nil && len(data) > 0 {
-			_, w.err = w.file.WriteAt(data, w.written.Bytes)
+			_, w.err = w.out.Write(data)
 		}
 		w.written.Bytes, w.written.Checksum = w.written.Bytes+int64(len(data)), crc32.Update(w.written.Checksum,
 			castagnoli, data)
