@@ -39,6 +39,7 @@ type workload func(context.Context, setup) error
 var workloads = map[string]workload{
 	"agent":      benchAgent,
 	"alerts":     benchAlerts,
+	"arrow":      besidePostgres(benchArrow),
 	"cluster":    benchCluster,
 	"coherency":  benchCoherency,
 	"collectors": benchCollectors,

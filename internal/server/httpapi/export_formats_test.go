@@ -40,9 +40,9 @@ func (s server) download(sql string, format client.ExportFormat) ([]byte, error)
 
 func TestPythonReadsExports(t *testing.T) {
 	err := exec.CommandContext(t.Context(), "python3", "-c",
-		"import importlib.util as u; assert all(map(u.find_spec, ['pyarrow', 'pandas', 'polars']))").Run()
+		"import importlib.util as u, pyarrow.parquet; assert u.find_spec('pandas') and u.find_spec('polars')").Run()
 	if err != nil && os.Getenv("HITHERTO_TEST_CLIENTS") == "" {
-		t.Skip("pyarrow, pandas or polars is not installed")
+		t.Skip("pyarrow with Parquet, pandas or polars is not installed")
 	}
 	s, dir := start(t), t.TempDir()
 	const lookup = "SELECT * FROM typed WHERE k = 1"

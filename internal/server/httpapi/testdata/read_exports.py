@@ -35,7 +35,9 @@ def check(path, read, read_polars, columns, nulls):
     for name, (kind, value) in columns.items():
         got = table[name]
         assert got.type == kind and got.to_pylist() == [value] + nulls, (path, name, got.type, got.to_pylist())
-        assert other[name].to_list() == [value.bytes if value == U else value] + nulls, (path, name, other[name])
+        if other[name].dtype == polars.Binary and kind != pa.binary():  # it has no UUID, nor Parquet's JSON
+            value = value.bytes if kind == pa.uuid() else value.encode()
+        assert other[name].to_list() == [value] + nulls, (path, name, other[name])
     assert len(frame) == 1 + len(nulls)
     return table
 
