@@ -141,6 +141,7 @@ func TestUpdate(t *testing.T) {
 	h.Refuse("UPDATE extra SET more = unnest([1, 2])", refusal.BadSQL, "UNNEST")
 	h.Refuse("UPDATE extra SET more = 1 WHERE true) OR (true", refusal.BadSQL, "expected")
 	h.Refuse("UPDATE jobs SET n = 1 RETURNING error('no')", refusal.BadSQL, "no")
+	h.Refuse("UPDATE jobs SET n = max(n)", refusal.BadSQL, "SET and WHERE cannot contain aggregates")
 	h.Refuse("UPDATE hitherto.revisions SET rows = 1", refusal.BadSQL, "system tables")
 	if h.wantAtEachStage(all, "[1,12,null] [2,7,6]"); h.Seq() != seq {
 		t.Errorf("statements that changed nothing made %d uploads", h.Seq()-seq)

@@ -3,6 +3,7 @@ package db
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -23,7 +24,7 @@ func (tx *Transaction) edit(
 		}
 		sql := fmt.Sprintf("SELECT %s FROM (%s ORDER BY %s) AS %s",
 			target.Returning, from, formName(placeColumn), schema.QuoteName(target.Alias))
-		return tx.run(ctx, e.lend(part(sql, request)))
+		return tx.runMade(ctx, e.lend(part(sql, request)))
 	}
 	tx.edits = append(tx.edits, e)
 	tx.addEdits = func(e *edits) error {
@@ -59,6 +60,24 @@ func (tx *Transaction) edit(
 	}
 	r.lent = e
 	return err
+}
+
+// runMade runs a query that is made from parts of a statement. Its errors do not quote it, as the user never saw it.
+func (tx *Transaction) runMade(ctx context.Context, request query.Request) (*query.Answer, error) {
+	answer, err := tx.run(ctx, request)
+	if err != nil {
+		return nil, unquoted{err}
+	}
+	return answer, nil
+}
+
+type unquoted struct{ error }
+
+func (e unquoted) Unwrap() error { return e.error }
+
+func (e unquoted) Error() string {
+	text, _, _ := strings.Cut(e.error.Error(), "\n\nLINE ")
+	return strings.Replace(text, "WHERE clause cannot", "SET and WHERE cannot", 1)
 }
 
 func drain(answer *query.Answer, err error) error {

@@ -31,7 +31,7 @@ func (db *DB) Purge(ctx context.Context, table string, dropped bool) (p Purged, 
 	}
 	switch t := db.Tables().ByName(table); {
 	case t == nil && !dropped:
-		return p, refusal.Errorf(refusal.NotFound, "%w; to purge one that was dropped, say so", db.errNoTable(table))
+		return p, refusal.Errorf(refusal.NotFound, "%w; if it was dropped, add --dropped", db.errNoTable(table))
 	case t != nil && dropped:
 		return p, refusal.Errorf(refusal.BadRequest, "table %s has not been dropped", t.Name)
 	case t != nil && t.IsSystem():

@@ -162,7 +162,7 @@ func (tx *Transaction) readChoice(
 		}
 	}
 	sql := fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(items, ", "), c.from, c.condition())
-	answer, err := tx.run(ctx, part(sql, request))
+	answer, err := tx.runMade(ctx, part(sql, request))
 	if err != nil {
 		return 0, err
 	}

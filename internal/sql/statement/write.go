@@ -169,7 +169,7 @@ func (p *parser) assignments() (set []Assignment) {
 func (p *parser) delete() Delete {
 	p.Expect("FROM")
 	p.Accept("ONLY")
-	s, using := Delete{Target: p.target("USING", "WHERE", "RETURNING")}, ""
+	s, using := Delete{Target: p.target("USING", "WHERE", "RETURNING", "ORDER", "LIMIT")}, ""
 	if p.Accept("USING") {
 		using = p.tables()
 	}
