@@ -14,7 +14,7 @@ import (
 )
 
 // gates let a statement read a table and then commit as if no time had passed between.
-// Without them a DELETE could remove a row that was replaced after its WHERE was tested.
+// Without them a row could be replaced between a statement's check of it and the commit.
 // Uploads pass a table's gate together, and hold it only while they commit.
 type gates struct {
 	store *storage.Store
@@ -35,11 +35,6 @@ func (g *gates) of(t *schema.Table) *semaphore.Weighted {
 		g.byTable[t.ID] = semaphore.NewWeighted(gateWidth)
 	}
 	return g.byTable[t.ID]
-}
-
-// shut holds back uploads to a table.
-func (g *gates) shut(ctx context.Context, t *schema.Table) (open func(), err error) {
-	return g.take(ctx, []*schema.Table{t}, []*schema.Table{t})
 }
 
 // take shuts the gates of some of the tables, and passes the others. So that no two uploads

@@ -63,8 +63,12 @@ type Case struct {
 	Before int64     `json:"before"`
 }
 
-// The Before of an expiry that removes all earlier rows, with or without a time, and of one that removes none.
-const Everything, Nothing = math.MaxInt64, math.MinInt64
+const (
+	// Everything is the Before of an expiry that removes all earlier rows, with or without a time.
+	Everything = math.MaxInt64
+	// Nothing is that of one which keeps them.
+	Nothing = math.MinInt64
+)
 
 // ExpiryAt returns what the table's retentions remove at some time.
 func (t *Table) ExpiryAt(now time.Time) Expiry {
