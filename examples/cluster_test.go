@@ -103,15 +103,31 @@ func (c *scripted) ask(q client.Query) (a whole, err error) {
 	return a, err
 }
 
+func (c *scripted) compareTypes() {
+	c.exec(`CREATE TABLE typed WITH (order = 'w') AS SELECT n, DATE '1969-01-01' + (n * n % 99991)::INT AS d,
+		(if(n % 2 = 0, 9999999.99, -999.5) - n)::DECIMAL(9,2) AS p, (n / 4)::DECIMAL(18,3) AS q,
+		(n * n - 5000)::DECIMAL(25,3) AS w, md5(n::TEXT)::UUID AS u, unhex(md5((n % 7)::TEXT)) AS b,
+		if(n % 5 > 0, range(n, n + n % 3), NULL) AS l, ['a' || n % 9, NULL] AS t, [w] AS ws, [d] AS ds, [u] AS us
+		FROM range(20000) r(n)`)
+	c.compare("SELECT * FROM typed WHERE n % 997 < 3 ORDER BY n",
+		"SELECT min(d) AS d, sum(p) AS p, max(q) AS q, min(w) AS w, max(u) AS u, max(b) AS b FROM typed",
+		"SELECT n FROM typed WHERE w < 0 AND p > 0 AND d > DATE '1970-01-01' ORDER BY n",
+		"SELECT n FROM typed WHERE u = UUID 'c4ca4238-a0b9-2382-0dcc-509a6f75849b'")
+}
+
 func (c *scripted) compareEngines() (seq int64) {
 	c.t.Helper()
-	for _, sql := range []string{
-		"SELECT state, count(*) AS n, CAST(sum(job) AS BIGINT) AS jobs, max(cpu) AS cpu, " +
+	return c.compare(
+		"SELECT state, count(*) AS n, CAST(sum(job) AS BIGINT) AS jobs, max(cpu) AS cpu, "+
 			"min(seen) AS seen FROM jobs GROUP BY state ORDER BY state",
 		"SELECT * FROM jobs WHERE host IN ('m1', $1) AND job < 40 ORDER BY job",
 		"SELECT count(*) AS n FROM routing r JOIN jobs j ON j.host = r.neighbor WHERE r.host = $1 AND j.state = 'idle'",
-		"WITH u AS (SELECT k FROM unused) SELECT count(*) AS n FROM u",
-	} {
+		"WITH u AS (SELECT k FROM unused) SELECT count(*) AS n FROM u")
+}
+
+func (c *scripted) compare(queries ...string) (seq int64) {
+	c.t.Helper()
+	for _, sql := range queries {
 		var texts [2][]byte
 		for i, engine := range []string{"trino", "local"} {
 			q := client.Query{SQL: sql, Engine: engine}
@@ -159,6 +175,7 @@ func TestTrinoAgreesWithTheLocalEngine(t *testing.T) {
 		t.Skip("docs/cluster.md says how to run this")
 	}
 	ctx, c := t.Context(), startScripted(t, "--trino")
+	c.compareTypes()
 	c.exec("CREATE TABLE jobs (host TEXT, job BIGINT, state TEXT, cpu DOUBLE, seen TIMESTAMPTZ, ok BOOLEAN, "+
 		"PRIMARY KEY (host, job)) WITH (source = 'host', time = 'seen')",
 		"CREATE TABLE Routing (host TEXT PRIMARY KEY, neighbor TEXT) WITH (source = 'host')",

@@ -72,6 +72,7 @@ func (b Backend) parts(ctx context.Context, path string, options storage.Options
 		Lapsed: func() bool { return !m.steady(lease) },
 	}
 	m.replica = storage.NewReplica(ctx, dir, files{m.cache, m}, options)
+	m.replica.Worker.Files.ForTrino = true
 	m.cache.Life, m.cache.Evicted = m.replica.Life, m.replica.Evicted
 	m.wal = wal.Shared{Objects: m.cache, Disk: dir.Root, Dir: dir.Path, Own: scratch}
 	o := m.replica.Options

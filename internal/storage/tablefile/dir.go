@@ -88,6 +88,8 @@ type Dir struct {
 	path string
 	// durable is false for files that need not outlive the process.
 	durable bool
+	// ForTrino has new files do without split bytes, which it cannot read. Noisy doubles then take an eighth more.
+	ForTrino bool
 	// Refetch, if it is set, replaces a damaged copy, or returns errors.ErrUnsupported.
 	Refetch func(path string) error
 	// Noticed, if it is set, is told when a file is found damaged, or sound after that. release is as from Forget.

@@ -22,6 +22,9 @@ var levelEncoding = rle.Encoding{BitWidth: 1}
 // pageEncoder has the memory that a file's columns share. What it returns is valid until its next page.
 // It keeps any error.
 type pageEncoder struct {
+	// forTrino is as in Dir.
+	forTrino bool
+
 	present, levels, values, compressed []byte
 	offsets                             []uint32
 	differences                         []int64

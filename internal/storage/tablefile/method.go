@@ -71,6 +71,9 @@ func (c *columnWriter) choose(v *schema.Vector, rows int) (best, plain method) {
 	defer c.dictionary.reset()
 	least, leastPlain := math.Inf(1), math.Inf(1)
 	for _, m := range methods {
+		if m.encoding == format.ByteStreamSplit && c.forTrino {
+			continue
+		}
 		size := math.Inf(1)
 		if m.encoding != format.RLEDictionary {
 			size = c.bytesPerValue(sample, m, 0)

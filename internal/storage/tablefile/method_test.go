@@ -4,7 +4,10 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
+
+	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -60,6 +63,24 @@ func TestSeriesAreSmallAndComeBackWhole(t *testing.T) {
 			if !nulls && got > series.bytesPerRow {
 				t.Errorf("%s take %.2f bytes each, want at most %v", series.name, got, series.bytesPerRow)
 			}
+		}
+	}
+}
+
+func TestFilesForTrinoHaveNoSplitBytes(t *testing.T) {
+	for _, forTrino := range []bool{false, true} {
+		random := rand.New(rand.NewPCG(1, 2))
+		s := sample{Dir: openDir(t, t.TempDir()), table: parse(t, "k BIGINT PRIMARY KEY, words TEXT, x DOUBLE")}
+		s.ForTrino, s.rows = forTrino, schema.NewBatch(s.table)
+		for i := range int64(sampleRows) {
+			s.rows.Append([]schema.Value{schema.IntValue(i), {}, schema.FloatValue(1 + random.Float64())}, false)
+		}
+		s.store(t)
+		_, err := s.lookUp(0, 0)
+		must(t, err)
+		used := s.finder.open[s.file.Name].parquet.Metadata().RowGroups[0].Columns[2].MetaData.Encoding
+		if slices.Contains(used, format.ByteStreamSplit) == forTrino {
+			t.Errorf("with ForTrino %t it has %v", forTrino, used)
 		}
 	}
 }

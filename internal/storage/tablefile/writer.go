@@ -68,6 +68,7 @@ func (d *Dir) Create(t *schema.Table) (*Writer, error) {
 	}
 	w.expiry = t.ExpiryAt(time.Time{})
 	w.written.Traits.Oldest = newOldest(&w.expiry)
+	w.encoder.forTrino = d.ForTrino
 	w.footer = format.FileMetaData{
 		Version: 2, Schema: fileSchema(t), CreatedBy: "hitherto",
 		KeyValueMetadata: []format.KeyValue{{Key: versionKey, Value: version}},
