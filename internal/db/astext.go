@@ -30,8 +30,8 @@ func asText(expression string, t schema.Type, zoned bool) string {
 	case t.IsList():
 		items := plain + "[]"
 		if from != "" {
-			each := fmt.Sprintf("list_transform(%s::%s[], lambda _item: %s)", value, from, fmt.Sprintf(spelling, "_item"))
-			items = ifIs(from+"[]", each, items)
+			each := fmt.Sprintf(spelling, "_item")
+			items = ifIs(from+"[]", fmt.Sprintf("list_transform(%s::%s[], lambda _item: %s)", value, from, each), items)
 		}
 		return fmt.Sprintf("if(typeof(%s) LIKE '%%]', to_json(%s)::VARCHAR, %s)", value, items, plain)
 	case from != "":

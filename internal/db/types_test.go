@@ -136,7 +136,8 @@ func TestEveryTypeKeepsItsValues(t *testing.T) {
 // The engine and the store must read each way in which the pages of a large file are stored.
 func TestEveryTypeFillsRowGroups(t *testing.T) {
 	dbtest.Parallel(t)
-	const rows = `SELECT n, DATE '0001-01-01' + (hash(n) % 3652059)::INT AS noise, DATE '2006-03-15' + n::INT // 99 AS d,
+	const rows = `SELECT n, DATE '0001-01-01' + (hash(n) % 3652059)::INT AS noise,
+		DATE '2006-03-15' + n::INT // 99 AS d,
 		if(n % 2 = 0, 9999999.99 - n % 977, -9999999.99)::DECIMAL(9,2) AS p, (n * n - 9e9::BIGINT)::DECIMAL(25,3) AS w,
 		md5((n // 3)::TEXT)::UUID AS u, if(n % 5 > 0, range(n, n + n % 3), NULL) AS l,
 		[DATE '1969-12-30' + n::INT % 4 * 1000, NULL] AS m FROM range(125000) r(n)`
@@ -184,7 +185,8 @@ def plain(v):
     if isinstance(v, bytes): return v.hex()
     if isinstance(v, datetime.datetime): return v.isoformat().replace('+00:00', 'Z')
     return format(v, 'f') if isinstance(v, decimal.Decimal) else str(v)
-table = pyarrow.parquet.ParquetFile(glob.glob(glob.escape(sys.argv[1]) + '/**/' + sys.argv[2], recursive=True)[0]).read()
+path, = glob.glob(glob.escape(sys.argv[1]) + '/**/' + sys.argv[2], recursive=True)
+table = pyarrow.parquet.ParquetFile(path).read()
 print(json.dumps([str(t) for t in table.schema.types]))
 print(json.dumps([list(row.values()) for row in table.to_pylist()], default=plain))`
 
@@ -325,12 +327,14 @@ func TestValuesAreNeverRoundedToFit(t *testing.T) {
 	if _, err := h.Try(query.Request{SQL: "INSERT INTO t (d) SELECT 'infinity'::DATE"}); err == nil {
 		t.Error("an infinite date was stored")
 	}
-	h.Run(`INSERT INTO t VALUES (1.5e1, 2 * 3, DATE '2006-03-15' + 1, '{00000000000000000000000000000000}'::UUID, unhex('006162'), range(2),
+	h.Run(`INSERT INTO t VALUES (1.5e1, 2 * 3, DATE '2006-03-15' + 1,
+		'{00000000000000000000000000000000}'::UUID, unhex('006162'), range(2),
 		[1234567890123456789012345678.91, NULL], [unhex('006162')])`)
 	h.Send(db.UploadOptions{}, "t", "p,w,d,u,b,l,m,s\n"+
 		`-.5,1e-9,15 Mar 2006,A0EEBC999C0B4EF8BB6D6BB9BD380A11,\x006162,"{1, NULL}",[],"{""\\x00ff""}"`+"\n")
 	h.WantRows("SELECT * FROM t ORDER BY p",
-		`[-0.50,0.000000001,"2006-03-15","a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11","\\x00a\\x62",[1,null],[],["\\x00\\xFF"]] `+
+		`[-0.50,0.000000001,"2006-03-15","a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11",`+
+			`"\\x00a\\x62",[1,null],[],["\\x00\\xFF"]] `+
 			`[15.00,6.000000000,"2006-03-16","00000000-0000-0000-0000-000000000000","\\x00a\\x62",[0,1],`+
 			`[1234567890123456789012345678.91,null],["\\x00a\\x62"]]`)
 	for set, want := range map[string]string{
@@ -339,9 +343,11 @@ func TestValuesAreNeverRoundedToFit(t *testing.T) {
 		h.Refuse("UPDATE t SET "+set, refusal.BadRow, want)
 	}
 	h.Refuse("ALTER TABLE t ALTER p TYPE DECIMAL(3,0)", refusal.BadRow, "would be rounded")
-	h.Run("UPDATE t SET p = round(p * 1.0001, 2), l = l || [7], b = '\\xFF'", "ALTER TABLE t ALTER p TYPE DECIMAL(20,1)",
+	h.Run("UPDATE t SET p = round(p * 1.0001, 2), l = l || [7], b = '\\xFF'",
+		"ALTER TABLE t ALTER p TYPE DECIMAL(20,1)",
 		"ALTER TABLE t ADD r DECIMAL(2,2)[] DEFAULT '{}'", "ALTER TABLE t ALTER l TYPE TEXT[]")
-	h.WantRows("SELECT p, l, b, r FROM t ORDER BY p", `[-0.5,["1",null,"7"],"\\xFF",[]] [15.0,["0","1","7"],"\\xFF",[]]`)
+	h.WantRows("SELECT p, l, b, r FROM t ORDER BY p",
+		`[-0.5,["1",null,"7"],"\\xFF",[]] [15.0,["0","1","7"],"\\xFF",[]]`)
 	h.Refuse(`SELECT * FROM t WHERE b = '\x006162'`, refusal.BadSQL, "unhex")
 	h.Refuse("CREATE TABLE k (l TEXT[] PRIMARY KEY)", refusal.BadSQL, "cannot be in a key")
 }

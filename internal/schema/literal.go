@@ -25,7 +25,8 @@ func NumberLiteral(text string, t Type) (Value, bool) {
 	}
 	// With an exponent, or too many digits, the engine reads a DOUBLE.
 	whole, fraction, _ := strings.Cut(strings.TrimLeft(text, "+-"), ".")
-	if !t.IsDecimal() || strings.ContainsAny(text, "eE") || len(whole)+max(len(fraction), t.Scale()) > decimal.MaxDigits {
+	digits := len(whole) + max(len(fraction), t.Scale())
+	if !t.IsDecimal() || strings.ContainsAny(text, "eE") || digits > decimal.MaxDigits {
 		return Value{}, false
 	}
 	// A bound may be larger than any value of the column, so long as it is held in the same way.

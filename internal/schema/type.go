@@ -47,7 +47,7 @@ const (
 
 var (
 	simpleTypes = []Type{Null, Boolean, BigInt, Double, Text, Timestamp, JSON, Date, UUID, Bytea}
-	simpleNames = []string{"NULL", "BOOLEAN", "BIGINT", "DOUBLE", "TEXT", "TIMESTAMPTZ", "JSON", "DATE", "UUID", "BYTEA"}
+	simpleNames = strings.Fields("NULL BOOLEAN BIGINT DOUBLE TEXT TIMESTAMPTZ JSON DATE UUID BYTEA")
 )
 
 // DecimalOf returns DECIMAL(precision, scale), if there is such a type.

@@ -102,7 +102,8 @@ func Parse(text []byte, digits, scale int) (n Int128, _ error) {
 			}
 			scale += int(exponent)
 			break
-		} else if i == point {
+		}
+		if i == point {
 			continue
 		} else if c-'0' > 9 {
 			return n, ErrSyntax

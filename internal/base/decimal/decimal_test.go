@@ -13,8 +13,8 @@ var number = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?(\d+))?$`)
 // FuzzParse compares it with rational numbers.
 func FuzzParse(f *testing.F) {
 	nines := strings.Repeat("9", MaxDigits)
-	for _, text := range append(strings.Fields(`0 -0.0 +1. .5 -12.50 0012.3400 1e2 1.25E-1 100e-2 0e999 1e39 1e-39 . - e1 1e
-		1e+ 1..2 1e1.5 1,5 NaN 0x10 1_0 18446744073709551616 -9223372036854775808 1e9999999999`),
+	for _, text := range append(strings.Fields(`0 -0.0 +1. .5 -12.50 0012.3400 1e2 1.25E-1 100e-2 0e999 1e39 1e-39
+		. - e1 1e 1e+ 1..2 1e1.5 1,5 NaN 0x10 1_0 18446744073709551616 -9223372036854775808 1e9999999999`),
 		"", " 1", nines, "-"+nines, nines+"9", "."+nines, nines+"00e-2", "1"+strings.Repeat("0", 80)+"1") {
 		for _, size := range [][2]uint8{{38, 0}, {38, 38}, {4, 2}, {1, 0}, {20, 1}} {
 			f.Add(text, size[0], size[1])

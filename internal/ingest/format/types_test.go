@@ -80,7 +80,8 @@ func FuzzSpelledBatches(f *testing.F) {
 			row, problem := d.DecodeValues(rows.Row(i, values), false, 1)
 			if admitted && (problem != nil || !reflect.DeepEqual(row.Values, values)) {
 				t.Fatalf("%v was admitted, but gave %v, %v", values, row, problem)
-			} else if problem != nil {
+			}
+			if problem != nil {
 				d.RecordOf(values, false)
 			} else {
 				sameAsText(t, d, row)

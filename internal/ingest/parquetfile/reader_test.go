@@ -95,8 +95,8 @@ var (
 
 func TestTypesComeFromTheFile(t *testing.T) {
 	columns, rows, err := read(write(t, flatRow))
-	wantColumns := "ok BOOLEAN, small BIGINT, large BIGINT, ratio DOUBLE, mean DOUBLE, zip TEXT, hash BYTEA, id UUID, " +
-		"price DECIMAL(18,3), whole DECIMAL(9,0), wide DECIMAL(20,2), " +
+	wantColumns := "ok BOOLEAN, small BIGINT, large BIGINT, ratio DOUBLE, mean DOUBLE, zip TEXT, " +
+		"hash BYTEA, id UUID, price DECIMAL(18,3), whole DECIMAL(9,0), wide DECIMAL(20,2), " +
 		"day DATE, at TIMESTAMPTZ, local TIMESTAMPTZ, spark TIMESTAMPTZ, details JSON, "
 	want := `{"ok":true,"small":-7,"large":18446744073709551615,"ratio":0.1,"mean":"NaN","zip":"00123",` +
 		`"hash":"\\xFF\\x01",` +

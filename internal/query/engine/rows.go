@@ -145,7 +145,7 @@ func (r *Rows) Err() error { return r.err }
 // IsNull reports whether a cell of the current row is NULL.
 func (r *Rows) IsNull(column int) bool { return r.page[column].IsNull(r.row) }
 
-// Bytes returns a TEXT, UUID or BYTEA cell of the current row, or nil for NULL. It is valid until the next call of Next.
+// Bytes returns a TEXT, UUID or BYTEA cell of the current row, or nil for NULL. It is valid until Next is called.
 func (r *Rows) Bytes(column int) []byte { return r.page[column].BytesOrNil(r.row) }
 
 // Int returns a BIGINT cell of the current row, which must not be NULL.

@@ -32,11 +32,10 @@ func (c *class) admits(v schema.Value) bool {
 			return false
 		}
 	}
-	return (!v.Type.HasBytes() && !isSparse(v.Type) || v.Validate() == nil) && (!c.isSource || schema.CheckName("source", v.Bytes) == nil)
+	// A time that is derived from a column may be in any year.
+	valid := v.Type == schema.Timestamp || v.Validate() == nil
+	return valid && (!c.isSource || schema.CheckName("source", v.Bytes) == nil)
 }
-
-// isSparse reports whether some words between the bounds of a condition may be no values of a type.
-func isSparse(t schema.Type) bool { return t == schema.Date || t.IsDecimal() }
 
 // solve reports false if it is certain that no value passes.
 func (c *class) solve() bool {

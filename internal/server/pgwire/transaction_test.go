@@ -143,7 +143,7 @@ func TestCreateAs(t *testing.T) {
 	c := start(t).connect()
 	c.exec("CREATE TABLE copied WITH (source = 'mach_id') AS SELECT mach_id, sum(1) AS n, " +
 		"min(event_time)::DATE AS day, list(value) AS states FROM activity GROUP BY ALL")
-	c.expect("FROM copied WHERE mach_id = 'm2'", `m2|1|2006-03-12 00:00:00+00|["busy"]`)
+	c.expect("FROM copied WHERE mach_id = 'm2'", "m2|1|2006-03-12|{busy}")
 	c.expect("SELECT max(recency) < '2007-01-01' FROM hitherto.sources", "t")
 	c.exec("CREATE TABLE IF NOT EXISTS copied AS SELECT 1")
 	c.refused("CREATE TABLE copied AS SELECT 1", "42P07")

@@ -15,7 +15,8 @@ const everyType = `(n bigint PRIMARY KEY, price numeric(9,2) CHECK (price > -100
 
 const storedRows = `INSERT INTO stored VALUES
 	(1, 19.99, 0.5, 12345678901234567890.123456789, 1.00000000000000000001, 0.5, '2024-02-29',
-		'A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11', '\x006162', '{a,"b c",NULL,"NULL","","\"\\"}', '{1,NULL,-9223372036854775808}',
+		'A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11', '\x006162', '{a,"b c",NULL,"NULL","","\"\\"}',
+		'{1,NULL,-9223372036854775808}',
 		'{0.1,NaN,-Infinity}', '{t,f}', '{"2026-03-01 09:00","1800-01-01 00:00"}', '{2024-02-29,NULL}',
 		'{a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11}', ARRAY['\x006162'::bytea, '', NULL],
 		'{123456789012345678.91,-0.5}', '{0.5,-0.01}'),
@@ -43,9 +44,11 @@ var storedQueries = []string{
 	"SELECT n, price = 19.99, price = 19.991, price < '19.991', price IN (19.99, 0.001, 1), price > rate, big > 4, " +
 		"big < 5.0000000001, fine > 1, tiny < 0, price = ANY(prices), rate BETWEEN 0 AND 1 FROM stored ORDER BY n",
 	"SELECT n FROM stored WHERE price = 19.99 AND day > '2000-01-01' AND id > '80000000-0000-0000-0000-000000000000'",
-	"SELECT day + 1, day - date '2000-01-01', extract(year FROM day), day::text FROM stored WHERE n IN (1, 4) ORDER BY n",
+	"SELECT day + 1, day - date '2000-01-01', extract(year FROM day), day::text " +
+		"FROM stored WHERE n IN (1, 4) ORDER BY n",
 	"SELECT n FROM stored WHERE day < timestamp '1969-12-31 00:00:01' ORDER BY n",
-	`SELECT id::text, length(data), encode(data, 'hex'), data = '\x006162', data || '\xff', md5(data) FROM stored ORDER BY n`,
+	`SELECT id::text, length(data), encode(data, 'hex'), data = '\x006162', data || '\xff', md5(data)
+		FROM stored ORDER BY n`,
 	"SELECT tags[2], cardinality(tags), 'a' = ANY(tags), tags @> '{a}', counts && '{2}', counts || 7::bigint, " +
 		"prices[1], prices || 1.005, blobs[1], tags::text, prices::text, to_json(prices) FROM stored ORDER BY n",
 	"SELECT n, unnest(prices) FROM stored ORDER BY 1, 2",
@@ -126,7 +129,8 @@ func TestStoredTypesAreAsInPostgreSQL(t *testing.T) {
 	agree("SELECT format_type(atttypid, atttypmod) FROM pg_attribute " +
 		"WHERE attrelid = 'sized'::regclass AND attnum > 0 ORDER BY attnum")
 
-	p.both(`UPDATE stored SET price = round(price * 0.9, 2), big = big - 0.5, fine = '1.5', day = day - 1, data = '\x0a0b',
+	p.both(`UPDATE stored SET price = round(price * 0.9, 2), big = big - 0.5, fine = '1.5', day = day - 1,
+		data = '\x0a0b',
 		tags = tags || 'new'::text, prices = prices || 2.5, rates = '{0.25}', id = '{00000000000000000000000000000001}'
 		WHERE price > 0`)
 	p.both("DELETE FROM stored WHERE id = '00000000000000000000000000000001' AND day < '2000-01-01'")
