@@ -12,7 +12,8 @@ import (
 func sendable(params []any) []any {
 	params = slices.Clone(params)
 	for i, param := range params {
-		if data, ok := param.([]byte); ok && data != nil {
+		data, ok := param.([]byte)
+		if ok && data != nil {
 			params[i] = schema.Value{Type: schema.Bytea, Bytes: data}.String()
 		}
 	}

@@ -108,7 +108,8 @@ func Parse(text []byte, digits, scale int) (n Int128, _ error) {
 		} else if c-'0' > 9 {
 			return n, ErrSyntax
 		}
-		if seen = true; point >= 0 && i > point {
+		seen = true
+		if point >= 0 && i > point {
 			scale--
 		}
 		if c == '0' {
