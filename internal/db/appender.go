@@ -34,6 +34,8 @@ type Appender struct {
 	widened bool
 	// appended numbers the typed rows, as if they were lines.
 	appended int64
+	// flushed counts those that are in the upload's body.
+	flushed int64
 
 	// rows are those that are not in the upload's body yet, or nil. total is shown them before they go there.
 	rows  *schema.Batch
@@ -246,6 +248,7 @@ func (u *Upload) flush() error {
 		if err := u.body.Add(a.table.ID, a.rows); err != nil {
 			return storage.Unwritable(err)
 		}
+		a.flushed += int64(a.rows.Len())
 		a.total.Add(a.rows)
 		a.noteKeys(a.rows)
 		u.contest.Enter(a.table, a.rows)

@@ -181,6 +181,9 @@ func (tx *Transaction) settle(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := tx.reviseEmptied(ctx); err != nil {
+		return err
+	}
 	return tx.addDraftRows(ctx)
 }
 

@@ -80,6 +80,12 @@ func (e *edits) anew() *edits {
 	return next
 }
 
+// shared returns them for another user, who must close them too.
+func (e *edits) shared() *edits {
+	e.users.Add(1)
+	return e
+}
+
 func (e *edits) close() {
 	if e.users.Add(-1) == 0 {
 		_ = e.body.Close() // the next start removes a spool that is left

@@ -105,6 +105,46 @@ func TestEditsKeepEveryValue(t *testing.T) {
 	}
 }
 
+func TestDeleteFindsRowsThatOnlyHaveADefault(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{}, "CREATE TABLE t AS FROM range(2) r(k)")
+	h.Flush(manifest.Authority)
+	h.Run(`ALTER TABLE t ADD f DOUBLE DEFAULT 'NaN', ADD fs DOUBLE[] DEFAULT '{0.1,NaN,NULL,-0}',
+		ADD j JSON DEFAULT '{"a":  1.0}', ADD b BYTEA DEFAULT '\x00ff', ADD seen TIMESTAMPTZ DEFAULT now()`,
+		"DELETE FROM t WHERE k = 0", "UPDATE t SET fs = DEFAULT, j = DEFAULT, b = DEFAULT")
+	h.wantAtEachStage("SELECT k, fs[:3], j, hex(b) FROM t", `[1,[0.1,"NaN",null],{"a":1.0},"00FF"]`)
+}
+
+func TestOldSnapshotEditsNoTableThatWasReplaced(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT, n BIGINT)", "INSERT INTO t VALUES (1, 1)")
+	for _, replace := range []string{"ALTER TABLE t ALTER n TYPE TEXT", "TRUNCATE t"} {
+		tx := h.Begin(access.Grant{})
+		tx.KeepSnapshot(true)
+		inTransaction(t, tx, "FROM t")
+		h.Run(replace)
+		_, err := tx.Exec(t.Context(), query.Request{SQL: "UPDATE t SET k = k + 1"}, 0)
+		tx.Close()
+		h.WantRefusal(err, refusal.CodeOf(storage.ErrRedefined), "definition changed")
+	}
+}
+
+func TestTruncateRevisesAllThatItRemoves(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{}, "CREATE TABLE t (host TEXT, seen TIMESTAMPTZ) WITH (source = 'host', time = 'seen')",
+		"INSERT INTO t VALUES ('a', '2006-03-15 10:00Z')")
+	tx := h.Begin(access.Grant{})
+	defer tx.Close()
+	inTransaction(t, tx, "TRUNCATE t")
+	inTransaction(t, tx, "ALTER TABLE t RENAME TO u")
+	inTransaction(t, tx, "INSERT INTO u VALUES ('a', '2006-03-15 01:00Z')")
+	h.Run("INSERT INTO t VALUES ('a', '2006-03-15 11:00Z'), ('b', '2006-03-15 12:00Z')")
+	_, err := tx.Commit(t.Context())
+	h.Must(err)
+	h.WantRows("SELECT table_name, source, rows, hour(earliest), hour(latest) FROM hitherto.revisions ORDER BY ALL",
+		`["t","a",2,10,11] ["t","b",1,12,12] ["u","a",1,1,1]`)
+}
+
 func TestUpdate(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{},
@@ -142,6 +182,9 @@ func TestUpdate(t *testing.T) {
 	h.Refuse("UPDATE extra SET more = 1 WHERE true) OR (true", refusal.BadSQL, "expected")
 	h.Refuse("UPDATE jobs SET n = 1 RETURNING error('no')", refusal.BadSQL, "no")
 	h.Refuse("UPDATE jobs SET n = max(n)", refusal.BadSQL, "SET and WHERE cannot contain aggregates")
+	h.Refuse("UPDATE jobs SET n = id FROM extra e WHERE e.id = jobs.id", refusal.BadSQL, "Ambiguous")
+	h.Refuse("UPDATE jobs SET n = 0 FROM extra e WHERE e.id = id", refusal.BadSQL, "Ambiguous")
+	h.Refuse("DELETE FROM jobs USING extra e WHERE e.id = id", refusal.BadSQL, "Ambiguous")
 	h.Refuse("UPDATE hitherto.revisions SET rows = 1", refusal.BadSQL, "system tables")
 	if h.wantAtEachStage(all, "[1,12,null] [2,7,6]"); h.Seq() != seq {
 		t.Errorf("statements that changed nothing made %d uploads", h.Seq()-seq)
@@ -173,6 +216,17 @@ func TestOnConflict(t *testing.T) {
 		h.WantRows("SELECT n, hour(seen) FROM hits WHERE page = 'x'", "[1,"+hour+"]")
 	}
 	h.WantRows("SELECT hour(recency) FROM hitherto.sources", "[12]")
+
+	// A row that is superseded was not stored, and so is not returned.
+	const older = "INSERT INTO hits VALUES ('a', 'x', 5, '2006-03-15 01:00Z'), ('a', 'y', 6, NULL) RETURNING n"
+	h.WantRows(older, "[6]")
+	tx := h.Begin(access.Grant{})
+	defer tx.Close()
+	for range 2 {
+		if got := inTransaction(t, tx, older); got != "[6]" {
+			t.Errorf("a transaction is returned %s", got)
+		}
+	}
 
 	h.Refuse(insert+"('a', 'x', 1), ('a', 'x', 2) ON CONFLICT DO UPDATE SET n = 0", refusal.BadSQL, "two rows")
 	h.Refuse(insert+"('a', 'x', 1) ON CONFLICT (page) DO NOTHING", refusal.BadSQL, "must name the key")

@@ -2,9 +2,11 @@ package db
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/internal/base/bitset"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
@@ -49,17 +51,41 @@ func (tx *Transaction) edit(
 	if r.Receipt.Rows = int64(e.count); target.Returning == "" {
 		return nil
 	}
-	if tx.single {
+	if r.lent, err = tx.winners(ctx, e); tx.single {
 		tx.dropUpload()
 	}
-	e.users.Add(1)
-	r.Answer, err = returned(e)
+	if err == nil {
+		r.Answer, err = returned(r.lent)
+	}
 	if err != nil && tx.single {
 		err = fmt.Errorf("the statement has taken effect as upload %d, but its rows cannot be returned: %w",
 			r.Receipt.Seq, err)
 	}
-	r.lent = e
 	return err
+}
+
+// winners returns those of the latest edits that are not superseded. Close them, even after an error.
+func (tx *Transaction) winners(ctx context.Context, e *edits) (*edits, error) {
+	if !e.table.ByTime() || e.deletes || e.count == 0 {
+		return e.shared(), nil
+	}
+	u := tx.upload
+	if !tx.single {
+		if err := u.judge(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if u.verdict.Superseded[e.table] == 0 {
+		return e.shared(), nil
+	}
+	lost, first := bitset.New(int64(e.count)), u.appenders[e.table.ID].flushed-int64(e.count)
+	for row := range int64(e.count) {
+		if u.verdict.Lost(e.table, first+row) {
+			lost.Add(row)
+		}
+	}
+	kept := e.anew()
+	return kept, errors.Join(kept.addKept(e, lost), kept.flush())
 }
 
 // runMade runs a query that is made from parts of a statement. Its errors do not quote it, as the user never saw it.

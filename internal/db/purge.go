@@ -31,7 +31,7 @@ func (db *DB) Purge(ctx context.Context, table string, dropped bool) (p Purged, 
 	}
 	switch t := db.Tables().ByName(table); {
 	case t == nil && !dropped:
-		return p, refusal.Errorf(refusal.NotFound, "%w; if it was dropped, add --dropped", db.errNoTable(table))
+		return p, db.errNotPurgeable(table)
 	case t != nil && dropped:
 		return p, refusal.Errorf(refusal.BadRequest, "table %s has not been dropped", t.Name)
 	case t != nil && t.IsSystem():
@@ -64,6 +64,20 @@ func (db *DB) Purge(ctx context.Context, table string, dropped bool) (p Purged, 
 		return p, err
 	}
 	return p, db.store.Purge(ctx, table, func(ctx context.Context) error { return db.queries.Publish(ctx, 0) })
+}
+
+// errNotPurgeable suggests --dropped only where that could not leave the rows in a table which is still there.
+func (db *DB) errNotPurgeable(name string) error {
+	advice := "if it was dropped, add --dropped"
+	for _, t := range db.Tables().All() {
+		if schema.FoldCase(t.FirstName) == schema.FoldCase(name) && name != "" {
+			advice = "purge " + t.Name + ", as it is now called"
+		}
+	}
+	if db.isView(name) || db.metricsView(name) != nil {
+		advice = "purge the tables that it reads"
+	}
+	return refusal.Errorf(refusal.NotFound, "%w; %s", db.errNoTable(name), advice)
 }
 
 func purged(reject []schema.Value) []schema.Value {

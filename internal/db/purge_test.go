@@ -200,6 +200,22 @@ func TestPurgeLeavesNoByteOfWhatWasDeleted(t *testing.T) {
 	}
 }
 
+func TestPurgeForgetsHabitsUnderAnEarlierName(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{}, "CREATE TABLE old (who TEXT)")
+	for range 3 {
+		h.Run("SELECT count(*) FROM old WHERE who = '" + marker + "'")
+	}
+	if h.Reopen(); h.Peer == nil && h.holders() == nil {
+		t.Error("no habit was stored")
+	}
+	h.Run("ALTER TABLE old RENAME TO new")
+	_, err := h.Purge(t.Context(), "new", false)
+	if h.Must(err); h.holders() != nil {
+		t.Errorf("the marker is still in %v", h.holders())
+	}
+}
+
 func TestPurgeWaitsForThoseWhoStillRead(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (who TEXT)", "INSERT INTO t VALUES ('"+marker+"')")
@@ -207,6 +223,11 @@ func TestPurgeWaitsForThoseWhoStillRead(t *testing.T) {
 	h.WantRefusal(err, refusal.NotFound, "no table")
 	_, err = h.Purge(t.Context(), "t", true)
 	h.WantRefusal(err, refusal.BadRequest, "not been dropped")
+	h.Run("CREATE TABLE old (n BIGINT)", "ALTER TABLE old RENAME TO new", "CREATE VIEW v AS FROM t")
+	_, err = h.Purge(t.Context(), "old", false)
+	h.WantRefusal(err, refusal.NotFound, "purge new")
+	_, err = h.Purge(t.Context(), "v", false)
+	h.WantRefusal(err, refusal.NotFound, "the tables that it reads")
 
 	reader := h.Begin(access.Grant{})
 	defer reader.Close()

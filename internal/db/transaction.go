@@ -35,6 +35,8 @@ type Transaction struct {
 	// edits has those of its statements. addEdits puts the latest into the upload.
 	edits    []*edits
 	addEdits func(*edits) error
+	// counted has the upload up to which the rows of each table that it empties are among its revisions.
+	counted map[*schema.Table]schema.Seq
 
 	// clearing is its DELETE from hitherto.rejects, which cannot be part of an upload with other rows.
 	clearing *clearing
@@ -204,6 +206,9 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 		return tx.db.unchanged(), nil
 	}
 	if err := tx.awaitRoom(ctx); err != nil {
+		return Receipt{}, err
+	}
+	if err := tx.reviseEmptied(ctx); err != nil {
 		return Receipt{}, err
 	}
 	// Nobody else can write to the tables that it creates, so those need no gates.

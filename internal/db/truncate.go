@@ -8,6 +8,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/statement"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 // truncate gives each table a new id, under which it has no rows. It keeps its sources, but is new to senders
@@ -28,9 +29,6 @@ func (tx *Transaction) truncate(ctx context.Context, s statement.Truncate) (Rece
 	}
 	return tx.redraft(ctx, func() error {
 		for _, old := range tables {
-			if err := tx.reviseAll(ctx, old); err != nil {
-				return err
-			}
 			t := old.Clone()
 			t.Origin, t.FirstName, t.Tag = 0, "", ""
 			tx.draft.replace(old, tx.draft.provisional(t))
@@ -39,8 +37,30 @@ func (tx *Transaction) truncate(ctx context.Context, s statement.Truncate) (Rece
 	})
 }
 
-// reviseAll counts the rows that a table has now as revisions.
-func (tx *Transaction) reviseAll(ctx context.Context, t *schema.Table) error {
+// reviseEmptied counts as revisions the rows that go with the tables which the transaction empties.
+// Each call reads only what has come since the last, so little is left for when the gates are shut.
+func (tx *Transaction) reviseEmptied(ctx context.Context) error {
+	for _, d := range tx.draft.definitions {
+		seen, counted := tx.counted[d.Old]
+		if !d.Empties() || counted && tx.db.store.Written(d.Old) <= seen {
+			continue
+		}
+		through, err := tx.reviseSince(ctx, d.Old, seen)
+		if tx.db.Tables().ByID(d.Old.ID) != d.Old {
+			return storage.ErrRedefined
+		} else if err != nil {
+			return err
+		}
+		if tx.counted == nil {
+			tx.counted = map[*schema.Table]schema.Seq{}
+		}
+		tx.counted[d.Old] = through
+	}
+	return nil
+}
+
+// reviseSince counts a table's rows that are from after an upload, and returns the one as of which it has read.
+func (tx *Transaction) reviseSince(ctx context.Context, t *schema.Table, after schema.Seq) (schema.Seq, error) {
 	source, at := "''", "NULL::TIMESTAMPTZ"
 	if t.Source != schema.None {
 		source = t.QuotedNames([]int{t.Source})
@@ -48,10 +68,11 @@ func (tx *Transaction) reviseAll(ctx context.Context, t *schema.Table) error {
 	if t.Time != schema.None {
 		at = t.QuotedNames([]int{t.Time})
 	}
-	answer, err := tx.run(ctx, derived(fmt.Sprintf("SELECT %s, count(*), min(%s), max(%[2]s) FROM %s GROUP BY 1",
-		source, at, schema.QuoteName(t.Name)), query.Request{}))
+	sql := fmt.Sprintf("SELECT %s, count(*), min(%s), max(%[2]s) FROM %s WHERE %s > %d GROUP BY 1",
+		source, at, schema.QuoteName(t.Name), schema.SeqName, after)
+	answer, err := tx.db.queries.Run(ctx, derived(sql, query.Request{}))
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer answer.Close()
 	for answer.Next() {
@@ -60,5 +81,5 @@ func (tx *Transaction) reviseAll(ctx context.Context, t *schema.Table) error {
 		r.Include(instantOf(answer.Value(2, schema.Timestamp)))
 		r.Include(instantOf(answer.Value(3, schema.Timestamp)))
 	}
-	return answer.Err()
+	return answer.Snapshot.Seq, answer.Err()
 }

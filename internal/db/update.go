@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/bitset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
@@ -13,6 +14,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/statement"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 func (tx *Transaction) update(ctx context.Context, s statement.Update, request query.Request, r *Result) error {
@@ -20,18 +22,27 @@ func (tx *Transaction) update(ctx context.Context, s statement.Update, request q
 	if err != nil {
 		return err
 	}
-	set, err := assignmentsTo(t, s.Set)
+	set, err := assignmentsTo(t, s.Set, tx.db.Now())
 	if err != nil {
 		return err
 	}
 	c := choice{from: s.From(), alias: s.Alias, where: s.Where, set: set, whole: true}
 	if s.Using != "" {
+		if err := tx.checkNames(ctx, c, s.Using, request); err != nil {
+			return err
+		}
 		c = c.joined(s.Using)
 	}
 	return tx.choose(ctx, t, c, s.Target, request, r)
 }
 
 func (tx *Transaction) delete(ctx context.Context, s statement.Delete, request query.Request, r *Result) (err error) {
+	if s.Using != "" {
+		if err := tx.checkNames(ctx, choice{from: s.From(), where: s.Where}, s.Using, request); err != nil {
+			return err
+		}
+		s.Where = fmt.Sprintf("EXISTS (SELECT 1 FROM %s WHERE (%s))", s.Using, s.Where)
+	}
 	if schema.FoldCase(s.Table) == schema.Rejects.Name && s.Returning == "" {
 		r.Receipt, err = tx.deleteRejects(ctx, s, request)
 		return err
@@ -42,6 +53,16 @@ func (tx *Transaction) delete(ctx context.Context, s statement.Delete, request q
 	}
 	c := choice{from: s.From(), alias: s.Alias, where: s.Where, whole: !t.Keyed() || s.Returning != ""}
 	return tx.choose(ctx, t, c, s.Target, request, r)
+}
+
+// checkNames refuses a name that could be the target's or that of some other tables.
+// Those are read in a subquery, where it would silently be theirs.
+func (tx *Transaction) checkNames(ctx context.Context, c choice, tables string, request query.Request) error {
+	sql := fmt.Sprintf("SELECT 1 FROM %s, %s WHERE false AND (%s)", c.from, tables, c.where)
+	for _, a := range c.set {
+		sql += fmt.Sprintf(" AND (%s) IS NULL", a.value)
+	}
+	return drain(tx.runMade(ctx, part(sql, request)))
 }
 
 // choose ends an UPDATE or a DELETE.
@@ -95,7 +116,7 @@ type assignment struct {
 	value  string
 }
 
-func assignmentsTo(t *schema.Table, given []statement.Assignment) (set assignments, _ error) {
+func assignmentsTo(t *schema.Table, given []statement.Assignment, now time.Time) (set assignments, _ error) {
 	for _, a := range given {
 		column := t.Find(a.Column)
 		switch {
@@ -103,8 +124,8 @@ func assignmentsTo(t *schema.Table, given []statement.Assignment) (set assignmen
 			return nil, errNoColumn(t, a.Column)
 		case slices.ContainsFunc(set, func(earlier assignment) bool { return earlier.column == column }):
 			return nil, refusal.Errorf(refusal.Syntax, "column %q is set twice", a.Column)
-		case strings.EqualFold(a.Value, "DEFAULT"):
-			a.Value = t.Columns[column].Default.SQL()
+		case isDefault(a.Value):
+			a.Value = defaultSQL(t, column, now)
 		}
 		set = append(set, assignment{column, a.Value})
 	}
@@ -167,6 +188,12 @@ func (tx *Transaction) readChoice(
 		return 0, err
 	}
 	defer answer.Close()
+	// A snapshot that the transaction keeps may have another table under the name, whose rows are not these.
+	if slices.ContainsFunc(answer.Tables(), func(read *schema.Table) bool {
+		return read != t && schema.FoldCase(read.Name) == schema.FoldCase(t.Name)
+	}) {
+		return 0, storage.ErrRedefined
+	}
 	if len(answer.Columns) != len(items) {
 		return 0, refusal.Errorf(refusal.Syntax, "SET needs one value for each column")
 	}

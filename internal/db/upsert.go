@@ -81,7 +81,7 @@ func (u *upsert) check() (err error) {
 		return refusal.Errorf(refusal.NoKey, "ON CONFLICT must name the key of table %s, which is (%s)",
 			t.Name, t.QuotedNames(t.Key))
 	}
-	u.set, err = assignmentsTo(t, c.Set)
+	u.set, err = assignmentsTo(t, c.Set, u.tx.db.Now())
 	if err != nil || u.set == nil {
 		return err
 	}

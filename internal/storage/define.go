@@ -109,13 +109,17 @@ func (r *redefinition) log(id schema.TableID, sql string) (err error) {
 }
 
 // highest is the sources' own, as it will be after apply. A table that is made anew has only what holds for any table.
-// An upload has no rows from sources for one that it renames.
 func (r *redefinition) highest(sources *recency.Edit) func(source, table string) recency.Mark {
 	if len(r.dropped)+len(r.renamed) == 0 {
 		return sources.Highest
 	}
 	return func(source, table string) recency.Mark {
 		name := schema.FoldCase(table)
+		for old, renamed := range r.renamed {
+			if renamed == name {
+				return sources.Highest(source, old)
+			}
+		}
 		if slices.Contains(r.dropped, name) || r.renamed[name] != "" {
 			table = ""
 		}

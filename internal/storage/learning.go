@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/bell"
+	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/cost"
 	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 )
@@ -70,11 +71,16 @@ func (l *Learning) Forget(name string) bool {
 	return l.habits.Forget(name, l.replica.Now())
 }
 
-// forgetTable ends the automatic goals that read a table, since their SQL may have values of its rows.
-func (l *Learning) forgetTable(name string) {
+// forgetTables ends the automatic goals that read some tables, since their SQL may have values of the rows.
+// So it does those that read a name which no table has any more, as it may have been theirs.
+func (l *Learning) forgetTables(tables []*schema.Table) {
+	defined := l.replica.State().Head.Tables
 	l.mu.Lock()
 	l.saved = -1
-	l.habits.ForgetTable(name)
+	l.habits.ForgetTables(func(name string) bool {
+		t := defined.ByName(name)
+		return t == nil || slices.ContainsFunc(tables, func(other *schema.Table) bool { return other.ID == t.ID })
+	})
 	l.mu.Unlock()
 	l.save()
 }

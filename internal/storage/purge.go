@@ -64,7 +64,7 @@ func (p *Pipeline) purge(ctx context.Context, table string) error {
 	for _, key := range r.lasts.Keys() {
 		r.lasts.Remove(key)
 	}
-	p.forgetTable(table)
+	p.forgetTables(tables)
 	return nil
 }
 

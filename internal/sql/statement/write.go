@@ -1,7 +1,6 @@
 package statement
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -48,10 +47,10 @@ type Update struct {
 	Using, Where string
 }
 
-// Delete is DELETE. Its Where is as in an Update, and has its USING too.
+// Delete is DELETE. Its Using and its Where are as in an Update.
 type Delete struct {
 	Target
-	Where string
+	Using, Where string
 }
 
 // Truncate is TRUNCATE.
@@ -169,14 +168,11 @@ func (p *parser) assignments() (set []Assignment) {
 func (p *parser) delete() Delete {
 	p.Expect("FROM")
 	p.Accept("ONLY")
-	s, using := Delete{Target: p.target("USING", "WHERE", "RETURNING", "ORDER", "LIMIT")}, ""
+	s := Delete{Target: p.target("USING", "WHERE", "RETURNING", "ORDER", "LIMIT")}
 	if p.Accept("USING") {
-		using = p.tables()
+		s.Using = p.tables()
 	}
-	if s.Where = p.where(); using != "" {
-		s.Where = fmt.Sprintf("EXISTS (SELECT 1 FROM %s WHERE (%s))", using, s.Where)
-	}
-	s.Returning = p.returning()
+	s.Where, s.Returning = p.where(), p.returning()
 	return s
 }
 

@@ -107,14 +107,27 @@ var digestSeed = rand.Uint64()
 func (r *retractor) digest(b *schema.Batch, row int) xxh3.Uint128 {
 	r.encoded = r.encoded[:0]
 	for i := range b.Vectors[:len(b.Vectors)-1] {
-		v := &b.Vectors[i]
-		if v.Type == schema.Double && !v.IsNull(row) { // an engine may give 0 for -0, and any NaN
-			r.encoded = binary.LittleEndian.AppendUint64(append(r.encoded, 1), uint64(schema.FloatRank(v.Words[row])))
-		} else {
+		switch v := &b.Vectors[i]; {
+		case v.Type == schema.Double:
+			r.encoded = appendFloat(r.encoded, v.At(row))
+		case v.Type.IsList() && v.Type.Item() == schema.Double && !v.IsNull(row):
+			for item := range v.At(row).Items() {
+				r.encoded = appendFloat(append(r.encoded, 1), item)
+			}
+			r.encoded = append(r.encoded, 2)
+		default:
 			r.encoded = v.AppendKey(r.encoded, row)
 		}
 	}
 	return xxh3.Hash128Seed(r.encoded, digestSeed)
+}
+
+// appendFloat is the same for those that are equal, since an engine may give 0 for -0, and any NaN.
+func appendFloat(dst []byte, v schema.Value) []byte {
+	if v.IsNull() {
+		return append(dst, 0)
+	}
+	return binary.LittleEndian.AppendUint64(append(dst, 1), uint64(schema.FloatRank(v.Word)))
 }
 
 func (r *retractor) add(b *schema.Batch) {

@@ -94,11 +94,9 @@ func (all *Habits) Forget(name string, now time.Time) bool {
 	return len(all.byDemand) < before
 }
 
-// ForgetTable ends all those that read a table.
-func (all *Habits) ForgetTable(name string) {
-	maps.DeleteFunc(all.byDemand, func(_ Demand, h *habit) bool {
-		return slices.ContainsFunc(h.Tables, func(table string) bool { return strings.EqualFold(table, name) })
-	})
+// ForgetTables ends all those that read one of some tables.
+func (all *Habits) ForgetTables(which func(name string) bool) {
+	maps.DeleteFunc(all.byDemand, func(_ Demand, h *habit) bool { return slices.ContainsFunc(h.Tables, which) })
 }
 
 // Goals returns the declared goals with their rates, and then the most frequent habits that none of them covers.
