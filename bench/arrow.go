@@ -20,7 +20,8 @@ var framesScript string
 
 // fillReadings returns what frames.py should find in the rows.
 func fillReadings(ctx context.Context, conn *pgx.Conn, rows int) (want string, err error) {
-	_, err = conn.Exec(ctx, "CREATE TABLE readings (host TEXT, seen TIMESTAMPTZ, bytes BIGINT, load FLOAT8, up BOOLEAN)")
+	_, err = conn.Exec(ctx,
+		"CREATE TABLE readings (host TEXT, seen TIMESTAMPTZ, bytes BIGINT, load FLOAT8, up BOOLEAN)")
 	if err != nil {
 		return "", err
 	}
@@ -71,7 +72,8 @@ func benchArrow(ctx context.Context, s setup, r rivals) error {
 		}
 		address := r.peer.Config().ConnString()
 		contenders = append(contenders,
-			frames("PostgreSQL, by psycopg", "psycopg", address), frames("PostgreSQL, by psycopg's COPY", "copy", address))
+			frames("PostgreSQL, by psycopg", "psycopg", address),
+			frames("PostgreSQL, by psycopg's COPY", "copy", address))
 	}
 	return compare(fmt.Sprintf("%d rows into pandas", rows), s.runs, contenders...)
 }

@@ -7,6 +7,7 @@ import (
 
 // Explanation says what a query would read, and why its report would list the sources that it does.
 type Explanation struct {
+	Plan     Plan        `json:"plan"`
 	Snapshot Snapshot    `json:"snapshot"`
 	Tables   []TableRead `json:"tables"`
 	// Curve has every snapshot that the query could read, whatever staleness it allows, from the freshest.
@@ -20,6 +21,30 @@ type Explanation struct {
 	Watch *WatchPlan `json:"watch,omitempty"`
 }
 
+// Plan says how a query's rows are computed. Its texts are for people, and may change in any release.
+type Plan struct {
+	// Root is nil if the token may not see all the rows of a table.
+	Root  *PlanStep `json:"root,omitempty"`
+	Notes []string  `json:"notes,omitempty"`
+	// ExecutionMS is nil unless the query has run.
+	ExecutionMS *float64 `json:"execution_ms,omitempty"`
+}
+
+// PlanStep makes rows from those of its inputs.
+type PlanStep struct {
+	Name          string      `json:"name"`
+	Details       []string    `json:"details,omitempty"`
+	EstimatedRows *int64      `json:"estimated_rows,omitempty"`
+	Actual        *Actual     `json:"actual,omitempty"`
+	Inputs        []*PlanStep `json:"inputs,omitempty"`
+}
+
+// Actual is the rows that a step gave, and the time that it took on all cores, without its inputs.
+type Actual struct {
+	Rows int64   `json:"rows"`
+	MS   float64 `json:"ms"`
+}
+
 // Prediction is how long a query would take on the snapshot that ends at Seq.
 type Prediction struct {
 	Seq              int64   `json:"seq"`
@@ -30,6 +55,8 @@ type Prediction struct {
 // TableRead is the part of a table that is in a snapshot.
 type TableRead struct {
 	Name string `json:"name"`
+	// Hidden is set, and all below is empty, if the token may not see all its rows.
+	Hidden bool `json:"hidden,omitempty"`
 	// Stages leaves out those that hold nothing.
 	Stages map[Stage]StageSize `json:"stages"`
 	// Skipped is the files that are not opened, since the query's conditions rule them out.

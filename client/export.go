@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"mime/multipart"
@@ -56,11 +57,16 @@ func (c *Client) Export(ctx context.Context, q Query, format ExportFormat, file 
 		_, err := io.Copy(file, part)
 		return err
 	})
-	if e.Error != nil {
-		e.Error.Status = http.StatusOK
-		return e, e.Error
+	return e, outcome(e.Error, err)
+}
+
+// outcome prefers the error that a server has sent after its files.
+func outcome(sent *Error, err error) error {
+	if sent == nil {
+		return err
 	}
-	return e, err
+	sent.Status = http.StatusOK
+	return sent
 }
 
 // readParts takes a multipart body, whose first line shows its boundary.
@@ -76,11 +82,13 @@ func readParts(body io.Reader, visit func(*multipart.Part) error) error {
 		part, err := parts.NextPart()
 		if err == io.EOF { //nolint:errorlint // a body that breaks off gives a wrapped one
 			return nil
-		} else if err == nil {
-			err = visit(part)
+		} else if err != nil {
+			return fmt.Errorf("the reply broke off: %w", err)
 		}
-		if err != nil {
-			return fmt.Errorf("the answer broke off: %w", err)
+		if err := visit(part); errors.Is(err, io.ErrUnexpectedEOF) {
+			return fmt.Errorf("the reply broke off: %w", err)
+		} else if err != nil {
+			return err
 		}
 	}
 }

@@ -305,7 +305,7 @@ func TestColumnsBecomeLabelsAndAnnotations(t *testing.T) {
 		"alertname": "r", "my_host": "$to", "my_host_": "b", "alertname_": "c", "column_9": "d",
 		"long": strings.Repeat("é", 512) + "…",
 	}
-	annotations := map[string]string{"to": "2006-03-15T20:41:00Z", "stopped": "true", "count_star": "0"}
+	annotations := map[string]string{"to": "2006-03-15T20:41:00Z", "stopped": "true", "count": "0"}
 	if !maps.Equal(n.Labels, labels) || !maps.Equal(n.Annotations, annotations) {
 		t.Errorf("got %#v", n)
 	}

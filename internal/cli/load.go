@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/base/charset"
@@ -28,7 +29,7 @@ func loadCommand() *cobra.Command {
 		Use:   "load FILE... [--table T] [--format F]",
 		Short: "Load logs, or CSV, JSON or Parquet files, into a table, which is made if need be",
 		Long: "Load logs, or CSV, JSON or Parquet files. Text may be compressed with gzip or zstd. " +
-			"The file - is standard input.\n" +
+			"The file - is standard input. A directory from hitherto dump is loaded whole.\n" +
 			"A bad row stores nothing, but no line of a log is lost for its content.\n" +
 			"A file that is loaded again, or has grown, stores no row twice.",
 		Example: "  hitherto load /var/log/syslog --format syslog\n" +
@@ -36,14 +37,23 @@ func loadCommand() *cobra.Command {
 			"  hitherto load jobs.ndjson.gz --table jobs --source sched-1 --key job\n" +
 			"  hitherto load cpu/*.csv --table cpu --set host={stem} --source-column host",
 		Args: cobra.MinimumNArgs(1),
-		PreRunE: func(*cobra.Command, []string) error {
+		PreRunE: func(cmd *cobra.Command, files []string) error {
+			if slices.ContainsFunc(files, load.IsDump) {
+				return checkDumpUsage(cmd, files)
+			}
 			if options.Shared && len(options.Key) == 0 {
 				return errors.New("--shared needs --key")
 			}
 			return input.apply(&options)
 		},
 		RunE: conn.action(func(ctx context.Context, c *client.Client, files []string) error {
-			totals, err := load.Run(ctx, c, files, options, console{})
+			var totals load.Totals
+			var err error
+			if load.IsDump(files[0]) {
+				totals, err = load.Dump(ctx, c, files[0], console{})
+			} else {
+				totals, err = load.Run(ctx, c, files, options, console{})
+			}
 			if err == nil || totals.Read > 0 {
 				printTotals(totals)
 			}
@@ -58,6 +68,18 @@ func loadCommand() *cobra.Command {
 	addLoadFlags(cmd, &options)
 	input.add(cmd)
 	return cmd
+}
+
+func checkDumpUsage(cmd *cobra.Command, files []string) (err error) {
+	if len(files) > 1 {
+		return errors.New("a dump is loaded by itself, with no other files")
+	}
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if cmd.PersistentFlags().Lookup(f.Name) == nil {
+			err = fmt.Errorf("a dump has its own definitions, and takes no --%s", f.Name)
+		}
+	})
+	return err
 }
 
 // inputFlags say together whether the files are logs, and how to read them.

@@ -48,7 +48,7 @@ func rootCommand() *cobra.Command {
 		statusCommand(),
 		pipelineCommand(),
 		purgeCommand(),
-		tokenCommand(), backupCommand(), restoreCommand(), checkCommand(), versionCommand())
+		tokenCommand(), dumpCommand(), backupCommand(), restoreCommand(), checkCommand(), versionCommand())
 	return root
 }
 

@@ -105,7 +105,7 @@ func queryOfView(s statement.CreateView) (string, error) {
 	case slices.ContainsFunc(tokens, func(t sqltext.Token) bool { return t.Kind == sqltext.Parameter || t.Is("?") }):
 		return "", refusal.Errorf(refusal.BadSQL, "a view takes no parameters")
 	case s.Columns == nil:
-		return q.SQL, nil
+		return strings.TrimSpace(q.SQL), nil
 	}
 	names := make([]string, len(s.Columns))
 	for i, name := range s.Columns {

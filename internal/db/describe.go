@@ -51,7 +51,7 @@ func (tx *Transaction) showCreate(name string) (string, []schema.Value) {
 	}
 	for _, v := range tx.Selectable() {
 		if schema.FoldCase(v.Name) == schema.FoldCase(name) {
-			return literalQuery([][]string{{"CREATE VIEW " + schema.QuoteName(v.Name) + " AS " + v.SQL}}, "statement")
+			return literalQuery([][]string{{v.Statement()}}, "statement")
 		}
 	}
 	return "FROM " + schema.QuoteName(name), nil

@@ -80,6 +80,9 @@ func (tx *Transaction) Exec(ctx context.Context, request query.Request, timeout 
 		return nil, err
 	}
 	timeout = cmp.Or(timeout, tx.db.queryTimeout)
+	if _, explains := s.(statement.Explain); explains { // a session's wait is for its queries
+		request.Wait = query.Wait{}
+	}
 	if !request.Waits() {
 		return tx.exec(ctx, s, request, timeout)
 	}
@@ -98,6 +101,8 @@ func (tx *Transaction) permit(s statement.Statement, request query.Request) erro
 			return nil
 		}
 		return tx.by.Need("a query", access.Read)
+	case statement.Explain:
+		return tx.by.Need("EXPLAIN", access.Read)
 	case statement.ShowTables, statement.Describe, statement.ShowCreate:
 		return nil
 	case statement.Insert, statement.Update, statement.Delete:
@@ -126,23 +131,6 @@ func (tx *Transaction) Lookup(ctx context.Context, request query.Request, timeou
 	return &Result{Answer: answer, Deadline: time.Now().Add(cmp.Or(timeout, tx.db.queryTimeout)), cancel: func() {}}
 }
 
-// Explain says what a query would read, and why its report would list what it does.
-func (db *DB) Explain(ctx context.Context, request query.Request, timeout time.Duration) (*query.Explanation, error) {
-	s, err := statement.Parse(request.SQL)
-	if err != nil {
-		return nil, err
-	}
-	q, isQuery := s.(statement.Query)
-	if !isQuery || request.Waits() {
-		return nil, refusal.Errorf(refusal.BadRequest,
-			"only a query can be explained, and it does not wait for sources")
-	}
-	ctx, cancel := withTimeout(ctx, cmp.Or(timeout, db.queryTimeout))
-	defer cancel()
-	request.SQL = q.SQL
-	return db.queries.Explain(ctx, request)
-}
-
 func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, timeout,
 		refusal.Errorf(refusal.Timeout, "the statement was cancelled at its timeout of %s", duration.Approx(timeout)))
@@ -156,7 +144,8 @@ func (tx *Transaction) exec(
 	request.Asked, request.Pin = cmp.Or(request.Asked, time.Now()), tx.pin
 	var tolerance time.Duration
 	_, isQuery := s.(statement.Query)
-	if isQuery {
+	_, explains := s.(statement.Explain)
+	if isQuery || explains {
 		tolerance = request.Tolerance(tx.db.Seq())
 	} else {
 		request.Engine = query.LocalEngine
@@ -173,6 +162,8 @@ func (tx *Transaction) exec(
 	switch s := s.(type) {
 	case statement.Query, statement.ShowTables, statement.Describe, statement.ShowCreate:
 		r.Answer, err = tx.run(ctx, tx.asQuery(s, request))
+	case statement.Explain:
+		r.Answer, err = tx.explain(ctx, s, request)
 	case statement.Create:
 		r.Command = "CREATE TABLE"
 		r.Receipt, err = tx.create(ctx, s)
@@ -218,6 +209,8 @@ func (tx *Transaction) asQuery(s statement.Statement, request query.Request) que
 		request.SQL = s.SQL
 	case interface{ Returned() string }: // only to be described
 		request.SQL, _ = sqltext.Renumber(s.Returned())
+	case statement.Explain: // likewise
+		request.SQL, request.Params = literalQuery(nil, statement.ExplainColumn)
 	case statement.ShowTables:
 		request.SQL, request.Params = tx.showTables()
 	case statement.Describe:

@@ -27,6 +27,8 @@ type Transaction struct {
 	by access.Grant
 	// single is set for a statement on its own, which commits as it ends.
 	single bool
+	// keepsRecency is set if its rows vouch for nothing.
+	keepsRecency bool
 	// pin is nil if each query takes its own snapshot.
 	pin *query.Pin
 
@@ -58,6 +60,9 @@ func (tx *Transaction) KeepSnapshot(keep bool) {
 		tx.pin = &query.Pin{}
 	}
 }
+
+// KeepRecency has its rows make their sources known in their tables, and vouch for nothing.
+func (tx *Transaction) KeepRecency() { tx.keepsRecency = true }
 
 // HasSnapshot reports whether the transaction keeps one, and with it every file that the pipeline has replaced since.
 func (tx *Transaction) HasSnapshot() bool { return tx.pin.Held() }
@@ -255,7 +260,11 @@ func (tx *Transaction) vouches() ([]recency.Vouch, error) {
 	if len(u.tables) == 0 {
 		return nil, nil
 	}
-	return u.vouches.resolve(u.options, u.tables, false)
+	options := u.options
+	if tx.keepsRecency {
+		options.Through = new(recency.Never)
+	}
+	return u.vouches.resolve(options, u.tables, false)
 }
 
 // awaitRoom waits while the pipeline is far behind, since the client of a transaction would not try again.

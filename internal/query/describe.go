@@ -40,5 +40,6 @@ func (r *Runner) Describe(ctx context.Context, request Request, exact bool) ([]e
 	if exact {
 		return session.DescribeExactly(s.query.sql)
 	}
-	return session.Describe(s.query.sql)
+	columns, err := session.Describe(s.query.sql)
+	return s.named(request.SQL, columns), err
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/recency/relevance"
@@ -17,6 +18,7 @@ import (
 
 // Explanation says what a query would read, and why its report would list what it does.
 type Explanation struct {
+	Plan     client.Plan
 	Snapshot Snapshot
 	Tables   []TableRead
 	// Curve has every snapshot that the query could read, whatever the request allows, from the freshest.
@@ -35,7 +37,9 @@ type Prediction struct {
 
 // TableRead is the part of a table that is in a snapshot.
 type TableRead struct {
-	Table  *schema.Table
+	Table *schema.Table
+	// Hidden is set if its files have rows outside the limit. Nothing is then said of them.
+	Hidden bool
 	Stages map[manifest.Stage]storage.StageSize
 	// Skipped is the files that the conditions rule out.
 	Skipped storage.StageSize
@@ -50,10 +54,14 @@ type Reason struct {
 	Sources recency.Group
 }
 
-// Explain does all for a query but run it.
-func (r *Runner) Explain(ctx context.Context, request Request) (*Explanation, error) {
+// Explain does all for a query but run it. With analyze it does that too, and drops the rows.
+func (r *Runner) Explain(ctx context.Context, request Request, analyze bool) (*Explanation, error) {
 	if request.Engine == Trino {
 		return nil, refusal.Errorf(refusal.BadRequest, "only the local engine's queries can be explained")
+	}
+	plan, err := r.bypass(ctx, request, analyze)
+	if err != nil {
+		return nil, err
 	}
 	a, err := r.open(ctx, request, true)
 	if err != nil {
@@ -66,15 +74,28 @@ func (r *Runner) Explain(ctx context.Context, request Request) (*Explanation, er
 	}
 	e := &Explanation{Snapshot: a.Snapshot, Curve: r.curve(a)}
 	for _, t := range s.tables {
-		read := TableRead{Table: t, Stages: s.stored.Stages(t, s.cut)}
+		read := TableRead{Table: t, Hidden: r.limit.Sifts(t), Stages: s.stored.Stages(t, s.cut)}
 		i := slices.IndexFunc(s.scans, func(sc scan) bool { return sc.table == t })
-		if i >= 0 && !r.limit.Sifts(t) {
+		if i >= 0 && !read.Hidden {
 			read.Skipped = s.scans[i].Skipped
 			if read.RowsRead, err = s.scans[i].RowsRead(); err != nil {
 				return nil, err
 			}
 		}
 		e.Tables = append(e.Tables, read)
+	}
+	sifted := slices.ContainsFunc(s.tables, r.limit.Sifts)
+	if plan == nil && (analyze || !sifted) {
+		if plan, err = r.planOnEngine(ctx, a, analyze); err != nil {
+			return nil, err
+		}
+	}
+	if plan != nil {
+		e.Plan = *plan
+	}
+	if sifted { // even its shape follows from the least and greatest values in the files
+		e.Plan.Root = nil
+		e.Plan.Notes = []string{"The plan is not shown, as it depends on rows that this token cannot see."}
 	}
 	if request.Report.Mode == report.Off {
 		return e, nil
@@ -103,4 +124,46 @@ func (r *Runner) curve(a *Answer) (curve []Prediction) {
 		curve = append(curve, p)
 	}
 	return curve
+}
+
+// Public returns the explanation as clients get it.
+func (e *Explanation) Public() client.Explanation {
+	out := client.Explanation{
+		Plan: e.Plan, Snapshot: e.Snapshot.Public(), Report: e.Report.Public(),
+		Tables: []client.TableRead{}, Reasons: []client.Reason{}, Doubts: []string{},
+	}
+	for _, t := range e.Tables {
+		out.Tables = append(out.Tables, client.TableRead{
+			Name: t.Table.Name, Hidden: t.Hidden, Stages: PublicStages(t.Stages),
+			Skipped: client.StageSize(t.Skipped), RowsRead: t.RowsRead,
+		})
+	}
+	for _, p := range e.Curve {
+		out.Curve = append(out.Curve, client.Prediction{
+			Seq: int64(p.Seq), StalenessSeconds: p.Staleness.Seconds(), PredictedMS: milliseconds(p.Time),
+		})
+	}
+	for _, reason := range e.Reasons {
+		out.Reasons = append(out.Reasons, client.Reason{
+			Table: reason.Table.Name, Alias: reason.Alias, SQL: reason.SQL, Group: report.PublicGroup(reason.Sources),
+		})
+	}
+	for _, doubt := range e.Doubts {
+		out.Doubts = append(out.Doubts, string(doubt))
+	}
+	return out
+}
+
+// Public returns the snapshot as clients get it.
+func (s Snapshot) Public() client.Snapshot {
+	return client.Snapshot{Seq: int64(s.Seq), AsOf: recency.At(s.AsOf).Time(), StalenessSeconds: s.Staleness.Seconds()}
+}
+
+// PublicStages returns the sizes of a table's stages as clients get them.
+func PublicStages(sizes map[manifest.Stage]storage.StageSize) map[client.Stage]client.StageSize {
+	out := map[client.Stage]client.StageSize{}
+	for stage, size := range sizes {
+		out[client.Stage(stage)] = client.StageSize(size)
+	}
+	return out
 }

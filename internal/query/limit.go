@@ -57,7 +57,7 @@ func (r *Runner) shownViews() map[string]string {
 	for name, sql := range *all {
 		if r.limit.HasTable(name) {
 			var err error
-			if reads[name], err = r.namesIn(sql); err == nil {
+			if reads[name], err = r.NamesIn(sql); err == nil {
 				shown[name] = sql
 			}
 			sure = sure && err == nil
@@ -85,8 +85,8 @@ func (r *Runner) hasTable(name string) bool {
 		name == schema.MetricsName && r.limit.HasTable(schema.Samples.Name) && r.limit.HasTable(schema.Series.Name)
 }
 
-// namesIn lists the tables and views that a query reads, or passes to recency().
-func (r *Runner) namesIn(sql string) (names []string, _ error) {
+// NamesIn lists the tables and views that a query reads, or passes to recency().
+func (r *Runner) NamesIn(sql string) (names []string, _ error) {
 	session, err := r.engine.SessionAtOnce(context.Background()) // the caller may have one, and parsing is quick
 	if err != nil {
 		return nil, err

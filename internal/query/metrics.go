@@ -146,6 +146,7 @@ func (s *snapshot) metricsSQL(session *engine.Session, withSeq bool, paths []sql
 	samples := reading{scan: s.scanOf(s.metrics.Parts.Samples), session: session, withSeq: withSeq}
 	series := reading{scan: s.scanOf(s.metrics.Parts.Series), session: session, paths: slices.Clone(paths)}
 	samples.search, series.search = nil, nil
+	samples.mark, series.mark = s.markOf(samples.table, session), s.markOf(series.table, session)
 	items := []string{"a.time", "instance", "name", "b.labels", "a.value"}
 	if withSeq {
 		items = append(items, "a."+schema.SeqName)

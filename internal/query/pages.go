@@ -55,7 +55,8 @@ func (a *Answer) Fields() (fields []Field) {
 	}
 	for i, name := range distinct.Names(all) {
 		t := a.Columns[i].Type
-		fields = append(fields, Field{name, StoredType(wideIntegers.Replace(t)), strings.TrimSuffix(t, "[]") == "TIMESTAMP"})
+		zoneless := strings.TrimSuffix(t, "[]") == "TIMESTAMP"
+		fields = append(fields, Field{name, StoredType(wideIntegers.Replace(t)), zoneless})
 	}
 	return fields
 }
@@ -111,7 +112,8 @@ func (a *Answer) fill(page []schema.Vector) (err error) {
 func (a *Answer) appendCell(to *schema.Vector, column int) error {
 	from := a.Columns[column].Type
 	if !to.Type.IsList() && (to.Type == schema.JSON || from == to.Type.String()) {
-		if v := a.Value(column, to.Type); v.IsNull() || v.Type == to.Type {
+		v := a.Value(column, to.Type)
+		if v.IsNull() || v.Type == to.Type {
 			to.Append(v)
 			return nil
 		}
@@ -149,7 +151,8 @@ func appendVector(to, from *schema.Vector, engineType string) error {
 }
 
 func hasInfinity(v *schema.Vector) bool {
-	if t := v.Type.Item(); t != schema.Timestamp && t != schema.Date {
+	t := v.Type.Item()
+	if t != schema.Timestamp && t != schema.Date {
 		return false
 	}
 	for _, word := range v.Words {

@@ -140,7 +140,7 @@ func (r *Runner) runOnEngine(ctx context.Context, request Request) (*Answer, err
 		a.Close()
 		return nil, err
 	}
-	if plan != nil {
+	if a.Columns = a.snapshot.named(request.SQL, a.Columns); plan != nil {
 		plan.columns = a.Columns
 		r.plans.Add(template, plan)
 	}

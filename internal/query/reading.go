@@ -17,6 +17,8 @@ type scan struct {
 	table *schema.Table
 	// search, if it is set, narrows it.
 	search *search
+	// mark is "" unless the query is being explained.
+	mark string
 }
 
 // noRows is for a query that is only planned.
@@ -45,7 +47,8 @@ func (r reading) sql() string {
 			}
 		}
 		items = append(items, r.pathItems(tablefile.Traits{}, len(r.table.Columns))...)
-		parts = append(parts, selecting(items, r.session.ReadRows(r.Rows), r.unindexed()))
+		from := marking(r.session.ReadRows(r.Rows), r.mark, r.Rows.Columns)
+		parts = append(parts, selecting(items, from, r.unindexed()))
 	}
 	if len(parts) == 0 {
 		return selecting(r.columns(tablefile.File{}), "(SELECT NULL::BIGINT AS "+schema.SeqName+")", []string{"false"})
@@ -120,7 +123,15 @@ func (r reading) readFiles(files []storage.ScanFile) string {
 	if !form.indexed {
 		conditions = append(conditions, r.unindexed()...)
 	}
-	return selecting(r.columns(files[0].File), engine.ReadFiles(paths)+r.alias(files[0].File), conditions)
+	from := engine.ReadFiles(paths) + r.alias(files[0].File)
+	if r.mark != "" {
+		hidden := []string{engine.RowNumber}
+		if r.table.Find(engine.FileNumber) == schema.None {
+			hidden = append(hidden, engine.FileNumber)
+		}
+		from = marking(engine.ReadFiles(paths), r.mark, r.table.Columns[:files[0].Columns], hidden...)
+	}
+	return selecting(r.columns(files[0].File), from, conditions)
 }
 
 // alias gives a file's columns the names that they have now, if those may be others.

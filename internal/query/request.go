@@ -39,6 +39,9 @@ type Request struct {
 	Warn bool
 	Wait
 	AllowIncomplete bool
+
+	// planOnly has a series query stop before it reads any rows.
+	planOnly bool
 }
 
 // Wait is what the joint report of a query must say. If it does not,

@@ -49,7 +49,7 @@ func (a *Answer) retell(ctx context.Context, fault error) error {
 
 // rewriting matches what an error may say of SQL that the user did not write.
 var rewriting = regexp.MustCompile(
-	`(?s)\n\nLINE .*| when casting from source column \S*` + sqltree.HiddenPrefix + `\S*`)
+	`(?s)\n\nLINE .*| when casting from source column \S*` + sqltree.HiddenPrefix + `\S*|` + markPrefix + `\d+_`)
 
 // unplaced is an error without that.
 type unplaced struct{ error }

@@ -109,6 +109,9 @@ func (r *Runner) runSeries(ctx context.Context, request Request) (_ *Answer, err
 	if s.plan.Last(plan.table) != nil {
 		return nil, series.ErrDeclined
 	}
+	if request.planOnly {
+		return a, nil
+	}
 	a.claim = &series.Claim{Shared: r.seriesBytes}
 	answer, err := series.Query{
 		Series: counting(plan.Series), Where: where, Now: s.now.Time(), GiveWay: a.timing.giveWay, Claim: a.claim,

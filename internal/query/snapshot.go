@@ -3,7 +3,6 @@ package query
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -47,9 +46,9 @@ type snapshot struct {
 	cut      storage.Cut
 	// lag is how long before the query the snapshot may end, while a cluster cannot be reached.
 	lag time.Duration
-	// scans has one for each stored table, and derived the SQL of each other.
+	// scans has one for each stored table, and derived the rows of each other.
 	scans   []scan
-	derived map[string]string
+	derived map[string]lentTable
 	// now is the query's now(), if it has one and a report.
 	now      schema.Value
 	reporter report.Reporter
@@ -57,12 +56,21 @@ type snapshot struct {
 	behindReports relevance.Result
 	// plan is the query's blocks, or nil if it has not been analysed.
 	plan *sqltree.Query
+	// marked is set while the engine explains the query.
+	marked bool
+}
+
+// lentTable is one whose rows the engine reads from the server, by a FROM item.
+type lentTable struct {
+	table   *schema.Table
+	columns []schema.Column
+	from    string
 }
 
 func (r *Runner) newSnapshot(session *engine.Session, private Private) snapshot {
 	s := snapshot{
 		session: session, zone: session.Zone(), checkups: r.checkups, Private: private,
-		derived: map[string]string{}, views: r.shownViews(),
+		derived: map[string]lentTable{}, views: r.shownViews(),
 	}
 	if s.Uncommitted != nil && s.Uncommitted.Views != nil {
 		s.views = s.Uncommitted.Views
@@ -136,7 +144,7 @@ func (s *snapshot) gather(ctx context.Context, stats *Stats) error {
 			continue
 		}
 		if rows := s.derive(t); rows != nil {
-			s.derived[t.Name] = "FROM " + s.session.ReadRows(rows)
+			s.derived[t.Name] = lentTable{t, rows.Columns, s.session.ReadRows(rows)}
 			continue
 		}
 		want := storage.Want{Table: t}
@@ -156,8 +164,12 @@ func (s *snapshot) gather(ctx context.Context, stats *Stats) error {
 
 // bind makes each table's name stand for its rows at the cut.
 func (s *snapshot) bind(session *engine.Session, withSeq bool) error {
-	views := maps.Clone(s.derived)
+	views := map[string]string{}
+	for name, d := range s.derived {
+		views[name] = "FROM " + marking(d.from, s.markOf(d.table, session), d.columns)
+	}
 	for _, scan := range s.scans {
+		scan.mark = s.markOf(scan.table, session)
 		r := reading{scan, session, withSeq, nil}
 		if session == s.session {
 			s.addViews(views, r)

@@ -126,7 +126,7 @@ func TestQueriesCannotReachFiles(t *testing.T) {
 		"COPY t TO $out", "WITH x AS (COPY t TO $out) FROM x",
 		"WITH x AS (DELETE FROM t RETURNING *) FROM x", "EXPORT DATABASE $out", "ATTACH $out",
 		"SET enable_external_access = true", "INSTALL httpfs", "PRAGMA version", "CALL checkpoint()",
-		"EXPLAIN ANALYZE FROM t", "SHOW ALL TABLES",
+		"EXPLAIN ANALYZE FROM read_text($file)", "EXPLAIN ANALYZE COPY t TO $out", "SHOW ALL TABLES",
 		"INSERT INTO t SELECT size FROM read_blob($file)",
 	} {
 		h.Refuse(expand.Replace(sql), refusal.Forbidden, "")

@@ -180,7 +180,7 @@ func TestCompleteness(t *testing.T) {
 			"FROM logs WHERE host = 'b' GROUP BY ALL ORDER BY 2 DESC LIMIT 1")
 		names := a.Answer.Columns[2].Name + a.Answer.Columns[3].Name
 		if a.Answer.Stats.Series != (run == 1) ||
-			names != "completeness()(1 - completeness())" || a.Rows[0] != `["b","2006-03-15T12:00:00Z",0,1]` {
+			names != "completeness()1 - completeness()" || a.Rows[0] != `["b","2006-03-15T12:00:00Z",0,1]` {
 			t.Errorf("run %d has %v in %s, and %+v", run, a.Rows, names, a.Answer.Stats)
 		}
 	}
@@ -276,7 +276,7 @@ func TestWaitFinal(t *testing.T) {
 			t.Errorf("%s has %v, and %+v", sql, a.Rows, a.Answer.Report)
 		}
 	}
-	if name := a.Answer.Columns[1].Name; name != "(now() IS NULL)" {
+	if name := a.Answer.Columns[1].Name; name != "now() IS NULL" {
 		t.Errorf("a column is called %s", name)
 	}
 }

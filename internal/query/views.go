@@ -62,7 +62,8 @@ func (r *Runner) parse(s *snapshot, sql string) (parsed, error) {
 				return err
 			}
 			views = append(views, view{schema.FoldCase(name), text})
-			definitions = append(definitions, schema.QuoteName(name)+" AS (\n"+text+"\n)")
+			definitions = append(definitions,
+				schema.QuoteName(name)+" AS (\n"+withAliases(text, inner.tree.Unnamed())+"\n)")
 		}
 		return nil
 	}

@@ -11,13 +11,22 @@ import (
 // shownSQL is how much of a recency query is printed. A long list of names would bury the rest.
 const shownSQL = 600
 
-// Explanation describes what a query would read, and why each source is relevant.
+// Explanation describes how a query would run, what it would read, and why each source is relevant.
 func Explanation(e client.Explanation, now time.Time) string {
+	return Plan(e.Plan, true, true) + "\n" + reads(e, now, true)
+}
+
+// Reads is the part of that after the plan, without the queries that find the sources.
+func Reads(e client.Explanation, now time.Time) string { return reads(e, now, false) }
+
+func reads(e client.Explanation, now time.Time, withSQL bool) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "The snapshot ends at upload %d, %s.\n", e.Snapshot.Seq, freshness(e.Snapshot))
 	for _, t := range e.Tables {
 		if parts := stageSizes(t.Stages); len(parts) > 0 {
 			fmt.Fprintf(&b, "  %s: %s.\n", Escape(t.Name), strings.Join(parts, "; "))
+		} else if t.Hidden {
+			fmt.Fprintf(&b, "  %s: its files are not shown to this token.\n", Escape(t.Name))
 		} else {
 			fmt.Fprintf(&b, "  %s: no files.\n", Escape(t.Name))
 		}
@@ -47,12 +56,16 @@ func Explanation(e client.Explanation, now time.Time) string {
 		if !strings.EqualFold(reason.Alias, table) {
 			table += " " + reason.Alias
 		}
+		fmt.Fprintf(&b, "\nThrough %s, %s%s.\n",
+			Escape(table), Count(reason.Count, "source"), names(reason.Group, len(reason.Sources)))
+		if !withSQL {
+			continue
+		}
 		sql := []rune(reason.SQL)
 		if len(sql) > shownSQL {
 			sql = append(sql[:shownSQL], []rune("… (--output json has it whole)")...)
 		}
-		fmt.Fprintf(&b, "\nThrough %s, %s%s.\n  %s\n",
-			Escape(table), Count(reason.Count, "source"), names(reason.Group, len(reason.Sources)), Escape(string(sql)))
+		fmt.Fprintf(&b, "  %s\n", Escape(string(sql)))
 	}
 	if len(e.Doubts) > 0 {
 		b.WriteString("\nThe report may list more sources than it needs to:\n")

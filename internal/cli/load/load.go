@@ -37,6 +37,8 @@ type Options struct {
 	Again bool
 	// BatchBytes is about the size of one upload; 0 means 8 MiB.
 	BatchBytes int
+	// restoring leaves recency alone.
+	restoring bool
 }
 
 // Console is the person who runs the load.
@@ -149,7 +151,7 @@ func (l *loader) run(ctx context.Context, paths []string) error {
 	if err == nil {
 		err = l.sendFiles(ctx)
 	}
-	if err == nil {
+	if err == nil && !l.restoring {
 		err = l.vouch(ctx, latest)
 	}
 	if _, unreachable := errors.AsType[*url.Error](err); unreachable {

@@ -32,6 +32,9 @@ type Reader struct {
 	// unread is the part of batch that Next has yet to return.
 	batch, unread []parquet.Row
 
+	// documents has the places of the columns that are JSON in the file, and in the table.
+	documents []int
+
 	row    assembler
 	parser format.ObjectParser
 	record format.Record
@@ -56,6 +59,11 @@ func Open(file io.ReaderAt, size int64) (r *Reader, err error) {
 		return nil, err
 	}
 	r.row.values = make([][]parquet.Value, len(r.root.leaves))
+	for i, n := range r.root.children {
+		if n.Leaf() && n.value.column == schema.JSON {
+			r.documents = append(r.documents, i)
+		}
+	}
 	return r, nil
 }
 
@@ -77,8 +85,11 @@ func (r *Reader) Columns() []schema.Column {
 
 // Into says which table the rows are for, if that may not have the file's own types.
 func (r *Reader) Into(t *schema.Table) {
-	for _, n := range r.root.children {
+	for i, n := range r.root.children {
 		column := format.FindColumn(t, n.Name())
+		if column == schema.None || t.Columns[column].Type != schema.JSON {
+			r.documents = slices.DeleteFunc(r.documents, func(document int) bool { return document == i })
+		}
 		if column == schema.None || t.Columns[column].Type.Item() != schema.Bytea {
 			n.readBytesAsText()
 		}
@@ -118,9 +129,23 @@ func (r *Reader) Next() (_ *format.Record, err error) {
 		}
 	}
 	r.record.Line++
-	r.record.Raw, r.unread = r.row.assemble(r.root, r.unread[0]), r.unread[1:]
-	r.record.Fields, r.record.Problem = r.parser.Parse(r.record.Raw)
+	row := r.unread[0]
+	r.record.Raw, r.unread = r.row.assemble(r.root, row), r.unread[1:]
+	if r.record.Fields, r.record.Problem = r.parser.Parse(r.record.Raw); r.record.Problem == nil {
+		r.keepJSONNulls(row)
+	}
 	return &r.record, nil
+}
+
+// keepJSONNulls tells JSON's null from NULL, as the record's text cannot.
+func (r *Reader) keepJSONNulls(row parquet.Row) {
+	for _, i := range r.documents {
+		present := func(v parquet.Value) bool { return v.Column() == r.root.children[i].Index() && !v.IsNull() }
+		f := &r.record.Fields[i]
+		if f.Kind == format.Null && slices.ContainsFunc(row, present) {
+			f.Kind, f.Text = format.Nested, []byte("null")
+		}
+	}
 }
 
 // Close frees the pages of the row group that is being read. It leaves the file open.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/db"
-	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
 )
 
@@ -79,7 +78,7 @@ func summarize(result *db.Result, began time.Time) client.Summary {
 		s.Snapshot = client.Snapshot{Seq: int64(result.Receipt.Seq), AsOf: recency.At(time.Now()).Time()}
 		return s
 	}
-	s.Snapshot, s.Report = snapshot(a.Snapshot), a.Report.Public()
+	s.Snapshot, s.Report = a.Snapshot.Public(), a.Report.Public()
 	s.Stats.ReportMS, s.Stats.PredictedMS = milliseconds(a.Stats.Reporting), milliseconds(a.Stats.Predicted)
 	files := a.Stats.Files
 	s.Stats.Files = client.FileCounts{
@@ -90,8 +89,4 @@ func summarize(result *db.Result, began time.Time) client.Summary {
 	}
 	s.Missed = append(s.Missed, a.Missed...)
 	return s
-}
-
-func snapshot(s query.Snapshot) client.Snapshot {
-	return client.Snapshot{Seq: int64(s.Seq), AsOf: recency.At(s.AsOf).Time(), StalenessSeconds: s.Staleness.Seconds()}
 }

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/hitherto-db/hitherto/client"
-	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
@@ -35,28 +34,7 @@ func (a *api) explain(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	out := client.Explanation{
-		Snapshot: snapshot(e.Snapshot), Report: e.Report.Public(),
-		Tables: []client.TableRead{}, Reasons: []client.Reason{}, Doubts: []string{},
-	}
-	for _, t := range e.Tables {
-		out.Tables = append(out.Tables, client.TableRead{
-			Name: t.Table.Name, Stages: stages(t.Stages), Skipped: client.StageSize(t.Skipped), RowsRead: t.RowsRead,
-		})
-	}
-	for _, p := range e.Curve {
-		out.Curve = append(out.Curve, client.Prediction{
-			Seq: int64(p.Seq), StalenessSeconds: p.Staleness.Seconds(), PredictedMS: milliseconds(p.Time),
-		})
-	}
-	for _, reason := range e.Reasons {
-		out.Reasons = append(out.Reasons, client.Reason{
-			Table: reason.Table.Name, Alias: reason.Alias, SQL: reason.SQL, Group: report.PublicGroup(reason.Sources),
-		})
-	}
-	for _, doubt := range e.Doubts {
-		out.Doubts = append(out.Doubts, string(doubt))
-	}
+	out := e.Public()
 	if tolerance != nil {
 		out.Watch, err = a.explainWatch(r, watch.Request{
 			SQL: request.SQL, Params: request.Params, Tolerance: tolerance,

@@ -5,7 +5,6 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
-	"net/textproto"
 	"strconv"
 	"strings"
 	"time"
@@ -53,7 +52,8 @@ func (a *api) export(
 	w http.ResponseWriter, r *http.Request, e export, request query.Request, timeout time.Duration, began time.Time,
 ) error {
 	// A write must not be committed, and then answered with an error because its rows do not fit the format.
-	if s, err := statement.Parse(request.SQL); err == nil && !statement.OnlyReads(s) {
+	s, err := statement.Parse(request.SQL)
+	if err == nil && !statement.OnlyReads(s) {
 		return badRequest("only a query can be answered as %s; ask for JSON", e.format)
 	}
 	if request.Progress != 0 {
@@ -71,7 +71,7 @@ func (a *api) export(
 	parts := multipart.NewWriter(body)
 	if e.framed {
 		w.Header().Set("Content-Type", "multipart/mixed; boundary="+parts.Boundary())
-		file = newPart(parts, string(e.format))
+		file = newPart(parts, string(e.format), "")
 	}
 	rows, err := writeFile(file, e.format, result, began)
 	switch {
@@ -82,7 +82,7 @@ func (a *api) export(
 		if err != nil {
 			outcome.Error = new(a.describe(r, err))
 		}
-		writeJSON(newPart(parts, "application/json"), outcome)
+		writeJSON(newPart(parts, "application/json", ""), outcome)
 		_ = parts.Close() // a client that has left needs no reply
 	case err != nil:
 		a.describe(r, err)
@@ -90,14 +90,6 @@ func (a *api) export(
 	}
 	body.flush()
 	return nil
-}
-
-func newPart(parts *multipart.Writer, contentType string) io.Writer {
-	part, err := parts.CreatePart(textproto.MIMEHeader{"Content-Type": {contentType}})
-	if err != nil {
-		panic(http.ErrAbortHandler) // the client has left
-	}
-	return part
 }
 
 // writeFile leaves one that no program reads to its end, if it fails.

@@ -97,7 +97,7 @@ func TestExportIsWholeOrAnError(t *testing.T) {
 	}
 	for sql, want := range map[string]string{
 		failsLate:                                          "at last",
-		"SELECT 'infinity'::DATE AS d":                     `column "d" cannot be written as DATE: it has an infinite time`,
+		"SELECT 'infinity'::DATE AS d":                     `column "d" cannot be written as DATE`,
 		"SELECT ['-infinity'::TIMESTAMP]":                  "infinite time",
 		"SELECT (1::HUGEINT << 126) + (1::HUGEINT << 125)": "cannot be written as DECIMAL(38,0)",
 		"INSERT INTO notes VALUES ('a', 'b')":              "only a query",

@@ -84,6 +84,7 @@ func (a *api) routes() []route {
 		{get, "/v1/streams", writers, []string{"source", "stream"}, a.stream},
 		{post, "/v1/query", holders, nil, a.query},
 		{post, "/v1/explain", readers, nil, a.explain},
+		{post, "/v1/dump", readers, nil, withBody(a.dump)},
 		{post, "/v1/watch", readers, nil, withBody(a.watch)},
 		{get, "/v1/views", readers, nil, a.views},
 		{get, "/v1/views/{name}", readers, nil, a.view},
@@ -293,7 +294,7 @@ func (a *api) fail(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	if incomplete, ok := errors.AsType[*query.IncompleteError](err); ok {
 		writeStatus(w, http.StatusPreconditionFailed, map[string]any{
-			"error": a.describe(r, err), "snapshot": snapshot(incomplete.Snapshot),
+			"error": a.describe(r, err), "snapshot": incomplete.Snapshot.Public(),
 			"report": incomplete.Report.Public(),
 			"missed": incomplete.Missed,
 		})

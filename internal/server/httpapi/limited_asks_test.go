@@ -2,8 +2,10 @@ package httpapi_test
 
 import (
 	"bufio"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"net/http"
@@ -12,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 )
 
@@ -136,10 +139,18 @@ func (w twins) asks() (all []ask) {
 		case 2:
 			body["report"] = dbtest.Pick(w.r, "single", "all")
 			post("/v1/query", body, direct)
+		case 3:
+			body["sql"] = dbtest.Pick(w.r, "EXPLAIN ", "EXPLAIN ANALYZE ") + body["sql"].(string)
+			post("/v1/query", body, direct)
+		case 4:
+			text := dbtest.JSON(body)
+			all = append(all, ask{"Arrow " + text, func(h holder) string { return h.arrow(text) }})
 		default:
 			post("/v1/query", body, direct)
 		}
 	}
+	dumped := []string{w.fill(w.r, "{T}"), w.fill(w.r, "{V}")}[:w.r.IntN(3)]
+	all = append(all, ask{fmt.Sprint("dump ", dumped), func(h holder) string { return h.dump(dumped) }})
 	for _, shape := range catalogAsks {
 		sql := w.fill(w.r, shape)
 		all = append(all, ask{sql, func(h holder) string { return h.statement(sql) }})
@@ -152,6 +163,28 @@ func (w twins) asks() (all []ask) {
 		all = append(all, ask{request, func(h holder) string { return h.first(request, "") }})
 	}
 	return all
+}
+
+// arrow returns the summary in a stream's schema, and the bytes of its batches.
+func (s server) arrow(body string) string {
+	status, reply, _ := strings.Cut(s.do("POST /v1/query", body, "Accept", string(client.Arrow)), " ")
+	if status != "200" {
+		return status + normalized(reply)
+	}
+	batches := 8 + int(binary.LittleEndian.Uint32([]byte(reply[4:8])))
+	summary, _, _ := strings.Cut(reply[strings.Index(reply, `{"snapshot"`):], "\x00")
+	return fmt.Sprintf("%s %q", normalized(summary), reply[batches:])
+}
+
+// dump returns its lines in order, since those of a table are in none.
+func (s server) dump(names []string) string {
+	var script []byte
+	_, err := s.Dump(s.t.Context(), client.DumpRequest{Format: client.DumpSQL, Names: names},
+		func(_ string, file io.Reader) (err error) {
+			script, err = io.ReadAll(file)
+			return err
+		})
+	return fmt.Sprint(slices.Sorted(strings.Lines(seqInText.ReplaceAllString(string(script), ""))), err)
 }
 
 func (h holder) statement(sql string) string {
@@ -169,6 +202,8 @@ func (h holder) statement(sql string) string {
 
 var (
 	seqInText = regexp.MustCompile(`(?i)(seq|upload) \d+`)
+	// An EXPLAIN's lines are about files, up to the empty one before its report. checkClosedTables has those.
+	planInRows = regexp.MustCompile(`("QUERY PLAN".*?"rows":\[).*?The snapshot ends.*?\[""\],`)
 	// Only these are a limited token's. Rows that are superseded or late are counted only by table.
 	ownMetric = regexp.MustCompile(`(?m)^hitherto_(sources|rejects|source_lag_seconds)\b.*$`)
 )
@@ -194,7 +229,7 @@ func (s server) first(request, body string) string {
 	if strings.Contains(text, marker) && !strings.Contains(body, marker) {
 		return text
 	}
-	return fmt.Sprint(response.StatusCode, " ", normalized(text))
+	return fmt.Sprint(response.StatusCode, " ", normalized(planInRows.ReplaceAllString(text, "$1")))
 }
 
 // normalized takes JSON, or metrics.
@@ -208,7 +243,7 @@ func normalized(text string) string {
 
 // incidentals are the fields with seqs, timings and files, and those of what the pipeline and the relays are doing.
 var incidentals = strings.Fields(`seq id edited_seq tag stats curve stages skipped rows_read unfolded_seconds
-	backlog_seconds terms next done relays`)
+	backlog_seconds terms next done relays plan hidden`)
 
 func withoutIncidentals(value any) any {
 	switch value := value.(type) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -99,6 +100,13 @@ func (w twins) checkClosedTables(limited holder) {
 		sized = []string{"ref"}
 		limited.want(`"stages":{},"skipped":{"files":0,"rows":0,"bytes":0},"rows_read":0`, "POST /v1/explain",
 			`{"sql": "FROM bill_log"}`)
+		const hidden = "^The plan is not shown[^\n]*\n(Execution time: .*\n)?\n" +
+			"The snapshot .*\n  bill_log: its files are not shown"
+		for _, sql := range []string{"EXPLAIN FROM bill_log", "EXPLAIN ANALYZE SELECT count(*) FROM bill_log"} {
+			if got := limited.lines(sql); !regexp.MustCompile(hidden).MatchString(got) {
+				limited.t.Errorf("%s gave %s", sql, got)
+			}
+		}
 	}
 	limited.wantRows("SELECT count(*) FROM hitherto.storage WHERE table_name NOT IN "+
 		"('"+strings.Join(sized, "', '")+"')", "[[0]]")
@@ -142,7 +150,7 @@ func TestEveryRouteIsDecided(t *testing.T) {
 	limited := s.holder(reader(client.Token{Tables: "t"}))
 	// Those that are open to it are compared with the second database, or tell nothing of the data.
 	open := append(slices.Collect(maps.Keys(routeAsks)), "POST /v1/query", "POST /v1/explain", "POST /v1/watch",
-		"GET /{$}", "GET /console/{dir}/{file}", "GET /healthz")
+		"POST /v1/dump", "GET /{$}", "GET /console/{dir}/{file}", "GET /healthz")
 	closed := []string{"POST /v1/test-alert", "POST /v1/relay/1/feed", "GET /v1/relay/1/access"}
 	for _, route := range httpapi.Routes(s.DB) {
 		request := strings.NewReplacer("{$}", "", "{", "", "}", "").Replace(route) + "?unknown=1"

@@ -5,9 +5,9 @@ import (
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/storage"
-	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 func (a *api) status(_ http.ResponseWriter, r *http.Request) (any, error) {
@@ -29,7 +29,7 @@ func (a *api) status(_ http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	for _, t := range s.Tables {
 		out.Tables = append(out.Tables, client.TableStatus{
-			Table: describeTable(t.Table), Stages: stages(t.Stages), UnfoldedSeconds: t.Unfolded.Seconds(),
+			Table: describeTable(t.Table), Stages: query.PublicStages(t.Stages), UnfoldedSeconds: t.Unfolded.Seconds(),
 			BacklogSeconds: t.Backlog.Seconds(),
 			Terms: client.Terms{
 				UpdateFiles: t.Terms.UpdateRuns, SortSeconds: t.Terms.SortWithin.Seconds(),
@@ -54,14 +54,6 @@ func steps(s db.Status, all []storage.Progress) []client.Step {
 		if t := s.Definitions.ByID(p.Table); t != nil {
 			out[i].Table = t.Name
 		}
-	}
-	return out
-}
-
-func stages(sizes map[manifest.Stage]storage.StageSize) map[client.Stage]client.StageSize {
-	out := map[client.Stage]client.StageSize{}
-	for stage, size := range sizes {
-		out[client.Stage(stage)] = client.StageSize(size)
 	}
 	return out
 }

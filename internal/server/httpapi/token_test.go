@@ -48,7 +48,7 @@ func TestEveryRouteChecksTheRole(t *testing.T) {
 	for roles, routes := range map[string]string{
 		"write":      "POST /v1/tables/{table}/rows,POST /v1/upload,POST /v1/heartbeat,GET /v1/streams",
 		"read write": "POST /v1/query,GET /v1/tables/{table},GET /v1/tables/{table}/rows",
-		"read": "POST /v1/explain,POST /v1/watch,GET /v1/views,GET /v1/views/{name},GET /v1/goals," +
+		"read": "POST /v1/explain,POST /v1/dump,POST /v1/watch,GET /v1/views,GET /v1/views/{name},GET /v1/goals," +
 			"GET /v1/alerts,GET /v1/alerts/{name},POST /v1/test-alert,GET " +
 			"/v1/sources,GET /v1/status,GET /metrics," +
 			"POST /v1/relay/1/feed,GET /v1/relay/1/access,GET /v1/relay/1/views/{name},GET /v1/relay/trees",

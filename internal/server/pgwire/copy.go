@@ -38,6 +38,9 @@ func (s *session) copyFrom(c pgsql.CopyFrom) (tag string, err error) {
 	if err := s.checkWritable(); err != nil {
 		return "", err
 	}
+	if s.settings.restoring() {
+		s.tx.KeepRecency()
+	}
 	data := &copyData{conn: s.conn}
 	err = s.briefly(false, func(ctx context.Context) error {
 		receipt, err := s.tx.Copy(ctx, c.Table, c.Columns, func(columns []schema.Column) (db.Records, error) {

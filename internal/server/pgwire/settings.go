@@ -147,6 +147,10 @@ var knownSettings = func() map[string]setting {
 			about: "What runs the queries that read tables",
 		},
 		{
+			name: "hitherto.restoring", fallback: "off", check: onOrOff,
+			about: "For a dump: definitions are not translated, and COPY moves no recency",
+		},
+		{
 			name: "hitherto.progressive", fallback: "off",
 			check: only("off", "this protocol has one answer to a query; use target_latency, or HTTP"),
 		},
@@ -297,6 +301,8 @@ func (s settings) get(name string) string {
 	value, _ := s.lookup(name)
 	return value
 }
+
+func (s settings) restoring() bool { return s.get("hitherto.restoring") == "on" }
 
 func errNoSetting(name string) error {
 	return errorf(noObject, "there is no setting %s; SHOW ALL lists them", refusal.Excerpt(name))

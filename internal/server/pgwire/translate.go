@@ -138,6 +138,10 @@ type translated struct {
 }
 
 func (s *session) translate(statement *prepared, sql string, params []pgvalue.Param) (_ translated, err error) {
+	_, defines := statement.command.(pgsql.Define)
+	if defines && s.settings.restoring() {
+		return s.request(&dialect.Translation{SQL: sql, DefinesView: true}, params, false)
+	}
 	t := statement.translation
 	if t == nil || !t.Reusable(environment{s}) {
 		if statement.translation, err = s.translation(sql, params, false); err != nil {

@@ -54,3 +54,16 @@ func exclude(star node, table, column string) bool {
 	})
 	return true
 }
+
+// Unnamed reports, for each item of the first select list, whether the engine has to make up its name.
+func (t *Tree) Unnamed() (unnamed []bool) {
+	first := t.root
+	for len(first.children("children")) > 0 { // of a UNION or its like
+		first = first.children("children")[0]
+	}
+	for _, item := range first.children("select_list") {
+		named := slices.Contains([]string{"COLUMN_REF", "STAR", "POSITIONAL_REFERENCE", "CONSTANT"}, item.text("class"))
+		unnamed = append(unnamed, !named && item.text("alias") == "")
+	}
+	return unnamed
+}

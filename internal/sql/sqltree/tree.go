@@ -52,7 +52,7 @@ func Parse(serialized []byte, hasSeq func(table string) bool) (t *Tree, rewritte
 	switch {
 	case document.text("error_type") == "not implemented":
 		return nil, nil, refusal.Errorf(refusal.Forbidden,
-			"the statements are SELECT, INSERT, UPDATE, DELETE, TRUNCATE, and CREATE, ALTER and DROP of "+
+			"the statements are SELECT, EXPLAIN, INSERT, UPDATE, DELETE, TRUNCATE, and CREATE, ALTER and DROP of "+
 				"tables and views; only a SELECT can start with WITH, and "+
 				"a PIVOT needs its IN list")
 	case document.flag("error"):

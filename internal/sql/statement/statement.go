@@ -60,7 +60,7 @@ func (Drop) statement()       {}
 // OnlyReads reports whether a statement changes nothing.
 func OnlyReads(s Statement) bool {
 	switch s.(type) {
-	case Query, ShowTables, Describe, ShowCreate:
+	case Query, ShowTables, Describe, ShowCreate, Explain:
 		return true
 	}
 	return false
@@ -128,6 +128,8 @@ func parse(sql string, clocks schema.Clocks, stored bool) (Statement, error) {
 		return p.delete(), p.Finish()
 	case p.Accept("TRUNCATE"):
 		return p.truncate(), p.Finish()
+	case p.Accept("EXPLAIN"):
+		return p.explain(), p.Finish()
 	case p.Accept("SHOW", "CREATE"):
 		return p.showCreate(), p.Finish()
 	case p.Accept("SHOW", "TABLES"):

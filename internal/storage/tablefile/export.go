@@ -41,7 +41,8 @@ func (e Export) Write(page []schema.Vector) error {
 		w.groupedSize += page[i].Size()
 	}
 	w.written.Rows += int64(rows)
-	if w.groupRows += rows; w.groupRows >= rowGroupRows || w.groupedSize >= rowGroupBytes {
+	w.groupRows += rows
+	if w.groupRows >= rowGroupRows || w.groupedSize >= rowGroupBytes {
 		w.endGroup()
 		w.pages = nil // an offset index is for lookups, and would grow with the file
 	}

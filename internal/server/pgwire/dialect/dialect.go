@@ -21,6 +21,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgsql"
 	"github.com/hitherto-db/hitherto/internal/server/pgwire/pgvalue"
 	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
+	"github.com/hitherto-db/hitherto/internal/sql/statement"
 )
 
 // Session is what a statement can ask of its own.
@@ -202,7 +203,13 @@ func translate(sql string, c *translator) (*Translation, error) {
 	for _, p := range c.params {
 		c.paramTypes = append(c.paramTypes, typeOfOID(p.OID))
 	}
-	err := try(func() { c.SQL = c.statement(sql) })
+	explain, explained, err := statement.CutExplain(sql)
+	if err != nil {
+		return nil, err
+	}
+	if err = try(func() { c.SQL = explain + c.statement(explained) }); explain != "" {
+		c.Columns, c.Sets = []Column{{statement.ExplainColumn, text.oid()}}, nil
+	}
 	// A session that has chosen Trino has chosen its SQL.
 	if c.engine == "trino" && c.readsStored {
 		if typed := c.forTrino(sql); typed != "" {
