@@ -1,7 +1,9 @@
 package db
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
@@ -63,18 +65,37 @@ func (db *DB) checkOwnName(table string) error {
 		schema.QuoteText(db.limit.Tables), refusal.Excerpt(table))
 }
 
-// CheckStream refuses a stream that is open for tables outside the limit, as its state and its promises are of those.
-func (db *DB) CheckStream(source, stream string) error {
-	if !db.Limited() {
+// CheckStream refuses a sender's stream if it is for tables outside the limit, as its state and its promises then are.
+func (db *DB) CheckStream(o UploadOptions) error {
+	owner, key := recency.PositionKey(o.By.Sources, o.Source, o.Stream)
+	return db.checkStream(owner, key, o)
+}
+
+func (db *DB) checkStream(owner, key string, o UploadOptions) error {
+	if !db.Limited() || !o.onStream() || db.store.Head().Sources.StreamWithin(owner, key, db.limit) {
 		return nil
 	}
-	for _, table := range db.store.Head().Sources.StreamTables(recency.PositionKey("", source, stream)) {
-		if !db.limit.HasTable(table) {
-			return refusal.Errorf(refusal.Denied, "stream %s is not for this token; give yours another name",
-				refusal.Excerpt(stream))
+	return refusal.Errorf(refusal.Denied, "stream %s is not for this token; give yours another name",
+		refusal.Excerpt(cmp.Or(o.Stream, "(unnamed)")))
+}
+
+// streamTables lists those that a numbered upload is for.
+func (u *Upload) streamTables(vouches []recency.Vouch) []string {
+	if u.options.Batch == 0 {
+		return nil
+	}
+	names := map[string]bool{}
+	for _, t := range u.tables {
+		if !t.IsSystem() {
+			names[t.Name] = true
 		}
 	}
-	return nil
+	for _, v := range vouches {
+		for _, tv := range v.Tables {
+			names[tv.Table] = true
+		}
+	}
+	return slices.Concat(u.options.Tables, slices.Collect(maps.Keys(names)))
 }
 
 // allTables lists what "all tables" means when a source vouches for them within a limit: on an open stream
@@ -84,7 +105,10 @@ func (v *vouches) allTables(c *claim, o UploadOptions) []string {
 	for _, tc := range c.tables {
 		names = append(names, tc.name)
 	}
-	written := v.sources.StreamTables(c.source, o.Stream)
+	var written []string
+	if o.onStream() {
+		written = v.sources.StreamTables(c.source, o.Stream)
+	}
 	all := len(written) == 0 && (o.Interval == 0 || len(names) == 0)
 	for _, t := range tables.Sourced() {
 		if all && t.Admits(c.source) || slices.Contains(written, schema.FoldCase(t.Name)) {

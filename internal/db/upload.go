@@ -96,7 +96,7 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 	if err := options.validate(); err != nil {
 		return nil, refusal.Errorf(refusal.BadRequest, "%w", err)
 	}
-	if err := db.CheckStream(options.Source, options.Stream); err != nil {
+	if err := db.CheckStream(options); err != nil {
 		return nil, err
 	}
 	gone := func(id schema.TableID) bool { return db.Tables().ByFirstID(id) == nil }
@@ -185,7 +185,7 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 	delivery := recency.Delivery{
 		Source: o.Source, Stream: o.Stream, Pattern: o.By.Sources, Batch: o.Batch, Content: u.content, State: u.state,
 		Interval: o.Interval, Vouches: vouches, Hearsay: u.vouches.hearsay(), Awake: recency.At(u.db.opened),
-		Problem: u.vouches.problem(o),
+		Problem: u.vouches.problem(o), Tables: u.streamTables(vouches),
 		Rejects: u.rejectCounts, Replaces: u.replaces, Retried: u.retried, Edits: u.edits, Deletes: u.deletes,
 	}
 	receipt, err := u.db.store.Commit(ctx, storage.Upload{

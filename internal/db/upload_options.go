@@ -38,6 +38,9 @@ type UploadOptions struct {
 	statement bool
 }
 
+// onStream reports whether the upload has one. An interval opens one even if it has no name.
+func (o UploadOptions) onStream() bool { return o.Stream != "" || o.Interval > 0 }
+
 func (o UploadOptions) terms() storage.Terms {
 	terms := storage.Terms{ByUpload: o.UploadWins, Undelete: o.Undelete}
 	if o.Batch > 0 {

@@ -224,6 +224,9 @@ func (v *vouches) resolve(o UploadOptions, written []*schema.Table, heartbeat bo
 	for _, c := range v.claims {
 		switch {
 		case c.sent:
+			if err := v.db.checkStream(c.source, o.Stream, o); err != nil { // rows may name another source
+				return nil, err
+			}
 			vouch := v.vouch(c, o, heartbeat, len(written) > 0)
 			if o.Interval > 0 && len(vouch.Tables) == 0 && v.db.Limited() &&
 				v.sources.StreamTables(c.source, o.Stream) == nil { // it would be one of all tables
@@ -295,7 +298,7 @@ func (v *vouches) vouch(c *claim, o UploadOptions, heartbeat, hasParts bool) rec
 			tv.Basis, tv.Through = recency.Assumed, tc.sentTimes.latest
 		}
 		if tc.future != recency.Never && tc.stated == nil && !spoken {
-			vouch.Notice = "a row for " + tc.name + " is dated " + tc.future.Time().Format(time.RFC3339) +
+			tv.Notice = "a row for " + tc.name + " is dated " + tc.future.Time().Format(time.RFC3339) +
 				", in the future, and does not count for its recency"
 		}
 		tv.Through = tv.Through.Less(v.ahead)

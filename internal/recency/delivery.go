@@ -22,6 +22,8 @@ type Delivery struct {
 	Content
 	// State replaces the stream's stored state, unless it is nil.
 	State *string
+	// Tables has the names of those that the upload writes or names. Only one with a Batch needs them.
+	Tables []string
 	// Interval opens the stream for each source in Vouches, unless it is 0.
 	Interval time.Duration
 	Vouches  []Vouch
@@ -77,8 +79,6 @@ type Vouch struct {
 	Through Instant
 	// Tables are those that the upload writes or names.
 	Tables []TableVouch
-	// Notice is what the server has seen to be wrong in its rows, or "".
-	Notice string
 }
 
 // TableVouch says how far a source has got in one table.
@@ -92,6 +92,8 @@ type TableVouch struct {
 	Earliest, Latest Instant
 	// Named is set if the sender has said that it writes the table.
 	Named bool
+	// Notice is what the server has seen to be wrong in its rows, or "".
+	Notice string
 }
 
 func (v Vouch) moves() bool {
@@ -145,7 +147,8 @@ func (e *Edit) Deliver(d Delivery, seq schema.Seq, now, restored Instant) (gaps 
 	owner, key := PositionKey(d.Pattern, d.Source, d.Stream)
 	var position *Position
 	if d.Batch > 0 {
-		position = &Position{d.Batch, seq, d.Content, e.next.Position(owner, key).State}
+		last := e.next.Position(owner, key)
+		position = &Position{d.Batch, seq, d.Content, last.State, last.tables.with(d.Tables)}
 		if d.State != nil {
 			position.State = *d.State
 		}
@@ -216,8 +219,10 @@ func (s *source) passes(restored, now Instant) bool {
 
 // meet notes an upload that brings a source up.
 func (s *source) meet(v Vouch, now, restored Instant) {
-	if v.Notice != "" {
-		s.notice = &notice{v.Notice, now}
+	for _, tv := range v.Tables {
+		if tv.Notice != "" {
+			s.addNotice(tv.Table, tv.Notice, now)
+		}
 	}
 	if s.contact == Never && restored != Never && now >= restored+newcomers {
 		s.unnumbered = now

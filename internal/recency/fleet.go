@@ -105,8 +105,10 @@ func (f Fleet) describe(id ID, p *sourcePage, lagging bool, now Instant) (Source
 		}
 	}
 	slices.Sort(problems)
-	if life.notice != nil && now < life.notice.at+day {
-		problems = append(problems, life.notice.text)
+	if all := life.notices.all(); len(all) > 0 {
+		if now < all[0].At+day {
+			problems = append(problems, all[0].Text)
+		}
 	}
 	s.Problem = strings.Join(slices.Compact(problems), "; ")
 	return s, true

@@ -2,7 +2,6 @@ package recency
 
 import (
 	"slices"
-	"strings"
 	"sync"
 	"weak"
 
@@ -113,19 +112,16 @@ func (l *Lens) take(s *source, whole *Registry, id ID) bool {
 			t.tableFacts, t.courses, hidden = noFacts, t.courses[:0], true
 		}
 	}
-	if s.notice != nil && !slices.ContainsFunc(shown, s.notice.isOf) {
-		s.notice = nil
+	s.notices = s.notices.without(func(n notice) bool { return !slices.Contains(shown, n.Table) })
+	for i, o := range s.streams {
+		if o.position != nil && !o.position.tables.within(l.limit) { // as when such a table has been dropped
+			s.streams[i].problem = nil
+		}
 	}
 	if hidden {
 		s.forgetOtherContacts()
 	}
 	return name == "" || shown != nil || s.everywhere()
-}
-
-// isOf reports whether the notice is of a table. Only its text is stored, which names that after a "for".
-func (n *notice) isOf(table string) bool {
-	_, rest, _ := strings.Cut(schema.FoldCase(n.text), " for ")
-	return strings.HasPrefix(rest, table+", from ") || strings.HasPrefix(rest, table+" is dated ")
 }
 
 // forgetOtherContacts drops the streams and the uploads that were only for tables which it no longer has.
@@ -143,16 +139,4 @@ func (s *source) forgetOtherContacts() {
 	if s.contact == Never && s.wanted && s.phase == active {
 		s.phase = expected
 	}
-}
-
-// StreamTables returns the folded names of the tables that an open stream of a source has written or named.
-func (r *Registry) StreamTables(name, stream string) (tables []string) {
-	var s source
-	r.unpack(&s, r.names.find(name))
-	for _, t := range s.tables {
-		if t.course(openName(stream)) != nil {
-			tables = append(tables, r.tableName(t.id))
-		}
-	}
-	return tables
 }

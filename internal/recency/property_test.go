@@ -97,14 +97,16 @@ func (tr *trial) randomUpload(names, tables []string, rejects Rejects) change {
 	seq, now, spread := tr.seq, tr.now, pick(tr.r, 0, minute(0.01))
 	d := Delivery{Stream: pick(tr.r, "", "x", "y"), Interval: pick(tr.r, 0, 0, time.Minute, time.Hour)}
 	ago := func() Instant { return pick(tr.r, Never, now, now-minute(1), now-minute(500)) }
-	like := Vouch{Through: pick(tr.r, Never, ago()), Notice: pick(tr.r, "", "", "odd")}
+	like := Vouch{Through: pick(tr.r, Never, ago())}
 	for _, table := range tables {
 		like.Tables = append(like.Tables, TableVouch{
 			table, pick(tr.r, "", Promised, Assumed), ago(), ago(), ago(), tr.r.IntN(2) == 0,
+			pick(tr.r, "", "", "odd"),
 		})
 	}
 	if len(names) == 1 && d.Stream != "" {
 		d.Source, d.Batch, d.Problem = names[0], int64(seq), pick(tr.r, "", "stuck")
+		d.Tables = tables
 	}
 	rejected, count := pick(tr.r, "", "a", "b"), pick[int64](tr.r, 0, 0, 0, 2)
 	for _, name := range names {
@@ -183,7 +185,7 @@ func sourceIn(r *Registry, name string) *source {
 func dump(r *Registry, name string) string {
 	s := sourceIn(r, name)
 	lines := []string{
-		fmt.Sprint(name, s.phase, s.scope, s.wanted, s.reached, s.notice, s.contact, s.unnumbered, s.promised,
+		fmt.Sprint(name, s.phase, s.scope, s.wanted, s.reached, s.notices, s.contact, s.unnumbered, s.promised,
 			r.Position(name, "x")),
 	}
 	for _, o := range s.streams {

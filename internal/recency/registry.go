@@ -36,6 +36,8 @@ type Position struct {
 	Content
 	// State is the sender's own bookkeeping.
 	State string
+	// tables has all that the stream's numbered uploads have been for. Its State may tell of any of them.
+	tables tableSet
 }
 
 // Content sums up an upload's rows, so that a retry can be recognised and given the same receipt.

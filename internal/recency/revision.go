@@ -30,7 +30,7 @@ func (e *Edit) Revise(revisions []Revision, now Instant) {
 		if r.Basis == Promised && !r.Copied {
 			text := fmt.Sprintf("late rows for %s, from as early as %s, broke its promise",
 				r.Table, r.Earliest.Time().Format(time.RFC3339))
-			e.change(r.Source, forever, func(s *source) { s.notice = &notice{text, now} })
+			e.change(r.Source, forever, func(s *source) { s.addNotice(r.Table, text, now) })
 		}
 	}
 }

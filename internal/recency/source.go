@@ -67,7 +67,7 @@ type life struct {
 	wanted bool
 	// reached is the highest mark that it has had for all tables, if that is above the present one.
 	reached Mark
-	notice  *notice
+	notices *notices
 }
 
 // phase is where a source is in its life. The numbers are stored on disk.
@@ -89,12 +89,6 @@ const (
 	// unsplit is allTables for a source that was stored with one recency, of no known basis. See Edit.Split.
 	unsplit
 )
-
-// notice is something wrong that the server has seen in a source's rows. It is shown for a day.
-type notice struct {
-	text string
-	at   Instant
-}
 
 // stream is one that has promised to report for a source at an interval.
 type stream struct {

@@ -72,10 +72,7 @@ func (e *Edit) record(id ID, old, s *source) {
 		recencyColumn: s.promised.Value(), contactColumn: s.contact.Value(), latestColumn: s.unnumbered.Value(),
 		standingColumn: schema.IntValue(int64(s.phase)), scopeColumn: schema.IntValue(int64(s.scope)),
 		reachedColumn: s.reached.Recency.Value(), reachedPromiseColumn: s.reached.Promised.Value(),
-		batchColumn: bit(s.wanted),
-	}
-	if s.notice != nil {
-		r[problemColumn], r[sinceColumn] = schema.TextValue(s.notice.text), s.notice.at.Value()
+		batchColumn: bit(s.wanted), problemColumn: s.notices.stored(),
 	}
 	e.addRow(id, "", &r, false)
 	for _, o := range s.streams {
@@ -113,6 +110,10 @@ func (e *Edit) recordStream(id ID, o stream, began Instant) {
 	}
 	if o.problem != nil {
 		r[problemColumn] = schema.TextValue(*o.problem)
+	}
+	if o.position != nil && o.position.tables.known() {
+		r[standingColumn] = bit(true)
+		r[problemColumn] = schema.TextValue(o.position.tables.Value() + "\n" + string(r[problemColumn].Bytes))
 	}
 	e.addRow(id, o.name.Value(), &r, false)
 }
@@ -266,23 +267,26 @@ func (s *source) restore(r storedRow) {
 	if r.isNull(scopeColumn) {
 		s.scope, s.unnumbered = unsplit, s.contact
 	}
-	if !r.isNull(problemColumn) {
-		s.notice = &notice{r.text(problemColumn), r.instant(sinceColumn)}
-	}
+	s.notices = restoreNotices(r.text(problemColumn))
 }
 
 func (e *Edit) restoreStream(id ID, s *source, name streamName, r storedRow) {
+	problem, tables := r.text(problemColumn), tableSet{}
+	if r.number(standingColumn) != 0 {
+		line, rest, _ := strings.Cut(problem, "\n")
+		problem, tables = rest, tableSet{unique.Make(line)}
+	}
 	o := stream{
 		name: name, interval: time.Duration(r.number(intervalColumn)) * time.Microsecond,
 		promised: r.instant(recencyColumn),
-		narrowed: r.number(scopeColumn) != 0, problem: unlessEmpty(r.text(problemColumn)),
+		narrowed: r.number(scopeColumn) != 0, problem: unlessEmpty(problem),
 	}
 	if batch := r.number(batchColumn); batch > 0 {
 		content := Content{
 			uint64(r.number(digestColumn)), r.number(rowsColumn), r.number(rejectedColumn), r.number(lateColumn),
 			r.number(supersededColumn),
 		}
-		o.position = &Position{batch, schema.Seq(r.number(batchSeqColumn)), content, r.text(stateColumn)}
+		o.position = &Position{batch, schema.Seq(r.number(batchSeqColumn)), content, r.text(stateColumn), tables}
 	}
 	s.streams = slices.DeleteFunc(s.streams, func(other stream) bool { return other.name == name })
 	if o.interval > 0 {

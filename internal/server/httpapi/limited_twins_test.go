@@ -230,10 +230,7 @@ func (w twins) upload(source, table string, number int, shown bool) (db.UploadOp
 	}
 	switch w.r.IntN(6) {
 	case 0, 2:
-		// A source has one notice of a broken promise, so each breaks them in only one table.
-		if table == []string{"bill_log", "other_keyed"}[number%2] {
-			options.Through, options.Tables = new(recency.At(now)), []string{table}
-		}
+		options.Through, options.Tables = new(recency.At(now)), []string{table}
 	case 1:
 		options.Stream, options.Interval, options.Problem = table, time.Minute, "stuck at "+note
 	}

@@ -301,7 +301,7 @@ func (a *api) stream(_ http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	source, err := grantOf(r).SourceFor(params.Get("source"))
 	if err == nil {
-		err = a.dbFor(r).CheckStream(source, params.Get("stream"))
+		err = a.dbFor(r).CheckStream(db.UploadOptions{By: grantOf(r), Source: source, Stream: params.Get("stream")})
 	}
 	if err != nil {
 		return nil, err
