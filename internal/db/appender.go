@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/hitherto-db/hitherto/internal/base/bitset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -28,6 +29,8 @@ type Appender struct {
 	copied bool
 	// revising is set while they take the place of stored ones, and so are counted as that and not as late.
 	revising bool
+	// revised has the numbers of those among all its rows.
+	revised bitset.Set
 	// keys has those of the rows in the body, once a statement has asked.
 	keys *storage.KeySet
 	// widened is set once the upload has added a column.
@@ -214,7 +217,7 @@ func (a *Appender) add(row *format.Row) error {
 	var err error
 	if !a.revising {
 		err = u.vouches.addRow(t, row.Values, a.copied)
-	} else if t.Source != schema.None {
+	} else if a.noteRevising(); t.Source != schema.None {
 		_, err = u.vouches.claim(row.Values[t.Source].Bytes)
 	}
 	if err != nil {
@@ -306,7 +309,7 @@ func (u *Upload) noteEdit(t *schema.Table) {
 	}
 	u.lastEdited = t
 	first := u.db.Tables().ByID(t.ID) == nil || u.db.Edited(t) == 0
-	if t.Keyed() && t.Source != schema.None || !t.Keyed() && first {
+	if t.Keyed() && (t.Source != schema.None || holdsMetrics(t)) || !t.Keyed() && first {
 		u.edits = append(u.edits, t.Name)
 	}
 }

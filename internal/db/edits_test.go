@@ -145,6 +145,26 @@ func TestTruncateRevisesAllThatItRemoves(t *testing.T) {
 		`["t","a",2,10,11] ["t","b",1,12,12] ["u","a",1,1,1]`)
 }
 
+func TestEditedRowsAreNotCountedAsLate(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{})
+	for table, key := range map[string]string{"log": "", "keyed": ", PRIMARY KEY (host, seen)"} {
+		insert := func(at string) string { return "INSERT INTO " + table + " VALUES ('a', '2006-03-15 " + at + "Z', 0)" }
+		h.Run("CREATE TABLE "+table+" (host TEXT, seen TIMESTAMPTZ, n BIGINT"+key+") "+
+			"WITH (source = 'host', time = 'seen')", insert("10:00"))
+		tx := h.Begin(access.Grant{})
+		for _, sql := range []string{"UPDATE " + table + " SET n = 1", insert("11:00"), insert("13:00")} {
+			inTransaction(t, tx, sql)
+		}
+		h.Run(insert("12:00")) // which has the rows counted again
+		receipt, err := tx.Commit(t.Context())
+		tx.Close()
+		if h.Must(err); receipt.Late != 1 {
+			t.Errorf("%d rows of %s are late", receipt.Late, table)
+		}
+	}
+}
+
 func TestUpdate(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{},
@@ -185,6 +205,7 @@ func TestUpdate(t *testing.T) {
 	h.Refuse("UPDATE jobs SET n = id FROM extra e WHERE e.id = jobs.id", refusal.BadSQL, "Ambiguous")
 	h.Refuse("UPDATE jobs SET n = 0 FROM extra e WHERE e.id = id", refusal.BadSQL, "Ambiguous")
 	h.Refuse("DELETE FROM jobs USING extra e WHERE e.id = id", refusal.BadSQL, "Ambiguous")
+	h.Refuse("UPDATE jobs SET n = 1 RETURNING (SELECT max(n) FROM jobs)", refusal.BadSQL, "RETURNING cannot read")
 	h.Refuse("UPDATE hitherto.revisions SET rows = 1", refusal.BadSQL, "system tables")
 	if h.wantAtEachStage(all, "[1,12,null] [2,7,6]"); h.Seq() != seq {
 		t.Errorf("statements that changed nothing made %d uploads", h.Seq()-seq)

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/base/bitset"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
@@ -26,7 +28,12 @@ func (tx *Transaction) edit(
 		}
 		sql := fmt.Sprintf("SELECT %s FROM (%s ORDER BY %s) AS %s",
 			target.Returning, from, formName(placeColumn), schema.QuoteName(target.Alias))
-		return tx.runMade(ctx, e.lend(part(sql, request)))
+		answer, err := tx.runMade(ctx, e.lend(part(sql, request)))
+		if err == nil && slices.Contains(answer.Tables(), e.table) { // it would see the statement's own effects
+			answer.Close()
+			return nil, refusal.Errorf(refusal.Unsupported, "RETURNING cannot read other rows of table %s", e.table.Name)
+		}
+		return answer, err
 	}
 	tx.edits = append(tx.edits, e)
 	tx.addEdits = func(e *edits) error {
@@ -185,12 +192,22 @@ func identity(t *schema.Table, row []schema.Value) []schema.Value {
 // retract takes away a row of a table with no key, from an upload, or with 0 from this one.
 // No rule holds it back, since it only repeats what is stored.
 func (a *Appender) retract(row []schema.Value, seq schema.Seq) error {
+	a.noteRevising()
 	rows := a.buffer()
 	rows.Append(row, true)
 	rows.Seqs().Words[rows.Len()-1] = int64(seq)
 	a.upload.content.Rows++
 	a.upload.noteEdit(a.table)
 	return a.upload.grown(format.SizeOf(row))
+}
+
+// noteRevising puts the next row among the revised.
+func (a *Appender) noteRevising() {
+	row := a.flushed + int64(a.buffer().Len())
+	for int64(len(a.revised)) <= row/64 {
+		a.revised = append(a.revised, 0)
+	}
+	a.revised.Add(row)
 }
 
 // revise counts a stored row that a statement changes, for the sources and the times of both its sides.

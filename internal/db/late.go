@@ -82,12 +82,16 @@ func (u *Upload) recount(outdated func(source string, tc *tableClaim) bool) erro
 }
 
 func (u *Upload) countLate(t *schema.Table, tallies map[string]*tally) error {
-	for rows, err := range u.verdict.Body.Batches(t, 0) {
+	row, revised := int64(-1), u.appenders[t.ID].revised
+	for rows, err := range u.body.Batches(t, 0) {
 		if err != nil {
 			return err
 		}
 		sources, times := rows.Column(t.Source), rows.Column(t.Time)
 		for i := range rows.Len() {
+			if row++; revised.Has(row) || u.verdict.Lost(t, row) {
+				continue
+			}
 			tally, at := tallies[string(sources.Bytes(i))], recency.Instant(times.Words[i])
 			if tally != nil && !times.IsNull(i) && at < tally.mark.Recency {
 				tally.late.add(at)

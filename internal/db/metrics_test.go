@@ -33,6 +33,7 @@ func TestEverySampleHasItsSeries(t *testing.T) {
 	for _, statements := range [][]string{
 		nil, {"DROP TABLE series"}, {"DELETE FROM series WHERE instance = 'a'"},
 		{"DROP TABLE samples", "DROP TABLE series"}, {"ALTER TABLE series ADD COLUMN value TEXT"},
+		{"UPDATE series SET series_id = ~series_id"}, {"TRUNCATE series"},
 	} {
 		scrape()
 		if h.Peer != nil {

@@ -52,8 +52,11 @@ func TestRemoteWrite(t *testing.T) {
 		`[["c","a"],["p2","a"]]`)
 
 	metadata := metrictest.Bytes(3, metrictest.Varint(1, 2), metrictest.Bytes(2, "load"), metrictest.Bytes(4, "Now."))
-	s.want("204", remoteWrite, string(snappy.Encode(nil, metadata)))
-	s.wantRows("FROM metric_metadata", `[["load","gauge","","Now."]]`)
+	// What is deleted comes again with the next request.
+	for range 3 {
+		s.want("204", remoteWrite, string(snappy.Encode(nil, metadata)))
+		s.wantRows("DELETE FROM metric_metadata RETURNING *", `[["load","gauge","","Now."]]`)
+	}
 }
 
 func TestRemoteWriteRefusesOnlyWhatIsBad(t *testing.T) {
