@@ -151,7 +151,8 @@ func renameIn(reject []schema.Value, d storage.Definition) {
 		}
 		return d.New.Columns[column].Name, !d.New.Columns[column].Dropped
 	}
-	if name, kept := follow(string(reject[schema.RejectColumn].Bytes)); kept && name != "" {
+	name, kept := follow(string(reject[schema.RejectColumn].Bytes))
+	if kept && name != "" {
 		reject[schema.RejectColumn] = schema.TextValue(name)
 	}
 	fields, members := json.NewDecoder(strings.NewReader(string(reject[schema.RejectFields].Bytes))), []byte{}

@@ -78,11 +78,13 @@ func TestDropAndRenamesRewriteNothing(t *testing.T) {
 	h.WantRows(files, before)
 
 	holdsDropped := func(f tablefile.File) bool { return f.HoldsDropped(h.Tables().ByName("u")) }
-	if old := h.filesOf("u"); len(old) != 2 || !holdsDropped(old[0]) || !holdsDropped(old[1]) {
+	old := h.filesOf("u")
+	if len(old) != 2 || !holdsDropped(old[0]) || !holdsDropped(old[1]) {
 		t.Errorf("the files %v should both hold the dropped column", old)
 	}
 	h.Flush(manifest.Authority)
-	if folded := h.filesOf("u"); len(folded) != 1 || holdsDropped(folded[0]) || len(folded[0].Traits.Paths) != 2 {
+	folded := h.filesOf("u")
+	if len(folded) != 1 || holdsDropped(folded[0]) || len(folded[0].Traits.Paths) != 2 {
 		t.Errorf("after a fold there are %v", folded)
 	}
 	check(h)
@@ -120,7 +122,8 @@ func TestRenameKeepsReports(t *testing.T) {
 	pinned.Close()
 	h.Run("CREATE TABLE b" + columns)
 	h.everywhere(func(h *harness) {
-		if got := []string{report(h, "c"), report(h, "a")}; a == b || !slices.Equal(got, []string{a, b}) {
+		got := []string{report(h, "c"), report(h, "a")}
+		if a == b || !slices.Equal(got, []string{a, b}) {
 			t.Errorf("the reports are %q, and were %q and %q", got, a, b)
 		}
 		h.WantRows("SELECT source, table_name FROM hitherto.source_tables ORDER BY ALL",
@@ -271,7 +274,8 @@ func TestChangeOfTypeLosesNoUpload(t *testing.T) {
 			fmt.Sprintf(`[%d,"1",true]`, sent.Load()))
 		h.WantRows("SELECT up, doc::TEXT FROM t WHERE host = 'old' ORDER BY 1", `[false,"null"] [null,"\"x\""]`)
 		h.WantRows("FROM hitherto.revisions", "")
-		if now := h.Edited(h.Tables().ByName("t")); edited == 0 || now != edited {
+		now := h.Edited(h.Tables().ByName("t"))
+		if edited == 0 || now != edited {
 			t.Errorf("its first edit is upload %d, and was %d", now, edited)
 		}
 		after := h.Query("FROM t").Listed()

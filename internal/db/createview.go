@@ -83,7 +83,8 @@ func (tx *Transaction) createView(ctx context.Context, s statement.CreateView, r
 		}
 		before := tx.draft.clone()
 		tx.draft.setView(s.View, &view{View: client.View{Name: s.View, SQL: sql}, plain: true})
-		if err := tx.tryView(ctx, s, request.TimeZone); err != nil || old == nil {
+		err := tx.tryView(ctx, s, request.TimeZone)
+		if err != nil || old == nil {
 			return err
 		}
 		return tx.spare(ctx, &before, harm{

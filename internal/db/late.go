@@ -89,7 +89,8 @@ func (u *Upload) countLate(t *schema.Table, tallies map[string]*tally) error {
 		}
 		sources, times := rows.Column(t.Source), rows.Column(t.Time)
 		for i := range rows.Len() {
-			if row++; revised.Has(row) || u.verdict.Lost(t, row) {
+			row++
+			if revised.Has(row) || u.verdict.Lost(t, row) {
 				continue
 			}
 			tally, at := tallies[string(sources.Bytes(i))], recency.Instant(times.Words[i])

@@ -42,7 +42,8 @@ func (m *model) checkWhole(table, as string, columns []string) {
 		names = append(names, c.Name)
 	}
 	slices.Sort(want)
-	if slices.Sort(a.Rows); !slices.Equal(a.Rows, want) || !slices.Equal(names, columns) {
+	slices.Sort(a.Rows)
+	if !slices.Equal(a.Rows, want) || !slices.Equal(names, columns) {
 		m.T.Errorf("%s, as %s\n got %v %v\nwant %v %v", table, as, names, a.Rows, columns, want)
 	}
 	if table != "reference" && !maps.Equal(a.Listed(), m.head().recencies(table)) {
@@ -178,7 +179,8 @@ func (m *model) convert(name string) {
 		if e.Value == nil {
 			continue
 		}
-		if got = string(e.Value.Rows); got != before && got != total() {
+		got = string(e.Value.Rows)
+		if got != before && got != total() {
 			m.T.Fatalf("a watch has %s between %s and %s", got, before, total())
 		}
 	}

@@ -206,7 +206,8 @@ func TestPurgeForgetsHabitsUnderAnEarlierName(t *testing.T) {
 	for range 3 {
 		h.Run("SELECT count(*) FROM old WHERE who = '" + marker + "'")
 	}
-	if h.Reopen(); h.Peer == nil && h.holders() == nil {
+	h.Reopen()
+	if h.Peer == nil && h.holders() == nil {
 		t.Error("no habit was stored")
 	}
 	h.Run("ALTER TABLE old RENAME TO new")

@@ -169,9 +169,7 @@ func (db *DB) readRivals(ctx context.Context, t *schema.Table, rivals map[string
 		columns[1] = t.QuotedNames([]int{t.Time})
 	}
 	for _, column := range t.Key {
-		if columns = append(columns, t.QuotedNames([]int{column})); t.Columns[column].Type == schema.Boolean {
-			columns[len(columns)-1] += "::BIGINT"
-		}
+		columns = append(columns, asValue(t.QuotedNames([]int{column}), t.Columns[column].Type))
 	}
 	rows, err := db.queries.Run(ctx,
 		derived("SELECT "+strings.Join(columns, ", ")+" FROM "+schema.QuoteName(t.Name), query.Request{}))

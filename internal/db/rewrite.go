@@ -142,8 +142,8 @@ func (c converter) selectList() string {
 	var items []string
 	for i, column := range slices.Concat(c.converted, c.kept) {
 		item := c.table.QuotedNames([]int{column})
-		if i >= len(c.converted) && c.table.Columns[column].Type == schema.Boolean { // no answer gives one as a value
-			item += "::BIGINT"
+		if i >= len(c.converted) {
+			item = asValue(item, c.table.Columns[column].Type)
 		}
 		items = append(items, item)
 	}

@@ -176,10 +176,7 @@ func (tx *Transaction) readChoice(
 	for i, column := range t.Visible() {
 		if c.whole || t.Identifies(i) || i == t.Time {
 			item := schema.QuoteName(c.alias) + "." + schema.QuoteName(column.Name)
-			if column.Type == schema.Boolean { // which an answer does not give as a value
-				item += "::BIGINT"
-			}
-			items, read = append(items, item), append(read, i)
+			items, read = append(items, asValue(item, column.Type)), append(read, i)
 		}
 	}
 	sql := fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(items, ", "), c.from, c.condition())

@@ -212,6 +212,14 @@ func sameTypes(t *schema.Table, names []string, answer *query.Answer) (columns [
 	return columns
 }
 
+// asValue returns how to select a column so that the answer gives it as a value, which it does not a BOOLEAN.
+func asValue(column string, t schema.Type) string {
+	if t == schema.Boolean {
+		return column + "::BIGINT"
+	}
+	return column
+}
+
 func appendAnswer(a *Appender, columns []int, answer *query.Answer) error {
 	row := make([]schema.Value, len(a.table.Columns))
 	a.decoder.FillNulls(row) // which stay in the columns that the answer lacks

@@ -32,7 +32,8 @@ func (e *Edit) Rename(newNames map[string]string) {
 			}
 		}
 		for _, from := range moved {
-			if t := s.addTable(from.id); from.member || !t.member {
+			t := s.addTable(from.id)
+			if from.member || !t.member {
 				from.rejected = t.rejected
 				*t = from
 			}
