@@ -36,7 +36,7 @@ func TestCluster(t *testing.T) {
 		TestLaterTimeWins, TestDeleteIsRememberedForADay, TestConcurrentUploadsAreJudgedInTheirOrder,
 		TestSourceThatKeptARhythmFallsSilent, TestEndedSourceLeavesOnceItsStragglersAreIn,
 		TestDropAndRenamesRewriteNothing, TestRenameKeepsReports, TestChangeOfTypeLosesNoUpload,
-		TestTransactionConvertsAtItsCommit, TestPlainViews, TestAuditListsChanges,
+		TestTransactionConvertsAtItsCommit, TestPlainViews, TestAuditListsChanges, TestTruncateRevisesAllThatItRemoves,
 		backupLeavesAndEntersACluster, serversAgree, tokensReachEveryServer, deletesAndAltersSeeOtherServers,
 		cacheKeepsItsSize, workStaysNearItsFiles, directoryMovesIn, samplesOfClustersOpen, nameIsTakenOnce,
 		memberLeavesAloneWhatIsAtItsCachesPath, brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache,
