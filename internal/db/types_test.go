@@ -275,13 +275,14 @@ func TestConditionsOnEveryTypeSkipOnlyWhatTheyMay(t *testing.T) {
 	// These constants are no values of their columns.
 	for sql, want := range map[string]string{
 		"t1 WHERE k < 19.991": "[4]", "t1 WHERE k = 19.991": "[0]", "t1 WHERE k < 1e9": "[5]",
-		"t1 WHERE k < 100000000000": "[5]", "t1 WHERE k < 50000000000 * 2": "[5]", "t1 WHERE k = '19.991'": "[1]",
+		"t1 WHERE k < 100000000000": "[5]", "t1 WHERE k < 50000000000 * 2": "[5]", "t1 WHERE k = '19.990'": "[1]",
 		"t1 WHERE k IN (19.99, 0.001)": "[1]", "t0 WHERE k BETWEEN 0 AND 1": "[3]",
 		"t5 WHERE k < TIMESTAMP '1970-01-01 00:00:01'": "[4]", "t5 WHERE k < 'infinity'::DATE": "[6]",
 		"t5 WHERE k = '1970-01-01 10:00:00'": "[1]", "t7 WHERE k = unhex('006162')": "[1]",
 	} {
 		h.WantRows("SELECT count(*) FROM "+sql, want)
 	}
+	h.Refuse("SELECT count(*) FROM t1 WHERE k = '19.991'", refusal.BadSQL, "would be rounded")
 }
 
 func TestReportsUseTheNewTypesSoundly(t *testing.T) {
@@ -349,5 +350,15 @@ func TestValuesAreNeverRoundedToFit(t *testing.T) {
 	h.WantRows("SELECT p, l, b, r FROM t ORDER BY p",
 		`[-0.5,["1",null,"7"],"\\xFF",[]] [15.0,["0","1","7"],"\\xFF",[]]`)
 	h.Refuse(`SELECT * FROM t WHERE b = '\x006162'`, refusal.BadSQL, "unhex")
+	h.Refuse(`INSERT INTO t (b) VALUES ('\x006162'::BYTEA)`, refusal.BadSQL, "unhex")
+	h.Refuse("SELECT * FROM t WHERE p = '14.96'", refusal.BadSQL, "would be rounded")
+	h.Refuse("DELETE FROM t WHERE p IN ('14.96', '1')", refusal.BadSQL, "would be rounded")
+	h.WantRows("SELECT p FROM t WHERE p = '15.00' AND p > 14.96", "[15.0]")
+	for sql, param := range map[string]string{
+		"INSERT INTO t (b) VALUES ($1::BLOB)": `\x006162`, "SELECT * FROM t WHERE p > $1": "14.96",
+	} {
+		_, err := h.Try(query.Request{SQL: sql, Params: []schema.Value{schema.TextValue(param)}})
+		h.WantRefusal(err, refusal.BadSQL, param[1:])
+	}
 	h.Refuse("CREATE TABLE k (l TEXT[] PRIMARY KEY)", refusal.BadSQL, "cannot be in a key")
 }

@@ -186,6 +186,9 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 	if err := r.checkViews(s); err != nil {
 		return nil, err
 	}
+	if err := s.query.tree.CheckParams(request.Params); err != nil {
+		return nil, err
+	}
 	if err := r.stopClock(s, request.Now); err != nil {
 		return nil, err
 	}
@@ -198,9 +201,8 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 		}
 	}
 	if s.readsStored() && !request.Unpruned {
-		if s.plan = s.reporter.Plan(ctx, s.question(request)); s.plan.HexBytea != "" {
-			return nil, refusal.Errorf(refusal.BadSQL, `in a query \x stands before each byte, so %s is not in hex; `+
-				`write it like '\x00\xFF' or unhex('00ff')`, refusal.Excerpt(s.plan.HexBytea))
+		if s.plan = s.reporter.Plan(ctx, s.question(request)); s.plan.Misread != nil {
+			return nil, s.plan.Misread
 		}
 	}
 	if err := s.gather(ctx, &a.Stats); err != nil {

@@ -127,6 +127,10 @@ func (w *walker) expression(n node, s scope) error {
 	switch n.text("class") {
 	case "COLUMN_REF":
 		w.usesSeq = w.usesSeq || slices.ContainsFunc(n.texts("column_names"), isSeq)
+	case "CAST":
+		if err := checkCast(n, nil); err != nil {
+			return err
+		}
 	case "STAR":
 		s.block.stars = append(s.block.stars, n)
 	case "WINDOW":

@@ -18,8 +18,8 @@ func (p *planner) constant(n node, s *names, want schema.Type) (schema.Value, bo
 		return v, true
 	}
 	text, isText := p.literal(n, schema.Text)
-	if isText && want == schema.Bytea && schema.IsHexBytea(text.Bytes) {
-		p.HexBytea = text.String()
+	if isText && p.Misread == nil {
+		p.Misread = checkString(text, want)
 	}
 	if isText && want == schema.Timestamp && n.text("class") != "CAST" {
 		// The engine reads a string as the type beside it, and knows more ways to write a time than package schema.

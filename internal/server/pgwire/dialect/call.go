@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -187,10 +188,12 @@ func (c *translator) apply(f *entry, given *call) expr {
 			call.arguments[i] = c.cast(call.arguments[i], concrete(p))
 		}
 	}
+	size := schema.Null
 	if f.result == numeric && len(f.params) > 0 && f.params[0] == numeric {
 		if e, ok := c.fixedCall(&call); ok {
 			return e
 		}
+		size = c.sizeOfCall(&call)
 	}
 	for i, p := range f.params {
 		if f.class != as && p != anyType && !concrete(p).fixed {
@@ -198,7 +201,9 @@ func (c *translator) apply(f *entry, given *call) expr {
 		}
 	}
 	c.scope.returnsSets = c.scope.returnsSets || f.setOf
-	return c.write(f, &call, concrete(f.result))
+	e := c.write(f, &call, concrete(f.result))
+	e.size = cmp.Or(size, e.size)
+	return e
 }
 
 func refuseDistinct(call *call) {

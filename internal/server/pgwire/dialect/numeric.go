@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/base/decimal"
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 )
 
 // PostgreSQL's numeric has any size, and each value has a scale of its own.
@@ -111,7 +113,47 @@ func (c *translator) asColumn(e expr) expr {
 	if e.size != schema.Null {
 		return expr{sql: castSQL(e.sql, e.size.String()), typ: e.typ}
 	}
+	if (e.typ == numeric || e.typ == numeric.arrayOf()) && !isNull(e) && c.namesDecimal() {
+		failf(notSupported, "column %s is a numeric of no fixed size, and a DOUBLE would lose digits; "+
+			"write round(…, 2), or cast it to a type such as numeric(38, 9) or float8", refusal.Excerpt(e.name))
+	}
 	return expr{sql: c.forEngine(e), typ: e.typ}
+}
+
+// namesDecimal reports whether the statement names a DECIMAL column of a table or a view that it reads.
+// Whoever chose that type wants exact numbers. The average of some integers may well be a DOUBLE.
+func (c *translator) namesDecimal() bool {
+	for _, name := range c.tableNames {
+		if strings.Contains(name, ".") {
+			continue
+		}
+		t, columns := c.tableColumns(schema.QuoteName(name), name, "")
+		for _, column := range columns {
+			named := func(token sqltext.Token) bool { return token.IsName() && sameName(token.Text, column.name) }
+			isSum := t == nil && column.typ == fixedAt(0)
+			if column.typ.item().plain() == numeric && !isSum && slices.ContainsFunc(c.tokens, named) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// sizeOfCall returns that of the result of a function of numerics, or Null if it is not known.
+func (c *translator) sizeOfCall(call *call) (size schema.Type) {
+	switch call.name {
+	case "%", "mod", "abs", "sum", "+", "-":
+		return commonSize(numeric, call.arguments...)
+	case "round", "trunc", "floor", "ceil", "ceiling":
+		digits := "0"
+		if len(call.arguments) > 1 {
+			digits, _ = c.textOf(call.arguments[1])
+		}
+		if n, err := strconv.Atoi(digits); err == nil && n <= maxScale {
+			size, _ = schema.DecimalOf(decimal.MaxDigits, max(0, n))
+		}
+	}
+	return size
 }
 
 // scaleOf returns that of a number whose scale is the same for all rows.

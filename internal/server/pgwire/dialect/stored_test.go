@@ -129,6 +129,20 @@ func TestStoredTypesAreAsInPostgreSQL(t *testing.T) {
 	agree("SELECT format_type(atttypid, atttypmod) FROM pg_attribute " +
 		"WHERE attrelid = 'sized'::regclass AND attnum > 0 ORDER BY attnum")
 
+	// A quotient of DECIMALs does not become a DOUBLE unasked.
+	p.both("CREATE TABLE rounded AS SELECT n, round(big / 3, 2) AS a, big % 7 AS b, ceil(price / 3) AS c FROM stored")
+	agree("SELECT * FROM rounded ORDER BY n")
+	p.both("CREATE TABLE averaged AS SELECT avg(n) AS a FROM stored")
+	for _, sql := range []string{
+		"TABLE lossy AS SELECT avg(big) AS a FROM stored", "TABLE lossy AS SELECT ARRAY[price] AS a FROM stored",
+		"VIEW lossy AS SELECT b / 3 AS a FROM (SELECT big AS b FROM stored) s",
+	} {
+		a := ask(t, p.ours, "CREATE "+sql)
+		if a.err == nil || !strings.Contains(a.err.Message, "would lose digits") {
+			t.Errorf("%s gave %v", sql, a)
+		}
+	}
+
 	p.both(`UPDATE stored SET price = round(price * 0.9, 2), big = big - 0.5, fine = '1.5', day = day - 1,
 		data = '\x0a0b',
 		tags = tags || 'new'::text, prices = prices || 2.5, rates = '{0.25}', id = '{00000000000000000000000000000001}'
