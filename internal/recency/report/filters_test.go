@@ -18,7 +18,8 @@ func TestNamesOutsideALimitAreNotTested(t *testing.T) {
 	}
 	// Only the name b1 makes this fail.
 	const failing = "FROM log WHERE (CASE WHEN src = 'b1' THEN src ELSE right(src, 1) END)::INT = 1"
-	if names, exact := list(schema.Limit{Sources: "a%"}, failing); !exact || !slices.Equal(names, []string{"a1"}) {
+	names, exact := list(schema.Limit{Sources: "a%"}, failing)
+	if !exact || !slices.Equal(names, []string{"a1"}) {
 		t.Errorf("within a limit it lists %v, and exact is %v", names, exact)
 	}
 	// What was found within one limit does not hold in another, or in none.

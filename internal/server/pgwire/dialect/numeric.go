@@ -149,7 +149,8 @@ func (c *translator) sizeOfCall(call *call) (size schema.Type) {
 		if len(call.arguments) > 1 {
 			digits, _ = c.textOf(call.arguments[1])
 		}
-		if n, err := strconv.Atoi(digits); err == nil && n <= maxScale {
+		n, err := strconv.Atoi(digits)
+		if err == nil && n <= maxScale {
 			size, _ = schema.DecimalOf(decimal.MaxDigits, max(0, n))
 		}
 	}
