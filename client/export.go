@@ -80,7 +80,7 @@ func readParts(body io.Reader, visit func(*multipart.Part) error) error {
 	}
 	for parts := multipart.NewReader(in, boundary); ; {
 		part, err := parts.NextPart()
-		if err == io.EOF { //nolint:errorlint // a body that breaks off gives a wrapped one
+		if err == io.EOF { // a body that breaks off gives a wrapped one
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("the reply broke off: %w", err)

@@ -56,14 +56,15 @@ func (s *Session) Explain(sql string, params []schema.Value, analyze bool) (Oper
 		malformed = json.Unmarshal(page[1].Bytes(0), into)
 		return true
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return Operator{}, err
-	} else if malformed != nil {
+	case malformed != nil:
 		return Operator{}, fmt.Errorf("read the engine's plan: %w", malformed)
-	} else if len(top.Operator) == 0 && !analyze {
-		return Operator{}, errors.New("the engine gave no plan")
-	} else if len(top.Operator) == 0 { // it does not profile a query that it has answered while planning
+	case len(top.Operator) == 0 && analyze: // it does not profile a query that it has answered while planning
 		return s.Explain(sql, params, false)
+	case len(top.Operator) == 0:
+		return Operator{}, errors.New("the engine gave no plan")
 	}
 	root := top.Operator[0]
 	wrappers := map[string]bool{"RESULT_COLLECTOR": true, "EXECUTE": true, "EXPLAIN_ANALYZE": true}

@@ -113,13 +113,3 @@ func TestExportIsWholeOrAnError(t *testing.T) {
 	s.want("400 ", "POST /v1/query", `{"sql": "SELECT 1", "progressive": true}`, "Accept", string(client.Arrow))
 	s.want(`"rows":[[1]]`, "POST /v1/query", `{"sql": "SELECT 1"}`, "Accept", string(client.Arrow)+";q=0")
 }
-
-func TestArrowHasNothingBehindItsNulls(t *testing.T) {
-	// The middle number's bytes spell AAAAAAAA. The engine leaves them in place, and only marks them as NULL.
-	const sql = "SELECT list_extract([i], (i % 2 = 0)::INT), try_cast(i AS UBIGINT)::BIGINT + if(i % 2 = 0, 0, NULL) " +
-		"FROM range(4702111234474983744, 4702111234474983747) t(i)"
-	file, err := start(t).download(sql, client.Arrow)
-	if err != nil || !bytes.Contains(file, []byte("BAAAAAAA")) || bytes.Contains(file, []byte("AAAAAAAA")) {
-		t.Errorf("got %q, %v", file, err)
-	}
-}

@@ -172,7 +172,7 @@ func (s server) arrow(body string) string {
 		return status + normalized(reply)
 	}
 	batches := 8 + int(binary.LittleEndian.Uint32([]byte(reply[4:8])))
-	summary, _, _ := strings.Cut(reply[strings.Index(reply, `{"snapshot"`):], "\x00")
+	summary := regexp.MustCompile(`\{"snapshot"[^\x00]*`).FindString(reply)
 	return fmt.Sprintf("%s %q", normalized(summary), reply[batches:])
 }
 

@@ -57,7 +57,8 @@ func (d *Dir) Create(t *schema.Table) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{
-		dir: d, table: t, file: file, out: io.NewOffsetWriter(file, 0), pending: []byte(magic), paths: newPathWriters(t),
+		dir: d, table: t, file: file, out: io.NewOffsetWriter(file, 0),
+		pending: []byte(magic), paths: newPathWriters(t),
 		written: File{
 			Name: name, Columns: len(t.Columns), Times: NewTimes(t),
 			Traits: Traits{
