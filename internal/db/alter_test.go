@@ -366,7 +366,8 @@ func TestAlterWithEveryType(t *testing.T) {
 		ADD none BIGINT[] DEFAULT '{}', ADD flags BOOLEAN[] DEFAULT ARRAY[true, NULL], ADD nan DOUBLE DEFAULT 'NaN'`,
 		"INSERT INTO t (k) VALUES (3)")
 	h.Run("INSERT INTO t VALUES (4" + strings.Repeat(", DEFAULT", 9) + ")")
-	const sql = "SELECT count(*), cost::TEXT, small::TEXT, day, hex(raw), id, tags, none, flags, nan FROM t GROUP BY ALL"
+	const sql = "SELECT count(*), cost::TEXT, small::TEXT, day, hex(raw), id, tags, none, flags, nan " +
+		"FROM t GROUP BY ALL"
 	const want = `[4,"-1.50","2.0","2006-03-15","00FF27","a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11",["a","b, 'c'",null],` +
 		`[],[true,null],"NaN"]`
 	h.everywhere(func(h *harness) { h.WantRows(sql, want) })

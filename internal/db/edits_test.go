@@ -149,7 +149,9 @@ func TestEditedRowsAreNotCountedAsLate(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{})
 	for table, key := range map[string]string{"log": "", "keyed": ", PRIMARY KEY (host, seen)"} {
-		insert := func(at string) string { return "INSERT INTO " + table + " VALUES ('a', '2006-03-15 " + at + "Z', 0)" }
+		insert := func(at string) string {
+			return "INSERT INTO " + table + " VALUES ('a', '2006-03-15 " + at + "Z', 0)"
+		}
 		h.Run("CREATE TABLE "+table+" (host TEXT, seen TIMESTAMPTZ, n BIGINT"+key+") "+
 			"WITH (source = 'host', time = 'seen')", insert("10:00"))
 		tx := h.Begin(access.Grant{})

@@ -31,7 +31,8 @@ func (tx *Transaction) edit(
 		answer, err := tx.runMade(ctx, e.lend(part(sql, request)))
 		if err == nil && slices.Contains(answer.Tables(), e.table) { // it would see the statement's own effects
 			answer.Close()
-			return nil, refusal.Errorf(refusal.Unsupported, "RETURNING cannot read other rows of table %s", e.table.Name)
+			return nil, refusal.Errorf(refusal.Unsupported,
+				"RETURNING cannot read other rows of table %s", e.table.Name)
 		}
 		return answer, err
 	}
