@@ -86,12 +86,15 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 		for _, what := range []string{
 			"stale", "duplicate", "expiry", "authority", "sorted", "unsorted", "lookup", "indexed",
 			"late after a report", "in time", "others", "superseded row", "superseded delete", "kept out",
-			"retracted", "updated by key", "conflict", "kill",
+			"retracted", "updated by key", "conflict",
 			alsoSeen,
 		} {
 			if m.seen[what] == 0 {
 				t.Errorf("no case of %q came up: %v", what, m.seen)
 			}
+		}
+		if m.Peer == nil && m.seen["kill"] == 0 {
+			t.Error("no restart was after a kill")
 		}
 		m.checkBackup()
 		m.checkNothingIsLeftOver()

@@ -105,7 +105,7 @@ func TestCountersKeepTheirReports(t *testing.T) {
 	const sql = "SELECT rate(bytes, time) FROM net WHERE host = 'b' AND time < '2006-03-15 12:02:00Z'"
 	answer := h.Query(sql).Answer
 	r := answer.Report
-	if !r.Final || r.Relevant() != 1 || answer.Columns[0].Name != `rate(bytes, "time")` {
+	if !r.Final || r.Relevant() != 1 || answer.Columns[0].Name != "rate(bytes, time)" {
 		t.Errorf("got %+v for %v", r, answer.Columns)
 	}
 	watch := h.Subscribe("SELECT increase(bytes, time) FROM net", "", 0)

@@ -18,11 +18,13 @@ func TestWhichGrantsCanBeStored(t *testing.T) {
 		{Name: "t", Role: access.Write, Source: "m1"}:  "",
 		{Name: "t", Role: access.Write, Sources: "m%"}: "",
 		{Name: "t"}: "not admin, read or write",
-		{Name: "t", Role: access.Read, Source: "m1"}:                "only a write token",
-		{Name: "t", Role: access.Admin, Sources: "m%"}:              "only a write token",
-		{Name: "t", Role: access.Write, Source: "m1", Sources: "%"}: "not both",
-		{Name: "t", Role: access.Write, Sources: "m*"}:              "that of LIKE",
-		{Name: "t", Role: access.Write, Source: "m\n"}:              "source",
+		{Name: "t", Role: access.Read, Sources: "m%", Tables: "a, b%"}: "",
+		{Name: "t", Role: access.Read, Tables: "a,"}:                   "cannot be empty",
+		{Name: "t", Role: access.Admin, Tables: "a"}:                   "only a read or a write token",
+		{Name: "t", Role: access.Admin, Sources: "m%"}:                 "only a read or a write token",
+		{Name: "t", Role: access.Write, Source: "m1", Sources: "%"}:    "not both",
+		{Name: "t", Role: access.Write, Sources: "m*"}:                 "that of LIKE",
+		{Name: "t", Role: access.Write, Source: "m\n"}:                 "source",
 		{Role: access.Read}: "token",
 	} {
 		err := g.Validate()

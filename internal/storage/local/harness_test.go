@@ -70,7 +70,11 @@ func (s *site) define(name, columns string) (err error) {
 		t, err = statement.ParseTable("CREATE TABLE "+name+" ("+columns+")", 0, 0)
 		must(s.t, err)
 	}
-	definitions := []storage.Definition{{Old: s.Head().Tables.ByName(name), New: t}}
+	old := s.Head().Tables.ByName(name)
+	if old != nil && t != nil {
+		t.ID = old.ID // under another it would have no rows
+	}
+	definitions := []storage.Definition{{Old: old, New: t}}
 	_, err = s.Commit(s.t.Context(), storage.Upload{Body: s.NewBody(), Definitions: definitions})
 	return err
 }
