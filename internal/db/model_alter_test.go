@@ -15,7 +15,7 @@ import (
 func (m *model) alter(name string) {
 	actions := []func(table string){
 		m.addWithDefault, m.renameAndBack, m.convert, m.swapColumns, m.dropAndAdd, m.readThroughView, m.setDefault,
-		m.convertKey,
+		m.convertKey, m.underWatch,
 	}
 	m.seen["alter"]++
 	actions[m.seen["alter"]%len(actions)](name)
@@ -197,4 +197,28 @@ func (m *model) readThroughView(name string) {
 	m.statement(`CREATE OR REPLACE VIEW seen AS SELECT "` + strings.Join(columns, `", "`) + `" FROM ` + name)
 	m.checkWhole(name, "seen", columns)
 	m.statement("DROP VIEW seen")
+}
+
+// underWatch has one watch outlast the changes that move no row, and then follow the rows again.
+func (m *model) underWatch(name string) {
+	count := func() string { return fmt.Sprintf("[[%d]]", len(m.head().tables[name].rows)) }
+	watch := m.Subscribe("SELECT count(k) FROM "+name, "", 0)
+	defer watch.Close()
+	before := string(watch.Want(count()).Rows)
+	for _, action := range []string{
+		"ADD brief TEXT DEFAULT ''", "ALTER brief SET NOT NULL", "RENAME brief TO briefer",
+		"ALTER briefer DROP NOT NULL", "DROP briefer", "RENAME TO away",
+	} {
+		m.statement("ALTER TABLE " + name + " " + action)
+	}
+	m.statement("ALTER TABLE away RENAME TO " + name)
+	m.delete(name)
+	for got := before; got != count(); {
+		if e := watch.Event(); e.Value != nil {
+			got = string(e.Value.Rows)
+		}
+		if got != before && got != count() {
+			m.T.Fatalf("a watch has %s between %s and %s", got, before, count())
+		}
+	}
 }

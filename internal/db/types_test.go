@@ -349,7 +349,13 @@ func TestValuesAreNeverRoundedToFit(t *testing.T) {
 		"ALTER TABLE t ADD r DECIMAL(2,2)[] DEFAULT '{}'", "ALTER TABLE t ALTER l TYPE TEXT[]")
 	h.WantRows("SELECT p, l, b, r FROM t ORDER BY p",
 		`[-0.5,["1",null,"7"],"\\xFF",[]] [15.0,["0","1","7"],"\\xFF",[]]`)
-	h.Refuse(`SELECT * FROM t WHERE b = '\x006162'`, refusal.BadSQL, "unhex")
+	for _, sql := range []string{
+		`SELECT * FROM t WHERE b = '%s'`, `SELECT count(*) FILTER (WHERE t.b IN ('', '%s')) FROM t`,
+		`SELECT '%s' < b FROM t`, `SELECT coalesce(b, '%s') FROM t`,
+	} {
+		h.Refuse(fmt.Sprintf(sql, `\x006162`), refusal.BadSQL, "unhex")
+		h.Run(fmt.Sprintf(sql, `\x00a\x62`))
+	}
 	h.Refuse(`INSERT INTO t (b) VALUES ('\x006162'::BYTEA)`, refusal.BadSQL, "unhex")
 	h.Refuse("SELECT * FROM t WHERE p = '14.96'", refusal.BadSQL, "would be rounded")
 	h.Refuse("DELETE FROM t WHERE p IN ('14.96', '1')", refusal.BadSQL, "would be rounded")

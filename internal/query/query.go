@@ -186,7 +186,7 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 	if err := r.checkViews(s); err != nil {
 		return nil, err
 	}
-	if err := s.query.tree.CheckParams(request.Params); err != nil {
+	if err := s.query.tree.CheckBytes(request.Params, s.tables); err != nil {
 		return nil, err
 	}
 	if err := r.stopClock(s, request.Now); err != nil {

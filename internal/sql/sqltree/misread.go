@@ -1,6 +1,7 @@
 package sqltree
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -51,13 +52,50 @@ func checkCast(n node, params []schema.Value) error {
 
 var byteaNames = strings.Fields("BYTEA BLOB BINARY VARBINARY")
 
-// CheckParams refuses those that a cast would misread.
-func (t *Tree) CheckParams(params []schema.Value) error {
-	if !slices.ContainsFunc(params, func(v schema.Value) bool { return checkString(v, schema.Bytea) != nil }) {
+// CheckBytes refuses the parameters that a cast would misread, and the strings that would be misread beside
+// a BYTEA of the query's tables, in any clause.
+func (t *Tree) CheckBytes(params []schema.Value, tables []*schema.Table) error {
+	var names []string
+	for _, table := range tables {
+		for _, c := range table.Visible() {
+			if c.Type == schema.Bytea && !slices.ContainsFunc(tables, hasOtherThanBytes(c.Name)) {
+				names = append(names, schema.FoldCase(c.Name))
+			}
+		}
+	}
+	isMisread := func(v schema.Value) bool { return checkString(v, schema.Bytea) != nil }
+	if names == nil && !slices.ContainsFunc(params, isMisread) {
 		return nil
 	}
 	for nodes := []node{t.root}; len(nodes) > 0; nodes = append(nodes[1:], nodes[0].inside()...) {
-		if err := checkCast(nodes[0], params); err != nil {
+		if err := cmp.Or(checkCast(nodes[0], params), checkOperands(nodes[0], params, names)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func hasOtherThanBytes(name string) func(*schema.Table) bool {
+	return func(t *schema.Table) bool {
+		column := t.Find(name)
+		return column != schema.None && t.Columns[column].Type != schema.Bytea
+	}
+}
+
+// checkOperands takes any node, and the names of the columns that hold bytes.
+func checkOperands(n node, params []schema.Value, names []string) error {
+	isBytes := func(operand node) bool {
+		path := columnPath(operand)
+		return len(path) > 0 && slices.Contains(names, path[len(path)-1])
+	}
+	if !slices.Contains([]string{"COMPARISON", "BETWEEN", "OPERATOR"}, n.text("class")) ||
+		!slices.ContainsFunc(n.inside(), isBytes) {
+		return nil
+	}
+	p := planner{Environment: Environment{Params: params}}
+	for _, operand := range n.inside() {
+		text, _ := p.literal(operand, schema.Text)
+		if err := checkString(text, schema.Bytea); err != nil {
 			return err
 		}
 	}
