@@ -20,9 +20,11 @@ const (
 )
 
 func newJournalSite(t *testing.T) *site {
-	_, err := os.Stat(journalWriter)
-	if err != nil && os.Getenv("HITHERTO_TEST_CLIENTS") != "1" {
-		t.Skip(err)
+	for _, program := range []string{journalWriter, "journalctl"} {
+		_, err := exec.LookPath(program)
+		if err != nil && os.Getenv("HITHERTO_TEST_CLIENTS") != "1" {
+			t.Skip(err)
+		}
 	}
 	s := newSite(t)
 	s.must(os.Mkdir(s.at("journal"), 0o700))
