@@ -127,13 +127,12 @@ func (tx *Transaction) carryRejects(ctx context.Context) error {
 	if !affected {
 		return nil
 	}
-	read, err := tx.db.readRejects(ctx, rejectChoice{alias: "rejects", where: "true"},
-		func(row []schema.Value, _ bool) error {
-			if d, found := byName[schema.FoldCase(string(row[schema.RejectTable].Bytes))]; found {
-				renameIn(row, d)
-			}
-			return u.addReject(row)
-		})
+	read, err := tx.db.readRejects(ctx, allRejects, func(row []schema.Value, _ bool) error {
+		if d, found := byName[schema.FoldCase(string(row[schema.RejectTable].Bytes))]; found {
+			renameIn(row, d)
+		}
+		return u.addReject(row)
+	})
 	if err != nil {
 		return err
 	}

@@ -14,8 +14,8 @@ import (
 // It takes no text of the statement, whose values are what is being erased.
 func (u *Upload) audit(action, table string) {
 	entry := storage.AuditEntry{Token: u.options.By.Name, Action: action, Name: table}
-	if !slices.Contains(u.erasures, entry) {
-		u.erasures = append(u.erasures, entry)
+	if !slices.Contains(u.audited, entry) {
+		u.audited = append(u.audited, entry)
 	}
 }
 

@@ -185,6 +185,6 @@ func (tx *Transaction) addViewRows() {
 	u.body.AddInMemory(schema.Views.ID, storage.NamedBatch(schema.Views, rows, tx.db.views.spellings(names)))
 	if !slices.Contains(u.tables, schema.Views) {
 		u.tables = append(u.tables, schema.Views)
-		u.erasures = append(u.erasures, tx.db.views.auditEntries(tx.by, names, rows)...)
+		u.audited = append(u.audited, tx.db.views.auditEntries(tx.by, names, rows)...)
 	}
 }

@@ -28,8 +28,8 @@ type edits struct {
 	news bool
 	// seen is the upload as of which the table was read, or 0 if it was not.
 	seen schema.Seq
-	// again returns the edits that take the place of these, some of which rest on rows that have changed since.
-	again func(ctx context.Context, e *edits, lost bitset.Set) (*edits, error)
+	// reread fills the edits that take the place of stale ones, whose lost rows have changed since they were read.
+	reread func(ctx context.Context, next, stale *edits, lost bitset.Set) error
 
 	// form has the columns below, then the table's for the row before, and then again for the row after.
 	form  *schema.Table
@@ -76,8 +76,18 @@ func (db *DB) newEdits(t *schema.Table, deletes bool) *edits {
 // anew returns empty edits for the same statement.
 func (e *edits) anew() *edits {
 	next := e.db.newEdits(e.table, e.deletes)
-	next.moves, next.news, next.seen, next.again = e.moves, e.news, e.seen, e.again
+	next.moves, next.news, next.seen, next.reread = e.moves, e.news, e.seen, e.reread
 	return next
+}
+
+// again returns the edits that take the place of these, some of which are lost.
+func (e *edits) again(ctx context.Context, lost bitset.Set) (*edits, error) {
+	next := e.anew()
+	if err := e.reread(ctx, next, e, lost); err != nil {
+		next.close()
+		return nil, err
+	}
+	return next, nil
 }
 
 // shared returns them for another user, who must close them too.

@@ -33,7 +33,7 @@ func (tx *Transaction) checkEdits(ctx context.Context) error {
 			err = tx.checkMoves(ctx, e, e.seen, false)
 		case tx.single:
 			tx.dropUpload()
-			if tx.edits[i], err = e.again(ctx, e, lost); err != nil {
+			if tx.edits[i], err = e.again(ctx, lost); err != nil {
 				tx.edits[i] = e
 				break
 			}

@@ -138,7 +138,7 @@ func (e *edits) appendTo(a *Appender) error {
 			if s.seq(row) == noRow {
 				continue
 			}
-			if a.upload.revise(t, s, row); !t.Keyed() {
+			if a.upload.revised.add(t, s, row); !t.Keyed() {
 				if err := a.retract(s.before.Row(row, values), max(0, s.seq(row))); err != nil {
 					return err
 				}
@@ -211,9 +211,15 @@ func (a *Appender) noteRevising() {
 	a.revised.Add(row)
 }
 
-// revise counts a stored row that a statement changes, for the sources and the times of both its sides.
-func (u *Upload) revise(t *schema.Table, s sides, row int) {
-	var counted *recency.Revision
+// statementRevisions has what an upload's statements change of stored rows, for each source and table.
+type statementRevisions struct {
+	all    []recency.Revision
+	places map[recency.Pair]int
+}
+
+// add counts a row for the sources and the times of both its sides.
+func (rs *statementRevisions) add(t *schema.Table, s sides, row int) {
+	var counted recency.Pair
 	for _, side := range []*schema.Batch{s.before, s.after} {
 		if side == nil {
 			continue
@@ -222,9 +228,9 @@ func (u *Upload) revise(t *schema.Table, s sides, row int) {
 		if t.Source != schema.None {
 			source = side.Column(t.Source).Bytes(row)
 		}
-		r := u.revisionOf(t, source)
-		if r != counted {
-			r.Rows, counted = r.Rows+1, r
+		r := rs.of(t, source)
+		if r.Pair != counted {
+			r.Rows, counted = r.Rows+1, r.Pair
 		}
 		if t.Time != schema.None {
 			r.Include(instantOf(side.Column(t.Time).At(row)))
@@ -232,21 +238,22 @@ func (u *Upload) revise(t *schema.Table, s sides, row int) {
 	}
 }
 
-// revisionOf returns the upload's count of what statements have changed of a source's rows.
-func (u *Upload) revisionOf(t *schema.Table, source []byte) *recency.Revision {
-	n := len(u.revised)
-	if n > 0 && u.revised[n-1].Table == t.Name && u.revised[n-1].Source == string(source) {
-		return u.revised[n-1]
+// of returns the count of a source's rows, which is valid until the next call.
+func (rs *statementRevisions) of(t *schema.Table, source []byte) *recency.Revision {
+	n := len(rs.all)
+	if n > 0 && rs.all[n-1].Table == t.Name && rs.all[n-1].Source == string(source) {
+		return &rs.all[n-1]
 	}
 	by := recency.Pair{Source: string(source), Table: t.Name}
-	if u.revisedBy == nil {
-		u.revisedBy = map[recency.Pair]*recency.Revision{}
+	if i, found := rs.places[by]; found {
+		return &rs.all[i]
 	}
-	if u.revisedBy[by] == nil {
-		u.revisedBy[by] = &recency.Revision{
-			Pair: by, Earliest: recency.Never, Latest: recency.Never, Basis: recency.Statement, Copied: true,
-		}
-		u.revised = append(u.revised, u.revisedBy[by])
+	if rs.places == nil {
+		rs.places = map[recency.Pair]int{}
 	}
-	return u.revisedBy[by]
+	rs.places[by] = n
+	rs.all = append(rs.all, recency.Revision{
+		Pair: by, Earliest: recency.Never, Latest: recency.Never, Basis: recency.Statement, Copied: true,
+	})
+	return &rs.all[n]
 }

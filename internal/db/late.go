@@ -53,10 +53,7 @@ func (u *Upload) revisions(highest func(source, table string) recency.Mark) (rev
 			}
 		}
 	}
-	for _, r := range u.revised {
-		revisions = append(revisions, *r)
-	}
-	return revisions, nil
+	return append(revisions, u.revised.all...), nil
 }
 
 // recount goes through the rows that are to be stored, for the tallies that are outdated.

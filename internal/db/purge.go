@@ -47,8 +47,7 @@ func (db *DB) Purge(ctx context.Context, table string, dropped bool) (p Purged, 
 		p = Purged{}
 		u.options.By.Name = access.From(ctx).Name
 		u.audit("PURGE", table)
-		all := rejectChoice{alias: "rejects", where: "true"}
-		return db.readRejects(ctx, all, func(row []schema.Value, _ bool) error {
+		return db.readRejects(ctx, allRejects, func(row []schema.Value, _ bool) error {
 			switch name := string(row[schema.RejectTable].Bytes); {
 			case row[rejectRecord].IsNull() && row[schema.RejectFields].IsNull():
 			case name == "":

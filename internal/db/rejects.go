@@ -81,6 +81,8 @@ type rejectChoice struct {
 	request      query.Request
 }
 
+var allRejects = rejectChoice{alias: "rejects", where: "true"}
+
 // readRejects visits the rejects, oldest first, and returns what was known of the sources with them.
 func (db *DB) readRejects(
 	ctx context.Context, choice rejectChoice, visit func(row []schema.Value, chosen bool) error,

@@ -152,11 +152,7 @@ func (c converter) selectList() string {
 
 // copy counts the rows.
 func (c converter) copy(answer *query.Answer, body *wal.Body) (count int64, _ error) {
-	t, narrow := c.table, schema.NewTable(c.table.Name)
-	for _, column := range c.converted {
-		own := t.Columns[column]
-		narrow.Columns = append(narrow.Columns, schema.Column{Name: own.Name, Type: own.Type})
-	}
+	t := c.table
 	rows, row, rules, size := schema.NewBatch(t), make([]schema.Value, len(t.Columns)), t.Rules(""), 0
 	flush := func() error {
 		defer rows.Reset()
@@ -165,7 +161,7 @@ func (c converter) copy(answer *query.Answer, body *wal.Body) (count int64, _ er
 		}
 		return nil
 	}
-	for values, err := range convertedRows(narrow, answer) {
+	for values, err := range convertedRows(t, c.converted, answer) {
 		if err != nil {
 			return 0, err
 		}

@@ -76,7 +76,7 @@ func (tx *Transaction) reviseSince(ctx context.Context, t *schema.Table, after s
 	}
 	defer answer.Close()
 	for answer.Next() {
-		r := tx.upload.revisionOf(t, answer.Value(0, schema.Text).Bytes)
+		r := tx.upload.revised.of(t, answer.Value(0, schema.Text).Bytes)
 		r.Rows += answer.Int(1)
 		r.Include(instantOf(answer.Value(2, schema.Timestamp)))
 		r.Include(instantOf(answer.Value(3, schema.Timestamp)))

@@ -77,17 +77,14 @@ func (tx *Transaction) choose(
 	}
 	e := tx.db.newEdits(t, c.set == nil)
 	e.moves = c.set.moves(t)
-	e.again = func(ctx context.Context, e *edits, lost bitset.Set) (*edits, error) {
-		next, since := e.anew(), c
-		since.where = fmt.Sprintf("(%s) AND %s > %d", c.where, seq, e.seen)
-		err := next.addKept(e, lost)
-		if err == nil {
-			_, err = tx.readChoice(ctx, next, since, request)
+	e.reread = func(ctx context.Context, next, stale *edits, lost bitset.Set) error {
+		if err := next.addKept(stale, lost); err != nil {
+			return err
 		}
-		if err != nil {
-			next.close()
-		}
-		return next, err
+		since := c
+		since.where = fmt.Sprintf("(%s) AND %s > %d", c.where, seq, stale.seen)
+		_, err := tx.readChoice(ctx, next, since, request)
+		return err
 	}
 	var err error
 	if e.seen, err = tx.readChoice(ctx, e, c, request); err != nil {
@@ -164,12 +161,11 @@ func (c choice) condition() string {
 func (tx *Transaction) readChoice(
 	ctx context.Context, e *edits, c choice, request query.Request,
 ) (schema.Seq, error) {
-	t, assigned := e.table, schema.NewTable(e.table.Name)
+	t := e.table
 	var items []string
+	var assigned []int
 	for _, a := range c.set {
-		column := t.Columns[a.column]
-		items = append(items, "("+a.value+")")
-		assigned.Columns = append(assigned.Columns, schema.Column{Name: column.Name, Type: column.Type})
+		items, assigned = append(items, "("+a.value+")"), append(assigned, a.column)
 	}
 	items = append(items, c.place+"::BIGINT", c.seq+"::BIGINT")
 	var read []int
@@ -195,7 +191,7 @@ func (tx *Transaction) readChoice(
 		return 0, refusal.Errorf(refusal.Syntax, "SET needs one value for each column")
 	}
 	before, after := make([]schema.Value, len(t.Columns)), make([]schema.Value, len(t.Columns))
-	for values, err := range convertedRows(assigned, answer) {
+	for values, err := range convertedRows(t, assigned, answer) {
 		if err != nil {
 			return 0, err
 		}
@@ -217,9 +213,13 @@ func (tx *Transaction) readChoice(
 	return answer.Snapshot.Seq, e.flush()
 }
 
-// convertedRows moves through an answer, and yields its first values as those of a table's columns.
+// convertedRows moves through an answer, and yields its first values as those of some of a table's columns.
 // Like an INSERT, it refuses what the engine's casts would have rounded.
-func convertedRows(t *schema.Table, answer *query.Answer) iter.Seq2[[]schema.Value, error] {
+func convertedRows(whole *schema.Table, columns []int, answer *query.Answer) iter.Seq2[[]schema.Value, error] {
+	t := schema.NewTable(whole.Name)
+	for _, i := range columns {
+		t.Columns = append(t.Columns, schema.Column{Name: whole.Columns[i].Name, Type: whole.Columns[i].Type})
+	}
 	return func(yield func([]schema.Value, error) bool) {
 		names := namesOrAll(t, nil)
 		if len(names) == 0 || sameTypes(t, names, answer) != nil {

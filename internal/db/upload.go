@@ -43,11 +43,9 @@ type Upload struct {
 	vouches *vouches
 	state   *string
 	recalls []*storage.Recall
-	// revised has what its statements change of stored rows, for each source and table.
-	revised   []*recency.Revision
-	revisedBy map[recency.Pair]*recency.Revision
-	// erasures are its entries of hitherto.audit, besides those of its definitions.
-	erasures []storage.AuditEntry
+	revised statementRevisions
+	// audited has its entries of hitherto.audit, besides those of its tables' definitions.
+	audited []storage.AuditEntry
 	// logs is set if a collector sends those.
 	logs *Logs
 	// draft has the tables that it makes or changes, or that its transaction does.
@@ -191,7 +189,7 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 	receipt, err := u.db.store.Commit(ctx, storage.Upload{
 		Body: u.verdict.Body, Definitions: u.draft.definitions, Tables: u.tables, Read: read, Needs: o.TableIDs,
 		Delivery: delivery, Late: u.revisions, Verdict: u.verdict, Recalls: u.recalls,
-		Audit: append(u.definitionEntries(), u.erasures...),
+		Audit: append(u.definitionEntries(), u.audited...),
 	})
 	if err == nil && !receipt.Duplicate {
 		for _, w := range u.onceWriters {

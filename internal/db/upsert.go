@@ -42,14 +42,7 @@ func (tx *Transaction) upsert(ctx context.Context, s statement.Insert, request q
 	defer u.proposed.Close()
 	e := tx.db.newEdits(u.table, false)
 	e.moves = u.set.moves(u.table) && !u.copies
-	e.again = func(ctx context.Context, e *edits, _ bitset.Set) (*edits, error) {
-		next := e.anew()
-		err := u.resolve(ctx, next)
-		if err != nil {
-			next.close()
-		}
-		return next, err
-	}
+	e.reread = func(ctx context.Context, next, _ *edits, _ bitset.Set) error { return u.resolve(ctx, next) }
 	if e.news, err = u.propose(ctx); err == nil {
 		err = u.resolve(ctx, e)
 	}

@@ -117,19 +117,30 @@ func (c *translator) onConflict(target item) string {
 	return " " + head + c.assignments(target.table) + c.filter("WHERE")
 }
 
-func (c *translator) update() string {
+// changed reads the table of an UPDATE or a DELETE, and puts it in scope.
+// If there is none, the item has no table, and sql is all the rest of the statement.
+func (c *translator) changed() (sql string, target item) {
 	c.accept("ONLY")
 	start := c.pos
 	sql, name, t := c.target()
 	if t == nil {
 		c.pos = start
-		return "UPDATE " + c.rest()
+		return c.rest(), item{}
 	}
 	var a alias
 	if !c.at("SET") {
 		a = c.alias()
 	}
-	target, set := c.targetItem(t, name, a), c.pos
+	target = c.targetItem(t, name, a)
+	return sql + " AS " + target.alias, target
+}
+
+func (c *translator) update() string {
+	sql, target := c.changed()
+	if sql = "UPDATE " + sql; target.table == nil {
+		return sql
+	}
+	set := c.pos
 	// The values can use the tables that come after them.
 	var from string
 	if c.pos = c.find(c.startsClause); c.accept("FROM") {
@@ -137,7 +148,7 @@ func (c *translator) update() string {
 	}
 	rest := c.pos
 	c.pos = set
-	sql = "UPDATE " + sql + " AS " + target.alias + c.assignments(t) + from
+	sql += c.assignments(target.table) + from
 	if !c.atClauseEnd() {
 		c.expected("a comma or WHERE")
 	}
@@ -189,15 +200,11 @@ func (c *translator) assignments(t *schema.Table) string {
 }
 
 func (c *translator) delete() string {
-	c.accept("ONLY")
-	start := c.pos
-	sql, name, t := c.target()
-	if t == nil {
-		c.pos = start
-		return "DELETE FROM " + c.rest()
+	sql, target := c.changed()
+	if sql = "DELETE FROM " + sql; target.table == nil {
+		return sql
 	}
-	target := c.targetItem(t, name, c.alias())
-	if sql = "DELETE FROM " + sql + " AS " + target.alias; c.accept("USING") {
+	if c.accept("USING") {
 		sql += " USING " + c.from()
 	}
 	return sql + c.filter("WHERE") + c.returning(target)
