@@ -3,9 +3,12 @@ package client
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"hash/crc32"
 	"io"
 	"mime/multipart"
 	"net/http"
+	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -24,7 +27,13 @@ const (
 const DumpDefinitions = "schema.sql"
 
 // DumpFile names the file with a table's rows. A table's name has no dot and no slash.
-func DumpFile(table string) string { return table + ".parquet" }
+func DumpFile(table string) string {
+	const longest = 200 // a file's name has at most 255 bytes, and more is added to it while it is written
+	if len(table) > longest {
+		table = fmt.Sprintf("%s.%08x", strings.ToValidUTF8(table[:longest], ""), crc32.ChecksumIEEE([]byte(table)))
+	}
+	return table + ".parquet"
+}
 
 // DumpRequest asks for a dump.
 type DumpRequest struct {

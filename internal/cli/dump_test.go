@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/testutil/clustertest"
 	"github.com/hitherto-db/hitherto/internal/testutil/porttest"
 )
 
@@ -39,6 +40,7 @@ DELETE FROM state WHERE v = 1;
 CREATE TABLE log (host TEXT, seen TIMESTAMPTZ, line TEXT) WITH (source = 'host', time = 'seen', text = 'line');
 INSERT INTO log SELECT 'm' || i % 2, to_timestamp(1e9 + i // 4), 'same' FROM range(8) t(i);
 CREATE TABLE empty (a BIGINT);
+CREATE TABLE "[a]*" AS SELECT 1 AS a;
 CREATE VIEW z_half AS SELECT v / 2 AS half, [v, 1][1], {'a': v} AS s FROM state;
 CREATE VIEW a_sum AS SELECT sum(half) FROM z_half -- of halves
 `
@@ -50,13 +52,14 @@ type dumpServer struct {
 	port int
 }
 
-func startDumpServer(t *testing.T) dumpServer {
+func startDumpServer(t *testing.T, flags ...string) dumpServer {
 	port, err := porttest.Reserve(1)
 	if err != nil {
 		t.Fatal(err)
 	}
-	p, err := startListening(t.Context(),
-		"serve", "--data", t.TempDir(), "--http", "127.0.0.1:0", "--pg", fmt.Sprint("127.0.0.1:", port))
+	p, err := startListening(t.Context(), append([]string{
+		"serve", "--data", t.TempDir(), "--http", "127.0.0.1:0", "--pg", fmt.Sprint("127.0.0.1:", port),
+	}, flags...)...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -93,7 +96,7 @@ func (s dumpServer) psql(script string) ([]byte, error) {
 // contents has every cell as text, in which JSON's null is not NULL.
 func (s dumpServer) contents() string {
 	sql := "SHOW TABLES"
-	for _, name := range []string{"typed", `"Odd ""name"" é"`, "state", "log", "empty", "z_half", "a_sum"} {
+	for _, name := range []string{"typed", `"Odd ""name"" é"`, "state", "log", "empty", `"[a]*"`, "z_half", "a_sum"} {
 		sql += "; SELECT COLUMNS(*)::TEXT FROM " + name + " ORDER BY ALL"
 	}
 	return s.run("query", "--output", "ndjson", sql)
@@ -116,6 +119,9 @@ func TestDumpComesBackExactly(t *testing.T) {
 	t.Parallel()
 	from := startDumpServer(t)
 	from.run("query", dumped)
+	for _, end := range "ab" { // names as long as they can be, and too long for files
+		from.run("query", fmt.Sprintf(`CREATE TABLE "%s%c" AS SELECT 1 AS a`, strings.Repeat("é", 127), end))
+	}
 	want, dir := from.contents(), filepath.Join(t.TempDir(), "dump")
 	t.Run("load", func(t *testing.T) {
 		to := startDumpServer(t)
@@ -163,4 +169,39 @@ func TestDumpComesBackExactly(t *testing.T) {
 		}
 		to.wantRestored(want)
 	})
+}
+
+// TestDumpLeavesAndEntersACluster gives each command to another server than the one before it.
+func TestDumpLeavesAndEntersACluster(t *testing.T) {
+	backends := clustertest.For(t)
+	catalog, store, err := backends.NewCluster(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	one := startDumpServer(t, "--catalog", catalog, "--store", store)
+	other := startDumpServer(t, "--catalog", catalog, "--store", store)
+	one.run("query", dumped)
+	if err := one.Flush(t.Context(), client.Authority); err != nil {
+		t.Fatal(err)
+	}
+	want, dir := one.contents(), filepath.Join(t.TempDir(), "dump")
+	other.run("dump", "--to", dir)
+	script := other.run("dump")
+	const drop = `DROP VIEW a_sum; DROP VIEW z_half; DROP TABLE typed; DROP TABLE "Odd ""name"" é"; DROP TABLE state;
+		DROP TABLE log; DROP TABLE empty; DROP TABLE "[a]*"`
+	one.run("query", drop)
+	other.run("load", dir)
+	if got := one.contents(); got != want {
+		t.Errorf("by load, got\n%s\nwant\n%s", got, want)
+	}
+	if _, err := exec.LookPath("psql"); err != nil {
+		return // TestDumpComesBackExactly says whether it should be there
+	}
+	other.run("query", drop)
+	if out, err := one.psql(script); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	if got := other.contents(); got != want {
+		t.Errorf("by psql, got\n%s\nwant\n%s", got, want)
+	}
 }

@@ -46,15 +46,18 @@ func (tx *Transaction) showTables() (string, []schema.Value) {
 // showCreate returns a query for the statement that makes a table or a view.
 // If there is none of the name, it is one that fails for that.
 func (tx *Transaction) showCreate(name string) (string, []schema.Value) {
-	if t := tx.Table(name); t != nil {
-		return literalQuery([][]string{{t.SQL()}}, "statement")
+	tables := append([]*schema.Table{tx.Table(name)}, query.DerivedTables()...)
+	for _, t := range tables {
+		if t != nil && schema.FoldCase(t.Name) == schema.FoldCase(name) {
+			return literalQuery([][]string{{t.SQL()}}, "statement")
+		}
 	}
 	for _, v := range tx.Selectable() {
 		if schema.FoldCase(v.Name) == schema.FoldCase(name) {
 			return literalQuery([][]string{{v.Statement()}}, "statement")
 		}
 	}
-	return "FROM " + schema.QuoteName(name), nil
+	return "FROM " + schema.QuoteName(name) + " LIMIT 0", nil
 }
 
 // describe returns a query that lists a table's columns.

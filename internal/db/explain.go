@@ -3,7 +3,6 @@ package db
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
@@ -35,7 +34,7 @@ func (db *DB) Explain(ctx context.Context, request query.Request, timeout time.D
 
 // explain answers with the same in words, a line to a row.
 func (tx *Transaction) explain(ctx context.Context, s statement.Explain, request query.Request) (*query.Answer, error) {
-	write, sql, err := tx.readsOf(s.Of)
+	write, sql, err := tx.readsOf(ctx, s.Of, request)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +46,9 @@ func (tx *Transaction) explain(ctx context.Context, s statement.Explain, request
 		}
 		reading.Pin, reading.Uncommitted = tx.pin, tx.uncommitted(ctx)
 		e, err := tx.db.queries.Explain(ctx, reading, s.Analyze)
-		if err != nil {
+		if err != nil && write != "" {
+			return nil, unquoted{err}
+		} else if err != nil {
 			return nil, err
 		}
 		for _, t := range e.Tables {
@@ -79,42 +80,53 @@ func (tx *Transaction) explain(ctx context.Context, s statement.Explain, request
 }
 
 // readsOf says what a statement writes, and returns the query for the rows that it reads. Either may be "".
-func (tx *Transaction) readsOf(s statement.Statement) (write, sql string, err error) {
-	var t *schema.Table
+func (tx *Transaction) readsOf(
+	ctx context.Context, s statement.Statement, request query.Request,
+) (write, sql string, err error) {
+	var c choice
+	var target statement.Target
 	switch s := s.(type) {
 	case statement.Query:
 		return "", s.SQL, nil
 	case statement.CreateAs:
-		return "Create table " + s.Table, s.Query, tx.by.Need("creating a table", access.Write)
+		if err = tx.by.Need("creating a table", access.Write); err == nil && !s.IfNotExists {
+			err = tx.checkFree(s.Table)
+		}
+		return "Create table " + s.Table, s.Query, err
 	case statement.Insert:
-		if t, err = tx.writable(s.Table); s.Rows == nil {
+		if write, target = "Insert into ", s.Target; s.Rows == nil {
 			sql = s.Query
 		}
-		write = "Insert into "
+		c.table, err = tx.toInsert(s)
 	case statement.Delete:
-		t, err = tx.writable(s.Table)
-		write, sql = "Delete from ", choice{from: s.From(), alias: s.Alias, where: s.Where}.outline()
+		write, target = "Delete from ", s.Target
+		c, err = tx.toDelete(ctx, s, request)
 	case statement.Update:
-		c := choice{from: s.From(), alias: s.Alias, where: s.Where}
-		if t, err = tx.writable(s.Table); err == nil {
-			c.set, err = assignmentsTo(t, s.Set, tx.db.Now())
-		}
-		if s.Using != "" {
-			c = c.joined(s.Using)
-		}
-		write, sql = "Update ", c.outline()
+		write, target = "Update ", s.Target
+		c, err = tx.toUpdate(ctx, s, request)
+	}
+	if err == nil && target.Returning != "" {
+		err = drain(tx.runMade(ctx, part(target.Returned()+" LIMIT 0", request)))
 	}
 	if err != nil {
 		return "", "", err
 	}
-	return write + t.Name, sql, nil
+	if c.from != "" {
+		sql, _ = c.query()
+	}
+	return write + c.table.Name, sql, nil
 }
 
-// outline returns the choice's query, less what only keeps track of the rows.
-func (c choice) outline() string {
-	items := []string{schema.QuoteName(c.alias) + ".*"}
-	for _, a := range c.set {
-		items = append(items, "("+a.value+")")
+// toInsert returns the table of an INSERT, if that has the columns and the key which the statement names.
+func (tx *Transaction) toInsert(s statement.Insert) (*schema.Table, error) {
+	t, err := tx.writable(s.Table)
+	if err != nil {
+		return nil, err
 	}
-	return fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(items, ", "), c.from, c.condition())
+	for _, name := range s.Columns {
+		if t.Find(name) == schema.None && schema.FoldCase(name) != schema.OpName {
+			return nil, errNoColumn(t, name)
+		}
+	}
+	return t, (&upsert{tx: tx, Insert: s, table: t}).check()
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
-	"github.com/hitherto-db/hitherto/internal/sql/statement"
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
@@ -20,8 +19,44 @@ import (
 // To remove some of its rows, one upload empties it, brings back the rest, and gives the counts anew.
 // That costs by the rejects that stay, and no query pays for it.
 
-// addReject adds a row of hitherto.rejects.
+// noTable is the table_name of a reject that must count for no table. No user's table starts so.
+const noTable = "_denied"
+
+// addReject adds a row of hitherto.rejects. One that names no table counts for all, so that of a writer with
+// a limit is listed for each of its own instead: once for each source, which keeps their answers from being final.
 func (u *Upload) addReject(row []schema.Value) error {
+	name, limit := string(row[schema.RejectTable].Bytes), u.db.limit
+	named := schema.CheckName("table", name) == nil
+	if limit.Tables == "" || named && limit.HasTable(name) {
+		return u.listReject(row)
+	}
+	row[schema.RejectFields] = schema.Value{} // a retry must write nothing that the token could not
+	var tables []string
+	source := string(row[schema.RejectSource].Bytes)
+	if named {
+		row[schema.RejectError] = schema.TextValue(fmt.Sprintf("the token may not write to table %s: %s",
+			refusal.Excerpt(name), row[schema.RejectError].Bytes))
+	} else if !u.unplaced[source] {
+		u.unplaced[source] = true
+		for _, t := range u.db.Tables().All() {
+			if !t.IsSystem() {
+				tables = append(tables, t.Name)
+			}
+		}
+	}
+	if tables == nil {
+		tables = []string{noTable}
+	}
+	for _, table := range tables {
+		row[schema.RejectTable] = schema.TextValue(table)
+		if err := u.listReject(row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (u *Upload) listReject(row []schema.Value) error {
 	a, err := u.appender(schema.Rejects)
 	if err != nil {
 		return err
@@ -30,9 +65,6 @@ func (u *Upload) addReject(row []schema.Value) error {
 		u.rejectCounts = recency.Rejects{}
 	}
 	by := recency.Pair{Source: string(row[schema.RejectSource].Bytes), Table: string(row[schema.RejectTable].Bytes)}
-	if !u.db.limit.HasTable(by.Table) { // a retry must write nothing that the token could not
-		row[schema.RejectFields] = schema.Value{}
-	}
 	own := recency.Tally{Count: 1, Period: periodOf(row, u.draft.table(u.db, by.Table))}
 	u.rejectCounts[by] = u.rejectCounts[by].Plus(own)
 	a.buffer().Append(row, false)
@@ -163,11 +195,8 @@ func (db *DB) clearRejects(ctx context.Context, choice rejectChoice, through sch
 
 // deleteRejects is DELETE FROM hitherto.rejects.
 // In a transaction it takes effect at the commit, on the rows that are there now.
-func (tx *Transaction) deleteRejects(ctx context.Context, s statement.Delete, request query.Request) (Receipt, error) {
-	if err := tx.by.Need("clearing rejects"); err != nil {
-		return Receipt{}, err
-	}
-	choice := rejectChoice{s.Alias, s.Where, query.Request{Params: request.Params, TimeZone: request.TimeZone}}
+func (tx *Transaction) deleteRejects(ctx context.Context, c choice, request query.Request) (Receipt, error) {
+	choice := rejectChoice{c.alias, c.where, query.Request{Params: request.Params, TimeZone: request.TimeZone}}
 	if tx.single {
 		return tx.db.clearRejects(ctx, choice, tx.db.Seq())
 	}

@@ -357,7 +357,21 @@ func TestValuesAreNeverRoundedToFit(t *testing.T) {
 		h.Run(fmt.Sprintf(sql, `\x00a\x62`))
 	}
 	h.Refuse(`INSERT INTO t (b) VALUES ('\x006162'::BYTEA)`, refusal.BadSQL, "unhex")
-	h.Refuse("SELECT * FROM t WHERE p = '14.96'", refusal.BadSQL, "would be rounded")
+	for _, sql := range []string{
+		"SELECT * FROM t WHERE p = %s", "SELECT p = %s FROM t", "SELECT count(*) FILTER (WHERE %s < p) FROM t",
+		"SELECT coalesce(p, %s) FROM t", "SELECT CASE WHEN p < 0 THEN %s ELSE p END FROM t",
+		"SELECT 1 FROM t GROUP BY d HAVING sum(p) > %s", "SELECT q IN (1, %s) FROM (SELECT p + 1 AS q FROM t)",
+		"SELECT p FROM t ORDER BY p BETWEEN '1' AND %s", "SELECT count(*) > %s FROM t", "SELECT greatest(p, %s) FROM t",
+		"SELECT CASE p WHEN %s THEN 1 END FROM t", "SELECT typeof('2.5'), length('0.5'), nullif(p, %s) FROM t",
+		"UPDATE t SET p = coalesce(p, %s)", "SELECT lag(p, 1, %s) OVER () FROM t",
+	} {
+		h.Refuse(fmt.Sprintf(sql, "'14.96'"), refusal.BadSQL, "would be rounded")
+		_, err := h.Try(query.Request{SQL: fmt.Sprintf(sql, "$1"), Params: []schema.Value{schema.TextValue("14.96")}})
+		h.WantRefusal(err, refusal.BadSQL, "would be rounded")
+		h.Run(fmt.Sprintf(sql, "'15.00'"))
+	}
+	h.WantRows(`SELECT p = '14.96', '14.96'::DECIMAL(3,1), w > '0.5', p::DOUBLE < '14.96'
+		FROM (SELECT p::TEXT AS p, w FROM t WHERE p > 0)`, "[false,15.0,true,false]")
 	h.Refuse("DELETE FROM t WHERE p IN ('14.96', '1')", refusal.BadSQL, "would be rounded")
 	h.WantRows("SELECT p FROM t WHERE p = '15.00' AND p > 14.96", "[15.0]")
 	for sql, param := range map[string]string{
@@ -365,6 +379,13 @@ func TestValuesAreNeverRoundedToFit(t *testing.T) {
 	} {
 		_, err := h.Try(query.Request{SQL: sql, Params: []schema.Value{schema.TextValue(param)}})
 		h.WantRefusal(err, refusal.BadSQL, param[1:])
+	}
+	for _, other := range []schema.Value{
+		{}, schema.IntValue(1), schema.FloatValue(0.5), schema.BoolValue(true), schema.TimeValue(h.Now()),
+	} {
+		params := []schema.Value{other, schema.TextValue("14.96")}
+		_, err := h.Try(query.Request{SQL: "SELECT $1, p > $2 FROM t", Params: params})
+		h.WantRefusal(err, refusal.BadSQL, "would be rounded")
 	}
 	h.Refuse("CREATE TABLE k (l TEXT[] PRIMARY KEY)", refusal.BadSQL, "cannot be in a key")
 }

@@ -18,41 +18,64 @@ import (
 )
 
 func (tx *Transaction) update(ctx context.Context, s statement.Update, request query.Request, r *Result) error {
-	t, err := tx.writable(s.Table)
+	c, err := tx.toUpdate(ctx, s, request)
 	if err != nil {
 		return err
 	}
-	set, err := assignmentsTo(t, s.Set, tx.db.Now())
-	if err != nil {
-		return err
-	}
-	c := choice{from: s.From(), alias: s.Alias, where: s.Where, set: set, whole: true}
-	if s.Using != "" {
-		if err := tx.checkNames(ctx, c, s.Using, request); err != nil {
-			return err
-		}
-		c = c.joined(s.Using)
-	}
-	return tx.choose(ctx, t, c, s.Target, request, r)
+	return tx.choose(ctx, c, s.Target, request, r)
 }
 
-func (tx *Transaction) delete(ctx context.Context, s statement.Delete, request query.Request, r *Result) (err error) {
-	if s.Using != "" {
-		if err := tx.checkNames(ctx, choice{from: s.From(), where: s.Where}, s.Using, request); err != nil {
-			return err
-		}
-		s.Where = fmt.Sprintf("EXISTS (SELECT 1 FROM %s WHERE (%s))", s.Using, s.Where)
-	}
-	if schema.FoldCase(s.Table) == schema.Rejects.Name && s.Returning == "" {
-		r.Receipt, err = tx.deleteRejects(ctx, s, request)
-		return err
-	}
-	t, err := tx.writable(s.Table)
+func (tx *Transaction) delete(ctx context.Context, s statement.Delete, request query.Request, r *Result) error {
+	c, err := tx.toDelete(ctx, s, request)
 	if err != nil {
 		return err
 	}
-	c := choice{from: s.From(), alias: s.Alias, where: s.Where, whole: !t.Keyed() || s.Returning != ""}
-	return tx.choose(ctx, t, c, s.Target, request, r)
+	if c.table == schema.Rejects {
+		r.Receipt, err = tx.deleteRejects(ctx, c, request)
+		return err
+	}
+	return tx.choose(ctx, c, s.Target, request, r)
+}
+
+func (tx *Transaction) toUpdate(ctx context.Context, s statement.Update, request query.Request) (choice, error) {
+	t, err := tx.writable(s.Table)
+	if err != nil {
+		return choice{}, err
+	}
+	c := tx.newChoice(t, s.Target, s.Where)
+	c.whole = true
+	if c.set, err = assignmentsTo(t, s.Set, tx.db.Now()); err != nil || s.Using == "" {
+		return c, err
+	}
+	return c.joined(s.Using), tx.checkNames(ctx, c, s.Using, request)
+}
+
+func (tx *Transaction) toDelete(ctx context.Context, s statement.Delete, request query.Request) (_ choice, err error) {
+	t := schema.Rejects
+	if schema.FoldCase(s.Table) == t.Name && s.Returning == "" {
+		err = tx.by.Need("clearing rejects")
+	} else {
+		t, err = tx.writable(s.Table)
+	}
+	if err != nil {
+		return choice{}, err
+	}
+	c := tx.newChoice(t, s.Target, s.Where)
+	c.whole = !t.Keyed() || s.Returning != ""
+	if s.Using != "" {
+		err = tx.checkNames(ctx, c, s.Using, request)
+		c.where = fmt.Sprintf("EXISTS (SELECT 1 FROM %s WHERE (%s))", s.Using, s.Where)
+	}
+	return c, err
+}
+
+func (tx *Transaction) newChoice(t *schema.Table, target statement.Target, where string) choice {
+	c := choice{table: t, from: target.From(), alias: target.Alias, where: where, place: "0"}
+	// A key's row is known to be stored unless it may be the transaction's own. _seq would rule out a NATURAL JOIN.
+	if c.seq = c.column(schema.SeqName); t.Keyed() && tx.upload == nil {
+		c.seq = "1"
+	}
+	return c
 }
 
 // checkNames refuses a name that could be the target's or that of some other tables.
@@ -67,22 +90,16 @@ func (tx *Transaction) checkNames(ctx context.Context, c choice, tables string, 
 
 // choose ends an UPDATE or a DELETE.
 func (tx *Transaction) choose(
-	ctx context.Context, t *schema.Table, c choice, target statement.Target, request query.Request, r *Result,
+	ctx context.Context, c choice, target statement.Target, request query.Request, r *Result,
 ) error {
-	// A key's row is known to be stored unless it may be the transaction's own. _seq would rule out a NATURAL JOIN.
-	seq := schema.QuoteName(c.alias) + "." + schema.SeqName
-	c.seq, c.place = seq, "0"
-	if t.Keyed() && tx.upload == nil {
-		c.seq = "1"
-	}
-	e := tx.db.newEdits(t, c.set == nil)
-	e.moves = c.set.moves(t)
+	e := tx.db.newEdits(c.table, c.set == nil)
+	e.moves = c.set.moves(c.table)
 	e.reread = func(ctx context.Context, next, stale *edits, lost bitset.Set) error {
 		if err := next.addKept(stale, lost); err != nil {
 			return err
 		}
 		since := c
-		since.where = fmt.Sprintf("(%s) AND %s > %d", c.where, seq, stale.seen)
+		since.where = fmt.Sprintf("(%s) AND %s > %d", c.where, c.column(schema.SeqName), stale.seen)
 		_, err := tx.readChoice(ctx, next, since, request)
 		return err
 	}
@@ -96,6 +113,7 @@ func (tx *Transaction) choose(
 
 // choice is a query for the rows that a statement changes, and for their new values.
 type choice struct {
+	table *schema.Table
 	// The table's columns are those of an alias in from.
 	from, alias, where string
 	set                assignments
@@ -129,6 +147,13 @@ func assignmentsTo(t *schema.Table, given []statement.Assignment, now time.Time)
 	return set, nil
 }
 
+func (set assignments) columns() (columns []int) {
+	for _, a := range set {
+		columns = append(columns, a.column)
+	}
+	return columns
+}
+
 func (set assignments) moves(t *schema.Table) bool {
 	return slices.ContainsFunc(set, func(a assignment) bool { return slices.Contains(t.Key, a.column) })
 }
@@ -157,25 +182,31 @@ func (c choice) condition() string {
 	return sql
 }
 
+func (c choice) column(name string) string {
+	return schema.QuoteName(c.alias) + "." + schema.QuoteName(name)
+}
+
+// query selects the new values, the first columns of the edits, and then the table's columns that it lists.
+func (c choice) query() (sql string, read []int) {
+	var items []string
+	for _, a := range c.set {
+		items = append(items, "("+a.value+")")
+	}
+	items = append(items, c.place+"::BIGINT", c.seq+"::BIGINT")
+	for i, column := range c.table.Visible() {
+		if c.whole || c.table.Identifies(i) || i == c.table.Time {
+			items, read = append(items, asValue(c.column(column.Name), column.Type)), append(read, i)
+		}
+	}
+	return fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(items, ", "), c.from, c.condition()), read
+}
+
 // readChoice adds to some edits, and returns the upload as of which it has read.
 func (tx *Transaction) readChoice(
 	ctx context.Context, e *edits, c choice, request query.Request,
 ) (schema.Seq, error) {
-	t := e.table
-	var items []string
-	var assigned []int
-	for _, a := range c.set {
-		items, assigned = append(items, "("+a.value+")"), append(assigned, a.column)
-	}
-	items = append(items, c.place+"::BIGINT", c.seq+"::BIGINT")
-	var read []int
-	for i, column := range t.Visible() {
-		if c.whole || t.Identifies(i) || i == t.Time {
-			item := schema.QuoteName(c.alias) + "." + schema.QuoteName(column.Name)
-			items, read = append(items, asValue(item, column.Type)), append(read, i)
-		}
-	}
-	sql := fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(items, ", "), c.from, c.condition())
+	t := c.table
+	sql, read := c.query()
 	answer, err := tx.runMade(ctx, part(sql, request))
 	if err != nil {
 		return 0, err
@@ -187,11 +218,11 @@ func (tx *Transaction) readChoice(
 	}) {
 		return 0, storage.ErrRedefined
 	}
-	if len(answer.Columns) != len(items) {
+	if len(answer.Columns) != len(c.set)+beforeColumn+len(read) {
 		return 0, refusal.Errorf(refusal.Syntax, "SET needs one value for each column")
 	}
 	before, after := make([]schema.Value, len(t.Columns)), make([]schema.Value, len(t.Columns))
-	for values, err := range convertedRows(t, assigned, answer) {
+	for values, err := range convertedRows(t, c.set.columns(), answer) {
 		if err != nil {
 			return 0, err
 		}

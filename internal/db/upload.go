@@ -65,6 +65,8 @@ type Upload struct {
 	onceWriters []*onceWriter
 
 	rejectCounts recency.Rejects
+	// unplaced has the sources of those that name no table, if its token is limited to some.
+	unplaced map[string]bool
 	// problem is that of its first reject.
 	problem error
 	// replaces is nil unless its rejects take the place of all earlier ones, which are then so many.
@@ -110,7 +112,7 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 		db: db, options: options, named: named, body: db.store.NewBody(), vouches: db.newVouches(options.Sent),
 		digest: xxhash.New(), share: db.NewShare(), contest: db.store.NewContest(options.terms()),
 	}
-	u.appenders = map[schema.TableID]*Appender{}
+	u.appenders, u.unplaced = map[schema.TableID]*Appender{}, map[string]bool{}
 	// The sequencer decides again. Looking now keeps a bad row from hiding a wrong number.
 	switch last := db.PositionFor(options.By, options.Source, options.Stream); options.Batch {
 	case 0, last.Batch + 1:

@@ -201,7 +201,7 @@ func (r *resolution) evaluate(ctx context.Context) error {
 		return err
 	}
 	alias, place := schema.QuoteName(r.Alias), formName(placeColumn)
-	c := choice{
+	c := choice{table: r.table,
 		from: fmt.Sprintf("(%s) AS %s JOIN (%s) AS excluded USING (%s)",
 			r.conflicts.side(beforeColumn, placeColumn, seqColumn), alias,
 			r.conflicts.side(r.conflicts.afterColumn(), placeColumn), place),

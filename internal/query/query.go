@@ -186,9 +186,6 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 	if err := r.checkViews(s); err != nil {
 		return nil, err
 	}
-	if err := s.query.tree.CheckBytes(request.Params, s.tables); err != nil {
-		return nil, err
-	}
 	if err := r.stopClock(s, request.Now); err != nil {
 		return nil, err
 	}
@@ -201,9 +198,7 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 		}
 	}
 	if s.readsStored() && !request.Unpruned {
-		if s.plan = s.reporter.Plan(ctx, s.question(request)); s.plan.Misread != nil {
-			return nil, s.plan.Misread
-		}
+		s.plan = s.reporter.Plan(ctx, s.question(request))
 	}
 	if err := s.gather(ctx, &a.Stats); err != nil {
 		return nil, err
@@ -222,6 +217,9 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 		}
 	}
 	if err := s.bind(session, s.query.tree.UsesSeq); err != nil {
+		return nil, err
+	}
+	if err := s.query.tree.CheckStrings(session, request.Params); err != nil {
 		return nil, err
 	}
 	return a, nil

@@ -211,6 +211,15 @@ func (s *Session) Check(sql string, params int) error {
 	return err
 }
 
+// ParameterTypes returns those that a query gives its parameters, or schema.Null where it leaves that open.
+func (s *Session) ParameterTypes(sql string) ([]schema.Type, error) {
+	reply, err := s.call(&protocol.Request{Op: protocol.Prepare, SQL: sql})
+	if err != nil {
+		return nil, err
+	}
+	return reply.ParamTypes, nil
+}
+
 // Describe returns the columns that a query's answer would have, without running it.
 func (s *Session) Describe(sql string) ([]Column, error) {
 	reply, err := s.call(&protocol.Request{Op: protocol.Prepare, SQL: sql})

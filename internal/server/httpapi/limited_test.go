@@ -247,6 +247,17 @@ func TestWriterKeepsToItsTables(t *testing.T) {
 	w.want("200 {", "POST /v1/tables/hitherto.rejects/rows",
 		`{"source": "m1", "table_name": "other", "fields": {"host": "m1", "k": 9}}`)
 	s.admin.want(`"rows":0`, "POST /v1/rejects/retry", "")
+
+	// Nor may its rejects count there, whether they name that table or none.
+	w.want("200 {", "POST /v1/tables/hitherto.rejects/rows", `{"error": "a"}`+"\n"+`{"table_name": "bill\u0001"}`)
+	w.want("partial write", "POST /write", "other,host=m1 k=1i")
+	for range 2 {
+		s.admin.want(`"rejected":0`, "POST /v1/query", `{"sql": "FROM other"}`)
+		s.admin.want(`"rejected":1`, "POST /v1/query", `{"sql": "FROM bill"}`)
+		s.Run("DELETE FROM hitherto.rejects WHERE false") // which counts them anew
+	}
+	s.WantRows("SELECT table_name, count(*), count(*) FILTER (error LIKE '%may not write to table _other_%') "+
+		"FROM hitherto.rejects GROUP BY 1 ORDER BY 1", `["_denied",3,2] ["bill",1,0] ["bill_2",1,0]`)
 }
 
 func TestTokenExpires(t *testing.T) {

@@ -41,6 +41,7 @@ type walker struct {
 	blocks                        []*selectBlock
 	usesSeq, usesClock, usesPaths bool
 	usesCounters, fillsGaps       bool
+	hasDoubtful                   bool
 	// rewritten is set for a query that was allowed, and may have been given our own functions since.
 	rewritten bool
 }
@@ -127,8 +128,11 @@ func (w *walker) expression(n node, s scope) error {
 	switch n.text("class") {
 	case "COLUMN_REF":
 		w.usesSeq = w.usesSeq || slices.ContainsFunc(n.texts("column_names"), isSeq)
+	case "CONSTANT":
+		text, _ := new(planner).literal(n, schema.Text)
+		w.hasDoubtful = w.hasDoubtful || isDoubtful(text)
 	case "CAST":
-		if err := checkCast(n, nil); err != nil {
+		if err := checkCast(n); err != nil {
 			return err
 		}
 	case "STAR":

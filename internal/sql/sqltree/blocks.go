@@ -20,8 +20,6 @@ type Query struct {
 	// Irregular is set if the query is more than the modes define a set for:
 	// blocks, summaries of them, and set operations.
 	Irregular bool
-	// Misread is the error for a string that the engine would silently take for another value of the type beside it.
-	Misread error
 }
 
 // Occurrence is one mention of a table.

@@ -17,10 +17,7 @@ func (p *planner) constant(n node, s *names, want schema.Type) (schema.Value, bo
 	if ok && want == schema.Timestamp && !p.Foreign {
 		return v, true
 	}
-	text, isText := p.literal(n, schema.Text)
-	if isText && p.Misread == nil {
-		p.Misread = checkString(text, want)
-	}
+	_, isText := p.literal(n, schema.Text)
 	if isText && want == schema.Timestamp && n.text("class") != "CAST" {
 		// The engine reads a string as the type beside it, and knows more ways to write a time than package schema.
 		n = casting(n, want.String())

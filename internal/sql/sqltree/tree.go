@@ -35,6 +35,8 @@ type Tree struct {
 
 	document, root node
 	usesCounters   bool
+	// hasDoubtful is set if it has a string that some type would misread.
+	hasDoubtful bool
 	// searching has the SELECTs that call matches.
 	searching []*selectBlock
 	// completing has those that call completeness.
@@ -71,7 +73,7 @@ func Parse(serialized []byte, hasSeq func(table string) bool) (t *Tree, rewritte
 		return !b.searches || b.node["sample"] != nil
 	})
 	t.completing = slices.DeleteFunc(slices.Clone(w.blocks), func(b *selectBlock) bool { return b.completeness == nil })
-	t.Shape = shape(t.root)
+	t.Shape, t.hasDoubtful = shape(t.root), w.hasDoubtful
 	changed, err := w.hideSeq(hasSeq)
 	if err != nil || !changed {
 		return t, nil, err

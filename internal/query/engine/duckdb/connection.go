@@ -111,7 +111,7 @@ func (c *connection) do(j job, r *result) *protocol.Reply {
 		err = c.exec(j.SQL)
 	case protocol.Prepare:
 		err = r.prepare(c, j.SQL, "")
-		reply.Columns, reply.Params = r.columns, r.params
+		reply.Columns, reply.Params, reply.ParamTypes = r.columns, r.params, r.paramTypes()
 	default:
 		err = c.query(j.ctx, r, j.Request, reply)
 	}

@@ -10,6 +10,7 @@ import (
 	capi "github.com/duckdb/duckdb-go-bindings"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine/protocol"
+	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 // result is a prepared query, and then its answer, which is computed as it is fetched.
@@ -40,6 +41,21 @@ func (r *result) prepare(c *connection, sql, keepAs string) error {
 			capi.PreparedStatementColumnLogicalType(r.statement, i))
 	}
 	return nil
+}
+
+// paramTypes has the types that would hold the parameters' values.
+func (r *result) paramTypes() []schema.Type {
+	types := make([]schema.Type, r.params)
+	for i := range types {
+		if capi.ParamType(r.statement, capi.IdxT(i+1)) == capi.TypeInvalid {
+			continue
+		}
+		c := newCells(capi.ParamLogicalType(r.statement, capi.IdxT(i+1)))
+		if types[i] = c.form.Type(); strings.HasSuffix(c.typeName, "INT") || strings.HasSuffix(c.typeName, "INTEGER") {
+			types[i] = schema.BigInt
+		}
+	}
+	return types
 }
 
 func (r *result) addColumn(name string, t capi.LogicalType) {

@@ -85,10 +85,11 @@ const (
 // Reply answers a request. The first on a connection answers none, and has only its Number.
 type Reply struct {
 	Number int64
-	// Columns and Forms are in the first reply to a Query, and Columns and Params in that to a Prepare.
-	Columns []Column
-	Forms   []Form
-	Params  int
+	// Columns and Forms are in the first reply to a Query, and all but Forms in that to a Prepare.
+	Columns    []Column
+	Forms      []Form
+	Params     int
+	ParamTypes []schema.Type
 	// Page describes the vectors that follow.
 	Page []Lengths
 	Last bool
