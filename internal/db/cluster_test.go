@@ -29,6 +29,7 @@ import (
 // TestCluster runs tests of the embedded database on a cluster, and then those that need one.
 func TestCluster(t *testing.T) {
 	dbtest.OnCluster(t,
+		TestTotalsOutliveTheirRows, TestExpiryUnderUploadsLosesNoTotal,
 		TestModel, TestConcurrentEditsLoseNothing, TestPurgeLeavesNoByteOfWhatWasDeleted,
 		TestDefinitions, TestDeleteSparesReplacedRows, TestExpiryHasASeqOfItsOwn,
 		TestLateRowIsRecorded, TestWatchReportsOnItsOwnTables, TestDeleteOfRejectsSparesThoseThatItNeverSaw,

@@ -50,12 +50,12 @@ func (tx *Transaction) isView(name string) bool {
 }
 
 // Selectable lists the views that a query can read: the user's, and that of metrics.
-func (tx *Transaction) Selectable() (list []client.View) {
+func (tx *Transaction) Selectable() (list []ViewDefinition) {
 	for _, v := range tx.viewsIn(&tx.draft) {
-		list = append(list, v.View)
+		list = append(list, tx.definitionOf(v))
 	}
 	if tx.db.metricsView(schema.MetricsName) != nil {
-		list = append(list, client.View{Name: schema.MetricsName, SQL: schema.MetricsSQL})
+		list = append(list, ViewDefinition{Name: schema.MetricsName, SQL: schema.MetricsSQL})
 	}
 	return list
 }
@@ -76,14 +76,20 @@ func (tx *Transaction) createView(ctx context.Context, s statement.CreateView, r
 			return nil
 		case taken != nil && (old == nil || !s.OrReplace):
 			return taken
+		case old != nil && old.materialized:
+			return errMaterialized(old)
 		case old != nil && !old.plain:
 			return refusal.Errorf(refusal.Unsupported, "view %q is watched; change it with hitherto view", old.Name)
 		case old == nil && len(tx.viewsIn(&tx.draft)) >= maxViews:
 			return refusal.Errorf(refusal.TooLarge, "there are %d views, which is the limit", maxViews)
 		}
 		before := tx.draft.clone()
-		tx.draft.setView(s.View, &view{View: client.View{Name: s.View, SQL: sql}, plain: true})
+		v := &view{View: client.View{Name: s.View, SQL: sql}, plain: true, materialized: s.Materialized}
+		tx.draft.setView(s.View, v)
 		err := tx.tryView(ctx, s, request.TimeZone)
+		if err == nil && s.Materialized {
+			err = tx.materialize(ctx, s, sql)
+		}
 		if err != nil || old == nil {
 			return err
 		}
@@ -147,8 +153,13 @@ func (tx *Transaction) tryView(ctx context.Context, s statement.CreateView, time
 func (tx *Transaction) dropView(ctx context.Context, s statement.DropView) (Receipt, error) {
 	return tx.redraft(ctx, func() error {
 		tx.draft.restOnViews(tx.db)
+		v := tx.viewIn(&tx.draft, s.View)
 		switch {
-		case tx.viewIn(&tx.draft, s.View) != nil:
+		case v != nil && v.materialized && !s.Materialized:
+			return errMaterialized(v)
+		case v != nil && !v.materialized && s.Materialized:
+			return refusal.Errorf(refusal.WrongKind, "view %q is not materialized; use DROP VIEW", v.Name)
+		case v != nil:
 		case tx.Table(s.View) != nil:
 			return refusal.Errorf(refusal.WrongKind, "%s is a table, not a view", refusal.Excerpt(s.View))
 		case tx.isView(s.View):
@@ -158,17 +169,25 @@ func (tx *Transaction) dropView(ctx context.Context, s statement.DropView) (Rece
 		default:
 			return refusal.Errorf(refusal.NoTable, "there is no view %s", refusal.Excerpt(s.View))
 		}
-		return tx.draftDrop(ctx, s.View, s.Cascade)
+		return tx.draftDrop(ctx, v, s.Cascade)
 	})
 }
 
 // draftDrop takes a view out of the draft, unless another reads it.
-func (tx *Transaction) draftDrop(ctx context.Context, name string, cascade bool) error {
-	before := tx.draft.clone()
-	tx.draft.setView(name, nil)
-	return tx.spare(ctx, &before, harm{
-		what: "view " + name + " cannot be dropped", name: name, onlyPlain: true, cascade: cascade,
-	})
+func (tx *Transaction) draftDrop(ctx context.Context, v *view, cascade bool) error {
+	h := harm{what: "view " + v.Name + " cannot be dropped", onlyPlain: true, cascade: cascade}
+	return tx.unsetView(ctx, new(tx.draft.clone()), v, h)
+}
+
+func viewNoun(materialized bool) string {
+	if materialized {
+		return "MATERIALIZED VIEW"
+	}
+	return "VIEW"
+}
+
+func errMaterialized(v *view) error {
+	return refusal.Errorf(refusal.WrongKind, "view %q is materialized; use DROP MATERIALIZED VIEW", v.Name)
 }
 
 // addViewRows adds the draft's views to the upload.
@@ -179,7 +198,8 @@ func (tx *Transaction) addViewRows() {
 	}
 	for _, name := range names {
 		if v := tx.draft.views[name]; v != nil {
-			rows = append(rows, append(textRow(v.Name, v.SQL), schema.Value{}, schema.Value{}))
+			row := append(textRow(v.Name, v.SQL), schema.Value{}, schema.Value{}, schema.BoolValue(v.materialized))
+			rows = append(rows, row)
 		}
 	}
 	u.body.AddInMemory(schema.Views.ID, storage.NamedBatch(schema.Views, rows, tx.db.views.spellings(names)))

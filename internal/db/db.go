@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/hitherto-db/hitherto/internal/alert"
+	"github.com/hitherto-db/hitherto/internal/base/bell"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -67,6 +68,8 @@ type shared struct {
 	goals   *registry[Goal]
 	alerts  *registry[*alert.Rule]
 	passes  passes
+	// viewsBell rings when they have changed.
+	viewsBell bell.Bell
 	// alerting is the rules as they last were, and what they run on.
 	alerting *alert.Rules
 	// declaring is held while the scheduler is told of the goals.
@@ -91,6 +94,9 @@ type shared struct {
 	redoing *semaphore.Weighted
 	// decoding has the bytes of the collectors' bodies whose turn it is.
 	decoding *semaphore.Weighted
+
+	// expiring is shared by the pipeline's calls to expire, so that Close can keep them from the engine.
+	expiring sync.RWMutex
 
 	stop      context.CancelFunc
 	following sync.WaitGroup
@@ -130,10 +136,12 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 		db.watches.Log.Error("data of format 1 could not be brought up to date; the next start tries again",
 			"error", err)
 	}
+	s.SetExpirer(db.expire)
 	db.following.Go(func() { db.followOthers(life) })
 	db.following.Go(func() { db.keepExpiring(life) })
 	if db.opened = db.Now(); !db.alone {
 		db.following.Go(func() { db.keepEndingSources(life) })
+		db.following.Go(func() { db.keepMaterializing(life) })
 	}
 	if options.PublishEvery > 0 {
 		db.following.Go(func() { db.keepPublishing(life, options.PublishEvery) })
@@ -145,6 +153,8 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 func (db *DB) Close() error {
 	db.stop()
 	db.following.Wait()
+	db.expiring.Lock()
+	defer db.expiring.Unlock()
 	db.watches.Close()
 	db.relays.Wait()
 	for _, v := range db.views.list() {

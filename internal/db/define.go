@@ -34,6 +34,11 @@ func (tx *Transaction) addTable(t *schema.Table) (*schema.Table, error) {
 	if err := tx.checkFree(t.Name); err != nil {
 		return nil, err
 	}
+	if t.Outlives != "" { // which holds up the expiry of another table
+		if err := tx.by.Need("the outlives option"); err != nil {
+			return nil, err
+		}
+	}
 	if err := tx.db.limits.checkTables(append(tx.tables(), tx.db.hiddenTables()...)); err != nil {
 		return nil, err
 	}
@@ -81,6 +86,9 @@ func (db *DB) checkNoView(name string) error {
 
 func (tx *Transaction) drop(ctx context.Context, s statement.Drop) (Receipt, error) {
 	return tx.change(ctx, s.Table, s.IfExists, func(old *schema.Table) error {
+		if err := tx.checkTotalsKept(old, nil); err != nil {
+			return err
+		}
 		before := tx.draft.clone()
 		tx.draft.replace(old, nil)
 		return tx.spare(ctx, &before, harm{
@@ -94,6 +102,9 @@ func (tx *Transaction) alter(ctx context.Context, s statement.Alter, request que
 		altered, err := s.Apply(old, tx.db.Now())
 		t := altered.Table
 		if err != nil || len(altered.Using) == 0 && t.SQL() == old.SQL() && len(t.Columns) == len(old.Columns) {
+			return err
+		}
+		if err := tx.checkTotalsKept(old, t); err != nil {
 			return err
 		}
 		if schema.FoldCase(t.Name) != schema.FoldCase(old.Name) {

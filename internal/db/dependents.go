@@ -60,10 +60,10 @@ func (tx *Transaction) spare(ctx context.Context, before *draft, h harm) error {
 		switch broken, err := tx.breaks(ctx, before, h, d); {
 		case err != nil:
 			return err
+		case d.noun == "view" && tx.viewIn(&tx.draft, d.name) == nil: // it has gone with another
 		case broken && h.cascade && d.noun == "view":
-			tx.draft.setView(d.name, nil)
-			dropped := harm{what: h.what, name: d.name, onlyPlain: h.onlyPlain, onlyFailure: true, cascade: true}
-			if err := tx.spare(ctx, before, dropped); err != nil {
+			dropped := harm{what: h.what, onlyPlain: h.onlyPlain, onlyFailure: true, cascade: true}
+			if err := tx.unsetView(ctx, before, tx.viewIn(&tx.draft, d.name), dropped); err != nil {
 				return err
 			}
 		case broken && (d.plain || !h.onlyPlain):

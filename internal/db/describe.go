@@ -37,7 +37,11 @@ func (tx *Transaction) showTables() (string, []schema.Value) {
 		}
 	}
 	for _, v := range tx.Selectable() {
-		rows = append(rows, []string{v.Name, "view", v.SQL})
+		if v.Materialized {
+			rows = append(rows, []string{v.Name, "materialized view", v.Statement()})
+		} else {
+			rows = append(rows, []string{v.Name, "view", v.SQL})
+		}
 	}
 	slices.SortFunc(rows, slices.Compare)
 	return literalQuery(rows, "name", "kind", "definition")

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -17,7 +16,7 @@ type Dump struct {
 	Snapshot query.Snapshot
 	Tables   []*schema.Table
 	// Views has each after those that it reads.
-	Views []client.View
+	Views []ViewDefinition
 
 	tx *Transaction
 }
@@ -53,9 +52,9 @@ func (db *DB) Dump(ctx context.Context, by access.Grant, names []string) (*Dump,
 	}
 }
 
-func (tx *Transaction) definitions() (tables []*schema.Table, views []client.View) {
+func (tx *Transaction) definitions() (tables []*schema.Table, views []ViewDefinition) {
 	for _, v := range tx.viewsIn(&tx.draft) {
-		views = append(views, client.View{Name: v.Name, SQL: v.SQL})
+		views = append(views, tx.definitionOf(v))
 	}
 	return slices.DeleteFunc(slices.Clone(tx.tables()), (*schema.Table).IsSystem), views
 }
@@ -69,8 +68,10 @@ func (d *Dump) choose(names []string) error {
 		found[schema.FoldCase(name)] = true
 		return !slices.ContainsFunc(names, func(n string) bool { return schema.FoldCase(n) == schema.FoldCase(name) })
 	}
-	d.Tables = slices.DeleteFunc(d.Tables, func(t *schema.Table) bool { return unwanted(t.Name) })
-	d.Views = slices.DeleteFunc(d.Views, func(v client.View) bool { return unwanted(v.Name) })
+	d.Views = slices.DeleteFunc(d.Views, func(v ViewDefinition) bool { return unwanted(v.Name) })
+	d.Tables = slices.DeleteFunc(d.Tables, func(t *schema.Table) bool {
+		return unwanted(t.Name) && !slices.ContainsFunc(d.Views, func(v ViewDefinition) bool { return v.Expired == t })
+	})
 	for _, name := range names {
 		if !found[schema.FoldCase(name)] {
 			return refusal.Errorf(refusal.NoTable, "there is no table or view %s to dump; SHOW TABLES lists them",
@@ -81,7 +82,7 @@ func (d *Dump) choose(names []string) error {
 }
 
 func (d *Dump) orderViews() error {
-	left, all := map[string]client.View{}, d.Views
+	left, all := map[string]ViewDefinition{}, d.Views
 	for _, v := range all {
 		left[schema.FoldCase(v.Name)] = v
 	}

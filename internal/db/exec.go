@@ -177,10 +177,10 @@ func (tx *Transaction) exec(
 		r.Command = "DROP TABLE"
 		r.Receipt, err = tx.drop(ctx, s)
 	case statement.CreateView:
-		r.Command = "CREATE VIEW"
+		r.Command = "CREATE " + viewNoun(s.Materialized)
 		r.Receipt, err = tx.createView(ctx, s, request)
 	case statement.DropView:
-		r.Command = "DROP VIEW"
+		r.Command = "DROP " + viewNoun(s.Materialized)
 		r.Receipt, err = tx.dropView(ctx, s)
 	case statement.Insert:
 		r.Command = "INSERT"

@@ -15,7 +15,7 @@ import (
 func (m *model) alter(name string) {
 	actions := []func(table string){
 		m.addWithDefault, m.renameAndBack, m.convert, m.swapColumns, m.dropAndAdd, m.readThroughView, m.setDefault,
-		m.convertKey, m.underWatch,
+		m.convertKey, m.underWatch, m.underRollups,
 	}
 	m.seen["alter"]++
 	actions[m.seen["alter"]%len(actions)](name)

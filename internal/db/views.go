@@ -18,7 +18,7 @@ const maxViews = 1000
 // view is a query that has a name. Unless it is plain, it is also watched.
 type view struct {
 	client.View
-	plain bool
+	plain, materialized bool
 	// live is nil too if there is no server, since nobody could then ask for its value.
 	live atomic.Pointer[watch.View]
 }
@@ -32,7 +32,7 @@ func (db *DB) newViews() *registry[*view] {
 
 func viewOf(row storage.NamedRow) (v *view, err error) {
 	v = &view{View: client.View{Name: row.Name(), SQL: row.Text(1)}, plain: row[2].IsNull()}
-	if v.plain {
+	if v.materialized = row[4].Word != 0; v.plain {
 		return v, nil
 	}
 	if v.Tolerance, err = client.ParseTolerance(row.Text(2)); err == nil {
@@ -57,7 +57,15 @@ func requestFor(v client.View) watch.Request {
 
 func (db *DB) viewsChanged(ctx context.Context, seq schema.Seq, removed, added []*view) {
 	// All have to be known first, since one may read another.
+	var materialized []string
+	for _, v := range db.views.list() {
+		if v.materialized {
+			materialized = append(materialized, schema.FoldCase(v.Name))
+		}
+	}
+	db.queries.SetMaterialized(materialized)
 	db.queries.SetViews(queriesOf(db.views.list()))
+	db.viewsBell.Ring()
 	for _, v := range removed {
 		v.close()
 	}
@@ -141,7 +149,8 @@ func (db *DB) AddView(ctx context.Context, v client.View) (_ Receipt, err error)
 			trial.Close()
 		}
 	}()
-	return db.views.add(ctx, textRow(v.Name, v.SQL, v.Tolerance.String(), v.MaxDelay.String()), func() (err error) {
+	row := append(textRow(v.Name, v.SQL, v.Tolerance.String(), v.MaxDelay.String()), schema.BoolValue(false))
+	return db.views.add(ctx, row, func() (err error) {
 		if db.exists(v.Name) || db.metricsView(v.Name) != nil {
 			return refusal.Errorf(refusal.Exists, "there is a table %q", v.Name)
 		}
@@ -154,7 +163,10 @@ func (db *DB) AddView(ctx context.Context, v client.View) (_ Receipt, err error)
 
 // RemoveView stops a view, and forgets it.
 func (db *DB) RemoveView(ctx context.Context, name string) (Receipt, error) {
-	return db.views.remove(ctx, name, func([]*view) error {
-		return db.Begin(access.From(ctx)).draftDrop(ctx, name, false) // only to be refused
+	return db.views.remove(ctx, name, func(spellings []*view) error {
+		if spellings[0].materialized {
+			return errMaterialized(spellings[0])
+		}
+		return db.Begin(access.From(ctx)).draftDrop(ctx, spellings[0], false) // only to be refused
 	})
 }

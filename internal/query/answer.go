@@ -59,6 +59,8 @@ type Stats struct {
 	Indexed, LookedUp bool
 	// Paths is set if JSON paths were read from columns of their own.
 	Paths bool
+	// Rollups names the materialized views whose groups were read in the place of rows.
+	Rollups []string
 }
 
 // FileCounts has a number for each stage.

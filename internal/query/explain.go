@@ -69,17 +69,29 @@ func (r *Runner) Explain(ctx context.Context, request Request, analyze bool) (*E
 	}
 	defer a.Close()
 	s := &a.snapshot
-	if err := s.session.Check(s.query.sql, len(request.Params)); err != nil {
+	checked := s.query.sql
+	if s.rolled != nil { // and so some tables are not bound
+		checked = s.sql
+	}
+	if err := s.session.Check(checked, len(request.Params)); a.refusesRollups(err) {
+		request.unrolled = true
+		return r.Explain(ctx, request, analyze)
+	} else if err != nil {
 		return nil, err
 	}
 	e := &Explanation{Snapshot: a.Snapshot, Curve: r.curve(a)}
 	for _, t := range s.tables {
 		read := TableRead{Table: t, Hidden: r.limit.Sifts(t), Stages: s.stored.Stages(t, s.cut)}
-		i := slices.IndexFunc(s.scans, func(sc scan) bool { return sc.table == t })
-		if i >= 0 && !read.Hidden {
-			read.Skipped = s.scans[i].Skipped
-			if read.RowsRead, err = s.scans[i].RowsRead(); err != nil {
+		for i, sc := range s.scansOf(t) {
+			if read.Hidden {
+				break
+			}
+			rows, err := sc.RowsRead()
+			if err != nil {
 				return nil, err
+			}
+			if read.RowsRead += rows; i == 0 {
+				read.Skipped = sc.Skipped
 			}
 		}
 		e.Tables = append(e.Tables, read)

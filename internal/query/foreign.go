@@ -93,6 +93,9 @@ func (r *Runner) runOnTrino(ctx context.Context, request Request) (_ *Answer, er
 		return nil, errSessionsOwn
 	case r.limit.Any(): // it reads the query in its own way, and can reach all that is published
 		return nil, refusal.Errorf(refusal.Denied, "a token with a limit cannot use Trino; leave out the engine option")
+	case len(s.outliving) > 0:
+		return nil, refusal.Errorf(refusal.BadRequest,
+			"Trino cannot add the totals of expired rows to view %s; leave out the engine option", s.outliving[0].view)
 	case r.trino == nil:
 		return nil, refusal.Errorf(refusal.BadRequest,
 			"this server has no Trino; it needs a cluster, and serve --trino URL")

@@ -61,6 +61,9 @@ func (r *Runner) shownViews() map[string]string {
 				shown[name] = sql
 			}
 			sure = sure && err == nil
+			if t := r.store.Head().Tables.ByName(schema.ExpiredTable(name)); t != nil && t.Outlives != "" {
+				reads[name] = append(reads[name], t.Name)
+			}
 		}
 	}
 	hidden := func(name string) bool {

@@ -59,7 +59,7 @@ func (r reading) pathItems(traits tablefile.Traits, present int) (items []string
 // planPaths has the query read JSON paths from the columns that files have for them, if there are any.
 func (s *snapshot) planPaths() (err error) {
 	hasPaths := func(f storage.ScanFile) bool { return len(f.Traits.Paths) > 0 }
-	if !s.query.tree.UsesPaths || s.metrics == nil &&
+	if !s.query.tree.UsesPaths || len(s.rolled) > 0 || s.metrics == nil &&
 		!slices.ContainsFunc(s.scans, func(sc scan) bool { return slices.ContainsFunc(sc.Files, hasPaths) }) {
 		return nil
 	}
@@ -97,6 +97,8 @@ func (a *Answer) run(ctx context.Context) error {
 	}
 	if err := s.dropPaths(); err != nil {
 		return err
+	} else if len(s.rolled) > 0 {
+		return a.runRewritten(ctx, s.sql, a.request.Params)
 	}
 	query := s.session.Query
 	if s.plan != nil && slices.ContainsFunc(s.plan.Occurrences, func(o sqltree.Occurrence) bool { return !o.Free }) {

@@ -96,7 +96,8 @@ func (r *Runner) notes(a *Answer) (notes []string) {
 	if a.Stats.Paths {
 		notes = append(notes, "JSON paths are read from columns of their own, in the files that have them.")
 	}
-	if len(s.tables) != 1 || len(s.query.views) > 0 || len(s.locals) > 0 {
+	notes = append(notes, s.rollupNotes()...)
+	if len(s.tables) != 1 || len(s.query.views)+len(s.locals)+len(s.rolled) > 0 {
 		return notes
 	}
 	const later = "Once it has run, a query of this form can be answered without the engine, "

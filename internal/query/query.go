@@ -52,6 +52,7 @@ type Runner struct {
 	trino            *trino.Client
 	// zoneless has the views that are the same in every zone, by their queries and the definitions of their tables.
 	zoneless cache.LRU[string, struct{}]
+	rollups  *rollups
 	// limit is all that differs in the runners that Within makes.
 	limit schema.Limit
 }
@@ -95,6 +96,7 @@ func NewRunner(s *storage.Store, options Options) (*Runner, error) {
 		checkups: cache.New[checkupKey, *checkup](maxCheckups), zoneless: cache.New[string, struct{}](maxZoneless),
 		views: new(atomic.Pointer[map[string]string]), viewsWithin: cache.New[string, viewsWithin](maxLimits),
 	}
+	r.rollups = newRollups()
 	r.SetViews(nil)
 	return r, nil
 }
@@ -137,7 +139,10 @@ func (r *Runner) runOnEngine(ctx context.Context, request Request) (*Answer, err
 	plan, template := r.planLookup(&a.snapshot, request)
 	if err := a.start(ctx, request, func() error { return a.run(ctx) }); err != nil {
 		a.timing.end(false, err)
-		a.Close()
+		if a.Close(); a.refusesRollups(err) {
+			request.unrolled = true
+			return r.runOnEngine(ctx, request)
+		}
 		return nil, err
 	}
 	if a.Columns = a.snapshot.named(request.SQL, a.Columns); plan != nil {
@@ -200,7 +205,7 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 	if s.readsStored() && !request.Unpruned {
 		s.plan = s.reporter.Plan(ctx, s.question(request))
 	}
-	if err := s.gather(ctx, &a.Stats); err != nil {
+	if err := r.gather(ctx, a, explain); err != nil {
 		return nil, err
 	}
 	if len(s.reported) > 0 {
@@ -223,6 +228,22 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 		return nil, err
 	}
 	return a, nil
+}
+
+// gather finds what an answer reads: rows, and the groups of any rollups.
+func (r *Runner) gather(ctx context.Context, a *Answer, explain bool) error {
+	if err := r.planRollups(ctx, a); err != nil {
+		return err
+	}
+	if err := a.snapshot.gather(ctx, &a.Stats); err != nil {
+		return err
+	}
+	for _, m := range a.snapshot.rolled {
+		if err := r.gatherRolled(ctx, a, m, !explain); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // stopClock has the query's now() give a time, unless that is zero.
@@ -251,12 +272,16 @@ func (a *Answer) edit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	shares, err := s.planCompleteness(ctx, a.request)
-	s.sql, a.Stats.Indexed = s.query.sql, searches != nil
-	if err != nil || len(searches)+len(shares)+len(counters) == 0 {
+	merges, err := s.rollupEdits()
+	if err != nil {
 		return err
 	}
-	s.sql, err = s.query.tree.Edited(s.session, slices.Concat(searches, shares, counters))
+	shares, err := s.planCompleteness(ctx, a.request)
+	edits := slices.Concat(searches, shares, counters, merges)
+	if s.sql, a.Stats.Indexed = s.query.sql, searches != nil; err != nil || len(edits) == 0 {
+		return err
+	}
+	s.sql, err = s.query.tree.Edited(s.session, edits)
 	return err
 }
 
@@ -278,6 +303,7 @@ func (r *Runner) parseAll(s *snapshot, sql string) (err error) {
 			return err
 		}
 	}
+	s.resolveExpired()
 	return s.checkPrivate()
 }
 

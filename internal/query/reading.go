@@ -19,6 +19,8 @@ type scan struct {
 	search *search
 	// mark is "" unless the query is being explained.
 	mark string
+	// only has a condition on the numbers of the rows of some files, by their names.
+	only map[string]string
 }
 
 // noRows is for a query that is only planned.
@@ -81,7 +83,8 @@ func (r reading) formOf(f storage.ScanFile) form {
 	own := form{columns: f.Columns, names: f.Traits.Names, indexed: indexed, thinned: f.Thinned}
 	own.masked = indexed || f.Dead != nil
 	own.paths = strings.Join(r.pathItems(f.Traits, f.Columns), ", ")
-	if own.masked && r.table.Find(engine.FileNumber) != schema.None { // which hides the engine's
+	hidesNumber := r.table.Find(engine.FileNumber) != schema.None
+	if r.only[f.Name] != "" || own.masked && hidesNumber {
 		own.alone = f.Name
 	}
 	return own
@@ -116,6 +119,9 @@ func (r reading) readFiles(files []storage.ScanFile) string {
 	var conditions []string
 	if form.masked {
 		conditions = append(conditions, r.session.Unmasked(mask))
+	}
+	if only := r.only[form.alone]; only != "" {
+		conditions = append(conditions, only)
 	}
 	if form.thinned {
 		conditions = append(conditions, r.Expiries.SpareSQL(r.table, form.columns))

@@ -42,6 +42,8 @@ type Request struct {
 
 	// planOnly has a series query stop before it reads any rows.
 	planOnly bool
+	// unrolled leaves out the rollups that the query has not asked for.
+	unrolled bool
 }
 
 // Wait is what the joint report of a query must say. If it does not,

@@ -106,7 +106,7 @@ func (r *Runner) runSeries(ctx context.Context, request Request) (_ *Answer, err
 	}
 	s.plan = s.reporter.Plan(ctx, s.question(request))
 	// The last rows are a matter for the store, and the engine is quick enough on those.
-	if s.plan.Last(plan.table) != nil {
+	if s.plan.Last(plan.table) != nil || r.rollsUp(ctx, a) {
 		return nil, series.ErrDeclined
 	}
 	if request.planOnly {

@@ -30,6 +30,12 @@ type snapshot struct {
 	locals []localTable
 	// views has the SQL of the user's, by their folded names.
 	views map[string]string
+	// materialized has the names of those with rollups, and outliving those in the query that have expired totals.
+	materialized []string
+	outliving    []candidate
+	// rolled has the mentions that read rollups. unread returns the scans that the query can so do without.
+	rolled []*rolled
+	unread func() ([]scan, error)
 	// metrics is nil unless the query reads that view. matched is true of the samples that the query needs of it.
 	metrics *schema.Table
 	matched schema.Predicate
@@ -72,6 +78,7 @@ func (r *Runner) newSnapshot(session *engine.Session, private Private) snapshot 
 		session: session, zone: session.Zone(), checkups: r.checkups, Private: private,
 		derived: map[string]lentTable{}, views: r.shownViews(),
 	}
+	s.materialized = *r.rollups.views.Load()
 	if s.Uncommitted != nil && s.Uncommitted.Views != nil {
 		s.views = s.Uncommitted.Views
 	}
@@ -140,26 +147,31 @@ func (s *snapshot) resolve(names []string) error {
 // gather finds the files of the stored tables at the cut, and the rows of the derived ones.
 func (s *snapshot) gather(ctx context.Context, stats *Stats) error {
 	for _, t := range s.tables {
-		if s.isLocal(t) {
+		if s.isLocal(t) || !s.needsRows(t) {
 			continue
 		}
 		if rows := s.derive(t); rows != nil {
 			s.derived[t.Name] = lentTable{t, rows.Columns, s.session.ReadRows(rows)}
 			continue
 		}
-		want := storage.Want{Table: t}
-		if s.plan != nil && len(s.reported) == 0 {
-			if want.Where, want.Last = s.plan.Condition(t), s.plan.Last(t); s.behindMetrics(t) {
-				s.narrowByMetrics(ctx, &want)
-			}
-		}
-		planned, err := s.scan(ctx, want, stats)
+		planned, err := s.scan(ctx, s.want(ctx, t), stats)
 		if err != nil {
 			return err
 		}
 		s.scans = append(s.scans, scan{Scan: planned, table: t})
 	}
 	return nil
+}
+
+// want returns what the query needs of a stored table.
+func (s *snapshot) want(ctx context.Context, t *schema.Table) storage.Want {
+	want := storage.Want{Table: t}
+	if s.plan != nil && len(s.reported) == 0 {
+		if want.Where, want.Last = s.plan.Condition(t), s.plan.Last(t); s.behindMetrics(t) {
+			s.narrowByMetrics(ctx, &want)
+		}
+	}
+	return want
 }
 
 // bind makes each table's name stand for its rows at the cut.
@@ -178,8 +190,14 @@ func (s *snapshot) bind(session *engine.Session, withSeq bool) error {
 			views[scan.table.Name] = r.sql()
 		}
 	}
-	if s.metrics != nil && s.scans != nil { // planning has a session before that
+	hasSamples := func(sc scan) bool { return sc.table == s.metrics.Parts.Samples }
+	if s.metrics != nil && slices.ContainsFunc(s.scans, hasSamples) { // planning has a session before that
 		s.addMetricsViews(views, session, withSeq)
+	}
+	for _, m := range s.rolled {
+		if session == s.session && m.rest.Scan != nil {
+			views[m.name] = s.rolledSQL(m)
+		}
 	}
 	for _, l := range s.locals {
 		views[l.table.Name] = l.sql(withSeq)
@@ -201,6 +219,9 @@ func (s *snapshot) beside(ctx context.Context) (report.Session, error) {
 	if err := s.bind(session, s.query.tree.UsesSeq); err != nil {
 		session.Close()
 		return nil, err
+	}
+	if len(s.rolled) > 0 {
+		return &probing{Session: session, s: s}, nil
 	}
 	return session, nil
 }

@@ -133,6 +133,8 @@ func inUsersWords(text string) string {
 			name, _, _ = pgfunc.Functions[i].Parts()
 		case strings.HasPrefix(bare, sqltree.HiddenPrefix) || strings.HasPrefix(bare, "_path_"):
 			name = "(a JSON path)"
+		case strings.HasPrefix(bare, sqltree.RollupPrefix):
+			name = "(a total)"
 		case name[0] != '\'':
 			name = "…"
 		}

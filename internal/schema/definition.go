@@ -80,6 +80,9 @@ func (t *Table) options(stored bool) (options []string) {
 	if t.UploadWins {
 		add("wins", "upload")
 	}
+	if t.Outlives != "" {
+		add("outlives", t.Outlives)
+	}
 	if stored && t.Origin != 0 {
 		add("origin", strconv.FormatInt(int64(t.Origin), 10))
 	}

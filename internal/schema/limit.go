@@ -57,5 +57,5 @@ func (s Tables) Within(l Limit) Tables {
 
 // Sifts reports whether a table that is within the limit may have rows that are not.
 func (l Limit) Sifts(t *Table) bool {
-	return l.OnSources() && t.Source != None || l.Any() && t.IsSystem()
+	return l.OnSources() && (t.Source != None || t.Outlives != "") || l.Any() && t.IsSystem()
 }

@@ -56,6 +56,7 @@ var Views = systemTable(-5, "hitherto.views",
 	Column{Name: "sql", Type: Text},
 	Column{Name: "tolerance", Type: Text},
 	Column{Name: "max_delay", Type: Text},
+	Column{Name: "materialized", Type: Boolean},
 ).withKey(0)
 
 // Goals is the system table of the goals that were declared. Its durations are as users write them.

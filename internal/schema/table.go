@@ -73,6 +73,8 @@ type Table struct {
 	RetainWhere []Retention
 	// UploadWins says that the time is not that of the report, and so does not decide which row a key has.
 	UploadWins bool
+	// Outlives is "", or else names the table of whose expired rows this one has a materialized view's totals.
+	Outlives string
 	// Parts is nil but for the view of metrics, which is not stored.
 	Parts *Parts
 }

@@ -177,6 +177,9 @@ func (q *sequencer) expire(ctx context.Context, t *schema.Table, now time.Time) 
 		if g.tables.ByID(t.ID) != t {
 			return 0, ErrRedefined
 		}
+		if len(g.tables.Outliving(t)) > 0 {
+			return 0, errOutlived
+		}
 		next.Expiry = &wal.Expiry{Table: t.ID, Expiry: t.ExpiryAt(now)}
 		next.Expiry.Seq = next.Seq
 		return 0, nil

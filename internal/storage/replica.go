@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/bell"
@@ -16,6 +17,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/datadir"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/pace"
+	"github.com/hitherto-db/hitherto/internal/storage/partials"
 	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 	"github.com/hitherto-db/hitherto/internal/storage/wal"
@@ -40,6 +42,9 @@ type Replica struct {
 	advanced bell.Bell
 	lasts    cache.LRU[lastKey, *lastCache]
 
+	partials *partials.Dir
+	expirer  atomic.Pointer[Expirer]
+
 	mu struct {
 		sync.Mutex
 		state     *State
@@ -63,6 +68,8 @@ func NewReplica(ctx context.Context, dir *datadir.Dir, files Files, options Opti
 		SortBytes: r.Options.SortBytes,
 		FileBytes: r.Options.FileBytes,
 	}
+	r.partials = partials.NewDir(dir.FS, dir.Join(datadir.RollupsDir))
+	r.Worker.Files.Removed = r.partials.Remove
 	r.Worker.Files.SetCache(r.Options.CacheBytes)
 	r.Worker.Files.Refetch, r.Worker.Files.Noticed = files.Refetch, r.noticed
 	r.mu.state = &State{Manifest: &manifest.Manifest{}, cache: &unsortedCache{}}

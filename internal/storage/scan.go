@@ -24,6 +24,8 @@ type Want struct {
 	Last *schema.Last
 	// Own, if it is set, is an upload that is not committed. It counts as the next.
 	Own *wal.Body
+	// Unopened leaves the table's files whole, and without their paths until Snapshot.Open.
+	Unopened bool
 }
 
 // Scan is how to read what was wanted: each row once, and only the version that the cut has.
@@ -93,11 +95,7 @@ func (v *Snapshot) scanWhole(ctx context.Context, w Want) (*Scan, error) {
 		}
 	}
 	files := slices.DeleteFunc(filesOf(v.Runs(t, w.Cut)), s.skips)
-	described := make([]tablefile.File, len(files))
-	for i, f := range files {
-		described[i] = *f.File
-	}
-	local, err := v.Lend(ctx, described)
+	local, err := s.lendAll(ctx, files)
 	if err != nil {
 		return nil, err
 	}
@@ -132,6 +130,17 @@ func (v *Snapshot) scanWhole(ctx context.Context, w Want) (*Scan, error) {
 	return &s.Scan, nil
 }
 
+func (s *scanner) lendAll(ctx context.Context, files []stored) ([]LocalFile, error) {
+	described, local := make([]tablefile.File, len(files)), make([]LocalFile, len(files))
+	for i, f := range files {
+		described[i], local[i].File = *f.File, *f.File
+	}
+	if s.Unopened {
+		return local, nil
+	}
+	return s.Lend(ctx, described)
+}
+
 // selective reports whether only some ranges of keys are wanted.
 func (s *scanner) selective() bool {
 	return len(s.ranges) != 1 || len(s.ranges[0].Low)+len(s.ranges[0].High) > 0
@@ -164,7 +173,7 @@ const excerptShare = 16
 // addFile reads the wanted rows here if they are few. The engine would decode whole row groups for them.
 func (s *scanner) addFile(f stored, local LocalFile) error {
 	thinned := f.run.Fate(*f.File, s.Scan.Expiries) == manifest.Thinned
-	if s.selective() && f.run.InOrder(f.File, s.Table) {
+	if s.selective() && !s.Unopened && f.run.InOrder(f.File, s.Table) {
 		spans, err := s.replica.Worker.Files.Spans(s.Table, f.File, s.ranges)
 		if err != nil {
 			return err

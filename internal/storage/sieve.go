@@ -103,7 +103,7 @@ func (v *Snapshot) sieve(t *schema.Table) (tests sieve) {
 		if source = t.Find("source"); v.limit.Tables != "" {
 			tests = sieve{{t.Find("table_name"), v.limit.HasTable}}
 		}
-	case t.IsSystem():
+	case t.IsSystem(), source == schema.None: // totals that mix the sources
 		return nil
 	}
 	if v.limit.OnSources() {

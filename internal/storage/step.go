@@ -63,7 +63,7 @@ func (s *stepper) run(ctx context.Context, step Progress) (o outcome) {
 	case schedule.Expire:
 		t := v.Head().Tables.ByID(step.Table)
 		if t != nil && t.LeastRetention() > 0 {
-			o.err = s.sequencer.expire(ctx, t, v.Now())
+			o.err = s.expire(ctx, t, v.Now())
 		}
 	default:
 		change, o.err = s.combine(ctx, v, worker, step)

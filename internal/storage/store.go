@@ -102,6 +102,9 @@ func Open(ctx context.Context, r *Replica, log Log, runner Runner) (*Store, erro
 		err = s.pipeline.load(ctx)
 	}
 	if err == nil {
+		err = r.partials.Load(r.State().Manifest.Files())
+	}
+	if err == nil {
 		err = r.Dir.Upgrade()
 	}
 	if err != nil {

@@ -9,20 +9,29 @@ import (
 	"time"
 )
 
-const day = 24 * time.Hour
+const (
+	day  = 24 * time.Hour
+	year = 365 * day
+)
 
-// Parse reads a duration such as 200ms, 5m, 1h30m or 30d. It refuses negative ones.
+// Parse reads a duration such as 200ms, 5m, 1h30m, 30d or 2y, where a year is 365 days. It refuses negative ones.
 func Parse(text string) (time.Duration, error) {
 	bad := fmt.Errorf("%q is not a duration such as 200ms, 5m or 30d", text)
 	var total time.Duration
 	rest := text
-	if count, after, ok := strings.Cut(text, "d"); ok {
-		days, err := strconv.ParseFloat(count, 64)
-		if err != nil || !(days >= 0 && days*float64(day) < math.MaxInt64) {
+	for _, unit := range []struct {
+		name   string
+		length time.Duration
+	}{{"y", year}, {"d", day}} {
+		count, after, ok := strings.Cut(rest, unit.name)
+		if !ok {
+			continue
+		}
+		n, err := strconv.ParseFloat(count, 64)
+		if err != nil || !(n >= 0 && float64(total)+n*float64(unit.length) < math.MaxInt64) {
 			return 0, bad
 		}
-		total, rest = time.Duration(days*float64(day)), after
-		if rest == "" {
+		if total, rest = total+time.Duration(n*float64(unit.length)), after; rest == "" {
 			return total, nil
 		}
 	}
@@ -68,8 +77,8 @@ func Approx(d time.Duration) string {
 		return two(time.Minute, time.Second, "m", "s")
 	case d < day:
 		return two(time.Hour, time.Minute, "h", "m")
-	case d < 365*day:
+	case d < year:
 		return two(day, time.Hour, "d", "h")
 	}
-	return two(365*day, day, "y", "d")
+	return two(year, day, "y", "d")
 }

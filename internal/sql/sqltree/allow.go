@@ -152,7 +152,8 @@ func (w *walker) expression(n node, s scope) error {
 		}
 	}
 	name := schema.FoldCase(n.text("function_name"))
-	if (slices.Contains(forbiddenFunctions, name) || strings.HasPrefix(name, sharePrefix)) && !w.rewritten {
+	isOurs := strings.HasPrefix(name, sharePrefix) || strings.HasPrefix(name, sketchPrefix)
+	if (isOurs || slices.Contains(forbiddenFunctions, name)) && !w.rewritten {
 		return forbidden("the function %s is not available", name)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package sqltree
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -33,11 +34,24 @@ type application struct {
 	Curve
 	from, to schema.Type
 	function string
+	steps    steps
+}
+
+// steps says that a function changes its value only every width from an origin, on the clocks of a zone.
+// The width is 0 if that is not known.
+type steps struct {
+	width, origin int64
+	zone          zone
 }
 
 // applied takes what tells the function from others.
 func applied(argument node, c Curve, function ...any) *application {
-	return &application{argument, c, schema.Timestamp, schema.Timestamp, fmt.Sprintln(function...)}
+	return &application{argument, c, schema.Timestamp, schema.Timestamp, fmt.Sprintln(function...), steps{}}
+}
+
+func (a *application) stepping(width, origin int64, z zone) *application {
+	a.steps = steps{width, origin, z}
+	return a
 }
 
 func (a *application) typed(from, to schema.Type) *application {
@@ -57,12 +71,13 @@ func (p *planner) onWall(n node) *application {
 }
 
 func (z zone) date(t node, name string) *application {
-	return applied(t, z.shown(every(24*hour, 0)), "date", name).typed(schema.Timestamp, dateType)
+	return applied(t, z.shown(every(24*hour, 0)), "date", name).typed(schema.Timestamp, dateType).
+		stepping(24*hour, 0, z)
 }
 
 // wall goes by whole minutes, as a search for the second would be slow.
 func (z zone) wall(t node, name string) *application {
-	return applied(t, z.shown(every(60*second, 0)), "wall", name).typed(schema.Timestamp, wallType)
+	return applied(t, z.shown(every(60*second, 0)), "wall", name).typed(schema.Timestamp, wallType).stepping(0, 0, z)
 }
 
 // application takes the query's own zone.
@@ -104,7 +119,8 @@ func (p *planner) application(n node, own zone) *application {
 		width, ok := intervalOf(arguments[0])
 		origin, known := p.instant(arguments[2])
 		if ok && known && width.months == 0 && width.nominal() > 0 {
-			return applied(arguments[1], binned(every(width.nominal(), origin.Word)), name, width, origin.Word)
+			return applied(arguments[1], binned(every(width.nominal(), origin.Word)), name, width, origin.Word).
+				stepping(width.nominal(), origin.Word, nil)
 		}
 	// As an argument, an abbreviation or an offset means something else than as a setting.
 	case is(pgWallIn, 2) && isZoneName(stringOf(arguments[0])):
@@ -169,9 +185,10 @@ func truncation(t node, unit string, z zone, keepsOffset time.Duration, zoneName
 	case !ok:
 		return nil
 	case width.months == 0 && width.nominal() <= keepsOffset.Microseconds():
-		return applied(t, z.trimmed(width.micros), "date_trunc", width, zoneName)
+		return applied(t, z.trimmed(width.micros), "date_trunc", width, zoneName).stepping(width.micros, 0, z)
 	}
-	return applied(t, z.truncated(width.grid()), "date_trunc", width, zoneName)
+	return applied(t, z.truncated(width.grid()), "date_trunc", width, zoneName).
+		stepping(cmp.Or(width.micros, 24*hour), 0, z)
 }
 
 // bucket is time_bucket, whose third argument may be a zone or an origin.
@@ -195,9 +212,10 @@ func (p *planner) bucket(arguments []node, z zone) *application {
 	case !ok || !width.isWidth():
 		return nil
 	case isElapsed:
-		return applied(arguments[1], binned(every(width.micros, origin)), "time_bucket", width, origin)
+		return applied(arguments[1], binned(every(width.micros, origin)), "time_bucket", width, origin).
+			stepping(width.micros, origin, nil)
 	}
-	return applied(arguments[1], z.truncated(width.grid()), "time_bucket", width, third)
+	return applied(arguments[1], z.truncated(width.grid()), "time_bucket", width, third).stepping(24*hour, 0, z)
 }
 
 // epochBucket reads floor(epoch(t) / n) * n, which is how dashboards make their buckets.
@@ -220,7 +238,7 @@ func epochBucket(n node) *application {
 		Least: func(t int64) int64 { return every(width*second, 0)(t) / second },
 		// A quotient may be rounded up to a whole number.
 		Earliest: func(seconds int64) int64 { return seconds*second - 1 },
-	}, "epoch", width).typed(schema.Timestamp, secondsType)
+	}, "epoch", width).typed(schema.Timestamp, secondsType).stepping(width*second, 0, nil)
 }
 
 // epochOf returns the argument of epoch(), or nil.

@@ -2,6 +2,7 @@ package sqltree
 
 import (
 	"slices"
+	"sort"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -23,7 +24,7 @@ func (q Query) Condition(t *schema.Table) schema.Predicate {
 		for _, occurrence := range b.Occurrences {
 			if q.Occurrences[occurrence].Table == t {
 				own := schema.AllOf(asked...).MapLeaves(func(leaf schema.Predicate) schema.Predicate {
-					return keptIf(leaf.Column.Occurrence == occurrence, leaf)
+					return q.underived(leaf, occurrence)
 				})
 				mentions = append(mentions, own)
 			}
@@ -44,8 +45,37 @@ func (q Query) Condition(t *schema.Table) schema.Predicate {
 
 // keptIf returns a leaf that tests one column, or else a predicate that is true.
 func keptIf(kept bool, leaf schema.Predicate) schema.Predicate {
-	if kept && leaf.Other == nil && leaf.Op != schema.Opaque && !IsDerived(leaf.Column) {
+	if kept && leaf.Other == nil && leaf.Op != schema.Opaque {
 		return leaf
 	}
 	return schema.AllOf()
+}
+
+// underived returns what a leaf says of the stored columns of an occurrence. So a range of hours is one of times.
+func (q Query) underived(leaf schema.Predicate, occurrence int) schema.Predicate {
+	if leaf = keptIf(leaf.Column.Occurrence == occurrence, leaf); !leaf.IsLeaf() || !IsDerived(leaf.Column) {
+		return leaf
+	}
+	d, end := q.Derived[leaf.Column.Column-firstDerived], 4*longest
+	if IsDerived(d.Of) && q.Derived[d.Of.Column-firstDerived].kind == secondsType {
+		end /= second
+	}
+	if leaf.Op < schema.Eq || leaf.Op > schema.Le || leaf.Op == schema.Ne || leaf.Values[0].IsNull() {
+		return schema.AllOf()
+	}
+	value, limit := leaf.Values[0].Word, 4*longest
+	if d.kind == secondsType {
+		limit /= second
+	}
+	var bounds []schema.Predicate
+	if leaf.Op != schema.Lt && leaf.Op != schema.Le && 0 < value && value < limit {
+		bounds = append(bounds, q.underived(schema.Against(d.Of, schema.Ge, timeAt(d.Earliest(value))), occurrence))
+	}
+	if leaf.Op != schema.Gt && leaf.Op != schema.Ge {
+		past := int64(sort.Search(int(end), func(t int) bool { return d.Least(int64(t)) > value }))
+		if past < end {
+			bounds = append(bounds, q.underived(schema.Against(d.Of, schema.Lt, timeAt(past)), occurrence))
+		}
+	}
+	return schema.AllOf(bounds...)
 }

@@ -26,7 +26,9 @@ func (t *Tree) Edited(engine Planner, edits []Edit) (string, error) {
 	edited := rewrite(map[string]any(t.document), func(original, n node) node {
 		if i := find(original); i >= 0 {
 			n = maps.Clone(edits[i].replace(n))
-			n["alias"] = original.text("alias")
+			if n.text("type") != "BASE_TABLE" { // which has the name of the one that it replaces
+				n["alias"] = original.text("alias")
+			}
 		}
 		for i, item := range original.children("select_list") {
 			if !contains(item, isStar) && losesName(item, func(n node) bool { return find(n) >= 0 }) {

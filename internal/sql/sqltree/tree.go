@@ -37,6 +37,7 @@ type Tree struct {
 	usesCounters   bool
 	// hasDoubtful is set if it has a string that some type would misread.
 	hasDoubtful bool
+	blocks      []*selectBlock
 	// searching has the SELECTs that call matches.
 	searching []*selectBlock
 	// completing has those that call completeness.
@@ -73,7 +74,7 @@ func Parse(serialized []byte, hasSeq func(table string) bool) (t *Tree, rewritte
 		return !b.searches || b.node["sample"] != nil
 	})
 	t.completing = slices.DeleteFunc(slices.Clone(w.blocks), func(b *selectBlock) bool { return b.completeness == nil })
-	t.Shape, t.hasDoubtful = shape(t.root), w.hasDoubtful
+	t.Shape, t.hasDoubtful, t.blocks = shape(t.root), w.hasDoubtful, w.blocks
 	changed, err := w.hideSeq(hasSeq)
 	if err != nil || !changed {
 		return t, nil, err

@@ -73,6 +73,15 @@ func (t *Tree) ZonedPart(engine Planner) (part string, err error) {
 	return part, nil
 }
 
+// ZonedPartOf is ZonedPart for SQL of our own.
+func ZonedPartOf(engine Planner, sql string) (string, error) {
+	document, err := decode(engine.Parse(sql))
+	if statements := document.children("statements"); len(statements) == 1 {
+		return (&Tree{document: document, root: statements[0].child("node")}).ZonedPart(engine)
+	}
+	return "its query", err
+}
+
 // decode takes what the engine returns.
 func decode(text []byte, err error) (n node, _ error) {
 	if err == nil {

@@ -55,8 +55,10 @@ func (p *parser) create() Statement {
 }
 
 func (p *parser) drop() Statement {
-	if p.Accept("VIEW") {
-		return DropView{IfExists: p.Accept("IF", "EXISTS"), View: p.TableName(), Cascade: p.cascade()}
+	if materialized := p.Accept("MATERIALIZED", "VIEW"); materialized || p.Accept("VIEW") {
+		return DropView{
+			Materialized: materialized, IfExists: p.Accept("IF", "EXISTS"), View: p.TableName(), Cascade: p.cascade(),
+		}
 	}
 	if !p.Accept("TABLE") {
 		p.Expected("TABLE or VIEW")

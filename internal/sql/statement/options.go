@@ -82,6 +82,8 @@ func (o option) set(t *schema.Table) (err error) {
 		}
 	case "retain":
 		err = o.setRetention(t)
+	case "outlives":
+		t.Outlives = o.value
 	case "wins":
 		t.UploadWins = o.value == "upload"
 		if !t.UploadWins && o.value != "time" && o.value != "" {

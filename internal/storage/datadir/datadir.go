@@ -23,6 +23,8 @@ const (
 	LogDir      = "log"
 	TablesDir   = "tables"
 	ScratchDir  = "scratch"
+	// RollupsDir is made when it is first needed.
+	RollupsDir = "rollups"
 )
 
 // A directory of version 1 opens as it is. It is then marked as 2, so that the release which wrote it keeps out.

@@ -92,6 +92,8 @@ type Dir struct {
 	ForTrino bool
 	// Refetch, if it is set, replaces a damaged copy, or returns errors.ErrUnsupported.
 	Refetch func(path string) error
+	// Removed, if it is set, removes what has been made of a file.
+	Removed func(name string) error
 	// Noticed, if it is set, is told when a file is found damaged, or sound after that. release is as from Forget.
 	Noticed func(f File, damage error, release func() error)
 
@@ -142,6 +144,9 @@ func (d *Dir) Remove(files ...File) error {
 	var err error
 	for _, f := range files {
 		err = errors.Join(err, d.Forget(f.Name)(), d.fs.Remove(d.Path(f)))
+		if d.Removed != nil {
+			err = errors.Join(err, d.Removed(f.Name))
+		}
 	}
 	return err
 }

@@ -100,3 +100,6 @@ func element(t schema.Type) format.SchemaElement {
 	}
 	return annotated(format.ByteArray, deprecated.Json, &format.JsonType{})
 }
+
+// GroupRows is the most rows that a row group has.
+const GroupRows = rowGroupRows

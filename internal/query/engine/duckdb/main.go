@@ -104,7 +104,7 @@ func open(setup protocol.Setup) (_ *database, err error) {
 		return nil, err
 	}
 	return d, errors.Join(d.own.defineMaskFunction(), d.own.defineMatches(), d.own.defineRowsFunction(),
-		d.own.defineFunctions(pgfunc.Functions), d.own.exec(setup.SQL))
+		d.own.defineSketches(), d.own.defineFunctions(pgfunc.Functions), d.own.exec(setup.SQL))
 }
 
 // accept serves the next socket that the server passes.

@@ -8,6 +8,9 @@ import (
 )
 
 func (c *translator) statement(sql string) (translated string) {
+	if head := newCursor(sql); head.at("CREATE", "MATERIALIZED") {
+		sql = statement.WithoutDataClause(sql)
+	}
 	c.reading(newCursor(sql), func() {
 		switch {
 		case c.accept("INSERT", "INTO"):
@@ -104,7 +107,7 @@ func (c *translator) stored(convert func(i int, column expr) expr) string {
 // definition reads CREATE or ALTER, and translates only its query, its CHECKs or its USINGs.
 func (c *translator) definition() string {
 	as := c.find(func(i int) bool { return c.token(i).Is("AS") })
-	if c.at("CREATE", "VIEW") || c.at("CREATE", "OR", "REPLACE", "VIEW") {
+	if c.at("CREATE", "VIEW") || c.at("CREATE", "OR", "REPLACE") || c.at("CREATE", "MATERIALIZED") {
 		return c.view(as)
 	}
 	if c.at("CREATE") && as < len(c.tokens) {
