@@ -89,7 +89,8 @@ func (tx *Transaction) readsOf(
 	case statement.Query:
 		return "", s.SQL, nil
 	case statement.CreateAs:
-		if err = tx.by.Need("creating a table", access.Write); err == nil && !s.IfNotExists {
+		err = tx.by.Need("creating a table", access.Write)
+		if err == nil && !s.IfNotExists {
 			err = tx.checkFree(s.Table)
 		}
 		return "Create table " + s.Table, s.Query, err

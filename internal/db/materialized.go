@@ -42,7 +42,8 @@ func (tx *Transaction) definitionOf(v *view) ViewDefinition {
 }
 
 func (tx *Transaction) expiredTable(v *view) *schema.Table {
-	if t := tx.Table(schema.ExpiredTable(v.Name)); v.materialized && t != nil && t.Outlives != "" {
+	t := tx.Table(schema.ExpiredTable(v.Name))
+	if v.materialized && t != nil && t.Outlives != "" {
 		return t
 	}
 	return nil
@@ -174,7 +175,8 @@ func (db *DB) commitExpiry(ctx context.Context, totals *query.Totals) error {
 	defer release()
 	// Some servers of a cluster hear too late that they are to wait.
 	for tries := 0; ; tries++ {
-		if err = db.store.Expire(ctx, totals.Expiring); !errors.Is(err, storage.ErrOvertaken) || tries == 3 {
+		err = db.store.Expire(ctx, totals.Expiring)
+		if !errors.Is(err, storage.ErrOvertaken) || tries == 3 {
 			return err
 		}
 		if err := db.totalUp(ctx, totals); err != nil {

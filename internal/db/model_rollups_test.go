@@ -101,7 +101,8 @@ func plainTotals(rows []plainRow) (totals []string) {
 		sum, marked := 0, 0
 		for _, row := range group {
 			sum += row["k"].(int)
-			if v, has := row["v"].(string); has && (least == nil || v < least.(string)) {
+			v, has := row["v"].(string)
+			if has && (least == nil || v < least.(string)) {
 				least = v
 			}
 			if row["v"] == "x" {

@@ -244,7 +244,8 @@ func TestWhatCannotBeMaterializedIsRefusedWithTheReason(t *testing.T) {
 		"SELECT nothing, count(*) FROM hourly":           "nothing",
 		"SELECT v, count(*) FROM readings GROUP BY host": "GROUP BY",
 	} {
-		if _, err := h.Try(query.Request{SQL: sql}); err == nil || !strings.Contains(err.Error(), reason) {
+		_, err := h.Try(query.Request{SQL: sql})
+		if err == nil || !strings.Contains(err.Error(), reason) {
 			t.Errorf("%s: got %v, want %q", sql, err, reason)
 		}
 	}
@@ -298,7 +299,8 @@ func TestRollupReadsNoRowsThatItHasAddedUp(t *testing.T) {
 	h.beside(query.Request{SQL: sql})
 
 	_, err := h.Purge(t.Context(), "readings", false)
-	if h.Must(err); len(before) == 0 || len(h.partialFiles()) >= len(before) {
+	h.Must(err)
+	if len(before) == 0 || len(h.partialFiles()) >= len(before) {
 		t.Errorf("the purge has left %v of %v", h.partialFiles(), before)
 	}
 }

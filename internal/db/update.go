@@ -44,7 +44,8 @@ func (tx *Transaction) toUpdate(ctx context.Context, s statement.Update, request
 	}
 	c := tx.newChoice(t, s.Target, s.Where)
 	c.whole = true
-	if c.set, err = assignmentsTo(t, s.Set, tx.db.Now()); err != nil || s.Using == "" {
+	c.set, err = assignmentsTo(t, s.Set, tx.db.Now())
+	if err != nil || s.Using == "" {
 		return c, err
 	}
 	return c.joined(s.Using), tx.checkNames(ctx, c, s.Using, request)
@@ -72,7 +73,8 @@ func (tx *Transaction) toDelete(ctx context.Context, s statement.Delete, request
 func (tx *Transaction) newChoice(t *schema.Table, target statement.Target, where string) choice {
 	c := choice{table: t, from: target.From(), alias: target.Alias, where: where, place: "0"}
 	// A key's row is known to be stored unless it may be the transaction's own. _seq would rule out a NATURAL JOIN.
-	if c.seq = c.column(schema.SeqName); t.Keyed() && tx.upload == nil {
+	c.seq = c.column(schema.SeqName)
+	if t.Keyed() && tx.upload == nil {
 		c.seq = "1"
 	}
 	return c

@@ -61,7 +61,8 @@ func (r *Runner) shownViews() map[string]string {
 				shown[name] = sql
 			}
 			sure = sure && err == nil
-			if t := r.store.Head().Tables.ByName(schema.ExpiredTable(name)); t != nil && t.Outlives != "" {
+			t := r.store.Head().Tables.ByName(schema.ExpiredTable(name))
+			if t != nil && t.Outlives != "" {
 				reads[name] = append(reads[name], t.Name)
 			}
 		}

@@ -278,7 +278,8 @@ func (a *Answer) edit(ctx context.Context) error {
 	}
 	shares, err := s.planCompleteness(ctx, a.request)
 	edits := slices.Concat(searches, shares, counters, merges)
-	if s.sql, a.Stats.Indexed = s.query.sql, searches != nil; err != nil || len(edits) == 0 {
+	s.sql, a.Stats.Indexed = s.query.sql, searches != nil
+	if err != nil || len(edits) == 0 {
 		return err
 	}
 	s.sql, err = s.query.tree.Edited(s.session, edits)

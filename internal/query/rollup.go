@@ -71,7 +71,8 @@ func (all *rollups) engineFunctions(session *engine.Session) (_ sqltree.Function
 // expiredTable returns that of a materialized view, or nil if its totals do not outlive their rows.
 func (s *snapshot) expiredTable(view string) *schema.Table {
 	t := s.storedTable(schema.ExpiredTable(view))
-	if _, has := slices.BinarySearch(s.materialized, view); !has || t == nil || t.Outlives == "" {
+	_, has := slices.BinarySearch(s.materialized, view)
+	if !has || t == nil || t.Outlives == "" {
 		return nil
 	}
 	return t
@@ -91,7 +92,8 @@ func (r *Runner) rollupOf(ctx context.Context, s *snapshot, sql string, outlives
 		}
 		tables = append(tables, t)
 	}
-	if known, ok := r.rollups.compiled.Get(key); ok && slices.Equal(known.tables, tables) {
+	known, ok := r.rollups.compiled.Get(key)
+	if ok && slices.Equal(known.tables, tables) {
 		return known, nil
 	}
 	made, err := r.compileRollup(ctx, s, p, outlives)
@@ -159,7 +161,8 @@ func (r *rollup) describe(session *engine.Session, none string) error {
 	layout := schema.NewTable("")
 	for i, c := range columns {
 		name, isList := strings.CutSuffix(c.Type, "[]")
-		if wider := widerTypes[name]; wider != "" && !(isList && name == "TIMESTAMP") {
+		wider := widerTypes[name]
+		if wider != "" && !(isList && name == "TIMESTAMP") {
 			name = wider + c.Type[len(name):]
 		} else {
 			name = c.Type

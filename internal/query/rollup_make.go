@@ -193,7 +193,8 @@ func (r *Runner) Total(ctx context.Context, totals *Totals) error {
 		return err
 	}
 	mark, err := s.markOfRows(rows)
-	if totals.Read = s.cut.Seq; err != nil || totals.Totals != nil && mark == totals.mark {
+	totals.Read = s.cut.Seq
+	if err != nil || totals.Totals != nil && mark == totals.mark {
 		return err
 	}
 	totals.Close()

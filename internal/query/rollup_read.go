@@ -59,7 +59,8 @@ func (r *Runner) gatherRolled(ctx context.Context, a *Answer, m *rolled, makes b
 	if err == nil && !plain {
 		err = r.takePartials(ctx, s, m, makes)
 	}
-	if edges := m.edgeRows(); err == nil && len(m.Whole.Terms) > 0 {
+	edges := m.edgeRows()
+	if err == nil && len(m.Whole.Terms) > 0 {
 		m.edges, err = scanOf(storage.Want{Table: m.Table, Where: schema.AllOf(where, edges)}, &Stats{})
 	}
 	if err == nil && m.expired != nil {
@@ -195,7 +196,8 @@ func (m *rolled) partialRows() *schema.Rowset {
 			}
 			groups := b.Vectors[len(m.Parts)].Words
 			for rows = rows[:0]; end < min(to, p.first+p.rows); end++ {
-				if row := end - p.first; !p.touched.Has(groups[row]) && m.wanted.EvalAt(b.Batch, row) == schema.True {
+				row := end - p.first
+				if !p.touched.Has(groups[row]) && m.wanted.EvalAt(b.Batch, row) == schema.True {
 					rows = append(rows, int32(row))
 				}
 			}

@@ -37,7 +37,8 @@ func otherServerExplainsAndExports(t *testing.T) {
 		{"CREATE OR REPLACE VIEW v AS FROM u", "SHOW CREATE TABLE v", `^CREATE VIEW "v" AS FROM u\n$`},
 	} {
 		h.Run(c[0])
-		if got := s.lines(c[1]); !regexp.MustCompile(c[2]).MatchString(got) || internals.MatchString(got) {
+		got := s.lines(c[1])
+		if !regexp.MustCompile(c[2]).MatchString(got) || internals.MatchString(got) {
 			t.Errorf("%s\ngot\n%s\nwant %s", c[1], got, c[2])
 		}
 	}

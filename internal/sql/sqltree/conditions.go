@@ -53,7 +53,8 @@ func keptIf(kept bool, leaf schema.Predicate) schema.Predicate {
 
 // underived returns what a leaf says of the stored columns of an occurrence. So a range of hours is one of times.
 func (q Query) underived(leaf schema.Predicate, occurrence int) schema.Predicate {
-	if leaf = keptIf(leaf.Column.Occurrence == occurrence, leaf); !leaf.IsLeaf() || !IsDerived(leaf.Column) {
+	leaf = keptIf(leaf.Column.Occurrence == occurrence, leaf)
+	if !leaf.IsLeaf() || !IsDerived(leaf.Column) {
 		return leaf
 	}
 	d, end := q.Derived[leaf.Column.Column-firstDerived], 4*longest

@@ -42,7 +42,8 @@ func groupedBy(b *selectBlock, mention node, lookup func(string) *schema.Table, 
 		return false
 	})
 	for _, other := range b.tables {
-		if t := lookup(other.name()); t != nil && !other.is(mention) {
+		t := lookup(other.name())
+		if t != nil && !other.is(mention) {
 			g.others = append(g.others, t)
 		}
 	}
@@ -144,16 +145,19 @@ func (g *groupedBlock) stepsOf(p *planner, n node) (column int, s steps) {
 	case isCall(n, "date_part", 2):
 		argument, s = n.arguments()[1], steps{dateParts[schema.FoldCase(stringOf(n.arguments()[0]))], 0, own}
 	}
-	if wall := p.application(argument, own); wall != nil && wall.to == wallType {
+	wall := p.application(argument, own)
+	if wall != nil && wall.to == wallType {
 		// On a wall, a function does what it does to an instant in UTC.
-		if a := p.onWall(n); a != nil && s.width > 0 {
+		a := p.onWall(n)
+		if a != nil && s.width > 0 {
 			s = a.steps
 		} else if p.application(n, own) != nil {
 			s.width = 0
 		}
 		argument, s.zone = wall.argument, wall.steps.zone
 	}
-	if column = g.column(argument); column < 0 || s.width == 0 || g.stored().Columns[column].Type != schema.Timestamp {
+	column = g.column(argument)
+	if column < 0 || s.width == 0 || g.stored().Columns[column].Type != schema.Timestamp {
 		return schema.None, s
 	}
 	return column, s

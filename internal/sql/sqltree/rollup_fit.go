@@ -247,7 +247,8 @@ func (f *Fit) cover(n node, at stage) {
 	case g.isVolatile(n):
 		f.refuse("%s() can give another value each time", n.name())
 	case class == "COLUMN_REF":
-		if column := g.column(n); column != schema.None && (at != afterGroups || f.hasColumn(column) || !f.isAlias(n)) {
+		column := g.column(n)
+		if column != schema.None && (at != afterGroups || f.hasColumn(column) || !f.isAlias(n)) {
 			f.useColumn(column)
 		}
 	case class == "SUBQUERY" && at != beforeGroups:

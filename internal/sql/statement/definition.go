@@ -55,7 +55,8 @@ func (p *parser) create() Statement {
 }
 
 func (p *parser) drop() Statement {
-	if materialized := p.Accept("MATERIALIZED", "VIEW"); materialized || p.Accept("VIEW") {
+	materialized := p.Accept("MATERIALIZED", "VIEW")
+	if materialized || p.Accept("VIEW") {
 		return DropView{
 			Materialized: materialized, IfExists: p.Accept("IF", "EXISTS"), View: p.TableName(), Cascade: p.cascade(),
 		}

@@ -37,7 +37,8 @@ func (ShowCreate) statement() {}
 
 func (p *parser) createView() CreateView {
 	s := CreateView{OrReplace: p.Accept("OR", "REPLACE")}
-	if s.Materialized = p.Accept("MATERIALIZED"); s.Materialized && s.OrReplace {
+	s.Materialized = p.Accept("MATERIALIZED")
+	if s.Materialized && s.OrReplace {
 		p.Refusef(refusal.Unsupported, "a materialized view cannot be replaced; drop it, and create it again")
 	}
 	p.Expect("VIEW")

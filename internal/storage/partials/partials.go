@@ -118,7 +118,8 @@ func (d *Dir) Get(ctx context.Context, f tablefile.File, r Rollup, maker Maker) 
 	}
 	if p.rows < 0 && maker != nil {
 		b, err := maker()
-		if p.useless = errors.Is(err, ErrUseless); err != nil && !p.useless {
+		p.useless = errors.Is(err, ErrUseless)
+		if err != nil && !p.useless {
 			return nil, 0, err
 		} else if err == nil && p.write(f, b) == nil { // a full disk only makes queries slow
 			p.rows = b.Len()
@@ -223,7 +224,8 @@ func (d *Dir) RemoveOthers(wanted map[string]bool) (err error) {
 }
 
 func (p *Partials) remove() error {
-	if err := p.dir.fs.Remove(p.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	err := p.dir.fs.Remove(p.path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("remove partials: %w", err)
 	}
 	return nil

@@ -51,7 +51,8 @@ func (r *result) paramTypes() []schema.Type {
 			continue
 		}
 		c := newCells(capi.ParamLogicalType(r.statement, capi.IdxT(i+1)))
-		if types[i] = c.form.Type(); strings.HasSuffix(c.typeName, "INT") || strings.HasSuffix(c.typeName, "INTEGER") {
+		types[i] = c.form.Type()
+		if strings.HasSuffix(c.typeName, "INT") || strings.HasSuffix(c.typeName, "INTEGER") {
 			types[i] = schema.BigInt
 		}
 	}
