@@ -16,6 +16,8 @@ type Purged struct {
 	Seq schema.Seq
 	// Rejects counts those of the table that have lost their contents, and Strays the ones that name no table.
 	Rejects, Strays int64
+	// Outliving names the tables that have totals of its expired rows.
+	Outliving []string
 }
 
 // purgedError stands for a reject's own, which may quote a value.
@@ -61,6 +63,9 @@ func (db *DB) Purge(ctx context.Context, table string, dropped bool) (p Purged, 
 	})
 	if p.Seq = receipt.Seq; err != nil {
 		return p, err
+	}
+	for _, t := range db.Tables().Outliving(schema.NewTable(table)) {
+		p.Outliving = append(p.Outliving, t.Name)
 	}
 	return p, db.store.Purge(ctx, table, func(ctx context.Context) error { return db.queries.Publish(ctx, 0) })
 }

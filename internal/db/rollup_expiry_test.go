@@ -54,6 +54,10 @@ func TestTotalsOutliveTheirRows(t *testing.T) {
 	h.WantRows(days, "[12,96] [13,96] [14,96]")
 	h.Run("DELETE FROM daily_expired WHERE host = 'h1'", "ALTER TABLE daily_expired SET (retain = '20d')")
 	h.WantRows(days, "[12,72] [13,72] [14,72]")
+	purged, err := h.Purge(t.Context(), "readings", false)
+	if h.Must(err); fmt.Sprint(purged.Outliving) != "[daily_expired]" {
+		t.Errorf("a purge says that it has not reached %v", purged.Outliving)
+	}
 	h.WantRows("SHOW CREATE VIEW daily", "["+dbtest.JSON(strings.Replace(dailyView, "10d", "20d", 1))+"]")
 
 	for _, sql := range []string{

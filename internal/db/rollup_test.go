@@ -237,12 +237,13 @@ func TestWhatCannotBeMaterializedIsRefusedWithTheReason(t *testing.T) {
 		"CREATE MATERIALIZED VIEW v WITH (text = 'a') AS SELECT count(*) FROM events":    "only option",
 		"CREATE OR REPLACE MATERIALIZED VIEW hourly AS SELECT count(*) FROM events":      "drop it",
 		"CREATE OR REPLACE VIEW hourly AS SELECT 1":                                      "is materialized",
-		"DROP VIEW hourly":                               "use DROP MATERIALIZED VIEW",
-		"DROP MATERIALIZED VIEW plain":                   "use DROP VIEW",
-		"ALTER TABLE readings DROP COLUMN v":             "depends on it",
-		"SELECT hitherto_sketch_moments(1.0)":            "not available",
-		"SELECT nothing, count(*) FROM hourly":           "nothing",
-		"SELECT v, count(*) FROM readings GROUP BY host": "GROUP BY",
+		"REFRESH MATERIALIZED VIEW hourly":                                               "needs no refresh",
+		"DROP VIEW hourly":                                                               "use DROP MATERIALIZED VIEW",
+		"DROP MATERIALIZED VIEW plain":                                                   "use DROP VIEW",
+		"ALTER TABLE readings DROP COLUMN v":                                             "depends on it",
+		"SELECT hitherto_sketch_moments(1.0)":                                            "not available",
+		"SELECT nothing, count(*) FROM hourly":                                           "nothing",
+		"SELECT v, count(*) FROM readings GROUP BY host":                                 "GROUP BY",
 	} {
 		_, err := h.Try(query.Request{SQL: sql})
 		if err == nil || !strings.Contains(err.Error(), reason) {

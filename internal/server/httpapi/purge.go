@@ -25,6 +25,9 @@ func (a *api) purge(_ http.ResponseWriter, r *http.Request) (any, error) {
 		"the names of sources, and the SQL of definitions, views, goals and alerts",
 		"memory and disk blocks that were freed, and are not overwritten",
 	}
+	for _, name := range p.Outliving {
+		unreached = append(unreached, "the totals of expired rows in table "+name+"; delete from that, and purge it")
+	}
 	if p.Strays > 0 {
 		unreached = append(unreached, strconv.FormatInt(p.Strays, 10)+" of hitherto.rejects that name no table")
 	}
