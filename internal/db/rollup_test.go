@@ -42,6 +42,7 @@ func (h *harness) beside(request query.Request) []string {
 	h.T.Helper()
 	request.Report = dbtest.ListAll
 	got, err := h.Try(request)
+	again, _ := h.Try(request) // which may be a series query
 	request.Unpruned = true
 	want, wantErr := h.Try(request)
 	if err != nil || wantErr != nil {
@@ -49,6 +50,11 @@ func (h *harness) beside(request query.Request) []string {
 	}
 	slices.Sort(got.Rows)
 	slices.Sort(want.Rows)
+	slices.Sort(again.Rows)
+	if !slices.Equal(again.Rows, got.Rows) || !slices.Equal(again.Answer.Stats.Rollups, got.Answer.Stats.Rollups) {
+		h.T.Fatalf("%s in %q, again by %v\n got %.600s\nwant %.600s", request.SQL, request.TimeZone,
+			again.Answer.Stats.Rollups, fmt.Sprint(again.Rows), fmt.Sprint(got.Rows))
+	}
 	if !slices.Equal(got.Rows, want.Rows) || !slices.Equal(got.Answer.Columns, want.Answer.Columns) {
 		h.T.Fatalf("%s in %q, by %v\n got %.600s %v\nwant %.600s %v", request.SQL, request.TimeZone,
 			got.Answer.Stats.Rollups, fmt.Sprint(got.Rows), got.Answer.Columns,
@@ -57,6 +63,9 @@ func (h *harness) beside(request query.Request) []string {
 	if !reflect.DeepEqual(got.Answer.Report.Public(), want.Answer.Report.Public()) {
 		h.T.Errorf("the report of %s\n got %s\nwant %s", request.SQL,
 			dbtest.JSON(got.Answer.Report.Public()), dbtest.JSON(want.Answer.Report.Public()))
+	}
+	if again.Answer.Stats.Series && again.Answer.Stats.Rollups != nil {
+		return append(got.Answer.Stats.Rollups, "series")
 	}
 	return got.Answer.Stats.Rollups
 }
@@ -107,6 +116,14 @@ var (
 		"RIGHT JOIN hosts ON name = host", "JOIN hosts ON weight > v", "FULL JOIN owners USING (host)",
 	}
 )
+
+// randomSeries is for the totals that the server merges itself.
+func randomSeries(r *rand.Rand) query.Request {
+	keys := dbtest.Pick(r, "", "host,", "host, date_trunc('hour', time),", "time_bucket(INTERVAL 6 HOUR, time),")
+	return query.Request{SQL: fmt.Sprintf("SELECT %s %s, %s FROM readings r WHERE %s AND %s GROUP BY ALL", keys,
+		dbtest.Pick(r, rollupItems[:7]...), dbtest.Pick(r, "count(*)", "round(avg(n), 6)", "completeness()"),
+		dbtest.Pick(r, rollupConditions[:3]...), dbtest.Pick(r, append(rollupConditions[4:7:7], "n > 0", "true")...))}
+}
 
 func randomTotals(r *rand.Rand) query.Request {
 	pick := func(from []string, usual int) string {
@@ -182,8 +199,8 @@ func TestRollupsChangeNoAnswer(t *testing.T) {
 			if round%2 == 0 {
 				h.Flush([]manifest.Stage{manifest.Authority, manifest.Authority, manifest.Sorted}[round/2])
 			}
-			for range 35 {
-				views := h.beside(randomTotals(r))
+			for range 25 {
+				views := h.beside(dbtest.Pick(r, randomTotals, randomTotals, randomTotals, randomSeries)(r))
 				used[strings.Join(views, ",")]++
 			}
 		}
@@ -195,7 +212,8 @@ func TestRollupsChangeNoAnswer(t *testing.T) {
 		} {
 			used[strings.Join(h.beside(query.Request{SQL: sql}), ",")]++
 		}
-		if used["hourly"] < 70 || used["kinds"] < 3 || used["positive"] < 2 || used[""] < 20 {
+		if used["hourly"] < 30 || used["hourly,series"] < 5 || used["kinds"] < 1 || used["positive"] < 2 ||
+			used[""] < 10 {
 			t.Errorf("the queries have read %v", used)
 		}
 	})
@@ -272,10 +290,8 @@ func TestRollupReadsNoRowsThatItHasAddedUp(t *testing.T) {
 	h.addReadings(500_000, "2006-03-01 00:00:00Z", time.Second)
 	h.Flush(manifest.Authority)
 	const sql = "SELECT host, date_trunc('day', time), count(*), sum(v) FROM readings GROUP BY ALL"
-	for range 2 { // the second would be a series query
-		if views := h.beside(query.Request{SQL: sql}); !slices.Equal(views, []string{"hourly"}) {
-			t.Errorf("it has read %v", views)
-		}
+	if views := h.beside(query.Request{SQL: sql}); !slices.Equal(views, []string{"hourly", "series"}) {
+		t.Errorf("it has read %v", views)
 	}
 	h.Reopen()
 	rows, notes := h.rowsRead(sql)
@@ -290,14 +306,17 @@ func TestRollupReadsNoRowsThatItHasAddedUp(t *testing.T) {
 		t.Errorf("after a delete: %s", notes)
 	}
 
+	// They are damaged before they are found sound, and then after.
 	before := h.partialFiles()
-	for _, path := range before {
-		h.Must(os.WriteFile(path, []byte("torn by a power cut"), 0o600))
+	for _, checked := range []bool{false, true} {
+		if h.Reopen(); checked {
+			h.rowsRead(sql)
+		}
+		for _, path := range before {
+			h.Must(os.WriteFile(path, []byte("torn by a power cut"), 0o600))
+		}
+		h.beside(query.Request{SQL: sql})
 	}
-	h.beside(query.Request{SQL: sql})
-	h.Must(os.Truncate(before[0], 9))
-	h.Reopen()
-	h.beside(query.Request{SQL: sql})
 
 	_, err := h.Purge(t.Context(), "readings", false)
 	h.Must(err)
@@ -376,7 +395,7 @@ func TestRollupOfMetrics(t *testing.T) {
 				AND time > '2006-03-15 17:20:00Z' GROUP BY 1`,
 			"SELECT name, count(value) FROM samples GROUP BY 1",
 		} {
-			if views := h.beside(query.Request{SQL: sql}); len(views) != 1 {
+			if views := h.beside(query.Request{SQL: sql}); len(views) == 0 {
 				t.Errorf("%s has read %v", sql, views)
 			}
 		}

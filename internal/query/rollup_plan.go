@@ -79,12 +79,8 @@ func (r *Runner) candidates(ctx context.Context, s *snapshot, unasked bool) (all
 	return all, nil
 }
 
-// fitRollups finds the mentions that are to read one. Without unasked, it does so only where there is no other way.
-func (r *Runner) fitRollups(ctx context.Context, s *snapshot, request Request, unasked bool) ([]*rolled, error) {
-	all, err := r.candidates(ctx, s, unasked && s.plan != nil)
-	if len(all) == 0 {
-		return nil, err
-	}
+// fitRollups finds the mentions that are to read one of those.
+func (r *Runner) fitRollups(ctx context.Context, s *snapshot, request Request, all []candidate) ([]*rolled, error) {
 	functions, _, err := r.rollups.engineFunctions(s.session)
 	if err != nil {
 		return nil, err
@@ -157,9 +153,13 @@ func (s *snapshot) rollupEdits() (edits []sqltree.Edit, _ error) {
 }
 
 // planRollups has the query read those that it fits.
-func (r *Runner) planRollups(ctx context.Context, a *Answer) (err error) {
+func (r *Runner) planRollups(ctx context.Context, a *Answer) error {
 	s := &a.snapshot
-	if s.rolled, err = r.fitRollups(ctx, s, a.request, !a.request.unrolled); len(s.rolled) == 0 {
+	all, err := r.candidates(ctx, s, s.plan != nil && !a.request.unrolled)
+	if len(all) > 0 {
+		s.rolled, err = r.fitRollups(ctx, s, a.request, all)
+	}
+	if len(s.rolled) == 0 {
 		return err
 	}
 	a.Stats.Rollups = s.rollupViews()
@@ -176,12 +176,6 @@ func (r *Runner) planRollups(ctx context.Context, a *Answer) (err error) {
 		return scans, nil
 	})
 	return nil
-}
-
-// rollsUp reports whether a query would read one.
-func (r *Runner) rollsUp(ctx context.Context, a *Answer) bool {
-	found, _ := r.fitRollups(ctx, &a.snapshot, a.request, !a.request.unrolled)
-	return found != nil
 }
 
 // refusesRollups reports whether the engine may take a query once it reads only those that it has to.

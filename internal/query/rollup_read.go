@@ -194,13 +194,9 @@ func (m *rolled) partialRows() *schema.Rowset {
 				}
 				last.Store(b)
 			}
-			groups := b.Vectors[len(m.Parts)].Words
-			for rows = rows[:0]; end < min(to, p.first+p.rows); end++ {
-				row := end - p.first
-				if !p.touched.Has(groups[row]) && m.wanted.EvalAt(b.Batch, row) == schema.True {
-					rows = append(rows, int32(row))
-				}
-			}
+			start := end
+			end = min(to, p.first+p.rows)
+			rows = m.appendWanted(rows[:0], p, b.Batch, start-p.first, end-p.first)
 			for i, column := range columns {
 				page[i].AppendRows(&b.Vectors[column], rows)
 			}
@@ -208,4 +204,15 @@ func (m *rolled) partialRows() *schema.Rowset {
 		return page, end, nil
 	}
 	return &schema.Rowset{Columns: slices.Clip(layout.Columns), Len: int(m.groups), Read: read}
+}
+
+// appendWanted lists those of a stretch of a file's partials that count.
+func (m *rolled) appendWanted(rows []int32, p *filePartials, b *schema.Batch, from, to int) []int32 {
+	groups := b.Vectors[len(m.Parts)].Words
+	for row := from; row < to; row++ {
+		if !p.touched.Has(groups[row]) && m.wanted.EvalAt(b, row) == schema.True {
+			rows = append(rows, int32(row))
+		}
+	}
+	return rows
 }

@@ -106,20 +106,29 @@ func (r *Runner) runSeries(ctx context.Context, request Request) (_ *Answer, err
 	}
 	s.plan = s.reporter.Plan(ctx, s.question(request))
 	// The last rows are a matter for the store, and the engine is quick enough on those.
-	if s.plan.Last(plan.table) != nil || r.rollsUp(ctx, a) {
+	if s.plan.Last(plan.table) != nil {
 		return nil, series.ErrDeclined
 	}
-	if request.planOnly {
+	rolled, parts, err := r.rollupForSeries(ctx, a, plan.Series, where)
+	if err != nil {
+		return nil, err
+	} else if request.planOnly {
 		return a, nil
 	}
 	a.claim = &series.Claim{Shared: r.seriesBytes}
-	answer, err := series.Query{
+	q := series.Query{
 		Series: counting(plan.Series), Where: where, Now: s.now.Time(), GiveWay: a.timing.giveWay, Claim: a.claim,
 		Scan: func(where schema.Predicate) (*storage.Scan, error) {
 			a.Stats.Files, a.Stats.Skipped = FileCounts{}, 0
 			return s.scan(ctx, storage.Want{Table: plan.table, Where: where}, &a.Stats)
 		},
-	}.Run(ctx)
+	}
+	var answer series.Answer
+	if rolled == nil {
+		answer, err = q.Run(ctx)
+	} else {
+		answer, err = r.mergeSeries(ctx, a, q, rolled, parts)
+	}
 	if errors.Is(err, series.ErrTooMany) {
 		plan.pause.Store(pauseRuns)
 	}

@@ -95,11 +95,8 @@ func (g *groups) add(page storage.Page) {
 	if g.page.rows = page.Live; g.inOrder {
 		g.cut(page, vectorOf)
 		g.page.numbers = g.number(vectorOf, g.firsts)
-	} else { // each row is a stretch
-		for len(g.page.ends) < len(page.Live) {
-			g.page.ends = append(g.page.ends, int32(len(g.page.ends)+1))
-		}
-		g.page.ends, g.page.numbers = g.page.ends[:len(page.Live)], g.number(vectorOf, page.Live)
+	} else {
+		g.eachRow(page, vectorOf)
 	}
 	for i, item := range g.items {
 		switch {
@@ -113,6 +110,14 @@ func (g *groups) add(page storage.Page) {
 			g.aggregates[i].add(&g.values, vectorOf(i).Words)
 		}
 	}
+}
+
+// eachRow makes each of a page's rows a stretch.
+func (g *groups) eachRow(page storage.Page, vectorOf func(item int) *schema.Vector) {
+	for len(g.page.ends) < len(page.Live) {
+		g.page.ends = append(g.page.ends, int32(len(g.page.ends)+1))
+	}
+	g.page.rows, g.page.ends, g.page.numbers = page.Live, g.page.ends[:len(page.Live)], g.number(vectorOf, page.Live)
 }
 
 // cut finds the ends of a page's stretches, and the first row of each.
@@ -159,6 +164,11 @@ func (q Query) aggregate(ctx context.Context, where schema.Predicate, pieces []s
 	if err != nil {
 		return nil, err
 	}
+	return q.joined(all)
+}
+
+// joined returns the answer's vectors from the groups of all cores.
+func (q Query) joined(all []*groups) (*schema.Batch, error) {
 	g := all[0]
 	for _, other := range all[1:] {
 		numbers := g.number(func(i int) *schema.Vector { return &other.keys[i] }, ascending(int(other.count)))

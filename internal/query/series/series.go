@@ -122,15 +122,7 @@ func (q Query) run(ctx context.Context, where schema.Predicate) (a Answer, err e
 	if err != nil {
 		return a, err
 	}
-	var inFiles int64
-	for _, f := range scan.Files {
-		inFiles += f.Rows
-	}
-	columns, paths := q.columns(where), q.paths()
-	if inFiles > manyRows && !q.suitsFiles(where) || scan.Unextracted(columns, paths) > manyRows {
-		return a, ErrDeclined
-	}
-	pieces, err := scan.Pieces(columns, paths)
+	pieces, err := q.pieces(scan, where)
 	if err != nil {
 		return a, err
 	}
@@ -142,11 +134,28 @@ func (q Query) run(ctx context.Context, where schema.Predicate) (a Answer, err e
 	if err != nil {
 		return a, err
 	}
-	a.Rows = q.sorted(a.Batch)
-	if !q.HasRest {
-		q.widen(a.Batch)
+	return q.ordered(a.Batch), nil
+}
+
+// pieces declines a scan on which the engine is quicker.
+func (q Query) pieces(scan *storage.Scan, where schema.Predicate) ([]storage.Piece, error) {
+	var inFiles int64
+	for _, f := range scan.Files {
+		inFiles += f.Rows
 	}
-	return a, nil
+	columns, paths := q.columns(where), q.paths()
+	if inFiles > manyRows && !q.suitsFiles(where) || scan.Unextracted(columns, paths) > manyRows {
+		return nil, ErrDeclined
+	}
+	return scan.Pieces(columns, paths)
+}
+
+func (q Query) ordered(b *schema.Batch) Answer {
+	a := Answer{b, q.sorted(b)}
+	if !q.HasRest {
+		q.widen(b)
+	}
+	return a
 }
 
 // groupsInOrder reports whether they are stretches of the table's order.

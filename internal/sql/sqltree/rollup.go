@@ -153,7 +153,7 @@ func (r *Rollup) gather(g *groupedBlock) (keys []node) {
 		r.addPartials(m.partials, g.bare(filter))
 	}
 	if len(r.partials) == 0 {
-		r.addPartials([]partial{{partialForm: merges["count_star"].partials[0]}}, nil)
+		r.addPartials([]partial{{partialForm: countedRows}}, nil)
 	}
 	return keys
 }
@@ -314,7 +314,7 @@ func (r *Rollup) Condition(rows schema.Predicate) schema.Predicate {
 		column := leaf.Column.Column
 		leaf.Column = schema.Ref{Column: r.keyOf(column)}
 		switch {
-		case column < 0 || leaf.Column.Column < 0 || !isPlain(leaf):
+		case column < 0 || leaf.Column.Column < 0 || leaf.Other != nil || !isPlain(leaf):
 		case leaf.Column.Column > 0 || r.Width <= 1, leaf.Op == schema.Lt, leaf.Op == schema.Le:
 			return leaf
 		case (leaf.Op == schema.Gt || leaf.Op == schema.Ge) && !leaf.Values[0].IsNull():

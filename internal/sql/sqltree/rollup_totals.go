@@ -17,12 +17,13 @@ const sketchPrefix = "hitherto_sketch"
 type partialForm struct{ call, condition string }
 
 var (
-	counted   = partialForm{call: "count($1)"}
-	summed    = partialForm{call: "sum($1)"}
-	least     = partialForm{call: "min($1)"}
-	greatest  = partialForm{call: "max($1)"}
-	moments   = partialForm{call: sketchPrefix + "_moments($1::DOUBLE)"}
-	quantiles = partialForm{call: sketchPrefix + "_quantiles($1::DOUBLE)"}
+	countedRows = partialForm{call: "count(*)"}
+	counted     = partialForm{call: "count($1)"}
+	summed      = partialForm{call: "sum($1)"}
+	least       = partialForm{call: "min($1)"}
+	greatest    = partialForm{call: "max($1)"}
+	moments     = partialForm{call: sketchPrefix + "_moments($1::DOUBLE)"}
+	quantiles   = partialForm{call: sketchPrefix + "_quantiles($1::DOUBLE)"}
 	// A rollup that adds numbers up has all of these, so that it serves each of them. The PostgreSQL port's sum of
 	// floats asks for the last two.
 	ofNumbers = []partialForm{counted, summed, least, greatest}
@@ -39,7 +40,7 @@ type merge struct {
 var merges = func() map[string]merge {
 	const count, variance = "coalesce(sum($1);, 0)::BIGINT", sketchPrefix + "ed_variance($1, %d);"
 	all := map[string]merge{
-		"count_star": {0, []partialForm{{call: "count(*)"}}, count},
+		"count_star": {0, []partialForm{countedRows}, count},
 		"count":      {1, []partialForm{counted}, count},
 		"count_if":   {1, []partialForm{{call: "count_if($1)"}}, "sum($1);"},
 		"avg":        {1, []partialForm{summed, counted}, "sum($1);::DOUBLE / sum($2);"},

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,6 +19,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/hitherto-db/hitherto/internal/base/cache"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/schema/codec"
 	"github.com/hitherto-db/hitherto/internal/storage/disk"
@@ -37,7 +39,13 @@ type Dir struct {
 	mu sync.Mutex
 	// byFile has each table file's, by the IDs of their rollups.
 	byFile map[string]map[string]*Partials
+	// decoded has those that were read last, which take so many bytes.
+	decoded cache.LRU[*Partials, *schema.Batch]
+	bytes   int
 }
+
+// maxBytes bounds that. To read a file's partials takes longer than to merge them.
+const maxBytes = 64 << 20
 
 // Rollup is as much of one as its partials need. No two with one ID differ.
 type Rollup struct {
@@ -59,7 +67,10 @@ type Partials struct {
 
 // NewDir returns one that need not exist.
 func NewDir(files disk.FS, path string) *Dir {
-	return &Dir{fs: files, path: path, byFile: map[string]map[string]*Partials{}}
+	return &Dir{
+		fs: files, path: path, byFile: map[string]map[string]*Partials{},
+		decoded: cache.New[*Partials, *schema.Batch](math.MaxInt),
+	}
 }
 
 // Load takes over the partials of some files, and removes the others.
@@ -171,16 +182,43 @@ func (p *Partials) read(f tablefile.File, r Rollup) (*schema.Batch, error) {
 	return b, codec.DecodeBatch(b, data[:end], 0)
 }
 
-// Read returns them, and has them made again if they have been lost since Get.
+// Read returns them, and has them made again if they have been lost since Get. The batch is shared.
 func (p *Partials) Read(f tablefile.File, r Rollup, maker Maker) (*schema.Batch, error) {
-	b, err := p.read(f, r)
-	if err == nil {
+	if b, ok := p.dir.decoded.Get(p); ok {
 		return b, nil
 	}
-	if b, err = maker(); err == nil {
+	b, err := p.read(f, r)
+	if err != nil {
+		if b, err = maker(); err != nil {
+			return nil, err
+		}
 		_ = p.write(f, b) // or the next reader makes them too
 	}
-	return b, err
+	p.dir.keep(p, b)
+	return b, nil
+}
+
+func (d *Dir) keep(p *Partials, b *schema.Batch) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.forget(p)
+	d.decoded.Add(p, b)
+	if d.bytes += b.Size(); d.bytes <= maxBytes {
+		return
+	}
+	for _, oldest := range d.decoded.Keys() {
+		if d.bytes > maxBytes*3/4 {
+			d.forget(oldest)
+		}
+	}
+}
+
+// forget needs the lock.
+func (d *Dir) forget(p *Partials) {
+	if b, ok := d.decoded.Peek(p); ok {
+		d.decoded.Remove(p)
+		d.bytes -= b.Size()
+	}
 }
 
 // Remove deletes those of a table file.
@@ -223,7 +261,9 @@ func (d *Dir) RemoveOthers(wanted map[string]bool) (err error) {
 	return err
 }
 
+// remove needs the directory's lock.
 func (p *Partials) remove() error {
+	p.dir.forget(p)
 	err := p.dir.fs.Remove(p.path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("remove partials: %w", err)
