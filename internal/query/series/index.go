@@ -63,8 +63,11 @@ func (x *index) refine(numbers []int32, item sqltree.Item, v *schema.Vector, row
 			before++
 		case isText:
 			word = x.wordOf(v.Bytes(int(row)))
-		case isBucket:
-			word = bucketOf(item, v.Words[row])
+		case isBucket: // by its number, as the starts of buckets have their low bits in common
+			since := v.Words[row] - item.Origin
+			if word = since / item.Width; since%item.Width < 0 {
+				word--
+			}
 		default:
 			word = v.Words[row]
 		}

@@ -129,7 +129,8 @@ func parse(sql string, clocks schema.Clocks, stored bool) (Statement, error) {
 	case p.Accept("TRUNCATE"):
 		return p.truncate(), p.Finish()
 	case p.Accept("REFRESH", "MATERIALIZED"):
-		return nil, refusal.Errorf(refusal.Unsupported, "a materialized view is always up to date, and needs no refresh")
+		return nil, refusal.Errorf(refusal.Unsupported,
+			"a materialized view is always up to date, and needs no refresh")
 	case p.Accept("EXPLAIN"):
 		return p.explain(), p.Finish()
 	case p.Accept("SHOW", "CREATE"):

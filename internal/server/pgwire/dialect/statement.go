@@ -19,7 +19,7 @@ func (c *translator) statement(sql string) (translated string) {
 			translated = c.delete()
 		case c.at("CREATE"), c.at("ALTER"):
 			translated = c.definition()
-		case c.at("DROP"):
+		case c.at("DROP"), c.at("REFRESH"):
 			translated = c.withoutSchema(len(c.tokens))
 		case c.accept("UPDATE"):
 			translated = c.update()

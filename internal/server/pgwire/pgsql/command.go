@@ -160,7 +160,7 @@ func (p *parser) command(sql string) Command {
 	switch p.Rest(); {
 	case first.Is("INSERT"), first.Is("DELETE"), first.Is("UPDATE"):
 		return Write{sql, returns(sql)}
-	case first.Is("CREATE"), first.Is("ALTER"), first.Is("DROP"), first.Is("TRUNCATE"):
+	case first.Is("CREATE"), first.Is("ALTER"), first.Is("DROP"), first.Is("TRUNCATE"), first.Is("REFRESH"):
 		return Define{sql, first.Is("ALTER")}
 	}
 	return Query{sql}
