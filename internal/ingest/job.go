@@ -77,7 +77,7 @@ func (j *job) apply(e *jobEvent) {
 	switch e.Code {
 	case logs.Submitted, logs.Released:
 		j.status = new(idle)
-	case logs.Executing, logs.Unsuspended:
+	case logs.Executing, logs.NodeExecuting, logs.Unsuspended:
 		j.status = new(running)
 	case logs.Suspended:
 		j.status = new(suspended)

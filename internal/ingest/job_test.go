@@ -121,6 +121,24 @@ func TestTheTableRemembersEachJob(t *testing.T) {
 	expect(t, p.query(jobQuery+"'apart'"), life[0].want)
 }
 
+func TestOnlyJobsHaveRows(t *testing.T) {
+	p := newPool(t, must(options("htcondor").NewTables(nil)))
+	of := func(ids string, code int, text string) string {
+		return strings.Replace(event(code, 1, text), "007.001.000", ids, 1)
+	}
+	const ended = "terminated.\n\t(1) Normal termination (return value 0)"
+	p.send("a", of("000.000.000", 8, "Global JobLog: ctime=1142416860"), of("-01.-01.-01", 8, "Global JobLog:"),
+		of("007.-01.000", 35, "Cluster submitted from host: <192.0.2.9:1>"), life[0].event,
+		of("007.001.000", 14, "Node 0 executing on host: <192.0.2.1:1>"),
+		of("007.001.001", 14, "Node 1 executing on host: <192.0.2.2:1>"))
+	expect(t, p.query(jobQuery+"'a'"), "[running ann 192.0.2.1 0 null]")
+	p.send("a", event(1, 1, "Job executing on host: MPI_job"), of("007.001.001", 15, "Node 1 "+ended+usage(4, 4)),
+		of("007.001.000", 15, "Node 0 "+ended+usage(5, 5)), event(5, 2, "Job "+ended+usage(9, 9)),
+		of("007.000.000", 36, "Cluster removed"))
+	expect(t, p.query(jobQuery+"'a'"), "[completed ann 192.0.2.1 9 0]")
+	expect(t, p.query("SELECT count(*), sum(cpu_seconds) FROM condor_events"), "[11 9]")
+}
+
 func TestTotalUsageFillsInForMissingRuns(t *testing.T) {
 	p := newPool(t, must(options("htcondor").NewTables(nil)))
 	p.send("late", life[12].event)

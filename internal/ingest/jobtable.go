@@ -52,13 +52,18 @@ func newJobTable(t *schema.Table, source string, server *client.Client) (*jobTab
 	return table, nil
 }
 
-// addEvent keeps for Settle the event that has become this row.
+// addEvent keeps for ApplyEvents the event that has become this row.
 func (c *Converter) addEvent(r *format.Record, row *format.Row, out *Parts) {
 	e := jobEvent{fileOwner: c.owner, settings: c.options.Settings(c.file)}
 	var err error
-	if e.Event, err = logs.ParseEvent(r.Raw); err != nil {
-		return // it is a stray line, and tells of no job
+	e.Event, err = logs.ParseEvent(r.Raw)
+	if err != nil || !e.OfJob() {
+		return
 	}
+	if e.Subproc > 0 { // a parallel job is on the machine of its first node
+		e.ExecuteHost = ""
+	}
+	e.Subproc = 0
 	if c.timeColumn != schema.None {
 		e.at = row.Values[c.timeColumn].Time()
 	} else if e.at, err = c.options.Times.Parse(e.Time); err != nil {

@@ -15,8 +15,13 @@ var errNotAccess = errors.New(
 
 // access reads the common and combined formats of Apache and nginx. A virtual host may come first, and anything last.
 func (f *fields) access(b []byte) error {
-	who, b, _ := bytes.Cut(b, []byte(" ["))
-	at, b, found := bytes.Cut(b, []byte("] "))
+	// A client chooses its user name, in which servers escape quotes but not brackets.
+	end := bytes.Index(b, []byte(`] "`))
+	start := bytes.LastIndex(b[:max(0, end)], []byte(" ["))
+	if start < 0 {
+		return errNotAccess
+	}
+	who, at, b := b[:start], b[start+len(" ["):end], b[end+len("] "):]
 	var virtualHost []byte
 	first, rest := word(who)
 	if bytes.Count(rest, []byte(" ")) > 1 && hasPort(first) && !bytes.HasSuffix(first, []byte(",")) {
@@ -27,7 +32,7 @@ func (f *fields) access(b []byte) error {
 	request, b, isQuoted := f.escaped(b)
 	status, b := word(bytes.TrimLeft(b, " "))
 	size, b := word(b)
-	if !found || !isQuoted || len(user) == 0 || isAbsent(at) || !isNumber(status) && string(status) != "-" ||
+	if !isQuoted || len(user) == 0 || isAbsent(at) || !isNumber(status) && string(status) != "-" ||
 		!isNumber(size) && string(size) != "-" {
 		return errNotAccess
 	}

@@ -21,6 +21,10 @@ type fields struct {
 	// others holds `,"name":value` for what has no column of its own.
 	others []byte
 	object format.ObjectParser
+	// parameters is only kept for its memory.
+	parameters []parameter
+	// withheld counts the entries of a journal, of all so far, that lack a long value.
+	withheld int64
 }
 
 func (f *fields) reset() { f.list, f.made, f.others = f.list[:0], f.made[:0], f.others[:0] }

@@ -24,14 +24,22 @@ const (
 	Held            = 12
 	Released        = 13
 	NodeExecuting   = 14
+	NodeTerminated  = 15
 	ReconnectFailed = 24
 	Skipped         = 46
 )
 
+// The events from clusterSubmitted to clusterResumed are of a whole cluster.
+const clusterSubmitted, clusterResumed = 35, 38
+
+// parallelHost stands for the machine of a parallel job, whose nodes name their own.
+const parallelHost = "MPI_job"
+
 var (
 	errNotEvent = errors.New(
-		"the text is not an HTCondor event, which starts like 000 (123.000.000) 2006-03-15 14:20:05")
-	errCutEvent = errors.New("the event is cut short: no line of three dots ends it")
+		"the text is not an HTCondor event, which starts like 000 (123.000.000) 2006-03-15 14:20:05, or is JSON " +
+			"with an EventTypeNumber; XML is not read")
+	errCutEvent = errors.New("the event is cut short: no line of three dots, or of a brace, ends it")
 
 	eventStart = regexp.MustCompile(`^(\d{3}) \((-?\d{1,18})\.(-?\d{1,18})\.(-?\d{1,18})\) ` +
 		`(?:(0[1-9]|1[0-2])/(\d\d)|(\d{4}-\d\d-\d\d))[ T](\d\d:\d\d:\d\d(?:\.\d+)?)(Z?) ?`)
@@ -60,20 +68,42 @@ type Event struct {
 	ExitCode, ExitSignal *int64
 }
 
-func endsEvent(line []byte) bool { return string(bytes.TrimRight(line, " \t")) == "..." }
+// OfJob reports whether the event is a job's, or one of its nodes'. Others are of a cluster or of the log itself,
+// or DAGMan's for a node that it never submitted.
+func (e *Event) OfJob() bool {
+	return e.Cluster > 0 && e.Proc >= 0 && (e.Code < clusterSubmitted || e.Code > clusterResumed)
+}
+
+func isAd(text []byte) bool { return len(text) > 0 && text[0] == '{' }
+
+func startsEvent(line []byte) bool { return isAd(line) || eventStart.Match(line) }
+
+func endsEvent(line []byte) bool {
+	line = bytes.TrimRight(line, " \t")
+	return string(line) == "..." || string(line) == "}" || isAd(line) && line[len(line)-1] == '}'
+}
+
+func timeOfEvent(date, clock string, utc bool) string {
+	if utc {
+		clock += " UTC"
+	}
+	return date + " " + clock
+}
 
 func isWholeEvent(record []byte) bool {
 	return endsEvent(record[bytes.LastIndexByte(record, '\n')+1:])
 }
 
 func continuesEvent(record, line []byte) bool {
-	return !isWholeEvent(record) && !eventStart.Match(line)
+	return !isWholeEvent(record) && !startsEvent(line)
 }
 
 // ParseEvent reads the Raw of a record of the format htcondor. Of one that is cut short, it reads what is there.
 func ParseEvent(raw []byte) (Event, error) {
 	m := eventStart.FindSubmatch(raw)
-	if m == nil {
+	if isAd(raw) {
+		return parseEventAd(raw)
+	} else if m == nil {
 		return Event{}, errNotEvent
 	}
 	body := raw[len(m[0]):]
@@ -84,26 +114,31 @@ func ParseEvent(raw []byte) (Event, error) {
 		Code: int(integer(m[1])), Cluster: integer(m[2]), Proc: integer(m[3]), Subproc: integer(m[4]),
 		Message: string(body),
 	}
-	if e.Time = fmt.Sprintf("%s %s", m[7], m[8]); m[7] == nil {
-		e.Time = fmt.Sprintf("%s %s %s", months[integer(m[5])-1], m[6], m[8])
+	date := string(m[7])
+	if m[7] == nil {
+		date = fmt.Sprintf("%s %s", months[integer(m[5])-1], m[6])
 	}
-	if len(m[9]) > 0 {
-		e.Time += " UTC"
-	}
+	e.Time = timeOfEvent(date, string(m[8]), len(m[9]) > 0)
 	if owner := ownerLine.FindSubmatch(body); owner != nil {
 		e.Owner = string(owner[1])
 	}
-	switch e.Code {
-	case Executing, NodeExecuting:
-		e.readHost(body)
-	case Evicted:
-		e.readUsage(body)
-	case Terminated:
-		e.readUsage(body)
+	if e.readBody(body); e.tellsExit() {
 		e.readExit(body)
 	}
 	return e, nil
 }
+
+// readBody leaves out the usage of a node, which its job's has too.
+func (e *Event) readBody(body []byte) {
+	switch e.Code {
+	case Executing, NodeExecuting:
+		e.readHost(body)
+	case Evicted, Terminated:
+		e.readUsage(body)
+	}
+}
+
+func (e *Event) tellsExit() bool { return e.Code == Terminated || e.Code == NodeTerminated }
 
 // integer reads digits that a pattern has already checked.
 func integer(digits []byte) int64 {
@@ -113,7 +148,8 @@ func integer(digits []byte) int64 {
 
 func (e *Event) readHost(body []byte) {
 	for _, name := range hostNames {
-		if m := name.FindSubmatch(body); m != nil {
+		m := name.FindSubmatch(body)
+		if m != nil && string(m[1]) != parallelHost {
 			e.ExecuteHost = string(m[1])
 			return
 		}

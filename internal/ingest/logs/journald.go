@@ -34,6 +34,9 @@ func (f *fields) journald(b []byte) error {
 	if err != nil {
 		return err
 	}
+	if slices.ContainsFunc(entry, func(e format.Field) bool { return e.Kind == format.Null }) {
+		f.withheld++
+	}
 	for _, c := range journalColumns {
 		for _, name := range c.from {
 			i := slices.IndexFunc(entry, func(e format.Field) bool { return string(e.Name) == name })

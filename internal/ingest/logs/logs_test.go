@@ -195,6 +195,26 @@ var syslogExamples = []example{
 		"time=Mar 15 14:20:05|severity=emerg|facility=user|host=h|app=a|message=one",
 		"time=Mar 15 14:20:06|severity=alert|facility=user|host=h|app=a|message=saw: "+
 			"<9>Mar 15 14:20:07 h b<9>Mar 15 14:20:08 other c"),
+	is("Mar 15 14:20:05 h app[12]:text: more\n<14>Mar 15 14:20:05 app[12]:text\nMar 15 14:20:05 h kernel:[ 1.5] up\n"+
+		"Mar 15 14:20:05 h http://example.org is down\nMar 15 14:20:05 h port:80 is shut",
+		"time=Mar 15 14:20:05|host=h|pid=12|app=app|message=text: more",
+		"time=Mar 15 14:20:05|severity=info|facility=user|pid=12|app=app|message=text",
+		"time=Mar 15 14:20:05|host=h|app=kernel|message=[ 1.5] up",
+		"time=Mar 15 14:20:05|host=h|message=http://example.org is down",
+		"time=Mar 15 14:20:05|host=h|message=port:80 is shut"),
+	is("Mar 15 14:20:05 box daemon.warn crond[17]: late\nWed Mar  5 14:20:05 2025 kern.err kernel: oops\n"+
+		"Mar 15 14:20:05 mail.example user.x: y",
+		"time=Mar 15 14:20:05|host=box|severity=warning|facility=daemon|pid=17|app=crond|message=late",
+		"time=Wed Mar  5 14:20:05 2025|severity=err|facility=kern|app=kernel|message=oops",
+		"time=Mar 15 14:20:05|host=mail.example|app=user.x|message=y"),
+	is("24 <14>1 - h a - - - 1\n2 <328 <14>Mar 15 14:20:05 g b: two21 <14>1 - h a - - - end\n",
+		"severity=info|facility=user|host=h|app=a|message=1\n2 <3",
+		"time=Mar 15 14:20:05|severity=info|facility=user|host=g|app=b|message=two",
+		"severity=info|facility=user|host=h|app=a|message=end"),
+	is("Mar 15 14:20:05 h a: failed:#012#011at x#015#012  y #011z, ticket #012, order #0123",
+		"time=Mar 15 14:20:05|host=h|app=a|message=failed:\n\tat x\r\n  y \tz, ticket #012, order #0123"),
+	is(`<14>1 - h a - - [origin ip="a" x="" ip="b"][m][origin ip="c"] hi`,
+		`severity=info|facility=user|host=h|app=a|message=hi|fields={"origin":{"ip":["a","b","c"],"x":""},"m":{}}`),
 }
 
 func TestSyslog(t *testing.T) { check(t, dialect(t, "syslog", "", ""), syslogExamples) }
@@ -216,7 +236,22 @@ var journaldExamples = []example{
 
 func TestJournald(t *testing.T) { check(t, dialect(t, "journald", "", ""), journaldExamples) }
 
+func TestValuesThatJournalctlLeftOutAreTold(t *testing.T) {
+	const entries = `{"MESSAGE":null}` + "\n" + `{"MESSAGE":"a"}`
+	r, err := dialect(t, "journald", "", "").Open(strings.NewReader(entries), charset.UTF8)
+	if err != nil {
+		t.Fatal(err)
+	}
+	each(t, r, func(*format.Record) {})
+	notes := fmt.Sprint(r.Notes())
+	if !strings.Contains(notes, "1 of its entries") || !strings.Contains(notes, "--all") {
+		t.Errorf("the notes are %s", notes)
+	}
+}
+
 var accessExamples = []example{
+	is(`192.0.2.1 - a [b] [c [15/Mar/2006:14:20:05 +0000] "GET /[x] " 401 0`,
+		`time=15/Mar/2006:14:20:05 +0000|client=192.0.2.1|user_name=a [b] [c|method=GET|path=/[x] |status=401|bytes=0`),
 	is(`::1 - ann lee [15/Mar/2006:14:20:05 -0600] "GET /a b HTTP/1.1" 200 512 "-" "say \"hi\" \xe9"`,
 		`time=15/Mar/2006:14:20:05 -0600|client=::1|user_name=ann lee|method=GET|path=/a `+
 			`b|protocol=HTTP/1.1|status=200|bytes=512|user_agent=say "hi" \xe9`),
@@ -272,7 +307,30 @@ func TestContainerPaths(t *testing.T) {
 	}
 }
 
+const (
+	executeAd = `{
+  "Cluster": 12,
+  "EventTime": "2006-03-15T14:20:05.250Z",
+  "EventTypeNumber": 1,
+  "ExecuteHost": "<192.0.2.1:9618>",
+  "Owner": 7,
+  "Props":
+  {
+  },
+  "Proc": 3,
+  "SlotName": "slot1@node7",
+  "Subproc": 0
+}`
+	terminatedAd = `{"EventTypeNumber":5,"EventTime":"2006-03-15T14:20:05","TerminatedNormally":true,"ReturnValue":3,` +
+		`"RunRemoteUsage":"Usr 0 00:01:00, Sys 0 00:00:02"}`
+)
+
 var condorExamples = []example{
+	is(executeAd+"\n"+terminatedAd+"\n{\"a\":1}\n{\n  \"Cluster\": 12,\n",
+		"time=2006-03-15 14:20:05.250 UTC|cluster=12|proc=3|subproc=0|code=1|message="+executeAd+"|execute_host=node7",
+		"time=2006-03-15 14:20:05|cluster=-1|proc=-1|subproc=-1|code=5|message="+terminatedAd+
+			"|cpu_seconds=62|exit_code=3",
+		"! the text is not an HTCondor event", "! the event is cut short"),
 	is("004 (1.0.0) 03/15 14:20:05 Usr\u00a00 00:00:01, Sys 0 00:00:01 – Run Remote Usage\n... \n",
 		"time=Mar 15 14:20:05|cluster=1|proc=0|subproc=0|code=4|message=Usr\u00a00 00:00:01, "+
 			"Sys 0 00:00:01 – Run Remote Usage|cpu_seconds=2"),

@@ -3,6 +3,7 @@ package logs
 import (
 	"bytes"
 	"errors"
+	"fmt"
 
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 )
@@ -62,6 +63,15 @@ func (r *reader) Next() (*format.Record, error) {
 		}
 	}
 	return &r.record, nil
+}
+
+// Notes adds what the parser has found to those on the lines.
+func (r *reader) Notes() []string {
+	if r.fields.withheld == 0 {
+		return r.Lines.Notes()
+	}
+	return append(r.Lines.Notes(), fmt.Sprintf("%d of its entries have NULL for a value of 4,096 bytes or more, "+
+		"which journalctl has left out; export the journal with --all", r.fields.withheld))
 }
 
 func jsonEnd(r *format.Record) format.End {

@@ -2,14 +2,15 @@ package logs
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
-	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
 var (
@@ -31,9 +32,18 @@ var (
 		`) +\d\d?(?: \d{4})? |\d{4}-\d\d-\d\d[T ])\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?)`)
 	// earlyClock finds a time near the start of a line, in whatever form.
 	earlyClock = regexp.MustCompile(`^.{0,24}\d\d:\d\d:\d\d`)
+	// earlyFrame finds the next counted message there, after the last line of one.
+	earlyFrame = regexp.MustCompile(`^.{0,24}\d <\d{1,3}>`)
 
 	// spacedTag is a tag with a space in it. Only a pid or a version tells one from the start of a sentence.
 	spacedTag = regexp.MustCompile(`^(?:[^:\[\]\n]{1,48}\[\d+\]|[^\s:]+ \d+(?:\.\d+)+):(?: |$)`)
+	// tightTag has no space after its colon. Without a pid, it must not be the start of an address or a path.
+	tightTag = regexp.MustCompile(`^(?:([^\s:\[\]]{1,48}\[\d+\]):|([A-Za-z][\w./-]{0,47}):[^/\\:\d])`)
+
+	// otherSeverities are names from syslog.h that BusyBox may write.
+	otherSeverities = map[string]string{"panic": "emerg", "error": "err", "warn": "warning"}
+	// controls are the escapes that rsyslog writes for a tab and the ends of lines.
+	controls = map[string]byte{"#011": '\t', "#012": '\n', "#015": '\r'}
 )
 
 const (
@@ -49,10 +59,18 @@ type syslogStart struct {
 	// sequence and host are what a network device puts before its time. hostless is set if no host follows that.
 	sequence, host []byte
 	hostless       bool
+	// frame is the size of the message with the count of its bytes before it, or 0 if it has none.
+	frame int
 }
 
 func parseSyslogStart(b []byte) (s syslogStart, ok bool) {
 	s.priority = noPriority
+	count, counted, _ := bytes.Cut(b[:min(len(b), len("99999999 <"))], []byte(" "))
+	if isNumber(count) && bytes.HasPrefix(counted, []byte("<")) {
+		s, ok = parseSyslogStart(b[len(count)+1:])
+		s.frame = len(count) + 1 + int(integer(count))
+		return s, ok
+	}
 	end := bytes.IndexByte(b[:min(len(b), len("<191>"))], '>')
 	if end > 0 && b[0] == '<' && isNumber(b[1:end]) {
 		if s.priority, _ = strconv.Atoi(string(b[1:end])); s.priority >= len(facilities)*len(severities) {
@@ -76,6 +94,8 @@ func (s *syslogStart) takeUsualTime(b []byte) bool {
 	size := 0
 	switch {
 	case s.rfc5424, hasShape(b, "0000-00-00T00:00:00"):
+	case len(b) > len(time.ANSIC) && hasShape(b[10:], " 00:00:00 0000 ") && slices.Contains(months, string(b[4:7])):
+		size = len("Mon Mar 15 14:20:05 ") // as OpenWrt's logread has it
 	case len(b) < 4 || !slices.Contains(months, string(b[:3])):
 		return false
 	case hasShape(b[3:], " 00 00:00:00"), hasShape(b[3:], "  0 00:00:00"), hasShape(b[3:], " 0 00:00:00"):
@@ -134,7 +154,7 @@ func isIndented(line []byte) bool { return len(line) == 0 || line[0] == ' ' || l
 // startsMessage also holds for a line in an unknown form, if that has a time:
 // it may be from another host than the line before.
 func startsMessage(line []byte) bool {
-	return !isIndented(line) && (isSyslog(line) || earlyClock.Match(line))
+	return !isIndented(line) && (isSyslog(line) || earlyClock.Match(line) && !earlyFrame.Match(line))
 }
 
 // continuesSyslog joins any stray line to a message from the wire.
@@ -158,7 +178,9 @@ const afterHost = " \n<"
 // quote or bracket.
 func splitUnframed(b []byte) int {
 	first, ok := parseSyslogStart(b)
-	if !ok || !first.canBeUnframed() {
+	if ok && first.frame > 0 && first.frame < len(b) && isCounted(b[first.frame:]) {
+		return first.frame
+	} else if !ok || first.frame > 0 || !first.canBeUnframed() {
 		return len(b)
 	}
 	host, _ := until(first.rest, afterHost)
@@ -176,6 +198,11 @@ func splitUnframed(b []byte) int {
 			return i
 		}
 	}
+}
+
+func isCounted(b []byte) bool {
+	s, ok := parseSyslogStart(b[:min(len(b), 512)])
+	return ok && s.frame > 0
 }
 
 // canBeUnframed reports whether a message is from the wire, and has a host after its time by which to know the next.
@@ -207,9 +234,15 @@ func (f *fields) syslog(b []byte) error {
 	f.text("host", s.host)
 	// What a program sends to its local daemon has no host.
 	host, rest := until(b, " \n")
-	if !s.hostless && (!bytes.HasSuffix(host, []byte(":")) || bytes.HasSuffix(host, []byte("::"))) {
+	_, _, isPriority := namedPriority(host)
+	isTag := bytes.HasSuffix(host, []byte(":")) && !bytes.HasSuffix(host, []byte("::")) ||
+		bytes.Contains(host, []byte("]:")) && tightTag.Match(host)
+	if !s.hostless && !isTag && (!isPriority || s.priority != noPriority) {
 		f.text("host", host)
 		b = bytes.TrimLeft(rest, " ")
+	}
+	if s.priority == noPriority {
+		b = f.cutPriority(b)
 	}
 	tag, message := cutTag(b, s.priority != noPriority && !s.hostless)
 	open := bytes.LastIndexByte(tag, '[')
@@ -218,15 +251,62 @@ func (f *fields) syslog(b []byte) error {
 		tag = tag[:open]
 	}
 	f.text("app", tag)
-	f.add("message", format.String, message)
+	f.add("message", format.String, f.unescapeControls(message))
 	return nil
+}
+
+// namedPriority reads one as BusyBox writes it after the host: daemon.warn.
+func namedPriority(word []byte) (facility, severity string, ok bool) {
+	before, after, _ := bytes.Cut(word, []byte("."))
+	if !slices.Contains(facilities, string(before)) {
+		return "", "", false
+	}
+	severity = cmp.Or(otherSeverities[string(after)], string(after))
+	return string(before), severity, slices.Contains(severities, severity)
+}
+
+func (f *fields) cutPriority(b []byte) []byte {
+	first, rest := word(b)
+	facility, severity, ok := namedPriority(first)
+	if !ok {
+		return b
+	}
+	f.text("severity", f.keep(severity))
+	f.text("facility", f.keep(facility))
+	return rest
+}
+
+// unescapeControls leaves alone what reads as a number, as in "ticket #012 is closed" or "order #0123".
+// rsyslog writes those just as it writes the escapes.
+func (f *fields) unescapeControls(message []byte) []byte {
+	if !bytes.Contains(message, []byte("#01")) {
+		return message
+	}
+	const size = len("#012")
+	start := len(f.made)
+	for i := 0; i < len(message); i++ {
+		control, isEscape := controls[string(message[i:min(i+size, len(message))])]
+		standsAlone := i > 0 && message[i-1] == ' ' &&
+			(i+size >= len(message) || strings.IndexByte("0123456789 .,:;)", message[i+size]) >= 0)
+		if isEscape && !standsAlone {
+			f.made, i = append(f.made, control), i+size-1
+		} else {
+			f.made = append(f.made, message[i])
+		}
+	}
+	return f.made[start:]
 }
 
 // cutTag takes off app[pid]: if it is there. On the wire a tag needs no colon.
 func cutTag(b []byte, onWire bool) (tag, message []byte) {
 	tag, message = until(b, " \n")
-	if tag, ok := bytes.CutSuffix(tag, []byte(":")); ok {
-		return tag, bytes.TrimPrefix(message, []byte(" "))
+	bare, ok := bytes.CutSuffix(tag, []byte(":"))
+	if ok && !bytes.Contains(bare, []byte("]:")) {
+		return bare, bytes.TrimPrefix(message, []byte(" "))
+	}
+	if m := tightTag.FindSubmatch(tag); m != nil {
+		tag = b[:len(m[1])+len(m[2])]
+		return tag, b[len(tag)+1:]
 	}
 	if size := len(spacedTag.Find(b)); size > 0 {
 		return bytes.TrimRight(b[:size], ": "), b[size:]
@@ -265,29 +345,5 @@ func (f *fields) rfc5424(b []byte) {
 	for _, prefix := range [...]string{" ", " ", "\ufeff"} {
 		b = bytes.TrimPrefix(b, []byte(prefix))
 	}
-	f.add("message", format.String, b)
-}
-
-// structuredData makes an object of each [id name="value" …].
-func (f *fields) structuredData(b []byte) (rest []byte, ok bool) {
-	for ; len(b) > 0 && b[0] == '['; b, ok = b[1:], true {
-		var id []byte
-		id, b = until(b[1:], " ]")
-		f.others = append(format.AppendName(f.others, id), '{')
-		for start := len(f.others); len(b) > 0 && b[0] == ' '; {
-			name, value, _ := bytes.Cut(b[1:], []byte("="))
-			if value, b, ok = f.quoted(value, `"\]`, `"\]`); !ok {
-				return b, false
-			}
-			if len(f.others) > start {
-				f.others = append(f.others, ',')
-			}
-			f.others = schema.AppendJSONString(append(schema.AppendJSONString(f.others, name), ':'), value)
-		}
-		f.others = append(f.others, '}')
-		if len(id) == 0 || len(b) == 0 || b[0] != ']' {
-			return b, false
-		}
-	}
-	return b, ok
+	f.add("message", format.String, f.unescapeControls(b))
 }

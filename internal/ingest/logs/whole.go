@@ -53,7 +53,7 @@ func (d *Dialect) MayEnd(b []byte) bool {
 	}
 	if d.name == HTCondor {
 		for _, line := range t.backward() {
-			if endsEvent(line) || eventStart.Match(line) {
+			if endsEvent(line) || startsEvent(line) {
 				return endsEvent(line)
 			}
 		}

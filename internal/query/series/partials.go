@@ -77,7 +77,8 @@ func (m *merger) add(page storage.Page) {
 		counts := page.Vectors[part.Count].Words
 		for k, row := range page.Live {
 			s := &a.states[m.page.numbers[k]]
-			if s.count += counts[row]; item.Function != sqltree.Count && counts[row] > 0 {
+			s.count += counts[row]
+			if item.Function != sqltree.Count && counts[row] > 0 {
 				s.count-- // the partial has been counted as one value
 			}
 		}
