@@ -14,6 +14,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/cost"
+	"github.com/hitherto-db/hitherto/internal/storage/iceberg"
 )
 
 // Other engines cannot resolve versions, so they read a cut at which the tables are all authority,
@@ -111,6 +112,9 @@ func (r *Runner) runOnTrino(ctx context.Context, request Request) (_ *Answer, er
 		return nil, refusal.Errorf(refusal.BadSQL,
 			"Trino has only your own tables: no views, system tables, _seq or recency(); leave out the engine option")
 	}
+	if _, faults := iceberg.Unambiguous(s.tables); faults != nil {
+		return nil, refusal.Errorf(refusal.BadSQL, "%w, or leave out the engine option", faults[0])
+	}
 	if a.Snapshot, err = r.takeFolded(ctx, s, request, now); err != nil {
 		return nil, err
 	}
@@ -174,7 +178,11 @@ func (r *Runner) Publish(ctx context.Context, period time.Duration) error {
 	}
 	s := &snapshot{stored: r.store.Snapshot(), lag: lag}
 	defer func() { s.stored.Release() }()
-	s.tables = slices.DeleteFunc(s.stored.Head().Tables.All(), (*schema.Table).IsSystem)
+	var faults []error
+	s.tables, faults = iceberg.Unambiguous(slices.DeleteFunc(s.stored.Head().Tables.All(), (*schema.Table).IsSystem))
+	for _, fault := range faults {
+		r.log.Warn("a table is not published", "error", fault)
+	}
 	at, err := r.takeFolded(ctx, s, request, now)
 	if err != nil {
 		return err

@@ -53,6 +53,7 @@ type Runner struct {
 	// zoneless has the views that are the same in every zone, by their queries and the definitions of their tables.
 	zoneless cache.LRU[string, struct{}]
 	rollups  *rollups
+	log      *slog.Logger
 	// limit is all that differs in the runners that Within makes.
 	limit schema.Limit
 }
@@ -96,7 +97,7 @@ func NewRunner(s *storage.Store, options Options) (*Runner, error) {
 		checkups: cache.New[checkupKey, *checkup](maxCheckups), zoneless: cache.New[string, struct{}](maxZoneless),
 		views: new(atomic.Pointer[map[string]string]), viewsWithin: cache.New[string, viewsWithin](maxLimits),
 	}
-	r.rollups = newRollups()
+	r.rollups, r.log = newRollups(), cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	r.SetViews(nil)
 	return r, nil
 }

@@ -13,6 +13,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -25,7 +26,7 @@ const (
 	// Trino answers a poll within a second or two, even if it has nothing yet.
 	requestTimeout = time.Minute
 	cancelTimeout  = 3 * time.Second
-	// The protocol asks for a retry after some statuses. These add up to about three seconds.
+	// The protocol asks for a retry after some statuses. These add up to about three seconds, unless it says how long.
 	retries = 7
 )
 
@@ -90,42 +91,46 @@ func (c *Client) submit(ctx context.Context, schemaName, sql string) (*page, err
 func (c *Client) cancel(ctx context.Context, uri string) {
 	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
 	defer stop()
-	_, _, _ = c.send(ctx, http.MethodDelete, uri, "", http.Header{})
+	_, _ = c.send(ctx, http.MethodDelete, uri, "", http.Header{})
 }
 
 func (c *Client) fetch(ctx context.Context, method, uri, body string, header http.Header) (*page, error) {
 	backoff := retry.Backoff{Limit: time.Second}
 	for attempt := 0; ; attempt++ {
-		status, reply, err := c.send(ctx, method, uri, body, header)
+		r, err := c.send(ctx, method, uri, body, header)
 		switch {
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
 		case err != nil:
 			return nil, unavailable("cannot reach Trino at %s: %w", c.host, err)
-		case status == http.StatusOK:
+		case r.status == http.StatusOK:
 			var p page
-			err := json.Unmarshal(reply, &p)
+			err := json.Unmarshal(r.body, &p)
 			if err != nil || p.NextURI == "" && p.Columns == nil && p.Error == nil {
-				return nil, fmt.Errorf("the reply from %s is not Trino's: %s", c.host, refusal.Excerpt(reply))
+				return nil, fmt.Errorf("the reply from %s is not Trino's: %s", c.host, refusal.Excerpt(r.body))
 			}
 			return &p, nil
-		case !mayPass(status) || attempt == retries:
-			return nil, c.statusError(method, status, reply)
+		case !mayPass(r.status) || attempt == retries:
+			return nil, c.statusError(method, r.status, r.body)
 		}
-		if err := backoff.Wait(ctx, 0); err != nil {
+		if err := backoff.Wait(ctx, min(r.retryAfter, requestTimeout)); err != nil {
 			return nil, err
 		}
 	}
 }
 
+type reply struct {
+	status     int
+	body       []byte
+	retryAfter time.Duration
+}
+
 // send takes only the path of uri.
 // Behind a proxy Trino may not know its own address, and the password must go to no other.
-func (c *Client) send(
-	ctx context.Context, method, uri, body string, header http.Header,
-) (status int, reply []byte, err error) {
+func (c *Client) send(ctx context.Context, method, uri, body string, header http.Header) (r reply, _ error) {
 	request, err := http.NewRequestWithContext(ctx, method, uri, strings.NewReader(body))
 	if err != nil {
-		return 0, nil, err
+		return r, err
 	}
 	request.URL.Scheme, request.URL.Host, request.Host, request.Header = c.scheme, c.host, c.host, header.Clone()
 	request.Header.Set("X-Trino-User", c.user)
@@ -134,8 +139,10 @@ func (c *Client) send(
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
-		return 0, nil, errors.Unwrap(err) // without the URL, which is the key to the query's rows
+		return r, errors.Unwrap(err) // without the URL, which is the key to the query's rows
 	}
-	reply, err = io.ReadAll(response.Body)
-	return response.StatusCode, reply, errors.Join(err, response.Body.Close())
+	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16) // without one, it is 0
+	r.status, r.retryAfter = response.StatusCode, time.Duration(seconds)*time.Second
+	r.body, err = io.ReadAll(response.Body)
+	return r, errors.Join(err, response.Body.Close())
 }

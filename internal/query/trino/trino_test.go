@@ -52,6 +52,9 @@ func newMock(t *testing.T, replies ...string) *mock {
 			reply = <-left
 		}
 		if status, err := strconv.Atoi(reply); err == nil {
+			if status == http.StatusTooManyRequests {
+				w.Header().Set("Retry-After", "1")
+			}
 			w.WriteHeader(status)
 			return
 		}
@@ -166,6 +169,17 @@ func TestCells(t *testing.T) {
 				t.Errorf("%s: got %s %s, want %s %s", c.cell, rows.Columns[0].Type, got, c.name, c.want)
 			}
 		}
+	}
+}
+
+func TestRetryAfterIsObeyed(t *testing.T) {
+	m, began := newMock(t, "429", `"columns": []`), time.Now()
+	rows, err := m.Query(t.Context(), "s", "SELECT", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if rows.Close(); time.Since(began) < time.Second {
+		t.Errorf("it asked again after %v", time.Since(began))
 	}
 }
 

@@ -1,6 +1,6 @@
 // Package bucket keeps whole objects under a prefix of an S3 bucket.
 //
-// A call retries briefly what may pass, and fails once S3 has made no progress for ten seconds.
+// A call retries what may pass, for longer if S3 says that it is busy. It fails once S3 has made no progress for ten seconds.
 package bucket
 
 import (
@@ -24,8 +24,9 @@ import (
 )
 
 const (
-	attempts = 3
-	pageSize = 1000 // the most keys that S3 lists at once
+	// An S3 that answers SlowDown or an internal error gets busyAttempts, over five to ten seconds.
+	attempts, busyAttempts = 3, 10
+	pageSize               = 1000 // the most keys that S3 lists at once
 )
 
 // Bucket is safe for concurrent use. Its names are relative to its prefix.
@@ -34,6 +35,8 @@ type Bucket struct {
 	transport *watchdog.Transport
 	name      string
 	prefix    string // empty, or ends in a slash
+	keys      keySources
+	partBytes int64
 }
 
 // URL returns s3://bucket/prefix/name.
@@ -42,9 +45,12 @@ func (b *Bucket) URL(name string) string { return "s3://" + b.name + "/" + b.pre
 // Close closes the idle connections.
 func (b *Bucket) Close() { b.transport.CloseIdleConnections() }
 
-// Put stores an object in one request, so it is there whole or not at all. After an error it may be either.
+// Put stores an object, which is there whole or not at all. After an error it may be either.
 // The content is read twice, and not after Put returns.
 func (b *Bucket) Put(ctx context.Context, name string, content io.ReaderAt, size int64) error {
+	if size > b.partBytes {
+		return b.failed("put", name, b.putParts(ctx, b.prefix+name, content, size))
+	}
 	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
 	if _, err := io.CopyN(sum, io.NewSectionReader(content, 0, size), size); err != nil {
 		return b.failed("put", name, fmt.Errorf("read %d bytes of content: %w", size, err))
@@ -55,7 +61,7 @@ func (b *Bucket) Put(ctx context.Context, name string, content io.ReaderAt, size
 			minio.ChecksumCRC32C.Key(): base64.StdEncoding.EncodeToString(sum.Sum(nil)),
 		},
 	}
-	return b.failed("put", name, persist(ctx, func() error {
+	return b.failed("put", name, b.persist(ctx, func() error {
 		body := &loan{reader: io.NewSectionReader(content, 0, size)}
 		defer body.end()
 		_, err := b.s3.PutObject(ctx, b.name, b.prefix+name, body, size, "", "", options)
@@ -66,7 +72,7 @@ func (b *Bucket) Put(ctx context.Context, name string, content io.ReaderAt, size
 // Get returns an object's content. The error is [fs.ErrNotExist] only if S3 says that the bucket has no such key.
 func (b *Bucket) Get(ctx context.Context, name string) (io.ReadCloser, error) {
 	var content io.ReadCloser
-	err := persist(ctx, func() (err error) {
+	err := b.persist(ctx, func() (err error) {
 		content, _, _, err = b.s3.GetObject(ctx, b.name, b.prefix+name, minio.GetObjectOptions{})
 		return err
 	})
@@ -87,7 +93,7 @@ func (b *Bucket) List(ctx context.Context, prefix string) iter.Seq2[string, erro
 	return func(yield func(string, error) bool) {
 		for after := ""; ; {
 			var keys []string
-			err := persist(ctx, func() (err error) {
+			err := b.persist(ctx, func() (err error) {
 				keys, err = b.page(ctx, b.prefix+prefix, after)
 				return err
 			})
@@ -133,7 +139,7 @@ func (b *Bucket) Remove(ctx context.Context, names ...string) error {
 		}
 	}
 	var culprit string
-	err := persist(ctx, func() error {
+	err := b.persist(ctx, func() error {
 		results, err := b.s3.RemoveObjectsWithIter(ctx, b.name, objects, minio.RemoveObjectsOptions{})
 		if err != nil {
 			return err
@@ -153,18 +159,34 @@ func (b *Bucket) failed(verb, name string, err error) error {
 	if err == nil {
 		return nil
 	}
+	if why := b.unsigned(err); why != "" {
+		err = fmt.Errorf("%w; no keys were found (%s)", err, why)
+	}
 	return fmt.Errorf("%s %s: %w", verb, b.URL(name), err)
 }
 
 // persist replaces the library's retries, which would wait out a stall again, and rewind a body that is being sent.
-func persist(ctx context.Context, attempt func() error) error {
-	backoff := retry.Backoff{Limit: time.Second}
+func (b *Bucket) persist(ctx context.Context, attempt func() error) error {
+	backoff := retry.Backoff{Limit: 2 * time.Second}
 	for n := 1; ; n++ {
-		err := attempt()
-		if err == nil || n == attempts || !mayPass(err) || backoff.Wait(ctx, 0) != nil {
+		err, limit := attempt(), attempts
+		if minio.ToErrorResponse(err).Code != "" && mayPass(err) {
+			limit = busyAttempts
+		}
+		// The machine's role may only have failed to renew its keys.
+		passes := mayPass(err) || b.unsigned(err) != ""
+		if err == nil || n >= limit || !passes || backoff.Wait(ctx, 0) != nil {
 			return err
 		}
 	}
+}
+
+// unsigned says why there are no keys, if S3 has refused a request for that.
+func (b *Bucket) unsigned(err error) string {
+	if minio.ToErrorResponse(err).StatusCode != http.StatusForbidden {
+		return ""
+	}
+	return b.keys.lacking()
 }
 
 func mayPass(err error) bool {

@@ -137,6 +137,34 @@ func TestPutIsSentAgainWhole(t *testing.T) {
 	}
 }
 
+func TestBusyS3IsAskedAgainAndAgain(t *testing.T) {
+	var requests atomic.Int32
+	pretend(t, func(w http.ResponseWriter, _ *http.Request) {
+		if n := requests.Add(1); n <= 4 {
+			w.WriteHeader([]int{http.StatusServiceUnavailable, http.StatusInternalServerError}[n%2])
+			_, _ = io.WriteString(w, "<Error><Code>SlowDown</Code></Error>")
+		}
+	})
+	check(t, put(t, open(t, "s3://logs/a"), "x", []byte("1")))
+}
+
+func TestRefusalSaysWhyThereAreNoKeys(t *testing.T) {
+	pretend(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
+	err := put(t, open(t, "s3://logs/a"), "x", nil)
+	if err == nil || strings.Contains(err.Error(), "no keys") {
+		t.Errorf("with keys: %v", err)
+	}
+	for _, name := range []string{"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_ACCESS_KEY", "AWS_SECRET_KEY"} {
+		t.Setenv(name, "")
+	}
+	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", t.TempDir()+"/mislaid")
+	t.Setenv("AWS_CONFIG_FILE", t.TempDir()+"/mislaid")
+	err = put(t, open(t, "s3://logs/a"), "x", nil)
+	if err == nil || !strings.Contains(err.Error(), "no keys were found") || !strings.Contains(err.Error(), "mislaid") {
+		t.Errorf("with none: %v", err)
+	}
+}
+
 func TestBare404IsNoMissingKey(t *testing.T) {
 	pretend(t, http.NotFound)
 	for verb, call := range everyCall(t, open(t, "s3://logs/a")) {

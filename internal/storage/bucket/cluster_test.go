@@ -66,6 +66,21 @@ func TestClusterBackends(t *testing.T) {
 	check(t, err)
 	b := open(t, storeURL)
 
+	t.Run("a large object goes in parts", func(t *testing.T) {
+		large, content := open(t, storeURL), noise(11<<20)
+		large.partBytes = 5 << 20
+		check(t, put(t, large, "parts", content))
+		got, err := get(t, b, "parts")
+		check(t, errors.Join(err, b.Remove(t.Context(), "parts")))
+		if !bytes.Equal(got, content) {
+			t.Errorf("%d other bytes came back", len(got))
+		}
+		err = large.Put(t.Context(), "parts", bytes.NewReader(content), 12<<20)
+		if _, missing := get(t, b, "parts"); err == nil || !errors.Is(missing, fs.ErrNotExist) {
+			t.Errorf("content that is too short gives %v, and then %v", err, missing)
+		}
+	})
+
 	t.Run("objects come back as they were put", func(t *testing.T) {
 		for name, size := range map[string]int{"empty": 0, "a b+c%é/d": 100, "large": 20<<20 + 1} {
 			check(t, put(t, b, name, noise(size)))

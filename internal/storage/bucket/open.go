@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 
 	"github.com/hitherto-db/hitherto/internal/base/watchdog"
@@ -26,9 +25,10 @@ func Open(_ context.Context, url string) (*Bucket, error) {
 	if err != nil {
 		return nil, fmt.Errorf("store %q: %w", url, err)
 	}
-	b := &Bucket{name: name, prefix: prefix, transport: newTransport()}
+	b := &Bucket{name: name, prefix: prefix, transport: newTransport(), keys: newKeySources()}
+	b.partBytes = defaultPartBytes
 	options := &minio.Options{
-		Creds:      credentials.NewChainCredentials(credentialProviders()),
+		Creds:      b.keys.chain(),
 		Region:     cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")), // if empty, the bucket is asked
 		Secure:     true,
 		Transport:  b.transport,
@@ -103,12 +103,4 @@ func customEndpoint() (*url.URL, error) {
 		return endpoint, nil
 	}
 	return nil, nil
-}
-
-func credentialProviders() []credentials.Provider {
-	providers := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}
-	if !strings.EqualFold(os.Getenv("AWS_EC2_METADATA_DISABLED"), "true") {
-		providers = append(providers, &credentials.IAM{})
-	}
-	return providers
 }

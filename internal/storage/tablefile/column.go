@@ -65,6 +65,7 @@ func (c *columnWriter) endPage() {
 		levels = c.takeNulls(v, c.optional)
 	}
 	page.NumNulls = page.NumValues - int32(v.Len())
+	page.Statistics.NullCount = int64(page.NumNulls) // the library writes this, even if it is not set
 	page.DefinitionLevelsByteLength = int32(len(levels)) - page.RepetitionLevelsByteLength
 	if v.Len() > 0 && c.chunk.NumValues == c.chunk.Statistics.NullCount { // these are its first values
 		c.best, c.plain = c.choose(v, int(page.NumValues))
