@@ -23,6 +23,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/agent/sender"
 )
 
+const lockFile = "LOCK"
+
 // Options say how to run.
 type Options struct {
 	// Once sends what is there, and then ends.
@@ -36,12 +38,22 @@ type Options struct {
 
 // Run runs an agent until ctx ends, which is no error, or until something happens that waiting cannot mend.
 func Run(ctx context.Context, c *config.Config, o Options) error {
+	for {
+		err := runWithState(ctx, c, o)
+		if !errors.Is(err, errStateGone) || ctx.Err() != nil {
+			return err
+		}
+		o.Log.Warn("the state directory was removed; going on from the server's positions", "state", c.State)
+	}
+}
+
+func runWithState(ctx context.Context, c *config.Config, o Options) error {
 	env := &config.Env{Config: *c, Once: o.Once, Log: o.Log, Client: newClient(c, o.Transport)}
 	defer env.Client.HTTP.CloseIdleConnections()
 	if err := os.MkdirAll(c.State, 0o700); err != nil {
 		return fmt.Errorf("state: %w", err)
 	}
-	lock := flock.New(filepath.Join(c.State, "LOCK"))
+	lock := flock.New(filepath.Join(c.State, lockFile))
 	if locked, err := lock.TryLock(); err != nil {
 		return fmt.Errorf("state: %w", err)
 	} else if !locked {
@@ -66,6 +78,7 @@ func Run(ctx context.Context, c *config.Config, o Options) error {
 		return errors.Join(errs...)
 	}
 	group, ctx := errgroup.WithContext(ctx)
+	group.Go(stateWatcher(ctx, c.State))
 	for _, s := range streams {
 		group.Go(func() error { return run(ctx, s) })
 	}

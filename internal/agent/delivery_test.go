@@ -57,6 +57,18 @@ func TestLostStateResumesFromTheServer(t *testing.T) {
 	m.want(rejects, "0")
 }
 
+func TestStateThatIsRemovedUnderARunningAgent(t *testing.T) {
+	m := newSite(t).machine(tailApp)
+	m.append("app.log", numbers(1, 10))
+	defer m.start()()
+	m.eventually("SELECT count(*) FROM app", "10")
+	m.must(os.Rename(m.at("state"), m.at("removed"))) // at once, whatever it is writing
+	m.append("app.log", numbers(11, 20))
+	m.eventually("SELECT count(*) FROM app", "20")
+	m.says("the state directory was removed")
+	m.wantNumbers(20)
+}
+
 func TestStateThatIsLostOrOldWhileTheServerIsAway(t *testing.T) {
 	m := newSite(t).machine(tailApp)
 	m.append("app.log", numbers(1, 5))

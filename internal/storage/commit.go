@@ -212,3 +212,9 @@ func Unwritable(err error) error {
 		err = inner
 	}
 }
+
+// InDoubt is for a failure after which an upload may be stored all the same.
+func InDoubt(err error) error {
+	return refusal.Errorf(refusal.InDoubt,
+		"%w; this upload may or may not be stored, so only one with a batch number is safe to send again", err)
+}

@@ -31,6 +31,8 @@ func (f finer) state() string { return f.sqlState }
 // The finer kinds, each with its code and its SQLSTATE.
 var (
 	Redefined Kind = finer{Unavailable, "40001"}
+	// InDoubt is for a commit that may have taken effect.
+	InDoubt Kind = finer{Unavailable, "08007"}
 
 	FailedCheck  Kind = finer{BadRow, "23514"}
 	MissingValue Kind = finer{BadRow, "23502"}

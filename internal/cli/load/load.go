@@ -133,17 +133,9 @@ func (l *loader) run(ctx context.Context, paths []string) error {
 	if err := l.openFiles(paths); err != nil {
 		return err
 	}
-	latest, err := l.checkFiles(ctx)
+	latest, err := l.checkAndCreate(ctx)
 	if err != nil {
 		return err
-	}
-	for i, t := range l.tables {
-		if l.existing[i] != nil {
-			continue
-		}
-		if err := l.createTable(ctx, t); err != nil {
-			return err
-		}
 	}
 	if l.existing[0] == nil && !l.tables[0].Keyed() {
 		err = l.markDigested(ctx)

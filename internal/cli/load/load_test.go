@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -206,6 +207,25 @@ func TestParquet(t *testing.T) {
 }
 
 // TestLoadSurvivesInterruptions loses one reply and then stops a load, and runs it again.
+func TestLoadsThatCreateOneTableAtOnce(t *testing.T) {
+	c, dir := serve(t, nil), t.TempDir()
+	var loads sync.WaitGroup
+	for i := range 8 {
+		path := filepath.Join(dir, fmt.Sprint(i, ".csv"))
+		if err := os.WriteFile(path, fmt.Appendf(nil, "n,name\n%d,a\n", 10+i), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		loads.Go(func() {
+			options := load.Options{Options: ingest.Options{Table: "shared"}}
+			if _, err := load.Run(t.Context(), c, []string{path}, options, &console{}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	loads.Wait()
+	expect(t, c, "SELECT count(*), sum(n) FROM shared", "8|108")
+}
+
 func TestLoadSurvivesInterruptions(t *testing.T) {
 	ctx, kill := context.WithCancel(t.Context())
 	c := serve(t, func(upload int32) bool {

@@ -15,6 +15,7 @@ import (
 )
 
 func (l *loader) fetchTables(ctx context.Context) error {
+	l.existing = nil
 	for _, name := range l.TableNames() {
 		t, err := ingest.FetchTable(ctx, l.client, name)
 		if err != nil {
@@ -87,6 +88,22 @@ func (l *loader) defineTables() error {
 		}
 	}
 	return err
+}
+
+// checkAndCreate checks the files against their tables, and then creates those that are missing.
+// If another load gets in first, it checks them again, against that one's table.
+func (l *loader) checkAndCreate(ctx context.Context) (ingest.Latest, error) {
+	latest, err := l.checkFiles(ctx)
+	for i := 0; i < len(l.tables) && err == nil; i++ {
+		if l.existing[i] != nil {
+			continue
+		}
+		err = l.createTable(ctx, l.tables[i])
+		if err != nil && l.fetchTables(ctx) == nil && l.existing[i] != nil {
+			return l.checkAndCreate(ctx)
+		}
+	}
+	return latest, err
 }
 
 func (l *loader) createTable(ctx context.Context, t *schema.Table) error {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/base/zonename"
 )
 
 const (
@@ -101,5 +103,8 @@ func ParseZone(text string) (*time.Location, error) {
 			return time.FixedZone(text, offset), nil
 		}
 	}
-	return time.LoadLocation(text)
+	if zone, ok := zonename.Load(text); ok {
+		return zone, nil
+	}
+	return time.LoadLocation(text) // for Local, or the error
 }

@@ -84,6 +84,13 @@ func TestProgressiveAnswers(t *testing.T) {
 	if len(lines) < 2 || slices.ContainsFunc(lines, func(line string) bool { return !strings.HasSuffix(line, "}}") }) {
 		t.Errorf("these are not whole answers: %q", lines)
 	}
+
+	body := strings.NewReader(`{"sql": "SELECT 1", "progressive": true}`)
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, s.Client.Server+"/v1/query", body)
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil || reply.Body.Close() != nil || reply.Header.Get("X-Accel-Buffering") != "no" {
+		t.Errorf("nginx would hold the answers back: %v, %v", reply, err)
+	}
 }
 
 func TestGoalRoutes(t *testing.T) {

@@ -144,6 +144,7 @@ func (a *api) query(w http.ResponseWriter, r *http.Request) (any, error) {
 		return nil, err
 	}
 	w.Header().Set("Content-Type", "application/x-ndjson")
+	w.Header().Set("X-Accel-Buffering", "no") // or nginx holds the first answers back
 	request, more, err := a.answer(w, r, request, timeout, began)
 	for more {
 		_ = http.NewResponseController(w).Flush() // a client that has left cancels the next answer

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/base/zonename"
 )
 
 var settingZones, argumentZones = newMemo(settingZone), newMemo(argumentZone)
@@ -37,31 +38,11 @@ func argumentZone(name string) (*time.Location, error) {
 	return namedZone(name)
 }
 
-var (
-	posixZone = regexp.MustCompile(`^(?:([A-Za-z]*)|<([-+:\w]*)>)([-+]?\d\d?)(?::([0-5]\d))?$`)
-	ianaZone  = regexp.MustCompile(`^[A-Za-z][-+\w]*(/[-+\w]+)*$`)
-	letters   = regexp.MustCompile(`[a-z]+`)
-)
-
-// oddWords are those in the names of zones that are not a capital and then small letters.
-var oddWords = strings.Fields(`of au es ACT BajaNorte BajaSur ComodRivadavia DeNoronha DumontDUrville EasterIsland
-	GB GMT IN LHI McMurdo NSW UCT US UTC`)
+var posixZone = regexp.MustCompile(`^(?:([A-Za-z]*)|<([-+:\w]*)>)([-+]?\d\d?)(?::([0-5]\d))?$`)
 
 func namedZone(name string) (*time.Location, error) {
-	usual := letters.ReplaceAllStringFunc(strings.ToLower(name), func(word string) string {
-		for _, odd := range oddWords {
-			if strings.EqualFold(word, odd) {
-				return odd
-			}
-		}
-		return strings.ToUpper(word[:1]) + word[1:]
-	})
-	for _, spelling := range []string{usual, strings.ToUpper(name)} {
-		if ianaZone.MatchString(name) && usual != "Local" {
-			if zone, err := time.LoadLocation(spelling); err == nil {
-				return zone, nil
-			}
-		}
+	if zone, ok := zonename.Load(name); ok {
+		return zone, nil
 	}
 	if parts := posixZone.FindStringSubmatch(strings.ToUpper(name)); parts != nil {
 		west, _ := time.ParseDuration(parts[3] + "h" + cmp.Or(parts[4], "0") + "m")

@@ -76,7 +76,8 @@ func TestClusterBackends(t *testing.T) {
 			t.Errorf("%d other bytes came back", len(got))
 		}
 		err = large.Put(t.Context(), "parts", bytes.NewReader(content), 12<<20)
-		if _, missing := get(t, b, "parts"); err == nil || !errors.Is(missing, fs.ErrNotExist) {
+		_, missing := get(t, b, "parts")
+		if err == nil || !errors.Is(missing, fs.ErrNotExist) {
 			t.Errorf("content that is too short gives %v, and then %v", err, missing)
 		}
 	})

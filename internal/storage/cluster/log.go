@@ -184,8 +184,7 @@ func (l *log) tryCommit(id catalog.MemberID, oldest int64, requests []*storage.R
 			l.lost.Add(1)
 			return err
 		}
-		return refusal.Errorf(refusal.Unavailable,
-			"%w; this upload may or may not be stored, so only one with a batch number is safe to send again", err)
+		return storage.InDoubt(err)
 	}
 	l.commits.Add(1)
 	l.stamp, d.Cut = f.Stamp(), f.Cut

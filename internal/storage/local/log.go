@@ -56,6 +56,9 @@ func (l *log) Append(requests []*storage.Request) (_ time.Duration, err error) {
 	}
 	if err != nil {
 		l.replica.Options.Log.Error("commit failed", "error", err)
+		if errors.Is(err, wal.ErrLeft) {
+			return 0, storage.InDoubt(storage.Unwritable(err))
+		}
 		return 0, storage.Unwritable(err)
 	}
 	return 0, nil

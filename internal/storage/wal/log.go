@@ -53,6 +53,9 @@ type Rows struct {
 	*schema.Batch
 }
 
+// ErrLeft comes with the failure of uploads that could not be taken back either, and that the next start may find.
+var ErrLeft = errors.New("they may still be on the disk")
+
 // Append makes consecutive uploads durable. Only the first that has rows may have a spooled body.
 // If it fails they are not acknowledged, and no later call succeeds until they have
 // been taken back from the disk.
@@ -75,7 +78,10 @@ func (l *Log) Append(entries []Entry) error {
 		end, err = l.extend(entries)
 	}
 	if err != nil {
-		return errors.Join(fmt.Errorf("write upload log: %w", err), l.repair())
+		if err = fmt.Errorf("write upload log: %w", err); l.repair() != nil {
+			return errors.Join(err, ErrLeft)
+		}
+		return err
 	}
 	l.last().size, l.last().last, l.dirty = end, entries[len(entries)-1].Seq, false
 	return nil

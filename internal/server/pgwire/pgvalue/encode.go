@@ -77,7 +77,7 @@ func (c *Codec) Encoder(rows *query.Answer, column int, oid uint32, inBinary boo
 func (c *Codec) appendText(dst []byte, rows query.Rows, column int, oid uint32) ([]byte, error) {
 	switch oid {
 	case pgtype.TextOID, pgtype.TimeOID:
-		return append(dst, rows.Bytes(column)...), nil
+		return append(dst, withoutNULs(rows.Bytes(column))...), nil
 	case pgtype.UUIDOID:
 		return schema.Value{Type: schema.UUID, Bytes: rows.Bytes(column)}.AppendText(dst), nil
 	case pgtype.IntervalOID:
@@ -112,6 +112,14 @@ func (c *Codec) appendText(dst []byte, rows query.Rows, column int, oid uint32) 
 	return c.appendArray(dst[:start], items, item.OID), nil
 }
 
+// withoutNULs marks them as bytes that are no text. PostgreSQL's text has none, so libpq would end it at the first.
+func withoutNULs(text []byte) []byte {
+	if bytes.IndexByte(text, 0) < 0 {
+		return text
+	}
+	return bytes.ReplaceAll(text, []byte{0}, []byte("\ufffd"))
+}
+
 // floatText takes a float as it is written in JSON.
 func floatText(text string, bits int) string {
 	f, _ := strconv.ParseFloat(strings.Trim(text, `"`), bits) // we wrote it
@@ -143,7 +151,7 @@ func (c *Codec) appendArray(dst []byte, items []json.RawMessage, oid uint32) []b
 			}
 			text = strings.Replace(text, "Infinity", "infinity", 1)
 		}
-		values[i].Text = text
+		values[i].Text = string(withoutNULs([]byte(text)))
 	}
 	return pgfunc.AppendArray(dst, values)
 }
