@@ -41,7 +41,10 @@ func benchCluster(ctx context.Context, s setup) (err error) {
 	for _, part := range []struct {
 		name string
 		run  func(context.Context, setup, *clustertest.Backends) error
-	}{{"uploads", benchClusterUploads}, {"backlog", benchBacklog}, {"cold", benchCold}} {
+	}{
+		{"uploads", benchClusterUploads}, {"backlog", benchBacklog}, {"cold", benchCold},
+		{"priorities", benchClusterPriorities},
+	} {
 		if err == nil && (*clusterParts == "" || *clusterParts == part.name) {
 			err = part.run(ctx, s, backends)
 		}

@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	clusterParts   = flag.String("cluster", "", "uploads, backlog or cold, to run only that part of cluster")
+	clusterParts   = flag.String("cluster", "", "uploads, backlog, cold or priorities, to run only that of cluster")
 	clusterSenders = flag.Int("senders", 512, "how many uploads are on their way at once in cluster")
 )
 

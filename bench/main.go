@@ -56,6 +56,7 @@ var workloads = map[string]workload{
 	"load":           onServer(benchLoad),
 	"lookup":         besidePostgres(benchLookup, lookupCache),
 	"pairs":          besidePostgres(benchPairs),
+	"priorities":     onServer(benchPriorities),
 	"text":           benchText,
 	"upserts":        besidePostgres(benchUpserts),
 	"scan":           besideClickHouse(benchScan),

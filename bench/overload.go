@@ -16,20 +16,20 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 )
 
-const floodSenders = 8
-
 // flood sends one body again and again, each time as a new host's. So every upload that is lost shows in
 // a count, and since the table is in the order of its sensors, every fold has to rewrite all of it.
 type flood struct {
 	server    *server
 	body      []byte
 	rows, sum int64
+	senders   int
+	priority  client.Priority
 
 	hosts, acknowledged, refused atomic.Int64
 }
 
 func (f *flood) send(ctx context.Context, until time.Time) error {
-	u := client.Upload{Source: fmt.Sprint("node-", f.hosts.Add(1))}
+	u := client.Upload{Source: fmt.Sprint("node-", f.hosts.Add(1)), Priority: f.priority}
 	for {
 		err := f.server.upload(ctx, u, "readings", f.body)
 		refused, ok := errors.AsType[*client.Error](err)
@@ -49,7 +49,7 @@ func (f *flood) offer(ctx context.Context, uploads int64, every time.Duration, u
 	var next atomic.Int64
 	began := time.Now()
 	group, ctx := errgroup.WithContext(ctx)
-	for range floodSenders {
+	for range f.senders {
 		group.Go(func() (err error) {
 			for n := next.Add(1); err == nil && n <= uploads && time.Now().Before(until); n = next.Add(1) {
 				time.Sleep(time.Until(began.Add(time.Duration(n-1) * every)))
@@ -61,22 +61,39 @@ func (f *flood) offer(ctx context.Context, uploads int64, every time.Duration, u
 	return group.Wait()
 }
 
-// benchOverload finds how many rows a second the server can take and fold, and then offers it twice that.
-func benchOverload(ctx context.Context, s setup, h *server) error {
-	f, random := &flood{
-		server: h, body: []byte("sensor,value\n"), rows: int64(s.scaled(100_000)),
-	}, rand.New(rand.NewPCG(s.seed, 0))
+func newFlood(s setup, h *server, senders int) *flood {
+	f := &flood{server: h, body: []byte("sensor,value\n"), rows: int64(s.scaled(100_000)), senders: senders}
+	random := rand.New(rand.NewPCG(s.seed, 0))
 	for range f.rows {
 		value := random.Int64N(1_000_000)
 		f.body, f.sum = fmt.Appendf(f.body, "%d,%d\n", random.Int64(), value), f.sum+value
 	}
-	const measured = 200
+	return f
+}
+
+// measure makes the table, and returns the time in which the server takes and folds each of so many uploads.
+func (f *flood) measure(ctx context.Context, uploads int64) (time.Duration, error) {
 	took, err := timed(func() error {
 		return errors.Join(
-			h.execAll(ctx, "CREATE TABLE readings (host TEXT, sensor BIGINT, value BIGINT, PRIMARY KEY (sensor, "+
-				"host)) WITH (source = 'host')"),
-			f.offer(ctx, measured, 0, time.Now().Add(time.Hour)), h.Flush(ctx, client.Authority))
+			f.server.execAll(ctx, "CREATE TABLE readings (host TEXT, sensor BIGINT, value BIGINT, "+
+				"PRIMARY KEY (sensor, host)) WITH (source = 'host')"),
+			f.offer(ctx, uploads, 0, time.Now().Add(time.Hour)), f.server.Flush(ctx, client.Authority))
 	})
+	return took / time.Duration(uploads), err
+}
+
+// check counts the rows, and fails unless they are those that were acknowledged.
+func (f *flood) check(ctx context.Context) (count int64, _ error) {
+	var sum int64
+	err := f.server.scan(ctx, "SELECT count(*), coalesce(sum(value), 0)::BIGINT FROM readings", &count, &sum)
+	n := f.acknowledged.Load()
+	return count, errors.Join(err, expect(count, n*f.rows), expect(sum, n*f.sum))
+}
+
+// benchOverload finds how many rows a second the server can take and fold, and then offers it twice that.
+func benchOverload(ctx context.Context, s setup, h *server) error {
+	f := newFlood(s, h, 8)
+	each, err := f.measure(ctx, 200)
 	if err != nil {
 		return err
 	}
@@ -84,7 +101,7 @@ func benchOverload(ctx context.Context, s setup, h *server) error {
 	end := time.Now().Add(s.trialTime())
 	var table string
 	group, running := errgroup.WithContext(ctx)
-	group.Go(func() error { return f.offer(running, 1<<62, took/measured/2, end) })
+	group.Go(func() error { return f.offer(running, 1<<62, each/2, end) })
 	group.Go(func() (err error) {
 		table, err = f.observe(running, s.trialTime()/4, end)
 		return err
@@ -92,15 +109,13 @@ func benchOverload(ctx context.Context, s setup, h *server) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	var count, sum int64
-	err = h.scan(ctx, "SELECT count(*), sum(value)::BIGINT FROM readings", &count, &sum)
-	n := f.acknowledged.Load()
-	if err != nil || count != n*f.rows || sum != n*f.sum {
-		return errors.Join(err, expect(count, n*f.rows), expect(sum, n*f.sum))
+	count, err := f.check(ctx)
+	if err != nil {
+		return err
 	}
 	return printCells(fmt.Sprintf(
 		"Offered %.0f rows a second for %s: twice what it took and folded. All %d acknowledged rows are there",
-		2*measured*float64(f.rows)/took.Seconds(), s.trialTime(), count), table)
+		2*float64(f.rows)/each.Seconds(), s.trialTime(), count), table)
 }
 
 // observe has a line for each period, with the most of each measure.

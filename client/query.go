@@ -37,6 +37,9 @@ type Query struct {
 	// Engine is "local" (the default), or "trino" for a scan that is too big for one of a cluster's servers.
 	Engine string `json:"engine,omitempty"`
 
+	// Priority is that of the upload which a statement that writes makes.
+	Priority Priority `json:"priority,omitempty"`
+
 	// Report is "joint" (the default), "single", "all" or "off".
 	Report string `json:"report,omitempty"`
 	// Outliers is "robust" (the default) or "zscore".

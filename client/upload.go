@@ -50,6 +50,9 @@ type Upload struct {
 	// Wins may be left empty. Undelete stores rows even if their keys have been deleted since their times.
 	Wins     Wins
 	Undelete bool
+
+	// Priority may be left empty.
+	Priority Priority
 }
 
 // Wins says whether a row replaces one with its key and a later time.
@@ -149,6 +152,7 @@ func (u Upload) params() url.Values {
 	set(u.Problem != "", "problem", u.Problem)
 	set(u.Wins != "", "wins", string(u.Wins))
 	set(u.Undelete, "undelete", "true")
+	set(u.Priority != "", "priority", string(u.Priority))
 	set(u.Stream != "", "stream", u.Stream)
 	set(u.Batch != 0, "batch", strconv.FormatInt(u.Batch, 10))
 	set(u.After != 0, "after", strconv.FormatInt(u.After, 10))

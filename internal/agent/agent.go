@@ -14,6 +14,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 
 	"github.com/gofrs/flock"
 	"golang.org/x/sync/errgroup"
@@ -61,26 +63,47 @@ func runWithState(ctx context.Context, c *config.Config, o Options) error {
 	}
 	defer lock.Unlock() //nolint:errcheck // ending the process frees it in any case
 
-	streams, err := openStreams(env, o.MachineID)
-	if err != nil {
-		return fmt.Errorf("state: %w", err)
-	}
-	run := func(ctx context.Context, s *sender.Stream) error {
-		return s.Send(ctx, func(ctx context.Context) { input.Read(ctx, env, s.Inputs, s.Spool) })
-	}
-	if o.Once {
-		var errs []error
-		for _, s := range streams {
-			if errs = append(errs, run(ctx, s)); ctx.Err() != nil {
-				return errors.New("it was interrupted; the next run goes on from here")
-			}
+	for {
+		centrals, own, err := openStreams(env, o.MachineID)
+		if err != nil {
+			return fmt.Errorf("state: %w", err)
 		}
-		return errors.Join(errs...)
+		if o.Once {
+			err = runOnce(ctx, centrals, own)
+		} else {
+			err = runTogether(ctx, c.State, slices.Concat(centrals, own))
+		}
+		if !errors.Is(err, sender.ErrSiblingFound) {
+			return err
+		}
 	}
+}
+
+func run(ctx context.Context, s *sender.Stream) error {
+	return s.Send(ctx, func(ctx context.Context) { input.Read(ctx, s.Env, s.Inputs, s.Spool, s.AwaitEarlier) })
+}
+
+func runTogether(ctx context.Context, state string, streams []*sender.Stream) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(stateWatcher(ctx, c.State))
+	group.Go(stateWatcher(ctx, state))
 	for _, s := range streams {
 		group.Go(func() error { return run(ctx, s) })
 	}
 	return group.Wait()
+}
+
+// runOnce lets each stream come to its end. The agent's own speak for the central ones, and so go after them.
+func runOnce(ctx context.Context, centrals, own []*sender.Stream) error {
+	errs := make([]error, len(centrals)+len(own))
+	for i, s := range centrals {
+		errs[i] = run(ctx, s)
+	}
+	var running sync.WaitGroup
+	for i, s := range own {
+		running.Go(func() { errs[len(centrals)+i] = run(ctx, s) })
+	}
+	if running.Wait(); ctx.Err() != nil {
+		return errors.New("it was interrupted; the next run goes on from here")
+	}
+	return errors.Join(errs...)
 }

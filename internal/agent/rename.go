@@ -46,14 +46,30 @@ func rename(env *config.Env) error {
 			return err
 		}
 	}
-	route := old.Spool.Route()
-	earlier := route.Earlier
-	if mayHaveSent := len(earlier) == 0 || route.Over != nil; mayHaveSent {
-		earlier = slices.Insert(earlier[:min(len(earlier), maxEarlier-1)], 0, old.Spool.AsFormer(old.Source))
+	for i, s := range siblingsOf(old) {
+		if _, err := os.Stat(dirOf(s)); errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		opened, err := openSpool(env, dirOf(s), s.Name)
+		if err == nil {
+			err = moveOwn(opened, old.Source, siblingsOf(own)[i])
+		}
+		if err != nil {
+			return err
+		}
 	}
 	env.Log.Warn("this machine has a new name, and goes on from where it was; "+
 		"unless another has the old name, run: hitherto sources retire "+old.Source, "source", env.Source)
-	return move(old.Spool, own, spool.Route{Leg: spool.Leg{Stream: mainStream}, Earlier: earlier})
+	return moveOwn(old.Spool, old.Source, own)
+}
+
+func moveOwn(s *spool.Spool, source string, to *sender.Stream) error {
+	route := s.Route()
+	earlier := route.Earlier
+	if mayHaveSent := len(earlier) == 0 || route.Over != nil; mayHaveSent {
+		earlier = slices.Insert(earlier[:min(len(earlier), maxEarlier-1)], 0, s.AsFormer(source))
+	}
+	return move(s, to, spool.Route{Leg: spool.Leg{Stream: to.Name}, Earlier: earlier})
 }
 
 func move(s *spool.Spool, to *sender.Stream, route spool.Route) error {
@@ -75,7 +91,7 @@ func formerStream(env *config.Env) (former *sender.Stream) {
 			continue
 		}
 		own, shares := streamsOf(env, source), false
-		for _, s := range append(slices.Clip(own.Centrals), own) {
+		for _, s := range append(slices.Concat(own.Centrals, siblingsOf(own)), own) {
 			if _, exists := names[dirOf(s)]; !exists {
 				continue
 			}

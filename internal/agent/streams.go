@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/agent/config"
 	"github.com/hitherto-db/hitherto/internal/agent/input"
 	"github.com/hitherto-db/hitherto/internal/agent/sender"
@@ -17,22 +18,50 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-const mainStream = "agent"
+var mainStream = sender.NameFor(client.Normal)
 
-// openStreams returns them with the agent's own last, once the spools have followed any change of the configuration.
-func openStreams(env *config.Env, machineID string) (_ []*sender.Stream, err error) {
+// openStreams returns them once the spools have followed any change of the configuration.
+func openStreams(env *config.Env, machineID string) (centrals, own []*sender.Stream, err error) {
 	if err := rename(env); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	own, orphans := streamsOf(env, env.Source), spoolNames(env)
-	streams := slices.Concat(own.Centrals, []*sender.Stream{own})
-	for _, s := range streams {
-		if s.Spool, err = openSpool(env, dirOf(s), s.Name); err != nil {
-			return nil, err
-		}
+	main, orphans := streamsOf(env, env.Source), spoolNames(env)
+	open := func(s *sender.Stream) (err error) {
 		s.Self = identify(s, machineID)
+		s.TakePositions = func(from, to *spool.Checkpoint) bool { return input.MovePositions(env, from, to, s.Inputs) }
+		s.Spool, err = openSpool(env, dirOf(s), s.Name)
 		delete(orphans, dirOf(s))
+		return err
 	}
+	for _, s := range append(slices.Clip(main.Centrals), main) {
+		if err := open(s); err != nil {
+			return nil, nil, err
+		}
+	}
+	own = []*sender.Stream{main}
+	for _, s := range siblingsOf(main) {
+		// One whose inputs are gone goes on, since it would hold this machine's recency back.
+		_, used := orphans[dirOf(s)]
+		if !used && s.Inputs == nil && !slices.Contains(main.Spool.Checkpoint().Siblings, s.Priority) {
+			continue
+		}
+		if own, err = append(own, s), open(s); err != nil {
+			return nil, nil, err
+		}
+	}
+	warnOfOrphans(env, orphans)
+	for _, s := range own {
+		for _, other := range slices.Concat(main.Centrals, own) {
+			if err := errors.Join(movePositions(s, other), movePositions(other, s)); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	sender.Join(own)
+	return main.Centrals, own, nil
+}
+
+func warnOfOrphans(env *config.Env, orphans map[string]string) {
 	const unsent = "batches from an earlier configuration were never sent; run that one with --once to send them"
 	for dir := range orphans {
 		if orphan, err := openSpool(env, dir, ""); err == nil {
@@ -41,27 +70,36 @@ func openStreams(env *config.Env, machineID string) (_ []*sender.Stream, err err
 			}
 		}
 	}
-	for _, c := range own.Centrals {
-		if err := errors.Join(movePositions(c.Table, own, c), movePositions(c.Table, c, own)); err != nil {
-			return nil, err
-		}
-	}
-	return streams, nil
 }
 
 func openSpool(env *config.Env, dir, stream string) (*spool.Spool, error) {
 	return spool.Open(spool.Options{Dir: dir, Stream: stream, Limit: env.SpoolBytes, Log: env.Log})
 }
 
-// streamsOf returns the agent's own stream under a source, with a central one for each table whose rows name theirs.
-func streamsOf(env *config.Env, source string) *sender.Stream {
-	own := &sender.Stream{Env: env, Source: source, Name: mainStream}
+// ownStream returns the agent's under a source, for the inputs of one priority.
+func ownStream(env *config.Env, source string, p client.Priority) *sender.Stream {
+	s := &sender.Stream{Env: env, Source: source, Name: sender.NameFor(p), Priority: p}
 	for _, in := range env.Inputs {
-		s := own
-		if in.Central() {
-			s = central(own, in.Table())
+		if in.Priority == p && !in.Central() {
+			s.Inputs = append(s.Inputs, in)
 		}
-		s.Inputs = append(s.Inputs, in)
+	}
+	return s
+}
+
+// siblingsOf returns those that the one for the normal priority can have.
+func siblingsOf(main *sender.Stream) []*sender.Stream {
+	return []*sender.Stream{ownStream(main.Env, main.Source, client.Low), ownStream(main.Env, main.Source, client.High)}
+}
+
+// streamsOf returns that one, with a central stream for each table whose rows name their own sources.
+func streamsOf(env *config.Env, source string) *sender.Stream {
+	own := ownStream(env, source, client.Normal)
+	for _, in := range env.Inputs {
+		if in.Central() {
+			c := central(own, in.Table())
+			c.Inputs = append(c.Inputs, in)
+		}
 	}
 	// One whose inputs are gone goes on, since it would hold this machine's recency back.
 	for _, name := range slices.Sorted(maps.Values(spoolNames(env))) {
@@ -126,22 +164,24 @@ func identify(s *sender.Stream, machineID string) spool.Writer {
 	}
 }
 
-// movePositions gives a stream those of a table's files that are now its to read.
-// What was spooled of them is still sent as it was read.
-func movePositions(table string, from, to *sender.Stream) error {
-	if from.Spool.Damage != nil || to.Spool.Damage != nil {
+// movePositions gives a stream those from which its inputs are to read.
+// What was spooled before is still sent as it was read.
+func movePositions(from, to *sender.Stream) error {
+	if from == to || from.Spool.Damage != nil || to.Spool.Damage != nil {
 		return nil //nolint:nilerr // that stream goes back to the server's checkpoint
 	}
 	left, taken := from.Spool.Checkpoint(), to.Spool.Checkpoint()
-	if !input.MovePositions(from.Env, table, &left, &taken, to.Inputs) {
+	if !to.TakePositions(&left, &taken) {
 		return nil
 	}
-	save := func(s *sender.Stream, tails []spool.Tail) error {
-		return s.Spool.Append(&spool.Batch{}, func(c *spool.Checkpoint) { c.Writer, c.Tails = s.Self, tails })
+	save := func(s *sender.Stream, next spool.Checkpoint) error {
+		return s.Spool.Append(&spool.Batch{}, func(c *spool.Checkpoint) {
+			c.Writer, c.Tails, c.Cursors, c.Scans = s.Self, next.Tails, next.Cursors, next.Scans
+		})
 	}
 	// If it ends between the two, the next start finds that the other stream is as far, and only forgets them.
-	if err := save(to, taken.Tails); err != nil {
+	if err := save(to, taken); err != nil {
 		return err
 	}
-	return save(from, left.Tails)
+	return save(from, left)
 }

@@ -50,7 +50,7 @@ func loadCommand() *cobra.Command {
 			var totals load.Totals
 			var err error
 			if load.IsDump(files[0]) {
-				totals, err = load.Dump(ctx, c, files[0], console{})
+				totals, err = load.Dump(ctx, c, files[0], options.Priority, console{})
 			} else {
 				totals, err = load.Run(ctx, c, files, options, console{})
 			}
@@ -75,7 +75,7 @@ func checkDumpUsage(cmd *cobra.Command, files []string) (err error) {
 		return errors.New("a dump is loaded by itself, with no other files")
 	}
 	cmd.Flags().Visit(func(f *pflag.Flag) {
-		if cmd.PersistentFlags().Lookup(f.Name) == nil {
+		if cmd.PersistentFlags().Lookup(f.Name) == nil && f.Name != "priority" {
 			err = fmt.Errorf("a dump has its own definitions, and takes no --%s", f.Name)
 		}
 	})
@@ -140,6 +140,11 @@ func addLoadFlags(cmd *cobra.Command, o *load.Options) {
 	flags.StringSliceVar(&o.Key, "key", nil, "the `columns` that, with the source, identify a row")
 	flags.BoolVar(&o.Shared, "shared", false, "leave the source out of the key, so that any source can replace any row")
 	flags.BoolVar(&o.Again, "again", false, "load files even if they were loaded before")
+	addFlag(cmd, "priority", "low|normal|high", "which uploads are slowed first when the server is behind "+
+		"(default: normal)", func(text string) (err error) {
+		o.Priority, err = client.ParsePriority(text)
+		return err
+	})
 	addFlag(cmd, "set", "COL=VALUE", "give a column one value in all rows; {stem} is the file's name (repeatable)",
 		func(text string) error {
 			column, value, ok := strings.Cut(text, "=")

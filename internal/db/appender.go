@@ -16,8 +16,12 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
-// chunkBytes is how many bytes of decoded rows an upload holds.
-const chunkBytes = 1 << 20
+const (
+	// chunkBytes is how many bytes of decoded rows an upload holds.
+	chunkBytes = 1 << 20
+	// pieceBytes is how many it decodes before it may have to give way, which takes a fraction of a millisecond.
+	pieceBytes = 32 << 10
+)
 
 // Appender is the one way for rows to get into an upload. It holds each to its table's types and rules and to the
 // sender's token, and notes what it says of its source. A bad row is an error, or with Quarantine a reject.
@@ -61,7 +65,7 @@ func (u *Upload) Table(name string) (*Appender, error) {
 	if t.IsSystem() && t != schema.Rejects {
 		return nil, refusal.Errorf(refusal.BadRequest, "%s cannot be uploaded to", t.Name)
 	}
-	if err := u.db.store.Admit(t); err != nil {
+	if err := u.db.store.Admit(t, u.options.Priority); err != nil {
 		return nil, err
 	}
 	return u.appender(t)
@@ -236,7 +240,12 @@ func (a *Appender) buffer() *schema.Batch {
 }
 
 func (u *Upload) grown(size int) error {
-	if u.buffered += size + 16; u.buffered < chunkBytes { // a row also has a seq, and a mark for deletes
+	size += 16 // a row also has a seq, and a mark for deletes
+	if u.pieceLeft -= size; u.pieceLeft < 0 {
+		u.pieceLeft = pieceBytes
+		u.turn.Await()
+	}
+	if u.buffered += size; u.buffered < chunkBytes {
 		return nil
 	}
 	return u.flush()

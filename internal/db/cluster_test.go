@@ -42,6 +42,7 @@ func TestCluster(t *testing.T) {
 		cacheKeepsItsSize, workStaysNearItsFiles, directoryMovesIn, samplesOfClustersOpen, nameIsTakenOnce,
 		memberLeavesAloneWhatIsAtItsCachesPath, brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache,
 		outagesRefuse, TestUploadsRaceToMakeTablesAndColumns,
+		TestFullLogRefusesByPriority, TestPipelineRefusesByPriority, TestUploadsOfAllPrioritiesArrive,
 		TestBodyIsRememberedForAnHour, TestServersMergeFields, TestEverySampleHasItsSeries)
 }
 

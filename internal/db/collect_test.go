@@ -17,6 +17,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/ingest/influx"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 )
 
@@ -120,17 +121,17 @@ func TestLargeBodiesTakeTurns(t *testing.T) {
 	turn := func(size int64) error {
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 		defer cancel()
-		_, err := h.AwaitTurn(ctx, size)
+		_, err := h.AwaitRoom(ctx, pace.Normal, size)
 		return err
 	}
-	done, err := h.AwaitTurn(t.Context(), db.MaxBodyBytes)
+	done, err := h.AwaitRoom(t.Context(), pace.Normal, db.MaxBodyBytes)
 	h.Must(err)
 	if turn(db.MaxBodyBytes) == nil {
 		t.Error("two of the largest bodies have their turn at once")
 	}
 	h.Must(turn(1000))
 	done()
-	_, err = h.AwaitTurn(t.Context(), db.MaxBodyBytes)
+	_, err = h.AwaitRoom(t.Context(), pace.Normal, db.MaxBodyBytes)
 	h.Must(err)
 }
 

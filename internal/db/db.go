@@ -25,6 +25,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/local"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
@@ -89,11 +90,11 @@ type shared struct {
 	// warned has the warnings that are given only once.
 	warned sync.Map
 	// held is what the uploads in progress have taken of Limits.HeldBytes.
-	held atomic.Int64
+	held pace.Each[atomic.Int64]
 	// redoing gives turns to the uploads that Collect has to fill again and again.
 	redoing *semaphore.Weighted
-	// decoding has the bytes of the collectors' bodies whose turn it is.
-	decoding *semaphore.Weighted
+	// decoding has the bytes of the collectors' bodies that are being decoded.
+	decoding pace.Each[*semaphore.Weighted]
 
 	// expiring is shared by the pipeline's calls to expire, so that Close can keep them from the engine.
 	expiring sync.RWMutex
@@ -116,8 +117,10 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	db := &DB{queries: queries, shared: &shared{
 		store: s, queryTimeout: cmp.Or(options.QueryTimeout, DefaultQueryTimeout),
 		alone: options.Alone, limits: options.Limits.orDefaults(), redoing: semaphore.NewWeighted(1),
-		decoding: semaphore.NewWeighted(maxDecodingBytes),
 	}}
+	for i := range db.decoding {
+		db.decoding[i] = semaphore.NewWeighted(maxDecodingBytes)
+	}
 	db.whole = db
 	options.Watch.Timeout, options.Watch.Log = db.queryTimeout, options.Store.Log
 	db.watches = watch.NewHub(s, queries, options.Watch)

@@ -79,7 +79,7 @@ func (tx *Transaction) Exec(ctx context.Context, request query.Request, timeout 
 	if err != nil {
 		return nil, err
 	}
-	timeout = cmp.Or(timeout, tx.db.queryTimeout)
+	timeout, tx.priority = cmp.Or(timeout, tx.db.queryTimeout), request.Priority
 	if _, explains := s.(statement.Explain); explains { // a session's wait is for its queries
 		request.Wait = query.Wait{}
 	}

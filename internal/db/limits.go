@@ -9,6 +9,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 )
 
 // Limits bound what writers can make the server hold. The zero value of each gives the one in docs/operations.md.
@@ -16,7 +17,7 @@ import (
 type Limits struct {
 	// UploadBytes limits an upload's input once decompressed, and also its rows as they are stored.
 	UploadBytes int64
-	// HeldBytes is shared by the uploads in progress.
+	// HeldBytes is shared by the uploads in progress. Each priority is refused at its share of that.
 	HeldBytes     int64
 	UploadSources int
 	// Sources leaves out those that are retired.
@@ -58,22 +59,33 @@ var errCrowded = refusal.Later(time.Second,
 
 // Share is the part of Limits.HeldBytes that one request has. Release it.
 type Share struct {
-	db *DB
+	db       *DB
+	priority pace.Priority
 	// Of its size, it has held all but the free bytes.
 	size, held int64
 }
 
 // NewShare returns an empty one.
-func (db *DB) NewShare() Share { return Share{db: db} }
+func (db *DB) NewShare(p pace.Priority) Share { return Share{db: db, priority: p} }
+
+// A priority can always have 1/assuredShare of Limits.HeldBytes, however much the higher ones have.
+const assuredShare = 8
 
 // Grow makes it so many bytes in all. Waiting for room could deadlock, as the others may all be waiting for more.
 func (s *Share) Grow(size int64) error {
 	s.size = max(s.size, size)
-	if more := size - freeBytes - s.held; more > 0 {
-		if s.held += more; s.db.held.Add(more) > s.db.limits.HeldBytes {
-			s.Release() // at once, or those that could have had its room would be refused too
-			return errCrowded
-		}
+	more, limit := size-freeBytes-s.held, s.db.limits.HeldBytes
+	if more <= 0 {
+		return nil
+	}
+	s.held += more
+	own, all := s.db.held.Of(s.priority).Add(more), int64(0)
+	for i := range s.db.held {
+		all += s.db.held[i].Load()
+	}
+	if float64(all) > s.priority.Share()*float64(limit) && own > limit/assuredShare {
+		s.Release() // at once, or those that could have had its room would be refused too
+		return errCrowded
 	}
 	return nil
 }
@@ -83,29 +95,30 @@ func (s *Share) add(more int64) error { return s.Grow(s.size + more) }
 
 // Release gives it all back.
 func (s *Share) Release() {
-	s.db.held.Add(-s.held)
+	s.db.held.Of(s.priority).Add(-s.held)
 	s.held = 0
 }
 
-// Decoding a collector's body may take several times its size, so only so many bytes of them have their turn at once.
+// Decoding a collector's body may take several times its size, so only so many bytes of each priority are at once.
 const (
 	MaxBodyBytes     = 64 << 20
 	maxDecodingBytes = MaxBodyBytes * 3 / 2
-	// maxTurnWait is within the time that collectors wait for a reply.
-	maxTurnWait = 4 * time.Second
+	// maxRoomWait is within the time that collectors wait for a reply.
+	maxRoomWait = 4 * time.Second
 )
 
-// AwaitTurn waits until a body of at most MaxBodyBytes may be decoded. Call done once it is stored.
-func (db *DB) AwaitTurn(ctx context.Context, size int64) (done func(), err error) {
+// AwaitRoom waits until a body of at most MaxBodyBytes may be decoded. Call done once it is stored.
+func (db *DB) AwaitRoom(ctx context.Context, p pace.Priority, size int64) (done func(), err error) {
 	if size <= freeBytes {
 		return func() {}, nil
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, maxTurnWait, errCrowded)
+	ctx, cancel := context.WithTimeoutCause(ctx, maxRoomWait, errCrowded)
 	defer cancel()
-	if db.decoding.Acquire(ctx, size) != nil {
+	decoding := *db.decoding.Of(p)
+	if decoding.Acquire(ctx, size) != nil {
 		return nil, context.Cause(ctx)
 	}
-	return func() { db.decoding.Release(size) }, nil
+	return func() { decoding.Release(size) }, nil
 }
 
 // maxRows limits a collector's body. For each line of some protocols, an upload needs about lineBytes more.

@@ -9,6 +9,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 )
 
@@ -83,9 +84,13 @@ func (db *DB) Status() Status {
 	if db.DiskFull() {
 		status.Refusing = append(status.Refusing, "the disk is full")
 	}
-	refusals := db.Pipeline().Refusals()
-	for _, id := range slices.Sorted(maps.Keys(refusals)) {
-		status.Refusing = append(status.Refusing, refusals[id].Why)
+	low, normal := db.Pipeline().Refusals(pace.Low), db.Pipeline().Refusals(pace.Normal)
+	for _, id := range slices.Sorted(maps.Keys(low)) {
+		why := low[id].Why
+		if _, refused := normal[id]; !refused {
+			why += " (low priority only)"
+		}
+		status.Refusing = append(status.Refusing, why)
 	}
 	for _, t := range state.Tables {
 		table := TableStatus{

@@ -14,6 +14,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
@@ -29,6 +30,7 @@ type Transaction struct {
 	single bool
 	// keepsRecency is set if its rows vouch for nothing.
 	keepsRecency bool
+	priority     pace.Priority
 	// pin is nil if each query takes its own snapshot.
 	pin *query.Pin
 
@@ -63,6 +65,9 @@ func (tx *Transaction) KeepSnapshot(keep bool) {
 
 // KeepRecency has its rows make their sources known in their tables, and vouch for nothing.
 func (tx *Transaction) KeepRecency() { tx.keepsRecency = true }
+
+// SetPriority gives that of its upload, unless it has begun to write. Exec takes it from the request.
+func (tx *Transaction) SetPriority(p pace.Priority) { tx.priority = p }
 
 // HasSnapshot reports whether the transaction keeps one, and with it every file that the pipeline has replaced since.
 func (tx *Transaction) HasSnapshot() bool { return tx.pin.Held() }
@@ -149,7 +154,8 @@ func (tx *Transaction) beginUpload() (err error) {
 		return errMixed
 	}
 	if tx.upload == nil {
-		tx.upload, err = tx.db.NewUpload(UploadOptions{By: tx.by, Undelete: true, statement: true})
+		options := UploadOptions{By: tx.by, Undelete: true, Priority: tx.priority, statement: true}
+		tx.upload, err = tx.db.NewUpload(options)
 	}
 	return err
 }
@@ -269,9 +275,9 @@ func (tx *Transaction) vouches() ([]recency.Vouch, error) {
 
 // awaitRoom waits while the pipeline is far behind, since the client of a transaction would not try again.
 func (tx *Transaction) awaitRoom(ctx context.Context) error {
-	began := time.Now()
+	began, priority := time.Now(), tx.upload.options.Priority
 	for _, t := range tx.upload.tables {
-		for !tx.single && tx.db.store.Admit(t) != nil && time.Since(began) < tx.db.queryTimeout {
+		for !tx.single && tx.db.store.Admit(t, priority) != nil && time.Since(began) < tx.db.queryTimeout {
 			if err := bell.Sleep(ctx, time.Second); err != nil {
 				return err
 			}

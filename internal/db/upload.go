@@ -12,6 +12,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
@@ -61,6 +62,9 @@ type Upload struct {
 	appenders map[schema.TableID]*Appender
 	buffering []*Appender
 	buffered  int
+	// turn is asked for again once so many more bytes are decoded as are left of the piece.
+	turn      *pace.Turn
+	pieceLeft int
 	// onceWriters have rows that later uploads need not repeat.
 	onceWriters []*onceWriter
 
@@ -110,7 +114,8 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 	}
 	u := &Upload{
 		db: db, options: options, named: named, body: db.store.NewBody(), vouches: db.newVouches(options.Sent),
-		digest: xxhash.New(), share: db.NewShare(), contest: db.store.NewContest(options.terms()),
+		digest: xxhash.New(), share: db.NewShare(options.Priority), contest: db.store.NewContest(options.terms()),
+		turn: db.store.Cores().Turns.ForUpload(options.Priority),
 	}
 	u.appenders, u.unplaced = map[schema.TableID]*Appender{}, map[string]bool{}
 	// The sequencer decides again. Looking now keeps a bad row from hiding a wrong number.
@@ -139,6 +144,7 @@ func (u *Upload) Close() {
 	}
 	u.verdict.Close()
 	u.share.Release()
+	u.turn.Leave()
 }
 
 // SetState takes the sender's own bookkeeping, to be committed with the rows.
@@ -178,7 +184,7 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 	if err := u.judge(ctx); err != nil {
 		return Receipt{}, err
 	}
-	if u.logs.isRetry() {
+	if u.turn.Leave(); u.logs.isRetry() {
 		return u.receipt(storage.Receipt{Seq: u.db.Seq(), Duplicate: true}), nil
 	}
 	u.content.Digest, u.content.Superseded = u.digest.Sum64(), u.verdict.Count()-u.verdict.Superseded[schema.Bodies]
@@ -191,7 +197,7 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 	receipt, err := u.db.store.Commit(ctx, storage.Upload{
 		Body: u.verdict.Body, Definitions: u.draft.definitions, Tables: u.tables, Read: read, Needs: o.TableIDs,
 		Delivery: delivery, Late: u.revisions, Verdict: u.verdict, Recalls: u.recalls,
-		Audit: append(u.definitionEntries(), u.audited...),
+		Audit: append(u.definitionEntries(), u.audited...), Priority: o.Priority,
 	})
 	if err == nil && !receipt.Duplicate {
 		for _, w := range u.onceWriters {

@@ -10,6 +10,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 )
 
 const maxProblem = 1000
@@ -31,6 +32,7 @@ type UploadOptions struct {
 	Problem    string
 	// UploadWins and Undelete are as in storage.Terms.
 	UploadWins, Undelete bool
+	Priority             pace.Priority
 	// By is who sends it.
 	By access.Grant
 

@@ -36,7 +36,8 @@ func (tx *Transaction) upsert(ctx context.Context, s statement.Insert, request q
 	if err := u.check(); err != nil {
 		return err
 	}
-	if u.proposed, err = tx.db.NewUpload(UploadOptions{By: tx.by, statement: true}); err != nil {
+	u.proposed, err = tx.db.NewUpload(UploadOptions{By: tx.by, Priority: tx.priority, statement: true})
+	if err != nil {
 		return err
 	}
 	defer u.proposed.Close()

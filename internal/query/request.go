@@ -7,6 +7,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 )
 
 // AnyStaleness is the MaxStaleness of a request that any snapshot will do for.
@@ -27,6 +28,8 @@ type Request struct {
 	TargetLatency time.Duration
 	Progress      Progress
 	Engine        Engine
+	// Priority is that of the upload which a statement makes.
+	Priority pace.Priority
 	// Derived is set if no user wrote the query as it is, so that it is not to become a goal.
 	Derived bool
 	// Unpruned has every row and JSON value of the tables read, whatever the query needs. The answer is the same.

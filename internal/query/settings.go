@@ -11,12 +11,13 @@ import (
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/pgfunc"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 )
 
 // Settings are a query's options as a user gives them, in any protocol. A text is "" if it was not given.
 type Settings struct {
 	MaxStaleness, TargetLatency, Timeout, WaitThrough string
-	TimeZone                                          string
+	TimeZone, Priority                                string
 	Progressive, WaitFinal, AllowIncomplete           bool
 	After                                             schema.Seq
 	Report                                            report.Options
@@ -31,6 +32,9 @@ func (s Settings) Request(now time.Time) (r Request, timeout time.Duration, err 
 	}
 	bad := func(format string, args ...any) (Request, time.Duration, error) {
 		return r, 0, refusal.Errorf(refusal.BadRequest, format, args...)
+	}
+	if r.Priority, err = pace.ParsePriority(s.Priority); err != nil {
+		return bad("priority: %w", err)
 	}
 	switch mode, outliers := s.Report.Mode, s.Report.Outliers; {
 	case !slices.Contains([]report.Mode{"", report.Joint, report.Single, report.All, report.Off}, mode):

@@ -9,6 +9,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
@@ -41,6 +42,8 @@ type Upload struct {
 	// Recalls have the keys whose stored rows it has taken values from.
 	Recalls []*Recall
 	Audit   []AuditEntry
+	// Priority is the one that its sender has asked for.
+	Priority pace.Priority
 }
 
 // ReadAt has the upload as of which each of some tables was read.
@@ -62,12 +65,15 @@ func (s *Store) NewBody() *wal.Body { return s.log.NewBody() }
 
 // Commit makes an upload durable and visible.
 func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
+	if len(u.Tables)+len(u.Definitions) == 0 {
+		u.Priority = pace.Heartbeat
+	}
 	if err := u.Body.Wait(); err != nil {
 		return Receipt{}, Unwritable(err)
 	}
 	var revisions []recency.Revision
 	var late, superseded int64
-	receipt, err := s.sequencer.submit(ctx, u.Body, func(g *group, next *wal.Upload) (_ schema.Seq, err error) {
+	decide := func(g *group, next *wal.Upload) (_ schema.Seq, err error) {
 		if u.missesTable(g.tables) {
 			return 0, ErrDropped
 		}
@@ -108,12 +114,14 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		}
 		defined.apply(g, next, u.Body)
 		g.audit(u.Audit, next)
+		s.pipeline.backpressure.charge(u)
 		g.room -= 2 * u.Body.Size() // in the log, and sorted
 		u.Verdict.record(g, next.Seq)
 		g.bodies = append(g.bodies, groupBody{Body: u.Body})
 		late, superseded = g.deliver(u.Delivery, revisions, next), u.Delivery.Superseded
 		return 0, nil
-	})
+	}
+	receipt, err := s.sequencer.submitAt(ctx, u.Priority, u.Body, decide)
 	if err == nil {
 		receipt.Revisions, receipt.Late, receipt.Superseded = revisions, late, superseded
 	}
@@ -153,7 +161,7 @@ func (s *Store) admit(g *group, u Upload) error {
 	switch {
 	case len(u.Definitions) > 0 && len(u.Tables) == 0: // to drop a table is the way to make room
 		return nil
-	case g.logFull:
+	case g.logUsed >= u.Priority.Share():
 		return errLogFull
 	case g.lacksRoom(u.Body) && !slices.Contains(u.Tables, schema.Tokens): // a revocation cannot wait
 		return errDiskFull
@@ -164,7 +172,7 @@ func (s *Store) admit(g *group, u Upload) error {
 		if g.tables.ByID(t.ID) != t && !slices.ContainsFunc(u.Definitions, defined) {
 			return ErrRedefined
 		}
-		if err := s.Admit(t); err != nil {
+		if err := s.Admit(t, u.Priority); err != nil {
 			return err
 		}
 	}

@@ -58,7 +58,17 @@ func (j *Job) Run(ctx context.Context, v *Snapshot, worker compact.Worker, annou
 			return v.replica.files.Keep(ctx, worker.Files.Path(f))
 		})
 	}
+	turns, toQueries := &v.replica.Cores.Turns, worker.GiveWay
+	turn := turns.ForStep()
+	worker.OneCore, worker.GiveWay = turns.Sparing(), func(ctx context.Context) {
+		if toQueries != nil {
+			turn.Leave()
+			toQueries(ctx)
+		}
+		turn.Await()
+	}
 	files, err := j.write(ctx, v, worker)
+	turn.Leave()
 	if err := cmp.Or(keeping.Wait(), err); err != nil {
 		_ = worker.Files.Remove(wrote...) // a worker that has failed has done so itself
 		return err

@@ -24,10 +24,10 @@ const (
 // Pipeline lets one policy at a time choose steps: the store's own, or a caller's.
 type Pipeline struct {
 	*Learning
-	runner   Runner
-	stepper  stepper
-	journal  journal
-	refusals atomic.Pointer[schedule.Refusals]
+	runner       Runner
+	stepper      stepper
+	journal      journal
+	backpressure backpressure
 
 	turn chan struct{}
 	// waiting counts callers who want the turn. The store's policy comes to an end for them.

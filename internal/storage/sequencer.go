@@ -6,6 +6,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
@@ -16,7 +17,14 @@ import (
 // its tables' versions are one step, and no reply, not even "duplicate", rests on
 // something that is not yet on disk.
 
-const maxGroup = 1024
+// A request waits for the group in progress and then for its own, so those are kept short for the sake of the next.
+const (
+	maxGroup, maxGroupBytes, lowGroupBytes = 1024, 16 << 20, 1 << 20
+	// Requests of a lesser priority join a group only with lightBytes in all, which make its commit no longer.
+	lightBytes = 64 << 10
+	// maxPassed is how many groups in a row leave a request waiting, before it leads one.
+	maxPassed = 4
+)
 
 // group is the state that a group's accepted requests have led to so far.
 type group struct {
@@ -31,8 +39,9 @@ type group struct {
 	// written has the keys that the accepted requests write, in the tables that go by time.
 	written []groupWrites
 	// bodies are those of the accepted uploads.
-	bodies  []groupBody
-	logFull bool
+	bodies []groupBody
+	// logUsed is the share of the log's limit that was used before the group.
+	logUsed float64
 	// room is what the disk has left for uploads.
 	room int64
 }
@@ -50,15 +59,32 @@ type Request struct {
 	decide  decision
 	receipt Receipt
 	done    chan struct{}
+	// passed counts the groups that have left it waiting.
+	passed int
 }
 
 type sequencer struct {
 	replica  *Replica
 	log      Log
-	requests chan *Request
+	requests pace.Each[chan *Request]
+	// next has the first of each priority, if it has been taken from its channel and not into a group.
+	next pace.Each[*Request]
 }
 
+func newSequencer(r *Replica, log Log) *sequencer {
+	q := &sequencer{replica: r, log: log}
+	for i := range q.requests {
+		q.requests[i] = make(chan *Request)
+	}
+	return q
+}
+
+// submit is for a request that is no sender's upload.
 func (q *sequencer) submit(ctx context.Context, body *wal.Body, decide decision) (Receipt, error) {
+	return q.submitAt(ctx, pace.Normal, body, decide)
+}
+
+func (q *sequencer) submitAt(ctx context.Context, p pace.Priority, body *wal.Body, decide decision) (Receipt, error) {
 	if ctx.Err() != nil {
 		return Receipt{}, context.Cause(ctx)
 	}
@@ -69,7 +95,7 @@ func (q *sequencer) submit(ctx context.Context, body *wal.Body, decide decision)
 	}
 	r := &Request{Body: body, decide: decide, done: make(chan struct{})}
 	select {
-	case q.requests <- r:
+	case *q.requests.Of(p) <- r:
 		<-r.done // the sequencer is using the body, so there is no leaving early
 		return r.receipt, r.Err
 	case <-q.replica.Life.Done():
@@ -80,17 +106,8 @@ func (q *sequencer) submit(ctx context.Context, body *wal.Body, decide decision)
 }
 
 func (q *sequencer) run() {
-	var first *Request
-	for {
-		if first == nil {
-			select {
-			case first = <-q.requests:
-			case <-q.replica.Life.Done():
-				return
-			}
-		}
-		var requests []*Request
-		requests, first = q.gather(first)
+	for q.await() {
+		requests := q.gather()
 		linger, err := q.log.Append(requests)
 		for _, r := range requests {
 			if err != nil {
@@ -104,21 +121,76 @@ func (q *sequencer) run() {
 	}
 }
 
-// gather adds the waiting requests to the first. One with a spooled body has to lead a group, and is returned as next.
-func (q *sequencer) gather(first *Request) (requests []*Request, next *Request) {
-	requests = []*Request{first}
-	for len(requests) < maxGroup {
+// await returns when there is a request, or reports false when the store closes and has answered all that it took.
+func (q *sequencer) await() bool {
+	if q.next != (pace.Each[*Request]{}) {
+		return true
+	}
+	select {
+	case *q.next.Of(pace.Low) = <-*q.requests.Of(pace.Low):
+	case *q.next.Of(pace.Normal) = <-*q.requests.Of(pace.Normal):
+	case *q.next.Of(pace.High) = <-*q.requests.Of(pace.High):
+	case *q.next.Of(pace.Heartbeat) = <-*q.requests.Of(pace.Heartbeat):
+	case <-q.replica.Life.Done():
+		return false
+	}
+	return true
+}
+
+// peek returns the first request of a priority, or nil.
+func (q *sequencer) peek(p pace.Priority) *Request {
+	next := q.next.Of(p)
+	if *next == nil && q.replica.Life.Err() == nil {
 		select {
-		case r := <-q.requests:
-			if r.Body.Spooled() {
-				return requests, r
-			}
-			requests = append(requests, r)
+		case *next = <-*q.requests.Of(p):
 		default:
-			return requests, nil
 		}
 	}
-	return requests, nil
+	return *next
+}
+
+// leader returns the priority whose first request leads the next group: the highest, unless a lesser has waited enough.
+// Heartbeats are in every group, so they lead only if there is nothing else.
+func (q *sequencer) leader() pace.Priority {
+	leader := pace.Heartbeat
+	for p := pace.Low; p <= pace.High; p++ {
+		if r := q.peek(p); r != nil && r.passed >= maxPassed {
+			return p
+		} else if r != nil {
+			leader = p
+		}
+	}
+	return leader
+}
+
+// gather takes the next group. A request with a spooled body can only be the first.
+func (q *sequencer) gather() (requests []*Request) {
+	leader := q.leader()
+	var bytes int64
+	take := func(p pace.Priority) {
+		r := q.peek(p)
+		requests, bytes, *q.next.Of(p) = append(requests, r), bytes+r.Body.Size(), nil
+	}
+	take(leader)
+	for p := pace.Heartbeat; p >= pace.Low; p-- {
+		limit := int64(maxGroupBytes)
+		switch {
+		case p > leader:
+			limit += requests[0].Body.Size()
+		case p < leader:
+			limit = bytes + lightBytes
+		case p == pace.Low:
+			limit = max(requests[0].Body.Size(), lowGroupBytes)
+		}
+		for r := q.peek(p); r != nil; r = q.peek(p) {
+			if len(requests) == maxGroup || r.Body.Spooled() || r.Body.Size() > 0 && bytes+r.Body.Size() > limit {
+				r.passed++
+				break
+			}
+			take(p)
+		}
+	}
+	return requests
 }
 
 // Decided is the uploads that some requests make if they come next After a seq. There may be none.
@@ -136,7 +208,7 @@ func (r *Replica) Decide(requests []*Request) Decided {
 	before, now := r.State(), r.Now()
 	g := &group{
 		sources: before.Head.Sources.Edit(), tables: before.Head.Tables, restored: restoredAt(before.Manifest),
-		logFull: r.logFull(before), room: r.room(),
+		logUsed: r.logUsed(before), room: r.room(),
 	}
 	d := Decided{After: before.Head.Seq, Cut: before.wantsCut(now), group: g}
 	for _, request := range requests {

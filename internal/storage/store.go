@@ -94,7 +94,7 @@ func Open(ctx context.Context, r *Replica, log Log, runner Runner) (*Store, erro
 	if r.clock == nil {
 		r.clock = log.Now
 	}
-	s := &Store{Peers: log, replica: r, log: log, sequencer: &sequencer{r, log, make(chan *Request)}}
+	s := &Store{Peers: log, replica: r, log: log, sequencer: newSequencer(r, log)}
 	s.pipeline, s.ledgers = newPipeline(r, log, runner, s.sequencer), newLedgers(r.Options)
 	s.lenses = cache.New[schema.Limit, *recency.Lens](maxLenses)
 	err := log.Recover(ctx)

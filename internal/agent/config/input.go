@@ -14,6 +14,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/agent/journal"
 	"github.com/hitherto-db/hitherto/internal/agent/scan"
 	"github.com/hitherto-db/hitherto/internal/agent/tail"
@@ -69,6 +70,7 @@ var InputSettings = []Setting{
 		Name: "lateness", Usage: "promise that no record is written more than this `time` after the time that " +
 			"it bears (default: the server learns it)",
 	},
+	{Name: "priority", Usage: "the `priority` when the server is behind: low, normal or high (default normal)"},
 	{Name: "every", Usage: "the `time` between scans or runs (default: the interval)"},
 	{Name: "timeout", Usage: "the `time` after which a command is stopped (default 1m)"},
 	{Name: "text", Usage: "in a scan, also send the text of text files", Shape: Switch},
@@ -92,6 +94,7 @@ type Input struct {
 	Exclude                        []string
 	Hold, Every, Timeout, Lateness time.Duration
 	Text                           bool
+	Priority                       client.Priority
 }
 
 // Get returns a setting as it was given, or "".
@@ -162,7 +165,7 @@ func (in *Input) ScanTable() *schema.Table {
 
 // NewInput returns the input that some of InputSettings describe, without adding it.
 func (c *Config) NewInput(settings map[string][]string) (*Input, error) {
-	in := &Input{Settings: maps.Clone(settings), Hold: defaultHold, Timeout: defaultTimeout}
+	in := &Input{Settings: maps.Clone(settings), Hold: defaultHold, Timeout: defaultTimeout, Priority: client.Normal}
 	in.Rows.Times.Zone = time.Local
 	for _, kind := range []string{Tail, Scan, Exec, Journal} {
 		_, given := settings[kind]
@@ -230,6 +233,8 @@ func (in *Input) set(name string) (err error) {
 		in.Hold, err = duration.Parse(value)
 	case "lateness":
 		in.Lateness, err = duration.Parse(value)
+	case "priority":
+		in.Priority, err = client.ParsePriority(value)
 	case "every":
 		in.Every, err = positiveDuration(value)
 	case "timeout":

@@ -18,13 +18,17 @@ import (
 const maxBatchBytes = 2 << 20
 
 // Read runs some inputs from a spool's checkpoint, until ctx ends, or with Once until each has made one pass.
-func Read(ctx context.Context, env *config.Env, inputs []*config.Input, out *spool.Spool) {
+// Each starts once await has returned for it, unless that fails.
+func Read(
+	ctx context.Context, env *config.Env, inputs []*config.Input, out *spool.Spool,
+	await func(context.Context, *config.Input) error,
+) {
 	var running sync.WaitGroup
 	started := map[string]bool{}
 	for _, in := range inputs {
 		if r := (&reader{env: env, inputs: inputs, input: in, out: out}); !started[in.Reader()] {
 			started[in.Reader()] = true
-			running.Go(func() { r.run(ctx) })
+			running.Go(func() { r.start(ctx, await) })
 		}
 	}
 	running.Wait()
@@ -39,6 +43,19 @@ type reader struct {
 	out    *spool.Spool
 	batch  spool.Batch
 	last   spool.Progress
+}
+
+func (r *reader) start(ctx context.Context, await func(context.Context, *config.Input) error) {
+	for _, in := range r.inputs {
+		if in.Reader() != r.input.Reader() {
+			continue
+		}
+		if err := await(ctx, in); err != nil {
+			r.report(spool.Progress{Problem: err})
+			return
+		}
+	}
+	r.run(ctx)
 }
 
 // run starts an input that fails again.

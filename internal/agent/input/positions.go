@@ -2,6 +2,7 @@ package input
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/agent/config"
@@ -34,9 +35,36 @@ func resume(c *spool.Checkpoint, tails []*config.Input, rules []tail.Rule) {
 	}
 }
 
-// MovePositions moves between checkpoints those of a table's files that some inputs are now to read,
-// as when a tail has gained or lost a source column. It reports whether there were any.
-func MovePositions(env *config.Env, table string, from, to *spool.Checkpoint, readers []*config.Input) (some bool) {
+// MovePositions moves between checkpoints those from which some inputs are now to read, as when one has gained or lost
+// a source column, or has another priority. It reports whether there were any.
+func MovePositions(env *config.Env, from, to *spool.Checkpoint, readers []*config.Input) (some bool) {
+	for i, in := range readers {
+		isEarlier := func(other *config.Input) bool { return other.Reader() == in.Reader() }
+		switch {
+		case in.Kind == config.Journal:
+			some = moveEntry(in.Key(), from.Cursors, &to.Cursors) || some
+		case in.Kind == config.Scan:
+			some = moveEntry(in.Key(), from.Scans, &to.Scans) || some
+		case in.Kind == config.Tail && !slices.ContainsFunc(readers[:i], isEarlier):
+			some = moveFiles(env, in.Table(), from, to, readers) || some
+		}
+	}
+	return some
+}
+
+// moveEntry leaves one alone that is there already.
+func moveEntry[V any](key string, from map[string]V, to *map[string]V) bool {
+	value, found := from[key]
+	if _, has := (*to)[key]; found && !has {
+		moved := map[string]V{key: value}
+		maps.Copy(moved, *to)
+		*to = moved
+	}
+	delete(from, key)
+	return found
+}
+
+func moveFiles(env *config.Env, table string, from, to *spool.Checkpoint, readers []*config.Input) (some bool) {
 	// The first tail that leads to a file reads it, whichever its stream.
 	tails, rules := tailsOf(env, table, env.Inputs)
 	for _, t := range from.Tails {

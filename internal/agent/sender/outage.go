@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/hitherto-db/hitherto/client"
@@ -77,7 +76,8 @@ func (s *sender) failed(ctx context.Context, err error, began time.Time) error {
 // recovered follows an attempt that did not fail, and reports whether that has ended an outage.
 func (s *sender) recovered() bool {
 	// To be told the position is no sign that an upload will be taken.
-	if s.outage.since.IsZero() || s.pending != nil || !s.synced || s.sentAt.Before(s.outage.since) {
+	taken := s.pending == nil && s.synced && !s.sentAt.Before(s.outage.since) && s.postponed.IsZero()
+	if s.outage.since.IsZero() || !taken {
 		return false
 	}
 	s.log.Info("sending again")
@@ -85,20 +85,10 @@ func (s *sender) recovered() bool {
 	return true
 }
 
-// complain keeps in contact while no batch can be sent. Having no number, it must not vouch.
+// complain keeps in contact while no batch can be made.
 func (s *sender) complain(ctx context.Context, cause error) {
-	tables := slices.DeleteFunc(slices.Clone(s.marks.tables), func(table string) bool {
-		return !s.marks.definitions[table].hasSources()
-	})
-	s.stream.wakeParent()
-	if s.stream.Parent != nil || len(tables) == 0 {
-		return
+	s.stream.wakeOthers()
+	if u, needed := s.contact(cause.Error()); needed {
+		s.sendContact(ctx, u)
 	}
-	ctx, cancel := context.WithTimeout(ctx, Brief)
-	defer cancel()
-	problem, interval := s.describe()
-	_, _ = s.env.Client.Upload(ctx, client.Upload{ // the cause is in the log in any case
-		Source: s.stream.Source, Stream: s.stream.inUse(), Interval: interval, Tables: tables, KeepRecency: true,
-		Problem: oneLine(cause.Error(), problem),
-	})
 }

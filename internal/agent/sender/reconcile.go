@@ -24,6 +24,8 @@ type takeover struct {
 	theirs spool.Checkpoint
 	// cause is nil if nothing can have been lost.
 	cause error
+	// inherited is set if theirs has positions from a sibling.
+	inherited bool
 }
 
 func (t *takeover) Error() string { return "the stream is to be taken over" }
@@ -45,7 +47,11 @@ func (s *Stream) takeOver(ctx context.Context, cause error) error {
 			return err
 		}
 	}
-	return &takeover{theirs, cause}
+	inherited, err := s.inherit(ctx, &theirs)
+	if err != nil {
+		return err
+	}
+	return &takeover{theirs, cause, inherited}
 }
 
 // begin chooses the checkpoint to read from, and spools a batch that says so.
@@ -55,10 +61,11 @@ func (s *sender) begin(ctx context.Context, from *takeover) error {
 		from = &takeover{cause: s.spool.Damage}
 	}
 	// Without the server, reading starts from nothing. If that then turns out to have a checkpoint, it starts again.
-	if from != nil && from.theirs.Version == 0 {
+	if from != nil && from.theirs.Version == 0 && !from.inherited {
 		asking, cancel := context.WithTimeout(ctx, Brief)
 		defer cancel()
-		if found, ok := errors.AsType[*takeover](s.stream.takeOver(asking, nil)); ok {
+		found, asked := errors.AsType[*takeover](s.stream.takeOver(asking, nil))
+		if s.blind = !asked; asked {
 			from.theirs = found.theirs
 		}
 	}
@@ -69,12 +76,15 @@ func (s *sender) begin(ctx context.Context, from *takeover) error {
 		}
 		s.begunAnew = time.Now()
 	}
+	var found bool
 	err := s.spool.Append(&first, func(c *spool.Checkpoint) {
-		c.Writer = s.stream.Self
+		c.Writer, found = s.stream.Self, s.stream.noteSiblings(c)
 		s.stream.noteKept(c)
 		s.marks.noteProducers(c)
 	})
-	s.runName = first.ID.Run
+	if s.runName = first.ID.Run; err == nil && found {
+		return ErrSiblingFound
+	}
 	return err
 }
 
@@ -120,6 +130,13 @@ func (s *sender) reconcile(ctx context.Context) error {
 	last, theirs, err := s.stream.position(ctx)
 	if err != nil {
 		return err
+	}
+	if s.blind && theirs.Version == 0 {
+		err := s.stream.takeOver(ctx, nil)
+		if found, asked := errors.AsType[*takeover](err); !asked || found.inherited {
+			return err
+		}
+		s.blind = false
 	}
 	if stored, found, err := s.spool.Find(theirs.Batch); err != nil {
 		return err

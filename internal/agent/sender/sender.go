@@ -40,6 +40,8 @@ type sender struct {
 	// runName is in the IDs of the batches that are read for it. begunAnew is set if it began with an empty spool.
 	runName          string
 	begun, begunAnew time.Time
+	// blind is set if it began so, and could not ask the server from where.
+	blind bool
 
 	converters map[string]*convert.Converter
 	buf        bytes.Buffer
@@ -48,6 +50,8 @@ type sender struct {
 	allowed    allowance
 	// pending is the upload on its way. It is kept, so that a retry has the same bytes.
 	pending *upload
+	// postponed is when a batch that the server was too busy for is sent again. It is zero from then on.
+	postponed time.Time
 
 	// synced is set while batch and seq are known to be the server's last. confirmed is set once that has taken one.
 	synced, confirmed bool
@@ -101,10 +105,11 @@ func (s *sender) run(ctx context.Context, from *takeover, read func(context.Cont
 	for backoff := (retry.Backoff{Limit: min(max(s.env.Interval, time.Second), maxBackoff)}); sending.Err() == nil; {
 		changed, done, probation := s.spool.Changed.Next(), allRead.Load(), time.Until(s.stream.clash.probation)
 		first, _, _ := s.spool.Waiting()
-		switch wait := s.untilHeartbeat(done); {
-		case first == 0 && ctx.Err() != nil:
+		ready, awaiting := s.nextBatch() > 0, s.stream.awaitsSibling(s.marks.tables)
+		switch wait := s.untilHeartbeat(done && first == 0); {
+		case !ready && ctx.Err() != nil:
 			return nil
-		case first > 0 || s.pending != nil || wait <= 0:
+		case ready || s.pending != nil || wait <= 0:
 			began := time.Now()
 			if err := s.attempt(sending); err == nil {
 				if s.recovered() {
@@ -112,12 +117,14 @@ func (s *sender) run(ctx context.Context, from *takeover, read func(context.Cont
 				}
 			} else if last := s.failed(sending, err, began); last != nil {
 				return last
-			} else if backoff.Wait(ctx, refusalOf(err).RetryAfter) != nil {
+			} else if !s.postpone(err) && backoff.Wait(ctx, refusalOf(err).RetryAfter) != nil {
 				return nil
 			}
+		case first > 0:
+			_ = bell.Await(ctx, changed, min(wait, time.Until(s.postponed)))
 		case probation > 0:
 			_ = bell.Await(ctx, changed, min(wait, probation)) // the next turn sees the end of ctx
-		case !done:
+		case !done || awaiting:
 			_ = bell.Await(ctx, changed, wait)
 		default:
 			more, err := s.marks.leaveForOthers(s.last)
@@ -134,7 +141,7 @@ func (s *sender) untilHeartbeat(done bool) time.Duration {
 	marks := s.marks.after(s.last)
 	first, further := news(marks, s.vouched)
 	problem, _ := s.describe()
-	urgent := first || s.stream.Source != "" && problem != s.problem || s.hosts.ready(least(marks))
+	urgent := first || s.stream.Source != "" && problem != s.problem || s.hosts.ready(s.hostsThrough(marks, nil))
 	switch {
 	case done && (urgent || further):
 		return 0
@@ -200,10 +207,14 @@ func (s *sender) acknowledge() error {
 		u.result.Stored()
 	}
 	s.stream.totals.add(u.counts, s.env.Log)
-	s.stream.opened.Store(true)
-	s.stream.wakeParent()
+	if !s.stream.opened.Swap(true) || s.stream.Parent != nil {
+		s.stream.wakeOthers()
+	}
 	if u.batch == nil {
 		return nil
+	}
+	if u.result.Filled != 0 {
+		s.marks.filled[u.input] = u.result.Filled
 	}
 	if s.last, s.upto = u.batch.ID.Completed(), u.batch.ID.Upto; s.upto != (spool.Mark{}) {
 		s.allowed.grow()

@@ -50,10 +50,13 @@ func (s *sender) status() (problems, awaited []string, interval time.Duration) {
 func (s *sender) describe() (problem string, interval time.Duration) {
 	problems, awaited, interval := s.status()
 	problems = append(append(problems, awaited...), s.stream.clash.problem(s.env.Interval))
+	if !s.postponed.IsZero() {
+		problems = append(problems, busyProblem)
+	}
 	if s.stream.Parent != nil {
 		own := oneLine(problems...)
 		if s.outage.since.IsZero() && s.stream.problem.Swap(own) != own {
-			s.stream.wakeParent()
+			s.stream.wakeOthers()
 		}
 		return "", max(interval, centralInterval)
 	}

@@ -7,7 +7,7 @@
 //     and reading starts again from the server's checkpoint. What that may lose is reported as a gap.
 //  3. Every upload that vouches has a number, so a server that has lost batches refuses it.
 //  4. An upload vouches for each table by itself, and for no later instant than all of that table's inputs had reached
-//     before the next batch was spooled.
+//     before their next batches were spooled.
 package sender
 
 import (
@@ -26,14 +26,24 @@ type Stream struct {
 	Env *config.Env
 	// Source is "" for a central stream, whose rows name their own. Only that has a Table.
 	Source, Name, Table string
-	Inputs              []*config.Input
-	Self                spool.Writer
-	Spool               *spool.Spool
-	// The agent's own stream speaks for the central ones, whose Parent it is.
+	// Priority is that of its inputs, but for a central stream.
+	Priority client.Priority
+	Inputs   []*config.Input
+	Self     spool.Writer
+	Spool    *spool.Spool
+	// TakePositions moves those that its inputs go on from between checkpoints, and reports whether there were any.
+	TakePositions func(from, to *spool.Checkpoint) bool
+	// The agent's own stream for the normal priority speaks for the central ones, whose Parent it is.
 	Centrals []*Stream
 	Parent   *Stream
 
-	// opened is set once the server has taken an upload, and problem is the latest. Both are for the parent.
+	// Join sets these. spoken has the tables that it speaks for, and backlog the keys of inputs that it has batches of.
+	siblings        []*Stream
+	spoken, backlog []string
+	ended           context.Context
+	end             context.CancelFunc
+
+	// opened is set once the server has taken an upload, and problem is the latest. Both are for the other streams.
 	opened  atomic.Bool
 	problem atomic.Value
 
@@ -46,6 +56,10 @@ type Stream struct {
 // Send runs until ctx ends, or with Once until read has returned and all is stored, or until waiting is of no use.
 // read is to fill the spool until its context ends. It is called again whenever the spool has been reset.
 func (s *Stream) Send(ctx context.Context, read func(context.Context)) error {
+	if s.end != nil {
+		defer s.wakeOthers()
+		defer s.end()
+	}
 	for from := (*takeover)(nil); ctx.Err() == nil; {
 		if err := newSender(s).run(ctx, from, read); !errors.As(err, &from) {
 			return err
@@ -67,13 +81,6 @@ func (s *Stream) tables() (names []string) {
 		names = append(names, c.tables()...)
 	}
 	return names
-}
-
-// wakeParent has that look at opened and problem.
-func (s *Stream) wakeParent() {
-	if s.Parent != nil {
-		s.Parent.Spool.Changed.Ring()
-	}
 }
 
 // ask returns a stream's last batch on the server, and the checkpoint that it holds.

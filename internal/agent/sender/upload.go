@@ -53,7 +53,7 @@ func (s *sender) prepare(ctx context.Context) (_ *upload, err error) {
 	s.marks.watchOthers(ctx)
 	s.parts.Reset()
 	u := &upload{result: convert.Result{LastTimes: s.lastTimes}}
-	number, _, _ := s.spool.Waiting()
+	number := s.nextBatch()
 	if number == 0 {
 		return u, s.seal(ctx, u)
 	}
@@ -89,8 +89,9 @@ func (s *sender) prepare(ctx context.Context) (_ *upload, err error) {
 	for _, t := range c.Tables {
 		s.marks.definitions[schema.FoldCase(t.Name)] = definition{t, c.Fetched}
 	}
-	if u.result.Filled != 0 {
+	if before := s.marks.filled[u.input]; u.result.Filled != 0 { // for other uploads, only once this one is stored
 		s.marks.filled[u.input] = u.result.Filled
+		defer func() { s.marks.filled[c.Input] = before }()
 	}
 	return u, s.seal(ctx, u)
 }
@@ -135,7 +136,7 @@ func (s *sender) seal(ctx context.Context, u *upload) error {
 		}
 	}
 	u.marks, u.counts = s.marks.after(completed), s.parts.Counts
-	through := onWallClock(least(u.marks))
+	through := onWallClock(s.hostsThrough(u.marks, u.batch))
 	if u.batch == nil && hosts.ready(through) {
 		// The server's state still has the hosts that are now vouched for. Left there, they would be so again.
 		if last, err := s.spool.Read(s.last); err == nil {
@@ -157,6 +158,30 @@ func (s *sender) seal(ctx context.Context, u *upload) error {
 	return s.marks.vouch(ctx, u, delivered)
 }
 
+// hostsThrough returns the instant by which an upload, of a batch or of none, may vouch for other hosts.
+// That goes with a checkpoint, which a heartbeat between the parts of a batch does not have.
+func (s *sender) hostsThrough(marks []watermark, b *spool.Batch) time.Time {
+	if b == nil && s.upto != (spool.Mark{}) {
+		return time.Time{}
+	}
+	return least(marks)
+}
+
+// priorityOf goes by the present settings of an upload's input, even if that has moved to another stream.
+func (s *sender) priorityOf(u *upload) client.Priority {
+	switch {
+	case u.input == nil && (u.batch == nil || len(u.batch.Entries) == 0):
+		return client.High // so that even a large heartbeat finds room
+	case u.input == nil:
+		return client.Normal
+	}
+	i := slices.IndexFunc(s.env.Inputs, func(now *config.Input) bool { return now.Key() == u.input.Key() })
+	if i < 0 {
+		return u.input.Priority
+	}
+	return s.env.Inputs[i].Priority
+}
+
 func isRemote(server string) bool {
 	u, err := url.Parse(server)
 	return err != nil || u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback()
@@ -173,9 +198,15 @@ func (s *sender) send(ctx context.Context, u *upload) (client.Receipt, error) {
 		r.Wins = client.AsInTable
 	}
 	// A stream that is opened without a word of its tables is taken to fill all.
+	if u.batch != nil {
+		s.postponed = time.Time{} // unless it is refused again
+	}
 	problem, interval := s.describe()
 	if u.vouches {
 		r.Problem, r.Interval = problem, interval
+	}
+	if r.Priority = s.priorityOf(u); u.input != nil {
+		defer s.keepContact(ctx)()
 	}
 	receipt, err := s.env.Client.Upload(ctx, r)
 	if err == nil && receipt.Seq == 0 {

@@ -84,6 +84,9 @@ func (w *watermarks) own(reached spool.Snapshot) (marks []watermark) {
 				m.Through = time.Time{}
 			}
 		}
+		if w.stream.unopened(table) != nil {
+			m.Through = time.Time{}
+		}
 		marks = append(marks, m)
 	}
 	return marks

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/agent/config"
 	"github.com/hitherto-db/hitherto/internal/agent/journal"
 	"github.com/hitherto-db/hitherto/internal/agent/scan"
@@ -41,6 +42,8 @@ type Checkpoint struct {
 	Tables map[string][]Producer `json:"tables,omitempty"`
 	// Kept has the central streams that are named after a former name of the machine, by table.
 	Kept map[string]string `json:"kept,omitempty"`
+	// Siblings has the priorities of the other streams that the agent has had, in that for the normal one.
+	Siblings []client.Priority `json:"siblings,omitempty"`
 	// Tails also keeps those that have left the configuration, which may come back.
 	Tails []Tail `json:"tails,omitempty"`
 	// Scans has what each scan knows of its file systems, by its input's key.

@@ -58,17 +58,28 @@ func (s *Spool) Now() Snapshot {
 	return s.snapshot()
 }
 
-// Reached returns what can be vouched for once a batch is stored.
+// Reached returns what can be vouched for once a batch is stored: for each reader, what it had reported
+// before the next batch that is its own. So one reader's backlog holds up no other's recency.
 func (s *Spool) Reached(n Number) Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch next := s.index(n); {
-	case next == 0:
+	next := s.index(n)
+	if next == 0 {
 		return Snapshot{}
-	case next < len(s.files):
-		return s.files[next-1].reached
 	}
-	return s.snapshot()
+	reached, held := s.snapshot(), map[string]Progress{}
+	for i := next; i < len(s.files); i++ {
+		reader, before := s.files[i].reader, s.files[i-1].reached
+		if reader == "" {
+			reached = Snapshot{before.At, copyOf(before.Progress), before.Full}
+			break
+		}
+		if _, found := held[reader]; !found {
+			held[reader] = before.Progress[reader]
+		}
+	}
+	maps.Copy(reached.Progress, held)
+	return reached
 }
 
 // HasRoom reports whether the spool can take another batch.

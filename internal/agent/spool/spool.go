@@ -67,6 +67,8 @@ type Spool struct {
 
 type file struct {
 	number Number
+	// reader is the one whose progress it belongs to, or "" if that may be any.
+	reader string
 	// before is the spool's size before it, and reached is how far the inputs had got when the next one came.
 	before  int64
 	reached Snapshot
@@ -191,7 +193,11 @@ func (s *Spool) Append(b *Batch, edit func(*Checkpoint), after ...Progress) (err
 	if n := len(s.files); n > 0 {
 		s.files[n-1].reached = s.snapshot()
 	}
-	s.files, s.size = append(s.files, file{number: b.ID.Number, before: s.size}), s.size+size
+	added := file{number: b.ID.Number, before: s.size}
+	if len(after) == 1 {
+		added.reader = after[0].Reader
+	}
+	s.files, s.size = append(s.files, added), s.size+size
 	s.report(after...)
 	return nil
 }
@@ -295,6 +301,8 @@ func (s *Spool) Reset(from Checkpoint) error {
 		return err
 	}
 	s.run, s.checkpoint, s.Damage = newRun(), from, nil
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.stored, s.progress, s.full = 0, map[string]Progress{}, false
 	return nil
 }

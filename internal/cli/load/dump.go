@@ -23,7 +23,9 @@ func IsDump(path string) bool {
 
 // Dump makes the tables and views of one, and loads its rows. Like any load, it resumes if it is run again.
 // It moves no recency: the rows are no news, and in a table with no time they would vouch for the present.
-func Dump(ctx context.Context, c *client.Client, dir string, console Console) (totals Totals, _ error) {
+func Dump(
+	ctx context.Context, c *client.Client, dir string, priority client.Priority, console Console,
+) (totals Totals, _ error) {
 	script, err := os.ReadFile(filepath.Join(dir, client.DumpDefinitions))
 	if err != nil {
 		return totals, err
@@ -54,7 +56,7 @@ func Dump(ctx context.Context, c *client.Client, dir string, console Console) (t
 		}
 	}
 	for _, table := range tables {
-		options := Options{Parquet: true, restoring: true}
+		options := Options{Parquet: true, Priority: priority, restoring: true}
 		options.Table, options.Times.Zone, options.Times.Now = table, time.UTC, time.Now()
 		more, err := Run(ctx, c, []string{filepath.Join(dir, client.DumpFile(table))}, options, console)
 		totals.Add(more.Counts)

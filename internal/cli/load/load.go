@@ -34,7 +34,8 @@ type Options struct {
 	Parquet    bool
 	Quarantine bool
 	// Again loads files even if they were loaded before.
-	Again bool
+	Again    bool
+	Priority client.Priority
 	// BatchBytes is about the size of one upload; 0 means 8 MiB.
 	BatchBytes int
 	// restoring leaves recency alone.

@@ -33,7 +33,7 @@ func isFromOlderServer(err error) bool {
 
 // upload sends a batch that leaves recency alone, until the server stores or refuses it.
 func (l *loader) upload(ctx context.Context, u client.Upload) error {
-	u.Source, u.KeepRecency, u.TableIDs = l.Source, true, l.tableIDs()
+	u.Source, u.KeepRecency, u.TableIDs, u.Priority = l.Source, true, l.tableIDs(), l.Priority
 	if u.Undelete = true; l.DerivesRows() {
 		u.Wins = client.LaterUpload
 	}

@@ -2,9 +2,11 @@ package load_test
 
 import (
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -84,4 +86,28 @@ func TestOlderServerIsNamed(t *testing.T) {
 	if err == nil || !strings.HasSuffix(err.Error(), "Upgrade it, and then load again") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestEveryUploadOfALoadHasItsPriority(t *testing.T) {
+	c := serve(t, nil)
+	var priorities []string
+	c.HTTP = &http.Client{Transport: spy(func(r *http.Request) {
+		if r.Method == http.MethodPost && r.URL.Path != "/v1/query" {
+			priorities = append(priorities, r.URL.Query().Get("priority"))
+		}
+	})}
+	d := newDesk(t, c, "t", "")
+	d.options.BatchBytes, d.options.Priority = 250, client.Low
+	d.load("a.csv", "n\n"+lines("%d", 1, 100), "")
+	if len(priorities) < 2 || !slices.Equal(slices.Compact(priorities), []string{"low"}) {
+		t.Errorf("they had %q", priorities)
+	}
+}
+
+type spy func(*http.Request)
+
+func (s spy) RoundTrip(r *http.Request) (*http.Response, error) {
+	s(r)
+	r.Close = true
+	return http.DefaultTransport.RoundTrip(r)
 }

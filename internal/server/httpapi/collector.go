@@ -12,6 +12,7 @@ import (
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 )
 
 // Collectors are other people's programs, which speak other databases' protocols: see docs/collectors.md.
@@ -65,13 +66,18 @@ func senderOf(r *http.Request) db.Sender {
 // collect commits the rows that fill makes of a request's unpacked body, and sets aside those that are bad.
 // fill may be called several times, and must keep none of the body.
 func (a *api) collect(r *http.Request, p *protocol, fill func(u *db.Upload, body []byte) error) (db.Receipt, error) {
-	return a.collectWith(db.UploadOptions{By: grantOf(r), Quarantine: true}, r, p, fill)
+	// Some collectors let no parameter into their URL, but all can add a header.
+	priority, err := pace.ParsePriority(cmp.Or(r.URL.Query().Get("priority"), r.Header.Get("Hitherto-Priority")))
+	if err != nil {
+		return db.Receipt{}, badRequest("priority: %w", err)
+	}
+	return a.collectWith(db.UploadOptions{By: grantOf(r), Quarantine: true, Priority: priority}, r, p, fill)
 }
 
 func (a *api) collectWith(
 	options db.UploadOptions, r *http.Request, p *protocol, fill func(*db.Upload, []byte) error,
 ) (db.Receipt, error) {
-	body, err := a.readBody(r, p.snappy != nil && p.snappy(r))
+	body, err := a.readBody(r, options.Priority, p.snappy != nil && p.snappy(r))
 	if err != nil {
 		return db.Receipt{}, err
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 )
 
 const (
@@ -29,11 +30,12 @@ const (
 
 // heldBody is a request's unpacked body, held whole so that its upload can be made again. Release it.
 type heldBody struct {
-	bytes []byte
-	db    *db.DB
-	share db.Share
-	// endTurn is nil until it has its turn.
-	endTurn func()
+	bytes    []byte
+	db       *db.DB
+	share    db.Share
+	priority pace.Priority
+	// vacate is nil until it has room to be decoded.
+	vacate func()
 }
 
 var (
@@ -42,21 +44,21 @@ var (
 )
 
 func (b *heldBody) release() {
-	if b.endTurn != nil {
-		b.endTurn()
+	if b.vacate != nil {
+		b.vacate()
 	}
 	if b.share.Release(); cap(b.bytes) <= maxPooledBytes {
 		bodyBuffers.Put(new(b.bytes[:0]))
 	}
 }
 
-func (a *api) newBody() *heldBody {
-	return &heldBody{bytes: *bodyBuffers.Get().(*[]byte), db: a.db, share: a.db.NewShare()}
+func (a *api) newBody(p pace.Priority) *heldBody {
+	return &heldBody{bytes: *bodyBuffers.Get().(*[]byte), db: a.db, share: a.db.NewShare(p), priority: p}
 }
 
 // readBody takes one with no Content-Encoding for a block of snappy if it is told so, and else by its first bytes.
-func (a *api) readBody(r *http.Request, isSnappy bool) (*heldBody, error) {
-	sent := a.newBody()
+func (a *api) readBody(r *http.Request, p pace.Priority, isSnappy bool) (*heldBody, error) {
+	sent := a.newBody(p)
 	err := sent.check(r.ContentLength)
 	if err == nil {
 		err = sent.readFrom(cancellableBody{r.Body, r.Context()})
@@ -82,7 +84,7 @@ func (a *api) readBody(r *http.Request, isSnappy bool) (*heldBody, error) {
 	if encoding == "" || encoding == "identity" || len(sent.bytes) == 0 {
 		err = body.resize(r.Context(), len(body.bytes))
 	} else {
-		body = a.newBody()
+		body = a.newBody(p)
 		err = body.unpack(r.Context(), encoding, sent.bytes)
 		sent.release()
 	}
@@ -101,7 +103,7 @@ func blame(err error, what string) error {
 	return err
 }
 
-// unpack fills it, in its turn. A body that proves large is first only measured, so that a bomb takes little memory.
+// unpack fills it once there is room. A large body is first only measured, so that a bomb takes little memory.
 func (b *heldBody) unpack(ctx context.Context, encoding string, packed []byte) error {
 	if encoding == "snappy" {
 		return b.unpackSnappy(ctx, packed)
@@ -194,12 +196,12 @@ func (b *heldBody) readFrom(r io.Reader) error {
 	}
 }
 
-// resize gives it its final size, once it has its turn to be decoded.
+// resize gives it its final size, once it has room to be decoded.
 func (b *heldBody) resize(ctx context.Context, size int) (err error) {
 	if err := b.check(int64(size)); err != nil {
 		return err
 	}
-	if b.endTurn, err = b.db.AwaitTurn(ctx, int64(size)); err != nil {
+	if b.vacate, err = b.db.AwaitRoom(ctx, b.priority, int64(size)); err != nil {
 		return err
 	}
 	if err := b.share.Grow(int64(size)); err != nil {

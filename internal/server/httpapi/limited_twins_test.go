@@ -31,8 +31,10 @@ type site struct {
 	postgres, relay string
 }
 
-func openSite(t *testing.T) site {
-	h, log := dbtest.Open(t, db.Options{}), slog.New(slog.DiscardHandler)
+func openSite(t *testing.T) site { return openSiteWith(t, db.Options{}) }
+
+func openSiteWith(t *testing.T, options db.Options) site {
+	h, log := dbtest.Open(t, options), slog.New(slog.DiscardHandler)
 	listening := httptest.NewServer(httpapi.Handler(h.DB, "test", log))
 	t.Cleanup(listening.Close)
 	s := site{Harness: h, admin: server{Client: &client.Client{Server: listening.URL}, t: t}}

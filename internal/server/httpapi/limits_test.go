@@ -99,6 +99,12 @@ func TestLargeUploadsShareTheirRoom(t *testing.T) {
 	s.must(err)
 	s.want(`429 {"error":{"code":"overloaded"`, notes, large)
 	s.want("200", notes, `{"note": "small"}`)
+	some := func(kib int) string { return large[:kib<<10] }
+	s.want("200", notes, some(200))
+	s.want("429", notes+"&priority=low", some(200))
+	s.want("200", notes+"&priority=low", some(180)) // which is assured
+	s.want("200", notes+"&priority=high", some(700))
+	s.want("429", notes+"&priority=high", large)
 	s.must(sender.Close())
 	if <-done; first.Code != http.StatusOK {
 		t.Errorf("the first got %s", first.Body)

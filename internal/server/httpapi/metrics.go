@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 	"github.com/hitherto-db/hitherto/internal/storage/schedule"
 )
 
@@ -81,7 +82,9 @@ func (m databaseMetrics) pipeline(add sampler) {
 		add(gauge, "goals", "Goals, by how they stand.", float64(count), prometheus.Labels{"state": string(standing)})
 	}
 	add(gauge, "refusing", "1 while the pipeline is so far behind that uploads have to wait.",
-		float64(min(1, len(m.db.Pipeline().Refusals()))), nil)
+		float64(min(1, len(m.db.Pipeline().Refusals(pace.Normal)))), nil)
+	add(gauge, "refusing_low", "1 while it is so far behind that those of low priority do.",
+		float64(min(1, len(m.db.Pipeline().Refusals(pace.Low)))), nil)
 }
 
 // backend has whatever the backend measures.

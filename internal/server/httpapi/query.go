@@ -36,6 +36,7 @@ type queryRequest struct {
 	Outliers      recency.OutlierRule `json:"outliers"`
 	List          int                 `json:"list"`
 	Engine        query.Engine        `json:"engine"`
+	Priority      string              `json:"priority"`
 
 	WaitThrough     string `json:"wait_through"`
 	WaitFinal       bool   `json:"wait_final"`
@@ -75,7 +76,7 @@ func (q queryRequest) parse(now time.Time) (r query.Request, timeout time.Durati
 		}
 	}
 	r, timeout, err = query.Settings{
-		TimeZone:     q.TimeZone,
+		TimeZone: q.TimeZone, Priority: q.Priority,
 		MaxStaleness: string(q.MaxStaleness), TargetLatency: string(q.TargetLatency), Timeout: string(q.Timeout),
 		WaitThrough: q.WaitThrough, WaitFinal: q.WaitFinal,
 		Engine: q.Engine, Progressive: q.Progressive, AllowIncomplete: q.AllowIncomplete, After: q.After,

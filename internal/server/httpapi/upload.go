@@ -24,13 +24,14 @@ import (
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 )
 
 const maxParts = 10_000
 
 var uploadParams = []string{
 	"source", "through", "tables", "table_id", "sent", "interval", "stream", "batch", "after", "on_error", "problem",
-	"wins", "undelete",
+	"wins", "undelete", "priority",
 }
 
 // uploading returns the handler for an upload whose body is read by add.
@@ -148,6 +149,8 @@ func setUploadOption(o *db.UploadOptions, name, value string) (err error) {
 		if !o.UploadWins && value != "table" {
 			return fmt.Errorf("%s is not table or upload", refusal.Excerpt(value))
 		}
+	case "priority":
+		o.Priority, err = pace.ParsePriority(value)
 	case "undelete":
 		o.Undelete = value == "true"
 		if !o.Undelete && value != "false" {

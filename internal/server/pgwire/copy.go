@@ -41,6 +41,7 @@ func (s *session) copyFrom(c pgsql.CopyFrom) (tag string, err error) {
 	if s.settings.restoring() {
 		s.tx.KeepRecency()
 	}
+	s.tx.SetPriority(s.settings.options.request.Priority)
 	data := &copyData{conn: s.conn}
 	err = s.briefly(false, func(ctx context.Context) error {
 		receipt, err := s.tx.Copy(ctx, c.Table, c.Columns, func(columns []schema.Column) (db.Records, error) {

@@ -147,6 +147,10 @@ var knownSettings = func() map[string]setting {
 			about: "What runs the queries that read tables",
 		},
 		{
+			name: "hitherto.priority", fallback: "normal", check: oneOf("low", "normal", "high"),
+			about: "Which writes are slowed first when the server cannot keep up",
+		},
+		{
 			name: "hitherto.restoring", fallback: "off", check: onOrOff,
 			about: "For a dump: definitions are not translated, and COPY moves no recency",
 		},
@@ -350,8 +354,8 @@ func (s settings) parse(now time.Time) (query.Request, time.Duration, error) {
 	}
 	request, timeout, err := query.Settings{
 		MaxStaleness: s.duration("hitherto.max_staleness"), TargetLatency: s.duration("hitherto.target_latency"),
-		Timeout:  cmp.Or(s.duration("hitherto.timeout"), s.duration("statement_timeout")),
-		Engine:   query.Engine(s.get("hitherto.engine")),
+		Timeout: cmp.Or(s.duration("hitherto.timeout"), s.duration("statement_timeout")),
+		Engine:  query.Engine(s.get("hitherto.engine")), Priority: s.get("hitherto.priority"),
 		TimeZone: s.get("timezone"), WaitThrough: s.get("hitherto.wait_through"),
 		WaitFinal:       s.get("hitherto.wait_final") == "on",
 		AllowIncomplete: s.get("hitherto.allow_incomplete") == "on", After: schema.Seq(after),

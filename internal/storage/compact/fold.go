@@ -110,7 +110,7 @@ func (f *fold) run(ctx context.Context) error {
 		}
 		rows := f.live(f.merge(f.table, f.readLive(f.table, old, f.Dead), updates.before(f.table, end)))
 		var files []tablefile.File
-		files, err = f.write(ctx, f.table, ahead(f.table, rows, rowsIn(f.Updates)), f.fileBytesFor(old))
+		files, err = f.write(ctx, f.table, f.ahead(f.table, rows, rowsIn(f.Updates)), f.fileBytesFor(old))
 		f.written, f.files = append(f.written, files...), append(f.files, files...)
 	}
 	return err

@@ -28,6 +28,8 @@ type Worker struct {
 	FileBytes int64
 	// GiveWay, if it is set, is called between batches, and can hold the step up.
 	GiveWay func(context.Context)
+	// OneCore keeps it from reading and writing at once.
+	OneCore bool
 	// Wrote, if it is set, is told of each new file in Files as soon as that is complete.
 	Wrote func(tablefile.File)
 	// Purge has the folds that it plans rewrite the files which hold dropped columns.
@@ -57,7 +59,7 @@ func (w Worker) Sort(ctx context.Context, t *schema.Table, rows Stream, count in
 	if t.Windowed() {
 		return w.writeWindows(ctx, t, rows, count, t.Keyed())
 	}
-	return w.write(ctx, t, ahead(t, w.sorted(ctx, t, w.paced(ctx, rows), count), count), w.FileBytes)
+	return w.write(ctx, t, w.ahead(t, w.sorted(ctx, t, w.paced(ctx, rows), count), count), w.FileBytes)
 }
 
 func (w Worker) write(ctx context.Context, t *schema.Table, rows Stream, fileBytes int64) ([]tablefile.File, error) {
@@ -81,7 +83,7 @@ func (w Worker) Merge(ctx context.Context, t *schema.Table, runs []manifest.Run)
 	for i, run := range runs {
 		streams[i] = w.readRun(ctx, t, run, nil)
 	}
-	return w.write(ctx, t, ahead(t, w.merge(t, streams...), rowsIn(runs)), w.FileBytes)
+	return w.write(ctx, t, w.ahead(t, w.merge(t, streams...), rowsIn(runs)), w.FileBytes)
 }
 
 func rowsIn(runs []manifest.Run) (rows int64) {

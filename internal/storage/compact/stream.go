@@ -95,8 +95,8 @@ func filter(t *schema.Table, rows Stream, keep func(b *schema.Batch, row int) bo
 const aheadRows = 100_000
 
 // ahead reads a stream of about so many rows on another core, so that to make its batches and to write them overlap.
-func ahead(t *schema.Table, rows Stream, count int64) Stream {
-	if count < aheadRows || runtime.GOMAXPROCS(0) == 1 {
+func (w Worker) ahead(t *schema.Table, rows Stream, count int64) Stream {
+	if count < aheadRows || w.OneCore || runtime.GOMAXPROCS(0) == 1 {
 		return rows
 	}
 	return func(yield func(*schema.Batch, error) bool) {

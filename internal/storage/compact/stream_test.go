@@ -25,7 +25,7 @@ func TestReadingAheadChangesNothing(t *testing.T) {
 		}
 		var got int64
 		var failure error
-		for b, err := range ahead(table, rows, aheadRows) {
+		for b, err := range new(Worker).ahead(table, rows, aheadRows) {
 			failure = err
 			if err != nil || got == wanted {
 				break

@@ -74,7 +74,7 @@ func (w Worker) cutByTime(ctx context.Context, t *schema.Table, b *schema.Batch)
 		windows[i] = append(windows[i], row)
 	}
 	for _, rows := range windows {
-		written, err := w.write(ctx, t, ahead(t, w.pick(t, b, rows), int64(len(rows))), math.MaxInt64)
+		written, err := w.write(ctx, t, w.ahead(t, w.pick(t, b, rows), int64(len(rows))), math.MaxInt64)
 		if err != nil {
 			return files, err
 		}
@@ -154,7 +154,7 @@ func (w Worker) Rewrite(ctx context.Context, t *schema.Table, r Rewrite) ([]tabl
 	if !r.Widen {
 		return w.writeWindows(ctx, t, Concat(streams...), rows, true)
 	}
-	files, err := w.write(ctx, t, ahead(t, w.merge(t, streams...), rows), w.FileBytes)
+	files, err := w.write(ctx, t, w.ahead(t, w.merge(t, streams...), rows), w.FileBytes)
 	for i := range files {
 		files[i].Traits.Layout = tablefile.Wide
 	}

@@ -1,4 +1,4 @@
-// Package pace gives the cores to the queries that are in a hurry.
+// Package pace gives the cores to the queries that are in a hurry, and to uploads by their priority.
 //
 // Work that has time to spare, a pipeline step or a patient query, stops between its pieces while a
 // query with an earlier deadline runs. Thread priorities would not do: a process cannot raise one
@@ -17,6 +17,8 @@ const grace = 250 * time.Millisecond
 
 // Cores knows the queries that are in a hurry. Its zero value is ready for use.
 type Cores struct {
+	Turns Turns
+
 	mu       sync.Mutex
 	hurrying []*hurry
 	// long counts the long queries that are running. Until changed, there had been any for crowded in all.

@@ -32,18 +32,27 @@ type Refusal struct {
 // Refusals holds those for single tables, and under 0 one for all.
 type Refusals map[schema.TableID]Refusal
 
-// Refuse returns the tables that are too far behind to take more rows.
-func Refuse(s State) Refusals {
-	refusals := Refusals{}
+// Of returns the one that holds for a table, if any does.
+func (r Refusals) Of(table schema.TableID) (Refusal, bool) {
+	if all, refused := r[0]; refused {
+		return all, true
+	}
+	own, refused := r[table]
+	return own, refused
+}
+
+// Refuse returns the tables that are too far behind to take more rows, with the limits at a share of those above.
+func Refuse(s State, share float64) Refusals {
+	refusals, limit := Refusals{}, time.Duration(share*float64(maxSortTime))
 	work := s.Predict(Step{Task: Task{Kind: Sort}})
-	if work > maxSortTime && s.Unsorted.Bytes >= sortBytes {
+	if work > limit && s.Unsorted.Bytes >= sortBytes {
 		refusals[0] = Refusal{
 			fmt.Sprintf("the pipeline has %s of sorting to do", duration.Approx(work)),
-			min(maxRetryAfter, work-maxSortTime+time.Second),
+			min(maxRetryAfter, work-limit+time.Second),
 		}
 	}
 	for _, t := range s.Tables {
-		if lag, why := s.lag(t); lag >= 1 {
+		if lag, why := s.lag(t); lag >= share {
 			refusals[t.ID] = Refusal{fmt.Sprintf("table %s has %s", t.Name, why), maxRetryAfter}
 		}
 	}

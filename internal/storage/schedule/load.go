@@ -110,7 +110,7 @@ func (p *planner) admit() {
 	lazy := p.load((*table).lazy)
 	room := max(p.Capacity, lazy+trifle)
 	// Uploads that are refused do not show in the load.
-	swamped := lazy > p.Capacity || len(Refuse(p.State)) > 0
+	swamped := lazy > p.Capacity || len(Refuse(p.State, 1)) > 0
 	for _, o := range p.goals {
 		if o.Broken != "" || o.TargetLatency == 0 {
 			continue

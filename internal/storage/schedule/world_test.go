@@ -99,7 +99,7 @@ func (w *world) run(period time.Duration) {
 			continue
 		}
 		state := w.state()
-		w.plan, w.refusals, w.mostLogBytes = schedule.NewPlan(state), schedule.Refuse(state), max(w.mostLogBytes,
+		w.plan, w.refusals, w.mostLogBytes = schedule.NewPlan(state), schedule.Refuse(state, 1), max(w.mostLogBytes,
 			state.Unsorted.Bytes)
 		if w.policy != nil {
 			w.plan.Start = w.policy(state)

@@ -1,0 +1,200 @@
+//go:build unix && cgo
+
+package agent_test
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+// refuse has the server seem too busy for the uploads that have a text, until the function is called.
+func (m *machine) refuse(text string) (relent func(), refused *atomic.Int64) {
+	refused = new(atomic.Int64)
+	m.intercept(func(r *http.Request) (*http.Response, error) {
+		if !bytes.Contains(peek(r), []byte(text)) {
+			return m.forward(r)
+		}
+		refused.Add(1)
+		return &http.Response{
+			StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"1"}},
+			Body: io.NopCloser(strings.NewReader(`{"error": {"code": "overloaded", "message": "busy"}}`)),
+		}, nil
+	})
+	return m.plug, refused
+}
+
+const hasPassed = "SELECT coalesce(recency >= $1::TIMESTAMPTZ, false) FROM hitherto.source_tables " +
+	"WHERE source = 'm1' AND table_name = $2"
+
+func withPriority(input, priority string) string {
+	return strings.TrimSuffix(input, "}") + ", priority: " + priority + "}"
+}
+
+func TestBacklogDelaysNoHeartbeatAndNoOtherPriority(t *testing.T) {
+	m := newSite(t).machine(withPriority(tailApp, "low") + `
+- {tail: quiet.log, format: json, table: quiet, priority: low}
+- {tail: alarms.log, format: json, table: alarms, priority: high}`)
+	m.append("app.log", numbers(1, 1))
+	m.append("quiet.log", `{"q": 1}`+"\n")
+	m.append("alarms.log", "")
+	var wrong atomic.Value
+	m.intercept(func(r *http.Request) (*http.Response, error) {
+		sent := r.URL.Query()
+		if bytes.Contains(peek(r), []byte(`{"n": `)) && sent.Get("priority") != "low" {
+			wrong.Store(r.URL.String())
+		}
+		return m.forward(r)
+	})
+	m.start()
+	m.caughtUp()
+	if url := wrong.Load(); url != nil {
+		t.Errorf("rows of a low input went to %s", url)
+	}
+	relent, refused := m.refuse(`{"n": `)
+	m.append("app.log", numbers(2, 100))
+	written := time.Now()
+	m.until(m.logged, func() bool { return refused.Load() > 0 })
+	m.append("alarms.log", `{"a": 1}`+"\n")
+	m.eventually("SELECT a FROM alarms", "1")
+	for range 3 {
+		m.eventually(hasPassed, "true", time.Now(), "alarms")
+		m.eventually(hasPassed, "true", time.Now(), "quiet") // in the stream that waits
+		m.want(hasPassed, "false", written, "app")
+	}
+	m.eventually("SELECT problem FROM hitherto.sources", "the server is busy, so batches wait")
+	if most := 2 + int64(time.Since(written)/time.Second); refused.Load() > most {
+		t.Errorf("it tried %d times, where Retry-After allows %d", refused.Load(), most)
+	}
+	relent()
+	m.caughtUp()
+	m.wantNumbers(100)
+	m.eventually("SELECT problem FROM hitherto.sources", "null")
+}
+
+func TestSlowUploadDelaysNoContact(t *testing.T) {
+	m := newSite(t).machine(tailApp)
+	m.append("app.log", numbers(1, 1))
+	m.start()
+	m.caughtUp()
+	arrived, taken := make(chan struct{}, 1), make(chan struct{})
+	m.intercept(func(r *http.Request) (*http.Response, error) {
+		if bytes.Contains(peek(r), []byte(`{"n": `)) {
+			arrived <- struct{}{}
+			<-taken
+		}
+		return m.forward(r)
+	})
+	m.append("app.log", numbers(2, 2))
+	written := time.Now()
+	<-arrived
+	m.inContact()
+	m.wantBefore(written)
+	close(taken)
+	m.caughtUp()
+	m.wantNumbers(2)
+}
+
+func TestTableWaitsForItsInputsOfEveryPriority(t *testing.T) {
+	m := newSite(t).machine(withPriority(tailApp, "high") + `
+- {tail: more.log, format: json, table: app, priority: low}`)
+	m.append("app.log", numbers(1, 2))
+	m.append("more.log", numbers(3, 4))
+	written := time.Now()
+	m.intercept(func(r *http.Request) (*http.Response, error) {
+		if r.URL.Query().Get("stream") == "agent.low" && r.Method == http.MethodPost {
+			return nil, fmt.Errorf("no network")
+		}
+		return m.forward(r)
+	})
+	stop := m.start()
+	m.eventually("SELECT count(*) FROM app", "2")
+	m.inContact()
+	m.wantBefore(written)
+	stop()
+	m.plug()
+	m.once()
+	m.wantNumbers(4)
+	m.want(hasPassed, "true", written, "app")
+}
+
+func TestChangeOfPriorityKeepsPositions(t *testing.T) {
+	m := newSite(t).machine(tailApp)
+	last := 0
+	step := func(priority string) {
+		m.Helper()
+		m.inputs = withPriority(tailApp, priority)
+		m.append("app.log", numbers(last+1, last+2))
+		last += 2
+		written := time.Now()
+		m.once()
+		m.wantNumbers(last)
+		m.want(strings.Replace(hasPassed, "'m1'", "'"+m.source+"'", 1), "true", written, "app")
+	}
+	for _, priority := range []string{"normal", "low", "high", "normal", "high"} {
+		step(priority)
+	}
+	for _, priority := range []string{"high", "low", "normal", "high"} {
+		m.must(os.RemoveAll(m.at(m.state)))
+		step(priority)
+	}
+	m.source = "m2"
+	step("high")
+	m.want("SELECT count(*) FROM hitherto.rejects", "0")
+}
+
+func TestNewPriorityWithNoStateAndNoServer(t *testing.T) {
+	m := newSite(t).machine(tailApp)
+	m.append("app.log", numbers(1, 2))
+	m.once()
+	m.must(os.RemoveAll(m.at(m.state)))
+	m.inputs = withPriority(tailApp, "low")
+	m.append("app.log", numbers(3, 4))
+	m.unplug()
+	m.start()
+	m.spooled(`{"n": 4}`)
+	m.plug()
+	m.caughtUp()
+	m.wantNumbers(4)
+}
+
+func TestBacklogGoesBeforeWhatIsReadAtANewPriority(t *testing.T) {
+	const input = "- {exec: cat state.json, format: json, table: latest, key: k}"
+	m := newSite(t).machine(withPriority(input, "low"))
+	m.write("state.json", `{"k": 1, "v": "first"}`)
+	m.once()
+	m.write("state.json", `{"k": 1, "v": "second"}`)
+	m.unplug()
+	stop := m.start()
+	m.spooled("second")
+	stop()
+
+	m.inputs = withPriority(input, "high")
+	m.write("state.json", `{"k": 1, "v": "third"}`)
+	var order []string
+	m.intercept(func(r *http.Request) (*http.Response, error) {
+		body := peek(r)
+		if r.URL.Query().Get("stream") == "agent.low" {
+			time.Sleep(50 * time.Millisecond) // which is the other's chance to get ahead
+		}
+		for _, v := range []string{"second", "third"} {
+			if bytes.Contains(body, []byte(v)) {
+				m.mu.Lock()
+				order = append(order, v+" "+r.URL.Query().Get("priority"))
+				m.mu.Unlock()
+			}
+		}
+		return m.forward(r)
+	})
+	m.once()
+	m.want("SELECT v FROM latest", "third")
+	if got := strings.Join(order, ", "); got != "second high, third high" {
+		t.Errorf("it sent %s", got)
+	}
+}

@@ -1,0 +1,139 @@
+package sender
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/agent/config"
+	"github.com/hitherto-db/hitherto/internal/agent/spool"
+)
+
+// An agent has a stream of its own for each priority, so that no input waits behind a lesser one's batches.
+// The server gives the source the least recency of those that it knows of.
+
+// NameFor returns the name of the agent's stream for a priority.
+func NameFor(p client.Priority) string {
+	if p == client.Normal {
+		return "agent"
+	}
+	return "agent." + string(p)
+}
+
+// ErrSiblingFound ends Send when the server tells of a sibling that the state directory lacked.
+// Unless that is sent too, it holds its tables back for ever. The spool's checkpoint now lists it.
+var ErrSiblingFound = errors.New("the server knows of another of the agent's streams")
+
+// Join makes siblings of the agent's own streams, whose spools must be open.
+func Join(streams []*Stream) {
+	for _, s := range streams {
+		s.siblings = slices.DeleteFunc(slices.Clone(streams), func(other *Stream) bool { return other == s })
+		s.spoken = slices.AppendSeq(s.tables(), maps.Keys(s.Spool.Checkpoint().Tables))
+		s.ended, s.end = context.WithCancel(context.Background())
+	}
+	for _, s := range streams {
+		s.findBacklog()
+	}
+}
+
+// findBacklog notes the inputs that have left it for a sibling, and still have batches in its spool.
+func (s *Stream) findBacklog() {
+	moved := func(sibling *Stream) bool {
+		return slices.ContainsFunc(sibling.Inputs, func(in *config.Input) bool {
+			return slices.Contains(s.spoken, in.Table())
+		})
+	}
+	if !slices.ContainsFunc(s.siblings, moved) {
+		return
+	}
+	for b := range s.Spool.After(0) {
+		in, err := s.Env.NewInput(b.Input)
+		if err == nil && !slices.Contains(s.backlog, in.Key()) {
+			s.backlog = append(s.backlog, in.Key())
+		}
+	}
+}
+
+// AwaitEarlier waits until the batches are stored that an input has spooled under another priority.
+// They would else replace the rows of its later ones.
+func (s *Stream) AwaitEarlier(ctx context.Context, in *config.Input) error {
+	for _, sibling := range s.siblings {
+		if !slices.Contains(sibling.backlog, in.Key()) {
+			continue
+		}
+		waiting, stop := context.WithCancel(ctx)
+		unhook := context.AfterFunc(sibling.ended, stop)
+		err := sibling.Spool.AwaitStored(waiting)
+		unhook()
+		stop()
+		if _, count, _ := sibling.Spool.Waiting(); err != nil && count > 0 {
+			return errors.New("the batches from before its priority was changed have to be sent first")
+		}
+	}
+	return nil
+}
+
+// unopened returns a sibling that has to hold a table back, and that the server does not know of yet, or nil.
+func (s *Stream) unopened(table string) *Stream {
+	for _, sibling := range s.siblings {
+		if !sibling.opened.Load() && slices.Contains(sibling.spoken, table) {
+			return sibling
+		}
+	}
+	return nil
+}
+
+// awaitsSibling reports whether it can vouch for more of some tables once a sibling that is still trying is heard.
+func (s *Stream) awaitsSibling(tables []string) bool {
+	return slices.ContainsFunc(tables, func(table string) bool {
+		sibling := s.unopened(table)
+		return sibling != nil && sibling.ended.Err() == nil
+	})
+}
+
+// noteSiblings lists their priorities in a checkpoint, and reports whether that has one more.
+func (s *Stream) noteSiblings(c *spool.Checkpoint) (more bool) {
+	if s.Priority != client.Normal {
+		return false
+	}
+	listed := c.Siblings
+	c.Siblings = nil
+	for _, p := range client.Priorities {
+		open := slices.ContainsFunc(s.siblings, func(sibling *Stream) bool { return sibling.Priority == p })
+		if open || slices.Contains(listed, p) && p != s.Priority {
+			c.Siblings, more = append(c.Siblings, p), more || !open
+		}
+	}
+	return more
+}
+
+// inherit adds to the server's checkpoint how far its inputs had got under other priorities.
+// It reports whether any had.
+func (s *Stream) inherit(ctx context.Context, into *spool.Checkpoint) (some bool, _ error) {
+	if s.Parent != nil || len(s.siblings)+len(into.Siblings) == 0 {
+		return false, nil
+	}
+	for _, p := range client.Priorities {
+		if p == s.Priority {
+			continue
+		}
+		_, theirs, err := s.ask(ctx, s.Source, NameFor(p))
+		if err != nil {
+			return false, err
+		}
+		some = s.TakePositions(&theirs, into) || some
+	}
+	return some, nil
+}
+
+// wakeOthers has its parent and its siblings look at opened, ended and problem.
+func (s *Stream) wakeOthers() {
+	if s.Parent != nil {
+		s.Parent.Spool.Changed.Ring()
+	}
+	for _, sibling := range s.siblings {
+		sibling.Spool.Changed.Ring()
+	}
+}
