@@ -68,6 +68,11 @@ func (b *Batch) Deletes() *Vector { return &b.Vectors[len(b.Vectors)-1] }
 // IsDelete reports whether row i is a delete.
 func (b *Batch) IsDelete(i int) bool { return b.Deletes().Words[i] != 0 }
 
+// Stamp gives row i another seq, and makes it a delete or not.
+func (b *Batch) Stamp(i int, seq Seq, deleted bool) {
+	b.Seqs().Words[i], b.Deletes().Words[i] = int64(seq), BoolValue(deleted).Word
+}
+
 // Column returns a column by its number, or by SeqColumn.
 func (b *Batch) Column(number int) *Vector {
 	if number == SeqColumn {

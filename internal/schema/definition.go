@@ -77,6 +77,9 @@ func (t *Table) options(stored bool) (options []string) {
 	for _, r := range t.RetainWhere {
 		options = append(options, "retain = "+QuoteText(duration.Exact(r.For))+" WHERE "+t.CheckSQL(r.Where))
 	}
+	if t.History != nil {
+		add("history", duration.Exact(*t.History))
+	}
 	if t.UploadWins {
 		add("wins", "upload")
 	}

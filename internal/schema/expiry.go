@@ -96,6 +96,15 @@ func (e *Expiry) BeforeIn(number int) int64 {
 	return e.Before
 }
 
+// Latest returns the instant from which it removes no row.
+func (e *Expiry) Latest() int64 {
+	latest := e.Before
+	for _, c := range e.Cases {
+		latest = max(latest, c.Before)
+	}
+	return latest
+}
+
 // CaseOf returns the number of the case of row i of b.
 func (e *Expiry) CaseOf(b *Batch, i int) int {
 	for number := range e.Cases {

@@ -71,6 +71,8 @@ type Table struct {
 	// Retain is how long after its time a row is kept, or 0 for ever, unless it meets one of RetainWhere.
 	Retain      time.Duration
 	RetainWhere []Retention
+	// History is the history option, if it was given. Tables.History says what holds.
+	History *time.Duration
 	// UploadWins says that the time is not that of the report, and so does not decide which row a key has.
 	UploadWins bool
 	// Outlives is "", or else names the table of whose expired rows this one has a materialized view's totals.

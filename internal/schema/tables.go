@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 )
 
 // Tables is an immutable set of definitions.
@@ -11,6 +12,8 @@ type Tables struct {
 	byID    map[TableID]*Table
 	byName  map[string]*Table
 	sourced []*Table
+	// history is the longest of the users' tables.
+	history time.Duration
 }
 
 // NewTables returns the set of the given tables and the stored system tables.
@@ -22,6 +25,9 @@ func NewTables(tables ...*Table) Tables {
 		}
 		if t.Source != None {
 			s.sourced = append(s.sourced, t)
+		}
+		if !t.IsSystem() {
+			s.history = max(s.history, t.history())
 		}
 	}
 	return s

@@ -206,6 +206,13 @@ func (s *Store) EditSources(ctx context.Context, change func(*recency.Edit, sche
 	})
 }
 
+// AwaitCommits returns once the uploads that this process has already given their times are visible, or have failed.
+func (s *Store) AwaitCommits(ctx context.Context) error {
+	// This repeats nothing, and so is no upload, but it is answered only after the groups before it.
+	_, err := s.sequencer.submit(ctx, s.NewBody(), func(*group, *wal.Upload) (schema.Seq, error) { return 1, nil })
+	return err
+}
+
 // Unwritable turns a failed write into a refusal that is worth a retry. It keeps
 // only the root cause, since the rest names the server's files.
 func Unwritable(err error) error {

@@ -35,7 +35,7 @@ const (
 // They follow from the files, and so are not stored: a step need not agree with those beside it on where rows are.
 type deletions struct {
 	lock   mutex
-	byFile map[string]*history[bitset.Set]
+	byFile map[string]*versions[bitset.Set]
 	// retracted stands in for those if the table has no key.
 	retracted []retracted
 
@@ -59,8 +59,8 @@ func (r *Replica) deletionsOf(t *schema.Table) *deletions {
 	return r.mu.deletions[t.ID]
 }
 
-// history has some versions of a value, each as of an upload, oldest first.
-type history[T any] []version[T]
+// versions has some of a value, each as of an upload, oldest first.
+type versions[T any] []version[T]
 
 type version[T any] struct {
 	seq   schema.Seq
@@ -68,7 +68,7 @@ type version[T any] struct {
 }
 
 // at returns the latest that is not after an upload.
-func (h history[T]) at(seq schema.Seq) (_ version[T], ok bool) {
+func (h versions[T]) at(seq schema.Seq) (_ version[T], ok bool) {
 	n := sort.Search(len(h), func(i int) bool { return h[i].seq > seq })
 	if n == 0 {
 		return version[T]{}, false
@@ -77,7 +77,7 @@ func (h history[T]) at(seq schema.Seq) (_ version[T], ok bool) {
 }
 
 // add keeps versions further apart the older they are, so that a stale query finds one not far before its cut.
-func (h *history[T]) add(seq schema.Seq, value T) {
+func (h *versions[T]) add(seq schema.Seq, value T) {
 	all := *h
 	place := sort.Search(len(all), func(i int) bool { return all[i].seq >= seq })
 	if place < len(all) && all[place].seq == seq {
@@ -154,7 +154,7 @@ func (v *Snapshot) markFiles(
 ) error {
 	worker, all := v.replica.Worker, filesOf(v.state.Manifest.Runs[t.ID])
 	if len(d.byFile) > len(all) || d.byFile == nil {
-		kept := make(map[string]*history[bitset.Set], len(all))
+		kept := make(map[string]*versions[bitset.Set], len(all))
 		for _, f := range all {
 			kept[f.Name] = d.byFile[f.Name]
 		}
@@ -163,7 +163,7 @@ func (v *Snapshot) markFiles(
 	bitmaps := make([]*compact.Bitmap, len(files))
 	for i, f := range files {
 		if d.byFile[f.Name] == nil {
-			d.byFile[f.Name] = &history[bitset.Set]{}
+			d.byFile[f.Name] = &versions[bitset.Set]{}
 		}
 		last, ok := d.byFile[f.Name].at(through)
 		// A step that has carried the file over has left no key of it in another of the run's.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -12,15 +14,19 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/compact"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
+	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
-// Job is one worker's part of a step. It has one of Sort, Merge, Fold and Rewrite, and can travel as JSON.
+// Job is one worker's part of a step. It has one of Sort, Merge, Fold, Rewrite and Gather, and can travel as JSON.
 type Job struct {
 	Table   *schema.Table    `json:"-"`
 	Sort    *stretch         `json:",omitempty"`
 	Merge   []manifest.Run   `json:",omitempty"`
 	Fold    *compact.Share   `json:",omitempty"`
 	Rewrite *compact.Rewrite `json:",omitempty"`
+	Gather  []tablefile.File `json:",omitempty"`
+	// Until is the step's last upload if the rows that it leaves out are kept as history, and else 0.
+	Until schema.Seq `json:",omitempty"`
 
 	// ID is for a Runner that has to tell the Log which job this was.
 	ID     int64 `json:"-"`
@@ -35,6 +41,7 @@ type stretch struct {
 
 // Output is what came of a job that succeeded.
 type Output struct {
+	// Files has those of the history too.
 	Files []tablefile.File
 	Took  time.Duration
 	// Crowd is as in cost.Work.
@@ -49,7 +56,10 @@ func (j *Job) Run(ctx context.Context, v *Snapshot, worker compact.Worker, annou
 	keeping, ctx := errgroup.WithContext(ctx)
 	keeping.SetLimit(2)
 	var wrote []tablefile.File // a fold's output also has the files that it carries over
+	var writing sync.Mutex     // a keeper may be on another goroutine
 	worker.Wrote = func(f tablefile.File) {
+		writing.Lock()
+		defer writing.Unlock()
 		wrote = append(wrote, f)
 		keeping.Go(func() error {
 			if err := announce(f); err != nil {
@@ -67,7 +77,15 @@ func (j *Job) Run(ctx context.Context, v *Snapshot, worker compact.Worker, annou
 		}
 		turn.Await()
 	}
+	if j.Until > 0 {
+		worker.Keeper = worker.NewKeeper(ctx, j.Table, j.Until)
+	}
 	files, err := j.write(ctx, v, worker)
+	if err == nil && worker.Keeper != nil {
+		var kept []tablefile.File
+		kept, err = worker.Keeper.Finish()
+		files = append(files, kept...)
+	}
 	turn.Leave()
 	if err := cmp.Or(keeping.Wait(), err); err != nil {
 		_ = worker.Files.Remove(wrote...) // a worker that has failed has done so itself
@@ -85,9 +103,20 @@ func (j *Job) write(ctx context.Context, v *Snapshot, worker compact.Worker) ([]
 		return worker.Fold(ctx, j.Table, *j.Fold)
 	case j.Rewrite != nil:
 		return worker.Rewrite(ctx, j.Table, *j.Rewrite)
+	case j.Gather != nil:
+		return worker.Gather(ctx, j.Table, j.Gather)
 	case j.Sort.After < v.state.Manifest.Sorted || j.Sort.Through > v.state.Head.Seq:
 		return nil, fmt.Errorf("uploads %d to %d are not in the log", j.Sort.After+1, j.Sort.Through)
 	}
-	rows := v.replica.readUploads(j.Table, v.state.uploads(j.Sort.After, j.Sort.Through))
-	return worker.Sort(ctx, j.Table, rows, j.Sort.Rows)
+	t, uploads := j.Table, v.state.uploads(j.Sort.After, j.Sort.Through)
+	rows := v.replica.readUploads(t, uploads)
+	if slices.ContainsFunc(uploads, func(u *wal.Upload) bool { return retracts(t, u) }) {
+		rows = v.sortable(t, uploads, worker.Keeper)
+	}
+	files, err := worker.Sort(ctx, t, rows, j.Sort.Rows)
+	if err != nil || t.ID != schema.Streams.ID || j.Until == 0 {
+		return files, err
+	}
+	clock, err := worker.WriteClock(ctx, ticksIn(uploads))
+	return append(files, clock...), err
 }

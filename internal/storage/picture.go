@@ -44,7 +44,7 @@ func (p *Pipeline) State() schedule.State {
 	for _, t := range st.Head.Tables.All() {
 		table := schedule.Table{
 			Table: t, Runs: st.Manifest.Runs[t.ID], Stretches: schedule.Stretches(st.Manifest, t.ID, running),
-			Unsorted: unsorted[t.ID], Arrivals: arrivals[t.ID],
+			Unsorted: unsorted[t.ID], Arrivals: arrivals[t.ID], History: st.Head.Tables.History(t),
 		}
 		if t.LeastRetention() > 0 {
 			table.Expiries = manifest.Expiries(table.Runs).With(expiriesIn(t, st.Unsorted)...)

@@ -6,7 +6,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/schedule"
-	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
 // Purge returns once no file has a row that the uploads so far have taken from a table, from the rejects, or with a
@@ -58,8 +57,10 @@ func (p *Pipeline) purge(ctx context.Context, table string) error {
 	if err := p.Fold(ctx, tables); err != nil {
 		return err
 	}
-	if err := p.Advance(ctx, schedule.PurgeOnce(tables[len(tables)-1].ID)); err != nil {
-		return err
+	for _, t := range tables {
+		if err := p.Advance(ctx, schedule.PurgeOnce(t.ID)); err != nil {
+			return err
+		}
 	}
 	for _, key := range r.lasts.Keys() {
 		r.lasts.Remove(key)
@@ -70,9 +71,7 @@ func (p *Pipeline) purge(ctx context.Context, table string) error {
 
 // sortAll sorts every upload that the log has written.
 func (s *Store) sortAll(ctx context.Context) error {
-	// This repeats nothing, and so is no upload, but it is answered only after the groups before it.
-	_, err := s.sequencer.submit(ctx, s.NewBody(), func(*group, *wal.Upload) (schema.Seq, error) { return 1, nil })
-	if err != nil {
+	if err := s.AwaitCommits(ctx); err != nil {
 		return err
 	}
 	return s.Pipeline().Advance(ctx, schedule.Flush(manifest.Sorted, s.Head().Seq))

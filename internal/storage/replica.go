@@ -41,6 +41,8 @@ type Replica struct {
 	// advanced rings when the head has moved.
 	advanced bell.Bell
 	lasts    cache.LRU[lastKey, *lastCache]
+	// pastSources has the sources as of the uploads that were last asked for.
+	pastSources cache.LRU[schema.Seq, *recency.Registry]
 
 	partials *partials.Dir
 	expirer  atomic.Pointer[Expirer]
@@ -76,6 +78,7 @@ func NewReplica(ctx context.Context, dir *datadir.Dir, files Files, options Opti
 	r.mu.state.Head.Sources = recency.NewRegistry()
 	r.mu.arrivals, r.mu.changed = map[schema.TableID]schedule.Arrivals{}, map[schema.TableID]schema.Seq{}
 	r.lasts = cache.New[lastKey, *lastCache](keptLasts)
+	r.pastSources = cache.New[schema.Seq, *recency.Registry](keptPastSources)
 	r.mu.deleted, r.mu.deletions = map[schema.TableID]schema.Seq{}, map[schema.TableID]*deletions{}
 	return r
 }

@@ -74,10 +74,11 @@ const maxRanges = 64
 // scanWhole is Scan, but for the snapshot's limit. It opens no file that the condition rules out.
 func (v *Snapshot) scanWhole(ctx context.Context, w Want) (*Scan, error) {
 	t := w.Table
-	s := &scanner{Snapshot: v, Want: w, ranges: t.SortOrder().Ranges(w.Where, maxRanges)}
-	s.Scan = Scan{Expiries: v.Expiries(t, w.Cut), table: t, where: w.Where}
-	s.excerpt = excerpt{table: t, expiries: s.Scan.Expiries}
-	if w.Last != nil && w.Own == nil && t.Windowed() {
+	if w.Cut.Past && v.state.Manifest.Straddles(t.ID, w.Cut.Seq) {
+		return v.scanPast(ctx, w)
+	}
+	s := v.newScanner(w, v.Expiries(t, w.Cut))
+	if w.Last != nil && w.Own == nil && t.Windowed() && !w.Cut.Past {
 		rows, err := v.lastRows(ctx, t, w.Cut, w.Last)
 		if rows != nil || err != nil {
 			s.excerpt.addBatch(rows)
@@ -86,12 +87,6 @@ func (v *Snapshot) scanWhole(ctx context.Context, w Want) (*Scan, error) {
 				s.Skipped = s.Skipped.with(f.File)
 			}
 			return &s.Scan, err
-		}
-	}
-	s.domains = map[int]schema.Domain{}
-	for _, column := range []int{t.Time, t.Source} {
-		if column != schema.None {
-			s.domains[column] = w.Where.Domain(column)
 		}
 	}
 	files := slices.DeleteFunc(filesOf(v.Runs(t, w.Cut)), s.skips)
@@ -110,7 +105,7 @@ func (v *Snapshot) scanWhole(ctx context.Context, w Want) (*Scan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.Keyed() && s.Skipped.Files == 0 && !v.Folded(t, w.Cut) && !s.selective() {
+	if t.Keyed() && s.Skipped.Files == 0 && !v.Folded(t, w.Cut) && !s.selective() && !w.Cut.Past {
 		v.replica.follow(t)
 	}
 	if w.Own != nil {
@@ -139,6 +134,21 @@ func (s *scanner) lendAll(ctx context.Context, files []stored) ([]LocalFile, err
 		return local, nil
 	}
 	return s.Lend(ctx, described)
+}
+
+func (v *Snapshot) newScanner(w Want, expiries schema.Expiries) *scanner {
+	t := w.Table
+	s := &scanner{
+		Snapshot: v, Want: w, Scan: Scan{Expiries: expiries, table: t, where: w.Where},
+		domains: map[int]schema.Domain{}, ranges: t.SortOrder().Ranges(w.Where, maxRanges),
+		excerpt: excerpt{table: t, expiries: expiries},
+	}
+	for _, column := range []int{t.Time, t.Source} {
+		if column != schema.None {
+			s.domains[column] = w.Where.Domain(column)
+		}
+	}
+	return s
 }
 
 // selective reports whether only some ranges of keys are wanted.

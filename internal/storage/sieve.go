@@ -15,6 +15,20 @@ import (
 
 // Scan plans a read of the rows that are within the snapshot's limit.
 func (v *Snapshot) Scan(ctx context.Context, w Want) (*Scan, error) {
+	if !w.Cut.Past {
+		return v.scanWithin(ctx, w)
+	}
+	// The files are as the table is now. Its columns had the same numbers then, under their names of the time.
+	then := w.Table
+	w.Table = v.state.Head.Tables.ByID(then.ID)
+	s, err := v.scanWithin(ctx, w)
+	if err == nil && s.Rows != nil {
+		copy(s.Rows.Columns, then.Columns)
+	}
+	return s, err
+}
+
+func (v *Snapshot) scanWithin(ctx context.Context, w Want) (*Scan, error) {
 	t := w.Table
 	if !v.limit.Sifts(t) {
 		return v.scanWhole(ctx, w)
@@ -110,6 +124,14 @@ func (v *Snapshot) sieve(t *schema.Table) (tests sieve) {
 		tests = append(tests, nameTest{source, v.limit.HasSource})
 	}
 	return tests
+}
+
+// passes reports whether row i of b is within the limit.
+func (s sieve) passes(b *schema.Batch, i int) bool {
+	return !slices.ContainsFunc(s, func(test nameTest) bool {
+		name := b.Vectors[test.column].Bytes(i)
+		return len(name) == 0 || !test.within(string(name))
+	})
 }
 
 // sift takes the rows of an excerpt, or nil.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/compact"
 	"github.com/hitherto-db/hitherto/internal/storage/cost"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
@@ -62,27 +63,32 @@ func (s *stepper) sort(ctx context.Context, v *Snapshot, worker compact.Worker) 
 	var crowd float64
 	var jobs []*Job
 	var runOf []int
+	tables := v.state.Manifest.Tables
 	for i, to := range cuts[1:] {
 		from := cuts[i]
 		uploads := v.state.uploads(from.Seq, to.Seq)
 		sizes, expired := sizesIn(uploads), expiredIn(uploads)
 		for _, t := range end.Tables.All() {
-			if sizes[t.ID].Rows > 0 {
-				jobs = append(jobs, &Job{Table: t, Sort: &stretch{from.Seq, to.Seq, sizes[t.ID]}})
+			// Each upload has a time, which the history of the sources keeps.
+			if sizes[t.ID].Rows > 0 || t == schema.Streams {
+				jobs = append(jobs, &Job{
+					Table: t, Sort: &stretch{from.Seq, to.Seq, sizes[t.ID]}, Until: v.until(t, to.Seq),
+				})
 				runOf = append(runOf, len(change.Add))
 			} else if !slices.Contains(expired, t.ID) {
 				continue
 			}
 			change.Add = append(change.Add, manifest.Run{
 				Table: t.ID, After: from.Seq, Through: to.Seq, Stage: manifest.Sorted, Since: from.LeftOut,
-				Order: t.SortOrder(), Expiries: expiriesIn(t, uploads),
+				Order: t.SortOrder(), Expiries: expiriesIn(t, uploads), Past: v.pastOfSort(t, tables, uploads),
 			})
 		}
+		tables = to.Tables
 	}
 	done, err := s.runner.Run(ctx, v, worker, jobs)
 	defer done()
 	for i, j := range jobs {
-		if change.Add[runOf[i]].Files = j.Files; j.Files != nil {
+		if change.Add[runOf[i]].Take(j.Files, v.Now()); j.Files != nil && j.Sort.Rows > 0 {
 			work := cost.Work{Bytes: float64(j.Sort.Bytes), Crowd: j.Crowd}
 			s.learning.learnStep(schedule.Task{Kind: schedule.Sort, Table: j.Table.ID}, work, j.Took)
 			crowd = max(crowd, j.Crowd)

@@ -28,6 +28,8 @@ type Cut struct {
 	Sources *recency.Registry
 	// Tables holds the definitions as of this cut. Cuts before the last sort have none.
 	Tables schema.Tables
+	// Past is set for one from Snapshot.AsOf. That can be at any seq, so only Scan knows which rows it has.
+	Past bool
 
 	// logged counts the bytes of all uploads up to Seq, from any origin.
 	logged int64

@@ -83,14 +83,20 @@ func (s *stepper) combine(
 	if t == nil {
 		return change, nil // dropped since the step was chosen
 	}
+	until := v.until(t, step.Runs[len(step.Runs)-1].Through)
+	worker.Remembers = until > 0 && !step.Purge
 	run, jobs, err := divide(ctx, worker, t, step.Step)
 	if err != nil {
 		return change, fmt.Errorf("table %s: %w", t.Name, err)
 	}
+	for i := 0; worker.Remembers && i < len(jobs); i++ {
+		jobs[i].Until = until
+	}
+	jobs = append(jobs, v.handDown(t, step.Step, &run)...)
 	end, err := s.runner.Run(ctx, v, worker, jobs)
 	defer end()
 	for _, j := range jobs {
-		run.Files = append(run.Files, j.Files...)
+		run.Take(j.Files, v.Now())
 	}
 	if t.Windowed() {
 		slices.SortStableFunc(run.Files, tablefile.ByTime)
@@ -118,6 +124,10 @@ func (s *stepper) combine(
 func divide(
 	ctx context.Context, worker compact.Worker, t *schema.Table, step schedule.Step,
 ) (run manifest.Run, jobs []*Job, err error) {
+	step.Runs = slices.Clone(step.Runs)
+	for i := range step.Runs {
+		step.Runs[i].Past = nil // which would travel with each job
+	}
 	switch {
 	case t.Windowed():
 		var rewrites []compact.Rewrite

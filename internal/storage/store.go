@@ -46,6 +46,8 @@ type Options struct {
 	CacheBytes int64
 	// ScrubEvery is the time from the start of one pass of the scrub to that of the next.
 	ScrubEvery time.Duration
+	// SourcesHistoryBytes is the most disk that the history of the sources takes. Past that, it reaches less far back.
+	SourcesHistoryBytes int64
 	// WorkOnly is for a process that takes no uploads, and leaves the scheduling to others.
 	WorkOnly bool
 }
@@ -65,6 +67,7 @@ func (o Options) withDefaults() Options {
 	o.BacklogBytes = cmp.Or(o.BacklogBytes, 8<<30)
 	o.CacheBytes = cmp.Or(o.CacheBytes, 128<<20)
 	o.ScrubEvery = cmp.Or(o.ScrubEvery, 24*time.Hour)
+	o.SourcesHistoryBytes = cmp.Or(o.SourcesHistoryBytes, 4<<30)
 	return o
 }
 

@@ -116,7 +116,7 @@ type cachedTable struct {
 
 	memtable memtable
 	// tails has the latest deletion bitmaps of the rows.
-	tails history[compact.Tail]
+	tails versions[compact.Tail]
 }
 
 type piece struct {

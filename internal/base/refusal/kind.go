@@ -18,6 +18,7 @@ var states = map[Code]string{
 	BadRequest: "22023", BadRow: "22P02", BadSQL: "42000", NotFound: "42P01", Forbidden: "0A000", Denied: "42501",
 	Exists: "42P07", Incomplete: "55000", TooLarge: "54000", Timeout: "57014", OutOfMemory: "53200",
 	Overloaded: "53000", Unavailable: "58000", Conflict: "40001", InTransaction: "25001", Lapsed: "72000",
+	Gone: "72000",
 }
 
 type finer struct {

@@ -24,6 +24,7 @@ const (
 	WrongBatch   Code = "wrong_batch"
 	Exists       Code = "exists"
 	Incomplete   Code = "incomplete"
+	Gone         Code = "gone"
 	TooLarge     Code = "too_large"
 	Timeout      Code = "timeout"
 	OutOfMemory  Code = "out_of_memory"

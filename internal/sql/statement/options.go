@@ -84,6 +84,11 @@ func (o option) set(t *schema.Table) (err error) {
 		err = o.setRetention(t)
 	case "outlives":
 		t.Outlives = o.value
+	case "history":
+		if t.History = nil; o.value != "" {
+			t.History = new(time.Duration)
+			*t.History, err = duration.Parse(o.value)
+		}
 	case "wins":
 		t.UploadWins = o.value == "upload"
 		if !t.UploadWins && o.value != "time" && o.value != "" {
@@ -139,7 +144,7 @@ func (o option) setPast(t *schema.Table) error {
 	case o.stored && o.name == "tag":
 		t.Tag = o.value
 	default:
-		return errors.New("the options are source, sources, time, wins, order, tree, text and retain")
+		return errors.New("the options are source, sources, time, wins, order, tree, text, retain and history")
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ const (
 )
 
 // Arrange plans a merge or a fold of a table with windows. Its output is the run that it returns, which has
-// the files that stay as they are, with those of the rewrites.
+// the files that stay as they are, with those of the rewrites. Its Past has only the files that have expired whole.
 //
 // A full window is rewritten only if it loses rows, and once to be widened. Late rows gather in windows of their own.
 func (w Worker) Arrange(
@@ -48,6 +48,7 @@ func (w Worker) Arrange(
 	a.takeTangled()
 	a.widen()
 	a.divideTaken()
+	a.out.Past = &manifest.Past{Files: a.expired}
 	return a.out, a.rewrites, nil
 }
 
@@ -90,6 +91,8 @@ type arrangement struct {
 
 	out      manifest.Run
 	rewrites []Rewrite
+	// expired has the files that go to the history as they are.
+	expired []tablefile.File
 	// taken are cut into windows together, and have takenBytes. converted counts those that are of an older layout.
 	taken                 []Input
 	takenBytes, converted int64
@@ -113,7 +116,9 @@ func (a *arrangement) place(run manifest.Run, in Input) {
 	fate, layout := run.Fate(in.File, a.expiries), in.Traits.Layout
 	suits, folded := run.FileSuits(&in.File, a.table), run.Stage == manifest.Authority
 	switch losing := in.Dead != nil || fate == manifest.Thinned; {
-	case fate == manifest.Expired:
+	case fate == manifest.Expired && !a.Remembers:
+	case fate == manifest.Expired && in.Dead == nil:
+		a.expired = append(a.expired, run.Expired(in.File, a.out.Through))
 	case losing && suits && layout != tablefile.Partial:
 		a.rewrites = append(a.rewrites, Rewrite{[]Input{in}, a.expiries, layout == tablefile.Wide})
 	case losing, !folded && (!suits || layout == tablefile.Partial):

@@ -45,7 +45,8 @@ func (w Worker) Divide(
 	for _, run := range runs {
 		run.Files = slices.DeleteFunc(slices.Clone(run.Files), func(f tablefile.File) bool {
 			// An update that has expired still replaces the older versions of its keys.
-			return run.Fate(f, whole.Expiries) == manifest.Expired && (!t.Keyed() || run.Stage == manifest.Authority)
+			return run.Fate(f, whole.Expiries) == manifest.Expired && (!t.Keyed() || run.Stage == manifest.Authority) &&
+				!w.Remembers
 		})
 		if run.Stage == manifest.Authority && run.Suits(t) {
 			whole.Base = run
@@ -154,8 +155,12 @@ func (f *fold) within(rows Stream) Stream {
 
 // live applies deletes and expiries. No older row is left below the authority, so they end here.
 func (f *fold) live(rows Stream) Stream {
-	return filter(f.table, rows, func(b *schema.Batch, i int) bool {
-		return !b.IsDelete(i) && (len(f.Expiries) == 0 || !f.Expiries.Remove(b, i))
+	return Filter(f.table, rows, func(b *schema.Batch, i int) bool {
+		gone := b.IsDelete(i) || len(f.Expiries) > 0 && f.Expiries.Remove(b, i)
+		if gone {
+			f.Keeper.keep(b, i)
+		}
+		return !gone
 	})
 }
 

@@ -71,15 +71,20 @@ func KeysOf(t *schema.Table, rows Stream) Stream {
 				fail(yield, err)
 				return
 			}
-			keys.Vectors = keys.Vectors[:0]
-			for _, column := range t.SortOrder() {
-				keys.Vectors = append(keys.Vectors, b.Vectors[column])
-			}
-			if keys.Vectors = append(keys.Vectors, *b.Seqs(), *b.Deletes()); !yield(&keys, nil) {
+			if keysInto(&keys, t, b); !yield(&keys, nil) {
 				return
 			}
 		}
 	}
+}
+
+// keysInto has a batch of Keys share the vectors of some rows.
+func keysInto(keys *schema.Batch, t *schema.Table, b *schema.Batch) {
+	keys.Vectors = keys.Vectors[:0]
+	for _, column := range t.SortOrder() {
+		keys.Vectors = append(keys.Vectors, b.Vectors[column])
+	}
+	keys.Vectors = append(keys.Vectors, *b.Seqs(), *b.Deletes())
 }
 
 // Mark brings bitmaps up to an upload. It is given the Keys that the uploads after one and up to another have written,
@@ -98,7 +103,7 @@ func (w Worker) Mark(
 		after := left[0].Through
 		for b, err := range written(after, upTo) {
 			if err == nil && newer.Size() >= w.SortBytes/2 {
-				err = w.markKeys(ctx, t, left, newer, sortedRows(keys, newer))
+				err = w.markKeys(ctx, t, left, newer, sortedRows(keys, newer, nil))
 				newer.Reset()
 			}
 			if err != nil {
@@ -107,7 +112,7 @@ func (w Worker) Mark(
 			newer.AppendRange(b, 0, b.Len())
 		}
 		n := sort.Search(len(left), func(i int) bool { return left[i].Through < after })
-		if err := w.markKeys(ctx, t, left[:n], newer, sortedRows(keys, newer)); err != nil {
+		if err := w.markKeys(ctx, t, left[:n], newer, sortedRows(keys, newer, nil)); err != nil {
 			return err
 		}
 		left, upTo = left[n:], after
@@ -121,6 +126,14 @@ func (w Worker) Mark(
 // markKeys takes rows of a batch of Keys that ascend.
 func (w Worker) markKeys(
 	ctx context.Context, t *schema.Table, bitmaps []*Bitmap, keys *schema.Batch, rows []int32,
+) error {
+	return w.locate(ctx, t, bitmaps, keys, rows, func(m *Bitmap) func(int64, int32) { return m.add })
+}
+
+// locate looks for such rows in the bitmaps' files. Each file has a function that is told where a key is.
+func (w Worker) locate(
+	ctx context.Context, t *schema.Table, bitmaps []*Bitmap, keys *schema.Batch, rows []int32,
+	found func(*Bitmap) func(row int64, key int32),
 ) error {
 	search, order := w.Files.Search(t, schema.KeyRange{}), Keys(t).SortOrder()
 	defer search.Close()
@@ -140,7 +153,7 @@ func (w Worker) markKeys(
 		if column := slices.Index(t.SortOrder(), t.Time); column >= 0 {
 			within = during(f.TimesOf(t.Time), keys.Vectors[column].Words, within)
 		}
-		if err := search.Locate(f, m.Sorted, keys, within, m.add); err != nil {
+		if err := search.Locate(f, m.Sorted, keys, within, found(m)); err != nil {
 			return err
 		}
 	}
@@ -169,7 +182,7 @@ func (w Worker) RunKeys(t *schema.Table, runs []manifest.Run, bitmaps []*Bitmap,
 				}) {
 					continue
 				}
-				for b, err := range filter(Keys(t), w.readKeys(t, f), func(b *schema.Batch, row int) bool {
+				for b, err := range Filter(Keys(t), w.readKeys(t, f), func(b *schema.Batch, row int) bool {
 					seq := schema.Seq(b.Seqs().Words[row])
 					return after < seq && seq <= through
 				}) {
@@ -246,7 +259,7 @@ func (w Worker) Extend(ctx context.Context, t *schema.Table, tail Tail, rows Str
 	}
 	sorted := w.sorted(ctx, keys, numbered(KeysOf(t, rows), tail.Rows), count)
 	if tail.Rows > 0 {
-		sorted = w.merge(keys, func(yield func(*schema.Batch, error) bool) { yield(tail.newest, nil) }, sorted)
+		sorted = w.merge(keys, Once(tail.newest), sorted)
 	}
 	next := Tail{Dead: bitset.New(tail.Rows + count), Rows: tail.Rows + count, newest: schema.NewBatch(keys)}
 	live := int64(0)
@@ -298,7 +311,7 @@ func Live(t *schema.Table, rows Stream, dead bitset.Set, expiries schema.Expirie
 	}
 	return func(yield func(*schema.Batch, error) bool) {
 		row := int64(-1)
-		filter(t, rows, func(b *schema.Batch, i int) bool {
+		Filter(t, rows, func(b *schema.Batch, i int) bool {
 			row++
 			return !dead.Has(row) && (len(expiries) == 0 || !expiries.Remove(b, i))
 		})(yield)

@@ -51,7 +51,7 @@ func (w Worker) merge(t *schema.Table, streams ...Stream) Stream {
 		return streams[0]
 	}
 	return func(yield func(*schema.Batch, error) bool) {
-		m := merger{order: fullOrder(t), keyed: t.Keyed()}
+		m := merger{order: fullOrder(t), keyed: t.Keyed(), keeper: w.Keeper}
 		for age, rows := range streams {
 			c, err := newCursor(rows)
 			defer c.stop()
@@ -83,6 +83,7 @@ func (w Worker) merge(t *schema.Table, streams ...Stream) Stream {
 type merger struct {
 	order schema.Order
 	keyed bool
+	keeper *Keeper
 	// queue is sorted by each cursor's row, then by age. It is short, and unlike
 	// a heap it has the runner-up at hand, which bounds how far the first may go.
 	queue []*cursor
@@ -102,7 +103,8 @@ func (m *merger) step(out *schema.Batch) error {
 	if end > first.row {
 		out.AppendRange(first.batch, first.row, end)
 	} else {
-		end++ // a newer stream has this key
+		m.keeper.replaced(first.batch, end, m.queue[1].batch, m.queue[1].row) // a newer stream has this key
+		end++
 	}
 	if err := first.moveTo(end); err != nil {
 		return err

@@ -16,8 +16,9 @@ const (
 )
 
 // sortedRows returns the numbers of b's rows in the table's order, without those that a later row replaces.
-func sortedRows(t *schema.Table, b *schema.Batch) []int32 {
-	s := sorter{batch: b, order: fullOrder(t), keyed: t.Keyed()}
+// It gives those to a keeper, which may be nil.
+func sortedRows(t *schema.Table, b *schema.Batch, keeper *Keeper) []int32 {
+	s := sorter{batch: b, order: fullOrder(t), keyed: t.Keyed(), keeper: keeper}
 	for _, column := range s.order {
 		s.ranks = append(s.ranks, ranksOf(b.Column(column)))
 	}
@@ -51,6 +52,7 @@ type sorter struct {
 	batch *schema.Batch
 	order schema.Order
 	keyed bool
+	keeper *Keeper
 	// ranks has, for each column of the order, what stands for its texts, or nil.
 	ranks [][]uint16
 
@@ -62,7 +64,7 @@ type sorter struct {
 func (s *sorter) sort(rows []int32, words []uint64, column, depth int) {
 	if column == len(s.order) {
 		for i := 0; s.keyed && i < len(rows)-1; i++ {
-			rows[i] = replaced
+			s.replace(rows, i)
 		}
 		return
 	}
@@ -105,9 +107,15 @@ func (s *sorter) compare(rows []int32, order schema.Order) {
 	})
 	for i := 0; s.keyed && i < len(rows)-1; i++ {
 		if compare(rows[i], rows[i+1]) == 0 {
-			rows[i] = replaced
+			s.replace(rows, i)
 		}
 	}
+}
+
+// replace takes out one of some sorted rows, whose key the next has too.
+func (s *sorter) replace(rows []int32, i int) {
+	s.keeper.replaced(s.batch, int(rows[i]), s.batch, int(rows[i+1]))
+	rows[i] = replaced
 }
 
 // fill gives each row a word that is ordered as its value is.

@@ -58,7 +58,7 @@ func TestRadixSortAgreesWithComparing(t *testing.T) {
 			want = slices.CompactFunc(want, func(i, j int32) bool { return compare(i, j) == 0 })
 			slices.Reverse(want)
 		}
-		if !slices.Equal(sortedRows(table, b), want) {
+		if !slices.Equal(sortedRows(table, b, nil), want) {
 			t.Errorf("seed %d: %d rows of %v are out of order", seed, b.Len(), table.Columns)
 		}
 	}

@@ -37,7 +37,7 @@ type Logged struct {
 // Retractions streams the deletes among some rows, and calls found with the number of each.
 func Retractions(t *schema.Table, rows Stream, found func(row int64)) Stream {
 	row := int64(-1)
-	return filter(t, rows, func(b *schema.Batch, i int) bool {
+	return Filter(t, rows, func(b *schema.Batch, i int) bool {
 		if row++; b.IsDelete(i) {
 			found(row)
 		}

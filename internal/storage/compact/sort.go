@@ -42,7 +42,7 @@ func reserve(buffer, like *schema.Batch, count int64, bytes int) {
 }
 
 func (w Worker) sortInMemory(t *schema.Table, b *schema.Batch) Stream {
-	return w.pick(t, b, sortedRows(t, b))
+	return w.pick(t, b, sortedRows(t, b, w.Keeper))
 }
 
 // pick streams some rows of a batch.

@@ -19,7 +19,7 @@ const (
 	spillFanIn = 16
 )
 
-// Worker does steps. It keeps no state, so any number of steps can run at once.
+// Worker does steps. It keeps no state of its own, so any number of steps can run at once.
 type Worker struct {
 	Files, Scratch *tablefile.Dir
 	// SortBytes is how many bytes of rows a sort holds in memory.
@@ -34,6 +34,10 @@ type Worker struct {
 	Wrote func(tablefile.File)
 	// Purge has the folds that it plans rewrite the files which hold dropped columns.
 	Purge bool
+	// Keeper, if it is set, is given the rows that a job leaves out.
+	Keeper *Keeper
+	// Remembers has the folds that it plans leave out no row unseen by a Keeper, unless its file is kept whole.
+	Remembers bool
 }
 
 // paced is a stream that gives way.

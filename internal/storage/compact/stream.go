@@ -1,6 +1,7 @@
 package compact
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -56,14 +57,45 @@ func Concat(streams ...Stream) Stream {
 	}
 }
 
+// Once streams the rows of a batch.
+func Once(b *schema.Batch) Stream {
+	return func(yield func(*schema.Batch, error) bool) {
+		if b.Len() > 0 {
+			yield(b, nil)
+		}
+	}
+}
+
+// Lazily streams the rows of a stream that is made only when they are asked for.
+func Lazily(open func() (Stream, error)) Stream {
+	return func(yield func(*schema.Batch, error) bool) {
+		if rows, err := open(); err != nil {
+			fail(yield, err)
+		} else {
+			rows(yield)
+		}
+	}
+}
+
+// Until streams rows for as long as a context lasts.
+func Until(ctx context.Context, rows Stream) Stream {
+	return func(yield func(*schema.Batch, error) bool) {
+		for b, err := range rows {
+			if err = cmp.Or(err, context.Cause(ctx)); !yield(b, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
 // fail yields an error, and reports that the stream is over.
 func fail(yield func(*schema.Batch, error) bool, err error) bool {
 	yield(nil, err)
 	return false
 }
 
-// filter streams the rows that pass a test.
-func filter(t *schema.Table, rows Stream, keep func(b *schema.Batch, row int) bool) Stream {
+// Filter streams the rows that pass a test.
+func Filter(t *schema.Table, rows Stream, keep func(b *schema.Batch, row int) bool) Stream {
 	return func(yield func(*schema.Batch, error) bool) {
 		kept := batchpool.Get(t)
 		defer batchpool.Put(kept)

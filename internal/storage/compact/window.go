@@ -69,7 +69,7 @@ func (w Worker) cutByTime(ctx context.Context, t *schema.Table, b *schema.Batch)
 	times := b.Column(t.Time)
 	ends := w.windowEnds(times, int64(b.Size()))
 	windows := make([][]int32, len(ends)+1)
-	for _, row := range sortedRows(t, b) {
+	for _, row := range sortedRows(t, b, w.Keeper) {
 		i, _ := slices.BinarySearch(ends, TimeAt(times, int(row)))
 		windows[i] = append(windows[i], row)
 	}
@@ -149,7 +149,7 @@ type Input struct {
 func (w Worker) Rewrite(ctx context.Context, t *schema.Table, r Rewrite) ([]tablefile.File, error) {
 	streams, rows := make([]Stream, len(r.Inputs)), int64(0)
 	for i, in := range r.Inputs {
-		streams[i], rows = Live(t, ReadFiles(w.Files, t, in.File), in.Dead, r.Expiries), rows+in.Rows
+		streams[i], rows = w.surviving(t, in, r.Expiries), rows+in.Rows
 	}
 	if !r.Widen {
 		return w.writeWindows(ctx, t, Concat(streams...), rows, true)
@@ -159,4 +159,26 @@ func (w Worker) Rewrite(ctx context.Context, t *schema.Table, r Rewrite) ([]tabl
 		files[i].Traits.Layout = tablefile.Wide
 	}
 	return files, err
+}
+
+// surviving is Live for an input. The keeper gets each other row once, however often the stream is read.
+func (w Worker) surviving(t *schema.Table, in Input, expiries schema.Expiries) Stream {
+	rows, seen := ReadFiles(w.Files, t, in.File), int64(0)
+	if w.Keeper == nil || in.Dead == nil && len(expiries) == 0 {
+		return Live(t, rows, in.Dead, expiries)
+	}
+	return func(yield func(*schema.Batch, error) bool) {
+		row := int64(-1)
+		Filter(t, rows, func(b *schema.Batch, i int) bool {
+			row++
+			dead := in.Dead.Has(row)
+			gone := dead || expiries.Remove(b, i)
+			// A row that is retracted was kept when its retraction was sorted.
+			if gone && row >= seen && (t.Keyed() || !dead) {
+				w.Keeper.keep(b, i)
+			}
+			seen = max(seen, row+1)
+			return !gone
+		})(yield)
+	}
 }

@@ -59,7 +59,7 @@ func (c *Checked) add(path string, problems ...error) {
 
 func (c *Checked) checkFiles(ctx context.Context, dir *tablefile.Dir, listed *manifest.Manifest) {
 	for _, t := range listed.Tables.All() {
-		for _, f := range manifest.Files(listed.Runs[t.ID]) {
+		for _, f := range manifest.AllFiles(listed.Runs[t.ID]) {
 			c.Files, c.Bytes = c.Files+1, c.Bytes+f.Bytes
 			if err := dir.Verify(f, func([]byte) error { return ctx.Err() }); ctx.Err() != nil {
 				return

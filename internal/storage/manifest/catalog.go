@@ -72,6 +72,7 @@ CREATE TABLE gaps (
 	backup_seq BIGINT NOT NULL,
 	restore_seq BIGINT PRIMARY KEY
 );`,
+	`ALTER TABLE runs ADD COLUMN past TEXT NOT NULL DEFAULT 'null'`,
 }}
 
 // LogSuffix makes the name of the file beside an SQLite catalog that has its latest commits, until it is closed.

@@ -37,6 +37,8 @@ type Run struct {
 	Files []tablefile.File
 	// Expiries apply to the rows of this run and of older ones. A fold carries them out, so the authority has none.
 	Expiries schema.Expiries
+	// Past is nil in a run from before there was any history.
+	Past *Past `json:",omitempty"`
 }
 
 // Straddles reports whether the run mixes uploads from both sides of the cut.
@@ -93,7 +95,7 @@ func (m *Manifest) FromNothing() Change {
 }
 
 // Written returns the files of the change's output that are not carried over from its input.
-func (c Change) Written() []tablefile.File { return Without(Files(c.Add), Files(c.Remove)) }
+func (c Change) Written() []tablefile.File { return Without(AllFiles(c.Add), AllFiles(c.Remove)) }
 
 // Without returns those of some files that are not among others. It reuses their memory.
 func Without(files, others []tablefile.File) []tablefile.File {
@@ -120,7 +122,7 @@ func (m *Manifest) Apply(c Change) (*Manifest, []tablefile.File, error) {
 		if i < 0 {
 			return nil, nil, fmt.Errorf("table %d has no run of uploads %d to %d", run.Table, run.After+1, run.Through)
 		}
-		freed = append(freed, runs[i].Files...)
+		freed = append(freed, AllFiles(runs[i:i+1])...)
 		next.Runs[run.Table] = slices.Delete(slices.Clone(runs), i, i+1)
 	}
 	for _, run := range c.Add {
@@ -130,10 +132,10 @@ func (m *Manifest) Apply(c Change) (*Manifest, []tablefile.File, error) {
 		})
 		next.Runs[run.Table] = slices.Insert(slices.Clone(runs), i, run)
 	}
-	freed = Without(freed, Files(c.Add))
+	freed = Without(freed, AllFiles(c.Add))
 	for id, runs := range next.Runs {
 		if next.Tables.ByID(id) == nil {
-			freed = append(freed, Files(runs)...)
+			freed = append(freed, AllFiles(runs)...)
 			delete(next.Runs, id)
 		}
 	}
@@ -160,20 +162,29 @@ func (m *Manifest) Cuts() map[schema.Seq]time.Time {
 // Has reports whether the manifest has a run with just these files. A step can give the same uploads other ones.
 func (m *Manifest) Has(run Run) bool {
 	return slices.ContainsFunc(m.Runs[run.Table], func(r Run) bool {
-		return r.Through == run.Through &&
-			slices.EqualFunc(r.Files, run.Files, func(a, b tablefile.File) bool { return a.Name == b.Name })
+		sameName := func(a, b tablefile.File) bool { return a.Name == b.Name }
+		return r.Through == run.Through && slices.EqualFunc(r.Files, run.Files, sameName) &&
+			slices.EqualFunc(r.History().Files, run.History().Files, sameName)
 	})
 }
 
 // Files returns all that the manifest lists.
 func (m *Manifest) Files() (files []tablefile.File) {
 	for _, runs := range m.Runs {
-		files = append(files, Files(runs)...)
+		files = append(files, AllFiles(runs)...)
 	}
 	return files
 }
 
-// Files returns those of some runs.
+// AllFiles returns those of some runs, and of their history.
+func AllFiles(runs []Run) (files []tablefile.File) {
+	for _, run := range runs {
+		files = append(append(files, run.Files...), run.History().Files...)
+	}
+	return files
+}
+
+// Files returns those that have the rows of some runs.
 func Files(runs []Run) (files []tablefile.File) {
 	for _, run := range runs {
 		files = append(files, run.Files...)

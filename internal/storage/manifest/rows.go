@@ -47,21 +47,26 @@ func loadRuns(tx *transaction, runs map[schema.TableID][]Run) {
 	var r Run
 	var since int64
 	tx.each("SELECT table_id, after_seq, through_seq, stage, level, since_us, sort_order, "+
-		"expiries FROM runs ORDER BY through_seq", func() error {
+		"expiries, past FROM runs ORDER BY through_seq", func() error {
 		r.Since = time.UnixMicro(since)
 		runs[r.Table] = append(runs[r.Table], r)
 		return nil
-	}, &r.Table, &r.After, &r.Through, &r.Stage, &r.Level, &since, asJSON(&r.Order), asJSON(&r.Expiries))
+	}, &r.Table, &r.After, &r.Through, &r.Stage, &r.Level, &since, asJSON(&r.Order), asJSON(&r.Expiries),
+		asJSON(&r.Past))
 
 	var f tablefile.File
 	tx.each(`SELECT table_id, through_seq, name, row_count, bytes, raw_bytes,
 		checksum, column_count, min_key, max_key, times, traits
 		FROM files ORDER BY position`, func() error {
 		i := slices.IndexFunc(runs[r.Table], func(run Run) bool { return run.Through == r.Through })
-		if i < 0 {
+		if i < 0 || f.Traits.Past != nil && runs[r.Table][i].Past == nil {
 			return fmt.Errorf("file %s belongs to no run", f.Name)
 		}
-		runs[r.Table][i].Files = append(runs[r.Table][i].Files, f)
+		if run := &runs[r.Table][i]; f.Traits.Past == nil {
+			run.Files = append(run.Files, f)
+		} else {
+			run.Past.Files = append(run.Past.Files, f)
+		}
 		return nil
 	}, &r.Table, &r.Through, &f.Name, &f.Rows, &f.Bytes, &f.RawBytes, &f.Checksum, &f.Columns, asJSON(&f.Min),
 		asJSON(&f.Max), asJSON(&f.Times), asJSON(&f.Traits))
@@ -88,10 +93,10 @@ func (c *Catalog) CommitWith(ctx context.Context, base *Manifest, change Change,
 			tx.exec("DELETE FROM runs WHERE table_id = $1 AND through_seq = $2", r.Table, r.Through)
 		}
 		for _, r := range change.Add {
-			tx.exec("INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+			tx.exec("INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
 				r.Table, r.After, r.Through, r.Stage, r.Level, r.Since.UnixMicro(), asJSON(&r.Order),
-				asJSON(&r.Expiries))
-			for i, f := range r.Files {
+				asJSON(&r.Expiries), asJSON(r.Past.withoutFiles()))
+			for i, f := range AllFiles([]Run{r}) {
 				tx.exec("INSERT INTO files VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
 					r.Table, r.Through, i, f.Name, f.Rows, f.Bytes, f.RawBytes, f.Checksum, f.Columns, asJSON(&f.Min),
 					asJSON(&f.Max), asJSON(&f.Times), asJSON(&f.Traits))

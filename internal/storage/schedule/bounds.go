@@ -59,6 +59,12 @@ func (p *planner) wantBounds(t *table) {
 			motive: forTidiness, start: p.Now, why: "its windows of time need arranging", alone: true,
 		})
 	}
+	first, ok := t.authority().History().FirstLapse(t.History)
+	if ok && first.Sub(p.Now) < forever {
+		p.want(Task{Fold, t.ID}, want{
+			motive: forTidiness, start: first, why: "its history is " + duration.Approx(t.History), alone: true,
+		})
+	}
 	runs := t.foldable(0)
 	if runs == nil {
 		return
@@ -138,11 +144,7 @@ func (p *planner) wantExpiry(t *table) {
 	}
 	// Rows that come already too old wait for the next round.
 	for _, e := range t.Expiries {
-		latest := e.Before
-		for _, c := range e.Cases {
-			latest = max(latest, c.Before)
-		}
-		if last := time.UnixMicro(latest).Add(kept); !last.After(p.Now) {
+		if last := time.UnixMicro(e.Latest()).Add(kept); !last.After(p.Now) {
 			start = later(start, last.Add(manifest.ExpiryGrain(kept)))
 		}
 	}

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"slices"
+	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
@@ -31,7 +32,7 @@ func Flush(to manifest.Stage, through schema.Seq) Policy {
 				}
 				switch updates := stretch.Updates(); {
 				case to == manifest.Authority && len(updates) == 0 && len(stretch.Runs) > 0 &&
-					!stretch.Runs[0].Suits(t.Table) && s.idle(steps) > 0:
+					!t.isTidy(stretch.Runs[0], s.Now) && s.idle(steps) > 0:
 					steps = append(steps, Step{Task: Task{Fold, t.ID}, Runs: stretch.Runs, Why: why})
 				case to == manifest.Sorted || len(updates) == 0 || s.idle(steps) <= 0:
 				case to == manifest.Authority && len(updates) <= MaxFanIn:
@@ -54,13 +55,21 @@ func Flush(to manifest.Stage, through schema.Seq) Policy {
 	}
 }
 
-// PurgeOnce returns the policy that rewrites the files of a table's authority which hold dropped columns.
+// isTidy reports whether an authority has the files that its table wants, and no history that it does not.
+func (t Table) isTidy(authority manifest.Run, now time.Time) bool {
+	first, lapses := authority.History().FirstLapse(t.History)
+	return authority.Suits(t.Table) && (!lapses || first.After(now))
+}
+
+// PurgeOnce returns the policy that takes the history from a table's authority, and rewrites the files which hold
+// dropped columns.
 func PurgeOnce(id schema.TableID) Policy {
 	asked := false
 	return func(s State) (steps []Step) {
 		for _, t := range s.Tables {
 			holds := func(f tablefile.File) bool { return f.HoldsDropped(t.Table) }
-			if !asked && t.ID == id && slices.ContainsFunc(t.authority().Files, holds) {
+			if !asked && t.ID == id &&
+				(slices.ContainsFunc(t.authority().Files, holds) || len(t.authority().History().Files) > 0) {
 				steps = append(steps, Step{
 					Task: Task{Fold, id}, Runs: t.Runs[:1], Purge: true, Why: "a purge was asked for",
 				})

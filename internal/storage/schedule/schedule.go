@@ -52,7 +52,7 @@ type Step struct {
 	// After is a table whose fold is in progress, or 0. This one commits only once that has ended,
 	// since whichever is first takes away the cut at which a join finds both tables folded.
 	After schema.TableID
-	// Purge has a fold rewrite the files that hold dropped columns too.
+	// Purge has a fold let go of the history, and rewrite the files that hold dropped columns too.
 	Purge bool
 
 	// Start is when it is to start, or did. Until Due, it can give way to queries that are in a hurry.

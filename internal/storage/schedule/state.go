@@ -66,6 +66,8 @@ type Table struct {
 	// Expiries are those that no fold has carried out yet.
 	Expiries schema.Expiries
 	Arrivals Arrivals
+	// History is how long it keeps its past.
+	History time.Duration
 }
 
 // authority returns the table's, which has no files if nothing is folded yet.

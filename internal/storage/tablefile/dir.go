@@ -63,6 +63,10 @@ type Traits struct {
 	Names string `json:"names,omitempty"`
 	// Dropped counts the columns that had been dropped when it was written, and so are all NULL.
 	Dropped int `json:"dropped,omitempty"`
+	// Seqs is the range of its rows' seqs. SeqsIn also answers for a file that lacks it.
+	Seqs *Seqs `json:"seqs,omitempty"`
+	// Past is nil unless it is a file of its run's history.
+	Past *Past `json:"past,omitempty"`
 }
 
 // Layout says how a file lies among the others of its run.

@@ -116,6 +116,7 @@ func (w *Writer) Write(b *schema.Batch) error {
 	w.written.Traits.NoDeletes = w.written.Traits.NoDeletes && !slices.Contains(b.Deletes().Words, 1)
 	w.written.RawBytes += int64(b.Size())
 	w.written.Times.Include(b)
+	w.written.Traits.Seqs = w.written.Traits.Seqs.with(b)
 	w.written.Traits.Oldest.include(&w.expiry, b)
 	w.written.Traits.Sources = w.written.Traits.Sources.with(b)
 	for from, to := 0, 0; from < rows; from = to {
