@@ -33,6 +33,8 @@ type Snapshot struct {
 	// AsOf is when the first upload left out was acknowledged, or the query's start if none is.
 	AsOf             time.Time `json:"as_of"`
 	StalenessSeconds float64   `json:"staleness_seconds"`
+	// Past is set if the query had an AsOf.
+	Past bool `json:"past,omitempty"`
 }
 
 // Report says whether an answer is final, which sources could change it, and how far behind they are.

@@ -31,6 +31,9 @@ type Query struct {
 	TargetLatency time.Duration `json:"-"`
 	// After makes the answer include the upload with this seq.
 	After int64 `json:"after,omitempty"`
+	// AsOf gives the answer that a fresh query gave at a seq such as "1200", a time in RFC 3339, or a time ago such
+	// as "-2h". Further back than its tables' history, it fails with the code "gone".
+	AsOf string `json:"as_of,omitempty"`
 	// Timeout replaces the server's own.
 	Timeout time.Duration `json:"-"`
 

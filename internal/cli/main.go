@@ -44,10 +44,8 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(demoCommand(), serveCommand(), workerCommand(), migrateCommand(), relayCommand(), loadCommand(),
 		queryCommand(), explainCommand(),
-		watchCommand(), viewCommand(), goalCommand(), alertCommand(), sourcesCommand(), rejectsCommand(),
-		statusCommand(),
-		pipelineCommand(),
-		purgeCommand(),
+		watchCommand(), tailCommand(), viewCommand(), goalCommand(), alertCommand(), sourcesCommand(),
+		rejectsCommand(), statusCommand(), pipelineCommand(), purgeCommand(),
 		tokenCommand(), dumpCommand(), backupCommand(), restoreCommand(), checkCommand(), versionCommand())
 	return root
 }

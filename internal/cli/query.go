@@ -95,6 +95,12 @@ func addQueryFlags(cmd *cobra.Command, q *client.Query) {
 	choiceFlag(cmd, &q.Report, "report", "which sources the report lists", "joint", "single", "all", "off")
 	choiceFlag(cmd, &q.Outliers, "outliers", "the rule for who is far behind", "robust", "zscore")
 	cmd.Flags().Int64Var(&q.After, "after", 0, "include at least the upload with this `seq`")
+	addFlag(cmd, "as-of", "TIME|-2h|SEQ", "give the rows and the report that a fresh query gave then",
+		func(text string) error {
+			_, err := query.ParseAsOf(text, time.Now(), nil)
+			q.AsOf = text // the server's clock says when now is
+			return err
+		})
 	addFlag(cmd, "list", "N", "give the report in full, with up to N sources of each group; -1 lists all",
 		func(text string) (err error) {
 			q.List, err = strconv.Atoi(text)

@@ -14,7 +14,7 @@ func (tx *Transaction) createAs(ctx context.Context, s statement.CreateAs, reque
 	if s.IfNotExists && tx.Table(s.Table) != nil {
 		return tx.finish(ctx)
 	}
-	answer, err := tx.run(ctx, derived(s.Query, request))
+	answer, err := tx.run(ctx, sourceOf(s.Query, request))
 	if err != nil {
 		return Receipt{}, err
 	}

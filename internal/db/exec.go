@@ -76,6 +76,10 @@ func (tx *Transaction) Exec(ctx context.Context, request query.Request, timeout 
 	if err == nil {
 		err = tx.permit(s, request)
 	}
+	if err == nil && request.AsOf != nil && !readsPast(s) {
+		err = refusal.Errorf(refusal.BadRequest,
+			"as_of is for a query, also that of INSERT … SELECT or CREATE TABLE … AS; leave it out to change the present")
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -91,6 +95,17 @@ func (tx *Transaction) Exec(ctx context.Context, request query.Request, timeout 
 		return nil, refusal.Errorf(refusal.BadRequest, "only a query can wait for sources")
 	}
 	return tx.execWhenComplete(ctx, s, request, timeout)
+}
+
+// readsPast reports whether a statement can be as of the past: it then writes nothing, or only what its query gives.
+func readsPast(s statement.Statement) bool {
+	switch s := s.(type) {
+	case statement.Insert:
+		return s.Rows == nil
+	case statement.CreateAs:
+		return true
+	}
+	return statement.OnlyReads(s)
 }
 
 // permit refuses the kinds of statement that the client may not send. Tables are checked as they are read and written.

@@ -32,7 +32,7 @@ func (tx *Transaction) execWhenComplete(
 	}
 	waiting, stopWaiting := context.WithTimeout(ctx, timeout)
 	defer stopWaiting()
-	if db.alone || tx.pin.Held() {
+	if db.alone || tx.pin.Held() || request.AsOf != nil {
 		stopWaiting()
 	}
 	attempt := request

@@ -61,7 +61,7 @@ func (tx *Transaction) rowsOf(
 			return insertion{}, err
 		}
 	}
-	answer, err := tx.run(ctx, derived(s.Query, request))
+	answer, err := tx.run(ctx, sourceOf(s.Query, request))
 	if err != nil {
 		return insertion{}, err
 	}
@@ -117,6 +117,13 @@ func derived(sql string, whole query.Request) query.Request {
 		SQL: sql, Params: whole.Params, Derived: true, Report: noReport, Wait: whole.Wait,
 	}
 	request.Local, request.TimeZone = whole.Local, whole.TimeZone
+	return request
+}
+
+// sourceOf is derived for the query whose rows a statement stores. Only that can be as of the past.
+func sourceOf(sql string, whole query.Request) query.Request {
+	request := derived(sql, whole)
+	request.AsOf = whole.AsOf
 	return request
 }
 

@@ -44,6 +44,8 @@ type Snapshot struct {
 	// AsOf is when the first upload left out was acknowledged, or the query's start if none is.
 	AsOf      time.Time
 	Staleness time.Duration
+	// Past is set if the request had an AsOf, which is then the time.
+	Past bool
 }
 
 // Stats says what an answer cost.

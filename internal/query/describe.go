@@ -17,6 +17,9 @@ func (r *Runner) Describe(ctx context.Context, request Request, exact bool) ([]e
 	}
 	s := r.newSnapshot(session, request.Private)
 	defer s.close()
+	if err := s.rewind(request.AsOf); err != nil {
+		return nil, err
+	}
 	if err := r.parseAll(&s, request.SQL); err != nil {
 		return nil, err
 	}

@@ -126,6 +126,9 @@ func (r *Runner) Explain(ctx context.Context, request Request, analyze bool) (*E
 }
 
 func (r *Runner) curve(a *Answer) (curve []Prediction) {
+	if a.snapshot.past != nil {
+		return []Prediction{{a.Snapshot.Seq, a.Snapshot.Staleness, a.Stats.Predicted}}
+	}
 	began := a.Snapshot.AsOf.Add(a.Snapshot.Staleness)
 	for _, o := range slices.Backward(a.snapshot.options(Request{MaxStaleness: AnyStaleness},
 		began, r.store.Models().Query(a.timing.shape))) {
@@ -168,7 +171,9 @@ func (e *Explanation) Public() client.Explanation {
 
 // Public returns the snapshot as clients get it.
 func (s Snapshot) Public() client.Snapshot {
-	return client.Snapshot{Seq: int64(s.Seq), AsOf: recency.At(s.AsOf).Time(), StalenessSeconds: s.Staleness.Seconds()}
+	return client.Snapshot{
+		Seq: int64(s.Seq), AsOf: recency.At(s.AsOf).Time(), StalenessSeconds: s.Staleness.Seconds(), Past: s.Past,
+	}
 }
 
 // PublicStages returns the sizes of a table's stages as clients get them.

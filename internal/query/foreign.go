@@ -107,10 +107,11 @@ func (r *Runner) runOnTrino(ctx context.Context, request Request) (_ *Answer, er
 	case request.Pin != nil || request.Uncommitted != nil:
 		return nil, refusal.Errorf(refusal.InTransaction, "Trino sees neither a transaction's snapshot nor its rows; "+
 			"use autocommit, or READ COMMITTED with no writes")
-	case len(s.query.views)+len(s.reported)+len(s.locals) > 0 || s.metrics != nil || s.query.tree.UsesSeq ||
-		slices.ContainsFunc(s.tables, (*schema.Table).IsSystem):
+	case len(s.query.views)+len(s.reported)+len(s.locals)+len(s.changed) > 0 || s.metrics != nil ||
+		s.query.tree.UsesSeq || slices.ContainsFunc(s.tables, (*schema.Table).IsSystem):
 		return nil, refusal.Errorf(refusal.BadSQL,
-			"Trino has only your own tables: no views, system tables, _seq or recency(); leave out the engine option")
+			"Trino has only your own tables: no views, system tables, _seq, recency() or changes(); "+
+				"leave out the engine option")
 	}
 	if _, faults := iceberg.Unambiguous(s.tables); faults != nil {
 		return nil, refusal.Errorf(refusal.BadSQL, "%w, or leave out the engine option", faults[0])

@@ -102,6 +102,9 @@ func (r *Runner) NamesIn(sql string) (names []string, _ error) {
 			return nil, err
 		}
 		names, queries = append(names, p.tree.Tables...), append(queries, p.tree.Reported...)
+		for _, call := range p.tree.Changes {
+			names = append(names, call.Table)
+		}
 	}
 	return names, nil
 }

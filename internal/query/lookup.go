@@ -89,7 +89,7 @@ func (r *Runner) Lookup(ctx context.Context, request Request) *Answer {
 		plan, _ = r.plans.Get(form)
 	}
 	if plan == nil || len(params) != plan.params || request.Engine == Trino || request.Wait != (Wait{}) ||
-		request.Uncommitted != nil || request.Local != nil && request.Local(plan.name) != nil {
+		request.AsOf != nil || request.Uncommitted != nil || request.Local != nil && request.Local(plan.name) != nil {
 		return nil
 	}
 	a := &Answer{

@@ -94,7 +94,7 @@ type Pin struct {
 }
 
 func (p *Pin) take(a *Answer) {
-	if p != nil && p.stored == nil && a.ReadsStored() {
+	if p != nil && p.stored == nil && a.ReadsStored() && a.snapshot.past == nil {
 		p.stored, p.cut, p.taken = a.snapshot.stored.Again(), a.snapshot.cut, a.Snapshot.AsOf
 	}
 }

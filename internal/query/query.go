@@ -171,6 +171,13 @@ func (r *Runner) begin(ctx context.Context, request Request) (*Answer, time.Time
 		timing: timing{store: r.store, began: began},
 	}
 	a.snapshot.lag = lag
+	if err := a.snapshot.rewind(request.AsOf); err != nil {
+		a.Close()
+		return nil, now, err
+	}
+	if past := a.snapshot.past; past != nil {
+		a.request.Now = past.Time
+	}
 	return a, now, nil
 }
 
@@ -192,10 +199,10 @@ func (r *Runner) open(ctx context.Context, request Request, explain bool) (_ *An
 	if err := r.checkViews(s); err != nil {
 		return nil, err
 	}
-	if err := r.stopClock(s, request.Now); err != nil {
+	if err := r.stopClock(s, a.request.Now); err != nil {
 		return nil, err
 	}
-	if err := r.take(a, request, now); err != nil {
+	if err := r.take(ctx, a, request, now); err != nil {
 		return nil, err
 	}
 	if s.query.tree.UsesClock {
@@ -244,7 +251,7 @@ func (r *Runner) gather(ctx context.Context, a *Answer, explain bool) error {
 			return err
 		}
 	}
-	return nil
+	return a.snapshot.gatherChanges(ctx, a.request.Params)
 }
 
 // stopClock has the query's now() give a time, unless that is zero.
@@ -289,6 +296,9 @@ func (a *Answer) edit(ctx context.Context) error {
 
 // reach has the store catch up with its cluster, as far as a request needs.
 func (r *Runner) reach(ctx context.Context, request Request) (now time.Time, lag time.Duration, err error) {
+	if err := r.awaitPast(ctx, request.AsOf); err != nil {
+		return now, 0, err
+	}
 	return r.store.Reach(ctx, cmp.Or(request.Asked, time.Now()), request.Tolerance(r.store.Head().Seq))
 }
 
@@ -305,13 +315,23 @@ func (r *Runner) parseAll(s *snapshot, sql string) (err error) {
 			return err
 		}
 	}
+	if err := s.resolveChanges(); err != nil {
+		return err
+	}
 	s.resolveExpired()
 	return s.checkPrivate()
 }
 
 // take chooses the answer's cut.
-func (r *Runner) take(a *Answer, request Request, now time.Time) error {
+func (r *Runner) take(ctx context.Context, a *Answer, request Request, now time.Time) error {
 	s := &a.snapshot
+	since, err := s.latestSince(request.Params)
+	if request.After = max(request.After, since); err != nil {
+		return err
+	}
+	if s.past != nil && s.readsStored() {
+		return r.takePast(ctx, a, now)
+	}
 	if s.Pin.Held() && request.After > s.Pin.cut.Seq {
 		return refusal.Errorf(refusal.InTransaction, "upload %d is after the transaction's snapshot, which is at %d",
 			request.After, s.Pin.cut.Seq)

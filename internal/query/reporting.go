@@ -45,7 +45,10 @@ func (s *snapshot) bindReported(
 	if options.List = -1; options.Mode == report.Off {
 		options.Mode = report.Joint
 	}
-	results := map[string]*schema.Rowset{}
+	results, now := map[string]*schema.Rowset{}, time.Now()
+	if s.past != nil {
+		now = s.past.Time
+	}
 	for i, q := range queries {
 		if err := s.bind(s.session, q.tree.UsesSeq); err != nil {
 			return err
@@ -53,7 +56,7 @@ func (s *snapshot) bindReported(
 		if err := s.session.Check(q.sql, 0); err != nil {
 			return inRecency(err)
 		}
-		relevant, err := s.reporter.Relevant(ctx, report.Question{Tree: q.tree, Now: schema.TimeValue(time.Now())},
+		relevant, err := s.reporter.Relevant(ctx, report.Question{Tree: q.tree, Now: schema.TimeValue(now)},
 			options.Mode, explain)
 		if err != nil {
 			return err

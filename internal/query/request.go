@@ -7,6 +7,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/pace"
 )
 
@@ -22,6 +23,8 @@ type Request struct {
 	// The snapshot has every upload older than MaxStaleness, and every one up to After.
 	MaxStaleness time.Duration
 	After        schema.Seq
+	// AsOf, if it is set, names a snapshot of the past in their place.
+	AsOf *storage.AsOf
 	// Asked is when the request came, by the local clock, or zero for now.
 	Asked time.Time
 	// TargetLatency, if it is not 0, has the freshest such snapshot taken that is predicted to be quick enough.
@@ -67,7 +70,7 @@ func (r Request) Tolerance(head schema.Seq) time.Duration {
 	switch {
 	case r.Pin.Held():
 		return AnyStaleness
-	case r.After > head:
+	case r.After > head, r.AsOf != nil:
 		return 0
 	}
 	return r.MaxStaleness

@@ -128,7 +128,7 @@ func errUnreadable(view string) error {
 
 // needsRows reports whether the query still reads a table itself.
 func (s *snapshot) needsRows(t *schema.Table) bool {
-	mentions, spared := s.query.tree.Mentions(t.Name), false
+	mentions, spared := s.query.tree.Mentions(t.Name), s.readsChanges(t)
 	if s.behindMetrics(t) {
 		mentions += s.query.tree.Mentions(schema.MetricsName)
 	}

@@ -89,7 +89,7 @@ func (r *Runner) runSeries(ctx context.Context, request Request) (_ *Answer, err
 	}()
 	s := &a.snapshot
 	s.query, s.params, s.tables = plan.query, params, []*schema.Table{plan.table}
-	s.now = schema.TimeValue(cmp.Or(request.Now, time.Now()))
+	s.now = schema.TimeValue(cmp.Or(a.request.Now, time.Now()))
 	if s.lookup(plan.table.Name) != plan.table || s.zone != nil &&
 		slices.ContainsFunc(plan.Items, func(item sqltree.Item) bool { return item.Function == sqltree.Bucket }) {
 		return nil, series.ErrDeclined
@@ -101,7 +101,7 @@ func (r *Runner) runSeries(ctx context.Context, request Request) (_ *Answer, err
 	if err := s.checkPrivate(); err != nil {
 		return nil, err
 	}
-	if err := r.take(a, request, now); err != nil {
+	if err := r.take(ctx, a, request, now); err != nil {
 		return nil, err
 	}
 	s.plan = s.reporter.Plan(ctx, s.question(request))

@@ -2,6 +2,7 @@ package query
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 // Settings are a query's options as a user gives them, in any protocol. A text is "" if it was not given.
 type Settings struct {
 	MaxStaleness, TargetLatency, Timeout, WaitThrough string
-	TimeZone, Priority                                string
+	TimeZone, Priority, AsOf                          string
 	Progressive, WaitFinal, AllowIncomplete           bool
 	After                                             schema.Seq
 	Report                                            report.Options
@@ -49,17 +50,14 @@ func (s Settings) Request(now time.Time) (r Request, timeout time.Duration, err 
 		return bad("list: give a number of sources, or -1 for all")
 	case s.After < 0:
 		return bad("after: a seq cannot be negative")
-	case s.WaitThrough != "":
-		zone, err := pgfunc.LoadZone(cmp.Or(s.TimeZone, "UTC"))
-		if err != nil {
+	case s.Engine == Trino && s.AsOf != "":
+		return bad("engine: trino reads only the present; leave out as_of or the engine")
+	case s.WaitThrough != "" || s.AsOf != "":
+		if err := s.readInstants(&r, now); err != nil {
 			return bad("%w", err)
 		}
-		r.WaitThrough = new(recency.Instant)
-		if *r.WaitThrough, err = recency.ParseInstant(s.WaitThrough, now, schema.ClocksOf(zone)); err != nil {
-			return bad("wait_through: %w", err)
-		}
 	}
-	if s.Progressive {
+	if s.Progressive && r.AsOf == nil {
 		r.Progress = First
 	}
 	if s.Progressive || s.TargetLatency != "" {
@@ -83,4 +81,23 @@ func (s Settings) Request(now time.Time) (r Request, timeout time.Duration, err 
 		return bad("target_latency: it must be above 0")
 	}
 	return r, timeout, nil
+}
+
+func (s Settings) readInstants(r *Request, now time.Time) error {
+	zone, err := pgfunc.LoadZone(cmp.Or(s.TimeZone, "UTC"))
+	if err != nil {
+		return err
+	}
+	if s.AsOf != "" {
+		if r.AsOf, err = ParseAsOf(s.AsOf, now, schema.ClocksOf(zone)); err != nil {
+			return fmt.Errorf("as_of: %w", err)
+		}
+	}
+	if s.WaitThrough != "" {
+		r.WaitThrough = new(recency.Instant)
+		if *r.WaitThrough, err = recency.ParseInstant(s.WaitThrough, now, schema.ClocksOf(zone)); err != nil {
+			return fmt.Errorf("wait_through: %w", err)
+		}
+	}
+	return nil
 }

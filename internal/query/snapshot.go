@@ -50,6 +50,9 @@ type snapshot struct {
 	reported []parsed
 	tables   []*schema.Table
 	cut      storage.Cut
+	// past is nil unless the query is as of that.
+	past    *storage.Moment
+	changed []changed
 	// lag is how long before the query the snapshot may end, while a cluster cannot be reached.
 	lag time.Duration
 	// scans has one for each stored table, and derived the rows of each other.
@@ -58,7 +61,7 @@ type snapshot struct {
 	// now is the query's now(), if it has one and a report.
 	now      schema.Value
 	reporter report.Reporter
-	// behindReports is who could change the rows of recency().
+	// behindReports is who could change the rows of recency() and of changes().
 	behindReports relevance.Result
 	// plan is the query's blocks, or nil if it has not been analysed.
 	plan *sqltree.Query
@@ -112,7 +115,7 @@ func (s *snapshot) storedTable(name string) *schema.Table {
 			return t
 		}
 	}
-	if t := s.stored.Head().Tables.ByName(name); t != nil {
+	if t := s.definitions().ByName(name); t != nil || s.past != nil {
 		return t
 	}
 	// A table that was made after a pinned snapshot has no rows in it. One that was renamed has its old name there.
@@ -124,7 +127,7 @@ func (s *snapshot) storedTable(name string) *schema.Table {
 }
 
 func (s *snapshot) fleet() recency.Fleet {
-	return recency.Fleet{Registry: s.cut.Sources, Tables: s.stored.Head().Tables, Now: recency.At(s.stored.Now())}
+	return recency.Fleet{Registry: s.cut.Sources, Tables: s.definitions(), Now: recency.At(s.clock())}
 }
 
 // resolve adds the tables with these names.
@@ -132,8 +135,8 @@ func (s *snapshot) resolve(names []string) error {
 	for _, name := range names {
 		t := s.lookup(name)
 		if t == nil {
-			return refusal.Errorf(refusal.NoTable, "there is no table %s; SHOW TABLES lists them",
-				refusal.Excerpt(name))
+			return cmp.Or(s.errTooNew(name), refusal.Errorf(refusal.NoTable,
+				"there is no table %s; SHOW TABLES lists them", refusal.Excerpt(name)))
 		}
 		if t.Parts != nil {
 			s.resolveMetrics(t)
@@ -207,7 +210,7 @@ func (s *snapshot) bind(session *engine.Session, withSeq bool) error {
 			return err
 		}
 	}
-	return nil
+	return s.bindChanges(session)
 }
 
 // beside returns a second session on the snapshot.

@@ -132,9 +132,13 @@ func (s *snapshot) storageRows(yield func([]schema.Value) bool) {
 			continue
 		}
 		for _, run := range s.stored.Runs(t, head) {
-			for _, f := range run.Files {
+			for _, f := range manifest.AllFiles([]manifest.Run{run}) {
+				stage := run.Stage
+				if f.Traits.Past != nil {
+					stage = manifest.InHistory
+				}
 				if !yield([]schema.Value{
-					text(t.Name), text(string(run.Stage)), number(int64(run.Level)), number(int64(run.After + 1)),
+					text(t.Name), text(string(stage)), number(int64(run.Level)), number(int64(run.After + 1)),
 					number(int64(run.Through)),
 					text(f.Name), number(f.Rows), number(f.Bytes),
 				}) {

@@ -135,7 +135,8 @@ func (r *Runner) Demand(ctx context.Context, request Request) (schedule.Query, e
 // noteDemand leaves out what only looks at the system, and the progressive answers for which nobody set a time.
 func (a *Answer) noteDemand() {
 	s := &a.snapshot
-	if !a.request.Derived && !a.ReadsLocal() && (a.request.Progress == 0 || a.request.TargetLatency > 0) &&
+	if !a.request.Derived && !a.ReadsLocal() && s.past == nil &&
+		(a.request.Progress == 0 || a.request.TargetLatency > 0) &&
 		slices.ContainsFunc(s.tables, func(t *schema.Table) bool { return !t.IsSystem() }) {
 		a.timing.store.Pipeline().NoteQuery(demand(a.request, s.query, s.reported))
 	}

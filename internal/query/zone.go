@@ -70,7 +70,7 @@ func (r *Runner) checkViews(s *snapshot) error {
 func (r *Runner) zonedPart(outer *snapshot, sql string) (part string, err error) {
 	s := &snapshot{
 		stored: outer.stored, session: outer.session, latest: outer.latest, Private: outer.Private,
-		derived: map[string]lentTable{}, views: outer.views,
+		derived: map[string]lentTable{}, views: outer.views, past: outer.past,
 	}
 	if err := r.parseAll(s, sql); err != nil {
 		return "", err

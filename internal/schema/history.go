@@ -38,13 +38,10 @@ const (
 	OpDelete = "delete"
 )
 
-// ChangesID is that of every table from Changes.
-const ChangesID TableID = -22
-
-// Changes returns the definition of the table's changes, under a name: its columns, and then _op.
-func (t *Table) Changes(name string) *Table {
-	changes := NewTable(name, append(slices.Clone(t.Columns), Column{Name: OpName, Type: Text})...)
-	changes.ID = ChangesID
+// Changes returns the definition of the table's changes: its columns, and then _op.
+func (t *Table) Changes() *Table {
+	changes := NewTable(t.Name, append(slices.Clone(t.Columns), Column{Name: OpName, Type: Text})...)
+	changes.ID = t.ID
 	for i := range t.Columns {
 		changes.Columns[i].NotNull = false // a delete need have only its key
 	}

@@ -2,7 +2,9 @@ package storage
 
 import (
 	"context"
+	"math"
 	"slices"
+	"sort"
 
 	"github.com/hitherto-db/hitherto/internal/base/bitset"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
@@ -16,28 +18,29 @@ import (
 // A table's changes are the rows that each upload has left in it, and those that it has taken away. They are read from
 // the log, the files and the history, and are the same wherever they are by then. An upload has at most one for a key.
 
-// ScanChanges plans a read of a table's changes after an upload and up to a cut, as rows of its Changes.
-// A reader who has none of its rows gives 0. If any change is no longer known, it refuses.
-func (v *Snapshot) ScanChanges(ctx context.Context, of *schema.Table, since schema.Seq, cut Cut) (*Scan, error) {
-	if err := v.CheckChanges(of, since); err != nil {
-		return nil, err
-	}
-	t, changes := v.state.Head.Tables.ByID(of.ID), of.Changes(of.Name)
-	f := feed{Snapshot: v, table: t, past: v.history(t), since: min(since, cut.Seq), through: cut.Seq}
-	s := v.newScanner(Want{Table: changes, Cut: cut}, nil)
+// ScanChanges plans a read of a table's changes after an upload that CheckChanges has taken, and up to another.
+// They are rows of its Changes.
+func (v *Snapshot) ScanChanges(ctx context.Context, of *schema.Table, since, through schema.Seq) (*Scan, error) {
+	t, changes := v.state.Head.Tables.ByID(of.ID), of.Changes()
+	f := feed{Snapshot: v, table: t, past: v.history(t), since: min(since, through), through: through}
+	s := v.newScanner(Want{Table: changes}, nil)
 	err := s.addMade(ctx, withOps(t, changes, compact.Until(ctx, f.within(ctx))))
 	s.Scan.Rows = s.excerpt.rowset()
 	return &s.Scan, err
 }
 
 // CheckChanges refuses a reader of a table who has got as far as an upload, unless the changes since then would bring
-// what it has up to date.
+// what it has up to date. One who has none of its rows gives 0.
 func (v *Snapshot) CheckChanges(t *schema.Table, since schema.Seq) error {
 	if err := v.Require(since); err != nil {
 		return err
 	}
+	stored := v.state.Head.Tables.ByID(t.ID)
+	if stored == nil || stored.Version < t.Version || len(stored.Columns) != len(t.Columns) {
+		return refusal.Errorf(refusal.InTransaction, "changes: table %s is newer than the transaction's snapshot", t.Name)
+	}
 	var h horizon
-	h.raise(v.history(v.state.Head.Tables.ByID(t.ID)).From, "its history starts there")
+	h.raise(v.history(stored).From, "its history starts there")
 	if since > 0 && since < t.Version {
 		if err := v.timeline().raiseForReader(&h, t, since); err != nil {
 			return err
@@ -82,6 +85,39 @@ func hasSameRows(was, t *schema.Table) bool {
 	sameName := func(a, b schema.Column) bool { return a.Name == b.Name }
 	return was.Name == t.Name && slices.EqualFunc(was.Columns, t.Columns[:len(was.Columns)], sameName) &&
 		!slices.ContainsFunc(t.Columns[len(was.Columns):], func(c schema.Column) bool { return c.Initial != nil })
+}
+
+// PageOfChanges returns an upload up to which a table has about so many changes after another.
+// That is past the head if it has no more.
+func (s *Store) PageOfChanges(t *schema.Table, since schema.Seq, rows int64) schema.Seq {
+	v := s.Snapshot()
+	defer v.Leave()
+	past, left := v.history(t), max(0, v.Head().Seq-since)
+	files := append(filesOf(v.state.Manifest.Runs[t.ID]), filesOf([]manifest.Run{{Files: past.Files}})...)
+	tooMany := func(uploads int) bool {
+		through := since + schema.Seq(uploads)
+		count := float64(v.UnsortedSize(t, since, through).Rows)
+		for _, f := range files {
+			seqs := f.seqs()
+			shared := max(0, min(through, seqs.Greatest)-max(since, seqs.Least-1))
+			count += float64(f.Rows) * float64(shared) / float64(seqs.Greatest-seqs.Least+1)
+		}
+		// Nobody knows how many rows an expiry takes, so a page ends with its first.
+		return count > float64(rows) || len(expiriesBetween(past.Expiries, since, through-1)) > 0
+	}
+	if !tooMany(int(left)) {
+		return math.MaxInt64
+	}
+	through := since + schema.Seq(max(1, sort.Search(int(left), tooMany)-1))
+	for _, gap := range v.state.Manifest.Gaps {
+		if gap.Has(through) {
+			through = gap.Restore
+		}
+	}
+	if since == 0 { // only such a reader is let past any change of the definition
+		return max(through, t.Version)
+	}
+	return through
 }
 
 // feed streams the changes after one upload and up to another, in no order.

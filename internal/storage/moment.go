@@ -24,7 +24,7 @@ type AsOf struct {
 
 // Moment is a state of the past that a snapshot has found. CutAt says whether it can be read.
 type Moment struct {
-	// Both are set. For a seq, the Time is when its upload was acknowledged.
+	// Both are set. For a seq, the Time is when its upload was acknowledged. Before all that is known, the Seq is 0.
 	AsOf
 	// Tables are the definitions of that time. Further back than any are known, they are those of the head.
 	Tables schema.Tables
@@ -53,6 +53,7 @@ func (v *Snapshot) Find(asOf AsOf) (m Moment, err error) {
 		}
 	}
 	if err != nil || m.Seq < l.Start.Seq {
+		m.Seq = 0
 		return m, err
 	}
 	m.Tables, err = l.tablesAt(m.Seq)
@@ -74,23 +75,31 @@ func (h *horizon) raise(seq schema.Seq, why string, args ...any) {
 	}
 }
 
-// CutAt returns the cut of a moment for a read of some stored tables, or says how far back they can be read.
+// CutAt returns the cut of a moment, for a read of some stored tables whose history Reaches it.
 func (v *Snapshot) CutAt(ctx context.Context, m Moment, tables []*schema.Table) (Cut, error) {
+	if err := v.Reaches(m, tables); err != nil {
+		return Cut{}, err
+	}
+	sources, err := v.sourcesAt(ctx, m.Seq)
+	return Cut{Seq: m.Seq, Sources: sources, Tables: m.Tables, Past: true}, err
+}
+
+// Reaches says how far back some stored tables can be read, unless that is as far as a moment.
+func (v *Snapshot) Reaches(m Moment, tables []*schema.Table) error {
 	h, l := horizon{}, m.timeline
 	if l.Start.Seq > v.Head().Seq {
-		return Cut{}, refusal.Errorf(refusal.Gone, "as_of: there is no history yet; it starts with the next upload")
+		return refusal.Errorf(refusal.Gone, "as_of: there is no history yet; it starts with the next upload")
 	}
 	for _, t := range tables {
 		if err := v.raiseFor(&h, m, t); err != nil {
-			return Cut{}, err
+			return err
 		}
 	}
 	h.raise(max(l.Start.Seq, l.From), "the history of the sources starts there")
 	if m.Seq < h.seq || m.lasted.Before(h.at) {
-		return Cut{}, l.errBeyond(h)
+		return l.errBeyond(h)
 	}
-	sources, err := v.sourcesAt(ctx, m.Seq)
-	return Cut{Seq: m.Seq, Sources: sources, Tables: m.Tables, Past: true}, err
+	return nil
 }
 
 // raiseFor takes a table of the moment, or else the one that has a name now which none had then.

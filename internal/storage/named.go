@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage/compact"
 )
 
 // NamedRow is a row of a system table such as the tokens or the views. Its first column is a name, and its key.
@@ -22,10 +23,23 @@ func (r NamedRow) Text(column int) string { return string(r[column].Bytes) }
 func (s *Store) NamedRows(t *schema.Table) ([]NamedRow, schema.Seq, error) {
 	v := s.Snapshot()
 	defer v.Release()
-	var rows []NamedRow
-	for b, err := range v.Rows(s.replica.Life, t) {
+	rows, err := namedRows(t, v.Rows(s.replica.Life, t))
+	return rows, v.Head().Seq, err
+}
+
+// NamedRows is the store's, at a cut and within the snapshot's limit.
+func (v *Snapshot) NamedRows(ctx context.Context, t *schema.Table, cut Cut) ([]NamedRow, error) {
+	scan, err := v.Scan(ctx, Want{Table: t, Cut: cut})
+	if err != nil {
+		return nil, err
+	}
+	return namedRows(t, scan.stream())
+}
+
+func namedRows(t *schema.Table, stored compact.Stream) (rows []NamedRow, _ error) {
+	for b, err := range stored {
 		if err != nil {
-			return nil, 0, fmt.Errorf("read %s: %w", t.Name, err)
+			return nil, fmt.Errorf("read %s: %w", t.Name, err)
 		}
 		for i := range b.Len() {
 			row := make(NamedRow, len(t.Columns))
@@ -37,7 +51,7 @@ func (s *Store) NamedRows(t *schema.Table) ([]NamedRow, schema.Seq, error) {
 		}
 	}
 	slices.SortFunc(rows, func(a, b NamedRow) int { return schema.Compare(a[0], b[0]) })
-	return rows, v.Head().Seq, nil
+	return rows, nil
 }
 
 // EditNamedRows stores some rows and deletes others, as one upload. A name that is in both is stored.

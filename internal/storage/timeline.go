@@ -35,7 +35,9 @@ func (v *Snapshot) timeline() timeline {
 	return l
 }
 
-func tickOf(u *wal.Upload) manifest.Tick { return manifest.Tick{Seq: u.Seq, Time: u.Acknowledged.UnixMicro()} }
+func tickOf(u *wal.Upload) manifest.Tick {
+	return manifest.Tick{Seq: u.Seq, Time: u.Acknowledged.UnixMicro()}
+}
 
 // ticksIn has one for each group of some uploads.
 func ticksIn(uploads []*wal.Upload) (ticks []manifest.Tick) {
@@ -195,4 +197,6 @@ func (l timeline) seqAt(at time.Time) (schema.Seq, error) {
 	return seq, err
 }
 
-func stampOf(at time.Time) string { return at.UTC().Truncate(time.Microsecond).Format(time.RFC3339Nano) }
+func stampOf(at time.Time) string {
+	return at.UTC().Truncate(time.Microsecond).Format(time.RFC3339Nano)
+}

@@ -47,6 +47,9 @@ func Summary(s client.Summary, rows int64, now time.Time, list bool) string {
 }
 
 func freshness(s client.Snapshot) string {
+	if s.Past {
+		return fmt.Sprintf("as of %s ago (seq %d)", seconds(s.StalenessSeconds), s.Seq)
+	}
 	if s.StalenessSeconds > 0 {
 		return "without the uploads of the last " + seconds(s.StalenessSeconds)
 	}
@@ -74,10 +77,6 @@ func (r report) verdict() string { return Escape(r.Verdict(r.clock)) + "\n" }
 
 // cause is the one line that best tells what to do about an answer that is not final.
 func (r report) cause() string {
-	behind := client.Group{
-		Count:   r.NeverReported.Count + r.Exceptional.Count,
-		Sources: slices.Concat(r.NeverReported.Sources, r.Exceptional.Sources),
-	}
 	switch {
 	case r.Rejected > 0:
 		return Rejected(r.Rejected) + "\n"
@@ -85,12 +84,23 @@ func (r report) cause() string {
 		return ""
 	case r.Bound != nil:
 		return "It will be final once they have reported past " + r.clock(*r.Bound) + ".\n"
-	case behind.Count > 0:
-		return "Far behind: " + Escape(behind.Names(r.clock)) + ".\n"
+	case r.farBehind() != "":
+		return r.farBehind()
 	case r.Normal.Count > 0:
 		return "Reported through " + r.span() + ".\n"
 	}
 	return ""
+}
+
+func (r report) farBehind() string {
+	behind := client.Group{
+		Count:   r.NeverReported.Count + r.Exceptional.Count,
+		Sources: slices.Concat(r.NeverReported.Sources, r.Exceptional.Sources),
+	}
+	if behind.Count == 0 {
+		return ""
+	}
+	return "Far behind: " + Escape(behind.Names(r.clock)) + ".\n"
 }
 
 func (r report) detail() string {

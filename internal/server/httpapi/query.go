@@ -31,6 +31,7 @@ type queryRequest struct {
 	TargetLatency durationField       `json:"target_latency"`
 	Progressive   bool                `json:"progressive"`
 	After         schema.Seq          `json:"after"`
+	AsOf          numberOrText        `json:"as_of"`
 	Timeout       durationField       `json:"timeout"`
 	Report        report.Mode         `json:"report"`
 	Outliers      recency.OutlierRule `json:"outliers"`
@@ -41,6 +42,16 @@ type queryRequest struct {
 	WaitThrough     string `json:"wait_through"`
 	WaitFinal       bool   `json:"wait_final"`
 	AllowIncomplete bool   `json:"allow_incomplete"`
+}
+
+// numberOrText is a field that takes either, as it was sent.
+type numberOrText string
+
+func (n *numberOrText) UnmarshalJSON(data []byte) error {
+	if string(data) != "null" && json.Unmarshal(data, (*string)(n)) != nil {
+		*n = numberOrText(data)
+	}
+	return nil
 }
 
 // durationField is a duration as it was sent. A bare number is taken too, so that 0 works and 5 is asked for its unit.
@@ -76,7 +87,7 @@ func (q queryRequest) parse(now time.Time) (r query.Request, timeout time.Durati
 		}
 	}
 	r, timeout, err = query.Settings{
-		TimeZone: q.TimeZone, Priority: q.Priority,
+		TimeZone: q.TimeZone, Priority: q.Priority, AsOf: string(q.AsOf),
 		MaxStaleness: string(q.MaxStaleness), TargetLatency: string(q.TargetLatency), Timeout: string(q.Timeout),
 		WaitThrough: q.WaitThrough, WaitFinal: q.WaitFinal,
 		Engine: q.Engine, Progressive: q.Progressive, AllowIncomplete: q.AllowIncomplete, After: q.After,

@@ -44,6 +44,7 @@ type session struct {
 	// seen is the latest upload that the session has read or written.
 	seen   schema.Seq
 	report *report.Report
+	found  past
 
 	running struct {
 		sync.Mutex
@@ -91,6 +92,7 @@ func (s *session) next() error {
 		return err
 	}
 	s.setActive(true)
+	s.found = past{}
 	kind, size, err := s.header()
 	switch {
 	case err != nil:

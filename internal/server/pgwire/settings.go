@@ -120,6 +120,7 @@ var knownSettings = func() map[string]setting {
 		{name: "hitherto.max_staleness", about: "An answer has every upload that is older than this"},
 		{name: "hitherto.target_latency", about: "The freshest snapshot is taken that is predicted to be this quick"},
 		{name: "hitherto.after", fallback: "0", check: number, about: "An answer includes this seq"},
+		{name: "hitherto.as_of", about: "Queries read the database as it was at this time or seq"},
 		{
 			name: "hitherto.report", fallback: alerting, check: oneOf(alerting, "joint", "single", "all", "off"),
 			about: "Which sources every query reports on",
@@ -255,7 +256,7 @@ func noName(string) bool { return false }
 
 // request returns the options of a query.
 func (s settings) request(now func() time.Time) (query.Request, time.Duration, error) {
-	if s.options.request.WaitThrough != nil { // it may be counted from now
+	if s.options.request.WaitThrough != nil || s.options.request.AsOf != nil { // it may be counted from now
 		return s.parse(now())
 	}
 	return s.options.request, s.options.timeout, nil
@@ -356,7 +357,7 @@ func (s settings) parse(now time.Time) (query.Request, time.Duration, error) {
 		MaxStaleness: s.duration("hitherto.max_staleness"), TargetLatency: s.duration("hitherto.target_latency"),
 		Timeout: cmp.Or(s.duration("hitherto.timeout"), s.duration("statement_timeout")),
 		Engine:  query.Engine(s.get("hitherto.engine")), Priority: s.get("hitherto.priority"),
-		TimeZone: s.get("timezone"), WaitThrough: s.get("hitherto.wait_through"),
+		TimeZone: s.get("timezone"), WaitThrough: s.get("hitherto.wait_through"), AsOf: s.get("hitherto.as_of"),
 		WaitFinal:       s.get("hitherto.wait_final") == "on",
 		AllowIncomplete: s.get("hitherto.allow_incomplete") == "on", After: schema.Seq(after),
 		Report: report.Options{Mode: mode, Outliers: recency.OutlierRule(s.get("hitherto.outliers")), List: list},

@@ -33,12 +33,20 @@ func (e environment) Setting(name string) (string, error) {
 
 func (e environment) ProcessID() uint32 { return e.id }
 
-func (e environment) Began() time.Time { return e.tx.began }
+func (e environment) Began() time.Time {
+	if m := e.past().moment; m != nil {
+		return m.Time
+	}
+	return e.tx.began
+}
 
 func (e environment) Table(name string) *schema.Table {
 	folded := schema.FoldCase(name)
 	if e.report != nil && (folded == normalTable || folded == exceptionalTable) {
 		return nil
+	}
+	if m := e.past().moment; m != nil && m.Tables.ByName(name) != nil {
+		return m.Tables.ByName(name)
 	}
 	return e.tx.Table(name)
 }
@@ -56,7 +64,7 @@ func (e environment) Catalog() pgcatalog.Catalog { return e.catalog(e.tx, e.repo
 func (e environment) Describe(sql string) ([]engine.Column, error) { return e.columns(sql, true) }
 
 func (s *session) columns(sql string, exact bool) (columns []engine.Column, err error) {
-	request := query.Request{SQL: sql}
+	request := query.Request{SQL: sql, AsOf: s.past().asOf}
 	request.Local = s.localTables(nil)
 	err = s.briefly(false, func(ctx context.Context) error {
 		columns, err = s.tx.Columns(ctx, request, exact)
@@ -160,7 +168,7 @@ func (s *session) request(of *dialect.Translation, params []pgvalue.Param, isQue
 	if t.request.Params, err = t.Values(params, environment{s}); err != nil {
 		return t, err
 	}
-	t.request.SQL = t.SQL
+	t.request.SQL, t.request.AsOf = t.SQL, s.past().asOf
 	// Views can then be read in any zone, and keep their own meaning.
 	if (isQuery || t.DefinesView) && !t.NeedsZone {
 		t.request.TimeZone = ""

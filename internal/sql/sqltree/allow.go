@@ -38,6 +38,7 @@ func forbidden(format string, args ...any) error {
 type walker struct {
 	tables                        []string
 	reported                      []string
+	changes                       []Changes
 	blocks                        []*selectBlock
 	usesSeq, usesClock, usesPaths bool
 	usesCounters, fillsGaps       bool
@@ -174,9 +175,14 @@ func (w *walker) tableOrClause(n node, s scope) error {
 		if sql := arguments[0].child("literal").text("text"); !slices.Contains(w.reported, sql) {
 			w.reported = append(w.reported, sql)
 		}
+	case kind == "TABLE_FUNCTION" && schema.FoldCase(n.child("function").name()) == ChangesFunction:
+		call, err := readChanges(n.child("function"))
+		w.changes = append(w.changes, call)
+		return err
 	case kind == "TABLE_FUNCTION":
 		if name := n.child("function").name(); !slices.Contains(allowedTableFunctions, schema.FoldCase(name)) {
-			return forbidden("the table function %s is not available: a query reads only tables, recency, and %s",
+			return forbidden(
+				"the table function %s is not available: a query reads only tables, recency, changes, and %s",
 				refusal.Excerpt(name), strings.Join(allowedTableFunctions, ", "))
 		}
 	case kind == "JOIN":

@@ -46,7 +46,7 @@ func (t *Tree) Changing() (changing bool) {
 		changing = changing || slices.Contains(changingFunctions, function) || clockFunctions[function] != "" ||
 			len(path) == 1 && slices.Contains(otherClocks, path[0])
 	})
-	return changing || t.UsesClock || len(t.Reported) > 0 || t.Completenesses() > 0
+	return changing || t.UsesClock || len(t.Reported)+len(t.Changes) > 0 || t.Completenesses() > 0
 }
 
 // Ordered reports whether the order of the answer's rows means anything.

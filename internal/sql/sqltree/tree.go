@@ -22,6 +22,8 @@ type Tree struct {
 	Tables []string
 	// Reported has the different queries that it passes to RecencyFunction.
 	Reported []string
+	// Changes has its calls of ChangesFunction.
+	Changes []Changes
 	// UsesSeq is set if the query names the hidden column _seq.
 	UsesSeq bool
 	// UsesClock is set if its plan may need Environment.Now.
@@ -69,7 +71,7 @@ func Parse(serialized []byte, hasSeq func(table string) bool) (t *Tree, rewritte
 		return nil, nil, err
 	}
 	t.Tables, t.Reported, t.UsesSeq, t.UsesClock = w.tables, w.reported, w.usesSeq, w.usesClock
-	t.UsesPaths, t.FillsGaps, t.usesCounters = w.usesPaths, w.fillsGaps, w.usesCounters
+	t.Changes, t.UsesPaths, t.FillsGaps, t.usesCounters = w.changes, w.usesPaths, w.fillsGaps, w.usesCounters
 	t.searching = slices.DeleteFunc(slices.Clone(w.blocks), func(b *selectBlock) bool {
 		return !b.searches || b.node["sample"] != nil
 	})

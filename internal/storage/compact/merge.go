@@ -81,8 +81,8 @@ func (w Worker) merge(t *schema.Table, streams ...Stream) Stream {
 }
 
 type merger struct {
-	order schema.Order
-	keyed bool
+	order  schema.Order
+	keyed  bool
 	keeper *Keeper
 	// queue is sorted by each cursor's row, then by age. It is short, and unlike
 	// a heap it has the runner-up at hand, which bounds how far the first may go.

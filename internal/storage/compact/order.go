@@ -49,9 +49,9 @@ func fullOrder(t *schema.Table) schema.Order {
 // sorter sorts stably, by a word of the keys at a time, and then sorts each stretch that is still tied by the next.
 // So it reads little of each key, and only once, where comparisons would miss the cache again and again.
 type sorter struct {
-	batch *schema.Batch
-	order schema.Order
-	keyed bool
+	batch  *schema.Batch
+	order  schema.Order
+	keyed  bool
 	keeper *Keeper
 	// ranks has, for each column of the order, what stands for its texts, or nil.
 	ranks [][]uint16

@@ -21,6 +21,9 @@ const (
 	Authority Stage = "authority"
 )
 
+// InHistory is shown as the stage of the files of a run's Past.
+const InHistory Stage = "history"
+
 // Run holds a table's rows from the uploads after one cut and up to another.
 // It has one version of each key, and its files are either a chain of ranges of keys, or windows in order of time.
 // A run is identified by its table and Through.

@@ -30,6 +30,8 @@ func (c *translator) functionSource(name string) source {
 	case name == sqltree.RecencyFunction:
 		sql := fmt.Sprintf("%s(%s)", name, quoted(c.reported(call).sql).sql)
 		return c.engineSource(sql, must(c.session.Describe("FROM "+name+"('SELECT 1')")), a)
+	case name == sqltree.ChangesFunction:
+		return c.changesSource(call, a)
 	case pgcatalog.Has(name) && call.arguments == nil:
 		return c.tableSource("", name, a)
 	}
@@ -53,6 +55,23 @@ func (c *translator) functionSource(name string) source {
 	s := c.derivedSource(c.rowsOf(values, numbered), a)
 	s.items[0].scalar = len(s.columns) == 1
 	return s
+}
+
+// changesSource translates a call of changes, whose columns are those of the table that it names.
+func (c *translator) changesSource(call *call, a alias) source {
+	var table string
+	if len(call.arguments) > 1 {
+		table, _ = c.textOf(c.cast(call.arguments[0], text))
+	}
+	if table == "" {
+		failf(syntaxError, "changes takes a table's name as a string, and a seq: changes('jobs', 120)")
+	}
+	c.readsStored, c.specific = true, true
+	start, seqs := call.name+"("+schema.QuoteText(table), ""
+	for _, seq := range call.arguments[1:] {
+		seqs += ", " + c.cast(seq, int8Type).sql
+	}
+	return c.engineSource(start+seqs+")", must(c.session.Describe("FROM "+start+", 0)")), a)
 }
 
 var recordFunctions = wordsOf("json_to_record jsonb_to_record json_to_recordset jsonb_to_recordset")
