@@ -79,6 +79,7 @@ func (m *model) addWithDefault(name string) {
 	t.columns = append(t.columns, column)
 	t.setDefault(column, value)
 	t.change(func(row plainRow) { row[column] = value })
+	m.noteReshaped(name)
 }
 
 // someExtra returns one of the columns that were added.
@@ -105,6 +106,7 @@ func (m *model) dropAndAdd(name string) {
 	t.columns = slices.DeleteFunc(t.columns, func(c string) bool { return c == column })
 	t.setDefault(column, nil)
 	t.change(func(row plainRow) { delete(row, column) })
+	m.noteRemade(name)
 	if m.checkWhole(name, name, t.columns); m.r.IntN(3) > 0 {
 		t = m.statement("ALTER TABLE " + name + " ADD " + column + " DOUBLE").tables[name]
 		t.columns = append(t.columns, column)
@@ -128,6 +130,7 @@ func (m *model) swapColumns(name string) {
 		rename(b, a)
 	}
 	rename("aside", b)
+	m.noteReshaped(name)
 }
 
 func (m *model) renameAndBack(name string) {
@@ -140,6 +143,7 @@ func (m *model) renameAndBack(name string) {
 	m.checkWhole(name, "away", columns)
 	m.statement("ALTER TABLE away RENAME other TO " + column)
 	m.statement("ALTER TABLE away RENAME TO " + name)
+	m.noteReshaped(name)
 }
 
 // rewrite takes two seqs, of which the second has the rows.
@@ -151,6 +155,7 @@ func (m *model) rewrite(name, action string, edit func(plainRow)) *plainTable {
 		edit(row)
 		row["_seq"] = int(seq)
 	})
+	m.noteRemade(name)
 	return t
 }
 
@@ -212,6 +217,8 @@ func (m *model) underWatch(name string) {
 		m.statement("ALTER TABLE " + name + " " + action)
 	}
 	m.statement("ALTER TABLE away RENAME TO " + name)
+	m.noteReshaped(name)
+	m.purged[name] = m.Seq() // the column that it has dropped came after any earlier pause
 	m.delete(name)
 	for got := before; got != count(); {
 		if e := watch.Event(); e.Value != nil {

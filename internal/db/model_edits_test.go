@@ -227,6 +227,7 @@ func (m *model) truncate(name string) {
 		clear(t.rows)
 		clear(t.deletes)
 	}
+	m.noteRemade(name)
 	m.wantRevised(seq, rows)
 }
 
@@ -235,4 +236,5 @@ func (m *model) purge(name string) {
 	m.Must(err)
 	m.next(purged.Seq)
 	m.followExpiries()
+	m.purged[name] = m.Seq()
 }

@@ -27,14 +27,14 @@ var modelTables = map[string]struct {
 	orders     []string
 }{
 	"owned": {
-		", PRIMARY KEY (src, k)) WITH (source = 'src', time = 'at', text = 'v')", []string{"src", "k"},
-		[]string{"k, src", "src, k"},
+		", PRIMARY KEY (src, k)) WITH (source = 'src', time = 'at', text = 'v', history = '1m')",
+		[]string{"src", "k"}, []string{"k, src", "src, k"},
 	},
 	"shared": {", PRIMARY KEY (k)) WITH (source = 'src')", []string{"k"}, nil},
 	"timed":  {", PRIMARY KEY (k)) WITH (source = 'src', time = 'at')", []string{"k"}, nil},
 	"log": {
-		") WITH (source = 'src', time = 'at', text = 'v', retain = '20s' WHERE v = 'x' OR src = 'b')", nil,
-		[]string{"v, k", "src", ""},
+		") WITH (source = 'src', time = 'at', text = 'v', history = '90s', retain = '20s' WHERE v = 'x' OR src = 'b')",
+		nil, []string{"v, k", "src", ""},
 	},
 	"reference": {", PRIMARY KEY (k, src))", []string{"k", "src"}, nil},
 }
@@ -60,7 +60,7 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 	dbtest.ForSeeds(t, func(t *testing.T, r *rand.Rand) {
 		m := &model{
 			r: r, policy: policy, history: []world{{}}, batches: map[[2]string]sentBatch{}, seen: map[string]int{},
-			claimed: map[[2]string]recency.Instant{},
+			claimed: map[[2]string]recency.Instant{}, modelPast: newModelPast(),
 		}
 		m.harness = open(t, db.Options{
 			// Tiny limits give small tables many files, sorts that spill, marks, and a reason to be stale.
@@ -79,6 +79,7 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 				m.roam()
 			}
 			m.act()
+			m.pause()
 			if t.Failed() {
 				t.FailNow()
 			}
@@ -87,6 +88,7 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 			"stale", "duplicate", "expiry", "authority", "sorted", "unsorted", "lookup", "indexed",
 			"late after a report", "in time", "others", "superseded row", "superseded delete", "kept out",
 			"retracted", "updated by key", "conflict",
+			"past from the history", "past refused", "answer again", "changes", "reader refused",
 			alsoSeen,
 		} {
 			if m.seen[what] == 0 {
@@ -103,6 +105,7 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 
 type model struct {
 	*harness
+	modelPast
 	r      *rand.Rand
 	disk   disktest.FS
 	policy func(*model) schedule.Policy
@@ -169,7 +172,7 @@ func (m *model) create(name string) {
 		columns: []string{"src", "k", "v", "at"}, key: modelTables[name].key, rows: map[string]plainRow{},
 		byTime: name == "owned" || name == "timed", deletes: map[string]plainDelete{},
 	}
-	if name == "log" {
+	if m.noteRemade(name); name == "log" {
 		m.retain(40 * time.Second)
 	}
 }
