@@ -241,7 +241,8 @@ func (m *model) readChanges(name string) {
 	through := max(r.since, m.reshaped[name], m.pauses[len(m.pauses)-1-m.someAge(len(m.pauses))].Seq)
 	sql := fmt.Sprintf("FROM changes('%s', %d, %d) ORDER BY _seq, _op", name, r.since, through)
 	a, err := m.Try(query.Request{SQL: sql})
-	if barred := r.since > 0 && r.since < m.reshaped[name]; barred || err != nil {
+	barred := r.since > 0 && r.since < m.reshaped[name]
+	if barred || err != nil {
 		if refusal.CodeOf(err) != refusal.Gone || !barred && !m.mayBeGone(name, r.since, m.lasted(r.since)) {
 			m.T.Fatalf("%s, at seq %d: %v", sql, m.Seq(), err)
 		}

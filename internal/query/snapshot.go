@@ -115,11 +115,12 @@ func (s *snapshot) storedTable(name string) *schema.Table {
 			return t
 		}
 	}
-	if t := s.definitions().ByName(name); t != nil || s.past != nil {
+	t := s.definitions().ByName(name)
+	if t != nil || s.past != nil {
 		return t
 	}
 	// A table that was made after a pinned snapshot has no rows in it. One that was renamed has its old name there.
-	t := s.latest.ByName(name)
+	t = s.latest.ByName(name)
 	if t != nil && !s.stored.Had(t) {
 		return t
 	}

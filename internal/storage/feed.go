@@ -289,7 +289,8 @@ func (f feed) asSeenWithin(versions compact.Stream, tests sieve) compact.Stream 
 					seen.Stamp(0, schema.Seq(seq), true)
 					out.AppendRange(seen, 0, 1)
 				}
-				if seen.Reset(); within && !b.IsDelete(i) {
+				seen.Reset()
+				if within && !b.IsDelete(i) {
 					seen.AppendRange(b, i, i+1)
 				}
 			}

@@ -48,7 +48,8 @@ func (v *Snapshot) Find(asOf AsOf) (m Moment, err error) {
 		if err = v.Require(m.Seq); err == nil {
 			m.Time, err = l.timeOf(m.Seq)
 		}
-		if m.lasted = now; err == nil && m.Seq < v.Head().Seq {
+		m.lasted = now
+		if err == nil && m.Seq < v.Head().Seq {
 			m.lasted, err = l.timeOf(m.Seq + 1)
 		}
 	}
@@ -112,7 +113,8 @@ func (v *Snapshot) raiseFor(h *horizon, m Moment, then *schema.Table) error {
 	if t == nil {
 		return refusal.Errorf(refusal.Gone, "as_of: table %s has been dropped since, with its history", then.Name)
 	}
-	if was := m.Tables.ByID(t.ID); was != nil && was != then && then == t {
+	was := m.Tables.ByID(t.ID)
+	if was != nil && was != then && then == t {
 		return refusal.Errorf(refusal.NoTable, "as_of: table %s was called %s then", t.Name, was.Name)
 	}
 	h.raise(schema.Seq(t.ID), "table %s was created or emptied then, or a column's type was changed", t.Name)
@@ -127,9 +129,11 @@ func (v *Snapshot) raiseFor(h *horizon, m Moment, then *schema.Table) error {
 	})
 	h.raise(dropped, "table %s dropped a column then", t.Name)
 	length := v.historyLength(t)
-	if start := v.Now().Add(-length); err == nil && m.lasted.Before(start.Add(-manifest.Grace(length))) {
+	start := v.Now().Add(-length)
+	if err == nil && m.lasted.Before(start.Add(-manifest.Grace(length))) {
 		var seq schema.Seq
-		if seq, _, err = l.around(start); seq >= h.seq && start.After(h.at) {
+		seq, _, err = l.around(start)
+		if seq >= h.seq && start.After(h.at) {
 			*h = horizon{seq, start, fmt.Sprintf("the history of table %s is %s", t.Name, duration.Exact(length))}
 		}
 	}

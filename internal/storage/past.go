@@ -218,7 +218,8 @@ func (s *Scan) stream() compact.Stream {
 			}
 			deletes := schema.Vector{Type: schema.Boolean, Words: make([]int64, page[0].Len())}
 			b := &schema.Batch{Vectors: append(page, deletes), Table: s.table}
-			if from = end; b.Len() > 0 && !yield(b, nil) {
+			from = end
+			if b.Len() > 0 && !yield(b, nil) {
 				return
 			}
 		}

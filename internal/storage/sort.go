@@ -88,7 +88,8 @@ func (s *stepper) sort(ctx context.Context, v *Snapshot, worker compact.Worker) 
 	done, err := s.runner.Run(ctx, v, worker, jobs)
 	defer done()
 	for i, j := range jobs {
-		if change.Add[runOf[i]].Take(j.Files, v.Now()); j.Files != nil && j.Sort.Rows > 0 {
+		change.Add[runOf[i]].Take(j.Files, v.Now())
+		if j.Files != nil && j.Sort.Rows > 0 {
 			work := cost.Work{Bytes: float64(j.Sort.Bytes), Crowd: j.Crowd}
 			s.learning.learnStep(schedule.Task{Kind: schedule.Sort, Table: j.Table.ID}, work, j.Took)
 			crowd = max(crowd, j.Crowd)

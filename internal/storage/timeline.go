@@ -42,7 +42,8 @@ func tickOf(u *wal.Upload) manifest.Tick {
 // ticksIn has one for each group of some uploads.
 func ticksIn(uploads []*wal.Upload) (ticks []manifest.Tick) {
 	for _, u := range uploads {
-		if tick := tickOf(u); ticks == nil || ticks[len(ticks)-1].Time != tick.Time {
+		tick := tickOf(u)
+		if ticks == nil || ticks[len(ticks)-1].Time != tick.Time {
 			ticks = append(ticks, tick)
 		}
 	}
@@ -71,7 +72,8 @@ func replacedIn(before schema.Tables, uploads []*wal.Upload) (replaced []manifes
 func (l timeline) tablesAt(seq schema.Seq) (schema.Tables, error) {
 	head, then := l.v.state.Head.Tables, map[schema.TableID]*schema.Table{}
 	for _, r := range l.Replaced {
-		if _, known := then[r.Table]; known || r.Until <= seq {
+		_, known := then[r.Table]
+		if known || r.Until <= seq {
 			continue
 		}
 		t, err := parseReplaced(r)

@@ -45,7 +45,8 @@ func (e environment) Table(name string) *schema.Table {
 	if e.report != nil && (folded == normalTable || folded == exceptionalTable) {
 		return nil
 	}
-	if m := e.past().moment; m != nil && m.Tables.ByName(name) != nil {
+	m := e.past().moment
+	if m != nil && m.Tables.ByName(name) != nil {
 		return m.Tables.ByName(name)
 	}
 	return e.tx.Table(name)

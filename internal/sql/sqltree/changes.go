@@ -38,7 +38,8 @@ func readChanges(call node) (Changes, error) {
 			slices.Contains(integerTypes, schema.FoldCase(n.child("type_expr").text("type_name"))) {
 			n = n.child("child")
 		}
-		if class := n.text("class"); class != "CONSTANT" && class != "PARAMETER" {
+		class := n.text("class")
+		if class != "CONSTANT" && class != "PARAMETER" {
 			return c, errChanges
 		}
 		c.seqs = append(c.seqs, n)
@@ -56,7 +57,8 @@ func (c Changes) Range(params []schema.Value) (since, through schema.Seq, _ erro
 			text = params[number-1].String()
 		}
 		seq, err := strconv.ParseInt(text, 10, 64)
-		if seqs[i] = schema.Seq(seq); err != nil || seq < 0 {
+		seqs[i] = schema.Seq(seq)
+		if err != nil || seq < 0 {
 			return 0, 0, refusal.Errorf(refusal.BadArgument,
 				"changes: a seq is a whole number from 0 on, and not %s", refusal.Excerpt(text))
 		}

@@ -83,7 +83,8 @@ func Newest(t *schema.Table, order schema.Order, versions Stream) Stream {
 				fail(yield, err)
 				return
 			}
-			if out.Reset(); held.Len() > 0 && order.Compare(held, 0, b, 0) != 0 {
+			out.Reset()
+			if held.Len() > 0 && order.Compare(held, 0, b, 0) != 0 {
 				out.AppendRange(held, 0, 1)
 			}
 			for i := range b.Len() - 1 {
@@ -120,7 +121,8 @@ func (w Worker) Standing(
 				return
 			}
 			out.Reset()
-			if out.AppendRows(b, rows); len(rows) > 0 && !yield(out, nil) {
+			out.AppendRows(b, rows)
+			if len(rows) > 0 && !yield(out, nil) {
 				return
 			}
 		}

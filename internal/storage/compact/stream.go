@@ -81,7 +81,8 @@ func Lazily(open func() (Stream, error)) Stream {
 func Until(ctx context.Context, rows Stream) Stream {
 	return func(yield func(*schema.Batch, error) bool) {
 		for b, err := range rows {
-			if err = cmp.Or(err, context.Cause(ctx)); !yield(b, err) || err != nil {
+			err = cmp.Or(err, context.Cause(ctx))
+			if !yield(b, err) || err != nil {
 				return
 			}
 		}
