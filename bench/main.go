@@ -50,6 +50,7 @@ var workloads = map[string]workload{
 	"files":          benchFiles,
 	"fleet":          besideClickHouse(benchFleet),
 	"goals":          benchGoals,
+	"history":        onServer(benchHistory),
 	"verdict":        onServer(benchVerdict),
 	"json":           besideClickHouse(benchJSON),
 	"overload":       onServer(benchOverload),

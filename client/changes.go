@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -53,21 +54,27 @@ type Change struct {
 // That has the code "gone" if some can no longer be had: the reader must then read the table again.
 func (c *Client) Follow(ctx context.Context, f Following) iter.Seq2[Changes, error] {
 	return func(yield func(Changes, error) bool) {
-		backoff, served := retry.Backoff{Limit: maxBackoff}, false
+		backoff, reached := retry.Backoff{Limit: maxBackoff}, false
 		for {
-			err := c.followOnce(ctx, f, func(changes Changes) bool {
-				f.Since, served = strconv.FormatInt(changes.Seq, 10), true
-				backoff.Reset()
-				return yield(changes, nil)
-			})
+			events, err := c.openChanges(ctx, f)
+			if err == nil {
+				reached, err = true, readChanges(events, func(changes Changes) bool {
+					f.Since = strconv.FormatInt(changes.Seq, 10)
+					backoff.Reset()
+					return yield(changes, nil)
+				})
+			}
 			if err == nil {
 				return
 			}
-			if ctx.Err() == nil && served && mayPass(err) && f.Lost != nil {
+			// Any start but a seq would be another one by now.
+			_, notSeq := strconv.ParseUint(f.Since, 10, 63)
+			again := reached && notSeq == nil && mayPass(err) && ctx.Err() == nil
+			if again && f.Lost != nil {
 				f.Lost(err)
 			}
-			if !served || !mayPass(err) || backoff.Wait(ctx, 0) != nil {
-				yield(Changes{}, errors.Join(err, context.Cause(ctx)))
+			if !again || backoff.Wait(ctx, 0) != nil {
+				yield(Changes{}, cmp.Or(context.Cause(ctx), err))
 				return
 			}
 		}
@@ -80,17 +87,20 @@ func mayPass(err error) bool {
 	return !answered || away(err) || refused.Code == "unavailable" || refused.Code == "overloaded"
 }
 
-// followOnce returns nil when take reports false.
-func (c *Client) followOnce(ctx context.Context, f Following, take func(Changes) bool) error {
+func (c *Client) openChanges(ctx context.Context, f Following) (*wire.Events, error) {
 	params := url.Values{"since": {f.Since}, "where": {f.Where}, "report": {f.Report}}
 	if f.List != 0 {
 		params.Set("list", strconv.Itoa(f.List))
 	}
 	body, err := c.sendJSON(ctx, http.MethodGet, "/v1/tables/"+segment(f.Table)+"/changes", params, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	events := wire.ReadEvents(body, wire.WatchPatience)
+	return wire.ReadEvents(body, wire.WatchPatience), nil
+}
+
+// readChanges returns nil when take reports false.
+func readChanges(events *wire.Events, take func(Changes) bool) error {
 	defer events.Close()
 	for next := (Changes{}); ; {
 		name, data, err := events.Next()
@@ -121,7 +131,8 @@ func (c *Changes) read(name string, data []byte) (err error) {
 	case "change":
 		var change Change
 		err = json.Unmarshal(data, &change.Row)
-		err = errors.Join(err, json.Unmarshal(change.Row["_op"], &change.Op), json.Unmarshal(change.Row["_seq"], &change.Seq))
+		err = errors.Join(err,
+			json.Unmarshal(change.Row["_op"], &change.Op), json.Unmarshal(change.Row["_seq"], &change.Seq))
 		delete(change.Row, "_op")
 		delete(change.Row, "_seq")
 		c.Rows = append(c.Rows, change)

@@ -108,7 +108,8 @@ func TestCommandsThatGoWrong(t *testing.T) {
 			t.Errorf("%s: got %v, want %s", input, err, want)
 		}
 	}
-	m.want("SELECT recency, (SELECT count(*) FROM hitherto.storage) FROM hitherto.sources", "null,0")
+	m.want("SELECT recency, (SELECT count(*) FROM hitherto.storage WHERE table_name <> 'hitherto.sources') "+
+		"FROM hitherto.sources", "null,0")
 }
 
 func TestScanSendsOnlyChanges(t *testing.T) {

@@ -73,6 +73,14 @@ func serveCommand() *cobra.Command {
 			}
 			return err
 		})
+	addFlag(cmd, "sources-history", "size", "the most disk for the sources' past, which as_of needs (default 16GB)",
+		func(text string) (err error) {
+			options.Store.SourcesHistoryBytes, err = bytesize.Parse(text)
+			if err == nil && options.Store.SourcesHistoryBytes <= 0 {
+				return errors.New("it must be above 0")
+			}
+			return err
+		})
 	receiverFlag(cmd, &receivers, "alertmanager", "an Alertmanager to send alerts to", alert.Alertmanager)
 	receiverFlag(cmd, &receivers, "alert-webhook", "where to post alerts as they fire and resolve", alert.Webhook)
 	log = logFlag(cmd)

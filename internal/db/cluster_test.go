@@ -315,7 +315,7 @@ func expelledServerRefuses(t *testing.T) {
 	administer("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'other'")
 	sound.Run("INSERT INTO t VALUES (1)")
 	sound.Flush(manifest.Authority)
-	sound.awaitBucket(sound.Query("SELECT file FROM hitherto.storage").Rows)
+	sound.awaitBucket(sound.Query("SELECT file FROM hitherto.storage WHERE table_name <> 'hitherto.sources'").Rows)
 	_, err := cutOff.Try(query.Request{SQL: "FROM t", MaxStaleness: time.Hour})
 	cutOff.WantRefusal(err, refusal.Unavailable, "out of touch")
 }

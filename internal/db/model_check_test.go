@@ -223,7 +223,7 @@ func isOfHiddenTable(file string) bool {
 // checkNothingIsLeftOver folds everything, after which only authority files may remain.
 func (m *model) checkNothingIsLeftOver() {
 	m.Flush(manifest.Authority)
-	files := m.Query("SELECT file FROM hitherto.storage").Rows
+	files := m.Query("SELECT file FROM hitherto.storage WHERE table_name <> 'hitherto.sources'").Rows
 	if m.Peer != nil {
 		m.checkBucketComesToHold(files)
 		return

@@ -104,6 +104,8 @@ func TestRejectsCanBeDeleted(t *testing.T) {
 		h.WantRows(left, `["z"]`)
 		h.Run("DELETE FROM Hitherto.Rejects")
 		h.Flush(manifest.Authority)
+		h.SetClock(h.Now().Add(26 * time.Hour)) // for their history
+		h.Flush(manifest.Authority)
 		h.WantRows("SELECT count(*), (SELECT count(*) FROM hitherto.storage WHERE table_name LIKE '%rejects') "+
 			"FROM hitherto.rejects", "[0,0]")
 	}

@@ -88,7 +88,7 @@ func TestLongerRetentionBringsNothingBack(t *testing.T) {
 func (h *harness) tableFiles() (names []string) {
 	h.Reopen() // which waits for what is being removed
 	h.Must(filepath.WalkDir(filepath.Join(h.Dir, "tables"), func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
+		if err == nil && !entry.IsDir() && !strings.HasPrefix(entry.Name(), "t-") {
 			names = append(names, entry.Name())
 		}
 		return err
@@ -107,6 +107,12 @@ func TestExpiredFilesGoWithoutBeingRewritten(t *testing.T) {
 	h.SetClock(h.Now().Add(7*time.Hour + time.Minute))
 	h.Flush(manifest.Authority)
 	h.WantRows("SELECT n FROM events ORDER BY n", "[4] [5]")
+	if kept := h.tableFiles(); !slices.Equal(kept, before) {
+		t.Errorf("for the history, the files went from %v to %v", before, kept)
+	}
+	h.Run("ALTER TABLE events SET (retain = '', history = '1h')")
+	h.SetClock(h.Now().Add(70 * time.Minute))
+	h.Flush(manifest.Authority)
 	after := h.tableFiles()
 	if len(after) != len(before)-4 ||
 		slices.ContainsFunc(after, func(name string) bool { return !slices.Contains(before, name) }) {

@@ -113,7 +113,7 @@ func TestNameThatIsStoredInTwoCases(t *testing.T) {
 				text(name), text("read"), text(""), text(""), text(string(access.DigestOf(name))),
 				schema.TimeValue(h.Now()), {}, {}, {}, {},
 			},
-			schema.Views: {text(name), text("SELECT 1"), text("0"), text("0s")},
+			schema.Views: {text(name), text("SELECT 1"), text("0"), text("0s"), {}},
 			schema.Goals: {text(name), text("SELECT 1"), text("0s"), text("1s"), schema.IntValue(0)},
 		} {
 			_, err := s.EditNamedRows(t.Context(), table, 0, []storage.NamedRow{row}, nil)

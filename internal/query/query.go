@@ -329,7 +329,7 @@ func (r *Runner) take(ctx context.Context, a *Answer, request Request, now time.
 	if request.After = max(request.After, since); err != nil {
 		return err
 	}
-	if s.past != nil && s.readsStored() {
+	if s.past != nil && (s.readsStored() || len(s.query.views) > 0) {
 		return r.takePast(ctx, a, now)
 	}
 	if s.Pin.Held() && request.After > s.Pin.cut.Seq {

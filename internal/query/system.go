@@ -128,7 +128,13 @@ func (s *snapshot) storageRows(yield func([]schema.Value) bool) {
 	head := s.stored.Head()
 	sorted := head.Seq - schema.Seq(s.stored.Backlog().Uploads)
 	for _, t := range head.Tables.All() {
-		if t.Hidden() || s.stored.Limit().Sifts(t) {
+		name := t.Name
+		if t == schema.Streams { // only for its history, which can be large
+			name = sourcesTable.Name
+		} else if t.Hidden() {
+			continue
+		}
+		if s.stored.Limit().Sifts(t) {
 			continue
 		}
 		for _, run := range s.stored.Runs(t, head) {
@@ -137,8 +143,8 @@ func (s *snapshot) storageRows(yield func([]schema.Value) bool) {
 				if f.Traits.Past != nil {
 					stage = manifest.InHistory
 				}
-				if !yield([]schema.Value{
-					text(t.Name), text(string(stage)), number(int64(run.Level)), number(int64(run.After + 1)),
+				if (!t.Hidden() || stage == manifest.InHistory) && !yield([]schema.Value{
+					text(name), text(string(stage)), number(int64(run.Level)), number(int64(run.After + 1)),
 					number(int64(run.Through)),
 					text(f.Name), number(f.Rows), number(f.Bytes),
 				}) {
@@ -147,7 +153,7 @@ func (s *snapshot) storageRows(yield func([]schema.Value) bool) {
 			}
 		}
 		size := s.stored.UnsortedSize(t, sorted, head.Seq)
-		if size.Rows > 0 && !yield([]schema.Value{
+		if size.Rows > 0 && !t.Hidden() && !yield([]schema.Value{
 			text(t.Name), text(string(manifest.Unsorted)), {}, number(int64(sorted + 1)), number(int64(head.Seq)),
 			{}, number(size.Rows), number(size.Bytes),
 		}) {

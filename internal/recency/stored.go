@@ -1,6 +1,7 @@
 package recency
 
 import (
+	"bytes"
 	"math"
 	"slices"
 	"strings"
@@ -234,6 +235,18 @@ func (r storedRow) rejected() Tally {
 		return Tally{count, Period{Never, last}}
 	}
 	return Tally{count, Period{last - Instant(r.number(intervalColumn)), last}}
+}
+
+// OnlyForSenders reports whether a value of a stored row is one that no report reads. Those are most of an agent's
+// heartbeat, and the history of the sources does without them.
+func OnlyForSenders(rows *schema.Batch, i, column int) bool {
+	switch column {
+	case stateColumn:
+		return true
+	case digestColumn, batchSeqColumn: // which mean other things in the row of a table
+		return !bytes.Contains(rows.Column(streamColumn).Bytes(i), []byte(inTable))
+	}
+	return false
 }
 
 // Restore applies stored rows.

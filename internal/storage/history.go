@@ -128,7 +128,7 @@ func (v *Snapshot) handDown(t *schema.Table, step schedule.Step, out *manifest.R
 	past = past.Trimmed(now, length, room)
 	// A step may be what makes room, or what a damaged file is waiting for, so it must not fail for the sake of this.
 	if r.room() > r.Worker.FileBytes && !slices.ContainsFunc(past.Files, r.Worker.Files.Unreadable) {
-		for _, files := range past.Gather(now, length, r.Worker.SmallHistoryBytes()) {
+		for _, files := range past.Gather(now, length) {
 			jobs = append(jobs, &Job{Table: t, Gather: files})
 		}
 	}

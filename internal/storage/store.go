@@ -67,7 +67,7 @@ func (o Options) withDefaults() Options {
 	o.BacklogBytes = cmp.Or(o.BacklogBytes, 8<<30)
 	o.CacheBytes = cmp.Or(o.CacheBytes, 128<<20)
 	o.ScrubEvery = cmp.Or(o.ScrubEvery, 24*time.Hour)
-	o.SourcesHistoryBytes = cmp.Or(o.SourcesHistoryBytes, 4<<30)
+	o.SourcesHistoryBytes = cmp.Or(o.SourcesHistoryBytes, 16e9)
 	return o
 }
 

@@ -52,6 +52,10 @@ var shapes = []string{
 	"SELECT column_name, count FROM (SUMMARIZE SELECT k FROM {T})",
 	"DESCRIBE {T}",
 	"SHOW TABLES",
+	"SELECT * EXCLUDE (_seq) FROM changes('{T}', 0) ORDER BY _seq, _op, k, time, note",
+	"SELECT count(*) FROM changes('{T}', 0) WHERE note::INT < 3",
+	"SELECT count(*) FROM changes('{V}', 0)",
+	"SELECT source, table_name, record FROM changes('hitherto.rejects', 0) ORDER BY ALL",
 	"FROM recency($$SELECT count(*) FROM {T} WHERE time < {AT}$$) ORDER BY ALL",
 	"SELECT instance, labels->>'disk', sum(value) FROM metrics WHERE name = 'load' GROUP BY ALL ORDER BY ALL",
 	"SELECT count(*) FROM metrics WHERE labels->>'disk' = '1' AND time < {AT}",
@@ -83,6 +87,8 @@ var catalogAsks = []string{
 	"SELECT sum(k) FROM {V}",
 	"SELECT k, note FROM bill_keyed WHERE host = {H} AND k = {N}",
 	"BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM bill_log; SELECT count(*) FROM {T}; COMMIT",
+	"SET hitherto.as_of = '-5m'; SELECT host, k FROM {T} ORDER BY 1, 2; RESET hitherto.as_of",
+	"SELECT host, k, _op FROM changes('{T}', 0) ORDER BY 1, 2, 3",
 	"SET hitherto.report = 'joint'; SELECT count(*) FROM {T}; RESET hitherto.report",
 }
 
@@ -91,8 +97,9 @@ var routeAsks = map[string]string{
 	"GET /v1/views": "", "GET /v1/views/{name}": "GET /v1/views/{V}", "GET /v1/goals": "", "GET /v1/alerts": "",
 	"GET /v1/alerts/{name}": "GET /v1/alerts/g", "GET /v1/tables/{table}": "GET /v1/tables/{T}", "GET /v1/sources": "",
 	"GET /v1/status": "", "GET /metrics": "", "GET /v1/relay/trees": "",
-	"GET /v1/tables/{table}/rows":  "GET /v1/tables/{T}/rows?source={S}",
-	"GET /v1/relay/1/views/{name}": "GET /v1/relay/1/views/{V}",
+	"GET /v1/tables/{table}/rows":    "GET /v1/tables/{T}/rows?source={S}",
+	"GET /v1/tables/{table}/changes": "GET /v1/tables/{T}/changes?since=0",
+	"GET /v1/relay/1/views/{name}":   "GET /v1/relay/1/views/{V}",
 }
 
 var (
@@ -145,6 +152,9 @@ func (w twins) asks() (all []ask) {
 		case 4:
 			text := dbtest.JSON(body)
 			all = append(all, ask{"Arrow " + text, func(h holder) string { return h.arrow(text) }})
+		case 5, 6, 7, 8:
+			body["as_of"] = fmt.Sprintf("-%ds", w.r.IntN(900))
+			post("/v1/query", body, direct)
 		default:
 			post("/v1/query", body, direct)
 		}

@@ -50,7 +50,7 @@ func TestEveryRouteChecksTheRole(t *testing.T) {
 		"read write": "POST /v1/query,GET /v1/tables/{table},GET /v1/tables/{table}/rows",
 		"read": "POST /v1/explain,POST /v1/dump,POST /v1/watch,GET /v1/views,GET /v1/views/{name},GET /v1/goals," +
 			"GET /v1/alerts,GET /v1/alerts/{name},POST /v1/test-alert,GET " +
-			"/v1/sources,GET /v1/status,GET /metrics," +
+			"/v1/sources,GET /v1/status,GET /metrics,GET /v1/tables/{table}/changes," +
 			"POST /v1/relay/1/feed,GET /v1/relay/1/access,GET /v1/relay/1/views/{name},GET /v1/relay/trees",
 	} {
 		for route := range strings.SplitSeq(routes, ",") {

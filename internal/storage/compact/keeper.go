@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
@@ -45,9 +46,6 @@ var clockTable = &schema.Table{
 	ID: schema.Streams.ID, Name: "clock", Source: schema.None, Time: 0, Order: schema.Order{schema.SeqColumn, 0},
 	Columns: []schema.Column{{Name: "time", Type: schema.Timestamp, NotNull: true}},
 }
-
-// SmallHistoryBytes is the size of rows under which files of the history are worth gathering.
-func (w Worker) SmallHistoryBytes() int64 { return w.FileBytes / 8 }
 
 // NewKeeper returns one for a job whose step ends with an upload.
 func (w Worker) NewKeeper(ctx context.Context, t *schema.Table, until schema.Seq) *Keeper {
@@ -93,9 +91,14 @@ func (k *Keeper) Add(b *schema.Batch, i int, until schema.Seq) {
 	}
 	k.rows.Vectors[0].Append(schema.IntValue(int64(until)))
 	for column := range b.Vectors {
-		k.rows.Vectors[1+column].AppendRange(&b.Vectors[column], i, i+1)
+		to := &k.rows.Vectors[1+column]
+		if k.gone.ID == schema.Streams.ID && recency.OnlyForSenders(b, i, column) {
+			to.Append(schema.Value{})
+		} else {
+			to.AppendRange(&b.Vectors[column], i, i+1)
+		}
 	}
-	if k.rows.Len()%16 == 0 && int64(k.rows.Size()) >= 2*k.worker.SmallHistoryBytes() {
+	if k.rows.Len()%16 == 0 && int64(k.rows.Size()) >= k.worker.FileBytes/4 {
 		k.flush()
 	}
 }

@@ -221,7 +221,7 @@ func (r *retractor) inFile(ctx context.Context, m *Bitmap, order schema.Order, r
 	for i := range vectors {
 		vectors[i] = i
 	}
-	step := min(int64(r.batchRows()), 1+m.File.Rows*batchBytes/(1+m.File.RawBytes))
+	step := r.stepIn(m.File)
 	for _, span := range spans {
 		for from := span.From; from < span.To; from += step {
 			if ctx.Err() != nil {

@@ -20,31 +20,50 @@ type GoneRow struct {
 // They come with the Seq and the Deleted that it leaves.
 func (w Worker) ReadGone(t *schema.Table, f tablefile.File, through schema.Seq, pick func(*GoneRow) bool) Stream {
 	return func(yield func(*schema.Batch, error) bool) {
-		out := schema.NewBatch(t)
-		var rows []int32
-		var row GoneRow
-		for b, err := range ReadFiles(w.Files, goneTable(t), f) {
+		gone, out := goneTable(t), schema.NewBatch(t)
+		search, b := w.Files.Search(gone, schema.KeyRange{}), schema.NewBatch(gone)
+		defer search.Close()
+		// Most stretches have no such row, and so are spared the reading of the table's own columns.
+		var own []int
+		for column := range t.Columns {
+			own = append(own, 1+column)
+		}
+		stamps, step := []int{0, len(gone.Columns), len(gone.Columns) + 1}, w.stepIn(&f)
+		for from, more := int64(0), true; more && from < f.Rows; from += step {
+			b.Reset()
+			to := min(from+step, f.Rows)
+			err := search.ReadRange(&f, from, to, b, stamps)
+			var rows []int32
+			if err == nil {
+				more = schema.Seq(b.Seqs().Words[b.Len()-1]) <= through
+				rows = pickGone(b, through, pick)
+			}
+			if len(rows) > 0 {
+				err = search.ReadRange(&f, from, to, b, own)
+			}
 			if err != nil {
 				fail(yield, err)
-			}
-			if err != nil || schema.Seq(b.Seqs().Words[0]) > through {
 				return
 			}
-			rows = rows[:0]
-			for i, written := range b.Seqs().Words {
-				row = GoneRow{schema.Seq(written), schema.Seq(b.Vectors[0].Words[i]), b.IsDelete(i)}
-				if row.Seq <= through && pick(&row) {
-					rows = append(rows, int32(i))
-					b.Stamp(i, row.Seq, row.Deleted)
-				}
-			}
-			out.Reset()
-			out.AppendRows(&schema.Batch{Vectors: b.Vectors[1:]}, rows)
-			if len(rows) > 0 && !yield(out, nil) {
-				return
+			if len(rows) > 0 {
+				out.Reset()
+				out.AppendRows(&schema.Batch{Vectors: b.Vectors[1:]}, rows)
+				more = yield(out, nil) && more
 			}
 		}
 	}
+}
+
+func pickGone(b *schema.Batch, through schema.Seq, pick func(*GoneRow) bool) (rows []int32) {
+	var row GoneRow
+	for i, written := range b.Seqs().Words {
+		row = GoneRow{schema.Seq(written), schema.Seq(b.Vectors[0].Words[i]), b.IsDelete(i)}
+		if row.Seq <= through && pick(&row) {
+			rows = append(rows, int32(i))
+			b.Stamp(i, row.Seq, row.Deleted)
+		}
+	}
+	return rows
 }
 
 // Later returns the rows of a file that are from after an upload.

@@ -57,6 +57,11 @@ func (w Worker) paced(ctx context.Context, rows Stream) Stream {
 // batchRows keeps batches well below the size of a file, since files end only between them.
 func (w Worker) batchRows() int { return int(min(4096, 1+w.FileBytes/256)) }
 
+// stepIn returns how many of a file's rows make a batch.
+func (w Worker) stepIn(f *tablefile.File) int64 {
+	return min(int64(w.batchRows()), 1+f.Rows*batchBytes/(1+f.RawBytes))
+}
+
 // Sort turns a table's rows, in the order of their arrival, into the files of a sorted run.
 // It reserves memory by their count.
 func (w Worker) Sort(ctx context.Context, t *schema.Table, rows Stream, count int64) ([]tablefile.File, error) {

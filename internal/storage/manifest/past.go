@@ -153,10 +153,12 @@ func (p Past) Trimmed(now time.Time, history time.Duration, room int64) Past {
 	return p
 }
 
-// Gather takes groups of files under some size out of the history, each to be made one. Only files of about one size
+// Gather takes groups of small files out of the history, each to be made one. Only files of about one size
 // go together until their period is over, so a row is written just a few times.
-func (p *Past) Gather(now time.Time, history time.Duration, small int64) (groups [][]tablefile.File) {
-	const fanIn, leastBytes, tierBits = 8, 16 << 10, 3
+func (p *Past) Gather(now time.Time, history time.Duration) (groups [][]tablefile.File) {
+	const fanIn, tierBits = 8, 3
+	// A row counts as some bytes at least, or one that packs well would make a step long.
+	const rowBytes, leastBytes, smallBytes = 16, 16 << 10, 8 << 20
 	type place struct {
 		kind         tablefile.PastKind
 		period, tier int64
@@ -165,14 +167,15 @@ func (p *Past) Gather(now time.Time, history time.Duration, small int64) (groups
 	var places []place
 	waiting, left := map[place][]tablefile.File{}, []tablefile.File(nil)
 	for _, f := range p.Files {
-		if f.Traits.Past.Kind == tablefile.Expired || f.RawBytes >= small {
+		size := max(f.Bytes, f.Rows*rowBytes)
+		if f.Traits.Past.Kind == tablefile.Expired || size >= smallBytes {
 			left = append(left, f)
 			continue
 		}
 		number, micros := period(f, history)
 		at := place{f.Traits.Past.Kind, number, over}
 		if number >= now.UnixMicro()/micros {
-			at.tier = int64(bits.Len64(uint64(f.RawBytes/leastBytes))+tierBits-1) / tierBits
+			at.tier = int64(bits.Len64(uint64(size/leastBytes))+tierBits-1) / tierBits
 		}
 		if waiting[at] == nil {
 			places = append(places, at)
