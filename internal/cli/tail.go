@@ -96,9 +96,9 @@ func (t *tailer) noteSources(r *client.Report) {
 	if r.NeverReported.Count+r.Exceptional.Count > 0 || r.Rejected > 0 {
 		troubles = fmt.Sprint(r.NeverReported.Count, r.Exceptional.Count, r.Rejected > 0)
 	}
-	switch {
-	case troubles == t.troubles:
-	case troubles == "":
+	switch troubles {
+	case t.troubles:
+	case "":
 		fmt.Fprintln(os.Stderr, "No source is far behind any more.")
 	default:
 		fmt.Fprint(os.Stderr, terminal.Troubles(r, time.Now()))

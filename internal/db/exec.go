@@ -77,8 +77,8 @@ func (tx *Transaction) Exec(ctx context.Context, request query.Request, timeout 
 		err = tx.permit(s, request)
 	}
 	if err == nil && request.AsOf != nil && !readsPast(s) {
-		err = refusal.Errorf(refusal.BadRequest,
-			"as_of is for a query, also that of INSERT … SELECT or CREATE TABLE … AS; leave it out to change the present")
+		err = refusal.Errorf(refusal.BadRequest, "as_of is for a query, also that of INSERT … SELECT or "+
+			"CREATE TABLE … AS; leave it out to change the present")
 	}
 	if err != nil {
 		return nil, err

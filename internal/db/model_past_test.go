@@ -247,7 +247,8 @@ func (m *model) readChanges(name string) {
 			m.T.Fatalf("%s, at seq %d: %v", sql, m.Seq(), err)
 		}
 		m.seen["reader refused"]++
-		a := m.Query("SELECT *, '" + map[bool]string{true: "insert", false: "upsert"}[name == "log"] + "', 0 FROM " + name)
+		op := map[bool]string{true: "insert", false: "upsert"}[name == "log"]
+		a := m.Query("SELECT *, '" + op + "', 0 FROM " + name)
 		*r = reader{since: a.Answer.Snapshot.Seq, rows: map[string][]string{}}
 		r.apply(m, name, a, a.Rows)
 		return

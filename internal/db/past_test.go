@@ -33,7 +33,8 @@ func (h *harness) afterwards(statements ...string) (bySeq, byTime storage.AsOf) 
 func (h *harness) wantPast(asOf storage.AsOf, sql, want string) {
 	h.T.Helper()
 	a, err := h.Try(query.Request{SQL: sql, AsOf: &asOf})
-	if got := strings.Join(a.Rows, " "); err != nil || got != want {
+	got := strings.Join(a.Rows, " ")
+	if err != nil || got != want {
 		h.T.Errorf("%s as of %+v\n got %s, %v\nwant %s", sql, asOf, got, err, want)
 	}
 }
@@ -116,9 +117,11 @@ func TestPastHasTheDefinitionsOfThen(t *testing.T) {
 		h.refusePast(then, "FROM jobs", refusal.BadSQL, "table jobs was called states then")
 		h.refusePast(then, "FROM changed", refusal.Gone, "view changed has been replaced since")
 		h.refusePast(then, "FROM dropped", refusal.Gone, "has been dropped since")
-		h.refusePast(then, "FROM narrowed", refusal.Gone, fmt.Sprintf("(seq %d), since table narrowed drop", narrowed.Seq))
+		h.refusePast(then, "FROM narrowed", refusal.Gone,
+			fmt.Sprintf("(seq %d), since table narrowed drop", narrowed.Seq))
 		h.refusePast(then, "FROM states, emptied, narrowed", refusal.Gone, fmt.Sprintf("(seq %d)", emptied.Seq))
-		h.refusePast(then, "FROM fresh", refusal.Gone, fmt.Sprintf("(seq %d), since table fresh was created", created.Seq))
+		h.refusePast(then, "FROM fresh", refusal.Gone,
+			fmt.Sprintf("(seq %d), since table fresh was created", created.Seq))
 		h.refusePast(then, "FROM nothing", refusal.BadSQL, "there is no table")
 		h.refusePast(then, "SELECT current_time FROM states", refusal.BadRequest, "would give the present time")
 	})
@@ -175,7 +178,8 @@ func TestHistoryOfTheSourcesIsBounded(t *testing.T) {
 		moments = append(moments, storage.AsOf{Time: h.Now()})
 		h.Flush(manifest.Authority)
 	}
-	h.WantRows(fmt.Sprint("SELECT sum(bytes) < 1.5 * ", room, " FROM hitherto.storage WHERE stage = 'history'"), "[true]")
+	h.WantRows(fmt.Sprint("SELECT sum(bytes) < 1.5 * ", room, " FROM hitherto.storage WHERE stage = 'history'"),
+		"[true]")
 	h.wantPast(moments[10], "SELECT count(*) FROM hitherto.sources WHERE recency = now()", "[5]")
 	h.refusePast(moments[0], "FROM states", refusal.Gone, "the history of the sources starts there")
 }
@@ -352,7 +356,8 @@ func TestLimitedReaderLosesTheRowThatAnotherSourceTakes(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, createStates)
 	before, _ := h.afterwards("INSERT INTO states VALUES (1, 'a', 'queued'), (2, 'b', 'secret')")
-	h.afterwards("INSERT INTO states VALUES (1, 'b', 'secret'), (2, 'a', 'taken')", "UPDATE states SET state = 'x' WHERE id = 1")
+	h.afterwards("INSERT INTO states VALUES (1, 'b', 'secret'), (2, 'a', 'taken')",
+		"UPDATE states SET state = 'x' WHERE id = 1")
 	reader := access.Grant{Name: "r", Role: access.Read, Source: "a"}
 	h.atEachStage(func() {
 		sql := fmt.Sprintf("FROM changes('states', %d) ORDER BY id", before.Seq)

@@ -37,7 +37,8 @@ func (v *Snapshot) CheckChanges(t *schema.Table, since schema.Seq) error {
 	}
 	stored := v.state.Head.Tables.ByID(t.ID)
 	if stored == nil || stored.Version < t.Version || len(stored.Columns) != len(t.Columns) {
-		return refusal.Errorf(refusal.InTransaction, "changes: table %s is newer than the transaction's snapshot", t.Name)
+		return refusal.Errorf(refusal.InTransaction,
+			"changes: table %s is newer than the transaction's snapshot", t.Name)
 	}
 	var h horizon
 	h.raise(v.history(stored).From, "its history starts there")
@@ -214,7 +215,8 @@ func (f feed) inLog(ctx context.Context) compact.Stream {
 func (f feed) takenBy(ctx context.Context, e schema.Expiry) compact.Stream {
 	w := Want{Table: f.table, Cut: Cut{Seq: e.Seq - 1, Past: true}}
 	if latest := e.Latest(); latest != schema.Everything {
-		w.Where = schema.Against(schema.Ref{Column: e.Column}, schema.Lt, schema.Value{Type: schema.Timestamp, Word: latest})
+		instant := schema.Value{Type: schema.Timestamp, Word: latest}
+		w.Where = schema.Against(schema.Ref{Column: e.Column}, schema.Lt, instant)
 	}
 	return compact.Lazily(func() (compact.Stream, error) {
 		scan, err := f.scanWhole(ctx, w)
@@ -252,11 +254,13 @@ func (f feed) sharedWithin(ctx context.Context, tests sieve) compact.Stream {
 	t := f.table
 	return compact.Lazily(func() (compact.Stream, error) {
 		outside := false
-		for _, err := range compact.Filter(t, f.all(ctx), func(b *schema.Batch, i int) bool { return !tests.passes(b, i) }) {
-			if outside = true; err != nil {
+		for b, err := range f.all(ctx) {
+			if err != nil {
 				return nil, err
 			}
-			break
+			for i := 0; i < b.Len() && !outside; i++ {
+				outside = !tests.passes(b, i)
+			}
 		}
 		if !outside {
 			return f.all(ctx), nil

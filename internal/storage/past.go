@@ -183,7 +183,7 @@ func (s *scanner) addMade(ctx context.Context, rows compact.Stream) error {
 	if err != nil {
 		return err
 	}
-	s.Snapshot.own = append(s.Snapshot.own, files...)
+	s.own = append(s.own, files...)
 	s.excerpt.addBatch(few)
 	local, err := s.lend(ctx, scratch, files)
 	for _, f := range local {

@@ -71,9 +71,8 @@ func (m *mirror) follow(t *testing.T, c *client.Client, batches int, until int64
 				m.count[row]--
 			}
 		}
-		if m.seq, batches = changes.Seq, batches-1; batches == 0 {
-			return
-		} else if m.seq >= until {
+		m.seq, batches = changes.Seq, batches-1
+		if batches == 0 || m.seq >= until {
 			return
 		}
 	}
@@ -122,7 +121,8 @@ func TestResumedReaderRebuildsTheTable(t *testing.T) {
 		for _, m := range mirrors {
 			m.follow(t, reader, -1, int64(s.Seq()))
 			want := slices.Sorted(slices.Values(s.Query("SELECT id, v FROM " + m.table).Rows))
-			if got := m.all(); len(want) == 0 || !slices.Equal(got, want) {
+			got := m.all()
+			if len(want) == 0 || !slices.Equal(got, want) {
 				t.Errorf("the reader has of %s\n%v\nwant\n%v", m.table, got, want)
 			}
 		}
@@ -141,12 +141,13 @@ func (s server) stream(path string, headers ...string) (next func() string) {
 	lines := bufio.NewScanner(response.Body)
 	return func() (event string) {
 		for lines.Scan() {
-			if lines.Text() != "" {
+			switch {
+			case lines.Text() != "":
 				event += lines.Text() + "; "
-			} else if !strings.HasPrefix(event, "event: alive") {
-				return event
-			} else {
+			case strings.HasPrefix(event, "event: alive"):
 				event = ""
+			default:
+				return event
 			}
 		}
 		return "the end"

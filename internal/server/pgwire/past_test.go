@@ -4,18 +4,20 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestAsOf(t *testing.T) {
 	t.Parallel()
 	s := start(t)
 	c := s.connect()
-	then := fmt.Sprint(s.db.Seq())
+	const format = "2006-01-02 15:04:05.999999+00"
+	bySeq, byTime := fmt.Sprint(s.db.Seq()), time.Now().UTC().Format(format)
 	c.exec("UPDATE activity SET value = 'busy'; ALTER TABLE activity ADD cpus BIGINT DEFAULT 4")
-	for range 2 {
+	for _, then := range []string{bySeq, "'" + byTime + "'"} {
 		c.exec("SET hitherto.as_of = " + then)
 		c.expect("SELECT a.*, 7 / 2 FROM activity a WHERE mach_id = 'm1'", "m1|idle|2006-03-15 20:20:05+00|3")
-		c.expect("BEGIN; SELECT now() < '2007-01-01', 'today'::date", "t|2006-03-15")
+		c.expect("BEGIN; SELECT now() <= '"+byTime+"', 'now'::timestamptz = now()", "t|t")
 		c.exec("COMMIT")
 		c.refused("DELETE FROM activity", "22023")
 		c.exec("RESET hitherto.as_of")
