@@ -40,8 +40,10 @@ type Value struct {
 	Bound float64 `json:"bound"`
 	// Seq is an upload that the value takes into account, with all before it.
 	// A value that came through relays is within its bound, but is no snapshot.
-	Seq    int64   `json:"seq"`
-	Report *Report `json:"report,omitempty"`
+	Seq int64 `json:"seq"`
+	// Now is the value of now() in a query with a sliding window, and is zero in any other.
+	Now    time.Time `json:"now,omitzero"`
+	Report *Report   `json:"report,omitempty"`
 }
 
 // EventKind says what an Event tells. Ignore kinds that you do not know.

@@ -12,7 +12,7 @@ import (
 )
 
 // This much more garbage may gather between collections: always, and for each open watch.
-const garbageAlways, garbagePerWatch = 48 << 20, 100 << 10
+const garbageAlways, garbagePerWatch = 48 << 20, 10 << 10
 
 // A heap of largeHeap that is mostly buffers is quick to collect, so it gets half the room for garbage.
 const largeHeap = 192 << 20

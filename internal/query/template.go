@@ -18,6 +18,14 @@ const maxTemplateBytes = 4096
 func template(
 	sql string, params []schema.Value, choose func([]sqltext.Token) []sqltext.Token,
 ) (string, []schema.Value) {
+	return templateBy(sql, params, choose, valueOf)
+}
+
+// templateBy is template with another way to read the values.
+func templateBy(
+	sql string, params []schema.Value, choose func([]sqltext.Token) []sqltext.Token,
+	valueOf func(sqltext.Token) (schema.Value, bool),
+) (string, []schema.Value) {
 	if len(sql) > maxTemplateBytes || !utf8.ValidString(sql) || strings.Contains(sql, "\x00") {
 		return "", nil
 	}

@@ -83,23 +83,6 @@ func (c Changes) Missed() bool { return c.After < c.state.Manifest.Sorted }
 // Tables returns the size of the rows for each table that has any.
 func (c Changes) Tables() map[schema.TableID]Size { return sizesIn(c.uploads()) }
 
-// Thinned returns the tables that have lost rows to an expiry or a retraction, which Rows does not tell of.
-func (c Changes) Thinned() []schema.TableID {
-	tables := expiredIn(c.uploads())
-	for _, u := range c.uploads() {
-		for _, chunk := range u.Chunks {
-			if !chunk.Deletes {
-				continue
-			}
-			t := c.Head().Tables.ByID(chunk.Table)
-			if t != nil && !t.Keyed() {
-				tables = append(tables, t.ID)
-			}
-		}
-	}
-	return tables
-}
-
 func (c Changes) uploads() []*wal.Upload { return c.state.uploads(c.After, c.Head().Seq) }
 
 // Rows streams a table's rows and deletes in the order of their arrival.

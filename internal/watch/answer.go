@@ -1,7 +1,6 @@
 package watch
 
 import (
-	"bytes"
 	"cmp"
 	"math"
 	"slices"
@@ -30,9 +29,9 @@ type answer struct {
 	columns []engine.Column
 	rows    [][]cell
 	shape   uint64
-	// numbers has each slot's value. It is all that a program changes.
+	// numbers has each slot's value. It is all that changes while the shape stays.
 	numbers []float64
-	// computed marks the columns whose slots a program keeps, so that their text is out of date.
+	// computed marks the columns whose slots are kept up, so that their text is out of date.
 	computed []bool
 }
 
@@ -62,40 +61,71 @@ func scaleOf(c engine.Column) (scale int, isNumber bool) {
 	return 0, false
 }
 
-func readAnswer(a *query.Answer, nature *query.Nature) (*answer, error) {
-	out := &answer{columns: a.Columns}
-	numeric, exact, tolerant := make([]bool, len(a.Columns)), make([]bool, len(a.Columns)), make([]bool, len(a.Columns))
-	for i, c := range a.Columns {
-		scale, isNumber := scaleOf(c)
-		numeric[i], exact[i], tolerant[i] = isNumber, scale != floating, isNumber && !nature.Identifies(i, c.Name)
+// draft is an answer whose rows are still coming.
+type draft struct {
+	answer
+	ordered bool
+	// These say of each column whether it has numbers, whether those are exact, and whether they may be slots.
+	numeric, exact, tolerant []bool
+	size                     int
+	text                     []byte
+}
+
+func newDraft(columns []engine.Column, nature *query.Nature) *draft {
+	n := len(columns)
+	d := &draft{
+		answer: answer{columns: columns}, ordered: nature.Ordered,
+		numeric: make([]bool, n), exact: make([]bool, n), tolerant: make([]bool, n),
 	}
-	var text []byte
-	for size := 0; a.Next(); {
-		row := make([]cell, len(a.Columns))
-		for i := range row {
-			// In JSON, a line end can only be between values. An event has to be one line.
-			text = bytes.Map(spaceForLineEnd, a.AppendJSON(text[:0], i))
-			row[i], size = cell{json: string(text), number: math.NaN(), slot: noSlot}, size+len(text)+1
-			number, err := strconv.ParseFloat(row[i].json, 64)
-			if numeric[i] && err == nil {
-				row[i].number = number
-				if tolerant[i] && (!exact[i] || countDigits(text) <= exactDigits) {
-					row[i].slot = 0
-				}
+	for i, c := range columns {
+		scale, isNumber := scaleOf(c)
+		d.numeric[i], d.exact[i], d.tolerant[i] = isNumber, scale != floating, isNumber && !nature.Identifies(i, c.Name)
+	}
+	return d
+}
+
+// add takes a row's cells as JSON, in their order. Those that it returns have their slots once the draft is finished.
+func (d *draft) add(appendJSON func(dst []byte, column int) []byte) ([]cell, error) {
+	row := make([]cell, len(d.columns))
+	for i := range row {
+		d.text = appendJSON(d.text[:0], i)
+		// In JSON, a line end can only be between values. An event has to be one line.
+		row[i] = cell{json: strings.Map(spaceForLineEnd, string(d.text)), number: math.NaN(), slot: noSlot}
+		if d.size += len(d.text) + 1; !d.numeric[i] {
+			continue
+		}
+		if number, err := strconv.ParseFloat(row[i].json, 64); err == nil {
+			row[i].number = number
+			if d.tolerant[i] && (!d.exact[i] || countDigits(d.text) <= exactDigits) {
+				row[i].slot = 0
 			}
 		}
-		out.rows = append(out.rows, row)
-		if len(out.rows) > MaxRows || size > MaxBytes {
-			return nil, refusal.Errorf(refusal.TooLarge,
-				"a watch's answer has at most %d rows and %d MiB; narrow it, or add a LIMIT", MaxRows, MaxBytes>>20)
+	}
+	d.rows = append(d.rows, row)
+	if len(d.rows) > MaxRows || d.size > MaxBytes {
+		return nil, refusal.Errorf(refusal.TooLarge,
+			"a watch's answer has at most %d rows and %d MiB; narrow it, or add a LIMIT", MaxRows, MaxBytes>>20)
+	}
+	return row, nil
+}
+
+func (d *draft) finish() *answer {
+	// The engine may give the same rows in another order each time.
+	if !d.ordered {
+		slices.SortFunc(d.rows, compareRows)
+	}
+	d.number()
+	return new(d.answer)
+}
+
+func readAnswer(a *query.Answer, nature *query.Nature) (*answer, error) {
+	d := newDraft(a.Columns, nature)
+	for a.Next() {
+		if _, err := d.add(a.AppendJSON); err != nil {
+			return nil, err
 		}
 	}
-	// The engine may give the same rows in another order each time.
-	if !nature.Ordered {
-		slices.SortFunc(out.rows, compareRows)
-	}
-	out.number()
-	return out, a.Err()
+	return d.finish(), a.Err()
 }
 
 func spaceForLineEnd(r rune) rune {

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -13,8 +14,12 @@ import (
 const (
 	// maxReadBytes is the most of one table that is read at a time. It is quicker to ask again than to read more.
 	maxReadBytes = 32 << 20
-	// maxKeptBytes limits the rows of all tables that have been read and are yet to be applied.
-	maxKeptBytes = 4 * maxReadBytes
+	// maxReadRows is the same for a keyed table, each of whose rows is looked up.
+	maxReadRows = 200_000
+	// maxWork is the same for the rows times the uses that are shown all of them.
+	maxWork = 50_000_000
+	// maxWaitingBytes limits the rows of all tables that have been read and are yet to be applied.
+	maxWaitingBytes = 4 * maxReadBytes
 	// slowRead is how long a read may keep a new watch waiting.
 	slowRead = time.Second
 )
@@ -34,8 +39,9 @@ type follower struct {
 type arrival struct {
 	table *schema.Table
 	bytes int64
-	// Unless they are nil, mirror gets the rows in its inbox, and senders gets their sources.
-	mirror  *mirror
+	// Unless they are nil, the rows are written for the tap, and senders gets their sources.
+	tap     *tap
+	written storage.Written
 	senders map[string]struct{}
 	// unread is set if the rows were too many, or could not be read.
 	unread bool
@@ -43,40 +49,65 @@ type arrival struct {
 
 // read does not need the lock.
 func (f *follower) read(changes storage.Changes, arrivals []arrival) {
-	defer f.reading.Store(nil)
-	var kept int64
+	defer f.beginRead()()
+	var waiting int64
 	for i := range arrivals {
 		a := &arrivals[i]
-		a.unread = a.bytes > maxReadBytes || a.mirror != nil && kept+a.bytes > maxKeptBytes
-		if a.unread || a.mirror == nil && a.senders == nil {
+		a.unread = a.unread || a.bytes > maxReadBytes || a.tap != nil && waiting+a.bytes > maxWaitingBytes
+		if a.unread {
 			continue
+		} else if a.tap != nil {
+			waiting += a.bytes
 		}
-		if f.reading.Load() == nil {
-			f.reading.Store(new(time.Now()))
-		}
-		if a.mirror != nil {
-			kept += a.bytes
-		}
-		if err := a.read(changes); err != nil {
+		err := a.read(changes)
+		a.unread = err != nil
+		if a.unread && !errors.Is(err, storage.ErrNoLookup) {
 			f.Log.Error("watches cannot read an upload, and will ask again", "table", a.table.Name, "error", err)
-			a.unread = true
 		}
 	}
 }
 
-func (a *arrival) read(changes storage.Changes) error {
-	for b, err := range changes.Rows(a.table) {
-		if err != nil {
-			return err
+func (f *follower) beginRead() (done func()) {
+	f.reading.Store(new(time.Now()))
+	return func() { f.reading.Store(nil) }
+}
+
+func (a *arrival) read(changes storage.Changes) (err error) {
+	if a.tap != nil {
+		if a.written, err = changes.Written(a.table); err == nil {
+			a.addSenders(a.written.Rows)
 		}
-		if a.mirror != nil {
-			a.mirror.inbox.AppendRange(b, 0, b.Len())
-		}
-		for i := 0; a.senders != nil && i < b.Len(); i++ {
-			a.senders[string(b.Column(a.table.Source).Bytes(i))] = struct{}{}
+	} else if a.senders != nil {
+		for b, err := range changes.Rows(a.table) {
+			if err != nil {
+				return err
+			}
+			a.addSenders(b)
 		}
 	}
-	return nil
+	return err
+}
+
+func (a *arrival) addSenders(b *schema.Batch) {
+	for i := 0; a.senders != nil && i < b.Len(); i++ {
+		a.senders[string(b.Column(a.table.Source).Bytes(i))] = struct{}{}
+	}
+}
+
+// readAhead has a table read in the store's latest snapshot, and waits until the hub has come to that.
+// It does not need the lock.
+func (f *follower) readAhead(
+	ctx context.Context, t *schema.Table, read func(*storage.Snapshot) error,
+) (seq schema.Seq, err error) {
+	snapshot := f.store.Snapshot()
+	if seq, err = snapshot.Head().Seq, errRedefined; !redefined(t, snapshot.Head()) {
+		err = read(snapshot)
+	}
+	snapshot.Leave()
+	if err == nil && !f.catchUp(ctx, seq) {
+		err = errSlowRead
+	}
+	return seq, err
 }
 
 func (f *follower) advance(head storage.Cut) {

@@ -85,7 +85,7 @@ func TestReadThatBlocksHoldsUpNoOtherWatch(t *testing.T) {
 	if leaving.Close(); h.Watches().Stats().Watches != 2 {
 		t.Errorf("got %+v", h.Watches().Stats())
 	}
-	// A new watch starts from a snapshot that the hub has not come to, and so does its mirror.
+	// A new watch starts from a snapshot that the hub has not come to.
 	h.Run("INSERT INTO holdings VALUES ('a', 'S1', 6)", "INSERT INTO holdings VALUES ('a', 'S1', 7)")
 	fresh := h.Subscribe("SELECT sum(shares) FROM holdings", "", 0)
 	served := h.wantThroughStall(fresh, "[[7]]")

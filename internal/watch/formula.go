@@ -50,18 +50,23 @@ func (w *watch) formula(r Request) (f *Formula, a answer, at asOf, err error) {
 	w.all.mu.Lock()
 	defer w.all.mu.Unlock()
 	w.bringUpToDate()
+	w.relayed = true
 	switch p := w.program; {
+	case p == nil && w.churns >= maxChurns: // relays are worth its listings
+		w.churns = 0
+		w.reset(w.all.follower.head.Seq)
+		err = errors.New("its terms are being listed")
+	case p == nil && w.summary != nil:
+		err = errors.New("it follows rows as they come and go, and relays hold only numbers")
 	case p == nil && w.why != "":
 		err = errors.New("it is not compiled")
 	case p == nil:
 		err = errors.New("its terms are being listed")
-	case p.Tally:
-		err = errors.New("it counts rows, and relays hold only numbers")
 	case p.terms > maxFormulaTerms:
 		err = fmt.Errorf("it has more than %d terms", maxFormulaTerms)
 	default:
 		f, err = p.formula(r)
-		w.all.mirrors.items.tell()
+		w.all.taps.items.tell()
 	}
 	if err == nil {
 		a, at = *w.answer, w.asOf()
@@ -73,7 +78,7 @@ func (w *watch) formula(r Request) (f *Formula, a answer, at asOf, err error) {
 func (p *program) formula(r Request) (*Formula, error) {
 	f := &Formula{Values: map[coherency.Item]float64{}}
 	x := &expander{program: p, name: func(it *item) coherency.Item {
-		id := it.mirror.all.items.giveOut(it)
+		id := it.row.tap.all.items.giveOut(it)
 		f.Values[id] = it.value
 		return id
 	}}

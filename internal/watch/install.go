@@ -6,16 +6,15 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query"
-	"github.com/hitherto-db/hitherto/internal/recency/report"
-	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
 
-// Limits on compiled watches. Past them, a watch takes the other route.
+// Limits on programs. Past them, a watch takes another route.
 const (
 	MaxTerms    = 100_000
 	maxAllTerms = 4_000_000
@@ -24,131 +23,119 @@ const (
 var (
 	// errOvertaken is for work that an upload or a definition has made useless. Another run is on its way.
 	errOvertaken = errors.New("rows join and leave faster than they can be listed")
-	errSlowRead  = errors.New("uploads were slow to read when its terms were listed")
+	errTerms     = fmt.Errorf("it has more than %d terms", MaxTerms)
+	errSlowRead  = errors.New("uploads were slow to read when it was compiled")
 	errUnusable  = errors.New("it has NaN, an infinity, or an integer too large for exact arithmetic")
 	errRounding  = lastingError{errors.New("its arithmetic rounds otherwise than the query's")}
 )
 
-// listing is the rows of Arithmetic.Listing at one snapshot.
-type listing struct {
-	seq  schema.Seq
-	rows []listed
+// findProgram installs one without the engine.
+func (w *watch) findProgram(ctx context.Context, nature *query.Nature, columns []engine.Column) error {
+	return w.installProgram(ctx, nature, func() (*listing, result, error) {
+		l, r, err := w.find(ctx, nature)
+		if err == nil {
+			r.answer, err = l.outline(nature, columns)
+		}
+		return l, r, err
+	}, false)
 }
 
-// listed is a term, or a group of a tally.
-type listed struct {
-	static string
-	// keys has one for each occurrence.
-	keys      []string
-	constants []float64
-	size      int64
-	totals    []total
+// listProgram installs one from the engine's answer, and a listing that may be of a later snapshot.
+func (w *watch) listProgram(ctx context.Context, nature *query.Nature, r result) error {
+	return w.installProgram(ctx, nature, func() (*listing, result, error) {
+		l, err := w.list(ctx, nature.Arithmetic)
+		return l, r, err
+	}, true)
 }
 
-func (w *watch) list(ctx context.Context, a *sqltree.Arithmetic) (_ *listing, err error) {
-	// The query itself has just run, so it is the listing that is at fault:
-	// it casts text to a number, say, or lacks an alias.
-	defer func() {
-		code := refusal.CodeOf(err)
-		if err != nil && (code == refusal.BadSQL || code == refusal.BadRequest) {
-			err = lastingError{errors.New("its terms cannot be listed as numbers")}
-		}
-	}()
-	request := query.Request{SQL: a.Listing, Params: w.params, Derived: true, Report: report.Options{Mode: report.Off}}
-	answer, err := w.queries().Run(ctx, request)
-	if err != nil {
-		return nil, err
+// outline returns the answer that a listing would have if no number were NULL, with 0 for each.
+func (l *listing) outline(nature *query.Nature, columns []engine.Column) (*answer, error) {
+	if len(l.terms) == 0 {
+		return nil, errNotFound
 	}
-	defer answer.Close()
-	l := &listing{seq: answer.Snapshot.Seq}
-	for answer.Next() {
-		if l.rows = append(l.rows, readListed(answer, a)); len(l.rows) > MaxTerms {
-			return nil, lastingError{fmt.Errorf("it has more than %d terms", MaxTerms)}
+	a, seen := newDraft(columns, nature), map[string]bool{}
+	for _, t := range l.terms {
+		if nature.Arithmetic.Grouped && seen[t.static] {
+			continue
+		}
+		statics := t.static
+		seen[t.static] = true
+		if _, err := a.add(func(dst []byte, column int) []byte {
+			text := "0"
+			if nature.Arithmetic.Cells[column] == nil {
+				text, statics, _ = strings.Cut(statics, "\x00")
+			}
+			return append(dst, text...)
+		}); err != nil {
+			return nil, err
 		}
 	}
-	return l, answer.Err()
+	return a.finish(), nil
 }
 
-func readListed(answer *query.Answer, a *sqltree.Arithmetic) (l listed) {
-	var text []byte
-	at := -1
-	next := func(t schema.Type) schema.Value {
-		at++
-		return answer.Value(at, t)
-	}
-	for _, e := range a.Cells {
-		if e == nil {
-			at++
-			text = append(answer.AppendJSON(text, at), 0)
+// installProgram takes a way to list the terms. Its answer has been published, or else is only an outline.
+func (w *watch) installProgram(
+	ctx context.Context, nature *query.Nature, list func() (*listing, result, error), published bool,
+) error {
+	ws := w.all
+	backlogs := w.startBacklogs()
+	defer ws.locked(func() {
+		for _, b := range backlogs {
+			b.end()
 		}
-	}
-	l.static = string(text)
-	for _, o := range a.Occurrences {
-		columns := o.Table.Key
-		if text = text[:0]; a.Tally {
-			columns = a.GroupBy
-		}
-		for _, column := range columns {
-			text = appendKey(text, next(o.Table.Columns[column].Type))
-		}
-		l.keys = append(l.keys, string(text))
-	}
-	for _, input := range a.Inputs {
-		if input.Constant {
-			l.constants = append(l.constants, numberOf(next(schema.Double)))
-		}
-	}
-	if a.Tally {
-		l.size = next(schema.BigInt).Word
-		for range a.Aggregates {
-			l.totals = append(l.totals, total{count: next(schema.BigInt).Word, value: next(schema.Double).Float()})
-		}
-	}
-	return l
-}
-
-// compile installs a program, from an answer and a listing that may be of a later snapshot.
-func (w *watch) compile(ctx context.Context, nature *query.Nature, r result) error {
-	l, err := w.list(ctx, nature.Arithmetic)
+	})
+	l, r, err := list()
 	if err != nil {
 		return err
 	}
-	if !w.all.follower.catchUp(ctx, l.seq) {
+	if !ws.follower.catchUp(ctx, l.seq) {
 		return errSlowRead
 	}
-	w.all.mu.Lock()
-	defer w.all.mu.Unlock()
+	defer ws.lockBetweenUploads()()
 	if w.nature != nature || w.uses == nil {
-		return nil // it is to be inspected again
+		return errRedefined
 	}
-	if w.reshaped > r.seq || w.answer != r.answer {
+	if w.reshaped > r.seq || published && w.answer != r.answer {
 		return errOvertaken
 	}
-	if w.all.terms+len(l.rows) > maxAllTerms {
+	if ws.terms+len(l.terms) > maxAllTerms {
 		return fmt.Errorf("the compiled watches have %d terms in all, which is their limit", maxAllTerms)
+	}
+	if err := ws.taps.roomFor(int64(len(l.terms)) * rowBytes); err != nil {
+		return err
 	}
 	p, err := newProgram(w, r.answer)
 	if err == nil {
-		err = p.fill(l)
+		err = p.fill(l, backlogs)
 	}
-	if err == nil && !p.catchUp(l.seq) {
+	if err == nil && !p.compute() {
 		err = errUnusable
 	}
 	// The hub is to compute only what uploads edit.
-	if w.all.edited = w.all.edited[:0]; err != nil {
+	if ws.edited = ws.edited[:0]; err != nil {
 		return err
 	}
-	if w.touched <= r.seq && !p.agrees(r.answer) {
+	if published && w.touched <= r.seq && !p.agrees(r.answer) {
 		return errRounding
 	}
 	p.bind()
-	w.program, w.answer, w.pending = p, p.answer, nil
-	delete(w.all.uncompiled, w)
+	w.program, w.answer = p, p.answer
+	if !published {
+		w.setRelevant(r)
+	}
+	w.becomeCompiled()
 	w.offer(nil, time.Now())
-	// The program has the changes for which another run was asked.
-	poll(w.kicked)
-	w.waiting = time.Time{}
 	return nil
+}
+
+// startBacklogs returns one for each occurrence.
+func (w *watch) startBacklogs() (backlogs []*backlog) {
+	w.all.mu.Lock()
+	defer w.all.mu.Unlock()
+	for _, u := range w.uses {
+		backlogs = append(backlogs, u.tap.startBacklog())
+	}
+	return backlogs
 }
 
 func newProgram(w *watch, from *answer) (*program, error) {
@@ -174,8 +161,33 @@ func newProgram(w *watch, from *answer) (*program, error) {
 	return p, nil
 }
 
+// itemsOf returns the inputs of each term, as of the hub's head.
+func itemsOf(a *sqltree.Arithmetic, l *listing, backlogs []*backlog) (inputs [][]*item, err error) {
+	intakes := make([]*intake, len(backlogs))
+	for i, b := range backlogs {
+		if intakes[i], err = b.intake(l.seq); err != nil {
+			return nil, err
+		}
+	}
+	for _, t := range l.terms {
+		items := make([]*item, len(a.Inputs))
+		for i, input := range a.Inputs {
+			if input.Constant {
+				items[i] = &item{value: t.inputs[i]}
+			} else {
+				items[i] = intakes[input.Occurrence].item(t.rows[input.Occurrence], input.Column, t.inputs[i])
+			}
+		}
+		inputs = append(inputs, items)
+	}
+	for _, in := range intakes {
+		in.finish()
+	}
+	return inputs, nil
+}
+
 // fill gives each row of the answer its terms. The static columns must pair them off.
-func (p *program) fill(l *listing) error {
+func (p *program) fill(l *listing, backlogs []*backlog) error {
 	unpaired := map[string][]*group{}
 	for _, cells := range p.answer.rows {
 		var static []byte
@@ -191,69 +203,43 @@ func (p *program) fill(l *listing) error {
 			return errors.New("its rows cannot be told apart by the columns that it selects")
 		}
 	}
-	p.byKey = map[string]*group{}
-	for _, row := range l.rows {
-		groups := unpaired[row.static]
+	inputs, err := itemsOf(p.Arithmetic, l, backlogs)
+	if err != nil {
+		return err
+	}
+	for i, t := range l.terms {
+		groups := unpaired[t.static]
 		if len(groups) == 0 {
 			return errOvertaken
 		}
 		if !p.Grouped {
-			unpaired[row.static] = groups[1:]
+			unpaired[t.static] = groups[1:]
 		}
-		if err := p.addListed(groups[0], row); err != nil {
+		if err := p.addTerm(groups[0], inputs[i]); err != nil {
 			return err
 		}
 	}
 	for _, g := range p.groups {
-		switch {
-		case g.inputs != nil || p.Tally && g.size > 0:
-			if !p.Tally {
-				p.addUp(g)
-			}
+		if g.inputs != nil {
+			p.addUp(g)
 			p.edit(g)
-		case p.Tally || len(p.groups) > 1 || slices.Contains(p.Cells, nil) && len(l.rows) > 0:
+		} else if len(p.groups) > 1 || slices.Contains(p.Cells, nil) && len(l.terms) > 0 {
 			return errOvertaken
 		}
 	}
 	return nil
 }
 
-func (p *program) addListed(g *group, row listed) error {
-	t := &term{group: g, inputs: make([]*item, len(p.Inputs))}
-	for i, input := range p.Inputs {
-		switch m := p.watch.uses[input.Occurrence].mirror; {
-		case input.Constant:
-			t.inputs[i], row.constants = &item{value: row.constants[0]}, row.constants[1:]
-		case p.Tally:
-			t.inputs[i] = &item{}
-		case m.rows[row.keys[input.Occurrence]] == nil:
-			return errOvertaken
-		default:
-			t.inputs[i] = m.item(m.rows[row.keys[input.Occurrence]], input.Column)
-		}
-	}
-	if g.inputs, g.size = t.inputs, g.size+1; p.Tally {
-		g.size, g.totals, p.byKey[row.keys[0]] = row.size, row.totals, g
-		return nil
-	}
+func (p *program) addTerm(g *group, inputs []*item) error {
+	t := &term{group: g, inputs: inputs}
 	for _, a := range p.Aggregates {
 		x, ok := p.valueOf(a, t.inputs)
 		if t.values = append(t.values, x); !ok {
 			return errUnusable
 		}
 	}
-	g.terms, p.terms = append(g.terms, t), p.terms+1
+	g.inputs, g.terms, p.terms = inputs, append(g.terms, t), p.terms+1
 	return nil
-}
-
-// catchUp applies what a tally has missed since its listing, and computes the answer.
-func (p *program) catchUp(listed schema.Seq) bool {
-	for _, c := range p.watch.pending {
-		if c.seq > listed && (!p.count(c.before, -1) || !p.count(c.after, 1)) {
-			return false
-		}
-	}
-	return p.compute()
 }
 
 // agrees compares the program's answer with the engine's on the same rows. Sums that

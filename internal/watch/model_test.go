@@ -1,6 +1,7 @@
 package watch_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -46,6 +48,34 @@ var watchedQueries = []string{
 	"SELECT host, count(took), avg(took), max(bytes), sum(bytes * 2) FROM packets WHERE ok GROUP BY host",
 	"SELECT median(x), count(*) FROM perimeter WHERE sensor LIKE 's1%' OR sensor = 's2'",
 	"SELECT symbol, sum(shares) FROM holdings LEFT JOIN prices USING (symbol) WHERE price > 0 GROUP BY 1",
+}
+
+// market is a world of keyed tables, whose numbers move.
+var market = world{
+	open: func(t *testing.T) *harness { return openMarket(t, watch.Options{}) }, queries: watchedQueries, bursts: 20,
+	step: func(r *rand.Rand, _ time.Time) func(*harness) {
+		source, parts := randomUpload(r)
+		return func(h *harness) { h.Send(db.UploadOptions{Source: source, Through: new(recency.Instant(0))}, parts...) }
+	},
+}
+
+// world is some tables, the queries to watch on them, and what may happen next.
+type world struct {
+	open    func(*testing.T) *harness
+	queries []string
+	step    func(r *rand.Rand, now time.Time) func(*harness)
+	// timed is set if the clock moves, and each query has to be compiled in the end.
+	timed  bool
+	bursts int
+}
+
+func timedWorld(table string) world {
+	w := world{open: openTimed, timed: true, bursts: 14}
+	for _, sql := range timedQueries {
+		w.queries = append(w.queries, fmt.Sprintf(sql, table))
+	}
+	w.step = func(r *rand.Rand, now time.Time) func(*harness) { return randomTimedStep(r, table, now) }
+	return w
 }
 
 // randomUpload returns a source and parts. Most only move numbers, by steps or by jumps.
@@ -80,15 +110,18 @@ func randomUpload(r *rand.Rand) (string, []string) {
 	return rarely("f", "f2"), []string{"prices", rows}
 }
 
-// differ says how two answers are further apart than a bound, but for rounding. Their order does not count.
-func differ(got []byte, want []string, bound float64) string {
+// differ says how two answers are further apart than a bound, but for rounding.
+// Their order counts only with ORDER BY.
+func differ(sql string, got []byte, want []string, bound float64) string {
 	var a, b [][]any
 	if json.Unmarshal(got, &a) != nil || json.Unmarshal([]byte("["+strings.Join(want, ",")+"]"), &b) != nil {
 		return "it is not JSON"
 	}
 	byText := func(x, y []any) int { return strings.Compare(fmt.Sprint(x[0]), fmt.Sprint(y[0])) }
-	slices.SortFunc(a, byText)
-	slices.SortFunc(b, byText)
+	if !strings.Contains(sql, "ORDER BY") {
+		slices.SortFunc(a, byText)
+		slices.SortFunc(b, byText)
+	}
 	near := func(x, y any) bool {
 		p, isNumber := x.(float64)
 		q, also := y.(float64)
@@ -105,6 +138,13 @@ func reported(r *report.Report) (names []string) {
 		names = append(names, e.Source)
 	}
 	return names
+}
+
+// askEngine leaves nothing of a query to the server's own code.
+func (h *harness) askEngine(sql string, now time.Time) dbtest.Answer {
+	a, err := h.Try(query.Request{SQL: sql, Report: dbtest.ListAll, Unpruned: true, Wait: query.Wait{Now: now}})
+	h.Must(err)
+	return a
 }
 
 // observer keeps all the values that a subscription gets.
@@ -137,7 +177,7 @@ func (o *observer) comesNear(want []string) (problem string) {
 		o.mu.Lock()
 		if problem = "there is no value"; len(o.values) > 0 {
 			last := o.values[len(o.values)-1]
-			problem = differ(last.Rows, want, last.Bound)
+			problem = differ(o.SQL, last.Rows, want, last.Bound)
 		}
 		o.mu.Unlock()
 		if problem == "" || bell.Await(context.Background(), more, time.Second) != nil {
@@ -148,53 +188,77 @@ func (o *observer) comesNear(want []string) (problem string) {
 }
 
 // TestWatchesFollowRandomUploads sends bursts of uploads while the pipeline runs. Each value must be the
-// answer at its seq, with no source missing from its report,
+// answer at its seq and instant, with no source missing from its report,
 // and the last one must be within its bound after each burst.
 func TestWatchesFollowRandomUploads(t *testing.T) {
 	dbtest.Parallel(t)
 	for seed := range max(1, *dbtest.Seeds/2) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			t.Parallel()
-			followRandomUploads(t, rand.New(rand.NewPCG(seed, 5)))
-		})
+		for name, w := range map[string]world{
+			"market": market,
+			"log":    timedWorld("requests"), "keyed": timedWorld("readings"), "state": timedWorld("latest"),
+		} {
+			t.Run(fmt.Sprint(name, seed), func(t *testing.T) {
+				t.Parallel()
+				followRandomUploads(t, rand.New(rand.NewPCG(seed, 5)), w)
+			})
+		}
 	}
 }
 
-func followRandomUploads(t *testing.T, r *rand.Rand) {
-	h, replay := openMarket(t, watch.Options{}), openMarket(t, watch.Options{})
+func followRandomUploads(t *testing.T, r *rand.Rand, w world) {
+	h, replay := w.open(t), w.open(t)
 	ctx, stop := context.WithCancel(t.Context())
 	var observing sync.WaitGroup
 	defer observing.Wait()
 	defer stop()
 	var observers []*observer
-	for _, sql := range watchedQueries {
+	for _, sql := range w.queries {
 		o := &observer{Subscription: h.Subscribe(sql, []string{"0", "0.5", "40"}[r.IntN(3)], 0)}
-		observers = append(observers, o)
+		if observers = append(observers, o); r.IntN(2) == 0 {
+			_, _ = o.Formula() // after which it stays a program if it can, as for relays
+		}
 		observing.Go(func() { o.run(ctx) })
 	}
 	type question struct {
 		sql string
 		seq schema.Seq
+		now int64
 	}
 	// answers spares the replay the queries that have been run already.
 	answers := map[question]dbtest.Answer{}
-	var uploads []func(*harness)
-	for range 20 {
+	// ends has the seq after each of the steps.
+	var steps []func(*harness)
+	var ends []schema.Seq
+	take := func(step func(*harness)) {
+		step(h)
+		steps, ends = append(steps, step), append(ends, h.Seq())
+	}
+	for range w.bursts {
 		for range 1 + r.IntN(8) {
-			source, parts := randomUpload(r)
-			uploads = append(uploads, func(h *harness) {
-				h.Send(db.UploadOptions{Source: source, Through: new(recency.Instant(0))}, parts...)
+			now := h.Now()
+			if w.timed && r.IntN(3) == 0 {
+				now = now.Add(dbtest.Pick[time.Duration](r, 250, 1000, 1500, 2000, 7000, 40_000) * time.Millisecond)
+			}
+			step, stage := w.step(r, now), dbtest.Pick(r, manifest.Sorted, manifest.Authority)
+			take(func(h *harness) {
+				h.SetClock(now)
+				step(h)
 			})
-			if uploads[len(uploads)-1](h); r.IntN(20) == 0 {
-				h.Flush([]manifest.Stage{manifest.Sorted, manifest.Authority}[r.IntN(2)])
+			if r.IntN(20) == 0 { // in the replay too, since it has rows expire
+				take(func(h *harness) { h.Flush(stage) })
 			}
 		}
 		for _, o := range observers {
-			want := h.Query(o.SQL)
-			answers[question{o.SQL, h.Seq()}] = want
+			want := h.askEngine(o.SQL, h.Now())
+			answers[question{o.SQL, h.Seq(), h.Now().UnixMicro()}] = want
 			if problem := o.comesNear(want.Rows); problem != "" {
 				t.Fatalf("%s, at %d: %s", o.SQL, h.Seq(), problem)
 			}
+		}
+	}
+	for _, o := range observers {
+		if w.timed {
+			h.awaitCompiled(o.Subscription, func() { take(w.step(r, h.Now())) })
 		}
 	}
 	stop()
@@ -213,24 +277,41 @@ func followRandomUploads(t *testing.T, r *rand.Rand) {
 			}
 		}
 	}
-	for _, seq := range slices.Sorted(maps.Keys(bySeq)) {
-		for ; replay.Seq() < seq; uploads = uploads[1:] {
-			uploads[0](replay)
+	// An expiry takes a seq for each table. A value from their midst is that of before or of after.
+	var between []pushed
+	for i := 0; i <= len(steps); i++ {
+		due, seq := between, replay.Seq()
+		for between = nil; seq == replay.Seq() || i < len(steps) && seq < ends[i]; seq++ {
+			due = append(due, bySeq[seq]...)
+			delete(bySeq, seq)
 		}
-		for _, p := range bySeq[seq] {
-			want, known := answers[question{p.sql, seq}]
+		for _, p := range due {
+			now := cmp.Or(p.value.Now, h.Now())
+			want, known := answers[question{p.sql, replay.Seq(), now.UnixMicro()}]
 			if !known {
-				want = replay.Query(p.sql)
+				want = replay.askEngine(p.sql, now)
 			}
-			if problem := differ(p.value.Rows, want.Rows, 0); problem != "" {
-				t.Fatalf("%s, at %d: %s", p.sql, seq, problem)
+			problem := differ(p.sql, p.value.Rows, want.Rows, 0)
+			if problem != "" && p.value.Seq > replay.Seq() {
+				between = append(between, p)
+				continue
+			} else if problem != "" {
+				t.Fatalf("%s, at %d: %s", p.sql, p.value.Seq, problem)
 			}
-			for _, source := range reported(want.Answer.Report) {
-				if p.value.Report.Relevant() <= 20 && !slices.Contains(reported(p.value.Report), source) {
-					t.Fatalf("%s, at %d: the report lacks %s", p.sql, seq, source)
-				}
+			// The clock may have gone on since the upload, and a source that has ended by then is only counted.
+			lacking := slices.DeleteFunc(reported(want.Answer.Report), func(source string) bool {
+				return slices.Contains(reported(p.value.Report), source)
+			})
+			if p.value.Report.Relevant() <= 20 && len(lacking) > p.value.Report.Ended {
+				t.Fatalf("%s, at %d: the report lacks %s", p.sql, p.value.Seq, lacking)
 			}
 		}
+		if i < len(steps) {
+			steps[i](replay)
+		}
+	}
+	if len(bySeq) > 0 || replay.Seq() != h.Seq() {
+		t.Errorf("the replay has ended at %d, and left the values of %v", replay.Seq(), slices.Sorted(maps.Keys(bySeq)))
 	}
 	t.Logf("%d values; %+v", values, h.Watches().Stats())
 }

@@ -14,8 +14,6 @@ type program struct {
 	watch  *watch
 	answer *answer
 	groups []*group
-	// byKey finds a tally's groups.
-	byKey map[string]*group
 	// items are those that it reads, and terms counts its terms.
 	items    []*item
 	terms    int
@@ -34,10 +32,9 @@ type program struct {
 // group is the terms behind one row of the answer.
 type group struct {
 	cells []cell
-	// inputs are a term's, for the constants that all share. A tally, which has no terms, puts each row there.
+	// inputs are a term's, for the constants that all share.
 	inputs []*item
 	terms  []*term
-	size   int64
 	totals []total
 	edited bool
 	// drift counts the updates since the totals were added up anew, and is set high to have that done.
@@ -163,9 +160,6 @@ func (p *program) compute() bool {
 		// Adding up anew costs at most as much again as the updates did.
 		if g.edited = false; g.drift > max(1024, len(g.terms)) {
 			p.addUp(g)
-		}
-		if g.size == 0 && len(p.GroupBy) > 0 {
-			return false
 		}
 		for column, e := range p.Cells {
 			if e == nil {

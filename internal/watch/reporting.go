@@ -32,7 +32,9 @@ const (
 
 // asOf is an upload at which an answer is right, and the sources that could change it from there.
 type asOf struct {
-	seq      schema.Seq
+	seq schema.Seq
+	// now is the query's, if its window slides.
+	now      time.Time
 	sources  recency.Fleet
 	relevant relevance.Result
 }
@@ -49,13 +51,16 @@ type reporting struct {
 	// guessed is set if relevant has sources that no analysis has put there.
 	guessed    bool
 	exceptions uint64
-	// analyses counts the times that relevant was set.
+	// analyses counts the times that relevant was set, which it last was as of the upload analysed.
 	analyses int
+	analysed schema.Seq
+	// rejects is set if its report had any at the last tick.
+	rejects bool
 }
 
 func (w *watch) setRelevant(r result) {
 	w.relevant, w.known, w.guessed = r.relevant, &r.roster, false
-	w.analyses++
+	w.analyses, w.analysed = w.analyses+1, r.seq
 	w.setExceptions(r.exceptions)
 }
 
@@ -112,7 +117,11 @@ func (w *watch) asOf() asOf {
 		}
 	}
 	w.known = roster
-	return asOf{head.Seq, head.Fleet(w.all.store.Now()), w.relevant}
+	now, instant := w.all.store.Now(), w.frozen.now
+	if w.digest != nil && w.digest.live {
+		instant = w.digest.instant(now)
+	}
+	return asOf{head.Seq, instant, head.Fleet(now), w.relevant}
 }
 
 // reports makes the reports of all watches, and hashes of their exceptions. It needs no lock.
@@ -156,8 +165,20 @@ func (s asOf) hasAny(names map[string]struct{}) bool {
 	return s.coversAll()
 }
 
-func (rs *reports) exceptionsOf(s asOf, now time.Time) uint64 {
-	return rs.exceptionsIn(s.sources.Report(s.relevant.Scope, recency.Robust, watchedExceptions, recency.At(now)))
+// lacksAny reports whether any of these sources is known, and yet not in the report.
+func (s asOf) lacksAny(names map[string]struct{}) bool {
+	listed := s.sources.Listed(s.relevant.Scope)
+	for name := range names {
+		if s.sources.Excludes(listed, name) {
+			return true
+		}
+	}
+	return false
+}
+
+func (rs *reports) exceptionsOf(s asOf, now time.Time) (sum uint64, rejects bool) {
+	r := s.sources.Report(s.relevant.Scope, recency.Robust, watchedExceptions, recency.At(now))
+	return rs.exceptionsIn(r), r.Rejected > 0
 }
 
 // exceptionsIn returns a hash of the sources that are far behind, or have never reported,
@@ -202,8 +223,14 @@ func (ws *watches) tick() {
 type check struct {
 	watch *watch
 	asOf
-	analyses   int
+	analyses int
+	finding
+}
+
+// finding is what a check has found.
+type finding struct {
 	exceptions uint64
+	rejects    bool
 }
 
 // lookOver appends a check for each watch that is current.
@@ -217,7 +244,9 @@ func (ws *watches) lookOver(checks []check) []check {
 			w.freeze()
 			checks = append(checks, check{watch: w, asOf: w.frozen, analyses: w.analyses})
 		}
-		if w.guessed && analyses < analysesPerTick {
+		// Rejects may have slid out of the window since the last analysis.
+		outdated := w.guessed || w.rejects && w.compiled() && w.nature.Slides()
+		if outdated && analyses < analysesPerTick {
 			analyses++
 			w.kick()
 		}
@@ -242,18 +271,21 @@ func (ws *watches) checkSources(checks []check) {
 		limit schema.Limit
 		sum   uint64
 	}
-	now, bySet := ws.store.Now(), map[sources]uint64{}
+	now, bySet := ws.store.Now(), map[sources]finding{}
 	for i, c := range checks {
 		set := sources{c.watch.limit, c.relevant.Sum(ws.reports.seed)}
-		if _, done := bySet[set]; !done {
-			bySet[set] = ws.reports.exceptionsOf(c.asOf, now)
+		found, done := bySet[set]
+		if !done {
+			found.exceptions, found.rejects = ws.reports.exceptionsOf(c.asOf, now)
+			bySet[set] = found
 		}
-		checks[i].exceptions = bySet[set]
+		checks[i].finding = found
 	}
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	for _, c := range checks {
 		if c.watch.analyses == c.analyses {
+			c.watch.rejects = c.rejects
 			c.watch.setExceptions(c.exceptions)
 		}
 	}

@@ -3,19 +3,18 @@ package watch
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/bell"
 	"github.com/hitherto-db/hitherto/internal/base/duration"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
-	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 const (
@@ -25,8 +24,6 @@ const (
 	// The rest are for quick ones.
 	maxSlow = 6
 	slowRun = time.Second
-	// maxSkips bounds how many runs go by without a listing, after listings that were of no use.
-	maxSkips = 16
 )
 
 // run runs the query for as long as there is a reason to. It then ends, since every
@@ -42,7 +39,7 @@ func (w *watch) run() {
 			return
 		}
 		rest, again := w.finish(err, took)
-		if bell.Sleep(w.life, rest) != nil || again == nil && w.park() {
+		if w.rest(rest) != nil || again == nil && w.park() {
 			return
 		}
 		select {
@@ -52,6 +49,12 @@ func (w *watch) run() {
 			return
 		}
 	}
+}
+
+func (w *watch) rest(d time.Duration) error {
+	w.all.resting.Add(1)
+	defer w.all.resting.Add(-1)
+	return bell.Sleep(w.life, d)
 }
 
 func (w *watch) park() bool {
@@ -76,13 +79,12 @@ func (w *watch) refreshIn(ctx context.Context, places []chan struct{}) (took tim
 	return time.Since(began), err
 }
 
-// finish ends a run. It returns how long to rest, so that no watch takes more than
-// half of a session's time, and for a query that uses the time, when to run it unasked.
+// finish ends a run. It returns how long to rest, and for a query that uses the time, when to run it unasked.
 func (w *watch) finish(err error, took time.Duration) (rest time.Duration, again <-chan time.Time) {
 	w.all.mu.Lock()
 	defer w.all.mu.Unlock()
-	w.busy, w.pending, w.ranAt = false, nil, time.Now()
-	if err != nil && w.program == nil && !w.closed() {
+	w.busy, w.ranAt = false, time.Now()
+	if err != nil && !w.compiled() && !w.closed() {
 		w.failure = err
 		for _, s := range w.subscribers {
 			bell.Signal(s.wake)
@@ -94,6 +96,11 @@ func (w *watch) finish(err error, took time.Duration) (rest time.Duration, again
 	if !poll(w.ready) {
 		close(w.ready)
 	}
+	if w.program != nil {
+		return took, nil
+	} else if w.compiled() {
+		return 0, nil
+	}
 	patience, period := time.Duration(math.MaxInt64), time.Duration(math.MaxInt64)
 	for _, s := range w.subscribers {
 		patience, period = min(patience, s.patience()), min(period, cmp.Or(s.MaxDelay, w.all.Tick))
@@ -101,98 +108,112 @@ func (w *watch) finish(err error, took time.Duration) (rest time.Duration, again
 	if w.nature != nil && w.nature.Changing {
 		again = time.After(period - min(took, period))
 	}
+	// All that are run over and over share half of one session's time, unless they would then wait more than a tick.
 	// Those who only ask for changes within some time can have them gathered.
-	if w.program == nil {
-		return max(took, min(patience/4, w.all.Tick)), again
-	}
-	return took, again
+	share := took * time.Duration(1+2*w.all.resting.Load())
+	return max(took, min(max(share, patience/4), w.all.Tick)), again
 }
 
-// refresh runs the query, publishes its answer, and compiles it if it can.
+// refresh brings the answer up to date, and compiles the watch if it can.
 func (w *watch) refresh(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, w.all.Timeout,
 		refusal.Errorf(refusal.Timeout, "the query was cancelled at its timeout of %s", duration.Approx(w.all.Timeout)))
 	defer cancel()
-	nature, compile := w.begin()
-	for ; nature == nil; nature, compile = w.begin() {
+	job := w.begin()
+	for ; job.nature == nil; job = w.begin() {
 		if err := w.inspect(ctx); err != nil {
 			return err
 		}
 	}
-	result, err := w.ask(ctx, nature)
+	switch {
+	case job.idle:
+		return bell.Sleep(ctx, slideEvery)
+	case job.compiled:
+		r, err := w.analyse(ctx, job.nature, w.clock(job.nature), nil)
+		if err == nil {
+			w.publish(r)
+		}
+		return err
+	case job.columns == nil:
+	case w.compile(ctx, job.nature, job.columns, nil) == nil:
+		return nil
+	case job.nature.Columns != nil && job.nature.Arithmetic != nil: // which has no listing
+		w.all.locked(func() {
+			w.unusual = true
+			w.reset(0)
+		})
+		return w.refresh(ctx)
+	}
+	r, err := w.ask(ctx, job.nature)
 	if err != nil {
 		return err
 	}
-	w.publish(result)
-	if compile {
-		w.noteCompilation(w.compile(ctx, nature, result))
+	if w.publish(r); !job.compile {
+		return nil
 	}
+	if err = w.compile(ctx, job.nature, r.columns, &r); err == nil {
+		w.queries().Learn(ctx, w.all.forms, w.sql, w.params, r.columns)
+	}
+	w.all.locked(func() {
+		if w.nature != job.nature {
+			return
+		}
+		w.columns = r.columns
+		if err != nil && !w.compiled() {
+			w.noteFailure(err)
+		}
+	})
 	return nil
 }
 
+// job is what a run has to do.
+type job struct {
+	// nature is nil if the query has to be inspected first.
+	nature *query.Nature
+	// A watch that is compiled only needs its sources analysed. compile is set if it is to try.
+	compiled, compile bool
+	// idle is set if the rows that its summary lacks are on their way. A run would only hold those up.
+	idle bool
+	// columns is nil unless it may be able to without the engine.
+	columns []engine.Column
+}
+
 // begin makes sure that the hub sees every upload that could change the answer from now on.
-// It does nothing, and returns nil, if the query has to be inspected first.
-func (w *watch) begin() (nature *query.Nature, compile bool) {
+func (w *watch) begin() (j job) {
 	w.all.mu.Lock()
 	defer w.all.mu.Unlock()
 	if w.nature == nil {
-		return nil, false
+		return j
 	}
 	poll(w.kicked)
 	w.freeze()
-	if w.busy, w.skips = true, w.skips-1; w.nature.Changing {
+	if w.busy, w.skips = true, w.skips-1; w.compiled() {
+		return job{nature: w.nature, compiled: true}
+	}
+	if w.nature.Changing {
 		w.waiting = cmp.Or(w.waiting, time.Now())
 	}
+	if w.digest != nil && w.summary.hungry && time.Since(w.waiting) < KeepAlive*2/3 {
+		w.kick()
+		return job{nature: w.nature, idle: true}
+	}
 	w.all.stats.Queries++
-	compile = w.uses != nil && w.program == nil && w.skips < 0
-	if compile && w.nature.Arithmetic.Tally {
-		w.pending = []change{}
+	j.nature, j.compile = w.nature, w.mayCompile && w.skips < 0
+	if j.compile && w.fails == 0 && w.digest == nil && (w.uses == nil || w.nature.Arithmetic.Finding != nil) {
+		j.columns = w.columns
 	}
-	return w.nature, compile
+	return j
 }
 
-// inspect sets the nature, unless a definition changes meanwhile.
-func (w *watch) inspect(ctx context.Context) error {
-	follower, viewChanges := w.all.follower, w.all.viewChanges.Load()
-	nature, err := w.queries().Inspect(ctx, w.sql, w.params)
-	if err != nil {
-		return err
+// clock returns the now() for a query whose window slides, and for any other the zero time.
+func (w *watch) clock(nature *query.Nature) (now time.Time) {
+	if nature.Slides() {
+		now = w.all.store.Now().Truncate(time.Microsecond)
 	}
-	for _, t := range nature.Tables {
-		if err := follower.awaitTable(ctx, t); err != nil {
-			return err
-		}
-	}
-	why := nature.Why
-	var uses []*use
-	if a := nature.Arithmetic; a != nil {
-		for i := range a.Occurrences {
-			u := newUse(a, i, w)
-			if uses = append(uses, u); why == "" {
-				err := w.all.mirrors.begin(ctx, u)
-				if err != nil && !errors.Is(err, errRedefined) {
-					why = err.Error()
-				}
-			}
-		}
-	}
-	// Or else the uploads that the first run already includes would have it run again.
-	follower.catchUp(ctx, w.all.store.Head().Seq)
-	w.all.mu.Lock()
-	defer w.all.mu.Unlock()
-	outdated := ctx.Err() != nil || nature.ReadsViews && w.all.viewChanges.Load() != viewChanges ||
-		slices.ContainsFunc(nature.Tables, func(t *schema.Table) bool { return redefined(t, follower.head) })
-	w.uses = uses
-	if outdated || slices.ContainsFunc(uses, func(u *use) bool { return u.mirror == nil }) {
-		w.release()
-	}
-	if !outdated && (w.uses != nil || why != "") {
-		w.nature, w.why, w.skips, w.fails = nature, why, 0, 0
-	}
-	return context.Cause(ctx)
+	return now
 }
 
-// result is one run of the query.
+// result is one run of the query. That of an analysis has no answer.
 type result struct {
 	*answer
 	asOf
@@ -200,23 +221,45 @@ type result struct {
 	exceptions uint64
 }
 
+func (w *watch) resultOf(a query.Analysis, now time.Time) result {
+	r := result{asOf: asOf{a.Seq, now, a.Sources, a.Relevant}, roster: a.Sources.Roster()}
+	r.exceptions, _ = w.all.reports.exceptionsOf(r.asOf, w.all.store.Now())
+	return r
+}
+
+// recovering is deferred around queries. The engine is not trusted to fail only by errors, and this is no request's
+// goroutine.
+func recovering(err *error) {
+	if fault := recover(); fault != nil {
+		*err = fmt.Errorf("the query failed: %v", fault)
+	}
+}
+
 func (w *watch) ask(ctx context.Context, nature *query.Nature) (r result, err error) {
-	// The engine is not trusted to fail only by errors, and this is no request's goroutine.
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("the query failed: %v", fault)
-		}
-	}()
+	defer recovering(&err)
+	w.all.locked(func() { w.all.stats.Runs++ })
 	request := query.Request{SQL: w.sql, Params: w.params, Report: report.Options{Mode: report.Joint}}
+	request.Now = w.clock(nature)
 	a, err := w.queries().Run(ctx, request)
 	if err != nil {
 		return r, err
 	}
 	defer a.Close()
-	r.asOf, r.roster = asOf{a.Snapshot.Seq, a.Sources(), a.Relevant}, a.Sources().Roster()
-	r.exceptions = w.all.reports.exceptionsOf(r.asOf, w.all.store.Now())
+	r = w.resultOf(a.Analysis(), request.Now)
 	r.answer, err = readAnswer(a, nature)
 	return r, err
+}
+
+// analyse is as in package query.
+func (w *watch) analyse(
+	ctx context.Context, nature *query.Nature, now time.Time, read func(*storage.Snapshot, storage.Cut) error,
+) (r result, err error) {
+	defer recovering(&err)
+	a, err := w.queries().Analyse(ctx, nature, w.sql, w.params, now, read)
+	if err != nil {
+		return r, err
+	}
+	return w.resultOf(a, now), nil
 }
 
 func (w *watch) publish(r result) {
@@ -224,9 +267,9 @@ func (w *watch) publish(r result) {
 	defer w.all.mu.Unlock()
 	switch {
 	case w.closed():
-	case w.program != nil:
-		w.setRelevant(r) // that is all that the run was for
-	case r.seq >= w.frozen.seq:
+	case w.compiled():
+		w.setRelevant(r)
+	case r.answer != nil && r.seq >= w.frozen.seq:
 		since := cmp.Or(w.waiting, time.Now())
 		if w.waiting = (time.Time{}); w.touched > r.seq {
 			w.waiting = time.Now()
@@ -236,25 +279,3 @@ func (w *watch) publish(r result) {
 		w.offer(nil, since)
 	}
 }
-
-// noteCompilation decides when to try again, after a listing that gave an error or a program.
-func (w *watch) noteCompilation(err error) {
-	if errors.Is(err, errRounding) {
-		w.all.Log.Warn("a compiled watch differs from its query, and will not be compiled", "sql", w.sql)
-	}
-	w.all.mu.Lock()
-	defer w.all.mu.Unlock()
-	_, lasting := errors.AsType[lastingError](err)
-	switch {
-	case err == nil:
-		w.why, w.fails = "", 0
-	case lasting:
-		w.why = err.Error()
-		w.release()
-	default:
-		w.why, w.skips, w.fails = err.Error(), min(1<<min(w.fails, 8)-1, maxSkips), w.fails+1
-	}
-}
-
-// lastingError is a reason not to compile that the next upload will not end.
-type lastingError struct{ error }

@@ -71,8 +71,10 @@ type Value struct {
 	// Rows is JSON.
 	Rows []byte
 	// Bound is the largest by which a cell may differ from the answer until the next event.
-	Bound  float64
-	Seq    schema.Seq
+	Bound float64
+	Seq   schema.Seq
+	// Now is the query's, if its window slides, and otherwise zero.
+	Now    time.Time
 	Report *report.Report
 }
 
@@ -144,7 +146,7 @@ func (h *Hub) subscribe(ctx context.Context, r Request) (*Subscription, error) {
 		s.watch = h.watches.open(key, r)
 	} else {
 		w := s.watch
-		if w.nature != nil && w.nature.Changing || !w.current() {
+		if w.nature != nil && w.nature.Changing && !w.compiled() || !w.current() {
 			w.kick()
 		}
 	}
@@ -305,7 +307,7 @@ func (s *Subscription) take(alive time.Time) (a *answer, at asOf, until time.Tim
 }
 
 func (s *Subscription) value(a *answer, numbers []float64, at asOf) *Value {
-	v := &Value{Columns: a.columns, Rows: a.appendRows(nil, numbers), Bound: s.bound(0), Seq: at.seq}
+	v := &Value{Columns: a.columns, Rows: a.appendRows(nil, numbers), Bound: s.bound(0), Seq: at.seq, Now: at.now}
 	v.Report = s.watch.all.reports.of(at)
 	for _, number := range numbers {
 		v.Bound = max(v.Bound, s.bound(number))

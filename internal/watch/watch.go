@@ -25,15 +25,7 @@ type watch struct {
 	ready chan struct{}
 
 	subscribers []*Subscription
-	// nature is nil until the query has been inspected, and why says why it is not compiled.
-	nature *query.Nature
-	why    string
-	// uses tie a query that compiles to its tables' mirrors, whether or not it has a program.
-	uses    []*use
-	program *program
-	// pending has a tally's changes while it is being listed, and is otherwise nil.
-	pending      []change
-	skips, fails int
+	compilation
 
 	// answer is nil from when a program is dropped until the next run. failure is why the last run gave none.
 	answer  *answer
@@ -90,7 +82,7 @@ func poll(c chan struct{}) bool {
 
 // current reports whether the answer is right at the hub's head.
 func (w *watch) current() bool {
-	return w.program != nil || w.answer != nil && w.nature != nil && w.failure == nil && !w.busy &&
+	return w.compiled() || w.answer != nil && w.nature != nil && w.failure == nil && !w.busy &&
 		w.touched <= w.frozen.seq && w.frozen.seq <= w.all.follower.head.Seq
 }
 
@@ -111,40 +103,6 @@ func (w *watch) touch(seq schema.Seq) {
 		w.waiting = time.Now()
 	}
 	w.kick()
-}
-
-// reshape notes an upload by which a row has joined or left.
-func (w *watch) reshape(seq schema.Seq) {
-	if w.reshaped = max(w.reshaped, seq); w.program != nil {
-		w.dropProgram()
-	}
-	w.touch(seq)
-}
-
-func (w *watch) dropProgram() {
-	w.freeze()
-	w.program.unbind()
-	w.program, w.answer, w.all.uncompiled[w] = nil, nil, struct{}{}
-}
-
-// reset has the query inspected again.
-func (w *watch) reset(seq schema.Seq) {
-	w.reshape(seq)
-	w.release()
-	w.nature = nil
-	w.kick()
-}
-
-// release lets go of the mirrors.
-func (w *watch) release() {
-	if w.program != nil {
-		w.dropProgram()
-		w.kick()
-	}
-	for _, u := range w.uses {
-		u.end()
-	}
-	w.uses, w.pending = nil, nil
 }
 
 // offer shows the subscribers an answer in which these slots, or any if nil, have changed since some time.

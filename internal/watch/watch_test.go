@@ -60,20 +60,31 @@ func TestWhichQueriesCompile(t *testing.T) {
 		"SELECT host, ok, avg(took), max(bytes) / 1e3 FROM packets GROUP BY host, ok":                     "",
 		"WITH w(s, n) AS (VALUES ('S1', 2)) SELECT sum(n * price ^ 2) FROM w, prices WHERE s = symbol":    "",
 
-		"SELECT 1":                                          "no table",
-		"SELECT median(price) FROM prices":                  "more than + - * /",
-		"SELECT sum(abs(price)) FROM prices":                "more than + - * /",
-		"SELECT count(DISTINCT price) FROM prices":          "more than + - * /",
-		"FROM prices":                                       "star",
-		"SELECT sum(price) FROM prices HAVING count(*) > 1": "more than SELECT",
-		"SELECT symbol, price FROM prices ORDER BY price":   "ordered by",
+		"SELECT sum(abs(price)) FROM prices":                      "",
+		"FROM prices":                                             "",
+		"SELECT sum(price) FROM prices HAVING count(*) > 1":       "",
+		"SELECT symbol, price FROM prices ORDER BY price LIMIT 2": "",
+		"SELECT count(*) FROM packets GROUP BY host":              "",
+
+		"SELECT 1":                                                                    "no table",
+		"SELECT mode(price) FROM prices":                                              "only the engine",
+		"SELECT sum(DISTINCT price) FROM prices":                                      "only the engine",
+		"SELECT sum(price * random()) FROM prices":                                    "only the engine",
+		"SELECT sum(price) FROM prices p WHERE p::TEXT > ''":                          "only the engine",
+		"SELECT max(symbol) FROM prices":                                              "cannot be listed",
+		"SELECT DISTINCT currency FROM prices":                                        "DISTINCT",
+		"SELECT count(*) FROM packets GROUP BY took":                                  "grouped by a DOUBLE",
+		"FROM packets":                                                                "from all time",
+		"SELECT count(*) FROM packets JOIN prices ON host = feed":                     "no key",
+		"SELECT sum(abs(price)) FROM prices, fx":                                      "more than + - * /",
+		"FROM prices, fx":                                                             "star",
+		"SELECT sum(price) FROM prices, fx HAVING count(*) > 1":                       "more than SELECT",
+		"SELECT symbol, price FROM prices, fx ORDER BY price":                         "ordered by",
 		"SELECT sum(price) FROM prices WHERE symbol IN (SELECT symbol FROM holdings)": "subquery",
 		"SELECT sum(price) FROM prices LEFT JOIN fx USING (currency)":                 "join",
-		"SELECT sum(price * random()) FROM prices":                                    "chance",
-		"SELECT sum(price) FROM prices p WHERE p::TEXT > ''":                          "whole row",
-		"SELECT sum(price) FROM prices GROUP BY currency":                             "told apart",
-		"SELECT count(*) FROM packets GROUP BY host":                                  "a log",
-		"SELECT max(symbol) FROM prices":                                              "cannot be listed",
+		"SELECT sum(price * random()) FROM prices, fx":                                "chance",
+		"SELECT sum(price) FROM prices p, fx WHERE p::TEXT > ''":                      "whole row",
+		"SELECT sum(price) FROM prices, fx GROUP BY fx.currency":                      "told apart",
 		"SELECT count(*) FROM hitherto.sources":                                       "system table",
 	} {
 		compiled, got := h.Subscribe(sql, "", 0).Route()
@@ -150,7 +161,7 @@ func TestLinearWatchIsPushedJustAsItLeavesItsBound(t *testing.T) {
 func TestOnlyRelevantSourcesRunAQueryAgain(t *testing.T) {
 	dbtest.Parallel(t)
 	h := openMarket(t, watch.Options{})
-	s := h.Subscribe("SELECT median(bytes) FROM packets WHERE host IN ('m1', 'm9')", "", 0)
+	s := h.Subscribe("SELECT avg(DISTINCT bytes) FROM packets WHERE host IN ('m1', 'm9')", "", 0)
 	s.Want("[[100]]")
 	runs := h.Watches().Stats().Queries
 	h.Send(db.UploadOptions{Source: "m2"}, "packets", "bytes\n1")
@@ -164,7 +175,7 @@ func TestOnlyRelevantSourcesRunAQueryAgain(t *testing.T) {
 
 func TestWhatATolerancePassesOver(t *testing.T) {
 	dbtest.Parallel(t)
-	for _, route := range []string{"", " LIMIT 10"} {
+	for _, route := range []string{"", " LIMIT 10", " LIMIT 5 + 5"} {
 		h := openMarket(t, watch.Options{})
 		s := h.Subscribe("SELECT symbol, price FROM prices WHERE symbol < 'S2'"+route, "10%", 0)
 		groups := h.Subscribe("SELECT volume, count(*) FROM prices WHERE symbol = 'S4' GROUP BY volume"+route, "100", 0)
@@ -239,7 +250,7 @@ func TestSourceThatFallsBehindPushes(t *testing.T) {
 	beat := func(source string) { h.Send(db.UploadOptions{Source: source, Interval: time.Minute}) }
 	beat("s1")
 	beat("s2")
-	for _, route := range []string{"", " LIMIT 1"} {
+	for _, route := range []string{"", " LIMIT 1", " LIMIT 2 - 1"} {
 		s := h.Subscribe("SELECT sum(x) FROM perimeter WHERE sensor IN ('s1', 's2')"+route, "1000", 0)
 		s.Want("[[0]]")
 		h.SetClock(h.Now().Add(2 * time.Minute))
@@ -289,7 +300,7 @@ func TestWatchOnTheTimeNeedsNoUpload(t *testing.T) {
 
 func TestLimitsOfWatches(t *testing.T) {
 	dbtest.Parallel(t)
-	h := openMarket(t, watch.Options{MaxWatches: 2, MirrorBytes: 2000})
+	h := openMarket(t, watch.Options{MaxWatches: 2, KeptBytes: 2000})
 	refused := func(sql string, code refusal.Code, text string) {
 		t.Helper()
 		_, err := h.Watch(t.Context(), watch.Request{SQL: sql})
@@ -305,10 +316,16 @@ func TestLimitsOfWatches(t *testing.T) {
 	s.Want("[[3]]")
 	h.Run("INSERT INTO fx SELECT 'c' || range, 1 FROM range(100)")
 	s.Want("[[103]]")
-	_, why := s.Route()
-	if !strings.Contains(why, "does not fit") || h.Watches().Stats().MirrorBytes != 0 {
-		t.Errorf("got %q, and %+v", why, h.Watches().Stats())
+	for _, why := s.Route(); !strings.Contains(why, "does not fit"); _, why = s.Route() {
+		h.Must(t.Context().Err())
+		time.Sleep(time.Millisecond)
 	}
+	stats := h.Watches().Stats()
+	if stats.KeptBytes > 2000 || stats.Compiled > 0 {
+		t.Errorf("got %+v", stats)
+	}
+	// It is compiled again as soon as that is over.
+	h.awaitCompiled(s, func() { h.Run("DELETE FROM fx WHERE currency LIKE 'c%'", "INSERT INTO fx VALUES ('USD', 1)") })
 	h.Subscribe("SELECT 1", "", 0)
 	refused("SELECT 2", refusal.Overloaded, "2 watches")
 }

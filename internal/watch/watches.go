@@ -14,28 +14,39 @@ import (
 // watches are all those of a hub, and what they share.
 type watches struct {
 	*env
-	follower *follower
-	mirrors  *mirrors
-	reports  reports
+	follower  *follower
+	taps      *taps
+	summaries *summaries
+	forms     query.Forms
+	reports   reports
 	// running and slow are the semaphores of maxRunning and maxSlow.
 	running, slow chan struct{}
 	// viewChanges counts the views that were added or removed.
 	viewChanges atomic.Int64
+	// resting counts those that have just run their queries.
+	resting atomic.Int64
 
 	byKey map[string]*watch
-	// uncompiled are those that have no program just now, and terms counts the terms of the others.
+	// uncompiled are those whose queries have to be run just now, and terms counts those of all programs.
 	uncompiled map[*watch]struct{}
 	terms      int
 	// The uploads being applied have changed the edited programs, and moved the strayed out of their deadbands.
 	edited, strayed []*program
+	// digested are those whose digests have changed their answers.
+	digested []*watch
 	// roster is the head's, or nil until it is needed.
 	roster *recency.Roster
 	stats  Stats
 }
 
-func newWatches(ms *mirrors) *watches {
+func newWatches(ts *taps) *watches {
 	return &watches{
-		env: ms.env, follower: ms.follower, mirrors: ms, reports: reports{now: ms.store.Now, seed: maphash.MakeSeed()},
+		env: ts.env, follower: ts.follower, taps: ts, reports: reports{now: ts.store.Now, seed: maphash.MakeSeed()},
+		forms: query.NewForms(), summaries: &summaries{
+			env: ts.env, follower: ts.follower, taps: ts, byKey: map[string]*summary{},
+			strips:  map[stripKey]*strip{},
+			started: make(chan struct{}, 1), hungry: make(chan struct{}, 1),
+		},
 		running: make(chan struct{}, maxRunning), slow: make(chan struct{}, maxSlow),
 		byKey: map[string]*watch{}, uncompiled: map[*watch]struct{}{},
 	}
@@ -64,7 +75,7 @@ func (ws *watches) anyAsleep(t *schema.Table) bool {
 	return false
 }
 
-// touch tells those without a program of rows that may change their answers.
+// touch tells those that are not compiled of rows that may change their answers.
 func (ws *watches) touch(a arrival, seq schema.Seq) {
 	for w := range ws.uncompiled {
 		if w.reads(a.table) && (a.senders == nil || a.unread || !w.current() || w.asOf().hasAny(a.senders)) {
@@ -104,4 +115,16 @@ func (ws *watches) offer() {
 		}
 	}
 	ws.edited, ws.strayed = ws.edited[:0], ws.strayed[:0]
+	ws.offerDigests()
+}
+
+func (ws *watches) offerDigests() {
+	now := time.Now()
+	for _, w := range ws.digested {
+		if w.digest != nil && w.digest.live {
+			w.offer(w.digest.moved, now)
+		}
+	}
+	clear(ws.digested)
+	ws.digested = ws.digested[:0]
 }

@@ -165,6 +165,9 @@ func (a *aggregate) finish(v *schema.Vector) error {
 
 // mean is for a sum of integers. Like the engine, it divides before it rounds that to a float.
 func (s state) mean() float64 {
+	if -maxExact < s.word && s.word < maxExact {
+		return float64(s.word) / float64(s.count)
+	}
 	var sum, count big.Float
 	mean, _ := sum.SetInt64(s.word).Quo(&sum, count.SetInt64(s.count)).Float64()
 	return mean

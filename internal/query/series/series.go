@@ -4,6 +4,8 @@
 // Files are sorted by just those, so a group is a stretch of rows, and costs one search of a table where the engine
 // would hash each row. Other groups are quick too, unless by a text.
 // Whatever is not that plain, by its form or by its values, it declines.
+//
+// A Query answers once. A Summary keeps its groups up to date for watches, and a Rest makes their answers from those.
 package series
 
 import (

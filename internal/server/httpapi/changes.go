@@ -67,13 +67,15 @@ func (a *api) changes(w http.ResponseWriter, r *http.Request) (any, error) {
 // changeEvents is a stream of changes.
 type changeEvents struct {
 	*events
+	// buf has the events that have been gathered.
+	buf []byte
 	// These are the last that were sent. names has the start of each column's member in a row.
 	columns []engine.Column
 	names   [][]byte
 	report  []byte
 }
 
-// add gathers an event. The last one is ended by the flush.
+// add gathers an event. The last one is ended by drain.
 func (e *changeEvents) add(name string, data []byte) {
 	if len(e.buf) > 0 {
 		e.buf = append(e.buf, "\n\n"...)
@@ -91,7 +93,7 @@ func (e *changeEvents) addPosition(seq schema.Seq, report []byte) {
 }
 
 func (e *changeEvents) drain() error {
-	err := e.flush()
+	err := e.write(append(e.buf, "\n\n"...))
 	e.buf = e.buf[:0]
 	return err
 }

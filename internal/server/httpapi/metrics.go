@@ -116,9 +116,9 @@ func (m databaseMetrics) watches(add sampler) {
 		add(gauge, "queries", "Different queries that are watched, by route.", float64(count),
 			prometheus.Labels{"route": route})
 	}
-	add(gauge, "mirror_bytes", "Memory for the rows of watched keyed tables.", float64(s.MirrorBytes), nil)
+	add(gauge, "mirror_bytes", "Memory for the groups and numbers of compiled watches.", float64(s.KeptBytes), nil)
 	add(counter, "updates_total", "Rows that compiled watches and relays were shown.", float64(s.Updates), nil)
-	add(counter, "runs_total", "Times that a watch's query was run.", float64(s.Queries), nil)
+	add(counter, "runs_total", "Times that a watch's query was run.", float64(s.Runs), nil)
 	for event, count := range map[string]int64{"value": s.Values, "alive": s.Alive, "degraded": s.Degraded} {
 		add(counter, "messages_total", "Events for subscribers.", float64(count), prometheus.Labels{"event": event})
 	}

@@ -113,8 +113,7 @@ func (a *api) followView(w http.ResponseWriter, r *http.Request) (any, error) {
 }
 
 func (e *events) sendJSON(name string, data any) error {
-	e.buf = appendJSON(append(append(append(e.buf[:0], "event: "...), name...), "\ndata: "...), data)
-	return e.flush()
+	return e.send(name, func(dst []byte) []byte { return appendJSON(dst, data) })
 }
 
 func (e *events) SendPlan(p wire.Plan, v *watch.Value) error {

@@ -36,7 +36,13 @@ type surplusKey struct{}
 
 func serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger, limit int64) error {
 	var open atomic.Int64
+	life, closeStreams := context.WithCancel(context.WithoutCancel(ctx))
+	defer closeStreams()
+	taken := &detached{life: life, open: &open}
 	server := &http.Server{
+		BaseContext: func(net.Listener) context.Context {
+			return context.WithValue(context.Background(), detachedKey{}, taken)
+		},
 		ReadHeaderTimeout: headerTime, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
@@ -77,6 +83,8 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 	if server.Shutdown(drain) != nil {
 		return server.Close()
 	}
+	context.AfterFunc(drain, closeStreams)
+	taken.streams.Wait()
 	return nil
 }
 

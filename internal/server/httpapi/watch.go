@@ -1,10 +1,12 @@
 package httpapi
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -79,63 +81,76 @@ func (a *api) watch(w http.ResponseWriter, r *http.Request, sent watchRequest) (
 	if err != nil {
 		return nil, err
 	}
-	defer s.Close()
 	out := startEvents(w)
-	out.cutOff = a.db.Watches().OutOfTouch
-	if avoid, followsPlans := wire.ParsePlansHeader(r.Header.Get(wire.PlansHeader)); followsPlans {
-		err = a.db.Relays().Stream(r.Context(), s, avoid, out)
-	}
-	for err == nil {
-		var e watch.Event
-		if e, err = s.Next(r.Context()); err == nil {
-			err = out.Send(e)
+	avoid, followsPlans := wire.ParsePlansHeader(r.Header.Get(wire.PlansHeader))
+	stream := func(ctx context.Context, out *events) {
+		defer s.Close()
+		var err error
+		if out.cutOff = a.db.Watches().OutOfTouch; followsPlans {
+			err = a.db.Relays().Stream(ctx, s, avoid, out)
 		}
+		for err == nil {
+			var e watch.Event
+			if e, err = s.Next(ctx); err == nil {
+				err = out.Send(e)
+			}
+		}
+		_ = out.Send(watch.Event{Degraded: err.Error()}) // for a client that is still there
 	}
-	_ = out.Send(watch.Event{Degraded: err.Error()}) // for a client that is still there
+	// The request's context ends with its token too, so a failure here needs no word.
+	pass, err := a.db.Admit(r.Context(), bearer(r), arrivedLocally(r))
+	if err != nil || !detach(pass.Life, w, r, stream) {
+		stream(r.Context(), out)
+	}
 	return nil, nil
 }
 
 // events is a response of server-sent events.
 type events struct {
-	w   http.ResponseWriter
-	buf []byte
+	write func(event []byte) error
 	// cutOff, if it is set, says when the client had better try another server.
 	cutOff func() bool
 }
+
+// eventBuffers spares each stream keeping one of its own.
+var eventBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func startEvents(w http.ResponseWriter) *events {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Accel-Buffering", "no") // or nginx holds events back
-	return &events{w: w}
+	return &events{write: func(event []byte) error {
+		control := http.NewResponseController(w)
+		_ = control.SetWriteDeadline(time.Now().Add(stallTime)) // not every writer has deadlines
+		if _, err := w.Write(event); err != nil {
+			return err
+		}
+		return control.Flush()
+	}}
 }
 
-func (e *events) Send(event watch.Event) error {
+func (e *events) Send(event watch.Event) (err error) {
 	switch {
 	case event.Value != nil:
-		e.buf = appendValue(append(e.buf[:0], "event: value\ndata: "...), event.Value)
-	case event.Degraded != "":
-		e.buf = append(schema.AppendJSONString(append(e.buf[:0], "event: degraded\ndata: {\"reason\":"...),
-			event.Degraded), '}')
-	default:
-		e.buf = append(e.buf[:0], "event: alive\ndata: {}"...)
+		return e.send("value", func(dst []byte) []byte { return appendValue(dst, event.Value) })
+	case event.Degraded == "":
+		return e.send("alive", func(dst []byte) []byte { return append(dst, "{}"...) })
 	}
-	err := e.flush()
-	if err != nil || event.Degraded == "" || e.cutOff == nil || !e.cutOff() {
+	err = e.send("degraded", func(dst []byte) []byte {
+		return append(schema.AppendJSONString(append(dst, `{"reason":`...), event.Degraded), '}')
+	})
+	if err != nil || e.cutOff == nil || !e.cutOff() {
 		return err
 	}
 	return errors.New(event.Degraded)
 }
 
-// flush ends the event in buf, and sends it.
-func (e *events) flush() error {
-	control := http.NewResponseController(e.w)
-	_ = control.SetWriteDeadline(time.Now().Add(stallTime)) // not every writer has deadlines
-	e.buf = append(e.buf, "\n\n"...)
-	if _, err := e.w.Write(e.buf); err != nil {
-		return err
-	}
-	return control.Flush()
+func (e *events) send(name string, appendData func(dst []byte) []byte) error {
+	event := eventBuffers.Get().(*[]byte)
+	defer eventBuffers.Put(event)
+	*event = append(append(append((*event)[:0], "event: "...), name...), "\ndata: "...)
+	*event = append(appendData(*event), "\n\n"...)
+	return e.write(*event)
 }
 
 // appendValue appends a value as JSON on one line.
@@ -149,6 +164,9 @@ func appendValue(dst []byte, v *watch.Value) []byte {
 	dst = append(append(dst, `,"rows":`...), v.Rows...)
 	dst = schema.AppendFloat(append(dst, `,"bound":`...), v.Bound, 64)
 	dst = strconv.AppendInt(append(dst, `,"seq":`...), int64(v.Seq), 10)
+	if !v.Now.IsZero() {
+		dst = schema.TimeValue(v.Now).AppendJSON(append(dst, `,"now":`...))
+	}
 	last := lastReport.Load()
 	if last == nil || last.Report != v.Report {
 		last = &encodedReport{v.Report, appendJSON(nil, v.Report.Public())}

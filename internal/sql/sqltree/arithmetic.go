@@ -20,17 +20,11 @@ type Arithmetic struct {
 	// Grouped is unset if each term is a row of the answer. Each Aggregate is then a Sum of one.
 	Grouped bool
 
-	// Listing is a query whose rows start with the static columns.
-	//
-	// Unless Tally is set, it has a row for each term, which goes on with each occurrence's key and the
-	// constant inputs. With Tally it has a row for each group, which goes on with the columns of GroupBy,
-	// the constant inputs, the number of terms,
-	// and for each aggregate the number of its values and their sum or extreme.
-	// Constants, sums and extremes are DOUBLE, and a BOOLEAN in a key or in GroupBy is a BIGINT.
+	// Listing is a query with a row for each term: its static columns, each occurrence's key, and then its Inputs.
+	// Constants are DOUBLE, and a BOOLEAN in a key or an input is a BIGINT.
 	Listing string
-	// Tally is set if there is one occurrence, and a row alone shows whether it is a term, and of which group.
-	Tally   bool
-	GroupBy []int
+	// Finding is nil unless the terms can also be looked up without the engine.
+	Finding *Finding
 }
 
 // Joined is an occurrence of a table that gives each term one row.
@@ -106,10 +100,8 @@ type compiler struct {
 	names *names
 	// sites has the planner's number for each of the Occurrences.
 	sites []int
-	// exact is set while Filter says all that WHERE does.
-	exact bool
-	// These are the expressions of the static columns, of the constant inputs, and of the aggregates' arguments.
-	statics, constants, arguments []node
+	// These are the expressions of the static columns, of the constant inputs, and of the conditions in no Filter.
+	statics, constants, conditions []node
 }
 
 func (c *compiler) refuse(why string) {
@@ -119,12 +111,13 @@ func (c *compiler) refuse(why string) {
 }
 
 // Arithmetic compiles the query, or says why it cannot be. unparse returns the SQL for a tree.
+// If it is nil there is no Listing.
 func (t *Tree) Arithmetic(
 	table func(string) *schema.Table, params []schema.Value, unparse func([]byte) (string, error),
 ) (*Arithmetic, error) {
 	c := &compiler{
 		planner: &planner{Environment: Environment{Table: table, Params: params}, aliases: map[string]bool{}},
-		root:    t.root, exact: true,
+		root:    t.root,
 	}
 	for _, step := range []func(){
 		func() { c.checkShape(t) }, func() { c.planFrom(t) }, c.decide, c.compileCells, c.checkOrder,
@@ -133,13 +126,12 @@ func (t *Tree) Arithmetic(
 			return nil, c.err
 		}
 	}
-	if c.chooseTally(); c.err != nil {
-		return nil, c.err
-	}
 	// A copy does not keep the tree alive, which is a hundred times as large.
 	a := c.Arithmetic
 	var err error
-	a.Listing, err = c.listing(unparse)
+	if a.Finding = c.finding(); unparse != nil {
+		a.Listing, err = c.listing(unparse)
+	}
 	return &a, err
 }
 
@@ -189,6 +181,8 @@ func (c *compiler) planFrom(t *Tree) {
 		}
 		if o.Table.IsSystem() || o.Table.Parts != nil {
 			c.refuse("it reads a system table, or the view of metrics")
+		} else if !o.Table.Keyed() {
+			c.refuse("it joins a table that has no key")
 		}
 		c.Occurrences, c.sites = append(c.Occurrences, Joined{Table: o.Table}), append(c.sites, site)
 	}
@@ -253,7 +247,7 @@ func (c *compiler) addFilter(p schema.Predicate) bool {
 func (c *compiler) decide() {
 	for _, condition := range conjuncts(c.root.child("where_clause")) {
 		if !c.addFilter(c.predicate(condition, c.names)) {
-			c.exact = false
+			c.conditions = append(c.conditions, condition)
 			c.markDeciding(condition)
 		}
 	}

@@ -27,9 +27,8 @@ func (c *compiler) measure(n node) (Input, bool) {
 	}
 	o := c.Occurrences[input.Occurrence]
 	kind := o.Table.Columns[input.Column].Type
-	// A log's rows never change, so nothing decides there.
 	return input, (kind == schema.BigInt || kind == schema.Double) &&
-		(!o.Table.Keyed() || !slices.Contains(o.Table.Key, input.Column) && !slices.Contains(o.Deciding, input.Column))
+		!slices.Contains(o.Table.Key, input.Column) && !slices.Contains(o.Deciding, input.Column)
 }
 
 func (c *compiler) column(n node) (Input, bool) {
@@ -72,7 +71,7 @@ func (c *compiler) compileCells() {
 		case c.Grouped:
 			c.Cells[i] = c.compile(item, c.outerLeaf)
 		default:
-			c.Cells[i] = c.aggregate(Sum, item, c.compile(item, c.innerLeaf))
+			c.Cells[i] = c.aggregate(Sum, c.compile(item, c.innerLeaf))
 		}
 	}
 }
@@ -140,15 +139,15 @@ func (c *compiler) outerLeaf(n node) *Expr {
 	case function == "" || !isPlainCall(n) || len(arguments) > 1 || len(arguments) == 0 && function != Count:
 		return nil
 	case len(arguments) == 0:
-		return c.aggregate(Count, nil, nil)
+		return c.aggregate(Count, nil)
 	}
 	argument := arguments[0]
 	// To count a column, it is enough to know where it is NULL.
 	input, ok := c.column(argument)
 	if ok && function == Count {
-		return c.aggregate(Count, argument, c.input(input))
+		return c.aggregate(Count, c.input(input))
 	}
-	return c.aggregate(function, argument, c.compile(argument, c.innerLeaf))
+	return c.aggregate(function, c.compile(argument, c.innerLeaf))
 }
 
 // innerLeaf takes a measure, or what has none.
@@ -176,30 +175,9 @@ func (c *compiler) constantInput(n node) *Expr {
 	return c.input(Input{Constant: true})
 }
 
-func (c *compiler) aggregate(function Function, argument node, of *Expr) *Expr {
-	c.Aggregates, c.arguments = append(c.Aggregates, Aggregate{function, of}), append(c.arguments, argument)
+func (c *compiler) aggregate(function Function, of *Expr) *Expr {
+	c.Aggregates = append(c.Aggregates, Aggregate{function, of})
 	return &Expr{Operator: OfAggregate, Index: len(c.Aggregates) - 1}
-}
-
-// chooseTally prefers it where terms would be of no use: for a log, and for counts of keyed rows.
-func (c *compiler) chooseTally() {
-	c.Tally = c.Grouped && c.exact && c.root.child("from_table").text("type") == "BASE_TABLE" &&
-		!slices.ContainsFunc(c.constants, hasColumns)
-	for _, static := range c.statics {
-		input, ok := c.column(static)
-		c.Tally, c.GroupBy = c.Tally && ok, append(c.GroupBy, input.Column)
-	}
-	for _, group := range c.root.children("group_expressions") {
-		input, ok := c.column(group)
-		c.Tally = c.Tally && (ordinal(group) > 0 || ok && slices.Contains(c.GroupBy, input.Column))
-	}
-	hasLog := slices.ContainsFunc(c.Occurrences, func(o Joined) bool { return !o.Table.Keyed() })
-	if hasLog && !c.Tally {
-		c.refuse("a log compiles only alone: with aggregates of its columns, simple conditions, " +
-			"and grouped by columns that are selected")
-	}
-	c.Tally = c.Tally &&
-		(hasLog || !slices.ContainsFunc(c.Aggregates, func(a Aggregate) bool { return a.Function != Count }))
 }
 
 func calling(function string, arguments ...node) node {
@@ -237,35 +215,21 @@ func (c *compiler) stored(occurrence, column int) node {
 func (c *compiler) listing(unparse func([]byte) (string, error)) (string, error) {
 	items := slices.Clone(c.statics)
 	for i, o := range c.Occurrences {
-		columns := o.Table.Key
-		if c.Tally {
-			columns = c.GroupBy
-		}
-		for _, column := range columns {
+		for _, column := range o.Table.Key {
 			items = append(items, c.stored(i, column))
 		}
 	}
-	for _, constant := range c.constants {
-		items = append(items, casting(unnamed(constant), "DOUBLE"))
+	constants := c.constants
+	for _, input := range c.Inputs {
+		if input.Constant {
+			items, constants = append(items, casting(unnamed(constants[0]), "DOUBLE")), constants[1:]
+		} else {
+			items = append(items, c.stored(input.Occurrence, input.Column))
+		}
 	}
 	query := maps.Clone(c.root)
 	query["modifiers"], query["group_expressions"], query["group_sets"], query["aggregate_handling"] =
 		[]any{}, []any{}, []any{}, "STANDARD_HANDLING"
-	if c.Tally {
-		query["aggregate_handling"], items = "FORCE_AGGREGATES", append(items, calling("count_star"))
-		for i, a := range c.Aggregates {
-			count := calling("count_star")
-			if a.Of != nil {
-				count = calling("count", c.arguments[i])
-			}
-			total := count
-			if a.Function != Count {
-				total = calling(string(map[Function]Function{Sum: Sum, Avg: Sum, Min: Min, Max: Max}[a.Function]),
-					c.arguments[i])
-			}
-			items = append(items, count, casting(total, "DOUBLE"))
-		}
-	}
 	list := make([]any, len(items))
 	for i, item := range items {
 		list[i] = map[string]any(unnamed(item))

@@ -172,7 +172,11 @@ func (s *Series) item(n node) Item {
 	case isCall(n, "date_trunc", 2):
 		item.Width, item.Origin = units[schema.FoldCase(stringOf(arguments[0]))].nominal(), bucketOrigin
 	case isCall(n, "time_bucket", 2):
-		item.Width, item.Origin = spanOf(arguments[0]), bucketOrigin
+		width := arguments[0]
+		if stringOf(width) != "" { // which the engine takes for an interval
+			width = casting(width, "INTERVAL")
+		}
+		item.Width, item.Origin = spanOf(width), bucketOrigin
 	case isCall(n, name, 1) && slices.Contains(aggregatesOf(s.Table.Columns[item.Column].Type), Function(name)):
 		item.Function = Function(name)
 	}

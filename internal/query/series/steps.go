@@ -1,0 +1,184 @@
+package series
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+
+	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
+)
+
+// Shared is a batch that many summaries take, one at a time. Those with the same keys tell its rows apart only once.
+type Shared struct {
+	*schema.Batch
+	// codes has, for each list of key columns, a number for each row that only the rows of its group have.
+	codes map[string]*codes
+}
+
+type codes struct {
+	ofRow []int32
+	count int
+}
+
+// Share returns one for a batch that will not change.
+func Share(b *schema.Batch) Shared { return Shared{b, map[string]*codes{}} }
+
+// Unshared returns one for a single Summary.
+func Unshared(b *schema.Batch) Shared { return Shared{Batch: b} }
+
+// codesOf returns nil unless they are worth having for so many of a batch's rows.
+func (s *Summary) codesOf(b Shared, rows int) *codes {
+	const leastShare = 16
+	if b.codes == nil || s.keyColumns == "" {
+		return nil
+	}
+	c := b.codes[s.keyColumns]
+	if c != nil && c.count > rows*leastShare {
+		return nil
+	}
+	all := b.Vectors[s.Keys[0].Index].Len()
+	if c != nil || all > rows*leastShare {
+		return c
+	}
+	c, known, x := &codes{ofRow: make([]int32, all)}, map[string]int32{}, Evaluator{batch: b.Batch}
+	for x.row = range all {
+		s.readKey(&x)
+		code, is := known[string(s.key)]
+		if !is {
+			code = int32(len(known))
+			known[string(s.key)] = code
+		}
+		c.ofRow[x.row] = code
+	}
+	c.count, b.codes[s.keyColumns] = len(known), c
+	return c
+}
+
+// keyColumnsOf returns a text that stands for the keys, if they are all stored columns.
+func keyColumnsOf(s *sqltree.Summary) string {
+	var text []byte
+	for _, key := range s.Keys {
+		if key.Operator != sqltree.OfInput || key.Index >= len(s.Stored.Columns) {
+			return ""
+		}
+		text = binary.AppendUvarint(text, uint64(key.Index))
+	}
+	return string(text)
+}
+
+// step is a few rows of a batch, each with its group, its time and its partial.
+type step struct {
+	*schema.Batch
+	rows     []int32
+	groups   []*group
+	times    []int64
+	partials []state
+	width    int
+}
+
+// stepRows keeps those in the processor's cache.
+const stepRows = 256
+
+func (st *step) partial(i int) []state { return st.partials[i*st.width:][:st.width] }
+
+// steps shows those of some rows that pass the Test. The rows ascend.
+func (s *Summary) steps(b Shared, rows []int32, visit func(*step)) {
+	x, st, codes := Evaluator{batch: b.Batch}, &s.step, s.codesOf(b, len(rows))
+	if codes != nil {
+		s.byCode = slices.Grow(s.byCode[:0], codes.count)[:codes.count]
+		defer clear(s.byCode)
+	}
+	for some := range slices.Chunk(rows, stepRows) {
+		// A batch with derived columns has just those rows.
+		read := append(st.rows[:0], some...)
+		if s.derived != nil && s.err == nil {
+			x.batch, s.err = s.derived.derive(b.Batch, some)
+			read = ascending(len(some))
+		}
+		if s.Err() != nil {
+			break
+		} else if s.Test != nil {
+			read = slices.DeleteFunc(read, func(row int32) bool { return x.stateOf(s.Test, row).word == 0 })
+		}
+		n := len(read)
+		st.Batch, st.rows = b.Batch, read
+		st.groups, st.times = slices.Grow(st.groups[:0], n)[:n], slices.Grow(st.times[:0], n)[:n]
+		if st.partials = slices.Grow(st.partials[:0], n*st.width)[:n*st.width]; n > 0 {
+			s.measures.ofRows(&x, &s.filter, read, st.partials)
+		}
+		s.findGroups(&x, codes, some)
+		if visit(st); x.Declined {
+			s.err = errValue
+		}
+	}
+	st.Batch = nil
+}
+
+// findGroups fills in the groups and times of the step. Its rows are places among some others if they are derived.
+func (s *Summary) findGroups(x *Evaluator, codes *codes, derivedFrom []int32) {
+	st := &s.step
+	var times []int64
+	if s.Sliding != nil {
+		times = st.Vectors[s.Sliding.Column].Words
+	}
+	var g *group
+	for i, row := range st.rows {
+		if x.row = int(row); s.derived != nil {
+			row = derivedFrom[row]
+		}
+		if codes == nil {
+			g = s.groupOf(x, g)
+		} else if g = s.byCode[codes.ofRow[row]]; g == nil {
+			g = s.groupOf(x, nil)
+			s.byCode[codes.ofRow[row]] = g
+		}
+		if st.rows[i], st.groups[i] = row, g; times != nil {
+			st.times[i] = times[row]
+		}
+	}
+}
+
+// readKey puts that of an evaluator's row into s.key.
+func (s *Summary) readKey(x *Evaluator) {
+	s.key = s.key[:0]
+	for _, key := range s.Keys {
+		if key.Operator == sqltree.OfInput {
+			s.key = x.batch.Vectors[key.Index].AppendKey(s.key, x.row)
+		} else {
+			s.key = AppendKey(s.key, x.Eval(key))
+		}
+	}
+}
+
+// groupOf takes that of the row before, or nil. It opens one if need be.
+func (s *Summary) groupOf(x *Evaluator, last *group) *group {
+	s.readKey(x)
+	if last != nil && last.key == string(s.key) {
+		return last
+	} else if g := s.groups[string(s.key)]; g != nil {
+		return g
+	}
+	g, width := &group{key: string(s.key), keys: make([]schema.Value, len(s.Keys))}, s.measures.width
+	partials := slices.Grow(g.room[:0], 2*width)[:2*width]
+	g.total, g.edge = partials[:width], partials[width:]
+	for i, key := range s.Keys {
+		g.keys[i] = x.Eval(key)
+		g.keys[i].Bytes = bytes.Clone(g.keys[i].Bytes)
+	}
+	s.groups[g.key] = g
+	s.bytes += g.size()
+	s.touch(g)
+	return g
+}
+
+// AppendKey appends bytes that stand for a value among those of its type. Those of several can follow one another.
+func AppendKey(key []byte, v schema.Value) []byte {
+	switch {
+	case v.IsNull():
+		return append(key, 0)
+	case v.Type.HasBytes():
+		return append(binary.AppendUvarint(key, 1+uint64(len(v.Bytes))), v.Bytes...)
+	}
+	return binary.BigEndian.AppendUint64(append(key, 1), uint64(v.Word))
+}
