@@ -68,6 +68,7 @@ var workloads = map[string]workload{
 	"sources":        benchSources,
 	"trees":          besidePostgres(benchTrees),
 	"watches":        onServer(benchWatches),
+	"windows":        benchWindows,
 }
 
 func main() {

@@ -25,18 +25,21 @@ func benchWatches(ctx context.Context, s setup, h *server) error {
 		return err
 	}
 
-	a := newAudience(ctx, f.newBaskets(s.scaled(10_000)))
+	baskets := f.newBaskets(s.scaled(10_000))
+	a := newAudience(ctx, baskets)
 	defer a.leave() //nolint:errcheck // it is called again, unless something else fails first
 	took, err := timed(func() error { return a.subscribe(h) })
 	if err != nil {
 		return err
 	}
-	idle, err := h.waitUntilCompiled(ctx, len(a.baskets))
-	if err != nil {
+	var started usage
+	idle, err := h.waitUntilCompiled(ctx, len(baskets))
+	if err = errors.Join(err, started.read(h)); err != nil {
 		return err
 	}
-	fmt.Printf("\n%d watches of %d items were set up in %.1f s, and the server then had %.0f MB.\n",
-		len(a.baskets), basketItems, took.Seconds(), idle["process_resident_memory_bytes"]/1e6)
+	peak, _ := peakMemory(h.process.Process.Pid)
+	fmt.Printf("\n%d watches of %d items were set up in %.1f s. The server and its engine had used %.1f s of a core, "+
+		"and at most %d MB.\n", len(baskets), basketItems, took.Seconds(), started.server.Seconds(), peak/1e6)
 
 	// The clients stand for other machines, whose collections would not take the server's cores.
 	runtime.GC()
@@ -58,9 +61,9 @@ func benchWatches(ctx context.Context, s setup, h *server) error {
 	compiled, runs := busy[compiledMetric], busy[runsMetric]-idle[runsMetric]
 	if compiled != idle[compiledMetric] || runs != 0 {
 		return fmt.Errorf("%.0f of %d watches stayed compiled, and the updates ran %.0f queries",
-			compiled, len(a.baskets), runs)
+			compiled, len(baskets), runs)
 	}
-	d, err := audit(f, a.baskets, before.at)
+	d, err := audit(f, baskets, before.at)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/hitherto-db/hitherto/client"
 )
 
 // push is a value as a client got it.
@@ -25,10 +27,15 @@ type push struct {
 	arrived time.Time
 }
 
-// audience is a client for each basket, each on a connection of its own. It shares
-// the machine with the server, so it picks two numbers out of an event and decodes no more.
+// viewer is a client of a watch. It shares the machine with the server, so it decodes only what it needs of an event.
+type viewer interface {
+	watch() client.Watch
+	receive(data []byte) error
+}
+
+// audience is some of those, each on a connection of its own.
 type audience struct {
-	baskets []*basket
+	viewers []viewer
 	ctx     context.Context
 	stop    context.CancelCauseFunc
 	readers sync.WaitGroup
@@ -37,8 +44,11 @@ type audience struct {
 
 var errLeft = errors.New("the clients have left")
 
-func newAudience(ctx context.Context, baskets []*basket) *audience {
-	a := &audience{baskets: baskets}
+func newAudience[V viewer](ctx context.Context, viewers []V) *audience {
+	a := &audience{}
+	for _, v := range viewers {
+		a.viewers = append(a.viewers, v)
+	}
 	a.ctx, a.stop = context.WithCancelCause(ctx)
 	return a
 }
@@ -47,14 +57,14 @@ func newAudience(ctx context.Context, baskets []*basket) *audience {
 func (a *audience) subscribe(h *server) error {
 	var joining errgroup.Group
 	joining.SetLimit(8)
-	for _, b := range a.baskets {
-		joining.Go(func() error { return a.join(h, b) })
+	for _, v := range a.viewers {
+		joining.Go(func() error { return a.join(h, v) })
 	}
 	return joining.Wait()
 }
 
-func (a *audience) join(h *server, b *basket) error {
-	request, err := json.Marshal(b.watch())
+func (a *audience) join(h *server, v viewer) error {
+	request, err := json.Marshal(v.watch())
 	if err != nil {
 		return err
 	}
@@ -63,38 +73,42 @@ func (a *audience) join(h *server, b *basket) error {
 		return err
 	}
 	lines := bufio.NewScanner(body)
-	if err := a.receive(lines, b); err != nil {
+	if err := a.receive(lines, v); err != nil {
 		return errors.Join(err, body.Close())
 	}
 	a.readers.Go(func() {
 		var err error
 		for err == nil {
-			err = a.receive(lines, b)
+			err = a.receive(lines, v)
 		}
 		a.stop(errors.Join(err, body.Close()))
 	})
 	return nil
 }
 
-// receive notes the next value.
-func (a *audience) receive(lines *bufio.Scanner, b *basket) error {
+// receive passes on the next event that is more than a sign of life.
+func (a *audience) receive(lines *bufio.Scanner, v viewer) error {
 	for lines.Scan() {
 		data, isData := bytes.CutPrefix(lines.Bytes(), []byte("data: "))
 		alive := string(data) == "{}"
 		if alive || !isData {
 			continue
 		}
-		arrived := time.Now()
-		dollars, badValue := strconv.ParseFloat(between(data, `"rows":[[`, "]"), 64)
-		seq, badSeq := strconv.ParseInt(between(data, `"seq":`, ","), 10, 64)
-		if badValue != nil || badSeq != nil {
-			return fmt.Errorf("a watch got %s", data)
-		}
-		b.pushes = append(b.pushes, push{seq, dollars, arrived})
 		a.pushes.Add(1)
-		return nil
+		return v.receive(data)
 	}
 	return fmt.Errorf("a watch ended: %w", cmp.Or(lines.Err(), io.EOF))
+}
+
+func (b *basket) receive(data []byte) error {
+	arrived := time.Now()
+	dollars, badValue := strconv.ParseFloat(between(data, `"rows":[[`, "]"), 64)
+	seq, badSeq := strconv.ParseInt(between(data, `"seq":`, ","), 10, 64)
+	if badValue != nil || badSeq != nil {
+		return fmt.Errorf("a watch got %s", data)
+	}
+	b.pushes = append(b.pushes, push{seq, dollars, arrived})
+	return nil
 }
 
 func between(text []byte, before, after string) string {
@@ -110,7 +124,7 @@ func (a *audience) waitForQuiet() {
 	}
 }
 
-// leave ends the watches, and returns the failure of any that ended before. The baskets can then be read.
+// leave ends the watches, and returns the failure of any that ended before. The viewers can then be read.
 func (a *audience) leave() error {
 	a.stop(errLeft)
 	a.readers.Wait()
