@@ -43,7 +43,7 @@ func TestCluster(t *testing.T) {
 		memberLeavesAloneWhatIsAtItsCachesPath, brokenLeaderIsReplaced, expelledServerRefuses, failedFoldKeepsTheCache,
 		outagesRefuse, TestUploadsRaceToMakeTablesAndColumns,
 		TestFullLogRefusesByPriority, TestPipelineRefusesByPriority, TestUploadsOfAllPrioritiesArrive,
-		TestBodyIsRememberedForAnHour, TestServersMergeFields, TestEverySampleHasItsSeries)
+		TestBodyIsRememberedForAnHour, TestServersMergeFields, TestEverySampleHasItsSeries, failoverLosesNothing)
 }
 
 // roam changes servers, as a client may at any time.

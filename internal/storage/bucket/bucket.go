@@ -69,25 +69,6 @@ func (b *Bucket) Put(ctx context.Context, name string, content io.ReaderAt, size
 	}))
 }
 
-// Get returns an object's content. The error is [fs.ErrNotExist] only if S3 says that the bucket has no such key.
-func (b *Bucket) Get(ctx context.Context, name string) (io.ReadCloser, error) {
-	var content io.ReadCloser
-	err := b.persist(ctx, func() (err error) {
-		content, _, _, err = b.s3.GetObject(ctx, b.name, b.prefix+name, minio.GetObjectOptions{})
-		return err
-	})
-	if refusal := minio.ToErrorResponse(err); refusal.Code == minio.NoSuchKey {
-		err = fs.ErrNotExist
-		if refusal.XMLName.Local == "" { // the library reports any bare 404, such as a proxy's, as a missing key
-			err = errors.New("the endpoint answered 404 Not Found, but not as S3 does")
-		}
-	}
-	if err != nil {
-		return nil, b.failed("get", name, err)
-	}
-	return content, nil
-}
-
 // List yields the names that begin with prefix. An error is the last thing it yields.
 func (b *Bucket) List(ctx context.Context, prefix string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {

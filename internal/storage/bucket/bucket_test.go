@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -134,6 +135,27 @@ func TestPutIsSentAgainWhole(t *testing.T) {
 	err := b.Put(t.Context(), "x", strings.NewReader("short"), 9)
 	if err == nil || requests.Load() != 2 {
 		t.Errorf("after %d requests, content that is too short: %v", requests.Load(), err)
+	}
+}
+
+func TestBrokenDownloadGoesOnUnlessTheObjectHasChanged(t *testing.T) {
+	const content = "what each connection breaks in"
+	var etag atomic.Value
+	pretend(t, func(w http.ResponseWriter, r *http.Request) {
+		whole := httptest.NewRecorder()
+		whole.Header().Set("ETag", etag.Swap(`"new"`).(string))
+		http.ServeContent(whole, r, "", time.Now(), strings.NewReader(content))
+		maps.Copy(w.Header(), whole.Header())
+		w.WriteHeader(whole.Code)
+		_, _ = w.Write(whole.Body.Next(4))
+	})
+	b := open(t, "s3://logs")
+	etag.Store(`"old"`)
+	if got, err := get(t, b, "x"); err == nil {
+		t.Errorf("two objects gave %q", got)
+	}
+	if got, err := get(t, b, "x"); err != nil || string(got) != content {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
 

@@ -100,7 +100,7 @@ func weakCommits(t *testing.T, c Backend) {
 
 // goBack leaves the catalog as a standby would have it that lacks the uploads after one.
 func goBack(t *testing.T, c Backend, to schema.Seq) {
-	administer(t, c, fmt.Sprintf("DELETE FROM frames WHERE last_seq > %d; UPDATE head SET seq = %[1]d", to))
+	administer(t, c, fmt.Sprintf("DELETE FROM frames WHERE last_seq > %d", to))
 }
 
 func (m testMember) wantHalted() {

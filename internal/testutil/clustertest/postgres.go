@@ -106,7 +106,8 @@ func newPostgres(dir string, port int, options ...string) (*postgres, error) {
 // postgresPrograms finds the directory of initdb and postgres: on the PATH, or where Debian puts them.
 func postgresPrograms() (string, error) {
 	if initdb, err := exec.LookPath("initdb"); err == nil {
-		return filepath.Dir(initdb), nil
+		initdb, err = filepath.EvalSymlinks(initdb)
+		return filepath.Dir(initdb), err
 	}
 	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 {
 		return filepath.Dir(found[len(found)-1]), nil

@@ -87,11 +87,21 @@ CREATE TABLE publications (
 	holder TEXT NOT NULL REFERENCES holds ON DELETE CASCADE,
 	seq BIGINT NOT NULL
 );` + iceberg.CatalogSQL,
-	// Version 2 has the same tables, but frames that a process of version 1 would misread.
+	// A commit only locks the head. If it wrote there, each would have to pass all the versions that the others have
+	// left, for as long as anybody holds a snapshot in PostgreSQL. The function reads with a snapshot from after the lock.
 	`DO $$ BEGIN
 	IF EXISTS (SELECT FROM live_members) THEN
 		RAISE 'processes of an earlier release are still running; stop them all, and start this one again';
 	END IF;
+END $$;
+ALTER TABLE head DROP seq;
+CREATE VIEW tip AS SELECT coalesce(last_seq, sorted) AS seq, stamp, commits, sort_target, turn, turn_until
+	FROM head, progress LEFT JOIN LATERAL (
+		SELECT last_seq, ` + stampSQL + ` AS stamp FROM frames WHERE last_seq >= sorted ORDER BY last_seq DESC LIMIT 1
+	) AS latest ON true;
+CREATE FUNCTION locked_tip() RETURNS SETOF tip ROWS 1 VOLATILE LANGUAGE plpgsql AS $$ BEGIN
+	PERFORM FROM head FOR UPDATE;
+	RETURN QUERY TABLE tip;
 END $$`,
 }}
 
@@ -123,6 +133,8 @@ func Open(ctx context.Context, url string) (*Catalog, error) {
 	// and a join of them would then be compiled at each run.
 	config.ConnConfig.RuntimeParams["jit"] = "off"
 	config.ConnConfig.RuntimeParams["application_name"] = "hitherto"
+	// Of several hosts, only the primary will do.
+	config.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	c := &Catalog{}
 	c.insistOnDurability(config)
 	if c.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -34,6 +35,7 @@ func TestCluster(t *testing.T) {
 	backends := clustertest.For(t)
 	for name, test := range map[string]func(t *testing.T, c *Catalog, a, b MemberID){
 		"frames": frameNamesWhatItRestsOn, "jobs": onlyTheLatestAttemptCounts, "orphans": orphanCanNeverBeCommitted,
+		"races": oneOfRacingFramesWins,
 	} {
 		t.Run(name, func(t *testing.T) {
 			url, _, err := backends.NewCluster(t.Context())
@@ -77,6 +79,44 @@ func frameNamesWhatItRestsOn(t *testing.T, c *Catalog, a, b MemberID) {
 	if status.Head != 3 || !status.Halted || !status.Expelled || !slices.Equal(cuts, []bool{true, true, false}) {
 		t.Errorf("it follows to %+v, with the cuts %v", status, cuts)
 	}
+}
+
+// A cut must be where MarkCut has said, and no commit may leave a version of the head for later ones to pass.
+func oneOfRacingFramesWins(t *testing.T, c *Catalog, a, b MemberID) {
+	ctx, cuts := t.Context(), map[schema.Seq]bool{}
+	version := func() (ctid string) {
+		must(t, c.row(ctx, "SELECT ctid::TEXT FROM head", nil, &ctid))
+		return ctid
+	}
+	for head := range schema.Seq(200) {
+		before, marking := version(), head%2 == 0
+		var racing sync.WaitGroup
+		var errs [2]error
+		for i, by := range []MemberID{a, b} {
+			racing.Go(func() {
+				errs[i] = c.Append(ctx, by, 2*head, "same", 0, &Frame{Last: 2*head + 2, Content: []byte("same")})
+			})
+		}
+		if marking {
+			marked, err := c.MarkCut(ctx)
+			must(t, err)
+			cuts[marked] = true
+		}
+		racing.Wait()
+		if (errs[0] == nil) == (errs[1] == nil) || !errors.Is(errors.Join(errs[:]...), ErrLost) {
+			t.Fatalf("two frames after %d gave %v", 2*head, errs)
+		}
+		if !marking && version() != before {
+			t.Fatal("a commit has written the head")
+		}
+	}
+	_, _, err := c.Follow(ctx, Follower{ID: a, After: 2, Visit: func(f Frame) error {
+		if f.Cut != cuts[f.Last-2] {
+			t.Errorf("the frame after %d has Cut %t", f.Last-2, f.Cut)
+		}
+		return nil
+	}})
+	must(t, err)
 }
 
 func onlyTheLatestAttemptCounts(t *testing.T, c *Catalog, a, b MemberID) {

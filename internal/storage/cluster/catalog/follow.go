@@ -113,11 +113,11 @@ func (c *Catalog) Follow(ctx context.Context, by Follower) (s Status, changes []
 }
 
 const statusSQL = `
-	SELECT clock_timestamp(), seq, progress.commits, (SELECT ` + stampSQL +
+	SELECT clock_timestamp(), seq, commits, (SELECT ` + stampSQL +
 	` FROM frames WHERE last_seq = $2), turn_until = 'infinity',
 		current_setting('synchronous_standby_names') <> '', NOT EXISTS (SELECT FROM members WHERE id = $1),
 		coalesce((SELECT id FROM live_members WHERE id = leader), 0),
 			coalesce((SELECT id FROM live_members WHERE id = wanted_by), 0), paused,
 		live.*, ARRAY(SELECT unnest(gates) FROM live_members WHERE id <> $1)
-	FROM head, progress, pipeline, (SELECT coalesce(sum(slots), 0)::BIGINT,
+	FROM tip, pipeline, (SELECT coalesce(sum(slots), 0)::BIGINT,
 		coalesce(sum(capacity), 0) FROM live_members) AS live`

@@ -47,13 +47,12 @@ func (c *Catalog) Append(
 ) error {
 	err := c.run(ctx, quick+time.Duration(len(f.Content))*time.Second/1e6, func(ctx context.Context) error {
 		return c.pool.QueryRow(ctx, `
-			WITH moved AS (
-				UPDATE head SET seq = $2, turn_until = '-infinity'
-				WHERE seq = $1 AND (turn = $3 OR turn_until < statement_timestamp())
-					AND EXISTS (SELECT FROM members WHERE id = $3 AND settled <= $4 FOR SHARE)
-					AND NOT EXISTS (SELECT FROM frames WHERE last_seq = $1 AND `+stampSQL+` <> $8)
-				RETURNING $5 OR sort_target = $1 AS cut)
-			INSERT INTO frames SELECT $2, cut, coalesce($6::TEXT[], '{}'), $7 FROM moved RETURNING cut, pg_notify('`+
+			WITH allowed AS (
+				SELECT $5 OR sort_target = $1 AS cut, turn_until > '-infinity' AS claimed FROM locked_tip()
+				WHERE seq = $1 AND (stamp = $8) IS NOT FALSE AND (turn = $3 OR turn_until < statement_timestamp())
+					AND EXISTS (SELECT FROM members WHERE id = $3 AND settled <= $4 FOR SHARE)),
+				turn_over AS (UPDATE head SET turn_until = '-infinity' FROM allowed WHERE claimed)
+			INSERT INTO frames SELECT $2, cut, coalesce($6::TEXT[], '{}'), $7 FROM allowed RETURNING cut, pg_notify('`+
 			Uploads+`', '')`,
 			after, f.Last, by, oldest, f.Cut, f.Objects, f.Content, []byte(stamp)).Scan(&f.Cut, nil)
 	})
@@ -74,7 +73,7 @@ func (c *Catalog) ClaimTurn(ctx context.Context, by MemberID, long time.Duration
 
 // MarkCut returns the head, and has the next frame leave a cut there.
 func (c *Catalog) MarkCut(ctx context.Context) (head schema.Seq, err error) {
-	err = c.row(ctx, "UPDATE head SET sort_target = seq RETURNING seq", nil, &head)
+	err = c.row(ctx, "UPDATE head SET sort_target = (SELECT seq FROM locked_tip()) RETURNING sort_target", nil, &head)
 	return head, err
 }
 
@@ -122,8 +121,7 @@ func (c *Catalog) CommitStep(
 // Import gives a cluster that has had no upload the sorted state of another database.
 func (c *Catalog) Import(ctx context.Context, m *manifest.Manifest) error {
 	err := c.CommitWith(ctx, &manifest.Manifest{}, m.FromNothing(), func(tx *sql.Tx) error {
-		err := tx.QueryRowContext(ctx, "UPDATE head SET seq = $1 WHERE seq = 0 RETURNING seq", m.Sorted).
-			Scan(new(int64))
+		err := tx.QueryRowContext(ctx, "SELECT seq FROM locked_tip() WHERE seq = 0").Scan(new(int64))
 		if errors.Is(err, sql.ErrNoRows) {
 			return ErrNotEmpty
 		}
