@@ -44,7 +44,16 @@ func (l *log) Reach(context.Context, time.Time, time.Duration) (time.Time, time.
 func (*log) Now() time.Time                                     { return time.Now() }
 func (l *log) Health() error                                    { return l.replica.Dir.Check() }
 func (l *log) NewBody() *wal.Body                               { return l.wal.NewBody() }
-func (*log) Prepare(context.Context, *wal.Body) (func(), error) { return func() {}, nil }
+// Prepare writes a large body by itself while high uploads are expected, as they would wait for that in the sequencer.
+func (l *log) Prepare(_ context.Context, body *wal.Body) (done func(), err error) {
+	const largeBytes = 1 << 20
+	if body.Size() >= largeBytes && l.replica.Cores.Turns.Sparing() {
+		if err = body.Spool(); err != nil {
+			err = storage.Unwritable(err)
+		}
+	}
+	return func() {}, err
+}
 
 // Append decides once, since only it moves the head.
 func (l *log) Append(requests []*storage.Request) (_ time.Duration, err error) {

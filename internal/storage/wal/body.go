@@ -96,6 +96,14 @@ func (b *Body) AddInMemory(table schema.TableID, rows *schema.Batch) {
 	})
 }
 
+// Spool returns once all of it is on the disk, so that its commit has little left to write.
+func (b *Body) Spool() error {
+	if err := b.spoolTail(); err != nil {
+		return err
+	}
+	return b.Wait()
+}
+
 func (b *Body) spoolTail() error {
 	if b.spool == nil {
 		path := filepath.Join(b.dir, rand.Text()+spoolSuffix)
