@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"math"
 	"sync"
 	"time"
 
@@ -36,14 +37,40 @@ type Value struct {
 	Columns []Column `json:"columns"`
 	// Rows holds each cell as JSON. NaN and the infinities are strings.
 	Rows [][]json.RawMessage `json:"rows"`
-	// Bound is how far any number may be from the server's, until the next value.
-	Bound float64 `json:"bound"`
+	// Bound is how far any number may be from the truth, until the next value. Margin is the part of it that is
+	// due to sources which send with a tolerance. If that is not known, Bound is infinite, and Unbounded says why.
+	Bound     float64 `json:"bound"`
+	Margin    float64 `json:"margin,omitempty"`
+	Unbounded string  `json:"unbounded,omitempty"`
 	// Seq is an upload that the value takes into account, with all before it.
 	// A value that came through relays is within its bound, but is no snapshot.
 	Seq int64 `json:"seq"`
 	// Now is the value of now() in a query with a sliding window, and is zero in any other.
 	Now    time.Time `json:"now,omitzero"`
 	Report *Report   `json:"report,omitempty"`
+}
+
+// plainValue is a Value with no methods.
+type plainValue Value
+
+// MarshalJSON writes an infinite Bound as null.
+func (v Value) MarshalJSON() ([]byte, error) {
+	if v.Unbounded == "" {
+		return json.Marshal(plainValue(v))
+	}
+	return json.Marshal(struct {
+		plainValue
+		Bound *float64 `json:"bound"`
+	}{plainValue: plainValue(v)})
+}
+
+// UnmarshalJSON undoes that.
+func (v *Value) UnmarshalJSON(data []byte) error {
+	err := json.Unmarshal(data, (*plainValue)(v))
+	if v.Unbounded != "" {
+		v.Bound = math.Inf(1)
+	}
+	return err
 }
 
 // EventKind says what an Event tells. Ignore kinds that you do not know.

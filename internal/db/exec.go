@@ -10,6 +10,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltext"
 	"github.com/hitherto-db/hitherto/internal/sql/statement"
 	"github.com/hitherto-db/hitherto/internal/storage"
@@ -110,7 +111,11 @@ func readsPast(s statement.Statement) bool {
 
 // permit refuses the kinds of statement that the client may not send. Tables are checked as they are read and written.
 func (tx *Transaction) permit(s statement.Statement, request query.Request) error {
-	switch s.(type) {
+	switch s := s.(type) {
+	case statement.Alter:
+		if request.SQL == schema.AddToleranceSQL(s.Table) { // as a collector can add any column
+			return tx.by.Need("adding a tolerance", access.Write)
+		}
 	case statement.Query:
 		if request.Local != nil { // a writer's driver asks about its session, and the catalog
 			return nil

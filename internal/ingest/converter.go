@@ -22,6 +22,8 @@ type Converter struct {
 	// Keep, if set, is shown each row for a keyed table, spelled in one way, and says whether to add it.
 	// A delete is spelled as its key.
 	Keep func(key Key, row []byte) bool
+	// Amend, if set, can change each row but a delete, before that.
+	Amend func(*format.Row)
 
 	options Options
 	table   *schema.Table
@@ -203,6 +205,9 @@ func (c *Converter) Add(r *format.Record, out *Parts) *format.RowError {
 	row, problem := c.Decode(r)
 	if problem != nil {
 		return problem
+	}
+	if c.Amend != nil && !row.Delete {
+		c.Amend(row)
 	}
 	body := out.body(c.table.Name)
 	start := len(*body)

@@ -23,6 +23,8 @@ type Nature struct {
 	Changing, Ordered bool
 	// ReadsViews is set if it can change with a view's definition.
 	ReadsViews bool
+	// Loose is set if its answer may have a Margin.
+	Loose bool
 	// Identifies reports whether a column of the answer is a key, or is grouped by.
 	Identifies func(position int, name string) bool
 	// These are the two ways in which it may compile. If both are nil, Why says why.
@@ -59,15 +61,18 @@ func (r *Runner) inspect(ctx context.Context, sql string, params []schema.Value)
 	tree := s.query.tree
 	n := &Nature{
 		Tables: s.tables, Changing: tree.Changing() || len(s.reported) > 0, Ordered: tree.Ordered(),
-		Identifies: tree.Identifying(s.lookup), tree: tree, params: params,
+		Identifies: tree.Identifying(s.lookup), Loose: s.mayHaveMargin(), tree: tree, params: params,
 	}
 	n.ReadsViews = len(s.query.views) > 0 || len(s.reported) > 0 || s.metrics != nil
 	for _, t := range s.tables {
 		n.Changing = n.Changing || derivedTable(t.Name) != nil
 	}
-	if slices.ContainsFunc(s.tables, r.limit.Sifts) { // it would follow all the rows of the uploads
+	switch {
+	case slices.ContainsFunc(s.tables, r.limit.Sifts): // it would follow all the rows of the uploads
 		n.Why = "its token sees only some of the rows"
-	} else {
+	case n.Loose:
+		n.Why = "it uses readings that may have a tolerance at their source"
+	default:
 		n.compile(s.lookup, session.Unparse)
 	}
 	return n, nil

@@ -26,8 +26,10 @@ func Views(w io.Writer, views []client.View) error {
 // ViewSummary describes a view's value, with its recency report.
 func ViewSummary(v *client.Value, now time.Time) string {
 	text := fmt.Sprintf("%s, as of upload %d", Count(len(v.Rows), "row"), v.Seq)
-	if v.Bound > 0 {
-		text += ", kept within " + rounded(v.Bound)
+	if v.Unbounded != "" {
+		text += ", with " + noBound(v)
+	} else if v.Bound > 0 {
+		text += ", kept " + within(v)
 	}
 	return text + ".\n" + valueReport(v, now, now)
 }

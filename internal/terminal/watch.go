@@ -71,9 +71,14 @@ func (w *Watched) Summary() string {
 func (w *Watched) promise() string {
 	var parts []string
 	t := w.Tolerance
-	if t.Percent && w.value.Bound > 0 {
+	switch {
+	case w.value.Unbounded != "":
+		return "with " + noBound(w.value)
+	case w.value.Margin > 0:
+		parts = append(parts, within(w.value))
+	case t.Percent && w.value.Bound > 0:
 		parts = append(parts, fmt.Sprintf("within %v (%s)", t, rounded(w.value.Bound)))
-	} else if w.value.Bound > 0 {
+	case w.value.Bound > 0:
 		parts = append(parts, "within "+client.Tolerance{Amount: w.value.Bound}.String())
 	}
 	if w.MaxDelay > 0 {
@@ -83,6 +88,15 @@ func (w *Watched) promise() string {
 		return "following every change"
 	}
 	return "kept " + strings.Join(parts, " and ")
+}
+
+func noBound(v *client.Value) string { return "no bound: " + v.Unbounded }
+
+func within(v *client.Value) string {
+	if v.Margin == 0 {
+		return "within " + rounded(v.Bound)
+	}
+	return fmt.Sprintf("within %s (%s from its sources' tolerances)", rounded(v.Bound), rounded(v.Margin))
 }
 
 // rounded gives a number to six digits, with no exponent.

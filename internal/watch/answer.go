@@ -33,6 +33,7 @@ type answer struct {
 	numbers []float64
 	// computed marks the columns whose slots are kept up, so that their text is out of date.
 	computed []bool
+	margin   query.Margin
 }
 
 type cell struct {

@@ -11,7 +11,8 @@ import (
 func TestMain(m *testing.M) { dbtest.Main(m) }
 
 func TestCluster(t *testing.T) {
-	dbtest.OnCluster(t, TestViews, TestWatchOutlivesItsTable, TestCompiledWatchRunsNoQueryForAnUpdate,
+	dbtest.OnCluster(t, TestBoundFollowsTheTolerances,
+		TestViews, TestWatchOutlivesItsTable, TestCompiledWatchRunsNoQueryForAnUpdate,
 		TestWindowRunsNoQuery)
 }
 

@@ -239,14 +239,17 @@ func (w *watch) ask(ctx context.Context, nature *query.Nature) (r result, err er
 	defer recovering(&err)
 	w.all.locked(func() { w.all.stats.Runs++ })
 	request := query.Request{SQL: w.sql, Params: w.params, Report: report.Options{Mode: report.Joint}}
-	request.Now = w.clock(nature)
+	if request.Now = w.clock(nature); nature.Loose {
+		request.Pin = &query.Pin{}
+		defer request.Pin.Release()
+	}
 	a, err := w.queries().Run(ctx, request)
 	if err != nil {
 		return r, err
 	}
 	defer a.Close()
 	r = w.resultOf(a.Analysis(), request.Now)
-	r.answer, err = readAnswer(a, nature)
+	r.answer, err = w.readWithMargin(ctx, request, a, nature)
 	return r, err
 }
 

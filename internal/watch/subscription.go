@@ -13,6 +13,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/bell"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/coherency"
+	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -70,9 +71,11 @@ type Value struct {
 	Columns []engine.Column
 	// Rows is JSON.
 	Rows []byte
-	// Bound is the largest by which a cell may differ from the answer until the next event.
-	Bound float64
-	Seq   schema.Seq
+	// Bound is the largest by which a cell may differ from the truth until the next event.
+	// Margin and Unbounded are as in client.Value.
+	Bound, Margin float64
+	Unbounded     string
+	Seq           schema.Seq
 	// Now is the query's, if its window slides, and otherwise zero.
 	Now    time.Time
 	Report *report.Report
@@ -92,11 +95,12 @@ type Subscription struct {
 	ready chan struct{}
 
 	// These are guarded by the hub's lock.
-	// shape and last are of the answer that was sent last, and told is the failure.
-	// Only Next changes those three, so it may read them without the lock.
-	shape uint64
-	last  []float64
-	told  string
+	// shape, last and margin are of the answer that was sent last, and told is the failure.
+	// Only Next changes those, so it may read them without the lock.
+	shape  uint64
+	last   []float64
+	margin query.Margin
+	told   string
 	// due is set once that is out of bounds.
 	// Otherwise deadline is when it must be replaced, if it is out of date at all.
 	due      bool
@@ -220,11 +224,13 @@ func (s *Subscription) consider(slots []int, since time.Time) {
 		bell.Signal(s.wake) // it may have been waiting for an answer
 		return
 	}
-	large := a.shape != s.shape
-	small := large
+	grown := s.marginGrowth(a)
+	large := a.shape != s.shape || math.IsInf(grown, 1)
+	small := large || grown > 0
 	test := func(slot int) {
 		small = small || a.numbers[slot] != s.last[slot]
-		large = large || !coherency.Within(a.numbers[slot], s.last[slot], s.bound(s.last[slot]))
+		room := s.bound(s.last[slot]) - grown
+		large = large || room < 0 || !coherency.Within(a.numbers[slot], s.last[slot], room)
 	}
 	for i := 0; !large && i < len(slots); i++ {
 		test(slots[i])
@@ -288,6 +294,7 @@ func (s *Subscription) take(alive time.Time) (a *answer, at asOf, until time.Tim
 	case s.due && w.answer != nil && w.asOf().seq >= s.after:
 		a = w.answer
 		s.shape, s.last, s.told, s.due, s.deadline = a.shape, append(s.last[:0], a.numbers...), "", false, time.Time{}
+		s.margin = a.margin
 		s.exceptions.Store(unlisted)
 		w.all.stats.Values++
 		return a, w.asOf(), until
@@ -312,5 +319,6 @@ func (s *Subscription) value(a *answer, numbers []float64, at asOf) *Value {
 	for _, number := range numbers {
 		v.Bound = max(v.Bound, s.bound(number))
 	}
+	v.addMargin(a.margin)
 	return v
 }

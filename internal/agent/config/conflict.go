@@ -32,7 +32,11 @@ var ErrSharedKeys = errors.New("a command would delete the rows of another input
 // WouldDeleteRowsOf reports whether in is a command that cannot tell its rows from another input's,
 // if their table has a key.
 func (in *Input) WouldDeleteRowsOf(other *Input) bool {
-	if in.Kind != Exec || in.Key() == other.Key() || in.Table() != other.Table() {
+	return in.Kind == Exec && in.mayShareKeys(other)
+}
+
+func (in *Input) mayShareKeys(other *Input) bool {
+	if in.Key() == other.Key() || in.Table() != other.Table() {
 		return false
 	}
 	theirs := other.Rows.Settings(other.Target())

@@ -71,6 +71,10 @@ var InputSettings = []Setting{
 			"it bears (default: the server learns it)",
 	},
 	{Name: "priority", Usage: "the `priority` when the server is behind: low, normal or high (default normal)"},
+	{
+		Name: "tolerance", Shape: Pairs, Usage: "send a reading only once it has moved by this `amount`, such as " +
+			"0.5 or 1%; COL=AMOUNT is for one column (repeatable)",
+	},
 	{Name: "every", Usage: "the `time` between scans or runs (default: the interval)"},
 	{Name: "timeout", Usage: "the `time` after which a command is stopped (default 1m)"},
 	{Name: "text", Usage: "in a scan, also send the text of text files", Shape: Switch},
@@ -80,7 +84,7 @@ var InputSettings = []Setting{
 var onlyFor = map[string][]string{
 	"format": {Tail, Exec}, "pattern": {Tail, Exec}, "multiline": {Tail, Exec},
 	"source_column": {Tail, Exec}, "time": {Tail, Exec}, "key": {Tail, Exec}, "lateness": {Tail, Exec, Journal},
-	"encoding": {Tail, Scan, Exec}, "time_format": {Tail, Scan, Exec},
+	"tolerance": {Tail, Exec}, "encoding": {Tail, Scan, Exec}, "time_format": {Tail, Scan, Exec},
 	"exclude": {Tail, Scan}, "hold": {Tail}, "every": {Scan, Exec}, "timeout": {Exec}, "text": {Scan},
 }
 
@@ -90,7 +94,9 @@ type Input struct {
 	Settings map[string][]string
 	Kind     string
 	// Rows lacks the source, which is the agent's.
-	Rows                           ingest.Options
+	Rows ingest.Options
+	// Tolerances is nil if every change is sent.
+	Tolerances                     Tolerances
 	Exclude                        []string
 	Hold, Every, Timeout, Lateness time.Duration
 	Text                           bool
@@ -235,6 +241,8 @@ func (in *Input) set(name string) (err error) {
 		in.Lateness, err = duration.Parse(value)
 	case "priority":
 		in.Priority, err = client.ParsePriority(value)
+	case "tolerance":
+		in.Tolerances, err = parseTolerances(in.Settings[name])
 	case "every":
 		in.Every, err = positiveDuration(value)
 	case "timeout":
@@ -286,6 +294,10 @@ func (in *Input) setDialect() (err error) {
 	}
 	if in.Kind == Exec && in.Central() && len(in.Rows.Key) > 0 {
 		return &SettingError{"source_column", ErrKeyedCommand}
+	}
+	if in.Tolerances != nil && (in.Central() || in.Rows.DerivesRows()) {
+		return &SettingError{"tolerance", errors.New("it is for this machine's own readings, " +
+			"and goes with neither source_column nor HTCondor's events")}
 	}
 	return nil
 }

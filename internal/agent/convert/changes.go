@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -15,20 +16,50 @@ import (
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
-// digests stand for a command's rows in a keyed table. Only those that change are sent, since each may count as late.
-type digests map[ingest.Key]uint64
+// digests stand for an input's rows in a keyed table. Only those that change are sent, since each may count as late.
+type digests map[ingest.Key]digest
 
-// update takes in a row that was printed, and reports whether the table would be otherwise without it.
-func (m digests) update(key ingest.Key, row []byte, stored digests) (changed bool) {
+type digest struct {
+	sum uint64
+	// row is kept only if the input has a tolerance.
+	row []byte
+}
+
+// update takes in a row that was read, and reports whether it has to be sent. covers is nil if there is no tolerance.
+func (m digests) update(key ingest.Key, row []byte, stored digests, covers func(sent, read []byte) bool) bool {
 	was, known := m[key]
 	if !known {
 		was, known = stored[key]
 	}
-	m[key] = xxhash.Sum64(row)
-	return !known || m[key] != was
+	now := digest{sum: xxhash.Sum64(row)}
+	if known && (now.sum == was.sum || covers != nil && covers(was.row, row)) {
+		m[key] = was
+		return false
+	}
+	if covers != nil {
+		now.row = row
+	}
+	m[key] = now
+	return true
 }
 
-// recallStored asks for the command's rows, unless they are known.
+// covering returns the covers for a batch. No reading is left out of one that goes in parts,
+// since the last part reads the others again, and could not tell which had been.
+func (c *Converter) covering(b *spool.Batch) func(sent, read []byte) bool {
+	switch {
+	case c.Input.Tolerances == nil:
+		return nil
+	case b.ID.Upto != (spool.Mark{}) || slices.ContainsFunc(b.Entries, func(e spool.Entry) bool { return e.First > 0 }):
+		return coversNothing
+	}
+	return c.filter().covers
+}
+
+func coversNothing(_, _ []byte) bool { return false }
+
+func (c *Converter) filter() filter { return filter{c.Tables[0], c.Input.Tolerances} }
+
+// recallStored asks for the input's rows, unless they are known.
 func (c *Converter) recallStored(ctx context.Context) error {
 	t := c.Tables[0]
 	if t.Source == schema.None || c.Input.Central() {
@@ -55,7 +86,7 @@ func (c *Converter) deleteVanished(
 	ctx context.Context, b *spool.Batch, printed digests, out *ingest.Parts, r *Result,
 ) error {
 	r.Stored = func() { maps.Copy(c.stored, printed) }
-	if b.ID.Upto != (spool.Mark{}) {
+	if b.ID.Upto != (spool.Mark{}) || c.Input.Kind != config.Exec {
 		return nil
 	}
 	r.Filled = c.Tables[0].ID
@@ -99,7 +130,11 @@ func (c *Converter) storedRows(ctx context.Context, t *schema.Table) (digests, e
 		return nil, err
 	}
 	stored := digests{}
-	reader.Keep = func(key ingest.Key, row []byte) bool { return stored.update(key, row, nil) }
+	var covers func(sent, read []byte) bool
+	if c.Input.Tolerances != nil {
+		covers, reader.Amend = coversNothing, c.filter().distrust
+	}
+	reader.Keep = func(key ingest.Key, row []byte) bool { return stored.update(key, row, nil, covers) }
 	rows, err := c.env.Client.OwnRows(ctx, client.OwnRows{Table: t.Name, Source: c.env.Source})
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 // Package convert makes spooled batches into rows, for the tables as the server has them at that moment.
 //
-// It makes the tables that are missing. Each record becomes a row or a reject, unless a command has printed it before.
+// It makes the tables that are missing. Each record becomes a row or a reject, unless the server has it,
+// or one within its tolerance.
 package convert
 
 import (
@@ -38,7 +39,7 @@ type Converter struct {
 	spool   *spool.Spool
 	options ingest.Options
 	rows    *ingest.Converter
-	// stored has a command's rows on the server, or is nil if they are not known. edited is the table's EditedSeq then.
+	// stored has the input's rows on the server, or is nil if they are not known. edited is the table's EditedSeq then.
 	stored digests
 	edited int64
 }
@@ -98,12 +99,16 @@ func (c *Converter) fill(
 			return Result{}, err
 		}
 	}
-	keyedCommand := c.rows != nil && c.Input.Kind == config.Exec && c.Tables[0].Keyed() && !c.Offline
-	if keyedCommand {
+	onlyChanges := c.rows != nil && !c.Offline &&
+		(c.Input.Kind == config.Exec && c.Tables[0].Keyed() || c.Input.Tolerances != nil)
+	if onlyChanges {
 		if err := c.recallStored(ctx); err != nil {
 			return Result{}, err
 		}
-		rows.Keep = func(key ingest.Key, row []byte) bool { return printed.update(key, row, c.stored) || c.isCheck() }
+		covers := c.covering(b)
+		rows.Keep = func(key ingest.Key, row []byte) bool {
+			return printed.update(key, row, c.stored, covers) || c.isCheck()
+		}
 	}
 	source, tables := c.options.UploadSource(), c.options.TableNames()
 	for p, cause := range b.Pieces {
@@ -127,7 +132,7 @@ func (c *Converter) fill(
 		}
 	}
 	result := Result{LastTimes: last}
-	if keyedCommand {
+	if onlyChanges {
 		rows.Keep = nil
 		err = c.deleteVanished(ctx, b, printed, out, &result)
 	}
@@ -174,6 +179,11 @@ func (c *Converter) fetchTables(ctx context.Context, b *spool.Batch) (err error)
 			return err
 		}
 	}
+	if tables != nil && c.Input.Tolerances != nil {
+		if tables[0], err = c.withToleranceColumn(ctx, tables[0]); err != nil {
+			return err
+		}
+	}
 	c.Fetched = time.Now()
 	same := func(a, b *schema.Table) bool { return a.ID == b.ID && a.StoredSQL() == b.StoredSQL() }
 	if c.rows != nil && slices.EqualFunc(tables, c.Tables, same) {
@@ -192,6 +202,9 @@ func (c *Converter) fetchTables(ctx context.Context, b *spool.Batch) (err error)
 	}
 	if c.rows, err = ingest.NewConverter(c.options, tables, server); err != nil {
 		return c.misfit(err)
+	}
+	if c.Input.Tolerances != nil {
+		c.rows.Amend = c.filter().mark
 	}
 	if made {
 		// A column may owe its type to a later value, without which the first cannot be read.
@@ -224,6 +237,11 @@ func (c *Converter) makeMissing(ctx context.Context, tables []*schema.Table, b *
 	// With a time, each run would bring its old rows late, and hold recency at the oldest.
 	if c.Input.Kind == config.Exec && fresh[0].Keyed() && c.options.TimeColumn == "" {
 		fresh[0].Time = schema.None
+	}
+	if tables[0] == nil && c.Input.Tolerances != nil {
+		if fresh[0], err = c.withToleranceColumn(ctx, fresh[0]); err != nil {
+			return nil, err
+		}
 	}
 	for i, t := range fresh {
 		switch {

@@ -193,8 +193,9 @@ func (s *sender) send(ctx context.Context, u *upload) (client.Receipt, error) {
 	r.After = s.seq     // after a restore, the batch numbers may agree by chance
 	r.Quarantine = true // a row that no longer fits a table that was just altered must not hold up the rest
 	// A scan or a command keeps its table equal to what it finds, whatever the times in that.
+	// With a tolerance so does a tail, since the server has not seen the times of the readings that were left out.
 	r.Wins = client.LaterUpload
-	if u.input != nil && u.input.Kind == config.Tail && !u.input.Rows.DerivesRows() {
+	if u.input != nil && u.input.Kind == config.Tail && !u.input.Rows.DerivesRows() && u.input.Tolerances == nil {
 		r.Wins = client.AsInTable
 	}
 	// A stream that is opened without a word of its tables is taken to fill all.

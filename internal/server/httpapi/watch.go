@@ -162,7 +162,11 @@ func appendValue(dst []byte, v *watch.Value) []byte {
 	}
 	dst[len(dst)-1] = ']'
 	dst = append(append(dst, `,"rows":`...), v.Rows...)
-	dst = schema.AppendFloat(append(dst, `,"bound":`...), v.Bound, 64)
+	if v.Unbounded != "" {
+		dst = schema.AppendJSONString(append(dst, `,"bound":null,"unbounded":`...), v.Unbounded)
+	} else if dst = schema.AppendFloat(append(dst, `,"bound":`...), v.Bound, 64); v.Margin > 0 {
+		dst = schema.AppendFloat(append(dst, `,"margin":`...), v.Margin, 64)
+	}
 	dst = strconv.AppendInt(append(dst, `,"seq":`...), int64(v.Seq), 10)
 	if !v.Now.IsZero() {
 		dst = schema.TimeValue(v.Now).AppendJSON(append(dst, `,"now":`...))

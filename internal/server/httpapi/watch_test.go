@@ -2,9 +2,13 @@ package httpapi_test
 
 import (
 	"bufio"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 )
 
 func TestWatchIsAStreamOfEvents(t *testing.T) {
@@ -98,4 +102,27 @@ func TestViewWithAToleranceOfZeroHasNoDelay(t *testing.T) {
 	s := start(t)
 	s.want("200", "PUT /v1/views/busy", `{"sql": "SELECT count(*) FROM jobs", "tolerance": 0, "max_delay": "1h"}`)
 	s.want(`"tolerance":0,"max_delay":"0s"`, "GET /v1/views", "")
+}
+
+func TestMarginReachesEveryClient(t *testing.T) {
+	s := openSite(t)
+	s.Run("CREATE TABLE t (k BIGINT PRIMARY KEY, v DOUBLE, _tolerance JSON)",
+		`INSERT INTO t SELECT k, k, '{"v": 0.5}' FROM range(4) r(k)`)
+	for _, c := range []*client.Client{s.admin.Client, {Server: s.relay, Token: s.admin.Token}} {
+		for sql, want := range map[string]string{
+			"SELECT sum(v) FROM t":               `3 "bound":3,"margin":2`,
+			"SELECT count(*) FROM t WHERE v > 1": `+Inf "bound":null`,
+		} {
+			w, err := c.Watch(t.Context(), client.Watch{SQL: sql, Tolerance: client.Tolerance{Amount: 1}})
+			s.Must(err)
+			e, err := w.Next()
+			w.Close()
+			s.Must(err)
+			bound, field, _ := strings.Cut(want, " ")
+			e.Value.Report = nil // which has a bound too
+			if text := dbtest.JSON(e.Value); fmt.Sprint(e.Value.Bound) != bound || !strings.Contains(text, field) {
+				t.Errorf("%s at %s: got %g in %s", sql, c.Server, e.Value.Bound, text)
+			}
+		}
+	}
 }

@@ -9,6 +9,7 @@ import { badge, empty, legend, notice, statistic } from '../parts/widgets.js';
 import { liveChart } from './chart.js';
 
 function promise(session) {
+  if (session.value?.unbounded) return `no bound: ${session.value.unbounded}`;
   const parts = [session.bound > 0 && `within ${figure(session.bound)}`, session.watch.delay && `at most ${session.watch.delay} behind`].filter(Boolean);
   return parts.join(', ') || 'exact';
 }

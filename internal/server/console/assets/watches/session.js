@@ -39,7 +39,7 @@ export class Session {
   /** The bound on the charted number. A value's own is the largest of all its numbers'. */
   get bound() {
     const { tolerance } = this.watch;
-    return tolerance.endsWith('%') ? Math.abs(this.numbers.get(this.charted)) * parseFloat(tolerance) / 100 : this.value.bound;
+    return tolerance.endsWith('%') ? Math.abs(this.numbers.get(this.charted)) * parseFloat(tolerance) / 100 + (this.value.margin ?? 0) : this.value.bound ?? 0;
   }
 
   chart(name) {
