@@ -41,9 +41,10 @@ func (l *log) Reach(context.Context, time.Time, time.Duration) (time.Time, time.
 	return l.replica.Now(), 0, nil
 }
 
-func (*log) Now() time.Time                                     { return time.Now() }
-func (l *log) Health() error                                    { return l.replica.Dir.Check() }
-func (l *log) NewBody() *wal.Body                               { return l.wal.NewBody() }
+func (*log) Now() time.Time       { return time.Now() }
+func (l *log) Health() error      { return l.replica.Dir.Check() }
+func (l *log) NewBody() *wal.Body { return l.wal.NewBody() }
+
 // Prepare writes a large body by itself while high uploads are expected, as they would wait for that in the sequencer.
 func (l *log) Prepare(_ context.Context, body *wal.Body) (done func(), err error) {
 	const largeBytes = 1 << 20
