@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"syscall"
 	"testing"
 )
 
@@ -14,8 +15,9 @@ func TestTailMissesNothingAcrossARestart(t *testing.T) {
 	s.exec("INSERT INTO prices VALUES ('b', 1), ('c d', NULL)")
 	stdout.next(`3 upsert symbol="c d"\n`)
 
+	s.must(s.cmd.Process.Signal(syscall.SIGTERM))
+	stderr.next(`Lost the server, and trying again: the server is shutting down\n`)
 	s.kill()
-	stderr.next(`Lost the server, and trying again: .*\n`)
 	s.start()
 	s.exec("DELETE FROM prices WHERE symbol = 'a'")
 	stdout.next(`4 delete symbol=a\n`)

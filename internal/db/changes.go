@@ -1,6 +1,7 @@
 package db
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,6 +54,11 @@ func (db *DB) Follow(ctx context.Context, by access.Grant, f Following) iter.Seq
 		var failure error
 		go func() {
 			defer close(pages)
+			defer func() { // outside the request's goroutine, a fault would end the server
+				if fault := recover(); fault != nil {
+					failure = fmt.Errorf("following the changes failed: %v", fault)
+				}
+			}()
 			failure = db.For(by).follow(ctx, by, f, func(page Page) {
 				pages <- page
 				<-taken
@@ -63,7 +69,7 @@ func (db *DB) Follow(ctx context.Context, by access.Grant, f Following) iter.Seq
 			case page, more := <-pages:
 				if !more {
 					if wanted {
-						yield(Page{}, failure)
+						yield(Page{}, cmp.Or(context.Cause(ctx), failure))
 					}
 					return
 				}

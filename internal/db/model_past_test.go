@@ -52,7 +52,7 @@ func (m *model) pause() {
 	now := storage.AsOf{Seq: m.Seq(), Time: m.Now()}
 	m.pauses = append(m.pauses, now)
 	name := dbtest.Pick(m.r, append(modelTableNames, "log")...)
-	switch len(m.pauses) % 4 {
+	switch len(m.pauses) % 5 {
 	case 0:
 		m.checkPast(name)
 	case 1:
@@ -60,7 +60,7 @@ func (m *model) pause() {
 	case 2:
 		m.checkAnswerAgain()
 	}
-	if m.r.IntN(2) == 0 {
+	if m.r.IntN(3) == 0 {
 		m.readChanges(name)
 	}
 }

@@ -101,12 +101,13 @@ func TestTimeThatCameTwiceIsRefused(t *testing.T) {
 func TestPastHasTheDefinitionsOfThen(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, createStates, "CREATE TABLE emptied (n BIGINT)", "CREATE TABLE dropped (n BIGINT)",
-		"CREATE TABLE narrowed (n BIGINT, m BIGINT)", "CREATE VIEW changed AS FROM states")
+		"CREATE TABLE narrowed (n BIGINT, m BIGINT)", "CREATE VIEW changed AS FROM states",
+		"CREATE TABLE old (n BIGINT)", "CREATE TABLE heir (n BIGINT)")
 	then, _ := h.afterwards("INSERT INTO states VALUES (1, 'a', 'queued')")
 	h.afterwards("UPDATE states SET state = 'done'", "ALTER TABLE states ADD cpus BIGINT DEFAULT 4",
 		"CREATE OR REPLACE VIEW changed AS SELECT 1", "ALTER TABLE states RENAME state TO phase",
 		"ALTER TABLE states RENAME TO jobs", "CREATE VIEW newer AS SELECT count(*) FROM hitherto.sources",
-		"DROP TABLE dropped")
+		"DROP TABLE dropped", "DROP TABLE old", "ALTER TABLE heir RENAME TO old")
 	narrowed, _ := h.afterwards("ALTER TABLE narrowed DROP m")
 	emptied, _ := h.afterwards("TRUNCATE emptied")
 	created, _ := h.afterwards("CREATE TABLE fresh (n BIGINT)")
@@ -122,6 +123,8 @@ func TestPastHasTheDefinitionsOfThen(t *testing.T) {
 		h.refusePast(then, "FROM states, emptied, narrowed", refusal.Gone, fmt.Sprintf("(seq %d)", emptied.Seq))
 		h.refusePast(then, "FROM fresh", refusal.Gone,
 			fmt.Sprintf("(seq %d), since table fresh was created", created.Seq))
+		h.refusePast(then, "FROM old", refusal.Gone, "has been dropped since")
+		h.Refuse(fmt.Sprintf("FROM changes('old', %d)", then.Seq), refusal.Gone, "read the table again")
 		h.refusePast(then, "FROM nothing", refusal.BadSQL, "there is no table")
 		h.refusePast(then, "SELECT current_time FROM states", refusal.BadRequest, "would give the present time")
 	})

@@ -56,9 +56,8 @@ func (v *Snapshot) CheckChanges(t *schema.Table, since schema.Seq) error {
 
 // raiseForReader takes a table that was defined after an upload.
 func (l timeline) raiseForReader(h *horizon, t *schema.Table, since schema.Seq) error {
-	const made = "it was created or emptied then, or a column's type was changed"
 	if since < l.Start.Seq {
-		h.raise(schema.Seq(t.ID), made)
+		h.raise(schema.Seq(t.ID), "it %s then", howMade(t))
 		h.raise(min(t.Version, l.Start.Seq), "it has been altered, and what it was before is no longer known")
 		return nil
 	}
@@ -71,7 +70,7 @@ func (l timeline) raiseForReader(h *horizon, t *schema.Table, since schema.Seq) 
 			return err
 		}
 		if other != nil && schema.FoldCase(other.Name) == schema.FoldCase(t.Name) {
-			h.raise(max(r.Until, schema.Seq(t.ID)), made)
+			h.raise(max(r.Until, schema.Seq(t.ID)), "it %s then", howMade(t))
 		}
 	}
 	altered, err := l.lastAlter(t.ID, since, func(was *schema.Table) bool {

@@ -110,14 +110,14 @@ func (v *Snapshot) raiseFor(h *horizon, m Moment, then *schema.Table) error {
 	if t == nil {
 		t = head.ByName(then.Name)
 	}
-	if t == nil {
+	if t == nil || t.ID != then.ID && schema.Seq(t.ID) <= m.Seq { // an older one has taken its name
 		return refusal.Errorf(refusal.Gone, "as_of: table %s has been dropped since, with its history", then.Name)
 	}
 	was := m.Tables.ByID(t.ID)
 	if was != nil && was != then && then == t {
 		return refusal.Errorf(refusal.NoTable, "as_of: table %s was called %s then", t.Name, was.Name)
 	}
-	h.raise(schema.Seq(t.ID), "table %s was created or emptied then, or a column's type was changed", t.Name)
+	h.raise(schema.Seq(t.ID), "table %s %s then", t.Name, howMade(t))
 	h.raise(v.history(t).From, "the history of table %s starts there", t.Name)
 	dropped, err := l.lastAlter(t.ID, m.Seq, func(was *schema.Table) bool {
 		for i := range was.Visible() {
@@ -138,6 +138,14 @@ func (v *Snapshot) raiseFor(h *horizon, m Moment, then *schema.Table) error {
 		}
 	}
 	return err
+}
+
+// howMade says what has given a table its id.
+func howMade(t *schema.Table) string {
+	if t.Origin != 0 {
+		return "had a column's type changed"
+	}
+	return "was created or emptied"
 }
 
 func (l timeline) errBeyond(h horizon) (err error) {

@@ -189,7 +189,11 @@ func (v *Snapshot) Stages(t *schema.Table, cut Cut) map[manifest.Stage]StageSize
 	if size := v.UnsortedSize(t, 0, cut.Seq); size.Rows > 0 {
 		stages[manifest.Unsorted] = StageSize{Rows: size.Rows, Bytes: size.Bytes}
 	}
-	for _, run := range v.Runs(t, cut) {
+	runs := v.Runs(t, cut)
+	if cut.Past && v.state.Manifest.Straddles(t.ID, cut.Seq) {
+		runs = v.state.Manifest.Runs[t.ID][:len(runs)+1]
+	}
+	for _, run := range runs {
 		rows, bytes := run.Size()
 		size := stages[run.Stage]
 		stages[run.Stage] = StageSize{size.Files + int64(len(run.Files)), size.Rows + rows, size.Bytes + bytes}

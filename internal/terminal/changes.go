@@ -17,7 +17,7 @@ func ChangeLine(c client.Change, columns []client.Column) string {
 		if !present {
 			continue
 		}
-		if text == "" || strings.ContainsAny(text, " \"=") {
+		if column.Type == "TEXT" && (text == "" || strings.ContainsAny(text, ` "=`)) {
 			text = `"` + strings.ReplaceAll(text, `"`, `\"`) + `"`
 		}
 		line += " " + Escape(column.Name+"="+text)

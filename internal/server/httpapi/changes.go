@@ -45,8 +45,10 @@ func (a *api) changes(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	ctx, done := whileServing(r)
+	defer done()
 	var out *changeEvents
-	for page, err := range a.db.Follow(r.Context(), grantOf(r), f) {
+	for page, err := range a.db.Follow(ctx, grantOf(r), f) {
 		if err != nil && out == nil {
 			return nil, err
 		} else if out == nil {

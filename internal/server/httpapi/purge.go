@@ -22,7 +22,7 @@ func (a *api) purge(_ http.ResponseWriter, r *http.Request) (any, error) {
 	unreached := []string{
 		"backups, exports, and the files that were loaded or that agents have yet to send",
 		"rows that were copied to other tables, and the labels of alerts",
-		"the names of sources, and the SQL of definitions, views, goals and alerts",
+		"the names of sources and the problems that they reported, and the SQL of definitions, views, goals and alerts",
 		"memory and disk blocks that were freed, and are not overwritten",
 	}
 	for _, name := range p.Outliving {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
+	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
 const (
@@ -32,7 +33,24 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 	return serve(ctx, listener, handler, log, min(maxConnections, fileLimit()/4*3))
 }
 
-type surplusKey struct{}
+type (
+	surplusKey struct{}
+	servingKey struct{}
+)
+
+// whileServing returns the context for a request that never ends by itself, and would so use up the drainTime.
+func whileServing(r *http.Request) (_ context.Context, done func()) {
+	ctx, cancel := context.WithCancelCause(r.Context())
+	serving, ok := ctx.Value(servingKey{}).(context.Context)
+	if !ok {
+		serving = ctx
+	}
+	stop := context.AfterFunc(serving, func() { cancel(storage.ErrClosed) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
 
 func serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger, limit int64) error {
 	var open atomic.Int64
@@ -45,6 +63,9 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 		},
 		ReadHeaderTimeout: headerTime, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		BaseContext: func(net.Listener) context.Context {
+			return context.WithValue(context.WithoutCancel(ctx), servingKey{}, ctx)
+		},
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			n := open.Add(1)
 			if n > limit+maxSurplus {

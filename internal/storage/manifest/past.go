@@ -60,6 +60,7 @@ func (p *Past) withoutFiles() *Past {
 
 // History joins that of a table's runs.
 func History(t *schema.Table, runs []Run) (all Past) {
+	dropped := func(column int) bool { return column < len(t.Columns) && t.Columns[column].Dropped }
 	for _, run := range runs {
 		p := run.History()
 		all.From, all.Files = max(all.From, p.From), append(all.Files, p.Files...)
@@ -68,7 +69,7 @@ func History(t *schema.Table, runs []Run) (all Past) {
 			all.Start = p.Start
 		}
 		for _, e := range p.Expiries {
-			if slices.ContainsFunc(e.Columns(), func(c int) bool { return t.Columns[c].Dropped }) {
+			if slices.ContainsFunc(e.Columns(), dropped) {
 				all.From = max(all.From, e.Seq) // nobody can tell any more which rows it took
 			} else {
 				all.Expiries = append(all.Expiries, e)

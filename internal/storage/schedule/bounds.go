@@ -60,9 +60,9 @@ func (p *planner) wantBounds(t *table) {
 		})
 	}
 	first, ok := t.authority().History().FirstLapse(t.History)
-	if ok && first.Sub(p.Now) < forever {
+	if ok && !first.After(p.Now) {
 		p.want(Task{Fold, t.ID}, want{
-			motive: forTidiness, start: first, why: "its history is " + duration.Approx(t.History), alone: true,
+			motive: forTidiness, start: p.Now, why: "some of its history is no longer wanted", alone: true,
 		})
 	}
 	runs := t.foldable(0)
