@@ -237,7 +237,9 @@ func (m *model) readChanges(name string) {
 		r = &reader{rows: map[string][]string{}}
 		m.readers[name] = r
 	}
-	r.checkSameAgain(m)
+	if r.since >= m.remade[name] { // or else those since 0 are another table's
+		r.checkSameAgain(m)
+	}
 	through := max(r.since, m.reshaped[name], m.pauses[len(m.pauses)-1-m.someAge(len(m.pauses))].Seq)
 	sql := fmt.Sprintf("FROM changes('%s', %d, %d) ORDER BY _seq, _op", name, r.since, through)
 	a, err := m.Try(query.Request{SQL: sql})

@@ -59,13 +59,10 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 	taken := &detached{life: life, open: &open}
 	server := &http.Server{
 		BaseContext: func(net.Listener) context.Context {
-			return context.WithValue(context.Background(), detachedKey{}, taken)
+			return context.WithValue(context.WithValue(context.Background(), servingKey{}, ctx), detachedKey{}, taken)
 		},
 		ReadHeaderTimeout: headerTime, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-		BaseContext: func(net.Listener) context.Context {
-			return context.WithValue(context.WithoutCancel(ctx), servingKey{}, ctx)
-		},
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			n := open.Add(1)
 			if n > limit+maxSurplus {
