@@ -11,15 +11,15 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/ballast"
 )
 
-// This much more garbage may gather between collections: always, and for each open watch.
-const garbageAlways, garbagePerWatch = 48 << 20, 10 << 10
+// This much more garbage may always gather between collections.
+const garbageAlways = 48 << 20
 
-// A heap of largeHeap that is mostly buffers is quick to collect, so it gets half the room for garbage.
-const largeHeap = 192 << 20
+// A heap of largeHeap gets half the room for garbage if it is mostly buffers, which are quick to collect.
+// So does one with manyWatches, which would otherwise take twice their memory for as long as they are open.
+const largeHeap, manyWatches = 192 << 20, 2000
 
-// paceCollector has the garbage collector run less often while the heap is small or many watches are open,
+// paceCollector has the garbage collector run less often while the heap is small, and more often while it is large,
 // unless GOGC is set.
-// Each collection goes through all their connections, and on a small machine holds pushes up meanwhile.
 func paceCollector(ctx context.Context, watches func() int) {
 	if os.Getenv("GOGC") != "" {
 		return
@@ -37,13 +37,11 @@ func paceCollector(ctx context.Context, watches func() int) {
 			return
 		}
 		metrics.Read(live)
-		// Setting it stops the world, so it goes in whole steps.
-		base := max(1, live[0].Value.Uint64()+live[1].Value.Uint64())
-		wanted := 100 * (1 + int(uint64(watches())*garbagePerWatch/base))
-		if wanted == 100 && base > largeHeap && live[2].Value.Uint64() < base/8 {
+		base, wanted := live[0].Value.Uint64()+live[1].Value.Uint64(), 100
+		if base > largeHeap && live[2].Value.Uint64() < base/8 || watches() >= manyWatches {
 			wanted = 50
 		}
-		if wanted != percent {
+		if wanted != percent { // setting it stops the world
 			percent = wanted
 			debug.SetGCPercent(percent)
 		}

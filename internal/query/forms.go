@@ -71,9 +71,10 @@ func listedOrCompared(tokens []sqltext.Token) (values []sqltext.Token) {
 	from, active, chosen := slices.IndexFunc(tokens, func(t sqltext.Token) bool { return t.Is("FROM") }), false, 0
 	for i := max(from, 2); i < len(tokens); i++ {
 		t, before, earlier := tokens[i], tokens[i-1], tokens[i-2]
-		active = slices.ContainsFunc(withValues, t.Is) || active && !slices.ContainsFunc(withoutValues, t.Is)
-		_, isValue := anyValueOf(t)
-		if !isValue || !active {
+		if t.Kind == sqltext.Word {
+			active = slices.ContainsFunc(withValues, t.Is) || active && !slices.ContainsFunc(withoutValues, t.Is)
+		}
+		if !active || t.Kind != sqltext.String && t.Kind != sqltext.Number {
 			continue
 		}
 		listed := before.Is(",") && chosen == i-2 ||
@@ -95,7 +96,7 @@ func (r *Runner) Recognise(forms Forms, sql string, params []schema.Value) *Natu
 		return nil
 	}
 	n := f.Nature
-	n.Standing, n.Arithmetic, n.params = nil, nil, all
+	n.params = all
 	n.compile(func(name string) *schema.Table {
 		named := func(t *schema.Table) bool { return schema.FoldCase(t.Name) == schema.FoldCase(name) }
 		return n.Tables[slices.IndexFunc(n.Tables, named)]

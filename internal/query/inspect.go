@@ -78,19 +78,22 @@ func (r *Runner) inspect(ctx context.Context, sql string, params []schema.Value)
 	return n, nil
 }
 
+// compile takes a nil unparse for a form that has compiled before. It then gets no Arithmetic unless it had one.
 func (n *Nature) compile(table func(string) *schema.Table, unparse func([]byte) (string, error)) {
 	var why, other error
+	mayHaveTerms := unparse != nil || n.Arithmetic != nil
+	n.Arithmetic = nil
 	if n.Standing, why = n.tree.Standing(table, n.params); why != nil {
 		n.Standing = nil
 	}
 	// Only terms can be served by relays. They are of no use for counts, or where rows keep coming.
 	s := n.Standing
-	if s == nil || s.Stored.Keyed() && !s.Stored.Windowed() && !onlyCounts(s) {
+	if mayHaveTerms && (s == nil || s.Stored.Keyed() && !s.Stored.Windowed() && !onlyCounts(s)) {
 		if n.Arithmetic, other = n.tree.Arithmetic(table, n.params, unparse); other != nil {
 			n.Arithmetic = nil
 		}
 	}
-	if errors.Is(why, sqltree.ErrNotStanding) {
+	if other != nil && errors.Is(why, sqltree.ErrNotStanding) {
 		why = other
 	}
 	if n.Standing == nil && n.Arithmetic == nil {
@@ -101,6 +104,13 @@ func (n *Nature) compile(table func(string) *schema.Table, unparse func([]byte) 
 func onlyCounts(s *sqltree.Standing) bool {
 	return s.Grouped &&
 		!slices.ContainsFunc(s.Measures, func(m sqltree.Measure) bool { return m.Function != sqltree.Count })
+}
+
+// Shed lets go of what a watch of a known form needs only to find its terms, which is most of its size.
+func (n *Nature) Shed() {
+	if n.Columns != nil && n.Arithmetic != nil {
+		n.params, n.Arithmetic.Finding = nil, nil
+	}
 }
 
 // Slides reports whether the query is a Standing one over a window that moves with the time.
@@ -150,12 +160,15 @@ func (r *Runner) analyseForm(ctx context.Context, n *Nature, request Request) *A
 	if err != nil {
 		return nil
 	}
-	a := &Answer{request: request}
+	a, params := &Answer{request: request}, n.params
+	if params == nil {
+		_, params, _ = r.formOf(request.SQL, request.Params)
+	}
 	s := &a.snapshot
 	r.lease(s)
 	s.query.tree, s.tables, s.cut, s.lag, s.now = n.tree, n.Tables, s.stored.Head(), lag, schema.TimeValue(request.Now)
 	a.Snapshot = r.describeCut(s, now)
-	if !areCurrent(n.Tables, s.cut) || !r.reportWithoutEngine(ctx, a, n.params) {
+	if !areCurrent(n.Tables, s.cut) || !r.reportWithoutEngine(ctx, a, params) {
 		s.stored.Leave()
 		return nil
 	}

@@ -122,6 +122,7 @@ func (w *watch) installProgram(
 	w.program, w.answer = p, p.answer
 	if !published {
 		w.setRelevant(r)
+		nature.Shed()
 	}
 	w.becomeCompiled()
 	w.offer(nil, time.Now())

@@ -182,6 +182,10 @@ type job struct {
 func (w *watch) begin() (j job) {
 	w.all.mu.Lock()
 	defer w.all.mu.Unlock()
+	if w.program == nil && w.uses != nil && w.nature.Columns != nil && w.nature.Arithmetic.Finding == nil {
+		w.endUses() // it has been shed
+		w.nature = nil
+	}
 	if w.nature == nil {
 		return j
 	}

@@ -111,7 +111,7 @@ func (c *compiler) refuse(why string) {
 }
 
 // Arithmetic compiles the query, or says why it cannot be. unparse returns the SQL for a tree.
-// If it is nil there is no Listing.
+// It is nil for a tree that has compiled before, with other parameters, and then there is no Listing.
 func (t *Tree) Arithmetic(
 	table func(string) *schema.Table, params []schema.Value, unparse func([]byte) (string, error),
 ) (*Arithmetic, error) {
@@ -119,12 +119,16 @@ func (t *Tree) Arithmetic(
 		planner: &planner{Environment: Environment{Table: table, Params: params}, aliases: map[string]bool{}},
 		root:    t.root,
 	}
-	for _, step := range []func(){
-		func() { c.checkShape(t) }, func() { c.planFrom(t) }, c.decide, c.compileCells, c.checkOrder,
-	} {
-		if step(); c.err != nil {
-			return nil, c.err
+	if unparse != nil {
+		c.checkShape(t)
+	}
+	for _, step := range []func(){func() { c.planFrom(t) }, c.decide, c.compileCells, c.checkOrder} {
+		if c.err == nil {
+			step()
 		}
+	}
+	if c.err != nil {
+		return nil, c.err
 	}
 	// A copy does not keep the tree alive, which is a hundred times as large.
 	a := c.Arithmetic

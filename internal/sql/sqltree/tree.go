@@ -138,8 +138,20 @@ func (n node) arguments() (expressions []node) {
 
 // inside returns the nodes in all fields.
 func (n node) inside() (nodes []node) {
-	for _, field := range slices.Sorted(maps.Keys(n)) {
-		nodes = slices.AppendSeq(nodes, nodesIn(n[field]))
+	var room [8]string
+	fields := room[:0]
+	for field, value := range n {
+		switch value.(type) {
+		case map[string]any, []any:
+			fields = append(fields, field)
+		}
+	}
+	slices.Sort(fields)
+	for _, field := range fields {
+		yieldNodes(n[field], func(inner node) bool {
+			nodes = append(nodes, inner)
+			return true
+		})
 	}
 	return nodes
 }
