@@ -46,6 +46,9 @@ type compilation struct {
 // compiled reports whether the hub keeps the answer up by itself.
 func (c *compilation) compiled() bool { return c.program != nil || c.digest != nil && c.digest.live }
 
+// hungry reports whether all that keeps its digest from an answer is a strip, which is on its way.
+func (c *compilation) hungry() bool { return c.digest != nil && c.summary.hungry && !c.summary.starved }
+
 // inspect sets the nature, unless a definition changes meanwhile.
 func (w *watch) inspect(ctx context.Context) (err error) {
 	ws := w.all

@@ -70,7 +70,8 @@ func (w *watch) summarize(ctx context.Context, nature *query.Nature, columns []e
 		w.setRelevant(analysis)
 	}
 	s.settle(ws.follower.head.Seq)
-	if ws.offerDigests(); !w.compiled() {
+	ws.offerDigests()
+	if !w.compiled() && !w.hungry() {
 		return firstOf(s.err, errPaused)
 	}
 	return nil

@@ -90,7 +90,7 @@ func (w *watch) finish(err error, took time.Duration) (rest time.Duration, again
 			bell.Signal(s.wake)
 		}
 	}
-	if w.current() {
+	if w.current() && !w.hungry() {
 		w.waiting = time.Time{}
 	}
 	if !poll(w.ready) {
@@ -127,7 +127,7 @@ func (w *watch) refresh(ctx context.Context) error {
 	}
 	switch {
 	case job.idle:
-		return bell.Sleep(ctx, slideEvery)
+		return nil
 	case job.compiled:
 		r, err := w.analyse(ctx, job.nature, w.clock(job.nature), nil)
 		if err == nil {
@@ -197,8 +197,7 @@ func (w *watch) begin() (j job) {
 	if w.nature.Changing {
 		w.waiting = cmp.Or(w.waiting, time.Now())
 	}
-	if w.digest != nil && w.summary.hungry && time.Since(w.waiting) < KeepAlive*2/3 {
-		w.kick()
+	if w.hungry() {
 		return job{nature: w.nature, idle: true}
 	}
 	w.all.stats.Queries++

@@ -19,7 +19,7 @@ const (
 	// A strip is also read for the summaries that will want it within so many others.
 	stripsAhead = 64
 	// maxFilters is how many conditions are worth giving to one scan.
-	maxFilters = 16
+	maxFilters = 8
 )
 
 // strip is the rows of a few seconds of a table, which are about to leave some windows.
@@ -33,8 +33,10 @@ type strip struct {
 	// read has the rows of a snapshot, and late those that have come since.
 	read series.Shared
 	late *schema.Batch
-	// waiting has the summaries that it is for, with their rows of read if a router could tell those.
-	waiting map[*summary][]int32
+	// shares has the summaries that it was read for, with their rows of read if a router could tell those.
+	// whole is set if it has the rows of any other too.
+	shares map[*summary][]int32
+	whole  bool
 	// bytes is how much of the taps' is its own, and share that of each summary, which may keep its batch for longer.
 	bytes int64
 	share int
@@ -63,33 +65,43 @@ func (ss *summaries) supply() (next *strip, since *backlog) {
 	now := ss.store.Now()
 	lacking := ss.handOut()
 	for _, st := range ss.strips {
-		for s := range st.waiting {
-			wanted, _, _ := s.Wants(now)
-			if !s.following || wanted.From >= st.to {
-				delete(st.waiting, s)
-			}
-		}
-		if len(st.waiting) == 0 || st.stripKey == lacking || ss.taps.bytes > ss.KeptBytes/2 {
+		wanted := slices.ContainsFunc(ss.sliding, func(s *summary) bool { return st.lies(s, now) && st.has(s) })
+		if !wanted || st.stripKey == lacking || ss.taps.bytes > ss.KeptBytes/2 {
 			ss.drop(st)
 		}
 	}
 	if lacking.of == nil {
 		return nil, nil
 	}
-	next = &strip{stripKey: lacking, waiting: map[*summary][]int32{}}
-	var all []*summary
-	for _, s := range ss.sliding {
-		wanted, width, _ := s.Wants(now)
-		ahead := lacking.to - wanted.To
-		if s.uses[0].tap == lacking.of && width == lacking.width && 0 <= ahead && ahead <= stripsAhead*width {
-			all, next.waiting[s] = append(all, s), nil
+	// Among many, it is read for all of the table's, and so for most of those that are yet to start.
+	all := slices.DeleteFunc(slices.Clone(ss.sliding), func(s *summary) bool { return s.uses[0].tap != lacking.of })
+	next = &strip{stripKey: lacking, whole: len(all) > maxFilters, shares: map[*summary][]int32{}}
+	for _, s := range all {
+		if lacking.lies(s, now) {
+			next.shares[s] = nil
 		}
 	}
-	if next.Selection = selection(all, func(s *summary) schema.Predicate { return s.Where }); len(all) > maxFilters {
+	if next.Selection = selection(all, func(s *summary) schema.Predicate { return s.Where }); next.whole {
 		next.Where = schema.AllOf()
 	}
 	next.Where = schema.AllOf(series.Strip{From: next.to - next.width, To: next.to}.Of(next.Table.Time), next.Where)
 	return next, lacking.of.startBacklog()
+}
+
+// lies reports whether a strip lies a short way ahead of a summary.
+func (k stripKey) lies(s *summary, now time.Time) bool {
+	wanted, width, _ := s.Wants(now)
+	return s.uses[0].tap == k.of && width == k.width && wanted.To <= k.to && k.to <= wanted.To+stripsAhead*width
+}
+
+// has reports whether a strip, which may be nil, has the rows and columns of a summary.
+func (st *strip) has(s *summary) bool {
+	if st == nil {
+		return false
+	}
+	_, named := st.shares[s]
+	lacks := func(column int) bool { return !slices.Contains(st.Columns, column) }
+	return named || st.whole && !slices.ContainsFunc(s.Columns(), lacks)
 }
 
 // handOut returns a strip that is due and is not there, if any is.
@@ -98,31 +110,26 @@ func (ss *summaries) handOut() (lacking stripKey) {
 	for _, s := range ss.sliding {
 		for wanted, width, due := s.Wants(now); due; wanted, width, due = s.Wants(now) {
 			key := stripKey{s.uses[0].tap, wanted.To, width}
-			if !ss.strips[key].give(s, wanted) {
+			if !ss.strips[key].has(s) {
 				if lacking.of == nil || rand.IntN(2) == 0 { // so that one which keeps failing holds up no others
 					lacking = key
 				}
 				break
 			}
+			ss.strips[key].give(s, wanted)
 		}
 	}
 	return lacking
 }
 
-// give reports false unless the strip, which may be nil, was read for a summary.
-func (st *strip) give(s *summary, wanted series.Strip) bool {
-	if st == nil {
-		return false
-	}
-	rows, is := st.waiting[s]
-	if !is {
-		return false
-	} else if listOf(&s.Where, st.Table) == nil {
+func (st *strip) give(s *summary, wanted series.Strip) {
+	rows, named := st.shares[s]
+	if !named || listOf(&s.Where, st.Table) == nil {
 		rows = series.All(st.read.Batch, st.Table.Time)
 	}
-	delete(st.waiting, s)
+	delete(st.shares, s)
 	s.Supply(wanted, st.read, rows, st.late, st.share)
-	return true
+	s.starved = false
 }
 
 func (ss *summaries) drop(st *strip) {
@@ -150,6 +157,8 @@ func (ss *summaries) read(st *strip, since *backlog) (ok bool) {
 	ctx, cancel := context.WithTimeout(ss.life, ss.Timeout)
 	defer cancel()
 	seq, err := ss.follower.readAhead(ctx, st.Table, func(snapshot *storage.Snapshot) error {
+		ss.reading.Lock()
+		defer ss.reading.Unlock()
 		b, err := st.ReadByTime(ctx, snapshot)
 		if st.read = series.Share(b); err == nil {
 			st.shareOut()
@@ -180,15 +189,18 @@ func (ss *summaries) read(st *strip, since *backlog) (ok bool) {
 		err = ss.taps.begin(&st.use)
 	}
 	if err == nil {
-		st.bytes, st.share = int64(st.read.Size()), st.read.Size()/len(st.waiting)
+		st.bytes, st.share = int64(st.read.Size()), st.read.Size()/len(st.shares)
 		ss.strips[st.stripKey], ss.taps.bytes = st, ss.taps.bytes+st.bytes
 		ss.handOut()
-	} else if !errors.Is(err, errSpoiled) && !errors.Is(err, errSlowRead) {
-		for s := range st.waiting {
+		return true
+	}
+	for s := range st.shares {
+		s.starved = true
+		if !errors.Is(err, errSpoiled) && !errors.Is(err, errSlowRead) {
 			s.end(err, ss.follower.head.Seq)
 		}
 	}
-	return err == nil
+	return false
 }
 
 // addLate reports false if one of the strip's rows has been replaced.
@@ -212,12 +224,12 @@ func (st *strip) addLate(w storage.Written, rows []int32) bool {
 func (st *strip) shareOut() {
 	var r router
 	of := map[*use]*summary{}
-	for s := range st.waiting {
+	for s := range st.shares {
 		if u := (&use{table: st.Table, filter: &s.Where}); listOf(u.filter, u.table) != nil {
 			of[u] = s
 			r.add(u)
 		}
 	}
 	count := st.read.Vectors[st.Table.Time].Len()
-	r.route(storage.Written{Rows: st.read.Batch}, count, func(u *use, rows []int32) { st.waiting[of[u]] = rows })
+	r.route(storage.Written{Rows: st.read.Batch}, count, func(u *use, rows []int32) { st.shares[of[u]] = rows })
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/bell"
@@ -27,6 +28,8 @@ type summaries struct {
 	strips       map[stripKey]*strip
 	// started is signalled for a new sliding one, and hungry when one cannot go on without rows from the store.
 	started, hungry chan struct{}
+	// reading is held while a strip is read. Loads give way to that, since running watches wait for it.
+	reading sync.Mutex
 }
 
 // summary is the groups from which some watches make their answers. They differ only in what comes after GROUP BY.
@@ -44,8 +47,8 @@ type summary struct {
 	watches []*watch
 	// following is set once it takes the uploads itself.
 	following, due bool
-	// hungry is set while it cannot be settled for lack of a strip.
-	hungry bool
+	// hungry is set while it cannot be settled for lack of a strip, and starved once a read of that has failed.
+	hungry, starved bool
 	// bytes is how much of the taps' is its own.
 	bytes int64
 	// It was last settled at one time, and is right until another.
@@ -142,7 +145,10 @@ func (s *summary) load(ctx context.Context, since *backlog) {
 	defer close(s.loaded)
 	ss := s.all
 	seq, err := ss.follower.readAhead(ctx, s.Stored, func(snapshot *storage.Snapshot) error {
-		return s.Load(ctx, snapshot)
+		return s.Load(ctx, snapshot, func() {
+			ss.reading.Lock()
+			defer ss.reading.Unlock()
+		})
 	})
 	// Most of the backlog is applied without the lock.
 	for last := false; err == nil && !last; {
@@ -170,6 +176,7 @@ func (s *summary) load(ctx context.Context, since *backlog) {
 	}
 	if s.following = true; s.Sliding != nil {
 		ss.sliding = append(ss.sliding, s)
+		ss.handOut()
 		bell.Signal(ss.started)
 	}
 }

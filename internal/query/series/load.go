@@ -10,8 +10,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
-// Load fills a new Summary from the head of a snapshot.
-func (s *Summary) Load(ctx context.Context, snapshot *storage.Snapshot) error {
+// Load fills a new Summary from the head of a snapshot. giveWay is called between pages, and can hold it up.
+func (s *Summary) Load(ctx context.Context, snapshot *storage.Snapshot, giveWay func()) error {
 	where := s.Where
 	if s.Sliding != nil {
 		from := schema.Value{Type: schema.Timestamp, Word: s.from}
@@ -26,6 +26,7 @@ func (s *Summary) Load(ctx context.Context, snapshot *storage.Snapshot) error {
 		}()
 	}
 	return Selection{s.Stored, where, s.columns, math.MaxInt64}.scan(ctx, snapshot, func(page storage.Page) error {
+		giveWay()
 		s.add(Unshared(page.Batch), page.Live)
 		return s.Err()
 	})
