@@ -205,12 +205,16 @@ func (ss *summaries) read(st *strip, since *backlog) (ok bool) {
 
 // addLate reports false if one of the strip's rows has been replaced.
 func (st *strip) addLate(w storage.Written, rows []int32) bool {
+	has := func(b *schema.Batch, row int) bool {
+		before := st.to - b.Vectors[st.Table.Time].Words[row] // which rules nearly all out
+		return 0 < before && before <= st.width && st.Where.EvalAt(b, row) == schema.True
+	}
 	var late []int32
 	for _, i := range rows {
 		row := int(i)
-		if w.Replaces(row) && st.Where.EvalAt(w.Replaced, row) == schema.True {
+		if w.Replaces(row) && has(w.Replaced, row) {
 			return false
-		} else if !w.Rows.IsDelete(row) && st.Where.EvalAt(w.Rows, row) == schema.True {
+		} else if !w.Rows.IsDelete(row) && has(w.Rows, row) {
 			late = append(late, i)
 		}
 	}
