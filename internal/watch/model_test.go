@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -220,15 +219,15 @@ func followRandomUploads(t *testing.T, r *rand.Rand, w world) {
 		observing.Go(func() { o.run(ctx) })
 	}
 	type question struct {
-		sql string
-		seq schema.Seq
-		now int64
+		sql   string
+		steps int
+		now   int64
 	}
 	// answers spares the replay the queries that have been run already.
 	answers := map[question]dbtest.Answer{}
-	// ends has the seq after each of the steps.
+	// ends has the seq before the first of the steps, and after each.
 	var steps []func(*harness)
-	var ends []schema.Seq
+	ends := []schema.Seq{h.Seq()}
 	take := func(step func(*harness)) {
 		step(h)
 		steps, ends = append(steps, step), append(ends, h.Seq())
@@ -250,7 +249,7 @@ func followRandomUploads(t *testing.T, r *rand.Rand, w world) {
 		}
 		for _, o := range observers {
 			want := h.askEngine(o.SQL, h.Now())
-			answers[question{o.SQL, h.Seq(), h.Now().UnixMicro()}] = want
+			answers[question{o.SQL, len(steps), h.Now().UnixMicro()}] = want
 			if problem := o.comesNear(want.Rows); problem != "" {
 				t.Fatalf("%s, at %d: %s", o.SQL, h.Seq(), problem)
 			}
@@ -277,22 +276,26 @@ func followRandomUploads(t *testing.T, r *rand.Rand, w world) {
 			}
 		}
 	}
-	// An expiry takes a seq for each table. A value from their midst is that of before or of after.
+	// A step may take several seqs, and the database takes some by itself. A value from between the ends of two steps
+	// is that of either.
 	var between []pushed
-	for i := 0; i <= len(steps); i++ {
-		due, seq := between, replay.Seq()
-		for between = nil; seq == replay.Seq() || i < len(steps) && seq < ends[i]; seq++ {
-			due = append(due, bySeq[seq]...)
-			delete(bySeq, seq)
+	for i := range ends {
+		due := between
+		between = nil
+		for seq, values := range bySeq {
+			if i == len(steps) || seq < ends[i+1] {
+				due = append(due, values...)
+				delete(bySeq, seq)
+			}
 		}
 		for _, p := range due {
 			now := cmp.Or(p.value.Now, h.Now())
-			want, known := answers[question{p.sql, replay.Seq(), now.UnixMicro()}]
+			want, known := answers[question{p.sql, i, now.UnixMicro()}]
 			if !known {
 				want = replay.askEngine(p.sql, now)
 			}
 			problem := differ(p.sql, p.value.Rows, want.Rows, 0)
-			if problem != "" && p.value.Seq > replay.Seq() {
+			if problem != "" && p.value.Seq > ends[i] && i < len(steps) {
 				between = append(between, p)
 				continue
 			} else if problem != "" {
@@ -309,9 +312,6 @@ func followRandomUploads(t *testing.T, r *rand.Rand, w world) {
 		if i < len(steps) {
 			steps[i](replay)
 		}
-	}
-	if len(bySeq) > 0 || replay.Seq() != h.Seq() {
-		t.Errorf("the replay has ended at %d, and left the values of %v", replay.Seq(), slices.Sorted(maps.Keys(bySeq)))
 	}
 	t.Logf("%d values; %+v", values, h.Watches().Stats())
 }
