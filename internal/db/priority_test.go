@@ -95,7 +95,7 @@ func TestUploadsOfAllPrioritiesArrive(t *testing.T) {
 			options := db.UploadOptions{Source: fmt.Sprint(i), Stream: "s", Priority: pace.Low + pace.Priority(i%3)}
 			for n := range uploads {
 				// Some are light enough to join any group, and some have to lead one.
-				rows := strings.Repeat(strings.Repeat("x", 99)+"\n", []int{1, 2000, 50_000}[(n+i/3)%3])
+				rows := strings.Repeat(strings.Repeat("x", 99)+"\n", []int{1, 15_000, 50_000}[(n+i/3)%3])
 				options.Batch++
 				if _, err := h.Upload(options, "notes", "note\n"+rows); err != nil {
 					t.Error(err)
@@ -106,5 +106,5 @@ func TestUploadsOfAllPrioritiesArrive(t *testing.T) {
 	all.Wait()
 	h.Reopen()
 	h.WantRows("SELECT count(*), min(n), max(n) FROM (SELECT count(*) AS n FROM notes GROUP BY host)",
-		"[9,104002,104002]")
+		"[9,130002,130002]")
 }

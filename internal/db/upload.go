@@ -184,7 +184,10 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 	if err := u.judge(ctx); err != nil {
 		return Receipt{}, err
 	}
-	if u.turn.Leave(); u.logs.isRetry() {
+	if o.Priority != pace.Low || u.body.Size() < chunkBytes { // else it has its body to write yet
+		u.turn.Leave()
+	}
+	if u.logs.isRetry() {
 		return u.receipt(storage.Receipt{Seq: u.db.Seq(), Duplicate: true}), nil
 	}
 	u.content.Digest, u.content.Superseded = u.digest.Sum64(), u.verdict.Count()-u.verdict.Superseded[schema.Bodies]

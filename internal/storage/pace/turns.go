@@ -152,10 +152,11 @@ func (ts *Turns) hasRoom(of rank, now time.Time) bool {
 	return ts.busy(of, sparing, now) < ts.cores()
 }
 
-// busy counts the cores that work of a rank cannot have.
+// busy counts the cores that work of a rank cannot have. It takes one from lesser work without waiting for the end of
+// that piece, unless it would meanwhile be on the spared core.
 func (ts *Turns) busy(of rank, sparing bool, now time.Time) (cores int) {
 	for i := range ts.ranks {
-		if r := &ts.ranks[i]; rank(i) >= of {
+		if r := &ts.ranks[i]; rank(i) >= of || sparing {
 			cores += len(r.running)
 		} else if len(r.running) > 0 && now.Before(r.running[0].owed) {
 			cores++
