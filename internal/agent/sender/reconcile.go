@@ -172,7 +172,7 @@ func (s *sender) resume(last client.Stream, theirs spool.Checkpoint, stored spoo
 		clear(s.converters)
 		clear(s.marks.definitions)
 	}
-	s.pending, s.last, s.upto = nil, stored.Completed(), stored.Upto
+	s.pending, s.postponed, s.last, s.upto = nil, time.Time{}, stored.Completed(), stored.Upto
 	return s.spool.Stored(s.last)
 }
 
