@@ -138,7 +138,7 @@ func ruleToTest(ctx context.Context, c *client.Client, args []string) (client.Al
 func receiverFlag(
 	cmd *cobra.Command, all *[]alert.Receiver, name, usage string, parse func(string) (alert.Receiver, error),
 ) {
-	addFlag(cmd, name, "URL", usage+"; it can be repeated", func(text string) error {
+	addFlag(cmd, name, "URL", usage+repeatable, func(text string) error {
 		receiver, err := parse(text)
 		*all = append(*all, receiver)
 		return err

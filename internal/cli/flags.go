@@ -15,6 +15,9 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/duration"
 )
 
+// repeatable ends the usage of a flag that takes a list in a file.
+const repeatable = "; it can be repeated"
+
 // parsedFlag is a flag whose text is checked as it is read, so that a bad value is wrong usage.
 type parsedFlag struct {
 	text, kind string

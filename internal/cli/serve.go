@@ -37,6 +37,7 @@ func serveCommand() *cobra.Command {
 	var joining membership
 	var receivers []alert.Receiver
 	var log func() *slog.Logger
+	var memory func() budget
 	cmd := &cobra.Command{
 		Use:   "serve --data DIR",
 		Short: "Run the server",
@@ -51,7 +52,7 @@ func serveCommand() *cobra.Command {
 				return errors.New("--trino and --publish are for a cluster, which needs --catalog and --store")
 			}
 			options.Store.Log = log()
-			return serve(ctx, dir, ports, options, receivers)
+			return serve(ctx, dir, ports, options, memory(), receivers)
 		}),
 	}
 	cmd.Flags().StringVar(&dir, "data", "",
@@ -65,7 +66,9 @@ func serveCommand() *cobra.Command {
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	ports.syslog.addFlags(cmd)
 	durationFlag(cmd, &options.QueryTimeout, "query-timeout", "the limit for statements that set none (default 5m)")
-	addFlag(cmd, "query-memory", "size", "the memory that all running queries share (default 1GB)",
+	memory = memoryFlag(cmd)
+	addFlag(cmd, "query-memory", "size",
+		"the memory that all running queries share (default: a quarter of --memory, or else 1GB)",
 		func(text string) (err error) {
 			options.Query.MemoryBytes, err = bytesize.Parse(text)
 			if err == nil && options.Query.MemoryBytes < minQueryMemory {
@@ -92,10 +95,14 @@ func serveCommand() *cobra.Command {
 	durationFlag(cmd, &options.PublishEvery, "publish",
 		"fold a cluster's tables this often, and publish them as Iceberg")
 	requireFlags(cmd, "data")
+	takeSettings(cmd)
 	return cmd
 }
 
-func serve(ctx context.Context, dir string, ports ports, options db.Options, receivers []alert.Receiver) error {
+func serve(
+	ctx context.Context, dir string, ports ports, options db.Options, memory budget, receivers []alert.Receiver,
+) error {
+	memory.share(&options)
 	log := options.Store.Log
 	guard := &guard{log: log}
 	err := guard.useCertificate(ports.certFile, ports.keyFile)
@@ -130,7 +137,8 @@ func serve(ctx context.Context, dir string, ports ports, options db.Options, rec
 				return err
 			}
 			log.Info("serving PostgreSQL's protocol", "address", listener.Addr().String())
-			return pgwire.Serve(ctx, listener, database, pgwire.Options{TLS: guard.tls, Log: log})
+			return pgwire.Serve(ctx, listener, database,
+				pgwire.Options{TLS: guard.tls, KeptBytes: memory.part(16), Log: log})
 		})
 	}
 	servers.Go(func() error {
@@ -139,6 +147,9 @@ func serve(ctx context.Context, dir string, ports ports, options db.Options, rec
 			return err
 		}
 		log.Info("serving", "url", scheme+listener.Addr().String(), "data", dir, "version", version.String())
+		if memory > 0 {
+			log.Info("keeping within a budget", "memory", int64(memory), "query_memory", options.Query.MemoryBytes)
+		}
 		go paceCollector(ctx, func() int { return database.Watches().Stats().Subscriptions })
 		// A watch never ends by itself, and would use up the time that requests get to finish.
 		defer context.AfterFunc(ctx, database.Watches().Close)()

@@ -144,3 +144,23 @@ func TestRenewedCertificateIsTakenUp(t *testing.T) {
 		}
 	}
 }
+
+func TestFlagWinsOverVariableAndThatOverFile(t *testing.T) {
+	dir := t.TempDir()
+	config, data := filepath.Join(dir, "server.yaml"), filepath.Join(dir, "from-file")
+	err := os.WriteFile(config, []byte("data: "+data+"\nhttp: no address\nmemory: 2GiB\n"), 0o600)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("HITHERTO_MEMORY", "1GiB")
+	t.Setenv("HITHERTO_HTTP", "none either")
+	s, err := startUntil(t.Context(), "memory=1073741824 query_memory=268435456",
+		"serve", "--config", config, "--http", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.kill()
+	if _, err := os.Stat(data); err != nil {
+		t.Error(err)
+	}
+}

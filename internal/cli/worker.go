@@ -17,6 +17,7 @@ func workerCommand() *cobra.Command {
 	var dir string
 	var log func() *slog.Logger
 	var joining membership
+	var memory func() budget
 	cmd := &cobra.Command{
 		Use:   "worker --catalog URL --store URL --data DIR",
 		Short: "Sort, merge and fold for a cluster",
@@ -29,6 +30,8 @@ func workerCommand() *cobra.Command {
 				return errors.New("a worker needs a cluster, and at least --workers 1")
 			}
 			options := storage.Options{Log: log(), WorkOnly: true}
+			memory().shareStore(&options)
+			limitHeap(memory().part(4) * 3)
 			backend, err := joining.apply(&options, "worker")
 			if err != nil {
 				return err
@@ -43,8 +46,9 @@ func workerCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&dir, "data", "", "a `directory` for its cache, which is made if need be")
-	log = logFlag(cmd)
+	log, memory = logFlag(cmd), memoryFlag(cmd)
 	joining.addFlags(cmd)
 	requireFlags(cmd, "data", "catalog")
+	takeSettings(cmd)
 	return cmd
 }

@@ -32,6 +32,10 @@ import (
 // DefaultQueryTimeout limits a statement that sets no limit of its own.
 const DefaultQueryTimeout = 5 * time.Minute
 
+// maxTimeout is the most that a statement gets unless it is an admin's, or the server's own limit is longer.
+// It keeps files and one of the engine's sessions for that long.
+const maxTimeout = time.Hour
+
 // Options configure a database. The zero value of each gives its default.
 type Options struct {
 	// Backend is where the database is kept, by default all in its directory.
@@ -125,8 +129,9 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	options.Watch.Timeout, options.Watch.Log = db.queryTimeout, options.Store.Log
 	db.watches = watch.NewHub(s, queries, options.Watch)
 	db.relays = origin.New(db.watches, db.watches.Log)
-	db.tokens, db.views, db.goals, db.gates.store = db.newTokens(options.AdminToken), db.newViews(), db.newGoals(), s
-	db.alerts = db.newAlerts()
+	db.gates.store, db.gates.byTable = s, map[schema.TableID]*gate{}
+	db.tokens, db.views = db.newTokens(options.AdminToken), db.newViews()
+	db.goals, db.alerts = db.newGoals(), db.newAlerts()
 	db.alerting = &alert.Rules{Store: s, Queries: queries, Log: db.watches.Log, CatchUp: db.CatchUp}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	db.stop = stop

@@ -159,6 +159,9 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 func (tx *Transaction) exec(
 	ctx context.Context, s statement.Statement, request query.Request, timeout time.Duration,
 ) (_ *Result, err error) {
+	if !tx.by.Is() {
+		timeout = min(timeout, max(maxTimeout, tx.db.queryTimeout))
+	}
 	r := &Result{Deadline: time.Now().Add(timeout)}
 	ctx, r.cancel = withTimeout(access.With(ctx, tx.by), timeout)
 	request.Asked, request.Pin = cmp.Or(request.Asked, time.Now()), tx.pin

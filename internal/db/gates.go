@@ -20,21 +20,42 @@ type gates struct {
 	store *storage.Store
 
 	mu      sync.Mutex
-	byTable map[schema.TableID]*semaphore.Weighted
+	byTable map[schema.TableID]*gate
+}
+
+// gate lasts while it has users, so that dropped tables leave none behind.
+type gate struct {
+	*semaphore.Weighted
+	users int
 }
 
 const gateWidth = math.MaxInt32
 
-func (g *gates) of(t *schema.Table) *semaphore.Weighted {
+// pass takes some of the width of a table's gate, or returns nil when ctx ends.
+func (g *gates) pass(ctx context.Context, id schema.TableID, width int64) (release func()) {
 	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.byTable == nil {
-		g.byTable = map[schema.TableID]*semaphore.Weighted{}
+	at := g.byTable[id]
+	if at == nil {
+		at = &gate{Weighted: semaphore.NewWeighted(gateWidth)}
+		g.byTable[id] = at
 	}
-	if g.byTable[t.ID] == nil {
-		g.byTable[t.ID] = semaphore.NewWeighted(gateWidth)
+	at.users++
+	g.mu.Unlock()
+	leave := func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if at.users--; at.users == 0 {
+			delete(g.byTable, id)
+		}
 	}
-	return g.byTable[t.ID]
+	if at.Acquire(ctx, width) != nil {
+		leave()
+		return nil
+	}
+	return func() {
+		at.Release(width)
+		leave()
+	}
 }
 
 // take shuts the gates of some of the tables, and passes the others. So that no two uploads
@@ -51,20 +72,21 @@ func (g *gates) take(ctx context.Context, tables, shut []*schema.Table) (release
 		}
 		return 1
 	}
-	var held []*schema.Table
+	var held []func()
 	release = func() {
-		for _, t := range held {
-			g.of(t).Release(width(t))
+		for _, release := range held {
+			release()
 		}
 	}
 	for _, t := range slices.SortedFunc(slices.Values(tables), func(a, b *schema.Table) int {
 		return cmp.Compare(a.ID, b.ID)
 	}) {
-		if g.of(t).Acquire(ctx, width(t)) != nil {
+		passed := g.pass(ctx, t.ID, width(t))
+		if passed == nil {
 			release()
 			return nil, context.Cause(ctx)
 		}
-		held = append(held, t)
+		held = append(held, passed)
 	}
 	if here := release; len(shut) > 0 {
 		open := g.store.AskToWait(ctx, shut)

@@ -83,7 +83,8 @@ func (s *Share) Grow(size int64) error {
 	for i := range s.db.held {
 		all += s.db.held[i].Load()
 	}
-	if float64(all) > s.priority.Share()*float64(limit) && own > limit/assuredShare {
+	// One that is alone goes on, however small the limit.
+	if float64(all) > s.priority.Share()*float64(limit) && own > limit/assuredShare && all > s.held {
 		s.Release() // at once, or those that could have had its room would be refused too
 		return errCrowded
 	}

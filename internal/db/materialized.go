@@ -10,6 +10,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/duration"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/statement"
 	"github.com/hitherto-db/hitherto/internal/storage"
@@ -147,6 +148,7 @@ func (db *DB) expire(ctx context.Context, t *schema.Table, now time.Time) error 
 	defer db.expiring.RUnlock()
 	totals := &query.Totals{Expiring: storage.Expiring{Table: t, Expiry: t.ExpiryAt(now)}}
 	defer totals.Close()
+	ctx = engine.OutOfTurn(ctx)
 	err := db.totalUp(ctx, totals)
 	if err == nil {
 		err = db.commitExpiry(ctx, totals)

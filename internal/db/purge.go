@@ -45,7 +45,7 @@ func (db *DB) Purge(ctx context.Context, table string, dropped bool) (p Purged, 
 		return p, refusal.Errorf(refusal.BadRequest, "%w", err)
 	}
 	// Nobody can tell which rejects a DELETE would have chosen. They stay, so that reports still count them as missing.
-	receipt, err := db.rewriteRejects(ctx, nil, func(u *Upload) (*query.Answer, error) {
+	receipt, err := db.rewriteRejects(ctx, nil, func(ctx context.Context, u *Upload) (*query.Answer, error) {
 		p = Purged{}
 		u.options.By.Name = access.From(ctx).Name
 		u.audit("PURGE", table)

@@ -10,6 +10,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
@@ -143,7 +144,7 @@ func (db *DB) readRejects(
 // rewriteRejects commits the upload that write makes, whose rejects replace all that write has read.
 // Uploads to some tables wait meanwhile.
 func (db *DB) rewriteRejects(
-	ctx context.Context, tables []*schema.Table, write func(*Upload) (read *query.Answer, _ error),
+	ctx context.Context, tables []*schema.Table, write func(context.Context, *Upload) (read *query.Answer, _ error),
 ) (Receipt, error) {
 	tables = append(tables, schema.Rejects)
 	open, err := db.gates.take(ctx, tables, tables)
@@ -151,6 +152,7 @@ func (db *DB) rewriteRejects(
 		return Receipt{}, err
 	}
 	defer open()
+	ctx = engine.OutOfTurn(ctx)
 	return db.whenCurrent(ctx, func() (Receipt, error) {
 		// This comes first, as the upload reads the sources when it begins.
 		readAt := storage.ReadAt{}
@@ -162,7 +164,7 @@ func (db *DB) rewriteRejects(
 			return Receipt{}, err
 		}
 		defer u.Close()
-		read, err := write(u)
+		read, err := write(ctx, u)
 		if err != nil {
 			return Receipt{}, err
 		}
@@ -178,7 +180,7 @@ func (db *DB) rewriteRejects(
 // clearRejects removes those that are chosen, and no newer than an upload. Its receipt counts them.
 func (db *DB) clearRejects(ctx context.Context, choice rejectChoice, through schema.Seq) (Receipt, error) {
 	var cleared int64
-	receipt, err := db.rewriteRejects(ctx, nil, func(u *Upload) (*query.Answer, error) {
+	receipt, err := db.rewriteRejects(ctx, nil, func(ctx context.Context, u *Upload) (*query.Answer, error) {
 		cleared = 0
 		u.audit("DELETE", schema.Rejects.Name)
 		return db.readRejects(ctx, choice, func(row []schema.Value, chosen bool) error {

@@ -40,7 +40,7 @@ func (db *DB) RetryRejects(ctx context.Context, table, source string) (Retried, 
 		}
 	}
 	var r *retry
-	receipt, err := db.rewriteRejects(ctx, keyed, func(u *Upload) (*query.Answer, error) {
+	receipt, err := db.rewriteRejects(ctx, keyed, func(ctx context.Context, u *Upload) (*query.Answer, error) {
 		r = &retry{upload: u, tables: db.Tables(), targets: map[*schema.Table]*retryTarget{}}
 		if err := r.findRivals(ctx, choice, keyed); err != nil {
 			return nil, err

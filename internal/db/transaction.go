@@ -11,6 +11,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/ingest/format"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
@@ -234,7 +235,7 @@ func (tx *Transaction) Commit(ctx context.Context) (Receipt, error) {
 	if len(tx.draft.views) > 0 {
 		defer tx.db.views.reload(context.WithoutCancel(ctx)) //nolint:errcheck // the next statement tries again
 	}
-	u.draft = tx.draft
+	u.draft, ctx = tx.draft, engine.OutOfTurn(ctx) // it queries only behind shut gates
 	attempt := func() (Receipt, error) {
 		head, read := tx.db.Seq(), storage.ReadAt{}
 		if err := tx.checkEdits(ctx); err != nil {

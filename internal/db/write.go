@@ -94,7 +94,14 @@ func (tx *Transaction) Copy(
 	if err != nil {
 		return Receipt{}, err
 	}
-	return tx.write(ctx, t, true, func(a *Appender) error { return a.appendRecords(records, nil, nil) })
+	return tx.write(ctx, t, true, func(a *Appender) error {
+		return a.appendRecords(func() (*format.Record, error) {
+			if err := a.upload.reserve(a.upload.body.Size()); err != nil {
+				return nil, err
+			}
+			return records()
+		}, nil, nil)
+	})
 }
 
 func errNoColumn(t *schema.Table, name string) error {

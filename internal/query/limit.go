@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -91,7 +92,7 @@ func (r *Runner) hasTable(name string) bool {
 
 // NamesIn lists the tables and views that a query reads, or passes to recency().
 func (r *Runner) NamesIn(sql string) (names []string, _ error) {
-	session, err := r.engine.SessionAtOnce(context.Background()) // the caller may have one, and parsing is quick
+	session, err := r.engine.Session(engine.OutOfTurn(context.Background())) // the caller may have one
 	if err != nil {
 		return nil, err
 	}

@@ -105,7 +105,7 @@ func (r *Runner) rollupOf(ctx context.Context, s *snapshot, sql string, outlives
 }
 
 func (r *Runner) compileRollup(ctx context.Context, s *snapshot, p parsed, outlives bool) (*rollup, error) {
-	session, err := r.engine.SessionAtOnce(ctx) // views are in UTC
+	session, err := r.engine.Session(engine.OutOfTurn(ctx)) // views are in UTC
 	if err != nil {
 		return nil, err
 	}

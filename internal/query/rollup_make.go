@@ -29,7 +29,7 @@ func (r *Runner) maker(ctx context.Context, v *storage.Snapshot, of *rollup, f t
 		if err != nil {
 			return nil, err
 		}
-		session, err := r.engine.SessionAtOnce(ctx)
+		session, err := r.engine.Session(engine.OutOfTurn(ctx))
 		if err != nil {
 			return nil, err
 		}
@@ -67,7 +67,7 @@ func appendPage(b *schema.Batch, page []schema.Vector) {
 
 // atHead returns a snapshot of the present with no query. Its session does not wait its turn.
 func (r *Runner) atHead(ctx context.Context) (*snapshot, error) {
-	session, err := r.engine.SessionAtOnce(ctx)
+	session, err := r.engine.Session(engine.OutOfTurn(ctx))
 	if err != nil {
 		return nil, err
 	}

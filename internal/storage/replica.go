@@ -100,14 +100,26 @@ func (r *Replica) State() *State {
 func (r *Replica) Changed(t *schema.Table) schema.Seq {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.mu.changed[t.ID]
+	return r.lastOf(r.mu.changed, t.ID)
 }
 
 // Retracted is Changed for the deletes of a table with no key.
 func (r *Replica) Retracted(t *schema.Table) schema.Seq {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.mu.deleted[t.ID]
+	return r.lastOf(r.mu.deleted, t.ID)
+}
+
+// lastOf gives the head for a table that has been dropped and forgotten. It needs mu.
+func (r *Replica) lastOf(uploads map[schema.TableID]schema.Seq, id schema.TableID) schema.Seq {
+	if seq, known := uploads[id]; known || id.Provisional() || r.mu.state.Head.Tables.ByID(id) != nil {
+		return seq
+	}
+	return r.mu.state.Head.Seq
+}
+
+func forgetDropped[V any](byTable map[schema.TableID]V, tables schema.Tables) {
+	maps.DeleteFunc(byTable, func(id schema.TableID, _ V) bool { return tables.ByID(id) == nil })
 }
 
 // ApplyUploads moves the replica by uploads that another process has decided. With cut, it leaves one before them.
@@ -149,9 +161,12 @@ func (r *Replica) ApplyStep(change manifest.Change, release Release) error {
 		r.saveForFollowers(next.Sorted)
 		before := r.mu.state
 		r.mu.state = before.withManifest(next)
-		maps.DeleteFunc(r.mu.deletions, func(id schema.TableID, _ *deletions) bool {
-			return r.mu.state.Head.Tables.ByID(id) == nil
-		})
+		if tables := r.mu.state.Head.Tables; change.Sorted > 0 {
+			forgetDropped(r.mu.deletions, tables)
+			forgetDropped(r.mu.arrivals, tables)
+			forgetDropped(r.mu.changed, tables)
+			forgetDropped(r.mu.deleted, tables)
+		}
 		g.retire(func() error {
 			err := r.Worker.Files.Remove(freed...)
 			if next.Sorted > before.Manifest.Sorted {

@@ -52,6 +52,9 @@ type Options struct {
 	WorkOnly bool
 }
 
+// DefaultSortBytes is also the most that is of use.
+const DefaultSortBytes = 96 << 20
+
 // NoWorkers leaves the steps to other processes.
 const NoWorkers = -1
 
@@ -62,7 +65,7 @@ func (o Options) withDefaults() Options {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	o.Workers = cmp.Or(o.Workers, min(4, max(2, runtime.GOMAXPROCS(0)/2)))
 	o.Workers = max(0, o.Workers)
-	o.SortBytes = cmp.Or(o.SortBytes, 96<<20)
+	o.SortBytes = cmp.Or(o.SortBytes, DefaultSortBytes)
 	o.FileBytes = cmp.Or(o.FileBytes, 96<<20)
 	o.BacklogBytes = cmp.Or(o.BacklogBytes, 8<<30)
 	o.CacheBytes = cmp.Or(o.CacheBytes, 128<<20)

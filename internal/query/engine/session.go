@@ -44,25 +44,26 @@ func (e *Engine) SessionIn(ctx context.Context, zone *Zone) (*Session, error) {
 
 // SessionFor is SessionIn for an audience. No name is bound in it but by sessions that had the same.
 func (e *Engine) SessionFor(ctx context.Context, zone *Zone, audience string) (*Session, error) {
-	if e.slots.Acquire(ctx, 1) != nil {
-		return nil, context.Cause(ctx)
+	release := func() {}
+	if ctx.Value(outOfTurn{}) == nil {
+		if e.slots.Acquire(ctx, 1) != nil {
+			return nil, context.Cause(ctx)
+		}
+		release = func() { e.slots.Release(1) }
 	}
 	p, err := e.running()
 	if err != nil {
-		e.slots.Release(1)
+		release()
 		return nil, err
 	}
-	return p.newSession(ctx, zone, audience, func() { e.slots.Release(1) })
+	return p.newSession(ctx, zone, audience, release)
 }
 
-// SessionAtOnce is Session for a moment's work by a caller that may have one. Like Beside, it does not wait its turn.
-func (e *Engine) SessionAtOnce(ctx context.Context) (*Session, error) {
-	p, err := e.running()
-	if err != nil {
-		return nil, err
-	}
-	return p.newSession(ctx, nil, "", func() {})
-}
+type outOfTurn struct{}
+
+// OutOfTurn returns a context whose sessions wait for no others. It is for work that holds up uploads, since clients
+// may take long over their answers, and for a moment's work by a caller that may have a session.
+func OutOfTurn(ctx context.Context) context.Context { return context.WithValue(ctx, outOfTurn{}, true) }
 
 // Beside returns a session that can work while s does, and read what s has been lent. Close it first.
 // It does not wait its turn, or sessions that all wanted a second would wait for ever.

@@ -31,6 +31,7 @@ type server struct {
 	// While held is set the scheduler starts nothing, as if its workers were stuck.
 	held    *atomic.Bool
 	handler http.Handler
+	db      *db.DB
 }
 
 // start serves a database whose clock stands at 2006-03-15 20:41 UTC.
@@ -52,7 +53,7 @@ func startWithin(t *testing.T, limits db.Limits) server {
 		t.Fatal(err)
 	}
 	listening := httptest.NewServer(httpapi.Handler(database, "test", slog.New(slog.DiscardHandler)))
-	s := server{&client.Client{Server: listening.URL}, t, held, listening.Config.Handler}
+	s := server{&client.Client{Server: listening.URL}, t, held, listening.Config.Handler, database}
 	t.Cleanup(func() {
 		listening.Close()
 		s.must(database.Close())

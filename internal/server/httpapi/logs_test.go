@@ -20,6 +20,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/db"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 )
 
 func TestJSONMakesItsTable(t *testing.T) {
@@ -232,6 +233,8 @@ var doors = []struct{ request, contentType, body, refusal string }{
 func TestCollectorsBodiesAreHeldToLimits(t *testing.T) {
 	t.Parallel()
 	s, crowded := startWithin(t, db.Limits{UploadBytes: 1 << 20}), startWithin(t, db.Limits{HeldBytes: 1})
+	other := crowded.db.NewShare(pace.Normal)
+	s.must(other.Grow(1 << 20)) // which it gets, as it is alone
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest))
 	s.must(err)
 	packers := map[string]func([]byte) []byte{

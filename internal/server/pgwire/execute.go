@@ -28,7 +28,7 @@ func (s *session) prepareNamed(c pgsql.Prepare) error {
 		return err
 	}
 	p.size = len(c.Name) + len(c.SQL) + 4*len(p.params)
-	return s.statements.add(c.Name, p)
+	return s.addStatement(c.Name, p)
 }
 
 func (s *session) typesNamed(names []string) (oids []uint32, err error) {

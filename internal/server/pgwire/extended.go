@@ -66,7 +66,7 @@ func (s *session) parse(m *pgproto3.Parse) error {
 	statement, err := s.prepare(statements[0], m.ParameterOIDs)
 	if err == nil {
 		statement.size = len(m.Name) + len(m.Query) + 4*len(statement.params)
-		err = s.statements.add(m.Name, statement)
+		err = s.addStatement(m.Name, statement)
 	}
 	if err == nil {
 		s.send(&pgproto3.ParseComplete{})
@@ -119,7 +119,9 @@ func (s *session) bind(m *pgproto3.Bind) error {
 		}
 	}
 	p := &portal{statement: statement, formats: m.ResultFormatCodes, params: make([]pgvalue.Param, len(m.Parameters))}
+	p.size = statement.size // which it keeps, though that be closed
 	for i, data := range m.Parameters {
+		p.size += len(data)
 		if p.params[i], err = s.codec.Param(statement.params[i], given.binary(i), data); err != nil {
 			return errorf(badText, "parameter $%d: %v", i+1, err)
 		}

@@ -1,9 +1,18 @@
 package pgwire_test
 
 import (
+	"bytes"
+	"crypto/rand"
+	"errors"
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/hitherto-db/hitherto/internal/server/pgwire"
+	"github.com/hitherto-db/hitherto/internal/storage/pace"
 )
 
 func TestStatementsAreLimited(t *testing.T) {
@@ -35,6 +44,41 @@ func TestStatementsAreLimited(t *testing.T) {
 	expectState(t, prepare(4), tooLarge)
 	c.exec("DEALLOCATE ALL")
 	must(t, prepare(4))
+}
+
+func TestSessionsShareTheirRoom(t *testing.T) {
+	s := start(t, func(_ *server, options *pgwire.Options) { options.KeptBytes = 1 << 20 })
+	first, second := s.connect(), s.connect()
+	bind := func(c *pgconn.PgConn, portal string, size int) error {
+		c.Frontend().Send(&pgproto3.Bind{
+			DestinationPortal: portal, PreparedStatement: "s", Parameters: [][]byte{bytes.Repeat([]byte("x"), size)},
+		})
+		return c.ExecPrepared(t.Context(), "s", [][]byte{nil}, nil, nil).Read().Err
+	}
+	for _, c := range []*pgconn.PgConn{first.PgConn(), second.PgConn()} {
+		_, err := c.Prepare(t.Context(), "s", "SELECT length($1::TEXT)", nil)
+		must(t, err)
+	}
+	first.exec("BEGIN")
+	must(t, bind(first.PgConn(), "large", 1000<<10))
+	expectState(t, bind(second.PgConn(), "large", 100<<10), "53000")
+	must(t, errors.Join(bind(second.PgConn(), "small", 50<<10), bind(second.PgConn(), "", 2<<20)))
+	first.exec("COMMIT")
+	must(t, bind(second.PgConn(), "large", 100<<10))
+
+	uploads := s.db.NewShare(pace.Normal)
+	must(t, uploads.Grow(1<<30))
+	copyRows := func(n int) error {
+		_, err := first.PgConn().CopyFrom(t.Context(), strings.NewReader(strings.Repeat(rand.Text()+"\n", n)),
+			"COPY lines FROM STDIN")
+		return err
+	}
+	first.exec("CREATE TABLE lines (line TEXT)")
+	must(t, copyRows(100))
+	expectState(t, copyRows(200_000), "53000")
+	uploads.Release()
+	must(t, copyRows(200_000))
+	first.expect("SELECT count(*) FROM lines", "200100")
 }
 
 func TestShutdownLetsAStatementFinish(t *testing.T) {

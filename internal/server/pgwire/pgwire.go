@@ -3,6 +3,7 @@
 package pgwire
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
@@ -12,6 +13,7 @@ import (
 	"net"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/db"
@@ -32,7 +34,9 @@ type Options struct {
 	TLS *tls.Config
 	// SnapshotLife is how long a transaction may keep its snapshot.
 	SnapshotLife time.Duration
-	Log          *slog.Logger
+	// KeptBytes limits the prepared statements and portals of all sessions together.
+	KeptBytes int64
+	Log       *slog.Logger
 }
 
 type server struct {
@@ -46,6 +50,8 @@ type server struct {
 	starting chan struct{}
 	// warned has the names of the tokens that were logged as being in the way of SCRAM.
 	warned sync.Map
+	// kept is what the sessions have of KeptBytes.
+	kept atomic.Int64
 
 	mu struct {
 		sync.Mutex
@@ -57,6 +63,7 @@ type server struct {
 // Serve serves until ctx ends. It then lets statements finish for a short while, and cancels the rest.
 func Serve(ctx context.Context, listener net.Listener, database *db.DB, options Options) error {
 	ctx, stop := context.WithCancel(ctx)
+	options.KeptBytes = cmp.Or(options.KeptBytes, defaultKeptBytes)
 	s := &server{
 		Options: options, db: database, stopping: ctx.Done(), waiting: make(chan struct{}, maxWaiting),
 		starting: make(chan struct{}, maxStarting),

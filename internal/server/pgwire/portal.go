@@ -25,6 +25,7 @@ type portal struct {
 	statement *prepared
 	params    []pgvalue.Param
 	formats   formats
+	size      int
 	// heldFrom is the transaction that declared it, if it is to outlast the commit of that.
 	heldFrom *transaction
 	started  bool
@@ -83,6 +84,9 @@ func (s *session) addPortal(name string, p *portal) error {
 	case len(s.portals) > maxPortals:
 		return errorf(limitExceeded, "a session has at most %d portals", maxPortals)
 	}
+	if err := s.makeRoom(name, p.size); err != nil {
+		return err
+	}
 	s.setPortal(name, p)
 	return nil
 }
@@ -93,8 +97,12 @@ func (s *session) setPortal(name string, p *portal) {
 	if old != nil && old.cursor != nil && !old.borrowed && old.cursor.result != nil {
 		old.cursor.close(errNoCursor(name))
 	}
-	if s.portals[name] = p; p == nil {
+	if old != nil {
+		s.portalBytes -= old.size
 		delete(s.portals, name)
+	}
+	if p != nil {
+		s.portals[name], s.portalBytes = p, s.portalBytes+p.size
 	}
 }
 

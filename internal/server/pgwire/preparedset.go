@@ -1,9 +1,6 @@
 package pgwire
 
-const (
-	maxPrepared      = 10_000
-	maxPreparedBytes = 64 << 20
-)
+const maxPrepared = 10_000
 
 // preparedSet has a session's statements. Its zero value is empty.
 type preparedSet struct {
@@ -11,12 +8,14 @@ type preparedSet struct {
 	size   int
 }
 
-// add needs a name that is not in use.
-func (set *preparedSet) add(name string, p *prepared) error {
-	// a full session can still run unnamed ones
-	if name != "" && (len(set.byName) >= maxPrepared || set.size+p.size > maxPreparedBytes) {
-		return errorf(limitExceeded, "a session has at most %d prepared statements, of %d MiB in all; close some",
-			maxPrepared, maxPreparedBytes>>20)
+// addStatement needs a name that is not in use.
+func (s *session) addStatement(name string, p *prepared) error {
+	set := &s.statements
+	if name != "" && len(set.byName) >= maxPrepared {
+		return errorf(limitExceeded, "a session has at most %d prepared statements; close some", maxPrepared)
+	}
+	if err := s.makeRoom(name, p.size); err != nil {
+		return err
 	}
 	if set.byName == nil {
 		set.byName = map[string]*prepared{}

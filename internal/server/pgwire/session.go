@@ -39,6 +39,8 @@ type session struct {
 	statements   preparedSet
 	portals      map[string]*portal
 	translations *simplelru.LRU[translationKey, *dialect.Translation]
+	// portalBytes is the size of the portals, and kept what the server counts for them and the statements.
+	portalBytes, kept int
 	// skipping is set from an error in the extended protocol to the next Sync.
 	skipping bool
 	// seen is the latest upload that the session has read or written.
@@ -73,6 +75,7 @@ func (s *server) run(life context.Context, c *conn, parameters map[string]string
 	session.begin()
 	defer func() {
 		session.closePortals(anyPortal)
+		session.tellKept(0)
 		session.tx.Close()
 	}()
 	c.send(&pgproto3.AuthenticationOk{}, &pgproto3.BackendKeyData{ProcessID: session.id, SecretKey: session.secret[:]})
@@ -191,6 +194,7 @@ func (s *session) ready() {
 		}
 	}
 	s.told = s.settings
+	s.tellKept(s.statements.size + s.portalBytes)
 	s.setActive(false)
 	s.send(&pgproto3.ReadyForQuery{TxStatus: s.tx.status()})
 	_ = s.flush() // next finds the connection broken
