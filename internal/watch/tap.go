@@ -84,7 +84,7 @@ func (ts *taps) begin(u *use) error {
 		ts.byID[u.table.ID] = t
 	}
 	u.tap, t.uses[u] = t, struct{}{}
-	t.router.add(u)
+	t.add(u)
 	return nil
 }
 
@@ -95,7 +95,7 @@ func (u *use) end() {
 		return
 	}
 	delete(t.uses, u)
-	if t.router.remove(u); len(t.uses) == 0 {
+	if t.remove(u); len(t.uses) == 0 {
 		delete(t.all.byID, t.table.ID)
 		t.forgetRows()
 	}

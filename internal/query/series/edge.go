@@ -24,7 +24,7 @@ type edgeRow struct {
 	offset, at uint32
 }
 
-func (e *edge) size() int { return 16*cap(e.rows) + stateBytes*cap(e.after) }
+func (e *edge) edgeBytes() int { return 16*cap(e.rows) + stateBytes*cap(e.after) }
 
 func byOffset(a, b edgeRow) int { return cmp.Compare(a.offset, b.offset) }
 
@@ -40,7 +40,7 @@ func (p *panes) build() {
 	for _, row := range p.edge.rows[p.gone:] {
 		clear(row.group.edge)
 	}
-	before, lists, count := p.edge.size(), make([][]int32, len(p.stock)), 0
+	before, lists, count := p.edgeBytes(), make([][]int32, len(p.stock)), 0
 	for i, l := range p.stock {
 		lists[i] = l.between(p.Sliding.Column, p.start, p.end())
 		count += len(lists[i])
@@ -68,7 +68,7 @@ func (p *panes) build() {
 		}
 		p.measures.join(row.group.edge, p.combined)
 	}
-	p.bytes += p.edge.size() - before
+	p.bytes += p.edgeBytes() - before
 }
 
 // withRoom returns an empty list, in the memory of another if that is about right.
@@ -114,7 +114,7 @@ func (p *panes) insert(g *group, time int64, partial []state) {
 	if !p.built {
 		return
 	}
-	before, left := p.edge.size(), p.edge.rows[p.gone:]
+	before, left := p.edgeBytes(), p.edge.rows[p.gone:]
 	own := edgeRow{g, uint32(time - p.start), uint32(len(p.after))}
 	place, _ := slices.BinarySearchFunc(left, own, byOffset)
 	p.after = append(p.after, g.edge...)
@@ -126,7 +126,7 @@ func (p *panes) insert(g *group, time int64, partial []state) {
 		}
 	}
 	p.edge.rows = slices.Insert(p.edge.rows, p.gone+place, own)
-	p.bytes += p.edge.size() - before
+	p.bytes += p.edgeBytes() - before
 }
 
 // expire drops the edge's rows that are too old.

@@ -91,7 +91,8 @@ func (s *Summary) steps(b Shared, rows []int32, visit func(*step)) {
 	}
 	for some := range slices.Chunk(rows, stepRows) {
 		// A batch with derived columns has just those rows.
-		read := append(st.rows[:0], some...)
+		st.rows = append(st.rows[:0], some...)
+		read := st.rows
 		if s.derived != nil && s.err == nil {
 			x.batch, s.err = s.derived.derive(b.Batch, some)
 			read = ascending(len(some))
