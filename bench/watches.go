@@ -112,6 +112,7 @@ func (u *usage) read(h *server) (err error) {
 	u.at = time.Now()
 	if u.server, err = cpuTime(h.process.Process.Pid); err == nil {
 		u.bench, err = cpuTime(os.Getpid())
+		u.bench -= u.server // which is its child
 	}
 	return err
 }
