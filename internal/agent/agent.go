@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -23,6 +22,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/agent/config"
 	"github.com/hitherto-db/hitherto/internal/agent/input"
 	"github.com/hitherto-db/hitherto/internal/agent/sender"
+	"github.com/hitherto-db/hitherto/internal/storage/disk"
 )
 
 const lockFile = "LOCK"
@@ -52,7 +52,7 @@ func Run(ctx context.Context, c *config.Config, o Options) error {
 func runWithState(ctx context.Context, c *config.Config, o Options) error {
 	env := &config.Env{Config: *c, Once: o.Once, Log: o.Log, Client: newClient(c, o.Transport)}
 	defer env.Client.HTTP.CloseIdleConnections()
-	if err := os.MkdirAll(c.State, 0o700); err != nil {
+	if err := disk.MakeDirs(c.State, 0o700); err != nil {
 		return fmt.Errorf("state: %w", err)
 	}
 	lock := flock.New(filepath.Join(c.State, lockFile))

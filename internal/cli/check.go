@@ -11,14 +11,19 @@ import (
 )
 
 func checkCommand() *cobra.Command {
-	var dir string
+	var dir, backup string
 	cmd := &cobra.Command{
 		Use:     "check --data DIR",
-		Short:   "Verify every file of a data directory, and change nothing",
-		Example: "  hitherto check --data /var/lib/hitherto",
+		Short:   "Verify every file of a data directory",
+		Example: "  hitherto check --data /var/lib/hitherto\n  hitherto check --data d --repair s3://vault/fleet",
 		Args:    cobra.NoArgs,
 		RunE: interruptibleAction(func(ctx context.Context, _ []string) error {
 			checked, err := local.Check(ctx, dir)
+			if err == nil && backup != "" && checked.Damaged != nil {
+				if err = repair(ctx, dir, checked.Damaged, backup); err == nil {
+					checked, err = local.Check(ctx, dir)
+				}
+			}
 			for _, problem := range checked.Problems {
 				fmt.Println(terminal.Escape(problem.Error()))
 			}
@@ -36,6 +41,7 @@ func checkCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&dir, "data", "", "the data `directory`, whose server must be stopped")
+	cmd.Flags().StringVar(&backup, "repair", "", "take damaged table files from this `backup`; else nothing is changed")
 	requireFlags(cmd, "data")
 	return cmd
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/storage/datadir"
+	"github.com/hitherto-db/hitherto/internal/storage/disk"
 	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
@@ -61,9 +62,9 @@ func dump(ctx context.Context, c *client.Client, names []string, dir string) (cl
 		return replaceFile(filepath.Join(dir, name), copyTo(file))
 	})
 	if err != nil {
-		err = errors.Join(err, os.RemoveAll(dir))
+		return dumped, errors.Join(err, os.RemoveAll(dir))
 	}
-	return dumped, err
+	return dumped, disk.OS{}.SyncDir(filepath.Dir(filepath.Clean(dir)))
 }
 
 func copyTo(from io.Reader) func(io.Writer) error {

@@ -1,43 +1,99 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/backup/repository"
 	"github.com/hitherto-db/hitherto/internal/storage/local"
 	"github.com/hitherto-db/hitherto/internal/terminal"
 )
 
 func restoreCommand() *cobra.Command {
 	var dir string
+	var asOf *storage.AsOf
 	cmd := &cobra.Command{
-		Use:   "restore FILE --data DIR",
+		Use:   "restore BACKUP --data DIR",
 		Short: "Make a data directory from a backup",
 		Example: "  hitherto restore fleet.backup --data /var/lib/hitherto\n" +
+			"  hitherto restore s3://vault/fleet --as-of -3h --data /var/lib/hitherto\n" +
 			"  zstd -dc fleet.backup.zst | hitherto restore - --data /var/lib/hitherto",
 		Args: cobra.ExactArgs(1),
 		RunE: interruptibleAction(func(ctx context.Context, args []string) error {
-			return restore(ctx, args[0], dir)
+			return restore(ctx, args[0], asOf, dir)
 		}),
 	}
 	cmd.Flags().StringVar(&dir, "data", "", "the `directory`, which must be empty or absent")
+	addFlag(cmd, "as-of", "TIME|-2h|SEQ", "of a directory's or a bucket's backups, take the last that is no later",
+		func(text string) (err error) {
+			asOf, err = query.ParseAsOf(text, time.Now(), nil)
+			return err
+		})
 	requireFlags(cmd, "data")
 	return cmd
 }
 
-func restore(ctx context.Context, path, dir string) (err error) {
-	backup := os.Stdin
-	if path == "-" {
-		path = "standard input"
-	} else if backup, err = os.Open(path); err != nil {
+// openBackup returns an archive. asOf is nil for the latest.
+func openBackup(ctx context.Context, place string, asOf *storage.AsOf) (io.ReadCloser, error) {
+	switch {
+	case repository.Is(place):
+	case asOf != nil:
+		return nil, errors.New("--as-of chooses among the backups of a directory or a bucket, and a file has only one")
+	case place == "-":
+		return os.Stdin, nil
+	default:
+		return os.Open(place)
+	}
+	r, err := repository.Open(ctx, place)
+	if err != nil {
+		return nil, err
+	}
+	chosen, err := chooseBackup(ctx, r, asOf)
+	if err != nil {
+		r.Close()
+		return nil, fmt.Errorf("%s: %w", place, err)
+	}
+	archive, w := io.Pipe()
+	go func() {
+		defer r.Close()
+		w.CloseWithError(r.Archive(ctx, w, chosen))
+	}()
+	return archive, nil
+}
+
+func chooseBackup(ctx context.Context, r repository.Repository, asOf *storage.AsOf) (repository.Entry, error) {
+	all, err := r.Backups(ctx)
+	if err != nil || len(all) == 0 {
+		return repository.Entry{}, cmp.Or(err, errors.New("there is no backup"))
+	}
+	for _, e := range slices.Backward(all) {
+		if asOf == nil || asOf.Time.IsZero() && e.Seq <= asOf.Seq || !e.Taken.After(asOf.Time) {
+			return e, nil
+		}
+	}
+	return repository.Entry{}, fmt.Errorf("the oldest backup is of %s, and has the uploads up to %d",
+		all[0].Taken.Local().Format(time.RFC3339), all[0].Seq)
+}
+
+func restore(ctx context.Context, path string, asOf *storage.AsOf, dir string) error {
+	backup, err := openBackup(ctx, path, asOf)
+	if err != nil {
 		return err
 	}
 	defer backup.Close() //nolint:errcheck // nothing was written
+	if path == "-" {
+		path = "standard input"
+	}
 	restored, err := local.Restore(ctx, backup, dir, storage.Options{})
 	if err != nil {
 		return fmt.Errorf("%s was not restored: %w", path, err)

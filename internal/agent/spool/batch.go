@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/agent/tail"
 	"github.com/hitherto-db/hitherto/internal/base/charset"
 	"github.com/hitherto-db/hitherto/internal/ingest"
+	"github.com/hitherto-db/hitherto/internal/storage/disk"
 )
 
 // version is that of batches, checkpoints and routes.
@@ -152,7 +152,7 @@ func (b *Batch) write(path string) (size int64, err error) {
 
 // SetAside copies the batch into a directory, and returns its path there.
 func (b *Batch) SetAside(dir string) (string, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := disk.MakeDirs(dir, 0o700); err != nil {
 		return "", err
 	}
 	path := filepath.Join(dir, b.ID.String()+extension)

@@ -16,7 +16,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"sort"
 	"strconv"
@@ -25,6 +24,7 @@ import (
 	"sync/atomic"
 
 	"github.com/hitherto-db/hitherto/internal/base/bell"
+	"github.com/hitherto-db/hitherto/internal/storage/disk"
 )
 
 const extension = ".batch"
@@ -77,7 +77,7 @@ type file struct {
 // Open makes the directory if need be. A last batch that was not written whole is dropped: it was never sent.
 func Open(o Options) (*Spool, error) {
 	s := &Spool{Options: o, run: newRun(), progress: map[string]Progress{}}
-	if err := cmp.Or(os.MkdirAll(o.Dir, 0o700), s.list(), s.loadRoute()); err != nil {
+	if err := cmp.Or(disk.MakeDirs(o.Dir, 0o700), s.list(), s.loadRoute()); err != nil {
 		return nil, err
 	}
 	b, err := s.newest()
@@ -211,16 +211,10 @@ func writeSynced(path string, parts ...[]byte) error {
 	for i := 0; i < len(parts) && err == nil; i++ {
 		_, err = f.Write(parts[i])
 	}
-	// Windows has no call to sync a directory, and journals names by itself.
-	err = cmp.Or(err, f.Sync(), f.Close())
-	if err != nil || runtime.GOOS == "windows" {
+	if err := cmp.Or(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return disk.OS{}.SyncDir(filepath.Dir(path))
 }
 
 // Read returns a batch.

@@ -6,10 +6,18 @@ import (
 )
 
 func (a *api) backup(w http.ResponseWriter, r *http.Request) (any, error) {
+	var sent struct {
+		Without []string `json:"without"`
+	}
+	if r.Method == http.MethodPost {
+		if err := readJSON(w, r, &sent); err != nil {
+			return nil, err
+		}
+	}
 	w.Header().Set("Content-Type", "application/x-tar")
 	w.Header().Set("Cache-Control", "no-store")
 	out := &backupWriter{w: w}
-	err := a.db.Backup(r.Context(), out)
+	err := a.db.Backup(r.Context(), out, sent.Without...)
 	if err == nil || !out.started {
 		return nil, err
 	}

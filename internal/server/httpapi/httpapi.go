@@ -111,6 +111,7 @@ func (a *api) routes() []route {
 		{post, "/v1/pipeline/resume", admins, nil, a.resume},
 		{post, "/v1/pipeline/flush", admins, []string{"to"}, a.flush},
 		{get, "/v1/backup", admins, nil, a.backup},
+		{post, "/v1/backup", admins, nil, a.backup},
 		{get, "/v1/tokens", admins, nil, a.tokens},
 		{http.MethodPut, "/v1/tokens/{name}", admins, nil, withBody(a.createToken)},
 		{http.MethodDelete, "/v1/tokens/{name}", admins, nil, a.revokeToken},

@@ -43,6 +43,9 @@ var names = map[Kind]*regexp.Regexp{
 	LogSegment: regexp.MustCompile(`^[0-9]{20}\.log$`),
 }
 
+// Allows reports whether a file of the kind can have a name.
+func (k Kind) Allows(name string) bool { return names[k].MatchString(name) }
+
 // Contents says what a backup holds.
 type Contents struct {
 	// Seq is its last upload, and it has all that were acknowledged before Taken.

@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"bytes"
 	"errors"
-	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -77,9 +76,7 @@ func TestNamesAreNeverPaths(t *testing.T) {
 		{Name: "tables/t1_a.parquet", Typeflag: tar.TypeSymlink, Linkname: "x"},
 	} {
 		backup := build(t, func(w *Writer) error { return w.tar.WriteHeader(&header) })
-		_, err := Read(bytes.NewReader(backup), func(Kind, string, io.Reader) error {
-			return errors.New("it was kept")
-		})
+		_, err := Read(bytes.NewReader(backup), func(Member) error { return errors.New("it was kept") })
 		if err == nil || !strings.Contains(err.Error(), "which no backup has") {
 			t.Errorf("%s gave %v", header.Name, err)
 		}

@@ -3,6 +3,7 @@ package backup
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -28,20 +29,28 @@ var (
 	errDamaged = errors.New("the backup is damaged")
 )
 
-// Verify reads an archive to its end, and returns its contents if it is whole.
-func Verify(in io.Reader) (Contents, error) {
-	return Read(in, func(Kind, string, io.Reader) error { return nil })
+// Member is a file of an archive.
+type Member struct {
+	io.Reader
+	Kind Kind
+	// Name is safe in a path.
+	Name string
+	Size int64
+	// Of is what the archive has said that it holds.
+	Of *Contents
 }
 
-// Read is Verify, and gives each file to keep. Its name is safe in a path.
-// Its bytes are known to be right only once Read has succeeded.
-func Read(in io.Reader, keep func(kind Kind, name string, content io.Reader) error) (Contents, error) {
+// Verify reads an archive to its end, and returns its contents if it is whole.
+func Verify(in io.Reader) (Contents, error) { return Read(in, func(Member) error { return nil }) }
+
+// Read is Verify, and gives each file to keep. What that gets is known to be right only once Read has succeeded.
+func Read(in io.Reader, keep func(Member) error) (Contents, error) {
 	r := reader{in: in, sum: sha256.New()}
 	r.tar = tar.NewReader(io.TeeReader(in, r.sum))
 	if err := r.checkFormat(); err != nil {
 		return Contents{}, err
 	}
-	manifest, err := r.members(keep)
+	contents, err := r.members(keep)
 	switch {
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		return Contents{}, errCutOff
@@ -50,11 +59,15 @@ func Read(in io.Reader, keep func(kind Kind, name string, content io.Reader) err
 	case err != nil:
 		return Contents{}, err
 	}
+	return contents, nil
+}
+
+func parseManifest(text []byte) (Contents, error) {
 	var stored storedContents
-	decoder := json.NewDecoder(bytes.NewReader(manifest))
+	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields() // one that was dropped might change an answer
 	if err := decoder.Decode(&stored); err != nil {
-		return Contents{}, fmt.Errorf("this release cannot read the backup's %s: %w", manifestMember, err)
+		return Contents{}, fmt.Errorf("this release cannot read the backup's %s: %s", manifestMember, err.Error())
 	}
 	return stored.parse()
 }
@@ -89,29 +102,32 @@ func (r reader) checkFormat() error {
 	return nil
 }
 
-// members reads up to the end, and returns the manifest.
-func (r reader) members(keep func(Kind, string, io.Reader) error) (manifest []byte, _ error) {
+// members reads up to the end. A manifest that is unreadable is reported only then, since damage is the likelier cause.
+func (r reader) members(keep func(Member) error) (Contents, error) {
+	contents, unreadable := parseManifest(nil)
 	for {
 		header, err := r.tar.Next()
 		if err != nil {
-			return nil, err
+			return contents, err
 		}
 		dir, name, _ := strings.Cut(header.Name, "/")
 		switch pattern := names[Kind(dir)]; {
 		case header.Name == manifestMember:
-			manifest, err = r.content(maxManifestBytes)
+			var text []byte
+			text, err = r.content(maxManifestBytes)
+			contents, unreadable = parseManifest(text)
 		case header.Name == checksumMember:
-			return manifest, r.checkEnd()
+			return contents, cmp.Or(r.checkEnd(), unreadable)
 		case header.Name == failureMember:
 			cause, _ := r.content(maxTextBytes) // any part of it helps
 			err = fmt.Errorf("the server could not finish the backup: %s", cause)
-		case header.Typeflag == tar.TypeReg && pattern != nil && pattern.MatchString(name):
-			err = keep(Kind(dir), name, r.tar)
-		default:
+		case header.Typeflag != tar.TypeReg || pattern == nil || !pattern.MatchString(name):
 			err = fmt.Errorf("%w: it has a member %s, which no backup has", errDamaged, refusal.Excerpt(header.Name))
+		case unreadable == nil:
+			err = keep(Member{r.tar, Kind(dir), name, header.Size, &contents})
 		}
 		if err != nil {
-			return nil, err
+			return contents, err
 		}
 	}
 }

@@ -84,7 +84,7 @@ func IsNew(path string) bool {
 
 // Open locks a directory, which it makes if need be, and empties its scratch. files may be nil.
 func Open(path string, kind Kind, files disk.FS) (*Dir, error) {
-	err := os.MkdirAll(path, 0o750)
+	err := disk.MakeDirs(path, 0o750)
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,10 @@ package disk
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
+	"runtime"
 	"slices"
 )
 
@@ -77,9 +80,27 @@ func list(dir *os.File) ([]string, error) {
 
 // SyncDir implements FS.
 func (OS) SyncDir(dir string) error {
+	if runtime.GOOS == "windows" { // which has no such call, and journals names by itself
+		return nil
+	}
 	f, err := os.Open(dir)
 	if err != nil {
 		return err
 	}
 	return errors.Join(f.Sync(), f.Close())
+}
+
+// MakeDirs is os.MkdirAll, after which the directories outlast a power cut.
+func MakeDirs(path string, mode fs.FileMode) error {
+	parent := filepath.Dir(filepath.Clean(path))
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
+		return os.MkdirAll(path, mode)
+	}
+	if err := MakeDirs(parent, mode); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(path, mode); err != nil {
+		return err
+	}
+	return OS{}.SyncDir(parent)
 }

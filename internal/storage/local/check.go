@@ -19,6 +19,8 @@ type Checked struct {
 	Files, Bytes int64
 	// Each of the Problems names its file.
 	Problems []error
+	// Damaged has the table files among them.
+	Damaged []tablefile.File
 }
 
 // Check verifies a data directory that no server has open, and changes nothing in it.
@@ -65,6 +67,7 @@ func (c *Checked) checkFiles(ctx context.Context, dir *tablefile.Dir, listed *ma
 				return
 			} else if err != nil {
 				c.add("table "+t.Name, err)
+				c.Damaged = append(c.Damaged, f)
 			}
 		}
 	}

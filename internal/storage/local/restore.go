@@ -89,12 +89,12 @@ type restoration struct {
 func (r restoration) unpack(ctx context.Context, from io.Reader) (backup.Contents, error) {
 	dirs := map[backup.Kind]string{backup.TableFile: datadir.TablesDir, backup.LogSegment: datadir.LogDir}
 	kept := map[string]bool{}
-	contents, err := backup.Read(from, func(kind backup.Kind, name string, content io.Reader) error {
+	contents, err := backup.Read(from, func(m backup.Member) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		kept[name] = true
-		return r.write(filepath.Join(r.dir.Join(dirs[kind]), name), content)
+		kept[m.Name] = true
+		return r.write(filepath.Join(r.dir.Join(dirs[m.Kind]), m.Name), m)
 	})
 	if err != nil {
 		return contents, err

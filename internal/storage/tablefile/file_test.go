@@ -212,7 +212,7 @@ func TestDamageIsRememberedUntilItIsMended(t *testing.T) {
 	}
 	s.Refetch = func(string) error { return errors.ErrUnsupported }
 	for _, err := range s.readAll() {
-		if !errors.Is(err, errDamaged) || !strings.Contains(err.Error(), s.file.Name) || !s.Unreadable(s.file) {
+		if !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), s.file.Name) || !s.Unreadable(s.file) {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -235,7 +235,7 @@ func TestDescriptionMustBeTheFiles(t *testing.T) {
 		s := whole
 		s.Dir = openDir(t, whole.path)
 		change(&s.file)
-		if _, err := s.Lend(s.file); !errors.Is(err, errDamaged) {
+		if _, err := s.Lend(s.file); !errors.Is(err, ErrDamaged) {
 			t.Errorf("with wrong %s it gave %v", name, err)
 		}
 	}

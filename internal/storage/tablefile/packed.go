@@ -126,7 +126,7 @@ func (p *packedPage) read(file io.ReaderAt, from, to int, s *scratch) (_ []int64
 		_, err = file.ReadAt(s.bytes[head:], p.offset+int64(start))
 		for i := first; i <= last && err == nil; i++ {
 			if crc32.Checksum(s.bytes[head:][p.starts[i]-start:p.starts[i+1]-start], castagnoli) != p.sums[i] {
-				err = errDamaged
+				err = ErrDamaged
 			}
 		}
 	}

@@ -40,11 +40,11 @@ func openParquet(file disk.File, f File) (*parquet.File, error) {
 	}
 	last, _ := pf.Schema().Lookup(schema.DeletedName)
 	if pf.NumRows() != f.Rows || last.ColumnIndex != f.Columns+1 {
-		return nil, errDamaged
+		return nil, ErrDamaged
 	}
 	for path, kind := range f.Traits.Paths {
 		if pf.Root().Column(path.Column(kind)) == nil {
-			return nil, errDamaged
+			return nil, ErrDamaged
 		}
 	}
 	return pf, nil

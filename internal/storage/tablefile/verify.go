@@ -15,10 +15,10 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 )
 
-var (
-	errMissing = errors.New("it is missing")
-	errDamaged = errors.New("it is damaged: its size or checksum is not what was written")
-)
+// ErrDamaged is about the bytes of a file, which could all be read.
+var ErrDamaged = errors.New("it is damaged: its size or checksum is not what was written")
+
+var errMissing = errors.New("it is missing")
 
 // Lend returns a local path at which the file can be read, having verified it once.
 func (d *Dir) Lend(f File) (string, error) {
@@ -40,7 +40,7 @@ func (d *Dir) Verify(f File, pace func(piece []byte) error) error {
 		return nil
 	}
 	err := d.verify(f, pace)
-	if d.Refetch != nil && errors.Is(err, errDamaged) {
+	if d.Refetch != nil && errors.Is(err, ErrDamaged) {
 		if failure := d.Refetch(d.Path(f)); failure == nil {
 			err = d.verify(f, pace)
 		} else if !errors.Is(failure, errors.ErrUnsupported) {
@@ -101,7 +101,7 @@ func (d *Dir) verify(f File, visit func(piece []byte) error) (err error) {
 	if info, err := file.Stat(); err != nil {
 		return err
 	} else if info.Size() != f.Bytes {
-		return errDamaged
+		return ErrDamaged
 	}
 	var sum uint32
 	buffer := make([]byte, min(256<<10, f.Bytes))
@@ -117,7 +117,7 @@ func (d *Dir) verify(f File, visit func(piece []byte) error) (err error) {
 		sum = crc32.Update(sum, castagnoli, piece)
 	}
 	if sum != f.Checksum {
-		return errDamaged
+		return ErrDamaged
 	}
 	_, err = openParquet(file, f)
 	return err
@@ -132,8 +132,18 @@ func (d *Dir) Copy(w io.Writer, f File) error {
 		_, err := w.Write(piece)
 		return err
 	})
-	if errors.Is(err, errDamaged) || errors.Is(err, errMissing) {
+	if errors.Is(err, ErrDamaged) || errors.Is(err, errMissing) {
 		return fmt.Errorf("table file %s: %w", f.Name, err)
+	}
+	return err
+}
+
+// CopyFrom is Copy for a file whose bytes come from elsewhere, such as a backup.
+func (f File) CopyFrom(w io.Writer, content io.Reader) error {
+	sum := crc32.New(castagnoli)
+	n, err := io.Copy(io.MultiWriter(w, sum), io.LimitReader(content, f.Bytes))
+	if err == nil && (n != f.Bytes || sum.Sum32() != f.Checksum) {
+		return fmt.Errorf("table file %s: %w", f.Name, ErrDamaged)
 	}
 	return err
 }
