@@ -79,7 +79,8 @@ func (p backupPlan) follow(ctx context.Context, c *client.Client, place string) 
 	}
 	for pause := p.every; bell.Sleep(ctx, time.Until(began.Add(pause))) == nil; {
 		began, pause = time.Now(), p.every
-		if err := p.take(ctx, c, r); err != nil && ctx.Err() == nil {
+		err := p.take(ctx, c, r)
+		if err != nil && ctx.Err() == nil {
 			printError(err)
 			pause = min(p.every, time.Since(began)+time.Minute)
 		}

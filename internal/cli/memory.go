@@ -24,7 +24,8 @@ func memoryFlag(cmd *cobra.Command) func() budget {
 	var given int64
 	addFlag(cmd, "memory", "size", "the memory to keep within (default: the limit of its cgroup, if it has one)",
 		func(text string) (err error) {
-			if given, err = bytesize.Parse(text); err == nil && given < minMemory {
+			given, err = bytesize.Parse(text)
+			if err == nil && given < minMemory {
 				return errors.New("it must be at least 256MiB")
 			}
 			return err

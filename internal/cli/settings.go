@@ -23,7 +23,8 @@ func takeSettings(cmd *cobra.Command) {
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		for _, name := range slices.Concat(names, []string{"config"}) {
 			variable := "HITHERTO_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
-			if text := os.Getenv(variable); text != "" && !flags.Changed(name) {
+			text := os.Getenv(variable)
+			if text != "" && !flags.Changed(name) {
 				if err := set(flags.Lookup(name), text); err != nil {
 					return fmt.Errorf("%s: %w", variable, err)
 				}

@@ -70,7 +70,8 @@ func failoverLosesNothing(t *testing.T) {
 	await := func() {
 		target := acknowledged.Load() + beforeAndAfter
 		eventually(t, func() error {
-			if err := servers[0].Pipeline().Flush(ctx, manifest.Authority); err != nil || acknowledged.Load() >= target {
+			err := servers[0].Pipeline().Flush(ctx, manifest.Authority)
+			if err != nil || acknowledged.Load() >= target {
 				return err
 			}
 			return fmt.Errorf("%d uploads were acknowledged, of %d", acknowledged.Load(), target)

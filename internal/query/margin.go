@@ -135,7 +135,8 @@ func (r *Runner) looseColumns(ctx context.Context, ask Request, t *schema.Table)
 			if column == schema.None {
 				return allLoose(t), nil
 			}
-			if earlier, seen := columns[column]; amount == nil || !t.IsReading(column) || seen && earlier != key {
+			earlier, seen := columns[column]
+			if amount == nil || !t.IsReading(column) || seen && earlier != key {
 				key = ""
 			}
 			columns[column] = key

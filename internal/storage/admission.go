@@ -58,7 +58,8 @@ func (b *backpressure) update(refusals pace.Each[schedule.Refusals], unsorted []
 		}
 		for _, u := range unsorted[first:] {
 			for _, c := range u.Chunks {
-				if _, refused := b.refusals.Of(p).Of(c.Table); refused && c.Table > 0 {
+				_, refused := b.refusals.Of(p).Of(c.Table)
+				if refused && c.Table > 0 {
 					*b.credit.Of(p) += int64(c.Bytes+leastShare-1) / leastShare
 				}
 			}
@@ -83,7 +84,8 @@ func (b *backpressure) charge(u Upload) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, t := range u.Tables {
-		if _, refused := b.refusals.Of(u.Priority).Of(t.ID); refused && !t.IsSystem() {
+		_, refused := b.refusals.Of(u.Priority).Of(t.ID)
+		if refused && !t.IsSystem() {
 			*b.credit.Of(u.Priority) -= u.Body.Size() + u.Body.Size()/leastShare
 			return
 		}

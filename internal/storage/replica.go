@@ -112,7 +112,8 @@ func (r *Replica) Retracted(t *schema.Table) schema.Seq {
 
 // lastOf gives the head for a table that has been dropped and forgotten. It needs mu.
 func (r *Replica) lastOf(uploads map[schema.TableID]schema.Seq, id schema.TableID) schema.Seq {
-	if seq, known := uploads[id]; known || id.Provisional() || r.mu.state.Head.Tables.ByID(id) != nil {
+	seq, known := uploads[id]
+	if known || id.Provisional() || r.mu.state.Head.Tables.ByID(id) != nil {
 		return seq
 	}
 	return r.mu.state.Head.Seq

@@ -154,7 +154,8 @@ func (q *sequencer) peek(p pace.Priority) *Request {
 func (q *sequencer) leader() pace.Priority {
 	leader := pace.Heartbeat
 	for p := pace.Low; p <= pace.High; p++ {
-		if r := q.peek(p); r != nil && r.passed >= maxPassed {
+		r := q.peek(p)
+		if r != nil && r.passed >= maxPassed {
 			return p
 		} else if r != nil {
 			leader = p

@@ -39,7 +39,8 @@ func (c *Config) CheckTolerances(in *Input, t *schema.Table) error {
 			"and has no time in it; %s is not one", t.Name)
 	}
 	for name := range in.Tolerances {
-		if column := t.Find(name); name != "" && (column == schema.None || !t.IsReading(column)) {
+		column := t.Find(name)
+		if name != "" && (column == schema.None || !t.IsReading(column)) {
 			return fmt.Errorf("tolerance: table %s has no column of numbers called %q outside its key", t.Name, name)
 		}
 	}

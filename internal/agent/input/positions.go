@@ -55,7 +55,8 @@ func MovePositions(env *config.Env, from, to *spool.Checkpoint, readers []*confi
 // moveEntry leaves one alone that is there already.
 func moveEntry[V any](key string, from map[string]V, to *map[string]V) bool {
 	value, found := from[key]
-	if _, has := (*to)[key]; found && !has {
+	_, has := (*to)[key]
+	if found && !has {
 		moved := map[string]V{key: value}
 		maps.Copy(moved, *to)
 		*to = moved

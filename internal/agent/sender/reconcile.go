@@ -82,7 +82,8 @@ func (s *sender) begin(ctx context.Context, from *takeover) error {
 		s.stream.noteKept(c)
 		s.marks.noteProducers(c)
 	})
-	if s.runName = first.ID.Run; err == nil && found {
+	s.runName = first.ID.Run
+	if err == nil && found {
 		return ErrSiblingFound
 	}
 	return err
@@ -133,7 +134,8 @@ func (s *sender) reconcile(ctx context.Context) error {
 	}
 	if s.blind && theirs.Version == 0 {
 		err := s.stream.takeOver(ctx, nil)
-		if found, asked := errors.AsType[*takeover](err); !asked || found.inherited {
+		found, asked := errors.AsType[*takeover](err)
+		if !asked || found.inherited {
 			return err
 		}
 		s.blind = false

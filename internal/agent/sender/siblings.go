@@ -68,7 +68,8 @@ func (s *Stream) AwaitEarlier(ctx context.Context, in *config.Input) error {
 		err := sibling.Spool.AwaitStored(waiting)
 		unhook()
 		stop()
-		if _, count, _ := sibling.Spool.Waiting(); err != nil && count > 0 {
+		_, count, _ := sibling.Spool.Waiting()
+		if err != nil && count > 0 {
 			return errors.New("the batches from before its priority was changed have to be sent first")
 		}
 	}

@@ -61,7 +61,8 @@ func TestEveryDoorTakesAPriority(t *testing.T) {
 		if got := send("normal"); !strings.Contains(got, "waiting to be sorted") {
 			t.Errorf("%s at normal priority: %s", name, got)
 		}
-		if got := send("high"); got != "<nil>" && !strings.HasPrefix(got, "20") {
+		got := send("high")
+		if got != "<nil>" && !strings.HasPrefix(got, "20") {
 			t.Errorf("%s at high priority: %s", name, got)
 		}
 	}

@@ -120,7 +120,8 @@ func TestMarginReachesEveryClient(t *testing.T) {
 			s.Must(err)
 			bound, field, _ := strings.Cut(want, " ")
 			e.Value.Report = nil // which has a bound too
-			if text := dbtest.JSON(e.Value); fmt.Sprint(e.Value.Bound) != bound || !strings.Contains(text, field) {
+			text := dbtest.JSON(e.Value)
+			if fmt.Sprint(e.Value.Bound) != bound || !strings.Contains(text, field) {
 				t.Errorf("%s at %s: got %g in %s", sql, c.Server, e.Value.Bound, text)
 			}
 		}

@@ -59,7 +59,8 @@ func (t *Tree) Margin(engine Planner, lookup func(string) *schema.Table, loose L
 		return "", m.err
 	}
 	cells, inexact := m.cells(root.children("select_list"))
-	if m.checkRows(root, inexact); m.err != nil || cells == nil {
+	m.checkRows(root, inexact)
+	if m.err != nil || cells == nil {
 		return "", m.err
 	}
 	const name = HiddenPrefix + "margin"
@@ -136,7 +137,8 @@ func (m *margins) cells(list []node) (cells []node, inexact []bool) {
 				cells = append(cells, margin)
 			}
 		}
-		if name := outputName(item); name != "" && (alias == "" || name != schema.FoldCase(t.Columns[column].Name)) {
+		name := outputName(item)
+		if name != "" && (alias == "" || name != schema.FoldCase(t.Columns[column].Name)) {
 			m.aliases = append(m.aliases, name)
 		}
 	}

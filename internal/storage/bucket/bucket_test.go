@@ -154,7 +154,8 @@ func TestBrokenDownloadGoesOnUnlessTheObjectHasChanged(t *testing.T) {
 	if got, err := get(t, b, "x"); err == nil {
 		t.Errorf("two objects gave %q", got)
 	}
-	if got, err := get(t, b, "x"); err != nil || string(got) != content {
+	got, err := get(t, b, "x")
+	if err != nil || string(got) != content {
 		t.Errorf("got %q, %v", got, err)
 	}
 }

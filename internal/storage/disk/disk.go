@@ -93,7 +93,8 @@ func (OS) SyncDir(dir string) error {
 // MakeDirs is os.MkdirAll, after which the directories outlast a power cut.
 func MakeDirs(path string, mode fs.FileMode) error {
 	parent := filepath.Dir(filepath.Clean(path))
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
+	_, err := os.Stat(path)
+	if !errors.Is(err, fs.ErrNotExist) || parent == path {
 		return os.MkdirAll(path, mode)
 	}
 	if err := MakeDirs(parent, mode); err != nil {

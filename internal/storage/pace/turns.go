@@ -97,7 +97,8 @@ func (t *Turn) ask() (granted chan struct{}) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	r := &ts.ranks[t.rank]
-	if r.asked = now; t.running && now.Before(t.owed) {
+	r.asked = now
+	if t.running && now.Before(t.owed) {
 		return nil
 	}
 	if len(r.running)+len(r.waiting) == 0 {
@@ -156,7 +157,8 @@ func (ts *Turns) hasRoom(of rank, now time.Time) bool {
 // that piece, unless it would meanwhile be on the spared core.
 func (ts *Turns) busy(of rank, sparing bool, now time.Time) (cores int) {
 	for i := range ts.ranks {
-		if r := &ts.ranks[i]; rank(i) >= of || sparing {
+		r := &ts.ranks[i]
+		if rank(i) >= of || sparing {
 			cores += len(r.running)
 		} else if len(r.running) > 0 && now.Before(r.running[0].owed) {
 			cores++

@@ -71,7 +71,8 @@ func TestBlockedWorkLosesItsTurn(t *testing.T) {
 		turns, began := &Turns{Cores: 1}, time.Now()
 		turns.ForUpload(Low).Await()
 		turns.ForUpload(Low).Await()
-		if waited := time.Since(began); waited < uploadLease || waited > uploadLease+pollEvery {
+		waited := time.Since(began)
+		if waited < uploadLease || waited > uploadLease+pollEvery {
 			t.Errorf("the next waited %s", waited)
 		}
 	})
@@ -87,7 +88,8 @@ func TestLowUploadsTakeTurns(t *testing.T) {
 				turn := turns.ForUpload(Low)
 				defer turn.Leave()
 				for range 2 * slice / time.Millisecond {
-					if turn.Await(); len(order) == 0 || order[len(order)-1] != name {
+					turn.Await()
+					if len(order) == 0 || order[len(order)-1] != name {
 						order = append(order, name)
 					}
 					time.Sleep(time.Millisecond)

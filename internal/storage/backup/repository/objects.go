@@ -90,7 +90,8 @@ func (d directory) List(_ context.Context, prefix string) iter.Seq2[string, erro
 
 func (d directory) Remove(_ context.Context, names ...string) error {
 	for _, name := range names {
-		if err := os.Remove(d.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		err := os.Remove(d.path(name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}

@@ -145,7 +145,8 @@ func TestSpoiledBackupSpoilsNoOther(t *testing.T) {
 		},
 	} {
 		h.spoil = spoil
-		if _, err := h.try(false); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := h.try(false)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 		h.wantBackups()
@@ -159,11 +160,13 @@ func TestSpoiledBackupSpoilsNoOther(t *testing.T) {
 	files := h.storedFiles()
 	h.Must(os.Truncate(filepath.Join(dir, files[0]), 10))
 	h.Must(os.Remove(filepath.Join(dir, files[1])))
-	if err := h.Archive(t.Context(), io.Discard, h.take().Entry); err == nil ||
+	err := h.Archive(t.Context(), io.Discard, h.take().Entry)
+	if err == nil ||
 		!strings.Contains(err.Error(), filepath.Base(files[0])) {
 		t.Errorf("a backup with a damaged file gave %v", err)
 	}
-	if taken, err := h.try(true); err != nil || len(taken.Damaged) != 1 {
+	taken, err := h.try(true)
+	if err != nil || len(taken.Damaged) != 1 {
 		t.Errorf("verifying gave %+v, %v", taken, err)
 	}
 	h.wantBackups(40, 40, 40)
