@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -147,7 +146,6 @@ func (s *summary) load(ctx context.Context, since *backlog) {
 	ss := s.all
 	seq, err := ss.follower.readAhead(ctx, s.Stored, func(snapshot *storage.Snapshot) error {
 		return s.Load(ctx, snapshot, func() {
-			runtime.Gosched() // or on a busy core, each push would wait for the turns of all loads
 			ss.reading.Lock()
 			defer ss.reading.Unlock()
 		})
