@@ -85,7 +85,8 @@ func loadMeters(ctx context.Context, d *duel, rows int) error {
 		"CREATE TABLE meters (host LowCardinality(String), time DateTime('UTC'), busy Float64, status Int64) "+
 			"ENGINE = MergeTree ORDER BY (host, time)"+clickHouseDurable,
 		"CREATE TABLE hourly (host LowCardinality(String), hour DateTime('UTC'), "+
-			"busy AggregateFunction(avg, Float64)) ENGINE = AggregatingMergeTree ORDER BY (host, hour)"+clickHouseDurable,
+			"busy AggregateFunction(avg, Float64)) "+
+			"ENGINE = AggregatingMergeTree ORDER BY (host, hour)"+clickHouseDurable,
 		"CREATE MATERIALIZED VIEW filling TO hourly AS "+
 			"SELECT host, toStartOfHour(time) AS hour, avgState(busy) AS busy FROM meters GROUP BY host, hour"))
 	const step = 2_000_000

@@ -162,7 +162,7 @@ func (r *rollup) describe(session *engine.Session, none string) error {
 	for i, c := range columns {
 		name, isList := strings.CutSuffix(c.Type, "[]")
 		wider := widerTypes[name]
-		if wider != "" && !(isList && name == "TIMESTAMP") {
+		if wider != "" && (!isList || name != "TIMESTAMP") {
 			name = wider + c.Type[len(name):]
 		} else {
 			name = c.Type

@@ -8,7 +8,8 @@ import (
 
 func TestZonesAreNamedInAnyCase(t *testing.T) {
 	for name, want := range map[string]string{
-		"europe/paris": "Europe/Paris", "AMERICA/PORT_OF_SPAIN": "America/Port_of_Spain", "utc": "UTC", "Local": "Local",
+		"europe/paris": "Europe/Paris", "AMERICA/PORT_OF_SPAIN": "America/Port_of_Spain",
+		"utc": "UTC", "Local": "Local",
 	} {
 		zone, err := format.ParseZone(name)
 		if err != nil || zone.String() != want {

@@ -86,7 +86,7 @@ func TestProgressiveAnswers(t *testing.T) {
 	}
 
 	body := strings.NewReader(`{"sql": "SELECT 1", "progressive": true}`)
-	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, s.Client.Server+"/v1/query", body)
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, s.Server+"/v1/query", body)
 	reply, err := http.DefaultClient.Do(request)
 	if err != nil || reply.Body.Close() != nil || reply.Header.Get("X-Accel-Buffering") != "no" {
 		t.Errorf("nginx would hold the answers back: %v, %v", reply, err)

@@ -11,7 +11,8 @@ func TestDashboardsReadRollups(t *testing.T) {
 	c := start(t).connect()
 	c.exec("CREATE TABLE gauges (host text, time timestamptz, v float8, n bigint) " +
 		"WITH (source = 'host', time = 'time')")
-	c.exec(`INSERT INTO gauges SELECT 'h' || i % 3, '2026-03-28T00:00:00Z'::timestamptz + i * interval '1 minute', i % 8, i
+	c.exec(`INSERT INTO gauges SELECT 'h' || i % 3, '2026-03-28T00:00:00Z'::timestamptz + i * interval '1 minute',
+		i % 8, i
 		FROM generate_series(1, 4000) i`)
 	const during = "time BETWEEN '2026-03-28T10:17:00Z' AND '2026-03-30T01:02:00Z'"
 	queries := []string{

@@ -1,6 +1,7 @@
 // Package bucket keeps whole objects under a prefix of an S3 bucket.
 //
-// A call retries what may pass, for longer if S3 says that it is busy. It fails once S3 has made no progress for ten seconds.
+// A call retries what may pass, for longer if S3 says that it is busy.
+// It fails once S3 has made no progress for ten seconds.
 package bucket
 
 import (

@@ -73,7 +73,7 @@ func (s *sketcher) gives() schema.Type {
 
 func (c *connection) defineSketcher(s *sketcher) error {
 	f, name, result := C.duckdb_create_aggregate_function(), C.CString(s.name), columnType(s.gives())
-	defer C.duckdb_destroy_aggregate_function(&f)
+	defer C.duckdb_destroy_aggregate_function(&f) //nolint:gocritic // it is in cgo's own code
 	defer C.free(unsafe.Pointer(name))
 	defer capi.DestroyLogicalType(&result)
 	C.duckdb_aggregate_function_set_name(f, name)
@@ -87,7 +87,7 @@ func (c *connection) defineSketcher(s *sketcher) error {
 		C.hithertoSketchSize, C.hithertoSketchInit, C.hithertoSketchUpdate, C.hithertoSketchJoin, C.hithertoSketchEnd)
 	C.duckdb_aggregate_function_set_destructor(f, C.hithertoSketchForget)
 	C.duckdb_aggregate_function_set_extra_info(f, newHandle(s), C.hithertoForget)
-	if C.duckdb_register_aggregate_function(c.handle.Ptr, f) != 0 { //nolint:gocritic // it is in cgo's own code
+	if C.duckdb_register_aggregate_function(c.handle.Ptr, f) != 0 {
 		return errors.New("cannot define " + s.name)
 	}
 	return nil

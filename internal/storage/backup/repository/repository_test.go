@@ -42,8 +42,9 @@ func open(t *testing.T, place string) *harness {
 }
 
 func (h *harness) grow(hours int) {
-	h.Run(fmt.Sprintf("INSERT INTO t SELECT 'm' || range %% 10, TIMESTAMP '2006-01-01' + to_milliseconds(3600 * range), "+
-		"hash(range) // 2 FROM range(%d000, %d000)", h.hours, h.hours+hours))
+	h.Run(fmt.Sprintf("INSERT INTO t SELECT 'm' || range %% 10, "+
+		"TIMESTAMP '2006-01-01' + to_milliseconds(3600 * range), hash(range) // 2 FROM range(%d000, %d000)",
+		h.hours, h.hours+hours))
 	h.hours += hours
 	h.Flush(manifest.Authority)
 }

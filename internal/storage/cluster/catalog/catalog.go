@@ -87,8 +87,8 @@ CREATE TABLE publications (
 	holder TEXT NOT NULL REFERENCES holds ON DELETE CASCADE,
 	seq BIGINT NOT NULL
 );` + iceberg.CatalogSQL,
-	// A commit only locks the head. If it wrote there, each would have to pass all the versions that the others have
-	// left, for as long as anybody holds a snapshot in PostgreSQL. The function reads with a snapshot from after the lock.
+	// A commit only locks the head. If it wrote there, each would have to pass all the versions that the others
+	// have left, while anybody holds a snapshot in PostgreSQL. The function's own snapshot is from after the lock.
 	`DO $$ BEGIN
 	IF EXISTS (SELECT FROM live_members) THEN
 		RAISE 'processes of an earlier release are still running; stop them all, and start this one again';
