@@ -136,6 +136,22 @@ func TestWatchSaysWhenItHasNoBound(t *testing.T) {
 	}
 }
 
+func TestReadingHasNoBoundUnderAnotherName(t *testing.T) {
+	dbtest.Parallel(t)
+	h := openSensors(t)
+	for _, sql := range []string{
+		"SELECT temp AS t, t.exp() FROM sensors",
+		"SELECT temp AS t, alias.t * 100 FROM sensors",
+		"SELECT id, temp AS t FROM sensors WHERE t.abs() > 5",
+		"SELECT id, temp AS t FROM sensors ORDER BY alias.t + 1 LIMIT 1",
+		"SELECT sum(s.to_json().json_extract('te' || 'mp')::DOUBLE) FROM sensors s",
+	} {
+		if v := h.Subscribe(sql, "1", 0).Event().Value; !math.IsInf(v.Bound, 1) {
+			t.Errorf("%s has the bound %g", sql, v.Bound)
+		}
+	}
+}
+
 func TestBoundFollowsTheTolerances(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT PRIMARY KEY, v DOUBLE)", "INSERT INTO t VALUES (1, 10)")

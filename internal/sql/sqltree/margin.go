@@ -91,10 +91,21 @@ func (m *margins) depends(part node) (may bool) {
 			isOwn := name == n.text("function_name") || n.text("type") == "BASE_TABLE" // and so is no column's
 			may = may || !isOwn && slices.Contains(m.names, schema.FoldCase(name)) && !m.isExact(path)
 		}
-		may = may || len(path) == 1 && slices.Contains(m.aliases, path[0]) || isStar(n) ||
+		may = may || slices.Contains(m.aliases, operand(n)) && !m.isExact(path) || isStar(n) ||
 			n.text("class") == "POSITIONAL_REFERENCE" || n.text("ref_type") == "NATURAL" || n.text("type") == "PIVOT"
 	})
 	return may
+}
+
+// operand returns the last name of a column, as in alias.t, or of what a function is called on, as in t.abs().
+func operand(n node) string {
+	if path := columnPath(n); path != nil {
+		return path[len(path)-1]
+	}
+	if path := n.child("qualified_name").texts("path"); len(path) > 1 && n.text("type") != "BASE_TABLE" {
+		return schema.FoldCase(path[len(path)-2])
+	}
+	return ""
 }
 
 // isExact reports whether a name is surely that of a column of another table.
