@@ -198,3 +198,46 @@ func TestBacklogGoesBeforeWhatIsReadAtANewPriority(t *testing.T) {
 		t.Errorf("it sent %s", got)
 	}
 }
+
+func TestBacklogGoesBeforeTheInputThatTakesItsPlace(t *testing.T) {
+	m := newSite(t).machine("- {exec: cat old.json, format: json, table: latest, key: k, priority: low}")
+	m.write("old.json", `{"k": 1, "v": "first"}`)
+	m.once()
+	m.write("old.json", `{"k": 1, "v": "second"}`)
+	m.unplug()
+	stop := m.start()
+	m.spooled("second")
+	stop()
+
+	m.inputs = "- {exec: cat new.json, format: json, table: latest, key: k, priority: high}"
+	m.write("new.json", `{"k": 1, "v": "third"}`)
+	m.intercept(func(r *http.Request) (*http.Response, error) {
+		if bytes.Contains(peek(r), []byte("second")) {
+			time.Sleep(500 * time.Millisecond) // which is the other's chance to get ahead
+		}
+		return m.forward(r)
+	})
+	m.once()
+	m.want("SELECT v FROM latest", "third")
+}
+
+func TestStateLostBeforeTheBacklogOfAnotherPriorityIsSent(t *testing.T) {
+	m := newSite(t).machine(withPriority(tailApp, "low"))
+	m.append("app.log", numbers(1, 2))
+	m.once()
+	m.append("app.log", numbers(3, 4))
+	m.unplug()
+	stop := m.start()
+	m.spooled(`{"n": 4}`)
+	stop()
+
+	m.inputs = withPriority(tailApp, "high")
+	_, refused := m.refuse(`{"n": `)
+	stop = m.start()
+	m.until(m.logged, func() bool { return refused.Load() > 1 })
+	stop()
+	m.plug()
+	m.must(os.RemoveAll(m.at(m.state)))
+	m.once()
+	m.wantNumbers(4)
+}

@@ -28,7 +28,9 @@ func openStreams(env *config.Env, machineID string) (centrals, own []*sender.Str
 	main, orphans := streamsOf(env, env.Source), spoolNames(env)
 	open := func(s *sender.Stream) (err error) {
 		s.Self = identify(s, machineID)
-		s.TakePositions = func(from, to *spool.Checkpoint) bool { return input.MovePositions(env, from, to, s.Inputs) }
+		s.TakePositions = func(from, to *spool.Checkpoint, inputs []*config.Input) bool {
+			return input.MovePositions(env, from, to, inputs)
+		}
 		s.Spool, err = openSpool(env, dirOf(s), s.Name)
 		delete(orphans, dirOf(s))
 		return err
@@ -171,7 +173,7 @@ func movePositions(from, to *sender.Stream) error {
 		return nil //nolint:nilerr // that stream goes back to the server's checkpoint
 	}
 	left, taken := from.Spool.Checkpoint(), to.Spool.Checkpoint()
-	if !to.TakePositions(&left, &taken) {
+	if !to.TakePositions(&left, &taken, to.Inputs) {
 		return nil
 	}
 	save := func(s *sender.Stream, next spool.Checkpoint) error {

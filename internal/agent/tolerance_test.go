@@ -129,3 +129,31 @@ func TestWriterAddsOnlyTheTolerance(t *testing.T) {
 		t.Errorf("a writer has altered the table: %v", err)
 	}
 }
+
+func TestRejectedReadingStandsForNoOther(t *testing.T) {
+	m := newSite(t).machine("- {tail: s.log, format: json, table: sensors, key: id, tolerance: 1}")
+	_, err := m.client.Exec(m.Context(), "CREATE TABLE sensors (source TEXT, id BIGINT, v DOUBLE CHECK (v < 100), "+
+		"PRIMARY KEY (source, id)) WITH (source = 'source')")
+	m.must(err)
+	m.append("s.log", `{"id": 1, "v": 50}`+"\n"+`{"id": 1, "v": 100.25}`+"\n"+`{"id": 1, "v": 99.75}`+"\n")
+	m.once()
+	m.want("SELECT v FROM sensors", "99.75")
+	m.want("SELECT count(*) FROM hitherto.rejects", "1")
+}
+
+func TestSettingsThatComeBackCompareWithTheLastSent(t *testing.T) {
+	m := newSite(t).machine(sensors + ", tolerance: 1}")
+	m.write("sensors.json", `{"id": 1, "v": 0.5}`)
+	m.once()
+	m.unplug()
+	for _, run := range [][2]string{{"1", "10.25"}, {"2", "50.25"}, {"1", "10.75"}} {
+		m.inputs = sensors + ", tolerance: " + run[0] + "}"
+		m.write("sensors.json", `{"id": 1, "v": `+run[1]+"}")
+		stop := m.start()
+		m.spooled(run[1])
+		stop()
+	}
+	m.plug()
+	m.once()
+	m.want("SELECT v FROM sensors", "10.75")
+}

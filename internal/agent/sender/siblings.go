@@ -38,7 +38,10 @@ func Join(streams []*Stream) {
 	}
 }
 
-// findBacklog notes the inputs that have left it for a sibling, and still have batches in its spool.
+// leaver is an input that a stream no longer has.
+type leaver struct{ key, table string }
+
+// findBacklog notes those that still have batches in its spool, if a sibling may have taken their place.
 func (s *Stream) findBacklog() {
 	moved := func(sibling *Stream) bool {
 		return slices.ContainsFunc(sibling.Inputs, func(in *config.Input) bool {
@@ -48,19 +51,55 @@ func (s *Stream) findBacklog() {
 	if !slices.ContainsFunc(s.siblings, moved) {
 		return
 	}
+	s.backlog = map[leaver]bool{}
 	for b := range s.Spool.After(0) {
 		in, err := s.Env.NewInput(b.Input)
-		if err == nil && !slices.Contains(s.backlog, in.Key()) {
-			s.backlog = append(s.backlog, in.Key())
+		if err == nil && !slices.ContainsFunc(s.Inputs, func(own *config.Input) bool { return own.Key() == in.Key() }) {
+			s.backlog[leaver{in.Key(), in.Table()}] = true
 		}
 	}
+}
+
+// precedes reports whether its backlog has batches of an input, or of one that this may have replaced.
+func (s *Stream) precedes(in *config.Input) bool {
+	for left := range s.backlog {
+		stays := slices.ContainsFunc(s.Env.Inputs, func(now *config.Input) bool { return now.Key() == left.key })
+		if left.key == in.Key() || left.table == in.Table() && !stays {
+			return true
+		}
+	}
+	return false
+}
+
+// withoutUnearned takes from a state the positions that lie after a sibling's waiting batches.
+// If the state directory were lost, reading would else go on from there, and their rows would never be sent.
+func (s *Stream) withoutUnearned(state string) (string, error) {
+	var early []*config.Input
+	for _, sibling := range s.siblings {
+		for _, in := range s.Inputs {
+			_, released := s.released.Load(in.Key())
+			if !released && sibling.backlog[leaver{in.Key(), in.Table()}] {
+				early = append(early, in)
+			}
+		}
+	}
+	if state == "" || early == nil {
+		return state, nil
+	}
+	c, err := spool.DecodeCheckpoint(state)
+	if err != nil {
+		return "", err
+	}
+	s.TakePositions(&c, &spool.Checkpoint{}, early)
+	return c.Encode()
 }
 
 // AwaitEarlier waits until the batches are stored that an input has spooled under another priority.
 // They would else replace the rows of its later ones.
 func (s *Stream) AwaitEarlier(ctx context.Context, in *config.Input) error {
+	var waited bool
 	for _, sibling := range s.siblings {
-		if !slices.Contains(sibling.backlog, in.Key()) {
+		if !sibling.precedes(in) {
 			continue
 		}
 		waiting, stop := context.WithCancel(ctx)
@@ -72,8 +111,13 @@ func (s *Stream) AwaitEarlier(ctx context.Context, in *config.Input) error {
 		if err != nil && count > 0 {
 			return errors.New("the batches from before its priority was changed have to be sent first")
 		}
+		waited = true
 	}
-	return nil
+	if !waited {
+		return nil
+	}
+	s.released.Store(in.Key(), true)
+	return s.Spool.Append(&spool.Batch{}, nil) // only a batch brings the server the positions that were left out
 }
 
 // unopened returns a sibling that has to hold a table back, and that the server does not know of yet, or nil.
@@ -124,7 +168,7 @@ func (s *Stream) inherit(ctx context.Context, into *spool.Checkpoint) (some bool
 		if err != nil {
 			return false, err
 		}
-		some = s.TakePositions(&theirs, into) || some
+		some = s.TakePositions(&theirs, into, s.Inputs) || some
 	}
 	return some, nil
 }

@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/hitherto-db/hitherto/client"
@@ -31,17 +32,20 @@ type Stream struct {
 	Inputs   []*config.Input
 	Self     spool.Writer
 	Spool    *spool.Spool
-	// TakePositions moves those that its inputs go on from between checkpoints, and reports whether there were any.
-	TakePositions func(from, to *spool.Checkpoint) bool
+	// TakePositions moves those that some inputs go on from between checkpoints, and reports whether there were any.
+	TakePositions func(from, to *spool.Checkpoint, inputs []*config.Input) bool
 	// The agent's own stream for the normal priority speaks for the central ones, whose Parent it is.
 	Centrals []*Stream
 	Parent   *Stream
 
-	// Join sets these. spoken has the tables that it speaks for, and backlog the keys of inputs that it has batches of.
-	siblings        []*Stream
-	spoken, backlog []string
-	ended           context.Context
-	end             context.CancelFunc
+	// Join sets these. spoken has the tables that it speaks for, and backlog the former inputs that it has batches of.
+	siblings []*Stream
+	spoken   []string
+	backlog  map[leaver]bool
+	ended    context.Context
+	end      context.CancelFunc
+	// released has the keys of the inputs for which AwaitEarlier has succeeded.
+	released sync.Map
 
 	// opened is set once the server has taken an upload, and problem is the latest. Both are for the other streams.
 	opened  atomic.Bool

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"slices"
@@ -109,6 +110,12 @@ func (s *sender) converterFor(b *spool.Batch) (*convert.Converter, error) {
 	if i := slices.IndexFunc(s.stream.Inputs, func(now *config.Input) bool { return now.Key() == in.Key() }); i >= 0 {
 		in = s.stream.Inputs[i]
 	}
+	// The batches of an earlier configuration may change the same rows, so what another knows of those is then void.
+	maps.DeleteFunc(s.converters, func(_ string, other *convert.Converter) bool {
+		together := other.Input != in && slices.Contains(s.stream.Inputs, in) &&
+			slices.Contains(s.stream.Inputs, other.Input)
+		return other.Input.Table() == in.Table() && !together
+	})
 	s.converters[string(settings)] = convert.New(s.env, in, s.spool)
 	return s.converters[string(settings)], nil
 }
@@ -150,6 +157,10 @@ func (s *sender) seal(ctx context.Context, u *upload) error {
 		if !spoken && s.stream.Parent != nil {
 			delivered[host] = time.Time{}
 		}
+	}
+	state, err := s.stream.withoutUnearned(state)
+	if err != nil {
+		return err
 	}
 	u.hosts, u.request.State = waiting, spool.Carryover{
 		Hosts: waiting.older.latest, HostsRead: onWallClock(waiting.older.read), NewerHosts: waiting.newer.latest,
