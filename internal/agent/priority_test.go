@@ -241,3 +241,12 @@ func TestStateLostBeforeTheBacklogOfAnotherPriorityIsSent(t *testing.T) {
 	m.once()
 	m.wantNumbers(4)
 }
+
+func TestSettingIsMendedTogetherWithANewPriority(t *testing.T) {
+	m := newSite(t).machine(sensors + ", tolerance: {w: 1}, priority: low}")
+	m.write("sensors.json", `{"id": 1, "v": 1}`)
+	m.fails(`no column of numbers called "w"`)
+	m.inputs = sensors + ", tolerance: {v: 1}, priority: high}"
+	m.once()
+	m.want("SELECT v, _tolerance FROM sensors", `1,{"v":1}`)
+}

@@ -107,13 +107,14 @@ func (s *sender) converterFor(b *spool.Batch) (*convert.Converter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the input of a spooled batch: %w", err)
 	}
-	if i := slices.IndexFunc(s.stream.Inputs, func(now *config.Input) bool { return now.Key() == in.Key() }); i >= 0 {
-		in = s.stream.Inputs[i]
+	present := s.env.Inputs
+	isSame := func(now *config.Input) bool { return now.Key() == in.Key() && now.Central() == in.Central() }
+	if i := slices.IndexFunc(present, isSame); i >= 0 {
+		in = present[i]
 	}
 	// The batches of an earlier configuration may change the same rows, so what another knows of those is then void.
 	maps.DeleteFunc(s.converters, func(_ string, other *convert.Converter) bool {
-		together := other.Input != in && slices.Contains(s.stream.Inputs, in) &&
-			slices.Contains(s.stream.Inputs, other.Input)
+		together := other.Input != in && slices.Contains(present, in) && slices.Contains(present, other.Input)
 		return other.Input.Table() == in.Table() && !together
 	})
 	s.converters[string(settings)] = convert.New(s.env, in, s.spool)
