@@ -219,12 +219,25 @@ func TestRollupsChangeNoAnswer(t *testing.T) {
 	})
 }
 
+func TestGroupingByAllOfNoColumnKeepsEachRow(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{}, readingsTable, hourlyView)
+	h.addReadings(100, "2006-03-10 00:00:00Z", time.Second)
+	for _, items := range []string{"1", "count(*) OVER ()", "'a', 1 + 1"} {
+		h.WantRows("SELECT count(*) FROM (SELECT "+items+" FROM readings GROUP BY ALL)", "[100]")
+	}
+	if used := h.beside(query.Request{SQL: "SELECT 1, upper(host) FROM readings GROUP BY ALL"}); used == nil {
+		t.Error("a query that has a key reads no rollup")
+	}
+}
+
 func TestWhatCannotBeMaterializedIsRefusedWithTheReason(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, readingsTable, hourlyView, "CREATE TABLE hosts (host TEXT, price DOUBLE)",
 		"CREATE TABLE events (host TEXT, n BIGINT) WITH (source = 'host')", "CREATE VIEW plain AS FROM readings")
 	for sql, reason := range map[string]string{
 		"SELECT host, v FROM readings":                                      "no GROUP BY",
+		"SELECT 1 AS one FROM readings GROUP BY ALL":                        "no GROUP BY",
 		"SELECT host, median(v) FROM readings GROUP BY 1":                   "use approx_quantile",
 		"SELECT host, count(DISTINCT tag) FROM readings GROUP BY 1":         "use approx_count_distinct",
 		"SELECT host, string_agg(tag) FROM readings GROUP BY 1":             "string_agg() cannot be merged",

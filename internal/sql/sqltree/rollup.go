@@ -168,6 +168,18 @@ func (g *groupedBlock) groups() []node {
 	return slices.DeleteFunc(groupExpressions(g.node, isColumn), aggregates)
 }
 
+// hasGroups reports whether the block adds rows up. GROUP BY ALL leaves constants out, and so may group by nothing.
+func (g *groupedBlock) hasGroups() bool {
+	isColumn := func(n node) bool { return n.isColumnOf(g.table) || slices.ContainsFunc(g.others, n.isColumnOf) }
+	hasKey := slices.ContainsFunc(g.groups(), func(key node) bool { return contains(key, isColumn) })
+	return len(g.list("group_sets")) > 0 || len(g.aggregates()) > 0 || selection{node: g.node}.groupsByAll() && hasKey
+}
+
+func (n node) isColumnOf(t *schema.Table) bool {
+	path := columnPath(n)
+	return len(path) > 0 && t.Find(path[len(path)-1]) != schema.None
+}
+
 // joinedBy returns the stored table's columns that joins use with no expression.
 func (g *groupedBlock) joinedBy() (columns []int) {
 	for _, name := range g.using {

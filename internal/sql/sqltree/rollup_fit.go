@@ -97,7 +97,7 @@ func (r *Rollup) fit(g *groupedBlock, environment Environment) *Fit {
 	f := &Fit{Rollup: r, Named: g.table, g: g, from: math.MinInt64, to: math.MaxInt64}
 	p, names := g.planner(environment)
 	f.p = p
-	if len(g.list("group_sets")) == 0 && !(selection{node: g.node}).groupsByAll() && len(g.aggregates()) == 0 {
+	if !g.hasGroups() {
 		f.refuse("it has no GROUP BY and no aggregate, so it would be a copy of the table; use CREATE VIEW")
 		return f
 	}
