@@ -66,7 +66,9 @@ func (tx *Transaction) materialize(ctx context.Context, s statement.CreateView, 
 	case t == nil:
 		return nil
 	}
-	t.Name, t.Retain = name, *s.Retain
+	if t.Name, t.Retain = name, *s.Retain; old != nil {
+		t.History = old.History
+	}
 	if err := t.Validate(); err != nil {
 		return refusal.Errorf(refusal.BadSQL, "the view's expired totals cannot have a table: %w", err)
 	}
@@ -100,9 +102,9 @@ func (tx *Transaction) checkTotalsKept(old, t *schema.Table) error {
 	for _, v := range tx.viewsIn(&tx.draft) {
 		expired := tx.expiredTable(v)
 		switch {
-		case expired == old && (t == nil || !sameButRetain(old, t)):
+		case expired == old && (t == nil || !sameButDurations(old, t)):
 			return refusal.Errorf(refusal.DependedOn, "table %s has the expired totals of view %s; "+
-				"only its retain can change, and it goes with that view", old.Name, v.Name)
+				"only its retain and history can change, and it goes with that view", old.Name, v.Name)
 		case expired != nil && t != nil && schema.FoldCase(expired.Outlives) == schema.FoldCase(old.Name) &&
 			t.Time != old.Time:
 			return refusal.Errorf(refusal.DependedOn,
@@ -112,9 +114,9 @@ func (tx *Transaction) checkTotalsKept(old, t *schema.Table) error {
 	return nil
 }
 
-func sameButRetain(old, t *schema.Table) bool {
+func sameButDurations(old, t *schema.Table) bool {
 	t = t.Clone()
-	t.Retain = old.Retain
+	t.Retain, t.History = old.Retain, old.History
 	return t.SQL() == old.SQL() && len(t.Columns) == len(old.Columns)
 }
 

@@ -1,6 +1,7 @@
 package db_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -275,6 +276,36 @@ func TestRollupsHaveAPast(t *testing.T) {
 			h.wantPast(asOf, "SELECT #2, (SELECT sum(n) FROM events) FROM total", want)
 		}
 	})
+}
+
+func TestPastOfAViewThatHasLostItsTotalsIsRefused(t *testing.T) {
+	dbtest.Parallel(t)
+	const sql, total = "SELECT count(*) AS n FROM readings", "FROM total"
+	h := openOutlived(t)
+	h.Run("CREATE MATERIALIZED VIEW total WITH (retain = '') AS " + sql)
+	h.Flush(manifest.Authority)
+	then, _ := h.afterwards()
+	h.wantPast(then, total, "[480]")
+	plain, _ := h.afterwards("DROP MATERIALIZED VIEW total", "CREATE VIEW total AS "+sql)
+	h.refusePast(then, total, refusal.Gone, "view total has been replaced since")
+	h.afterwards("DROP VIEW total", "CREATE MATERIALIZED VIEW total WITH (retain = '') AS "+sql)
+	h.wantPast(plain, total, "[109]")
+}
+
+func TestExpiredTotalsCanHaveALongerHistory(t *testing.T) {
+	dbtest.Parallel(t)
+	h := openOutlived(t)
+	h.Run("ALTER TABLE readings SET (history = '7d')", "ALTER TABLE daily_expired SET (history = '7d')")
+	h.Flush(manifest.Authority)
+	_, then := h.afterwards()
+	h.afterwards("DELETE FROM daily_expired WHERE host = 'h1'")
+	h.pass(3 * 24 * time.Hour)
+	h.atEachStage(func() { h.wantPast(then, "SELECT sum(rows) FROM daily", "[480]") })
+
+	// A dump has the table first.
+	var table []string
+	h.Must(json.Unmarshal([]byte(h.Query("SHOW CREATE TABLE daily_expired").Rows[0]), &table))
+	open(t, db.Options{}, readingsTable, table[0], dailyView)
 }
 
 // TestRetractionOfAnExpiredRow has a transaction delete a row that expires, and is folded away, before its commit.

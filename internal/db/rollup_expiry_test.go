@@ -71,6 +71,27 @@ func TestTotalsOutliveTheirRows(t *testing.T) {
 	h.WantRows("SHOW TABLES", "")
 }
 
+func TestKeptSnapshotGivesNoViewTheTotalsOfAnother(t *testing.T) {
+	dbtest.Parallel(t)
+	const create = "CREATE MATERIALIZED VIEW total WITH (retain = '') AS SELECT count(*) AS n FROM readings"
+	h := openOutlived(t)
+	h.Run(create)
+	h.Flush(manifest.Authority)
+	tx := h.Begin(access.Grant{})
+	defer tx.Close()
+	tx.KeepSnapshot(true)
+	read := func() error {
+		result, err := tx.Exec(t.Context(), query.Request{SQL: "FROM total"}, 0)
+		if err == nil {
+			result.Close()
+		}
+		return err
+	}
+	h.Must(read())
+	h.Run("DROP MATERIALIZED VIEW total", create+" WHERE host = 'h1'")
+	h.WantRefusal(read(), refusal.Conflict, "was made again during the transaction")
+}
+
 // TestExpiryUnderUploadsLosesNoTotal sends rows that are past their retention while they are expired.
 func TestExpiryUnderUploadsLosesNoTotal(t *testing.T) {
 	dbtest.Parallel(t)

@@ -138,11 +138,18 @@ func (s *snapshot) checkViewsKept(ctx context.Context) error {
 	rows, err := s.stored.NamedRows(ctx, schema.Views, s.cut)
 	for _, then := range rows {
 		if slices.ContainsFunc(views, func(v view) bool {
-			return v.name == schema.FoldCase(then.Name()) && v.sql != then.Text(schema.Views.Find("sql"))
+			return v.name == schema.FoldCase(then.Name()) &&
+				(v.sql != then.Text(schema.Views.Find("sql")) || s.lostTotals(v.name))
 		}) {
 			return refusal.Errorf(refusal.Gone, "as_of: view %s has been replaced since; "+
 				"%s has its query of that time, if you read it with the same as_of", then.Name(), schema.Views.Name)
 		}
 	}
 	return err
+}
+
+// lostTotals reports whether a view had totals of expired rows at the moment, which the one of today would not read.
+func (s *snapshot) lostTotals(view string) bool {
+	then := s.storedTable(schema.ExpiredTable(view))
+	return then != nil && then.Outlives != "" && s.expiredTable(view) == nil
 }

@@ -318,7 +318,9 @@ func (r *Runner) parseAll(s *snapshot, sql string) (err error) {
 	if err := s.resolveChanges(); err != nil {
 		return err
 	}
-	s.resolveExpired()
+	if err := s.resolveExpired(); err != nil {
+		return err
+	}
 	return s.checkPrivate()
 }
 

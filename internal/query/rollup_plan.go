@@ -36,15 +36,23 @@ type candidate struct {
 }
 
 // resolveExpired adds the tables of the expired totals that the views in a query have.
-func (s *snapshot) resolveExpired() {
+func (s *snapshot) resolveExpired() error {
 	for _, v := range s.query.views {
-		if t := s.expiredTable(v.name); t != nil {
-			s.outliving = append(s.outliving, candidate{view: v.name, expired: t})
-			if !slices.Contains(s.tables, t) {
-				s.tables = append(s.tables, t)
-			}
+		t := s.expiredTable(v.name)
+		if t == nil {
+			continue
+		}
+		// A pinned snapshot has the views of today, and may have the totals of an earlier one of that name.
+		if s.Pin.Held() && s.past == nil && s.stored.Had(t) && s.latest.ByID(t.ID) == nil {
+			return refusal.Errorf(refusal.Conflict, "view %s was made again during the transaction, or its table %s "+
+				"was emptied; start the transaction again", v.name, t.Name)
+		}
+		s.outliving = append(s.outliving, candidate{view: v.name, expired: t})
+		if !slices.Contains(s.tables, t) {
+			s.tables = append(s.tables, t)
 		}
 	}
+	return nil
 }
 
 // candidates returns the rollups that the query needs, and then those that could spare it rows, the smallest first.
