@@ -231,6 +231,16 @@ func TestGroupingByAllOfNoColumnKeepsEachRow(t *testing.T) {
 	}
 }
 
+func TestRollupKeepsACollation(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{}, readingsTable,
+		"CREATE MATERIALIZED VIEW tags AS SELECT host, tag COLLATE NOCASE AS t, count(*) FROM readings GROUP BY ALL",
+		"INSERT INTO readings (host, tag) VALUES ('h0', 'a'), ('h1', 'A'), ('h1', 'B')")
+	h.wantAtEachStage("SELECT count(*) FROM readings GROUP BY tag COLLATE NOCASE ORDER BY 1", "[1] [2]")
+	h.WantRows("SELECT count(*) FROM readings WHERE tag COLLATE NOCASE = 'b'", "[1]")
+	h.WantRows("SELECT lower(max(tag COLLATE NOCASE)) FROM readings", `["b"]`)
+}
+
 func TestWhatCannotBeMaterializedIsRefusedWithTheReason(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, readingsTable, hourlyView, "CREATE TABLE hosts (host TEXT, price DOUBLE)",
@@ -238,6 +248,7 @@ func TestWhatCannotBeMaterializedIsRefusedWithTheReason(t *testing.T) {
 	for sql, reason := range map[string]string{
 		"SELECT host, v FROM readings":                                      "no GROUP BY",
 		"SELECT 1 AS one FROM readings GROUP BY ALL":                        "no GROUP BY",
+		"SELECT min(tag COLLATE NOCASE) FROM readings":                      "cannot take COLLATE",
 		"SELECT host, median(v) FROM readings GROUP BY 1":                   "use approx_quantile",
 		"SELECT host, count(DISTINCT tag) FROM readings GROUP BY 1":         "use approx_count_distinct",
 		"SELECT host, string_agg(tag) FROM readings GROUP BY 1":             "string_agg() cannot be merged",

@@ -102,6 +102,8 @@ func (g *groupedBlock) isOwn(n node) bool {
 			return g.column(inner) < 0
 		case "SUBQUERY", "PARAMETER", "WINDOW", "STAR", "POSITIONAL_REFERENCE":
 			return true
+		case "COLLATE": // which a stored part would lose
+			return true
 		}
 		return g.isAggregate(inner) || g.isVolatile(inner) || tellsTime(inner) ||
 			inner.text("type") == "GROUPING_FUNCTION"

@@ -141,6 +141,8 @@ func (g *groupedBlock) mergingOf(call node) (m merging, why string) {
 	isUnclear := func(n node) bool { return g.column(n) == unclear }
 	if contains(call, isUnclear) {
 		return m, unclearColumn
+	} else if slices.ContainsFunc(arguments, hasCollation) {
+		return m, name + "() cannot take COLLATE here; use lower()"
 	} else if !all(arguments, g.isOwn) {
 		return m, fmt.Sprintf("%s() can take only columns of %s; those of other tables go outside it, as in "+
 			"sum(energy) * min(price)", name, g.table.Name)
@@ -152,6 +154,10 @@ func (g *groupedBlock) mergingOf(call node) (m merging, why string) {
 		m.partials = append(m.partials, partial{partialForm: form, arguments: arguments})
 	}
 	return m, ""
+}
+
+func hasCollation(n node) bool {
+	return contains(n, func(inner node) bool { return inner.text("class") == "COLLATE" })
 }
 
 // ignoresRepeats reports whether a call gives the same, however often each of its rows comes.
