@@ -375,6 +375,14 @@ func TestWrongChanges(t *testing.T) {
 		h.Refuse(sql, refusal.BadSQL, why)
 	}
 	h.Refuse("FROM changes('states', 99)", refusal.BadRequest, "there is no upload 99")
+	h.Run("INSERT INTO states VALUES (1, 'a', 'up')")
+	for _, err := range h.Follow(t.Context(), access.Grant{}, db.Following{
+		Table: "states", Since: &storage.AsOf{Seq: 99_999},
+	}) {
+		if err != nil {
+			h.WantRefusal(err, refusal.BadRequest, "there is no upload 99999")
+		}
+	}
 }
 
 func TestWatchOfChanges(t *testing.T) {

@@ -92,7 +92,10 @@ func hasSameRows(was, t *schema.Table) bool {
 func (s *Store) PageOfChanges(t *schema.Table, since schema.Seq, rows int64) schema.Seq {
 	v := s.Snapshot()
 	defer v.Leave()
-	past, left := v.history(t), max(0, v.Head().Seq-since)
+	past, left := v.history(t), v.Head().Seq-since
+	if left < 0 { // the query waits for that upload, or says that there is none
+		return math.MaxInt64
+	}
 	files := append(filesOf(v.state.Manifest.Runs[t.ID]), filesOf([]manifest.Run{{Files: past.Files}})...)
 	tooMany := func(uploads int) bool {
 		through := since + schema.Seq(uploads)
