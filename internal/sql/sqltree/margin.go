@@ -102,7 +102,8 @@ func operand(n node) string {
 	if path := columnPath(n); path != nil {
 		return path[len(path)-1]
 	}
-	if path := n.child("qualified_name").texts("path"); len(path) > 1 && n.text("type") != "BASE_TABLE" {
+	path := n.child("qualified_name").texts("path")
+	if len(path) > 1 && n.text("type") != "BASE_TABLE" {
 		return schema.FoldCase(path[len(path)-2])
 	}
 	return ""
