@@ -241,6 +241,19 @@ func TestRollupKeepsACollation(t *testing.T) {
 	h.WantRows("SELECT lower(max(tag COLLATE NOCASE)) FROM readings", `["b"]`)
 }
 
+func TestRollupKeepsTheSignOfZero(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{}, "CREATE TABLE t (host TEXT, f DOUBLE) WITH (source = 'host')",
+		"CREATE MATERIALIZED VIEW each_f AS SELECT f, count(*) AS n FROM t GROUP BY ALL",
+		"INSERT INTO t VALUES ('h0', '0.0'), ('h0', '-0.0'), ('h0', '-0.0'), ('h0', NULL)")
+	const signs = "SELECT f::TEXT, count(*) FROM t GROUP BY 1 ORDER BY 1"
+	h.wantAtEachStage(signs, `["-0.0",2] ["0.0",1] [null,1]`)
+	if h.Query(signs).Answer.Stats.Rollups == nil {
+		t.Error("the rollup was not read")
+	}
+	h.WantRows("SELECT n FROM each_f ORDER BY 1", "[1] [3]")
+}
+
 func TestWhatCannotBeMaterializedIsRefusedWithTheReason(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, readingsTable, hourlyView, "CREATE TABLE hosts (host TEXT, price DOUBLE)",

@@ -132,7 +132,22 @@ func (r *Runner) compileRollup(ctx context.Context, s *snapshot, p parsed, outli
 
 // aggregating returns the query that makes some parts from rows.
 func (r *rollup) aggregating(items []string, rows string) string {
-	return selecting(items, "("+rows+")", []string{r.Where}) + " GROUP BY ALL HAVING count(*) > 0"
+	// The engine takes 0.0 and -0.0 for one group, but a query can tell them apart.
+	var signs []string
+	for i, t := range r.types {
+		if i < r.Keys && (t == "DOUBLE" || t == "FLOAT") {
+			signs = append(signs, "signbit("+r.Parts[i].SQL+")")
+		}
+	}
+	const name = sqltree.RollupPrefix + "signs"
+	if signs != nil {
+		items = append(slices.Clip(items), "["+strings.Join(signs, ", ")+"] AS "+name)
+	}
+	sql := selecting(items, "("+rows+")", []string{r.Where}) + " GROUP BY ALL HAVING count(*) > 0"
+	if signs != nil {
+		return "SELECT * EXCLUDE (" + name + ") FROM (" + sql + ")"
+	}
+	return sql
 }
 
 func (r *rollup) partsSQL() (items []string) {
