@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -55,13 +56,18 @@ type plainValue Value
 
 // MarshalJSON writes an infinite Bound as null.
 func (v Value) MarshalJSON() ([]byte, error) {
-	if v.Unbounded == "" {
-		return json.Marshal(plainValue(v))
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false) // that is for the caller's encoder to choose
+	var value any = plainValue(v)
+	if v.Unbounded != "" {
+		value = struct {
+			plainValue
+			Bound *float64 `json:"bound"`
+		}{plainValue: plainValue(v)}
 	}
-	return json.Marshal(struct {
-		plainValue
-		Bound *float64 `json:"bound"`
-	}{plainValue: plainValue(v)})
+	err := encoder.Encode(value)
+	return text.Bytes(), err
 }
 
 // UnmarshalJSON undoes that.
