@@ -158,7 +158,7 @@ func TestRetentionWithAConditionRewritesEachFileOnce(t *testing.T) {
 	h.Run(`INSERT INTO lines SELECT ['debug', 'info', NULL][1 + i % 3], '` + h.Now().Format(time.RFC3339) +
 		`'::TIMESTAMPTZ - to_hours(i // 3) FROM range(7200) r(i)`)
 	const counts = "SELECT level, count(*) FROM lines GROUP BY 1 ORDER BY 1"
-	const files = "SELECT file FROM hitherto.storage WHERE table_name = 'lines'"
+	const files = "SELECT file FROM hitherto.storage WHERE table_name = 'lines' AND stage <> 'history'"
 	h.Flush(manifest.Authority)
 	h.WantRows(counts, `["debug",73] ["info",2161] [null,2161]`)
 
