@@ -73,24 +73,30 @@ func testModel(t *testing.T, policy func(*model) schedule.Policy, alsoSeen strin
 			m.create(name)
 		}
 		m.expect("absent", "shared") // who is among the others of the other tables
+		// Looking back takes most of the time, and a cluster and the race detector have their own tests of that.
+		looksBack := m.Peer == nil && !testing.Short()
 		for range 400 {
 			m.SetClock(m.Now().Add(time.Duration(1+r.IntN(900_000)) * time.Microsecond))
 			if m.Peer != nil && r.IntN(4) == 0 {
 				m.roam()
 			}
 			m.act()
-			m.pause()
+			if looksBack {
+				m.pause()
+			}
 			if t.Failed() {
 				t.FailNow()
 			}
 		}
-		for _, what := range []string{
+		cases := []string{
 			"stale", "duplicate", "expiry", "authority", "sorted", "unsorted", "lookup", "indexed",
 			"late after a report", "in time", "others", "superseded row", "superseded delete", "kept out",
-			"retracted", "updated by key", "conflict",
-			"past from the history", "past refused", "answer again", "changes", "reader refused",
-			alsoSeen,
-		} {
+			"retracted", "updated by key", "conflict", alsoSeen,
+		}
+		if looksBack {
+			cases = append(cases, "past from the history", "past refused", "answer again", "changes", "reader refused")
+		}
+		for _, what := range cases {
 			if m.seen[what] == 0 {
 				t.Errorf("no case of %q came up: %v", what, m.seen)
 			}

@@ -139,11 +139,12 @@ func (g *groupedBlock) mergingOf(call node) (m merging, why string) {
 		m.sql, arguments = strings.Replace(m.sql, "$3", schema.FloatValue(share).SQL(), 1), arguments[:1]
 	}
 	isUnclear := func(n node) bool { return g.column(n) == unclear }
-	if contains(call, isUnclear) {
+	switch {
+	case contains(call, isUnclear):
 		return m, unclearColumn
-	} else if slices.ContainsFunc(arguments, hasCollation) {
+	case slices.ContainsFunc(arguments, hasCollation):
 		return m, name + "() cannot take COLLATE here; use lower()"
-	} else if !all(arguments, g.isOwn) {
+	case !all(arguments, g.isOwn):
 		return m, fmt.Sprintf("%s() can take only columns of %s; those of other tables go outside it, as in "+
 			"sum(energy) * min(price)", name, g.table.Name)
 	}
