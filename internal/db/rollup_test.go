@@ -231,6 +231,28 @@ func TestGroupingByAllOfNoColumnKeepsEachRow(t *testing.T) {
 	}
 }
 
+func TestNameOfAnAliasAndAColumnMeansTheSameThroughARollup(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{}, readingsTable, hourlyView,
+		"CREATE MATERIALIZED VIEW negated AS SELECT -n AS k, count(*) FROM readings GROUP BY 1")
+	h.addReadings(4, "2006-03-10 00:00:00Z", time.Hour)
+	const means = "SELECT host, avg(v) AS v FROM readings GROUP BY host "
+	const negated = "SELECT -n AS n, count(*) FROM readings GROUP BY 1 "
+	for _, sql := range []string{
+		means + "ORDER BY v + 1", means + "QUALIFY rank() OVER (ORDER BY v) = 1", negated + "ORDER BY n + 1",
+	} {
+		h.Refuse(sql, refusal.BadSQL, "must appear in the GROUP BY")
+	}
+	for _, sql := range []string{
+		means + "HAVING v + 1 > 2 ORDER BY v DESC LIMIT 1", negated + "HAVING -n > 1", negated + "ORDER BY -n LIMIT 1",
+		"SELECT min(host) AS tag FROM readings GROUP BY host ORDER BY tag COLLATE NOCASE LIMIT 1",
+	} {
+		if h.beside(query.Request{SQL: sql}) == nil {
+			t.Errorf("%s reads no rollup", sql)
+		}
+	}
+}
+
 func TestRollupKeepsACollation(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, readingsTable,

@@ -111,9 +111,11 @@ func (r *Rollup) fit(g *groupedBlock, environment Environment) *Fit {
 	for _, n := range slices.Concat(g.children("select_list"), g.children("group_expressions")) {
 		f.cover(n, inGroups)
 	}
-	for _, n := range g.afterGroups() {
+	f.cover(g.child("having"), inHaving)
+	f.cover(g.child("qualify"), inGroups)
+	for _, n := range g.children("modifiers") {
 		if !isOrderByAll(n.children("orders")) {
-			f.cover(n, afterGroups)
+			f.cover(n, asKey)
 		}
 	}
 	if len(f.Used) == 0 { // it must read something
@@ -231,8 +233,10 @@ type stage int
 const (
 	beforeGroups stage = iota
 	inGroups
-	// In afterGroups a name may be an alias. If it is not, what the SELECT groups by has it.
-	afterGroups
+	// The engine takes a name for an alias, and not for a column that is no group, anywhere in HAVING,
+	// and where it is a whole key of ORDER BY or DISTINCT ON.
+	inHaving
+	asKey
 )
 
 // cover makes an expression one of the rollup's parts.
@@ -248,12 +252,12 @@ func (f *Fit) cover(n node, at stage) {
 		f.refuse("%s() can give another value each time", n.name())
 	case class == "COLUMN_REF":
 		column := g.column(n)
-		if column != schema.None && (at != afterGroups || f.hasColumn(column) || !f.isAlias(n)) {
+		if column != schema.None && (at < inHaving || !f.hidesColumn(n)) {
 			f.useColumn(column)
 		}
 	case class == "SUBQUERY" && at != beforeGroups:
 		f.refuse("it can have a subquery only in WHERE or ON")
-	case class != "" && f.coverWhole(n):
+	case class != "" && (at != inHaving || !contains(n, f.hidesColumn)) && f.coverWhole(n):
 	case class == "SUBQUERY" || class == "LAMBDA": // whose names may be its own
 		walk(n, func(inner node) {
 			if column := g.column(inner); column != schema.None {
@@ -263,13 +267,21 @@ func (f *Fit) cover(n node, at stage) {
 			}
 		})
 	default:
+		if at == asKey && class != "" && class != "COLLATE" {
+			at = inGroups
+		}
 		for _, inner := range n.inside() {
 			f.cover(inner, at)
 		}
 	}
 }
 
-func (f *Fit) isAlias(n node) bool {
+// hidesColumn reports whether a name is both an alias, and a column that the rollup lacks.
+func (f *Fit) hidesColumn(n node) bool {
+	column := f.g.column(n)
+	if column == schema.None || f.hasColumn(column) {
+		return false
+	}
 	return slices.ContainsFunc(f.g.children("select_list"), func(item node) bool {
 		return slices.Equal(columnPath(n), []string{schema.FoldCase(item.text("alias"))})
 	})
