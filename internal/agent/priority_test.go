@@ -149,6 +149,29 @@ func TestChangeOfPriorityKeepsPositions(t *testing.T) {
 	m.want("SELECT count(*) FROM hitherto.rejects", "0")
 }
 
+// spoolOnly runs the agent with no network, until it has spooled a text.
+func (m *machine) spoolOnly(text string) {
+	m.Helper()
+	m.unplug()
+	stop := m.start()
+	m.spooled(text)
+	stop()
+}
+
+// leaveBacklog has a low input store the value "first" for a key, and spool "second".
+func (m *machine) leaveBacklog(file string) {
+	m.Helper()
+	m.inputs = latestOf(file, "low")
+	m.write(file, `{"k": 1, "v": "first"}`)
+	m.once()
+	m.write(file, `{"k": 1, "v": "second"}`)
+	m.spoolOnly("second")
+}
+
+func latestOf(file, priority string) string {
+	return withPriority("- {exec: cat "+file+", format: json, table: latest, key: k}", priority)
+}
+
 func TestNewPriorityWithNoStateAndNoServer(t *testing.T) {
 	m := newSite(t).machine(tailApp)
 	m.append("app.log", numbers(1, 2))
@@ -165,17 +188,9 @@ func TestNewPriorityWithNoStateAndNoServer(t *testing.T) {
 }
 
 func TestBacklogGoesBeforeWhatIsReadAtANewPriority(t *testing.T) {
-	const input = "- {exec: cat state.json, format: json, table: latest, key: k}"
-	m := newSite(t).machine(withPriority(input, "low"))
-	m.write("state.json", `{"k": 1, "v": "first"}`)
-	m.once()
-	m.write("state.json", `{"k": 1, "v": "second"}`)
-	m.unplug()
-	stop := m.start()
-	m.spooled("second")
-	stop()
-
-	m.inputs = withPriority(input, "high")
+	m := newSite(t).machine("")
+	m.leaveBacklog("state.json")
+	m.inputs = latestOf("state.json", "high")
 	m.write("state.json", `{"k": 1, "v": "third"}`)
 	var order []string
 	m.intercept(func(r *http.Request) (*http.Response, error) {
@@ -200,16 +215,9 @@ func TestBacklogGoesBeforeWhatIsReadAtANewPriority(t *testing.T) {
 }
 
 func TestBacklogGoesBeforeTheInputThatTakesItsPlace(t *testing.T) {
-	m := newSite(t).machine("- {exec: cat old.json, format: json, table: latest, key: k, priority: low}")
-	m.write("old.json", `{"k": 1, "v": "first"}`)
-	m.once()
-	m.write("old.json", `{"k": 1, "v": "second"}`)
-	m.unplug()
-	stop := m.start()
-	m.spooled("second")
-	stop()
-
-	m.inputs = "- {exec: cat new.json, format: json, table: latest, key: k, priority: high}"
+	m := newSite(t).machine("")
+	m.leaveBacklog("old.json")
+	m.inputs = latestOf("new.json", "high")
 	m.write("new.json", `{"k": 1, "v": "third"}`)
 	m.intercept(func(r *http.Request) (*http.Response, error) {
 		if bytes.Contains(peek(r), []byte("second")) {
