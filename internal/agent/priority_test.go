@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/hitherto-db/hitherto/client"
 )
 
 // refuse has the server seem too busy for the uploads that have a text, until the function is called.
@@ -107,12 +109,7 @@ func TestTableWaitsForItsInputsOfEveryPriority(t *testing.T) {
 	m.append("app.log", numbers(1, 2))
 	m.append("more.log", numbers(3, 4))
 	written := time.Now()
-	m.intercept(func(r *http.Request) (*http.Response, error) {
-		if r.URL.Query().Get("stream") == "agent.low" && r.Method == http.MethodPost {
-			return nil, fmt.Errorf("no network")
-		}
-		return m.forward(r)
-	})
+	m.cutOff("agent.low")
 	stop := m.start()
 	m.eventually("SELECT count(*) FROM app", "2")
 	m.inContact()
@@ -234,14 +231,11 @@ func TestStateLostBeforeTheBacklogOfAnotherPriorityIsSent(t *testing.T) {
 	m.append("app.log", numbers(1, 2))
 	m.once()
 	m.append("app.log", numbers(3, 4))
-	m.unplug()
-	stop := m.start()
-	m.spooled(`{"n": 4}`)
-	stop()
+	m.spoolOnly(`{"n": 4}`)
 
 	m.inputs = withPriority(tailApp, "high")
 	_, refused := m.refuse(`{"n": `)
-	stop = m.start()
+	stop := m.start()
 	m.until(m.logged, func() bool { return refused.Load() > 1 })
 	stop()
 	m.plug()
@@ -257,4 +251,108 @@ func TestSettingIsMendedTogetherWithANewPriority(t *testing.T) {
 	m.inputs = sensors + ", tolerance: {v: 1}, priority: high}"
 	m.once()
 	m.want("SELECT v, _tolerance FROM sensors", `1,{"v":1}`)
+}
+
+// cutOff has the network fail for the uploads of one stream.
+func (m *machine) cutOff(stream string) {
+	m.intercept(func(r *http.Request) (*http.Response, error) {
+		if r.URL.Query().Get("stream") == stream && r.Method == http.MethodPost {
+			return nil, fmt.Errorf("no network")
+		}
+		return m.forward(r)
+	})
+}
+
+// stored returns a stream's last upload on the server.
+func (m *machine) stored(stream string) client.Stream {
+	m.Helper()
+	last, err := m.client.Stream(m.Context(), m.source, stream)
+	m.must(err)
+	return last
+}
+
+// runAndLoseState runs the agent until a stream has made a few uploads. It then removes the state, and mends the
+// network.
+func (m *machine) runAndLoseState(stream string) {
+	m.Helper()
+	before, stop := m.stored(stream).Batch, m.start()
+	m.until(m.logged, func() bool { return m.stored(stream).Batch > before+4 })
+	stop()
+	m.plug()
+	m.must(os.RemoveAll(m.at(m.state)))
+}
+
+func TestStateLostBeforeTheNewPriorityHasStoredItsPositions(t *testing.T) {
+	m := newSite(t).machine(withPriority(tailApp, "low"))
+	m.append("app.log", numbers(1, 2))
+	m.once()
+	m.inputs = withPriority(tailApp, "high")
+	m.cutOff("agent.high")
+	m.runAndLoseState("agent.low")
+	m.once()
+	m.wantNumbers(2)
+}
+
+func TestFormerPriorityForgetsPositionsOnceTheNewHasThem(t *testing.T) {
+	m := newSite(t).machine(withPriority(tailApp, "low"))
+	m.append("app.log", numbers(1, 2))
+	m.once()
+	m.inputs = withPriority(tailApp, "high")
+	m.intercept(func(r *http.Request) (*http.Response, error) {
+		if r.URL.Query().Get("stream") == "agent.high" {
+			time.Sleep(50 * time.Millisecond) // so that the other is first
+		}
+		return m.forward(r)
+	})
+	m.once()
+	for stream, want := range map[string]bool{"agent.low": false, "agent.high": true} {
+		if state := m.stored(stream).State; strings.Contains(state, `"offset"`) != want {
+			t.Errorf("%s has %s", stream, state)
+		}
+	}
+}
+
+func TestStateLostBeforeTheServerIsToldOfANewPriority(t *testing.T) {
+	m := newSite(t).machine(tailApp)
+	m.append("app.log", numbers(1, 2))
+	m.once()
+	m.once() // after which the spool has no batch of the input, for which it would wait
+	m.inputs = withPriority(tailApp, "low")
+	m.append("app.log", numbers(3, 4))
+	m.cutOff("agent")
+	m.runAndLoseState("agent.low")
+	m.wantNumbers(4)
+	m.inputs = tailApp
+	written := time.Now()
+	m.once()
+	m.wantNumbers(4)
+	m.want(hasPassed, "true", written, "app")
+}
+
+func TestStateLostBeforeTheBacklogOfAnotherGlobIsSent(t *testing.T) {
+	m := newSite(t).machine(withPriority(tailApp, "low"))
+	m.append("app.log", numbers(1, 2))
+	m.once()
+	m.append("app.log", numbers(3, 4))
+	m.spoolOnly(`{"n": 4}`)
+	m.inputs = "- {tail: 'app*.log', format: json, table: app, priority: high}"
+	m.cutOff("agent.low")
+	m.runAndLoseState("agent.high")
+	m.once()
+	m.wantNumbers(4)
+}
+
+func TestStateLostWhileAnInputWaitsForOneThatWasRemoved(t *testing.T) {
+	stays := withPriority(tailApp, "high")
+	m := newSite(t).machine(stays + "\n- {tail: more.log, format: json, table: app, priority: low}")
+	m.append("app.log", numbers(1, 2))
+	m.append("more.log", "")
+	m.once()
+	m.append("more.log", numbers(9, 9))
+	m.spoolOnly(`{"n": 9}`)
+	m.inputs = stays
+	m.cutOff("agent.low")
+	m.runAndLoseState("agent.high")
+	m.once()
+	m.wantNumbers(2)
 }

@@ -162,6 +162,7 @@ func (s *sender) reconcile(ctx context.Context) error {
 // resume goes on after the server's last batch.
 func (s *sender) resume(last client.Stream, theirs spool.Checkpoint, stored spool.ID) error {
 	s.batch, s.seq, s.synced, s.lastTimes = last.Batch, last.Seq, true, theirs.LastTimes
+	s.state = last.State
 	if len(theirs.Hosts) > 0 && theirs.Batch.Run != s.runName {
 		s.hosts = inheritHosts(theirs.Carryover, s.begun)
 	}

@@ -59,6 +59,9 @@ type sender struct {
 	// last is the newest spooled batch that the server has, and upto is how much it has of the next.
 	last spool.Number
 	upto spool.Mark
+	// state is the server's for the stream, and keeping is set while that has positions of a sibling's inputs.
+	state   string
+	keeping bool
 	// These follow from its rows.
 	hosts     hostTimes
 	lastTimes spool.LastTimes
@@ -104,8 +107,12 @@ func (s *sender) run(ctx context.Context, from *takeover, read func(context.Cont
 
 	for backoff := (retry.Backoff{Limit: min(max(s.env.Interval, time.Second), maxBackoff)}); sending.Err() == nil; {
 		changed, done, probation := s.spool.Changed.Next(), allRead.Load(), time.Until(s.stream.clash.probation)
+		keeping, err := s.letGo()
+		if err != nil {
+			return fmt.Errorf("state: %w", err)
+		}
 		first, _, _ := s.spool.Waiting()
-		ready, awaiting := s.nextBatch() > 0, s.stream.awaitsSibling(s.marks.tables)
+		ready, awaiting := s.nextBatch() > 0, keeping || s.stream.awaitsSibling(s.marks.tables)
 		switch wait := s.untilHeartbeat(done && first == 0); {
 		case !ready && ctx.Err() != nil:
 			return nil
@@ -207,6 +214,7 @@ func (s *sender) acknowledge() error {
 		u.result.Stored()
 	}
 	s.stream.totals.add(u.counts, s.env.Log)
+	s.noteState(u)
 	if !s.stream.opened.Swap(true) || s.stream.Parent != nil {
 		s.stream.wakeOthers()
 	}

@@ -71,29 +71,6 @@ func (s *Stream) precedes(in *config.Input) bool {
 	return false
 }
 
-// withoutUnearned takes from a state the positions that lie after a sibling's waiting batches.
-// If the state directory were lost, reading would else go on from there, and their rows would never be sent.
-func (s *Stream) withoutUnearned(state string) (string, error) {
-	var early []*config.Input
-	for _, sibling := range s.siblings {
-		for _, in := range s.Inputs {
-			_, released := s.released.Load(in.Key())
-			if !released && sibling.backlog[leaver{in.Key(), in.Table()}] {
-				early = append(early, in)
-			}
-		}
-	}
-	if state == "" || early == nil {
-		return state, nil
-	}
-	c, err := spool.DecodeCheckpoint(state)
-	if err != nil {
-		return "", err
-	}
-	s.TakePositions(&c, &spool.Checkpoint{}, early)
-	return c.Encode()
-}
-
 // AwaitEarlier waits until the batches are stored that an input has spooled under another priority.
 // They would else replace the rows of its later ones.
 func (s *Stream) AwaitEarlier(ctx context.Context, in *config.Input) error {
@@ -155,9 +132,9 @@ func (s *Stream) noteSiblings(c *spool.Checkpoint) (more bool) {
 }
 
 // inherit adds to the server's checkpoint how far its inputs had got under other priorities.
-// It reports whether any had.
+// It reports whether any had. It asks for all, since the state may have been lost before that could list them.
 func (s *Stream) inherit(ctx context.Context, into *spool.Checkpoint) (some bool, _ error) {
-	if s.Parent != nil || len(s.siblings)+len(into.Siblings) == 0 {
+	if s.Parent != nil {
 		return false, nil
 	}
 	for _, p := range client.Priorities {
@@ -168,12 +145,15 @@ func (s *Stream) inherit(ctx context.Context, into *spool.Checkpoint) (some bool
 		if err != nil {
 			return false, err
 		}
+		if theirs.Version > 0 && s.Priority == client.Normal && !slices.Contains(into.Siblings, p) {
+			into.Siblings = append(into.Siblings, p)
+		}
 		some = s.TakePositions(&theirs, into, s.Inputs) || some
 	}
 	return some, nil
 }
 
-// wakeOthers has its parent and its siblings look at opened, ended and problem.
+// wakeOthers has its parent and its siblings look at opened, secured, ended and problem.
 func (s *Stream) wakeOthers() {
 	if s.Parent != nil {
 		s.Parent.Spool.Changed.Ring()

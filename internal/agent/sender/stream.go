@@ -50,6 +50,8 @@ type Stream struct {
 	// opened is set once the server has taken an upload, and problem is the latest. Both are for the other streams.
 	opened  atomic.Bool
 	problem atomic.Value
+	// secured is set once that has the positions of all its inputs.
+	secured atomic.Bool
 
 	clash  clash
 	totals totals

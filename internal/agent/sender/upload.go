@@ -38,9 +38,10 @@ type upload struct {
 	vouches bool
 
 	// These hold once the server has it.
-	result convert.Result
-	hosts  hostTimes
-	counts ingest.Counts
+	result   convert.Result
+	hosts    hostTimes
+	counts   ingest.Counts
+	handover handover
 }
 
 func (u *upload) addPart(table string, body []byte) {
@@ -159,7 +160,7 @@ func (s *sender) seal(ctx context.Context, u *upload) error {
 			delivered[host] = time.Time{}
 		}
 	}
-	state, err := s.stream.withoutUnearned(state)
+	state, err := s.handOver(u, state)
 	if err != nil {
 		return err
 	}
