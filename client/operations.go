@@ -100,7 +100,7 @@ type Table struct {
 	// Stored is set if the table was renamed or has dropped columns. It is Definition with what load needs of that.
 	Stored string `json:"stored,omitempty"`
 	// EditedSeq is the last upload in which a SQL statement, or a delete with no Interval, changed its rows,
-	// if it has a key and a source.
+	// if it has a key and a source. If it has a _tolerance, so does any sender but a source's own agent.
 	// If it has no key, it is the first such upload.
 	EditedSeq int64 `json:"edited_seq,omitempty"`
 }

@@ -157,3 +157,22 @@ func TestSettingsThatComeBackCompareWithTheLastSent(t *testing.T) {
 	m.once()
 	m.want("SELECT v FROM sensors", "10.75")
 }
+
+func TestReadingIsSentAfterAnotherProgramsUpload(t *testing.T) {
+	m := newSite(t).machine(sensors + ", tolerance: 1}")
+	m.write("sensors.json", `{"id": 1, "v": 20}`)
+	m.start()
+	m.caughtUp()
+	m.want("SELECT v FROM sensors", "20")
+	table, err := m.client.Table(m.Context(), "sensors")
+	if m.must(err); table.EditedSeq != 0 {
+		t.Errorf("its own upload %d counts as an edit", table.EditedSeq)
+	}
+	row := strings.NewReader(`{"id": 1, "v": 99, "_tolerance": {"v": 1}}`)
+	_, err = m.client.Upload(m.Context(), client.Upload{
+		Source: "m1", Parts: []client.Part{{Table: "sensors", Format: client.NDJSON, Body: row}},
+	})
+	m.must(err)
+	m.caughtUp()
+	m.want("SELECT v FROM sensors", "20")
+}

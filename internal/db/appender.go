@@ -37,6 +37,8 @@ type Appender struct {
 	revised bitset.Set
 	// keys has those of the rows in the body, once a statement has asked.
 	keys *storage.KeySet
+	// intrudes is set if its rows may replace readings by which an agent leaves out others.
+	intrudes bool
 	// widened is set once the upload has added a column.
 	widened bool
 	// appended numbers the typed rows, as if they were lines.
@@ -92,6 +94,7 @@ func (u *Upload) appender(t *schema.Table) (*Appender, error) {
 			t.Name, by.Name)
 	}
 	a := &Appender{upload: u, table: t, decoder: u.newDecoder(t)}
+	a.intrudes = t.Keyed() && t.ToleranceColumn() != schema.None && !u.options.isOwnAgent()
 	u.appenders[t.ID], u.tables = a, append(u.tables, t)
 	return a, nil
 }
@@ -212,7 +215,7 @@ func (a *Appender) add(row *format.Row) error {
 	if u.content.Rows++; t == schema.Rejects {
 		return u.addSentReject(row.Values)
 	}
-	if row.Delete && u.options.Interval == 0 || u.options.statement {
+	if row.Delete && u.options.Interval == 0 || u.options.statement || a.intrudes {
 		u.noteEdit(t)
 	}
 	if row.Delete {

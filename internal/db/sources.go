@@ -34,6 +34,7 @@ func (db *DB) LateSources() (counts map[recency.State]int, late []recency.Source
 
 // Edited returns the last upload in which a statement, or a delete on no open stream,
 // changed a table that has a key and a source, or holds metrics.
+// With a tolerance, so does any sender but a source's own agent.
 // For a table with no key it is the first. It is 0 if there is none.
 func (db *DB) Edited(t *schema.Table) schema.Seq {
 	// A table's first ID is the upload that made it, and what came before was done to another of its name.

@@ -3,6 +3,7 @@ package db
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -42,6 +43,12 @@ type UploadOptions struct {
 
 // onStream reports whether the upload has one. An interval opens one even if it has no name.
 func (o UploadOptions) onStream() bool { return o.Stream != "" || o.Interval > 0 }
+
+// isOwnAgent reports whether the stream is one on which a source's agent sends its rows, as are agent and agent.low.
+func (o UploadOptions) isOwnAgent() bool {
+	rest, named := strings.CutPrefix(o.Stream, "agent")
+	return named && o.Source != "" && (rest == "" || rest[0] == '.' || rest[0] == '-')
+}
 
 func (o UploadOptions) terms() storage.Terms {
 	terms := storage.Terms{ByUpload: o.UploadWins, Undelete: o.Undelete}
