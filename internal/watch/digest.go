@@ -166,11 +166,7 @@ func (d *digest) instant(now time.Time) time.Time {
 // move gives the answer the numbers of some rows. It reports false if more than its slots has changed.
 func (d *digest) move(a *answer, changed []*series.Row) bool {
 	d.moved = append(d.moved, 0)[:0]
-	shown := d.Rows()
 	for _, row := range changed {
-		if row.Place >= len(shown) || shown[row.Place] != row {
-			continue
-		}
 		for column, c := range d.cells[row.Place] {
 			v := row.Cells[column]
 			if c.slot == noSlot {

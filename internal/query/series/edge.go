@@ -19,12 +19,12 @@ type edge struct {
 }
 
 type edgeRow struct {
-	group *group
+	group int32
 	// offset is its time from the start of the pane, and at where its partial is.
 	offset, at uint32
 }
 
-func (e *edge) edgeBytes() int { return 16*cap(e.rows) + stateBytes*cap(e.after) }
+func (e *edge) edgeBytes() int { return 12*cap(e.rows) + stateBytes*cap(e.after) }
 
 func byOffset(a, b edgeRow) int { return cmp.Compare(a.offset, b.offset) }
 
@@ -38,7 +38,7 @@ func set(to, from []state) {
 // build makes the edge from the stock.
 func (p *panes) build() {
 	for _, row := range p.edge.rows[p.gone:] {
-		clear(row.group.edge)
+		clear(p.edgeOf(row.group))
 	}
 	before, lists, count := p.edgeBytes(), make([][]int32, len(p.stock)), 0
 	for i, l := range p.stock {
@@ -62,11 +62,11 @@ func (p *panes) build() {
 	}
 	p.edge.rows = merged(p.edge.rows, unsorted)
 	for _, row := range slices.Backward(p.edge.rows) {
-		own := p.after[row.at:]
-		for i, later := range row.group.edge {
+		own, edge := p.after[row.at:], p.edgeOf(row.group)
+		for i, later := range edge {
 			p.combined[i], own[i] = own[i], later
 		}
-		p.measures.join(row.group.edge, p.combined)
+		p.measures.join(edge, p.combined)
 	}
 	p.bytes += p.edgeBytes() - before
 }
@@ -106,7 +106,7 @@ func merged(sorted, others []edgeRow) []edgeRow {
 }
 
 // insert adds a late row to the edge. After a few, it is quicker to build that again.
-func (p *panes) insert(g *group, time int64, partial []state) {
+func (p *panes) insert(g int32, time int64, partial []state) {
 	const few = 32
 	if p.inserted++; p.inserted > few {
 		p.built = false
@@ -117,11 +117,11 @@ func (p *panes) insert(g *group, time int64, partial []state) {
 	before, left := p.edgeBytes(), p.edge.rows[p.gone:]
 	own := edgeRow{g, uint32(time - p.start), uint32(len(p.after))}
 	place, _ := slices.BinarySearchFunc(left, own, byOffset)
-	p.after = append(p.after, g.edge...)
-	p.measures.join(g.edge, partial)
+	p.after = append(p.after, p.edgeOf(g)...)
+	p.measures.join(p.edgeOf(g), partial)
 	for _, row := range left[:place] {
 		if row.group == g {
-			set(p.after[own.at:], p.after[row.at:])
+			set(p.after[own.at:][:p.width], p.after[row.at:])
 			p.measures.join(p.after[row.at:], partial)
 		}
 	}
@@ -133,7 +133,7 @@ func (p *panes) insert(g *group, time int64, partial []state) {
 func (p *panes) expire() {
 	for rows, from := p.edge.rows, uint32(p.from-p.start); p.gone < len(rows) && rows[p.gone].offset < from; p.gone++ {
 		row := rows[p.gone]
-		set(row.group.edge, p.after[row.at:])
+		set(p.edgeOf(row.group), p.after[row.at:])
 		p.touch(row.group)
 	}
 }

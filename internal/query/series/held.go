@@ -16,7 +16,7 @@ type holder struct {
 	// least is a time that no row is before.
 	least int64
 	// thinned has the groups that have lost rows since the last advance.
-	thinned []*group
+	thinned []int32
 }
 
 // shelfRows is about how many a shelf may have.
@@ -61,13 +61,14 @@ func (h *holder) identify(st *step, i int) heldRow {
 }
 
 func (h *holder) add(st *step) {
-	for i, g := range st.groups {
+	for i, number := range st.groups {
+		g := &h.groups[number]
 		before := g.size()
 		if g.held == nil || g.held.rows >= shelfRows*len(g.held.all) {
 			h.spread(g)
 		}
 		h.shelve(g, h.identify(st, i), st.partial(i))
-		h.measures.join(g.total, st.partial(i))
+		h.measures.join(h.totalOf(number), st.partial(i))
 		h.least, h.bytes = min(h.least, st.times[i]), h.bytes+g.size()-before
 	}
 }
@@ -101,12 +102,12 @@ func (h *holder) spread(g *group) {
 }
 
 func (h *holder) remove(st *step, row int) bool {
-	if g := st.groups[row]; g.held != nil {
+	if g := &h.groups[st.groups[row]]; g.held != nil {
 		wanted, width := h.identify(st, row), h.measures.width
 		s := &g.held.all[g.held.place(wanted)]
 		for i, own := range s.rows {
 			if own == wanted && slices.Equal(s.partials[i*width:][:width], st.partial(row)) {
-				h.unshelve(g, s, i)
+				h.unshelve(st.groups[row], s, i)
 				return true
 			}
 		}
@@ -115,29 +116,30 @@ func (h *holder) remove(st *step, row int) bool {
 	return true
 }
 
-func (h *holder) unshelve(g *group, s *shelf, i int) {
-	last, width := len(s.rows)-1, h.measures.width
+func (h *holder) unshelve(number int32, s *shelf, i int) {
+	g, last, width := &h.groups[number], len(s.rows)-1, h.width
 	s.rows[i] = s.rows[last]
 	copy(s.partials[i*width:], s.partials[last*width:])
 	s.rows, s.partials, s.thinned = s.rows[:last], s.partials[:last*width], true
 	if g.held.rows--; !g.held.thinned {
-		g.held.thinned, h.thinned = true, append(h.thinned, g)
+		g.held.thinned, h.thinned = true, append(h.thinned, number)
 	}
-	h.touch(g)
+	h.touch(number)
 }
 
 func (h *holder) advance() bool {
 	if h.least < h.from {
 		h.least = math.MaxInt64
-		for _, g := range h.groups {
+		for number, g := range h.groups {
 			if g.held != nil {
-				h.expire(g)
+				h.expire(int32(number))
 				h.least = min(h.least, g.held.least)
 			}
 		}
 	}
 	width := h.measures.width
-	for _, g := range h.thinned {
+	for _, number := range h.thinned {
+		g := &h.groups[number]
 		for i := range g.held.all {
 			s, part := &g.held.all[i], g.parts[i*width:][:width]
 			if !s.thinned {
@@ -150,15 +152,15 @@ func (h *holder) advance() bool {
 			s.thinned = false
 		}
 		g.held.thinned = false
-		h.addUp(g)
+		h.addUp(number)
 	}
-	clear(h.thinned)
 	h.thinned = h.thinned[:0]
 	return true
 }
 
 // expire drops a group's rows that are too old.
-func (h *holder) expire(g *group) {
+func (h *holder) expire(number int32) {
+	g := &h.groups[number]
 	if g.held.least >= h.from {
 		return
 	}
@@ -169,7 +171,7 @@ func (h *holder) expire(g *group) {
 			s.least = math.MaxInt64
 			for i, row := range slices.Backward(s.rows) {
 				if row.time < h.from {
-					h.unshelve(g, s, i)
+					h.unshelve(number, s, i)
 				} else {
 					s.least = min(s.least, row.time)
 				}

@@ -10,13 +10,13 @@ import (
 
 // spoilage is the groups that have lost rows, and the times of those. They have to be read again.
 type spoilage struct {
-	groups      map[*group]struct{}
+	groups      map[int32]struct{}
 	first, last int64
 }
 
-func (s *Summary) spoil(g *group, time int64) {
+func (s *Summary) spoil(g int32, time int64) {
 	if s.spoiled == nil {
-		s.spoiled = &spoilage{map[*group]struct{}{}, time, time}
+		s.spoiled = &spoilage{map[int32]struct{}{}, time, time}
 	}
 	s.spoiled.groups[g] = struct{}{}
 	s.spoiled.first, s.spoiled.last = min(s.spoiled.first, time), max(s.spoiled.last, time)
@@ -50,7 +50,7 @@ func (s *Summary) spoiledKey(i int) schema.Predicate {
 	}
 	var values []schema.Value
 	for g := range s.spoiled.groups {
-		values = append(values, g.keys[i])
+		values = append(values, s.keysOf(g)[i])
 	}
 	either := schema.AnyOf()
 	if slices.ContainsFunc(values, schema.Value.IsNull) {
@@ -99,12 +99,12 @@ func (s *Summary) Mend(b *schema.Batch, rows []int32) {
 	byKey := s.spoiledGroups()
 	where := schema.AllOf(byKey, s.spoiledTimes())
 	p, _ := s.ledger.(*panes)
-	for _, g := range s.groups {
-		if !hasKeys(&byKey, g) {
+	for _, g := range s.numbers {
+		if !hasKeys(&byKey, s.keysOf(g)) {
 			continue
 		}
 		if s.touch(g); p == nil {
-			clear(g.total)
+			clear(s.totalOf(g))
 		} else {
 			strip := p.spoiledPanes()
 			p.dropPanes(g, strip.From, strip.To)
@@ -124,8 +124,8 @@ func (s *Summary) Mend(b *schema.Batch, rows []int32) {
 }
 
 // hasKeys reports whether each key of a group meets its term of a condition.
-func hasKeys(byKey *schema.Predicate, g *group) bool {
-	for i, key := range g.keys {
+func hasKeys(byKey *schema.Predicate, keys []schema.Value) bool {
+	for i, key := range keys {
 		if !meets(&byKey.Terms[i], key) {
 			return false
 		}

@@ -44,8 +44,8 @@ type lot struct {
 }
 
 const (
-	// A pane's width is the geometric mean of the span and this, which is about 4 s for 5 minutes.
-	paneScale = 50 * time.Millisecond
+	// A pane's width is the geometric mean of the span and this, which is about 2.5 s for 5 minutes.
+	paneScale = 20 * time.Millisecond
 	// leastLead is how long before rows are needed they are read, at least.
 	leastLead = 2 * time.Second
 )
@@ -66,16 +66,17 @@ func (p *panes) lead() int64 { return max(p.grid.Width/2, leastLead.Microseconds
 func (p *panes) needed(from int64) int64 { return bucketOf(p.grid, from+p.lead()) + p.grid.Width }
 
 func (p *panes) add(st *step) {
-	for row, g := range st.groups {
+	for row, number := range st.groups {
+		g := &p.groups[number]
 		time, partial, i := st.times[row], st.partial(row), len(g.panes)-1
 		if time < p.end() {
-			p.insert(g, time, partial)
+			p.insert(number, time, partial)
 			continue
 		} else if i < 0 || uint64(time-g.panes[i]) >= uint64(p.grid.Width) {
 			i = p.paneOf(g, time)
 		}
 		p.measures.join(g.parts[i*st.width:], partial)
-		p.measures.join(g.total, partial)
+		p.measures.join(p.totalOf(number), partial)
 	}
 }
 
@@ -148,18 +149,14 @@ func (p *panes) oldest() int64 {
 // turn makes the edge of the pane in which the window now starts.
 func (p *panes) turn() {
 	p.start, p.built = bucketOf(p.grid, p.from), false
-	for _, g := range p.groups {
-		if g.edge[0].count > 0 || len(g.panes) > 0 && g.panes[0] < p.start {
+	for _, g := range p.numbers {
+		// The stock may lack those of its rows that have gone by now, so build would not find their groups.
+		panes := p.groups[g].panes
+		if p.edgeOf(g)[0].count > 0 || len(panes) > 0 && panes[0] < p.start || p.stocked < p.end() {
 			p.touch(g)
 		}
-		clear(g.edge)
+		clear(p.edgeOf(g))
 		p.dropPanes(g, math.MinInt64, p.end())
-	}
-	// The stock may lack those of its rows that have gone by now, so build would not find their groups.
-	if p.stocked < p.end() {
-		for _, g := range p.groups {
-			p.touch(g)
-		}
 	}
 	p.gone, p.stocked = len(p.edge.rows), max(p.stocked, p.start)
 	p.stock = slices.DeleteFunc(p.stock, func(l lot) bool {
@@ -171,12 +168,13 @@ func (p *panes) turn() {
 }
 
 // dropPanes takes out a group's that start from one time up to another.
-func (p *panes) dropPanes(g *group, from, to int64) {
+func (p *panes) dropPanes(number int32, from, to int64) {
+	g := &p.groups[number]
 	i, _ := slices.BinarySearch(g.panes, from)
 	j, _ := slices.BinarySearch(g.panes, to)
-	if width := p.measures.width; i < j {
+	if width := p.width; i < j {
 		g.panes, g.parts = slices.Delete(g.panes, i, j), slices.Delete(g.parts, i*width, j*width)
-		p.addUp(g)
+		p.addUp(number)
 	}
 }
 

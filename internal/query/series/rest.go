@@ -21,7 +21,7 @@ type Rest struct {
 	wanted int
 	// kept has, in order, the rows of all groups that pass HAVING and are not after the bar, which may be nil.
 	kept    []*Row
-	byGroup map[*group]*Row
+	byGroup map[int32]*Row
 	bar     *Row
 	// unsorted is set while kept may be out of order, or have rows that are gone.
 	unsorted bool
@@ -38,7 +38,10 @@ type Row struct {
 	// Place is the caller's own.
 	Place int
 
-	group *group
+	group int32
+	key   string
+	// stale is set while its cells are out of date. They are computed only once it is shown.
+	stale bool
 	order []schema.Value
 	// rank is not greater than that of any later row.
 	rank int64
@@ -59,30 +62,45 @@ func NewRest(s *Summary, q *sqltree.Standing, most int) *Rest {
 func (r *Rest) Rows() []*Row { return r.shown }
 
 // Update takes what the Summary has just settled. Unless other rows are then shown, or in another order, it returns
-// those whose cells may have changed. Some of those may not be shown.
+// those whose cells may have changed.
 // It reports false if only the engine can compute the answer just now.
 func (r *Rest) Update() (changed []*Row, reshaped, ok bool) {
 	s := r.summary
 	r.sort()
 	if r.byGroup == nil || r.bar != nil && len(r.kept) < r.wanted {
 		r.Forget()
-		r.byGroup, s.rests, reshaped = map[*group]*Row{}, append(s.rests, r), true
-		for _, g := range s.groups {
+		r.byGroup, s.rests, reshaped = map[int32]*Row{}, append(s.rests, r), true
+		for _, g := range s.numbers {
 			r.consider(g, s.valuesOf(g))
 		}
 		r.sort()
 	}
-	if r.x.Declined {
+	reshaped = r.show() || reshaped
+	if r.computeCells(); r.x.Declined {
 		r.Forget()
 		return nil, false, false
 	}
-	return r.changed, r.show() || reshaped, true
+	return r.changed, reshaped, true
+}
+
+func (r *Rest) computeCells() {
+	r.changed = r.changed[:0]
+	for _, row := range r.shown {
+		if !row.stale {
+			continue
+		}
+		r.x.Inputs, r.x.aggregates = r.summary.keysOf(row.group), r.summary.valuesOf(row.group)
+		for i, cell := range r.Cells {
+			row.Cells[i] = r.x.Eval(cell)
+		}
+		row.stale, r.changed = false, append(r.changed, row)
+	}
 }
 
 // Forget has it take nothing more from the Summary, and start over at the next Update.
 func (r *Rest) Forget() {
 	for g := range r.byGroup {
-		g.kept--
+		r.summary.kept[g]--
 	}
 	r.kept, r.byGroup, r.bar, r.changed, r.x.Declined = nil, nil, nil, nil, false
 	r.summary.rests = slices.DeleteFunc(r.summary.rests, func(other *Rest) bool { return other == r })
@@ -90,29 +108,17 @@ func (r *Rest) Forget() {
 
 func (r *Rest) drop(row *Row) {
 	row.times, r.unsorted = 0, true
-	row.group.kept--
+	r.summary.kept[row.group]--
 	delete(r.byGroup, row.group)
 }
 
-func (r *Rest) consider(g *group, values []schema.Value) {
-	c, x := &r.candidate, &r.x
-	c.group, c.times, x.Inputs, x.aggregates = g, values[0].Word, g.keys, values
-	if r.Grouped && (c.times > 0 || len(r.Keys) == 0) {
-		c.times = 1
-	}
-	for i := 0; c.times > 0 && i < len(r.Order); i++ {
-		c.order[i] = x.Eval(r.Order[i].Scalar)
-	}
-	if len(r.Order) > 0 {
-		c.rank = rankOf(&c.order[0], r.Order[0].Ordering)
-	}
-	belongs := c.times > 0 && (r.bar == nil || r.compare(c, r.bar) <= 0) &&
-		(r.Having == nil || isTrue(x.Eval(r.Having)))
+func (r *Rest) consider(g int32, values []schema.Value) {
+	s, c := r.summary, &r.candidate
 	var row *Row
-	if g.kept > 0 {
+	if s.kept[g] > 0 {
 		row = r.byGroup[g]
 	}
-	switch {
+	switch belongs := r.belongs(g, values); {
 	case !belongs && row != nil:
 		r.drop(row)
 		return
@@ -120,19 +126,40 @@ func (r *Rest) consider(g *group, values []schema.Value) {
 		return
 	case row == nil:
 		values := make([]schema.Value, len(r.Cells)+len(r.Order))
-		row = &Row{Cells: values[:len(r.Cells)], order: values[len(r.Cells):], group: g}
+		row = &Row{Cells: values[:len(r.Cells)], order: values[len(r.Cells):], group: g, key: c.key}
 		r.kept, r.byGroup[g], r.unsorted = append(r.kept, row), row, true
-		g.kept++
+		s.kept[g]++
 	}
 	r.unsorted = r.unsorted || row.times != c.times || len(r.Order) > 0
-	row.times, row.rank, r.changed = c.times, c.rank, append(r.changed, row)
+	row.times, row.rank, row.stale = c.times, c.rank, true
 	copy(row.order, c.order)
-	for i, cell := range r.Cells {
-		row.Cells[i] = x.Eval(cell)
+	// The more groups there are to go through, the more rows are worth keeping to spare.
+	if spare := 2 + min(r.wanted+2, len(s.numbers)/64); len(r.byGroup) > r.wanted+2*spare {
+		r.trim(r.wanted + spare)
 	}
-	if spare := 2*r.wanted + 4; len(r.byGroup) > 2*spare {
-		r.trim(spare)
+}
+
+// belongs reports whether a group is to be kept, and then makes the candidate of it. Most are ruled out by their rank.
+func (r *Rest) belongs(g int32, values []schema.Value) bool {
+	c, x := &r.candidate, &r.x
+	c.times, x.Inputs, x.aggregates = values[0].Word, r.summary.keysOf(g), values
+	if r.Grouped && (c.times > 0 || len(r.Keys) == 0) {
+		c.times = 1
 	}
+	if c.times == 0 {
+		return false
+	} else if len(r.Order) > 0 {
+		c.order[0] = x.Eval(r.Order[0].Scalar)
+		c.rank = rankOf(&c.order[0], r.Order[0].Ordering)
+	}
+	if r.bar != nil && c.rank > r.bar.rank || r.Having != nil && !isTrue(x.Eval(r.Having)) {
+		return false
+	}
+	for i := 1; i < len(r.Order); i++ {
+		c.order[i] = x.Eval(r.Order[i].Scalar)
+	}
+	c.key = r.summary.groups[g].key
+	return r.bar == nil || r.compare(c, r.bar) <= 0
 }
 
 func rankOf(v *schema.Value, by sqltree.Ordering) int64 {
@@ -163,7 +190,7 @@ func (r *Rest) compare(a, b *Row) int {
 			return order
 		}
 	}
-	return strings.Compare(a.group.key, b.group.key)
+	return strings.Compare(a.key, b.key)
 }
 
 func (r *Rest) sort() {
@@ -182,7 +209,7 @@ func (r *Rest) trim(rows int) {
 		r.drop(row)
 	}
 	last := r.kept[rows-1]
-	r.kept, r.bar = slices.Delete(r.kept, rows, len(r.kept)), &Row{group: last.group, rank: last.rank}
+	r.kept, r.bar = slices.Delete(r.kept, rows, len(r.kept)), &Row{key: last.key, rank: last.rank}
 	r.bar.order = slices.Clone(last.order)
 }
 

@@ -1,9 +1,9 @@
 package series
 
 import (
-	"bytes"
 	"encoding/binary"
 	"slices"
+	"sync"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
@@ -71,11 +71,21 @@ func keyColumnsOf(s *sqltree.Summary) string {
 type step struct {
 	*schema.Batch
 	rows     []int32
-	groups   []*group
+	groups   []int32
 	times    []int64
 	partials []state
 	width    int
+	// byCode has the groups of the batch's codes that have been met.
+	byCode []int32
 }
+
+const noGroup = -1
+
+// Summaries share these, so that they stay in the processor's cache.
+var (
+	spareSteps = sync.Pool{New: func() any { return new(step) }}
+	spareLists = sync.Pool{New: func() any { return new([]int32) }}
+)
 
 // stepRows keeps those in the processor's cache.
 const stepRows = 256
@@ -84,10 +94,13 @@ func (st *step) partial(i int) []state { return st.partials[i*st.width:][:st.wid
 
 // steps shows those of some rows that pass the Test. The rows ascend.
 func (s *Summary) steps(b Shared, rows []int32, visit func(*step)) {
-	x, st, codes := Evaluator{batch: b.Batch}, &s.step, s.codesOf(b, len(rows))
-	if codes != nil {
-		s.byCode = slices.Grow(s.byCode[:0], codes.count)[:codes.count]
-		defer clear(s.byCode)
+	x, st, codes := Evaluator{batch: b.Batch}, spareSteps.Get().(*step), s.codesOf(b, len(rows))
+	defer spareSteps.Put(st)
+	if st.width = s.width; codes != nil {
+		st.byCode = resized(st.byCode, codes.count)
+		for code := range st.byCode {
+			st.byCode[code] = noGroup
+		}
 	}
 	for some := range slices.Chunk(rows, stepRows) {
 		// A batch with derived columns has just those rows.
@@ -104,11 +117,11 @@ func (s *Summary) steps(b Shared, rows []int32, visit func(*step)) {
 		}
 		n := len(read)
 		st.Batch, st.rows = b.Batch, read
-		st.groups, st.times = slices.Grow(st.groups[:0], n)[:n], slices.Grow(st.times[:0], n)[:n]
-		if st.partials = slices.Grow(st.partials[:0], n*st.width)[:n*st.width]; n > 0 {
+		st.groups, st.times, st.partials = resized(st.groups, n), resized(st.times, n), resized(st.partials, n*s.width)
+		if n > 0 {
 			s.measures.ofRows(&x, &s.filter, read, st.partials)
 		}
-		s.findGroups(&x, codes, some)
+		s.findGroups(st, &x, codes, some)
 		if visit(st); x.Declined {
 			s.err = errValue
 		}
@@ -116,23 +129,24 @@ func (s *Summary) steps(b Shared, rows []int32, visit func(*step)) {
 	st.Batch = nil
 }
 
-// findGroups fills in the groups and times of the step. Its rows are places among some others if they are derived.
-func (s *Summary) findGroups(x *Evaluator, codes *codes, derivedFrom []int32) {
-	st := &s.step
+// findGroups fills in the groups and times of a step. Its rows are places among some others if they are derived.
+func (s *Summary) findGroups(st *step, x *Evaluator, codes *codes, derivedFrom []int32) {
 	var times []int64
 	if s.Sliding != nil {
 		times = st.Vectors[s.Sliding.Column].Words
+	} else {
+		clear(st.times)
 	}
-	var g *group
+	g := int32(noGroup)
 	for i, row := range st.rows {
 		if x.row = int(row); s.derived != nil {
 			row = derivedFrom[row]
 		}
 		if codes == nil {
 			g = s.groupOf(x, g)
-		} else if g = s.byCode[codes.ofRow[row]]; g == nil {
-			g = s.groupOf(x, nil)
-			s.byCode[codes.ofRow[row]] = g
+		} else if g = st.byCode[codes.ofRow[row]]; g == noGroup {
+			g = s.groupOf(x, noGroup)
+			st.byCode[codes.ofRow[row]] = g
 		}
 		if st.rows[i], st.groups[i] = row, g; times != nil {
 			st.times[i] = times[row]
@@ -152,24 +166,16 @@ func (s *Summary) readKey(x *Evaluator) {
 	}
 }
 
-// groupOf takes that of the row before, or nil. It opens one if need be.
-func (s *Summary) groupOf(x *Evaluator, last *group) *group {
+// groupOf takes that of the row before, or noGroup. It opens one if need be.
+func (s *Summary) groupOf(x *Evaluator, last int32) int32 {
 	s.readKey(x)
-	if last != nil && last.key == string(s.key) {
+	if last != noGroup && s.groups[last].key == string(s.key) {
 		return last
-	} else if g := s.groups[string(s.key)]; g != nil {
+	} else if g, known := s.numbers[string(s.key)]; known {
 		return g
 	}
-	g, width := &group{key: string(s.key), keys: make([]schema.Value, len(s.Keys))}, s.measures.width
-	partials := slices.Grow(g.room[:0], 2*width)[:2*width]
-	g.total, g.edge = partials[:width], partials[width:]
-	for i, key := range s.Keys {
-		g.keys[i] = x.Eval(key)
-		g.keys[i].Bytes = bytes.Clone(g.keys[i].Bytes)
-	}
-	s.groups[g.key] = g
-	s.bytes += g.size()
-	s.touch(g)
+	g := s.open(string(s.key), func(i int) schema.Value { return x.Eval(s.Keys[i]) })
+	s.bytes += s.groups[g].size()
 	return g
 }
 

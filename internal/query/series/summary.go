@@ -32,10 +32,8 @@ type Summary struct {
 	*sqltree.Summary
 	measures measures
 	ledger   ledger
-	groups   map[string]*group
-	// touched has the groups whose rows have changed since the last Settle, which shows them to the rests.
-	touched []*group
-	rests   []*Rest
+	groupTable
+	rests []*Rest
 	// from is the earliest time that counts. It is 0, as the time of every row is, unless the Summary is Sliding.
 	from int64
 	// spoiled is nil unless some groups have lost rows that they cannot take out.
@@ -49,32 +47,9 @@ type Summary struct {
 
 	// These are only kept for their memory.
 	filter   filter
-	step     step
-	rows     []int32
 	key      []byte
-	byCode   []*group
 	combined []state
 	values   []schema.Value
-}
-
-// group has the rows that agree in all keys.
-//
-// What each row needs comes first, since most of a row's cost is in missing the processor's cache.
-type group struct {
-	// Its rows are those of these two partials. Only panes use the edge.
-	total, edge []state
-	touched     bool
-	// kept counts the rests that have a Row of it.
-	kept int32
-	// room has those partials, unless they are long.
-	room [6]state
-
-	// parts has a partial for each of its panes or shelves.
-	parts []state
-	panes []int64
-	held  *shelves
-	key   string
-	keys  []schema.Value
 }
 
 // ledger is what a Summary keeps beside the totals, so that rows can leave them.
@@ -96,7 +71,7 @@ func (t totals) oldest() int64 { return math.MaxInt64 }
 
 func (t totals) add(st *step) {
 	for i, g := range st.groups {
-		t.measures.join(g.total, st.partial(i))
+		t.measures.join(t.totalOf(g), st.partial(i))
 	}
 }
 
@@ -104,17 +79,18 @@ func (t totals) remove(st *step, i int) bool {
 	if !t.measures.subtractable() {
 		return false
 	}
-	t.measures.subtract(st.groups[i].total, st.partial(i))
+	t.measures.subtract(t.totalOf(st.groups[i]), st.partial(i))
 	return true
 }
 
 // NewSummary returns one that has no rows. labels is as for deriver, and is called only for the view of metrics.
 func NewSummary(of *sqltree.Summary, now time.Time, labels func(schema.Key) ([]byte, error)) *Summary {
 	s := &Summary{
-		Summary: of, measures: newMeasures(of.Measures), groups: map[string]*group{},
+		Summary: of, measures: newMeasures(of.Measures),
 		filter: filter{table: of.Table}, values: make([]schema.Value, len(of.Measures)),
 	}
-	s.step.width, s.combined, s.keyColumns = s.measures.width, make([]state, s.measures.width), keyColumnsOf(of)
+	s.groupTable = groupTable{numbers: map[string]int32{}, width: s.measures.width, keyCount: len(of.Keys)}
+	s.combined, s.keyColumns = make([]state, s.width), keyColumnsOf(of)
 	s.derived, s.columns = newDeriver(of, labels)
 	t := of.Stored
 	if of.Sliding != nil {
@@ -131,7 +107,7 @@ func NewSummary(of *sqltree.Summary, now time.Time, labels func(schema.Key) ([]b
 	}
 	// With no key there is a group even if there are no rows.
 	if len(of.Keys) == 0 {
-		s.groupOf(nil, nil)
+		s.groupOf(nil, noGroup)
 	}
 	return s
 }
@@ -140,15 +116,15 @@ func NewSummary(of *sqltree.Summary, now time.Time, labels func(schema.Key) ([]b
 func (s *Summary) Columns() []int { return s.columns }
 
 // Size returns about how many bytes it keeps.
-func (s *Summary) Size() int { return s.bytes }
+func (s *Summary) Size() int { return s.bytes + s.size() }
 
 // Err says why it is of no more use, or is nil.
 func (s *Summary) Err() error {
 	switch {
 	case s.err != nil:
-	case len(s.groups) > MaxGroups:
+	case len(s.numbers) > MaxGroups:
 		s.err = errGroups
-	case s.bytes > maxSummaryBytes:
+	case s.Size() > maxSummaryBytes:
 		s.err = errBytes
 	}
 	return s.err
@@ -156,14 +132,16 @@ func (s *Summary) Err() error {
 
 // Take applies some of what uploads have written, whose Rows are those of b. It keeps b, but not the list.
 func (s *Summary) Take(w storage.Written, b Shared, rows []int32) {
+	own := spareLists.Get().(*[]int32)
+	defer spareLists.Put(own)
 	// The new rows come first, since the same uploads may replace some of them.
-	s.rows = slices.DeleteFunc(append(s.rows[:0], rows...), func(row int32) bool { return b.IsDelete(int(row)) })
-	s.add(b, s.rows)
+	*own = slices.DeleteFunc(append((*own)[:0], rows...), func(row int32) bool { return b.IsDelete(int(row)) })
+	s.add(b, *own)
 	if w.Replaced == nil {
 		return
 	}
-	s.rows = slices.DeleteFunc(append(s.rows[:0], rows...), func(row int32) bool { return !w.Replaces(int(row)) })
-	s.steps(Unshared(w.Replaced), s.passing(storage.Page{Batch: w.Replaced, Live: s.rows}), func(st *step) {
+	*own = slices.DeleteFunc(append((*own)[:0], rows...), func(row int32) bool { return !w.Replaces(int(row)) })
+	s.steps(Unshared(w.Replaced), s.passing(storage.Page{Batch: w.Replaced, Live: *own}), func(st *step) {
 		for i, g := range st.groups {
 			if s.touch(g); !s.ledger.remove(st, i) {
 				s.spoil(g, st.times[i])
@@ -206,24 +184,12 @@ func (s *Summary) add(b Shared, rows []int32) {
 	})
 }
 
-const stateBytes, valueBytes = 16, 40
-
-func (g *group) size() int {
-	return 256 + 2*len(g.key) + valueBytes*len(g.keys) + stateBytes*(2*len(g.total)+cap(g.parts)) +
-		8*cap(g.panes) + g.held.size()
-}
-
-func (s *Summary) touch(g *group) {
-	if !g.touched {
-		g.touched, s.touched = true, append(s.touched, g)
-	}
-}
-
 // addUp makes a group's total from its parts.
-func (s *Summary) addUp(g *group) {
-	clear(g.total)
-	for at := 0; at < len(g.parts); at += s.measures.width {
-		s.measures.join(g.total, g.parts[at:])
+func (s *Summary) addUp(g int32) {
+	total := s.totalOf(g)
+	clear(total)
+	for partial := range slices.Chunk(s.groups[g].parts, s.width) {
+		s.measures.join(total, partial)
 	}
 }
 
@@ -236,29 +202,25 @@ func (s *Summary) Settle(now time.Time) bool {
 	if !s.ledger.advance() || s.spoiled != nil || s.Err() != nil {
 		return false
 	}
-	for _, r := range s.rests {
-		r.changed = r.changed[:0]
-	}
-	for _, g := range s.touched {
-		g.touched = false
+	for number := range s.touched.All() {
+		g := int32(number)
 		values := s.valuesOf(g)
 		for _, r := range s.rests {
 			r.consider(g, values)
 		}
 		if values[0].Word == 0 && len(s.Keys) > 0 {
-			delete(s.groups, g.key)
-			s.bytes -= g.size()
+			s.bytes -= s.groups[g].size()
+			s.close(g)
 		}
 	}
 	clear(s.touched)
-	s.touched = s.touched[:0]
 	return s.err == nil
 }
 
 // valuesOf returns a group's measures, until the next call.
-func (s *Summary) valuesOf(g *group) []schema.Value {
-	set(s.combined, g.total)
-	if s.measures.join(s.combined, g.edge); !s.measures.finish(s.combined, s.values) {
+func (s *Summary) valuesOf(g int32) []schema.Value {
+	set(s.combined, s.totalOf(g))
+	if s.measures.join(s.combined, s.edgeOf(g)); !s.measures.finish(s.combined, s.values) {
 		s.err = errValue
 	}
 	return s.values
