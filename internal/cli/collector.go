@@ -15,11 +15,13 @@ import (
 const garbageAlways = 48 << 20
 
 // A heap of largeHeap gets half the room for garbage if it is mostly buffers, which are quick to collect.
-// So does one with manyWatches, which would otherwise take twice their memory for as long as they are open.
-const largeHeap, manyWatches = 192 << 20, 2000
+const largeHeap = 192 << 20
 
-// paceCollector has the garbage collector run less often while the heap is small, and more often while it is large,
-// unless GOGC is set.
+// A collection goes through all watches and holds their pushes up, so manyWatches get twice the room.
+// They get half while a rush of them is opened each second, whose garbage would set the server's peak for good.
+const manyWatches, rush = 2000, 100
+
+// paceCollector sets how often the garbage collector runs, unless GOGC is set.
 func paceCollector(ctx context.Context, watches func() int) {
 	if os.Getenv("GOGC") != "" {
 		return
@@ -30,17 +32,21 @@ func paceCollector(ctx context.Context, watches func() int) {
 	live := []metrics.Sample{
 		{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/total:bytes"},
 	}
-	for percent := 100; ; {
+	for percent, before := 100, 0; ; {
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():
 			return
 		}
 		metrics.Read(live)
-		base, wanted := live[0].Value.Uint64()+live[1].Value.Uint64(), 100
-		if base > largeHeap && live[2].Value.Uint64() < base/8 || watches() >= manyWatches {
+		base, open, wanted := live[0].Value.Uint64()+live[1].Value.Uint64(), watches(), 100
+		switch {
+		case base > largeHeap && live[2].Value.Uint64() < base/8, open >= before+rush:
 			wanted = 50
+		case open >= manyWatches:
+			wanted = 200
 		}
+		before = open
 		if wanted != percent { // setting it stops the world
 			percent = wanted
 			debug.SetGCPercent(percent)

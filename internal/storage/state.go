@@ -92,12 +92,14 @@ func (s State) withManifest(m *manifest.Manifest) *State {
 }
 
 // UnsortedCuts returns the cuts from Manifest.Sorted on, and the head.
-func (s *State) UnsortedCuts() []Cut {
+func (s *State) UnsortedCuts() []Cut { return append(slices.Clip(s.cuts[s.firstUnsorted():]), s.Head) }
+
+func (s *State) firstUnsorted() int {
 	first := len(s.cuts)
 	for first > 0 && s.cuts[first-1].Seq >= s.Manifest.Sorted {
 		first--
 	}
-	return append(slices.Clip(s.cuts[first:]), s.Head)
+	return first
 }
 
 // uploads returns the unsorted uploads after one seq and up to another.
@@ -106,6 +108,9 @@ func (s *State) uploads(after, through schema.Seq) []*wal.Upload {
 }
 
 func (s *State) backlog() schedule.Backlog {
-	first := s.UnsortedCuts()[0]
+	first := s.Head
+	if i := s.firstUnsorted(); i < len(s.cuts) {
+		first = s.cuts[i]
+	}
 	return schedule.Backlog{Uploads: len(s.Unsorted), Bytes: s.Head.logged - first.logged, Since: first.LeftOut}
 }

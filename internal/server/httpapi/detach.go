@@ -23,7 +23,8 @@ type detached struct {
 
 type detachedKey struct{}
 
-// detach has a reply's events sent by a goroutine of their own, until the client goes or life ends.
+// detach has a reply's events sent by a goroutine of their own, until life ends or a write fails.
+// Nothing reads, which would take another goroutine, so a client that has gone is noticed at the next signs of life.
 // It reports false if that cannot be done, as over HTTP/2.
 func detach(life context.Context, w http.ResponseWriter, r *http.Request, stream func(context.Context, *events)) bool {
 	all, ok := r.Context().Value(detachedKey{}).(*detached)
@@ -39,21 +40,17 @@ func detach(life context.Context, w http.ResponseWriter, r *http.Request, stream
 		return false
 	}
 	ctx, cancel := context.WithCancel(life)
-	stop := context.AfterFunc(all.life, func() { _ = conn.Close() }) // which ends the read
-	go func() {
-		defer cancel()
-		for ignored := make([]byte, 64); ; {
-			if _, err := conn.Read(ignored); err != nil {
-				return
-			}
-		}
-	}()
+	stop := context.AfterFunc(all.life, func() {
+		_ = conn.Close() // which ends a write
+		cancel()
+	})
 	go func() {
 		defer all.streams.Done()
 		stream(ctx, &events{write: func(event []byte) error { return writeChunk(conn, event) }})
 		_ = writeChunk(conn, nil) // the last, for a client that is still there
 		_ = conn.Close()
 		stop()
+		cancel()
 		all.open.Add(-1)
 	}()
 	return true

@@ -10,6 +10,9 @@ import (
 	"net/http"
 	"testing"
 	"testing/synctest"
+
+	"github.com/hitherto-db/hitherto/internal/base/bell"
+	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
 func TestDetachedStreamEndsWithItsClientItsTokenOrItsServer(t *testing.T) {
@@ -21,7 +24,9 @@ func TestDetachedStreamEndsWithItsClientItsTokenOrItsServer(t *testing.T) {
 			handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				if !detach(token, w, r, func(ctx context.Context, out *events) {
 					_ = out.sendJSON("first", 1) // the client checks it
-					<-ctx.Done()
+					for bell.Sleep(ctx, watch.KeepAlive) == nil && out.sendJSON("next", 2) == nil {
+						continue
+					}
 					ended <- context.Cause(ctx)
 				}) {
 					t.Error("it was not detached")
