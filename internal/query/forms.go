@@ -130,7 +130,8 @@ func (r *Runner) Learn(ctx context.Context, forms Forms, sql string, params []sc
 	for i := 0; f.floats && i < len(columns); i++ {
 		f.floats = columns[i].Type == "DOUBLE" || columns[i].Type == "TEXT"
 	}
-	if !n.ReadsViews && f.serves(n, narrow) {
+	// A column can be named after a value in it.
+	if !n.ReadsViews && f.serves(n, narrow) && !n.tree.SelectsParameterAfter(len(params)) {
 		f.Columns = columns
 	}
 	forms.known.Add(key, f)

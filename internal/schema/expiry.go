@@ -96,6 +96,11 @@ func (e *Expiry) BeforeIn(number int) int64 {
 	return e.Before
 }
 
+// SparesFrom reports whether it removes no row whose time in a column is at or after some instant.
+func (e *Expiry) SparesFrom(column int, instant int64) bool {
+	return e.Column == column && e.Latest() <= instant
+}
+
 // Latest returns the instant from which it removes no row.
 func (e *Expiry) Latest() int64 {
 	latest := e.Before

@@ -21,6 +21,8 @@ type digest struct {
 	columns []engine.Column
 	// live is set while the watch's answer is its own. Otherwise the query is run.
 	live bool
+	// failed is set from when it has had no answer until the query has had one. Each try goes through all groups.
+	failed bool
 	// cells has those of the answer for each of the Rest's rows.
 	cells [][]cell
 	// moved has the slots that the last update has changed, and is nil if that has made another answer.
@@ -66,7 +68,7 @@ func (w *watch) summarize(ctx context.Context, nature *query.Nature, columns []e
 	case w.digest == nil:
 		w.digest = &digest{Rest: series.NewRest(s.Summary, nature.Standing, MaxRows+1), columns: columns}
 	}
-	if analyse {
+	if w.digest.failed = false; analyse {
 		w.setRelevant(analysis)
 	}
 	s.settle(ws.follower.head.Seq)
@@ -124,24 +126,24 @@ func (w *watch) pause(seq schema.Seq) {
 func (w *watch) updateDigest(seq schema.Seq) bool {
 	d := w.digest
 	// It must neither step back from a run of the query, nor go on with an analysis that is out of date.
-	if !d.live && (w.frozen.seq > seq || w.reshaped > w.analysed) {
+	if !d.live && (d.failed || w.frozen.seq > seq || w.reshaped > w.analysed) {
 		return false
 	}
 	changed, reshaped, ok := d.Update()
-	if !ok {
+	if d.failed = !ok; d.failed {
 		return false
 	}
 	if reshaped || !d.live || !d.move(w.answer, changed) {
 		a, err := d.draft(w.nature)
 		if err != nil {
 			w.freeze()
-			w.answer = nil // some of whose numbers may have moved
+			w.answer, d.failed = nil, true // some of whose numbers may have moved
 			return false
 		}
 		w.answer, d.moved = a, nil
 	}
 	if d.Sliding != nil {
-		d.first, d.last = w.summary.Holds()
+		d.first, d.last = w.summary.Reached(), w.summary.until
 	}
 	if !d.live {
 		d.live = true

@@ -3,6 +3,7 @@ package watch_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -140,4 +141,59 @@ func TestExpressionsAgreeWithTheEngine(t *testing.T) {
 			t.Errorf("only %d were compiled", compiled)
 		}
 	})
+}
+
+func TestHavingTakesAnAliasAsTheEngineDoes(t *testing.T) {
+	dbtest.Parallel(t)
+	h := openTimed(t)
+	h.Send(db.UploadOptions{Source: "a"}, "requests", "status\n200\n503")
+	h.wantEngine(h.observe(
+		"SELECT status // 100 AS status, count(*) FROM requests GROUP BY 1 HAVING status // 100 = 5"))
+}
+
+func TestGroupingByAllOfNothingKeepsTheRows(t *testing.T) {
+	dbtest.Parallel(t)
+	h := openTimed(t)
+	h.request("requests", "a", 0, 1, 0, 2)
+	h.wantEngine(h.observe("SELECT 'up' FROM requests GROUP BY ALL"))
+}
+
+func TestWatchOfAKnownFormNamesItsOwnColumns(t *testing.T) {
+	dbtest.Parallel(t)
+	h := openTimed(t)
+	for _, form := range []string{
+		"FROM requests SELECT count(*) FILTER (WHERE status >= %s)",
+		"SELECT count(*) FILTER (path IS DISTINCT FROM host) + count(*) FILTER (WHERE status >= %s) FROM requests",
+	} {
+		for _, status := range []string{"400", "500"} {
+			s := h.Subscribe(fmt.Sprintf(form, status), "", 0)
+			if name := s.Want("[[0]]").Columns[0].Name; !strings.Contains(name, status) {
+				t.Errorf("%s has the column %s", s.SQL, name)
+			}
+		}
+	}
+}
+
+func TestAnswerThatIsTooLargeIsNotDraftedForEachUpload(t *testing.T) {
+	h := open(t, db.Options{}, timedTables...)
+	large := h.Subscribe("SELECT status, count(*) FROM requests GROUP BY 1", "", 0)
+	small := h.Subscribe("SELECT count(*) FROM requests", "", 0)
+	large.Want("[]")
+	small.Want("[[0]]")
+	const groups, uploads = 50_000, 5
+	h.Run(fmt.Sprintf("INSERT INTO requests (host, status) SELECT 'a', range FROM range(%d)", groups))
+	small.Want(fmt.Sprintf("[[%d]]", groups))
+	if e := large.Event(); e.Degraded == "" {
+		t.Fatalf("got %+v", e)
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	for i := range uploads {
+		h.Send(db.UploadOptions{Source: "a"}, "requests", "status\n1")
+		small.Want(fmt.Sprintf("[[%d]]", groups+i+1))
+	}
+	runtime.ReadMemStats(&after)
+	if each := (after.Mallocs - before.Mallocs) / uploads; each > groups {
+		t.Errorf("an upload of one row takes %d allocations", each)
+	}
 }

@@ -16,7 +16,7 @@ func (ws *watches) slide() {
 		unlock := ws.lockBetweenUploads()
 		now := ws.store.Now()
 		for _, s := range ss.sliding {
-			if now.After(s.until) && now.Sub(s.settled).Abs() >= slideEvery || s.until.IsZero() {
+			if now.After(s.until) && now.Sub(s.settled).Abs() >= slideEvery || s.until.IsZero() || s.isAhead(now) {
 				s.makeDue()
 			}
 		}

@@ -171,8 +171,7 @@ func (ss *summaries) read(st *strip, since *backlog) (ok bool) {
 	st.late = schema.NewBatch(st.Table)
 	st.use = use{
 		table: st.Table, filter: &st.Where, columns: columnsOf(st.Columns...), ended: func(schema.Seq) { ss.drop(st) },
-		// An expiry that takes any of its rows ends the summaries that they count for.
-		outlasts: func(schema.Expiry) bool { return true },
+		outlasts: func(e schema.Expiry) bool { return e.SparesFrom(st.Table.Time, st.to-st.width) },
 		take: func(w storage.Written, rows []int32) {
 			if !st.addLate(w, rows) {
 				ss.drop(st)
@@ -180,6 +179,9 @@ func (ss *summaries) read(st *strip, since *backlog) (ok bool) {
 		},
 	}
 	err = firstOf(err, lacking)
+	if err == nil && slices.ContainsFunc(since.expiries, st.endsWith) {
+		err = errSpoiled
+	}
 	for i := 0; i < len(written) && err == nil; i++ {
 		if !st.addLate(written[i], series.After(written[i].Rows, seq)) {
 			err = errSpoiled

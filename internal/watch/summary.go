@@ -16,6 +16,11 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage"
 )
 
+// maxSetBack is for how long a window may stand still, until a clock that was set back has caught up.
+const maxSetBack = time.Second
+
+var errSetBack = errors.New("the server's clock was set back, and it is being read again")
+
 // summaries are those that watches share.
 type summaries struct {
 	*env
@@ -103,7 +108,7 @@ func (ss *summaries) open(key string, of *sqltree.Summary) (*summary, error) {
 // since returns an instant that its window is not behind, given that of its start.
 func (s *summary) since(started time.Time) time.Time {
 	if s.following && s.Sliding != nil {
-		started, _ = s.Holds()
+		return s.Reached()
 	}
 	return started
 }
@@ -254,8 +259,16 @@ func (ss *summaries) settle(seq schema.Seq) {
 	ss.due = ss.due[:0]
 }
 
+// isAhead reports whether the clock has been set back so far that rows which have left its window count again.
+func (s *summary) isAhead(now time.Time) bool {
+	return s.Sliding != nil && s.Reached().Sub(now) > maxSetBack
+}
+
 func (s *summary) settle(seq schema.Seq) {
-	s.settled = s.all.store.Now()
+	if s.settled = s.all.store.Now(); s.isAhead(s.settled) {
+		s.end(errSetBack, seq)
+		return
+	}
 	ok := s.Settle(s.settled)
 	if err := firstOf(s.Err(), s.account()); err != nil {
 		s.end(err, seq)
@@ -264,7 +277,7 @@ func (s *summary) settle(seq schema.Seq) {
 	_, spoiled := s.Spoiled()
 	s.until, s.hungry = (time.Time{}), !ok && !spoiled
 	if ok && s.Sliding != nil {
-		_, s.until = s.Holds()
+		s.until = s.Until()
 	} else if s.hungry {
 		bell.Signal(s.all.hungry)
 	}

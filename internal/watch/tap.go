@@ -101,16 +101,17 @@ func (u *use) end() {
 	}
 }
 
+func (u *use) endsWith(e schema.Expiry) bool { return u.outlasts == nil || !u.outlasts(e) }
+
 func (t *tap) closed() bool { return t.all.byID[t.table.ID] != t }
 
 // interrupt ends the uses that do not outlast some expiries. With none it ends all, for rows that they have missed.
 func (t *tap) interrupt(seq schema.Seq, expiries ...schema.Expiry) {
 	for b := range t.backlogs {
-		b.broken = b.broken || len(expiries) == 0
+		b.broken, b.expiries = b.broken || len(expiries) == 0, append(b.expiries, expiries...)
 	}
 	for u := range t.uses {
-		ends := func(e schema.Expiry) bool { return u.outlasts == nil || !u.outlasts(e) }
-		if len(expiries) == 0 || slices.ContainsFunc(expiries, ends) {
+		if len(expiries) == 0 || slices.ContainsFunc(expiries, u.endsWith) {
 			u.end()
 			u.ended(seq)
 		}
@@ -139,6 +140,8 @@ type backlog struct {
 	tap     *tap
 	written []storage.Written
 	bytes   int
+	// expiries matter only to a reader whose use is not yet in force.
+	expiries []schema.Expiry
 	// broken is set if it lacks some.
 	broken bool
 }

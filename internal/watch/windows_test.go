@@ -213,3 +213,64 @@ func TestWindowsOfManyLengthsSlideOverFiles(t *testing.T) {
 		t.Errorf("got %+v", stats)
 	}
 }
+
+func (h *harness) observe(sql string) *observer {
+	o := &observer{Subscription: h.Subscribe(sql, "", 0)}
+	go o.run(h.T.Context())
+	return o
+}
+
+// wantEngine waits until each watch has the engine's present answer.
+func (h *harness) wantEngine(all ...*observer) {
+	h.T.Helper()
+	for _, o := range all {
+		want := h.askEngine(o.SQL, h.Now()).Rows
+		for deadline := time.Now().Add(2 * time.Second); ; time.Sleep(5 * time.Millisecond) {
+			problem := "there is no value"
+			if o.mu.Lock(); len(o.values) > 0 {
+				problem = differ(o.SQL, o.values[len(o.values)-1].Rows, want, 0)
+			}
+			if o.mu.Unlock(); problem == "" {
+				break
+			} else if time.Now().After(deadline) {
+				h.T.Fatalf("%s: %s", o.SQL, problem)
+			}
+		}
+	}
+}
+
+func TestWindowFollowsAClockThatIsSetBack(t *testing.T) {
+	dbtest.Parallel(t)
+	h := openTimed(t)
+	h.request("requests", "a", 100, 1)
+	o := h.observe("SELECT count(*) FROM requests WHERE time > now() - INTERVAL 1 MINUTE")
+	h.wantEngine(o)
+	h.wait(-time.Hour)
+	h.wantEngine(o) // the row is back, with no upload
+	h.request("requests", "a", 0, 1)
+	h.wantEngine(o)
+}
+
+// Among many windows a strip is read for all, and is kept for the longer ones.
+func TestExpiredRowsStayOutOfManyWindows(t *testing.T) {
+	dbtest.Parallel(t)
+	h := openTimed(t)
+	var pairs []float64
+	for age := 170; age < 260; age++ {
+		pairs = append(pairs, float64(age), 1)
+	}
+	h.request("requests", "a", pairs...)
+	h.Flush(manifest.Sorted)
+	var all []*observer
+	for span := 210; span < 260; span += 5 {
+		all = append(all, h.observe(fmt.Sprintf("SELECT count(*) FROM requests WHERE time > ago('%ds')", span)))
+	}
+	h.wait(10 * time.Second)
+	h.wantEngine(all...)
+	h.Must(h.Pipeline().Advance(t.Context(), schedule.ExpireOnce()))
+	h.WantRows("SELECT count(*) FROM requests", "[1]")
+	for range 15 {
+		h.wantEngine(all...)
+		h.wait(2 * time.Second)
+	}
+}

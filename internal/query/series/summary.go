@@ -226,8 +226,11 @@ func (s *Summary) valuesOf(g int32) []schema.Value {
 	return s.values
 }
 
-// Holds returns the first and the last instant at which the settled values of a Sliding one are right.
-func (s *Summary) Holds() (first, last time.Time) {
+// Reached returns the instant to which a Sliding one has come. Its settled values are right from then on.
+func (s *Summary) Reached() time.Time { return time.UnixMicro(s.from + s.Sliding.Span) }
+
+// Until returns the last instant at which they are.
+func (s *Summary) Until() time.Time {
 	const longest = math.MaxInt64 / 2
-	return time.UnixMicro(s.from + s.Sliding.Span), time.UnixMicro(min(s.ledger.oldest(), longest) + s.Sliding.Span)
+	return time.UnixMicro(min(s.ledger.oldest(), longest) + s.Sliding.Span)
 }

@@ -10,9 +10,9 @@ import (
 	"net/http"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/bell"
-	"github.com/hitherto-db/hitherto/internal/watch"
 )
 
 func TestDetachedStreamEndsWithItsClientItsTokenOrItsServer(t *testing.T) {
@@ -24,7 +24,7 @@ func TestDetachedStreamEndsWithItsClientItsTokenOrItsServer(t *testing.T) {
 			handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				if !detach(token, w, r, func(ctx context.Context, out *events) {
 					_ = out.sendJSON("first", 1) // the client checks it
-					for bell.Sleep(ctx, watch.KeepAlive) == nil && out.sendJSON("next", 2) == nil {
+					for bell.Sleep(ctx, time.Hour) == nil && out.sendJSON("alive", 2) == nil {
 						continue
 					}
 					ended <- context.Cause(ctx)

@@ -1,6 +1,7 @@
 package sqltree
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -63,6 +64,15 @@ func (p *planner) parameter(n node) (schema.Value, bool) {
 		return schema.Value{}, false
 	}
 	return p.Params[i-1], true
+}
+
+// SelectsParameterAfter reports whether the select list has any but the first so many.
+func (t *Tree) SelectsParameterAfter(first int) bool {
+	isLater := func(n node) bool {
+		number, _ := strconv.Atoi(n.text("identifier"))
+		return n.text("class") == "PARAMETER" && number > first
+	}
+	return slices.ContainsFunc(t.root.children("select_list"), func(item node) bool { return contains(item, isLater) })
 }
 
 func convert(v schema.Value, want schema.Type, clocks schema.Clocks) (schema.Value, bool) {

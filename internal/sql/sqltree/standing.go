@@ -49,11 +49,7 @@ type Sliding struct {
 
 // Outlasts reports whether an expiry takes none of the rows that count at an instant, or later.
 func (s *Summary) Outlasts(e schema.Expiry, now time.Time) bool {
-	outlasts := s.Sliding != nil && s.Sliding.Column == e.Column
-	for number := range len(e.Cases) + 1 {
-		outlasts = outlasts && e.BeforeIn(number) <= now.UnixMicro()-s.Sliding.Span
-	}
-	return outlasts
+	return s.Sliding != nil && e.SparesFrom(s.Sliding.Column, now.UnixMicro()-s.Sliding.Span)
 }
 
 // Measure is an aggregate of the rows in which its arguments are not NULL. Only ArgMin and ArgMax have a By.
@@ -111,6 +107,8 @@ type standingReader struct {
 	// list is the select list, with its star spelled out. aliased has those of its Cells that have an alias.
 	list    []node
 	aliased map[string]*Scalar
+	// inHaving is set while that is read.
+	inHaving bool
 }
 
 // Standing compiles the query, or says why it cannot be. It takes for granted that the engine accepts the query.
@@ -247,7 +245,7 @@ func (r *standingReader) beforeNow(n node) (span int64, ok bool) {
 
 func (r *standingReader) readKeys(root node) error {
 	byAll := selection{node: root}.groupsByAll()
-	r.Grouped = byAll || len(root.list("group_sets")) > 0 || root.child("having") != nil ||
+	r.Grouped = len(root.list("group_sets")) > 0 || root.child("having") != nil ||
 		slices.ContainsFunc(r.list, func(n node) bool { return contains(n, summarizes) })
 	keys := root.children("group_expressions")
 	for _, item := range r.list {
@@ -269,6 +267,7 @@ func (r *standingReader) readKeys(root node) error {
 		}
 		r.Keys = append(r.Keys, key)
 	}
+	r.Grouped = r.Grouped || len(r.Keys) > 0
 	if !r.Grouped && r.Sliding == nil && (!r.Stored.Keyed() || r.Stored.Windowed()) {
 		return errors.New("it picks rows from all time; add a condition such as time > now() - INTERVAL 5 MINUTE")
 	}
@@ -294,8 +293,9 @@ func (r *standingReader) groupLeaf(n node) *Scalar {
 	if summarizes(n) {
 		return r.aggregate(n)
 	}
-	if e := r.ofRow(n); e != nil {
-		key := slices.IndexFunc(r.Keys, func(key *Scalar) bool { return reflect.DeepEqual(key, e) })
+	e := r.ofRow(n)
+	if e != nil && (!r.inHaving || !contains(n, r.hidesColumn)) {
+		key := r.keyPlace(e)
 		if key < 0 && !r.Grouped && len(e.Inputs()) > 0 {
 			key, r.Keys = len(r.Keys), append(r.Keys, e)
 		}
@@ -308,6 +308,16 @@ func (r *standingReader) groupLeaf(n node) *Scalar {
 		return r.aliased[columnPath(n)[0]]
 	}
 	return nil
+}
+
+func (r *standingReader) keyPlace(e *Scalar) int {
+	return slices.IndexFunc(r.Keys, func(key *Scalar) bool { return reflect.DeepEqual(key, e) })
+}
+
+// hidesColumn reports whether a name is an alias, and no key. In HAVING it is then never taken for a column.
+func (r *standingReader) hidesColumn(n node) bool {
+	path := columnPath(n)
+	return len(path) == 1 && r.aliased[path[0]] != nil && r.keyPlace(r.ofRow(n)) < 0
 }
 
 func (r *standingReader) aggregate(n node) *Scalar {
@@ -375,7 +385,8 @@ func (r *standingReader) readCells(root node) error {
 		r.Cells, r.aliased[schema.FoldCase(item.text("alias"))] = append(r.Cells, cell), cell
 	}
 	if having := root.child("having"); having != nil {
-		r.Having = r.ofGroup(having)
+		r.inHaving = true
+		r.Having, r.inHaving = r.ofGroup(having), false
 		if r.Having == nil || r.Having.Type != schema.Boolean {
 			return errExpression
 		}
