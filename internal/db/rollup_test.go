@@ -253,6 +253,33 @@ func TestNameOfAnAliasAndAColumnMeansTheSameThroughARollup(t *testing.T) {
 	}
 }
 
+// The partials of a view with a condition are made by the engine.
+func TestPartialsAreTheSameWithoutTheEngine(t *testing.T) {
+	dbtest.Parallel(t)
+	const totals = `SELECT tag, time_bucket(INTERVAL 7 HOUR, time), count(*), count(v), sum(v), min(v), max(n), sum(n),
+		round(stddev(v), 6), round(var_pop(n % 7), 6), approx_quantile(v, 0.9), approx_quantile(n, 0.5) FROM `
+	plain := strings.Replace(totals, "n % 7", "small", 1)
+	h := open(t, db.Options{}, readingsTable, "ALTER TABLE readings ADD small BIGINT",
+		strings.Replace(readingsTable, "readings", "others", 1),
+		"CREATE MATERIALIZED VIEW ours AS "+plain+"readings GROUP BY ALL",
+		"CREATE MATERIALIZED VIEW engines AS "+totals+"others WHERE host <> '' GROUP BY ALL")
+	for _, rows := range []string{
+		`SELECT 'h' || range % 3, CASE WHEN range % 1000 > 0 THEN TIMESTAMPTZ '1969-12-30' + to_seconds(range) END,
+			nullif(range % 101, 5) / 4, nullif(range * 31 % 5003, 9) - 2500, nullif('t' || range % 4, 't3')
+			FROM range(130000)`, // two row groups
+		"VALUES ('h0', '2006-01-01', NULL, NULL, 'none')",
+		"VALUES ('h0', '2007-01-01', 1, 9223372036854775807, 'large'), ('h0', '2007-01-01', 1, 5, 'large')",
+	} {
+		h.Run("INSERT INTO others (host, time, v, n, tag) "+rows,
+			"INSERT INTO readings SELECT *, n % 7 FROM others EXCEPT ALL FROM readings")
+		h.Flush(manifest.Authority)
+		got, want := h.Query("FROM ours ORDER BY 1, 2"), h.Query("FROM engines ORDER BY 1, 2")
+		if !slices.Equal(got.Rows, want.Rows) || got.Answer.Stats.Rollups == nil || len(got.Rows) < 20 {
+			t.Fatalf("got %s\nwant %s", got.Rows, want.Rows)
+		}
+	}
+}
+
 func TestRollupKeepsACollation(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, readingsTable,

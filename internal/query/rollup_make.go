@@ -2,12 +2,14 @@ package query
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query/engine"
+	"github.com/hitherto-db/hitherto/internal/query/series"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/partials"
@@ -29,31 +31,46 @@ func (r *Runner) maker(ctx context.Context, v *storage.Snapshot, of *rollup, f t
 		if err != nil {
 			return nil, err
 		}
-		session, err := r.engine.Session(engine.OutOfTurn(ctx))
-		if err != nil {
-			return nil, err
+		b, err := (*schema.Batch)(nil), series.ErrDeclined
+		most := max(fewPartials, f.Rows/2)
+		if q := (series.Query{Series: of.Series()}); q.Series != nil {
+			b, err = q.MakePartials(ctx, v, local[0], of.stored.Layout, most)
 		}
-		defer session.Close()
-		file := reading{scan: noRows(of.Table)}
-		from := engine.ReadFiles([]string{local[0].Path}) + file.alias(f)
-		rows := selecting(append(file.columns(f), engine.RowNumber), from, nil)
-		group := fmt.Sprint(engine.RowNumber, " // ", tablefile.GroupRows)
-		b, useful := schema.NewBatch(of.stored.Layout), true
-		sql := of.aggregating(append(of.storing(), group), rows) + fmt.Sprint(" ORDER BY ", len(of.Parts)+1)
-		for key := range of.Keys {
-			sql += fmt.Sprint(", ", key+1)
+		if errors.Is(err, series.ErrDeclined) && !errors.Is(err, series.ErrTooMany) {
+			b, err = r.makeOnEngine(ctx, of, local[0], most)
 		}
-		err = session.Scan(sql, nil, func(page []schema.Vector) bool {
-			appendPage(b, page)
-			useful = int64(b.Len()) <= max(fewPartials, f.Rows/2) && b.Size() <= maxPartialBytes
-			return useful
-		})
-		// A row on which an expression fails may be dead, or of no concern to a query.
-		if refusal.CodeOf(err) == refusal.BadSQL || err == nil && !useful {
+		if errors.Is(err, series.ErrTooMany) || err == nil && (int64(b.Len()) > most || b.Size() > maxPartialBytes) {
 			return nil, partials.ErrUseless
 		}
 		return b, err
 	}
+}
+
+// makeOnEngine stops once the partials are too many or too large.
+func (r *Runner) makeOnEngine(ctx context.Context, of *rollup, f storage.LocalFile, most int64) (*schema.Batch, error) {
+	session, err := r.engine.Session(engine.OutOfTurn(ctx))
+	if err != nil {
+		return nil, err
+	}
+	defer session.Close()
+	file := reading{scan: noRows(of.Table)}
+	from := engine.ReadFiles([]string{f.Path}) + file.alias(f.File)
+	rows := selecting(append(file.columns(f.File), engine.RowNumber), from, nil)
+	group := fmt.Sprint(engine.RowNumber, " // ", tablefile.GroupRows)
+	b := schema.NewBatch(of.stored.Layout)
+	sql := of.aggregating(append(of.storing(), group), rows) + fmt.Sprint(" ORDER BY ", len(of.Parts)+1)
+	for key := range of.Keys {
+		sql += fmt.Sprint(", ", key+1)
+	}
+	err = session.Scan(sql, nil, func(page []schema.Vector) bool {
+		appendPage(b, page)
+		return int64(b.Len()) <= most && b.Size() <= maxPartialBytes
+	})
+	// A row on which an expression fails may be dead, or of no concern to a query.
+	if refusal.CodeOf(err) == refusal.BadSQL {
+		return nil, partials.ErrUseless
+	}
+	return b, err
 }
 
 func appendPage(b *schema.Batch, page []schema.Vector) {

@@ -49,6 +49,20 @@ func (s *Scan) Pieces(columns []int, paths []tablefile.PathColumn) (pieces []Pie
 	return pieces, nil
 }
 
+// RowGroups returns a piece for each of a lent file's, with its dead rows too.
+// It reports false unless each but the last has tablefile.GroupRows.
+func (v *Snapshot) RowGroups(t *schema.Table, lent LocalFile, columns []int) (pieces []Piece, even bool, _ error) {
+	f := &ScanFile{LocalFile: lent, dir: v.replica.Worker.Files}
+	groups, err := f.dir.Groups(t, &f.File, nil)
+	for i, group := range groups {
+		if group.From != int64(i)*tablefile.GroupRows || group.Len() > tablefile.GroupRows {
+			return nil, false, nil
+		}
+		pieces = append(pieces, live(f, f.dir.ReadGroup(t, &f.File, group, columns)))
+	}
+	return pieces, true, err
+}
+
 func (s *Scan) wantedValues() map[int]schema.Domain {
 	domains := map[int]schema.Domain{}
 	for _, ref := range s.where.Refs() {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/big"
 
+	"github.com/hitherto-db/hitherto/internal/query/engine/sketch"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 )
@@ -48,6 +49,12 @@ type aggregate struct {
 	states   []state
 	// overflow is negative once a sum of integers has.
 	overflow int64
+	// sketches has one for each group that has had a value, if the function is among sketchOf.
+	sketches []sketch.Sketch
+}
+
+var sketchOf = map[sqltree.Function]func() sketch.Sketch{
+	sqltree.Moments: sketch.Moments, sqltree.Quantiles: sketch.Quantiles,
 }
 
 // state is an aggregate of count values, as a word of their type.
@@ -64,6 +71,8 @@ func (a *aggregate) add(in *stretches, words []int64) {
 		a.addExtremes(in, words, -1)
 	case a.function == sqltree.Max:
 		a.addExtremes(in, words, 0)
+	case sketchOf[a.function] != nil:
+		a.addToSketches(in, words)
 	case a.floats:
 		a.addFloats(in, words)
 	default:
@@ -94,6 +103,22 @@ func (a *aggregate) addIntegers(in *stretches, words []int64) {
 		*s = state{sum, s.count + int64(len(rows))}
 	}
 	a.overflow = overflow
+}
+
+func (a *aggregate) addToSketches(in *stretches, words []int64) {
+	a.sketches = append(a.sketches, make([]sketch.Sketch, len(a.states)-len(a.sketches))...)
+	for number, rows := range in.all {
+		if a.states[number].count += int64(len(rows)); a.sketches[number] == nil {
+			a.sketches[number] = sketchOf[a.function]()
+		}
+		for _, row := range rows {
+			if a.floats {
+				a.sketches[number].Add(uint64(words[row]))
+			} else {
+				a.sketches[number].Add(math.Float64bits(float64(words[row])))
+			}
+		}
+	}
 }
 
 // addExtremes keeps the greatest words, or with a flip of -1 the least.
@@ -142,15 +167,19 @@ func (a *aggregate) finish(v *schema.Vector) error {
 		v.Type = schema.BigInt
 	case sqltree.Avg:
 		v.Type = schema.Double
+	case sqltree.Moments, sqltree.Quantiles:
+		v.Type = schema.Bytea
 	default:
 	}
-	for _, s := range a.states {
+	for number, s := range a.states {
 		value := schema.Value{Type: v.Type, Word: s.word}
 		switch {
 		case a.function == sqltree.Count:
 			value.Word = s.count
 		case s.count == 0:
 			value = schema.Value{}
+		case a.sketches != nil:
+			value = schema.Value{Type: schema.Bytea, Bytes: a.sketches[number].Append(nil)}
 		case a.overflow < 0, a.floats && sums && !schema.IsFinite(value.Float()):
 			return ErrDeclined
 		case a.function == sqltree.Avg && a.floats:

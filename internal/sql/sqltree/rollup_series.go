@@ -54,3 +54,49 @@ func (f *Fit) PartsOf(s *Series, where schema.Predicate) (parts []ItemParts, ok 
 	}
 	return parts, ok
 }
+
+// The functions of the sketches in a rollup's parts.
+const (
+	Moments   Function = "moments"
+	Quantiles Function = "quantiles"
+)
+
+var partialFunctions = map[partialForm]Function{
+	countedRows: Count, counted: Count, summed: Sum, least: Min, greatest: Max, moments: Moments, quantiles: Quantiles,
+}
+
+// Series returns one whose items are the parts, or nil unless the rollup groups all rows by columns,
+// and aggregates columns of integers and floats.
+func (r *Rollup) Series() *Series {
+	s, plain := &Series{Table: r.Table, Grouped: true, Limit: -1}, !r.IsFiltered()
+	typeOf := func(column int) schema.Type {
+		if column == schema.None {
+			return schema.Null
+		}
+		return r.Table.Columns[column].Type
+	}
+	for place, part := range r.Parts[:r.Keys] {
+		item, t := Item{Column: part.Column}, typeOf(part.Column)
+		if place == 0 && r.Width > 1 {
+			item = Item{Bucket, part.Column, r.Width, r.Origin}
+		}
+		plain = plain && (t == schema.Timestamp || item.Function == Itself && slices.Contains(plainKeys, t))
+		s.Items = append(s.Items, item)
+	}
+	for _, p := range r.partials {
+		item := Item{Function: partialFunctions[p.partialForm], Column: schema.None}
+		if len(p.arguments) > 0 && len(columnPath(p.arguments[0])) == 1 {
+			item.Column = r.Table.Find(columnPath(p.arguments[0])[0])
+		}
+		t := typeOf(item.Column)
+		plain = plain && item.Function != "" && p.filter == nil &&
+			(p.partialForm == countedRows || t == schema.BigInt || t == schema.Double)
+		s.Items = append(s.Items, item)
+	}
+	if !plain {
+		return nil
+	}
+	return s
+}
+
+var plainKeys = []schema.Type{schema.Text, schema.BigInt, schema.Boolean}
