@@ -208,9 +208,9 @@ func (m *rolled) partialRows() *schema.Rowset {
 
 // appendWanted lists those of a stretch of a file's partials that count.
 func (m *rolled) appendWanted(rows []int32, p *filePartials, b *schema.Batch, from, to int) []int32 {
-	groups := b.Vectors[len(m.Parts)].Words
+	groups, all := b.Vectors[len(m.Parts)].Words, len(m.wanted.Refs()) == 0 && m.wanted.Eval(nil) == schema.True
 	for row := from; row < to; row++ {
-		if !p.touched.Has(groups[row]) && m.wanted.EvalAt(b, row) == schema.True {
+		if !p.touched.Has(groups[row]) && (all || m.wanted.EvalAt(b, row) == schema.True) {
 			rows = append(rows, int32(row))
 		}
 	}

@@ -3,6 +3,7 @@ package series
 import (
 	"math"
 	"math/big"
+	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/query/engine/sketch"
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -171,6 +172,7 @@ func (a *aggregate) finish(v *schema.Vector) error {
 		v.Type = schema.Bytea
 	default:
 	}
+	v.Words = slices.Grow(v.Words, len(a.states))
 	for number, s := range a.states {
 		value := schema.Value{Type: v.Type, Word: s.word}
 		switch {

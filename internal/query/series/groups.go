@@ -23,8 +23,8 @@ type groups struct {
 	count      int32
 
 	// These are only kept for their memory.
-	page, values stretches
-	firsts       []int32
+	page, values  stretches
+	firsts, fresh []int32
 }
 
 func (q Query) newGroups() *groups {
@@ -66,33 +66,37 @@ func (g *groups) number(vectorOf func(item int) *schema.Vector, rows []int32) []
 			g.indexes[i].refine(numbers, item, vectorOf(i), rows)
 		}
 	}
+	g.fresh = g.fresh[:0]
 	for k, number := range numbers {
-		if number == g.count {
-			g.open(vectorOf, int(rows[k]))
+		if int(number) == int(g.count)+len(g.fresh) {
+			g.fresh = append(g.fresh, rows[k])
 		}
 	}
+	g.open(vectorOf, g.fresh)
 	return numbers
 }
 
-// open adds the group of a row.
-func (g *groups) open(vectorOf func(item int) *schema.Vector, row int) {
-	g.count++
+// open adds a group for each of some rows.
+func (g *groups) open(vectorOf func(item int) *schema.Vector, rows []int32) {
 	for i, item := range g.items {
 		if item.IsAggregate() {
-			g.aggregates[i].states = append(g.aggregates[i].states, state{})
+			g.aggregates[i].states = append(g.aggregates[i].states, make([]state, len(rows))...)
 			continue
 		}
-		key := vectorOf(i).At(row)
-		if item.Function == sqltree.Bucket && !key.IsNull() {
-			key.Word = bucketOf(item, key.Word)
+		keys := &g.keys[i]
+		keys.AppendRows(vectorOf(i), rows)
+		for k := int(g.count); item.Function == sqltree.Bucket && k < keys.Len(); k++ {
+			if !keys.IsNull(k) {
+				keys.Words[k] = bucketOf(item, keys.Words[k])
+			}
 		}
-		g.keys[i].Append(key)
 	}
+	g.count += int32(len(rows))
 }
 
 func (g *groups) add(page storage.Page) {
 	vectorOf := func(i int) *schema.Vector { return &page.Vectors[g.items[i].Column] }
-	if g.page.rows = page.Live; g.inOrder {
+	if g.page.rows = page.Live; g.inOrder && !g.alternates(page) {
 		g.cut(page, vectorOf)
 		g.page.numbers = g.number(vectorOf, g.firsts)
 	} else {
@@ -112,12 +116,20 @@ func (g *groups) add(page storage.Page) {
 	}
 }
 
+// alternates reports whether the first column is a key that changes at once, as where an upload has many sources.
+func (g *groups) alternates(page storage.Page) bool {
+	const few = 4
+	isKey := slices.Contains(g.items, sqltree.Item{Column: g.first})
+	return isKey && !page.Sorted && len(page.Live) > few && stretch(&page.Vectors[g.first], page.Live[:few], false) == 1
+}
+
 // eachRow makes each of a page's rows a stretch.
 func (g *groups) eachRow(page storage.Page, vectorOf func(item int) *schema.Vector) {
-	for len(g.page.ends) < len(page.Live) {
-		g.page.ends = append(g.page.ends, int32(len(g.page.ends)+1))
+	g.page.rows, g.page.numbers = page.Live, g.number(vectorOf, page.Live)
+	g.page.ends = resized(g.page.ends, len(page.Live))
+	for i := range g.page.ends {
+		g.page.ends[i] = int32(i + 1)
 	}
-	g.page.rows, g.page.ends, g.page.numbers = page.Live, g.page.ends[:len(page.Live)], g.number(vectorOf, page.Live)
 }
 
 // cut finds the ends of a page's stretches, and the first row of each.
@@ -178,7 +190,7 @@ func (q Query) joined(all []*groups) (*schema.Batch, error) {
 	}
 	// With no key there is a row even if there were none.
 	if g.count == 0 && !slices.ContainsFunc(q.Items, func(item sqltree.Item) bool { return !item.IsAggregate() }) {
-		g.open(nil, 0)
+		g.open(nil, []int32{0})
 	}
 	return g.finish()
 }

@@ -1,6 +1,7 @@
 package series
 
 import (
+	"bytes"
 	"math/bits"
 	"math/rand/v2"
 
@@ -56,13 +57,18 @@ func (x *index) grow() {
 // refine takes the numbers of some rows by the earlier keys, and makes them those by this one too.
 func (x *index) refine(numbers []int32, item sqltree.Item, v *schema.Vector, rows []int32) {
 	isText, isBucket := v.Type.HasBytes(), item.Function == sqltree.Bucket
+	var lastText []byte
+	var lastWord int64
 	for i, row := range rows {
 		word, before := int64(0), 2*numbers[i]
 		switch {
 		case v.IsNull(int(row)):
 			before++
 		case isText:
-			word = x.wordOf(v.Bytes(int(row)))
+			if text := v.Bytes(int(row)); lastText == nil || !bytes.Equal(text, lastText) {
+				lastText, lastWord = text, x.wordOf(text)
+			}
+			word = lastWord
 		case isBucket: // by its number, as the starts of buckets have their low bits in common
 			since := v.Words[row] - item.Origin
 			if word = since / item.Width; since%item.Width < 0 {
