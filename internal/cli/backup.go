@@ -94,7 +94,7 @@ func (p backupPlan) take(ctx context.Context, c *client.Client, r repository.Rep
 		return fmt.Errorf("no backup was taken: %w", err)
 	}
 	for _, name := range taken.Damaged {
-		fmt.Fprintf(os.Stderr, "The copy of %s was damaged. It is replaced, if the server still had the file.\n",
+		fmt.Fprintf(os.Stderr, "The copy of %s was damaged or gone. It is replaced, if the server still had it.\n",
 			terminal.Escape(name))
 	}
 	fmt.Fprintf(os.Stderr, "Backed up every upload up to %d: %s, of which %s is new.\n",

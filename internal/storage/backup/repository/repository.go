@@ -8,8 +8,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -38,8 +40,13 @@ func (e Entry) object(suffix string) string {
 	return fmt.Sprintf("%s%s-%d%s", backupsPrefix, e.Taken.UTC().Format(timeLayout), e.Seq, suffix)
 }
 
-// entries returns those that have a list, or an archive, oldest first. Any other object is somebody else's.
-func (r Repository) entries(ctx context.Context, suffix string) (all []Entry, _ error) {
+// compare goes by the uploads first, since a clock can be set back.
+func (e Entry) compare(other Entry) int {
+	return cmp.Or(cmp.Compare(e.Seq, other.Seq), e.Taken.Compare(other.Taken))
+}
+
+// entries returns those that have an object with one of some suffixes, oldest first. Any other is somebody else's.
+func (r Repository) entries(ctx context.Context, suffixes ...string) (all []Entry, _ error) {
 	for name, err := range r.List(ctx, backupsPrefix) {
 		if err != nil {
 			return nil, err
@@ -47,12 +54,13 @@ func (r Repository) entries(ctx context.Context, suffix string) (all []Entry, _ 
 		var e Entry
 		taken, seq, _ := strings.Cut(strings.TrimPrefix(name, backupsPrefix), "-")
 		e.Taken, _ = time.Parse(timeLayout, taken)
-		if _, _ = fmt.Sscanf(seq, "%d", &e.Seq); e.object(suffix) == name {
+		_, _ = fmt.Sscanf(seq, "%d", &e.Seq)
+		if slices.ContainsFunc(suffixes, func(suffix string) bool { return e.object(suffix) == name }) {
 			all = append(all, e)
 		}
 	}
-	slices.SortFunc(all, func(a, b Entry) int { return cmp.Or(a.Taken.Compare(b.Taken), cmp.Compare(a.Seq, b.Seq)) })
-	return all, nil
+	slices.SortFunc(all, Entry.compare)
+	return slices.Compact(all), nil
 }
 
 // Backups returns those that are whole, oldest first.
@@ -67,16 +75,19 @@ type listed struct {
 	Checksum uint32
 }
 
+var errDamagedList = errors.New("the list is damaged")
+
 func (r Repository) list(ctx context.Context, e Entry) (files []listed, _ error) {
 	content, err := r.Get(ctx, e.object(listSuffix))
 	if err != nil {
 		return nil, err
 	}
 	defer content.Close() //nolint:errcheck // nothing was written
-	if err := json.NewDecoder(content).Decode(&files); err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w", e.object(listSuffix), err)
+	text, err := io.ReadAll(content)
+	if err == nil && json.Unmarshal(text, &files) != nil {
+		return nil, fmt.Errorf("%s: %w", e.object(listSuffix), errDamagedList)
 	}
-	return files, nil
+	return files, err
 }
 
 // CopyFile writes a table file, and verifies it on the way.
@@ -139,25 +150,30 @@ func (r Repository) Expire(ctx context.Context, before time.Time) error {
 	if err != nil || len(whole) == 0 {
 		return err
 	}
-	all, err := r.entries(ctx, listSuffix)
+	all, err := r.entries(ctx, listSuffix, archiveSuffix)
 	if err != nil {
 		return err
 	}
+	expires := func(e Entry) bool { return e.Taken.Before(before) && e.compare(whole[len(whole)-1]) < 0 }
+	if !slices.ContainsFunc(all, expires) {
+		return nil
+	}
 	var archives, lists, files []string
-	unneeded, latest := map[string]bool{}, whole[len(whole)-1]
-	for _, e := range all { // so those that stay have the last word
-		expired := e.Taken.Before(before) && e.Taken.Before(latest.Taken)
-		if expired {
-			archives, lists = append(archives, e.object(archiveSuffix)), append(lists, e.object(listSuffix))
-		} else if lists == nil {
-			return nil
-		}
+	unneeded := map[string]bool{}
+	for _, e := range all {
 		listed, err := r.list(ctx, e)
-		if err != nil && !expired {
-			return err
+		if expires(e) {
+			archives, lists = append(archives, e.object(archiveSuffix)), append(lists, e.object(listSuffix))
+			if errors.Is(err, errDamagedList) || errors.Is(err, fs.ErrNotExist) {
+				continue
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("no backup was removed: %w", err)
 		}
 		for _, f := range listed {
-			unneeded[f.Name] = expired
+			goes, seen := unneeded[f.Name]
+			unneeded[f.Name] = expires(e) && (goes || !seen)
 		}
 	}
 	for name, goes := range unneeded {

@@ -23,12 +23,18 @@ type Taken struct {
 	Entry
 	// Moved is how many of its Bytes were not there yet.
 	Bytes, Moved int64
-	// Damaged has the files that were there, but not as they had been stored. Those that it needs are stored anew.
+	// Damaged has the files that were gone, or not as they had been stored. Those that it needs are stored anew.
 	Damaged []string
 }
 
 // Take adds a backup. With verify it reads the files of the latest one, and trusts only those that are sound.
 func (r Repository) Take(ctx context.Context, from Source, verify bool) (Taken, error) {
+	// A cluster has its table files under the same names, and each would remove the other's.
+	if mark, err := r.Get(ctx, "CLUSTER"); err == nil {
+		return Taken{}, errors.Join(errors.New("that is a cluster's store; backups need their own"), mark.Close())
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return Taken{}, err
+	}
 	t := taking{Repository: r, ctx: ctx}
 	has, err := t.files(verify)
 	if err != nil {
@@ -49,7 +55,11 @@ func (r Repository) Take(ctx context.Context, from Source, verify bool) (Taken, 
 	if err != nil {
 		return Taken{}, err
 	}
-	if err := cmp.Or(t.begin(contents), t.checkFiles()); err != nil {
+	if err := t.begin(contents); err != nil {
+		return Taken{}, err
+	}
+	// Another process may have expired it meanwhile, and files that no list names would stay for ever.
+	if err := cmp.Or(t.putList(), t.checkFiles()); err != nil {
 		return Taken{}, err
 	}
 	if err := t.rest.Finish(); err != nil {
@@ -62,7 +72,10 @@ type taking struct {
 	Repository
 	Taken
 	ctx    context.Context
+	latest Entry
 	rest   rewriter
+	listed []listed
+	// needed has those of its files that have not come.
 	needed map[string]tablefile.File
 }
 
@@ -80,16 +93,20 @@ func (t *taking) files(verify bool) (has []string, _ error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(whole) > 0 {
+		t.latest = whole[len(whole)-1]
+	}
+	seen := map[string]bool{}
 	for _, e := range slices.Backward(begun) {
 		files, _ := t.list(t.ctx, e) // or else they all come again
 		for _, f := range files {
-			if !stored[f.Name] {
+			if seen[f.Name] || !stored[f.Name] && e != t.latest {
 				continue
 			}
-			delete(stored, f.Name)
+			seen[f.Name] = true
 			if sound, err := t.isSound(f, verify); err != nil {
 				return nil, err
-			} else if sound {
+			} else if sound && stored[f.Name] {
 				has = append(has, f.Name)
 			} else {
 				t.Damaged = append(t.Damaged, f.Name)
@@ -129,13 +146,20 @@ func (t *taking) begin(contents backup.Contents) error {
 	if t.needed != nil {
 		return nil
 	}
-	t.Entry, t.needed = Entry{contents.Taken, contents.Seq}, map[string]tablefile.File{}
-	var list []listed
-	for _, f := range contents.Manifest.Files() {
-		list, t.needed[f.Name], t.Bytes = append(list, listed{f.Name, f.Bytes, f.Checksum}), f, t.Bytes+f.Bytes
+	// Not even a restore takes a database back. A server that has lost its directory comes back empty.
+	if contents.Seq < t.latest.Seq {
+		return fmt.Errorf("the latest backup there has the uploads up to %d, and this is another database, with only "+
+			"%d; restore that backup, or choose another place", t.latest.Seq, contents.Seq)
 	}
-	return cmp.Or(t.rest.begin(contents),
-		t.put(t.object(listSuffix), func(w io.Writer) error { return json.NewEncoder(w).Encode(list) }))
+	t.Entry, t.needed = Entry{contents.Taken, contents.Seq}, map[string]tablefile.File{}
+	for _, f := range contents.Manifest.Files() {
+		t.listed, t.needed[f.Name], t.Bytes = append(t.listed, listed{f.Name, f.Bytes, f.Checksum}), f, t.Bytes+f.Bytes
+	}
+	return cmp.Or(t.rest.begin(contents), t.putList())
+}
+
+func (t *taking) putList() error {
+	return t.put(t.object(listSuffix), func(w io.Writer) error { return json.NewEncoder(w).Encode(t.listed) })
 }
 
 func (t *taking) keep(m backup.Member) error {
@@ -171,12 +195,13 @@ func (t *taking) put(name string, write func(io.Writer) error) error {
 	return d.store(t.ctx, name)
 }
 
-// checkFiles makes sure of those that have not come.
+// checkFiles makes sure that all are there, and that those which were damaged have come.
 func (t *taking) checkFiles() error {
 	stored, err := t.stored()
-	for name := range t.needed {
-		if err == nil && (!stored[name] || slices.Contains(t.Damaged, name)) {
-			return fmt.Errorf("table file %s has come damaged, or was removed meanwhile", name)
+	for _, f := range t.listed {
+		_, awaited := t.needed[f.Name]
+		if err == nil && (!stored[f.Name] || awaited && slices.Contains(t.Damaged, f.Name)) {
+			return fmt.Errorf("table file %s has come damaged, or was removed meanwhile", f.Name)
 		}
 	}
 	return err
