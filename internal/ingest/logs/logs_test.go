@@ -211,6 +211,12 @@ var syslogExamples = []example{
 		"severity=info|facility=user|host=h|app=a|message=1\n2 <3",
 		"time=Mar 15 14:20:05|severity=info|facility=user|host=g|app=b|message=two",
 		"severity=info|facility=user|host=h|app=a|message=end"),
+	is("23 <14>1 - h a - - - \xe9t\xe9 724 <14>1 - h a - - - \xe4\xe0\xed\xed\xfb\xe525 <14>1 - h a - - - a\r\nb\r\nc"+
+		"21 <14>1 - h a - - - end\n",
+		"severity=info|facility=user|host=h|app=a|message=\ufffdt\ufffd 7",
+		"severity=info|facility=user|host=h|app=a|message=\ufffd",
+		"severity=info|facility=user|host=h|app=a|message=a\nb\nc",
+		"severity=info|facility=user|host=h|app=a|message=end"),
 	is("Mar 15 14:20:05 h a: failed:#012#011at x#015#012  y #011z, ticket #012, order #0123",
 		"time=Mar 15 14:20:05|host=h|app=a|message=failed:\n\tat x\r\n  y \tz, ticket #012, order #0123"),
 	is(`<14>1 - h a - - [origin ip="a" x="" ip="b"][m][origin ip="c"] hi`,

@@ -178,9 +178,9 @@ const afterHost = " \n<"
 // quote or bracket.
 func splitUnframed(b []byte) int {
 	first, ok := parseSyslogStart(b)
-	if ok && first.frame > 0 && first.frame < len(b) && isCounted(b[first.frame:]) {
-		return first.frame
-	} else if !ok || first.frame > 0 || !first.canBeUnframed() {
+	if ok && first.frame > 0 {
+		return splitCounted(b, first.frame)
+	} else if !ok || !first.canBeUnframed() {
 		return len(b)
 	}
 	host, _ := until(first.rest, afterHost)
@@ -198,11 +198,6 @@ func splitUnframed(b []byte) int {
 			return i
 		}
 	}
-}
-
-func isCounted(b []byte) bool {
-	s, ok := parseSyslogStart(b[:min(len(b), 512)])
-	return ok && s.frame > 0
 }
 
 // canBeUnframed reports whether a message is from the wire, and has a host after its time by which to know the next.
