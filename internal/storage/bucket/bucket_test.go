@@ -56,18 +56,20 @@ func TestOpen(t *testing.T) {
 		"logs/a":                   "write it as s3://bucket/prefix",
 		"s3://logs/a?region=x":     "write it as s3://bucket/prefix",
 		"s3://127.0.0.1:9000/logs": "AWS_ENDPOINT_URL",
+		"s3://key:hush/@logs/a":    "AWS_ACCESS_KEY_ID",
+		"s3://logs/a?secret=hush":  "write it as s3://bucket/prefix",
 		"s3:///a":                  "cannot be empty",
 		"s3://logs//":              "no part of the prefix",
 		"s3://logs/a/../b":         "no part of the prefix",
 	} {
 		_, err := Open(t.Context(), url)
-		if err == nil || !strings.Contains(err.Error(), want) {
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%s: got %v, want %q", url, err, want)
 		}
 	}
-	t.Setenv("AWS_ENDPOINT_URL_S3", "127.0.0.1:9000")
+	t.Setenv("AWS_ENDPOINT_URL_S3", "key:hush@127.0.0.1:9000")
 	_, err := Open(t.Context(), "s3://logs")
-	if err == nil || !strings.Contains(err.Error(), "AWS_ENDPOINT_URL_S3") {
+	if err == nil || !strings.Contains(err.Error(), "AWS_ENDPOINT_URL_S3") || strings.Contains(err.Error(), "hush") {
 		t.Errorf("an endpoint without a scheme: %v", err)
 	}
 }

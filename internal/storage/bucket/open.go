@@ -23,7 +23,7 @@ import (
 func Open(_ context.Context, url string) (*Bucket, error) {
 	name, prefix, err := parseURL(url)
 	if err != nil {
-		return nil, fmt.Errorf("store %q: %w", url, err)
+		return nil, fmt.Errorf("the bucket's URL: %w", err) // which is not shown, as it may have keys in it
 	}
 	b := &Bucket{name: name, prefix: prefix, transport: newTransport(), keys: newKeySources()}
 	b.partBytes = defaultPartBytes
@@ -97,8 +97,7 @@ func customEndpoint() (*url.URL, error) {
 		endpoint, err := url.Parse(value)
 		if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" ||
 			strings.Trim(endpoint.Path, "/") != "" {
-			return nil, fmt.Errorf("%s is %q: write it as https://host or http://host:port, with no path",
-				variable, value)
+			return nil, fmt.Errorf("%s: write it as https://host or http://host:port, with no path", variable)
 		}
 		return endpoint, nil
 	}
