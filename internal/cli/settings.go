@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -35,7 +36,7 @@ func takeSettings(cmd *cobra.Command) {
 		}
 		return yamlfile.Read(*path, func(root *yaml.Node) error {
 			return yamlfile.EachKey(root, names, func(key, value *yaml.Node) error {
-				return setFromFile(flags.Lookup(key.Value), key, value)
+				return setFromFile(flags.Lookup(key.Value), filepath.Dir(*path), key, value)
 			})
 		})
 	}
@@ -46,9 +47,16 @@ func set(f *pflag.Flag, text string) error {
 	return f.Value.Set(text)
 }
 
-func setFromFile(f *pflag.Flag, key, value *yaml.Node) error {
+// setFromFile has relative paths start from dir, so that they mean the same wherever the process is started.
+func setFromFile(f *pflag.Flag, dir string, key, value *yaml.Node) error {
+	kind, _ := pflag.UnquoteUsage(f)
 	one := func(item *yaml.Node) error {
-		return yamlfile.Set(key, item, func(_, text string) error { return set(f, text) })
+		return yamlfile.Set(key, item, func(_, text string) error {
+			if (kind == "file" || kind == "directory") && text != "" && !filepath.IsAbs(text) {
+				text = filepath.Join(dir, text)
+			}
+			return set(f, text)
+		})
 	}
 	switch {
 	case f.Changed:

@@ -29,6 +29,8 @@ func Read(path string, read func(root *yaml.Node) error) error {
 	case !errors.Is(decoder.Decode(&another), io.EOF) &&
 		(len(another.Content) == 0 || another.Content[0].Tag != "!!null"):
 		return fmt.Errorf("%s: it has more than one document", path)
+	case document.Content[0].Tag == "!!null": // as after --- and comments
+		return nil
 	}
 	if err := read(document.Content[0]); err != nil {
 		return fmt.Errorf("%s %w", path, err)

@@ -206,7 +206,6 @@ func TestParquet(t *testing.T) {
 	}
 }
 
-// TestLoadSurvivesInterruptions loses one reply and then stops a load, and runs it again.
 func TestLoadsThatCreateOneTableAtOnce(t *testing.T) {
 	c, dir := serve(t, nil), t.TempDir()
 	var loads sync.WaitGroup
@@ -226,6 +225,7 @@ func TestLoadsThatCreateOneTableAtOnce(t *testing.T) {
 	expect(t, c, "SELECT count(*), sum(n) FROM shared", "8|108")
 }
 
+// TestLoadSurvivesInterruptions loses one reply and then stops a load, and runs it again.
 func TestLoadSurvivesInterruptions(t *testing.T) {
 	ctx, kill := context.WithCancel(t.Context())
 	c := serve(t, func(upload int32) bool {
