@@ -35,6 +35,7 @@ func (db *DB) followOthers(ctx context.Context) {
 		head, err := db.store.HeadAfter(ctx, seen)
 		if err == nil && db.reloadChanged(ctx) == nil { // a request would report an error
 			seen = head.Seq
+			db.recheckGoals(ctx, head.Tables)
 		}
 	}
 }

@@ -77,8 +77,9 @@ type shared struct {
 	viewsBell bell.Bell
 	// alerting is the rules as they last were, and what they run on.
 	alerting *alert.Rules
-	// declaring is held while the scheduler is told of the goals.
+	// declaring is held while the scheduler is told of the goals. goalTables has what they read then, or nil for none.
 	declaring    sync.Mutex
+	goalTables   map[string]*schema.Table
 	queryTimeout time.Duration
 	alone        bool
 	opened       time.Time

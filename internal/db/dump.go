@@ -21,7 +21,7 @@ type Dump struct {
 	tx *Transaction
 }
 
-// dumpTimeout is that of one table. A client that stops reading is cut off long before.
+// dumpTimeout is that of one table in an admin's dump. A client that stops reading is cut off long before.
 const dumpTimeout = 7 * 24 * time.Hour
 
 // Dump takes a snapshot of the tables and views with some names, or with none of all that the client may see.

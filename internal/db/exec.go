@@ -148,7 +148,15 @@ func (tx *Transaction) Lookup(ctx context.Context, request query.Request, timeou
 	if answer == nil {
 		return nil
 	}
-	return &Result{Answer: answer, Deadline: time.Now().Add(cmp.Or(timeout, tx.db.queryTimeout)), cancel: func() {}}
+	return &Result{Answer: answer, Deadline: time.Now().Add(tx.db.timeoutFor(tx.by, timeout)), cancel: func() {}}
+}
+
+// timeoutFor returns how long a client gets that asks for some time, or with 0 for the default.
+func (db *DB) timeoutFor(by access.Grant, asked time.Duration) time.Duration {
+	if asked = cmp.Or(asked, db.queryTimeout); by.Is() {
+		return asked
+	}
+	return min(asked, max(maxTimeout, db.queryTimeout))
 }
 
 func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
@@ -159,9 +167,8 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 func (tx *Transaction) exec(
 	ctx context.Context, s statement.Statement, request query.Request, timeout time.Duration,
 ) (_ *Result, err error) {
-	if !tx.by.Is() {
-		timeout = min(timeout, max(maxTimeout, tx.db.queryTimeout))
-	}
+	// The server runs some statements as its own for the client of ctx.
+	timeout = min(tx.db.timeoutFor(tx.by, timeout), tx.db.timeoutFor(access.From(ctx), timeout))
 	r := &Result{Deadline: time.Now().Add(timeout)}
 	ctx, r.cancel = withTimeout(access.With(ctx, tx.by), timeout)
 	request.Asked, request.Pin = cmp.Or(request.Asked, time.Now()), tx.pin

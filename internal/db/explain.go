@@ -1,7 +1,6 @@
 package db
 
 import (
-	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -26,7 +25,7 @@ func (db *DB) Explain(ctx context.Context, request query.Request, timeout time.D
 		return nil, refusal.Errorf(refusal.BadRequest,
 			"only a query can be explained, and it does not wait for sources")
 	}
-	ctx, cancel := withTimeout(ctx, cmp.Or(timeout, db.queryTimeout))
+	ctx, cancel := withTimeout(ctx, db.timeoutFor(access.From(ctx), timeout))
 	defer cancel()
 	request.SQL = q.SQL
 	return db.queries.Explain(ctx, request, false)

@@ -9,6 +9,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/duration"
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/query"
+	"github.com/hitherto-db/hitherto/internal/query/engine"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/statement"
 	"github.com/hitherto-db/hitherto/internal/storage"
@@ -53,12 +54,15 @@ func goalOf(row storage.NamedRow) (g Goal, err error) {
 func (db *DB) declareGoals(ctx context.Context) {
 	db.declaring.Lock()
 	defer db.declaring.Unlock()
+	ctx = engine.OutOfTurn(context.WithoutCancel(ctx)) // requests wait until a change has been taken up
+	tables := db.whole.Tables()
+	db.goalTables = map[string]*schema.Table{}
 	var declared []schedule.Goal
 	for _, g := range db.goals.list() {
 		goal := schedule.Goal{Name: g.Name, Priority: g.Priority}
 		var err error
 		for range 2 { // the engine may have been ended by another query
-			if goal.Query, err = db.queries.Demand(context.WithoutCancel(ctx), g.request()); err == nil {
+			if goal.Query, err = db.whole.queries.Demand(ctx, g.request()); err == nil {
 				break
 			}
 		}
@@ -66,9 +70,32 @@ func (db *DB) declareGoals(ctx context.Context) {
 			goal.SQL, goal.MaxStaleness, goal.TargetLatency, goal.Broken =
 				g.SQL, g.MaxStaleness, g.TargetLatency, err.Error()
 		}
+		present := true // or else the scheduler says which is missing
+		for _, name := range goal.Tables {
+			db.goalTables[name] = tables.ByName(name)
+			present = present && db.goalTables[name] != nil
+		}
+		if err == nil && present {
+			_, err = db.whole.queries.Describe(ctx, g.request(), false)
+			if refusal.CodeOf(err) == refusal.BadSQL {
+				goal.Broken, _, _ = strings.Cut(err.Error(), "\n")
+			}
+		}
 		declared = append(declared, goal)
 	}
 	db.Pipeline().Declare(declared)
+}
+
+// recheckGoals declares them again if a table of theirs has another definition.
+func (db *DB) recheckGoals(ctx context.Context, tables schema.Tables) {
+	db.declaring.Lock()
+	changed := false
+	for name, t := range db.goalTables {
+		changed = changed || tables.ByName(name) != t
+	}
+	if db.declaring.Unlock(); changed {
+		db.declareGoals(ctx)
+	}
 }
 
 func (g Goal) validate() error {

@@ -53,6 +53,25 @@ func TestGoalsAreKeptAndFollowTheirTables(t *testing.T) {
 	want("low 0 1m30s 1h0m0s met")
 }
 
+func TestGoalWhoseQueryNoLongerRunsIsAtRisk(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{}, createCounters)
+	h.Must(h.addGoal(db.Goal{Name: "sum", SQL: "SELECT sum(v) FROM counters", TargetLatency: time.Hour}))
+	want := func(standing schedule.Standing, why string) {
+		t.Helper()
+		eventually(t, func() error {
+			if v := h.Goals()[0]; v.Standing != standing || !strings.Contains(v.Why, why) {
+				return fmt.Errorf("it is %s: %s", v.Standing, v.Why)
+			}
+			return nil
+		})
+	}
+	h.Run("DROP TABLE counters", "CREATE TABLE counters (w BIGINT)")
+	want(schedule.AtRisk, `"v"`)
+	h.Run("ALTER TABLE counters RENAME w TO v")
+	want(schedule.Met, "")
+}
+
 func TestWrongGoals(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, createCounters, "INSERT INTO counters VALUES (1, 1, 'a')")

@@ -35,13 +35,45 @@ func TestUnreadAnswersKeepNoGateShut(t *testing.T) {
 
 func TestOnlyAnAdminsStatementRunsForOverAnHour(t *testing.T) {
 	dbtest.Parallel(t)
-	h := open(t, db.Options{})
+	h := open(t, db.Options{}, createCounters)
 	for role, want := range map[access.Role]time.Duration{access.Read: time.Hour, access.Admin: 48 * time.Hour} {
-		result, err := h.ExecAs(t.Context(), access.Grant{Role: role}, query.Request{SQL: "SELECT 1"}, 48*time.Hour)
+		by, request := access.Grant{Role: role}, query.Request{SQL: "SELECT v FROM counters WHERE k = 1"}
+		own, err := h.ExecAs(t.Context(), by, request, 48*time.Hour)
 		h.Must(err)
-		if got := time.Until(result.Deadline).Round(time.Hour); got != want {
-			t.Errorf("%s may take %s, want %s", role, got, want)
+		onBehalf, err := h.Exec(access.With(t.Context(), by), request, 48*time.Hour) // as for a sender's own rows
+		h.Must(err)
+		tx := h.Begin(by)
+		for i, result := range []*db.Result{own, onBehalf, tx.Lookup(t.Context(), request, 48*time.Hour)} {
+			if got := time.Until(result.Deadline).Round(time.Hour); got != want {
+				t.Errorf("query %d of %s may take %s, want %s", i, role, got, want)
+			}
+			result.Close()
 		}
-		result.Close()
+		tx.Close()
+	}
+}
+
+// Each request of a cluster's server waits while that takes up a change of the views or the goals.
+func TestUnreadAnswersHoldUpNoChangeOfGoals(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{})
+	for _, name := range []string{"stays", "goes"} {
+		h.Must(h.addGoal(db.Goal{Name: name, SQL: "SELECT 1", TargetLatency: time.Hour}))
+	}
+	for range 64 {
+		unread, err := h.Exec(t.Context(), query.Request{SQL: "FROM range(100000)"}, 0)
+		h.Must(err)
+		defer unread.Close()
+	}
+	removed := make(chan error, 1)
+	go func() {
+		_, err := h.RemoveGoal(t.Context(), "goes")
+		removed <- err
+	}()
+	select {
+	case err := <-removed:
+		h.Must(err)
+	case <-time.After(10 * time.Second):
+		t.Error("it waits for the answers")
 	}
 }
