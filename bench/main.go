@@ -64,7 +64,7 @@ var workloads = map[string]workload{
 	"recency":        benchRecency,
 	"rollups":        besideClickHouse(benchRollups),
 	"rollup-uploads": onServer(benchRollupUploads),
-	"soak":           onServer(benchSoak),
+	"soak":           benchSoak,
 	"sources":        benchSources,
 	"trees":          besidePostgres(benchTrees),
 	"watches":        onServer(benchWatches),
