@@ -40,6 +40,7 @@ var workloads = map[string]workload{
 	"agent":          benchAgent,
 	"alerts":         benchAlerts,
 	"arrow":          besidePostgres(benchArrow),
+	"breadth":        benchBreadth,
 	"cluster":        benchCluster,
 	"coherency":      benchCoherency,
 	"collectors":     benchCollectors,

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 // build compiles one of the commands into dir.
@@ -46,12 +47,10 @@ func peakMemory(pid int) (bytes int64, known bool) {
 
 // cpuTime returns the processor time that a running process has used, with its running children.
 func cpuTime(pid int) (time.Duration, error) {
-	process, err := procfs.NewProc(pid)
-	if err != nil {
-		return 0, err
-	}
-	stat, err := process.Stat()
-	used := time.Duration(stat.CPUTime() * float64(time.Second))
+	// This is Linux's id of the process's clock. /proc counts only hundredths of a second.
+	var clock unix.Timespec
+	err := unix.ClockGettime(int32(^pid<<3|2), &clock)
+	used := time.Duration(clock.Nano())
 	for _, child := range children(pid) {
 		more, _ := cpuTime(child) // it is 0 for one that has just ended
 		used += more

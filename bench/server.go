@@ -30,12 +30,12 @@ type server struct {
 }
 
 func waitUntil(ctx context.Context, ready func() error) (err error) {
-	for range 300 {
+	for range 1500 {
 		err = ready()
 		if err == nil || ctx.Err() != nil {
 			break
 		}
-		time.Sleep(100 * time.Millisecond)
+		time.Sleep(20 * time.Millisecond)
 	}
 	return err
 }

@@ -14,27 +14,30 @@ import (
 
 const (
 	soakWatches, soakRules = 100, 20
-	// Each upload adds to events, and replaces its source's row in latest. So in any snapshot these two are the same.
-	soakBalance = "SELECT coalesce(sum(batch), 0)::BIGINT, (SELECT coalesce(sum(batch), 0)::BIGINT FROM latest %s) " +
-		"FROM (SELECT max(batch) AS batch FROM events %[1]s GROUP BY host)"
+	// Each upload adds to events, and replaces its source's row in latest.
+	// So in any snapshot the first two sums here are the same, from a time that has not expired.
+	soakBalance = `SELECT coalesce(sum(batch), 0)::BIGINT,
+		(SELECT coalesce(sum(batch) FILTER (time >= $1), 0)::BIGINT FROM latest WHERE %s),
+		(SELECT coalesce(sum(batch), 0)::BIGINT FROM latest WHERE %[1]s)
+		FROM (SELECT max(batch) AS batch FROM events WHERE time >= $1 AND %[1]s GROUP BY host)`
 )
 
 // keepAsking asks for one source's rows, fresh, and now and then for all, stale.
 func (f *soakFleet) keepAsking(ctx, loaded context.Context) error {
-	for n := 0; bell.Sleep(loaded, max(f.interval/60, 50*time.Millisecond)) == nil; n++ {
-		source := rand.IntN(len(f.acknowledged))
+	for n := 0; bell.Sleep(loaded, max(f.interval/30, 50*time.Millisecond)) == nil; n++ {
+		source, from := rand.IntN(len(f.acknowledged)), time.Now().Add(-f.retain/2).Truncate(time.Millisecond)
 		q, least := client.Query{
-			SQL: fmt.Sprintf(soakBalance, "WHERE host = $1"), Params: []any{soakHost(source)},
+			SQL: fmt.Sprintf(soakBalance, "host = $2"), Params: []any{from, soakHost(source)},
 		}, f.acknowledged[source].Load()
 		if n%4 == 3 {
-			q, least = client.Query{SQL: fmt.Sprintf(soakBalance, ""), MaxStaleness: f.interval}, 0
+			q, least = client.Query{SQL: fmt.Sprintf(soakBalance, "true"), Params: []any{from}, MaxStaleness: f.interval}, 0
 		}
-		var events, latest int64
-		if err := f.ask(ctx, q, &events, &latest); err != nil {
+		var events, latest, batches int64
+		if err := f.ask(ctx, q, &events, &latest, &batches); err != nil {
 			return err
 		}
-		if events != latest || events < least {
-			return fmt.Errorf("%v gave %d and %d, with %d acknowledged", q, events, latest, least)
+		if events != latest || batches < least {
+			return fmt.Errorf("%v gave %d, %d and %d, with %d acknowledged", q, events, latest, batches, least)
 		}
 		f.answers.Add(1)
 	}

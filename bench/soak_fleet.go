@@ -73,7 +73,7 @@ func startSoakFleet(ctx context.Context, s setup, long time.Duration) (*soakFlee
 func (f *soakFleet) define(ctx context.Context) error {
 	const keyed = "(host TEXT, time TIMESTAMPTZ, n BIGINT, PRIMARY KEY (host, time)) WITH (source = 'host', time = 'time')"
 	err := f.execAll(ctx, "CREATE TABLE inserted "+keyed, "CREATE TABLE copied "+keyed,
-		"CREATE TABLE latest (host TEXT PRIMARY KEY, batch BIGINT) WITH (source = 'host')",
+		"CREATE TABLE latest (host TEXT PRIMARY KEY, time TIMESTAMPTZ, batch BIGINT) WITH (source = 'host')",
 		"CREATE TABLE events (host TEXT, time TIMESTAMPTZ, sender BIGINT, batch BIGINT) "+
 			"WITH (source = 'host', time = 'time')")
 	f.senders = f.newSenders()

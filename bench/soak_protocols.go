@@ -67,7 +67,7 @@ func (f *soakFleet) sendUpload(ctx context.Context, sender int, rows []soakRow) 
 		Source: rows[0].host(), Stream: "soak", Batch: batch, Interval: f.interval, State: fmt.Sprint("at ", batch),
 		Parts: []client.Part{
 			{Table: "events", Body: strings.NewReader("time,sender,batch\n" + events)},
-			{Table: "latest", Body: strings.NewReader(fmt.Sprintf("batch\n%d\n", batch))},
+			{Table: "latest", Body: strings.NewReader(fmt.Sprintf("time,batch\n%s,%d\n", rows[0].stamp(), batch))},
 		},
 	})
 	if err == nil {

@@ -45,6 +45,7 @@ func (b budget) part(of int64) int64 { return int64(b) / of }
 func (b budget) share(options *db.Options) {
 	options.Query.MemoryBytes = cmp.Or(options.Query.MemoryBytes, b.part(4))
 	options.Limits.HeldBytes, options.Watch.KeptBytes = b.part(8), b.part(8)
+	options.Limits.StateBytes = b.part(8)
 	b.shareStore(&options.Store)
 	limitHeap(b.part(8) * 5)
 }

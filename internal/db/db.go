@@ -150,6 +150,7 @@ func Open(ctx context.Context, dir string, options Options) (*DB, error) {
 	db.following.Go(func() { db.keepExpiring(life) })
 	if db.opened = db.Now(); !db.alone {
 		db.following.Go(func() { db.keepEndingSources(life) })
+		db.following.Go(func() { db.keepForgetting(life) })
 		db.following.Go(func() { db.keepMaterializing(life) })
 	}
 	if options.PublishEvery > 0 {

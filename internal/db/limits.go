@@ -24,7 +24,9 @@ type Limits struct {
 	Sources int
 	// OpenStreams is for each source, whose uploads go through them all.
 	OpenStreams int
-	Tables      int
+	// StateBytes is for the senders' states and closed streams together.
+	StateBytes int64
+	Tables     int
 	// Series counts those of metrics that have come to this server within an hour or two.
 	Series int
 }
@@ -32,8 +34,8 @@ type Limits struct {
 func (l Limits) orDefaults() Limits {
 	return Limits{
 		UploadBytes: cmp.Or(l.UploadBytes, 2<<30), HeldBytes: cmp.Or(l.HeldBytes, 1<<30),
-		UploadSources: cmp.Or(l.UploadSources, 2_000_000),
-		Sources:       cmp.Or(l.Sources, 10_000_000), OpenStreams: cmp.Or(l.OpenStreams, 1000),
+		UploadSources: cmp.Or(l.UploadSources, 2_000_000), StateBytes: cmp.Or(l.StateBytes, 1<<30),
+		Sources: cmp.Or(l.Sources, 10_000_000), OpenStreams: cmp.Or(l.OpenStreams, 1000),
 		Tables: cmp.Or(l.Tables, 10_000), Series: cmp.Or(l.Series, 10_000_000),
 	}
 }
@@ -172,6 +174,25 @@ func (l Limits) checkSources(registry *recency.Registry, vouches []recency.Vouch
 			return noRoom("source %s has %d open streams, which is the limit; retiring it closes them",
 				refusal.Excerpt(v.Source), open)
 		}
+	}
+	return nil
+}
+
+// checkState refuses an upload that would add to the states, if they have no room. Its stream was last at a position.
+// One that has a state may go on to twice the limit, so that a sender of new streams does not stop all agents.
+func (l Limits) checkState(registry *recency.Registry, o UploadOptions, last recency.Position, state *string) error {
+	limit, more := l.StateBytes, 0
+	if last.State != "" {
+		limit *= 2
+	}
+	if state != nil {
+		more = len(*state) - len(last.State)
+	}
+	closesNew := o.Batch > 0 && last.Batch == 0 && o.Interval == 0
+	if (more > 0 || closesNew) && registry.StateBytes()+int64(more) > limit {
+		return noRoom("the streams and their _state take %d MiB, which is the limit; "+
+			"give the server more --memory, or have senders use fewer streams or a smaller _state",
+			registry.StateBytes()>>20)
 	}
 	return nil
 }

@@ -2,9 +2,11 @@ package db_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/hitherto-db/hitherto/internal/base/refusal"
 	"github.com/hitherto-db/hitherto/internal/db"
 	"github.com/hitherto-db/hitherto/internal/db/access"
 	"github.com/hitherto-db/hitherto/internal/query"
@@ -76,4 +78,25 @@ func TestUnreadAnswersHoldUpNoChangeOfGoals(t *testing.T) {
 	case <-time.After(10 * time.Second):
 		t.Error("it waits for the answers")
 	}
+}
+
+func TestStatesHaveALimitInTotal(t *testing.T) {
+	dbtest.Parallel(t)
+	h := open(t, db.Options{Limits: db.Limits{StateBytes: 10_000}})
+	send := func(stream string, bytes int) error {
+		u, err := h.NewUpload(db.UploadOptions{Source: "m1", Stream: stream, Batch: h.Position("m1", stream).Batch + 1})
+		h.Must(err)
+		defer u.Close()
+		h.Must(u.SetState(strings.NewReader(strings.Repeat("x", bytes))))
+		_, err = u.Commit(t.Context())
+		return err
+	}
+	h.Must(send("a", 9000))
+	h.Reopen()
+	h.WantRefusal(send("b", 1000), refusal.Overloaded, "_state")
+	h.Must(send("a", 19_000))
+	h.WantRefusal(send("a", 21_000), refusal.Overloaded, "_state")
+	h.WantRefusal(send("b", 0), refusal.Overloaded, "_state")
+	h.Must(send("a", 10))
+	h.Must(send("b", 1000))
 }

@@ -125,3 +125,6 @@ func (db *DB) limitedStatus(v *storage.Snapshot) Status {
 	}
 	return status
 }
+
+// StateBytes is what the senders have taken of Limits.StateBytes.
+func (db *DB) StateBytes() int64 { return db.store.Head().Sources.StateBytes() }

@@ -1,6 +1,7 @@
 package db
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -178,7 +179,9 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 		return Receipt{}, err
 	}
 	o := u.options
-	if err := u.db.limits.checkSources(u.db.store.Head().Sources, vouches, o); err != nil {
+	sources, limits := u.db.store.Head().Sources, u.db.limits
+	last := u.db.PositionFor(o.By, o.Source, o.Stream)
+	if err := cmp.Or(limits.checkSources(sources, vouches, o), limits.checkState(sources, o, last, u.state)); err != nil {
 		return Receipt{}, err
 	}
 	if err := u.judge(ctx); err != nil {

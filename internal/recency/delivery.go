@@ -124,7 +124,11 @@ func (e *Edit) Duplicate(d Delivery) (Position, error) {
 	if d.Batch == 0 {
 		return Position{}, nil
 	}
-	switch last := e.next.Position(PositionKey(d.Pattern, d.Source, d.Stream)); {
+	owner, key := PositionKey(d.Pattern, d.Source, d.Stream)
+	switch last := e.next.Position(owner, key); {
+	case d.Batch == 1 && last.Batch == 0 && e.next.leavesHole(owner, key):
+		return Position{}, refusal.Errorf(refusal.WrongBatch,
+			"stream %q: the one before it has been forgotten; look for a free one again", d.Stream)
 	case d.Batch == last.Batch+1:
 		return Position{}, nil
 	case d.Batch == last.Batch && d.Digest == last.Digest:
@@ -315,12 +319,6 @@ func (e *Edit) setPosition(name string, via streamName, position *Position, bega
 	id, e.next.list = e.next.names.intern(name)
 	e.closeStream(id, via, position, began)
 	e.recordStream(id, stream{name: via, promised: Never, position: position}, began)
-}
-
-func (e *Edit) closeStream(id ID, name streamName, position *Position, began Instant) {
-	if position != nil && position.Batch > 0 {
-		e.next.closed = e.next.closed.with(&closedStream{id, name.Value(), *position, began})
-	}
 }
 
 func unlessEmpty(text string) *string {

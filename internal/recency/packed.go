@@ -209,6 +209,7 @@ func (e *Edit) pack(id ID, old, s *source) {
 	p.unnumbered.set(at, s.unnumbered)
 	p.promised.set(at, s.promised)
 	setList(&p.streams, at, s.streams)
+	e.next.stateBytes += stateBytes(s.streams) - stateBytes(old.streams)
 
 	for k := range s.tables {
 		t := &s.tables[k]

@@ -21,6 +21,9 @@ type Registry struct {
 	tables  []*tablePages
 	closed  *closedStreams
 
+	// stateBytes is as in StateBytes.
+	stateBytes int64
+
 	known    int
 	rejected int64
 	// roll is the edit that last changed who is known, or whose a table is.
@@ -96,6 +99,18 @@ func (r *Registry) Position(source, name string) Position {
 		return *o.position
 	}
 	return r.closed.find(id, name).position
+}
+
+// StateBytes measures what senders have left for themselves: all states, and the closed streams that hold some.
+func (r *Registry) StateBytes() int64 { return r.stateBytes }
+
+func stateBytes(open []stream) (bytes int64) {
+	for _, o := range open {
+		if o.position != nil {
+			bytes += int64(len(o.position.State))
+		}
+	}
+	return bytes
 }
 
 // Opens reports whether an upload with an interval would open a new stream of a source, and counts those that are open.

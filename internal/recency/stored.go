@@ -257,11 +257,15 @@ func (e *Edit) Restore(rows *schema.Batch) {
 		id, s := e.take(name)
 		for ; i < rows.Len() && string(names.Bytes(i)) == name; i++ {
 			r := storedRow{rows, i}
-			switch stream, table, isTable := strings.Cut(r.text(streamColumn), inTable); {
+			switch key, table, isTable := strings.Cut(r.text(streamColumn), inTable); {
 			case isTable:
-				s.addTable(e.tableID(table)).restore(stream, r)
-			case stream != "":
-				e.restoreStream(id, s, unique.Make(stream), r)
+				s.addTable(e.tableID(table)).restore(key, r)
+			case key != "" && r.IsDelete(i):
+				// It was closed, though the row that said so may have been merged away.
+				s.streams = slices.DeleteFunc(s.streams, func(o stream) bool { return o.name.Value() == key })
+				e.removeStream(id, key)
+			case key != "":
+				e.restoreStream(id, s, unique.Make(key), r)
 			default:
 				s.restore(r)
 			}

@@ -85,7 +85,11 @@ func (c Changes) Tables() map[schema.TableID]Size { return sizesIn(c.uploads()) 
 
 func (c Changes) uploads() []*wal.Upload { return c.state.uploads(c.After, c.Head().Seq) }
 
+func (c Changes) uploadsFor(t *schema.Table) []*wal.Upload {
+	return c.state.uploadsFor(t, c.After, c.Head().Seq)
+}
+
 // Rows streams a table's rows and deletes in the order of their arrival.
 func (c Changes) Rows(t *schema.Table) compact.Stream {
-	return c.replica.readUploads(t, c.uploads())
+	return c.replica.readUploads(t, c.uploadsFor(t))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/compact"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
+	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
 const (
@@ -137,10 +138,9 @@ func (v *Snapshot) mark(ctx context.Context, t *schema.Table, cut Cut, files []s
 
 // lastChange returns an upload up to a cut after which a table has no rows. Those of other tables need no new bitmaps.
 func (v *Snapshot) lastChange(t *schema.Table, cut Cut) schema.Seq {
-	uploads := v.state.uploads(0, cut.Seq)
-	for i := len(uploads) - 1; i >= 0; i-- {
-		if sizeOf(t, uploads[i:i+1]).Rows > 0 {
-			return uploads[i].Seq
+	for _, u := range slices.Backward(v.state.uploadsFor(t, 0, cut.Seq)) {
+		if sizeOf(t, []*wal.Upload{u}).Rows > 0 {
+			return u.Seq
 		}
 	}
 	if runs := v.Runs(t, cut); len(runs) > 0 {
@@ -178,7 +178,7 @@ func (v *Snapshot) markFiles(
 	}
 	err := worker.Mark(ctx, t, bitmaps, through, func(after, through schema.Seq) compact.Stream {
 		return compact.Concat(worker.RunKeys(t, runs, bitmaps, after, through),
-			compact.KeysOf(t, v.replica.readUploads(t, v.state.uploads(after, through))))
+			compact.KeysOf(t, v.replica.readUploads(t, v.state.uploadsFor(t, after, through))))
 	})
 	if err != nil {
 		return err
@@ -202,7 +202,7 @@ func (v *Snapshot) markTail(ctx context.Context, t *schema.Table, through schema
 	} else if !last.value.Extensible() {
 		last = version[compact.Tail]{}
 	}
-	uploads := v.state.uploads(last.seq, through)
+	uploads := v.state.uploadsFor(t, last.seq, through)
 	tail, err = v.replica.Worker.Extend(ctx, t, last.value, v.replica.readUploads(t, uploads), sizeOf(t, uploads).Rows)
 	if err == nil {
 		// A tail has its keys, and so only the latest are kept.

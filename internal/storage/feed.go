@@ -193,7 +193,7 @@ func (f feed) inGone(file tablefile.File) compact.Stream {
 
 // inLog gives what a sort would leave of the unsorted uploads, in its files and in the history.
 func (f feed) inLog(ctx context.Context) compact.Stream {
-	t, worker, uploads := f.table, f.replica.Worker, f.state.uploads(f.since, f.through)
+	t, worker, uploads := f.table, f.replica.Worker, f.state.uploadsFor(f.table, f.since, f.through)
 	if t.Keyed() {
 		versions := worker.ByKey(ctx, t, f.replica.readUploads(t, uploads))
 		return compact.Newest(t, append(slices.Clone(t.SortOrder()), schema.SeqColumn), versions)

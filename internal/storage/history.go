@@ -34,18 +34,8 @@ func (v *Snapshot) until(t *schema.Table, through schema.Seq) schema.Seq {
 
 // history returns all of a table's, with the expiries that are not sorted yet.
 func (v *Snapshot) history(t *schema.Table) manifest.Past {
-	unsorted := manifest.Run{Past: &manifest.Past{Expiries: allExpiriesIn(t, v.state.Unsorted)}}
+	unsorted := manifest.Run{Past: &manifest.Past{Expiries: v.state.allExpiries(t.ID, 0, v.state.Head.Seq)}}
 	return manifest.History(t, append(slices.Clip(v.state.Manifest.Runs[t.ID]), unsorted))
-}
-
-// allExpiriesIn is expiriesIn with those too that a later one covers.
-func allExpiriesIn(t *schema.Table, uploads []*wal.Upload) (expiries schema.Expiries) {
-	for _, u := range uploads {
-		if u.Expiry != nil && u.Expiry.Table == t.ID {
-			expiries = append(expiries, u.Expiry.Expiry)
-		}
-	}
-	return expiries
 }
 
 // expiriesBetween returns what those after one upload and up to another come to.
@@ -60,7 +50,8 @@ func expiriesBetween(all schema.Expiries, after, through schema.Seq) (between sc
 
 // pastOfSort returns that of a table's run of some uploads, but for its files. It takes the definitions before those.
 func (v *Snapshot) pastOfSort(t *schema.Table, before schema.Tables, uploads []*wal.Upload) *manifest.Past {
-	past, last := &manifest.Past{Expiries: allExpiriesIn(t, uploads)}, uploads[len(uploads)-1]
+	last := uploads[len(uploads)-1]
+	past := &manifest.Past{Expiries: v.state.allExpiries(t.ID, uploads[0].Seq-1, last.Seq)}
 	forgets := v.historyLength(t) == 0
 	if forgets {
 		past.From = last.Seq

@@ -108,7 +108,7 @@ func (j *Job) write(ctx context.Context, v *Snapshot, worker compact.Worker) ([]
 	case j.Sort.After < v.state.Manifest.Sorted || j.Sort.Through > v.state.Head.Seq:
 		return nil, fmt.Errorf("uploads %d to %d are not in the log", j.Sort.After+1, j.Sort.Through)
 	}
-	t, uploads := j.Table, v.state.uploads(j.Sort.After, j.Sort.Through)
+	t, uploads := j.Table, v.state.uploadsFor(j.Table, j.Sort.After, j.Sort.Through)
 	rows := v.replica.readUploads(t, uploads)
 	if slices.ContainsFunc(uploads, func(u *wal.Upload) bool { return retracts(t, u) }) {
 		rows = v.sortable(t, uploads, worker.Keeper)
@@ -117,6 +117,6 @@ func (j *Job) write(ctx context.Context, v *Snapshot, worker compact.Worker) ([]
 	if err != nil || t.ID != schema.Streams.ID || j.Until == 0 {
 		return files, err
 	}
-	clock, err := worker.WriteClock(ctx, ticksIn(uploads))
+	clock, err := worker.WriteClock(ctx, ticksIn(v.state.uploads(j.Sort.After, j.Sort.Through)))
 	return append(files, clock...), err
 }

@@ -201,7 +201,7 @@ func (v *Snapshot) extendLast(c *lastKnown, t *schema.Table, cut Cut, last *sche
 	if tail.after != sorted || tail.through > cut.Seq {
 		tail.lastRows, tail.after, tail.through, tail.rows = lastRows{}, sorted, 0, 0
 	}
-	if uploads := v.state.uploads(tail.through, cut.Seq); sizeOf(t, uploads).Rows > 0 {
+	if uploads := v.state.uploadsFor(t, tail.through, cut.Seq); sizeOf(t, uploads).Rows > 0 {
 		if err := f.addLast(tail.lastRows); err != nil {
 			return err
 		}

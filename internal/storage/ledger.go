@@ -90,7 +90,7 @@ func (all *ledgers) catchUp(v *Snapshot, l *ledger) error {
 			all.take(l, files.Sorted, &writes{latest: math.MaxInt64})
 			all.measure(v, l)
 		}
-		for _, u := range v.state.uploads(min(l.through, v.Head().Seq), v.Head().Seq) {
+		for _, u := range v.state.uploadsFor(t, l.through, v.Head().Seq) {
 			w, err := all.writesOf(v, t, u)
 			if err != nil {
 				return err

@@ -36,7 +36,7 @@ type loggedPage struct {
 // loggedRows returns a table's up to a cut.
 func (v *Snapshot) loggedRows(t *schema.Table, cut Cut) *loggedRows {
 	l, size, rows := &loggedRows{replica: v.replica, table: t}, pageBytes, 0
-	for _, u := range v.state.uploads(0, cut.Seq) {
+	for _, u := range v.state.uploadsFor(t, 0, cut.Seq) {
 		for i, c := range u.Chunks {
 			if c.Table != t.ID {
 				continue

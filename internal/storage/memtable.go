@@ -128,7 +128,7 @@ func (v *Snapshot) fill(mem *memtable, t *schema.Table, through schema.Seq, inde
 		mem.rows, mem.times, mem.chains = schema.NewBatch(t), tablefile.NewTimes(t), map[int]*chain{}
 	}
 	through = max(through, mem.through)
-	uploads, rows := v.state.uploads(min(mem.through, v.Head().Seq), min(through, v.Head().Seq)), mem.rows
+	uploads, rows := v.state.uploadsFor(t, mem.through, min(through, v.Head().Seq)), mem.rows
 	mem.through, mem.rows = through, nil
 	// A value takes a byte in the log at least, and eight here.
 	added := sizeOf(t, uploads)

@@ -173,7 +173,7 @@ func (v *Snapshot) sourcesAt(ctx context.Context, seq schema.Seq) (*recency.Regi
 			return from.Sources, nil
 		}
 		edit := from.Sources.Edit()
-		err := restore(edit, v.replica.readUploads(schema.Streams, st.uploads(from.Seq, seq)))
+		err := restore(edit, v.replica.readUploads(schema.Streams, st.uploadsFor(schema.Streams, from.Seq, seq)))
 		return edit.Done(), err
 	}
 	if sources, ok := known.Get(seq); ok {

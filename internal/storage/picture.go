@@ -47,7 +47,7 @@ func (p *Pipeline) State() schedule.State {
 			Unsorted: unsorted[t.ID], Arrivals: arrivals[t.ID], History: st.Head.Tables.History(t),
 		}
 		if t.LeastRetention() > 0 {
-			table.Expiries = manifest.Expiries(table.Runs).With(expiriesIn(t, st.Unsorted)...)
+			table.Expiries = manifest.Expiries(table.Runs).With(st.expiries(t.ID, 0, st.Head.Seq)...)
 		}
 		state.Tables = append(state.Tables, table)
 	}

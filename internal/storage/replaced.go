@@ -29,21 +29,21 @@ func (c Changes) Expired() (expiries map[schema.TableID][]schema.Expiry) {
 		if expiries == nil {
 			expiries = map[schema.TableID][]schema.Expiry{}
 		}
-		expiries[id] = expiriesIn(&schema.Table{ID: id}, c.uploads())
+		expiries[id] = c.state.expiries(id, c.After, c.Head().Seq)
 	}
 	return expiries
 }
 
 // Written reads a table's. It leaves the expiries among the uploads to the caller.
 func (c Changes) Written(t *schema.Table) (w Written, err error) {
-	unpin, err := c.replica.files.Pin(c.replica.Life, wal.Objects(c.uploads(), t.ID))
+	unpin, err := c.replica.files.Pin(c.replica.Life, wal.Objects(c.uploadsFor(t), t.ID))
 	defer unpin()
 	if err != nil {
 		return w, err
 	}
 	var reader wal.Reader
 	w.Rows = schema.NewBatch(t)
-	for _, u := range c.uploads() {
+	for _, u := range c.uploadsFor(t) {
 		first := w.Rows.Len()
 		for _, chunk := range u.Chunks {
 			if chunk.Table == t.ID && err == nil {

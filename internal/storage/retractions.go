@@ -34,7 +34,7 @@ func retracts(t *schema.Table, u *wal.Upload) bool {
 // lastRetraction returns an upload up to a cut after which a table has none, or 0 if it has none at all.
 func (v *Snapshot) lastRetraction(t *schema.Table, cut Cut) schema.Seq {
 	if v.replica.Retracted(t) > v.state.Manifest.Sorted {
-		for _, u := range slices.Backward(v.state.uploads(0, cut.Seq)) {
+		for _, u := range slices.Backward(v.state.uploadsFor(t, 0, cut.Seq)) {
 			if retracts(t, u) {
 				return u.Seq
 			}
@@ -93,7 +93,7 @@ func (v *Snapshot) retractUpTo(
 	}
 	logged := v.logged(t, through, r.unsorted, 0)
 	first := v.UnsortedSize(t, 0, r.through).Rows
-	retractions := compact.Retractions(t, v.replica.readUploads(t, v.state.uploads(r.through, through)),
+	retractions := compact.Retractions(t, v.replica.readUploads(t, v.state.uploadsFor(t, r.through, through)),
 		func(row int64) { logged.Dead.Add(first + row) })
 	if r.through == 0 {
 		retractions = compact.Concat(worker.RetractionsIn(t, runs, bitmaps), retractions)
@@ -113,7 +113,7 @@ func (v *Snapshot) retractUpTo(
 
 // logged returns a table's unsorted rows up to an upload, with a copy of their bitmap that has room for more.
 func (v *Snapshot) logged(t *schema.Table, through schema.Seq, dead bitset.Set, more int64) compact.Logged {
-	uploads := v.state.uploads(0, through)
+	uploads := v.state.uploadsFor(t, 0, through)
 	l := compact.Logged{
 		After: v.state.Manifest.Sorted, Rows: v.replica.readUploads(t, uploads),
 		Dead: bitset.New(sizeOf(t, uploads).Rows + more),

@@ -141,7 +141,7 @@ func (s *rivalSearch) inUnsorted(order schema.Order, through schema.Seq) error {
 			return err
 		}
 	}
-	return s.among(s.replica.readUploads(s.table, s.state.uploads(0, through)))
+	return s.among(s.replica.readUploads(s.table, s.state.uploadsFor(s.table, 0, through)))
 }
 
 // among passes over rows that are in the order of their arrival.

@@ -278,7 +278,7 @@ func (s *scanner) markOwn(
 		return tail, err
 	}
 	if !tail.Extensible() {
-		rows = compact.Concat(s.replica.readUploads(t, s.state.uploads(0, s.Cut.Seq)), rows)
+		rows = compact.Concat(s.replica.readUploads(t, s.state.uploadsFor(t, 0, s.Cut.Seq)), rows)
 		tail, count = compact.Tail{}, tail.Rows+count
 	}
 	return worker.Extend(ctx, t, tail, rows, count)
@@ -298,7 +298,7 @@ func (v *Snapshot) Rows(ctx context.Context, t *schema.Table) compact.Stream {
 			rows := compact.ReadFiles(v.replica.Worker.Files, t, *f.File)
 			parts = append(parts, compact.Live(t, rows, f.dead, expiries))
 		}
-		unsorted := compact.Live(t, v.replica.readUploads(t, v.state.Unsorted), tail.Dead, expiries)
+		unsorted := compact.Live(t, v.replica.readUploads(t, v.state.uploadsFor(t, 0, v.state.Head.Seq)), tail.Dead, expiries)
 		compact.Concat(append(parts, unsorted)...)(yield)
 	}
 }

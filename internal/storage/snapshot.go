@@ -132,7 +132,7 @@ func (v *Snapshot) Runs(t *schema.Table, cut Cut) []manifest.Run {
 
 // Expiries returns a table's up to one of its cuts, except for those that a fold has carried out.
 func (v *Snapshot) Expiries(t *schema.Table, cut Cut) schema.Expiries {
-	return manifest.Expiries(v.Runs(t, cut)).With(expiriesIn(t, v.state.uploads(0, cut.Seq))...)
+	return manifest.Expiries(v.Runs(t, cut)).With(v.state.expiries(t.ID, 0, cut.Seq)...)
 }
 
 // Folded reports whether all of a table's rows at one of its cuts, and no others, are in its authority.

@@ -3,7 +3,6 @@ package storage
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -67,20 +66,21 @@ func (s *stepper) sort(ctx context.Context, v *Snapshot, worker compact.Worker) 
 	for i, to := range cuts[1:] {
 		from := cuts[i]
 		uploads := v.state.uploads(from.Seq, to.Seq)
-		sizes, expired := sizesIn(uploads), expiredIn(uploads)
+		sizes := sizesIn(uploads)
 		for _, t := range end.Tables.All() {
+			expiries := v.state.expiries(t.ID, from.Seq, to.Seq)
 			// Each upload has a time, which the history of the sources keeps.
 			if sizes[t.ID].Rows > 0 || t == schema.Streams {
 				jobs = append(jobs, &Job{
 					Table: t, Sort: &stretch{from.Seq, to.Seq, sizes[t.ID]}, Until: v.until(t, to.Seq),
 				})
 				runOf = append(runOf, len(change.Add))
-			} else if !slices.Contains(expired, t.ID) {
+			} else if len(expiries) == 0 {
 				continue
 			}
 			change.Add = append(change.Add, manifest.Run{
 				Table: t.ID, After: from.Seq, Through: to.Seq, Stage: manifest.Sorted, Since: from.LeftOut,
-				Order: t.SortOrder(), Expiries: expiriesIn(t, uploads), Past: v.pastOfSort(t, tables, uploads),
+				Order: t.SortOrder(), Expiries: expiries, Past: v.pastOfSort(t, tables, uploads),
 			})
 		}
 		tables = to.Tables

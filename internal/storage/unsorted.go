@@ -35,16 +35,7 @@ func sizeOf(t *schema.Table, uploads []*wal.Upload) Size {
 
 // UnsortedSize measures a table's unsorted rows from the uploads after one seq and up to another.
 func (v *Snapshot) UnsortedSize(t *schema.Table, after, through schema.Seq) Size {
-	return sizeOf(t, v.state.uploads(after, through))
-}
-
-func expiriesIn(t *schema.Table, uploads []*wal.Upload) (expiries schema.Expiries) {
-	for _, u := range uploads {
-		if u.Expiry != nil && u.Expiry.Table == t.ID {
-			expiries = expiries.With(u.Expiry.Expiry)
-		}
-	}
-	return expiries
+	return v.state.unsortedSize(t, after, through)
 }
 
 // expiredIn returns the tables that lose old rows.
@@ -104,6 +95,7 @@ func (r *Replica) readUploads(t *schema.Table, uploads []*wal.Upload) compact.St
 type unsortedCache struct {
 	mu     sync.Mutex
 	tables map[*schema.Table]*cachedTable
+	index  uploadIndex
 }
 
 type cachedTable struct {
@@ -212,7 +204,7 @@ func (v *Snapshot) extend(ctx context.Context, cached *cachedTable, t *schema.Ta
 	if v.replica.room() < added.bytes {
 		return errNoScratch
 	}
-	rows := v.replica.readUploads(t, v.state.uploads(added.after, through))
+	rows := v.replica.readUploads(t, v.state.uploadsFor(t, added.after, through))
 	files, err := compact.WriteFiles(ctx, v.replica.Worker.Scratch, t, rows, math.MaxInt64)
 	if err != nil && ctx.Err() == nil && refusal.CodeOf(err) != refusal.Unavailable {
 		return errors.Join(errNoScratch, err)

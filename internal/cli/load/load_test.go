@@ -42,7 +42,12 @@ func (c *console) Progress(string, int64) (func(int64), func()) { return func(in
 
 // serve starts a server. After each upload that it has stored, it asks loseReply, if there is one, whether to hang up.
 func serve(t *testing.T, loseReply func(upload int32) bool) *client.Client {
-	database, err := db.Open(t.Context(), t.TempDir(), db.Options{})
+	c, _ := serveWith(t, db.Options{}, loseReply)
+	return c
+}
+
+func serveWith(t *testing.T, options db.Options, loseReply func(upload int32) bool) (*client.Client, *db.DB) {
+	database, err := db.Open(t.Context(), t.TempDir(), options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -66,7 +71,7 @@ func serve(t *testing.T, loseReply func(upload int32) bool) *client.Client {
 			t.Error(err)
 		}
 	})
-	return &client.Client{Server: server.URL}
+	return &client.Client{Server: server.URL}, database
 }
 
 // query returns each row with its cells between bars, and strings without their quotes.

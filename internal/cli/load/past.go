@@ -38,6 +38,13 @@ type versioned struct {
 	Version int `json:"version"`
 }
 
+// markState is that of a stream which says something only by being there. It tells the server when to forget it.
+type markState struct {
+	Version int     `json:"version"`
+	Tables  []int64 `json:"tables"`
+	Vouched bool    `json:"vouched,omitempty"`
+}
+
 type copyStream struct {
 	name  string
 	batch int64
@@ -61,6 +68,8 @@ type copyState struct {
 	// Tables are those that have what follows from the prefix.
 	// The jobs of HTCondor can be dropped while the events stay.
 	Tables []int64 `json:"tables"`
+	// Table is the firstName, by which the server knows that a later table may have a copy of the rows.
+	Table string `json:"table"`
 }
 
 type nameStream struct {
@@ -79,13 +88,16 @@ type nameState struct {
 
 // streamFor names a stream. Other tables, options and dialects have other rows, and so other streams.
 func (l *loader) streamFor(f *file, owner string, parts ...any) string {
-	table := cmp.Or(l.tables[0].FirstName, l.tables[0].Name)
 	digest := sha256.Sum256(fmt.Appendf(nil, "%q %v %q %q %v",
-		schema.FoldCase(table), l.Dialect, l.Source, l.Settings(f.name), parts))
+		l.firstName(), l.Dialect, l.Source, l.Settings(f.name), parts))
 	if owner != "" {
 		return fmt.Sprintf("load:%s:%.16x", owner, digest)
 	}
 	return fmt.Sprintf("load-%.16x", digest)
+}
+
+func (l *loader) firstName() string {
+	return schema.FoldCase(cmp.Or(l.tables[0].FirstName, l.tables[0].Name))
 }
 
 func (l *loader) copiesKey(f *file) string { return l.streamFor(f, f.firstSource, f.first) }

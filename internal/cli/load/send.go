@@ -174,7 +174,7 @@ func (s *sending) sendBatch(ctx context.Context, b *batch) error {
 	}
 	next := copyStream{s.stream.name, s.stream.batch + 1, copyState{
 		Version: stateVersion, prefix: b.prefix, Rejected: s.earlier.Rejected + s.sent.Rejected + b.Rejected,
-		Follows: f.follows, Last: b.last, Path: f.past.pathName(), Tables: s.tableIDs(),
+		Follows: f.follows, Last: b.last, Path: f.past.pathName(), Tables: s.tableIDs(), Table: s.firstName(),
 	}}
 	switch {
 	case b.prefix.Records < s.stored:

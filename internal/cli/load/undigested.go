@@ -140,7 +140,7 @@ func (l *loader) allDigested(ctx context.Context) (bool, error) {
 
 func (l *loader) markDigested(ctx context.Context) error {
 	err := l.upload(ctx, client.Upload{
-		Stream: l.digestedStream(), Batch: 1, State: encodeState(versioned{stateVersion}),
+		Stream: l.digestedStream(), Batch: 1, State: encodeState(markState{stateVersion, l.tableIDs(), false}),
 	})
 	if isRefusal(err, refusal.WrongBatch) {
 		return nil // another load has just done so

@@ -96,7 +96,10 @@ func (l *loader) vouch(ctx context.Context, latest ingest.Latest) error {
 		}
 	}
 	part := client.Part{Table: "_through", Format: client.NDJSON, Body: bytes.NewReader(rows)}
-	err = l.upload(ctx, client.Upload{Parts: []client.Part{part}, Stream: stream, Batch: position.Batch + 1})
+	err = l.upload(ctx, client.Upload{
+		Parts: []client.Part{part}, Stream: stream, Batch: position.Batch + 1,
+		State: encodeState(markState{stateVersion, l.tableIDs(), true}),
+	})
 	if isRefusal(err, refusal.WrongBatch) {
 		return nil // another load of these files has just done so
 	}

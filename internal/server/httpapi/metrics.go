@@ -105,6 +105,7 @@ func (m databaseMetrics) storage(add sampler) {
 		full = 1
 	}
 	add(gauge, "full", "1 while the disk has no room for uploads.", full, nil)
+	add(gauge, "state_bytes", "Memory for the senders' _state and closed streams.", float64(m.db.StateBytes()), nil)
 	add(gauge, "damaged_files", "Table files that are known to be missing or damaged.",
 		float64(len(m.db.Damage())), nil)
 }
