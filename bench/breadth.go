@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -29,6 +30,8 @@ type breadth struct {
 	// names has what was measured, in order, and costs the time of each.
 	names []string
 	costs map[string]time.Duration
+	// peak is the most memory that they have had by the end of the queries.
+	peak int64
 	// err ends the measuring.
 	err error
 }
@@ -60,6 +63,8 @@ func compareShapes(ctx context.Context, s setup, title string, narrow, wide shap
 			err = errors.Join(err, fmt.Errorf("with %s, %s costs %.1f times as much", title, name, ratio))
 		}
 	}
+	table += fmt.Sprintf("peak memory, MB\t%d\t%d\t%.1f\t\n",
+		few.peak/1e6, many.peak/1e6, float64(many.peak)/float64(few.peak))
 	if idle := many.costs[idleName].Seconds(); s.scale >= 1 && idle > mostIdle {
 		err = errors.Join(err, fmt.Errorf("with %s, an idle server takes %.3f of a core", title, idle))
 	}
@@ -73,8 +78,9 @@ func measureShape(ctx context.Context, s setup, of shape) (b *breadth, err error
 	}
 	b.fill(ctx)
 	b.ask(ctx)
+	b.peak, _ = peakMemory(b.process.Process.Pid) // its time could not be measured either
 	b.maintain(ctx)
-	return b, errors.Join(b.err, b.stop())
+	return b, errors.Join(b.err, b.end(), os.RemoveAll(b.server.dir))
 }
 
 // do is for work that is not measured.

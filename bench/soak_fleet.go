@@ -49,7 +49,7 @@ func startSoakFleet(ctx context.Context, s setup, long time.Duration) (*soakFlee
 	}
 	f := &soakFleet{
 		server: h, pg: fmt.Sprint("127.0.0.1:", port), syslog: fmt.Sprint("127.0.0.1:", port+1),
-		long: long, interval: min(30*time.Second, long/4), retain: max(time.Minute, long/10),
+		long: long, interval: min(45*time.Second, long/4), retain: max(time.Minute, long/10),
 		acknowledged: make([]atomic.Int64, s.scaled(10_000)),
 	}
 	f.webhook = &http.Server{

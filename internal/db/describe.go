@@ -3,6 +3,7 @@ package db
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -86,21 +87,19 @@ func (tx *Transaction) describe(s statement.Describe) (string, []schema.Value) {
 }
 
 // literalQuery returns a query whose answer is these rows.
+// Each column is one parameter, since the engine's time grows faster than their number.
 func literalQuery(rows [][]string, columns ...string) (sql string, params []schema.Value) {
-	parameter, limit := schema.Parameters(&params), ""
-	if len(rows) == 0 {
-		rows, limit = [][]string{columns}, " LIMIT 0"
-	}
-	list := func(texts []string, write func(string) string) string {
-		items := make([]string, len(texts))
-		for i, text := range texts {
-			items[i] = write(text)
+	parameter, lists := schema.Parameters(&params), make([]string, len(columns))
+	for i, name := range columns {
+		list := []byte("[")
+		for n, row := range rows {
+			if n > 0 {
+				list = append(list, ',')
+			}
+			list = schema.AppendJSONString(list, row[i])
 		}
-		return "(" + strings.Join(items, ", ") + ")"
+		lists[i] = fmt.Sprintf(`unnest(from_json(%s::TEXT, '["TEXT"]')) AS %s`,
+			parameter(schema.TextValue(string(list)+"]")), schema.QuoteName(name))
 	}
-	tuples := make([]string, len(rows))
-	for i, row := range rows {
-		tuples[i] = list(row, func(text string) string { return parameter(schema.TextValue(text)) + "::TEXT" })
-	}
-	return "FROM (VALUES " + strings.Join(tuples, ", ") + ") t" + list(columns, schema.QuoteName) + limit, params
+	return "SELECT " + strings.Join(lists, ", "), params
 }

@@ -9,9 +9,10 @@ import (
 
 // Tables is an immutable set of definitions.
 type Tables struct {
-	byID    map[TableID]*Table
-	byName  map[string]*Table
-	sourced []*Table
+	byID   map[TableID]*Table
+	byName map[string]*Table
+	// These are ordered by id.
+	all, sourced []*Table
 	// history is the longest of the users' tables.
 	history time.Duration
 }
@@ -20,9 +21,22 @@ type Tables struct {
 func NewTables(tables ...*Table) Tables {
 	s := Tables{byID: map[TableID]*Table{}, byName: map[string]*Table{}}
 	for _, t := range slices.Concat(systemTables, tables) {
-		if s.byID[t.ID] = t; !t.Hidden() {
-			s.byName[FoldCase(t.Name)] = t
-		}
+		s.add(t)
+	}
+	return s.listing(slices.SortedFunc(maps.Values(s.byID), func(a, b *Table) int { return compareID(a, b.ID) }))
+}
+
+func compareID(t *Table, id TableID) int { return cmp.Compare(t.ID, id) }
+
+func (s Tables) add(t *Table) {
+	if s.byID[t.ID] = t; !t.Hidden() {
+		s.byName[FoldCase(t.Name)] = t
+	}
+}
+
+// listing completes a set that has only its maps.
+func (s Tables) listing(all []*Table) Tables {
+	for _, t := range all {
 		if t.Source != None {
 			s.sourced = append(s.sourced, t)
 		}
@@ -30,6 +44,7 @@ func NewTables(tables ...*Table) Tables {
 			s.history = max(s.history, t.history())
 		}
 	}
+	s.all = all
 	return s
 }
 
@@ -44,7 +59,7 @@ func (s Tables) ByFirstID(id TableID) *Table {
 	if t := s.byID[id]; t != nil {
 		return t
 	}
-	for _, t := range s.byID {
+	for _, t := range s.all {
 		if t.FirstID() == id {
 			return t
 		}
@@ -53,18 +68,37 @@ func (s Tables) ByFirstID(id TableID) *Table {
 }
 
 // All returns every table, ordered by id.
-func (s Tables) All() []*Table {
-	return slices.SortedFunc(maps.Values(s.byID), func(a, b *Table) int { return cmp.Compare(a.ID, b.ID) })
-}
+func (s Tables) All() []*Table { return slices.Clone(s.all) }
 
 // Sourced returns the tables that have a source column. The slice must not be changed.
 func (s Tables) Sourced() []*Table { return s.sourced }
 
 // With returns the set in which id has the definition t, or is dropped if t is nil.
 func (s Tables) With(id TableID, t *Table) Tables {
-	tables := slices.DeleteFunc(s.All(), func(old *Table) bool { return old.ID == id || old.IsSystem() })
-	if t != nil {
-		tables = append(tables, t)
+	all := s.All()
+	i, replaces := slices.BinarySearchFunc(all, id, compareID)
+	if replaces {
+		all = slices.Delete(all, i, i+1)
 	}
-	return NewTables(tables...)
+	if t != nil {
+		all = slices.Insert(all, i, t)
+	}
+	// Two tables have one name for a moment as they swap theirs. The other must then be found again.
+	if s.byID == nil || s.SharesName() {
+		return NewTables(slices.DeleteFunc(all, (*Table).IsSystem)...)
+	}
+	next := Tables{byID: maps.Clone(s.byID), byName: maps.Clone(s.byName)}
+	if replaces {
+		delete(next.byName, FoldCase(s.byID[id].Name))
+		delete(next.byID, id)
+	}
+	if t != nil {
+		next.add(t)
+	}
+	return next.listing(all)
 }
+
+// SharesName reports whether two of the tables have one name.
+func (s Tables) SharesName() bool { return len(s.byName) < len(s.byID)-hiddenTables }
+
+var hiddenTables = len(slices.DeleteFunc(slices.Clone(systemTables), func(t *Table) bool { return !t.Hidden() }))

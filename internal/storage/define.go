@@ -55,12 +55,8 @@ func redefine(
 		}
 	}
 	// Only the outcome counts, as tables may swap their names.
-	taken := map[string]bool{}
-	for _, t := range r.tables.All() {
-		if taken[schema.FoldCase(t.Name)] {
-			return r, ErrRedefined
-		}
-		taken[schema.FoldCase(t.Name)] = true
+	if r.tables.SharesName() {
+		return r, ErrRedefined
 	}
 	if expires {
 		r.uploads = append(r.uploads, &wal.Upload{Seq: r.nextSeq()})

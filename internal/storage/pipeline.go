@@ -19,6 +19,10 @@ const (
 	// unless that would take more than 1/planningPause of the time.
 	pollInterval  = 100 * time.Millisecond
 	planningPause = 50
+	// While nothing changes and nobody waits, it is left alone for so long for each table.
+	restPerTable = 2 * time.Millisecond
+	// One step may be queued for so many tables, which makes the planning for each step independent of their number.
+	tablesPerQueued = 16
 )
 
 // Pipeline lets one policy at a time choose steps: the store's own, or a caller's.
@@ -34,6 +38,10 @@ type Pipeline struct {
 	waiting atomic.Int32
 	// pause is how long to wait before asking again. The turn guards it.
 	pause time.Duration
+	// resting is the state in which the policy last had nothing to do or to wait for, or nil.
+	// It need not be asked about that one again before restEnd. The turn guards these too.
+	resting *State
+	restEnd time.Time
 }
 
 func newPipeline(r *Replica, log Log, runner Runner, q *sequencer) *Pipeline {
@@ -67,10 +75,12 @@ func (p *Pipeline) drive() {
 	for pause := pollInterval; bell.Sleep(r.Life, pause) == nil; {
 		p.turn <- struct{}{}
 		p.runner.ShareLead(p.waiting.Load() > 0)
-		_ = p.advance(r.Life, policy, func(err error) error { // it fails only when the store closes
-			r.Options.Log.Error("pipeline step failed", "error", err)
-			return nil
-		})
+		if r.State() != p.resting || time.Now().After(p.restEnd) {
+			_ = p.advance(r.Life, policy, func(err error) error { // it fails only when the store closes
+				r.Options.Log.Error("pipeline step failed", "error", err)
+				return nil
+			})
+		}
 		pause = p.pause
 		<-p.turn
 	}
@@ -161,6 +171,26 @@ func (p *Pipeline) Paused() bool { return p.runner.Crew().Paused }
 // Members is the Runner's.
 func (p *Pipeline) Members(ctx context.Context) ([]Member, error) { return p.runner.Members(ctx) }
 
+// plan asks a policy for the steps to start, and for those to queue.
+func (p *Pipeline) plan(policy schedule.Policy) (state schedule.State, start, queue []schedule.Step) {
+	began, stored := time.Now(), p.replica.State()
+	state = p.State()
+	state.Queue = len(state.Tables) / tablesPerQueued
+	p.updateRefusals(state)
+	for _, step := range policy(state) {
+		if step.Queued {
+			queue = append(queue, step)
+		} else {
+			start = append(start, step)
+		}
+	}
+	p.pause, p.resting = max(pollInterval, min(time.Second, planningPause*time.Since(began))), nil
+	if len(start)+len(state.Running)+len(state.Goals)+state.Unsorted.Uploads == 0 {
+		p.resting, p.restEnd = stored, began.Add(time.Duration(len(state.Tables))*restPerTable)
+	}
+	return state, start, queue
+}
+
 // advance starts the steps that a policy asks for. Once onFailure returns an
 // error it starts no more, and returns when those in progress have ended.
 func (p *Pipeline) advance(ctx context.Context, policy schedule.Policy, onFailure func(error) error) (failure error) {
@@ -168,34 +198,58 @@ func (p *Pipeline) advance(ctx context.Context, policy schedule.Policy, onFailur
 		*Progress
 		outcome
 	}
-	endings := make(chan ending)
-	for running := 0; ; {
-		if failure = cmp.Or(failure, context.Cause(ctx)); failure == nil {
-			began, state := time.Now(), p.State()
-			p.updateRefusals(state)
-			for _, step := range policy(state) {
-				step.Start, running = state.Now, running+1
-				started := p.journal.begin(Progress{Step: step, Predicted: p.stepper.predict(state, step)})
-				go func() { endings <- ending{started, p.stepper.run(ctx, *started)} }()
+	var state schedule.State
+	var queue []schedule.Step
+	var running, expiring int
+	endings, due := make(chan ending), time.NewTimer(pollInterval)
+	defer due.Stop()
+	begin := func(step schedule.Step) {
+		if step.Start, running = p.replica.Now(), running+1; step.Kind == schedule.Expire {
+			expiring++
+		}
+		started := p.journal.begin(Progress{Step: step, Predicted: p.stepper.predict(state, step)})
+		go func() { endings <- ending{started, p.stepper.run(ctx, *started)} }()
+	}
+	for replan := true; ; {
+		if failure = cmp.Or(failure, context.Cause(ctx)); failure == nil && replan {
+			var start []schedule.Step
+			state, start, queue = p.plan(policy)
+			for _, step := range start {
+				begin(step)
 			}
-			p.pause = max(pollInterval, min(time.Second, planningPause*time.Since(began)))
+			due.Reset(p.pause)
 		}
 		if running == 0 {
 			return failure
 		}
 		select {
-		case <-time.After(max(pollInterval, p.pause)):
+		case <-due.C:
+			replan = true
 		case e := <-endings:
-			running--
-			if e.err != nil && ctx.Err() != nil {
-				p.journal.abandon(e.Progress)
-				continue
+			if running--; e.Kind == schedule.Expire {
+				expiring--
 			}
-			if e.err != nil {
-				e.err = fmt.Errorf("%s: %w", e.Kind, e.err)
-				failure = cmp.Or(failure, onFailure(e.err))
+			failure = cmp.Or(failure, p.end(ctx, e.Progress, e.outcome, onFailure), context.Cause(ctx))
+			if replan = !e.Combines() || len(queue) == 0 || failure != nil; !replan {
+				begin(queue[0])
+				queue = queue[1:]
 			}
-			p.journal.end(e.Progress, e.outcome, p.replica.State().Head.Tables)
+			// The expiries of many tables start together, and end so.
+			replan = replan && (e.Kind != schedule.Expire || expiring == 0)
 		}
 	}
+}
+
+// end records what came of a step.
+func (p *Pipeline) end(ctx context.Context, step *Progress, o outcome, onFailure func(error) error) (failure error) {
+	if o.err != nil && ctx.Err() != nil {
+		p.journal.abandon(step)
+		return nil
+	}
+	if o.err != nil {
+		o.err = fmt.Errorf("%s: %w", step.Kind, o.err)
+		failure = onFailure(o.err)
+	}
+	p.journal.end(step, o, p.replica.State().Head.Tables)
+	return failure
 }

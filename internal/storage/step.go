@@ -15,9 +15,6 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
-// A step that is shorter than longStep mostly waits for the disk, and so is in no query's way.
-const longStep = 50 * time.Millisecond
-
 // stepper carries out the steps that a policy has chosen: it divides each into jobs, and commits their output.
 type stepper struct {
 	replica   *Replica
@@ -51,7 +48,7 @@ func (s *stepper) run(ctx context.Context, step Progress) (o outcome) {
 	began, worker := time.Now(), s.replica.Worker
 	worker.Purge = step.Purge
 	left := step.Due.Sub(step.Start)
-	if left > 0 && step.Predicted >= longStep {
+	if left > 0 && step.Predicted >= schedule.ShortStep {
 		worker.GiveWay = s.replica.Cores.Begin(began.Add(left), left-step.Predicted).GiveWay
 	}
 	v := s.replica.Snapshot()

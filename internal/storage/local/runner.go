@@ -49,7 +49,8 @@ func (r *runner) Run(ctx context.Context, v *storage.Snapshot, w compact.Worker,
 			if err != nil || j.Sort != nil {
 				return err
 			}
-			return readBack(ctx, w, manifest.Without(slices.Clone(j.Files), v.Manifest().Files()))
+			earlier := manifest.AllFiles(v.Manifest().Runs[j.Table.ID])
+			return readBack(ctx, w, manifest.Without(slices.Clone(j.Files), earlier))
 		})
 	}
 	return func() {}, group.Wait()

@@ -136,10 +136,18 @@ func (m *Manifest) Apply(c Change) (*Manifest, []tablefile.File, error) {
 		next.Runs[run.Table] = slices.Insert(slices.Clone(runs), i, run)
 	}
 	freed = Without(freed, AllFiles(c.Add))
-	for id, runs := range next.Runs {
+	free := func(id schema.TableID) {
 		if next.Tables.ByID(id) == nil {
-			freed = append(freed, AllFiles(runs)...)
+			freed = append(freed, AllFiles(next.Runs[id])...)
 			delete(next.Runs, id)
+		}
+	}
+	for _, run := range c.Add {
+		free(run.Table)
+	}
+	if c.Sorted > 0 { // no other step changes which tables there are
+		for id := range next.Runs {
+			free(id)
 		}
 	}
 	return next, freed, nil

@@ -65,6 +65,9 @@ func (s State) lag(t Table) (share float64, why string) {
 		return 0, "" // its runs follow the cuts of the other tables
 	}
 	runs := updates(t.Runs)
+	if len(runs) == 0 {
+		return 0, ""
+	}
 	work := cost.WorkOn(runs)
 	work.Runs = min(work.Runs, MaxFanIn)
 	took := s.Model(Task{Fold, t.ID}).Time(work)

@@ -18,16 +18,18 @@ func (p *planner) assign() (start, next []Step) {
 	for _, t := range p.tables {
 		byID[t.ID] = t
 	}
+	// Any number of expiries start at once, so these are only the steps that take runs and workers.
+	var combining []Step
 	for _, task := range p.queue() {
 		w := p.wants[task]
 		step := Step{Task: task, After: w.after, Start: later(w.start, p.Now), Due: w.due, Why: w.why}
-		if slices.Contains(p.Failed, task) || !p.pickRuns(&step, w, byID[task.Table], start) {
+		if slices.Contains(p.Failed, task) || !p.pickRuns(&step, w, byID[task.Table], combining) {
 			continue
 		}
-		if w.start.After(p.Now) || !p.staff(&step, w, byID[task.Table], start) {
+		if w.start.After(p.Now) || !p.staff(&step, w, byID[task.Table], combining) {
 			next = append(next, step)
-		} else {
-			start = append(start, step)
+		} else if start = append(start, step); step.Combines() {
+			combining = append(combining, step)
 		}
 	}
 	return start, next
@@ -42,7 +44,8 @@ func (p *planner) queue() []Task {
 		return cmp.Or(p.compare(p.wants[a], p.wants[b]), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Table, b.Table))
 	})
 	for i, task := range tasks {
-		if task.Kind != Fold || p.Now.Sub(p.wants[task].start) < foldDelay {
+		_, merges := p.wants[Task{Merge, task.Table}]
+		if task.Kind != Fold || !merges || p.Now.Sub(p.wants[task].start) < foldDelay {
 			continue
 		}
 		if merge := slices.Index(tasks[:i], Task{Merge, task.Table}); merge >= 0 {
@@ -74,9 +77,8 @@ func (p *planner) pickRuns(step *Step, w want, t *table, starting []Step) bool {
 			step.Runs = step.Runs[:i]
 		}
 		// It is better to wait for a merge than to rewrite the authority for the little that comes before it.
-		merging := slices.ContainsFunc(slices.Concat(p.Running, starting), func(s Step) bool {
-			return s.Task == Task{Merge, t.ID}
-		})
+		merge := Task{Merge, t.ID}
+		merging := p.Busy(merge) || slices.ContainsFunc(starting, func(s Step) bool { return s.Task == merge })
 		return len(updates(step.Runs)) > 0 && (!merging || 2*cost.WorkOn(step.Runs).Bytes >= cost.WorkOn(t.Runs).Bytes)
 	default:
 		return !p.Busy(step.Task)

@@ -11,48 +11,58 @@ import (
 
 // Flush returns the policy that takes every upload up to through to a stage, and then asks for nothing.
 func Flush(to manifest.Stage, through schema.Seq) Policy {
-	const why = "a flush was asked for"
 	return func(s State) (steps []Step) {
+		sort := Task{Kind: Sort}
 		if s.Sorted < through {
-			if s.Busy(Task{Kind: Sort}) {
+			if s.Busy(sort) {
 				return nil
 			}
-			return []Step{{Task: Task{Kind: Sort}, Why: why}}
+			return []Step{{Task: sort, Why: flushAsked}}
 		}
 		// Or uploads would be refused during a long fold.
-		sort := (Task{Kind: Sort})
 		if len(s.Running) > 0 && s.Unsorted.Bytes >= sortBytes && !s.Busy(sort) {
 			steps = append(steps, Step{Task: sort, Why: "the upload log is long"})
 		}
+		var waiting []Step
 		for _, t := range s.Tables {
-			for _, stretch := range t.Stretches {
-				later := slices.IndexFunc(stretch.Runs, func(run manifest.Run) bool { return run.After >= through })
-				if later >= 0 {
-					stretch.Runs = stretch.Runs[:later]
-				}
-				switch updates := stretch.Updates(); {
-				case to == manifest.Authority && len(updates) == 0 && len(stretch.Runs) > 0 &&
-					!t.isTidy(stretch.Runs[0], s.Now) && s.idle(steps) > 0:
-					steps = append(steps, Step{Task: Task{Fold, t.ID}, Runs: stretch.Runs, Why: why})
-				case to == manifest.Sorted || len(updates) == 0 || s.idle(steps) <= 0:
-				case to == manifest.Authority && len(updates) <= MaxFanIn:
-					workers := min(s.Workers, len(t.authority().Files))
-					if stretch.First && workers <= s.idle(steps) {
-						steps = append(steps, Step{
-							Task: Task{Fold, t.ID}, Runs: stretch.Runs, Workers: workers, Why: why,
-						})
-					}
-				case len(updates) > 1 || updates[0].Stage == manifest.Sorted:
-					for runs := range slices.Chunk(updates, MaxFanIn) {
-						if s.idle(steps) > 0 {
-							steps = append(steps, Step{Task: Task{Merge, t.ID}, Runs: runs, Why: why})
-						}
-					}
+			for _, step := range s.flushSteps(t, to, through) {
+				if max(1, step.Workers) <= s.idle(steps) {
+					steps = append(steps, step)
+				} else {
+					waiting = append(waiting, step)
 				}
 			}
 		}
-		return steps
+		return s.withQueue(steps, waiting)
 	}
+}
+
+const flushAsked = "a flush was asked for"
+
+// flushSteps returns the merges and folds that would bring a table nearer to a stage.
+func (s State) flushSteps(t Table, to manifest.Stage, through schema.Seq) (steps []Step) {
+	for _, stretch := range t.Stretches {
+		later := slices.IndexFunc(stretch.Runs, func(run manifest.Run) bool { return run.After >= through })
+		if later >= 0 {
+			stretch.Runs = stretch.Runs[:later]
+		}
+		fold := Step{Task: Task{Fold, t.ID}, Runs: stretch.Runs, Why: flushAsked}
+		switch updates := stretch.Updates(); {
+		case to == manifest.Authority && len(updates) == 0 && len(stretch.Runs) > 0 &&
+			!t.isTidy(stretch.Runs[0], s.Now):
+			steps = append(steps, fold)
+		case to == manifest.Sorted || len(updates) == 0:
+		case to == manifest.Authority && len(updates) <= MaxFanIn:
+			if fold.Workers = min(s.Workers, len(t.authority().Files)); stretch.First {
+				steps = append(steps, fold)
+			}
+		case len(updates) > 1 || updates[0].Stage == manifest.Sorted:
+			for runs := range slices.Chunk(updates, MaxFanIn) {
+				steps = append(steps, Step{Task: Task{Merge, t.ID}, Runs: runs, Why: flushAsked})
+			}
+		}
+	}
+	return steps
 }
 
 // isTidy reports whether an authority has the files that its table wants, and no history that it does not.
@@ -90,7 +100,7 @@ func ExpireOnce() Policy {
 			}
 			first, ok := t.firstExpiry()
 			if ok && first.Before(s.Now) {
-				steps = append(steps, Step{Task: Task{Expire, t.ID}, Why: "a flush was asked for"})
+				steps = append(steps, Step{Task: Task{Expire, t.ID}, Why: flushAsked})
 			}
 		}
 		asked = true

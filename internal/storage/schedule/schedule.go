@@ -9,6 +9,7 @@
 package schedule
 
 import (
+	"slices"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -18,11 +19,42 @@ import (
 // MaxFanIn is the most update runs that one step takes, which bounds its memory.
 const MaxFanIn = 16
 
-// Policy returns the steps to start now. They must not share a run with each other, or with a step in progress.
+// Policy returns the steps to start now, and then those that are Queued.
+// They must not share a run with each other, or with a step in progress.
 type Policy func(State) []Step
 
 // Default is the scheduler.
-func Default(s State) []Step { return NewPlan(s).Start }
+func Default(s State) []Step {
+	plan := NewPlan(s)
+	var ready []Step
+	for _, step := range plan.Next {
+		if !step.Start.After(s.Now) {
+			ready = append(ready, step)
+		}
+	}
+	return s.withQueue(plan.Start, ready)
+}
+
+// ShortStep is the time below which a step mostly waits for the disk, and so is in no query's way.
+const ShortStep = 50 * time.Millisecond
+
+// withQueue adds the first of the merges and folds that lack only a worker, as long as they are short.
+func (s State) withQueue(steps []Step, ready []Step) []Step {
+	busy, most := map[schema.TableID]bool{}, len(steps)+s.Queue
+	for _, step := range slices.Concat(s.Running, steps) {
+		busy[step.Table] = true
+	}
+	for _, step := range ready {
+		if len(steps) == most || step.After != 0 || s.Predict(step) >= ShortStep {
+			break
+		}
+		if !busy[step.Table] {
+			step.Queued, step.Workers, busy[step.Table] = true, 1, true
+			steps = append(steps, step)
+		}
+	}
+	return steps
+}
 
 // Kind is a kind of step.
 type Kind string
@@ -41,6 +73,9 @@ type Task struct {
 	Table schema.TableID
 }
 
+// Combines reports whether it is a merge or a fold, which takes runs and a worker.
+func (t Task) Combines() bool { return t.Kind == Merge || t.Kind == Fold }
+
 // Step is one piece of work.
 type Step struct {
 	Task
@@ -54,6 +89,8 @@ type Step struct {
 	After schema.TableID
 	// Purge has a fold let go of the history, and rewrite the files that hold dropped columns too.
 	Purge bool
+	// Queued is set if it is to start only when another merge or fold has ended. See State.Queue.
+	Queued bool `json:"-"`
 
 	// Start is when it is to start, or did. Until Due, it can give way to queries that are in a hurry.
 	Start, Due time.Time

@@ -29,6 +29,9 @@ type State struct {
 	// Workers limits the steps at any one time, and Capacity how many are busy on average.
 	Workers  int
 	Capacity float64
+	// Queue is how many steps may be Queued. A plan goes through all tables,
+	// so with many it would take longer than the short step that it is made for.
+	Queue int
 	// Crowd is as in cost.Work, for a sort that starts now.
 	Crowd float64
 	Model func(Task) cost.Step
@@ -128,9 +131,11 @@ func (s State) Busy(task Task) bool {
 // idle returns how many workers have no merge or fold. A sort needs none, or long folds would hold up the log.
 func (s State) idle(starting []Step) int {
 	idle := s.Workers
-	for _, step := range slices.Concat(s.Running, starting) {
-		if step.Kind == Merge || step.Kind == Fold {
-			idle -= max(1, step.Workers)
+	for _, steps := range [][]Step{s.Running, starting} {
+		for i := range steps {
+			if steps[i].Combines() {
+				idle -= max(1, steps[i].Workers)
+			}
 		}
 	}
 	return idle
