@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -136,17 +137,24 @@ func (b *breadth) ask(ctx context.Context) {
 		})
 	}
 	b.each("a backup", b.getting(ctx, "/v1/backup"))
-	row := b.body(1, time.Now())
+	old := b.body(1, time.Now().AddDate(0, 0, -2)) // which maintain sees expire
+	b.each("an upload to all tables at once", func() error {
+		u := client.Upload{Source: "m0"}
+		for i := range b.tables {
+			u.Parts = append(u.Parts, client.Part{Table: fmt.Sprint("t", i), Body: bytes.NewReader(old)})
+		}
+		_, err := b.Upload(ctx, u)
+		return err
+	})
 	b.each("making, writing, altering and dropping a table", func() error {
-		return errors.Join(b.create(ctx, "passing"), b.upload(ctx, client.Upload{Source: "m0"}, "passing", row),
+		return errors.Join(b.create(ctx, "passing"), b.upload(ctx, client.Upload{Source: "m0"}, "passing", old),
 			b.execAll(ctx, "ALTER TABLE passing ADD COLUMN more TEXT", "DROP TABLE passing"))
 	})
 }
 
 func (b *breadth) maintain(ctx context.Context) {
-	old := b.body(1, time.Now().AddDate(0, 0, -2))
-	b.do(func() error { return errors.Join(b.sendToAll(ctx, 1, old), b.Flush(ctx, client.Sorted)) })
-	b.once("expiring a row of each table", 1, b.flushing(ctx, client.Authority))
+	b.do(b.flushing(ctx, client.Sorted))
+	b.once("expiring some rows of each table", 1, b.flushing(ctx, client.Authority))
 	b.do(b.counting(ctx, "SELECT 1 FROM t0", breadthSources*b.rows))
 	b.do(func() error { return b.Resume(ctx) })
 	wait := time.Duration(b.scaled(15_000)) * time.Millisecond

@@ -1,6 +1,8 @@
 package recency
 
 import (
+	"sync"
+
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
 
@@ -15,9 +17,21 @@ type Edit struct {
 	// changed has the tables whose pages it has copied.
 	changed []*tablePages
 	rows    *schema.Batch
-	// These are the source that is being changed, as it was and as it becomes.
-	old, source source
-	lists       lists
+	// scratch is nil between Done and the next change.
+	*scratch
+	lists lists
+}
+
+// scratch has the source that is being changed, as it was and as it becomes.
+type scratch struct{ old, source source }
+
+// scratches outlast an edit, since each upload has one, and a source of many tables is large.
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+func (e *Edit) needScratch() {
+	if e.scratch == nil {
+		e.scratch = scratches.Get().(*scratch)
+	}
 }
 
 // Edit starts a new version. The registry itself stays as it is.
@@ -34,7 +48,10 @@ func (e *Edit) begin() {
 
 // Done returns the new version. Further changes do not reach it.
 func (e *Edit) Done() *Registry {
-	e.seal()
+	if e.seal(); e.scratch != nil {
+		scratches.Put(e.scratch)
+		e.scratch = nil
+	}
 	done := e.next
 	e.begin()
 	return &done
@@ -50,8 +67,9 @@ func (e *Edit) Rejected() int64 { return e.next.rejected }
 func (e *Edit) take(name string) (ID, *source) {
 	var id ID
 	id, e.next.list = e.next.names.intern(name)
+	e.needScratch()
 	e.next.unpack(&e.old, id)
-	e.next.unpack(&e.source, id)
+	e.old.copyTo(&e.source)
 	return id, &e.source
 }
 
@@ -75,27 +93,27 @@ func (e *Edit) change(name string, limit Instant, rule func(*source)) {
 		}
 		return noMark
 	}
+	hadEnded := e.old.hasEnded()
+	// spokenFor is the old highest. Reports have taken a source that is back at limit to have nothing until then.
+	spokenFor := func(t *table, stillEnded bool) Mark {
+		highest := e.old.highest(t)
+		if !stillEnded && limit != forever && e.old.hasLeft(t, hadEnded) {
+			highest.Recency = limit
+		}
+		return highest
+	}
 	for i := range s.tables {
 		var was *table
 		if i < len(e.old.tables) {
 			was = &e.old.tables[i]
 		}
 		if t := &s.tables[i]; t.member {
-			t.reached = above(e.old.spokenFor(was, t.ended, limit), s.in(t))
+			t.reached = above(spokenFor(was, t.ended), s.in(t))
 		}
 	}
-	s.reached = above(e.old.spokenFor(nil, s.hasEnded(), limit), s.elsewhere())
+	s.reached = above(spokenFor(nil, s.hasEnded()), s.elsewhere())
 	e.record(id, &e.old, s)
 	e.pack(id, &e.old, s)
-}
-
-// spokenFor is highest, for a source that may be back at now. Reports have taken it to have nothing until then.
-func (s *source) spokenFor(t *table, stillEnded bool, now Instant) Mark {
-	highest := s.highest(t)
-	if !stillEnded && now != forever && s.hasLeft(t) {
-		highest.Recency = now
-	}
-	return highest
 }
 
 // Expect makes sources known before they report, and brings retired ones back.

@@ -66,6 +66,7 @@ func (l *Lens) Narrow(whole *Registry) *Registry {
 func (l *Lens) narrowPage(e *Edit, whole *Registry, number int) {
 	from, _ := whole.sourcePage(number)
 	had, _ := e.next.sourcePage(number)
+	e.needScratch()
 	used, s := had.used, &e.source
 	for i := range eachBit(from.used | used) {
 		id := ID(number*pageSize + i)
@@ -82,6 +83,7 @@ func (l *Lens) narrowPage(e *Edit, whole *Registry, number int) {
 			at := slices.IndexFunc(s.tables, func(t table) bool { return t.id == was.id })
 			s.tables[k], s.tables[at] = s.tables[at], s.tables[k]
 		}
+		s.findTableless()
 		e.pack(id, &e.old, s)
 	}
 }

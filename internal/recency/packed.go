@@ -160,19 +160,50 @@ func deref[T any](list *[]T) []T {
 // unpack fills in s, whose memory it uses again. With noID it gives a source of which nothing is known.
 func (r *Registry) unpack(s *source, id ID) {
 	p, i := r.sourceAt(id)
-	number, _ := place(id)
-	*s = source{
-		p.life.get(i), p.contact.get(i), p.unnumbered.get(i), p.promised.get(i),
-		append(s.streams[:0], deref(p.streams.get(i))...), s.tables[:0],
+	p.unpack(s, i)
+	tables := p.tables.get(i)
+	s.tables = slices.Grow(s.tables, len(tables.packed.Value())/tableIDBytes)
+	for table := range tables.all() {
+		r.unpackTable(s, id, table)
 	}
-	for id := range p.tables.get(i).all() {
-		t := s.appendTable(id)
-		p, members := r.tablePage(id, number)
-		t.tableFacts = tableFacts{has(members, i), p.reached.get(i), p.lateness.get(i), p.presence(i), p.counts.get(i)}
-		if first := (course{p.courseID.get(i), p.promised.get(i), p.latest.get(i)}); first != noCourse {
-			t.courses = append(t.courses, first)
-		}
-		t.courses = append(t.courses, deref(p.moreCourses.get(i))...)
+	s.findTableless()
+}
+
+// unpack leaves out the source's tables.
+func (p *sourcePage) unpack(s *source, i int) {
+	*s = source{
+		life: p.life.get(i), contact: p.contact.get(i), unnumbered: p.unnumbered.get(i), promised: p.promised.get(i),
+		streams: append(s.streams[:0], deref(p.streams.get(i))...), tables: s.tables[:0],
+	}
+}
+
+// unpackTable adds a table to a source and returns it, or nil if nothing was ever known of the source there.
+func (r *Registry) unpackTable(s *source, id ID, of tableID) *table {
+	if id == noID {
+		return nil
+	}
+	number, i := place(id)
+	p, members := r.tablePage(of, number)
+	if !has(p.used, i) {
+		return nil
+	}
+	t := s.appendTable(of)
+	t.tableFacts = tableFacts{has(members, i), p.reached.get(i), p.lateness.get(i), p.presence(i), p.counts.get(i)}
+	if first := (course{p.courseID.get(i), p.promised.get(i), p.latest.get(i)}); first != noCourse {
+		t.courses = append(t.courses, first)
+	}
+	t.courses = append(t.courses, deref(p.moreCourses.get(i))...)
+	return t
+}
+
+// copyTo is quicker than to unpack again, for which each table has a page of its own to be fetched.
+func (s *source) copyTo(to *source) {
+	streams, tables := append(to.streams[:0], s.streams...), slices.Grow(to.tables[:0], len(s.tables))
+	*to = *s
+	to.streams, to.tables = streams, tables
+	for i := range s.tables {
+		t := to.appendTable(s.tables[i].id)
+		t.tableFacts, t.courses = s.tables[i].tableFacts, append(t.courses, s.tables[i].courses...)
 	}
 }
 

@@ -81,6 +81,7 @@ func (e *Edit) attend(s *source, o *stream, v Vouch, at arrival) {
 		}
 	} else if v.Through != Never {
 		s.addTable(e.tableID("")).attend(nil, noRows, v.Through, at)
+		s.findTableless()
 	}
 	if v.Through == Never && o == nil {
 		return
@@ -110,7 +111,20 @@ func (s *source) hasOwnTable() bool {
 
 // tableless returns the table with no name, if that has the presence of a source which has sent only heartbeats.
 func (s *source) tableless() *table {
-	return find(s.tables, func(t *table) bool { return !t.member && t.heard != Never })
+	if s.beating > 0 && s.tables[s.beating-1].isTableless() {
+		return &s.tables[s.beating-1]
+	}
+	return nil
+}
+
+func (t *table) isTableless() bool { return !t.member && t.heard != Never }
+
+// findTableless must follow whatever may make or move that. The progress in each table asks for it,
+// so a search each time would take the square of their number.
+func (s *source) findTableless() {
+	for s.beating = len(s.tables); s.beating > 0 && !s.tables[s.beating-1].isTableless(); {
+		s.beating--
+	}
 }
 
 // Hearsay is what an upload says about a source in a table, which is no word from the source itself.
@@ -152,12 +166,12 @@ func (s *source) hasEnded() (ended bool) {
 	return ended && len(s.streams) == 0
 }
 
-// hasLeft reports whether reports on a table, which may be nil, count the source as ended.
-func (s *source) hasLeft(t *table) bool {
+// hasLeft reports whether reports on a table, which may be nil, count the source as ended. It takes hasEnded.
+func (s *source) hasLeft(t *table, ended bool) bool {
 	if t != nil && t.member {
 		return t.ended
 	}
-	return s.everywhere() && s.hasEnded()
+	return ended && s.everywhere()
 }
 
 // isFed reports whether an open stream writes a table.

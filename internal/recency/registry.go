@@ -135,10 +135,13 @@ var unpacked = sync.Pool{New: func() any { return new(source) }}
 func (r *Registry) Highest(name, table string) Mark {
 	s := unpacked.Get().(*source)
 	defer unpacked.Put(s)
-	r.unpack(s, r.names.find(name))
-	t := s.table(r.tableID(table))
+	// Its other tables matter only for whether it has ended in all, and there may be many.
+	id := r.names.find(name)
+	p, i := r.sourceAt(id)
+	p.unpack(s, i)
+	t := r.unpackTable(s, id, r.tableID(table))
 	highest := s.highest(t)
-	if s.hasLeft(t) {
+	if s.hasLeft(t, has(p.ended, i)) {
 		highest.Recency = forever
 	}
 	return highest

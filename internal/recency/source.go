@@ -57,6 +57,8 @@ type source struct {
 	// streams are the open ones.
 	streams []stream
 	tables  []table
+	// beating is one more than the place in tables of the tableless one, or 0. See findTableless.
+	beating int
 }
 
 // life is the part of a source that seldom changes.

@@ -270,6 +270,7 @@ func (e *Edit) Restore(rows *schema.Batch) {
 				s.restore(r)
 			}
 		}
+		s.findTableless()
 		e.pack(id, &e.old, s)
 	}
 	// Columns shrink only when they are sealed, and a start may have a million sources to go.
