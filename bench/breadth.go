@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"time"
@@ -17,6 +18,8 @@ const (
 	mostIdle = 0.02
 	idleName = "a second with nothing to do"
 )
+
+var breadthRows = flag.Int("breadth-rows", 4000, "how many rows each source sends to breadth's wide table")
 
 // shape is a database of like tables. Each of five sources sends so many rows to each.
 type shape struct{ tables, columns, rows int }
@@ -37,7 +40,7 @@ type breadth struct {
 }
 
 func benchBreadth(ctx context.Context, s setup) error {
-	tables, columns, rows := s.scaled(100), max(5, s.scaled(50)), s.scaled(4000)
+	tables, columns, rows := s.scaled(100), max(5, s.scaled(50)), s.scaled(*breadthRows)
 	return errors.Join(
 		compareShapes(ctx, s, fmt.Sprintf("%d and %d tables", tables, 10*tables),
 			shape{tables, 5, 1}, shape{10 * tables, 5, 1}),

@@ -132,3 +132,15 @@ func TestSeriesGroupsManyRowsByNumbers(t *testing.T) {
 		"SELECT word, count(*) FROM t GROUP BY word":                               false,
 	})
 }
+
+func TestSeriesKeepsOnlyTheFirstRowsOfAnOrder(t *testing.T) {
+	dbtest.Parallel(t)
+	// These are more bytes than a series query may hold.
+	l := &timeline{harness: open(t, db.Options{}, "CREATE TABLE t AS SELECT nullif(range * 7919 % 1000, 3) AS k, "+
+		"range AS v, repeat('x', 4000) || range AS wide FROM range(5000)")}
+	l.Flush(manifest.Sorted)
+	wantSeries(l, map[string]bool{
+		"SELECT * FROM t ORDER BY k, v DESC LIMIT 12":              true,
+		"SELECT * FROM t ORDER BY k DESC NULLS FIRST, v LIMIT 300": true,
+	})
+}

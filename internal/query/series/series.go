@@ -271,19 +271,35 @@ func readPiece(ctx context.Context, piece storage.Piece, large bool, take func(s
 // picked is the rows of a query that has no groups.
 type picked struct {
 	schema.Batch
-	items []sqltree.Item
+	query Query
+	// most is the greatest size that it has had.
+	most int
 }
 
-func (p *picked) size() int { return p.Size() }
+func (p *picked) size() int { return p.most }
 
+// add keeps only the first rows in the query's order, once there are enough others to be worth dropping.
 func (p *picked) add(page storage.Page) {
-	for i, item := range p.items {
+	const keptBytes = 1 << 20
+	q := p.query
+	for i, item := range q.Items {
 		p.Vectors[i].AppendRows(&page.Vectors[item.Column], page.Live)
+	}
+	size := p.Size()
+	if p.most = max(p.most, size); size < keptBytes || q.Limit < 0 || p.Vectors[0].Len()/2 <= q.Limit {
+		return
+	}
+	first := q.sorted(&p.Batch)
+	for i := range p.Vectors {
+		kept := schema.Vector{Type: p.Vectors[i].Type}
+		kept.AppendRows(&p.Vectors[i], first)
+		p.Vectors[i].Reset()
+		p.Vectors[i].AppendRows(&kept, ascending(len(first)))
 	}
 }
 
 func (q Query) pick(ctx context.Context, where schema.Predicate, pieces []storage.Piece) (*schema.Batch, error) {
-	p := &picked{schema.Batch{Vectors: make([]schema.Vector, len(q.Items))}, q.Items}
+	p := &picked{Batch: schema.Batch{Vectors: make([]schema.Vector, len(q.Items))}, query: q}
 	for i, item := range q.Items {
 		p.Vectors[i].Type = q.Table.Columns[item.Column].Type
 	}
