@@ -42,8 +42,8 @@ func benchCluster(ctx context.Context, s setup) (err error) {
 		name string
 		run  func(context.Context, setup, *clustertest.Backends) error
 	}{
-		{"uploads", benchClusterUploads}, {"backlog", benchBacklog}, {"cold", benchCold},
-		{"priorities", benchClusterPriorities},
+		{"uploads", benchClusterUploads}, {"batches", benchClusterBatches}, {"backlog", benchBacklog},
+		{"cold", benchCold}, {"priorities", benchClusterPriorities},
 	} {
 		if err == nil && (*clusterParts == "" || *clusterParts == part.name) {
 			err = part.run(ctx, s, backends)

@@ -8,15 +8,27 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/hitherto-db/hitherto/client"
 	"github.com/hitherto-db/hitherto/internal/testutil/clustertest"
 )
 
 var (
-	clusterParts   = flag.String("cluster", "", "uploads, backlog, cold or priorities, to run only that of cluster")
+	clusterParts   = flag.String("cluster", "", "uploads, batches, backlog, cold or priorities, to run only that")
 	clusterSenders = flag.Int("senders", 512, "how many uploads are on their way at once in cluster")
 )
+
+// uploading is a workload for one server or several.
+type uploading interface {
+	// run returns the time until all are sorted.
+	run(context.Context) (time.Duration, error)
+	checkAndFold(context.Context) error
+	describe() (title string, uploads int)
+	close()
+}
+
+type newUploading func(context.Context, setup, ...*server) (uploading, error)
 
 // numberedUpserts is the workload of upserts with a batch number in each, as agents send them,
 // shared among some servers.
@@ -26,8 +38,8 @@ type numberedUpserts struct {
 	senders []sender
 }
 
-func newNumberedUpserts(ctx context.Context, s setup, servers ...*server) (u *numberedUpserts, err error) {
-	u = &numberedUpserts{servers: servers, fleet: newFleet(s, *clusterSenders)}
+func newNumberedUpserts(ctx context.Context, s setup, servers ...*server) (_ uploading, err error) {
+	u := &numberedUpserts{servers: servers, fleet: newFleet(s, *clusterSenders)}
 	u.fleet.batches = make([]int64, len(u.fleet.cpus))
 	if err := servers[0].execAll(ctx, "CREATE TABLE "+jobColumns+" WITH (source = 'host')"); err != nil {
 		return nil, err
@@ -36,12 +48,19 @@ func newNumberedUpserts(ctx context.Context, s setup, servers ...*server) (u *nu
 	return u, err
 }
 
-// run returns the time until all are sorted.
 func (u *numberedUpserts) run(ctx context.Context) (time.Duration, error) {
 	return timed(func() error {
 		return errors.Join(u.fleet.run(func(i int, rows *jobRows) error { return u.senders[i].send(rows) }),
 			u.servers[0].Flush(ctx, client.Sorted))
 	})
+}
+
+func (u *numberedUpserts) close() { closeSenders(u.senders) }
+
+func (u *numberedUpserts) describe() (title string, uploads int) {
+	sources := len(u.fleet.cpus)
+	return fmt.Sprintf("upserts of %d rows from %d sources, %d at a time", upsertRows, sources, *clusterSenders),
+		sources * upsertRounds
 }
 
 func (u *numberedUpserts) checkAndFold(ctx context.Context) error {
@@ -51,6 +70,48 @@ func (u *numberedUpserts) checkAndFold(ctx context.Context) error {
 		err = u.servers[len(u.servers)-1].scan(ctx, jobCheck, &got[0], &got[1])
 	}
 	return errors.Join(err, expect(got, u.fleet.totals()))
+}
+
+const batchRows, batchSenders = 20_000, 16
+
+// largeBatches is what agents send when they have much to tell.
+type largeBatches struct {
+	servers []*server
+	bodies  [][]byte
+}
+
+func newLargeBatches(ctx context.Context, s setup, servers ...*server) (uploading, error) {
+	b := &largeBatches{servers: servers}
+	for from := 0; from < s.scaled(10_000_000); from += batchRows {
+		b.bodies = append(b.bodies, appendMeters(nil, from, from+batchRows))
+	}
+	return b, servers[0].execAll(ctx, fmt.Sprintf(meterTable, "meters"))
+}
+
+func (*largeBatches) close() {}
+
+func (b *largeBatches) describe() (title string, uploads int) {
+	return fmt.Sprintf("batches of %d rows, %d at a time", batchRows, batchSenders), len(b.bodies)
+}
+
+func (b *largeBatches) run(ctx context.Context) (time.Duration, error) {
+	return timed(func() error {
+		var senders errgroup.Group
+		senders.SetLimit(batchSenders)
+		for i, body := range b.bodies {
+			senders.Go(func() error {
+				return b.servers[i%len(b.servers)].uploadPatiently(ctx, "meters", meterHeader, body)
+			})
+		}
+		return errors.Join(senders.Wait(), b.servers[0].Flush(ctx, client.Sorted))
+	})
+}
+
+func (b *largeBatches) checkAndFold(ctx context.Context) error {
+	var rows int
+	err := b.servers[len(b.servers)-1].scan(ctx, "SELECT count(*) FROM meters", &rows)
+	return errors.Join(err, expect(rows, len(b.bodies)*batchRows),
+		b.servers[0].execAll(ctx, "TRUNCATE meters"), b.servers[0].Flush(ctx, client.Authority))
 }
 
 // spending is what a cluster has used up.
@@ -83,7 +144,16 @@ func (c *cluster) spent(ctx context.Context, catalog *pgx.Conn) (s spending, err
 	return s, catalog.QueryRow(ctx, "SELECT (pg_current_wal_lsn() - '0/0')::BIGINT").Scan(&s.walBytes)
 }
 
-func benchClusterUploads(ctx context.Context, s setup, backends *clustertest.Backends) (err error) {
+func benchClusterUploads(ctx context.Context, s setup, backends *clustertest.Backends) error {
+	return raceCluster(ctx, s, backends, newNumberedUpserts)
+}
+
+func benchClusterBatches(ctx context.Context, s setup, backends *clustertest.Backends) error {
+	return raceCluster(ctx, s, backends, newLargeBatches)
+}
+
+// raceCluster gives one workload to an embedded server and to a cluster in turn.
+func raceCluster(ctx context.Context, s setup, backends *clustertest.Backends, open newUploading) (err error) {
 	h, err := startServer(ctx, s)
 	if err != nil {
 		return err
@@ -99,16 +169,16 @@ func benchClusterUploads(ctx context.Context, s setup, backends *clustertest.Bac
 		return err
 	}
 	defer catalog.Close(ctx) //nolint:errcheck // nothing was written
-	alone, err := newNumberedUpserts(ctx, s, h)
+	alone, err := open(ctx, s, h)
 	if err != nil {
 		return err
 	}
-	defer closeSenders(alone.senders)
-	shared, err := newNumberedUpserts(ctx, s, c.servers...)
+	defer alone.close()
+	shared, err := open(ctx, s, c.servers...)
 	if err != nil {
 		return err
 	}
-	defer closeSenders(shared.senders)
+	defer shared.close()
 
 	var spent spending
 	embedded := &contender{name: "embedded", run: func() (time.Duration, error) {
@@ -125,11 +195,9 @@ func benchClusterUploads(ctx context.Context, s setup, backends *clustertest.Bac
 	if err := race(s.runs, embedded, clustered); err != nil {
 		return err
 	}
-	sources := len(shared.fleet.cpus)
-	return errors.Join(
-		printTable(fmt.Sprintf("%d upserts of %d rows from %d sources, %d at a time, until sorted",
-			sources*upsertRounds, upsertRows, sources, *clusterSenders), embedded, clustered),
-		spent.print(float64(s.runs*sources*upsertRounds), clustered.total()))
+	title, uploads := shared.describe()
+	return errors.Join(printTable(fmt.Sprintf("%d %s, until sorted", uploads, title), embedded, clustered),
+		spent.print(float64(s.runs*uploads), clustered.total()))
 }
 
 func (s *spending) print(uploads float64, took time.Duration) error {
