@@ -47,7 +47,7 @@ func (l *log) NewBody() *wal.Body { return l.wal.NewBody() }
 
 // Prepare writes a large body by itself while high uploads are expected, as they would wait for that in the sequencer.
 func (l *log) Prepare(_ context.Context, body *wal.Body) (done func(), err error) {
-	const largeBytes = 1 << 20
+	const largeBytes = 256 << 10
 	if body.Size() >= largeBytes && l.replica.Cores.Turns.Sparing() {
 		if err = body.Spool(); err != nil {
 			err = storage.Unwritable(err)

@@ -111,11 +111,14 @@ func (l *Log) extend(entries []Entry) (end int64, err error) {
 		}
 	}
 	l.dirty = true
-	return l.last().writeFrame(entries, l.writer)
+	if end, err = l.last().writeFrame(entries, l.writer); err != nil {
+		return 0, err
+	}
+	return end, l.last().file.Sync()
 }
 
-// adopt finishes the first body's spool as a segment, and only then gives it a segment's name.
-// So a large upload is written once, and holds up the others for no longer than a small one.
+// adopt finishes the first body's spool as a segment. So a large upload is written once, and holds up the others for
+// no longer than a small one. Both syncs come last, so that a journaling file system commits once.
 func (l *Log) adopt(entries []Entry) (end int64, err error) {
 	body, path := firstBody(entries), filepath.Join(l.dir, segmentName(entries[0].Seq))
 	if err := body.Wait(); err != nil {
@@ -131,9 +134,12 @@ func (l *Log) adopt(entries []Entry) (end int64, err error) {
 		_ = l.last().file.Close() // it had no frame, and has just been replaced
 		l.segments = l.segments[:len(l.segments)-1]
 	}
-	body.spool.path = path
+	body.spool.path, body.spool.last = path, entries[0].Seq-1
 	l.segments, body.spool = append(l.segments, body.spool), nil
 	l.sealed, l.dirty = false, true
+	if err := l.last().file.Sync(); err != nil {
+		return 0, err
+	}
 	return end, l.fs.SyncDir(l.dir)
 }
 

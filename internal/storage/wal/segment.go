@@ -88,7 +88,7 @@ func (s *segment) readChecked(buf []byte, offset, size int64, checksum uint32) (
 	return buf, err
 }
 
-// writeFrame writes and syncs a frame at s.size, and returns its end.
+// writeFrame writes a frame at s.size, and returns its end. It does not sync.
 // The first entry's spool, if it has one, is this segment: those chunks are in place.
 func (s *segment) writeFrame(entries []Entry, buffer *bufio.Writer) (end int64, err error) {
 	start := s.size + frameHeaderSize
@@ -109,7 +109,7 @@ func (s *segment) writeFrame(entries []Entry, buffer *bufio.Writer) (end int64, 
 	if _, err := s.file.WriteAt(h.encode(s.salt), s.size); err != nil {
 		return 0, err
 	}
-	return end + h.indexBytes, s.file.Sync()
+	return end + h.indexBytes, nil
 }
 
 // readFrame checks all of the frame at s.size, and moves past it.
