@@ -20,9 +20,9 @@ type cluster struct {
 	backends *clustertest.Backends
 	catalog  string
 	// flags make a process a member.
-	flags   []string
-	servers []*server
-	workers []*exec.Cmd
+	flags, serverFlags []string
+	servers            []*server
+	workers            []*exec.Cmd
 }
 
 // benchCluster needs PostgreSQL and SeaweedFS, which share the cores with all else.
@@ -52,7 +52,7 @@ func benchCluster(ctx context.Context, s setup) (err error) {
 	return err
 }
 
-// startCluster returns one that has to be stopped, after an error too.
+// startCluster returns one that has to be stopped, after an error too. With no workers, its servers do the steps.
 func startCluster(
 	ctx context.Context, s setup, backends *clustertest.Backends, servers, workers int,
 ) (*cluster, error) {
@@ -60,6 +60,9 @@ func startCluster(
 	s.dir = filepath.Join(s.dir, filepath.Base(store))
 	c := &cluster{
 		setup: s, backends: backends, catalog: catalog, flags: []string{"--catalog", catalog, "--store", store},
+	}
+	if workers > 0 {
+		c.serverFlags = []string{"--workers", "0"}
 	}
 	for err == nil && len(c.servers) < servers {
 		err = c.addServer(ctx)
@@ -77,7 +80,7 @@ func (c *cluster) addServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	h.command = append(append(h.command, c.flags...), "--workers", "0")
+	h.command = append(append(h.command, c.flags...), c.serverFlags...)
 	if err = h.start(ctx); err == nil {
 		c.servers = append(c.servers, h)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -130,8 +131,13 @@ func (s *spending) add(after, before spending) {
 		s.walBytes+after.walBytes-before.walBytes, s.storeBytes+after.storeBytes-before.storeBytes
 }
 
-func (c *cluster) spent(ctx context.Context, catalog *pgx.Conn) (s spending, err error) {
+func (c *cluster) spent(ctx context.Context) (s spending, err error) {
 	s.cpu = c.cpu()
+	catalog, err := pgx.Connect(ctx, c.catalog)
+	if err != nil {
+		return s, err
+	}
+	defer catalog.Close(ctx) //nolint:errcheck // nothing was written
 	for _, h := range c.servers {
 		metrics, err := h.metrics(ctx)
 		if err != nil {
@@ -152,66 +158,70 @@ func benchClusterBatches(ctx context.Context, s setup, backends *clustertest.Bac
 	return raceCluster(ctx, s, backends, newLargeBatches)
 }
 
-// raceCluster gives one workload to an embedded server and to a cluster in turn.
+// raceCluster gives one workload in turn to an embedded server, and to clusters without and with workers.
 func raceCluster(ctx context.Context, s setup, backends *clustertest.Backends, open newUploading) (err error) {
 	h, err := startServer(ctx, s)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, h.stop()) }()
-	c, err := startCluster(ctx, s, backends, 2, 2)
-	defer func() { err = errors.Join(err, c.stop()) }()
-	if err != nil {
-		return err
-	}
-	catalog, err := pgx.Connect(ctx, c.catalog)
-	if err != nil {
-		return err
-	}
-	defer catalog.Close(ctx) //nolint:errcheck // nothing was written
 	alone, err := open(ctx, s, h)
 	if err != nil {
 		return err
 	}
 	defer alone.close()
-	shared, err := open(ctx, s, c.servers...)
-	if err != nil {
+	spent := make([]spending, 3)
+	contenders := []*contender{spent[0].contender(ctx, "embedded", alone, func() (own spending, err error) {
+		own.cpu[0], _ = cpuTime(h.process.Process.Pid) // or 0, as for a cluster
+		return own, nil
+	})}
+	for i, name := range []string{"two servers", "two servers and two workers"} {
+		c, failure := startCluster(ctx, s, backends, 2, 2*i)
+		defer func() { err = errors.Join(err, c.stop()) }()
+		if failure != nil {
+			return failure
+		}
+		shared, failure := open(ctx, s, c.servers...)
+		if failure != nil {
+			return failure
+		}
+		defer shared.close()
+		meter := func() (spending, error) { return c.spent(ctx) }
+		contenders = append(contenders, spent[i+1].contender(ctx, name, shared, meter))
+	}
+	if err := race(s.runs, contenders...); err != nil {
 		return err
 	}
-	defer shared.close()
-
-	var spent spending
-	embedded := &contender{name: "embedded", run: func() (time.Duration, error) {
-		took, err := alone.run(ctx)
-		return took, errors.Join(err, alone.checkAndFold(ctx))
-	}}
-	clustered := &contender{name: "two servers and two workers", run: func() (time.Duration, error) {
-		before, unknown := c.spent(ctx, catalog)
-		took, err := shared.run(ctx)
-		after, stillUnknown := c.spent(ctx, catalog)
-		spent.add(after, before)
-		return took, errors.Join(err, unknown, stillUnknown, shared.checkAndFold(ctx))
-	}}
-	if err := race(s.runs, embedded, clustered); err != nil {
-		return err
-	}
-	title, uploads := shared.describe()
-	return errors.Join(printTable(fmt.Sprintf("%d %s, until sorted", uploads, title), embedded, clustered),
-		spent.print(float64(s.runs*uploads), clustered.total()))
+	title, uploads := alone.describe()
+	return errors.Join(printTable(fmt.Sprintf("%d %s, until sorted", uploads, title), contenders...),
+		printSpending(contenders, spent, float64(s.runs*uploads)))
 }
 
-func (s *spending) print(uploads float64, took time.Duration) error {
-	table := "\tfor each upload\ta second\t\n"
-	add := func(name string, amount float64) {
-		table += fmt.Sprintf("%s\t%.3f\t%.0f\t\n", name, amount/uploads, amount/took.Seconds())
+// contender adds up what the runs of a workload spend.
+func (s *spending) contender(ctx context.Context, name string, u uploading, meter func() (spending, error)) *contender {
+	return &contender{name: name, run: func() (time.Duration, error) {
+		before, unknown := meter()
+		took, err := u.run(ctx)
+		after, stillUnknown := meter()
+		s.add(after, before)
+		return took, errors.Join(err, unknown, stillUnknown, u.checkAndFold(ctx))
+	}}
+}
+
+func printSpending(contenders []*contender, spent []spending, uploads float64) error {
+	table := "\tcommits\tobjects\ttheir kB\tkB of PostgreSQL's log\tms of " + strings.Join(parts[:], "\t") + "\t\n"
+	for i, s := range spent {
+		amounts := []float64{
+			float64(s.commits), float64(s.objects), float64(s.storeBytes) / 1e3, float64(s.walBytes) / 1e3,
+		}
+		for _, used := range s.cpu {
+			amounts = append(amounts, milliseconds(used))
+		}
+		table += contenders[i].name + "\t"
+		for _, amount := range amounts {
+			table += fmt.Sprintf("%.3f\t", amount/uploads)
+		}
+		table += "\n"
 	}
-	add("uploads", uploads)
-	add("commits", float64(s.commits))
-	add("objects of uploads", float64(s.objects))
-	add("their kB", float64(s.storeBytes)/1000)
-	add("kB of PostgreSQL's log", float64(s.walBytes)/1000)
-	for i, part := range parts {
-		add("processor ms of "+part, milliseconds(s.cpu[i]))
-	}
-	return printCells("What that cost the cluster", table)
+	return printCells("What each upload cost. Objects are those of uploads, and times are the processor's", table)
 }

@@ -84,8 +84,9 @@ func (b *Body) AddInMemory(table schema.TableID, rows *schema.Batch) {
 	if rows.Len() == 0 {
 		return
 	}
-	if size := rows.Size(); size > spoolBytes/8 {
-		b.tail = slices.Grow(b.tail, max(0, spoolBytes+size-len(b.tail))) // more like it will follow
+	// It is taken to grow to four times what it has, since append would copy it too often.
+	if size := rows.Size(); size > spoolBytes/8 && size > cap(b.tail)-len(b.tail) {
+		b.tail = slices.Grow(b.tail, min(3*int(b.Size()), max(0, spoolBytes+size-len(b.tail))))
 	}
 	start := len(b.tail)
 	b.tail = codec.AppendBatch(b.tail, rows)
