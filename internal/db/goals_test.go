@@ -60,7 +60,8 @@ func TestGoalWhoseQueryNoLongerRunsIsAtRisk(t *testing.T) {
 	want := func(standing schedule.Standing, why string) {
 		t.Helper()
 		eventually(t, func() error {
-			if v := h.Goals()[0]; v.Standing != standing || !strings.Contains(v.Why, why) {
+			v := h.Goals()[0]
+			if v.Standing != standing || !strings.Contains(v.Why, why) {
 				return fmt.Errorf("it is %s: %s", v.Standing, v.Why)
 			}
 			return nil

@@ -13,24 +13,27 @@ import (
 	"github.com/hitherto-db/hitherto/internal/testutil/dbtest"
 )
 
-// An ALTER reads its table at the commit, while uploads wait at the gate.
+// An ALTER, and a DELETE whose table has changed, read that at the commit, while uploads wait at the gate.
 func TestUnreadAnswersKeepNoGateShut(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (host TEXT, n BIGINT) WITH (source = 'host')",
-		"INSERT INTO t VALUES ('m1', 1)")
+		"INSERT INTO t VALUES ('m1', 1)", createCounters, "INSERT INTO counters VALUES (1, 1, 'a')")
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	tx := h.Begin(access.Grant{})
 	defer tx.Close()
-	result, err := tx.Exec(ctx, query.Request{SQL: "ALTER TABLE t ALTER n TYPE TEXT"}, 0)
-	h.Must(err)
-	result.Close()
+	for _, sql := range []string{"ALTER TABLE t ALTER n TYPE TEXT", "DELETE FROM counters WHERE v = 1"} {
+		result, err := tx.Exec(ctx, query.Request{SQL: sql}, 0)
+		h.Must(err)
+		result.Close()
+	}
+	h.Run("INSERT INTO counters VALUES (2, 2, 'b')")
 	for range 64 {
 		unread, err := h.Exec(ctx, query.Request{SQL: "FROM range(100000)"}, 0)
 		h.Must(err)
 		defer unread.Close()
 	}
-	_, err = tx.Commit(ctx)
+	_, err := tx.Commit(ctx)
 	h.Must(err)
 	h.Send(db.UploadOptions{}, "t", "host,n\nm1,text\n")
 }

@@ -106,7 +106,8 @@ func TestNothingExpiresWhileAListCannotBeRead(t *testing.T) {
 	h.Must(os.Remove(old))
 	h.Must(h.Expire(t.Context(), latest))
 	all, err := h.Backups(t.Context())
-	if h.Must(err); len(all) != 1 || h.Archive(t.Context(), io.Discard, all[0]) != nil {
+	h.Must(err)
+	if len(all) != 1 || h.Archive(t.Context(), io.Discard, all[0]) != nil {
 		t.Errorf("there are the backups %v, want one that is whole", all)
 	}
 }
