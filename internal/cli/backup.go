@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -118,34 +117,11 @@ func backUp(ctx context.Context, c *client.Client, path string) (err error) {
 	}
 	switch {
 	case path != "-":
-		err = replaceFile(path, download)
+		err = disk.Replace(path, download)
 	case isTerminal(os.Stdout):
 		err = errors.New("a backup is not text; name a file, or send it into a pipe")
 	default:
 		err = download(os.Stdout)
 	}
 	return confirm(err, "Backed up every upload up to %d.", contents.Seq)
-}
-
-// replaceFile gives a file its name only once it is whole and synced. Only its owner can read it.
-func replaceFile(path string, write func(io.Writer) error) error {
-	info, err := os.Lstat(path)
-	if err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a regular file; name one, or - for standard output", path)
-	}
-	dir := filepath.Dir(path)
-	file, err := os.CreateTemp(dir, filepath.Base(path)+".*.partial")
-	if err != nil {
-		return err
-	}
-	if err = write(file); err == nil {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(fmt.Errorf("%s was not written: %w", path, err), os.Remove(file.Name()))
-	}
-	return disk.OS{}.SyncDir(dir)
 }

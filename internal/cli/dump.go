@@ -59,7 +59,7 @@ func dump(ctx context.Context, c *client.Client, names []string, dir string) (cl
 	}
 	request.Format = client.DumpParquet
 	dumped, err := c.Dump(ctx, request, func(name string, file io.Reader) error {
-		return replaceFile(filepath.Join(dir, name), copyTo(file))
+		return disk.Replace(filepath.Join(dir, name), copyTo(file))
 	})
 	if err != nil {
 		return dumped, errors.Join(err, os.RemoveAll(dir))

@@ -23,7 +23,7 @@ func repair(ctx context.Context, dir string, damaged []tablefile.File, place str
 		return err
 	}
 	replace := func(f tablefile.File, write func(io.Writer) error) error {
-		err := replaceFile(filepath.Join(tables, f.Name), write)
+		err := disk.Replace(filepath.Join(tables, f.Name), write)
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, tablefile.ErrDamaged) {
 			return nil // the second check names it
 		}

@@ -20,17 +20,10 @@ type objects interface {
 	List(ctx context.Context, prefix string) iter.Seq2[string, error]
 	Remove(ctx context.Context, names ...string) error
 	Close()
-	// draft begins an object.
-	draft() (draft, error)
+	// draft begins an object, and store gives that a name.
+	draft() (disk.Draft, error)
+	store(ctx context.Context, d disk.Draft, name string) error
 }
-
-// draft is a temporary file. Discard it, whether or not it has been stored.
-type draft struct {
-	*os.File
-	store func(ctx context.Context, name string) error
-}
-
-func (d draft) discard() { _, _ = d.Close(), os.Remove(d.Name()) } // it may have neither to do
 
 // Is reports whether a place names a repository, and not a file: it is a bucket or a directory, or ends as one.
 func Is(place string) bool {
@@ -49,19 +42,20 @@ func Open(ctx context.Context, place string) (Repository, error) {
 
 type inBucket struct{ *bucket.Bucket }
 
-func (b inBucket) draft() (draft, error) {
-	file, err := os.CreateTemp("", "hitherto-backup-")
-	if err != nil {
-		return draft{}, err
+func (inBucket) draft() (disk.Draft, error) {
+	d, err := disk.NewDraft(filepath.Join(os.TempDir(), "hitherto-backup"))
+	if err == nil {
+		_ = os.Remove(d.Name()) // so that a kill leaves nothing, where the system allows that
 	}
-	_ = os.Remove(file.Name()) // so that a kill leaves nothing, where the system allows that
-	return draft{file, func(ctx context.Context, name string) error {
-		size, err := file.Seek(0, io.SeekCurrent)
-		if err != nil {
-			return err
-		}
-		return b.Put(ctx, name, file, size)
-	}}, nil
+	return d, err
+}
+
+func (b inBucket) store(ctx context.Context, d disk.Draft, name string) error {
+	size, err := d.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return err
+	}
+	return b.Put(ctx, name, d, size)
 }
 
 type directory string
@@ -98,19 +92,14 @@ func (d directory) Remove(_ context.Context, names ...string) error {
 	return disk.OS{}.SyncDir(d.path(backupsPrefix))
 }
 
-func (d directory) draft() (draft, error) {
+func (d directory) draft() (disk.Draft, error) {
 	err := errors.Join(disk.MakeDirs(d.path(backupsPrefix), 0o700), disk.MakeDirs(d.path(tablesPrefix), 0o700))
 	if err != nil {
-		return draft{}, err
+		return disk.Draft{}, err
 	}
-	file, err := os.CreateTemp(string(d), "*.partial")
-	return draft{file, func(_ context.Context, name string) error {
-		if err := file.Sync(); err != nil {
-			return err
-		}
-		if err := os.Rename(file.Name(), d.path(name)); err != nil {
-			return err
-		}
-		return disk.OS{}.SyncDir(filepath.Dir(d.path(name)))
-	}}, err
+	return disk.NewDraft(d.path("object"))
+}
+
+func (d directory) store(_ context.Context, draft disk.Draft, name string) error {
+	return draft.Keep(d.path(name))
 }

@@ -49,7 +49,7 @@ func (r Repository) Take(ctx context.Context, from Source, verify bool) (Taken, 
 	if err != nil {
 		return Taken{}, err
 	}
-	defer rest.discard()
+	defer rest.Discard()
 	t.rest.out = rest
 	contents, err := backup.Read(in, t.keep)
 	if err != nil {
@@ -65,7 +65,7 @@ func (r Repository) Take(ctx context.Context, from Source, verify bool) (Taken, 
 	if err := t.rest.Finish(); err != nil {
 		return Taken{}, err
 	}
-	return t.Taken, rest.store(ctx, t.object(archiveSuffix))
+	return t.Taken, r.store(ctx, rest, t.object(archiveSuffix))
 }
 
 type taking struct {
@@ -188,11 +188,11 @@ func (t *taking) put(name string, write func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	defer d.discard()
+	defer d.Discard()
 	if err := write(d); err != nil {
 		return err
 	}
-	return d.store(t.ctx, name)
+	return t.store(t.ctx, d, name)
 }
 
 // checkFiles makes sure that all are there, and that those which were damaged have come.
