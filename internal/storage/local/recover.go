@@ -54,6 +54,9 @@ func (l *log) openCatalog(ctx context.Context) (m *manifest.Manifest, closedAt s
 		err = dir.Root.Watch(datadir.CatalogFile)
 	}
 	if err == nil {
+		err = l.catalog.Verify(ctx)
+	}
+	if err == nil {
 		m, closedAt, err = l.catalog.Load(ctx)
 	}
 	if err != nil {

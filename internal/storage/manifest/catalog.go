@@ -22,9 +22,11 @@ type Format struct {
 	// Steps[0] makes the tables at the version Oldest, and each later step leads to the next version.
 	Oldest int
 	Steps  []string
+	// finish, if it is set, follows the last step.
+	finish func(*transaction)
 }
 
-var format = Format{Name: "catalog", Oldest: 4, Steps: []string{`
+var format = Format{Name: "catalog", Oldest: 4, finish: (*transaction).addChecksum, Steps: []string{`
 CREATE TABLE progress (
 	commits BIGINT NOT NULL,
 	sorted BIGINT NOT NULL,
@@ -72,7 +74,8 @@ CREATE TABLE gaps (
 	backup_seq BIGINT NOT NULL,
 	restore_seq BIGINT PRIMARY KEY
 );`,
-	`ALTER TABLE runs ADD COLUMN past TEXT NOT NULL DEFAULT 'null'`,
+	`ALTER TABLE runs ADD COLUMN past TEXT NOT NULL DEFAULT 'null';
+ALTER TABLE progress ADD COLUMN checksum BIGINT NOT NULL DEFAULT 0`,
 }}
 
 // LogSuffix makes the name of the file beside an SQLite catalog that has its latest commits, until it is closed.
@@ -159,6 +162,9 @@ func (t *transaction) migrate(f Format, getVersion, setVersion string) {
 	for _, step := range steps {
 		t.exec(step)
 	}
+	if f.finish != nil {
+		f.finish(t)
+	}
 	t.exec(fmt.Sprintf(setVersion, latest))
 }
 
@@ -176,6 +182,8 @@ type transaction struct {
 	ctx context.Context
 	tx  *sql.Tx
 	err error
+	// sum has the hashes of the rows that it has read or inserted, less those that it has deleted.
+	sum int64
 }
 
 func (c *Catalog) transact(ctx context.Context, work func(*transaction)) error {
@@ -212,19 +220,25 @@ func (t *transaction) exec(query string, args ...any) {
 
 // each scans every row of a query into dest, and then calls visit if it is not nil.
 func (t *transaction) each(query string, visit func() error, dest ...any) {
+	t.query(query, nil, func(row *sql.Rows) error {
+		if err := row.Scan(dest...); err != nil || visit == nil {
+			return err
+		}
+		return visit()
+	})
+}
+
+func (t *transaction) query(query string, args []any, visit func(row *sql.Rows) error) {
 	if t.err != nil {
 		return
 	}
-	rows, err := t.tx.QueryContext(t.ctx, query)
+	rows, err := t.tx.QueryContext(t.ctx, query, args...)
 	if err != nil {
 		t.err = err
 		return
 	}
 	for t.err == nil && rows.Next() {
-		t.err = rows.Scan(dest...)
-		if t.err == nil && visit != nil {
-			t.err = visit()
-		}
+		t.err = visit(rows)
 	}
 	t.err = errors.Join(t.err, rows.Err(), rows.Close())
 }

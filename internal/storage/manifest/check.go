@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -36,21 +37,23 @@ func Check(ctx context.Context, path string) (m *Manifest, closedAt schema.Seq, 
 		return nil, 0, []error{err}
 	}
 	defer c.Close() //nolint:errcheck // it is a copy
-	if err := c.transact(ctx, func(tx *transaction) {
-		var finding string
-		tx.each("PRAGMA integrity_check", func() error {
-			if finding != "ok" {
-				problems = append(problems, fmt.Errorf("it is damaged: %s", finding))
-			}
-			return nil
-		}, &finding)
-	}); err != nil {
+	if err := c.Verify(ctx); err != nil {
 		problems = append(problems, err)
 	}
 	if m, closedAt, err = c.Load(ctx); err != nil {
 		return nil, 0, append(problems, err)
 	}
 	return m, closedAt, problems
+}
+
+// Verify has SQLite check its pages and indexes, which the checksum of the rows does not cover.
+func (c *Catalog) Verify(ctx context.Context) error {
+	var finding string
+	err := c.transact(ctx, func(tx *transaction) { tx.each("PRAGMA integrity_check(1)", nil, &finding) })
+	if err == nil && finding != "ok" {
+		return fmt.Errorf("it is damaged: %s", strings.ReplaceAll(finding, "\n", " "))
+	}
+	return err
 }
 
 func copyFile(from, to string) error {

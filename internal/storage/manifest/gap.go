@@ -11,7 +11,7 @@ func (g Gap) Has(seq schema.Seq) bool { return g.Backup < seq && seq < g.Restore
 
 func loadGaps(tx *transaction) (gaps []Gap) {
 	var g Gap
-	tx.each("SELECT backup_seq, restore_seq FROM gaps ORDER BY restore_seq", func() error {
+	tx.read("gaps", "restore_seq", func() error {
 		gaps = append(gaps, g)
 		return nil
 	}, &g.Backup, &g.Restore)

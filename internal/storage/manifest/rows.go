@@ -15,13 +15,17 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
-// Load reads the manifest. It also returns the last seq given to MarkClosed.
+// Load reads the manifest, and verifies it. It also returns the last seq given to MarkClosed.
 func (c *Catalog) Load(ctx context.Context) (m *Manifest, closedAt schema.Seq, err error) {
 	m = &Manifest{Runs: map[schema.TableID][]Run{}}
 	err = c.transactAs(ctx, c.reading, func(tx *transaction) {
-		tx.each("SELECT commits, sorted, closed_at FROM progress", nil, &m.Commits, &m.Sorted, &closedAt)
+		p := tx.progress("SELECT * FROM progress")
+		m.Commits, m.Sorted, closedAt = p.commits, p.sorted, p.closedAt
 		m.Tables, m.Gaps = loadTables(tx), loadGaps(tx)
 		loadRuns(tx, m.Runs)
+		if tx.err == nil && tx.sum+p.hash() != p.checksum {
+			tx.err = errChecksum
+		}
 	})
 	return m, closedAt, err
 }
@@ -33,7 +37,7 @@ func loadTables(tx *transaction) schema.Tables {
 		version    schema.Seq
 		definition string
 	)
-	tx.each("SELECT id, version, definition FROM tables", func() error {
+	tx.read("tables", "id", func() error {
 		t, err := statement.ParseTable(definition, id, version)
 		if err == nil {
 			tables = append(tables, t)
@@ -46,8 +50,7 @@ func loadTables(tx *transaction) schema.Tables {
 func loadRuns(tx *transaction, runs map[schema.TableID][]Run) {
 	var r Run
 	var since int64
-	tx.each("SELECT table_id, after_seq, through_seq, stage, level, since_us, sort_order, "+
-		"expiries, past FROM runs ORDER BY through_seq", func() error {
+	tx.read("runs", "through_seq", func() error {
 		r.Since = time.UnixMicro(since)
 		runs[r.Table] = append(runs[r.Table], r)
 		return nil
@@ -55,9 +58,7 @@ func loadRuns(tx *transaction, runs map[schema.TableID][]Run) {
 		asJSON(&r.Past))
 
 	var f tablefile.File
-	tx.each(`SELECT table_id, through_seq, name, row_count, bytes, raw_bytes,
-		checksum, column_count, min_key, max_key, times, traits
-		FROM files ORDER BY position`, func() error {
+	tx.read("files", "position", func() error {
 		i := slices.IndexFunc(runs[r.Table], func(run Run) bool { return run.Through == r.Through })
 		if i < 0 || f.Traits.Past != nil && runs[r.Table][i].Past == nil {
 			return fmt.Errorf("file %s belongs to no run", f.Name)
@@ -68,8 +69,8 @@ func loadRuns(tx *transaction, runs map[schema.TableID][]Run) {
 			run.Past.Files = append(run.Past.Files, f)
 		}
 		return nil
-	}, &r.Table, &r.Through, &f.Name, &f.Rows, &f.Bytes, &f.RawBytes, &f.Checksum, &f.Columns, asJSON(&f.Min),
-		asJSON(&f.Max), asJSON(&f.Times), asJSON(&f.Traits))
+	}, &r.Table, &r.Through, new(int), &f.Name, &f.Rows, &f.Bytes, &f.RawBytes, &f.Checksum, &f.Columns,
+		asJSON(&f.Min), asJSON(&f.Max), asJSON(&f.Times), asJSON(&f.Traits))
 }
 
 // Commit stores a change that base.Apply has accepted. It refuses if the catalog has
@@ -81,49 +82,70 @@ func (c *Catalog) Commit(ctx context.Context, base *Manifest, change Change) err
 // CommitWith is Commit, with more statements in its transaction.
 func (c *Catalog) CommitWith(ctx context.Context, base *Manifest, change Change, also func(*sql.Tx) error) error {
 	return c.transact(ctx, func(tx *transaction) {
-		var commits int64
-		tx.each("UPDATE progress SET commits = commits + 1 RETURNING commits", nil, &commits)
-		if tx.err == nil && commits != base.Commits+1 {
+		next := tx.progress("UPDATE progress SET commits = commits + 1 RETURNING *")
+		old := next
+		if old.commits--; tx.err == nil && old.commits != base.Commits {
 			tx.err = errors.New(
 				"it holds a commit that this process does not know of; if that goes on, restart the server")
 		} else if tx.err == nil {
 			tx.err = also(tx.tx)
 		}
 		for _, r := range change.Remove {
-			tx.exec("DELETE FROM runs WHERE table_id = $1 AND through_seq = $2", r.Table, r.Through)
+			tx.removeRun(r)
 		}
 		for _, r := range change.Add {
-			tx.exec("INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-				r.Table, r.After, r.Through, r.Stage, r.Level, r.Since.UnixMicro(), asJSON(&r.Order),
-				asJSON(&r.Expiries), asJSON(r.Past.withoutFiles()))
-			for i, f := range AllFiles([]Run{r}) {
-				tx.exec("INSERT INTO files VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
-					r.Table, r.Through, i, f.Name, f.Rows, f.Bytes, f.RawBytes, f.Checksum, f.Columns, asJSON(&f.Min),
-					asJSON(&f.Max), asJSON(&f.Times), asJSON(&f.Traits))
-			}
+			tx.insertRun(r)
 		}
 		for _, g := range change.Gaps {
-			tx.exec("INSERT INTO gaps VALUES ($1, $2)", g.Backup, g.Restore)
+			tx.insert("gaps", g.Backup, g.Restore)
 		}
-		if change.Sorted == 0 {
-			return
+		if change.Sorted > 0 {
+			next.sorted = change.Sorted
+			tx.replaceTables(change.Tables)
 		}
-		tx.exec("UPDATE progress SET sorted = $1", change.Sorted)
-		tx.exec("DELETE FROM tables")
-		for _, t := range change.Tables.All() {
-			if !t.IsSystem() {
-				tx.exec("INSERT INTO tables VALUES ($1, $2, $3)", t.ID, t.Version, t.StoredSQL())
-			}
-		}
-		tx.exec("DELETE FROM runs WHERE table_id > 0 AND table_id NOT IN (SELECT id FROM tables)")
+		tx.seal(old, next)
 	})
+}
+
+// removeRun counts the rows, since any that a damaged index had hidden would stay, with a good checksum.
+func (t *transaction) removeRun(r Run) {
+	const own = "table_id = $1 AND through_seq = $2"
+	removed := t.remove("files", own, r.Table, r.Through) + t.remove("runs", own, r.Table, r.Through)
+	if t.err == nil && removed != len(r.Files)+len(r.History().Files)+1 {
+		t.err = errChecksum
+	}
+}
+
+func (t *transaction) insertRun(r Run) {
+	t.insert("runs", r.Table, r.After, r.Through, r.Stage, r.Level, r.Since.UnixMicro(), asJSON(&r.Order),
+		asJSON(&r.Expiries), asJSON(r.Past.withoutFiles()))
+	for i, f := range AllFiles([]Run{r}) {
+		t.insert("files", r.Table, r.Through, i, f.Name, f.Rows, f.Bytes, f.RawBytes, f.Checksum, f.Columns,
+			asJSON(&f.Min), asJSON(&f.Max), asJSON(&f.Times), asJSON(&f.Traits))
+	}
+}
+
+// replaceTables also removes the runs of those that are gone.
+func (t *transaction) replaceTables(tables schema.Tables) {
+	t.remove("tables", "true")
+	for _, table := range tables.All() {
+		if !table.IsSystem() {
+			t.insert("tables", table.ID, table.Version, table.StoredSQL())
+		}
+	}
+	const dropped = "table_id > 0 AND table_id NOT IN (SELECT id FROM tables)"
+	t.remove("files", "table_id IN (SELECT table_id FROM runs WHERE "+dropped+")")
+	t.remove("runs", dropped)
 }
 
 // MarkClosed records the last upload at a clean shutdown. If the log later
 // falls short of it, its tail was not torn by a crash but damaged.
 func (c *Catalog) MarkClosed(ctx context.Context, head schema.Seq) error {
 	return c.transact(ctx, func(tx *transaction) {
-		tx.exec("UPDATE progress SET closed_at = $1 WHERE closed_at <> $1", head)
+		old := tx.progress("SELECT * FROM progress")
+		if old.closedAt != head {
+			tx.seal(old, progress{commits: old.commits, sorted: old.sorted, closedAt: head})
+		}
 	})
 }
 
