@@ -138,7 +138,9 @@ func (m *Monitor) start(ctx context.Context) {
 	now := present.now()
 	if !now.Before(m.chores) || m.chores.Sub(now) > time.Minute {
 		began := time.Now()
-		m.watchman.look(present.fleet(), now)
+		if fleet := present.fleet(); fleet.Missing() == nil {
+			m.watchman.look(fleet, now)
+		}
 		m.book.prune(now)
 		m.passOnRevisions(ctx)
 		m.chores = now.Add(min(max(time.Second, choresRest*time.Since(began)), maxChoresRest))

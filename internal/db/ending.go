@@ -79,6 +79,9 @@ func (db *DB) EndSources(ctx context.Context) error {
 	)
 	now := db.Now()
 	fleet := db.store.Head().Fleet(now)
+	if fleet.Missing() != nil {
+		return nil
+	}
 	if fleet.LastHeard() < recency.At(now.Add(-outage)) {
 		db.cutOff.Store(now.UnixMicro())
 	} else if now.Sub(time.UnixMicro(db.cutOff.Load())).Abs() < comeback {

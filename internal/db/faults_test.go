@@ -95,7 +95,7 @@ func TestDamagedTableHoldsUpNoOther(t *testing.T) {
 	h.WantRefusal(h.Status().Failure, refusal.Internal, "table bad")
 }
 
-func TestMergesGoOnAroundADamagedFile(t *testing.T) {
+func TestStepsGoOnAroundADamagedFile(t *testing.T) {
 	dbtest.Parallel(t)
 	h := open(t, db.Options{}, "CREATE TABLE t (k BIGINT)")
 	for range 20 {
@@ -111,7 +111,9 @@ func TestMergesGoOnAroundADamagedFile(t *testing.T) {
 	h.Refuse("FROM t", refusal.Internal, "is missing")
 	h.Must(h.Pipeline().Advance(t.Context(), schedule.Default))
 	h.WantRows("SELECT count(*) < 16 FROM hitherto.storage WHERE table_name = 't'", "[true]")
-	h.WantRefusal(h.Pipeline().Flush(t.Context(), manifest.Authority), refusal.Internal, "is missing")
+	h.Flush(manifest.Authority)
+	h.WantRows("SELECT DISTINCT stage FROM hitherto.storage WHERE table_name = 't'", `["authority"]`)
+	h.Refuse("FROM t", refusal.Internal, "is missing")
 
 	h.Must(os.WriteFile(path, content, 0o600))
 	h.Flush(manifest.Authority)

@@ -15,6 +15,9 @@ import (
 // Sources lists every source, stalest first, and then those that have ended or are retired.
 func (db *DB) Sources() []recency.Source { return db.head().Fleet(db.Now()).Ranked() }
 
+// MissingSources returns why what it knows of the sources and their streams cannot be relied on, or nil.
+func (db *DB) MissingSources() error { return storage.AwaitsSources(db.store.Head().Sources.Missing()) }
+
 func stalestFirst(a, b recency.Source) int {
 	return cmp.Or(cmp.Compare(a.Recency, b.Recency), cmp.Compare(a.Name, b.Name))
 }

@@ -113,6 +113,9 @@ func (db *DB) NewUpload(options UploadOptions) (_ *Upload, err error) {
 			return nil, refusal.Errorf(refusal.Conflict, "%s", err.Error())
 		}
 	}
+	if options.Batch > 0 && db.MissingSources() != nil {
+		return nil, db.MissingSources()
+	}
 	u := &Upload{
 		db: db, options: options, named: named, body: db.store.NewBody(), vouches: db.newVouches(options.Sent),
 		digest: xxhash.New(), share: db.NewShare(options.Priority), contest: db.store.NewContest(options.terms()),

@@ -192,6 +192,9 @@ func (r *Runner) Publish(ctx context.Context, period time.Duration) error {
 	if err != nil {
 		return err
 	}
+	if err := s.cut.Sources.Missing(); err != nil {
+		return err
+	}
 	sources := *sourcesTable
 	_, sources.Name, _ = strings.Cut(sources.Name, ".")
 	all := sourceRows(s.fleet(), recency.At(at.AsOf))

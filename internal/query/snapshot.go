@@ -154,6 +154,9 @@ func (s *snapshot) gather(ctx context.Context, stats *Stats) error {
 		if s.isLocal(t) || !s.needsRows(t) {
 			continue
 		}
+		if (t == sourcesTable || t == sourceTablesTable) && s.cut.Sources.Missing() != nil {
+			return s.cut.Sources.Missing()
+		}
 		if rows := s.derive(t); rows != nil {
 			s.derived[t.Name] = lentTable{t, rows.Columns, s.session.ReadRows(rows)}
 			continue

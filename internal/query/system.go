@@ -41,6 +41,7 @@ var (
 			{Name: "file", Type: schema.Text},
 			{Name: "rows", Type: schema.BigInt},
 			{Name: "bytes", Type: schema.BigInt},
+			{Name: "damage", Type: schema.Text},
 		},
 	}
 )
@@ -143,10 +144,14 @@ func (s *snapshot) storageRows(yield func([]schema.Value) bool) {
 				if f.Traits.Past != nil {
 					stage = manifest.InHistory
 				}
+				var damage schema.Value
+				if err := s.stored.DamageOf(f); err != nil {
+					damage = text(err.Error())
+				}
 				if (!t.Hidden() || stage == manifest.InHistory) && !yield([]schema.Value{
 					text(name), text(string(stage)), number(int64(run.Level)), number(int64(run.After + 1)),
 					number(int64(run.Through)),
-					text(f.Name), number(f.Rows), number(f.Bytes),
+					text(f.Name), number(f.Rows), number(f.Bytes), damage,
 				}) {
 					return
 				}
@@ -155,7 +160,7 @@ func (s *snapshot) storageRows(yield func([]schema.Value) bool) {
 		size := s.stored.UnsortedSize(t, sorted, head.Seq)
 		if size.Rows > 0 && !t.Hidden() && !yield([]schema.Value{
 			text(t.Name), text(string(manifest.Unsorted)), {}, number(int64(sorted + 1)), number(int64(head.Seq)),
-			{}, number(size.Rows), number(size.Bytes),
+			{}, number(size.Rows), number(size.Bytes), {},
 		}) {
 			return
 		}

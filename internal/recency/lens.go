@@ -42,6 +42,7 @@ func (l *Lens) Narrow(whole *Registry) *Registry {
 		l.part, l.pages = whole.Emptied(), nil
 	}
 	e := l.part.Edit()
+	e.Miss(whole.missing)
 	// The last may have been a later version, whose IDs are still in its pages.
 	if e.next.limit = l.limit; whole.IDs() > e.next.IDs() {
 		e.next.list = whole.list

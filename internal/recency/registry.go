@@ -30,6 +30,8 @@ type Registry struct {
 	roll int64
 	// limit is set if a Lens has made it.
 	limit schema.Limit
+	// missing is nil unless it lacks stored rows.
+	missing error
 }
 
 // Position is a stream's last numbered upload.

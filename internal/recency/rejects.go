@@ -60,6 +60,11 @@ func (e *Edit) clearRejects() {
 // and those that name none, or one that is not the table's, since then it is not known whose they are.
 func (f Fleet) rejects(scope Scope) iter.Seq2[ID, Tally] {
 	return func(yield func(ID, Tally) bool) {
+		// What is missing may be anything, and so counts as a gap in every table.
+		if f.missing != nil && len(scope.reaches) > 0 {
+			yield(noID, Tally{1, Always})
+			return
+		}
 		if f.rejected == 0 {
 			return
 		}

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"io"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
@@ -30,6 +31,10 @@ type Files interface {
 	Pin(ctx context.Context, paths []string) (release func(), err error)
 	// Refetch replaces a damaged copy. If the file is kept nowhere else, it returns errors.ErrUnsupported.
 	Refetch(path string) error
+	// AtHand reports whether a file can be read with no fetch.
+	AtHand(path string) bool
+	// Original reads a file where it is kept, and makes no copy. Its error too may be errors.ErrUnsupported.
+	Original(ctx context.Context, path string) (io.ReadCloser, error)
 }
 
 // Log puts the two events that change a database, a group of uploads and a step, in one order, and makes them durable.
@@ -52,9 +57,9 @@ type Log interface {
 	CommitStep(base *manifest.Manifest, change manifest.Change, freed []tablefile.File, jobs []*Job) error
 	// Trim frees at once what it has of sorted uploads, as it would in time.
 	Trim()
-	// Scrub returns once it has no trace of the files that steps have freed, nor of the uploads that are sorted.
+	// Wipe returns once it has no trace of the files that steps have freed, nor of the uploads that are sorted.
 	// A file that has later uploads too may stay, but takes no more. The replica has removed its own by then.
-	Scrub(ctx context.Context) error
+	Wipe(ctx context.Context) error
 	// Now reads the clock that all replicas go by.
 	Now() time.Time
 	// Close is called last, even if Recover has failed.

@@ -77,6 +77,9 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		if u.missesTable(g.tables) {
 			return 0, ErrDropped
 		}
+		if g.sources.Missing() != nil && u.needsSources() {
+			return 0, AwaitsSources(g.sources.Missing())
+		}
 		original, err := g.sources.Duplicate(u.Delivery)
 		if original.Seq != 0 || err != nil {
 			revisions, late, superseded = nil, original.Late, original.Superseded
@@ -126,6 +129,22 @@ func (s *Store) Commit(ctx context.Context, u Upload) (Receipt, error) {
 		receipt.Revisions, receipt.Late, receipt.Superseded = revisions, late, superseded
 	}
 	return receipt, err
+}
+
+// needsSources reports whether the upload reads or changes what is known of them.
+func (u Upload) needsSources() bool {
+	sourced := func(t *schema.Table) bool { return t.Source != schema.None }
+	freesName := func(d Definition) bool { return d.Old != nil && (d.New == nil || d.New.Name != d.Old.Name) }
+	return u.Delivery.Touches() || slices.ContainsFunc(u.Tables, sourced) ||
+		slices.ContainsFunc(u.Definitions, freesName)
+}
+
+// AwaitsSources turns why they are Missing into a refusal for which senders keep their rows. It leaves nil alone.
+func AwaitsSources(why error) error {
+	if why == nil {
+		return nil
+	}
+	return refusal.Later(5*time.Second, refusal.Errorf(refusal.Unavailable, "%w", why))
 }
 
 // missesTable reports whether one that the upload needs is gone, or is not under the name that the sender has for it.
@@ -202,6 +221,9 @@ func (q *sequencer) expire(ctx context.Context, t *schema.Table, now time.Time) 
 // If change fails, it must have changed nothing.
 func (s *Store) EditSources(ctx context.Context, change func(*recency.Edit, schema.Tables) error) (Receipt, error) {
 	return s.sequencer.submit(ctx, s.NewBody(), func(g *group, _ *wal.Upload) (schema.Seq, error) {
+		if why := g.sources.Missing(); why != nil {
+			return 0, AwaitsSources(why)
+		}
 		return 0, change(g.sources, g.tables)
 	})
 }

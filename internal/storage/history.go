@@ -112,7 +112,7 @@ func (v *Snapshot) handDown(t *schema.Table, step schedule.Step, out *manifest.R
 	case step.Purge:
 		room = 0
 	case length == 0:
-		past.From = out.Through
+		past.From = max(past.From, out.Through)
 	case t == schema.Streams:
 		room = r.Options.SourcesHistoryBytes
 	}

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -8,11 +9,14 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/schedule"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
 const (
 	retryDelay  = 5 * time.Second
 	recentSteps = 32
+	// A task that cannot get around a damaged file is tried again after blockedDelay, in 1/blockedShare of the time.
+	blockedDelay, blockedShare = time.Minute, 20
 )
 
 // Progress is a step that has started.
@@ -53,6 +57,17 @@ type journal struct {
 type failure struct {
 	at  time.Time
 	err error
+	// took is how long it ran. blocked is set if it has met the same damage before.
+	took    time.Duration
+	blocked bool
+}
+
+// damaged returns the file that it has failed on, or one with no name.
+func (f failure) damaged() tablefile.File {
+	if d, ok := errors.AsType[*tablefile.Damage](f.err); ok {
+		return d.File
+	}
+	return tablefile.File{}
 }
 
 func (j *journal) begin(p Progress) *Progress {
@@ -85,7 +100,9 @@ func (j *journal) end(p *Progress, o outcome, tables schema.Tables) {
 		j.failed, j.totals = map[schedule.Task]failure{}, map[schedule.Kind]Totals{}
 	}
 	if o.err != nil {
-		j.failed[p.Task] = failure{time.Now(), o.err}
+		f := failure{at: time.Now(), err: o.err, took: o.took}
+		f.blocked = f.damaged().Name != "" && f.damaged().Name == j.failed[p.Task].damaged().Name
+		j.failed[p.Task] = f
 		return
 	}
 	// A fold has taken whatever a merge failed on.
@@ -100,14 +117,18 @@ func (j *journal) end(p *Progress, o outcome, tables schema.Tables) {
 }
 
 // tasks returns the steps in progress, and the tasks that have just failed.
-func (j *journal) tasks() (running []schedule.Step, failed []schedule.Task) {
+func (j *journal) tasks(unreadable func(tablefile.File) bool) (running []schedule.Step, failed []schedule.Task) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, p := range j.running {
 		running = append(running, p.Step)
 	}
 	for task, f := range j.failed {
-		if time.Since(f.at) < retryDelay {
+		delay := retryDelay
+		if f.blocked && unreadable(f.damaged()) {
+			delay = max(blockedDelay, blockedShare*f.took)
+		}
+		if time.Since(f.at) < delay {
 			failed = append(failed, task)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 func (p *Pipeline) State() schedule.State {
 	r := p.replica
 	// The steps are read first. One that has committed since then has output that is as busy as its input was.
-	running, failed := p.journal.tasks()
+	running, failed := p.journal.tasks(r.Worker.Files.Unreadable)
 	r.mu.Lock()
 	st := r.mu.state
 	maps.DeleteFunc(r.mu.arrivals, func(id schema.TableID, _ schedule.Arrivals) bool {

@@ -35,7 +35,7 @@ func (s *Store) Purge(ctx context.Context, table string, republish func(context.
 		if err := s.replica.awaitRemoval(ctx); err != nil {
 			return err
 		}
-		if err := s.log.Scrub(ctx); err != nil {
+		if err := s.log.Wipe(ctx); err != nil {
 			return err
 		}
 	}

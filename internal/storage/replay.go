@@ -20,8 +20,13 @@ func (r *Replica) Load(m *manifest.Manifest) (*State, error) {
 	for _, seq := range append(slices.Sorted(maps.Keys(leftOut)), m.Sorted) {
 		edit := sources.Edit()
 		for ; len(runs) > 0 && runs[0].Through <= seq; runs = runs[1:] {
-			if err := restore(edit, compact.ReadFiles(r.Worker.Files, schema.Streams, runs[0].Files...)); err != nil {
-				return nil, err
+			for _, f := range runs[0].Files {
+				err := restore(edit, compact.ReadFiles(r.Worker.Files, schema.Streams, f))
+				if why := r.missSources(m, err); why != nil {
+					edit.Miss(why)
+				} else if err != nil {
+					return nil, err
+				}
 			}
 		}
 		sources = edit.Done()

@@ -73,7 +73,7 @@ func NewReplica(ctx context.Context, dir *datadir.Dir, files Files, options Opti
 	r.partials = partials.NewDir(dir.FS, dir.Join(datadir.RollupsDir))
 	r.Worker.Files.Removed = r.partials.Remove
 	r.Worker.Files.SetCache(r.Options.CacheBytes)
-	r.Worker.Files.Refetch, r.Worker.Files.Noticed = files.Refetch, r.noticed
+	r.Worker.Files.Refetch, r.Worker.Files.Noticed, r.Worker.Files.Note = files.Refetch, r.noticed, r.note
 	r.mu.state = &State{Manifest: &manifest.Manifest{}, cache: &unsortedCache{}}
 	r.mu.state.Head.Sources = recency.NewRegistry()
 	r.mu.arrivals, r.mu.changed = map[schema.TableID]schedule.Arrivals{}, map[schema.TableID]schema.Seq{}
@@ -200,16 +200,6 @@ func (r *Replica) Evicted(path string) {
 	if filepath.Dir(path) == r.Dir.Join(datadir.TablesDir) {
 		r.Retire(r.Worker.Files.Forget(filepath.Base(path)))
 	}
-}
-
-// noticed is told when a file is found damaged, or sound after that.
-func (r *Replica) noticed(f tablefile.File, damage error, release func() error) {
-	if damage != nil {
-		r.Options.Log.Error("a table file cannot be read; put it back from a backup", "error", damage)
-	} else {
-		r.Options.Log.Info("a table file is sound again", "file", f.Name)
-	}
-	r.Retire(release)
 }
 
 // closing returns a context that also ends when the store closes.

@@ -82,6 +82,10 @@ func (s *stepper) combine(
 	}
 	until := v.until(t, step.Runs[len(step.Runs)-1].Through)
 	worker.Remembers = until > 0 && !step.Purge
+	replaced := step.Runs
+	if step.Kind == schedule.Fold {
+		step.Runs = v.withoutExpiredDamage(t, step.Runs)
+	}
 	run, jobs, err := divide(ctx, worker, t, step.Step)
 	if err != nil {
 		return change, fmt.Errorf("table %s: %w", t.Name, err)
@@ -98,7 +102,7 @@ func (s *stepper) combine(
 	if t.Windowed() {
 		slices.SortStableFunc(run.Files, tablefile.ByTime)
 	}
-	change = manifest.Change{Remove: step.Runs, Add: []manifest.Run{run}}
+	change = manifest.Change{Remove: replaced, Add: []manifest.Run{run}}
 	if err != nil {
 		err = errors.Join(err, s.discard(change))
 	}

@@ -117,6 +117,7 @@ func Open(ctx context.Context, r *Replica, log Log, runner Runner) (*Store, erro
 		return nil, errors.Join(err, s.Close())
 	}
 	r.Go(func() { r.Dir.Watch(r.Life, r.Options.Log) })
+	r.Go(s.keepScrubbing)
 	if !r.Options.WorkOnly {
 		r.Go(s.sequencer.run)
 		r.Go(s.pipeline.drive)
@@ -169,9 +170,6 @@ func (s *Store) Models() *cost.Book { return &s.pipeline.models }
 
 // Cores returns the place where queries that are in a hurry say so.
 func (s *Store) Cores() *pace.Cores { return &s.replica.Cores }
-
-// Damage returns an error for each table file that is known to be missing or damaged, in the order of their names.
-func (s *Store) Damage() []error { return s.replica.Worker.Files.Damage() }
 
 // TablesDir returns the directory of the files that Snapshot.Lend gives out.
 func (s *Store) TablesDir() string { return s.replica.Dir.Join(datadir.TablesDir) }

@@ -28,7 +28,7 @@ func Pipeline(w io.Writer, s client.Status, now time.Time) error {
 	var b strings.Builder
 	fmt.Fprintf(&b, "The pipeline is %s.\n", state)
 	for _, damage := range s.Damaged {
-		fmt.Fprintf(&b, "Queries cannot read %s.\n", Escape(damage))
+		fmt.Fprintf(&b, "Damage: %s.\n", Escape(damage))
 	}
 	for _, why := range s.Refusing {
 		fmt.Fprintf(&b, "Uploads have to wait: %s.\n", Escape(why))

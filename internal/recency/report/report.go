@@ -7,6 +7,7 @@ package report
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/recency"
@@ -130,12 +131,24 @@ func (r *Reporter) plainPlan(q Question) *sqltree.Query {
 
 // Relevant returns the sources that a mode lists for a query. The mode is not Off.
 func (r *Reporter) Relevant(ctx context.Context, q Question, mode Mode, explain bool) (relevance.Result, error) {
+	if err := r.missing(q); err != nil {
+		return relevance.Result{}, err
+	}
 	if mode == All {
 		return relevance.Everyone(r.Sources.Registry, r.tablesOf(q)), nil
 	}
 	return analyse(ctx, r, q, func(plan *sqltree.Query, e *evaluator, probes int) (relevance.Result, error) {
 		return relevance.Analyse(*plan, e, relevance.Options{Single: mode == Single, Probes: probes, Explain: explain})
 	})
+}
+
+// missing refuses a question that sources which the registry lacks could matter to.
+func (r *Reporter) missing(q Question) error {
+	err := r.Sources.Missing()
+	if err == nil || len(q.Tree.Tables) == 0 {
+		return nil
+	}
+	return fmt.Errorf("only a query with no report can be answered: %w", err)
 }
 
 // analyse runs an analysis with the engine, and if that fails or takes too long, without.

@@ -62,6 +62,9 @@ func (r *Reporter) RowShares(ctx context.Context, q Question) (*Shares, error) {
 func (r *Reporter) shares(
 	ctx context.Context, q Question, of func(*sqltree.Query) []sqltree.Grouping,
 ) (*Shares, error) {
+	if err := r.missing(q); err != nil {
+		return nil, err
+	}
 	g, err := analyse(ctx, r, q, func(plan *sqltree.Query, e *evaluator, probes int) (relevance.Groups, error) {
 		return relevance.Group(*plan, of(plan), e, probes)
 	})

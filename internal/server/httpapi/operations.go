@@ -41,6 +41,9 @@ func (a *api) table(_ http.ResponseWriter, r *http.Request) (any, error) {
 }
 
 func (a *api) sources(_ http.ResponseWriter, r *http.Request) (any, error) {
+	if err := a.db.MissingSources(); err != nil {
+		return nil, err
+	}
 	all := a.dbFor(r).Sources()
 	sources := make([]client.Source, len(all))
 	for i, s := range all {

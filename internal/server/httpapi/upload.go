@@ -306,7 +306,7 @@ func (a *api) stream(_ http.ResponseWriter, r *http.Request) (any, error) {
 	if err == nil {
 		err = a.dbFor(r).CheckStream(db.UploadOptions{By: grantOf(r), Source: source, Stream: params.Get("stream")})
 	}
-	if err != nil {
+	if err = cmp.Or(err, a.db.MissingSources()); err != nil {
 		return nil, err
 	}
 	p := a.db.PositionFor(grantOf(r), source, params.Get("stream"))

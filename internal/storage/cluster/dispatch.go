@@ -13,6 +13,7 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/cluster/catalog"
 	"github.com/hitherto-db/hitherto/internal/storage/compact"
+	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
 // The leader queues each step's jobs, waits for their files, and commits the step.
@@ -43,6 +44,8 @@ type task struct {
 type result struct {
 	storage.Output
 	Error string `json:",omitempty"`
+	// Damaged is the file that the worker could not read, if that was its error.
+	Damaged *tablefile.File `json:",omitempty"`
 }
 
 // Run queues the jobs, and waits for their outputs. Whatever is left of them at the end is given up.
@@ -82,7 +85,13 @@ func (r *runner) collect(ctx context.Context, ids []catalog.JobID, places []plac
 		var got result
 		if err := json.Unmarshal(outcome.Result, &got); err != nil {
 			return false, err
-		} else if got.Error != "" {
+		}
+		if got.Damaged != nil { // so that the next plan goes around it
+			if err := r.replica.Mend(ctx, *got.Damaged); err != nil {
+				return false, err
+			}
+		}
+		if got.Error != "" {
 			return false, refusal.Errorf(refusal.Unavailable, "%s", got.Error)
 		}
 		jobs[i].ID, jobs[i].Output = int64(ids[i]), got.Output

@@ -50,8 +50,8 @@ func (m *member) removeReleased(ctx context.Context) error {
 	return m.bucket.Remove(ctx, released...)
 }
 
-// Scrub waits for every member, each of which removes its own copies before it says that it needs them no more.
-func (l *log) Scrub(ctx context.Context) error {
+// Wipe waits for every member, each of which removes its own copies before it says that it needs them no more.
+func (l *log) Wipe(ctx context.Context) error {
 	listed := l.replica.State().Manifest
 	for {
 		behind, err := l.catalog.Needing(ctx, listed.Commits)

@@ -133,7 +133,9 @@ func (m testMember) upload(body *wal.Body) {
 func TestCluster(t *testing.T) {
 	backends := clustertest.For(t)
 	for name, test := range map[string]func(*testing.T, Backend){
-		"retried body": retriedBody, "two leaders": twoLeaders, "absent standby": absentStandby,
+		"a scrub mends or names an object": scrubMendsOrNamesAnObject,
+		"a loss is accepted":               lossIsAccepted,
+		"retried body":                     retriedBody, "two leaders": twoLeaders, "absent standby": absentStandby,
 		"weak commits": weakCommits,
 		"parts":        partsMustBelongTogether(backends), "publications": publications,
 		"gone back": goneBack, "gone back and on": goneBackAndOn(1), "gone back and past": goneBackAndOn(2),

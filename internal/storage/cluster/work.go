@@ -67,6 +67,9 @@ func (r *runner) attempt(a *catalog.Attempt) {
 	if got.Output, err = r.perform(ctx, a); err != nil {
 		got.Error = r.self.Name + ": " + err.Error()
 	}
+	if damage, ok := errors.AsType[*tablefile.Damage](err); ok {
+		got.Damaged = &damage.File
+	}
 	text, _ := json.Marshal(got) // it has nothing that JSON cannot hold
 	for backoff := (retry.Backoff{Limit: r.beat()}); ; {
 		err := r.catalog.Finish(ctx, a, text)

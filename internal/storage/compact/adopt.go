@@ -16,7 +16,7 @@ func (f *fold) adopt() {
 	}
 	runs := append(slices.Clone(f.Updates), f.Base)
 	for i, run := range runs[:len(f.Updates)] {
-		if run.RawBytes() < f.FileBytes/4 {
+		if run.RawBytes() < f.FileBytes/4 && !slices.ContainsFunc(run.Files, f.Files.Unreadable) {
 			continue
 		}
 		f.Updates[i].Files = nil

@@ -115,17 +115,18 @@ func (a *arrangement) keep(inputs ...Input) {
 func (a *arrangement) place(run manifest.Run, in Input) {
 	fate, layout := run.Fate(in.File, a.expiries), in.Traits.Layout
 	suits, folded := run.FileSuits(&in.File, a.table), run.Stage == manifest.Authority
+	unreadable := a.Files.Unreadable(in.File) // and so stays as it is, unless it loses rows
 	switch losing := in.Dead != nil || fate == manifest.Thinned; {
 	case fate == manifest.Expired && !a.Remembers:
 	case fate == manifest.Expired && in.Dead == nil:
 		a.expired = append(a.expired, run.Expired(in.File, a.out.Through))
 	case losing && suits && layout != tablefile.Partial:
 		a.rewrites = append(a.rewrites, Rewrite{[]Input{in}, a.expiries, layout == tablefile.Wide})
-	case losing, !folded && (!suits || layout == tablefile.Partial):
+	case losing, !folded && !unreadable && (!suits || layout == tablefile.Partial):
 		a.take(in)
-	case !folded:
+	case !folded && !unreadable:
 		a.fresh = append(a.fresh, in)
-	case !suits && a.converted < rewriteFiles*a.FileBytes && !a.Files.Unreadable(in.File):
+	case !suits && a.converted < rewriteFiles*a.FileBytes && !unreadable:
 		a.converted += in.RawBytes
 		a.take(in)
 	case !suits:
@@ -135,7 +136,7 @@ func (a *arrangement) place(run manifest.Run, in Input) {
 			in.Traits.Layout = tablefile.Unordered
 		}
 		a.keep(in)
-	case layout == tablefile.Wide || a.Files.Unreadable(in.File):
+	case layout == tablefile.Wide || unreadable:
 		a.keep(in)
 	case layout == tablefile.Partial:
 		a.partial = append(a.partial, in)

@@ -166,7 +166,9 @@ func (f *fold) live(rows Stream) Stream {
 
 // isSmall reports whether a file of an authority should take in its neighbours' rows when it can,
 // so that a trickle of new keys does not leave a file behind for every fold.
-func (w Worker) isSmall(f tablefile.File) bool { return f.RawBytes < w.FileBytes/2 }
+func (w Worker) isSmall(f tablefile.File) bool {
+	return f.RawBytes < w.FileBytes/2 && !w.Files.Unreadable(f)
+}
 
 // loses reports whether one of a run's files may have rows that the fold drops.
 func (f *fold) loses(run manifest.Run, file tablefile.File) bool {

@@ -20,6 +20,7 @@ const (
 	FormatFile  = "FORMAT"
 	LockFile    = "LOCK"
 	CatalogFile = "catalog.sqlite"
+	CatalogCopy = "catalog.copy"
 	LogDir      = "log"
 	TablesDir   = "tables"
 	ScratchDir  = "scratch"
@@ -159,7 +160,7 @@ func (d *Dir) readFormat() (claimed bool, err error) {
 		err = errors.New("it is the cache of a cluster's process, which needs --catalog and --store")
 	case !ours && strings.HasPrefix(string(format), Restoring.formatPrefix()):
 		err = errors.New("a restore into it has not finished; if none is running, empty it and restore again")
-	case !ours:
+	case !ours, strings.Trim(version, "0123456789") != "":
 		err = errForeignFormat
 	case version == firstVersion:
 		d.outdated = true
@@ -248,7 +249,8 @@ func (d *Dir) Erase(keepDir bool) error {
 		return err
 	}
 	for _, name := range []string{
-		LogDir, TablesDir, ScratchDir, CatalogFile, CatalogFile + "-wal", CatalogFile + "-shm", FormatFile, LockFile,
+		LogDir, TablesDir, ScratchDir, CatalogFile, CatalogFile + "-wal", CatalogFile + "-shm", CatalogCopy,
+		FormatFile, LockFile,
 	} {
 		if err := os.RemoveAll(d.Join(name)); err != nil {
 			return err

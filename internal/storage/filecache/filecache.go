@@ -174,6 +174,17 @@ func (c *Cache) Refetch(path string) error {
 	return err
 }
 
+// AtHand reports whether there is a copy.
+func (c *Cache) AtHand(path string) bool {
+	_, err := c.sizeOf(path)
+	return err == nil
+}
+
+// Original reads the object itself, and so evicts nothing.
+func (c *Cache) Original(ctx context.Context, path string) (io.ReadCloser, error) {
+	return c.Bucket.Get(ctx, c.name(path))
+}
+
 func (c *Cache) download(path string) (size int64, err error) {
 	content, err := c.Bucket.Get(c.Life, c.name(path))
 	switch missing := errors.Is(err, fs.ErrNotExist); {

@@ -6,69 +6,98 @@ import (
 	"fmt"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
+	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/backup"
 	"github.com/hitherto-db/hitherto/internal/storage/datadir"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
-// Checked is what Check has found.
-type Checked struct {
-	// Seq is the last upload, and Files and Bytes count the table files.
-	Seq          schema.Seq
-	Files, Bytes int64
-	// Each of the Problems names its file.
-	Problems []error
-	// Damaged has the table files among them.
-	Damaged []tablefile.File
-}
-
 // Check verifies a data directory that no server has open, and changes nothing in it.
 // What a crash leaves for the next start to clear away is no problem. An error means that it could not check.
-func Check(ctx context.Context, path string) (c Checked, err error) {
+func Check(ctx context.Context, path string) (_ storage.Checked, err error) {
 	d, problem, err := datadir.Inspect(path)
 	if err != nil {
-		return c, err
+		return storage.Checked{}, err
 	}
 	defer func() { err = errors.Join(err, d.Unlock()) }()
+	c := checker{dir: d}
 	if problem != nil {
-		c.add(d.Join(datadir.FormatFile), problem)
+		c.add(datadir.FormatFile, problem)
 	}
-	listed, closedAt, problems := manifest.Check(ctx, d.Join(datadir.CatalogFile))
-	c.add(d.Join(datadir.CatalogFile), problems...)
-	sorted := wal.SortedUnknown
-	if listed != nil {
-		sorted = listed.Sorted
-	}
-	c.Seq, problems = wal.Check(d.FS, d.Join(datadir.LogDir), sorted, closedAt)
-	c.Problems = append(c.Problems, problems...)
-	if listed == nil {
-		c.add(d.Join(datadir.TablesDir), errors.New("its files cannot be checked without the catalog"))
-		return c, context.Cause(ctx)
+	anew := c.checkCatalog(ctx)
+	if c.checkLog(); c.listed == nil {
+		c.add(datadir.TablesDir, errors.New("its files cannot be checked without the catalog"))
+		return c.Checked, context.Cause(ctx)
 	}
 	if err := checkCatalogKept(d, c.Seq); err != nil {
 		c.Problems = append(c.Problems, err)
 	}
-	c.checkFiles(ctx, tablefile.NewDir(d.FS, d.Join(datadir.TablesDir)), listed)
-	return c, context.Cause(ctx)
+	if c.Problems == nil && anew.Manifest != nil {
+		c.add(datadir.CatalogFile, errors.New("it lacks commits that its copy has"))
+	}
+	c.checkFiles(ctx)
+	return c.Checked, context.Cause(ctx)
 }
 
-func (c *Checked) add(path string, problems ...error) {
+type checker struct {
+	storage.Checked
+	dir *datadir.Dir
+	// listed is nil if the catalog cannot be read.
+	listed   *manifest.Manifest
+	closedAt schema.Seq
+}
+
+func (c *checker) add(name string, problems ...error) {
 	for _, err := range problems {
-		c.Problems = append(c.Problems, fmt.Errorf("%s: %w", path, err))
+		c.Problems = append(c.Problems, fmt.Errorf("%s: %w", c.dir.Join(name), err))
 	}
 }
 
-func (c *Checked) checkFiles(ctx context.Context, dir *tablefile.Dir, listed *manifest.Manifest) {
-	for _, t := range listed.Tables.All() {
-		for _, f := range manifest.AllFiles(listed.Runs[t.ID]) {
-			c.Files, c.Bytes = c.Files+1, c.Bytes+f.Bytes
-			if err := dir.Verify(f, func([]byte) error { return ctx.Err() }); ctx.Err() != nil {
-				return
-			} else if err != nil {
-				c.add("table "+t.Name, err)
-				c.Damaged = append(c.Damaged, f)
-			}
-		}
+// checkCatalog returns what it would be made anew from, which has no Manifest if it is sound, or past that.
+func (c *checker) checkCatalog(ctx context.Context) (anew backup.Contents) {
+	var problems []error
+	c.listed, c.closedAt, problems = manifest.Check(ctx, c.dir.Join(datadir.CatalogFile))
+	c.add(datadir.CatalogFile, problems...)
+	copied := readCopy(c.dir)
+	switch {
+	case copied.Manifest != nil && (c.listed == nil || c.listed.Sorted < copied.Manifest.Sorted):
+		anew = copied
+	case c.listed == nil:
+		c.Notes = append(c.Notes, "The catalog has no copy, which only a clean shutdown leaves. "+
+			"Restore the latest backup into a new directory; the uploads since that backup are lost.")
+	case problems != nil:
+		anew = backup.Contents{Seq: c.closedAt, Manifest: c.listed}
 	}
+	if anew.Manifest != nil {
+		c.Notes = append(c.Notes, "The catalog can be made anew with no loss, and with no backup.")
+	}
+	return anew
+}
+
+// checkLog reports whether that is sound.
+func (c *checker) checkLog() bool {
+	sorted := wal.SortedUnknown
+	if c.listed != nil {
+		sorted = c.listed.Sorted
+	}
+	var problems []error
+	c.Seq, problems = wal.Check(c.dir.FS, c.dir.Join(datadir.LogDir), sorted, c.closedAt)
+	c.Problems = append(c.Problems, problems...)
+	if problems == nil || c.listed == nil {
+		return problems == nil
+	}
+	if s, err := c.salvage(); err == nil { // or else the problems say why not
+		c.Notes = append(c.Notes, s.describe())
+		s.Close()
+	}
+	return false
+}
+
+func (c *checker) checkFiles(ctx context.Context) {
+	dir := tablefile.NewDir(c.dir.FS, c.dir.Join(datadir.TablesDir))
+	c.CheckFiles(ctx, c.listed, func(f tablefile.File) error {
+		return dir.Verify(f, func([]byte) error { return ctx.Err() })
+	})
 }

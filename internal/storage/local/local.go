@@ -5,6 +5,7 @@ package local
 import (
 	"context"
 	"errors"
+	"io"
 
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/datadir"
@@ -21,17 +22,18 @@ func (Backend) Open(ctx context.Context, path string, options storage.Options) (
 }
 
 func open(ctx context.Context, path string, kind datadir.Kind, options storage.Options) (*storage.Store, *log, error) {
-	dir, err := datadir.Open(path, kind, options.FS)
-	if err != nil {
-		return nil, nil, err
-	}
-	r := storage.NewReplica(ctx, dir, files{dir.FS}, options)
-	l := &log{replica: r}
-	s, err := storage.Open(ctx, r, l, newRunner(r.Options))
-	if err == nil {
-		r.Go(func() { keepScrubbing(r) })
-	}
+	l := &log{}
+	s, err := l.open(ctx, path, kind, options)
 	return s, l, err
+}
+
+func (l *log) open(ctx context.Context, path string, kind datadir.Kind, o storage.Options) (*storage.Store, error) {
+	dir, err := datadir.Open(path, kind, o.FS)
+	if err != nil {
+		return nil, err
+	}
+	l.replica = storage.NewReplica(ctx, dir, files{dir.FS}, o)
+	return storage.Open(ctx, l.replica, l, newRunner(l.replica.Options))
 }
 
 // files implements storage.Files. Each is kept where it was written, and nowhere else.
@@ -40,3 +42,8 @@ type files struct{ disk.FS }
 func (files) Keep(context.Context, string) error            { return nil }
 func (files) Pin(context.Context, []string) (func(), error) { return func() {}, nil }
 func (files) Refetch(string) error                          { return errors.ErrUnsupported }
+func (files) AtHand(string) bool                            { return true }
+
+func (files) Original(context.Context, string) (io.ReadCloser, error) {
+	return nil, errors.ErrUnsupported
+}

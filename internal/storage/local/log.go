@@ -8,6 +8,7 @@ import (
 
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
+	"github.com/hitherto-db/hitherto/internal/storage/backup"
 	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 	"github.com/hitherto-db/hitherto/internal/storage/wal"
@@ -23,6 +24,8 @@ type log struct {
 	wal       *wal.Log
 	catalog   *manifest.Catalog
 	recovered bool
+	// renumbering takes a log that falls short of the catalog's mark, and leaves that mark as it is.
+	renumbering bool
 
 	// marked is the head that MarkCut last returned. The lock keeps the head from moving past it unseen.
 	mu     sync.Mutex
@@ -117,13 +120,19 @@ func (l *log) Trim() {
 	l.replica.Retire(func() error { return l.wal.Trim(sorted, 0) })
 }
 
-func (l *log) Scrub(ctx context.Context) error { return l.catalog.Vacuum(ctx) }
+func (l *log) Wipe(ctx context.Context) error { return l.catalog.Vacuum(ctx) }
 
 func (l *log) Close() (err error) {
-	if r := l.replica; l.recovered {
+	r := l.replica
+	if l.recovered && !l.renumbering {
+		st := r.State()
 		// Without the mark, as on a full disk, the next start is like one after a crash.
-		if err := l.catalog.MarkClosed(context.WithoutCancel(r.Life), r.State().Head.Seq); err != nil {
+		if err := l.catalog.MarkClosed(context.WithoutCancel(r.Life), st.Head.Seq); err != nil {
 			r.Options.Log.Warn("the clean shutdown was not recorded", "error", err)
+		}
+		contents := backup.Contents{Seq: st.Head.Seq, Taken: r.Now(), Manifest: st.Manifest}
+		if err := leaveCopy(r.Dir, contents); err != nil {
+			r.Options.Log.Warn("no copy of the catalog was left", "error", err)
 		}
 	}
 	if l.wal != nil {

@@ -14,6 +14,8 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/wal"
 )
 
+const advice = "hitherto check says what can be repaired"
+
 // Recover rebuilds the state from the catalog and the write-ahead log. It deletes leftovers
 // only once everything else has proved sound.
 func (l *log) Recover(ctx context.Context) error {
@@ -22,9 +24,12 @@ func (l *log) Recover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if l.renumbering {
+		closedAt = 0
+	}
 	var found wal.Recovery
 	if l.wal, found, err = wal.Open(dir.FS, dir.Join(datadir.LogDir), m.Sorted, closedAt); err != nil {
-		return err
+		return fmt.Errorf("%w; %s", err, advice)
 	}
 	if found.TornBytes > 0 {
 		r.Options.Log.Warn("cut an unfinished write off the upload log", "bytes", found.TornBytes)
@@ -35,6 +40,9 @@ func (l *log) Recover(ctx context.Context) error {
 	st, err := r.Load(m)
 	if err == nil {
 		st, err = st.Replay(found.Uploads)
+	}
+	if err == nil {
+		err = removeCopy(dir)
 	}
 	if err != nil {
 		return err
@@ -60,7 +68,7 @@ func (l *log) openCatalog(ctx context.Context) (m *manifest.Manifest, closedAt s
 		m, closedAt, err = l.catalog.Load(ctx)
 	}
 	if err != nil {
-		return nil, 0, fmt.Errorf("%s: %w", path, err)
+		return nil, 0, fmt.Errorf("%s: %w; %s", path, err, advice)
 	}
 	return m, closedAt, nil
 }

@@ -56,7 +56,7 @@ func Restore(ctx context.Context, from io.Reader, path string, options storage.O
 	if err = errors.Join(err, dir.Unlock()); err != nil {
 		return Restored{}, err
 	}
-	gap, err := r.renumber(ctx, contents)
+	gap, err := renumber(ctx, dir.Path, datadir.Restoring, options, contents)
 	if err != nil {
 		return Restored{}, err
 	}
@@ -94,7 +94,7 @@ func (r restoration) unpack(ctx context.Context, from io.Reader) (backup.Content
 			return context.Cause(ctx)
 		}
 		kept[m.Name] = true
-		return r.write(filepath.Join(r.dir.Join(dirs[m.Kind]), m.Name), m)
+		return writeFile(r.dir.FS, filepath.Join(r.dir.Join(dirs[m.Kind]), m.Name), m)
 	})
 	if err != nil {
 		return contents, err
@@ -107,17 +107,11 @@ func (r restoration) unpack(ctx context.Context, from io.Reader) (backup.Content
 	if err := r.dir.FS.SyncDir(r.dir.Join(datadir.TablesDir)); err != nil {
 		return contents, err
 	}
-	c, err := manifest.Open(ctx, r.dir.Join(datadir.CatalogFile))
-	if err != nil {
-		return contents, err
-	}
-	// With that mark, a log that falls short is refused.
-	return contents, errors.Join(c.Commit(ctx, &manifest.Manifest{}, contents.Manifest.FromNothing()),
-		c.MarkClosed(ctx, contents.Seq), c.Close())
+	return contents, makeCatalog(ctx, r.dir.Join(datadir.CatalogFile), contents)
 }
 
-func (r restoration) write(path string, content io.Reader) error {
-	file, err := r.dir.FS.Open(path, disk.Create)
+func writeFile(files disk.FS, path string, content io.Reader) error {
+	file, err := files.Open(path, disk.Create)
 	if err != nil {
 		return err
 	}
@@ -133,12 +127,18 @@ func (r restoration) write(path string, content io.Reader) error {
 // It goes by the clock in microseconds,
 // as nothing else is known of the lost server or of another restore of this backup.
 // No server numbers uploads that fast, and JSON's numbers stay exact until the year 2255.
-func (r restoration) renumber(ctx context.Context, contents backup.Contents) (_ manifest.Gap, err error) {
-	s, l, err := open(ctx, r.dir.Path, datadir.Restoring, r.options)
+func renumber(
+	ctx context.Context, path string, kind datadir.Kind, options storage.Options, contents backup.Contents,
+) (_ manifest.Gap, err error) {
+	l := &log{renumbering: true}
+	s, err := l.open(ctx, path, kind, options)
 	if err != nil {
 		return manifest.Gap{}, err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
+	if head := s.Head().Seq; head < contents.Seq {
+		return manifest.Gap{}, fmt.Errorf("the log ends at upload %d, but %d was acknowledged", head, contents.Seq)
+	}
 	if err := s.Pipeline().Flush(ctx, manifest.Sorted); err != nil {
 		return manifest.Gap{}, err
 	}
@@ -156,23 +156,13 @@ func (r restoration) suspendTokens(ctx context.Context) (_ int, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
-	tokens, seq, err := s.NamedRows(schema.Tokens)
-	if len(tokens) == 0 {
-		return 0, err
-	}
-	var audit []storage.AuditEntry
-	for _, row := range tokens {
-		row[schema.Tokens.Find("suspended")] = schema.BoolValue(true)
-		audit = append(audit, storage.AuditEntry{Action: "SUSPEND TOKEN", Name: row.Name()})
-	}
-	_, err = s.EditNamedRows(ctx, schema.Tokens, seq, tokens, nil, audit...)
-	return len(tokens), err
+	return s.SuspendTokens(ctx)
 }
 
 // finish makes it a data directory.
 func (r restoration) finish() error {
 	format := filepath.Join(r.dir.Join(datadir.ScratchDir), datadir.FormatFile)
-	if err := r.write(format, strings.NewReader(datadir.Data.Mark())); err != nil {
+	if err := writeFile(r.dir.FS, format, strings.NewReader(datadir.Data.Mark())); err != nil {
 		return err
 	}
 	if err := r.dir.FS.Rename(format, r.dir.Join(datadir.FormatFile)); err != nil {

@@ -20,6 +20,12 @@ import (
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
+// These are as the manual has them.
+const (
+	firstScrub, recheckEvery = 10 * time.Minute, time.Minute
+	scrubRate, scrubShare    = 16 << 20, 20
+)
+
 // withFile gives a site a table with one file, and returns that with its path.
 func (s *site) withFile(text string) (tablefile.File, string) {
 	must(s.t, s.reopen())
@@ -83,7 +89,7 @@ func (l *lockedText) count(part string) int {
 
 func TestScrubFindsDamageAndItsRepair(t *testing.T) {
 	s, log := newSite(t), &lockedText{}
-	s.options.Log, s.options.ScrubEvery = slog.New(slog.NewTextHandler(log, nil)), 5*time.Minute
+	s.options.Log, s.options.ScrubEvery = slog.New(slog.NewTextHandler(log, nil)), 15*time.Minute
 	f, path := s.withFile("text")
 	s.onFakeClock(func(t *testing.T) {
 		wait := func(d time.Duration, want string) {
@@ -113,11 +119,11 @@ func TestScrubFindsDamageAndItsRepair(t *testing.T) {
 		}
 
 		must(t, os.Remove(path))
-		wait(2*time.Minute, "")
+		wait(12*time.Minute, "")
 		wait(time.Minute, "missing")
 		must(t, s.define("keyed", ""))
 		must(t, s.flush(manifest.Sorted))
-		scrub(s.replica, f) // as a pass does that began before
+		s.Scrub(f) // as a pass does that began before
 		wait(0, "")
 	})
 }
@@ -129,7 +135,7 @@ func TestScrubIsGentle(t *testing.T) {
 	s.onFakeClock(func(t *testing.T) {
 		timed := func() time.Duration {
 			began := time.Now()
-			scrub(s.replica, f)
+			s.Scrub(f)
 			return time.Since(began)
 		}
 		alone := timed()
@@ -164,7 +170,7 @@ func TestScrubKeepsToItsShareOfASlowDisk(t *testing.T) {
 	s.options.FS = slowDisk{}
 	s.onFakeClock(func(t *testing.T) {
 		began := time.Now()
-		if scrub(s.replica, f); time.Since(began) < scrubShare*time.Second {
+		if s.Scrub(f); time.Since(began) < scrubShare*time.Second {
 			t.Errorf("it took only %v", time.Since(began))
 		}
 	})

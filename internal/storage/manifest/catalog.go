@@ -88,16 +88,18 @@ type Catalog struct {
 	InPlace func() error
 
 	db *sql.DB
-	// reading makes the statements of a transaction see one state.
+	// reading makes the statements of a transaction see one state. It is nil for SQLite, where they do.
 	reading *sql.TxOptions
 }
 
 // Open opens or creates the catalog at an absolute path, and brings it to the current version.
 func Open(ctx context.Context, path string) (*Catalog, error) {
 	// With an exclusive lock SQLite needs no file of shared memory, and so can start on a full disk.
+	// Each commit goes on into the file at once: SQLite takes a flipped bit in its log for the end, and says nothing.
 	dsn := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
 		"_pragma": {
 			"locking_mode(EXCLUSIVE)", "synchronous(FULL)", "fullfsync(ON)", "foreign_keys(ON)", "busy_timeout(5000)",
+			"wal_autocheckpoint(1)",
 		},
 	}.Encode()}
 	db, err := sql.Open("sqlite", dsn.String())
@@ -179,9 +181,10 @@ func (c *Catalog) Close() error { return c.db.Close() }
 
 // transaction keeps its first error, and then does nothing more.
 type transaction struct {
-	ctx context.Context
-	tx  *sql.Tx
-	err error
+	ctx    context.Context
+	tx     *sql.Tx
+	err    error
+	sqlite bool
 	// sum has the hashes of the rows that it has read or inserted, less those that it has deleted.
 	sum int64
 }
@@ -200,7 +203,7 @@ func (c *Catalog) transactAs(ctx context.Context, options *sql.TxOptions, work f
 	if err != nil {
 		return fmt.Errorf("catalog: %w", err)
 	}
-	t := &transaction{ctx: ctx, tx: tx}
+	t := &transaction{ctx: ctx, tx: tx, sqlite: c.reading == nil}
 	if work(t); t.err != nil {
 		err = errors.Join(t.err, tx.Rollback())
 	} else {
@@ -221,7 +224,8 @@ func (t *transaction) exec(query string, args ...any) {
 // each scans every row of a query into dest, and then calls visit if it is not nil.
 func (t *transaction) each(query string, visit func() error, dest ...any) {
 	t.query(query, nil, func(row *sql.Rows) error {
-		if err := row.Scan(dest...); err != nil || visit == nil {
+		err := row.Scan(dest...)
+		if err != nil || visit == nil {
 			return err
 		}
 		return visit()

@@ -43,6 +43,11 @@ func Check(ctx context.Context, path string) (m *Manifest, closedAt schema.Seq, 
 	if m, closedAt, err = c.Load(ctx); err != nil {
 		return nil, 0, append(problems, err)
 	}
+	// A bit of the header can forbid writes.
+	err = c.MarkClosed(ctx, closedAt+1)
+	if err != nil && problems == nil {
+		problems = append(problems, err)
+	}
 	return m, closedAt, problems
 }
 

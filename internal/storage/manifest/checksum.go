@@ -62,7 +62,19 @@ func (t *transaction) addChecksum() {
 	for _, table := range []string{"tables", "runs", "files", "gaps"} {
 		t.read(table, "1", nil)
 	}
+	t.readDefinitions()
 	t.exec("UPDATE progress SET checksum = $1", t.sum+t.progress("SELECT * FROM progress").hash())
+}
+
+// readDefinitions adds up those of the catalog's own tables, which SQLite keeps as text.
+func (t *transaction) readDefinitions() {
+	if t.sqlite {
+		const query = "SELECT sql FROM sqlite_schema WHERE type = 'table'"
+		t.hashEach("schema", query, nil, func(_ *sql.Rows, hash int64) error {
+			t.sum += hash
+			return nil
+		})
+	}
 }
 
 func (t *transaction) insert(table string, values ...any) {

@@ -71,12 +71,36 @@ func TestFlippedBitGivesNoOtherManifest(t *testing.T) {
 		if got != nil && (!reflect.DeepEqual(got, want) || closedAt != 1) || got == nil && problems == nil {
 			t.Fatalf("a flip at byte %d gave %+v, closed at %d, with %v", at, got, closedAt, problems)
 		}
+		if problems == nil { // then it must also work
+			c, err := Open(t.Context(), path)
+			must(t, err)
+			must(t, c.Commit(t.Context(), got, Change{Sorted: 10, Tables: got.Tables, Remove: got.Runs[1]}))
+			_, _, err = c.Load(t.Context())
+			must(t, errors.Join(err, c.SaveLearned(t.Context(), map[string]string{"a": "b"}), c.Close()))
+		}
 		if errors.Is(errors.Join(problems...), errChecksum) {
 			byChecksum++
 		}
 	}
 	if byChecksum == 0 {
 		t.Error("no flip was one that only the checksum finds")
+	}
+}
+
+func TestFlippedBitInItsLogUndoesNoCommit(t *testing.T) {
+	path, killed := filepath.Join(t.TempDir(), "catalog"), filepath.Join(t.TempDir(), "catalog")
+	c, want := filled(t, path)
+	must(t, errors.Join(copyFile(path, killed), copyFile(path+LogSuffix, killed+LogSuffix), c.Close()))
+	log, err := os.ReadFile(killed + LogSuffix)
+	must(t, err)
+	for at := 20; at < len(log); at += len(log) / 8 {
+		log[at] ^= 1
+		must(t, os.WriteFile(killed+LogSuffix, log, 0o600))
+		log[at] ^= 1
+		got, _, problems := Check(t.Context(), killed)
+		if !reflect.DeepEqual(got, want) || problems != nil {
+			t.Fatalf("a flip at byte %d gave %+v, with %v", at, got, problems)
+		}
 	}
 }
 

@@ -203,11 +203,6 @@ func Files(runs []Run) (files []tablefile.File) {
 	return files
 }
 
-// Lists reports whether a file is one of the manifest's.
-func (m *Manifest) Lists(f tablefile.File) bool {
-	return slices.ContainsFunc(m.Files(), func(other tablefile.File) bool { return other.Name == f.Name })
-}
-
 // Straddles reports whether one of the table's runs straddles the cut.
 func (m *Manifest) Straddles(table schema.TableID, cut schema.Seq) bool {
 	return slices.ContainsFunc(m.Runs[table], func(r Run) bool { return r.Straddles(cut) })

@@ -136,13 +136,11 @@ func (p Past) Trimmed(now time.Time, history time.Duration, room int64) Past {
 	})
 	p.Files = nil
 	for _, f := range files {
-		switch room -= f.Bytes; {
-		case room >= 0 && lapse(f, history).After(now):
+		room -= f.Bytes
+		if room >= 0 && lapse(f, history).After(now) {
 			p.Files = append(p.Files, f)
-		case f.Traits.Past.Kind != tablefile.Clock:
-			p.From = max(p.From, f.Traits.Past.Until)
-		case f.Traits.Seqs.Greatest > p.Start.Seq:
-			p.Start = TickOf(f.Max)
+		} else {
+			p.forget(f)
 		}
 	}
 	p.Replaced = slices.DeleteFunc(slices.Clone(p.Replaced), func(r Replaced) bool { return r.Until <= p.Start.Seq })
@@ -152,6 +150,15 @@ func (p Past) Trimmed(now time.Time, history time.Duration, room int64) Past {
 	}
 	p.Expiries = append(schema.Expiries{}.With(p.Expiries[:old]...), p.Expiries[old:]...)
 	return p
+}
+
+// forget has the history start where a file is no longer needed.
+func (p *Past) forget(f tablefile.File) {
+	if f.Traits.Past.Kind != tablefile.Clock {
+		p.From = max(p.From, f.Traits.Past.Until)
+	} else if f.Traits.Seqs.Greatest > p.Start.Seq {
+		p.Start = TickOf(f.Max)
+	}
 }
 
 // Gather takes groups of small files out of the history, each to be made one. Only files of about one size

@@ -23,6 +23,7 @@ func (c *Catalog) Load(ctx context.Context) (m *Manifest, closedAt schema.Seq, e
 		m.Commits, m.Sorted, closedAt = p.commits, p.sorted, p.closedAt
 		m.Tables, m.Gaps = loadTables(tx), loadGaps(tx)
 		loadRuns(tx, m.Runs)
+		tx.readDefinitions()
 		if tx.err == nil && tx.sum+p.hash() != p.checksum {
 			tx.err = errChecksum
 		}
@@ -84,7 +85,8 @@ func (c *Catalog) CommitWith(ctx context.Context, base *Manifest, change Change,
 	return c.transact(ctx, func(tx *transaction) {
 		next := tx.progress("UPDATE progress SET commits = commits + 1 RETURNING *")
 		old := next
-		if old.commits--; tx.err == nil && old.commits != base.Commits {
+		old.commits--
+		if tx.err == nil && old.commits != base.Commits {
 			tx.err = errors.New(
 				"it holds a commit that this process does not know of; if that goes on, restart the server")
 		} else if tx.err == nil {

@@ -2,11 +2,13 @@ package schedule
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/duration"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/cost"
+	"github.com/hitherto-db/hitherto/internal/storage/manifest"
 )
 
 // The pipeline is far behind, and uploads have to wait, at any of these. A time counts only
@@ -71,8 +73,9 @@ func (s State) lag(t Table) (share float64, why string) {
 	work := cost.WorkOn(runs)
 	work.Runs = min(work.Runs, MaxFanIn)
 	took := s.Model(Task{Fold, t.ID}).Time(work)
-	if share := min(float64(took)/float64(maxFoldTime),
-		work.Bytes/float64(max(boundBytes, t.authority().RawBytes()))); share > float64(len(runs))/maxRuns {
+	share = min(float64(took)/float64(maxFoldTime), work.Bytes/float64(max(boundBytes, t.authority().RawBytes())))
+	// To wait would not help a fold that needs a damaged file.
+	if share > float64(len(runs))/maxRuns && !slices.ContainsFunc(manifest.Files(t.Runs), s.Unreadable) {
 		return share, duration.Approx(took) + " of folding to do"
 	}
 	return float64(len(runs)) / maxRuns, fmt.Sprintf("%d update files", len(runs))

@@ -99,19 +99,21 @@ type Dir struct {
 	// Removed, if it is set, removes what has been made of a file.
 	Removed func(name string) error
 	// Noticed, if it is set, is told when a file is found damaged, or sound after that. release is as from Forget.
-	Noticed func(f File, damage error, release func() error)
+	Noticed func(f File, damage *Damage, release func() error)
+	// Note, if it is set, gives that of a Damage.
+	Note func(File) string
 
 	// These have what the latest attempt to verify each file found.
 	mu      sync.Mutex
 	sound   map[string]bool
-	damaged map[string]error
+	damaged map[string]*Damage
 
 	finder finder
 }
 
 // NewDir returns a directory whose files are synced as they are finished.
 func NewDir(fs disk.FS, path string) *Dir {
-	return &Dir{fs: fs, path: path, durable: true, sound: map[string]bool{}, damaged: map[string]error{}}
+	return &Dir{fs: fs, path: path, durable: true, sound: map[string]bool{}, damaged: map[string]*Damage{}}
 }
 
 // NewScratchDir returns a directory for short-lived files, which are written for speed.

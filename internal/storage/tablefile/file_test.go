@@ -206,7 +206,7 @@ func TestDamageIsRememberedUntilItIsMended(t *testing.T) {
 	sound, err := os.ReadFile(s.Path(s.file))
 	must(t, errors.Join(err, os.WriteFile(s.Path(s.file), sound[1:], 0o600)))
 	var noticed []bool
-	s.Noticed = func(_ File, damage error, release func() error) {
+	s.Noticed = func(_ File, damage *Damage, release func() error) {
 		noticed = append(noticed, damage != nil)
 		must(t, release())
 	}

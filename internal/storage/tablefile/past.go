@@ -1,6 +1,7 @@
 package tablefile
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -10,6 +11,13 @@ import (
 type Seqs struct {
 	Least    schema.Seq `json:"least"`
 	Greatest schema.Seq `json:"greatest"`
+}
+
+func (s Seqs) String() string {
+	if s.Least == s.Greatest {
+		return fmt.Sprint("upload ", s.Least)
+	}
+	return fmt.Sprintf("uploads %d to %d", s.Least, s.Greatest)
 }
 
 // with returns the range, which may be nil, widened to the rows of a batch that has some.

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/hitherto-db/hitherto/internal/base/refusal"
@@ -18,7 +19,27 @@ import (
 // ErrDamaged is about the bytes of a file, which could all be read.
 var ErrDamaged = errors.New("it is damaged: its size or checksum is not what was written")
 
-var errMissing = errors.New("it is missing")
+// ErrMissing is for a file that is not there at all.
+var ErrMissing = errors.New("it is missing")
+
+// Damage is the error of a file that cannot be read.
+type Damage struct {
+	File  File
+	Cause error
+	// Note may say what the file held, and what to do.
+	Note string
+}
+
+func (d *Damage) Error() string {
+	return strings.TrimSuffix(fmt.Sprintf("table file %s: %v; %s", d.File.Name, d.Cause, d.Note), "; ")
+}
+
+func (d *Damage) Unwrap() error { return d.Cause }
+
+// Lost reports whether its rows are gone, and not just out of reach of this user or this release.
+func (d *Damage) Lost() bool {
+	return errors.Is(d, ErrDamaged) || errors.Is(d, ErrMissing) || errors.Is(d, syscall.EIO)
+}
 
 // Lend returns a local path at which the file can be read, having verified it once.
 func (d *Dir) Lend(f File) (string, error) {
@@ -47,18 +68,26 @@ func (d *Dir) Verify(f File, pace func(piece []byte) error) error {
 			err = failure
 		}
 	}
-	if err != nil {
-		err = fmt.Errorf("table file %s: %w", f.Name, err)
+	switch {
+	case err == nil:
+		d.record(f, nil)
+		return nil
+	case refusal.CodeOf(err) == refusal.Unavailable, errors.Is(err, context.Canceled), errors.Is(err, syscall.EMFILE):
+		return fmt.Errorf("table file %s: %w", f.Name, err) // these say nothing about the file
 	}
-	// These say nothing about the file.
-	if refusal.CodeOf(err) != refusal.Unavailable && !errors.Is(err, context.Canceled) &&
-		!errors.Is(err, syscall.EMFILE) {
-		d.record(f, err)
-	}
-	return err
+	return d.blame(f, err)
 }
 
-func (d *Dir) record(f File, damage error) {
+func (d *Dir) blame(f File, cause error) error {
+	damage := &Damage{File: f, Cause: cause}
+	if d.Note != nil {
+		damage.Note = d.Note(f)
+	}
+	d.record(f, damage)
+	return damage
+}
+
+func (d *Dir) record(f File, damage *Damage) {
 	d.mu.Lock()
 	changed := (d.damaged[f.Name] == nil) != (damage == nil)
 	if d.sound[f.Name] = damage == nil; damage == nil {
@@ -74,14 +103,17 @@ func (d *Dir) record(f File, damage error) {
 }
 
 // Unreadable reports whether the latest attempt to verify a file failed.
-func (d *Dir) Unreadable(f File) bool {
+func (d *Dir) Unreadable(f File) bool { return d.DamageOf(f) != nil }
+
+// DamageOf returns why it did, or nil.
+func (d *Dir) DamageOf(f File) *Damage {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.damaged[f.Name] != nil
+	return d.damaged[f.Name]
 }
 
-// Damage returns why each such attempt failed, in the order of the files' names.
-func (d *Dir) Damage() (damage []error) {
+// Damage returns that of all files, in the order of their names.
+func (d *Dir) Damage() (damage []*Damage) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, name := range slices.Sorted(maps.Keys(d.damaged)) {
@@ -93,7 +125,7 @@ func (d *Dir) Damage() (damage []error) {
 func (d *Dir) verify(f File, visit func(piece []byte) error) (err error) {
 	file, err := d.fs.Open(d.Path(f), os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
-		return errMissing
+		return ErrMissing
 	} else if err != nil {
 		return err
 	}
@@ -132,8 +164,8 @@ func (d *Dir) Copy(w io.Writer, f File) error {
 		_, err := w.Write(piece)
 		return err
 	})
-	if errors.Is(err, ErrDamaged) || errors.Is(err, errMissing) {
-		return fmt.Errorf("table file %s: %w", f.Name, err)
+	if errors.Is(err, ErrDamaged) || errors.Is(err, ErrMissing) {
+		return d.blame(f, err)
 	}
 	return err
 }
@@ -143,7 +175,19 @@ func (f File) CopyFrom(w io.Writer, content io.Reader) error {
 	sum := crc32.New(castagnoli)
 	n, err := io.Copy(io.MultiWriter(w, sum), io.LimitReader(content, f.Bytes))
 	if err == nil && (n != f.Bytes || sum.Sum32() != f.Checksum) {
-		return fmt.Errorf("table file %s: %w", f.Name, ErrDamaged)
+		return &Damage{File: f, Cause: ErrDamaged}
 	}
 	return err
+}
+
+// VerifyFrom is CopyFrom for what a call opens.
+func (f File) VerifyFrom(w io.Writer, open func() (io.ReadCloser, error)) error {
+	content, err := open()
+	if errors.Is(err, fs.ErrNotExist) {
+		return &Damage{File: f, Cause: ErrMissing}
+	} else if err != nil {
+		return err
+	}
+	defer content.Close() //nolint:errcheck // nothing was written
+	return f.CopyFrom(w, content)
 }

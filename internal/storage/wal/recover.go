@@ -172,6 +172,9 @@ func (c *scan) readSegment(s *segment, isLast bool) error {
 }
 
 func (c *scan) follow(s *segment, uploads []*Upload) {
+	if c.lost && len(c.Uploads) == 0 && uploads[0].Seq <= c.sorted+1 { // all that is damaged has been sorted
+		c.problems = slices.DeleteFunc(c.problems, func(err error) bool { return errors.Is(err, errTorn) })
+	}
 	for _, u := range uploads {
 		if u.Seq <= c.sorted {
 			continue

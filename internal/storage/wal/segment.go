@@ -114,35 +114,54 @@ func (s *segment) writeFrame(entries []Entry, buffer *bufio.Writer) (end int64, 
 
 // readFrame checks all of the frame at s.size, and moves past it.
 func (s *segment) readFrame(fileSize int64) ([]*Upload, error) {
-	buf, err := s.read(nil, s.size, frameHeaderSize)
+	uploads, end, err := s.readIndex(fileSize)
+	if err == nil {
+		err = s.checkChunks(uploads)
+	}
 	if err != nil {
 		return nil, err
+	}
+	s.size, s.last = end, uploads[len(uploads)-1].Seq
+	return uploads, nil
+}
+
+// readIndex returns the uploads of the frame at s.size, and its end.
+func (s *segment) readIndex(fileSize int64) ([]*Upload, int64, error) {
+	buf, err := s.read(nil, s.size, frameHeaderSize)
+	if err != nil {
+		return nil, 0, err
 	}
 	h, ok := decodeFrameHeader(buf, s.salt)
 	end := s.size + frameHeaderSize
 	if !ok || h.chunkBytes < 0 || h.chunkBytes > fileSize-end-h.indexBytes {
-		return nil, errTorn
+		return nil, 0, errTorn
 	}
-	if buf, err = s.readChecked(buf, end+h.chunkBytes, h.indexBytes, h.indexChecksum); err != nil {
-		return nil, err
+	indexStart := end + h.chunkBytes
+	if buf, err = s.readChecked(buf, indexStart, h.indexBytes, h.indexChecksum); err != nil {
+		return nil, 0, err
 	}
 	uploads, err := decodeFrameIndex(buf)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	indexStart := end + h.chunkBytes
 	for _, u := range uploads {
 		if end = u.place(s, end); end > indexStart {
-			return nil, codec.ErrMalformed
+			return nil, 0, codec.ErrMalformed
 		}
+	}
+	return uploads, indexStart + h.indexBytes, nil
+}
+
+func (s *segment) checkChunks(uploads []*Upload) (err error) {
+	var buf []byte
+	for _, u := range uploads {
 		for _, c := range u.Chunks {
 			if buf, err = s.readChecked(buf, c.offset, int64(c.Bytes), c.checksum); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	s.size, s.last = indexStart+h.indexBytes, uploads[len(uploads)-1].Seq
-	return uploads, nil
+	return nil
 }
 
 // nextFrame returns the offset of the first frame header past the one at s.size, or else the file's size.

@@ -1,11 +1,12 @@
-package local
+package storage
 
 import (
+	"errors"
+	"io"
 	"math/rand/v2"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/bell"
-	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
 )
 
@@ -21,20 +22,21 @@ const (
 )
 
 // keepScrubbing runs until the store closes.
-func keepScrubbing(r *storage.Replica) {
+func (s *Store) keepScrubbing() {
+	r := s.replica
 	var left []tablefile.File
-	nextPass, nextCheck := time.Now().Add(firstScrub), time.Now()
+	nextPass, nextCheck := time.Now().Add(min(firstScrub, r.Options.ScrubEvery)), time.Now()
 	for r.Life.Err() == nil {
 		switch now := time.Now(); {
 		case !now.Before(nextCheck):
 			for _, f := range r.State().Manifest.Files() {
 				if r.Worker.Files.Unreadable(f) {
-					scrub(r, f)
+					s.Scrub(f)
 				}
 			}
 			nextCheck = time.Now().Add(recheckEvery)
 		case len(left) > 0:
-			scrub(r, left[0])
+			s.Scrub(left[0])
 			left = left[1:]
 		case !now.Before(nextPass):
 			// In a fixed order, a server that is restarted often would never get to the last.
@@ -46,19 +48,43 @@ func keepScrubbing(r *storage.Replica) {
 	}
 }
 
-// scrub verifies a file, unless a step has replaced it.
-func scrub(r *storage.Replica, f tablefile.File) {
-	v := r.Snapshot()
+// Scrub verifies a file, unless a step has replaced it. What it finds is noticed. Other errors are passed over.
+//
+// In a cluster, each process takes the files of which it has copies, and the leader all. It reads both the copy and
+// the original, since either can then mend the other.
+func (s *Store) Scrub(f tablefile.File) {
+	r, v := s.replica, s.Snapshot()
 	defer v.Release()
-	if !v.Manifest().Lists(f) {
+	dir := r.Worker.Files
+	atHand := r.files.AtHand(dir.Path(f)) || dir.Unreadable(f)
+	if !atHand && !s.pipeline.runner.Crew().Leads {
 		return
 	}
+	if _, listed := v.Manifest().Find(f.Name); !listed {
+		return
+	}
+	pace := r.scrubPace()
+	if atHand && dir.Verify(f, pace) != nil {
+		return
+	}
+	err := f.VerifyFrom(pace, func() (io.ReadCloser, error) { return r.files.Original(r.Life, dir.Path(f)) })
+	if _, damaged := errors.AsType[*tablefile.Damage](err); damaged {
+		_ = r.Mend(r.Life, f)
+	}
+}
+
+// pacer holds up whoever gives it the pieces of a file.
+type pacer func(piece []byte) error
+
+func (p pacer) Write(piece []byte) (int, error) { return len(piece), p(piece) }
+
+func (r *Replica) scrubPace() pacer {
 	work, resumed := r.Cores.Begin(time.Now().Add(time.Hour), time.Hour), time.Now()
-	_ = r.Worker.Files.Verify(f, func(piece []byte) error { // what it finds is noticed
+	return func(piece []byte) error {
 		atRate := time.Duration(len(piece)) * time.Second / scrubRate
 		err := bell.Sleep(r.Life, max(atRate, (scrubShare-1)*time.Since(resumed)))
 		work.GiveWay(r.Life)
 		resumed = time.Now()
 		return err
-	})
+	}
 }
