@@ -176,6 +176,17 @@ func TestScrubKeepsToItsShareOfASlowDisk(t *testing.T) {
 	})
 }
 
+func TestScanNoticesAWriteSinceItsFileWasVerified(t *testing.T) {
+	s := newSite(t)
+	f, path := s.withFile("text")
+	must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour))) // the clock of files is coarse
+	must(t, errors.Join(s.read(f)))
+	flip(t, path, 10)
+	if scan, _ := s.read(f); !errors.Is(scan, tablefile.ErrDamaged) {
+		t.Errorf("a scan gave %v", scan)
+	}
+}
+
 func TestStepDoesNotCopyDamage(t *testing.T) {
 	s := newSite(t)
 	f, path := s.withFile("needle")

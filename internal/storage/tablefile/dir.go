@@ -103,9 +103,9 @@ type Dir struct {
 	// Note, if it is set, gives that of a Damage.
 	Note func(File) string
 
-	// These have what the latest attempt to verify each file found.
+	// These have what the latest attempt to verify each file found: when it had been modified, or its damage.
 	mu      sync.Mutex
-	sound   map[string]bool
+	sound   map[string]int64
 	damaged map[string]*Damage
 
 	finder finder
@@ -113,7 +113,7 @@ type Dir struct {
 
 // NewDir returns a directory whose files are synced as they are finished.
 func NewDir(fs disk.FS, path string) *Dir {
-	return &Dir{fs: fs, path: path, durable: true, sound: map[string]bool{}, damaged: map[string]*Damage{}}
+	return &Dir{fs: fs, path: path, durable: true, sound: map[string]int64{}, damaged: map[string]*Damage{}}
 }
 
 // NewScratchDir returns a directory for short-lived files, which are written for speed.

@@ -41,17 +41,26 @@ func (d *Damage) Lost() bool {
 	return errors.Is(d, ErrDamaged) || errors.Is(d, ErrMissing) || errors.Is(d, syscall.EIO)
 }
 
-// Lend returns a local path at which the file can be read, having verified it once.
+// Lend returns a local path at which the file can be read, having verified it once, and again if it has been written to.
 func (d *Dir) Lend(f File) (string, error) {
 	d.mu.Lock()
-	sound := d.sound[f.Name]
+	modified, sound := d.sound[f.Name]
 	d.mu.Unlock()
-	if !sound {
+	if !sound || modified != d.modified(f) {
 		if err := d.Verify(f, nil); err != nil {
 			return "", err
 		}
 	}
 	return d.Path(f), nil
+}
+
+// modified goes by the path, as the engine does. It returns 0 if that leads to no file.
+func (d *Dir) modified(f File) int64 {
+	info, err := os.Stat(d.Path(f))
+	if err != nil {
+		return 0
+	}
+	return info.ModTime().UnixNano()
 }
 
 // Verify reads all of a file, whatever is known of it, and remembers what it finds.
@@ -88,12 +97,15 @@ func (d *Dir) blame(f File, cause error) error {
 }
 
 func (d *Dir) record(f File, damage *Damage) {
+	modified := d.modified(f)
 	d.mu.Lock()
 	changed := (d.damaged[f.Name] == nil) != (damage == nil)
-	if d.sound[f.Name] = damage == nil; damage == nil {
+	if damage == nil {
+		d.sound[f.Name] = modified
 		delete(d.damaged, f.Name)
 	} else {
 		d.damaged[f.Name] = damage
+		delete(d.sound, f.Name)
 	}
 	d.mu.Unlock()
 	if changed && d.Noticed != nil {
