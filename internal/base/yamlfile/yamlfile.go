@@ -59,7 +59,11 @@ func EachKey(n *yaml.Node, known []string, visit func(key, value *yaml.Node) err
 	for pair := range slices.Chunk(n.Content, 2) {
 		key := pair[0]
 		if known != nil && !slices.Contains(known, key.Value) {
-			return ErrorAt(key, "unknown key %q; the keys here are %s", key.Value, strings.Join(known, ", "))
+			name := key.Value
+			if end := strings.IndexAny(name, ":= "); end >= 0 {
+				name = name[:end+1] + "…" // what follows was meant for a value, which may be a secret
+			}
+			return ErrorAt(key, "unknown key %q; the keys here are %s", name, strings.Join(known, ", "))
 		}
 		if seen[key.Value] {
 			return ErrorAt(key, "%s is given twice", key.Value)

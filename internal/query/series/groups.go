@@ -96,7 +96,8 @@ func (g *groups) open(vectorOf func(item int) *schema.Vector, rows []int32) {
 
 func (g *groups) add(page storage.Page) {
 	vectorOf := func(i int) *schema.Vector { return &page.Vectors[g.items[i].Column] }
-	if g.page.rows = page.Live; g.inOrder && !g.alternates(page) {
+	g.page.rows = page.Live
+	if g.inOrder && !g.alternates(page) {
 		g.cut(page, vectorOf)
 		g.page.numbers = g.number(vectorOf, g.firsts)
 	} else {

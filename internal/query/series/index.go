@@ -65,7 +65,8 @@ func (x *index) refine(numbers []int32, item sqltree.Item, v *schema.Vector, row
 		case v.IsNull(int(row)):
 			before++
 		case isText:
-			if text := v.Bytes(int(row)); lastText == nil || !bytes.Equal(text, lastText) {
+			text := v.Bytes(int(row))
+			if lastText == nil || !bytes.Equal(text, lastText) {
 				lastText, lastWord = text, x.wordOf(text)
 			}
 			word = lastWord

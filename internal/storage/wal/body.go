@@ -85,7 +85,8 @@ func (b *Body) AddInMemory(table schema.TableID, rows *schema.Batch) {
 		return
 	}
 	// It is taken to grow to four times what it has, since append would copy it too often.
-	if size := rows.Size(); size > spoolBytes/8 && size > cap(b.tail)-len(b.tail) {
+	size := rows.Size()
+	if size > spoolBytes/8 && size > cap(b.tail)-len(b.tail) {
 		b.tail = slices.Grow(b.tail, min(3*int(b.Size()), max(0, spoolBytes+size-len(b.tail))))
 	}
 	start := len(b.tail)
