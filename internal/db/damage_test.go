@@ -246,6 +246,30 @@ func TestFlippedBitInEachKindOfFile(t *testing.T) {
 	})
 }
 
+// A disk's own damage leaves the time of modification as it was.
+func TestEngineNoticesDamageToAFileThatWasVerified(t *testing.T) {
+	t.Parallel()
+	const sql = "SELECT sum(hash(n, word) % 1000) FROM t"
+	h := open(t, db.Options{}, "CREATE TABLE t (n BIGINT, word TEXT)",
+		"INSERT INTO t SELECT hash(range) % 1000000 // 7 * 7, md5(range::TEXT) FROM range(20000)")
+	h.Flush(manifest.Authority)
+	h.Query(sql)
+	path := filepath.Join(h.Dir, "tables",
+		strings.Trim(h.Query("SELECT file FROM hitherto.storage WHERE table_name = 't'").Rows[0], `["]`))
+	info, err := os.Stat(path)
+	h.Must(err)
+	data, err := os.ReadFile(path)
+	h.Must(err)
+	for tenth := 3; tenth < 9; tenth++ {
+		data[len(data)*tenth/10] ^= 1
+		h.Must(errors.Join(os.WriteFile(path, data, 0o600), os.Chtimes(path, time.Time{}, info.ModTime())))
+		if got, err := h.Try(query.Request{SQL: sql}); err == nil {
+			t.Errorf("with a bit flipped at %d0%%, got %v", tenth, got.Rows)
+		}
+		data[len(data)*tenth/10] ^= 1
+	}
+}
+
 // survives checks that just those questions fail which need a file, and reports whether the database went on.
 func (s stocked) survives(file, fails string, want map[string]string) bool {
 	var err error

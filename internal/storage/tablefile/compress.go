@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/klauspost/compress/huff0"
 	"github.com/klauspost/compress/zstd"
 )
@@ -23,17 +24,18 @@ const (
 	thorough
 )
 
-// The options are valid. Pages have checksums of their own.
+// The options are valid. Frames have checksums for the engine's sake, which ignores those of pages.
 var (
 	zstdEncoders = map[compressor]*zstd.Encoder{
 		repeating: newZstdEncoder(zstd.SpeedFastest), thorough: newZstdEncoder(zstd.SpeedDefault),
 	}
-	zstdDecoder, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true))
+	zstdDecoder, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true),
+		zstd.IgnoreChecksum(true))
 )
 
 // newZstdEncoder sets the window before the level, which would else halve the blocks, and so split a full page.
 func newZstdEncoder(level zstd.EncoderLevel) *zstd.Encoder {
-	e, _ := zstd.NewWriter(nil, zstd.WithWindowSize(1<<20), zstd.WithEncoderLevel(level), zstd.WithEncoderCRC(false),
+	e, _ := zstd.NewWriter(nil, zstd.WithWindowSize(1<<20), zstd.WithEncoderLevel(level), zstd.WithEncoderCRC(true),
 		zstd.WithAllLitEntropyCompression(true))
 	return e
 }
@@ -54,7 +56,7 @@ func (e *pageEncoder) compress(data []byte, c compressor) []byte {
 
 // The parts of a frame, from RFC 8878.
 const (
-	frameHeader = "\x28\xb5\x2f\xfd\xa0" // a single segment, whose size takes 4 bytes
+	frameHeader = "\x28\xb5\x2f\xfd\xa4" // a single segment with a checksum, whose size takes 4 bytes
 
 	lastBlock, rawBlock, runBlock, compressedBlock = 1, 0 << 1, 1 << 1, 2 << 1
 
@@ -80,7 +82,7 @@ func (e *pageEncoder) putLiterals(data []byte, blockBytes int) {
 		}
 	}
 	frame[start] |= lastBlock
-	e.compressed = frame
+	e.compressed = binary.LittleEndian.AppendUint32(frame, uint32(xxhash.Sum64(data)))
 }
 
 func appendLittle(dst []byte, n, bytes int) []byte {
