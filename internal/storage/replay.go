@@ -17,6 +17,9 @@ import (
 func (r *Replica) Load(m *manifest.Manifest) (*State, error) {
 	st, sources := &State{Manifest: m, cache: &unsortedCache{}}, r.State().Head.Sources.Emptied()
 	runs, leftOut := m.Runs[schema.Streams.ID], m.Cuts()
+	if st.sourceless = r.Options.WorkOnly; st.sourceless {
+		runs = nil
+	}
 	for _, seq := range append(slices.Sorted(maps.Keys(leftOut)), m.Sorted) {
 		edit := sources.Edit()
 		for ; len(runs) > 0 && runs[0].Through <= seq; runs = runs[1:] {
@@ -49,7 +52,7 @@ func restore(edit *recency.Edit, rows compact.Stream) error {
 
 // With returns a state that is being loaded after the next uploads. With cut, it leaves one before them.
 func (s *State) With(uploads []*wal.Upload, cut bool) (*State, error) {
-	sources, tables, err := s.Head.after(uploads)
+	sources, tables, err := s.after(uploads)
 	return s.withUploads(uploads, sources, tables, cut), err
 }
 
@@ -67,10 +70,12 @@ func (s *State) Replay(uploads []*wal.Upload) (_ *State, err error) {
 }
 
 // after returns the sources and tables that the next uploads have led to.
-func (c Cut) after(uploads []*wal.Upload) (_ *recency.Registry, tables schema.Tables, err error) {
-	edit, tables := c.Sources.Edit(), c.Tables
-	if err := restore(edit, readUploads(schema.Streams, uploads)); err != nil {
-		return nil, tables, err
+func (s *State) after(uploads []*wal.Upload) (_ *recency.Registry, tables schema.Tables, err error) {
+	edit, tables := s.Head.Sources.Edit(), s.Head.Tables
+	if !s.sourceless {
+		if err := restore(edit, readUploads(schema.Streams, uploads)); err != nil {
+			return nil, tables, err
+		}
 	}
 	for _, u := range uploads {
 		if tables, err = define(tables, u); err != nil {

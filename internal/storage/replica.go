@@ -125,7 +125,7 @@ func forgetDropped[V any](byTable map[schema.TableID]V, tables schema.Tables) {
 
 // ApplyUploads moves the replica by uploads that another process has decided. With cut, it leaves one before them.
 func (r *Replica) ApplyUploads(uploads []*wal.Upload, cut bool) error {
-	sources, tables, err := r.State().Head.after(uploads)
+	sources, tables, err := r.State().after(uploads)
 	if err == nil {
 		r.advance(uploads, sources, tables, cut)
 	}

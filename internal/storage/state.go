@@ -48,6 +48,8 @@ type State struct {
 	Head     Cut
 
 	cache *unsortedCache
+	// sourceless is set in a worker, which makes no reports and commits no uploads. Its cuts have no sources.
+	sourceless bool
 	// cuts are ascending and before the head. If any upload is unsorted, one is at Manifest.Sorted.
 	cuts []Cut
 }
