@@ -42,6 +42,8 @@ func Check(ctx context.Context, path string) (_ storage.Checked, err error) {
 }
 
 type checker struct {
+	// refetch is set only for a repair.
+	refetch func(path string) error
 	storage.Checked
 	dir *datadir.Dir
 	// listed is nil if the catalog cannot be read.
@@ -97,6 +99,7 @@ func (c *checker) checkLog() bool {
 
 func (c *checker) checkFiles(ctx context.Context) {
 	dir := tablefile.NewDir(c.dir.FS, c.dir.Join(datadir.TablesDir))
+	dir.Refetch = c.refetch
 	c.CheckFiles(ctx, c.listed, func(f tablefile.File) error {
 		return dir.Verify(f, func([]byte) error { return ctx.Err() })
 	})

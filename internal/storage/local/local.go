@@ -4,12 +4,9 @@ package local
 
 import (
 	"context"
-	"errors"
-	"io"
 
 	"github.com/hitherto-db/hitherto/internal/storage"
 	"github.com/hitherto-db/hitherto/internal/storage/datadir"
-	"github.com/hitherto-db/hitherto/internal/storage/disk"
 )
 
 // Backend implements storage.Backend.
@@ -34,16 +31,4 @@ func (l *log) open(ctx context.Context, path string, kind datadir.Kind, o storag
 	}
 	l.replica = storage.NewReplica(ctx, dir, files{dir.FS}, o)
 	return storage.Open(ctx, l.replica, l, newRunner(l.replica.Options))
-}
-
-// files implements storage.Files. Each is kept where it was written, and nowhere else.
-type files struct{ disk.FS }
-
-func (files) Keep(context.Context, string) error            { return nil }
-func (files) Pin(context.Context, []string) (func(), error) { return func() {}, nil }
-func (files) Refetch(string) error                          { return errors.ErrUnsupported }
-func (files) AtHand(string) bool                            { return true }
-
-func (files) Original(context.Context, string) (io.ReadCloser, error) {
-	return nil, errors.ErrUnsupported
 }

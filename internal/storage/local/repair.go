@@ -29,7 +29,7 @@ func Repair(ctx context.Context, path string, remedies storage.Remedies) error {
 	if err != nil {
 		return err
 	}
-	r := repair{checker: checker{dir: d}, Remedies: remedies}
+	r := repair{checker: checker{dir: d, refetch: files{}.Refetch}, Remedies: remedies}
 	err = errors.Join(r.mend(ctx, problem != nil), d.Unlock())
 	if err != nil || !r.AcceptLoss {
 		return err
