@@ -6,7 +6,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 )
+
+const draftSuffix = ".partial"
 
 // Draft is a file that gets its name only once it is whole and synced. Only its owner can read it.
 // Discard it, whether or not it has been kept.
@@ -14,8 +18,22 @@ type Draft struct{ *os.File }
 
 // NewDraft begins one beside a path, and names it after that.
 func NewDraft(path string) (Draft, error) {
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*"+draftSuffix)
 	return Draft{file}, err
+}
+
+// RemoveOldDrafts removes those of a path that a killed process has left: any that has not been written to for a day.
+func RemoveOldDrafts(path string) {
+	entries, _ := os.ReadDir(filepath.Dir(path)) // they only take room
+	for _, e := range entries {
+		if !strings.HasPrefix(e.Name(), filepath.Base(path)+".") || !strings.HasSuffix(e.Name(), draftSuffix) {
+			continue
+		}
+		info, err := e.Info()
+		if err == nil && time.Since(info.ModTime()) > 24*time.Hour {
+			_ = os.Remove(filepath.Join(filepath.Dir(path), e.Name()))
+		}
+	}
 }
 
 // Keep puts it at a path on the same file system, in the place of any file there.

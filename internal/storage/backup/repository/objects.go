@@ -97,6 +97,7 @@ func (d directory) draft() (disk.Draft, error) {
 	if err != nil {
 		return disk.Draft{}, err
 	}
+	disk.RemoveOldDrafts(d.path("object"))
 	return disk.NewDraft(d.path("object"))
 }
 
