@@ -49,10 +49,18 @@ func (l Limit) SourceTest(column int) Predicate {
 
 // Within returns the system's tables, and those of the user's that a limit has.
 func (s Tables) Within(l Limit) Tables {
-	if l.Tables == "" {
+	switch {
+	case l.Tables == "":
 		return s
+	case s.within == nil:
+		return NewTables()
 	}
-	return NewTables(slices.DeleteFunc(s.All(), func(t *Table) bool { return t.IsSystem() || !l.HasTable(t.Name) })...)
+	if part, known := s.within.Load(l.Tables); known {
+		return part.(Tables)
+	}
+	part := NewTables(slices.DeleteFunc(s.All(), func(t *Table) bool { return t.IsSystem() || !l.HasTable(t.Name) })...)
+	s.within.Store(l.Tables, part)
+	return part
 }
 
 // Sifts reports whether a table that is within the limit may have rows that are not.

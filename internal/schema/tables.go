@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -15,6 +16,8 @@ type Tables struct {
 	all, sourced []*Table
 	// history is the longest of the users' tables.
 	history time.Duration
+	// within has what Within has returned, by the limit's Tables. A request asks again for each table that it names.
+	within *sync.Map
 }
 
 // NewTables returns the set of the given tables and the stored system tables.
@@ -44,7 +47,7 @@ func (s Tables) listing(all []*Table) Tables {
 			s.history = max(s.history, t.history())
 		}
 	}
-	s.all = all
+	s.all, s.within = all, &sync.Map{}
 	return s
 }
 
