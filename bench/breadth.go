@@ -3,9 +3,9 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -19,28 +19,31 @@ const (
 	idleName = "a second with nothing to do"
 )
 
-var breadthRows = flag.Int("breadth-rows", 4000, "how many rows each source sends to breadth's wide table")
-
 // shape is a database of like tables. Each of five sources sends so many rows to each.
 type shape struct{ tables, columns, rows int }
 
-// breadth measures one shape by the processor time of a server and its engine, on which other work has little effect.
-type breadth struct {
+// shaped is a server that has one.
+type shaped struct {
 	*server
 	shape
-	setup
 	conn *pgx.Conn
-	// names has what was measured, in order, and costs the time of each.
+	// costs has the processor time of the server and its engine, for each time that something was done.
+	costs map[string]*contender
+}
+
+// breadth does everything on two servers in turn, so that a slow spell of the machine hits both alike.
+type breadth struct {
+	setup
+	both [2]*shaped
+	// names has what was measured, in order.
 	names []string
-	costs map[string]time.Duration
-	// peak is the most memory that they have had by the end of the queries.
-	peak int64
 	// err ends the measuring.
 	err error
 }
 
 func benchBreadth(ctx context.Context, s setup) error {
-	tables, columns, rows := s.scaled(100), max(5, s.scaled(50)), s.scaled(*breadthRows)
+	// The wide table has enough rows for its queries to go to the engine.
+	tables, columns, rows := s.scaled(100), max(5, s.scaled(50)), s.scaled(14_000)
 	return errors.Join(
 		compareShapes(ctx, s, fmt.Sprintf("%d and %d tables", tables, 10*tables),
 			shape{tables, 5, 1}, shape{10 * tables, 5, 1}),
@@ -48,78 +51,95 @@ func benchBreadth(ctx context.Context, s setup) error {
 			shape{1, columns, rows}, shape{1, 10 * columns, rows}))
 }
 
-func compareShapes(ctx context.Context, s setup, title string, narrow, wide shape) error {
-	few, err := measureShape(ctx, s, narrow)
-	if err != nil {
-		return err
-	}
-	many, err := measureShape(ctx, s, wide)
-	if err != nil {
-		return err
-	}
-	table := "CPU ms\tfew\tten times as many\tratio\t\n"
-	for _, name := range few.names {
-		ratio := float64(many.costs[name]) / float64(few.costs[name])
-		table += fmt.Sprintf("%s\t%.2f\t%.2f\t%.1f\t\n",
-			name, milliseconds(few.costs[name]), milliseconds(many.costs[name]), ratio)
-		if s.scale >= 1 && ratio > mostGrowth {
-			err = errors.Join(err, fmt.Errorf("with %s, %s costs %.1f times as much", title, name, ratio))
+func compareShapes(ctx context.Context, s setup, title string, shapes ...shape) (err error) {
+	b := &breadth{setup: s}
+	for i, of := range shapes {
+		h, own := &shaped{shape: of, costs: map[string]*contender{}}, s
+		own.dir = filepath.Join(s.dir, fmt.Sprint("shape", i))
+		if h.server, h.conn, err = startWithProtocol(ctx, own); err != nil {
+			return err
 		}
-	}
-	table += fmt.Sprintf("peak memory, MB\t%d\t%d\t%.1f\t\n",
-		few.peak/1e6, many.peak/1e6, float64(many.peak)/float64(few.peak))
-	if idle := many.costs[idleName].Seconds(); s.scale >= 1 && idle > mostIdle {
-		err = errors.Join(err, fmt.Errorf("with %s, an idle server takes %.3f of a core", title, idle))
-	}
-	return errors.Join(printCells(title, table), err)
-}
-
-func measureShape(ctx context.Context, s setup, of shape) (b *breadth, err error) {
-	b = &breadth{shape: of, setup: s, costs: map[string]time.Duration{}}
-	if b.server, b.conn, err = startWithProtocol(ctx, s); err != nil {
-		return nil, err
+		defer func() { err = errors.Join(err, h.end(), os.RemoveAll(own.dir)) }()
+		b.both[i] = h
 	}
 	b.fill(ctx)
+	peaks := b.peaks("after the steps")
 	b.ask(ctx)
-	b.peak, _ = peakMemory(b.process.Process.Pid) // its time could not be measured either
-	b.maintain(ctx)
-	return b, errors.Join(b.err, b.end(), os.RemoveAll(b.server.dir))
+	peaks += b.peaks("after the queries")
+	if b.maintain(ctx); b.err != nil {
+		return b.err
+	}
+	return b.print(title, peaks)
 }
+
+func (b *breadth) peaks(when string) string {
+	few, _ := peakMemory(b.both[0].process.Process.Pid) // if it is not known, nor is the time
+	many, _ := peakMemory(b.both[1].process.Process.Pid)
+	return fmt.Sprintf("peak MB %s\t%d\t%d\t%.1f\t\n", when, few/1e6, many/1e6, float64(many)/float64(few))
+}
+
+func (b *breadth) print(title, peaks string) (err error) {
+	table := "median ms of CPU\tfew\tten times as many\tratio\t\n"
+	for _, name := range b.names {
+		few, many := b.both[0].costs[name].median(), b.both[1].costs[name].median()
+		ratio := float64(many) / float64(few)
+		table += fmt.Sprintf("%.50s\t%.2f\t%.2f\t%.1f\t\n", name, milliseconds(few), milliseconds(many), ratio)
+		if b.scale >= 1 && ratio > mostGrowth {
+			err = errors.Join(err, fmt.Errorf("with %s, %s costs %.1f times as much", title, name, ratio))
+		}
+		if b.scale >= 1 && name == idleName && many.Seconds() > mostIdle {
+			err = errors.Join(err, fmt.Errorf("with %s, an idle server takes %.3f of a core", title, many.Seconds()))
+		}
+	}
+	return errors.Join(printCells(title, table+peaks), err)
+}
+
+// work is something to do on either server.
+type work func(*shaped) error
 
 // do is for work that is not measured.
-func (b *breadth) do(work func() error) {
-	if b.err == nil {
-		b.err = work()
+func (b *breadth) do(w work) {
+	for i := 0; i < len(b.both) && b.err == nil; i++ {
+		b.err = w(b.both[i])
 	}
 }
 
-// once measures work, which counts as so many of what is named.
-func (b *breadth) once(name string, count float64, work func() error) {
-	b.do(func() error {
-		process := b.process
-		before, beforeErr := cpuTime(process.Process.Pid)
-		if err := errors.Join(beforeErr, work()); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		if b.process != process {
+// meter returns what records the time that a server has taken since, as that of so many of what is named.
+func (b *breadth) meter(h *shaped, name string) (record func(count float64) error) {
+	process := h.process
+	before, beforeErr := cpuTime(process.Process.Pid)
+	return func(count float64) error {
+		if h.process != process {
 			before = 0
 		}
-		after, err := cpuTime(b.process.Process.Pid)
-		b.names, b.costs[name] = append(b.names, name), time.Duration(float64(after-before)/count)
-		return err
+		after, err := cpuTime(h.process.Process.Pid)
+		if h.costs[name] == nil {
+			if h.costs[name] = (&contender{}); h == b.both[0] {
+				b.names = append(b.names, name)
+			}
+		}
+		h.costs[name].times = append(h.costs[name].times, time.Duration(float64(after-before)/count))
+		return errors.Join(beforeErr, err)
+	}
+}
+
+// once measures work, which counts as so many of what is named on a server, or with no count as one.
+func (b *breadth) once(name string, count func(*shaped) int, w work) {
+	b.do(func(h *shaped) error {
+		record, n := b.meter(h, name), 1
+		if err := w(h); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		if count != nil {
+			n = count(h)
+		}
+		return record(float64(n))
 	})
 }
 
-// each measures a request, after one that fills the caches. There are enough to pay for their garbage too.
-func (b *breadth) each(name string, request func() error) {
-	if b.scale >= 1 {
-		b.do(request)
+// each measures a request.
+func (b *breadth) each(name string, request work) {
+	for range b.scaled(3 * b.runs) {
+		b.once(name, nil, request)
 	}
-	count := b.scaled(4 * b.runs)
-	b.once(name, float64(count), func() (err error) {
-		for i := 0; i < count && err == nil; i++ {
-			err = request()
-		}
-		return err
-	})
 }

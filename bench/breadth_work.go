@@ -15,46 +15,59 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/bell"
 )
 
-const breadthSources = 5
+const (
+	breadthSources = 5
+	storedTables   = "SELECT table_name, sum(bytes) FROM hitherto.storage WHERE table_name LIKE 't%' GROUP BY 1"
+)
 
-func (b *breadth) create(ctx context.Context, table string) error {
+func (h *shaped) create(ctx context.Context, table string) error {
 	sql := "CREATE TABLE " + table + " (host TEXT, time TIMESTAMPTZ"
-	for i := 2; i < b.columns; i++ {
+	for i := 2; i < h.columns; i++ {
 		sql += fmt.Sprintf(", c%d %s", i, []string{"BIGINT", "DOUBLE", "TEXT"}[i%3])
 	}
-	return b.execAll(ctx, sql+") WITH (source = 'host', time = 'time', retain = '1d')")
+	return h.execAll(ctx, sql+") WITH (source = 'host', time = 'time', retain = '1d')")
 }
 
 // body returns rows from a time on.
-func (b *breadth) body(rows int, from time.Time) []byte {
-	random, body := rand.New(rand.NewPCG(b.seed, uint64(rows))), []byte("time")
-	for i := 2; i < b.columns; i++ {
+func (h *shaped) body(seed uint64, rows int, from time.Time) []byte {
+	random, body := rand.New(rand.NewPCG(seed, uint64(rows))), []byte("time")
+	for i := 2; i < h.columns; i++ {
 		body = fmt.Appendf(body, ",c%d", i)
 	}
 	for row := range rows {
 		body = from.Add(time.Duration(row)*time.Microsecond).AppendFormat(append(body, '\n'), time.RFC3339Nano)
-		for i := 2; i < b.columns; i++ {
+		for i := 2; i < h.columns; i++ {
 			body = strconv.AppendInt(append(body, ','), random.Int64N(100_000), 10)
 		}
 	}
 	return append(body, '\n')
 }
 
-// sendToAll has some sources send rows to each table.
-func (b *breadth) sendToAll(ctx context.Context, sources int, body []byte) (err error) {
-	for i := 0; i < sources*b.tables && err == nil; i++ {
-		err = b.upload(ctx, client.Upload{Source: fmt.Sprint("m", i/b.tables)}, fmt.Sprint("t", i%b.tables), body)
+// sendToEach has a source make an upload for each table.
+func (h *shaped) sendToEach(ctx context.Context, source int, body []byte) (err error) {
+	for i := 0; i < h.tables && err == nil; i++ {
+		err = h.upload(ctx, client.Upload{Source: fmt.Sprint("m", source)}, fmt.Sprint("t", i), body)
 	}
 	return err
 }
 
-func (b *breadth) flushing(ctx context.Context, to client.Stage) func() error {
-	return func() error { return b.Flush(ctx, to) }
+// sendToAll makes one upload with a row for each.
+func (h *shaped) sendToAll(ctx context.Context, at time.Time) error {
+	u, row := client.Upload{Source: "m0"}, h.body(0, 1, at)
+	for i := range h.tables {
+		u.Parts = append(u.Parts, client.Part{Table: fmt.Sprint("t", i), Body: bytes.NewReader(row)})
+	}
+	_, err := h.Upload(ctx, u)
+	return err
 }
 
-func (b *breadth) getting(ctx context.Context, path string) func() error {
-	return func() error {
-		body, err := b.request(ctx, http.MethodGet, path, nil)
+func flushing(ctx context.Context, to client.Stage) work {
+	return func(h *shaped) error { return h.Flush(ctx, to) }
+}
+
+func getting(ctx context.Context, path string) work {
+	return func(h *shaped) error {
+		body, err := h.request(ctx, http.MethodGet, path, nil)
 		if err != nil {
 			return err
 		}
@@ -64,9 +77,9 @@ func (b *breadth) getting(ctx context.Context, path string) func() error {
 }
 
 // counting checks how many rows an answer has.
-func (b *breadth) counting(ctx context.Context, sql string, want int) func() error {
-	return func() error {
-		rows, err := b.Query(ctx, client.Query{SQL: sql})
+func counting(ctx context.Context, sql string, want func(*shaped) int) work {
+	return func(h *shaped) error {
+		rows, err := h.Query(ctx, client.Query{SQL: sql})
 		if err != nil {
 			return err
 		}
@@ -76,96 +89,102 @@ func (b *breadth) counting(ctx context.Context, sql string, want int) func() err
 			got++
 		}
 		_, err = rows.Summary()
-		return errors.Join(err, expect(got, want))
+		return errors.Join(err, expect(got, want(h)))
 	}
 }
 
+func tablesOf(h *shaped) int { return h.tables }
+
+func just(n int) func(*shaped) int { return func(*shaped) int { return n } }
+
 // fill pauses the pipeline, so that a request is not charged for a step.
+// Each source's rows are sorted and folded by themselves, so that both servers take the same steps.
 func (b *breadth) fill(ctx context.Context) {
-	b.do(func() error { return b.Pause(ctx) })
-	b.once("CREATE TABLE", float64(b.tables), func() (err error) {
-		for i := 0; i < b.tables && err == nil; i++ {
-			err = b.create(ctx, fmt.Sprint("t", i))
+	b.do(func(h *shaped) error { return h.Pause(ctx) })
+	b.once("CREATE TABLE", tablesOf, func(h *shaped) (err error) {
+		for i := 0; i < h.tables && err == nil; i++ {
+			err = h.create(ctx, fmt.Sprint("t", i))
 		}
 		return err
 	})
-	body := b.body(b.rows, time.Now().Add(-time.Minute))
-	b.once("an upload", float64(breadthSources*b.tables), func() error { return b.sendToAll(ctx, breadthSources, body) })
-	b.each("status, with all unsorted", b.getting(ctx, "/v1/status"))
-	b.each("hitherto.storage, with all unsorted",
-		b.counting(ctx, "FROM hitherto.storage WHERE table_name LIKE 't%'", b.tables))
-	b.once("sorting all", 1, b.flushing(ctx, client.Sorted))
-	b.once("folding all", 1, b.flushing(ctx, client.Authority))
+	from := time.Now().Add(-time.Minute)
+	for source := range breadthSources {
+		b.once("an upload", tablesOf, func(h *shaped) error {
+			return h.sendToEach(ctx, source, h.body(b.seed+uint64(source), h.rows, from))
+		})
+		b.once("/v1/status, with unsorted rows", nil, getting(ctx, "/v1/status"))
+		b.once("sorting all", nil, flushing(ctx, client.Sorted))
+		b.once("folding all", nil, flushing(ctx, client.Authority))
+	}
 }
 
 func (b *breadth) ask(ctx context.Context) {
-	for _, path := range []string{"/v1/status", "/metrics", "/v1/sources", "/v1/tables/t0"} {
-		b.each(path, b.getting(ctx, path))
+	for _, path := range []string{"/v1/status", "/metrics", "/v1/sources", "/v1/tables/t0", "/v1/backup"} {
+		b.each(path, getting(ctx, path))
 	}
-	for _, q := range []struct {
-		sql  string
-		rows int
-	}{
-		{"SHOW TABLES", b.tables},
-		{"DESCRIBE t0", b.columns},
-		{"FROM hitherto.sources", breadthSources},
-		{"FROM hitherto.source_tables", breadthSources * b.tables},
-		{"FROM hitherto.storage WHERE table_name LIKE 't%'", b.tables},
-		{"SELECT host, max(c3) FROM t0 GROUP BY 1", breadthSources},
-		{"FROM t0 LIMIT 5", 5},
-		{"FROM t0 ORDER BY c3 LIMIT 10", min(10, breadthSources*b.rows)},
-		{"FROM t0 ORDER BY time DESC LIMIT 10", min(10, breadthSources*b.rows)},
-	} {
-		b.each(q.sql, b.counting(ctx, q.sql, q.rows))
-	}
-	for _, q := range []struct {
-		name, sql string
-		rows      int
-	}{
-		{"pg_class", "SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace " +
-			"WHERE nspname = 'public' AND relkind = 'r'", b.tables},
-		{"information_schema.columns", "SELECT table_name, column_name, data_type FROM information_schema.columns " +
-			"WHERE table_schema = 'public'", b.tables * b.columns},
-		{"SELECT * by PostgreSQL's protocol", "SELECT * FROM t0 LIMIT 5", 5},
-	} {
-		b.each(q.name, func() error {
-			results, err := b.conn.PgConn().Exec(ctx, q.sql).ReadAll()
+	query := func(sql string, rows func(*shaped) int) { b.each(sql, counting(ctx, sql, rows)) }
+	query("SHOW TABLES", tablesOf)
+	query("DESCRIBE t0", func(h *shaped) int { return h.columns })
+	query("FROM hitherto.sources", just(breadthSources))
+	query("FROM hitherto.source_tables", func(h *shaped) int { return breadthSources * h.tables })
+	query(storedTables, tablesOf)
+	query("SELECT host, max(c3) FROM t0 GROUP BY 1", just(breadthSources))
+	query("FROM t0 LIMIT 5", just(5))
+	query("FROM t0 ORDER BY c3 LIMIT 5", just(5))
+	query("FROM t0 ORDER BY time DESC LIMIT 5", just(5))
+
+	session := func(name, sql string, rows func(*shaped) int) {
+		b.each(name, func(h *shaped) error {
+			results, err := h.conn.PgConn().Exec(ctx, sql).ReadAll()
 			if err != nil {
 				return err
 			}
-			return expect(len(results[0].Rows), q.rows)
+			return expect(len(results[0].Rows), rows(h))
 		})
 	}
-	b.each("a backup", b.getting(ctx, "/v1/backup"))
-	old := b.body(1, time.Now().AddDate(0, 0, -2)) // which maintain sees expire
-	b.each("an upload to all tables at once", func() error {
-		u := client.Upload{Source: "m0"}
-		for i := range b.tables {
-			u.Parts = append(u.Parts, client.Part{Table: fmt.Sprint("t", i), Body: bytes.NewReader(old)})
-		}
-		_, err := b.Upload(ctx, u)
-		return err
-	})
-	b.each("making, writing, altering and dropping a table", func() error {
-		return errors.Join(b.create(ctx, "passing"), b.upload(ctx, client.Upload{Source: "m0"}, "passing", old),
-			b.execAll(ctx, "ALTER TABLE passing ADD COLUMN more TEXT", "DROP TABLE passing"))
+	session("pg_class", "SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "+
+		"WHERE nspname = 'public' AND relkind = 'r'", tablesOf)
+	session("information_schema.columns", "SELECT table_name, column_name, data_type FROM information_schema.columns "+
+		"WHERE table_schema = 'public'", func(h *shaped) int { return h.tables * h.columns })
+	session("SELECT * on PostgreSQL's port", "SELECT * FROM t0 LIMIT 5", just(5))
+
+	b.each("making, writing, altering and dropping a table", func(h *shaped) error {
+		return errors.Join(h.create(ctx, "passing"),
+			h.upload(ctx, client.Upload{Source: "m0"}, "passing", h.body(0, 1, time.Now())),
+			h.execAll(ctx, "ALTER TABLE passing ADD COLUMN more TEXT", "DROP TABLE passing"))
 	})
 }
 
 func (b *breadth) maintain(ctx context.Context) {
-	b.do(b.flushing(ctx, client.Sorted))
-	b.once("expiring some rows of each table", 1, b.flushing(ctx, client.Authority))
-	b.do(b.counting(ctx, "SELECT 1 FROM t0", breadthSources*b.rows))
-	b.do(func() error { return b.Resume(ctx) })
-	wait := time.Duration(b.scaled(15_000)) * time.Millisecond
-	waiting := func() error { return bell.Sleep(ctx, wait) }
-	b.once(idleName, wait.Seconds(), waiting)
-	sending := func() error { return errors.Join(b.Pause(ctx), b.sendToAll(ctx, 1, b.body(1, time.Now()))) }
-	b.do(sending)
-	// It sorts an upload within ten seconds.
-	b.once("the scheduler, after an upload to each table", 1, func() error {
-		return errors.Join(b.Resume(ctx), waiting())
-	})
-	b.do(sending)
-	b.once("a start, with an unsorted upload for each table", 1, func() error { return b.restart(ctx) })
+	for range b.scaled(b.runs) {
+		b.once("an upload to all tables at once", nil, func(h *shaped) error {
+			return h.sendToAll(ctx, time.Now().AddDate(0, 0, -2))
+		})
+		b.do(flushing(ctx, client.Sorted))
+		b.once("expiring a row of each table", nil, flushing(ctx, client.Authority))
+	}
+	b.do(counting(ctx, "SELECT 1 FROM t0", func(h *shaped) int { return breadthSources * h.rows }))
+	resume := func(h *shaped) error { return h.Resume(ctx) }
+	send := func(h *shaped) error { return h.sendToAll(ctx, time.Now()) }
+	b.do(flushing(ctx, client.Authority))
+	b.do(resume)
+	b.wait(ctx, idleName, 20*time.Second)
+	b.do(send)
+	// It sorts an upload after ten seconds, and folds it after thirty.
+	b.wait(ctx, "a second of the scheduler's, after such an upload", 45*time.Second)
+	b.do(send)
+	b.once("a start, with such an upload unsorted", nil, func(h *shaped) error { return h.restart(ctx) })
+}
+
+// wait measures what both servers do by themselves, for each second.
+func (b *breadth) wait(ctx context.Context, name string, long time.Duration) {
+	long = max(20*time.Millisecond, time.Duration(float64(long)*min(1, b.scale*b.scale)))
+	records := map[*shaped]func(float64) error{}
+	for _, h := range b.both {
+		records[h] = b.meter(h, name)
+	}
+	if b.err == nil {
+		b.err = bell.Sleep(ctx, long)
+	}
+	b.do(func(h *shaped) error { return records[h](long.Seconds()) })
 }

@@ -121,6 +121,9 @@ func (f *soakFleet) checkAlerts(ctx context.Context) error {
 // keepDefining makes tables, each with a new name, fills and reads them, and drops them once they have had some steps.
 func (f *soakFleet) keepDefining(ctx, loaded context.Context) error {
 	const living = 10
+	// The past of the sources is kept for as long as any table's.
+	create := "CREATE TABLE IF NOT EXISTS passing_%d (host TEXT PRIMARY KEY) " +
+		"WITH (source = 'host', history = " + f.retention() + ")"
 	exec := func(format string, n int) error {
 		return persist(ctx, func() error { return f.execAll(ctx, fmt.Sprintf(format, n)) })
 	}
@@ -131,7 +134,7 @@ func (f *soakFleet) keepDefining(ctx, loaded context.Context) error {
 			rows = fmt.Appendln(rows, soakHost((n*sources+i)%len(f.acknowledged)))
 		}
 		var count int
-		err := errors.Join(exec("CREATE TABLE IF NOT EXISTS passing_%d (host TEXT PRIMARY KEY) WITH (source = 'host')", n),
+		err := errors.Join(exec(create, n),
 			persist(ctx, func() error { return f.upload(ctx, client.Upload{}, table, rows) }),
 			f.ask(ctx, client.Query{SQL: "SELECT count(DISTINCT host) FROM " + table}, &count))
 		if err == nil && n >= living {

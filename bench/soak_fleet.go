@@ -80,7 +80,7 @@ func (f *soakFleet) define(ctx context.Context) error {
 	for i := 0; err == nil && i < len(f.senders); i++ {
 		err = f.senders[i].sendNext(ctx)
 	}
-	retain := fmt.Sprintf("'%.0fs'", f.retain.Seconds())
+	retain := f.retention()
 	for _, s := range f.senders {
 		if err == nil {
 			err = f.execAll(ctx, "ALTER TABLE "+s.table+" SET (retain = "+retain+")")
@@ -96,6 +96,8 @@ func (f *soakFleet) define(ctx context.Context) error {
 	}
 	return f.addAlerts(ctx)
 }
+
+func (f *soakFleet) retention() string { return fmt.Sprintf("'%.0fs'", f.retain.Seconds()) }
 
 // start has them work until loaded ends. A request is seen through even then.
 func (f *soakFleet) start(ctx, loaded context.Context, group *errgroup.Group) {

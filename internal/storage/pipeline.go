@@ -20,7 +20,7 @@ const (
 	pollInterval  = 100 * time.Millisecond
 	planningPause = 50
 	// While nothing changes and nobody waits, it is left alone for so long for each table.
-	restPerTable = 2 * time.Millisecond
+	restPerTable, longestRest = 8 * time.Millisecond, 10 * time.Second
 	// One step may be queued for so many tables, which makes the planning for each step independent of their number.
 	tablesPerQueued = 16
 )
@@ -185,8 +185,8 @@ func (p *Pipeline) plan(policy schedule.Policy) (state schedule.State, start, qu
 		}
 	}
 	p.pause, p.resting = max(pollInterval, min(time.Second, planningPause*time.Since(began))), nil
-	if len(start)+len(state.Running)+len(state.Goals)+state.Unsorted.Uploads == 0 {
-		p.resting, p.restEnd = stored, began.Add(time.Duration(len(state.Tables))*restPerTable)
+	if len(start) == 0 && state.Quiet() {
+		p.resting, p.restEnd = stored, began.Add(min(longestRest, time.Duration(len(state.Tables))*restPerTable))
 	}
 	return state, start, queue
 }

@@ -161,7 +161,7 @@ func (r *Replica) ApplyStep(change manifest.Change, release Release) error {
 	r.collect(func(g *garbage) {
 		r.saveForFollowers(next.Sorted)
 		before := r.mu.state
-		r.mu.state = before.withManifest(next)
+		r.mu.state = before.withManifest(next, change)
 		if tables := r.mu.state.Head.Tables; change.Sorted > 0 {
 			forgetDropped(r.mu.deletions, tables)
 			forgetDropped(r.mu.arrivals, tables)

@@ -80,16 +80,24 @@ func (s *State) wantsCut(next time.Time) bool {
 }
 
 // withManifest returns the state after a pipeline step.
-func (s State) withManifest(m *manifest.Manifest) *State {
+func (s State) withManifest(m *manifest.Manifest, change manifest.Change) *State {
 	if sorted := m.Sorted - s.Manifest.Sorted; sorted > 0 {
 		s.Unsorted, s.cache = slices.Clone(s.Unsorted[sorted:]), &unsortedCache{}
 	}
 	s.Manifest = m
-	useful := m.Cuts()
-	s.cuts = slices.DeleteFunc(slices.Clone(s.cuts), func(c Cut) bool {
-		_, ok := useful[c.Seq]
-		return c.Seq < m.Sorted && !ok
-	})
+	// A step on one table can take away only the cuts within its own runs, and need not go through all tables.
+	useful := func(cut schema.Seq) bool {
+		within := func(run manifest.Run) bool { return run.After <= cut && cut <= run.Through }
+		return !slices.ContainsFunc(change.Remove, within) || m.HasCut(cut)
+	}
+	if change.Sorted > 0 {
+		all := m.Cuts()
+		useful = func(cut schema.Seq) bool {
+			_, ok := all[cut]
+			return ok
+		}
+	}
+	s.cuts = slices.DeleteFunc(slices.Clone(s.cuts), func(c Cut) bool { return c.Seq < m.Sorted && !useful(c.Seq) })
 	return &s
 }
 

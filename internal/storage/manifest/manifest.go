@@ -160,14 +160,28 @@ func (m *Manifest) Apply(c Change) (*Manifest, []tablefile.File, error) {
 // One that a run of the sources straddles is lost: its recency is no longer known.
 func (m *Manifest) Cuts() map[schema.Seq]time.Time {
 	cuts := map[schema.Seq]time.Time{}
-	for id, runs := range m.Runs {
+	for _, runs := range m.Runs {
 		for _, run := range runs {
-			if id != schema.Streams.ID && run.Stage != Authority && !m.Straddles(schema.Streams.ID, run.After) {
+			if _, known := cuts[run.After]; !known && m.isAfterCut(run) {
 				cuts[run.After] = run.Since
 			}
 		}
 	}
 	return cuts
+}
+
+// HasCut reports whether Cuts has one.
+func (m *Manifest) HasCut(cut schema.Seq) bool {
+	for _, runs := range m.Runs {
+		if slices.ContainsFunc(runs, func(run Run) bool { return run.After == cut && m.isAfterCut(run) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func (m *Manifest) isAfterCut(run Run) bool {
+	return run.Table != schema.Streams.ID && run.Stage != Authority && !m.Straddles(schema.Streams.ID, run.After)
 }
 
 // Has reports whether the manifest has a run with just these files. A step can give the same uploads other ones.

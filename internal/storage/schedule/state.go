@@ -128,6 +128,12 @@ func (s State) Busy(task Task) bool {
 	return slices.ContainsFunc(s.Running, func(step Step) bool { return step.Task == task })
 }
 
+// Quiet reports whether nothing is in progress or unsorted, and no goal can be waiting for a step.
+func (s State) Quiet() bool {
+	unfolded := func(t Table) bool { return !t.IsSystem() && len(updates(t.Runs)) > 0 }
+	return len(s.Running)+s.Unsorted.Uploads == 0 && (len(s.Goals) == 0 || !slices.ContainsFunc(s.Tables, unfolded))
+}
+
 // idle returns how many workers have no merge or fold. A sort needs none, or long folds would hold up the log.
 func (s State) idle(starting []Step) int {
 	idle := s.Workers
