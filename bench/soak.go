@@ -14,7 +14,10 @@ import (
 	"github.com/hitherto-db/hitherto/internal/base/bell"
 )
 
-var soakTime = flag.Duration("soak", 30*time.Minute, "how long soak lasts, at scale 1")
+var (
+	soakTime  = flag.Duration("soak", 30*time.Minute, "how long soak lasts, at scale 1")
+	soakTrace = flag.Bool("soak-trace", false, "print each sample that soak takes")
+)
 
 const (
 	soakBudget = "1GB"
@@ -96,7 +99,8 @@ func (r *soakRecord) observe(ctx, loaded context.Context, f *soakFleet, random *
 			if err := f.kill(ctx); err != nil {
 				return err
 			}
-			r.kills, nextKill = r.kills+1, time.Since(began)+max(time.Second, time.Duration(random.Int64N(int64(f.long/20))))
+			pause := max(time.Second, time.Duration(random.Int64N(int64(f.long/20))))
+			r.kills, nextKill = r.kills+1, time.Since(began)+pause
 		}
 	}
 	return nil
@@ -118,8 +122,6 @@ func (h *server) gauge(ctx context.Context) ([]float64, error) {
 	}
 	return sample, nil
 }
-
-var soakTrace = flag.Bool("soak-trace", false, "print each sample that soak takes")
 
 func (r *soakRecord) quantile(gauge, quarter int, q float64) float64 {
 	var values []float64

@@ -30,7 +30,7 @@ func (f *soakFleet) keepAsking(ctx, loaded context.Context) error {
 			SQL: fmt.Sprintf(soakBalance, "host = $2"), Params: []any{from, soakHost(source)},
 		}, f.acknowledged[source].Load()
 		if n%4 == 3 {
-			q, least = client.Query{SQL: fmt.Sprintf(soakBalance, "true"), Params: []any{from}, MaxStaleness: f.interval}, 0
+			q.SQL, q.Params, q.MaxStaleness, least = fmt.Sprintf(soakBalance, "true"), q.Params[:1], f.interval, 0
 		}
 		var events, latest, batches int64
 		if err := f.ask(ctx, q, &events, &latest, &batches); err != nil {

@@ -71,7 +71,8 @@ func startSoakFleet(ctx context.Context, s setup, long time.Duration) (*soakFlee
 
 // define makes the tables, most of them by a first request, and has them all forget.
 func (f *soakFleet) define(ctx context.Context) error {
-	const keyed = "(host TEXT, time TIMESTAMPTZ, n BIGINT, PRIMARY KEY (host, time)) WITH (source = 'host', time = 'time')"
+	const keyed = "(host TEXT, time TIMESTAMPTZ, n BIGINT, PRIMARY KEY (host, time)) " +
+		"WITH (source = 'host', time = 'time')"
 	err := f.execAll(ctx, "CREATE TABLE inserted "+keyed, "CREATE TABLE copied "+keyed,
 		"CREATE TABLE latest (host TEXT PRIMARY KEY, time TIMESTAMPTZ, batch BIGINT) WITH (source = 'host')",
 		"CREATE TABLE events (host TEXT, time TIMESTAMPTZ, sender BIGINT, batch BIGINT) "+

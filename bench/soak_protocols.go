@@ -154,7 +154,8 @@ func lokiBody(rows []soakRow) string {
 
 func elasticBody(rows []soakRow) string {
 	return joinRows(rows, "", func(r soakRow) string {
-		return fmt.Sprintf("{\"index\":{}}\n{\"host\":%q,\"time\":%q,\"message\":%q}\n", r.host(), r.stamp(), r.message())
+		return fmt.Sprintf("{\"index\":{}}\n{\"host\":%q,\"time\":%q,\"message\":%q}\n",
+			r.host(), r.stamp(), r.message())
 	})
 }
 

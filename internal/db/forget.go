@@ -160,7 +160,8 @@ func (f *forgetting) hasExpired(ctx context.Context, s recency.LoadStream, t *sc
 // wasDropped reports whether a table that may have had a first name has lost its rows of late.
 func (f *forgetting) wasDropped(ctx context.Context, firstName string) bool {
 	const sql = `SELECT name, definition FROM hitherto.audit
-		WHERE action = 'ALTER TABLE' OR action IN ('DROP TABLE', 'TRUNCATE') AND time > $1 ORDER BY seq DESC, action DESC`
+		WHERE action = 'ALTER TABLE' OR action IN ('DROP TABLE', 'TRUNCATE') AND time > $1
+		ORDER BY seq DESC, action DESC`
 	if f.dropped == nil {
 		f.dropped = map[string]bool{}
 		f.each(ctx, sql, schema.TimeValue(f.now.Add(-loadsKept)), func(row query.Rows) {

@@ -184,7 +184,8 @@ func (u *Upload) commit(ctx context.Context, vouches []recency.Vouch, read stora
 	o := u.options
 	sources, limits := u.db.store.Head().Sources, u.db.limits
 	last := u.db.PositionFor(o.By, o.Source, o.Stream)
-	if err := cmp.Or(limits.checkSources(sources, vouches, o), limits.checkState(sources, o, last, u.state)); err != nil {
+	err := cmp.Or(limits.checkSources(sources, vouches, o), limits.checkState(sources, o, last, u.state))
+	if err != nil {
 		return Receipt{}, err
 	}
 	if err := u.judge(ctx); err != nil {

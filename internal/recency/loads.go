@@ -51,7 +51,8 @@ const digestDigits = 32
 func neighbour(key string, steps int) string {
 	end := strings.LastIndexByte(key, '-')
 	n, err := strconv.Atoi(key[end+1:])
-	if err != nil || n+steps < 0 || !isLoad(key) || end-strings.LastIndexAny(key[:max(end, 0)], "-:") != digestDigits+1 {
+	digest := strings.LastIndexAny(key[:max(end, 0)], "-:") + 1
+	if err != nil || n+steps < 0 || !isLoad(key) || end-digest != digestDigits {
 		return ""
 	}
 	return key[:end+1] + strconv.Itoa(n+steps)

@@ -198,9 +198,9 @@ func (r *Registry) unpackTable(s *source, id ID, of tableID) *table {
 
 // copyTo is quicker than to unpack again, for which each table has a page of its own to be fetched.
 func (s *source) copyTo(to *source) {
-	streams, tables := append(to.streams[:0], s.streams...), slices.Grow(to.tables[:0], len(s.tables))
-	*to = *s
-	to.streams, to.tables = streams, tables
+	streams, tables := to.streams[:0], to.tables[:0]
+	*to, streams = *s, append(streams, s.streams...)
+	to.streams, to.tables = streams, slices.Grow(tables, len(s.tables))
 	for i := range s.tables {
 		t := to.appendTable(s.tables[i].id)
 		t.tableFacts, t.courses = s.tables[i].tableFacts, append(t.courses, s.tables[i].courses...)

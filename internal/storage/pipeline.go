@@ -244,7 +244,7 @@ func (p *Pipeline) advance(ctx context.Context, policy schedule.Policy, onFailur
 func (p *Pipeline) end(ctx context.Context, step *Progress, o outcome, onFailure func(error) error) (failure error) {
 	if o.err != nil && ctx.Err() != nil {
 		p.journal.abandon(step)
-		return nil
+		return context.Cause(ctx)
 	}
 	if o.err != nil {
 		o.err = fmt.Errorf("%s: %w", step.Kind, o.err)

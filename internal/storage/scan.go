@@ -298,7 +298,8 @@ func (v *Snapshot) Rows(ctx context.Context, t *schema.Table) compact.Stream {
 			rows := compact.ReadFiles(v.replica.Worker.Files, t, *f.File)
 			parts = append(parts, compact.Live(t, rows, f.dead, expiries))
 		}
-		unsorted := compact.Live(t, v.replica.readUploads(t, v.state.uploadsFor(t, 0, v.state.Head.Seq)), tail.Dead, expiries)
+		uploads := v.state.uploadsFor(t, 0, v.state.Head.Seq)
+		unsorted := compact.Live(t, v.replica.readUploads(t, uploads), tail.Dead, expiries)
 		compact.Concat(append(parts, unsorted)...)(yield)
 	}
 }
