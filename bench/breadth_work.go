@@ -95,7 +95,7 @@ func counting(ctx context.Context, sql string, want func(*shaped) int) work {
 
 func tablesOf(h *shaped) int { return h.tables }
 
-func just(n int) func(*shaped) int { return func(*shaped) int { return n } }
+func sourcesOf(*shaped) int { return breadthSources }
 
 // fill pauses the pipeline, so that a request is not charged for a step.
 // Each source's rows are sorted and folded by themselves, so that both servers take the same steps.
@@ -125,13 +125,14 @@ func (b *breadth) ask(ctx context.Context) {
 	query := func(sql string, rows func(*shaped) int) { b.each(sql, counting(ctx, sql, rows)) }
 	query("SHOW TABLES", tablesOf)
 	query("DESCRIBE t0", func(h *shaped) int { return h.columns })
-	query("FROM hitherto.sources", just(breadthSources))
+	query("FROM hitherto.sources", sourcesOf)
 	query("FROM hitherto.source_tables", func(h *shaped) int { return breadthSources * h.tables })
 	query(storedTables, tablesOf)
-	query("SELECT host, max(c3) FROM t0 GROUP BY 1", just(breadthSources))
-	query("FROM t0 LIMIT 5", just(5))
-	query("FROM t0 ORDER BY c3 LIMIT 5", just(5))
-	query("FROM t0 ORDER BY time DESC LIMIT 5", just(5))
+	query("SELECT host, max(c3) FROM t0 GROUP BY 1", sourcesOf)
+	// Every table has at least a row of each source.
+	query("FROM t0 LIMIT 5", sourcesOf)
+	query("FROM t0 ORDER BY c3 LIMIT 5", sourcesOf)
+	query("FROM t0 ORDER BY time DESC LIMIT 5", sourcesOf)
 
 	session := func(name, sql string, rows func(*shaped) int) {
 		b.each(name, func(h *shaped) error {
@@ -146,7 +147,7 @@ func (b *breadth) ask(ctx context.Context) {
 		"WHERE nspname = 'public' AND relkind = 'r'", tablesOf)
 	session("information_schema.columns", "SELECT table_name, column_name, data_type FROM information_schema.columns "+
 		"WHERE table_schema = 'public'", func(h *shaped) int { return h.tables * h.columns })
-	session("SELECT * on PostgreSQL's port", "SELECT * FROM t0 LIMIT 5", just(5))
+	session("SELECT * on PostgreSQL's port", "SELECT * FROM t0 LIMIT 5", sourcesOf)
 
 	b.each("making, writing, altering and dropping a table", func(h *shaped) error {
 		return errors.Join(h.create(ctx, "passing"),

@@ -44,6 +44,8 @@ type claim struct {
 	// stated is from a row of _through that names no table.
 	stated *saying
 	tables []tableClaim
+	// further has the places of all but the first few of those, by name.
+	further map[string]int
 }
 
 // saying is what a row of _through says.
@@ -111,10 +113,20 @@ func (v *vouches) claim(source []byte) (*claim, error) {
 
 // in returns the claim for a table, whose name is spelled as in its definition if it has one.
 func (c *claim) in(table string) *tableClaim {
-	for i := range c.tables {
+	const few = 16
+	for i := range min(few, len(c.tables)) {
 		if c.tables[i].name == table {
 			return &c.tables[i]
 		}
+	}
+	if i, known := c.further[table]; known {
+		return &c.tables[i]
+	}
+	if len(c.tables) == few {
+		c.further = map[string]int{}
+	}
+	if c.further != nil {
+		c.further[table] = len(c.tables)
 	}
 	c.tables = append(c.tables, tableClaim{
 		name: table, sentTimes: noSpan, future: recency.Never, about: recency.Never, end: recency.Never,

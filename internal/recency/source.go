@@ -59,6 +59,8 @@ type source struct {
 	tables  []table
 	// beating is one more than the place in tables of the tableless one, or 0. See findTableless.
 	beating int
+	// found is where the last search of tables has ended.
+	found int
 }
 
 // life is the part of a source that seldom changes.
@@ -265,7 +267,16 @@ func (s *source) stream(name streamName) *stream {
 }
 
 func (s *source) table(id tableID) *table {
-	return find(s.tables, func(t *table) bool { return t.id == id })
+	// An upload for many tables mostly names them in the order of the last.
+	from := min(s.found, len(s.tables))
+	for _, part := range [][2]int{{from, len(s.tables)}, {0, from}} {
+		for s.found = part[0]; s.found < part[1]; s.found++ {
+			if s.tables[s.found].id == id {
+				return &s.tables[s.found]
+			}
+		}
+	}
+	return nil
 }
 
 func (t *table) course(stream streamName) *course {
