@@ -76,7 +76,8 @@ func (f *soakFleet) keepWatching(ctx, loaded context.Context, n int) error {
 				continue
 			}
 			var value float64
-			if err = json.Unmarshal(e.Value.Rows[0][0], &value); rises && value < last {
+			err = json.Unmarshal(e.Value.Rows[0][0], &value)
+			if rises && value < last {
 				err = fmt.Errorf("a watch went from %v back to %v", last, value)
 			}
 			last = value

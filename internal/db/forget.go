@@ -36,7 +36,8 @@ type loadState struct {
 
 func (db *DB) keepForgetting(ctx context.Context) {
 	for pause := 10 * time.Minute; bell.Sleep(ctx, pause) == nil; pause = 24 * time.Hour {
-		if err := db.ForgetLoads(ctx); err != nil && ctx.Err() == nil {
+		err := db.ForgetLoads(ctx)
+		if err != nil && ctx.Err() == nil {
 			db.watches.Log.Warn("what earlier loads have left could not be cleared away", "error", err)
 		}
 	}

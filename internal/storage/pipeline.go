@@ -211,7 +211,8 @@ func (p *Pipeline) advance(ctx context.Context, policy schedule.Policy, onFailur
 		go func() { endings <- ending{started, p.stepper.run(ctx, *started)} }()
 	}
 	for replan := true; ; {
-		if failure = cmp.Or(failure, context.Cause(ctx)); failure == nil && replan {
+		failure = cmp.Or(failure, context.Cause(ctx))
+		if failure == nil && replan {
 			var start []schedule.Step
 			state, start, queue = p.plan(policy)
 			for _, step := range start {

@@ -286,7 +286,8 @@ func (p *picked) add(page storage.Page) {
 		p.Vectors[i].AppendRows(&page.Vectors[item.Column], page.Live)
 	}
 	size := p.Size()
-	if p.most = max(p.most, size); size < keptBytes || q.Limit < 0 || p.Vectors[0].Len()/2 <= q.Limit {
+	p.most = max(p.most, size)
+	if size < keptBytes || q.Limit < 0 || p.Vectors[0].Len()/2 <= q.Limit {
 		return
 	}
 	first := q.sorted(&p.Batch)

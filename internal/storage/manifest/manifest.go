@@ -162,7 +162,8 @@ func (m *Manifest) Cuts() map[schema.Seq]time.Time {
 	cuts := map[schema.Seq]time.Time{}
 	for _, runs := range m.Runs {
 		for _, run := range runs {
-			if _, known := cuts[run.After]; !known && m.isAfterCut(run) {
+			_, known := cuts[run.After]
+			if !known && m.isAfterCut(run) {
 				cuts[run.After] = run.Since
 			}
 		}
