@@ -127,7 +127,7 @@ func (p *Pipeline) Flush(ctx context.Context, to manifest.Stage) error {
 func (p *Pipeline) Fold(ctx context.Context, tables []*schema.Table) error {
 	flush := schedule.Flush(manifest.Authority, p.replica.State().Head.Seq)
 	return p.Advance(ctx, func(s schedule.State) []schedule.Step {
-		s.Tables = slices.DeleteFunc(s.Tables, func(t schedule.Table) bool {
+		s.Tables = slices.DeleteFunc(slices.Clone(s.Tables), func(t schedule.Table) bool {
 			return !slices.ContainsFunc(tables, func(wanted *schema.Table) bool { return wanted.ID == t.ID })
 		})
 		return flush(s)
