@@ -69,7 +69,7 @@ func benchSoak(ctx context.Context, s setup) (err error) {
 	}
 	title := fmt.Sprintf("%s, with %d kills. %s.\nThe server and its engine had at most %d MB, and took %.2f of a core",
 		long, r.kills, f, r.peak/1e6, r.cores)
-	err := printCells(title, r.table())
+	err = printCells(title, r.table())
 	if err != nil || s.scale < 1 {
 		return err
 	}

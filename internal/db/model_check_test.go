@@ -234,7 +234,8 @@ func (m *model) checkNothingIsLeftOver() {
 		entries, err := os.ReadDir(filepath.Join(m.Dir, dir))
 		m.Must(err)
 		for _, e := range entries {
-			if !isOfHiddenTable(e.Name()) {
+			name, isCopy := strings.CutSuffix(e.Name(), ".copy") // which must go with its file
+			if !isOfHiddenTable(name) && (!isCopy || !slices.Contains(files, dbtest.JSON([]string{name}))) {
 				found = append(found, dbtest.JSON([]string{e.Name()}))
 			}
 		}
