@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/hitherto-db/hitherto/client"
+	"github.com/hitherto-db/hitherto/internal/base/cpus"
 	"github.com/hitherto-db/hitherto/internal/query"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/recency/report"
@@ -105,7 +105,7 @@ func (rules *Rules) NewMonitor(receivers []Receiver) (*Monitor, error) {
 	s, err := rules.load()
 	m := &Monitor{
 		Rules: rules, receivers: receivers, sender: s.sender, book: newBook(s.records), saved: s.seq, revised: s.seq,
-		runners: map[string]*runner{}, slots: semaphore.NewWeighted(int64(max(2, runtime.GOMAXPROCS(0)/2))),
+		runners: map[string]*runner{}, slots: semaphore.NewWeighted(int64(max(2, cpus.Count()/2))),
 	}
 	m.watchman = watchman{book: m.book}
 	for name := range m.book.byRule {

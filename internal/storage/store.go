@@ -13,11 +13,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"runtime"
 	"sync"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/base/cache"
+	"github.com/hitherto-db/hitherto/internal/base/cpus"
 	"github.com/hitherto-db/hitherto/internal/recency"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage/cost"
@@ -63,7 +63,7 @@ func (o Options) withDefaults() Options {
 		o.Policy = schedule.Default
 	}
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	o.Workers = cmp.Or(o.Workers, min(4, max(2, runtime.GOMAXPROCS(0)/2)))
+	o.Workers = cmp.Or(o.Workers, min(4, max(2, cpus.Count()/2)))
 	o.Workers = max(0, o.Workers)
 	o.SortBytes = cmp.Or(o.SortBytes, DefaultSortBytes)
 	o.FileBytes = cmp.Or(o.FileBytes, 96<<20)
@@ -79,7 +79,7 @@ func (o Options) Capacity() float64 {
 	if o.WorkOnly {
 		return float64(o.Workers)
 	}
-	return min(float64(o.Workers), float64(runtime.GOMAXPROCS(0))/2)
+	return min(float64(o.Workers), float64(cpus.Count())/2)
 }
 
 // Store is an open database.

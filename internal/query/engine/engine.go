@@ -23,6 +23,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/hitherto-db/hitherto/internal/base/cache"
+	"github.com/hitherto-db/hitherto/internal/base/cpus"
 	"github.com/hitherto-db/hitherto/internal/query/engine/protocol"
 	"github.com/hitherto-db/hitherto/internal/schema"
 )
@@ -151,7 +152,7 @@ func (c Config) setup(spillDir string) protocol.Setup {
 		"TimeZone = 'UTC'",
 		"Calendar = 'gregorian'",
 		fmt.Sprintf("memory_limit = '%dB'", c.MemoryBytes),
-		fmt.Sprint("threads = ", min(int64(runtime.GOMAXPROCS(0)), max(1, c.MemoryBytes/threadBytes))),
+		fmt.Sprint("threads = ", min(int64(cpus.Count()), max(1, c.MemoryBytes/threadBytes))),
 		// What is freed but not given back counts against the cap.
 		fmt.Sprintf("allocator_bulk_deallocation_flush_threshold = '%dB'", c.MemoryBytes/4),
 		"temp_directory = " + schema.QuoteText(c.scratchPath()+"/"+spillDir),

@@ -2,11 +2,11 @@ package series
 
 import (
 	"context"
-	"runtime"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/hitherto-db/hitherto/internal/base/cpus"
 	"github.com/hitherto-db/hitherto/internal/base/decimal"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/storage"
@@ -26,7 +26,7 @@ func (q Query) MakePartials(
 	answers := make([]*schema.Batch, len(pieces))
 	var count atomic.Int64
 	readers, ctx := errgroup.WithContext(ctx)
-	readers.SetLimit(runtime.GOMAXPROCS(0))
+	readers.SetLimit(cpus.Count())
 	for i, piece := range pieces {
 		readers.Go(func() error {
 			g := q.newGroups()

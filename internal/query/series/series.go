@@ -13,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -22,6 +21,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/hitherto-db/hitherto/internal/base/cpus"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/sql/sqltree"
 	"github.com/hitherto-db/hitherto/internal/storage"
@@ -43,7 +43,7 @@ const (
 )
 
 // cores is shared by the reads of files, so that queries beyond their number wait.
-var cores = semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
+var cores = semaphore.NewWeighted(int64(cpus.Count()))
 
 // Query is one run of a sqltree.Series.
 type Query struct {
@@ -204,7 +204,7 @@ func (q Query) columns(where schema.Predicate) (columns []int) {
 func read[S sink](
 	ctx context.Context, q Query, where schema.Predicate, pieces []storage.Piece, newSink func() S,
 ) ([]S, error) {
-	sinks := make([]S, max(1, min(len(pieces), runtime.GOMAXPROCS(0))))
+	sinks := make([]S, max(1, min(len(pieces), cpus.Count())))
 	var next atomic.Int64
 	var turn sync.Mutex
 	work := func(ctx context.Context, s S) error {

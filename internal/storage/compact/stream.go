@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"runtime"
 	"slices"
 
+	"github.com/hitherto-db/hitherto/internal/base/cpus"
 	"github.com/hitherto-db/hitherto/internal/schema"
 	"github.com/hitherto-db/hitherto/internal/schema/batchpool"
 	"github.com/hitherto-db/hitherto/internal/storage/tablefile"
@@ -129,7 +129,7 @@ const aheadRows = 100_000
 
 // ahead reads a stream of about so many rows on another core, so that to make its batches and to write them overlap.
 func (w Worker) ahead(t *schema.Table, rows Stream, count int64) Stream {
-	if count < aheadRows || w.OneCore || runtime.GOMAXPROCS(0) == 1 {
+	if count < aheadRows || w.OneCore || cpus.Count() == 1 {
 		return rows
 	}
 	return func(yield func(*schema.Batch, error) bool) {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/hitherto-db/hitherto/internal/base/cpus"
 )
 
 // Uploads and steps work in short pieces, and ask for their turn before each. Those of a lesser rank get only the cores
@@ -87,6 +89,7 @@ func (t *Turn) Await() {
 	if granted := t.ask(); granted != nil {
 		<-granted
 	} else if t.rank < normalRank && t.turns.Sparing() {
+		cpus.Oversubscribe()
 		// The thread that was waiting for the network may have taken up this work. This wakes another to wait.
 		runtime.Gosched()
 	}
@@ -172,7 +175,7 @@ func (ts *Turns) busy(of rank, sparing bool, now time.Time) (cores int) {
 
 func (ts *Turns) cores() int {
 	if ts.Cores == 0 {
-		return runtime.GOMAXPROCS(0)
+		return cpus.Count()
 	}
 	return ts.Cores
 }
