@@ -15,11 +15,8 @@ import (
 const garbageAlways = 48 << 20
 
 // A heap of largeHeap gets half the room for garbage if it is mostly buffers, which are quick to collect.
-const largeHeap = 192 << 20
-
-// A collection goes through all watches and holds their pushes up, so manyWatches get twice the room.
-// They get half while a rush of them is opened each second, whose garbage would set the server's peak for good.
-const manyWatches, rush = 2000, 100
+// So does one in which a rush of watches is opened each second, whose garbage would set the server's peak.
+const largeHeap, rush = 192 << 20, 100
 
 // paceCollector sets how often the garbage collector runs, unless GOGC is set.
 func paceCollector(ctx context.Context, watches func() int) {
@@ -40,11 +37,8 @@ func paceCollector(ctx context.Context, watches func() int) {
 		}
 		metrics.Read(live)
 		base, open, wanted := live[0].Value.Uint64()+live[1].Value.Uint64(), watches(), 100
-		switch {
-		case base > largeHeap && live[2].Value.Uint64() < base/8, open >= before+rush:
+		if base > largeHeap && live[2].Value.Uint64() < base/8 || open >= before+rush {
 			wanted = 50
-		case open >= manyWatches:
-			wanted = 200
 		}
 		before = open
 		if wanted != percent { // setting it stops the world

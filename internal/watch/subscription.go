@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -79,6 +80,16 @@ type Value struct {
 	// Now is the query's, if its window slides, and otherwise zero.
 	Now    time.Time
 	Report *report.Report
+}
+
+var spareValues = sync.Pool{New: func() any { return new(Value) }}
+
+// Recycle may be called once the event is of no more use. A push then allocates nothing, and so is not made to help
+// the garbage collector, which thousands of goroutines would do at once.
+func (e Event) Recycle() {
+	if e.Value != nil {
+		spareValues.Put(e.Value)
+	}
 }
 
 // Subscription is one client's share in a watch.
@@ -314,7 +325,8 @@ func (s *Subscription) take(alive time.Time) (a *answer, at asOf, until time.Tim
 }
 
 func (s *Subscription) value(a *answer, numbers []float64, at asOf) *Value {
-	v := &Value{Columns: a.columns, Rows: a.appendRows(nil, numbers), Bound: s.bound(0), Seq: at.seq, Now: at.now}
+	v := spareValues.Get().(*Value)
+	*v = Value{Columns: a.columns, Rows: a.appendRows(v.Rows[:0], numbers), Bound: s.bound(0), Seq: at.seq, Now: at.now}
 	v.Report = s.watch.all.reports.of(at)
 	for _, number := range numbers {
 		v.Bound = max(v.Bound, s.bound(number))

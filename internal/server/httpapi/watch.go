@@ -93,6 +93,7 @@ func (a *api) watch(w http.ResponseWriter, r *http.Request, sent watchRequest) (
 			var e watch.Event
 			if e, err = s.Next(ctx); err == nil {
 				err = out.Send(e)
+				e.Recycle()
 			}
 		}
 		_ = out.Send(watch.Event{Degraded: err.Error()}) // for a client that is still there
