@@ -379,6 +379,19 @@ func TestRestartNeitherRepeatsNorForgets(t *testing.T) {
 	h.after(minute, "+idle/a -HithertoSourceSilent/b -idle/a -idle/b")
 }
 
+func TestSenderWithNoReceiversLeavesAResolutionToTheNext(t *testing.T) {
+	h := open(t, "a")
+	h.add("idle", idle)
+	h.log("a", 0, 1)
+	h.after(minute, "+idle/a")
+	var err error
+	h.monitor, err = h.Alerting().NewMonitor(nil)
+	h.Must(err)
+	h.after(70*second, "")
+	h.start()
+	h.after(10*second, "-idle/a")
+}
+
 func TestDowntimeIsNotReplayed(t *testing.T) {
 	h := open(t, "a")
 	h.add("idle", idle)

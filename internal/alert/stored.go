@@ -85,7 +85,8 @@ func (m *Monitor) save(ctx context.Context) error {
 			remove = append(remove, key)
 			continue
 		}
-		if len(m.receivers) == 0 && r.State() == client.Resolved {
+		// One that was told as firing is left for a later sender, which has receivers.
+		if len(m.receivers) == 0 && r.State() == client.Resolved && r.Told != client.Firing {
 			r.Told = client.Resolved
 		}
 		put = append(put, stateRow(key, r))
