@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/hitherto-db/hitherto/internal/schema"
@@ -220,5 +221,7 @@ func Files(runs []Run) (files []tablefile.File) {
 
 // Straddles reports whether one of the table's runs straddles the cut.
 func (m *Manifest) Straddles(table schema.TableID, cut schema.Seq) bool {
-	return slices.ContainsFunc(m.Runs[table], func(r Run) bool { return r.Straddles(cut) })
+	runs := m.Runs[table]
+	i := sort.Search(len(runs), func(i int) bool { return runs[i].Through > cut })
+	return i < len(runs) && runs[i].Straddles(cut)
 }

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -101,9 +102,9 @@ func updates(runs []manifest.Run) []manifest.Run {
 // Stretches divides a table's runs at those that running steps take. The runs of the sources are
 // also divided at each cut where a query might stop, since a snapshot needs their recency as of exactly that cut.
 func Stretches(m *manifest.Manifest, table schema.TableID, running []Step) (stretches []Stretch) {
-	var cuts map[schema.Seq]time.Time
+	var cuts []schema.Seq
 	if table == schema.Streams.ID {
-		cuts = m.Cuts()
+		cuts = slices.Sorted(maps.Keys(m.Cuts()))
 	}
 	open, runs := false, m.Runs[table]
 	for i, run := range runs {
@@ -111,8 +112,9 @@ func Stretches(m *manifest.Manifest, table schema.TableID, running []Step) (stre
 			open = false
 			continue
 		}
-		for cut := range cuts {
-			open = open && (cut < runs[i-1].Through || cut > run.After)
+		if open {
+			next, _ := slices.BinarySearch(cuts, runs[i-1].Through)
+			open = next == len(cuts) || cuts[next] > run.After
 		}
 		if !open {
 			stretches, open = append(stretches, Stretch{First: i == 0}), true
