@@ -84,7 +84,7 @@ type largeBatches struct {
 func newLargeBatches(ctx context.Context, s setup, servers ...*server) (uploading, error) {
 	b := &largeBatches{servers: servers}
 	for from := 0; from < s.scaled(10_000_000); from += batchRows {
-		b.bodies = append(b.bodies, appendMeters(nil, from, from+batchRows))
+		b.bodies = append(b.bodies, meterRows(from, from+batchRows))
 	}
 	return b, servers[0].execAll(ctx, fmt.Sprintf(meterTable, "meters"))
 }

@@ -21,7 +21,7 @@ const (
 	hourlyMeans = "SELECT host, date_trunc('hour', time) AS hour, avg(busy) FROM %s %s GROUP BY host, hour"
 )
 
-func appendMeters(rows []byte, from, to int) []byte {
+func meterRows(from, to int) (rows []byte) {
 	var at string
 	for n := from; n < to; n++ {
 		if n == from || n%meterHosts == 0 {
@@ -42,7 +42,7 @@ func benchRollups(ctx context.Context, d *duel) error {
 	}
 	tick := func() error {
 		sent += 10 * meterHosts
-		return d.put(ctx, "meters", meterHeader, appendMeters(nil, sent-10*meterHosts, sent))
+		return d.put(ctx, "meters", meterHeader, meterRows(sent-10*meterHosts, sent))
 	}
 	ask := func(title, where, peerWhere string, systems int) question {
 		ours := fmt.Sprintf(hourlyMeans, "meters", where)
@@ -91,7 +91,7 @@ func loadMeters(ctx context.Context, d *duel, rows int) error {
 			"SELECT host, toStartOfHour(time) AS hour, avgState(busy) AS busy FROM meters GROUP BY host, hour"))
 	const step = 2_000_000
 	for from := 0; from < rows && err == nil; from += step {
-		err = d.put(ctx, "meters", meterHeader, appendMeters(nil, from, min(rows, from+step)))
+		err = d.put(ctx, "meters", meterHeader, meterRows(from, min(rows, from+step)))
 	}
 	return errors.Join(err, d.settle(ctx))
 }
@@ -101,7 +101,7 @@ func benchRollupUploads(ctx context.Context, s setup, h *server) error {
 	const step = 100_000
 	var uploads [][]byte
 	for from := 0; from < s.scaled(20_000_000); from += step {
-		uploads = append(uploads, appendMeters(nil, from, from+step))
+		uploads = append(uploads, meterRows(from, from+step))
 	}
 	fill := func(name string, views ...string) *contender {
 		return &contender{name: name, run: func() (time.Duration, error) {

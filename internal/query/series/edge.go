@@ -37,7 +37,7 @@ func set(to, from []state) {
 
 // build makes the edge from the stock.
 func (p *panes) build() {
-	for _, row := range p.edge.rows[p.gone:] {
+	for _, row := range p.rows[p.gone:] {
 		clear(p.edgeOf(row.group))
 	}
 	before, lists, count := p.edgeBytes(), make([][]int32, len(p.stock)), 0
@@ -46,12 +46,12 @@ func (p *panes) build() {
 		count += len(lists[i])
 	}
 	room := count + count/32 // for those that are late
-	p.edge = edge{rows: withRoom(p.edge.rows, room), after: withRoom(p.after, room*p.measures.width), built: true}
+	p.edge = edge{rows: withRoom(p.rows, room), after: withRoom(p.after, room*p.measures.width), built: true}
 	var unsorted []edgeRow
 	for i, l := range p.stock {
 		rows := &unsorted
 		if l.sorted {
-			rows = &p.edge.rows
+			rows = &p.rows
 		}
 		p.steps(l.Shared, lists[i], func(st *step) {
 			for i, g := range st.groups {
@@ -60,8 +60,8 @@ func (p *panes) build() {
 			p.after = append(p.after, st.partials...)
 		})
 	}
-	p.edge.rows = merged(p.edge.rows, unsorted)
-	for _, row := range slices.Backward(p.edge.rows) {
+	p.rows = merged(p.rows, unsorted)
+	for _, row := range slices.Backward(p.rows) {
 		own, edge := p.after[row.at:], p.edgeOf(row.group)
 		for i, later := range edge {
 			p.combined[i], own[i] = own[i], later
@@ -114,7 +114,7 @@ func (p *panes) insert(g int32, time int64, partial []state) {
 	if !p.built {
 		return
 	}
-	before, left := p.edgeBytes(), p.edge.rows[p.gone:]
+	before, left := p.edgeBytes(), p.rows[p.gone:]
 	own := edgeRow{g, uint32(time - p.start), uint32(len(p.after))}
 	place, _ := slices.BinarySearchFunc(left, own, byOffset)
 	p.after = append(p.after, p.edgeOf(g)...)
@@ -125,13 +125,13 @@ func (p *panes) insert(g int32, time int64, partial []state) {
 			p.measures.join(p.after[row.at:], partial)
 		}
 	}
-	p.edge.rows = slices.Insert(p.edge.rows, p.gone+place, own)
+	p.rows = slices.Insert(p.rows, p.gone+place, own)
 	p.bytes += p.edgeBytes() - before
 }
 
 // expire drops the edge's rows that are too old.
 func (p *panes) expire() {
-	for rows, from := p.edge.rows, uint32(p.from-p.start); p.gone < len(rows) && rows[p.gone].offset < from; p.gone++ {
+	for rows, from := p.rows, uint32(p.from-p.start); p.gone < len(rows) && rows[p.gone].offset < from; p.gone++ {
 		row := rows[p.gone]
 		set(p.edgeOf(row.group), p.after[row.at:])
 		p.touch(row.group)

@@ -140,8 +140,8 @@ func (p *panes) advance() bool {
 }
 
 func (p *panes) oldest() int64 {
-	if p.gone < len(p.edge.rows) {
-		return p.start + int64(p.edge.rows[p.gone].offset)
+	if p.gone < len(p.rows) {
+		return p.start + int64(p.rows[p.gone].offset)
 	}
 	return p.end() - 1
 }
@@ -158,7 +158,7 @@ func (p *panes) turn() {
 		clear(p.edgeOf(g))
 		p.dropPanes(g, math.MinInt64, p.end())
 	}
-	p.gone, p.stocked = len(p.edge.rows), max(p.stocked, p.start)
+	p.gone, p.stocked = len(p.rows), max(p.stocked, p.start)
 	p.stock = slices.DeleteFunc(p.stock, func(l lot) bool {
 		if l.last < p.start {
 			p.bytes -= l.bytes

@@ -50,7 +50,8 @@ func (l *log) Recover(ctx context.Context) error {
 	r.Reset(st, l.release)
 	l.recovered = true
 	return errors.Join(r.Worker.Files.RemoveOthers(m.Files()),
-		files{dir.FS}.renewCopies(ctx, r.Worker.Files, dir.Join(datadir.TablesDir), m), l.wal.Trim(m.Sorted, keepLogBytes))
+		files{dir.FS}.renewCopies(ctx, r.Worker.Files, dir.Join(datadir.TablesDir), m),
+		l.wal.Trim(m.Sorted, keepLogBytes))
 }
 
 func (l *log) openCatalog(ctx context.Context) (m *manifest.Manifest, closedAt schema.Seq, err error) {

@@ -41,7 +41,7 @@ func (d *Damage) Lost() bool {
 	return errors.Is(d, ErrDamaged) || errors.Is(d, ErrMissing) || errors.Is(d, syscall.EIO)
 }
 
-// Lend returns a local path at which the file can be read, having verified it once, and again if it has been written to.
+// Lend returns a local path at which the file can be read. It verifies that once, and again after any write.
 func (d *Dir) Lend(f File) (string, error) {
 	d.mu.Lock()
 	modified, sound := d.sound[f.Name]
