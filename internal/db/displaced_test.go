@@ -70,7 +70,7 @@ func TestRemovedDirectoryAcknowledgesNothing(t *testing.T) {
 		h := openWithRows(t, db.Options{})
 		names, err := fs.Glob(os.DirFS(h.Dir), pattern)
 		h.Must(err)
-		h.Must(os.RemoveAll(filepath.Join(h.Dir, names[0])))
+		h.Must(os.RemoveAll(filepath.Join(h.Dir, names[len(names)-1]))) // an earlier segment may be on its way out
 		h.wantNothingAcknowledged()
 		h.abandon()
 	}

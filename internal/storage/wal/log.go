@@ -106,6 +106,12 @@ func (l *Log) repair() error {
 
 func (l *Log) extend(entries []Entry) (end int64, err error) {
 	if l.sealed || l.last().size >= segmentBytes {
+		// This is the last time that its removal would be noticed.
+		if len(l.segments) > 0 {
+			if err := l.last().file.Sync(); err != nil {
+				return 0, err
+			}
+		}
 		if err := l.addSegment(entries[0].Seq); err != nil {
 			return 0, err
 		}
