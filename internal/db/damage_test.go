@@ -223,7 +223,7 @@ func TestFlippedBitInEachKindOfFile(t *testing.T) {
 			"tokens":         {sound.file("hitherto.tokens", "authority"), "", ""},
 			"tokens' copy":   {sound.file("hitherto.tokens", "authority") + ".copy", "", ""},
 			"views":          {sound.file("hitherto.views", "authority"), "", ""},
-			"log":            {sound.glob("log/*"), "", "start"},
+			"log":            {sound.glob("log/*"), "in the log", "start"}, // sorted uploads do not matter
 			"catalog":        {"catalog.sqlite", "retain", "start"},
 			"mark":           {"FORMAT", "directory", "start"},
 		} {
